@@ -1,0 +1,31 @@
+// Builds everything and runs the tests. Arguments narrow the run: `npm test -- raft storage/log`.
+
+import { spawnSync } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+function node(args) {
+  const env = { TAP_TIMEOUT: '300', ...process.env };
+  const { status } = spawnSync(process.execPath, args, { stdio: 'inherit', env });
+
+  if (status !== 0) {
+    process.exit(status ?? 1);
+  }
+}
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+node(['scripts/build.js', '--all']);
+
+const filters = process.argv.slice(2);
+const files = readdirSync('build/test', { recursive: true, encoding: 'utf8' })
+  .filter((file) => file.endsWith('.test.js'))
+  .filter((file) => filters.length === 0 || filters.some((filter) => file.includes(filter)))
+  .map((file) => join('build/test', file));
+
+if (files.length === 0) {
+  console.error(`No test file matches ${filters.join(' or ')}.`);
+  process.exit(2);
+}
+
+node(['--enable-source-maps', '--test', '--test-reporter=spec', ...files]);

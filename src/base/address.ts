@@ -1,0 +1,27 @@
+// Network addresses, written `host:port` or `[ipv6]:port`.
+
+import { quote, TowpathError } from './error.js';
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export function parseAddress(text: string): Address {
+  const match = /^(?:\[([0-9a-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i.exec(text.trim());
+  const host = match?.[1] ?? match?.[2];
+  const port = Number(match?.[3]);
+
+  if (host === undefined || port > 65_535) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `${quote(text)} is not an address. Write HOST:PORT, such as 127.0.0.1:7400 or [::1]:7400.`,
+    );
+  }
+
+  return { host, port };
+}
+
+export function formatAddress({ host, port }: Address): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+}

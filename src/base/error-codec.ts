@@ -1,0 +1,37 @@
+// Errors as they travel, to clients and between nodes.
+
+import { create } from '@bufbuild/protobuf';
+import { type Error as WireError, ErrorSchema, Outcome } from '../gen/towpath/v1/error_pb.js';
+import { type Reason, TowpathError } from './error.js';
+
+export function errorToWire(error: TowpathError): WireError {
+  const range = error.validRange;
+
+  return create(ErrorSchema, {
+    code: error.code,
+    reason: error.reason,
+    message: error.message,
+    outcome: error.outcome === 'not-written' ? Outcome.NOT_WRITTEN : Outcome.UNKNOWN,
+    retryable: error.retryable,
+    validRange: range && {
+      partition: range.partition,
+      startOffset: BigInt(range.startOffset),
+      endOffset: BigInt(range.endOffset),
+    },
+  });
+}
+
+export function errorFromWire(error: WireError): TowpathError {
+  const range = error.validRange;
+
+  return new TowpathError(error.reason as Reason, error.message, {
+    code: error.code,
+    retryable: error.retryable,
+    outcome: error.outcome === Outcome.NOT_WRITTEN ? 'not-written' : 'unknown',
+    validRange: range && {
+      partition: range.partition,
+      startOffset: Number(range.startOffset),
+      endOffset: Number(range.endOffset),
+    },
+  });
+}

@@ -1,0 +1,120 @@
+// The one error class that users meet, and the stable reasons that it can carry.
+
+/** The gRPC status codes in use. */
+const Code = {
+  cancelled: 1,
+  invalidArgument: 3,
+  deadlineExceeded: 4,
+  notFound: 5,
+  alreadyExists: 6,
+  resourceExhausted: 8,
+  failedPrecondition: 9,
+  outOfRange: 11,
+  internal: 13,
+  unavailable: 14,
+  dataLoss: 15,
+} as const;
+
+const REASONS = {
+  INVALID_ARGUMENT: { code: Code.invalidArgument, retryable: false },
+  INVALID_NAME: { code: Code.invalidArgument, retryable: false },
+  INVALID_SETTING: { code: Code.invalidArgument, retryable: false },
+  MALFORMED_BATCH: { code: Code.invalidArgument, retryable: false },
+  RECORD_TOO_LARGE: { code: Code.invalidArgument, retryable: false },
+  BATCH_TOO_LARGE: { code: Code.invalidArgument, retryable: false },
+  TOPIC_NOT_FOUND: { code: Code.notFound, retryable: false },
+  PARTITION_NOT_FOUND: { code: Code.notFound, retryable: false },
+  TOPIC_EXISTS: { code: Code.alreadyExists, retryable: false },
+  NOT_ENOUGH_NODES: { code: Code.failedPrecondition, retryable: false },
+  LIMIT_REACHED: { code: Code.resourceExhausted, retryable: false },
+  OFFSET_OUT_OF_RANGE: { code: Code.outOfRange, retryable: false },
+  SEQUENCE_GAP: { code: Code.failedPrecondition, retryable: false },
+  SEQUENCE_FORGOTTEN: { code: Code.failedPrecondition, retryable: false },
+  NO_LEADER: { code: Code.unavailable, retryable: true },
+  REPLICA_DOWN: { code: Code.unavailable, retryable: true },
+  UNAVAILABLE: { code: Code.unavailable, retryable: true },
+  BUSY: { code: Code.resourceExhausted, retryable: true },
+  TIMED_OUT: { code: Code.deadlineExceeded, retryable: true },
+  CANCELLED: { code: Code.cancelled, retryable: false },
+  CLOSED: { code: Code.cancelled, retryable: false },
+  DATA_DAMAGED: { code: Code.dataLoss, retryable: false },
+  CANNOT_START: { code: Code.failedPrecondition, retryable: false },
+  INTERNAL: { code: Code.internal, retryable: false },
+} as const;
+
+/** The reasons of this release. A later broker may send others. */
+export type Reason = keyof typeof REASONS;
+
+/** Whether a failed write definitely did not happen, or may have happened. */
+export type Outcome = 'not-written' | 'unknown';
+
+export interface OffsetRange {
+  readonly partition: number;
+  readonly startOffset: number;
+
+  /** The offset after the last one in the range. */
+  readonly endOffset: number;
+}
+
+export interface ErrorDetails {
+  /** Default: `not-written`. */
+  readonly outcome?: Outcome;
+  readonly validRange?: OffsetRange;
+  readonly cause?: unknown;
+
+  /** Default: by the reason. */
+  readonly code?: number;
+
+  /** Default: by the reason. */
+  readonly retryable?: boolean;
+}
+
+export class TowpathError extends Error {
+  override readonly name = 'TowpathError';
+
+  /** A stable name to branch on. */
+  readonly reason: Reason;
+
+  /** The gRPC status code. */
+  readonly code: number;
+
+  /** Whether the same call may succeed later with nothing changed. */
+  readonly retryable: boolean;
+  readonly outcome: Outcome;
+
+  /** With `OFFSET_OUT_OF_RANGE`: the offsets that can be read. */
+  readonly validRange: OffsetRange | undefined;
+
+  constructor(reason: Reason, message: string, details: ErrorDetails = {}) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.reason = reason;
+    this.code = details.code ?? REASONS[reason].code;
+    this.retryable = details.retryable ?? REASONS[reason].retryable;
+    this.outcome = details.outcome ?? 'not-written';
+    this.validRange = details.validRange;
+  }
+
+  /** Anything that was not expected is a fault of ours, after which nothing is known. */
+  static from(error: unknown): TowpathError {
+    if (error instanceof TowpathError) {
+      return error;
+    }
+
+    return new TowpathError('INTERNAL', messageOf(error), { outcome: 'unknown', cause: error });
+  }
+
+  withOutcome(outcome: Outcome): TowpathError {
+    const { code, retryable, validRange, cause } = this;
+
+    return new TowpathError(this.reason, this.message, { code, retryable, validRange, cause, outcome });
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Shows a user's text in a message: quoted, escaped and of bounded length. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}...` : text);
+}

@@ -1,0 +1,48 @@
+// The rules for topic names.
+
+import { quote, TowpathError } from './error.js';
+
+const MAX_NAME_LENGTH = 249;
+
+/** `/` is accepted for `.` wherever a name or a prefix is given. */
+export function normalizeTopicName(name: string): string {
+  return name.replaceAll('/', '.');
+}
+
+function findFault(name: string): string | undefined {
+  const stranger = /[^A-Za-z0-9_.-]/u.exec(name);
+
+  if (name === '') {
+    return 'it is empty';
+  }
+
+  if (stranger) {
+    return `it contains ${quote(stranger[0])}`;
+  }
+
+  if (name.length > MAX_NAME_LENGTH) {
+    return `it has ${name.length} characters`;
+  }
+
+  if (name.split('.').includes('')) {
+    return 'one of its levels is empty';
+  }
+
+  return name.startsWith('__') ? 'names that start with "__" are reserved' : undefined;
+}
+
+/** Returns the name in its normal form, or throws. */
+export function checkTopicName(input: string): string {
+  const name = normalizeTopicName(input);
+  const fault = findFault(name);
+
+  if (fault !== undefined) {
+    throw new TowpathError(
+      'INVALID_NAME',
+      `${quote(input)} is not a topic name: ${fault}. ` +
+        `Use levels of A-Z, a-z, 0-9, "_" and "-", joined by ".", at most ${MAX_NAME_LENGTH} characters in all.`,
+    );
+  }
+
+  return name;
+}

@@ -1,0 +1,147 @@
+// Waiting that ends: on a signal, a deadline or a condition.
+
+import { setMaxListeners } from 'node:events';
+import type { Clock, Timer } from '../env/clock.js';
+import { TowpathError } from './error.js';
+
+/** A controller whose signal any number of waits may share. */
+export function sharedAbortController(): AbortController {
+  const controller = new AbortController();
+
+  setMaxListeners(0, controller.signal);
+
+  return controller;
+}
+
+/** Why a signal was aborted, as our own kind of error. */
+export function abortReason(signal: AbortSignal): TowpathError {
+  const cause: unknown = signal.reason;
+
+  if (cause instanceof TowpathError) {
+    return cause;
+  }
+
+  return new TowpathError('CANCELLED', 'The call was cancelled.', { cause });
+}
+
+export function throwIfAborted(signal: AbortSignal | undefined): void {
+  if (signal?.aborted) {
+    throw abortReason(signal);
+  }
+}
+
+/** Calls back once the signal is aborted, at once if it already is. Returns a function that stops listening. */
+export function onAbort(
+  signal: AbortSignal | undefined,
+  callback: (reason: TowpathError) => void,
+): () => void {
+  if (signal === undefined) {
+    return () => {};
+  }
+
+  const listener = (): void => callback(abortReason(signal));
+
+  if (signal.aborted) {
+    listener();
+  } else {
+    signal.addEventListener('abort', listener, { once: true });
+  }
+
+  return () => signal.removeEventListener('abort', listener);
+}
+
+/** Stops waiting when the signal is aborted. The work behind the promise goes on. */
+export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (signal === undefined) {
+    return promise;
+  }
+
+  return new Promise((resolve, reject) => {
+    promise.finally(onAbort(signal, reject)).then(resolve, reject);
+  });
+}
+
+export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+  let timer: Timer;
+  const elapsed = new Promise<void>((resolve) => {
+    timer = clock.after(delayMs, resolve);
+  });
+
+  return abortable(elapsed, signal).finally(() => timer.cancel());
+}
+
+/** Runs the work with a signal that is aborted with any of the parents, and when the work ends. */
+export async function withScope<T>(
+  parents: readonly (AbortSignal | undefined)[],
+  work: (scope: AbortController) => Promise<T>,
+): Promise<T> {
+  const scope = sharedAbortController();
+  const listeners = parents.map((parent) => onAbort(parent, (reason) => scope.abort(reason)));
+
+  try {
+    return await work(scope);
+  } finally {
+    listeners.forEach((stopListening) => stopListening());
+    scope.abort(SCOPE_ENDED);
+  }
+}
+
+// Shared, because nearly every scope ends with no one listening and a stack trace is dear.
+const SCOPE_ENDED = new TowpathError('CANCELLED', 'The call has ended.');
+
+/** Like `withScope`, and the signal is also aborted with `TIMED_OUT` when the time is up. */
+export function withTimeout<T>(
+  clock: Clock,
+  timeoutMs: number,
+  parents: readonly (AbortSignal | undefined)[],
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  return withScope(parents, (scope) => {
+    const timer = clock.after(timeoutMs, () => scope.abort(timedOut()));
+
+    return work(scope.signal).finally(() => timer.cancel());
+  });
+}
+
+export function timedOut(lastFailure?: TowpathError): TowpathError {
+  const cause = lastFailure?.message ?? 'Check the cluster with "towpath cluster health".';
+
+  return new TowpathError('TIMED_OUT', `Timed out. ${cause}`);
+}
+
+/** Calls back at intervals. After a stall it fires once, not once for each interval that was missed. */
+export function every(clock: Clock, intervalMs: number, callback: () => void): Timer {
+  let timer = clock.after(intervalMs, fire);
+
+  function fire(): void {
+    timer = clock.after(intervalMs, fire);
+    callback();
+  }
+
+  return { cancel: () => timer.cancel() };
+}
+
+/** Lets callers wait for something that others announce. */
+export class Condition {
+  private readonly listeners = new Set<() => void>();
+
+  /** Announces that what the waiters test may have changed. */
+  notify(): void {
+    for (const listener of this.listeners) {
+      listener();
+    }
+  }
+
+  /** Resolves as soon as the test passes, and rejects if it throws. */
+  async until(test: () => boolean, signal?: AbortSignal): Promise<void> {
+    while (!test()) {
+      let listener: () => void;
+      const notified = new Promise<void>((resolve) => {
+        listener = resolve;
+        this.listeners.add(listener);
+      });
+
+      await abortable(notified, signal).finally(() => this.listeners.delete(listener));
+    }
+  }
+}

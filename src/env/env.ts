@@ -1,0 +1,15 @@
+// All that a node knows of the world. With fakes in its place, a node is deterministic.
+
+import type { Clock } from './clock.js';
+import type { Disk } from './disk.js';
+import type { Logger } from './logger.js';
+import type { PeerNetwork } from './peer-network.js';
+import type { Random } from './random.js';
+
+export interface Env {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly disk: Disk;
+  readonly network: PeerNetwork;
+  readonly logger: Logger;
+}

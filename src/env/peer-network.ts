@@ -1,0 +1,35 @@
+// Ordered byte streams between nodes.
+
+export interface SocketEvents {
+  data(chunk: Buffer): void;
+
+  /** All that was written has been handed to the network. */
+  drained(): void;
+
+  /** Called once, whichever side closed and also if the connection was never made. */
+  closed(reason: string): void;
+}
+
+export interface Socket {
+  /** Bytes that were written but not yet handed to the network. */
+  readonly backlogBytes: number;
+
+  /** Starts delivering events. Called once. */
+  start(events: SocketEvents): void;
+
+  /** The chunks must not change afterwards. */
+  write(chunks: readonly Uint8Array[]): void;
+
+  /** While paused, no data is delivered and the sender's backlog grows. */
+  setPaused(paused: boolean): void;
+
+  close(): void;
+}
+
+export interface PeerNetwork {
+  /** Hands each incoming connection to the callback. */
+  accept(callback: (socket: Socket) => void): void;
+
+  /** Starts connecting to `host:port`. Writes queue until the connection is made. */
+  connect(address: string): Socket;
+}

@@ -1,0 +1,32 @@
+// What a role needs of the core that it runs in.
+
+import type { NodeId } from '../base/ids.js';
+import type { ConfirmedRead, Load } from './effects.js';
+import type { Entry, EntryKit } from './entry.js';
+import type { RaftLog } from './log.js';
+import type { Message } from './message.js';
+
+export interface Tuning {
+  /** A silent leader is replaced after a random time from this many ticks to twice as many. */
+  readonly electionTicks: number;
+
+  /** One append holds about this much, and always at least one entry. */
+  readonly maxAppendBytes: number;
+
+  /** A follower is paused while this much, or this many appends, are unacknowledged. */
+  readonly windowBytes: number;
+  readonly windowAppends: number;
+
+  /** Proposals are refused while this much is uncommitted or unwritten. */
+  readonly maxHeldBytes: number;
+}
+
+export interface Context<E extends Entry> {
+  readonly id: NodeId;
+  readonly log: RaftLog<E>;
+  readonly kit: EntryKit<E>;
+  readonly tuning: Tuning;
+  send(to: NodeId, message: Message<E>): void;
+  load(load: Load): void;
+  confirmRead(read: ConfirmedRead): void;
+}

@@ -1,0 +1,115 @@
+// The follower's role: taking one leader's log, in one term, over one connection.
+
+import { assert, present } from '../base/assert.js';
+import type { NodeId } from '../base/ids.js';
+import type { Context } from './context.js';
+import type { Entry, Snapshot } from './entry.js';
+import type { Append, FromLeader, TakeOver } from './message.js';
+
+export class Follower<E extends Entry> {
+  readonly kind = 'follower';
+
+  /** This log is known to be the same as the leader's up to here. */
+  private matchedIndex = 0;
+  private acknowledgedIndex = 0;
+  private owesReply = false;
+
+  constructor(
+    private readonly context: Context<E>,
+    private readonly term: number,
+    readonly leader: NodeId,
+  ) {}
+
+  receive(message: Exclude<FromLeader<E>, TakeOver>): void {
+    switch (message.type) {
+      case 'append':
+        this.append(message);
+        break;
+      case 'snapshot':
+        this.install(message.snapshot);
+        break;
+      case 'heartbeat':
+        this.commitTo(message.commitIndex);
+        this.context.send(this.leader, { type: 'heartbeat-reply', term: this.term, round: message.round });
+        break;
+      case 'commit':
+        this.commitTo(message.commitIndex);
+        break;
+      case 'read-reply':
+        this.context.confirmRead({ id: message.id, index: message.index });
+        break;
+    }
+  }
+
+  /** Acknowledges what has reached the disk since the last call. */
+  flush(): void {
+    const index = Math.min(this.matchedIndex, this.context.log.durableIndex);
+
+    if (index > this.acknowledgedIndex || this.owesReply) {
+      this.acknowledgedIndex = index;
+      this.owesReply = false;
+      this.context.send(this.leader, { type: 'accepted', term: this.term, index });
+    }
+  }
+
+  private append({ previousIndex, previousTerm, entries, commitIndex }: Append<E>): void {
+    const { log } = this.context;
+
+    // Committed entries are the same in every log, also those that are compacted and cannot be compared.
+    if (previousIndex > log.commitIndex && log.termAt(previousIndex) !== previousTerm) {
+      const hintIndex = log.lastIndexWithin(previousIndex, previousTerm);
+      const hintTerm = present(log.termAt(hintIndex), 'the logs match at the commit index');
+
+      this.context.send(this.leader, {
+        type: 'rejected',
+        term: this.term,
+        previousIndex,
+        hintIndex,
+        hintTerm,
+      });
+
+      return;
+    }
+
+    for (const entry of entries) {
+      if (entry.index < log.baseIndex || log.termAt(entry.index) === entry.term) {
+        continue;
+      }
+
+      // Only a real conflict cuts the log. A late, short append must not undo a longer one.
+      if (entry.index <= log.lastIndex) {
+        assert(entry.index > this.matchedIndex, 'a leader never changes its own log');
+        log.truncateFrom(entry.index);
+      }
+
+      log.append(entry);
+    }
+
+    this.matchUpTo(previousIndex + entries.length);
+    this.commitTo(commitIndex);
+  }
+
+  private install(snapshot: Snapshot): void {
+    const { log } = this.context;
+
+    if (snapshot.index > log.commitIndex && log.termAt(snapshot.index) !== snapshot.term) {
+      log.install(snapshot);
+    }
+
+    this.matchUpTo(snapshot.index);
+    this.commitTo(snapshot.index);
+  }
+
+  private matchUpTo(index: number): void {
+    const { log } = this.context;
+
+    this.matchedIndex = Math.max(this.matchedIndex, index);
+
+    // If the disk is behind, the write's completion will prompt the reply.
+    this.owesReply ||= index <= log.durableIndex;
+  }
+
+  private commitTo(leaderCommitIndex: number): void {
+    this.context.log.commitTo(Math.min(leaderCommitIndex, this.matchedIndex));
+  }
+}

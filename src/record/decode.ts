@@ -1,0 +1,104 @@
+// Reads the records of a batch. Keys and values are views of the batch, not copies.
+
+import { asBuffer } from '../base/bytes.js';
+import {
+  HEADER_NAME,
+  HEADER_VALUE,
+  LAST_HEADER_FIELD,
+  LAST_RECORD_FIELD,
+  RECORD_HEADER,
+  RECORD_KEY,
+  RECORD_TAG,
+  RECORD_TIMESTAMP,
+  RECORD_VALUE,
+} from './format.js';
+import { nextRecord } from './scan.js';
+import { WireReader } from './wire.js';
+
+export type Header = readonly [name: string, value: Buffer];
+
+/** The fields of one record. The decoder fills them in; the caller chooses the object that holds them. */
+export interface RecordFields {
+  key: Buffer | undefined;
+  value: Buffer | undefined;
+  headers: readonly Header[];
+  tags: readonly string[];
+  timestampMs: number | undefined;
+}
+
+const EMPTY = Buffer.alloc(0);
+
+/** `create` makes the object for the record at a position in the batch, with no field set. */
+export function decodeBatch<R extends RecordFields>(batch: Uint8Array, create: (position: number) => R): R[] {
+  const bytes = asBuffer(batch);
+  const reader = new WireReader(bytes);
+  const records: R[] = [];
+
+  for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
+    const record = create(records.length);
+
+    decodeRecord(bytes, reader, end, record);
+    records.push(record);
+  }
+
+  return records;
+}
+
+function decodeRecord(bytes: Buffer, reader: WireReader, end: number, record: RecordFields): void {
+  let headers: Header[] | undefined;
+  let tags: string[] | undefined;
+
+  while (reader.position < end) {
+    const tag = reader.uint32(end);
+
+    switch (tag) {
+      case RECORD_KEY:
+        record.key = readBytes(bytes, reader, end);
+        break;
+      case RECORD_VALUE:
+        record.value = readBytes(bytes, reader, end);
+        break;
+      case RECORD_HEADER:
+        record.headers = headers ??= [];
+        headers.push(decodeHeader(bytes, reader, reader.contentEnd(end)));
+        break;
+      case RECORD_TAG:
+        record.tags = tags ??= [];
+        tags.push(readBytes(bytes, reader, end).toString());
+        break;
+      case RECORD_TIMESTAMP:
+        record.timestampMs = reader.int64(end);
+        break;
+      default:
+        reader.skipUnknown(tag, LAST_RECORD_FIELD, end);
+    }
+  }
+}
+
+function decodeHeader(bytes: Buffer, reader: WireReader, end: number): Header {
+  let name = '';
+  let value: Buffer = EMPTY;
+
+  while (reader.position < end) {
+    const tag = reader.uint32(end);
+
+    if (tag === HEADER_NAME) {
+      name = readBytes(bytes, reader, end).toString();
+    } else if (tag === HEADER_VALUE) {
+      value = readBytes(bytes, reader, end);
+    } else {
+      reader.skipUnknown(tag, LAST_HEADER_FIELD, end);
+    }
+  }
+
+  return [name, value];
+}
+
+function readBytes(bytes: Buffer, reader: WireReader, end: number): Buffer {
+  const contentEnd = reader.contentEnd(end);
+  const content = bytes.subarray(reader.position, contentEnd);
+
+  reader.position = contentEnd;
+
+  return content;
+}

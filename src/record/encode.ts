@@ -1,0 +1,248 @@
+// Writes records into a batch.
+
+import { TowpathError } from '../base/error.js';
+import {
+  BATCH_RECORD,
+  HEADER_NAME,
+  HEADER_VALUE,
+  MAX_TIMESTAMP_MS,
+  RECORD_HEADER,
+  RECORD_KEY,
+  RECORD_TAG,
+  RECORD_TIMESTAMP,
+  RECORD_VALUE,
+} from './format.js';
+import { fieldLength, varintLength, writeFieldStart, writeVarint } from './wire.js';
+
+/** Text is stored as UTF-8. */
+export type Data = string | Uint8Array;
+
+export type HeaderInput = readonly [name: string, value: Data];
+
+export interface RecordInput {
+  /** Picks the partition. Absent (or null) differs from empty. */
+  readonly key?: Data | null;
+
+  /** Absent (or null) differs from empty. */
+  readonly value?: Data | null;
+
+  /** As pairs, if a name repeats. */
+  readonly headers?: readonly HeaderInput[] | Readonly<Record<string, Data>>;
+  readonly tags?: readonly string[];
+
+  /** The producer's own time: a date, or milliseconds since the Unix epoch. The broker only carries it. */
+  readonly timestamp?: Date | number | null;
+}
+
+const NONE: readonly never[] = [];
+
+function invalid(cause: string): TowpathError {
+  return new TowpathError('INVALID_ARGUMENT', `The record is invalid: ${cause}.`);
+}
+
+function byteLength(data: Data, what: string): number {
+  if (typeof data === 'string') {
+    return Buffer.byteLength(data);
+  }
+
+  if (data instanceof Uint8Array) {
+    return data.length;
+  }
+
+  throw invalid(`${what} must be a string or bytes; serialise it first, for example with JSON.stringify`);
+}
+
+function textLength(text: string, what: string): number {
+  if (typeof text !== 'string') {
+    throw invalid(`${what} must be a string`);
+  }
+
+  return Buffer.byteLength(text);
+}
+
+function headersOf({ headers }: RecordInput): readonly HeaderInput[] {
+  if (headers === undefined || headers === null) {
+    return NONE;
+  }
+
+  if (Array.isArray(headers) && headers.every((header): boolean => Array.isArray(header))) {
+    return headers as readonly HeaderInput[];
+  }
+
+  if (typeof headers !== 'object' || Symbol.iterator in headers) {
+    throw invalid('headers must be a plain object or an array of [name, value] pairs');
+  }
+
+  return Object.entries(headers);
+}
+
+function tagsOf({ tags }: RecordInput): readonly string[] {
+  if (tags !== undefined && tags !== null && !Array.isArray(tags)) {
+    throw invalid('tags must be an array of strings');
+  }
+
+  return tags ?? NONE;
+}
+
+function timestampOf({ timestamp }: RecordInput): number | undefined {
+  const milliseconds = timestamp instanceof Date ? timestamp.getTime() : (timestamp ?? undefined);
+
+  if (
+    milliseconds !== undefined &&
+    !(Number.isInteger(milliseconds) && Math.abs(milliseconds) <= MAX_TIMESTAMP_MS)
+  ) {
+    throw invalid('the timestamp must be a Date or whole milliseconds since 1970');
+  }
+
+  return milliseconds;
+}
+
+/** A record that is known to be valid, with the lengths that writing it needs. */
+export class MeasuredRecord {
+  readonly key: Data | undefined;
+  readonly value: Data | undefined;
+  readonly headers: readonly HeaderInput[];
+  readonly tags: readonly string[];
+  readonly timestampMs: number | undefined;
+  readonly keyLength: number;
+  readonly valueLength: number;
+
+  /** The bytes of key, value, headers and tags. */
+  readonly size: number;
+
+  /** With the framing inside the record. */
+  readonly encodedLength: number;
+
+  constructor(record: RecordInput) {
+    if (
+      typeof record !== 'object' ||
+      record === null ||
+      record instanceof Uint8Array ||
+      Array.isArray(record)
+    ) {
+      throw invalid('it must be an object such as { key, value }');
+    }
+
+    this.key = record.key ?? undefined;
+    this.value = record.value ?? undefined;
+    this.headers = headersOf(record);
+    this.tags = tagsOf(record);
+    this.timestampMs = timestampOf(record);
+    this.keyLength = this.key === undefined ? 0 : byteLength(this.key, 'the key');
+    this.valueLength = this.value === undefined ? 0 : byteLength(this.value, 'the value');
+
+    let size = this.keyLength + this.valueLength;
+    let length = this.key === undefined ? 0 : fieldLength(this.keyLength);
+
+    length += this.value === undefined ? 0 : fieldLength(this.valueLength);
+
+    for (const [name, value] of this.headers) {
+      const nameLength = textLength(name, "a header's name");
+      const valueLength = byteLength(value, "a header's value");
+
+      size += nameLength + valueLength;
+      length += fieldLength(fieldLength(nameLength) + fieldLength(valueLength));
+    }
+
+    for (const tag of this.tags) {
+      const tagLength = textLength(tag, 'a tag');
+
+      size += tagLength;
+      length += fieldLength(tagLength);
+    }
+
+    if (this.timestampMs !== undefined) {
+      length += 1 + (this.timestampMs < 0 ? 10 : varintLength(this.timestampMs));
+    }
+
+    this.size = size;
+    this.encodedLength = length;
+  }
+}
+
+export class BatchWriter {
+  recordCount = 0;
+  byteLength = 0;
+  private buffer: Buffer;
+
+  /** The buffer grows past `expectedBytes` if it must. */
+  constructor(expectedBytes: number) {
+    this.buffer = Buffer.allocUnsafe(expectedBytes);
+  }
+
+  add(record: MeasuredRecord): void {
+    this.reserve(fieldLength(record.encodedLength));
+    this.startField(BATCH_RECORD, record.encodedLength);
+
+    if (record.key !== undefined) {
+      this.writeField(RECORD_KEY, record.key, record.keyLength);
+    }
+
+    if (record.value !== undefined) {
+      this.writeField(RECORD_VALUE, record.value, record.valueLength);
+    }
+
+    for (const [name, value] of record.headers) {
+      const nameLength = Buffer.byteLength(name);
+      const valueLength = Buffer.byteLength(value);
+
+      this.startField(RECORD_HEADER, fieldLength(nameLength) + fieldLength(valueLength));
+      this.writeField(HEADER_NAME, name, nameLength);
+      this.writeField(HEADER_VALUE, value, valueLength);
+    }
+
+    for (const tag of record.tags) {
+      this.writeField(RECORD_TAG, tag, Buffer.byteLength(tag));
+    }
+
+    if (record.timestampMs !== undefined) {
+      this.writeTimestamp(record.timestampMs);
+    }
+
+    this.recordCount += 1;
+  }
+
+  finish(): Buffer {
+    return this.buffer.subarray(0, this.byteLength);
+  }
+
+  private reserve(length: number): void {
+    if (this.byteLength + length > this.buffer.length) {
+      const grown = Buffer.allocUnsafe(Math.max(this.byteLength + length, this.buffer.length * 2));
+
+      this.buffer.copy(grown, 0, 0, this.byteLength);
+      this.buffer = grown;
+    }
+  }
+
+  private startField(tag: number, length: number): void {
+    this.byteLength = writeFieldStart(this.buffer, this.byteLength, tag, length);
+  }
+
+  private writeField(tag: number, data: Data, length: number): void {
+    this.startField(tag, length);
+
+    if (typeof data === 'string') {
+      this.buffer.write(data, this.byteLength, length);
+    } else {
+      this.buffer.set(data, this.byteLength);
+    }
+
+    this.byteLength += length;
+  }
+
+  private writeTimestamp(timestampMs: number): void {
+    this.buffer[this.byteLength++] = RECORD_TIMESTAMP;
+
+    if (timestampMs >= 0) {
+      this.byteLength = writeVarint(this.buffer, this.byteLength, timestampMs);
+
+      return;
+    }
+
+    // A negative int64 is its two's complement, which is past what a number can hold.
+    for (let rest = BigInt.asUintN(64, BigInt(timestampMs)); rest > 0n; rest /= 0x80n) {
+      this.buffer[this.byteLength++] = Number(rest % 0x80n) + (rest >= 0x80n ? 0x80 : 0);
+    }
+  }
+}

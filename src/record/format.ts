@@ -1,0 +1,43 @@
+// The layout and limits of a batch. It is the protobuf message `towpath.v1.RecordBatch`:
+//
+//   batch   = ( 0a length record )*
+//   record  = [ 0a length key ] [ 12 length value ] ( 1a length header )* ( 22 length tag )* [ 28 timestamp ]
+//   header  = [ 0a length name ] [ 12 length value ]
+//
+// We write fields in that order. Other encoders may use any order, repeat a field (the last one counts) and
+// add fields that we do not know. Two batches laid end to end are one batch.
+
+import { TowpathError } from '../base/error.js';
+import { formatSize, MIB } from '../base/units.js';
+import { tagOf, WireType } from './wire.js';
+
+export const BATCH_RECORD = tagOf(1, WireType.bytes);
+export const LAST_BATCH_FIELD = 1;
+
+export const RECORD_KEY = tagOf(1, WireType.bytes);
+export const RECORD_VALUE = tagOf(2, WireType.bytes);
+export const RECORD_HEADER = tagOf(3, WireType.bytes);
+export const RECORD_TAG = tagOf(4, WireType.bytes);
+export const RECORD_TIMESTAMP = tagOf(5, WireType.varint);
+export const LAST_RECORD_FIELD = 5;
+
+export const HEADER_NAME = tagOf(1, WireType.bytes);
+export const HEADER_VALUE = tagOf(2, WireType.bytes);
+export const LAST_HEADER_FIELD = 2;
+
+/** The largest record that any topic can take, with room for its framing. */
+export const MAX_BATCH_BYTES = 9 * MIB;
+
+/** The largest gRPC message that the broker or the SDK takes. */
+export const MAX_GRPC_MESSAGE_BYTES = 16 * MIB;
+
+/** The furthest from 1970 that a `Date` can be. */
+export const MAX_TIMESTAMP_MS = 8.64e15;
+
+export function recordTooLarge(recordBytes: number, maxMessageBytes: number): TowpathError {
+  return new TowpathError(
+    'RECORD_TOO_LARGE',
+    `A record of ${recordBytes} bytes is over the topic's limit of ${formatSize(maxMessageBytes)}. ` +
+      "Send less, or raise the topic's max-message-bytes.",
+  );
+}

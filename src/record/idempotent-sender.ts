@@ -1,0 +1,218 @@
+// Gets batches into one partition in order and at most once, through lost replies and changes of leader. The SDK
+// uses it, and so does a node on behalf of clients that bring no sequence.
+//
+// Batches are numbered in call order and pipelined. When an attempt fails, sending stops until every attempt in
+// flight has ended, and then goes on from the oldest unsettled batch. A batch that is given up leaves a gap, which
+// the leader reports for the next one; the epoch is then raised and what is left is numbered again. A batch that
+// may have been written is never numbered again, because the leader could not tell it from a new one.
+
+import { Deferred } from '../base/deferred.js';
+import { TowpathError } from '../base/error.js';
+import type { ProducerId } from '../base/ids.js';
+import { isTransient, retryDelayMs } from '../base/retry.js';
+import { timedOut } from '../base/wait.js';
+import type { Clock, Timer } from '../env/clock.js';
+
+/** A partition remembers this many batches of each producer, so no more may be in flight. */
+export const MAX_BATCHES_IN_FLIGHT = 16;
+
+export interface Sequence {
+  readonly producerId: ProducerId;
+  readonly epoch: number;
+  readonly firstSequence: number;
+
+  /** Set if an earlier attempt may have been written: how long ago the first was made. */
+  readonly retryAgeMs: number | undefined;
+}
+
+/** Sends one batch. It must end by itself, also when the other side has died. */
+export type Attempt<Batch, Receipt> = (batch: Batch, sequence: Sequence) => Promise<Receipt>;
+
+interface Pending<Batch, Receipt> {
+  readonly batch: Batch;
+  readonly result: Deferred<Receipt>;
+  readonly timer: Timer;
+  firstSequence: number;
+  state: 'waiting' | 'in-flight' | 'settled';
+
+  /** When the first attempt that may have been written was made. */
+  uncertainSinceMs: number | undefined;
+  lastFailure: TowpathError | undefined;
+}
+
+export class IdempotentSender<Batch extends { readonly recordCount: number }, Receipt> {
+  /** In sequence order. The first is not settled. The callers' budgets bound it. */
+  private readonly pending: Pending<Batch, Receipt>[] = [];
+  private epoch = 0;
+  private nextSequence = 0;
+  private attemptsInFlight = 0;
+
+  /** Rounds of attempts that failed since the last success. */
+  private failedRounds = 0;
+  private state: { kind: 'sending' } | { kind: 'draining' } | { kind: 'resting'; timer: Timer } = {
+    kind: 'sending',
+  };
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly producerId: ProducerId,
+    private readonly attempt: Attempt<Batch, Receipt>,
+  ) {}
+
+  send(batch: Batch, timeoutMs: number): Promise<Receipt> {
+    const item: Pending<Batch, Receipt> = {
+      batch,
+      result: new Deferred(),
+      timer: this.clock.after(timeoutMs, () => this.giveUp(item, timedOut(this.latestFailure(item)))),
+      firstSequence: this.nextSequence,
+      state: 'waiting',
+      uncertainSinceMs: undefined,
+      lastFailure: undefined,
+    };
+
+    this.nextSequence += batch.recordCount;
+    this.pending.push(item);
+    this.sendWhatFits();
+
+    return item.result.promise;
+  }
+
+  /** Gives up on every unsettled batch. */
+  abort(error: TowpathError): void {
+    for (const item of this.pending.splice(0)) {
+      this.giveUp(item, error);
+    }
+  }
+
+  private latestFailure(item: Pending<Batch, Receipt>): TowpathError | undefined {
+    return this.pending[0]?.lastFailure ?? item.lastFailure;
+  }
+
+  private sendWhatFits(): void {
+    // After a failure one batch goes first, so that a partition with no leader is not sent the whole window.
+    const window = this.failedRounds === 0 ? MAX_BATCHES_IN_FLIGHT : 1;
+
+    if (this.state.kind === 'sending') {
+      for (const item of this.pending.slice(0, window)) {
+        if (item.state === 'waiting') {
+          void this.makeAttempt(item);
+        }
+      }
+    }
+  }
+
+  private async makeAttempt(item: Pending<Batch, Receipt>): Promise<void> {
+    const startedMs = this.clock.monotonicMs();
+    const { uncertainSinceMs, firstSequence } = item;
+    const retryAgeMs = uncertainSinceMs === undefined ? undefined : Math.ceil(startedMs - uncertainSinceMs);
+
+    item.state = 'in-flight';
+    this.attemptsInFlight += 1;
+
+    try {
+      const sequence = { producerId: this.producerId, epoch: this.epoch, firstSequence, retryAgeMs };
+
+      item.result.resolve(await this.attempt(item.batch, sequence));
+      this.failedRounds = 0;
+      this.settle(item);
+    } catch (error) {
+      this.noteFailure(item, TowpathError.from(error), startedMs);
+    }
+
+    this.attemptsInFlight -= 1;
+
+    if (this.state.kind === 'draining' && this.attemptsInFlight === 0) {
+      this.recover();
+    }
+
+    this.sendWhatFits();
+  }
+
+  private noteFailure(item: Pending<Batch, Receipt>, failure: TowpathError, startedMs: number): void {
+    if (item.state === 'settled') {
+      return;
+    }
+
+    item.state = 'waiting';
+    item.lastFailure = failure;
+    this.state = { kind: 'draining' };
+
+    if (failure.outcome === 'unknown') {
+      item.uncertainSinceMs ??= startedMs;
+    }
+
+    if (!isTransient(failure) && failure.reason !== 'SEQUENCE_GAP') {
+      this.giveUp(item, failure);
+    }
+  }
+
+  /** Decides how to go on, once nothing is in flight. */
+  private recover(): void {
+    const oldest = this.pending[0];
+
+    this.state = { kind: 'sending' };
+
+    // A gap in front of the oldest batch will never be filled, unless that batch has merely overtaken one that
+    // has succeeded since. It was sent alone after a failed round, so it overtook nothing.
+    if (oldest?.lastFailure?.reason === 'SEQUENCE_GAP' && this.failedRounds > 0) {
+      this.raiseEpoch();
+
+      return;
+    }
+
+    this.failedRounds += 1;
+
+    if (oldest?.lastFailure !== undefined && isTransient(oldest.lastFailure)) {
+      const timer = this.clock.after(retryDelayMs(this.failedRounds), () => {
+        this.state = { kind: 'sending' };
+        this.sendWhatFits();
+      });
+
+      this.state = { kind: 'resting', timer };
+    }
+  }
+
+  private raiseEpoch(): void {
+    const lost = new TowpathError(
+      'SEQUENCE_GAP',
+      'An earlier batch was lost or given up, and it is not known whether this one was written. ' +
+        'Read the partition to find out, or send it again and accept a duplicate.',
+    );
+
+    this.epoch += 1;
+    this.nextSequence = 0;
+
+    for (const item of this.pending.splice(0)) {
+      if (item.uncertainSinceMs !== undefined) {
+        this.giveUp(item, lost);
+      } else if (item.state === 'waiting') {
+        item.firstSequence = this.nextSequence;
+        item.lastFailure = undefined;
+        this.nextSequence += item.batch.recordCount;
+        this.pending.push(item);
+      }
+    }
+  }
+
+  private giveUp(item: Pending<Batch, Receipt>, failure: TowpathError): void {
+    const uncertain = item.state === 'in-flight' || item.uncertainSinceMs !== undefined;
+
+    item.result.reject(failure.withOutcome(uncertain ? 'unknown' : 'not-written'));
+    this.settle(item);
+    this.sendWhatFits();
+  }
+
+  private settle(item: Pending<Batch, Receipt>): void {
+    item.state = 'settled';
+    item.timer.cancel();
+
+    while (this.pending[0]?.state === 'settled') {
+      this.pending.shift();
+    }
+
+    if (this.pending.length === 0 && this.state.kind === 'resting') {
+      this.state.timer.cancel();
+      this.state = { kind: 'sending' };
+    }
+  }
+}

@@ -1,0 +1,127 @@
+// The public calls, with the codecs that the broker and the SDK use for them. Where a message carries records,
+// its raw twin stands in for it, so that a batch passes through as bytes.
+
+import {
+  type DescMessage,
+  type DescMethod,
+  fromBinary,
+  type MessageShape,
+  toBinary,
+} from '@bufbuild/protobuf';
+import { totalLength } from '../base/bytes.js';
+import {
+  RawDeliveredBatchSchema,
+  RawFetchResponseSchema,
+  RawProduceBatchSchema,
+  RawProduceRequestSchema,
+  RawPublishRequestSchema,
+  RawReadResponseSchema,
+} from '../gen/towpath/internal/v1/raw_pb.js';
+import { AdminService } from '../gen/towpath/v1/admin_pb.js';
+import { BrokerService } from '../gen/towpath/v1/broker_pb.js';
+import { fieldLength, tagOf, WireType, writeFieldStart } from './wire.js';
+
+export interface Codec<T> {
+  encode(this: void, message: T): Uint8Array;
+  decode(this: void, bytes: Uint8Array): T;
+}
+
+export interface Method<Request, Response> {
+  /** As gRPC spells it: `/towpath.v1.BrokerService/Publish`. */
+  readonly path: string;
+  readonly kind: DescMethod['methodKind'];
+  readonly request: Codec<Request>;
+  readonly response: Codec<Response>;
+}
+
+function codec<Schema extends DescMessage>(schema: Schema): Codec<MessageShape<Schema>> {
+  return {
+    encode: (message) => toBinary(schema, message),
+    decode: (bytes) => fromBinary(schema, bytes),
+  };
+}
+
+const NO_BYTES = new Uint8Array(0);
+
+function fieldStart(schema: DescMessage, name: string, length: number): Buffer {
+  const tag = tagOf(schema.field[name]?.number ?? 0, WireType.bytes);
+  const start = Buffer.allocUnsafe(fieldLength(length) - length);
+
+  writeFieldStart(start, 0, tag, length);
+
+  return start;
+}
+
+/**
+ * For a message with a list of `batches` that each hold a `batch`. The library would copy every batch once for
+ * each level of nesting, so it encodes only the fields around them, and one copy joins the pieces.
+ */
+function envelopeCodec<Schema extends DescMessage>(
+  schema: Schema,
+  itemSchema: DescMessage,
+): Codec<MessageShape<Schema>> {
+  return {
+    ...codec(schema),
+
+    encode(message) {
+      const { batches } = message as unknown as {
+        batches: (MessageShape<DescMessage> & { batch: Uint8Array })[];
+      };
+      const pieces: Uint8Array[] = [toBinary(schema, { ...message, batches: [] })];
+
+      for (const item of batches) {
+        const bare = { ...item, batch: NO_BYTES };
+        const content = [
+          toBinary(itemSchema, bare),
+          fieldStart(itemSchema, 'batch', item.batch.length),
+          item.batch,
+        ];
+
+        pieces.push(fieldStart(schema, 'batches', totalLength(content)), ...content);
+      }
+
+      return Buffer.concat(pieces);
+    },
+  };
+}
+
+function method<Request, Response>(
+  descriptor: DescMethod,
+  request: Codec<Request>,
+  response: Codec<Response>,
+): Method<Request, Response> {
+  const path = `/${descriptor.parent.typeName}/${descriptor.name}`;
+
+  return { path, kind: descriptor.methodKind, request, response };
+}
+
+function plain<Input extends DescMessage, Output extends DescMessage>(
+  descriptor: DescMethod & { input: Input; output: Output },
+): Method<MessageShape<Input>, MessageShape<Output>> {
+  return method(descriptor, codec<Input>(descriptor.input), codec<Output>(descriptor.output));
+}
+
+const { publish, produce, read, fetch, locate } = BrokerService.method;
+const admin = AdminService.method;
+
+export const methods = {
+  publish: method(publish, codec(RawPublishRequestSchema), codec(publish.output)),
+  produce: method(
+    produce,
+    envelopeCodec(RawProduceRequestSchema, RawProduceBatchSchema),
+    codec(produce.output),
+  ),
+  read: method(read, codec(read.input), envelopeCodec(RawReadResponseSchema, RawDeliveredBatchSchema)),
+  fetch: method(fetch, codec(fetch.input), envelopeCodec(RawFetchResponseSchema, RawDeliveredBatchSchema)),
+  locate: plain(locate),
+  createTopic: plain(admin.createTopic),
+  getTopic: plain(admin.getTopic),
+  listTopics: plain(admin.listTopics),
+  updateTopic: plain(admin.updateTopic),
+  deleteTopic: plain(admin.deleteTopic),
+  getCluster: plain(admin.getCluster),
+};
+
+/** The names of the trailers of a failed call. */
+export const ERROR_TRAILER = 'towpath-error-bin';
+export const REASON_TRAILER = 'towpath-reason';
