@@ -20,6 +20,7 @@ export class Follower<E extends Entry> {
     readonly leader: NodeId,
   ) {}
 
+  /** Only an append can carry a commit index beyond what this replica has acknowledged. */
   receive(message: Exclude<FromLeader<E>, TakeOver>): void {
     switch (message.type) {
       case 'append':
@@ -29,11 +30,11 @@ export class Follower<E extends Entry> {
         this.install(message.snapshot);
         break;
       case 'heartbeat':
-        this.commitTo(message.commitIndex);
+        this.context.log.commitTo(message.commitIndex);
         this.context.send(this.leader, { type: 'heartbeat-reply', term: this.term, round: message.round });
         break;
       case 'commit':
-        this.commitTo(message.commitIndex);
+        this.context.log.commitTo(message.commitIndex);
         break;
       case 'read-reply':
         this.context.confirmRead({ id: message.id, index: message.index });
@@ -86,7 +87,7 @@ export class Follower<E extends Entry> {
     }
 
     this.matchUpTo(previousIndex + entries.length);
-    this.commitTo(commitIndex);
+    log.commitTo(Math.min(commitIndex, this.matchedIndex));
   }
 
   private install(snapshot: Snapshot): void {
@@ -97,7 +98,7 @@ export class Follower<E extends Entry> {
     }
 
     this.matchUpTo(snapshot.index);
-    this.commitTo(snapshot.index);
+    log.commitTo(snapshot.index);
   }
 
   private matchUpTo(index: number): void {
@@ -107,9 +108,5 @@ export class Follower<E extends Entry> {
 
     // If the disk is behind, the write's completion will prompt the reply.
     this.owesReply ||= index <= log.durableIndex;
-  }
-
-  private commitTo(leaderCommitIndex: number): void {
-    this.context.log.commitTo(Math.min(leaderCommitIndex, this.matchedIndex));
   }
 }
