@@ -1,0 +1,130 @@
+// How every file of ours begins, and the whole of every small one.
+//
+//    0  4 bytes  magic number, which names the kind of file
+//    4  u32      format version
+//    8  u32      body length
+//   12  u32      CRC-32 of bytes 0 to 11 and the body
+//   16           body
+//
+// These 16 bytes are the same in every version, so that a newer file is never mistaken for a damaged one.
+
+import { posix } from 'node:path';
+import { crc32 } from 'node:zlib';
+import { readUint64, writeUint64 } from '../base/bytes.js';
+import { TowpathError } from '../base/error.js';
+import type { Disk } from '../env/disk.js';
+
+export const BLOCK_HEADER_BYTES = 16;
+export const TEMPORARY_SUFFIX = '.tmp';
+
+export interface Format {
+  readonly name: string;
+  readonly magic: string;
+  readonly version: number;
+}
+
+export function damaged(path: string, cause: string): TowpathError {
+  return new TowpathError('DATA_DAMAGED', `${path} is damaged: ${cause}.`);
+}
+
+export function isDamage(error: unknown): error is TowpathError {
+  return error instanceof TowpathError && error.reason === 'DATA_DAMAGED';
+}
+
+function checksum(block: Buffer, length: number): number {
+  return crc32(block.subarray(BLOCK_HEADER_BYTES, BLOCK_HEADER_BYTES + length), crc32(block.subarray(0, 12)));
+}
+
+export function encodeBlock(format: Format, body: Uint8Array): Buffer {
+  const block = Buffer.concat([Buffer.alloc(BLOCK_HEADER_BYTES), body]);
+
+  block.write(format.magic, 0, 4, 'latin1');
+  block.writeUInt32LE(format.version, 4);
+  block.writeUInt32LE(body.length, 8);
+  block.writeUInt32LE(checksum(block, body.length), 12);
+
+  return block;
+}
+
+/** Returns the body. Bytes after it are ignored. */
+export function decodeBlock(format: Format, block: Buffer, path: string): Buffer {
+  if (block.length < BLOCK_HEADER_BYTES || block.toString('latin1', 0, 4) !== format.magic) {
+    throw damaged(path, `it does not begin like a Towpath ${format.name}`);
+  }
+
+  const version = block.readUInt32LE(4);
+  const length = block.readUInt32LE(8);
+
+  if (BLOCK_HEADER_BYTES + length > block.length || block.readUInt32LE(12) !== checksum(block, length)) {
+    throw damaged(path, 'it fails its checksum');
+  }
+
+  if (version > format.version) {
+    throw new TowpathError(
+      'CANNOT_START',
+      `${path} is a ${format.name} of format version ${version}, and this release reads up to version ` +
+        `${format.version}. Run the newer release of Towpath that wrote it.`,
+    );
+  }
+
+  return block.subarray(BLOCK_HEADER_BYTES, BLOCK_HEADER_BYTES + length);
+}
+
+/** A body of little-endian u64 numbers. */
+export function packNumbers(numbers: readonly number[]): Buffer {
+  const body = Buffer.allocUnsafe(numbers.length * 8);
+
+  numbers.forEach((value, position) => writeUint64(body, value, position * 8));
+
+  return body;
+}
+
+/** Reads packed numbers one after another. */
+export class NumberReader {
+  private position = 0;
+
+  constructor(private readonly body: Buffer) {}
+
+  get rest(): Buffer {
+    return this.body.subarray(this.position);
+  }
+
+  get isDone(): boolean {
+    return this.position >= this.body.length;
+  }
+
+  next(): number {
+    this.position += 8;
+
+    return readUint64(this.body, this.position - 8);
+  }
+}
+
+export async function readFile(disk: Disk, path: string): Promise<Buffer> {
+  const file = await disk.open(path);
+
+  try {
+    return await file.read(0, await file.size());
+  } finally {
+    await file.close();
+  }
+}
+
+export function parentOf(path: string): string {
+  return path.includes('/') ? posix.dirname(path) : '';
+}
+
+/** Durable and atomic: after a crash the path holds the old contents or the new. */
+export async function replaceFile(disk: Disk, path: string, contents: Uint8Array): Promise<void> {
+  const file = await disk.create(path + TEMPORARY_SUFFIX);
+
+  try {
+    await file.write(0, [contents]);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+
+  await disk.rename(path + TEMPORARY_SUFFIX, path);
+  await disk.syncDirectory(parentOf(path));
+}

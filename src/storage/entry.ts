@@ -1,0 +1,144 @@
+// One entry of a log. The same bytes lie on disk and travel to followers.
+//
+//    0  u32  checksum of bytes 4 to 71     16  u64  term            48  u32  record count
+//    4  u32  payload length                24  u64  index           52  u32  producer epoch
+//    8  u32  checksum of the payload       32  u64  base offset     56  u64  producer id
+//   12  u8   kind                          40  u64  append time     64  u64  first sequence
+//   13  u8   payload encoding (0: plain)                            72       payload
+//   14  u8   flags (1: flush)
+//   15  u8   0
+//
+// Numbers are little-endian and checksums are CRC-32. The header has a checksum of its own so that a damaged length
+// is never believed. Bytes 32 to 71 are zero unless the entry holds records.
+
+import { crc32 } from 'node:zlib';
+import { assert } from '../base/assert.js';
+import { readUint64, writeUint64 } from '../base/bytes.js';
+import type { ProducerId } from '../base/ids.js';
+import { MIB } from '../base/units.js';
+
+export const ENTRY_HEADER_BYTES = 72;
+export const MAX_PAYLOAD_BYTES = 12 * MIB;
+
+/** A kind's code is its position here, plus one. */
+const KINDS = ['records', 'command', 'term-start', 'configuration'] as const;
+const FLAG_FLUSH = 1;
+
+export type EntryKind = (typeof KINDS)[number];
+
+export interface RecordsHeader {
+  readonly baseOffset: number;
+  readonly recordCount: number;
+  readonly appendTimeMs: number;
+  readonly producerId: ProducerId;
+  readonly producerEpoch: number;
+  readonly firstSequence: number;
+}
+
+/** An entry before it has a place in a log. */
+export interface Draft {
+  readonly kind: EntryKind;
+
+  /** Whether a replica must fsync it before it counts as held. The leader decides this for all replicas. */
+  readonly flush: boolean;
+  readonly payload: Uint8Array;
+
+  /** Set for the kind `records`. The other kinds take no offset. */
+  readonly records?: RecordsHeader;
+}
+
+export interface Entry extends Draft {
+  readonly index: number;
+  readonly term: number;
+  readonly header: Uint8Array;
+
+  /** Header and payload together. */
+  readonly size: number;
+}
+
+export function createEntry(index: number, term: number, draft: Draft): Entry {
+  const { kind, flush, payload, records } = draft;
+  const header = Buffer.allocUnsafe(ENTRY_HEADER_BYTES).fill(0);
+
+  assert(payload.length <= MAX_PAYLOAD_BYTES, 'a payload is within its bound');
+  assert((kind === 'records') === (records !== undefined), 'only records take offsets');
+
+  header.writeUInt32LE(payload.length, 4);
+  header.writeUInt32LE(crc32(payload), 8);
+  header[12] = KINDS.indexOf(kind) + 1;
+  header[14] = flush ? FLAG_FLUSH : 0;
+  writeUint64(header, term, 16);
+  writeUint64(header, index, 24);
+
+  if (records !== undefined) {
+    writeUint64(header, records.baseOffset, 32);
+    writeUint64(header, records.appendTimeMs, 40);
+    header.writeUInt32LE(records.recordCount, 48);
+    header.writeUInt32LE(records.producerEpoch, 52);
+    header.writeBigUInt64LE(records.producerId, 56);
+    writeUint64(header, records.firstSequence, 64);
+  }
+
+  header.writeUInt32LE(crc32(header.subarray(4)), 0);
+
+  return { kind, flush, payload, records, index, term, header, size: ENTRY_HEADER_BYTES + payload.length };
+}
+
+export type Decoded =
+  | { readonly status: 'whole'; readonly entry: Entry }
+  | { readonly status: 'short'; readonly neededBytes: number }
+  | { readonly status: 'damaged'; readonly cause: string };
+
+/** Checks and reads the entry at a position. The entry is a view of the bytes, not a copy. */
+export function decodeEntry(bytes: Buffer, position: number): Decoded {
+  const header = bytes.subarray(position, position + ENTRY_HEADER_BYTES);
+
+  if (header.length < ENTRY_HEADER_BYTES) {
+    return { status: 'short', neededBytes: ENTRY_HEADER_BYTES };
+  }
+
+  if (header.readUInt32LE(0) !== crc32(header.subarray(4))) {
+    return { status: 'damaged', cause: "an entry's header fails its checksum" };
+  }
+
+  const kind = KINDS[header.readUInt8(12) - 1];
+  const payloadLength = header.readUInt32LE(4);
+  const size = ENTRY_HEADER_BYTES + payloadLength;
+
+  if (kind === undefined || header[13] !== 0 || payloadLength > MAX_PAYLOAD_BYTES) {
+    return { status: 'damaged', cause: 'an entry has an unknown kind, encoding or length' };
+  }
+
+  if (position + size > bytes.length) {
+    return { status: 'short', neededBytes: size };
+  }
+
+  const payload = bytes.subarray(position + ENTRY_HEADER_BYTES, position + size);
+
+  if (header.readUInt32LE(8) !== crc32(payload)) {
+    return { status: 'damaged', cause: "an entry's payload fails its checksum" };
+  }
+
+  const flush = (header.readUInt8(14) & FLAG_FLUSH) !== 0;
+  const records = kind === 'records' ? decodeRecordsHeader(header) : undefined;
+  const index = readUint64(header, 24);
+  const term = readUint64(header, 16);
+
+  return { status: 'whole', entry: { kind, flush, payload, records, index, term, header, size } };
+}
+
+function decodeRecordsHeader(header: Buffer): RecordsHeader {
+  return {
+    baseOffset: readUint64(header, 32),
+    recordCount: header.readUInt32LE(48),
+    appendTimeMs: readUint64(header, 40),
+    producerId: header.readBigUInt64LE(56),
+    producerEpoch: header.readUInt32LE(52),
+    firstSequence: readUint64(header, 64),
+  };
+}
+
+/** The offset after the entry's last record, if it has records. */
+export function endOffsetOf({ records }: Entry): number | undefined {
+  return records && records.baseOffset + records.recordCount;
+}

@@ -1,0 +1,34 @@
+// Whose data directory this is. The body is JSON.
+
+import type { NodeId } from '../base/ids.js';
+import type { Disk } from '../env/disk.js';
+import { decodeBlock, encodeBlock, type Format, readFile, replaceFile } from './block.js';
+
+const FORMAT: Format = { name: 'node identity', magic: 'TWID', version: 1 };
+const PATH = 'identity';
+
+export interface Identity {
+  readonly nodeId: NodeId;
+
+  /** Random. It tells this directory from another that the same node may have had. */
+  readonly directoryId: string;
+
+  /** In order of id. */
+  readonly founders: readonly NodeId[];
+
+  /** Empty until the node has learnt it from the metadata. */
+  readonly clusterId: string;
+}
+
+/** Nothing for a new directory. */
+export async function readIdentity(disk: Disk): Promise<Identity | undefined> {
+  if (!(await disk.list('')).includes(PATH)) {
+    return undefined;
+  }
+
+  return JSON.parse(decodeBlock(FORMAT, await readFile(disk, PATH), PATH).toString()) as Identity;
+}
+
+export function writeIdentity(disk: Disk, identity: Identity): Promise<void> {
+  return replaceFile(disk, PATH, encodeBlock(FORMAT, Buffer.from(JSON.stringify(identity))));
+}

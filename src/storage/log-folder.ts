@@ -1,0 +1,89 @@
+// The files of one log. Each is named after the index of a segment's first entry.
+//
+//   0000000000000001.log          the segment
+//   0000000000000001.index        its index, once it is closed
+//   0000000000000001.checkpoint   the state before it, once that much has been applied
+//   0000000000000001.install      a checkpoint that is replacing everything else in the folder
+//
+// The log starts at the oldest checkpoint.
+
+import type { Disk } from '../env/disk.js';
+import { parentOf, readFile, replaceFile } from './block.js';
+import { type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint.js';
+import { encodeSegmentHeader } from './segment-file.js';
+
+export type FileKind = 'log' | 'index' | 'checkpoint' | 'install';
+
+export interface LogFile {
+  readonly name: string;
+  readonly baseIndex: number;
+  readonly kind: FileKind | 'temporary';
+}
+
+export class LogFolder {
+  constructor(
+    private readonly disk: Disk,
+    readonly path: string,
+  ) {}
+
+  pathOf(baseIndex: number, kind: FileKind): string {
+    return `${this.path}/${String(baseIndex).padStart(16, '0')}.${kind}`;
+  }
+
+  /** In order of base index. Files that are not ours are left out, and so left alone. */
+  async list(): Promise<LogFile[]> {
+    return (await this.disk.list(this.path)).flatMap((name) => {
+      const match = /^(\d{16})\.(log|index|checkpoint|install)(\.tmp)?$/.exec(name);
+
+      return match
+        ? { name, baseIndex: Number(match[1]), kind: match[3] ? 'temporary' : (match[2] as FileKind) }
+        : [];
+    });
+  }
+
+  async make(): Promise<void> {
+    await this.disk.makeDirectory(this.path);
+    await this.disk.syncDirectory(parentOf(this.path));
+  }
+
+  sync(): Promise<void> {
+    return this.disk.syncDirectory(this.path);
+  }
+
+  async removeFiles(files: readonly LogFile[]): Promise<void> {
+    for (const { name } of files) {
+      await this.disk.remove(`${this.path}/${name}`);
+    }
+  }
+
+  createSegment(baseIndex: number, baseOffset: number): Promise<void> {
+    return replaceFile(this.disk, this.pathOf(baseIndex, 'log'), encodeSegmentHeader(baseIndex, baseOffset));
+  }
+
+  async readCheckpoint(
+    baseIndex: number,
+    kind: 'checkpoint' | 'install' = 'checkpoint',
+  ): Promise<Checkpoint> {
+    const path = this.pathOf(baseIndex, kind);
+
+    return decodeCheckpoint(await readFile(this.disk, path), path);
+  }
+
+  writeCheckpoint(checkpoint: Checkpoint, kind: 'checkpoint' | 'install' = 'checkpoint'): Promise<void> {
+    return replaceFile(this.disk, this.pathOf(checkpoint.index + 1, kind), encodeCheckpoint(checkpoint));
+  }
+
+  /** Replaces the log with an empty one that follows the checkpoint. After a crash it is one or the other. */
+  async install(checkpoint: Checkpoint): Promise<void> {
+    await this.writeCheckpoint(checkpoint, 'install');
+    await this.finishInstall(checkpoint);
+  }
+
+  /** May be repeated from the top for as long as the install file exists. */
+  async finishInstall({ index, endOffset }: Checkpoint): Promise<void> {
+    await this.removeFiles((await this.list()).filter((file) => file.kind !== 'install'));
+    await this.createSegment(index + 1, endOffset);
+    await this.disk.rename(this.pathOf(index + 1, 'install'), this.pathOf(index + 1, 'checkpoint'));
+    await this.sync();
+  }
+}

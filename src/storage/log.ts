@@ -1,0 +1,373 @@
+// One replica's log on disk: a run of segments, changed by one job at a time, in the order asked.
+//
+// Appends that arrive while a write is under way share the next write, and writes that finish while an fsync is
+// under way share the next fsync. After any failure the log takes no more changes: a failed fsync may have dropped
+// the pages that it could not write, and a second one would then succeed.
+
+import { assert, present } from '../base/assert.js';
+import { Coalescer, Limiter } from '../base/scheduling.js';
+import { lastWhere } from '../base/search.js';
+import { MIB } from '../base/units.js';
+import type { Timer } from '../env/clock.js';
+import type { Checkpoint } from './checkpoint.js';
+import { endOffsetOf, type Entry } from './entry.js';
+import type { LogFolder } from './log-folder.js';
+import type { RecoveredLog } from './recovery.js';
+import type { StorageResources } from './resources.js';
+import { Segment, type Target } from './segment.js';
+import type { Summary } from './segment-index.js';
+import { type Start, TailCache } from './tail-cache.js';
+
+/** Entries that need no fsync of their own get one this long after they are written. */
+const BACKGROUND_FLUSH_MS = 100;
+
+/** What callers may know of a segment. */
+export interface SegmentView {
+  readonly baseIndex: number;
+  readonly baseOffset: number;
+  readonly hasCheckpoint: boolean;
+  readonly summary: Readonly<Summary>;
+}
+
+export class Log {
+  /** A segment is closed rather than grow past this. It takes at least one entry. */
+  segmentBytes = 64 * MIB;
+
+  private readonly folder: LogFolder;
+  private readonly cache: TailCache;
+  private readonly jobs = new Limiter(1);
+  private readonly flusher = new Coalescer(() => this.guarded(() => this.flushNow()));
+  private segmentList: Segment[];
+  private flushedThrough: number;
+
+  /** The append job that is last in line and has not started. */
+  private gathering: { entries: Entry[]; held: Promise<void> } | undefined;
+
+  /** The latest fsync that an entry asked for. Later entries do not count as held before it. */
+  private requiredFlush: Promise<void> = Promise.resolve();
+  private flushTimer: Timer | undefined;
+  private failure: { error: unknown } | undefined;
+
+  constructor(
+    private readonly resources: StorageResources,
+    recovered: RecoveredLog,
+    private readonly onFailure: (error: unknown) => void,
+  ) {
+    this.folder = recovered.folder;
+    this.segmentList = recovered.segments;
+    this.cache = new TailCache(resources.tailBudget);
+    this.flushedThrough = this.lastIndex;
+  }
+
+  /** Oldest first, and never empty. The last one is open. */
+  get segments(): readonly SegmentView[] {
+    return this.segmentList;
+  }
+
+  get firstIndex(): number {
+    return this.oldest.baseIndex;
+  }
+
+  get startOffset(): number {
+    return this.oldest.baseOffset;
+  }
+
+  /** The last entry that has been written. */
+  get lastIndex(): number {
+    return this.open.summary.lastIndex;
+  }
+
+  get flushedIndex(): number {
+    return this.flushedThrough;
+  }
+
+  /** Resolves, in order, when the entries are held: written, and fsynced as far as any entry so far asks. */
+  append(entries: readonly Entry[]): Promise<void> {
+    if (this.gathering === undefined) {
+      const gathered: Entry[] = [];
+      const written = this.enqueue(() => this.write(gathered));
+
+      this.gathering = { entries: gathered, held: written.then(({ flush }) => flush) };
+    }
+
+    for (const entry of entries) {
+      this.gathering.entries.push(entry);
+    }
+
+    return this.gathering.held;
+  }
+
+  /** Removes this entry and all after it, durably. */
+  truncateFrom(index: number): Promise<void> {
+    return this.enqueue(async () => {
+      await this.flusher.run();
+      this.cache.truncateFrom(index);
+      this.flushedThrough = Math.min(this.flushedThrough, index - 1);
+
+      // Newest first and one at a time, so that a crash leaves no gap.
+      while (this.open.baseIndex > index) {
+        const segment = present(this.segmentList.pop(), 'a log has a segment');
+
+        assert(!segment.hasCheckpoint, 'applied entries are never truncated');
+        await segment.remove();
+        await this.folder.sync();
+      }
+
+      await this.open.truncateFrom(index);
+    });
+  }
+
+  /** Replaces the whole log with an empty one that follows the checkpoint. */
+  install(checkpoint: Checkpoint): Promise<void> {
+    return this.enqueue(async () => {
+      const segment = Segment.empty(this.resources, this.folder, checkpoint.index + 1, checkpoint.endOffset);
+
+      await this.flusher.run();
+
+      const replaced = this.segmentList;
+
+      this.segmentList = [segment];
+      this.cache.truncateFrom(0);
+      await Promise.all(replaced.map((old) => old.retire()));
+      await this.folder.install(checkpoint);
+      segment.hasCheckpoint = true;
+      this.flushedThrough = checkpoint.index;
+    });
+  }
+
+  /** Closes the open segment, unless it is empty. */
+  roll(): Promise<void> {
+    return this.enqueue(() => this.rollNow());
+  }
+
+  /** Whether a segment begins after this entry and has no checkpoint yet. */
+  needsCheckpointAt(index: number): boolean {
+    return this.segmentAfter(index)?.hasCheckpoint === false;
+  }
+
+  storeCheckpoint(checkpoint: Checkpoint): Promise<void> {
+    return this.enqueue(async () => {
+      const segment = this.segmentAfter(checkpoint.index);
+
+      // An install may have come between.
+      if (segment?.hasCheckpoint === false) {
+        assert(segment.baseOffset === checkpoint.endOffset, 'the state and the log agree on offsets');
+        await this.folder.writeCheckpoint(checkpoint);
+        segment.hasCheckpoint = true;
+      }
+    });
+  }
+
+  /** The state at the start of the log. */
+  readOldestCheckpoint(): Promise<Checkpoint> {
+    return this.enqueue(() => this.folder.readCheckpoint(this.firstIndex));
+  }
+
+  /** Removes the segments before the one with this base index, which must have its checkpoint. */
+  removeBefore(baseIndex: number): Promise<void> {
+    return this.enqueue(async () => {
+      const removed = this.segmentList.filter((segment) => segment.baseIndex < baseIndex);
+
+      this.segmentList = this.segmentList.slice(removed.length);
+      assert(this.oldest.hasCheckpoint, 'a log starts at a checkpoint');
+
+      // Checkpoints go first, durably. That moves the start, and recovery clears away whatever is before it.
+      for (const segment of removed) {
+        await this.resources.disk.remove(this.folder.pathOf(segment.baseIndex, 'checkpoint'));
+      }
+
+      await this.folder.sync();
+
+      for (const segment of removed) {
+        await segment.remove();
+      }
+    });
+  }
+
+  /** Like `read`, but only from memory. */
+  readCached(start: Start, lastIndex: number, maxBytes: number): Entry[] | undefined {
+    return this.isBeforeStart(start) ? undefined : this.cache.read(start, lastIndex, maxBytes);
+  }
+
+  /**
+   * About `maxBytes` of entries, none after `lastIndex`. The start must have been written and be no later than
+   * that entry. Returns none if, and only if, the start has been removed.
+   */
+  async read(start: Start, lastIndex: number, maxBytes: number): Promise<Entry[]> {
+    const cached = this.readCached(start, lastIndex, maxBytes);
+    const target = targetOf(start);
+    const segment = lastWhere(this.segmentList, ({ baseIndex, baseOffset }) =>
+      target.isAfter({ position: 0, index: baseIndex, offset: baseOffset, appendTimeMs: 0 }),
+    );
+
+    return cached ?? (segment && (await this.readSegment(segment, target, lastIndex, maxBytes))) ?? [];
+  }
+
+  /** The offset of the first record appended at or after a time, among the entries up to `lastIndex`. */
+  async offsetAtTime(timeMs: number, lastIndex: number): Promise<number | undefined> {
+    const segment = this.segmentList.find(({ summary }) => summary.lastAppendTimeMs >= Math.max(timeMs, 1));
+
+    if (segment === undefined || segment.baseIndex > lastIndex) {
+      return undefined;
+    }
+
+    if (segment.summary.firstAppendTimeMs >= timeMs) {
+      return segment.baseOffset;
+    }
+
+    const target: Target = {
+      isAfter: (point) => point.appendTimeMs < timeMs,
+      isReached: (entry) => (entry.records?.appendTimeMs ?? 0) >= timeMs,
+    };
+    const entries = await this.readSegment(segment, target, lastIndex, 1);
+
+    return entries === undefined ? this.offsetAtTime(timeMs, lastIndex) : entries[0]?.records?.baseOffset;
+  }
+
+  /** Flushes, unless the log has failed, and closes its files. */
+  async close(): Promise<void> {
+    await this.enqueue(() => this.flusher.run()).catch(() => {});
+    this.flushTimer?.cancel();
+    this.failure ??= { error: new Error(`${this.folder.path} is closed`) };
+    await this.jobs.run(() => Promise.all(this.segmentList.map((segment) => segment.retire())));
+  }
+
+  private get oldest(): Segment {
+    return present(this.segmentList[0], 'a log has a segment');
+  }
+
+  private get open(): Segment {
+    return present(this.segmentList.at(-1), 'a log has a segment');
+  }
+
+  private isBeforeStart(start: Start): boolean {
+    return 'index' in start ? start.index < this.firstIndex : start.offset < this.startOffset;
+  }
+
+  private segmentAfter(index: number): Segment | undefined {
+    const segment = lastWhere(this.segmentList, ({ baseIndex }) => baseIndex <= index + 1);
+
+    return segment?.baseIndex === index + 1 ? segment : undefined;
+  }
+
+  /** Nothing if the segment was removed during the read. */
+  private async readSegment(
+    segment: Segment,
+    target: Target,
+    lastIndex: number,
+    maxBytes: number,
+  ): Promise<Entry[] | undefined> {
+    try {
+      return await segment.read(target, lastIndex, maxBytes);
+    } catch (error) {
+      if (this.segmentList.includes(segment)) {
+        throw error;
+      }
+
+      return undefined;
+    }
+  }
+
+  private enqueue<T>(job: () => Promise<T>): Promise<T> {
+    this.gathering = undefined;
+
+    return this.jobs.run(async () => {
+      // Lets the rest of this turn's appends join, and `append` finish setting the job up.
+      await Promise.resolve();
+
+      return this.guarded(job);
+    });
+  }
+
+  private async guarded<T>(job: () => Promise<T>): Promise<T> {
+    if (this.failure !== undefined) {
+      throw this.failure.error;
+    }
+
+    try {
+      return await job();
+    } catch (error) {
+      if (this.failure === undefined) {
+        this.failure = { error };
+        this.onFailure(error);
+      }
+
+      throw error;
+    }
+  }
+
+  /** Returns the fsync to wait for, wrapped so that the next job does not wait for it too. */
+  private async write(entries: Entry[]): Promise<{ flush: Promise<void> }> {
+    if (this.gathering?.entries === entries) {
+      this.gathering = undefined;
+    }
+
+    for (let rest = entries; rest.length > 0;) {
+      const fitting = rest.slice(0, this.countFitting(rest));
+
+      if (fitting.length === 0) {
+        await this.rollNow();
+      } else {
+        await this.open.append(fitting, (entry, endOffset) => this.cache.add(entry, endOffset));
+        rest = rest.slice(fitting.length);
+      }
+    }
+
+    if (entries.some((entry) => entry.flush)) {
+      this.requiredFlush = this.flusher.run();
+    } else {
+      this.flushTimer ??= this.resources.clock.after(BACKGROUND_FLUSH_MS, () => this.flushInBackground());
+    }
+
+    return { flush: this.requiredFlush };
+  }
+
+  private countFitting(entries: readonly Entry[]): number {
+    let { size } = this.open.summary;
+    const firstTooMany = entries.findIndex((entry) => (size += entry.size) > this.segmentBytes);
+
+    return firstTooMany === -1 ? entries.length : Math.max(firstTooMany, this.open.isEmpty ? 1 : 0);
+  }
+
+  private async rollNow(): Promise<void> {
+    if (this.open.isEmpty) {
+      return;
+    }
+
+    const { lastIndex, endOffset } = this.open.summary;
+
+    await this.flusher.run();
+    await Promise.all([this.open.close(), this.folder.createSegment(lastIndex + 1, endOffset)]);
+    this.segmentList.push(Segment.empty(this.resources, this.folder, lastIndex + 1, endOffset));
+  }
+
+  private flushInBackground(): void {
+    this.flushTimer = undefined;
+
+    // It starts between jobs, so never inside a truncation or an install. A failure reaches `onFailure`.
+    void this.jobs.run(async () => void this.flusher.run().catch(() => {}));
+  }
+
+  private async flushNow(): Promise<void> {
+    const { lastIndex } = this;
+
+    if (lastIndex > this.flushedThrough) {
+      await this.open.sync();
+      this.flushedThrough = lastIndex;
+    }
+  }
+}
+
+function targetOf(start: Start): Target {
+  if ('index' in start) {
+    return {
+      isAfter: (point) => point.index <= start.index,
+      isReached: (entry) => entry.index >= start.index,
+    };
+  }
+
+  return {
+    isAfter: (point) => point.offset <= start.offset,
+    isReached: (entry) => (endOffsetOf(entry) ?? 0) > start.offset,
+  };
+}

@@ -1,0 +1,180 @@
+// Opens a log as a crash may have left it. It finishes an interrupted install or removal, cuts a torn tail and
+// rebuilds missing indexes. It reads in full only the segments from the newest checkpoint on.
+
+import { present } from '../base/assert.js';
+import type { Disk } from '../env/disk.js';
+import type { Logger } from '../env/logger.js';
+import { damaged, isDamage, readFile, replaceFile } from './block.js';
+import type { Checkpoint } from './checkpoint.js';
+import type { Entry } from './entry.js';
+import { type LogFile, LogFolder } from './log-folder.js';
+import type { StorageResources } from './resources.js';
+import { Segment } from './segment.js';
+import { scanSegment } from './segment-file.js';
+import { decodeIndex, encodeIndex, type SegmentIndex } from './segment-index.js';
+
+export interface RecoveryOptions {
+  readonly path: string;
+  readonly logger: Logger;
+
+  /** What the log starts from if it does not exist yet. */
+  readonly initial: Checkpoint;
+
+  /** Entries up to here were committed and flushed, so a fault among them is damage and not a torn tail. */
+  readonly commitHint: number;
+}
+
+export interface RecoveredLog {
+  readonly folder: LogFolder;
+
+  /** At least one, all flushed. The last is open. */
+  readonly segments: Segment[];
+  readonly oldestCheckpoint: Checkpoint;
+  readonly newestCheckpoint: Checkpoint;
+
+  /** Those after the newest checkpoint. */
+  readonly configurationEntries: readonly Entry[];
+}
+
+export async function recoverLog(
+  resources: StorageResources,
+  options: RecoveryOptions,
+): Promise<RecoveredLog> {
+  const folder = new LogFolder(resources.disk, options.path);
+  const files = await settleFolder(folder, options.initial);
+  const baseIndexesOf = (kind: LogFile['kind']): number[] =>
+    files.filter((file) => file.kind === kind).map((file) => file.baseIndex);
+  const checkpoints = new Set(baseIndexesOf('checkpoint'));
+  const indexed = new Set(baseIndexesOf('index'));
+  const baseIndexes = baseIndexesOf('log');
+  const newestBaseIndex = present([...checkpoints].at(-1), 'a settled folder has a checkpoint');
+  const reader = new SegmentRecovery(resources.disk, folder, options);
+  const segments: Segment[] = [];
+
+  for (const baseIndex of checkpoints) {
+    if (!baseIndexes.includes(baseIndex)) {
+      throw damaged(folder.pathOf(baseIndex, 'log'), 'it is missing');
+    }
+  }
+
+  for (const baseIndex of baseIndexes) {
+    const state = baseIndex === baseIndexes.at(-1) ? 'open' : 'closed';
+    const isApplied = baseIndex < newestBaseIndex;
+    const stored = isApplied && indexed.has(baseIndex) ? await reader.storedIndex(baseIndex) : undefined;
+    const segment = new Segment(resources, folder, stored ?? (await reader.scan(baseIndex, state)), state);
+    const previous = segments.at(-1)?.summary;
+
+    if (segment.baseIndex !== baseIndex || (previous && previous.lastIndex + 1 !== baseIndex)) {
+      throw damaged(folder.pathOf(baseIndex, 'log'), 'it does not follow on from the segment before it');
+    }
+
+    segment.hasCheckpoint = checkpoints.has(baseIndex);
+    segments.push(segment);
+  }
+
+  return {
+    folder,
+    segments,
+    oldestCheckpoint: await folder.readCheckpoint(present(baseIndexes[0], 'a log has a segment')),
+    newestCheckpoint: await folder.readCheckpoint(newestBaseIndex),
+    configurationEntries: reader.configurationEntries.filter((entry) => entry.index >= newestBaseIndex),
+  };
+}
+
+/** Returns the folder's files once nothing in it is half done. */
+async function settleFolder(folder: LogFolder, initial: Checkpoint): Promise<LogFile[]> {
+  const found = await folder.list();
+  const install = found.find((file) => file.kind === 'install');
+
+  // If only the process died, what it did last may not be durable yet, and we are about to build on it.
+  await folder.make();
+  await folder.sync();
+
+  if (install !== undefined) {
+    await folder.finishInstall(await folder.readCheckpoint(install.baseIndex, 'install'));
+  } else if (found.every((file) => file.kind === 'temporary')) {
+    await folder.install(initial);
+  }
+
+  const files = await folder.list();
+  const startIndex = files.find((file) => file.kind === 'checkpoint')?.baseIndex;
+
+  if (startIndex === undefined) {
+    throw damaged(folder.path, 'it has segments but no checkpoint');
+  }
+
+  const isLeftOver = (file: LogFile): boolean => file.kind === 'temporary' || file.baseIndex < startIndex;
+
+  await folder.removeFiles(files.filter(isLeftOver));
+
+  return files.filter((file) => !isLeftOver(file));
+}
+
+class SegmentRecovery {
+  readonly configurationEntries: Entry[] = [];
+
+  constructor(
+    private readonly disk: Disk,
+    private readonly folder: LogFolder,
+    private readonly options: RecoveryOptions,
+  ) {}
+
+  /** Nothing if the index is damaged or does not fit its segment. */
+  async storedIndex(baseIndex: number): Promise<SegmentIndex | undefined> {
+    const path = this.folder.pathOf(baseIndex, 'index');
+    const segment = await this.disk.open(this.folder.pathOf(baseIndex, 'log'));
+
+    try {
+      const index = decodeIndex(await readFile(this.disk, path), path);
+      const fits = index.points[0]?.index === baseIndex && index.summary.size === (await segment.size());
+
+      return fits ? index : undefined;
+    } catch (error) {
+      if (isDamage(error)) {
+        return undefined;
+      }
+
+      throw error;
+    } finally {
+      await segment.close();
+    }
+  }
+
+  async scan(baseIndex: number, state: 'open' | 'closed'): Promise<SegmentIndex> {
+    const path = this.folder.pathOf(baseIndex, 'log');
+    const file = await this.disk.open(path);
+
+    try {
+      const { index, fault } = await scanSegment(file, path, { onEntry: (entry) => this.note(entry) });
+      const { size, lastIndex } = index.summary;
+
+      // A segment is flushed before the next is made, so only the open one can be torn.
+      if (state === 'closed' ? fault !== undefined : lastIndex < this.options.commitHint) {
+        throw damaged(path, `${fault ?? 'committed entries are missing'} at byte ${size}`);
+      }
+
+      if (fault !== undefined) {
+        const bytes = (await file.size()) - size;
+
+        this.options.logger.warn({ path, bytes, lastIndex, fault }, 'Cut a torn tail');
+        await file.truncate(size);
+      }
+
+      if (state === 'open') {
+        await file.sync();
+      } else {
+        await replaceFile(this.disk, this.folder.pathOf(baseIndex, 'index'), encodeIndex(index));
+      }
+
+      return index;
+    } finally {
+      await file.close();
+    }
+  }
+
+  private note(entry: Entry): void {
+    if (entry.kind === 'configuration') {
+      this.configurationEntries.push(entry);
+    }
+  }
+}

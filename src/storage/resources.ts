@@ -1,0 +1,53 @@
+// What all the logs of one node share, with the bound of each.
+
+import { MIB } from '../base/units.js';
+import type { Clock } from '../env/clock.js';
+import type { Disk } from '../env/disk.js';
+import { FilePool } from './file-pool.js';
+import type { Point } from './segment-index.js';
+import { TailBudget } from './tail-cache.js';
+
+export interface StorageLimits {
+  readonly maxOpenFiles: number;
+  readonly tailCacheBytes: number;
+
+  /** How many closed segments keep their index in memory. */
+  readonly maxLoadedIndexes: number;
+}
+
+export const DEFAULT_STORAGE_LIMITS: StorageLimits = {
+  maxOpenFiles: 512,
+  tailCacheBytes: 64 * MIB,
+  maxLoadedIndexes: 64,
+};
+
+export class StorageResources {
+  readonly files: FilePool;
+  readonly tailBudget: TailBudget;
+
+  /** The one used longest ago first. */
+  private readonly loadedIndexes = new Map<object, readonly Point[]>();
+
+  constructor(
+    readonly disk: Disk,
+    readonly clock: Clock,
+    private readonly limits: StorageLimits = DEFAULT_STORAGE_LIMITS,
+  ) {
+    this.files = new FilePool(disk, limits.maxOpenFiles);
+    this.tailBudget = new TailBudget(limits.tailCacheBytes);
+  }
+
+  /** The index points that belong to `key`, loaded if they are not in memory. */
+  async pointsOf(key: object, load: () => Promise<readonly Point[]>): Promise<readonly Point[]> {
+    const points = this.loadedIndexes.get(key) ?? (await load());
+
+    this.loadedIndexes.delete(key);
+    this.loadedIndexes.set(key, points);
+
+    if (this.loadedIndexes.size > this.limits.maxLoadedIndexes) {
+      this.loadedIndexes.delete(this.loadedIndexes.keys().next().value as object);
+    }
+
+    return points;
+  }
+}

@@ -1,0 +1,95 @@
+// Keeps the newest entries of all a node's logs in memory, within one budget, so that followers and readers who
+// keep up never touch the disk.
+
+import { Queue } from '../base/queue.js';
+import { countWhile } from '../base/search.js';
+import type { Entry } from './entry.js';
+
+/** About what the objects around an entry take. */
+const ENTRY_OVERHEAD_BYTES = 512;
+
+interface Slot {
+  readonly entry: Entry;
+
+  /** The offset of the next record after this entry. */
+  readonly endOffset: number;
+  readonly owner: Queue<Slot>;
+}
+
+/** Where to begin a read: at an entry, or at the entry that holds a record. */
+export type Start = { readonly index: number } | { readonly offset: number };
+
+export class TailBudget {
+  private readonly oldestFirst = new Queue<Slot>();
+  private bytes = 0;
+
+  constructor(private readonly maxBytes: number) {}
+
+  admit(slot: Slot): void {
+    this.oldestFirst.push(slot);
+    this.bytes += slot.entry.size + ENTRY_OVERHEAD_BYTES;
+
+    while (this.bytes > this.maxBytes) {
+      const oldest = this.oldestFirst.shift() as Slot;
+
+      this.bytes -= oldest.entry.size + ENTRY_OVERHEAD_BYTES;
+
+      // Its log may have dropped it already.
+      if (oldest.owner.first === oldest) {
+        oldest.owner.shift();
+      }
+    }
+  }
+}
+
+/** The last entries that were written to one log, without gaps. */
+export class TailCache {
+  private readonly slots = new Queue<Slot>();
+
+  constructor(private readonly budget: TailBudget) {}
+
+  add(entry: Entry, endOffset: number): void {
+    const slot = { entry, endOffset, owner: this.slots };
+
+    this.slots.push(slot);
+    this.budget.admit(slot);
+  }
+
+  truncateFrom(index: number): void {
+    while ((this.slots.last?.entry.index ?? -1) >= index) {
+      this.slots.pop();
+    }
+  }
+
+  /** Nothing if the first entry is not here. */
+  read(start: Start, lastIndex: number, maxBytes: number): Entry[] | undefined {
+    const entries: Entry[] = [];
+    let position = this.positionOf(start);
+    let bytes = 0;
+
+    for (let slot = this.slots.at(position); slot !== undefined; slot = this.slots.at(++position)) {
+      if (slot.entry.index > lastIndex || bytes >= maxBytes) {
+        break;
+      }
+
+      entries.push(slot.entry);
+      bytes += slot.entry.size;
+    }
+
+    return entries.length === 0 ? undefined : entries;
+  }
+
+  private positionOf(start: Start): number {
+    if ('index' in start) {
+      return start.index - (this.slots.first?.entry.index ?? Infinity);
+    }
+
+    const position = countWhile(
+      this.slots.length,
+      (at) => (this.slots.at(at) as Slot).endOffset <= start.offset,
+    );
+    const baseOffset = this.slots.at(position)?.entry.records?.baseOffset ?? Infinity;
+
+    return baseOffset <= start.offset ? position : -1;
+  }
+}
