@@ -70,37 +70,41 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
   return abortable(elapsed, signal).finally(() => timer.cancel());
 }
 
-/** Runs the work with a signal that is aborted with any of the parents, and when the work ends. */
-export async function withScope<T>(
-  parents: readonly (AbortSignal | undefined)[],
-  work: (scope: AbortController) => Promise<T>,
-): Promise<T> {
-  const scope = sharedAbortController();
-  const listeners = parents.map((parent) => onAbort(parent, (reason) => scope.abort(reason)));
-
-  try {
-    return await work(scope);
-  } finally {
-    listeners.forEach((stopListening) => stopListening());
-    scope.abort(SCOPE_ENDED);
-  }
-}
-
 // Shared, because nearly every scope ends with no one listening and a stack trace is dear.
 const SCOPE_ENDED = new TowpathError('CANCELLED', 'The call has ended.');
 
-/** Like `withScope`, and the signal is also aborted with `TIMED_OUT` when the time is up. */
-export function withTimeout<T>(
+/** A scope that is aborted with any of its parents, and by `release`, which must be called in the end. */
+export function linkSignals(parents: readonly (AbortSignal | undefined)[]): {
+  scope: AbortController;
+  release: () => void;
+} {
+  const scope = sharedAbortController();
+  const listeners = parents.map((parent) => onAbort(parent, (reason) => scope.abort(reason)));
+
+  function release(): void {
+    listeners.forEach((stopListening) => stopListening());
+    scope.abort(SCOPE_ENDED);
+  }
+
+  return { scope, release };
+}
+
+/** Runs the work with a signal that is aborted with any of the parents, when the time is up, and at the end. */
+export async function withTimeout<T>(
   clock: Clock,
   timeoutMs: number,
   parents: readonly (AbortSignal | undefined)[],
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  return withScope(parents, (scope) => {
-    const timer = clock.after(timeoutMs, () => scope.abort(timedOut()));
+  const { scope, release } = linkSignals(parents);
+  const timer = clock.after(timeoutMs, () => scope.abort(timedOut()));
 
-    return work(scope.signal).finally(() => timer.cancel());
-  });
+  try {
+    return await work(scope.signal);
+  } finally {
+    timer.cancel();
+    release();
+  }
 }
 
 export function timedOut(lastFailure?: TowpathError): TowpathError {

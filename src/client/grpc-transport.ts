@@ -1,0 +1,196 @@
+// The SDK's transport over grpc-js.
+
+import { fromBinary } from '@bufbuild/protobuf';
+import {
+  type ChannelOptions,
+  Client,
+  type ClientReadableStream,
+  credentials,
+  type ServiceError,
+  status,
+} from '@grpc/grpc-js';
+import { asBuffer } from '../base/bytes.js';
+import { TowpathError } from '../base/error.js';
+import { errorFromWire } from '../base/error-codec.js';
+import { formatSize, MIB } from '../base/units.js';
+import { abortReason, onAbort, timedOut } from '../base/wait.js';
+import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
+import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
+import { ERROR_TRAILER, type Method } from '../record/methods.js';
+import type { Channel, Duplex, Transport } from './transport.js';
+
+const CHANNEL_OPTIONS: ChannelOptions = {
+  'grpc.max_receive_message_length': MAX_GRPC_MESSAGE_BYTES,
+  'grpc-node.flow_control_window': 8 * MIB,
+
+  // A frozen or cut-off node closes no socket. Only a ping finds it out.
+  'grpc.keepalive_time_ms': 2000,
+  'grpc.keepalive_timeout_ms': 4000,
+
+  // The SDK does its own retrying, and a new channel must not inherit an old one's backoff.
+  'grpc.enable_retries': 0,
+  'grpc.use_local_subchannel_pool': 1,
+  'grpc.service_config_disable_resolution': 1,
+  'grpc.enable_http_proxy': 0,
+  'grpc.enable_channelz': 0,
+};
+
+function serializerOf<Request>(method: Method<Request, unknown>): (request: Request) => Buffer {
+  return (request) => asBuffer(method.request.encode(request));
+}
+
+class GrpcChannel implements Channel {
+  isBroken = false;
+  private readonly client: Client;
+
+  constructor(private readonly address: string) {
+    this.client = new Client(`dns:${address}`, credentials.createInsecure(), CHANNEL_OPTIONS);
+  }
+
+  unary<Request, Response>(
+    method: Method<Request, Response>,
+    request: Request,
+    { signal, timeoutMs }: { signal: AbortSignal; timeoutMs: number },
+  ): Promise<Response> {
+    return new Promise((resolve, reject) => {
+      const call = this.client.makeUnaryRequest(
+        method.path,
+        serializerOf(method),
+        method.response.decode,
+        request,
+        { deadline: Date.now() + timeoutMs },
+        (error, response) => {
+          stopListening();
+
+          if (error) {
+            reject(this.translate(error, signal));
+          } else {
+            resolve(response as Response);
+          }
+        },
+      );
+      const stopListening = onAbort(signal, () => call.cancel());
+    });
+  }
+
+  serverStream<Request, Response>(
+    method: Method<Request, Response>,
+    request: Request,
+    signal: AbortSignal,
+  ): AsyncIterable<Response> {
+    const call = this.client.makeServerStreamRequest(
+      method.path,
+      serializerOf(method),
+      method.response.decode,
+      request,
+    );
+
+    return this.responsesOf(call, signal);
+  }
+
+  duplex<Request, Response>(
+    method: Method<Request, Response>,
+    signal: AbortSignal,
+  ): Duplex<Request, Response> {
+    const call = this.client.makeBidiStreamRequest(method.path, serializerOf(method), method.response.decode);
+    const unwritten = new Set<() => void>();
+    let hasEnded = false;
+
+    // grpc-js never calls back for a write that the end of the call overtook.
+    call.once('status', () => {
+      hasEnded = true;
+      unwritten.forEach((release) => release());
+    });
+
+    return {
+      send: (request) =>
+        new Promise((resolve) => {
+          const release = (): void => {
+            unwritten.delete(release);
+            resolve();
+          };
+
+          if (hasEnded) {
+            resolve();
+          } else {
+            unwritten.add(release);
+            call.write(request, release);
+          }
+        }),
+      end: () => call.end(),
+      responses: this.responsesOf(call, signal),
+    };
+  }
+
+  close(): void {
+    this.isBroken = true;
+    this.client.close();
+  }
+
+  /** The stream's own iterator would drop the responses that came just before an error. */
+  private async *responsesOf<Response>(
+    call: ClientReadableStream<Response>,
+    signal: AbortSignal,
+  ): AsyncIterable<Response> {
+    const stopListening = onAbort(signal, () => call.cancel());
+    let failure: ServiceError | undefined;
+    let hasEnded = false;
+    let wake = (): void => {};
+
+    call.on('readable', () => wake());
+    call.on('error', (error: ServiceError) => (failure = error));
+    call.on('status', () => {
+      hasEnded = true;
+      wake();
+    });
+
+    try {
+      for (let response = call.read(); response !== null || !hasEnded; response = call.read()) {
+        if (response === null) {
+          await new Promise<void>((resolve) => (wake = resolve));
+        } else {
+          yield response as Response;
+        }
+      }
+    } finally {
+      stopListening();
+      call.cancel();
+    }
+
+    if (failure !== undefined) {
+      throw this.translate(failure, signal);
+    }
+  }
+
+  private translate(error: ServiceError, signal: AbortSignal): TowpathError {
+    const [detail] = error.metadata.get(ERROR_TRAILER);
+
+    if (detail instanceof Buffer) {
+      return errorFromWire(fromBinary(ErrorSchema, detail));
+    }
+
+    if (signal.aborted) {
+      return abortReason(signal).withOutcome('unknown');
+    }
+
+    if (error.code === status.DEADLINE_EXCEEDED) {
+      return timedOut().withOutcome('unknown');
+    }
+
+    if (error.code === status.RESOURCE_EXHAUSTED && error.details.includes('larger than max')) {
+      return new TowpathError('INVALID_ARGUMENT', `A request is over ${formatSize(MAX_GRPC_MESSAGE_BYTES)}.`);
+    }
+
+    const cause =
+      /\bE[A-Z_]{4,}\b/.exec(error.details)?.[0] ?? error.details.replace(/\.?\s*Resolution note.*/s, '');
+
+    this.isBroken = true;
+
+    return new TowpathError('UNAVAILABLE', `Cannot reach ${this.address} (${cause}).`, {
+      outcome: 'unknown',
+      cause: error,
+    });
+  }
+}
+
+export const grpcTransport: Transport = (address) => new GrpcChannel(address);

@@ -1,0 +1,32 @@
+// The package's main export: the SDK. Everything here is kept for good, so only what users need is here.
+
+import { systemClock, systemRandom } from '../base/system.js';
+import { type Client, type ConnectOptions, openClient } from './client.js';
+import { grpcTransport } from './grpc-transport.js';
+
+export { type OffsetRange, type Outcome, type Reason, TowpathError } from '../base/error.js';
+export type { Header } from '../record/decode.js';
+export type { RecordInput } from '../record/encode.js';
+export type {
+  Admin,
+  ClusterDescription,
+  ListOptions,
+  NodeDescription,
+  PartitionDescription,
+  Problem,
+  Topic,
+  TopicDescription,
+  TopicSettings,
+} from './admin.js';
+export type { Client, ConnectOptions } from './client.js';
+export type { Message } from './message.js';
+export type { Producer, ProducerOptions, SendOptions } from './producer.js';
+export type { Position } from './read-progress.js';
+export type { MessageBatch, Reader, ReadOptions } from './reader.js';
+export type { CallOptions } from './router.js';
+export type { Durability, SendResult } from './send-result.js';
+
+/** Connects to a cluster. Fails at once if no server can be reached; from then on, reconnects by itself. */
+export function connect(options: ConnectOptions = {}): Promise<Client> {
+  return openClient({ clock: systemClock, random: systemRandom, transport: grpcTransport }, options);
+}

@@ -1,0 +1,93 @@
+// Gathers one producer's records for one partition into batches. The load sets their size, not a timer: a batch
+// leaves when it is full, or as soon as few enough are on their way.
+
+import { Deferred } from '../base/deferred.js';
+import { KIB } from '../base/units.js';
+import { BatchWriter, type MeasuredRecord } from '../record/encode.js';
+import type { Receipt } from './send-result.js';
+
+const FULL_BATCH_BYTES = 256 * KIB;
+
+/** A batch that is not full waits while this many are unsettled. */
+const EAGER_BATCHES = 2;
+
+export interface OpenBatch {
+  readonly writer: BatchWriter;
+  readonly receipt: Deferred<Receipt>;
+}
+
+export interface PartitionWriterHooks {
+  deliver(batch: Uint8Array, recordCount: number): Promise<Receipt>;
+
+  /** Asks for `sendIfDue` to be called once this turn's records have been added. */
+  schedule(writer: PartitionWriter): void;
+
+  /** Reports bytes that enter the producer's buffer, or with a negative number, leave it. */
+  account(bytes: number): void;
+}
+
+export class PartitionWriter {
+  private open: OpenBatch | undefined;
+  private unsettledBatches = 0;
+
+  /** The next batch is likely to be about as large as the last. */
+  private lastBatchBytes = 0;
+
+  constructor(private readonly hooks: PartitionWriterHooks) {}
+
+  /** Whether the record would go into a batch that has already begun. */
+  hasRoomFor(record: MeasuredRecord): boolean {
+    return (
+      this.open !== undefined && this.open.writer.byteLength + record.encodedLength + 8 <= FULL_BATCH_BYTES
+    );
+  }
+
+  /** Returns the batch whose last record it now is. */
+  add(record: MeasuredRecord): OpenBatch {
+    const batch = this.open !== undefined && this.hasRoomFor(record) ? this.open : this.begin();
+    const bytesBefore = batch.writer.byteLength;
+
+    batch.writer.add(record);
+    this.hooks.account(batch.writer.byteLength - bytesBefore);
+
+    return batch;
+  }
+
+  sendIfDue(): void {
+    if (this.unsettledBatches < EAGER_BATCHES) {
+      this.send();
+    }
+  }
+
+  private begin(): OpenBatch {
+    this.send();
+    this.hooks.schedule(this);
+    this.open = {
+      writer: new BatchWriter(Math.min(Math.ceil(this.lastBatchBytes * 1.25), FULL_BATCH_BYTES)),
+      receipt: new Deferred(),
+    };
+
+    return this.open;
+  }
+
+  private send(): void {
+    if (this.open === undefined) {
+      return;
+    }
+
+    const { writer, receipt } = this.open;
+
+    this.open = undefined;
+    this.lastBatchBytes = writer.byteLength;
+    this.unsettledBatches += 1;
+
+    void this.hooks
+      .deliver(writer.finish(), writer.recordCount)
+      .then(receipt.resolve, receipt.reject)
+      .then(() => {
+        this.unsettledBatches -= 1;
+        this.hooks.account(-writer.byteLength);
+        this.hooks.schedule(this);
+      });
+  }
+}

@@ -1,0 +1,108 @@
+// How far a read has come in each partition, so that it can go on from another node with nothing missed or repeated.
+
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { quote, TowpathError } from '../base/error.js';
+import type { RawReadResponse } from '../gen/towpath/internal/v1/raw_pb.js';
+import {
+  Edge,
+  type PositionSchema,
+  type ReadRequest,
+  ReadRequestSchema,
+} from '../gen/towpath/v1/broker_pb.js';
+
+/** `start`, `end`, an offset, or the first message appended at or after a time. */
+export type Position = 'start' | 'end' | number | Date;
+
+export interface ReadPlan {
+  readonly topic: string;
+  readonly from: Position;
+  readonly partition: number | undefined;
+  readonly stopAtEnd: boolean;
+}
+
+interface Cursor {
+  offset: number;
+  readonly endOffset: bigint;
+
+  /** A read from the start or from a time passes over expired messages until its first delivery. */
+  skipsExpired: boolean;
+}
+
+function positionToWire(from: Position): MessageInitShape<typeof PositionSchema> {
+  if (from === 'start' || from === 'end') {
+    return { at: { case: 'edge', value: from === 'start' ? Edge.START : Edge.END } };
+  }
+
+  if (from instanceof Date && !Number.isNaN(from.getTime())) {
+    return { at: { case: 'timeMs', value: BigInt(from.getTime()) } };
+  }
+
+  if (typeof from === 'number' && Number.isSafeInteger(from) && from >= 0) {
+    return { at: { case: 'offset', value: BigInt(from) } };
+  }
+
+  throw new TowpathError(
+    'INVALID_ARGUMENT',
+    `from must be 'start', 'end', an offset or a Date, not ${String(from)}.`,
+  );
+}
+
+export class ReadProgress {
+  private readonly cursors = new Map<number, Cursor>();
+  private topicId: number | undefined;
+
+  constructor(private readonly plan: ReadPlan) {}
+
+  /** The request that goes on from here. */
+  nextRequest(): ReadRequest {
+    const { topic, from, partition, stopAtEnd } = this.plan;
+    const hasBegun = this.topicId !== undefined;
+    const chosen = partition === undefined ? [] : [partition];
+
+    return create(ReadRequestSchema, {
+      topic,
+      stopAtEnd,
+
+      // Once the read has begun, a partition without a cursor is one that was added since.
+      from: positionToWire(hasBegun ? 'start' : from),
+      partitions: hasBegun && stopAtEnd ? [...this.cursors.keys()] : chosen,
+      cursors: [...this.cursors].map(([id, { offset, endOffset, skipsExpired }]) => ({
+        partition: id,
+        from: {
+          at: {
+            case: skipsExpired ? ('offsetOrStart' as const) : ('offset' as const),
+            value: BigInt(offset),
+          },
+        },
+        endOffset: stopAtEnd ? endOffset : undefined,
+      })),
+    });
+  }
+
+  noteResponse({ topicId, opened }: RawReadResponse): void {
+    const { topic, from } = this.plan;
+    const skipsExpired = this.topicId !== undefined || from === 'start' || from instanceof Date;
+
+    if (topicId !== (this.topicId ??= topicId)) {
+      throw new TowpathError(
+        'TOPIC_NOT_FOUND',
+        `Topic ${quote(topic)} was deleted during the read. Start a new one.`,
+      );
+    }
+
+    for (const { partition, startOffset, endOffset } of opened) {
+      if (!this.cursors.has(partition)) {
+        this.cursors.set(partition, { offset: Number(startOffset), endOffset, skipsExpired });
+      }
+    }
+  }
+
+  noteDelivery(partition: number, lastOffset: number): void {
+    const cursor = this.cursors.get(partition);
+
+    if (cursor !== undefined) {
+      cursor.offset = lastOffset + 1;
+      cursor.skipsExpired = false;
+    }
+  }
+}

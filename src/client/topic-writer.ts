@@ -1,0 +1,66 @@
+// One producer's view of one topic: what it may send, and which partition each record goes to.
+
+import { quote, TowpathError } from '../base/error.js';
+import type { LocateResponse } from '../gen/towpath/v1/broker_pb.js';
+import type { MeasuredRecord } from '../record/encode.js';
+import { recordTooLarge } from '../record/format.js';
+import { partitionForKey } from '../record/partitioner.js';
+import type { Route } from './dispatcher.js';
+import type { OpenBatch, PartitionWriter } from './partition-writer.js';
+
+export class TopicWriter {
+  readonly route: Route;
+  private readonly writers: (PartitionWriter | undefined)[] = [];
+
+  constructor(
+    topic: string,
+
+    /** Records without a key go here until the batch leaves. */
+    private keylessPartition: number,
+    private readonly createWriter: (route: Route, partition: number) => PartitionWriter,
+  ) {
+    this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true };
+  }
+
+  update({ leaders, maxMessageBytes }: LocateResponse): void {
+    Object.assign(this.route, { leaders, maxMessageBytes, isOutdated: false });
+    this.keylessPartition %= leaders.length;
+  }
+
+  /** Why the topic, as last seen, would not take these records. */
+  refusal(largestRecordBytes: number, partition: number | undefined): TowpathError | undefined {
+    const { topic, leaders, maxMessageBytes } = this.route;
+
+    if (partition !== undefined && leaders[partition] === undefined) {
+      return new TowpathError(
+        'PARTITION_NOT_FOUND',
+        `Topic ${quote(topic)} has no partition ${partition}. Use one from 0 to ${leaders.length - 1}.`,
+      );
+    }
+
+    return largestRecordBytes > maxMessageBytes
+      ? recordTooLarge(largestRecordBytes, maxMessageBytes)
+      : undefined;
+  }
+
+  /** Returns the batch whose last record it now is. */
+  add(record: MeasuredRecord, chosenPartition: number | undefined): OpenBatch {
+    const partition = chosenPartition ?? this.partitionFor(record);
+
+    return (this.writers[partition] ??= this.createWriter(this.route, partition)).add(record);
+  }
+
+  private partitionFor(record: MeasuredRecord): number {
+    const partitionCount = this.route.leaders.length;
+
+    if (record.key !== undefined) {
+      return partitionForKey(record.key, partitionCount);
+    }
+
+    if (!this.writers[this.keylessPartition]?.hasRoomFor(record)) {
+      this.keylessPartition = (this.keylessPartition + 1) % partitionCount;
+    }
+
+    return this.keylessPartition;
+  }
+}

@@ -1,0 +1,41 @@
+// How the SDK reaches a node. gRPC is one way; the simulator has another, in memory.
+// Every failure is a `TowpathError`.
+
+import type { Method } from '../record/methods.js';
+
+export interface Duplex<Request, Response> {
+  /** Resolves once the request has been handed to the network, or the stream has ended. */
+  send(request: Request): Promise<void>;
+
+  /** Says that no more requests will come. The responses go on until the node has dealt with them all. */
+  end(): void;
+  readonly responses: AsyncIterable<Response>;
+}
+
+/** A connection to one address. It is made once, and not made again after it breaks. */
+export interface Channel {
+  /** Whether a call has failed for want of a connection. */
+  readonly isBroken: boolean;
+
+  unary<Request, Response>(
+    method: Method<Request, Response>,
+    request: Request,
+    options: { readonly signal: AbortSignal; readonly timeoutMs: number },
+  ): Promise<Response>;
+
+  serverStream<Request, Response>(
+    method: Method<Request, Response>,
+    request: Request,
+    signal: AbortSignal,
+  ): AsyncIterable<Response>;
+
+  duplex<Request, Response>(
+    method: Method<Request, Response>,
+    signal: AbortSignal,
+  ): Duplex<Request, Response>;
+
+  /** Calls that are under way go on. */
+  close(): void;
+}
+
+export type Transport = (address: string) => Channel;
