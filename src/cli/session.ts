@@ -1,0 +1,112 @@
+// The options that every client command takes, and the connection that follows from them.
+
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { formatAddress, parseAddress } from '../base/address.js';
+import { messageOf } from '../base/error.js';
+import { SECOND_MS } from '../base/units.js';
+import type { Client, ConnectOptions } from '../client/index.js';
+import { argument, durationArgument } from './arguments.js';
+import { UsageError } from './usage.js';
+
+const DEFAULT_SERVER = '127.0.0.1:7400';
+const DEFAULT_TIMEOUT_MS = 30 * SECOND_MS;
+
+export interface ClientOptions {
+  readonly servers: readonly string[];
+  readonly json: boolean;
+  readonly timeoutMs: number;
+}
+
+export interface Session extends ClientOptions {
+  readonly client: Client;
+}
+
+function parseServers(text: string): string[] {
+  return text.split(',').map((server) => formatAddress(parseAddress(server)));
+}
+
+function timeoutArgument(text: string): number {
+  const timeoutMs = durationArgument(text);
+
+  if (timeoutMs === 0) {
+    throw new InvalidArgumentError('Write a duration above 0, such as 30s.');
+  }
+
+  return timeoutMs;
+}
+
+/** Adds the options to a command and all below it, so that they may come before or after a subcommand. */
+export function addClientOptions(command: Command, except: readonly Command[]): void {
+  const options = [
+    new Option(
+      '-s, --server <host:port,...>',
+      `any of the cluster's nodes (default: ${DEFAULT_SERVER}, env: TOWPATH_SERVER)`,
+    ).argParser(argument(parseServers)),
+    new Option('--json', 'print JSON'),
+    new Option('--timeout <duration>', 'how long to keep trying a call (default: 30s)').argParser(
+      timeoutArgument,
+    ),
+  ];
+
+  for (const option of options) {
+    command.addOption(option.helpGroup('Client options:'));
+  }
+
+  for (const subcommand of command.commands.filter((candidate) => !except.includes(candidate))) {
+    addClientOptions(subcommand, except);
+  }
+}
+
+/** The value given furthest to the right. */
+function lastGiven(command: Command | null, name: string): unknown {
+  return command === null ? undefined : (command.getOptionValue(name) ?? lastGiven(command.parent, name));
+}
+
+function serversFromEnvironment(): string[] {
+  try {
+    return parseServers(process.env.TOWPATH_SERVER || DEFAULT_SERVER);
+  } catch (error) {
+    throw new UsageError(`TOWPATH_SERVER: ${messageOf(error)}`);
+  }
+}
+
+export function wantsJson(command: Command): boolean {
+  return lastGiven(command, 'json') === true;
+}
+
+export function clientOptionsOf(command: Command): ClientOptions {
+  return {
+    servers: (lastGiven(command, 'server') as string[] | undefined) ?? serversFromEnvironment(),
+    json: wantsJson(command),
+    timeoutMs: (lastGiven(command, 'timeout') as number | undefined) ?? DEFAULT_TIMEOUT_MS,
+  };
+}
+
+/** For a command that runs a broker, where `towpath -s ADDRESS serve` would not do what it seems to. */
+export function refuseServerOption(command: Command, instead: string): void {
+  if (lastGiven(command, 'server') !== undefined) {
+    throw new UsageError(`--server is for client commands. With "${command.name()}", use ${instead}.`);
+  }
+}
+
+export async function withClient<T>(
+  options: ConnectOptions,
+  work: (client: Client) => Promise<T>,
+): Promise<T> {
+  // Loading gRPC is most of a command's start-up, which help and wrong usage can do without.
+  const { connect } = await import('../client/index.js');
+  const client = await connect(options);
+
+  try {
+    return await work(client);
+  } finally {
+    await client.close();
+  }
+}
+
+/** Connects as the command's options say, does the work, and closes the client however that ends. */
+export function withSession<T>(command: Command, work: (session: Session) => Promise<T>): Promise<T> {
+  const options = clientOptionsOf(command);
+
+  return withClient(options, (client) => work({ ...options, client }));
+}
