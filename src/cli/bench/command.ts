@@ -1,0 +1,131 @@
+// `towpath bench`: its options and what it prints.
+
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { formatDuration, formatSize, GIB, MIB, SECOND_MS } from '../../base/units.js';
+import {
+  acksArgument,
+  type ArgumentReader,
+  durationArgument,
+  integerArgument,
+  sizeArgument,
+} from '../arguments.js';
+import { interruptSignal } from '../interrupt.js';
+import { countOf, printJson, printLine, printNote } from '../output.js';
+import { withSession } from '../session.js';
+import { formatTable } from '../table.js';
+import { examples } from '../usage.js';
+import type { BenchOptions, BenchResult } from './cluster-bench.js';
+import { formatFigure, LATENCY_MEANING } from './figures.js';
+import { MIN_RECORD_BYTES } from './records.js';
+
+/** The most that any topic takes. */
+const MAX_RECORD_BYTES = 8 * MIB;
+
+/** The size of the producer's buffer, past which sends would only wait in the client. */
+const MAX_IN_FLIGHT_BYTES = 32 * MIB;
+
+function sizeWithin(least: number, most: number): ArgumentReader<number> {
+  return (text) => {
+    const bytes = sizeArgument(text);
+
+    if (bytes < least || bytes > most) {
+      throw new InvalidArgumentError(`Write a size from ${formatSize(least)} to ${formatSize(most)}.`);
+    }
+
+    return bytes;
+  };
+}
+
+function runningTimeArgument(text: string): number {
+  const durationMs = durationArgument(text);
+
+  if (durationMs === 0) {
+    throw new InvalidArgumentError('Write a duration above 0, such as 10s.');
+  }
+
+  return durationMs;
+}
+
+function formatResult(result: BenchResult): string {
+  const shape = `${countOf(result.partitions, 'partition')}, ${countOf(result.replicas, 'replica')}`;
+
+  return formatTable([
+    ['Topic', `${result.topic} (${shape}, ${result.syncFlush ? 'sync flush' : 'no sync flush'})`],
+    ['Acks', result.acks],
+    ['Measured', `${countOf(result.records, 'record')} of ${formatSize(result.recordBytes)}`],
+    ['Seconds', formatFigure(result.elapsedMs / SECOND_MS)],
+    ['Records/s', formatFigure(result.recordsPerSecond)],
+    ['MB/s', formatFigure(result.megabytesPerSecond)],
+    ['p50 ms', formatFigure(result.p50Ms)],
+    ['p99 ms', formatFigure(result.p99Ms)],
+    ['p99.9 ms', formatFigure(result.p999Ms)],
+    ['Verified', `${countOf(result.verifiedRecords, 'record')}, with those of the warm-up`],
+  ]);
+}
+
+function bench(options: BenchOptions, command: Command): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    // The other commands should not pay for loading the histogram library.
+    const { benchCluster } = await import('./cluster-bench.js');
+    const result = await benchCluster(client, options, interruptSignal());
+
+    await (json ? printJson(result) : printLine(formatResult(result)));
+
+    if (result.elapsedMs < options.duration) {
+      printNote(`Stopped early, at ${formatSize(options.maxBytes)}. Raise --max-bytes to run for longer.`);
+    }
+
+    if (!json) {
+      printNote(
+        options.acks === 0 ? 'With acks 0, latency ends when a batch is on its way.' : LATENCY_MEANING,
+      );
+    }
+  });
+}
+
+export function addBenchCommand(program: Command): void {
+  const options = [
+    new Option('-d, --duration <duration>', 'how long to measure, after a warm-up of a quarter of that')
+      .argParser(runningTimeArgument)
+      .default(10 * SECOND_MS, formatDuration(10 * SECOND_MS)),
+    new Option('--size <size>', "each record's value")
+      .argParser(sizeWithin(MIN_RECORD_BYTES, MAX_RECORD_BYTES))
+      .default(100, '100B'),
+    new Option('--acks <acks>', '0, 1, or -1 or all').argParser(acksArgument).default(-1),
+    new Option('--in-flight <size>', 'how much may be unacknowledged, in whole batches of 256KiB')
+      .argParser(sizeWithin(1, MAX_IN_FLIGHT_BYTES))
+      .default(4 * MIB, '4MiB'),
+    new Option('--max-bytes <size>', 'stop early once this much is written; each replica stores its share')
+      .argParser(sizeWithin(1, 1024 * GIB))
+      .default(4 * GIB, '4GiB'),
+    new Option('--topic <name>', 'use this existing topic, and leave the records in it').conflicts([
+      'partitions',
+      'replicas',
+      'syncFlush',
+    ]),
+  ];
+  const command = program
+    .command('bench')
+    .summary('measure how fast a running cluster takes writes')
+    .description(
+      'Write to a temporary topic as fast as the cluster allows, read it all back, and delete the topic.',
+    );
+
+  options.forEach((option) => command.addOption(option));
+
+  command
+    .optionsGroup('The temporary topic:')
+    .option('-p, --partitions <count>', 'partitions (default: 1)', integerArgument(1))
+    .option(
+      '-r, --replicas <count>',
+      'copies of each partition (default: 3, or all nodes if there are fewer)',
+      integerArgument(1),
+    )
+    .option('--sync-flush', 'a replica holds a write once it is fsynced (default)')
+    .option('--no-sync-flush', 'a replica holds a write once the OS has it')
+    .addHelpText(
+      'after',
+      examples('towpath bench', 'towpath bench --duration 30s --size 1KiB -p 3 -r 3 --no-sync-flush --json'),
+    )
+    .action(bench);
+}
