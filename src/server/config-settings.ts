@@ -1,0 +1,206 @@
+// Every setting of a node, declared once. Its flag, variable, YAML key, validation and help follow from here.
+//
+// Each command loads this file to build its help, so zod is handed to the schemas and not imported.
+
+import type { z, ZodType } from 'zod';
+import { formatAddress, parseAddress } from '../base/address.js';
+import { messageOf, quote, TowpathError } from '../base/error.js';
+import type { NodeId } from '../base/ids.js';
+
+type Zod = typeof z;
+
+export interface Setting {
+  /** What stands for the value in the help. A setting without one is a switch. */
+  readonly placeholder?: string;
+  readonly help: string;
+
+  /** Spelled as a user would give it. */
+  readonly default?: string;
+
+  /** Flags and variables are text, and YAML scalars are read as text too, so one schema serves all three. */
+  readonly schema: (zod: Zod) => ZodType;
+}
+
+export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
+
+export type LogLevel = (typeof LOG_LEVELS)[number];
+
+/** Node ids are `uint32` on the wire, where 0 stands for no node. */
+const MAX_NODE_ID = 2 ** 32 - 1;
+
+function invalid(message: string): TowpathError {
+  return new TowpathError('INVALID_SETTING', message);
+}
+
+/** Makes a schema's transform of a parser that throws. */
+function readWith<Input, Output>(
+  parse: (input: Input) => Output,
+): (input: Input, context: z.RefinementCtx) => Output {
+  return (input, context) => {
+    try {
+      return parse(input);
+    } catch (error) {
+      context.addIssue(messageOf(error));
+
+      return undefined as never;
+    }
+  };
+}
+
+function text<T>(parse: (text: string) => T): (zod: Zod) => ZodType<T> {
+  return (zod) => zod.string('Write one value, not a list or a mapping.').transform(readWith(parse));
+}
+
+function parsePath(path: string): string {
+  if (path.trim() === '') {
+    throw invalid('It is empty. Write the path of a directory.');
+  }
+
+  return path;
+}
+
+function parseNodeId(spelling: string): NodeId {
+  const id = /^\d+$/.test(spelling.trim()) ? Number(spelling) : 0;
+
+  if (id < 1 || id > MAX_NODE_ID) {
+    throw invalid(`${quote(spelling)} is not a node id. Write a whole number from 1 to ${MAX_NODE_ID}.`);
+  }
+
+  return id;
+}
+
+function parseListenAddress(spelling: string): string {
+  return formatAddress(parseAddress(spelling));
+}
+
+function parseReachableAddress(spelling: string): string {
+  const address = parseAddress(spelling);
+
+  if (address.port === 0 || address.host === '0.0.0.0' || address.host === '::') {
+    throw invalid(
+      `Nothing can connect to ${quote(spelling)}. Write the host and port where the node is reached.`,
+    );
+  }
+
+  return formatAddress(address);
+}
+
+function parseCluster(entries: readonly string[]): ReadonlyMap<NodeId, string> {
+  const cluster = new Map<NodeId, string>();
+
+  for (const entry of entries) {
+    const separator = entry.indexOf('=');
+
+    if (separator < 0) {
+      throw invalid(`${quote(entry)} is not ID=HOST:PORT. Write, say, 1=10.0.0.1:7402,2=10.0.0.2:7402.`);
+    }
+
+    const id = parseNodeId(entry.slice(0, separator));
+    const address = parseReachableAddress(entry.slice(separator + 1));
+
+    if (cluster.has(id) || [...cluster.values()].includes(address)) {
+      throw invalid(`${quote(entry)} repeats an id or an address. Give each node its own.`);
+    }
+
+    cluster.set(id, address);
+  }
+
+  return cluster;
+}
+
+function clusterSchema(zod: Zod): ZodType<ReadonlyMap<NodeId, string>> {
+  const spellings = [
+    zod.string().transform((list) => list.split(',')),
+    zod.array(zod.string()),
+    zod
+      .record(zod.string(), zod.string())
+      .transform((map) => Object.entries(map).map((pair) => pair.join('='))),
+  ] as const;
+
+  return zod
+    .union(spellings, 'Write ID=HOST:PORT entries, or a mapping from ids to addresses.')
+    .transform(readWith(parseCluster));
+}
+
+export const SETTINGS = {
+  dataDir: {
+    placeholder: 'dir',
+    help: 'where the node keeps its data',
+    default: './towpath-data',
+    schema: text(parsePath),
+  },
+  nodeId: {
+    placeholder: 'id',
+    help: "this node's number in the cluster",
+    default: '1',
+    schema: text(parseNodeId),
+  },
+  listen: {
+    placeholder: 'host:port',
+    help: 'the gRPC address for clients; port 0 picks a free one',
+    default: '127.0.0.1:7400',
+    schema: text(parseListenAddress),
+  },
+  httpListen: {
+    placeholder: 'host:port',
+    help: 'the HTTP address, which is reserved and not yet bound',
+    default: '127.0.0.1:7401',
+    schema: text(parseListenAddress),
+  },
+  peerListen: {
+    placeholder: 'host:port',
+    help: "the address for other nodes; with --cluster, this node's entry there if that is on loopback",
+    default: '127.0.0.1:7402',
+    schema: text(parseListenAddress),
+  },
+  cluster: {
+    placeholder: 'id=host:port,...',
+    help: 'peer addresses of the founding nodes, the same on each; without it, a cluster of one node',
+    schema: clusterSchema,
+  },
+  advertise: {
+    placeholder: 'host:port',
+    help: 'where clients reach this node, if not at --listen',
+    schema: text(parseReachableAddress),
+  },
+  advertisePeer: {
+    placeholder: 'host:port',
+    help: 'where other nodes reach this node, if not at --peer-listen',
+    schema: text(parseReachableAddress),
+  },
+  logLevel: {
+    placeholder: 'level',
+    help: `one of ${LOG_LEVELS.join(', ')}`,
+    default: 'info',
+    schema: (zod: Zod) => zod.enum(LOG_LEVELS, `Write one of ${LOG_LEVELS.join(', ')}.`),
+  },
+  insecure: {
+    help: 'allow listening beyond loopback, though anyone who can connect may read, write and delete',
+    default: 'false',
+    schema: (zod: Zod) => zod.stringbool('Write true or false.'),
+  },
+} as const satisfies Record<string, Setting>;
+
+export type SettingName = keyof typeof SETTINGS;
+
+export const SETTING_NAMES = Object.keys(SETTINGS) as SettingName[];
+
+/** A setting without a default may be absent. */
+export type Config = {
+  readonly [Name in SettingName]:
+    | z.output<ReturnType<(typeof SETTINGS)[Name]['schema']>>
+    | ((typeof SETTINGS)[Name] extends { default: string } ? never : undefined);
+};
+
+/** The YAML key, as in `data-dir`. */
+export function keyOf(name: SettingName): string {
+  return name.replaceAll(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`);
+}
+
+export function flagOf(name: SettingName): string {
+  return `--${keyOf(name)}`;
+}
+
+export function variableOf(name: SettingName): string {
+  return `TOWPATH_${keyOf(name).replaceAll('-', '_').toUpperCase()}`;
+}

@@ -1,0 +1,115 @@
+// Settles a node's settings from flags, variables and a file, and checks that they fit together.
+
+import { BlockList, isIP } from 'node:net';
+import { z } from 'zod';
+import { parseAddress } from '../base/address.js';
+import { TowpathError } from '../base/error.js';
+import { type GivenValue, readConfigFile } from './config-file.js';
+import {
+  type Config,
+  flagOf,
+  type Setting,
+  SETTING_NAMES,
+  type SettingName,
+  SETTINGS,
+  variableOf,
+} from './config-settings.js';
+
+export interface ConfigSources {
+  /** A switch is `true`, and anything else is text. */
+  readonly flags: Readonly<Partial<Record<SettingName, string | boolean>>>;
+  readonly variables: Readonly<Record<string, string | undefined>>;
+
+  /** The path of a YAML file. */
+  readonly file?: string;
+}
+
+function invalid(message: string): TowpathError {
+  return new TowpathError('INVALID_SETTING', message);
+}
+
+/** Flags come before variables, and those before the file. Throws an error that says where a bad value is. */
+export async function loadConfig({ flags, variables, file }: ConfigSources): Promise<Config> {
+  const given = file === undefined ? new Map<SettingName, GivenValue>() : await readConfigFile(file);
+
+  for (const name of SETTING_NAMES) {
+    const variable = variables[variableOf(name)];
+
+    // Compose files and shells pass a variable that was never set as an empty one.
+    if (flags[name] !== undefined) {
+      given.set(name, { value: String(flags[name]), origin: flagOf(name) });
+    } else if (variable) {
+      given.set(name, { value: variable, origin: variableOf(name) });
+    }
+  }
+
+  const read = Object.fromEntries(
+    SETTING_NAMES.map((name) => [name, valueOf(name, given.get(name))]),
+  ) as Config;
+  const config = { ...read, peerListen: peerListenOf(read, given.has('peerListen')) };
+
+  checkExposure(config);
+
+  return config;
+}
+
+function valueOf(name: SettingName, given: GivenValue | undefined): unknown {
+  const setting: Setting = SETTINGS[name];
+  const { value, origin } = given ?? { value: setting.default, origin: flagOf(name) };
+  const result = setting.schema(z).optional().safeParse(value);
+
+  if (!result.success) {
+    throw invalid(`${origin}: ${result.error.issues[0]?.message}`);
+  }
+
+  return result.data;
+}
+
+function peerListenOf({ cluster, nodeId, peerListen }: Config, isGiven: boolean): string {
+  if (cluster === undefined) {
+    return peerListen;
+  }
+
+  const ownEntry = cluster.get(nodeId);
+
+  if (ownEntry === undefined) {
+    const ids = [...cluster.keys()].join(', ') || 'none';
+
+    throw invalid(`Node ${nodeId} is not in --cluster, which lists ${ids}. Set --node-id, or add this node.`);
+  }
+
+  if (isGiven) {
+    return peerListen;
+  }
+
+  if (!isLoopback(ownEntry)) {
+    throw invalid(
+      `The other nodes will call this one at ${ownEntry}, but it listens for them only on loopback. ` +
+        `Set --peer-listen, such as 0.0.0.0:${parseAddress(ownEntry).port}, with --insecure.`,
+    );
+  }
+
+  return ownEntry;
+}
+
+function checkExposure(config: Config): void {
+  const exposed = (['listen', 'httpListen', 'peerListen'] as const).find((name) => !isLoopback(config[name]));
+
+  if (exposed !== undefined && !config.insecure) {
+    throw invalid(
+      `${flagOf(exposed)} ${config[exposed]} is beyond loopback, and there is no access control yet: anyone who ` +
+        'can connect may read, write and delete.\nListen on 127.0.0.1, or pass --insecure on a network that you trust.',
+    );
+  }
+}
+
+/** Any name but `localhost` counts as beyond loopback, since what it resolves to can change. */
+function isLoopback(address: string): boolean {
+  const { host } = parseAddress(address);
+  const loopback = new BlockList();
+
+  loopback.addSubnet('127.0.0.0', 8);
+  loopback.addAddress('::1', 'ipv6');
+
+  return host.toLowerCase() === 'localhost' || loopback.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4');
+}
