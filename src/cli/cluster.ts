@@ -1,0 +1,100 @@
+// `towpath cluster`: how the nodes are doing.
+
+import { type Command, Option } from 'commander';
+import { TowpathError } from '../base/error.js';
+import type { ClusterDescription } from '../client/index.js';
+import { durationArgument } from './arguments.js';
+import { waitForHealth } from './health.js';
+import { countOf, printJson, printLine } from './output.js';
+import { clientOptionsOf, withSession } from './session.js';
+import { formatTable } from './table.js';
+import { examples } from './usage.js';
+
+function formatProblems({ problems }: ClusterDescription): string {
+  return formatTable([['PROBLEM', 'DETAIL'], ...problems.map(({ kind, message }) => [kind, message])]);
+}
+
+function formatCluster(cluster: ClusterDescription): string {
+  const facts = formatTable([
+    ['Cluster', cluster.clusterId ?? 'not formed yet'],
+    ['Health', cluster.healthy ? 'healthy' : countOf(cluster.problems.length, 'problem')],
+    ['Metadata leader', cluster.metadataLeader ?? 'none'],
+    ['Topics', cluster.topicCount],
+    ['Partitions', cluster.partitionCount],
+    ['Seen from node', cluster.nodeId],
+  ]);
+  const nodes = formatTable([
+    ['NODE', 'STATE', 'ADDRESS', 'PEER-ADDRESS', 'REPLICAS', 'LEADS'],
+    ...cluster.nodes.map((node) => [
+      node.id,
+      node.up ? 'up' : 'down',
+      node.address ?? '-',
+      node.peerAddress,
+      node.replicaCount,
+      node.leaderCount,
+    ]),
+  ]);
+
+  return [facts, nodes, ...(cluster.healthy ? [] : [formatProblems(cluster)])].join('\n\n');
+}
+
+function formatHealth(cluster: ClusterDescription): string {
+  const counts = [
+    countOf(cluster.nodes.length, 'node'),
+    countOf(cluster.topicCount, 'topic'),
+    countOf(cluster.partitionCount, 'partition'),
+  ];
+
+  return cluster.healthy ? `Healthy: ${counts.join(', ')}.` : formatProblems(cluster);
+}
+
+async function health({ wait: waitMs }: { wait?: number }, command: Command): Promise<void> {
+  const { servers, json } = clientOptionsOf(command);
+  const cluster = waitMs
+    ? await waitForHealth(servers, waitMs)
+    : await withSession(command, ({ client }) => client.admin.describeCluster());
+  const [first, ...others] = cluster.problems;
+
+  await (json ? printJson(cluster) : printLine(formatHealth(cluster)));
+
+  if (first !== undefined) {
+    const more = others.length === 0 ? '' : ` (and ${countOf(others.length, 'more problem')})`;
+
+    throw new TowpathError('UNAVAILABLE', `The cluster is not healthy: ${first.message}${more}`);
+  }
+}
+
+function describe(_options: object, command: Command): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    const cluster = await client.admin.describeCluster();
+
+    await (json ? printJson(cluster) : printLine(formatCluster(cluster)));
+  });
+}
+
+export function addClusterCommand(program: Command): void {
+  const cluster = program
+    .command('cluster')
+    .description('look at the cluster')
+    .addHelpText('after', examples('towpath cluster health --wait 30s', 'towpath cluster describe'));
+
+  cluster
+    .command('health')
+    .summary('check that the cluster is healthy')
+    .description(
+      'Exit 0 if every node is up, every partition has a leader and every replica is caught up and sound.',
+    )
+    .addOption(
+      new Option('--wait [duration]', 'keep trying for this long, through refused connections too')
+        .preset('30s')
+        .argParser(durationArgument),
+    )
+    .addHelpText('after', examples('towpath cluster health', 'towpath cluster health --wait 1m'))
+    .action(health);
+
+  cluster
+    .command('describe')
+    .description('show the nodes, what each holds, and any problems')
+    .addHelpText('after', examples('towpath cluster describe', 'towpath cluster describe --json'))
+    .action(describe);
+}

@@ -1,0 +1,25 @@
+// Asking before data is destroyed.
+
+import { createInterface } from 'node:readline';
+import { TowpathError } from '../base/error.js';
+import { UsageError } from './usage.js';
+
+/** `action` is a phrase such as `delete topic "orders"`. Throws unless a person at a terminal says yes. */
+export async function confirm(action: string): Promise<void> {
+  if (!process.stdin.isTTY) {
+    throw new UsageError(`This would ${action} for good. Pass --yes to confirm.`);
+  }
+
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const answer = await new Promise<string>((resolve) => {
+    // Ctrl-C and Ctrl-D close the prompt, and mean no.
+    terminal.once('close', () => resolve(''));
+    terminal.question(`Really ${action}? It cannot be undone. [y/N] `, resolve);
+  });
+
+  terminal.close();
+
+  if (!/^y(es)?$/i.test(answer.trim())) {
+    throw new TowpathError('CANCELLED', 'Not confirmed, so nothing was changed.');
+  }
+}

@@ -1,0 +1,99 @@
+// Cuts a stream of bytes into lines, without decoding them and in bounded memory.
+
+import { TowpathError } from '../base/error.js';
+import { formatSize } from '../base/units.js';
+
+const LINE_FEED = 0x0a;
+const CARRIAGE_RETURN = 0x0d;
+const UTF8_MARK = Buffer.from('\ufeff');
+
+/** Binary data may begin with the bytes of a UTF-16 mark too, so two characters of ASCII must follow it. */
+const UTF16_START = /^(?:fffe(?:(?:0[9ad]|[2-7].)00){2}|feff(?:00(?:0[9ad]|[2-7].)){2})/;
+
+export interface Line {
+  /** From 1, as an editor counts. */
+  readonly number: number;
+
+  /** Without the line's ending. */
+  readonly bytes: Buffer;
+}
+
+export function lineError(lineNumber: number, message: string): TowpathError {
+  return new TowpathError('INVALID_ARGUMENT', `Line ${lineNumber}: ${message}`);
+}
+
+/** Takes LF and CR LF, drops a byte order mark at the start, and skips empty lines. */
+export class LineSplitter {
+  /** The pieces of a line whose end has not come yet. */
+  private unfinished: Buffer[] = [];
+  private unfinishedBytes = 0;
+  private lineNumber = 1;
+
+  constructor(
+    private readonly maxLineBytes: number,
+    private readonly onLine: (line: Line) => void,
+  ) {}
+
+  push(chunk: Buffer): void {
+    let start = 0;
+
+    if (
+      this.lineNumber === 1 &&
+      UTF16_START.test(Buffer.concat([...this.unfinished, chunk], 6).toString('hex'))
+    ) {
+      throw lineError(1, 'The input is UTF-16. Convert it first, as with "iconv -f UTF-16 -t UTF-8".');
+    }
+
+    for (let end = chunk.indexOf(LINE_FEED); end >= 0; end = chunk.indexOf(LINE_FEED, start)) {
+      const line = this.complete(chunk.subarray(start, end));
+
+      this.emit(line.at(-1) === CARRIAGE_RETURN ? line.subarray(0, -1) : line);
+      start = end + 1;
+    }
+
+    if (start < chunk.length) {
+      this.unfinished.push(chunk.subarray(start));
+      this.unfinishedBytes += chunk.length - start;
+    }
+
+    // The margin is for a mark and a CR, which are not part of the line.
+    this.checkLength(this.unfinishedBytes - UTF8_MARK.length - 1);
+  }
+
+  /** The last line needs no ending. */
+  end(): void {
+    this.emit(this.complete(Buffer.alloc(0)));
+  }
+
+  private complete(lastPiece: Buffer): Buffer {
+    if (this.unfinished.length === 0) {
+      return lastPiece;
+    }
+
+    this.unfinishedBytes = 0;
+
+    return Buffer.concat([...this.unfinished.splice(0), lastPiece]);
+  }
+
+  private emit(line: Buffer): void {
+    const isMarked = this.lineNumber === 1 && line.subarray(0, UTF8_MARK.length).equals(UTF8_MARK);
+    const bytes = isMarked ? line.subarray(UTF8_MARK.length) : line;
+
+    this.checkLength(bytes.length);
+
+    if (bytes.length > 0) {
+      this.onLine({ number: this.lineNumber, bytes });
+    }
+
+    this.lineNumber += 1;
+  }
+
+  private checkLength(lineBytes: number): void {
+    if (lineBytes > this.maxLineBytes) {
+      throw lineError(
+        this.lineNumber,
+        `It is over ${formatSize(this.maxLineBytes)}, which no topic's max-message-bytes allows. Send less in each line.`,
+      );
+    }
+  }
+}

@@ -1,0 +1,68 @@
+// Puts the commands together, runs one, and turns its end into a message and an exit code.
+
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { messageOf } from '../base/error.js';
+import { addClusterCommand } from './cluster.js';
+import { addConsumeCommand } from './consume.js';
+import { addDevCommand } from './dev.js';
+import { printNote, survivePipeErrors } from './output.js';
+import { addProduceCommand } from './produce.js';
+import { addServeCommand } from './serve.js';
+import { addClientOptions } from './session.js';
+import { addTopicCommand } from './topic.js';
+import { examples, pointErrorsToHelp, UsageError } from './usage.js';
+
+const EXIT_FAILURE = 1;
+const EXIT_USAGE = 2;
+
+function createProgram(): Command {
+  const { version } = createRequire(import.meta.url)('#package') as { version: string };
+  const program = new Command('towpath')
+    .description('A partitioned, replicated log broker.')
+    .version(version, '-V, --version', 'print the version')
+    .helpOption('-h, --help', 'show this help')
+    .helpCommand('help [command]', 'show the help of a command')
+    // Otherwise the `-self` in `produce -k -self` would be taken for the program's own `-s`.
+    .enablePositionalOptions()
+    .exitOverride()
+    .addHelpText(
+      'after',
+      examples(
+        'towpath serve',
+        'towpath topic create orders',
+        'echo paid | towpath produce orders -k o-17',
+        'towpath consume orders -e',
+      ),
+    );
+
+  const brokerCommands = [addServeCommand(program), addDevCommand(program)];
+
+  addClusterCommand(program);
+  addTopicCommand(program);
+  addProduceCommand(program);
+  addConsumeCommand(program);
+
+  addClientOptions(program, brokerCommands);
+  pointErrorsToHelp(program);
+
+  return program;
+}
+
+export async function main(argv: readonly string[]): Promise<void> {
+  survivePipeErrors();
+
+  try {
+    await createProgram().parseAsync(argv);
+  } catch (error) {
+    // Commander has already spoken, and it ends --help and --version this way too.
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : EXIT_USAGE;
+
+      return;
+    }
+
+    printNote(`error: ${messageOf(error)}`);
+    process.exitCode = error instanceof UsageError ? EXIT_USAGE : EXIT_FAILURE;
+  }
+}

@@ -1,0 +1,58 @@
+// One node's life in this process, from its start to a signal or a fault. Importing this loads the whole server.
+
+import { resolve } from 'node:path';
+import type { Config } from '../server/config-settings.js';
+import { type Daemon, startDaemon } from '../server/daemon.js';
+import { createLogger } from '../server/logger.js';
+import { whenAborted } from './interrupt.js';
+
+/** Resolves once the node has closed. A stop that comes during start-up takes effect when that is done. */
+export async function runNode(
+  config: Config,
+  stop: AbortSignal,
+  onListening: (daemon: Daemon) => void = () => {},
+): Promise<void> {
+  const { nodeId, listen, peerListen, cluster, advertise, advertisePeer } = config;
+  const dataDir = resolve(config.dataDir);
+  const logger = createLogger(config.logLevel);
+
+  if (stop.aborted) {
+    return;
+  }
+
+  const daemon = await startDaemon({
+    dataDir,
+    nodeId,
+    listen,
+    peerListen,
+    cluster,
+    advertise,
+    advertisePeer,
+    logger,
+  });
+
+  // No orderly close: after a fault, what the node holds in memory must not reach its disk or its peers.
+  void daemon.failed.then((error) => {
+    logger.error({ node: nodeId, err: error }, `The node cannot go on: ${error.message}`);
+    process.exit(1);
+  });
+
+  logger.info(
+    { node: nodeId, address: daemon.address, peerAddress: daemon.peerAddress, dataDir },
+    'Listening',
+  );
+
+  if (config.insecure) {
+    logger.warn(
+      { node: nodeId },
+      'There is no access control: anyone who can connect may read, write and delete',
+    );
+  }
+
+  onListening(daemon);
+  await whenAborted(stop);
+
+  logger.info({ node: nodeId }, 'Stopping');
+  await daemon.close();
+  logger.info({ node: nodeId }, 'Stopped');
+}

@@ -1,0 +1,104 @@
+// A topic's settings on the command line: how each is given, and how it is shown. The broker checks their ranges.
+
+import { type Command, InvalidArgumentError } from 'commander';
+import { messageOf } from '../base/error.js';
+import { formatDuration, formatSize } from '../base/units.js';
+import type { Topic, TopicSettings } from '../client/index.js';
+import { type ArgumentReader, durationArgument, integerArgument, sizeArgument } from './arguments.js';
+import type { Row } from './table.js';
+
+const FOREVER = 'forever';
+const UNLIMITED = 'unlimited';
+
+export interface SettingOptions extends Omit<TopicSettings, 'retentionMs' | 'retentionBytes'> {
+  readonly retention?: number | typeof FOREVER;
+  readonly retentionBytes?: number | typeof UNLIMITED;
+}
+
+/** The word stands in for null, which commander would turn into an empty string. */
+function limitOr<Word extends string>(
+  word: Word,
+  read: ArgumentReader<number>,
+): ArgumentReader<number | Word> {
+  return (text) => {
+    try {
+      return text === word ? word : read(text);
+    } catch (error) {
+      throw new InvalidArgumentError(`${messageOf(error)} For no limit, write ${word}.`);
+    }
+  };
+}
+
+/** The defaults are the broker's and only hold for a new topic, so `alter` shows none. */
+export function addSettingOptions(command: Command, { showDefaults }: { showDefaults: boolean }): Command {
+  const help = (text: string, fallback: string): string =>
+    showDefaults ? `${text} (default: ${fallback})` : text;
+  const defaultMark = showDefaults ? ' (default)' : '';
+
+  return command
+    .option(
+      '-p, --partitions <count>',
+      help('partitions, which can grow but never shrink', '1'),
+      integerArgument(1),
+    )
+    .option(
+      '-r, --replicas <count>',
+      help('copies of each partition', '3, or all nodes if there are fewer'),
+      integerArgument(1),
+    )
+    .option(
+      '--retention <duration>',
+      help(`how long a message can be read, or "${FOREVER}"`, '72h'),
+      limitOr(FOREVER, durationArgument),
+    )
+    .option(
+      '--retention-bytes <size>',
+      help(`how much each partition keeps, or "${UNLIMITED}"`, UNLIMITED),
+      limitOr(UNLIMITED, sizeArgument),
+    )
+    .option(
+      '--segment-bytes <size>',
+      help('the size at which a segment file is closed', '64MiB'),
+      sizeArgument,
+    )
+    .option(
+      '--max-message-bytes <size>',
+      help('the largest message, from 1KiB to 8MiB', '1MiB'),
+      sizeArgument,
+    )
+    .option('--sync-replication', 'acks -1 waits for every replica')
+    .option('--no-sync-replication', `acks -1 waits for a majority${defaultMark}`)
+    .option('--sync-flush', `a replica holds a write once it is fsynced${defaultMark}`)
+    .option('--no-sync-flush', 'a replica holds a write once the OS has it')
+    .option('--description <text>', 'what the topic is for');
+}
+
+/** Has only the settings that were given. */
+export function settingsOf({ retention, retentionBytes, ...others }: SettingOptions): TopicSettings {
+  return {
+    ...others,
+    ...(retention !== undefined && { retentionMs: retention === FOREVER ? null : retention }),
+    ...(retentionBytes !== undefined && {
+      retentionBytes: retentionBytes === UNLIMITED ? null : retentionBytes,
+    }),
+  };
+}
+
+export function formatRetention({ retentionMs }: Topic): string {
+  return retentionMs === null ? FOREVER : formatDuration(retentionMs);
+}
+
+/** Spelled as the options take them. */
+export function settingRows(topic: Topic): Row[] {
+  return [
+    ['Partitions', topic.partitionCount],
+    ['Replicas', topic.replicas],
+    ['Retention', formatRetention(topic)],
+    ['Retention bytes', topic.retentionBytes === null ? UNLIMITED : formatSize(topic.retentionBytes)],
+    ['Segment bytes', formatSize(topic.segmentBytes)],
+    ['Max message bytes', formatSize(topic.maxMessageBytes)],
+    ['Sync replication', topic.syncReplication ? 'yes' : 'no'],
+    ['Sync flush', topic.syncFlush ? 'yes' : 'no'],
+    ['Description', topic.description || '-'],
+  ];
+}

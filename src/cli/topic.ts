@@ -1,0 +1,190 @@
+// `towpath topic`: making, changing, showing and deleting topics.
+
+import type { Command } from 'commander';
+import { quote } from '../base/error.js';
+import { checkTopicName } from '../base/topic-name.js';
+import type { Topic, TopicDescription } from '../client/index.js';
+import { confirm } from './confirm.js';
+import { countOf, printJson, printLine, printNote, printWarning } from './output.js';
+import { withSession } from './session.js';
+import { formatTable } from './table.js';
+import {
+  addSettingOptions,
+  formatRetention,
+  type SettingOptions,
+  settingRows,
+  settingsOf,
+} from './topic-settings.js';
+import { examples, UsageError } from './usage.js';
+
+function warnOfStaleness(): void {
+  printWarning('This may be stale, as no leader confirmed it. Check "towpath cluster health".');
+}
+
+function formatTopics(topics: readonly Topic[]): string {
+  return formatTable([
+    ['NAME', 'PARTITIONS', 'REPLICAS', 'RETENTION', 'DESCRIPTION'],
+    ...topics.map((topic) => [
+      topic.name,
+      topic.partitionCount,
+      topic.replicas,
+      formatRetention(topic),
+      topic.description,
+    ]),
+  ]);
+}
+
+function formatTopic(topic: TopicDescription): string {
+  const facts = formatTable([
+    ['Name', topic.name],
+    ['Created', topic.createTime.toISOString()],
+    ...settingRows(topic),
+  ]);
+  const partitions = formatTable([
+    ['PARTITION', 'LEADER', 'REPLICAS', 'START-OFFSET', 'END-OFFSET'],
+    ...topic.partitions.map(({ id, leader, replicas, startOffset, endOffset }) => [
+      id,
+      leader ?? 'none',
+      replicas.join(','),
+      startOffset ?? '-',
+      endOffset ?? '-',
+    ]),
+  ]);
+
+  return `${facts}\n\n${partitions}`;
+}
+
+function create(
+  name: string,
+  { ifNotExists, ...options }: SettingOptions & { ifNotExists?: boolean },
+  command: Command,
+): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    const topic = await client.admin.createTopic({ name, ifNotExists, ...settingsOf(options) });
+    const shape = `${countOf(topic.partitionCount, 'partition')} and ${countOf(topic.replicas, 'replica')}`;
+
+    if (json) {
+      await printJson(topic);
+    } else if (topic.created) {
+      printNote(`Created topic ${quote(topic.name)} with ${shape}.`);
+    } else {
+      printNote(`Topic ${quote(topic.name)} already exists with ${shape}, and was left as it is.`);
+    }
+  });
+}
+
+function alter(name: string, options: SettingOptions, command: Command): Promise<void> {
+  const settings = settingsOf(options);
+
+  if (Object.keys(settings).length === 0) {
+    throw new UsageError(
+      'Give a setting to change, such as --retention 7d. See "towpath topic alter --help".',
+    );
+  }
+
+  return withSession(command, async ({ client, json }) => {
+    const topic = await client.admin.alterTopic({ name, ...settings });
+
+    if (json) {
+      await printJson(topic);
+    } else {
+      printNote(`Altered topic ${quote(topic.name)}.`);
+    }
+  });
+}
+
+function list(prefix: string | undefined, _options: object, command: Command): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    let isStale = false;
+    const topics = await client.admin.listTopics({ prefix, onStale: () => (isStale = true) });
+
+    if (isStale) {
+      warnOfStaleness();
+    }
+
+    if (json) {
+      await printJson(topics);
+    } else if (topics.length > 0) {
+      await printLine(formatTopics(topics));
+    } else if (prefix) {
+      printNote(`No topic's name begins with ${quote(prefix)}.`);
+    } else {
+      printNote('There are no topics. Make one with "towpath topic create NAME".');
+    }
+  });
+}
+
+function describe(name: string, _options: object, command: Command): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    const topic = await client.admin.describeTopic(name);
+
+    if (topic.stale) {
+      warnOfStaleness();
+    }
+
+    await (json ? printJson(topic) : printLine(formatTopic(topic)));
+  });
+}
+
+async function remove(spelling: string, { yes }: { yes?: boolean }, command: Command): Promise<void> {
+  const name = checkTopicName(spelling);
+
+  if (!yes) {
+    await confirm(`delete topic ${quote(name)} and all its messages`);
+  }
+
+  await withSession(command, async ({ client, json }) => {
+    await client.admin.deleteTopic(name);
+
+    if (json) {
+      await printJson({ name, deleted: true });
+    } else {
+      printNote(`Deleted topic ${quote(name)}.`);
+    }
+  });
+}
+
+export function addTopicCommand(program: Command): void {
+  const topic = program
+    .command('topic')
+    .description('manage topics')
+    .addHelpText('after', examples('towpath topic create orders -p 3', 'towpath topic describe orders'));
+
+  addSettingOptions(topic.command('create'), { showDefaults: true })
+    .description('make a topic')
+    .argument('<name>', 'levels of A-Z, a-z, 0-9, "_" and "-", joined by "."')
+    .option('--if-not-exists', 'succeed if the topic exists, and leave it as it is')
+    .addHelpText(
+      'after',
+      examples('towpath topic create orders', 'towpath topic create shop.payments -p 6 -r 3 --retention 7d'),
+    )
+    .action(create);
+
+  addSettingOptions(topic.command('alter'), { showDefaults: false })
+    .description('change the settings that are given')
+    .argument('<name>')
+    .addHelpText('after', examples('towpath topic alter orders -p 12 --retention forever'))
+    .action(alter);
+
+  topic
+    .command('list')
+    .description('list topics')
+    .argument('[prefix]', 'only names that begin with this')
+    .addHelpText('after', examples('towpath topic list', 'towpath topic list shop. --json'))
+    .action(list);
+
+  topic
+    .command('describe')
+    .description("show a topic's settings, leaders and offsets")
+    .argument('<name>')
+    .addHelpText('after', examples('towpath topic describe orders'))
+    .action(describe);
+
+  topic
+    .command('delete')
+    .description('delete a topic and its messages for good')
+    .argument('<name>')
+    .option('-y, --yes', 'do not ask; needed when stdin is not a terminal')
+    .addHelpText('after', examples('towpath topic delete orders --yes'))
+    .action(remove);
+}
