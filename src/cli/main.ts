@@ -3,6 +3,7 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { messageOf } from '../base/error.js';
+import { addBenchCommand } from './bench/command.js';
 import { addClusterCommand } from './cluster.js';
 import { addConsumeCommand } from './consume.js';
 import { addDevCommand } from './dev.js';
@@ -42,6 +43,7 @@ function createProgram(): Command {
   addTopicCommand(program);
   addProduceCommand(program);
   addConsumeCommand(program);
+  addBenchCommand(program);
 
   addClientOptions(program, brokerCommands);
   pointErrorsToHelp(program);

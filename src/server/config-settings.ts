@@ -69,6 +69,16 @@ function parseNodeId(spelling: string): NodeId {
   return id;
 }
 
+function parseLogLevel(spelling: string): LogLevel {
+  const level = LOG_LEVELS.find((candidate) => candidate === spelling.trim().toLowerCase());
+
+  if (level === undefined) {
+    throw invalid(`${quote(spelling)} is not a log level. Write one of ${LOG_LEVELS.join(', ')}.`);
+  }
+
+  return level;
+}
+
 function parseListenAddress(spelling: string): string {
   return formatAddress(parseAddress(spelling));
 }
@@ -172,7 +182,7 @@ export const SETTINGS = {
     placeholder: 'level',
     help: `one of ${LOG_LEVELS.join(', ')}`,
     default: 'info',
-    schema: (zod: Zod) => zod.enum(LOG_LEVELS, `Write one of ${LOG_LEVELS.join(', ')}.`),
+    schema: text(parseLogLevel),
   },
   insecure: {
     help: 'allow listening beyond loopback, though anyone who can connect may read, write and delete',

@@ -1,0 +1,138 @@
+// Settings from flags, variables and a file.
+
+import { join } from 'node:path';
+import { test } from 'tap';
+import { loadConfig } from '../../src/server/config.js';
+
+const CLUSTER = '1=127.0.0.1:7402,2=127.0.0.1:7412';
+const FILE = 'node-id: 2\ndata-dir: /srv/écluse\ncluster:\n  1: 127.0.0.1:7402\n  2: 127.0.0.1:7412\n';
+
+function fromFlags(flags) {
+  return loadConfig({ flags, variables: {} });
+}
+
+function fromFile(t, content, sources = {}) {
+  const file = join(t.testdir({ 'towpath.yaml': content }), 'towpath.yaml');
+
+  return loadConfig({ flags: {}, variables: {}, file, ...sources });
+}
+
+test('with nothing given, a node is a cluster of one on loopback', async (t) => {
+  t.strictSame(await fromFlags({}), {
+    dataDir: './towpath-data',
+    nodeId: 1,
+    listen: '127.0.0.1:7400',
+    httpListen: '127.0.0.1:7401',
+    peerListen: '127.0.0.1:7402',
+    cluster: undefined,
+    advertise: undefined,
+    advertisePeer: undefined,
+    logLevel: 'info',
+    insecure: false,
+  });
+});
+
+test('a flag beats a variable, a variable beats the file, and an empty variable is not set', async (t) => {
+  const config = await fromFile(t, 'node-id: 1\ndata-dir: from-file\nlog-level: WARN\n', {
+    flags: { nodeId: '3' },
+    variables: { TOWPATH_NODE_ID: '2', TOWPATH_DATA_DIR: 'from-variable', TOWPATH_LOG_LEVEL: '' },
+  });
+
+  t.has(config, { nodeId: 3, dataDir: 'from-variable', logLevel: 'warn' });
+});
+
+test('a file means the same however it was saved or spelled', async (t) => {
+  const expected = await fromFlags({ nodeId: '2', dataDir: '/srv/écluse', cluster: CLUSTER });
+  const spellings = {
+    clean: FILE,
+    'byte order mark': `\ufeff${FILE}`,
+    'CR LF': FILE.replaceAll('\n', '\r\n'),
+    CR: FILE.replaceAll('\n', '\r'),
+    'blank lines and comments': `\n# Ours.\n---\n${FILE.replaceAll('\n', '  \n\n')}`,
+    'UTF-16LE': Buffer.from(`\ufeff${FILE}`, 'utf16le'),
+    'UTF-16BE': Buffer.from(`\ufeff${FILE}`, 'utf16le').swap16(),
+    'other spellings of keys': FILE.replace('node-id', 'nodeId').replace('data-dir', 'data_dir'),
+    'cluster as text': `node-id: "2"\ndata-dir: /srv/écluse\ncluster: ${CLUSTER}`,
+    'cluster as a list': `node-id: 2\ndata-dir: /srv/écluse\ncluster: [${CLUSTER.replace(',', ', ')}]`,
+  };
+
+  for (const [name, content] of Object.entries(spellings)) {
+    await t.test(name, async (t) => t.strictSame(await fromFile(t, content), expected));
+  }
+});
+
+test('a file without settings gives the defaults', async (t) => {
+  for (const [order, content] of ['', '\ufeff', '\r\n\r\n', '# Nothing yet.\n', '---\n'].entries()) {
+    await t.test(`file ${order}`, async (t) => t.strictSame(await fromFile(t, content), await fromFlags({})));
+  }
+});
+
+test('a directory whose name looks like a number keeps its spelling', async (t) => {
+  t.equal((await fromFile(t, 'data-dir: 007')).dataDir, '007');
+});
+
+test('a fault in a file is named with its line', async (t) => {
+  const faults = {
+    'unknown key': ['node-id: 1\nlisen: x', /line 2: "lisen" is not a setting. Did you mean "listen"\?/],
+    'bad value': ['\nnode-id: one', /line 2, node-id: "one" is not a node id/],
+    'no value': ['data-dir:', /line 1: "data-dir" has no value/],
+    'two spellings': ['node-id: 1\nnodeId: 2', /line 2: "node-id" is set twice/],
+    'list for a value': ['listen: [a, b]', /line 1, listen: Write one value/],
+    'bad switch': ['insecure: maybe', /insecure: Write true or false/],
+    'bad syntax': ['node-id: 1\n\tlisten: x', /line \d: Cannot read the YAML/],
+    'unknown alias': ['listen: *:7400', /Cannot read the YAML/],
+    'two documents': ['node-id: 1\n---\nnode-id: 2', /more than one document/],
+    'no mapping': ['node-id=1', /not a mapping/],
+    'Latin-1': [Buffer.from(FILE, 'latin1'), /not UTF-8/],
+    'UTF-16 without a mark': [Buffer.from('node-id: 1', 'utf16le'), /not UTF-8/],
+  };
+
+  for (const [name, [content, message]] of Object.entries(faults)) {
+    await t.test(name, (t) => t.rejects(fromFile(t, content), { message }));
+  }
+});
+
+test('a missing file is an error', async (t) => {
+  const file = join(t.testdir(), 'absent.yaml');
+
+  await t.rejects(loadConfig({ flags: {}, variables: {}, file }), /absent.yaml: Cannot read the config file/);
+});
+
+test('a bad value names the flag or the variable that gave it', async (t) => {
+  await t.rejects(fromFlags({ httpListen: '7401' }), /--http-listen: "7401" is not an address/);
+  await t.rejects(fromFlags({ nodeId: '0' }), /--node-id: "0" is not a node id/);
+  await t.rejects(fromFlags({ advertise: '0.0.0.0:7400' }), /--advertise: Nothing can connect/);
+  await t.rejects(fromFlags({ cluster: '127.0.0.1:7402' }), /--cluster: .* is not ID=HOST:PORT/);
+  await t.rejects(fromFlags({ cluster: `${CLUSTER},2=127.0.0.1:7422` }), /repeats an id or an address/);
+  await t.rejects(fromFlags({ cluster: `${CLUSTER},3=127.0.0.1:7412` }), /repeats an id or an address/);
+  await t.rejects(
+    loadConfig({ flags: {}, variables: { TOWPATH_LOG_LEVEL: 'loud' } }),
+    /TOWPATH_LOG_LEVEL: "loud" is not a log level/,
+  );
+});
+
+test('a node listens for peers at its own entry in the cluster, unless told otherwise', async (t) => {
+  const flags = { nodeId: '2', cluster: CLUSTER };
+
+  t.equal((await fromFlags(flags)).peerListen, '127.0.0.1:7412');
+  t.equal((await fromFlags({ ...flags, peerListen: '127.0.0.1:9' })).peerListen, '127.0.0.1:9');
+});
+
+test('a node must be in its cluster, and able to hear the others', async (t) => {
+  await t.rejects(
+    fromFlags({ nodeId: '3', cluster: CLUSTER }),
+    /Node 3 is not in --cluster, which lists 1, 2/,
+  );
+  await t.rejects(fromFlags({ cluster: '1=one.example:7402' }), /Set --peer-listen, such as 0.0.0.0:7402/);
+});
+
+test('listening beyond loopback needs --insecure', async (t) => {
+  await t.rejects(
+    fromFlags({ listen: '0.0.0.0:7400' }),
+    /--listen 0.0.0.0:7400 is beyond loopback.*--insecure/s,
+  );
+  await t.rejects(fromFlags({ peerListen: '[::]:7402' }), /--peer-listen .* beyond loopback/);
+  await t.rejects(fromFlags({ httpListen: '127.0.0.1.example:7401' }), /--http-listen .* beyond loopback/);
+  await t.resolves(fromFlags({ listen: '0.0.0.0:7400', insecure: true }));
+  await t.resolves(fromFlags({ listen: 'localhost:1', httpListen: '[::1]:2', peerListen: '127.9.9.9:3' }));
+});
