@@ -205,19 +205,21 @@ export class Log {
 
   /** The offset of the first record appended at or after a time, among the entries up to `lastIndex`. */
   async offsetAtTime(timeMs: number, lastIndex: number): Promise<number | undefined> {
-    const segment = this.segmentList.find(({ summary }) => summary.lastAppendTimeMs >= Math.max(timeMs, 1));
+    // An append time of 0 stands for no record.
+    const fromMs = Math.max(timeMs, 1);
+    const segment = this.segmentList.find(({ summary }) => summary.lastAppendTimeMs >= fromMs);
 
     if (segment === undefined || segment.baseIndex > lastIndex) {
       return undefined;
     }
 
-    if (segment.summary.firstAppendTimeMs >= timeMs) {
+    if (segment.summary.firstAppendTimeMs >= fromMs && segment.summary.lastIndex <= lastIndex) {
       return segment.baseOffset;
     }
 
     const target: Target = {
-      isAfter: (point) => point.appendTimeMs < timeMs,
-      isReached: (entry) => (entry.records?.appendTimeMs ?? 0) >= timeMs,
+      isAfter: (point) => point.appendTimeMs < fromMs,
+      isReached: (entry) => (entry.records?.appendTimeMs ?? 0) >= fromMs,
     };
     const entries = await this.readSegment(segment, target, lastIndex, 1);
 

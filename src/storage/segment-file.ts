@@ -40,11 +40,14 @@ export interface Scan {
 
 export async function scanSegment(file: File, path: string, options: ScanOptions = {}): Promise<Scan> {
   const fileSize = await file.size();
-  const header = new NumberReader(decodeBlock(FORMAT, await file.read(0, SEGMENT_HEADER_BYTES), path));
+
+  // More than our own header is read, because a newer version's may be longer and must still be recognised.
+  let chunk = await file.read(0, Math.min(fileSize, SCAN_CHUNK_BYTES));
+  let chunkStart = 0;
+
+  const header = new NumberReader(decodeBlock(FORMAT, chunk, path));
   const index = emptyIndex({ position: SEGMENT_HEADER_BYTES, index: header.next(), offset: header.next() });
   const { summary } = index;
-  let chunk: Buffer = Buffer.alloc(0);
-  let chunkStart = summary.size;
 
   while (summary.size < fileSize && summary.lastIndex + 1 !== options.beforeIndex) {
     const decoded = decodeEntry(chunk, summary.size - chunkStart);
