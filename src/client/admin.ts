@@ -34,7 +34,7 @@ export interface TopicSettings {
   /** Makes a replica fsync a write before it counts as held. Default: true. */
   readonly syncFlush?: boolean;
 
-  /** At most 1,024 characters. Default: empty. */
+  /** At most 1,024 bytes. Default: empty. */
   readonly description?: string;
 }
 

@@ -77,7 +77,7 @@ export type TopicSettings = Message<"towpath.v1.TopicSettings"> & {
   syncFlush?: boolean | undefined;
 
   /**
-   * Free text of at most 1,024 characters. Default: empty.
+   * Free text of at most 1,024 bytes. Default: empty.
    *
    * @generated from field: optional string description = 9;
    */

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJUChBQYXJ0aXRpb25Db21tYW5kEjYKCHNldHRpbmdzGAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzSABCCAoGY2hhbmdlImoKDVdyaXRlU2V0dGluZ3MSEAoIcmV2aXNpb24YASABKA0SEgoKc3luY19mbHVzaBgCIAEoCBIYChBzeW5jX3JlcGxpY2F0aW9uGAMgASgIEhkKEW1heF9tZXNzYWdlX2J5dGVzGAQgASgNIrkBChFQYXJ0aXRpb25TbmFwc2hvdBISCgplbmRfb2Zmc2V0GAEgASgEEhsKE2xhc3RfYXBwZW5kX3RpbWVfbXMYAiABKAMSNAoIc2V0dGluZ3MYAyABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldyaXRlU2V0dGluZ3MSPQoJcHJvZHVjZXJzGAQgASgLMioudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9kdWNlclRhYmxlU25hcHNob3QibQoVUHJvZHVjZXJUYWJsZVNuYXBzaG90EjYKCXByb2R1Y2VycxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUHJvZHVjZXISHAoUZm9yZ290dGVuX3Rocm91Z2hfbXMYAiABKAMiXgoOU3RvcmVkUHJvZHVjZXISCgoCaWQYASABKAYSDQoFZXBvY2gYAiABKA0SMQoHYmF0Y2hlcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQmF0Y2gidwoLU3RvcmVkQmF0Y2gSFgoOZmlyc3Rfc2VxdWVuY2UYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEg0KBWluZGV4GAMgASgEEhMKC2Jhc2Vfb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDYgZwcm90bzM");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJUChBQYXJ0aXRpb25Db21tYW5kEjYKCHNldHRpbmdzGAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzSABCCAoGY2hhbmdlImoKDVdyaXRlU2V0dGluZ3MSEAoIcmV2aXNpb24YASABKA0SEgoKc3luY19mbHVzaBgCIAEoCBIYChBzeW5jX3JlcGxpY2F0aW9uGAMgASgIEhkKEW1heF9tZXNzYWdlX2J5dGVzGAQgASgNIqUBChFQYXJ0aXRpb25TbmFwc2hvdBIbChNsYXN0X2FwcGVuZF90aW1lX21zGAEgASgDEjQKCHNldHRpbmdzGAIgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzEj0KCXByb2R1Y2VycxgDIAEoCzIqLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZHVjZXJUYWJsZVNuYXBzaG90Im0KFVByb2R1Y2VyVGFibGVTbmFwc2hvdBI2Cglwcm9kdWNlcnMYASADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFByb2R1Y2VyEhwKFGZvcmdvdHRlbl90aHJvdWdoX21zGAIgASgDIl4KDlN0b3JlZFByb2R1Y2VyEgoKAmlkGAEgASgGEg0KBWVwb2NoGAIgASgNEjEKB2JhdGNoZXMYAyADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZEJhdGNoIoYBCgtTdG9yZWRCYXRjaBIWCg5maXJzdF9zZXF1ZW5jZRgBIAEoBBIUCgxyZWNvcmRfY291bnQYAiABKA0SDQoFaW5kZXgYAyABKAQSEwoLYmFzZV9vZmZzZXQYBCABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBSABKAMSDQoFZmx1c2gYBiABKAhiBnByb3RvMw");
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -78,22 +78,17 @@ export const WriteSettingsSchema: GenMessage<WriteSettings> = /*@__PURE__*/
  */
 export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot"> & {
   /**
-   * @generated from field: uint64 end_offset = 1;
-   */
-  endOffset: bigint;
-
-  /**
-   * @generated from field: int64 last_append_time_ms = 2;
+   * @generated from field: int64 last_append_time_ms = 1;
    */
   lastAppendTimeMs: bigint;
 
   /**
-   * @generated from field: towpath.internal.v1.WriteSettings settings = 3;
+   * @generated from field: towpath.internal.v1.WriteSettings settings = 2;
    */
   settings?: WriteSettings | undefined;
 
   /**
-   * @generated from field: towpath.internal.v1.ProducerTableSnapshot producers = 4;
+   * @generated from field: towpath.internal.v1.ProducerTableSnapshot producers = 3;
    */
   producers?: ProducerTableSnapshot | undefined;
 };
@@ -188,6 +183,11 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
    * @generated from field: int64 append_time_ms = 5;
    */
   appendTimeMs: bigint;
+
+  /**
+   * @generated from field: bool flush = 6;
+   */
+  flush: boolean;
 };
 
 /**

@@ -256,6 +256,8 @@ export type PullRequest = Message<"towpath.internal.v1.PullRequest"> & {
   maxBytes: number;
 
   /**
+   * 0 only waits for a record.
+   *
    * @generated from field: uint32 max_records = 6;
    */
   maxRecords: number;

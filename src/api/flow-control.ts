@@ -1,0 +1,32 @@
+// Widens the HTTP/2 windows of a grpc-js server.
+//
+// The server ignores `grpc-node.flow_control_window`, which leaves a client 64 KiB per round trip: half the speed
+// on loopback, and about 3 MB/s at 20 ms. This reaches into two private fields instead. So grpc-js is pinned to one
+// version, and a test checks the windows that a client really gets.
+
+import type { Http2Server, Settings } from 'node:http2';
+import type { Server } from '@grpc/grpc-js';
+import { MIB } from '../base/units.js';
+
+export const STREAM_WINDOW_BYTES = 8 * MIB;
+export const CONNECTION_WINDOW_BYTES = 32 * MIB;
+
+interface ServerInternals {
+  readonly commonServerOptions: { settings?: Settings };
+  readonly http2Servers: ReadonlyMap<Http2Server, unknown>;
+}
+
+/** Runs `bind`, which must bind the server, and returns its port. */
+export async function withWideWindows(server: Server, bind: () => Promise<number>): Promise<number> {
+  const { commonServerOptions, http2Servers } = server as unknown as ServerInternals;
+
+  commonServerOptions.settings = { ...commonServerOptions.settings, initialWindowSize: STREAM_WINDOW_BYTES };
+
+  const port = await bind();
+
+  for (const http2Server of http2Servers.keys()) {
+    http2Server.on('session', (session) => session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
+  }
+
+  return port;
+}

@@ -1,0 +1,163 @@
+// Adapts grpc-js's three shapes of call to the broker's: deadlines, cancellation, backpressure and errors.
+
+import { toBinary } from '@bufbuild/protobuf';
+import {
+  Metadata,
+  type MethodDefinition,
+  type sendUnaryData,
+  type ServerDuplexStream,
+  type ServerUnaryCall,
+  type ServerWritableStream,
+  type StatusObject,
+  type UntypedHandleCall,
+} from '@grpc/grpc-js';
+import { asBuffer } from '../base/bytes.js';
+import { messageOf, TowpathError } from '../base/error.js';
+import { errorToWire } from '../base/error-codec.js';
+import { abortable, sharedAbortController } from '../base/wait.js';
+import { ANONYMOUS, type Call, type Sink } from '../broker/call.js';
+import type { Logger } from '../env/logger.js';
+import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
+import { ERROR_TRAILER, type Method, REASON_TRAILER } from '../record/methods.js';
+
+const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client cancelled the call.');
+
+export interface Route {
+  readonly definition: MethodDefinition<Buffer, unknown>;
+  readonly handler: UntypedHandleCall;
+}
+
+interface AnyCall {
+  getDeadline(): Date | number;
+  once(event: 'cancelled', listener: () => void): unknown;
+}
+
+export class GrpcCalls {
+  constructor(private readonly logger: Logger) {}
+
+  unary<Request, Response>(
+    method: Method<Request, Response>,
+    serve: (call: Call, request: Request) => Promise<Response>,
+  ): Route {
+    return route(method, (grpcCall: ServerUnaryCall<Buffer, Response>, reply: sendUnaryData<Response>) => {
+      const answer = async (): Promise<Response> => serve(callOf(grpcCall), decode(method, grpcCall.request));
+
+      answer().then(
+        (response) => reply(null, response),
+        (error: unknown) => reply(this.statusOf(method, error)),
+      );
+    });
+  }
+
+  serverStream<Request, Response>(
+    method: Method<Request, Response>,
+    serve: (call: Call, request: Request, sink: Sink<Response>) => Promise<void>,
+  ): Route {
+    return route(method, (stream: ServerWritableStream<Buffer, Response>) => {
+      void this.run(method, stream, (call, sink) => serve(call, decode(method, stream.request), sink));
+    });
+  }
+
+  duplex<Request, Response>(
+    method: Method<Request, Response>,
+    serve: (call: Call, requests: AsyncIterable<Request>, sink: Sink<Response>) => Promise<void>,
+  ): Route {
+    return route(method, (stream: ServerDuplexStream<Buffer, Response>) => {
+      // The default iterator would destroy the stream at the client's last request, with responses still to send.
+      async function* requests(): AsyncIterable<Request> {
+        for await (const bytes of stream.iterator({ destroyOnReturn: false })) {
+          yield decode(method, bytes as Buffer);
+        }
+      }
+
+      void this.run(method, stream, (call, sink) => serve(call, requests(), sink), 'unknown');
+    });
+  }
+
+  private async run<Response>(
+    method: Method<unknown, Response>,
+    stream: ServerWritableStream<Buffer, Response> | ServerDuplexStream<Buffer, Response>,
+    serve: (call: Call, sink: Sink<Response>) => Promise<void>,
+    outcome?: 'unknown',
+  ): Promise<void> {
+    const call = callOf(stream);
+    const isOpen = (): boolean => !stream.writableEnded && !call.signal.aborted;
+
+    // `write` alone would push back by a count of messages, whatever their size, so each one is waited for.
+    const send = async (response: Response): Promise<void> => {
+      if (isOpen()) {
+        await abortable(new Promise((resolve) => stream.write(response, resolve)), call.signal).catch(
+          () => {},
+        );
+      }
+    };
+
+    try {
+      await serve(call, { send });
+      stream.end();
+    } catch (error) {
+      if (isOpen()) {
+        stream.emit(
+          'error',
+          this.statusOf(method, outcome ? TowpathError.from(error).withOutcome(outcome) : error),
+        );
+      }
+    }
+  }
+
+  private statusOf(method: Method<unknown, unknown>, thrown: unknown): StatusObject {
+    const error = TowpathError.from(thrown);
+    const metadata = new Metadata();
+
+    if (error.reason === 'INTERNAL' || error.reason === 'DATA_DAMAGED') {
+      this.logger.error({ method: method.path, err: error.cause ?? error }, 'A call failed');
+    }
+
+    metadata.set(REASON_TRAILER, error.reason);
+    metadata.set(ERROR_TRAILER, asBuffer(toBinary(ErrorSchema, errorToWire(error))));
+
+    return { code: error.code, details: error.message, metadata };
+  }
+}
+
+/** Requests are decoded by us, because grpc-js would report bad bytes as a fault of the server. */
+function route<Response>(method: Method<unknown, Response>, handler: UntypedHandleCall): Route {
+  const same = (bytes: Buffer): Buffer => bytes;
+
+  return {
+    handler,
+    definition: {
+      path: method.path,
+      requestStream: method.kind === 'bidi_streaming',
+      responseStream: method.kind !== 'unary',
+      requestSerialize: same,
+      requestDeserialize: same,
+      responseSerialize: (response) => asBuffer(method.response.encode(response as Response)),
+      responseDeserialize: method.response.decode,
+    },
+  };
+}
+
+function decode<Request>(method: Method<Request, unknown>, bytes: Buffer): Request {
+  try {
+    return method.request.decode(bytes);
+  } catch (error) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `The request cannot be decoded (${messageOf(error)}). Generate the client from Towpath's .proto files.`,
+    );
+  }
+}
+
+function callOf(grpcCall: AnyCall): Call {
+  const controller = sharedAbortController();
+  const deadlineMs = Number(grpcCall.getDeadline());
+
+  grpcCall.once('cancelled', () => controller.abort(CLIENT_LEFT));
+
+  return {
+    principal: ANONYMOUS,
+    signal: controller.signal,
+    timeoutMs: Number.isFinite(deadlineMs) ? deadlineMs - Date.now() : undefined,
+  };
+}

@@ -1,0 +1,20 @@
+// What a transport tells the broker about a call, and gives it to answer through.
+
+/** Until access control is on, everyone is this. */
+export const ANONYMOUS = 'anonymous';
+
+export interface Call {
+  readonly principal: string;
+
+  /** Aborted when the client has gone. */
+  readonly signal: AbortSignal;
+
+  /** How long the client will wait, if it said. */
+  readonly timeoutMs: number | undefined;
+}
+
+/** The outgoing half of a stream. */
+export interface Sink<Response> {
+  /** Resolves when the client's connection has taken the response, or the client has gone. */
+  send(response: Response): Promise<void>;
+}

@@ -1,0 +1,45 @@
+// Ties a data directory to one node of one cluster, so that a mistyped flag cannot mix two.
+
+import { TowpathError } from '../base/error.js';
+import { type NodeId, randomId } from '../base/ids.js';
+import type { Env } from '../env/env.js';
+import { type Identity, readIdentity, writeIdentity } from '../storage/identity.js';
+
+function describeFounders(founders: readonly NodeId[]): string {
+  return founders.length === 1 ? `node ${founders.join()} alone` : `nodes ${founders.join(', ')}`;
+}
+
+/** Returns the directory's identity, giving a new directory one. */
+export async function claimDirectory(
+  { disk, random }: Pick<Env, 'disk' | 'random'>,
+  nodeId: NodeId,
+  founders: readonly NodeId[],
+): Promise<Identity> {
+  const stored = await readIdentity(disk);
+
+  if (stored === undefined) {
+    const identity = { nodeId, founders, directoryId: randomId(random), clusterId: '' };
+
+    await writeIdentity(disk, identity);
+
+    return identity;
+  }
+
+  if (stored.nodeId !== nodeId) {
+    throw new TowpathError(
+      'CANNOT_START',
+      `The data directory belongs to node ${stored.nodeId}, not node ${nodeId}. ` +
+        `Start with --node-id ${stored.nodeId}, or give this node a --data-dir of its own.`,
+    );
+  }
+
+  if (stored.founders.join() !== founders.join()) {
+    throw new TowpathError(
+      'CANNOT_START',
+      `The data directory's cluster was founded by ${describeFounders(stored.founders)}, not ` +
+        `${describeFounders(founders)}. Give --cluster as at the first start, or use another --data-dir.`,
+    );
+  }
+
+  return stored;
+}

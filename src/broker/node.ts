@@ -1,0 +1,179 @@
+// Builds a node from an Env, runs its background work, and shuts it down.
+
+import { create } from '@bufbuild/protobuf';
+import { Deferred } from '../base/deferred.js';
+import { TowpathError } from '../base/error.js';
+import type { NodeId } from '../base/ids.js';
+import { sharedAbortController, withTimeout } from '../base/wait.js';
+import type { Env } from '../env/env.js';
+import { StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import { Metadata } from '../metadata/metadata.js';
+import { PeerCalls } from '../peer/calls.js';
+import { Mesh } from '../peer/mesh.js';
+import { GroupHost } from '../replication/host.js';
+import { type Identity, writeIdentity } from '../storage/identity.js';
+import { VoteStore } from '../storage/vote-store.js';
+import { BrokerApi } from './broker-api.js';
+import { MetadataChanges } from './metadata-changes.js';
+import { claimDirectory } from './node-identity.js';
+import { peerHandlers } from './peer-handlers.js';
+import { Replicas } from './replicas.js';
+import { Routes } from './routes.js';
+import { WritePath } from './write-path.js';
+
+/** How long a shutdown waits for the writes in flight. */
+const DRAIN_TIMEOUT_MS = 2000;
+
+export interface NodeOptions {
+  readonly nodeId: NodeId;
+
+  /** The founding nodes' peer addresses, this node's among them. */
+  readonly founders: ReadonlyMap<NodeId, string>;
+
+  /** Where clients and peers are told to find this node. */
+  readonly address: string;
+  readonly peerAddress: string;
+}
+
+interface Foundations {
+  readonly identity: { current: Identity };
+  readonly mesh: Mesh;
+  readonly host: GroupHost;
+  readonly metadata: Metadata;
+}
+
+export class BrokerNode {
+  readonly api: BrokerApi;
+
+  private readonly replicas: Replicas;
+  private readonly writes: WritePath;
+  private readonly changes: MetadataChanges;
+  private readonly closed = sharedAbortController();
+  private readonly failure = new Deferred<Error>();
+  private readonly joining = new Deferred();
+  private background: Promise<void>[] = [];
+  private closing: Promise<void> | undefined;
+
+  private constructor(
+    private readonly env: Env,
+    private readonly options: NodeOptions,
+    private readonly foundations: Foundations,
+  ) {
+    const { clock, logger } = env;
+    const { nodeId, founders } = options;
+    const { mesh, host, metadata } = foundations;
+    const { state } = metadata;
+    const calls = new PeerCalls(nodeId, mesh);
+    const replicas = new Replicas(env, nodeId, host, metadata);
+    const routes = new Routes(nodeId, replicas, (node) => mesh.reaches(node));
+    const writes = new WritePath(env, { nodeId, state, replicas, routes, calls });
+    const changes = new MetadataChanges(env, metadata, calls);
+    const parts = { clock, logger, nodeId, founders, metadata, state, changes, routes, calls, writes };
+
+    calls.serve(peerHandlers(nodeId, metadata, replicas));
+    this.replicas = replicas;
+    this.writes = writes;
+    this.changes = changes;
+    this.api = new BrokerApi(env, parts, this.closed.signal);
+  }
+
+  /** Resolves once the node has opened what it had. It then looks for its peers. */
+  static async start(env: Env, given: NodeOptions): Promise<BrokerNode> {
+    const { nodeId } = given;
+    const founders = new Map([...given.founders].sort(([left], [right]) => left - right));
+    const identity = { current: await claimDirectory(env, nodeId, [...founders.keys()]) };
+    const mesh = new Mesh(env, () => identity.current);
+    const host = new GroupHost(env, nodeId, mesh, await VoteStore.open(env.disk));
+
+    try {
+      const metadata = await Metadata.open(env, host, {
+        nodeId,
+        founders,
+        isUp: (node) => mesh.reaches(node),
+      });
+      const node = new BrokerNode(env, { ...given, founders }, { identity, mesh, host, metadata });
+
+      await node.run();
+
+      return node;
+    } catch (error) {
+      await host.close().catch(() => {});
+      throw error;
+    }
+  }
+
+  /** Resolves if the node meets a fault that it cannot go on from. */
+  get failed(): Promise<Error> {
+    return this.failure.promise;
+  }
+
+  /** Resolves once the metadata has this node's addresses, which takes a quorum. */
+  get joined(): Promise<void> {
+    return this.joining.promise;
+  }
+
+  /** Hands over leadership, lets the writes in flight finish, and flushes. */
+  close(): Promise<void> {
+    return (this.closing ??= this.shutDown());
+  }
+
+  private async run(): Promise<void> {
+    const { signal } = this.closed;
+    const { mesh } = this.foundations;
+
+    await this.replicas.load(signal);
+    mesh.setAddresses(this.options.founders);
+    mesh.start();
+
+    // Following the metadata also fails if its group stops.
+    this.background = [this.replicas.follow(signal), this.replicas.sweep(signal), this.join(signal)].map(
+      (work) =>
+        work.catch((error: unknown) => {
+          if (!signal.aborted) {
+            this.failure.resolve(TowpathError.from(error));
+          }
+        }),
+    );
+  }
+
+  private async join(signal: AbortSignal): Promise<void> {
+    const { nodeId: id, address, peerAddress } = this.options;
+    const { identity, metadata } = this.foundations;
+    const node = create(StoredNodeSchema, {
+      id,
+      address,
+      peerAddress,
+      directoryId: identity.current.directoryId,
+    });
+
+    await this.changes.make({ case: 'registerNode', value: node }, signal);
+
+    const { clusterId } = metadata.state;
+
+    if (identity.current.clusterId === '') {
+      identity.current = { ...identity.current, clusterId };
+      await writeIdentity(this.env.disk, identity.current);
+    }
+
+    this.env.logger.info({ clusterId }, 'Joined the cluster');
+    this.replicas.reportUnclaimed();
+    this.joining.resolve();
+  }
+
+  private async shutDown(): Promise<void> {
+    const { mesh, host } = this.foundations;
+    const reason = new TowpathError(
+      'UNAVAILABLE',
+      `Node ${this.options.nodeId} is shutting down. Use another node.`,
+    );
+
+    // Writes that are held up by the hand-over follow the leadership to its new node, so the hand-over comes first.
+    await host.handOverAll();
+    await withTimeout(this.env.clock, DRAIN_TIMEOUT_MS, [], (signal) => this.writes.close(reason, signal));
+
+    this.closed.abort(reason);
+    mesh.close();
+    await Promise.all(this.background);
+    await host.close();
+  }
+}

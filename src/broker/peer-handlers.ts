@@ -1,0 +1,81 @@
+// What this node does for calls that need its replicas, whether another node forwarded them or it made them itself.
+// It forwards nothing, so no call takes more than one hop.
+
+import { present } from '../base/assert.js';
+import { TowpathError } from '../base/error.js';
+import type { NodeId } from '../base/ids.js';
+import type { Metadata } from '../metadata/metadata.js';
+import type { Replica } from '../partition/replica.js';
+import type { CallHandlers } from '../peer/calls.js';
+import { scanBatch } from '../record/scan.js';
+import type { Replicas } from './replicas.js';
+import { sequenceFromWire } from './sequence-codec.js';
+
+export function peerHandlers(nodeId: NodeId, metadata: Metadata, replicas: Replicas): CallHandlers {
+  function replicaOf(group: bigint): Replica {
+    const replica = replicas.get(Number(group));
+
+    if (replica === undefined) {
+      const cause = replicas.failures().get(Number(group)) ?? 'it is still being opened, or has been deleted';
+
+      throw new TowpathError(
+        'NO_LEADER',
+        `The partition's replica on node ${nodeId} is not running: ${cause}`,
+      );
+    }
+
+    return replica;
+  }
+
+  return {
+    async append({ group, batch, sequence, leaderOnly }) {
+      const identity = sequenceFromWire(present(sequence, 'a forwarded batch has a sequence'));
+
+      return { appended: await replicaOf(group).appender.append(scanBatch(batch), identity, leaderOnly) };
+    },
+
+    async settle({ group, revision }, signal) {
+      await replicaOf(group).appender.settle(revision, signal);
+
+      return {};
+    },
+
+    async seek({ group, position }, signal) {
+      const replica = replicaOf(group);
+      const { offset, endOffset, isStale } = await replica.reader.seek(position, signal);
+
+      return {
+        offset: BigInt(offset),
+        endOffset: BigInt(endOffset),
+        stale: isStale,
+        leader: replica.group.leader,
+      };
+    },
+
+    async pull(request, signal) {
+      const pull = {
+        ...request,
+        offset: Number(request.offset),
+        endOffset: Number(request.endOffset ?? Infinity),
+      };
+
+      return { fetched: await replicaOf(request.group).reader.pull(pull, signal) };
+    },
+
+    async change(request, signal) {
+      const outcome = await metadata.change(request, signal);
+
+      return { ...outcome, index: BigInt(outcome.index) };
+    },
+
+    async report() {
+      const groups = [metadata.group, ...replicas.all().map(({ group }) => group)];
+      const led = groups.filter((group) => group.decidingTerm !== undefined);
+
+      return {
+        led: led.map(({ id, behindMembers }) => ({ group: BigInt(id), behind: behindMembers })),
+        failures: Object.fromEntries(replicas.failures()),
+      };
+    },
+  };
+}

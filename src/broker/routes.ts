@@ -1,0 +1,113 @@
+// Finds the node that can serve a partition, and calls it.
+
+import { quote, TowpathError } from '../base/error.js';
+import { type GroupId, groupIdOf, type NodeId } from '../base/ids.js';
+import { isTransient } from '../base/retry.js';
+import type { TopicInfo } from '../metadata/state.js';
+import { partitionName } from '../partition/replica.js';
+import type { Replicas } from './replicas.js';
+
+/** One partition of a topic, as this node knew it at some moment. */
+export interface Target {
+  readonly topic: TopicInfo;
+  readonly partition: number;
+  readonly group: GroupId;
+  readonly replicas: readonly NodeId[];
+}
+
+export function targetOf(topic: TopicInfo, partition: number): Target {
+  const replicas = topic.placements[partition];
+
+  if (replicas === undefined) {
+    throw new TowpathError(
+      'PARTITION_NOT_FOUND',
+      `Topic ${quote(topic.name)} has no partition ${partition}. Use one from 0 to ${topic.placements.length - 1}.`,
+    );
+  }
+
+  return { topic, partition, group: groupIdOf(topic.id, partition), replicas };
+}
+
+export function targetsOf(topic: TopicInfo): Target[] {
+  return topic.placements.map((_, partition) => targetOf(topic, partition));
+}
+
+export class Routes {
+  /** For a partition with no running replica here, the node to try next. It goes with the placement. */
+  private readonly guesses = new WeakMap<readonly NodeId[], NodeId>();
+
+  constructor(
+    private readonly nodeId: NodeId,
+    private readonly replicas: Replicas,
+    private readonly reaches: (node: NodeId) => boolean,
+  ) {}
+
+  /** A replica here knows the leader. Without one, this is a guess that failures correct. */
+  leaderOf(target: Target): NodeId | undefined {
+    const local = this.replicas.get(target.group);
+
+    return local === undefined ? this.othersInOrder(target)[0] : local.group.leader;
+  }
+
+  learnLeader(target: Target, leader: NodeId): void {
+    this.guesses.set(target.replicas, leader);
+  }
+
+  /** One attempt, on the node that is believed to lead. The call is made before this returns. */
+  async onLeader<T>(target: Target, call: (node: NodeId) => Promise<T>): Promise<T> {
+    const leader = this.leaderOf(target);
+
+    if (leader === undefined) {
+      throw this.replicas.get(target.group)?.group.notLeading() ?? this.unreachable(target);
+    }
+
+    try {
+      return await call(leader);
+    } catch (error) {
+      const [guess, next] = this.othersInOrder(target);
+
+      if (isTransient(TowpathError.from(error)) && guess === leader && next !== undefined) {
+        this.learnLeader(target, next);
+      }
+
+      throw error;
+    }
+  }
+
+  /** Tries each replica once, this node's own first. */
+  async onAnyReplica<T>(target: Target, call: (node: NodeId) => Promise<T>): Promise<T> {
+    const own = this.replicas.get(target.group) === undefined ? [] : [this.nodeId];
+    let failure: TowpathError | undefined;
+
+    for (const node of [...own, ...this.othersInOrder(target)]) {
+      try {
+        return await call(node);
+      } catch (error) {
+        failure = TowpathError.from(error);
+
+        if (!isTransient(failure)) {
+          break;
+        }
+      }
+    }
+
+    throw failure ?? this.unreachable(target);
+  }
+
+  /** The other replicas that can be reached, going round from the guess. */
+  private othersInOrder({ replicas }: Target): NodeId[] {
+    const start = Math.max(replicas.indexOf(this.guesses.get(replicas) ?? 0), 0);
+
+    return [...replicas.slice(start), ...replicas.slice(0, start)].filter(
+      (node) => node !== this.nodeId && this.reaches(node),
+    );
+  }
+
+  private unreachable({ topic, partition, replicas }: Target): TowpathError {
+    return new TowpathError(
+      'NO_LEADER',
+      `${partitionName(topic.name, partition)} has no running replica that node ${this.nodeId} can reach. ` +
+        `Check ${replicas.map((node) => `node ${node}`).join(' and ')}.`,
+    );
+  }
+}

@@ -1,0 +1,142 @@
+// The admin calls for topics.
+
+import { create } from '@bufbuild/protobuf';
+import { quote, TowpathError } from '../base/error.js';
+import { retry } from '../base/retry.js';
+import { checkTopicName, normalizeTopicName } from '../base/topic-name.js';
+import { throwIfAborted } from '../base/wait.js';
+import type { Clock } from '../env/clock.js';
+import * as admin from '../gen/towpath/v1/admin_pb.js';
+import type { Metadata } from '../metadata/metadata.js';
+import { type TopicInfo, topicNotFound } from '../metadata/state.js';
+import type { PeerCalls } from '../peer/calls.js';
+import { seek } from './cursor.js';
+import type { MetadataChanges } from './metadata-changes.js';
+import { type Routes, type Target, targetsOf } from './routes.js';
+
+const DEFAULT_PAGE_SIZE = 100;
+const MAX_PAGE_SIZE = 500;
+
+export interface TopicAdminParts {
+  readonly clock: Clock;
+  readonly metadata: Metadata;
+  readonly changes: MetadataChanges;
+  readonly routes: Routes;
+  readonly calls: PeerCalls;
+}
+
+export class TopicAdmin {
+  constructor(private readonly parts: TopicAdminParts) {}
+
+  async create(request: admin.CreateTopicRequest, signal: AbortSignal): Promise<admin.CreateTopicResponse> {
+    const name = checkTopicName(request.name);
+    const change = { case: 'createTopic', value: request } as const;
+    const { topicId, changed } = await this.parts.changes.make(change, signal, request.requestId);
+    const { stored } = await this.settle(topicId, name, signal);
+
+    return create(admin.CreateTopicResponseSchema, { topic: stored.topic, created: changed });
+  }
+
+  async update(request: admin.UpdateTopicRequest, signal: AbortSignal): Promise<admin.UpdateTopicResponse> {
+    const name = checkTopicName(request.name);
+    const { topicId } = await this.parts.changes.make(
+      { case: 'updateTopic', value: request },
+      signal,
+      request.requestId,
+    );
+    const { stored } = await this.settle(topicId, name, signal);
+
+    return create(admin.UpdateTopicResponseSchema, { topic: stored.topic });
+  }
+
+  async delete(request: admin.DeleteTopicRequest, signal: AbortSignal): Promise<admin.DeleteTopicResponse> {
+    checkTopicName(request.name);
+    await this.parts.changes.make({ case: 'deleteTopic', value: request }, signal, request.requestId);
+
+    return create(admin.DeleteTopicResponseSchema);
+  }
+
+  async get({ name }: admin.GetTopicRequest, signal: AbortSignal): Promise<admin.GetTopicResponse> {
+    const { topic, isStale } = await this.parts.metadata.topic(name, signal);
+    const partitions = await Promise.all(targetsOf(topic).map((target) => this.describe(target, signal)));
+
+    return create(admin.GetTopicResponseSchema, { topic: topic.stored.topic, partitions, stale: isStale });
+  }
+
+  /** A page token is the last name of the page before, so paging holds while topics come and go. */
+  async list(request: admin.ListTopicsRequest, signal: AbortSignal): Promise<admin.ListTopicsResponse> {
+    const { metadata } = this.parts;
+    const { isStale } = await metadata.refresh(signal);
+    const prefix = normalizeTopicName(request.prefix);
+    const pageSize = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
+    const matches = [...metadata.state.topicsByName.values()]
+      .filter(({ name }) => name.startsWith(prefix) && name > request.pageToken)
+      .sort((left, right) => (left.name < right.name ? -1 : 1));
+    const page = matches.slice(0, pageSize);
+
+    return create(admin.ListTopicsResponseSchema, {
+      topics: page.flatMap(({ stored }) => stored.topic ?? []),
+      nextPageToken: matches.length > pageSize ? page.at(-1)?.name : '',
+      stale: isStale,
+    });
+  }
+
+  private async describe(target: Target, signal: AbortSignal): Promise<admin.Partition> {
+    const partition = { id: target.partition, replicas: [...target.replicas] };
+
+    try {
+      const { offset, endOffset, stale, leader } = (await seek(this.parts, target, undefined, signal)).sought;
+
+      return create(admin.PartitionSchema, {
+        ...partition,
+        leader: leader || undefined,
+        startOffset: offset,
+        endOffset,
+        stale,
+      });
+    } catch {
+      throwIfAborted(signal);
+
+      return create(admin.PartitionSchema, { ...partition, stale: true });
+    }
+  }
+
+  /** Waits until every partition has a leader that has committed the topic's settings. */
+  private async settle(topicId: number, name: string, signal: AbortSignal): Promise<TopicInfo> {
+    const { clock, metadata, routes, calls } = this.parts;
+    const current = (): TopicInfo => {
+      const topic = metadata.state.topicsById.get(topicId);
+
+      if (topic === undefined) {
+        throw topicNotFound(name);
+      }
+
+      return topic;
+    };
+
+    try {
+      const topic = current();
+      const settleOne = (target: Target): Promise<unknown> =>
+        retry(clock, signal, async () => {
+          const request = {
+            group: BigInt(target.group),
+            revision: Math.min(topic.revision, current().revision),
+          };
+
+          return routes.onLeader(target, (leader) => calls.call(leader, 'settle', request, signal));
+        });
+
+      await Promise.all(targetsOf(topic).map(settleOne));
+
+      return topic;
+    } catch (error) {
+      const { reason, message } = TowpathError.from(error);
+      const cause =
+        reason === 'TOPIC_NOT_FOUND'
+          ? 'but it has been deleted since.'
+          : `but not every partition is ready. ${message}`;
+
+      throw new TowpathError(reason, `Topic ${quote(name)} was saved, ${cause}`, { outcome: 'unknown' });
+    }
+  }
+}

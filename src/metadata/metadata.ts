@@ -1,0 +1,180 @@
+// This node's replica of the metadata group: reading it, and on the leader, changing it one request at a time.
+
+import { create, toBinary } from '@bufbuild/protobuf';
+import { quote, TowpathError } from '../base/error.js';
+import { METADATA_GROUP, type NodeId, randomId } from '../base/ids.js';
+import { Limiter } from '../base/scheduling.js';
+import { checkTopicName } from '../base/topic-name.js';
+import { MIB } from '../base/units.js';
+import { abortable, throwIfAborted } from '../base/wait.js';
+import type { Env } from '../env/env.js';
+import {
+  FoundingSchema,
+  type MetadataCommand,
+  MetadataCommandSchema,
+} from '../gen/towpath/internal/v1/metadata_pb.js';
+import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
+import type { Group } from '../replication/group.js';
+import type { GroupHost } from '../replication/host.js';
+import { decide } from './decide.js';
+import { MetadataState, type TopicInfo, topicNotFound } from './state.js';
+
+/** Small, because start-up replays the open segment. */
+const SEGMENT_BYTES = MIB;
+
+export interface MetadataOptions {
+  readonly nodeId: NodeId;
+
+  /** The founding nodes' peer addresses, in order of id. */
+  readonly founders: ReadonlyMap<NodeId, string>;
+  readonly isUp: (node: NodeId) => boolean;
+}
+
+export interface ChangeOutcome {
+  /** The outcome can be seen once this entry is applied. */
+  readonly index: number;
+  readonly topicId: number;
+  readonly changed: boolean;
+}
+
+export class Metadata {
+  /** Each decision is made on the state that the one before it left. */
+  private readonly turns = new Limiter(1);
+  private lastProposal = { term: 0, index: 0 };
+
+  private constructor(
+    private readonly env: Pick<Env, 'clock' | 'random'>,
+    private readonly options: MetadataOptions,
+    readonly state: MetadataState,
+    readonly group: Group,
+  ) {}
+
+  /** Resolves once what this node already knew has been replayed. */
+  static async open(
+    env: Pick<Env, 'clock' | 'random'>,
+    host: GroupHost,
+    options: MetadataOptions,
+  ): Promise<Metadata> {
+    const state = new MetadataState();
+    const group = await host.open({
+      id: METADATA_GROUP,
+      name: "The cluster's metadata",
+      path: 'metadata',
+      founders: [...options.founders.keys()],
+      machine: state,
+    });
+
+    group.log.segmentBytes = SEGMENT_BYTES;
+    await group.until(() => group.hasReplayed);
+
+    return new Metadata(env, options, state, group);
+  }
+
+  /** Waits until the state is current, or there is no quorum to ask. Resolves with whether it may be stale. */
+  async refresh(signal: AbortSignal): Promise<{ isStale: boolean }> {
+    return { isStale: (await this.group.catchUp(signal)) === 'stale' };
+  }
+
+  /** Looks a topic up after a refresh. */
+  async topic(spelling: string, signal: AbortSignal): Promise<{ topic: TopicInfo; isStale: boolean }> {
+    const name = checkTopicName(spelling);
+    const { isStale } = await this.refresh(signal);
+    const topic = this.state.topicsByName.get(name);
+
+    if (topic === undefined && isStale) {
+      throw new TowpathError(
+        'NO_LEADER',
+        `Node ${this.options.nodeId} knows no topic ${quote(name)} and cannot ask. ${this.group.notLeading().message}`,
+      );
+    }
+
+    if (topic === undefined) {
+      throw topicNotFound(name);
+    }
+
+    return { topic, isStale };
+  }
+
+  /** On the leader: decides the request and waits until the outcome is applied. */
+  change(request: ChangeRequest, signal: AbortSignal): Promise<ChangeOutcome> {
+    return this.turns.run(async () => {
+      const { state, group } = this;
+
+      await this.becomeReady(signal);
+
+      if (state.clusterId === '') {
+        await this.found(signal);
+      }
+
+      const servedTopicId = state.servedRequests.get(request.requestId);
+
+      if (servedTopicId !== undefined) {
+        return { index: group.appliedIndex, topicId: servedTopicId, changed: true };
+      }
+
+      const circumstances = { state, wallMs: this.env.clock.wallMs(), isUp: this.options.isUp };
+      const { change, topicId } = decide(circumstances, request);
+
+      if (change !== undefined) {
+        await this.commit(request.requestId, change, signal);
+      }
+
+      return { index: group.appliedIndex, topicId, changed: change !== undefined };
+    });
+  }
+
+  /** Drops old segments, but keeps one closed one so that a node which was away briefly needs no snapshot. */
+  compact(): void {
+    const kept = this.group.log.segments.at(-2);
+
+    if (kept?.hasCheckpoint && kept.baseIndex > this.group.log.firstIndex) {
+      this.group.compactBefore(kept.baseIndex);
+    }
+  }
+
+  /** A refusal must rest on current state too, so leadership is confirmed even if nothing will be appended. */
+  private async becomeReady(signal: AbortSignal): Promise<void> {
+    const { group } = this;
+    const leads = (): boolean => group.leader === this.options.nodeId;
+
+    throwIfAborted(signal);
+
+    if (leads()) {
+      await group.catchUp(signal);
+    }
+
+    // The caller before may have stopped waiting for its proposal.
+    await group.until(
+      () => group.decidingTerm !== this.lastProposal.term || group.appliedIndex >= this.lastProposal.index,
+      signal,
+    );
+
+    if (group.decidingTerm === undefined) {
+      throw group.notLeading();
+    }
+  }
+
+  private async found(signal: AbortSignal): Promise<void> {
+    const founding = create(FoundingSchema, {
+      clusterId: randomId(this.env.random),
+      nodes: [...this.options.founders].map(([id, peerAddress]) => ({ id, peerAddress })),
+    });
+
+    await this.commit('', { case: 'found', value: founding }, signal);
+  }
+
+  private async commit(
+    requestId: string,
+    change: MetadataCommand['change'],
+    signal: AbortSignal,
+  ): Promise<void> {
+    const payload = toBinary(MetadataCommandSchema, create(MetadataCommandSchema, { requestId, change }));
+    const index = this.group.propose({ kind: 'command', flush: true, payload });
+
+    this.lastProposal = { term: this.group.decidingTerm ?? 0, index };
+
+    await abortable(this.group.whenHeld(index, 'majority'), signal).catch((error: unknown) => {
+      throw TowpathError.from(error).withOutcome('unknown');
+    });
+  }
+}

@@ -1,0 +1,127 @@
+// A topic's settings: their defaults and ranges, and how a request changes them.
+
+import { create } from '@bufbuild/protobuf';
+import { quote, TowpathError } from '../base/error.js';
+import { formatDuration, formatSize, GIB, HOUR_MS, KIB, MIB, SECOND_MS } from '../base/units.js';
+import { type TopicSettings as WireSettings, TopicSettingsSchema } from '../gen/towpath/v1/admin_pb.js';
+
+export interface TopicSettings {
+  readonly partitions: number;
+  readonly replicas: number;
+
+  /** Both are infinite for no limit. */
+  readonly retentionMs: number;
+  readonly retentionBytes: number;
+  readonly segmentBytes: number;
+  readonly maxMessageBytes: number;
+  readonly syncReplication: boolean;
+  readonly syncFlush: boolean;
+  readonly description: string;
+}
+
+type SettingName = keyof TopicSettings;
+
+interface Range {
+  readonly name: SettingName;
+  readonly label: string;
+  readonly min: number;
+  readonly max: number;
+  readonly format: (value: number) => string;
+}
+
+const RANGES: readonly Range[] = [
+  { name: 'partitions', label: 'partitions', min: 1, max: 1024, format: String },
+  { name: 'replicas', label: 'replicas', min: 1, max: Infinity, format: String },
+  { name: 'retentionMs', label: 'retention', min: SECOND_MS, max: Infinity, format: formatDuration },
+  { name: 'retentionBytes', label: 'retention-bytes', min: KIB, max: Infinity, format: formatSize },
+  { name: 'segmentBytes', label: 'segment-bytes', min: KIB, max: GIB, format: formatSize },
+  { name: 'maxMessageBytes', label: 'max-message-bytes', min: KIB, max: 8 * MIB, format: formatSize },
+];
+
+const MAX_DESCRIPTION_BYTES = 1024;
+const NO_LIMIT = -1n;
+
+export function defaultSettings(nodeCount: number): TopicSettings {
+  return {
+    partitions: 1,
+    replicas: Math.min(3, nodeCount),
+    retentionMs: 72 * HOUR_MS,
+    retentionBytes: Infinity,
+    segmentBytes: 64 * MIB,
+    maxMessageBytes: MIB,
+    syncReplication: false,
+    syncFlush: true,
+    description: '',
+  };
+}
+
+export function invalidSetting(message: string): TowpathError {
+  return new TowpathError('INVALID_SETTING', message);
+}
+
+/** The settings that a message sets. */
+export function settingsFromWire(wire: WireSettings | undefined): Partial<TopicSettings> {
+  const settings: Record<string, unknown> = {};
+
+  for (const { localName } of TopicSettingsSchema.fields) {
+    const value = wire?.[localName as SettingName];
+
+    if (typeof value === 'bigint') {
+      settings[localName] =
+        value === NO_LIMIT && localName.startsWith('retention') ? Infinity : Number(value);
+    } else if (value !== undefined) {
+      settings[localName] = value;
+    }
+  }
+
+  return settings;
+}
+
+export function settingsToWire(settings: TopicSettings): WireSettings {
+  const limit = (value: number): bigint => (value > Number.MAX_SAFE_INTEGER ? NO_LIMIT : BigInt(value));
+
+  return create(TopicSettingsSchema, {
+    ...settings,
+    retentionMs: limit(settings.retentionMs),
+    retentionBytes: limit(settings.retentionBytes),
+    segmentBytes: BigInt(settings.segmentBytes),
+    maxMessageBytes: BigInt(settings.maxMessageBytes),
+  });
+}
+
+/** The settings that a field mask names. */
+export function pickByMask(settings: TopicSettings, paths: readonly string[]): Partial<TopicSettings> {
+  const { fields } = TopicSettingsSchema;
+
+  return Object.fromEntries(
+    paths.map((path) => {
+      const field = fields.find(({ name }) => name === path || `settings.${name}` === path);
+
+      if (field === undefined) {
+        throw invalidSetting(
+          `${quote(path)} is not a setting. Use one of ${fields.map(({ name }) => name).join(', ')}.`,
+        );
+      }
+
+      return [field.localName, settings[field.localName as SettingName]];
+    }),
+  );
+}
+
+export function checkSettings(settings: TopicSettings): void {
+  for (const { name, label, min, max, format } of RANGES) {
+    const value = settings[name] as number;
+
+    if (value < min || value > max) {
+      const range = max === Infinity ? `at least ${format(min)}` : `from ${format(min)} to ${format(max)}`;
+
+      throw invalidSetting(`A topic's ${label} cannot be ${format(value)}. It must be ${range}.`);
+    }
+  }
+
+  if (Buffer.byteLength(settings.description) > MAX_DESCRIPTION_BYTES) {
+    throw invalidSetting(
+      `A topic's description can have at most ${MAX_DESCRIPTION_BYTES} bytes. Shorten it.`,
+    );
+  }
+}

@@ -1,0 +1,155 @@
+// A partition leader's decisions: which batches become entries, with which offsets and times, and when to reply.
+
+import { create, toBinary } from '@bufbuild/protobuf';
+import { messageIdPrefix } from '../base/ids.js';
+import type { Clock } from '../env/clock.js';
+import { PartitionCommandSchema, type WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
+import {
+  type AppendedBatch,
+  AppendedBatchSchema,
+  Holders as WireHolders,
+} from '../gen/towpath/v1/broker_pb.js';
+import { recordTooLarge } from '../record/format.js';
+import type { Sequence } from '../record/idempotent-sender.js';
+import type { ScannedBatch } from '../record/scan.js';
+import type { Group } from '../replication/group.js';
+import type { Holders } from '../replication/write-waiters.js';
+import { ProducerTable, type WrittenBatch } from './producer-table.js';
+import type { PartitionState } from './state.js';
+import type { TopicView } from './topic-view.js';
+
+const WIRE_HOLDERS = { leader: WireHolders.LEADER, majority: WireHolders.MAJORITY, all: WireHolders.ALL };
+
+/** The state as it will be once all that this leader has proposed is applied. It dies with the term. */
+interface Projection {
+  readonly term: number;
+  readonly producers: ProducerTable;
+  endOffset: number;
+  lastAppendTimeMs: number;
+  settingsRevision: number;
+}
+
+export class Appender {
+  private projection: Projection | undefined;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly group: Group,
+    private readonly state: PartitionState,
+    private readonly topic: () => TopicView,
+  ) {}
+
+  /** Takes its place in the log before it returns, so batches are appended in call order. */
+  async append(batch: ScannedBatch, sequence: Sequence, leaderOnly: boolean): Promise<AppendedBatch> {
+    const projection = this.project();
+    const { settings } = this.state;
+
+    if (projection === undefined || settings === undefined) {
+      throw this.group.notLeading();
+    }
+
+    const everyone = settings.syncReplication ? 'all' : 'majority';
+    const holders: Holders = leaderOnly ? 'leader' : everyone;
+    const nowMs = Math.max(this.clock.wallMs(), projection.lastAppendTimeMs, 1);
+
+    // A retry is looked for before any refusal: what was written once must not be reported as refused.
+    const { index, baseOffset, appendTimeMs, flush } =
+      projection.producers.findOriginal(sequence, batch.recordCount, nowMs) ??
+      this.propose(projection, settings, { batch, sequence, holders, appendTimeMs: nowMs });
+
+    await this.group.whenHeld(index, holders);
+
+    return create(AppendedBatchSchema, {
+      baseOffset: BigInt(baseOffset),
+      appendTimeMs: BigInt(appendTimeMs),
+      durability: { holders: WIRE_HOLDERS[holders], flushed: flush },
+      idPrefix: messageIdPrefix(this.group.id),
+    });
+  }
+
+  /** On the leader, proposes the topic's settings if the log has only older ones. */
+  syncSettings(): void {
+    const projection = this.project();
+    const { revision, settings } = this.topic();
+
+    if (projection !== undefined && projection.settingsRevision < revision && this.group.takesProposals) {
+      const { syncFlush, syncReplication, maxMessageBytes } = settings;
+      const command = create(PartitionCommandSchema, {
+        change: { case: 'settings', value: { revision, syncFlush, syncReplication, maxMessageBytes } },
+      });
+
+      this.group.propose({
+        kind: 'command',
+        flush: true,
+        payload: toBinary(PartitionCommandSchema, command),
+      });
+      projection.settingsRevision = revision;
+    }
+  }
+
+  /** On the leader, resolves once this revision of the settings is in force. */
+  settle(revision: number, signal: AbortSignal): Promise<void> {
+    return this.group.until(() => {
+      this.syncSettings();
+
+      if ((this.project()?.settingsRevision ?? 0) < revision) {
+        throw this.group.notLeading();
+      }
+
+      return (this.state.settings?.revision ?? 0) >= revision;
+    }, signal);
+  }
+
+  private propose(
+    projection: Projection,
+    settings: WriteSettings,
+    write: { batch: ScannedBatch; sequence: Sequence; holders: Holders; appendTimeMs: number },
+  ): WrittenBatch {
+    const { batch, sequence, appendTimeMs } = write;
+    const replicaDown = write.holders === 'all' ? this.group.replicaDown() : undefined;
+
+    if (batch.largestRecordBytes > settings.maxMessageBytes) {
+      throw recordTooLarge(batch.largestRecordBytes, settings.maxMessageBytes);
+    }
+
+    if (replicaDown !== undefined) {
+      throw replicaDown;
+    }
+
+    const flush = settings.syncFlush;
+    const records = {
+      baseOffset: projection.endOffset,
+      recordCount: batch.recordCount,
+      appendTimeMs,
+      producerId: sequence.producerId,
+      producerEpoch: sequence.epoch,
+      firstSequence: sequence.firstSequence,
+    };
+    const index = this.group.propose({ kind: 'records', flush, payload: batch.bytes, records });
+
+    projection.producers.record({ index, flush, records });
+    projection.endOffset += batch.recordCount;
+    projection.lastAppendTimeMs = appendTimeMs;
+
+    return { ...records, index, flush };
+  }
+
+  /** Nothing unless this replica may decide. When it first may, the applied state is all that the log holds. */
+  private project(): Projection | undefined {
+    const term = this.group.decidingTerm;
+
+    if (term === undefined) {
+      this.projection = undefined;
+    } else if (term !== this.projection?.term) {
+      this.projection = {
+        term,
+        producers: ProducerTable.fromSnapshot(this.state.producers.snapshot()),
+        endOffset: this.group.endOffset,
+        lastAppendTimeMs: this.state.lastAppendTimeMs,
+        settingsRevision: this.state.settings?.revision ?? 0,
+      };
+    }
+
+    return this.projection;
+  }
+}

@@ -1,0 +1,166 @@
+// A partition's memory of its producers' latest batches, by which a retry is told from a new batch.
+
+import { create } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
+import type { ProducerId } from '../base/ids.js';
+import { SECOND_MS } from '../base/units.js';
+import {
+  type ProducerTableSnapshot,
+  ProducerTableSnapshotSchema,
+} from '../gen/towpath/internal/v1/partition_pb.js';
+import { MAX_BATCHES_IN_FLIGHT, type Sequence } from '../record/idempotent-sender.js';
+import type { Entry } from '../storage/entry.js';
+
+/** Past this, the producer that wrote longest ago is forgotten. */
+export const MAX_PRODUCERS = 2048;
+
+/** Allows for a retry's time on the network, and for leaders' clocks that differ. */
+const CLOCK_SLACK_MS = 5 * SECOND_MS;
+
+export interface WrittenBatch {
+  readonly firstSequence: number;
+  readonly recordCount: number;
+  readonly index: number;
+  readonly baseOffset: number;
+  readonly appendTimeMs: number;
+  readonly flush: boolean;
+}
+
+interface ProducerState {
+  readonly epoch: number;
+
+  /** Oldest first, and never empty. */
+  readonly batches: WrittenBatch[];
+}
+
+function forgotten(cause: string): TowpathError {
+  return new TowpathError(
+    'SEQUENCE_FORGOTTEN',
+    `It is not known whether this batch was written before: ${cause}. ` +
+      'Read the partition to find out, or send it again in a new epoch and accept a duplicate.',
+    { outcome: 'unknown' },
+  );
+}
+
+export class ProducerTable {
+  /** The one that wrote longest ago first. */
+  private readonly producers = new Map<ProducerId, ProducerState>();
+
+  /** No batch appended after this time has been forgotten with its producer. */
+  private forgottenThroughMs = 0;
+
+  static fromSnapshot(snapshot: ProducerTableSnapshot | undefined): ProducerTable {
+    const table = new ProducerTable();
+
+    table.forgottenThroughMs = Number(snapshot?.forgottenThroughMs ?? 0);
+
+    for (const { id, epoch, batches } of snapshot?.producers ?? []) {
+      table.producers.set(id, {
+        epoch,
+        batches: batches.map(({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush }) => ({
+          firstSequence: Number(firstSequence),
+          recordCount,
+          index: Number(index),
+          baseOffset: Number(baseOffset),
+          appendTimeMs: Number(appendTimeMs),
+          flush,
+        })),
+      });
+    }
+
+    return table;
+  }
+
+  snapshot(): ProducerTableSnapshot {
+    return create(ProducerTableSnapshotSchema, {
+      forgottenThroughMs: BigInt(this.forgottenThroughMs),
+      producers: [...this.producers].map(([id, { epoch, batches }]) => ({
+        id,
+        epoch,
+        batches: batches.map((batch) => ({
+          ...batch,
+          firstSequence: BigInt(batch.firstSequence),
+          index: BigInt(batch.index),
+          baseOffset: BigInt(batch.baseOffset),
+          appendTimeMs: BigInt(batch.appendTimeMs),
+        })),
+      })),
+    });
+  }
+
+  /** Returns the original if this is a retry, and nothing if the batch is the next one. Otherwise it throws. */
+  findOriginal(sequence: Sequence, recordCount: number, nowMs: number): WrittenBatch | undefined {
+    const { producerId, epoch, firstSequence, retryAgeMs } = sequence;
+    const producer = this.producers.get(producerId);
+
+    if (producer === undefined && retryAgeMs !== undefined && this.mayHaveForgotten(nowMs - retryAgeMs)) {
+      throw forgotten(`more than ${MAX_PRODUCERS} other producers have written since`);
+    }
+
+    if (producer !== undefined && epoch < producer.epoch) {
+      throw forgotten(`its producer has moved on to epoch ${producer.epoch}`);
+    }
+
+    const batches = producer?.epoch === epoch ? producer.batches : [];
+    const last = batches.at(-1);
+    const expected = last === undefined ? 0 : last.firstSequence + last.recordCount;
+
+    if (firstSequence > expected) {
+      throw new TowpathError(
+        'SEQUENCE_GAP',
+        `The batch has sequence ${firstSequence} where ${expected} is next. ` +
+          'Send the earlier batches first, or raise the epoch and start from 0.',
+      );
+    }
+
+    if (firstSequence === expected) {
+      return undefined;
+    }
+
+    const original = batches.find((batch) => batch.firstSequence === firstSequence);
+
+    if (original?.recordCount !== recordCount) {
+      throw forgotten(`it is none of its producer's last ${MAX_BATCHES_IN_FLIGHT} batches`);
+    }
+
+    return original;
+  }
+
+  record({ index, flush, records }: Pick<Entry, 'index' | 'flush' | 'records'>): void {
+    if (records === undefined) {
+      return;
+    }
+
+    const {
+      producerId,
+      producerEpoch: epoch,
+      firstSequence,
+      recordCount,
+      baseOffset,
+      appendTimeMs,
+    } = records;
+    const known = this.producers.get(producerId);
+    const producer = known?.epoch === epoch ? known : { epoch, batches: [] };
+
+    if (
+      producer.batches.push({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush }) >
+      MAX_BATCHES_IN_FLIGHT
+    ) {
+      producer.batches.shift();
+    }
+
+    this.producers.delete(producerId);
+    this.producers.set(producerId, producer);
+
+    if (this.producers.size > MAX_PRODUCERS) {
+      const [oldestId, oldest] = this.producers.entries().next().value as [ProducerId, ProducerState];
+
+      this.producers.delete(oldestId);
+      this.forgottenThroughMs = oldest.batches.at(-1)?.appendTimeMs ?? appendTimeMs;
+    }
+  }
+
+  private mayHaveForgotten(firstSentMs: number): boolean {
+    return this.forgottenThroughMs > 0 && firstSentMs - CLOCK_SLACK_MS <= this.forgottenThroughMs;
+  }
+}

@@ -1,0 +1,222 @@
+// Reads one replica's committed records. It hands out none that is past its aging time, whether or not retention
+// has removed it yet.
+
+import { create } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
+import { messageIdPrefix, partitionOf } from '../base/ids.js';
+import { throwIfAborted, withTimeout } from '../base/wait.js';
+import type { Clock } from '../env/clock.js';
+import {
+  type RawDeliveredBatch,
+  RawDeliveredBatchSchema,
+  type RawFetchResponse,
+  RawFetchResponseSchema,
+} from '../gen/towpath/internal/v1/raw_pb.js';
+import { Edge, type Position } from '../gen/towpath/v1/broker_pb.js';
+import { sliceBatch } from '../record/scan.js';
+import type { Group } from '../replication/group.js';
+import type { Entry } from '../storage/entry.js';
+import type { TopicView } from './topic-view.js';
+
+/** About what a delivered batch takes beside its records and its topic's name. */
+const ENVELOPE_BYTES = 64;
+
+export interface Sought {
+  readonly offset: number;
+  readonly endOffset: number;
+  readonly isStale: boolean;
+}
+
+export interface Pull {
+  readonly offset: number;
+
+  /** Whether to move on to the start if retention has passed the offset, rather than fail. */
+  readonly skipExpired: boolean;
+
+  /** The offset to stop before. May be infinite. */
+  readonly endOffset: number;
+  readonly maxBytes: number;
+
+  /** 0 only waits for a record. */
+  readonly maxRecords: number;
+  readonly maxWaitMs: number;
+}
+
+export class PartitionReader {
+  constructor(
+    private readonly clock: Clock,
+    private readonly group: Group,
+    private readonly topic: () => TopicView,
+  ) {}
+
+  /** Waits until the replica has every write that was acknowledged before the call, and resolves a position. */
+  async seek(position: Position | undefined, signal: AbortSignal): Promise<Sought> {
+    const isStale = (await this.group.catchUp(signal)) === 'stale';
+    const at = position?.at;
+    const fromTimeMs = at?.case === 'timeMs' ? Number(at.value) : -Infinity;
+    const start = await this.firstOffsetSince(fromTimeMs);
+    const { endOffset } = this;
+
+    if (at?.case !== 'offset' && at?.case !== 'offsetOrStart') {
+      return { offset: at?.case === 'edge' && at.value === Edge.END ? endOffset : start, endOffset, isStale };
+    }
+
+    const offset = at.case === 'offset' ? Number(at.value) : Math.max(Number(at.value), start);
+
+    // Another replica may have served that offset. Only a leader can say that it does not exist.
+    if (offset > endOffset && isStale) {
+      throw this.group.notLeading();
+    }
+
+    if (offset < start || offset > endOffset) {
+      throw this.outOfRange(offset, start);
+    }
+
+    return { offset, endOffset, isStale };
+  }
+
+  async pull(pull: Pull, signal: AbortSignal): Promise<RawFetchResponse> {
+    let { offset } = pull;
+    let batches: RawDeliveredBatch[] | undefined;
+
+    await this.waitForRecord(pull, signal);
+
+    while (
+      batches === undefined &&
+      pull.maxRecords > 0 &&
+      offset < Math.min(this.group.endOffset, pull.endOffset)
+    ) {
+      const entries = await this.readEntries(offset, pull.maxBytes);
+
+      if ((entries[0]?.records?.appendTimeMs ?? -Infinity) >= this.oldestLiveTimeMs) {
+        ({ batches, nextOffset: offset } = this.deliver(entries, { ...pull, offset }));
+      } else {
+        offset = await this.passExpired(offset, pull.skipExpired);
+      }
+    }
+
+    return create(RawFetchResponseSchema, {
+      batches,
+      nextOffset: BigInt(offset),
+      endOffset: BigInt(this.endOffset),
+      stale: this.group.isStale,
+    });
+  }
+
+  /** While a snapshot is being installed, the log's start is ahead of the applied state. */
+  private get endOffset(): number {
+    return Math.max(this.group.endOffset, this.group.log.startOffset);
+  }
+
+  private get oldestLiveTimeMs(): number {
+    return Math.max(this.clock.wallMs() - this.topic().settings.retentionMs + 1, 0);
+  }
+
+  /** The first record that has not expired and was appended at or after the time, or else the end. */
+  private async firstOffsetSince(timeMs: number): Promise<number> {
+    const { log, appliedIndex, endOffset } = this.group;
+    const found = await log.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex);
+
+    return Math.max(Math.min(found ?? endOffset, endOffset), log.startOffset);
+  }
+
+  /** Also ends when the replica turns stale or fresh, so that a waiting reader hears of it. */
+  private async waitForRecord({ offset, endOffset, maxWaitMs }: Pull, signal: AbortSignal): Promise<void> {
+    const { group } = this;
+    const { isStale } = group;
+    const isOver = (): boolean => group.endOffset > offset || group.isStale !== isStale;
+
+    if (group.stopped || (isStale && !isOver() && endOffset !== Infinity)) {
+      throw group.notLeading();
+    }
+
+    if (maxWaitMs > 0 && !isOver()) {
+      await withTimeout(this.clock, maxWaitMs, [signal], (scope) => group.until(isOver, scope)).catch(
+        (error: unknown) => {
+          throwIfAborted(signal);
+
+          if (TowpathError.from(error).reason !== 'TIMED_OUT') {
+            throw error;
+          }
+        },
+      );
+    }
+  }
+
+  private async readEntries(offset: number, maxBytes: number): Promise<Entry[]> {
+    try {
+      return await this.group.log.read({ offset }, this.group.appliedIndex, maxBytes);
+    } catch (error) {
+      // The files of a group that has stopped are closed or gone, which is no news.
+      throw this.group.stopped ?? error;
+    }
+  }
+
+  private async passExpired(offset: number, maySkip: boolean): Promise<number> {
+    const start = await this.firstOffsetSince(-Infinity);
+
+    if (start > offset && !maySkip) {
+      throw this.outOfRange(offset, start);
+    }
+
+    return Math.max(offset, start);
+  }
+
+  private deliver(
+    entries: readonly Entry[],
+    pull: Pull,
+  ): { batches: RawDeliveredBatch[]; nextOffset: number } {
+    const topic = this.topic().name;
+    const endOffset = Math.min(pull.endOffset, pull.offset + pull.maxRecords);
+    const batches: RawDeliveredBatch[] = [];
+    let nextOffset = pull.offset;
+    let bytesLeft = pull.maxBytes;
+
+    for (const { records, payload } of entries) {
+      if (records === undefined) {
+        continue;
+      }
+
+      if (nextOffset >= endOffset || (batches.length > 0 && payload.length > bytesLeft)) {
+        break;
+      }
+
+      const skip = nextOffset - records.baseOffset;
+      const maxRecords = endOffset - nextOffset;
+      const isWhole = skip === 0 && records.recordCount <= maxRecords && payload.length <= bytesLeft;
+      const { bytes, recordCount } = isWhole
+        ? { bytes: payload, recordCount: records.recordCount }
+        : sliceBatch(payload, { skip, maxRecords, maxBytes: bytesLeft });
+
+      batches.push(
+        create(RawDeliveredBatchSchema, {
+          topic,
+          partition: partitionOf(this.group.id),
+          baseOffset: BigInt(nextOffset),
+          appendTimeMs: BigInt(records.appendTimeMs),
+          batch: bytes,
+          idPrefix: messageIdPrefix(this.group.id),
+        }),
+      );
+      nextOffset += recordCount;
+      bytesLeft -= bytes.length + topic.length + ENVELOPE_BYTES;
+
+      if (skip + recordCount < records.recordCount) {
+        break;
+      }
+    }
+
+    return { batches, nextOffset };
+  }
+
+  private outOfRange(offset: number, startOffset: number): TowpathError {
+    const { endOffset } = this;
+    const cause = offset < startOffset ? 'retention has removed it' : 'it is past the end';
+
+    return new TowpathError(
+      'OFFSET_OUT_OF_RANGE',
+      `${this.group.name} has no offset ${offset}: ${cause}. Read from an offset from ${startOffset} to ${endOffset}.`,
+      { validRange: { partition: partitionOf(this.group.id), startOffset, endOffset } },
+    );
+  }
+}

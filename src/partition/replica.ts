@@ -1,0 +1,87 @@
+// One replica of one partition on this node.
+
+import { present } from '../base/assert.js';
+import { quote } from '../base/error.js';
+import { type GroupId, type NodeId, partitionOf } from '../base/ids.js';
+import type { Clock } from '../env/clock.js';
+import type { Group } from '../replication/group.js';
+import type { GroupHost } from '../replication/host.js';
+import { Appender } from './appender.js';
+import { PartitionReader } from './reader.js';
+import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
+import { PartitionState } from './state.js';
+import type { TopicView } from './topic-view.js';
+
+export interface ReplicaSpec {
+  readonly id: GroupId;
+  readonly path: string;
+  readonly founders: readonly NodeId[];
+
+  /** The topic as this node now knows it. */
+  readonly topic: () => TopicView;
+}
+
+export function partitionName(topic: string, partition: number): string {
+  return `Partition ${partition} of topic ${quote(topic)}`;
+}
+
+export class Replica {
+  readonly appender: Appender;
+  readonly reader: PartitionReader;
+
+  private constructor(
+    private readonly clock: Clock,
+    readonly group: Group,
+    state: PartitionState,
+    private readonly topic: () => TopicView,
+  ) {
+    this.appender = new Appender(clock, group, state, topic);
+    this.reader = new PartitionReader(clock, group, topic);
+    this.followSettings();
+  }
+
+  static async open(
+    clock: Clock,
+    host: GroupHost,
+    { id, path, founders, topic }: ReplicaSpec,
+  ): Promise<Replica> {
+    const state = new PartitionState();
+    const name = partitionName(topic().name, partitionOf(id));
+
+    return new Replica(clock, await host.open({ id, name, path, founders, machine: state }), state, topic);
+  }
+
+  /** Whether retention would remove a segment now. */
+  get hasExpiredSegments(): boolean {
+    return this.newFirstIndex() !== undefined;
+  }
+
+  followSettings(): void {
+    this.group.log.segmentBytes = segmentBytesFor(this.topic().settings);
+    this.appender.syncSettings();
+  }
+
+  rollIfDue(): void {
+    const open = present(this.group.log.segments.at(-1), 'a log has a segment');
+
+    if (!this.group.stopped && isDueToRoll(open, this.topic().settings, this.clock.wallMs())) {
+      this.group.roll();
+    }
+  }
+
+  removeExpiredSegments(): void {
+    const firstIndex = this.newFirstIndex();
+
+    if (firstIndex !== undefined) {
+      this.group.compactBefore(firstIndex);
+    }
+  }
+
+  private newFirstIndex(): number | undefined {
+    const { stopped, log } = this.group;
+
+    return stopped
+      ? undefined
+      : newFirstSegment(log.segments, this.topic().settings, this.clock.wallMs())?.baseIndex;
+  }
+}

@@ -1,0 +1,46 @@
+// Which of a replica's segments to close and to remove. Each replica decides for itself, by its own clock.
+
+import { DAY_MS, KIB } from '../base/units.js';
+import type { SegmentView } from '../storage/log.js';
+import type { TopicView } from './topic-view.js';
+
+type Settings = TopicView['settings'];
+
+/** Only whole segments are removed, so a size limit needs segments that are well below it. */
+export function segmentBytesFor({ segmentBytes, retentionBytes }: Settings): number {
+  return Math.min(segmentBytes, Math.max(Math.floor(retentionBytes / 4), KIB));
+}
+
+/** The open segment is closed well before its first record expires, so that it is ready to go with its last. */
+export function isDueToRoll(open: SegmentView, { retentionMs }: Settings, nowMs: number): boolean {
+  const { firstAppendTimeMs } = open.summary;
+
+  return firstAppendTimeMs > 0 && nowMs - firstAppendTimeMs >= Math.min(retentionMs / 2, DAY_MS);
+}
+
+/** The segment at which the log should now start, if that is not the first. */
+export function newFirstSegment(
+  segments: readonly SegmentView[],
+  { retentionMs, retentionBytes }: Settings,
+  nowMs: number,
+): SegmentView | undefined {
+  let bytesAfter =
+    retentionBytes === Infinity ? 0 : segments.reduce((total, { summary }) => total + summary.size, 0);
+  let first: SegmentView | undefined;
+
+  for (const [position, { summary }] of segments.entries()) {
+    const next = segments[position + 1];
+    const isLive = summary.lastAppendTimeMs > 0 && nowMs - summary.lastAppendTimeMs < retentionMs;
+
+    bytesAfter -= summary.size;
+
+    if (next === undefined || (isLive && bytesAfter < retentionBytes)) {
+      break;
+    }
+
+    // A checkpoint also shows that all before it is committed and applied.
+    first = next.hasCheckpoint ? next : first;
+  }
+
+  return first;
+}

@@ -1,0 +1,15 @@
+// What a replica needs to know of its topic.
+
+export interface TopicView {
+  readonly name: string;
+  readonly revision: number;
+  readonly settings: {
+    /** Both are infinite for no limit. */
+    readonly retentionMs: number;
+    readonly retentionBytes: number;
+    readonly segmentBytes: number;
+    readonly maxMessageBytes: number;
+    readonly syncReplication: boolean;
+    readonly syncFlush: boolean;
+  };
+}

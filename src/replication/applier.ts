@@ -1,0 +1,106 @@
+// Feeds committed entries to a group's state machine, and checkpoints the state where a segment begins.
+
+import { assert } from '../base/assert.js';
+import { MIB } from '../base/units.js';
+import type { Configuration } from '../raft/configuration.js';
+import type { Checkpoint } from '../storage/checkpoint.js';
+import { endOffsetOf, type Entry } from '../storage/entry.js';
+import type { Log } from '../storage/log.js';
+import { encodeGroupState, entryKit, groupStateOf } from './stored-forms.js';
+
+const READ_BYTES = MIB;
+
+/** State that every replica derives alike from the same entries. */
+export interface StateMachine {
+  /** Gets the entries of the kinds `records` and `command`. */
+  apply(entry: Entry): void;
+  snapshot(): Uint8Array;
+
+  /** No bytes stand for the state before any entry. */
+  restore(snapshot: Uint8Array): void;
+}
+
+export class Applier {
+  appliedIndex = 0;
+
+  /** The offset after the last applied record. */
+  endOffset = 0;
+
+  private appliedTerm = 0;
+  private configuration: Configuration = { voters: [], learners: [] };
+  private checkpointedIndex = 0;
+  private isReading = false;
+
+  /** `continueWith` runs an action once some disk work is done, and stops the group if that fails. */
+  constructor(
+    private readonly log: Log,
+    private readonly machine: StateMachine,
+    private readonly continueWith: <T>(work: Promise<T>, action: (result: T) => void) => void,
+  ) {}
+
+  restore(checkpoint: Checkpoint): void {
+    const { configuration, machine } = groupStateOf(checkpoint);
+
+    assert(checkpoint.index >= this.appliedIndex, 'the applied state never goes back');
+    this.machine.restore(machine);
+    this.configuration = configuration;
+    this.appliedIndex = checkpoint.index;
+    this.appliedTerm = checkpoint.term;
+    this.endOffset = checkpoint.endOffset;
+    this.checkpointedIndex = checkpoint.index;
+  }
+
+  /**
+   * Applies what is in memory now, and starts reading the rest. The entries up to `limit` must be committed and
+   * also written here, because only then is it settled which of them begin a segment.
+   */
+  advanceTo(limit: number): void {
+    while (this.appliedIndex < limit && !this.isReading) {
+      const start = { index: this.appliedIndex + 1 };
+      const cached = this.log.readCached(start, limit, READ_BYTES);
+
+      if (cached === undefined) {
+        this.isReading = true;
+        this.continueWith(this.log.read(start, limit, READ_BYTES), (entries) => {
+          this.isReading = false;
+
+          // A snapshot may have been installed during the read.
+          if (entries[0]?.index === this.appliedIndex + 1) {
+            this.applyAll(entries);
+          }
+        });
+      } else {
+        this.applyAll(cached);
+      }
+    }
+
+    this.checkpointIfDue();
+  }
+
+  private applyAll(entries: readonly Entry[]): void {
+    for (const entry of entries) {
+      assert(entry.index === this.appliedIndex + 1, 'entries are applied in order');
+      this.checkpointIfDue();
+
+      if (entry.kind === 'records' || entry.kind === 'command') {
+        this.machine.apply(entry);
+      }
+
+      this.configuration = entryKit.configurationOf(entry) ?? this.configuration;
+      this.endOffset = endOffsetOf(entry) ?? this.endOffset;
+      this.appliedIndex = entry.index;
+      this.appliedTerm = entry.term;
+    }
+  }
+
+  private checkpointIfDue(): void {
+    const { appliedIndex: index, appliedTerm: term, endOffset, configuration } = this;
+
+    if (index > this.checkpointedIndex && this.log.needsCheckpointAt(index)) {
+      const data = encodeGroupState({ configuration, machine: this.machine.snapshot() });
+
+      this.checkpointedIndex = index;
+      this.continueWith(this.log.storeCheckpoint({ index, term, endOffset, data }), () => {});
+    }
+  }
+}

@@ -1,0 +1,254 @@
+// Runs all of a node's Raft groups: one ticker, one ready loop, one vote table, and the bounds that they share.
+
+import { TowpathError } from '../base/error.js';
+import type { GroupId, NodeId } from '../base/ids.js';
+import { Limiter } from '../base/scheduling.js';
+import { MIB } from '../base/units.js';
+import { every, withTimeout } from '../base/wait.js';
+import type { Timer } from '../env/clock.js';
+import type { Env } from '../env/env.js';
+import { FrameType } from '../peer/frames.js';
+import type { Link } from '../peer/link.js';
+import type { Mesh } from '../peer/mesh.js';
+import { Raft } from '../raft/raft.js';
+import { parentOf } from '../storage/block.js';
+import { Log } from '../storage/log.js';
+import { recoverLog } from '../storage/recovery.js';
+import { StorageResources } from '../storage/resources.js';
+import type { VoteStore } from '../storage/vote-store.js';
+import type { StateMachine } from './applier.js';
+import { Group, type GroupServices } from './group.js';
+import { decodeMessages } from './message-codec.js';
+import { Outbox } from './outbox.js';
+import { encodeGroupState, entryKit, storedLogOf } from './stored-forms.js';
+import { TICK_MS, ticksIn, TUNING } from './tuning.js';
+
+/** Proposals are refused while the groups together hold this much that is uncommitted or unwritten. */
+const MAX_HELD_BYTES = 128 * MIB;
+
+/** Peers' bulk data is not read while this much waits for the disk. */
+const MAX_UNWRITTEN_BYTES = 64 * MIB;
+
+/** Catching a follower up leaves room on its link for live traffic. */
+const CATCH_UP_BACKLOG_BYTES = 4 * MIB;
+const CATCH_UP_READS_PER_PEER = 4;
+
+const COMMIT_HINT_TICKS = ticksIn(200);
+const HAND_OVER_TIMEOUT_MS = 1500;
+
+export interface GroupSpec {
+  readonly id: GroupId;
+  readonly name: string;
+
+  /** Its folder, whose parent exists. */
+  readonly path: string;
+
+  /** The voters that a new log starts with, the preferred leader first. The same on every replica. */
+  readonly founders: readonly NodeId[];
+  readonly machine: StateMachine;
+}
+
+export class GroupHost {
+  private readonly groups = new Map<GroupId, Group>();
+  private readonly scheduled = new Set<Group>();
+  private readonly resources: StorageResources;
+  private readonly outbox: Outbox;
+  private readonly catchUps = new Map<NodeId, Limiter>();
+  private readonly ticker: Timer;
+  private ticks = 0;
+  private unwrittenBytes = 0;
+
+  /** What each group held after its last turn, and the sum. */
+  private readonly heldByGroup = new WeakMap<Group, number>();
+  private heldBytes = 0;
+
+  private readonly services: GroupServices = {
+    isOverloaded: () => this.heldBytes >= MAX_HELD_BYTES,
+    reaches: (node) => this.mesh.reaches(node),
+    schedule: (group) => this.schedule(group),
+    send: (to, group, message) => this.outbox.add(to, group, message),
+    storeVote: (group, vote) => {
+      this.votes.update(group, vote);
+
+      return this.votes.flush();
+    },
+    trackWrite: (bytes, done) => this.trackWrite(bytes, done),
+    paceLoad: (peer, read) => this.paceLoad(peer, read),
+  };
+
+  constructor(
+    private readonly env: Env,
+    private readonly nodeId: NodeId,
+    private readonly mesh: Mesh,
+    private readonly votes: VoteStore,
+  ) {
+    this.resources = new StorageResources(env.disk, env.clock);
+    this.outbox = new Outbox(mesh);
+    this.ticker = every(env.clock, TICK_MS, () => this.tick());
+
+    mesh.listen({
+      frame: (link, type, body) => type === FrameType.raft && this.receive(link, body),
+      disconnected: ({ peer }) =>
+        this.groups.forEach((group) => group.step((raft) => raft.peerDisconnected(peer))),
+    });
+  }
+
+  /** The groups that have a row in the vote table, open or not. */
+  get storedGroups(): GroupId[] {
+    return this.votes.groups;
+  }
+
+  /** Recovers the group's log, or makes an empty one, and starts running it. */
+  async open({ id, name, path, founders, machine }: GroupSpec): Promise<Group> {
+    const logger = this.env.logger.child({ group: path });
+    const { commitHint, ...vote } = this.votes.get(id);
+    const data = encodeGroupState({
+      configuration: { voters: founders, learners: [] },
+      machine: new Uint8Array(),
+    });
+    const initial = { index: 0, term: 0, endOffset: 0, data };
+    const recovered = await recoverLog(this.resources, { path, logger, initial, commitHint });
+
+    const group: Group = new Group(this.services, {
+      id,
+      name,
+      logger,
+      machine,
+      checkpoint: recovered.newestCheckpoint,
+      log: new Log(this.resources, recovered, (error) => group.fail(error)),
+      raft: new Raft({
+        id: this.nodeId,
+        random: this.env.random,
+        kit: entryKit,
+        tuning: TUNING,
+        vote,
+        log: storedLogOf(recovered, commitHint),
+      }),
+    });
+
+    this.groups.set(id, group);
+
+    // The preferred leader does not wait for a timeout. That spreads leaders as placement meant them to be.
+    // A new group has a client waiting for it, so there the next in line stands in for a node that is down.
+    if (group.voters.find((voter) => vote.term > 0 || this.mesh.reaches(voter)) === this.nodeId) {
+      group.step((raft) => raft.campaign());
+    }
+
+    this.schedule(group);
+
+    return group;
+  }
+
+  /** Stops the group if it is open, and removes all that is stored of it. */
+  async destroy(id: GroupId, path: string): Promise<void> {
+    const group = this.groups.get(id);
+
+    if (group !== undefined) {
+      await this.closeGroup(group, new TowpathError('NO_LEADER', `${group.name} has been deleted.`));
+    }
+
+    await this.env.disk.remove(path);
+    await this.env.disk.syncDirectory(parentOf(path));
+    this.votes.forget(id);
+  }
+
+  /** Resolves once a restart would find every group committed at least as far as is flushed now. */
+  storeCommitHints(): Promise<void> {
+    for (const group of this.groups.values()) {
+      if (!group.stopped && group.commitHint > this.votes.get(group.id).commitHint) {
+        this.votes.update(group.id, { commitHint: group.commitHint });
+      }
+    }
+
+    return this.votes.flush();
+  }
+
+  /** Gives away each leadership that another node can take, and waits a moment for them to. */
+  async handOverAll(): Promise<void> {
+    const leaving = [...this.groups.values()].filter((group) => group.handOver());
+
+    await withTimeout(this.env.clock, HAND_OVER_TIMEOUT_MS, [], (signal) =>
+      Promise.allSettled(leaving.map((group) => group.until(() => group.leader !== this.nodeId, signal))),
+    );
+  }
+
+  /** Stops every group, and flushes the logs and the vote table. */
+  async close(): Promise<void> {
+    const reason = new TowpathError('UNAVAILABLE', `Node ${this.nodeId} is shutting down.`);
+    const running = [...this.groups.values()].filter((group) => !group.stopped);
+
+    this.ticker.cancel();
+    await Promise.all([...this.groups.values()].map((group) => this.closeGroup(group, reason)));
+    running.forEach(({ id, commitHint }) => this.votes.update(id, { commitHint }));
+    await this.votes.close();
+  }
+
+  private closeGroup(group: Group, reason: TowpathError): Promise<void> {
+    this.groups.delete(group.id);
+    group.stop(reason);
+    this.schedule(group);
+
+    return group.log.close();
+  }
+
+  private tick(): void {
+    this.groups.forEach((group) => group.tick());
+
+    // Without the vote table no group can go on safely.
+    if (++this.ticks % COMMIT_HINT_TICKS === 0) {
+      this.storeCommitHints().catch((error: unknown) => this.groups.forEach((group) => group.fail(error)));
+    }
+  }
+
+  private receive({ peer }: Link, frame: Buffer): void {
+    // A group that is not here yet, or not any more, is as if the message were lost.
+    for (const { group, message } of decodeMessages(frame)) {
+      this.groups.get(group)?.step((raft) => raft.receive(peer, message));
+    }
+  }
+
+  private schedule(group: Group): void {
+    if (this.scheduled.size === 0) {
+      this.env.clock.defer(() => this.processScheduled());
+    }
+
+    this.scheduled.add(group);
+  }
+
+  private processScheduled(): void {
+    const groups = [...this.scheduled];
+
+    this.scheduled.clear();
+
+    for (const group of groups) {
+      group.process();
+      this.heldBytes += group.heldBytes - (this.heldByGroup.get(group) ?? 0);
+      this.heldByGroup.set(group, group.heldBytes);
+    }
+
+    this.outbox.flush();
+  }
+
+  private trackWrite(bytes: number, done: Promise<unknown>): void {
+    const account = (change: number): void => {
+      this.unwrittenBytes += change;
+      this.mesh.setPaused(this.unwrittenBytes > MAX_UNWRITTEN_BYTES);
+    };
+    const release = (): void => account(-bytes);
+
+    account(bytes);
+    done.then(release, release);
+  }
+
+  private paceLoad<T>(peer: NodeId, read: () => Promise<T>): Promise<T> {
+    const limiter = this.catchUps.get(peer) ?? new Limiter(CATCH_UP_READS_PER_PEER);
+
+    this.catchUps.set(peer, limiter);
+
+    return limiter.run(async () => {
+      await this.mesh.linkTo(peer)?.whenBacklogBelow(CATCH_UP_BACKLOG_BYTES);
+
+      return read();
+    });
+  }
+}

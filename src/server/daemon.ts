@@ -1,0 +1,118 @@
+// Joins the real host, a broker node and the gRPC port into a running daemon.
+
+import { hostname } from 'node:os';
+import { GrpcServer } from '../api/grpc-server.js';
+import { formatAddress, parseAddress } from '../base/address.js';
+import { Deferred } from '../base/deferred.js';
+import { messageOf, TowpathError } from '../base/error.js';
+import { systemClock, systemRandom } from '../base/system.js';
+import type { BrokerApi } from '../broker/broker-api.js';
+import { BrokerNode } from '../broker/node.js';
+import type { Logger } from '../env/logger.js';
+import { FileDisk } from '../host/file-disk.js';
+import { TcpNetwork } from '../host/tcp-network.js';
+import { lockDirectory } from './directory-lock.js';
+
+export interface DaemonOptions {
+  readonly dataDir: string;
+  readonly nodeId: number;
+
+  /** `host:port`. Port 0 picks a free one. */
+  readonly listen: string;
+  readonly peerListen: string;
+
+  /** The founding nodes' peer addresses. Default: this node alone. */
+  readonly cluster?: ReadonlyMap<number, string>;
+
+  /** Default: the address listened on, with this machine's name in place of a wildcard. */
+  readonly advertise?: string;
+
+  /** Default: this node's address in `cluster`, or else as for `advertise`. */
+  readonly advertisePeer?: string;
+  readonly logger: Logger;
+}
+
+export interface Daemon {
+  /** As really bound. */
+  readonly address: string;
+  readonly peerAddress: string;
+
+  /** Resolves once the node is part of a cluster with a quorum. */
+  readonly joined: Promise<void>;
+
+  /** Resolves if the node meets a fault that it cannot go on from. */
+  readonly failed: Promise<Error>;
+
+  /** Hands over leadership, flushes and releases everything. */
+  close(): Promise<void>;
+}
+
+/** Returns the address that was bound. */
+async function bind(flag: string, address: string, listen: () => Promise<number>): Promise<string> {
+  const { host } = parseAddress(address);
+
+  try {
+    return formatAddress({ host, port: await listen() });
+  } catch (error) {
+    const message = messageOf(error).includes('EADDRINUSE')
+      ? `The address ${address} is already in use. Stop the program that has it, or choose another with ${flag}.`
+      : `Cannot listen on ${address} (${/\bE[A-Z_]{4,}\b/.exec(messageOf(error))?.[0] ?? messageOf(error)}). ` +
+        `Give ${flag} an address of this machine.`;
+
+    throw new TowpathError('CANNOT_START', message, { cause: error });
+  }
+}
+
+function reachable(bound: string): string {
+  const { host, port } = parseAddress(bound);
+
+  return host === '0.0.0.0' || host === '::' ? formatAddress({ host: hostname(), port }) : bound;
+}
+
+export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
+  const { nodeId, logger } = options;
+  const lock = await lockDirectory(options.dataDir);
+  const api = new Deferred<BrokerApi>();
+  const grpc = new GrpcServer(api.promise, logger);
+  const network = new TcpNetwork();
+
+  async function release(): Promise<void> {
+    network.close();
+    await grpc.close();
+    await lock.release();
+  }
+
+  try {
+    const address = await bind('--listen', options.listen, () => grpc.listen(options.listen));
+    const peerAddress = await bind('--peer-listen', options.peerListen, () =>
+      network.listen(options.peerListen),
+    );
+    const advertisedPeer = options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(peerAddress);
+    const env = { clock: systemClock, random: systemRandom, disk: new FileDisk(lock.path), network, logger };
+    const node = await BrokerNode.start(env, {
+      nodeId,
+      founders: options.cluster ?? new Map([[nodeId, advertisedPeer]]),
+      address: options.advertise ?? reachable(address),
+      peerAddress: advertisedPeer,
+    });
+    let closing: Promise<void> | undefined;
+
+    api.resolve(node.api);
+    grpc.setServing(true);
+
+    return {
+      address,
+      peerAddress,
+      joined: node.joined,
+      failed: node.failed,
+      close() {
+        grpc.setServing(false);
+
+        return (closing ??= node.close().finally(release));
+      },
+    };
+  } catch (error) {
+    await release();
+    throw error;
+  }
+}

@@ -1,0 +1,48 @@
+// The package's `towpath/testing` export: the real broker, in the test's own process.
+
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pino } from 'pino';
+import { startDaemon } from './daemon.js';
+
+export interface TestBrokerOptions {
+  /** Where to keep the data, so that a second broker can find it. Default: a new folder, removed on close. */
+  readonly dataDir?: string;
+}
+
+export interface TestBroker {
+  /** For `connect({ servers: [address] })`. */
+  readonly address: string;
+  close(): Promise<void>;
+}
+
+/** Starts a one-node cluster on free loopback ports, and resolves when it is ready. It logs only errors. */
+export async function startBroker(options: TestBrokerOptions = {}): Promise<TestBroker> {
+  const dataDir = options.dataDir ?? (await mkdtemp(join(tmpdir(), 'towpath-')));
+  const logger = pino({ level: 'error' }, process.stderr);
+  const daemon = await startDaemon({
+    dataDir,
+    nodeId: 1,
+    listen: '127.0.0.1:0',
+    peerListen: '127.0.0.1:0',
+    logger,
+  });
+
+  async function close(): Promise<void> {
+    await daemon.close();
+
+    if (options.dataDir === undefined) {
+      await rm(dataDir, { recursive: true, force: true });
+    }
+  }
+
+  const failure = await Promise.race([daemon.joined, daemon.failed]);
+
+  if (failure !== undefined) {
+    await close();
+    throw failure;
+  }
+
+  return { address: daemon.address, close };
+}
