@@ -95,7 +95,7 @@ export function addBenchCommand(program: Command): void {
     new Option('--in-flight <size>', 'how much may be unacknowledged, in whole batches of 256KiB')
       .argParser(sizeWithin(1, MAX_IN_FLIGHT_BYTES))
       .default(4 * MIB, '4MiB'),
-    new Option('--max-bytes <size>', 'stop early once this much is written; each replica stores its share')
+    new Option('--max-bytes <size>', 'stop early once this much is written, not counting copies')
       .argParser(sizeWithin(1, 1024 * GIB))
       .default(4 * GIB, '4GiB'),
     new Option('--topic <name>', 'use this existing topic, and leave the records in it').conflicts([

@@ -1,0 +1,70 @@
+// What the bare pipeline's processes say to each other. A frame has one form on the gRPC stream, between the
+// servers and on disk:
+//
+//   frame = length of the batch (4 bytes)  CRC-32 of the batch (4 bytes)  batch
+//
+// The leader answers each frame with the number of records in its log, and a follower tells the leader how many
+// bytes it holds. Both are counts of eight bytes.
+
+import { crc32 } from 'node:zlib';
+import type { MethodDefinition } from '@grpc/grpc-js';
+import { assert } from '../../src/base/assert.js';
+import { readUint64, writeUint64 } from '../../src/base/bytes.js';
+import type { BenchRecord } from '../../src/cli/bench/records.js';
+import { BATCH_RECORD, RECORD_VALUE } from '../../src/record/format.js';
+import { fieldLength, writeFieldStart } from '../../src/record/wire.js';
+
+const CRC_POSITION = 4;
+
+export const FRAME_HEADER_BYTES = 8;
+export const COUNT_BYTES = 8;
+
+export function encodeFrame(records: readonly BenchRecord[]): Buffer {
+  const batchBytes = records.reduce((total, { value }) => total + fieldLength(fieldLength(value.length)), 0);
+  const frame = Buffer.allocUnsafe(FRAME_HEADER_BYTES + batchBytes);
+  let position = FRAME_HEADER_BYTES;
+
+  for (const { value } of records) {
+    position = writeFieldStart(frame, position, BATCH_RECORD, fieldLength(value.length));
+    position = writeFieldStart(frame, position, RECORD_VALUE, value.length);
+    frame.set(value, position);
+    position += value.length;
+  }
+
+  frame.writeUInt32LE(batchBytes);
+  frame.writeUInt32LE(crc32(frame.subarray(FRAME_HEADER_BYTES)), CRC_POSITION);
+
+  return frame;
+}
+
+/** The length of the whole frame that starts with this header. */
+export function frameLength(header: Buffer): number {
+  return FRAME_HEADER_BYTES + header.readUInt32LE();
+}
+
+export function checkedBatch(frame: Buffer): Buffer {
+  const batch = frame.subarray(FRAME_HEADER_BYTES);
+
+  assert(frameLength(frame) === frame.length, 'a frame is whole');
+  assert(crc32(batch) === frame.readUInt32LE(CRC_POSITION), 'a frame matches its CRC');
+
+  return batch;
+}
+
+export function encodeCount(count: number): Buffer {
+  const bytes = Buffer.allocUnsafe(COUNT_BYTES);
+
+  writeUint64(bytes, count, 0);
+
+  return bytes;
+}
+
+export const APPEND: MethodDefinition<Buffer, number> = {
+  path: '/bare.Pipeline/Append',
+  requestStream: true,
+  responseStream: true,
+  requestSerialize: (frame) => frame,
+  requestDeserialize: (frame) => frame,
+  responseSerialize: encodeCount,
+  responseDeserialize: (bytes) => readUint64(bytes, 0),
+};

@@ -1,0 +1,66 @@
+// The entry point of `npm run bench`. The report goes to stdout, and progress to stderr.
+
+import { constants } from 'node:os';
+import { messageOf } from '../src/base/error.js';
+import { formatFigure } from '../src/cli/bench/figures.js';
+import { describeMachine } from './machine.js';
+import { parseOptions } from './options.js';
+import { formatReport, reportOf } from './report.js';
+import { runSuite } from './suite.js';
+import type { MissingSystem, System } from './system.js';
+import { bareSystem } from './systems/bare.js';
+import { findNats } from './systems/nats.js';
+import { towpathSystem } from './systems/towpath.js';
+
+async function main(signal: AbortSignal): Promise<void> {
+  const known: (System | MissingSystem)[] = [towpathSystem, bareSystem, findNats()];
+  const { systemNames, workloads, settings, json } = parseOptions(known.map((system) => system.name));
+  const chosen = known.filter((system) => systemNames.includes(system.name));
+  const systems = chosen.filter((system) => 'start' in system);
+  const skipped = chosen.filter((system) => 'reason' in system);
+
+  for (const { name, reason } of skipped) {
+    if (process.env['CI']) {
+      throw new Error(`${name} may not be skipped when CI is set: ${reason}`);
+    }
+
+    console.error(`Skipping ${name}: ${reason}`);
+  }
+
+  if (!systems.some((system) => workloads.some((workload) => system.approach(workload)))) {
+    throw new Error('None of these systems can run these workloads. Choose others; --help lists them.');
+  }
+
+  const startTime = new Date().toISOString();
+  const machine = describeMachine(settings.dataFolder);
+  const results = await runSuite({
+    systems,
+    workloads,
+    settings,
+    signal,
+    onRun: ({ system, workload }, { recordsPerSecond }, { done, total }) =>
+      console.error(
+        `[${done}/${total}] ${workload.name} ${system.name}: ${formatFigure(recordsPerSecond)} records/s`,
+      ),
+  });
+  const report = reportOf({ startTime, machine, settings, systems, skipped, workloads: results });
+
+  console.log(json ? JSON.stringify(report, undefined, 2) : formatReport(report));
+}
+
+const interruption = new AbortController();
+
+// The handlers stay, because npm passes on a Ctrl-C that the terminal has already delivered.
+for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+  process.on(name, () => {
+    process.exitCode = 128 + constants.signals[name];
+    interruption.abort();
+  });
+}
+
+try {
+  await main(interruption.signal);
+} catch (error) {
+  console.error(interruption.signal.aborted ? 'Interrupted.' : messageOf(error));
+  process.exitCode ??= 1;
+}

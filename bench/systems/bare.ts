@@ -1,0 +1,118 @@
+// The bare pipeline: Towpath's data path with nothing else, and so its ceiling. It has no terms, indexes,
+// deduplication or per-record API. This file starts its servers, which are in `bench/bare/`, and is their client.
+
+import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { Client, credentials } from '@grpc/grpc-js';
+import { Deferred } from '../../src/base/deferred.js';
+import { Queue } from '../../src/base/queue.js';
+import { MIB } from '../../src/base/units.js';
+import type { Target } from '../../src/cli/bench/load.js';
+import { recordsPerBatch } from '../../src/cli/bench/records.js';
+import { APPEND, encodeFrame } from '../bare/protocol.js';
+import { readLogs } from '../bare/read-back.js';
+import { LOOPBACK, type Sandbox } from '../sandbox.js';
+import { BATCH_WINDOWS, type System } from '../system.js';
+import { packageVersion } from '../versions.js';
+import type { Workload } from '../workloads.js';
+
+export const bareSystem: System = {
+  name: 'bare',
+  version: `on grpc-js ${packageVersion('@grpc/grpc-js')}`,
+  promise:
+    'a majority of the replicas have written the batch, and fsynced it where the workload says so. ' +
+    'It is a ceiling and not a broker: it has no elections, recovery, indexes or deduplication.',
+
+  approach: ({ style, recordBytes }) =>
+    style === 'bulk'
+      ? { call: 'gRPC stream', recordsPerSend: recordsPerBatch(recordBytes), windows: BATCH_WINDOWS }
+      : undefined,
+
+  start,
+};
+
+async function start({ replicas, fsync }: Workload, sandbox: Sandbox): Promise<Target> {
+  async function startServer(role: string, log: string, followerPorts: readonly string[]): Promise<string> {
+    const program = fileURLToPath(new URL(`../bare/${role}.js`, import.meta.url));
+    const server = sandbox.spawn(process.execPath, [
+      program,
+      log,
+      fsync ? 'fsync' : 'no-fsync',
+      ...followerPorts,
+    ]);
+    const [port] = await server.printed(/(?<=Listening on port )\d+(?=\.)/);
+
+    return port;
+  }
+
+  const leaderLog = join(sandbox.folder, 'leader');
+  const followerLogs = Array.from({ length: replicas - 1 }, (_, order) =>
+    join(sandbox.folder, `follower-${order}`),
+  );
+  const followerPorts = await Promise.all(followerLogs.map((log) => startServer('follower', log, [])));
+  const sendFrame = openStream(await startServer('leader', leaderLog, followerPorts), sandbox);
+  let sentBytes = 0;
+
+  return {
+    send(records) {
+      const frame = encodeFrame(records);
+
+      sentBytes += frame.length;
+
+      return sendFrame(frame, records.length);
+    },
+
+    async readBack(verifier) {
+      // One replica may still be behind the majority.
+      for (const log of [leaderLog, ...followerLogs]) {
+        await sandbox.eventually(async () => {
+          if ((await stat(log)).size < sentBytes) {
+            throw new Error('A replica lacks some of what was sent.');
+          }
+        });
+      }
+
+      await readLogs(leaderLog, followerLogs, verifier);
+    },
+  };
+}
+
+/** Returns a function that sends a frame and waits for its reply. */
+function openStream(port: string, sandbox: Sandbox): (frame: Buffer, recordCount: number) => Promise<void> {
+  const client = new Client(`${LOOPBACK}:${port}`, credentials.createInsecure(), {
+    'grpc-node.flow_control_window': 8 * MIB,
+    'grpc.enable_retries': 0,
+    'grpc.enable_http_proxy': 0,
+    'grpc.enable_channelz': 0,
+  });
+  const call = client.makeBidiStreamRequest(APPEND.path, APPEND.requestSerialize, APPEND.responseDeserialize);
+  const unanswered = new Queue<{ reply: Deferred; sentRecords: number }>();
+  let sentRecords = 0;
+
+  call.on('error', (error) => unanswered.drain().forEach(({ reply }) => reply.reject(error)));
+  call.on('data', (storedRecords: number) => {
+    const frame = unanswered.shift();
+
+    if (frame?.sentRecords === storedRecords) {
+      frame.reply.resolve();
+    } else {
+      frame?.reply.reject(new Error(`The leader counts ${storedRecords} records, not ${frame.sentRecords}.`));
+    }
+  });
+
+  sandbox.onClose(() => {
+    call.cancel();
+    client.close();
+  });
+
+  return (frame, recordCount) => {
+    const reply = new Deferred();
+
+    sentRecords += recordCount;
+    unanswered.push({ reply, sentRecords });
+    call.write(frame);
+
+    return reply.promise;
+  };
+}

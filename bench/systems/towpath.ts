@@ -1,0 +1,80 @@
+// Towpath as its users run it: `towpath serve` processes with default settings, and the public SDK.
+
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { Target } from '../../src/cli/bench/load.js';
+import { recordsPerBatch } from '../../src/cli/bench/records.js';
+import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
+import { connect } from '../../src/client/index.js';
+import { freeAddresses, type Sandbox } from '../sandbox.js';
+import { SUBJECT } from '../suite.js';
+import { BATCH_WINDOWS, type System } from '../system.js';
+import { packageVersion } from '../versions.js';
+import type { Workload } from '../workloads.js';
+
+const PROGRAM = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
+const TOPIC = 'bench';
+const MESSAGE_WINDOWS = [1024, 4096, 16_384];
+
+export const towpathSystem: System = {
+  name: SUBJECT,
+  version: packageVersion(),
+  promise:
+    'a majority of the replicas have written the record, and fsynced it where the workload says so ' +
+    '(acks -1). The producer is idempotent.',
+
+  approach: ({ style, recordBytes }) =>
+    style === 'bulk'
+      ? { call: 'sendBatch', recordsPerSend: recordsPerBatch(recordBytes), windows: BATCH_WINDOWS }
+      : { call: 'send', recordsPerSend: 1, windows: MESSAGE_WINDOWS },
+
+  start,
+};
+
+async function start({ replicas, fsync, style }: Workload, sandbox: Sandbox): Promise<Target> {
+  const { signal } = sandbox;
+  const servers = await startCluster(replicas, sandbox);
+  const client = await sandbox.eventually(() => connect({ servers, signal }));
+
+  sandbox.onClose(() => client.close({ signal }));
+
+  async function expectHealth(): Promise<void> {
+    const [problem] = (await client.admin.describeCluster({ signal })).problems;
+
+    if (problem !== undefined) {
+      throw new Error(problem.message);
+    }
+  }
+
+  await sandbox.eventually(expectHealth);
+  await client.admin.createTopic({ name: TOPIC, partitions: 1, replicas, syncFlush: fsync }, { signal });
+  await sandbox.eventually(expectHealth);
+
+  return openTopicTarget(client, {
+    topic: TOPIC,
+    acks: -1,
+    call: style === 'bulk' ? 'sendBatch' : 'send',
+    signal,
+  });
+}
+
+/** Returns the nodes' client addresses. They may not be listening yet. */
+async function startCluster(nodeCount: number, sandbox: Sandbox): Promise<string[]> {
+  const addresses = await freeAddresses(2 * nodeCount);
+  const peers = addresses.splice(nodeCount);
+  const cluster = peers.map((peer, order) => `${order + 1}=${peer}`).join(',');
+
+  for (const [order, address] of addresses.entries()) {
+    sandbox.spawn(process.execPath, [
+      PROGRAM,
+      'serve',
+      `--data-dir=${join(sandbox.folder, `node-${order + 1}`)}`,
+      `--node-id=${order + 1}`,
+      `--listen=${address}`,
+      `--peer-listen=${peers[order]}`,
+      `--cluster=${cluster}`,
+    ]);
+  }
+
+  return addresses;
+}

@@ -1,0 +1,59 @@
+// The kinds of work that the suite measures. Each is one producer writing to one partition, stream or log.
+
+import { KIB } from '../src/base/units.js';
+
+export interface Workload {
+  readonly name: string;
+  readonly description: string;
+
+  /** Also the number of server processes. */
+  readonly replicas: 1 | 3;
+
+  /** Whether a record is fsynced before it is acknowledged, in the systems that can do that. */
+  readonly fsync: boolean;
+  readonly recordBytes: number;
+
+  /** `bulk` is a system's fastest way to write, and `each` its ordinary call with one promise for a message. */
+  readonly style: 'bulk' | 'each';
+}
+
+const REPLICATED = { replicas: 3, fsync: true } as const;
+const SINGLE = { replicas: 1, fsync: false } as const;
+
+export const WORKLOADS: readonly Workload[] = [
+  {
+    name: 'r3-100b',
+    description: 'three replicas with fsync, 100 B, in bulk',
+    ...REPLICATED,
+    recordBytes: 100,
+    style: 'bulk',
+  },
+  {
+    name: 'r3-1kib',
+    description: 'three replicas with fsync, 1 KiB, in bulk',
+    ...REPLICATED,
+    recordBytes: KIB,
+    style: 'bulk',
+  },
+  {
+    name: 'r3-100b-each',
+    description: 'three replicas with fsync, 100 B, one promise for each message',
+    ...REPLICATED,
+    recordBytes: 100,
+    style: 'each',
+  },
+  {
+    name: 'r1-100b',
+    description: 'one replica without fsync, 100 B, in bulk',
+    ...SINGLE,
+    recordBytes: 100,
+    style: 'bulk',
+  },
+  {
+    name: 'r1-1kib',
+    description: 'one replica without fsync, 1 KiB, in bulk',
+    ...SINGLE,
+    recordBytes: KIB,
+    style: 'bulk',
+  },
+];
