@@ -1,0 +1,175 @@
+// A cluster of real `towpath serve` processes on loopback, which ends with its test.
+
+import { type ChildProcess, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { type Client, connect } from '../../src/client/index.js';
+
+const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
+
+/** Polls until the check returns something, and says why it last failed if it never does. */
+export async function eventually<T>(check: () => T | Promise<T>, limitMs = 60_000): Promise<NonNullable<T>> {
+  let failure: unknown;
+
+  for (const endMs = Date.now() + limitMs; Date.now() < endMs; await pause(50)) {
+    try {
+      const result = await check();
+
+      if (result) {
+        return result;
+      }
+    } catch (error) {
+      failure = error;
+    }
+  }
+
+  throw new Error(`Never held: ${String(check)}`, { cause: failure });
+}
+
+/** Below the ephemeral range, so that no outgoing connection takes it while its node is down. */
+async function freeAddress(taken: Set<number>): Promise<string> {
+  for (;;) {
+    const port = randomInt(10_000, 32_000);
+    const server = createServer().listen(port, '127.0.0.1');
+    const isFree = await once(server, 'listening').then(
+      () => !taken.has(port),
+      () => false,
+    );
+
+    await new Promise((resolve) => server.close(resolve));
+
+    if (isFree) {
+      taken.add(port);
+
+      return `127.0.0.1:${port}`;
+    }
+  }
+}
+
+interface Node {
+  readonly address: string;
+  readonly peerAddress: string;
+  process?: ChildProcess;
+  log: string;
+}
+
+export class ProcessCluster {
+  private readonly clients: Client[] = [];
+
+  private constructor(
+    private readonly root: string,
+    private readonly nodes: Map<number, Node>,
+  ) {}
+
+  /** Resolves once the cluster is healthy. */
+  static async start(t, { nodes: count = 3 } = {}): Promise<ProcessCluster> {
+    const taken = new Set<number>();
+    const nodes = new Map<number, Node>();
+
+    for (let id = 1; id <= count; id += 1) {
+      nodes.set(id, { address: await freeAddress(taken), peerAddress: await freeAddress(taken), log: '' });
+    }
+
+    const cluster = new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), nodes);
+
+    t.teardown(async () => {
+      if (!t.passing()) {
+        cluster.ids.forEach((id) => t.comment(`node ${id}:\n${cluster.log(id).slice(-4000)}`));
+      }
+
+      await cluster.close();
+    });
+    cluster.ids.forEach((id) => cluster.spawn(id));
+    await cluster.whenHealthy();
+
+    return cluster;
+  }
+
+  get ids(): number[] {
+    return [...this.nodes.keys()];
+  }
+
+  address(id: number): string {
+    return this.node(id).address;
+  }
+
+  peerAddress(id: number): string {
+    return this.node(id).peerAddress;
+  }
+
+  dataDir(id: number): string {
+    return join(this.root, `node-${id}`);
+  }
+
+  log(id: number): string {
+    return this.node(id).log;
+  }
+
+  /** The client is closed with the cluster. */
+  async connect(ids = this.ids): Promise<Client> {
+    const client = await eventually(() => connect({ servers: ids.map((id) => this.address(id)) }));
+
+    this.clients.push(client);
+
+    return client;
+  }
+
+  spawn(id: number): void {
+    const node = this.node(id);
+    const flags = {
+      '--node-id': String(id),
+      '--data-dir': this.dataDir(id),
+      '--listen': node.address,
+      '--peer-listen': node.peerAddress,
+      '--cluster': this.ids.map((other) => `${other}=${this.peerAddress(other)}`).join(),
+    };
+
+    node.process = spawn(process.execPath, [BIN, 'serve', ...Object.entries(flags).flat()], {
+      stdio: ['ignore', 'ignore', 'pipe'],
+    });
+    node.process.stderr?.on('data', (chunk) => (node.log += chunk));
+  }
+
+  /** Resolves with the exit code, once the process has gone. */
+  async stop(id: number, signal: 'SIGKILL' | 'SIGTERM' = 'SIGKILL'): Promise<number | null> {
+    const child = this.node(id).process;
+
+    if (child?.exitCode === null && child.signalCode === null) {
+      child.kill(signal);
+      await once(child, 'exit');
+    }
+
+    return child?.exitCode ?? null;
+  }
+
+  async whenHealthy(): Promise<void> {
+    const client = await this.connect();
+
+    await eventually(async () => {
+      const { problems } = await client.admin.describeCluster();
+
+      if (problems.length > 0) {
+        throw new Error(problems.map((problem) => problem.message).join(' '));
+      }
+
+      return true;
+    });
+    await client.close();
+  }
+
+  private node(id: number): Node {
+    return this.nodes.get(id) as Node;
+  }
+
+  private async close(): Promise<void> {
+    await Promise.all(this.clients.map((client) => client.close({ timeoutMs: 1 })));
+    await Promise.all(this.ids.map((id) => this.stop(id)));
+    await rm(this.root, { recursive: true, force: true });
+  }
+}
