@@ -129,7 +129,7 @@ export class Log {
       this.segmentList = [segment];
       this.cache.truncateFrom(0);
       await Promise.all(replaced.map((old) => old.retire()));
-      await this.folder.install(checkpoint);
+      await this.resources.smallFileWrites.run(() => this.folder.install(checkpoint));
       segment.hasCheckpoint = true;
       this.flushedThrough = checkpoint.index;
     });
@@ -152,7 +152,7 @@ export class Log {
       // An install may have come between.
       if (segment?.hasCheckpoint === false) {
         assert(segment.baseOffset === checkpoint.endOffset, 'the state and the log agree on offsets');
-        await this.folder.writeCheckpoint(checkpoint);
+        await this.resources.smallFileWrites.run(() => this.folder.writeCheckpoint(checkpoint));
         segment.hasCheckpoint = true;
       }
     });
@@ -339,7 +339,10 @@ export class Log {
     const { lastIndex, endOffset } = this.open.summary;
 
     await this.flusher.run();
-    await Promise.all([this.open.close(), this.folder.createSegment(lastIndex + 1, endOffset)]);
+    await Promise.all([
+      this.resources.smallFileWrites.run(() => this.open.close()),
+      this.resources.smallFileWrites.run(() => this.folder.createSegment(lastIndex + 1, endOffset)),
+    ]);
     this.segmentList.push(Segment.empty(this.resources, this.folder, lastIndex + 1, endOffset));
   }
 

@@ -1,11 +1,15 @@
 // What all the logs of one node share, with the bound of each.
 
+import { Limiter } from '../base/scheduling.js';
 import { MIB } from '../base/units.js';
 import type { Clock } from '../env/clock.js';
 import type { Disk } from '../env/disk.js';
 import { FilePool } from './file-pool.js';
 import type { Point } from './segment-index.js';
 import { TailBudget } from './tail-cache.js';
+
+/** Logs that were made together also roll together, and each such write opens a file and syncs it. */
+const MAX_SMALL_FILE_WRITES = 4;
 
 export interface StorageLimits {
   readonly maxOpenFiles: number;
@@ -24,6 +28,9 @@ export const DEFAULT_STORAGE_LIMITS: StorageLimits = {
 export class StorageResources {
   readonly files: FilePool;
   readonly tailBudget: TailBudget;
+
+  /** For writing indexes, checkpoints and new segments, which does not go through the pool. */
+  readonly smallFileWrites = new Limiter(MAX_SMALL_FILE_WRITES);
 
   /** The one used longest ago first. */
   private readonly loadedIndexes = new Map<object, readonly Point[]>();

@@ -123,7 +123,8 @@ export class Segment {
       lastWhere(points, (point) => target.isAfter(point)),
       'the target is in this segment',
     );
-    const to = points.find((point) => point.position >= from.position + maxBytes || point.index > lastIndex);
+    const endPosition = from.position + Math.max(maxBytes, 1);
+    const to = points.find((point) => point.position >= endPosition || point.index > lastIndex);
     const length = Math.max((to?.position ?? this.summary.size) - from.position, 0);
     const bytes = await this.resources.files.use(this.file, (file) => file.read(from.position, length));
     const entries: Entry[] = [];
