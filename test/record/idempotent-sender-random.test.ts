@@ -1,0 +1,129 @@
+// Seeded runs of the sender against a model leader, over a link that delays, reorders and loses.
+
+import { deepStrictEqual, equal, ok } from 'node:assert/strict';
+import { test } from 'tap';
+import { TowpathError } from '../../src/base/error.js';
+import { sleep } from '../../src/base/wait.js';
+import { IdempotentSender } from '../../src/record/idempotent-sender.js';
+import { FakeClock } from '../sim/fake-clock.js';
+import { FakeRandom } from '../sim/fake-random.js';
+import { ModelLeader } from './model-leader.js';
+
+const BATCH_COUNT = 60;
+const SEEDS = Array.from({ length: 100 }, (_, seed) => seed);
+
+function faultyLink(clock, random, leader) {
+  const lost = new TowpathError('UNAVAILABLE', 'The connection was lost.', { outcome: 'unknown' });
+
+  return async (batch, sequence) => {
+    const append = async () => leader.append(batch, sequence);
+
+    await sleep(clock, random.oneIn(10) ? random.below(20) : 1);
+
+    switch (random.below(30)) {
+      case 0:
+        throw new TowpathError('NO_LEADER', 'No leader.');
+      case 1:
+        throw lost;
+      case 2:
+        await append().catch(() => {});
+        throw lost;
+      case 3:
+        // The request is still on its way, and arrives long after the sender has moved on.
+        clock.after(random.below(200), () => append().catch(() => {}));
+        throw lost;
+      default:
+        return append().finally(() => sleep(clock, random.below(4)));
+    }
+  };
+}
+
+/** `optionsOf(random)` gives a batch's timeout, and whether the leader refuses it. */
+async function run(seed, optionsOf) {
+  const clock = new FakeClock();
+  const random = new FakeRandom(seed);
+  const leader = new ModelLeader();
+  const sender = new IdempotentSender(clock, 7n, faultyLink(clock, random, leader));
+  const sent = [];
+
+  for (let id = 0; id < BATCH_COUNT; id += 1) {
+    const { timeoutMs, isRefused } = optionsOf(random);
+
+    sent.push(
+      sender.send({ id, recordCount: 1 + random.below(3), isRefused }, timeoutMs).catch((error) => error),
+    );
+    await clock.advance(random.oneIn(8) ? random.below(30) : 0);
+  }
+
+  const results = await clock.run(Promise.all(sent));
+
+  await clock.advance(1000);
+  equal(clock.pendingCount, 0, 'the sender has come to rest');
+
+  return { leader, results };
+}
+
+async function faultsOver(check) {
+  const faults = [];
+
+  for (const seed of SEEDS) {
+    await check(seed).catch((error) => faults.push(`seed ${seed}: ${error.message}`));
+  }
+
+  return faults;
+}
+
+test('through faults that pass, every batch is written once, in order, and reported', async (t) => {
+  const ids = Array.from({ length: BATCH_COUNT }, (_, id) => id);
+  let duplicateCount = 0;
+
+  const faults = await faultsOver(async (seed) => {
+    const { leader, results } = await run(seed, () => ({ timeoutMs: 50_000, isRefused: false }));
+
+    deepStrictEqual(leader.written, ids);
+    deepStrictEqual(results, ids);
+    duplicateCount += leader.duplicateCount;
+  });
+
+  t.strictSame(faults, []);
+  t.ok(duplicateCount > 0, 'retries reached the leader');
+});
+
+test('with refusals and timeouts too, nothing is written twice or out of order, and no result lies', async (t) => {
+  const seen = new Set();
+
+  const faults = await faultsOver(async (seed) => {
+    const { leader, results } = await run(seed, (random) => ({
+      timeoutMs: random.oneIn(6) ? random.below(60) : 50_000,
+      isRefused: random.oneIn(20),
+    }));
+    const { written } = leader;
+
+    ok(
+      written.every((id, position) => position === 0 || id > written[position - 1]),
+      `written: ${written.join()}`,
+    );
+
+    results.forEach((result, id) => {
+      if (typeof result === 'number') {
+        equal(written[result], id);
+      } else {
+        ok(result.outcome === 'unknown' || !written.includes(id), `batch ${id} was written after all`);
+        seen.add(`${result.reason} ${result.outcome}${written.includes(id) ? ' written' : ''}`);
+      }
+    });
+  });
+
+  t.strictSame(faults, []);
+  t.strictSame(
+    seen,
+    new Set([
+      'RECORD_TOO_LARGE not-written',
+      'RECORD_TOO_LARGE unknown',
+      'SEQUENCE_GAP unknown',
+      'TIMED_OUT not-written',
+      'TIMED_OUT unknown',
+      'TIMED_OUT unknown written',
+    ]),
+  );
+});
