@@ -39,7 +39,8 @@ try {
 
   await runNode(config, stop.signal, ({ address }) => void report({ address }));
 } catch (error) {
-  await report({ failure: messageOf(error) });
+  // The daemon's advice names the flags of `serve`.
+  await report({ failure: messageOf(error).replaceAll(/--(peer-)?listen/g, '--port') });
   process.exitCode = 1;
 }
 

@@ -1,5 +1,6 @@
 // `towpath produce`: streams stdin into a topic.
 
+import { fstatSync } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { quote, TowpathError } from '../base/error.js';
@@ -14,7 +15,7 @@ import { countOf, printNote, withProgress, writeOutput } from './output.js';
 import { INPUT_FORMATS, type InputOptions, type InputRecord, readRecords } from './produce-input.js';
 import { SendWindow } from './send-window.js';
 import { type Session, withSession } from './session.js';
-import { examples } from './usage.js';
+import { examples, UsageError } from './usage.js';
 
 interface ProduceOptions {
   readonly key?: string;
@@ -142,6 +143,15 @@ async function stream({ client, json }: Session, topic: string, options: Produce
   }
 }
 
+function produce(topic: string, options: ProduceOptions, command: Command): Promise<void> {
+  // Node would read it as empty input.
+  if (fstatSync(process.stdin.fd).isDirectory()) {
+    throw new UsageError('Stdin is a directory. Give a file or a pipe.');
+  }
+
+  return withSession(command, (session) => stream(session, topic, options));
+}
+
 export function addProduceCommand(program: Command): void {
   program
     .command('produce')
@@ -171,7 +181,5 @@ export function addProduceCommand(program: Command): void {
         'towpath produce images --input raw < logo.png',
       ),
     )
-    .action((topic: string, options: ProduceOptions, command: Command) =>
-      withSession(command, (session) => stream(session, topic, options)),
-    );
+    .action(produce);
 }

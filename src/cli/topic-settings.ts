@@ -73,14 +73,18 @@ export function addSettingOptions(command: Command, { showDefaults }: { showDefa
     .option('--description <text>', 'what the topic is for');
 }
 
-/** Has only the settings that were given. */
-export function settingsOf({ retention, retentionBytes, ...others }: SettingOptions): TopicSettings {
+/** Picks the settings from among a command's options. Those that were not given are undefined. */
+export function settingsOf(options: SettingOptions): TopicSettings {
   return {
-    ...others,
-    ...(retention !== undefined && { retentionMs: retention === FOREVER ? null : retention }),
-    ...(retentionBytes !== undefined && {
-      retentionBytes: retentionBytes === UNLIMITED ? null : retentionBytes,
-    }),
+    partitions: options.partitions,
+    replicas: options.replicas,
+    retentionMs: options.retention === FOREVER ? null : options.retention,
+    retentionBytes: options.retentionBytes === UNLIMITED ? null : options.retentionBytes,
+    segmentBytes: options.segmentBytes,
+    maxMessageBytes: options.maxMessageBytes,
+    syncReplication: options.syncReplication,
+    syncFlush: options.syncFlush,
+    description: options.description,
   };
 }
 

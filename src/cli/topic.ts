@@ -76,7 +76,7 @@ function create(
 function alter(name: string, options: SettingOptions, command: Command): Promise<void> {
   const settings = settingsOf(options);
 
-  if (Object.keys(settings).length === 0) {
+  if (Object.values(settings).every((value) => value === undefined)) {
     throw new UsageError(
       'Give a setting to change, such as --retention 7d. See "towpath topic alter --help".',
     );
