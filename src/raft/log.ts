@@ -90,6 +90,16 @@ export class RaftLog<E extends Entry> {
     return this.configuration === this.configurationAt(this.commitIndex);
   }
 
+  /**
+   * The one that the latest replaces, or the latest itself once that is committed. It may be later than the one at
+   * the commit index, which a restart or a lost message can leave several changes behind.
+   */
+  get outgoingConfiguration(): Configuration {
+    const outgoing = this.configurations.at(this.configurationIsCommitted ? -1 : -2);
+
+    return present(outgoing, 'a committed configuration is known').configuration;
+  }
+
   /** For an index from the commit index on. */
   configurationAt(index: number): Configuration {
     const found = this.configurations.findLast((candidate) => candidate.index <= index);

@@ -289,7 +289,7 @@ export class Raft<E extends Entry> {
   private mayCampaign(): boolean {
     const { id, log } = this.context;
 
-    return log.configuration.voters.includes(id) || log.configurationAt(log.commitIndex).voters.includes(id);
+    return log.configuration.voters.includes(id) || log.outgoingConfiguration.voters.includes(id);
   }
 
   private standForElection(): void {
