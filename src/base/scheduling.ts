@@ -58,7 +58,12 @@ export class Coalescer {
       const run = this.next;
 
       this.next = undefined;
-      await this.job().then(run.resolve, run.reject);
+
+      try {
+        run.resolve(await this.job());
+      } catch (error) {
+        run.reject(error);
+      }
     }
 
     this.running = false;

@@ -168,7 +168,9 @@ export class GroupHost {
     const leaving = [...this.groups.values()].filter((group) => group.handOver());
 
     await withTimeout(this.env.clock, HAND_OVER_TIMEOUT_MS, [], (signal) =>
-      Promise.allSettled(leaving.map((group) => group.until(() => group.leader !== this.nodeId, signal))),
+      Promise.allSettled(
+        leaving.map((group) => group.until(() => (group.leader ?? this.nodeId) !== this.nodeId, signal)),
+      ),
     );
   }
 

@@ -30,6 +30,11 @@ export class Leadership {
     this.term = raft.term;
     this.olderCommitIndex = raft.commitIndex;
     this.newerCommitIndex = raft.commitIndex;
+
+    // The core takes every peer to be up until it is told otherwise, and some went before this term.
+    for (const member of membersOf(raft.configuration).filter((node) => !reaches(node))) {
+      raft.peerDisconnected(member);
+    }
   }
 
   /** Every voter holds the log up to here. */

@@ -1,0 +1,58 @@
+// What many groups on one node share.
+
+import { test } from 'tap';
+import { Link } from '../../src/peer/link.js';
+import { SimCluster } from '../sim/sim-cluster.js';
+
+test('idle partitions hold no election and touch no disk, and their heartbeats share frames', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const diskOperations = () => cluster.ids.map((id) => cluster.machine(id).disk.counts.operations);
+    const logLines = () => cluster.ids.map((id) => cluster.machine(id).logger.lines.length);
+
+    await client.admin.createTopic({ name: 'orders', partitions: 90 });
+    await cluster.whenHealthy();
+    await cluster.sleep(1000);
+
+    const before = { disk: diskOperations(), log: logLines() };
+    const frames = t.capture(Link.prototype, 'send', Link.prototype.send);
+
+    await cluster.sleep(10_000);
+    t.same({ disk: diskOperations(), log: logLines() }, before);
+    t.equal(frames.calls.length, 100 * 6 * 2, 'a heartbeat frame and a reply for each tick and direction');
+  }));
+
+test('the votes of many groups share fsyncs', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    let voteSyncs = 0;
+
+    await client.admin.createTopic({ name: 'orders', partitions: 90 });
+    await cluster.whenHealthy();
+    await cluster.sleep(1000);
+    cluster.machine(2).disk.onOperation = ({ kind, path }) =>
+      (voteSyncs += Number(kind === 'sync' && path === 'votes.a'));
+    cluster.kill(1);
+    await cluster.until(async () => (await client.admin.describeCluster()).problems.length === 1);
+    t.ok(voteSyncs > 0 && voteSyncs < 10, `${voteSyncs} fsyncs for 30 elections`);
+  }));
+
+test('a replica whose fsync fails stops and is reported, and its partition and its neighbours go on', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = client.producer();
+
+    await client.admin.createTopic({ name: 'orders', partitions: 3 });
+    await cluster.whenHealthy();
+
+    const { leader } = (await client.admin.describeTopic('orders')).partitions[0];
+
+    cluster
+      .machine(leader)
+      .disk.failWhen(({ kind, path }) => kind === 'sync' && path.startsWith('partitions/1-0/'));
+
+    for (const partition of [0, 1, 2]) {
+      t.equal((await producer.send('orders', { value: 'paid' }, { partition })).offset, 0);
+    }
+
+    t.match((await client.admin.describeCluster()).problems, [
+      { kind: 'REPLICA_FAILED', node: leader, topic: 'orders', partition: 0, message: /EIO/ },
+    ]);
+  }));

@@ -1,0 +1,188 @@
+// The SDK's transport in memory: calls go through the real codecs to a node's BrokerApi, on the fake clock.
+
+import { Deferred } from '../../src/base/deferred.js';
+import { TowpathError } from '../../src/base/error.js';
+import { errorFromWire, errorToWire } from '../../src/base/error-codec.js';
+import { Queue } from '../../src/base/queue.js';
+import { abortReason, Condition, linkSignals, onAbort, sharedAbortController } from '../../src/base/wait.js';
+import type { BrokerApi } from '../../src/broker/broker-api.js';
+import { ANONYMOUS } from '../../src/broker/call.js';
+import type { Channel } from '../../src/client/transport.js';
+import type { Clock } from '../../src/env/clock.js';
+import { methods } from '../../src/record/methods.js';
+
+const LATENCY_MS = 0.25;
+
+/** One run of a node's process, as clients meet it. */
+export interface Endpoint {
+  readonly api: BrokerApi;
+
+  /** What it runs there waits while the process is paused, and never runs once it is dead. */
+  readonly clock: Clock;
+
+  /** Aborted when the process ends. */
+  readonly ended: AbortSignal;
+}
+
+/** One direction of a stream. A writer's callback tells it when the reader has taken its item. */
+class Pipe<T> {
+  private readonly items = new Queue<{ item: T; taken: () => void }>();
+  private readonly changed = new Condition();
+  private ending: { error?: TowpathError } | undefined;
+
+  write(item: T, taken: () => void): void {
+    this.items.push({ item, taken });
+    this.changed.notify();
+  }
+
+  end(error?: TowpathError): void {
+    this.ending ??= { error };
+    this.changed.notify();
+  }
+
+  /** Ends at once. What has not been read is lost. */
+  destroy(error: TowpathError): void {
+    if (this.ending === undefined) {
+      this.items.drain().forEach(({ taken }) => taken());
+      this.end(error);
+    }
+  }
+
+  async *[Symbol.asyncIterator](): AsyncIterator<T> {
+    for (;;) {
+      await this.changed.until(() => this.items.length > 0 || this.ending !== undefined);
+
+      const next = this.items.shift();
+
+      if (next === undefined) {
+        break;
+      }
+
+      next.taken();
+      yield next.item;
+    }
+
+    if (this.ending?.error !== undefined) {
+      throw this.ending.error;
+    }
+  }
+}
+
+export class MemoryChannel implements Channel {
+  isBroken = false;
+  private readonly severed = sharedAbortController();
+
+  /** With no endpoint, the connection is refused. */
+  constructor(
+    private readonly clock: Clock,
+    readonly address: string,
+    private readonly endpoint: Endpoint | undefined,
+  ) {
+    if (endpoint === undefined) {
+      this.sever();
+    }
+  }
+
+  /** Resets the connection: what is on its way, in either direction, is lost. */
+  sever(): void {
+    this.severed.abort();
+  }
+
+  async unary(method, request, { signal, timeoutMs }) {
+    const timer = this.clock.after(timeoutMs, () => scope.abort(new TowpathError('TIMED_OUT', 'Timed out.')));
+    const { scope, release } = linkSignals([signal]);
+    const { responses } = this.open(method, scope.signal, async (api, call, _, sink) => {
+      await sink.send(await api({ ...call, timeoutMs }, copy(method.request, request)));
+    });
+
+    try {
+      for await (const response of responses) {
+        return response;
+      }
+
+      throw new Error('A unary call ended with no response.');
+    } finally {
+      timer.cancel();
+      release();
+    }
+  }
+
+  serverStream(method, request, signal) {
+    return this.open(method, signal, (api, call, _, sink) => api(call, copy(method.request, request), sink))
+      .responses;
+  }
+
+  duplex(method, signal) {
+    return this.open(method, signal, (api, call, requests, sink) => api(call, requests, sink));
+  }
+
+  close(): void {
+    this.isBroken = true;
+  }
+
+  private open(method, signal, serve) {
+    const requests = new Pipe();
+    const responses = new Pipe();
+    const { scope, release } = linkSignals([signal, this.severed.signal, this.endpoint?.ended]);
+    const serverSide = sharedAbortController();
+    const toServer = (action) => this.endpoint?.clock.after(LATENCY_MS, action);
+    const carry = (send, pipe, item) => {
+      const taken = new Deferred();
+      const stopListening = onAbort(scope.signal, () => taken.resolve());
+
+      send(() => scope.signal.aborted || pipe.write(item, taken.resolve));
+
+      return taken.promise.finally(stopListening);
+    };
+    const toClient = (action) => this.clock.after(LATENCY_MS, action);
+
+    onAbort(scope.signal, (reason) => {
+      toClient(() => responses.destroy(this.failure(signal)));
+      toServer(() => {
+        serverSide.abort(reason);
+        requests.destroy(reason);
+      });
+    });
+
+    toServer(async () => {
+      const name = Object.keys(methods).find((key) => methods[key] === method);
+      const api = (...args) => this.endpoint.api[name](...args);
+      const call = { principal: ANONYMOUS, signal: serverSide.signal, timeoutMs: undefined };
+      const sink = { send: (response) => carry(toClient, responses, copy(method.response, response)) };
+      const error = await serve(api, call, requests, sink).catch((thrown) => TowpathError.from(thrown));
+
+      toClient(() => {
+        if (!scope.signal.aborted) {
+          responses.end(error && errorFromWire(errorToWire(error)));
+          release();
+        }
+      });
+    });
+
+    return {
+      send: (request) => carry(toServer, requests, copy(method.request, request)),
+      end: () => void toServer(() => requests.end()),
+      responses: (async function* () {
+        try {
+          yield* responses;
+        } finally {
+          release();
+        }
+      })(),
+    };
+  }
+
+  private failure(signal: AbortSignal): TowpathError {
+    if (signal.aborted) {
+      return abortReason(signal).withOutcome('unknown');
+    }
+
+    this.isBroken ||= this.severed.signal.aborted || this.endpoint?.ended.aborted === true;
+
+    return new TowpathError('UNAVAILABLE', `Cannot reach ${this.address}.`, { outcome: 'unknown' });
+  }
+}
+
+function copy(codec, message) {
+  return codec.decode(Buffer.from(codec.encode(message)));
+}

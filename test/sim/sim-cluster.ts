@@ -1,0 +1,237 @@
+// A whole cluster of real nodes, with the real SDK, on a fake clock, network and disks.
+
+import { sharedAbortController } from '../../src/base/wait.js';
+import { BrokerNode } from '../../src/broker/node.js';
+import { type Client, openClient } from '../../src/client/client.js';
+import { FakeClock, type ProcessClock } from './fake-clock.js';
+import { FakeDisk } from './fake-disk.js';
+import { FakeLogger } from './fake-logger.js';
+import { FakeNetwork } from './fake-network.js';
+import { FakeRandom } from './fake-random.js';
+import { type Endpoint, MemoryChannel } from './memory-transport.js';
+
+export interface Machine {
+  readonly id: number;
+  readonly address: string;
+  readonly peerAddress: string;
+  readonly logger: FakeLogger;
+  disk: FakeDisk;
+
+  /** Set while a process runs. It has a node once it has started. */
+  process?: { clock: ProcessClock; ended: AbortController; node?: BrokerNode };
+}
+
+export class SimCluster {
+  readonly clock = new FakeClock();
+  readonly random: FakeRandom;
+  readonly network: FakeNetwork;
+  readonly machines = new Map<number, Machine>();
+
+  /** Every connection that a client has made and not closed. */
+  channels: MemoryChannel[] = [];
+
+  constructor({ nodes = 3, seed = 1 } = {}) {
+    this.random = new FakeRandom(seed);
+    this.network = new FakeNetwork(this.clock);
+
+    for (let id = 1; id <= nodes; id += 1) {
+      const addresses = { address: `node${id}:7400`, peerAddress: `node${id}:7402` };
+
+      this.machines.set(id, { id, ...addresses, disk: new FakeDisk(this.clock), logger: new FakeLogger() });
+    }
+  }
+
+  /** Runs a story against a healthy cluster, with fake time moving for as long as the story waits. */
+  static async run(options, story: (cluster: SimCluster, client: Client) => Promise<void>): Promise<void> {
+    const cluster = new SimCluster(options);
+
+    async function tell(): Promise<void> {
+      await Promise.all(cluster.ids.map((id) => cluster.start(id)));
+      await cluster.whenHealthy();
+      await story(cluster, await cluster.connect());
+    }
+
+    await cluster.clock.run(tell(), 600_000);
+  }
+
+  get ids(): number[] {
+    return [...this.machines.keys()];
+  }
+
+  machine(id: number): Machine {
+    return this.machines.get(id) as Machine;
+  }
+
+  others(id: number): number[] {
+    return this.ids.filter((other) => other !== id);
+  }
+
+  sleep(delayMs: number): Promise<void> {
+    return new Promise((resolve) => this.clock.after(delayMs, resolve));
+  }
+
+  /** Polls, and resolves with how long it took. */
+  async until(test: () => unknown, limitMs = 60_000): Promise<number> {
+    const startMs = this.clock.monotonicMs();
+
+    while (!(await test())) {
+      if (this.clock.monotonicMs() - startMs > limitMs) {
+        throw new Error(`Still not true after ${limitMs} ms: ${String(test)}`);
+      }
+
+      await this.sleep(50);
+    }
+
+    return this.clock.monotonicMs() - startMs;
+  }
+
+  async start(id: number, overrides = {}): Promise<void> {
+    const machine = this.machine(id);
+    const { address, peerAddress, logger } = machine;
+    const process: Machine['process'] = { clock: this.clock.forProcess(), ended: sharedAbortController() };
+    const founders = new Map([...this.machines.values()].map((other) => [other.id, other.peerAddress]));
+    const env = {
+      clock: process.clock,
+      random: this.random,
+      disk: machine.disk.forProcess(),
+      network: this.network.attach(peerAddress),
+      logger,
+    };
+
+    machine.process = process;
+
+    try {
+      process.node = await BrokerNode.start(env, {
+        nodeId: id,
+        founders,
+        address,
+        peerAddress,
+        ...overrides,
+      });
+    } catch (error) {
+      this.kill(id);
+      throw error;
+    }
+
+    void process.node.failed.then((error) => {
+      logger.error({ err: error }, 'The node cannot go on');
+
+      if (machine.process === process) {
+        this.kill(id);
+      }
+    });
+  }
+
+  /** SIGKILL: the page cache survives. */
+  kill(id: number): void {
+    const machine = this.machine(id);
+
+    machine.process?.clock.kill();
+    machine.process?.ended.abort();
+    machine.process = undefined;
+    machine.disk.kill();
+    this.network.kill(machine.peerAddress);
+  }
+
+  powerLoss(id: number): void {
+    this.kill(id);
+    this.machine(id).disk.powerLoss();
+  }
+
+  /** SIGTERM. */
+  async stop(id: number): Promise<void> {
+    await this.machine(id).process?.node?.close();
+    this.kill(id);
+  }
+
+  /** Cuts a node off from its peers, but not from clients. */
+  isolate(id: number): void {
+    this.others(id).forEach((other) =>
+      this.network.cut(this.machine(id).peerAddress, this.machine(other).peerAddress),
+    );
+  }
+
+  /** With `onlyThese`, the client cannot reach the other nodes, as behind a firewall. */
+  connect(ids = this.ids, { onlyThese = false, timeoutMs = 30_000 } = {}): Promise<Client> {
+    const servers = ids.map((id) => this.machine(id).address);
+    const transport = (address: string): MemoryChannel => {
+      const isReachable = !onlyThese || servers.includes(address);
+      const channel = new MemoryChannel(
+        this.clock,
+        address,
+        isReachable ? this.endpointAt(address) : undefined,
+      );
+
+      this.channels = [...this.channels.filter((other) => !other.isBroken), channel];
+
+      return channel;
+    };
+
+    return openClient({ clock: this.clock, random: this.random, transport }, { servers, timeoutMs });
+  }
+
+  /** Calls one node's BrokerApi directly, as a thin client would. */
+  call(id: number, name: string, request: object, timeoutMs?: number) {
+    const call = { principal: 'anonymous', signal: sharedAbortController().signal, timeoutMs };
+
+    return this.machine(id).process.node.api[name](call, request);
+  }
+
+  async whenHealthy(): Promise<void> {
+    const client = await this.connect();
+    let problems;
+
+    await this.until(async () => ({ problems } = await client.admin.describeCluster()).healthy).catch(() => {
+      throw new Error(
+        `The cluster never became healthy: ${problems.map(({ message }) => message).join(' ')}`,
+      );
+    });
+    await client.close();
+  }
+
+  /** One node's own view of a topic, as text. */
+  async valuesOn(id: number, topic: string, options = {}): Promise<string[]> {
+    const client = await this.connect([id]);
+    const values: string[] = [];
+
+    try {
+      for await (const message of client.read(topic, { local: true, stopAtEnd: true, ...options })) {
+        values.push(String(message.value));
+      }
+    } finally {
+      await client.close();
+    }
+
+    return values;
+  }
+
+  segmentsOn(id: number): string[] {
+    return this.machine(id)
+      .disk.paths()
+      .filter((path) => /^partitions\/.*\.log$/.test(path));
+  }
+
+  private endpointAt(address: string): Endpoint | undefined {
+    const process = [...this.machines.values()].find((machine) => machine.address === address)?.process;
+
+    return process?.node && { api: process.node.api, clock: process.clock, ended: process.ended.signal };
+  }
+}
+
+export function numbers(count: number, first = 0): string[] {
+  return Array.from({ length: count }, (_, position) => String(first + position));
+}
+
+export async function leaderOf(client: Client, topic: string, partition = 0): Promise<number> {
+  return (await client.admin.describeTopic(topic)).partitions[partition].leader;
+}
+
+/** Lets a story see whether a promise has settled, without waiting for it. */
+export function watch(promise: Promise<unknown>): { isSettled: boolean; promise: Promise<unknown> } {
+  const watched = { isSettled: false, promise };
+  const note = () => (watched.isSettled = true);
+
+  promise.then(note, note);
+
+  return watched;
+}
