@@ -101,7 +101,7 @@ export function addDevCommand(program: Command): Command {
       7400,
     )
     .option('--data-dir <dir>', 'keep the data here (default: a temporary directory, removed on exit)')
-    .addOption(new Option('--log-level <level>', "the nodes' logging").choices(LOG_LEVELS).default('warn'))
+    .addOption(new Option('--log-level <level>', "the nodes' logging").choices(LOG_LEVELS).default('error'))
     .option('--json', 'print the addresses and process ids as JSON')
     .addHelpText('after', examples('towpath dev', 'towpath dev --nodes 5 --port 0 --json'))
     .action(dev);

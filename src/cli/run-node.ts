@@ -1,6 +1,8 @@
 // One node's life in this process, from its start to a signal or a fault. Importing this loads the whole server.
 
 import { resolve } from 'node:path';
+import { format } from 'node:util';
+import { setLogger } from '@grpc/grpc-js';
 import type { Config } from '../server/config-settings.js';
 import { type Daemon, startDaemon } from '../server/daemon.js';
 import { createLogger } from '../server/logger.js';
@@ -15,6 +17,9 @@ export async function runNode(
   const { nodeId, listen, peerListen, cluster, advertise, advertisePeer } = config;
   const dataDir = resolve(config.dataDir);
   const logger = createLogger(config.logLevel);
+
+  // grpc-js would print lines of its own among the log's, for faults that it also reports to its caller.
+  setLogger({ error: (...parts: unknown[]) => logger.debug({ source: 'grpc-js' }, format(...parts)) });
 
   if (stop.aborted) {
     return;
