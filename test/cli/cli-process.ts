@@ -1,0 +1,98 @@
+// Runs the compiled command line as a user would.
+
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { fileURLToPath } from 'node:url';
+import { Condition } from '../../src/base/wait.js';
+
+const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
+const PATIENCE_MS = 60_000;
+
+/** Starts a command, which is killed when the test ends if it is still running. */
+export function start(t, args, variables = {}) {
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('TOWPATH_'));
+  const child = spawn(process.execPath, [BIN, ...args], {
+    env: { ...Object.fromEntries(inherited), ...variables },
+  });
+  const chunks = { stdout: [], stderr: [] };
+  const changed = new Condition();
+  const text = (name) => Buffer.concat(chunks[name]).toString();
+  let hasEnded = false;
+
+  for (const name of ['stdout', 'stderr']) {
+    child[name].on('data', (chunk) => {
+      chunks[name].push(chunk);
+      changed.notify();
+    });
+  }
+
+  // A command that fails does not read the rest of its input.
+  child.stdin.on('error', () => {});
+  t.teardown(() => void child.kill('SIGKILL'));
+
+  const ended = once(child, 'close').then(([code]) => {
+    hasEnded = true;
+    changed.notify();
+
+    return { code, stdout: text('stdout'), stderr: text('stderr'), bytes: Buffer.concat(chunks.stdout) };
+  });
+
+  async function printed(name, pattern) {
+    await changed.until(() => hasEnded || pattern.test(text(name)), AbortSignal.timeout(PATIENCE_MS));
+
+    const match = pattern.exec(text(name));
+
+    if (match === null) {
+      throw new Error(`The command ended without printing ${pattern}: ${text('stderr')}`);
+    }
+
+    return match[0];
+  }
+
+  return { child, ended, printed };
+}
+
+/** Runs a command to its end. A command line that is one string is split at its spaces. */
+export function run(t, commandLine, { input = '', variables = {} } = {}) {
+  const { child, ended } = start(
+    t,
+    Array.isArray(commandLine) ? commandLine : commandLine.split(' '),
+    variables,
+  );
+
+  child.stdin.end(input);
+
+  return ended;
+}
+
+/** `run` for the commands of one cluster. */
+export function clientOf(t, address) {
+  return (commandLine, input) => run(t, commandLine, { input, variables: { TOWPATH_SERVER: address } });
+}
+
+export function jsonLines(text) {
+  return text
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => JSON.parse(line));
+}
+
+/** Asserts on an exit code, and on an error of one or two lines. */
+export function failsWith(t, { code, stderr }, expectedCode, pattern) {
+  t.match(
+    { code, stderr, isShort: /^error: .+\n(.+\n)?$/.test(stderr) },
+    { code: expectedCode, stderr: pattern, isShort: true },
+    `exits ${expectedCode} with ${pattern}`,
+  );
+}
+
+/** Holds a port, and hangs up on whoever calls. */
+export async function holdPort(t) {
+  const server = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+
+  await once(server, 'listening');
+  t.teardown(() => void server.close());
+
+  return { server, port: server.address().port, address: `127.0.0.1:${server.address().port}` };
+}
