@@ -1,12 +1,7 @@
 // The gRPC port: the broker's calls, health and reflection.
 
-import { type DescFile, toBinary } from '@bufbuild/protobuf';
-import { FileDescriptorProtoSchema } from '@bufbuild/protobuf/wkt';
 import { Server, ServerCredentials, type ServerOptions } from '@grpc/grpc-js';
-import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
-import { ReflectionService } from '@grpc/reflection';
-import { HealthImplementation, protoPath as healthProtoPath } from 'grpc-health-check';
-import { asBuffer } from '../base/bytes.js';
+import { HealthImplementation } from 'grpc-health-check';
 import type { BrokerApi } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
 import { AdminService } from '../gen/towpath/v1/admin_pb.js';
@@ -15,6 +10,7 @@ import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { methods } from '../record/methods.js';
 import { withWideWindows } from './flow-control.js';
 import { GrpcCalls, type Route } from './grpc-calls.js';
+import { reflectionOf } from './reflection.js';
 
 const SERVICES = [BrokerService, AdminService];
 
@@ -47,27 +43,6 @@ function routesOf(calls: GrpcCalls, api: Promise<BrokerApi>): Record<keyof typeo
   };
 }
 
-function withImports(file: DescFile): DescFile[] {
-  return [file, ...file.dependencies.flatMap(withImports)];
-}
-
-/** The reflection library wants proto-loader's output, of which it reads only the encoded files. */
-function reflectedDefinitions(): PackageDefinition {
-  const files = new Set(SERVICES.flatMap((service) => withImports(service.file)));
-
-  // Generated code leaves each file's imports out of its descriptor.
-  const fileDescriptorProtos = [...files].map(({ proto, dependencies }) =>
-    asBuffer(
-      toBinary(FileDescriptorProtoSchema, {
-        ...proto,
-        dependency: dependencies.map((file) => file.proto.name),
-      }),
-    ),
-  );
-
-  return { ...loadSync(healthProtoPath), towpath: { fileDescriptorProtos } } as unknown as PackageDefinition;
-}
-
 export class GrpcServer {
   private readonly server = new Server(SERVER_OPTIONS);
   private readonly health = new HealthImplementation();
@@ -80,7 +55,7 @@ export class GrpcServer {
 
     this.setServing(false);
     this.health.addToServer(this.server);
-    new ReflectionService(reflectedDefinitions()).addToServer(this.server);
+    reflectionOf(SERVICES).addToServer(this.server);
   }
 
   /** Returns the port. */
