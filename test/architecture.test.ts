@@ -1,0 +1,244 @@
+// Holds the layering of `src/`: who may import whom, and which folders must stay deterministic.
+
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { posix } from 'node:path';
+import { parsers } from 'prettier/plugins/babel';
+import { test } from 'tap';
+
+/** The tests run from a build folder beside `src/`. */
+const SOURCE = new URL('../../src/', import.meta.url);
+
+const SHARED = ['base', 'gen', 'env'];
+const CORE = ['raft', 'storage', 'peer', 'replication', 'metadata', 'partition'];
+const FEATURES = ['access', 'subscription', 'push'];
+
+/** What each folder may import beside itself and the shared three. Imports of types count. */
+const MAY_IMPORT = {
+  base: [],
+  gen: [],
+  env: [],
+  record: [],
+  raft: [],
+  storage: [],
+  peer: [],
+  replication: ['raft', 'storage', 'peer'],
+  metadata: ['replication'],
+  partition: ['record', 'storage', 'replication'],
+  access: ['record', 'metadata'],
+  subscription: ['record', 'metadata', 'partition', 'access'],
+  push: ['record', 'subscription'],
+  broker: ['record', ...CORE, ...FEATURES],
+  history: ['broker', 'peer'],
+  host: [],
+  api: ['broker', 'history', 'record'],
+  server: ['record', ...CORE, ...FEATURES, 'broker', 'history', 'host', 'api'],
+  client: ['record'],
+  cli: ['client', 'record', 'server'],
+  console: [],
+};
+
+const DETERMINISTIC = [...CORE, ...FEATURES, 'broker'];
+
+/** What those may import is held to the same rule, except that it may handle a `Date` that it is given. */
+const FOUNDATIONS = [...SHARED, 'record'];
+const REAL_CLOCK_AND_RANDOM = 'base/system.ts';
+
+/** The only outside modules that deterministic code may use. None reaches a file, socket, clock or entropy. */
+const PURE_MODULES = /^(@bufbuild\/protobuf(\/.*)?|node:(buffer|events|path|zlib))$/;
+
+const IMPURE_GLOBALS = new Set([
+  ...[
+    'Date.now',
+    'Date()',
+    'performance',
+    'setTimeout',
+    'setInterval',
+    'setImmediate',
+    'AbortSignal.timeout',
+  ],
+  ...['Math.random', 'crypto', 'fetch', 'WebSocket', 'process', 'console', 'require', 'globalThis', 'global'],
+]);
+
+/** Every node of a syntax tree, but for the names of properties, which refer to nothing. */
+function nodesOf(node) {
+  const children = Object.entries(node)
+    .filter(([key]) => node.computed || (key !== 'key' && key !== 'property'))
+    .flatMap(([, value]) => value)
+    .filter((value) => typeof value?.type === 'string');
+
+  return [node, ...children.flatMap(nodesOf)];
+}
+
+/** Covers imports, re-exports, `import()` and import types. A module of ours is named by its path in `src/`. */
+function importOf(path, node) {
+  const source = node.type === 'TSImportType' ? (node.source ?? node.argument) : node.source;
+
+  if (!source) {
+    return [];
+  }
+
+  const specifier = source.value ?? '(computed)';
+  const isOurs = specifier.startsWith('.');
+  const name = isOurs ? posix.join(posix.dirname(path), specifier).replace(/\.js$/, '.ts') : specifier;
+
+  return [{ name, isOurs }];
+}
+
+function namesDeclaredBy(node) {
+  return node.type === 'ObjectPattern'
+    ? node.properties.map(({ value }) => value?.name)
+    : [node.local?.name ?? node.id?.name];
+}
+
+/** As `name`, `object.property` or, for a call without arguments, `name()`. */
+function nameUsedBy(node) {
+  if (node.type === 'MemberExpression') {
+    return `${node.object.name}.${node.property.name}`;
+  }
+
+  return node.arguments?.length === 0 ? `${node.callee.name}()` : node.name;
+}
+
+async function moduleOf(path, text) {
+  const nodes = nodesOf(await parsers['babel-ts'].parse(text, {}));
+  const imports = nodes.flatMap((node) => importOf(path, node));
+  const declared = new Set(nodes.flatMap(namesDeclaredBy));
+
+  return { path, imports, globals: new Set(nodes.map(nameUsedBy).filter((name) => !declared.has(name))) };
+}
+
+function folderOf(path) {
+  return path.split('/')[0];
+}
+
+function layeringFaults({ path, imports }) {
+  const folder = folderOf(path);
+
+  if (!(folder in MAY_IMPORT)) {
+    return [`${path} is in no folder of the table`];
+  }
+
+  const allowed = [folder, ...SHARED, ...MAY_IMPORT[folder]];
+
+  return imports
+    .filter(({ name, isOurs }) => (isOurs ? !allowed.includes(folderOf(name)) : name === '(computed)'))
+    .map(({ name }) => `${path} imports ${name}`);
+}
+
+function determinismFaults({ path, imports, globals }) {
+  const isStrict = DETERMINISTIC.includes(folderOf(path));
+  const isImpure = (name) => IMPURE_GLOBALS.has(name) || (isStrict && name === 'Date');
+
+  if (!(isStrict || FOUNDATIONS.includes(folderOf(path))) || path === REAL_CLOCK_AND_RANDOM) {
+    return [];
+  }
+
+  return [
+    ...imports
+      .filter(({ name, isOurs }) => (isOurs ? name === REAL_CLOCK_AND_RANDOM : !PURE_MODULES.test(name)))
+      .map(({ name }) => `${path} imports ${name}`),
+    ...[...globals].filter(isImpure).map((name) => `${path} uses ${name}`),
+  ];
+}
+
+/** The folders of ours and the packages that a new process loads to import a compiled module. */
+function loadedBy(module) {
+  const build = new URL('../src/', import.meta.url);
+
+  // The debugger hears of every script, whichever loader brought it in.
+  const program = `
+    import { Session } from 'node:inspector';
+
+    const session = new Session();
+    const urls = [];
+
+    await import(process.argv[1]);
+    session.connect();
+    session.on('Debugger.scriptParsed', ({ params }) => urls.push(params.url));
+    session.post('Debugger.enable');
+    console.log(JSON.stringify(urls));
+  `;
+  const output = execFileSync(process.execPath, [
+    '--input-type=module',
+    '--eval',
+    program,
+    new URL(module, build).href,
+  ]);
+  const urls = JSON.parse(output.toString());
+  const ours = urls.filter((url) => url.startsWith(build.href));
+
+  return new Set([
+    ...ours.map((url) => folderOf(url.slice(build.href.length))),
+    ...urls.flatMap((url) => /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(url)?.[1] ?? []),
+  ]);
+}
+
+const modules = await Promise.all(
+  readdirSync(SOURCE, { recursive: true, encoding: 'utf8' })
+    .filter((path) => /\.[cm]?ts$/.test(path))
+    .map((path) => moduleOf(path.replaceAll('\\', '/'), readFileSync(new URL(path, SOURCE), 'utf8'))),
+);
+
+test('every folder imports only what the table allows', async (t) => {
+  const node = modules.find(({ path }) => path === 'broker/node.ts');
+
+  t.ok(node?.imports.length > 0, 'the source was found and read');
+  t.strictSame(modules.flatMap(layeringFaults), []);
+});
+
+test('raft/ to broker/ use no real file, socket, timer, date or randomness', async (t) => {
+  t.strictSame(modules.flatMap(determinismFaults), []);
+});
+
+test('importing the SDK loads no server code', async (t) => {
+  const serverFolders = Object.keys(MAY_IMPORT).filter(
+    (folder) => ![...SHARED, 'client', 'record'].includes(folder),
+  );
+  const serverCode = [...serverFolders, 'level', 'pino', '@grpc/reflection', 'grpc-health-check', 'zod'];
+  const sdk = loadedBy('client/index.js');
+  const server = loadedBy('server/testing.js');
+
+  t.strictSame(
+    serverCode.filter((name) => sdk.has(name)),
+    [],
+  );
+  t.ok(sdk.has('client') && server.has('broker') && server.has('level'), 'what is loaded is seen');
+});
+
+test('the layering check sees every way to import', async (t) => {
+  const samples = [
+    "import { Log } from '../storage/log.js';",
+    "import type { Log } from '../storage/log.js';",
+    "import '../storage/log.js';",
+    "export * from '../storage/log.js';",
+    "export type { Log } from './../base/../storage/log.js';",
+    "const load = () => import('../storage/log.js');",
+    "let log: import('../storage/log.js').Log;",
+  ];
+  const found = await Promise.all(samples.map((text) => moduleOf('raft/sample.ts', text)));
+
+  t.strictSame(
+    found.flatMap(layeringFaults),
+    samples.map(() => 'raft/sample.ts imports storage/log.ts'),
+  );
+});
+
+test('the determinism check sees real uses, and not words that only look like them', async (t) => {
+  const sample = await moduleOf(
+    'raft/sample.ts',
+    `import { readFile } from 'node:fs/promises';
+     import { systemClock } from '../base/system.js';
+     import { fetch } from './fetch.js';
+
+     // Not setInterval.
+     const label = \`\${new Date()} is not performance\`;
+
+     setTimeout(() => fetch({ crypto: queue.process() }), Math.random());`,
+  );
+
+  t.strictSame(
+    determinismFaults(sample).map((fault) => fault.split(' ').at(-1)),
+    ['node:fs/promises', 'base/system.ts', 'Date()', 'Date', 'setTimeout', 'Math.random'],
+  );
+});
