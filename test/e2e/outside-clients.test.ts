@@ -1,0 +1,191 @@
+// Clients that know nothing of routing, and the commands of examples/README.md, against three real processes.
+
+import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { test } from 'tap';
+import { needs, outputOf, ROOT, run } from './outside-programs.js';
+import { ProcessCluster } from './process-cluster.js';
+
+const GRPCURL = needs('grpcurl', 'command -v grpcurl');
+const PYTHON = needs(
+  "protoc with its gRPC plugin, and Debian's Python with grpcio",
+  'command -v protoc && command -v grpc_python_plugin && /usr/bin/python3 -c "import grpc, google.protobuf"',
+);
+
+/** What either example prints for a topic of one partition that was empty. */
+const EXAMPLE_OUTPUT = `published partition=0 offset=0
+published partition=0 offset=1
+published partition=0 offset=2
+read partition=0 offset=0 key=o-17 value=placed
+read partition=0 offset=1 key=o-17 value=paid
+read partition=0 offset=2 key=o-17 value=shipped
+`;
+
+/** Runs the shell block under a heading of the README, as it stands. */
+function runDocumented(heading, address, cwd = ROOT) {
+  const readme = readFileSync(join(ROOT, 'examples', 'README.md'), 'utf8');
+  const [, commands] = new RegExp(`^## ${heading}$.*?^\`\`\`sh$(.*?)^\`\`\`$`, 'ms').exec(readme);
+
+  return outputOf('bash', ['-e', '-c', commands], { cwd, variables: { TOWPATH_SERVER: address } });
+}
+
+/** Leaders are spread, so if the topic lands on the node, a stand-in takes that place until it has another. */
+async function createAwayFrom(admin, nodeId, topic) {
+  const parked = [];
+
+  for (const name of ['parked-1', 'parked-2', 'parked-3']) {
+    await admin.createTopic(topic);
+
+    if ((await admin.describeTopic(topic.name)).partitions[0].replicas[0] !== nodeId) {
+      break;
+    }
+
+    await admin.deleteTopic(topic.name);
+    parked.push(await admin.createTopic({ ...topic, name }));
+  }
+
+  await Promise.all(parked.map(({ name }) => admin.deleteTopic(name)));
+}
+
+/** A node that leads nothing: it follows the metadata and `orders`, and has no replica of `elsewhere`. */
+async function bystanderNode(t) {
+  const cluster = await ProcessCluster.start(t, { nodes: 3 });
+  const client = await cluster.connect();
+  const { admin } = client;
+  const { metadataLeader } = await admin.describeCluster();
+  const nodeId = cluster.ids.findLast((id) => id !== metadataLeader);
+
+  await createAwayFrom(admin, nodeId, { name: 'orders', replicas: 3 });
+  await createAwayFrom(admin, nodeId, { name: 'elsewhere', replicas: 1 });
+
+  async function assertLeadsNothing() {
+    const now = await admin.describeCluster();
+    const roleIn = async (topic) => {
+      const [{ leader, replicas }] = (await admin.describeTopic(topic)).partitions;
+
+      return { leads: leader === nodeId, holds: replicas.includes(nodeId) };
+    };
+
+    t.strictSame(
+      {
+        leadsMetadata: now.metadataLeader === nodeId,
+        leaderCount: now.nodes.find(({ id }) => id === nodeId).leaderCount,
+        orders: await roleIn('orders'),
+        elsewhere: await roleIn('elsewhere'),
+      },
+      {
+        leadsMetadata: false,
+        leaderCount: 0,
+        orders: { leads: false, holds: true },
+        elsewhere: { leads: false, holds: false },
+      },
+      'the node leads nothing',
+    );
+  }
+
+  async function storedValues(topic) {
+    const values = [];
+
+    for await (const { value } of client.read(topic, { stopAtEnd: true })) {
+      values.push(String(value));
+    }
+
+    return values;
+  }
+
+  await assertLeadsNothing();
+
+  return { address: cluster.address(nodeId), assertLeadsNothing, storedValues };
+}
+
+/** grpcurl prints each response as a JSON document that ends at the start of a line. */
+async function grpcurlCall(address, method, request) {
+  const output = await outputOf('grpcurl', ['-plaintext', '-d', JSON.stringify(request), address, method]);
+
+  return output.split(/(?<=^\})\n(?=\{)/m).map((document) => JSON.parse(document));
+}
+
+function valuesIn(responses) {
+  return responses
+    .flatMap(({ batches = [] }) => batches)
+    .flatMap(({ batch }) => batch.records.map(({ value }) => atob(value)));
+}
+
+test(
+  'grpcurl finds the API by reflection, and uses it through a node that leads nothing',
+  GRPCURL,
+  async (t) => {
+    const { address, assertLeadsNothing, storedValues } = await bystanderNode(t);
+    const grpcurl = (...args) => outputOf('grpcurl', ['-plaintext', address, ...args]);
+    const call = (method, request) => grpcurlCall(address, `towpath.v1.BrokerService/${method}`, request);
+
+    t.strictSame((await grpcurl('list')).trim().split('\n'), [
+      'grpc.health.v1.Health',
+      'towpath.v1.AdminService',
+      'towpath.v1.BrokerService',
+    ]);
+    t.match(await grpcurl('describe', 'towpath.v1.BrokerService'), /rpc Read .* returns \( stream /);
+    t.match(
+      await grpcurl('describe', 'towpath.v1.PublishRequest'),
+      'repeated .towpath.v1.Record records = 2;',
+    );
+    t.match(await grpcurl('describe', 'towpath.v1.UpdateTopicRequest'), 'google.protobuf.FieldMask');
+    t.equal((await grpcurl('describe')).match(/ is a service:/g).length, 3);
+    t.strictSame(await grpcurlCall(address, 'grpc.health.v1.Health/Check', {}), [{ status: 'SERVING' }]);
+
+    for (const topic of ['orders', 'elsewhere']) {
+      const values = ['placed', 'paid', 'shipped'];
+      const records = values.map((value) => ({ key: btoa('o-17'), value: btoa(value) }));
+      const [{ results }] = await call('Publish', { topic, records });
+
+      t.strictSame(
+        results.map(({ published }) => published.offset),
+        ['0', '1', '2'],
+      );
+      t.strictSame(await storedValues(topic), values);
+      t.strictSame(valuesIn(await call('Read', { topic, stop_at_end: true })), values);
+      t.strictSame(valuesIn(await call('Fetch', { topic, from: { offset: 1 }, max_records: 1 })), ['paid']);
+    }
+
+    await t.rejects(call('Fetch', { topic: 'elsewhere', from: { offset: 9 } }), /OutOfRange.*from 0 to 3/s);
+
+    t.match(await runDocumented('grpcurl', address), `"value": "${btoa('shipped')}"`);
+    t.strictSame(await storedValues('orders'), ['placed', 'paid', 'shipped', 'paid']);
+    await assertLeadsNothing();
+  },
+);
+
+test('the Python example publishes and reads through a node that leads nothing', PYTHON, async (t) => {
+  const { address, assertLeadsNothing, storedValues } = await bystanderNode(t);
+
+  // A copy, so that the stubs are new and are not left in the repository.
+  const cwd = mkdtempSync(join(tmpdir(), 'towpath-python-'));
+  const script = 'examples/python/publish_and_read.py';
+  const variables = { PYTHONPATH: 'examples/python/stubs' };
+  const example = (topic) => run('/usr/bin/python3', [script, address, topic], { cwd, variables });
+
+  t.teardown(() => rmSync(cwd, { recursive: true }));
+  ['proto', script].forEach((path) => cpSync(join(ROOT, path), join(cwd, path), { recursive: true }));
+
+  t.equal(await runDocumented('Python', address, cwd), EXAMPLE_OUTPUT);
+  t.hasStrict(await example('elsewhere'), { code: 0, stdout: EXAMPLE_OUTPUT });
+  t.strictSame(await storedValues('elsewhere'), ['placed', 'paid', 'shipped']);
+  t.match(await example('bad name'), {
+    code: 1,
+    stderr: /^INVALID_NAME: .*"bad name".* Nothing was written\.$/m,
+  });
+  await assertLeadsNothing();
+});
+
+// It imports `towpath`, and so needs `dist/`, which `npm test` builds.
+test('the Node example publishes and reads through the package as it is exported', async (t) => {
+  const cluster = await ProcessCluster.start(t, { nodes: 1 });
+  const address = cluster.address(1);
+
+  t.equal(await runDocumented('Node', address), EXAMPLE_OUTPUT);
+  t.match(await run(process.execPath, ['examples/node/publish-and-read.js', address, 'bad name']), {
+    code: 1,
+    stderr: /^INVALID_NAME: /,
+  });
+});
