@@ -11,8 +11,6 @@ export type GroupId = number;
 /** All 64 bits of a client's choice. Only ever compared. */
 export type ProducerId = bigint;
 
-export const MAX_NODE_ID = 65_535;
-
 /** Topic ids count from 1, so no partition has this id. */
 export const METADATA_GROUP: GroupId = 0;
 

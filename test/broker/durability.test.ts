@@ -45,7 +45,7 @@ for (const [level, settings, acks, copies] of [
   ['leader', {}, 1, 1],
   ['majority', {}, -1, 2],
   ['all', { syncReplication: true }, -1, 3],
-]) {
+] as const) {
   test(`a reply at the level "${level}" comes with fsync number ${copies}, and no sooner`, (t) =>
     SimCluster.run({}, async (cluster, client) => {
       await client.admin.createTopic({ name: 'orders', ...settings });

@@ -42,7 +42,7 @@ test('bad settings are refused with their cause, and store nothing', (t) =>
       [{ maxMessageBytes: 8 * 1024 * 1024 + 1 }, 'INVALID_SETTING', /from 1KiB to 8MiB/],
       [{ description: 'é'.repeat(513) }, 'INVALID_SETTING', /1024 bytes/],
       [{ retention: 5000 }, 'INVALID_SETTING', /retentionMs/],
-    ]) {
+    ] as const) {
       await t.rejects(admin.createTopic({ name: 'orders', ...settings }), {
         reason,
         message,
@@ -127,7 +127,7 @@ test('create, delete, create again and restart keeps the new data only', (t) =>
   }));
 
 test('when two deletes race a create, the topic is whole or gone', async (t) => {
-  const outcomes = new Set();
+  const outcomes = new Set<string>();
 
   for (let seed = 1; seed <= 12; seed += 1) {
     await SimCluster.run({ seed }, async (cluster, client) => {

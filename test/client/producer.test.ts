@@ -76,7 +76,7 @@ story('every field comes back as it was sent, under the id that the send gave', 
 
 story('a key picks its partition, and records without one move on with each batch', async (t, _, client) => {
   const producer = client.producer();
-  const keyless = new Set();
+  const keyless = new Set<string>();
 
   await client.admin.alterTopic({ name: 'orders', partitions: 5 });
 

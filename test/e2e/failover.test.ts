@@ -130,7 +130,7 @@ test('SIGTERM hands over and exits 0, and a rolling restart costs a producer not
   const { cluster, ledger } = await setUp(t);
 
   for (const id of cluster.ids) {
-    let stopping;
+    let stopping: Promise<number | null> | undefined;
 
     await ledger.send(
       60_000,

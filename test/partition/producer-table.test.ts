@@ -18,12 +18,7 @@ function write(table, producerId, firstSequence, { producerEpoch = 0, appendTime
   table.record({ index: 1, flush: true, records });
 }
 
-function verdict(
-  table,
-  producerId,
-  firstSequence,
-  { epoch = 0, retryAgeMs = undefined, recordCount = 2 } = {},
-) {
+function verdict(table, producerId, firstSequence, { epoch = 0, retryAgeMs, recordCount = 2 } = {}) {
   try {
     return (
       table.findOriginal({ producerId, epoch, firstSequence, retryAgeMs }, recordCount, NOW_MS)?.baseOffset ??

@@ -98,7 +98,7 @@ test('an error and a cancellation cross a link', async (t) => {
 for (const [what, credentials, reason] of [
   ['another cluster', { clusterId: 'b' }, /belongs to cluster b/],
   ['other founders', { founders: [1, 2, 3] }, /same --cluster/],
-]) {
+] as const) {
   test(`a node of ${what} is refused, and each side says why, once`, async (t) => {
     const { clock, one, two } = pair(credentials);
 

@@ -14,7 +14,7 @@ test('idle partitions hold no election and touch no disk, and their heartbeats s
     await cluster.sleep(1000);
 
     const before = { disk: diskOperations(), log: logLines() };
-    const frames = t.capture(Link.prototype, 'send', Link.prototype.send);
+    const frames = t.capture(Link.prototype, 'send', Reflect.get(Link.prototype, 'send'));
 
     await cluster.sleep(10_000);
     t.same({ disk: diskOperations(), log: logLines() }, before);
