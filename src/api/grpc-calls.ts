@@ -12,13 +12,14 @@ import {
   type UntypedHandleCall,
 } from '@grpc/grpc-js';
 import { asBuffer } from '../base/bytes.js';
-import { messageOf, TowpathError } from '../base/error.js';
+import { TowpathError } from '../base/error.js';
 import { errorToWire } from '../base/error-codec.js';
 import { abortable, sharedAbortController } from '../base/wait.js';
 import { ANONYMOUS, type Call, type Sink } from '../broker/call.js';
 import type { Logger } from '../env/logger.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { ERROR_TRAILER, type Method, REASON_TRAILER } from '../record/methods.js';
+import { checkRequestBounds } from '../record/request-bounds.js';
 
 const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client cancelled the call.');
 
@@ -140,11 +141,18 @@ function route<Response>(method: Method<unknown, Response>, handler: UntypedHand
 
 function decode<Request>(method: Method<Request, unknown>, bytes: Buffer): Request {
   try {
+    checkRequestBounds(method, bytes);
+
     return method.request.decode(bytes);
   } catch (error) {
+    if (error instanceof TowpathError && error.reason !== 'MALFORMED_BATCH') {
+      throw error;
+    }
+
     throw new TowpathError(
       'INVALID_ARGUMENT',
-      `The request cannot be decoded (${messageOf(error)}). Generate the client from Towpath's .proto files.`,
+      "The request cannot be decoded. Generate the client from Towpath's .proto files.",
+      { cause: error },
     );
   }
 }

@@ -39,6 +39,7 @@ function routesOf(calls: GrpcCalls, api: Promise<BrokerApi>): Record<keyof typeo
     listTopics: calls.unary(methods.listTopics, async (...args) => (await api).listTopics(...args)),
     updateTopic: calls.unary(methods.updateTopic, async (...args) => (await api).updateTopic(...args)),
     deleteTopic: calls.unary(methods.deleteTopic, async (...args) => (await api).deleteTopic(...args)),
+    acceptLoss: calls.unary(methods.acceptLoss, async (...args) => (await api).acceptLoss(...args)),
     getCluster: calls.unary(methods.getCluster, async (call) => (await api).getCluster(call)),
   };
 }

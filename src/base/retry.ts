@@ -23,7 +23,12 @@ export function isTransient({ reason }: TowpathError): boolean {
  * Repeats an attempt while it fails for a transient reason. The final error has an unknown outcome if any
  * attempt had, and a timeout names what the attempts were failing on.
  */
-export async function retry<T>(clock: Clock, signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
+export async function retry<T>(
+  clock: Clock,
+  signal: AbortSignal,
+  attempt: () => Promise<T>,
+  mayRetry = (): boolean => true,
+): Promise<T> {
   let lastTransient: TowpathError | undefined;
   let uncertain = false;
 
@@ -38,7 +43,7 @@ export async function retry<T>(clock: Clock, signal: AbortSignal, attempt: () =>
 
     uncertain ||= failure.outcome === 'unknown';
 
-    if (isTransient(failure)) {
+    if (isTransient(failure) && mayRetry()) {
       lastTransient = failure;
       await sleep(clock, retryDelayMs(failures), signal).catch(() => {});
 

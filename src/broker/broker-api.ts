@@ -8,12 +8,13 @@ import type { Env } from '../env/env.js';
 import type * as raw from '../gen/towpath/internal/v1/raw_pb.js';
 import type * as admin from '../gen/towpath/v1/admin_pb.js';
 import * as broker from '../gen/towpath/v1/broker_pb.js';
+import { acceptLoss } from './accept-loss.js';
 import type { Call, Sink } from './call.js';
 import { type ClusterReportParts, reportCluster } from './cluster-report.js';
 import { type ProduceParts, ProduceSession } from './produce-session.js';
 import { Publisher } from './publish.js';
 import { fetch, MAX_FETCH_WAIT_MS, type ReadParts, ReadSession } from './read-session.js';
-import { targetsOf } from './routes.js';
+import { targetsOf } from './target.js';
 import { TopicAdmin, type TopicAdminParts } from './topic-admin.js';
 
 const DEFAULT_TIMEOUT_MS = 30 * SECOND_MS;
@@ -39,7 +40,7 @@ export class BrokerApi {
   }
 
   publish(call: Call, request: raw.RawPublishRequest): Promise<broker.PublishResponse> {
-    return this.unary(call, (signal, deadlineMs) => this.publisher.publish(request, signal, deadlineMs));
+    return this.unary(call, (signal) => this.publisher.publish(request, signal));
   }
 
   produce(
@@ -97,6 +98,12 @@ export class BrokerApi {
 
   listTopics(call: Call, request: admin.ListTopicsRequest): Promise<admin.ListTopicsResponse> {
     return this.unary(call, (signal) => this.topics.list(request, signal));
+  }
+
+  acceptLoss(call: Call, request: admin.AcceptLossRequest): Promise<admin.AcceptLossResponse> {
+    return this.change(call, 'accept-loss', request.topic, (signal) =>
+      acceptLoss(this.parts, request, signal),
+    );
   }
 
   getCluster(call: Call): Promise<admin.GetClusterResponse> {

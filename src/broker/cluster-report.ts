@@ -14,7 +14,7 @@ import {
 import type { Metadata } from '../metadata/metadata.js';
 import { partitionName } from '../partition/replica.js';
 import type { PeerCalls } from '../peer/calls.js';
-import { targetsOf } from './routes.js';
+import { targetsOf } from './target.js';
 
 const REPORT_TIMEOUT_MS = 2 * SECOND_MS;
 const MAX_PROBLEMS = 1000;
@@ -78,7 +78,10 @@ export async function reportCluster(
     nodes,
     topicCount: state.topicsById.size,
     partitionCount: targets.length,
-    problems: [...nodes.flatMap(nodeProblems), ...groupProblems(groups, reports)].slice(0, MAX_PROBLEMS),
+    problems: [
+      ...nodes.flatMap((node) => nodeProblems(node, reports.get(node.id))),
+      ...groupProblems(groups, reports),
+    ].slice(0, MAX_PROBLEMS),
   });
 }
 
@@ -100,13 +103,26 @@ async function collectReports(
   return reports;
 }
 
-function nodeProblems(node: { id: NodeId; address: string; peerAddress: string; up: boolean }): Problem[] {
-  if (!node.up) {
+function nodeProblems(
+  node: { id: NodeId; address: string; peerAddress: string },
+  report: ReportResponse | undefined,
+): Problem[] {
+  if (report === undefined) {
     return [
       {
         kind: 'NODE_DOWN',
         node: node.id,
         message: `Node ${node.id} does not answer at ${node.peerAddress}.`,
+      },
+    ];
+  }
+
+  if (report.isLowOnDisk) {
+    return [
+      {
+        kind: 'DISK_FULL',
+        node: node.id,
+        message: `Node ${node.id} is low on disk space, so its partitions take no writes.`,
       },
     ];
   }
@@ -135,6 +151,7 @@ function groupProblems(
     // That a node which is down is behind on everything goes without saying.
     for (const node of replicas.filter((replica) => reports.has(replica))) {
       const failure = reports.get(node)?.failures[group];
+      const suspicion = reports.get(node)?.suspects[group];
 
       if (failure !== undefined) {
         problems.push({
@@ -143,6 +160,8 @@ function groupProblems(
           kind: 'REPLICA_FAILED',
           message: `${name} has failed on node ${node}: ${failure}`,
         });
+      } else if (suspicion !== undefined) {
+        problems.push({ ...where, node, kind: 'REPLICA_SUSPECT', message: `On node ${node}: ${suspicion}` });
       } else if (behind?.includes(node)) {
         problems.push({
           ...where,

@@ -6,14 +6,14 @@ import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isTransient, retry } from '../base/retry.js';
 import { SECOND_MS } from '../base/units.js';
-import { withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { SeekResponse } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { RawFetchResponse } from '../gen/towpath/internal/v1/raw_pb.js';
 import { Edge, type Position, PositionSchema } from '../gen/towpath/v1/broker_pb.js';
-import { type MetadataState, topicNotFound } from '../metadata/state.js';
+import type { MetadataState } from '../metadata/state.js';
 import type { PeerCalls } from '../peer/calls.js';
-import type { Routes, Target } from './routes.js';
+import type { Routes } from './routes.js';
+import { type Target, targetOf } from './target.js';
 
 /** How long a read looks for a replica before it leaves the retrying to its client. */
 const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
@@ -61,6 +61,7 @@ export class Cursor {
   /** The offset to stop before, if there is one. */
   stopOffset: number | undefined;
   private node: NodeId = 0;
+  private lastTerm = 0n;
 
   private constructor(
     private readonly parts: CursorParts,
@@ -81,6 +82,7 @@ export class Cursor {
     const isExact = at?.case === 'offset' || (at?.case === 'edge' && at.value === Edge.END);
     const cursor = new Cursor(parts, target, signal, !isExact);
 
+    cursor.lastTerm = from?.previousTerm ?? 0n;
     await cursor.attach(from);
 
     return cursor;
@@ -113,6 +115,7 @@ export class Cursor {
       await this.attach(
         create(PositionSchema, {
           at: { case: this.skipsExpired ? 'offsetOrStart' : 'offset', value: request.offset },
+          previousTerm: this.lastTerm,
         }),
       );
 
@@ -122,6 +125,7 @@ export class Cursor {
     this.offset = Number(fetched.nextOffset);
     this.endOffset = Number(fetched.endOffset);
     this.isStale = fetched.stale;
+    this.lastTerm = fetched.batches.at(-1)?.term ?? this.lastTerm;
     this.skipsExpired &&= fetched.batches.length === 0;
 
     return fetched;
@@ -129,22 +133,16 @@ export class Cursor {
 
   private async attach(position: Position | undefined): Promise<void> {
     const { clock, state } = this.parts;
-    const { target } = this;
+    const { target, signal } = this;
+    const giveUpMs = clock.monotonicMs() + SEARCH_TIMEOUT_MS;
 
-    const { node, sought } = await withTimeout(clock, SEARCH_TIMEOUT_MS, [this.signal], (signal) =>
-      retry(clock, signal, async () => {
-        if (state.isDeleted(target.topic.id)) {
-          throw topicNotFound(target.topic.name);
-        }
-
-        return seek(this.parts, target, position, signal);
-      }),
-    ).catch((error: unknown) => {
-      const failure = TowpathError.from(error);
-      const gaveUp = failure.reason === 'TIMED_OUT' && !this.signal.aborted;
-
-      throw gaveUp ? new TowpathError('UNAVAILABLE', failure.message.replace('Timed out. ', '')) : failure;
-    });
+    const { node, sought } = await retry(
+      clock,
+      signal,
+      async () =>
+        seek(this.parts, targetOf(state.latestOf(target.topic), target.partition), position, signal),
+      () => clock.monotonicMs() < giveUpMs,
+    );
 
     this.node = node;
     this.offset = Number(sought.offset);

@@ -32,7 +32,9 @@ export class MetadataChanges {
       );
     }
 
-    const requestId = `${change.case} ${clientRequestId || randomId(this.env.random)}`;
+    // An id that a client uses again for something else is no retry.
+    const subject = change.case === 'registerNode' ? '' : change.value?.name;
+    const requestId = `${change.case} ${subject} ${clientRequestId || randomId(this.env.random)}`;
     const outcome = await retry(this.env.clock, signal, async () => {
       if (group.leader === undefined) {
         throw group.notLeading();

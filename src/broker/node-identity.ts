@@ -3,6 +3,7 @@
 import { TowpathError } from '../base/error.js';
 import { type NodeId, randomId } from '../base/ids.js';
 import type { Env } from '../env/env.js';
+import { isDamage } from '../storage/block.js';
 import { type Identity, readIdentity, writeIdentity } from '../storage/identity.js';
 
 function describeFounders(founders: readonly NodeId[]): string {
@@ -11,11 +12,18 @@ function describeFounders(founders: readonly NodeId[]): string {
 
 /** Returns the directory's identity, giving a new directory one. */
 export async function claimDirectory(
-  { disk, random }: Pick<Env, 'disk' | 'random'>,
+  { disk, random, logger }: Pick<Env, 'disk' | 'random' | 'logger'>,
   nodeId: NodeId,
   founders: readonly NodeId[],
 ): Promise<Identity> {
-  const stored = await readIdentity(disk);
+  // Nothing in it is needed for safety, and the cluster will say again what it lacks.
+  const stored = await readIdentity(disk).catch((error: unknown) => {
+    if (!isDamage(error)) {
+      throw error;
+    }
+
+    logger.error({ cause: error.message }, "The node's identity is written again from its settings");
+  });
 
   if (stored === undefined) {
     const identity = { nodeId, founders, directoryId: randomId(random), clusterId: '' };

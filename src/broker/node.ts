@@ -11,14 +11,17 @@ import { Metadata } from '../metadata/metadata.js';
 import { PeerCalls } from '../peer/calls.js';
 import { Mesh } from '../peer/mesh.js';
 import { GroupHost } from '../replication/host.js';
+import { scrub } from '../replication/scrub.js';
 import { type Identity, writeIdentity } from '../storage/identity.js';
 import { VoteStore } from '../storage/vote-store.js';
 import { BrokerApi } from './broker-api.js';
+import { DiskGuard } from './disk-guard.js';
 import { MetadataChanges } from './metadata-changes.js';
 import { claimDirectory } from './node-identity.js';
 import { peerHandlers } from './peer-handlers.js';
 import { Replicas } from './replicas.js';
 import { Routes } from './routes.js';
+import { learnTerms } from './term-recovery.js';
 import { WritePath } from './write-path.js';
 
 /** How long a shutdown waits for the writes in flight. */
@@ -33,6 +36,9 @@ export interface NodeOptions {
   /** Where clients and peers are told to find this node. */
   readonly address: string;
   readonly peerAddress: string;
+
+  /** Writes are refused below this much free space. Default: 256 MiB, or a tenth of the disk if that is less. */
+  readonly minFreeBytes?: number;
 }
 
 interface Foundations {
@@ -46,6 +52,7 @@ export class BrokerNode {
   readonly api: BrokerApi;
 
   private readonly replicas: Replicas;
+  private readonly calls: PeerCalls;
   private readonly writes: WritePath;
   private readonly changes: MetadataChanges;
   private readonly closed = sharedAbortController();
@@ -64,14 +71,15 @@ export class BrokerNode {
     const { mesh, host, metadata } = foundations;
     const { state } = metadata;
     const calls = new PeerCalls(nodeId, mesh);
-    const replicas = new Replicas(env, nodeId, host, metadata);
+    const replicas = new Replicas(env, foundations.identity.current, host, metadata);
     const routes = new Routes(nodeId, replicas, (node) => mesh.reaches(node));
     const writes = new WritePath(env, { nodeId, state, replicas, routes, calls });
     const changes = new MetadataChanges(env, metadata, calls);
     const parts = { clock, logger, nodeId, founders, metadata, state, changes, routes, calls, writes };
 
-    calls.serve(peerHandlers(nodeId, metadata, replicas));
+    calls.serve(peerHandlers({ nodeId, mesh, host, metadata, replicas }));
     this.replicas = replicas;
+    this.calls = calls;
     this.writes = writes;
     this.changes = changes;
     this.api = new BrokerApi(env, parts, this.closed.signal);
@@ -83,7 +91,7 @@ export class BrokerNode {
     const founders = new Map([...given.founders].sort(([left], [right]) => left - right));
     const identity = { current: await claimDirectory(env, nodeId, [...founders.keys()]) };
     const mesh = new Mesh(env, () => identity.current);
-    const host = new GroupHost(env, nodeId, mesh, await VoteStore.open(env.disk));
+    const host = new GroupHost(env, nodeId, mesh, await VoteStore.open(env.disk, env.bootId));
 
     try {
       const metadata = await Metadata.open(env, host, {
@@ -119,32 +127,53 @@ export class BrokerNode {
 
   private async run(): Promise<void> {
     const { signal } = this.closed;
-    const { mesh } = this.foundations;
+    const { mesh, host } = this.foundations;
+    const diskGuard = new DiskGuard(this.env, mesh, this.options.minFreeBytes);
 
+    await diskGuard.check();
     await this.replicas.load(signal);
     mesh.setAddresses(this.options.founders);
     mesh.start();
 
     // Following the metadata also fails if its group stops.
-    this.background = [this.replicas.follow(signal), this.replicas.sweep(signal), this.join(signal)].map(
-      (work) =>
-        work.catch((error: unknown) => {
-          if (!signal.aborted) {
-            this.failure.resolve(TowpathError.from(error));
-          }
-        }),
+    this.background = [
+      this.replicas.follow(signal),
+      this.replicas.repair(signal),
+      this.replicas.sweep(signal),
+      diskGuard.watch(signal),
+      scrub(this.env.clock, () => host.all, signal),
+      this.join(signal),
+    ].map((work) =>
+      work.catch((error: unknown) => {
+        if (!signal.aborted) {
+          this.failure.resolve(TowpathError.from(error));
+        }
+      }),
     );
   }
 
   private async join(signal: AbortSignal): Promise<void> {
     const { nodeId: id, address, peerAddress } = this.options;
-    const { identity, metadata } = this.foundations;
+    const { identity, mesh, host, metadata } = this.foundations;
     const node = create(StoredNodeSchema, {
       id,
       address,
       peerAddress,
       directoryId: identity.current.directoryId,
     });
+
+    if (!host.votes.isComplete) {
+      const peers = [...this.options.founders.keys()].filter((peer) => peer !== id);
+
+      await host.restoreTerms(await learnTerms(this.env, { mesh, calls: this.calls }, peers, signal));
+    }
+
+    await metadata.becomeCurrent(signal);
+
+    if (![undefined, '', node.directoryId].includes(metadata.state.nodes.get(id)?.directoryId)) {
+      this.env.logger.warn({}, 'This node had another data directory before. Its replicas are fetched again');
+      await this.replicas.markWiped();
+    }
 
     await this.changes.make({ case: 'registerNode', value: node }, signal);
 

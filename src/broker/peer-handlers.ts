@@ -1,17 +1,31 @@
 // What this node does for calls that need its replicas, whether another node forwarded them or it made them itself.
 // It forwards nothing, so no call takes more than one hop.
 
+import type { MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
+import type { ReportResponseSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { Replica } from '../partition/replica.js';
 import type { CallHandlers } from '../peer/calls.js';
+import type { Mesh } from '../peer/mesh.js';
 import { scanBatch } from '../record/scan.js';
+import type { GroupHost } from '../replication/host.js';
 import type { Replicas } from './replicas.js';
 import { sequenceFromWire } from './sequence-codec.js';
 
-export function peerHandlers(nodeId: NodeId, metadata: Metadata, replicas: Replicas): CallHandlers {
+export interface HandlerParts {
+  readonly nodeId: NodeId;
+  readonly mesh: Mesh;
+  readonly host: GroupHost;
+  readonly metadata: Metadata;
+  readonly replicas: Replicas;
+}
+
+export function peerHandlers(parts: HandlerParts): CallHandlers {
+  const { nodeId, host, metadata, replicas } = parts;
+
   function replicaOf(group: bigint): Replica {
     const replica = replicas.get(Number(group));
 
@@ -62,20 +76,52 @@ export function peerHandlers(nodeId: NodeId, metadata: Metadata, replicas: Repli
       return { fetched: await replicaOf(request.group).reader.pull(pull, signal) };
     },
 
+    async standing(request) {
+      const { group } = replicaOf(request.group);
+      const isIncomplete = group.standing === 'incomplete';
+
+      if (request.acceptsLoss) {
+        replicas.acceptLoss(group.id);
+      }
+
+      return { isIncomplete, leader: group.leader };
+    },
+
     async change(request, signal) {
       const outcome = await metadata.change(request, signal);
 
       return { ...outcome, index: BigInt(outcome.index) };
     },
 
-    async report() {
-      const groups = [metadata.group, ...replicas.all().map(({ group }) => group)];
-      const led = groups.filter((group) => group.decidingTerm !== undefined);
+    report: async () => report(parts),
 
-      return {
-        led: led.map(({ id, behindMembers }) => ({ group: BigInt(id), behind: behindMembers })),
-        failures: Object.fromEntries(replicas.failures()),
-      };
+    async terms() {
+      // A group's own term may be a moment ahead of the table's.
+      const terms = [...host.votes.groups.map((id) => ({ id, term: host.votes.get(id).term })), ...host.all];
+
+      return { groups: terms.map(({ id, term }) => ({ group: BigInt(id), term: BigInt(term) })) };
     },
+  };
+}
+
+function report({
+  nodeId,
+  mesh,
+  host,
+  replicas,
+}: HandlerParts): MessageInitShape<typeof ReportResponseSchema> {
+  const led = host.all.filter((group) => group.decidingTerm !== undefined);
+  const suspects = host.all.filter((group) => group.standing !== 'sound');
+
+  return {
+    led: led.map(({ id, behindMembers }) => ({ group: BigInt(id), behind: behindMembers })),
+    failures: Object.fromEntries(replicas.failures()),
+    suspects: Object.fromEntries(
+      suspects.map((group) => [
+        group.id,
+        group.leader === undefined ? group.notLeading().message : `${group.name} is being refilled.`,
+      ]),
+    ),
+    isLowOnDisk: mesh.isLowOnDisk(nodeId),
   };
 }

@@ -5,7 +5,7 @@ import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { errorToWire } from '../base/error-codec.js';
 import { normalizeTopicName } from '../base/topic-name.js';
-import { MIB, SECOND_MS } from '../base/units.js';
+import { MIB } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { Logger } from '../env/logger.js';
 import type { RawProduceBatch, RawProduceRequest } from '../gen/towpath/internal/v1/raw_pb.js';
@@ -18,20 +18,17 @@ import {
 } from '../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { TopicInfo } from '../metadata/state.js';
-import { recordTooLarge } from '../record/format.js';
 import { scanBatch } from '../record/scan.js';
 import { Budget } from './budget.js';
 import type { Sink } from './call.js';
-import { type Routes, type Target, targetOf } from './routes.js';
+import type { Routes } from './routes.js';
+import { type Target, targetOf } from './target.js';
 import { sequenceFromWire } from './sequence-codec.js';
 import { BATCH_OVERHEAD_BYTES, checkAcks, type WritePath } from './write-path.js';
 
 /** The stream is not read while this much of it is unanswered. */
 const MAX_IN_FLIGHT_BYTES = 16 * MIB;
 const MAX_BATCHES_PER_REQUEST = 4096;
-
-/** How long the node retries a batch that brings no sequence. */
-const ON_BEHALF_TIMEOUT_MS = 30 * SECOND_MS;
 
 export interface ProduceParts {
   readonly logger: Logger;
@@ -139,19 +136,12 @@ export class ProduceSession {
     acks: number | undefined,
   ): Promise<AppendedBatch> {
     const { writes } = this.parts;
-    const { maxMessageBytes } = target.topic.settings;
     const scanned = scanBatch(batch);
 
-    if (sequence !== undefined) {
-      return writes.appendSequenced(target, scanned, sequenceFromWire(sequence), checkAcks(acks));
-    }
-
-    // Refused here, it leaves no gap in the sequence that this node shares among its clients.
-    if (scanned.largestRecordBytes > maxMessageBytes) {
-      throw recordTooLarge(scanned.largestRecordBytes, maxMessageBytes);
-    }
-
-    return writes.appendOnBehalf(target, scanned, checkAcks(acks), ON_BEHALF_TIMEOUT_MS);
+    // What a client has sent is written even if it then leaves, as it may at acks=0.
+    return sequence === undefined
+      ? writes.appendOnBehalf(target, scanned, checkAcks(acks))
+      : writes.appendSequenced(target, scanned, sequenceFromWire(sequence), checkAcks(acks));
   }
 
   private async answer(

@@ -13,10 +13,9 @@ import {
   PublishResultSchema,
 } from '../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
-import { recordTooLarge } from '../record/format.js';
 import { partitionForKey } from '../record/partitioner.js';
-import { joinRecords, keyOf, scanBatch } from '../record/scan.js';
-import { targetOf } from './routes.js';
+import { checkRecordSizes, joinRecords, keyOf, scanBatch } from '../record/scan.js';
+import { targetOf } from './target.js';
 import { checkAcks, type WritePath } from './write-path.js';
 
 /** Keeps the response under 4 MiB, and the work for each record short. */
@@ -24,24 +23,18 @@ const MAX_RECORDS = 10_000;
 
 export class Publisher {
   constructor(
-    private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
+    private readonly env: Pick<Env, 'random' | 'logger'>,
     private readonly metadata: Metadata,
     private readonly writes: WritePath,
   ) {}
 
-  async publish(
-    request: RawPublishRequest,
-    signal: AbortSignal,
-    deadlineMs: number,
-  ): Promise<PublishResponse> {
+  async publish(request: RawPublishRequest, signal: AbortSignal): Promise<PublishResponse> {
     const acks = checkAcks(request.acks);
-    const { largestRecordBytes } = scanBatch(joinRecords(checkCount(request.records)));
+    const whole = scanBatch(joinRecords(checkCount(request.records)));
     const { topic } = await this.metadata.topic(request.topic, signal);
 
     // Everything that the request itself can get wrong is found before any partition is written to.
-    if (largestRecordBytes > topic.settings.maxMessageBytes) {
-      throw recordTooLarge(largestRecordBytes, topic.settings.maxMessageBytes);
-    }
+    checkRecordSizes(whole, topic.settings.maxMessageBytes);
 
     if (this.writes.budget.isSpent) {
       throw new TowpathError('BUSY', 'The node has too many writes in flight. Try again, more slowly.');
@@ -54,7 +47,7 @@ export class Publisher {
     const appends = targets.map(async ({ target, share }) => {
       const batch = scanBatch(joinRecords(share.records));
       const outcome = await this.writes
-        .appendOnBehalf(target, batch, acks, deadlineMs - this.env.clock.monotonicMs())
+        .appendOnBehalf(target, batch, acks, acks === 0 ? undefined : signal)
         .catch((error: unknown) => TowpathError.from(error));
 
       share.places.forEach(

@@ -12,10 +12,10 @@ import {
 } from '../gen/towpath/internal/v1/raw_pb.js';
 import type { FetchRequest, ReadRequest } from '../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
-import { type TopicInfo, topicNotFound } from '../metadata/state.js';
+import type { TopicInfo } from '../metadata/state.js';
 import type { Sink } from './call.js';
 import { Cursor, type CursorParts, type PullLimits } from './cursor.js';
-import { targetOf } from './routes.js';
+import { targetOf } from './target.js';
 
 const NO_RECORD_LIMIT = 2 ** 32 - 1;
 const TAKE: PullLimits = { maxBytes: 512 * KIB, maxRecords: NO_RECORD_LIMIT, maxWaitMs: 0 };
@@ -73,7 +73,9 @@ export class ReadSession {
         const own = given.get(target.partition);
         const cursor = await Cursor.open(this.parts, target, own?.from ?? from, this.signal);
 
-        cursor.stopOffset = stopAtEnd ? Number(own?.endOffset ?? cursor.endOffset) : undefined;
+        cursor.stopOffset = stopAtEnd
+          ? Math.min(Number(own?.endOffset ?? cursor.endOffset), Number.MAX_SAFE_INTEGER)
+          : undefined;
 
         return cursor;
       }),
@@ -89,16 +91,10 @@ export class ReadSession {
   /** Streams the partitions that are added to the topic, from their start. It ends only by failing. */
   private async followGrowth(known: TopicInfo): Promise<void> {
     const { state, group } = this.parts.metadata;
-    const current = (): TopicInfo | undefined => state.topicsById.get(known.id);
 
-    await group.until(() => current()?.placements.length !== known.placements.length, this.signal);
+    await group.until(() => state.latestOf(known).placements.length > known.placements.length, this.signal);
 
-    const topic = current();
-
-    if (topic === undefined) {
-      throw topicNotFound(known.name);
-    }
-
+    const topic = state.latestOf(known);
     const added = [...topic.placements.keys()].slice(known.placements.length).map(async (partition) => {
       const cursor = await Cursor.open(this.parts, targetOf(topic, partition), undefined, this.signal);
 

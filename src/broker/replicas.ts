@@ -1,8 +1,9 @@
-// Keeps this node's replicas as the metadata says they should be: opens those placed here, removes those of deleted
-// topics, and runs retention.
+// Keeps this node's replicas as the metadata says they should be: opens those placed here, repairs those that
+// fail, removes those of deleted topics, and runs retention.
 
+import { InvariantError } from '../base/assert.js';
 import { messageOf } from '../base/error.js';
-import { type GroupId, groupIdOf, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
+import { type GroupId, groupIdOf, METADATA_GROUP, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import { sleep } from '../base/wait.js';
@@ -11,10 +12,15 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { TopicInfo } from '../metadata/state.js';
 import { Replica } from '../partition/replica.js';
 import type { GroupHost } from '../replication/host.js';
+import { discardSetAside } from '../storage/salvage.js';
+import { type Target, targetsOf } from './target.js';
 
 const FOLDER = 'partitions';
 const CONCURRENT_DISK_JOBS = 8;
 const SWEEP_INTERVAL_MS = SECOND_MS;
+
+/** A replica that fails again is left for twice as long, up to this. One that has run this long starts afresh. */
+const LONGEST_REPAIR_DELAY_MS = 16 * SECOND_MS;
 
 function pathOf(group: GroupId): string {
   return `${FOLDER}/${topicIdOf(group)}-${partitionOf(group)}`;
@@ -30,8 +36,15 @@ function groupOfFolder(name: string): GroupId | undefined {
 export class Replicas {
   private readonly replicas = new Map<GroupId, Replica>();
 
-  /** Why each of these could not be opened. Its files are left as they are. */
-  private readonly unopened = new Map<GroupId, string>();
+  /** Why each of these could not be opened. */
+  private readonly unopened = new Map<GroupId, unknown>();
+  private readonly repairs = new Map<GroupId, { atMs: number; delayMs: number }>();
+
+  /** The replicas that have set damaged files aside, which go once they are whole again. */
+  private readonly refilling = new Set<GroupId>();
+
+  /** Replicas are opened and removed by one pass at a time. */
+  private readonly passes = new Limiter(1);
 
   /** Every group that has something on this disk. */
   private readonly stored = new Set<GroupId>();
@@ -40,7 +53,7 @@ export class Replicas {
 
   constructor(
     private readonly env: Env,
-    private readonly nodeId: NodeId,
+    private readonly self: { readonly nodeId: NodeId; readonly directoryId: string },
     private readonly host: GroupHost,
     private readonly metadata: Metadata,
   ) {}
@@ -57,11 +70,7 @@ export class Replicas {
   }
 
   failures(): Map<GroupId, string> {
-    const stopped = this.all().flatMap(({ group }) =>
-      group.stopped ? [[group.id, messageOf(group.stopped.cause ?? group.stopped)] as const] : [],
-    );
-
-    return new Map([...this.unopened, ...stopped]);
+    return new Map([...this.faults()].map(([group, cause]) => [group, messageOf(cause)]));
   }
 
   /** Opens what the node had when it stopped. */
@@ -72,10 +81,16 @@ export class Replicas {
     await disk.syncDirectory('');
 
     const folders = await disk.list(FOLDER);
-    const groups = [...folders.map(groupOfFolder), ...this.host.storedGroups];
+    const groups = [...folders.map(groupOfFolder), ...this.host.votes.groups];
 
     this.strangeFolders = folders.filter((name) => groupOfFolder(name) === undefined);
-    groups.forEach((group) => group && this.stored.add(group));
+
+    for (const group of groups) {
+      if (group !== undefined && group !== METADATA_GROUP) {
+        this.stored.add(group);
+      }
+    }
+
     await this.reconcile(signal);
   }
 
@@ -111,14 +126,51 @@ export class Replicas {
     }
   }
 
-  /** Names the folders that nothing claims. They are left alone. The metadata must be current. */
+  /** Repairs failed replicas until the signal is aborted. */
+  async repair(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await sleep(this.env.clock, SWEEP_INTERVAL_MS / 4, signal);
+
+      if (this.faults().size > 0) {
+        await this.reconcile(signal);
+      }
+
+      for (const group of this.refilling) {
+        if (this.get(group)?.group.standing === 'sound' && this.refilling.delete(group)) {
+          this.env.logger.info({ group: pathOf(group) }, 'A damaged replica is whole again');
+          await discardSetAside(this.env.disk, pathOf(group)).catch(() => {});
+        }
+      }
+    }
+  }
+
+  /** Gives up what a replica has lost. The files that it set aside are then the operator's, and stay. */
+  acceptLoss(group: GroupId): void {
+    this.refilling.delete(group);
+    this.get(group)?.group.acceptLoss();
+  }
+
+  /**
+   * For a node whose data directory is not the one that it had. A replica of which no peer knows a term had no
+   * other copy, and must not start again from nothing unasked. The metadata must be current.
+   */
+  markWiped(): Promise<void> {
+    const { votes } = this.host;
+
+    for (const { group } of this.placedHere().filter(({ group }) => !votes.has(group))) {
+      votes.suspect(group, { lastIndex: 1, lastTerm: 1 });
+    }
+
+    return votes.flush();
+  }
+
+  /** Names the folders that nothing claims, which are left alone. The metadata must be current. */
   reportUnclaimed(): void {
     const { state } = this.metadata;
-    const unclaimed = [...this.stored].filter((group) => {
-      const placement = state.topicsById.get(topicIdOf(group))?.placements[partitionOf(group)];
-
-      return !state.isDeleted(topicIdOf(group)) && !placement?.includes(this.nodeId);
-    });
+    const placed = new Set([METADATA_GROUP, ...this.placedHere().map(({ group }) => group)]);
+    const unclaimed = [...this.stored].filter(
+      (group) => !placed.has(group) && !state.isDeleted(topicIdOf(group)),
+    );
 
     for (const path of [
       ...this.strangeFolders.map((name) => `${FOLDER}/${name}`),
@@ -126,34 +178,74 @@ export class Replicas {
     ]) {
       this.env.logger.warn({ path }, 'No topic claims this folder; it is left alone');
     }
+
+    // A node that asked its peers for their terms also got those of groups that it has no part in.
+    for (const group of this.host.votes.groups.filter((id) => !placed.has(id) && !this.stored.has(id))) {
+      this.host.votes.forget(group);
+    }
   }
 
-  private async reconcile(signal: AbortSignal): Promise<void> {
-    const { state } = this.metadata;
-    const deleted = [...this.stored].filter((group) => state.isDeleted(topicIdOf(group)));
-    const jobs = deleted.map((group) => () => this.destroy(group));
+  private placedHere(): Target[] {
+    const targets = [...this.metadata.state.topicsById.values()].flatMap(targetsOf);
 
-    // A restart must not replay the metadata to before the delete, and make the topic again, empty.
-    if (deleted.length > 0) {
-      await this.host.storeCommitHints();
-    }
-
-    for (const topic of state.topicsById.values()) {
-      topic.placements.forEach((placement, partition) => {
-        const group = groupIdOf(topic.id, partition);
-
-        if (this.replicas.has(group)) {
-          this.replicas.get(group)?.followSettings();
-        } else if (placement.includes(this.nodeId) && !this.unopened.has(group)) {
-          jobs.push(() => this.open(topic, group, placement));
-        }
-      });
-    }
-
-    await Promise.all(jobs.map((job) => this.diskJobs.run(async () => (signal.aborted ? undefined : job()))));
+    return targets.filter(({ replicas }) => replicas.includes(this.self.nodeId));
   }
 
-  private async open(topic: TopicInfo, id: GroupId, founders: readonly NodeId[]): Promise<void> {
+  private faults(): Map<GroupId, unknown> {
+    const stopped = this.all().flatMap(({ group }) =>
+      group.stopped ? [[group.id, group.stopped.cause ?? group.stopped] as const] : [],
+    );
+
+    return new Map([...stopped, ...this.unopened]);
+  }
+
+  private reconcile(signal: AbortSignal): Promise<void> {
+    return this.passes.run(async () => {
+      const { state } = this.metadata;
+      const deleted = [...this.stored].filter((group) => state.isDeleted(topicIdOf(group)));
+
+      // A restart must not replay the metadata to before the delete, and make the topic again, empty.
+      if (deleted.length > 0) {
+        await this.host.storeCommitHints();
+      }
+
+      // Until the cluster knows this directory, the node cannot tell a new replica from one that it has lost.
+      const isKnown = state.nodes.get(this.self.nodeId)?.directoryId === this.self.directoryId;
+      const faults = this.faults();
+      const due = (isKnown ? this.placedHere() : []).filter(({ group }) =>
+        faults.has(group) ? this.takeRepairTurn(group, faults.get(group)) : !this.replicas.has(group),
+      );
+      const jobs = [
+        ...deleted.map((group) => () => this.destroy(group)),
+        ...due.map((target) => () => this.open(target)),
+      ];
+
+      this.replicas.forEach((replica) => replica.followSettings());
+      await Promise.all(
+        jobs.map((job) => this.diskJobs.run(async () => (signal.aborted ? undefined : job()))),
+      );
+    });
+  }
+
+  /** A broken invariant is a fault of ours and not of the disk, so that replica stays stopped for all to see. */
+  private takeRepairTurn(group: GroupId, cause: unknown): boolean {
+    const nowMs = this.env.clock.monotonicMs();
+    const { atMs, delayMs } = this.repairs.get(group) ?? { atMs: -Infinity, delayMs: 0 };
+    const isFresh = nowMs - atMs > 2 * LONGEST_REPAIR_DELAY_MS;
+
+    if (cause instanceof InvariantError || nowMs < atMs + delayMs) {
+      return false;
+    }
+
+    this.repairs.set(group, {
+      atMs: nowMs,
+      delayMs: isFresh ? SECOND_MS : Math.min(2 * delayMs, LONGEST_REPAIR_DELAY_MS),
+    });
+
+    return true;
+  }
+
+  private async open({ topic, partition, group: id, replicas: founders }: Target): Promise<void> {
     let latest = topic;
 
     // A replica outlives its topic for a moment.
@@ -165,18 +257,22 @@ export class Replicas {
       const spec = { id, path: pathOf(id), founders, topic: currentTopic };
 
       this.replicas.set(id, await Replica.open(this.env.clock, this.host, spec));
+      this.unopened.delete(id);
+
+      if (this.host.votes.get(id).floor?.lastIndex) {
+        this.refilling.add(id);
+      }
     } catch (error) {
-      this.unopened.set(id, messageOf(error));
-      this.env.logger.error(
-        { topic: topic.name, partition: partitionOf(id), err: error },
-        'A replica cannot be opened',
-      );
+      this.unopened.set(id, error);
+      this.env.logger.error({ topic: topic.name, partition, err: error }, 'A replica cannot be opened');
     }
   }
 
   private async destroy(group: GroupId): Promise<void> {
     this.replicas.delete(group);
     this.unopened.delete(group);
+    this.repairs.delete(group);
+    this.refilling.delete(group);
 
     try {
       await this.host.destroy(group, pathOf(group));

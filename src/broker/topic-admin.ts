@@ -8,11 +8,12 @@ import { throwIfAborted } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import * as admin from '../gen/towpath/v1/admin_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
-import { type TopicInfo, topicNotFound } from '../metadata/state.js';
+import type { TopicInfo } from '../metadata/state.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { seek } from './cursor.js';
 import type { MetadataChanges } from './metadata-changes.js';
-import { type Routes, type Target, targetsOf } from './routes.js';
+import type { Routes } from './routes.js';
+import { type Target, targetsOf } from './target.js';
 
 const DEFAULT_PAGE_SIZE = 100;
 const MAX_PAGE_SIZE = 500;
@@ -104,23 +105,14 @@ export class TopicAdmin {
   /** Waits until every partition has a leader that has committed the topic's settings. */
   private async settle(topicId: number, name: string, signal: AbortSignal): Promise<TopicInfo> {
     const { clock, metadata, routes, calls } = this.parts;
-    const current = (): TopicInfo => {
-      const topic = metadata.state.topicsById.get(topicId);
-
-      if (topic === undefined) {
-        throw topicNotFound(name);
-      }
-
-      return topic;
-    };
 
     try {
-      const topic = current();
+      const topic = metadata.state.latestOf({ id: topicId, name });
       const settleOne = (target: Target): Promise<unknown> =>
         retry(clock, signal, async () => {
           const request = {
             group: BigInt(target.group),
-            revision: Math.min(topic.revision, current().revision),
+            revision: metadata.state.latestOf(topic).revision,
           };
 
           return routes.onLeader(target, (leader) => calls.call(leader, 'settle', request, signal));

@@ -2,21 +2,33 @@
 
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
-import { type NodeId, randomProducerId, topicIdOf } from '../base/ids.js';
-import { KIB, MIB } from '../base/units.js';
+import { type NodeId, randomProducerId } from '../base/ids.js';
+import { KIB, MIB, SECOND_MS } from '../base/units.js';
+import { withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import type { AppendedBatch } from '../gen/towpath/v1/broker_pb.js';
-import { type MetadataState, topicNotFound } from '../metadata/state.js';
+import type { MetadataState } from '../metadata/state.js';
+import { partitionName } from '../partition/replica.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { IdempotentSender, type Sequence } from '../record/idempotent-sender.js';
-import type { ScannedBatch } from '../record/scan.js';
+import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import { Budget } from './budget.js';
 import type { Replicas } from './replicas.js';
-import { type Routes, type Target, targetOf } from './routes.js';
+import type { Routes } from './routes.js';
+import { type Target, targetOf } from './target.js';
 import { sequenceToWire } from './sequence-codec.js';
 
 /** Clients are slowed while the node has this much of their data unanswered. */
 const MAX_IN_FLIGHT_BYTES = 128 * MIB;
+
+/** A partition that is failing gets only this much of that, so that it cannot hold up the others. */
+const MAX_STUCK_BYTES = 16 * MIB;
+
+/** The same for every client, so that no batch is given up while a later one still depends on it. */
+const ON_BEHALF_TIMEOUT_MS = 30 * SECOND_MS;
+
+/** Longer than a leader lets a write wait, so this ends only a call that the leader never read. */
+const FORWARD_TIMEOUT_MS = 15 * SECOND_MS;
 
 /** About what a batch in flight takes beside its bytes. */
 export const BATCH_OVERHEAD_BYTES = 2 * KIB;
@@ -39,13 +51,22 @@ export interface WritePathParts {
   readonly calls: PeerCalls;
 }
 
-type Sender = IdempotentSender<ScannedBatch, AppendedBatch>;
+/** This node as the producer of one partition. */
+interface Lane {
+  readonly topicId: number;
+  readonly sender: IdempotentSender<ScannedBatch, AppendedBatch>;
+  readonly budget: Budget;
+}
+
+function costOf(batch: ScannedBatch): number {
+  return batch.bytes.length + BATCH_OVERHEAD_BYTES;
+}
 
 export class WritePath {
   readonly budget = new Budget(MAX_IN_FLIGHT_BYTES);
 
   /** By partition and acks level, apart because a lost acks=1 write leaves a gap in its sender's sequence. */
-  private readonly senders = new Map<string, { topicId: number; sender: Sender }>();
+  private readonly lanes = new Map<string, Lane>();
   private refusal: TowpathError | undefined;
 
   constructor(
@@ -63,16 +84,35 @@ export class WritePath {
     return this.admit(batch, () => this.attempt(target, batch, sequence, acks !== -1));
   }
 
-  /** For any other client, this node is the idempotent producer, and retries in order until the time is up. */
-  appendOnBehalf(target: Target, batch: ScannedBatch, acks: Acks, timeoutMs: number): Promise<AppendedBatch> {
-    return this.admit(batch, () => this.senderFor(target, acks !== -1).send(batch, timeoutMs));
+  /** For any other client, this node is the idempotent producer, and retries in order. */
+  async appendOnBehalf(
+    target: Target,
+    batch: ScannedBatch,
+    acks: Acks,
+    signal?: AbortSignal,
+  ): Promise<AppendedBatch> {
+    const { sender, budget } = this.laneFor(target, acks !== -1);
+
+    // Refused here, a batch leaves no gap in the sequence that this node shares among its clients.
+    checkRecordSizes(batch, target.topic.settings.maxMessageBytes);
+
+    if (sender.isFailing && budget.isSpent) {
+      throw new TowpathError(
+        'BUSY',
+        `${partitionName(target.topic.name, target.partition)} is not taking writes, and too many wait for it. Try again later.`,
+      );
+    }
+
+    return this.admit(batch, () =>
+      budget.hold(costOf(batch), sender.send(batch, ON_BEHALF_TIMEOUT_MS, signal)),
+    );
   }
 
   /** Refuses further writes, lets those in flight finish until the signal is aborted, and gives up on the rest. */
   async close(reason: TowpathError, signal: AbortSignal): Promise<void> {
     this.refusal = reason;
     await this.budget.whenIdle(signal).catch(() => {});
-    this.senders.forEach(({ sender }) => sender.abort(reason));
+    this.lanes.forEach(({ sender }) => sender.abort(reason));
   }
 
   private admit(batch: ScannedBatch, append: () => Promise<AppendedBatch>): Promise<AppendedBatch> {
@@ -80,7 +120,7 @@ export class WritePath {
       return Promise.reject(this.refusal);
     }
 
-    return this.budget.hold(batch.bytes.length + BATCH_OVERHEAD_BYTES, append());
+    return this.budget.hold(costOf(batch), append());
   }
 
   private attempt(
@@ -107,43 +147,49 @@ export class WritePath {
         leaderOnly,
       };
 
-      return present((await calls.call(leader, 'append', request)).appended, 'an append has a result');
+      const { appended } = await withTimeout(this.env.clock, FORWARD_TIMEOUT_MS, [], (signal) =>
+        calls.call(leader, 'append', request, signal).catch((error: unknown) => {
+          throw signal.aborted
+            ? new TowpathError('BUSY', `Node ${leader} is slow to take writes. Check its disk.`, {
+                outcome: 'unknown',
+              })
+            : error;
+        }),
+      );
+
+      return present(appended, 'an append has a result');
     });
   }
 
-  private senderFor({ group, partition, topic: { name } }: Target, leaderOnly: boolean): Sender {
+  private laneFor({ group, partition, topic }: Target, leaderOnly: boolean): Lane {
     const { state } = this.parts;
     const key = `${group} ${leaderOnly}`;
-    const topicId = topicIdOf(group);
-    const existing = this.senders.get(key);
+    const existing = this.lanes.get(key);
 
     if (existing !== undefined) {
-      return existing.sender;
+      return existing;
     }
 
-    const sender: Sender = new IdempotentSender(
-      this.env.clock,
-      randomProducerId(this.env.random),
-      async (batch, sequence) => {
-        const topic = state.topicsById.get(topicId);
-
-        if (topic === undefined) {
-          throw topicNotFound(name);
-        }
-
-        return this.attempt(targetOf(topic, partition), batch, sequence, leaderOnly);
-      },
-    );
+    const lane: Lane = {
+      topicId: topic.id,
+      budget: new Budget(MAX_STUCK_BYTES),
+      sender: new IdempotentSender(
+        this.env.clock,
+        randomProducerId(this.env.random),
+        async (batch, sequence) =>
+          this.attempt(targetOf(state.latestOf(topic), partition), batch, sequence, leaderOnly),
+      ),
+    };
 
     // Dropping those of deleted topics here keeps their number within twice the cluster's partitions.
-    for (const [otherKey, other] of this.senders) {
+    for (const [otherKey, other] of this.lanes) {
       if (state.isDeleted(other.topicId)) {
-        this.senders.delete(otherKey);
+        this.lanes.delete(otherKey);
       }
     }
 
-    this.senders.set(key, { topicId, sender });
+    this.lanes.set(key, lane);
 
-    return sender;
+    return lane;
   }
 }

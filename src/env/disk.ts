@@ -35,4 +35,7 @@ export interface Disk {
   remove(path: string): Promise<void>;
 
   syncDirectory(path: string): Promise<void>;
+
+  /** Of the file system that the directory is on. */
+  space(): Promise<{ freeBytes: number; totalBytes: number }>;
 }

@@ -12,4 +12,7 @@ export interface Env {
   readonly disk: Disk;
   readonly network: PeerNetwork;
   readonly logger: Logger;
+
+  /** The same for as long as the machine keeps what was written but not synced. Absent if that cannot be known. */
+  readonly bootId: string | undefined;
 }

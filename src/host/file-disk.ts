@@ -1,6 +1,6 @@
 // The real disk.
 
-import { type FileHandle, mkdir, open, readdir, rename, rm } from 'node:fs/promises';
+import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Disk, File } from '../env/disk.js';
 
@@ -97,6 +97,12 @@ export class FileDisk implements Disk {
 
   remove(path: string): Promise<void> {
     return rm(join(this.root, path), { recursive: true, force: true });
+  }
+
+  async space(): Promise<{ freeBytes: number; totalBytes: number }> {
+    const { bavail, blocks, bsize } = await statfs(this.root);
+
+    return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
   }
 
   async syncDirectory(path: string): Promise<void> {

@@ -143,7 +143,7 @@ function decideUpdate(circumstances: Circumstances, request: UpdateTopicRequest)
 
   if (settings.replicas !== current.settings.replicas) {
     throw invalidSetting(
-      `Topic ${quote(current.name)} has ${current.settings.replicas} replicas, and that cannot be changed. ` +
+      `Topic ${quote(current.name)} cannot change its number of replicas, which is ${current.settings.replicas}. ` +
         'For another number, create another topic.',
     );
   }

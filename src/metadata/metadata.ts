@@ -62,6 +62,7 @@ export class Metadata {
       path: 'metadata',
       founders: [...options.founders.keys()],
       machine: state,
+      checksAll: true,
     });
 
     group.log.segmentBytes = SEGMENT_BYTES;
@@ -73,6 +74,13 @@ export class Metadata {
   /** Waits until the state is current, or there is no quorum to ask. Resolves with whether it may be stale. */
   async refresh(signal: AbortSignal): Promise<{ isStale: boolean }> {
     return { isStale: (await this.group.catchUp(signal)) === 'stale' };
+  }
+
+  /** Like `refresh`, but waits for a quorum for as long as it takes. */
+  async becomeCurrent(signal: AbortSignal): Promise<void> {
+    while ((await this.refresh(signal)).isStale) {
+      await this.group.until(() => !this.group.isStale, signal);
+    }
   }
 
   /** Looks a topic up after a refresh. */

@@ -72,7 +72,7 @@ export function placePartitions(request: PlacementRequest): Placement[] {
     ]);
     const followers = rank(
       nodes.filter((node) => node !== leader),
-      (node) => [Number(!isUp(node)), topic.held(node), cluster.held(node)],
+      (node) => [Number(!isUp(node)), topic.held(node), cluster.inherited(leader, node), cluster.held(node)],
     ).slice(0, replicas - 1);
     const placement = [leader, ...rank(followers, (node) => [cluster.inherited(leader, node)])];
 

@@ -57,6 +57,17 @@ export class MetadataState implements StateMachine {
     return [...this.topicsById.values()].reduce((total, topic) => total + topic.placements.length, 0);
   }
 
+  /** The latest state of a topic that was known before. Throws if it has been deleted since. */
+  latestOf({ id, name }: Pick<TopicInfo, 'id' | 'name'>): TopicInfo {
+    const topic = this.topicsById.get(id);
+
+    if (topic === undefined) {
+      throw topicNotFound(name);
+    }
+
+    return topic;
+  }
+
   isDeleted(topicId: number): boolean {
     return topicId >= 1 && topicId < this.nextTopicId && !this.topicsById.has(topicId);
   }

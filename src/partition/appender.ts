@@ -9,9 +9,8 @@ import {
   AppendedBatchSchema,
   Holders as WireHolders,
 } from '../gen/towpath/v1/broker_pb.js';
-import { recordTooLarge } from '../record/format.js';
 import type { Sequence } from '../record/idempotent-sender.js';
-import type { ScannedBatch } from '../record/scan.js';
+import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
 import { ProducerTable, type WrittenBatch } from './producer-table.js';
@@ -27,6 +26,11 @@ interface Projection {
   endOffset: number;
   lastAppendTimeMs: number;
   settingsRevision: number;
+}
+
+/** A view keeps its whole request alive for as long as the entry is cached, so a small part of one is copied. */
+function detached(bytes: Uint8Array): Uint8Array {
+  return bytes.buffer.byteLength > 2 * bytes.length + Buffer.poolSize ? Buffer.from(bytes) : bytes;
 }
 
 export class Appender {
@@ -106,14 +110,12 @@ export class Appender {
     write: { batch: ScannedBatch; sequence: Sequence; holders: Holders; appendTimeMs: number },
   ): WrittenBatch {
     const { batch, sequence, appendTimeMs } = write;
-    const replicaDown = write.holders === 'all' ? this.group.replicaDown() : undefined;
+    const obstacle = this.group.obstacleTo(write.holders);
 
-    if (batch.largestRecordBytes > settings.maxMessageBytes) {
-      throw recordTooLarge(batch.largestRecordBytes, settings.maxMessageBytes);
-    }
+    checkRecordSizes(batch, settings.maxMessageBytes);
 
-    if (replicaDown !== undefined) {
-      throw replicaDown;
+    if (obstacle !== undefined) {
+      throw obstacle;
     }
 
     const flush = settings.syncFlush;
@@ -125,7 +127,7 @@ export class Appender {
       producerEpoch: sequence.epoch,
       firstSequence: sequence.firstSequence,
     };
-    const index = this.group.propose({ kind: 'records', flush, payload: batch.bytes, records });
+    const index = this.group.propose({ kind: 'records', flush, payload: detached(batch.bytes), records });
 
     projection.producers.record({ index, flush, records });
     projection.endOffset += batch.recordCount;

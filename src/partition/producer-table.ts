@@ -142,10 +142,9 @@ export class ProducerTable {
     const known = this.producers.get(producerId);
     const producer = known?.epoch === epoch ? known : { epoch, batches: [] };
 
-    if (
-      producer.batches.push({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush }) >
-      MAX_BATCHES_IN_FLIGHT
-    ) {
+    producer.batches.push({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush });
+
+    if (producer.batches.length > MAX_BATCHES_IN_FLIGHT) {
       producer.batches.shift();
     }
 

@@ -51,6 +51,8 @@ export class PartitionReader {
 
   /** Waits until the replica has every write that was acknowledged before the call, and resolves a position. */
   async seek(position: Position | undefined, signal: AbortSignal): Promise<Sought> {
+    this.refuseIfHealing();
+
     const isStale = (await this.group.catchUp(signal)) === 'stale';
     const at = position?.at;
     const fromTimeMs = at?.case === 'timeMs' ? Number(at.value) : -Infinity;
@@ -72,6 +74,10 @@ export class PartitionReader {
       throw this.outOfRange(offset, start);
     }
 
+    if (position?.previousTerm && offset > 0) {
+      await this.checkNotReused(offset - 1, Number(position.previousTerm));
+    }
+
     return { offset, endOffset, isStale };
   }
 
@@ -84,7 +90,7 @@ export class PartitionReader {
     while (
       batches === undefined &&
       pull.maxRecords > 0 &&
-      offset < Math.min(this.group.endOffset, pull.endOffset)
+      offset < Math.min(this.endOffset, pull.endOffset)
     ) {
       const entries = await this.readEntries(offset, pull.maxBytes);
 
@@ -115,7 +121,7 @@ export class PartitionReader {
   /** The first record that has not expired and was appended at or after the time, or else the end. */
   private async firstOffsetSince(timeMs: number): Promise<number> {
     const { log, appliedIndex, endOffset } = this.group;
-    const found = await log.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex);
+    const found = await this.fromLog(log.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex));
 
     return Math.max(Math.min(found ?? endOffset, endOffset), log.startOffset);
   }
@@ -143,12 +149,38 @@ export class PartitionReader {
     }
   }
 
-  private async readEntries(offset: number, maxBytes: number): Promise<Entry[]> {
+  /** A replica that is being refilled may take long to catch up, and another can serve the read now. */
+  private refuseIfHealing(): void {
+    const { standing, leader } = this.group;
+
+    if (standing === 'incomplete' || (standing === 'suspect' && leader !== undefined)) {
+      throw this.group.notLeading();
+    }
+  }
+
+  private async checkNotReused(offset: number, term: number): Promise<void> {
+    const [entry] = await this.readEntries(offset, 1);
+
+    if (entry !== undefined && entry.term !== term) {
+      throw new TowpathError(
+        'OFFSET_REUSED',
+        `${this.group.name} has lost the record that was read at offset ${offset}, and another has its place. ` +
+          'Read again from an earlier offset or time.',
+      );
+    }
+  }
+
+  private readEntries(offset: number, maxBytes: number): Promise<Entry[]> {
+    return this.fromLog(this.group.log.read({ offset }, this.group.appliedIndex, maxBytes));
+  }
+
+  /** Damage stops the replica, to be repaired, with an error that sends the read on to another. */
+  private async fromLog<T>(read: Promise<T>): Promise<T> {
     try {
-      return await this.group.log.read({ offset }, this.group.appliedIndex, maxBytes);
+      return await read;
     } catch (error) {
-      // The files of a group that has stopped are closed or gone, which is no news.
-      throw this.group.stopped ?? error;
+      this.group.fail(error);
+      throw this.group.notLeading();
     }
   }
 
@@ -172,7 +204,7 @@ export class PartitionReader {
     let nextOffset = pull.offset;
     let bytesLeft = pull.maxBytes;
 
-    for (const { records, payload } of entries) {
+    for (const { records, payload, term } of entries) {
       if (records === undefined) {
         continue;
       }
@@ -195,6 +227,7 @@ export class PartitionReader {
           baseOffset: BigInt(nextOffset),
           appendTimeMs: BigInt(records.appendTimeMs),
           batch: bytes,
+          term: BigInt(term),
           idPrefix: messageIdPrefix(this.group.id),
         }),
       );

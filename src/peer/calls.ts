@@ -17,6 +17,7 @@ import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { errorFromWire, errorToWire } from '../base/error-codec.js';
 import type { NodeId } from '../base/ids.js';
+import { MIB } from '../base/units.js';
 import { onAbort, sharedAbortController, throwIfAborted } from '../base/wait.js';
 import { PeerService } from '../gen/towpath/internal/v1/peer_pb.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
@@ -40,7 +41,10 @@ export type CallHandlers = {
 
 type AnyMessage = MessageShape<DescMessage>;
 
-/** The calls under way on one link. The budgets of the clients that they serve bound them. */
+/** A peer that does not read its link is sent no more calls once this much waits for it. */
+const MAX_BACKLOG_BYTES = 32 * MIB;
+
+/** The calls under way on one link. */
 interface Traffic {
   readonly outgoing: Map<number, Deferred<Buffer>>;
   readonly incoming: Map<number, AbortController>;
@@ -114,6 +118,13 @@ export class PeerCalls {
       throw new TowpathError(
         'UNAVAILABLE',
         `Node ${this.nodeId} cannot reach node ${node}. Check that it is up.`,
+      );
+    }
+
+    if (link.backlogBytes > MAX_BACKLOG_BYTES) {
+      throw new TowpathError(
+        'BUSY',
+        `Node ${node} is not keeping up with node ${this.nodeId}. Check its disk.`,
       );
     }
 

@@ -18,6 +18,9 @@ export interface LinkListener {
 }
 
 export class Link {
+  /** What the peer's last ping said. */
+  peerIsLowOnDisk = false;
+
   private readonly backlogShrank = new Condition();
   private isPaused = false;
   private isClosed = false;
@@ -29,7 +32,7 @@ export class Link {
   ) {
     for (const socket of Object.values(sockets)) {
       socket.trust({
-        frame: (type, body) => listener.frame(this, type, body),
+        frame: (type, body) => this.receive(socket, type, body),
         drained: () => this.backlogShrank.notify(),
         closed: (reason) => this.close(reason),
       });
@@ -55,7 +58,7 @@ export class Link {
     this.sockets.bulk.socket.setPaused(paused);
   }
 
-  tick(): void {
+  tick(isLowOnDisk: boolean): void {
     const { control, bulk } = this.sockets;
 
     control.silentTicks += 1;
@@ -67,9 +70,14 @@ export class Link {
       return;
     }
 
-    for (const framed of [control, bulk]) {
+    this.ping(isLowOnDisk);
+  }
+
+  /** A ping's one byte is 1 if the sender is low on disk space. */
+  ping(isLowOnDisk: boolean): void {
+    for (const framed of Object.values(this.sockets)) {
       if (framed.socket.backlogBytes === 0) {
-        framed.send(FrameType.ping, []);
+        framed.send(FrameType.ping, [Uint8Array.of(Number(isLowOnDisk))]);
       }
     }
   }
@@ -81,6 +89,15 @@ export class Link {
       this.sockets.bulk.close(reason);
       this.backlogShrank.notify();
       this.listener.closed(this, reason);
+    }
+  }
+
+  private receive(socket: FramedSocket, type: number, body: Buffer): void {
+    // The dialler has its link at the first hello, so the second one arrives here.
+    if (type !== FrameType.ping && type !== FrameType.hello) {
+      this.listener.frame(this, type, body);
+    } else if (type === FrameType.ping && socket === this.sockets.control) {
+      this.peerIsLowOnDisk = body[0] === 1;
     }
   }
 }

@@ -4,9 +4,11 @@ import type { NodeId } from '../base/ids.js';
 import { every } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import type { Env } from '../env/env.js';
-import { type FramedSocket, FrameType } from './frames.js';
+import type { FramedSocket } from './frames.js';
 import { type Credentials, Handshaker } from './handshake.js';
 import { type Lane, Link, LINK_TICK_MS } from './link.js';
+
+const REDIAL_MS = 5;
 
 export interface MeshListener {
   /** Gets every frame, and ignores the types that are not its own. An exception closes the link. */
@@ -27,6 +29,7 @@ export class Mesh {
   private readonly complaints = new Map<NodeId, string>();
   private ticker: Timer | undefined;
   private isPaused = false;
+  private isLowHere = false;
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random' | 'network' | 'logger'>,
@@ -64,6 +67,25 @@ export class Mesh {
     return node === this.credentials().nodeId || this.links.has(node);
   }
 
+  /** As far as is known. A node that cannot be reached takes no writes anyway, and does not count. */
+  isLowOnDisk(node: NodeId): boolean {
+    return node === this.credentials().nodeId
+      ? this.isLowHere
+      : this.links.get(node)?.peerIsLowOnDisk === true;
+  }
+
+  /** Returns whether that is news. */
+  announceLowOnDisk(isLow: boolean): boolean {
+    if (isLow === this.isLowHere) {
+      return false;
+    }
+
+    this.isLowHere = isLow;
+    this.links.forEach((link) => link.ping(isLow));
+
+    return true;
+  }
+
   /** Stops or resumes taking bulk data from every peer. */
   setPaused(paused: boolean): void {
     if (paused !== this.isPaused) {
@@ -80,9 +102,12 @@ export class Mesh {
   }
 
   private tick(): void {
-    this.links.forEach((link) => link.tick());
+    this.links.forEach((link) => link.tick(this.isLowHere));
+    this.dialMissing();
+  }
 
-    for (const [peer, address] of this.addresses) {
+  private dialMissing(): void {
+    for (const [peer, address] of this.ticker ? this.addresses : []) {
       if (peer < this.credentials().nodeId && !this.links.has(peer) && !this.dialling.has(peer)) {
         this.dialling.add(peer);
         this.handshaker.dial(peer, address, (reason) => {
@@ -97,19 +122,21 @@ export class Mesh {
     this.links.get(peer)?.close('replaced by a new connection');
 
     const link = new Link(peer, sockets, {
-      frame: (source, type, body) => {
-        if (type !== FrameType.ping && type !== FrameType.hello) {
-          this.listeners.forEach((listener) => listener.frame(source, type, body));
-        }
-      },
+      frame: (source, type, body) => this.listeners.forEach((listener) => listener.frame(source, type, body)),
       closed: (source, reason) => {
         this.links.delete(peer);
-        this.env.logger[this.ticker ? 'warn' : 'debug']({ peer, reason }, 'Lost a peer');
+        this.env.logger[this.ticker ? 'info' : 'debug']({ peer, reason }, 'Lost a peer');
         this.listeners.forEach((listener) => listener.disconnected(source));
+
+        // The peer may be well, and have closed the link only to start afresh.
+        if (this.ticker) {
+          this.env.clock.after(REDIAL_MS, () => this.dialMissing());
+        }
       },
     });
 
     link.setPaused(this.isPaused);
+    link.ping(this.isLowHere);
     this.links.set(peer, link);
     this.dialling.delete(peer);
     this.complaints.delete(peer);

@@ -3,14 +3,15 @@
 import type { NodeId } from '../base/ids.js';
 import { isMajority } from './configuration.js';
 import type { Context } from './context.js';
-import type { Entry } from './entry.js';
+import { compareEnds, type Entry } from './entry.js';
 import type { PreVoteRequest } from './message.js';
 
 /** For this many ticks a pre-candidate stands its ground against a less preferred rival. */
 const TIE_BREAK_TICKS = 3;
 
 export class Candidate<E extends Entry> {
-  private readonly granted = new Set<NodeId>();
+  /** Those who have granted, and whether each is a suspect. */
+  private readonly granted = new Map<NodeId, boolean>();
   private ticks = 0;
 
   constructor(
@@ -20,11 +21,16 @@ export class Candidate<E extends Entry> {
   ) {}
 
   get hasWon(): boolean {
-    return isMajority(this.context.log.configuration, (voter) => this.granted.has(voter));
+    const { configuration } = this.context.log;
+
+    return (
+      isMajority(configuration, (voter) => this.granted.get(voter) === false) ||
+      configuration.voters.every((voter) => this.granted.has(voter))
+    );
   }
 
-  grant(voter: NodeId): void {
-    this.granted.add(voter);
+  grant(voter: NodeId, isSuspect: boolean): void {
+    this.granted.set(voter, isSuspect);
   }
 
   /** Asks again on each tick: a voter may have just started, or just noticed that the leader is gone. */
@@ -57,7 +63,7 @@ export class Candidate<E extends Entry> {
       this.kind === 'pre-candidate' &&
       this.ticks < TIE_BREAK_TICKS &&
       request.term === this.term &&
-      log.compareWith(request) === 0 &&
+      compareEnds(request, log) === 0 &&
       voters.indexOf(id) < voters.indexOf(rival)
     );
   }

@@ -1,6 +1,7 @@
 // What a role needs of the core that it runs in.
 
 import type { NodeId } from '../base/ids.js';
+import type { Ballot } from './ballot.js';
 import type { ConfirmedRead, Load } from './effects.js';
 import type { Entry, EntryKit } from './entry.js';
 import type { RaftLog } from './log.js';
@@ -24,9 +25,15 @@ export interface Tuning {
 export interface Context<E extends Entry> {
   readonly id: NodeId;
   readonly log: RaftLog<E>;
+  readonly ballot: Ballot;
   readonly kit: EntryKit<E>;
   readonly tuning: Tuning;
   send(to: NodeId, message: Message<E>): void;
   load(load: Load): void;
   confirmRead(read: ConfirmedRead): void;
+}
+
+/** Such a replica can answer no write, so it should not lead. */
+export function hasHungDisk<E extends Entry>({ log, tuning }: Context<E>): boolean {
+  return log.stalledTicks >= 3 * tuning.electionTicks;
 }

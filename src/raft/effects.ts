@@ -2,12 +2,15 @@
 // back whatever must wait for the disk.
 
 import type { NodeId } from '../base/ids.js';
-import type { Entry, Snapshot } from './entry.js';
+import type { Entry, LogEnd, Snapshot } from './entry.js';
 import type { Message } from './message.js';
 
 export interface Vote {
   readonly term: number;
   readonly votedFor: NodeId | undefined;
+
+  /** Set on a suspect: how far its log is known to have reached. It backs no log that ends before that. */
+  readonly floor?: LogEnd;
 }
 
 /** A change to the stored log, to be made after all earlier ones and in the order of these fields. */

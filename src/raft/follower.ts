@@ -14,6 +14,9 @@ export class Follower<E extends Entry> {
   private acknowledgedIndex = 0;
   private owesReply = false;
 
+  /** The leader's last index in the first append that came. */
+  private healingIndex: number | undefined;
+
   constructor(
     private readonly context: Context<E>,
     private readonly term: number,
@@ -31,7 +34,12 @@ export class Follower<E extends Entry> {
         break;
       case 'heartbeat':
         this.context.log.commitTo(message.commitIndex);
-        this.context.send(this.leader, { type: 'heartbeat-reply', term: this.term, round: message.round });
+        this.context.send(this.leader, {
+          type: 'heartbeat-reply',
+          term: this.term,
+          round: message.round,
+          isSuspect: this.context.ballot.isSuspect,
+        });
         break;
       case 'commit':
         this.context.log.commitTo(message.commitIndex);
@@ -46,6 +54,10 @@ export class Follower<E extends Entry> {
   flush(): void {
     const index = Math.min(this.matchedIndex, this.context.log.durableIndex);
 
+    if (index >= (this.healingIndex ?? Infinity)) {
+      this.context.ballot.acquit();
+    }
+
     if (index > this.acknowledgedIndex || this.owesReply) {
       this.acknowledgedIndex = index;
       this.owesReply = false;
@@ -53,8 +65,10 @@ export class Follower<E extends Entry> {
     }
   }
 
-  private append({ previousIndex, previousTerm, entries, commitIndex }: Append<E>): void {
+  private append({ previousIndex, previousTerm, entries, commitIndex, lastIndex }: Append<E>): void {
     const { log } = this.context;
+
+    this.healingIndex ??= lastIndex;
 
     // Committed entries are the same in every log, also those that are compacted and cannot be compared.
     if (previousIndex > log.commitIndex && log.termAt(previousIndex) !== previousTerm) {

@@ -10,7 +10,7 @@ import {
   membersOf,
   reachedByMajority,
 } from './configuration.js';
-import type { Context } from './context.js';
+import { type Context, hasHungDisk } from './context.js';
 import type { Entry } from './entry.js';
 import type { ToLeader } from './message.js';
 import { Progress } from './progress.js';
@@ -42,7 +42,7 @@ export class Leader<E extends Entry> {
     context.log.append(context.kit.termStart(this.termStartIndex, term));
   }
 
-  /** It cannot hear a majority, or its own removal has been committed. */
+  /** It cannot hear a majority, its disk hangs, or its own removal has been committed. */
   get mustResign(): boolean {
     const { id, log, tuning } = this.context;
     const isHeard = (voter: NodeId): boolean =>
@@ -50,6 +50,7 @@ export class Leader<E extends Entry> {
 
     return (
       !isMajority(log.configuration, isHeard) ||
+      hasHungDisk(this.context) ||
       (!log.configuration.voters.includes(id) && log.configurationIsCommitted)
     );
   }
@@ -91,7 +92,7 @@ export class Leader<E extends Entry> {
         follower.rejected(message);
         break;
       case 'heartbeat-reply':
-        follower.heartbeatAnswered(message.round);
+        follower.heartbeatAnswered(message);
         break;
       case 'read':
         this.requestRead(from, message.id);

@@ -43,6 +43,9 @@ export class RaftLog<E extends Entry> {
   durableIndex: number;
   heldBytes = 0;
 
+  /** Ticks since a write completed, while others have committed past this replica's disk. */
+  stalledTicks = 0;
+
   private terms: TermRun[];
   private configurations: IndexedConfiguration[];
 
@@ -119,9 +122,9 @@ export class RaftLog<E extends Entry> {
     return Math.min(index, this.lastIndex, firstLater - 1);
   }
 
-  /** Positive if the log that ends so is more recent than this one, 0 if they end alike. */
-  compareWith(other: { lastIndex: number; lastTerm: number }): number {
-    return other.lastTerm - this.lastTerm || other.lastIndex - this.lastIndex;
+  /** A disk that is merely as slow as the others does not count as stalled. */
+  tick(): void {
+    this.stalledTicks = this.commitIndex > this.durableIndex ? this.stalledTicks + 1 : 0;
   }
 
   /** At least one entry, from an index that is held. */
@@ -230,6 +233,8 @@ export class RaftLog<E extends Entry> {
 
   /** This write and all before it are complete. */
   written(id: number): void {
+    this.stalledTicks = 0;
+
     while ((this.writesInFlight[0]?.id ?? Infinity) <= id) {
       this.durableIndex = Math.max(this.durableIndex, this.writesInFlight.shift()?.lastIndex ?? 0);
     }

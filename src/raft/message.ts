@@ -22,6 +22,9 @@ export interface VoteReply {
   readonly type: 'pre-vote-reply' | 'vote-reply';
   readonly term: number;
   readonly granted: boolean;
+
+  /** The voter may have lost entries, so its vote counts only if all agree. */
+  readonly isSuspect: boolean;
 }
 
 /** With no entries, it only asks whether the logs match at `previousIndex`. */
@@ -31,6 +34,9 @@ export interface Append<E extends Entry> {
   readonly previousIndex: number;
   readonly previousTerm: number;
   readonly commitIndex: number;
+
+  /** The leader's. A suspect that matches it holds again all that it could have acknowledged. */
+  readonly lastIndex: number;
   readonly entries: readonly E[];
 }
 
@@ -69,6 +75,7 @@ export interface HeartbeatReply {
   readonly type: 'heartbeat-reply';
   readonly term: number;
   readonly round: number;
+  readonly isSuspect: boolean;
 }
 
 /** Tells a follower of a commit without waiting for the next heartbeat. It gets no reply. */

@@ -11,7 +11,7 @@ import { Queue } from '../base/queue.js';
 import type { Context } from './context.js';
 import type { Load } from './effects.js';
 import type { Entry, Snapshot } from './entry.js';
-import type { Rejected } from './message.js';
+import type { HeartbeatReply, Rejected } from './message.js';
 
 export interface FollowerStatus {
   readonly mode: 'probe' | 'stream' | 'snapshot';
@@ -98,10 +98,13 @@ export class Progress<E extends Entry> implements FollowerStatus {
   }
 
   /** The follower is alive. If it has gone quiet about the log, an append or its reply may have been lost. */
-  heartbeatAnswered(round: number): void {
+  heartbeatAnswered({ round, isSuspect }: HeartbeatReply): void {
     this.answeredRound = Math.max(this.answeredRound, round);
 
-    if (this.stalledTicks === 0 || this.load !== undefined) {
+    // Only an append can clear a suspect, and an idle group sends none by itself.
+    const awaitsAppend = isSuspect && this.matchIndex === this.context.log.lastIndex;
+
+    if ((this.stalledTicks === 0 && !awaitsAppend) || this.load !== undefined) {
       return;
     }
 
@@ -205,7 +208,7 @@ export class Progress<E extends Entry> implements FollowerStatus {
     const { log } = this.context;
     const previousIndex = this.nextIndex - 1;
     const previousTerm = present(log.termAt(previousIndex), 'an append follows an entry of the log');
-    const { commitIndex } = log;
+    const { commitIndex, lastIndex } = log;
 
     this.context.send(this.peer, {
       type: 'append',
@@ -213,6 +216,7 @@ export class Progress<E extends Entry> implements FollowerStatus {
       previousIndex,
       previousTerm,
       commitIndex,
+      lastIndex,
       entries,
     });
 

@@ -1,14 +1,15 @@
 // One replica's Raft core. Messages, ticks and completions go in, and one value of effects comes out; it does no
-// I/O and reads no clock. This file owns the term, the vote and the changes of role.
+// I/O and reads no clock. This file owns the changes of term and of role.
 
 import { assert } from '../base/assert.js';
 import type { NodeId } from '../base/ids.js';
 import type { Random } from '../env/random.js';
+import { Ballot, NO_FLOOR } from './ballot.js';
 import { Candidate } from './candidate.js';
 import type { Configuration, MembershipChange } from './configuration.js';
-import type { Context, Tuning } from './context.js';
+import { type Context, hasHungDisk, type Tuning } from './context.js';
 import { type Effects, type Load, noEffects, type Vote } from './effects.js';
-import type { Entry, EntryKit, Snapshot } from './entry.js';
+import { compareEnds, type Entry, type EntryKit, type LogEnd, type Snapshot } from './entry.js';
 import { Follower } from './follower.js';
 import { type ChangeRefusal, Leader, type ProposalRefusal } from './leader.js';
 import { RaftLog, type StoredLog } from './log.js';
@@ -35,12 +36,9 @@ export interface RaftOptions<E extends Entry> {
 export class Raft<E extends Entry> {
   private readonly context: Context<E>;
   private readonly log: RaftLog<E>;
+  private readonly ballot: Ballot;
   private role: Role<E> = LEADERLESS;
   private effects = noEffects<E>();
-
-  /** Replaced on each change, so that a completion can be matched by identity. */
-  private vote: Vote;
-  private storedVote: Vote;
 
   /** Ticks since a leader was heard, a vote was given or a campaign began. */
   private quietTicks = 0;
@@ -50,28 +48,37 @@ export class Raft<E extends Entry> {
     const { id, kit, tuning, vote } = options;
 
     this.log = new RaftLog(options.log, kit);
+    this.ballot = new Ballot(vote);
     this.context = {
       id,
       kit,
       tuning,
       log: this.log,
+      ballot: this.ballot,
       send: (to, message) => this.effects.messages.push({ to, message }),
       load: (load) => this.effects.loads.push(load),
       confirmRead: (read) => this.effects.reads.push(read),
     };
 
-    this.vote = vote;
-    this.storedVote = vote;
     this.restartTimer();
 
     // Entries are written while their term is being stored, so a crash can leave the log ahead of the vote.
     if (this.log.lastTerm > vote.term) {
-      this.setVote(this.log.lastTerm, undefined);
+      this.ballot.cast(this.log.lastTerm, undefined);
     }
   }
 
   get term(): number {
-    return this.vote.term;
+    return this.ballot.term;
+  }
+
+  /** `incomplete` is a suspect that knows that it lacks entries which it once held. */
+  get standing(): 'sound' | 'suspect' | 'incomplete' {
+    if (!this.ballot.isSuspect) {
+      return 'sound';
+    }
+
+    return this.ballot.mayBack(this.log) ? 'suspect' : 'incomplete';
   }
 
   get roleName(): Role<E>['kind'] {
@@ -117,6 +124,10 @@ export class Raft<E extends Entry> {
     return this.asLeader ? this.asLeader.refusal : 'not-leader';
   }
 
+  termAt(index: number): number | undefined {
+    return this.log.termAt(index);
+  }
+
   follower(peer: NodeId): FollowerStatus | undefined {
     return this.asLeader?.followers.get(peer);
   }
@@ -124,12 +135,14 @@ export class Raft<E extends Entry> {
   tick(): void {
     const { role } = this;
 
+    this.log.tick();
+
     if (role.kind === 'leader') {
       role.tick();
       this.resignIfBound();
     } else if (++this.quietTicks >= this.timeoutTicks) {
       this.campaign();
-    } else if (role instanceof Candidate && this.vote === this.storedVote) {
+    } else if (role instanceof Candidate && this.ballot.isStored) {
       role.tick();
     }
   }
@@ -148,7 +161,7 @@ export class Raft<E extends Entry> {
 
       this.role = candidate;
       candidate.ask();
-      this.countVote(candidate, this.context.id);
+      this.countVote(candidate, this.context.id, this.ballot.isSuspect);
     }
   }
 
@@ -160,7 +173,7 @@ export class Raft<E extends Entry> {
     }
 
     if (message.term > this.term && message.type !== 'pre-vote') {
-      this.setVote(message.term, undefined);
+      this.ballot.cast(message.term, undefined);
       this.role = LEADERLESS;
     }
 
@@ -225,14 +238,21 @@ export class Raft<E extends Entry> {
 
   /** Takes the very object that the effects held. */
   voteStored(vote: Vote): void {
-    if (vote !== this.vote) {
-      return;
+    if (this.ballot.noteStored(vote) && this.role.kind === 'candidate') {
+      this.countVote(this.role, this.context.id, this.ballot.isSuspect);
     }
+  }
 
-    this.storedVote = vote;
+  /** For a replica that lost its vote: takes the highest term that any peer knows, and treats its vote as spent. */
+  restoreTerm(term: number): void {
+    this.ballot.cast(Math.max(term, this.term), this.context.id);
+    this.ballot.suspect();
+  }
 
-    if (this.role.kind === 'candidate') {
-      this.countVote(this.role, this.context.id);
+  /** An operator gives up what this suspect lost. It then backs any log as recent as what it has left. */
+  acceptLoss(): void {
+    if (this.ballot.isSuspect) {
+      this.ballot.suspect(NO_FLOOR);
     }
   }
 
@@ -270,10 +290,11 @@ export class Raft<E extends Entry> {
     const { effects } = this;
 
     this.effects = noEffects();
+    effects.vote = this.ballot.takeChange();
     effects.write = this.log.takeWrite();
 
     // Nothing may be said in a term, or about a vote, that a crash could make this replica forget.
-    if (this.vote !== this.storedVote) {
+    if (!this.ballot.isStored) {
       this.effects.messages = effects.messages.slice(-MAX_WAITING_MESSAGES);
       effects.messages = [];
     }
@@ -285,36 +306,43 @@ export class Raft<E extends Entry> {
     return this.role.kind === 'leader' ? this.role : undefined;
   }
 
-  /** A voter whose removal is not yet committed may hold the only log that can win. */
   private mayCampaign(): boolean {
     const { id, log } = this.context;
 
-    return log.configuration.voters.includes(id) || log.outgoingConfiguration.voters.includes(id);
+    // A voter whose removal is not yet committed may hold the only log that can win.
+    const isVoter = log.configuration.voters.includes(id) || log.outgoingConfiguration.voters.includes(id);
+
+    return isVoter && this.ballot.mayBack(log) && !hasHungDisk(this.context);
+  }
+
+  private mayBack(candidate: LogEnd): boolean {
+    return compareEnds(candidate, this.log) >= 0 && this.ballot.mayBack(candidate);
   }
 
   private standForElection(): void {
     const candidate = new Candidate(this.context, this.term + 1, 'candidate');
 
-    this.setVote(this.term + 1, this.context.id);
+    this.ballot.cast(this.term + 1, this.context.id);
     this.restartTimer();
     this.role = candidate;
     candidate.ask();
   }
 
-  private receiveVoteReply(from: NodeId, { type, granted }: VoteReply): void {
+  private receiveVoteReply(from: NodeId, { type, granted, isSuspect }: VoteReply): void {
     const { role } = this;
 
     if (granted && role instanceof Candidate && (role.kind === 'candidate') === (type === 'vote-reply')) {
-      this.countVote(role, from);
+      this.countVote(role, from, isSuspect);
     }
   }
 
-  private countVote(candidate: Candidate<E>, voter: NodeId): void {
-    candidate.grant(voter);
+  private countVote(candidate: Candidate<E>, voter: NodeId, isSuspect: boolean): void {
+    candidate.grant(voter, isSuspect);
 
     if (candidate.hasWon && candidate.kind === 'pre-candidate') {
       this.standForElection();
     } else if (candidate.hasWon) {
+      this.ballot.acquit();
       this.role = new Leader(this.context, this.term);
     }
   }
@@ -325,28 +353,38 @@ export class Raft<E extends Entry> {
       role.kind === 'leader' ||
       (role.kind === 'follower' && this.quietTicks < this.context.tuning.electionTicks);
     const outranks = role instanceof Candidate && role.outranks(from, request);
-    const granted = !hearsLeader && !outranks && this.log.compareWith(request) >= 0;
+    const granted = !hearsLeader && !outranks && this.mayBack(request);
 
     if (granted && role.kind === 'pre-candidate') {
       this.role = LEADERLESS;
     }
 
-    this.context.send(from, { type: 'pre-vote-reply', term: request.term, granted });
+    this.context.send(from, {
+      type: 'pre-vote-reply',
+      term: request.term,
+      granted,
+      isSuspect: this.ballot.isSuspect,
+    });
   }
 
   /** It does not ask whether this replica is a voter, because it may not have heard of its own promotion. */
   private answerVote(from: NodeId, request: VoteRequest): void {
-    const { votedFor } = this.vote;
+    const { votedFor } = this.ballot;
     const isFree = votedFor === undefined && this.leader === undefined;
-    const granted = (isFree || votedFor === from) && this.log.compareWith(request) >= 0;
+    const granted = (isFree || votedFor === from) && this.mayBack(request);
 
     if (granted && isFree) {
-      this.setVote(this.term, from);
+      this.ballot.cast(this.term, from);
       this.restartTimer();
       this.role = LEADERLESS;
     }
 
-    this.context.send(from, { type: 'vote-reply', term: this.term, granted });
+    this.context.send(from, {
+      type: 'vote-reply',
+      term: this.term,
+      granted,
+      isSuspect: this.ballot.isSuspect,
+    });
   }
 
   private receiveFromLeader(from: NodeId, message: FromLeader<E>): void {
@@ -383,11 +421,6 @@ export class Raft<E extends Entry> {
       this.role = LEADERLESS;
       this.restartTimer();
     }
-  }
-
-  private setVote(term: number, votedFor: NodeId | undefined): void {
-    this.vote = { term, votedFor };
-    this.effects.vote = this.vote;
   }
 
   private restartTimer(): void {

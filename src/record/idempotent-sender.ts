@@ -10,7 +10,7 @@ import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import type { ProducerId } from '../base/ids.js';
 import { isTransient, retryDelayMs } from '../base/retry.js';
-import { timedOut } from '../base/wait.js';
+import { onAbort, timedOut } from '../base/wait.js';
 import type { Clock, Timer } from '../env/clock.js';
 
 /** A partition remembers this many batches of each producer, so no more may be in flight. */
@@ -59,7 +59,13 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
     private readonly attempt: Attempt<Batch, Receipt>,
   ) {}
 
-  send(batch: Batch, timeoutMs: number): Promise<Receipt> {
+  /** Whether the last attempts failed. */
+  get isFailing(): boolean {
+    return this.failedRounds > 0;
+  }
+
+  /** The signal ends the caller's wait. A batch that may have been written goes on, lest it leave a gap for others. */
+  send(batch: Batch, timeoutMs: number, signal?: AbortSignal): Promise<Receipt> {
     const item: Pending<Batch, Receipt> = {
       batch,
       result: new Deferred(),
@@ -74,13 +80,25 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
     this.pending.push(item);
     this.sendWhatFits();
 
-    return item.result.promise;
+    return signal
+      ? item.result.promise.finally(onAbort(signal, (reason) => this.withdraw(item, reason)))
+      : item.result.promise;
   }
 
   /** Gives up on every unsettled batch. */
   abort(error: TowpathError): void {
     for (const item of this.pending.splice(0)) {
       this.giveUp(item, error);
+    }
+  }
+
+  private withdraw(item: Pending<Batch, Receipt>, reason: TowpathError): void {
+    const failure = reason.reason === 'TIMED_OUT' ? timedOut(this.latestFailure(item)) : reason;
+
+    if (item.state === 'waiting' && item.uncertainSinceMs === undefined) {
+      this.giveUp(item, failure);
+    } else {
+      item.result.reject(failure.withOutcome('unknown'));
     }
   }
 

@@ -37,7 +37,7 @@ export interface Method<Request, Response> {
 function codec<Schema extends DescMessage>(schema: Schema): Codec<MessageShape<Schema>> {
   return {
     encode: (message) => toBinary(schema, message),
-    decode: (bytes) => fromBinary(schema, bytes),
+    decode: (bytes) => fromBinary(schema, bytes, { readUnknownFields: false }),
   };
 }
 
@@ -119,6 +119,7 @@ export const methods = {
   listTopics: plain(admin.listTopics),
   updateTopic: plain(admin.updateTopic),
   deleteTopic: plain(admin.deleteTopic),
+  acceptLoss: plain(admin.acceptLoss),
   getCluster: plain(admin.getCluster),
 };
 

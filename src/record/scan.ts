@@ -18,6 +18,7 @@ import {
   RECORD_TAG,
   RECORD_TIMESTAMP,
   RECORD_VALUE,
+  recordTooLarge,
 } from './format.js';
 import { fieldLength, malformed, WireReader, writeFieldStart } from './wire.js';
 
@@ -55,6 +56,12 @@ export function scanBatch(bytes: Uint8Array): ScannedBatch {
   }
 
   return { bytes, recordCount, largestRecordBytes };
+}
+
+export function checkRecordSizes({ largestRecordBytes }: ScannedBatch, maxMessageBytes: number): void {
+  if (largestRecordBytes > maxMessageBytes) {
+    throw recordTooLarge(largestRecordBytes, maxMessageBytes);
+  }
 }
 
 /** Moves the reader to the start of a batch's next record, and returns that record's end. */

@@ -6,6 +6,7 @@ import type { Configuration } from '../raft/configuration.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import { endOffsetOf, type Entry } from '../storage/entry.js';
 import type { Log } from '../storage/log.js';
+import type { ContinueWith } from './disk-effects.js';
 import { encodeGroupState, entryKit, groupStateOf } from './stored-forms.js';
 
 const READ_BYTES = MIB;
@@ -31,11 +32,10 @@ export class Applier {
   private checkpointedIndex = 0;
   private isReading = false;
 
-  /** `continueWith` runs an action once some disk work is done, and stops the group if that fails. */
   constructor(
     private readonly log: Log,
     private readonly machine: StateMachine,
-    private readonly continueWith: <T>(work: Promise<T>, action: (result: T) => void) => void,
+    private readonly continueWith: ContinueWith,
   ) {}
 
   restore(checkpoint: Checkpoint): void {

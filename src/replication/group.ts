@@ -5,16 +5,17 @@ import { messageOf, TowpathError } from '../base/error.js';
 import type { GroupId, NodeId } from '../base/ids.js';
 import { Condition } from '../base/wait.js';
 import type { Logger } from '../env/logger.js';
-import type { Load, Vote, Write } from '../raft/effects.js';
+import type { LogEnd } from '../raft/entry.js';
 import type { Raft } from '../raft/raft.js';
 import { createEntry, type Draft, type Entry } from '../storage/entry.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import type { Log } from '../storage/log.js';
 import { Applier, type StateMachine } from './applier.js';
+import { type ContinueWith, DiskEffects, type DiskServices } from './disk-effects.js';
 import { Leadership } from './leadership.js';
 import type { GroupMessage } from './message-codec.js';
 import { type Freshness, ReadBarrier } from './read-barrier.js';
-import { checkpointOf, snapshotOf } from './stored-forms.js';
+import * as refusals from './refusals.js';
 import { ticksIn } from './tuning.js';
 import { type Holders, WriteWaiters } from './write-waiters.js';
 
@@ -22,21 +23,18 @@ import { type Holders, WriteWaiters } from './write-waiters.js';
 const STALE_AFTER_TICKS = ticksIn(2000);
 
 /** What a group needs of the host that runs it. */
-export interface GroupServices {
+export interface GroupServices extends DiskServices {
   /** Whether the node's groups together hold as much in memory as they may. */
   isOverloaded(): boolean;
   reaches(node: NodeId): boolean;
+  isLowOnDisk(node: NodeId): boolean;
 
   /** Asks for `process` to be called soon. */
   schedule(group: Group): void;
   send(to: NodeId, group: GroupId, message: GroupMessage): void;
-  storeVote(group: GroupId, vote: Vote): Promise<void>;
 
-  /** Counts the bytes against the node's bound until the write is done. */
-  trackWrite(bytes: number, done: Promise<unknown>): void;
-
-  /** Runs a read for a follower once the link to it has room. */
-  paceLoad<T>(peer: NodeId, read: () => Promise<T>): Promise<T>;
+  /** The group has met a fault and stopped. */
+  failed(group: Group): void;
 }
 
 export interface GroupParts {
@@ -65,6 +63,7 @@ export class Group {
   private readonly logger: Logger;
   private readonly raft: Raft<Entry>;
   private readonly applier: Applier;
+  private readonly disk: DiskEffects;
   private readonly writes = new WriteWaiters();
   private readonly reads = new ReadBarrier();
   private leadership: Leadership | undefined;
@@ -72,6 +71,13 @@ export class Group {
 
   /** As of the last notification. */
   private announced = { leader: undefined as NodeId | undefined, appliedIndex: 0, isStale: false };
+
+  private readonly continueWith: ContinueWith = (work, action) => {
+    work.then(
+      (result) => this.step(() => action(result)),
+      (error: unknown) => this.fail(error),
+    );
+  };
 
   constructor(
     private readonly host: GroupServices,
@@ -82,7 +88,8 @@ export class Group {
     this.logger = parts.logger;
     this.raft = parts.raft;
     this.log = parts.log;
-    this.applier = new Applier(parts.log, parts.machine, (work, action) => this.continueWith(work, action));
+    this.applier = new Applier(parts.log, parts.machine, this.continueWith);
+    this.disk = new DiskEffects(host, parts, this.applier, this.continueWith);
     this.applier.restore(parts.checkpoint);
   }
 
@@ -98,7 +105,7 @@ export class Group {
   }
 
   get takesProposals(): boolean {
-    return this.decidingTerm !== undefined && this.raft.refusal === undefined && !this.host.isOverloaded();
+    return this.decidingTerm !== undefined && this.raft.refusal === undefined;
   }
 
   get voters(): readonly NodeId[] {
@@ -123,13 +130,17 @@ export class Group {
     return this.leaderlessTicks >= STALE_AFTER_TICKS && this.leader === undefined;
   }
 
-  /** An index that is committed and would still be here after a power cut. */
-  get commitHint(): number {
-    return Math.min(this.raft.commitIndex, this.raft.durableIndex, this.log.flushedIndex);
+  /** An entry that is committed and would still be here after a power cut. Nothing during an install. */
+  get commitHint(): LogEnd | undefined {
+    const lastIndex = Math.min(this.raft.commitIndex, this.raft.durableIndex, this.log.flushedIndex);
+    const lastTerm = this.raft.termAt(lastIndex);
+
+    return lastTerm === undefined ? undefined : { lastIndex, lastTerm };
   }
 
+  /** What a former leader still holds may stay until its peers return, and must not hold up the other groups. */
   get heldBytes(): number {
-    return this.stopped ? 0 : this.raft.heldBytes;
+    return this.leadership === undefined ? 0 : this.raft.heldBytes;
   }
 
   /** On a leader, the members that are down or have not caught up. */
@@ -137,47 +148,55 @@ export class Group {
     return this.leadership?.behindMembers ?? [];
   }
 
-  /** Why this replica cannot act as the leader. */
-  notLeading(): TowpathError {
-    const state = this.leader === undefined ? 'has no leader' : 'is changing its leader';
-
-    return (
-      this.stopped ??
-      new TowpathError(
-        'NO_LEADER',
-        `${this.name} ${state}. It needs a majority of nodes ${this.voters.join(', ')} up.`,
-      )
-    );
+  /** Whether this replica may have lost entries, or knows that it has. */
+  get standing(): Raft<Entry>['standing'] {
+    return this.raft.standing;
   }
 
-  /** On a leader, why not every replica could hold a write now. */
-  replicaDown(): TowpathError | undefined {
-    const down = (this.leadership?.downVoters ?? []).map((voter) => `node ${voter}`);
+  get term(): number {
+    return this.raft.term;
+  }
 
-    if (down.length === 0) {
-      return undefined;
+  /** Why this replica cannot act as the leader. */
+  notLeading(): TowpathError {
+    const { name, voters, standing } = this;
+
+    if (this.stopped !== undefined) {
+      return this.stopped;
     }
 
-    return new TowpathError(
-      'REPLICA_DOWN',
-      `${this.name} has synchronous replication, and ${down.join(' and ')} ${down.length > 1 ? 'are' : 'is'} down. ` +
-        'Bring it back, send with acks=1, or turn sync-replication off.',
-    );
+    if (standing === 'incomplete') {
+      return refusals.lostData(name, voters.length === 1);
+    }
+
+    return this.leader === undefined
+      ? refusals.noLeader(name, voters, standing === 'suspect')
+      : refusals.changingLeader(name);
+  }
+
+  /** On a leader, why new records cannot come to be held so just now. */
+  obstacleTo(holders: Holders): TowpathError | undefined {
+    const full = this.voters.filter((voter) => this.host.isLowOnDisk(voter));
+
+    if (full.length > 0) {
+      return refusals.diskFull(this.name, full);
+    }
+
+    if (this.host.isOverloaded()) {
+      return refusals.overloaded(this.name);
+    }
+
+    return holders === 'all' ? this.replicaDown() : undefined;
   }
 
   /** Appends an entry and returns its index, or throws, having appended nothing. */
   propose(draft: Draft): number {
     const { raft } = this;
 
-    if (this.decidingTerm === undefined || raft.refusal === 'transferring') {
-      throw this.notLeading();
-    }
-
     if (!this.takesProposals) {
-      throw new TowpathError(
-        'BUSY',
-        `${this.name} has too much that is not yet replicated. Send more slowly.`,
-      );
+      const isLeading = this.decidingTerm !== undefined && raft.refusal !== 'transferring';
+
+      throw isLeading ? refusals.overloaded(this.name) : this.notLeading();
     }
 
     raft.propose(createEntry(raft.lastIndex + 1, raft.term, draft));
@@ -231,15 +250,27 @@ export class Group {
     return this.leadership?.handOver() ?? false;
   }
 
+  /** An operator gives up what this replica lost. */
+  acceptLoss(): void {
+    this.step((raft) => {
+      raft.acceptLoss();
+      raft.campaign();
+    });
+  }
+
   /** Gives the core an input. */
   step(action: (raft: Raft<Entry>) => void): void {
     this.guarded(() => action(this.raft));
     this.host.schedule(this);
   }
 
-  tick(): void {
+  /** A group that may not take part yet holds no election, but time passes for its readers. */
+  tick(takesPart: boolean): void {
     this.step((raft) => {
-      raft.tick();
+      if (takesPart) {
+        raft.tick();
+      }
+
       this.leadership?.tick();
       this.writes.tick();
       this.reads.askAgain();
@@ -268,6 +299,7 @@ export class Group {
           cause: error,
         }),
       );
+      this.host.failed(this);
     }
   }
 
@@ -287,13 +319,6 @@ export class Group {
     } catch (error) {
       this.fail(error);
     }
-  }
-
-  private continueWith<T>(work: Promise<T>, action: (result: T) => void): void {
-    work.then(
-      (result) => this.step(() => action(result)),
-      (error: unknown) => this.fail(error),
-    );
   }
 
   /** Before anything is applied: another leader's entry may now stand at a waiter's index. */
@@ -326,66 +351,22 @@ export class Group {
     const { vote, write, messages, loads, reads } = this.raft.takeEffects();
 
     if (vote !== undefined) {
-      this.continueWith(this.host.storeVote(this.id, vote), () => this.raft.voteStored(vote));
+      this.disk.storeVote(vote);
     }
 
     if (write !== undefined) {
-      this.startWrite(write);
+      this.disk.write(write);
     }
 
     messages.forEach(({ to, message }) => this.host.send(to, this.id, message));
-    loads.forEach((load) => this.startLoad(load));
+    loads.forEach((load) => this.disk.load(load));
     reads.forEach((read) => this.reads.confirm(read));
   }
 
-  private startWrite({ id, snapshot, truncateFrom, entries }: Write<Entry>): void {
-    const steps: Promise<void>[] = [];
+  private replicaDown(): TowpathError | undefined {
+    const down = this.leadership?.downVoters ?? [];
 
-    if (snapshot !== undefined) {
-      const checkpoint = checkpointOf(snapshot.data);
-
-      this.logger.info({ index: checkpoint.index }, "Installing the leader's snapshot");
-      steps.push(this.log.install(checkpoint).then(() => this.applier.restore(checkpoint)));
-    }
-
-    if (truncateFrom !== undefined) {
-      steps.push(this.log.truncateFrom(truncateFrom));
-    }
-
-    if (entries.length > 0) {
-      steps.push(this.log.append(entries));
-    }
-
-    const done = Promise.all(steps);
-
-    this.host.trackWrite(
-      entries.reduce((total, entry) => total + entry.size, 0),
-      done,
-    );
-    this.continueWith(done, () => this.raft.written(id));
-  }
-
-  private startLoad(load: Load): void {
-    const { raft, log } = this;
-    const { term } = raft;
-
-    const loaded = this.host.paceLoad(load.peer, async () => {
-      if (load.kind === 'snapshot') {
-        const snapshot = snapshotOf(await log.readOldestCheckpoint());
-
-        return () => raft.snapshotLoaded(load, snapshot);
-      }
-
-      const entries = await log.read({ index: load.fromIndex }, load.lastIndex, load.maxBytes);
-
-      return () => raft.entriesLoaded(load, entries);
-    });
-
-    // Under a later leader the entries may be truncated in the middle of the read, and no one needs them.
-    loaded.then(
-      (deliver) => this.step(deliver),
-      (error: unknown) => raft.term === term && this.fail(error),
-    );
+    return down.length === 0 ? undefined : refusals.replicaDown(this.name, down);
   }
 
   private releaseWrites(): void {

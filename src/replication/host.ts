@@ -11,19 +11,19 @@ import { FrameType } from '../peer/frames.js';
 import type { Link } from '../peer/link.js';
 import type { Mesh } from '../peer/mesh.js';
 import { Raft } from '../raft/raft.js';
-import { parentOf } from '../storage/block.js';
+import { isDamage, parentOf } from '../storage/block.js';
 import { Log } from '../storage/log.js';
-import { recoverLog } from '../storage/recovery.js';
 import { StorageResources } from '../storage/resources.js';
 import type { VoteStore } from '../storage/vote-store.js';
 import type { StateMachine } from './applier.js';
 import { Group, type GroupServices } from './group.js';
+import { LogOpener } from './log-opener.js';
 import { decodeMessages } from './message-codec.js';
 import { Outbox } from './outbox.js';
 import { encodeGroupState, entryKit, storedLogOf } from './stored-forms.js';
 import { TICK_MS, ticksIn, TUNING } from './tuning.js';
 
-/** Proposals are refused while the groups together hold this much that is uncommitted or unwritten. */
+/** Records are refused while the groups that this node leads hold this much that is uncommitted or unwritten. */
 const MAX_HELD_BYTES = 128 * MIB;
 
 /** Peers' bulk data is not read while this much waits for the disk. */
@@ -46,12 +46,16 @@ export interface GroupSpec {
   /** The voters that a new log starts with, the preferred leader first. The same on every replica. */
   readonly founders: readonly NodeId[];
   readonly machine: StateMachine;
+
+  /** Reads the whole log at once. For a small one that cannot be repaired while the node runs. */
+  readonly checksAll?: boolean;
 }
 
 export class GroupHost {
   private readonly groups = new Map<GroupId, Group>();
   private readonly scheduled = new Set<Group>();
   private readonly resources: StorageResources;
+  private readonly opener: LogOpener;
   private readonly outbox: Outbox;
   private readonly catchUps = new Map<NodeId, Limiter>();
   private readonly ticker: Timer;
@@ -65,10 +69,17 @@ export class GroupHost {
   private readonly services: GroupServices = {
     isOverloaded: () => this.heldBytes >= MAX_HELD_BYTES,
     reaches: (node) => this.mesh.reaches(node),
+    isLowOnDisk: (node) => this.mesh.isLowOnDisk(node),
+    failed: (group) => this.noteFailure(group),
     schedule: (group) => this.schedule(group),
     send: (to, group, message) => this.outbox.add(to, group, message),
-    storeVote: (group, vote) => {
-      this.votes.update(group, vote);
+    storeVote: (group, { term, votedFor, floor }) => {
+      this.votes.update(group, { term, votedFor, floor });
+
+      return this.votes.flush();
+    },
+    noteSkippedFlush: (group) => {
+      this.votes.update(group, { skipsFlush: true });
 
       return this.votes.flush();
     },
@@ -80,35 +91,54 @@ export class GroupHost {
     private readonly env: Env,
     private readonly nodeId: NodeId,
     private readonly mesh: Mesh,
-    private readonly votes: VoteStore,
+    readonly votes: VoteStore,
   ) {
     this.resources = new StorageResources(env.disk, env.clock);
+    this.opener = new LogOpener(this.resources, votes);
     this.outbox = new Outbox(mesh);
     this.ticker = every(env.clock, TICK_MS, () => this.tick());
 
     mesh.listen({
-      frame: (link, type, body) => type === FrameType.raft && this.receive(link, body),
+      frame: (link, type, body) => {
+        // Until it has its terms back, a node could vote twice in one of them.
+        if (type === FrameType.raft && votes.isComplete) {
+          this.receive(link, body);
+        }
+      },
       disconnected: ({ peer }) =>
         this.groups.forEach((group) => group.step((raft) => raft.peerDisconnected(peer))),
     });
   }
 
-  /** The groups that have a row in the vote table, open or not. */
-  get storedGroups(): GroupId[] {
-    return this.votes.groups;
+  /** The open groups. */
+  get all(): Group[] {
+    return [...this.groups.values()];
   }
 
-  /** Recovers the group's log, or makes an empty one, and starts running it. */
-  async open({ id, name, path, founders, machine }: GroupSpec): Promise<Group> {
+  /**
+   * Recovers the group's log, or makes an empty one, and starts running it. If the group is here and has failed,
+   * this is its repair.
+   */
+  async open({ id, name, path, founders, machine, checksAll }: GroupSpec): Promise<Group> {
     const logger = this.env.logger.child({ group: path });
-    const { commitHint, ...vote } = this.votes.get(id);
     const data = encodeGroupState({
       configuration: { voters: founders, learners: [] },
       machine: new Uint8Array(),
     });
     const initial = { index: 0, term: 0, endOffset: 0, data };
-    const recovered = await recoverLog(this.resources, { path, logger, initial, commitHint });
+    const failed = this.groups.get(id);
 
+    await failed?.log.close();
+
+    const recovered = await this.opener.open({
+      id,
+      path,
+      logger,
+      initial,
+      checksAll,
+      knownDamage: failed?.stopped?.cause,
+    });
+    const { term, votedFor, floor, commitHint } = this.votes.get(id);
     const group: Group = new Group(this.services, {
       id,
       name,
@@ -121,22 +151,31 @@ export class GroupHost {
         random: this.env.random,
         kit: entryKit,
         tuning: TUNING,
-        vote,
-        log: storedLogOf(recovered, commitHint),
+        vote: { term, votedFor, floor },
+        log: storedLogOf(recovered, commitHint.lastIndex),
       }),
     });
 
     this.groups.set(id, group);
-
-    // The preferred leader does not wait for a timeout. That spreads leaders as placement meant them to be.
-    // A new group has a client waiting for it, so there the next in line stands in for a node that is down.
-    if (group.voters.find((voter) => vote.term > 0 || this.mesh.reaches(voter)) === this.nodeId) {
-      group.step((raft) => raft.campaign());
-    }
-
-    this.schedule(group);
+    this.campaignIfFirst(group, term === 0);
 
     return group;
+  }
+
+  /** For a node with no vote table: takes the highest term of each group that its peers know, and starts taking part. */
+  restoreTerms(terms: ReadonlyMap<GroupId, number>): Promise<void> {
+    for (const id of new Set([...terms.keys(), ...this.votes.groups])) {
+      const term = Math.max(terms.get(id) ?? 0, this.votes.get(id).term);
+
+      this.votes.update(id, { term, votedFor: this.nodeId });
+      this.votes.suspect(id);
+      this.groups.get(id)?.step((raft) => raft.restoreTerm(term));
+    }
+
+    this.votes.markComplete();
+    this.groups.forEach((group) => this.campaignIfFirst(group, false));
+
+    return this.votes.flush();
   }
 
   /** Stops the group if it is open, and removes all that is stored of it. */
@@ -155,8 +194,8 @@ export class GroupHost {
   /** Resolves once a restart would find every group committed at least as far as is flushed now. */
   storeCommitHints(): Promise<void> {
     for (const group of this.groups.values()) {
-      if (!group.stopped && group.commitHint > this.votes.get(group.id).commitHint) {
-        this.votes.update(group.id, { commitHint: group.commitHint });
+      if (!group.stopped) {
+        this.noteCommitHint(group);
       }
     }
 
@@ -180,12 +219,21 @@ export class GroupHost {
     const running = [...this.groups.values()].filter((group) => !group.stopped);
 
     this.ticker.cancel();
-    await Promise.all([...this.groups.values()].map((group) => this.closeGroup(group, reason)));
-    running.forEach(({ id, commitHint }) => this.votes.update(id, { commitHint }));
+
+    await Promise.all(
+      this.all.map(async (group) => {
+        // What is flushed cannot be lost, so a clean stop makes no suspect, whatever the machine does next.
+        if ((await this.closeGroup(group, reason)) && running.includes(group)) {
+          this.noteCommitHint(group);
+          this.votes.update(group.id, { skipsFlush: false });
+        }
+      }),
+    );
     await this.votes.close();
   }
 
-  private closeGroup(group: Group, reason: TowpathError): Promise<void> {
+  /** Returns whether its log is flushed. */
+  private closeGroup(group: Group, reason: TowpathError): Promise<boolean> {
     this.groups.delete(group.id);
     group.stop(reason);
     this.schedule(group);
@@ -193,8 +241,41 @@ export class GroupHost {
     return group.log.close();
   }
 
+  /**
+   * The preferred leader does not wait for a timeout, which spreads leaders as placement meant them to be. A new
+   * group has a client waiting for it, so there the next in line stands in for a node that is down.
+   */
+  private campaignIfFirst(group: Group, isNew: boolean): void {
+    const first = group.voters.find((voter) => !isNew || this.mesh.reaches(voter));
+
+    group.step((raft) => {
+      if (first === this.nodeId && this.votes.isComplete) {
+        raft.campaign();
+      }
+    });
+  }
+
+  private noteCommitHint({ id, commitHint }: Group): void {
+    if (commitHint !== undefined && commitHint.lastIndex > this.votes.get(id).commitHint.lastIndex) {
+      this.votes.update(id, { commitHint });
+    }
+  }
+
+  /**
+   * The replica may come back with less than it acknowledged. Its peers forget what it told them only with the
+   * connection, so that is closed, which also starts the election if it led.
+   */
+  private noteFailure(group: Group): void {
+    this.votes.suspect(group.id);
+    this.votes.update(group.id, { mayBeTorn: !isDamage(group.stopped?.cause) });
+    this.schedule(group);
+    group.voters.forEach((voter) =>
+      this.mesh.linkTo(voter)?.close(`a replica on node ${this.nodeId} failed`),
+    );
+  }
+
   private tick(): void {
-    this.groups.forEach((group) => group.tick());
+    this.groups.forEach((group) => group.tick(this.votes.isComplete));
 
     // Without the vote table no group can go on safely.
     if (++this.ticks % COMMIT_HINT_TICKS === 0) {
@@ -202,10 +283,15 @@ export class GroupHost {
     }
   }
 
-  private receive({ peer }: Link, frame: Buffer): void {
+  private receive(link: Link, frame: Buffer): void {
+    const { peer } = link;
+
     // A group that is not here yet, or not any more, is as if the message were lost.
     for (const { group, message } of decodeMessages(frame)) {
-      this.groups.get(group)?.step((raft) => raft.receive(peer, message));
+      // A replica that fails on one message closes the link, and the rest of the frame dies with it.
+      if (this.mesh.linkTo(peer) === link) {
+        this.groups.get(group)?.step((raft) => raft.receive(peer, message));
+      }
     }
   }
 

@@ -38,9 +38,15 @@ function numbersOf(message: GroupMessage): number[] {
       return [message.lastIndex, message.lastTerm];
     case 'pre-vote-reply':
     case 'vote-reply':
-      return [Number(message.granted)];
+      return [Number(message.granted), Number(message.isSuspect)];
     case 'append':
-      return [message.previousIndex, message.previousTerm, message.commitIndex, message.entries.length];
+      return [
+        message.previousIndex,
+        message.previousTerm,
+        message.commitIndex,
+        message.lastIndex,
+        message.entries.length,
+      ];
     case 'snapshot':
       return [message.snapshot.data.length];
     case 'accepted':
@@ -50,7 +56,7 @@ function numbersOf(message: GroupMessage): number[] {
     case 'heartbeat':
       return [message.commitIndex, message.round];
     case 'heartbeat-reply':
-      return [message.round];
+      return [message.round, Number(message.isSuspect)];
     case 'commit':
       return [message.commitIndex];
     case 'read':
@@ -116,7 +122,7 @@ class MessageReader {
         return { type, term, lastIndex: this.number(), lastTerm: this.number() };
       case 'pre-vote-reply':
       case 'vote-reply':
-        return { type, term, granted: this.number() === 1 };
+        return { type, term, granted: this.number() === 1, isSuspect: this.number() === 1 };
       case 'append':
         return this.append(term);
       case 'snapshot':
@@ -134,7 +140,7 @@ class MessageReader {
       case 'heartbeat':
         return { type, term, commitIndex: this.number(), round: this.number() };
       case 'heartbeat-reply':
-        return { type, term, round: this.number() };
+        return { type, term, round: this.number(), isSuspect: this.number() === 1 };
       case 'commit':
         return { type, term, commitIndex: this.number() };
       case 'read':
@@ -151,6 +157,7 @@ class MessageReader {
     const previousIndex = this.number();
     const previousTerm = this.number();
     const commitIndex = this.number();
+    const lastIndex = this.number();
     const count = this.number();
     const entries: Entry[] = [];
 
@@ -165,7 +172,7 @@ class MessageReader {
       entries.push(decoded.entry);
     }
 
-    return { type: 'append', term, previousIndex, previousTerm, commitIndex, entries };
+    return { type: 'append', term, previousIndex, previousTerm, commitIndex, lastIndex, entries };
   }
 
   private snapshot(term: number): GroupMessage {

@@ -46,7 +46,9 @@ export class Outbox {
       (isBulk ? gathered.bulk : gathered.control).push(chunk);
     }
 
-    if (isBulk && (gathered.bulkBytes += totalLength(chunks)) >= FULL_FRAME_BYTES) {
+    gathered.bulkBytes += isBulk ? totalLength(chunks) : 0;
+
+    if (gathered.bulkBytes >= FULL_FRAME_BYTES) {
       sendBulk(link, gathered);
     }
   }

@@ -13,12 +13,13 @@ interface Waiter {
   readonly index: number;
   readonly holders: Holders;
   readonly held: Deferred;
-  ticksLeft: number;
+  readonly lastTick: number;
 }
 
 export class WriteWaiters {
   /** The senders' windows and the wait's limit bound these. */
   private waiters: Waiter[] = [];
+  private ticks = 0;
 
   get isEmpty(): boolean {
     return this.waiters.length === 0;
@@ -31,7 +32,7 @@ export class WriteWaiters {
   add(index: number, holders: Holders): Promise<void> {
     const held = new Deferred();
 
-    this.waiters.push({ index, holders, held, ticksLeft: MAX_WAIT_TICKS });
+    this.waiters.push({ index, holders, held, lastTick: this.ticks + MAX_WAIT_TICKS });
 
     return held.promise;
   }
@@ -51,7 +52,9 @@ export class WriteWaiters {
   }
 
   tick(): void {
-    for (const { held } of this.take((waiter) => --waiter.ticksLeft === 0)) {
+    this.ticks += 1;
+
+    for (const { held } of this.take(({ lastTick }) => lastTick <= this.ticks)) {
       held.reject(
         new TowpathError('BUSY', 'The replicas are slow to write. Check their disks.', {
           outcome: 'unknown',

@@ -9,6 +9,7 @@ import { systemClock, systemRandom } from '../base/system.js';
 import type { BrokerApi } from '../broker/broker-api.js';
 import { BrokerNode } from '../broker/node.js';
 import type { Logger } from '../env/logger.js';
+import { readBootId } from '../host/boot-id.js';
 import { FileDisk } from '../host/file-disk.js';
 import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory-lock.js';
@@ -29,6 +30,12 @@ export interface DaemonOptions {
 
   /** Default: this node's address in `cluster`, or else as for `advertise`. */
   readonly advertisePeer?: string;
+
+  /** Writes are refused below this much free space. Default: 256 MiB, or a tenth of the disk if that is less. */
+  readonly minFreeBytes?: number;
+
+  /** Takes every unclean stop for a power cut. For volumes that can lose writes while the machine stays up. */
+  readonly distrustUncleanStop?: boolean;
   readonly logger: Logger;
 }
 
@@ -88,12 +95,21 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       network.listen(options.peerListen),
     );
     const advertisedPeer = options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(peerAddress);
-    const env = { clock: systemClock, random: systemRandom, disk: new FileDisk(lock.path), network, logger };
+    const bootId = options.distrustUncleanStop ? undefined : await readBootId();
+    const env = {
+      clock: systemClock,
+      random: systemRandom,
+      disk: new FileDisk(lock.path),
+      network,
+      logger,
+      bootId,
+    };
     const node = await BrokerNode.start(env, {
       nodeId,
       founders: options.cluster ?? new Map([[nodeId, advertisedPeer]]),
       address: options.advertise ?? reachable(address),
       peerAddress: advertisedPeer,
+      minFreeBytes: options.minFreeBytes,
     });
     let closing: Promise<void> | undefined;
 

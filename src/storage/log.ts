@@ -200,7 +200,11 @@ export class Log {
       target.isAfter({ position: 0, index: baseIndex, offset: baseOffset, appendTimeMs: 0 }),
     );
 
-    return cached ?? (segment && (await this.readSegment(segment, target, lastIndex, maxBytes))) ?? [];
+    return (
+      cached ??
+      (segment && (await this.unlessRemoved(segment, () => segment.read(target, lastIndex, maxBytes)))) ??
+      []
+    );
   }
 
   /** The offset of the first record appended at or after a time, among the entries up to `lastIndex`. */
@@ -221,17 +225,45 @@ export class Log {
       isAfter: (point) => point.appendTimeMs < fromMs,
       isReached: (entry) => (entry.records?.appendTimeMs ?? 0) >= fromMs,
     };
-    const entries = await this.readSegment(segment, target, lastIndex, 1);
+    const entries = await this.unlessRemoved(segment, () => segment.read(target, lastIndex, 1));
 
     return entries === undefined ? this.offsetAtTime(timeMs, lastIndex) : entries[0]?.records?.baseOffset;
   }
 
-  /** Flushes, unless the log has failed, and closes its files. */
-  async close(): Promise<void> {
+  /** Checks about `maxBytes` from an entry on, on the disk itself, with the checkpoint and header before them. */
+  async verify(
+    index: number,
+    lastIndex: number,
+    maxBytes: number,
+  ): Promise<{ nextIndex: number; bytes: number }> {
+    const start = { index: Math.max(index, this.firstIndex) };
+    const segment = present(
+      lastWhere(this.segmentList, ({ baseIndex }) => baseIndex <= start.index),
+      'a log has a segment',
+    );
+    const entries = await this.unlessRemoved(segment, async () => {
+      await (start.index === segment.baseIndex ? segment.verifyStart() : undefined);
+
+      return start.index > lastIndex ? [] : segment.read(targetOf(start), lastIndex, maxBytes);
+    });
+
+    return {
+      nextIndex: (entries?.at(-1)?.index ?? start.index) + 1,
+      bytes: entries?.reduce((total, entry) => total + entry.size, 0) ?? 0,
+    };
+  }
+
+  /** Flushes, unless the log has failed, and closes its files. Returns whether all is flushed. */
+  async close(): Promise<boolean> {
     await this.enqueue(() => this.flusher.run()).catch(() => {});
+
+    const isFlushed = this.failure === undefined;
+
     this.flushTimer?.cancel();
     this.failure ??= { error: new Error(`${this.folder.path} is closed`) };
     await this.jobs.run(() => Promise.all(this.segmentList.map((segment) => segment.retire())));
+
+    return isFlushed;
   }
 
   private get oldest(): Segment {
@@ -253,14 +285,9 @@ export class Log {
   }
 
   /** Nothing if the segment was removed during the read. */
-  private async readSegment(
-    segment: Segment,
-    target: Target,
-    lastIndex: number,
-    maxBytes: number,
-  ): Promise<Entry[] | undefined> {
+  private async unlessRemoved<T>(segment: Segment, read: () => Promise<T>): Promise<T | undefined> {
     try {
-      return await segment.read(target, lastIndex, maxBytes);
+      return await read();
     } catch (error) {
       if (this.segmentList.includes(segment)) {
         throw error;

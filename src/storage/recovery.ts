@@ -2,7 +2,8 @@
 // rebuilds missing indexes. It reads in full only the segments from the newest checkpoint on.
 
 import { present } from '../base/assert.js';
-import type { Disk } from '../env/disk.js';
+import { MIB } from '../base/units.js';
+import type { Disk, File } from '../env/disk.js';
 import type { Logger } from '../env/logger.js';
 import { damaged, isDamage, readFile, replaceFile } from './block.js';
 import type { Checkpoint } from './checkpoint.js';
@@ -22,6 +23,12 @@ export interface RecoveryOptions {
 
   /** Entries up to here were committed and flushed, so a fault among them is damage and not a torn tail. */
   readonly commitHint: number;
+
+  /** Reads every segment and checkpoint, and not only those that start-up needs. */
+  readonly checksAll?: boolean;
+
+  /** Called before a tail that fails its checksum is cut. It may throw instead. */
+  readonly beforeCuttingGarbage?: (path: string, fault: string) => Promise<void>;
 }
 
 export interface RecoveredLog {
@@ -59,7 +66,7 @@ export async function recoverLog(
 
   for (const baseIndex of baseIndexes) {
     const state = baseIndex === baseIndexes.at(-1) ? 'open' : 'closed';
-    const isApplied = baseIndex < newestBaseIndex;
+    const isApplied = baseIndex < newestBaseIndex && !options.checksAll;
     const stored = isApplied && indexed.has(baseIndex) ? await reader.storedIndex(baseIndex) : undefined;
     const segment = new Segment(resources, folder, stored ?? (await reader.scan(baseIndex, state)), state);
     const previous = segments.at(-1)?.summary;
@@ -69,6 +76,11 @@ export async function recoverLog(
     }
 
     segment.hasCheckpoint = checkpoints.has(baseIndex);
+
+    if (options.checksAll && segment.hasCheckpoint) {
+      await folder.readCheckpoint(baseIndex);
+    }
+
     segments.push(segment);
   }
 
@@ -145,12 +157,18 @@ class SegmentRecovery {
     const file = await this.disk.open(path);
 
     try {
-      const { index, fault } = await scanSegment(file, path, { onEntry: (entry) => this.note(entry) });
+      const { index, fault, isCutShort } = await scanSegment(file, path, {
+        onEntry: (entry) => this.note(entry),
+      });
       const { size, lastIndex } = index.summary;
 
       // A segment is flushed before the next is made, so only the open one can be torn.
       if (state === 'closed' ? fault !== undefined : lastIndex < this.options.commitHint) {
         throw damaged(path, `${fault ?? 'committed entries are missing'} at byte ${size}`);
+      }
+
+      if (fault !== undefined && !isCutShort) {
+        await this.options.beforeCuttingGarbage?.(path, `${fault} at byte ${size}`);
       }
 
       if (fault !== undefined) {
@@ -161,7 +179,7 @@ class SegmentRecovery {
       }
 
       if (state === 'open') {
-        await file.sync();
+        await this.flushAfresh(file, index);
       } else {
         await replaceFile(this.disk, this.folder.pathOf(baseIndex, 'index'), encodeIndex(index));
       }
@@ -170,6 +188,25 @@ class SegmentRecovery {
     } finally {
       await file.close();
     }
+  }
+
+  /**
+   * After a failed fsync, the kernel keeps the pages that it could not write and calls them clean. They read well
+   * until the next power cut. So whatever is not known to be flushed is written again, and not merely synced.
+   */
+  private async flushAfresh(file: File, { points, summary }: SegmentIndex): Promise<void> {
+    const { commitHint } = this.options;
+    const from = points.findLast((point) => point.index <= commitHint + 1) ?? points[0];
+
+    for (
+      let position = from?.position ?? 0;
+      commitHint < summary.lastIndex && position < summary.size;
+      position += MIB
+    ) {
+      await file.write(position, [await file.read(position, Math.min(MIB, summary.size - position))]);
+    }
+
+    await file.sync();
   }
 
   private note(entry: Entry): void {

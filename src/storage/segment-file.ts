@@ -36,6 +36,9 @@ export interface Scan {
 
   /** What is wrong with the bytes after those, if there are any. */
   readonly fault: string | undefined;
+
+  /** The fault is only that the file ends early, as when a process is killed in the middle of a write. */
+  readonly isCutShort?: boolean;
 }
 
 export async function scanSegment(file: File, path: string, options: ScanOptions = {}): Promise<Scan> {
@@ -64,7 +67,7 @@ export async function scanSegment(file: File, path: string, options: ScanOptions
       );
 
       if (chunk.length < decoded.neededBytes) {
-        return { index, fault: 'it ends in the middle of an entry' };
+        return { index, fault: 'it ends in the middle of an entry', isCutShort: true };
       }
     } else if (canFollow(summary, decoded.entry)) {
       addToIndex(index, decoded.entry);

@@ -70,10 +70,6 @@ export class Segment {
     return this.summary.lastIndex < this.baseIndex;
   }
 
-  get isRetired(): boolean {
-    return this.file.retired;
-  }
-
   async append(
     entries: readonly Entry[],
     onWritten: (entry: Entry, endOffset: number) => void,
@@ -147,6 +143,15 @@ export class Segment {
     }
 
     return entries;
+  }
+
+  /** Checks the file's header, and the checkpoint if there is one. */
+  async verifyStart(): Promise<void> {
+    await this.scan(this.baseIndex);
+
+    if (this.hasCheckpoint) {
+      await this.folder.readCheckpoint(this.baseIndex);
+    }
   }
 
   /** Closes the file for good. */

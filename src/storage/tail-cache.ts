@@ -5,8 +5,8 @@ import { Queue } from '../base/queue.js';
 import { countWhile } from '../base/search.js';
 import type { Entry } from './entry.js';
 
-/** About what the objects around an entry take. */
-const ENTRY_OVERHEAD_BYTES = 512;
+/** An entry's header is a slice of one of Node's 8 KiB slabs, and may be all that keeps the slab alive. */
+const ENTRY_OVERHEAD_BYTES = 8192;
 
 interface Slot {
   readonly entry: Entry;

@@ -1,16 +1,17 @@
-// The term, vote and commit hint of every group on a node, in one small table, so that the votes of many groups
+// The term, vote and standing of every group on a node, in one small table, so that the votes of many groups
 // share an fsync.
 //
-//   body = u64 each: generation, ( group, term, voted for or 0, commit hint )*
+//   body = u64 each: generation, boot, 1 if the table is complete, row*
+//   row  = group, term, voted for or 0, flags, commit hint, its term, floor's index, floor's term
 //
 // There are two copies, overwritten one after the other. A crash can tear only one, and since a vote counts only
 // when both have it, damage to either loses nothing.
 
+import { createHash } from 'node:crypto';
 import type { GroupId, NodeId } from '../base/ids.js';
 import { Coalescer } from '../base/scheduling.js';
 import type { Disk, File } from '../env/disk.js';
 import {
-  damaged,
   decodeBlock,
   encodeBlock,
   type Format,
@@ -18,45 +19,108 @@ import {
   NumberReader,
   packNumbers,
   readFile,
-  replaceFile,
 } from './block.js';
 
 const FORMAT: Format = { name: 'vote table', magic: 'TWVT', version: 1 };
 const COPIES = ['votes.a', 'votes.b'];
+const Flag = { suspect: 1, skipsFlush: 2, mayBeTorn: 4 };
+
+interface LogEnd {
+  readonly lastIndex: number;
+  readonly lastTerm: number;
+}
 
 export interface GroupVote {
   readonly term: number;
   readonly votedFor: NodeId | undefined;
 
-  /** An index that is known to be committed and flushed here. It lets a replica serve reads with no leader. */
-  readonly commitHint: number;
+  /** Set while the replica may have lost something: how far its log is known to have reached. */
+  readonly floor: LogEnd | undefined;
+
+  /** An entry that is known to be committed and flushed here. It lets a replica serve reads with no leader. */
+  readonly commitHint: LogEnd;
+
+  /** The replica acknowledges entries without an fsync, so a power cut would make it a suspect. */
+  readonly skipsFlush: boolean;
+
+  /** Writes may have been lost since the log was last opened, so garbage at its end need not be damage. */
+  readonly mayBeTorn: boolean;
 }
 
 interface Table {
   generation: number;
+
+  /** A digest of the boot id of the last run. 0 if there was none. */
+  boot: number;
+  isComplete: boolean;
   readonly votes: Map<GroupId, GroupVote>;
 }
 
-const NO_VOTE: GroupVote = { term: 0, votedFor: undefined, commitHint: 0 };
+const NOWHERE: LogEnd = { lastIndex: 0, lastTerm: 0 };
+const NO_VOTE: GroupVote = {
+  term: 0,
+  votedFor: undefined,
+  floor: undefined,
+  commitHint: NOWHERE,
+  skipsFlush: false,
+  mayBeTorn: true,
+};
 
-function encodeTable({ generation, votes }: Table): Buffer {
-  const rows = [...votes].flatMap(([group, vote]) => [group, vote.term, vote.votedFor ?? 0, vote.commitHint]);
+function encodeRow(group: GroupId, vote: GroupVote): number[] {
+  const { term, votedFor = 0, commitHint, floor = NOWHERE } = vote;
+  const flags =
+    (vote.floor ? Flag.suspect : 0) +
+    (vote.skipsFlush ? Flag.skipsFlush : 0) +
+    (vote.mayBeTorn ? Flag.mayBeTorn : 0);
 
-  return encodeBlock(FORMAT, packNumbers([generation, ...rows]));
+  return [
+    group,
+    term,
+    votedFor,
+    flags,
+    commitHint.lastIndex,
+    commitHint.lastTerm,
+    floor.lastIndex,
+    floor.lastTerm,
+  ];
+}
+
+function decodeRow(body: NumberReader): GroupVote {
+  const term = body.next();
+  const votedFor = body.next() || undefined;
+  const flags = body.next();
+  const commitHint = { lastIndex: body.next(), lastTerm: body.next() };
+  const floor = { lastIndex: body.next(), lastTerm: body.next() };
+
+  return {
+    term,
+    votedFor,
+    commitHint,
+    floor: flags & Flag.suspect ? floor : undefined,
+    skipsFlush: (flags & Flag.skipsFlush) !== 0,
+    mayBeTorn: (flags & Flag.mayBeTorn) !== 0,
+  };
+}
+
+function encodeTable({ generation, boot, isComplete, votes }: Table): Buffer {
+  const rows = [...votes].flatMap(([group, vote]) => encodeRow(group, vote));
+
+  return encodeBlock(FORMAT, packNumbers([generation, boot, Number(isComplete), ...rows]));
 }
 
 /** Nothing if the copy is damaged. */
-async function readTable(disk: Disk, path: string): Promise<Table | undefined> {
+export async function readVoteTable(disk: Disk, path: string): Promise<Table | undefined> {
   try {
     const body = new NumberReader(decodeBlock(FORMAT, await readFile(disk, path), path));
-    const table: Table = { generation: body.next(), votes: new Map() };
+    const table: Table = {
+      generation: body.next(),
+      boot: body.next(),
+      isComplete: body.next() === 1,
+      votes: new Map(),
+    };
 
     while (!body.isDone) {
-      table.votes.set(body.next(), {
-        term: body.next(),
-        votedFor: body.next() || undefined,
-        commitHint: body.next(),
-      });
+      table.votes.set(body.next(), decodeRow(body));
     }
 
     return table;
@@ -71,54 +135,81 @@ async function readTable(disk: Disk, path: string): Promise<Table | undefined> {
 
 export class VoteStore {
   private readonly writer = new Coalescer(() => this.write());
-  private isDirty = false;
+  private isDirty = true;
   private failure: { error: unknown } | undefined;
 
   private constructor(
     private readonly table: Table,
+
+    /** In the order of writing. The last is never the only sound one. */
     private readonly copies: readonly File[],
   ) {}
 
-  static async open(disk: Disk): Promise<VoteStore> {
+  /**
+   * A boot id other than the last run's, or none, means that the machine may have lost power. Before this returns,
+   * the replicas that could have lost something by that are durably marked as suspects.
+   */
+  static async open(disk: Disk, bootId: string | undefined): Promise<VoteStore> {
     const names = await disk.list('');
-    const paths = COPIES.filter((path) => names.includes(path));
-    const tables = await Promise.all(paths.map((path) => readTable(disk, path)));
-    const [newest] = tables
-      .filter((table) => table !== undefined)
-      .sort((a, b) => b.generation - a.generation);
+    const found = [];
 
-    if (newest === undefined && paths.length > 0) {
-      throw damaged(paths.join(' and '), 'no copy passes its checksum');
-    }
-
-    const table = newest ?? { generation: 0, votes: new Map() };
-    const copies: File[] = [];
-
-    // Both are made whole before either is overwritten again.
     for (const path of COPIES) {
-      await replaceFile(disk, path, encodeTable(table));
-      copies.push(await disk.open(path));
+      found.push({ path, table: names.includes(path) ? await readVoteTable(disk, path) : undefined });
     }
 
-    return new VoteStore(table, copies);
+    found.sort((left, right) => (left.table?.generation ?? -1) - (right.table?.generation ?? -1));
+
+    const table = found.at(-1)?.table ?? { generation: 0, boot: 0, isComplete: false, votes: new Map() };
+    const copies = await Promise.all(
+      found.map(({ path }) => (names.includes(path) ? disk.open(path) : disk.create(path))),
+    );
+    const store = new VoteStore(table, copies);
+
+    store.noteBoot(bootId === undefined ? 0 : createHash('sha256').update(bootId).digest().readUIntLE(0, 6));
+    await store.flush();
+    await disk.syncDirectory('');
+
+    return store;
+  }
+
+  /** False if the table is new, or both copies were lost. The node may then have voted in terms that it forgot. */
+  get isComplete(): boolean {
+    return this.table.isComplete;
   }
 
   get groups(): GroupId[] {
     return [...this.table.votes.keys()];
   }
 
+  has(group: GroupId): boolean {
+    return this.table.votes.has(group);
+  }
+
   get(group: GroupId): GroupVote {
     return this.table.votes.get(group) ?? NO_VOTE;
   }
 
-  /** Changes the table in memory. `flush` makes it durable. */
+  /** Like every change, it is made in memory, and `flush` makes it durable. */
   update(group: GroupId, change: Partial<GroupVote>): void {
     this.table.votes.set(group, { ...this.get(group), ...change });
     this.isDirty = true;
   }
 
+  /** Marks the replica as a suspect. Its floor never goes down by this. */
+  suspect(group: GroupId, floor: LogEnd = NOWHERE): void {
+    const known = this.get(group).floor ?? NOWHERE;
+    const isHigher = (floor.lastTerm - known.lastTerm || floor.lastIndex - known.lastIndex) > 0;
+
+    this.update(group, { floor: isHigher ? floor : known });
+  }
+
   forget(group: GroupId): void {
     this.isDirty = this.table.votes.delete(group) || this.isDirty;
+  }
+
+  markComplete(): void {
+    this.table.isComplete = true;
+    this.isDirty = true;
   }
 
   /** Resolves once every change so far is in both copies. After one failure, it always fails. */
@@ -132,6 +223,20 @@ export class VoteStore {
     } finally {
       await Promise.all(this.copies.map((copy) => copy.close()));
     }
+  }
+
+  private noteBoot(boot: number): void {
+    if (boot === 0 || boot !== this.table.boot) {
+      for (const [group, { skipsFlush }] of this.table.votes) {
+        this.update(group, { mayBeTorn: true });
+
+        if (skipsFlush) {
+          this.suspect(group);
+        }
+      }
+    }
+
+    this.table.boot = boot;
   }
 
   private async write(): Promise<void> {

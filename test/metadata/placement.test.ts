@@ -68,6 +68,11 @@ test('topics of one partition take turns', (t) => {
   t.end();
 });
 
+test("with two replicas, a leader's partitions pass to more than one heir", (t) => {
+  t.equal(new Set(place(3, 12, 2).map(String)).size, 6);
+  t.end();
+});
+
 test('a node that is down is used only when it is needed', (t) => {
   t.notOk(place(3, 6, 2, { down: 2 }).flat().includes(2));
   t.ok(place(3, 6, 3, { down: 2 }).every((placement) => placement.includes(2)));

@@ -52,7 +52,12 @@ test('a replica whose fsync fails stops and is reported, and its partition and i
       t.equal((await producer.send('orders', { value: 'paid' }, { partition })).offset, 0);
     }
 
+    await cluster.sleep(500);
     t.match((await client.admin.describeCluster()).problems, [
       { kind: 'REPLICA_FAILED', node: leader, topic: 'orders', partition: 0, message: /EIO/ },
     ]);
+
+    cluster.machine(leader).disk.stopFailing();
+    await cluster.whenHealthy();
+    t.same(await cluster.valuesOn(leader, 'orders'), ['paid', 'paid', 'paid'], 'and it is repaired unaided');
   }));

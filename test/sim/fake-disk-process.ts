@@ -22,6 +22,7 @@ export class ProcessDisk implements Disk {
     private readonly root: DirectoryNode,
     private readonly perform: Perform,
     private readonly openFiles: Set<File>,
+    readonly space: Disk['space'],
   ) {}
 
   open(path: string): Promise<File> {

@@ -25,6 +25,9 @@ export class FakeDisk {
   /** Called for each operation that is about to take effect or fail. */
   onOperation: (operation: Operation) => void = () => {};
 
+  /** What `space` reports. */
+  freeBytes = 2 ** 40;
+
   /** Totals over all processes. Failed operations count. */
   readonly counts = { operations: 0, fileSyncs: 0, directorySyncs: 0, mostOpenFiles: 0 };
 
@@ -55,7 +58,10 @@ export class FakeDisk {
     const perform: Perform = (operation, effect, onFailure) =>
       this.perform(process, operation, effect, onFailure);
 
-    return new ProcessDisk(this.root, perform, process.openFiles);
+    return new ProcessDisk(this.root, perform, process.openFiles, async () => ({
+      freeBytes: this.freeBytes,
+      totalBytes: 2 ** 40,
+    }));
   }
 
   /** The process dies and the page cache survives. Holds and faults are lifted. Returns the next process's disk. */

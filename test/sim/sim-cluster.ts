@@ -17,6 +17,9 @@ export interface Machine {
   readonly logger: FakeLogger;
   disk: FakeDisk;
 
+  /** How often it has lost power. */
+  boots: number;
+
   /** Set while a process runs. It has a node once it has started. */
   process?: { clock: ProcessClock; ended: AbortController; node?: BrokerNode };
 }
@@ -37,7 +40,13 @@ export class SimCluster {
     for (let id = 1; id <= nodes; id += 1) {
       const addresses = { address: `node${id}:7400`, peerAddress: `node${id}:7402` };
 
-      this.machines.set(id, { id, ...addresses, disk: new FakeDisk(this.clock), logger: new FakeLogger() });
+      this.machines.set(id, {
+        id,
+        ...addresses,
+        boots: 0,
+        disk: new FakeDisk(this.clock),
+        logger: new FakeLogger(),
+      });
     }
   }
 
@@ -96,6 +105,7 @@ export class SimCluster {
       disk: machine.disk.forProcess(),
       network: this.network.attach(peerAddress),
       logger,
+      bootId: `boot ${machine.boots}`,
     };
 
     machine.process = process;
@@ -135,6 +145,7 @@ export class SimCluster {
 
   powerLoss(id: number): void {
     this.kill(id);
+    this.machine(id).boots += 1;
     this.machine(id).disk.powerLoss();
   }
 

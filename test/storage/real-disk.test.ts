@@ -71,13 +71,20 @@ test('a log is appended to, truncated, trimmed, torn, reopened and replaced', as
 
 test('votes are read back', async (t) => {
   const disk = new FileDisk(await temporaryFolder(t));
-  const vote = { term: 3, votedFor: 1, commitHint: 9 };
-  const first = await VoteStore.open(disk);
+  const vote = {
+    term: 3,
+    votedFor: 1,
+    floor: { lastIndex: 7, lastTerm: 2 },
+    commitHint: { lastIndex: 9, lastTerm: 3 },
+    skipsFlush: true,
+    mayBeTorn: false,
+  };
+  const first = await VoteStore.open(disk, 'boot');
 
   first.update(7, vote);
   await first.close();
 
-  const second = await VoteStore.open(disk);
+  const second = await VoteStore.open(disk, 'boot');
 
   t.strictSame(second.get(7), vote);
   await second.close();

@@ -26,7 +26,7 @@ function cachedIn(log, entries) {
 }
 
 test('logs share one cache budget, and the oldest entries leave first', async (t) => {
-  const rig = new LogRig({ tailCacheBytes: 50_000 });
+  const rig = new LogRig({ tailCacheBytes: 80_000 });
   const [quiet, busy] = await openLogs(rig, 2);
   const entries = new EntryMaker().take(20, { payloadBytes: 10_000 });
 
@@ -40,7 +40,7 @@ test('logs share one cache budget, and the oldest entries leave first', async (t
 });
 
 test('an entry larger than the cache and than a segment is stored and read all the same', async (t) => {
-  const rig = await LogRig.start({ tailCacheBytes: 5000, segmentBytes: 5000 });
+  const rig = await LogRig.start({ tailCacheBytes: 10_000, segmentBytes: 5000 });
   const entries = [28, 20_000, 28].map((payloadBytes) => rig.maker.next({ payloadBytes }));
 
   await rig.run(rig.log.append(entries));

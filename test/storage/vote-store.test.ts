@@ -9,13 +9,20 @@ import { FakeDisk } from '../sim/fake-disk.js';
 import { atEveryCrashPoint, runUpTo } from './crash-points.js';
 
 const COPIES = ['votes.a', 'votes.b'];
-const VOTE = { term: 5, votedFor: 2, commitHint: 2 ** 40 };
+const VOTE = {
+  term: 5,
+  votedFor: 2,
+  floor: { lastIndex: 7, lastTerm: 2 },
+  commitHint: { lastIndex: 2 ** 40, lastTerm: 3 },
+  skipsFlush: true,
+  mayBeTorn: false,
+};
 
 function newDisk() {
   const clock = new FakeClock();
   const device = new FakeDisk(clock);
 
-  return { clock, device, reopen: () => clock.run(VoteStore.open(device.powerLoss())) };
+  return { clock, device, reopen: () => clock.run(VoteStore.open(device.powerLoss(), 'boot')) };
 }
 
 async function withOneVote() {
@@ -38,7 +45,7 @@ test('a flushed change survives a power cut, and an unflushed one does not', asy
   const reopened = await reopen();
 
   t.strictSame(reopened.get(1), { ...VOTE, term: 6, votedFor: undefined });
-  t.strictSame(reopened.get(2), { term: 0, votedFor: undefined, commitHint: 0 });
+  t.notOk(reopened.has(2));
 });
 
 test('a forgotten group stays forgotten, and closing flushes', async (t) => {
@@ -90,7 +97,7 @@ for (const path of COPIES) {
     }
 
     t.strictSame(found, Array(sound.length).fill(VOTE));
-    t.strictSame(device.durableBytesOf(path), sound);
+    t.strictSame(device.durableBytesOf(COPIES[0]), device.durableBytesOf(COPIES[1]));
   });
 
   test(`a missing ${path} loses nothing`, async (t) => {
@@ -99,7 +106,7 @@ for (const path of COPIES) {
 
     await clock.run(disk.remove(path));
 
-    t.strictSame((await clock.run(VoteStore.open(disk))).get(1), VOTE);
+    t.strictSame((await clock.run(VoteStore.open(disk, 'boot'))).get(1), VOTE);
   });
 
   test(`a ${path} of a newer format is refused by name`, async (t) => {
@@ -114,13 +121,41 @@ for (const path of COPIES) {
   });
 }
 
-test('damage to both copies is refused, never taken for an empty table', async (t) => {
-  const { device, reopen } = await withOneVote();
+test('with both copies damaged the table is known to be incomplete, until it is marked so no more', async (t) => {
+  const { clock, device, store, reopen } = await withOneVote();
+
+  store.markComplete();
+  await clock.run(store.flush());
+  t.ok((await reopen()).isComplete);
 
   COPIES.forEach((path) => device.damage(path, () => Buffer.alloc(0)));
-
-  await t.rejects(reopen(), { reason: 'DATA_DAMAGED' });
+  t.notOk((await reopen()).isComplete);
+  t.notOk((await reopen()).isComplete, 'also after another crash');
 });
+
+for (const [bootId, suspects] of [
+  ['boot', []],
+  ['another', [2]],
+  [undefined, [2]],
+] as const) {
+  test(`with the boot id ${bootId}, the suspects are [${suspects.join()}]`, async (t) => {
+    const { clock, device, reopen } = newDisk();
+    const store = await reopen();
+
+    store.update(1, { skipsFlush: false });
+    store.update(2, { skipsFlush: true });
+    await clock.run(store.flush());
+    await clock.run(VoteStore.open(device.kill(), bootId));
+
+    // The mark must outlast a second crash, after which the boot id is no news.
+    const reopened = await clock.run(VoteStore.open(device.powerLoss(), bootId));
+
+    t.strictSame(
+      reopened.groups.filter((group) => reopened.get(group).floor),
+      suspects,
+    );
+  });
+}
 
 test('after a failed fsync every flush fails, and the disk is left alone', async (t) => {
   const { clock, device, store } = await withOneVote();
@@ -148,7 +183,7 @@ test('a crash at any step keeps every reported vote, and never half a table', as
 
     const isFinished = await runUpTo(rig, nth, async () => {
       for (const term of [1, 2]) {
-        const store = await VoteStore.open(rig.device.forProcess());
+        const store = await VoteStore.open(rig.device.forProcess(), 'boot');
 
         groups.forEach((group) => store.update(group, { term }));
         await store.flush();
@@ -157,7 +192,7 @@ test('a crash at any step keeps every reported vote, and never half a table', as
       }
     });
 
-    const store = await rig.clock.run(VoteStore.open(crash(rig.device)));
+    const store = await rig.clock.run(VoteStore.open(crash(rig.device), 'boot'));
     const { term } = store.get(0);
 
     ok(term === reportedTerm || term === reportedTerm + 1, `term ${term} after ${reportedTerm}`);

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/admin.proto.
  */
 export const file_towpath_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIqMDCg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBAUINCgtfcGFydGl0aW9uc0ILCglfcmVwbGljYXNCDwoNX3JldGVudGlvbl9tc0ISChBfcmV0ZW50aW9uX2J5dGVzQhAKDl9zZWdtZW50X2J5dGVzQhQKEl9tYXhfbWVzc2FnZV9ieXRlc0ITChFfc3luY19yZXBsaWNhdGlvbkINCgtfc3luY19mbHVzaEIOCgxfZGVzY3JpcHRpb24iewoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncyKsAQoJUGFydGl0aW9uEgoKAmlkGAEgASgNEhMKBmxlYWRlchgCIAEoDUgAiAEBEhAKCHJlcGxpY2FzGAMgAygNEhkKDHN0YXJ0X29mZnNldBgEIAEoBEgBiAEBEhcKCmVuZF9vZmZzZXQYBSABKARIAogBARINCgVzdGFsZRgGIAEoCEIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQiegoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkibgoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgilAEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJIjcKE1VwZGF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljIjYKEkRlbGV0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiFQoTRGVsZXRlVG9waWNSZXNwb25zZSITChFHZXRDbHVzdGVyUmVxdWVzdCLhAQoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSDwoHbm9kZV9pZBgCIAEoDRIcCg9tZXRhZGF0YV9sZWFkZXIYAyABKA1IAIgBARIfCgVub2RlcxgEIAMoCzIQLnRvd3BhdGgudjEuTm9kZRITCgt0b3BpY19jb3VudBgFIAEoDRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0SJQoIcHJvYmxlbXMYByADKAsyEy50b3dwYXRoLnYxLlByb2JsZW1CEgoQX21ldGFkYXRhX2xlYWRlciJyCgROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEgoKAnVwGAQgASgIEhUKDXJlcGxpY2FfY291bnQYBSABKA0SFAoMbGVhZGVyX2NvdW50GAYgASgNIogBCgdQcm9ibGVtEgwKBGtpbmQYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCgRub2RlGAMgASgNSACIAQESEgoFdG9waWMYBCABKAlIAYgBARIWCglwYXJ0aXRpb24YBSABKA1IAogBAUIHCgVfbm9kZUIICgZfdG9waWNCDAoKX3BhcnRpdGlvbjLfAwoMQWRtaW5TZXJ2aWNlEk4KC0NyZWF0ZVRvcGljEh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3QaHy50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVzcG9uc2USRQoIR2V0VG9waWMSGy50b3dwYXRoLnYxLkdldFRvcGljUmVxdWVzdBocLnRvd3BhdGgudjEuR2V0VG9waWNSZXNwb25zZRJLCgpMaXN0VG9waWNzEh0udG93cGF0aC52MS5MaXN0VG9waWNzUmVxdWVzdBoeLnRvd3BhdGgudjEuTGlzdFRvcGljc1Jlc3BvbnNlEk4KC1VwZGF0ZVRvcGljEh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3QaHy50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVzcG9uc2USTgoLRGVsZXRlVG9waWMSHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXNwb25zZRJLCgpHZXRDbHVzdGVyEh0udG93cGF0aC52MS5HZXRDbHVzdGVyUmVxdWVzdBoeLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_field_mask]);
+  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIqMDCg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBAUINCgtfcGFydGl0aW9uc0ILCglfcmVwbGljYXNCDwoNX3JldGVudGlvbl9tc0ISChBfcmV0ZW50aW9uX2J5dGVzQhAKDl9zZWdtZW50X2J5dGVzQhQKEl9tYXhfbWVzc2FnZV9ieXRlc0ITChFfc3luY19yZXBsaWNhdGlvbkINCgtfc3luY19mbHVzaEIOCgxfZGVzY3JpcHRpb24iewoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncyKsAQoJUGFydGl0aW9uEgoKAmlkGAEgASgNEhMKBmxlYWRlchgCIAEoDUgAiAEBEhAKCHJlcGxpY2FzGAMgAygNEhkKDHN0YXJ0X29mZnNldBgEIAEoBEgBiAEBEhcKCmVuZF9vZmZzZXQYBSABKARIAogBARINCgVzdGFsZRgGIAEoCEIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQiegoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkibgoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgilAEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJIjcKE1VwZGF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljIjYKEkRlbGV0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiFQoTRGVsZXRlVG9waWNSZXNwb25zZSI1ChFBY2NlcHRMb3NzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0iPgoSQWNjZXB0TG9zc1Jlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEIhMKEUdldENsdXN0ZXJSZXF1ZXN0IuEBChJHZXRDbHVzdGVyUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIPCgdub2RlX2lkGAIgASgNEhwKD21ldGFkYXRhX2xlYWRlchgDIAEoDUgAiAEBEh8KBW5vZGVzGAQgAygLMhAudG93cGF0aC52MS5Ob2RlEhMKC3RvcGljX2NvdW50GAUgASgNEhcKD3BhcnRpdGlvbl9jb3VudBgGIAEoDRIlCghwcm9ibGVtcxgHIAMoCzITLnRvd3BhdGgudjEuUHJvYmxlbUISChBfbWV0YWRhdGFfbGVhZGVyInIKBE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSCgoCdXAYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDRIUCgxsZWFkZXJfY291bnQYBiABKA0iiAEKB1Byb2JsZW0SDAoEa2luZBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKBG5vZGUYAyABKA1IAIgBARISCgV0b3BpYxgEIAEoCUgBiAEBEhYKCXBhcnRpdGlvbhgFIAEoDUgCiAEBQgcKBV9ub2RlQggKBl90b3BpY0IMCgpfcGFydGl0aW9uMqwECgxBZG1pblNlcnZpY2USTgoLQ3JlYXRlVG9waWMSHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXNwb25zZRJFCghHZXRUb3BpYxIbLnRvd3BhdGgudjEuR2V0VG9waWNSZXF1ZXN0GhwudG93cGF0aC52MS5HZXRUb3BpY1Jlc3BvbnNlEksKCkxpc3RUb3BpY3MSHS50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXF1ZXN0Gh4udG93cGF0aC52MS5MaXN0VG9waWNzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlEksKCkFjY2VwdExvc3MSHS50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXF1ZXN0Gh4udG93cGF0aC52MS5BY2NlcHRMb3NzUmVzcG9uc2USSwoKR2V0Q2x1c3RlchIdLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlcXVlc3QaHi50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_field_mask]);
 
 /**
  * A topic's settings. In a response, every field is set.
@@ -500,6 +500,62 @@ export const DeleteTopicResponseSchema: GenMessage<DeleteTopicResponse> = /*@__P
   messageDesc(file_towpath_v1_admin, 12);
 
 /**
+ * The partition whose loss to accept.
+ *
+ * @generated from message towpath.v1.AcceptLossRequest
+ */
+export type AcceptLossRequest = Message<"towpath.v1.AcceptLossRequest"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The partition's number.
+   *
+   * @generated from field: uint32 partition = 2;
+   */
+  partition: number;
+};
+
+/**
+ * Describes the message towpath.v1.AcceptLossRequest.
+ * Use `create(AcceptLossRequestSchema)` to create a new message.
+ */
+export const AcceptLossRequestSchema: GenMessage<AcceptLossRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 13);
+
+/**
+ * What is left of the partition, which takes writes again.
+ *
+ * @generated from message towpath.v1.AcceptLossResponse
+ */
+export type AcceptLossResponse = Message<"towpath.v1.AcceptLossResponse"> & {
+  /**
+   * The oldest offset that can be read.
+   *
+   * @generated from field: uint64 start_offset = 1;
+   */
+  startOffset: bigint;
+
+  /**
+   * The next offset to be written.
+   *
+   * @generated from field: uint64 end_offset = 2;
+   */
+  endOffset: bigint;
+};
+
+/**
+ * Describes the message towpath.v1.AcceptLossResponse.
+ * Use `create(AcceptLossResponseSchema)` to create a new message.
+ */
+export const AcceptLossResponseSchema: GenMessage<AcceptLossResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 14);
+
+/**
  * Asks for the state of the cluster.
  *
  * @generated from message towpath.v1.GetClusterRequest
@@ -512,7 +568,7 @@ export type GetClusterRequest = Message<"towpath.v1.GetClusterRequest"> & {
  * Use `create(GetClusterRequestSchema)` to create a new message.
  */
 export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 13);
+  messageDesc(file_towpath_v1_admin, 15);
 
 /**
  * The cluster, as the node that answered sees it.
@@ -575,7 +631,7 @@ export type GetClusterResponse = Message<"towpath.v1.GetClusterResponse"> & {
  * Use `create(GetClusterResponseSchema)` to create a new message.
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 14);
+  messageDesc(file_towpath_v1_admin, 16);
 
 /**
  * One broker process.
@@ -631,7 +687,7 @@ export type Node = Message<"towpath.v1.Node"> & {
  * Use `create(NodeSchema)` to create a new message.
  */
 export const NodeSchema: GenMessage<Node> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 15);
+  messageDesc(file_towpath_v1_admin, 17);
 
 /**
  * Something that keeps the cluster from being healthy.
@@ -640,7 +696,8 @@ export const NodeSchema: GenMessage<Node> = /*@__PURE__*/
  */
 export type Problem = Message<"towpath.v1.Problem"> & {
   /**
-   * `NODE_DOWN`, `NODE_JOINING`, `NO_LEADER`, `REPLICA_BEHIND` or `REPLICA_FAILED`. Later releases may add more.
+   * `NODE_DOWN`, `NODE_JOINING`, `DISK_FULL`, `NO_LEADER`, `REPLICA_BEHIND`, `REPLICA_SUSPECT` or
+   * `REPLICA_FAILED`. Later releases may add more.
    *
    * @generated from field: string kind = 1;
    */
@@ -680,7 +737,7 @@ export type Problem = Message<"towpath.v1.Problem"> & {
  * Use `create(ProblemSchema)` to create a new message.
  */
 export const ProblemSchema: GenMessage<Problem> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 16);
+  messageDesc(file_towpath_v1_admin, 18);
 
 /**
  * Manages topics and describes the cluster. Any node answers any call. A call without a deadline gets one
@@ -738,6 +795,17 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof DeleteTopicRequestSchema;
     output: typeof DeleteTopicResponseSchema;
+  },
+  /**
+   * Brings back a partition that is offline because no replica has a whole copy, with the most that any has
+   * left. Every replica must be up. Offsets after the new end will be used again.
+   *
+   * @generated from rpc towpath.v1.AdminService.AcceptLoss
+   */
+  acceptLoss: {
+    methodKind: "unary";
+    input: typeof AcceptLossRequestSchema;
+    output: typeof AcceptLossResponseSchema;
   },
   /**
    * Returns the nodes and whatever is wrong. It answers without a quorum too.

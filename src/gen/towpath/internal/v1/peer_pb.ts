@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/peer.proto.
  */
 export const file_towpath_internal_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEikQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJInIKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgiPQoOQXBwZW5kUmVzcG9uc2USKwoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2giMAoNU2V0dGxlUmVxdWVzdBINCgVncm91cBgBIAEoBBIQCghyZXZpc2lvbhgCIAEoDSIQCg5TZXR0bGVSZXNwb25zZSJECgtTZWVrUmVxdWVzdBINCgVncm91cBgBIAEoBBImCghwb3NpdGlvbhgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24iUQoMU2Vla1Jlc3BvbnNlEg4KBm9mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEg0KBXN0YWxlGAMgASgIEg4KBmxlYWRlchgEIAEoDSKnAQoLUHVsbFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEEhQKDHNraXBfZXhwaXJlZBgDIAEoCBIXCgplbmRfb2Zmc2V0GAQgASgESACIAQESEQoJbWF4X2J5dGVzGAUgASgNEhMKC21heF9yZWNvcmRzGAYgASgNEhMKC21heF93YWl0X21zGAcgASgNQg0KC19lbmRfb2Zmc2V0IkYKDFB1bGxSZXNwb25zZRI2CgdmZXRjaGVkGAEgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5SYXdGZXRjaFJlc3BvbnNlIo8CCg1DaGFuZ2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSOAoNcmVnaXN0ZXJfbm9kZRgCIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjYKDGNyZWF0ZV90b3BpYxgDIAEoCzIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0SAASNgoMdXBkYXRlX3RvcGljGAQgASgLMh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3RIABI2CgxkZWxldGVfdG9waWMYBSABKAsyHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdEgAQggKBmNoYW5nZSJCCg5DaGFuZ2VSZXNwb25zZRINCgVpbmRleBgBIAEoBBIQCgh0b3BpY19pZBgCIAEoDRIPCgdjaGFuZ2VkGAMgASgIIg8KDVJlcG9ydFJlcXVlc3QisgEKDlJlcG9ydFJlc3BvbnNlEioKA2xlZBgBIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTGVkR3JvdXASQwoIZmFpbHVyZXMYAiADKAsyMS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlLkZhaWx1cmVzRW50cnkaLwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBIikKCExlZEdyb3VwEg0KBWdyb3VwGAEgASgEEg4KBmJlaGluZBgCIAMoDTLzAwoLUGVlclNlcnZpY2USUQoGQXBwZW5kEiIudG93cGF0aC5pbnRlcm5hbC52MS5BcHBlbmRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5BcHBlbmRSZXNwb25zZRJRCgZTZXR0bGUSIi50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlc3BvbnNlEksKBFNlZWsSIC50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVzcG9uc2USSwoEUHVsbBIgLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXNwb25zZRJRCgZDaGFuZ2USIi50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlc3BvbnNlElEKBlJlcG9ydBIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2ViBnByb3RvMw", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_raw, file_towpath_v1_admin, file_towpath_v1_broker]);
+  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEikQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJInIKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgiPQoOQXBwZW5kUmVzcG9uc2USKwoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2giMAoNU2V0dGxlUmVxdWVzdBINCgVncm91cBgBIAEoBBIQCghyZXZpc2lvbhgCIAEoDSIQCg5TZXR0bGVSZXNwb25zZSJECgtTZWVrUmVxdWVzdBINCgVncm91cBgBIAEoBBImCghwb3NpdGlvbhgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24iUQoMU2Vla1Jlc3BvbnNlEg4KBm9mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEg0KBXN0YWxlGAMgASgIEg4KBmxlYWRlchgEIAEoDSKnAQoLUHVsbFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEEhQKDHNraXBfZXhwaXJlZBgDIAEoCBIXCgplbmRfb2Zmc2V0GAQgASgESACIAQESEQoJbWF4X2J5dGVzGAUgASgNEhMKC21heF9yZWNvcmRzGAYgASgNEhMKC21heF93YWl0X21zGAcgASgNQg0KC19lbmRfb2Zmc2V0IkYKDFB1bGxSZXNwb25zZRI2CgdmZXRjaGVkGAEgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5SYXdGZXRjaFJlc3BvbnNlIjYKD1N0YW5kaW5nUmVxdWVzdBINCgVncm91cBgBIAEoBBIUCgxhY2NlcHRzX2xvc3MYAiABKAgiOQoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDSIOCgxUZXJtc1JlcXVlc3QiPwoNVGVybXNSZXNwb25zZRIuCgZncm91cHMYASADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwVGVybSIoCglHcm91cFRlcm0SDQoFZ3JvdXAYASABKAQSDAoEdGVybRgCIAEoBCKPAgoNQ2hhbmdlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEjgKDXJlZ2lzdGVyX25vZGUYAiABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGVIABI2CgxjcmVhdGVfdG9waWMYAyABKAsyHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdEgAEjYKDHVwZGF0ZV90b3BpYxgEIAEoCzIeLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXF1ZXN0SAASNgoMZGVsZXRlX3RvcGljGAUgASgLMh4udG93cGF0aC52MS5EZWxldGVUb3BpY1JlcXVlc3RIAEIICgZjaGFuZ2UiQgoOQ2hhbmdlUmVzcG9uc2USDQoFaW5kZXgYASABKAQSEAoIdG9waWNfaWQYAiABKA0SDwoHY2hhbmdlZBgDIAEoCCIPCg1SZXBvcnRSZXF1ZXN0IsACCg5SZXBvcnRSZXNwb25zZRIqCgNsZWQYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkxlZEdyb3VwEkMKCGZhaWx1cmVzGAIgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5GYWlsdXJlc0VudHJ5EkMKCHN1c3BlY3RzGAMgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5TdXNwZWN0c0VudHJ5EhYKDmlzX2xvd19vbl9kaXNrGAQgASgIGi8KDUZhaWx1cmVzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ARovCg1TdXNwZWN0c0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEiKQoITGVkR3JvdXASDQoFZ3JvdXAYASABKAQSDgoGYmVoaW5kGAIgAygNMpwFCgtQZWVyU2VydmljZRJRCgZBcHBlbmQSIi50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlc3BvbnNlElEKBlNldHRsZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVzcG9uc2USSwoEU2VlaxIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1JlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXNwb25zZRJLCgRQdWxsEiAudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlc3BvbnNlElcKCFN0YW5kaW5nEiQudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1JlcXVlc3QaJS50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVzcG9uc2USUQoGQ2hhbmdlEiIudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXNwb25zZRJRCgZSZXBvcnQSIi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlEk4KBVRlcm1zEiEudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1JlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2ViBnByb3RvMw", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_raw, file_towpath_v1_admin, file_towpath_v1_broker]);
 
 /**
  * The first frame in each direction of a socket.
@@ -293,6 +293,104 @@ export const PullResponseSchema: GenMessage<PullResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_peer, 8);
 
 /**
+ * Asks whether a replica knows that it has lost entries, and may tell it to give them up.
+ *
+ * @generated from message towpath.internal.v1.StandingRequest
+ */
+export type StandingRequest = Message<"towpath.internal.v1.StandingRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: bool accepts_loss = 2;
+   */
+  acceptsLoss: boolean;
+};
+
+/**
+ * Describes the message towpath.internal.v1.StandingRequest.
+ * Use `create(StandingRequestSchema)` to create a new message.
+ */
+export const StandingRequestSchema: GenMessage<StandingRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 9);
+
+/**
+ * @generated from message towpath.internal.v1.StandingResponse
+ */
+export type StandingResponse = Message<"towpath.internal.v1.StandingResponse"> & {
+  /**
+   * @generated from field: bool is_incomplete = 1;
+   */
+  isIncomplete: boolean;
+
+  /**
+   * @generated from field: uint32 leader = 2;
+   */
+  leader: number;
+};
+
+/**
+ * Describes the message towpath.internal.v1.StandingResponse.
+ * Use `create(StandingResponseSchema)` to create a new message.
+ */
+export const StandingResponseSchema: GenMessage<StandingResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 10);
+
+/**
+ * @generated from message towpath.internal.v1.TermsRequest
+ */
+export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
+};
+
+/**
+ * Describes the message towpath.internal.v1.TermsRequest.
+ * Use `create(TermsRequestSchema)` to create a new message.
+ */
+export const TermsRequestSchema: GenMessage<TermsRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 11);
+
+/**
+ * @generated from message towpath.internal.v1.TermsResponse
+ */
+export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
+  /**
+   * @generated from field: repeated towpath.internal.v1.GroupTerm groups = 1;
+   */
+  groups: GroupTerm[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.TermsResponse.
+ * Use `create(TermsResponseSchema)` to create a new message.
+ */
+export const TermsResponseSchema: GenMessage<TermsResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 12);
+
+/**
+ * @generated from message towpath.internal.v1.GroupTerm
+ */
+export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: uint64 term = 2;
+   */
+  term: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.GroupTerm.
+ * Use `create(GroupTermSchema)` to create a new message.
+ */
+export const GroupTermSchema: GenMessage<GroupTerm> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 13);
+
+/**
  * @generated from message towpath.internal.v1.ChangeRequest
  */
 export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
@@ -336,7 +434,7 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
  * Use `create(ChangeRequestSchema)` to create a new message.
  */
 export const ChangeRequestSchema: GenMessage<ChangeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 9);
+  messageDesc(file_towpath_internal_v1_peer, 14);
 
 /**
  * @generated from message towpath.internal.v1.ChangeResponse
@@ -365,7 +463,7 @@ export type ChangeResponse = Message<"towpath.internal.v1.ChangeResponse"> & {
  * Use `create(ChangeResponseSchema)` to create a new message.
  */
 export const ChangeResponseSchema: GenMessage<ChangeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 10);
+  messageDesc(file_towpath_internal_v1_peer, 15);
 
 /**
  * @generated from message towpath.internal.v1.ReportRequest
@@ -378,7 +476,7 @@ export type ReportRequest = Message<"towpath.internal.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 11);
+  messageDesc(file_towpath_internal_v1_peer, 16);
 
 /**
  * @generated from message towpath.internal.v1.ReportResponse
@@ -397,6 +495,18 @@ export type ReportResponse = Message<"towpath.internal.v1.ReportResponse"> & {
    * @generated from field: map<uint64, string> failures = 2;
    */
   failures: { [key: string]: string };
+
+  /**
+   * What is wrong with each of its replicas that may have lost data, by group.
+   *
+   * @generated from field: map<uint64, string> suspects = 3;
+   */
+  suspects: { [key: string]: string };
+
+  /**
+   * @generated from field: bool is_low_on_disk = 4;
+   */
+  isLowOnDisk: boolean;
 };
 
 /**
@@ -404,7 +514,7 @@ export type ReportResponse = Message<"towpath.internal.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 12);
+  messageDesc(file_towpath_internal_v1_peer, 17);
 
 /**
  * @generated from message towpath.internal.v1.LedGroup
@@ -426,7 +536,7 @@ export type LedGroup = Message<"towpath.internal.v1.LedGroup"> & {
  * Use `create(LedGroupSchema)` to create a new message.
  */
 export const LedGroupSchema: GenMessage<LedGroup> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 13);
+  messageDesc(file_towpath_internal_v1_peer, 18);
 
 /**
  * Calls that one node forwards to another. They travel in peer frames, not over gRPC.
@@ -471,6 +581,14 @@ export const PeerService: GenService<{
     output: typeof PullResponseSchema;
   },
   /**
+   * @generated from rpc towpath.internal.v1.PeerService.Standing
+   */
+  standing: {
+    methodKind: "unary";
+    input: typeof StandingRequestSchema;
+    output: typeof StandingResponseSchema;
+  },
+  /**
    * To the metadata leader.
    *
    * @generated from rpc towpath.internal.v1.PeerService.Change
@@ -489,6 +607,14 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof ReportRequestSchema;
     output: typeof ReportResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Terms
+   */
+  terms: {
+    methodKind: "unary";
+    input: typeof TermsRequestSchema;
+    output: typeof TermsResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_towpath_internal_v1_peer, 0);

@@ -1,0 +1,74 @@
+// What a replica has promised: its term, its vote, and whether its word can be relied on.
+//
+// Plain Raft assumes that what a replica acknowledged stays on its disk. A replica for which that may be false is
+// a suspect. Its vote counts only if every voter agrees, so an election can never rest on an entry's absence from
+// a log that once held it. It stays one until it has matched a leader's whole log, or has won.
+
+import type { NodeId } from '../base/ids.js';
+import type { Vote } from './effects.js';
+import { compareEnds, type LogEnd } from './entry.js';
+
+/** The floor of a suspect that does not know of anything that it lost. */
+export const NO_FLOOR: LogEnd = { lastIndex: 0, lastTerm: 0 };
+
+export class Ballot {
+  /** Replaced on each change, so that a completion can be matched by identity. */
+  private current: Vote;
+  private stored: Vote;
+  private handedOut: Vote;
+
+  constructor(vote: Vote) {
+    this.current = vote;
+    this.stored = vote;
+    this.handedOut = vote;
+  }
+
+  get term(): number {
+    return this.current.term;
+  }
+
+  get votedFor(): NodeId | undefined {
+    return this.current.votedFor;
+  }
+
+  get isSuspect(): boolean {
+    return this.current.floor !== undefined;
+  }
+
+  get isStored(): boolean {
+    return this.current === this.stored;
+  }
+
+  /** False for a log that ends before this replica's once did. Else damaged replicas could agree to drop entries. */
+  mayBack(log: LogEnd): boolean {
+    return compareEnds(log, this.current.floor ?? NO_FLOOR) >= 0;
+  }
+
+  cast(term: number, votedFor: NodeId | undefined): void {
+    this.current = { ...this.current, term, votedFor };
+  }
+
+  suspect(floor: LogEnd = this.current.floor ?? NO_FLOOR): void {
+    this.current = { ...this.current, floor };
+  }
+
+  acquit(): void {
+    if (this.isSuspect) {
+      this.current = { term: this.term, votedFor: this.votedFor };
+    }
+  }
+
+  /** The vote to store, if it has changed since the last call. */
+  takeChange(): Vote | undefined {
+    return this.current === this.handedOut ? undefined : (this.handedOut = this.current);
+  }
+
+  /** Returns false for a vote that has been replaced since. */
+  noteStored(vote: Vote): boolean {
+    if (vote === this.current) {
+      this.stored = vote;
+    }
+
+    return vote === this.current;
+  }
+}

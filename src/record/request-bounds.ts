@@ -1,0 +1,33 @@
+// Bounds the work of decoding a request, before it is decoded. A few megabytes of empty list items would otherwise
+// become millions of objects, and stall the node for seconds.
+
+import { TowpathError } from '../base/error.js';
+import { formatSize, KIB } from '../base/units.js';
+import { type Method, methods } from './methods.js';
+import { WireReader } from './wire.js';
+
+/** Above every limit on records or batches in a request, whose own errors say more. */
+const MAX_FIELDS = 20_000;
+const MAX_PLAIN_REQUEST_BYTES = 256 * KIB;
+
+export function checkRequestBounds(method: Method<unknown, unknown>, bytes: Uint8Array): void {
+  if (method !== methods.publish && method !== methods.produce && bytes.length > MAX_PLAIN_REQUEST_BYTES) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `A request without records can have at most ${formatSize(MAX_PLAIN_REQUEST_BYTES)}. Check its fields.`,
+    );
+  }
+
+  const reader = new WireReader(bytes);
+
+  for (let fields = 1; reader.position < bytes.length; fields += 1) {
+    if (fields > MAX_FIELDS) {
+      throw new TowpathError(
+        'BATCH_TOO_LARGE',
+        'The request has too many records or batches. Send fewer at a time.',
+      );
+    }
+
+    reader.skipUnknown(reader.uint32(bytes.length), 0, bytes.length);
+  }
+}

@@ -1,0 +1,39 @@
+// Reads every log slowly from end to end, so that rot is found while the other replicas still have a good copy.
+
+import { KIB, MIB, SECOND_MS } from '../base/units.js';
+import { sleep } from '../base/wait.js';
+import type { Clock } from '../env/clock.js';
+import type { Group } from './group.js';
+
+const BYTES_PER_SECOND = 4 * MIB;
+const STEP_BYTES = 512 * KIB;
+
+/** What a step counts for however little it read, so that many small logs are paced too. */
+const MIN_STEP_COST_BYTES = 64 * KIB;
+const PAUSE_BETWEEN_PASSES_MS = 20 * SECOND_MS;
+
+/** Runs until the signal is aborted. A group in which it finds damage stops, to be repaired. */
+export async function scrub(
+  clock: Clock,
+  groups: () => readonly Group[],
+  signal: AbortSignal,
+): Promise<void> {
+  for (;;) {
+    await sleep(clock, PAUSE_BETWEEN_PASSES_MS, signal);
+
+    for (const group of groups()) {
+      // A pass does not chase a log that is growing.
+      const lastIndex = group.appliedIndex;
+
+      for (let index = 1; index <= lastIndex && !group.stopped;) {
+        const step = await group.log
+          .verify(index, lastIndex, STEP_BYTES)
+          .catch((error: unknown) => group.fail(error));
+        const costBytes = Math.max(step?.bytes ?? 0, MIN_STEP_COST_BYTES);
+
+        index = step?.nextIndex ?? Infinity;
+        await sleep(clock, (costBytes / BYTES_PER_SECOND) * SECOND_MS, signal);
+      }
+    }
+  }
+}
