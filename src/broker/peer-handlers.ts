@@ -81,7 +81,7 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
       const isIncomplete = group.standing === 'incomplete';
 
       if (request.acceptsLoss) {
-        replicas.acceptLoss(group.id);
+        group.acceptLoss();
       }
 
       return { isIncomplete, leader: group.leader };

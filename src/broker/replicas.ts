@@ -12,7 +12,6 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { TopicInfo } from '../metadata/state.js';
 import { Replica } from '../partition/replica.js';
 import type { GroupHost } from '../replication/host.js';
-import { discardSetAside } from '../storage/salvage.js';
 import { type Target, targetsOf } from './target.js';
 
 const FOLDER = 'partitions';
@@ -39,9 +38,6 @@ export class Replicas {
   /** Why each of these could not be opened. */
   private readonly unopened = new Map<GroupId, unknown>();
   private readonly repairs = new Map<GroupId, { atMs: number; delayMs: number }>();
-
-  /** The replicas that have set damaged files aside, which go once they are whole again. */
-  private readonly refilling = new Set<GroupId>();
 
   /** Replicas are opened and removed by one pass at a time. */
   private readonly passes = new Limiter(1);
@@ -134,20 +130,7 @@ export class Replicas {
       if (this.faults().size > 0) {
         await this.reconcile(signal);
       }
-
-      for (const group of this.refilling) {
-        if (this.get(group)?.group.standing === 'sound' && this.refilling.delete(group)) {
-          this.env.logger.info({ group: pathOf(group) }, 'A damaged replica is whole again');
-          await discardSetAside(this.env.disk, pathOf(group)).catch(() => {});
-        }
-      }
     }
-  }
-
-  /** Gives up what a replica has lost. The files that it set aside are then the operator's, and stay. */
-  acceptLoss(group: GroupId): void {
-    this.refilling.delete(group);
-    this.get(group)?.group.acceptLoss();
   }
 
   /**
@@ -258,10 +241,6 @@ export class Replicas {
 
       this.replicas.set(id, await Replica.open(this.env.clock, this.host, spec));
       this.unopened.delete(id);
-
-      if (this.host.votes.get(id).floor?.lastIndex) {
-        this.refilling.add(id);
-      }
     } catch (error) {
       this.unopened.set(id, error);
       this.env.logger.error({ topic: topic.name, partition, err: error }, 'A replica cannot be opened');
@@ -272,7 +251,6 @@ export class Replicas {
     this.replicas.delete(group);
     this.unopened.delete(group);
     this.repairs.delete(group);
-    this.refilling.delete(group);
 
     try {
       await this.host.destroy(group, pathOf(group));

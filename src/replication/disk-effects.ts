@@ -9,9 +9,19 @@ import type { Entry } from '../storage/entry.js';
 import type { Log } from '../storage/log.js';
 import { checkpointOf, snapshotOf } from './stored-forms.js';
 
+export interface DiskGroup {
+  readonly id: GroupId;
+
+  /** Its folder. */
+  readonly path: string;
+  readonly logger: Logger;
+  readonly raft: Raft<Entry>;
+  readonly log: Log;
+}
+
 /** What the disk work of all a node's groups shares. */
 export interface DiskServices {
-  storeVote(group: GroupId, vote: Vote): Promise<void>;
+  storeVote(group: DiskGroup, vote: Vote): Promise<void>;
 
   /** Resolves once it is durable that the group acknowledges entries without an fsync. */
   noteSkippedFlush(group: GroupId): Promise<void>;
@@ -31,13 +41,13 @@ export class DiskEffects {
 
   constructor(
     private readonly host: DiskServices,
-    private readonly group: { id: GroupId; logger: Logger; raft: Raft<Entry>; log: Log },
+    private readonly group: DiskGroup,
     private readonly applier: { restore(checkpoint: Checkpoint): void },
     private readonly continueWith: ContinueWith,
   ) {}
 
   storeVote(vote: Vote): void {
-    this.continueWith(this.host.storeVote(this.group.id, vote), () => this.group.raft.voteStored(vote));
+    this.continueWith(this.host.storeVote(this.group, vote), () => this.group.raft.voteStored(vote));
   }
 
   write({ id, snapshot, truncateFrom, entries }: Write<Entry>): void {

@@ -11,7 +11,7 @@ import { createEntry, type Draft, type Entry } from '../storage/entry.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import type { Log } from '../storage/log.js';
 import { Applier, type StateMachine } from './applier.js';
-import { type ContinueWith, DiskEffects, type DiskServices } from './disk-effects.js';
+import { type ContinueWith, DiskEffects, type DiskGroup, type DiskServices } from './disk-effects.js';
 import { Leadership } from './leadership.js';
 import type { GroupMessage } from './message-codec.js';
 import { type Freshness, ReadBarrier } from './read-barrier.js';
@@ -37,14 +37,9 @@ export interface GroupServices extends DiskServices {
   failed(group: Group): void;
 }
 
-export interface GroupParts {
-  readonly id: GroupId;
-
+export interface GroupParts extends DiskGroup {
   /** How errors speak of it, such as `Partition 2 of topic "orders"`. */
   readonly name: string;
-  readonly logger: Logger;
-  readonly raft: Raft<Entry>;
-  readonly log: Log;
   readonly machine: StateMachine;
   readonly checkpoint: Checkpoint;
 }

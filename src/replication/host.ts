@@ -10,12 +10,15 @@ import type { Env } from '../env/env.js';
 import { FrameType } from '../peer/frames.js';
 import type { Link } from '../peer/link.js';
 import type { Mesh } from '../peer/mesh.js';
+import type { Vote } from '../raft/effects.js';
 import { Raft } from '../raft/raft.js';
 import { isDamage, parentOf } from '../storage/block.js';
 import { Log } from '../storage/log.js';
 import { StorageResources } from '../storage/resources.js';
+import { discardSetAside } from '../storage/salvage.js';
 import type { VoteStore } from '../storage/vote-store.js';
 import type { StateMachine } from './applier.js';
+import type { DiskGroup } from './disk-effects.js';
 import { Group, type GroupServices } from './group.js';
 import { LogOpener } from './log-opener.js';
 import { decodeMessages } from './message-codec.js';
@@ -73,11 +76,7 @@ export class GroupHost {
     failed: (group) => this.noteFailure(group),
     schedule: (group) => this.schedule(group),
     send: (to, group, message) => this.outbox.add(to, group, message),
-    storeVote: (group, { term, votedFor, floor }) => {
-      this.votes.update(group, { term, votedFor, floor });
-
-      return this.votes.flush();
-    },
+    storeVote: (group, vote) => this.storeVote(group, vote),
     noteSkippedFlush: (group) => {
       this.votes.update(group, { skipsFlush: true });
 
@@ -142,6 +141,7 @@ export class GroupHost {
     const group: Group = new Group(this.services, {
       id,
       name,
+      path,
       logger,
       machine,
       checkpoint: recovered.newestCheckpoint,
@@ -253,6 +253,21 @@ export class GroupHost {
         raft.campaign();
       }
     });
+  }
+
+  private async storeVote({ id, path, logger }: DiskGroup, { term, votedFor, floor }: Vote): Promise<void> {
+    // Accepting a loss takes the floor to zero first, so those files stay for the operator.
+    const isRefilled = floor === undefined && (this.votes.get(id).floor?.lastIndex ?? 0) > 0;
+
+    this.votes.update(id, { term, votedFor, floor });
+    await this.votes.flush();
+
+    if (isRefilled) {
+      logger.info({}, 'A damaged replica is whole again');
+      discardSetAside(this.env.disk, path).catch((error: unknown) =>
+        logger.warn({ err: error }, 'Damaged files cannot be removed'),
+      );
+    }
   }
 
   private noteCommitHint({ id, commitHint }: Group): void {

@@ -163,3 +163,22 @@ test('append times never go back with the wall clock, and a read can start at a 
     t.same(await cluster.valuesOn(2, 'orders', { from: new Date(times[0] + 1) }), ['7200000']);
     t.equal(await leaderOf(client, 'orders'), leader);
   }));
+
+test('a reader that waits on a follower through a slow snapshot install is told what it missed', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders', retentionMs: 2000 });
+    await cluster.whenHealthy();
+
+    const leader = await leaderOf(client, 'orders');
+    const [follower] = cluster.others(leader);
+    const reader = (await cluster.connect([follower])).read('orders', { from: 0, local: true });
+    const ended = t.rejects(reader.batches().next(), { reason: 'OFFSET_OUT_OF_RANGE' });
+
+    await cluster.sleep(100);
+    cluster.isolate(follower);
+    await (await cluster.connect([leader])).producer().send('orders', { value: 'gone' });
+    await cluster.sleep(8000);
+    cluster.machine(follower).disk.holdSyncs((path) => path.startsWith('partitions'));
+    cluster.network.heal();
+    await ended;
+  }));

@@ -4,12 +4,12 @@ import { test } from 'tap';
 import { Link } from '../../src/peer/link.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 
-test('idle partitions hold no election and touch no disk, and their heartbeats share frames', (t) =>
+test('1,000 idle partitions hold no election and touch no disk, and their heartbeats share frames', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const diskOperations = () => cluster.ids.map((id) => cluster.machine(id).disk.counts.operations);
     const logLines = () => cluster.ids.map((id) => cluster.machine(id).logger.lines.length);
 
-    await client.admin.createTopic({ name: 'orders', partitions: 90 });
+    await client.admin.createTopic({ name: 'orders', partitions: 1000 });
     await cluster.whenHealthy();
     await cluster.sleep(1000);
 

@@ -1,0 +1,285 @@
+// Nodes that come back with less than they had.
+
+import { test } from 'tap';
+import { leaderOf, numbers, SimCluster, watch } from '../sim/sim-cluster.js';
+
+const VALUES = numbers(60);
+
+/** Makes a topic of several segments that every replica has, and knows to be committed. */
+async function fill(cluster, client, settings = {}) {
+  const producer = client.producer();
+
+  await client.admin.createTopic({ name: 'orders', segmentBytes: 1024, ...settings });
+
+  for (const value of VALUES) {
+    await producer.send('orders', { value });
+  }
+
+  await cluster.whenHealthy();
+  await cluster.sleep(500);
+
+  return producer;
+}
+
+function filesOn(cluster, id, pattern) {
+  return cluster
+    .machine(id)
+    .disk.paths()
+    .filter((path) => pattern.test(path));
+}
+
+async function problemKinds(client) {
+  return [...new Set<string>((await client.admin.describeCluster()).problems.map(({ kind }) => kind))].sort();
+}
+
+async function expectWholeEverywhere(t, cluster, values = VALUES) {
+  await cluster.whenHealthy();
+
+  for (const id of cluster.ids) {
+    t.same(await cluster.valuesOn(id, 'orders'), values, `node ${id}`);
+  }
+}
+
+function wipe(cluster, id) {
+  cluster.kill(id);
+  cluster.machine(id).disk = new (cluster.machine(id).disk.constructor)(cluster.clock);
+}
+
+test('one node loses power while another is cut off, and no acknowledged record is lost', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders', syncFlush: false });
+    await cluster.whenHealthy();
+
+    const holder = await leaderOf(client, 'orders');
+    const [forgetful, absent] = cluster.others(holder);
+
+    cluster.kill(absent);
+    await client.producer().send('orders', { value: 'paid' });
+    cluster.powerLoss(forgetful);
+    cluster.kill(holder);
+    await Promise.all([cluster.start(forgetful), cluster.start(absent)]);
+    await cluster.sleep(10_000);
+    t.equal(await leaderOf(client, 'orders'), null, 'the two that lack it elect no one');
+
+    await cluster.start(holder);
+    await expectWholeEverywhere(t, cluster, ['paid']);
+  }));
+
+for (const [how, stop] of [
+  ['killed', (cluster, id) => cluster.kill(id)],
+  ['shut down before their power goes', (cluster, id) => cluster.stop(id).then(() => cluster.powerLoss(id))],
+] as const) {
+  test(`nodes that were ${how} are no suspects, so two of three go on`, (t) =>
+    SimCluster.run({}, async (cluster, client) => {
+      const producer = await fill(cluster, client, { syncFlush: false });
+
+      await Promise.all(cluster.ids.map(async (id) => stop(cluster, id)));
+      await Promise.all([cluster.start(1), cluster.start(2)]);
+      t.equal((await producer.send('orders', { value: 'more' })).offset, VALUES.length);
+    }));
+}
+
+test('after all lose power the cluster returns by itself, and a reader is told of a reused offset', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client, { syncFlush: false, segmentBytes: 1_000_000 });
+    const messages = client.read('orders', { from: VALUES.length })[Symbol.asyncIterator]();
+
+    await producer.send('orders', { value: 'flushed nowhere' });
+    await messages.next();
+    cluster.ids.forEach((id) => cluster.powerLoss(id));
+    await Promise.all(cluster.ids.map((id) => cluster.start(id)));
+    await (await cluster.connect()).producer().send('orders', { value: 'in its place' });
+    await expectWholeEverywhere(t, cluster, [...VALUES, 'in its place']);
+    await t.rejects(messages.next(), { reason: 'OFFSET_REUSED' });
+  }));
+
+test('a wiped node is refilled, and its vote decides nothing until then', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client);
+    const holder = await leaderOf(client, 'orders');
+    const [wiped, absent] = cluster.others(holder);
+
+    cluster.kill(absent);
+    await producer.send('orders', { value: 'last' });
+    wipe(cluster, wiped);
+    cluster.kill(holder);
+    await Promise.all([cluster.start(wiped), cluster.start(absent)]);
+    await cluster.sleep(10_000);
+    t.equal((await (await cluster.connect([absent])).admin.describeCluster()).metadataLeader, null);
+
+    await cluster.start(holder);
+    await expectWholeEverywhere(t, cluster, [...VALUES, 'last']);
+  }));
+
+test('the first start waits for every founder, and says so', async (t) => {
+  const cluster = new SimCluster();
+
+  async function story() {
+    await Promise.all([cluster.start(1), cluster.start(2)]);
+    await cluster.sleep(5000);
+    t.match(await (await cluster.connect([1])).admin.describeCluster(), {
+      clusterId: null,
+      nodes: [{}, {}, { up: false }],
+    });
+    await cluster.start(3);
+    await t.resolves(cluster.whenHealthy());
+  }
+
+  await cluster.clock.run(story());
+});
+
+for (const [what, pattern, pick] of [
+  ['the oldest segment', /^partitions.*\.log$/, 0],
+  ['the open segment', /^partitions.*\.log$/, -1],
+  ['an index', /^partitions.*\.index$/, 1],
+  ['the oldest checkpoint', /^partitions.*\.checkpoint$/, 0],
+  ['the newest checkpoint', /^partitions.*\.checkpoint$/, -1],
+  ['the metadata log', /^metadata.*\.log$/, 0],
+  ['the identity', /^identity$/, 0],
+] as const) {
+  test(`a flipped bit in ${what} is mended with no operator, and reaches no reader`, (t) =>
+    SimCluster.run({}, async (cluster, client) => {
+      await fill(cluster, client);
+
+      const id = await leaderOf(client, 'orders');
+
+      cluster.kill(id);
+      cluster.machine(id).disk.flipBit(filesOn(cluster, id, pattern).at(pick), -3);
+      await cluster.start(id);
+      t.same(await cluster.valuesOn(id, 'orders'), VALUES);
+
+      await cluster.sleep(25_000);
+      await cluster.whenHealthy();
+      t.same(filesOn(cluster, id, /damaged/), [], 'what was set aside has gone');
+
+      cluster.others(id).forEach((other) => cluster.kill(other));
+      t.same(await cluster.valuesOn(id, 'orders'), VALUES, 'its own copy is whole');
+    }));
+}
+
+test('the loss of both vote copies is mended too', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client);
+    cluster.kill(2);
+    filesOn(cluster, 2, /^votes/).forEach((path) => cluster.machine(2).disk.flipBit(path, 20));
+    await cluster.start(2);
+    await expectWholeEverywhere(t, cluster);
+  }));
+
+test('the scrub finds rot that no one reads', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client);
+
+    const { disk } = cluster.machine(2);
+    const path = cluster.segmentsOn(2)[1];
+    const sound = disk.bytesOf(path);
+
+    disk.flipBit(path, 200);
+    await t.resolves(cluster.until(() => disk.bytesOf(path)?.equals(sound), 30_000));
+    await expectWholeEverywhere(t, cluster);
+  }));
+
+test('with every copy damaged a partition goes offline, alone, until its loss is accepted', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client, { segmentBytes: 1_000_000 });
+
+    await client.admin.createTopic({ name: 'other' });
+    await t.rejects(client.admin.acceptLoss('orders', 0), { reason: 'NOTHING_LOST' });
+
+    // Each entry here takes 78 bytes, so node 3 loses the last one and node 1 the last three.
+    for (const id of cluster.ids) {
+      cluster.kill(id);
+      cluster.machine(id).disk.flipBit(cluster.segmentsOn(id)[0], -1 - 78 * (3 - id));
+    }
+
+    await Promise.all(cluster.ids.map((id) => cluster.start(id)));
+    await cluster.sleep(20_000);
+    t.same(await problemKinds(client), ['NO_LEADER', 'REPLICA_SUSPECT']);
+    t.equal((await producer.send('other', { value: 'x' })).offset, 0);
+    await t.rejects(client.producer({ timeoutMs: 2000 }).send('orders', {}), { message: /accept-loss/ });
+
+    t.same(await client.admin.acceptLoss('orders', 0), { startOffset: 0, endOffset: VALUES.length - 1 });
+    await expectWholeEverywhere(t, cluster, VALUES.slice(0, -1));
+    await cluster.sleep(2000);
+    t.same(
+      cluster.ids.map((id) => filesOn(cluster, id, /damaged/).length),
+      [1, 1, 1],
+      'the files are kept',
+    );
+  }));
+
+test('an only replica that was wiped does not start again from nothing unasked', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client, { replicas: 1 });
+    const id = await leaderOf(client, 'orders');
+
+    wipe(cluster, id);
+    await cluster.start(id);
+    await t.rejects(producer.send('orders', {}), { reason: 'DATA_DAMAGED', message: /offline/ });
+    t.same(await client.admin.acceptLoss('orders', 0), { startOffset: 0, endOffset: 0 });
+    t.equal((await producer.send('orders', {})).offset, 0);
+  }));
+
+test('damage just after a write, before any hint of its commit is stored, is not taken for a torn tail', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders' });
+    await client.producer().send('orders', { value: 'paid' });
+    cluster.kill(1);
+    cluster.machine(1).disk.flipBit(cluster.segmentsOn(1)[0], -1);
+    await cluster.start(1);
+    await t.rejects(cluster.valuesOn(1, 'orders'), { reason: 'DATA_DAMAGED' });
+  }));
+
+test('what a failed fsync dropped is written again before anything is built on it', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const producer = client.producer();
+
+    await client.admin.createTopic({ name: 'orders' });
+    cluster.machine(1).disk.failAt(1, ({ kind, path }) => kind === 'sync' && path.endsWith('.log'));
+    await producer.send('orders', { value: 'first' });
+    await producer.send('orders', { value: 'second' });
+    cluster.powerLoss(1);
+    await cluster.start(1);
+    await expectWholeEverywhere(t, cluster, ['first', 'second']);
+  }));
+
+test('a leader whose disk hangs while its network works steps down', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client);
+    const hung = await leaderOf(client, 'orders');
+
+    cluster.machine(hung).disk.holdSyncs();
+
+    const sent = watch(producer.send('orders', { value: 'last' }));
+
+    await cluster.sleep(6000);
+    t.ok(sent.isSettled);
+    t.equal((await sent.promise).offset, VALUES.length);
+
+    cluster.machine(hung).disk.releaseSyncs();
+    await expectWholeEverywhere(t, cluster, [...VALUES, 'last']);
+  }));
+
+test('on a nearly full disk, writes are refused while reads, elections and deletes go on', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client);
+
+    await client.admin.createTopic({ name: 'other' });
+    cluster.machine(3).disk.freeBytes = 1000;
+    await cluster.sleep(200);
+    await t.rejects(producer.send('orders', {}), {
+      reason: 'DISK_FULL',
+      retryable: true,
+      outcome: 'not-written',
+      message: /node 3/,
+    });
+    t.same(await problemKinds(client), ['DISK_FULL']);
+
+    cluster.kill(1);
+    await client.admin.deleteTopic('other');
+    t.same(await cluster.valuesOn(3, 'orders'), VALUES);
+
+    cluster.machine(3).disk.freeBytes = 2 ** 40;
+    await cluster.sleep(200);
+    t.equal((await producer.send('orders', {})).offset, VALUES.length);
+  }));
