@@ -2,6 +2,9 @@
 
 import { quote, TowpathError } from './error.js';
 
+/** Where a broker listens for clients if nobody has said. */
+export const DEFAULT_ADDRESS = '127.0.0.1:7400';
+
 export interface Address {
   readonly host: string;
   readonly port: number;
@@ -15,7 +18,7 @@ export function parseAddress(text: string): Address {
   if (host === undefined || port > 65_535) {
     throw new TowpathError(
       'INVALID_ARGUMENT',
-      `${quote(text)} is not an address. Write HOST:PORT, such as 127.0.0.1:7400 or [::1]:7400.`,
+      `${quote(text)} is not an address. Write HOST:PORT, such as ${DEFAULT_ADDRESS} or [::1]:7400.`,
     );
   }
 

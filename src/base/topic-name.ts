@@ -33,6 +33,13 @@ function findFault(name: string): string | undefined {
 
 /** Returns the name in its normal form, or throws. */
 export function checkTopicName(input: string): string {
+  if (typeof input !== 'string') {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `A topic's name must be a string, such as "orders", not a value of type ${typeof input}.`,
+    );
+  }
+
   const name = normalizeTopicName(input);
   const fault = findFault(name);
 

@@ -3,6 +3,10 @@
 import { setMaxListeners } from 'node:events';
 import type { Clock, Timer } from '../env/clock.js';
 import { TowpathError } from './error.js';
+import { SECOND_MS } from './units.js';
+
+/** How long a call keeps trying if nobody has said. */
+export const DEFAULT_TIMEOUT_MS = 30 * SECOND_MS;
 
 /** A controller whose signal any number of waits may share. */
 export function sharedAbortController(): AbortController {
@@ -30,6 +34,17 @@ export function throwIfAborted(signal: AbortSignal | undefined): void {
   }
 }
 
+/**
+ * The waits on each signal, which share one listener. A signal searches all its listeners to add or remove one,
+ * and warns of a leak past ten.
+ */
+const waitsBySignal = new WeakMap<AbortSignal, Set<() => void>>();
+
+function endWaits(this: AbortSignal): void {
+  waitsBySignal.get(this)?.forEach((end) => end());
+  waitsBySignal.delete(this);
+}
+
 /** Calls back once the signal is aborted, at once if it already is. Returns a function that stops listening. */
 export function onAbort(
   signal: AbortSignal | undefined,
@@ -39,15 +54,28 @@ export function onAbort(
     return () => {};
   }
 
-  const listener = (): void => callback(abortReason(signal));
+  const end = (): void => callback(abortReason(signal));
 
   if (signal.aborted) {
-    listener();
-  } else {
-    signal.addEventListener('abort', listener, { once: true });
+    end();
+
+    return () => {};
   }
 
-  return () => signal.removeEventListener('abort', listener);
+  const waits = waitsBySignal.get(signal) ?? new Set();
+
+  if (waits.size === 0) {
+    waitsBySignal.set(signal, waits);
+    signal.addEventListener('abort', endWaits, { once: true });
+  }
+
+  waits.add(end);
+
+  return () => {
+    if (waits.delete(end) && waits.size === 0) {
+      signal.removeEventListener('abort', endWaits);
+    }
+  };
 }
 
 /** Stops waiting when the signal is aborted. The work behind the promise goes on. */

@@ -23,6 +23,17 @@ export function argument<T>(parse: ArgumentReader<T>): ArgumentReader<T> {
 /** In milliseconds. */
 export const durationArgument = argument(parseDuration);
 
+/** In milliseconds. */
+export function positiveDurationArgument(text: string): number {
+  const durationMs = durationArgument(text);
+
+  if (durationMs === 0) {
+    throw new InvalidArgumentError('Write a duration above 0, such as 30s.');
+  }
+
+  return durationMs;
+}
+
 /** In bytes. */
 export const sizeArgument = argument(parseSize);
 

@@ -1,19 +1,17 @@
 // Turns the input of `produce` into records, a chunk at a time.
 
 import { messageOf, TowpathError } from '../base/error.js';
-import { formatSize, MIB } from '../base/units.js';
+import { formatSize } from '../base/units.js';
 import type { RecordInput } from '../client/index.js';
 import { type HeaderInput, MeasuredRecord } from '../record/encode.js';
+import { MAX_RECORD_BYTES } from '../record/format.js';
 import { type Line, lineError, LineSplitter } from './lines.js';
 import { recordFromJson } from './message-json.js';
 
 export const INPUT_FORMATS = ['lines', 'json', 'raw'] as const;
 
-/** The most that a topic's max-message-bytes can be. */
-const MAX_MESSAGE_BYTES = 8 * MIB;
-
 /** JSON spells a control character with six bytes. */
-const MAX_JSON_LINE_BYTES = 8 * MAX_MESSAGE_BYTES;
+const MAX_JSON_LINE_BYTES = 8 * MAX_RECORD_BYTES;
 
 export interface InputOptions {
   readonly format: (typeof INPUT_FORMATS)[number];
@@ -62,10 +60,10 @@ async function* readRaw(input: AsyncIterable<Buffer>, options: InputOptions): As
     chunks.push(chunk);
     totalBytes += chunk.length;
 
-    if (totalBytes > MAX_MESSAGE_BYTES) {
+    if (totalBytes > MAX_RECORD_BYTES) {
       throw new TowpathError(
         'RECORD_TOO_LARGE',
-        `The input is over ${formatSize(MAX_MESSAGE_BYTES)}, which no topic's max-message-bytes allows. Send it in parts.`,
+        `The input is over ${formatSize(MAX_RECORD_BYTES)}, which no topic's max-message-bytes allows. Send it in parts.`,
       );
     }
   }
@@ -99,7 +97,7 @@ async function* readLines(
   }
 
   const splitter = new LineSplitter(
-    options.format === 'json' ? MAX_JSON_LINE_BYTES : MAX_MESSAGE_BYTES,
+    options.format === 'json' ? MAX_JSON_LINE_BYTES : MAX_RECORD_BYTES,
     onLine,
   );
 

@@ -34,7 +34,9 @@ Input:
          UTF-8; id, topic, partition, offset and appendTime are ignored
   raw    all of stdin as one message, byte for byte
 
-With --json, prints { id, partition, offset } for each message, in input order.`;
+With --json, prints { id, partition, offset } for each message, in input order.
+If the reader of that output goes away, as "head" does, the rest of stdin is not
+sent and the exit code is still 0.`;
 
 /** A reason to stop reading that is no failure. */
 const OUTPUT_CLOSED = new TowpathError('CLOSED', 'The reader of stdout has gone.');
@@ -107,6 +109,8 @@ async function stream({ client, json }: Session, topic: string, options: Produce
     const input = readRecords(addAbortSignal(reading.signal, process.stdin), { format, key, headers, tags });
 
     try {
+      // An empty batch checks the partition, which input with no messages would never do.
+      await producer.sendBatch(topic, [], { partition, signal: reading.signal });
       await feed(input, window, limitBytes, lookUpLimit);
 
       return undefined;
@@ -156,7 +160,7 @@ export function addProduceCommand(program: Command): void {
   program
     .command('produce')
     .summary('send stdin to a topic')
-    .description('Send stdin to a topic as it comes, and exit 0 once all of it is acknowledged.')
+    .description('Send stdin to a topic as it comes, and wait until all that was sent is acknowledged.')
     .argument('<topic>')
     .option('-k, --key <key>', 'the key of each message that brings none')
     .option(

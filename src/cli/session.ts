@@ -1,15 +1,13 @@
 // The options that every client command takes, and the connection that follows from them.
 
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import { formatAddress, parseAddress } from '../base/address.js';
+import { type Command, Option } from 'commander';
+import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js';
 import { messageOf } from '../base/error.js';
-import { SECOND_MS } from '../base/units.js';
+import { formatDuration } from '../base/units.js';
+import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Client, ConnectOptions } from '../client/index.js';
-import { argument, durationArgument } from './arguments.js';
+import { argument, positiveDurationArgument } from './arguments.js';
 import { UsageError } from './usage.js';
-
-const DEFAULT_SERVER = '127.0.0.1:7400';
-const DEFAULT_TIMEOUT_MS = 30 * SECOND_MS;
 
 export interface ClientOptions {
   readonly servers: readonly string[];
@@ -25,27 +23,18 @@ function parseServers(text: string): string[] {
   return text.split(',').map((server) => formatAddress(parseAddress(server)));
 }
 
-function timeoutArgument(text: string): number {
-  const timeoutMs = durationArgument(text);
-
-  if (timeoutMs === 0) {
-    throw new InvalidArgumentError('Write a duration above 0, such as 30s.');
-  }
-
-  return timeoutMs;
-}
-
 /** Adds the options to a command and all below it, so that they may come before or after a subcommand. */
 export function addClientOptions(command: Command, except: readonly Command[]): void {
   const options = [
     new Option(
       '-s, --server <host:port,...>',
-      `any of the cluster's nodes (default: ${DEFAULT_SERVER}, env: TOWPATH_SERVER)`,
+      `any of the cluster's nodes (default: ${DEFAULT_ADDRESS}, env: TOWPATH_SERVER)`,
     ).argParser(argument(parseServers)),
     new Option('--json', 'print JSON'),
-    new Option('--timeout <duration>', 'how long to keep trying a call (default: 30s)').argParser(
-      timeoutArgument,
-    ),
+    new Option(
+      '--timeout <duration>',
+      `how long to keep trying a call (default: ${formatDuration(DEFAULT_TIMEOUT_MS)})`,
+    ).argParser(positiveDurationArgument),
   ];
 
   for (const option of options) {
@@ -64,7 +53,7 @@ function lastGiven(command: Command | null, name: string): unknown {
 
 function serversFromEnvironment(): string[] {
   try {
-    return parseServers(process.env.TOWPATH_SERVER || DEFAULT_SERVER);
+    return parseServers(process.env.TOWPATH_SERVER || DEFAULT_ADDRESS);
   } catch (error) {
     throw new UsageError(`TOWPATH_SERVER: ${messageOf(error)}`);
   }
@@ -106,7 +95,7 @@ export async function withClient<T>(
 
 /** Connects as the command's options say, does the work, and closes the client however that ends. */
 export function withSession<T>(command: Command, work: (session: Session) => Promise<T>): Promise<T> {
-  const options = clientOptionsOf(command);
+  const { servers, timeoutMs, json } = clientOptionsOf(command);
 
-  return withClient(options, (client) => work({ ...options, client }));
+  return withClient({ servers, timeoutMs }, (client) => work({ servers, timeoutMs, json, client }));
 }

@@ -4,41 +4,45 @@ import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
+import { checkTopicName } from '../base/topic-name.js';
 import type { Random } from '../env/random.js';
 import * as wire from '../gen/towpath/v1/admin_pb.js';
 import { methods } from '../record/methods.js';
-import type { CallOptions, Router } from './router.js';
+import { CALL_RULES, type CallOptions, checkObject, checkOptions, checkValue, RULES } from './options.js';
+import type { Router } from './router.js';
 
 export interface TopicSettings {
   /** From 1 (default) to 1,024. It can grow, which moves keys between partitions, but never shrink. */
-  readonly partitions?: number;
+  readonly partitions?: number | undefined;
 
   /** Copies of each partition. Default: the smaller of 3 and the number of nodes. */
-  readonly replicas?: number;
+  readonly replicas?: number | undefined;
 
   /** How long a message can be read: at least 1,000 ms, or null for ever. Default: 72 hours. */
-  readonly retentionMs?: number | null;
+  readonly retentionMs?: number | null | undefined;
 
   /** Bytes to keep in each partition before old segments go, or null (default) for no limit. */
-  readonly retentionBytes?: number | null;
+  readonly retentionBytes?: number | null | undefined;
 
   /** The size at which a segment file is closed: 1 KiB to 1 GiB. Default: 64 MiB. */
-  readonly segmentBytes?: number;
+  readonly segmentBytes?: number | undefined;
 
   /** The size of the largest message: 1 KiB to 8 MiB. Default: 1 MiB. */
-  readonly maxMessageBytes?: number;
+  readonly maxMessageBytes?: number | undefined;
 
   /** Makes acks -1 wait for every replica instead of a majority. Default: false. */
-  readonly syncReplication?: boolean;
+  readonly syncReplication?: boolean | undefined;
 
   /** Makes a replica fsync a write before it counts as held. Default: true. */
-  readonly syncFlush?: boolean;
+  readonly syncFlush?: boolean | undefined;
 
   /** At most 1,024 bytes. Default: empty. */
-  readonly description?: string;
+  readonly description?: string | undefined;
 }
 
-export interface Topic extends Required<Omit<TopicSettings, 'partitions'>> {
+type SettledSettings = { readonly [Name in keyof TopicSettings]-?: Exclude<TopicSettings[Name], undefined> };
+
+export interface Topic extends Omit<SettledSettings, 'partitions'> {
   readonly name: string;
 
   /** Never reused, even when the name is. */
@@ -84,7 +88,10 @@ export interface NodeDescription {
 }
 
 export interface Problem {
-  /** `NODE_DOWN`, `NODE_JOINING`, `NO_LEADER`, `REPLICA_BEHIND` or `REPLICA_FAILED`. More may be added. */
+  /**
+   * `NODE_DOWN`, `NODE_JOINING`, `DISK_FULL`, `NO_LEADER`, `REPLICA_BEHIND`, `REPLICA_SUSPECT` or
+   * `REPLICA_FAILED`. More may be added.
+   */
   readonly kind: string;
   readonly message: string;
   readonly node: number | null;
@@ -110,11 +117,14 @@ export interface ClusterDescription {
 
 export interface ListOptions extends CallOptions {
   /** Lists only names that begin with this. */
-  readonly prefix?: string;
+  readonly prefix?: string | undefined;
 
   /** Called if the cluster has no quorum, so that the list may be out of date. */
-  readonly onStale?: () => void;
+  readonly onStale?: (() => void) | undefined;
 }
+
+const LIST_RULES = { ...CALL_RULES, prefix: RULES.text, onStale: RULES.callback };
+const TOPIC_EXAMPLE = "{ name: 'orders', partitions: 3 }";
 
 export class Admin {
   /** @internal */
@@ -125,15 +135,18 @@ export class Admin {
 
   /** Resolves once the topic can be written to. With `ifNotExists`, an existing one is returned unchanged. */
   async createTopic(
-    {
-      name,
-      ifNotExists,
-      ...settings
-    }: TopicSettings & { readonly name: string; readonly ifNotExists?: boolean },
+    wanted: TopicSettings & { readonly name: string; readonly ifNotExists?: boolean | undefined },
     options?: CallOptions,
   ): Promise<Topic & { readonly created: boolean }> {
+    checkObject('createTopic', wanted, TOPIC_EXAMPLE);
+
+    const { name, ifNotExists, ...settings } = wanted;
+
+    checkOptions('createTopic', { ifNotExists }, { ifNotExists: RULES.flag });
+    checkOptions('createTopic', options, CALL_RULES);
+
     const request = create(wire.CreateTopicRequestSchema, {
-      name,
+      name: checkTopicName(name),
       ifNotExists,
       settings: settingsToWire(settings),
       requestId: randomId(this.random),
@@ -144,12 +157,13 @@ export class Admin {
   }
 
   /** Changes the settings that are given, and resolves once every partition has committed them. */
-  async alterTopic(
-    { name, ...settings }: TopicSettings & { readonly name: string },
-    options?: CallOptions,
-  ): Promise<Topic> {
+  async alterTopic(wanted: TopicSettings & { readonly name: string }, options?: CallOptions): Promise<Topic> {
+    checkObject('alterTopic', wanted, TOPIC_EXAMPLE);
+    checkOptions('alterTopic', options, CALL_RULES);
+
+    const { name, ...settings } = wanted;
     const request = create(wire.UpdateTopicRequestSchema, {
-      name,
+      name: checkTopicName(name),
       settings: settingsToWire(settings),
       requestId: randomId(this.random),
     });
@@ -158,9 +172,11 @@ export class Admin {
   }
 
   async describeTopic(name: string, options?: CallOptions): Promise<TopicDescription> {
+    checkOptions('describeTopic', options, CALL_RULES);
+
     const response = await this.router.call(
       methods.getTopic,
-      create(wire.GetTopicRequestSchema, { name }),
+      create(wire.GetTopicRequestSchema, { name: checkTopicName(name) }),
       options,
     );
     const partitions = response.partitions.map((partition) => ({
@@ -181,6 +197,8 @@ export class Admin {
 
   /** All pages, in name order. */
   async listTopics(options: ListOptions = {}): Promise<Topic[]> {
+    checkOptions('listTopics', options, LIST_RULES);
+
     const topics: Topic[] = [];
     let pageToken = '';
 
@@ -205,13 +223,38 @@ export class Admin {
 
   /** Deletes the topic and its messages for good. */
   async deleteTopic(name: string, options?: CallOptions): Promise<void> {
-    const request = create(wire.DeleteTopicRequestSchema, { name, requestId: randomId(this.random) });
+    checkOptions('deleteTopic', options, CALL_RULES);
+
+    const request = create(wire.DeleteTopicRequestSchema, {
+      name: checkTopicName(name),
+      requestId: randomId(this.random),
+    });
 
     await this.router.call(methods.deleteTopic, request, options);
   }
 
+  /**
+   * Brings back a partition that is offline because no replica has a whole copy, with the most that any has left.
+   * Every replica must be up. Offsets from `endOffset` on will be used again.
+   */
+  async acceptLoss(
+    topic: string,
+    partition: number,
+    options?: CallOptions,
+  ): Promise<{ readonly startOffset: number; readonly endOffset: number }> {
+    checkValue('partition', partition, RULES.partition);
+    checkOptions('acceptLoss', options, CALL_RULES);
+
+    const request = create(wire.AcceptLossRequestSchema, { topic: checkTopicName(topic), partition });
+    const { startOffset, endOffset } = await this.router.call(methods.acceptLoss, request, options);
+
+    return { startOffset: Number(startOffset), endOffset: Number(endOffset) };
+  }
+
   /** The cluster as one node sees it. It answers without a quorum too. */
   async describeCluster(options?: CallOptions): Promise<ClusterDescription> {
+    checkOptions('describeCluster', options, CALL_RULES);
+
     const cluster = await this.router.call(methods.getCluster, create(wire.GetClusterRequestSchema), options);
 
     return {

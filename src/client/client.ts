@@ -1,29 +1,39 @@
 // A connection to a cluster, and what can be done through it.
 
-import { formatAddress, parseAddress } from '../base/address.js';
+import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js';
 import { TowpathError } from '../base/error.js';
-import { SECOND_MS } from '../base/units.js';
-import { abortable, throwIfAborted, withTimeout } from '../base/wait.js';
+import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
 import { Admin } from './admin.js';
+import { CALL_RULES, type CallOptions, checkOptions, type Rule } from './options.js';
 import { Producer, type ProducerOptions } from './producer.js';
-import { Reader, type ReadOptions } from './reader.js';
-import { type CallOptions, Router } from './router.js';
+import type { ReadOptions } from './read-options.js';
+import { Reader } from './reader.js';
+import { Router } from './router.js';
 import type { Transport } from './transport.js';
 
 export interface ConnectOptions {
   /** Any of the cluster's nodes, as `host:port`. One that works is enough. Default: `127.0.0.1:7400`. */
-  readonly servers?: readonly string[];
+  readonly servers?: readonly string[] | undefined;
 
   /** How long each call keeps trying, in milliseconds, unless it says otherwise. Default: 30,000. */
-  readonly timeoutMs?: number;
+  readonly timeoutMs?: number | undefined;
 
   /** Ends the wait for the first connection. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
-/** All that a client knows of the world. */
+const SERVERS: Rule = {
+  expected: `a list of at least one address, such as ['${DEFAULT_ADDRESS}']`,
+  accepts: (value) =>
+    Array.isArray(value) && value.length > 0 && value.every((item) => typeof item === 'string'),
+};
+
+/**
+ * All that a client knows of the world.
+ * @internal
+ */
 export interface ClientEnv {
   readonly clock: Clock;
   readonly random: Random;
@@ -33,6 +43,7 @@ export interface ClientEnv {
 export class Client {
   readonly admin: Admin;
   private readonly producers = new Set<Producer>();
+  private isClosing = false;
 
   /** @internal */
   constructor(
@@ -44,7 +55,9 @@ export class Client {
 
   /** Make one and share it: its batches grow with the number of callers. */
   producer(options: ProducerOptions = {}): Producer {
-    throwIfAborted(this.router.closed);
+    if (this.isClosing) {
+      throw new TowpathError('CLOSED', 'The client is closed. Connect again to go on.');
+    }
 
     const producer: Producer = new Producer(this.router, this.random, options, () =>
       this.producers.delete(producer),
@@ -62,31 +75,27 @@ export class Client {
 
   /** Waits for the sends that are under way, then ends all reads and connections. */
   async close(options?: CallOptions): Promise<void> {
+    checkOptions('close', options, CALL_RULES);
+    this.isClosing = true;
+
     await Promise.all([...this.producers].map((producer) => producer.close(options)));
     this.router.close();
   }
 }
 
-/** Fails at once if no server can be reached. From then on, the client reconnects by itself. */
+/**
+ * Fails at once if no server can be reached. From then on, the client reconnects by itself.
+ * @internal
+ */
 export async function openClient(env: ClientEnv, options: ConnectOptions): Promise<Client> {
-  const { servers = ['127.0.0.1:7400'], timeoutMs = 30 * SECOND_MS, signal } = options;
+  checkOptions('connect', options, { servers: SERVERS, ...CALL_RULES });
 
-  if (!Array.isArray(servers) || servers.length === 0) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      "servers must list at least one address, as in ['127.0.0.1:7400'].",
-    );
-  }
-
-  if (!(timeoutMs > 0)) {
-    throw new TowpathError('INVALID_ARGUMENT', `timeoutMs must be above 0, not ${timeoutMs}.`);
-  }
-
-  const addresses = servers.map((server: string) => formatAddress(parseAddress(server)));
+  const { servers = [DEFAULT_ADDRESS], timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
+  const addresses = servers.map((server) => formatAddress(parseAddress(server)));
   const router = new Router(env.clock, env.transport, addresses, timeoutMs);
 
   try {
-    await withTimeout(env.clock, timeoutMs, [signal], (scope) => abortable(router.connect(), scope));
+    await router.open(signal);
   } catch (error) {
     router.close();
     throw error;

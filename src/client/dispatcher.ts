@@ -5,27 +5,24 @@ import { TowpathError } from '../base/error.js';
 import { errorFromWire } from '../base/error-codec.js';
 import { retry } from '../base/retry.js';
 import { Limiter } from '../base/scheduling.js';
-import { abortable, onAbort, sharedAbortController, withTimeout } from '../base/wait.js';
+import {
+  abortable,
+  onAbort,
+  sharedAbortController,
+  throwIfAborted,
+  timedOut,
+  withTimeout,
+} from '../base/wait.js';
 import { RawProduceBatchSchema } from '../gen/towpath/internal/v1/raw_pb.js';
 import type { AppendedBatch } from '../gen/towpath/v1/broker_pb.js';
 import type { Sequence } from '../record/idempotent-sender.js';
 import { ProduceStream } from './produce-stream.js';
+import type { Route } from './route.js';
 import type { Connection, Router } from './router.js';
-
-/** What a producer believes about a topic. Each result corrects it. */
-export interface Route {
-  readonly topic: string;
-
-  /** By partition. 0 where none is known. */
-  leaders: number[];
-  maxMessageBytes: number;
-
-  /** Set when a result shows that the topic has changed in a way that needs a fresh look. */
-  isOutdated: boolean;
-}
+import { SilenceWatch } from './silence-watch.js';
 
 export class Dispatcher {
-  private readonly streams = new Map<Connection, ProduceStream>();
+  private readonly streams = new Map<Connection, { stream: ProduceStream; watch: SilenceWatch }>();
   private readonly stopped = sharedAbortController();
 
   /** Nothing but their path keeps unacknowledged batches in order, so they all take one, in turn. */
@@ -37,6 +34,11 @@ export class Dispatcher {
     private readonly acks: number,
   ) {}
 
+  /** Aborted once the dispatcher has closed. */
+  get closed(): AbortSignal {
+    return this.stopped.signal;
+  }
+
   /** One attempt. */
   async append(
     route: Route,
@@ -44,8 +46,10 @@ export class Dispatcher {
     batch: Uint8Array,
     sequence: Sequence,
   ): Promise<AppendedBatch> {
-    const connection = await this.router.connect(route.leaders[partition] || undefined);
-    const { result, leader, partitionCount } = await this.streamTo(connection).append(
+    const believedLeader = route.leaders[partition] ?? 0;
+    const connection = await this.router.connect(believedLeader || undefined);
+    const { stream, watch } = this.streamTo(connection);
+    const answer = stream.append(
       create(RawProduceBatchSchema, {
         topic: route.topic,
         partition,
@@ -53,6 +57,7 @@ export class Dispatcher {
         sequence: { ...sequence, firstSequence: BigInt(sequence.firstSequence) },
       }),
     );
+    const { result, leader, partitionCount } = await watch.over({ route, partition, believedLeader }, answer);
 
     route.isOutdated ||= partitionCount !== route.leaders.length;
 
@@ -78,16 +83,27 @@ export class Dispatcher {
   /** For acks 0: resolves once the batch has been handed to the network. */
   appendUnacknowledged(route: Route, partition: number, batch: Uint8Array, timeoutMs: number): Promise<void> {
     const { clock } = this.router;
+    const deadlineMs = clock.monotonicMs() + timeoutMs;
+
+    route.isInUse = true;
 
     return withTimeout(clock, timeoutMs, [this.stopped.signal], (signal) =>
       this.unacknowledged.run(async () => {
-        if (this.unacknowledgedStream === undefined || this.unacknowledgedStream.failure !== undefined) {
-          this.unacknowledgedStream = this.streamTo(await retry(clock, signal, () => this.router.connect()));
+        const stream = await retry(clock, signal, () => this.openUnacknowledged(signal));
+
+        // Batches that time out together get their turns before their own timers have fired.
+        if (clock.monotonicMs() >= deadlineMs) {
+          throw timedOut();
         }
 
         const request = create(RawProduceBatchSchema, { topic: route.topic, partition, batch });
 
-        await abortable(this.unacknowledgedStream.appendUnacknowledged(request), signal);
+        try {
+          await abortable(stream.appendUnacknowledged(request), signal);
+        } catch (error) {
+          // What the stream has queued cannot be taken back.
+          throw TowpathError.from(error).withOutcome('unknown');
+        }
       }),
     );
   }
@@ -103,10 +119,20 @@ export class Dispatcher {
     stop();
   }
 
-  private streamTo(connection: Connection): ProduceStream {
+  private async openUnacknowledged(signal: AbortSignal): Promise<ProduceStream> {
+    throwIfAborted(signal);
+
+    if (this.unacknowledgedStream === undefined || this.unacknowledgedStream.failure !== undefined) {
+      this.unacknowledgedStream = this.streamTo(await abortable(this.router.connect(), signal)).stream;
+    }
+
+    return this.unacknowledgedStream;
+  }
+
+  private streamTo(connection: Connection): { stream: ProduceStream; watch: SilenceWatch } {
     const existing = this.streams.get(connection);
 
-    if (existing !== undefined && existing.failure === undefined) {
+    if (existing !== undefined && existing.stream.failure === undefined) {
       return existing;
     }
 
@@ -115,10 +141,11 @@ export class Dispatcher {
     }
 
     const stream = new ProduceStream(connection, this.acks, this.stopped.signal);
+    const opened = { stream, watch: new SilenceWatch(this.router, connection, this.stopped.signal) };
 
-    this.streams.set(connection, stream);
-    void stream.ended.then(() => this.streams.get(connection) === stream && this.streams.delete(connection));
+    this.streams.set(connection, opened);
+    void stream.ended.then(() => this.streams.get(connection) === opened && this.streams.delete(connection));
 
-    return stream;
+    return opened;
   }
 }

@@ -5,6 +5,7 @@ import {
   type ChannelOptions,
   Client,
   type ClientReadableStream,
+  connectivityState,
   credentials,
   type ServiceError,
   status,
@@ -12,7 +13,7 @@ import {
 import { asBuffer } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
 import { errorFromWire } from '../base/error-codec.js';
-import { formatSize, MIB } from '../base/units.js';
+import { DAY_MS, formatSize, MIB } from '../base/units.js';
 import { abortReason, onAbort, timedOut } from '../base/wait.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
@@ -35,6 +36,9 @@ const CHANNEL_OPTIONS: ChannelOptions = {
   'grpc.enable_channelz': 0,
 };
 
+/** grpc-js keeps a deadline in a timer, which overflows at 25 days. */
+const LONGEST_DEADLINE_MS = 20 * DAY_MS;
+
 function serializerOf<Request>(method: Method<Request, unknown>): (request: Request) => Buffer {
   return (request) => asBuffer(method.request.encode(request));
 }
@@ -45,6 +49,7 @@ class GrpcChannel implements Channel {
 
   constructor(private readonly address: string) {
     this.client = new Client(`dns:${address}`, credentials.createInsecure(), CHANNEL_OPTIONS);
+    this.watchState(connectivityState.IDLE);
   }
 
   unary<Request, Response>(
@@ -53,12 +58,14 @@ class GrpcChannel implements Channel {
     { signal, timeoutMs }: { signal: AbortSignal; timeoutMs: number },
   ): Promise<Response> {
     return new Promise((resolve, reject) => {
+      this.throwIfBroken();
+
       const call = this.client.makeUnaryRequest(
         method.path,
         serializerOf(method),
         method.response.decode,
         request,
-        { deadline: Date.now() + timeoutMs },
+        { deadline: Date.now() + Math.min(timeoutMs, LONGEST_DEADLINE_MS) },
         (error, response) => {
           stopListening();
 
@@ -78,6 +85,8 @@ class GrpcChannel implements Channel {
     request: Request,
     signal: AbortSignal,
   ): AsyncIterable<Response> {
+    this.throwIfBroken();
+
     const call = this.client.makeServerStreamRequest(
       method.path,
       serializerOf(method),
@@ -92,6 +101,8 @@ class GrpcChannel implements Channel {
     method: Method<Request, Response>,
     signal: AbortSignal,
   ): Duplex<Request, Response> {
+    this.throwIfBroken();
+
     const call = this.client.makeBidiStreamRequest(method.path, serializerOf(method), method.response.decode);
     const unwritten = new Set<() => void>();
     let hasEnded = false;
@@ -125,6 +136,28 @@ class GrpcChannel implements Channel {
   close(): void {
     this.isBroken = true;
     this.client.close();
+  }
+
+  /**
+   * A connection can be lost while no call is open to fail. grpc-js would then connect again, hold new calls for
+   * as long as a frozen node leaves that unanswered, and not know if another node had taken the address.
+   */
+  private watchState(known: connectivityState): void {
+    const channel = this.client.getChannel();
+
+    channel.watchConnectivityState(known, Infinity, () => {
+      if (known === connectivityState.READY) {
+        this.isBroken = true;
+      } else if (!this.isBroken) {
+        this.watchState(channel.getConnectivityState(false));
+      }
+    });
+  }
+
+  private throwIfBroken(): void {
+    if (this.isBroken) {
+      throw new TowpathError('UNAVAILABLE', `The connection to ${this.address} broke.`);
+    }
   }
 
   /** The stream's own iterator would drop the responses that came just before an error. */

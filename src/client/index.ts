@@ -1,5 +1,7 @@
 // The package's main export: the SDK. Everything here is kept for good, so only what users need is here.
 
+/// <reference types="node" preserve="true" />
+
 import { systemClock, systemRandom } from '../base/system.js';
 import { type Client, type ConnectOptions, openClient } from './client.js';
 import { grpcTransport } from './grpc-transport.js';
@@ -20,10 +22,10 @@ export type {
 } from './admin.js';
 export type { Client, ConnectOptions } from './client.js';
 export type { Message } from './message.js';
+export type { CallOptions } from './options.js';
 export type { Producer, ProducerOptions, SendOptions } from './producer.js';
-export type { Position } from './read-progress.js';
-export type { MessageBatch, Reader, ReadOptions } from './reader.js';
-export type { CallOptions } from './router.js';
+export type { Position, ReadOptions } from './read-options.js';
+export type { MessageBatch, Reader } from './reader.js';
 export type { Durability, SendResult } from './send-result.js';
 
 /** Connects to a cluster. Fails at once if no server can be reached; from then on, reconnects by itself. */

@@ -1,9 +1,7 @@
 // A record that has been read, with its place in a topic.
 
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { decodeBatch, type Header } from '../record/decode.js';
-
-const NONE: readonly never[] = Object.freeze([]);
+import { type Header, mapBatch, type RecordFields } from '../record/decode.js';
 
 /** The key and value are views of the batch that they came in. Copy them to keep them for long. */
 export class Message {
@@ -15,23 +13,28 @@ export class Message {
   readonly appendTime: Date;
 
   /** Undefined if the message has none, which differs from empty. */
-  key: Buffer | undefined = undefined;
-  value: Buffer | undefined = undefined;
+  readonly key: Buffer | undefined;
+  readonly value: Buffer | undefined;
 
   /** In order. Names may repeat. */
-  headers: readonly Header[] = NONE;
-  tags: readonly string[] = NONE;
+  readonly headers: readonly Header[];
+  readonly tags: readonly string[];
 
-  /** The producer's own time, if it gave one, in milliseconds since the Unix epoch. */
-  timestampMs: number | undefined = undefined;
+  /** The producer's own time, if it gave one. */
+  readonly timestamp: Date | undefined;
   readonly #idPrefix: string;
 
   /** @internal */
-  constructor(batch: RawDeliveredBatch, offset: number, appendTime: Date) {
+  constructor(batch: RawDeliveredBatch, offset: number, appendTime: Date, fields: RecordFields) {
     this.topic = batch.topic;
     this.partition = batch.partition;
     this.offset = offset;
     this.appendTime = appendTime;
+    this.key = fields.key;
+    this.value = fields.value;
+    this.headers = fields.headers;
+    this.tags = fields.tags;
+    this.timestamp = fields.timestampMs === undefined ? undefined : new Date(fields.timestampMs);
     this.#idPrefix = batch.idPrefix;
   }
 
@@ -40,20 +43,23 @@ export class Message {
     return this.#idPrefix + this.offset;
   }
 
-  /** `timestampMs` as a date. */
-  get timestamp(): Date | undefined {
-    return this.timestampMs === undefined ? undefined : new Date(this.timestampMs);
+  /** Every field, and the id, which is otherwise made only when it is asked for. */
+  toJSON(): Omit<Message, 'toJSON'> {
+    const { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags } = this;
+
+    return { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags };
   }
 }
 
+/** @internal */
 export function decodeMessages(batch: RawDeliveredBatch): Message[] {
   const baseOffset = Number(batch.baseOffset);
   const appendTime = new Date(Number(batch.appendTimeMs));
   const { offsets } = batch;
 
-  return decodeBatch(
-    batch.batch,
-    (position) =>
-      new Message(batch, offsets.length > 0 ? Number(offsets[position]) : baseOffset + position, appendTime),
-  );
+  return mapBatch(batch.batch, (fields, position) => {
+    const offset = offsets.length > 0 ? Number(offsets[position]) : baseOffset + position;
+
+    return new Message(batch, offset, appendTime, fields);
+  });
 }

@@ -1,19 +1,21 @@
-// The SDK's producer: admits sends in call order, within a bounded buffer, and hands them to the batching below.
+// The SDK's producer: checks each send, and takes it through admission to the batching below.
 
-import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { type ProducerId, randomProducerId } from '../base/ids.js';
-import { Queue } from '../base/queue.js';
 import { checkTopicName } from '../base/topic-name.js';
 import { MIB } from '../base/units.js';
-import { abortable, abortReason, Condition, throwIfAborted, timedOut, withTimeout } from '../base/wait.js';
+import { abortable, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Random } from '../env/random.js';
 import type { AppendedBatch } from '../gen/towpath/v1/broker_pb.js';
 import { MeasuredRecord, type RecordInput } from '../record/encode.js';
 import { IdempotentSender } from '../record/idempotent-sender.js';
-import { Dispatcher, type Route } from './dispatcher.js';
+import { AdmissionQueue } from './admission-queue.js';
+import { Dispatcher } from './dispatcher.js';
+import { CALL_RULES, type CallOptions, checkOptions, RULES } from './options.js';
 import { type OpenBatch, PartitionWriter } from './partition-writer.js';
-import type { CallOptions, Router } from './router.js';
+import type { Route } from './route.js';
+import { RouteRefresher } from './route-refresher.js';
+import type { Router } from './router.js';
 import { type Receipt, receiptOf, SendResult } from './send-result.js';
 import { TopicWriter } from './topic-writer.js';
 
@@ -22,39 +24,34 @@ export interface ProducerOptions {
    * 0: do not wait. 1: wait for the leader, though a failover may lose the message. -1 (default): wait for a
    * majority, or for every replica on a topic with synchronous replication.
    */
-  readonly acks?: 0 | 1 | -1;
+  readonly acks?: 0 | 1 | -1 | undefined;
 
   /** How long a send may wait for room, and then how long it is retried, in milliseconds. Default: the client's. */
-  readonly timeoutMs?: number;
+  readonly timeoutMs?: number | undefined;
 
   /** Sends wait while this many bytes are unacknowledged. Default: 32 MiB. */
-  readonly bufferBytes?: number;
+  readonly bufferBytes?: number | undefined;
 }
 
 export interface SendOptions {
   /** Default: by key, and without one, the same partition for a whole batch. */
-  readonly partition?: number;
+  readonly partition?: number | undefined;
 
   /** Ends the wait. A message that was already on its way may still be written. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
-/** A send that waits its turn. It holds the caller's records, not a copy. */
-interface WaitingSend {
-  readonly topic: TopicWriter;
-  readonly largestRecordBytes: number;
-  readonly options: SendOptions;
-  readonly sinceMs: number;
-  admit(): void;
-  reject(error: unknown): void;
-}
-
+const PRODUCER_RULES = {
+  acks: { expected: '0, 1 or -1', accepts: (value: unknown) => value === 0 || value === 1 || value === -1 },
+  timeoutMs: RULES.positive,
+  bufferBytes: RULES.positive,
+};
+const SEND_RULES = { partition: RULES.partition, signal: RULES.signal };
 const NO_OPTIONS: SendOptions = {};
 
 export class Producer {
   private readonly acks: number;
   private readonly timeoutMs: number;
-  private readonly bufferBytes: number;
   private readonly id: ProducerId;
   private readonly dispatcher: Dispatcher;
 
@@ -62,11 +59,8 @@ export class Producer {
   private readonly topics = new Map<string, TopicWriter>();
   private readonly senders: { abort(error: TowpathError): void }[] = [];
   private readonly scheduled = new Set<PartitionWriter>();
-
-  /** The timeout bounds how long a send stays here. */
-  private readonly waiting = new Queue<WaitingSend>();
-  private readonly drained = new Condition();
-  private bufferedBytes = 0;
+  private readonly admission: AdmissionQueue;
+  private readonly refresher: RouteRefresher | undefined;
   private closing: Promise<void> | undefined;
 
   /** Set once closing has given up on what was left. */
@@ -79,22 +73,18 @@ export class Producer {
     options: ProducerOptions,
     private readonly onClosed: () => void,
   ) {
+    checkOptions('producer', options, PRODUCER_RULES);
+
     this.acks = options.acks ?? -1;
     this.timeoutMs = options.timeoutMs ?? router.timeoutMs;
-    this.bufferBytes = options.bufferBytes ?? 32 * MIB;
     this.id = randomProducerId(random);
     this.dispatcher = new Dispatcher(router, this.acks);
-
-    if (![0, 1, -1].includes(this.acks)) {
-      throw new TowpathError(
-        'INVALID_ARGUMENT',
-        `acks must be 0, 1 or -1, not ${JSON.stringify(this.acks)}.`,
-      );
-    }
-
-    if (!(this.timeoutMs > 0 && this.bufferBytes > 0)) {
-      throw new TowpathError('INVALID_ARGUMENT', 'timeoutMs and bufferBytes must be above 0.');
-    }
+    this.refresher = this.acks === 0 ? new RouteRefresher(router, this.dispatcher.closed) : undefined;
+    this.admission = new AdmissionQueue(router.clock, {
+      bufferBytes: options.bufferBytes ?? 32 * MIB,
+      timeoutMs: this.timeoutMs,
+      lookUp: (topic) => this.lookUp(topic),
+    });
   }
 
   /**
@@ -105,8 +95,8 @@ export class Producer {
     try {
       const measured = new MeasuredRecord(record);
 
-      return this.submit(topic, measured.size, options, (writer) => {
-        const batch = writer.add(measured, options.partition);
+      return this.submit(topic, 1, measured.size, options, (writer, partition) => {
+        const batch = writer.add(measured, partition);
         const position = batch.writer.recordCount - 1;
 
         return batch.receipt.promise.then((receipt) => new SendResult(receipt, position));
@@ -132,26 +122,30 @@ export class Producer {
     const measured = records.map((record: RecordInput) => new MeasuredRecord(record));
     const largestRecordBytes = measured.reduce((largest, record) => Math.max(largest, record.size), 0);
 
-    return this.submit(topic, largestRecordBytes, options, (writer) =>
-      addAll(writer, measured, options.partition),
+    return this.submit(topic, measured.length, largestRecordBytes, options, (writer, partition) =>
+      addAll(writer, measured, partition),
     );
   }
 
   /** Resolves once no send is left unsettled. Each one's own promise says how it ended. */
-  flush({ signal, timeoutMs = 2 * this.timeoutMs }: CallOptions = {}): Promise<void> {
-    return withTimeout(this.router.clock, timeoutMs, [signal], (scope) =>
-      this.drained.until(() => this.waiting.length === 0 && this.bufferedBytes === 0, scope),
-    );
+  async flush(options: CallOptions = {}): Promise<void> {
+    checkOptions('flush', options, CALL_RULES);
+
+    const { signal, timeoutMs = 2 * this.timeoutMs } = options;
+
+    await withTimeout(this.router.clock, timeoutMs, [signal], (scope) => this.admission.whenEmpty(scope));
   }
 
   /** Takes no more sends and waits for those under way. If the wait is cut short, they fail with `CLOSED`. */
-  close(options: CallOptions = {}): Promise<void> {
-    return (this.closing ??= this.drainAndClose(options));
+  async close(options: CallOptions = {}): Promise<void> {
+    checkOptions('close', options, CALL_RULES);
+
+    await (this.closing ??= this.drainAndClose(options));
   }
 
   private async drainAndClose({ signal, timeoutMs = 2 * this.timeoutMs }: CallOptions): Promise<void> {
     await withTimeout(this.router.clock, timeoutMs, [signal], async (scope) => {
-      await this.flush({ signal: scope, timeoutMs }).catch(() => {});
+      await this.admission.whenEmpty(scope).catch(() => {});
 
       const abandoned = new TowpathError(
         'CLOSED',
@@ -159,7 +153,7 @@ export class Producer {
       );
 
       this.abandoned = abandoned;
-      this.waiting.drain().forEach((send) => send.reject(abandoned));
+      this.admission.rejectAll(abandoned);
       this.senders.forEach((sender) => sender.abort(abandoned));
       await this.dispatcher.close(scope);
     });
@@ -169,95 +163,34 @@ export class Producer {
 
   private submit<T>(
     name: string,
+    recordCount: number,
     largestRecordBytes: number,
     options: SendOptions,
-    add: (topic: TopicWriter) => Promise<T>,
+    add: (topic: TopicWriter, partition: number | undefined) => Promise<T>,
   ): Promise<T> {
     if (this.closing !== undefined) {
       throw new TowpathError('CLOSED', 'The producer is closed. Make a new one to go on.');
     }
 
-    throwIfAborted(options.signal);
+    if (options !== NO_OPTIONS) {
+      checkOptions('send', options, SEND_RULES);
+      throwIfAborted(options.signal);
+    }
 
+    const { partition, signal } = options;
     const topic = this.topics.get(name) ?? this.addTopic(name);
-    const mayPass =
-      this.waiting.length === 0 &&
-      this.bufferedBytes < this.bufferBytes &&
-      !topic.route.isOutdated &&
-      topic.refusal(largestRecordBytes, options.partition) === undefined;
+    const result = this.admission.mayPass(topic, largestRecordBytes, partition)
+      ? add(topic, partition)
+      : this.admission.enqueue({ topic, recordCount, largestRecordBytes, partition, signal }, () =>
+          add(topic, partition),
+        );
 
-    if (mayPass) {
-      return interruptible(add(topic), options.signal);
-    }
-
-    const { promise, resolve, reject } = new Deferred<T>();
-    const sinceMs = this.router.clock.monotonicMs();
-
-    this.waiting.push({
-      topic,
-      largestRecordBytes,
-      options,
-      sinceMs,
-      reject,
-      admit: () => void add(topic).then(resolve, reject),
-    });
-
-    if (this.waiting.length === 1) {
-      void this.admitWaiting();
-    }
-
-    return interruptible(promise, options.signal);
+    return interruptible(result, signal);
   }
 
-  /** A send stays first in the queue while it is dealt with, so that none overtakes it. */
-  private async admitWaiting(): Promise<void> {
-    const { clock } = this.router;
-
-    // A refusal stands only if the topic was looked at after the send was made, as its settings may have changed.
-    const lookups = new Map<TopicWriter, { atMs: number; failure?: unknown }>();
-
-    for (let send = this.waiting.first; send !== undefined; send = this.waiting.first) {
-      const { topic, largestRecordBytes, options, sinceMs } = send;
-
-      if (this.bufferedBytes >= this.bufferBytes) {
-        await this.drained.until(() => this.bufferedBytes < this.bufferBytes);
-      }
-
-      const isDoubtful = topic.route.isOutdated || topic.refusal(largestRecordBytes, options.partition);
-
-      if (isDoubtful && (lookups.get(topic)?.atMs ?? -Infinity) < sinceMs) {
-        lookups.set(topic, { atMs: clock.monotonicMs(), failure: await this.lookUp(topic) });
-      }
-
-      if (this.waiting.shift() !== send) {
-        return;
-      }
-
-      const failure =
-        (isDoubtful && lookups.get(topic)?.failure) ||
-        topic.refusal(largestRecordBytes, options.partition) ||
-        (options.signal?.aborted && abortReason(options.signal)) ||
-        (clock.monotonicMs() - sinceMs > this.timeoutMs && timedOut());
-
-      if (failure) {
-        send.reject(failure);
-      } else {
-        send.admit();
-      }
-    }
-
-    this.drained.notify();
-  }
-
-  /** Returns why it failed, if it did. */
-  private async lookUp(topic: TopicWriter): Promise<TowpathError | undefined> {
-    try {
-      topic.update(await this.router.locate(topic.route.topic, { timeoutMs: this.timeoutMs }));
-
-      return undefined;
-    } catch (error) {
-      return TowpathError.from(error).withOutcome('not-written');
-    }
+  private async lookUp(topic: TopicWriter): Promise<void> {
+    topic.update(await this.router.locate(topic.route.topic, { timeoutMs: this.timeoutMs }));
+    this.refresher?.keepFresh(topic);
   }
 
   private addTopic(spelling: string): TopicWriter {
@@ -298,13 +231,7 @@ export class Producer {
         return receiptOf(partition, undefined);
       },
       schedule: (writer) => this.schedule(writer),
-      account: (bytes) => {
-        this.bufferedBytes += bytes;
-
-        if (bytes < 0) {
-          this.drained.notify();
-        }
-      },
+      account: (bytes) => this.admission.account(bytes),
     });
   }
 

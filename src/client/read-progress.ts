@@ -9,9 +9,7 @@ import {
   type ReadRequest,
   ReadRequestSchema,
 } from '../gen/towpath/v1/broker_pb.js';
-
-/** `start`, `end`, an offset, or the first message appended at or after a time. */
-export type Position = 'start' | 'end' | number | Date;
+import type { Position } from './read-options.js';
 
 export interface ReadPlan {
   readonly topic: string;
@@ -26,6 +24,9 @@ interface Cursor {
 
   /** A read from the start or from a time passes over expired messages until its first delivery. */
   skipsExpired: boolean;
+
+  /** Of the last batch delivered, or 0. By it a node can tell that the record has since been lost and replaced. */
+  previousTerm: bigint;
 }
 
 function positionToWire(from: Position): MessageInitShape<typeof PositionSchema> {
@@ -33,18 +34,11 @@ function positionToWire(from: Position): MessageInitShape<typeof PositionSchema>
     return { at: { case: 'edge', value: from === 'start' ? Edge.START : Edge.END } };
   }
 
-  if (from instanceof Date && !Number.isNaN(from.getTime())) {
+  if (from instanceof Date) {
     return { at: { case: 'timeMs', value: BigInt(from.getTime()) } };
   }
 
-  if (typeof from === 'number' && Number.isSafeInteger(from) && from >= 0) {
-    return { at: { case: 'offset', value: BigInt(from) } };
-  }
-
-  throw new TowpathError(
-    'INVALID_ARGUMENT',
-    `from must be 'start', 'end', an offset or a Date, not ${String(from)}.`,
-  );
+  return { at: { case: 'offset', value: BigInt(from) } };
 }
 
 export class ReadProgress {
@@ -53,10 +47,15 @@ export class ReadProgress {
 
   constructor(private readonly plan: ReadPlan) {}
 
+  /** Whether a node has fixed the starting position. */
+  get hasBegun(): boolean {
+    return this.topicId !== undefined;
+  }
+
   /** The request that goes on from here. */
   nextRequest(): ReadRequest {
     const { topic, from, partition, stopAtEnd } = this.plan;
-    const hasBegun = this.topicId !== undefined;
+    const { hasBegun } = this;
     const chosen = partition === undefined ? [] : [partition];
 
     return create(ReadRequestSchema, {
@@ -66,13 +65,14 @@ export class ReadProgress {
       // Once the read has begun, a partition without a cursor is one that was added since.
       from: positionToWire(hasBegun ? 'start' : from),
       partitions: hasBegun && stopAtEnd ? [...this.cursors.keys()] : chosen,
-      cursors: [...this.cursors].map(([id, { offset, endOffset, skipsExpired }]) => ({
+      cursors: [...this.cursors].map(([id, { offset, endOffset, skipsExpired, previousTerm }]) => ({
         partition: id,
         from: {
           at: {
             case: skipsExpired ? ('offsetOrStart' as const) : ('offset' as const),
             value: BigInt(offset),
           },
+          previousTerm,
         },
         endOffset: stopAtEnd ? endOffset : undefined,
       })),
@@ -81,7 +81,7 @@ export class ReadProgress {
 
   noteResponse({ topicId, opened }: RawReadResponse): void {
     const { topic, from } = this.plan;
-    const skipsExpired = this.topicId !== undefined || from === 'start' || from instanceof Date;
+    const skipsExpired = this.hasBegun || from === 'start' || from instanceof Date;
 
     if (topicId !== (this.topicId ??= topicId)) {
       throw new TowpathError(
@@ -92,17 +92,23 @@ export class ReadProgress {
 
     for (const { partition, startOffset, endOffset } of opened) {
       if (!this.cursors.has(partition)) {
-        this.cursors.set(partition, { offset: Number(startOffset), endOffset, skipsExpired });
+        this.cursors.set(partition, {
+          offset: Number(startOffset),
+          endOffset,
+          skipsExpired,
+          previousTerm: 0n,
+        });
       }
     }
   }
 
-  noteDelivery(partition: number, lastOffset: number): void {
+  noteDelivery(partition: number, lastOffset: number, term: bigint): void {
     const cursor = this.cursors.get(partition);
 
     if (cursor !== undefined) {
       cursor.offset = lastOffset + 1;
       cursor.skipsExpired = false;
+      cursor.previousTerm = term;
     }
   }
 }

@@ -9,6 +9,7 @@ import { abortable, sharedAbortController, throwIfAborted, withTimeout } from '.
 import type { Clock } from '../env/clock.js';
 import { LocateRequestSchema, type LocateResponse } from '../gen/towpath/v1/broker_pb.js';
 import { type Method, methods } from '../record/methods.js';
+import type { CallOptions } from './options.js';
 import type { Channel, Transport } from './transport.js';
 
 const DIAL_TIMEOUT_MS = 5000;
@@ -16,12 +17,8 @@ const DIAL_TIMEOUT_MS = 5000;
 /** How long a node's own address is left alone after a try, as long as another way in works. */
 const REDIAL_AFTER_MS = 1000;
 
-export interface CallOptions {
-  readonly signal?: AbortSignal;
-
-  /** How long to keep trying, in milliseconds. Default: the client's. */
-  readonly timeoutMs?: number;
-}
+/** Once one server has answered, how long a new client waits to hear which cluster the others are of. */
+const ROLL_CALL_MS = 250;
 
 export interface Connection {
   readonly address: string;
@@ -29,14 +26,25 @@ export interface Connection {
   readonly channel: Channel;
 }
 
+interface CallLimits {
+  readonly signal: AbortSignal;
+  readonly timeoutMs: number;
+}
+
 export class Router {
   /** The one to use first comes first. */
   private connections: Connection[] = [];
+  private readonly demoted = new WeakSet<Connection>();
   private readonly dials = new Map<string, Promise<Connection>>();
   private readonly lastDialMs = new Map<string, number>();
   private readonly closing = sharedAbortController();
   private addresses: Readonly<Record<NodeId, string>> = {};
-  private clusterId = '';
+
+  /** The first cluster that a node named, and that node's address. No node of another is ever used. */
+  private cluster: { readonly id: string; readonly address: string } | undefined;
+
+  /** Why the latest node of another cluster was turned down. */
+  private mismatch: TowpathError | undefined;
 
   constructor(
     readonly clock: Clock,
@@ -48,6 +56,29 @@ export class Router {
   /** Aborted once the client has closed. */
   get closed(): AbortSignal {
     return this.closing.signal;
+  }
+
+  /** Makes the first connection. Servers that disagree are refused, or the quickest would choose the cluster. */
+  async open(signal: AbortSignal | undefined): Promise<void> {
+    const { clock, timeoutMs } = this;
+
+    try {
+      await withTimeout(clock, timeoutMs, [signal], (scope) => abortable(this.dialAll(), scope));
+    } catch (error) {
+      const isSilence = TowpathError.from(error).reason === 'TIMED_OUT' && !signal?.aborted;
+      const advice = `No answer from ${this.servers.join(', ')}. Check the address, or wait longer.`;
+
+      throw isSilence ? new TowpathError('TIMED_OUT', `Timed out. ${advice}`) : error;
+    }
+
+    const others = Promise.allSettled(this.dials.values());
+
+    await withTimeout(clock, ROLL_CALL_MS, [signal], (scope) => abortable(others, scope)).catch(() => {});
+    throwIfAborted(signal);
+
+    if (this.mismatch !== undefined) {
+      throw new TowpathError('INVALID_ARGUMENT', `${this.mismatch.message} Give the servers of one cluster.`);
+    }
   }
 
   /** A working connection: to the given node if there is one, and meanwhile to any. */
@@ -79,10 +110,11 @@ export class Router {
     return withTimeout(this.clock, patienceMs, [], (signal) => abortable(dial, signal)).catch(() => fallback);
   }
 
-  /** The node could not serve a call. It may be cut off from the others, so they are tried first from now on. */
+  /** The node could not serve a call. It may be frozen or cut off, so the others are tried first from now on. */
   demote(connection: Connection): void {
     if (this.connections.includes(connection)) {
       this.connections = [...this.connections.filter((other) => other !== connection), connection];
+      this.demoted.add(connection);
     }
 
     for (const address of this.knownAddresses()) {
@@ -92,10 +124,61 @@ export class Router {
     }
   }
 
+  /** Demotes the node if another might have done better. */
+  noteFailure(connection: Connection, error: unknown): void {
+    const failure = TowpathError.from(error);
+
+    if (isTransient(failure) || failure.reason === 'TIMED_OUT') {
+      this.demote(connection);
+    }
+  }
+
   /** Makes a call that is safe to repeat, on whichever node can answer it. */
   call<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
+    options?: CallOptions,
+  ): Promise<Response> {
+    return this.onAnyNode(({ channel }, limits) => channel.unary(method, request, limits), options);
+  }
+
+  locate(topic: string, options?: CallOptions): Promise<LocateResponse> {
+    return this.onAnyNode((connection, limits) => this.locateOn(connection, topic, limits), options);
+  }
+
+  /** One attempt, on one node. */
+  async locateOn(connection: Connection, topic: string, limits: CallLimits): Promise<LocateResponse> {
+    const located = await connection.channel.unary(
+      methods.locate,
+      create(LocateRequestSchema, { topic }),
+      limits,
+    );
+
+    this.learn(connection.address, located);
+
+    return located;
+  }
+
+  /** The connections that are not broken, the one to use first coming first. */
+  working(): readonly Connection[] {
+    if (this.connections.some(({ channel }) => channel.isBroken)) {
+      this.connections.filter(({ channel }) => channel.isBroken).forEach(({ channel }) => channel.close());
+      this.connections = this.connections.filter(({ channel }) => !channel.isBroken);
+    }
+
+    return this.connections;
+  }
+
+  close(): void {
+    this.closing.abort(new TowpathError('CLOSED', 'The client is closed. Connect again to go on.'));
+
+    for (const { channel } of this.connections.splice(0)) {
+      channel.close();
+    }
+  }
+
+  private onAnyNode<Response>(
+    attempt: (connection: Connection, limits: CallLimits) => Promise<Response>,
     { signal: parent, timeoutMs = this.timeoutMs }: CallOptions = {},
   ): Promise<Response> {
     const deadlineMs = this.clock.monotonicMs() + timeoutMs;
@@ -107,52 +190,42 @@ export class Router {
         const connection = await abortable(this.connect(), signal);
 
         try {
-          return await connection.channel.unary(method, request, {
-            signal,
-            timeoutMs: deadlineMs - this.clock.monotonicMs(),
-          });
+          return await attempt(connection, { signal, timeoutMs: deadlineMs - this.clock.monotonicMs() });
         } catch (error) {
-          if (isTransient(TowpathError.from(error))) {
-            this.demote(connection);
-          }
-
+          this.noteFailure(connection, error);
           throw error;
         }
       }),
     );
   }
 
-  async locate(topic: string, options?: CallOptions): Promise<LocateResponse> {
-    const located = await this.call(methods.locate, create(LocateRequestSchema, { topic }), options);
-
-    this.learn(located);
-
-    return located;
-  }
-
-  close(): void {
-    this.closing.abort(new TowpathError('CLOSED', 'The client is closed. Connect again to go on.'));
-
-    for (const { channel } of this.connections.splice(0)) {
-      channel.close();
-    }
-  }
-
-  private working(): readonly Connection[] {
-    if (this.connections.some(({ channel }) => channel.isBroken)) {
-      this.connections.filter(({ channel }) => channel.isBroken).forEach(({ channel }) => channel.close());
-      this.connections = this.connections.filter(({ channel }) => !channel.isBroken);
-    }
-
-    return this.connections;
-  }
-
   private knownAddresses(): Set<string> {
     return new Set([...this.servers, ...Object.values(this.addresses)]);
   }
 
-  private learn({ clusterId, addresses }: LocateResponse): void {
-    this.clusterId = clusterId;
+  /** Throws if the node is not of the client's cluster. Until one is known, a node that names none will do. */
+  private learn(address: string, { clusterId, addresses }: LocateResponse): void {
+    if (this.cluster === undefined && clusterId !== '') {
+      this.cluster = { id: clusterId, address };
+
+      // Those were of no cluster when they were greeted, and may have joined any since.
+      this.connections.filter((other) => other.address !== address).forEach(({ channel }) => channel.close());
+    }
+
+    if (this.cluster !== undefined && clusterId === '') {
+      throw new TowpathError('UNAVAILABLE', `${address} has not joined a cluster yet.`);
+    }
+
+    if (this.cluster !== undefined && clusterId !== this.cluster.id) {
+      this.mismatch = new TowpathError(
+        'UNAVAILABLE',
+        `${address} belongs to cluster ${clusterId}, not to cluster ${this.cluster.id}, ` +
+          `which this client first met at ${this.cluster.address}.`,
+      );
+
+      throw this.mismatch;
+    }
+
     this.addresses = addresses;
   }
 
@@ -199,14 +272,15 @@ export class Router {
       const connection = { address, nodeId: located.nodeId, channel };
 
       throwIfAborted(this.closed);
+      this.learn(address, located);
 
-      // Seen from here, say through a tunnel, an address that a node advertises may be another cluster's.
-      if (!this.servers.includes(address) && located.clusterId !== this.clusterId) {
-        throw new TowpathError('UNAVAILABLE', `${address} belongs to another cluster.`);
-      }
+      const firstDemoted = this.connections.findIndex((other) => this.demoted.has(other));
 
-      this.learn(located);
-      this.connections.push(connection);
+      this.connections = this.connections.toSpliced(
+        firstDemoted < 0 ? Infinity : firstDemoted,
+        0,
+        connection,
+      );
 
       return connection;
     } catch (error) {

@@ -28,6 +28,7 @@ const HOLDERS = {
   [Holders.ALL]: 'all',
 } as const;
 
+/** @internal */
 export function receiptOf(partition: number, appended: AppendedBatch | undefined): Receipt {
   return {
     partition,

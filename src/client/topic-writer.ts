@@ -5,8 +5,8 @@ import type { LocateResponse } from '../gen/towpath/v1/broker_pb.js';
 import type { MeasuredRecord } from '../record/encode.js';
 import { recordTooLarge } from '../record/format.js';
 import { partitionForKey } from '../record/partitioner.js';
-import type { Route } from './dispatcher.js';
 import type { OpenBatch, PartitionWriter } from './partition-writer.js';
+import type { Route } from './route.js';
 
 export class TopicWriter {
   readonly route: Route;
@@ -19,12 +19,17 @@ export class TopicWriter {
     private keylessPartition: number,
     private readonly createWriter: (route: Route, partition: number) => PartitionWriter,
   ) {
-    this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true };
+    this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true, isInUse: false };
   }
 
   update({ leaders, maxMessageBytes }: LocateResponse): void {
     Object.assign(this.route, { leaders, maxMessageBytes, isOutdated: false });
     this.keylessPartition %= leaders.length;
+  }
+
+  /** Whether the topic needs a fresh look before these records are taken or refused. */
+  isInDoubt(largestRecordBytes: number, partition: number | undefined): boolean {
+    return this.route.isOutdated || this.refusal(largestRecordBytes, partition) !== undefined;
   }
 
   /** Why the topic, as last seen, would not take these records. */

@@ -14,7 +14,7 @@ export interface Duplex<Request, Response> {
 
 /** A connection to one address. It is made once, and not made again after it breaks. */
 export interface Channel {
-  /** Whether a call has failed for want of a connection. */
+  /** Whether the connection has been lost or closed, or could not be made. */
   readonly isBroken: boolean;
 
   unary<Request, Response>(

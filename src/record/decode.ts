@@ -27,6 +27,7 @@ export interface RecordFields {
 }
 
 const EMPTY = Buffer.alloc(0);
+const NONE: readonly never[] = Object.freeze([]);
 
 /** `create` makes the object for the record at a position in the batch, with no field set. */
 export function decodeBatch<R extends RecordFields>(batch: Uint8Array, create: (position: number) => R): R[] {
@@ -39,6 +40,30 @@ export function decodeBatch<R extends RecordFields>(batch: Uint8Array, create: (
 
     decodeRecord(bytes, reader, end, record);
     records.push(record);
+  }
+
+  return records;
+}
+
+/** For objects that are made whole. `build` is lent each record's fields, in one object that it must not keep. */
+export function mapBatch<R>(batch: Uint8Array, build: (fields: RecordFields, position: number) => R): R[] {
+  const bytes = asBuffer(batch);
+  const reader = new WireReader(bytes);
+  const records: R[] = [];
+  const fields: RecordFields = {
+    key: undefined,
+    value: undefined,
+    headers: NONE,
+    tags: NONE,
+    timestampMs: undefined,
+  };
+
+  for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
+    decodeRecord(bytes, reader, end, fields);
+    records.push(build(fields, records.length));
+
+    fields.key = fields.value = fields.timestampMs = undefined;
+    fields.headers = fields.tags = NONE;
   }
 
   return records;

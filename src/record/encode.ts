@@ -1,6 +1,6 @@
 // Writes records into a batch.
 
-import { TowpathError } from '../base/error.js';
+import { quote, TowpathError } from '../base/error.js';
 import {
   BATCH_RECORD,
   HEADER_NAME,
@@ -21,20 +21,21 @@ export type HeaderInput = readonly [name: string, value: Data];
 
 export interface RecordInput {
   /** Picks the partition. Absent (or null) differs from empty. */
-  readonly key?: Data | null;
+  readonly key?: Data | null | undefined;
 
   /** Absent (or null) differs from empty. */
-  readonly value?: Data | null;
+  readonly value?: Data | null | undefined;
 
   /** As pairs, if a name repeats. */
-  readonly headers?: readonly HeaderInput[] | Readonly<Record<string, Data>>;
-  readonly tags?: readonly string[];
+  readonly headers?: readonly HeaderInput[] | Readonly<Record<string, Data>> | undefined;
+  readonly tags?: readonly string[] | undefined;
 
   /** The producer's own time: a date, or milliseconds since the Unix epoch. The broker only carries it. */
-  readonly timestamp?: Date | number | null;
+  readonly timestamp?: Date | number | null | undefined;
 }
 
 const NONE: readonly never[] = [];
+const FIELDS = ['key', 'value', 'headers', 'tags', 'timestamp'];
 
 function invalid(cause: string): TowpathError {
   return new TowpathError('INVALID_ARGUMENT', `The record is invalid: ${cause}.`);
@@ -60,13 +61,37 @@ function textLength(text: string, what: string): number {
   return Buffer.byteLength(text);
 }
 
+/** With no key and no value, the object is more likely to be the caller's payload than a record. */
+function checkMeantToBeEmpty(record: RecordInput): void {
+  const wasRead = 'value' in record && 'offset' in record && 'appendTime' in record;
+
+  if (wasRead) {
+    return;
+  }
+
+  const prototype: unknown = Object.getPrototypeOf(record);
+  const stranger = Object.keys(record).find((name) => !FIELDS.includes(name));
+
+  // Not compared with `Object.prototype`, as a test runner's sandbox has one of its own.
+  if (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
+    throw invalid('it must be an object such as { key, value }, with the content as a string or bytes');
+  }
+
+  if (stranger !== undefined) {
+    throw invalid(
+      `it has no key or value, and ${quote(stranger)} is not a field. Send { value: JSON.stringify(data) }`,
+    );
+  }
+}
+
+/** A copy, like the tags, because the record may be written long after it was measured. */
 function headersOf({ headers }: RecordInput): readonly HeaderInput[] {
   if (headers === undefined || headers === null) {
     return NONE;
   }
 
   if (Array.isArray(headers) && headers.every((header): boolean => Array.isArray(header))) {
-    return headers as readonly HeaderInput[];
+    return headers.length === 0 ? NONE : headers.map(([name, value]: HeaderInput) => [name, value]);
   }
 
   if (typeof headers !== 'object' || Symbol.iterator in headers) {
@@ -77,11 +102,15 @@ function headersOf({ headers }: RecordInput): readonly HeaderInput[] {
 }
 
 function tagsOf({ tags }: RecordInput): readonly string[] {
-  if (tags !== undefined && tags !== null && !Array.isArray(tags)) {
+  if (tags === undefined || tags === null) {
+    return NONE;
+  }
+
+  if (!Array.isArray(tags)) {
     throw invalid('tags must be an array of strings');
   }
 
-  return tags ?? NONE;
+  return tags.length === 0 ? NONE : tags.slice();
 }
 
 function timestampOf({ timestamp }: RecordInput): number | undefined {
@@ -125,6 +154,11 @@ export class MeasuredRecord {
 
     this.key = record.key ?? undefined;
     this.value = record.value ?? undefined;
+
+    if (this.value === undefined && this.key === undefined) {
+      checkMeantToBeEmpty(record);
+    }
+
     this.headers = headersOf(record);
     this.tags = tagsOf(record);
     this.timestampMs = timestampOf(record);

@@ -25,8 +25,11 @@ export const HEADER_NAME = tagOf(1, WireType.bytes);
 export const HEADER_VALUE = tagOf(2, WireType.bytes);
 export const LAST_HEADER_FIELD = 2;
 
-/** The largest record that any topic can take, with room for its framing. */
-export const MAX_BATCH_BYTES = 9 * MIB;
+/** The largest record that any topic can take. */
+export const MAX_RECORD_BYTES = 8 * MIB;
+
+/** The largest record, with room for its framing. */
+export const MAX_BATCH_BYTES = MAX_RECORD_BYTES + MIB;
 
 /** The largest gRPC message that the broker or the SDK takes. */
 export const MAX_GRPC_MESSAGE_BYTES = 16 * MIB;

@@ -82,12 +82,12 @@ test('JSON has every field, and pipes into produce without loss', async (t) => {
     offset,
     appendTime: appendTime.toISOString(),
   }));
-  const contentOf = ({ key, value, headers, tags, timestampMs }) => ({
+  const contentOf = ({ key, value, headers, tags, timestamp }) => ({
     key,
     value,
     headers,
     tags,
-    timestampMs,
+    timestamp,
   });
 
   t.strictSame(jsonLines(stdout).slice(0, 2), [

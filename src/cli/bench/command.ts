@@ -2,11 +2,12 @@
 
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { formatDuration, formatSize, GIB, MIB, SECOND_MS } from '../../base/units.js';
+import { MAX_RECORD_BYTES } from '../../record/format.js';
 import {
   acksArgument,
   type ArgumentReader,
-  durationArgument,
   integerArgument,
+  positiveDurationArgument,
   sizeArgument,
 } from '../arguments.js';
 import { interruptSignal } from '../interrupt.js';
@@ -17,9 +18,6 @@ import { examples } from '../usage.js';
 import type { BenchOptions, BenchResult } from './cluster-bench.js';
 import { formatFigure, LATENCY_MEANING } from './figures.js';
 import { MIN_RECORD_BYTES } from './records.js';
-
-/** The most that any topic takes. */
-const MAX_RECORD_BYTES = 8 * MIB;
 
 /** The size of the producer's buffer, past which sends would only wait in the client. */
 const MAX_IN_FLIGHT_BYTES = 32 * MIB;
@@ -34,16 +32,6 @@ function sizeWithin(least: number, most: number): ArgumentReader<number> {
 
     return bytes;
   };
-}
-
-function runningTimeArgument(text: string): number {
-  const durationMs = durationArgument(text);
-
-  if (durationMs === 0) {
-    throw new InvalidArgumentError('Write a duration above 0, such as 10s.');
-  }
-
-  return durationMs;
 }
 
 function formatResult(result: BenchResult): string {
@@ -86,7 +74,7 @@ function bench(options: BenchOptions, command: Command): Promise<void> {
 export function addBenchCommand(program: Command): void {
   const options = [
     new Option('-d, --duration <duration>', 'how long to measure, after a warm-up of a quarter of that')
-      .argParser(runningTimeArgument)
+      .argParser(positiveDurationArgument)
       .default(10 * SECOND_MS, formatDuration(10 * SECOND_MS)),
     new Option('--size <size>', "each record's value")
       .argParser(sizeWithin(MIN_RECORD_BYTES, MAX_RECORD_BYTES))

@@ -1,0 +1,91 @@
+// The options that every call takes, and the one check that all options go through. Types do not reach callers in
+// JavaScript, and an option that is ignored does something else than was meant without a word.
+
+import { inspect } from 'node:util';
+import { quote, TowpathError } from '../base/error.js';
+
+export interface CallOptions {
+  readonly signal?: AbortSignal | undefined;
+
+  /** How long to keep trying, in milliseconds. Default: the client's. */
+  readonly timeoutMs?: number | undefined;
+}
+
+export interface Rule {
+  /** Completes "It must be ...". */
+  readonly expected: string;
+  accepts(value: unknown): boolean;
+}
+
+export const RULES = {
+  flag: { expected: 'true or false', accepts: (value) => typeof value === 'boolean' },
+  text: { expected: 'a string', accepts: (value) => typeof value === 'string' },
+  callback: { expected: 'a function', accepts: (value) => typeof value === 'function' },
+  positive: { expected: 'a number above 0', accepts: (value) => typeof value === 'number' && value > 0 },
+  partition: {
+    expected: 'a whole number from 0',
+    accepts: (value) => typeof value === 'number' && Number.isInteger(value) && value >= 0 && value < 2 ** 32,
+  },
+
+  // Not `instanceof`, as a test runner's sandbox may have a class of its own.
+  signal: {
+    expected: 'an AbortSignal',
+    accepts: (value) => typeof (value as Partial<AbortSignal> | null)?.addEventListener === 'function',
+  },
+} satisfies Record<string, Rule>;
+
+export const CALL_RULES = { timeoutMs: RULES.positive, signal: RULES.signal };
+
+function show(value: unknown): string {
+  return inspect(value, { depth: 0, breakLength: Infinity, maxArrayLength: 4, maxStringLength: 80 });
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && Object.prototype.toString.call(value) === '[object Object]';
+}
+
+function notAnObject(call: string, value: unknown, example: string): TowpathError {
+  return new TowpathError(
+    'INVALID_ARGUMENT',
+    `${call} takes an object such as ${example}, not ${show(value)}.`,
+  );
+}
+
+export function checkObject(call: string, value: unknown, example: string): void {
+  if (!isObject(value)) {
+    throw notAnObject(call, value, example);
+  }
+}
+
+export function checkValue(name: string, value: unknown, rule: Rule): void {
+  if (!rule.accepts(value)) {
+    throw new TowpathError('INVALID_ARGUMENT', `${name} must be ${rule.expected}, not ${show(value)}.`);
+  }
+}
+
+/** The options, and any one of them, may be undefined. It allocates nothing unless it throws. */
+export function checkOptions(call: string, options: unknown, rules: Readonly<Record<string, Rule>>): void {
+  if (options === undefined) {
+    return;
+  }
+
+  if (!isObject(options)) {
+    throw notAnObject(call, options, `{ ${Object.keys(rules).join(', ')} }`);
+  }
+
+  for (const name in options) {
+    const rule = rules[name];
+    const value = options[name];
+
+    if (rule?.accepts === undefined) {
+      throw new TowpathError(
+        'INVALID_ARGUMENT',
+        `${quote(name)} is not an option of ${call}. Use one of ${Object.keys(rules).join(', ')}.`,
+      );
+    }
+
+    if (value !== undefined) {
+      checkValue(name, value, rule);
+    }
+  }
+}
