@@ -33,6 +33,8 @@ export async function runNode(
     cluster,
     advertise,
     advertisePeer,
+    minFreeBytes: config.minFreeBytes,
+    distrustUncleanStop: config.distrustUncleanStop,
     logger,
   });
 

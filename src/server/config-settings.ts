@@ -6,6 +6,7 @@ import type { z, ZodType } from 'zod';
 import { formatAddress, parseAddress } from '../base/address.js';
 import { messageOf, quote, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
+import { parseSize } from '../base/units.js';
 
 type Zod = typeof z;
 
@@ -49,6 +50,10 @@ function readWith<Input, Output>(
 
 function text<T>(parse: (text: string) => T): (zod: Zod) => ZodType<T> {
   return (zod) => zod.string('Write one value, not a list or a mapping.').transform(readWith(parse));
+}
+
+function switchSchema(zod: Zod): ZodType<boolean> {
+  return zod.stringbool('Write true or false.');
 }
 
 function parsePath(path: string): string {
@@ -178,6 +183,16 @@ export const SETTINGS = {
     help: 'where other nodes reach this node, if not at --peer-listen',
     schema: text(parseReachableAddress),
   },
+  minFreeBytes: {
+    placeholder: 'size',
+    help: 'refuse writes below this much free disk space; without it, 256MiB or a tenth of the disk if that is less',
+    schema: text(parseSize),
+  },
+  distrustUncleanStop: {
+    help: 'take every unclean stop for a power cut; for volumes that can lose writes while the machine stays up',
+    default: 'false',
+    schema: switchSchema,
+  },
   logLevel: {
     placeholder: 'level',
     help: `one of ${LOG_LEVELS.join(', ')}`,
@@ -187,7 +202,7 @@ export const SETTINGS = {
   insecure: {
     help: 'allow listening beyond loopback, though anyone who can connect may read, write and delete',
     default: 'false',
-    schema: (zod: Zod) => zod.stringbool('Write true or false.'),
+    schema: switchSchema,
   },
 } as const satisfies Record<string, Setting>;
 

@@ -27,6 +27,8 @@ test('with nothing given, a node is a cluster of one on loopback', async (t) => 
     cluster: undefined,
     advertise: undefined,
     advertisePeer: undefined,
+    minFreeBytes: undefined,
+    distrustUncleanStop: false,
     logLevel: 'info',
     insecure: false,
   });
@@ -39,6 +41,14 @@ test('a flag beats a variable, a variable beats the file, and an empty variable 
   });
 
   t.has(config, { nodeId: 3, dataDir: 'from-variable', logLevel: 'warn' });
+});
+
+test('the floor of free space takes a unit, and distrust of unclean stops is a switch', async (t) => {
+  t.has(await fromFile(t, 'min-free-bytes: 2GiB\ndistrust-unclean-stop: true\n'), {
+    minFreeBytes: 2 ** 31,
+    distrustUncleanStop: true,
+  });
+  await t.rejects(fromFlags({ minFreeBytes: '10%' }), /--min-free-bytes: "10%" is not a size/);
 });
 
 test('a file means the same however it was saved or spelled', async (t) => {
