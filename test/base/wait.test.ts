@@ -3,7 +3,7 @@
 import { getEventListeners } from 'node:events';
 import { test } from 'tap';
 import { TowpathError } from '../../src/base/error.js';
-import { abortable, Condition, every, sleep, withTimeout } from '../../src/base/wait.js';
+import { abortable, Condition, every, onAbort, sleep, withTimeout } from '../../src/base/wait.js';
 import { FakeClock } from '../sim/fake-clock.js';
 
 const listenerCount = ({ signal }) => getEventListeners(signal, 'abort').length;
@@ -32,6 +32,23 @@ test('a signal that is already aborted ends the wait with its own reason', async
   const signal = AbortSignal.abort(new TowpathError('CLOSED', 'Closed.'));
 
   await t.rejects(abortable(new Promise(() => {}), signal), { reason: 'CLOSED' });
+});
+
+test('waits on one signal share a listener, and end in order unless they have left', async (t) => {
+  const controller = new AbortController();
+  const ended = [];
+  const wait = (name) => onAbort(controller.signal, () => ended.push(name));
+  const leaveEarly = wait('early');
+
+  leaveEarly();
+
+  const [, leave] = ['first', 'second', 'third'].map(wait);
+
+  leaveEarly();
+  leave();
+  t.equal(listenerCount(controller), 1);
+  controller.abort();
+  t.strictSame([ended, listenerCount(controller)], [['first', 'third'], 0]);
 });
 
 test('work under a timeout is aborted when the time is up, or with a parent', async (t) => {

@@ -104,6 +104,7 @@ test('a missing topic or partition, or endless input, is refused', async (t) => 
 
   failsWith(t, await towpath('produce absent', 'a\n'), 1, /absent/);
   failsWith(t, await towpath('produce orders -p 1', 'a\n'), 1, /no partition 1.*\n.*nothing was written/);
+  failsWith(t, await towpath('produce orders -p 9', ''), 1, /no partition 9/);
   failsWith(t, await towpath('produce orders --input raw', Buffer.alloc(9 * 2 ** 20)), 1, /over 8MiB/);
   t.strictSame(await stored('orders'), []);
 });
@@ -130,4 +131,16 @@ test('a signal stops the reading, and says how far it came', async (t) => {
 
   failsWith(t, await ended, 1, /Interrupted by SIGTERM.\n1 message was acknowledged/);
   t.strictSame(await storedValues('orders'), ['one']);
+});
+
+test('a closed stdout ends the command quietly while stdin is open', async (t) => {
+  const { address } = await brokerWith(t, { name: 'orders' });
+  const { child, printed, ended } = start(t, ['produce', 'orders', '--json', '-s', address]);
+
+  child.stdin.write('one\n');
+  await printed('stdout', /"offset":0/);
+  child.stdout.destroy();
+  child.stdin.write('two\n');
+
+  t.hasStrict(await ended, { code: 0, stderr: '' });
 });

@@ -1,17 +1,11 @@
 // The SDK's producer, against whole nodes on the fake clock.
 
-import { test } from 'tap';
+import { getEventListeners } from 'node:events';
 import { partitionForKey } from '../../src/record/partitioner.js';
-import { numbers, SimCluster, watch } from '../sim/sim-cluster.js';
+import { numbers, watch } from '../sim/sim-cluster.js';
+import { storiesOn } from './stories.js';
 
-function story(name, tell) {
-  test(name, (t) =>
-    SimCluster.run({ nodes: 1 }, async (cluster, client) => {
-      await client.admin.createTopic({ name: 'orders' });
-      await tell(t, cluster, client);
-    }),
-  );
-}
+const story = storiesOn(1);
 
 story(
   'sends made together share a batch, and keep their order across spellings and calls',
@@ -171,4 +165,52 @@ story('a signal ends the wait of a send and of a read', async (t, cluster, clien
     t.rejects(client.producer().send('orders', {}, { signal }), { reason: 'CANCELLED', outcome: 'unknown' }),
     t.rejects(client.read('orders', { signal }).batches().next(), { reason: 'CANCELLED' }),
   ]);
+});
+
+story('many sends on one signal share one listener', async (t, _, client) => {
+  const { signal } = new AbortController();
+  const producer = client.producer();
+  const sends = numbers(100).map((value) => producer.send('orders', { value }, { signal }));
+
+  t.equal(getEventListeners(signal, 'abort').length, 1);
+  await Promise.all(sends);
+  t.equal(getEventListeners(signal, 'abort').length, 0);
+});
+
+story('past two million waiting records a send is refused, until some have gone', async (t, _, client) => {
+  const producer = client.producer();
+  const controller = new AbortController();
+  const many = Array.from({ length: 1_999_999 }).fill({ value: '' });
+  const cancelled = producer.sendBatch('orders', many, { signal: controller.signal }).catch(() => {});
+  const lastToFit = producer.send('orders', { value: 'fits' });
+  const refused = producer.send('orders', { value: 'one too many' });
+
+  controller.abort();
+  await t.rejects(refused, { reason: 'BUSY', outcome: 'not-written' });
+  await cancelled;
+  t.equal((await lastToFit).offset, 0);
+
+  // A new topic makes both wait.
+  await client.admin.createTopic({ name: 'later' });
+  await t.resolves(Promise.all([producer.send('later', {}), producer.send('later', {})]));
+});
+
+story('a message that was read can be sent again, even one with no key or value', async (t, _, client) => {
+  const producer = client.producer();
+  const content = { headers: [['h', Buffer.from('1')]], tags: ['a'], timestamp: new Date(5) };
+  const read = async (from) => (await client.read('orders', { from }).batches().next()).value.messages;
+
+  await producer.send('orders', content);
+
+  const [message] = await read(0);
+
+  await producer.sendBatch('orders', [message, Object.assign({}, message)]);
+  t.hasStrict(await read(1), [content, content]);
+});
+
+story('a client that is closing makes no more producers', async (t, _, client) => {
+  const closing = client.close();
+
+  t.throws(() => client.producer(), { reason: 'CLOSED' });
+  await closing;
 });

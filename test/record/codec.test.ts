@@ -128,6 +128,26 @@ test('headers may be an object, and a timestamp a date', async (t) => {
   );
 });
 
+test('tags and headers that change after a record is measured are written as they were', async (t) => {
+  const inputs = [
+    { tags: ['a'], headers: [['h', '1']] },
+    { tags: [], headers: [] },
+  ];
+  const expected = inputs.map((input) => plain(structuredClone(input)));
+  const records = inputs.map((input) => new MeasuredRecord(input));
+  const writer = new BatchWriter(0);
+
+  inputs[0].headers[0][1] = 'longer';
+
+  for (const { tags, headers } of inputs) {
+    tags.push('more');
+    headers.push(['more', 'more']);
+  }
+
+  records.forEach((record) => writer.add(record));
+  t.strictSame(decodeWithLibrary(writer.finish()), expected);
+});
+
 test('text with a lone surrogate still makes a valid batch', async (t) => {
   const batch = encodeWithOurs([{ tags: ['a\ud800'], headers: [['\udc00', '\ud800']] }]);
 
@@ -142,6 +162,10 @@ test('a record of the wrong shape is refused, with the part that is wrong', asyn
     [null, /must be an object/],
     [Buffer.from('bytes'), /must be an object/],
     [[{ value: 'x' }], /must be an object/],
+    [new ArrayBuffer(8), /must be an object/],
+    [new Map([['value', 'x']]), /must be an object/],
+    [{ orderId: 17 }, /"orderId" is not a field/],
+    [{ value: undefined, tags: ['a'], vaule: 'x' }, /"vaule" is not a field/],
     [{ key: 7 }, /the key/],
     [{ value: { some: 'object' } }, /the value.*JSON\.stringify/],
     [{ headers: new Map() }, /headers must/],
