@@ -1,0 +1,37 @@
+// What the checker can find. All findings are counted, and the first few of each kind are described.
+
+export type AnomalyKind =
+  | 'lost-write'
+  | 'duplicate'
+  | 'two-values-at-one-offset'
+  | 'failed-write-read'
+  | 'never-sent-read'
+  | 'reordered-sends'
+  | 'reader-skipped'
+  | 'reader-went-back'
+  | 'fresh-read-missed-write'
+  | 'replicas-differ'
+  | 'two-leaders'
+  | 'durability-overclaimed';
+
+export interface Anomaly {
+  readonly kind: AnomalyKind;
+  readonly message: string;
+}
+
+const DESCRIBED_OF_EACH_KIND = 5;
+
+export class Anomalies {
+  readonly described: Anomaly[] = [];
+  readonly counts: Partial<Record<AnomalyKind, number>> = {};
+
+  add(kind: AnomalyKind, message: string): void {
+    const count = (this.counts[kind] ?? 0) + 1;
+
+    this.counts[kind] = count;
+
+    if (count <= DESCRIBED_OF_EACH_KIND) {
+      this.described.push({ kind, message });
+    }
+  }
+}

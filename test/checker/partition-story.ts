@@ -1,0 +1,138 @@
+// All that a history says about one partition, and which of its losses the promise allows.
+
+import type { Excuse, FinalReplica, History, ReadSession, Send, TopicFacts } from './history.js';
+
+/** Whether the acknowledgement promised that the write outlasts a failover. */
+export function isPromised({ ending, acks, claim }: Send): boolean {
+  return (
+    ending === 'acknowledged' && (acks === -1 || claim?.holders === 'majority' || claim?.holders === 'all')
+  );
+}
+
+export class PartitionStory {
+  readonly name: string;
+  readonly facts: TopicFacts;
+
+  /** In the order of sending. Those at acks 0 have no place, and are not here. */
+  readonly acknowledged: Send[] = [];
+  readonly sessions: ReadSession[] = [];
+  readonly replicas: FinalReplica[] = [];
+  readonly excuses: Excuse[] = [];
+
+  /** By offset: the record that a replica, a delivery or a promise showed to be there for good. */
+  readonly log = new Map<number, Send>();
+
+  /** The offset after the last in `log`. */
+  endOffset = 0;
+  private largestBytes = 0;
+
+  constructor(
+    history: History,
+    readonly topic: string,
+    readonly partition: number,
+  ) {
+    this.name = `${topic}/${partition}`;
+    this.facts = history.topics.get(topic) ?? {};
+  }
+
+  place(offset: number, send: Send): void {
+    this.log.set(offset, send);
+    this.endOffset = Math.max(this.endOffset, offset + 1);
+    this.largestBytes = Math.max(this.largestBytes, send.storedBytes);
+  }
+
+  excuseForAcknowledgement(send: Send): Excuse | undefined {
+    return this.excuses.find(
+      ({ fromMs, toMs, onlyUnflushed }) =>
+        fromMs <= send.endedMs && send.endedMs <= toMs && !(onlyUnflushed && send.claim?.flushed),
+    );
+  }
+
+  /** A record that was read may go too, unless a promise that the excuse does not cover had been made by then. */
+  excuseForDelivery(send: Send, deliveredMs: number): Excuse | undefined {
+    return this.excuses.find(({ fromMs, toMs, onlyUnflushed }) => {
+      if (deliveredMs > toMs) {
+        return false;
+      }
+
+      if (isPromised(send) && send.endedMs <= toMs) {
+        return fromMs <= send.endedMs && !(onlyUnflushed && send.claim?.flushed);
+      }
+
+      return fromMs <= deliveredMs || (isPromised(send) && fromMs <= send.endedMs);
+    });
+  }
+
+  /** Whether retention could by then have removed everything before this offset. Needs a complete `log`. */
+  couldStartAt(startOffset: number, atMs: number): boolean {
+    return startOffset === 0 || this.hasExpired(startOffset, atMs) || this.keepsEnough(startOffset, atMs);
+  }
+
+  /** Append times never go back, so the newest record that is known to have gone decides. */
+  private hasExpired(startOffset: number, atMs: number): boolean {
+    const retentionMs = this.facts.retention?.ms;
+
+    if (retentionMs === undefined) {
+      return false;
+    }
+
+    for (let offset = Math.min(startOffset, this.endOffset) - 1; offset >= 0; offset -= 1) {
+      const send = this.log.get(offset);
+
+      if (send !== undefined) {
+        return atMs - send.sentMs >= retentionMs;
+      }
+    }
+
+    return true;
+  }
+
+  /** A record that nobody saw counts as the largest that anybody did. */
+  private keepsEnough(startOffset: number, atMs: number): boolean {
+    const retentionBytes = this.facts.retention?.bytes;
+
+    if (retentionBytes === undefined) {
+      return false;
+    }
+
+    let keptBytes = 0;
+
+    for (let offset = startOffset; offset < this.endOffset && keptBytes < retentionBytes; offset += 1) {
+      const send = this.log.get(offset);
+
+      if (send === undefined || send.sentMs <= atMs) {
+        keptBytes += send?.storedBytes ?? this.largestBytes;
+      }
+    }
+
+    return keptBytes >= retentionBytes;
+  }
+}
+
+export function partitionStories(history: History): PartitionStory[] {
+  const topics = new Map<string, Map<number, PartitionStory>>();
+
+  function storyOf({ topic, partition }: { topic: string; partition: number }): PartitionStory {
+    const partitions = topics.get(topic) ?? new Map<number, PartitionStory>();
+    let story = partitions.get(partition);
+
+    if (story === undefined) {
+      story = new PartitionStory(history, topic, partition);
+      topics.set(topic, partitions.set(partition, story));
+    }
+
+    return story;
+  }
+
+  for (const send of history.sends.values()) {
+    if (send.offset >= 0) {
+      storyOf(send).acknowledged.push(send);
+    }
+  }
+
+  history.sessions.forEach((session) => storyOf(session).sessions.push(session));
+  history.replicas.forEach((replica) => storyOf(replica).replicas.push(replica));
+  history.excuses.forEach((excuse) => storyOf(excuse).excuses.push(excuse));
+
+  return [...topics.values()].flatMap((partitions) => [...partitions.values()]);
+}
