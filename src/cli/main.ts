@@ -7,6 +7,7 @@ import { addBenchCommand } from './bench/command.js';
 import { addClusterCommand } from './cluster.js';
 import { addConsumeCommand } from './consume.js';
 import { addDevCommand } from './dev.js';
+import { addLogCommand } from './log.js';
 import { printNote, survivePipeErrors } from './output.js';
 import { addProduceCommand } from './produce.js';
 import { addServeCommand } from './serve.js';
@@ -45,7 +46,7 @@ function createProgram(): Command {
   addConsumeCommand(program);
   addBenchCommand(program);
 
-  addClientOptions(program, brokerCommands);
+  addClientOptions(program, [...brokerCommands, addLogCommand(program)]);
   pointErrorsToHelp(program);
 
   return program;
