@@ -1,6 +1,7 @@
 // Joins the real host, a broker node and the gRPC port into a running daemon.
 
 import { hostname } from 'node:os';
+import { resolve } from 'node:path';
 import { GrpcServer } from '../api/grpc-server.js';
 import { formatAddress, parseAddress } from '../base/address.js';
 import { Deferred } from '../base/deferred.js';
@@ -10,9 +11,9 @@ import type { BrokerApi } from '../broker/broker-api.js';
 import { BrokerNode } from '../broker/node.js';
 import type { Logger } from '../env/logger.js';
 import { readBootId } from '../host/boot-id.js';
-import { FileDisk } from '../host/file-disk.js';
 import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory-lock.js';
+import { DiskWithReserve } from './disk-reserve.js';
 
 export interface DaemonOptions {
   readonly dataDir: string;
@@ -78,6 +79,11 @@ function reachable(bound: string): string {
 
 export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   const { nodeId, logger } = options;
+  const disk = new DiskWithReserve(resolve(options.dataDir));
+
+  // Taking the lock writes to the disk.
+  await disk.makeRoom();
+
   const lock = await lockDirectory(options.dataDir);
   const api = new Deferred<BrokerApi>();
   const grpc = new GrpcServer(api.promise, logger);
@@ -89,6 +95,8 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
     await lock.release();
   }
 
+  disk.startKeeping();
+
   try {
     const address = await bind('--listen', options.listen, () => grpc.listen(options.listen));
     const peerAddress = await bind('--peer-listen', options.peerListen, () =>
@@ -99,7 +107,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
     const env = {
       clock: systemClock,
       random: systemRandom,
-      disk: new FileDisk(lock.path),
+      disk,
       network,
       logger,
       bootId,

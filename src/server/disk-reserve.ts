@@ -1,0 +1,121 @@
+// Keeps a few MiB of the disk in a file, and gives them back when something has filled the rest. Taking the
+// directory's lock, starting a term and deleting a topic all need a little room.
+//
+// One process gives up at most half of the reserve. Whatever filled the disk may take that too, and the next start
+// must still find some.
+
+import { randomBytes } from 'node:crypto';
+import { appendFile, stat, truncate } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Coalescer } from '../base/scheduling.js';
+import { MIB } from '../base/units.js';
+import type { File } from '../env/disk.js';
+import { FileDisk } from '../host/file-disk.js';
+
+const FILE_NAME = 'reserve';
+
+/** The whole reserve is the smaller of these. */
+const WHOLE_BYTES = 4 * MIB;
+const WHOLE_SHARE = 1 / 8;
+
+/** The reserve shrinks to keep this much free, and grows only into what is free beyond twice this. */
+const HEADROOM_BYTES = MIB;
+
+type Space = Awaited<ReturnType<FileDisk['space']>>;
+
+/** The data directory's disk. The reserve follows the free space each time that is asked for. */
+export class DiskWithReserve extends FileDisk {
+  private readonly reservePath: string;
+  private readonly adjuster = new Coalescer(() => this.adjust());
+  private largestBytes = 0;
+  private mayGrow = false;
+
+  constructor(root: string) {
+    super(root);
+    this.reservePath = join(root, FILE_NAME);
+  }
+
+  /** Never fails: a node is better off running without a reserve than not at all. */
+  makeRoom(): Promise<void> {
+    return this.adjuster.run().catch(() => {});
+  }
+
+  /** For the holder of the directory's lock. Until then the reserve only shrinks. */
+  startKeeping(): void {
+    this.mayGrow = true;
+  }
+
+  /** What the reserve has given up does not count as free, or records would be let in to fill it. */
+  override async space(): Promise<Space> {
+    await this.makeRoom();
+
+    const { freeBytes, totalBytes } = await super.space();
+    const owedBytes = Math.max(wholeBytesOf(totalBytes) - (await this.reservedBytes()), 0);
+
+    return { freeBytes: Math.max(freeBytes - owedBytes, 0), totalBytes };
+  }
+
+  override async open(path: string): Promise<File> {
+    return this.drawingOnReserve(path, await super.open(path));
+  }
+
+  override async create(path: string): Promise<File> {
+    return this.drawingOnReserve(path, await super.create(path));
+  }
+
+  /**
+   * The disk may fill between two looks at it, and a failed write of the metadata or the votes ends the node. So
+   * those get a second try. A partition's replica is merely reopened, and its records must not use the reserve up.
+   */
+  private drawingOnReserve(path: string, file: File): File {
+    if (path.startsWith('partitions/')) {
+      return file;
+    }
+
+    return {
+      read: (position, length) => file.read(position, length),
+      size: () => file.size(),
+      truncate: (size) => file.truncate(size),
+      sync: () => file.sync(),
+      close: () => file.close(),
+      write: (position, chunks) =>
+        file.write(position, chunks).catch(async (error: NodeJS.ErrnoException) => {
+          if (error.code !== 'ENOSPC') {
+            throw error;
+          }
+
+          await this.makeRoom();
+          await file.write(position, chunks);
+        }),
+    };
+  }
+
+  private reservedBytes(): Promise<number> {
+    return stat(this.reservePath).then(
+      ({ size }) => size,
+      () => 0,
+    );
+  }
+
+  private async adjust(): Promise<void> {
+    const { freeBytes, totalBytes } = await super.space();
+    const reservedBytes = await this.reservedBytes();
+
+    this.largestBytes = Math.max(this.largestBytes, reservedBytes);
+
+    const surplusBytes = reservedBytes - Math.ceil(this.largestBytes / 2);
+    const shrinkBytes = Math.min(HEADROOM_BYTES - freeBytes, surplusBytes);
+    const growBytes = Math.min(freeBytes - 2 * HEADROOM_BYTES, wholeBytesOf(totalBytes) - reservedBytes);
+
+    if (shrinkBytes > 0) {
+      await truncate(this.reservePath, reservedBytes - shrinkBytes);
+    } else if (growBytes > 0 && this.mayGrow) {
+      // A file system that compresses would keep no room for zeros.
+      await appendFile(this.reservePath, randomBytes(growBytes));
+    }
+  }
+}
+
+function wholeBytesOf(totalBytes: number): number {
+  return Math.min(WHOLE_BYTES, Math.floor(totalBytes * WHOLE_SHARE));
+}
