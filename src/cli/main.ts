@@ -9,6 +9,7 @@ import { addConsumeCommand } from './consume.js';
 import { addDevCommand } from './dev.js';
 import { addLogCommand } from './log.js';
 import { printNote, survivePipeErrors } from './output.js';
+import { addPartitionCommand } from './partition.js';
 import { addProduceCommand } from './produce.js';
 import { addServeCommand } from './serve.js';
 import { addClientOptions } from './session.js';
@@ -42,6 +43,7 @@ function createProgram(): Command {
 
   addClusterCommand(program);
   addTopicCommand(program);
+  addPartitionCommand(program);
   addProduceCommand(program);
   addConsumeCommand(program);
   addBenchCommand(program);

@@ -1,0 +1,63 @@
+// `towpath partition`: what an operator may have to do to one partition.
+
+import type { Command } from 'commander';
+import { quote } from '../base/error.js';
+import { checkTopicName } from '../base/topic-name.js';
+import { integerArgument } from './arguments.js';
+import { confirm } from './confirm.js';
+import { countOf, printJson, printNote } from './output.js';
+import { withSession } from './session.js';
+import { examples } from './usage.js';
+
+function describeRemains(startOffset: number, endOffset: number): string {
+  return endOffset === startOffset
+    ? 'no messages'
+    : `${countOf(endOffset - startOffset, 'message')}, at offsets ${startOffset} to ${endOffset - 1}`;
+}
+
+async function acceptLoss(
+  spelling: string,
+  partition: number,
+  { yes }: { yes?: boolean },
+  command: Command,
+): Promise<void> {
+  const topic = checkTopicName(spelling);
+
+  if (!yes) {
+    await confirm(`give up the lost messages of partition ${partition} of topic ${quote(topic)}`);
+  }
+
+  await withSession(command, async ({ client, json }) => {
+    const { startOffset, endOffset } = await client.admin.acceptLoss(topic, partition);
+
+    if (json) {
+      await printJson({ topic, partition, startOffset, endOffset });
+    } else {
+      printNote(
+        `Partition ${partition} of topic ${quote(topic)} is back with ${describeRemains(startOffset, endOffset)}. ` +
+          `Offsets from ${endOffset} on will be used again.`,
+      );
+    }
+  });
+}
+
+export function addPartitionCommand(program: Command): void {
+  const partition = program
+    .command('partition')
+    .description('repair a partition')
+    .addHelpText('after', examples('towpath partition accept-loss orders 0'));
+
+  partition
+    .command('accept-loss')
+    .summary('bring back a partition of which no whole copy is left')
+    .description(
+      'Bring back a partition that is offline because no replica has a whole copy, with the most that any has ' +
+        'left. All its replicas must be up. The offsets of the lost messages are used again. Files that were ' +
+        'set aside as damaged stay on disk; "towpath log verify" lists them.',
+    )
+    .argument('<topic>')
+    .argument('<partition>', 'its number, from 0', integerArgument(0))
+    .option('-y, --yes', 'do not ask; needed when stdin is not a terminal')
+    .addHelpText('after', examples('towpath partition accept-loss orders 0 --yes'))
+    .action(acceptLoss);
+}
