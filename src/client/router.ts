@@ -17,8 +17,8 @@ const DIAL_TIMEOUT_MS = 5000;
 /** How long a node's own address is left alone after a try, as long as another way in works. */
 const REDIAL_AFTER_MS = 1000;
 
-/** Once one server has answered, how long a new client waits to hear which cluster the others are of. */
-const ROLL_CALL_MS = 250;
+/** How long to wait for further nodes to answer, when there is already a connection to go on with. */
+const BRIEF_WAIT_MS = 250;
 
 export interface Connection {
   readonly address: string;
@@ -46,6 +46,9 @@ export class Router {
   /** Why the latest node of another cluster was turned down. */
   private mismatch: TowpathError | undefined;
 
+  /** After a timeout, calls give the other nodes a moment to connect, or the next would meet the same silence. */
+  private replacement = Promise.resolve();
+
   constructor(
     readonly clock: Clock,
     private readonly transport: Transport,
@@ -71,9 +74,7 @@ export class Router {
       throw isSilence ? new TowpathError('TIMED_OUT', `Timed out. ${advice}`) : error;
     }
 
-    const others = Promise.allSettled(this.dials.values());
-
-    await withTimeout(clock, ROLL_CALL_MS, [signal], (scope) => abortable(others, scope)).catch(() => {});
+    await this.waitBriefly(Promise.allSettled(this.dials.values()), signal);
     throwIfAborted(signal);
 
     if (this.mismatch !== undefined) {
@@ -131,6 +132,10 @@ export class Router {
     if (isTransient(failure) || failure.reason === 'TIMED_OUT') {
       this.demote(connection);
     }
+
+    if (failure.reason === 'TIMED_OUT') {
+      this.replacement = this.waitBriefly(Promise.any(this.dials.values()), this.closed);
+    }
   }
 
   /** Makes a call that is safe to repeat, on whichever node can answer it. */
@@ -186,6 +191,7 @@ export class Router {
     return withTimeout(this.clock, timeoutMs, [parent, this.closed], (signal) =>
       retry(this.clock, signal, async () => {
         throwIfAborted(signal);
+        await abortable(this.replacement, signal);
 
         const connection = await abortable(this.connect(), signal);
 
@@ -196,6 +202,13 @@ export class Router {
           throw error;
         }
       }),
+    );
+  }
+
+  /** It never rejects. */
+  private async waitBriefly(dials: Promise<unknown>, signal: AbortSignal | undefined): Promise<void> {
+    await withTimeout(this.clock, BRIEF_WAIT_MS, [signal], (scope) => abortable(dials, scope)).catch(
+      () => {},
     );
   }
 

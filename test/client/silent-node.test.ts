@@ -68,7 +68,6 @@ story('after a call times out, the next goes to another node', async (t, cluster
 
   freeze(cluster, 1);
   await t.rejects(client.admin.listTopics({ timeoutMs: 500 }), { reason: 'TIMED_OUT' });
-  await cluster.sleep(10);
   t.match(await client.admin.listTopics(), [{ name: 'orders' }]);
 });
 

@@ -44,7 +44,7 @@ test('with a frozen leader', async (t) => {
 
   await t.test('a call that timed out is not followed by another to that node', async (t) => {
     await t.rejects(caller.admin.listTopics({ timeoutMs: 300 }), { reason: 'TIMED_OUT' });
-    await t.resolves(eventually(() => caller.admin.listTopics({ timeoutMs: 300 }), 2000));
+    t.match(await caller.admin.listTopics({ timeoutMs: 3000 }), [{ name: 'orders' }]);
   });
 
   await t.test('a channel breaks when a ping fails with no call open', async (t) => {
