@@ -124,7 +124,19 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
   const index = readUint64(header, 24);
   const term = readUint64(header, 16);
 
+  if (!areExact(index, term, records)) {
+    return { status: 'damaged', cause: 'an entry has a number out of range' };
+  }
+
   return { status: 'whole', entry: { kind, flush, payload, records, index, term, header, size } };
+}
+
+function areExact(index: number, term: number, records: RecordsHeader | undefined): boolean {
+  const largestOfRecords =
+    records &&
+    Math.max(records.baseOffset + records.recordCount, records.appendTimeMs, records.firstSequence);
+
+  return Math.max(index, term, largestOfRecords ?? 0) <= Number.MAX_SAFE_INTEGER;
 }
 
 function decodeRecordsHeader(header: Buffer): RecordsHeader {
