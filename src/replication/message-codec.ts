@@ -8,7 +8,7 @@ import type { GroupId } from '../base/ids.js';
 import { ProtocolError } from '../peer/frames.js';
 import type { Message } from '../raft/message.js';
 import { decodeEntry, type Entry } from '../storage/entry.js';
-import { checkpointOf, snapshotOf } from './stored-forms.js';
+import { checkpointOf, entryKit, snapshotOf } from './stored-forms.js';
 
 export type GroupMessage = Message<Entry>;
 
@@ -96,6 +96,15 @@ export function decodeMessages(frame: Buffer): { group: GroupId; message: GroupM
   return messages;
 }
 
+/** The core reads a configuration as it appends it, when a failure would stop the replica. */
+function checkConfiguration(entry: Entry): void {
+  try {
+    entryKit.configurationOf(entry);
+  } catch (cause) {
+    throw new ProtocolError('a configuration entry is malformed', { cause });
+  }
+}
+
 class MessageReader {
   private position = 0;
 
@@ -168,6 +177,7 @@ class MessageReader {
         throw new ProtocolError(decoded.status === 'damaged' ? decoded.cause : 'an append lacks an entry');
       }
 
+      checkConfiguration(decoded.entry);
       this.take(decoded.entry.size);
       entries.push(decoded.entry);
     }

@@ -1,10 +1,20 @@
 // Faults that fuzzing has found, each reduced to its smallest case.
 
 import { test } from 'tap';
+import { ProtocolError } from '../../src/peer/frames.js';
+import { decodeMessages, encodeMessage } from '../../src/replication/message-codec.js';
 import { createEntry, decodeEntry } from '../../src/storage/entry.js';
 
 test('an entry with a sound checksum and a number that is not exact is damaged', async (t) => {
   const { header } = createEntry(1, 2 ** 53, { kind: 'command', flush: true, payload: Buffer.alloc(0) });
 
   t.has(decodeEntry(header, 0), { status: 'damaged' });
+});
+
+test('an append with a configuration that cannot be read is a protocol error', async (t) => {
+  const entries = [createEntry(1, 1, { kind: 'configuration', flush: true, payload: Buffer.of(0) })];
+  const numbers = { term: 1, previousIndex: 0, previousTerm: 0, commitIndex: 0, lastIndex: 1 };
+  const frame = Buffer.concat(encodeMessage(0, { type: 'append', ...numbers, entries }));
+
+  t.throws(() => decodeMessages(frame), ProtocolError);
 });
