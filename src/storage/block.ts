@@ -83,7 +83,10 @@ export function packNumbers(numbers: readonly number[]): Buffer {
 export class NumberReader {
   private position = 0;
 
-  constructor(private readonly body: Buffer) {}
+  constructor(
+    private readonly body: Buffer,
+    private readonly path: string,
+  ) {}
 
   get rest(): Buffer {
     return this.body.subarray(this.position);
@@ -94,9 +97,15 @@ export class NumberReader {
   }
 
   next(): number {
+    const value = this.position + 8 <= this.body.length ? readUint64(this.body, this.position) : NaN;
+
+    if (!Number.isSafeInteger(value)) {
+      throw damaged(this.path, 'a number in it is cut short or out of range');
+    }
+
     this.position += 8;
 
-    return readUint64(this.body, this.position - 8);
+    return value;
   }
 }
 

@@ -21,7 +21,7 @@ export function encodeCheckpoint({ index, term, endOffset, data }: Checkpoint): 
 }
 
 export function decodeCheckpoint(block: Buffer, path: string): Checkpoint {
-  const body = new NumberReader(decodeBlock(FORMAT, block, path));
+  const body = new NumberReader(decodeBlock(FORMAT, block, path), path);
 
   return { index: body.next(), term: body.next(), endOffset: body.next(), data: body.rest };
 }

@@ -48,7 +48,7 @@ export async function scanSegment(file: File, path: string, options: ScanOptions
   let chunk = await file.read(0, Math.min(fileSize, SCAN_CHUNK_BYTES));
   let chunkStart = 0;
 
-  const header = new NumberReader(decodeBlock(FORMAT, chunk, path));
+  const header = new NumberReader(decodeBlock(FORMAT, chunk, path), path);
   const index = emptyIndex({ position: SEGMENT_HEADER_BYTES, index: header.next(), offset: header.next() });
   const { summary } = index;
 

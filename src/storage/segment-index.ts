@@ -102,16 +102,21 @@ export function encodeIndex({ summary, points }: SegmentIndex): Buffer {
 }
 
 export function decodeIndex(block: Buffer, path: string): SegmentIndex {
-  const body = new NumberReader(decodeBlock(FORMAT, block, path));
+  const body = new NumberReader(decodeBlock(FORMAT, block, path), path);
   const points: Point[] = [];
-  const summary = {
+  const summary: Summary = {
     size: body.next(),
     lastIndex: body.next(),
     endOffset: body.next(),
     firstAppendTimeMs: body.next(),
     lastAppendTimeMs: body.next(),
-    terms: Array.from({ length: body.next() }, () => ({ firstIndex: body.next(), term: body.next() })),
+    terms: [],
   };
+
+  // One by one, so that a wild count runs into the end of the body and allocates nothing.
+  for (let left = body.next(); left > 0; left -= 1) {
+    summary.terms.push({ firstIndex: body.next(), term: body.next() });
+  }
 
   while (!body.isDone) {
     points.push({

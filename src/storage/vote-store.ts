@@ -111,7 +111,7 @@ function encodeTable({ generation, boot, isComplete, votes }: Table): Buffer {
 /** Nothing if the copy is damaged. */
 export async function readVoteTable(disk: Disk, path: string): Promise<Table | undefined> {
   try {
-    const body = new NumberReader(decodeBlock(FORMAT, await readFile(disk, path), path));
+    const body = new NumberReader(decodeBlock(FORMAT, await readFile(disk, path), path), path);
     const table: Table = {
       generation: body.next(),
       boot: body.next(),

@@ -3,7 +3,10 @@
 import { test } from 'tap';
 import { ProtocolError } from '../../src/peer/frames.js';
 import { decodeMessages, encodeMessage } from '../../src/replication/message-codec.js';
+import { encodeBlock, packNumbers } from '../../src/storage/block.js';
+import { decodeCheckpoint } from '../../src/storage/checkpoint.js';
 import { createEntry, decodeEntry } from '../../src/storage/entry.js';
+import { decodeIndex } from '../../src/storage/segment-index.js';
 
 test('an entry with a sound checksum and a number that is not exact is damaged', async (t) => {
   const { header } = createEntry(1, 2 ** 53, { kind: 'command', flush: true, payload: Buffer.alloc(0) });
@@ -17,4 +20,11 @@ test('an append with a configuration that cannot be read is a protocol error', a
   const frame = Buffer.concat(encodeMessage(0, { type: 'append', ...numbers, entries }));
 
   t.throws(() => decodeMessages(frame), ProtocolError);
+});
+
+test('a file with a sound checksum and too few numbers is damaged', async (t) => {
+  const block = (magic, numbers) => encodeBlock({ magic, version: 1 }, packNumbers(numbers));
+
+  t.throws(() => decodeCheckpoint(block('TWCP', [1]), 'short'), { reason: 'DATA_DAMAGED' });
+  t.throws(() => decodeIndex(block('TWIX', [0, 0, 0, 0, 0, 2 ** 40]), 'wild'), { reason: 'DATA_DAMAGED' });
 });
