@@ -164,18 +164,14 @@ class LogWalker {
     try {
       const checkpoint = await this.folder.readCheckpoint(baseIndex, kind);
 
-      if (checkpoint.index + 1 === baseIndex) {
-        yield { type: 'checkpoint', checkpoint };
+      yield { type: 'checkpoint', checkpoint };
 
-        return checkpoint;
-      }
-
-      yield found('damage', file, 0, `it is the checkpoint after entry ${checkpoint.index}`);
+      return checkpoint;
     } catch (error) {
       yield { type: 'finding', finding: findingOf(file, error) };
-    }
 
-    return undefined;
+      return undefined;
+    }
   }
 
   private async *segment(baseIndex: number, isOpen: boolean): Walk {

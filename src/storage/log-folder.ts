@@ -8,7 +8,7 @@
 // The log starts at the oldest checkpoint.
 
 import type { Disk } from '../env/disk.js';
-import { parentOf, readFile, replaceFile } from './block.js';
+import { damaged, parentOf, readFile, replaceFile } from './block.js';
 import { type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint.js';
 import { encodeSegmentHeader } from './segment-file.js';
 
@@ -65,8 +65,13 @@ export class LogFolder {
     kind: 'checkpoint' | 'install' = 'checkpoint',
   ): Promise<Checkpoint> {
     const path = this.pathOf(baseIndex, kind);
+    const checkpoint = decodeCheckpoint(await readFile(this.disk, path), path);
 
-    return decodeCheckpoint(await readFile(this.disk, path), path);
+    if (checkpoint.index + 1 !== baseIndex) {
+      throw damaged(path, `it is the checkpoint after entry ${checkpoint.index}`);
+    }
+
+    return checkpoint;
   }
 
   writeCheckpoint(checkpoint: Checkpoint, kind: 'checkpoint' | 'install' = 'checkpoint'): Promise<void> {

@@ -7,6 +7,18 @@ import { encodeBlock, packNumbers } from '../../src/storage/block.js';
 import { decodeCheckpoint } from '../../src/storage/checkpoint.js';
 import { createEntry, decodeEntry } from '../../src/storage/entry.js';
 import { decodeIndex } from '../../src/storage/segment-index.js';
+import { checkpointAfter, LogRig, pathOf, THREE_ENTRY_SEGMENT_BYTES } from '../storage/log-rig.js';
+
+/** Segments that start at entries 1, 4 and 7, each with its checkpoint. */
+async function threeSegments() {
+  const rig = await LogRig.start({ segmentBytes: THREE_ENTRY_SEGMENT_BYTES });
+  const entries = await rig.append(8);
+
+  await rig.run(rig.log.storeCheckpoint(checkpointAfter(entries[2])));
+  await rig.run(rig.log.storeCheckpoint(checkpointAfter(entries[5])));
+
+  return rig;
+}
 
 test('an entry with a sound checksum and a number that is not exact is damaged', async (t) => {
   const { header } = createEntry(1, 2 ** 53, { kind: 'command', flush: true, payload: Buffer.alloc(0) });
@@ -27,4 +39,12 @@ test('a file with a sound checksum and too few numbers is damaged', async (t) =>
 
   t.throws(() => decodeCheckpoint(block('TWCP', [1]), 'short'), { reason: 'DATA_DAMAGED' });
   t.throws(() => decodeIndex(block('TWIX', [0, 0, 0, 0, 0, 2 ** 40]), 'wild'), { reason: 'DATA_DAMAGED' });
+});
+
+test("a checkpoint under another's name is damage", async (t) => {
+  const rig = await threeSegments();
+
+  rig.device.damage(pathOf(7, 'checkpoint'), () => rig.device.bytesOf(pathOf(4, 'checkpoint')));
+
+  await t.rejects(rig.reopen(), { reason: 'DATA_DAMAGED', message: /checkpoint after entry 3/ });
 });
