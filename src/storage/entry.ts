@@ -131,12 +131,34 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
   return { status: 'whole', entry: { kind, flush, payload, records, index, term, header, size } };
 }
 
+/** Of the numbers that are counted on from. A time is only ever compared. */
 function areExact(index: number, term: number, records: RecordsHeader | undefined): boolean {
   const largestOfRecords =
-    records &&
-    Math.max(records.baseOffset + records.recordCount, records.appendTimeMs, records.firstSequence);
+    records && Math.max(records.baseOffset + records.recordCount, records.firstSequence);
 
   return Math.max(index, term, largestOfRecords ?? 0) <= Number.MAX_SAFE_INTEGER;
+}
+
+/** Reads a header alone. It is quick to refuse, so that it can be tried at every byte of a damaged file. */
+export function peekEntry(
+  bytes: Buffer,
+  position: number,
+): Pick<Entry, 'index' | 'term' | 'size'> | undefined {
+  if (KINDS[(bytes[position + 12] ?? 0) - 1] === undefined || bytes[position + 15] !== 0) {
+    return undefined;
+  }
+
+  const header = bytes.subarray(position, position + ENTRY_HEADER_BYTES);
+
+  if (header.length < ENTRY_HEADER_BYTES || header.readUInt32LE(0) !== crc32(header.subarray(4))) {
+    return undefined;
+  }
+
+  return {
+    index: readUint64(header, 24),
+    term: readUint64(header, 16),
+    size: ENTRY_HEADER_BYTES + header.readUInt32LE(4),
+  };
 }
 
 function decodeRecordsHeader(header: Buffer): RecordsHeader {
