@@ -6,6 +6,7 @@ import { MIB } from '../base/units.js';
 import type { File } from '../env/disk.js';
 import {
   BLOCK_HEADER_BYTES,
+  damaged,
   decodeBlock,
   encodeBlock,
   type Format,
@@ -51,6 +52,10 @@ export async function scanSegment(file: File, path: string, options: ScanOptions
   const header = new NumberReader(decodeBlock(FORMAT, chunk, path), path);
   const index = emptyIndex({ position: SEGMENT_HEADER_BYTES, index: header.next(), offset: header.next() });
   const { summary } = index;
+
+  if (!header.isDone) {
+    throw damaged(path, 'its header is too long');
+  }
 
   while (summary.size < fileSize && summary.lastIndex + 1 !== options.beforeIndex) {
     const decoded = decodeEntry(chunk, summary.size - chunkStart);

@@ -48,3 +48,13 @@ test("a checkpoint under another's name is damage", async (t) => {
 
   await t.rejects(rig.reopen(), { reason: 'DATA_DAMAGED', message: /checkpoint after entry 3/ });
 });
+
+test('a segment whose header has a sound checksum and too many numbers is damaged as a whole', async (t) => {
+  const rig = await threeSegments();
+
+  rig.device.damage(pathOf(7, 'log'), () =>
+    encodeBlock({ magic: 'TWSG', version: 1 }, packNumbers([7, 12, 0])),
+  );
+
+  await t.rejects(rig.reopen(), { reason: 'DATA_DAMAGED', message: /header is too long/ });
+});
