@@ -24,6 +24,9 @@ export const MAX_PAYLOAD_BYTES = 12 * MIB;
 const KINDS = ['records', 'command', 'term-start', 'configuration'] as const;
 const FLAG_FLUSH = 1;
 
+/** A time is written again in an index, and sent to readers as an int64. */
+const TIME_LIMIT_MS = 2 ** 63;
+
 export type EntryKind = (typeof KINDS)[number];
 
 export interface RecordsHeader {
@@ -124,7 +127,7 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
   const index = readUint64(header, 24);
   const term = readUint64(header, 16);
 
-  if (!areExact(index, term, records)) {
+  if (!areExact(index, term, records) || (records?.appendTimeMs ?? 0) >= TIME_LIMIT_MS) {
     return { status: 'damaged', cause: 'an entry has a number out of range' };
   }
 

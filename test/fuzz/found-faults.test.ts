@@ -7,7 +7,13 @@ import { encodeBlock, packNumbers } from '../../src/storage/block.js';
 import { decodeCheckpoint } from '../../src/storage/checkpoint.js';
 import { createEntry, decodeEntry } from '../../src/storage/entry.js';
 import { decodeIndex } from '../../src/storage/segment-index.js';
-import { checkpointAfter, LogRig, pathOf, THREE_ENTRY_SEGMENT_BYTES } from '../storage/log-rig.js';
+import {
+  checkpointAfter,
+  EntryMaker,
+  LogRig,
+  pathOf,
+  THREE_ENTRY_SEGMENT_BYTES,
+} from '../storage/log-rig.js';
 
 /** Segments that start at entries 1, 4 and 7, each with its checkpoint. */
 async function threeSegments() {
@@ -57,4 +63,11 @@ test('a segment whose header has a sound checksum and too many numbers is damage
   );
 
   await t.rejects(rig.reopen(), { reason: 'DATA_DAMAGED', message: /header is too long/ });
+});
+
+test('an entry with a sound checksum and a time that no int64 can hold is damaged', async (t) => {
+  const entry = new EntryMaker().next({ payloadBytes: 0 });
+  const { header } = createEntry(1, 1, { ...entry, records: { ...entry.records, appendTimeMs: 2 ** 63 } });
+
+  t.has(decodeEntry(header, 0), { status: 'damaged' });
 });
