@@ -2,8 +2,7 @@
 // node shuts down.
 
 import { create } from '@bufbuild/protobuf';
-import { SECOND_MS } from '../base/units.js';
-import { abortable, linkSignals, throwIfAborted, withTimeout } from '../base/wait.js';
+import { abortable, DEFAULT_TIMEOUT_MS, linkSignals, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import type * as raw from '../gen/towpath/internal/v1/raw_pb.js';
 import type * as admin from '../gen/towpath/v1/admin_pb.js';
@@ -16,8 +15,6 @@ import { Publisher } from './publish.js';
 import { fetch, MAX_FETCH_WAIT_MS, type ReadParts, ReadSession } from './read-session.js';
 import { targetsOf } from './target.js';
 import { TopicAdmin, type TopicAdminParts } from './topic-admin.js';
-
-const DEFAULT_TIMEOUT_MS = 30 * SECOND_MS;
 
 /** A call is ended this long before its client would give up, so that the client hears why. */
 const DEADLINE_MARGIN_MS = 200;

@@ -61,6 +61,7 @@ export class Cursor {
   /** The offset to stop before, if there is one. */
   stopOffset: number | undefined;
   private node: NodeId = 0;
+  private replicaRun = '';
   private lastTerm = 0n;
 
   private constructor(
@@ -103,7 +104,14 @@ export class Cursor {
     };
     const pullOnce = async (): Promise<RawFetchResponse> =>
       present(
-        (await this.parts.calls.call(this.node, 'pull', request, this.signal)).fetched,
+        (
+          await this.parts.calls.call(
+            this.node,
+            'pull',
+            { ...request, replicaRun: this.replicaRun },
+            this.signal,
+          )
+        ).fetched,
         'a pull has a result',
       );
 
@@ -145,6 +153,7 @@ export class Cursor {
     );
 
     this.node = node;
+    this.replicaRun = sought.replicaRun;
     this.offset = Number(sought.offset);
     this.endOffset = Number(sought.endOffset);
     this.isStale = sought.stale;

@@ -63,17 +63,23 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
         endOffset: BigInt(endOffset),
         stale: isStale,
         leader: replica.group.leader,
+        replicaRun: replica.run,
       };
     },
 
     async pull(request, signal) {
+      const replica = replicaOf(request.group);
       const pull = {
         ...request,
         offset: Number(request.offset),
         endOffset: Number(request.endOffset ?? Infinity),
       };
 
-      return { fetched: await replicaOf(request.group).reader.pull(pull, signal) };
+      if (replica.run !== request.replicaRun) {
+        throw new TowpathError('UNAVAILABLE', `The partition's replica on node ${nodeId} has been reopened.`);
+      }
+
+      return { fetched: await replica.reader.pull(pull, signal) };
     },
 
     async standing(request) {

@@ -21,6 +21,12 @@ const SWEEP_INTERVAL_MS = SECOND_MS;
 /** A replica that fails again is left for twice as long, up to this. One that has run this long starts afresh. */
 const LONGEST_REPAIR_DELAY_MS = 16 * SECOND_MS;
 
+/** The floor of a replica that once held something, though no one knows what. */
+const ANY_ENTRY = { lastIndex: 1, lastTerm: 1 };
+
+/** Such a replica starts at a term that it cannot have reached before, so that readers can tell old offsets from new. */
+const TERMS_PER_METADATA_ENTRY = 2 ** 20;
+
 function pathOf(group: GroupId): string {
   return `${FOLDER}/${topicIdOf(group)}-${partitionOf(group)}`;
 }
@@ -42,10 +48,10 @@ export class Replicas {
   /** Replicas are opened and removed by one pass at a time. */
   private readonly passes = new Limiter(1);
 
-  /** Every group that has something on this disk. */
+  /** Every group that has a folder on this disk. */
   private readonly stored = new Set<GroupId>();
   private readonly diskJobs = new Limiter(CONCURRENT_DISK_JOBS);
-  private strangeFolders: string[] = [];
+  private readonly strangeFolders: string[] = [];
 
   constructor(
     private readonly env: Env,
@@ -77,12 +83,13 @@ export class Replicas {
     await disk.syncDirectory('');
 
     const folders = await disk.list(FOLDER);
-    const groups = [...folders.map(groupOfFolder), ...this.host.votes.groups];
 
-    this.strangeFolders = folders.filter((name) => groupOfFolder(name) === undefined);
+    for (const name of folders) {
+      const group = groupOfFolder(name);
 
-    for (const group of groups) {
-      if (group !== undefined && group !== METADATA_GROUP) {
+      if (group === undefined) {
+        this.strangeFolders.push(name);
+      } else {
         this.stored.add(group);
       }
     }
@@ -139,9 +146,13 @@ export class Replicas {
    */
   markWiped(): Promise<void> {
     const { votes } = this.host;
+    const term = this.metadata.group.appliedIndex * TERMS_PER_METADATA_ENTRY;
 
-    for (const { group } of this.placedHere().filter(({ group }) => !votes.has(group))) {
-      votes.suspect(group, { lastIndex: 1, lastTerm: 1 });
+    for (const { group, replicas } of this.placedHere()) {
+      if (!this.stored.has(group) && (replicas.length === 1 || !votes.has(group))) {
+        votes.update(group, { term });
+        votes.suspect(group, ANY_ENTRY);
+      }
     }
 
     return votes.flush();
@@ -239,7 +250,7 @@ export class Replicas {
     try {
       const spec = { id, path: pathOf(id), founders, topic: currentTopic };
 
-      this.replicas.set(id, await Replica.open(this.env.clock, this.host, spec));
+      this.replicas.set(id, await Replica.open(this.env, this.host, spec));
       this.unopened.delete(id);
     } catch (error) {
       this.unopened.set(id, error);

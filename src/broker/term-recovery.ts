@@ -11,7 +11,7 @@
 // left to have an effect, and a second round over the same connections sees all that it did.
 
 import type { GroupId, NodeId } from '../base/ids.js';
-import { sleep, throwIfAborted } from '../base/wait.js';
+import { sleep } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import type { PeerCalls } from '../peer/calls.js';
 import type { Mesh } from '../peer/mesh.js';
@@ -40,19 +40,17 @@ export async function learnTerms(
 
   for (;;) {
     const links = peers.map((peer) => mesh.linkTo(peer));
-    const answered =
-      !links.includes(undefined) &&
-      (await askAll()
-        .then(askAll)
-        .then(
-          () => true,
-          () => false,
-        ));
+    try {
+      if (!links.includes(undefined)) {
+        await askAll();
+        await askAll();
 
-    throwIfAborted(signal);
-
-    if (answered && peers.every((peer, position) => mesh.linkTo(peer) === links[position])) {
-      return terms;
+        if (peers.every((peer, position) => mesh.linkTo(peer) === links[position])) {
+          return terms;
+        }
+      }
+    } catch (error) {
+      logger.debug({ err: error }, 'A peer was lost before it had given its terms');
     }
 
     await sleep(clock, RETRY_MS, signal);

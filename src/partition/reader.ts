@@ -70,6 +70,10 @@ export class PartitionReader {
       throw this.group.notLeading();
     }
 
+    if (offset > endOffset && position?.previousTerm) {
+      throw this.reused(offset - 1);
+    }
+
     if (offset < start || offset > endOffset) {
       throw this.outOfRange(offset, start);
     }
@@ -162,12 +166,16 @@ export class PartitionReader {
     const [entry] = await this.readEntries(offset, 1);
 
     if (entry !== undefined && entry.term !== term) {
-      throw new TowpathError(
-        'OFFSET_REUSED',
-        `${this.group.name} has lost the record that was read at offset ${offset}, and another has its place. ` +
-          'Read again from an earlier offset or time.',
-      );
+      throw this.reused(offset);
     }
+  }
+
+  private reused(offset: number): TowpathError {
+    return new TowpathError(
+      'OFFSET_REUSED',
+      `${this.group.name} has lost the record that was read at offset ${offset}, and gives its offset to another. ` +
+        'Read again from an earlier offset or time.',
+    );
   }
 
   private readEntries(offset: number, maxBytes: number): Promise<Entry[]> {

@@ -2,8 +2,9 @@
 
 import { present } from '../base/assert.js';
 import { quote } from '../base/error.js';
-import { type GroupId, type NodeId, partitionOf } from '../base/ids.js';
+import { type GroupId, type NodeId, partitionOf, randomId } from '../base/ids.js';
 import type { Clock } from '../env/clock.js';
+import type { Env } from '../env/env.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import { Appender } from './appender.js';
@@ -34,6 +35,9 @@ export class Replica {
     readonly group: Group,
     state: PartitionState,
     private readonly topic: () => TopicView,
+
+    /** Differs each time the replica is opened, when it may have lost records. */
+    readonly run: string,
   ) {
     this.appender = new Appender(clock, group, state, topic);
     this.reader = new PartitionReader(clock, group, topic);
@@ -41,14 +45,20 @@ export class Replica {
   }
 
   static async open(
-    clock: Clock,
+    { clock, random }: Pick<Env, 'clock' | 'random'>,
     host: GroupHost,
     { id, path, founders, topic }: ReplicaSpec,
   ): Promise<Replica> {
     const state = new PartitionState();
     const name = partitionName(topic().name, partitionOf(id));
 
-    return new Replica(clock, await host.open({ id, name, path, founders, machine: state }), state, topic);
+    return new Replica(
+      clock,
+      await host.open({ id, name, path, founders, machine: state }),
+      state,
+      topic,
+      randomId(random),
+    );
   }
 
   /** Whether retention would remove a segment now. */

@@ -5,11 +5,8 @@
 // a log that once held it. It stays one until it has matched a leader's whole log, or has won.
 
 import type { NodeId } from '../base/ids.js';
+import { compareEnds, EMPTY_LOG, type LogEnd } from '../base/log-end.js';
 import type { Vote } from './effects.js';
-import { compareEnds, type LogEnd } from './entry.js';
-
-/** The floor of a suspect that does not know of anything that it lost. */
-export const NO_FLOOR: LogEnd = { lastIndex: 0, lastTerm: 0 };
 
 export class Ballot {
   /** Replaced on each change, so that a completion can be matched by identity. */
@@ -41,14 +38,14 @@ export class Ballot {
 
   /** False for a log that ends before this replica's once did. Else damaged replicas could agree to drop entries. */
   mayBack(log: LogEnd): boolean {
-    return compareEnds(log, this.current.floor ?? NO_FLOOR) >= 0;
+    return compareEnds(log, this.current.floor ?? EMPTY_LOG) >= 0;
   }
 
   cast(term: number, votedFor: NodeId | undefined): void {
     this.current = { ...this.current, term, votedFor };
   }
 
-  suspect(floor: LogEnd = this.current.floor ?? NO_FLOOR): void {
+  suspect(floor: LogEnd = this.current.floor ?? EMPTY_LOG): void {
     this.current = { ...this.current, floor };
   }
 
@@ -60,7 +57,11 @@ export class Ballot {
 
   /** The vote to store, if it has changed since the last call. */
   takeChange(): Vote | undefined {
-    return this.current === this.handedOut ? undefined : (this.handedOut = this.current);
+    const hasChanged = this.current !== this.handedOut;
+
+    this.handedOut = this.current;
+
+    return hasChanged ? this.current : undefined;
   }
 
   /** Returns false for a vote that has been replaced since. */

@@ -1,9 +1,10 @@
 // The candidate's role: one round of asking for pre-votes or for votes.
 
 import type { NodeId } from '../base/ids.js';
+import { compareEnds } from '../base/log-end.js';
 import { isMajority } from './configuration.js';
 import type { Context } from './context.js';
-import { compareEnds, type Entry } from './entry.js';
+import type { Entry } from './entry.js';
 import type { PreVoteRequest } from './message.js';
 
 /** For this many ticks a pre-candidate stands its ground against a less preferred rival. */

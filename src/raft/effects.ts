@@ -2,7 +2,8 @@
 // back whatever must wait for the disk.
 
 import type { NodeId } from '../base/ids.js';
-import type { Entry, LogEnd, Snapshot } from './entry.js';
+import type { LogEnd } from '../base/log-end.js';
+import type { Entry, Snapshot } from './entry.js';
 import type { Message } from './message.js';
 
 export interface Vote {

@@ -10,16 +10,6 @@ export interface Entry {
   readonly size: number;
 }
 
-export interface LogEnd {
-  readonly lastIndex: number;
-  readonly lastTerm: number;
-}
-
-/** Positive if the first log is the more recent, 0 if they end alike. */
-export function compareEnds(first: LogEnd, second: LogEnd): number {
-  return first.lastTerm - second.lastTerm || first.lastIndex - second.lastIndex;
-}
-
 /** Makes and recognises the two kinds of entry that the core itself appends. */
 export interface EntryKit<E extends Entry> {
   /** A term's first entry. Committing it commits all before it. */

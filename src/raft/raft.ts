@@ -3,13 +3,14 @@
 
 import { assert } from '../base/assert.js';
 import type { NodeId } from '../base/ids.js';
+import { compareEnds, EMPTY_LOG, type LogEnd } from '../base/log-end.js';
 import type { Random } from '../env/random.js';
-import { Ballot, NO_FLOOR } from './ballot.js';
+import { Ballot } from './ballot.js';
 import { Candidate } from './candidate.js';
 import type { Configuration, MembershipChange } from './configuration.js';
 import { type Context, hasHungDisk, type Tuning } from './context.js';
 import { type Effects, type Load, noEffects, type Vote } from './effects.js';
-import { compareEnds, type Entry, type EntryKit, type LogEnd, type Snapshot } from './entry.js';
+import type { Entry, EntryKit, Snapshot } from './entry.js';
 import { Follower } from './follower.js';
 import { type ChangeRefusal, Leader, type ProposalRefusal } from './leader.js';
 import { RaftLog, type StoredLog } from './log.js';
@@ -252,7 +253,7 @@ export class Raft<E extends Entry> {
   /** An operator gives up what this suspect lost. It then backs any log as recent as what it has left. */
   acceptLoss(): void {
     if (this.ballot.isSuspect) {
-      this.ballot.suspect(NO_FLOOR);
+      this.ballot.suspect(EMPTY_LOG);
     }
   }
 

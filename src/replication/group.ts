@@ -2,10 +2,10 @@
 
 import { present } from '../base/assert.js';
 import { messageOf, TowpathError } from '../base/error.js';
-import type { GroupId, NodeId } from '../base/ids.js';
+import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
+import type { LogEnd } from '../base/log-end.js';
 import { Condition } from '../base/wait.js';
 import type { Logger } from '../env/logger.js';
-import type { LogEnd } from '../raft/entry.js';
 import type { Raft } from '../raft/raft.js';
 import { createEntry, type Draft, type Entry } from '../storage/entry.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
@@ -161,7 +161,7 @@ export class Group {
     }
 
     if (standing === 'incomplete') {
-      return refusals.lostData(name, voters.length === 1);
+      return refusals.lostData(name, voters.length === 1, this.id !== METADATA_GROUP);
     }
 
     return this.leader === undefined

@@ -15,7 +15,7 @@ import { Raft } from '../raft/raft.js';
 import { isDamage, parentOf } from '../storage/block.js';
 import { Log } from '../storage/log.js';
 import { StorageResources } from '../storage/resources.js';
-import { discardSetAside } from '../storage/salvage.js';
+import { discardSetAside, keepSetAside } from '../storage/set-aside.js';
 import type { VoteStore } from '../storage/vote-store.js';
 import type { StateMachine } from './applier.js';
 import type { DiskGroup } from './disk-effects.js';
@@ -135,6 +135,7 @@ export class GroupHost {
       logger,
       initial,
       checksAll,
+      hasOtherCopies: founders.length > 1,
       knownDamage: failed?.stopped?.cause,
     });
     const { term, votedFor, floor, commitHint } = this.votes.get(id);
@@ -256,13 +257,15 @@ export class GroupHost {
   }
 
   private async storeVote({ id, path, logger }: DiskGroup, { term, votedFor, floor }: Vote): Promise<void> {
-    // Accepting a loss takes the floor to zero first, so those files stay for the operator.
-    const isRefilled = floor === undefined && (this.votes.get(id).floor?.lastIndex ?? 0) > 0;
+    const wasDamaged = (this.votes.get(id).floor?.lastIndex ?? 0) > 0;
 
     this.votes.update(id, { term, votedFor, floor });
     await this.votes.flush();
 
-    if (isRefilled) {
+    // Only accepting a loss lowers a floor without clearing it.
+    if (wasDamaged && floor?.lastIndex === 0) {
+      await keepSetAside(this.env.disk, path);
+    } else if (wasDamaged && floor === undefined) {
       logger.info({}, 'A damaged replica is whole again');
       discardSetAside(this.env.disk, path).catch((error: unknown) =>
         logger.warn({ err: error }, 'Damaged files cannot be removed'),

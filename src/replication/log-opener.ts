@@ -3,13 +3,13 @@
 
 import { messageOf } from '../base/error.js';
 import type { GroupId } from '../base/ids.js';
+import { EMPTY_LOG } from '../base/log-end.js';
 import type { Logger } from '../env/logger.js';
-import { NO_FLOOR } from '../raft/ballot.js';
 import { damaged, isDamage } from '../storage/block.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import { type RecoveredLog, recoverLog } from '../storage/recovery.js';
 import type { StorageResources } from '../storage/resources.js';
-import { surveyLog } from '../storage/salvage.js';
+import { Salvager } from '../storage/salvage.js';
 import type { VoteStore } from '../storage/vote-store.js';
 
 export interface LogSpec {
@@ -18,9 +18,17 @@ export interface LogSpec {
   readonly logger: Logger;
   readonly initial: Checkpoint;
   readonly checksAll: boolean | undefined;
+  readonly hasOtherCopies: boolean;
 
   /** Damage that was found while the replica ran. It may lie in a segment that recovery does not read. */
   readonly knownDamage: unknown;
+}
+
+/** A sector that cannot be read is given up only where it can be fetched again, as the error may yet pass. */
+function isLoss({ hasOtherCopies }: LogSpec, error: unknown): boolean {
+  const { code, syscall } = (error ?? {}) as NodeJS.ErrnoException;
+
+  return isDamage(error) || (hasOtherCopies && code === 'EIO' && syscall === 'read');
 }
 
 export class LogOpener {
@@ -30,17 +38,17 @@ export class LogOpener {
   ) {}
 
   async open(spec: LogSpec): Promise<RecoveredLog> {
-    const salvageAndRecover = async (damage: unknown): Promise<RecoveredLog> => {
-      if (!isDamage(damage)) {
-        throw damage;
+    const salvageAndRecover = async (fault: unknown): Promise<RecoveredLog> => {
+      if (!isLoss(spec, fault)) {
+        throw fault;
       }
 
-      await this.salvage(spec, damage);
+      await this.salvage(spec, fault);
 
       return this.recover(spec);
     };
 
-    const recovered = isDamage(spec.knownDamage)
+    const recovered = isLoss(spec, spec.knownDamage)
       ? await salvageAndRecover(spec.knownDamage)
       : await this.recover(spec).catch(salvageAndRecover);
 
@@ -60,10 +68,11 @@ export class LogOpener {
       checksAll,
       commitHint: commitHint.lastIndex,
 
-      // A killed process leaves a short tail, never a wrong one. A power cut can, but so can rot in flushed entries.
-      beforeCuttingGarbage: (segmentPath, fault) => {
-        if (!mayBeTorn) {
-          throw damaged(segmentPath, fault);
+      // A killed process leaves a short tail, never a wrong one, and a power cut can leave either. But so can
+      // damage to flushed entries, so whatever is cut may have been acknowledged.
+      beforeCut: (tail) => {
+        if (!tail.isCutShort && !mayBeTorn) {
+          throw damaged(tail.path, tail.fault);
         }
 
         this.votes.suspect(id);
@@ -73,10 +82,16 @@ export class LogOpener {
     });
   }
 
-  private async salvage({ id, path, logger }: LogSpec, damage: Error): Promise<void> {
+  private async salvage(spec: LogSpec, damage: unknown): Promise<void> {
+    const { id, path, initial, logger } = spec;
     const { votes } = this;
     const { commitHint, mayBeTorn } = votes.get(id);
-    const survey = await surveyLog(this.resources.disk, path);
+    const salvager = new Salvager(this.resources.disk, {
+      path,
+      initial,
+      isLoss: (error) => isLoss(spec, error),
+    });
+    const survey = await salvager.survey();
     const { lastIndex, lastTerm } = survey.reached;
 
     votes.suspect(id, commitHint);
@@ -87,9 +102,9 @@ export class LogOpener {
       { cause: messageOf(damage), reached: votes.get(id).floor?.lastIndex },
       'A log is damaged. What follows the damage is set aside, to be fetched again from the other replicas',
     );
-    await survey.salvage();
+    await salvager.salvage();
 
-    votes.update(id, { commitHint: NO_FLOOR });
+    votes.update(id, { commitHint: EMPTY_LOG });
     await votes.flush();
   }
 }

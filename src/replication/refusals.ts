@@ -18,8 +18,10 @@ export function changingLeader(name: string): TowpathError {
 }
 
 /** The only replica knows that no other can refill it. */
-export function lostData(name: string, isOnlyReplica: boolean): TowpathError {
-  const fix = 'Restore its files, or go on with what is left by "towpath partition accept-loss".';
+export function lostData(name: string, isOnlyReplica: boolean, isPartition: boolean): TowpathError {
+  const fix = isPartition
+    ? 'Restore its files, or go on with what is left by "towpath partition accept-loss".'
+    : 'Restore its files from a copy.';
 
   return isOnlyReplica
     ? new TowpathError('DATA_DAMAGED', `${name} is offline: its only replica was damaged or wiped. ${fix}`)

@@ -11,6 +11,7 @@ import { decodeEntry, type Entry } from '../storage/entry.js';
 import { type FileKind, type LogFile, LogFolder } from '../storage/log-folder.js';
 import { type Scan, scanSegment } from '../storage/segment-file.js';
 import { addToIndex, canFollow, encodeIndex, type SegmentIndex } from '../storage/segment-index.js';
+import { SET_ASIDE_MARK } from '../storage/set-aside.js';
 import { type Finding, findingOf, type FindingKind } from './log-finding.js';
 
 const CHUNK_BYTES = MIB;
@@ -111,8 +112,10 @@ class LogWalker {
     yield* this.strayFiles();
 
     const [install] = this.baseIndexesOf('install');
-    const [start] = this.baseIndexesOf('checkpoint');
     const segments = this.baseIndexesOf('log');
+    const checkpoints = this.baseIndexesOf('checkpoint');
+    const removingBefore = this.baseIndexesOf('start').at(-1) ?? 0;
+    const start = removingBefore || segments[0];
 
     if (install !== undefined) {
       const file = this.folder.pathOf(install, 'install');
@@ -123,19 +126,21 @@ class LogWalker {
       return;
     }
 
-    if (start === undefined && segments.length > 0) {
-      yield found('damage', path, null, 'it has segments but no checkpoint');
+    if (start !== undefined && !checkpoints.includes(start)) {
+      yield found('damage', this.folder.pathOf(start, 'checkpoint'), null, 'it is missing');
     } else if (start === undefined && commitHint > 0) {
       yield found('damage', path, null, `it is missing or empty, and held entries up to ${commitHint}`);
     }
 
-    for (const baseIndex of this.baseIndexesOf('checkpoint').filter((other) => !segments.includes(other))) {
+    for (const baseIndex of this.baseIndexesOf('checkpoint').filter(
+      (other) => other >= removingBefore && !segments.includes(other),
+    )) {
       yield found('damage', this.folder.pathOf(baseIndex, 'log'), null, 'it is missing');
     }
 
     for (const baseIndex of segments) {
-      if (baseIndex < (start ?? 0)) {
-        const message = 'it lies before the oldest checkpoint, so the node will remove it';
+      if (baseIndex < removingBefore) {
+        const message = 'retention was removing it, and the node will finish that';
 
         yield found('leftover', this.folder.pathOf(baseIndex, 'log'), null, message);
       } else {
@@ -148,7 +153,7 @@ class LogWalker {
     const { path } = this.place;
 
     for (const name of await this.disk.list(path)) {
-      if (name.includes('.damaged-')) {
+      if (name.includes(SET_ASIDE_MARK)) {
         yield found('set-aside', `${path}/${name}`, null, 'the node set it aside after damage');
       }
     }

@@ -4,15 +4,16 @@
 //   0000000000000001.index        its index, once it is closed
 //   0000000000000001.checkpoint   the state before it, once that much has been applied
 //   0000000000000001.install      a checkpoint that is replacing everything else in the folder
+//   0000000000000001.start        everything before this segment is being removed
 //
-// The log starts at the oldest checkpoint.
+// The log starts at its oldest segment, which has a checkpoint.
 
 import type { Disk } from '../env/disk.js';
 import { damaged, parentOf, readFile, replaceFile } from './block.js';
 import { type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint.js';
 import { encodeSegmentHeader } from './segment-file.js';
 
-export type FileKind = 'log' | 'index' | 'checkpoint' | 'install';
+export type FileKind = 'log' | 'index' | 'checkpoint' | 'install' | 'start';
 
 export interface LogFile {
   readonly name: string;
@@ -33,7 +34,7 @@ export class LogFolder {
   /** In order of base index. Files that are not ours are left out, and so left alone. */
   async list(): Promise<LogFile[]> {
     return (await this.disk.list(this.path)).flatMap((name) => {
-      const match = /^(\d{16})\.(log|index|checkpoint|install)(\.tmp)?$/.exec(name);
+      const match = /^(\d{16})\.(log|index|checkpoint|install|start)(\.tmp)?$/.exec(name);
 
       return match
         ? { name, baseIndex: Number(match[1]), kind: match[3] ? 'temporary' : (match[2] as FileKind) }
@@ -76,6 +77,25 @@ export class LogFolder {
 
   writeCheckpoint(checkpoint: Checkpoint, kind: 'checkpoint' | 'install' = 'checkpoint'): Promise<void> {
     return replaceFile(this.disk, this.pathOf(checkpoint.index + 1, kind), encodeCheckpoint(checkpoint));
+  }
+
+  /** Moves the start in one step. A file that goes missing in any other way is then known to be damage. */
+  async beginRemoval(oldBaseIndex: number, newBaseIndex: number): Promise<void> {
+    // The old checkpoint becomes the marker, because a rename works on a full disk.
+    await this.disk.rename(this.pathOf(oldBaseIndex, 'checkpoint'), this.pathOf(newBaseIndex, 'start'));
+    await this.sync();
+  }
+
+  /** Does nothing unless a removal has begun. */
+  async finishRemoval(): Promise<void> {
+    const files = await this.list();
+    const marker = files.findLast((file) => file.kind === 'start');
+
+    if (marker !== undefined) {
+      await this.removeFiles(files.filter((file) => file.baseIndex < marker.baseIndex));
+      await this.sync();
+      await this.removeFiles([marker]);
+    }
   }
 
   /** Replaces the log with an empty one that follows the checkpoint. After a crash it is one or the other. */

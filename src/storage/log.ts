@@ -171,15 +171,10 @@ export class Log {
       this.segmentList = this.segmentList.slice(removed.length);
       assert(this.oldest.hasCheckpoint, 'a log starts at a checkpoint');
 
-      // Checkpoints go first, durably. That moves the start, and recovery clears away whatever is before it.
-      for (const segment of removed) {
-        await this.resources.disk.remove(this.folder.pathOf(segment.baseIndex, 'checkpoint'));
-      }
-
-      await this.folder.sync();
-
-      for (const segment of removed) {
-        await segment.remove();
+      if (removed[0] !== undefined) {
+        await Promise.all(removed.map((segment) => segment.retire()));
+        await this.folder.beginRemoval(removed[0].baseIndex, baseIndex);
+        await this.folder.finishRemoval();
       }
     });
   }
@@ -230,7 +225,7 @@ export class Log {
     return entries === undefined ? this.offsetAtTime(timeMs, lastIndex) : entries[0]?.records?.baseOffset;
   }
 
-  /** Checks about `maxBytes` from an entry on, on the disk itself, with the checkpoint and header before them. */
+  /** Checks about `maxBytes` from an entry on, past the tail cache, with the checkpoint and header before them. */
   async verify(
     index: number,
     lastIndex: number,
@@ -242,7 +237,9 @@ export class Log {
       'a log has a segment',
     );
     const entries = await this.unlessRemoved(segment, async () => {
-      await (start.index === segment.baseIndex ? segment.verifyStart() : undefined);
+      if (start.index === segment.baseIndex) {
+        await segment.verifyStart();
+      }
 
       return start.index > lastIndex ? [] : segment.read(targetOf(start), lastIndex, maxBytes);
     });

@@ -27,8 +27,8 @@ export interface RecoveryOptions {
   /** Reads every segment and checkpoint, and not only those that start-up needs. */
   readonly checksAll?: boolean;
 
-  /** Called before a tail that fails its checksum is cut. It may throw instead. */
-  readonly beforeCuttingGarbage?: (path: string, fault: string) => Promise<void>;
+  /** Called before a tail is cut. It may throw instead. */
+  readonly beforeCut?: (tail: { path: string; fault: string; isCutShort: boolean }) => Promise<void>;
 }
 
 export interface RecoveredLog {
@@ -108,18 +108,19 @@ async function settleFolder(folder: LogFolder, initial: Checkpoint): Promise<Log
     await folder.install(initial);
   }
 
-  const files = await folder.list();
-  const startIndex = files.find((file) => file.kind === 'checkpoint')?.baseIndex;
+  await folder.finishRemoval();
 
-  if (startIndex === undefined) {
-    throw damaged(folder.path, 'it has segments but no checkpoint');
+  const all = await folder.list();
+  const files = all.filter((file) => file.kind !== 'temporary');
+  const startIndex = files[0]?.baseIndex ?? 1;
+
+  if (!files.some((file) => file.kind === 'checkpoint' && file.baseIndex === startIndex)) {
+    throw damaged(folder.pathOf(startIndex, 'checkpoint'), 'it is missing');
   }
 
-  const isLeftOver = (file: LogFile): boolean => file.kind === 'temporary' || file.baseIndex < startIndex;
+  await folder.removeFiles(all.filter((file) => file.kind === 'temporary'));
 
-  await folder.removeFiles(files.filter(isLeftOver));
-
-  return files.filter((file) => !isLeftOver(file));
+  return files;
 }
 
 class SegmentRecovery {
@@ -157,7 +158,11 @@ class SegmentRecovery {
     const file = await this.disk.open(path);
 
     try {
-      const { index, fault, isCutShort } = await scanSegment(file, path, {
+      const {
+        index,
+        fault,
+        isCutShort = false,
+      } = await scanSegment(file, path, {
         onEntry: (entry) => this.note(entry),
       });
       const { size, lastIndex } = index.summary;
@@ -167,11 +172,9 @@ class SegmentRecovery {
         throw damaged(path, `${fault ?? 'committed entries are missing'} at byte ${size}`);
       }
 
-      if (fault !== undefined && !isCutShort) {
-        await this.options.beforeCuttingGarbage?.(path, `${fault} at byte ${size}`);
-      }
-
       if (fault !== undefined) {
+        await this.options.beforeCut?.({ path, fault: `${fault} at byte ${size}`, isCutShort });
+
         const bytes = (await file.size()) - size;
 
         this.options.logger.warn({ path, bytes, lastIndex, fault }, 'Cut a torn tail');
@@ -196,14 +199,15 @@ class SegmentRecovery {
    */
   private async flushAfresh(file: File, { points, summary }: SegmentIndex): Promise<void> {
     const { commitHint } = this.options;
-    const from = points.findLast((point) => point.index <= commitHint + 1) ?? points[0];
+    const unsure =
+      commitHint < summary.lastIndex
+        ? (points.findLast((point) => point.index <= commitHint + 1) ?? points[0])
+        : undefined;
 
-    for (
-      let position = from?.position ?? 0;
-      commitHint < summary.lastIndex && position < summary.size;
-      position += MIB
-    ) {
-      await file.write(position, [await file.read(position, Math.min(MIB, summary.size - position))]);
+    for (let position = unsure?.position ?? summary.size; position < summary.size; position += MIB) {
+      const chunk = await file.read(position, Math.min(MIB, summary.size - position));
+
+      await file.write(position, [chunk]);
     }
 
     await file.sync();

@@ -1,164 +1,143 @@
 // Makes a damaged log one that opens, by keeping its sound beginning. Nothing is deleted: what follows the first
-// damage is set aside under names that recovery ignores.
+// damage is set aside.
 
-import { MIB } from '../base/units.js';
-import type { Disk } from '../env/disk.js';
-import { isDamage } from './block.js';
+import { furthestEnd, type LogEnd } from '../base/log-end.js';
+import type { Disk, File } from '../env/disk.js';
 import type { Checkpoint } from './checkpoint.js';
 import { type LogFile, LogFolder } from './log-folder.js';
 import { type Scan, scanSegment } from './segment-file.js';
+import { reachOfSegment } from './segment-reach.js';
+import { copyAside, newSuffix } from './set-aside.js';
 
-const ASIDE_MARK = '.damaged-';
-const COPY_CHUNK_BYTES = MIB;
+export interface SalvageOptions {
+  readonly path: string;
+
+  /** The state before the first entry, which needs no file to be known. */
+  readonly initial: Checkpoint;
+
+  /** Which errors mean that a file is past saving. Any other ends the salvage. */
+  readonly isLoss: (error: unknown) => boolean;
+}
 
 export interface Survey {
-  /** The last sound entry anywhere in the folder, as far as can be told. */
-  readonly reached: { readonly lastIndex: number; readonly lastTerm: number };
+  /** The last entry that the folder shows to have been written. */
+  readonly reached: LogEnd;
 
-  /** Whether bytes that fail their checksum follow that entry. */
+  /** Whether a header that fails its checksum follows that entry. */
   readonly endsInDamage: boolean;
-
-  /** Cuts the log. It can be interrupted, and the log surveyed again. */
-  salvage(): Promise<void>;
 }
 
-async function unlessDamaged<T>(read: Promise<T>): Promise<T | undefined> {
-  try {
-    return await read;
-  } catch (error) {
-    if (isDamage(error)) {
-      return undefined;
-    }
-
-    throw error;
-  }
-}
-
-/** Reads the log in full, up to its first damage. It changes nothing. */
-export async function surveyLog(disk: Disk, path: string): Promise<Survey> {
-  const salvager = new Salvager(disk, new LogFolder(disk, path));
-
-  return salvager.survey();
-}
-
-/** Removes what was set aside, once the log has been refilled. */
-export async function discardSetAside(disk: Disk, path: string): Promise<void> {
-  for (const name of await disk.list(path)) {
-    if (name.includes(ASIDE_MARK)) {
-      await disk.remove(`${path}/${name}`);
-    }
-  }
-}
-
-class Salvager {
+/** Call `survey`, and then `salvage`. If either is interrupted, start again. */
+export class Salvager {
+  private readonly folder: LogFolder;
   private files: LogFile[] = [];
+
+  /** The state at the start of the log, unless that is lost. */
   private start: Checkpoint | undefined;
 
   /** The segments to keep. Only the last may have a fault. */
   private readonly kept: { baseIndex: number; scan: Scan }[] = [];
-  private readonly badCheckpoints = new Set<number>();
+  private readonly soundCheckpoints = new Set<number>();
 
   constructor(
     private readonly disk: Disk,
-    private readonly folder: LogFolder,
-  ) {}
+    private readonly options: SalvageOptions,
+  ) {
+    this.folder = new LogFolder(disk, options.path);
+  }
 
+  /** Reads the log up to its first damage, and its last segment. */
   async survey(): Promise<Survey> {
+    await this.folder.finishRemoval();
     this.files = (await this.folder.list()).filter((file) => file.kind !== 'temporary');
 
-    const [startIndex] = this.baseIndexesOf('checkpoint');
+    const startIndex = this.files[0]?.baseIndex ?? 1;
 
-    if (startIndex !== undefined && this.baseIndexesOf('install').length === 0) {
-      this.start = await unlessDamaged(this.folder.readCheckpoint(startIndex));
+    // An install that cannot be finished had already condemned all the rest.
+    if (!this.files.some((file) => file.kind === 'install')) {
+      this.start = startIndex === 1 ? this.options.initial : await this.readCheckpoint(startIndex);
     }
 
-    await this.followChain();
-
-    const lastBaseIndex = this.baseIndexesOf('log').at(-1) ?? 1;
-    const last =
-      this.kept.find(({ baseIndex }) => baseIndex === lastBaseIndex)?.scan ??
-      (await this.scan(lastBaseIndex));
-    const terms = [...this.kept.map(({ scan }) => scan), last].map(
-      (scan) => scan?.index.summary.terms.at(-1)?.term ?? 0,
-    );
-
-    return {
-      reached: {
-        lastIndex: last?.index.summary.lastIndex ?? lastBaseIndex - 1,
-        lastTerm: terms.reduce((highest, term) => Math.max(highest, term), this.start?.term ?? 0),
-      },
-      endsInDamage: last?.fault !== undefined && !last.isCutShort,
-      salvage: () => this.salvage(),
-    };
-  }
-
-  private async followChain(): Promise<void> {
-    for (let baseIndex = this.start && this.start.index + 1; baseIndex !== undefined;) {
-      const scan: Scan | undefined = await this.scan(baseIndex);
-
-      if (scan === undefined) {
-        return;
-      }
-
-      if (
-        this.baseIndexesOf('checkpoint').includes(baseIndex) &&
-        !(await unlessDamaged(this.folder.readCheckpoint(baseIndex)))
-      ) {
-        this.badCheckpoints.add(baseIndex);
-      }
-
-      const next: number = scan.index.summary.lastIndex + 1;
-
-      this.kept.push({ baseIndex, scan });
-      baseIndex = scan.fault === undefined && next > baseIndex ? next : undefined;
+    if (this.start !== undefined) {
+      await this.keepFrom(startIndex);
     }
+
+    return this.findReach();
   }
 
-  private async salvage(): Promise<void> {
-    const { start, folder } = this;
+  async salvage(): Promise<void> {
+    const { start, folder, disk } = this;
     const last = this.kept.at(-1);
-    const suffix = `${ASIDE_MARK}${(await this.disk.list(folder.path)).filter((name) => name.includes(ASIDE_MARK)).length}`;
-    const isKept = ({ baseIndex, kind }: LogFile): boolean =>
-      kind === 'checkpoint'
-        ? baseIndex === (start && start.index + 1) ||
-          (baseIndex <= (last?.baseIndex ?? 0) && !this.badCheckpoints.has(baseIndex))
-        : kind !== 'install' && baseIndex <= (last?.baseIndex ?? 0);
+    const suffix = await newSuffix(disk, folder.path);
 
     // Newest first and one at a time, so that a crash never leaves a log that seems to start later.
-    for (const { name } of this.files.filter((file) => !isKept(file)).reverse()) {
-      await this.disk.rename(`${folder.path}/${name}`, `${folder.path}/${name}${suffix}`);
+    for (const { name } of this.files.filter((file) => !this.isKept(file)).reverse()) {
+      await disk.rename(`${folder.path}/${name}`, `${folder.path}/${name}${suffix}`);
       await folder.sync();
     }
 
     if (last?.scan.fault !== undefined) {
-      await this.cutTail(folder.pathOf(last.baseIndex, 'log'), last.scan.index.summary.size, suffix);
-    } else if (last === undefined && start !== undefined) {
-      await folder.createSegment(start.index + 1, start.endOffset);
+      await this.cutTail(last.baseIndex, last.scan.index.summary.size, suffix);
+    }
+
+    if (start !== undefined && last === undefined) {
+      await folder.install(start);
+    } else if (start !== undefined && !this.soundCheckpoints.has(start.index + 1)) {
+      await folder.writeCheckpoint(start);
     }
   }
 
-  private async cutTail(path: string, soundBytes: number, suffix: string): Promise<void> {
+  private async keepFrom(startIndex: number): Promise<void> {
+    let baseIndex = startIndex;
+
+    for (let scan = await this.scan(baseIndex); scan !== undefined; scan = await this.scan(baseIndex)) {
+      const nextIndex = scan.index.summary.lastIndex + 1;
+
+      this.kept.push({ baseIndex, scan });
+      await this.readCheckpoint(baseIndex);
+
+      if (scan.fault !== undefined || nextIndex === baseIndex) {
+        return;
+      }
+
+      baseIndex = nextIndex;
+    }
+  }
+
+  private isKept({ baseIndex, kind }: LogFile): boolean {
+    const isInKeptRun = baseIndex <= (this.kept.at(-1)?.baseIndex ?? 0);
+
+    if (kind === 'checkpoint') {
+      return this.soundCheckpoints.has(baseIndex);
+    }
+
+    return isInKeptRun && kind !== 'install';
+  }
+
+  private async findReach(): Promise<Survey> {
+    const segments = this.files.filter((file) => file.kind === 'log');
+    let reached: LogEnd = { lastIndex: this.start?.index ?? 0, lastTerm: this.start?.term ?? 0 };
+
+    // The last segment may be empty, and then only the one before it knows the term.
+    for (const { baseIndex } of segments.slice(-2)) {
+      const before = { lastIndex: baseIndex - 1, lastTerm: reached.lastTerm };
+      const reach = await this.withSegment(baseIndex, (file) => reachOfSegment(file, before));
+
+      reached = furthestEnd(reached, reach ?? before);
+    }
+
+    const last = await this.scan(segments.at(-1)?.baseIndex ?? 0);
+    const isLastWord = last?.index.summary.lastIndex === reached.lastIndex;
+
+    return { reached, endsInDamage: isLastWord && last.fault !== undefined && !last.isCutShort };
+  }
+
+  private async cutTail(baseIndex: number, soundBytes: number, suffix: string): Promise<void> {
+    const path = this.folder.pathOf(baseIndex, 'log');
     const segment = await this.disk.open(path);
 
     try {
-      const tail = await this.disk.create(`${path}${suffix}-from-${soundBytes}`);
-
-      try {
-        for (
-          let position = soundBytes, size = await segment.size();
-          position < size;
-          position += COPY_CHUNK_BYTES
-        ) {
-          await tail.write(position - soundBytes, [
-            await segment.read(position, Math.min(COPY_CHUNK_BYTES, size - position)),
-          ]);
-        }
-
-        await tail.sync();
-      } finally {
-        await tail.close();
-      }
-
+      await copyAside(this.disk, segment, soundBytes, `${path}${suffix}-from-${soundBytes}`);
       await this.folder.sync();
       await segment.truncate(soundBytes);
       await segment.sync();
@@ -167,20 +146,53 @@ class Salvager {
     }
   }
 
-  /** Nothing if there is no such segment, or its header is damaged. */
-  private async scan(baseIndex: number): Promise<Scan | undefined> {
-    if (!this.baseIndexesOf('log').includes(baseIndex)) {
+  /** Nothing if it is missing or lost. */
+  private async readCheckpoint(baseIndex: number): Promise<Checkpoint | undefined> {
+    const checkpoint = this.has(baseIndex, 'checkpoint')
+      ? await this.unlessLost(this.folder.readCheckpoint(baseIndex))
+      : undefined;
+
+    if (checkpoint?.index !== baseIndex - 1) {
       return undefined;
     }
 
-    const path = this.folder.pathOf(baseIndex, 'log');
-    const file = await this.disk.open(path);
-    const scan = await unlessDamaged(scanSegment(file, path)).finally(() => file.close());
+    this.soundCheckpoints.add(baseIndex);
+
+    return checkpoint;
+  }
+
+  /** Nothing if the segment is missing, cannot be read, or has lost its header. */
+  private async scan(baseIndex: number): Promise<Scan | undefined> {
+    const scan = await this.withSegment(baseIndex, (file) =>
+      scanSegment(file, this.folder.pathOf(baseIndex, 'log')),
+    );
 
     return scan?.index.points[0]?.index === baseIndex ? scan : undefined;
   }
 
-  private baseIndexesOf(kind: LogFile['kind']): number[] {
-    return this.files.filter((file) => file.kind === kind).map((file) => file.baseIndex);
+  private async withSegment<T>(baseIndex: number, read: (file: File) => Promise<T>): Promise<T | undefined> {
+    if (!this.has(baseIndex, 'log')) {
+      return undefined;
+    }
+
+    const file = await this.disk.open(this.folder.pathOf(baseIndex, 'log'));
+
+    return this.unlessLost(read(file)).finally(() => file.close());
+  }
+
+  private async unlessLost<T>(read: Promise<T>): Promise<T | undefined> {
+    try {
+      return await read;
+    } catch (error) {
+      if (this.options.isLoss(error)) {
+        return undefined;
+      }
+
+      throw error;
+    }
+  }
+
+  private has(baseIndex: number, kind: LogFile['kind']): boolean {
+    return this.files.some((file) => file.baseIndex === baseIndex && file.kind === kind);
   }
 }

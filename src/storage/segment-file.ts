@@ -4,22 +4,20 @@
 
 import { MIB } from '../base/units.js';
 import type { File } from '../env/disk.js';
-import {
-  BLOCK_HEADER_BYTES,
-  damaged,
-  decodeBlock,
-  encodeBlock,
-  type Format,
-  NumberReader,
-  packNumbers,
-} from './block.js';
+import { damaged, decodeBlock, encodeBlock, type Format, NumberReader, packNumbers } from './block.js';
 import { decodeEntry, type Entry } from './entry.js';
-import { addToIndex, canFollow, emptyIndex, type SegmentIndex } from './segment-index.js';
+import {
+  addToIndex,
+  canFollow,
+  emptyIndex,
+  SEGMENT_HEADER_BYTES,
+  type SegmentIndex,
+} from './segment-index.js';
 
 const FORMAT: Format = { name: 'segment', magic: 'TWSG', version: 1 };
 const SCAN_CHUNK_BYTES = MIB;
 
-export const SEGMENT_HEADER_BYTES = BLOCK_HEADER_BYTES + 16;
+export { SEGMENT_HEADER_BYTES };
 
 export function encodeSegmentHeader(baseIndex: number, baseOffset: number): Buffer {
   return encodeBlock(FORMAT, packNumbers([baseIndex, baseOffset]));

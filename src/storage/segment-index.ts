@@ -6,13 +6,24 @@
 
 import { assert } from '../base/assert.js';
 import { KIB } from '../base/units.js';
-import { decodeBlock, encodeBlock, type Format, NumberReader, packNumbers } from './block.js';
+import {
+  BLOCK_HEADER_BYTES,
+  damaged,
+  decodeBlock,
+  encodeBlock,
+  type Format,
+  NumberReader,
+  packNumbers,
+} from './block.js';
 import { endOffsetOf, type Entry } from './entry.js';
 
 const FORMAT: Format = { name: 'segment index', magic: 'TWIX', version: 1 };
 
 /** A seek reads about this much before it reaches what it wants. */
 const POINT_INTERVAL_BYTES = 64 * KIB;
+
+/** A block of two numbers. The first point lies after it. */
+export const SEGMENT_HEADER_BYTES = BLOCK_HEADER_BYTES + 16;
 
 /** A place between two entries. */
 export interface Point {
@@ -127,5 +138,22 @@ export function decodeIndex(block: Buffer, path: string): SegmentIndex {
     });
   }
 
+  if (!arePointsInOrder({ summary, points })) {
+    throw damaged(path, 'its points are out of order');
+  }
+
   return { summary, points };
+}
+
+function arePointsInOrder({ summary, points }: SegmentIndex): boolean {
+  const end = { position: summary.size, index: summary.lastIndex + 1, offset: summary.endOffset };
+
+  return (
+    points[0]?.position === SEGMENT_HEADER_BYTES &&
+    points.every((point, order) => {
+      const next = points[order + 1] ?? end;
+
+      return point.position < next.position && point.index < next.index && point.offset <= next.offset;
+    })
+  );
 }

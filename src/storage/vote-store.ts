@@ -7,8 +7,9 @@
 // There are two copies, overwritten one after the other. A crash can tear only one, and since a vote counts only
 // when both have it, damage to either loses nothing.
 
-import { createHash } from 'node:crypto';
+import { crc32 } from 'node:zlib';
 import type { GroupId, NodeId } from '../base/ids.js';
+import { EMPTY_LOG, furthestEnd, type LogEnd } from '../base/log-end.js';
 import { Coalescer } from '../base/scheduling.js';
 import type { Disk, File } from '../env/disk.js';
 import {
@@ -24,11 +25,6 @@ import {
 const FORMAT: Format = { name: 'vote table', magic: 'TWVT', version: 1 };
 const COPIES = ['votes.a', 'votes.b'];
 const Flag = { suspect: 1, skipsFlush: 2, mayBeTorn: 4 };
-
-interface LogEnd {
-  readonly lastIndex: number;
-  readonly lastTerm: number;
-}
 
 export interface GroupVote {
   readonly term: number;
@@ -56,18 +52,17 @@ interface Table {
   readonly votes: Map<GroupId, GroupVote>;
 }
 
-const NOWHERE: LogEnd = { lastIndex: 0, lastTerm: 0 };
 const NO_VOTE: GroupVote = {
   term: 0,
   votedFor: undefined,
   floor: undefined,
-  commitHint: NOWHERE,
+  commitHint: EMPTY_LOG,
   skipsFlush: false,
-  mayBeTorn: true,
+  mayBeTorn: false,
 };
 
 function encodeRow(group: GroupId, vote: GroupVote): number[] {
-  const { term, votedFor = 0, commitHint, floor = NOWHERE } = vote;
+  const { term, votedFor = 0, commitHint, floor = EMPTY_LOG } = vote;
   const flags =
     (vote.floor ? Flag.suspect : 0) +
     (vote.skipsFlush ? Flag.skipsFlush : 0) +
@@ -165,7 +160,7 @@ export class VoteStore {
     );
     const store = new VoteStore(table, copies);
 
-    store.noteBoot(bootId === undefined ? 0 : createHash('sha256').update(bootId).digest().readUIntLE(0, 6));
+    store.noteBoot(bootId === undefined ? 0 : 1 + crc32(bootId));
     await store.flush();
     await disk.syncDirectory('');
 
@@ -196,11 +191,8 @@ export class VoteStore {
   }
 
   /** Marks the replica as a suspect. Its floor never goes down by this. */
-  suspect(group: GroupId, floor: LogEnd = NOWHERE): void {
-    const known = this.get(group).floor ?? NOWHERE;
-    const isHigher = (floor.lastTerm - known.lastTerm || floor.lastIndex - known.lastIndex) > 0;
-
-    this.update(group, { floor: isHigher ? floor : known });
+  suspect(group: GroupId, floor: LogEnd = EMPTY_LOG): void {
+    this.update(group, { floor: furthestEnd(this.get(group).floor ?? EMPTY_LOG, floor) });
   }
 
   forget(group: GroupId): void {

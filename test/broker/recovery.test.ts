@@ -202,7 +202,7 @@ test('with every copy damaged a partition goes offline, alone, until its loss is
     await expectWholeEverywhere(t, cluster, VALUES.slice(0, -1));
     await cluster.sleep(2000);
     t.same(
-      cluster.ids.map((id) => filesOn(cluster, id, /damaged/).length),
+      cluster.ids.map((id) => filesOn(cluster, id, /damaged.*accepted$/).length),
       [1, 1, 1],
       'the files are kept',
     );
@@ -282,4 +282,98 @@ test('on a nearly full disk, writes are refused while reads, elections and delet
     cluster.machine(3).disk.freeBytes = 2 ** 40;
     await cluster.sleep(200);
     t.equal((await producer.send('orders', {})).offset, VALUES.length);
+  }));
+
+/** Has the leader and one follower acknowledge `paid` while the third is down, and kills both at once. */
+async function acknowledgeOnTwo(cluster, client) {
+  const producer = await fill(cluster, client, { segmentBytes: 1_000_000 });
+  const holder = await leaderOf(client, 'orders');
+  const [second, absent] = cluster.others(holder);
+
+  cluster.kill(absent);
+  await producer.send('orders', { value: 'paid' });
+  [holder, second].forEach((id) => cluster.kill(id));
+
+  return { holder, second, absent };
+}
+
+test('a file that is cut short, past its commit hint, makes a suspect', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const { holder, second, absent } = await acknowledgeOnTwo(cluster, client);
+
+    cluster.machine(second).disk.damage(cluster.segmentsOn(second)[0], (bytes) => bytes.subarray(0, -1));
+    await Promise.all([cluster.start(second), cluster.start(absent)]);
+    await cluster.sleep(5000);
+    await cluster.start(holder);
+    await expectWholeEverywhere(t, cluster, [...VALUES, 'paid']);
+  }));
+
+test('a floor counts the entries beyond the damage, so a shorter whole log is not elected', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const { holder, second } = await acknowledgeOnTwo(cluster, client);
+
+    [holder, second].forEach((id) => cluster.machine(id).disk.flipBit(cluster.segmentsOn(id)[0], 500));
+    await Promise.all(cluster.ids.map((id) => cluster.start(id)));
+    await cluster.sleep(10_000);
+    t.equal(await leaderOf(client, 'orders'), null);
+  }));
+
+test('a missing oldest checkpoint is damage, not retention, and the first needs no other copy', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await fill(cluster, client);
+    cluster.kill(1);
+    await cluster
+      .machine(1)
+      .disk.forProcess()
+      .remove(filesOn(cluster, 1, /^partitions.*\.checkpoint$/)[0]);
+    await cluster.start(1);
+    await expectWholeEverywhere(t, cluster);
+  }));
+
+test('with both vote copies lost, rot is still not taken for a torn tail', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await fill(cluster, client, { segmentBytes: 1_000_000 });
+    await cluster.stop(1);
+    filesOn(cluster, 1, /^votes|^partitions.*\.log$/).forEach((path) =>
+      cluster.machine(1).disk.flipBit(path, 100),
+    );
+    await cluster.start(1);
+    await t.rejects(cluster.valuesOn(1, 'orders'), { reason: 'DATA_DAMAGED' });
+  }));
+
+test('a segment that cannot be read is set aside and fetched again', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client);
+
+    const { disk } = cluster.machine(2);
+    const bad = cluster.segmentsOn(2)[1];
+
+    disk.failWhen(({ kind, path }) => kind === 'read' && path === bad);
+    await t.resolves(
+      cluster.until(
+        () =>
+          filesOn(cluster, 2, /damaged/).length > 0 ||
+          cluster.machine(2).logger.messagesAt('info').includes('A damaged replica is whole again'),
+      ),
+    );
+    disk.stopFailing();
+    await expectWholeEverywhere(t, cluster);
+  }));
+
+test('a reader is told when a wiped only replica has used its offsets again', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client, { replicas: 1, segmentBytes: 1_000_000 });
+
+    const id = await leaderOf(client, 'orders');
+    const batches = client.read('orders').batches();
+
+    await batches.next();
+    wipe(cluster, id);
+    await cluster.start(id);
+    await client.admin.acceptLoss('orders', 0);
+    await (await cluster.connect()).producer().sendBatch(
+      'orders',
+      numbers(100).map((value) => ({ value })),
+    );
+    await t.rejects(batches.next(), { reason: 'OFFSET_REUSED' });
   }));

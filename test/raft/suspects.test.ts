@@ -1,12 +1,12 @@
 // Replicas that may have lost what they acknowledged.
 
 import { test } from 'tap';
-import { NO_FLOOR } from '../../src/raft/ballot.js';
+import { EMPTY_LOG } from '../../src/base/log-end.js';
 import { Cluster, ELECTION_TICKS, ledCluster } from './cluster.js';
 
 const MANY_TIMEOUTS = 10 * ELECTION_TICKS;
 
-function restartAsSuspect(cluster, replica, floor = NO_FLOOR) {
+function restartAsSuspect(cluster, replica, floor = EMPTY_LOG) {
   replica.stop();
   cluster.replicas
     .filter((other) => other !== replica)

@@ -1,0 +1,17 @@
+// How far a Raft log reaches, which is all that an election compares.
+
+export interface LogEnd {
+  readonly lastIndex: number;
+  readonly lastTerm: number;
+}
+
+export const EMPTY_LOG: LogEnd = { lastIndex: 0, lastTerm: 0 };
+
+/** Positive if the first log is the more recent, 0 if they end alike. */
+export function compareEnds(first: LogEnd, second: LogEnd): number {
+  return first.lastTerm - second.lastTerm || first.lastIndex - second.lastIndex;
+}
+
+export function furthestEnd(first: LogEnd, second: LogEnd): LogEnd {
+  return compareEnds(first, second) >= 0 ? first : second;
+}

@@ -1,0 +1,62 @@
+// The files that a salvage has taken out of a log. Recovery ignores them.
+//
+//   NAME.damaged-N            until the log has been refilled
+//   NAME.damaged-N.accepted   for good, after an operator accepted the loss
+
+import { MIB } from '../base/units.js';
+import type { Disk, File } from '../env/disk.js';
+
+export const SET_ASIDE_MARK = '.damaged-';
+
+const ACCEPTED_SUFFIX = '.accepted';
+const COPY_CHUNK_BYTES = MIB;
+
+async function listSetAside(disk: Disk, folder: string): Promise<string[]> {
+  const names = await disk.list(folder);
+
+  return names.filter((name) => name.includes(SET_ASIDE_MARK)).map((name) => `${folder}/${name}`);
+}
+
+/** A suffix that no file in the folder has yet. */
+export async function newSuffix(disk: Disk, folder: string): Promise<string> {
+  return SET_ASIDE_MARK + (await listSetAside(disk, folder)).length;
+}
+
+/** Copies a file from a position on, durably. A copy that fails is removed, so that tries do not fill the disk. */
+export async function copyAside(disk: Disk, source: File, from: number, path: string): Promise<void> {
+  const size = await source.size();
+  const copy = await disk.create(path);
+
+  try {
+    for (let position = from; position < size; position += COPY_CHUNK_BYTES) {
+      const chunk = await source.read(position, Math.min(COPY_CHUNK_BYTES, size - position));
+
+      await copy.write(position - from, [chunk]);
+    }
+
+    await copy.sync();
+  } catch (error) {
+    await disk.remove(path);
+    throw error;
+  } finally {
+    await copy.close();
+  }
+}
+
+export async function discardSetAside(disk: Disk, folder: string): Promise<void> {
+  for (const path of await listSetAside(disk, folder)) {
+    if (!path.endsWith(ACCEPTED_SUFFIX)) {
+      await disk.remove(path);
+    }
+  }
+}
+
+export async function keepSetAside(disk: Disk, folder: string): Promise<void> {
+  for (const path of await listSetAside(disk, folder)) {
+    if (!path.endsWith(ACCEPTED_SUFFIX)) {
+      await disk.rename(path, path + ACCEPTED_SUFFIX);
+    }
+  }
+
+  await disk.syncDirectory(folder);
+}
