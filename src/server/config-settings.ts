@@ -3,7 +3,7 @@
 // Each command loads this file to build its help, so zod is handed to the schemas and not imported.
 
 import type { z, ZodType } from 'zod';
-import { formatAddress, parseAddress } from '../base/address.js';
+import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js';
 import { messageOf, quote, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { parseSize } from '../base/units.js';
@@ -153,7 +153,7 @@ export const SETTINGS = {
   listen: {
     placeholder: 'host:port',
     help: 'the gRPC address for clients; port 0 picks a free one',
-    default: '127.0.0.1:7400',
+    default: DEFAULT_ADDRESS,
     schema: text(parseListenAddress),
   },
   httpListen: {

@@ -1,7 +1,6 @@
 // Finds the logs in a data directory, or the data directory around one log, and what it knows of each.
 // It never looks into the lock's folder: a process that so much as closes LevelDB's LOCK file gives up its lock.
 
-import { createHash } from 'node:crypto';
 import { realpath } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { messageOf, TowpathError } from '../base/error.js';
@@ -11,7 +10,7 @@ import { readBootId } from '../host/boot-id.js';
 import { MetadataState } from '../metadata/state.js';
 import { groupStateOf } from '../replication/stored-forms.js';
 import { readIdentity } from '../storage/identity.js';
-import { readVoteTable } from '../storage/vote-store.js';
+import { hasRebooted, readVoteTable } from '../storage/vote-store.js';
 import { readOnlyDisk } from './log-disk.js';
 import { type Finding, findingOf } from './log-finding.js';
 import { type LogPlace, walkLog } from './log-walk.js';
@@ -130,18 +129,12 @@ async function replayMetadata(disk: Disk): Promise<MetadataState> {
   return state;
 }
 
-async function isOfThisBoot({ boot }: VoteTable): Promise<boolean> {
-  const bootId = await readBootId();
-
-  return bootId !== undefined && createHash('sha256').update(bootId).digest().readUIntLE(0, 6) === boot;
-}
-
 export async function openLogDirectory(given: string): Promise<LogDirectory> {
   const { root, only } = await locate(given);
   const disk = readOnlyDisk(root);
   const { table, findings } = await checkNodeFiles(disk);
   const state = await replayMetadata(disk);
-  const hasRebooted = table !== undefined && !(await isOfThisBoot(table));
+  const mayHaveLostPower = table !== undefined && hasRebooted(table, await readBootId());
 
   function describe(path: string): StoredLog {
     const group = groupAt(path);
@@ -154,7 +147,7 @@ export async function openLogDirectory(given: string): Promise<LogDirectory> {
       topic: group ? (state.topicsById.get(topicIdOf(group))?.name ?? null) : null,
       partition: group ? partitionOf(group) : null,
       commitHint: vote?.commitHint.lastIndex ?? 0,
-      mayBeTorn: vote !== undefined && (vote.mayBeTorn || hasRebooted),
+      mayBeTorn: vote !== undefined && (vote.mayBeTorn || mayHaveLostPower),
     };
   }
 

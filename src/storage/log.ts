@@ -172,8 +172,8 @@ export class Log {
       assert(this.oldest.hasCheckpoint, 'a log starts at a checkpoint');
 
       if (removed[0] !== undefined) {
-        await Promise.all(removed.map((segment) => segment.retire()));
         await this.folder.beginRemoval(removed[0].baseIndex, baseIndex);
+        await Promise.all(removed.map((segment) => segment.retire()));
         await this.folder.finishRemoval();
       }
     });

@@ -61,6 +61,15 @@ const NO_VOTE: GroupVote = {
   mayBeTorn: false,
 };
 
+function digestOf(bootId: string | undefined): number {
+  return bootId === undefined ? 0 : 1 + crc32(bootId);
+}
+
+/** Whether the machine may have lost power since the table was last opened. */
+export function hasRebooted({ boot }: Pick<Table, 'boot'>, bootId: string | undefined): boolean {
+  return bootId === undefined || digestOf(bootId) !== boot;
+}
+
 function encodeRow(group: GroupId, vote: GroupVote): number[] {
   const { term, votedFor = 0, commitHint, floor = EMPTY_LOG } = vote;
   const flags =
@@ -160,7 +169,7 @@ export class VoteStore {
     );
     const store = new VoteStore(table, copies);
 
-    store.noteBoot(bootId === undefined ? 0 : 1 + crc32(bootId));
+    store.noteBoot(bootId);
     await store.flush();
     await disk.syncDirectory('');
 
@@ -217,8 +226,8 @@ export class VoteStore {
     }
   }
 
-  private noteBoot(boot: number): void {
-    if (boot === 0 || boot !== this.table.boot) {
+  private noteBoot(bootId: string | undefined): void {
+    if (hasRebooted(this.table, bootId)) {
       for (const [group, { skipsFlush }] of this.table.votes) {
         this.update(group, { mayBeTorn: true });
 
@@ -228,7 +237,7 @@ export class VoteStore {
       }
     }
 
-    this.table.boot = boot;
+    this.table.boot = digestOf(bootId);
   }
 
   private async write(): Promise<void> {
