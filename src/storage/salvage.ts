@@ -3,9 +3,11 @@
 
 import { furthestEnd, type LogEnd } from '../base/log-end.js';
 import type { Disk, File } from '../env/disk.js';
+import { readFile } from './block.js';
 import type { Checkpoint } from './checkpoint.js';
 import { type LogFile, LogFolder } from './log-folder.js';
 import { type Scan, scanSegment } from './segment-file.js';
+import { encodeIndex } from './segment-index.js';
 import { reachOfSegment } from './segment-reach.js';
 import { copyAside, newSuffix } from './set-aside.js';
 
@@ -76,6 +78,8 @@ export class Salvager {
       await folder.sync();
     }
 
+    await this.removeWrongIndexes();
+
     if (last?.scan.fault !== undefined) {
       await this.cutTail(last.baseIndex, last.scan.index.summary.size, suffix);
     }
@@ -101,6 +105,18 @@ export class Salvager {
       }
 
       baseIndex = nextIndex;
+    }
+  }
+
+  /** An index may have been the damage. Recovery would believe it again, and rebuilds one that is missing. */
+  private async removeWrongIndexes(): Promise<void> {
+    for (const { baseIndex, scan } of this.kept.filter((kept) => this.has(kept.baseIndex, 'index'))) {
+      const path = this.folder.pathOf(baseIndex, 'index');
+      const stored = await this.unlessLost(readFile(this.disk, path));
+
+      if (!stored?.equals(encodeIndex(scan.index))) {
+        await this.disk.remove(path);
+      }
     }
   }
 

@@ -3,15 +3,19 @@
 import { test } from 'tap';
 import { ProtocolError } from '../../src/peer/frames.js';
 import { decodeMessages, encodeMessage } from '../../src/replication/message-codec.js';
+import { LogOpener } from '../../src/replication/log-opener.js';
 import { encodeBlock, packNumbers } from '../../src/storage/block.js';
 import { decodeCheckpoint } from '../../src/storage/checkpoint.js';
 import { createEntry, decodeEntry } from '../../src/storage/entry.js';
-import { decodeIndex } from '../../src/storage/segment-index.js';
+import { decodeIndex, encodeIndex } from '../../src/storage/segment-index.js';
+import { VoteStore } from '../../src/storage/vote-store.js';
 import {
   checkpointAfter,
   EntryMaker,
+  INITIAL,
   LogRig,
   pathOf,
+  readAll,
   THREE_ENTRY_SEGMENT_BYTES,
 } from '../storage/log-rig.js';
 
@@ -70,4 +74,35 @@ test('an entry with a sound checksum and a time that no int64 can hold is damage
   const { header } = createEntry(1, 1, { ...entry, records: { ...entry.records, appendTimeMs: 2 ** 63 } });
 
   t.has(decodeEntry(header, 0), { status: 'damaged' });
+});
+
+test('an index with a sound checksum that points outside its segment is rebuilt', async (t) => {
+  const rig = await threeSegments();
+
+  rig.device.damage(pathOf(1, 'index'), (bytes) => {
+    const { summary, points } = decodeIndex(bytes, 'index');
+
+    return encodeIndex({ summary, points: [{ ...points[0], position: 5000 }] });
+  });
+
+  t.equal((await rig.run(readAll(await rig.reopen()))).length, 8);
+});
+
+test('an index with a sound checksum that miscounts its entries does not outlast a salvage', async (t) => {
+  const rig = await threeSegments();
+  const votes = await rig.run(VoteStore.open(rig.disk, 'boot'));
+  const spec = { id: 1, path: 'log', logger: rig.logger, initial: INITIAL };
+
+  rig.device.damage(pathOf(1, 'index'), (bytes) => {
+    const { summary, points } = decodeIndex(bytes, 'index');
+
+    return encodeIndex({ summary: { ...summary, lastIndex: 2 }, points });
+  });
+
+  const { segments } = await rig.run(new LogOpener(rig.resources, votes).open(spec));
+
+  t.strictSame(
+    segments.map(({ summary }) => summary.lastIndex),
+    [3, 6, 8],
+  );
 });
