@@ -1,9 +1,8 @@
 // Time that moves only when a test moves it.
 //
-// Callbacks run in order of their due time, and then in the order asked. Between any two, the real event loop
-// turns once, so every promise chain has gone as far as it can.
+// Callbacks run in order of their due time, and then in the order asked. Each runs in an immediate of its
+// own, so between any two, every promise chain has gone as far as it can.
 
-import { setImmediate as settlePromises } from 'node:timers/promises';
 import { countWhile } from '../../src/base/search.js';
 import type { Clock, Timer } from '../../src/env/clock.js';
 
@@ -15,6 +14,9 @@ const DEFAULT_LIMIT_MS = 60_000;
 /** Work that keeps asking for no delay would never reach any limit in time. */
 const MAX_STEPS_PER_INSTANT = 1_000_000;
 
+/** A turn of the real event loop costs a system call, so many steps share one. */
+const STEPS_PER_TURN = 64;
+
 interface Scheduled {
   readonly dueMs: number;
   readonly order: number;
@@ -25,6 +27,14 @@ interface Scheduled {
 export interface ProcessClock extends Clock {
   /** None of the process's timers or deferred callbacks fire after this, whenever they were asked for. */
   kill(): void;
+
+  /** SIGSTOP: what falls due waits for `resume`. */
+  pause(): void;
+  resume(): void;
+  readonly isPaused: boolean;
+
+  /** Runs the callback now, unless the process is paused or dead. */
+  whenRunning(this: void, callback: () => void): void;
 }
 
 export class FakeClock implements Clock {
@@ -94,49 +104,112 @@ export class FakeClock implements Clock {
     return promise;
   }
 
-  forProcess(): ProcessClock {
+  /** `skewMs` is how far the wall clock of the process's machine is ahead. */
+  forProcess(skewMs: () => number = () => 0): ProcessClock {
     let isAlive = true;
-    const after = (delayMs: number, callback: () => void): Timer =>
-      this.after(delayMs, () => {
-        if (isAlive) {
-          callback();
-        }
-      });
+    const held: (() => void)[] = [];
 
-    return {
+    const whenRunning = (callback: () => void): void => {
+      if (process.isPaused || held.length > 0) {
+        held.push(callback);
+      } else if (isAlive) {
+        callback();
+      }
+    };
+
+    const runHeld = (): void => {
+      if (isAlive && !process.isPaused && held.length > 0) {
+        this.defer(runHeld);
+        held.shift()?.();
+      }
+    };
+
+    const after = (delayMs: number, callback: () => void): Timer => {
+      let isCancelled = false;
+      const timer = this.after(delayMs, () => whenRunning(() => isCancelled || callback()));
+
+      return {
+        cancel: () => {
+          isCancelled = true;
+          timer.cancel();
+        },
+      };
+    };
+
+    const process = {
+      isPaused: false,
       monotonicMs: () => this.monotonicMs(),
-      wallMs: () => this.wallMs(),
+      wallMs: () => this.wallMs() + skewMs(),
       after,
-      defer: (callback) => void after(0, callback),
+      whenRunning,
+      defer: (callback: () => void) => this.defer(() => whenRunning(callback)),
       kill: () => {
         isAlive = false;
       },
+      pause: () => {
+        process.isPaused = true;
+      },
+      resume: () => {
+        process.isPaused = false;
+        this.defer(runHeld);
+      },
     };
+
+    return process;
   }
 
   /** Whether the test passed before the time was up. */
-  private async stepUntil(test: () => boolean, limitMs: number): Promise<boolean> {
+  private stepUntil(test: () => boolean, limitMs: number): Promise<boolean> {
     const endMs = this.nowMs + limitMs;
 
-    for (;;) {
-      await settlePromises();
+    return new Promise((resolve, reject) => {
+      let isOver = false;
+      let stepsLeft = 0;
 
-      if (test()) {
-        return true;
+      const takeStep = (): void => {
+        if (isOver) {
+          return;
+        }
+
+        try {
+          isOver = test() || !this.runNext(endMs);
+
+          if (isOver) {
+            resolve(test());
+          } else if ((stepsLeft -= 1) === 0) {
+            takeTurn();
+          }
+        } catch (error) {
+          isOver = true;
+          reject(error);
+        }
+      };
+
+      function takeTurn(): void {
+        for (; stepsLeft < STEPS_PER_TURN; stepsLeft += 1) {
+          setImmediate(takeStep);
+        }
       }
 
-      const next = this.schedule.at(-1);
+      takeTurn();
+    });
+  }
 
-      if (next === undefined || next.dueMs > endMs) {
-        this.moveTo(endMs);
+  /** If nothing is due by the end, moves there and returns false. */
+  private runNext(endMs: number): boolean {
+    const next = this.schedule.at(-1);
 
-        return test();
-      }
+    if (next === undefined || next.dueMs > endMs) {
+      this.moveTo(endMs);
 
-      this.schedule.pop();
-      this.moveTo(next.dueMs);
-      next.callback();
+      return false;
     }
+
+    this.schedule.pop();
+    this.moveTo(next.dueMs);
+    next.callback();
+
+    return true;
   }
 
   private moveTo(timeMs: number): void {

@@ -104,8 +104,13 @@ export class FileNode {
     this.unsynced.add(change);
   }
 
-  sync(mark?: number): void {
-    this.unsynced.take(mark).forEach((change) => this.durable.apply(change));
+  /** Returns the changes that it made durable. */
+  sync(mark?: number): FileChange[] {
+    const changes = this.unsynced.take(mark);
+
+    changes.forEach((change) => this.durable.apply(change));
+
+    return changes;
   }
 
   losePower(random: Random | undefined): void {

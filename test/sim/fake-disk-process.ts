@@ -13,8 +13,11 @@ export interface Operation {
 /** Carries out an operation of one process. `onFailure` is for what an injected failure leaves behind. */
 export type Perform = <T>(operation: Operation, effect: () => T, onFailure?: () => void) => Promise<T>;
 
+/** Told of the bytes of each write as they reach the page cache, and again as an fsync makes them durable. */
+export type OnStored = (path: string, bytes: Buffer, isDurable: boolean) => void;
+
 export function systemError(code: string, { kind, path }: Operation): Error {
-  return Object.assign(new Error(`${code}: ${kind} '${path}'`), { code });
+  return Object.assign(new Error(`${code}: ${kind} '${path}'`), { code, syscall: kind });
 }
 
 export class ProcessDisk implements Disk {
@@ -23,6 +26,7 @@ export class ProcessDisk implements Disk {
     private readonly perform: Perform,
     private readonly openFiles: Set<File>,
     readonly space: Disk['space'],
+    private readonly onStored: OnStored,
   ) {}
 
   open(path: string): Promise<File> {
@@ -121,7 +125,12 @@ export class ProcessDisk implements Disk {
       throw systemError(node === undefined ? 'ENOENT' : 'EISDIR', operation);
     }
 
-    const file: File = new OpenFile(node, operation.path, this.perform, () => this.openFiles.delete(file));
+    // No fsync of a file makes it durable while its name is not.
+    const onStored: OnStored = (path, bytes, isDurable) =>
+      this.onStored(path, bytes, isDurable && this.root.find(path, 'durable') === node);
+    const file: File = new OpenFile(node, operation.path, this.perform, onStored, () =>
+      this.openFiles.delete(file),
+    );
 
     this.openFiles.add(file);
 
@@ -156,6 +165,7 @@ class OpenFile implements File {
     private readonly node: FileNode,
     private readonly path: string,
     private readonly perform: Perform,
+    private readonly onStored: OnStored,
     private readonly onClosed: () => void,
   ) {}
 
@@ -166,7 +176,12 @@ class OpenFile implements File {
   }
 
   write(position: number, chunks: readonly Uint8Array[]): Promise<void> {
-    return this.whileOpen('write', () => this.node.change({ position, bytes: Buffer.concat(chunks) }));
+    return this.whileOpen('write', () => {
+      const bytes = Buffer.concat(chunks);
+
+      this.node.change({ position, bytes });
+      this.onStored(this.path, bytes, false);
+    });
   }
 
   size(): Promise<number> {
@@ -183,7 +198,7 @@ class OpenFile implements File {
     // As on Linux, what a failed fsync could not write stays readable, and no later fsync writes it.
     return this.whileOpen(
       'sync',
-      () => this.node.sync(mark),
+      () => this.node.sync(mark).forEach(({ bytes }) => bytes && this.onStored(this.path, bytes, true)),
       () => this.node.unsynced.take(mark),
     );
   }

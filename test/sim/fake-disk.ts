@@ -8,7 +8,13 @@ import type { Clock } from '../../src/env/clock.js';
 import type { Disk, File } from '../../src/env/disk.js';
 import type { Random } from '../../src/env/random.js';
 import { DirectoryNode, FileNode } from './fake-disk-nodes.js';
-import { type Operation, type Perform, ProcessDisk, systemError } from './fake-disk-process.js';
+import {
+  type OnStored,
+  type Operation,
+  type Perform,
+  ProcessDisk,
+  systemError,
+} from './fake-disk-process.js';
 
 export type OperationFilter = (operation: Operation) => boolean;
 
@@ -24,6 +30,8 @@ export class FakeDisk {
 
   /** Called for each operation that is about to take effect or fail. */
   onOperation: (operation: Operation) => void = () => {};
+
+  onStored: OnStored = () => {};
 
   /** What `space` reports. */
   freeBytes = 2 ** 40;
@@ -52,16 +60,19 @@ export class FakeDisk {
     return this.operationsBeforeStop < 0;
   }
 
-  /** Works until the next `kill` or `powerLoss`. After that, nothing asked of it ever completes. */
-  forProcess(): Disk {
+  /**
+   * Works until the next `kill` or `powerLoss`. After that, nothing asked of it ever completes. The device goes on
+   * while a process is paused, and `whenRunning` holds the results back.
+   */
+  forProcess(whenRunning: (callback: () => void) => void = (callback) => callback()): Disk {
     const { process } = this;
     const perform: Perform = (operation, effect, onFailure) =>
-      this.perform(process, operation, effect, onFailure);
+      this.perform(process, whenRunning, operation, effect, onFailure);
+    const space = async () => ({ freeBytes: this.freeBytes, totalBytes: 2 ** 40 });
 
-    return new ProcessDisk(this.root, perform, process.openFiles, async () => ({
-      freeBytes: this.freeBytes,
-      totalBytes: 2 ** 40,
-    }));
+    return new ProcessDisk(this.root, perform, process.openFiles, space, (path, bytes, isDurable) =>
+      this.onStored(path, bytes, isDurable),
+    );
   }
 
   /** The process dies and the page cache survives. Holds and faults are lifted. Returns the next process's disk. */
@@ -77,6 +88,14 @@ export class FakeDisk {
   /** Like `kill`, and all that is unsynced is lost. With `random`, any part of it may survive. */
   powerLoss(random?: Random): Disk {
     this.root.losePower(random);
+
+    return this.kill();
+  }
+
+  /** Like `kill`, and every file is gone. */
+  wipe(): Disk {
+    [...this.root.visible.keys()].forEach((name) => this.root.remove(name));
+    this.root.sync();
 
     return this.kill();
   }
@@ -142,6 +161,15 @@ export class FakeDisk {
     node.durable.replace(bytes);
   }
 
+  /** Flips a bit where it lies, in the page cache and on the device. Unlike `damage`, it makes nothing durable. */
+  rot(path: string, position: number, bit: number): void {
+    const { visible, durable } = this.root.find(path) as FileNode;
+
+    for (const { bytes } of [visible, durable].filter((side) => position < side.bytes.length)) {
+      bytes[position] ^= 1 << bit;
+    }
+  }
+
   /** A negative position counts from the end. */
   flipBit(path: string, position: number): void {
     this.damage(path, (bytes) => {
@@ -155,6 +183,7 @@ export class FakeDisk {
 
   private perform<T>(
     process: Process,
+    whenRunning: (callback: () => void) => void,
     operation: Operation,
     effect: () => T,
     onFailure?: () => void,
@@ -166,9 +195,11 @@ export class FakeDisk {
         }
 
         try {
-          resolve(this.takeEffect(operation, effect, onFailure));
+          const result = this.takeEffect(operation, effect, onFailure);
+
+          whenRunning(() => resolve(result));
         } catch (error) {
-          reject(error);
+          whenRunning(() => reject(error));
         }
       };
 

@@ -16,6 +16,7 @@ export class FakeLogger implements Logger {
   constructor(
     readonly lines: LogLine[] = [],
     private readonly fields: object = {},
+    private readonly onLine: (line: LogLine) => void = () => {},
   ) {}
 
   debug(fields: object, message: string): void {
@@ -35,7 +36,7 @@ export class FakeLogger implements Logger {
   }
 
   child(fields: object): FakeLogger {
-    return new FakeLogger(this.lines, { ...this.fields, ...fields });
+    return new FakeLogger(this.lines, { ...this.fields, ...fields }, this.onLine);
   }
 
   messagesAt(level: Level): string[] {
@@ -43,6 +44,9 @@ export class FakeLogger implements Logger {
   }
 
   private add(level: Level, fields: object, message: string): void {
-    this.lines.push({ level, message, fields: { ...this.fields, ...fields } });
+    const line = { level, message, fields: { ...this.fields, ...fields } };
+
+    this.lines.push(line);
+    this.onLine(line);
   }
 }

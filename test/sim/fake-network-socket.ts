@@ -11,6 +11,9 @@ const MAX_CHUNK_BYTES = 64 * KIB;
 
 export interface Process {
   readonly address: string;
+
+  /** Its sockets' events come from this, so they wait while it is paused. */
+  readonly clock: Clock;
   readonly sockets: Set<FakeSocket>;
   onConnection: ((socket: Socket) => void) | undefined;
   isAlive: boolean;
@@ -18,7 +21,6 @@ export interface Process {
 
 /** What a socket needs of the network. */
 export interface Medium {
-  readonly clock: Clock;
   readonly random: Random;
   windowBytes(): number;
   send(from: string, to: string, arrive: () => void): void;
@@ -71,13 +73,14 @@ export class FakeSocket implements Socket {
   private unreadBytes = 0;
   private isPaused = false;
   private isClosed = false;
+  private isReset = false;
   private owesDrained = false;
   private isWakeDue = false;
 
   constructor(
     private readonly medium: Medium,
     private readonly process: Process,
-    private readonly remoteAddress: string,
+    readonly remoteAddress: string,
   ) {
     process.sockets.add(this);
   }
@@ -117,6 +120,15 @@ export class FakeSocket implements Socket {
     }
   }
 
+  /** What is on its way, in either direction, is lost. This side hears at once, and the other over the network. */
+  reset(): void {
+    if (!this.isClosed && this.peer !== undefined) {
+      this.peer.isReset = true;
+      this.close();
+      this.endReason = 'read ECONNRESET';
+    }
+  }
+
   establish(peer: FakeSocket): void {
     this.peer = peer;
 
@@ -135,7 +147,7 @@ export class FakeSocket implements Socket {
   }
 
   receive(bytes: Buffer): void {
-    if (!this.isClosed) {
+    if (!this.isClosed && !this.isReset) {
       this.inbox.push(bytes);
       this.wake();
     }
@@ -174,7 +186,7 @@ export class FakeSocket implements Socket {
   private wake(): void {
     if (!this.isWakeDue) {
       this.isWakeDue = true;
-      this.medium.clock.defer(() => {
+      this.process.clock.defer(() => {
         this.isWakeDue = false;
         this.emitOne();
       });

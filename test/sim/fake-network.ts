@@ -14,8 +14,10 @@ import { FakeRandom } from './fake-random.js';
 
 /** One direction between two addresses. */
 interface Route {
+  readonly from: string;
+  readonly to: string;
   readonly travelling: Queue<{ readonly dueMs: number; readonly arrive: () => void }>;
-  isCut: boolean;
+  readonly cuts: Set<object>;
 }
 
 export class FakeNetwork {
@@ -26,7 +28,10 @@ export class FakeNetwork {
   windowBytes = 256 * KIB;
 
   private readonly processes = new Map<string, Process>();
-  private readonly routes = new Map<string, Route>();
+
+  /** The sockets of machines that lost power, whose peers have not been told. */
+  private readonly vanished = new Map<string, FakeSocket[]>();
+  private readonly routes: Route[] = [];
   private readonly medium: Medium;
 
   constructor(
@@ -34,7 +39,6 @@ export class FakeNetwork {
     random: Random = new FakeRandom('network'),
   ) {
     this.medium = {
-      clock,
       random,
       windowBytes: () => this.windowBytes,
       send: (from, to, arrive) => this.send(from, to, arrive),
@@ -42,11 +46,13 @@ export class FakeNetwork {
   }
 
   /** The network of a new process. Connections to it are refused until it calls `accept`. */
-  attach(address: string): PeerNetwork {
-    const process: Process = { address, sockets: new Set(), onConnection: undefined, isAlive: true };
+  attach(address: string, clock: Clock = this.clock): PeerNetwork {
+    const process: Process = { address, clock, sockets: new Set(), onConnection: undefined, isAlive: true };
 
     assert(!this.processes.has(address), 'an address has one process at a time');
     this.processes.set(address, process);
+    this.vanished.get(address)?.forEach((socket) => socket.close());
+    this.vanished.delete(address);
 
     return {
       accept: (callback) => {
@@ -67,16 +73,51 @@ export class FakeNetwork {
     }
   }
 
+  /** The machine loses power. Its peers hear nothing until the address is in use again. */
+  vanish(address: string): void {
+    const process = this.processes.get(address);
+
+    if (process !== undefined) {
+      this.processes.delete(address);
+      process.isAlive = false;
+      this.vanished.set(address, [...process.sockets]);
+    }
+  }
+
+  /** Resets the connections between two addresses, and returns how many there were. */
+  reset(first: string, second: string): number {
+    const sockets = [...(this.processes.get(first)?.sockets ?? [])].filter(
+      ({ remoteAddress }) => remoteAddress === second,
+    );
+
+    sockets.forEach((socket) => socket.reset());
+
+    return sockets.length;
+  }
+
+  /** Silently stops the traffic in one direction. Returns a function that ends this cut, and no other. */
+  cutOneWay(from: string, to: string): () => void {
+    const route = this.route(from, to);
+    const cut = {};
+
+    route.cuts.add(cut);
+
+    return () => {
+      route.cuts.delete(cut);
+      this.clock.defer(() => this.deliver(route));
+    };
+  }
+
   /** Silently stops all traffic between two addresses, both ways. It outlasts their processes. */
   cut(first: string, second: string): void {
-    this.route(first, second).isCut = true;
-    this.route(second, first).isCut = true;
+    this.cutOneWay(first, second);
+    this.cutOneWay(second, first);
   }
 
   /** Ends every cut. */
   heal(): void {
-    for (const route of this.routes.values()) {
-      route.isCut = false;
+    for (const route of this.routes) {
+      route.cuts.clear();
       this.clock.defer(() => this.deliver(route));
     }
   }
@@ -109,7 +150,7 @@ export class FakeNetwork {
 
     this.send(to, from, () => caller.establish(accepted));
     accepted.establish(caller);
-    listener.onConnection(accepted);
+    listener.clock.defer(() => listener.onConnection?.(accepted));
   }
 
   private send(from: string, to: string, arrive: () => void): void {
@@ -121,16 +162,18 @@ export class FakeNetwork {
   }
 
   private deliver(route: Route): void {
-    while (!route.isCut && (route.travelling.first?.dueMs ?? Infinity) <= this.clock.monotonicMs()) {
+    while (route.cuts.size === 0 && (route.travelling.first?.dueMs ?? Infinity) <= this.clock.monotonicMs()) {
       route.travelling.shift()?.arrive();
     }
   }
 
   private route(from: string, to: string): Route {
-    const key = `${from} ${to}`;
-    const route = this.routes.get(key) ?? { travelling: new Queue(), isCut: false };
+    let route = this.routes.find((known) => known.from === from && known.to === to);
 
-    this.routes.set(key, route);
+    if (route === undefined) {
+      route = { from, to, travelling: new Queue(), cuts: new Set() };
+      this.routes.push(route);
+    }
 
     return route;
   }

@@ -12,7 +12,8 @@ const DRAW_RANGE = 2 ** (8 * DRAW_BYTES);
 
 export class FakeRandom implements Random {
   private readonly keystream: Cipher;
-  private unused: Buffer = Buffer.alloc(0);
+  private stock: Buffer = Buffer.alloc(0);
+  private usedBytes = 0;
 
   constructor(seed: number | string) {
     const key = createHash('sha256').update(String(seed)).digest();
@@ -23,16 +24,31 @@ export class FakeRandom implements Random {
   below(bound: number): number {
     assert(Number.isInteger(bound) && bound > 0 && bound <= DRAW_RANGE, 'a bound is a whole number from 1');
 
-    return Math.floor((this.take(DRAW_BYTES).readUIntLE(0, DRAW_BYTES) / DRAW_RANGE) * bound);
+    const position = this.reserve(DRAW_BYTES);
+
+    return Math.floor((this.stock.readUIntLE(position, DRAW_BYTES) / DRAW_RANGE) * bound);
   }
 
   bytes(length: number): Buffer {
-    return Buffer.from(this.take(length));
+    const position = this.reserve(length);
+
+    return Buffer.from(this.stock.subarray(position, position + length));
   }
 
   /** True about once in this many calls. */
   oneIn(calls: number): boolean {
     return this.below(calls) === 0;
+  }
+
+  /** A whole number, with both ends included. */
+  between(least: number, most: number): number {
+    return least + this.below(most - least + 1);
+  }
+
+  shuffled<T>(items: readonly T[]): T[] {
+    const left = [...items];
+
+    return items.flatMap(() => left.splice(this.below(left.length), 1));
   }
 
   pick<T>(items: readonly T[]): T {
@@ -41,18 +57,18 @@ export class FakeRandom implements Random {
 
   /** A separate stream, so that what one part draws does not shift what another gets. */
   fork(): FakeRandom {
-    return new FakeRandom(this.take(16).toString('hex'));
+    return new FakeRandom(this.bytes(16).toString('hex'));
   }
 
-  private take(length: number): Buffer {
-    if (this.unused.length < length) {
-      this.unused = this.keystream.update(Buffer.alloc(Math.max(length, REFILL_BYTES)));
+  /** Returns where in the stock the bytes are. */
+  private reserve(length: number): number {
+    if (this.stock.length - this.usedBytes < length) {
+      this.stock = this.keystream.update(Buffer.alloc(Math.max(length, REFILL_BYTES)));
+      this.usedBytes = 0;
     }
 
-    const taken = this.unused.subarray(0, length);
+    this.usedBytes += length;
 
-    this.unused = this.unused.subarray(length);
-
-    return taken;
+    return this.usedBytes - length;
   }
 }

@@ -10,17 +10,22 @@ import { ANONYMOUS } from '../../src/broker/call.js';
 import type { Channel } from '../../src/client/transport.js';
 import type { Clock } from '../../src/env/clock.js';
 import { methods } from '../../src/record/methods.js';
+import { ClientLink, Lane } from './client-link.js';
+import type { ProcessClock } from './fake-clock.js';
 
-const LATENCY_MS = 0.25;
+/** As in the SDK's gRPC options. */
+const KEEPALIVE_INTERVAL_MS = 2000;
+const KEEPALIVE_TIMEOUT_MS = 4000;
 
 /** One run of a node's process, as clients meet it. */
 export interface Endpoint {
   readonly api: BrokerApi;
 
   /** What it runs there waits while the process is paused, and never runs once it is dead. */
-  readonly clock: Clock;
+  readonly clock: ProcessClock;
+  readonly link: ClientLink;
 
-  /** Aborted when the process ends. */
+  /** Aborted when the process's connections are reset. After a power cut, that is at the next start. */
   readonly ended: AbortSignal;
 }
 
@@ -69,8 +74,14 @@ class Pipe<T> {
 }
 
 export class MemoryChannel implements Channel {
-  isBroken = false;
   private readonly severed = sharedAbortController();
+  private readonly link: ClientLink;
+  private readonly outbound: Lane;
+  private readonly inbound: Lane;
+  private isClosed = false;
+  private isReset = false;
+  private openCalls = 0;
+  private isPinging = false;
 
   /** With no endpoint, the connection is refused. */
   constructor(
@@ -78,13 +89,22 @@ export class MemoryChannel implements Channel {
     readonly address: string,
     private readonly endpoint: Endpoint | undefined,
   ) {
+    this.link = endpoint?.link ?? new ClientLink();
+    this.outbound = new Lane(endpoint?.clock ?? clock, this.link);
+    this.inbound = new Lane(clock, this.link);
+
     if (endpoint === undefined) {
       this.sever();
     }
   }
 
+  get isBroken(): boolean {
+    return this.isClosed || this.severed.signal.aborted || this.endpoint?.ended.aborted === true;
+  }
+
   /** Resets the connection: what is on its way, in either direction, is lost. */
   sever(): void {
+    this.isReset = true;
     this.severed.abort();
   }
 
@@ -117,7 +137,7 @@ export class MemoryChannel implements Channel {
   }
 
   close(): void {
-    this.isBroken = true;
+    this.isClosed = true;
   }
 
   private open(method, signal, serve) {
@@ -125,19 +145,34 @@ export class MemoryChannel implements Channel {
     const responses = new Pipe();
     const { scope, release } = linkSignals([signal, this.severed.signal, this.endpoint?.ended]);
     const serverSide = sharedAbortController();
-    const toServer = (action) => this.endpoint?.clock.after(LATENCY_MS, action);
+    const name = Object.keys(methods).find((key) => methods[key] === method);
+    const toServer = (action) => this.endpoint && this.outbound.send(action);
+    const toClient = (action) => this.inbound.send(action);
+
+    // What the client sent before it gave up still arrives, perhaps much later. Only a reset loses it.
     const carry = (send, pipe, item) => {
       const taken = new Deferred();
       const stopListening = onAbort(scope.signal, () => taken.resolve());
 
-      send(() => scope.signal.aborted || pipe.write(item, taken.resolve));
+      if (!scope.signal.aborted) {
+        send(
+          () => (pipe === requests ? this.isReset : scope.signal.aborted) || pipe.write(item, taken.resolve),
+        );
+      }
 
       return taken.promise.finally(stopListening);
     };
-    const toClient = (action) => this.clock.after(LATENCY_MS, action);
+
+    this.openCalls += 1;
+
+    if (!this.isPinging) {
+      this.isPinging = true;
+      this.clock.after(KEEPALIVE_INTERVAL_MS, () => this.ping());
+    }
 
     onAbort(scope.signal, (reason) => {
-      toClient(() => responses.destroy(this.failure(signal)));
+      this.openCalls -= 1;
+      this.clock.defer(() => responses.destroy(this.failure(signal)));
       toServer(() => {
         serverSide.abort(reason);
         requests.destroy(reason);
@@ -145,11 +180,14 @@ export class MemoryChannel implements Channel {
     });
 
     toServer(async () => {
-      const name = Object.keys(methods).find((key) => methods[key] === method);
       const api = (...args) => this.endpoint.api[name](...args);
       const call = { principal: ANONYMOUS, signal: serverSide.signal, timeoutMs: undefined };
       const sink = { send: (response) => carry(toClient, responses, copy(method.response, response)) };
       const error = await serve(api, call, requests, sink).catch((thrown) => TowpathError.from(thrown));
+
+      if (error) {
+        this.link.onError(name, error);
+      }
 
       toClient(() => {
         if (!scope.signal.aborted) {
@@ -160,8 +198,14 @@ export class MemoryChannel implements Channel {
     });
 
     return {
-      send: (request) => carry(toServer, requests, copy(method.request, request)),
-      end: () => void toServer(() => requests.end()),
+      send: (request) => {
+        const sent = copy(method.request, request);
+
+        this.link.onStreamed(sent);
+
+        return carry(toServer, requests, sent);
+      },
+      end: () => toServer(() => requests.end()),
       responses: (async function* () {
         try {
           yield* responses;
@@ -172,12 +216,31 @@ export class MemoryChannel implements Channel {
     };
   }
 
+  /** A frozen, cut-off or unpowered node closes no socket. Only a ping that it leaves unanswered finds it out. */
+  private ping(): void {
+    if (this.openCalls === 0) {
+      this.isPinging = false;
+
+      return;
+    }
+
+    const timeout = this.clock.after(KEEPALIVE_TIMEOUT_MS, () => {
+      this.link.onKeepaliveTimeout();
+      this.severed.abort();
+    });
+
+    this.outbound.send(() =>
+      this.inbound.send(() => {
+        timeout.cancel();
+        this.clock.after(KEEPALIVE_INTERVAL_MS, () => this.ping());
+      }),
+    );
+  }
+
   private failure(signal: AbortSignal): TowpathError {
     if (signal.aborted) {
       return abortReason(signal).withOutcome('unknown');
     }
-
-    this.isBroken ||= this.severed.signal.aborted || this.endpoint?.ended.aborted === true;
 
     return new TowpathError('UNAVAILABLE', `Cannot reach ${this.address}.`, { outcome: 'unknown' });
   }

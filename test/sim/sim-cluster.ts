@@ -3,9 +3,10 @@
 import { sharedAbortController } from '../../src/base/wait.js';
 import { BrokerNode } from '../../src/broker/node.js';
 import { type Client, openClient } from '../../src/client/client.js';
+import { ClientLink } from './client-link.js';
 import { FakeClock, type ProcessClock } from './fake-clock.js';
 import { FakeDisk } from './fake-disk.js';
-import { FakeLogger } from './fake-logger.js';
+import { FakeLogger, type LogLine } from './fake-logger.js';
 import { FakeNetwork } from './fake-network.js';
 import { FakeRandom } from './fake-random.js';
 import { type Endpoint, MemoryChannel } from './memory-transport.js';
@@ -15,7 +16,17 @@ export interface Machine {
   readonly address: string;
   readonly peerAddress: string;
   readonly logger: FakeLogger;
+  readonly link: ClientLink;
   disk: FakeDisk;
+
+  /** How far its wall clock is ahead. */
+  skewMs: number;
+
+  /** The most that a simulation adds to the latency of its traffic. */
+  jitterMs: number;
+
+  /** Resets the clients' connections to a process that lost power. */
+  unannouncedEnd?: AbortController;
 
   /** How often it has lost power. */
   boots: number;
@@ -33,9 +44,11 @@ export class SimCluster {
   /** Every connection that a client has made and not closed. */
   channels: MemoryChannel[] = [];
 
+  onLog: (id: number, line: LogLine) => void = () => {};
+
   constructor({ nodes = 3, seed = 1 } = {}) {
     this.random = new FakeRandom(seed);
-    this.network = new FakeNetwork(this.clock);
+    this.network = new FakeNetwork(this.clock, new FakeRandom(`network ${seed}`));
 
     for (let id = 1; id <= nodes; id += 1) {
       const addresses = { address: `node${id}:7400`, peerAddress: `node${id}:7402` };
@@ -45,7 +58,10 @@ export class SimCluster {
         ...addresses,
         boots: 0,
         disk: new FakeDisk(this.clock),
-        logger: new FakeLogger(),
+        skewMs: 0,
+        jitterMs: 0,
+        link: new ClientLink(),
+        logger: new FakeLogger([], {}, (line) => this.onLog(id, line)),
       });
     }
   }
@@ -97,18 +113,20 @@ export class SimCluster {
   async start(id: number, overrides = {}): Promise<void> {
     const machine = this.machine(id);
     const { address, peerAddress, logger } = machine;
-    const process: Machine['process'] = { clock: this.clock.forProcess(), ended: sharedAbortController() };
+    const clock = this.clock.forProcess(() => machine.skewMs);
+    const process: Machine['process'] = { clock, ended: sharedAbortController() };
     const founders = new Map([...this.machines.values()].map((other) => [other.id, other.peerAddress]));
     const env = {
-      clock: process.clock,
+      clock,
       random: this.random,
-      disk: machine.disk.forProcess(),
-      network: this.network.attach(peerAddress),
+      disk: machine.disk.forProcess(clock.whenRunning),
+      network: this.network.attach(peerAddress, clock),
       logger,
       bootId: `boot ${machine.boots}`,
     };
 
     machine.process = process;
+    machine.unannouncedEnd?.abort();
 
     try {
       process.node = await BrokerNode.start(env, {
@@ -119,16 +137,13 @@ export class SimCluster {
         ...overrides,
       });
     } catch (error) {
-      this.kill(id);
+      this.killIfRunning(id, process);
       throw error;
     }
 
     void process.node.failed.then((error) => {
       logger.error({ err: error }, 'The node cannot go on');
-
-      if (machine.process === process) {
-        this.kill(id);
-      }
+      this.killIfRunning(id, process);
     });
   }
 
@@ -149,10 +164,27 @@ export class SimCluster {
     this.machine(id).disk.powerLoss();
   }
 
+  /** A power loss that nobody hears of, and that leaves any part of what was unsynced. */
+  pullPlug(id: number, random: FakeRandom): void {
+    const machine = this.machine(id);
+
+    machine.unannouncedEnd = machine.process?.ended ?? machine.unannouncedEnd;
+    machine.process?.clock.kill();
+    machine.process = undefined;
+    machine.boots += 1;
+    machine.disk.powerLoss(random);
+    this.network.vanish(machine.peerAddress);
+  }
+
   /** SIGTERM. */
   async stop(id: number): Promise<void> {
-    await this.machine(id).process?.node?.close();
-    this.kill(id);
+    const { process } = this.machine(id);
+
+    try {
+      await process?.node?.close();
+    } finally {
+      this.killIfRunning(id, process);
+    }
   }
 
   /** Cuts a node off from its peers, but not from clients. */
@@ -165,20 +197,21 @@ export class SimCluster {
   /** With `onlyThese`, the client cannot reach the other nodes, as behind a firewall. */
   connect(ids = this.ids, { onlyThese = false, timeoutMs = 30_000 } = {}): Promise<Client> {
     const servers = ids.map((id) => this.machine(id).address);
-    const transport = (address: string): MemoryChannel => {
-      const isReachable = !onlyThese || servers.includes(address);
-      const channel = new MemoryChannel(
-        this.clock,
-        address,
-        isReachable ? this.endpointAt(address) : undefined,
-      );
-
-      this.channels = [...this.channels.filter((other) => !other.isBroken), channel];
-
-      return channel;
-    };
+    const transport = (address: string) => this.openChannel(address, !onlyThese || servers.includes(address));
 
     return openClient({ clock: this.clock, random: this.random, transport }, { servers, timeoutMs });
+  }
+
+  openChannel(address: string, isReachable = true): MemoryChannel {
+    const channel = new MemoryChannel(
+      this.clock,
+      address,
+      isReachable ? this.endpointAt(address) : undefined,
+    );
+
+    this.channels = [...this.channels.filter((other) => !other.isBroken), channel];
+
+    return channel;
   }
 
   /** Calls one node's BrokerApi directly, as a thin client would. */
@@ -222,10 +255,19 @@ export class SimCluster {
       .filter((path) => /^partitions\/.*\.log$/.test(path));
   }
 
-  private endpointAt(address: string): Endpoint | undefined {
-    const process = [...this.machines.values()].find((machine) => machine.address === address)?.process;
+  private killIfRunning(id: number, process: Machine['process']): void {
+    if (this.machine(id).process === process) {
+      this.kill(id);
+    }
+  }
 
-    return process?.node && { api: process.node.api, clock: process.clock, ended: process.ended.signal };
+  private endpointAt(address: string): Endpoint | undefined {
+    const { process, link } =
+      [...this.machines.values()].find((machine) => machine.address === address) ?? {};
+
+    return (
+      process?.node && { api: process.node.api, clock: process.clock, link, ended: process.ended.signal }
+    );
   }
 }
 

@@ -1,0 +1,162 @@
+// Faults of disks: flipped bits, and disks that are full, slow, hung or failing.
+
+import type { Operation } from './fake-disk-process.js';
+import type { Fault, FaultScene } from './fault.js';
+
+/** A disk has one such fault at a time. It lasts through restarts. */
+async function afflict(scene: FaultScene, apply: () => void, lift: () => void): Promise<void> {
+  const { cluster, supervisor, node, durationMs } = scene;
+
+  if (!supervisor.diskFaults.has(node)) {
+    supervisor.diskFaults.set(node, apply);
+    apply();
+    await cluster.sleep(durationMs);
+    supervisor.diskFaults.delete(node);
+    lift();
+  }
+}
+
+function failOperations(
+  scene: FaultScene,
+  code: string,
+  filter: (operation: Operation) => boolean,
+  freeBytes?: number,
+) {
+  const { cluster, damage, node } = scene;
+  const { disk } = cluster.machine(node);
+  const usualFreeBytes = disk.freeBytes;
+
+  function fails(operation: Operation): boolean {
+    const isHit = filter(operation);
+
+    if (isHit) {
+      scene.struck(`first at ${operation.kind} ${operation.path}`);
+      damage.noteDiskError(node);
+    }
+
+    return isHit;
+  }
+
+  return afflict(
+    scene,
+    () => {
+      disk.freeBytes = freeBytes ?? usualFreeBytes;
+      disk.failWhen(fails, code);
+    },
+    () => {
+      disk.freeBytes = usualFreeBytes;
+      disk.stopFailing();
+    },
+  );
+}
+
+function delayOperations(scene: FaultScene, extraMs: (operation: Operation) => number) {
+  const { disk } = scene.cluster.machine(scene.node);
+  const usual = disk.latencyMs;
+
+  function delayed(operation: Operation): number {
+    scene.struck();
+
+    return usual(operation) + extraMs(operation);
+  }
+
+  return afflict(
+    scene,
+    () => (disk.latencyMs = delayed),
+    () => (disk.latencyMs = usual),
+  );
+}
+
+/** Flips a bit in one of the node's files. Often the node is restarted around it, and so finds it at once. */
+function flipIn(pattern: RegExp): Fault {
+  return async ({ cluster, random, supervisor, damage, node, durationMs, struck }) => {
+    const { disk, process } = cluster.machine(node);
+    const isInScope = (path: string): boolean =>
+      path.startsWith('partitions/') ||
+      (damage.mayForget(node) && (cluster.ids.length > 1 || !path.startsWith('metadata/')));
+    const paths = disk
+      .paths()
+      .filter((path) => pattern.test(path) && isInScope(path) && disk.bytesOf(path).length > 0);
+
+    if (paths.length === 0) {
+      return;
+    }
+
+    const path = random.pick(paths);
+    const isStopped = process === undefined || random.oneIn(2);
+    const isVotes = path.startsWith('votes');
+
+    for (const hit of isVotes && random.oneIn(2) ? paths : [path]) {
+      const position = random.below(disk.bytesOf(hit).length);
+
+      struck(`${hit} at ${position}, ${isStopped ? 'stopped' : 'running'}`);
+      disk.rot(hit, position, random.below(8));
+      damage.noteRot(node, hit);
+    }
+
+    if (isStopped) {
+      const release = supervisor.holdDown(node);
+
+      cluster.kill(node);
+      await cluster.sleep(durationMs / 4);
+      release();
+    }
+  };
+}
+
+export const DISK_FAULTS: Record<string, Fault> = {
+  'bit flip in a segment': flipIn(/\.log$/),
+  'bit flip in an index': flipIn(/\.index$/),
+  'bit flip in a checkpoint': flipIn(/\.checkpoint$/),
+  'bit flip in a vote file': flipIn(/^votes\./),
+
+  'disk below the floor'(scene) {
+    const { disk } = scene.cluster.machine(scene.node);
+    const { freeBytes } = disk;
+
+    function fill(): void {
+      scene.struck();
+      disk.freeBytes = 1024;
+    }
+
+    return afflict(scene, fill, () => (disk.freeBytes = freeBytes));
+  },
+
+  // The vote files are overwritten in place, which takes no new space.
+  'disk full': (scene) =>
+    failOperations(
+      scene,
+      'ENOSPC',
+      ({ kind, path }) => ['write', 'create', 'makeDirectory'].includes(kind) && !path.startsWith('votes'),
+      0,
+    ),
+
+  'failing disk'(scene) {
+    const odds = scene.random.pick([1, 5, 30]);
+
+    return failOperations(scene, 'EIO', () => scene.random.oneIn(odds));
+  },
+
+  'failing fsync': (scene) =>
+    failOperations(
+      scene,
+      'EIO',
+      ({ kind, path }) => kind.startsWith('sync') && !path.startsWith('votes') && scene.random.oneIn(3),
+    ),
+
+  'slow disk'(scene) {
+    const worstMs = scene.random.pick([20, 100, 500]);
+
+    return delayOperations(scene, () => scene.random.below(worstMs));
+  },
+
+  'hung disk'(scene) {
+    const { clock } = scene.cluster;
+    const endMs = clock.monotonicMs() + scene.durationMs;
+    const hangsAll = scene.random.oneIn(2);
+
+    return delayOperations(scene, ({ kind }) =>
+      hangsAll || kind.startsWith('sync') ? endMs - clock.monotonicMs() : 0,
+    );
+  },
+};

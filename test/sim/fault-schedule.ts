@@ -1,0 +1,80 @@
+// Chooses which faults strike, where and when.
+//
+// Each run draws on only some kinds of fault, so that those meet each other far more often than in an even mix.
+
+import { DISK_FAULTS } from './disk-faults.js';
+import type { FaultScene } from './fault.js';
+import { NETWORK_FAULTS } from './network-faults.js';
+import { PROCESS_FAULTS } from './process-faults.js';
+import type { Trace } from './trace.js';
+
+export const FAULTS = { ...PROCESS_FAULTS, ...DISK_FAULTS, ...NETWORK_FAULTS };
+
+export interface ScheduleParts extends Omit<FaultScene, 'node' | 'durationMs' | 'struck'> {
+  readonly trace: Trace;
+
+  /** Starts some writes, for the fault to catch half done. */
+  readonly provoke: () => void;
+}
+
+export class FaultSchedule {
+  struckCount = 0;
+
+  /** The furthest apart that any two readings of the wall clock can have been set. */
+  get clockSpreadMs(): number {
+    return this.skewRangeMs.most - this.skewRangeMs.least;
+  }
+
+  private readonly skewRangeMs = { least: 0, most: 0 };
+
+  constructor(private readonly parts: ScheduleParts) {}
+
+  /** Resolves once the time is up, enough faults have struck, and all are lifted. */
+  async run(forMs: number, leastFaults: number): Promise<void> {
+    const { cluster, random } = this.parts;
+    const endMs = cluster.clock.monotonicMs() + forMs;
+    const names = Object.keys(FAULTS);
+    const favourites = random.shuffled(names).slice(0, random.between(3, 12));
+    const longestGapMs = random.pick([2000, 4000, 6000]);
+    const faults: Promise<void>[] = [];
+
+    while (cluster.clock.monotonicMs() < endMs || this.struckCount < leastFaults) {
+      await cluster.sleep(random.below(random.oneIn(4) ? 200 : longestGapMs));
+      this.parts.provoke();
+      await cluster.sleep(random.below(48) / 8);
+      faults.push(this.inflict(random.pick(random.oneIn(5) ? names : favourites)));
+      this.noteSkews();
+    }
+
+    await Promise.all(faults);
+  }
+
+  private async inflict(name: string): Promise<void> {
+    const { cluster, random, trace } = this.parts;
+    const node = random.pick(cluster.ids);
+    const durationMs = random.between(200, random.pick([1000, 4000, 9000]));
+    let hasStruck = false;
+
+    const struck = (detail = ''): void => {
+      if (!hasStruck) {
+        hasStruck = true;
+        this.struckCount += 1;
+        trace.count(`fault: ${name}`, `[node ${node}, ${durationMs} ms] ${detail}`);
+      }
+    };
+
+    await FAULTS[name]({ ...this.parts, node, durationMs, struck });
+
+    if (hasStruck) {
+      trace.note(`lifted: ${name} [node ${node}]`);
+      this.noteSkews();
+    }
+  }
+
+  private noteSkews(): void {
+    for (const { skewMs } of this.parts.cluster.machines.values()) {
+      this.skewRangeMs.least = Math.min(this.skewRangeMs.least, skewMs);
+      this.skewRangeMs.most = Math.max(this.skewRangeMs.most, skewMs);
+    }
+  }
+}

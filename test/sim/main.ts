@@ -1,0 +1,85 @@
+// The simulator's command line.
+//
+//   npm run sim -- --seeds N [--from S] [--jobs J]    many seeds, and how often each fault and branch occurred
+//   npm run sim -- --seed S [--verbose]               one seed, with stack traces and, if asked, its whole trace
+
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { RunReport } from './run-report.js';
+import { type SeedResult, simulate } from './simulation.js';
+
+const USAGE = 'Usage: npm run sim -- --seeds N [--from S] [--jobs J], or --seed S [--verbose]';
+
+function readOptions() {
+  const text = { type: 'string' } as const;
+  const { values } = parseArgs({
+    options: { seeds: text, from: text, jobs: text, seed: text, verbose: { type: 'boolean' } },
+  });
+  const isOne = values.seed !== undefined;
+  const first = Number(values.seed ?? values.from ?? 1);
+  const count = Number(values.seeds ?? 1);
+  const jobs = Number(values.jobs ?? 1);
+
+  if (isOne === (values.seeds !== undefined)) {
+    throw new Error('Give either --seeds or --seed.');
+  }
+
+  if (![first, count, jobs].every((number) => Number.isSafeInteger(number) && number >= 1)) {
+    throw new Error('Seeds and jobs are whole numbers from 1.');
+  }
+
+  return { isOne, first, count, jobs: Math.min(jobs, count), isVerbose: values.verbose === true };
+}
+
+async function runHere(
+  { isOne, first, count, isVerbose },
+  onResult: (result: SeedResult) => void,
+): Promise<void> {
+  // Errors are everyday values under faults, and their stacks would take much of the time.
+  Error.stackTraceLimit = isOne ? 20 : 0;
+
+  for (let seed = first; seed < first + count; seed += 1) {
+    onResult(await simulate(seed, isVerbose ? console.log : undefined));
+  }
+}
+
+async function runInJobs({ first, count, jobs }, onResult: (result: SeedResult) => void): Promise<void> {
+  const startOf = (job: number): number => first + Math.floor((count * job) / jobs);
+
+  await Promise.all(
+    Array.from({ length: jobs }, (_, job) => {
+      const share = ['--from', String(startOf(job)), '--seeds', String(startOf(job + 1) - startOf(job))];
+
+      return once(fork(fileURLToPath(import.meta.url), share).on('message', onResult), 'close');
+    }),
+  );
+}
+
+async function main(): Promise<number> {
+  let options;
+
+  try {
+    options = readOptions();
+  } catch (error) {
+    console.error(`${error.message}\n${USAGE}`);
+
+    return 2;
+  }
+
+  if (process.send !== undefined) {
+    await runHere(options, (result) => process.send(result));
+
+    return 0;
+  }
+
+  const report = new RunReport(options.count, console.log);
+
+  await (options.jobs > 1 ? runInJobs : runHere)(options, (result) => report.add(result));
+  report.finish();
+
+  return report.hasPassed ? 0 : 1;
+}
+
+process.exitCode = await main();

@@ -1,0 +1,270 @@
+// One seed's run: a cluster under load and faults, then healed, then judged.
+
+import { messageOf } from '../../src/base/error.js';
+import type { Client } from '../../src/client/client.js';
+import { checkHistory, describeAnomalies } from '../checker/check.js';
+import { History } from '../checker/history.js';
+import { DamageRecord } from './damage-record.js';
+import { DiskLedger } from './disk-ledger.js';
+import type { LogLine } from './fake-logger.js';
+import { FakeRandom } from './fake-random.js';
+import { FaultSchedule } from './fault-schedule.js';
+import { Operator } from './operator.js';
+import { ReadWorkload } from './read-workload.js';
+import { SimCluster } from './sim-cluster.js';
+import { readStoredLog, recordsOf } from './stored-log.js';
+import { Supervisor } from './supervisor.js';
+import { TopicWorkload, type WorkloadParts } from './topic-workload.js';
+import { describe, Trace } from './trace.js';
+import { WriteWorkload } from './write-workload.js';
+
+const FAULTS_FOR_MS = 30_000;
+const LEAST_FAULTS = 5;
+const LEAST_WRITES = 500;
+
+/** Rot may take a pass of the scrub to find, and a replica that keeps failing waits up to 16 s for its repair. */
+const HEALING_LIMIT_MS = 90_000;
+const RUN_LIMIT_MS = 400_000;
+
+export interface SeedResult {
+  readonly seed: number;
+  readonly nodes: number;
+  readonly digest: string;
+  readonly simulatedMs: number;
+  readonly acknowledgedWrites: number;
+  readonly faults: number;
+  readonly counts: Record<string, number>;
+
+  /** Empty if the seed passed. */
+  readonly failures: readonly string[];
+}
+
+/** Runs one at a time in a process, as it takes every unhandled rejection for its own. */
+export function simulate(seed: number, print?: (line: string) => void): Promise<SeedResult> {
+  return new Simulation(seed, print).run();
+}
+
+class Simulation {
+  private readonly parts: WorkloadParts;
+  private writes: WriteWorkload | undefined;
+  private schedule: FaultSchedule | undefined;
+
+  constructor(
+    private readonly seed: number,
+    print?: (line: string) => void,
+  ) {
+    const random = new FakeRandom(`simulation ${seed}`);
+    const cluster = new SimCluster({ seed, nodes: random.pick([1, 3, 3, 3, 5]) });
+    const trace = new Trace(cluster.clock, print);
+    const ledger = new DiskLedger(cluster);
+    const history = new History(() => cluster.clock.monotonicMs());
+
+    this.parts = {
+      cluster,
+      random,
+      trace,
+      ledger,
+      history,
+      damage: new DamageRecord(cluster, ledger, trace),
+    };
+    this.wireMachines(random.fork());
+    cluster.onLog = (node, line) => this.noteLog(node, line);
+  }
+
+  async run(): Promise<SeedResult> {
+    const { cluster, trace } = this.parts;
+    const onRejection = (error: unknown): void => trace.fail(`Unhandled rejection: ${describe(error)}`);
+    let isOver = false;
+
+    process.on('unhandledRejection', onRejection);
+    this.tell()
+      .catch((error) => trace.fail(describe(error)))
+      .finally(() => (isOver = true));
+
+    try {
+      await cluster.clock.until(() => isOver || trace.failures.length > 0, RUN_LIMIT_MS);
+    } catch (error) {
+      trace.fail(`The run did not end: ${describe(error)}`);
+    } finally {
+      process.off('unhandledRejection', onRejection);
+    }
+
+    return {
+      seed: this.seed,
+      nodes: cluster.ids.length,
+      digest: trace.digest,
+      simulatedMs: cluster.clock.monotonicMs(),
+      acknowledgedWrites: this.writes?.acknowledgedCount ?? 0,
+      faults: this.schedule?.struckCount ?? 0,
+      counts: trace.counts,
+      failures: trace.failures,
+    };
+  }
+
+  private async tell(): Promise<void> {
+    const { parts } = this;
+    const { cluster, random, trace, damage } = parts;
+    const supervisor = new Supervisor(cluster, trace);
+
+    void supervisor.run();
+    await cluster.until(() => [...cluster.machines.values()].every(({ process }) => process.node));
+    await cluster.whenHealthy();
+
+    const clients = [await cluster.connect(), await cluster.connect(random.shuffled(cluster.ids))];
+    const topics = new TopicWorkload(parts, clients[0]);
+
+    await topics.create();
+    await topics.create();
+
+    const operator = new Operator(parts, topics, await cluster.connect());
+    const reads = new ReadWorkload(parts, topics, clients);
+    const writes = (this.writes = new WriteWorkload(parts, topics, clients));
+    const schedule = (this.schedule = new FaultSchedule({
+      cluster,
+      random: random.fork(),
+      supervisor,
+      damage,
+      trace,
+      provoke: () => writes.burst(),
+      repeatRequests: (node) => writes.repeatRequests(node),
+    }));
+    let isHealed = false;
+    const loads = Promise.all([
+      topics.run(() => isHealed),
+      writes.run(() => isHealed && writes.acknowledgedCount >= LEAST_WRITES),
+    ]);
+    const reading = reads.run();
+
+    void operator.run();
+    await schedule.run(FAULTS_FOR_MS, LEAST_FAULTS);
+    isHealed = true;
+    trace.note('all faults are lifted');
+
+    await this.demandWhole(operator);
+    await loads;
+    await this.demandProgress(topics, writes, reads, clients[0]);
+    await this.demandWhole(operator);
+    reads.stop();
+    await reading;
+    this.judge(topics, schedule.clockSpreadMs);
+  }
+
+  private async demandWhole(operator: Operator): Promise<void> {
+    const { cluster } = this.parts;
+    const sinceMs = cluster.clock.monotonicMs();
+
+    await cluster
+      .until(() => operator.wholeAtMs >= sinceMs, HEALING_LIMIT_MS)
+      .catch(() => {
+        throw new Error(`The cluster did not heal: ${operator.complaints.join(' ')}`);
+      });
+  }
+
+  private async demandProgress(
+    topics: TopicWorkload,
+    writes: WriteWorkload,
+    reads: ReadWorkload,
+    client: Client,
+  ): Promise<void> {
+    const writer = { name: 'last-producer', acks: -1 as const, producer: client.producer() };
+
+    for (const topic of topics.live) {
+      for (let partition = 0; partition < topic.partitionCount; partition += 1) {
+        if (
+          !(await writes.sendOne(writer, topic, partition, 0)) ||
+          !(await reads.read(topic, partition, 'start', true))
+        ) {
+          throw new Error(
+            `Partition ${partition} of ${topic.name} does not serve a write and a read after healing.`,
+          );
+        }
+      }
+    }
+  }
+
+  private judge(topics: TopicWorkload, clockSpreadMs: number): void {
+    const { cluster, history, damage, trace } = this.parts;
+    const finite = (limit: number) => (limit === Infinity ? undefined : Math.max(limit, 0));
+
+    for (const { name, replicas, retentionMs, retentionBytes } of topics.all) {
+      history.topic(name, {
+        replicas,
+        retention: { ms: finite(retentionMs - clockSpreadMs), bytes: finite(retentionBytes) },
+      });
+    }
+
+    for (const { topic, id, folder, replicas } of damage.partitions) {
+      for (const node of history.deletedTopics.has(topic) ? [] : replicas) {
+        const { startOffset, entries } = readStoredLog(cluster.machine(node).disk, folder);
+
+        history.finalReplica({
+          topic,
+          partition: id,
+          node,
+          startOffset,
+          records: entries.flatMap(recordsOf),
+        });
+      }
+    }
+
+    damage.giveExcuses(history);
+
+    const verdict = checkHistory(history);
+
+    for (const [name, total] of Object.entries(verdict.totals)) {
+      trace.counts[`checked: ${name}`] = total;
+    }
+
+    if (verdict.anomalies.length > 0) {
+      trace.fail(describeAnomalies(verdict));
+    }
+  }
+
+  /** Gives each disk and link a pace of its own, and listens to what the nodes answer. */
+  private wireMachines(random: FakeRandom): void {
+    const { cluster, trace } = this.parts;
+    const machines = [...cluster.machines.values()];
+    const latencyMs = (jitterMs: number): number => (1 + random.below(4 + 8 * jitterMs)) / 8;
+
+    cluster.network.latencyMs = (from, to) =>
+      latencyMs(
+        machines.reduce(
+          (total, { peerAddress, jitterMs }) =>
+            total + (peerAddress === from || peerAddress === to ? jitterMs : 0),
+          0,
+        ),
+      );
+
+    for (const machine of machines) {
+      const slowestSyncMs = random.pick([1, 3, 10]);
+
+      machine.disk.latencyMs = ({ kind }) =>
+        (1 + random.below(kind.startsWith('sync') ? 8 * slowestSyncMs : 2)) / 8;
+      machine.link.latencyMs = () => latencyMs(machine.jitterMs);
+      machine.link.onKeepaliveTimeout = () =>
+        trace.count("branch: a client's keepalive times out", `${machine.id}`);
+      machine.link.onError = (method, error) => {
+        if (error.reason === 'INTERNAL') {
+          trace.fail(
+            `Node ${machine.id} ended ${method} with an internal error: ${describe(error.cause ?? error)}`,
+          );
+        }
+      };
+    }
+  }
+
+  private noteLog(node: number, { level, message, fields }: LogLine): void {
+    const { trace, history, damage } = this.parts;
+    const details = Object.entries(fields).map(([name, value]) => `${name}=${messageOf(value)}`);
+
+    trace.count(`log: ${message}`, `[node ${node}] ${details.join(' ')}`);
+
+    if (message === 'Leader changed' && level === 'info') {
+      history.leader(String(fields.group), Number(fields.term), node);
+    } else if (message === 'Cut a torn tail') {
+      damage.noteTornTail(node, String(fields.group));
+    } else if (fields.err !== undefined) {
+      trace.judgeCause(`Node ${node}: ${message}`, fields.err);
+    }
+  }
+}

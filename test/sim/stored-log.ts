@@ -1,0 +1,106 @@
+// Reads a replica's log straight off a fake disk, as far as it is sound, without the product's recovery.
+
+import { decodeBatch } from '../../src/record/decode.js';
+import { isDamage } from '../../src/storage/block.js';
+import { type Checkpoint, decodeCheckpoint } from '../../src/storage/checkpoint.js';
+import { decodeEntry, type Entry } from '../../src/storage/entry.js';
+import { encodeSegmentHeader, SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
+import type { FakeDisk } from './fake-disk.js';
+
+export interface StoredLog {
+  /** The index before the first entry. */
+  startIndex: number;
+  startOffset: number;
+  lastIndex: number;
+  lastTerm: number;
+  readonly entries: Entry[];
+
+  /** False if any segment or checkpoint has a flaw. */
+  isSound: boolean;
+}
+
+export function folderOf(topicId: number, partition: number): string {
+  return `partitions/${topicId}-${partition}`;
+}
+
+/** The whole entries from a position on, up to the first that is not. */
+export function entriesIn(bytes: Buffer, from = 0): Entry[] {
+  const entries: Entry[] = [];
+
+  for (let position = from; position < bytes.length;) {
+    const decoded = decodeEntry(bytes, position);
+
+    if (decoded.status !== 'whole') {
+      break;
+    }
+
+    entries.push(decoded.entry);
+    position += decoded.entry.size;
+  }
+
+  return entries;
+}
+
+export function valuesIn(batch: Uint8Array): string[] {
+  return decodeBatch(batch, () => ({ value: undefined })).map(({ value }) => String(value));
+}
+
+export function recordsOf({ records, payload }: Entry): { offset: number; value: string }[] {
+  return records
+    ? valuesIn(payload).map((value, position) => ({ offset: records.baseOffset + position, value }))
+    : [];
+}
+
+function checkpointAt(disk: FakeDisk, path: string): Checkpoint | undefined {
+  try {
+    return decodeCheckpoint(disk.bytesOf(path), path);
+  } catch (error) {
+    if (isDamage(error)) {
+      return undefined;
+    }
+
+    throw error;
+  }
+}
+
+export function readStoredLog(disk: FakeDisk, folder: string): StoredLog {
+  const paths = disk.paths().filter((path) => path.startsWith(`${folder}/`));
+  const install = paths.find((path) => path.endsWith('.install'));
+  const checkpointPaths = install ? [install] : paths.filter((path) => path.endsWith('.checkpoint'));
+  const checkpoints = checkpointPaths.map((path) => checkpointAt(disk, path));
+  const { index = 0, term = 0, endOffset: startOffset = 0 } = checkpoints[0] ?? {};
+  const isSound = !checkpoints.includes(undefined);
+  const log: StoredLog = {
+    startIndex: index,
+    startOffset,
+    lastIndex: index,
+    lastTerm: term,
+    entries: [],
+    isSound,
+  };
+  const segments = paths.filter((path) => path.endsWith('.log') && Number(path.slice(-20, -4)) > index);
+  let endOffset = startOffset;
+
+  for (const path of install || checkpoints[0] === undefined ? [] : segments) {
+    const bytes = disk.bytesOf(path);
+    let soundBytes = SEGMENT_HEADER_BYTES;
+
+    if (!bytes.subarray(0, soundBytes).equals(encodeSegmentHeader(log.lastIndex + 1, endOffset))) {
+      return { ...log, isSound: false };
+    }
+
+    for (const entry of entriesIn(bytes, soundBytes)) {
+      log.entries.push(entry);
+      log.lastIndex = entry.index;
+      log.lastTerm = entry.term;
+      soundBytes += entry.size;
+      endOffset += entry.records?.recordCount ?? 0;
+    }
+
+    if (soundBytes < bytes.length) {
+      return { ...log, isSound: false };
+    }
+  }
+
+  return log;
+}

@@ -1,0 +1,186 @@
+// Creates, alters and deletes topics with random settings, and knows which exist.
+
+import { KIB } from '../../src/base/units.js';
+import type { TopicSettings } from '../../src/client/admin.js';
+import type { Client } from '../../src/client/client.js';
+import type { History } from '../checker/history.js';
+import type { DamageRecord, Partition } from './damage-record.js';
+import type { DiskLedger } from './disk-ledger.js';
+import type { FakeRandom } from './fake-random.js';
+import type { SimCluster } from './sim-cluster.js';
+import { folderOf } from './stored-log.js';
+import type { Trace } from './trace.js';
+
+const MAX_TOPICS = 3;
+const MAX_PARTITIONS = 3;
+
+export interface WorkloadParts {
+  readonly cluster: SimCluster;
+  readonly random: FakeRandom;
+  readonly history: History;
+  readonly trace: Trace;
+  readonly ledger: DiskLedger;
+  readonly damage: DamageRecord;
+}
+
+export interface SimTopic {
+  readonly name: string;
+  readonly id: number;
+  readonly replicas: number;
+  partitionCount: number;
+
+  /** The tightest limits that it ever had, or may have had. */
+  retentionMs: number;
+  retentionBytes: number;
+
+  /** Set from the first request to delete it. */
+  isDeleted: boolean;
+}
+
+export class TopicWorkload {
+  readonly all: SimTopic[] = [];
+  private namesUsed = 0;
+
+  constructor(
+    private readonly parts: WorkloadParts,
+    private readonly client: Client,
+  ) {}
+
+  get live(): SimTopic[] {
+    return this.all.filter(({ isDeleted }) => !isDeleted);
+  }
+
+  async run(isOver: () => boolean): Promise<void> {
+    const { cluster, random } = this.parts;
+
+    while (!isOver()) {
+      await cluster.sleep(random.between(1000, 9000));
+
+      const topic = random.pick(this.live);
+
+      if (random.oneIn(2)) {
+        await this.alter(topic);
+      } else if (this.live.length === MAX_TOPICS || (this.live.length > 1 && random.oneIn(2))) {
+        await this.delete(topic);
+      } else {
+        await this.create();
+      }
+    }
+  }
+
+  async create(): Promise<void> {
+    const { cluster, random, trace } = this.parts;
+    const name = `topic-${(this.namesUsed += 1)}`;
+    const replicas = Math.min(random.pick([1, 2, 3, 3, 3, 3, 5, 5]), cluster.ids.length);
+    const settings = { ...this.drawSettings(), replicas, partitions: random.pick([1, 1, 2]) };
+    const { id } = await this.persist('create', () =>
+      this.client.admin.createTopic({ name, ifNotExists: true, ...settings }),
+    );
+    const topic = {
+      name,
+      id,
+      replicas,
+      partitionCount: 0,
+      retentionMs: Infinity,
+      retentionBytes: Infinity,
+      isDeleted: false,
+    };
+
+    trace.count('topic: created', `${name} ${id} ${JSON.stringify(settings)}`);
+    this.tighten(topic, settings);
+    this.all.push(topic);
+    topic.partitionCount = settings.partitions;
+  }
+
+  /** Tells the damage record of the partitions that the nodes know, which may be more than a client has heard of. */
+  findPartitions(): void {
+    const { cluster, damage } = this.parts;
+
+    for (const { process } of cluster.machines.values()) {
+      for (const { id, name, placements } of process?.node?.foundations.metadata.state.topicsById.values() ??
+        []) {
+        const found = placements.map((replicas, partition): Partition => ({
+          topic: name,
+          id: partition,
+          folder: folderOf(id, partition),
+          replicas,
+        }));
+
+        damage.partitions.push(
+          ...found.filter(({ folder }) => !damage.partitions.some((known) => known.folder === folder)),
+        );
+      }
+    }
+  }
+
+  private async alter(topic: SimTopic): Promise<void> {
+    const { random, trace } = this.parts;
+    const partitions = Math.min(topic.partitionCount + 1, MAX_PARTITIONS);
+    const drawn = Object.entries({ ...this.drawSettings(), partitions });
+    const settings = Object.fromEntries(random.shuffled(drawn).slice(0, 2));
+
+    this.tighten(topic, settings);
+    trace.note(`altering ${topic.name} ${JSON.stringify(settings)}`);
+
+    const altered = await this.persist('alter', () =>
+      this.client.admin.alterTopic({ name: topic.name, ...settings }),
+    );
+
+    topic.partitionCount = altered.partitionCount;
+    trace.count('topic: altered', topic.name);
+  }
+
+  private async delete(topic: SimTopic): Promise<void> {
+    const { history, trace } = this.parts;
+
+    topic.isDeleted = true;
+    history.topicDeleted(topic.name);
+    trace.note(`deleting ${topic.name}`);
+
+    await this.persist('delete', (isRepeat) =>
+      this.client.admin.deleteTopic(topic.name).catch((error) => {
+        if (!isRepeat || error.reason !== 'TOPIC_NOT_FOUND') {
+          throw error;
+        }
+      }),
+    );
+    trace.count('topic: deleted', topic.name);
+  }
+
+  /** Repeats a change until it is known to have been made. */
+  private async persist<T>(action: string, change: (isRepeat: boolean) => Promise<T>): Promise<T> {
+    for (let isRepeat = false; ; isRepeat = true) {
+      try {
+        return await change(isRepeat);
+      } catch (thrown) {
+        const error = this.parts.trace.countError(action, thrown);
+
+        if (!error.retryable && error.reason !== 'DATA_DAMAGED') {
+          throw error;
+        }
+
+        await this.parts.cluster.sleep(500);
+      } finally {
+        this.findPartitions();
+      }
+    }
+  }
+
+  private drawSettings(): TopicSettings {
+    const { random } = this.parts;
+
+    return {
+      segmentBytes: random.pick([1, 2, 4, 1024]) * KIB,
+      retentionMs: random.oneIn(5) ? random.between(2000, 15_000) : null,
+      retentionBytes: random.oneIn(5) ? random.between(2, 8) * KIB : null,
+      maxMessageBytes: random.pick([1, 1024]) * KIB,
+      syncReplication: random.oneIn(5),
+      syncFlush: !random.oneIn(3),
+    };
+  }
+
+  private tighten(topic: SimTopic, { retentionMs, retentionBytes }: TopicSettings): void {
+    topic.retentionMs = Math.min(topic.retentionMs, retentionMs ?? Infinity);
+    topic.retentionBytes = Math.min(topic.retentionBytes, retentionBytes ?? Infinity);
+  }
+}
