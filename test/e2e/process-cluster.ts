@@ -1,4 +1,4 @@
-// A cluster of real `towpath serve` processes on loopback, which ends with its test.
+// A cluster of real `towpath serve` processes on loopback, for tests and for the chaos run.
 
 import { type ChildProcess, spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
@@ -55,6 +55,9 @@ async function freeAddress(taken: Set<number>): Promise<string> {
 interface Node {
   readonly address: string;
   readonly peerAddress: string;
+
+  /** By peer: where this node dials it, if not at its own address. */
+  readonly detours: Map<number, string>;
   process?: ChildProcess;
   log: string;
 }
@@ -67,16 +70,24 @@ export class ProcessCluster {
     private readonly nodes: Map<number, Node>,
   ) {}
 
-  /** Resolves once the cluster is healthy. */
-  static async start(t, { nodes: count = 3 } = {}): Promise<ProcessCluster> {
+  /** Starts no process. The caller must close it. */
+  static async create({ nodes: count = 3 } = {}): Promise<ProcessCluster> {
     const taken = new Set<number>();
     const nodes = new Map<number, Node>();
 
     for (let id = 1; id <= count; id += 1) {
-      nodes.set(id, { address: await freeAddress(taken), peerAddress: await freeAddress(taken), log: '' });
+      const address = await freeAddress(taken);
+      const peerAddress = await freeAddress(taken);
+
+      nodes.set(id, { address, peerAddress, detours: new Map(), log: '' });
     }
 
-    const cluster = new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), nodes);
+    return new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), nodes);
+  }
+
+  /** Resolves once the cluster is healthy. It ends with its test. */
+  static async start(t, options: { nodes?: number } = {}): Promise<ProcessCluster> {
+    const cluster = await ProcessCluster.create(options);
 
     t.teardown(async () => {
       if (!t.passing()) {
@@ -120,6 +131,21 @@ export class ProcessCluster {
     return client;
   }
 
+  /** From its next start, the node reaches this peer through another address. */
+  detour(id: number, peer: number, address: string): void {
+    this.node(id).detours.set(peer, address);
+  }
+
+  isRunning(id: number): boolean {
+    const child = this.node(id).process;
+
+    return child?.exitCode === null && child.signalCode === null;
+  }
+
+  signal(id: number, signal: 'SIGSTOP' | 'SIGCONT'): void {
+    this.node(id).process?.kill(signal);
+  }
+
   spawn(id: number): void {
     const node = this.node(id);
     const flags = {
@@ -127,7 +153,9 @@ export class ProcessCluster {
       '--data-dir': this.dataDir(id),
       '--listen': node.address,
       '--peer-listen': node.peerAddress,
-      '--cluster': this.ids.map((other) => `${other}=${this.peerAddress(other)}`).join(),
+      '--cluster': this.ids
+        .map((other) => `${other}=${node.detours.get(other) ?? this.peerAddress(other)}`)
+        .join(),
     };
 
     node.process = spawn(process.execPath, [BIN, 'serve', ...Object.entries(flags).flat()], {
@@ -140,7 +168,7 @@ export class ProcessCluster {
   async stop(id: number, signal: 'SIGKILL' | 'SIGTERM' = 'SIGKILL'): Promise<number | null> {
     const child = this.node(id).process;
 
-    if (child?.exitCode === null && child.signalCode === null) {
+    if (child !== undefined && this.isRunning(id)) {
       child.kill(signal);
       await once(child, 'exit');
     }
@@ -163,13 +191,13 @@ export class ProcessCluster {
     await client.close();
   }
 
-  private node(id: number): Node {
-    return this.nodes.get(id) as Node;
-  }
-
-  private async close(): Promise<void> {
+  async close(): Promise<void> {
     await Promise.all(this.clients.map((client) => client.close({ timeoutMs: 1 })));
     await Promise.all(this.ids.map((id) => this.stop(id)));
     await rm(this.root, { recursive: true, force: true });
+  }
+
+  private node(id: number): Node {
+    return this.nodes.get(id) as Node;
   }
 }

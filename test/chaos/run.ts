@@ -1,0 +1,186 @@
+// One chaos run: start, faults under load, healing, and the verdict.
+
+import { setTimeout as pause } from 'node:timers/promises';
+import { KIB, MIB, SECOND_MS } from '../../src/base/units.js';
+import { checkHistory, describeAnomalies } from '../checker/check.js';
+import { History } from '../checker/history.js';
+import { eventually, type ProcessCluster } from '../e2e/process-cluster.js';
+import { FakeRandom } from '../sim/fake-random.js';
+import { Damage } from './damage.js';
+import { Faults, whenWritten } from './faults.js';
+import { NodeLogs } from './node-logs.js';
+import { PeerLinks } from './peer-links.js';
+import type { Findings } from './report.js';
+import { SmallDisk } from './small-disk.js';
+import { readStoredReplica } from './stored-replica.js';
+import { Supervisor } from './supervisor.js';
+import { Tally } from './tally.js';
+import { Workload } from './workload.js';
+
+/** Room for the load several times over, since a repair keeps the damaged files until it is done. */
+const DISK_BASE_BYTES = 48 * MIB;
+const DISK_BYTES_PER_SECOND = 200 * KIB;
+
+/** Time for several passes of the scrub. */
+const REPAIR_LIMIT_MS = 90 * SECOND_MS;
+
+export interface RunOptions {
+  /** The run goes on beyond this until every kind of fault has happened. */
+  readonly durationMs: number;
+
+  /** Fixes the order of the faults and their draws. The timing of real processes still varies. */
+  readonly seed: string;
+  readonly canMount: boolean;
+  readonly note: (text: string) => void;
+}
+
+export class ChaosRun {
+  private readonly history = new History(Date.now);
+  private readonly links = new PeerLinks();
+  private readonly random: FakeRandom;
+  private readonly supervisor: Supervisor;
+  private readonly workload: Workload;
+  private readonly damage: Damage;
+  private readonly logs: NodeLogs;
+  private readonly faultCounts = new Tally();
+  private faults: Faults | undefined;
+  private smallDisk: SmallDisk | undefined;
+
+  constructor(
+    private readonly cluster: ProcessCluster,
+    private readonly options: RunOptions,
+  ) {
+    this.random = new FakeRandom(options.seed);
+    this.workload = new Workload(cluster, this.history, this.random.fork());
+    this.damage = new Damage(cluster, this.random.fork());
+    this.logs = new NodeLogs(cluster);
+    this.supervisor = new Supervisor(cluster, (node) => {
+      options.note(`node ${node} exited by itself`);
+      this.faultCounts.add('(a node exited by itself, and was restarted)');
+    });
+  }
+
+  /** Throws if the cluster fails to recover. What it did to the data is in `findings`. */
+  async perform(): Promise<void> {
+    await this.inflict(await this.start());
+    await this.settle();
+    await this.readReplicas();
+  }
+
+  /** An unfinished run has no final replicas, so its history cannot be judged. */
+  findings(isFinished: boolean): Findings {
+    const { history, logs, workload } = this;
+
+    logs.catchUp();
+    logs.elections.forEach(({ group, term, node }) => history.leader(group, term, node));
+
+    const verdict = isFinished ? checkHistory(history) : undefined;
+    const anomalies = verdict?.anomalies.length ? [describeAnomalies(verdict)] : [];
+
+    return {
+      faults: this.faultCounts,
+      logMessages: logs.messages,
+      clientErrors: workload.errors,
+      stalls: this.faults?.stalls ?? [],
+      totals: verdict?.totals,
+      failures: [...anomalies, ...logs.bugs.slice(0, 5), ...workload.surprises.slice(0, 5)],
+    };
+  }
+
+  /** May be called at any point. */
+  async close(): Promise<void> {
+    this.supervisor.retire();
+    this.workload.abandon();
+    await Promise.all(this.cluster.ids.map((id) => this.cluster.stop(id)));
+    this.links.close();
+    this.smallDisk?.unmount();
+    await this.cluster.close();
+  }
+
+  private async start(): Promise<Faults> {
+    const { cluster, supervisor, links, damage, logs, workload, random } = this;
+    const { durationMs, canMount, note } = this.options;
+    const node = random.pick(cluster.ids);
+    const diskBytes = DISK_BASE_BYTES + Math.ceil(durationMs / SECOND_MS) * DISK_BYTES_PER_SECOND;
+    const smallDisk = canMount ? new SmallDisk(node, cluster.dataDir(node), diskBytes) : undefined;
+
+    this.smallDisk = smallDisk;
+    await links.interpose(cluster);
+    supervisor.start();
+    await cluster.whenHealthy();
+    await workload.start();
+    await whenWritten(workload.lanes, Date.now());
+
+    this.faults = new Faults({ cluster, supervisor, links, damage, smallDisk, logs, workload, random, note });
+
+    return this.faults;
+  }
+
+  /** Deals the faults like cards, so that each comes once before any comes again. */
+  private async inflict({ byName }: Faults): Promise<void> {
+    const endMs = Date.now() + this.options.durationMs;
+    const untried = new Set(Object.keys(byName));
+    let deck: string[] = [];
+
+    while (Date.now() < endMs || untried.size > 0) {
+      if (deck.length === 0) {
+        deck = this.random.shuffled(untried.size > 0 ? [...untried] : Object.keys(byName));
+      }
+
+      const name = deck.pop() as string;
+
+      await this.supervisor.whenListening();
+      this.options.note(`FAULT ${name}`);
+
+      if ((await byName[name]()) !== false) {
+        this.faultCounts.add(name);
+        untried.delete(name);
+      }
+
+      await pause(this.random.between(100, 1000));
+    }
+  }
+
+  /** Demands health, new writes in every partition, and readers that catch up with them. */
+  private async settle(): Promise<void> {
+    const { cluster, workload } = this;
+
+    this.options.note('Healing');
+    await cluster.whenHealthy();
+    await whenWritten(workload.lanes, Date.now());
+    await workload.stopWriting();
+    await eventually(() =>
+      workload.lanes.every(({ followedOffset, promises }) => followedOffset > (promises.at(-1)?.offset ?? 0)),
+    );
+    await workload.stopReading();
+  }
+
+  /** A node may serve a read from another's replica, so only its files show what it holds. */
+  private async readReplicas(): Promise<void> {
+    const { cluster, workload, supervisor } = this;
+
+    this.options.note('Reading every replica');
+
+    for (const node of cluster.ids) {
+      await workload.readAllThrough(node);
+    }
+
+    await eventually(async () => {
+      const wound = (await this.damage.openWounds()).find(({ kind }) => kind === 'segment');
+
+      return wound === undefined || Promise.reject(new Error(`${wound.path} is still damaged.`));
+    }, REPAIR_LIMIT_MS);
+    await cluster.whenHealthy();
+
+    supervisor.retire();
+    await Promise.all(cluster.ids.map((node) => supervisor.stop(node, 'SIGTERM')));
+
+    for (const node of cluster.ids) {
+      for (const { topic, partition, folder } of workload.lanes) {
+        const stored = await readStoredReplica(`${cluster.dataDir(node)}/${folder}`);
+
+        this.history.finalReplica({ topic, partition, node, ...stored });
+      }
+    }
+  }
+}
