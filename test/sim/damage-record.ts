@@ -6,7 +6,7 @@
 //   - written with it: once an operator has accepted the loss, since until then the partition must stay offline;
 //   - either way: when rot hits the last entries of a log that a crash may also have torn. The two look alike.
 
-import { compareEnds } from '../../src/raft/entry.js';
+import { compareEnds } from '../../src/base/log-end.js';
 import type { History } from '../checker/history.js';
 import type { DiskLedger, LedgerEntry } from './disk-ledger.js';
 import type { SimCluster } from './sim-cluster.js';

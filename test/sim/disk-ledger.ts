@@ -2,7 +2,7 @@
 //
 // It forgets nothing. An acknowledgement may be on its way while a replica loses its copy, and was true when made.
 
-import { compareEnds, type LogEnd } from '../../src/raft/entry.js';
+import { compareEnds, type LogEnd } from '../../src/base/log-end.js';
 import type { Entry } from '../../src/storage/entry.js';
 import type { SimCluster } from './sim-cluster.js';
 import { entriesIn, recordsOf } from './stored-log.js';
