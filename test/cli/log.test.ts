@@ -32,7 +32,7 @@ const segments = fs
   .readdirSync(join(original, FOLDER))
   .filter((name) => name.endsWith('.log'))
   .map((name) => `${FOLDER}/${name}`);
-const [, second, third] = segments;
+const [first, second, third] = segments;
 const last = segments.at(-1);
 const lastSize = fs.statSync(join(original, last)).size;
 const sibling = (segment, kind) => segment.replace(/log$/, kind);
@@ -91,6 +91,13 @@ const FAULTS = {
     'damage',
     sibling(second, 'checkpoint'),
     0,
+  ],
+  'no oldest checkpoint': [
+    remove(sibling(first, 'checkpoint')),
+    1,
+    'damage',
+    sibling(first, 'checkpoint'),
+    null,
   ],
   'a gap between segments': [remove(second, sibling(second, 'checkpoint')), 1, 'damage', third, 0],
   'a missing folder': [remove(FOLDER), 1, 'damage', FOLDER, null],

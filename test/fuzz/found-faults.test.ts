@@ -106,3 +106,12 @@ test('an index with a sound checksum that miscounts its entries does not outlast
     [3, 6, 8],
   );
 });
+
+test('a lost oldest checkpoint is damage, and does not pass for retention', async (t) => {
+  const rig = await threeSegments();
+
+  await rig.run(rig.disk.remove(pathOf(1, 'checkpoint')));
+
+  await t.rejects(rig.open(), { reason: 'DATA_DAMAGED' });
+  t.ok(rig.device.paths().includes(pathOf(1, 'log')), 'its segment is still there');
+});
