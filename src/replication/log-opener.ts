@@ -10,7 +10,9 @@ import type { Checkpoint } from '../storage/checkpoint.js';
 import { type RecoveredLog, recoverLog } from '../storage/recovery.js';
 import type { StorageResources } from '../storage/resources.js';
 import { Salvager } from '../storage/salvage.js';
+import { awaitsRefill } from '../storage/set-aside.js';
 import type { VoteStore } from '../storage/vote-store.js';
+import { storedLogOf } from './stored-forms.js';
 
 export interface LogSpec {
   readonly id: GroupId;
@@ -48,9 +50,17 @@ export class LogOpener {
       return this.recover(spec);
     };
 
+    const hasLostVotes = !this.votes.isComplete || !this.votes.has(spec.id);
     const recovered = isLoss(spec, spec.knownDamage)
       ? await salvageAndRecover(spec.knownDamage)
       : await this.recover(spec).catch(salvageAndRecover);
+
+    // The floor went with the votes. What was set aside still shows that the log once went further.
+    if (hasLostVotes && (await awaitsRefill(this.resources.disk, spec.path))) {
+      const { terms, lastIndex } = storedLogOf(recovered, 0);
+
+      this.votes.suspect(spec.id, { lastIndex: lastIndex + 1, lastTerm: terms.at(-1)?.term ?? 0 });
+    }
 
     // Recovery has flushed all that there is.
     this.votes.update(spec.id, { skipsFlush: false, mayBeTorn: false });

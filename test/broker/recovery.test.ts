@@ -341,6 +341,20 @@ test('with both vote copies lost, rot is still not taken for a torn tail', (t) =
     await t.rejects(cluster.valuesOn(1, 'orders'), { reason: 'DATA_DAMAGED' });
   }));
 
+test('a damaged only replica stays offline when both vote copies are lost afterwards', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await fill(cluster, client, { segmentBytes: 1_000_000 });
+
+    for (const pattern of [/^partitions.*\.log$/, /^votes/]) {
+      await cluster.stop(1);
+      filesOn(cluster, 1, pattern).forEach((path) => cluster.machine(1).disk.flipBit(path, -1));
+      await cluster.start(1);
+      await t.rejects(cluster.valuesOn(1, 'orders'), { reason: 'DATA_DAMAGED' });
+    }
+
+    t.same(await client.admin.acceptLoss('orders', 0), { startOffset: 0, endOffset: VALUES.length - 1 });
+  }));
+
 test('a segment that cannot be read is set aside and fetched again', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     await fill(cluster, client);
