@@ -94,9 +94,9 @@ export class ProduceSession {
     return topic?.placements[partition] === undefined || mayBeTooLarge ? undefined : topic;
   }
 
-  private async currentTopic({ topic: name }: RawProduceBatch): Promise<TopicInfo | TowpathError> {
+  private async currentTopic({ topic: name, partition }: RawProduceBatch): Promise<TopicInfo | TowpathError> {
     try {
-      return (await this.parts.metadata.topic(name, this.signal)).topic;
+      return (await this.parts.metadata.topic(name, this.signal, [partition])).topic;
     } catch (error) {
       throwIfAborted(this.signal);
 

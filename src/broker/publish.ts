@@ -31,7 +31,7 @@ export class Publisher {
   async publish(request: RawPublishRequest, signal: AbortSignal): Promise<PublishResponse> {
     const acks = checkAcks(request.acks);
     const whole = scanBatch(joinRecords(checkCount(request.records)));
-    const { topic } = await this.metadata.topic(request.topic, signal);
+    const { topic } = await this.metadata.topic(request.topic, signal, [request.partition ?? 0]);
 
     // Everything that the request itself can get wrong is found before any partition is written to.
     checkRecordSizes(whole, topic.settings.maxMessageBytes);

@@ -36,7 +36,7 @@ export async function fetch(
   signal: AbortSignal,
   deadlineMs: number,
 ): Promise<RawFetchResponse> {
-  const { topic } = await parts.metadata.topic(request.topic, signal);
+  const { topic } = await parts.metadata.topic(request.topic, signal, [request.partition]);
   const cursor = await Cursor.open(parts, targetOf(topic, request.partition), request.from, signal);
 
   // A wait that would outlast the call ends just before it, with no records rather than an error.
@@ -63,7 +63,8 @@ export class ReadSession {
 
   async run(): Promise<void> {
     const { partitions, stopAtEnd, cursors, from } = this.request;
-    const { topic } = await this.parts.metadata.topic(this.request.topic, this.signal);
+    const wanted = [...partitions, ...cursors.map(({ partition }) => partition)];
+    const { topic } = await this.parts.metadata.topic(this.request.topic, this.signal, wanted);
     const chosen = partitions.length > 0 ? [...new Set(partitions)] : [...topic.placements.keys()];
     const given = new Map(cursors.map((cursor) => [targetOf(topic, cursor.partition).partition, cursor]));
     const targets = chosen.map((partition) => targetOf(topic, partition));

@@ -83,8 +83,12 @@ export class Metadata {
     }
   }
 
-  /** Looks a topic up after a refresh. */
-  async topic(spelling: string, signal: AbortSignal): Promise<{ topic: TopicInfo; isStale: boolean }> {
+  /** Looks a topic up after a refresh. Without a quorum, it denies neither the topic nor the wanted partitions. */
+  async topic(
+    spelling: string,
+    signal: AbortSignal,
+    wanted: readonly number[] = [],
+  ): Promise<{ topic: TopicInfo; isStale: boolean }> {
     const name = checkTopicName(spelling);
     const { isStale } = await this.refresh(signal);
     const topic = this.state.topicsByName.get(name);
@@ -98,6 +102,16 @@ export class Metadata {
 
     if (topic === undefined) {
       throw topicNotFound(name);
+    }
+
+    const unknown = wanted.find((partition) => partition >= topic.placements.length);
+
+    if (unknown !== undefined && isStale) {
+      throw new TowpathError(
+        'NO_LEADER',
+        `Node ${this.options.nodeId} knows no partition ${unknown} of topic ${quote(name)} and cannot ask. ` +
+          this.group.notLeading().message,
+      );
     }
 
     return { topic, isStale };

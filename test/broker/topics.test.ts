@@ -236,3 +236,20 @@ test('a node of another cluster is turned away', async (t) => {
     t.match((await client.admin.describeCluster()).problems, [{ kind: 'NODE_DOWN', node: 3 }]);
   });
 });
+
+test('a node that is cut off does not deny a partition that was added meanwhile', (t) =>
+  SimCluster.run({}, async (cluster) => {
+    const { admin } = await cluster.connect([1, 2], { onlyThese: true });
+
+    await admin.createTopic({ name: 'orders' });
+    await cluster.whenHealthy();
+    cluster.isolate(3);
+    await admin.alterTopic({ name: 'orders', partitions: 2 });
+
+    for (const call of ['publish', 'fetch']) {
+      await t.rejects(cluster.call(3, call, { topic: 'orders', partition: 1, records: [Buffer.alloc(0)] }), {
+        reason: 'NO_LEADER',
+        message: /knows no partition 1/,
+      });
+    }
+  }));
