@@ -13,6 +13,9 @@ import type { SimCluster } from './sim-cluster.js';
 import { readStoredLog, type StoredLog } from './stored-log.js';
 import type { Trace } from './trace.js';
 
+/** Where the vote files are. */
+const TOP_FOLDER = '';
+
 export interface Partition {
   readonly topic: string;
   readonly id: number;
@@ -84,9 +87,11 @@ export class DamageRecord {
       this.forgetful = node;
     }
 
-    if (folder === '') {
+    if (folder === TOP_FOLDER) {
       this.shaken.add(node);
-    } else if (!path.endsWith('.index')) {
+    }
+
+    if (!path.endsWith('.index')) {
       this.rotten.set(folder, (this.rotten.get(folder) ?? new Set<number>()).add(node));
     }
 
@@ -111,7 +116,11 @@ export class DamageRecord {
   /** Whether a damaged replica once held more than any replica has now, with no majority left to rule that out. */
   lacksWholeCopy(partition: Partition): boolean {
     const { folder, replicas } = partition;
-    const damaged = replicas.filter((node) => this.wiped.has(node) || this.rotten.get(folder)?.has(node));
+
+    // Without its votes a node cannot tell a torn tail from rot, and must assume the worse.
+    const damaged = replicas.filter(
+      (node) => this.wiped.has(node) || [folder, TOP_FOLDER].some((hit) => this.rotten.get(hit)?.has(node)),
+    );
     const unharmed = replicas.filter((node) => !damaged.includes(node) && !this.shaken.has(node));
     const logs = this.logsOf(partition);
 

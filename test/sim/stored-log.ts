@@ -51,6 +51,10 @@ export function recordsOf({ records, payload }: Entry): { offset: number; value:
     : [];
 }
 
+function baseIndexOf(path: string): number {
+  return Number(/\d{16}/.exec(path)?.[0] ?? 0);
+}
+
 function checkpointAt(disk: FakeDisk, path: string): Checkpoint | undefined {
   try {
     return decodeCheckpoint(disk.bytesOf(path), path);
@@ -64,7 +68,9 @@ function checkpointAt(disk: FakeDisk, path: string): Checkpoint | undefined {
 }
 
 export function readStoredLog(disk: FakeDisk, folder: string): StoredLog {
-  const paths = disk.paths().filter((path) => path.startsWith(`${folder}/`));
+  const all = disk.paths().filter((path) => path.startsWith(`${folder}/`));
+  const removedBefore = baseIndexOf(all.findLast((path) => path.endsWith('.start')) ?? '');
+  const paths = all.filter((path) => baseIndexOf(path) >= removedBefore);
   const install = paths.find((path) => path.endsWith('.install'));
   const checkpointPaths = install ? [install] : paths.filter((path) => path.endsWith('.checkpoint'));
   const checkpoints = checkpointPaths.map((path) => checkpointAt(disk, path));
@@ -78,10 +84,13 @@ export function readStoredLog(disk: FakeDisk, folder: string): StoredLog {
     entries: [],
     isSound,
   };
-  const segments = paths.filter((path) => path.endsWith('.log') && Number(path.slice(-20, -4)) > index);
+  const segments = paths.filter((path) => path.endsWith('.log') && baseIndexOf(path) > index);
   let endOffset = startOffset;
 
-  for (const path of install || checkpoints[0] === undefined ? [] : segments) {
+  // A log that begins at index 1 needs no checkpoint to say what came before.
+  for (const path of install || (checkpoints[0] === undefined && baseIndexOf(segments[0] ?? '') > 1)
+    ? []
+    : segments) {
     const bytes = disk.bytesOf(path);
     let soundBytes = SEGMENT_HEADER_BYTES;
 
