@@ -15,7 +15,7 @@ test('the help of every command has an example', async (t) => {
   async function helpsFrom(path) {
     const { code, stdout } = await run(t, [...path, '--help']);
     const listing = /^Commands:\n(.*?)\n\n/ms.exec(stdout)?.[1] ?? '';
-    const names = (listing.match(/(?<=^ {2})\w+/gm) ?? []).filter((name) => name !== 'help');
+    const names = (listing.match(/(?<=^ {2})[\w-]+/gm) ?? []).filter((name) => name !== 'help');
     const below = await Promise.all(names.map((name) => helpsFrom([...path, name])));
 
     return [
