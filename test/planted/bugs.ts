@@ -1,0 +1,82 @@
+// Faults to put into the broker on purpose, to show that the simulator and the checker would notice them.
+// Each is a list of edits to the compiled code, made as it is loaded. The source has no switch for any of them.
+
+export interface Edit {
+  /** Under `src/`, without its extension. */
+  readonly file: string;
+
+  /** Must occur exactly once. */
+  readonly find: string;
+  readonly put: string;
+}
+
+function edit(file: string, find: string, put: string): Edit {
+  return { file, find, put };
+}
+
+export const BUGS: Record<string, readonly Edit[]> = {
+  'ack-before-fsync': [edit('storage/log', '{ flush: this.requiredFlush }', '{ flush: Promise.resolve() }')],
+
+  'commit-without-majority': [
+    edit('raft/configuration', 'descending[Math.floor(voters.length / 2)]', 'descending[0]'),
+  ],
+
+  'older-term-committed-by-counting': [edit('raft/leader', 'if (index >= this.termStartIndex)', 'if (true)')],
+
+  'suspect-vote-counted': [
+    edit('raft/candidate', 'this.granted.get(voter) === false', 'this.granted.has(voter)'),
+  ],
+
+  'vote-for-a-shorter-log': [edit('raft/raft', 'compareEnds(candidate, this.log) >= 0 && ', '')],
+
+  'floor-ignored': [edit('raft/ballot', 'compareEnds(log, this.current.floor ?? EMPTY_LOG) >= 0', 'true')],
+
+  'no-deduplication-after-failover': [
+    edit(
+      'partition/appender',
+      'ProducerTable.fromSnapshot(this.state.producers.snapshot())',
+      'new ProducerTable()',
+    ),
+    edit('partition/producer-table', 'last === undefined ? 0 :', 'last === undefined ? firstSequence :'),
+  ],
+
+  'gap-accepted': [
+    edit(
+      'partition/producer-table',
+      'if (firstSequence > expected) {',
+      'if (firstSequence > expected) { return undefined;',
+    ),
+  ],
+
+  'unknown-outcome-forgotten': [edit('record/idempotent-sender', 'item.uncertainSinceMs ??= startedMs;', '')],
+
+  'synchronous-replication-acks-at-a-majority': [
+    edit('replication/group', 'Math.min(appliedIndex, heldByAll)', 'appliedIndex'),
+  ],
+
+  'read-without-read-index': [
+    edit('partition/reader', "(await this.group.catchUp(signal)) === 'stale'", 'false'),
+  ],
+
+  'resumed-read-repeats': [edit('client/read-progress', 'lastOffset + 1', 'lastOffset')],
+
+  'retention-too-early': [
+    edit(
+      'partition/retention',
+      'summary.lastAppendTimeMs < retentionMs',
+      'summary.lastAppendTimeMs < retentionMs / 100',
+    ),
+  ],
+
+  'payload-checksum-unchecked': [edit('storage/entry', 'header.readUInt32LE(8) !== crc32(payload)', 'false')],
+};
+
+export function applyEdit(source: string, { file, find, put }: Edit): string {
+  const parts = source.split(find);
+
+  if (parts.length !== 2) {
+    throw new Error(`${file} holds ${JSON.stringify(find)} ${parts.length - 1} times, not once.`);
+  }
+
+  return parts.join(put);
+}
