@@ -51,12 +51,13 @@ export class LogOpener {
     };
 
     const hasLostVotes = !this.votes.isComplete || !this.votes.has(spec.id);
+    const hasLostFloor = hasLostVotes && (await awaitsRefill(this.resources.disk, spec.path));
     const recovered = isLoss(spec, spec.knownDamage)
       ? await salvageAndRecover(spec.knownDamage)
       : await this.recover(spec).catch(salvageAndRecover);
 
     // The floor went with the votes. What was set aside still shows that the log once went further.
-    if (hasLostVotes && (await awaitsRefill(this.resources.disk, spec.path))) {
+    if (hasLostFloor) {
       const { terms, lastIndex } = storedLogOf(recovered, 0);
 
       this.votes.suspect(spec.id, { lastIndex: lastIndex + 1, lastTerm: terms.at(-1)?.term ?? 0 });

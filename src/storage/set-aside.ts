@@ -22,9 +22,11 @@ export async function newSuffix(disk: Disk, folder: string): Promise<string> {
   return SET_ASIDE_MARK + (await listSetAside(disk, folder)).length;
 }
 
-/** Whether the log lost something that has been neither fetched again nor given up. */
+/** Whether the log lost entries that have been neither fetched again nor given up. */
 export async function awaitsRefill(disk: Disk, folder: string): Promise<boolean> {
-  return (await listSetAside(disk, folder)).some((path) => !path.endsWith(ACCEPTED_SUFFIX));
+  const paths = await listSetAside(disk, folder);
+
+  return paths.some((path) => path.includes(`.log${SET_ASIDE_MARK}`) && !path.endsWith(ACCEPTED_SUFFIX));
 }
 
 /** Copies a file from a position on, durably. A copy that fails is removed, so that tries do not fill the disk. */

@@ -355,6 +355,17 @@ test('a damaged only replica stays offline when both vote copies are lost afterw
     t.same(await client.admin.acceptLoss('orders', 0), { startOffset: 0, endOffset: VALUES.length - 1 });
   }));
 
+test('a damaged checkpoint found without the votes does not take an only replica offline', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await fill(cluster, client, { segmentBytes: 1_000_000 });
+    await cluster.stop(1);
+    filesOn(cluster, 1, /^votes|^partitions.*\.checkpoint$/).forEach((path) =>
+      cluster.machine(1).disk.flipBit(path, -1),
+    );
+    await cluster.start(1);
+    await expectWholeEverywhere(t, cluster);
+  }));
+
 test('a segment that cannot be read is set aside and fetched again', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     await fill(cluster, client);
