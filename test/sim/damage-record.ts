@@ -61,6 +61,10 @@ export class DamageRecord {
     return this.losses.some(({ partition }) => partition.topic === topic);
   }
 
+  isExcused(entry: LedgerEntry): boolean {
+    return this.excused.has(entry);
+  }
+
   noteDiskError(node: number): void {
     this.harmCount += 1;
     this.shaken.add(node);

@@ -2,7 +2,6 @@
 
 import { messageOf } from '../../src/base/error.js';
 import type { Client } from '../../src/client/client.js';
-import { checkHistory, describeAnomalies } from '../checker/check.js';
 import { History } from '../checker/history.js';
 import { DamageRecord } from './damage-record.js';
 import { DiskLedger } from './disk-ledger.js';
@@ -12,10 +11,10 @@ import { FaultSchedule } from './fault-schedule.js';
 import { Operator } from './operator.js';
 import { ReadWorkload } from './read-workload.js';
 import { SimCluster } from './sim-cluster.js';
-import { readStoredLog, recordsOf } from './stored-log.js';
 import { Supervisor } from './supervisor.js';
 import { TopicWorkload, type WorkloadParts } from './topic-workload.js';
 import { describe, Trace } from './trace.js';
+import { judgeRun } from './verdict.js';
 import { WriteWorkload } from './write-workload.js';
 
 const FAULTS_FOR_MS = 30_000;
@@ -146,7 +145,7 @@ class Simulation {
     await this.demandWhole(operator);
     reads.stop();
     await reading;
-    this.judge(topics, schedule.clockSpreadMs);
+    judgeRun(parts, topics.all, schedule.clockSpreadMs);
   }
 
   private async demandWhole(operator: Operator): Promise<void> {
@@ -179,44 +178,6 @@ class Simulation {
           );
         }
       }
-    }
-  }
-
-  private judge(topics: TopicWorkload, clockSpreadMs: number): void {
-    const { cluster, history, damage, trace } = this.parts;
-    const finite = (limit: number) => (limit === Infinity ? undefined : Math.max(limit, 0));
-
-    for (const { name, replicas, retentionMs, retentionBytes } of topics.all) {
-      history.topic(name, {
-        replicas,
-        retention: { ms: finite(retentionMs - clockSpreadMs), bytes: finite(retentionBytes) },
-      });
-    }
-
-    for (const { topic, id, folder, replicas } of damage.partitions) {
-      for (const node of history.deletedTopics.has(topic) ? [] : replicas) {
-        const { startOffset, entries } = readStoredLog(cluster.machine(node).disk, folder);
-
-        history.finalReplica({
-          topic,
-          partition: id,
-          node,
-          startOffset,
-          records: entries.flatMap(recordsOf),
-        });
-      }
-    }
-
-    damage.giveExcuses(history);
-
-    const verdict = checkHistory(history);
-
-    for (const [name, total] of Object.entries(verdict.totals)) {
-      trace.counts[`checked: ${name}`] = total;
-    }
-
-    if (verdict.anomalies.length > 0) {
-      trace.fail(describeAnomalies(verdict));
     }
   }
 

@@ -36,7 +36,9 @@ export class Trace {
 
   fail(failure: string): void {
     this.failures.push(failure);
-    this.note(`FAILURE ${failure}`);
+
+    // A stack is left out, so that the digest is the same with and without one.
+    this.note(`FAILURE ${failure.split('\n')[0]}`);
   }
 
   /** For an error that a client met. */

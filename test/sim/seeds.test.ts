@@ -1,0 +1,54 @@
+// The simulator's fixed seeds, and those that once found a fault.
+//
+// A seed's run changes with any change to the product's timing or to the simulator. Each row says what its seed
+// found when it was added.
+
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { test } from 'tap';
+
+const FIXED_SEED_COUNT = 40;
+
+const REGRESSIONS: [seed: number, behaviour: string][] = [
+  [3, 'a damaged only replica stays offline when both vote copies are lost afterwards'],
+  [35, 'a damaged checkpoint found without the votes does not take an only replica offline'],
+  [116, 'a node that is cut off does not deny a partition that was added meanwhile'],
+  [146, 'a torn tail found without the votes takes an only replica offline until the loss is accepted'],
+  [197, 'a read may start where retention by size had left a log whose loss is accepted later'],
+  [207, 'a node that is cut off does not refuse a write to a new partition for good'],
+  [219, 'retention by size counts records whose loss is accepted later'],
+  [224, 'a failed fsync, lost votes and a power cut end in an accepted loss'],
+];
+
+/** In a process of its own, as the test runner's hooks on promises make a run several times slower. */
+async function runSimulator(...args: (string | number)[]): Promise<{ code: number; stdout: string }> {
+  const main = fileURLToPath(new URL('main.js', import.meta.url));
+  const options = { maxBuffer: 2 ** 26, env: { ...process.env, NODE_OPTIONS: '' } };
+
+  return promisify(execFile)(process.execPath, [main, ...args.map(String)], options).then(
+    ({ stdout }) => ({ code: 0, stdout }),
+    ({ code, stdout }) => ({ code, stdout }),
+  );
+}
+
+function linesOf(stdout: string, pattern: RegExp): string[] {
+  return stdout.split('\n').filter((line) => pattern.test(line));
+}
+
+test('the fixed seeds pass, and between them meet every fault', { timeout: 300_000 }, async (t) => {
+  const { code, stdout } = await runSimulator('--seeds', FIXED_SEED_COUNT);
+
+  t.same(linesOf(stdout, /^Seed \d+ FAILED/), []);
+  t.same(linesOf(stdout, /^ +0 +0 +fault:/), []);
+  t.match(linesOf(stdout, /seeds passed/), [`${FIXED_SEED_COUNT} of ${FIXED_SEED_COUNT}`]);
+  t.equal(code, 0);
+});
+
+for (const [seed, behaviour] of REGRESSIONS) {
+  test(`seed ${seed}: ${behaviour}`, async (t) => {
+    const { stdout } = await runSimulator('--seed', seed);
+
+    t.match(stdout.split('\n\n')[0], `Seed ${seed} passed`);
+  });
+}

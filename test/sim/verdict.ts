@@ -1,0 +1,50 @@
+// Completes a run's history with what only the simulator knows, and has the checker judge it.
+
+import { checkHistory, describeAnomalies } from '../checker/check.js';
+import type { Partition } from './damage-record.js';
+import { readStoredLog, recordsOf } from './stored-log.js';
+import type { SimTopic, WorkloadParts } from './topic-workload.js';
+
+export function judgeRun(parts: WorkloadParts, topics: readonly SimTopic[], clockSpreadMs: number): void {
+  const { cluster, history, damage, trace } = parts;
+  const finite = (limit: number) => (limit === Infinity ? undefined : Math.max(limit, 0));
+
+  for (const { name, replicas, retentionMs, retentionBytes } of topics) {
+    const partitions = damage.partitions.filter(({ topic }) => topic === name);
+    const excusedBytes = Math.max(...partitions.map((partition) => excusedBytesOf(parts, partition)));
+    const retention = {
+      ms: finite(retentionMs - clockSpreadMs),
+      bytes: finite(retentionBytes - excusedBytes),
+    };
+
+    history.topic(name, { replicas, retention });
+  }
+
+  for (const { topic, id, folder, replicas } of damage.partitions) {
+    for (const node of history.deletedTopics.has(topic) ? [] : replicas) {
+      const { startOffset, entries } = readStoredLog(cluster.machine(node).disk, folder);
+
+      history.finalReplica({ topic, partition: id, node, startOffset, records: entries.flatMap(recordsOf) });
+    }
+  }
+
+  damage.giveExcuses(history);
+
+  const verdict = checkHistory(history);
+
+  for (const [name, total] of Object.entries(verdict.totals)) {
+    trace.counts[`checked: ${name}`] = total;
+  }
+
+  if (verdict.anomalies.length > 0) {
+    trace.fail(describeAnomalies(verdict));
+  }
+}
+
+/** Records whose loss is excused counted towards retention by size, but are not in the log that the checker rebuilds. */
+function excusedBytesOf({ history, ledger, damage }: WorkloadParts, { folder }: Partition): number {
+  return ledger
+    .entriesOf(folder)
+    .flatMap((entry) => (damage.isExcused(entry) ? entry.records : []))
+    .reduce((total, { value }) => total + history.sends.get(value).storedBytes, 0);
+}
