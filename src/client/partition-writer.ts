@@ -19,6 +19,9 @@ export interface OpenBatch {
 export interface PartitionWriterHooks {
   deliver(batch: Uint8Array, recordCount: number): Promise<Receipt>;
 
+  /** For acks 0: what every send gets at the end of its turn, whatever becomes of its batch. */
+  readonly advanceReceipt: Receipt | undefined;
+
   /** Asks for `sendIfDue` to be called once this turn's records have been added. */
   schedule(writer: PartitionWriter): void;
 
@@ -54,8 +57,16 @@ export class PartitionWriter {
   }
 
   sendIfDue(): void {
+    this.answerInAdvance();
+
     if (this.unsettledBatches < EAGER_BATCHES) {
       this.send();
+    }
+  }
+
+  private answerInAdvance(): void {
+    if (this.hooks.advanceReceipt !== undefined) {
+      this.open?.receipt.resolve(this.hooks.advanceReceipt);
     }
   }
 
@@ -77,6 +88,7 @@ export class PartitionWriter {
 
     const { writer, receipt } = this.open;
 
+    this.answerInAdvance();
     this.open = undefined;
     this.lastBatchBytes = writer.byteLength;
     this.unsettledBatches += 1;

@@ -60,19 +60,6 @@ export class ProduceStream {
     return result.promise;
   }
 
-  /** For acks 0. Resolves once the batch has been handed to the network. */
-  async appendUnacknowledged(batch: RawProduceBatch): Promise<void> {
-    await this.duplex.send(create(RawProduceRequestSchema, { acks: this.acks, batches: [batch] }));
-
-    if (this.failure !== undefined) {
-      throw this.failure;
-    }
-  }
-
-  end(): void {
-    this.duplex.end();
-  }
-
   private sendGathered(): void {
     const { gathering, failure } = this;
 

@@ -14,7 +14,6 @@ import { Dispatcher } from './dispatcher.js';
 import { CALL_RULES, type CallOptions, checkOptions, RULES } from './options.js';
 import { type OpenBatch, PartitionWriter } from './partition-writer.js';
 import type { Route } from './route.js';
-import { RouteRefresher } from './route-refresher.js';
 import type { Router } from './router.js';
 import { type Receipt, receiptOf, SendResult } from './send-result.js';
 import { TopicWriter } from './topic-writer.js';
@@ -60,7 +59,6 @@ export class Producer {
   private readonly senders: { abort(error: TowpathError): void }[] = [];
   private readonly scheduled = new Set<PartitionWriter>();
   private readonly admission: AdmissionQueue;
-  private readonly refresher: RouteRefresher | undefined;
   private closing: Promise<void> | undefined;
 
   /** Set once closing has given up on what was left. */
@@ -78,8 +76,9 @@ export class Producer {
     this.acks = options.acks ?? -1;
     this.timeoutMs = options.timeoutMs ?? router.timeoutMs;
     this.id = randomProducerId(random);
-    this.dispatcher = new Dispatcher(router, this.acks);
-    this.refresher = this.acks === 0 ? new RouteRefresher(router, this.dispatcher.closed) : undefined;
+
+    // At acks 0 no caller waits for the replies, but without them batches could not be kept in order across nodes.
+    this.dispatcher = new Dispatcher(router, this.acks === -1 ? -1 : 1);
     this.admission = new AdmissionQueue(router.clock, {
       bufferBytes: options.bufferBytes ?? 32 * MIB,
       timeoutMs: this.timeoutMs,
@@ -155,7 +154,7 @@ export class Producer {
       this.abandoned = abandoned;
       this.admission.rejectAll(abandoned);
       this.senders.forEach((sender) => sender.abort(abandoned));
-      await this.dispatcher.close(scope);
+      this.dispatcher.close();
     });
 
     this.onClosed();
@@ -190,7 +189,6 @@ export class Producer {
 
   private async lookUp(topic: TopicWriter): Promise<void> {
     topic.update(await this.router.locate(topic.route.topic, { timeoutMs: this.timeoutMs }));
-    this.refresher?.keepFresh(topic);
   }
 
   private addTopic(spelling: string): TopicWriter {
@@ -222,14 +220,9 @@ export class Producer {
           throw this.abandoned;
         }
 
-        if (this.acks !== 0) {
-          return receiptOf(partition, await sender.send({ bytes, recordCount }, timeoutMs));
-        }
-
-        await dispatcher.appendUnacknowledged(route, partition, bytes, timeoutMs);
-
-        return receiptOf(partition, undefined);
+        return receiptOf(partition, await sender.send({ bytes, recordCount }, timeoutMs));
       },
+      advanceReceipt: this.acks === 0 ? receiptOf(partition, undefined) : undefined,
       schedule: (writer) => this.schedule(writer),
       account: (bytes) => this.admission.account(bytes),
     });

@@ -9,7 +9,4 @@ export interface Route {
 
   /** Set when the topic may have changed in a way that needs a fresh look before the next send. */
   isOutdated: boolean;
-
-  /** With acks 0: whether a batch has been sent since the last refresh. */
-  isInUse: boolean;
 }

@@ -19,7 +19,7 @@ export class TopicWriter {
     private keylessPartition: number,
     private readonly createWriter: (route: Route, partition: number) => PartitionWriter,
   ) {
-    this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true, isInUse: false };
+    this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true };
   }
 
   update({ leaders, maxMessageBytes }: LocateResponse): void {

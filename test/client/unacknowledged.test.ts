@@ -1,34 +1,43 @@
-// Sends at acks=0, where no reply ever tells the producer anything.
+// Sends at acks=0, which wait for nothing.
 
-import { numbers } from '../sim/sim-cluster.js';
-import { freeze, requestsTo, storiesOn } from './stories.js';
+import { leaderOf, numbers } from '../sim/sim-cluster.js';
+import { freeze, storiesOn } from './stories.js';
 
 const story = storiesOn(1);
 
-story(
-  'a batch that the stream took is of unknown fate, and one that expired is not sent',
-  async (t, cluster, client) => {
-    const producer = client.producer({ acks: 0, timeoutMs: 700 });
-    const { api } = cluster.machine(1).process.node;
-    const produce = api.produce.bind(api);
+story('a send does not wait for the broker, and close does', async (t, cluster, client) => {
+  const producer = client.producer({ acks: 0 });
+  const { disk } = cluster.machine(1);
 
-    // The node leaves the stream unread until the sends have timed out.
-    api.produce = (...call) => cluster.sleep(1000).then(() => produce(...call));
+  disk.holdSyncs();
 
-    const results = await Promise.allSettled(
-      numbers(4).map((value) => producer.send('orders', { key: Buffer.alloc(300_000), value })),
-    );
+  for (const value of numbers(10)) {
+    t.match(await producer.send('orders', { value }), { offset: -1, id: '' });
+  }
 
-    await producer.close();
+  cluster.clock.after(500, () => disk.releaseSyncs());
+  await producer.close();
+  t.same(await cluster.valuesOn(1, 'orders'), numbers(10));
+});
 
-    // The last batch stays open until the others have settled, and its time begins only then.
-    t.same(
-      results.map(({ reason }) => (reason === undefined ? 'sent' : `${reason.reason} ${reason.outcome}`)),
-      ['TIMED_OUT unknown', 'TIMED_OUT not-written', 'TIMED_OUT not-written', 'sent'],
-    );
-    t.same(await cluster.valuesOn(1, 'orders'), ['0', '3']);
-  },
-);
+storiesOn(3)('sends stay in order when the node that has some of them stalls', async (t, cluster, client) => {
+  const producer = client.producer({ acks: 0 });
+  const leader = await leaderOf(client, 'orders');
+
+  await producer.send('orders', { value: '0' });
+  await cluster.sleep(100);
+  cluster.machine(leader).process.clock.pause();
+
+  for (const value of numbers(80, 1)) {
+    await producer.send('orders', { value });
+    await cluster.sleep(100);
+  }
+
+  cluster.machine(leader).process.clock.resume();
+  await producer.close();
+  await cluster.whenHealthy();
+  t.same(await cluster.valuesOn(leader, 'orders'), numbers(81));
+});
 
 story('a busy producer learns of added partitions and of a deleted topic', async (t, cluster, client) => {
   const producer = client.producer({ acks: 0 });
@@ -44,28 +53,12 @@ story('a busy producer learns of added partitions and of a deleted topic', async
   );
 });
 
-story('an idle producer stops asking, and looks again before its next send', async (t, cluster, client) => {
-  const producer = client.producer({ acks: 0 });
-
-  await producer.send('orders', { value: 'x' });
-  await cluster.sleep(7000);
-
-  const lookups = requestsTo(cluster, 'locate');
-
-  await client.admin.deleteTopic('orders');
-  await cluster.sleep(10_000);
-  t.equal(lookups.length, 0);
-  await t.rejects(producer.send('orders', { value: 'x' }), { reason: 'TOPIC_NOT_FOUND' });
-});
-
 story('close does not wait for ever on a frozen node', async (t, cluster, client) => {
   const producer = client.producer({ acks: 0 });
 
   await producer.send('orders', { value: 'first' });
   freeze(cluster, 1);
 
-  await Promise.all([
-    t.rejects(producer.send('orders', { value: 'x' }), { reason: 'CLOSED', outcome: 'unknown' }),
-    producer.close({ timeoutMs: 100 }),
-  ]);
+  await producer.send('orders', { value: 'x' });
+  t.ok((await cluster.until(() => producer.close({ timeoutMs: 100 }).then(() => true))) <= 100);
 });
