@@ -19,6 +19,7 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [207, 'a node that is cut off does not refuse a write to a new partition for good'],
   [219, 'retention by size counts records whose loss is accepted later'],
   [224, 'a failed fsync, lost votes and a power cut end in an accepted loss'],
+  [434, 'sends at acks=0 stay in order when their producer moves to another node'],
 ];
 
 /** In a process of its own, as the test runner's hooks on promises make a run several times slower. */
