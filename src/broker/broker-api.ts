@@ -64,7 +64,8 @@ export class BrokerApi {
     const { metadata, routes, nodeId } = this.parts;
 
     return this.unary(call, async (signal) => {
-      const topic = request.topic === '' ? undefined : (await metadata.topic(request.topic, signal)).topic;
+      const found = request.topic === '' ? undefined : await metadata.topic(request.topic, signal);
+      const topic = found?.topic;
       const joined = [...metadata.state.nodes.values()].filter(({ address }) => address !== '');
 
       return create(broker.LocateResponseSchema, {
@@ -73,6 +74,7 @@ export class BrokerApi {
         addresses: Object.fromEntries(joined.map(({ id, address }) => [id, address])),
         leaders: topic && targetsOf(topic).map((target) => routes.leaderOf(target) ?? 0),
         maxMessageBytes: topic?.settings.maxMessageBytes,
+        stale: found?.isStale,
       });
     });
   }

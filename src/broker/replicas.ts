@@ -18,7 +18,10 @@ const FOLDER = 'partitions';
 const CONCURRENT_DISK_JOBS = 8;
 const SWEEP_INTERVAL_MS = SECOND_MS;
 
-/** A replica that fails again is left for twice as long, up to this. One that has run this long starts afresh. */
+/** Long enough to hear whether the others go on without the replica. */
+const FIRST_REPAIR_DELAY_MS = 500;
+
+/** A replica that fails again is left for twice as long, up to this. One that then runs this long starts afresh. */
 const LONGEST_REPAIR_DELAY_MS = 16 * SECOND_MS;
 
 /** The floor of a replica that once held something, though no one knows what. */
@@ -43,7 +46,7 @@ export class Replicas {
 
   /** Why each of these could not be opened. */
   private readonly unopened = new Map<GroupId, unknown>();
-  private readonly repairs = new Map<GroupId, { atMs: number; delayMs: number }>();
+  private readonly repairs = new Map<GroupId, { dueMs: number; delayMs: number }>();
 
   /** Replicas are opened and removed by one pass at a time. */
   private readonly passes = new Limiter(1);
@@ -224,17 +227,20 @@ export class Replicas {
   /** A broken invariant is a fault of ours and not of the disk, so that replica stays stopped for all to see. */
   private takeRepairTurn(group: GroupId, cause: unknown): boolean {
     const nowMs = this.env.clock.monotonicMs();
-    const { atMs, delayMs } = this.repairs.get(group) ?? { atMs: -Infinity, delayMs: 0 };
-    const isFresh = nowMs - atMs > 2 * LONGEST_REPAIR_DELAY_MS;
+    const turn = this.repairs.get(group);
 
-    if (cause instanceof InvariantError || nowMs < atMs + delayMs) {
+    if (turn === undefined || nowMs - turn.dueMs > LONGEST_REPAIR_DELAY_MS) {
+      this.repairs.set(group, { dueMs: nowMs + FIRST_REPAIR_DELAY_MS, delayMs: FIRST_REPAIR_DELAY_MS });
+
       return false;
     }
 
-    this.repairs.set(group, {
-      atMs: nowMs,
-      delayMs: isFresh ? SECOND_MS : Math.min(2 * delayMs, LONGEST_REPAIR_DELAY_MS),
-    });
+    if (cause instanceof InvariantError || nowMs < turn.dueMs) {
+      return false;
+    }
+
+    turn.delayMs = Math.min(2 * turn.delayMs, LONGEST_REPAIR_DELAY_MS);
+    turn.dueMs = nowMs + turn.delayMs;
 
     return true;
   }

@@ -161,6 +161,10 @@ export class Router {
 
     this.learn(connection.address, located);
 
+    if (located.stale) {
+      this.demote(connection);
+    }
+
     return located;
   }
 

@@ -12,6 +12,9 @@ export class TopicWriter {
   readonly route: Route;
   private readonly writers: (PartitionWriter | undefined)[] = [];
 
+  /** Whether the route came from a node with no quorum. */
+  private isStale = false;
+
   constructor(
     topic: string,
 
@@ -22,8 +25,12 @@ export class TopicWriter {
     this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true };
   }
 
-  update({ leaders, maxMessageBytes }: LocateResponse): void {
+  update({ leaders: located, maxMessageBytes, stale }: LocateResponse): void {
+    // Going back to fewer partitions, on the word of a node that is out of date, would move keys.
+    const leaders = stale && located.length < this.route.leaders.length ? this.route.leaders : located;
+
     Object.assign(this.route, { leaders, maxMessageBytes, isOutdated: false });
+    this.isStale = stale;
     this.keylessPartition %= leaders.length;
   }
 
@@ -36,7 +43,16 @@ export class TopicWriter {
   refusal(largestRecordBytes: number, partition: number | undefined): TowpathError | undefined {
     const { topic, leaders, maxMessageBytes } = this.route;
 
-    if (partition !== undefined && leaders[partition] === undefined) {
+    const isUnknown = partition !== undefined && leaders[partition] === undefined;
+
+    if (isUnknown && this.isStale) {
+      return new TowpathError(
+        'NO_LEADER',
+        `No partition ${partition} of topic ${quote(topic)} is known, and there is no quorum to ask. Try again.`,
+      );
+    }
+
+    if (isUnknown) {
       return new TowpathError(
         'PARTITION_NOT_FOUND',
         `Topic ${quote(topic)} has no partition ${partition}. Use one from 0 to ${leaders.length - 1}.`,

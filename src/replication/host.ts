@@ -56,6 +56,9 @@ export interface GroupSpec {
 
 export class GroupHost {
   private readonly groups = new Map<GroupId, Group>();
+
+  /** The stored groups that are not running here, and whose leader has been heard since they last tried to open. */
+  private readonly ledElsewhere = new Set<GroupId>();
   private readonly scheduled = new Set<Group>();
   private readonly resources: StorageResources;
   private readonly opener: LogOpener;
@@ -135,7 +138,7 @@ export class GroupHost {
       logger,
       initial,
       checksAll,
-      hasOtherCopies: founders.length > 1,
+      canRefill: this.ledElsewhere.delete(id),
       knownDamage: failed?.stopped?.cause,
     });
     const { term, votedFor, floor, commitHint } = this.votes.get(id);
@@ -158,6 +161,7 @@ export class GroupHost {
     });
 
     this.groups.set(id, group);
+    this.ledElsewhere.delete(id);
     this.campaignIfFirst(group, term === 0);
 
     return group;
@@ -190,6 +194,7 @@ export class GroupHost {
     await this.env.disk.remove(path);
     await this.env.disk.syncDirectory(parentOf(path));
     this.votes.forget(id);
+    this.ledElsewhere.delete(id);
   }
 
   /** Resolves once a restart would find every group committed at least as far as is flushed now. */
@@ -302,13 +307,23 @@ export class GroupHost {
   }
 
   private receive(link: Link, frame: Buffer): void {
-    const { peer } = link;
+    for (const { group: id, message } of decodeMessages(frame)) {
+      const group = this.groups.get(id);
 
-    // A group that is not here yet, or not any more, is as if the message were lost.
-    for (const { group, message } of decodeMessages(frame)) {
       // A replica that fails on one message closes the link, and the rest of the frame dies with it.
-      if (this.mesh.linkTo(peer) === link) {
-        this.groups.get(group)?.step((raft) => raft.receive(peer, message));
+      if (this.mesh.linkTo(link.peer) !== link) {
+        return;
+      }
+
+      // For a group that is not running here, it is as if the message were lost.
+      if (group !== undefined && !group.stopped) {
+        group.step((raft) => raft.receive(link.peer, message));
+      } else if (
+        message.type === 'heartbeat' &&
+        this.votes.has(id) &&
+        message.term >= this.votes.get(id).term
+      ) {
+        this.ledElsewhere.add(id);
       }
     }
   }

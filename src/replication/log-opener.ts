@@ -20,17 +20,19 @@ export interface LogSpec {
   readonly logger: Logger;
   readonly initial: Checkpoint;
   readonly checksAll: boolean | undefined;
-  readonly hasOtherCopies: boolean;
+
+  /** Whether another replica has just been heard leading, and so holds all that this one acknowledged. */
+  readonly canRefill: boolean;
 
   /** Damage that was found while the replica ran. It may lie in a segment that recovery does not read. */
   readonly knownDamage: unknown;
 }
 
 /** A sector that cannot be read is given up only where it can be fetched again, as the error may yet pass. */
-function isLoss({ hasOtherCopies }: LogSpec, error: unknown): boolean {
+function isLoss({ canRefill }: LogSpec, error: unknown): boolean {
   const { code, syscall } = (error ?? {}) as NodeJS.ErrnoException;
 
-  return isDamage(error) || (hasOtherCopies && code === 'EIO' && syscall === 'read');
+  return isDamage(error) || (canRefill && code === 'EIO' && syscall === 'read');
 }
 
 export class LogOpener {

@@ -245,3 +245,65 @@ test('a follower that was away catches up from disk, past the tail cache, while 
 
     t.same(await cluster.valuesOn(away, 'orders'), numbers(200));
   }));
+
+test('a producer on a node that is cut off is not told that a new partition does not exist', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders' });
+    await cluster.whenHealthy();
+
+    const producer = (await cluster.connect([3])).producer();
+    const send = () => producer.send('orders', {}, { partition: 1 });
+
+    cluster.isolate(3);
+    await (await cluster.connect([1])).admin.alterTopic({ name: 'orders', partitions: 2 });
+    await t.rejects(send(), { reason: 'NO_LEADER', retryable: true });
+    await cluster.sleep(100);
+    t.equal((await send()).offset, 0, 'and its next try goes to another node');
+  }));
+
+for (const [what, strike] of [
+  ['frozen', (cluster, id) => cluster.machine(id).process.clock.pause()],
+  ['cut-off', (cluster, id) => cluster.isolate(id)],
+] as const) {
+  test(`a ${what} leader is replaced, and writes resume, within 3 s`, async (t) => {
+    const waits = [];
+
+    for (let seed = 1; seed <= 10; seed += 1) {
+      await SimCluster.run({ seed }, async (cluster, client) => {
+        const producer = client.producer();
+
+        await client.admin.createTopic({ name: 'orders' });
+        await producer.send('orders', { value: 'before' });
+        await cluster.sleep(1000 + cluster.random.below(250));
+        strike(cluster, await leaderOf(client, 'orders'));
+        waits.push(await cluster.until(() => producer.send('orders', { value: 'after' })));
+      });
+    }
+
+    t.ok(Math.max(...waits) <= 3000, `fake milliseconds: ${waits.join()}`);
+  });
+}
+
+test('a leader that is frozen for 10 s and thawed deposes no one, and serves nothing stale as current', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders' });
+    await cluster.whenHealthy();
+
+    const frozen = await leaderOf(client, 'orders');
+    const direct = await cluster.connect([frozen]);
+    const rest = await cluster.connect(cluster.others(frozen));
+
+    cluster.machine(frozen).process.clock.pause();
+    await rest.producer().send('orders', { value: 'paid' });
+    await cluster.sleep(8000);
+
+    const successor = await leaderOf(rest, 'orders');
+
+    cluster.machine(frozen).process.clock.resume();
+
+    const first = await direct.read('orders', { local: true, stopAtEnd: true }).batches().next();
+
+    t.equal(String(first.value?.messages[0].value), 'paid');
+    await cluster.sleep(3000);
+    t.equal(await leaderOf(rest, 'orders'), successor);
+  }));

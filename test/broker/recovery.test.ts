@@ -402,3 +402,22 @@ test('a reader is told when a wiped only replica has used its offsets again', (t
     );
     await t.rejects(batches.next(), { reason: 'OFFSET_REUSED' });
   }));
+
+test('a read error that passes costs nothing while no other replica is known to hold it all', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client, { replicas: 2 });
+
+    const [first, second] = (await client.admin.describeTopic('orders')).partitions[0].replicas;
+
+    [first, second].forEach((id) => cluster.kill(id));
+    cluster
+      .machine(first)
+      .disk.failWhen(({ kind, path }) => kind === 'read' && path.startsWith('partitions/'));
+    await cluster.start(first);
+    await cluster.sleep(5000);
+    t.same(filesOn(cluster, first, /damaged/), []);
+
+    cluster.machine(first).disk.stopFailing();
+    await cluster.start(second);
+    await expectWholeEverywhere(t, cluster);
+  }));
