@@ -79,7 +79,8 @@ export class PartitionStory {
     for (let offset = Math.min(startOffset, this.endOffset) - 1; offset >= 0; offset -= 1) {
       const send = this.log.get(offset);
 
-      if (send !== undefined) {
+      // One that was sent later has the offset of a lost record, and says nothing of that one's age.
+      if (send !== undefined && send.sentMs <= atMs) {
         return atMs - send.sentMs >= retentionMs;
       }
     }

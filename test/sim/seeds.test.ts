@@ -20,7 +20,12 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [207, 'a node that is cut off does not refuse a write to a new partition for good'],
   [219, 'retention by size counts records whose loss is accepted later'],
   [224, 'a failed fsync, lost votes and a power cut end in an accepted loss'],
+  [275, 'a stale route does not deny a partition among five nodes'],
   [434, 'sends at acks=0 stay in order when their producer moves to another node'],
+  [506, 'a stale route does not refuse a write to a new partition'],
+  [1162, 'a read error that passes does not set aside the longest copy'],
+  [1235, 'a read may start past expired records whose offsets are used again later'],
+  [1367, 'a stale route does not refuse a write to a partition that an alter added'],
 ];
 
 /** In a process of its own, as the test runner's hooks on promises make a run several times slower. */
