@@ -21,6 +21,7 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [219, 'retention by size counts records whose loss is accepted later'],
   [224, 'a failed fsync, lost votes and a power cut end in an accepted loss'],
   [275, 'a stale route does not deny a partition among five nodes'],
+  [420, 'a stale route does not deny a partition among three nodes'],
   [434, 'sends at acks=0 stay in order when their producer moves to another node'],
   [506, 'a stale route does not refuse a write to a new partition'],
   [1162, 'a read error that passes does not set aside the longest copy'],
