@@ -14,6 +14,9 @@ import type { Workload } from './workload.js';
 
 const FAILOVER_LIMIT_MS = 30_000;
 
+/** Time for a node to meet the harm to its disk, and for the supervisor to see that it has exited. */
+const EXIT_GRACE_MS = 5000;
+
 /** Both are measured from the start of the fault, and are for the slowest partition that the node led. */
 export interface Stall {
   readonly fault: 'frozen' | 'cut-off';
@@ -54,12 +57,20 @@ export class Faults {
     'wipe a directory': () => this.wipe(),
   };
 
+  /** By node: when its disk was last being filled or damaged. Infinity while it is being filled. */
+  private readonly diskHarmedMs = new Map<number, number>();
+
   constructor(private readonly parts: FaultParts) {
     const { smallDisk } = parts;
 
     if (smallDisk !== undefined) {
       this.byName['fill a disk'] = () => this.fillDisk(smallDisk);
     }
+  }
+
+  /** Whether the node has cause to exit by itself. */
+  explainsExit(node: number): boolean {
+    return Date.now() <= (this.diskHarmedMs.get(node) ?? -Infinity) + EXIT_GRACE_MS;
   }
 
   private anyNode(): number {
@@ -166,6 +177,10 @@ export class Faults {
 
     this.parts.note(`node ${node}: ${done ?? `no ${kind} to damage`}`);
 
+    if (done !== undefined) {
+      this.diskHarmedMs.set(node, Date.now());
+    }
+
     return done !== undefined;
   }
 
@@ -204,6 +219,8 @@ export class Faults {
   private async fillDisk(disk: SmallDisk): Promise<void> {
     const { random, note } = this.parts;
 
+    this.diskHarmedMs.set(disk.node, Infinity);
+
     if (random.oneIn(2)) {
       note(`node ${disk.node} is low on space`);
       await disk.fill(0.05);
@@ -220,6 +237,7 @@ export class Faults {
     }
 
     await disk.free();
+    this.diskHarmedMs.set(disk.node, Date.now());
   }
 }
 

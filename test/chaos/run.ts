@@ -43,6 +43,7 @@ export class ChaosRun {
   private readonly damage: Damage;
   private readonly logs: NodeLogs;
   private readonly faultCounts = new Tally();
+  private readonly unexplainedExits: string[] = [];
   private faults: Faults | undefined;
   private smallDisk: SmallDisk | undefined;
 
@@ -57,6 +58,10 @@ export class ChaosRun {
     this.supervisor = new Supervisor(cluster, (node) => {
       options.note(`node ${node} exited by itself`);
       this.faultCounts.add('(a node exited by itself, and was restarted)');
+
+      if (!this.faults?.explainsExit(node)) {
+        this.unexplainedExits.push(`Node ${node} exited by itself, with no harm to its disk.`);
+      }
     });
   }
 
@@ -83,7 +88,12 @@ export class ChaosRun {
       clientErrors: workload.errors,
       stalls: this.faults?.stalls ?? [],
       totals: verdict?.totals,
-      failures: [...anomalies, ...logs.bugs.slice(0, 5), ...workload.surprises.slice(0, 5)],
+      failures: [
+        ...anomalies,
+        ...this.unexplainedExits.slice(0, 5),
+        ...logs.bugs.slice(0, 5),
+        ...workload.surprises.slice(0, 5),
+      ],
     };
   }
 

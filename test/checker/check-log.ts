@@ -88,14 +88,14 @@ export class LogCheck {
 
   private checkPromises(story: PartitionStory, finalEnd: number): void {
     for (const send of story.acknowledged) {
-      if (isPromised(send) && story.excuseForAcknowledgement(send) === undefined) {
+      if (isPromised(send) && story.excuseFor(send) === undefined) {
         this.demand(story, send.offset, send, `an acknowledgement at ${send.endedMs} ms put`, finalEnd);
       }
     }
   }
 
   private checkDeliveries(story: PartitionStory, finalEnd: number): void {
-    for (const { reader, offsets, values, timesMs } of story.sessions) {
+    for (const { reader, offsets, values } of story.sessions) {
       const witness = `reader ${reader} got`;
 
       for (const [position, offset] of offsets.entries()) {
@@ -107,7 +107,7 @@ export class LogCheck {
 
         const send = this.sendOf(story, offset, value, witness);
 
-        if (send !== undefined && story.excuseForDelivery(send, timesMs[position] as number) === undefined) {
+        if (send !== undefined && story.excuseFor(send, offset) === undefined) {
           this.demand(story, offset, send, witness, finalEnd);
         }
       }
@@ -125,11 +125,11 @@ export class LogCheck {
         continue;
       }
 
-      const excuse = story.excuseForAcknowledgement(send);
+      const excuse = story.excuseFor(send);
 
       if (!isPromised(send)) {
         this.allowedLosses.unpromised += 1;
-      } else if (excuse !== undefined && holder && isPromised(holder) && holder.endedMs < excuse.fromMs) {
+      } else if (excuse !== undefined && holder && isPromised(holder) && holder.endedMs < excuse.writtenMs) {
         this.anomalies.add(
           'two-values-at-one-offset',
           `${story.name}: ${send.value} was acknowledged at ${send.offset}, where ${holder.value} already was.`,

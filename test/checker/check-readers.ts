@@ -8,7 +8,7 @@ import { isPromised, type PartitionStory } from './partition-story.js';
 function promisedEnds(story: PartitionStory): Map<ReadSession, number> {
   const ends = new Map<ReadSession, number>();
   const promises = story.acknowledged
-    .filter((send) => isPromised(send) && story.excuseForAcknowledgement(send) === undefined)
+    .filter((send) => isPromised(send) && story.excuseFor(send) === undefined)
     .toSorted((first, second) => first.endedStep - second.endedStep)
     .values();
   let next = promises.next().value;
@@ -83,7 +83,7 @@ class ReaderCheck {
 
     for (const [position, offset] of session.offsets.entries()) {
       const send = history.sends.get(session.values[position] as string);
-      const isExcused = send && story.excuseForDelivery(send, session.timesMs[position] as number);
+      const isExcused = send && story.excuseFor(send, offset);
 
       if (isExcused && (story.log.get(offset) ?? send) !== send) {
         reused ??= offset;

@@ -45,41 +45,50 @@ test('retention does not explain a missing tail', async (t) => {
   t.same(run.at(500).replica('a').found, ['lost-write']);
 });
 
-test('an excuse allows the loss of writes in its interval, and the reuse of their offsets', async (t) => {
-  const run = twoWrites().read('0a 1b').excuse(20, 25).at(30).write('c', 1).read('0a 1c', { toEnd: true });
+test('an excuse allows the loss of the records that it names, and the reuse of their offsets', async (t) => {
+  const run = twoWrites().read('0a 1b').excuse('1b').at(30).write('c', 1).read('0a 1c', { toEnd: true });
 
   t.same(run.replica('ac').found, []);
   t.equal(checkHistory(run.history).totals.excusedLosses, 1);
 });
 
-test('an excuse covers no other time, partition or topic', async (t) => {
-  t.same(twoWrites().excuse(21, 30).replica('a').found, ['lost-write']);
-  t.same(twoWrites().excuse(0, 19).replica('a').found, ['lost-write']);
-  t.same(twoWrites().excuse(0, 30, { partition: 1 }).replica('a').found, ['lost-write']);
-  t.same(twoWrites().excuse(0, 30, { topic: 'u' }).replica('a').found, ['lost-write']);
+test('an excuse covers no other record, offset, partition or topic', async (t) => {
+  t.same(twoWrites().excuse('1c').replica('a').found, ['lost-write']);
+  t.same(twoWrites().excuse('2b').replica('a').found, ['lost-write']);
+  t.same(twoWrites().excuse('0a 1b', { partition: 1 }).replica('a').found, ['lost-write']);
+  t.same(twoWrites().excuse('0a 1b', { topic: 'u' }).replica('a').found, ['lost-write']);
 });
 
 test('an excuse for unflushed writes does not cover flushed ones', async (t) => {
   const losingAll = (flushed) =>
-    twoWrites({ flushed }).excuse(0, 30, { onlyUnflushed: true }).replica('').found;
+    twoWrites({ flushed }).excuse('0a 1b', { onlyUnflushed: true }).replica('').found;
 
   t.same(losingAll(false), []);
   t.same(losingAll(true), ['lost-write']);
 });
 
-test('an excuse does not cover a record that was read outside it', async (t) => {
-  t.same(twoWrites().excuse(20, 25).at(26).read('0a 1b').replica('a').found, ['lost-write']);
-  t.same(script().fail('a', 'unknown').read('0a').excuse(20, 25).replica('').found, ['lost-write']);
+test('a record that was read may be lost only if an excuse names it', async (t) => {
+  const readThenLost = (lost) => script().fail('a', 'unknown').read('0a').excuse(lost).replica('').found;
+
+  t.same(readThenLost('0a'), []);
+  t.same(readThenLost('1b'), ['lost-write']);
+});
+
+test('a write that is acknowledged at the same moment as a lost one is still demanded', async (t) => {
+  const run = () => script().writeAll('ab').excuse('1b');
+
+  t.same(run().replica('').found, ['lost-write']);
+  t.same(run().read('', { toEnd: true }).replica('a').found, ['fresh-read-missed-write']);
 });
 
 test('an excuse does not let a write take an offset that was already promised', async (t) => {
-  const run = script().at(10).write('a', 0).at(20).write('b', 0).excuse(20, 25);
+  const run = script().at(10).write('a', 0).at(20).write('b', 0).excuse('0b');
 
   t.same(run.replica('a').found, ['two-values-at-one-offset']);
 });
 
 test('an excuse covers nothing but loss', async (t) => {
-  const excused = () => twoWrites().excuse(0, 30);
+  const excused = () => twoWrites().excuse('0a 1b 2c', { writtenMs: 0 });
 
   t.same(excused().replica('abb').found, ['duplicate']);
   t.same(excused().replica('ba').found, ['reordered-sends']);
@@ -89,7 +98,7 @@ test('an excuse covers nothing but loss', async (t) => {
 });
 
 test('a reader may not carry on past an offset that was reused', async (t) => {
-  const run = twoWrites().excuse(20, 25);
+  const run = twoWrites().excuse('1b');
   const session = run.open();
 
   run.deliver(session, '0a 1b').at(30).write('c', 1).write('d', 2).deliver(session, '2d');

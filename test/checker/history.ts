@@ -123,14 +123,15 @@ export interface Leadership {
   readonly node: number;
 }
 
-/** This partition may have lost the writes that were acknowledged in this interval, and reused their offsets. */
+/** This partition may have lost these records, each at this offset, and reused their offsets. */
 export interface Excuse {
   readonly topic: string;
   readonly partition: number;
 
-  /** Both inclusive. `toMs` must cover the answers and deliveries that were on their way at the loss. */
-  readonly fromMs: number;
-  readonly toMs: number;
+  readonly records: readonly { readonly offset: number; readonly value: string }[];
+
+  /** When they were first written. They cannot have taken an offset that was promised before then. */
+  readonly writtenMs: number;
 
   /** Leaves out writes whose acknowledgement claimed a flush, as for a power cut. */
   readonly onlyUnflushed?: boolean;

@@ -41,26 +41,15 @@ export class PartitionStory {
     this.largestBytes = Math.max(this.largestBytes, send.storedBytes);
   }
 
-  excuseForAcknowledgement(send: Send): Excuse | undefined {
+  /** For the loss of this record from this offset, whether it was acknowledged there or read there. */
+  excuseFor(send: Send, offset = send.offset): Excuse | undefined {
+    const isFlushed = offset === send.offset && send.claim?.flushed;
+
     return this.excuses.find(
-      ({ fromMs, toMs, onlyUnflushed }) =>
-        fromMs <= send.endedMs && send.endedMs <= toMs && !(onlyUnflushed && send.claim?.flushed),
+      ({ records, onlyUnflushed }) =>
+        !(onlyUnflushed && isFlushed) &&
+        records.some((record) => record.offset === offset && record.value === send.value),
     );
-  }
-
-  /** A record that was read may go too, unless a promise that the excuse does not cover had been made by then. */
-  excuseForDelivery(send: Send, deliveredMs: number): Excuse | undefined {
-    return this.excuses.find(({ fromMs, toMs, onlyUnflushed }) => {
-      if (deliveredMs > toMs) {
-        return false;
-      }
-
-      if (isPromised(send) && send.endedMs <= toMs) {
-        return fromMs <= send.endedMs && !(onlyUnflushed && send.claim?.flushed);
-      }
-
-      return fromMs <= deliveredMs || (isPromised(send) && fromMs <= send.endedMs);
-    });
   }
 
   /** Whether retention could by then have removed everything before this offset. Needs a complete `log`. */

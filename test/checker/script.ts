@@ -89,8 +89,21 @@ export class Script {
     return this;
   }
 
-  excuse(fromMs: number, toMs: number, facts = {}): this {
-    this.history.excuse({ topic: 't', partition: 0, fromMs, toMs, reason: 'a power cut', ...facts });
+  /** Takes records such as `0a 1b`, which count as written now. */
+  excuse(lost: string, facts = {}): this {
+    const records = [...lost.matchAll(/(\d+)(\w)/g)].map(([, offset, value]) => ({
+      offset: Number(offset),
+      value,
+    }));
+
+    this.history.excuse({
+      topic: 't',
+      partition: 0,
+      records,
+      writtenMs: this.nowMs,
+      reason: 'a power cut',
+      ...facts,
+    });
 
     return this;
   }

@@ -2,10 +2,11 @@
 //
 // A record is excused only if no disk has a sound copy of it left, and only by the faults that the promise names:
 //
-//   - written without sync flush: after a power cut or a wipe;
+//   - written without sync flush: when a power cut or a wipe takes its last copy;
 //   - written with it: once an operator has accepted the loss, since until then the partition must stay offline;
 //   - either way: when rot hits the last entries of a log that a crash may also have torn. The two look alike.
 
+import { basename } from 'node:path/posix';
 import { compareEnds } from '../../src/base/log-end.js';
 import type { History } from '../checker/history.js';
 import type { DiskLedger, LedgerEntry } from './disk-ledger.js';
@@ -26,7 +27,6 @@ export interface Partition {
 interface Loss {
   readonly partition: Partition;
   readonly entries: readonly LedgerEntry[];
-  readonly atMs: number;
   readonly reason: string;
 }
 
@@ -40,6 +40,12 @@ export class DamageRecord {
   private readonly shaken = new Set<number>();
   private readonly wiped = new Set<number>();
   private readonly rotten = new Map<string, Set<number>>();
+
+  /** Node and path. */
+  private readonly rottenFiles = new Set<string>();
+
+  /** By node: when it was found whole after its latest harm. Infinity until then. */
+  private readonly harmedUntilMs = new Map<number, number>();
 
   /** The one node that may have lost its votes or its metadata. To lose more is outside the promise. */
   private forgetful: number | undefined;
@@ -65,27 +71,47 @@ export class DamageRecord {
     return this.excused.has(entry);
   }
 
+  /** Whether a partition of the topic has one replica, on a node that was not whole at some time since then. */
+  hasHarmedOnlyReplica(topic: string, sinceMs: number, partition?: number): boolean {
+    return this.partitions
+      .filter((known) => known.topic === topic && known.id === (partition ?? known.id))
+      .some(
+        ({ replicas }) =>
+          replicas.length === 1 && (this.harmedUntilMs.get(replicas[0]) ?? -Infinity) >= sinceMs,
+      );
+  }
+
+  /** What the disks hold now. Call just before a power cut or a wipe, which excuses nothing else. */
+  heldEntries(): Set<LedgerEntry> {
+    return new Set(
+      this.partitions.flatMap(({ folder, replicas }) =>
+        replicas.flatMap((node) => this.heldOn(node, folder)),
+      ),
+    );
+  }
+
   noteDiskError(node: number): void {
-    this.harmCount += 1;
+    this.noteHarm(node);
     this.shaken.add(node);
   }
 
-  notePowerLoss(nodes: readonly number[]): void {
+  notePowerLoss(nodes: readonly number[], heldBefore: ReadonlySet<LedgerEntry>): void {
     nodes.forEach((node) => this.noteDiskError(node));
-    this.excuseAfterHarm('a power cut');
+    this.excuseAfterHarm('a power cut', heldBefore);
   }
 
-  noteWipe(node: number): void {
+  noteWipe(node: number, heldBefore: ReadonlySet<LedgerEntry>): void {
     this.noteDiskError(node);
     this.wiped.add(node);
     this.forgetful = node;
-    this.excuseAfterHarm('a wipe');
+    this.excuseAfterHarm('a wipe', heldBefore);
   }
 
   noteRot(node: number, path: string): void {
     const folder = path.slice(0, Math.max(path.lastIndexOf('/'), 0));
 
-    this.harmCount += 1;
+    this.noteHarm(node);
+    this.rottenFiles.add(`${node} ${path}`);
 
     if (!path.startsWith('partitions/')) {
       this.forgetful = node;
@@ -102,11 +128,12 @@ export class DamageRecord {
     this.accepting.forEach((partition) => this.excuse(partition, 'an accepted loss'));
   }
 
-  /** A node is about to cut the end off a log. */
-  noteTornTail(node: number, folder: string): void {
+  /** A node is about to cut the end off a segment. */
+  noteTornTail(node: number, folder: string, path: string): void {
     const partition = this.partitions.find((known) => known.folder === folder);
+    const isRotten = this.rottenFiles.has(`${node} ${folder}/${basename(path)}`);
 
-    if (partition !== undefined && this.shaken.has(node) && this.rotten.get(folder)?.has(node)) {
+    if (partition !== undefined && this.shaken.has(node) && isRotten) {
       this.excuse(partition, 'rot that looks like a torn tail');
     }
   }
@@ -154,37 +181,55 @@ export class DamageRecord {
       this.trace.count('branch: whole again after harm');
     }
 
-    [this.shaken, this.wiped, this.rotten, this.accepting].forEach((marks) => marks.clear());
+    for (const [node, untilMs] of this.harmedUntilMs) {
+      this.harmedUntilMs.set(node, Math.min(untilMs, this.cluster.clock.monotonicMs()));
+    }
+
+    [this.shaken, this.wiped, this.rotten, this.rottenFiles, this.accepting].forEach((marks) =>
+      marks.clear(),
+    );
     this.forgetful = undefined;
   }
 
-  /** Call at the end, when it is known how late the news of each lost record reached a client. */
   giveExcuses(history: History): void {
-    for (const { partition, entries, atMs, reason } of this.losses) {
-      const lost = new Set(
-        entries.flatMap(({ records }) => records.map(({ offset, value }) => `${offset} ${value}`)),
-      );
-      const acknowledgedMs = [...history.sends.values()]
-        .filter(({ offset, value }) => lost.has(`${offset} ${value}`))
-        .map(({ endedMs }) => endedMs);
-      const deliveredMs = history.sessions.flatMap(({ offsets, values, timesMs }) =>
-        timesMs.filter((_, position) => lost.has(`${offsets[position]} ${values[position]}`)),
-      );
-
-      history.excuse({
-        topic: partition.topic,
-        partition: partition.id,
-        fromMs: Math.min(...entries.map(({ firstWrittenMs }) => firstWrittenMs)),
-        toMs: Math.max(atMs, ...acknowledgedMs, ...deliveredMs),
-        onlyUnflushed: entries.every(({ needsFlush }) => !needsFlush),
-        reason,
-      });
+    for (const { partition, entries, reason } of this.losses) {
+      for (const { records, firstWrittenMs, needsFlush } of entries) {
+        history.excuse({
+          topic: partition.topic,
+          partition: partition.id,
+          records,
+          writtenMs: firstWrittenMs,
+          onlyUnflushed: !needsFlush,
+          reason,
+        });
+      }
     }
   }
 
-  private excuseAfterHarm(reason: string): void {
+  private noteHarm(node: number): void {
+    this.harmCount += 1;
+    this.harmedUntilMs.set(node, Infinity);
+  }
+
+  /** A log cannot be read past a flaw, so whatever the node wrote beyond one is taken to be there still. */
+  private heldOn(node: number, folder: string): LedgerEntry[] {
+    const { entries, isSound, lastIndex } = readStoredLog(this.cluster.machine(node).disk, folder);
+    const pastFlaw = isSound
+      ? []
+      : this.ledger
+          .entriesOf(folder)
+          .filter(({ index, writtenBy }) => index > lastIndex && writtenBy.has(node));
+
+    return [...entries.map((entry) => this.ledger.find(folder, entry)), ...pastFlaw];
+  }
+
+  private excuseAfterHarm(reason: string, heldBefore: ReadonlySet<LedgerEntry>): void {
     for (const partition of this.partitions) {
-      this.excuse(partition, reason, ({ needsFlush }) => !needsFlush || this.accepting.has(partition));
+      this.excuse(
+        partition,
+        reason,
+        (entry) => heldBefore.has(entry) && (!entry.needsFlush || this.accepting.has(partition)),
+      );
     }
   }
 
@@ -206,7 +251,7 @@ export class DamageRecord {
 
     if (entries.length > 0) {
       entries.forEach((entry) => this.excused.add(entry));
-      this.losses.push({ partition, entries, reason, atMs: this.cluster.clock.monotonicMs() });
+      this.losses.push({ partition, entries, reason });
       this.trace.count(`excuse: ${reason}`, `${folder} from offset ${entries[0].records[0].offset}`);
     }
   }

@@ -43,8 +43,11 @@ async function cutPower(scene: FaultScene, count: number): Promise<void> {
 
   await ambush(scene);
   scene.struck(`of nodes ${nodes.join()}`);
+
+  const heldBefore = damage.heldEntries();
+
   nodes.forEach((id) => cluster.pullPlug(id, random));
-  damage.notePowerLoss(nodes);
+  damage.notePowerLoss(nodes, heldBefore);
   await keepDown(scene, nodes);
 }
 
@@ -94,10 +97,12 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
     const { cluster, damage, node } = scene;
 
     if (cluster.ids.length > 1 && damage.mayForget(node)) {
+      const heldBefore = damage.heldEntries();
+
       scene.struck();
       cluster.kill(node);
       cluster.machine(node).disk.wipe();
-      damage.noteWipe(node);
+      damage.noteWipe(node, heldBefore);
       await keepDown(scene, [node]);
     }
   },

@@ -27,7 +27,7 @@ export class ReadWorkload {
     this.stopped.abort();
   }
 
-  /** Resolves with whether the read reached its end. */
+  /** Resolves with whether the read reached its end, and was not stale. */
   async read(
     topic: SimTopic,
     partition: number,
@@ -37,6 +37,7 @@ export class ReadWorkload {
   ): Promise<boolean> {
     const { cluster, random, history, trace } = this.parts;
     const reader = `reader-${history.sessions.length}`;
+    const openedMs = cluster.clock.monotonicMs();
     const session = history.openRead({ topic: topic.name, partition, reader, from });
     const batches = random
       .pick(this.clients)
@@ -64,7 +65,7 @@ export class ReadWorkload {
       }
     } catch (error) {
       if (!signal?.aborted) {
-        this.judge(topic, trace.countError('read', error));
+        this.judge(topic, partition, openedMs, trace.countError('read', error));
       }
 
       return false;
@@ -76,7 +77,7 @@ export class ReadWorkload {
       trace.fail(`${reader} was following ${topic.name}, and ended with no error.`);
     }
 
-    return true;
+    return !session.isStale;
   }
 
   private async keepReading(stopAtEnd: boolean, longestRestMs: number): Promise<void> {
@@ -96,17 +97,23 @@ export class ReadWorkload {
     }
   }
 
-  private judge(topic: SimTopic, { reason, retryable, message }: TowpathError): void {
-    const hasLoss = this.parts.damage.hasLoss(topic.name);
+  private judge(
+    topic: SimTopic,
+    partition: number,
+    openedMs: number,
+    { reason, retryable, message }: TowpathError,
+  ): void {
+    const { damage, trace } = this.parts;
+    const hasLoss = damage.hasLoss(topic.name);
     const isExplained = {
       TOPIC_NOT_FOUND: topic.isDeleted,
       OFFSET_REUSED: hasLoss,
       OFFSET_OUT_OF_RANGE: hasLoss || Math.min(topic.retentionMs, topic.retentionBytes) < Infinity,
-      DATA_DAMAGED: true,
+      DATA_DAMAGED: damage.hasHarmedOnlyReplica(topic.name, openedMs, partition),
     }[reason];
 
     if (!retryable && !isExplained) {
-      this.parts.trace.fail(`A read of ${topic.name} failed with ${reason}: ${message}`);
+      trace.fail(`A read of ${topic.name} failed with ${reason}: ${message}`);
     }
   }
 }

@@ -174,7 +174,7 @@ class Simulation {
           !(await reads.read(topic, partition, 'start', true))
         ) {
           throw new Error(
-            `Partition ${partition} of ${topic.name} does not serve a write and a read after healing.`,
+            `Partition ${partition} of ${topic.name} does not serve a write and a fresh read after healing.`,
           );
         }
       }
@@ -223,7 +223,7 @@ class Simulation {
     if (message === 'Leader changed' && level === 'info') {
       history.leader(String(fields.group), Number(fields.term), node);
     } else if (message === 'Cut a torn tail') {
-      damage.noteTornTail(node, String(fields.group));
+      damage.noteTornTail(node, String(fields.group), String(fields.path));
     } else if (fields.err !== undefined) {
       trace.judgeCause(`Node ${node}: ${message}`, fields.err);
     }

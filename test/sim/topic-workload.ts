@@ -13,6 +13,7 @@ import type { Trace } from './trace.js';
 
 const MAX_TOPICS = 3;
 const MAX_PARTITIONS = 3;
+const SYNC_SETTINGS = ['syncFlush', 'syncReplication'] as const;
 
 export interface WorkloadParts {
   readonly cluster: SimCluster;
@@ -33,6 +34,9 @@ export interface SimTopic {
   retentionMs: number;
   retentionBytes: number;
 
+  /** Since when each setting has been on for certain. Infinity if it is off, or may be. */
+  readonly onSinceMs: Record<(typeof SYNC_SETTINGS)[number], number>;
+
   /** Set from the first request to delete it. */
   isDeleted: boolean;
 }
@@ -40,6 +44,9 @@ export interface SimTopic {
 export class TopicWorkload {
   readonly all: SimTopic[] = [];
   private namesUsed = 0;
+
+  /** Topic and setting, where a request to turn it off had an unknown outcome. That may take effect at any time. */
+  private readonly inDoubt = new Set<string>();
 
   constructor(
     private readonly parts: WorkloadParts,
@@ -83,6 +90,10 @@ export class TopicWorkload {
       partitionCount: 0,
       retentionMs: Infinity,
       retentionBytes: Infinity,
+      onSinceMs: {
+        syncFlush: settings.syncFlush ? -Infinity : Infinity,
+        syncReplication: settings.syncReplication ? -Infinity : Infinity,
+      },
       isDeleted: false,
     };
 
@@ -114,17 +125,29 @@ export class TopicWorkload {
   }
 
   private async alter(topic: SimTopic): Promise<void> {
-    const { random, trace } = this.parts;
+    const { cluster, random, trace } = this.parts;
     const partitions = Math.min(topic.partitionCount + 1, MAX_PARTITIONS);
     const drawn = Object.entries({ ...this.drawSettings(), partitions });
     const settings = Object.fromEntries(random.shuffled(drawn).slice(0, 2));
+    const turnedOff = SYNC_SETTINGS.filter((setting) => settings[setting] === false);
 
+    turnedOff.forEach((setting) => (topic.onSinceMs[setting] = Infinity));
     this.tighten(topic, settings);
     trace.note(`altering ${topic.name} ${JSON.stringify(settings)}`);
 
-    const altered = await this.persist('alter', () =>
-      this.client.admin.alterTopic({ name: topic.name, ...settings }),
-    );
+    const altered = await this.persist('alter', (isRepeat) => {
+      if (isRepeat) {
+        turnedOff.forEach((setting) => this.inDoubt.add(`${topic.name} ${setting}`));
+      }
+
+      return this.client.admin.alterTopic({ name: topic.name, ...settings });
+    });
+
+    for (const setting of SYNC_SETTINGS) {
+      if (settings[setting] === true && !this.inDoubt.has(`${topic.name} ${setting}`)) {
+        topic.onSinceMs[setting] = Math.min(topic.onSinceMs[setting], cluster.clock.monotonicMs());
+      }
+    }
 
     topic.partitionCount = altered.partitionCount;
     trace.count('topic: altered', topic.name);

@@ -23,7 +23,7 @@ const REMEMBERED_REQUESTS = 16;
 const FRAMING_BYTES = ENTRY_HEADER_BYTES + SEGMENT_HEADER_BYTES + 16;
 
 /** Errors that a well-formed write may meet, beside those that are retryable. */
-const EXPECTED_REASONS = ['SEQUENCE_GAP', 'SEQUENCE_FORGOTTEN', 'DATA_DAMAGED', 'RECORD_TOO_LARGE'];
+const EXPECTED_REASONS = ['SEQUENCE_GAP', 'SEQUENCE_FORGOTTEN', 'RECORD_TOO_LARGE'];
 
 interface Writer {
   readonly name: string;
@@ -213,6 +213,7 @@ export class WriteWorkload {
 
     if (send.acks !== 0) {
       this.acknowledgedCount += 1;
+      this.checkClaim(topic, send);
       history.observedDurability(send, {
         replicas: topic.replicas,
         ...ledger.holdersOf(folderOf(topic.id, partition), offset, send.value),
@@ -220,8 +221,21 @@ export class WriteWorkload {
     }
   }
 
+  /** A send that overlaps an alter may be written under either setting. */
+  private checkClaim({ name, onSinceMs }: SimTopic, { order, acks, sentMs, claim }: Send): void {
+    const { trace } = this.parts;
+
+    if (sentMs > onSinceMs.syncFlush && !claim.flushed) {
+      trace.fail(`${name} has sync flush, but v${order} was acknowledged as not flushed.`);
+    }
+
+    if (sentMs > onSinceMs.syncReplication && acks === -1 && claim.holders !== 'all') {
+      trace.fail(`${name} has sync replication, but v${order} was acknowledged by ${claim.holders}.`);
+    }
+  }
+
   private refuse(topic: SimTopic, send: Send, thrown: unknown): void {
-    const { history, trace } = this.parts;
+    const { history, damage, trace } = this.parts;
     const { reason, retryable, outcome, message } = trace.countError('write', thrown);
 
     history.failed(send, outcome);
@@ -230,6 +244,7 @@ export class WriteWorkload {
     if (
       !retryable &&
       !EXPECTED_REASONS.includes(reason) &&
+      !(reason === 'DATA_DAMAGED' && damage.hasHarmedOnlyReplica(topic.name, send.sentMs)) &&
       !(topic.isDeleted && reason === 'TOPIC_NOT_FOUND')
     ) {
       trace.fail(`A write to ${topic.name} failed with ${reason}: ${message}`);
