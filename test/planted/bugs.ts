@@ -29,6 +29,8 @@ export const BUGS: Record<string, readonly Edit[]> = {
 
   'vote-for-a-shorter-log': [edit('raft/raft', 'compareEnds(candidate, this.log) >= 0 && ', '')],
 
+  'two-votes-in-a-term': [edit('raft/raft', '(isFree || votedFor === from) && ', '')],
+
   'floor-ignored': [edit('raft/ballot', 'compareEnds(log, this.current.floor ?? EMPTY_LOG) >= 0', 'true')],
 
   'no-deduplication-after-failover': [

@@ -1,7 +1,8 @@
 // Plants one bug in this process, and runs seeds until the checker finds an anomaly. Exits 1 if no seed fails.
 //
 // The broker's own assertions, or the demand for progress, often end a run before the checker sees it. The hunt goes
-// on past a few of those, and then settles for them.
+// on past a few of those, and then settles for them. Some bugs in the Raft core need a longer chain of elections
+// than a whole cluster meets, so the core's own random walk gets a turn at what the simulator missed.
 
 import { register } from 'node:module';
 
@@ -11,6 +12,22 @@ register('./loader.js', import.meta.url, { data: bug });
 Error.stackTraceLimit = 0;
 
 const ENOUGH_OTHER_FAILURES = 3;
+
+const WALK_STEPS = 6000;
+
+async function walk(): Promise<string | undefined> {
+  const { RandomWalk } = await import('../raft/random-walk.js');
+
+  for (let seed = 1; seed <= 10 * Number(seedCount); seed += 1) {
+    try {
+      new RandomWalk(seed, seed % 2 === 0 ? 3 : 5).run(WALK_STEPS);
+    } catch (error) {
+      return `seed ${seed} of the Raft walk, ${error.message.split('\n')[0]}`;
+    }
+  }
+
+  return undefined;
+}
 
 async function hunt(): Promise<boolean> {
   const { simulate } = await import('../sim/simulation.js');
@@ -32,11 +49,11 @@ async function hunt(): Promise<boolean> {
     }
   }
 
-  console.log(
-    others.length > 0 ? `stopped ${bug}: ${others[0]}` : `MISSED  ${bug}: ${seedCount} seeds passed`,
-  );
+  const stop = others[0] ?? (await walk());
 
-  return others.length > 0;
+  console.log(stop ? `stopped ${bug}: ${stop}` : `MISSED  ${bug}: ${seedCount} seeds passed`);
+
+  return stop !== undefined;
 }
 
 process.exitCode = (await hunt()) ? 0 : 1;
