@@ -12,7 +12,7 @@ import type { StorageResources } from '../storage/resources.js';
 import { Salvager } from '../storage/salvage.js';
 import { awaitsRefill } from '../storage/set-aside.js';
 import type { VoteStore } from '../storage/vote-store.js';
-import { storedLogOf } from './stored-forms.js';
+import { extentOf } from './stored-forms.js';
 
 export interface LogSpec {
   readonly id: GroupId;
@@ -60,7 +60,7 @@ export class LogOpener {
 
     // The floor went with the votes. What was set aside still shows that the log once went further.
     if (hasLostFloor) {
-      const { terms, lastIndex } = storedLogOf(recovered, 0);
+      const { terms, lastIndex } = extentOf(recovered);
 
       this.votes.suspect(spec.id, { lastIndex: lastIndex + 1, lastTerm: terms.at(-1)?.term ?? 0 });
     }

@@ -75,8 +75,10 @@ export function checkpointOf(snapshotData: Uint8Array): Checkpoint {
   return decodeCheckpoint(asBuffer(snapshotData), 'A snapshot from a peer');
 }
 
-export function storedLogOf(recovered: RecoveredLog, commitHint: number): StoredLog {
-  const { segments, oldestCheckpoint, newestCheckpoint, configurationEntries } = recovered;
+export function extentOf({
+  segments,
+  oldestCheckpoint,
+}: RecoveredLog): Pick<StoredLog, 'terms' | 'lastIndex'> {
   const terms: TermRun[] = [{ firstIndex: oldestCheckpoint.index, term: oldestCheckpoint.term }];
 
   for (const run of segments.flatMap((segment) => segment.summary.terms)) {
@@ -85,9 +87,14 @@ export function storedLogOf(recovered: RecoveredLog, commitHint: number): Stored
     }
   }
 
+  return { terms, lastIndex: present(segments.at(-1), 'a log has a segment').summary.lastIndex };
+}
+
+export function storedLogOf(recovered: RecoveredLog, commitHint: number): StoredLog {
+  const { newestCheckpoint, configurationEntries } = recovered;
+
   return {
-    terms,
-    lastIndex: present(segments.at(-1), 'a log has a segment').summary.lastIndex,
+    ...extentOf(recovered),
     commitIndex: Math.max(newestCheckpoint.index, commitHint),
     configurations: [
       { index: newestCheckpoint.index, configuration: groupStateOf(newestCheckpoint).configuration },
