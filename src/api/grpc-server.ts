@@ -7,7 +7,7 @@ import type { Logger } from '../env/logger.js';
 import { AdminService } from '../gen/towpath/v1/admin_pb.js';
 import { BrokerService } from '../gen/towpath/v1/broker_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
-import { methods } from '../record/methods.js';
+import { type Method, methods } from '../record/methods.js';
 import { withWideWindows } from './flow-control.js';
 import { GrpcCalls, type Route } from './grpc-calls.js';
 import { reflectionOf } from './reflection.js';
@@ -27,21 +27,20 @@ const SERVER_OPTIONS: ServerOptions = {
   'grpc.enable_channelz': 0,
 };
 
-function routesOf(calls: GrpcCalls, api: Promise<BrokerApi>): Record<keyof typeof methods, Route> {
-  return {
-    publish: calls.unary(methods.publish, async (...args) => (await api).publish(...args)),
-    produce: calls.duplex(methods.produce, async (...args) => (await api).produce(...args)),
-    read: calls.serverStream(methods.read, async (...args) => (await api).read(...args)),
-    fetch: calls.unary(methods.fetch, async (...args) => (await api).fetch(...args)),
-    locate: calls.unary(methods.locate, async (...args) => (await api).locate(...args)),
-    createTopic: calls.unary(methods.createTopic, async (...args) => (await api).createTopic(...args)),
-    getTopic: calls.unary(methods.getTopic, async (...args) => (await api).getTopic(...args)),
-    listTopics: calls.unary(methods.listTopics, async (...args) => (await api).listTopics(...args)),
-    updateTopic: calls.unary(methods.updateTopic, async (...args) => (await api).updateTopic(...args)),
-    deleteTopic: calls.unary(methods.deleteTopic, async (...args) => (await api).deleteTopic(...args)),
-    acceptLoss: calls.unary(methods.acceptLoss, async (...args) => (await api).acceptLoss(...args)),
-    getCluster: calls.unary(methods.getCluster, async (call) => (await api).getCluster(call)),
+/** Each method is served by the broker's call of the same name. */
+function routeOf(calls: GrpcCalls, api: Promise<BrokerApi>, name: keyof typeof methods): Route {
+  const method = methods[name] as Method<unknown, unknown>;
+  const serve = async (...args: unknown[]): Promise<void> => {
+    const broker = await api;
+
+    return Reflect.apply(broker[name], broker, args) as Promise<void>;
   };
+
+  if (method.kind === 'unary') {
+    return calls.unary(method, serve);
+  }
+
+  return method.kind === 'server_streaming' ? calls.serverStream(method, serve) : calls.duplex(method, serve);
 }
 
 export class GrpcServer {
@@ -50,7 +49,11 @@ export class GrpcServer {
 
   /** Calls that come before the broker is ready wait for it. */
   constructor(api: Promise<BrokerApi>, logger: Logger) {
-    for (const [name, { definition, handler }] of Object.entries(routesOf(new GrpcCalls(logger), api))) {
+    const calls = new GrpcCalls(logger);
+
+    for (const name of Object.keys(methods) as (keyof typeof methods)[]) {
+      const { definition, handler } = routeOf(calls, api, name);
+
       this.server.addService({ [name]: definition }, { [name]: handler });
     }
 

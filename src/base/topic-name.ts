@@ -28,7 +28,7 @@ function findFault(name: string): string | undefined {
     return 'one of its levels is empty';
   }
 
-  return name.startsWith('__') ? 'names that start with "__" are reserved' : undefined;
+  return isReserved(name) ? 'names that start with "__" are reserved' : undefined;
 }
 
 /** Returns the name in its normal form, or throws. */
@@ -52,4 +52,21 @@ export function checkTopicName(input: string): string {
   }
 
   return name;
+}
+
+/** A name that begins so is one of the broker's own topics. */
+export function isReserved(name: string): boolean {
+  return name.startsWith('__');
+}
+
+export type TreeScope = 'topic' | 'children' | 'tree';
+
+export function isInScope(name: string, root: string, scope: TreeScope): boolean {
+  if (name === root) {
+    return scope !== 'children';
+  }
+
+  const isBelow = name.startsWith(`${root}.`);
+
+  return isBelow && (scope === 'tree' || (scope === 'children' && !name.includes('.', root.length + 1)));
 }

@@ -3,6 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { retry } from '../base/retry.js';
+import { isReserved } from '../base/topic-name.js';
 import type { Clock } from '../env/clock.js';
 import {
   type AcceptLossRequest,
@@ -29,7 +30,10 @@ export async function acceptLoss(
   signal: AbortSignal,
 ): Promise<AcceptLossResponse> {
   const { clock, metadata, routes, calls } = parts;
-  const target = targetOf((await metadata.topic(request.topic, signal)).topic, request.partition);
+
+  // A dead-letter topic goes by the name that the cluster's health report gives it.
+  const internal = isReserved(request.topic) ? metadata.state.topicsByName.get(request.topic) : undefined;
+  const target = targetOf(internal ?? (await metadata.topic(request.topic, signal)).topic, request.partition);
   const name = partitionName(target.topic.name, target.partition);
   const group = BigInt(target.group);
 

@@ -4,26 +4,37 @@
 import { create } from '@bufbuild/protobuf';
 import { abortable, DEFAULT_TIMEOUT_MS, linkSignals, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
-import type * as raw from '../gen/towpath/internal/v1/raw_pb.js';
+import * as raw from '../gen/towpath/internal/v1/raw_pb.js';
+import { SiftAction } from '../gen/towpath/internal/v1/window_pb.js';
 import type * as admin from '../gen/towpath/v1/admin_pb.js';
 import * as broker from '../gen/towpath/v1/broker_pb.js';
+import * as sub from '../gen/towpath/v1/subscription_pb.js';
+import type { Members } from '../subscription/members.js';
 import { acceptLoss } from './accept-loss.js';
 import type { Call, Sink } from './call.js';
 import { type ClusterReportParts, reportCluster } from './cluster-report.js';
+import { clearDeadLetters, listDeadLetters } from './dead-letter-admin.js';
 import { type ProduceParts, ProduceSession } from './produce-session.js';
 import { Publisher } from './publish.js';
 import { fetch, MAX_FETCH_WAIT_MS, type ReadParts, ReadSession } from './read-session.js';
+import { SubscriptionAdmin, type SubscriptionAdminParts } from './subscription-admin.js';
+import { getSubscription, listSubscriptions } from './subscription-report.js';
 import { targetsOf } from './target.js';
 import { TopicAdmin, type TopicAdminParts } from './topic-admin.js';
 
 /** A call is ended this long before its client would give up, so that the client hears why. */
 const DEADLINE_MARGIN_MS = 200;
 
-export type BrokerParts = ProduceParts & ReadParts & TopicAdminParts & ClusterReportParts;
+export type BrokerParts = ProduceParts &
+  ReadParts &
+  TopicAdminParts &
+  SubscriptionAdminParts &
+  ClusterReportParts & { readonly members: Members };
 
 export class BrokerApi {
   private readonly publisher: Publisher;
   private readonly topics: TopicAdmin;
+  private readonly subscriptions: SubscriptionAdmin;
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
@@ -34,6 +45,7 @@ export class BrokerApi {
   ) {
     this.publisher = new Publisher(env, parts.metadata, parts.writes);
     this.topics = new TopicAdmin(parts);
+    this.subscriptions = new SubscriptionAdmin(parts);
   }
 
   publish(call: Call, request: raw.RawPublishRequest): Promise<broker.PublishResponse> {
@@ -60,6 +72,20 @@ export class BrokerApi {
     );
   }
 
+  subscribe(
+    call: Call,
+    requests: AsyncIterable<broker.SubscribeRequest>,
+    sink: Sink<raw.RawSubscribeResponse>,
+  ): Promise<void> {
+    return this.stream(call, (signal) =>
+      this.parts.members.serve(
+        requests,
+        (event) => sink.send(create(raw.RawSubscribeResponseSchema, { event })),
+        signal,
+      ),
+    );
+  }
+
   locate(call: Call, request: broker.LocateRequest): Promise<broker.LocateResponse> {
     const { metadata, routes, nodeId } = this.parts;
 
@@ -80,15 +106,21 @@ export class BrokerApi {
   }
 
   createTopic(call: Call, request: admin.CreateTopicRequest): Promise<admin.CreateTopicResponse> {
-    return this.change(call, 'create', request.name, (signal) => this.topics.create(request, signal));
+    return this.change(call, 'create', { topic: request.name }, (signal) =>
+      this.topics.create(request, signal),
+    );
   }
 
   updateTopic(call: Call, request: admin.UpdateTopicRequest): Promise<admin.UpdateTopicResponse> {
-    return this.change(call, 'alter', request.name, (signal) => this.topics.update(request, signal));
+    return this.change(call, 'alter', { topic: request.name }, (signal) =>
+      this.topics.update(request, signal),
+    );
   }
 
   deleteTopic(call: Call, request: admin.DeleteTopicRequest): Promise<admin.DeleteTopicResponse> {
-    return this.change(call, 'delete', request.name, (signal) => this.topics.delete(request, signal));
+    return this.change(call, 'delete', { topic: request.name }, (signal) =>
+      this.topics.delete(request, signal),
+    );
   }
 
   getTopic(call: Call, request: admin.GetTopicRequest): Promise<admin.GetTopicResponse> {
@@ -99,8 +131,79 @@ export class BrokerApi {
     return this.unary(call, (signal) => this.topics.list(request, signal));
   }
 
+  createSubscription(
+    call: Call,
+    request: sub.CreateSubscriptionRequest,
+  ): Promise<sub.CreateSubscriptionResponse> {
+    return this.change(call, 'create', request, (signal) =>
+      this.subscriptions.create(request, call.principal, signal),
+    );
+  }
+
+  updateSubscription(
+    call: Call,
+    request: sub.UpdateSubscriptionRequest,
+  ): Promise<sub.UpdateSubscriptionResponse> {
+    return this.change(call, 'alter', request, (signal) => this.subscriptions.update(request, signal));
+  }
+
+  renewSubscription(
+    call: Call,
+    request: sub.RenewSubscriptionRequest,
+  ): Promise<sub.RenewSubscriptionResponse> {
+    return this.change(call, 'renew', request, (signal) => this.subscriptions.renew(request, signal));
+  }
+
+  seekSubscription(call: Call, request: sub.SeekSubscriptionRequest): Promise<sub.SeekSubscriptionResponse> {
+    const work = (signal: AbortSignal): Promise<sub.SeekSubscriptionResponse> =>
+      this.subscriptions.seek(request, signal);
+
+    return request.dryRun ? this.unary(call, work) : this.change(call, 'seek', request, work);
+  }
+
+  deleteSubscription(
+    call: Call,
+    request: sub.DeleteSubscriptionRequest,
+  ): Promise<sub.DeleteSubscriptionResponse> {
+    return this.change(call, 'delete', request, (signal) => this.subscriptions.delete(request, signal));
+  }
+
+  getSubscription(call: Call, request: sub.GetSubscriptionRequest): Promise<sub.GetSubscriptionResponse> {
+    return this.unary(call, (signal) => getSubscription(this.parts, request, signal));
+  }
+
+  listSubscriptions(
+    call: Call,
+    request: sub.ListSubscriptionsRequest,
+  ): Promise<sub.ListSubscriptionsResponse> {
+    return this.unary(call, (signal) => listSubscriptions(this.parts, request, signal));
+  }
+
+  listDeadLetters(call: Call, request: sub.ListDeadLettersRequest): Promise<raw.RawListDeadLettersResponse> {
+    return this.unary(call, (signal) => listDeadLetters(this.parts, request, signal));
+  }
+
+  redriveDeadLetters(
+    call: Call,
+    request: sub.RedriveDeadLettersRequest,
+  ): Promise<sub.RedriveDeadLettersResponse> {
+    return this.change(call, 'redrive', request, async (signal) =>
+      create(sub.RedriveDeadLettersResponseSchema, {
+        count: await clearDeadLetters(this.parts, request, SiftAction.REDRIVE, signal),
+      }),
+    );
+  }
+
+  purgeDeadLetters(call: Call, request: sub.PurgeDeadLettersRequest): Promise<sub.PurgeDeadLettersResponse> {
+    return this.change(call, 'purge', request, async (signal) =>
+      create(sub.PurgeDeadLettersResponseSchema, {
+        count: await clearDeadLetters(this.parts, request, SiftAction.PURGE, signal),
+      }),
+    );
+  }
+
   acceptLoss(call: Call, request: admin.AcceptLossRequest): Promise<admin.AcceptLossResponse> {
-    return this.change(call, 'accept-loss', request.topic, (signal) =>
+    return this.change(call, 'accept-loss', { topic: request.topic }, (signal) =>
       acceptLoss(this.parts, request, signal),
     );
   }
@@ -112,12 +215,12 @@ export class BrokerApi {
   private async change<T>(
     call: Call,
     action: string,
-    topic: string,
+    { topic, name: subscription }: { readonly topic: string; readonly name?: string },
     work: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
     const response = await this.unary(call, work);
 
-    this.env.logger.info({ principal: call.principal, action, topic }, 'Served a change to a topic');
+    this.env.logger.info({ principal: call.principal, action, topic, subscription }, 'Served a change');
 
     return response;
   }

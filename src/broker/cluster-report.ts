@@ -2,6 +2,7 @@
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
+import { isReserved } from '../base/topic-name.js';
 import { SECOND_MS } from '../base/units.js';
 import { throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
@@ -76,7 +77,7 @@ export async function reportCluster(
     nodeId: parts.nodeId,
     metadataLeader: metadataGroup.leader,
     nodes,
-    topicCount: state.topicsById.size,
+    topicCount: [...state.topicsByName.keys()].filter((name) => !isReserved(name)).length,
     partitionCount: targets.length,
     problems: [
       ...nodes.flatMap((node) => nodeProblems(node, reports.get(node.id))),

@@ -10,6 +10,17 @@ import type { PeerCalls } from '../peer/calls.js';
 
 const MAX_REQUEST_ID_LENGTH = 64;
 
+/** Empty for a node's own changes, which are harmless to repeat and would push clients' requests out of memory. */
+function subjectOf(change: ChangeRequest['change']): string {
+  if (change.case === 'subscription') {
+    const { case: action, value } = change.value.request;
+
+    return `${action} ${value?.topic} ${value?.name}`;
+  }
+
+  return typeof change.value === 'object' && 'name' in change.value ? change.value.name : '';
+}
+
 export class MetadataChanges {
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random'>,
@@ -33,8 +44,8 @@ export class MetadataChanges {
     }
 
     // An id that a client uses again for something else is no retry.
-    const subject = change.case === 'registerNode' ? '' : change.value?.name;
-    const requestId = `${change.case} ${subject} ${clientRequestId || randomId(this.env.random)}`;
+    const subject = subjectOf(change);
+    const requestId = subject && `${change.case} ${subject} ${clientRequestId || randomId(this.env.random)}`;
     const outcome = await retry(this.env.clock, signal, async () => {
       if (group.leader === undefined) {
         throw group.notLeading();

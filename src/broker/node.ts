@@ -21,6 +21,7 @@ import { claimDirectory } from './node-identity.js';
 import { peerHandlers } from './peer-handlers.js';
 import { Replicas } from './replicas.js';
 import { Routes } from './routes.js';
+import { Subscriptions } from './subscriptions.js';
 import { learnTerms } from './term-recovery.js';
 import { WritePath } from './write-path.js';
 
@@ -50,6 +51,7 @@ interface Foundations {
 
 export class BrokerNode {
   readonly api: BrokerApi;
+  readonly subscriptions: Subscriptions;
 
   private readonly replicas: Replicas;
   private readonly calls: PeerCalls;
@@ -72,17 +74,21 @@ export class BrokerNode {
     const { state } = metadata;
     const calls = new PeerCalls(nodeId, mesh);
     const replicas = new Replicas(env, foundations.identity.current, host, metadata);
-    const routes = new Routes(nodeId, replicas, (node) => mesh.reaches(node));
+    const reaches = (node: NodeId): boolean => mesh.reaches(node);
+    const routes = new Routes(nodeId, replicas, reaches);
     const writes = new WritePath(env, { nodeId, state, replicas, routes, calls });
     const changes = new MetadataChanges(env, metadata, calls);
     const parts = { clock, logger, nodeId, founders, metadata, state, changes, routes, calls, writes };
+    const subscriptions = new Subscriptions(env, { ...parts, replicas, reaches, closed: this.closed.signal });
+    const { windows, members, atWindow } = subscriptions;
 
-    calls.serve(peerHandlers({ nodeId, mesh, host, metadata, replicas }));
+    calls.serve(peerHandlers({ nodeId, mesh, host, metadata, replicas, windows }));
+    this.subscriptions = subscriptions;
     this.replicas = replicas;
     this.calls = calls;
     this.writes = writes;
     this.changes = changes;
-    this.api = new BrokerApi(env, parts, this.closed.signal);
+    this.api = new BrokerApi(env, { ...parts, members, atWindow }, this.closed.signal);
   }
 
   /** Resolves once the node has opened what it had. It then looks for its peers. */
@@ -140,6 +146,7 @@ export class BrokerNode {
       this.replicas.follow(signal),
       this.replicas.repair(signal),
       this.replicas.sweep(signal),
+      this.subscriptions.run(),
       diskGuard.watch(signal),
       scrub(this.env.clock, () => host.all, signal),
       this.join(signal),

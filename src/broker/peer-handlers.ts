@@ -12,6 +12,7 @@ import type { CallHandlers } from '../peer/calls.js';
 import type { Mesh } from '../peer/mesh.js';
 import { scanBatch } from '../record/scan.js';
 import type { GroupHost } from '../replication/host.js';
+import type { Windows } from '../subscription/windows.js';
 import type { Replicas } from './replicas.js';
 import { sequenceFromWire } from './sequence-codec.js';
 
@@ -21,25 +22,12 @@ export interface HandlerParts {
   readonly host: GroupHost;
   readonly metadata: Metadata;
   readonly replicas: Replicas;
+  readonly windows: Windows;
 }
 
 export function peerHandlers(parts: HandlerParts): CallHandlers {
-  const { nodeId, host, metadata, replicas } = parts;
-
-  function replicaOf(group: bigint): Replica {
-    const replica = replicas.get(Number(group));
-
-    if (replica === undefined) {
-      const cause = replicas.failures().get(Number(group)) ?? 'it is still being opened, or has been deleted';
-
-      throw new TowpathError(
-        'NO_LEADER',
-        `The partition's replica on node ${nodeId} is not running: ${cause}`,
-      );
-    }
-
-    return replica;
-  }
+  const { nodeId, host, metadata, replicas, windows } = parts;
+  const replicaOf = (group: bigint): Replica => replicas.running(Number(group));
 
   return {
     async append({ group, batch, sequence, leaderOnly }) {
@@ -53,6 +41,13 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
 
       return {};
     },
+
+    hold: (request, signal) => windows.hold(request, signal),
+    take: (request, signal) => windows.take(request, signal),
+    reportOutcome: (request, signal) => windows.reportOutcome(request, signal),
+    inspect: (request, signal) => windows.inspect(request, signal),
+    awaitCursor: (request, signal) => windows.awaitCursor(request, signal),
+    sift: (request, signal) => windows.sift(request, signal),
 
     async seek({ group, position }, signal) {
       const replica = replicaOf(group);
@@ -97,6 +92,12 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
       const outcome = await metadata.change(request, signal);
 
       return { ...outcome, index: BigInt(outcome.index) };
+    },
+
+    async awaitMetadata({ index }, signal) {
+      await metadata.group.until(() => metadata.group.appliedIndex >= index, signal);
+
+      return {};
     },
 
     report: async () => report(parts),

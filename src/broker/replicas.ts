@@ -2,7 +2,7 @@
 // fail, removes those of deleted topics, and runs retention.
 
 import { InvariantError } from '../base/assert.js';
-import { messageOf } from '../base/error.js';
+import { messageOf, TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf, METADATA_GROUP, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
@@ -70,6 +70,22 @@ export class Replicas {
     return replica?.group.stopped ? undefined : replica;
   }
 
+  /** The replica, or else an error that sends the caller to another. */
+  running(group: GroupId): Replica {
+    const replica = this.get(group);
+
+    if (replica === undefined) {
+      const cause = this.failures().get(group) ?? 'it is still being opened, or has been deleted';
+
+      throw new TowpathError(
+        'NO_LEADER',
+        `The partition's replica on node ${this.self.nodeId} is not running: ${cause}`,
+      );
+    }
+
+    return replica;
+  }
+
   all(): Replica[] {
     return [...this.replicas.values()];
   }
@@ -121,6 +137,7 @@ export class Replicas {
       for (const replica of this.replicas.values()) {
         replica.followSettings();
         replica.rollIfDue();
+        replica.forgetSubscriptions((id) => this.metadata.state.isSubscriptionDeleted(id));
       }
 
       const due = this.all().filter((replica) => replica.hasExpiredSegments);

@@ -3,7 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../base/error.js';
 import { retry } from '../base/retry.js';
-import { checkTopicName, normalizeTopicName } from '../base/topic-name.js';
+import { checkTopicName, isReserved, normalizeTopicName } from '../base/topic-name.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import * as admin from '../gen/towpath/v1/admin_pb.js';
@@ -12,11 +12,9 @@ import type { TopicInfo } from '../metadata/state.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { seek } from './cursor.js';
 import type { MetadataChanges } from './metadata-changes.js';
+import { pageOf } from './paging.js';
 import type { Routes } from './routes.js';
 import { type Target, targetsOf } from './target.js';
-
-const DEFAULT_PAGE_SIZE = 100;
-const MAX_PAGE_SIZE = 500;
 
 export interface TopicAdminParts {
   readonly clock: Clock;
@@ -32,20 +30,20 @@ export class TopicAdmin {
   async create(request: admin.CreateTopicRequest, signal: AbortSignal): Promise<admin.CreateTopicResponse> {
     const name = checkTopicName(request.name);
     const change = { case: 'createTopic', value: request } as const;
-    const { topicId, changed } = await this.parts.changes.make(change, signal, request.requestId);
-    const { stored } = await this.settle(topicId, name, signal);
+    const { subjectId, changed } = await this.parts.changes.make(change, signal, request.requestId);
+    const { stored } = await this.settle(subjectId, name, signal);
 
     return create(admin.CreateTopicResponseSchema, { topic: stored.topic, created: changed });
   }
 
   async update(request: admin.UpdateTopicRequest, signal: AbortSignal): Promise<admin.UpdateTopicResponse> {
     const name = checkTopicName(request.name);
-    const { topicId } = await this.parts.changes.make(
+    const { subjectId } = await this.parts.changes.make(
       { case: 'updateTopic', value: request },
       signal,
       request.requestId,
     );
-    const { stored } = await this.settle(topicId, name, signal);
+    const { stored } = await this.settle(subjectId, name, signal);
 
     return create(admin.UpdateTopicResponseSchema, { topic: stored.topic });
   }
@@ -64,20 +62,18 @@ export class TopicAdmin {
     return create(admin.GetTopicResponseSchema, { topic: topic.stored.topic, partitions, stale: isStale });
   }
 
-  /** A page token is the last name of the page before, so paging holds while topics come and go. */
   async list(request: admin.ListTopicsRequest, signal: AbortSignal): Promise<admin.ListTopicsResponse> {
     const { metadata } = this.parts;
     const { isStale } = await metadata.refresh(signal);
     const prefix = normalizeTopicName(request.prefix);
-    const pageSize = Math.min(request.pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
-    const matches = [...metadata.state.topicsByName.values()]
-      .filter(({ name }) => name.startsWith(prefix) && name > request.pageToken)
-      .sort((left, right) => (left.name < right.name ? -1 : 1));
-    const page = matches.slice(0, pageSize);
+    const matches = [...metadata.state.topicsByName.values()].filter(
+      ({ name }) => name.startsWith(prefix) && !isReserved(name),
+    );
+    const { items, nextPageToken } = pageOf(matches, ({ name }) => name, request);
 
     return create(admin.ListTopicsResponseSchema, {
-      topics: page.flatMap(({ stored }) => stored.topic ?? []),
-      nextPageToken: matches.length > pageSize ? page.at(-1)?.name : '',
+      topics: items.flatMap(({ stored }) => stored.topic ?? []),
+      nextPageToken,
       stale: isStale,
     });
   }

@@ -6,11 +6,14 @@ import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
 import { Admin } from './admin.js';
+import type { GroupMember } from './group-member.js';
 import { CALL_RULES, type CallOptions, checkOptions, type Rule } from './options.js';
 import { Producer, type ProducerOptions } from './producer.js';
 import type { ReadOptions } from './read-options.js';
 import { Reader } from './reader.js';
 import { Router } from './router.js';
+import { Subscriber } from './subscriber.js';
+import type { SubscribeOptions } from './subscribe-options.js';
 import type { Transport } from './transport.js';
 
 export interface ConnectOptions {
@@ -43,6 +46,7 @@ export interface ClientEnv {
 export class Client {
   readonly admin: Admin;
   private readonly producers = new Set<Producer>();
+  private readonly members = new Set<GroupMember>();
   private isClosing = false;
 
   /** @internal */
@@ -73,11 +77,23 @@ export class Client {
     return new Reader(this.router, topic, options);
   }
 
-  /** Waits for the sends that are under way, then ends all reads and connections. */
+  /** Shares a subscription's messages with its other members. It joins when it is run or iterated. */
+  subscribe(topic: string, name: string, options: SubscribeOptions = {}): Subscriber {
+    const { router, admin, members } = this;
+
+    return new Subscriber(
+      { router, admin, members, isClosing: () => this.isClosing },
+      { topic, name },
+      options,
+    );
+  }
+
+  /** Waits for the handlers and then the sends that are under way, and ends all reads and connections. */
   async close(options?: CallOptions): Promise<void> {
     checkOptions('close', options, CALL_RULES);
     this.isClosing = true;
 
+    await Promise.all([...this.members].map((member) => member.stop(options)));
     await Promise.all([...this.producers].map((producer) => producer.close(options)));
     this.router.close();
   }

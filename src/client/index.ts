@@ -9,24 +9,39 @@ import { grpcTransport } from './grpc-transport.js';
 export { type OffsetRange, type Outcome, type Reason, TowpathError } from '../base/error.js';
 export type { Header } from '../record/decode.js';
 export type { RecordInput } from '../record/encode.js';
-export type {
-  Admin,
-  ClusterDescription,
-  ListOptions,
-  NodeDescription,
-  PartitionDescription,
-  Problem,
-  Topic,
-  TopicDescription,
-  TopicSettings,
-} from './admin.js';
+export type { Admin, DeleteTopicOptions } from './admin.js';
 export type { Client, ConnectOptions } from './client.js';
+export type { ClusterDescription, NodeDescription, Problem } from './cluster.js';
+export type { DeadLetter, DeadLetterOptions } from './dead-letter.js';
+export type { DeliveredBatch, DeliveredMessage } from './delivered-message.js';
+export type { ListOptions } from './listing.js';
 export type { Message } from './message.js';
 export type { CallOptions } from './options.js';
+export type { Position } from './position.js';
 export type { Producer, ProducerOptions, SendOptions } from './producer.js';
-export type { Position, ReadOptions } from './read-options.js';
+export type { ReadOptions } from './read-options.js';
 export type { MessageBatch, Reader } from './reader.js';
 export type { Durability, SendResult } from './send-result.js';
+export type { Assignment, RunOptions, SubscribeOptions } from './subscribe-options.js';
+export type { Subscriber } from './subscriber.js';
+export type { ListSubscriptionsOptions, SeekOptions } from './subscription-admin.js';
+export type {
+  CursorMove,
+  MemberDescription,
+  StuckMessage,
+  SubscriptionDescription,
+  SubscriptionPartition,
+} from './subscription-description.js';
+export type {
+  NewSubscription,
+  Order,
+  RetryPolicy,
+  Scope,
+  Subscription,
+  SubscriptionSettings,
+  SubscriptionState,
+} from './subscription.js';
+export type { PartitionDescription, Topic, TopicDescription, TopicSettings } from './topic.js';
 
 /** Connects to a cluster. Fails at once if no server can be reached; from then on, reconnects by itself. */
 export function connect(options: ConnectOptions = {}): Promise<Client> {

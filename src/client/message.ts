@@ -52,7 +52,23 @@ export class Message {
 }
 
 /** @internal */
+export type MakeMessage<M> = (
+  batch: RawDeliveredBatch,
+  offset: number,
+  appendTime: Date,
+  fields: RecordFields,
+) => M;
+
+/** @internal */
 export function decodeMessages(batch: RawDeliveredBatch): Message[] {
+  return decodeWith(
+    batch,
+    (source, offset, appendTime, fields) => new Message(source, offset, appendTime, fields),
+  );
+}
+
+/** @internal */
+export function decodeWith<M>(batch: RawDeliveredBatch, make: MakeMessage<M>): M[] {
   const baseOffset = Number(batch.baseOffset);
   const appendTime = new Date(Number(batch.appendTimeMs));
   const { offsets } = batch;
@@ -60,6 +76,6 @@ export function decodeMessages(batch: RawDeliveredBatch): Message[] {
   return mapBatch(batch.batch, (fields, position) => {
     const offset = offsets.length > 0 ? Number(offsets[position]) : baseOffset + position;
 
-    return new Message(batch, offset, appendTime, fields);
+    return make(batch, offset, appendTime, fields);
   });
 }

@@ -22,6 +22,11 @@ export const RULES = {
   text: { expected: 'a string', accepts: (value) => typeof value === 'string' },
   callback: { expected: 'a function', accepts: (value) => typeof value === 'function' },
   positive: { expected: 'a number above 0', accepts: (value) => typeof value === 'number' && value > 0 },
+  texts: {
+    expected: 'a list of strings',
+    accepts: (value) => Array.isArray(value) && value.every((item) => typeof item === 'string'),
+  },
+  date: { expected: 'a Date', accepts: (value) => value instanceof Date && !Number.isNaN(value.getTime()) },
   partition: {
     expected: 'a whole number from 0',
     accepts: (value) => typeof value === 'number' && Number.isInteger(value) && value >= 0 && value < 2 ** 32,
@@ -33,6 +38,20 @@ export const RULES = {
     accepts: (value) => typeof (value as Partial<AbortSignal> | null)?.addEventListener === 'function',
   },
 } satisfies Record<string, Rule>;
+
+export function oneOf(choices: readonly string[]): Rule {
+  return {
+    expected: `one of ${choices.map((choice) => `'${choice}'`).join(', ')}`,
+    accepts: (value) => choices.includes(value as string),
+  };
+}
+
+export function wholeNumber(min: number, max: number): Rule {
+  return {
+    expected: `a whole number from ${min} to ${max}`,
+    accepts: (value) => Number.isInteger(value) && (value as number) >= min && (value as number) <= max,
+  };
+}
 
 export const CALL_RULES = { timeoutMs: RULES.positive, signal: RULES.signal };
 

@@ -1,9 +1,7 @@
 // What can be asked of a read.
 
 import { CALL_RULES, type Rule, RULES } from './options.js';
-
-/** `start`, `end`, an offset, or the first message appended at or after a time. */
-export type Position = 'start' | 'end' | number | Date;
+import { type Position, POSITION_RULE } from './position.js';
 
 export interface ReadOptions {
   /** Where to begin in each partition. Default: `start`. It is resolved when the iteration begins. */
@@ -31,17 +29,9 @@ export interface ReadOptions {
   readonly timeoutMs?: number | undefined;
 }
 
-function isPosition(value: unknown): boolean {
-  if (typeof value === 'number') {
-    return Number.isSafeInteger(value) && value >= 0;
-  }
-
-  return value instanceof Date ? !Number.isNaN(value.getTime()) : value === 'start' || value === 'end';
-}
-
 /** @internal */
 export const READ_RULES: Record<keyof ReadOptions, Rule> = {
-  from: { expected: "'start', 'end', an offset or a Date", accepts: isPosition },
+  from: POSITION_RULE,
   partition: RULES.partition,
   stopAtEnd: RULES.flag,
   local: RULES.flag,

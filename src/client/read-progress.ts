@@ -1,15 +1,10 @@
 // How far a read has come in each partition, so that it can go on from another node with nothing missed or repeated.
 
-import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { create } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../base/error.js';
 import type { RawReadResponse } from '../gen/towpath/internal/v1/raw_pb.js';
-import {
-  Edge,
-  type PositionSchema,
-  type ReadRequest,
-  ReadRequestSchema,
-} from '../gen/towpath/v1/broker_pb.js';
-import type { Position } from './read-options.js';
+import { type ReadRequest, ReadRequestSchema } from '../gen/towpath/v1/broker_pb.js';
+import { type Position, positionToWire } from './position.js';
 
 export interface ReadPlan {
   readonly topic: string;
@@ -27,18 +22,6 @@ interface Cursor {
 
   /** Of the last batch delivered, or 0. By it a node can tell that the record has since been lost and replaced. */
   previousTerm: bigint;
-}
-
-function positionToWire(from: Position): MessageInitShape<typeof PositionSchema> {
-  if (from === 'start' || from === 'end') {
-    return { at: { case: 'edge', value: from === 'start' ? Edge.START : Edge.END } };
-  }
-
-  if (from instanceof Date) {
-    return { at: { case: 'timeMs', value: BigInt(from.getTime()) } };
-  }
-
-  return { at: { case: 'offset', value: BigInt(from) } };
 }
 
 export class ReadProgress {

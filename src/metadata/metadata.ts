@@ -4,6 +4,7 @@ import { create, toBinary } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../base/error.js';
 import { METADATA_GROUP, type NodeId, randomId } from '../base/ids.js';
 import { Limiter } from '../base/scheduling.js';
+import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName } from '../base/topic-name.js';
 import { MIB } from '../base/units.js';
 import { abortable, throwIfAborted } from '../base/wait.js';
@@ -18,6 +19,7 @@ import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import { decide } from './decide.js';
 import { MetadataState, type TopicInfo, topicNotFound } from './state.js';
+import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
 
 /** Small, because start-up replays the open segment. */
 const SEGMENT_BYTES = MIB;
@@ -33,7 +35,7 @@ export interface MetadataOptions {
 export interface ChangeOutcome {
   /** The outcome can be seen once this entry is applied. */
   readonly index: number;
-  readonly topicId: number;
+  readonly subjectId: number;
   readonly changed: boolean;
 }
 
@@ -117,6 +119,24 @@ export class Metadata {
     return { topic, isStale };
   }
 
+  /** Looks a subscription up after a refresh. Without a quorum, it does not deny that there is one. */
+  async subscription(
+    wanted: { readonly topic: string; readonly name: string },
+    signal: AbortSignal,
+  ): Promise<{ subscription: SubscriptionInfo; isStale: boolean }> {
+    const name = checkSubscriptionName(wanted.name);
+    const { topic, isStale } = await this.topic(wanted.topic, signal);
+
+    if (isStale && !this.state.subscriptionsByKey.has(subscriptionKey({ topic: topic.name, name }))) {
+      throw new TowpathError(
+        'NO_LEADER',
+        `Node ${this.options.nodeId} knows no subscription ${quote(name)} and cannot ask. ${this.group.notLeading().message}`,
+      );
+    }
+
+    return { subscription: this.state.existingSubscription(wanted), isStale };
+  }
+
   /** On the leader: decides the request and waits until the outcome is applied. */
   change(request: ChangeRequest, signal: AbortSignal): Promise<ChangeOutcome> {
     return this.turns.run(async () => {
@@ -128,20 +148,20 @@ export class Metadata {
         await this.found(signal);
       }
 
-      const servedTopicId = state.servedRequests.get(request.requestId);
+      const servedId = state.servedRequests.get(request.requestId);
 
-      if (servedTopicId !== undefined) {
-        return { index: group.appliedIndex, topicId: servedTopicId, changed: true };
+      if (servedId !== undefined) {
+        return { index: group.appliedIndex, subjectId: servedId, changed: true };
       }
 
       const circumstances = { state, wallMs: this.env.clock.wallMs(), isUp: this.options.isUp };
-      const { change, topicId } = decide(circumstances, request);
+      const { change, subjectId } = decide(circumstances, request);
 
       if (change !== undefined) {
         await this.commit(request.requestId, change, signal);
       }
 
-      return { index: group.appliedIndex, topicId, changed: change !== undefined };
+      return { index: group.appliedIndex, subjectId, changed: change !== undefined };
     });
   }
 

@@ -4,14 +4,26 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
-import type { NodeId } from '../base/ids.js';
+import { type GroupId, groupIdOf, type NodeId } from '../base/ids.js';
+import { checkSubscriptionName } from '../base/subscription-name.js';
+import { checkTopicName, isInScope, type TreeScope } from '../base/topic-name.js';
 import {
   MetadataCommandSchema,
   MetadataSnapshotSchema,
+  type Removal,
   type StoredNode,
+  type StoredSubscription,
   type StoredTopic,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { StateMachine } from '../replication/applier.js';
+import {
+  deadLetterTopicName,
+  REDRIVE_PARTITION,
+  type SubscriptionInfo,
+  subscriptionInfoOf,
+  subscriptionKey,
+  subscriptionNotFound,
+} from './subscription-info.js';
 import { defaultSettings, settingsFromWire, type TopicSettings } from './topic-settings.js';
 
 /** A retry is recognised for as long as its request is among this many latest changes. */
@@ -41,16 +53,22 @@ export class MetadataState implements StateMachine {
   /** Empty until the cluster has been founded. */
   clusterId = '';
 
-  /** Ids are never reused, so one below this that no topic has belongs to a deleted topic. */
+  /** Ids are never reused, so a lower one that nothing has belongs to something deleted. */
   nextTopicId = 1;
+  nextSubscriptionId = 1;
 
   /** Counts the changes that this process has seen. */
   version = 0;
+
+  /** Counts those among them that concerned topics. */
+  topicsVersion = 0;
   readonly nodes = new Map<NodeId, StoredNode>();
   readonly topicsById = new Map<number, TopicInfo>();
   readonly topicsByName = new Map<string, TopicInfo>();
+  readonly subscriptionsById = new Map<number, SubscriptionInfo>();
+  readonly subscriptionsByKey = new Map<string, SubscriptionInfo>();
 
-  /** The topic that each recent request concerned, oldest first. */
+  /** The topic or subscription that each recent request concerned, oldest first. */
   readonly servedRequests = new Map<string, number>();
 
   get partitionCount(): number {
@@ -72,6 +90,67 @@ export class MetadataState implements StateMachine {
     return topicId >= 1 && topicId < this.nextTopicId && !this.topicsById.has(topicId);
   }
 
+  existingTopic(spelling: string): TopicInfo {
+    const name = checkTopicName(spelling);
+    const topic = this.topicsByName.get(name);
+
+    if (topic === undefined) {
+      throw topicNotFound(name);
+    }
+
+    return topic;
+  }
+
+  /** In name order. */
+  topicsIn(root: string, scope: TreeScope): TopicInfo[] {
+    const candidates =
+      scope === 'topic' ? [this.topicsByName.get(root) ?? []].flat() : [...this.topicsById.values()];
+
+    return candidates
+      .filter(({ name }) => isInScope(name, root, scope))
+      .sort((left, right) => (left.name < right.name ? -1 : 1));
+  }
+
+  existingSubscription(wanted: { readonly topic: string; readonly name: string }): SubscriptionInfo {
+    const names = { name: checkSubscriptionName(wanted.name), topic: this.existingTopic(wanted.topic).name };
+    const subscription = this.subscriptionsByKey.get(subscriptionKey(names));
+
+    if (subscription === undefined) {
+      throw subscriptionNotFound(names);
+    }
+
+    return subscription;
+  }
+
+  /** The latest state of a subscription that was known before. Throws if it has been deleted since. */
+  latestOfSubscription(known: Pick<SubscriptionInfo, 'id' | 'topic' | 'name'>): SubscriptionInfo {
+    const subscription = this.subscriptionsById.get(known.id);
+
+    if (subscription === undefined) {
+      throw subscriptionNotFound(known);
+    }
+
+    return subscription;
+  }
+
+  isSubscriptionDeleted(id: number): boolean {
+    return id < this.nextSubscriptionId && !this.subscriptionsById.has(id);
+  }
+
+  deadLettersOf({ id }: Pick<SubscriptionInfo, 'id'>): TopicInfo | undefined {
+    return this.topicsByName.get(deadLetterTopicName(id));
+  }
+
+  /** The partitions that a subscription delivers from: those in its scope, and then its redriven dead letters. */
+  sourcesOf(subscription: SubscriptionInfo): GroupId[] {
+    const deadLetters = this.deadLettersOf(subscription);
+    const inScope = this.topicsIn(subscription.topic, subscription.settings.scope).flatMap(
+      ({ id, placements }) => placements.map((_, partition) => groupIdOf(id, partition)),
+    );
+
+    return deadLetters === undefined ? inScope : [...inScope, groupIdOf(deadLetters.id, REDRIVE_PARTITION)];
+  }
+
   apply({ payload }: { readonly payload: Uint8Array }): void {
     const { requestId, change } = fromBinary(MetadataCommandSchema, payload);
 
@@ -89,10 +168,12 @@ export class MetadataState implements StateMachine {
       case 'putTopic':
         this.remember(requestId, this.putTopic(change.value).id);
         break;
-      case 'deleteTopicId':
-        this.topicsByName.delete(present(this.topicsById.get(change.value), 'a deleted topic existed').name);
-        this.topicsById.delete(change.value);
-        this.remember(requestId, change.value);
+      case 'putSubscription':
+        this.remember(requestId, this.putSubscription(change.value).id);
+        break;
+      case 'remove':
+        this.remove(change.value);
+        this.remember(requestId, 0);
         break;
     }
   }
@@ -103,25 +184,39 @@ export class MetadataState implements StateMachine {
       nextTopicId: this.nextTopicId,
       nodes: [...this.nodes.values()],
       topics: [...this.topicsById.values()].map((topic) => topic.stored),
-      served: [...this.servedRequests].map(([requestId, topicId]) => ({ requestId, topicId })),
+      nextSubscriptionId: this.nextSubscriptionId,
+      subscriptions: [...this.subscriptionsById.values()].map(({ stored }) => stored),
+      served: [...this.servedRequests].map(([requestId, subjectId]) => ({ requestId, subjectId })),
     });
 
     return toBinary(MetadataSnapshotSchema, snapshot);
   }
 
   restore(bytes: Uint8Array): void {
-    const { clusterId, nextTopicId, nodes, topics, served } = fromBinary(MetadataSnapshotSchema, bytes);
+    const { clusterId, nextTopicId, nextSubscriptionId, nodes, topics, subscriptions, served } = fromBinary(
+      MetadataSnapshotSchema,
+      bytes,
+    );
 
-    for (const table of [this.nodes, this.topicsById, this.topicsByName, this.servedRequests]) {
+    for (const table of [
+      this.nodes,
+      this.topicsById,
+      this.topicsByName,
+      this.subscriptionsById,
+      this.subscriptionsByKey,
+      this.servedRequests,
+    ]) {
       table.clear();
     }
 
     this.version += 1;
     this.clusterId = clusterId;
     this.nextTopicId = Math.max(nextTopicId, 1);
+    this.nextSubscriptionId = Math.max(nextSubscriptionId, 1);
     nodes.forEach((node) => this.nodes.set(node.id, node));
     topics.forEach((topic) => this.putTopic(topic));
-    served.forEach(({ requestId, topicId }) => this.remember(requestId, topicId));
+    subscriptions.forEach((subscription) => this.putSubscription(subscription));
+    served.forEach(({ requestId, subjectId }) => this.remember(requestId, subjectId));
   }
 
   private putTopic(stored: StoredTopic): TopicInfo {
@@ -135,6 +230,7 @@ export class MetadataState implements StateMachine {
       stored,
     };
 
+    this.topicsVersion += 1;
     this.topicsById.set(id, topic);
     this.topicsByName.set(name, topic);
     this.nextTopicId = Math.max(this.nextTopicId, id + 1);
@@ -142,9 +238,34 @@ export class MetadataState implements StateMachine {
     return topic;
   }
 
-  private remember(requestId: string, topicId: number): void {
+  private putSubscription(stored: StoredSubscription): SubscriptionInfo {
+    const subscription = subscriptionInfoOf(stored);
+
+    this.subscriptionsById.set(subscription.id, subscription);
+    this.subscriptionsByKey.set(subscriptionKey(subscription), subscription);
+    this.nextSubscriptionId = Math.max(this.nextSubscriptionId, subscription.id + 1);
+
+    return subscription;
+  }
+
+  private remove({ topicIds, subscriptionIds }: Removal): void {
+    for (const id of topicIds) {
+      this.topicsByName.delete(present(this.topicsById.get(id), 'a deleted topic existed').name);
+      this.topicsById.delete(id);
+      this.topicsVersion += 1;
+    }
+
+    for (const id of subscriptionIds) {
+      const subscription = present(this.subscriptionsById.get(id), 'a deleted subscription existed');
+
+      this.subscriptionsByKey.delete(subscriptionKey(subscription));
+      this.subscriptionsById.delete(id);
+    }
+  }
+
+  private remember(requestId: string, subjectId: number): void {
     if (requestId !== '') {
-      this.servedRequests.set(requestId, topicId);
+      this.servedRequests.set(requestId, subjectId);
     }
 
     if (this.servedRequests.size > MAX_SERVED_REQUESTS) {

@@ -1,9 +1,9 @@
 // A topic's settings: their defaults and ranges, and how a request changes them.
 
 import { create } from '@bufbuild/protobuf';
-import { quote, TowpathError } from '../base/error.js';
 import { formatDuration, formatSize, GIB, HOUR_MS, KIB, MIB, SECOND_MS } from '../base/units.js';
 import { type TopicSettings as WireSettings, TopicSettingsSchema } from '../gen/towpath/v1/admin_pb.js';
+import { invalidSetting } from './field-mask.js';
 
 export interface TopicSettings {
   readonly partitions: number;
@@ -55,10 +55,6 @@ export function defaultSettings(nodeCount: number): TopicSettings {
   };
 }
 
-export function invalidSetting(message: string): TowpathError {
-  return new TowpathError('INVALID_SETTING', message);
-}
-
 /** The settings that a message sets. */
 export function settingsFromWire(wire: WireSettings | undefined): Partial<TopicSettings> {
   const settings: Record<string, unknown> = {};
@@ -87,25 +83,6 @@ export function settingsToWire(settings: TopicSettings): WireSettings {
     segmentBytes: BigInt(settings.segmentBytes),
     maxMessageBytes: BigInt(settings.maxMessageBytes),
   });
-}
-
-/** The settings that a field mask names. */
-export function pickByMask(settings: TopicSettings, paths: readonly string[]): Partial<TopicSettings> {
-  const { fields } = TopicSettingsSchema;
-
-  return Object.fromEntries(
-    paths.map((path) => {
-      const field = fields.find(({ name }) => name === path || `settings.${name}` === path);
-
-      if (field === undefined) {
-        throw invalidSetting(
-          `${quote(path)} is not a setting. Use one of ${fields.map(({ name }) => name).join(', ')}.`,
-        );
-      }
-
-      return [field.localName, settings[field.localName as SettingName]];
-    }),
-  );
 }
 
 export function checkSettings(settings: TopicSettings): void {

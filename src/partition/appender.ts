@@ -1,9 +1,9 @@
 // A partition leader's decisions: which batches become entries, with which offsets and times, and when to reply.
 
-import { create, toBinary } from '@bufbuild/protobuf';
+import { create } from '@bufbuild/protobuf';
 import { messageIdPrefix } from '../base/ids.js';
 import type { Clock } from '../env/clock.js';
-import { PartitionCommandSchema, type WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
+import type { WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
 import {
   type AppendedBatch,
   AppendedBatchSchema,
@@ -14,7 +14,7 @@ import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
 import { ProducerTable, type WrittenBatch } from './producer-table.js';
-import type { PartitionState } from './state.js';
+import { commandEntry, type PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
 
 const WIRE_HOLDERS = { leader: WireHolders.LEADER, majority: WireHolders.MAJORITY, all: WireHolders.ALL };
@@ -78,15 +78,10 @@ export class Appender {
 
     if (projection !== undefined && projection.settingsRevision < revision && this.group.takesProposals) {
       const { syncFlush, syncReplication, maxMessageBytes } = settings;
-      const command = create(PartitionCommandSchema, {
-        change: { case: 'settings', value: { revision, syncFlush, syncReplication, maxMessageBytes } },
-      });
 
-      this.group.propose({
-        kind: 'command',
-        flush: true,
-        payload: toBinary(PartitionCommandSchema, command),
-      });
+      this.group.propose(
+        commandEntry({ case: 'settings', value: { revision, syncFlush, syncReplication, maxMessageBytes } }),
+      );
       projection.settingsRevision = revision;
     }
   }

@@ -85,6 +85,11 @@ export class PartitionReader {
     return { offset, endOffset, isStale };
   }
 
+  /** The oldest offset that can be read, as far as this replica knows. */
+  startOffset(): Promise<number> {
+    return this.firstOffsetSince(-Infinity);
+  }
+
   async pull(pull: Pull, signal: AbortSignal): Promise<RawFetchResponse> {
     let { offset } = pull;
     let batches: RawDeliveredBatch[] | undefined;
@@ -193,7 +198,7 @@ export class PartitionReader {
   }
 
   private async passExpired(offset: number, maySkip: boolean): Promise<number> {
-    const start = await this.firstOffsetSince(-Infinity);
+    const start = await this.startOffset();
 
     if (start > offset && !maySkip) {
       throw this.outOfRange(offset, start);

@@ -8,9 +8,10 @@ import type { Env } from '../env/env.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import { Appender } from './appender.js';
+import { Ledger } from './ledger.js';
 import { PartitionReader } from './reader.js';
 import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
-import { PartitionState } from './state.js';
+import { commandEntry, PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
 
 export interface ReplicaSpec {
@@ -33,8 +34,8 @@ export class Replica {
   private constructor(
     private readonly clock: Clock,
     readonly group: Group,
-    state: PartitionState,
-    private readonly topic: () => TopicView,
+    private readonly state: PartitionState,
+    readonly topic: () => TopicView,
 
     /** Differs each time the replica is opened, when it may have lost records. */
     readonly run: string,
@@ -69,6 +70,26 @@ export class Replica {
   followSettings(): void {
     this.group.log.segmentBytes = segmentBytesFor(this.topic().settings);
     this.appender.syncSettings();
+  }
+
+  /** Throws unless this replica leads. */
+  openLedger(subscriptionId: number): Ledger {
+    const { clock, group, state } = this;
+
+    if (group.decidingTerm === undefined) {
+      throw group.notLeading();
+    }
+
+    return new Ledger(clock, group, state, subscriptionId);
+  }
+
+  /** On the leader, drops the progress of the subscriptions that are gone. */
+  forgetSubscriptions(isDeleted: (subscriptionId: number) => boolean): void {
+    for (const id of this.state.subscriptions.keys()) {
+      if (isDeleted(id) && this.group.takesProposals) {
+        this.group.propose(commandEntry({ case: 'forgetSubscriptionId', value: id }, false));
+      }
+    }
   }
 
   rollIfDue(): void {

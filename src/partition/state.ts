@@ -1,15 +1,28 @@
 // A partition's state, as every replica derives it from the log. It looks at entries' headers, never at records.
 
-import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { assert } from '../base/assert.js';
 import {
   PartitionCommandSchema,
   PartitionSnapshotSchema,
+  type ProgressChange,
   type WriteSettings,
 } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { StateMachine } from '../replication/applier.js';
-import type { Entry } from '../storage/entry.js';
+import type { Draft, Entry } from '../storage/entry.js';
 import { ProducerTable } from './producer-table.js';
+import { Progress } from './progress.js';
+
+export function commandEntry(
+  change: MessageInitShape<typeof PartitionCommandSchema>['change'],
+  flush = true,
+): Draft {
+  return {
+    kind: 'command',
+    flush,
+    payload: toBinary(PartitionCommandSchema, create(PartitionCommandSchema, { change })),
+  };
+}
 
 export class PartitionState implements StateMachine {
   lastAppendTimeMs = 0;
@@ -17,6 +30,9 @@ export class PartitionState implements StateMachine {
   /** Absent until the first leader has committed them. The partition takes no writes before. */
   settings: WriteSettings | undefined;
   producers = new ProducerTable();
+
+  /** By subscription id. */
+  readonly subscriptions = new Map<number, Progress>();
 
   apply(entry: Entry): void {
     if (entry.records !== undefined) {
@@ -29,8 +45,19 @@ export class PartitionState implements StateMachine {
 
     const { change } = fromBinary(PartitionCommandSchema, entry.payload);
 
-    assert(change.case === 'settings', 'a partition command is one that this release knows');
-    this.settings = change.value;
+    assert(change.case !== undefined, 'a partition command is one that this release knows');
+
+    switch (change.case) {
+      case 'settings':
+        this.settings = change.value;
+        break;
+      case 'progress':
+        this.advance(change.value);
+        break;
+      case 'forgetSubscriptionId':
+        this.subscriptions.delete(change.value);
+        break;
+    }
   }
 
   snapshot(): Uint8Array {
@@ -38,16 +65,29 @@ export class PartitionState implements StateMachine {
       lastAppendTimeMs: BigInt(this.lastAppendTimeMs),
       settings: this.settings,
       producers: this.producers.snapshot(),
+      subscriptions: [...this.subscriptions].map(([id, progress]) => progress.toChange(id)),
     });
 
     return toBinary(PartitionSnapshotSchema, snapshot);
   }
 
   restore(bytes: Uint8Array): void {
-    const { lastAppendTimeMs, settings, producers } = fromBinary(PartitionSnapshotSchema, bytes);
+    const { lastAppendTimeMs, settings, producers, subscriptions } = fromBinary(
+      PartitionSnapshotSchema,
+      bytes,
+    );
 
     this.lastAppendTimeMs = Number(lastAppendTimeMs);
     this.settings = settings;
     this.producers = ProducerTable.fromSnapshot(producers);
+    this.subscriptions.clear();
+    subscriptions.forEach((change) => this.advance(change));
+  }
+
+  private advance(change: ProgressChange): void {
+    const progress = this.subscriptions.get(change.subscriptionId) ?? new Progress();
+
+    progress.apply(change);
+    this.subscriptions.set(change.subscriptionId, progress);
   }
 }

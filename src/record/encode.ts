@@ -1,11 +1,11 @@
 // Writes records into a batch.
 
 import { quote, TowpathError } from '../base/error.js';
+import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import {
   BATCH_RECORD,
   HEADER_NAME,
   HEADER_VALUE,
-  MAX_TIMESTAMP_MS,
   RECORD_HEADER,
   RECORD_KEY,
   RECORD_TAG,

@@ -31,11 +31,11 @@ export const MAX_RECORD_BYTES = 8 * MIB;
 /** The largest record, with room for its framing. */
 export const MAX_BATCH_BYTES = MAX_RECORD_BYTES + MIB;
 
+/** Framing and unknown fields past this count towards a record's size, so that its dead letter fits a batch too. */
+export const MAX_FREE_FRAMING_BYTES = MIB / 2;
+
 /** The largest gRPC message that the broker or the SDK takes. */
 export const MAX_GRPC_MESSAGE_BYTES = 16 * MIB;
-
-/** The furthest from 1970 that a `Date` can be. */
-export const MAX_TIMESTAMP_MS = 8.64e15;
 
 export function recordTooLarge(recordBytes: number, maxMessageBytes: number): TowpathError {
   return new TowpathError(

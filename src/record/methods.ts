@@ -11,11 +11,15 @@ import {
 import { totalLength } from '../base/bytes.js';
 import {
   RawDeliveredBatchSchema,
+  RawDeliverySchema,
   RawFetchResponseSchema,
+  RawListDeadLettersResponseSchema,
   RawProduceBatchSchema,
   RawProduceRequestSchema,
   RawPublishRequestSchema,
   RawReadResponseSchema,
+  type RawSubscribeResponse,
+  RawSubscribeResponseSchema,
 } from '../gen/towpath/internal/v1/raw_pb.js';
 import { AdminService } from '../gen/towpath/v1/admin_pb.js';
 import { BrokerService } from '../gen/towpath/v1/broker_pb.js';
@@ -53,37 +57,60 @@ function fieldStart(schema: DescMessage, name: string, length: number): Buffer {
 }
 
 /**
- * For a message with a list of `batches` that each hold a `batch`. The library would copy every batch once for
- * each level of nesting, so it encodes only the fields around them, and one copy joins the pieces.
+ * Encodes a message with a list of `batches` that each hold a `batch`. The library would copy every batch once for
+ * each level of nesting, so it encodes only the fields around them, and one copy then joins the pieces.
  */
+function envelopePieces(
+  schema: DescMessage,
+  itemSchema: DescMessage,
+  message: MessageShape<DescMessage>,
+): Uint8Array[] {
+  const { batches } = message as unknown as {
+    batches: (MessageShape<DescMessage> & { batch: Uint8Array })[];
+  };
+  const around = { ...message, batches: [] };
+  const pieces: Uint8Array[] = [toBinary(schema, around)];
+
+  for (const item of batches) {
+    const bare = { ...item, batch: NO_BYTES };
+    const content = [
+      toBinary(itemSchema, bare),
+      fieldStart(itemSchema, 'batch', item.batch.length),
+      item.batch,
+    ];
+
+    pieces.push(fieldStart(schema, 'batches', totalLength(content)), ...content);
+  }
+
+  return pieces;
+}
+
 function envelopeCodec<Schema extends DescMessage>(
   schema: Schema,
   itemSchema: DescMessage,
 ): Codec<MessageShape<Schema>> {
   return {
     ...codec(schema),
-
-    encode(message) {
-      const { batches } = message as unknown as {
-        batches: (MessageShape<DescMessage> & { batch: Uint8Array })[];
-      };
-      const pieces: Uint8Array[] = [toBinary(schema, { ...message, batches: [] })];
-
-      for (const item of batches) {
-        const bare = { ...item, batch: NO_BYTES };
-        const content = [
-          toBinary(itemSchema, bare),
-          fieldStart(itemSchema, 'batch', item.batch.length),
-          item.batch,
-        ];
-
-        pieces.push(fieldStart(schema, 'batches', totalLength(content)), ...content);
-      }
-
-      return Buffer.concat(pieces);
-    },
+    encode: (message) => Buffer.concat(envelopePieces(schema, itemSchema, message)),
   };
 }
+
+const subscribeResponseCodec: Codec<RawSubscribeResponse> = {
+  ...codec(RawSubscribeResponseSchema),
+
+  encode(message) {
+    if (message.event.case !== 'delivery') {
+      return toBinary(RawSubscribeResponseSchema, message);
+    }
+
+    const pieces = envelopePieces(RawDeliverySchema, RawDeliveredBatchSchema, message.event.value);
+
+    return Buffer.concat([
+      fieldStart(RawSubscribeResponseSchema, 'delivery', totalLength(pieces)),
+      ...pieces,
+    ]);
+  },
+};
 
 function method<Request, Response>(
   descriptor: DescMethod,
@@ -101,7 +128,7 @@ function plain<Input extends DescMessage, Output extends DescMessage>(
   return method(descriptor, codec<Input>(descriptor.input), codec<Output>(descriptor.output));
 }
 
-const { publish, produce, read, fetch, locate } = BrokerService.method;
+const { publish, produce, read, fetch, subscribe, locate } = BrokerService.method;
 const admin = AdminService.method;
 
 export const methods = {
@@ -113,12 +140,27 @@ export const methods = {
   ),
   read: method(read, codec(read.input), envelopeCodec(RawReadResponseSchema, RawDeliveredBatchSchema)),
   fetch: method(fetch, codec(fetch.input), envelopeCodec(RawFetchResponseSchema, RawDeliveredBatchSchema)),
+  subscribe: method(subscribe, codec(subscribe.input), subscribeResponseCodec),
   locate: plain(locate),
   createTopic: plain(admin.createTopic),
   getTopic: plain(admin.getTopic),
   listTopics: plain(admin.listTopics),
   updateTopic: plain(admin.updateTopic),
   deleteTopic: plain(admin.deleteTopic),
+  createSubscription: plain(admin.createSubscription),
+  getSubscription: plain(admin.getSubscription),
+  listSubscriptions: plain(admin.listSubscriptions),
+  updateSubscription: plain(admin.updateSubscription),
+  renewSubscription: plain(admin.renewSubscription),
+  seekSubscription: plain(admin.seekSubscription),
+  deleteSubscription: plain(admin.deleteSubscription),
+  listDeadLetters: method(
+    admin.listDeadLetters,
+    codec(admin.listDeadLetters.input),
+    codec(RawListDeadLettersResponseSchema),
+  ),
+  redriveDeadLetters: plain(admin.redriveDeadLetters),
+  purgeDeadLetters: plain(admin.purgeDeadLetters),
   acceptLoss: plain(admin.acceptLoss),
   getCluster: plain(admin.getCluster),
 };

@@ -3,7 +3,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import { TowpathError } from '../base/error.js';
-import { formatSize } from '../base/units.js';
+import { formatSize, MAX_TIMESTAMP_MS } from '../base/units.js';
 import {
   BATCH_RECORD,
   HEADER_NAME,
@@ -12,7 +12,7 @@ import {
   LAST_HEADER_FIELD,
   LAST_RECORD_FIELD,
   MAX_BATCH_BYTES,
-  MAX_TIMESTAMP_MS,
+  MAX_FREE_FRAMING_BYTES,
   RECORD_HEADER,
   RECORD_KEY,
   RECORD_TAG,
@@ -83,6 +83,7 @@ export function nextRecord(reader: WireReader): number | undefined {
 
 /** Returns the record's size. */
 function scanRecord(reader: WireReader, end: number): number {
+  const leastSize = end - reader.position - MAX_FREE_FRAMING_BYTES;
   let size = 0;
 
   while (reader.position < end) {
@@ -110,7 +111,7 @@ function scanRecord(reader: WireReader, end: number): number {
     }
   }
 
-  return size;
+  return Math.max(size, leastSize);
 }
 
 function scanHeader(reader: WireReader, end: number): number {

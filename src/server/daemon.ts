@@ -9,6 +9,7 @@ import { messageOf, TowpathError } from '../base/error.js';
 import { systemClock, systemRandom } from '../base/system.js';
 import type { BrokerApi } from '../broker/broker-api.js';
 import { BrokerNode } from '../broker/node.js';
+import type { Clock } from '../env/clock.js';
 import type { Logger } from '../env/logger.js';
 import { readBootId } from '../host/boot-id.js';
 import { TcpNetwork } from '../host/tcp-network.js';
@@ -38,6 +39,9 @@ export interface DaemonOptions {
   /** Takes every unclean stop for a power cut. For volumes that can lose writes while the machine stays up. */
   readonly distrustUncleanStop?: boolean;
   readonly logger: Logger;
+
+  /** Default: the system's. */
+  readonly clock?: Clock;
 }
 
 export interface Daemon {
@@ -50,6 +54,9 @@ export interface Daemon {
 
   /** Resolves if the node meets a fault that it cannot go on from. */
   readonly failed: Promise<Error>;
+
+  /** Waits until all that is due has been delivered and settled. Returns the wall time when more falls due. */
+  drain(signal: AbortSignal): Promise<number>;
 
   /** Hands over leadership, flushes and releases everything. */
   close(): Promise<void>;
@@ -105,7 +112,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
     const advertisedPeer = options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(peerAddress);
     const bootId = options.distrustUncleanStop ? undefined : await readBootId();
     const env = {
-      clock: systemClock,
+      clock: options.clock ?? systemClock,
       random: systemRandom,
       disk,
       network,
@@ -129,6 +136,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       peerAddress,
       joined: node.joined,
       failed: node.failed,
+      drain: (signal) => node.subscriptions.drain(signal),
       close() {
         grpc.setServing(false);
 

@@ -5,15 +5,28 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { startDaemon } from './daemon.js';
+import { MovableClock } from './movable-clock.js';
 
 export interface TestBrokerOptions {
   /** Where to keep the data, so that a second broker can find it. Default: a new folder, removed on close. */
   readonly dataDir?: string;
 }
 
+export interface TestClock {
+  /** The broker's wall time. */
+  now(): Date;
+
+  /**
+   * Moves the broker's wall time on, by milliseconds or by a duration such as `24h`. It stops at each retry that falls
+   * due, until connected members have settled it. Retention and expiry follow; timeouts and ack deadlines do not.
+   */
+  advance(duration: string | number): Promise<void>;
+}
+
 export interface TestBroker {
   /** For `connect({ servers: [address] })`. */
   readonly address: string;
+  readonly clock: TestClock;
   close(): Promise<void>;
 }
 
@@ -21,12 +34,14 @@ export interface TestBroker {
 export async function startBroker(options: TestBrokerOptions = {}): Promise<TestBroker> {
   const dataDir = options.dataDir ?? (await mkdtemp(join(tmpdir(), 'towpath-')));
   const logger = pino({ level: 'error' }, process.stderr);
+  const clock = new MovableClock();
   const daemon = await startDaemon({
     dataDir,
     nodeId: 1,
     listen: '127.0.0.1:0',
     peerListen: '127.0.0.1:0',
     logger,
+    clock,
   });
 
   async function close(): Promise<void> {
@@ -44,5 +59,12 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
     throw failure;
   }
 
-  return { address: daemon.address, close };
+  return {
+    address: daemon.address,
+    clock: {
+      now: () => new Date(clock.wallMs()),
+      advance: (duration) => clock.advance(duration, (signal) => daemon.drain(signal)),
+    },
+    close,
+  };
 }

@@ -6,7 +6,7 @@ import * as fc from 'fast-check';
 import { test } from 'tap';
 import { RecordBatchSchema, RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';
 import { BatchWriter, MeasuredRecord } from '../../src/record/encode.js';
-import { MAX_TIMESTAMP_MS } from '../../src/record/format.js';
+import { MAX_TIMESTAMP_MS } from '../../src/base/units.js';
 import { joinRecords, keyOf, scanBatch, sliceBatch } from '../../src/record/scan.js';
 import {
   decodeWithLibrary,

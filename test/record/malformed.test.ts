@@ -4,7 +4,8 @@ import { deepStrictEqual, equal, ok } from 'node:assert/strict';
 import * as fc from 'fast-check';
 import { test } from 'tap';
 import { TowpathError } from '../../src/base/error.js';
-import { MAX_BATCH_BYTES, MAX_TIMESTAMP_MS } from '../../src/record/format.js';
+import { MAX_TIMESTAMP_MS } from '../../src/base/units.js';
+import { MAX_BATCH_BYTES } from '../../src/record/format.js';
 import { keyOf, scanBatch } from '../../src/record/scan.js';
 import {
   decodeWithLibrary,

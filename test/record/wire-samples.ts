@@ -6,7 +6,7 @@ import * as fc from 'fast-check';
 import { RecordBatchSchema } from '../../src/gen/towpath/v1/record_pb.js';
 import { decodeBatch } from '../../src/record/decode.js';
 import { BatchWriter, MeasuredRecord } from '../../src/record/encode.js';
-import { MAX_TIMESTAMP_MS } from '../../src/record/format.js';
+import { MAX_TIMESTAMP_MS } from '../../src/base/units.js';
 
 /** Checks a property with a fixed seed, as one assertion. */
 export function holds(t, arbitraries, check, numRuns = 300) {

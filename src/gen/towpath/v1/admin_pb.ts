@@ -6,13 +6,15 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { FieldMask } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_field_mask } from "@bufbuild/protobuf/wkt";
+import type { CreateSubscriptionRequestSchema, CreateSubscriptionResponseSchema, DeleteSubscriptionRequestSchema, DeleteSubscriptionResponseSchema, GetSubscriptionRequestSchema, GetSubscriptionResponseSchema, ListDeadLettersRequestSchema, ListDeadLettersResponseSchema, ListSubscriptionsRequestSchema, ListSubscriptionsResponseSchema, PurgeDeadLettersRequestSchema, PurgeDeadLettersResponseSchema, RedriveDeadLettersRequestSchema, RedriveDeadLettersResponseSchema, RenewSubscriptionRequestSchema, RenewSubscriptionResponseSchema, SeekSubscriptionRequestSchema, SeekSubscriptionResponseSchema, UpdateSubscriptionRequestSchema, UpdateSubscriptionResponseSchema } from "./subscription_pb.js";
+import { file_towpath_v1_subscription } from "./subscription_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/v1/admin.proto.
  */
 export const file_towpath_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIqMDCg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBAUINCgtfcGFydGl0aW9uc0ILCglfcmVwbGljYXNCDwoNX3JldGVudGlvbl9tc0ISChBfcmV0ZW50aW9uX2J5dGVzQhAKDl9zZWdtZW50X2J5dGVzQhQKEl9tYXhfbWVzc2FnZV9ieXRlc0ITChFfc3luY19yZXBsaWNhdGlvbkINCgtfc3luY19mbHVzaEIOCgxfZGVzY3JpcHRpb24iewoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncyKsAQoJUGFydGl0aW9uEgoKAmlkGAEgASgNEhMKBmxlYWRlchgCIAEoDUgAiAEBEhAKCHJlcGxpY2FzGAMgAygNEhkKDHN0YXJ0X29mZnNldBgEIAEoBEgBiAEBEhcKCmVuZF9vZmZzZXQYBSABKARIAogBARINCgVzdGFsZRgGIAEoCEIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQiegoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkibgoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgilAEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJIjcKE1VwZGF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljIjYKEkRlbGV0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiFQoTRGVsZXRlVG9waWNSZXNwb25zZSI1ChFBY2NlcHRMb3NzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0iPgoSQWNjZXB0TG9zc1Jlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEIhMKEUdldENsdXN0ZXJSZXF1ZXN0IuEBChJHZXRDbHVzdGVyUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIPCgdub2RlX2lkGAIgASgNEhwKD21ldGFkYXRhX2xlYWRlchgDIAEoDUgAiAEBEh8KBW5vZGVzGAQgAygLMhAudG93cGF0aC52MS5Ob2RlEhMKC3RvcGljX2NvdW50GAUgASgNEhcKD3BhcnRpdGlvbl9jb3VudBgGIAEoDRIlCghwcm9ibGVtcxgHIAMoCzITLnRvd3BhdGgudjEuUHJvYmxlbUISChBfbWV0YWRhdGFfbGVhZGVyInIKBE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSCgoCdXAYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDRIUCgxsZWFkZXJfY291bnQYBiABKA0iiAEKB1Byb2JsZW0SDAoEa2luZBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKBG5vZGUYAyABKA1IAIgBARISCgV0b3BpYxgEIAEoCUgBiAEBEhYKCXBhcnRpdGlvbhgFIAEoDUgCiAEBQgcKBV9ub2RlQggKBl90b3BpY0IMCgpfcGFydGl0aW9uMqwECgxBZG1pblNlcnZpY2USTgoLQ3JlYXRlVG9waWMSHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXNwb25zZRJFCghHZXRUb3BpYxIbLnRvd3BhdGgudjEuR2V0VG9waWNSZXF1ZXN0GhwudG93cGF0aC52MS5HZXRUb3BpY1Jlc3BvbnNlEksKCkxpc3RUb3BpY3MSHS50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXF1ZXN0Gh4udG93cGF0aC52MS5MaXN0VG9waWNzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlEksKCkFjY2VwdExvc3MSHS50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXF1ZXN0Gh4udG93cGF0aC52MS5BY2NlcHRMb3NzUmVzcG9uc2USSwoKR2V0Q2x1c3RlchIdLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlcXVlc3QaHi50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_field_mask]);
+  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIqMDCg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBAUINCgtfcGFydGl0aW9uc0ILCglfcmVwbGljYXNCDwoNX3JldGVudGlvbl9tc0ISChBfcmV0ZW50aW9uX2J5dGVzQhAKDl9zZWdtZW50X2J5dGVzQhQKEl9tYXhfbWVzc2FnZV9ieXRlc0ITChFfc3luY19yZXBsaWNhdGlvbkINCgtfc3luY19mbHVzaEIOCgxfZGVzY3JpcHRpb24iewoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncyKsAQoJUGFydGl0aW9uEgoKAmlkGAEgASgNEhMKBmxlYWRlchgCIAEoDUgAiAEBEhAKCHJlcGxpY2FzGAMgAygNEhkKDHN0YXJ0X29mZnNldBgEIAEoBEgBiAEBEhcKCmVuZF9vZmZzZXQYBSABKARIAogBARINCgVzdGFsZRgGIAEoCEIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQiegoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkibgoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgilAEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJIjcKE1VwZGF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljIlgKEkRlbGV0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSEQoJcmVjdXJzaXZlGAMgASgIEg0KBWZvcmNlGAQgASgIIhUKE0RlbGV0ZVRvcGljUmVzcG9uc2UiNQoRQWNjZXB0TG9zc1JlcXVlc3QSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNIj4KEkFjY2VwdExvc3NSZXNwb25zZRIUCgxzdGFydF9vZmZzZXQYASABKAQSEgoKZW5kX29mZnNldBgCIAEoBCITChFHZXRDbHVzdGVyUmVxdWVzdCLhAQoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSDwoHbm9kZV9pZBgCIAEoDRIcCg9tZXRhZGF0YV9sZWFkZXIYAyABKA1IAIgBARIfCgVub2RlcxgEIAMoCzIQLnRvd3BhdGgudjEuTm9kZRITCgt0b3BpY19jb3VudBgFIAEoDRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0SJQoIcHJvYmxlbXMYByADKAsyEy50b3dwYXRoLnYxLlByb2JsZW1CEgoQX21ldGFkYXRhX2xlYWRlciJyCgROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEgoKAnVwGAQgASgIEhUKDXJlcGxpY2FfY291bnQYBSABKA0SFAoMbGVhZGVyX2NvdW50GAYgASgNIogBCgdQcm9ibGVtEgwKBGtpbmQYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCgRub2RlGAMgASgNSACIAQESEgoFdG9waWMYBCABKAlIAYgBARIWCglwYXJ0aXRpb24YBSABKA1IAogBAUIHCgVfbm9kZUIICgZfdG9waWNCDAoKX3BhcnRpdGlvbjL6CwoMQWRtaW5TZXJ2aWNlEk4KC0NyZWF0ZVRvcGljEh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3QaHy50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVzcG9uc2USRQoIR2V0VG9waWMSGy50b3dwYXRoLnYxLkdldFRvcGljUmVxdWVzdBocLnRvd3BhdGgudjEuR2V0VG9waWNSZXNwb25zZRJLCgpMaXN0VG9waWNzEh0udG93cGF0aC52MS5MaXN0VG9waWNzUmVxdWVzdBoeLnRvd3BhdGgudjEuTGlzdFRvcGljc1Jlc3BvbnNlEk4KC1VwZGF0ZVRvcGljEh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3QaHy50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVzcG9uc2USTgoLRGVsZXRlVG9waWMSHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXNwb25zZRJjChJDcmVhdGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0dldFN1YnNjcmlwdGlvbhIiLnRvd3BhdGgudjEuR2V0U3Vic2NyaXB0aW9uUmVxdWVzdBojLnRvd3BhdGgudjEuR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRTGlzdFN1YnNjcmlwdGlvbnMSJC50b3dwYXRoLnYxLkxpc3RTdWJzY3JpcHRpb25zUmVxdWVzdBolLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXNwb25zZRJjChJVcGRhdGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEmAKEVJlbmV3U3Vic2NyaXB0aW9uEiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3QaJS50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVzcG9uc2USXQoQU2Vla1N1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlEksKCkFjY2VwdExvc3MSHS50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXF1ZXN0Gh4udG93cGF0aC52MS5BY2NlcHRMb3NzUmVzcG9uc2USSwoKR2V0Q2x1c3RlchIdLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlcXVlc3QaHi50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_field_mask, file_towpath_v1_subscription]);
 
 /**
  * A topic's settings. In a response, every field is set.
@@ -475,6 +477,20 @@ export type DeleteTopicRequest = Message<"towpath.v1.DeleteTopicRequest"> & {
    * @generated from field: string request_id = 2;
    */
   requestId: string;
+
+  /**
+   * Also deletes its descendants. The name then need not be a topic itself. Default: false.
+   *
+   * @generated from field: bool recursive = 3;
+   */
+  recursive: boolean;
+
+  /**
+   * Goes ahead in spite of subscriptions, and deletes those of the topics that go. Default: false.
+   *
+   * @generated from field: bool force = 4;
+   */
+  force: boolean;
 };
 
 /**
@@ -740,8 +756,8 @@ export const ProblemSchema: GenMessage<Problem> = /*@__PURE__*/
   messageDesc(file_towpath_v1_admin, 18);
 
 /**
- * Manages topics and describes the cluster. Any node answers any call. A call without a deadline gets one
- * of 30 seconds.
+ * Manages topics and subscriptions, and describes the cluster. Any node answers any call. A call without a
+ * deadline gets one of 30 seconds.
  *
  * @generated from service towpath.v1.AdminService
  */
@@ -787,7 +803,8 @@ export const AdminService: GenService<{
     output: typeof UpdateTopicResponseSchema;
   },
   /**
-   * Deletes a topic and its records for good.
+   * Deletes a topic and its records for good. Refused while it or a descendant has a subscription that has not
+   * expired.
    *
    * @generated from rpc towpath.v1.AdminService.DeleteTopic
    */
@@ -795,6 +812,106 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof DeleteTopicRequestSchema;
     output: typeof DeleteTopicResponseSchema;
+  },
+  /**
+   * Creates a subscription, and returns once every partition has committed where it begins.
+   *
+   * @generated from rpc towpath.v1.AdminService.CreateSubscription
+   */
+  createSubscription: {
+    methodKind: "unary";
+    input: typeof CreateSubscriptionRequestSchema;
+    output: typeof CreateSubscriptionResponseSchema;
+  },
+  /**
+   * Returns a subscription's settings, its members, and how far it has come in each partition.
+   *
+   * @generated from rpc towpath.v1.AdminService.GetSubscription
+   */
+  getSubscription: {
+    methodKind: "unary";
+    input: typeof GetSubscriptionRequestSchema;
+    output: typeof GetSubscriptionResponseSchema;
+  },
+  /**
+   * Lists subscriptions.
+   *
+   * @generated from rpc towpath.v1.AdminService.ListSubscriptions
+   */
+  listSubscriptions: {
+    methodKind: "unary";
+    input: typeof ListSubscriptionsRequestSchema;
+    output: typeof ListSubscriptionsResponseSchema;
+  },
+  /**
+   * Changes settings. This also pauses and resumes.
+   *
+   * @generated from rpc towpath.v1.AdminService.UpdateSubscription
+   */
+  updateSubscription: {
+    methodKind: "unary";
+    input: typeof UpdateSubscriptionRequestSchema;
+    output: typeof UpdateSubscriptionResponseSchema;
+  },
+  /**
+   * Sets a new expiry. A subscription that had expired skips what was published while it was.
+   *
+   * @generated from rpc towpath.v1.AdminService.RenewSubscription
+   */
+  renewSubscription: {
+    methodKind: "unary";
+    input: typeof RenewSubscriptionRequestSchema;
+    output: typeof RenewSubscriptionResponseSchema;
+  },
+  /**
+   * Moves the cursors, forgets the attempts, and recalls what members hold.
+   *
+   * @generated from rpc towpath.v1.AdminService.SeekSubscription
+   */
+  seekSubscription: {
+    methodKind: "unary";
+    input: typeof SeekSubscriptionRequestSchema;
+    output: typeof SeekSubscriptionResponseSchema;
+  },
+  /**
+   * Deletes a subscription, its place and its dead letters for good.
+   *
+   * @generated from rpc towpath.v1.AdminService.DeleteSubscription
+   */
+  deleteSubscription: {
+    methodKind: "unary";
+    input: typeof DeleteSubscriptionRequestSchema;
+    output: typeof DeleteSubscriptionResponseSchema;
+  },
+  /**
+   * Lists a subscription's dead letters.
+   *
+   * @generated from rpc towpath.v1.AdminService.ListDeadLetters
+   */
+  listDeadLetters: {
+    methodKind: "unary";
+    input: typeof ListDeadLettersRequestSchema;
+    output: typeof ListDeadLettersResponseSchema;
+  },
+  /**
+   * Delivers dead letters again, to their own subscription alone.
+   *
+   * @generated from rpc towpath.v1.AdminService.RedriveDeadLetters
+   */
+  redriveDeadLetters: {
+    methodKind: "unary";
+    input: typeof RedriveDeadLettersRequestSchema;
+    output: typeof RedriveDeadLettersResponseSchema;
+  },
+  /**
+   * Gives dead letters up for good.
+   *
+   * @generated from rpc towpath.v1.AdminService.PurgeDeadLetters
+   */
+  purgeDeadLetters: {
+    methodKind: "unary";
+    input: typeof PurgeDeadLettersRequestSchema;
+    output: typeof PurgeDeadLettersResponseSchema;
   },
   /**
    * Brings back a partition that is offline because no replica has a whole copy, with the most that any has

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/broker.proto.
  */
 export const file_towpath_v1_broker: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKGAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBAUIHCgVfYWNrc0IMCgpfcGFydGl0aW9uIj0KD1B1Ymxpc2hSZXNwb25zZRIqCgdyZXN1bHRzGAEgAygLMhkudG93cGF0aC52MS5QdWJsaXNoUmVzdWx0IoIBCg1QdWJsaXNoUmVzdWx0EhEKCXBhcnRpdGlvbhgBIAEoDRIwCglwdWJsaXNoZWQYAiABKAsyGy50b3dwYXRoLnYxLlB1Ymxpc2hlZFJlY29yZEgAEiIKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvckgAQggKBnJlc3VsdCKBAQoPUHVibGlzaGVkUmVjb3JkEgoKAmlkGAEgASgJEhMKBm9mZnNldBgCIAEoBEgAiAEBEhYKDmFwcGVuZF90aW1lX21zGAMgASgDEioKCmR1cmFiaWxpdHkYBCABKAsyFi50b3dwYXRoLnYxLkR1cmFiaWxpdHlCCQoHX29mZnNldCJDCgpEdXJhYmlsaXR5EiQKB2hvbGRlcnMYASABKA4yEy50b3dwYXRoLnYxLkhvbGRlcnMSDwoHZmx1c2hlZBgCIAEoCCJrCg5Qcm9kdWNlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgEEhEKBGFja3MYAiABKBFIAIgBARIpCgdiYXRjaGVzGAMgAygLMhgudG93cGF0aC52MS5Qcm9kdWNlQmF0Y2hCBwoFX2Fja3MiiAEKDFByb2R1Y2VCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SJgoFYmF0Y2gYAyABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEi4KCHNlcXVlbmNlGAQgASgLMhwudG93cGF0aC52MS5Qcm9kdWNlclNlcXVlbmNlInoKEFByb2R1Y2VyU2VxdWVuY2USEwoLcHJvZHVjZXJfaWQYASABKAYSDQoFZXBvY2gYAiABKA0SFgoOZmlyc3Rfc2VxdWVuY2UYAyABKAQSGQoMcmV0cnlfYWdlX21zGAQgASgNSACIAQFCDwoNX3JldHJ5X2FnZV9tcyJRCg9Qcm9kdWNlUmVzcG9uc2USEgoKcmVxdWVzdF9pZBgBIAEoBBIqCgdyZXN1bHRzGAIgAygLMhkudG93cGF0aC52MS5Qcm9kdWNlUmVzdWx0IqUBCg1Qcm9kdWNlUmVzdWx0Ei0KCGFwcGVuZGVkGAEgASgLMhkudG93cGF0aC52MS5BcHBlbmRlZEJhdGNoSAASIgoFZXJyb3IYAiABKAsyES50b3dwYXRoLnYxLkVycm9ySAASEwoGbGVhZGVyGAMgASgNSAGIAQESFwoPcGFydGl0aW9uX2NvdW50GAQgASgNQggKBnJlc3VsdEIJCgdfbGVhZGVyInsKDUFwcGVuZGVkQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFgoOYXBwZW5kX3RpbWVfbXMYAiABKAMSKgoKZHVyYWJpbGl0eRgDIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglpZF9wcmVmaXgYBCABKAkiiQEKCFBvc2l0aW9uEiAKBGVkZ2UYASABKA4yEC50b3dwYXRoLnYxLkVkZ2VIABIQCgZvZmZzZXQYAiABKARIABIRCgd0aW1lX21zGAMgASgDSAASGQoPb2Zmc2V0X29yX3N0YXJ0GAQgASgESAASFQoNcHJldmlvdXNfdGVybRgFIAEoBEIECgJhdCKXAQoLUmVhZFJlcXVlc3QSDQoFdG9waWMYASABKAkSIgoEZnJvbRgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEgoKcGFydGl0aW9ucxgDIAMoDRITCgtzdG9wX2F0X2VuZBgEIAEoCBIsCgdjdXJzb3JzGAUgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25DdXJzb3IicAoPUGFydGl0aW9uQ3Vyc29yEhEKCXBhcnRpdGlvbhgBIAEoDRIiCgRmcm9tGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIXCgplbmRfb2Zmc2V0GAMgASgESACIAQFCDQoLX2VuZF9vZmZzZXQihQEKDFJlYWRSZXNwb25zZRIrCgdiYXRjaGVzGAEgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBInCgZvcGVuZWQYAiADKAsyFy50b3dwYXRoLnYxLk9mZnNldFJhbmdlEg0KBXN0YWxlGAMgASgIEhAKCHRvcGljX2lkGAQgASgNIrkBCg5EZWxpdmVyZWRCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SEwoLYmFzZV9vZmZzZXQYAyABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBCABKAMSJgoFYmF0Y2gYBSABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQikQEKDEZldGNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SIgoEZnJvbRgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEQoJbWF4X2J5dGVzGAQgASgNEhMKC21heF9yZWNvcmRzGAUgASgNEhMKC21heF93YWl0X21zGAYgASgNInQKDUZldGNoUmVzcG9uc2USKwoHYmF0Y2hlcxgBIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCCIeCg1Mb2NhdGVSZXF1ZXN0Eg0KBXRvcGljGAEgASgJIuABCg5Mb2NhdGVSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SPAoJYWRkcmVzc2VzGAMgAygLMikudG93cGF0aC52MS5Mb2NhdGVSZXNwb25zZS5BZGRyZXNzZXNFbnRyeRIPCgdsZWFkZXJzGAQgAygNEhkKEW1heF9tZXNzYWdlX2J5dGVzGAUgASgNEg0KBXN0YWxlGAYgASgIGjAKDkFkZHJlc3Nlc0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoCToCOAEqXQoHSG9sZGVycxIXChNIT0xERVJTX1VOU1BFQ0lGSUVEEAASEgoOSE9MREVSU19MRUFERVIQARIUChBIT0xERVJTX01BSk9SSVRZEAISDwoLSE9MREVSU19BTEwQAyo6CgRFZGdlEhQKEEVER0VfVU5TUEVDSUZJRUQQABIOCgpFREdFX1NUQVJUEAESDAoIRURHRV9FTkQQAjLXAgoNQnJva2VyU2VydmljZRJCCgdQdWJsaXNoEhoudG93cGF0aC52MS5QdWJsaXNoUmVxdWVzdBobLnRvd3BhdGgudjEuUHVibGlzaFJlc3BvbnNlEkYKB1Byb2R1Y2USGi50b3dwYXRoLnYxLlByb2R1Y2VSZXF1ZXN0GhsudG93cGF0aC52MS5Qcm9kdWNlUmVzcG9uc2UoATABEjsKBFJlYWQSFy50b3dwYXRoLnYxLlJlYWRSZXF1ZXN0GhgudG93cGF0aC52MS5SZWFkUmVzcG9uc2UwARI8CgVGZXRjaBIYLnRvd3BhdGgudjEuRmV0Y2hSZXF1ZXN0GhkudG93cGF0aC52MS5GZXRjaFJlc3BvbnNlEj8KBkxvY2F0ZRIZLnRvd3BhdGgudjEuTG9jYXRlUmVxdWVzdBoaLnRvd3BhdGgudjEuTG9jYXRlUmVzcG9uc2ViBnByb3RvMw", [file_towpath_v1_error, file_towpath_v1_record]);
+  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKGAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBAUIHCgVfYWNrc0IMCgpfcGFydGl0aW9uIj0KD1B1Ymxpc2hSZXNwb25zZRIqCgdyZXN1bHRzGAEgAygLMhkudG93cGF0aC52MS5QdWJsaXNoUmVzdWx0IoIBCg1QdWJsaXNoUmVzdWx0EhEKCXBhcnRpdGlvbhgBIAEoDRIwCglwdWJsaXNoZWQYAiABKAsyGy50b3dwYXRoLnYxLlB1Ymxpc2hlZFJlY29yZEgAEiIKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvckgAQggKBnJlc3VsdCKBAQoPUHVibGlzaGVkUmVjb3JkEgoKAmlkGAEgASgJEhMKBm9mZnNldBgCIAEoBEgAiAEBEhYKDmFwcGVuZF90aW1lX21zGAMgASgDEioKCmR1cmFiaWxpdHkYBCABKAsyFi50b3dwYXRoLnYxLkR1cmFiaWxpdHlCCQoHX29mZnNldCJDCgpEdXJhYmlsaXR5EiQKB2hvbGRlcnMYASABKA4yEy50b3dwYXRoLnYxLkhvbGRlcnMSDwoHZmx1c2hlZBgCIAEoCCJrCg5Qcm9kdWNlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgEEhEKBGFja3MYAiABKBFIAIgBARIpCgdiYXRjaGVzGAMgAygLMhgudG93cGF0aC52MS5Qcm9kdWNlQmF0Y2hCBwoFX2Fja3MiiAEKDFByb2R1Y2VCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SJgoFYmF0Y2gYAyABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEi4KCHNlcXVlbmNlGAQgASgLMhwudG93cGF0aC52MS5Qcm9kdWNlclNlcXVlbmNlInoKEFByb2R1Y2VyU2VxdWVuY2USEwoLcHJvZHVjZXJfaWQYASABKAYSDQoFZXBvY2gYAiABKA0SFgoOZmlyc3Rfc2VxdWVuY2UYAyABKAQSGQoMcmV0cnlfYWdlX21zGAQgASgNSACIAQFCDwoNX3JldHJ5X2FnZV9tcyJRCg9Qcm9kdWNlUmVzcG9uc2USEgoKcmVxdWVzdF9pZBgBIAEoBBIqCgdyZXN1bHRzGAIgAygLMhkudG93cGF0aC52MS5Qcm9kdWNlUmVzdWx0IqUBCg1Qcm9kdWNlUmVzdWx0Ei0KCGFwcGVuZGVkGAEgASgLMhkudG93cGF0aC52MS5BcHBlbmRlZEJhdGNoSAASIgoFZXJyb3IYAiABKAsyES50b3dwYXRoLnYxLkVycm9ySAASEwoGbGVhZGVyGAMgASgNSAGIAQESFwoPcGFydGl0aW9uX2NvdW50GAQgASgNQggKBnJlc3VsdEIJCgdfbGVhZGVyInsKDUFwcGVuZGVkQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFgoOYXBwZW5kX3RpbWVfbXMYAiABKAMSKgoKZHVyYWJpbGl0eRgDIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglpZF9wcmVmaXgYBCABKAkiiQEKCFBvc2l0aW9uEiAKBGVkZ2UYASABKA4yEC50b3dwYXRoLnYxLkVkZ2VIABIQCgZvZmZzZXQYAiABKARIABIRCgd0aW1lX21zGAMgASgDSAASGQoPb2Zmc2V0X29yX3N0YXJ0GAQgASgESAASFQoNcHJldmlvdXNfdGVybRgFIAEoBEIECgJhdCKXAQoLUmVhZFJlcXVlc3QSDQoFdG9waWMYASABKAkSIgoEZnJvbRgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEgoKcGFydGl0aW9ucxgDIAMoDRITCgtzdG9wX2F0X2VuZBgEIAEoCBIsCgdjdXJzb3JzGAUgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25DdXJzb3IicAoPUGFydGl0aW9uQ3Vyc29yEhEKCXBhcnRpdGlvbhgBIAEoDRIiCgRmcm9tGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIXCgplbmRfb2Zmc2V0GAMgASgESACIAQFCDQoLX2VuZF9vZmZzZXQihQEKDFJlYWRSZXNwb25zZRIrCgdiYXRjaGVzGAEgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBInCgZvcGVuZWQYAiADKAsyFy50b3dwYXRoLnYxLk9mZnNldFJhbmdlEg0KBXN0YWxlGAMgASgIEhAKCHRvcGljX2lkGAQgASgNIrkBCg5EZWxpdmVyZWRCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SEwoLYmFzZV9vZmZzZXQYAyABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBCABKAMSJgoFYmF0Y2gYBSABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQikQEKDEZldGNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SIgoEZnJvbRgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEQoJbWF4X2J5dGVzGAQgASgNEhMKC21heF9yZWNvcmRzGAUgASgNEhMKC21heF93YWl0X21zGAYgASgNInQKDUZldGNoUmVzcG9uc2USKwoHYmF0Y2hlcxgBIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCCIeCg1Mb2NhdGVSZXF1ZXN0Eg0KBXRvcGljGAEgASgJIuABCg5Mb2NhdGVSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SPAoJYWRkcmVzc2VzGAMgAygLMikudG93cGF0aC52MS5Mb2NhdGVSZXNwb25zZS5BZGRyZXNzZXNFbnRyeRIPCgdsZWFkZXJzGAQgAygNEhkKEW1heF9tZXNzYWdlX2J5dGVzGAUgASgNEg0KBXN0YWxlGAYgASgIGjAKDkFkZHJlc3Nlc0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoCToCOAEigwIKEFN1YnNjcmliZVJlcXVlc3QSIAoEam9pbhgBIAEoCzIQLnRvd3BhdGgudjEuSm9pbkgAEiUKA2FjaxgCIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEiYKBG5hY2sYAyABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABIpCgdyZWxlYXNlGAQgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASJwoGZXh0ZW5kGAUgASgLMhUudG93cGF0aC52MS5FeHRlbnNpb25IABIiCgVsZWF2ZRgGIAEoCzIRLnRvd3BhdGgudjEuTGVhdmVIAEIGCgRraW5kIp4BCgRKb2luEg0KBXRvcGljGAEgASgJEhQKDHN1YnNjcmlwdGlvbhgCIAEoCRITCgttZW1iZXJfbmFtZRgDIAEoCRITCgttYXhfcmVjb3JkcxgEIAEoDRIWCg5tYXhfZGVsaXZlcmllcxgFIAEoDRIaChJwcmV2aW91c19tZW1iZXJfaWQYBiABKAkSEwoLc3RvcF9hdF9lbmQYByABKAgicwoKU2V0dGxlbWVudBITCgtkZWxpdmVyeV9pZBgBIAEoBBIoCgdyZWNvcmRzGAIgAygLMhcudG93cGF0aC52MS5SZWNvcmRSYW5nZRINCgVlcnJvchgDIAEoCRIXCg9jb25maXJtYXRpb25faWQYBCABKAQiKQoLUmVjb3JkUmFuZ2USDQoFc3RhcnQYASABKA0SCwoDZW5kGAIgASgNIjUKCUV4dGVuc2lvbhITCgtkZWxpdmVyeV9pZBgBIAEoBBITCgtkdXJhdGlvbl9tcxgCIAEoDSIHCgVMZWF2ZSLMAQoRU3Vic2NyaWJlUmVzcG9uc2USLAoKbWVtYmVyc2hpcBgBIAEoCzIWLnRvd3BhdGgudjEuTWVtYmVyc2hpcEgAEigKCGRlbGl2ZXJ5GAIgASgLMhQudG93cGF0aC52MS5EZWxpdmVyeUgAEjAKDGNvbmZpcm1hdGlvbhgDIAEoCzIYLnRvd3BhdGgudjEuQ29uZmlybWF0aW9uSAASJAoGcmVjYWxsGAQgASgLMhIudG93cGF0aC52MS5SZWNhbGxIAEIHCgVldmVudCKZAQoKTWVtYmVyc2hpcBIRCgltZW1iZXJfaWQYASABKAkSMQoKcGFydGl0aW9ucxgCIAMoCzIdLnRvd3BhdGgudjEuQXNzaWduZWRQYXJ0aXRpb24SLAoFc3RhdGUYAyABKA4yHS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblN0YXRlEhcKD2Fja19kZWFkbGluZV9tcxgEIAEoDSJEChFBc3NpZ25lZFBhcnRpdGlvbhINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SDQoFZXBvY2gYAyABKAQipQEKCERlbGl2ZXJ5EgoKAmlkGAEgASgEEisKB2JhdGNoZXMYAiADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEg8KB2F0dGVtcHQYAyABKA0SLQoGc291cmNlGAQgASgLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIgCgVvcmRlchgFIAEoDjIRLnRvd3BhdGgudjEuT3JkZXIiUQoMQ29uZmlybWF0aW9uEgoKAmlkGAEgASgEEhMKC2RlbGl2ZXJ5X2lkGAIgASgEEiAKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvciI2CgZSZWNhbGwSEwoLZGVsaXZlcnlfaWQYASABKAQSFwoPZGVhZGxpbmVfbWlzc2VkGAIgASgIKl0KB0hvbGRlcnMSFwoTSE9MREVSU19VTlNQRUNJRklFRBAAEhIKDkhPTERFUlNfTEVBREVSEAESFAoQSE9MREVSU19NQUpPUklUWRACEg8KC0hPTERFUlNfQUxMEAMqOgoERWRnZRIUChBFREdFX1VOU1BFQ0lGSUVEEAASDgoKRURHRV9TVEFSVBABEgwKCEVER0VfRU5EEAIqUwoFU2NvcGUSFQoRU0NPUEVfVU5TUEVDSUZJRUQQABIPCgtTQ09QRV9UT1BJQxABEhIKDlNDT1BFX0NISUxEUkVOEAISDgoKU0NPUEVfVFJFRRADKpUBChFTdWJzY3JpcHRpb25TdGF0ZRIiCh5TVUJTQ1JJUFRJT05fU1RBVEVfVU5TUEVDSUZJRUQQABIdChlTVUJTQ1JJUFRJT05fU1RBVEVfQUNUSVZFEAESHQoZU1VCU0NSSVBUSU9OX1NUQVRFX1BBVVNFRBACEh4KGlNVQlNDUklQVElPTl9TVEFURV9FWFBJUkVEEAMqUgoFT3JkZXISFQoRT1JERVJfVU5TUEVDSUZJRUQQABITCg9PUkRFUl9QQVJUSVRJT04QARINCglPUkRFUl9LRVkQAhIOCgpPUkRFUl9OT05FEAMypQMKDUJyb2tlclNlcnZpY2USQgoHUHVibGlzaBIaLnRvd3BhdGgudjEuUHVibGlzaFJlcXVlc3QaGy50b3dwYXRoLnYxLlB1Ymxpc2hSZXNwb25zZRJGCgdQcm9kdWNlEhoudG93cGF0aC52MS5Qcm9kdWNlUmVxdWVzdBobLnRvd3BhdGgudjEuUHJvZHVjZVJlc3BvbnNlKAEwARI7CgRSZWFkEhcudG93cGF0aC52MS5SZWFkUmVxdWVzdBoYLnRvd3BhdGgudjEuUmVhZFJlc3BvbnNlMAESPAoFRmV0Y2gSGC50b3dwYXRoLnYxLkZldGNoUmVxdWVzdBoZLnRvd3BhdGgudjEuRmV0Y2hSZXNwb25zZRJMCglTdWJzY3JpYmUSHC50b3dwYXRoLnYxLlN1YnNjcmliZVJlcXVlc3QaHS50b3dwYXRoLnYxLlN1YnNjcmliZVJlc3BvbnNlKAEwARI/CgZMb2NhdGUSGS50b3dwYXRoLnYxLkxvY2F0ZVJlcXVlc3QaGi50b3dwYXRoLnYxLkxvY2F0ZVJlc3BvbnNlYgZwcm90bzM", [file_towpath_v1_error, file_towpath_v1_record]);
 
 /**
  * Records for one topic. The broker retries through a failover until the deadline, for at most 30 seconds.
@@ -870,6 +870,497 @@ export const LocateResponseSchema: GenMessage<LocateResponse> = /*@__PURE__*/
   messageDesc(file_towpath_v1_broker, 19);
 
 /**
+ * What a member says. The first request is a join. A stream that ends without a leave counts as a crash.
+ *
+ * @generated from message towpath.v1.SubscribeRequest
+ */
+export type SubscribeRequest = Message<"towpath.v1.SubscribeRequest"> & {
+  /**
+   * Exactly one is set.
+   *
+   * @generated from oneof towpath.v1.SubscribeRequest.kind
+   */
+  kind: {
+    /**
+     * Becomes a member.
+     *
+     * @generated from field: towpath.v1.Join join = 1;
+     */
+    value: Join;
+    case: "join";
+  } | {
+    /**
+     * The records were handled.
+     *
+     * @generated from field: towpath.v1.Settlement ack = 2;
+     */
+    value: Settlement;
+    case: "ack";
+  } | {
+    /**
+     * The records failed. For one record this is an attempt; several are delivered again singly, uncharged.
+     *
+     * @generated from field: towpath.v1.Settlement nack = 3;
+     */
+    value: Settlement;
+    case: "nack";
+  } | {
+    /**
+     * The records were not tried. They are given back, uncharged.
+     *
+     * @generated from field: towpath.v1.Settlement release = 4;
+     */
+    value: Settlement;
+    case: "release";
+  } | {
+    /**
+     * Asks for more time.
+     *
+     * @generated from field: towpath.v1.Extension extend = 5;
+     */
+    value: Extension;
+    case: "extend";
+  } | {
+    /**
+     * Releases all that the member holds, and ends the stream.
+     *
+     * @generated from field: towpath.v1.Leave leave = 6;
+     */
+    value: Leave;
+    case: "leave";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message towpath.v1.SubscribeRequest.
+ * Use `create(SubscribeRequestSchema)` to create a new message.
+ */
+export const SubscribeRequestSchema: GenMessage<SubscribeRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 20);
+
+/**
+ * The subscription to join, and how much the member takes at a time.
+ *
+ * @generated from message towpath.v1.Join
+ */
+export type Join = Message<"towpath.v1.Join"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The subscription's name.
+   *
+   * @generated from field: string subscription = 2;
+   */
+  subscription: string;
+
+  /**
+   * A name for people to know this member by, of at most 255 bytes. Default: none.
+   *
+   * @generated from field: string member_name = 3;
+   */
+  memberName: string;
+
+  /**
+   * The most records in a delivery: 1 (default) to 10,000. A member that takes more must keep the order within
+   * a delivery itself: after a record fails, it releases those that the record holds back.
+   *
+   * @generated from field: uint32 max_records = 4;
+   */
+  maxRecords: number;
+
+  /**
+   * The most deliveries that the member holds at once: 1 to 1,024. Default: 16. No two of them have records
+   * that the order keeps apart, so they may be handled side by side.
+   *
+   * @generated from field: uint32 max_deliveries = 5;
+   */
+  maxDeliveries: number;
+
+  /**
+   * The id that this client had on a stream that broke. It takes over that member's partitions at once.
+   *
+   * @generated from field: string previous_member_id = 6;
+   */
+  previousMemberId: string;
+
+  /**
+   * Ends the stream once all that was there at the join is settled, by any member, or the subscription is paused
+   * or expired. Default: go on for ever.
+   *
+   * @generated from field: bool stop_at_end = 7;
+   */
+  stopAtEnd: boolean;
+};
+
+/**
+ * Describes the message towpath.v1.Join.
+ * Use `create(JoinSchema)` to create a new message.
+ */
+export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 21);
+
+/**
+ * Some or all of one delivery's records. Any settlement also restarts the delivery's deadline.
+ *
+ * @generated from message towpath.v1.Settlement
+ */
+export type Settlement = Message<"towpath.v1.Settlement"> & {
+  /**
+   * The delivery's id.
+   *
+   * @generated from field: uint64 delivery_id = 1;
+   */
+  deliveryId: bigint;
+
+  /**
+   * Default: all that are not settled yet.
+   *
+   * @generated from field: repeated towpath.v1.RecordRange records = 2;
+   */
+  records: RecordRange[];
+
+  /**
+   * With a nack: why, for people. Only the first 512 characters are kept.
+   *
+   * @generated from field: string error = 3;
+   */
+  error: string;
+
+  /**
+   * If not 0, a confirmation with this id follows. Default: only a refusal is reported.
+   *
+   * @generated from field: uint64 confirmation_id = 4;
+   */
+  confirmationId: bigint;
+};
+
+/**
+ * Describes the message towpath.v1.Settlement.
+ * Use `create(SettlementSchema)` to create a new message.
+ */
+export const SettlementSchema: GenMessage<Settlement> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 22);
+
+/**
+ * A run of a delivery's records, which count from 0 through all its batches.
+ *
+ * @generated from message towpath.v1.RecordRange
+ */
+export type RecordRange = Message<"towpath.v1.RecordRange"> & {
+  /**
+   * The first record in the run.
+   *
+   * @generated from field: uint32 start = 1;
+   */
+  start: number;
+
+  /**
+   * The record after the last one in the run.
+   *
+   * @generated from field: uint32 end = 2;
+   */
+  end: number;
+};
+
+/**
+ * Describes the message towpath.v1.RecordRange.
+ * Use `create(RecordRangeSchema)` to create a new message.
+ */
+export const RecordRangeSchema: GenMessage<RecordRange> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 23);
+
+/**
+ * More time for one delivery.
+ *
+ * @generated from message towpath.v1.Extension
+ */
+export type Extension = Message<"towpath.v1.Extension"> & {
+  /**
+   * The delivery's id.
+   *
+   * @generated from field: uint64 delivery_id = 1;
+   */
+  deliveryId: bigint;
+
+  /**
+   * The time from now, in milliseconds, at most 12 hours. It never shortens the deadline. Default: the
+   * subscription's deadline.
+   *
+   * @generated from field: uint32 duration_ms = 2;
+   */
+  durationMs: number;
+};
+
+/**
+ * Describes the message towpath.v1.Extension.
+ * Use `create(ExtensionSchema)` to create a new message.
+ */
+export const ExtensionSchema: GenMessage<Extension> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 24);
+
+/**
+ * The member goes, and is charged nothing.
+ *
+ * @generated from message towpath.v1.Leave
+ */
+export type Leave = Message<"towpath.v1.Leave"> & {
+};
+
+/**
+ * Describes the message towpath.v1.Leave.
+ * Use `create(LeaveSchema)` to create a new message.
+ */
+export const LeaveSchema: GenMessage<Leave> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 25);
+
+/**
+ * What the broker tells a member. A client ignores an event that it does not know.
+ *
+ * @generated from message towpath.v1.SubscribeResponse
+ */
+export type SubscribeResponse = Message<"towpath.v1.SubscribeResponse"> & {
+  /**
+   * Exactly one is set.
+   *
+   * @generated from oneof towpath.v1.SubscribeResponse.event
+   */
+  event: {
+    /**
+     * Comes first, and again whenever it changes.
+     *
+     * @generated from field: towpath.v1.Membership membership = 1;
+     */
+    value: Membership;
+    case: "membership";
+  } | {
+    /**
+     * Records to handle.
+     *
+     * @generated from field: towpath.v1.Delivery delivery = 2;
+     */
+    value: Delivery;
+    case: "delivery";
+  } | {
+    /**
+     * What became of a settlement.
+     *
+     * @generated from field: towpath.v1.Confirmation confirmation = 3;
+     */
+    value: Confirmation;
+    case: "confirmation";
+  } | {
+    /**
+     * A delivery has been taken back.
+     *
+     * @generated from field: towpath.v1.Recall recall = 4;
+     */
+    value: Recall;
+    case: "recall";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message towpath.v1.SubscribeResponse.
+ * Use `create(SubscribeResponseSchema)` to create a new message.
+ */
+export const SubscribeResponseSchema: GenMessage<SubscribeResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 26);
+
+/**
+ * A member's place in its group.
+ *
+ * @generated from message towpath.v1.Membership
+ */
+export type Membership = Message<"towpath.v1.Membership"> & {
+  /**
+   * The member's id.
+   *
+   * @generated from field: string member_id = 1;
+   */
+  memberId: string;
+
+  /**
+   * Its partitions. One that is no longer listed moves on once its deliveries are settled.
+   *
+   * @generated from field: repeated towpath.v1.AssignedPartition partitions = 2;
+   */
+  partitions: AssignedPartition[];
+
+  /**
+   * Whether the subscription delivers.
+   *
+   * @generated from field: towpath.v1.SubscriptionState state = 3;
+   */
+  state: SubscriptionState;
+
+  /**
+   * How long the member may stay silent about a delivery, in milliseconds.
+   *
+   * @generated from field: uint32 ack_deadline_ms = 4;
+   */
+  ackDeadlineMs: number;
+};
+
+/**
+ * Describes the message towpath.v1.Membership.
+ * Use `create(MembershipSchema)` to create a new message.
+ */
+export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 27);
+
+/**
+ * A partition that a member owns.
+ *
+ * @generated from message towpath.v1.AssignedPartition
+ */
+export type AssignedPartition = Message<"towpath.v1.AssignedPartition"> & {
+  /**
+   * The topic's name. Empty for the queue of redriven dead letters.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The partition's number.
+   *
+   * @generated from field: uint32 partition = 2;
+   */
+  partition: number;
+
+  /**
+   * Rises each time the partition is assigned anew.
+   *
+   * @generated from field: uint64 epoch = 3;
+   */
+  epoch: bigint;
+};
+
+/**
+ * Describes the message towpath.v1.AssignedPartition.
+ * Use `create(AssignedPartitionSchema)` to create a new message.
+ */
+export const AssignedPartitionSchema: GenMessage<AssignedPartition> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 28);
+
+/**
+ * Records that a member holds until it settles them. It stays under 4 MiB unless a single record is larger.
+ *
+ * @generated from message towpath.v1.Delivery
+ */
+export type Delivery = Message<"towpath.v1.Delivery"> & {
+  /**
+   * Unique in the stream.
+   *
+   * @generated from field: uint64 id = 1;
+   */
+  id: bigint;
+
+  /**
+   * In order. A redriven dead letter has the topic, offset and id that it first had.
+   *
+   * @generated from field: repeated towpath.v1.DeliveredBatch batches = 2;
+   */
+  batches: DeliveredBatch[];
+
+  /**
+   * 1, and one more for each attempt at these records that has failed.
+   *
+   * @generated from field: uint32 attempt = 3;
+   */
+  attempt: number;
+
+  /**
+   * The partition that they come from.
+   *
+   * @generated from field: towpath.v1.AssignedPartition source = 4;
+   */
+  source?: AssignedPartition | undefined;
+
+  /**
+   * The order that holds among them.
+   *
+   * @generated from field: towpath.v1.Order order = 5;
+   */
+  order: Order;
+};
+
+/**
+ * Describes the message towpath.v1.Delivery.
+ * Use `create(DeliverySchema)` to create a new message.
+ */
+export const DeliverySchema: GenMessage<Delivery> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 29);
+
+/**
+ * The outcome of a settlement.
+ *
+ * @generated from message towpath.v1.Confirmation
+ */
+export type Confirmation = Message<"towpath.v1.Confirmation"> & {
+  /**
+   * The settlement's `confirmation_id`.
+   *
+   * @generated from field: uint64 id = 1;
+   */
+  id: bigint;
+
+  /**
+   * The delivery's id.
+   *
+   * @generated from field: uint64 delivery_id = 2;
+   */
+  deliveryId: bigint;
+
+  /**
+   * Absent if the settlement is committed. `DELIVERY_RECALLED` if it came too late to count.
+   *
+   * @generated from field: towpath.v1.Error error = 3;
+   */
+  error?: Error | undefined;
+};
+
+/**
+ * Describes the message towpath.v1.Confirmation.
+ * Use `create(ConfirmationSchema)` to create a new message.
+ */
+export const ConfirmationSchema: GenMessage<Confirmation> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 30);
+
+/**
+ * The member no longer holds a delivery. What it had not settled is delivered again, to it or to another.
+ *
+ * @generated from message towpath.v1.Recall
+ */
+export type Recall = Message<"towpath.v1.Recall"> & {
+  /**
+   * The delivery's id.
+   *
+   * @generated from field: uint64 delivery_id = 1;
+   */
+  deliveryId: bigint;
+
+  /**
+   * True if the member missed the deadline. False after a seek, a failover or the like.
+   *
+   * @generated from field: bool deadline_missed = 2;
+   */
+  deadlineMissed: boolean;
+};
+
+/**
+ * Describes the message towpath.v1.Recall.
+ * Use `create(RecallSchema)` to create a new message.
+ */
+export const RecallSchema: GenMessage<Recall> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 31);
+
+/**
  * The replicas that hold a write.
  *
  * @generated from enum towpath.v1.Holders
@@ -945,6 +1436,129 @@ export const EdgeSchema: GenEnum<Edge> = /*@__PURE__*/
   enumDesc(file_towpath_v1_broker, 1);
 
 /**
+ * Which part of the topic tree is meant.
+ *
+ * @generated from enum towpath.v1.Scope
+ */
+export enum Scope {
+  /**
+   * The same as `SCOPE_TOPIC`.
+   *
+   * @generated from enum value: SCOPE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The topic alone.
+   *
+   * @generated from enum value: SCOPE_TOPIC = 1;
+   */
+  TOPIC = 1,
+
+  /**
+   * The topics one level below it, without the topic itself.
+   *
+   * @generated from enum value: SCOPE_CHILDREN = 2;
+   */
+  CHILDREN = 2,
+
+  /**
+   * The topic and all its descendants.
+   *
+   * @generated from enum value: SCOPE_TREE = 3;
+   */
+  TREE = 3,
+}
+
+/**
+ * Describes the enum towpath.v1.Scope.
+ */
+export const ScopeSchema: GenEnum<Scope> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_broker, 2);
+
+/**
+ * Whether a subscription delivers.
+ *
+ * @generated from enum towpath.v1.SubscriptionState
+ */
+export enum SubscriptionState {
+  /**
+   * Never sent.
+   *
+   * @generated from enum value: SUBSCRIPTION_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It does.
+   *
+   * @generated from enum value: SUBSCRIPTION_STATE_ACTIVE = 1;
+   */
+  ACTIVE = 1,
+
+  /**
+   * Not until it is resumed.
+   *
+   * @generated from enum value: SUBSCRIPTION_STATE_PAUSED = 2;
+   */
+  PAUSED = 2,
+
+  /**
+   * Not until it is renewed.
+   *
+   * @generated from enum value: SUBSCRIPTION_STATE_EXPIRED = 3;
+   */
+  EXPIRED = 3,
+}
+
+/**
+ * Describes the enum towpath.v1.SubscriptionState.
+ */
+export const SubscriptionStateSchema: GenEnum<SubscriptionState> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_broker, 3);
+
+/**
+ * What a record holds back until it is acknowledged or dead-lettered.
+ *
+ * @generated from enum towpath.v1.Order
+ */
+export enum Order {
+  /**
+   * The default.
+   *
+   * @generated from enum value: ORDER_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * All later records of its partition.
+   *
+   * @generated from enum value: ORDER_PARTITION = 1;
+   */
+  PARTITION = 1,
+
+  /**
+   * The later records of its partition that have its key. A record without a key holds nothing back.
+   *
+   * @generated from enum value: ORDER_KEY = 2;
+   */
+  KEY = 2,
+
+  /**
+   * Nothing.
+   *
+   * @generated from enum value: ORDER_NONE = 3;
+   */
+  NONE = 3,
+}
+
+/**
+ * Describes the enum towpath.v1.Order.
+ */
+export const OrderSchema: GenEnum<Order> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_broker, 4);
+
+/**
  * Writes and reads records. Any node answers any call.
  *
  * @generated from service towpath.v1.BrokerService
@@ -989,6 +1603,16 @@ export const BrokerService: GenService<{
     methodKind: "unary";
     input: typeof FetchRequestSchema;
     output: typeof FetchResponseSchema;
+  },
+  /**
+   * Joins a subscription as a member. Deliveries flow out, and their settlements flow in.
+   *
+   * @generated from rpc towpath.v1.BrokerService.Subscribe
+   */
+  subscribe: {
+    methodKind: "bidi_streaming";
+    input: typeof SubscribeRequestSchema;
+    output: typeof SubscribeResponseSchema;
   },
   /**
    * Says which node this is and where a topic's leaders are believed to be. Only for clients that route.

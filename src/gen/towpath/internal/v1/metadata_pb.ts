@@ -8,13 +8,15 @@ import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Topic } from "../../v1/admin_pb.js";
 import { file_towpath_v1_admin } from "../../v1/admin_pb.js";
+import type { Member, Subscription } from "../../v1/subscription_pb.js";
+import { file_towpath_v1_subscription } from "../../v1/subscription_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/internal/v1/metadata.proto.
  */
 export const file_towpath_internal_v1_metadata: GenFile = /*@__PURE__*/
-  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIuYBCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRIuCgVmb3VuZBgCIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuRm91bmRpbmdIABIzCghwdXRfbm9kZRgDIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIZCg9kZWxldGVfdG9waWNfaWQYBSABKA1IAEIICgZjaGFuZ2UiTgoIRm91bmRpbmcSEgoKY2x1c3Rlcl9pZBgBIAEoCRIuCgVub2RlcxgCIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZSJVCgpTdG9yZWROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEhQKDGRpcmVjdG9yeV9pZBgEIAEoCSJ1CgtTdG9yZWRUb3BpYxIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSEAoIcmV2aXNpb24YAiABKA0SMgoKcGxhY2VtZW50cxgDIAMoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50Ih0KCVBsYWNlbWVudBIQCghyZXBsaWNhcxgBIAMoDSLTAQoQTWV0YWRhdGFTbmFwc2hvdBISCgpjbHVzdGVyX2lkGAEgASgJEi4KBW5vZGVzGAIgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlEjAKBnRvcGljcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWMSFQoNbmV4dF90b3BpY19pZBgEIAEoDRIyCgZzZXJ2ZWQYBSADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlNlcnZlZFJlcXVlc3QiNQoNU2VydmVkUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhAKCHRvcGljX2lkGAIgASgNYgZwcm90bzM", [file_towpath_v1_admin]);
+  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIsACCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRIuCgVmb3VuZBgCIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuRm91bmRpbmdIABIzCghwdXRfbm9kZRgDIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IAEIICgZjaGFuZ2UiNgoHUmVtb3ZhbBIRCgl0b3BpY19pZHMYASADKA0SGAoQc3Vic2NyaXB0aW9uX2lkcxgCIAMoDSJOCghGb3VuZGluZxISCgpjbHVzdGVyX2lkGAEgASgJEi4KBW5vZGVzGAIgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlIlUKClN0b3JlZE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSFAoMZGlyZWN0b3J5X2lkGAQgASgJInUKC1N0b3JlZFRvcGljEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIQCghyZXZpc2lvbhgCIAEoDRIyCgpwbGFjZW1lbnRzGAMgAygLMh4udG93cGF0aC5pbnRlcm5hbC52MS5QbGFjZW1lbnQiHQoJUGxhY2VtZW50EhAKCHJlcGxpY2FzGAEgAygNIvQBChJTdG9yZWRTdWJzY3JpcHRpb24SLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SEwoLbW92ZV9udW1iZXIYAiABKA0SLwoMcGVuZGluZ19tb3ZlGAMgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEiMKB21lbWJlcnMYBCADKAsyEi50b3dwYXRoLnYxLk1lbWJlchI0Cgthc3NpZ25tZW50cxgFIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQXNzaWdubWVudBINCgVlcG9jaBgGIAEoBCI0CgRNb3ZlEiwKBXN0ZXBzGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlU3RlcCJgCghNb3ZlU3RlcBINCgVncm91cBgBIAEoBBIRCgl0b19vZmZzZXQYAiABKAQSHQoQc2tpcF9mcm9tX29mZnNldBgDIAEoBEgAiAEBQhMKEV9za2lwX2Zyb21fb2Zmc2V0IjoKCkFzc2lnbm1lbnQSDQoFZ3JvdXAYASABKAQSDgoGbWVtYmVyGAIgASgNEg0KBWVwb2NoGAMgASgEIrECChBNZXRhZGF0YVNuYXBzaG90EhIKCmNsdXN0ZXJfaWQYASABKAkSLgoFbm9kZXMYAiADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGUSMAoGdG9waWNzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRUb3BpYxIVCg1uZXh0X3RvcGljX2lkGAQgASgNEjIKBnNlcnZlZBgFIAMoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2VydmVkUmVxdWVzdBI+Cg1zdWJzY3JpcHRpb25zGAYgAygLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb24SHAoUbmV4dF9zdWJzY3JpcHRpb25faWQYByABKA0iNwoNU2VydmVkUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhIKCnN1YmplY3RfaWQYAiABKA1iBnByb3RvMw", [file_towpath_v1_admin, file_towpath_v1_subscription]);
 
 /**
  * A decision of the metadata leader. Applying one never fails.
@@ -52,10 +54,16 @@ export type MetadataCommand = Message<"towpath.internal.v1.MetadataCommand"> & {
     case: "putTopic";
   } | {
     /**
-     * @generated from field: uint32 delete_topic_id = 5;
+     * @generated from field: towpath.internal.v1.Removal remove = 5;
      */
-    value: number;
-    case: "deleteTopicId";
+    value: Removal;
+    case: "remove";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.StoredSubscription put_subscription = 6;
+     */
+    value: StoredSubscription;
+    case: "putSubscription";
   } | { case: undefined; value?: undefined };
 };
 
@@ -65,6 +73,28 @@ export type MetadataCommand = Message<"towpath.internal.v1.MetadataCommand"> & {
  */
 export const MetadataCommandSchema: GenMessage<MetadataCommand> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_metadata, 0);
+
+/**
+ * @generated from message towpath.internal.v1.Removal
+ */
+export type Removal = Message<"towpath.internal.v1.Removal"> & {
+  /**
+   * @generated from field: repeated uint32 topic_ids = 1;
+   */
+  topicIds: number[];
+
+  /**
+   * @generated from field: repeated uint32 subscription_ids = 2;
+   */
+  subscriptionIds: number[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.Removal.
+ * Use `create(RemovalSchema)` to create a new message.
+ */
+export const RemovalSchema: GenMessage<Removal> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 1);
 
 /**
  * @generated from message towpath.internal.v1.Founding
@@ -86,7 +116,7 @@ export type Founding = Message<"towpath.internal.v1.Founding"> & {
  * Use `create(FoundingSchema)` to create a new message.
  */
 export const FoundingSchema: GenMessage<Founding> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 1);
+  messageDesc(file_towpath_internal_v1_metadata, 2);
 
 /**
  * @generated from message towpath.internal.v1.StoredNode
@@ -120,7 +150,7 @@ export type StoredNode = Message<"towpath.internal.v1.StoredNode"> & {
  * Use `create(StoredNodeSchema)` to create a new message.
  */
 export const StoredNodeSchema: GenMessage<StoredNode> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 2);
+  messageDesc(file_towpath_internal_v1_metadata, 3);
 
 /**
  * @generated from message towpath.internal.v1.StoredTopic
@@ -151,7 +181,7 @@ export type StoredTopic = Message<"towpath.internal.v1.StoredTopic"> & {
  * Use `create(StoredTopicSchema)` to create a new message.
  */
 export const StoredTopicSchema: GenMessage<StoredTopic> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 3);
+  messageDesc(file_towpath_internal_v1_metadata, 4);
 
 /**
  * @generated from message towpath.internal.v1.Placement
@@ -170,7 +200,134 @@ export type Placement = Message<"towpath.internal.v1.Placement"> & {
  * Use `create(PlacementSchema)` to create a new message.
  */
 export const PlacementSchema: GenMessage<Placement> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 4);
+  messageDesc(file_towpath_internal_v1_metadata, 5);
+
+/**
+ * @generated from message towpath.internal.v1.StoredSubscription
+ */
+export type StoredSubscription = Message<"towpath.internal.v1.StoredSubscription"> & {
+  /**
+   * Without its state and member count, which are derived.
+   *
+   * @generated from field: towpath.v1.Subscription subscription = 1;
+   */
+  subscription?: Subscription | undefined;
+
+  /**
+   * The number of the latest move, from 1.
+   *
+   * @generated from field: uint32 move_number = 2;
+   */
+  moveNumber: number;
+
+  /**
+   * That move, until every partition in it has committed it.
+   *
+   * @generated from field: towpath.internal.v1.Move pending_move = 3;
+   */
+  pendingMove?: Move | undefined;
+
+  /**
+   * @generated from field: repeated towpath.v1.Member members = 4;
+   */
+  members: Member[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.Assignment assignments = 5;
+   */
+  assignments: Assignment[];
+
+  /**
+   * The highest that any assignment has had.
+   *
+   * @generated from field: uint64 epoch = 6;
+   */
+  epoch: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.StoredSubscription.
+ * Use `create(StoredSubscriptionSchema)` to create a new message.
+ */
+export const StoredSubscriptionSchema: GenMessage<StoredSubscription> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 6);
+
+/**
+ * Sets a subscription's position in some partitions. One that no move has named begins at its first record.
+ *
+ * @generated from message towpath.internal.v1.Move
+ */
+export type Move = Message<"towpath.internal.v1.Move"> & {
+  /**
+   * @generated from field: repeated towpath.internal.v1.MoveStep steps = 1;
+   */
+  steps: MoveStep[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.Move.
+ * Use `create(MoveSchema)` to create a new message.
+ */
+export const MoveSchema: GenMessage<Move> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 7);
+
+/**
+ * @generated from message towpath.internal.v1.MoveStep
+ */
+export type MoveStep = Message<"towpath.internal.v1.MoveStep"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: uint64 to_offset = 2;
+   */
+  toOffset: bigint;
+
+  /**
+   * If set, the records from here up to `to_offset` are skipped, and all else stays as it is.
+   *
+   * @generated from field: optional uint64 skip_from_offset = 3;
+   */
+  skipFromOffset?: bigint | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.MoveStep.
+ * Use `create(MoveStepSchema)` to create a new message.
+ */
+export const MoveStepSchema: GenMessage<MoveStep> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 8);
+
+/**
+ * @generated from message towpath.internal.v1.Assignment
+ */
+export type Assignment = Message<"towpath.internal.v1.Assignment"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * A position in `members`.
+   *
+   * @generated from field: uint32 member = 2;
+   */
+  member: number;
+
+  /**
+   * @generated from field: uint64 epoch = 3;
+   */
+  epoch: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.Assignment.
+ * Use `create(AssignmentSchema)` to create a new message.
+ */
+export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 9);
 
 /**
  * @generated from message towpath.internal.v1.MetadataSnapshot
@@ -202,6 +359,16 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
    * @generated from field: repeated towpath.internal.v1.ServedRequest served = 5;
    */
   served: ServedRequest[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.StoredSubscription subscriptions = 6;
+   */
+  subscriptions: StoredSubscription[];
+
+  /**
+   * @generated from field: uint32 next_subscription_id = 7;
+   */
+  nextSubscriptionId: number;
 };
 
 /**
@@ -209,7 +376,7 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
  * Use `create(MetadataSnapshotSchema)` to create a new message.
  */
 export const MetadataSnapshotSchema: GenMessage<MetadataSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 5);
+  messageDesc(file_towpath_internal_v1_metadata, 10);
 
 /**
  * @generated from message towpath.internal.v1.ServedRequest
@@ -221,9 +388,11 @@ export type ServedRequest = Message<"towpath.internal.v1.ServedRequest"> & {
   requestId: string;
 
   /**
-   * @generated from field: uint32 topic_id = 2;
+   * Of the topic or the subscription concerned.
+   *
+   * @generated from field: uint32 subject_id = 2;
    */
-  topicId: number;
+  subjectId: number;
 };
 
 /**
@@ -231,5 +400,5 @@ export type ServedRequest = Message<"towpath.internal.v1.ServedRequest"> & {
  * Use `create(ServedRequestSchema)` to create a new message.
  */
 export const ServedRequestSchema: GenMessage<ServedRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 6);
+  messageDesc(file_towpath_internal_v1_metadata, 11);
 

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJUChBQYXJ0aXRpb25Db21tYW5kEjYKCHNldHRpbmdzGAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzSABCCAoGY2hhbmdlImoKDVdyaXRlU2V0dGluZ3MSEAoIcmV2aXNpb24YASABKA0SEgoKc3luY19mbHVzaBgCIAEoCBIYChBzeW5jX3JlcGxpY2F0aW9uGAMgASgIEhkKEW1heF9tZXNzYWdlX2J5dGVzGAQgASgNIqUBChFQYXJ0aXRpb25TbmFwc2hvdBIbChNsYXN0X2FwcGVuZF90aW1lX21zGAEgASgDEjQKCHNldHRpbmdzGAIgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzEj0KCXByb2R1Y2VycxgDIAEoCzIqLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZHVjZXJUYWJsZVNuYXBzaG90Im0KFVByb2R1Y2VyVGFibGVTbmFwc2hvdBI2Cglwcm9kdWNlcnMYASADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFByb2R1Y2VyEhwKFGZvcmdvdHRlbl90aHJvdWdoX21zGAIgASgDIl4KDlN0b3JlZFByb2R1Y2VyEgoKAmlkGAEgASgGEg0KBWVwb2NoGAIgASgNEjEKB2JhdGNoZXMYAyADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZEJhdGNoIoYBCgtTdG9yZWRCYXRjaBIWCg5maXJzdF9zZXF1ZW5jZRgBIAEoBBIUCgxyZWNvcmRfY291bnQYAiABKA0SDQoFaW5kZXgYAyABKAQSEwoLYmFzZV9vZmZzZXQYBCABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBSABKAMSDQoFZmx1c2gYBiABKAhiBnByb3RvMw");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKvAQoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IAEIICgZjaGFuZ2Ui3wEKDlByb2dyZXNzQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIOCgZyZXNldHMYAiABKAgSDwoHc2V0dGxlZBgDIAMoBBIxCgdyZXRyaWVzGAQgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXRyeRITCgttb3ZlX251bWJlchgFIAEoDRINCgVlcG9jaBgGIAEoBBIVCg1zdXNwZWN0X2JlbG93GAcgASgEEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEIlMKC1N0b3JlZFJldHJ5Eg4KBm9mZnNldBgBIAEoBBIQCghhdHRlbXB0cxgCIAEoDRITCgtkdWVfdGltZV9tcxgDIAEoAxINCgVlcnJvchgEIAEoCSJqCg1Xcml0ZVNldHRpbmdzEhAKCHJldmlzaW9uGAEgASgNEhIKCnN5bmNfZmx1c2gYAiABKAgSGAoQc3luY19yZXBsaWNhdGlvbhgDIAEoCBIZChFtYXhfbWVzc2FnZV9ieXRlcxgEIAEoDSLhAQoRUGFydGl0aW9uU25hcHNob3QSGwoTbGFzdF9hcHBlbmRfdGltZV9tcxgBIAEoAxI0CghzZXR0aW5ncxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5ncxI9Cglwcm9kdWNlcnMYAyABKAsyKi50b3dwYXRoLmludGVybmFsLnYxLlByb2R1Y2VyVGFibGVTbmFwc2hvdBI6Cg1zdWJzY3JpcHRpb25zGAQgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZSJtChVQcm9kdWNlclRhYmxlU25hcHNob3QSNgoJcHJvZHVjZXJzGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRQcm9kdWNlchIcChRmb3Jnb3R0ZW5fdGhyb3VnaF9tcxgCIAEoAyJeCg5TdG9yZWRQcm9kdWNlchIKCgJpZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIxCgdiYXRjaGVzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRCYXRjaCKGAQoLU3RvcmVkQmF0Y2gSFgoOZmlyc3Rfc2VxdWVuY2UYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEg0KBWluZGV4GAMgASgEEhMKC2Jhc2Vfb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEg0KBWZsdXNoGAYgASgIYgZwcm90bzM");
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -27,6 +27,18 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
      */
     value: WriteSettings;
     case: "settings";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.ProgressChange progress = 2;
+     */
+    value: ProgressChange;
+    case: "progress";
+  } | {
+    /**
+     * @generated from field: uint32 forget_subscription_id = 3;
+     */
+    value: number;
+    case: "forgetSubscriptionId";
   } | { case: undefined; value?: undefined };
 };
 
@@ -36,6 +48,103 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
  */
 export const PartitionCommandSchema: GenMessage<PartitionCommand> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_partition, 0);
+
+/**
+ * A step of one subscription's progress. The whole of it is one such step from nothing.
+ *
+ * @generated from message towpath.internal.v1.ProgressChange
+ */
+export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
+  /**
+   * @generated from field: uint32 subscription_id = 1;
+   */
+  subscriptionId: number;
+
+  /**
+   * First forgets what was settled and what had failed.
+   *
+   * @generated from field: bool resets = 2;
+   */
+  resets: boolean;
+
+  /**
+   * Newly settled offsets. Each run is two numbers: its distance from the run before, and its length.
+   *
+   * @generated from field: repeated uint64 settled = 3;
+   */
+  settled: bigint[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.StoredRetry retries = 4;
+   */
+  retries: StoredRetry[];
+
+  /**
+   * These replace the earlier values.
+   *
+   * @generated from field: uint32 move_number = 5;
+   */
+  moveNumber: number;
+
+  /**
+   * @generated from field: uint64 epoch = 6;
+   */
+  epoch: bigint;
+
+  /**
+   * @generated from field: uint64 suspect_below = 7;
+   */
+  suspectBelow: bigint;
+
+  /**
+   * @generated from field: uint64 dead_lettered = 8;
+   */
+  deadLettered: bigint;
+
+  /**
+   * @generated from field: uint64 missed = 9;
+   */
+  missed: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ProgressChange.
+ * Use `create(ProgressChangeSchema)` to create a new message.
+ */
+export const ProgressChangeSchema: GenMessage<ProgressChange> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 1);
+
+/**
+ * @generated from message towpath.internal.v1.StoredRetry
+ */
+export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
+  /**
+   * @generated from field: uint64 offset = 1;
+   */
+  offset: bigint;
+
+  /**
+   * @generated from field: uint32 attempts = 2;
+   */
+  attempts: number;
+
+  /**
+   * @generated from field: int64 due_time_ms = 3;
+   */
+  dueTimeMs: bigint;
+
+  /**
+   * @generated from field: string error = 4;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message towpath.internal.v1.StoredRetry.
+ * Use `create(StoredRetrySchema)` to create a new message.
+ */
+export const StoredRetrySchema: GenMessage<StoredRetry> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 2);
 
 /**
  * The topic settings that govern writes.
@@ -71,7 +180,7 @@ export type WriteSettings = Message<"towpath.internal.v1.WriteSettings"> & {
  * Use `create(WriteSettingsSchema)` to create a new message.
  */
 export const WriteSettingsSchema: GenMessage<WriteSettings> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 1);
+  messageDesc(file_towpath_internal_v1_partition, 3);
 
 /**
  * @generated from message towpath.internal.v1.PartitionSnapshot
@@ -91,6 +200,11 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
    * @generated from field: towpath.internal.v1.ProducerTableSnapshot producers = 3;
    */
   producers?: ProducerTableSnapshot | undefined;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.ProgressChange subscriptions = 4;
+   */
+  subscriptions: ProgressChange[];
 };
 
 /**
@@ -98,7 +212,7 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
  * Use `create(PartitionSnapshotSchema)` to create a new message.
  */
 export const PartitionSnapshotSchema: GenMessage<PartitionSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 2);
+  messageDesc(file_towpath_internal_v1_partition, 4);
 
 /**
  * @generated from message towpath.internal.v1.ProducerTableSnapshot
@@ -124,7 +238,7 @@ export type ProducerTableSnapshot = Message<"towpath.internal.v1.ProducerTableSn
  * Use `create(ProducerTableSnapshotSchema)` to create a new message.
  */
 export const ProducerTableSnapshotSchema: GenMessage<ProducerTableSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 3);
+  messageDesc(file_towpath_internal_v1_partition, 5);
 
 /**
  * @generated from message towpath.internal.v1.StoredProducer
@@ -153,7 +267,7 @@ export type StoredProducer = Message<"towpath.internal.v1.StoredProducer"> & {
  * Use `create(StoredProducerSchema)` to create a new message.
  */
 export const StoredProducerSchema: GenMessage<StoredProducer> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 4);
+  messageDesc(file_towpath_internal_v1_partition, 6);
 
 /**
  * @generated from message towpath.internal.v1.StoredBatch
@@ -195,5 +309,5 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
  * Use `create(StoredBatchSchema)` to create a new message.
  */
 export const StoredBatchSchema: GenMessage<StoredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 5);
+  messageDesc(file_towpath_internal_v1_partition, 7);
 

@@ -6,21 +6,25 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { StoredNode } from "./metadata_pb.js";
+import type { Move, StoredNode } from "./metadata_pb.js";
 import { file_towpath_internal_v1_metadata } from "./metadata_pb.js";
 import type { RawFetchResponse } from "./raw_pb.js";
 import { file_towpath_internal_v1_raw } from "./raw_pb.js";
+import type { AwaitCursorRequestSchema, AwaitCursorResponseSchema, HoldRequestSchema, HoldResponseSchema, InspectRequestSchema, InspectResponseSchema, ReportOutcomeRequestSchema, ReportOutcomeResponseSchema, SiftRequestSchema, SiftResponseSchema, TakeRequestSchema, TakeResponseSchema } from "./window_pb.js";
+import { file_towpath_internal_v1_window } from "./window_pb.js";
 import type { CreateTopicRequest, DeleteTopicRequest, UpdateTopicRequest } from "../../v1/admin_pb.js";
 import { file_towpath_v1_admin } from "../../v1/admin_pb.js";
 import type { AppendedBatch, Position, ProducerSequence } from "../../v1/broker_pb.js";
 import { file_towpath_v1_broker } from "../../v1/broker_pb.js";
+import type { CreateSubscriptionRequest, DeleteSubscriptionRequest, Member, RenewSubscriptionRequest, SeekSubscriptionRequest, UpdateSubscriptionRequest } from "../../v1/subscription_pb.js";
+import { file_towpath_v1_subscription } from "../../v1/subscription_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/internal/v1/peer.proto.
  */
 export const file_towpath_internal_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEikQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJInIKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgiPQoOQXBwZW5kUmVzcG9uc2USKwoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2giMAoNU2V0dGxlUmVxdWVzdBINCgVncm91cBgBIAEoBBIQCghyZXZpc2lvbhgCIAEoDSIQCg5TZXR0bGVSZXNwb25zZSJECgtTZWVrUmVxdWVzdBINCgVncm91cBgBIAEoBBImCghwb3NpdGlvbhgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24iZgoMU2Vla1Jlc3BvbnNlEg4KBm9mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEg0KBXN0YWxlGAMgASgIEg4KBmxlYWRlchgEIAEoDRITCgtyZXBsaWNhX3J1bhgFIAEoCSK8AQoLUHVsbFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEEhQKDHNraXBfZXhwaXJlZBgDIAEoCBIXCgplbmRfb2Zmc2V0GAQgASgESACIAQESEQoJbWF4X2J5dGVzGAUgASgNEhMKC21heF9yZWNvcmRzGAYgASgNEhMKC21heF93YWl0X21zGAcgASgNEhMKC3JlcGxpY2FfcnVuGAggASgJQg0KC19lbmRfb2Zmc2V0IkYKDFB1bGxSZXNwb25zZRI2CgdmZXRjaGVkGAEgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5SYXdGZXRjaFJlc3BvbnNlIjYKD1N0YW5kaW5nUmVxdWVzdBINCgVncm91cBgBIAEoBBIUCgxhY2NlcHRzX2xvc3MYAiABKAgiOQoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDSIOCgxUZXJtc1JlcXVlc3QiPwoNVGVybXNSZXNwb25zZRIuCgZncm91cHMYASADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwVGVybSIoCglHcm91cFRlcm0SDQoFZ3JvdXAYASABKAQSDAoEdGVybRgCIAEoBCKPAgoNQ2hhbmdlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEjgKDXJlZ2lzdGVyX25vZGUYAiABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGVIABI2CgxjcmVhdGVfdG9waWMYAyABKAsyHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdEgAEjYKDHVwZGF0ZV90b3BpYxgEIAEoCzIeLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXF1ZXN0SAASNgoMZGVsZXRlX3RvcGljGAUgASgLMh4udG93cGF0aC52MS5EZWxldGVUb3BpY1JlcXVlc3RIAEIICgZjaGFuZ2UiQgoOQ2hhbmdlUmVzcG9uc2USDQoFaW5kZXgYASABKAQSEAoIdG9waWNfaWQYAiABKA0SDwoHY2hhbmdlZBgDIAEoCCIPCg1SZXBvcnRSZXF1ZXN0IsACCg5SZXBvcnRSZXNwb25zZRIqCgNsZWQYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkxlZEdyb3VwEkMKCGZhaWx1cmVzGAIgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5GYWlsdXJlc0VudHJ5EkMKCHN1c3BlY3RzGAMgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5TdXNwZWN0c0VudHJ5EhYKDmlzX2xvd19vbl9kaXNrGAQgASgIGi8KDUZhaWx1cmVzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ARovCg1TdXNwZWN0c0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEiKQoITGVkR3JvdXASDQoFZ3JvdXAYASABKAQSDgoGYmVoaW5kGAIgAygNMpwFCgtQZWVyU2VydmljZRJRCgZBcHBlbmQSIi50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlc3BvbnNlElEKBlNldHRsZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVzcG9uc2USSwoEU2VlaxIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1JlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXNwb25zZRJLCgRQdWxsEiAudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlc3BvbnNlElcKCFN0YW5kaW5nEiQudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1JlcXVlc3QaJS50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVzcG9uc2USUQoGQ2hhbmdlEiIudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXNwb25zZRJRCgZSZXBvcnQSIi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlEk4KBVRlcm1zEiEudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1JlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2ViBnByb3RvMw", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_raw, file_towpath_v1_admin, file_towpath_v1_broker]);
+  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEikQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJInIKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgiPQoOQXBwZW5kUmVzcG9uc2USKwoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2giMAoNU2V0dGxlUmVxdWVzdBINCgVncm91cBgBIAEoBBIQCghyZXZpc2lvbhgCIAEoDSIQCg5TZXR0bGVSZXNwb25zZSJECgtTZWVrUmVxdWVzdBINCgVncm91cBgBIAEoBBImCghwb3NpdGlvbhgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24iZgoMU2Vla1Jlc3BvbnNlEg4KBm9mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEg0KBXN0YWxlGAMgASgIEg4KBmxlYWRlchgEIAEoDRITCgtyZXBsaWNhX3J1bhgFIAEoCSK8AQoLUHVsbFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEEhQKDHNraXBfZXhwaXJlZBgDIAEoCBIXCgplbmRfb2Zmc2V0GAQgASgESACIAQESEQoJbWF4X2J5dGVzGAUgASgNEhMKC21heF9yZWNvcmRzGAYgASgNEhMKC21heF93YWl0X21zGAcgASgNEhMKC3JlcGxpY2FfcnVuGAggASgJQg0KC19lbmRfb2Zmc2V0IkYKDFB1bGxSZXNwb25zZRI2CgdmZXRjaGVkGAEgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5SYXdGZXRjaFJlc3BvbnNlIjYKD1N0YW5kaW5nUmVxdWVzdBINCgVncm91cBgBIAEoBBIUCgxhY2NlcHRzX2xvc3MYAiABKAgiOQoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDSIlChRBd2FpdE1ldGFkYXRhUmVxdWVzdBINCgVpbmRleBgBIAEoBCIXChVBd2FpdE1ldGFkYXRhUmVzcG9uc2UiDgoMVGVybXNSZXF1ZXN0Ij8KDVRlcm1zUmVzcG9uc2USLgoGZ3JvdXBzGAEgAygLMh4udG93cGF0aC5pbnRlcm5hbC52MS5Hcm91cFRlcm0iKAoJR3JvdXBUZXJtEg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQi2wMKDUNoYW5nZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRI4Cg1yZWdpc3Rlcl9ub2RlGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlSAASNgoMY3JlYXRlX3RvcGljGAMgASgLMh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3RIABI2Cgx1cGRhdGVfdG9waWMYBCABKAsyHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdEgAEjYKDGRlbGV0ZV90b3BpYxgFIAEoCzIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0SAASPwoMc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdWJzY3JpcHRpb25DaGFuZ2VIABIyCgdyZWdyb3VwGAcgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5SZWdyb3VwaW5nSAASOAoLZmluaXNoX21vdmUYCCABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLkZpbmlzaGVkTW92ZUgAEhsKEW9wZW5fZGVhZF9sZXR0ZXJzGAkgASgNSABCCAoGY2hhbmdlIvICChJTdWJzY3JpcHRpb25DaGFuZ2USNwoGY3JlYXRlGAEgASgLMiUudG93cGF0aC52MS5DcmVhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGdXBkYXRlGAIgASgLMiUudG93cGF0aC52MS5VcGRhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNQoFcmVuZXcYAyABKAsyJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdEgAEjMKBHNlZWsYBCABKAsyIy50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGZGVsZXRlGAUgASgLMiUudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASJwoEbW92ZRgGIAEoCzIZLnRvd3BhdGguaW50ZXJuYWwudjEuTW92ZRIRCglwcmluY2lwYWwYByABKAlCCQoHcmVxdWVzdCJtCgpSZWdyb3VwaW5nEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIiCgZtZW1iZXIYAiABKAsyEi50b3dwYXRoLnYxLk1lbWJlchINCgVqb2lucxgDIAEoCBITCgtsZWF2aW5nX2lkcxgEIAMoCSI8CgxGaW5pc2hlZE1vdmUSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhMKC21vdmVfbnVtYmVyGAIgASgNIkQKDkNoYW5nZVJlc3BvbnNlEg0KBWluZGV4GAEgASgEEhIKCnN1YmplY3RfaWQYAiABKA0SDwoHY2hhbmdlZBgDIAEoCCIPCg1SZXBvcnRSZXF1ZXN0IsACCg5SZXBvcnRSZXNwb25zZRIqCgNsZWQYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkxlZEdyb3VwEkMKCGZhaWx1cmVzGAIgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5GYWlsdXJlc0VudHJ5EkMKCHN1c3BlY3RzGAMgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5TdXNwZWN0c0VudHJ5EhYKDmlzX2xvd19vbl9kaXNrGAQgASgIGi8KDUZhaWx1cmVzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ARovCg1TdXNwZWN0c0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEiKQoITGVkR3JvdXASDQoFZ3JvdXAYASABKAQSDgoGYmVoaW5kGAIgAygNMosKCgtQZWVyU2VydmljZRJRCgZBcHBlbmQSIi50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlc3BvbnNlElEKBlNldHRsZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVzcG9uc2USSwoESG9sZBIgLnRvd3BhdGguaW50ZXJuYWwudjEuSG9sZFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLkhvbGRSZXNwb25zZRJLCgRUYWtlEiAudG93cGF0aC5pbnRlcm5hbC52MS5UYWtlUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuVGFrZVJlc3BvbnNlEmYKDVJlcG9ydE91dGNvbWUSKS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydE91dGNvbWVSZXF1ZXN0GioudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRPdXRjb21lUmVzcG9uc2USVAoHSW5zcGVjdBIjLnRvd3BhdGguaW50ZXJuYWwudjEuSW5zcGVjdFJlcXVlc3QaJC50b3dwYXRoLmludGVybmFsLnYxLkluc3BlY3RSZXNwb25zZRJgCgtBd2FpdEN1cnNvchInLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRDdXJzb3JSZXF1ZXN0GigudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdEN1cnNvclJlc3BvbnNlEksKBFNpZnQSIC50b3dwYXRoLmludGVybmFsLnYxLlNpZnRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0UmVzcG9uc2USSwoEU2VlaxIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1JlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXNwb25zZRJLCgRQdWxsEiAudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlc3BvbnNlElcKCFN0YW5kaW5nEiQudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1JlcXVlc3QaJS50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVzcG9uc2USUQoGQ2hhbmdlEiIudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXNwb25zZRJRCgZSZXBvcnQSIi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlEk4KBVRlcm1zEiEudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1JlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2USZgoNQXdhaXRNZXRhZGF0YRIpLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0TWV0YWRhdGFSZXNwb25zZWIGcHJvdG8z", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_broker, file_towpath_v1_subscription]);
 
 /**
  * The first frame in each direction of a socket.
@@ -353,6 +357,38 @@ export const StandingResponseSchema: GenMessage<StandingResponse> = /*@__PURE__*
   messageDesc(file_towpath_internal_v1_peer, 10);
 
 /**
+ * Answers once the node has applied this entry of the metadata log.
+ *
+ * @generated from message towpath.internal.v1.AwaitMetadataRequest
+ */
+export type AwaitMetadataRequest = Message<"towpath.internal.v1.AwaitMetadataRequest"> & {
+  /**
+   * @generated from field: uint64 index = 1;
+   */
+  index: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.AwaitMetadataRequest.
+ * Use `create(AwaitMetadataRequestSchema)` to create a new message.
+ */
+export const AwaitMetadataRequestSchema: GenMessage<AwaitMetadataRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 11);
+
+/**
+ * @generated from message towpath.internal.v1.AwaitMetadataResponse
+ */
+export type AwaitMetadataResponse = Message<"towpath.internal.v1.AwaitMetadataResponse"> & {
+};
+
+/**
+ * Describes the message towpath.internal.v1.AwaitMetadataResponse.
+ * Use `create(AwaitMetadataResponseSchema)` to create a new message.
+ */
+export const AwaitMetadataResponseSchema: GenMessage<AwaitMetadataResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 12);
+
+/**
  * @generated from message towpath.internal.v1.TermsRequest
  */
 export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
@@ -363,7 +399,7 @@ export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
  * Use `create(TermsRequestSchema)` to create a new message.
  */
 export const TermsRequestSchema: GenMessage<TermsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 11);
+  messageDesc(file_towpath_internal_v1_peer, 13);
 
 /**
  * @generated from message towpath.internal.v1.TermsResponse
@@ -380,7 +416,7 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
  * Use `create(TermsResponseSchema)` to create a new message.
  */
 export const TermsResponseSchema: GenMessage<TermsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 12);
+  messageDesc(file_towpath_internal_v1_peer, 14);
 
 /**
  * @generated from message towpath.internal.v1.GroupTerm
@@ -402,7 +438,7 @@ export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
  * Use `create(GroupTermSchema)` to create a new message.
  */
 export const GroupTermSchema: GenMessage<GroupTerm> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 13);
+  messageDesc(file_towpath_internal_v1_peer, 15);
 
 /**
  * @generated from message towpath.internal.v1.ChangeRequest
@@ -440,6 +476,32 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
      */
     value: DeleteTopicRequest;
     case: "deleteTopic";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.SubscriptionChange subscription = 6;
+     */
+    value: SubscriptionChange;
+    case: "subscription";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.Regrouping regroup = 7;
+     */
+    value: Regrouping;
+    case: "regroup";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.FinishedMove finish_move = 8;
+     */
+    value: FinishedMove;
+    case: "finishMove";
+  } | {
+    /**
+     * The id of the subscription that needs a dead-letter topic.
+     *
+     * @generated from field: uint32 open_dead_letters = 9;
+     */
+    value: number;
+    case: "openDeadLetters";
   } | { case: undefined; value?: undefined };
 };
 
@@ -448,7 +510,126 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
  * Use `create(ChangeRequestSchema)` to create a new message.
  */
 export const ChangeRequestSchema: GenMessage<ChangeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 14);
+  messageDesc(file_towpath_internal_v1_peer, 16);
+
+/**
+ * @generated from message towpath.internal.v1.SubscriptionChange
+ */
+export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange"> & {
+  /**
+   * @generated from oneof towpath.internal.v1.SubscriptionChange.request
+   */
+  request: {
+    /**
+     * @generated from field: towpath.v1.CreateSubscriptionRequest create = 1;
+     */
+    value: CreateSubscriptionRequest;
+    case: "create";
+  } | {
+    /**
+     * @generated from field: towpath.v1.UpdateSubscriptionRequest update = 2;
+     */
+    value: UpdateSubscriptionRequest;
+    case: "update";
+  } | {
+    /**
+     * @generated from field: towpath.v1.RenewSubscriptionRequest renew = 3;
+     */
+    value: RenewSubscriptionRequest;
+    case: "renew";
+  } | {
+    /**
+     * @generated from field: towpath.v1.SeekSubscriptionRequest seek = 4;
+     */
+    value: SeekSubscriptionRequest;
+    case: "seek";
+  } | {
+    /**
+     * @generated from field: towpath.v1.DeleteSubscriptionRequest delete = 5;
+     */
+    value: DeleteSubscriptionRequest;
+    case: "delete";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * The positions that the request stands for, as the node that took it found them.
+   *
+   * @generated from field: towpath.internal.v1.Move move = 6;
+   */
+  move?: Move | undefined;
+
+  /**
+   * @generated from field: string principal = 7;
+   */
+  principal: string;
+};
+
+/**
+ * Describes the message towpath.internal.v1.SubscriptionChange.
+ * Use `create(SubscriptionChangeSchema)` to create a new message.
+ */
+export const SubscriptionChangeSchema: GenMessage<SubscriptionChange> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 17);
+
+/**
+ * Changes a subscription's members, if at all, and shares its partitions out again.
+ *
+ * @generated from message towpath.internal.v1.Regrouping
+ */
+export type Regrouping = Message<"towpath.internal.v1.Regrouping"> & {
+  /**
+   * @generated from field: uint32 subscription_id = 1;
+   */
+  subscriptionId: number;
+
+  /**
+   * Joins, or changes its standing.
+   *
+   * @generated from field: towpath.v1.Member member = 2;
+   */
+  member?: Member | undefined;
+
+  /**
+   * @generated from field: bool joins = 3;
+   */
+  joins: boolean;
+
+  /**
+   * The member that joins inherits these members' partitions.
+   *
+   * @generated from field: repeated string leaving_ids = 4;
+   */
+  leavingIds: string[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.Regrouping.
+ * Use `create(RegroupingSchema)` to create a new message.
+ */
+export const RegroupingSchema: GenMessage<Regrouping> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 18);
+
+/**
+ * @generated from message towpath.internal.v1.FinishedMove
+ */
+export type FinishedMove = Message<"towpath.internal.v1.FinishedMove"> & {
+  /**
+   * @generated from field: uint32 subscription_id = 1;
+   */
+  subscriptionId: number;
+
+  /**
+   * @generated from field: uint32 move_number = 2;
+   */
+  moveNumber: number;
+};
+
+/**
+ * Describes the message towpath.internal.v1.FinishedMove.
+ * Use `create(FinishedMoveSchema)` to create a new message.
+ */
+export const FinishedMoveSchema: GenMessage<FinishedMove> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 19);
 
 /**
  * @generated from message towpath.internal.v1.ChangeResponse
@@ -462,9 +643,11 @@ export type ChangeResponse = Message<"towpath.internal.v1.ChangeResponse"> & {
   index: bigint;
 
   /**
-   * @generated from field: uint32 topic_id = 2;
+   * Of the topic or the subscription concerned.
+   *
+   * @generated from field: uint32 subject_id = 2;
    */
-  topicId: number;
+  subjectId: number;
 
   /**
    * @generated from field: bool changed = 3;
@@ -477,7 +660,7 @@ export type ChangeResponse = Message<"towpath.internal.v1.ChangeResponse"> & {
  * Use `create(ChangeResponseSchema)` to create a new message.
  */
 export const ChangeResponseSchema: GenMessage<ChangeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 15);
+  messageDesc(file_towpath_internal_v1_peer, 20);
 
 /**
  * @generated from message towpath.internal.v1.ReportRequest
@@ -490,7 +673,7 @@ export type ReportRequest = Message<"towpath.internal.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 16);
+  messageDesc(file_towpath_internal_v1_peer, 21);
 
 /**
  * @generated from message towpath.internal.v1.ReportResponse
@@ -528,7 +711,7 @@ export type ReportResponse = Message<"towpath.internal.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 17);
+  messageDesc(file_towpath_internal_v1_peer, 22);
 
 /**
  * @generated from message towpath.internal.v1.LedGroup
@@ -550,7 +733,7 @@ export type LedGroup = Message<"towpath.internal.v1.LedGroup"> & {
  * Use `create(LedGroupSchema)` to create a new message.
  */
 export const LedGroupSchema: GenMessage<LedGroup> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 18);
+  messageDesc(file_towpath_internal_v1_peer, 23);
 
 /**
  * Calls that one node forwards to another. They travel in peer frames, not over gRPC.
@@ -575,6 +758,54 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof SettleRequestSchema;
     output: typeof SettleResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Hold
+   */
+  hold: {
+    methodKind: "unary";
+    input: typeof HoldRequestSchema;
+    output: typeof HoldResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Take
+   */
+  take: {
+    methodKind: "unary";
+    input: typeof TakeRequestSchema;
+    output: typeof TakeResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.ReportOutcome
+   */
+  reportOutcome: {
+    methodKind: "unary";
+    input: typeof ReportOutcomeRequestSchema;
+    output: typeof ReportOutcomeResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Inspect
+   */
+  inspect: {
+    methodKind: "unary";
+    input: typeof InspectRequestSchema;
+    output: typeof InspectResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.AwaitCursor
+   */
+  awaitCursor: {
+    methodKind: "unary";
+    input: typeof AwaitCursorRequestSchema;
+    output: typeof AwaitCursorResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Sift
+   */
+  sift: {
+    methodKind: "unary";
+    input: typeof SiftRequestSchema;
+    output: typeof SiftResponseSchema;
   },
   /**
    * To any of a partition's replicas.
@@ -629,6 +860,14 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof TermsRequestSchema;
     output: typeof TermsResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.AwaitMetadata
+   */
+  awaitMetadata: {
+    methodKind: "unary";
+    input: typeof AwaitMetadataRequestSchema;
+    output: typeof AwaitMetadataResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_towpath_internal_v1_peer, 0);

@@ -7,7 +7,7 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { ProducerSequence } from "../../v1/broker_pb.js";
+import type { AssignedPartition, Confirmation, Membership, Order, ProducerSequence, Recall } from "../../v1/broker_pb.js";
 import { file_towpath_v1_broker } from "../../v1/broker_pb.js";
 import type { OffsetRange } from "../../v1/error_pb.js";
 import { file_towpath_v1_error } from "../../v1/error_pb.js";
@@ -17,7 +17,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/raw.proto.
  */
 export const file_towpath_internal_v1_raw: GenFile = /*@__PURE__*/
-  fileDesc("Ch10b3dwYXRoL2ludGVybmFsL3YxL3Jhdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJ1ChFSYXdQdWJsaXNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIPCgdyZWNvcmRzGAIgAygMEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBAUIHCgVfYWNrc0IMCgpfcGFydGl0aW9uInoKEVJhd1Byb2R1Y2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAQSEQoEYWNrcxgCIAEoEUgAiAEBEjUKB2JhdGNoZXMYAyADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLlJhd1Byb2R1Y2VCYXRjaEIHCgVfYWNrcyJyCg9SYXdQcm9kdWNlQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg0KBWJhdGNoGAMgASgMEi4KCHNlcXVlbmNlGAQgASgLMhwudG93cGF0aC52MS5Qcm9kdWNlclNlcXVlbmNlIpQBCg9SYXdSZWFkUmVzcG9uc2USNwoHYmF0Y2hlcxgBIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSJwoGb3BlbmVkGAIgAygLMhcudG93cGF0aC52MS5PZmZzZXRSYW5nZRINCgVzdGFsZRgDIAEoCBIQCgh0b3BpY19pZBgEIAEoDSKjAQoRUmF3RGVsaXZlcmVkQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEhMKC2Jhc2Vfb2Zmc2V0GAMgASgEEhYKDmFwcGVuZF90aW1lX21zGAQgASgDEg0KBWJhdGNoGAUgASgMEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQigwEKEFJhd0ZldGNoUmVzcG9uc2USNwoHYmF0Y2hlcxgBIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCGIGcHJvdG8z", [file_towpath_v1_broker, file_towpath_v1_error]);
+  fileDesc("Ch10b3dwYXRoL2ludGVybmFsL3YxL3Jhdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJ1ChFSYXdQdWJsaXNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIPCgdyZWNvcmRzGAIgAygMEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBAUIHCgVfYWNrc0IMCgpfcGFydGl0aW9uInoKEVJhd1Byb2R1Y2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAQSEQoEYWNrcxgCIAEoEUgAiAEBEjUKB2JhdGNoZXMYAyADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLlJhd1Byb2R1Y2VCYXRjaEIHCgVfYWNrcyJyCg9SYXdQcm9kdWNlQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg0KBWJhdGNoGAMgASgMEi4KCHNlcXVlbmNlGAQgASgLMhwudG93cGF0aC52MS5Qcm9kdWNlclNlcXVlbmNlIpQBCg9SYXdSZWFkUmVzcG9uc2USNwoHYmF0Y2hlcxgBIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSJwoGb3BlbmVkGAIgAygLMhcudG93cGF0aC52MS5PZmZzZXRSYW5nZRINCgVzdGFsZRgDIAEoCBIQCgh0b3BpY19pZBgEIAEoDSKjAQoRUmF3RGVsaXZlcmVkQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEhMKC2Jhc2Vfb2Zmc2V0GAMgASgEEhYKDmFwcGVuZF90aW1lX21zGAQgASgDEg0KBWJhdGNoGAUgASgMEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQigwEKEFJhd0ZldGNoUmVzcG9uc2USNwoHYmF0Y2hlcxgBIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCCLbAQoUUmF3U3Vic2NyaWJlUmVzcG9uc2USLAoKbWVtYmVyc2hpcBgBIAEoCzIWLnRvd3BhdGgudjEuTWVtYmVyc2hpcEgAEjQKCGRlbGl2ZXJ5GAIgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWxpdmVyeUgAEjAKDGNvbmZpcm1hdGlvbhgDIAEoCzIYLnRvd3BhdGgudjEuQ29uZmlybWF0aW9uSAASJAoGcmVjYWxsGAQgASgLMhIudG93cGF0aC52MS5SZWNhbGxIAEIHCgVldmVudCK0AQoLUmF3RGVsaXZlcnkSCgoCaWQYASABKAQSNwoHYmF0Y2hlcxgCIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSDwoHYXR0ZW1wdBgDIAEoDRItCgZzb3VyY2UYBCABKAsyHS50b3dwYXRoLnYxLkFzc2lnbmVkUGFydGl0aW9uEiAKBW9yZGVyGAUgASgOMhEudG93cGF0aC52MS5PcmRlciLBAQoNUmF3RGVhZExldHRlchIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIRCglwYXJ0aXRpb24YAyABKA0SDgoGb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEhMKBnJlY29yZBgGIAEoDEgAiAEBEhAKCGF0dGVtcHRzGAcgASgNEhIKCmxhc3RfZXJyb3IYCCABKAkSFAoMZGVhZF90aW1lX21zGAkgASgDQgkKB19yZWNvcmQibwoaUmF3TGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USOAoMZGVhZF9sZXR0ZXJzGAEgAygLMiIudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWFkTGV0dGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCWIGcHJvdG8z", [file_towpath_v1_broker, file_towpath_v1_error]);
 
 /**
  * @generated from message towpath.internal.v1.RawPublishRequest
@@ -225,4 +225,163 @@ export type RawFetchResponse = Message<"towpath.internal.v1.RawFetchResponse"> &
  */
 export const RawFetchResponseSchema: GenMessage<RawFetchResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_raw, 5);
+
+/**
+ * @generated from message towpath.internal.v1.RawSubscribeResponse
+ */
+export type RawSubscribeResponse = Message<"towpath.internal.v1.RawSubscribeResponse"> & {
+  /**
+   * @generated from oneof towpath.internal.v1.RawSubscribeResponse.event
+   */
+  event: {
+    /**
+     * @generated from field: towpath.v1.Membership membership = 1;
+     */
+    value: Membership;
+    case: "membership";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.RawDelivery delivery = 2;
+     */
+    value: RawDelivery;
+    case: "delivery";
+  } | {
+    /**
+     * @generated from field: towpath.v1.Confirmation confirmation = 3;
+     */
+    value: Confirmation;
+    case: "confirmation";
+  } | {
+    /**
+     * @generated from field: towpath.v1.Recall recall = 4;
+     */
+    value: Recall;
+    case: "recall";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message towpath.internal.v1.RawSubscribeResponse.
+ * Use `create(RawSubscribeResponseSchema)` to create a new message.
+ */
+export const RawSubscribeResponseSchema: GenMessage<RawSubscribeResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_raw, 6);
+
+/**
+ * @generated from message towpath.internal.v1.RawDelivery
+ */
+export type RawDelivery = Message<"towpath.internal.v1.RawDelivery"> & {
+  /**
+   * @generated from field: uint64 id = 1;
+   */
+  id: bigint;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.RawDeliveredBatch batches = 2;
+   */
+  batches: RawDeliveredBatch[];
+
+  /**
+   * @generated from field: uint32 attempt = 3;
+   */
+  attempt: number;
+
+  /**
+   * @generated from field: towpath.v1.AssignedPartition source = 4;
+   */
+  source?: AssignedPartition | undefined;
+
+  /**
+   * @generated from field: towpath.v1.Order order = 5;
+   */
+  order: Order;
+};
+
+/**
+ * Describes the message towpath.internal.v1.RawDelivery.
+ * Use `create(RawDeliverySchema)` to create a new message.
+ */
+export const RawDeliverySchema: GenMessage<RawDelivery> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_raw, 7);
+
+/**
+ * Also the value of each record in a subscription's dead-letter topic.
+ *
+ * @generated from message towpath.internal.v1.RawDeadLetter
+ */
+export type RawDeadLetter = Message<"towpath.internal.v1.RawDeadLetter"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string topic = 2;
+   */
+  topic: string;
+
+  /**
+   * @generated from field: uint32 partition = 3;
+   */
+  partition: number;
+
+  /**
+   * @generated from field: uint64 offset = 4;
+   */
+  offset: bigint;
+
+  /**
+   * @generated from field: int64 append_time_ms = 5;
+   */
+  appendTimeMs: bigint;
+
+  /**
+   * @generated from field: optional bytes record = 6;
+   */
+  record?: Uint8Array | undefined;
+
+  /**
+   * @generated from field: uint32 attempts = 7;
+   */
+  attempts: number;
+
+  /**
+   * @generated from field: string last_error = 8;
+   */
+  lastError: string;
+
+  /**
+   * @generated from field: int64 dead_time_ms = 9;
+   */
+  deadTimeMs: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.RawDeadLetter.
+ * Use `create(RawDeadLetterSchema)` to create a new message.
+ */
+export const RawDeadLetterSchema: GenMessage<RawDeadLetter> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_raw, 8);
+
+/**
+ * @generated from message towpath.internal.v1.RawListDeadLettersResponse
+ */
+export type RawListDeadLettersResponse = Message<"towpath.internal.v1.RawListDeadLettersResponse"> & {
+  /**
+   * @generated from field: repeated towpath.internal.v1.RawDeadLetter dead_letters = 1;
+   */
+  deadLetters: RawDeadLetter[];
+
+  /**
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message towpath.internal.v1.RawListDeadLettersResponse.
+ * Use `create(RawListDeadLettersResponseSchema)` to create a new message.
+ */
+export const RawListDeadLettersResponseSchema: GenMessage<RawListDeadLettersResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_raw, 9);
 

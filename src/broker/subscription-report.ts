@@ -1,0 +1,119 @@
+// The admin calls that look at subscriptions.
+
+import { create } from '@bufbuild/protobuf';
+import { messageOf } from '../base/error.js';
+import type { GroupId } from '../base/ids.js';
+import { retry } from '../base/retry.js';
+import { checkTopicName, isInScope } from '../base/topic-name.js';
+import { SECOND_MS } from '../base/units.js';
+import { throwIfAborted, withTimeout } from '../base/wait.js';
+import type { Clock } from '../env/clock.js';
+import { SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
+import * as wire from '../gen/towpath/v1/subscription_pb.js';
+import type { Metadata } from '../metadata/metadata.js';
+import { stateOf, type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
+import type { AtWindow } from '../subscription/member-parts.js';
+import { sourceOf } from '../subscription/source.js';
+import { pageOf } from './paging.js';
+
+/** Long enough to ride out an election. */
+const INSPECT_TIMEOUT_MS = 3 * SECOND_MS;
+
+/** Keeps a response under 4 MiB. */
+const MAX_PARTITIONS_WITH_STUCK = 100;
+
+export interface SubscriptionReportParts {
+  readonly clock: Clock;
+  readonly metadata: Metadata;
+  readonly atWindow: AtWindow;
+}
+
+export function describeSubscription(subscription: SubscriptionInfo, wallMs: number): wire.Subscription {
+  const { description, stored } = subscription;
+
+  return { ...description, state: stateOf(subscription, wallMs), memberCount: stored.members.length };
+}
+
+export async function listSubscriptions(
+  { clock, metadata }: SubscriptionReportParts,
+  request: wire.ListSubscriptionsRequest,
+  signal: AbortSignal,
+): Promise<wire.ListSubscriptionsResponse> {
+  const root = request.topic === '' ? undefined : checkTopicName(request.topic);
+  const { isStale } = await metadata.refresh(signal);
+  const matches = [...metadata.state.subscriptionsById.values()].filter(
+    ({ topic, name }) => name.startsWith(request.prefix) && isInScope(topic, root ?? topic, 'tree'),
+  );
+  const { items, nextPageToken } = pageOf(matches, subscriptionKey, request);
+
+  return create(wire.ListSubscriptionsResponseSchema, {
+    subscriptions: items.map((subscription) => describeSubscription(subscription, clock.wallMs())),
+    nextPageToken,
+    stale: isStale,
+  });
+}
+
+export async function getSubscription(
+  parts: SubscriptionReportParts,
+  request: wire.GetSubscriptionRequest,
+  signal: AbortSignal,
+): Promise<wire.GetSubscriptionResponse> {
+  const { clock, metadata } = parts;
+  const { subscription, isStale } = await metadata.subscription(request, signal);
+  const { members, assignments } = subscription.stored;
+  const owners = new Map(
+    assignments.map(({ group, member, epoch }) => [Number(group), { member: members[member]?.id, epoch }]),
+  );
+  const partitions = await Promise.all(
+    metadata.state.sourcesOf(subscription).map(async (group) =>
+      create(wire.SubscriptionPartitionSchema, {
+        ...sourceOf(metadata.state, group),
+        ...owners.get(group),
+        ...(await inspect(parts, subscription, group, signal)),
+      }),
+    ),
+  );
+  const windows = partitions.flatMap(({ progress }) => (progress?.stuck.length ? [progress] : []));
+
+  windows.slice(MAX_PARTITIONS_WITH_STUCK).forEach((progress) => (progress.stuck = []));
+
+  return create(wire.GetSubscriptionResponseSchema, {
+    subscription: describeSubscription(subscription, clock.wallMs()),
+    members,
+    partitions,
+    stale: isStale,
+  });
+}
+
+async function inspect(
+  { clock, atWindow }: SubscriptionReportParts,
+  subscription: SubscriptionInfo,
+  group: GroupId,
+  signal: AbortSignal,
+): Promise<Pick<wire.SubscriptionPartition, 'progress' | 'obstacle'>> {
+  try {
+    const { progress, obstacle } = await withTimeout(clock, INSPECT_TIMEOUT_MS, [signal], (limit) =>
+      retry(clock, limit, () =>
+        atWindow(subscription.id, group, (calls, window) => calls.inspect({ window }, limit)),
+      ),
+    );
+
+    return { progress, obstacle: progress?.lag ? (whyIdle(subscription, clock.wallMs()) ?? obstacle) : '' };
+  } catch (error) {
+    throwIfAborted(signal);
+
+    return { obstacle: `The partition's leader does not answer. ${messageOf(error)}` };
+  }
+}
+
+function whyIdle(subscription: SubscriptionInfo, wallMs: number): string | undefined {
+  const state = stateOf(subscription, wallMs);
+
+  if (state !== SubscriptionState.ACTIVE) {
+    return state === SubscriptionState.PAUSED
+      ? 'The subscription is paused.'
+      : 'The subscription has expired.';
+  }
+
+  return subscription.stored.members.length === 0 ? 'No member is connected.' : undefined;
+}

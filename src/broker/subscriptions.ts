@@ -1,0 +1,120 @@
+// This node's share of running subscriptions: joins its windows, its members and the reconciler to the cluster.
+
+import { create } from '@bufbuild/protobuf';
+import { present } from '../base/assert.js';
+import { type GroupId, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
+import { sleep } from '../base/wait.js';
+import type { Env } from '../env/env.js';
+import { WindowAddressSchema } from '../gen/towpath/internal/v1/window_pb.js';
+import type { Metadata } from '../metadata/metadata.js';
+import type { PeerCalls } from '../peer/calls.js';
+import { joinRecords, scanBatch } from '../record/scan.js';
+import type { AtWindow, WindowCalls } from '../subscription/member-parts.js';
+import { Members } from '../subscription/members.js';
+import { Reconciler } from '../subscription/reconciler.js';
+import type { WriteLetters } from '../subscription/window-parts.js';
+import { Windows } from '../subscription/windows.js';
+import type { MetadataChanges } from './metadata-changes.js';
+import type { Replicas } from './replicas.js';
+import type { Routes } from './routes.js';
+import { targetOf } from './target.js';
+import type { WritePath } from './write-path.js';
+
+export interface SubscriptionsParts {
+  readonly nodeId: NodeId;
+  readonly metadata: Metadata;
+  readonly changes: MetadataChanges;
+  readonly replicas: Replicas;
+  readonly routes: Routes;
+  readonly calls: PeerCalls;
+  readonly writes: WritePath;
+  readonly reaches: (node: NodeId) => boolean;
+
+  /** Aborted when the node shuts down. */
+  readonly closed: AbortSignal;
+}
+
+function windowCallsTo(node: NodeId, calls: PeerCalls): WindowCalls {
+  return {
+    hold: (request, signal) => calls.call(node, 'hold', request, signal),
+    take: (request, signal) => calls.call(node, 'take', request, signal),
+    reportOutcome: (request, signal) => calls.call(node, 'reportOutcome', request, signal),
+    inspect: (request, signal) => calls.call(node, 'inspect', request, signal),
+    awaitCursor: (request, signal) => calls.call(node, 'awaitCursor', request, signal),
+    sift: (request, signal) => calls.call(node, 'sift', request, signal),
+  };
+}
+
+export class Subscriptions {
+  readonly windows: Windows;
+  readonly members: Members;
+  private readonly reconciler: Reconciler;
+
+  readonly atWindow: AtWindow = async (subscriptionId, group, work) => {
+    const { metadata, routes, calls } = this.parts;
+    const topic = metadata.state.latestOf({ id: topicIdOf(group), name: `#${topicIdOf(group)}` });
+    const metadataIndex = BigInt(metadata.group.appliedIndex);
+    const window = create(WindowAddressSchema, { group: BigInt(group), subscriptionId, metadataIndex });
+
+    return routes.onLeader(targetOf(topic, partitionOf(group)), (leader) =>
+      work(windowCallsTo(leader, calls), window),
+    );
+  };
+
+  private readonly writeLetters: WriteLetters = async (subscription, partition, letters, signal) => {
+    const { metadata, changes, writes } = this.parts;
+    const { state } = metadata;
+
+    if (state.deadLettersOf(subscription) === undefined) {
+      await changes.make({ case: 'openDeadLetters', value: subscription.id }, signal);
+    }
+
+    const topic = present(
+      state.deadLettersOf(state.latestOfSubscription(subscription)),
+      'the topic has been made',
+    );
+
+    await writes.appendOnBehalf(targetOf(topic, partition), scanBatch(joinRecords(letters)), -1, signal);
+  };
+
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
+    private readonly parts: SubscriptionsParts,
+  ) {
+    const { clock, random, logger } = env;
+    const { nodeId, metadata, changes, replicas, reaches, closed } = parts;
+    const { atWindow, writeLetters } = this;
+    const change = changes.make.bind(changes);
+    const memberParts = { clock, random, logger, nodeId, metadata, atWindow, change, closed };
+
+    this.windows = new Windows(
+      { clock, random, logger },
+      { metadata, writeLetters, closed, replicaOf: (group: GroupId) => replicas.running(group) },
+    );
+    this.members = new Members(memberParts);
+    this.reconciler = new Reconciler({ ...memberParts, reaches, serves: (id) => this.members.has(id) });
+  }
+
+  /** Runs until the node shuts down. */
+  async run(): Promise<void> {
+    await Promise.all([this.windows.follow(this.parts.closed), this.reconciler.run()]);
+  }
+
+  /**
+   * For a clock that a test moves. Waits until all that can be delivered now has been settled, and returns the wall
+   * time at which the next retry falls due for a connected member. It sees only this node.
+   */
+  async drain(signal: AbortSignal): Promise<number> {
+    const { windows, members, reconciler } = this;
+
+    windows.all.forEach(({ window }) => window.changed.notify());
+
+    do {
+      await sleep(this.env.clock, 1, signal);
+    } while (!members.areIdle || !reconciler.isIdle || windows.all.some(({ hasWork }) => hasWork));
+
+    const delivering = windows.all.filter(({ isHeld, window }) => isHeld && window.isActive);
+
+    return delivering.reduce((soonest, { window }) => Math.min(soonest, window.line.nextDueTimeMs), Infinity);
+  }
+}

@@ -1,0 +1,220 @@
+// One delivery on the member's side: its messages, and which of them are still to be settled. Acks that are made in
+// one turn of the event loop travel together.
+
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { Deferred } from '../base/deferred.js';
+import { messageOf } from '../base/error.js';
+import { type Range, RangeSet } from '../base/range-set.js';
+import { sharedAbortController } from '../base/wait.js';
+import type { Clock } from '../env/clock.js';
+import type { RawDelivery } from '../gen/towpath/internal/v1/raw_pb.js';
+import { type AssignedPartition, Order, type SettlementSchema } from '../gen/towpath/v1/broker_pb.js';
+import { DeliveredMessage } from './delivered-message.js';
+import { decodeWith } from './message.js';
+import { checkValue, RULES } from './options.js';
+
+const MAX_ERROR_LENGTH = 512;
+
+type Settlement = MessageInitShape<typeof SettlementSchema>;
+
+/** The stream that a delivery came by. */
+export interface Uplink {
+  readonly clock: Clock;
+  settle(kind: 'ack' | 'nack' | 'release', settlement: Settlement): void;
+
+  /** Resolves with whether the ack was committed. */
+  ackConfirmed(settlement: Settlement): Promise<boolean>;
+  extend(deliveryId: bigint, durationMs: number): void;
+
+  /** Nothing more will be said about the delivery, or nothing that counts. */
+  forget(deliveryId: bigint): void;
+}
+
+export function sourceKeyOf(source: AssignedPartition | undefined): string {
+  return `${source?.topic} ${source?.partition}`;
+}
+
+export class Delivery {
+  readonly id: bigint;
+  readonly attempt: number;
+  readonly order: Order;
+  readonly source: string;
+  readonly epoch: bigint | undefined;
+  readonly messages: readonly DeliveredMessage[];
+
+  /** The runs of messages that are of one partition. Only redriven dead letters make more than one. */
+  readonly runs: Range[] = [];
+
+  /** By their place in `messages`. One that is taken out is not handed to a handler. */
+  readonly unsettled: RangeSet;
+  isRecalled = false;
+
+  private unsentAcks = new RangeSet();
+  private confirmation: Deferred<boolean> | undefined;
+  private controller: AbortController | undefined;
+
+  constructor(
+    private readonly uplink: Uplink,
+    { id, attempt, order, source, batches }: RawDelivery,
+  ) {
+    this.id = id;
+    this.attempt = attempt;
+    this.order = order;
+    this.source = sourceKeyOf(source);
+    this.epoch = source?.epoch;
+
+    let position = 0;
+    const decoded = batches.map((raw, place) => {
+      const previous = batches[place - 1];
+      const joins = previous?.topic === raw.topic && previous.partition === raw.partition;
+      const start = joins ? (this.runs.pop() as Range).start : position;
+      const messages = decodeWith(
+        raw,
+        (batch, offset, appendTime, fields) =>
+          new DeliveredMessage(batch, offset, appendTime, fields, this, position++),
+      );
+
+      this.runs.push({ start, end: position });
+
+      return messages;
+    });
+
+    this.messages =
+      decoded.length === 1
+        ? (decoded[0] as DeliveredMessage[])
+        : ([] as DeliveredMessage[]).concat(...decoded);
+    this.unsettled = RangeSet.of(0, position);
+  }
+
+  get signal(): AbortSignal {
+    this.controller ??= sharedAbortController();
+
+    if (this.isRecalled) {
+      this.controller.abort();
+    }
+
+    return this.controller.signal;
+  }
+
+  keyAt(position: number): string | undefined {
+    return this.messages[position]?.key?.toString('latin1');
+  }
+
+  ack(range: Range): void {
+    const isFirst = this.unsentAcks.size === 0;
+
+    this.unsentAcks.addAll(this.takeOut([range]));
+
+    if (isFirst && this.unsentAcks.size > 0) {
+      this.uplink.clock.defer(() => this.flush());
+    }
+  }
+
+  ackNow(range: Range): Promise<boolean> {
+    const sizeBefore = this.unsettled.size;
+
+    this.ack(range);
+
+    if (this.unsettled.size === sizeBefore) {
+      return Promise.resolve(false);
+    }
+
+    return (this.confirmation ??= new Deferred<boolean>()).promise;
+  }
+
+  /** Also gives back the later messages that the order puts behind these. */
+  fail(range: Range, error: unknown): void {
+    const failed = this.takeOut([range]);
+
+    if (failed.size > 0) {
+      this.send('nack', failed, messageOf(error ?? 'The handler gave no reason.').slice(0, MAX_ERROR_LENGTH));
+      this.send('release', this.takeOut(this.heldBackBy(failed)));
+    }
+  }
+
+  /** Gives back all that is unsettled, apart from the given ranges. */
+  releaseAllBut(kept: readonly Range[]): void {
+    this.send('release', this.takeOut(new RangeSet(kept).gaps(0, this.messages.length).ranges()));
+  }
+
+  extend(durationMs: number | undefined): void {
+    if (durationMs !== undefined) {
+      checkValue('durationMs', durationMs, RULES.positive);
+    }
+
+    if (this.unsettled.size > 0) {
+      this.uplink.extend(this.id, Math.min(Math.ceil(durationMs ?? 0), 2 ** 32 - 1));
+    }
+  }
+
+  recall(): void {
+    this.isRecalled = true;
+    this.unsettled.delete(0, Infinity);
+    this.controller?.abort();
+    this.uplink.forget(this.id);
+  }
+
+  /** Sends the acks that have gathered. */
+  flush(): void {
+    const { unsentAcks, confirmation, uplink } = this;
+    const settlement = { deliveryId: this.id, records: unsentAcks.ranges() };
+
+    if (unsentAcks.size === 0) {
+      return;
+    }
+
+    this.unsentAcks = new RangeSet();
+    this.confirmation = undefined;
+
+    if (confirmation === undefined) {
+      uplink.settle('ack', settlement);
+    } else {
+      void uplink.ackConfirmed(settlement).then(confirmation.resolve);
+    }
+
+    this.forgetIfDone();
+  }
+
+  private takeOut(ranges: readonly Range[]): RangeSet {
+    const taken = this.unsettled.intersection(ranges);
+
+    this.unsettled.deleteAll(taken);
+
+    return taken;
+  }
+
+  private heldBackBy(failed: RangeSet): Range[] {
+    const later = { start: failed.first ?? 0, end: this.messages.length };
+
+    if (this.order !== Order.KEY) {
+      return this.order === Order.NONE ? [] : [later];
+    }
+
+    const keys = new Set<string | undefined>();
+    const behind = new RangeSet();
+
+    failed.forEach((position) => keys.add(this.keyAt(position)));
+    keys.delete(undefined);
+    this.unsettled.intersection([later]).forEach((position) => {
+      if (keys.has(this.keyAt(position))) {
+        behind.add(position);
+      }
+    });
+
+    return behind.ranges();
+  }
+
+  private send(kind: 'nack' | 'release', positions: RangeSet, error = ''): void {
+    if (positions.size > 0) {
+      this.flush();
+      this.uplink.settle(kind, { deliveryId: this.id, records: positions.ranges(), error });
+      this.forgetIfDone();
+    }
+  }
+
+  private forgetIfDone(): void {
+    if (this.unsettled.size === 0) {
+      this.uplink.forget(this.id);
+    }
+  }
+}

@@ -1,0 +1,198 @@
+// One member of a group, from its join to its leave, carried from node to node as streams break.
+
+import { TowpathError } from '../base/error.js';
+import { isTransient, retryDelayMs } from '../base/retry.js';
+import { SECOND_MS } from '../base/units.js';
+import { abortable, linkSignals, onAbort, sleep, timedOut, withTimeout } from '../base/wait.js';
+import type { Membership } from '../gen/towpath/v1/broker_pb.js';
+import { methods } from '../record/methods.js';
+import { type Handler, HandlerPool } from './handler-pool.js';
+import type { CallOptions } from './options.js';
+import type { Router } from './router.js';
+import type { SubscribeOptions } from './subscribe-options.js';
+import { SubscribeStream } from './subscribe-stream.js';
+import { stateFromWire } from './subscription.js';
+import type { SubscriptionAdmin } from './subscription-admin.js';
+
+const DEFAULT_BATCH_SIZE = { eachMessage: 500, eachBatch: 10_000 };
+
+/** Deliveries that are fetched ahead, so that a handler which returns finds work. */
+const SPARE_DELIVERIES = 3;
+
+/** A node that has no quorum says so sooner than this. */
+const JOIN_TIMEOUT_MS = 10 * SECOND_MS;
+const LEAVE_TIMEOUT_MS = 5 * SECOND_MS;
+
+export interface MemberPlan {
+  readonly topic: string;
+  readonly name: string;
+  readonly options: SubscribeOptions;
+  readonly handler: Handler;
+
+  /** The longest that a stop waits for handlers, if that is less than the client's timeout. */
+  readonly maxDrainMs?: number;
+}
+
+export class GroupMember {
+  /** Resolves once the member has left or reached the end, and rejects if it cannot go on. */
+  readonly ended: Promise<void>;
+
+  private readonly pool: HandlerPool;
+
+  /** The first ends the search for a node. The second also breaks the stream. */
+  private readonly stopping = new AbortController();
+  private readonly life: ReturnType<typeof linkSignals>;
+  private stream: SubscribeStream | undefined;
+  private memberId = '';
+  private stopped: Promise<void> | undefined;
+  private draining: Promise<void> | undefined;
+
+  /** Since when no node has served the member. */
+  private trouble: { readonly sinceMs: number; failures: number } | undefined;
+
+  constructor(
+    private readonly router: Router,
+    private readonly admin: SubscriptionAdmin,
+    private readonly plan: MemberPlan,
+  ) {
+    this.pool = new HandlerPool(router.clock, plan.handler, plan.options.concurrency ?? 1);
+    this.life = linkSignals([router.closed]);
+    this.ended = this.run();
+  }
+
+  /** Lets the handlers at work finish, for as long as the options allow, and leaves. It never rejects. */
+  stop(options: CallOptions = {}): Promise<void> {
+    return (this.stopped ??= this.drainAndLeave(options));
+  }
+
+  private async run(): Promise<void> {
+    const stopListening = onAbort(this.plan.options.signal, () => queueMicrotask(() => void this.stop()));
+
+    try {
+      while (!(await this.tryToServe())) {
+        await sleep(this.router.clock, retryDelayMs(this.trouble?.failures ?? 1), this.stopping.signal);
+      }
+    } catch (error) {
+      if (!this.stopping.signal.aborted) {
+        throw error;
+      }
+    } finally {
+      stopListening();
+      await this.drain({});
+      this.life.release();
+    }
+  }
+
+  /** Returns whether the member's work is over, and false if it is to try again. */
+  private async tryToServe(): Promise<boolean> {
+    const { clock } = this.router;
+    const { timeoutMs = this.router.timeoutMs, create = true } = this.plan.options;
+
+    this.trouble ??= { sinceMs: clock.monotonicMs(), failures: 0 };
+
+    try {
+      await this.serve();
+
+      return true;
+    } catch (error) {
+      const failure = TowpathError.from(error).withOutcome('not-written');
+      const trouble = (this.trouble ??= { sinceMs: clock.monotonicMs(), failures: 0 });
+
+      // One that is not durable goes when its only member's stream breaks. Any other was deleted on purpose.
+      const mayCreate =
+        create !== false && (this.memberId === '' || (create !== true && create.durable === false));
+
+      if (failure.reason === 'SUBSCRIPTION_NOT_FOUND' && mayCreate) {
+        await this.create(create === true ? {} : create, timeoutMs);
+      } else if (!isTransient(failure)) {
+        throw failure;
+      } else if (clock.monotonicMs() - trouble.sinceMs >= timeoutMs) {
+        throw timedOut(failure);
+      }
+
+      trouble.failures += 1;
+
+      return false;
+    }
+  }
+
+  private async create(
+    settings: Exclude<SubscribeOptions['create'], boolean | undefined>,
+    timeoutMs: number,
+  ): Promise<void> {
+    const { topic, name } = this.plan;
+    const wanted = { ...settings, from: settings.from ?? 'start', topic, name, ifNotExists: true };
+
+    await this.admin.createSubscription(wanted, { timeoutMs, signal: this.stopping.signal });
+  }
+
+  private async serve(): Promise<void> {
+    const { router, plan } = this;
+    const { concurrency = 1, batchSize, memberName, stopAtEnd } = plan.options;
+    const connection = await abortable(router.connect(), this.stopping.signal);
+    const { scope, release } = linkSignals([this.life.scope.signal]);
+    const noAnswer = new TowpathError('UNAVAILABLE', `${connection.address} does not answer the join.`);
+    const silence = router.clock.after(JOIN_TIMEOUT_MS, () => scope.abort(noAnswer));
+    const join = {
+      topic: plan.topic,
+      subscription: plan.name,
+      memberName,
+      stopAtEnd,
+      previousMemberId: this.memberId,
+      maxRecords: batchSize ?? DEFAULT_BATCH_SIZE['eachBatch' in plan.handler ? 'eachBatch' : 'eachMessage'],
+      maxDeliveries: concurrency + SPARE_DELIVERIES,
+    };
+
+    try {
+      this.stream = new SubscribeStream(
+        router.clock,
+        connection.channel.duplex(methods.subscribe, scope.signal),
+        this.pool,
+      );
+      await this.stream.run(join, (membership) => {
+        silence.cancel();
+        this.noteMembership(membership);
+      });
+    } catch (error) {
+      router.noteFailure(connection, error);
+      throw error;
+    } finally {
+      this.stream = undefined;
+      silence.cancel();
+      release();
+    }
+  }
+
+  private noteMembership({ memberId, state, partitions }: Membership): void {
+    this.memberId = memberId;
+    this.trouble = undefined;
+    this.plan.options.onAssignment?.({
+      memberId,
+      state: stateFromWire(state),
+      partitions: partitions.map(({ topic, partition, epoch }) => ({
+        topic: topic || null,
+        partition,
+        epoch: Number(epoch),
+      })),
+    });
+  }
+
+  private async drainAndLeave(options: CallOptions): Promise<void> {
+    const { clock } = this.router;
+
+    this.stopping.abort();
+    await this.drain(options);
+    this.stream?.leave();
+    await withTimeout(clock, LEAVE_TIMEOUT_MS, [], (signal) => abortable(this.ended, signal)).catch(() => {});
+    this.life.release();
+  }
+
+  private async drain({ signal, timeoutMs = this.router.timeoutMs }: CallOptions): Promise<void> {
+    const limitMs = Math.min(timeoutMs, this.plan.maxDrainMs ?? Infinity);
+
+    this.draining ??= withTimeout(this.router.clock, limitMs, [signal, this.router.closed], (limit) =>
+      this.pool.drain(limit),
+    ).catch(() => {});
+    await this.draining;
+  }
+}

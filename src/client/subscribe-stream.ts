@@ -1,0 +1,161 @@
+// One Subscribe stream to one node: hands its deliveries to the handlers, and carries their settlements back.
+
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { Deferred } from '../base/deferred.js';
+import { every } from '../base/wait.js';
+import type { Clock, Timer } from '../env/clock.js';
+import type { RawDelivery, RawSubscribeResponse } from '../gen/towpath/internal/v1/raw_pb.js';
+import {
+  type JoinSchema,
+  type Membership,
+  type Recall,
+  type SubscribeRequest,
+  SubscribeRequestSchema,
+  SubscriptionState,
+} from '../gen/towpath/v1/broker_pb.js';
+import { Delivery, sourceKeyOf, type Uplink } from './delivery.js';
+import type { HandlerPool } from './handler-pool.js';
+import type { Duplex } from './transport.js';
+
+export class SubscribeStream implements Uplink {
+  /** The broker bounds these. */
+  private readonly deliveries = new Map<bigint, Delivery>();
+  private readonly confirmations = new Map<bigint, Deferred<boolean>>();
+  private lastConfirmationId = 0n;
+
+  /** The epoch of each partition that may be handled now. */
+  private epochs = new Map<string, bigint>();
+  private extender: Timer | undefined;
+  private hasEnded = false;
+  private hasLeft = false;
+
+  constructor(
+    readonly clock: Clock,
+    private readonly duplex: Duplex<SubscribeRequest, RawSubscribeResponse>,
+    private readonly pool: HandlerPool,
+  ) {}
+
+  /** Resolves when the broker ends the stream. Whatever is still held is then recalled. */
+  async run(
+    join: MessageInitShape<typeof JoinSchema>,
+    onMembership: (membership: Membership) => void,
+  ): Promise<void> {
+    this.send({ case: 'join', value: join });
+
+    try {
+      for await (const { event } of this.duplex.responses) {
+        if (event.case === 'delivery') {
+          this.accept(event.value);
+        } else if (event.case === 'confirmation') {
+          this.confirmations.get(event.value.id)?.resolve(event.value.error === undefined);
+          this.confirmations.delete(event.value.id);
+        } else if (event.case === 'recall') {
+          this.recall(event.value);
+        } else if (event.case === 'membership') {
+          this.follow(event.value);
+          onMembership(event.value);
+        }
+      }
+    } finally {
+      this.hasEnded = true;
+      this.extender?.cancel();
+      this.deliveries.forEach((delivery) => delivery.recall());
+      this.confirmations.forEach((confirmation) => confirmation.resolve(false));
+    }
+  }
+
+  /** The broker takes back what is not settled, and then ends the stream. */
+  leave(): void {
+    this.deliveries.forEach((delivery) => delivery.flush());
+    this.send({ case: 'leave', value: {} });
+    this.hasLeft = true;
+  }
+
+  settle(...[kind, value]: Parameters<Uplink['settle']>): void {
+    this.send({ case: kind, value });
+  }
+
+  ackConfirmed(...[settlement]: Parameters<Uplink['ackConfirmed']>): Promise<boolean> {
+    const confirmation = new Deferred<boolean>();
+    const confirmationId = ++this.lastConfirmationId;
+
+    if (this.hasEnded) {
+      return Promise.resolve(false);
+    }
+
+    this.confirmations.set(confirmationId, confirmation);
+    this.settle('ack', { deliveryId: settlement.deliveryId, records: settlement.records, confirmationId });
+
+    return confirmation.promise;
+  }
+
+  extend(deliveryId: bigint, durationMs: number): void {
+    this.send({ case: 'extend', value: { deliveryId, durationMs } });
+  }
+
+  forget(deliveryId: bigint): void {
+    this.deliveries.delete(deliveryId);
+  }
+
+  private send(kind: MessageInitShape<typeof SubscribeRequestSchema>['kind']): void {
+    if (!this.hasEnded && !this.hasLeft) {
+      void this.duplex.send(create(SubscribeRequestSchema, { kind }));
+    }
+  }
+
+  private accept(raw: RawDelivery): void {
+    const delivery = new Delivery(this, raw);
+
+    this.deliveries.set(delivery.id, delivery);
+
+    if (this.keepsOrGivesBack(delivery)) {
+      this.pool.add(delivery);
+    }
+  }
+
+  /** What no handler has begun is given back as soon as its partition moves on, or the subscription stops. */
+  private keepsOrGivesBack(delivery: Delivery): boolean {
+    const isOwn = this.epochs.get(delivery.source) === delivery.epoch;
+
+    if (!isOwn) {
+      delivery.releaseAllBut(this.pool.inHand(delivery));
+    }
+
+    return isOwn;
+  }
+
+  private recall({ deliveryId, deadlineMissed }: Recall): void {
+    this.deliveries.get(deliveryId)?.recall();
+
+    // The broker keeps partitions from this member until it hears of that delivery again.
+    if (deadlineMissed) {
+      this.pool.abandonHung(() => this.settle('release', { deliveryId }));
+    }
+  }
+
+  private follow({ partitions, state, ackDeadlineMs }: Membership): void {
+    const own = state === SubscriptionState.ACTIVE ? partitions : [];
+
+    this.epochs = new Map(own.map((partition) => [sourceKeyOf(partition), partition.epoch]));
+    this.deliveries.forEach((delivery) => this.keepsOrGivesBack(delivery));
+    this.extender?.cancel();
+    this.extender = every(this.clock, ackDeadlineMs / 3, () => this.extendWaiting());
+    this.extendWaiting();
+  }
+
+  /**
+   * The deadline is for handling, so it is put off for what only waits its turn. That stops while a handler is at
+   * work on something that has no deadline left, or nothing would ever show that it has hung.
+   */
+  private extendWaiting(): void {
+    if (this.pool.hasUnwatchedHandler) {
+      return;
+    }
+
+    for (const delivery of this.deliveries.values()) {
+      if (this.pool.inHand(delivery).length === 0) {
+        delivery.extend(undefined);
+      }
+    }
+  }
+}

@@ -1,0 +1,270 @@
+// The admin calls for subscriptions and their dead letters.
+
+import { create } from '@bufbuild/protobuf';
+import { randomId } from '../base/ids.js';
+import { checkSubscriptionName } from '../base/subscription-name.js';
+import { checkTopicName } from '../base/topic-name.js';
+import type { Random } from '../env/random.js';
+import * as wire from '../gen/towpath/v1/subscription_pb.js';
+import { methods } from '../record/methods.js';
+import {
+  DEAD_LETTER_RULES,
+  type DeadLetter,
+  deadLetterFromWire,
+  type DeadLetterOptions,
+  filterToWire,
+} from './dead-letter.js';
+import { allPages, LIST_RULES, type ListOptions } from './listing.js';
+import { CALL_RULES, type CallOptions, checkObject, checkOptions, checkValue, RULES } from './options.js';
+import { type Position, POSITION_RULE, positionToWire } from './position.js';
+import type { Router } from './router.js';
+import {
+  EXPIRY_RULE,
+  NEW_SUBSCRIPTION_RULES,
+  type NewSubscription,
+  SETTING_RULES,
+  type Subscription,
+  subscriptionFromWire,
+  type SubscriptionSettings,
+  subscriptionSettingsToWire,
+} from './subscription.js';
+import {
+  type CursorMove,
+  descriptionFromWire,
+  type SubscriptionDescription,
+} from './subscription-description.js';
+
+export interface ListSubscriptionsOptions extends ListOptions {
+  /** Lists only those of this topic and its descendants. */
+  readonly topic?: string | undefined;
+}
+
+export interface SeekOptions extends CallOptions {
+  readonly to: Position;
+
+  /** Moves only the partitions with this number. Default: all. */
+  readonly partition?: number | undefined;
+
+  /** Says what would change, and changes nothing. Default: false. */
+  readonly dryRun?: boolean | undefined;
+}
+
+interface Names {
+  readonly topic: string;
+  readonly name: string;
+}
+
+const NAME_RULES = { topic: RULES.text, name: RULES.text };
+const SEEK_RULES = { to: POSITION_RULE, partition: RULES.partition, dryRun: RULES.flag, ...CALL_RULES };
+const EXAMPLE = "{ topic: 'orders', name: 'billing' }";
+
+function namesOf(topic: string, name: string): Names {
+  return { topic: checkTopicName(topic), name: checkSubscriptionName(name) };
+}
+
+function timeToWire(time: Date | null | undefined): bigint | undefined {
+  return time ? BigInt(time.getTime()) : undefined;
+}
+
+export class SubscriptionAdmin {
+  /** @internal */
+  constructor(
+    /** @internal */
+    protected readonly router: Router,
+
+    /** @internal */
+    protected readonly random: Random,
+  ) {}
+
+  /**
+   * Resolves once every partition has committed where it begins, by default at the end. With `ifNotExists`, an
+   * existing one is returned unchanged.
+   */
+  async createSubscription(
+    wanted: NewSubscription & Names & { readonly ifNotExists?: boolean | undefined },
+    options?: CallOptions,
+  ): Promise<Subscription & { readonly created: boolean }> {
+    checkObject('createSubscription', wanted, EXAMPLE);
+    checkOptions('createSubscription', wanted, {
+      ...NAME_RULES,
+      ...NEW_SUBSCRIPTION_RULES,
+      ifNotExists: RULES.flag,
+    });
+    checkOptions('createSubscription', options, CALL_RULES);
+
+    const request = create(wire.CreateSubscriptionRequestSchema, {
+      ...this.changeOf(wanted.topic, wanted.name),
+      settings: subscriptionSettingsToWire(wanted),
+      from: positionToWire(wanted.from ?? 'end'),
+      expireTimeMs: timeToWire(wanted.expireTime),
+      ifNotExists: wanted.ifNotExists,
+    });
+    const { subscription, created } = await this.router.call(methods.createSubscription, request, options);
+
+    return { ...subscriptionFromWire(subscription), created };
+  }
+
+  /** Changes the settings that are given. */
+  async alterSubscription(
+    wanted: SubscriptionSettings & Names,
+    options?: CallOptions,
+  ): Promise<Subscription> {
+    checkObject('alterSubscription', wanted, EXAMPLE);
+    checkOptions('alterSubscription', wanted, { ...NAME_RULES, ...SETTING_RULES });
+    checkOptions('alterSubscription', options, CALL_RULES);
+
+    const request = create(wire.UpdateSubscriptionRequestSchema, {
+      ...this.changeOf(wanted.topic, wanted.name),
+      settings: subscriptionSettingsToWire(wanted),
+    });
+
+    return subscriptionFromWire(
+      (await this.router.call(methods.updateSubscription, request, options)).subscription,
+    );
+  }
+
+  /** Stops new deliveries. Members stay connected, and the subscription keeps its place. */
+  pauseSubscription(topic: string, name: string, options?: CallOptions): Promise<Subscription> {
+    return this.alterSubscription({ topic, name, paused: true }, options);
+  }
+
+  resumeSubscription(topic: string, name: string, options?: CallOptions): Promise<Subscription> {
+    return this.alterSubscription({ topic, name, paused: false }, options);
+  }
+
+  /** Sets a new expiry, or null for never. One that had expired skips what was published while it was. */
+  async renewSubscription(
+    topic: string,
+    name: string,
+    expireTime: Date | null,
+    options?: CallOptions,
+  ): Promise<Subscription> {
+    checkValue('expireTime', expireTime, EXPIRY_RULE);
+    checkOptions('renewSubscription', options, CALL_RULES);
+
+    const request = create(wire.RenewSubscriptionRequestSchema, {
+      ...this.changeOf(topic, name),
+      expireTimeMs: timeToWire(expireTime),
+    });
+
+    return subscriptionFromWire(
+      (await this.router.call(methods.renewSubscription, request, options)).subscription,
+    );
+  }
+
+  /** Moves the cursors, forgets the attempts, and recalls what members hold. */
+  async seekSubscription(topic: string, name: string, options: SeekOptions): Promise<CursorMove[]> {
+    checkObject('seekSubscription', options, "{ to: 'start' }");
+    checkOptions('seekSubscription', options, SEEK_RULES);
+    checkValue('to', options.to, POSITION_RULE);
+
+    const { to, partition, dryRun } = options;
+    const request = create(wire.SeekSubscriptionRequestSchema, {
+      ...this.changeOf(topic, name),
+      to: positionToWire(to),
+      partition,
+      dryRun,
+    });
+    const { moves } = await this.router.call(methods.seekSubscription, request, options);
+
+    return moves.map((move) => ({
+      topic: move.topic,
+      partition: move.partition,
+      fromOffset: Number(move.fromOffset),
+      toOffset: Number(move.toOffset),
+    }));
+  }
+
+  async describeSubscription(
+    topic: string,
+    name: string,
+    options?: CallOptions,
+  ): Promise<SubscriptionDescription> {
+    checkOptions('describeSubscription', options, CALL_RULES);
+
+    const request = create(wire.GetSubscriptionRequestSchema, namesOf(topic, name));
+
+    return descriptionFromWire(await this.router.call(methods.getSubscription, request, options));
+  }
+
+  /** All pages, in order of topic and name. */
+  async listSubscriptions(options: ListSubscriptionsOptions = {}): Promise<Subscription[]> {
+    checkOptions('listSubscriptions', options, { topic: RULES.text, ...LIST_RULES });
+
+    const { topic, prefix } = options;
+    const pages = await allPages(options, (page) =>
+      this.router.call(
+        methods.listSubscriptions,
+        create(wire.ListSubscriptionsRequestSchema, { ...page, topic, prefix }),
+        options,
+      ),
+    );
+
+    return pages.flatMap(({ subscriptions }) => subscriptions.map(subscriptionFromWire));
+  }
+
+  /** Deletes the subscription, its place and its dead letters for good. */
+  async deleteSubscription(topic: string, name: string, options?: CallOptions): Promise<void> {
+    checkOptions('deleteSubscription', options, CALL_RULES);
+
+    const request = create(wire.DeleteSubscriptionRequestSchema, this.changeOf(topic, name));
+
+    await this.router.call(methods.deleteSubscription, request, options);
+  }
+
+  /** Oldest first, a page at a time, as they may be many and large. */
+  async *listDeadLetters(
+    topic: string,
+    name: string,
+    options: DeadLetterOptions = {},
+  ): AsyncGenerator<DeadLetter, void> {
+    checkOptions('listDeadLetters', options, DEAD_LETTER_RULES);
+
+    const wanted = { ...namesOf(topic, name), filter: filterToWire(options), pageSize: 500 };
+    let pageToken = '';
+
+    do {
+      const request = create(wire.ListDeadLettersRequestSchema, { ...wanted, pageToken });
+      const page = await this.router.call(methods.listDeadLetters, request, options);
+
+      yield* page.deadLetters.map(deadLetterFromWire);
+      pageToken = page.nextPageToken;
+    } while (pageToken !== '');
+  }
+
+  /** Delivers dead letters again, to this subscription alone and with fresh attempts. */
+  async redriveDeadLetters(
+    topic: string,
+    name: string,
+    options: DeadLetterOptions = {},
+  ): Promise<{ readonly count: number }> {
+    checkOptions('redriveDeadLetters', options, DEAD_LETTER_RULES);
+
+    const request = create(wire.RedriveDeadLettersRequestSchema, {
+      ...namesOf(topic, name),
+      filter: filterToWire(options),
+    });
+
+    return { count: Number((await this.router.call(methods.redriveDeadLetters, request, options)).count) };
+  }
+
+  /** Gives dead letters up for good. */
+  async purgeDeadLetters(
+    topic: string,
+    name: string,
+    options: DeadLetterOptions = {},
+  ): Promise<{ readonly count: number }> {
+    checkOptions('purgeDeadLetters', options, DEAD_LETTER_RULES);
+
+    const request = create(wire.PurgeDeadLettersRequestSchema, {
+      ...namesOf(topic, name),
+      filter: filterToWire(options),
+    });
+
+    return { count: Number((await this.router.call(methods.purgeDeadLetters, request, options)).count) };
+  }
+
+  private changeOf(topic: string, name: string): Names & { requestId: string } {
+    return { ...namesOf(topic, name), requestId: randomId(this.random) };
+  }
+}

@@ -1,0 +1,155 @@
+// A topic as the SDK shows it, and its settings on their way to and from the wire.
+
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { present } from '../base/assert.js';
+import { quote, TowpathError } from '../base/error.js';
+import * as wire from '../gen/towpath/v1/admin_pb.js';
+
+export interface TopicSettings {
+  /** From 1 (default) to 1,024. It can grow, which moves keys between partitions, but never shrink. */
+  readonly partitions?: number | undefined;
+
+  /** Copies of each partition. Default: the smaller of 3 and the number of nodes. */
+  readonly replicas?: number | undefined;
+
+  /** How long a message can be read: at least 1,000 ms, or null for ever. Default: 72 hours. */
+  readonly retentionMs?: number | null | undefined;
+
+  /** Bytes to keep in each partition before old segments go, or null (default) for no limit. */
+  readonly retentionBytes?: number | null | undefined;
+
+  /** The size at which a segment file is closed: 1 KiB to 1 GiB. Default: 64 MiB. */
+  readonly segmentBytes?: number | undefined;
+
+  /** The size of the largest message: 1 KiB to 8 MiB. Default: 1 MiB. */
+  readonly maxMessageBytes?: number | undefined;
+
+  /** Makes acks -1 wait for every replica instead of a majority. Default: false. */
+  readonly syncReplication?: boolean | undefined;
+
+  /** Makes a replica fsync a write before it counts as held. Default: true. */
+  readonly syncFlush?: boolean | undefined;
+
+  /** At most 1,024 bytes. Default: empty. */
+  readonly description?: string | undefined;
+}
+
+type SettledSettings = { readonly [Name in keyof TopicSettings]-?: Exclude<TopicSettings[Name], undefined> };
+
+export interface Topic extends Omit<SettledSettings, 'partitions'> {
+  readonly name: string;
+
+  /** Never reused, even when the name is. */
+  readonly id: number;
+  readonly application: string;
+  readonly createTime: Date;
+  readonly partitionCount: number;
+}
+
+export interface PartitionDescription {
+  readonly id: number;
+  readonly leader: number | null;
+
+  /** The voters' node ids, the preferred leader first. */
+  readonly replicas: readonly number[];
+
+  /** The oldest offset that can be read. Null if no replica answered. */
+  readonly startOffset: number | null;
+
+  /** The next offset to be committed. Null if no replica answered. */
+  readonly endOffset: number | null;
+
+  /** True if no leader confirmed the offsets. */
+  readonly stale: boolean;
+}
+
+export interface TopicDescription extends Topic {
+  readonly partitions: readonly PartitionDescription[];
+
+  /** True if the settings or any partition's offsets may be out of date, for want of a leader. */
+  readonly stale: boolean;
+}
+
+/** On the wire, -1 stands for no limit. */
+const NO_LIMIT = -1n;
+
+/** @internal */
+export function settingsToWire(settings: TopicSettings): MessageInitShape<typeof wire.TopicSettingsSchema> {
+  const { field: fields, fields: known } = wire.TopicSettingsSchema;
+  const converted: Record<string, unknown> = {};
+
+  for (const [name, value] of Object.entries(settings) as [string, unknown][]) {
+    if (!Object.hasOwn(fields, name)) {
+      const names = known.map((field) => field.localName).join(', ');
+
+      throw new TowpathError(
+        'INVALID_SETTING',
+        `${quote(name)} is not a topic setting. Use one of ${names}.`,
+      );
+    }
+
+    converted[name] = value === undefined ? undefined : settingToWire(name as keyof TopicSettings, value);
+  }
+
+  return converted;
+}
+
+/** Checks only that the value can be sent. The broker checks its range. */
+function settingToWire(name: keyof TopicSettings, value: unknown): unknown {
+  function expect(holds: boolean, expected: string): void {
+    if (!holds) {
+      throw new TowpathError('INVALID_SETTING', `${name} must be ${expected}, not ${JSON.stringify(value)}.`);
+    }
+  }
+
+  const isCount = Number.isSafeInteger(value) && (value as number) >= 0;
+
+  switch (name) {
+    case 'description':
+      expect(typeof value === 'string', 'a string');
+
+      return value;
+    case 'syncFlush':
+    case 'syncReplication':
+      expect(typeof value === 'boolean', 'true or false');
+
+      return value;
+    case 'partitions':
+    case 'replicas':
+      expect(isCount && (value as number) < 2 ** 32, 'a small whole number from 1');
+
+      return value;
+    case 'retentionMs':
+    case 'retentionBytes':
+      expect(isCount || value === null, 'a positive whole number, or null for no limit');
+
+      return value === null ? NO_LIMIT : BigInt(value as number);
+    case 'segmentBytes':
+    case 'maxMessageBytes':
+      expect(isCount, 'a positive whole number');
+
+      return BigInt(value as number);
+  }
+}
+
+/** @internal */
+export function topicFromWire(answer: wire.Topic | undefined): Topic {
+  const topic = present(answer, 'a response has its topic');
+  const settings = present(topic.settings, 'a topic has settings') as Required<wire.TopicSettings>;
+
+  return {
+    name: topic.name,
+    id: topic.id,
+    application: topic.application,
+    description: settings.description ?? '',
+    createTime: new Date(Number(topic.createTimeMs)),
+    partitionCount: Number(settings.partitions),
+    replicas: Number(settings.replicas),
+    retentionMs: settings.retentionMs === NO_LIMIT ? null : Number(settings.retentionMs),
+    retentionBytes: settings.retentionBytes === NO_LIMIT ? null : Number(settings.retentionBytes),
+    segmentBytes: Number(settings.segmentBytes),
+    maxMessageBytes: Number(settings.maxMessageBytes),
+    syncReplication: settings.syncReplication === true,
+    syncFlush: settings.syncFlush === true,
+  };
+}

@@ -1,0 +1,108 @@
+// Decides who belongs to a subscription's group, and who owns each partition.
+
+import { create, equals } from '@bufbuild/protobuf';
+import { quote, TowpathError } from '../base/error.js';
+import type { GroupId } from '../base/ids.js';
+import { AssignmentSchema, StoredSubscriptionSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import type { Regrouping } from '../gen/towpath/internal/v1/peer_pb.js';
+import type { Member } from '../gen/towpath/v1/subscription_pb.js';
+import { assignPartitions } from './assignment.js';
+import { type Circumstances, type Decision, putSubscription, removal } from './decision.js';
+import type { MetadataState } from './state.js';
+import type { SubscriptionInfo } from './subscription-info.js';
+
+const MAX_MEMBERS = 1000;
+
+/** The whole metadata must fit one peer frame. */
+const MAX_CLUSTER_ASSIGNMENTS_AND_MEMBERS = 100_000;
+
+export function decideRegrouping({ state }: Circumstances, regrouping: Regrouping): Decision {
+  const subscription = state.subscriptionsById.get(regrouping.subscriptionId);
+
+  if (subscription === undefined) {
+    return { subjectId: regrouping.subscriptionId };
+  }
+
+  const { stored, settings, id } = subscription;
+  const sources = state.sourcesOf(subscription);
+  const members = membersAfter(stored.members, regrouping);
+
+  if (members.length === 0 && !settings.durable) {
+    return { subjectId: id, change: removal(state, [], [subscription]) };
+  }
+
+  if (members.length > stored.members.length) {
+    checkRoom(state, subscription, sources.length);
+  }
+
+  const regrouped = { ...stored, members, ...reassign(subscription, regrouping, members, sources) };
+
+  return equals(StoredSubscriptionSchema, stored, regrouped) ? { subjectId: id } : putSubscription(regrouped);
+}
+
+function membersAfter(members: readonly Member[], { member, joins, leavingIds }: Regrouping): Member[] {
+  const staying = members.filter(({ id }) => !leavingIds.includes(id));
+
+  if (member !== undefined && joins && !staying.some(({ id }) => id === member.id)) {
+    return [...staying, member];
+  }
+
+  return staying.map((other) => (other.id === member?.id ? member : other));
+}
+
+function reassign(
+  { stored }: SubscriptionInfo,
+  { member: heir, leavingIds }: Regrouping,
+  members: readonly Member[],
+  sources: readonly GroupId[],
+): Pick<SubscriptionInfo['stored'], 'assignments' | 'epoch'> {
+  const responsive = members.filter(({ stalled }) => !stalled);
+  const eligible = (responsive.length > 0 ? responsive : members).map(({ id }) => id);
+  const positions = new Map(members.map(({ id }, position) => [id, position]));
+  const before = new Map(
+    stored.assignments.map(({ group, member, epoch }) => [
+      Number(group),
+      { owner: stored.members[member]?.id ?? '', epoch },
+    ]),
+  );
+  const inherited = new Map(
+    [...before].map(([group, { owner }]) => [group, heir && leavingIds.includes(owner) ? heir.id : owner]),
+  );
+  const nextEpoch = stored.epoch + 1n;
+
+  const assignments = [...assignPartitions(sources, eligible, inherited)]
+    .sort(([left], [right]) => left - right)
+    .map(([group, owner]) => {
+      const earlier = before.get(group);
+      const epoch = earlier?.owner === owner ? earlier.epoch : nextEpoch;
+
+      return create(AssignmentSchema, { group: BigInt(group), member: positions.get(owner), epoch });
+    });
+
+  return {
+    assignments,
+    epoch: assignments.some(({ epoch }) => epoch === nextEpoch) ? nextEpoch : stored.epoch,
+  };
+}
+
+function checkRoom(state: MetadataState, { name, stored }: SubscriptionInfo, sourceCount: number): void {
+  const total = [...state.subscriptionsById.values()].reduce(
+    (sum, other) => sum + other.stored.assignments.length + other.stored.members.length,
+    sourceCount - stored.assignments.length,
+  );
+
+  if (stored.members.length >= MAX_MEMBERS) {
+    throw new TowpathError(
+      'LIMIT_REACHED',
+      `Subscription ${quote(name)} has ${MAX_MEMBERS} members, which is the most. Use fewer.`,
+    );
+  }
+
+  if (total >= MAX_CLUSTER_ASSIGNMENTS_AND_MEMBERS) {
+    throw new TowpathError(
+      'LIMIT_REACHED',
+      `The cluster can keep at most ${MAX_CLUSTER_ASSIGNMENTS_AND_MEMBERS} members and assigned partitions. ` +
+        'Connect to fewer subscriptions.',
+    );
+  }
+}

@@ -1,0 +1,171 @@
+// Decides the changes to a subscription that an admin asks for.
+
+import { create } from '@bufbuild/protobuf';
+import { present } from '../base/assert.js';
+import { quote, TowpathError } from '../base/error.js';
+import { checkSubscriptionName } from '../base/subscription-name.js';
+import {
+  type Move,
+  type StoredSubscription,
+  StoredSubscriptionSchema,
+} from '../gen/towpath/internal/v1/metadata_pb.js';
+import type { FinishedMove, SubscriptionChange } from '../gen/towpath/internal/v1/peer_pb.js';
+import {
+  type CreateSubscriptionRequest,
+  SubscriptionSettingsSchema,
+  type UpdateSubscriptionRequest,
+} from '../gen/towpath/v1/subscription_pb.js';
+import { MAX_TIMESTAMP_MS } from '../base/units.js';
+import { type Circumstances, type Decision, putSubscription, removal } from './decision.js';
+import { changesByMask, invalidSetting } from './field-mask.js';
+import type { MetadataState } from './state.js';
+import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
+import {
+  checkSubscriptionSettings,
+  DEFAULT_SUBSCRIPTION_SETTINGS,
+  type SubscriptionSettings,
+  subscriptionSettingsFromWire,
+  subscriptionSettingsToWire,
+} from './subscription-settings.js';
+
+const MAX_TOPIC_SUBSCRIPTIONS = 500;
+const MAX_CLUSTER_SUBSCRIPTIONS = 10_000;
+
+export function decideSubscription(circumstances: Circumstances, change: SubscriptionChange): Decision {
+  const { state, wallMs } = circumstances;
+  const { request, move } = change;
+
+  if (request.case === 'create') {
+    return decideCreate(circumstances, request.value, change);
+  }
+
+  const current = state.existingSubscription(present(request.value, 'a change has its request'));
+  const { id, stored, description } = current;
+
+  if (request.case === 'delete') {
+    return { subjectId: id, change: removal(state, [], [current]) };
+  }
+
+  const subscription = { ...description };
+
+  if (request.case === 'update') {
+    subscription.settings = subscriptionSettingsToWire(updatedSettings(current, request.value));
+  }
+
+  if (request.case === 'renew') {
+    subscription.expireTimeMs = checkExpiry(request.value.expireTimeMs, wallMs);
+  }
+
+  return putSubscription(withMove({ ...stored, subscription }, move));
+}
+
+export function decideFinishedMove({ state }: Circumstances, finished: FinishedMove): Decision {
+  const stored = state.subscriptionsById.get(finished.subscriptionId)?.stored;
+  const isPending = stored?.pendingMove !== undefined && stored.moveNumber === finished.moveNumber;
+
+  return isPending
+    ? putSubscription({ ...stored, pendingMove: undefined })
+    : { subjectId: finished.subscriptionId };
+}
+
+export function initialSettings(request: CreateSubscriptionRequest): SubscriptionSettings {
+  const settings = { ...DEFAULT_SUBSCRIPTION_SETTINGS, ...subscriptionSettingsFromWire(request.settings) };
+
+  checkSubscriptionSettings(settings);
+
+  return settings;
+}
+
+export function updatedSettings(
+  current: SubscriptionInfo,
+  request: UpdateSubscriptionRequest,
+): SubscriptionSettings {
+  const given = subscriptionSettingsFromWire(request.settings);
+  const settings = {
+    ...current.settings,
+    ...changesByMask(SubscriptionSettingsSchema, request.updateMask, given, DEFAULT_SUBSCRIPTION_SETTINGS),
+  };
+
+  checkSubscriptionSettings(settings);
+
+  if (settings.durable !== current.settings.durable) {
+    throw invalidSetting(
+      `Subscription ${quote(current.name)} cannot change whether it is durable. Create another subscription.`,
+    );
+  }
+
+  return settings;
+}
+
+function decideCreate(
+  { state, wallMs }: Circumstances,
+  request: CreateSubscriptionRequest,
+  { move, principal }: SubscriptionChange,
+): Decision {
+  const name = checkSubscriptionName(request.name);
+  const topic = state.existingTopic(request.topic).name;
+  const settings = initialSettings(request);
+  const existing = state.subscriptionsByKey.get(subscriptionKey({ topic, name }));
+
+  if (existing !== undefined && request.ifNotExists) {
+    return { subjectId: existing.id };
+  }
+
+  if (existing !== undefined) {
+    throw new TowpathError(
+      'SUBSCRIPTION_EXISTS',
+      `Topic ${quote(topic)} already has a subscription ${quote(name)}. Use it, or choose another name.`,
+    );
+  }
+
+  checkRoom(state, topic);
+
+  const stored = create(StoredSubscriptionSchema, {
+    subscription: {
+      topic,
+      name,
+      id: state.nextSubscriptionId,
+      creator: principal,
+      createTimeMs: BigInt(wallMs),
+      expireTimeMs: checkExpiry(request.expireTimeMs, wallMs),
+      settings: subscriptionSettingsToWire(settings),
+    },
+  });
+
+  return putSubscription(withMove(stored, move));
+}
+
+function withMove(stored: StoredSubscription, move: Move | undefined): StoredSubscription {
+  if (move === undefined || move.steps.length === 0) {
+    return stored;
+  }
+
+  if (stored.pendingMove !== undefined) {
+    throw new TowpathError(
+      'BUSY',
+      'An earlier create, seek or renew has not reached every partition yet. Check "towpath cluster health".',
+    );
+  }
+
+  return { ...stored, moveNumber: stored.moveNumber + 1, pendingMove: move };
+}
+
+function checkExpiry(expireTimeMs: bigint | undefined, wallMs: number): bigint | undefined {
+  if (expireTimeMs !== undefined && (expireTimeMs <= wallMs || expireTimeMs > MAX_TIMESTAMP_MS)) {
+    throw invalidSetting('An expiry must be a time to come. Give a later one, or none.');
+  }
+
+  return expireTimeMs;
+}
+
+function checkRoom({ subscriptionsById }: MetadataState, topic: string): void {
+  const siblings = [...subscriptionsById.values()].filter((other) => other.topic === topic);
+
+  if (siblings.length >= MAX_TOPIC_SUBSCRIPTIONS || subscriptionsById.size >= MAX_CLUSTER_SUBSCRIPTIONS) {
+    throw new TowpathError(
+      'LIMIT_REACHED',
+      `A topic can have at most ${MAX_TOPIC_SUBSCRIPTIONS} subscriptions, and the cluster ${MAX_CLUSTER_SUBSCRIPTIONS}. ` +
+        'Delete one that is not used.',
+    );
+  }
+}

@@ -1,0 +1,197 @@
+// Decides the changes to topics.
+
+import { create } from '@bufbuild/protobuf';
+import { present } from '../base/assert.js';
+import { quote, TowpathError } from '../base/error.js';
+import { checkTopicName, isInScope, isReserved } from '../base/topic-name.js';
+import { DAY_MS, MIB } from '../base/units.js';
+import { StoredTopicSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import {
+  type CreateTopicRequest,
+  type DeleteTopicRequest,
+  type Topic,
+  TopicSchema,
+  TopicSettingsSchema,
+  type UpdateTopicRequest,
+} from '../gen/towpath/v1/admin_pb.js';
+import { type Circumstances, type Decision, removal } from './decision.js';
+import { changesByMask, invalidSetting } from './field-mask.js';
+import { placePartitions } from './placement.js';
+import { type TopicInfo, topicNotFound } from './state.js';
+import { deadLetterTopicName, type SubscriptionInfo } from './subscription-info.js';
+import {
+  checkSettings,
+  defaultSettings,
+  settingsFromWire,
+  settingsToWire,
+  type TopicSettings,
+} from './topic-settings.js';
+
+/** Every partition costs heartbeats, and the whole metadata must fit one peer frame. */
+const MAX_CLUSTER_PARTITIONS = 10_000;
+const DEFAULT_APPLICATION = 'default';
+const MAX_BLOCKERS_NAMED = 10;
+
+/** A letter holds a whole record of any size, and says where it came from. */
+const DEAD_LETTER_SETTINGS = { partitions: 2, retentionMs: 14 * DAY_MS, maxMessageBytes: 9 * MIB };
+
+export function decideCreate(circumstances: Circumstances, request: CreateTopicRequest): Decision {
+  const { state } = circumstances;
+  const name = checkTopicName(request.name);
+  const settings = { ...defaultSettings(state.nodes.size), ...settingsFromWire(request.settings) };
+  const existing = state.topicsByName.get(name);
+
+  checkSettings(settings);
+
+  if (existing !== undefined && request.ifNotExists) {
+    return { subjectId: existing.id };
+  }
+
+  if (existing !== undefined) {
+    throw new TowpathError(
+      'TOPIC_EXISTS',
+      `Topic ${quote(name)} already exists. Use it, or choose another name.`,
+    );
+  }
+
+  if (settings.replicas > state.nodes.size) {
+    const nodes = state.nodes.size === 1 ? '1 node' : `${state.nodes.size} nodes`;
+
+    throw new TowpathError(
+      'NOT_ENOUGH_NODES',
+      `${settings.replicas} replicas need as many nodes, and the cluster has ${nodes}. Ask for at most ${state.nodes.size}.`,
+    );
+  }
+
+  return putTopic(circumstances, newTopic(circumstances, name), settings, undefined);
+}
+
+/** Dead letters are kept as safely as the topic that they come from. */
+export function decideDeadLetters(circumstances: Circumstances, subscriptionId: number): Decision {
+  const { state } = circumstances;
+  const subscription = state.subscriptionsById.get(subscriptionId);
+  const name = deadLetterTopicName(subscriptionId);
+
+  if (subscription === undefined || state.topicsByName.has(name)) {
+    return { subjectId: 0 };
+  }
+
+  const { replicas } = state.existingTopic(subscription.topic).settings;
+  const usual = defaultSettings(state.nodes.size);
+  const settings = { ...usual, ...DEAD_LETTER_SETTINGS, replicas: Math.max(replicas, usual.replicas) };
+
+  return putTopic(circumstances, newTopic(circumstances, name), settings, undefined);
+}
+
+export function decideDelete({ state, wallMs }: Circumstances, request: DeleteTopicRequest): Decision {
+  const name = checkTopicName(request.name);
+  const scope = request.recursive ? 'tree' : 'topic';
+  const topics = state.topicsIn(name, scope);
+  const below = [...state.subscriptionsById.values()].filter(({ topic }) => isInScope(topic, name, 'tree'));
+  const blockers = below.filter(({ expireTimeMs }) => wallMs < expireTimeMs);
+
+  if (topics.length === 0) {
+    throw topicNotFound(name);
+  }
+
+  if (blockers.length > 0 && !request.force) {
+    throw topicInUse(name, blockers);
+  }
+
+  const subscriptions = below.filter(({ topic }) => isInScope(topic, name, scope));
+
+  return { subjectId: 0, change: removal(state, topics, subscriptions) };
+}
+
+function topicInUse(name: string, blockers: readonly SubscriptionInfo[]): TowpathError {
+  const named = blockers
+    .slice(0, MAX_BLOCKERS_NAMED)
+    .map((blocker) => `${quote(blocker.name)} on ${quote(blocker.topic)}`);
+  const rest = blockers.length > named.length ? ` and ${blockers.length - named.length} more` : '';
+
+  return new TowpathError(
+    'TOPIC_IN_USE',
+    `Topic ${quote(name)} cannot be deleted while it or a subtopic has subscriptions: ${named.join(', ')}${rest}. ` +
+      'Delete those first, or force the delete.',
+  );
+}
+
+function newTopic({ state, wallMs }: Circumstances, name: string): Topic {
+  return create(TopicSchema, {
+    name,
+    id: state.nextTopicId,
+    application: DEFAULT_APPLICATION,
+    createTimeMs: BigInt(wallMs),
+  });
+}
+
+export function decideUpdate(circumstances: Circumstances, request: UpdateTopicRequest): Decision {
+  const { state } = circumstances;
+  const current = state.existingTopic(request.name);
+  const given = settingsFromWire(request.settings);
+  const changes = changesByMask(
+    TopicSettingsSchema,
+    request.updateMask,
+    given,
+    defaultSettings(state.nodes.size),
+  );
+  const settings = { ...current.settings, ...changes };
+
+  checkSettings(settings);
+
+  if (settings.partitions < current.settings.partitions) {
+    throw invalidSetting(
+      `Topic ${quote(current.name)} has ${current.settings.partitions} partitions, and can only get more. ` +
+        'For fewer, create another topic.',
+    );
+  }
+
+  if (settings.replicas !== current.settings.replicas) {
+    throw invalidSetting(
+      `Topic ${quote(current.name)} cannot change its number of replicas, which is ${current.settings.replicas}. ` +
+        'For another number, create another topic.',
+    );
+  }
+
+  return putTopic(
+    circumstances,
+    present(current.stored.topic, 'a stored topic has its description'),
+    settings,
+    current,
+  );
+}
+
+function putTopic(
+  { state, isUp }: Circumstances,
+  topic: Topic,
+  settings: TopicSettings,
+  current: TopicInfo | undefined,
+): Decision {
+  const topicPlacements = current?.placements ?? [];
+  const count = settings.partitions - topicPlacements.length;
+
+  // The limit must not keep a failing message from its dead letter.
+  if (count > 0 && state.partitionCount + count > MAX_CLUSTER_PARTITIONS && !isReserved(topic.name)) {
+    throw new TowpathError(
+      'LIMIT_REACHED',
+      `The cluster has ${state.partitionCount} of at most ${MAX_CLUSTER_PARTITIONS} partitions. ` +
+        'Ask for fewer, or delete a topic.',
+    );
+  }
+
+  const added = placePartitions({
+    nodes: [...state.nodes.keys()],
+    isUp,
+    clusterPlacements: [...state.topicsById.values()].flatMap(({ placements }) => placements),
+    topicPlacements,
+    count,
+    replicas: settings.replicas,
+  });
+  const stored = create(StoredTopicSchema, {
+    topic: { ...topic, settings: settingsToWire(settings) },
+    revision: (current?.revision ?? 0) + 1,
+    placements: [...topicPlacements, ...added].map((replicas) => ({ replicas: [...replicas] })),
+  });
+
+  return { subjectId: topic.id, change: { case: 'putTopic', value: stored } };
+}

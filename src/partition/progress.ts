@@ -1,0 +1,117 @@
+// How far one subscription has come in one partition: the part of its delivery window that is kept in the log.
+
+import { create } from '@bufbuild/protobuf';
+import { RangeSet } from '../base/range-set.js';
+import { type ProgressChange, ProgressChangeSchema } from '../gen/towpath/internal/v1/partition_pb.js';
+
+export interface Retry {
+  /** How many have failed. */
+  readonly attempts: number;
+  readonly dueTimeMs: number;
+  readonly error: string;
+}
+
+/** The numbers that each change carries whole. */
+export interface Marks {
+  /** Of the latest create, seek or renew that has been carried out here. */
+  readonly moveNumber: number;
+
+  /** Of the latest claim. No lower one is accepted. */
+  readonly epoch: number;
+
+  /** Unsettled records below this were part of a crash or a failed batch, and are delivered singly. */
+  readonly suspectBelow: number;
+  readonly deadLettered: number;
+
+  /** Removed by retention before they were settled. */
+  readonly missed: number;
+}
+
+function runsToWire(ranges: RangeSet): bigint[] {
+  let previousEnd = 0;
+
+  return ranges.ranges().flatMap(({ start, end }) => {
+    const distance = start - previousEnd;
+
+    previousEnd = end;
+
+    return [BigInt(distance), BigInt(end - start)];
+  });
+}
+
+/** Also serves as a step of progress, which is what has been gained from nothing. */
+export class Progress {
+  /** Handled, dead-lettered, filtered out, skipped or missed. */
+  settled = new RangeSet();
+
+  /** By offset. None is settled. The window bounds them. */
+  readonly retries = new Map<number, Retry>();
+  marks: Marks = { moveNumber: 0, epoch: 0, suspectBelow: 0, deadLettered: 0, missed: 0 };
+
+  /** The lowest offset that is not settled. */
+  get cursor(): number {
+    return this.settled.nextOutside(0);
+  }
+
+  reset(): void {
+    this.settled = new RangeSet();
+    this.retries.clear();
+  }
+
+  settle(start: number, end: number): void {
+    const { retries } = this;
+
+    this.settled.add(start, end);
+
+    if (end - start <= retries.size) {
+      RangeSet.of(start, end).forEach((offset) => retries.delete(offset));
+    } else {
+      retries.forEach((_, offset) => offset >= start && offset < end && retries.delete(offset));
+    }
+  }
+
+  apply(change: ProgressChange): void {
+    if (change.resets) {
+      this.reset();
+    }
+
+    for (const { offset, attempts, dueTimeMs, error } of change.retries) {
+      this.retries.set(Number(offset), { attempts, dueTimeMs: Number(dueTimeMs), error });
+    }
+
+    for (let position = 0, end = 0; position < change.settled.length; position += 2) {
+      const start = end + Number(change.settled[position]);
+
+      end = start + Number(change.settled[position + 1]);
+      this.settle(start, end);
+    }
+
+    this.marks = {
+      moveNumber: change.moveNumber,
+      epoch: Number(change.epoch),
+      suspectBelow: Number(change.suspectBelow),
+      deadLettered: Number(change.deadLettered),
+      missed: Number(change.missed),
+    };
+  }
+
+  toChange(subscriptionId: number): ProgressChange {
+    const { moveNumber, epoch, suspectBelow, deadLettered, missed } = this.marks;
+
+    return create(ProgressChangeSchema, {
+      subscriptionId,
+      settled: runsToWire(this.settled),
+      retries: [...this.retries].map(([offset, { attempts, dueTimeMs, error }]) => ({
+        offset: BigInt(offset),
+        attempts,
+        dueTimeMs: BigInt(dueTimeMs),
+        error,
+      })),
+      moveNumber,
+      epoch: BigInt(epoch),
+      suspectBelow: BigInt(suspectBelow),
+      deadLettered: BigInt(deadLettered),
+      missed: BigInt(missed),
+    });
+  }
+}

@@ -1,0 +1,85 @@
+// Looks inside well-formed batches, for the features that go by a record's key or tags, and cuts out the records
+// that they choose.
+
+import type { RangeSet } from '../base/range-set.js';
+import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
+import { RECORD_TAG } from './format.js';
+import { joinRecords, nextRecord, sliceBatch } from './scan.js';
+import { WireReader } from './wire.js';
+
+/** Each record, still encoded, as a view of the batch. */
+export function splitBatch(batch: Uint8Array): Uint8Array[] {
+  const reader = new WireReader(batch);
+  const records: Uint8Array[] = [];
+
+  for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
+    records.push(batch.subarray(reader.position, end));
+    reader.position = end;
+  }
+
+  return records;
+}
+
+/** Whether an encoded record carries at least one of the tags. */
+export function hasAnyTag(record: Uint8Array, tags: readonly Buffer[]): boolean {
+  const reader = new WireReader(record);
+
+  while (reader.position < record.length) {
+    const field = reader.uint32(record.length);
+
+    if (field === RECORD_TAG) {
+      const end = reader.contentEnd(record.length);
+
+      if (tags.some((tag) => tag.compare(record, reader.position, end) === 0)) {
+        return true;
+      }
+
+      reader.position = end;
+    } else {
+      reader.skipUnknown(field, 0, record.length);
+    }
+  }
+
+  return false;
+}
+
+/** The chosen part of a batch without gaps that ends before `endOffset`. Only scattered records are copied. */
+export function selectRecords(
+  whole: RawDeliveredBatch,
+  endOffset: number,
+  chosen: RangeSet,
+): RawDeliveredBatch | undefined {
+  const baseOffset = Number(whole.baseOffset);
+  const ranges = chosen.ranges(baseOffset, endOffset);
+  const [first] = ranges;
+
+  if (first === undefined) {
+    return undefined;
+  }
+
+  if (first.start === baseOffset && first.end === endOffset) {
+    return whole;
+  }
+
+  if (ranges.length === 1) {
+    const limits = {
+      skip: first.start - baseOffset,
+      maxRecords: first.end - first.start,
+      maxBytes: Infinity,
+    };
+
+    return { ...whole, baseOffset: BigInt(first.start), batch: sliceBatch(whole.batch, limits).bytes };
+  }
+
+  const records = splitBatch(whole.batch);
+  const offsets = ranges.flatMap(({ start, end }) =>
+    Array.from({ length: end - start }, (_, step) => start + step),
+  );
+
+  return {
+    ...whole,
+    baseOffset: BigInt(first.start),
+    batch: joinRecords(offsets.map((offset) => records[offset - baseOffset] as Uint8Array)),
+    offsets: offsets.map(BigInt),
+  };
+}

@@ -1,0 +1,68 @@
+// A dead letter as it is stored: a record of the subscription's dead-letter topic, whose value holds the whole
+// original and its story.
+
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { crc32 } from 'node:zlib';
+import { present } from '../base/assert.js';
+import {
+  type RawDeadLetter,
+  RawDeadLetterSchema,
+  type RawDeliveredBatch,
+  RawDeliveredBatchSchema,
+} from '../gen/towpath/internal/v1/raw_pb.js';
+import { RecordSchema } from '../gen/towpath/v1/record_pb.js';
+import { joinRecords, keyOf } from '../record/scan.js';
+import { splitBatch } from '../record/select.js';
+
+/** A letter's own key only keeps the order of a redrive, so a long one is cut and its checksum added. */
+const MAX_KEY_BYTES = 256;
+
+export type Origin = Pick<RawDeadLetter, 'id' | 'topic' | 'partition' | 'offset' | 'appendTimeMs' | 'record'>;
+
+/** For a batch of one record. */
+export function originOf(batch: RawDeliveredBatch, record: Uint8Array): Origin {
+  const { idPrefix, topic, partition, baseOffset: offset, appendTimeMs } = batch;
+
+  return { id: idPrefix + offset, topic, partition, offset, appendTimeMs, record };
+}
+
+export function originalOf(letter: Origin): Uint8Array {
+  return present(letter.record, 'a dead letter holds its record');
+}
+
+export function sealLetter(
+  origin: Origin,
+  story: Pick<RawDeadLetter, 'attempts' | 'lastError' | 'deadTimeMs'>,
+): Uint8Array {
+  const value = toBinary(RawDeadLetterSchema, create(RawDeadLetterSchema, { ...origin, ...story }));
+  const whole = keyOf(originalOf(origin));
+  const key =
+    whole === undefined || whole.length <= MAX_KEY_BYTES
+      ? whole
+      : Buffer.concat([whole.subarray(0, MAX_KEY_BYTES), Buffer.from(String(crc32(whole)))]);
+
+  return toBinary(RecordSchema, create(RecordSchema, { key, value }));
+}
+
+export function openLetter(sealed: Uint8Array): RawDeadLetter {
+  return fromBinary(
+    RawDeadLetterSchema,
+    present(fromBinary(RecordSchema, sealed).value, 'a letter has a value'),
+  );
+}
+
+/** Redriven letters as a member sees them: each record where it first was. */
+export function unwrapLetters(batches: readonly RawDeliveredBatch[]): RawDeliveredBatch[] {
+  return batches
+    .flatMap(({ batch }) => splitBatch(batch).map(openLetter))
+    .map((letter) =>
+      create(RawDeliveredBatchSchema, {
+        topic: letter.topic,
+        partition: letter.partition,
+        baseOffset: letter.offset,
+        appendTimeMs: letter.appendTimeMs,
+        idPrefix: letter.id.slice(0, -String(letter.offset).length),
+        batch: joinRecords([originalOf(letter)]),
+      }),
+    );
+}

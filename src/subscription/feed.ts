@@ -1,0 +1,126 @@
+// Brings one assigned partition's deliveries to a member, from whichever node leads it. When anything goes wrong, it
+// lets its hold go and asks for a new one, and the window gives out again whatever was not settled.
+
+import { TowpathError } from '../base/error.js';
+import { type GroupId, randomId } from '../base/ids.js';
+import { retryDelayMs } from '../base/retry.js';
+import { abortable, Condition, linkSignals, sharedAbortController, sleep } from '../base/wait.js';
+import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
+import type { Holdings, Lease } from './holdings.js';
+import type { MemberParts, WindowAddress, WindowCalls } from './member-parts.js';
+
+export interface FeedPlan {
+  readonly subscriptionId: number;
+  readonly group: GroupId;
+  readonly source: AssignedPartition;
+  readonly maxRecords: number;
+
+  /** The offset to stop before, if there is one. */
+  readonly endOffset: bigint | undefined;
+}
+
+export class Feed {
+  /** Whether it waits for the window, and not the other way round. */
+  isWaiting = false;
+
+  private readonly revoked = sharedAbortController();
+  private failures = 0;
+
+  constructor(
+    private readonly parts: MemberParts,
+    private readonly holdings: Holdings,
+    private readonly plan: FeedPlan,
+    private readonly stopped: AbortSignal,
+  ) {
+    void this.run();
+  }
+
+  /** It takes no more, and lets its hold go once all that it brought is settled. */
+  revoke(): void {
+    this.revoked.abort();
+  }
+
+  private async run(): Promise<void> {
+    const { clock, atWindow } = this.parts;
+    const { subscriptionId, group } = this.plan;
+
+    while (!this.revoked.signal.aborted && !this.stopped.aborted) {
+      try {
+        await atWindow(subscriptionId, group, (calls, window) => this.hold(calls, window));
+      } catch {
+        await sleep(clock, retryDelayMs(++this.failures), this.stopped).catch(() => {});
+      }
+    }
+  }
+
+  private async hold(calls: WindowCalls, window: WindowAddress): Promise<void> {
+    const { source } = this.plan;
+    const holdId = randomId(this.parts.random);
+    const { scope, release } = linkSignals([this.stopped]);
+    const lose = (error: unknown): void => scope.abort(TowpathError.from(error));
+    const answered = new Condition();
+    let unanswered = 0;
+
+    // A report outlives the hold, which may well pass on while its last ack is being committed.
+    const lease: Lease = {
+      source,
+      report: (outcome) => {
+        const answer = calls.reportOutcome({ ...outcome, window, holdId }, this.stopped);
+
+        unanswered += 1;
+        void answer.catch(lose).finally(() => {
+          unanswered -= 1;
+          answered.notify();
+        });
+
+        return answer;
+      },
+    };
+
+    calls.hold({ window, holdId, epoch: source.epoch }, scope.signal).catch(lose);
+
+    try {
+      await this.pump(calls, { window, holdId }, lease, scope.signal);
+      await answered.until(() => unanswered === 0 && !this.holdings.hasAnyOf(lease), scope.signal);
+    } finally {
+      release();
+      this.holdings.recallAllOf(lease);
+    }
+  }
+
+  /** Returns once the feed is revoked. Room is taken only when there is something to fill it with. */
+  private async pump(
+    calls: WindowCalls,
+    hold: { readonly window: WindowAddress; readonly holdId: string },
+    lease: Lease,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { maxRecords, endOffset } = this.plan;
+    const { scope, release } = linkSignals([signal, this.revoked.signal]);
+
+    try {
+      for (;;) {
+        this.isWaiting = true;
+
+        const { isSuspect } = await calls.take({ ...hold, endOffset }, scope.signal);
+
+        this.isWaiting = false;
+        this.failures = 0;
+
+        // A take is not cancelled by a revocation, or the window would count as out what never arrived.
+        const { sent } = await this.holdings.fill(lease, isSuspect, scope.signal, () =>
+          calls.take({ ...hold, endOffset, maxRecords, takesSuspect: isSuspect }, signal),
+        );
+
+        await abortable(sent, scope.signal);
+      }
+    } catch (error) {
+      if (!this.revoked.signal.aborted) {
+        throw error;
+      }
+    } finally {
+      this.isWaiting = false;
+      release();
+    }
+  }
+}

@@ -1,0 +1,276 @@
+// The deliveries that one member holds: how many it may have, their deadlines, and who is to blame when it crashes
+// or hangs. Only one suspect is out at a time, so that a crash points at one record.
+
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
+import { type Range, RangeSet } from '../base/range-set.js';
+import { formatDuration, MIB } from '../base/units.js';
+import { Condition } from '../base/wait.js';
+import type { Clock, Timer } from '../env/clock.js';
+import type { RawSubscribeResponseSchema } from '../gen/towpath/internal/v1/raw_pb.js';
+import { type TakeResponse, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
+import { recalled } from './tenure.js';
+import { MAX_DELIVERY_BYTES } from './window.js';
+
+/** No more is taken while the member holds this much. */
+const MAX_HELD_BYTES = 16 * MIB;
+
+export type MemberEvent = MessageInitShape<typeof RawSubscribeResponseSchema>['event'];
+
+/** One hold on one partition's window. */
+export interface Lease {
+  readonly source: AssignedPartition;
+
+  /** Resolves once the outcome is committed. */
+  report(outcome: { delivery: number; records: Range[]; verdict: Verdict; error: string }): Promise<unknown>;
+}
+
+export interface HoldingsParts {
+  readonly clock: Clock;
+  readonly maxDeliveries: number;
+  readonly deadlineMs: () => number;
+
+  /** Resolves when the client's connection has taken the event. */
+  readonly send: (event: MemberEvent) => Promise<void>;
+
+  /** Resolves once the group knows whether the member is stalled. */
+  readonly announce: (isStalled: boolean) => Promise<void>;
+}
+
+interface Held {
+  readonly id: number;
+  readonly lease: Lease;
+  readonly taken: Omit<TakeResponse, 'batches'>;
+
+  /** By their place in the delivery. */
+  readonly unsettled: RangeSet;
+  readonly vacate: () => void;
+  deadlineMs: number;
+  timer?: Timer;
+}
+
+export class Holdings {
+  private readonly held = new Map<number, Held>();
+  private readonly roomMade = new Condition();
+  private readonly used = { deliveries: 0, bytes: 0, suspects: 0, announcements: 0 };
+  private lastId = 0;
+
+  /** Set from a missed deadline until the member answers for that delivery, or acks one that it got later. */
+  private stall: { readonly missedId: number; readonly lastId: number } | undefined;
+
+  constructor(private readonly parts: HoldingsParts) {}
+
+  get isEmpty(): boolean {
+    return this.used.deliveries === 0 && this.used.announcements === 0;
+  }
+
+  hasAnyOf(lease: Lease): boolean {
+    return [...this.held.values()].some((held) => held.lease === lease);
+  }
+
+  /** Waits for room, and sends the member what is then taken. The room is used until that is both sent and settled. */
+  async fill(
+    lease: Lease,
+    mayBeSuspect: boolean,
+    signal: AbortSignal,
+    take: () => Promise<TakeResponse>,
+  ): Promise<{ sent: Promise<void> }> {
+    let vacate = (): void => {};
+
+    await this.roomMade.until(() => {
+      const hasRoom = this.hasRoom(mayBeSuspect);
+
+      vacate = hasRoom ? this.occupy(MAX_DELIVERY_BYTES, mayBeSuspect) : vacate;
+
+      return hasRoom;
+    }, signal);
+
+    try {
+      const taken = await take();
+
+      return { sent: taken.delivery === 0 ? Promise.resolve() : this.deliver(lease, taken) };
+    } finally {
+      vacate();
+    }
+  }
+
+  /** Takes effect before it returns, and resolves once that is committed. No ranges stand for all records. */
+  async settle(id: number, ranges: readonly Range[], verdict: Verdict, error: string): Promise<void> {
+    const { stall } = this;
+    const held = this.held.get(id);
+
+    if (stall && (id === stall.missedId || (id > stall.lastId && held && verdict === Verdict.HANDLED))) {
+      this.setStall(undefined);
+    }
+
+    if (held === undefined) {
+      throw recalled(`The member does not hold delivery ${id}: it was settled, or has been recalled.`);
+    }
+
+    const stray = ranges.find(({ start, end }) => start >= end || end > held.taken.recordCount);
+
+    if (stray !== undefined) {
+      throw new TowpathError(
+        'INVALID_ARGUMENT',
+        `Delivery ${id} has no records from ${stray.start} up to ${stray.end}. Name some from 0 up to ${held.taken.recordCount}.`,
+      );
+    }
+
+    this.extend(id, 0);
+    await this.report(
+      held,
+      ranges.length === 0 ? held.unsettled : held.unsettled.intersection(ranges),
+      verdict,
+      error,
+    );
+  }
+
+  /** 0 stands for the subscription's deadline. */
+  extend(id: number, durationMs: number): void {
+    const { clock, deadlineMs } = this.parts;
+    const held = this.held.get(id);
+
+    if (held !== undefined) {
+      held.deadlineMs = Math.max(held.deadlineMs, clock.monotonicMs() + (durationMs || deadlineMs()));
+    }
+  }
+
+  /** Gives everything back, for a member that has gone. It never rejects. */
+  async abandon(hasCrashed: boolean): Promise<void> {
+    const all = [...this.held.values()];
+    const verdictOn = ({ taken }: Held): Verdict =>
+      taken.isSuspect || all.length === 1 ? Verdict.BLAMED : Verdict.SUSPECTED;
+
+    await Promise.allSettled(
+      all.map((held) =>
+        this.report(
+          held,
+          held.unsettled,
+          hasCrashed ? verdictOn(held) : Verdict.UNTRIED,
+          'The member crashed or lost its connection.',
+        ),
+      ),
+    );
+  }
+
+  /** The hold has ended, and the window has already taken these back. */
+  recallAllOf(lease: Lease): void {
+    for (const held of this.held.values()) {
+      if (held.lease === lease) {
+        this.drop(held);
+        void this.parts.send({ case: 'recall', value: { deliveryId: BigInt(held.id) } });
+      }
+    }
+  }
+
+  /** While its standing changes, the member may be about to lose its partitions. */
+  private hasRoom(forSuspect: boolean): boolean {
+    const { deliveries, bytes, suspects, announcements } = this.used;
+
+    return (
+      deliveries < this.parts.maxDeliveries &&
+      bytes < MAX_HELD_BYTES &&
+      announcements === 0 &&
+      (suspects === 0 || !forSuspect)
+    );
+  }
+
+  /** Returns a function that frees the room again. */
+  private occupy(bytes: number, isSuspect: boolean): () => void {
+    const count = (sign: number): void => {
+      this.used.deliveries += sign;
+      this.used.bytes += sign * bytes;
+      this.used.suspects += sign * Number(isSuspect);
+    };
+
+    count(1);
+
+    return () => {
+      count(-1);
+      this.roomMade.notify();
+    };
+  }
+
+  private deliver(lease: Lease, { batches, ...taken }: TakeResponse): Promise<void> {
+    const { attempt, order, recordCount, isSuspect } = taken;
+    const id = ++this.lastId;
+    const vacate = this.occupy(
+      batches.reduce((total, { batch }) => total + batch.length, 0),
+      isSuspect,
+    );
+    const sent = this.parts.send({
+      case: 'delivery',
+      value: { id: BigInt(id), batches, attempt, order, source: lease.source },
+    });
+    const held: Held = {
+      id,
+      lease,
+      taken,
+      unsettled: RangeSet.of(0, recordCount),
+      vacate: () => void sent.then(vacate),
+      deadlineMs: 0,
+    };
+
+    this.held.set(id, held);
+    this.extend(id, 0);
+    this.watchDeadline(held);
+
+    return sent;
+  }
+
+  private watchDeadline(held: Held): void {
+    const { clock, deadlineMs, send } = this.parts;
+    const leftMs = Math.ceil(held.deadlineMs - clock.monotonicMs());
+
+    if (leftMs > 0) {
+      held.timer = clock.after(leftMs, () => this.watchDeadline(held));
+
+      return;
+    }
+
+    // Those that run out after the first may only have been waiting behind it.
+    const verdict = held.taken.isSuspect || this.stall === undefined ? Verdict.BLAMED : Verdict.SUSPECTED;
+
+    this.setStall({ missedId: this.stall?.missedId ?? held.id, lastId: this.lastId });
+    this.report(
+      held,
+      held.unsettled,
+      verdict,
+      `The member missed the deadline of ${formatDuration(deadlineMs())}.`,
+    ).catch(() => {});
+    void send({ case: 'recall', value: { deliveryId: BigInt(held.id), deadlineMissed: true } });
+  }
+
+  private setStall(stall: Holdings['stall']): void {
+    const isNews = (stall === undefined) !== (this.stall === undefined);
+
+    this.stall = stall;
+
+    if (isNews) {
+      this.used.announcements += 1;
+      void this.parts.announce(stall !== undefined).finally(() => {
+        this.used.announcements -= 1;
+        this.roomMade.notify();
+      });
+    }
+  }
+
+  private report(held: Held, records: RangeSet, verdict: Verdict, error: string): Promise<unknown> {
+    const outcome = { delivery: held.taken.delivery, records: records.ranges(), verdict, error };
+
+    held.unsettled.deleteAll(records);
+
+    if (held.unsettled.size === 0) {
+      this.drop(held);
+    }
+
+    return held.lease.report(outcome);
+  }
+
+  private drop(held: Held): void {
+    held.timer?.cancel();
+    held.vacate();
+    this.held.delete(held.id);
+  }
+}

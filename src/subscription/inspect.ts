@@ -1,0 +1,89 @@
+// Says how far a window has come, and what is in its way.
+
+import { create } from '@bufbuild/protobuf';
+import { type InspectResponse, InspectResponseSchema } from '../gen/towpath/internal/v1/window_pb.js';
+import { Order } from '../gen/towpath/v1/broker_pb.js';
+import { type StuckRecord, StuckRecordSchema } from '../gen/towpath/v1/subscription_pb.js';
+import type { Retry } from '../partition/progress.js';
+import { keyOf } from '../record/scan.js';
+import { MAX_WINDOW_RECORDS } from './keyed-line.js';
+import { Stretch } from './stretch.js';
+import type { Window } from './window.js';
+
+const MAX_STUCK_RECORDS = 10;
+const MAX_KEY_BYTES = 256;
+
+/** Reports only what is committed, on a leader that has been confirmed since the call began. */
+export async function inspect(window: Window, signal: AbortSignal): Promise<InspectResponse> {
+  const { clock, replica, ledger } = window.parts;
+
+  window.missBelow((await replica.reader.seek(undefined, signal)).offset);
+  await ledger.commit();
+
+  const { cursor, settled, retries, marks } = ledger.committed;
+  const { endOffset } = replica.group;
+  const failing = [...retries].sort(([left], [right]) => left - right).slice(0, MAX_STUCK_RECORDS);
+  const response = create(InspectResponseSchema, {
+    obstacle: obstacleOf(window),
+    progress: {
+      cursor: BigInt(cursor),
+      endOffset: BigInt(endOffset),
+      lag: BigInt(endOffset - settled.size),
+      inFlight: window.outCount - window.undertaker.waiting.size,
+      retrying: retries.size,
+      deadLettered: BigInt(marks.deadLettered),
+      missed: BigInt(marks.missed),
+      stuck: await Promise.all(
+        failing.map(([offset, retry]) => describeStuck(window, offset, retry, signal)),
+      ),
+    },
+  });
+  const oldest = await Stretch.readRecord(replica.reader, cursor, signal);
+
+  if (oldest !== undefined && response.progress !== undefined) {
+    const ageMs = Math.max(clock.wallMs() - Number(oldest.batch.appendTimeMs), 0);
+    const leftMs = Math.max(replica.topic().settings.retentionMs - ageMs, 0);
+
+    response.progress.lagMs = BigInt(ageMs);
+    response.progress.retentionLeftMs = leftMs === Infinity ? undefined : BigInt(leftMs);
+  }
+
+  return response;
+}
+
+async function describeStuck(
+  window: Window,
+  offset: number,
+  retry: Retry,
+  signal: AbortSignal,
+): Promise<StuckRecord> {
+  const found = await Stretch.readRecord(window.parts.replica.reader, offset, signal);
+
+  return create(StuckRecordSchema, {
+    offset: BigInt(offset),
+    key: found && keyOf(found.record)?.subarray(0, MAX_KEY_BYTES),
+    attempts: retry.attempts,
+    retryTimeMs: BigInt(retry.dueTimeMs),
+    lastError: retry.error,
+  });
+}
+
+function obstacleOf({ undertaker, line, rules, parts }: Window): string {
+  const { retries, cursor } = parts.ledger.progress;
+
+  if (undertaker.failure !== undefined) {
+    return `A dead letter cannot be written. ${undertaker.failure}`;
+  }
+
+  if (line.isFull) {
+    return `The window is full: ${MAX_WINDOW_RECORDS} messages are unsettled, and later ones wait.`;
+  }
+
+  if (rules.order === Order.PARTITION && retries.has(cursor)) {
+    return `The message at offset ${cursor} has failed, and all later ones wait for its retry.`;
+  }
+
+  return rules.order === Order.KEY && retries.size > 0
+    ? 'Messages have failed, and later ones with their keys wait.'
+    : '';
+}

@@ -1,0 +1,83 @@
+// The order rule of a window: which unsettled records may go out next. One invariant holds for every order: of the
+// records that it keeps apart, those that are out are all in one delivery, and are the oldest.
+
+import { RangeSet } from '../base/range-set.js';
+import type { Progress } from '../partition/progress.js';
+import type { Stretch } from './stretch.js';
+
+export interface Line {
+  /** Whether it has looked at as many unsettled records as it may, so that later ones wait. */
+  readonly isFull: boolean;
+
+  /** When the next retry falls due that nothing else holds back. Infinite if there is none. */
+  readonly nextDueTimeMs: number;
+
+  /** Where to read for the next delivery, if there may be one before the end. */
+  nextOffset(nowMs: number, endOffset: number): number | undefined;
+
+  /** Picks a delivery, which may be empty, from what was read there. It counts as out from now on. */
+  choose(stretch: Stretch, maxRecords: number, nowMs: number): RangeSet;
+
+  /** These are no longer out. The progress already says what became of them. */
+  noteReturned(offsets: RangeSet): void;
+
+  /** Records that were waiting have been settled. */
+  noteMissed(): void;
+}
+
+/** Whether a record must be a delivery by itself. */
+export function goesSingly({ marks, retries }: Progress, offset: number): boolean {
+  return offset < marks.suspectBelow || retries.has(offset);
+}
+
+/** Strict FIFO. It looks inside no record. */
+export class PartitionLine implements Line {
+  readonly isFull = false;
+  private outCount = 0;
+
+  constructor(private readonly progress: Progress) {}
+
+  get nextDueTimeMs(): number {
+    return this.outCount > 0 ? Infinity : (this.headDueTimeMs ?? Infinity);
+  }
+
+  nextOffset(nowMs: number, endOffset: number): number | undefined {
+    const { cursor } = this.progress;
+
+    return this.outCount === 0 && cursor < endOffset && (this.headDueTimeMs ?? 0) <= nowMs
+      ? cursor
+      : undefined;
+  }
+
+  choose(stretch: Stretch, maxRecords: number, nowMs: number): RangeSet {
+    const { progress } = this;
+    const head = this.nextOffset(nowMs, stretch.end);
+
+    if (head === undefined || head < stretch.start) {
+      return new RangeSet();
+    }
+
+    // Only a member that took more than one record can have failed one that is not the head.
+    const end = [...progress.retries.keys()].reduce(
+      (lowest, offset) => Math.min(lowest, offset),
+      stretch.end,
+    );
+    const chosen = goesSingly(progress, head)
+      ? RangeSet.of(head)
+      : progress.settled.gaps(head, end).atRanks(RangeSet.of(0, maxRecords));
+
+    this.outCount = chosen.size;
+
+    return chosen;
+  }
+
+  noteReturned(offsets: RangeSet): void {
+    this.outCount -= offsets.size;
+  }
+
+  noteMissed(): void {}
+
+  private get headDueTimeMs(): number | undefined {
+    return this.progress.retries.get(this.progress.cursor)?.dueTimeMs;
+  }
+}

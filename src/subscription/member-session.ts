@@ -1,0 +1,341 @@
+// One Subscribe stream. The node is the group member on the client's behalf: it joins, runs a feed for each partition
+// that it is assigned, passes settlements on, and leaves.
+
+import { create } from '@bufbuild/protobuf';
+import { quote, TowpathError } from '../base/error.js';
+import { errorToWire } from '../base/error-codec.js';
+import { type GroupId, randomId } from '../base/ids.js';
+import { retry } from '../base/retry.js';
+import { Limiter } from '../base/scheduling.js';
+import { SECOND_MS } from '../base/units.js';
+import { abortable, Condition, DEFAULT_TIMEOUT_MS, every, linkSignals, withTimeout } from '../base/wait.js';
+import { RegroupingSchema } from '../gen/towpath/internal/v1/peer_pb.js';
+import { Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import {
+  type AssignedPartition,
+  AssignedPartitionSchema,
+  type Join,
+  type Settlement,
+  type SubscribeRequest,
+  SubscriptionState,
+} from '../gen/towpath/v1/broker_pb.js';
+import { type Member, MemberSchema } from '../gen/towpath/v1/subscription_pb.js';
+import { stateOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
+import { MAX_ACK_DEADLINE_MS } from '../metadata/subscription-settings.js';
+import { Feed } from './feed.js';
+import { Holdings, type MemberEvent } from './holdings.js';
+import type { MemberParts } from './member-parts.js';
+import { sourceOf } from './source.js';
+
+const VERDICTS = { ack: Verdict.HANDLED, nack: Verdict.FAILED, release: Verdict.UNTRIED };
+const MAX_ERROR_LENGTH = 512;
+
+/** The stream is not read while this many settlements are unanswered. */
+const MAX_UNANSWERED = 1024;
+
+/** How long each step of leaving may take. What is left undone falls to the reconciler. */
+const LEAVE_TIMEOUT_MS = 5 * SECOND_MS;
+
+/** An expiry changes nothing in the metadata, so the time is looked at too. */
+const EXPIRY_CHECK_MS = SECOND_MS;
+
+export class MemberSession {
+  readonly member: Member;
+
+  private readonly holdings: Holdings;
+  private readonly feeds = new Map<string, Feed>();
+
+  /** Outlives the call, so that a client's last words still reach the windows. */
+  private readonly life: ReturnType<typeof linkSignals>;
+  private readonly announcements = new Limiter(1);
+  private readonly answered = new Condition();
+  private unanswered = 0;
+
+  /** With `stop_at_end`, each partition's end at the join. */
+  private ends: Map<GroupId, bigint> | undefined;
+  private hasFeeds = false;
+  private hasCrashed = false;
+
+  constructor(
+    private readonly parts: MemberParts,
+    private subscription: SubscriptionInfo,
+    private readonly join: Join,
+    private readonly send: (event: MemberEvent) => Promise<void>,
+  ) {
+    const { clock, random, nodeId, closed } = parts;
+
+    this.life = linkSignals([closed]);
+    this.member = create(MemberSchema, {
+      id: randomId(random),
+      name: join.memberName,
+      node: nodeId,
+      joinTimeMs: BigInt(clock.wallMs()),
+    });
+    this.holdings = new Holdings({
+      clock,
+      send,
+      maxDeliveries: join.maxDeliveries,
+      deadlineMs: () => this.subscription.settings.ackDeadlineMs,
+      announce: (stalled) => this.announce(stalled),
+    });
+  }
+
+  /** Whether the member holds nothing, and every feed waits for its window. */
+  get isIdle(): boolean {
+    return (
+      this.hasFeeds && this.holdings.isEmpty && [...this.feeds.values()].every(({ isWaiting }) => isWaiting)
+    );
+  }
+
+  async run(requests: AsyncIterator<SubscribeRequest>, signal: AbortSignal): Promise<void> {
+    const { scope, release } = linkSignals([signal]);
+
+    try {
+      await withTimeout(this.parts.clock, DEFAULT_TIMEOUT_MS, [signal], (limit) => this.enter(limit));
+      await Promise.race([
+        this.receive(requests, scope.signal),
+        this.follow(scope.signal),
+        this.reachEnd(scope.signal),
+      ]);
+    } finally {
+      this.hasCrashed ||= signal.aborted;
+      release();
+      await this.leave();
+    }
+  }
+
+  private async enter(signal: AbortSignal): Promise<void> {
+    const { metadata } = this.parts;
+    const { previousMemberId, stopAtEnd } = this.join;
+
+    if (stopAtEnd) {
+      const ends = metadata.state
+        .sourcesOf(this.subscription)
+        .map(async (group) => [group, await this.endOf(group, signal)] as const);
+
+      this.ends = new Map(await Promise.all(ends));
+    }
+
+    await this.regroup({ member: this.member, joins: true, leavingIds: [previousMemberId] }, signal);
+  }
+
+  /** Returns when the client leaves. */
+  private async receive(requests: AsyncIterator<SubscribeRequest>, signal: AbortSignal): Promise<void> {
+    for (;;) {
+      // A stream that fails, like one that ends unasked, is a crash.
+      const next = await abortable(requests.next(), signal).catch((error: unknown) => {
+        this.hasCrashed ||= !signal.aborted;
+        throw error;
+      });
+
+      if (next.done) {
+        this.hasCrashed = true;
+
+        return;
+      }
+
+      const { kind } = next.value;
+
+      if (kind.case === 'leave') {
+        return;
+      }
+
+      if (kind.case === undefined || kind.case === 'join') {
+        throw new TowpathError(
+          'INVALID_ARGUMENT',
+          'After the join, a request must be an ack, nack, release, extend or leave.',
+        );
+      }
+
+      if (kind.case === 'extend') {
+        this.holdings.extend(
+          Number(kind.value.deliveryId),
+          Math.min(kind.value.durationMs, MAX_ACK_DEADLINE_MS),
+        );
+      } else {
+        void this.settle(kind.value, VERDICTS[kind.case]);
+      }
+
+      await this.answered.until(() => this.unanswered < MAX_UNANSWERED, signal);
+    }
+  }
+
+  private async settle(
+    { deliveryId, records, error, confirmationId: id }: Settlement,
+    verdict: Verdict,
+  ): Promise<void> {
+    this.unanswered += 1;
+
+    const refusal = await this.holdings
+      .settle(Number(deliveryId), records, verdict, error.slice(0, MAX_ERROR_LENGTH))
+      .catch((failure: unknown) => errorToWire(TowpathError.from(failure)));
+
+    if (refusal || id !== 0n) {
+      await this.send({ case: 'confirmation', value: { id, deliveryId, error: refusal || undefined } });
+    }
+
+    this.unanswered -= 1;
+    this.answered.notify();
+  }
+
+  /** Follows the member's assignment. It returns only with `stop_at_end`, once the subscription stops delivering. */
+  private async follow(signal: AbortSignal): Promise<void> {
+    const { clock, metadata, nodeId } = this.parts;
+    const { state, group } = metadata;
+    const ticker = every(clock, EXPIRY_CHECK_MS, () => group.changed.notify());
+    let told = '';
+
+    try {
+      for (;;) {
+        const subscription = (this.subscription = state.latestOfSubscription(this.subscription));
+        const standing = stateOf(subscription, clock.wallMs());
+
+        if (group.isStale || !subscription.stored.members.some(({ id }) => id === this.member.id)) {
+          this.life.release();
+
+          throw new TowpathError(
+            'UNAVAILABLE',
+            `Node ${nodeId} has lost touch with the group of subscription ${quote(subscription.name)}. Join again, through any node.`,
+          );
+        }
+
+        const partitions = this.runFeeds();
+        const { ackDeadlineMs } = subscription.settings;
+        const news = [standing, ackDeadlineMs, ...this.feeds.keys()].join();
+
+        if (news !== told) {
+          told = news;
+          await this.send({
+            case: 'membership',
+            value: { memberId: this.member.id, partitions, state: standing, ackDeadlineMs },
+          });
+        }
+
+        if (this.join.stopAtEnd && standing !== SubscriptionState.ACTIVE) {
+          return;
+        }
+
+        await group.until(
+          () =>
+            group.isStale ||
+            state.subscriptionsById.get(subscription.id) !== subscription ||
+            stateOf(subscription, clock.wallMs()) !== standing,
+          signal,
+        );
+      }
+    } finally {
+      ticker.cancel();
+    }
+  }
+
+  /** Starts and revokes feeds, and returns the partitions that the member now has. */
+  private runFeeds(): AssignedPartition[] {
+    const { id: subscriptionId, stored } = this.subscription;
+    const former = new Map(this.feeds);
+    const own = stored.assignments.filter(({ member }) => stored.members[member]?.id === this.member.id);
+
+    this.feeds.clear();
+    this.hasFeeds = true;
+
+    const partitions = own.flatMap(({ group: wireGroup, epoch }) => {
+      const group = Number(wireGroup);
+      const names = sourceOf(this.parts.metadata.state, group);
+
+      if (names === undefined) {
+        return [];
+      }
+
+      const key = `${group} ${epoch}`;
+      const source = create(AssignedPartitionSchema, { ...names, epoch });
+      const endOffset = this.ends && (this.ends.get(group) ?? 0n);
+      const plan = { subscriptionId, group, source, endOffset, maxRecords: this.join.maxRecords };
+
+      this.feeds.set(
+        key,
+        former.get(key) ?? new Feed(this.parts, this.holdings, plan, this.life.scope.signal),
+      );
+      former.delete(key);
+
+      return [source];
+    });
+
+    former.forEach((feed) => feed.revoke());
+
+    return partitions;
+  }
+
+  /** Without `stop_at_end`, it only ever fails. */
+  private async reachEnd(signal: AbortSignal): Promise<void> {
+    const { clock, atWindow } = this.parts;
+
+    if (this.ends === undefined) {
+      return this.answered.until(() => false, signal);
+    }
+
+    const waits = [...this.ends].map(([group, offset]) =>
+      retry(clock, signal, () =>
+        atWindow(this.subscription.id, group, (calls, window) =>
+          calls.awaitCursor({ window, offset }, signal),
+        ),
+      ).catch(unlessTopicIsGone),
+    );
+
+    await Promise.all(waits);
+  }
+
+  private async endOf(group: GroupId, signal: AbortSignal): Promise<bigint> {
+    const { clock, atWindow } = this.parts;
+    const inspected = await retry(clock, signal, () =>
+      atWindow(this.subscription.id, group, (calls, window) => calls.inspect({ window }, signal)),
+    ).catch(unlessTopicIsGone);
+
+    return inspected?.progress?.endOffset ?? 0n;
+  }
+
+  private announce(stalled: boolean): Promise<void> {
+    return this.announcements
+      .run(() => this.regroup({ member: { ...this.member, stalled } }, this.life.scope.signal))
+      .catch(() => {});
+  }
+
+  /** A node that shuts down or has lost touch leaves its member listed, for the client to take over from another. */
+  private async leave(): Promise<void> {
+    const { clock, closed } = this.parts;
+
+    if (this.life.scope.signal.aborted) {
+      return;
+    }
+
+    const briefly = (work: (signal: AbortSignal) => Promise<unknown>): Promise<unknown> =>
+      withTimeout(clock, LEAVE_TIMEOUT_MS, [closed], (signal) => abortable(work(signal), signal)).catch(
+        () => {},
+      );
+
+    this.feeds.forEach((feed) => feed.revoke());
+
+    await briefly(async (signal) => {
+      await this.holdings.abandon(this.hasCrashed);
+      await this.answered.until(() => this.unanswered === 0, signal);
+    });
+
+    this.life.release();
+    await briefly((signal) => this.regroup({ leavingIds: [this.member.id] }, signal));
+  }
+
+  private async regroup(
+    change: { member?: Member; joins?: boolean; leavingIds?: string[] },
+    signal: AbortSignal,
+  ): Promise<void> {
+    const value = create(RegroupingSchema, { ...change, subscriptionId: this.subscription.id });
+
+    await this.parts.change({ case: 'regroup', value }, signal);
+  }
+}
+
+function unlessTopicIsGone(error: unknown): undefined {
+  if (TowpathError.from(error).reason !== 'TOPIC_NOT_FOUND') {
+    throw error;
+  }
+
+  return undefined;
+}

@@ -1,0 +1,94 @@
+// The Subscribe streams of this node.
+
+import { TowpathError } from '../base/error.js';
+import { abortable } from '../base/wait.js';
+import type { Join, SubscribeRequest } from '../gen/towpath/v1/broker_pb.js';
+import type { MemberEvent } from './holdings.js';
+import type { MemberParts } from './member-parts.js';
+import { MemberSession } from './member-session.js';
+
+const MAX_RECORDS = 10_000;
+const MAX_DELIVERIES = 1024;
+const DEFAULT_DELIVERIES = 16;
+const MAX_NAME_BYTES = 255;
+
+/** Returns the join with its defaults filled in. */
+function checkJoin({ kind }: SubscribeRequest): Join {
+  if (kind.case !== 'join') {
+    throw new TowpathError('INVALID_ARGUMENT', 'The first request of a Subscribe stream must be a join.');
+  }
+
+  const { maxRecords, maxDeliveries, memberName, previousMemberId } = kind.value;
+
+  if (maxRecords > MAX_RECORDS || maxDeliveries > MAX_DELIVERIES) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `A member can take at most ${MAX_DELIVERIES} deliveries of at most ${MAX_RECORDS} records. Ask for fewer.`,
+    );
+  }
+
+  if (Buffer.byteLength(memberName) > MAX_NAME_BYTES || previousMemberId.length > MAX_NAME_BYTES) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `A member's name or id can have at most ${MAX_NAME_BYTES} bytes. Shorten it.`,
+    );
+  }
+
+  return { ...kind.value, maxRecords: maxRecords || 1, maxDeliveries: maxDeliveries || DEFAULT_DELIVERIES };
+}
+
+export class Members {
+  /** By member id. */
+  private readonly sessions = new Map<string, MemberSession>();
+  private streamCount = 0;
+
+  constructor(private readonly parts: MemberParts) {}
+
+  /** Whether no member is joining, leaving or holding anything. */
+  get areIdle(): boolean {
+    return (
+      this.streamCount === this.sessions.size && [...this.sessions.values()].every(({ isIdle }) => isIdle)
+    );
+  }
+
+  has(memberId: string): boolean {
+    return this.sessions.has(memberId);
+  }
+
+  async serve(
+    stream: AsyncIterable<SubscribeRequest>,
+    send: (event: MemberEvent) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const requests = stream[Symbol.asyncIterator]();
+    const first = await abortable(requests.next(), signal);
+
+    if (first.done) {
+      return;
+    }
+
+    const join = checkJoin(first.value);
+    let session: MemberSession | undefined;
+
+    this.streamCount += 1;
+
+    try {
+      const { metadata } = this.parts;
+      const { subscription, isStale } = await metadata.subscription(
+        { topic: join.topic, name: join.subscription },
+        signal,
+      );
+
+      if (isStale) {
+        throw metadata.group.notLeading();
+      }
+
+      session = new MemberSession(this.parts, subscription, join, send);
+      this.sessions.set(session.member.id, session);
+      await session.run(requests, signal);
+    } finally {
+      this.streamCount -= 1;
+      this.sessions.delete(session?.member.id ?? '');
+    }
+  }
+}

@@ -1,0 +1,152 @@
+// Finishes what a call or a crash has left undone. The metadata leader carries moves to their partitions, removes the
+// members of lost nodes, and follows the topic tree. Every node removes the members that it no longer serves.
+
+import { create } from '@bufbuild/protobuf';
+import { type NodeId, topicIdOf } from '../base/ids.js';
+import { retry } from '../base/retry.js';
+import { MINUTE_MS, SECOND_MS } from '../base/units.js';
+import { DEFAULT_TIMEOUT_MS, every, withTimeout } from '../base/wait.js';
+import { FinishedMoveSchema, RegroupingSchema } from '../gen/towpath/internal/v1/peer_pb.js';
+import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { MemberParts } from './member-parts.js';
+
+const PASS_INTERVAL_MS = SECOND_MS / 2;
+
+/** Time for a client whose stream broke to come back and keep its partitions. */
+const ABSENCE_GRACE_MS = 3 * SECOND_MS;
+
+/** A subscription that is not durable waits this long for its first member. */
+const FIRST_MEMBER_GRACE_MS = 10 * MINUTE_MS;
+
+export interface ReconcilerParts extends MemberParts {
+  readonly reaches: (node: NodeId) => boolean;
+  readonly serves: (memberId: string) => boolean;
+}
+
+export class Reconciler {
+  /** At most one of each kind for a subscription. */
+  private readonly jobs = new Set<string>();
+
+  /** Since when each member has been found absent in every pass. */
+  private absences = new Map<string, number>();
+
+  /** The topics' version against which a subscription's assignments were found to be right. */
+  private readonly checked = new WeakMap<SubscriptionInfo, number>();
+
+  constructor(private readonly parts: ReconcilerParts) {}
+
+  get isIdle(): boolean {
+    return this.jobs.size === 0;
+  }
+
+  /** Runs until the node shuts down. */
+  async run(): Promise<void> {
+    const { clock, metadata, closed } = this.parts;
+    const { state, group } = metadata;
+    const ticker = every(clock, PASS_INTERVAL_MS, () => this.pass());
+
+    try {
+      for (;;) {
+        const { version } = state;
+
+        this.pass();
+        await group.until(() => state.version !== version, closed);
+      }
+    } finally {
+      ticker.cancel();
+    }
+  }
+
+  private pass(): void {
+    const { clock, metadata, nodeId, reaches, serves } = this.parts;
+    const leads = metadata.group.decidingTerm !== undefined;
+    const nowMs = clock.monotonicMs();
+    const earlier = this.absences;
+
+    this.absences = new Map();
+
+    for (const subscription of metadata.state.subscriptionsById.values()) {
+      const { members, pendingMove } = subscription.stored;
+      const absent = members.filter(({ id, node }) =>
+        node === nodeId ? !serves(id) : leads && !reaches(node),
+      );
+
+      absent.forEach(({ id }) => this.absences.set(id, earlier.get(id) ?? nowMs));
+
+      const leavingIds = absent
+        .map(({ id }) => id)
+        .filter((id) => nowMs - (earlier.get(id) ?? nowMs) >= ABSENCE_GRACE_MS);
+
+      if (leavingIds.length > 0 || (leads && this.needsRegrouping(subscription))) {
+        const value = create(RegroupingSchema, { subscriptionId: subscription.id, leavingIds });
+
+        this.start(`regroup ${subscription.id}`, (signal) =>
+          this.parts.change({ case: 'regroup', value }, signal),
+        );
+      }
+
+      if (leads && pendingMove !== undefined) {
+        this.start(`move ${subscription.id} ${subscription.stored.moveNumber}`, (signal) =>
+          this.finishMove(subscription, signal),
+        );
+      }
+    }
+  }
+
+  private needsRegrouping(subscription: SubscriptionInfo): boolean {
+    const { clock, metadata } = this.parts;
+    const { state } = metadata;
+    const { stored, settings, description } = subscription;
+
+    if (stored.members.length === 0) {
+      return !settings.durable && clock.wallMs() - Number(description.createTimeMs) >= FIRST_MEMBER_GRACE_MS;
+    }
+
+    if (this.checked.get(subscription) === state.topicsVersion) {
+      return false;
+    }
+
+    const sources = new Set(state.sourcesOf(subscription));
+    const isRight =
+      sources.size === stored.assignments.length &&
+      stored.assignments.every(({ group }) => sources.has(Number(group)));
+
+    if (isRight) {
+      this.checked.set(subscription, state.topicsVersion);
+    }
+
+    return !isRight;
+  }
+
+  /** A window makes its move as soon as it learns of it, and an inspection returns once that is committed. */
+  private async finishMove({ id, stored }: SubscriptionInfo, signal: AbortSignal): Promise<void> {
+    const { clock, metadata, atWindow, change } = this.parts;
+    const groups = stored.pendingMove?.steps.map(({ group }) => Number(group)) ?? [];
+    const value = create(FinishedMoveSchema, { subscriptionId: id, moveNumber: stored.moveNumber });
+
+    await Promise.all(
+      groups
+        .filter((group) => !metadata.state.isDeleted(topicIdOf(group)))
+        .map((group) =>
+          retry(clock, signal, () =>
+            atWindow(id, group, (calls, window) => calls.inspect({ window }, signal)),
+          ),
+        ),
+    );
+    await change({ case: 'finishMove', value }, signal);
+  }
+
+  /** A job that fails is started again by a later pass. */
+  private start(name: string, job: (signal: AbortSignal) => Promise<unknown>): void {
+    const { clock, logger, closed } = this.parts;
+
+    if (!this.jobs.has(name)) {
+      this.jobs.add(name);
+      void withTimeout(clock, DEFAULT_TIMEOUT_MS, [closed], job)
+        .catch((error: unknown) =>
+          logger.debug({ job: name, err: error }, 'A subscription is not yet as it should be'),
+        )
+        .finally(() => this.jobs.delete(name));
+    }
+  }
+}

@@ -1,0 +1,19 @@
+// How a partition that a subscription delivers from is named to users.
+
+import { type GroupId, partitionOf, topicIdOf } from '../base/ids.js';
+import { isReserved } from '../base/topic-name.js';
+import type { MetadataState } from '../metadata/state.js';
+
+/** The redrive queue has no topic name. Nothing if the topic has been deleted. */
+export function sourceOf(
+  state: MetadataState,
+  group: GroupId,
+): { topic: string; partition: number } | undefined {
+  const name = state.topicsById.get(topicIdOf(group))?.name;
+
+  if (name === undefined) {
+    return undefined;
+  }
+
+  return isReserved(name) ? { topic: '', partition: 0 } : { topic: name, partition: partitionOf(group) };
+}

@@ -1,0 +1,76 @@
+// Consecutive records of one partition, as read for one delivery.
+
+import { RangeSet } from '../base/range-set.js';
+import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
+import type { PartitionReader } from '../partition/reader.js';
+import { selectRecords, splitBatch } from '../record/select.js';
+
+export class Stretch {
+  /** Past the offset that was asked for, if retention has removed that. */
+  readonly start: number;
+
+  constructor(
+    readonly batches: readonly RawDeliveredBatch[],
+    readonly end: number,
+  ) {
+    this.start = Number(batches[0]?.baseOffset ?? end);
+  }
+
+  static async read(
+    reader: PartitionReader,
+    bounds: { readonly offset: number; readonly endOffset: number; readonly maxBytes: number },
+    signal: AbortSignal,
+  ): Promise<Stretch> {
+    const pull = { ...bounds, skipExpired: true, maxRecords: Infinity, maxWaitMs: 0 };
+    const { batches, nextOffset } = await reader.pull(pull, signal);
+
+    return new Stretch(batches, Number(nextOffset));
+  }
+
+  /** Nothing if retention has removed it. */
+  static async readRecord(
+    reader: PartitionReader,
+    offset: number,
+    signal: AbortSignal,
+  ): Promise<{ batch: RawDeliveredBatch; record: Uint8Array } | undefined> {
+    const [batch] = (await Stretch.read(reader, { offset, endOffset: offset + 1, maxBytes: 1 }, signal))
+      .batches;
+    const [record] = batch === undefined ? [] : splitBatch(batch.batch);
+
+    return batch && record && { batch, record };
+  }
+
+  get byteLength(): number {
+    return this.batches.reduce((total, { batch }) => total + batch.length, 0);
+  }
+
+  /** Goes through the encoded records for as long as the visitor returns true. */
+  every(visit: (record: Uint8Array, offset: number) => boolean): void {
+    this.batches.every(({ batch, baseOffset }) => {
+      const base = Number(baseOffset);
+
+      return splitBatch(batch).every((record, position) => visit(record, base + position));
+    });
+  }
+
+  offsetsWhere(test: (record: Uint8Array) => boolean): RangeSet {
+    const offsets = new RangeSet();
+
+    this.every((record, offset) => {
+      if (test(record)) {
+        offsets.add(offset);
+      }
+
+      return true;
+    });
+
+    return offsets;
+  }
+
+  select(offsets: RangeSet): RawDeliveredBatch[] {
+    return this.batches.flatMap(
+      (batch, position) =>
+        selectRecords(batch, Number(this.batches[position + 1]?.baseOffset ?? this.end), offsets) ?? [],
+    );
+  }
+}

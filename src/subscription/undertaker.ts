@@ -1,0 +1,106 @@
+// Turns the records of one window whose retries have run out into dead letters. A record stays unsettled until its
+// letter is committed, so a failover in between can repeat a letter but not lose one.
+
+import { messageOf } from '../base/error.js';
+import { RangeSet } from '../base/range-set.js';
+import { MIB, SECOND_MS } from '../base/units.js';
+import { sleep } from '../base/wait.js';
+import { LETTERS_PARTITION } from '../metadata/subscription-info.js';
+import { openLetter, originOf, sealLetter } from './dead-letter.js';
+import { Stretch } from './stretch.js';
+import type { WindowParts } from './window-parts.js';
+
+const MAX_LETTERS_AT_ONCE = 100;
+const RETRY_DELAY_MS = SECOND_MS;
+
+export interface Casualty {
+  readonly attempts: number;
+  readonly lastError: string;
+}
+
+/** Those that retention took before their letter was written are `missed`. */
+export type OnBuried = (buried: RangeSet, missed: RangeSet) => void;
+
+export class Undertaker {
+  /** Why the latest letters could not be written. */
+  failure: string | undefined;
+
+  /** By offset. They count as out, so the window bounds them. */
+  readonly waiting = new Map<number, Casualty>();
+  private isWorking = false;
+
+  constructor(
+    private readonly parts: WindowParts,
+    private readonly onBuried: OnBuried,
+  ) {}
+
+  bury(offset: number, casualty: Casualty): void {
+    this.waiting.set(offset, casualty);
+
+    if (!this.isWorking) {
+      void this.work();
+    }
+  }
+
+  private async work(): Promise<void> {
+    const { clock, closed } = this.parts;
+
+    this.isWorking = true;
+
+    while (this.waiting.size > 0 && !closed.aborted) {
+      try {
+        await this.burySome();
+        this.failure = undefined;
+      } catch (error) {
+        this.failure = messageOf(error);
+        await sleep(clock, RETRY_DELAY_MS, closed).catch(() => {});
+      }
+    }
+
+    this.isWorking = false;
+  }
+
+  private async burySome(): Promise<void> {
+    const { subscription, writeLetters, closed } = this.parts;
+    const taken: { offset: number; casualty: Casualty; letter: Uint8Array | undefined }[] = [];
+    let bytes = 0;
+
+    for (const [offset, casualty] of this.waiting) {
+      const letter = await this.letterFor(offset, casualty);
+
+      bytes += letter?.length ?? 0;
+
+      if (taken.length > 0 && (bytes > MIB || taken.length >= MAX_LETTERS_AT_ONCE)) {
+        break;
+      }
+
+      taken.push({ offset, casualty, letter });
+    }
+
+    const letters = taken.flatMap(({ letter }) => (letter === undefined ? [] : [letter]));
+    const buried = new RangeSet();
+    const missed = new RangeSet();
+
+    if (letters.length > 0) {
+      await writeLetters(subscription(), LETTERS_PARTITION, letters, closed);
+    }
+
+    // A seek may have given a record a new life meanwhile.
+    for (const { offset, casualty, letter } of taken) {
+      if (this.waiting.get(offset) === casualty) {
+        this.waiting.delete(offset);
+        (letter === undefined ? missed : buried).add(offset);
+      }
+    }
+
+    this.onBuried(buried, missed);
+  }
+
+  private async letterFor(offset: number, casualty: Casualty): Promise<Uint8Array | undefined> {
+    const { clock, replica, holdsLetters, closed } = this.parts;
+    const found = await Stretch.readRecord(replica.reader, offset, closed);
+    const origin = found && (holdsLetters ? openLetter(found.record) : originOf(found.batch, found.record));
+
+    return origin && sealLetter(origin, { ...casualty, deadTimeMs: BigInt(clock.wallMs()) });
+  }
+}

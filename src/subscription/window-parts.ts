@@ -1,0 +1,31 @@
+// What a partition's delivery window works with.
+
+import type { GroupId } from '../base/ids.js';
+import type { Env } from '../env/env.js';
+import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { Ledger } from '../partition/ledger.js';
+import type { Replica } from '../partition/replica.js';
+
+/** Appends sealed letters to a partition of a subscription's dead-letter topic, which it makes on first need. */
+export type WriteLetters = (
+  subscription: SubscriptionInfo,
+  partition: number,
+  letters: readonly Uint8Array[],
+  signal: AbortSignal,
+) => Promise<void>;
+
+export interface WindowParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
+  readonly group: GroupId;
+  readonly replica: Replica;
+  readonly ledger: Ledger;
+
+  /** Whether the partition is of the subscription's dead-letter topic. */
+  readonly holdsLetters: boolean;
+
+  /** As this node now knows it. */
+  readonly subscription: () => SubscriptionInfo;
+  readonly writeLetters: WriteLetters;
+
+  /** Aborted when the term ends, the subscription is deleted or the node shuts down. */
+  readonly closed: AbortSignal;
+}

@@ -1,0 +1,296 @@
+// The delivery window of one subscription in one partition, on the partition's leader: it picks deliveries, and
+// books what becomes of them. Who may ask is decided by `Tenure`.
+
+import { RangeSet } from '../base/range-set.js';
+import { KIB, MIB } from '../base/units.js';
+import { Condition } from '../base/wait.js';
+import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
+import { Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import { Order, SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
+import { stateOf } from '../metadata/subscription-info.js';
+import { hasAnyTag } from '../record/select.js';
+import { unwrapLetters } from './dead-letter.js';
+import { KeyedLine } from './keyed-line.js';
+import { goesSingly, type Line, PartitionLine } from './line.js';
+import { delayBeforeRetryMs } from './retry-policy.js';
+import { Stretch } from './stretch.js';
+import { Undertaker } from './undertaker.js';
+import type { WindowParts } from './window-parts.js';
+
+/** Unless one record is larger. */
+export const MAX_DELIVERY_BYTES = MIB;
+const LEAST_READ_BYTES = 4 * KIB;
+
+/** Keeps a checkpoint small when everything fails. A dead letter always has its error. */
+const MAX_STORED_ERRORS = 100;
+
+export interface Picked {
+  readonly offsets: RangeSet;
+  readonly batches: RawDeliveredBatch[];
+  readonly attempt: number;
+  readonly isSuspect: boolean;
+}
+
+export interface Appetite {
+  readonly maxRecords: number;
+  readonly takesSuspect: boolean;
+
+  /** May be infinite. */
+  readonly endOffset: number;
+}
+
+/** What the line was built for. */
+interface Rules {
+  readonly order: Order;
+  readonly filterTag: string;
+}
+
+export class Window {
+  /** Notified when something may have become deliverable, or anything else that a waiter tests has changed. */
+  readonly changed = new Condition();
+  readonly undertaker: Undertaker;
+
+  /** A new one is made after a move or a change of rules. What was out is then no longer known. */
+  line: Line;
+  rules: Rules;
+
+  /** With a member, or on their way to being dead letters. */
+  private out = new RangeSet();
+  private bytesPerRecord = KIB;
+
+  constructor(readonly parts: WindowParts) {
+    this.undertaker = new Undertaker(parts, (buried, missed) => this.noteBuried(buried, missed));
+    this.rules = parts.subscription().settings;
+    this.line = this.newLine();
+  }
+
+  get isActive(): boolean {
+    return stateOf(this.parts.subscription(), this.parts.clock.wallMs()) === SubscriptionState.ACTIVE;
+  }
+
+  get outCount(): number {
+    return this.out.size;
+  }
+
+  /** Carries out what the metadata asks of this partition. */
+  follow(): void {
+    const { order, filterTag } = this.parts.subscription().settings;
+
+    if (this.move() || order !== this.rules.order || filterTag !== this.rules.filterTag) {
+      this.rules = { order, filterTag };
+      this.line = this.newLine();
+      this.out = new RangeSet();
+      this.undertaker.waiting.clear();
+    }
+
+    this.changed.notify();
+  }
+
+  /** Where the next delivery may begin, if there may be one now. */
+  nextOffset(endOffset: number): number | undefined {
+    const { clock, replica } = this.parts;
+
+    return this.isActive
+      ? this.line.nextOffset(clock.wallMs(), Math.min(endOffset, replica.group.endOffset))
+      : undefined;
+  }
+
+  isSuspect(offset: number): boolean {
+    return offset < this.parts.ledger.progress.marks.suspectBelow;
+  }
+
+  /** Reads what the next delivery would be picked from. */
+  async read({ maxRecords, endOffset }: Appetite, signal: AbortSignal): Promise<Stretch | undefined> {
+    const { replica, ledger } = this.parts;
+    const offset = this.nextOffset(endOffset);
+
+    if (offset === undefined) {
+      return undefined;
+    }
+
+    const wanted = goesSingly(ledger.progress, offset) ? 1 : maxRecords;
+    const maxBytes = Math.min(Math.ceil(wanted * this.bytesPerRecord) + LEAST_READ_BYTES, MAX_DELIVERY_BYTES);
+    const stretch = await Stretch.read(replica.reader, { offset, endOffset, maxBytes }, signal);
+
+    if (stretch.start > offset) {
+      this.missBelow(stretch.start);
+    }
+
+    return stretch;
+  }
+
+  /** What it returns is out until `book` is called for it. */
+  pick(stretch: Stretch, { maxRecords, takesSuspect }: Appetite): Picked | undefined {
+    const { clock, ledger, holdsLetters } = this.parts;
+    const passed = this.filter(stretch);
+    const offsets = this.isActive ? this.line.choose(stretch, maxRecords, clock.wallMs()) : new RangeSet();
+    const { first } = offsets;
+
+    // Reads grow where the filter passes over most of them.
+    this.bytesPerRecord = stretch.byteLength / Math.max(passed, 1) || this.bytesPerRecord;
+
+    if (first === undefined || (this.isSuspect(first) && !takesSuspect)) {
+      this.line.noteReturned(offsets);
+
+      return undefined;
+    }
+
+    const batches = stretch.select(offsets);
+
+    this.out.addAll(offsets);
+
+    return {
+      offsets,
+      batches: holdsLetters ? unwrapLetters(batches) : batches,
+      attempt: (ledger.progress.retries.get(first)?.attempts ?? 0) + 1,
+      isSuspect: this.isSuspect(first),
+    };
+  }
+
+  /** Takes note of what became of records that were out. The caller commits. */
+  book(offsets: RangeSet, verdict: Verdict, error = ''): void {
+    const { ledger } = this.parts;
+    const isAttempt = offsets.size === 1 && (verdict === Verdict.FAILED || verdict === Verdict.BLAMED);
+    const isCrash = verdict === Verdict.BLAMED || verdict === Verdict.SUSPECTED;
+
+    if (verdict === Verdict.HANDLED) {
+      ledger.settle(offsets);
+    }
+
+    if (isCrash || (verdict === Verdict.FAILED && !isAttempt)) {
+      ledger.mark({ suspectBelow: Math.max(ledger.progress.marks.suspectBelow, offsets.end) });
+    }
+
+    if (!isAttempt || this.charge(offsets.end - 1, error)) {
+      this.noteReturned(offsets);
+    }
+  }
+
+  /** A record that waits for a retry is not read, and so would hold others back long after retention took it. */
+  async lookForMissed(): Promise<void> {
+    this.missBelow(await this.parts.replica.reader.startOffset());
+  }
+
+  /** Counts and settles what retention has removed. What is out may still be handled. */
+  missBelow(startOffset: number): void {
+    const missed = this.parts.ledger.progress.settled.gaps(0, startOffset);
+
+    missed.deleteAll(this.out);
+
+    if (missed.size > 0) {
+      this.miss(missed);
+      this.line.noteMissed();
+      this.parts.ledger.commitSoon();
+      this.changed.notify();
+    }
+  }
+
+  private newLine(): Line {
+    const { progress } = this.parts.ledger;
+    const { order } = this.rules;
+
+    return order === Order.PARTITION
+      ? new PartitionLine(progress)
+      : new KeyedLine(progress, order === Order.KEY);
+  }
+
+  /** Returns whether there was a move to make. */
+  private move(): boolean {
+    const { group, ledger, subscription } = this.parts;
+    const { moveNumber, pendingMove } = subscription().stored;
+    const isNew = moveNumber > ledger.progress.marks.moveNumber;
+    const step = isNew ? pendingMove?.steps.find((other) => Number(other.group) === group) : undefined;
+
+    if (step === undefined) {
+      return false;
+    }
+
+    if (step.skipFromOffset === undefined) {
+      ledger.reset();
+      ledger.mark({ suspectBelow: 0 });
+    }
+
+    // The end is lower than when the move was planned only after a loss, and new records must not count as settled.
+    const toOffset = Math.min(Number(step.toOffset), this.parts.replica.group.endOffset);
+
+    ledger.settle(RangeSet.of(Number(step.skipFromOffset ?? 0), toOffset));
+    ledger.mark({ moveNumber });
+    ledger.commitSoon();
+
+    return true;
+  }
+
+  /** Settles the records that lack the tag, and returns how many have it. */
+  private filter(stretch: Stretch): number {
+    const { ledger, holdsLetters } = this.parts;
+    const count = stretch.end - stretch.start;
+
+    if (this.rules.filterTag === '' || holdsLetters) {
+      return count;
+    }
+
+    const tags = [Buffer.from(this.rules.filterTag)];
+    const others = stretch.offsetsWhere((record) => !hasAnyTag(record, tags));
+    const unsettled = others.intersection(ledger.progress.settled.gaps(stretch.start, stretch.end).ranges());
+
+    if (unsettled.size > 0) {
+      ledger.settle(unsettled);
+      ledger.commitSoon();
+    }
+
+    return count - others.size;
+  }
+
+  /** Counts a failed attempt, and returns whether the record gets another. */
+  private charge(offset: number, error: string): boolean {
+    const { clock, random, ledger, subscription } = this.parts;
+    const { retries } = ledger.progress;
+    const attempts = (retries.get(offset)?.attempts ?? 0) + 1;
+    const delayMs = delayBeforeRetryMs(subscription().settings.retry, attempts, random);
+    const keepsError = retries.size < MAX_STORED_ERRORS || Boolean(retries.get(offset)?.error);
+
+    if (delayMs === undefined) {
+      this.undertaker.bury(offset, { attempts, lastError: error });
+    } else {
+      ledger.putRetry(offset, {
+        attempts,
+        dueTimeMs: clock.wallMs() + delayMs,
+        error: keepsError ? error : '',
+      });
+    }
+
+    return delayMs !== undefined;
+  }
+
+  private noteBuried(buried: RangeSet, missed: RangeSet): void {
+    const { ledger } = this.parts;
+
+    ledger.settle(buried);
+    ledger.mark({ deadLettered: ledger.progress.marks.deadLettered + buried.size });
+
+    if (missed.size > 0) {
+      this.miss(missed);
+    }
+
+    this.noteReturned(buried);
+    this.noteReturned(missed);
+    ledger.commitSoon();
+  }
+
+  private miss(offsets: RangeSet): void {
+    const { ledger, logger } = this.parts;
+
+    ledger.settle(offsets);
+    ledger.mark({ missed: ledger.progress.marks.missed + offsets.size });
+    logger.warn(
+      { fromOffset: offsets.first, count: offsets.size },
+      'Retention has removed records that a subscription had not settled',
+    );
+  }
+
+  private noteReturned(offsets: RangeSet): void {
+    this.out.deleteAll(offsets);
+    this.line.noteReturned(offsets);
+    this.changed.notify();
+  }
+}

@@ -1,0 +1,221 @@
+// The windows that this node runs, for the partitions that it leads. Each is opened when it is first asked for, and
+// kept until the term ends or its subscription is deleted.
+
+import { create } from '@bufbuild/protobuf';
+import { present } from '../base/assert.js';
+import { TowpathError } from '../base/error.js';
+import { type GroupId, partitionOf } from '../base/ids.js';
+import { Limiter } from '../base/scheduling.js';
+import { isReserved } from '../base/topic-name.js';
+import { linkSignals, throwIfAborted } from '../base/wait.js';
+import type { Env } from '../env/env.js';
+import * as wire from '../gen/towpath/internal/v1/window_pb.js';
+import type { Metadata } from '../metadata/metadata.js';
+import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { Replica } from '../partition/replica.js';
+import { inspect } from './inspect.js';
+import { sift } from './sift.js';
+import { Tenure } from './tenure.js';
+import { Window } from './window.js';
+import type { WriteLetters } from './window-parts.js';
+
+export interface WindowsParts {
+  readonly metadata: Metadata;
+
+  /** Throws unless the replica is running here. */
+  readonly replicaOf: (group: GroupId) => Replica;
+  readonly writeLetters: WriteLetters;
+
+  /** Aborted when the node shuts down. */
+  readonly closed: AbortSignal;
+}
+
+interface OpenWindow {
+  readonly tenure: Tenure;
+  readonly sifts: Limiter;
+
+  /** What the window last followed. */
+  subscription: SubscriptionInfo;
+  close(reason: TowpathError): void;
+}
+
+const DELETED = new TowpathError('SUBSCRIPTION_NOT_FOUND', 'The subscription has been deleted.');
+
+export class Windows {
+  private readonly open = new Map<string, OpenWindow>();
+
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
+    private readonly parts: WindowsParts,
+  ) {}
+
+  get all(): Tenure[] {
+    return [...this.open.values()].map(({ tenure }) => tenure);
+  }
+
+  /** Keeps the windows in step with the metadata until the signal is aborted. */
+  async follow(signal: AbortSignal): Promise<void> {
+    const { state, group } = this.parts.metadata;
+
+    for (;;) {
+      const { version } = state;
+
+      this.open.forEach((window) => this.refresh(window));
+      await group.until(() => state.version !== version, signal);
+    }
+  }
+
+  async hold({ window, holdId, epoch }: wire.HoldRequest, signal: AbortSignal): Promise<wire.HoldResponse> {
+    await this.at(window, signal, ({ tenure }) => tenure.hold(holdId, Number(epoch), signal));
+
+    return create(wire.HoldResponseSchema);
+  }
+
+  take(request: wire.TakeRequest, signal: AbortSignal): Promise<wire.TakeResponse> {
+    const { holdId, maxRecords, takesSuspect } = request;
+    const endOffset = Number(request.endOffset ?? Infinity);
+
+    return this.at(request.window, signal, async ({ tenure }) => {
+      if (maxRecords === 0) {
+        return create(wire.TakeResponseSchema, { isSuspect: await tenure.wait(holdId, endOffset, signal) });
+      }
+
+      const taken = await tenure.take(holdId, { maxRecords, takesSuspect, endOffset }, signal);
+
+      return create(
+        wire.TakeResponseSchema,
+        taken && { ...taken, recordCount: taken.offsets.size, order: tenure.window.rules.order },
+      );
+    });
+  }
+
+  async reportOutcome(
+    request: wire.ReportOutcomeRequest,
+    signal: AbortSignal,
+  ): Promise<wire.ReportOutcomeResponse> {
+    await this.at(request.window, signal, ({ tenure }) => tenure.report(request.holdId, request));
+
+    return create(wire.ReportOutcomeResponseSchema);
+  }
+
+  inspect({ window }: wire.InspectRequest, signal: AbortSignal): Promise<wire.InspectResponse> {
+    return this.at(window, signal, ({ tenure }) => inspect(tenure.window, signal));
+  }
+
+  async awaitCursor(
+    request: wire.AwaitCursorRequest,
+    signal: AbortSignal,
+  ): Promise<wire.AwaitCursorResponse> {
+    await this.at(request.window, signal, async ({ tenure: { window } }) => {
+      const { ledger, closed } = window.parts;
+
+      await window.changed.until(() => {
+        throwIfAborted(closed);
+
+        return ledger.progress.cursor >= request.offset;
+      }, signal);
+      await ledger.commit();
+    });
+
+    return create(wire.AwaitCursorResponseSchema);
+  }
+
+  sift(request: wire.SiftRequest, signal: AbortSignal): Promise<wire.SiftResponse> {
+    return this.at(request.window, signal, ({ tenure, sifts }) =>
+      sifts.run(() => sift(tenure.window.parts, request, signal)),
+    );
+  }
+
+  /** Calls that give the same address begin their work in the order made. */
+  private async at<T>(
+    address: wire.WindowAddress | undefined,
+    signal: AbortSignal,
+    work: (window: OpenWindow) => Promise<T>,
+  ): Promise<T> {
+    const { group, subscriptionId, metadataIndex } = present(address, 'a call names its window');
+    const metadataGroup = this.parts.metadata.group;
+
+    await metadataGroup.until(() => metadataGroup.appliedIndex >= metadataIndex, signal);
+
+    const key = `${group} ${subscriptionId}`;
+    const known = this.open.get(key);
+
+    if (known !== undefined) {
+      this.refresh(known);
+    }
+
+    return work(this.open.get(key) ?? this.openWindow(key, Number(group), subscriptionId));
+  }
+
+  private refresh(window: OpenWindow): void {
+    const { ledger, replica } = window.tenure.window.parts;
+    const latest = this.parts.metadata.state.subscriptionsById.get(window.subscription.id);
+
+    if (latest === undefined || !ledger.isCurrent) {
+      window.close(latest === undefined ? DELETED : replica.group.notLeading());
+    } else if (latest !== window.subscription) {
+      window.subscription = latest;
+      window.tenure.follow();
+    }
+  }
+
+  private openWindow(key: string, group: GroupId, subscriptionId: number): OpenWindow {
+    const { metadata, replicaOf, writeLetters, closed } = this.parts;
+    const subscription = metadata.state.subscriptionsById.get(subscriptionId);
+
+    if (subscription === undefined) {
+      throw DELETED;
+    }
+
+    const replica = replicaOf(group);
+    const ledger = replica.openLedger(subscriptionId);
+    const topic = replica.topic().name;
+    const { scope, release } = linkSignals([closed]);
+    const opened: Omit<OpenWindow, 'tenure'> = {
+      subscription,
+      sifts: new Limiter(1),
+      close: (reason) => {
+        if (this.open.get(key) === opened) {
+          this.open.delete(key);
+          scope.abort(reason);
+          release();
+          ledger.close(reason);
+          window.changed.notify();
+        }
+      },
+    };
+    const window = new Window({
+      ...this.env,
+      logger: this.env.logger.child({
+        topic,
+        partition: partitionOf(group),
+        subscription: subscription.name,
+      }),
+      group,
+      replica,
+      ledger,
+      holdsLetters: isReserved(topic),
+      subscription: () => opened.subscription,
+      writeLetters,
+      closed: scope.signal,
+    });
+    const whole = Object.assign(opened, { tenure: new Tenure(window) });
+
+    this.open.set(key, whole);
+    whole.tenure.follow();
+
+    // Passes on the news of each commit, until the term ends.
+    const hasEnded = (): boolean => {
+      window.changed.notify();
+
+      return !ledger.isCurrent;
+    };
+
+    void replica.group
+      .until(hasEnded, scope.signal)
+      .catch(() => {})
+      .then(() => whole.close(replica.group.notLeading()));
+
+    return whole;
+  }
+}

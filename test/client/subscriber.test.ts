@@ -1,0 +1,133 @@
+// The ways to take part in a subscription, and to stop.
+
+import { numbers, story } from '../subscription/stories.js';
+
+story('a subscriber creates its subscription from the start, unless told not to', {}, async (t, s) => {
+  const values = [];
+
+  await s.send(numbers(3));
+  await t.rejects(s.client.subscribe('orders', 'billing', { create: false }).run({ eachMessage() {} }), {
+    reason: 'SUBSCRIPTION_NOT_FOUND',
+  });
+  await s.client
+    .subscribe('orders', 'billing')
+    .run({ stopAtEnd: true, eachMessage: ({ value }) => values.push(String(value)) });
+
+  t.strictSame(values, numbers(3));
+  t.match(await s.describe(), { lag: 0, memberCount: 0 });
+});
+
+story('an iteration acknowledges a message when it asks for the next, or when told to', {}, async (t, s) => {
+  const subscriber = s.client.subscribe('orders', 'billing', { stopAtEnd: true });
+  const seen = [];
+
+  await s.send(numbers(7));
+
+  for await (const { value } of subscriber) {
+    if (seen.push(String(value)) === 2) {
+      break;
+    }
+  }
+
+  for await (const message of subscriber) {
+    seen.push(`${message.value}/${message.attempt}`);
+    t.equal(await message.ack(), true);
+    t.match((await s.describe()).partitions, [{ cursor: 2 }]);
+    break;
+  }
+
+  for await (const batch of subscriber.batches()) {
+    seen.push(batch.messages.map(({ value }) => value).join());
+    await batch.ack(2);
+    break;
+  }
+
+  for await (const { value } of subscriber) {
+    seen.push(String(value));
+  }
+
+  t.strictSame(seen, ['0', '1', '1/1', '2,3,4,5,6', '4', '5', '6']);
+  t.match(await s.describe(), { lag: 0, memberCount: 0 });
+});
+
+story('a close lets the handler at work finish and send, and gives back the rest', {}, async (t, s) => {
+  await s.admin.createTopic({ name: 'invoices' });
+  await s.subscribe();
+
+  const member = await s.member({
+    handle: async ({ value }) => {
+      await s.cluster.sleep(1000);
+      await producer.send('invoices', { value });
+    },
+  });
+  const producer = member.client.producer();
+
+  await s.send(numbers(3));
+  await s.cluster.until(() => member.seen.length === 1);
+  await member.client.close();
+  await member.ended;
+
+  t.match(member, { handled: { length: 1 }, seen: { length: 1 }, failure: undefined });
+  t.strictSame(await s.cluster.valuesOn(1, 'invoices'), ['0']);
+  t.match(await s.describe(), { memberCount: 0, partitions: [{ cursor: 1, retrying: 0, inFlight: 0 }] });
+});
+
+story('a signal stops a run, and a close ends an iteration that waits', {}, async (t, s) => {
+  const stop = new AbortController();
+
+  await s.subscribe();
+
+  const member = await s.member({ signal: stop.signal });
+  const subscriber = s.client.subscribe('orders', 'billing');
+  const next = subscriber[Symbol.asyncIterator]().next();
+
+  await s.cluster.until(async () => (await s.describe()).memberCount === 2);
+  stop.abort();
+  await Promise.all([member.ended, subscriber.close()]);
+
+  t.strictSame([member.failure, await next], [undefined, { done: true, value: undefined }]);
+  t.match(await s.describe(), { memberCount: 0 });
+  await t.resolves(subscriber.run({ signal: stop.signal, eachMessage() {} }));
+});
+
+story('a member gives up when no node serves it for its timeout', {}, async (t, s) => {
+  await s.subscribe();
+
+  const member = await s.member({ timeoutMs: 5000 });
+
+  s.cluster.ids.forEach((id) => s.cluster.kill(id));
+  await member.ended;
+  t.match(member.failure, { reason: 'TIMED_OUT', message: /Cannot reach/ });
+});
+
+story(
+  'after a failover, a message is not handled again while its first handler is at work',
+  { partitions: 1 },
+  async (t, s) => {
+    await s.subscribe();
+
+    const member = await s.member({ concurrency: 4, handle: () => s.cluster.sleep(10_000) });
+
+    await s.send(['only']);
+    await s.cluster.until(() => member.seen.length === 1);
+    s.cluster.kill((await s.admin.describeTopic('orders')).partitions[0].leader);
+    await s.whenCaughtUp();
+
+    t.match(member.seen, { length: 2, 1: { message: { attempt: 1 } } });
+    t.ok(member.seen[1].atMs - member.seen[0].atMs >= 10_000);
+  },
+);
+
+story('wrong options are refused by name', {}, async (t, s) => {
+  const run = (options, given = {}) => s.client.subscribe('orders', 'billing', given).run(options);
+  const eachMessage = () => {};
+
+  await t.rejects(run({}), { message: /eachMessage or eachBatch/ });
+  await t.rejects(run({ eachMessage, eachBatch: eachMessage }), { message: /one handler/ });
+  await t.rejects(run(eachMessage), { message: /takes an object/ });
+  await t.rejects(run({ eachMessage, concurrency: 0 }), { message: /concurrency must be/ });
+  await t.rejects(run({ eachMessage }, { from: 'end' }), { message: /"from" is not an option/ });
+  await t.rejects(run({ eachMessage }, { create: { order: 'fifo' } }), { message: /order must be one of/ });
+  await t.rejects(s.admin.purgeDeadLetters('orders', 'billing', { ids: [] }), { message: /at least one/ });
+  t.strictSame(await s.admin.listSubscriptions(), []);
+});

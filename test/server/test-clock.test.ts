@@ -1,0 +1,61 @@
+// The test broker's clock, and subscriptions over real gRPC.
+
+import { test } from 'tap';
+import { connect } from '../../src/client/index.js';
+import { startBroker } from '../../src/server/testing.js';
+
+async function start(t) {
+  const broker = await startBroker();
+  const client = await connect({ servers: [broker.address] });
+
+  t.teardown(async () => {
+    await client.close();
+    await broker.close();
+  });
+  await client.admin.createTopic({ name: 'orders' });
+
+  return { broker, client };
+}
+
+test('decay makes 176 retries in exactly 86,015 s, and one call passes them all', async (t) => {
+  const { broker, client } = await start(t);
+  const times = [];
+
+  await client.admin.createSubscription({ topic: 'orders', name: 'billing', retry: 'decay' });
+  await client.producer().send('orders', { value: 'bad' });
+
+  void client.subscribe('orders', 'billing').run({
+    eachMessage: () => {
+      times.push(broker.clock.now().getTime());
+      throw new Error('No');
+    },
+  });
+  await broker.clock.advance('24h');
+
+  t.strictSame(
+    times.slice(1).map((time, position) => (time - times[position]) / 1000),
+    [1, 2, 4, 8, 16, 32, 64, 128, 256, ...Array(167).fill(512)],
+  );
+  t.equal(times.at(-1) - times[0], 86_015_000);
+  t.match((await client.admin.listDeadLetters('orders', 'billing').next()).value, { attempts: 177 });
+});
+
+test('the clock stops where it is told, and moves expiry and retention with it', async (t) => {
+  const { broker, client } = await start(t);
+  const expireTime = new Date(Date.now() + 3_600_000);
+  let attempts = 0;
+
+  await client.producer().send('orders', { value: 'bad' });
+  void client.subscribe('orders', 'billing', { create: { retry: [60_000, 60_000], expireTime } }).run({
+    eachMessage: (message) => message.nack(`Attempt ${++attempts}`),
+  });
+  await broker.clock.advance(90_000);
+  t.equal(attempts, 2);
+
+  await broker.clock.advance('4d');
+  t.equal(attempts, 3);
+  t.match(await client.admin.describeSubscription('orders', 'billing'), { state: 'expired' });
+  t.match((await client.admin.describeTopic('orders')).partitions, [{ startOffset: 1 }]);
+  await t.rejects(broker.clock.advance('soon'), { message: /not a duration/ });
+  await t.rejects(broker.clock.advance(-1), { reason: 'INVALID_ARGUMENT' });
+});
