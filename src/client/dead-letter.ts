@@ -59,7 +59,7 @@ export function filterToWire({
 /** @internal */
 export function deadLetterFromWire(letter: RawDeadLetter): DeadLetter {
   const { id, topic, partition, offset: baseOffset, appendTimeMs, record, attempts, lastError } = letter;
-  const batch = joinRecords([record ?? new Uint8Array()]);
+  const batch = joinRecords([record]);
   const [message] = decodeMessages(
     create(RawDeliveredBatchSchema, { topic, partition, baseOffset, appendTimeMs, batch }),
   );

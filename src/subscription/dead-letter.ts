@@ -26,16 +26,12 @@ export function originOf(batch: RawDeliveredBatch, record: Uint8Array): Origin {
   return { id: idPrefix + offset, topic, partition, offset, appendTimeMs, record };
 }
 
-export function originalOf(letter: Origin): Uint8Array {
-  return present(letter.record, 'a dead letter holds its record');
-}
-
 export function sealLetter(
   origin: Origin,
   story: Pick<RawDeadLetter, 'attempts' | 'lastError' | 'deadTimeMs'>,
 ): Uint8Array {
   const value = toBinary(RawDeadLetterSchema, create(RawDeadLetterSchema, { ...origin, ...story }));
-  const whole = keyOf(originalOf(origin));
+  const whole = keyOf(origin.record);
   const key =
     whole === undefined || whole.length <= MAX_KEY_BYTES
       ? whole
@@ -62,7 +58,7 @@ export function unwrapLetters(batches: readonly RawDeliveredBatch[]): RawDeliver
         baseOffset: letter.offset,
         appendTimeMs: letter.appendTimeMs,
         idPrefix: letter.id.slice(0, -String(letter.offset).length),
-        batch: joinRecords([originalOf(letter)]),
+        batch: joinRecords([letter.record]),
       }),
     );
 }

@@ -14,7 +14,7 @@ import {
 import type { DeadLetterFilter } from '../gen/towpath/v1/subscription_pb.js';
 import { REDRIVE_PARTITION } from '../metadata/subscription-info.js';
 import { keyOf } from '../record/scan.js';
-import { openLetter, originalOf } from './dead-letter.js';
+import { openLetter } from './dead-letter.js';
 import { Stretch } from './stretch.js';
 import type { WindowParts } from './window-parts.js';
 
@@ -23,7 +23,7 @@ function matcherOf(filter: DeadLetterFilter | undefined): (letter: RawDeadLetter
   const ids = new Set(filter?.ids);
 
   return (letter) => {
-    const own = keyOf(originalOf(letter));
+    const own = keyOf(letter.record);
     const hasKey = key === undefined || (own !== undefined && Buffer.compare(own, key) === 0);
 
     return hasKey && (ids.size === 0 || ids.has(letter.id)) && letter.deadTimeMs < beforeTimeMs;
