@@ -1,21 +1,22 @@
 // The Read and Fetch calls.
 
-import { create } from '@bufbuild/protobuf';
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { Deferred } from '../base/deferred.js';
 import { Limiter } from '../base/scheduling.js';
 import { KIB, MIB, MINUTE_MS } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
 import {
-  type RawDeliveredBatch,
   type RawFetchResponse,
   type RawReadResponse,
   RawReadResponseSchema,
 } from '../gen/towpath/internal/v1/raw_pb.js';
-import type { FetchRequest, ReadRequest } from '../gen/towpath/v1/broker_pb.js';
+import type { FetchRequest, Position, ReadRequest } from '../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
-import type { TopicInfo } from '../metadata/state.js';
 import type { Sink } from './call.js';
 import { Cursor, type CursorParts, type PullLimits } from './cursor.js';
-import { targetOf } from './target.js';
+import { ReadScope } from './read-scope.js';
+import { TagFilter } from './tag-filter.js';
+import { type Target, targetOf } from './target.js';
 
 const NO_RECORD_LIMIT = 2 ** 32 - 1;
 const TAKE: PullLimits = { maxBytes: 512 * KIB, maxRecords: NO_RECORD_LIMIT, maxWaitMs: 0 };
@@ -23,6 +24,13 @@ const WAIT: PullLimits = { maxBytes: 0, maxRecords: 0, maxWaitMs: MINUTE_MS };
 
 /** However many partitions a stream has, it holds at most this many responses in memory. */
 const RESPONSES_IN_HAND = 4;
+
+const MAX_FETCH_BYTES = 3 * MIB;
+
+/** The offsets that a filtered batch names can take more room than its records. */
+const MAX_FILTERED_FETCH_BYTES = MIB;
+
+type ResponseFields = Omit<MessageInitShape<typeof RawReadResponseSchema>, '$typeName'>;
 
 export interface ReadParts extends CursorParts {
   readonly metadata: Metadata;
@@ -36,22 +44,59 @@ export async function fetch(
   signal: AbortSignal,
   deadlineMs: number,
 ): Promise<RawFetchResponse> {
-  const { topic } = await parts.metadata.topic(request.topic, signal, [request.partition]);
+  const { clock, metadata } = parts;
+  const { topic } = await metadata.topic(request.topic, signal, [request.partition]);
+  const filter = TagFilter.of(request.tags);
   const cursor = await Cursor.open(parts, targetOf(topic, request.partition), request.from, signal);
 
   // A wait that would outlast the call ends just before it, with no records rather than an error.
-  const timeLeftMs = Math.max(Math.floor(deadlineMs - parts.clock.monotonicMs()) - 50, 0);
-
-  return cursor.pull({
-    maxBytes: Math.min(request.maxBytes || MIB, 3 * MIB),
+  const timeLeftMs = Math.max(Math.floor(deadlineMs - clock.monotonicMs()) - 50, 0);
+  const limits = {
+    maxBytes: Math.min(request.maxBytes || MIB, filter ? MAX_FILTERED_FETCH_BYTES : MAX_FETCH_BYTES),
     maxRecords: request.maxRecords || NO_RECORD_LIMIT,
     maxWaitMs: Math.min(request.maxWaitMs, MAX_FETCH_WAIT_MS, timeLeftMs),
-  });
+  };
+
+  if (filter !== undefined) {
+    return fetchFiltered(parts, cursor, filter, limits);
+  }
+
+  const pulled = await cursor.pull(limits);
+
+  return { ...pulled, previousTerm: pulled.batches.at(-1)?.term ?? 0n };
+}
+
+/** Records that are left out do not end the wait. */
+async function fetchFiltered(
+  { clock }: ReadParts,
+  cursor: Cursor,
+  filter: TagFilter,
+  { maxBytes, maxRecords, maxWaitMs }: PullLimits,
+): Promise<RawFetchResponse> {
+  const waitEndMs = clock.monotonicMs() + maxWaitMs;
+  let waitLeftMs = maxWaitMs;
+  let previousTerm = 0n;
+
+  for (;;) {
+    const pulled = await cursor.pull({ maxBytes, maxRecords: NO_RECORD_LIMIT, maxWaitMs: waitLeftMs });
+    const { batches, nextOffset, ...filtered } = filter.apply(pulled, maxRecords);
+
+    previousTerm = filtered.previousTerm || previousTerm;
+    waitLeftMs = Math.floor(waitEndMs - clock.monotonicMs());
+
+    if (batches.length > 0 || pulled.batches.length === 0 || waitLeftMs <= 0) {
+      return { ...pulled, batches, nextOffset, previousTerm };
+    }
+  }
 }
 
 export class ReadSession {
   private readonly turns = new Limiter(RESPONSES_IN_HAND);
   private readonly staleCursors = new Set<Cursor>();
+  private filter: TagFilter | undefined;
+
+  /** What the last response said. */
+  private isStale = false;
 
   /** The signal must be aborted once `run` has ended, to stop the partitions that have not. */
   constructor(
@@ -62,52 +107,83 @@ export class ReadSession {
   ) {}
 
   async run(): Promise<void> {
-    const { partitions, stopAtEnd, cursors, from } = this.request;
-    const wanted = [...partitions, ...cursors.map(({ partition }) => partition)];
-    const { topic } = await this.parts.metadata.topic(this.request.topic, this.signal, wanted);
-    const chosen = partitions.length > 0 ? [...new Set(partitions)] : [...topic.placements.keys()];
-    const given = new Map(cursors.map((cursor) => [targetOf(topic, cursor.partition).partition, cursor]));
-    const targets = chosen.map((partition) => targetOf(topic, partition));
+    const { stopAtEnd, resume, from, tags } = this.request;
 
-    const opened = await Promise.all(
-      targets.map(async (target) => {
-        const own = given.get(target.partition);
-        const cursor = await Cursor.open(this.parts, target, own?.from ?? from, this.signal);
+    this.filter = TagFilter.of(tags);
 
-        cursor.stopOffset = stopAtEnd
-          ? Math.min(Number(own?.endOffset ?? cursor.endOffset), Number.MAX_SAFE_INTEGER)
-          : undefined;
+    const scope = await ReadScope.open(this.parts.metadata, this.request, this.signal);
+    const { added, deletedTopicIds } = scope.takeChange();
+    const targets = resume && stopAtEnd ? added.filter(({ group }) => scope.cursors.has(group)) : added;
+    const cursors = await this.open(scope, targets, resume ? undefined : from);
 
-        return cursor;
-      }),
-    );
+    await this.announce(scope, cursors, deletedTopicIds);
 
-    await this.send(topic, [], opened);
-
-    const streams = opened.map((cursor) => this.stream(topic, cursor));
-
-    await Promise.all(stopAtEnd || partitions.length > 0 ? streams : [...streams, this.followGrowth(topic)]);
+    if (stopAtEnd) {
+      await Promise.all(cursors.map((cursor) => this.stream(scope, cursor)));
+    } else {
+      await this.follow(scope, cursors);
+    }
   }
 
-  /** Streams the partitions that are added to the topic, from their start. It ends only by failing. */
-  private async followGrowth(known: TopicInfo): Promise<void> {
-    const { state, group } = this.parts.metadata;
+  /** Streams the given partitions, and those that come into the scope from their start. It ends only by failing. */
+  private follow(scope: ReadScope, first: readonly Cursor[]): Promise<void> {
+    const failed = new Deferred();
+    const fail = (error: unknown): void => failed.reject(error);
+    const start = (cursor: Cursor): void => void this.stream(scope, cursor).catch(fail);
 
-    await group.until(() => state.latestOf(known).placements.length > known.placements.length, this.signal);
+    const followScope = async (): Promise<void> => {
+      for (;;) {
+        await scope.untilChanged(this.signal);
 
-    const topic = state.latestOf(known);
-    const added = [...topic.placements.keys()].slice(known.placements.length).map(async (partition) => {
-      const cursor = await Cursor.open(this.parts, targetOf(topic, partition), undefined, this.signal);
+        const { added, deletedTopicIds } = scope.takeChange();
+        const cursors = await this.open(scope, added, undefined);
 
-      await this.send(topic, [], [cursor]);
-      await this.stream(topic, cursor);
-    });
+        if (cursors.length > 0 || deletedTopicIds.length > 0 || this.hasFreshnessChanged(scope)) {
+          await this.announce(scope, cursors, deletedTopicIds);
+        }
 
-    await Promise.all([...added, this.followGrowth(topic)]);
+        cursors.forEach(start);
+      }
+    };
+
+    first.forEach(start);
+    followScope().catch(fail);
+
+    return failed.promise;
   }
 
-  private async stream(topic: TopicInfo, cursor: Cursor): Promise<void> {
-    while (!cursor.isDone) {
+  private async open(
+    scope: ReadScope,
+    targets: readonly Target[],
+    from: Position | undefined,
+  ): Promise<Cursor[]> {
+    const openOne = async (target: Target): Promise<Cursor> => {
+      const own = scope.cursors.get(target.group);
+      const cursor = await Cursor.open(this.parts, target, own?.from ?? from, this.signal);
+
+      cursor.stopOffset = this.request.stopAtEnd
+        ? Math.min(Number(own?.endOffset ?? cursor.endOffset), Number.MAX_SAFE_INTEGER)
+        : undefined;
+
+      return cursor;
+    };
+    const cursors = await Promise.all(targets.map((target) => unlessDropped(scope, target, openOne(target))));
+
+    return cursors.filter((cursor) => cursor !== undefined);
+  }
+
+  private async stream(scope: ReadScope, cursor: Cursor): Promise<void> {
+    const { target } = cursor;
+
+    await unlessDropped(scope, target, this.sendRecords(scope, cursor));
+
+    if (scope.hasDropped(target) && this.staleCursors.delete(cursor) && this.hasFreshnessChanged(scope)) {
+      await this.send(scope, {});
+    }
+  }
+
+  private async sendRecords(scope: ReadScope, cursor: Cursor): Promise<void> {
+    while (!cursor.isDone && !scope.hasDropped(cursor.target)) {
       throwIfAborted(this.signal);
 
       if (cursor.offset >= cursor.endOffset) {
@@ -115,40 +191,82 @@ export class ReadSession {
       }
 
       await this.turns.run(async () => {
-        const batches = cursor.offset < cursor.endOffset ? (await cursor.pull(TAKE)).batches : [];
+        const pulled = cursor.offset < cursor.endOffset ? await cursor.pull(TAKE) : undefined;
 
-        if (this.noteFreshness(cursor) || batches.length > 0) {
-          await this.send(topic, batches, []);
+        // Batches name their topic, and another may have been opened under that name by now.
+        if (scope.hasDropped(cursor.target)) {
+          return;
+        }
+
+        this.noteFreshness(cursor);
+
+        if (pulled !== undefined && pulled.batches.length > 0) {
+          await this.send(scope, this.select(cursor.target, pulled));
+        } else if (this.hasFreshnessChanged(scope)) {
+          await this.send(scope, {});
         }
       });
     }
   }
 
-  /** Returns whether it changed. */
-  private noteFreshness(cursor: Cursor): boolean {
-    const wasStale = this.staleCursors.delete(cursor);
-
-    if (cursor.isStale) {
-      this.staleCursors.add(cursor);
+  private select({ topic, partition }: Target, pulled: RawFetchResponse): ResponseFields {
+    if (this.filter === undefined) {
+      return { batches: pulled.batches };
     }
 
-    return wasStale !== cursor.isStale;
+    const { batches, nextOffset, previousTerm, endsUnseen } = this.filter.apply(pulled);
+
+    return {
+      batches,
+      passed: endsUnseen ? [{ topicId: topic.id, partition, nextOffset, previousTerm }] : [],
+    };
   }
 
-  private send(topic: TopicInfo, batches: RawDeliveredBatch[], opened: readonly Cursor[]): Promise<void> {
-    opened.forEach((cursor) => this.noteFreshness(cursor));
+  private noteFreshness(cursor: Cursor): void {
+    if (cursor.isStale) {
+      this.staleCursors.add(cursor);
+    } else {
+      this.staleCursors.delete(cursor);
+    }
+  }
 
-    return this.responses.send(
-      create(RawReadResponseSchema, {
-        batches,
-        topicId: topic.id,
-        stale: this.staleCursors.size > 0,
-        opened: opened.map(({ target, offset, endOffset, stopOffset = endOffset }) => ({
-          partition: target.partition,
-          startOffset: BigInt(offset),
-          endOffset: BigInt(stopOffset),
-        })),
-      }),
-    );
+  private hasFreshnessChanged(scope: ReadScope): boolean {
+    return this.isStale !== (scope.isStale || this.staleCursors.size > 0);
+  }
+
+  private announce(scope: ReadScope, cursors: readonly Cursor[], deletedTopicIds: number[]): Promise<void> {
+    cursors.forEach((cursor) => this.noteFreshness(cursor));
+
+    return this.send(scope, {
+      deletedTopicIds,
+      deletionCount: scope.deletionCount,
+      opened: cursors.map(({ target, offset, endOffset, stopOffset = endOffset, isStale }) => ({
+        topic: target.topic.name,
+        topicId: target.topic.id,
+        partition: target.partition,
+        startOffset: BigInt(offset),
+        endOffset: BigInt(stopOffset),
+        stale: isStale,
+      })),
+    });
+  }
+
+  private send(scope: ReadScope, fields: ResponseFields): Promise<void> {
+    this.isStale = scope.isStale || this.staleCursors.size > 0;
+
+    return this.responses.send(create(RawReadResponseSchema, { ...fields, stale: this.isStale }));
+  }
+}
+
+/** Work on a topic that has dropped out of the read may fail in any way. */
+async function unlessDropped<T>(scope: ReadScope, target: Target, work: Promise<T>): Promise<T | undefined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (!scope.hasDropped(target)) {
+      throw error;
+    }
+
+    return undefined;
   }
 }

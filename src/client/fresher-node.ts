@@ -2,10 +2,15 @@
 // all of them are stale the read stays where it is served.
 
 import { create } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
+import { WIRE_SCOPES } from '../base/scope-codec.js';
 import { SECOND_MS } from '../base/units.js';
-import { sleep } from '../base/wait.js';
+import { sleep, withTimeout } from '../base/wait.js';
 import { GetTopicRequestSchema } from '../gen/towpath/v1/admin_pb.js';
+import { ReadRequestSchema } from '../gen/towpath/v1/broker_pb.js';
 import { methods } from '../record/methods.js';
+import { positionToWire } from './position.js';
+import type { ReadPlan } from './read-progress.js';
 import type { Connection, Router } from './router.js';
 
 const ASK_INTERVAL_MS = SECOND_MS;
@@ -17,27 +22,18 @@ const ASK_TIMEOUT_MS = 3 * SECOND_MS;
 export async function findFresherNode(
   router: Router,
   current: Connection,
-  topic: string,
-  partition: number | undefined,
+  plan: ReadPlan,
   signal: AbortSignal,
 ): Promise<Connection | undefined> {
-  async function countStale({ channel }: Connection): Promise<number> {
-    const request = create(GetTopicRequestSchema, { name: topic });
+  function countStale(connection: Connection): Promise<number> {
+    const count =
+      plan.scope === 'topic'
+        ? countInTopic(connection, plan, signal)
+        : withTimeout(router.clock, ASK_TIMEOUT_MS, [signal], (scope) =>
+            countInTree(connection, plan, scope),
+          );
 
-    try {
-      const { partitions } = await channel.unary(methods.getTopic, request, {
-        signal,
-        timeoutMs: ASK_TIMEOUT_MS,
-      });
-      const wanted = partitions.filter(({ id }) => id === (partition ?? id));
-
-      // A node that reaches no replica of a partition could not serve the read at all.
-      return wanted.some(({ endOffset }) => endOffset === undefined)
-        ? Infinity
-        : wanted.filter(({ stale }) => stale).length;
-    } catch {
-      return Infinity;
-    }
+    return count.catch(() => Infinity);
   }
 
   while (!signal.aborted) {
@@ -59,4 +55,51 @@ export async function findFresherNode(
   }
 
   return undefined;
+}
+
+async function countInTopic(
+  { channel }: Connection,
+  { topic, partition }: ReadPlan,
+  signal: AbortSignal,
+): Promise<number> {
+  const request = create(GetTopicRequestSchema, { name: topic });
+  const { partitions } = await channel.unary(methods.getTopic, request, {
+    signal,
+    timeoutMs: ASK_TIMEOUT_MS,
+  });
+  const wanted = partitions.filter(({ id }) => id === (partition ?? id));
+
+  // A node that reaches no replica of a partition could not serve the read at all.
+  return wanted.some(({ endOffset }) => endOffset === undefined)
+    ? Infinity
+    : wanted.filter(({ stale }) => stale).length;
+}
+
+/** A read of nothing asks about any number of topics in one call. */
+async function countInTree(
+  { channel }: Connection,
+  { topic, scope, partition }: ReadPlan,
+  signal: AbortSignal,
+): Promise<number> {
+  const request = create(ReadRequestSchema, {
+    topic,
+    scope: WIRE_SCOPES[scope],
+    partitions: partition === undefined ? [] : [partition],
+    from: positionToWire('end'),
+    stopAtEnd: true,
+  });
+
+  try {
+    for await (const { opened, stale } of channel.serverStream(methods.read, request, signal)) {
+      // The list of topics may be stale even if no partition is.
+      return opened.filter((each) => each.stale).length + Number(stale);
+    }
+  } catch (error) {
+    // Only a node with a quorum says so.
+    if (TowpathError.from(error).reason === 'TOPIC_NOT_FOUND') {
+      return 0;
+    }
+  }
+
+  return Infinity;
 }

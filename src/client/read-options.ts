@@ -2,15 +2,25 @@
 
 import { CALL_RULES, type Rule, RULES } from './options.js';
 import { type Position, POSITION_RULE } from './position.js';
+import { type Scope, SCOPE_RULE } from './subscription.js';
 
 export interface ReadOptions {
   /** Where to begin in each partition. Default: `start`. It is resolved when the iteration begins. */
   readonly from?: Position | undefined;
 
-  /** Default: all, and those added later from their start. */
+  /**
+   * Which topics to read. Default: `topic`. With a wider scope, the name need not be a topic itself. Topics that
+   * are added later are read from their start, and those that are deleted drop out.
+   */
+  readonly scope?: Scope | undefined;
+
+  /** Only the messages that carry at least one of these: at most 32, of 1 to 255 bytes. Default, or empty: all. */
+  readonly tags?: readonly string[] | undefined;
+
+  /** With a wider scope, this one in each topic that has it. Default: all, and those added later from their start. */
   readonly partition?: number | undefined;
 
-  /** Ends at the end that the topic had when the read began. Default: follow until aborted or closed. */
+  /** Ends at the end that each partition had when the read began. Default: follow until aborted or closed. */
   readonly stopAtEnd?: boolean | undefined;
 
   /** Reads only through the first of the client's servers, and so from that node's own replicas. */
@@ -32,6 +42,8 @@ export interface ReadOptions {
 /** @internal */
 export const READ_RULES: Record<keyof ReadOptions, Rule> = {
   from: POSITION_RULE,
+  scope: SCOPE_RULE,
+  tags: RULES.texts,
   partition: RULES.partition,
   stopAtEnd: RULES.flag,
   local: RULES.flag,

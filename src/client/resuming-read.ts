@@ -1,4 +1,4 @@
-// One read of a topic, carried from node to node: when its node is lost, is silent, or is more stale than another.
+// One read, carried from node to node: when its node is lost, is silent, or is more stale than another.
 
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
@@ -11,7 +11,7 @@ import { methods } from '../record/methods.js';
 import { findFresherNode } from './fresher-node.js';
 import { decodeMessages, type Message } from './message.js';
 import type { ReadOptions } from './read-options.js';
-import { ReadProgress } from './read-progress.js';
+import { type ReadPlan, ReadProgress } from './read-progress.js';
 import type { MessageBatch } from './reader.js';
 import type { Connection, Router } from './router.js';
 
@@ -34,6 +34,7 @@ interface Run extends MessageBatch {
 }
 
 export class ResumingRead {
+  private readonly plan: ReadPlan;
   private readonly progress: ReadProgress;
   private readonly timeoutMs: number;
   private trouble: Trouble | undefined;
@@ -47,13 +48,14 @@ export class ResumingRead {
 
   constructor(
     private readonly router: Router,
-    private readonly topic: string,
+    topic: string,
     private readonly options: ReadOptions,
     private readonly signal: AbortSignal,
   ) {
-    const { from = 'start', partition, stopAtEnd = false } = options;
+    const { scope = 'topic', tags = [], from = 'start', partition, stopAtEnd = false } = options;
 
-    this.progress = new ReadProgress({ topic, from, partition, stopAtEnd });
+    this.plan = { topic, scope, tags: [...tags], from, partition, stopAtEnd };
+    this.progress = new ReadProgress(this.plan);
     this.timeoutMs = options.timeoutMs ?? router.timeoutMs;
   }
 
@@ -115,6 +117,7 @@ export class ResumingRead {
         throwIfAborted(scope.signal);
         this.noteResponse(response, connection, scope);
         yield* this.deliver(response.batches);
+        this.progress.notePassed(response);
       }
     } catch (error) {
       if (connection !== undefined) {
@@ -144,9 +147,14 @@ export class ResumingRead {
       return abortable(router.connectTo(present(router.servers[0], 'a client has a server')), signal);
     }
 
+    // A tree has no one leader, and its root may be no topic.
+    if (this.plan.scope !== 'topic') {
+      return abortable(router.connect(), signal);
+    }
+
     const timeoutMs = this.currentTrouble().deadlineMs - router.clock.monotonicMs();
-    const { leaders } = await router.locate(this.topic, { signal, timeoutMs });
-    const leader = leaders[this.options.partition ?? 0] ?? 0;
+    const { leaders } = await router.locate(this.plan.topic, { signal, timeoutMs });
+    const leader = leaders[this.plan.partition ?? 0] ?? 0;
 
     return abortable(router.connectPatiently(leader, DIRECT_PATIENCE_MS), signal);
   }
@@ -177,7 +185,7 @@ export class ResumingRead {
 
   private async leaveForFresherNode(stale: Connection, stream: AbortController): Promise<void> {
     const { signal } = (this.search = new AbortController());
-    const fresher = await findFresherNode(this.router, stale, this.topic, this.options.partition, signal);
+    const fresher = await findFresherNode(this.router, stale, this.plan, signal);
 
     if (!signal.aborted) {
       this.fresher = fresher;
@@ -194,6 +202,7 @@ export class ResumingRead {
     for (const { lastTerm, ...batch } of decodeRuns(batches)) {
       throwIfAborted(this.signal);
       this.progress.noteDelivery(
+        batch.topic,
         batch.partition,
         present(batch.messages.at(-1), 'a batch has messages').offset,
         lastTerm,

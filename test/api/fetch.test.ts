@@ -105,3 +105,44 @@ test('a place that does not exist is refused, with the offsets that do', async (
 
   t.match(await refusal({ partition: 1 }), { code: status.NOT_FOUND, reason: 'PARTITION_NOT_FOUND' });
 });
+
+function publishTagged(client, tags) {
+  return client.call('publish', {
+    topic: 'orders',
+    records: tags.map((tag) => ({ value: Buffer.from(tag), tags: [tag] })),
+  });
+}
+
+test('with tags, max_records counts what is returned, and next_offset moves past the rest', async (t) => {
+  const { client } = await brokerWith(t, { orders: {} });
+  const page = (from) => fetched(client, { from: offset(from), tags: ['a', 'b', 'c'], maxRecords: 2 });
+
+  await publishTagged(client, ['x', 'a', 'x']);
+  await publishTagged(client, ['b', 'x', 'c', 'x']);
+
+  t.strictSame(await Promise.all([0n, 4n, 6n].map(page)), [
+    { values: ['a', 'b'], next: 4, end: 7 },
+    { values: ['c'], next: 7, end: 7 },
+    { values: [], next: 7, end: 7 },
+  ]);
+
+  const whole = await client.call('fetch', { topic: 'orders' });
+  const none = await client.call('fetch', { topic: 'orders', tags: ['none'] });
+
+  t.strictSame([whole.previousTerm, none.previousTerm], [whole.batches[1].term, whole.batches[1].term]);
+  t.equal((await client.refusal('fetch', { topic: 'orders', tags: [''] })).reason, 'INVALID_ARGUMENT');
+});
+
+test('a long poll with tags waits on past the records that it leaves out', async (t) => {
+  const { client } = await brokerWith(t, { orders: {} });
+
+  await publishTagged(client, ['x']);
+
+  const poll = fetched(client, { tags: ['a'], maxWaitMs: 60_000 });
+
+  t.strictSame(await fetched(client, { tags: ['a'], maxWaitMs: 20 }), { values: [], next: 1, end: 1 });
+  await publishTagged(client, ['x']);
+  await publishTagged(client, ['a']);
+
+  t.strictSame(await poll, { values: ['a'], next: 3, end: 3 });
+});

@@ -3,7 +3,7 @@
 import { status } from '@grpc/grpc-js';
 import { test } from 'tap';
 import { KIB, MIB } from '../../src/base/units.js';
-import { Edge } from '../../src/gen/towpath/v1/broker_pb.js';
+import { Edge, Scope } from '../../src/gen/towpath/v1/broker_pb.js';
 import { brokerWith, countTo, deliveredBy, failureOf, recordsOf, valuesOf } from './stock-client.js';
 
 const BACKLOG_RECORDS = 128;
@@ -198,4 +198,69 @@ test('a stalled reader resumes with no loss, and stops at the end as of its star
     countTo(BACKLOG_RECORDS),
   );
   t.equal((await stalled.status).code, status.OK);
+});
+
+test('a read of a tree opens all its topics at once, and tells of those that come and go', async (t) => {
+  const { client } = await brokerWith(t, { 'shop.a': { partitions: 2 }, 'shop.b': {} });
+  const reading = client.read({ topic: 'shop', scope: Scope.TREE });
+  const { opened } = await reading.next();
+
+  t.strictSame(
+    opened.map(({ topic, partition }) => `${topic} ${partition}`),
+    ['shop.a 0', 'shop.a 1', 'shop.b 0'],
+  );
+
+  await client.call('deleteTopic', { name: 'shop.b' });
+  t.hasStrict(await reading.next(), { deletedTopicIds: [opened[2].topicId], deletionCount: 1 });
+
+  await client.call('createTopic', { name: 'shop.b' });
+  await client.publish('shop.b', ['again']);
+  t.hasStrict((await reading.next()).opened, [{ topic: 'shop.b', topicId: opened[2].topicId + 1 }]);
+  t.strictSame(valuesOf(deliveredBy(await reading.next())), ['again']);
+});
+
+test('a resumed read that stops at the end covers only its cursors', async (t) => {
+  const { client } = await brokerWith(t, { 'shop.a': {}, 'shop.b': {}, other: {} });
+  const resumed = (cursors) => client.storedValues('shop', { scope: Scope.TREE, resume: true, cursors });
+  const [, { topicId }] = (await client.read({ topic: 'shop', scope: Scope.TREE }).next()).opened;
+
+  await client.publish('shop.a', ['a']);
+  await client.publish('shop.b', ['b', 'c', 'd']);
+
+  t.strictSame(await resumed([{ topicId, from: at('offset', 1n), endOffset: 2n }]), ['c']);
+  t.strictSame(await resumed([]), []);
+
+  for (const stranger of [0, topicId + 1, 999]) {
+    await t.rejects(resumed([{ topicId: stranger }]), /not in the read's scope/);
+  }
+});
+
+test('a filtered read names its offsets, says how far it has passed, and ends', async (t) => {
+  const { client } = await brokerWith(t, { orders: {} });
+  const records = ['red', 'blue', 'red', 'blue'].map((tag) => ({ tags: [tag] }));
+
+  await client.call('publish', { topic: 'orders', records });
+
+  const reading = client.read({ topic: 'orders', tags: ['red'], stopAtEnd: true });
+  const [{ opened }, { batches, passed }] = await reading.rest();
+
+  t.strictSame(batches[0].offsets, [0n, 2n]);
+  t.hasStrict(passed, [{ topicId: opened[0].topicId, nextOffset: 4n, previousTerm: batches[0].term }]);
+  t.equal((await reading.status).code, status.OK);
+});
+
+test('tags beyond the limits and an unknown scope are refused', async (t) => {
+  const { client } = await brokerWith(t, { orders: {} });
+  const most = countTo(32).map((number) => String(number).padEnd(255));
+
+  t.strictSame(await client.stored('orders', { tags: most }), []);
+
+  for (const fields of [
+    { tags: [...most, 'a'] },
+    { tags: ['é'.repeat(128)] },
+    { tags: [''] },
+    { scope: 9 },
+  ]) {
+    t.equal(failureOf(await client.read({ topic: 'orders', ...fields }).status).reason, 'INVALID_ARGUMENT');
+  }
 });

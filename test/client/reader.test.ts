@@ -111,7 +111,12 @@ story(
     await cluster.start(1);
     await producer.send('orders', { value: 'b' });
 
-    const { batches } = await cluster.call(1, 'fetch', { topic: 'orders', partition: 0, maxWaitMs: 0 });
+    const { batches } = await cluster.call(1, 'fetch', {
+      topic: 'orders',
+      partition: 0,
+      maxWaitMs: 0,
+      tags: [],
+    });
     const reads = requestsTo(cluster, 'read');
     const values = follow(client);
 

@@ -94,15 +94,33 @@ const ENVELOPES = [
     codec: methods.read.response,
     fields: {
       batches: few(deliveredBatch),
-      opened: few(fc.record({ partition: uint32, startOffset: uint64, endOffset: uint64 })),
+      opened: few(
+        fc.record({
+          topic: fc.string(),
+          topicId: uint32,
+          partition: uint32,
+          startOffset: uint64,
+          endOffset: uint64,
+        }),
+      ),
       stale: fc.boolean(),
-      topicId: uint32,
+      passed: few(
+        fc.record({ topicId: uint32, partition: uint32, nextOffset: uint64, previousTerm: uint64 }),
+      ),
+      deletedTopicIds: few(uint32),
+      deletionCount: uint32,
     },
   },
   {
     name: 'FetchResponse',
     codec: methods.fetch.response,
-    fields: { batches: few(deliveredBatch), nextOffset: uint64, endOffset: uint64, stale: fc.boolean() },
+    fields: {
+      batches: few(deliveredBatch),
+      nextOffset: uint64,
+      endOffset: uint64,
+      stale: fc.boolean(),
+      previousTerm: uint64,
+    },
   },
 ];
 

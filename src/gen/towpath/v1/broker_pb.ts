@@ -4,7 +4,7 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Error, OffsetRange } from "./error_pb.js";
+import type { Error } from "./error_pb.js";
 import { file_towpath_v1_error } from "./error_pb.js";
 import type { Record, RecordBatch } from "./record_pb.js";
 import { file_towpath_v1_record } from "./record_pb.js";
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/broker.proto.
  */
 export const file_towpath_v1_broker: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKGAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBAUIHCgVfYWNrc0IMCgpfcGFydGl0aW9uIj0KD1B1Ymxpc2hSZXNwb25zZRIqCgdyZXN1bHRzGAEgAygLMhkudG93cGF0aC52MS5QdWJsaXNoUmVzdWx0IoIBCg1QdWJsaXNoUmVzdWx0EhEKCXBhcnRpdGlvbhgBIAEoDRIwCglwdWJsaXNoZWQYAiABKAsyGy50b3dwYXRoLnYxLlB1Ymxpc2hlZFJlY29yZEgAEiIKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvckgAQggKBnJlc3VsdCKBAQoPUHVibGlzaGVkUmVjb3JkEgoKAmlkGAEgASgJEhMKBm9mZnNldBgCIAEoBEgAiAEBEhYKDmFwcGVuZF90aW1lX21zGAMgASgDEioKCmR1cmFiaWxpdHkYBCABKAsyFi50b3dwYXRoLnYxLkR1cmFiaWxpdHlCCQoHX29mZnNldCJDCgpEdXJhYmlsaXR5EiQKB2hvbGRlcnMYASABKA4yEy50b3dwYXRoLnYxLkhvbGRlcnMSDwoHZmx1c2hlZBgCIAEoCCJrCg5Qcm9kdWNlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgEEhEKBGFja3MYAiABKBFIAIgBARIpCgdiYXRjaGVzGAMgAygLMhgudG93cGF0aC52MS5Qcm9kdWNlQmF0Y2hCBwoFX2Fja3MiiAEKDFByb2R1Y2VCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SJgoFYmF0Y2gYAyABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEi4KCHNlcXVlbmNlGAQgASgLMhwudG93cGF0aC52MS5Qcm9kdWNlclNlcXVlbmNlInoKEFByb2R1Y2VyU2VxdWVuY2USEwoLcHJvZHVjZXJfaWQYASABKAYSDQoFZXBvY2gYAiABKA0SFgoOZmlyc3Rfc2VxdWVuY2UYAyABKAQSGQoMcmV0cnlfYWdlX21zGAQgASgNSACIAQFCDwoNX3JldHJ5X2FnZV9tcyJRCg9Qcm9kdWNlUmVzcG9uc2USEgoKcmVxdWVzdF9pZBgBIAEoBBIqCgdyZXN1bHRzGAIgAygLMhkudG93cGF0aC52MS5Qcm9kdWNlUmVzdWx0IqUBCg1Qcm9kdWNlUmVzdWx0Ei0KCGFwcGVuZGVkGAEgASgLMhkudG93cGF0aC52MS5BcHBlbmRlZEJhdGNoSAASIgoFZXJyb3IYAiABKAsyES50b3dwYXRoLnYxLkVycm9ySAASEwoGbGVhZGVyGAMgASgNSAGIAQESFwoPcGFydGl0aW9uX2NvdW50GAQgASgNQggKBnJlc3VsdEIJCgdfbGVhZGVyInsKDUFwcGVuZGVkQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFgoOYXBwZW5kX3RpbWVfbXMYAiABKAMSKgoKZHVyYWJpbGl0eRgDIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglpZF9wcmVmaXgYBCABKAkiiQEKCFBvc2l0aW9uEiAKBGVkZ2UYASABKA4yEC50b3dwYXRoLnYxLkVkZ2VIABIQCgZvZmZzZXQYAiABKARIABIRCgd0aW1lX21zGAMgASgDSAASGQoPb2Zmc2V0X29yX3N0YXJ0GAQgASgESAASFQoNcHJldmlvdXNfdGVybRgFIAEoBEIECgJhdCKXAQoLUmVhZFJlcXVlc3QSDQoFdG9waWMYASABKAkSIgoEZnJvbRgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEgoKcGFydGl0aW9ucxgDIAMoDRITCgtzdG9wX2F0X2VuZBgEIAEoCBIsCgdjdXJzb3JzGAUgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25DdXJzb3IicAoPUGFydGl0aW9uQ3Vyc29yEhEKCXBhcnRpdGlvbhgBIAEoDRIiCgRmcm9tGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIXCgplbmRfb2Zmc2V0GAMgASgESACIAQFCDQoLX2VuZF9vZmZzZXQihQEKDFJlYWRSZXNwb25zZRIrCgdiYXRjaGVzGAEgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBInCgZvcGVuZWQYAiADKAsyFy50b3dwYXRoLnYxLk9mZnNldFJhbmdlEg0KBXN0YWxlGAMgASgIEhAKCHRvcGljX2lkGAQgASgNIrkBCg5EZWxpdmVyZWRCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SEwoLYmFzZV9vZmZzZXQYAyABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBCABKAMSJgoFYmF0Y2gYBSABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQikQEKDEZldGNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SIgoEZnJvbRgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEQoJbWF4X2J5dGVzGAQgASgNEhMKC21heF9yZWNvcmRzGAUgASgNEhMKC21heF93YWl0X21zGAYgASgNInQKDUZldGNoUmVzcG9uc2USKwoHYmF0Y2hlcxgBIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCCIeCg1Mb2NhdGVSZXF1ZXN0Eg0KBXRvcGljGAEgASgJIuABCg5Mb2NhdGVSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SPAoJYWRkcmVzc2VzGAMgAygLMikudG93cGF0aC52MS5Mb2NhdGVSZXNwb25zZS5BZGRyZXNzZXNFbnRyeRIPCgdsZWFkZXJzGAQgAygNEhkKEW1heF9tZXNzYWdlX2J5dGVzGAUgASgNEg0KBXN0YWxlGAYgASgIGjAKDkFkZHJlc3Nlc0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoCToCOAEigwIKEFN1YnNjcmliZVJlcXVlc3QSIAoEam9pbhgBIAEoCzIQLnRvd3BhdGgudjEuSm9pbkgAEiUKA2FjaxgCIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEiYKBG5hY2sYAyABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABIpCgdyZWxlYXNlGAQgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASJwoGZXh0ZW5kGAUgASgLMhUudG93cGF0aC52MS5FeHRlbnNpb25IABIiCgVsZWF2ZRgGIAEoCzIRLnRvd3BhdGgudjEuTGVhdmVIAEIGCgRraW5kIp4BCgRKb2luEg0KBXRvcGljGAEgASgJEhQKDHN1YnNjcmlwdGlvbhgCIAEoCRITCgttZW1iZXJfbmFtZRgDIAEoCRITCgttYXhfcmVjb3JkcxgEIAEoDRIWCg5tYXhfZGVsaXZlcmllcxgFIAEoDRIaChJwcmV2aW91c19tZW1iZXJfaWQYBiABKAkSEwoLc3RvcF9hdF9lbmQYByABKAgicwoKU2V0dGxlbWVudBITCgtkZWxpdmVyeV9pZBgBIAEoBBIoCgdyZWNvcmRzGAIgAygLMhcudG93cGF0aC52MS5SZWNvcmRSYW5nZRINCgVlcnJvchgDIAEoCRIXCg9jb25maXJtYXRpb25faWQYBCABKAQiKQoLUmVjb3JkUmFuZ2USDQoFc3RhcnQYASABKA0SCwoDZW5kGAIgASgNIjUKCUV4dGVuc2lvbhITCgtkZWxpdmVyeV9pZBgBIAEoBBITCgtkdXJhdGlvbl9tcxgCIAEoDSIHCgVMZWF2ZSLMAQoRU3Vic2NyaWJlUmVzcG9uc2USLAoKbWVtYmVyc2hpcBgBIAEoCzIWLnRvd3BhdGgudjEuTWVtYmVyc2hpcEgAEigKCGRlbGl2ZXJ5GAIgASgLMhQudG93cGF0aC52MS5EZWxpdmVyeUgAEjAKDGNvbmZpcm1hdGlvbhgDIAEoCzIYLnRvd3BhdGgudjEuQ29uZmlybWF0aW9uSAASJAoGcmVjYWxsGAQgASgLMhIudG93cGF0aC52MS5SZWNhbGxIAEIHCgVldmVudCKZAQoKTWVtYmVyc2hpcBIRCgltZW1iZXJfaWQYASABKAkSMQoKcGFydGl0aW9ucxgCIAMoCzIdLnRvd3BhdGgudjEuQXNzaWduZWRQYXJ0aXRpb24SLAoFc3RhdGUYAyABKA4yHS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblN0YXRlEhcKD2Fja19kZWFkbGluZV9tcxgEIAEoDSJEChFBc3NpZ25lZFBhcnRpdGlvbhINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SDQoFZXBvY2gYAyABKAQipQEKCERlbGl2ZXJ5EgoKAmlkGAEgASgEEisKB2JhdGNoZXMYAiADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEg8KB2F0dGVtcHQYAyABKA0SLQoGc291cmNlGAQgASgLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIgCgVvcmRlchgFIAEoDjIRLnRvd3BhdGgudjEuT3JkZXIiUQoMQ29uZmlybWF0aW9uEgoKAmlkGAEgASgEEhMKC2RlbGl2ZXJ5X2lkGAIgASgEEiAKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvciI2CgZSZWNhbGwSEwoLZGVsaXZlcnlfaWQYASABKAQSFwoPZGVhZGxpbmVfbWlzc2VkGAIgASgIKl0KB0hvbGRlcnMSFwoTSE9MREVSU19VTlNQRUNJRklFRBAAEhIKDkhPTERFUlNfTEVBREVSEAESFAoQSE9MREVSU19NQUpPUklUWRACEg8KC0hPTERFUlNfQUxMEAMqOgoERWRnZRIUChBFREdFX1VOU1BFQ0lGSUVEEAASDgoKRURHRV9TVEFSVBABEgwKCEVER0VfRU5EEAIqUwoFU2NvcGUSFQoRU0NPUEVfVU5TUEVDSUZJRUQQABIPCgtTQ09QRV9UT1BJQxABEhIKDlNDT1BFX0NISUxEUkVOEAISDgoKU0NPUEVfVFJFRRADKpUBChFTdWJzY3JpcHRpb25TdGF0ZRIiCh5TVUJTQ1JJUFRJT05fU1RBVEVfVU5TUEVDSUZJRUQQABIdChlTVUJTQ1JJUFRJT05fU1RBVEVfQUNUSVZFEAESHQoZU1VCU0NSSVBUSU9OX1NUQVRFX1BBVVNFRBACEh4KGlNVQlNDUklQVElPTl9TVEFURV9FWFBJUkVEEAMqUgoFT3JkZXISFQoRT1JERVJfVU5TUEVDSUZJRUQQABITCg9PUkRFUl9QQVJUSVRJT04QARINCglPUkRFUl9LRVkQAhIOCgpPUkRFUl9OT05FEAMypQMKDUJyb2tlclNlcnZpY2USQgoHUHVibGlzaBIaLnRvd3BhdGgudjEuUHVibGlzaFJlcXVlc3QaGy50b3dwYXRoLnYxLlB1Ymxpc2hSZXNwb25zZRJGCgdQcm9kdWNlEhoudG93cGF0aC52MS5Qcm9kdWNlUmVxdWVzdBobLnRvd3BhdGgudjEuUHJvZHVjZVJlc3BvbnNlKAEwARI7CgRSZWFkEhcudG93cGF0aC52MS5SZWFkUmVxdWVzdBoYLnRvd3BhdGgudjEuUmVhZFJlc3BvbnNlMAESPAoFRmV0Y2gSGC50b3dwYXRoLnYxLkZldGNoUmVxdWVzdBoZLnRvd3BhdGgudjEuRmV0Y2hSZXNwb25zZRJMCglTdWJzY3JpYmUSHC50b3dwYXRoLnYxLlN1YnNjcmliZVJlcXVlc3QaHS50b3dwYXRoLnYxLlN1YnNjcmliZVJlc3BvbnNlKAEwARI/CgZMb2NhdGUSGS50b3dwYXRoLnYxLkxvY2F0ZVJlcXVlc3QaGi50b3dwYXRoLnYxLkxvY2F0ZVJlc3BvbnNlYgZwcm90bzM", [file_towpath_v1_error, file_towpath_v1_record]);
+  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKGAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBAUIHCgVfYWNrc0IMCgpfcGFydGl0aW9uIj0KD1B1Ymxpc2hSZXNwb25zZRIqCgdyZXN1bHRzGAEgAygLMhkudG93cGF0aC52MS5QdWJsaXNoUmVzdWx0IoIBCg1QdWJsaXNoUmVzdWx0EhEKCXBhcnRpdGlvbhgBIAEoDRIwCglwdWJsaXNoZWQYAiABKAsyGy50b3dwYXRoLnYxLlB1Ymxpc2hlZFJlY29yZEgAEiIKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvckgAQggKBnJlc3VsdCKBAQoPUHVibGlzaGVkUmVjb3JkEgoKAmlkGAEgASgJEhMKBm9mZnNldBgCIAEoBEgAiAEBEhYKDmFwcGVuZF90aW1lX21zGAMgASgDEioKCmR1cmFiaWxpdHkYBCABKAsyFi50b3dwYXRoLnYxLkR1cmFiaWxpdHlCCQoHX29mZnNldCJDCgpEdXJhYmlsaXR5EiQKB2hvbGRlcnMYASABKA4yEy50b3dwYXRoLnYxLkhvbGRlcnMSDwoHZmx1c2hlZBgCIAEoCCJrCg5Qcm9kdWNlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgEEhEKBGFja3MYAiABKBFIAIgBARIpCgdiYXRjaGVzGAMgAygLMhgudG93cGF0aC52MS5Qcm9kdWNlQmF0Y2hCBwoFX2Fja3MiiAEKDFByb2R1Y2VCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SJgoFYmF0Y2gYAyABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEi4KCHNlcXVlbmNlGAQgASgLMhwudG93cGF0aC52MS5Qcm9kdWNlclNlcXVlbmNlInoKEFByb2R1Y2VyU2VxdWVuY2USEwoLcHJvZHVjZXJfaWQYASABKAYSDQoFZXBvY2gYAiABKA0SFgoOZmlyc3Rfc2VxdWVuY2UYAyABKAQSGQoMcmV0cnlfYWdlX21zGAQgASgNSACIAQFCDwoNX3JldHJ5X2FnZV9tcyJRCg9Qcm9kdWNlUmVzcG9uc2USEgoKcmVxdWVzdF9pZBgBIAEoBBIqCgdyZXN1bHRzGAIgAygLMhkudG93cGF0aC52MS5Qcm9kdWNlUmVzdWx0IqUBCg1Qcm9kdWNlUmVzdWx0Ei0KCGFwcGVuZGVkGAEgASgLMhkudG93cGF0aC52MS5BcHBlbmRlZEJhdGNoSAASIgoFZXJyb3IYAiABKAsyES50b3dwYXRoLnYxLkVycm9ySAASEwoGbGVhZGVyGAMgASgNSAGIAQESFwoPcGFydGl0aW9uX2NvdW50GAQgASgNQggKBnJlc3VsdEIJCgdfbGVhZGVyInsKDUFwcGVuZGVkQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFgoOYXBwZW5kX3RpbWVfbXMYAiABKAMSKgoKZHVyYWJpbGl0eRgDIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglpZF9wcmVmaXgYBCABKAkiiQEKCFBvc2l0aW9uEiAKBGVkZ2UYASABKA4yEC50b3dwYXRoLnYxLkVkZ2VIABIQCgZvZmZzZXQYAiABKARIABIRCgd0aW1lX21zGAMgASgDSAASGQoPb2Zmc2V0X29yX3N0YXJ0GAQgASgESAASFQoNcHJldmlvdXNfdGVybRgFIAEoBEIECgJhdCLvAQoLUmVhZFJlcXVlc3QSDQoFdG9waWMYASABKAkSIgoEZnJvbRgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEgoKcGFydGl0aW9ucxgDIAMoDRITCgtzdG9wX2F0X2VuZBgEIAEoCBIsCgdjdXJzb3JzGAUgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25DdXJzb3ISIAoFc2NvcGUYBiABKA4yES50b3dwYXRoLnYxLlNjb3BlEgwKBHRhZ3MYByADKAkSDgoGcmVzdW1lGAggASgIEhYKDmRlbGV0aW9uX2NvdW50GAkgASgNIoIBCg9QYXJ0aXRpb25DdXJzb3ISEQoJcGFydGl0aW9uGAEgASgNEiIKBGZyb20YAiABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhcKCmVuZF9vZmZzZXQYAyABKARIAIgBARIQCgh0b3BpY19pZBgEIAEoDUINCgtfZW5kX29mZnNldCLVAQoMUmVhZFJlc3BvbnNlEisKB2JhdGNoZXMYASADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEisKBm9wZW5lZBgCIAMoCzIbLnRvd3BhdGgudjEuT3BlbmVkUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIEikKBnBhc3NlZBgEIAMoCzIZLnRvd3BhdGgudjEuUGFzc2VkUmVjb3JkcxIZChFkZWxldGVkX3RvcGljX2lkcxgFIAMoDRIWCg5kZWxldGlvbl9jb3VudBgGIAEoDSJ+Cg9PcGVuZWRQYXJ0aXRpb24SDQoFdG9waWMYASABKAkSEAoIdG9waWNfaWQYAiABKA0SEQoJcGFydGl0aW9uGAMgASgNEhQKDHN0YXJ0X29mZnNldBgEIAEoBBISCgplbmRfb2Zmc2V0GAUgASgEEg0KBXN0YWxlGAYgASgIImAKDVBhc3NlZFJlY29yZHMSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEhMKC25leHRfb2Zmc2V0GAMgASgEEhUKDXByZXZpb3VzX3Rlcm0YBCABKAQiuQEKDkRlbGl2ZXJlZEJhdGNoEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtiYXNlX29mZnNldBgDIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgEIAEoAxImCgViYXRjaBgFIAEoCzIXLnRvd3BhdGgudjEuUmVjb3JkQmF0Y2gSDwoHb2Zmc2V0cxgGIAMoBBIRCglpZF9wcmVmaXgYByABKAkSDAoEdGVybRgIIAEoBCKfAQoMRmV0Y2hSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRIiCgRmcm9tGAMgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIRCgltYXhfYnl0ZXMYBCABKA0SEwoLbWF4X3JlY29yZHMYBSABKA0SEwoLbWF4X3dhaXRfbXMYBiABKA0SDAoEdGFncxgHIAMoCSKLAQoNRmV0Y2hSZXNwb25zZRIrCgdiYXRjaGVzGAEgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBITCgtuZXh0X29mZnNldBgCIAEoBBISCgplbmRfb2Zmc2V0GAMgASgEEg0KBXN0YWxlGAQgASgIEhUKDXByZXZpb3VzX3Rlcm0YBSABKAQiHgoNTG9jYXRlUmVxdWVzdBINCgV0b3BpYxgBIAEoCSLgAQoOTG9jYXRlUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIPCgdub2RlX2lkGAIgASgNEjwKCWFkZHJlc3NlcxgDIAMoCzIpLnRvd3BhdGgudjEuTG9jYXRlUmVzcG9uc2UuQWRkcmVzc2VzRW50cnkSDwoHbGVhZGVycxgEIAMoDRIZChFtYXhfbWVzc2FnZV9ieXRlcxgFIAEoDRINCgVzdGFsZRgGIAEoCBowCg5BZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBIoMCChBTdWJzY3JpYmVSZXF1ZXN0EiAKBGpvaW4YASABKAsyEC50b3dwYXRoLnYxLkpvaW5IABIlCgNhY2sYAiABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABImCgRuYWNrGAMgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASKQoHcmVsZWFzZRgEIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEicKBmV4dGVuZBgFIAEoCzIVLnRvd3BhdGgudjEuRXh0ZW5zaW9uSAASIgoFbGVhdmUYBiABKAsyES50b3dwYXRoLnYxLkxlYXZlSABCBgoEa2luZCKeAQoESm9pbhINCgV0b3BpYxgBIAEoCRIUCgxzdWJzY3JpcHRpb24YAiABKAkSEwoLbWVtYmVyX25hbWUYAyABKAkSEwoLbWF4X3JlY29yZHMYBCABKA0SFgoObWF4X2RlbGl2ZXJpZXMYBSABKA0SGgoScHJldmlvdXNfbWVtYmVyX2lkGAYgASgJEhMKC3N0b3BfYXRfZW5kGAcgASgIInMKClNldHRsZW1lbnQSEwoLZGVsaXZlcnlfaWQYASABKAQSKAoHcmVjb3JkcxgCIAMoCzIXLnRvd3BhdGgudjEuUmVjb3JkUmFuZ2USDQoFZXJyb3IYAyABKAkSFwoPY29uZmlybWF0aW9uX2lkGAQgASgEIikKC1JlY29yZFJhbmdlEg0KBXN0YXJ0GAEgASgNEgsKA2VuZBgCIAEoDSI1CglFeHRlbnNpb24SEwoLZGVsaXZlcnlfaWQYASABKAQSEwoLZHVyYXRpb25fbXMYAiABKA0iBwoFTGVhdmUizAEKEVN1YnNjcmliZVJlc3BvbnNlEiwKCm1lbWJlcnNoaXAYASABKAsyFi50b3dwYXRoLnYxLk1lbWJlcnNoaXBIABIoCghkZWxpdmVyeRgCIAEoCzIULnRvd3BhdGgudjEuRGVsaXZlcnlIABIwCgxjb25maXJtYXRpb24YAyABKAsyGC50b3dwYXRoLnYxLkNvbmZpcm1hdGlvbkgAEiQKBnJlY2FsbBgEIAEoCzISLnRvd3BhdGgudjEuUmVjYWxsSABCBwoFZXZlbnQimQEKCk1lbWJlcnNoaXASEQoJbWVtYmVyX2lkGAEgASgJEjEKCnBhcnRpdGlvbnMYAiADKAsyHS50b3dwYXRoLnYxLkFzc2lnbmVkUGFydGl0aW9uEiwKBXN0YXRlGAMgASgOMh0udG93cGF0aC52MS5TdWJzY3JpcHRpb25TdGF0ZRIXCg9hY2tfZGVhZGxpbmVfbXMYBCABKA0iRAoRQXNzaWduZWRQYXJ0aXRpb24SDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg0KBWVwb2NoGAMgASgEIqUBCghEZWxpdmVyeRIKCgJpZBgBIAEoBBIrCgdiYXRjaGVzGAIgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBIPCgdhdHRlbXB0GAMgASgNEi0KBnNvdXJjZRgEIAEoCzIdLnRvd3BhdGgudjEuQXNzaWduZWRQYXJ0aXRpb24SIAoFb3JkZXIYBSABKA4yES50b3dwYXRoLnYxLk9yZGVyIlEKDENvbmZpcm1hdGlvbhIKCgJpZBgBIAEoBBITCgtkZWxpdmVyeV9pZBgCIAEoBBIgCgVlcnJvchgDIAEoCzIRLnRvd3BhdGgudjEuRXJyb3IiNgoGUmVjYWxsEhMKC2RlbGl2ZXJ5X2lkGAEgASgEEhcKD2RlYWRsaW5lX21pc3NlZBgCIAEoCCpdCgdIb2xkZXJzEhcKE0hPTERFUlNfVU5TUEVDSUZJRUQQABISCg5IT0xERVJTX0xFQURFUhABEhQKEEhPTERFUlNfTUFKT1JJVFkQAhIPCgtIT0xERVJTX0FMTBADKjoKBEVkZ2USFAoQRURHRV9VTlNQRUNJRklFRBAAEg4KCkVER0VfU1RBUlQQARIMCghFREdFX0VORBACKlMKBVNjb3BlEhUKEVNDT1BFX1VOU1BFQ0lGSUVEEAASDwoLU0NPUEVfVE9QSUMQARISCg5TQ09QRV9DSElMRFJFThACEg4KClNDT1BFX1RSRUUQAyqVAQoRU3Vic2NyaXB0aW9uU3RhdGUSIgoeU1VCU0NSSVBUSU9OX1NUQVRFX1VOU1BFQ0lGSUVEEAASHQoZU1VCU0NSSVBUSU9OX1NUQVRFX0FDVElWRRABEh0KGVNVQlNDUklQVElPTl9TVEFURV9QQVVTRUQQAhIeChpTVUJTQ1JJUFRJT05fU1RBVEVfRVhQSVJFRBADKlIKBU9yZGVyEhUKEU9SREVSX1VOU1BFQ0lGSUVEEAASEwoPT1JERVJfUEFSVElUSU9OEAESDQoJT1JERVJfS0VZEAISDgoKT1JERVJfTk9ORRADMqUDCg1Ccm9rZXJTZXJ2aWNlEkIKB1B1Ymxpc2gSGi50b3dwYXRoLnYxLlB1Ymxpc2hSZXF1ZXN0GhsudG93cGF0aC52MS5QdWJsaXNoUmVzcG9uc2USRgoHUHJvZHVjZRIaLnRvd3BhdGgudjEuUHJvZHVjZVJlcXVlc3QaGy50b3dwYXRoLnYxLlByb2R1Y2VSZXNwb25zZSgBMAESOwoEUmVhZBIXLnRvd3BhdGgudjEuUmVhZFJlcXVlc3QaGC50b3dwYXRoLnYxLlJlYWRSZXNwb25zZTABEjwKBUZldGNoEhgudG93cGF0aC52MS5GZXRjaFJlcXVlc3QaGS50b3dwYXRoLnYxLkZldGNoUmVzcG9uc2USTAoJU3Vic2NyaWJlEhwudG93cGF0aC52MS5TdWJzY3JpYmVSZXF1ZXN0Gh0udG93cGF0aC52MS5TdWJzY3JpYmVSZXNwb25zZSgBMAESPwoGTG9jYXRlEhkudG93cGF0aC52MS5Mb2NhdGVSZXF1ZXN0GhoudG93cGF0aC52MS5Mb2NhdGVSZXNwb25zZWIGcHJvdG8z", [file_towpath_v1_error, file_towpath_v1_record]);
 
 /**
  * Records for one topic. The broker retries through a failover until the deadline, for at most 30 seconds.
@@ -505,28 +505,29 @@ export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
  */
 export type ReadRequest = Message<"towpath.v1.ReadRequest"> & {
   /**
-   * The topic's name.
+   * The topic's name. With a wider scope it need not be a topic itself, as long as something below it is.
    *
    * @generated from field: string topic = 1;
    */
   topic: string;
 
   /**
-   * Where to begin in each partition that has no position of its own. Default: the start.
+   * Where to begin in each partition that has no cursor. Default: the start.
    *
    * @generated from field: towpath.v1.Position from = 2;
    */
   from?: Position | undefined;
 
   /**
-   * The partitions to read. Default: all, and those added later from their start.
+   * The partitions to read; with a wider scope, in each topic that has them. Default: all.
    *
    * @generated from field: repeated uint32 partitions = 3;
    */
   partitions: number[];
 
   /**
-   * Ends the stream at the end that each partition had when the read began. Default: follow for ever.
+   * Ends the stream at the end that each partition had when the read began. Default: follow for ever, and take
+   * in the topics and partitions that are added later, from their start.
    *
    * @generated from field: bool stop_at_end = 4;
    */
@@ -538,6 +539,37 @@ export type ReadRequest = Message<"towpath.v1.ReadRequest"> & {
    * @generated from field: repeated towpath.v1.PartitionCursor cursors = 5;
    */
   cursors: PartitionCursor[];
+
+  /**
+   * Which topics to read. Default: the topic alone, and the read fails if it is deleted. With a wider scope, a
+   * topic that is deleted drops out.
+   *
+   * @generated from field: towpath.v1.Scope scope = 6;
+   */
+  scope: Scope;
+
+  /**
+   * Delivers only the records that carry at least one of these: at most 32, of 1 to 255 bytes. Default: all records.
+   *
+   * @generated from field: repeated string tags = 7;
+   */
+  tags: string[];
+
+  /**
+   * Goes on with an earlier read, whose scope may be empty by now. A partition without a cursor was added since:
+   * it is read from its start, or with `stop_at_end` not at all. Default: a new read.
+   *
+   * @generated from field: bool resume = 8;
+   */
+  resume: boolean;
+
+  /**
+   * With `resume`: the highest `deletion_count` of the earlier read. A node that is behind it fails with
+   * `NO_LEADER`, rather than read a deleted topic again. Default: no such check.
+   *
+   * @generated from field: uint32 deletion_count = 9;
+   */
+  deletionCount: number;
 };
 
 /**
@@ -573,6 +605,13 @@ export type PartitionCursor = Message<"towpath.v1.PartitionCursor"> & {
    * @generated from field: optional uint64 end_offset = 3;
    */
   endOffset?: bigint | undefined;
+
+  /**
+   * The topic's id, from `OpenedPartition`. Default: the topic that the request names.
+   *
+   * @generated from field: uint32 topic_id = 4;
+   */
+  topicId: number;
 };
 
 /**
@@ -583,38 +622,54 @@ export const PartitionCursorSchema: GenMessage<PartitionCursor> = /*@__PURE__*/
   messageDesc(file_towpath_v1_broker, 13);
 
 /**
- * The next part of a read. It stays under 4 MiB unless a single record is larger.
+ * The next part of a read. It stays under 4 MiB unless a single record is larger. To keep cursors, apply
+ * `deleted_topic_ids`, `opened`, `batches` and `passed`, in that order.
  *
  * @generated from message towpath.v1.ReadResponse
  */
 export type ReadResponse = Message<"towpath.v1.ReadResponse"> & {
   /**
-   * In offset order within each partition.
+   * In offset order within each partition. A topic's name means the topic that was last opened under it.
    *
    * @generated from field: repeated towpath.v1.DeliveredBatch batches = 1;
    */
   batches: DeliveredBatch[];
 
   /**
-   * Sent once for each partition, before its records: where the read begins, and the end at that moment.
+   * Sent once for each partition, before its records. The first response has all that the read begins with.
    *
-   * @generated from field: repeated towpath.v1.OffsetRange opened = 2;
+   * @generated from field: repeated towpath.v1.OpenedPartition opened = 2;
    */
-  opened: OffsetRange[];
+  opened: OpenedPartition[];
 
   /**
-   * True if a partition has no leader, so that newer records may exist than this node can serve.
+   * True if a partition has no leader, so that newer records may exist than this node can serve. With a wider
+   * scope, also if the node has no quorum to ask for new topics.
    *
    * @generated from field: bool stale = 3;
    */
   stale: boolean;
 
   /**
-   * The topic's id. It differs if the topic was deleted and created again.
+   * With `tags`: the partitions in which the read has moved past records that it left out.
    *
-   * @generated from field: uint32 topic_id = 4;
+   * @generated from field: repeated towpath.v1.PassedRecords passed = 4;
    */
-  topicId: number;
+  passed: PassedRecords[];
+
+  /**
+   * With a wider scope: topics that have dropped out. No more of their records follow, and their cursors can go.
+   *
+   * @generated from field: repeated uint32 deleted_topic_ids = 5;
+   */
+  deletedTopicIds: number[];
+
+  /**
+   * With a wider scope: how many topics the cluster has deleted. It is 0 in a response with records.
+   *
+   * @generated from field: uint32 deletion_count = 6;
+   */
+  deletionCount: number;
 };
 
 /**
@@ -623,6 +678,104 @@ export type ReadResponse = Message<"towpath.v1.ReadResponse"> & {
  */
 export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
   messageDesc(file_towpath_v1_broker, 14);
+
+/**
+ * A partition that a read has taken in.
+ *
+ * @generated from message towpath.v1.OpenedPartition
+ */
+export type OpenedPartition = Message<"towpath.v1.OpenedPartition"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The topic's id. It differs if the topic was deleted and created again.
+   *
+   * @generated from field: uint32 topic_id = 2;
+   */
+  topicId: number;
+
+  /**
+   * The partition's number.
+   *
+   * @generated from field: uint32 partition = 3;
+   */
+  partition: number;
+
+  /**
+   * Where the read begins.
+   *
+   * @generated from field: uint64 start_offset = 4;
+   */
+  startOffset: bigint;
+
+  /**
+   * The partition's end at that moment. With `stop_at_end`, the offset that the read stops before.
+   *
+   * @generated from field: uint64 end_offset = 5;
+   */
+  endOffset: bigint;
+
+  /**
+   * True if the partition had no leader at that moment.
+   *
+   * @generated from field: bool stale = 6;
+   */
+  stale: boolean;
+};
+
+/**
+ * Describes the message towpath.v1.OpenedPartition.
+ * Use `create(OpenedPartitionSchema)` to create a new message.
+ */
+export const OpenedPartitionSchema: GenMessage<OpenedPartition> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 15);
+
+/**
+ * How far a filtered read has come in one partition, beyond the last record that it delivered.
+ *
+ * @generated from message towpath.v1.PassedRecords
+ */
+export type PassedRecords = Message<"towpath.v1.PassedRecords"> & {
+  /**
+   * The topic's id.
+   *
+   * @generated from field: uint32 topic_id = 1;
+   */
+  topicId: number;
+
+  /**
+   * The partition's number.
+   *
+   * @generated from field: uint32 partition = 2;
+   */
+  partition: number;
+
+  /**
+   * The offset to resume from.
+   *
+   * @generated from field: uint64 next_offset = 3;
+   */
+  nextOffset: bigint;
+
+  /**
+   * The `Position.previous_term` that goes with `next_offset`.
+   *
+   * @generated from field: uint64 previous_term = 4;
+   */
+  previousTerm: bigint;
+};
+
+/**
+ * Describes the message towpath.v1.PassedRecords.
+ * Use `create(PassedRecordsSchema)` to create a new message.
+ */
+export const PassedRecordsSchema: GenMessage<PassedRecords> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 16);
 
 /**
  * Committed records from one partition, all with one append time.
@@ -692,7 +845,7 @@ export type DeliveredBatch = Message<"towpath.v1.DeliveredBatch"> & {
  * Use `create(DeliveredBatchSchema)` to create a new message.
  */
 export const DeliveredBatchSchema: GenMessage<DeliveredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 15);
+  messageDesc(file_towpath_v1_broker, 17);
 
 /**
  * What to fetch.
@@ -741,6 +894,14 @@ export type FetchRequest = Message<"towpath.v1.FetchRequest"> & {
    * @generated from field: uint32 max_wait_ms = 6;
    */
   maxWaitMs: number;
+
+  /**
+   * Returns only the records that carry at least one of these: at most 32, of 1 to 255 bytes. `max_bytes` then
+   * bounds the records that are looked at in one go, and is at most 1 MiB. Default: all records.
+   *
+   * @generated from field: repeated string tags = 7;
+   */
+  tags: string[];
 };
 
 /**
@@ -748,7 +909,7 @@ export type FetchRequest = Message<"towpath.v1.FetchRequest"> & {
  * Use `create(FetchRequestSchema)` to create a new message.
  */
 export const FetchRequestSchema: GenMessage<FetchRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 16);
+  messageDesc(file_towpath_v1_broker, 18);
 
 /**
  * The records that were fetched.
@@ -757,14 +918,14 @@ export const FetchRequestSchema: GenMessage<FetchRequest> = /*@__PURE__*/
  */
 export type FetchResponse = Message<"towpath.v1.FetchResponse"> & {
   /**
-   * In offset order. Empty if none came in time.
+   * In offset order. Empty if none came in time. With `tags`, more may follow while `next_offset` is before the end.
    *
    * @generated from field: repeated towpath.v1.DeliveredBatch batches = 1;
    */
   batches: DeliveredBatch[];
 
   /**
-   * The offset to fetch next.
+   * The offset to fetch next. It is past the records that `tags` left out.
    *
    * @generated from field: uint64 next_offset = 2;
    */
@@ -783,6 +944,13 @@ export type FetchResponse = Message<"towpath.v1.FetchResponse"> & {
    * @generated from field: bool stale = 4;
    */
   stale: boolean;
+
+  /**
+   * The `Position.previous_term` that goes with `next_offset`. 0 if the call neither returned nor left out a record.
+   *
+   * @generated from field: uint64 previous_term = 5;
+   */
+  previousTerm: bigint;
 };
 
 /**
@@ -790,7 +958,7 @@ export type FetchResponse = Message<"towpath.v1.FetchResponse"> & {
  * Use `create(FetchResponseSchema)` to create a new message.
  */
 export const FetchResponseSchema: GenMessage<FetchResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 17);
+  messageDesc(file_towpath_v1_broker, 19);
 
 /**
  * What to locate.
@@ -811,7 +979,7 @@ export type LocateRequest = Message<"towpath.v1.LocateRequest"> & {
  * Use `create(LocateRequestSchema)` to create a new message.
  */
 export const LocateRequestSchema: GenMessage<LocateRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 18);
+  messageDesc(file_towpath_v1_broker, 20);
 
 /**
  * Hints for routing. A wrong hint costs one hop, never a record.
@@ -867,7 +1035,7 @@ export type LocateResponse = Message<"towpath.v1.LocateResponse"> & {
  * Use `create(LocateResponseSchema)` to create a new message.
  */
 export const LocateResponseSchema: GenMessage<LocateResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 19);
+  messageDesc(file_towpath_v1_broker, 21);
 
 /**
  * What a member says. The first request is a join. A stream that ends without a leave counts as a crash.
@@ -936,7 +1104,7 @@ export type SubscribeRequest = Message<"towpath.v1.SubscribeRequest"> & {
  * Use `create(SubscribeRequestSchema)` to create a new message.
  */
 export const SubscribeRequestSchema: GenMessage<SubscribeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 20);
+  messageDesc(file_towpath_v1_broker, 22);
 
 /**
  * The subscription to join, and how much the member takes at a time.
@@ -1002,7 +1170,7 @@ export type Join = Message<"towpath.v1.Join"> & {
  * Use `create(JoinSchema)` to create a new message.
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 21);
+  messageDesc(file_towpath_v1_broker, 23);
 
 /**
  * Some or all of one delivery's records. Any settlement also restarts the delivery's deadline.
@@ -1044,7 +1212,7 @@ export type Settlement = Message<"towpath.v1.Settlement"> & {
  * Use `create(SettlementSchema)` to create a new message.
  */
 export const SettlementSchema: GenMessage<Settlement> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 22);
+  messageDesc(file_towpath_v1_broker, 24);
 
 /**
  * A run of a delivery's records, which count from 0 through all its batches.
@@ -1072,7 +1240,7 @@ export type RecordRange = Message<"towpath.v1.RecordRange"> & {
  * Use `create(RecordRangeSchema)` to create a new message.
  */
 export const RecordRangeSchema: GenMessage<RecordRange> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 23);
+  messageDesc(file_towpath_v1_broker, 25);
 
 /**
  * More time for one delivery.
@@ -1101,7 +1269,7 @@ export type Extension = Message<"towpath.v1.Extension"> & {
  * Use `create(ExtensionSchema)` to create a new message.
  */
 export const ExtensionSchema: GenMessage<Extension> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 24);
+  messageDesc(file_towpath_v1_broker, 26);
 
 /**
  * The member goes, and is charged nothing.
@@ -1116,7 +1284,7 @@ export type Leave = Message<"towpath.v1.Leave"> & {
  * Use `create(LeaveSchema)` to create a new message.
  */
 export const LeaveSchema: GenMessage<Leave> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 25);
+  messageDesc(file_towpath_v1_broker, 27);
 
 /**
  * What the broker tells a member. A client ignores an event that it does not know.
@@ -1169,7 +1337,7 @@ export type SubscribeResponse = Message<"towpath.v1.SubscribeResponse"> & {
  * Use `create(SubscribeResponseSchema)` to create a new message.
  */
 export const SubscribeResponseSchema: GenMessage<SubscribeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 26);
+  messageDesc(file_towpath_v1_broker, 28);
 
 /**
  * A member's place in its group.
@@ -1211,7 +1379,7 @@ export type Membership = Message<"towpath.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 27);
+  messageDesc(file_towpath_v1_broker, 29);
 
 /**
  * A partition that a member owns.
@@ -1246,7 +1414,7 @@ export type AssignedPartition = Message<"towpath.v1.AssignedPartition"> & {
  * Use `create(AssignedPartitionSchema)` to create a new message.
  */
 export const AssignedPartitionSchema: GenMessage<AssignedPartition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 28);
+  messageDesc(file_towpath_v1_broker, 30);
 
 /**
  * Records that a member holds until it settles them. It stays under 4 MiB unless a single record is larger.
@@ -1295,7 +1463,7 @@ export type Delivery = Message<"towpath.v1.Delivery"> & {
  * Use `create(DeliverySchema)` to create a new message.
  */
 export const DeliverySchema: GenMessage<Delivery> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 29);
+  messageDesc(file_towpath_v1_broker, 31);
 
 /**
  * The outcome of a settlement.
@@ -1330,7 +1498,7 @@ export type Confirmation = Message<"towpath.v1.Confirmation"> & {
  * Use `create(ConfirmationSchema)` to create a new message.
  */
 export const ConfirmationSchema: GenMessage<Confirmation> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 30);
+  messageDesc(file_towpath_v1_broker, 32);
 
 /**
  * The member no longer holds a delivery. What it had not settled is delivered again, to it or to another.
@@ -1358,7 +1526,7 @@ export type Recall = Message<"towpath.v1.Recall"> & {
  * Use `create(RecallSchema)` to create a new message.
  */
 export const RecallSchema: GenMessage<Recall> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 31);
+  messageDesc(file_towpath_v1_broker, 33);
 
 /**
  * The replicas that hold a write.

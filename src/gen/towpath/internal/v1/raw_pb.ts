@@ -7,17 +7,15 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { AssignedPartition, Confirmation, Membership, Order, ProducerSequence, Recall } from "../../v1/broker_pb.js";
+import type { AssignedPartition, Confirmation, Membership, OpenedPartition, Order, PassedRecords, ProducerSequence, Recall } from "../../v1/broker_pb.js";
 import { file_towpath_v1_broker } from "../../v1/broker_pb.js";
-import type { OffsetRange } from "../../v1/error_pb.js";
-import { file_towpath_v1_error } from "../../v1/error_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/internal/v1/raw.proto.
  */
 export const file_towpath_internal_v1_raw: GenFile = /*@__PURE__*/
-  fileDesc("Ch10b3dwYXRoL2ludGVybmFsL3YxL3Jhdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJ1ChFSYXdQdWJsaXNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIPCgdyZWNvcmRzGAIgAygMEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBAUIHCgVfYWNrc0IMCgpfcGFydGl0aW9uInoKEVJhd1Byb2R1Y2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAQSEQoEYWNrcxgCIAEoEUgAiAEBEjUKB2JhdGNoZXMYAyADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLlJhd1Byb2R1Y2VCYXRjaEIHCgVfYWNrcyJyCg9SYXdQcm9kdWNlQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg0KBWJhdGNoGAMgASgMEi4KCHNlcXVlbmNlGAQgASgLMhwudG93cGF0aC52MS5Qcm9kdWNlclNlcXVlbmNlIpQBCg9SYXdSZWFkUmVzcG9uc2USNwoHYmF0Y2hlcxgBIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSJwoGb3BlbmVkGAIgAygLMhcudG93cGF0aC52MS5PZmZzZXRSYW5nZRINCgVzdGFsZRgDIAEoCBIQCgh0b3BpY19pZBgEIAEoDSKjAQoRUmF3RGVsaXZlcmVkQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEhMKC2Jhc2Vfb2Zmc2V0GAMgASgEEhYKDmFwcGVuZF90aW1lX21zGAQgASgDEg0KBWJhdGNoGAUgASgMEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQigwEKEFJhd0ZldGNoUmVzcG9uc2USNwoHYmF0Y2hlcxgBIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCCLbAQoUUmF3U3Vic2NyaWJlUmVzcG9uc2USLAoKbWVtYmVyc2hpcBgBIAEoCzIWLnRvd3BhdGgudjEuTWVtYmVyc2hpcEgAEjQKCGRlbGl2ZXJ5GAIgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWxpdmVyeUgAEjAKDGNvbmZpcm1hdGlvbhgDIAEoCzIYLnRvd3BhdGgudjEuQ29uZmlybWF0aW9uSAASJAoGcmVjYWxsGAQgASgLMhIudG93cGF0aC52MS5SZWNhbGxIAEIHCgVldmVudCK0AQoLUmF3RGVsaXZlcnkSCgoCaWQYASABKAQSNwoHYmF0Y2hlcxgCIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSDwoHYXR0ZW1wdBgDIAEoDRItCgZzb3VyY2UYBCABKAsyHS50b3dwYXRoLnYxLkFzc2lnbmVkUGFydGl0aW9uEiAKBW9yZGVyGAUgASgOMhEudG93cGF0aC52MS5PcmRlciKxAQoNUmF3RGVhZExldHRlchIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIRCglwYXJ0aXRpb24YAyABKA0SDgoGb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEg4KBnJlY29yZBgGIAEoDBIQCghhdHRlbXB0cxgHIAEoDRISCgpsYXN0X2Vycm9yGAggASgJEhQKDGRlYWRfdGltZV9tcxgJIAEoAyJvChpSYXdMaXN0RGVhZExldHRlcnNSZXNwb25zZRI4CgxkZWFkX2xldHRlcnMYASADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlJhd0RlYWRMZXR0ZXISFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJYgZwcm90bzM", [file_towpath_v1_broker, file_towpath_v1_error]);
+  fileDesc("Ch10b3dwYXRoL2ludGVybmFsL3YxL3Jhdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJ1ChFSYXdQdWJsaXNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIPCgdyZWNvcmRzGAIgAygMEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBAUIHCgVfYWNrc0IMCgpfcGFydGl0aW9uInoKEVJhd1Byb2R1Y2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAQSEQoEYWNrcxgCIAEoEUgAiAEBEjUKB2JhdGNoZXMYAyADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLlJhd1Byb2R1Y2VCYXRjaEIHCgVfYWNrcyJyCg9SYXdQcm9kdWNlQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg0KBWJhdGNoGAMgASgMEi4KCHNlcXVlbmNlGAQgASgLMhwudG93cGF0aC52MS5Qcm9kdWNlclNlcXVlbmNlIuQBCg9SYXdSZWFkUmVzcG9uc2USNwoHYmF0Y2hlcxgBIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSKwoGb3BlbmVkGAIgAygLMhsudG93cGF0aC52MS5PcGVuZWRQYXJ0aXRpb24SDQoFc3RhbGUYAyABKAgSKQoGcGFzc2VkGAQgAygLMhkudG93cGF0aC52MS5QYXNzZWRSZWNvcmRzEhkKEWRlbGV0ZWRfdG9waWNfaWRzGAUgAygNEhYKDmRlbGV0aW9uX2NvdW50GAYgASgNIqMBChFSYXdEZWxpdmVyZWRCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SEwoLYmFzZV9vZmZzZXQYAyABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBCABKAMSDQoFYmF0Y2gYBSABKAwSDwoHb2Zmc2V0cxgGIAMoBBIRCglpZF9wcmVmaXgYByABKAkSDAoEdGVybRgIIAEoBCKaAQoQUmF3RmV0Y2hSZXNwb25zZRI3CgdiYXRjaGVzGAEgAygLMiYudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWxpdmVyZWRCYXRjaBITCgtuZXh0X29mZnNldBgCIAEoBBISCgplbmRfb2Zmc2V0GAMgASgEEg0KBXN0YWxlGAQgASgIEhUKDXByZXZpb3VzX3Rlcm0YBSABKAQi2wEKFFJhd1N1YnNjcmliZVJlc3BvbnNlEiwKCm1lbWJlcnNoaXAYASABKAsyFi50b3dwYXRoLnYxLk1lbWJlcnNoaXBIABI0CghkZWxpdmVyeRgCIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcnlIABIwCgxjb25maXJtYXRpb24YAyABKAsyGC50b3dwYXRoLnYxLkNvbmZpcm1hdGlvbkgAEiQKBnJlY2FsbBgEIAEoCzISLnRvd3BhdGgudjEuUmVjYWxsSABCBwoFZXZlbnQitAEKC1Jhd0RlbGl2ZXJ5EgoKAmlkGAEgASgEEjcKB2JhdGNoZXMYAiADKAsyJi50b3dwYXRoLmludGVybmFsLnYxLlJhd0RlbGl2ZXJlZEJhdGNoEg8KB2F0dGVtcHQYAyABKA0SLQoGc291cmNlGAQgASgLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIgCgVvcmRlchgFIAEoDjIRLnRvd3BhdGgudjEuT3JkZXIisQEKDVJhd0RlYWRMZXR0ZXISCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSEQoJcGFydGl0aW9uGAMgASgNEg4KBm9mZnNldBgEIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgFIAEoAxIOCgZyZWNvcmQYBiABKAwSEAoIYXR0ZW1wdHMYByABKA0SEgoKbGFzdF9lcnJvchgIIAEoCRIUCgxkZWFkX3RpbWVfbXMYCSABKAMibwoaUmF3TGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USOAoMZGVhZF9sZXR0ZXJzGAEgAygLMiIudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWFkTGV0dGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCWIGcHJvdG8z", [file_towpath_v1_broker]);
 
 /**
  * @generated from message towpath.internal.v1.RawPublishRequest
@@ -120,9 +118,9 @@ export type RawReadResponse = Message<"towpath.internal.v1.RawReadResponse"> & {
   batches: RawDeliveredBatch[];
 
   /**
-   * @generated from field: repeated towpath.v1.OffsetRange opened = 2;
+   * @generated from field: repeated towpath.v1.OpenedPartition opened = 2;
    */
-  opened: OffsetRange[];
+  opened: OpenedPartition[];
 
   /**
    * @generated from field: bool stale = 3;
@@ -130,9 +128,19 @@ export type RawReadResponse = Message<"towpath.internal.v1.RawReadResponse"> & {
   stale: boolean;
 
   /**
-   * @generated from field: uint32 topic_id = 4;
+   * @generated from field: repeated towpath.v1.PassedRecords passed = 4;
    */
-  topicId: number;
+  passed: PassedRecords[];
+
+  /**
+   * @generated from field: repeated uint32 deleted_topic_ids = 5;
+   */
+  deletedTopicIds: number[];
+
+  /**
+   * @generated from field: uint32 deletion_count = 6;
+   */
+  deletionCount: number;
 };
 
 /**
@@ -217,6 +225,11 @@ export type RawFetchResponse = Message<"towpath.internal.v1.RawFetchResponse"> &
    * @generated from field: bool stale = 4;
    */
   stale: boolean;
+
+  /**
+   * @generated from field: uint64 previous_term = 5;
+   */
+  previousTerm: bigint;
 };
 
 /**
