@@ -3,6 +3,8 @@
 import { InvalidArgumentError } from 'commander';
 import { quote, TowpathError } from '../base/error.js';
 import { parseDuration, parseSize } from '../base/units.js';
+import type { Position, Scope } from '../client/index.js';
+import { parseTime } from './time.js';
 
 export type ArgumentReader<T> = (text: string) => T;
 
@@ -50,6 +52,38 @@ export function integerArgument(least: number, most = Number.MAX_SAFE_INTEGER): 
     return value;
   };
 }
+
+export const timeArgument = argument((text) => parseTime(text, Date.now()));
+
+export function positionArgument(text: string): Position {
+  if (text === 'start' || text === 'end') {
+    return text;
+  }
+
+  if (text.startsWith('@')) {
+    return timeArgument(text.slice(1));
+  }
+
+  if (!/^\d+$/.test(text) || !Number.isSafeInteger(Number(text))) {
+    throw new InvalidArgumentError('Write start, end, an offset, or @ and a time, such as @-15m.');
+  }
+
+  return Number(text);
+}
+
+export function choiceArgument<Choice extends string>(...choices: Choice[]): ArgumentReader<Choice> {
+  return (text) => {
+    const choice = choices.find((candidate) => candidate === text);
+
+    if (choice === undefined) {
+      throw new InvalidArgumentError(`Write ${choices.slice(0, -1).join(', ')} or ${choices.at(-1)}.`);
+    }
+
+    return choice;
+  };
+}
+
+export const scopeArgument = choiceArgument<Scope>('topic', 'children', 'tree');
 
 export function acksArgument(text: string): 0 | 1 | -1 {
   switch (text) {

@@ -1,21 +1,31 @@
 // `towpath consume`: prints a topic's messages.
 
-import { type Command, InvalidArgumentError } from 'commander';
+import type { Command } from 'commander';
 import { abortable } from '../base/wait.js';
-import type { Message, Position } from '../client/index.js';
-import { argument, integerArgument } from './arguments.js';
+import type { Client, Message, Position, Scope } from '../client/index.js';
+import { argument, integerArgument, positionArgument, repeated, scopeArgument } from './arguments.js';
+import { printAsMember } from './consume-group.js';
 import { interruptSignal } from './interrupt.js';
-import { FORMAT_HELP, formatMessages, type MessageFormat, parseFormat } from './message-format.js';
+import {
+  FORMAT_HELP,
+  formatMessages,
+  type MessageFormat,
+  MESSAGES_PER_WRITE,
+  parseFormat,
+  type Render,
+} from './message-format.js';
 import { messageToJson } from './message-json.js';
 import { printWarning, writeOutput } from './output.js';
 import { clientOptionsOf, withClient } from './session.js';
-import { parseTime } from './time.js';
 import { examples, UsageError } from './usage.js';
 
-/** A batch of empty messages grows a hundredfold as JSON, so output is made this many messages at a time. */
-const MESSAGES_PER_WRITE = 2048;
-
 const LAST_WRITE_PATIENCE_MS = 1000;
+
+const GROUP_HELP = `
+With --group, the members of a subscription share its messages, and a message is
+acknowledged once stdout has taken it. If there is no such subscription, it is
+made with --offset, --scope and --tag; one that exists keeps its own. A pipe
+takes more than its reader may use, so to take just a few, use -n and not "head".`;
 
 interface ConsumeOptions {
   readonly offset?: Position;
@@ -24,24 +34,23 @@ interface ConsumeOptions {
   readonly exit?: boolean;
   readonly format?: MessageFormat;
   readonly local?: boolean;
+  readonly group?: string;
+  readonly scope?: Scope;
+  readonly tag?: string[];
 }
 
-type Render = (messages: readonly Message[]) => string | Buffer;
-
-function parsePosition(text: string): Position {
-  if (text === 'start' || text === 'end') {
-    return text;
+function checkGroupOptions({ partition, local, tag = [] }: ConsumeOptions): void {
+  if (partition !== undefined) {
+    throw new UsageError('With --group, the broker assigns the partitions. Leave out --partition.');
   }
 
-  if (text.startsWith('@')) {
-    return parseTime(text.slice(1), Date.now());
+  if (local) {
+    throw new UsageError("With --group, messages come from each partition's leader. Leave out --local.");
   }
 
-  if (!/^\d+$/.test(text) || !Number.isSafeInteger(Number(text))) {
-    throw new InvalidArgumentError('Write start, end, an offset, or @ and a time, such as @-15m.');
+  if (tag.length > 1) {
+    throw new UsageError('A subscription filters by one tag. With --group, give --tag at most once.');
   }
-
-  return Number(text);
 }
 
 function rendererFor(json: boolean, format: MessageFormat | undefined): Render {
@@ -83,23 +92,38 @@ async function print(
 
 async function consume(topic: string, options: ConsumeOptions, command: Command): Promise<void> {
   const { servers, timeoutMs, json } = clientOptionsOf(command);
+  const { group, offset: from = 'start', scope, tag: tags, exit: stopAtEnd, count = Infinity } = options;
   const render = rendererFor(json, options.format);
   const signal = interruptSignal();
 
-  try {
-    await withClient({ servers, timeoutMs, signal }, (client) => {
-      const reader = client.read(topic, {
-        from: options.offset,
-        partition: options.partition,
-        stopAtEnd: options.exit,
-        local: options.local,
-        signal,
-        onStale: () =>
-          printWarning('This read is stale: a partition has no leader, so newer messages may exist.'),
-      });
+  function read(client: Client): Promise<void> {
+    if (group !== undefined) {
+      const settings = { from, scope, filterTag: tags?.[0] };
 
-      return print(reader.batches(), render, options.count ?? Infinity, signal);
+      return printAsMember(client, { topic, name: group, settings, stopAtEnd, count, render, signal });
+    }
+
+    const reader = client.read(topic, {
+      from,
+      partition: options.partition,
+      scope,
+      tags,
+      stopAtEnd,
+      local: options.local,
+      signal,
+      onStale: () =>
+        printWarning('This read is stale: a partition has no leader, so newer messages may exist.'),
     });
+
+    return print(reader.batches(), render, count, signal);
+  }
+
+  if (group !== undefined) {
+    checkGroupOptions(options);
+  }
+
+  try {
+    await withClient({ servers, timeoutMs, signal }, read);
   } catch (error) {
     // A signal is the usual way to end a read that follows.
     if (!signal.aborted) {
@@ -120,18 +144,28 @@ export function addConsumeCommand(program: Command): void {
     .option(
       '-o, --offset <position>',
       'where to begin in each partition: start, end, an offset, or @ and a time, such as @2025-06-30T12:00Z or @-15m (default: start)',
-      argument(parsePosition),
+      positionArgument,
     )
     .option('-p, --partition <id>', 'read only this partition', integerArgument(0))
     .option('-n, --count <count>', 'stop after this many messages', integerArgument(1))
     .option('-e, --exit', 'stop at the end that the topic had when the read began')
+    .option('-g, --group <subscription>', 'read as a member of this subscription, which keeps the place')
+    .option(
+      '--scope <scope>',
+      'topic, children (one level below it) or tree (it and all below) (default: topic)',
+      scopeArgument,
+    )
+    .option('--tag <tag>', 'only messages with this tag; if repeated, with any of them', repeated(String))
     .option('-f, --format <format>', 'how to print each message (default: "%v\\n")', argument(parseFormat))
     .option('--local', 'read from the replica on the node given with --server, where it has one')
+    .addHelpText('after', GROUP_HELP)
     .addHelpText('after', FORMAT_HELP)
     .addHelpText(
       'after',
       examples(
         'towpath consume orders -o @-15m',
+        'towpath consume orders -g billing -n 10',
+        'towpath consume shop --scope tree --tag urgent -e',
         "towpath consume orders -e -f '%p:%o %k %v\\n'",
         'towpath consume orders -e --json | towpath produce orders-copy --input json',
       ),

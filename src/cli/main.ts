@@ -7,12 +7,14 @@ import { addBenchCommand } from './bench/command.js';
 import { addClusterCommand } from './cluster.js';
 import { addConsumeCommand } from './consume.js';
 import { addDevCommand } from './dev.js';
+import { addDlqCommand } from './dlq.js';
 import { addLogCommand } from './log.js';
 import { printNote, survivePipeErrors } from './output.js';
 import { addPartitionCommand } from './partition.js';
 import { addProduceCommand } from './produce.js';
 import { addServeCommand } from './serve.js';
 import { addClientOptions } from './session.js';
+import { addSubCommand } from './sub.js';
 import { addTopicCommand } from './topic.js';
 import { examples, pointErrorsToHelp, UsageError } from './usage.js';
 
@@ -46,6 +48,8 @@ function createProgram(): Command {
   addPartitionCommand(program);
   addProduceCommand(program);
   addConsumeCommand(program);
+  addSubCommand(program);
+  addDlqCommand(program);
   addBenchCommand(program);
 
   addClientOptions(program, [...brokerCommands, addLogCommand(program)]);

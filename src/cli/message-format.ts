@@ -8,6 +8,11 @@ type Piece = (message: Message) => Buffer | string;
 
 export type MessageFormat = readonly Piece[];
 
+export type Render = (messages: readonly Message[]) => string | Buffer;
+
+/** A batch of empty messages grows a hundredfold as JSON, so output is made this many messages at a time. */
+export const MESSAGES_PER_WRITE = 2048;
+
 const NOTHING = Buffer.alloc(0);
 
 function joinHeaders({ headers }: Message): Buffer {

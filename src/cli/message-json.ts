@@ -2,7 +2,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import { messageOf, quote, TowpathError } from '../base/error.js';
-import type { Message, RecordInput } from '../client/index.js';
+import type { DeadLetter, Message, RecordInput } from '../client/index.js';
 import type { Data, HeaderInput } from '../record/encode.js';
 import { readIsoTime } from './time.js';
 
@@ -11,7 +11,10 @@ const CONTENT_FIELDS = ['key', 'keyBase64', 'value', 'valueBase64', 'headers', '
 /** These say where a message was. The broker gives the copy a place of its own. */
 const PLACE_FIELDS = ['id', 'topic', 'partition', 'offset', 'appendTime'];
 
-const KNOWN_FIELDS = new Set([...CONTENT_FIELDS, ...PLACE_FIELDS]);
+/** What `dlq list --json` adds. A copy starts afresh. */
+const DEAD_LETTER_FIELDS = ['attempts', 'lastError', 'deadTime'];
+
+const KNOWN_FIELDS = new Set([...CONTENT_FIELDS, ...PLACE_FIELDS, ...DEAD_LETTER_FIELDS]);
 
 const SHAPE_HINT = 'Write one object a line, such as {"key":"o-17","value":"paid"}, or use --input lines.';
 
@@ -41,7 +44,7 @@ function spellTime(time: Date): string {
   return spelling;
 }
 
-export function messageToJson(message: Message): string {
+export function messageToJson(message: Omit<Message, 'toJSON'>): string {
   const { id, topic, partition, offset, appendTime, timestamp, key, value, tags } = message;
   const headers = message.headers.map(([name, data]) => [
     name,
@@ -54,6 +57,12 @@ export function messageToJson(message: Message): string {
     `${dataMember('key', key)},${dataMember('value', value)},` +
     `"headers":${JSON.stringify(headers)},"tags":${JSON.stringify(tags)}}`
   );
+}
+
+export function deadLetterToJson(letter: DeadLetter): string {
+  const { attempts, lastError, deadTime } = letter;
+
+  return `${messageToJson(letter).slice(0, -1)},${JSON.stringify({ attempts, lastError, deadTime }).slice(1)}`;
 }
 
 function invalid(message: string): TowpathError {

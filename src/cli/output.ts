@@ -43,6 +43,10 @@ export function printWarning(text: string): void {
   printNote(`warning: ${text}`);
 }
 
+export function warnOfStaleness(): void {
+  printWarning('This may be stale, as no leader confirmed it. Check "towpath cluster health".');
+}
+
 /** As in `1 message` and `1,000 messages`. */
 export function countOf(count: number, noun: string): string {
   return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;

@@ -1,7 +1,7 @@
-// Times as people write them: ISO 8601, or relative to now.
+// Times as people write and read them: ISO 8601, or relative to now.
 
 import { quote, TowpathError } from '../base/error.js';
-import { parseDuration } from '../base/units.js';
+import { DAY_MS, HOUR_MS, MINUTE_MS, parseDuration, SECOND_MS } from '../base/units.js';
 
 const ISO_TIME =
   /^((?:\d{4}|[+-]\d{6})-\d\d-(\d\d))(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:?\d\d)?)?$/i;
@@ -35,4 +35,20 @@ export function parseTime(text: string, nowMs: number): Date {
   }
 
   return time;
+}
+
+/** Rounded down to its two largest units, as in `45s`, `3m20s` and `2d23h`. */
+export function formatSpan(seconds: number): string {
+  const spanMs = seconds * SECOND_MS;
+  const count = (unitMs: number, withinMs = Infinity): number => Math.floor((spanMs % withinMs) / unitMs);
+
+  if (spanMs >= DAY_MS) {
+    return `${count(DAY_MS)}d${count(HOUR_MS, DAY_MS)}h`;
+  }
+
+  if (spanMs >= HOUR_MS) {
+    return `${count(HOUR_MS)}h${count(MINUTE_MS, HOUR_MS)}m`;
+  }
+
+  return spanMs >= MINUTE_MS ? `${count(MINUTE_MS)}m${count(SECOND_MS, MINUTE_MS)}s` : `${count(SECOND_MS)}s`;
 }

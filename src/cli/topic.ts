@@ -2,12 +2,11 @@
 
 import type { Command } from 'commander';
 import { quote } from '../base/error.js';
-import { checkTopicName } from '../base/topic-name.js';
 import type { Topic, TopicDescription } from '../client/index.js';
-import { confirm } from './confirm.js';
-import { countOf, printJson, printLine, printNote, printWarning } from './output.js';
+import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
 import { withSession } from './session.js';
-import { formatTable } from './table.js';
+import { formatTable, type Row } from './table.js';
+import { deleteTopic } from './topic-delete.js';
 import {
   addSettingOptions,
   formatRetention,
@@ -15,21 +14,27 @@ import {
   settingRows,
   settingsOf,
 } from './topic-settings.js';
+import { treeOf } from './topic-tree.js';
 import { examples, UsageError } from './usage.js';
 
-function warnOfStaleness(): void {
-  printWarning('This may be stale, as no leader confirmed it. Check "towpath cluster health".');
+const HEADING = ['NAME', 'PARTITIONS', 'REPLICAS', 'RETENTION', 'DESCRIPTION'];
+
+function cellsOf(topic: Topic): Row {
+  return [topic.partitionCount, topic.replicas, formatRetention(topic), topic.description];
 }
 
 function formatTopics(topics: readonly Topic[]): string {
+  return formatTable([HEADING, ...topics.map((topic) => [topic.name, ...cellsOf(topic)])]);
+}
+
+function formatTree(topics: readonly Topic[], prefix: string | undefined): string {
+  const cellsByName = new Map(topics.map((topic) => [topic.name, cellsOf(topic)]));
+
   return formatTable([
-    ['NAME', 'PARTITIONS', 'REPLICAS', 'RETENTION', 'DESCRIPTION'],
-    ...topics.map((topic) => [
-      topic.name,
-      topic.partitionCount,
-      topic.replicas,
-      formatRetention(topic),
-      topic.description,
+    HEADING,
+    ...treeOf([...cellsByName.keys()], prefix).map(({ name, depth }) => [
+      '  '.repeat(depth) + name,
+      ...(cellsByName.get(name) ?? ['-', '-', '-', '(not a topic)']),
     ]),
   ]);
 }
@@ -93,7 +98,7 @@ function alter(name: string, options: SettingOptions, command: Command): Promise
   });
 }
 
-function list(prefix: string | undefined, _options: object, command: Command): Promise<void> {
+function list(prefix: string | undefined, { tree }: { tree?: boolean }, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
     let isStale = false;
     const topics = await client.admin.listTopics({ prefix, onStale: () => (isStale = true) });
@@ -105,7 +110,7 @@ function list(prefix: string | undefined, _options: object, command: Command): P
     if (json) {
       await printJson(topics);
     } else if (topics.length > 0) {
-      await printLine(formatTopics(topics));
+      await printLine(tree ? formatTree(topics, prefix) : formatTopics(topics));
     } else if (prefix) {
       printNote(`No topic's name begins with ${quote(prefix)}.`);
     } else {
@@ -123,24 +128,6 @@ function describe(name: string, _options: object, command: Command): Promise<voi
     }
 
     await (json ? printJson(topic) : printLine(formatTopic(topic)));
-  });
-}
-
-async function remove(spelling: string, { yes }: { yes?: boolean }, command: Command): Promise<void> {
-  const name = checkTopicName(spelling);
-
-  if (!yes) {
-    await confirm(`delete topic ${quote(name)} and all its messages`);
-  }
-
-  await withSession(command, async ({ client, json }) => {
-    await client.admin.deleteTopic(name);
-
-    if (json) {
-      await printJson({ name, deleted: true });
-    } else {
-      printNote(`Deleted topic ${quote(name)}.`);
-    }
   });
 }
 
@@ -170,7 +157,8 @@ export function addTopicCommand(program: Command): void {
     .command('list')
     .description('list topics')
     .argument('[prefix]', 'only names that begin with this')
-    .addHelpText('after', examples('towpath topic list', 'towpath topic list shop. --json'))
+    .option('--tree', 'indent subtopics under their parents; JSON stays a flat array')
+    .addHelpText('after', examples('towpath topic list --tree', 'towpath topic list shop. --json'))
     .action(list);
 
   topic
@@ -184,7 +172,12 @@ export function addTopicCommand(program: Command): void {
     .command('delete')
     .description('delete a topic and its messages for good')
     .argument('<name>')
+    .option('--recursive', 'delete the topics below it too')
+    .option('--force', 'go ahead in spite of subscriptions, and delete those of the topics that go')
     .option('-y, --yes', 'do not ask; needed when stdin is not a terminal')
-    .addHelpText('after', examples('towpath topic delete orders --yes'))
-    .action(remove);
+    .addHelpText(
+      'after',
+      examples('towpath topic delete orders --yes', 'towpath topic delete shop --recursive --force'),
+    )
+    .action(deleteTopic);
 }

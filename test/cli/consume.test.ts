@@ -31,6 +31,18 @@ test('a read begins and ends where it is told to', async (t) => {
   }
 });
 
+test('a read takes a scope and tags', async (t) => {
+  const { towpath, client } = await brokerWith(t, { name: 'shop' }, { name: 'shop.eu' });
+  const tagged = ['a', 'b', 'c'].map((tag) => ({ value: tag, tags: [tag] }));
+
+  await Promise.all(['shop', 'shop.eu'].map((topic) => client.producer().sendBatch(topic, tagged)));
+
+  t.hasStrict(await towpath('consume shop -e --scope children --tag a --tag c -f %t:%v,'), {
+    code: 0,
+    stdout: 'shop.eu:a,shop.eu:c,',
+  });
+});
+
 test('an offset, a partition or a topic that is not there is an error', async (t) => {
   const { towpath } = await brokerHolding(t, withValues('a'));
 

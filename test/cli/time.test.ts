@@ -1,7 +1,7 @@
 // Times on the command line.
 
 import { test } from 'tap';
-import { parseTime } from '../../src/cli/time.js';
+import { formatSpan, parseTime } from '../../src/cli/time.js';
 
 const NOW_MS = Date.UTC(2025, 5, 30, 12);
 
@@ -33,5 +33,10 @@ test('a time that is ambiguous or does not exist is refused', (t) => {
     t.throws(() => parseTime(text, NOW_MS), /is not a time/, text);
   }
 
+  t.end();
+});
+
+test('a span is rounded down to two units', (t) => {
+  t.strictSame([0.9, 59, 200, 3600, 259_199].map(formatSpan), ['0s', '59s', '3m20s', '1h0m', '2d23h']);
   t.end();
 });

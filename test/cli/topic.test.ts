@@ -55,6 +55,35 @@ test('away from a terminal, delete needs --yes', async (t) => {
   t.equal((await client.admin.listTopics()).length, 0);
 });
 
+test('a tree shows levels that are no topics, but none above the prefix', async (t) => {
+  const { towpath } = await brokerWith(t, ...['a', 'a-z', 'a.b.c'].map((name) => ({ name })));
+
+  t.match(
+    (await towpath('topic list --tree')).stdout,
+    /^NAME .*\na +1 .*\n {2}a\.b .*\(not a topic\)\n {4}a\.b\.c +1 .*\na-z +1 .*\n$/,
+  );
+  t.match((await towpath('topic list a/ --tree')).stdout, /^NAME .*\na\.b .*\n {2}a\.b\.c .*\n$/);
+});
+
+test('a wide delete says what will go, and takes no more', async (t) => {
+  const { towpath, client } = await brokerWith(t, ...['a', 'a.b', 'ab'].map((name) => ({ name })));
+
+  await client.admin.createSubscription({ topic: 'a.b', name: 'billing' });
+
+  failsWith(t, await towpath('topic delete a --recursive --yes'), 1, /"billing" on "a.b"/);
+  failsWith(
+    t,
+    await towpath('topic delete a --recursive --force'),
+    2,
+    /2 topics \("a", "a.b"\) .* 1 subscription \("billing" on "a.b"\)/,
+  );
+  t.equal((await towpath('topic delete a --recursive --force --yes')).code, 0);
+  t.strictSame(
+    (await client.admin.listTopics()).map(({ name }) => name),
+    ['ab'],
+  );
+});
+
 test('a bad request names its cause and makes no topic', async (t) => {
   const { towpath, client } = await brokerWith(t, { name: 'orders' });
 
