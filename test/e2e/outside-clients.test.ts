@@ -1,11 +1,14 @@
 // Clients that know nothing of routing, and the commands of examples/README.md, against three real processes.
 
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { test } from 'tap';
 import { needs, outputOf, ROOT, run } from './outside-programs.js';
-import { ProcessCluster } from './process-cluster.js';
+import { eventually, ProcessCluster } from './process-cluster.js';
 
 const GRPCURL = needs('grpcurl', 'command -v grpcurl');
 const PYTHON = needs(
@@ -22,12 +25,34 @@ read partition=0 offset=1 key=o-17 value=paid
 read partition=0 offset=2 key=o-17 value=shipped
 `;
 
-/** Runs the shell block under a heading of the README, as it stands. */
-function runDocumented(heading, address, cwd = ROOT) {
+/** The shell block under a heading of the README, as it stands. */
+function documented(heading) {
   const readme = readFileSync(join(ROOT, 'examples', 'README.md'), 'utf8');
-  const [, commands] = new RegExp(`^## ${heading}$.*?^\`\`\`sh$(.*?)^\`\`\`$`, 'ms').exec(readme);
 
-  return outputOf('bash', ['-e', '-c', commands], { cwd, variables: { TOWPATH_SERVER: address } });
+  return new RegExp(`^## ${heading}$.*?^\`\`\`sh$(.*?)^\`\`\`$`, 'ms').exec(readme)[1].trim();
+}
+
+function runDocumented(heading, address, cwd = ROOT) {
+  return outputOf('bash', ['-e', '-c', documented(heading)], { cwd, variables: { TOWPATH_SERVER: address } });
+}
+
+/** The shell makes way for Python, so that a signal reaches it. */
+function startPythonMember(t, address, cwd) {
+  const child = spawn('bash', ['-c', `exec env ${documented('Python group member')}`], {
+    cwd,
+    env: { ...process.env, TOWPATH_SERVER: address, no_grpc_proxy: '127.0.0.1' },
+  });
+  const ended = Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
+
+  t.teardown(() => void child.kill('SIGKILL'));
+
+  return async function interrupt() {
+    child.kill('SIGINT');
+
+    const [stdout, stderr, [code]] = await ended;
+
+    return { code, stdout, stderr };
+  };
 }
 
 /** Leaders are spread, so if the topic lands on the node, a stand-in takes that place until it has another. */
@@ -96,7 +121,7 @@ async function bystanderNode(t) {
 
   await assertLeadsNothing();
 
-  return { address: cluster.address(nodeId), assertLeadsNothing, storedValues };
+  return { address: cluster.address(nodeId), client, assertLeadsNothing, storedValues };
 }
 
 /** grpcurl prints each response as a JSON document that ends at the start of a line. */
@@ -156,8 +181,8 @@ test(
   },
 );
 
-test('the Python example publishes and reads through a node that leads nothing', PYTHON, async (t) => {
-  const { address, assertLeadsNothing, storedValues } = await bystanderNode(t);
+test('the Python examples work through a node that leads nothing', PYTHON, async (t) => {
+  const { address, client, assertLeadsNothing, storedValues } = await bystanderNode(t);
 
   // A copy, so that the stubs are new and are not left in the repository.
   const cwd = mkdtempSync(join(tmpdir(), 'towpath-python-'));
@@ -166,7 +191,9 @@ test('the Python example publishes and reads through a node that leads nothing',
   const example = (topic) => run('/usr/bin/python3', [script, address, topic], { cwd, variables });
 
   t.teardown(() => rmSync(cwd, { recursive: true }));
-  ['proto', script].forEach((path) => cpSync(join(ROOT, path), join(cwd, path), { recursive: true }));
+  ['proto', script, 'examples/python/group_member.py'].forEach((path) =>
+    cpSync(join(ROOT, path), join(cwd, path), { recursive: true }),
+  );
 
   t.equal(await runDocumented('Python', address, cwd), EXAMPLE_OUTPUT);
   t.hasStrict(await example('elsewhere'), { code: 0, stdout: EXAMPLE_OUTPUT });
@@ -176,6 +203,30 @@ test('the Python example publishes and reads through a node that leads nothing',
     stderr: /^INVALID_NAME: .*"bad name".* Nothing was written\.$/m,
   });
   await assertLeadsNothing();
+
+  await t.test('the group member acks, nacks what raises, and leaves on Ctrl-C', async (t) => {
+    const { admin } = client;
+    const describe = () => admin.describeSubscription('orders', 'billing');
+    const caughtUp = () => eventually(async () => (await describe()).lag === 0);
+    const interrupt = startPythonMember(t, address, cwd);
+
+    await caughtUp();
+    await admin.alterSubscription({ topic: 'orders', name: 'billing', retry: [1] });
+    await client.producer().sendBatch('orders', [{ value: Buffer.of(0xff) }, { value: 'returned' }]);
+    await caughtUp();
+
+    const { code, stdout, stderr } = await interrupt();
+    const { value: letter } = await admin.listDeadLetters('orders', 'billing').next();
+
+    t.equal(code, 0);
+    t.equal(
+      stdout,
+      ['placed', 'paid', 'shipped', 'returned'].map((value) => `handled value=${value} attempt=1\n`).join(''),
+    );
+    t.match(stderr, /^failed attempt=1: .*\nfailed attempt=2: .*\n$/);
+    t.match(letter, { offset: 3, attempts: 2, lastError: /can't decode byte 0xff/ });
+    await eventually(async () => (await describe()).members.length === 0);
+  });
 });
 
 // It imports `towpath`, and so needs `dist/`, which `npm test` builds.
