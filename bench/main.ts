@@ -5,6 +5,7 @@ import { messageOf } from '../src/base/error.js';
 import { formatFigure } from '../src/cli/bench/figures.js';
 import { describeMachine } from './machine.js';
 import { parseOptions } from './options.js';
+import { type ReadWorkloadResult, runReadSuite } from './read-suite.js';
 import { formatReport, reportOf } from './report.js';
 import { runSuite } from './suite.js';
 import type { MissingSystem, System } from './system.js';
@@ -14,8 +15,14 @@ import { towpathSystem } from './systems/towpath.js';
 
 async function main(signal: AbortSignal): Promise<void> {
   const known: (System | MissingSystem)[] = [towpathSystem, bareSystem, findNats()];
-  const { systemNames, workloads, settings, json } = parseOptions(known.map((system) => system.name));
-  const chosen = known.filter((system) => systemNames.includes(system.name));
+  const options = parseOptions(known.map((system) => system.name));
+  const { systemNames, workloads, settings, json } = options;
+  const readWorkloads = systemNames.includes(towpathSystem.name) ? options.readWorkloads : [];
+
+  // The baselines take part only in writing.
+  const chosen = known.filter(
+    (system) => systemNames.includes(system.name) && (workloads.length > 0 || system === towpathSystem),
+  );
   const systems = chosen.filter((system) => 'start' in system);
   const skipped = chosen.filter((system) => 'reason' in system);
 
@@ -27,7 +34,9 @@ async function main(signal: AbortSignal): Promise<void> {
     console.error(`Skipping ${name}: ${reason}`);
   }
 
-  if (!systems.some((system) => workloads.some((workload) => system.approach(workload)))) {
+  const canWrite = systems.some((system) => workloads.some((workload) => system.approach(workload)));
+
+  if (!canWrite && readWorkloads.length === 0) {
     throw new Error('None of these systems can run these workloads. Choose others; --help lists them.');
   }
 
@@ -43,7 +52,24 @@ async function main(signal: AbortSignal): Promise<void> {
         `[${done}/${total}] ${workload.name} ${system.name}: ${formatFigure(recordsPerSecond)} records/s`,
       ),
   });
-  const report = reportOf({ startTime, machine, settings, systems, skipped, workloads: results });
+  const reading: ReadWorkloadResult[] = [];
+
+  for (const workload of readWorkloads) {
+    reading.push(
+      await runReadSuite({
+        workload,
+        settings,
+        signal,
+        onRun: ({ read, group }, { done, total }) =>
+          console.error(
+            `[${done}/${total}] ${workload.name}: read ${formatFigure(read.recordsPerSecond)}, ` +
+              `group ${formatFigure(group.recordsPerSecond)} records/s`,
+          ),
+      }),
+    );
+  }
+
+  const report = reportOf({ startTime, machine, settings, systems, skipped, workloads: results, reading });
 
   console.log(json ? JSON.stringify(report, undefined, 2) : formatReport(report));
 }

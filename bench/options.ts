@@ -12,7 +12,7 @@ import {
   sizeArgument,
 } from '../src/cli/arguments.js';
 import type { SuiteSettings } from './suite.js';
-import { type Workload, WORKLOADS } from './workloads.js';
+import { READ_WORKLOADS, type ReadWorkload, type Workload, WORKLOADS } from './workloads.js';
 
 const FULL = { durationMs: 2000, repeats: 3 };
 const QUICK = { durationMs: 500, repeats: 1 };
@@ -21,6 +21,7 @@ const MAX_DISK_BYTES = 4 * GIB;
 export interface Options {
   readonly systemNames: readonly string[];
   readonly workloads: readonly Workload[];
+  readonly readWorkloads: readonly ReadWorkload[];
   readonly settings: SuiteSettings;
   readonly json: boolean;
 }
@@ -61,7 +62,7 @@ function existingFolder(text: string): string {
 
 /** Exits after printing help, and with 2 on wrong usage. */
 export function parseOptions(systemNames: readonly string[]): Options {
-  const workloadNames = WORKLOADS.map((workload) => workload.name);
+  const workloadNames = [...WORKLOADS, ...READ_WORKLOADS].map((workload) => workload.name);
   const flags = new Command('npm run bench --')
     .description('Measures Towpath and its baselines in turn, as real processes on loopback.')
     .option(
@@ -96,6 +97,7 @@ export function parseOptions(systemNames: readonly string[]): Options {
   return {
     systemNames: systemNames.filter((name) => flags.system?.includes(name) ?? true),
     workloads: WORKLOADS.filter(({ name }) => flags.workload?.includes(name) ?? true),
+    readWorkloads: READ_WORKLOADS.filter(({ name }) => flags.workload?.includes(name) ?? true),
     settings: {
       durationMs: flags.duration ?? defaults.durationMs,
       repeats: flags.repeats ?? defaults.repeats,

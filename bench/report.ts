@@ -4,6 +4,7 @@ import Table from 'cli-table3';
 import { formatDuration, formatSize } from '../src/base/units.js';
 import { formatFigure, LATENCY_MEANING } from '../src/cli/bench/figures.js';
 import type { Machine } from './machine.js';
+import type { ReadWorkloadResult } from './read-suite.js';
 import type { Spread, SuiteSettings, SystemResult, WorkloadResult } from './suite.js';
 import type { MissingSystem, System } from './system.js';
 
@@ -14,16 +15,25 @@ export interface Report {
   readonly systems: readonly Pick<System, 'name' | 'version' | 'promise'>[];
   readonly skipped: readonly MissingSystem[];
   readonly workloads: readonly WorkloadResult[];
+  readonly reading: readonly ReadWorkloadResult[];
   readonly notes: readonly string[];
 }
 
-const NOTES = [
+const WRITE_NOTES = [
   'One client process writes to one partition, stream or log over loopback, on the same cores as the servers.',
   'Each run has fresh servers and a warm-up. Afterwards every record is read back and checked.',
   'Every system tries a few windows in its first run and keeps the fastest. "In flight" counts records.',
   'MB/s counts values once, without framing or replicas. CPU is the user and system time of all the servers.',
   "A ratio is Towpath's rate over the baseline's, taken within each repeat.",
   LATENCY_MEANING,
+];
+
+const READ_NOTES = [
+  'In reading, one client process takes all of a filled topic over loopback, on the same cores as the servers. ' +
+    'Each repeat has fresh servers and a warm-up, and the two consumers take turns to go first.',
+  "Both check every record's sequence number as they read. A group has one member, and its time runs from " +
+    'its join until its last ack is committed. CPU is the user and system time of all the servers.',
+  "Group/read is the group's rate over the plain read's, taken within each repeat. The target is 0.7.",
 ];
 
 const NATS_NOTE =
@@ -42,9 +52,11 @@ const HEADINGS = [
   'Towpath/this',
 ];
 
+const READ_HEADINGS = ['Consumer', 'Seconds', 'Records/s', 'MB/s', 'CPU s/million', 'Group/read'];
+
 export function reportOf(facts: Omit<Report, 'notes'>): Report {
-  const { machine, settings, systems, workloads } = facts;
-  const notes = [...NOTES];
+  const { machine, settings, systems, workloads, reading } = facts;
+  const notes = [...(workloads.length > 0 ? WRITE_NOTES : []), ...(reading.length > 0 ? READ_NOTES : [])];
 
   if (systems.some((system) => system.name === 'nats')) {
     notes.push(NATS_NOTE);
@@ -64,6 +76,10 @@ export function reportOf(facts: Omit<Report, 'notes'>): Report {
     }
   }
 
+  for (const { name } of reading.filter(({ runs }) => runs.some((run) => run.wasCutShort))) {
+    notes.push(`${name} had too few records, at the --max-disk of ${formatSize(settings.maxDiskBytes)}.`);
+  }
+
   return {
     ...facts,
     systems: systems.map(({ name, version, promise }) => ({ name, version, promise })),
@@ -71,7 +87,8 @@ export function reportOf(facts: Omit<Report, 'notes'>): Report {
   };
 }
 
-export function formatReport({ machine, settings, systems, skipped, workloads, notes }: Report): string {
+export function formatReport(report: Report): string {
+  const { machine, settings, systems, skipped, workloads, reading, notes } = report;
   const runs = settings.repeats === 1 ? 'One run' : `Medians and ranges of ${settings.repeats} runs`;
   const sections = [
     [
@@ -80,6 +97,7 @@ export function formatReport({ machine, settings, systems, skipped, workloads, n
       ...skipped.map(({ name, reason }) => `SKIPPED ${name}: ${reason}`),
     ],
     ...workloads.map(({ name, description, results }) => [`${name}: ${description}`, formatResults(results)]),
+    ...reading.map((result) => [`${result.name}: ${result.description}`, formatReading(result)]),
     [
       'At an acknowledgement',
       ...systems.map(({ name, version, promise }) => `- ${name} ${version}: ${promise}`),
@@ -90,12 +108,16 @@ export function formatReport({ machine, settings, systems, skipped, workloads, n
   return sections.map((lines) => lines.join('\n')).join('\n\n');
 }
 
-function formatResults(results: readonly SystemResult[]): string {
-  const table = new Table({
-    head: HEADINGS,
-    colAligns: HEADINGS.map((_, column) => (column === 0 ? 'left' : 'right')),
+function tableWith(headings: string[]): Table.Table {
+  return new Table({
+    head: headings,
+    colAligns: headings.map((_, column) => (column === 0 ? 'left' : 'right')),
     style: { head: [], border: [] },
   });
+}
+
+function formatResults(results: readonly SystemResult[]): string {
+  const table = tableWith(HEADINGS);
 
   for (const result of results) {
     const { recordsPerSecond, megabytesPerSecond, p50Ms, p99Ms, p999Ms } = result;
@@ -107,6 +129,23 @@ function formatResults(results: readonly SystemResult[]): string {
       ...[recordsPerSecond, megabytesPerSecond, p50Ms, p99Ms, p999Ms].map(formatSpread),
       serverCpuSecondsPerMillion === null ? 'unavailable' : formatSpread(serverCpuSecondsPerMillion),
       towpathRatio === null ? '' : formatSpread(towpathRatio),
+    ]);
+  }
+
+  return table.toString();
+}
+
+function formatReading({ results, groupRatio }: ReadWorkloadResult): string {
+  const table = tableWith(READ_HEADINGS);
+
+  for (const result of results) {
+    const { consumer, seconds, recordsPerSecond, megabytesPerSecond, serverCpuSecondsPerMillion } = result;
+
+    table.push([
+      `${consumer}\n${result.call}`,
+      ...[seconds, recordsPerSecond, megabytesPerSecond].map(formatSpread),
+      serverCpuSecondsPerMillion === null ? 'unavailable' : formatSpread(serverCpuSecondsPerMillion),
+      consumer === 'group' ? formatSpread(groupRatio) : '',
     ]);
   }
 

@@ -50,7 +50,16 @@ export interface Run extends Measurement {
   readonly verifiedRecords: number;
 }
 
-export async function runOnce(contest: Contest, settings: RunSettings, signal: AbortSignal): Promise<Run> {
+export function runOnce(contest: Contest, settings: RunSettings, signal: AbortSignal): Promise<Run> {
+  return inSandbox(settings, signal, (sandbox) => measure(contest, settings, sandbox));
+}
+
+/** Gives the work a sandbox of its own, and ends it if it is stuck. */
+export async function inSandbox<T>(
+  settings: RunSettings,
+  signal: AbortSignal,
+  work: (sandbox: Sandbox) => Promise<T>,
+): Promise<T> {
   const limitMs = ALLOWANCE_MS + DURATIONS_ALLOWED * settings.durationMs;
   const { scope, release } = linkSignals([signal]);
   const sandbox = new Sandbox(settings.dataFolder, scope.signal);
@@ -61,7 +70,7 @@ export async function runOnce(contest: Contest, settings: RunSettings, signal: A
   );
 
   try {
-    return await measure(contest, settings, sandbox);
+    return await work(sandbox);
   } finally {
     clearTimeout(watchdog);
     await sandbox.close();

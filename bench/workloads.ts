@@ -1,7 +1,8 @@
-// The kinds of work that the suite measures. Each is one producer writing to one partition, stream or log.
+// The kinds of work that the suite measures.
 
 import { KIB } from '../src/base/units.js';
 
+/** One producer writes to one partition, stream or log. */
 export interface Workload {
   readonly name: string;
   readonly description: string;
@@ -15,6 +16,11 @@ export interface Workload {
 
   /** `bulk` is a system's fastest way to write, and `each` its ordinary call with one promise for a message. */
   readonly style: 'bulk' | 'each';
+}
+
+/** Towpath alone: a plain read and a consumer group each take all of a filled topic. */
+export interface ReadWorkload extends Omit<Workload, 'style'> {
+  readonly partitions: number;
 }
 
 const REPLICATED = { replicas: 3, fsync: true } as const;
@@ -55,5 +61,15 @@ export const WORKLOADS: readonly Workload[] = [
     ...SINGLE,
     recordBytes: KIB,
     style: 'bulk',
+  },
+];
+
+export const READ_WORKLOADS: readonly ReadWorkload[] = [
+  {
+    name: 'r3-100b-read',
+    description: 'three replicas with fsync, 100 B, three partitions, a plain read and a consumer group',
+    ...REPLICATED,
+    recordBytes: 100,
+    partitions: 3,
   },
 ];

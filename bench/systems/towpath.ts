@@ -5,15 +5,16 @@ import { fileURLToPath } from 'node:url';
 import type { Target } from '../../src/cli/bench/load.js';
 import { recordsPerBatch } from '../../src/cli/bench/records.js';
 import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
-import { connect } from '../../src/client/index.js';
+import { type Client, connect } from '../../src/client/index.js';
 import { freeAddresses, type Sandbox } from '../sandbox.js';
 import { SUBJECT } from '../suite.js';
 import { BATCH_WINDOWS, type System } from '../system.js';
 import { packageVersion } from '../versions.js';
-import type { Workload } from '../workloads.js';
+import type { ReadWorkload, Workload } from '../workloads.js';
+
+export const TOPIC = 'bench';
 
 const PROGRAM = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
-const TOPIC = 'bench';
 const MESSAGE_WINDOWS = [1024, 4096, 16_384];
 
 export const towpathSystem: System = {
@@ -31,31 +32,41 @@ export const towpathSystem: System = {
   start,
 };
 
-async function start({ replicas, fsync, style }: Workload, sandbox: Sandbox): Promise<Target> {
+async function start(workload: Workload, sandbox: Sandbox): Promise<Target> {
+  const client = await startWithTopic({ ...workload, partitions: 1 }, sandbox);
+
+  return openTopicTarget(client, {
+    topic: TOPIC,
+    acks: -1,
+    call: workload.style === 'bulk' ? 'sendBatch' : 'send',
+    signal: sandbox.signal,
+  });
+}
+
+/** A client of a healthy cluster that has one empty topic. */
+export async function startWithTopic(
+  { replicas, fsync, partitions }: Pick<ReadWorkload, 'replicas' | 'fsync' | 'partitions'>,
+  sandbox: Sandbox,
+): Promise<Client> {
   const { signal } = sandbox;
   const servers = await startCluster(replicas, sandbox);
   const client = await sandbox.eventually(() => connect({ servers, signal }));
 
   sandbox.onClose(() => client.close({ signal }));
 
-  async function expectHealth(): Promise<void> {
-    const [problem] = (await client.admin.describeCluster({ signal })).problems;
+  await sandbox.eventually(() => expectHealth(client, signal));
+  await client.admin.createTopic({ name: TOPIC, partitions, replicas, syncFlush: fsync }, { signal });
+  await sandbox.eventually(() => expectHealth(client, signal));
 
-    if (problem !== undefined) {
-      throw new Error(problem.message);
-    }
+  return client;
+}
+
+export async function expectHealth(client: Client, signal: AbortSignal): Promise<void> {
+  const [problem] = (await client.admin.describeCluster({ signal })).problems;
+
+  if (problem !== undefined) {
+    throw new Error(problem.message);
   }
-
-  await sandbox.eventually(expectHealth);
-  await client.admin.createTopic({ name: TOPIC, partitions: 1, replicas, syncFlush: fsync }, { signal });
-  await sandbox.eventually(expectHealth);
-
-  return openTopicTarget(client, {
-    topic: TOPIC,
-    acks: -1,
-    call: style === 'bulk' ? 'sendBatch' : 'send',
-    signal,
-  });
 }
 
 /** Returns the nodes' client addresses. They may not be listening yet. */

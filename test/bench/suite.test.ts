@@ -89,6 +89,7 @@ test('the report says what was skipped, what was promised, and which runs met th
       systems: suite.systems,
       skipped: [{ name: 'nats', reason: 'it is not installed.' }],
       workloads,
+      reading: [],
     }),
   );
 
