@@ -112,7 +112,7 @@ function topicInUse(name: string, blockers: readonly SubscriptionInfo[]): Towpat
   return new TowpathError(
     'TOPIC_IN_USE',
     `Topic ${quote(name)} cannot be deleted while it or a subtopic has subscriptions: ${named.join(', ')}${rest}. ` +
-      'Delete those first, or force the delete.',
+      'Delete those first, or use --force.',
   );
 }
 

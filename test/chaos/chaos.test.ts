@@ -39,6 +39,7 @@ test('three processes lose nothing through every kind of fault', async (t) => {
   t.equal(faults.size, KINDS_OF_FAULT - Number(hasNoSmallDisk));
   t.match(run.output, /[1-9]\d* {2}A damaged replica is whole again/);
   t.match(run.output, /[1-9]\d{3,} {2}acknowledged/);
+  t.match(run.output, /[1-9]\d{2,} {2}confirmedAcks/);
 });
 
 test('an interrupted run leaves no process and no folder', async (t) => {

@@ -8,6 +8,7 @@ export interface Findings {
   readonly faults: Tally;
   readonly logMessages: Tally;
   readonly clientErrors: Tally;
+  readonly groupEvents: Tally;
   readonly stalls: readonly Stall[];
 
   /** Absent if the run did not come as far as the checker. */
@@ -25,11 +26,19 @@ function stallLines(stalls: readonly Stall[]): string[] {
   });
 }
 
-export function formatReport({ faults, logMessages, clientErrors, stalls, totals }: Findings): string {
+export function formatReport({
+  faults,
+  logMessages,
+  clientErrors,
+  groupEvents,
+  stalls,
+  totals,
+}: Findings): string {
   const sections = {
     Faults: faults.lines(),
     "In the nodes' logs": logMessages.lines(),
     'Errors that clients got': clientErrors.lines(),
+    'In the consumer groups': groupEvents.lines(),
     'Longest write stall': stallLines(stalls),
     Checked: Object.entries(totals ?? {}).map(([name, count]) => `${String(count).padStart(8)}  ${name}`),
   };

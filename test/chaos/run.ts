@@ -8,6 +8,7 @@ import { eventually, type ProcessCluster } from '../e2e/process-cluster.js';
 import { FakeRandom } from '../sim/fake-random.js';
 import { Damage } from './damage.js';
 import { Faults, whenWritten } from './faults.js';
+import { Groups } from './groups.js';
 import { NodeLogs } from './node-logs.js';
 import { PeerLinks } from './peer-links.js';
 import type { Findings } from './report.js';
@@ -40,6 +41,7 @@ export class ChaosRun {
   private readonly random: FakeRandom;
   private readonly supervisor: Supervisor;
   private readonly workload: Workload;
+  private readonly groups: Groups;
   private readonly damage: Damage;
   private readonly logs: NodeLogs;
   private readonly faultCounts = new Tally();
@@ -53,6 +55,7 @@ export class ChaosRun {
   ) {
     this.random = new FakeRandom(options.seed);
     this.workload = new Workload(cluster, this.history, this.random.fork());
+    this.groups = new Groups(cluster, this.random.fork());
     this.damage = new Damage(cluster, this.random.fork());
     this.logs = new NodeLogs(cluster);
     this.supervisor = new Supervisor(cluster, (node) => {
@@ -74,25 +77,30 @@ export class ChaosRun {
 
   /** An unfinished run has no final replicas, so its history cannot be judged. */
   findings(isFinished: boolean): Findings {
-    const { history, logs, workload } = this;
+    const { history, logs, workload, groups } = this;
 
     logs.catchUp();
     logs.elections.forEach(({ group, term, node }) => history.leader(group, term, node));
 
     const verdict = isFinished ? checkHistory(history) : undefined;
-    const anomalies = verdict?.anomalies.length ? [describeAnomalies(verdict)] : [];
+    const ofGroups = isFinished ? groups.judge(history) : undefined;
+    const anomalies = [verdict, ...(ofGroups?.verdicts ?? [])]
+      .filter((one) => one?.anomalies.length)
+      .map(describeAnomalies);
 
     return {
       faults: this.faultCounts,
       logMessages: logs.messages,
       clientErrors: workload.errors,
       stalls: this.faults?.stalls ?? [],
-      totals: verdict?.totals,
+      groupEvents: groups.events,
+      totals: verdict && { ...verdict.totals, ...ofGroups.totals },
       failures: [
         ...anomalies,
         ...this.unexplainedExits.slice(0, 5),
         ...logs.bugs.slice(0, 5),
         ...workload.surprises.slice(0, 5),
+        ...groups.surprises.slice(0, 5),
       ],
     };
   }
@@ -101,6 +109,7 @@ export class ChaosRun {
   async close(): Promise<void> {
     this.supervisor.retire();
     this.workload.abandon();
+    this.groups.abandon();
     await Promise.all(this.cluster.ids.map((id) => this.cluster.stop(id)));
     this.links.close();
     this.smallDisk?.unmount();
@@ -119,6 +128,7 @@ export class ChaosRun {
     supervisor.start();
     await cluster.whenHealthy();
     await workload.start();
+    await this.groups.start();
     await whenWritten(workload.lanes, Date.now());
 
     this.faults = new Faults({ cluster, supervisor, links, damage, smallDisk, logs, workload, random, note });
@@ -151,7 +161,7 @@ export class ChaosRun {
     }
   }
 
-  /** Demands health, new writes in every partition, and readers that catch up with them. */
+  /** Demands health, new writes in every partition, and readers and groups that catch up with them. */
   private async settle(): Promise<void> {
     const { cluster, workload } = this;
 
@@ -163,6 +173,7 @@ export class ChaosRun {
       workload.lanes.every(({ followedOffset, promises }) => followedOffset > (promises.at(-1)?.offset ?? 0)),
     );
     await workload.stopReading();
+    await this.groups.finish();
   }
 
   /** A node may serve a read from another's replica, so only its files show what it holds. */

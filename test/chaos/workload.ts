@@ -4,6 +4,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { type Client, type Producer, type ReadOptions, TowpathError } from '../../src/client/index.js';
 import type { History } from '../checker/history.js';
 import type { ProcessCluster } from '../e2e/process-cluster.js';
+import { recordFor, TRAIT_BYTES } from '../groups/traits.js';
 import type { FakeRandom } from '../sim/fake-random.js';
 import { Tally } from './tally.js';
 import { type ChaosTopic, type Lane, REPLICAS, TOPICS } from './topics.js';
@@ -14,7 +15,7 @@ const PROBE_INTERVAL_MS = 300;
 const PROBE_LIMIT_MS = 4000;
 
 /** An entry's header and a batch's framing, with a share of segment headers and of entries without records. */
-const RECORD_OVERHEAD_BYTES = 128;
+const RECORD_OVERHEAD_BYTES = 128 + TRAIT_BYTES;
 
 function hasExpired({ settings }: Lane, { reason }: TowpathError): boolean {
   return reason === 'OFFSET_OUT_OF_RANGE' && settings.retentionBytes !== undefined;
@@ -143,7 +144,7 @@ export class Workload {
     const send = this.history.send({ ...facts, topic, storedBytes: value.length + RECORD_OVERHEAD_BYTES });
 
     try {
-      this.history.acknowledged(send, await producer.send(topic, { value }, { partition }));
+      this.history.acknowledged(send, await producer.send(topic, recordFor(value), { partition }));
 
       if (acks === -1) {
         lane.promises.push(send);

@@ -12,7 +12,15 @@ export type AnomalyKind =
   | 'fresh-read-missed-write'
   | 'replicas-differ'
   | 'two-leaders'
-  | 'durability-overclaimed';
+  | 'durability-overclaimed'
+  | 'message-unhandled'
+  | 'handled-out-of-order'
+  | 'wrong-message-delivered'
+  | 'wrong-attempt-count'
+  | 'cursor-went-back'
+  | 'cursor-ran-ahead'
+  | 'acknowledged-twice'
+  | 'stale-ack-counted';
 
 export interface Anomaly {
   readonly kind: AnomalyKind;

@@ -108,6 +108,6 @@ export function checkHistory(history: History): Verdict {
 }
 
 /** One line for each described anomaly. */
-export function describeAnomalies({ anomalies, counts }: Verdict): string {
+export function describeAnomalies({ anomalies, counts }: Pick<Verdict, 'anomalies' | 'counts'>): string {
   return anomalies.map(({ kind, message }) => `${kind} (${counts[kind]} in all): ${message}`).join('\n');
 }

@@ -34,9 +34,20 @@ export interface Retention {
   readonly bytes?: number;
 }
 
+/** An entry without records, such as a group's progress. It takes room in the log all the same. */
+export interface Bookkeeping {
+  readonly partition: number;
+
+  /** That of the record after it. */
+  readonly offset: number;
+  readonly storedBytes: number;
+  readonly writtenMs: number;
+}
+
 export interface TopicFacts {
   /** Default: nothing may ever be removed. */
   readonly retention?: Retention;
+  readonly bookkeeping?: readonly Bookkeeping[];
 
   /** If given, each partition that was used must end with this many replicas recorded. */
   readonly replicas?: number;

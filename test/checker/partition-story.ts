@@ -85,7 +85,12 @@ export class PartitionStory {
       return false;
     }
 
-    let keptBytes = 0;
+    let keptBytes = (this.facts.bookkeeping ?? [])
+      .filter(
+        ({ partition, offset, writtenMs }) =>
+          partition === this.partition && offset >= startOffset && writtenMs <= atMs,
+      )
+      .reduce((total, { storedBytes }) => total + storedBytes, 0);
 
     for (let offset = startOffset; offset < this.endOffset && keptBytes < retentionBytes; offset += 1) {
       const send = this.log.get(offset);

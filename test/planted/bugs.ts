@@ -42,11 +42,16 @@ export const BUGS: Record<string, readonly Edit[]> = {
     edit('partition/producer-table', 'last === undefined ? 0 :', 'last === undefined ? firstSequence :'),
   ],
 
-  'gap-accepted': [
+  'batches-taken-in-any-order': [
     edit(
       'partition/producer-table',
       'if (firstSequence > expected) {',
       'if (firstSequence > expected) { return undefined;',
+    ),
+    edit(
+      'partition/producer-table',
+      'if (original?.recordCount !==',
+      'if (original !== undefined && original.recordCount !==',
     ),
   ],
 
@@ -71,6 +76,20 @@ export const BUGS: Record<string, readonly Edit[]> = {
   ],
 
   'payload-checksum-unchecked': [edit('storage/entry', 'header.readUInt32LE(8) !== crc32(payload)', 'false')],
+
+  'ack-confirmed-before-commit': [
+    edit(
+      'subscription/tenure',
+      'await this.window.parts.ledger.commit();',
+      'this.window.parts.ledger.commitSoon();',
+    ),
+  ],
+
+  'given-back-counts-as-handled': [edit('subscription/tenure', 'Verdict.UNTRIED', 'Verdict.HANDLED')],
+
+  'key-order-ignored': [edit('subscription/window', 'order === Order.KEY', 'false')],
+
+  'dead-letter-dropped': [edit('subscription/undertaker', 'if (letters.length > 0)', 'if (false)')],
 };
 
 export function applyEdit(source: string, { file, find, put }: Edit): string {

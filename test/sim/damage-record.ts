@@ -8,6 +8,7 @@
 
 import { basename } from 'node:path/posix';
 import { compareEnds } from '../../src/base/log-end.js';
+import { isReserved } from '../../src/base/topic-name.js';
 import type { History } from '../checker/history.js';
 import type { DiskLedger, LedgerEntry } from './disk-ledger.js';
 import type { SimCluster } from './sim-cluster.js';
@@ -51,6 +52,9 @@ export class DamageRecord {
   private forgetful: number | undefined;
   private readonly accepting = new Set<Partition>();
   private readonly losses: Loss[] = [];
+
+  /** The topics that have lost a committed entry of any kind, such as a group's progress. */
+  private readonly shortened = new Set<string>();
   private readonly excused = new Set<LedgerEntry>();
 
   constructor(
@@ -65,6 +69,10 @@ export class DamageRecord {
 
   hasLoss(topic: string): boolean {
     return this.losses.some(({ partition }) => partition.topic === topic);
+  }
+
+  hasLostEntries(topic: string): boolean {
+    return this.shortened.has(topic);
   }
 
   isExcused(entry: LedgerEntry): boolean {
@@ -192,7 +200,9 @@ export class DamageRecord {
   }
 
   giveExcuses(history: History): void {
-    for (const { partition, entries, reason } of this.losses) {
+    for (const { partition, entries, reason } of this.losses.filter(
+      (loss) => !isReserved(loss.partition.topic),
+    )) {
       for (const { records, firstWrittenMs, needsFlush } of entries) {
         history.excuse({
           topic: partition.topic,
@@ -241,13 +251,18 @@ export class DamageRecord {
     const { folder, replicas } = partition;
     const candidates = this.ledger
       .entriesOf(folder)
-      .filter((entry) => entry.records.length > 0 && entry.writtenBy.size > replicas.length / 2)
+      .filter((entry) => entry.writtenBy.size > replicas.length / 2)
       .filter((entry) => applies(entry) && !this.excused.has(entry));
     const logs = candidates.length > 0 ? this.logsOf(partition) : [];
     const held = new Set(logs.flatMap((log) => log.entries.map((entry) => this.ledger.find(folder, entry))));
-    const entries = candidates.filter(
+    const lost = candidates.filter(
       (entry) => !held.has(entry) && logs.every((log) => entry.index > log.startIndex),
     );
+    const entries = lost.filter(({ records }) => records.length > 0);
+
+    if (lost.length > 0) {
+      this.shortened.add(partition.topic);
+    }
 
     if (entries.length > 0) {
       entries.forEach((entry) => this.excused.add(entry));

@@ -11,6 +11,7 @@ export interface LedgerEntry {
   readonly folder: string;
   readonly index: number;
   readonly records: readonly { offset: number; value: string }[];
+  readonly size: number;
   readonly needsFlush: boolean;
   readonly firstWrittenMs: number;
   readonly writtenBy: Set<number>;
@@ -79,6 +80,7 @@ export class DiskLedger {
       folder,
       index: entry.index,
       records: recordsOf(entry),
+      size: entry.size,
       needsFlush: entry.flush,
       firstWrittenMs: this.cluster.clock.monotonicMs(),
       writtenBy: new Set<number>(),

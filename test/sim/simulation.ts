@@ -8,6 +8,7 @@ import { DiskLedger } from './disk-ledger.js';
 import type { LogLine } from './fake-logger.js';
 import { FakeRandom } from './fake-random.js';
 import { FaultSchedule } from './fault-schedule.js';
+import { GroupWorkloads } from './group-workloads.js';
 import { Operator } from './operator.js';
 import { ReadWorkload } from './read-workload.js';
 import { SimCluster } from './sim-cluster.js';
@@ -46,6 +47,7 @@ export function simulate(seed: number, print?: (line: string) => void): Promise<
 class Simulation {
   private readonly parts: WorkloadParts;
   private writes: WriteWorkload | undefined;
+  private groups: GroupWorkloads | undefined;
   private schedule: FaultSchedule | undefined;
 
   constructor(
@@ -118,6 +120,7 @@ class Simulation {
     const operator = new Operator(parts, topics, await cluster.connect());
     const reads = new ReadWorkload(parts, topics, clients);
     const writes = (this.writes = new WriteWorkload(parts, topics, clients));
+    const groups = (this.groups = new GroupWorkloads(parts, topics, clients[1]));
     const schedule = (this.schedule = new FaultSchedule({
       cluster,
       random: random.fork(),
@@ -128,11 +131,13 @@ class Simulation {
       repeatRequests: (node) => writes.repeatRequests(node),
     }));
     let isHealed = false;
+    let isLoaded = true;
     const loads = Promise.all([
       topics.run(() => isHealed),
       writes.run(() => isHealed && writes.acknowledgedCount >= LEAST_WRITES),
     ]);
     const reading = reads.run();
+    const consuming = groups.run(() => !isLoaded);
 
     void operator.run();
     await schedule.run(FAULTS_FOR_MS, LEAST_FAULTS);
@@ -141,11 +146,16 @@ class Simulation {
 
     await this.demandWhole(operator);
     await loads;
+    isLoaded = false;
+    await consuming;
     await this.demandProgress(topics, writes, reads, clients[0]);
+    await this.demandWhole(operator);
+    await groups.finish();
     await this.demandWhole(operator);
     reads.stop();
     await reading;
     judgeRun(parts, topics.all, schedule.clockSpreadMs);
+    groups.judge();
   }
 
   private async demandWhole(operator: Operator): Promise<void> {
@@ -224,6 +234,8 @@ class Simulation {
       history.leader(String(fields.group), Number(fields.term), node);
     } else if (message === 'Cut a torn tail') {
       damage.noteTornTail(node, String(fields.group), String(fields.path));
+    } else if (message.startsWith('Retention has removed records')) {
+      this.groups.overtaken.add(String(fields.topic));
     } else if (fields.err !== undefined) {
       trace.judgeCause(`Node ${node}: ${message}`, fields.err);
     }

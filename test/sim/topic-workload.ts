@@ -1,7 +1,7 @@
 // Creates, alters and deletes topics with random settings, and knows which exist.
 
 import { KIB } from '../../src/base/units.js';
-import type { TopicSettings } from '../../src/client/admin.js';
+import type { TopicSettings } from '../../src/client/topic.js';
 import type { Client } from '../../src/client/client.js';
 import type { History } from '../checker/history.js';
 import type { DamageRecord, Partition } from './damage-record.js';
@@ -161,7 +161,7 @@ export class TopicWorkload {
     trace.note(`deleting ${topic.name}`);
 
     await this.persist('delete', (isRepeat) =>
-      this.client.admin.deleteTopic(topic.name).catch((error) => {
+      this.client.admin.deleteTopic(topic.name, { force: true }).catch((error) => {
         if (!isRepeat || error.reason !== 'TOPIC_NOT_FOUND') {
           throw error;
         }

@@ -30,8 +30,12 @@ export class Trace {
 
   /** Notes an event that the run's report counts by its kind. */
   count(kind: string, detail = ''): void {
-    this.counts[kind] = (this.counts[kind] ?? 0) + 1;
+    this.add(kind, 1);
     this.note(`${kind} ${detail}`);
+  }
+
+  add(kind: string, times: number): void {
+    this.counts[kind] = (this.counts[kind] ?? 0) + times;
   }
 
   fail(failure: string): void {

@@ -1,6 +1,8 @@
 // Completes a run's history with what only the simulator knows, and has the checker judge it.
 
+import { isReserved } from '../../src/base/topic-name.js';
 import { checkHistory, describeAnomalies } from '../checker/check.js';
+import type { Bookkeeping } from '../checker/history.js';
 import type { Partition } from './damage-record.js';
 import { readStoredLog, recordsOf } from './stored-log.js';
 import type { SimTopic, WorkloadParts } from './topic-workload.js';
@@ -17,11 +19,15 @@ export function judgeRun(parts: WorkloadParts, topics: readonly SimTopic[], cloc
       bytes: finite(retentionBytes - excusedBytes),
     };
 
-    history.topic(name, { replicas, retention });
+    history.topic(name, {
+      replicas,
+      retention,
+      bookkeeping: partitions.flatMap((partition) => bookkeepingOf(parts, partition)),
+    });
   }
 
   for (const { topic, id, folder, replicas } of damage.partitions) {
-    for (const node of history.deletedTopics.has(topic) ? [] : replicas) {
+    for (const node of history.deletedTopics.has(topic) || isReserved(topic) ? [] : replicas) {
       const { startOffset, entries } = readStoredLog(cluster.machine(node).disk, folder);
 
       history.finalReplica({ topic, partition: id, node, startOffset, records: entries.flatMap(recordsOf) });
@@ -33,7 +39,7 @@ export function judgeRun(parts: WorkloadParts, topics: readonly SimTopic[], cloc
   const verdict = checkHistory(history);
 
   for (const [name, total] of Object.entries(verdict.totals)) {
-    trace.counts[`checked: ${name}`] = total;
+    trace.add(`checked: ${name}`, total);
   }
 
   if (verdict.anomalies.length > 0) {
@@ -47,4 +53,16 @@ function excusedBytesOf({ history, ledger, damage }: WorkloadParts, { folder }: 
     .entriesOf(folder)
     .flatMap((entry) => (damage.isExcused(entry) ? entry.records : []))
     .reduce((total, { value }) => total + history.sends.get(value).storedBytes, 0);
+}
+
+function bookkeepingOf({ ledger }: WorkloadParts, { id, folder }: Partition): Bookkeeping[] {
+  let offset = 0;
+
+  return ledger.entriesOf(folder).flatMap(({ records, size, firstWrittenMs }) => {
+    offset = records.length > 0 ? records.at(-1).offset + 1 : offset;
+
+    return records.length > 0
+      ? []
+      : [{ partition: id, offset, storedBytes: size, writtenMs: firstWrittenMs }];
+  });
 }

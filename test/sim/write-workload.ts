@@ -13,6 +13,7 @@ import { methods } from '../../src/record/methods.js';
 import { ENTRY_HEADER_BYTES } from '../../src/storage/entry.js';
 import { SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
 import type { Acknowledgement, Acks, Send } from '../checker/history.js';
+import { recordFor, TRAIT_BYTES } from '../groups/traits.js';
 import { folderOf, valuesIn } from './stored-log.js';
 import type { SimTopic, TopicWorkload, WorkloadParts } from './topic-workload.js';
 
@@ -20,7 +21,7 @@ const LONGEST_REST_MS = 700;
 const REMEMBERED_REQUESTS = 16;
 
 /** The most that a record takes beside its value, if it is alone in its entry and that is alone in its segment. */
-const FRAMING_BYTES = ENTRY_HEADER_BYTES + SEGMENT_HEADER_BYTES + 16;
+const FRAMING_BYTES = ENTRY_HEADER_BYTES + SEGMENT_HEADER_BYTES + 16 + TRAIT_BYTES;
 
 /** Errors that a well-formed write may meet, beside those that are retryable. */
 const EXPECTED_REASONS = ['SEQUENCE_GAP', 'SEQUENCE_FORGOTTEN', 'RECORD_TOO_LARGE'];
@@ -53,7 +54,9 @@ export class WriteWorkload {
 
     for (const { link } of cluster.machines.values()) {
       link.onStreamed = (request) => {
-        this.recentRequests = [...this.recentRequests.slice(1 - REMEMBERED_REQUESTS), request];
+        if ('batches' in request) {
+          this.recentRequests = [...this.recentRequests.slice(1 - REMEMBERED_REQUESTS), request];
+        }
       };
     }
   }
@@ -90,7 +93,7 @@ export class WriteWorkload {
   ): Promise<boolean> {
     const send = this.begin(topic, name, acks, length);
 
-    await producer.send(topic.name, { value: send.value }, { partition }).then(
+    await producer.send(topic.name, recordFor(send.value), { partition }).then(
       (result) => this.acknowledge(topic, send, result),
       (error) => this.refuse(topic, send, error),
     );
@@ -150,9 +153,14 @@ export class WriteWorkload {
     const producer = `publish-${history.sends.size}`;
     const partition = random.below(topic.partitionCount);
     const sends = Array.from({ length: random.between(1, 9) }, () => this.begin(topic, producer, acks));
-    const records = sends.map(({ value }) =>
-      toBinary(RecordSchema, create(RecordSchema, { value: Buffer.from(value) })),
-    );
+    const records = sends.map(({ value }) => {
+      const { key, tags } = recordFor(value);
+
+      return toBinary(
+        RecordSchema,
+        create(RecordSchema, { key: key && Buffer.from(key), value: Buffer.from(value), tags }),
+      );
+    });
     const request = create(RawPublishRequestSchema, { topic: topic.name, acks, partition, records });
     const channel = cluster.openChannel(cluster.machine(random.pick(cluster.ids)).address);
     const response = await channel
