@@ -8,6 +8,9 @@ export interface Retry {
   /** How many have failed. */
   readonly attempts: number;
   readonly dueTimeMs: number;
+
+  /** The whole wait, from the failure to the due time. */
+  readonly delayMs: number;
   readonly error: string;
 }
 
@@ -75,8 +78,8 @@ export class Progress {
       this.reset();
     }
 
-    for (const { offset, attempts, dueTimeMs, error } of change.retries) {
-      this.retries.set(Number(offset), { attempts, dueTimeMs: Number(dueTimeMs), error });
+    for (const { offset, attempts, dueTimeMs, delayMs, error } of change.retries) {
+      this.retries.set(Number(offset), { attempts, dueTimeMs: Number(dueTimeMs), delayMs, error });
     }
 
     for (let position = 0, end = 0; position < change.settled.length; position += 2) {
@@ -101,10 +104,11 @@ export class Progress {
     return create(ProgressChangeSchema, {
       subscriptionId,
       settled: runsToWire(this.settled),
-      retries: [...this.retries].map(([offset, { attempts, dueTimeMs, error }]) => ({
+      retries: [...this.retries].map(([offset, { attempts, dueTimeMs, delayMs, error }]) => ({
         offset: BigInt(offset),
         attempts,
         dueTimeMs: BigInt(dueTimeMs),
+        delayMs,
         error,
       })),
       moveNumber,

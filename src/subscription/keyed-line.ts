@@ -113,7 +113,7 @@ export class KeyedLine implements Line {
     });
   }
 
-  noteMissed(): void {
+  rearrange(): void {
     const idle = [...this.ready, ...this.resting.map(({ lane }) => lane)];
 
     this.ready.clear();

@@ -21,8 +21,8 @@ export interface Line {
   /** These are no longer out. The progress already says what became of them. */
   noteReturned(offsets: RangeSet): void;
 
-  /** Records that were waiting have been settled. */
-  noteMissed(): void;
+  /** Records that were waiting have been settled, or have new due times. */
+  rearrange(): void;
 }
 
 /** Whether a record must be a delivery by itself. */
@@ -75,7 +75,7 @@ export class PartitionLine implements Line {
     this.outCount -= offsets.size;
   }
 
-  noteMissed(): void {}
+  rearrange(): void {}
 
   private get headDueTimeMs(): number | undefined {
     return this.progress.retries.get(this.progress.cursor)?.dueTimeMs;

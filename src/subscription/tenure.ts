@@ -8,15 +8,11 @@
 import { TowpathError } from '../base/error.js';
 import { type Range, RangeSet } from '../base/range-set.js';
 import { Limiter } from '../base/scheduling.js';
-import { SECOND_MS } from '../base/units.js';
 import { linkSignals, onAbort, throwIfAborted } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import { Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { Line } from './line.js';
 import type { Appetite, Picked, Window } from './window.js';
-
-/** Due times are wall times, which may jump, so they are looked at this often. */
-const LONGEST_NAP_MS = SECOND_MS;
 
 interface Hold {
   readonly id: string;
@@ -138,7 +134,7 @@ export class Tenure {
         alarm?.cancel();
 
         if (offset === undefined && waitMs > 0 && waitMs < Infinity) {
-          alarm = clock.after(Math.min(waitMs, LONGEST_NAP_MS), () => this.wake());
+          alarm = clock.after(waitMs, () => window.changed.notify());
         }
 
         return offset !== undefined;
@@ -194,14 +190,6 @@ export class Tenure {
     }
 
     await this.window.parts.ledger.commit();
-  }
-
-  private wake(): void {
-    const { window } = this;
-
-    // A read that fails stops the replica, which ends the hold.
-    window.lookForMissed().catch(() => {});
-    window.changed.notify();
   }
 
   private find(holdId: string): Hold {

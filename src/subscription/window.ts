@@ -166,9 +166,28 @@ export class Window {
     }
   }
 
-  /** A record that waits for a retry is not read, and so would hold others back long after retention took it. */
-  async lookForMissed(): Promise<void> {
-    this.missBelow(await this.parts.replica.reader.startOffset());
+  /**
+   * A record that waits for a retry is not read, so it would hold others back long after retention took it. It would
+   * also wait too long if the clock has gone back, or an earlier leader's was ahead. Waiters also learn here of a
+   * clock that has jumped forward.
+   */
+  async reviewRetries(): Promise<void> {
+    const { clock, ledger, replica } = this.parts;
+    const nowMs = clock.wallMs();
+    const late = [...ledger.progress.retries].filter(
+      ([, { dueTimeMs, delayMs }]) => dueTimeMs > nowMs + delayMs,
+    );
+
+    if (late.length > 0) {
+      late.forEach(([offset, retry]) =>
+        ledger.putRetry(offset, { ...retry, dueTimeMs: nowMs + retry.delayMs }),
+      );
+      ledger.commitSoon();
+      this.line.rearrange();
+    }
+
+    this.changed.notify();
+    this.missBelow(await replica.reader.startOffset());
   }
 
   /** Counts and settles what retention has removed. What is out may still be handled. */
@@ -179,7 +198,7 @@ export class Window {
 
     if (missed.size > 0) {
       this.miss(missed);
-      this.line.noteMissed();
+      this.line.rearrange();
       this.parts.ledger.commitSoon();
       this.changed.notify();
     }
@@ -255,6 +274,7 @@ export class Window {
       ledger.putRetry(offset, {
         attempts,
         dueTimeMs: clock.wallMs() + delayMs,
+        delayMs,
         error: keepsError ? error : '',
       });
     }

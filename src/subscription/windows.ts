@@ -7,7 +7,8 @@ import { TowpathError } from '../base/error.js';
 import { type GroupId, partitionOf } from '../base/ids.js';
 import { Limiter } from '../base/scheduling.js';
 import { isReserved } from '../base/topic-name.js';
-import { linkSignals, throwIfAborted } from '../base/wait.js';
+import { SECOND_MS } from '../base/units.js';
+import { every, linkSignals, throwIfAborted } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import * as wire from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
@@ -39,6 +40,7 @@ interface OpenWindow {
   close(reason: TowpathError): void;
 }
 
+const REVIEW_INTERVAL_MS = SECOND_MS;
 const DELETED = new TowpathError('SUBSCRIPTION_NOT_FOUND', 'The subscription has been deleted.');
 
 export class Windows {
@@ -56,12 +58,17 @@ export class Windows {
   /** Keeps the windows in step with the metadata until the signal is aborted. */
   async follow(signal: AbortSignal): Promise<void> {
     const { state, group } = this.parts.metadata;
+    const ticker = every(this.env.clock, REVIEW_INTERVAL_MS, () => this.review());
 
-    for (;;) {
-      const { version } = state;
+    try {
+      for (;;) {
+        const { version } = state;
 
-      this.open.forEach((window) => this.refresh(window));
-      await group.until(() => state.version !== version, signal);
+        this.open.forEach((window) => this.refresh(window));
+        await group.until(() => state.version !== version, signal);
+      }
+    } finally {
+      ticker.cancel();
     }
   }
 
@@ -145,6 +152,15 @@ export class Windows {
     }
 
     return work(this.open.get(key) ?? this.openWindow(key, Number(group), subscriptionId));
+  }
+
+  private review(): void {
+    for (const { window } of this.all) {
+      if (window.parts.ledger.progress.retries.size > 0) {
+        // A read that fails stops the replica, which closes the window.
+        window.reviewRetries().catch(() => {});
+      }
+    }
   }
 
   private refresh(window: OpenWindow): void {

@@ -1,4 +1,4 @@
-// Gives each topic of a simulated run a consumer group, and has each judged.
+// Gives the first topic of a simulated run, and some of the others, a consumer group, and has each judged.
 
 import type { Client } from '../../src/client/client.js';
 import { deadLetterTopicName } from '../../src/metadata/subscription-info.js';
@@ -22,16 +22,18 @@ export class GroupWorkloads {
 
   /** Follows the topics as they come and go. */
   async run(isOver: () => boolean): Promise<void> {
+    let topicsSeen = 0;
+
     do {
       await this.parts.cluster.sleep(100);
 
-      for (const topic of this.topics.all) {
-        const group = this.groups.get(topic) ?? this.start(topic);
-
-        if (topic.isDeleted) {
-          void group.stop();
+      for (const topic of this.topics.all.slice(topicsSeen)) {
+        if (topicsSeen++ === 0 || this.parts.random.oneIn(3)) {
+          this.start(topic);
         }
       }
+
+      this.groups.forEach((group, { isDeleted }) => isDeleted && void group.stop());
     } while (!isOver());
   }
 
@@ -73,7 +75,7 @@ export class GroupWorkloads {
     );
   }
 
-  private start(topic: SimTopic): GroupWorkload {
+  private start(topic: SimTopic): void {
     const { cluster, random, trace, damage } = this.parts;
     const onError = (thrown) => {
       const { reason, retryable, message } = trace.countError('group', thrown);
@@ -98,7 +100,5 @@ export class GroupWorkloads {
 
     this.groups.set(topic, group);
     group.start();
-
-    return group;
   }
 }

@@ -303,3 +303,17 @@ story(
     t.strictSame(await s.deadLetters(), []);
   },
 );
+
+for (const order of ['partition', 'key']) {
+  story(`a clock that goes back an hour does not hold a retry up (${order})`, {}, async (t, s) => {
+    await s.subscribe({ order, retry: [5000] });
+    await s.send(['bad']);
+
+    const member = await s.member({ handle: failOn('bad') });
+
+    await s.cluster.sleep(500);
+    s.cluster.clock.jumpWall(-3_600_000);
+    await s.whenCaughtUp('billing', 8000);
+    t.ok(member.seen[1].atMs - member.seen[0].atMs >= 5000);
+  });
+}
