@@ -85,7 +85,8 @@ export class Subscriptions {
     const { nodeId, metadata, changes, replicas, reaches, closed } = parts;
     const { atWindow, writeLetters } = this;
     const change = changes.make.bind(changes);
-    const memberParts = { clock, random, logger, nodeId, metadata, atWindow, change, closed };
+    const ownReplica = replicas.get.bind(replicas);
+    const memberParts = { clock, random, logger, nodeId, metadata, atWindow, ownReplica, change, closed };
 
     this.windows = new Windows(
       { clock, random, logger },

@@ -6,12 +6,21 @@ import type { RecordFields } from '../record/decode.js';
 import type { Delivery } from './delivery.js';
 import { Message } from './message.js';
 
+/**
+ * The messages that were decoded together. Each keeps only this, since every field costs on every message.
+ * @internal
+ */
+export interface DecodedRun {
+  readonly delivery: Delivery;
+
+  /** The first message's position in the delivery. */
+  readonly start: number;
+  messages: readonly DeliveredMessage[];
+}
+
 /** A message that the member holds until it is settled. */
 export class DeliveredMessage extends Message {
-  /** 1, and one more for each attempt that has failed. */
-  readonly attempt: number;
-  readonly #delivery: Delivery;
-  readonly #position: number;
+  readonly #run: DecodedRun;
 
   /** @internal */
   constructor(
@@ -19,33 +28,41 @@ export class DeliveredMessage extends Message {
     offset: number,
     appendTime: Date,
     fields: RecordFields,
-    delivery: Delivery,
-    position: number,
+    run: DecodedRun,
   ) {
     super(batch, offset, appendTime, fields);
-    this.attempt = delivery.attempt;
-    this.#delivery = delivery;
-    this.#position = position;
+    this.#run = run;
+  }
+
+  /** 1, and one more for each attempt that has failed. */
+  get attempt(): number {
+    return this.#run.delivery.attempt;
   }
 
   /** Aborted if the broker takes the message back, after which settling it no longer counts. */
   get signal(): AbortSignal {
-    return this.#delivery.signal;
+    return this.#run.delivery.signal;
   }
 
   /** Acknowledges it now. Resolves true once that is committed, and false if it was refused or is not known. */
   ack(): Promise<boolean> {
-    return this.#delivery.ackNow({ start: this.#position, end: this.#position + 1 });
+    return this.#run.delivery.ackNow(this.range());
   }
 
   /** Fails this attempt, as a throw would, and gives back the messages that must wait for it. */
   nack(error?: unknown): void {
-    this.#delivery.fail({ start: this.#position, end: this.#position + 1 }, error);
+    this.#run.delivery.fail(this.range(), error);
   }
 
   /** Moves the deadline to this many milliseconds from now. Default: the subscription's `ackDeadlineMs`. */
   extend(durationMs?: number): void {
-    this.#delivery.extend(durationMs);
+    this.#run.delivery.extend(durationMs);
+  }
+
+  private range(): Range {
+    const start = this.#run.start + this.#run.messages.indexOf(this);
+
+    return { start, end: start + 1 };
   }
 }
 
@@ -61,12 +78,15 @@ export class DeliveredBatch {
 
   /** @internal */
   constructor(delivery: Delivery, range: Range) {
-    const first = delivery.messages[range.start] as DeliveredMessage;
-    const isWhole = range.end - range.start === delivery.messages.length;
+    const { start, messages } = delivery.runAt(range.start);
+    const first = delivery.messageAt(range.start);
 
     this.topic = first.topic;
     this.partition = first.partition;
-    this.messages = isWhole ? delivery.messages : delivery.messages.slice(range.start, range.end);
+    this.messages =
+      range.end - range.start === messages.length
+        ? messages
+        : messages.slice(range.start - start, range.end - start);
     this.#delivery = delivery;
     this.#range = range;
   }

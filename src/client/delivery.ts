@@ -2,18 +2,25 @@
 // one turn of the event loop travel together.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { present } from '../base/assert.js';
 import { Deferred } from '../base/deferred.js';
 import { messageOf } from '../base/error.js';
 import { type Range, RangeSet } from '../base/range-set.js';
+import { lastWhere } from '../base/search.js';
+import { KIB } from '../base/units.js';
 import { sharedAbortController } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
-import type { RawDelivery } from '../gen/towpath/internal/v1/raw_pb.js';
+import type { RawDeliveredBatch, RawDelivery } from '../gen/towpath/internal/v1/raw_pb.js';
 import { type AssignedPartition, Order, type SettlementSchema } from '../gen/towpath/v1/broker_pb.js';
-import { DeliveredMessage } from './delivered-message.js';
+import { countRecords } from '../record/select.js';
+import { type DecodedRun, DeliveredMessage } from './delivered-message.js';
 import { decodeWith } from './message.js';
 import { checkValue, RULES } from './options.js';
 
 const MAX_ERROR_LENGTH = 512;
+
+/** Neighbouring batches are handled together up to this size. */
+const RUN_BYTES = 512 * KIB;
 
 type Settlement = MessageInitShape<typeof SettlementSchema>;
 
@@ -34,21 +41,54 @@ export function sourceKeyOf(source: AssignedPartition | undefined): string {
   return `${source?.topic} ${source?.partition}`;
 }
 
+/** Positions in a delivery whose messages are of one partition. Only redriven dead letters mix partitions. */
+interface Run {
+  readonly start: number;
+  end: number;
+  bytes: number;
+  readonly batches: RawDeliveredBatch[];
+}
+
+function runsOf(batches: readonly RawDeliveredBatch[]): Run[] {
+  const runs: Run[] = [];
+
+  for (const raw of batches) {
+    const last = runs.at(-1);
+    const start = last?.end ?? 0;
+    const isAlike = last?.batches[0]?.topic === raw.topic && last.batches[0].partition === raw.partition;
+    const run =
+      isAlike && last.bytes + raw.batch.length <= RUN_BYTES
+        ? last
+        : { start, end: start, bytes: 0, batches: [] };
+
+    if (run !== last) {
+      runs.push(run);
+    }
+
+    run.end += countRecords(raw.batch);
+    run.bytes += raw.batch.length;
+    run.batches.push(raw);
+  }
+
+  return runs;
+}
+
 export class Delivery {
   readonly id: bigint;
   readonly attempt: number;
   readonly order: Order;
   readonly source: string;
   readonly epoch: bigint | undefined;
-  readonly messages: readonly DeliveredMessage[];
+  readonly size: number;
 
-  /** The runs of messages that are of one partition. Only redriven dead letters make more than one. */
-  readonly runs: Range[] = [];
+  /** They cover all its messages, in order. */
+  readonly runs: readonly Run[];
 
-  /** By their place in `messages`. One that is taken out is not handed to a handler. */
+  /** By position. One that is taken out is not handed to a handler. */
   readonly unsettled: RangeSet;
   isRecalled = false;
 
+  private readonly decoded = new Map<Run, DecodedRun>();
   private unsentAcks = new RangeSet();
   private confirmation: Deferred<boolean> | undefined;
   private controller: AbortController | undefined;
@@ -62,28 +102,9 @@ export class Delivery {
     this.order = order;
     this.source = sourceKeyOf(source);
     this.epoch = source?.epoch;
-
-    let position = 0;
-    const decoded = batches.map((raw, place) => {
-      const previous = batches[place - 1];
-      const joins = previous?.topic === raw.topic && previous.partition === raw.partition;
-      const start = joins ? (this.runs.pop() as Range).start : position;
-      const messages = decodeWith(
-        raw,
-        (batch, offset, appendTime, fields) =>
-          new DeliveredMessage(batch, offset, appendTime, fields, this, position++),
-      );
-
-      this.runs.push({ start, end: position });
-
-      return messages;
-    });
-
-    this.messages =
-      decoded.length === 1
-        ? (decoded[0] as DeliveredMessage[])
-        : ([] as DeliveredMessage[]).concat(...decoded);
-    this.unsettled = RangeSet.of(0, position);
+    this.runs = runsOf(batches);
+    this.size = this.runs.at(-1)?.end ?? 0;
+    this.unsettled = RangeSet.of(0, this.size);
   }
 
   get signal(): AbortSignal {
@@ -96,8 +117,51 @@ export class Delivery {
     return this.controller.signal;
   }
 
+  /** The messages of the run that has this position. They are decoded late, so that most die young. */
+  runAt(position: number): DecodedRun {
+    const run = present(
+      lastWhere(this.runs, ({ start }) => start <= position),
+      'a position is in a run',
+    );
+    const known = this.decoded.get(run);
+
+    if (known !== undefined) {
+      return known;
+    }
+
+    const decoded: DecodedRun = { delivery: this, start: run.start, messages: [] };
+    const parts = run.batches.map((raw) =>
+      decodeWith(
+        raw,
+        (batch, offset, appendTime, fields) =>
+          new DeliveredMessage(batch, offset, appendTime, fields, decoded),
+      ),
+    );
+
+    decoded.messages = ([] as DeliveredMessage[]).concat(...parts);
+
+    // Only in key order does the handling go back and forth.
+    if (this.order !== Order.KEY) {
+      this.decoded.clear();
+    }
+
+    this.decoded.set(run, decoded);
+
+    return decoded;
+  }
+
+  messageAt(position: number): DeliveredMessage {
+    const { start, messages } = this.runAt(position);
+
+    return messages[position - start] as DeliveredMessage;
+  }
+
+  firstUnsettled(start: number, end: number): Range | undefined {
+    return this.unsettled.ranges(start, end)[0];
+  }
+
   keyAt(position: number): string | undefined {
-    return this.messages[position]?.key?.toString('latin1');
+    return this.messageAt(position).key?.toString('latin1');
   }
 
   ack(range: Range): void {
@@ -134,7 +198,7 @@ export class Delivery {
 
   /** Gives back all that is unsettled, apart from the given ranges. */
   releaseAllBut(kept: readonly Range[]): void {
-    this.send('release', this.takeOut(new RangeSet(kept).gaps(0, this.messages.length).ranges()));
+    this.send('release', this.takeOut(new RangeSet(kept).gaps(0, this.size).ranges()));
   }
 
   extend(durationMs: number | undefined): void {
@@ -184,7 +248,7 @@ export class Delivery {
   }
 
   private heldBackBy(failed: RangeSet): Range[] {
-    const later = { start: failed.first ?? 0, end: this.messages.length };
+    const later = { start: failed.first ?? 0, end: this.size };
 
     if (this.order !== Order.KEY) {
       return this.order === Order.NONE ? [] : [later];

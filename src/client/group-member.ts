@@ -14,7 +14,7 @@ import { SubscribeStream } from './subscribe-stream.js';
 import { stateFromWire } from './subscription.js';
 import type { SubscriptionAdmin } from './subscription-admin.js';
 
-const DEFAULT_BATCH_SIZE = { eachMessage: 500, eachBatch: 10_000 };
+const DEFAULT_BATCH_SIZE = { eachMessage: 500, eachBatch: 30_000 };
 
 /** Deliveries that are fetched ahead, so that a handler which returns finds work. */
 const SPARE_DELIVERIES = 3;

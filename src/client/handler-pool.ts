@@ -95,7 +95,7 @@ export class HandlerPool {
     const steps =
       'eachBatch' in this.handler
         ? delivery.runs
-        : delivery.messages.map((_, start) => ({ start, end: start + 1 }));
+        : Array.from({ length: delivery.size }, (_, start) => ({ start, end: start + 1 }));
 
     for (const step of steps) {
       const key = isOneTask
@@ -127,9 +127,14 @@ export class HandlerPool {
     const endMs = clock.monotonicMs() + TURN_MS;
 
     while (steps.length > 0 && !this.isStopping && clock.monotonicMs() < endMs) {
-      const step = steps.shift() as Range;
+      const { start, end } = steps.shift() as Range;
 
-      if (delivery.unsettled.has(step.start)) {
+      // In key order, an earlier failure may have taken messages out of the middle of a batch.
+      for (
+        let step = delivery.firstUnsettled(start, end);
+        step && !this.isStopping;
+        step = delivery.firstUnsettled(step.end, end)
+      ) {
         task.current = step;
         await this.handle(delivery, step);
         task.current = undefined;
@@ -152,7 +157,7 @@ export class HandlerPool {
     try {
       await ('eachBatch' in handler
         ? handler.eachBatch(new DeliveredBatch(delivery, step))
-        : handler.eachMessage(delivery.messages[step.start] as DeliveredMessage));
+        : handler.eachMessage(delivery.messageAt(step.start)));
       delivery.ack(step);
     } catch (error) {
       delivery.fail(step, error);

@@ -26,7 +26,7 @@ export interface SubscribeOptions {
   /** How many handlers may run at once, as far as the order allows. An iteration always has 1. Default: 1. */
   readonly concurrency?: number | undefined;
 
-  /** The most messages that are fetched together, up to 10,000. Default: 10,000 for batches, and else 500. */
+  /** The most messages that are fetched together, up to 50,000. Default: 30,000 for batches, and else 500. */
   readonly batchSize?: number | undefined;
 
   /** Shown by `towpath sub describe`. */
@@ -61,7 +61,7 @@ export const SUBSCRIBE_RULES: Record<keyof SubscribeOptions, Rule> = {
     accepts: (value) => typeof value === 'boolean' || (typeof value === 'object' && value !== null),
   },
   concurrency: wholeNumber(1, 1000),
-  batchSize: wholeNumber(1, 10_000),
+  batchSize: wholeNumber(1, 50_000),
   memberName: RULES.text,
   stopAtEnd: RULES.flag,
   onAssignment: RULES.callback,

@@ -1,14 +1,18 @@
 // A leader's copy of one subscription's progress. Changes take effect here at once, and go to the log together, one
 // entry at a time. It dies with the term.
 
+import { Deferred } from '../base/deferred.js';
 import type { RangeSet } from '../base/range-set.js';
 import { retry } from '../base/retry.js';
 import { Coalescer } from '../base/scheduling.js';
 import { sharedAbortController } from '../base/wait.js';
-import type { Clock } from '../env/clock.js';
+import type { Clock, Timer } from '../env/clock.js';
 import type { Group } from '../replication/group.js';
 import { type Marks, Progress, type Retry } from './progress.js';
 import { commandEntry, type PartitionState } from './state.js';
+
+/** Changes that are not urgent are written at most this often. A failover repeats the work of about this long. */
+const PACE_MS = 100;
 
 export class Ledger {
   /** As it will be once all is committed. Change it only through this class. */
@@ -17,6 +21,8 @@ export class Ledger {
   private readonly term: number | undefined;
   private readonly writes = new Coalescer(() => this.write());
   private readonly closed = sharedAbortController();
+  private lastWriteMs = -Infinity;
+  private paced: { readonly timer: Timer; readonly committed: Deferred } | undefined;
   private unwritten: { step: Progress; resets: boolean; flush: boolean } | undefined;
 
   /** There must be one ledger for a subscription in a term, so that the applied state is all that the log holds. */
@@ -67,16 +73,44 @@ export class Ledger {
 
   /** Resolves once every change so far is committed. It fails only when the term has ended. */
   commit(): Promise<void> {
-    return this.writes.run();
+    const { paced } = this;
+    const committed = this.writes.run();
+
+    if (paced !== undefined) {
+      this.paced = undefined;
+      paced.timer.cancel();
+      committed.then(paced.committed.resolve, paced.committed.reject);
+    }
+
+    return committed;
+  }
+
+  /** The same, but under load it lets changes gather, since each entry costs every replica an fsync. */
+  commitInTime(): Promise<void> {
+    const waitMs = Math.ceil(this.lastWriteMs + PACE_MS - this.clock.monotonicMs());
+
+    if (waitMs <= 0 || this.closed.signal.aborted) {
+      return this.commit();
+    }
+
+    this.paced ??= {
+      timer: this.clock.after(waitMs, () => void this.commit().catch(() => {})),
+      committed: new Deferred(),
+    };
+
+    return this.paced.committed.promise;
   }
 
   /** For changes that nobody waits for. If they are lost, the next leader makes them again. */
   commitSoon(): void {
-    this.commit().catch(() => {});
+    this.commitInTime().catch(() => {});
   }
 
   close(reason: Error): void {
     this.closed.abort(reason);
+    this.paced?.timer.cancel();
+    this.paced?.committed.reject(reason);
+    this.paced = undefined;
   }
 
   private pending(): NonNullable<Ledger['unwritten']> {
@@ -118,6 +152,7 @@ export class Ledger {
     const index = group.propose(commandEntry({ case: 'progress', value }, flush));
 
     this.unwritten = undefined;
+    this.lastWriteMs = this.clock.monotonicMs();
 
     return index;
   }

@@ -83,3 +83,15 @@ export function selectRecords(
     offsets: offsets.map(BigInt),
   };
 }
+
+export function countRecords(batch: Uint8Array): number {
+  const reader = new WireReader(batch);
+  let count = 0;
+
+  for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
+    reader.position = end;
+    count += 1;
+  }
+
+  return count;
+}

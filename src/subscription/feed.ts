@@ -1,13 +1,17 @@
 // Brings one assigned partition's deliveries to a member, from whichever node leads it. When anything goes wrong, it
 // lets its hold go and asks for a new one, and the window gives out again whatever was not settled.
 
+import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { type GroupId, randomId } from '../base/ids.js';
 import { retryDelayMs } from '../base/retry.js';
 import { abortable, Condition, linkSignals, sharedAbortController, sleep } from '../base/wait.js';
-import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
-import type { Holdings, Lease } from './holdings.js';
+import { type TakeResponse, TakeResponseSchema, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import { type AssignedPartition, Order } from '../gen/towpath/v1/broker_pb.js';
+import type { Handed, Holdings, Lease } from './holdings.js';
 import type { MemberParts, WindowAddress, WindowCalls } from './member-parts.js';
+import { Stretch } from './stretch.js';
+import { MAX_DELIVERY_BYTES } from './window.js';
 
 export interface FeedPlan {
   readonly subscriptionId: number;
@@ -25,6 +29,9 @@ export class Feed {
 
   private readonly revoked = sharedAbortController();
   private failures = 0;
+
+  /** False once this node's replica could not serve a delivery. The leader then reads the next, and sees why. */
+  private mayReadOwn = true;
 
   constructor(
     private readonly parts: MemberParts,
@@ -95,24 +102,30 @@ export class Feed {
     lease: Lease,
     signal: AbortSignal,
   ): Promise<void> {
-    const { maxRecords, endOffset } = this.plan;
+    const { endOffset } = this.plan;
     const { scope, release } = linkSignals([signal, this.revoked.signal]);
 
     try {
-      for (;;) {
-        this.isWaiting = true;
+      // Behind a backlog there is no need to wait, and each call that is saved counts.
+      for (let hasBacklog = false; ;) {
+        this.isWaiting = !hasBacklog;
 
-        const { isSuspect } = await calls.take({ ...hold, endOffset }, scope.signal);
+        const isSuspect: boolean =
+          !hasBacklog && (await calls.take({ ...hold, endOffset }, scope.signal)).isSuspect;
 
         this.isWaiting = false;
         this.failures = 0;
 
         // A take is not cancelled by a revocation, or the window would count as out what never arrived.
-        const { sent } = await this.holdings.fill(lease, isSuspect, scope.signal, () =>
-          calls.take({ ...hold, endOffset, maxRecords, takesSuspect: isSuspect }, signal),
+        const handed: Handed | undefined = await this.holdings.fill(lease, isSuspect, scope.signal, () =>
+          this.take(calls, { ...hold, endOffset, takesSuspect: isSuspect }, lease, signal),
         );
 
-        await abortable(sent, scope.signal);
+        hasBacklog = handed !== undefined && handed.taken.hasMore && !handed.taken.isSuspect;
+        await abortable(
+          Promise.resolve(handed?.taken.order === Order.PARTITION ? handed.done : handed?.sent),
+          scope.signal,
+        );
       }
     } catch (error) {
       if (!this.revoked.signal.aborted) {
@@ -122,5 +135,41 @@ export class Feed {
       this.isWaiting = false;
       release();
     }
+  }
+
+  /** The window may leave the reading to this node's replica. What then does not fit one delivery is given back. */
+  private async take(
+    calls: WindowCalls,
+    request: { window: WindowAddress; holdId: string; endOffset: bigint | undefined; takesSuspect: boolean },
+    lease: Lease,
+    signal: AbortSignal,
+  ): Promise<TakeResponse> {
+    const { group, maxRecords } = this.plan;
+    const replica = this.mayReadOwn ? this.parts.ownReplica(group) : undefined;
+    const ownEndOffset = replica?.group.standing === 'sound' ? BigInt(replica.group.endOffset) : 0n;
+    const taken = await calls.take({ ...request, maxRecords, ownEndOffset }, signal);
+
+    if (replica === undefined || taken.delivery === 0 || taken.batches.length > 0) {
+      this.mayReadOwn = true;
+
+      return taken;
+    }
+
+    const offset = Number(taken.firstOffset);
+    const bounds = { offset, endOffset: offset + taken.recordCount, maxBytes: MAX_DELIVERY_BYTES };
+    const stretch = await Stretch.read(replica.reader, bounds, signal);
+    const recordCount = stretch.start === offset ? stretch.end - offset : 0;
+
+    if (recordCount < taken.recordCount) {
+      const records = [{ start: recordCount, end: taken.recordCount }];
+
+      lease.report({ delivery: taken.delivery, records, verdict: Verdict.UNTRIED }).catch(() => {});
+    }
+
+    this.mayReadOwn = recordCount > 0;
+
+    return this.mayReadOwn
+      ? { ...taken, batches: [...stretch.batches], recordCount }
+      : create(TakeResponseSchema);
   }
 }

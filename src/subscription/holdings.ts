@@ -2,6 +2,7 @@
 // or hangs. Only one suspect is out at a time, so that a crash points at one record.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { type Range, RangeSet } from '../base/range-set.js';
 import { formatDuration, MIB } from '../base/units.js';
@@ -10,7 +11,7 @@ import type { Clock, Timer } from '../env/clock.js';
 import type { RawSubscribeResponseSchema } from '../gen/towpath/internal/v1/raw_pb.js';
 import { type TakeResponse, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
-import { recalled } from './tenure.js';
+import { type Outcome, recalled, type Ruling } from './tenure.js';
 import { MAX_DELIVERY_BYTES } from './window.js';
 
 /** No more is taken while the member holds this much. */
@@ -23,7 +24,7 @@ export interface Lease {
   readonly source: AssignedPartition;
 
   /** Resolves once the outcome is committed. */
-  report(outcome: { delivery: number; records: Range[]; verdict: Verdict; error: string }): Promise<unknown>;
+  report(outcome: Outcome): Promise<unknown>;
 }
 
 export interface HoldingsParts {
@@ -38,6 +39,16 @@ export interface HoldingsParts {
   readonly announce: (isStalled: boolean) => Promise<void>;
 }
 
+export interface Handed {
+  readonly taken: Omit<TakeResponse, 'batches'>;
+
+  /** Resolves when the client's connection has taken it. */
+  readonly sent: Promise<void>;
+
+  /** Resolves when it is also settled or recalled. */
+  readonly done: Promise<void>;
+}
+
 interface Held {
   readonly id: number;
   readonly lease: Lease;
@@ -45,7 +56,7 @@ interface Held {
 
   /** By their place in the delivery. */
   readonly unsettled: RangeSet;
-  readonly vacate: () => void;
+  readonly dropped: Deferred;
   deadlineMs: number;
   timer?: Timer;
 }
@@ -75,7 +86,7 @@ export class Holdings {
     mayBeSuspect: boolean,
     signal: AbortSignal,
     take: () => Promise<TakeResponse>,
-  ): Promise<{ sent: Promise<void> }> {
+  ): Promise<Handed | undefined> {
     let vacate = (): void => {};
 
     await this.roomMade.until(() => {
@@ -89,18 +100,21 @@ export class Holdings {
     try {
       const taken = await take();
 
-      return { sent: taken.delivery === 0 ? Promise.resolve() : this.deliver(lease, taken) };
+      return taken.delivery === 0 ? undefined : this.deliver(lease, taken);
     } finally {
       vacate();
     }
   }
 
   /** Takes effect before it returns, and resolves once that is committed. No ranges stand for all records. */
-  async settle(id: number, ranges: readonly Range[], verdict: Verdict, error: string): Promise<void> {
+  async settle(id: number, ranges: readonly Range[], ruling: Ruling): Promise<void> {
     const { stall } = this;
     const held = this.held.get(id);
 
-    if (stall && (id === stall.missedId || (id > stall.lastId && held && verdict === Verdict.HANDLED))) {
+    if (
+      stall &&
+      (id === stall.missedId || (id > stall.lastId && held && ruling.verdict === Verdict.HANDLED))
+    ) {
       this.setStall(undefined);
     }
 
@@ -121,8 +135,7 @@ export class Holdings {
     await this.report(
       held,
       ranges.length === 0 ? held.unsettled : held.unsettled.intersection(ranges),
-      verdict,
-      error,
+      ruling,
     );
   }
 
@@ -144,12 +157,11 @@ export class Holdings {
 
     await Promise.allSettled(
       all.map((held) =>
-        this.report(
-          held,
-          held.unsettled,
-          hasCrashed ? verdictOn(held) : Verdict.UNTRIED,
-          'The member crashed or lost its connection.',
-        ),
+        this.report(held, held.unsettled, {
+          verdict: hasCrashed ? verdictOn(held) : Verdict.UNTRIED,
+          error: 'The member crashed or lost its connection.',
+          isUrgent: true,
+        }),
       ),
     );
   }
@@ -192,7 +204,7 @@ export class Holdings {
     };
   }
 
-  private deliver(lease: Lease, { batches, ...taken }: TakeResponse): Promise<void> {
+  private deliver(lease: Lease, { batches, ...taken }: TakeResponse): Handed {
     const { attempt, order, recordCount, isSuspect } = taken;
     const id = ++this.lastId;
     const vacate = this.occupy(
@@ -208,7 +220,7 @@ export class Holdings {
       lease,
       taken,
       unsettled: RangeSet.of(0, recordCount),
-      vacate: () => void sent.then(vacate),
+      dropped: new Deferred(),
       deadlineMs: 0,
     };
 
@@ -216,7 +228,7 @@ export class Holdings {
     this.extend(id, 0);
     this.watchDeadline(held);
 
-    return sent;
+    return { taken, sent, done: Promise.all([sent, held.dropped.promise]).then(vacate) };
   }
 
   private watchDeadline(held: Held): void {
@@ -231,14 +243,10 @@ export class Holdings {
 
     // Those that run out after the first may only have been waiting behind it.
     const verdict = held.taken.isSuspect || this.stall === undefined ? Verdict.BLAMED : Verdict.SUSPECTED;
+    const error = `The member missed the deadline of ${formatDuration(deadlineMs())}.`;
 
     this.setStall({ missedId: this.stall?.missedId ?? held.id, lastId: this.lastId });
-    this.report(
-      held,
-      held.unsettled,
-      verdict,
-      `The member missed the deadline of ${formatDuration(deadlineMs())}.`,
-    ).catch(() => {});
+    this.report(held, held.unsettled, { verdict, error, isUrgent: true }).catch(() => {});
     void send({ case: 'recall', value: { deliveryId: BigInt(held.id), deadlineMissed: true } });
   }
 
@@ -256,8 +264,8 @@ export class Holdings {
     }
   }
 
-  private report(held: Held, records: RangeSet, verdict: Verdict, error: string): Promise<unknown> {
-    const outcome = { delivery: held.taken.delivery, records: records.ranges(), verdict, error };
+  private report(held: Held, records: RangeSet, ruling: Ruling): Promise<unknown> {
+    const outcome = { ...ruling, delivery: held.taken.delivery, records: records.ranges() };
 
     held.unsettled.deleteAll(records);
 
@@ -270,7 +278,7 @@ export class Holdings {
 
   private drop(held: Held): void {
     held.timer?.cancel();
-    held.vacate();
+    held.dropped.resolve();
     this.held.delete(held.id);
   }
 }

@@ -6,6 +6,7 @@ import type { Env } from '../env/env.js';
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import type * as wire from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
+import type { Replica } from '../partition/replica.js';
 
 /** Calls to one node. They start there in the order made. */
 export interface WindowCalls {
@@ -45,6 +46,9 @@ export interface MemberParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly nodeId: NodeId;
   readonly metadata: Metadata;
   readonly atWindow: AtWindow;
+
+  /** This node's replica, if it runs. */
+  readonly ownReplica: (group: GroupId) => Replica | undefined;
 
   /** Resolves once this node has seen the outcome. */
   readonly change: (change: ChangeRequest['change'], signal: AbortSignal) => Promise<unknown>;

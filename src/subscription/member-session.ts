@@ -166,8 +166,9 @@ export class MemberSession {
   ): Promise<void> {
     this.unanswered += 1;
 
+    const isUrgent = id !== 0n || verdict === Verdict.FAILED;
     const refusal = await this.holdings
-      .settle(Number(deliveryId), records, verdict, error.slice(0, MAX_ERROR_LENGTH))
+      .settle(Number(deliveryId), records, { verdict, isUrgent, error: error.slice(0, MAX_ERROR_LENGTH) })
       .catch((failure: unknown) => errorToWire(TowpathError.from(failure)));
 
     if (refusal || id !== 0n) {

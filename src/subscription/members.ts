@@ -7,7 +7,7 @@ import type { MemberEvent } from './holdings.js';
 import type { MemberParts } from './member-parts.js';
 import { MemberSession } from './member-session.js';
 
-const MAX_RECORDS = 10_000;
+const MAX_RECORDS = 50_000;
 const MAX_DELIVERIES = 1024;
 const DEFAULT_DELIVERIES = 16;
 const MAX_NAME_BYTES = 255;

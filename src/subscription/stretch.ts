@@ -6,14 +6,17 @@ import type { PartitionReader } from '../partition/reader.js';
 import { selectRecords, splitBatch } from '../record/select.js';
 
 export class Stretch {
-  /** Past the offset that was asked for, if retention has removed that. */
-  readonly start: number;
-
   constructor(
     readonly batches: readonly RawDeliveredBatch[],
     readonly end: number,
-  ) {
-    this.start = Number(batches[0]?.baseOffset ?? end);
+
+    /** Past the offset that was asked for, if retention has removed that. */
+    readonly start = Number(batches[0]?.baseOffset ?? end),
+  ) {}
+
+  /** Offsets alone, for a delivery whose records are read elsewhere. */
+  static unread(start: number, end: number): Stretch {
+    return new Stretch([], end, start);
   }
 
   static async read(

@@ -28,13 +28,19 @@ interface Hold {
   isCommitted: boolean;
 }
 
-export interface Outcome {
+export interface Ruling {
+  readonly verdict: Verdict;
+  readonly error?: string;
+
+  /** Whether to commit it at once, rather than with whatever follows soon. */
+  readonly isUrgent?: boolean;
+}
+
+export interface Outcome extends Ruling {
   readonly delivery: number;
 
   /** By their place in the delivery. Those that are already settled are ignored. */
-  readonly records: readonly Range[];
-  readonly verdict: Verdict;
-  readonly error: string;
+  readonly records: Range[];
 }
 
 export function recalled(cause: string): TowpathError {
@@ -172,7 +178,7 @@ export class Tenure {
   }
 
   /** Takes effect before it returns, and resolves once that is committed. */
-  async report(holdId: string, { delivery, records, verdict, error }: Outcome): Promise<void> {
+  async report(holdId: string, { delivery, records, verdict, error, isUrgent }: Outcome): Promise<void> {
     const { deliveries } = this.find(holdId);
     const out = deliveries.get(delivery);
 
@@ -189,7 +195,9 @@ export class Tenure {
       this.window.changed.notify();
     }
 
-    await this.window.parts.ledger.commit();
+    const { ledger } = this.window.parts;
+
+    await (isUrgent ? ledger.commit() : ledger.commitInTime());
   }
 
   private find(holdId: string): Hold {

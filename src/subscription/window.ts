@@ -18,7 +18,7 @@ import { Undertaker } from './undertaker.js';
 import type { WindowParts } from './window-parts.js';
 
 /** Unless one record is larger. */
-export const MAX_DELIVERY_BYTES = MIB;
+export const MAX_DELIVERY_BYTES = 3 * MIB;
 const LEAST_READ_BYTES = 4 * KIB;
 
 /** Keeps a checkpoint small when everything fails. A dead letter always has its error. */
@@ -29,6 +29,9 @@ export interface Picked {
   readonly batches: RawDeliveredBatch[];
   readonly attempt: number;
   readonly isSuspect: boolean;
+
+  /** Whether the partition has records after these. */
+  readonly hasMore: boolean;
 }
 
 export interface Appetite {
@@ -37,6 +40,9 @@ export interface Appetite {
 
   /** May be infinite. */
   readonly endOffset: number;
+
+  /** The member's node can read the records before this offset from its own replica. */
+  readonly ownEndOffset: number;
 }
 
 /** What the line was built for. */
@@ -100,12 +106,23 @@ export class Window {
   }
 
   /** Reads what the next delivery would be picked from. */
-  async read({ maxRecords, endOffset }: Appetite, signal: AbortSignal): Promise<Stretch | undefined> {
-    const { replica, ledger } = this.parts;
+  async read(
+    { maxRecords, endOffset, ownEndOffset }: Appetite,
+    signal: AbortSignal,
+  ): Promise<Stretch | undefined> {
+    const { replica, ledger, holdsLetters } = this.parts;
+    const { order, filterTag } = this.rules;
     const offset = this.nextOffset(endOffset);
 
     if (offset === undefined) {
       return undefined;
+    }
+
+    // Where nothing needs to look inside them, the records need not cross the network.
+    if (offset < ownEndOffset && order === Order.PARTITION && filterTag === '' && !holdsLetters) {
+      const nextSettled = ledger.progress.settled.ranges(offset, offset + maxRecords)[0]?.start ?? Infinity;
+
+      return Stretch.unread(offset, Math.min(ownEndOffset, endOffset, replica.group.endOffset, nextSettled));
     }
 
     const wanted = goesSingly(ledger.progress, offset) ? 1 : maxRecords;
@@ -144,6 +161,7 @@ export class Window {
       batches: holdsLetters ? unwrapLetters(batches) : batches,
       attempt: (ledger.progress.retries.get(first)?.attempts ?? 0) + 1,
       isSuspect: this.isSuspect(first),
+      hasMore: offsets.end < this.parts.replica.group.endOffset,
     };
   }
 

@@ -87,11 +87,20 @@ export class Windows {
         return create(wire.TakeResponseSchema, { isSuspect: await tenure.wait(holdId, endOffset, signal) });
       }
 
-      const taken = await tenure.take(holdId, { maxRecords, takesSuspect, endOffset }, signal);
+      const taken = await tenure.take(
+        holdId,
+        { maxRecords, takesSuspect, endOffset, ownEndOffset: Number(request.ownEndOffset) },
+        signal,
+      );
 
       return create(
         wire.TakeResponseSchema,
-        taken && { ...taken, recordCount: taken.offsets.size, order: tenure.window.rules.order },
+        taken && {
+          ...taken,
+          recordCount: taken.offsets.size,
+          firstOffset: BigInt(taken.offsets.first ?? 0),
+          order: tenure.window.rules.order,
+        },
       );
     });
   }

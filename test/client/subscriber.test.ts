@@ -131,3 +131,64 @@ story('wrong options are refused by name', {}, async (t, s) => {
   await t.rejects(s.admin.purgeDeadLetters('orders', 'billing', { ids: [] }), { message: /at least one/ });
   t.strictSame(await s.admin.listSubscriptions(), []);
 });
+
+story(
+  'a delivery of many megabytes comes in batches, and a failed one takes only its keys along',
+  {},
+  async (t, s) => {
+    const padding = Buffer.alloc(200_000);
+    const batches = [];
+
+    await s.subscribe({ order: 'key', retry: [] });
+
+    for (const key of ['a', 'b', 'c', 'a', 'd', 'e']) {
+      await s.send([{ key, value: padding }]);
+    }
+
+    await s.member({
+      eachBatch: ({ messages }) => {
+        if (batches.push(messages.map(({ offset }) => offset).join()) === 1) {
+          throw new Error('Not yet');
+        }
+      },
+    });
+    await s.whenCaughtUp();
+    t.strictSame(batches.slice(0, 2), ['0,1', '2']);
+    t.strictSame(
+      batches
+        .join()
+        .split(',')
+        .filter((offset) => '03'.includes(offset)),
+      ['0', '0', '3'],
+    );
+    t.strictSame(await s.deadLetters(), []);
+  },
+);
+
+story("a member's node reads a backlog from its own replica", {}, async (t, s) => {
+  const { leader } = (await s.admin.describeTopic('orders')).partitions[0];
+  const { reader } = s.cluster.machine(leader).process.node.replicas.all()[0];
+  const pull = reader.pull.bind(reader);
+  let bytesFromLeader = 0;
+
+  reader.pull = async (...args) => {
+    const fetched = await pull(...args);
+
+    fetched.batches.forEach(({ batch }) => (bytesFromLeader += batch.length));
+
+    return fetched;
+  };
+
+  await s.subscribe();
+
+  for (const value of numbers(10)) {
+    await s.send([{ value, key: Buffer.alloc(900_000) }]);
+  }
+
+  await s.cluster.sleep(500);
+
+  const member = await s.member({ nodes: [s.cluster.others(leader)[0]] });
+
+  await s.cluster.until(() => member.handled.length === 10);
+  t.strictSame([member.handled, bytesFromLeader], [numbers(10), 0]);
+});

@@ -78,14 +78,12 @@ export const BUGS: Record<string, readonly Edit[]> = {
   'payload-checksum-unchecked': [edit('storage/entry', 'header.readUInt32LE(8) !== crc32(payload)', 'false')],
 
   'ack-confirmed-before-commit': [
-    edit(
-      'subscription/tenure',
-      'await this.window.parts.ledger.commit();',
-      'this.window.parts.ledger.commitSoon();',
-    ),
+    edit('subscription/tenure', 'await (isUrgent ?', 'ledger.commitSoon(); return; (isUrgent ?'),
   ],
 
-  'given-back-counts-as-handled': [edit('subscription/tenure', 'Verdict.UNTRIED', 'Verdict.HANDLED')],
+  'given-back-counts-as-handled': [
+    edit('subscription/tenure', 'unsettled, Verdict.UNTRIED', 'unsettled, Verdict.HANDLED'),
+  ],
 
   'key-order-ignored': [edit('subscription/window', 'order === Order.KEY', 'false')],
 

@@ -263,7 +263,7 @@ story('a stream that breaks the protocol is told how', {}, async (t, s) => {
   await s.subscribe();
   await s.send(['only']);
   t.match((await s.thinMember({ subscription: 'other' })).failure, { reason: 'SUBSCRIPTION_NOT_FOUND' });
-  t.match((await s.thinMember({ maxRecords: 10_001 })).failure, { reason: 'INVALID_ARGUMENT' });
+  t.match((await s.thinMember({ maxRecords: 50_001 })).failure, { reason: 'INVALID_ARGUMENT' });
 
   const member = await s.thinMember();
 

@@ -1134,7 +1134,7 @@ export type Join = Message<"towpath.v1.Join"> & {
   memberName: string;
 
   /**
-   * The most records in a delivery: 1 (default) to 10,000. A member that takes more must keep the order within
+   * The most records in a delivery: 1 (default) to 50,000. A member that takes more must keep the order within
    * a delivery itself: after a record fails, it releases those that the record holds back.
    *
    * @generated from field: uint32 max_records = 4;
