@@ -28,6 +28,7 @@ const REASONS = {
   SUBSCRIPTION_NOT_FOUND: { code: Code.notFound, retryable: false },
   SUBSCRIPTION_EXISTS: { code: Code.alreadyExists, retryable: false },
   TOPIC_IN_USE: { code: Code.failedPrecondition, retryable: false },
+  CONFLICT: { code: Code.aborted, retryable: true },
   DELIVERY_RECALLED: { code: Code.aborted, retryable: false },
   TOPIC_EXISTS: { code: Code.alreadyExists, retryable: false },
   NOT_ENOUGH_NODES: { code: Code.failedPrecondition, retryable: false },

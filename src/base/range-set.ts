@@ -85,6 +85,7 @@ export class RangeSet {
     return gaps;
   }
 
+  /** The ranges should not overlap, or the work grows with their product. */
   intersection(ranges: readonly Range[]): RangeSet {
     return new RangeSet(ranges.flatMap(({ start, end }) => this.ranges(start, end)));
   }

@@ -136,7 +136,7 @@ export class BrokerApi {
     request: sub.CreateSubscriptionRequest,
   ): Promise<sub.CreateSubscriptionResponse> {
     return this.change(call, 'create', request, (signal) =>
-      this.subscriptions.create(request, call.principal, signal),
+      this.parts.members.expecting(this.subscriptions.create(request, call.principal, signal)),
     );
   }
 

@@ -2,11 +2,12 @@
 // that a change which is interrupted is finished at the same offsets, and a bad position changes nothing.
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { retry } from '../base/retry.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
-import type { TreeScope } from '../base/topic-name.js';
+import { checkTopicName, type TreeScope } from '../base/topic-name.js';
 import { SECOND_MS } from '../base/units.js';
 import { withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
@@ -20,7 +21,7 @@ import { Edge, type Position, PositionSchema } from '../gen/towpath/v1/broker_pb
 import * as wire from '../gen/towpath/v1/subscription_pb.js';
 import { initialSettings, updatedSettings } from '../metadata/decide-subscription.js';
 import type { Metadata } from '../metadata/metadata.js';
-import { subscriptionKey } from '../metadata/subscription-info.js';
+import { type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
 import type { PeerCalls } from '../peer/calls.js';
 import type { AtWindow } from '../subscription/member-parts.js';
 import { seek } from './cursor.js';
@@ -46,6 +47,43 @@ export interface SubscriptionAdminParts {
   readonly atWindow: AtWindow;
 }
 
+/** The partitions that a seek means. */
+function targetsOfSeek(
+  { name }: SubscriptionInfo,
+  covered: readonly Target[],
+  { to, partition, sourceTopic }: wire.SeekSubscriptionRequest,
+): Target[] {
+  const source = sourceTopic === '' ? undefined : checkTopicName(sourceTopic);
+  const targets = covered.filter(
+    (target) =>
+      target.partition === (partition ?? target.partition) &&
+      target.topic.name === (source ?? target.topic.name),
+  );
+
+  if (to?.at.case === undefined) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      'A seek needs a position. Give the start, the end, an offset or a time.',
+    );
+  }
+
+  if (targets.length === 0 && (partition ?? source) !== undefined) {
+    throw new TowpathError(
+      'PARTITION_NOT_FOUND',
+      `Subscription ${quote(name)} has no such partition. See "towpath sub describe" for those that it has.`,
+    );
+  }
+
+  if (to.at.case.startsWith('offset') && new Set(targets.map(({ topic }) => topic.id)).size > 1) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `Subscription ${quote(name)} covers several topics, and an offset belongs to one. Name it with --source-topic.`,
+    );
+  }
+
+  return targets;
+}
+
 export class SubscriptionAdmin {
   constructor(private readonly parts: SubscriptionAdminParts) {}
 
@@ -58,17 +96,22 @@ export class SubscriptionAdmin {
     const name = checkSubscriptionName(request.name);
     const { scope } = initialSettings(request);
     const topic = (await metadata.topic(request.topic, signal)).topic.name;
-    const steps = await this.plan(this.targetsIn(topic, scope), request.from ?? END, signal).catch(
-      (error: unknown) => {
-        // The position is of no account if the subscription is there. The leader says what that means.
-        if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
-          throw error;
-        }
+    const steps = await this.plan(
+      this.targetsIn(topic, scope),
+      request.from?.at.case ? request.from : END,
+      signal,
+    ).catch((error: unknown) => {
+      // The position is of no account if the subscription is there. The leader says what that means.
+      if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
+        throw error;
+      }
 
-        return [];
-      },
+      return [];
+    });
+    const outcome = await this.change(
+      { request: { case: 'create', value: request }, steps, principal },
+      signal,
     );
-    const outcome = await this.change({ case: 'create', value: request }, steps, signal, principal);
 
     return create(wire.CreateSubscriptionResponseSchema, {
       subscription: await this.settle(outcome, request, signal),
@@ -80,39 +123,41 @@ export class SubscriptionAdmin {
     request: wire.UpdateSubscriptionRequest,
     signal: AbortSignal,
   ): Promise<wire.UpdateSubscriptionResponse> {
-    const { subscription } = await this.parts.metadata.subscription(request, signal);
-    const covered = new Set(this.parts.metadata.state.sourcesOf(subscription));
-    const { scope } = updatedSettings(subscription, request);
-    const added = this.targetsIn(subscription.topic, scope).filter(({ group }) => !covered.has(group));
-    const outcome = await this.change(
-      { case: 'update', value: request },
-      await this.plan(added, END, signal),
-      signal,
-    );
+    const subscription = await this.replan({ case: 'update', value: request }, signal, (current) => {
+      const covered = new Set(this.parts.metadata.state.sourcesOf(current));
+      const wanted = this.targetsIn(current.topic, updatedSettings(current, request).scope);
 
-    return create(wire.UpdateSubscriptionResponseSchema, {
-      subscription: await this.settle(outcome, request, signal),
+      return this.plan(
+        wanted.filter(({ group }) => !covered.has(group)),
+        END,
+        signal,
+      );
     });
+
+    return create(wire.UpdateSubscriptionResponseSchema, { subscription });
   }
 
   async renew(
     request: wire.RenewSubscriptionRequest,
     signal: AbortSignal,
   ): Promise<wire.RenewSubscriptionResponse> {
-    const { topic, settings, expireTimeMs } = (await this.parts.metadata.subscription(request, signal))
-      .subscription;
-    const lapsed = expireTimeMs <= this.parts.clock.wallMs() ? this.targetsIn(topic, settings.scope) : [];
-    const skips = lapsed.map(async (target) => {
-      const expiry = create(PositionSchema, { at: { case: 'timeMs', value: BigInt(expireTimeMs) } });
-      const { offset, endOffset } = await this.resolve(target, expiry, signal);
+    const subscription = await this.replan(
+      { case: 'renew', value: request },
+      signal,
+      ({ topic, settings, expireTimeMs }) => {
+        const lapsed = expireTimeMs <= this.parts.clock.wallMs() ? this.targetsIn(topic, settings.scope) : [];
+        const skips = lapsed.map(async (target) => {
+          const expiry = create(PositionSchema, { at: { case: 'timeMs', value: BigInt(expireTimeMs) } });
+          const { offset, endOffset } = await this.resolve(target, expiry, signal);
 
-      return { group: BigInt(target.group), skipFromOffset: offset, toOffset: endOffset };
-    });
-    const outcome = await this.change({ case: 'renew', value: request }, await Promise.all(skips), signal);
+          return { group: BigInt(target.group), skipFromOffset: offset, toOffset: endOffset };
+        });
 
-    return create(wire.RenewSubscriptionResponseSchema, {
-      subscription: await this.settle(outcome, request, signal),
-    });
+        return Promise.all(skips);
+      },
+    );
+
+    return create(wire.RenewSubscriptionResponseSchema, { subscription });
   }
 
   async seek(
@@ -120,55 +165,67 @@ export class SubscriptionAdmin {
     signal: AbortSignal,
   ): Promise<wire.SeekSubscriptionResponse> {
     const { clock, metadata, atWindow } = this.parts;
-    const { id, name, topic, settings } = (await metadata.subscription(request, signal)).subscription;
-    const targets = this.targetsIn(topic, settings.scope).filter(
-      ({ partition }) => partition === (request.partition ?? partition),
-    );
+    const response = create(wire.SeekSubscriptionResponseSchema);
 
-    if (request.to?.at.case === undefined) {
-      throw new TowpathError(
-        'INVALID_ARGUMENT',
-        'A seek needs a position. Give the start, the end, an offset or a time.',
-      );
-    }
-
-    if (targets.length === 0 && request.partition !== undefined) {
-      throw new TowpathError(
-        'PARTITION_NOT_FOUND',
-        `Subscription ${quote(name)} has no partition ${request.partition}. See "towpath sub describe" for those that it has.`,
-      );
-    }
-
-    const steps = await this.plan(targets, request.to, signal);
-    const moves = await Promise.all(
-      targets.map(async ({ topic: source, partition, group }, position) => {
+    const planFor = async (current: SubscriptionInfo): Promise<Step[]> => {
+      const targets = targetsOfSeek(current, this.targetsIn(current.topic, current.settings.scope), request);
+      const steps = await this.plan(targets, present(request.to, 'a seek has a position'), signal);
+      const moves = targets.map(async ({ topic, partition, group }, position) => {
         const { progress } = await retry(clock, signal, () =>
-          atWindow(id, group, (calls, window) => calls.inspect({ window }, signal)),
+          atWindow(current.id, group, (calls, window) => calls.inspect({ window }, signal)),
         );
 
-        return {
-          topic: source.name,
+        return create(wire.CursorMoveSchema, {
+          topic: topic.name,
           partition,
           fromOffset: progress?.cursor,
           toOffset: steps[position]?.toOffset,
-        };
-      }),
-    );
+        });
+      });
 
-    if (!request.dryRun) {
-      await this.settle(await this.change({ case: 'seek', value: request }, steps, signal), request, signal);
-    }
+      response.moves = await Promise.all(moves);
 
-    return create(wire.SeekSubscriptionResponseSchema, { moves });
+      return steps;
+    };
+
+    await (request.dryRun
+      ? planFor((await metadata.subscription(request, signal)).subscription)
+      : this.replan({ case: 'seek', value: request }, signal, planFor));
+
+    return response;
   }
 
   async delete(
     request: wire.DeleteSubscriptionRequest,
     signal: AbortSignal,
   ): Promise<wire.DeleteSubscriptionResponse> {
-    await this.change({ case: 'delete', value: request }, [], signal);
+    await this.change({ request: { case: 'delete', value: request }, steps: [] }, signal);
 
     return create(wire.DeleteSubscriptionResponseSchema);
+  }
+
+  /** Plans a change and makes it, and plans it again if another change got in between. */
+  private async replan(
+    request: Request,
+    signal: AbortSignal,
+    planFor: (current: SubscriptionInfo) => Promise<Step[]>,
+  ): Promise<wire.Subscription> {
+    for (;;) {
+      const { subscription } = await this.parts.metadata.subscription(request.value, signal);
+      const steps = await planFor(subscription);
+
+      try {
+        return await this.settle(
+          await this.change({ request, steps, basis: subscription.description }, signal),
+          request.value,
+          signal,
+        );
+      } catch (error) {
+        if (TowpathError.from(error).reason !== 'CONFLICT') {
+          throw error;
+        }
+      }
+    }
   }
 
   private targetsIn(topic: string, scope: TreeScope): Target[] {
@@ -211,13 +268,16 @@ export class SubscriptionAdmin {
   }
 
   private async change(
-    request: Request,
-    steps: Step[],
+    {
+      request,
+      steps,
+      basis,
+      principal,
+    }: { request: Request; steps: Step[]; basis?: wire.Subscription; principal?: string },
     signal: AbortSignal,
-    principal = '',
   ): Promise<ChangeResponse> {
     const { clock, metadata, changes, calls } = this.parts;
-    const value = create(SubscriptionChangeSchema, { request, principal, move: { steps } });
+    const value = create(SubscriptionChangeSchema, { request, principal, basis, move: { steps } });
     const outcome = await changes.make({ case: 'subscription', value }, signal, request.value.requestId);
     const tell = (node: NodeId, limit: AbortSignal): Promise<unknown> =>
       calls.call(node, 'awaitMetadata', { index: outcome.index }, limit);
@@ -236,8 +296,7 @@ export class SubscriptionAdmin {
     signal: AbortSignal,
   ): Promise<wire.Subscription> {
     const { clock, metadata } = this.parts;
-    const latest = (): ReturnType<typeof metadata.state.latestOfSubscription> =>
-      metadata.state.latestOfSubscription({ id, topic, name });
+    const latest = (): SubscriptionInfo => metadata.state.latestOfSubscription({ id, topic, name });
 
     try {
       const { moveNumber } = latest().stored;

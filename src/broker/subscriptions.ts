@@ -102,17 +102,21 @@ export class Subscriptions {
   }
 
   /**
-   * For a clock that a test moves. Waits until all that can be delivered now has been settled, and returns the wall
+   * For a clock that a test moves. Waits until all that can be delivered now has been settled for a while, and returns the wall
    * time at which the next retry falls due for a connected member. It sees only this node.
    */
-  async drain(signal: AbortSignal): Promise<number> {
+  async drain(quietMs: number, signal: AbortSignal): Promise<number> {
     const { windows, members, reconciler } = this;
 
     windows.all.forEach(({ window }) => window.changed.notify());
 
-    do {
+    for (let quietForMs = 0; quietForMs <= quietMs;) {
       await sleep(this.env.clock, 1, signal);
-    } while (!members.areIdle || !reconciler.isIdle || windows.all.some(({ hasWork }) => hasWork));
+
+      const isQuiet = members.areIdle && reconciler.isIdle && !windows.all.some(({ hasWork }) => hasWork);
+
+      quietForMs = isQuiet ? quietForMs + 1 : 0;
+    }
 
     const delivering = windows.all.filter(({ isHeld, window }) => isHeld && window.isActive);
 

@@ -37,6 +37,7 @@ interface CreateOptions extends SettingOptions {
 interface SeekOptions {
   readonly to: Position;
   readonly partition?: number;
+  readonly sourceTopic?: string;
   readonly dryRun?: boolean;
 }
 
@@ -128,10 +129,10 @@ async function renew(
 }
 
 function seek(topic: string, name: string, options: SeekOptions, command: Command): Promise<void> {
-  const { to, partition, dryRun = false } = options;
+  const { to, partition, sourceTopic, dryRun = false } = options;
 
   return withSession(command, async ({ client, json }) => {
-    const moves = await client.admin.seekSubscription(topic, name, { to, partition, dryRun });
+    const moves = await client.admin.seekSubscription(topic, name, { to, partition, sourceTopic, dryRun });
     const cursors = `${countOf(moves.length, 'cursor')} of ${nameInFull(topic, name)}`;
 
     if (json) {
@@ -286,6 +287,7 @@ function addSteeringCommands(sub: Command): void {
       positionArgument,
     )
     .option('-p, --partition <id>', 'move only the partitions with this number', integerArgument(0))
+    .option('--source-topic <name>', 'move only this one of the topics in its scope')
     .option('--dry-run', 'show the moves, and change nothing')
     .addHelpText(
       'after',

@@ -47,7 +47,9 @@ export class Client {
   readonly admin: Admin;
   private readonly producers = new Set<Producer>();
   private readonly members = new Set<GroupMember>();
-  private isClosing = false;
+
+  /** While it drains, handlers may still make producers. */
+  private state: 'open' | 'draining' | 'closing' = 'open';
 
   /** @internal */
   constructor(
@@ -59,7 +61,7 @@ export class Client {
 
   /** Make one and share it: its batches grow with the number of callers. */
   producer(options: ProducerOptions = {}): Producer {
-    if (this.isClosing) {
+    if (this.state === 'closing') {
       throw new TowpathError('CLOSED', 'The client is closed. Connect again to go on.');
     }
 
@@ -82,7 +84,7 @@ export class Client {
     const { router, admin, members } = this;
 
     return new Subscriber(
-      { router, admin, members, isClosing: () => this.isClosing },
+      { router, admin, members, isClosing: () => this.state !== 'open' },
       { topic, name },
       options,
     );
@@ -91,9 +93,13 @@ export class Client {
   /** Waits for the handlers and then the sends that are under way, and ends all reads and connections. */
   async close(options?: CallOptions): Promise<void> {
     checkOptions('close', options, CALL_RULES);
-    this.isClosing = true;
+    this.state = this.state === 'open' ? 'draining' : this.state;
 
-    await Promise.all([...this.members].map((member) => member.stop(options)));
+    if (this.members.size > 0) {
+      await Promise.all([...this.members].map((member) => member.stop(options)));
+    }
+
+    this.state = 'closing';
     await Promise.all([...this.producers].map((producer) => producer.close(options)));
     this.router.close();
   }

@@ -1,10 +1,10 @@
 // One delivery on the member's side: its messages, and which of them are still to be settled. Acks that are made in
 // one turn of the event loop travel together.
 
+import { inspect } from 'node:util';
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { Deferred } from '../base/deferred.js';
-import { messageOf } from '../base/error.js';
 import { type Range, RangeSet } from '../base/range-set.js';
 import { lastWhere } from '../base/search.js';
 import { KIB } from '../base/units.js';
@@ -47,6 +47,16 @@ interface Run {
   end: number;
   bytes: number;
   readonly batches: RawDeliveredBatch[];
+}
+
+/** A handler may throw anything. */
+function reasonOf(error: unknown): string {
+  const { message, code, name } = Object(error) as Record<string, unknown>;
+  const text = [error, message, code, name].find(
+    (part): part is string => typeof part === 'string' && part !== '',
+  );
+
+  return text ?? (error === undefined ? 'The handler gave no reason.' : inspect(error));
 }
 
 function runsOf(batches: readonly RawDeliveredBatch[]): Run[] {
@@ -191,7 +201,7 @@ export class Delivery {
     const failed = this.takeOut([range]);
 
     if (failed.size > 0) {
-      this.send('nack', failed, messageOf(error ?? 'The handler gave no reason.').slice(0, MAX_ERROR_LENGTH));
+      this.send('nack', failed, reasonOf(error).slice(0, MAX_ERROR_LENGTH));
       this.send('release', this.takeOut(this.heldBackBy(failed)));
     }
   }

@@ -3,7 +3,16 @@
 import { TowpathError } from '../base/error.js';
 import { isTransient, retryDelayMs } from '../base/retry.js';
 import { SECOND_MS } from '../base/units.js';
-import { abortable, linkSignals, onAbort, sleep, timedOut, withTimeout } from '../base/wait.js';
+import {
+  abortable,
+  linkSignals,
+  onAbort,
+  sharedAbortController,
+  sleep,
+  throwIfAborted,
+  timedOut,
+  withTimeout,
+} from '../base/wait.js';
 import type { Membership } from '../gen/towpath/v1/broker_pb.js';
 import { methods } from '../record/methods.js';
 import { type Handler, HandlerPool } from './handler-pool.js';
@@ -19,6 +28,11 @@ const DEFAULT_BATCH_SIZE = { eachMessage: 500, eachBatch: 30_000 };
 /** Deliveries that are fetched ahead, so that a handler which returns finds work. */
 const SPARE_DELIVERIES = 3;
 
+const MAX_ABANDONED = 16;
+
+/** A loop that closes its own client would otherwise wait for itself until the client's timeout. */
+const ITERATION_DRAIN_MS = 5 * SECOND_MS;
+
 /** A node that has no quorum says so sooner than this. */
 const JOIN_TIMEOUT_MS = 10 * SECOND_MS;
 const LEAVE_TIMEOUT_MS = 5 * SECOND_MS;
@@ -29,8 +43,8 @@ export interface MemberPlan {
   readonly options: SubscribeOptions;
   readonly handler: Handler;
 
-  /** The longest that a stop waits for handlers, if that is less than the client's timeout. */
-  readonly maxDrainMs?: number;
+  /** A loop has only one body, so it takes nothing more while that is overdue. */
+  readonly isIteration?: boolean;
 }
 
 export class GroupMember {
@@ -44,8 +58,9 @@ export class GroupMember {
   private readonly life: ReturnType<typeof linkSignals>;
   private stream: SubscribeStream | undefined;
   private memberId = '';
-  private stopped: Promise<void> | undefined;
-  private draining: Promise<void> | undefined;
+
+  /** Aborted when a stop will wait for the handlers no longer. */
+  private readonly patience = sharedAbortController();
 
   /** Since when no node has served the member. */
   private trouble: { readonly sinceMs: number; failures: number } | undefined;
@@ -55,18 +70,31 @@ export class GroupMember {
     private readonly admin: SubscriptionAdmin,
     private readonly plan: MemberPlan,
   ) {
-    this.pool = new HandlerPool(router.clock, plan.handler, plan.options.concurrency ?? 1);
+    this.pool = new HandlerPool(router.clock, {
+      handler: plan.handler,
+      concurrency: plan.options.concurrency ?? 1,
+      maxAbandoned: plan.isIteration ? 0 : MAX_ABANDONED,
+      onStall: () => this.stream?.tellReadiness(),
+    });
     this.life = linkSignals([router.closed]);
     this.ended = this.run();
   }
 
   /** Lets the handlers at work finish, for as long as the options allow, and leaves. It never rejects. */
-  stop(options: CallOptions = {}): Promise<void> {
-    return (this.stopped ??= this.drainAndLeave(options));
+  async stop(options: CallOptions = {}): Promise<void> {
+    this.stopping.abort();
+    await this.drain(options);
+    this.stream?.leave();
+    await withTimeout(this.router.clock, LEAVE_TIMEOUT_MS, [], (signal) =>
+      abortable(this.ended, signal),
+    ).catch(() => {});
+    this.life.release();
   }
 
   private async run(): Promise<void> {
-    const stopListening = onAbort(this.plan.options.signal, () => queueMicrotask(() => void this.stop()));
+    const stopListening = onAbort(this.plan.options.signal, () =>
+      queueMicrotask(() => void this.stop({ timeoutMs: this.router.timeoutMs })),
+    );
 
     try {
       while (!(await this.tryToServe())) {
@@ -130,6 +158,9 @@ export class GroupMember {
     const { router, plan } = this;
     const { concurrency = 1, batchSize, memberName, stopAtEnd } = plan.options;
     const connection = await abortable(router.connect(), this.stopping.signal);
+
+    throwIfAborted(this.stopping.signal);
+
     const { scope, release } = linkSignals([this.life.scope.signal]);
     const noAnswer = new TowpathError('UNAVAILABLE', `${connection.address} does not answer the join.`);
     const silence = router.clock.after(JOIN_TIMEOUT_MS, () => scope.abort(noAnswer));
@@ -177,22 +208,12 @@ export class GroupMember {
     });
   }
 
-  private async drainAndLeave(options: CallOptions): Promise<void> {
-    const { clock } = this.router;
+  private async drain({ signal, timeoutMs }: CallOptions): Promise<void> {
+    const { router, plan, patience } = this;
+    const limitMs = timeoutMs ?? (plan.isIteration ? ITERATION_DRAIN_MS : router.timeoutMs);
 
-    this.stopping.abort();
-    await this.drain(options);
-    this.stream?.leave();
-    await withTimeout(clock, LEAVE_TIMEOUT_MS, [], (signal) => abortable(this.ended, signal)).catch(() => {});
-    this.life.release();
-  }
-
-  private async drain({ signal, timeoutMs = this.router.timeoutMs }: CallOptions): Promise<void> {
-    const limitMs = Math.min(timeoutMs, this.plan.maxDrainMs ?? Infinity);
-
-    this.draining ??= withTimeout(this.router.clock, limitMs, [signal, this.router.closed], (limit) =>
+    await withTimeout(router.clock, limitMs, [signal, patience.signal, router.closed], (limit) =>
       this.pool.drain(limit),
-    ).catch(() => {});
-    await this.draining;
+    ).catch(() => patience.abort());
   }
 }

@@ -4,7 +4,7 @@
 import { Queue } from '../base/queue.js';
 import type { Range } from '../base/range-set.js';
 import { Condition } from '../base/wait.js';
-import type { Clock } from '../env/clock.js';
+import type { Clock, Timer } from '../env/clock.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
 import { DeliveredBatch, type DeliveredMessage } from './delivered-message.js';
 import type { Delivery } from './delivery.js';
@@ -15,6 +15,17 @@ export type Handler =
   | { readonly eachMessage: (message: DeliveredMessage) => unknown }
   | { readonly eachBatch: (batch: DeliveredBatch) => unknown };
 
+export interface PoolOptions {
+  readonly handler: Handler;
+  readonly concurrency: number;
+
+  /** How many overdue handlers may give up their places to others. */
+  readonly maxAbandoned: number;
+
+  /** Called when the first handler becomes overdue, and when the last has returned. */
+  readonly onStall: () => void;
+}
+
 /** Calls of the handler that must follow one another. */
 interface Task {
   readonly delivery: Delivery;
@@ -22,43 +33,44 @@ interface Task {
 
   /** The step that a handler has now. */
   current?: Range | undefined;
-  turn?: Promise<void>;
+
+  /** Runs from a recall, after which the broker keeps no deadline for it. */
+  timer?: Timer;
 }
 
 export class HandlerPool {
   /** The deliveries that the broker lets a member hold bound these. */
   private readonly queued = new Queue<Task>();
+
+  /** Those that have a place. */
   private readonly running = new Set<Task>();
+
+  /** Those whose handlers are at work past their deadline, with a place or without. */
+  private readonly overdue = new Set<Task>();
 
   /** These wait for a handler that is still at work on a recalled delivery of their partition. */
   private blocked: Delivery[] = [];
-  private readonly taskEnded = new Condition();
+  private readonly changed = new Condition();
   private isStopping = false;
 
   constructor(
     private readonly clock: Clock,
-    private readonly handler: Handler,
-    private readonly concurrency: number,
+    private readonly options: PoolOptions,
   ) {}
 
-  /** Whether a handler is at work that no deadline covers any more. It may have hung. */
-  get hasUnwatchedHandler(): boolean {
-    return this.unwatched().length > 0;
+  get isStalled(): boolean {
+    return this.overdue.size > 0;
   }
 
   /** The messages of a delivery that handlers have now. */
   inHand(delivery: Delivery): Range[] {
-    return [...this.running].flatMap((task) =>
-      task.delivery === delivery && task.current ? [task.current] : [],
-    );
+    return this.atWorkOn(delivery).flatMap(({ current }) => current ?? []);
   }
 
   add(delivery: Delivery): void {
-    const isBlocked = [...this.running].some(
-      ({ delivery: other }) => other.isRecalled && other.source === delivery.source,
-    );
-
-    if (isBlocked) {
+    if (
+      [...this.running].some(({ delivery: other }) => other.isRecalled && other.source === delivery.source)
+    ) {
       this.blocked.push(delivery);
     } else {
       this.tasksOf(delivery).forEach((task) => this.queued.push(task));
@@ -66,34 +78,35 @@ export class HandlerPool {
     }
   }
 
-  /**
-   * After a missed deadline: stops waiting for the handlers whose messages are gone, and frees their places. It calls
-   * back once they have returned after all.
-   */
-  abandonHung(onReturn: () => void): void {
-    const hung = this.unwatched();
-
-    void Promise.all(hung.flatMap(({ turn }) => turn ?? [])).then(onReturn);
-    hung.forEach((task) => this.end(task));
+  /** Its handlers are overdue once this time has passed. */
+  noteRecall(delivery: Delivery, timeLeftMs: number): void {
+    for (const task of this.atWorkOn(delivery)) {
+      if (timeLeftMs === 0) {
+        this.giveUpOn(task);
+      } else if (!this.isStopping) {
+        task.timer = this.clock.after(timeLeftMs, () => this.giveUpOn(task));
+      }
+    }
   }
 
-  /** Starts nothing more, and resolves once the handlers at work have returned. */
+  /** Starts nothing more, and resolves once every handler has returned or is overdue. */
   drain(signal: AbortSignal): Promise<void> {
     this.isStopping = true;
+    this.running.forEach(({ timer }) => timer?.cancel());
 
-    return this.taskEnded.until(() => this.running.size === 0, signal);
+    return this.changed.until(() => [...this.running].every((task) => this.overdue.has(task)), signal);
   }
 
-  private unwatched(): Task[] {
-    return [...this.running].filter(({ delivery, current }) => current && delivery.unsettled.size === 0);
+  private atWorkOn(delivery: Delivery): Task[] {
+    return [...this.running].filter((task) => task.delivery === delivery && task.current);
   }
 
   private tasksOf(delivery: Delivery): Task[] {
+    const { handler, concurrency } = this.options;
     const tasks = new Map<unknown, Task>();
-    const isOneTask =
-      'eachBatch' in this.handler || this.concurrency === 1 || delivery.order === Order.PARTITION;
+    const isOneTask = 'eachBatch' in handler || concurrency === 1 || delivery.order === Order.PARTITION;
     const steps =
-      'eachBatch' in this.handler
+      'eachBatch' in handler
         ? delivery.runs
         : Array.from({ length: delivery.size }, (_, start) => ({ start, end: start + 1 }));
 
@@ -111,12 +124,12 @@ export class HandlerPool {
   }
 
   private startTasks(): void {
-    while (!this.isStopping && this.running.size < this.concurrency && this.queued.length > 0) {
+    while (!this.isStopping && this.running.size < this.options.concurrency && this.queued.length > 0) {
       const task = this.queued.shift() as Task;
 
       if (task.delivery.unsettled.size > 0) {
         this.running.add(task);
-        task.turn = this.takeTurn(task);
+        void this.takeTurn(task);
       }
     }
   }
@@ -141,6 +154,12 @@ export class HandlerPool {
       }
     }
 
+    task.timer?.cancel();
+
+    if (this.overdue.delete(task) && !this.isStalled) {
+      this.options.onStall();
+    }
+
     // Handlers that never wait would otherwise keep the event loop to themselves.
     await new Promise<void>((resolve) => clock.defer(resolve));
 
@@ -148,11 +167,11 @@ export class HandlerPool {
       this.queued.push(task);
     }
 
-    this.end(task);
+    this.freePlaceOf(task);
   }
 
   private async handle(delivery: Delivery, step: Range): Promise<void> {
-    const { handler } = this;
+    const { handler } = this.options;
 
     try {
       await ('eachBatch' in handler
@@ -164,13 +183,27 @@ export class HandlerPool {
     }
   }
 
-  private end(task: Task): void {
+  private giveUpOn(task: Task): void {
+    const { maxAbandoned, onStall } = this.options;
+
+    if (this.overdue.add(task).size === 1) {
+      onStall();
+    }
+
+    if (this.overdue.size <= maxAbandoned) {
+      this.freePlaceOf(task);
+    }
+
+    this.changed.notify();
+  }
+
+  private freePlaceOf(task: Task): void {
     const { blocked } = this;
 
     this.running.delete(task);
     this.blocked = [];
     blocked.filter(({ unsettled }) => unsettled.size > 0).forEach((delivery) => this.add(delivery));
     this.startTasks();
-    this.taskEnded.notify();
+    this.changed.notify();
   }
 }

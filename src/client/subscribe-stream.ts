@@ -25,6 +25,7 @@ export class SubscribeStream implements Uplink {
 
   /** The epoch of each partition that may be handled now. */
   private epochs = new Map<string, bigint>();
+  private ackDeadlineMs = 0;
   private extender: Timer | undefined;
   private hasEnded = false;
   private hasLeft = false;
@@ -41,6 +42,10 @@ export class SubscribeStream implements Uplink {
     onMembership: (membership: Membership) => void,
   ): Promise<void> {
     this.send({ case: 'join', value: join });
+
+    if (this.pool.isStalled) {
+      this.tellReadiness();
+    }
 
     try {
       for await (const { event } of this.duplex.responses) {
@@ -59,7 +64,7 @@ export class SubscribeStream implements Uplink {
     } finally {
       this.hasEnded = true;
       this.extender?.cancel();
-      this.deliveries.forEach((delivery) => delivery.recall());
+      this.deliveries.forEach(({ id }) => this.recall({ deliveryId: id, deadlineMissed: false }));
       this.confirmations.forEach((confirmation) => confirmation.resolve(false));
     }
   }
@@ -69,6 +74,10 @@ export class SubscribeStream implements Uplink {
     this.deliveries.forEach((delivery) => delivery.flush());
     this.send({ case: 'leave', value: {} });
     this.hasLeft = true;
+  }
+
+  tellReadiness(): void {
+    this.send({ case: 'readiness', value: { stalled: this.pool.isStalled } });
   }
 
   settle(...[kind, value]: Parameters<Uplink['settle']>): void {
@@ -124,12 +133,16 @@ export class SubscribeStream implements Uplink {
     return isOwn;
   }
 
-  private recall({ deliveryId, deadlineMissed }: Recall): void {
-    this.deliveries.get(deliveryId)?.recall();
+  private recall({ deliveryId, deadlineMissed }: Pick<Recall, 'deliveryId' | 'deadlineMissed'>): void {
+    const delivery = this.deliveries.get(deliveryId);
 
-    // The broker keeps partitions from this member until it hears of that delivery again.
-    if (deadlineMissed) {
-      this.pool.abandonHung(() => this.settle('release', { deliveryId }));
+    if (delivery !== undefined) {
+      delivery.recall();
+      this.pool.noteRecall(delivery, deadlineMissed ? 0 : this.ackDeadlineMs);
+    }
+
+    if (deadlineMissed && !this.pool.isStalled) {
+      this.tellReadiness();
     }
   }
 
@@ -138,20 +151,14 @@ export class SubscribeStream implements Uplink {
 
     this.epochs = new Map(own.map((partition) => [sourceKeyOf(partition), partition.epoch]));
     this.deliveries.forEach((delivery) => this.keepsOrGivesBack(delivery));
+    this.ackDeadlineMs = ackDeadlineMs;
     this.extender?.cancel();
     this.extender = every(this.clock, ackDeadlineMs / 3, () => this.extendWaiting());
     this.extendWaiting();
   }
 
-  /**
-   * The deadline is for handling, so it is put off for what only waits its turn. That stops while a handler is at
-   * work on something that has no deadline left, or nothing would ever show that it has hung.
-   */
+  /** The deadline is for handling, so it is put off for what only waits its turn. */
   private extendWaiting(): void {
-    if (this.pool.hasUnwatchedHandler) {
-      return;
-    }
-
     for (const delivery of this.deliveries.values()) {
       if (this.pool.inHand(delivery).length === 0) {
         delivery.extend(undefined);

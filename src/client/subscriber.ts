@@ -5,7 +5,6 @@ import { TowpathError } from '../base/error.js';
 import { Limiter } from '../base/scheduling.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName } from '../base/topic-name.js';
-import { SECOND_MS } from '../base/units.js';
 import { Condition } from '../base/wait.js';
 import type { DeliveredBatch, DeliveredMessage } from './delivered-message.js';
 import { GroupMember, type MemberPlan } from './group-member.js';
@@ -15,9 +14,6 @@ import type { Router } from './router.js';
 import { RUN_RULES, type RunOptions, SUBSCRIBE_RULES, type SubscribeOptions } from './subscribe-options.js';
 import { NEW_SUBSCRIPTION_RULES } from './subscription.js';
 import type { SubscriptionAdmin } from './subscription-admin.js';
-
-/** A loop that closes its own client would otherwise wait for itself until the client's timeout. */
-const ITERATION_DRAIN_MS = 2 * SECOND_MS;
 
 /** @internal */
 export interface SubscriberHome {
@@ -31,6 +27,7 @@ export interface SubscriberHome {
 
 export class Subscriber implements AsyncIterable<DeliveredMessage> {
   private readonly members = new Set<GroupMember>();
+  private isClosed = false;
 
   /** @internal */
   constructor(
@@ -64,9 +61,10 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     return this.iterate<DeliveredBatch>((eachBatch) => ({ eachBatch }));
   }
 
-  /** Lets the handlers at work finish, gives back the rest uncharged, and leaves the group. */
+  /** Lets the handlers at work finish, gives back the rest uncharged, and leaves the group for good. */
   async close(options?: CallOptions): Promise<void> {
     checkOptions('close', options, CALL_RULES);
+    this.isClosed = true;
     await Promise.all([...this.members].map((member) => member.stop(options)));
   }
 
@@ -76,7 +74,8 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
 
     checkOptions('subscribe', this.options, SUBSCRIBE_RULES);
 
-    const options = { ...this.options, ...plan.options };
+    const given = Object.entries(plan.options).filter(([, value]) => value !== undefined);
+    const options: SubscribeOptions = { ...this.options, ...Object.fromEntries(given) };
 
     if (typeof options.create === 'object') {
       checkOptions('create', options.create, NEW_SUBSCRIPTION_RULES);
@@ -92,6 +91,10 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     [members, this.members].forEach((all) => all.add(member));
     member.ended.then(forget, forget);
 
+    if (this.isClosed) {
+      void member.stop();
+    }
+
     return member;
   }
 
@@ -106,9 +109,7 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     let member: GroupMember | undefined;
     let isOver = false;
 
-    // An offer is replaced only after its deadline has passed.
     const handle = (item: Item): Promise<void> => {
-      offered?.done.resolve();
       offered = { item, done: new Deferred() };
       changed.notify();
 
@@ -124,7 +125,7 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
         member = this.join({
           handler: handlerOf(handle),
           options: { concurrency: 1 },
-          maxDrainMs: ITERATION_DRAIN_MS,
+          isIteration: true,
         });
         member.ended.then(end, end);
       }

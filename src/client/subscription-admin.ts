@@ -45,6 +45,9 @@ export interface SeekOptions extends CallOptions {
   /** Moves only the partitions with this number. Default: all. */
   readonly partition?: number | undefined;
 
+  /** Moves only the partitions of this one of its topics. Needed with an offset, if it covers several. */
+  readonly sourceTopic?: string | undefined;
+
   /** Says what would change, and changes nothing. Default: false. */
   readonly dryRun?: boolean | undefined;
 }
@@ -55,7 +58,13 @@ interface Names {
 }
 
 const NAME_RULES = { topic: RULES.text, name: RULES.text };
-const SEEK_RULES = { to: POSITION_RULE, partition: RULES.partition, dryRun: RULES.flag, ...CALL_RULES };
+const SEEK_RULES = {
+  to: POSITION_RULE,
+  partition: RULES.partition,
+  sourceTopic: RULES.text,
+  dryRun: RULES.flag,
+  ...CALL_RULES,
+};
 const EXAMPLE = "{ topic: 'orders', name: 'billing' }";
 
 function namesOf(topic: string, name: string): Names {
@@ -158,11 +167,12 @@ export class SubscriptionAdmin {
     checkOptions('seekSubscription', options, SEEK_RULES);
     checkValue('to', options.to, POSITION_RULE);
 
-    const { to, partition, dryRun } = options;
+    const { to, partition, sourceTopic, dryRun } = options;
     const request = create(wire.SeekSubscriptionRequestSchema, {
       ...this.changeOf(topic, name),
       to: positionToWire(to),
       partition,
+      sourceTopic,
       dryRun,
     });
     const { moves } = await this.router.call(methods.seekSubscription, request, options);

@@ -99,7 +99,10 @@ export const EXPIRY_RULE = orNull(RULES.date);
  */
 export const SETTING_RULES: Record<keyof SubscriptionSettings, Rule> = {
   scope: SCOPE_RULE,
-  filterTag: orNull(RULES.text),
+  filterTag: orNull({
+    expected: 'a tag that is not empty',
+    accepts: (value) => typeof value === 'string' && value !== '',
+  }),
   order: oneOf(Object.keys(ORDERS)),
   retry: {
     expected: "'backoff', 'decay' or a list of whole milliseconds, each at most 7 days",

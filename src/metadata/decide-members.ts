@@ -2,7 +2,7 @@
 
 import { create, equals } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../base/error.js';
-import type { GroupId } from '../base/ids.js';
+import { type GroupId, topicIdOf } from '../base/ids.js';
 import { AssignmentSchema, StoredSubscriptionSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Regrouping } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Member } from '../gen/towpath/v1/subscription_pb.js';
@@ -35,7 +35,10 @@ export function decideRegrouping({ state }: Circumstances, regrouping: Regroupin
     checkRoom(state, subscription, sources.length);
   }
 
-  const regrouped = { ...stored, members, ...reassign(subscription, regrouping, members, sources) };
+  // The redrive queue is nearly always empty, and must not take the place of a real partition.
+  const isRedrive = (group: GroupId): boolean => topicIdOf(group) === state.deadLettersOf(subscription)?.id;
+  const kinds = [sources.filter((group) => !isRedrive(group)), sources.filter(isRedrive)];
+  const regrouped = { ...stored, members, ...reassign(subscription, regrouping, members, kinds) };
 
   return equals(StoredSubscriptionSchema, stored, regrouped) ? { subjectId: id } : putSubscription(regrouped);
 }
@@ -50,11 +53,12 @@ function membersAfter(members: readonly Member[], { member, joins, leavingIds }:
   return staying.map((other) => (other.id === member?.id ? member : other));
 }
 
+/** Each kind of partition is shared out by itself. */
 function reassign(
   { stored }: SubscriptionInfo,
   { member: heir, leavingIds }: Regrouping,
   members: readonly Member[],
-  sources: readonly GroupId[],
+  kinds: readonly GroupId[][],
 ): Pick<SubscriptionInfo['stored'], 'assignments' | 'epoch'> {
   const responsive = members.filter(({ stalled }) => !stalled);
   const eligible = (responsive.length > 0 ? responsive : members).map(({ id }) => id);
@@ -70,7 +74,8 @@ function reassign(
   );
   const nextEpoch = stored.epoch + 1n;
 
-  const assignments = [...assignPartitions(sources, eligible, inherited)]
+  const assignments = kinds
+    .flatMap((partitions) => [...assignPartitions(partitions, eligible, inherited)])
     .sort(([left], [right]) => left - right)
     .map(([group, owner]) => {
       const earlier = before.get(group);

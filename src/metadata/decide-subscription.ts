@@ -33,7 +33,7 @@ const MAX_CLUSTER_SUBSCRIPTIONS = 10_000;
 
 export function decideSubscription(circumstances: Circumstances, change: SubscriptionChange): Decision {
   const { state, wallMs } = circumstances;
-  const { request, move } = change;
+  const { request, move, basis } = change;
 
   if (request.case === 'create') {
     return decideCreate(circumstances, request.value, change);
@@ -47,6 +47,17 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
   }
 
   const subscription = { ...description };
+
+  if (
+    basis?.id !== id ||
+    basis.settings?.scope !== description.settings?.scope ||
+    basis.expireTimeMs !== description.expireTimeMs
+  ) {
+    throw new TowpathError(
+      'CONFLICT',
+      `Subscription ${quote(current.name)} was changed meanwhile. Try again.`,
+    );
+  }
 
   if (request.case === 'update') {
     subscription.settings = subscriptionSettingsToWire(updatedSettings(current, request.value));

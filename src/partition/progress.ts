@@ -12,6 +12,9 @@ export interface Retry {
   /** The whole wait, from the failure to the due time. */
   readonly delayMs: number;
   readonly error: string;
+
+  /** Whether it is delivered only while its member holds nothing else. */
+  readonly isPrimeSuspect: boolean;
 }
 
 /** The numbers that each change carries whole. */
@@ -78,8 +81,14 @@ export class Progress {
       this.reset();
     }
 
-    for (const { offset, attempts, dueTimeMs, delayMs, error } of change.retries) {
-      this.retries.set(Number(offset), { attempts, dueTimeMs: Number(dueTimeMs), delayMs, error });
+    for (const { offset, attempts, dueTimeMs, delayMs, error, isPrimeSuspect } of change.retries) {
+      this.retries.set(Number(offset), {
+        attempts,
+        dueTimeMs: Number(dueTimeMs),
+        delayMs,
+        error,
+        isPrimeSuspect,
+      });
     }
 
     for (let position = 0, end = 0; position < change.settled.length; position += 2) {
@@ -104,12 +113,13 @@ export class Progress {
     return create(ProgressChangeSchema, {
       subscriptionId,
       settled: runsToWire(this.settled),
-      retries: [...this.retries].map(([offset, { attempts, dueTimeMs, delayMs, error }]) => ({
+      retries: [...this.retries].map(([offset, { attempts, dueTimeMs, delayMs, error, isPrimeSuspect }]) => ({
         offset: BigInt(offset),
         attempts,
         dueTimeMs: BigInt(dueTimeMs),
         delayMs,
         error,
+        isPrimeSuspect,
       })),
       moveNumber,
       epoch: BigInt(epoch),

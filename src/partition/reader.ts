@@ -261,7 +261,7 @@ export class PartitionReader {
 
     return new TowpathError(
       'OFFSET_OUT_OF_RANGE',
-      `${this.group.name} has no offset ${offset}: ${cause}. Read from an offset from ${startOffset} to ${endOffset}.`,
+      `${this.group.name} has no offset ${offset}: ${cause}. Choose an offset from ${startOffset} to ${endOffset}.`,
       { validRange: { partition: partitionOf(this.group.id), startOffset, endOffset } },
     );
   }

@@ -55,8 +55,8 @@ export interface Daemon {
   /** Resolves if the node meets a fault that it cannot go on from. */
   readonly failed: Promise<Error>;
 
-  /** Waits until all that is due has been delivered and settled. Returns the wall time when more falls due. */
-  drain(signal: AbortSignal): Promise<number>;
+  /** Waits until all that is due has been settled, and then nothing for `quietMs`. Returns the wall time when more falls due. */
+  drain(quietMs: number, signal: AbortSignal): Promise<number>;
 
   /** Hands over leadership, flushes and releases everything. */
   close(): Promise<void>;
@@ -136,7 +136,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       peerAddress,
       joined: node.joined,
       failed: node.failed,
-      drain: (signal) => node.subscriptions.drain(signal),
+      drain: (quietMs, signal) => node.subscriptions.drain(quietMs, signal),
       close() {
         grpc.setServing(false);
 

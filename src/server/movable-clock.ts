@@ -4,14 +4,14 @@ import { TowpathError } from '../base/error.js';
 import { Limiter } from '../base/scheduling.js';
 import { systemClock } from '../base/system.js';
 import { formatDuration, parseDuration } from '../base/units.js';
-import { DEFAULT_TIMEOUT_MS, sleep, withTimeout } from '../base/wait.js';
+import { DEFAULT_TIMEOUT_MS, withTimeout } from '../base/wait.js';
 import type { Clock, Timer } from '../env/clock.js';
 
 /** Time for a subscriber that the test has only just started to reach the broker. */
-const ARRIVAL_MS = 50;
+const ARRIVAL_MS = 100;
 
 /** Waits until all that is due has been settled, and returns the wall time at which more falls due. */
-type Drain = (signal: AbortSignal) => Promise<number>;
+type Drain = (quietMs: number, signal: AbortSignal) => Promise<number>;
 
 export class MovableClock implements Clock {
   private aheadMs = 0;
@@ -54,9 +54,11 @@ export class MovableClock implements Clock {
     const endMs = nowMs + durationMs;
 
     try {
-      await sleep(this, ARRIVAL_MS);
-
-      for (let dueMs = await this.settle(drain); nowMs < endMs; dueMs = await this.settle(drain)) {
+      for (
+        let dueMs = await this.settle(drain, ARRIVAL_MS);
+        nowMs < endMs;
+        dueMs = await this.settle(drain, 0)
+      ) {
         nowMs = this.heldMs = Math.min(Math.max(dueMs, nowMs), endMs);
       }
     } finally {
@@ -65,14 +67,16 @@ export class MovableClock implements Clock {
     }
   }
 
-  private settle(drain: Drain): Promise<number> {
-    return withTimeout(this, DEFAULT_TIMEOUT_MS, [], drain).catch((error: unknown) => {
-      throw new TowpathError(
-        'TIMED_OUT',
-        `The clock waited ${formatDuration(DEFAULT_TIMEOUT_MS)} for subscribers to settle their messages. ` +
-          'Let each handler return or throw before the clock is advanced.',
-        { cause: error },
-      );
-    });
+  private settle(drain: Drain, quietMs: number): Promise<number> {
+    return withTimeout(this, DEFAULT_TIMEOUT_MS, [], (signal) => drain(quietMs, signal)).catch(
+      (error: unknown) => {
+        throw new TowpathError(
+          'TIMED_OUT',
+          `The clock waited ${formatDuration(DEFAULT_TIMEOUT_MS)} for subscribers to settle their messages. ` +
+            'Let each handler return or throw before the clock is advanced.',
+          { cause: error },
+        );
+      },
+    );
   }
 }

@@ -63,7 +63,7 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
     address: daemon.address,
     clock: {
       now: () => new Date(clock.wallMs()),
-      advance: (duration) => clock.advance(duration, (signal) => daemon.drain(signal)),
+      advance: (duration) => clock.advance(duration, (quietMs, signal) => daemon.drain(quietMs, signal)),
     },
     close,
   };

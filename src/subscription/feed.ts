@@ -6,7 +6,12 @@ import { TowpathError } from '../base/error.js';
 import { type GroupId, randomId } from '../base/ids.js';
 import { retryDelayMs } from '../base/retry.js';
 import { abortable, Condition, linkSignals, sharedAbortController, sleep } from '../base/wait.js';
-import { type TakeResponse, TakeResponseSchema, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import {
+  Suspicion,
+  type TakeResponse,
+  TakeResponseSchema,
+  Verdict,
+} from '../gen/towpath/internal/v1/window_pb.js';
 import { type AssignedPartition, Order } from '../gen/towpath/v1/broker_pb.js';
 import type { Handed, Holdings, Lease } from './holdings.js';
 import type { MemberParts, WindowAddress, WindowCalls } from './member-parts.js';
@@ -110,18 +115,20 @@ export class Feed {
       for (let hasBacklog = false; ;) {
         this.isWaiting = !hasBacklog;
 
-        const isSuspect: boolean =
-          !hasBacklog && (await calls.take({ ...hold, endOffset }, scope.signal)).isSuspect;
+        const suspicion: Suspicion = hasBacklog
+          ? Suspicion.UNSPECIFIED
+          : (await calls.take({ ...hold, endOffset }, scope.signal)).suspicion;
 
         this.isWaiting = false;
         this.failures = 0;
 
         // A take is not cancelled by a revocation, or the window would count as out what never arrived.
-        const handed: Handed | undefined = await this.holdings.fill(lease, isSuspect, scope.signal, () =>
-          this.take(calls, { ...hold, endOffset, takesSuspect: isSuspect }, lease, signal),
+        const handed: Handed | undefined = await this.holdings.fill(lease, suspicion, scope.signal, () =>
+          this.take(calls, { ...hold, endOffset, maxSuspicion: suspicion }, lease, signal),
         );
 
-        hasBacklog = handed !== undefined && handed.taken.hasMore && !handed.taken.isSuspect;
+        hasBacklog =
+          handed !== undefined && handed.taken.hasMore && handed.taken.suspicion === Suspicion.UNSPECIFIED;
         await abortable(
           Promise.resolve(handed?.taken.order === Order.PARTITION ? handed.done : handed?.sent),
           scope.signal,
@@ -140,7 +147,12 @@ export class Feed {
   /** The window may leave the reading to this node's replica. What then does not fit one delivery is given back. */
   private async take(
     calls: WindowCalls,
-    request: { window: WindowAddress; holdId: string; endOffset: bigint | undefined; takesSuspect: boolean },
+    request: {
+      window: WindowAddress;
+      holdId: string;
+      endOffset: bigint | undefined;
+      maxSuspicion: Suspicion;
+    },
     lease: Lease,
     signal: AbortSignal,
   ): Promise<TakeResponse> {

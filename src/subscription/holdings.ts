@@ -1,21 +1,17 @@
-// The deliveries that one member holds: how many it may have, their deadlines, and who is to blame when it crashes
-// or hangs. Only one suspect is out at a time, so that a crash points at one record.
+// The deliveries that one member holds: their deadlines, and which is to blame when it crashes or hangs.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { type Range, RangeSet } from '../base/range-set.js';
-import { formatDuration, MIB } from '../base/units.js';
-import { Condition } from '../base/wait.js';
+import { formatDuration } from '../base/units.js';
 import type { Clock, Timer } from '../env/clock.js';
 import type { RawSubscribeResponseSchema } from '../gen/towpath/internal/v1/raw_pb.js';
-import { type TakeResponse, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import { type Suspicion, type TakeResponse, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
+import { Room } from './room.js';
 import { type Outcome, recalled, type Ruling } from './tenure.js';
 import { MAX_DELIVERY_BYTES } from './window.js';
-
-/** No more is taken while the member holds this much. */
-const MAX_HELD_BYTES = 16 * MIB;
 
 export type MemberEvent = MessageInitShape<typeof RawSubscribeResponseSchema>['event'];
 
@@ -63,17 +59,18 @@ interface Held {
 
 export class Holdings {
   private readonly held = new Map<number, Held>();
-  private readonly roomMade = new Condition();
-  private readonly used = { deliveries: 0, bytes: 0, suspects: 0, announcements: 0 };
+  private readonly room: Room;
   private lastId = 0;
 
   /** Set from a missed deadline until the member answers for that delivery, or acks one that it got later. */
   private stall: { readonly missedId: number; readonly lastId: number } | undefined;
 
-  constructor(private readonly parts: HoldingsParts) {}
+  constructor(private readonly parts: HoldingsParts) {
+    this.room = new Room(parts.maxDeliveries);
+  }
 
   get isEmpty(): boolean {
-    return this.used.deliveries === 0 && this.used.announcements === 0;
+    return this.room.isEmpty;
   }
 
   hasAnyOf(lease: Lease): boolean {
@@ -83,19 +80,11 @@ export class Holdings {
   /** Waits for room, and sends the member what is then taken. The room is used until that is both sent and settled. */
   async fill(
     lease: Lease,
-    mayBeSuspect: boolean,
+    suspicion: Suspicion,
     signal: AbortSignal,
     take: () => Promise<TakeResponse>,
   ): Promise<Handed | undefined> {
-    let vacate = (): void => {};
-
-    await this.roomMade.until(() => {
-      const hasRoom = this.hasRoom(mayBeSuspect);
-
-      vacate = hasRoom ? this.occupy(MAX_DELIVERY_BYTES, mayBeSuspect) : vacate;
-
-      return hasRoom;
-    }, signal);
+    const vacate = await this.room.reserve({ bytes: MAX_DELIVERY_BYTES, suspicion }, signal);
 
     try {
       const taken = await take();
@@ -134,7 +123,7 @@ export class Holdings {
     this.extend(id, 0);
     await this.report(
       held,
-      ranges.length === 0 ? held.unsettled : held.unsettled.intersection(ranges),
+      ranges.length === 0 ? held.unsettled : held.unsettled.intersection(new RangeSet(ranges).ranges()),
       ruling,
     );
   }
@@ -149,16 +138,19 @@ export class Holdings {
     }
   }
 
+  noteReadiness(isStalled: boolean): void {
+    this.setStall(isStalled ? (this.stall ?? { missedId: 0, lastId: this.lastId }) : undefined);
+  }
+
   /** Gives everything back, for a member that has gone. It never rejects. */
   async abandon(hasCrashed: boolean): Promise<void> {
     const all = [...this.held.values()];
-    const verdictOn = ({ taken }: Held): Verdict =>
-      taken.isSuspect || all.length === 1 ? Verdict.BLAMED : Verdict.SUSPECTED;
+    const blame = all.length === 1 ? Verdict.BLAMED : Verdict.SUSPECTED;
 
     await Promise.allSettled(
       all.map((held) =>
         this.report(held, held.unsettled, {
-          verdict: hasCrashed ? verdictOn(held) : Verdict.UNTRIED,
+          verdict: hasCrashed ? blame : Verdict.UNTRIED,
           error: 'The member crashed or lost its connection.',
           isUrgent: true,
         }),
@@ -176,41 +168,11 @@ export class Holdings {
     }
   }
 
-  /** While its standing changes, the member may be about to lose its partitions. */
-  private hasRoom(forSuspect: boolean): boolean {
-    const { deliveries, bytes, suspects, announcements } = this.used;
-
-    return (
-      deliveries < this.parts.maxDeliveries &&
-      bytes < MAX_HELD_BYTES &&
-      announcements === 0 &&
-      (suspects === 0 || !forSuspect)
-    );
-  }
-
-  /** Returns a function that frees the room again. */
-  private occupy(bytes: number, isSuspect: boolean): () => void {
-    const count = (sign: number): void => {
-      this.used.deliveries += sign;
-      this.used.bytes += sign * bytes;
-      this.used.suspects += sign * Number(isSuspect);
-    };
-
-    count(1);
-
-    return () => {
-      count(-1);
-      this.roomMade.notify();
-    };
-  }
-
   private deliver(lease: Lease, { batches, ...taken }: TakeResponse): Handed {
-    const { attempt, order, recordCount, isSuspect } = taken;
+    const { attempt, order, recordCount, suspicion } = taken;
     const id = ++this.lastId;
-    const vacate = this.occupy(
-      batches.reduce((total, { batch }) => total + batch.length, 0),
-      isSuspect,
-    );
+    const bytes = batches.reduce((total, { batch }) => total + batch.length, 0);
+    const vacate = this.room.occupy({ bytes, suspicion });
     const sent = this.parts.send({
       case: 'delivery',
       value: { id: BigInt(id), batches, attempt, order, source: lease.source },
@@ -242,7 +204,7 @@ export class Holdings {
     }
 
     // Those that run out after the first may only have been waiting behind it.
-    const verdict = held.taken.isSuspect || this.stall === undefined ? Verdict.BLAMED : Verdict.SUSPECTED;
+    const verdict = this.stall === undefined || this.held.size === 1 ? Verdict.BLAMED : Verdict.SUSPECTED;
     const error = `The member missed the deadline of ${formatDuration(deadlineMs())}.`;
 
     this.setStall({ missedId: this.stall?.missedId ?? held.id, lastId: this.lastId });
@@ -255,12 +217,9 @@ export class Holdings {
 
     this.stall = stall;
 
+    // While its standing changes, the member may be about to lose its partitions.
     if (isNews) {
-      this.used.announcements += 1;
-      void this.parts.announce(stall !== undefined).finally(() => {
-        this.used.announcements -= 1;
-        this.roomMade.notify();
-      });
+      this.room.pauseFor(this.parts.announce(stall !== undefined));
     }
   }
 

@@ -6,7 +6,7 @@ import { Order } from '../gen/towpath/v1/broker_pb.js';
 import { type StuckRecord, StuckRecordSchema } from '../gen/towpath/v1/subscription_pb.js';
 import type { Retry } from '../partition/progress.js';
 import { keyOf } from '../record/scan.js';
-import { MAX_WINDOW_RECORDS } from './keyed-line.js';
+import { MAX_FAILING_RECORDS, MAX_WINDOW_RECORDS } from './keyed-line.js';
 import { Stretch } from './stretch.js';
 import type { Window } from './window.js';
 
@@ -69,21 +69,25 @@ async function describeStuck(
 }
 
 function obstacleOf({ undertaker, line, rules, parts }: Window): string {
-  const { retries, cursor } = parts.ledger.progress;
+  const { retries, cursor, marks } = parts.ledger.progress;
 
   if (undertaker.failure !== undefined) {
     return `A dead letter cannot be written. ${undertaker.failure}`;
   }
 
   if (line.isFull) {
-    return `The window is full: ${MAX_WINDOW_RECORDS} messages are unsettled, and later ones wait.`;
+    return `The window is full: ${MAX_WINDOW_RECORDS} messages are unsettled or ${MAX_FAILING_RECORDS} are failing, and later ones wait.`;
   }
 
   if (rules.order === Order.PARTITION && retries.has(cursor)) {
     return `The message at offset ${cursor} has failed, and all later ones wait for its retry.`;
   }
 
-  return rules.order === Order.KEY && retries.size > 0
-    ? 'Messages have failed, and later ones with their keys wait.'
+  if (rules.order === Order.KEY && retries.size > 0) {
+    return 'Messages have failed, and later ones with their keys wait.';
+  }
+
+  return cursor < marks.suspectBelow
+    ? `After a crash or a failed batch, the messages before offset ${marks.suspectBelow} are delivered one at a time.`
     : '';
 }

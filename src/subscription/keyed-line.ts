@@ -14,6 +14,9 @@ import type { Stretch } from './stretch.js';
 
 export const MAX_WINDOW_RECORDS = 100_000;
 
+/** Each takes far more room in a checkpoint than a record that only waits. */
+export const MAX_FAILING_RECORDS = 10_000;
+
 interface Lane {
   /** Absent for a record that holds nothing back, and so has a lane to itself. */
   readonly key: number | undefined;
@@ -33,6 +36,9 @@ function fingerprintOf(record: Uint8Array): number | undefined {
 export class KeyedLine implements Line {
   /** Every unsettled record below this is in a lane. */
   private frontier = 0;
+
+  /** The frontier must get this far to find all the records that had failed before the line was made. */
+  private readonly inheritedEnd: number;
   private readonly lanesByKey = new Map<number, Lane>();
   private readonly lanesByOffset = new Map<number, Lane>();
 
@@ -43,10 +49,15 @@ export class KeyedLine implements Line {
   constructor(
     private readonly progress: Progress,
     private readonly goesByKey: boolean,
-  ) {}
+  ) {
+    this.inheritedEnd = [...progress.retries.keys()].reduce((end, offset) => Math.max(end, offset + 1), 0);
+  }
 
   get isFull(): boolean {
-    return this.lanesByOffset.size >= MAX_WINDOW_RECORDS;
+    const hasTooManyFailing =
+      this.progress.retries.size >= MAX_FAILING_RECORDS && this.frontier >= this.inheritedEnd;
+
+    return hasTooManyFailing || this.lanesByOffset.size >= MAX_WINDOW_RECORDS;
   }
 
   get nextDueTimeMs(): number {

@@ -8,7 +8,7 @@ import { type GroupId, randomId } from '../base/ids.js';
 import { retry } from '../base/retry.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
-import { abortable, Condition, DEFAULT_TIMEOUT_MS, every, linkSignals, withTimeout } from '../base/wait.js';
+import { abortable, Condition, DEFAULT_TIMEOUT_MS, linkSignals, withTimeout } from '../base/wait.js';
 import { RegroupingSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import { Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import {
@@ -36,9 +36,6 @@ const MAX_UNANSWERED = 1024;
 /** How long each step of leaving may take. What is left undone falls to the reconciler. */
 const LEAVE_TIMEOUT_MS = 5 * SECOND_MS;
 
-/** An expiry changes nothing in the metadata, so the time is looked at too. */
-const EXPIRY_CHECK_MS = SECOND_MS;
-
 export class MemberSession {
   readonly member: Member;
 
@@ -51,7 +48,7 @@ export class MemberSession {
   private readonly answered = new Condition();
   private unanswered = 0;
 
-  /** With `stop_at_end`, each partition's end at the join. */
+  /** With `stop_at_end`, each partition's end at the join, until it is reached. */
   private ends: Map<GroupId, bigint> | undefined;
   private hasFeeds = false;
   private hasCrashed = false;
@@ -143,7 +140,7 @@ export class MemberSession {
       if (kind.case === undefined || kind.case === 'join') {
         throw new TowpathError(
           'INVALID_ARGUMENT',
-          'After the join, a request must be an ack, nack, release, extend or leave.',
+          'After the join, a request must be an ack, nack, release, extend, readiness or leave.',
         );
       }
 
@@ -152,6 +149,8 @@ export class MemberSession {
           Number(kind.value.deliveryId),
           Math.min(kind.value.durationMs, MAX_ACK_DEADLINE_MS),
         );
+      } else if (kind.case === 'readiness') {
+        this.holdings.noteReadiness(kind.value.stalled);
       } else {
         void this.settle(kind.value, VERDICTS[kind.case]);
       }
@@ -183,49 +182,51 @@ export class MemberSession {
   private async follow(signal: AbortSignal): Promise<void> {
     const { clock, metadata, nodeId } = this.parts;
     const { state, group } = metadata;
-    const ticker = every(clock, EXPIRY_CHECK_MS, () => group.changed.notify());
     let told = '';
 
-    try {
-      for (;;) {
-        const subscription = (this.subscription = state.latestOfSubscription(this.subscription));
-        const standing = stateOf(subscription, clock.wallMs());
+    for (;;) {
+      const subscription = (this.subscription = state.latestOfSubscription(this.subscription));
+      const standing = stateOf(subscription, clock.wallMs());
+      const listed = subscription.stored.members.find(({ id }) => id === this.member.id);
 
-        if (group.isStale || !subscription.stored.members.some(({ id }) => id === this.member.id)) {
-          this.life.release();
+      if (group.isStale || listed === undefined) {
+        this.life.release();
 
-          throw new TowpathError(
-            'UNAVAILABLE',
-            `Node ${nodeId} has lost touch with the group of subscription ${quote(subscription.name)}. Join again, through any node.`,
-          );
-        }
-
-        const partitions = this.runFeeds();
-        const { ackDeadlineMs } = subscription.settings;
-        const news = [standing, ackDeadlineMs, ...this.feeds.keys()].join();
-
-        if (news !== told) {
-          told = news;
-          await this.send({
-            case: 'membership',
-            value: { memberId: this.member.id, partitions, state: standing, ackDeadlineMs },
-          });
-        }
-
-        if (this.join.stopAtEnd && standing !== SubscriptionState.ACTIVE) {
-          return;
-        }
-
-        await group.until(
-          () =>
-            group.isStale ||
-            state.subscriptionsById.get(subscription.id) !== subscription ||
-            stateOf(subscription, clock.wallMs()) !== standing,
-          signal,
+        throw new TowpathError(
+          'UNAVAILABLE',
+          `Node ${nodeId} has lost touch with the group of subscription ${quote(subscription.name)}. Join again, through any node.`,
         );
       }
-    } finally {
-      ticker.cancel();
+
+      const partitions = this.runFeeds();
+      const { ackDeadlineMs } = subscription.settings;
+      const news = [standing, ackDeadlineMs, listed.stalled, ...this.feeds.keys()].join();
+
+      if (news !== told) {
+        told = news;
+        await this.send({
+          case: 'membership',
+          value: {
+            memberId: this.member.id,
+            partitions,
+            state: standing,
+            ackDeadlineMs,
+            stalled: listed.stalled,
+          },
+        });
+      }
+
+      if (this.join.stopAtEnd && standing !== SubscriptionState.ACTIVE) {
+        return;
+      }
+
+      await group.until(
+        () =>
+          group.isStale ||
+          state.subscriptionsById.get(subscription.id) !== subscription ||
+          stateOf(subscription, clock.wallMs()) !== standing,
+        signal,
+      );
     }
   }
 
@@ -278,10 +279,24 @@ export class MemberSession {
         atWindow(this.subscription.id, group, (calls, window) =>
           calls.awaitCursor({ window, offset }, signal),
         ),
-      ).catch(unlessTopicIsGone),
+      )
+        .catch(unlessTopicIsGone)
+        .then(() => this.noteEndReached(group)),
     );
 
     await Promise.all(waits);
+  }
+
+  /** A member that only waits for the others must not keep later records from them. */
+  private noteEndReached(group: GroupId): void {
+    const { members, assignments } = this.subscription.stored;
+    const own = assignments.filter(({ member }) => members[member]?.id === this.member.id);
+
+    this.ends?.delete(group);
+
+    if (this.ends?.size && !own.some((assignment) => this.ends?.has(Number(assignment.group)))) {
+      this.holdings.noteReadiness(true);
+    }
   }
 
   private async endOf(group: GroupId, signal: AbortSignal): Promise<bigint> {

@@ -40,15 +40,20 @@ function checkJoin({ kind }: SubscribeRequest): Join {
 export class Members {
   /** By member id. */
   private readonly sessions = new Map<string, MemberSession>();
-  private streamCount = 0;
+  private callCount = 0;
 
   constructor(private readonly parts: MemberParts) {}
 
   /** Whether no member is joining, leaving or holding anything. */
   get areIdle(): boolean {
-    return (
-      this.streamCount === this.sessions.size && [...this.sessions.values()].every(({ isIdle }) => isIdle)
-    );
+    return this.callCount === this.sessions.size && [...this.sessions.values()].every(({ isIdle }) => isIdle);
+  }
+
+  /** A subscription that is being created may be about to get a member. */
+  expecting<T>(creation: Promise<T>): Promise<T> {
+    this.callCount += 1;
+
+    return creation.finally(() => (this.callCount -= 1));
   }
 
   has(memberId: string): boolean {
@@ -70,7 +75,7 @@ export class Members {
     const join = checkJoin(first.value);
     let session: MemberSession | undefined;
 
-    this.streamCount += 1;
+    this.callCount += 1;
 
     try {
       const { metadata } = this.parts;
@@ -87,7 +92,7 @@ export class Members {
       this.sessions.set(session.member.id, session);
       await session.run(requests, signal);
     } finally {
-      this.streamCount -= 1;
+      this.callCount -= 1;
       this.sessions.delete(session?.member.id ?? '');
     }
   }

@@ -43,7 +43,12 @@ export class Reconciler {
   async run(): Promise<void> {
     const { clock, metadata, closed } = this.parts;
     const { state, group } = metadata;
-    const ticker = every(clock, PASS_INTERVAL_MS, () => this.pass());
+
+    // An expiry changes nothing in the metadata, so those who follow it are woken to look at the time.
+    const ticker = every(clock, PASS_INTERVAL_MS, () => {
+      this.pass();
+      group.changed.notify();
+    });
 
     try {
       for (;;) {

@@ -8,12 +8,14 @@ import type { MetadataState } from '../metadata/state.js';
 export function sourceOf(
   state: MetadataState,
   group: GroupId,
-): { topic: string; partition: number } | undefined {
+): { topic: string; partition: number; redrive: boolean } | undefined {
   const name = state.topicsById.get(topicIdOf(group))?.name;
 
   if (name === undefined) {
     return undefined;
   }
 
-  return isReserved(name) ? { topic: '', partition: 0 } : { topic: name, partition: partitionOf(group) };
+  return isReserved(name)
+    ? { topic: '', partition: 0, redrive: true }
+    : { topic: name, partition: partitionOf(group), redrive: false };
 }

@@ -10,7 +10,7 @@ import { type Range, RangeSet } from '../base/range-set.js';
 import { Limiter } from '../base/scheduling.js';
 import { linkSignals, onAbort, throwIfAborted } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
-import { Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import { type Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { Line } from './line.js';
 import type { Appetite, Picked, Window } from './window.js';
 
@@ -124,8 +124,8 @@ export class Tenure {
     }
   }
 
-  /** Resolves once a delivery may be there, with whether it would be a suspect. */
-  async wait(holdId: string, endOffset: number, signal: AbortSignal): Promise<boolean> {
+  /** Resolves once a delivery may be there, with how far it would be under suspicion. */
+  async wait(holdId: string, endOffset: number, signal: AbortSignal): Promise<Suspicion> {
     const { window } = this;
     const { clock } = window.parts;
     let alarm: Timer | undefined;
@@ -149,7 +149,7 @@ export class Tenure {
       alarm?.cancel();
     }
 
-    return window.isSuspect(offset as number);
+    return window.suspicionOf(offset as number);
   }
 
   /** Does not wait for records. */

@@ -5,7 +5,7 @@ import { RangeSet } from '../base/range-set.js';
 import { KIB, MIB } from '../base/units.js';
 import { Condition } from '../base/wait.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order, SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
 import { stateOf } from '../metadata/subscription-info.js';
 import { hasAnyTag } from '../record/select.js';
@@ -28,7 +28,7 @@ export interface Picked {
   readonly offsets: RangeSet;
   readonly batches: RawDeliveredBatch[];
   readonly attempt: number;
-  readonly isSuspect: boolean;
+  readonly suspicion: Suspicion;
 
   /** Whether the partition has records after these. */
   readonly hasMore: boolean;
@@ -36,7 +36,7 @@ export interface Picked {
 
 export interface Appetite {
   readonly maxRecords: number;
-  readonly takesSuspect: boolean;
+  readonly maxSuspicion: Suspicion;
 
   /** May be infinite. */
   readonly endOffset: number;
@@ -101,8 +101,14 @@ export class Window {
       : undefined;
   }
 
-  isSuspect(offset: number): boolean {
-    return offset < this.parts.ledger.progress.marks.suspectBelow;
+  suspicionOf(offset: number): Suspicion {
+    const { retries, marks } = this.parts.ledger.progress;
+
+    if (retries.get(offset)?.isPrimeSuspect) {
+      return Suspicion.PRIME_SUSPECT;
+    }
+
+    return offset < marks.suspectBelow ? Suspicion.SUSPECT : Suspicion.UNSPECIFIED;
   }
 
   /** Reads what the next delivery would be picked from. */
@@ -137,7 +143,7 @@ export class Window {
   }
 
   /** What it returns is out until `book` is called for it. */
-  pick(stretch: Stretch, { maxRecords, takesSuspect }: Appetite): Picked | undefined {
+  pick(stretch: Stretch, { maxRecords, maxSuspicion }: Appetite): Picked | undefined {
     const { clock, ledger, holdsLetters } = this.parts;
     const passed = this.filter(stretch);
     const offsets = this.isActive ? this.line.choose(stretch, maxRecords, clock.wallMs()) : new RangeSet();
@@ -146,7 +152,7 @@ export class Window {
     // Reads grow where the filter passes over most of them.
     this.bytesPerRecord = stretch.byteLength / Math.max(passed, 1) || this.bytesPerRecord;
 
-    if (first === undefined || (this.isSuspect(first) && !takesSuspect)) {
+    if (first === undefined || this.suspicionOf(first) > maxSuspicion) {
       this.line.noteReturned(offsets);
 
       return undefined;
@@ -160,26 +166,35 @@ export class Window {
       offsets,
       batches: holdsLetters ? unwrapLetters(batches) : batches,
       attempt: (ledger.progress.retries.get(first)?.attempts ?? 0) + 1,
-      isSuspect: this.isSuspect(first),
+      suspicion: this.suspicionOf(first),
       hasMore: offsets.end < this.parts.replica.group.endOffset,
     };
   }
 
   /** Takes note of what became of records that were out. The caller commits. */
   book(offsets: RangeSet, verdict: Verdict, error = ''): void {
-    const { ledger } = this.parts;
+    const { clock, ledger } = this.parts;
+    const { retries, marks } = ledger.progress;
+    const last = offsets.end - 1;
     const isAttempt = offsets.size === 1 && (verdict === Verdict.FAILED || verdict === Verdict.BLAMED);
     const isCrash = verdict === Verdict.BLAMED || verdict === Verdict.SUSPECTED;
+    const isPrimeSuspect = isCrash && offsets.size === 1 && last < marks.suspectBelow;
 
     if (verdict === Verdict.HANDLED) {
       ledger.settle(offsets);
     }
 
-    if (isCrash || (verdict === Verdict.FAILED && !isAttempt)) {
-      ledger.mark({ suspectBelow: Math.max(ledger.progress.marks.suspectBelow, offsets.end) });
+    if (isPrimeSuspect) {
+      const uncharged = { attempts: 0, dueTimeMs: clock.wallMs(), delayMs: 0, error: '' };
+
+      ledger.putRetry(last, { ...(retries.get(last) ?? uncharged), isPrimeSuspect });
     }
 
-    if (!isAttempt || this.charge(offsets.end - 1, error)) {
+    if (isCrash || (verdict === Verdict.FAILED && !isAttempt)) {
+      ledger.mark({ suspectBelow: Math.max(marks.suspectBelow, offsets.end) });
+    }
+
+    if (!isAttempt || this.charge(last, error)) {
       this.noteReturned(offsets);
     }
   }
@@ -294,6 +309,7 @@ export class Window {
         dueTimeMs: clock.wallMs() + delayMs,
         delayMs,
         error: keepsError ? error : '',
+        isPrimeSuspect: retries.get(offset)?.isPrimeSuspect ?? false,
       });
     }
 

@@ -79,17 +79,17 @@ export class Windows {
   }
 
   take(request: wire.TakeRequest, signal: AbortSignal): Promise<wire.TakeResponse> {
-    const { holdId, maxRecords, takesSuspect } = request;
+    const { holdId, maxRecords, maxSuspicion } = request;
     const endOffset = Number(request.endOffset ?? Infinity);
 
     return this.at(request.window, signal, async ({ tenure }) => {
       if (maxRecords === 0) {
-        return create(wire.TakeResponseSchema, { isSuspect: await tenure.wait(holdId, endOffset, signal) });
+        return create(wire.TakeResponseSchema, { suspicion: await tenure.wait(holdId, endOffset, signal) });
       }
 
       const taken = await tenure.take(
         holdId,
-        { maxRecords, takesSuspect, endOffset, ownEndOffset: Number(request.ownEndOffset) },
+        { maxRecords, maxSuspicion, endOffset, ownEndOffset: Number(request.ownEndOffset) },
         signal,
       );
 

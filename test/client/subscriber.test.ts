@@ -1,6 +1,6 @@
 // The ways to take part in a subscription, and to stop.
 
-import { numbers, story } from '../subscription/stories.js';
+import { never, numbers, story } from '../subscription/stories.js';
 
 story('a subscriber creates its subscription from the start, unless told not to', {}, async (t, s) => {
   const values = [];
@@ -57,10 +57,9 @@ story('a close lets the handler at work finish and send, and gives back the rest
   const member = await s.member({
     handle: async ({ value }) => {
       await s.cluster.sleep(1000);
-      await producer.send('invoices', { value });
+      await member.client.producer().send('invoices', { value });
     },
   });
-  const producer = member.client.producer();
 
   await s.send(numbers(3));
   await s.cluster.until(() => member.seen.length === 1);
@@ -87,7 +86,7 @@ story('a signal stops a run, and a close ends an iteration that waits', {}, asyn
 
   t.strictSame([member.failure, await next], [undefined, { done: true, value: undefined }]);
   t.match(await s.describe(), { memberCount: 0 });
-  await t.resolves(subscriber.run({ signal: stop.signal, eachMessage() {} }));
+  await t.resolves(s.client.subscribe('orders', 'billing').run({ signal: stop.signal, eachMessage() {} }));
 });
 
 story('a member gives up when no node serves it for its timeout', {}, async (t, s) => {
@@ -129,6 +128,7 @@ story('wrong options are refused by name', {}, async (t, s) => {
   await t.rejects(run({ eachMessage }, { from: 'end' }), { message: /"from" is not an option/ });
   await t.rejects(run({ eachMessage }, { create: { order: 'fifo' } }), { message: /order must be one of/ });
   await t.rejects(s.admin.purgeDeadLetters('orders', 'billing', { ids: [] }), { message: /at least one/ });
+  await t.rejects(s.subscribe({ filterTag: '' }), { message: /not empty/ });
   t.strictSame(await s.admin.listSubscriptions(), []);
 });
 
@@ -191,4 +191,112 @@ story("a member's node reads a backlog from its own replica", {}, async (t, s) =
 
   await s.cluster.until(() => member.handled.length === 10);
   t.strictSame([member.handled, bytesFromLeader], [numbers(10), 0]);
+});
+
+story(
+  "a loop's slow body costs its own message an attempt, and no other",
+  { partitions: 3 },
+  async (t, s) => {
+    const seen = [];
+
+    await s.subscribe({ ackDeadlineMs: 300, retry: [] });
+
+    for (const partition of [0, 1, 2]) {
+      await s.send(numbers(2, 10 * partition), 'orders', { partition });
+    }
+
+    for await (const { value } of s.client.subscribe('orders', 'billing', {
+      stopAtEnd: true,
+      batchSize: 1,
+    })) {
+      await s.cluster.sleep(seen.push(String(value)) === 1 ? 5000 : 0);
+    }
+
+    t.equal(seen.length, 6);
+    t.strictSame(
+      (await s.deadLetters()).map(({ value }) => String(value)),
+      [seen[0]],
+    );
+  },
+);
+
+story(
+  'a handler that works on after its ack costs the waiting messages nothing',
+  { partitions: 4 },
+  async (t, s) => {
+    await s.subscribe({ ackDeadlineMs: 300, retry: [] });
+
+    for (const partition of [0, 1, 2, 3]) {
+      await s.send([partition], 'orders', { partition });
+    }
+
+    const member = await s.member({ handle: (message) => message.ack().then(() => s.cluster.sleep(1000)) });
+
+    await s.cluster.until(() => member.handled.length === 4);
+    t.ok(member.seen.every(({ atMs }, place) => place === 0 || atMs - member.seen[place - 1].atMs >= 1000));
+    t.strictSame([member.seen.length, await s.deadLetters()], [4, []]);
+  },
+);
+
+story('hung handlers do not pile up without end, nor hold up a close', {}, async (t, s) => {
+  await s.subscribe({ ackDeadlineMs: 100, retry: [] });
+  await s.send(numbers(40));
+
+  const member = await s.member({ handle: never, batchSize: 1 });
+
+  await s.cluster.sleep(20_000);
+  t.strictSame([member.seen.length, (await s.deadLetters()).length], [17, 17]);
+
+  void member.client.close();
+  await s.cluster.until(async () => (await s.describe()).memberCount === 0, 500);
+});
+
+story('a handler that hangs through a failover still loses its partition', {}, async (t, s) => {
+  await s.subscribe({ ackDeadlineMs: 3000 });
+
+  const { leader } = (await s.admin.describeTopic('orders')).partitions[0];
+  const client = await s.cluster.connect(s.cluster.others(leader));
+
+  await s.send(['only']);
+  await client.subscribe('orders', 'billing')[Symbol.asyncIterator]().next();
+
+  const heir = await s.member({ nodes: s.cluster.others(leader) });
+
+  s.cluster.kill(leader);
+  await s.whenCaughtUp();
+  t.match(heir.seen, { length: 1, 0: { message: { attempt: 1 } } });
+});
+
+story('a later close may be less patient, and a closed subscriber stays closed', {}, async (t, s) => {
+  const stop = new AbortController();
+  const subscriber = s.client.subscribe('orders', 'billing', { create: false });
+
+  await s.subscribe();
+  await s.send(['only']);
+
+  const member = await s.member({ handle: never, signal: stop.signal });
+
+  await s.cluster.until(() => member.seen.length === 1);
+  stop.abort();
+  await s.cluster.sleep(10);
+  void member.client.close({ timeoutMs: 100 });
+  await s.cluster.until(async () => (await s.describe()).memberCount === 0, 500);
+
+  await subscriber.close();
+  await subscriber.run({ eachMessage() {}, create: undefined });
+  t.match(await s.describe(), { lag: 1 });
+});
+
+story('whatever a handler throws is kept as its error', {}, async (t, s) => {
+  const thrown = [Object.create(null), { message: 'boom' }, new AggregateError([]), 'text', undefined];
+
+  await s.subscribe({ retry: [] });
+  await s.send(numbers(thrown.length));
+  await s.member({ handle: ({ offset }) => Promise.reject(thrown[offset]) });
+  await s.whenCaughtUp();
+
+  t.strictSame(
+    (await s.deadLetters()).map(({ lastError }) => lastError),
+    ['[Object: null prototype] {}', 'boom', 'AggregateError', 'text', 'The handler gave no reason.'],
+  );
 });

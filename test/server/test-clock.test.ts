@@ -21,10 +21,9 @@ test('decay makes 176 retries in exactly 86,015 s, and one call passes them all'
   const { broker, client } = await start(t);
   const times = [];
 
-  await client.admin.createSubscription({ topic: 'orders', name: 'billing', retry: 'decay' });
   await client.producer().send('orders', { value: 'bad' });
 
-  void client.subscribe('orders', 'billing').run({
+  void client.subscribe('orders', 'billing', { create: { retry: 'decay' } }).run({
     eachMessage: () => {
       times.push(broker.clock.now().getTime());
       throw new Error('No');

@@ -376,3 +376,31 @@ story(
     t.strictSame(await s.deadLetters(), []);
   },
 );
+
+story('an offset in a seek belongs to one topic', {}, async (t, s) => {
+  const seek = (options) => s.admin.seekSubscription('orders', 'billing', { to: 1, ...options });
+
+  await s.admin.createTopic({ name: 'orders.eu' });
+  await s.subscribe({ scope: 'tree' });
+  await s.send(['a']);
+  await s.send(['b'], 'orders.eu');
+
+  await t.rejects(seek({}), { message: /covers several topics/ });
+  await t.rejects(seek({ sourceTopic: 'orders.us' }), { reason: 'PARTITION_NOT_FOUND' });
+  t.strictSame(await seek({ sourceTopic: 'orders/eu' }), [
+    { topic: 'orders.eu', partition: 0, fromOffset: 0, toOffset: 1 },
+  ]);
+  t.equal((await s.describe()).lag, 1);
+});
+
+story('two changes of scope at once move the new topics only once', {}, async (t, s) => {
+  const widen = () => s.admin.alterSubscription({ topic: 'orders', name: 'billing', scope: 'tree' });
+
+  await s.admin.createTopic({ name: 'orders.eu' });
+  await s.subscribe();
+  await Promise.all([widen(), widen()]);
+
+  const { state } = s.cluster.machine(1).process.node.foundations.metadata;
+
+  t.equal(state.subscriptionsById.get(1).stored.moveNumber, 2, 'one for the create, and one for the scope');
+});

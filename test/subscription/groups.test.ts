@@ -279,3 +279,83 @@ story('a stream that breaks the protocol is told how', {}, async (t, s) => {
   );
   t.match(await s.describe(), { lag: 1, members: { length: 0 } });
 });
+
+story(
+  'every partition gets its turn, however many more there are than deliveries',
+  { partitions: 24 },
+  async (t, s) => {
+    await s.subscribe();
+    await fill(s, 24, 50);
+
+    const member = await s.member({ batchSize: 1, handle: () => s.cluster.sleep(10) });
+
+    await s.cluster.until(() => member.seen.length >= 60);
+    t.equal(new Set(member.seen.map(({ message }) => message.partition)).size, 24);
+  },
+);
+
+story("the redrive queue takes no partition's place", { partitions: 2 }, async (t, s) => {
+  await s.subscribe({ retry: [] });
+  await s.send(['bad']);
+  await s.member({ handle: () => Promise.reject(new Error('No')) });
+  await s.whenCaughtUp();
+  await s.cluster.until(async () => (await s.describe()).partitions[2]?.member);
+  await s.member();
+
+  const { partitions } = await s.describe();
+
+  t.not(partitions[0].member, partitions[1].member);
+});
+
+story(
+  'a member that only waits for the end keeps nothing from a live one',
+  { partitions: 2 },
+  async (t, s) => {
+    await s.subscribe({ retry: [100_000] });
+    await s.send(['bad'], 'orders', { partition: 0 });
+
+    const live = await s.member({
+      handle: ({ offset, partition }) => partition + offset === 0 && Promise.reject(new Error('No')),
+    });
+
+    await s.member({ stopAtEnd: true });
+    await s.send(['later'], 'orders', { partition: 1 });
+    await s.cluster.until(() => live.handled.length > 0, 2000);
+    t.strictSame(live.handled, ['later']);
+  },
+);
+
+story('a stalled member is told so, and can say that it is back', {}, async (t, s) => {
+  await s.subscribe({ ackDeadlineMs: 1000 });
+  await s.send(['only']);
+
+  const member = await s.thinMember();
+
+  await s.cluster.until(() => member.membership.at(-1).stalled);
+  await member.say('readiness', { stalled: false });
+  await s.cluster.until(() => !member.membership.at(-1).stalled, 500);
+  t.equal(member.recall.length, 1);
+});
+
+story('ranges that overlap settle each record once', {}, async (t, s) => {
+  await s.subscribe();
+  await s.send(numbers(20_000));
+
+  const member = await s.thinMember({ maxRecords: 20_000 });
+
+  await s.cluster.until(() => member.delivery.length === 1);
+
+  const deliveryId = member.delivery[0].id;
+
+  await member.say('ack', {
+    deliveryId,
+    records: numbers(1000).map((half) => ({ start: 2 * half, end: 2 * half + 1 })),
+  });
+  await member.say('ack', {
+    deliveryId,
+    confirmationId: 1n,
+    records: numbers(20_000).map(() => ({ start: 0, end: 2000 })),
+  });
+  await s.cluster.until(() => member.confirmation.length === 1);
+  t.match((await s.describe()).partitions, [{ cursor: 2000 }]);
+});

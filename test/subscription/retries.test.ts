@@ -317,3 +317,30 @@ for (const order of ['partition', 'key']) {
     t.ok(member.seen[1].atMs - member.seen[0].atMs >= 5000);
   });
 }
+
+story(
+  'a suspect that is out beside others at a crash is not charged, and then goes out alone',
+  { partitions: 2 },
+  async (t, s) => {
+    const crashWith = async (count) => {
+      const member = await s.thinMember({ maxRecords: 10 });
+
+      await s.cluster.sleep(500);
+      t.equal(member.delivery.length, count);
+      member.crash();
+      await s.cluster.until(async () => (await s.describe()).memberCount === 0);
+    };
+
+    await s.subscribe({ retry: [] });
+    await s.send(['a', 'b'], 'orders', { partition: 0 });
+    await crashWith(1);
+    await s.send(['c', 'd'], 'orders', { partition: 1 });
+    await crashWith(2);
+    t.strictSame(await s.deadLetters(), []);
+
+    const member = await s.member();
+
+    await s.whenCaughtUp();
+    t.strictSame(triesOf(member).sort(), ['a/1', 'b/1', 'c/1', 'd/1']);
+  },
+);

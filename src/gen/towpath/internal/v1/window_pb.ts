@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/window.proto.
  */
 export const file_towpath_internal_v1_window: GenFile = /*@__PURE__*/
-  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL3dpbmRvdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJPCg1XaW5kb3dBZGRyZXNzEg0KBWdyb3VwGAEgASgEEhcKD3N1YnNjcmlwdGlvbl9pZBgCIAEoDRIWCg5tZXRhZGF0YV9pbmRleBgDIAEoBCJhCgtIb2xkUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDwoHaG9sZF9pZBgCIAEoCRINCgVlcG9jaBgDIAEoBCIOCgxIb2xkUmVzcG9uc2UivgEKC1Rha2VSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhMKC21heF9yZWNvcmRzGAMgASgNEhUKDXRha2VzX3N1c3BlY3QYBCABKAgSFwoKZW5kX29mZnNldBgFIAEoBEgAiAEBEhYKDm93bl9lbmRfb2Zmc2V0GAYgASgEQg0KC19lbmRfb2Zmc2V0It4BCgxUYWtlUmVzcG9uc2USEAoIZGVsaXZlcnkYASABKA0SNwoHYmF0Y2hlcxgCIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSFAoMcmVjb3JkX2NvdW50GAMgASgNEg8KB2F0dGVtcHQYBCABKA0SEgoKaXNfc3VzcGVjdBgFIAEoCBIgCgVvcmRlchgGIAEoDjIRLnRvd3BhdGgudjEuT3JkZXISFAoMZmlyc3Rfb2Zmc2V0GAcgASgEEhAKCGhhc19tb3JlGAggASgIIugBChRSZXBvcnRPdXRjb21lUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDwoHaG9sZF9pZBgCIAEoCRIQCghkZWxpdmVyeRgDIAEoDRIoCgdyZWNvcmRzGAQgAygLMhcudG93cGF0aC52MS5SZWNvcmRSYW5nZRItCgd2ZXJkaWN0GAUgASgOMhwudG93cGF0aC5pbnRlcm5hbC52MS5WZXJkaWN0Eg0KBWVycm9yGAYgASgJEhEKCWlzX3VyZ2VudBgHIAEoCCIXChVSZXBvcnRPdXRjb21lUmVzcG9uc2UiRAoOSW5zcGVjdFJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzIlQKD0luc3BlY3RSZXNwb25zZRIvCghwcm9ncmVzcxgBIAEoCzIdLnRvd3BhdGgudjEuUGFydGl0aW9uUHJvZ3Jlc3MSEAoIb2JzdGFjbGUYAiABKAkiWAoSQXdhaXRDdXJzb3JSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIOCgZvZmZzZXQYAiABKAQiFQoTQXdhaXRDdXJzb3JSZXNwb25zZSLtAQoLU2lmdFJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzEiwKBmZpbHRlchgCIAEoCzIcLnRvd3BhdGgudjEuRGVhZExldHRlckZpbHRlchIvCgZhY3Rpb24YAyABKA4yHy50b3dwYXRoLmludGVybmFsLnYxLlNpZnRBY3Rpb24SDgoGb2Zmc2V0GAQgASgEEhcKCmVuZF9vZmZzZXQYBSABKARIAIgBARITCgttYXhfbGV0dGVycxgGIAEoDUINCgtfZW5kX29mZnNldCJ7CgxTaWZ0UmVzcG9uc2USMwoHbGV0dGVycxgBIAMoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVhZExldHRlchINCgVjb3VudBgCIAEoDRITCgtuZXh0X29mZnNldBgDIAEoBBISCgplbmRfb2Zmc2V0GAQgASgEKosBCgdWZXJkaWN0EhcKE1ZFUkRJQ1RfVU5TUEVDSUZJRUQQABITCg9WRVJESUNUX0hBTkRMRUQQARITCg9WRVJESUNUX1VOVFJJRUQQAhISCg5WRVJESUNUX0ZBSUxFRBADEhIKDlZFUkRJQ1RfQkxBTUVEEAQSFQoRVkVSRElDVF9TVVNQRUNURUQQBSpvCgpTaWZ0QWN0aW9uEhsKF1NJRlRfQUNUSU9OX1VOU1BFQ0lGSUVEEAASFAoQU0lGVF9BQ1RJT05fTElTVBABEhcKE1NJRlRfQUNUSU9OX1JFRFJJVkUQAhIVChFTSUZUX0FDVElPTl9QVVJHRRADYgZwcm90bzM", [file_towpath_internal_v1_raw, file_towpath_v1_broker, file_towpath_v1_subscription]);
+  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL3dpbmRvdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJPCg1XaW5kb3dBZGRyZXNzEg0KBWdyb3VwGAEgASgEEhcKD3N1YnNjcmlwdGlvbl9pZBgCIAEoDRIWCg5tZXRhZGF0YV9pbmRleBgDIAEoBCJhCgtIb2xkUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDwoHaG9sZF9pZBgCIAEoCRINCgVlcG9jaBgDIAEoBCIOCgxIb2xkUmVzcG9uc2Ui3gEKC1Rha2VSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhMKC21heF9yZWNvcmRzGAMgASgNEjUKDW1heF9zdXNwaWNpb24YBCABKA4yHi50b3dwYXRoLmludGVybmFsLnYxLlN1c3BpY2lvbhIXCgplbmRfb2Zmc2V0GAUgASgESACIAQESFgoOb3duX2VuZF9vZmZzZXQYBiABKARCDQoLX2VuZF9vZmZzZXQi/QEKDFRha2VSZXNwb25zZRIQCghkZWxpdmVyeRgBIAEoDRI3CgdiYXRjaGVzGAIgAygLMiYudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWxpdmVyZWRCYXRjaBIUCgxyZWNvcmRfY291bnQYAyABKA0SDwoHYXR0ZW1wdBgEIAEoDRIxCglzdXNwaWNpb24YBSABKA4yHi50b3dwYXRoLmludGVybmFsLnYxLlN1c3BpY2lvbhIgCgVvcmRlchgGIAEoDjIRLnRvd3BhdGgudjEuT3JkZXISFAoMZmlyc3Rfb2Zmc2V0GAcgASgEEhAKCGhhc19tb3JlGAggASgIIugBChRSZXBvcnRPdXRjb21lUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDwoHaG9sZF9pZBgCIAEoCRIQCghkZWxpdmVyeRgDIAEoDRIoCgdyZWNvcmRzGAQgAygLMhcudG93cGF0aC52MS5SZWNvcmRSYW5nZRItCgd2ZXJkaWN0GAUgASgOMhwudG93cGF0aC5pbnRlcm5hbC52MS5WZXJkaWN0Eg0KBWVycm9yGAYgASgJEhEKCWlzX3VyZ2VudBgHIAEoCCIXChVSZXBvcnRPdXRjb21lUmVzcG9uc2UiRAoOSW5zcGVjdFJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzIlQKD0luc3BlY3RSZXNwb25zZRIvCghwcm9ncmVzcxgBIAEoCzIdLnRvd3BhdGgudjEuUGFydGl0aW9uUHJvZ3Jlc3MSEAoIb2JzdGFjbGUYAiABKAkiWAoSQXdhaXRDdXJzb3JSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIOCgZvZmZzZXQYAiABKAQiFQoTQXdhaXRDdXJzb3JSZXNwb25zZSLtAQoLU2lmdFJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzEiwKBmZpbHRlchgCIAEoCzIcLnRvd3BhdGgudjEuRGVhZExldHRlckZpbHRlchIvCgZhY3Rpb24YAyABKA4yHy50b3dwYXRoLmludGVybmFsLnYxLlNpZnRBY3Rpb24SDgoGb2Zmc2V0GAQgASgEEhcKCmVuZF9vZmZzZXQYBSABKARIAIgBARITCgttYXhfbGV0dGVycxgGIAEoDUINCgtfZW5kX29mZnNldCJ7CgxTaWZ0UmVzcG9uc2USMwoHbGV0dGVycxgBIAMoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVhZExldHRlchINCgVjb3VudBgCIAEoDRITCgtuZXh0X29mZnNldBgDIAEoBBISCgplbmRfb2Zmc2V0GAQgASgEKloKCVN1c3BpY2lvbhIZChVTVVNQSUNJT05fVU5TUEVDSUZJRUQQABIVChFTVVNQSUNJT05fU1VTUEVDVBABEhsKF1NVU1BJQ0lPTl9QUklNRV9TVVNQRUNUEAIqiwEKB1ZlcmRpY3QSFwoTVkVSRElDVF9VTlNQRUNJRklFRBAAEhMKD1ZFUkRJQ1RfSEFORExFRBABEhMKD1ZFUkRJQ1RfVU5UUklFRBACEhIKDlZFUkRJQ1RfRkFJTEVEEAMSEgoOVkVSRElDVF9CTEFNRUQQBBIVChFWRVJESUNUX1NVU1BFQ1RFRBAFKm8KClNpZnRBY3Rpb24SGwoXU0lGVF9BQ1RJT05fVU5TUEVDSUZJRUQQABIUChBTSUZUX0FDVElPTl9MSVNUEAESFwoTU0lGVF9BQ1RJT05fUkVEUklWRRACEhUKEVNJRlRfQUNUSU9OX1BVUkdFEANiBnByb3RvMw", [file_towpath_internal_v1_raw, file_towpath_v1_broker, file_towpath_v1_subscription]);
 
 /**
  * @generated from message towpath.internal.v1.WindowAddress
@@ -113,9 +113,9 @@ export type TakeRequest = Message<"towpath.internal.v1.TakeRequest"> & {
   maxRecords: number;
 
   /**
-   * @generated from field: bool takes_suspect = 4;
+   * @generated from field: towpath.internal.v1.Suspicion max_suspicion = 4;
    */
-  takesSuspect: boolean;
+  maxSuspicion: Suspicion;
 
   /**
    * @generated from field: optional uint64 end_offset = 5;
@@ -166,9 +166,9 @@ export type TakeResponse = Message<"towpath.internal.v1.TakeResponse"> & {
   /**
    * Of the delivery, or after a wait, of the one to come.
    *
-   * @generated from field: bool is_suspect = 5;
+   * @generated from field: towpath.internal.v1.Suspicion suspicion = 5;
    */
-  isSuspect: boolean;
+  suspicion: Suspicion;
 
   /**
    * @generated from field: towpath.v1.Order order = 6;
@@ -418,6 +418,36 @@ export const SiftResponseSchema: GenMessage<SiftResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_window, 12);
 
 /**
+ * @generated from enum towpath.internal.v1.Suspicion
+ */
+export enum Suspicion {
+  /**
+   * @generated from enum value: SUSPICION_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It was part of a crash or a failed batch, and is delivered singly.
+   *
+   * @generated from enum value: SUSPICION_SUSPECT = 1;
+   */
+  SUSPECT = 1,
+
+  /**
+   * It was out again at another crash, and is delivered while the member holds nothing else.
+   *
+   * @generated from enum value: SUSPICION_PRIME_SUSPECT = 2;
+   */
+  PRIME_SUSPECT = 2,
+}
+
+/**
+ * Describes the enum towpath.internal.v1.Suspicion.
+ */
+export const SuspicionSchema: GenEnum<Suspicion> = /*@__PURE__*/
+  enumDesc(file_towpath_internal_v1_window, 0);
+
+/**
  * @generated from enum towpath.internal.v1.Verdict
  */
 export enum Verdict {
@@ -444,7 +474,7 @@ export enum Verdict {
   FAILED = 3,
 
   /**
-   * The member crashed or hung, and this is the likeliest cause. An attempt if it is of one record.
+   * The member crashed or hung, and can have done so only on this. An attempt if it is of one record.
    *
    * @generated from enum value: VERDICT_BLAMED = 4;
    */
@@ -462,7 +492,7 @@ export enum Verdict {
  * Describes the enum towpath.internal.v1.Verdict.
  */
 export const VerdictSchema: GenEnum<Verdict> = /*@__PURE__*/
-  enumDesc(file_towpath_internal_v1_window, 0);
+  enumDesc(file_towpath_internal_v1_window, 1);
 
 /**
  * @generated from enum towpath.internal.v1.SiftAction
@@ -493,5 +523,5 @@ export enum SiftAction {
  * Describes the enum towpath.internal.v1.SiftAction.
  */
 export const SiftActionSchema: GenEnum<SiftAction> = /*@__PURE__*/
-  enumDesc(file_towpath_internal_v1_window, 1);
+  enumDesc(file_towpath_internal_v1_window, 2);
 

@@ -1,0 +1,94 @@
+// How much one member may hold at once. Room is given out in the order asked, so that no partition starves.
+//
+// Only one suspect is out at a time. If the member crashes again with other deliveries beside it, that suspect then goes
+// out with nothing beside it, so that a third crash points at one record.
+
+import { Deferred } from '../base/deferred.js';
+import { MIB } from '../base/units.js';
+import { onAbort } from '../base/wait.js';
+import { Suspicion } from '../gen/towpath/internal/v1/window_pb.js';
+
+/** No more is taken while the member holds this much. */
+const MAX_HELD_BYTES = 16 * MIB;
+
+export interface Claim {
+  readonly bytes: number;
+  readonly suspicion: Suspicion;
+}
+
+/** Frees the room again. */
+export type Vacate = () => void;
+
+export class Room {
+  private readonly used = { deliveries: 0, bytes: 0, suspects: 0, primeSuspects: 0, pauses: 0 };
+
+  /** At most one for each feed. */
+  private readonly waiting = new Map<Deferred<Vacate>, Claim>();
+
+  constructor(private readonly maxDeliveries: number) {}
+
+  get isEmpty(): boolean {
+    return this.used.deliveries === 0 && this.used.pauses === 0;
+  }
+
+  reserve(claim: Claim, signal: AbortSignal): Promise<Vacate> {
+    const granted = new Deferred<Vacate>();
+
+    this.waiting.set(granted, claim);
+
+    const stopListening = onAbort(signal, (reason) => {
+      if (this.waiting.delete(granted)) {
+        granted.reject(reason);
+        this.grant();
+      }
+    });
+
+    this.grant();
+
+    return granted.promise.finally(stopListening);
+  }
+
+  /** Takes room without asking, in place of a reservation. */
+  occupy({ bytes, suspicion }: Claim): Vacate {
+    const count = (sign: number): void => {
+      this.used.deliveries += sign;
+      this.used.bytes += sign * bytes;
+      this.used.suspects += sign * Number(suspicion !== Suspicion.UNSPECIFIED);
+      this.used.primeSuspects += sign * Number(suspicion === Suspicion.PRIME_SUSPECT);
+    };
+
+    count(1);
+
+    return () => {
+      count(-1);
+      this.grant();
+    };
+  }
+
+  /** Gives out nothing until the work has ended. */
+  pauseFor(work: Promise<void>): void {
+    this.used.pauses += 1;
+    void work.finally(() => {
+      this.used.pauses -= 1;
+      this.grant();
+    });
+  }
+
+  private grant(): void {
+    const { used } = this;
+
+    for (const [granted, claim] of this.waiting) {
+      const isFull = used.deliveries >= this.maxDeliveries || used.bytes >= MAX_HELD_BYTES;
+      const needsQuiet = claim.suspicion === Suspicion.PRIME_SUSPECT && used.deliveries > 0;
+
+      if (isFull || needsQuiet || used.primeSuspects > 0 || used.pauses > 0) {
+        return;
+      }
+
+      if (claim.suspicion === Suspicion.UNSPECIFIED || used.suspects === 0) {
+        this.waiting.delete(granted);
+        granted.resolve(this.occupy(claim));
+      }
+    }
+  }
+}
