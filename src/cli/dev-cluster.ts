@@ -8,6 +8,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
+import { LOOPBACK_RANGES } from '../server/config-push.js';
 import type { LogLevel, SettingName } from '../server/config-settings.js';
 
 const HOST = '127.0.0.1';
@@ -119,6 +120,7 @@ export async function startDevCluster(options: DevClusterOptions): Promise<DevCl
       dataDir: join(dataDir, `node-${id}`),
       listen: `${HOST}:${portOf(order)}`,
       cluster,
+      pushAllow: LOOPBACK_RANGES.join(','),
       logLevel,
     };
 

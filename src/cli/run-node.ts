@@ -35,6 +35,9 @@ export async function runNode(
     advertisePeer,
     minFreeBytes: config.minFreeBytes,
     distrustUncleanStop: config.distrustUncleanStop,
+    pushAllow: config.pushAllow,
+    smtpUrl: config.smtpUrl,
+    mailFrom: config.mailFrom,
     logger,
   });
 

@@ -23,11 +23,14 @@ precedence. The key is the flag's name, as in "data-dir: /var/lib/towpath".`;
 
 /** Commander is told of no default and no variable, so that only what was typed counts as a flag. */
 function optionFor(name: SettingName): Option {
-  const { placeholder, help, default: fallback }: Setting = SETTINGS[name];
+  const { placeholder, help, default: fallback, isRepeatable }: Setting = SETTINGS[name];
   const flags = placeholder === undefined ? flagOf(name) : `${flagOf(name)} <${placeholder}>`;
   const defaultNote = placeholder === undefined || fallback === undefined ? '' : `default: ${fallback}, `;
+  const option = new Option(flags, `${help} (${defaultNote}env: ${variableOf(name)})`);
 
-  return new Option(flags, `${help} (${defaultNote}env: ${variableOf(name)})`);
+  return isRepeatable
+    ? option.argParser((value, earlier?: string) => (earlier === undefined ? value : `${earlier},${value}`))
+    : option;
 }
 
 async function serve({ config: file, ...flags }: ServeOptions, command: Command): Promise<void> {

@@ -7,6 +7,7 @@ import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js
 import { messageOf, quote, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { parseSize } from '../base/units.js';
+import { parseRange, parseSender, parseSmtpUrl } from './config-push.js';
 
 type Zod = typeof z;
 
@@ -14,6 +15,9 @@ export interface Setting {
   /** What stands for the value in the help. A setting without one is a switch. */
   readonly placeholder?: string;
   readonly help: string;
+
+  /** Whether the flag may be given several times. Its values are then joined by commas. */
+  readonly isRepeatable?: boolean;
 
   /** Spelled as a user would give it. */
   readonly default?: string;
@@ -137,6 +141,15 @@ function clusterSchema(zod: Zod): ZodType<ReadonlyMap<NodeId, string>> {
     .transform(readWith(parseCluster));
 }
 
+function rangesSchema(zod: Zod): ZodType<readonly string[]> {
+  return zod
+    .union(
+      [zod.string().transform((list) => list.split(',')), zod.array(zod.string())],
+      'Write a list of ranges.',
+    )
+    .transform(readWith((ranges: string[]) => ranges.map(parseRange)));
+}
+
 export const SETTINGS = {
   dataDir: {
     placeholder: 'dir',
@@ -192,6 +205,22 @@ export const SETTINGS = {
     help: 'take every unclean stop for a power cut; for volumes that can lose writes while the machine stays up',
     default: 'false',
     schema: switchSchema,
+  },
+  pushAllow: {
+    placeholder: 'cidr',
+    help: 'let subscriptions push to this range of loopback, private or other special addresses; repeatable',
+    isRepeatable: true,
+    schema: rangesSchema,
+  },
+  smtpUrl: {
+    placeholder: 'url',
+    help: 'the relay for mail subscriptions, as smtp[s]://[user:password@]host[:port]; without it, no mail is sent',
+    schema: text(parseSmtpUrl),
+  },
+  mailFrom: {
+    placeholder: 'address',
+    help: "the sender of that mail; without it, towpath at this machine's name",
+    schema: text(parseSender),
   },
   logLevel: {
     placeholder: 'level',

@@ -12,6 +12,7 @@ import { BrokerNode } from '../broker/node.js';
 import type { Clock } from '../env/clock.js';
 import type { Logger } from '../env/logger.js';
 import { readBootId } from '../host/boot-id.js';
+import { RealOutbound } from '../host/real-outbound.js';
 import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory-lock.js';
 import { DiskWithReserve } from './disk-reserve.js';
@@ -38,6 +39,15 @@ export interface DaemonOptions {
 
   /** Takes every unclean stop for a power cut. For volumes that can lose writes while the machine stays up. */
   readonly distrustUncleanStop?: boolean;
+
+  /** CIDR ranges that subscriptions may push to. Default: public addresses only. */
+  readonly pushAllow?: readonly string[];
+
+  /** The mail relay. It may hold a password. Default: none, and mail is refused. */
+  readonly smtpUrl?: string;
+
+  /** Default: `towpath` at this machine's name. */
+  readonly mailFrom?: string;
   readonly logger: Logger;
 
   /** Default: the system's. */
@@ -85,7 +95,8 @@ function reachable(bound: string): string {
 }
 
 export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
-  const { nodeId, logger } = options;
+  const { nodeId, logger, pushAllow, smtpUrl, mailFrom } = options;
+  const outbound = new RealOutbound({ pushAllow, smtpUrl, mailFrom });
   const disk = new DiskWithReserve(resolve(options.dataDir));
 
   // Taking the lock writes to the disk.
@@ -97,6 +108,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   const network = new TcpNetwork();
 
   async function release(): Promise<void> {
+    outbound.close();
     network.close();
     await grpc.close();
     await lock.release();
@@ -116,6 +128,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       random: systemRandom,
       disk,
       network,
+      outbound,
       logger,
       bootId,
     };

@@ -4,12 +4,16 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
+import { LOOPBACK_RANGES, parseSmtpUrl } from './config-push.js';
 import { startDaemon } from './daemon.js';
 import { MovableClock } from './movable-clock.js';
 
 export interface TestBrokerOptions {
   /** Where to keep the data, so that a second broker can find it. Default: a new folder, removed on close. */
   readonly dataDir?: string;
+
+  /** The relay for mail subscriptions, such as `smtp://127.0.0.1:2525`. Default: none, and they are refused. */
+  readonly smtpUrl?: string;
 }
 
 export interface TestClock {
@@ -30,8 +34,12 @@ export interface TestBroker {
   close(): Promise<void>;
 }
 
-/** Starts a one-node cluster on free loopback ports, and resolves when it is ready. It logs only errors. */
+/**
+ * Starts a one-node cluster on free loopback ports, and resolves when it is ready. It may push to loopback, and
+ * logs only errors.
+ */
 export async function startBroker(options: TestBrokerOptions = {}): Promise<TestBroker> {
+  const smtpUrl = options.smtpUrl === undefined ? undefined : parseSmtpUrl(options.smtpUrl);
   const dataDir = options.dataDir ?? (await mkdtemp(join(tmpdir(), 'towpath-')));
   const logger = pino({ level: 'error' }, process.stderr);
   const clock = new MovableClock();
@@ -40,6 +48,8 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
     nodeId: 1,
     listen: '127.0.0.1:0',
     peerListen: '127.0.0.1:0',
+    pushAllow: LOOPBACK_RANGES,
+    smtpUrl,
     logger,
     clock,
   });

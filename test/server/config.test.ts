@@ -29,6 +29,9 @@ test('with nothing given, a node is a cluster of one on loopback', async (t) => 
     advertisePeer: undefined,
     minFreeBytes: undefined,
     distrustUncleanStop: false,
+    pushAllow: undefined,
+    smtpUrl: undefined,
+    mailFrom: undefined,
     logLevel: 'info',
     insecure: false,
   });
