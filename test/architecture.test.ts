@@ -27,7 +27,7 @@ const MAY_IMPORT = {
   partition: ['record', 'storage', 'replication'],
   access: ['record', 'metadata'],
   subscription: ['record', 'metadata', 'partition', 'access'],
-  push: ['record', 'subscription'],
+  push: ['record', 'metadata', 'subscription'],
   broker: ['record', ...CORE, ...FEATURES],
   history: ['broker', 'peer'],
   host: [],
@@ -46,6 +46,9 @@ const REAL_CLOCK_AND_RANDOM = 'base/system.ts';
 
 /** The only outside modules that deterministic code may use. None reaches a file, socket, clock or entropy. */
 const PURE_MODULES = /^(@bufbuild\/protobuf(\/.*)?|node:(buffer|events|path|zlib))$/;
+
+/** What `push/` may use as well, to write and sign envelopes. The rest of `node:crypto` holds entropy. */
+const PURE_IN_PUSH = { 'fast-xml-builder': ['default'], 'node:crypto': ['createHash', 'createHmac'] };
 
 const IMPURE_GLOBALS = new Set([
   ...[
@@ -82,7 +85,11 @@ function importOf(path, node) {
   const isOurs = specifier.startsWith('.');
   const name = isOurs ? posix.join(posix.dirname(path), specifier).replace(/\.js$/, '.ts') : specifier;
 
-  return [{ name, isOurs }];
+  const bindings = node.specifiers?.map(({ type, imported }) =>
+    type === 'ImportDefaultSpecifier' ? 'default' : imported?.name,
+  );
+
+  return [{ name, isOurs, bindings }];
 }
 
 function namesDeclaredBy(node) {
@@ -126,6 +133,16 @@ function layeringFaults({ path, imports }) {
     .map(({ name }) => `${path} imports ${name}`);
 }
 
+function isPure(path, { name, isOurs, bindings }) {
+  if (isOurs) {
+    return name !== REAL_CLOCK_AND_RANDOM;
+  }
+
+  const allowed = folderOf(path) === 'push' ? PURE_IN_PUSH[name] : undefined;
+
+  return PURE_MODULES.test(name) || (bindings?.length > 0 && bindings.every((one) => allowed?.includes(one)));
+}
+
 function determinismFaults({ path, imports, globals }) {
   const isStrict = DETERMINISTIC.includes(folderOf(path));
   const isImpure = (name) => IMPURE_GLOBALS.has(name) || (isStrict && name === 'Date');
@@ -135,9 +152,7 @@ function determinismFaults({ path, imports, globals }) {
   }
 
   return [
-    ...imports
-      .filter(({ name, isOurs }) => (isOurs ? name === REAL_CLOCK_AND_RANDOM : !PURE_MODULES.test(name)))
-      .map(({ name }) => `${path} imports ${name}`),
+    ...imports.filter((imported) => !isPure(path, imported)).map(({ name }) => `${path} imports ${name}`),
     ...[...globals].filter(isImpure).map((name) => `${path} uses ${name}`),
   ];
 }
@@ -204,6 +219,23 @@ test('importing the SDK loads no server code', async (t) => {
     [],
   );
   t.ok(sdk.has('client') && server.has('broker') && server.has('level'), 'what is loaded is seen');
+});
+
+test('a node loads neither undici nor nodemailer before it pushes', async (t) => {
+  const server = loadedBy('server/testing.js');
+
+  t.notOk(server.has('undici') || server.has('nodemailer'));
+});
+
+test('push/ may hash, and may take nothing else from node:crypto', async (t) => {
+  const faultsOf = async (path, text) => determinismFaults(await moduleOf(path, text)).length;
+
+  t.equal(await faultsOf('push/sample.ts', "import { createHash, createHmac } from 'node:crypto';"), 0);
+  t.equal(await faultsOf('push/sample.ts', "import { createHash, randomBytes } from 'node:crypto';"), 1);
+  t.equal(await faultsOf('push/sample.ts', "import * as all from 'node:crypto';"), 1);
+  t.equal(await faultsOf('push/sample.ts', "import all from 'node:crypto';"), 1);
+  t.equal(await faultsOf('push/sample.ts', "await import('node:crypto');"), 1);
+  t.equal(await faultsOf('raft/sample.ts', "import { createHash } from 'node:crypto';"), 1);
 });
 
 test('the layering check sees every way to import', async (t) => {

@@ -1,0 +1,53 @@
+// Carries a record's key and tags, which may be any bytes and of any length, in HTTP and mail headers.
+
+/** A line of mail holds 998 characters, and these values have no space at which to fold. */
+export const MAX_HEADER_CHARACTERS = 900;
+
+/** What `encodeURIComponent` would escape. */
+const NEEDS_ESCAPE = /[^\w.!~*'()-]/g;
+
+export interface HeaderText {
+  readonly text: string;
+  readonly isWhole: boolean;
+}
+
+function escape(byte: string): string {
+  return `%${byte.charCodeAt(0).toString(16).toUpperCase().padStart(2, '0')}`;
+}
+
+function percentEncode(bytes: Buffer, length: number): string {
+  return bytes.toString('latin1', 0, length).replace(NEEDS_ESCAPE, escape);
+}
+
+/** A long key is cut between characters, so that what is left of a text can still be decoded. */
+export function keyText(key: Buffer): HeaderText {
+  const text = percentEncode(key, MAX_HEADER_CHARACTERS + 1);
+
+  if (text.length <= MAX_HEADER_CHARACTERS) {
+    return { text, isWhole: true };
+  }
+
+  const cut = text
+    .slice(0, MAX_HEADER_CHARACTERS)
+    .replace(/%.?$/, '')
+    .replace(/%[C-F].(%[89AB].){0,3}$/, '');
+
+  return { text: cut, isWhole: false };
+}
+
+/** A tag that does not fit is left out, as a part of one could pass for another. */
+export function tagsText(tags: readonly string[]): HeaderText {
+  const kept: string[] = [];
+  let room = MAX_HEADER_CHARACTERS;
+
+  for (const tag of tags) {
+    const text = tag.length > room ? tag : percentEncode(Buffer.from(tag), room + 1);
+
+    if (text.length <= room) {
+      kept.push(text);
+      room -= text.length + 1;
+    }
+  }
+
+  return { text: kept.join(','), isWhole: kept.length === tags.length };
+}
