@@ -33,6 +33,12 @@ export function messageIdPrefix(group: GroupId): string {
   return `${topicIdOf(group)}-${partitionOf(group)}-`;
 }
 
+export function groupOfIdPrefix(prefix: string): GroupId {
+  const [topicId = 0, partition = 0] = prefix.split('-').map(Number);
+
+  return groupIdOf(topicId, partition);
+}
+
 export function randomId(random: Random): string {
   return random.bytes(12).toString('hex');
 }

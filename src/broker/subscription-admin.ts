@@ -11,6 +11,7 @@ import { checkTopicName, type TreeScope } from '../base/topic-name.js';
 import { SECOND_MS } from '../base/units.js';
 import { withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
+import type { Random } from '../env/random.js';
 import type { MoveStepSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import {
   type ChangeResponse,
@@ -18,11 +19,14 @@ import {
   SubscriptionChangeSchema,
 } from '../gen/towpath/internal/v1/peer_pb.js';
 import { Edge, type Position, PositionSchema } from '../gen/towpath/v1/broker_pb.js';
+import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import * as wire from '../gen/towpath/v1/subscription_pb.js';
 import { initialSettings, updatedSettings } from '../metadata/decide-subscription.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
 import type { PeerCalls } from '../peer/calls.js';
+import { formatSecret } from '../push/signing.js';
+import type { Targets } from '../push/targets.js';
 import type { AtWindow } from '../subscription/member-parts.js';
 import { seek } from './cursor.js';
 import type { MetadataChanges } from './metadata-changes.js';
@@ -35,6 +39,8 @@ const END = create(PositionSchema, { at: { case: 'edge', value: Edge.END } });
 /** How long a change waits for the other nodes to learn of it. One that is slower follows by itself. */
 const SPREAD_TIMEOUT_MS = SECOND_MS;
 
+const SECRET_BYTES = 32;
+
 type Step = MessageInitShape<typeof MoveStepSchema> & { toOffset: bigint };
 type Request = Exclude<SubscriptionChange['request'], { case: undefined }>;
 
@@ -45,6 +51,7 @@ export interface SubscriptionAdminParts {
   readonly routes: Routes;
   readonly calls: PeerCalls;
   readonly atWindow: AtWindow;
+  readonly targets: Targets;
 }
 
 /** The partitions that a seek means. */
@@ -85,7 +92,10 @@ function targetsOfSeek(
 }
 
 export class SubscriptionAdmin {
-  constructor(private readonly parts: SubscriptionAdminParts) {}
+  constructor(
+    private readonly random: Random,
+    private readonly parts: SubscriptionAdminParts,
+  ) {}
 
   async create(
     request: wire.CreateSubscriptionRequest,
@@ -94,10 +104,13 @@ export class SubscriptionAdmin {
   ): Promise<wire.CreateSubscriptionResponse> {
     const { metadata } = this.parts;
     const name = checkSubscriptionName(request.name);
-    const { scope } = initialSettings(request);
+    const settings = initialSettings(metadata.state, request);
+
+    this.parts.targets.check(settings);
+
     const topic = (await metadata.topic(request.topic, signal)).topic.name;
     const steps = await this.plan(
-      this.targetsIn(topic, scope),
+      this.targetsIn(topic, settings.scope),
       request.from?.at.case ? request.from : END,
       signal,
     ).catch((error: unknown) => {
@@ -113,9 +126,15 @@ export class SubscriptionAdmin {
       signal,
     );
 
+    const subscription = await this.settle(outcome, request, signal);
+    const secret = outcome.changed
+      ? metadata.state.subscriptionsById.get(subscription.id)?.stored.secret
+      : undefined;
+
     return create(wire.CreateSubscriptionResponseSchema, {
-      subscription: await this.settle(outcome, request, signal),
+      subscription,
       created: outcome.changed,
+      secret: secret?.length ? formatSecret(secret) : '',
     });
   }
 
@@ -125,7 +144,12 @@ export class SubscriptionAdmin {
   ): Promise<wire.UpdateSubscriptionResponse> {
     const subscription = await this.replan({ case: 'update', value: request }, signal, (current) => {
       const covered = new Set(this.parts.metadata.state.sourcesOf(current));
-      const wanted = this.targetsIn(current.topic, updatedSettings(current, request).scope);
+      const settings = updatedSettings(current, request);
+      const wanted = this.targetsIn(current.topic, settings.scope);
+
+      if (settings.url !== current.settings.url) {
+        this.parts.targets.check(settings);
+      }
 
       return this.plan(
         wanted.filter(({ group }) => !covered.has(group)),
@@ -193,6 +217,50 @@ export class SubscriptionAdmin {
       : this.replan({ case: 'seek', value: request }, signal, planFor));
 
     return response;
+  }
+
+  async rotateSecret(
+    request: wire.RotateSubscriptionSecretRequest,
+    signal: AbortSignal,
+  ): Promise<wire.RotateSubscriptionSecretResponse> {
+    const { subjectId: id } = await this.change(
+      { request: { case: 'rotateSecret', value: request }, steps: [] },
+      signal,
+    );
+    const { secret, overlapEndTimeMs } = this.parts.metadata.state.latestOfSubscription({
+      ...request,
+      id,
+    }).stored;
+
+    return create(wire.RotateSubscriptionSecretResponseSchema, {
+      secret: formatSecret(secret),
+      overlapEndTimeMs,
+    });
+  }
+
+  async test(
+    request: wire.TestSubscriptionRequest,
+    signal: AbortSignal,
+  ): Promise<wire.TestSubscriptionResponse> {
+    const { clock, metadata, targets } = this.parts;
+    const { subscription } = await metadata.subscription(request, signal);
+
+    if (subscription.type === DeliveryType.PULL) {
+      throw new TowpathError(
+        'INVALID_ARGUMENT',
+        `Subscription ${quote(subscription.name)} is pulled, so there is nothing to test. Try "towpath consume -g".`,
+      );
+    }
+
+    const startMs = clock.monotonicMs();
+    const { error, status } = await targets.sendSample(subscription, signal);
+
+    return create(wire.TestSubscriptionResponseSchema, {
+      delivered: error === undefined,
+      status,
+      error,
+      durationMs: Math.round(clock.monotonicMs() - startMs),
+    });
   }
 
   async delete(
@@ -277,7 +345,13 @@ export class SubscriptionAdmin {
     signal: AbortSignal,
   ): Promise<ChangeResponse> {
     const { clock, metadata, changes, calls } = this.parts;
-    const value = create(SubscriptionChangeSchema, { request, principal, basis, move: { steps } });
+    const value = create(SubscriptionChangeSchema, {
+      request,
+      principal,
+      basis,
+      move: { steps },
+      secret: this.random.bytes(SECRET_BYTES),
+    });
     const outcome = await changes.make({ case: 'subscription', value }, signal, request.value.requestId);
     const tell = (node: NodeId, limit: AbortSignal): Promise<unknown> =>
       calls.call(node, 'awaitMetadata', { index: outcome.index }, limit);

@@ -9,8 +9,10 @@ import { SECOND_MS } from '../base/units.js';
 import { throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import { SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
+import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import * as wire from '../gen/towpath/v1/subscription_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
+import { withoutPassword } from '../metadata/push-settings.js';
 import { stateOf, type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
 import type { AtWindow } from '../subscription/member-parts.js';
 import { sourceOf } from '../subscription/source.js';
@@ -29,9 +31,19 @@ export interface SubscriptionReportParts {
 }
 
 export function describeSubscription(subscription: SubscriptionInfo, wallMs: number): wire.Subscription {
-  const { description, stored } = subscription;
+  const { description, stored, type } = subscription;
+  const settings = description.settings && {
+    ...description.settings,
+    url: withoutPassword(subscription.settings.url),
+  };
 
-  return { ...description, state: stateOf(subscription, wallMs), memberCount: stored.members.length };
+  return {
+    ...description,
+    settings,
+    type,
+    state: stateOf(subscription, wallMs),
+    memberCount: stored.members.length,
+  };
 }
 
 export async function listSubscriptions(
@@ -115,5 +127,7 @@ function whyIdle(subscription: SubscriptionInfo, wallMs: number): string | undef
       : 'The subscription has expired.';
   }
 
-  return subscription.stored.members.length === 0 ? 'No member is connected.' : undefined;
+  return subscription.type === DeliveryType.PULL && subscription.stored.members.length === 0
+    ? 'No member is connected.'
+    : undefined;
 }

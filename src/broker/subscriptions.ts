@@ -1,4 +1,4 @@
-// This node's share of running subscriptions: joins its windows, its members and the reconciler to the cluster.
+// This node's share of running subscriptions: joins its windows, its members, its pushers and the reconciler to the cluster.
 
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
@@ -7,8 +7,13 @@ import { sleep } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import { WindowAddressSchema } from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
+import { isAfter } from '../partition/forward-table.js';
 import type { PeerCalls } from '../peer/calls.js';
+import { type Forward, Forwarder } from '../push/forwarder.js';
+import { Pushers } from '../push/pushers.js';
+import { Targets } from '../push/targets.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
+import type { DeliveryJournal } from '../subscription/journal.js';
 import type { AtWindow, WindowCalls } from '../subscription/member-parts.js';
 import { Members } from '../subscription/members.js';
 import { Reconciler } from '../subscription/reconciler.js';
@@ -17,7 +22,7 @@ import { Windows } from '../subscription/windows.js';
 import type { MetadataChanges } from './metadata-changes.js';
 import type { Replicas } from './replicas.js';
 import type { Routes } from './routes.js';
-import { targetOf } from './target.js';
+import { type Target, targetOf } from './target.js';
 import type { WritePath } from './write-path.js';
 
 export interface SubscriptionsParts {
@@ -28,6 +33,7 @@ export interface SubscriptionsParts {
   readonly routes: Routes;
   readonly calls: PeerCalls;
   readonly writes: WritePath;
+  readonly journal: DeliveryJournal;
   readonly reaches: (node: NodeId) => boolean;
 
   /** Aborted when the node shuts down. */
@@ -48,17 +54,16 @@ function windowCallsTo(node: NodeId, calls: PeerCalls): WindowCalls {
 export class Subscriptions {
   readonly windows: Windows;
   readonly members: Members;
+  readonly targets: Targets;
+  private readonly pushers: Pushers;
   private readonly reconciler: Reconciler;
 
   readonly atWindow: AtWindow = async (subscriptionId, group, work) => {
     const { metadata, routes, calls } = this.parts;
-    const topic = metadata.state.latestOf({ id: topicIdOf(group), name: `#${topicIdOf(group)}` });
     const metadataIndex = BigInt(metadata.group.appliedIndex);
     const window = create(WindowAddressSchema, { group: BigInt(group), subscriptionId, metadataIndex });
 
-    return routes.onLeader(targetOf(topic, partitionOf(group)), (leader) =>
-      work(windowCallsTo(leader, calls), window),
-    );
+    return routes.onLeader(this.targetOf(group), (leader) => work(windowCallsTo(leader, calls), window));
   };
 
   private readonly writeLetters: WriteLetters = async (subscription, partition, letters, signal) => {
@@ -77,28 +82,66 @@ export class Subscriptions {
     await writes.appendOnBehalf(targetOf(topic, partition), scanBatch(joinRecords(letters)), -1, signal);
   };
 
+  private readonly forward: Forward = async (group, batch, marks, signal) => {
+    const { routes, calls } = this.parts;
+    const { reached } = await routes.onLeader(this.targetOf(group), (leader) =>
+      calls.call(leader, 'forward', { ...marks, batch, group: BigInt(group) }, signal),
+    );
+
+    return (mark) => !isAfter(mark, present(reached, 'a forward has a result'));
+  };
+
   constructor(
-    private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
+    private readonly env: Pick<Env, 'clock' | 'random' | 'logger' | 'outbound'>,
     private readonly parts: SubscriptionsParts,
   ) {
     const { clock, random, logger } = env;
-    const { nodeId, metadata, changes, replicas, reaches, closed } = parts;
+    const { nodeId, metadata, changes, replicas, writes, journal, reaches, closed } = parts;
     const { atWindow, writeLetters } = this;
     const change = changes.make.bind(changes);
     const ownReplica = replicas.get.bind(replicas);
-    const memberParts = { clock, random, logger, nodeId, metadata, atWindow, ownReplica, change, closed };
+    const memberParts = {
+      clock,
+      random,
+      logger,
+      nodeId,
+      metadata,
+      atWindow,
+      ownReplica,
+      journal,
+      change,
+      closed,
+    };
 
     this.windows = new Windows(
       { clock, random, logger },
-      { metadata, writeLetters, closed, replicaOf: (group: GroupId) => replicas.running(group) },
+      { metadata, writeLetters, journal, closed, replicaOf: (group: GroupId) => replicas.running(group) },
     );
     this.members = new Members(memberParts);
     this.reconciler = new Reconciler({ ...memberParts, reaches, serves: (id) => this.members.has(id) });
+    this.targets = new Targets(env, metadata.state, async (topic, batch, signal) => {
+      await writes.appendOnBehalf(
+        targetOf(metadata.state.existingTopic(topic), 0),
+        scanBatch(batch),
+        -1,
+        signal,
+      );
+    });
+    this.pushers = new Pushers(env, {
+      metadata,
+      journal,
+      windows: this.windows,
+      targets: this.targets,
+      forwarder: new Forwarder(clock, metadata.state, this.forward),
+      leads: (group) => replicas.get(group)?.group.decidingTerm !== undefined,
+    });
   }
 
   /** Runs until the node shuts down. */
   async run(): Promise<void> {
-    await Promise.all([this.windows.follow(this.parts.closed), this.reconciler.run()]);
+    const { closed } = this.parts;
+
+    await Promise.all([this.windows.follow(closed), this.pushers.run(closed), this.reconciler.run()]);
   }
 
   /**
@@ -121,5 +164,11 @@ export class Subscriptions {
     const delivering = windows.all.filter(({ isHeld, window }) => isHeld && window.isActive);
 
     return delivering.reduce((soonest, { window }) => Math.min(soonest, window.line.nextDueTimeMs), Infinity);
+  }
+
+  private targetOf(group: GroupId): Target {
+    const id = topicIdOf(group);
+
+    return targetOf(this.parts.metadata.state.latestOf({ id, name: `#${id}` }), partitionOf(group));
   }
 }

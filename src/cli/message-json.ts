@@ -44,7 +44,7 @@ function spellTime(time: Date): string {
   return spelling;
 }
 
-export function messageToJson(message: Omit<Message, 'toJSON'>): string {
+export function messageToJson(message: ReturnType<Message['toJSON']>): string {
   const { id, topic, partition, offset, appendTime, timestamp, key, value, tags } = message;
   const headers = message.headers.map(([name, data]) => [
     name,

@@ -9,7 +9,7 @@ import { decodeMessages, type Message } from './message.js';
 import { CALL_RULES, type CallOptions, RULES } from './options.js';
 
 /** The message as it was, with where it came from. */
-export interface DeadLetter extends Omit<Message, 'toJSON'> {
+export interface DeadLetter extends ReturnType<Message['toJSON']> {
   /** How many failed. */
   readonly attempts: number;
   readonly lastError: string;

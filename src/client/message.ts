@@ -1,7 +1,8 @@
 // A record that has been read, with its place in a topic.
 
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { type Header, mapBatch, type RecordFields } from '../record/decode.js';
+import { type Header, mapBatch, type Origin, type RecordFields, type Routing } from '../record/decode.js';
+import type { DeliveryType } from '../record/delivery-type.js';
 
 /** The key and value are views of the batch that they came in. Copy them to keep them for long. */
 export class Message {
@@ -23,6 +24,7 @@ export class Message {
   /** The producer's own time, if it gave one. */
   readonly timestamp: Date | undefined;
   readonly #idPrefix: string;
+  readonly #routing: Routing | undefined;
 
   /** @internal */
   constructor(batch: RawDeliveredBatch, offset: number, appendTime: Date, fields: RecordFields) {
@@ -36,6 +38,7 @@ export class Message {
     this.tags = fields.tags;
     this.timestamp = fields.timestampMs === undefined ? undefined : new Date(fields.timestampMs);
     this.#idPrefix = batch.idPrefix;
+    this.#routing = fields.routing;
   }
 
   /** Opaque, and unique in the cluster. */
@@ -43,11 +46,33 @@ export class Message {
     return this.#idPrefix + this.offset;
   }
 
+  /** The one type of subscription that delivers it, if the producer chose one. */
+  get onlyFor(): DeliveryType | undefined {
+    return this.#routing?.onlyFor;
+  }
+
+  /** Where it came from, if a subscription forwarded it here. */
+  get origin(): Origin | undefined {
+    return this.#routing?.origin;
+  }
+
   /** Every field, and the id, which is otherwise made only when it is asked for. */
-  toJSON(): Omit<Message, 'toJSON'> {
+  toJSON(): Omit<Message, 'toJSON' | keyof Routing> & Routing {
     const { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags } = this;
 
-    return { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags };
+    return {
+      id,
+      topic,
+      partition,
+      offset,
+      appendTime,
+      timestamp,
+      key,
+      value,
+      headers,
+      tags,
+      ...this.#routing,
+    };
   }
 }
 

@@ -15,7 +15,15 @@ import {
   filterToWire,
 } from './dead-letter.js';
 import { allPages, LIST_RULES, type ListOptions } from './listing.js';
-import { CALL_RULES, type CallOptions, checkObject, checkOptions, checkValue, RULES } from './options.js';
+import {
+  CALL_RULES,
+  type CallOptions,
+  checkObject,
+  checkOptions,
+  checkValue,
+  RULES,
+  wholeNumber,
+} from './options.js';
 import { type Position, POSITION_RULE, positionToWire } from './position.js';
 import type { Router } from './router.js';
 import {
@@ -50,6 +58,15 @@ export interface SeekOptions extends CallOptions {
 
   /** Says what would change, and changes nothing. Default: false. */
   readonly dryRun?: boolean | undefined;
+}
+
+export interface TestOutcome {
+  readonly delivered: boolean;
+
+  /** The HTTP status or the SMTP reply code, if one came. */
+  readonly status: number | null;
+  readonly error: string | null;
+  readonly durationMs: number;
 }
 
 interface Names {
@@ -87,12 +104,12 @@ export class SubscriptionAdmin {
 
   /**
    * Resolves once every partition has committed where it begins, by default at the end. With `ifNotExists`, an
-   * existing one is returned unchanged.
+   * existing one is returned unchanged. A new one with a URL comes with its signing secret, which is not shown again.
    */
   async createSubscription(
     wanted: NewSubscription & Names & { readonly ifNotExists?: boolean | undefined },
     options?: CallOptions,
-  ): Promise<Subscription & { readonly created: boolean }> {
+  ): Promise<Subscription & { readonly created: boolean; readonly secret: string | null }> {
     checkObject('createSubscription', wanted, EXAMPLE);
     checkOptions('createSubscription', wanted, {
       ...NAME_RULES,
@@ -108,9 +125,13 @@ export class SubscriptionAdmin {
       expireTimeMs: timeToWire(wanted.expireTime),
       ifNotExists: wanted.ifNotExists,
     });
-    const { subscription, created } = await this.router.call(methods.createSubscription, request, options);
+    const { subscription, created, secret } = await this.router.call(
+      methods.createSubscription,
+      request,
+      options,
+    );
 
-    return { ...subscriptionFromWire(subscription), created };
+    return { ...subscriptionFromWire(subscription), created, secret: secret || null };
   }
 
   /** Changes the settings that are given. */
@@ -159,6 +180,45 @@ export class SubscriptionAdmin {
     return subscriptionFromWire(
       (await this.router.call(methods.renewSubscription, request, options)).subscription,
     );
+  }
+
+  /** Posts are signed with the secret before as well, for `overlapMs`: at most 30 days, and by default one. */
+  async rotateSubscriptionSecret(
+    topic: string,
+    name: string,
+    options: CallOptions & { readonly overlapMs?: number | undefined } = {},
+  ): Promise<{ readonly secret: string; readonly overlapEndTime: Date }> {
+    checkOptions('rotateSubscriptionSecret', options, {
+      overlapMs: wholeNumber(0, 2 ** 32 - 1),
+      ...CALL_RULES,
+    });
+
+    const request = create(wire.RotateSubscriptionSecretRequestSchema, {
+      ...this.changeOf(topic, name),
+      overlapMs: options.overlapMs,
+    });
+    const { secret, overlapEndTimeMs } = await this.router.call(
+      methods.rotateSubscriptionSecret,
+      request,
+      options,
+    );
+
+    return { secret, overlapEndTime: new Date(Number(overlapEndTimeMs)) };
+  }
+
+  /** Sends a sample to a push subscription's target, once. It resolves also if that fails. */
+  async testSubscription(topic: string, name: string, options?: CallOptions): Promise<TestOutcome> {
+    checkOptions('testSubscription', options, CALL_RULES);
+
+    const request = create(wire.TestSubscriptionRequestSchema, namesOf(topic, name));
+    const {
+      delivered,
+      status = null,
+      error,
+      durationMs,
+    } = await this.router.call(methods.testSubscription, request, options);
+
+    return { delivered, status, error: error || null, durationMs };
   }
 
   /** Moves the cursors, forgets the attempts, and recalls what members hold. */

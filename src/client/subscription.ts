@@ -5,6 +5,7 @@ import { present } from '../base/assert.js';
 import { scopeFromWire, WIRE_SCOPES } from '../base/scope-codec.js';
 import { Order as WireOrder, SubscriptionState as WireState } from '../gen/towpath/v1/broker_pb.js';
 import * as wire from '../gen/towpath/v1/subscription_pb.js';
+import { type DeliveryType, deliveryTypeFromWire } from '../record/delivery-type.js';
 import { oneOf, type Rule, RULES, wholeNumber } from './options.js';
 import { type Position, POSITION_RULE } from './position.js';
 
@@ -19,6 +20,9 @@ export type Order = 'partition' | 'key' | 'none';
  * A list gives the wait before each retry, in milliseconds.
  */
 export type RetryPolicy = 'backoff' | 'decay' | readonly number[];
+
+/** The message's value alone, or an envelope with it in JSON or XML. */
+export type PushFormat = 'simplified' | 'json' | 'xml';
 export type SubscriptionState = 'active' | 'paused' | 'expired';
 
 export interface SubscriptionSettings {
@@ -28,7 +32,7 @@ export interface SubscriptionSettings {
   /** Delivers only the messages that carry this tag, or with null (default) all. */
   readonly filterTag?: string | null | undefined;
 
-  /** Default: `partition`. */
+  /** Default: `partition`, but `key` for a URL or mail if the scope has several partitions. */
   readonly order?: Order | undefined;
 
   /** When a message that failed is tried again, before it becomes a dead letter. Default: `backoff`. */
@@ -42,6 +46,24 @@ export interface SubscriptionSettings {
 
   /** Default: false. */
   readonly paused?: boolean | undefined;
+
+  /** The broker posts each message here. Give at most one of this, `toTopic` and `mail`; with none, it is pulled. */
+  readonly url?: string | undefined;
+
+  /** The broker forwards each message to this topic. */
+  readonly toTopic?: string | undefined;
+
+  /** The broker mails each message to this address. */
+  readonly mail?: string | undefined;
+
+  /** For a URL or mail. Default: `simplified`. */
+  readonly format?: PushFormat | undefined;
+
+  /** How long one post or mail may take: 100 ms to 5 minutes. Default: 5 seconds. */
+  readonly pushTimeoutMs?: number | undefined;
+
+  /** The most posts or mails a second, or null (default) for no limit. */
+  readonly ratePerSecond?: number | null | undefined;
 }
 
 export interface NewSubscription extends SubscriptionSettings {
@@ -70,6 +92,15 @@ export interface Subscription {
   readonly durable: boolean;
   readonly paused: boolean;
   readonly memberCount: number;
+  readonly type: DeliveryType;
+
+  /** These are null where the type has no use for them. A URL's password is shown as `***`. */
+  readonly url: string | null;
+  readonly toTopic: string | null;
+  readonly mail: string | null;
+  readonly format: PushFormat | null;
+  readonly pushTimeoutMs: number | null;
+  readonly ratePerSecond: number | null;
 }
 
 const ORDERS = { partition: WireOrder.PARTITION, key: WireOrder.KEY, none: WireOrder.NONE };
@@ -81,10 +112,19 @@ const SCHEDULES = {
   DECAY_RETRY: DECAY,
   EXPONENTIAL_DECAY_RETRY: DECAY,
 };
+const FORMATS = {
+  simplified: wire.PushFormat.SIMPLIFIED,
+  json: wire.PushFormat.JSON,
+  xml: wire.PushFormat.XML,
+};
+const FILLED: Rule = {
+  expected: 'a string that is not empty',
+  accepts: (value) => typeof value === 'string' && value !== '',
+};
 const MILLISECONDS = wholeNumber(0, 2 ** 32 - 1);
 
-function orNull({ expected, accepts }: { expected: string; accepts: (value: unknown) => boolean }): Rule {
-  return { expected: `${expected}, or null`, accepts: (value) => value === null || accepts(value) };
+function orNull(rule: Rule): Rule {
+  return { expected: `${rule.expected}, or null`, accepts: (value) => value === null || rule.accepts(value) };
 }
 
 /** @internal */
@@ -99,10 +139,7 @@ export const EXPIRY_RULE = orNull(RULES.date);
  */
 export const SETTING_RULES: Record<keyof SubscriptionSettings, Rule> = {
   scope: SCOPE_RULE,
-  filterTag: orNull({
-    expected: 'a tag that is not empty',
-    accepts: (value) => typeof value === 'string' && value !== '',
-  }),
+  filterTag: orNull(FILLED),
   order: oneOf(Object.keys(ORDERS)),
   retry: {
     expected: "'backoff', 'decay' or a list of whole milliseconds, each at most 7 days",
@@ -114,6 +151,12 @@ export const SETTING_RULES: Record<keyof SubscriptionSettings, Rule> = {
   ackDeadlineMs: { ...MILLISECONDS, expected: 'whole milliseconds, at most 12 hours' },
   durable: RULES.flag,
   paused: RULES.flag,
+  url: FILLED,
+  toTopic: FILLED,
+  mail: FILLED,
+  format: oneOf(Object.keys(FORMATS)),
+  pushTimeoutMs: { ...MILLISECONDS, expected: 'whole milliseconds, at most 5 minutes' },
+  ratePerSecond: orNull(RULES.positive),
 };
 
 /** @internal */
@@ -124,6 +167,7 @@ export function subscriptionSettingsToWire(
   settings: SubscriptionSettings,
 ): MessageInitShape<typeof wire.SubscriptionSettingsSchema> {
   const { scope, filterTag, order, retry, ackDeadlineMs, durable, paused } = settings;
+  const { url, toTopic, mail, format, pushTimeoutMs, ratePerSecond } = settings;
 
   return {
     scope: scope && WIRE_SCOPES[scope],
@@ -136,6 +180,12 @@ export function subscriptionSettingsToWire(
     ackDeadlineMs,
     durable,
     paused,
+    url,
+    toTopic,
+    mail,
+    format: format && FORMATS[format],
+    pushTimeoutMs,
+    ratePerSecond: ratePerSecond === null ? 0 : ratePerSecond,
   };
 }
 
@@ -156,6 +206,8 @@ export function subscriptionFromWire(answer: wire.Subscription | undefined): Sub
     subscription.settings,
     'a subscription has settings',
   );
+  const { url, toTopic, mail, format, pushTimeoutMs, ratePerSecond } = subscription.settings ?? {};
+  const sends = Boolean(url || mail);
   const named = retry?.schedule === DECAY ? 'decay' : 'backoff';
 
   return {
@@ -174,5 +226,13 @@ export function subscriptionFromWire(answer: wire.Subscription | undefined): Sub
     durable: durable === true,
     paused: paused === true,
     memberCount,
+    type: deliveryTypeFromWire(subscription.type) ?? 'pull',
+    url: url || null,
+    toTopic: toTopic || null,
+    mail: mail || null,
+    format:
+      (Object.keys(FORMATS) as PushFormat[]).find((choice) => sends && FORMATS[choice] === format) ?? null,
+    pushTimeoutMs: sends ? Number(pushTimeoutMs) : null,
+    ratePerSecond: ratePerSecond || null,
   };
 }

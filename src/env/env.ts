@@ -3,6 +3,7 @@
 import type { Clock } from './clock.js';
 import type { Disk } from './disk.js';
 import type { Logger } from './logger.js';
+import type { Outbound } from './outbound.js';
 import type { PeerNetwork } from './peer-network.js';
 import type { Random } from './random.js';
 
@@ -11,6 +12,7 @@ export interface Env {
   readonly random: Random;
   readonly disk: Disk;
   readonly network: PeerNetwork;
+  readonly outbound: Outbound;
   readonly logger: Logger;
 
   /** The same for as long as the machine keeps what was written but not synced. Absent if that cannot be known. */

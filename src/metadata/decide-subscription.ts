@@ -4,20 +4,25 @@ import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
+import { checkTopicName } from '../base/topic-name.js';
+import { DAY_MS, formatDuration, MAX_TIMESTAMP_MS } from '../base/units.js';
 import {
   type Move,
   type StoredSubscription,
   StoredSubscriptionSchema,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { FinishedMove, SubscriptionChange } from '../gen/towpath/internal/v1/peer_pb.js';
+import { Order } from '../gen/towpath/v1/broker_pb.js';
 import {
   type CreateSubscriptionRequest,
+  type RotateSubscriptionSecretRequest,
   SubscriptionSettingsSchema,
   type UpdateSubscriptionRequest,
 } from '../gen/towpath/v1/subscription_pb.js';
-import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import { type Circumstances, type Decision, putSubscription, removal } from './decision.js';
 import { changesByMask, invalidSetting } from './field-mask.js';
+import { checkNoCycle } from './flows.js';
+import { deliveryTypeOf, leavesTheCluster } from './push-settings.js';
 import type { MetadataState } from './state.js';
 import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
 import {
@@ -30,6 +35,7 @@ import {
 
 const MAX_TOPIC_SUBSCRIPTIONS = 500;
 const MAX_CLUSTER_SUBSCRIPTIONS = 10_000;
+const MAX_OVERLAP_MS = 30 * DAY_MS;
 
 export function decideSubscription(circumstances: Circumstances, change: SubscriptionChange): Decision {
   const { state, wallMs } = circumstances;
@@ -46,6 +52,10 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
     return { subjectId: id, change: removal(state, [], [current]) };
   }
 
+  if (request.case === 'rotateSecret') {
+    return decideRotation(current, request.value, change.secret, wallMs);
+  }
+
   const subscription = { ...description };
 
   if (
@@ -60,7 +70,10 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
   }
 
   if (request.case === 'update') {
-    subscription.settings = subscriptionSettingsToWire(updatedSettings(current, request.value));
+    const settings = updatedSettings(current, request.value);
+
+    checkForwarding(state, current.topic, settings, current);
+    subscription.settings = subscriptionSettingsToWire(settings);
   }
 
   if (request.case === 'renew') {
@@ -79,12 +92,21 @@ export function decideFinishedMove({ state }: Circumstances, finished: FinishedM
     : { subjectId: finished.subscriptionId };
 }
 
-export function initialSettings(request: CreateSubscriptionRequest): SubscriptionSettings {
-  const settings = { ...DEFAULT_SUBSCRIPTION_SETTINGS, ...subscriptionSettingsFromWire(request.settings) };
+export function initialSettings(
+  state: MetadataState,
+  request: CreateSubscriptionRequest,
+): SubscriptionSettings {
+  const given = subscriptionSettingsFromWire(request.settings);
+  const settings = { ...DEFAULT_SUBSCRIPTION_SETTINGS, ...given };
+  const partitions = state
+    .topicsIn(checkTopicName(request.topic), settings.scope)
+    .flatMap(({ placements }) => placements);
 
   checkSubscriptionSettings(settings);
 
-  return settings;
+  return leavesTheCluster(settings) && partitions.length > 1
+    ? { ...settings, order: given.order ?? Order.KEY }
+    : settings;
 }
 
 export function updatedSettings(
@@ -99,6 +121,12 @@ export function updatedSettings(
 
   checkSubscriptionSettings(settings);
 
+  if (deliveryTypeOf(settings) !== current.type) {
+    throw invalidSetting(
+      `Subscription ${quote(current.name)} cannot change its type of delivery. Create another subscription.`,
+    );
+  }
+
   if (settings.durable !== current.settings.durable) {
     throw invalidSetting(
       `Subscription ${quote(current.name)} cannot change whether it is durable. Create another subscription.`,
@@ -111,11 +139,11 @@ export function updatedSettings(
 function decideCreate(
   { state, wallMs }: Circumstances,
   request: CreateSubscriptionRequest,
-  { move, principal }: SubscriptionChange,
+  { move, principal, secret }: SubscriptionChange,
 ): Decision {
   const name = checkSubscriptionName(request.name);
   const topic = state.existingTopic(request.topic).name;
-  const settings = initialSettings(request);
+  const settings = initialSettings(state, request);
   const existing = state.subscriptionsByKey.get(subscriptionKey({ topic, name }));
 
   if (existing !== undefined && request.ifNotExists) {
@@ -130,8 +158,10 @@ function decideCreate(
   }
 
   checkRoom(state, topic);
+  checkForwarding(state, topic, settings, undefined);
 
   const stored = create(StoredSubscriptionSchema, {
+    secret: settings.url === '' ? undefined : secret,
     subscription: {
       topic,
       name,
@@ -144,6 +174,44 @@ function decideCreate(
   });
 
   return putSubscription(withMove(stored, move));
+}
+
+/** A target that has been deleted since does not stand in the way of other changes. */
+function checkForwarding(
+  state: MetadataState,
+  root: string,
+  { toTopic: into, scope }: SubscriptionSettings,
+  current: SubscriptionInfo | undefined,
+): void {
+  if (into !== '' && into !== current?.settings.toTopic) {
+    state.existingTopic(into);
+  }
+
+  if (into !== '') {
+    checkNoCycle(state, { root, scope, into }, { subscriptionId: current?.id });
+  }
+}
+
+function decideRotation(
+  { name, settings, stored }: SubscriptionInfo,
+  { overlapMs = DAY_MS }: RotateSubscriptionSecretRequest,
+  secret: Uint8Array,
+  wallMs: number,
+): Decision {
+  if (settings.url === '') {
+    throw invalidSetting(`Subscription ${quote(name)} posts to no URL, and so has no signing secret.`);
+  }
+
+  if (overlapMs > MAX_OVERLAP_MS) {
+    throw invalidSetting(`An overlap can be at most ${formatDuration(MAX_OVERLAP_MS)}. Shorten it.`);
+  }
+
+  return putSubscription({
+    ...stored,
+    secret,
+    formerSecret: stored.secret,
+    overlapEndTimeMs: BigInt(wallMs + overlapMs),
+  });
 }
 
 function withMove(stored: StoredSubscription, move: Move | undefined): StoredSubscription {

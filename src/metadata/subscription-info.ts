@@ -4,7 +4,9 @@ import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import type { StoredSubscription } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
+import type { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import type { Subscription } from '../gen/towpath/v1/subscription_pb.js';
+import { deliveryTypeOf } from './push-settings.js';
 import {
   DEFAULT_SUBSCRIPTION_SETTINGS,
   type SubscriptionSettings,
@@ -22,6 +24,7 @@ export interface SubscriptionInfo {
 
   /** Infinite for never. */
   readonly expireTimeMs: number;
+  readonly type: DeliveryType;
   readonly settings: SubscriptionSettings;
   readonly description: Subscription;
   readonly stored: StoredSubscription;
@@ -29,14 +32,19 @@ export interface SubscriptionInfo {
 
 export function subscriptionInfoOf(stored: StoredSubscription): SubscriptionInfo {
   const description = present(stored.subscription, 'a stored subscription has its description');
-  const { id, topic, name, expireTimeMs, settings } = description;
+  const { id, topic, name, expireTimeMs } = description;
+  const settings = {
+    ...DEFAULT_SUBSCRIPTION_SETTINGS,
+    ...subscriptionSettingsFromWire(description.settings),
+  };
 
   return {
     id,
     topic,
     name,
     expireTimeMs: Number(expireTimeMs ?? Infinity),
-    settings: { ...DEFAULT_SUBSCRIPTION_SETTINGS, ...subscriptionSettingsFromWire(settings) },
+    type: deliveryTypeOf(settings),
+    settings,
     description,
     stored,
   };

@@ -2,15 +2,23 @@
 
 import { create } from '@bufbuild/protobuf';
 import { scopeFromWire, WIRE_SCOPES } from '../base/scope-codec.js';
-import type { TreeScope } from '../base/topic-name.js';
+import { checkTopicName, type TreeScope } from '../base/topic-name.js';
 import { DAY_MS, formatDuration, HOUR_MS, MINUTE_MS } from '../base/units.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
+import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import {
+  PushFormat,
   RetrySchedule,
   type SubscriptionSettings as WireSettings,
   SubscriptionSettingsSchema,
 } from '../gen/towpath/v1/subscription_pb.js';
 import { invalidSetting } from './field-mask.js';
+import {
+  checkPushSettings,
+  DEFAULT_PUSH_SETTINGS,
+  deliveryTypeOf,
+  type PushSettings,
+} from './push-settings.js';
 
 const MIN_ACK_DEADLINE_MS = 100;
 export const MAX_ACK_DEADLINE_MS = 12 * HOUR_MS;
@@ -23,7 +31,7 @@ export interface RetryPolicy {
   readonly delaysMs: readonly number[];
 }
 
-export interface SubscriptionSettings {
+export interface SubscriptionSettings extends PushSettings {
   readonly scope: TreeScope;
 
   /** Empty for none. */
@@ -36,6 +44,7 @@ export interface SubscriptionSettings {
 }
 
 export const DEFAULT_SUBSCRIPTION_SETTINGS: SubscriptionSettings = {
+  ...DEFAULT_PUSH_SETTINGS,
   scope: 'topic',
   filterTag: '',
   order: Order.PARTITION,
@@ -48,15 +57,22 @@ export const DEFAULT_SUBSCRIPTION_SETTINGS: SubscriptionSettings = {
 /** The settings that a message sets. */
 export function subscriptionSettingsFromWire(wire: WireSettings | undefined): Partial<SubscriptionSettings> {
   const { scope, filterTag, order, retry, ackDeadlineMs, durable, paused } = wire ?? {};
+  const { url, toTopic, mail, format, pushTimeoutMs, ratePerSecond } = wire ?? {};
   const usualSchedule = retry?.delaysMs.length ? RetrySchedule.LIST : RetrySchedule.BACKOFF;
   const settings = {
     scope: scope === undefined ? undefined : scopeFromWire(scope),
-    order: order === Order.UNSPECIFIED ? Order.PARTITION : order,
+    order: order || undefined,
     retry: retry && { schedule: retry.schedule || usualSchedule, delaysMs: retry.delaysMs },
     filterTag,
     ackDeadlineMs,
     durable,
     paused,
+    url,
+    toTopic: toTopic && checkTopicName(toTopic),
+    mail,
+    format: format === PushFormat.UNSPECIFIED ? PushFormat.SIMPLIFIED : format,
+    pushTimeoutMs,
+    ratePerSecond,
   };
 
   return Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined));
@@ -91,6 +107,19 @@ export function checkSubscriptionSettings(settings: SubscriptionSettings): void 
   }
 
   checkRetryPolicy(settings.retry);
+  checkPushSettings(settings);
+
+  if (settings.toTopic !== '' && order !== Order.PARTITION) {
+    throw invalidSetting(
+      'Forwarding to a topic is always in partition order, which is how it avoids duplicates. Leave the order out.',
+    );
+  }
+
+  if (!settings.durable && deliveryTypeOf(settings) !== DeliveryType.PULL) {
+    throw invalidSetting(
+      'A push subscription has no members, and so must be durable. Give it an expiry instead.',
+    );
+  }
 }
 
 function checkRetryPolicy({ schedule, delaysMs }: RetryPolicy): void {

@@ -1,9 +1,10 @@
 // A partition leader's decisions: which batches become entries, with which offsets and times, and when to reply.
 
 import { create } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
 import { messageIdPrefix } from '../base/ids.js';
 import type { Clock } from '../env/clock.js';
-import type { WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
+import type { ForwardMark, WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
 import {
   type AppendedBatch,
   AppendedBatchSchema,
@@ -13,6 +14,7 @@ import type { Sequence } from '../record/idempotent-sender.js';
 import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
+import { FORWARDER_ID, ForwardTable, isAfter } from './forward-table.js';
 import { ProducerTable, type WrittenBatch } from './producer-table.js';
 import { commandEntry, type PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
@@ -23,6 +25,11 @@ const WIRE_HOLDERS = { leader: WireHolders.LEADER, majority: WireHolders.MAJORIT
 interface Projection {
   readonly term: number;
   readonly producers: ProducerTable;
+  readonly forwards: ForwardTable;
+  hasRestrictions: boolean;
+
+  /** Of the latest records. */
+  lastIndex: number;
   endOffset: number;
   lastAppendTimeMs: number;
   settingsRevision: number;
@@ -45,16 +52,8 @@ export class Appender {
 
   /** Takes its place in the log before it returns, so batches are appended in call order. */
   async append(batch: ScannedBatch, sequence: Sequence, leaderOnly: boolean): Promise<AppendedBatch> {
-    const projection = this.project();
-    const { settings } = this.state;
-
-    if (projection === undefined || settings === undefined) {
-      throw this.group.notLeading();
-    }
-
-    const everyone = settings.syncReplication ? 'all' : 'majority';
+    const { projection, settings, everyone, nowMs } = this.prepare();
     const holders: Holders = leaderOnly ? 'leader' : everyone;
-    const nowMs = Math.max(this.clock.wallMs(), projection.lastAppendTimeMs, 1);
 
     // A retry is looked for before any refusal: what was written once must not be reported as refused.
     const { index, baseOffset, appendTimeMs, flush } =
@@ -69,6 +68,33 @@ export class Appender {
       durability: { holders: WIRE_HOLDERS[holders], flushed: flush },
       idPrefix: messageIdPrefix(this.group.id),
     });
+  }
+
+  /** Appends the batch, unless its first record is already here. Either way, resolves with the last that is. */
+  async forward(
+    batch: ScannedBatch,
+    { first, last }: Record<'first' | 'last', ForwardMark>,
+  ): Promise<ForwardMark> {
+    const { projection, settings, everyone: holders, nowMs: appendTimeMs } = this.prepare();
+    const known = projection.forwards.latestLike(first);
+    const isRepeat = known !== undefined && !isAfter(first, known);
+
+    if (isRepeat && first.generation < known.generation) {
+      throw new TowpathError(
+        'BUSY',
+        'The node that forwards has not yet heard of a change. It will try again.',
+      );
+    }
+
+    if (!isRepeat) {
+      const sequence = { producerId: FORWARDER_ID, epoch: 0, firstSequence: 0, retryAgeMs: undefined };
+
+      this.propose(projection, settings, { batch, sequence, holders, appendTimeMs, mark: last });
+    }
+
+    await this.group.whenHeld(projection.lastIndex, holders);
+
+    return isRepeat ? known : last;
   }
 
   /** On the leader, proposes the topic's settings if the log has only older ones. */
@@ -99,12 +125,34 @@ export class Appender {
     }, signal);
   }
 
+  private prepare(): { projection: Projection; settings: WriteSettings; everyone: Holders; nowMs: number } {
+    const projection = this.project();
+    const { settings } = this.state;
+
+    if (projection === undefined || settings === undefined) {
+      throw this.group.notLeading();
+    }
+
+    return {
+      projection,
+      settings,
+      everyone: settings.syncReplication ? 'all' : 'majority',
+      nowMs: Math.max(this.clock.wallMs(), projection.lastAppendTimeMs, 1),
+    };
+  }
+
   private propose(
     projection: Projection,
     settings: WriteSettings,
-    write: { batch: ScannedBatch; sequence: Sequence; holders: Holders; appendTimeMs: number },
+    write: {
+      batch: ScannedBatch;
+      sequence: Sequence;
+      holders: Holders;
+      appendTimeMs: number;
+      mark?: ForwardMark;
+    },
   ): WrittenBatch {
-    const { batch, sequence, appendTimeMs } = write;
+    const { batch, sequence, appendTimeMs, mark } = write;
     const obstacle = this.group.obstacleTo(write.holders);
 
     checkRecordSizes(batch, settings.maxMessageBytes);
@@ -114,6 +162,16 @@ export class Appender {
     }
 
     const flush = settings.syncFlush;
+
+    if (batch.hasRestrictions && !projection.hasRestrictions) {
+      this.group.propose(commandEntry({ case: 'hasRestrictions', value: true }, flush));
+      projection.hasRestrictions = true;
+    }
+
+    if (mark !== undefined) {
+      this.group.propose(commandEntry({ case: 'forwarding', value: mark }, flush));
+    }
+
     const records = {
       baseOffset: projection.endOffset,
       recordCount: batch.recordCount,
@@ -124,7 +182,13 @@ export class Appender {
     };
     const index = this.group.propose({ kind: 'records', flush, payload: detached(batch.bytes), records });
 
-    projection.producers.record({ index, flush, records });
+    if (mark === undefined) {
+      projection.producers.record({ index, flush, records });
+    } else {
+      projection.forwards.record(mark);
+    }
+
+    projection.lastIndex = index;
     projection.endOffset += batch.recordCount;
     projection.lastAppendTimeMs = appendTimeMs;
 
@@ -141,6 +205,9 @@ export class Appender {
       this.projection = {
         term,
         producers: ProducerTable.fromSnapshot(this.state.producers.snapshot()),
+        forwards: new ForwardTable(this.state.forwards.all),
+        hasRestrictions: this.state.hasRestrictions,
+        lastIndex: this.group.appliedIndex,
         endOffset: this.group.endOffset,
         lastAppendTimeMs: this.state.lastAppendTimeMs,
         settingsRevision: this.state.settings?.revision ?? 0,

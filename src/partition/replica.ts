@@ -67,6 +67,10 @@ export class Replica {
     return this.newFirstIndex() !== undefined;
   }
 
+  get hasRestrictions(): boolean {
+    return this.state.hasRestrictions;
+  }
+
   followSettings(): void {
     this.group.log.segmentBytes = segmentBytesFor(this.topic().settings);
     this.appender.syncSettings();
@@ -85,7 +89,9 @@ export class Replica {
 
   /** On the leader, drops the progress of the subscriptions that are gone. */
   forgetSubscriptions(isDeleted: (subscriptionId: number) => boolean): void {
-    for (const id of this.state.subscriptions.keys()) {
+    const { subscriptions, forwards } = this.state;
+
+    for (const id of new Set([...subscriptions.keys(), ...forwards.all.map((mark) => mark.subscriptionId)])) {
       if (isDeleted(id) && this.group.takesProposals) {
         this.group.propose(commandEntry({ case: 'forgetSubscriptionId', value: id }, false));
       }

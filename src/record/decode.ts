@@ -1,6 +1,9 @@
 // Reads the records of a batch. Keys and values are views of the batch, not copies.
 
+import { fromBinary } from '@bufbuild/protobuf';
 import { asBuffer } from '../base/bytes.js';
+import { OriginSchema } from '../gen/towpath/v1/record_pb.js';
+import { type DeliveryType, deliveryTypeFromWire } from './delivery-type.js';
 import {
   HEADER_NAME,
   HEADER_VALUE,
@@ -8,6 +11,8 @@ import {
   LAST_RECORD_FIELD,
   RECORD_HEADER,
   RECORD_KEY,
+  RECORD_ONLY_FOR,
+  RECORD_ORIGIN,
   RECORD_TAG,
   RECORD_TIMESTAMP,
   RECORD_VALUE,
@@ -17,6 +22,18 @@ import { WireReader } from './wire.js';
 
 export type Header = readonly [name: string, value: Buffer];
 
+/** The message that another was forwarded from. */
+export interface Origin {
+  readonly id: string;
+  readonly topic: string;
+}
+
+/** What few records have. */
+export interface Routing {
+  readonly onlyFor?: DeliveryType | undefined;
+  readonly origin?: Origin | undefined;
+}
+
 /** The fields of one record. The decoder fills them in; the caller chooses the object that holds them. */
 export interface RecordFields {
   key: Buffer | undefined;
@@ -24,6 +41,7 @@ export interface RecordFields {
   headers: readonly Header[];
   tags: readonly string[];
   timestampMs: number | undefined;
+  routing?: Routing | undefined;
 }
 
 const EMPTY = Buffer.alloc(0);
@@ -56,13 +74,14 @@ export function mapBatch<R>(batch: Uint8Array, build: (fields: RecordFields, pos
     headers: NONE,
     tags: NONE,
     timestampMs: undefined,
+    routing: undefined,
   };
 
   for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
     decodeRecord(bytes, reader, end, fields);
     records.push(build(fields, records.length));
 
-    fields.key = fields.value = fields.timestampMs = undefined;
+    fields.key = fields.value = fields.timestampMs = fields.routing = undefined;
     fields.headers = fields.tags = NONE;
   }
 
@@ -94,6 +113,15 @@ function decodeRecord(bytes: Buffer, reader: WireReader, end: number, record: Re
       case RECORD_TIMESTAMP:
         record.timestampMs = reader.int64(end);
         break;
+      case RECORD_ONLY_FOR:
+        record.routing = { ...record.routing, onlyFor: deliveryTypeFromWire(reader.int64(end)) };
+        break;
+      case RECORD_ORIGIN: {
+        const { id, topic } = fromBinary(OriginSchema, readBytes(bytes, reader, end));
+
+        record.routing = { ...record.routing, origin: { id, topic } };
+        break;
+      }
       default:
         reader.skipUnknown(tag, LAST_RECORD_FIELD, end);
     }

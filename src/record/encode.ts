@@ -2,12 +2,14 @@
 
 import { quote, TowpathError } from '../base/error.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
+import { type DeliveryType, WIRE_DELIVERY_TYPES } from './delivery-type.js';
 import {
   BATCH_RECORD,
   HEADER_NAME,
   HEADER_VALUE,
   RECORD_HEADER,
   RECORD_KEY,
+  RECORD_ONLY_FOR,
   RECORD_TAG,
   RECORD_TIMESTAMP,
   RECORD_VALUE,
@@ -32,10 +34,13 @@ export interface RecordInput {
 
   /** The producer's own time: a date, or milliseconds since the Unix epoch. The broker only carries it. */
   readonly timestamp?: Date | number | null | undefined;
+
+  /** Only subscriptions of this type deliver it. Default: every type. */
+  readonly onlyFor?: DeliveryType | null | undefined;
 }
 
 const NONE: readonly never[] = [];
-const FIELDS = ['key', 'value', 'headers', 'tags', 'timestamp'];
+const FIELDS = ['key', 'value', 'headers', 'tags', 'timestamp', 'onlyFor'];
 
 function invalid(cause: string): TowpathError {
   return new TowpathError('INVALID_ARGUMENT', `The record is invalid: ${cause}.`);
@@ -126,6 +131,19 @@ function timestampOf({ timestamp }: RecordInput): number | undefined {
   return milliseconds;
 }
 
+/** 0 for every type. */
+function onlyForOf({ onlyFor }: RecordInput): number {
+  if (onlyFor === undefined || onlyFor === null) {
+    return 0;
+  }
+
+  if (!Object.hasOwn(WIRE_DELIVERY_TYPES, onlyFor)) {
+    throw invalid("onlyFor must be 'pull', 'http', 'topic' or 'mail'");
+  }
+
+  return WIRE_DELIVERY_TYPES[onlyFor];
+}
+
 /** A record that is known to be valid, with the lengths that writing it needs. */
 export class MeasuredRecord {
   readonly key: Data | undefined;
@@ -133,6 +151,7 @@ export class MeasuredRecord {
   readonly headers: readonly HeaderInput[];
   readonly tags: readonly string[];
   readonly timestampMs: number | undefined;
+  readonly onlyFor: number;
   readonly keyLength: number;
   readonly valueLength: number;
 
@@ -162,6 +181,7 @@ export class MeasuredRecord {
     this.headers = headersOf(record);
     this.tags = tagsOf(record);
     this.timestampMs = timestampOf(record);
+    this.onlyFor = onlyForOf(record);
     this.keyLength = this.key === undefined ? 0 : byteLength(this.key, 'the key');
     this.valueLength = this.value === undefined ? 0 : byteLength(this.value, 'the value');
 
@@ -190,7 +210,7 @@ export class MeasuredRecord {
     }
 
     this.size = size;
-    this.encodedLength = length;
+    this.encodedLength = this.onlyFor === 0 ? length : length + 2;
   }
 }
 
@@ -231,6 +251,11 @@ export class BatchWriter {
 
     if (record.timestampMs !== undefined) {
       this.writeTimestamp(record.timestampMs);
+    }
+
+    if (record.onlyFor !== 0) {
+      this.buffer[this.byteLength++] = RECORD_ONLY_FOR;
+      this.buffer[this.byteLength++] = record.onlyFor;
     }
 
     this.recordCount += 1;

@@ -2,6 +2,8 @@
 //
 //   batch   = ( 0a length record )*
 //   record  = [ 0a length key ] [ 12 length value ] ( 1a length header )* ( 22 length tag )* [ 28 timestamp ]
+//             [ 30 only-for ] [ 3a length origin ]
+//   origin  = [ 0a length id ] [ 12 length topic ]
 //   header  = [ 0a length name ] [ 12 length value ]
 //
 // We write fields in that order. Other encoders may use any order, repeat a field (the last one counts) and
@@ -19,7 +21,13 @@ export const RECORD_VALUE = tagOf(2, WireType.bytes);
 export const RECORD_HEADER = tagOf(3, WireType.bytes);
 export const RECORD_TAG = tagOf(4, WireType.bytes);
 export const RECORD_TIMESTAMP = tagOf(5, WireType.varint);
-export const LAST_RECORD_FIELD = 5;
+export const RECORD_ONLY_FOR = tagOf(6, WireType.varint);
+export const RECORD_ORIGIN = tagOf(7, WireType.bytes);
+export const LAST_RECORD_FIELD = 7;
+
+export const ORIGIN_ID = tagOf(1, WireType.bytes);
+export const ORIGIN_TOPIC = tagOf(2, WireType.bytes);
+export const LAST_ORIGIN_FIELD = 2;
 
 export const HEADER_NAME = tagOf(1, WireType.bytes);
 export const HEADER_VALUE = tagOf(2, WireType.bytes);

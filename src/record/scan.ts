@@ -4,17 +4,23 @@
 import { isUtf8 } from 'node:buffer';
 import { TowpathError } from '../base/error.js';
 import { formatSize, MAX_TIMESTAMP_MS } from '../base/units.js';
+import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import {
   BATCH_RECORD,
   HEADER_NAME,
   HEADER_VALUE,
   LAST_BATCH_FIELD,
   LAST_HEADER_FIELD,
+  LAST_ORIGIN_FIELD,
   LAST_RECORD_FIELD,
   MAX_BATCH_BYTES,
   MAX_FREE_FRAMING_BYTES,
+  ORIGIN_ID,
+  ORIGIN_TOPIC,
   RECORD_HEADER,
   RECORD_KEY,
+  RECORD_ONLY_FOR,
+  RECORD_ORIGIN,
   RECORD_TAG,
   RECORD_TIMESTAMP,
   RECORD_VALUE,
@@ -31,6 +37,9 @@ export interface ScannedBatch {
 
   /** The size of the largest record: its key, value, headers and tags. */
   readonly largestRecordBytes: number;
+
+  /** Whether any record is only for one type of delivery. */
+  readonly hasRestrictions: boolean;
 }
 
 export function scanBatch(bytes: Uint8Array): ScannedBatch {
@@ -43,11 +52,12 @@ export function scanBatch(bytes: Uint8Array): ScannedBatch {
   }
 
   const reader = new WireReader(bytes);
+  const found = { hasRestrictions: false };
   let recordCount = 0;
   let largestRecordBytes = 0;
 
   for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
-    largestRecordBytes = Math.max(largestRecordBytes, scanRecord(reader, end));
+    largestRecordBytes = Math.max(largestRecordBytes, scanRecord(reader, end, found));
     recordCount += 1;
   }
 
@@ -55,7 +65,7 @@ export function scanBatch(bytes: Uint8Array): ScannedBatch {
     throw new TowpathError('INVALID_ARGUMENT', 'The batch has no records. Send at least one.');
   }
 
-  return { bytes, recordCount, largestRecordBytes };
+  return { bytes, recordCount, largestRecordBytes, hasRestrictions: found.hasRestrictions };
 }
 
 export function checkRecordSizes({ largestRecordBytes }: ScannedBatch, maxMessageBytes: number): void {
@@ -82,7 +92,7 @@ export function nextRecord(reader: WireReader): number | undefined {
 }
 
 /** Returns the record's size. */
-function scanRecord(reader: WireReader, end: number): number {
+function scanRecord(reader: WireReader, end: number, found: { hasRestrictions: boolean }): number {
   const leastSize = end - reader.position - MAX_FREE_FRAMING_BYTES;
   let size = 0;
 
@@ -105,6 +115,12 @@ function scanRecord(reader: WireReader, end: number): number {
           throw malformed('a timestamp is not a date in milliseconds');
         }
 
+        break;
+      case RECORD_ONLY_FOR:
+        found.hasRestrictions = scanOnlyFor(reader, end) || found.hasRestrictions;
+        break;
+      case RECORD_ORIGIN:
+        scanOrigin(reader, reader.contentEnd(end));
         break;
       default:
         reader.skipUnknown(tag, LAST_RECORD_FIELD, end);
@@ -130,6 +146,29 @@ function scanHeader(reader: WireReader, end: number): number {
   }
 
   return size;
+}
+
+/** A type that no subscription can have would lose the record without a word. */
+function scanOnlyFor(reader: WireReader, end: number): boolean {
+  const type = reader.int64(end);
+
+  if (!(type in DeliveryType)) {
+    throw malformed(`there is no delivery type ${type}`);
+  }
+
+  return type !== 0;
+}
+
+function scanOrigin(reader: WireReader, end: number): void {
+  while (reader.position < end) {
+    const tag = reader.uint32(end);
+
+    if (tag === ORIGIN_ID || tag === ORIGIN_TOPIC) {
+      scanText(reader, end, 'an origin');
+    } else {
+      reader.skipUnknown(tag, LAST_ORIGIN_FIELD, end);
+    }
+  }
 }
 
 function scanBytes(reader: WireReader, end: number): number {

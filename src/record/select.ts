@@ -3,7 +3,8 @@
 
 import type { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { RECORD_TAG } from './format.js';
+import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
+import { RECORD_ONLY_FOR, RECORD_ORIGIN, RECORD_TAG } from './format.js';
 import { joinRecords, nextRecord, sliceBatch } from './scan.js';
 import { WireReader } from './wire.js';
 
@@ -41,6 +42,45 @@ export function hasAnyTag(record: Uint8Array, tags: readonly Buffer[]): boolean 
   }
 
   return false;
+}
+
+/** Whether an encoded record may be delivered in this way. */
+export function isFor(record: Uint8Array, type: DeliveryType): boolean {
+  const reader = new WireReader(record);
+  let onlyFor = DeliveryType.UNSPECIFIED;
+
+  while (reader.position < record.length) {
+    const field = reader.uint32(record.length);
+
+    if (field === RECORD_ONLY_FOR) {
+      onlyFor = reader.int64(record.length);
+    } else {
+      reader.skipUnknown(field, 0, record.length);
+    }
+  }
+
+  return onlyFor === DeliveryType.UNSPECIFIED || onlyFor === type;
+}
+
+/** An encoded record without its restriction and its origin, which hold only in the topic that it is in. */
+export function withoutRouting(record: Uint8Array): Uint8Array {
+  const reader = new WireReader(record);
+  const kept: Uint8Array[] = [];
+  let keptFrom = 0;
+
+  while (reader.position < record.length) {
+    const start = reader.position;
+    const field = reader.uint32(record.length);
+
+    reader.skipUnknown(field, 0, record.length);
+
+    if (field === RECORD_ONLY_FOR || field === RECORD_ORIGIN) {
+      kept.push(record.subarray(keptFrom, start));
+      keptFrom = reader.position;
+    }
+  }
+
+  return keptFrom === 0 ? record : Buffer.concat([...kept, record.subarray(keptFrom)]);
 }
 
 /** The chosen part of a batch without gaps that ends before `endOffset`. Only scattered records are copied. */

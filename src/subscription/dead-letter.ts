@@ -47,18 +47,28 @@ export function openLetter(sealed: Uint8Array): RawDeadLetter {
   );
 }
 
-/** Redriven letters as a member sees them: each record where it first was. */
+/** A letter's record, where it first was. */
+export function originalBatchOf({
+  id,
+  topic,
+  partition,
+  offset,
+  appendTimeMs,
+  record,
+}: Origin): RawDeliveredBatch {
+  return create(RawDeliveredBatchSchema, {
+    topic,
+    partition,
+    baseOffset: offset,
+    appendTimeMs,
+    idPrefix: id.slice(0, -String(offset).length),
+    batch: joinRecords([record]),
+  });
+}
+
+/** Redriven letters as a member sees them. */
 export function unwrapLetters(batches: readonly RawDeliveredBatch[]): RawDeliveredBatch[] {
-  return batches
-    .flatMap(({ batch }) => splitBatch(batch).map(openLetter))
-    .map((letter) =>
-      create(RawDeliveredBatchSchema, {
-        topic: letter.topic,
-        partition: letter.partition,
-        baseOffset: letter.offset,
-        appendTimeMs: letter.appendTimeMs,
-        idPrefix: letter.id.slice(0, -String(letter.offset).length),
-        batch: joinRecords([letter.record]),
-      }),
-    );
+  return batches.flatMap(({ batch }) =>
+    splitBatch(batch).map((sealed) => originalBatchOf(openLetter(sealed))),
+  );
 }

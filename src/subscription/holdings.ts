@@ -9,9 +9,11 @@ import type { Clock, Timer } from '../env/clock.js';
 import type { RawSubscribeResponseSchema } from '../gen/towpath/internal/v1/raw_pb.js';
 import { type Suspicion, type TakeResponse, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
+import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import { type DeliveryJournal, type Span, spansAt, spansOf } from './journal.js';
 import { Room } from './room.js';
-import { type Outcome, recalled, type Ruling } from './tenure.js';
-import { MAX_DELIVERY_BYTES } from './window.js';
+import { type Outcome, recalled } from './tenure.js';
+import { MAX_DELIVERY_BYTES, type Ruling } from './window.js';
 
 export type MemberEvent = MessageInitShape<typeof RawSubscribeResponseSchema>['event'];
 
@@ -26,7 +28,8 @@ export interface Lease {
 export interface HoldingsParts {
   readonly clock: Clock;
   readonly maxDeliveries: number;
-  readonly deadlineMs: () => number;
+  readonly subscription: () => SubscriptionInfo;
+  readonly journal: DeliveryJournal;
 
   /** Resolves when the client's connection has taken the event. */
   readonly send: (event: MemberEvent) => Promise<void>;
@@ -52,6 +55,9 @@ interface Held {
 
   /** By their place in the delivery. */
   readonly unsettled: RangeSet;
+
+  /** Empty unless a topic's logging is on. */
+  readonly spans: readonly Span[];
   readonly dropped: Deferred;
   deadlineMs: number;
   timer?: Timer;
@@ -130,11 +136,14 @@ export class Holdings {
 
   /** 0 stands for the subscription's deadline. */
   extend(id: number, durationMs: number): void {
-    const { clock, deadlineMs } = this.parts;
+    const { clock, subscription } = this.parts;
     const held = this.held.get(id);
 
     if (held !== undefined) {
-      held.deadlineMs = Math.max(held.deadlineMs, clock.monotonicMs() + (durationMs || deadlineMs()));
+      held.deadlineMs = Math.max(
+        held.deadlineMs,
+        clock.monotonicMs() + (durationMs || subscription().settings.ackDeadlineMs),
+      );
     }
   }
 
@@ -182,6 +191,7 @@ export class Holdings {
       lease,
       taken,
       unsettled: RangeSet.of(0, recordCount),
+      spans: batches.some(({ topic }) => this.parts.journal.isOn(topic)) ? spansOf(batches) : [],
       dropped: new Deferred(),
       deadlineMs: 0,
     };
@@ -194,7 +204,7 @@ export class Holdings {
   }
 
   private watchDeadline(held: Held): void {
-    const { clock, deadlineMs, send } = this.parts;
+    const { clock, subscription, send } = this.parts;
     const leftMs = Math.ceil(held.deadlineMs - clock.monotonicMs());
 
     if (leftMs > 0) {
@@ -205,7 +215,7 @@ export class Holdings {
 
     // Those that run out after the first may only have been waiting behind it.
     const verdict = this.stall === undefined || this.held.size === 1 ? Verdict.BLAMED : Verdict.SUSPECTED;
-    const error = `The member missed the deadline of ${formatDuration(deadlineMs())}.`;
+    const error = `The member missed the deadline of ${formatDuration(subscription().settings.ackDeadlineMs)}.`;
 
     this.setStall({ missedId: this.stall?.missedId ?? held.id, lastId: this.lastId });
     this.report(held, held.unsettled, { verdict, error, isUrgent: true }).catch(() => {});
@@ -226,6 +236,7 @@ export class Holdings {
   private report(held: Held, records: RangeSet, ruling: Ruling): Promise<unknown> {
     const outcome = { ...ruling, delivery: held.taken.delivery, records: records.ranges() };
 
+    this.note(held, records, ruling);
     held.unsettled.deleteAll(records);
 
     if (held.unsettled.size === 0) {
@@ -233,6 +244,22 @@ export class Holdings {
     }
 
     return held.lease.report(outcome);
+  }
+
+  /** Only what counts is noted: an ack, or the failure of one record. */
+  private note({ spans, taken }: Held, records: RangeSet, { verdict, error }: Ruling): void {
+    const { journal, subscription } = this.parts;
+    const isAttempt = records.size === 1 && (verdict === Verdict.FAILED || verdict === Verdict.BLAMED);
+
+    if (spans.length > 0 && (isAttempt || (verdict === Verdict.HANDLED && records.size > 0))) {
+      journal.noteDelivery({
+        subscription: subscription(),
+        spans: spansAt(spans, records),
+        attempt: taken.attempt,
+        outcome: isAttempt ? 'failed' : 'delivered',
+        error: isAttempt ? error : undefined,
+      });
+    }
   }
 
   private drop(held: Held): void {

@@ -7,6 +7,7 @@ import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import type * as wire from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { Replica } from '../partition/replica.js';
+import type { DeliveryJournal } from './journal.js';
 
 /** Calls to one node. They start there in the order made. */
 export interface WindowCalls {
@@ -46,6 +47,7 @@ export interface MemberParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly nodeId: NodeId;
   readonly metadata: Metadata;
   readonly atWindow: AtWindow;
+  readonly journal: DeliveryJournal;
 
   /** This node's replica, if it runs. */
   readonly ownReplica: (group: GroupId) => Replica | undefined;

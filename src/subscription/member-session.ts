@@ -72,7 +72,8 @@ export class MemberSession {
       clock,
       send,
       maxDeliveries: join.maxDeliveries,
-      deadlineMs: () => this.subscription.settings.ackDeadlineMs,
+      subscription: () => this.subscription,
+      journal: parts.journal,
       announce: (stalled) => this.announce(stalled),
     });
   }

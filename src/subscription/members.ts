@@ -1,8 +1,9 @@
 // The Subscribe streams of this node.
 
-import { TowpathError } from '../base/error.js';
+import { quote, TowpathError } from '../base/error.js';
 import { abortable } from '../base/wait.js';
 import type { Join, SubscribeRequest } from '../gen/towpath/v1/broker_pb.js';
+import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import type { MemberEvent } from './holdings.js';
 import type { MemberParts } from './member-parts.js';
 import { MemberSession } from './member-session.js';
@@ -86,6 +87,13 @@ export class Members {
 
       if (isStale) {
         throw metadata.group.notLeading();
+      }
+
+      if (subscription.type !== DeliveryType.PULL) {
+        throw new TowpathError(
+          'INVALID_ARGUMENT',
+          `Subscription ${quote(subscription.name)} is pushed by the broker, and has no members. Create another for them.`,
+        );
       }
 
       session = new MemberSession(this.parts, subscription, join, send);

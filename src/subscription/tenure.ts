@@ -12,7 +12,7 @@ import { linkSignals, onAbort, throwIfAborted } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import { type Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { Line } from './line.js';
-import type { Appetite, Picked, Window } from './window.js';
+import type { Appetite, Picked, Ruling, Window } from './window.js';
 
 interface Hold {
   readonly id: string;
@@ -26,14 +26,6 @@ interface Hold {
   readonly deliveries: Map<number, { readonly offsets: RangeSet; readonly unsettled: RangeSet }>;
   lastDelivery: number;
   isCommitted: boolean;
-}
-
-export interface Ruling {
-  readonly verdict: Verdict;
-  readonly error?: string;
-
-  /** Whether to commit it at once, rather than with whatever follows soon. */
-  readonly isUrgent?: boolean;
 }
 
 export interface Outcome extends Ruling {
@@ -178,7 +170,8 @@ export class Tenure {
   }
 
   /** Takes effect before it returns, and resolves once that is committed. */
-  async report(holdId: string, { delivery, records, verdict, error, isUrgent }: Outcome): Promise<void> {
+  async report(holdId: string, outcome: Outcome): Promise<void> {
+    const { delivery, records, isUrgent } = outcome;
     const { deliveries } = this.find(holdId);
     const out = deliveries.get(delivery);
 
@@ -191,7 +184,7 @@ export class Tenure {
         deliveries.delete(delivery);
       }
 
-      this.window.book(offsets, verdict, error);
+      this.window.book(offsets, outcome);
       this.window.changed.notify();
     }
 
@@ -221,7 +214,7 @@ export class Tenure {
     this.heir = this.heir === hold ? undefined : this.heir;
 
     if (hold.line === window.line) {
-      hold.deliveries.forEach(({ unsettled }) => window.book(unsettled, Verdict.UNTRIED));
+      hold.deliveries.forEach(({ unsettled }) => window.book(unsettled, { verdict: Verdict.UNTRIED }));
     }
 
     window.changed.notify();

@@ -6,7 +6,8 @@ import { RangeSet } from '../base/range-set.js';
 import { MIB, SECOND_MS } from '../base/units.js';
 import { sleep } from '../base/wait.js';
 import { LETTERS_PARTITION } from '../metadata/subscription-info.js';
-import { openLetter, originOf, sealLetter } from './dead-letter.js';
+import { spansOf } from './journal.js';
+import { openLetter, originalBatchOf, originOf, sealLetter } from './dead-letter.js';
 import { Stretch } from './stretch.js';
 import type { WindowParts } from './window-parts.js';
 
@@ -83,6 +84,7 @@ export class Undertaker {
 
     if (letters.length > 0) {
       await writeLetters(subscription(), LETTERS_PARTITION, letters, closed);
+      letters.forEach((letter) => this.note(letter));
     }
 
     // A seek may have given a record a new life meanwhile.
@@ -94,6 +96,23 @@ export class Undertaker {
     }
 
     this.onBuried(buried, missed);
+  }
+
+  private note(sealed: Uint8Array): void {
+    const { journal, subscription } = this.parts;
+    const letter = openLetter(sealed);
+
+    if (journal.isOn(letter.topic)) {
+      const spans = spansOf([originalBatchOf(letter)]);
+
+      journal.noteDelivery({
+        subscription: subscription(),
+        spans,
+        attempt: letter.attempts,
+        outcome: 'dead-lettered',
+        error: letter.lastError,
+      });
+    }
   }
 
   private async letterFor(offset: number, casualty: Casualty): Promise<Uint8Array | undefined> {

@@ -5,6 +5,7 @@ import type { Env } from '../env/env.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import type { Ledger } from '../partition/ledger.js';
 import type { Replica } from '../partition/replica.js';
+import type { DeliveryJournal } from './journal.js';
 
 /** Appends sealed letters to a partition of a subscription's dead-letter topic, which it makes on first need. */
 export type WriteLetters = (
@@ -25,6 +26,7 @@ export interface WindowParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   /** As this node now knows it. */
   readonly subscription: () => SubscriptionInfo;
   readonly writeLetters: WriteLetters;
+  readonly journal: DeliveryJournal;
 
   /** Aborted when the term ends, the subscription is deleted or the node shuts down. */
   readonly closed: AbortSignal;

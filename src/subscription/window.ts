@@ -8,7 +8,7 @@ import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order, SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
 import { stateOf } from '../metadata/subscription-info.js';
-import { hasAnyTag } from '../record/select.js';
+import { hasAnyTag, isFor } from '../record/select.js';
 import { unwrapLetters } from './dead-letter.js';
 import { KeyedLine } from './keyed-line.js';
 import { goesSingly, type Line, PartitionLine } from './line.js';
@@ -27,6 +27,9 @@ const MAX_STORED_ERRORS = 100;
 export interface Picked {
   readonly offsets: RangeSet;
   readonly batches: RawDeliveredBatch[];
+
+  /** As they are in this partition, which differs for redriven letters. */
+  readonly stored: RawDeliveredBatch[];
   readonly attempt: number;
   readonly suspicion: Suspicion;
 
@@ -43,6 +46,17 @@ export interface Appetite {
 
   /** The member's node can read the records before this offset from its own replica. */
   readonly ownEndOffset: number;
+}
+
+export interface Ruling {
+  readonly verdict: Verdict;
+  readonly error?: string | undefined;
+
+  /** A retry waits at least this long, whatever the policy says. */
+  readonly leastDelayMs?: number;
+
+  /** Whether to commit it at once, rather than with whatever follows soon. */
+  readonly isUrgent?: boolean;
 }
 
 /** What the line was built for. */
@@ -117,7 +131,6 @@ export class Window {
     signal: AbortSignal,
   ): Promise<Stretch | undefined> {
     const { replica, ledger, holdsLetters } = this.parts;
-    const { order, filterTag } = this.rules;
     const offset = this.nextOffset(endOffset);
 
     if (offset === undefined) {
@@ -125,7 +138,7 @@ export class Window {
     }
 
     // Where nothing needs to look inside them, the records need not cross the network.
-    if (offset < ownEndOffset && order === Order.PARTITION && filterTag === '' && !holdsLetters) {
+    if (offset < ownEndOffset && this.rules.order === Order.PARTITION && !this.filters && !holdsLetters) {
       const nextSettled = ledger.progress.settled.ranges(offset, offset + maxRecords)[0]?.start ?? Infinity;
 
       return Stretch.unread(offset, Math.min(ownEndOffset, endOffset, replica.group.endOffset, nextSettled));
@@ -165,6 +178,7 @@ export class Window {
     return {
       offsets,
       batches: holdsLetters ? unwrapLetters(batches) : batches,
+      stored: batches,
       attempt: (ledger.progress.retries.get(first)?.attempts ?? 0) + 1,
       suspicion: this.suspicionOf(first),
       hasMore: offsets.end < this.parts.replica.group.endOffset,
@@ -172,7 +186,8 @@ export class Window {
   }
 
   /** Takes note of what became of records that were out. The caller commits. */
-  book(offsets: RangeSet, verdict: Verdict, error = ''): void {
+  book(offsets: RangeSet, ruling: Ruling): void {
+    const { verdict } = ruling;
     const { clock, ledger } = this.parts;
     const { retries, marks } = ledger.progress;
     const last = offsets.end - 1;
@@ -194,7 +209,7 @@ export class Window {
       ledger.mark({ suspectBelow: Math.max(marks.suspectBelow, offsets.end) });
     }
 
-    if (!isAttempt || this.charge(last, error)) {
+    if (!isAttempt || this.charge(last, ruling)) {
       this.noteReturned(offsets);
     }
   }
@@ -237,6 +252,12 @@ export class Window {
     }
   }
 
+  private get filters(): boolean {
+    const { replica, holdsLetters } = this.parts;
+
+    return !holdsLetters && (this.rules.filterTag !== '' || replica.hasRestrictions);
+  }
+
   private newLine(): Line {
     const { progress } = this.parts.ledger;
     const { order } = this.rules;
@@ -272,17 +293,21 @@ export class Window {
     return true;
   }
 
-  /** Settles the records that lack the tag, and returns how many have it. */
+  /** Settles the records that lack the tag or are for another type of delivery, and returns how many are left. */
   private filter(stretch: Stretch): number {
-    const { ledger, holdsLetters } = this.parts;
+    const { ledger, subscription } = this.parts;
+    const { filterTag } = this.rules;
+    const { type } = subscription();
     const count = stretch.end - stretch.start;
 
-    if (this.rules.filterTag === '' || holdsLetters) {
+    if (!this.filters) {
       return count;
     }
 
-    const tags = [Buffer.from(this.rules.filterTag)];
-    const others = stretch.offsetsWhere((record) => !hasAnyTag(record, tags));
+    const tags = [Buffer.from(filterTag)];
+    const others = stretch.offsetsWhere(
+      (record) => (filterTag !== '' && !hasAnyTag(record, tags)) || !isFor(record, type),
+    );
     const unsettled = others.intersection(ledger.progress.settled.gaps(stretch.start, stretch.end).ranges());
 
     if (unsettled.size > 0) {
@@ -294,11 +319,12 @@ export class Window {
   }
 
   /** Counts a failed attempt, and returns whether the record gets another. */
-  private charge(offset: number, error: string): boolean {
+  private charge(offset: number, { error = '', leastDelayMs = 0 }: Ruling): boolean {
     const { clock, random, ledger, subscription } = this.parts;
     const { retries } = ledger.progress;
     const attempts = (retries.get(offset)?.attempts ?? 0) + 1;
-    const delayMs = delayBeforeRetryMs(subscription().settings.retry, attempts, random);
+    const scheduledMs = delayBeforeRetryMs(subscription().settings.retry, attempts, random);
+    const delayMs = scheduledMs === undefined ? undefined : Math.max(scheduledMs, leastDelayMs);
     const keepsError = retries.size < MAX_STORED_ERRORS || Boolean(retries.get(offset)?.error);
 
     if (delayMs === undefined) {

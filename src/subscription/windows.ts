@@ -15,6 +15,7 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import type { Replica } from '../partition/replica.js';
 import { inspect } from './inspect.js';
+import type { DeliveryJournal } from './journal.js';
 import { sift } from './sift.js';
 import { Tenure } from './tenure.js';
 import { Window } from './window.js';
@@ -26,6 +27,7 @@ export interface WindowsParts {
   /** Throws unless the replica is running here. */
   readonly replicaOf: (group: GroupId) => Replica;
   readonly writeLetters: WriteLetters;
+  readonly journal: DeliveryJournal;
 
   /** Aborted when the node shuts down. */
   readonly closed: AbortSignal;
@@ -53,6 +55,11 @@ export class Windows {
 
   get all(): Tenure[] {
     return [...this.open.values()].map(({ tenure }) => tenure);
+  }
+
+  /** Throws unless this node leads the partition. */
+  tenureOf(group: GroupId, subscriptionId: number): Tenure {
+    return this.current(group, subscriptionId).tenure;
   }
 
   /** Keeps the windows in step with the metadata until the signal is aborted. */
@@ -153,6 +160,10 @@ export class Windows {
 
     await metadataGroup.until(() => metadataGroup.appliedIndex >= metadataIndex, signal);
 
+    return work(this.current(Number(group), subscriptionId));
+  }
+
+  private current(group: GroupId, subscriptionId: number): OpenWindow {
     const key = `${group} ${subscriptionId}`;
     const known = this.open.get(key);
 
@@ -160,7 +171,7 @@ export class Windows {
       this.refresh(known);
     }
 
-    return work(this.open.get(key) ?? this.openWindow(key, Number(group), subscriptionId));
+    return this.open.get(key) ?? this.openWindow(key, group, subscriptionId);
   }
 
   private review(): void {
@@ -185,7 +196,7 @@ export class Windows {
   }
 
   private openWindow(key: string, group: GroupId, subscriptionId: number): OpenWindow {
-    const { metadata, replicaOf, writeLetters, closed } = this.parts;
+    const { metadata, replicaOf, writeLetters, journal, closed } = this.parts;
     const subscription = metadata.state.subscriptionsById.get(subscriptionId);
 
     if (subscription === undefined) {
@@ -222,6 +233,7 @@ export class Windows {
       holdsLetters: isReserved(topic),
       subscription: () => opened.subscription,
       writeLetters,
+      journal,
       closed: scope.signal,
     });
     const whole = Object.assign(opened, { tenure: new Tenure(window) });

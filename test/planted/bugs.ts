@@ -82,7 +82,7 @@ export const BUGS: Record<string, readonly Edit[]> = {
   ],
 
   'given-back-counts-as-handled': [
-    edit('subscription/tenure', 'unsettled, Verdict.UNTRIED', 'unsettled, Verdict.HANDLED'),
+    edit('subscription/tenure', 'Verdict.UNTRIED', 'Verdict.HANDLED'),
   ],
 
   'key-order-ignored': [edit('subscription/window', 'order === Order.KEY', 'false')],

@@ -8,6 +8,7 @@ import { FakeClock, type ProcessClock } from './fake-clock.js';
 import { FakeDisk } from './fake-disk.js';
 import { FakeLogger, type LogLine } from './fake-logger.js';
 import { FakeNetwork } from './fake-network.js';
+import { FakeOutbound } from './fake-outbound.js';
 import { FakeRandom } from './fake-random.js';
 import { type Endpoint, MemoryChannel } from './memory-transport.js';
 
@@ -39,6 +40,7 @@ export class SimCluster {
   readonly clock = new FakeClock();
   readonly random: FakeRandom;
   readonly network: FakeNetwork;
+  readonly outbound = new FakeOutbound(this.clock);
   readonly machines = new Map<number, Machine>();
 
   /** Every connection that a client has made and not closed. */
@@ -121,6 +123,7 @@ export class SimCluster {
       random: this.random,
       disk: machine.disk.forProcess(clock.whenRunning),
       network: this.network.attach(peerAddress, clock),
+      outbound: this.outbound.forProcess(clock),
       logger,
       bootId: `boot ${machine.boots}`,
     };

@@ -2,15 +2,15 @@
 // @generated from file towpath/v1/record.proto (package towpath.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/v1/record.proto.
  */
 export const file_towpath_v1_record: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL3JlY29yZC5wcm90bxIKdG93cGF0aC52MSKfAQoGUmVjb3JkEhAKA2tleRgBIAEoDEgAiAEBEhIKBXZhbHVlGAIgASgMSAGIAQESIwoHaGVhZGVycxgDIAMoCzISLnRvd3BhdGgudjEuSGVhZGVyEgwKBHRhZ3MYBCADKAkSGQoMdGltZXN0YW1wX21zGAUgASgDSAKIAQFCBgoEX2tleUIICgZfdmFsdWVCDwoNX3RpbWVzdGFtcF9tcyIlCgZIZWFkZXISDAoEbmFtZRgBIAEoCRINCgV2YWx1ZRgCIAEoDCIyCgtSZWNvcmRCYXRjaBIjCgdyZWNvcmRzGAEgAygLMhIudG93cGF0aC52MS5SZWNvcmRiBnByb3RvMw");
+  fileDesc("Chd0b3dwYXRoL3YxL3JlY29yZC5wcm90bxIKdG93cGF0aC52MSLvAQoGUmVjb3JkEhAKA2tleRgBIAEoDEgAiAEBEhIKBXZhbHVlGAIgASgMSAGIAQESIwoHaGVhZGVycxgDIAMoCzISLnRvd3BhdGgudjEuSGVhZGVyEgwKBHRhZ3MYBCADKAkSGQoMdGltZXN0YW1wX21zGAUgASgDSAKIAQESKgoIb25seV9mb3IYBiABKA4yGC50b3dwYXRoLnYxLkRlbGl2ZXJ5VHlwZRIiCgZvcmlnaW4YByABKAsyEi50b3dwYXRoLnYxLk9yaWdpbkIGCgRfa2V5QggKBl92YWx1ZUIPCg1fdGltZXN0YW1wX21zIiMKBk9yaWdpbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCSIlCgZIZWFkZXISDAoEbmFtZRgBIAEoCRINCgV2YWx1ZRgCIAEoDCIyCgtSZWNvcmRCYXRjaBIjCgdyZWNvcmRzGAEgAygLMhIudG93cGF0aC52MS5SZWNvcmQqjgEKDERlbGl2ZXJ5VHlwZRIdChlERUxJVkVSWV9UWVBFX1VOU1BFQ0lGSUVEEAASFgoSREVMSVZFUllfVFlQRV9QVUxMEAESFgoSREVMSVZFUllfVFlQRV9IVFRQEAISFwoTREVMSVZFUllfVFlQRV9UT1BJQxADEhYKEkRFTElWRVJZX1RZUEVfTUFJTBAEYgZwcm90bzM");
 
 /**
  * One message in a topic. Its size is the bytes of its key, value, headers and tags.
@@ -52,6 +52,20 @@ export type Record = Message<"towpath.v1.Record"> & {
    * @generated from field: optional int64 timestamp_ms = 5;
    */
   timestampMs?: bigint | undefined;
+
+  /**
+   * Only subscriptions of this type deliver it. Plain reads see it all the same. Default: every type.
+   *
+   * @generated from field: towpath.v1.DeliveryType only_for = 6;
+   */
+  onlyFor: DeliveryType;
+
+  /**
+   * Set by the broker on a record that a subscription forwarded. It does not count towards the size.
+   *
+   * @generated from field: towpath.v1.Origin origin = 7;
+   */
+  origin?: Origin | undefined;
 };
 
 /**
@@ -60,6 +74,34 @@ export type Record = Message<"towpath.v1.Record"> & {
  */
 export const RecordSchema: GenMessage<Record> = /*@__PURE__*/
   messageDesc(file_towpath_v1_record, 0);
+
+/**
+ * The record that another was forwarded from.
+ *
+ * @generated from message towpath.v1.Origin
+ */
+export type Origin = Message<"towpath.v1.Origin"> & {
+  /**
+   * Its message id.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Its topic's name.
+   *
+   * @generated from field: string topic = 2;
+   */
+  topic: string;
+};
+
+/**
+ * Describes the message towpath.v1.Origin.
+ * Use `create(OriginSchema)` to create a new message.
+ */
+export const OriginSchema: GenMessage<Origin> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_record, 1);
 
 /**
  * A named value beside a record's body.
@@ -87,7 +129,7 @@ export type Header = Message<"towpath.v1.Header"> & {
  * Use `create(HeaderSchema)` to create a new message.
  */
 export const HeaderSchema: GenMessage<Header> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_record, 1);
+  messageDesc(file_towpath_v1_record, 2);
 
 /**
  * Records that are stored together: all of them or none.
@@ -108,5 +150,53 @@ export type RecordBatch = Message<"towpath.v1.RecordBatch"> & {
  * Use `create(RecordBatchSchema)` to create a new message.
  */
 export const RecordBatchSchema: GenMessage<RecordBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_record, 2);
+  messageDesc(file_towpath_v1_record, 3);
+
+/**
+ * How a subscription's records reach their consumer.
+ *
+ * @generated from enum towpath.v1.DeliveryType
+ */
+export enum DeliveryType {
+  /**
+   * Any.
+   *
+   * @generated from enum value: DELIVERY_TYPE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Members take them.
+   *
+   * @generated from enum value: DELIVERY_TYPE_PULL = 1;
+   */
+  PULL = 1,
+
+  /**
+   * The broker posts them to a URL.
+   *
+   * @generated from enum value: DELIVERY_TYPE_HTTP = 2;
+   */
+  HTTP = 2,
+
+  /**
+   * The broker appends them to another topic.
+   *
+   * @generated from enum value: DELIVERY_TYPE_TOPIC = 3;
+   */
+  TOPIC = 3,
+
+  /**
+   * The broker mails them.
+   *
+   * @generated from enum value: DELIVERY_TYPE_MAIL = 4;
+   */
+  MAIL = 4,
+}
+
+/**
+ * Describes the enum towpath.v1.DeliveryType.
+ */
+export const DeliveryTypeSchema: GenEnum<DeliveryType> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_record, 0);
 

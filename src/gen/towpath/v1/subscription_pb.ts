@@ -8,7 +8,7 @@ import type { FieldMask } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_field_mask } from "@bufbuild/protobuf/wkt";
 import type { Order, Position, Scope, SubscriptionState } from "./broker_pb.js";
 import { file_towpath_v1_broker } from "./broker_pb.js";
-import type { Record } from "./record_pb.js";
+import type { DeliveryType, Record } from "./record_pb.js";
 import { file_towpath_v1_record } from "./record_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/subscription.proto.
  */
 export const file_towpath_v1_subscription: GenFile = /*@__PURE__*/
-  fileDesc("Ch10b3dwYXRoL3YxL3N1YnNjcmlwdGlvbi5wcm90bxIKdG93cGF0aC52MSK8AgoUU3Vic2NyaXB0aW9uU2V0dGluZ3MSJQoFc2NvcGUYASABKA4yES50b3dwYXRoLnYxLlNjb3BlSACIAQESFwoKZmlsdGVyX3RhZxgCIAEoCUgBiAEBEiUKBW9yZGVyGAMgASgOMhEudG93cGF0aC52MS5PcmRlckgCiAEBEiYKBXJldHJ5GAQgASgLMhcudG93cGF0aC52MS5SZXRyeVBvbGljeRIcCg9hY2tfZGVhZGxpbmVfbXMYBSABKA1IA4gBARIUCgdkdXJhYmxlGAYgASgISASIAQESEwoGcGF1c2VkGAcgASgISAWIAQFCCAoGX3Njb3BlQg0KC19maWx0ZXJfdGFnQggKBl9vcmRlckISChBfYWNrX2RlYWRsaW5lX21zQgoKCF9kdXJhYmxlQgkKB19wYXVzZWQiTQoLUmV0cnlQb2xpY3kSKwoIc2NoZWR1bGUYASABKA4yGS50b3dwYXRoLnYxLlJldHJ5U2NoZWR1bGUSEQoJZGVsYXlzX21zGAIgAygNIogCCgxTdWJzY3JpcHRpb24SDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIKCgJpZBgDIAEoDRIPCgdjcmVhdG9yGAQgASgJEhYKDmNyZWF0ZV90aW1lX21zGAUgASgDEhsKDmV4cGlyZV90aW1lX21zGAYgASgDSACIAQESMgoIc2V0dGluZ3MYByABKAsyIC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblNldHRpbmdzEiwKBXN0YXRlGAggASgOMh0udG93cGF0aC52MS5TdWJzY3JpcHRpb25TdGF0ZRIUCgxtZW1iZXJfY291bnQYCSABKA1CEQoPX2V4cGlyZV90aW1lX21zIlcKBk1lbWJlchIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBG5vZGUYAyABKA0SFAoMam9pbl90aW1lX21zGAQgASgDEg8KB3N0YWxsZWQYBSABKAgirAEKFVN1YnNjcmlwdGlvblBhcnRpdGlvbhINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SDgoGbWVtYmVyGAMgASgJEg0KBWVwb2NoGAQgASgEEi8KCHByb2dyZXNzGAUgASgLMh0udG93cGF0aC52MS5QYXJ0aXRpb25Qcm9ncmVzcxIQCghvYnN0YWNsZRgGIAEoCRIPCgdyZWRyaXZlGAcgASgIIv4BChFQYXJ0aXRpb25Qcm9ncmVzcxIOCgZjdXJzb3IYASABKAQSEgoKZW5kX29mZnNldBgCIAEoBBILCgNsYWcYAyABKAQSDgoGbGFnX21zGAQgASgEEh4KEXJldGVudGlvbl9sZWZ0X21zGAUgASgESACIAQESEQoJaW5fZmxpZ2h0GAYgASgNEhAKCHJldHJ5aW5nGAcgASgNEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEEiYKBXN0dWNrGAogAygLMhcudG93cGF0aC52MS5TdHVja1JlY29yZEIUChJfcmV0ZW50aW9uX2xlZnRfbXMidAoLU3R1Y2tSZWNvcmQSDgoGb2Zmc2V0GAEgASgEEhAKA2tleRgCIAEoDEgAiAEBEhAKCGF0dGVtcHRzGAMgASgNEhUKDXJldHJ5X3RpbWVfbXMYBCABKAMSEgoKbGFzdF9lcnJvchgFIAEoCUIGCgRfa2V5IusBChlDcmVhdGVTdWJzY3JpcHRpb25SZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSMgoIc2V0dGluZ3MYAyABKAsyIC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblNldHRpbmdzEiIKBGZyb20YBCABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhsKDmV4cGlyZV90aW1lX21zGAUgASgDSACIAQESFQoNaWZfbm90X2V4aXN0cxgGIAEoCBISCgpyZXF1ZXN0X2lkGAcgASgJQhEKD19leHBpcmVfdGltZV9tcyJdChpDcmVhdGVTdWJzY3JpcHRpb25SZXNwb25zZRIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbhIPCgdjcmVhdGVkGAIgASgIIjUKFkdldFN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCSK0AQoXR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SIwoHbWVtYmVycxgCIAMoCzISLnRvd3BhdGgudjEuTWVtYmVyEjUKCnBhcnRpdGlvbnMYAyADKAsyIS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblBhcnRpdGlvbhINCgVzdGFsZRgEIAEoCCJgChhMaXN0U3Vic2NyaXB0aW9uc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGcHJlZml4GAIgASgJEhEKCXBhZ2Vfc2l6ZRgDIAEoDRISCgpwYWdlX3Rva2VuGAQgASgJInQKGUxpc3RTdWJzY3JpcHRpb25zUmVzcG9uc2USLwoNc3Vic2NyaXB0aW9ucxgBIAMoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgVzdGFsZRgDIAEoCCKxAQoZVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIvCgt1cGRhdGVfbWFzaxgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgFIAEoCSJMChpVcGRhdGVTdWJzY3JpcHRpb25SZXNwb25zZRIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbiJ7ChhSZW5ld1N1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIbCg5leHBpcmVfdGltZV9tcxgDIAEoA0gAiAEBEhIKCnJlcXVlc3RfaWQYBCABKAlCEQoPX2V4cGlyZV90aW1lX21zIksKGVJlbmV3U3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24iuQEKF1NlZWtTdWJzY3JpcHRpb25SZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSIAoCdG8YAyABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhYKCXBhcnRpdGlvbhgEIAEoDUgAiAEBEg8KB2RyeV9ydW4YBSABKAgSEgoKcmVxdWVzdF9pZBgGIAEoCRIUCgxzb3VyY2VfdG9waWMYByABKAlCDAoKX3BhcnRpdGlvbiJBChhTZWVrU3Vic2NyaXB0aW9uUmVzcG9uc2USJQoFbW92ZXMYASADKAsyFi50b3dwYXRoLnYxLkN1cnNvck1vdmUiVgoKQ3Vyc29yTW92ZRINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SEwoLZnJvbV9vZmZzZXQYAyABKAQSEQoJdG9fb2Zmc2V0GAQgASgEIkwKGURlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRISCgpyZXF1ZXN0X2lkGAMgASgJIhwKGkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlIsIBCgpEZWFkTGV0dGVyEgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJEhEKCXBhcnRpdGlvbhgDIAEoDRIOCgZvZmZzZXQYBCABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBSABKAMSIgoGcmVjb3JkGAYgASgLMhIudG93cGF0aC52MS5SZWNvcmQSEAoIYXR0ZW1wdHMYByABKA0SEgoKbGFzdF9lcnJvchgIIAEoCRIUCgxkZWFkX3RpbWVfbXMYCSABKAMiaQoQRGVhZExldHRlckZpbHRlchILCgNpZHMYASADKAkSEAoDa2V5GAIgASgMSACIAQESGwoOYmVmb3JlX3RpbWVfbXMYAyABKANIAYgBAUIGCgRfa2V5QhEKD19iZWZvcmVfdGltZV9tcyKKAQoWTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEiwKBmZpbHRlchgDIAEoCzIcLnRvd3BhdGgudjEuRGVhZExldHRlckZpbHRlchIRCglwYWdlX3NpemUYBCABKA0SEgoKcGFnZV90b2tlbhgFIAEoCSJgChdMaXN0RGVhZExldHRlcnNSZXNwb25zZRIsCgxkZWFkX2xldHRlcnMYASADKAsyFi50b3dwYXRoLnYxLkRlYWRMZXR0ZXISFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImYKGVJlZHJpdmVEZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXIiKwoaUmVkcml2ZURlYWRMZXR0ZXJzUmVzcG9uc2USDQoFY291bnQYASABKAQiZAoXUHVyZ2VEZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXIiKQoYUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlEg0KBWNvdW50GAEgASgEKn4KDVJldHJ5U2NoZWR1bGUSHgoaUkVUUllfU0NIRURVTEVfVU5TUEVDSUZJRUQQABIaChZSRVRSWV9TQ0hFRFVMRV9CQUNLT0ZGEAESGAoUUkVUUllfU0NIRURVTEVfREVDQVkQAhIXChNSRVRSWV9TQ0hFRFVMRV9MSVNUEANiBnByb3RvMw", [file_google_protobuf_field_mask, file_towpath_v1_broker, file_towpath_v1_record]);
+  fileDesc("Ch10b3dwYXRoL3YxL3N1YnNjcmlwdGlvbi5wcm90bxIKdG93cGF0aC52MSKyBAoUU3Vic2NyaXB0aW9uU2V0dGluZ3MSJQoFc2NvcGUYASABKA4yES50b3dwYXRoLnYxLlNjb3BlSACIAQESFwoKZmlsdGVyX3RhZxgCIAEoCUgBiAEBEiUKBW9yZGVyGAMgASgOMhEudG93cGF0aC52MS5PcmRlckgCiAEBEiYKBXJldHJ5GAQgASgLMhcudG93cGF0aC52MS5SZXRyeVBvbGljeRIcCg9hY2tfZGVhZGxpbmVfbXMYBSABKA1IA4gBARIUCgdkdXJhYmxlGAYgASgISASIAQESEwoGcGF1c2VkGAcgASgISAWIAQESEAoDdXJsGAggASgJSAaIAQESFQoIdG9fdG9waWMYCSABKAlIB4gBARIRCgRtYWlsGAogASgJSAiIAQESKwoGZm9ybWF0GAsgASgOMhYudG93cGF0aC52MS5QdXNoRm9ybWF0SAmIAQESHAoPcHVzaF90aW1lb3V0X21zGAwgASgNSAqIAQESHAoPcmF0ZV9wZXJfc2Vjb25kGA0gASgBSAuIAQFCCAoGX3Njb3BlQg0KC19maWx0ZXJfdGFnQggKBl9vcmRlckISChBfYWNrX2RlYWRsaW5lX21zQgoKCF9kdXJhYmxlQgkKB19wYXVzZWRCBgoEX3VybEILCglfdG9fdG9waWNCBwoFX21haWxCCQoHX2Zvcm1hdEISChBfcHVzaF90aW1lb3V0X21zQhIKEF9yYXRlX3Blcl9zZWNvbmQiTQoLUmV0cnlQb2xpY3kSKwoIc2NoZWR1bGUYASABKA4yGS50b3dwYXRoLnYxLlJldHJ5U2NoZWR1bGUSEQoJZGVsYXlzX21zGAIgAygNIrACCgxTdWJzY3JpcHRpb24SDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIKCgJpZBgDIAEoDRIPCgdjcmVhdG9yGAQgASgJEhYKDmNyZWF0ZV90aW1lX21zGAUgASgDEhsKDmV4cGlyZV90aW1lX21zGAYgASgDSACIAQESMgoIc2V0dGluZ3MYByABKAsyIC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblNldHRpbmdzEiwKBXN0YXRlGAggASgOMh0udG93cGF0aC52MS5TdWJzY3JpcHRpb25TdGF0ZRIUCgxtZW1iZXJfY291bnQYCSABKA0SJgoEdHlwZRgKIAEoDjIYLnRvd3BhdGgudjEuRGVsaXZlcnlUeXBlQhEKD19leHBpcmVfdGltZV9tcyJXCgZNZW1iZXISCgoCaWQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRub2RlGAMgASgNEhQKDGpvaW5fdGltZV9tcxgEIAEoAxIPCgdzdGFsbGVkGAUgASgIIqwBChVTdWJzY3JpcHRpb25QYXJ0aXRpb24SDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg4KBm1lbWJlchgDIAEoCRINCgVlcG9jaBgEIAEoBBIvCghwcm9ncmVzcxgFIAEoCzIdLnRvd3BhdGgudjEuUGFydGl0aW9uUHJvZ3Jlc3MSEAoIb2JzdGFjbGUYBiABKAkSDwoHcmVkcml2ZRgHIAEoCCL+AQoRUGFydGl0aW9uUHJvZ3Jlc3MSDgoGY3Vyc29yGAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSCwoDbGFnGAMgASgEEg4KBmxhZ19tcxgEIAEoBBIeChFyZXRlbnRpb25fbGVmdF9tcxgFIAEoBEgAiAEBEhEKCWluX2ZsaWdodBgGIAEoDRIQCghyZXRyeWluZxgHIAEoDRIVCg1kZWFkX2xldHRlcmVkGAggASgEEg4KBm1pc3NlZBgJIAEoBBImCgVzdHVjaxgKIAMoCzIXLnRvd3BhdGgudjEuU3R1Y2tSZWNvcmRCFAoSX3JldGVudGlvbl9sZWZ0X21zInQKC1N0dWNrUmVjb3JkEg4KBm9mZnNldBgBIAEoBBIQCgNrZXkYAiABKAxIAIgBARIQCghhdHRlbXB0cxgDIAEoDRIVCg1yZXRyeV90aW1lX21zGAQgASgDEhIKCmxhc3RfZXJyb3IYBSABKAlCBgoEX2tleSLrAQoZQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIiCgRmcm9tGAQgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIbCg5leHBpcmVfdGltZV9tcxgFIAEoA0gAiAEBEhUKDWlmX25vdF9leGlzdHMYBiABKAgSEgoKcmVxdWVzdF9pZBgHIAEoCUIRCg9fZXhwaXJlX3RpbWVfbXMibQoaQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SDwoHY3JlYXRlZBgCIAEoCBIOCgZzZWNyZXQYAyABKAkiNQoWR2V0U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJIrQBChdHZXRTdWJzY3JpcHRpb25SZXNwb25zZRIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbhIjCgdtZW1iZXJzGAIgAygLMhIudG93cGF0aC52MS5NZW1iZXISNQoKcGFydGl0aW9ucxgDIAMoCzIhLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uUGFydGl0aW9uEg0KBXN0YWxlGAQgASgIImAKGExpc3RTdWJzY3JpcHRpb25zUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIOCgZwcmVmaXgYAiABKAkSEQoJcGFnZV9zaXplGAMgASgNEhIKCnBhZ2VfdG9rZW4YBCABKAkidAoZTGlzdFN1YnNjcmlwdGlvbnNSZXNwb25zZRIvCg1zdWJzY3JpcHRpb25zGAEgAygLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEg0KBXN0YWxlGAMgASgIIrEBChlVcGRhdGVTdWJzY3JpcHRpb25SZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSMgoIc2V0dGluZ3MYAyABKAsyIC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblNldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAUgASgJIkwKGlVwZGF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uInsKGFJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEhsKDmV4cGlyZV90aW1lX21zGAMgASgDSACIAQESEgoKcmVxdWVzdF9pZBgEIAEoCUIRCg9fZXhwaXJlX3RpbWVfbXMiSwoZUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbiK5AQoXU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIgCgJ0bxgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SFgoJcGFydGl0aW9uGAQgASgNSACIAQESDwoHZHJ5X3J1bhgFIAEoCBISCgpyZXF1ZXN0X2lkGAYgASgJEhQKDHNvdXJjZV90b3BpYxgHIAEoCUIMCgpfcGFydGl0aW9uIkEKGFNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRIlCgVtb3ZlcxgBIAMoCzIWLnRvd3BhdGgudjEuQ3Vyc29yTW92ZSJWCgpDdXJzb3JNb3ZlEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtmcm9tX29mZnNldBgDIAEoBBIRCgl0b19vZmZzZXQYBCABKAQiegofUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEhcKCm92ZXJsYXBfbXMYAyABKA1IAIgBARISCgpyZXF1ZXN0X2lkGAQgASgJQg0KC19vdmVybGFwX21zIk8KIFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlc3BvbnNlEg4KBnNlY3JldBgBIAEoCRIbChNvdmVybGFwX2VuZF90aW1lX21zGAIgASgDIjYKF1Rlc3RTdWJzY3JpcHRpb25SZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkicQoYVGVzdFN1YnNjcmlwdGlvblJlc3BvbnNlEhEKCWRlbGl2ZXJlZBgBIAEoCBITCgZzdGF0dXMYAiABKA1IAIgBARINCgVlcnJvchgDIAEoCRITCgtkdXJhdGlvbl9tcxgEIAEoDUIJCgdfc3RhdHVzIkwKGURlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRISCgpyZXF1ZXN0X2lkGAMgASgJIhwKGkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlIsIBCgpEZWFkTGV0dGVyEgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJEhEKCXBhcnRpdGlvbhgDIAEoDRIOCgZvZmZzZXQYBCABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBSABKAMSIgoGcmVjb3JkGAYgASgLMhIudG93cGF0aC52MS5SZWNvcmQSEAoIYXR0ZW1wdHMYByABKA0SEgoKbGFzdF9lcnJvchgIIAEoCRIUCgxkZWFkX3RpbWVfbXMYCSABKAMiaQoQRGVhZExldHRlckZpbHRlchILCgNpZHMYASADKAkSEAoDa2V5GAIgASgMSACIAQESGwoOYmVmb3JlX3RpbWVfbXMYAyABKANIAYgBAUIGCgRfa2V5QhEKD19iZWZvcmVfdGltZV9tcyKKAQoWTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEiwKBmZpbHRlchgDIAEoCzIcLnRvd3BhdGgudjEuRGVhZExldHRlckZpbHRlchIRCglwYWdlX3NpemUYBCABKA0SEgoKcGFnZV90b2tlbhgFIAEoCSJgChdMaXN0RGVhZExldHRlcnNSZXNwb25zZRIsCgxkZWFkX2xldHRlcnMYASADKAsyFi50b3dwYXRoLnYxLkRlYWRMZXR0ZXISFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImYKGVJlZHJpdmVEZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXIiKwoaUmVkcml2ZURlYWRMZXR0ZXJzUmVzcG9uc2USDQoFY291bnQYASABKAQiZAoXUHVyZ2VEZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXIiKQoYUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlEg0KBWNvdW50GAEgASgEKnAKClB1c2hGb3JtYXQSGwoXUFVTSF9GT1JNQVRfVU5TUEVDSUZJRUQQABIaChZQVVNIX0ZPUk1BVF9TSU1QTElGSUVEEAESFAoQUFVTSF9GT1JNQVRfSlNPThACEhMKD1BVU0hfRk9STUFUX1hNTBADKn4KDVJldHJ5U2NoZWR1bGUSHgoaUkVUUllfU0NIRURVTEVfVU5TUEVDSUZJRUQQABIaChZSRVRSWV9TQ0hFRFVMRV9CQUNLT0ZGEAESGAoUUkVUUllfU0NIRURVTEVfREVDQVkQAhIXChNSRVRSWV9TQ0hFRFVMRV9MSVNUEANiBnByb3RvMw", [file_google_protobuf_field_mask, file_towpath_v1_broker, file_towpath_v1_record]);
 
 /**
  * A subscription's settings. In a response, every field is set.
@@ -40,7 +40,8 @@ export type SubscriptionSettings = Message<"towpath.v1.SubscriptionSettings"> & 
   filterTag?: string | undefined;
 
   /**
-   * What a record that is not yet settled holds back. Default: `ORDER_PARTITION`.
+   * What a record that is not yet settled holds back. Default: `ORDER_PARTITION`, but `ORDER_KEY` for posts and
+   * mail if the scope has several partitions when the subscription is created.
    *
    * @generated from field: optional towpath.v1.Order order = 3;
    */
@@ -73,6 +74,49 @@ export type SubscriptionSettings = Message<"towpath.v1.SubscriptionSettings"> & 
    * @generated from field: optional bool paused = 7;
    */
   paused?: boolean | undefined;
+
+  /**
+   * Posts each record to this `http` or `https` URL, of at most 2,048 characters. A subscription has at most one
+   * of this, `to_topic` and `mail`, and keeps that kind for good. Default: none of them, for pull.
+   *
+   * @generated from field: optional string url = 8;
+   */
+  url?: string | undefined;
+
+  /**
+   * Forwards each record to this topic, in partition order.
+   *
+   * @generated from field: optional string to_topic = 9;
+   */
+  toTopic?: string | undefined;
+
+  /**
+   * Mails each record to this address.
+   *
+   * @generated from field: optional string mail = 10;
+   */
+  mail?: string | undefined;
+
+  /**
+   * What is posted or mailed. Default: `PUSH_FORMAT_SIMPLIFIED`.
+   *
+   * @generated from field: optional towpath.v1.PushFormat format = 11;
+   */
+  format?: PushFormat | undefined;
+
+  /**
+   * How long one post or mail may take, in milliseconds: 100 to 5 minutes. Default: 5 seconds.
+   *
+   * @generated from field: optional uint32 push_timeout_ms = 12;
+   */
+  pushTimeoutMs?: number | undefined;
+
+  /**
+   * The most posts or mails a second, over the whole cluster: at least 0.001. Default: 0, for no limit.
+   *
+   * @generated from field: optional double rate_per_second = 13;
+   */
+  ratePerSecond?: number | undefined;
 };
 
 /**
@@ -178,6 +222,13 @@ export type Subscription = Message<"towpath.v1.Subscription"> & {
    * @generated from field: uint32 member_count = 9;
    */
   memberCount: number;
+
+  /**
+   * Follows from its settings.
+   *
+   * @generated from field: towpath.v1.DeliveryType type = 10;
+   */
+  type: DeliveryType;
 };
 
 /**
@@ -515,6 +566,13 @@ export type CreateSubscriptionResponse = Message<"towpath.v1.CreateSubscriptionR
    * @generated from field: bool created = 2;
    */
   created: boolean;
+
+  /**
+   * For a new subscription that posts: its Standard Webhooks signing secret. It is not shown again.
+   *
+   * @generated from field: string secret = 3;
+   */
+  secret: string;
 };
 
 /**
@@ -931,6 +989,146 @@ export const CursorMoveSchema: GenMessage<CursorMove> = /*@__PURE__*/
   messageDesc(file_towpath_v1_subscription, 19);
 
 /**
+ * The subscription whose signing secret to replace.
+ *
+ * @generated from message towpath.v1.RotateSubscriptionSecretRequest
+ */
+export type RotateSubscriptionSecretRequest = Message<"towpath.v1.RotateSubscriptionSecretRequest"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The subscription's name.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * How long posts are also signed with the secret before, in milliseconds. At most 30 days. Default: 24 hours.
+   *
+   * @generated from field: optional uint32 overlap_ms = 3;
+   */
+  overlapMs?: number | undefined;
+
+  /**
+   * As in `CreateTopicRequest`.
+   *
+   * @generated from field: string request_id = 4;
+   */
+  requestId: string;
+};
+
+/**
+ * Describes the message towpath.v1.RotateSubscriptionSecretRequest.
+ * Use `create(RotateSubscriptionSecretRequestSchema)` to create a new message.
+ */
+export const RotateSubscriptionSecretRequestSchema: GenMessage<RotateSubscriptionSecretRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 20);
+
+/**
+ * The new secret.
+ *
+ * @generated from message towpath.v1.RotateSubscriptionSecretResponse
+ */
+export type RotateSubscriptionSecretResponse = Message<"towpath.v1.RotateSubscriptionSecretResponse"> & {
+  /**
+   * It is not shown again.
+   *
+   * @generated from field: string secret = 1;
+   */
+  secret: string;
+
+  /**
+   * When the secret before stops being used, in milliseconds since the Unix epoch.
+   *
+   * @generated from field: int64 overlap_end_time_ms = 2;
+   */
+  overlapEndTimeMs: bigint;
+};
+
+/**
+ * Describes the message towpath.v1.RotateSubscriptionSecretResponse.
+ * Use `create(RotateSubscriptionSecretResponseSchema)` to create a new message.
+ */
+export const RotateSubscriptionSecretResponseSchema: GenMessage<RotateSubscriptionSecretResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 21);
+
+/**
+ * The push subscription to try.
+ *
+ * @generated from message towpath.v1.TestSubscriptionRequest
+ */
+export type TestSubscriptionRequest = Message<"towpath.v1.TestSubscriptionRequest"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The subscription's name.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message towpath.v1.TestSubscriptionRequest.
+ * Use `create(TestSubscriptionRequestSchema)` to create a new message.
+ */
+export const TestSubscriptionRequestSchema: GenMessage<TestSubscriptionRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 22);
+
+/**
+ * What became of the sample. It is tried once, from the node that answered.
+ *
+ * @generated from message towpath.v1.TestSubscriptionResponse
+ */
+export type TestSubscriptionResponse = Message<"towpath.v1.TestSubscriptionResponse"> & {
+  /**
+   * Whether it was delivered.
+   *
+   * @generated from field: bool delivered = 1;
+   */
+  delivered: boolean;
+
+  /**
+   * The HTTP status or the SMTP reply code. Absent if none came.
+   *
+   * @generated from field: optional uint32 status = 2;
+   */
+  status?: number | undefined;
+
+  /**
+   * Why it failed, for people.
+   *
+   * @generated from field: string error = 3;
+   */
+  error: string;
+
+  /**
+   * How long it took, in milliseconds.
+   *
+   * @generated from field: uint32 duration_ms = 4;
+   */
+  durationMs: number;
+};
+
+/**
+ * Describes the message towpath.v1.TestSubscriptionResponse.
+ * Use `create(TestSubscriptionResponseSchema)` to create a new message.
+ */
+export const TestSubscriptionResponseSchema: GenMessage<TestSubscriptionResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 23);
+
+/**
  * The subscription to delete.
  *
  * @generated from message towpath.v1.DeleteSubscriptionRequest
@@ -963,7 +1161,7 @@ export type DeleteSubscriptionRequest = Message<"towpath.v1.DeleteSubscriptionRe
  * Use `create(DeleteSubscriptionRequestSchema)` to create a new message.
  */
 export const DeleteSubscriptionRequestSchema: GenMessage<DeleteSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 20);
+  messageDesc(file_towpath_v1_subscription, 24);
 
 /**
  * The delete is committed.
@@ -978,7 +1176,7 @@ export type DeleteSubscriptionResponse = Message<"towpath.v1.DeleteSubscriptionR
  * Use `create(DeleteSubscriptionResponseSchema)` to create a new message.
  */
 export const DeleteSubscriptionResponseSchema: GenMessage<DeleteSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 21);
+  messageDesc(file_towpath_v1_subscription, 25);
 
 /**
  * A record whose retries ran out. It is kept for 14 days.
@@ -1055,7 +1253,7 @@ export type DeadLetter = Message<"towpath.v1.DeadLetter"> & {
  * Use `create(DeadLetterSchema)` to create a new message.
  */
 export const DeadLetterSchema: GenMessage<DeadLetter> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 22);
+  messageDesc(file_towpath_v1_subscription, 26);
 
 /**
  * Narrows a call to some dead letters. Each condition that is set must hold.
@@ -1090,7 +1288,7 @@ export type DeadLetterFilter = Message<"towpath.v1.DeadLetterFilter"> & {
  * Use `create(DeadLetterFilterSchema)` to create a new message.
  */
 export const DeadLetterFilterSchema: GenMessage<DeadLetterFilter> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 23);
+  messageDesc(file_towpath_v1_subscription, 27);
 
 /**
  * The dead letters to list.
@@ -1139,7 +1337,7 @@ export type ListDeadLettersRequest = Message<"towpath.v1.ListDeadLettersRequest"
  * Use `create(ListDeadLettersRequestSchema)` to create a new message.
  */
 export const ListDeadLettersRequestSchema: GenMessage<ListDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 24);
+  messageDesc(file_towpath_v1_subscription, 28);
 
 /**
  * One page of dead letters. It stays under 4 MiB unless a single letter is larger.
@@ -1167,7 +1365,7 @@ export type ListDeadLettersResponse = Message<"towpath.v1.ListDeadLettersRespons
  * Use `create(ListDeadLettersResponseSchema)` to create a new message.
  */
 export const ListDeadLettersResponseSchema: GenMessage<ListDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 25);
+  messageDesc(file_towpath_v1_subscription, 29);
 
 /**
  * The dead letters to deliver again.
@@ -1202,7 +1400,7 @@ export type RedriveDeadLettersRequest = Message<"towpath.v1.RedriveDeadLettersRe
  * Use `create(RedriveDeadLettersRequestSchema)` to create a new message.
  */
 export const RedriveDeadLettersRequestSchema: GenMessage<RedriveDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 26);
+  messageDesc(file_towpath_v1_subscription, 30);
 
 /**
  * The letters are queued for the subscription, with fresh attempts, and are no longer listed.
@@ -1223,7 +1421,7 @@ export type RedriveDeadLettersResponse = Message<"towpath.v1.RedriveDeadLettersR
  * Use `create(RedriveDeadLettersResponseSchema)` to create a new message.
  */
 export const RedriveDeadLettersResponseSchema: GenMessage<RedriveDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 27);
+  messageDesc(file_towpath_v1_subscription, 31);
 
 /**
  * The dead letters to give up for good.
@@ -1258,7 +1456,7 @@ export type PurgeDeadLettersRequest = Message<"towpath.v1.PurgeDeadLettersReques
  * Use `create(PurgeDeadLettersRequestSchema)` to create a new message.
  */
 export const PurgeDeadLettersRequestSchema: GenMessage<PurgeDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 28);
+  messageDesc(file_towpath_v1_subscription, 32);
 
 /**
  * The letters are no longer listed.
@@ -1279,7 +1477,48 @@ export type PurgeDeadLettersResponse = Message<"towpath.v1.PurgeDeadLettersRespo
  * Use `create(PurgeDeadLettersResponseSchema)` to create a new message.
  */
 export const PurgeDeadLettersResponseSchema: GenMessage<PurgeDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 29);
+  messageDesc(file_towpath_v1_subscription, 33);
+
+/**
+ * The forms in which a record is posted or mailed.
+ *
+ * @generated from enum towpath.v1.PushFormat
+ */
+export enum PushFormat {
+  /**
+   * The default.
+   *
+   * @generated from enum value: PUSH_FORMAT_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The record's value alone. What else is known goes in headers.
+   *
+   * @generated from enum value: PUSH_FORMAT_SIMPLIFIED = 1;
+   */
+  SIMPLIFIED = 1,
+
+  /**
+   * One flat JSON object of strings.
+   *
+   * @generated from enum value: PUSH_FORMAT_JSON = 2;
+   */
+  JSON = 2,
+
+  /**
+   * The same fields in XML.
+   *
+   * @generated from enum value: PUSH_FORMAT_XML = 3;
+   */
+  XML = 3,
+}
+
+/**
+ * Describes the enum towpath.v1.PushFormat.
+ */
+export const PushFormatSchema: GenEnum<PushFormat> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_subscription, 0);
 
 /**
  * The kinds of retry policy.
@@ -1320,5 +1559,5 @@ export enum RetrySchedule {
  * Describes the enum towpath.v1.RetrySchedule.
  */
 export const RetryScheduleSchema: GenEnum<RetrySchedule> = /*@__PURE__*/
-  enumDesc(file_towpath_v1_subscription, 0);
+  enumDesc(file_towpath_v1_subscription, 1);
 

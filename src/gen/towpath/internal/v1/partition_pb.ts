@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKvAQoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IAEIICgZjaGFuZ2Ui3wEKDlByb2dyZXNzQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIOCgZyZXNldHMYAiABKAgSDwoHc2V0dGxlZBgDIAMoBBIxCgdyZXRyaWVzGAQgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXRyeRITCgttb3ZlX251bWJlchgFIAEoDRINCgVlcG9jaBgGIAEoBBIVCg1zdXNwZWN0X2JlbG93GAcgASgEEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEIn8KC1N0b3JlZFJldHJ5Eg4KBm9mZnNldBgBIAEoBBIQCghhdHRlbXB0cxgCIAEoDRITCgtkdWVfdGltZV9tcxgDIAEoAxINCgVlcnJvchgEIAEoCRIQCghkZWxheV9tcxgFIAEoDRIYChBpc19wcmltZV9zdXNwZWN0GAYgASgIImoKDVdyaXRlU2V0dGluZ3MSEAoIcmV2aXNpb24YASABKA0SEgoKc3luY19mbHVzaBgCIAEoCBIYChBzeW5jX3JlcGxpY2F0aW9uGAMgASgIEhkKEW1heF9tZXNzYWdlX2J5dGVzGAQgASgNIuEBChFQYXJ0aXRpb25TbmFwc2hvdBIbChNsYXN0X2FwcGVuZF90aW1lX21zGAEgASgDEjQKCHNldHRpbmdzGAIgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzEj0KCXByb2R1Y2VycxgDIAEoCzIqLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZHVjZXJUYWJsZVNuYXBzaG90EjoKDXN1YnNjcmlwdGlvbnMYBCADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlByb2dyZXNzQ2hhbmdlIm0KFVByb2R1Y2VyVGFibGVTbmFwc2hvdBI2Cglwcm9kdWNlcnMYASADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFByb2R1Y2VyEhwKFGZvcmdvdHRlbl90aHJvdWdoX21zGAIgASgDIl4KDlN0b3JlZFByb2R1Y2VyEgoKAmlkGAEgASgGEg0KBWVwb2NoGAIgASgNEjEKB2JhdGNoZXMYAyADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZEJhdGNoIoYBCgtTdG9yZWRCYXRjaBIWCg5maXJzdF9zZXF1ZW5jZRgBIAEoBBIUCgxyZWNvcmRfY291bnQYAiABKA0SDQoFaW5kZXgYAyABKAQSEwoLYmFzZV9vZmZzZXQYBCABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBSABKAMSDQoFZmx1c2gYBiABKAhiBnByb3RvMw");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKDAgoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIAEIICgZjaGFuZ2UibgoLRm9yd2FyZE1hcmsSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhQKDHNvdXJjZV9ncm91cBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEgwKBHRlcm0YBCABKAQSDgoGb2Zmc2V0GAUgASgEIt8BCg5Qcm9ncmVzc0NoYW5nZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SDgoGcmVzZXRzGAIgASgIEg8KB3NldHRsZWQYAyADKAQSMQoHcmV0cmllcxgEIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmV0cnkSEwoLbW92ZV9udW1iZXIYBSABKA0SDQoFZXBvY2gYBiABKAQSFQoNc3VzcGVjdF9iZWxvdxgHIAEoBBIVCg1kZWFkX2xldHRlcmVkGAggASgEEg4KBm1pc3NlZBgJIAEoBCJ/CgtTdG9yZWRSZXRyeRIOCgZvZmZzZXQYASABKAQSEAoIYXR0ZW1wdHMYAiABKA0SEwoLZHVlX3RpbWVfbXMYAyABKAMSDQoFZXJyb3IYBCABKAkSEAoIZGVsYXlfbXMYBSABKA0SGAoQaXNfcHJpbWVfc3VzcGVjdBgGIAEoCCJqCg1Xcml0ZVNldHRpbmdzEhAKCHJldmlzaW9uGAEgASgNEhIKCnN5bmNfZmx1c2gYAiABKAgSGAoQc3luY19yZXBsaWNhdGlvbhgDIAEoCBIZChFtYXhfbWVzc2FnZV9ieXRlcxgEIAEoDSLmAgoRUGFydGl0aW9uU25hcHNob3QSGwoTbGFzdF9hcHBlbmRfdGltZV9tcxgBIAEoAxI0CghzZXR0aW5ncxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5ncxI9Cglwcm9kdWNlcnMYAyABKAsyKi50b3dwYXRoLmludGVybmFsLnYxLlByb2R1Y2VyVGFibGVTbmFwc2hvdBI6Cg1zdWJzY3JpcHRpb25zGAQgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIYChBoYXNfcmVzdHJpY3Rpb25zGAUgASgIEjMKCWZvcndhcmRlZBgGIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSNAoKZm9yd2FyZGluZxgHIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsibQoVUHJvZHVjZXJUYWJsZVNuYXBzaG90EjYKCXByb2R1Y2VycxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUHJvZHVjZXISHAoUZm9yZ290dGVuX3Rocm91Z2hfbXMYAiABKAMiXgoOU3RvcmVkUHJvZHVjZXISCgoCaWQYASABKAYSDQoFZXBvY2gYAiABKA0SMQoHYmF0Y2hlcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQmF0Y2gihgEKC1N0b3JlZEJhdGNoEhYKDmZpcnN0X3NlcXVlbmNlGAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRINCgVpbmRleBgDIAEoBBITCgtiYXNlX29mZnNldBgEIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgFIAEoAxINCgVmbHVzaBgGIAEoCGIGcHJvdG8z");
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -39,6 +39,22 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
      */
     value: number;
     case: "forgetSubscriptionId";
+  } | {
+    /**
+     * From here on, a record may be only for one type of delivery.
+     *
+     * @generated from field: bool has_restrictions = 4;
+     */
+    value: boolean;
+    case: "hasRestrictions";
+  } | {
+    /**
+     * Takes effect with the next entry, which holds the records, and has producer 0.
+     *
+     * @generated from field: towpath.internal.v1.ForwardMark forwarding = 5;
+     */
+    value: ForwardMark;
+    case: "forwarding";
   } | { case: undefined; value?: undefined };
 };
 
@@ -48,6 +64,49 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
  */
 export const PartitionCommandSchema: GenMessage<PartitionCommand> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_partition, 0);
+
+/**
+ * The last record that one subscription has forwarded here from one partition.
+ *
+ * @generated from message towpath.internal.v1.ForwardMark
+ */
+export type ForwardMark = Message<"towpath.internal.v1.ForwardMark"> & {
+  /**
+   * @generated from field: uint32 subscription_id = 1;
+   */
+  subscriptionId: number;
+
+  /**
+   * @generated from field: uint64 source_group = 2;
+   */
+  sourceGroup: bigint;
+
+  /**
+   * Rises when the same records are rightly sent again, or to other partitions.
+   *
+   * @generated from field: uint64 generation = 3;
+   */
+  generation: bigint;
+
+  /**
+   * An offset that is lost and used again comes back with a higher term.
+   *
+   * @generated from field: uint64 term = 4;
+   */
+  term: bigint;
+
+  /**
+   * @generated from field: uint64 offset = 5;
+   */
+  offset: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ForwardMark.
+ * Use `create(ForwardMarkSchema)` to create a new message.
+ */
+export const ForwardMarkSchema: GenMessage<ForwardMark> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 1);
 
 /**
  * A step of one subscription's progress. The whole of it is one such step from nothing.
@@ -112,7 +171,7 @@ export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
  * Use `create(ProgressChangeSchema)` to create a new message.
  */
 export const ProgressChangeSchema: GenMessage<ProgressChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 1);
+  messageDesc(file_towpath_internal_v1_partition, 2);
 
 /**
  * @generated from message towpath.internal.v1.StoredRetry
@@ -154,7 +213,7 @@ export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
  * Use `create(StoredRetrySchema)` to create a new message.
  */
 export const StoredRetrySchema: GenMessage<StoredRetry> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 2);
+  messageDesc(file_towpath_internal_v1_partition, 3);
 
 /**
  * The topic settings that govern writes.
@@ -190,7 +249,7 @@ export type WriteSettings = Message<"towpath.internal.v1.WriteSettings"> & {
  * Use `create(WriteSettingsSchema)` to create a new message.
  */
 export const WriteSettingsSchema: GenMessage<WriteSettings> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 3);
+  messageDesc(file_towpath_internal_v1_partition, 4);
 
 /**
  * @generated from message towpath.internal.v1.PartitionSnapshot
@@ -215,6 +274,21 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
    * @generated from field: repeated towpath.internal.v1.ProgressChange subscriptions = 4;
    */
   subscriptions: ProgressChange[];
+
+  /**
+   * @generated from field: bool has_restrictions = 5;
+   */
+  hasRestrictions: boolean;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.ForwardMark forwarded = 6;
+   */
+  forwarded: ForwardMark[];
+
+  /**
+   * @generated from field: towpath.internal.v1.ForwardMark forwarding = 7;
+   */
+  forwarding?: ForwardMark | undefined;
 };
 
 /**
@@ -222,7 +296,7 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
  * Use `create(PartitionSnapshotSchema)` to create a new message.
  */
 export const PartitionSnapshotSchema: GenMessage<PartitionSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 4);
+  messageDesc(file_towpath_internal_v1_partition, 5);
 
 /**
  * @generated from message towpath.internal.v1.ProducerTableSnapshot
@@ -248,7 +322,7 @@ export type ProducerTableSnapshot = Message<"towpath.internal.v1.ProducerTableSn
  * Use `create(ProducerTableSnapshotSchema)` to create a new message.
  */
 export const ProducerTableSnapshotSchema: GenMessage<ProducerTableSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 5);
+  messageDesc(file_towpath_internal_v1_partition, 6);
 
 /**
  * @generated from message towpath.internal.v1.StoredProducer
@@ -277,7 +351,7 @@ export type StoredProducer = Message<"towpath.internal.v1.StoredProducer"> & {
  * Use `create(StoredProducerSchema)` to create a new message.
  */
 export const StoredProducerSchema: GenMessage<StoredProducer> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 6);
+  messageDesc(file_towpath_internal_v1_partition, 7);
 
 /**
  * @generated from message towpath.internal.v1.StoredBatch
@@ -319,5 +393,5 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
  * Use `create(StoredBatchSchema)` to create a new message.
  */
 export const StoredBatchSchema: GenMessage<StoredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 7);
+  messageDesc(file_towpath_internal_v1_partition, 8);
 

@@ -6,8 +6,12 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { RecallRequestSchema, RecallResponseSchema } from "./history_pb.js";
+import { file_towpath_internal_v1_history } from "./history_pb.js";
 import type { Move, StoredNode } from "./metadata_pb.js";
 import { file_towpath_internal_v1_metadata } from "./metadata_pb.js";
+import type { ForwardMark } from "./partition_pb.js";
+import { file_towpath_internal_v1_partition } from "./partition_pb.js";
 import type { RawFetchResponse } from "./raw_pb.js";
 import { file_towpath_internal_v1_raw } from "./raw_pb.js";
 import type { AwaitCursorRequestSchema, AwaitCursorResponseSchema, HoldRequestSchema, HoldResponseSchema, InspectRequestSchema, InspectResponseSchema, ReportOutcomeRequestSchema, ReportOutcomeResponseSchema, SiftRequestSchema, SiftResponseSchema, TakeRequestSchema, TakeResponseSchema } from "./window_pb.js";
@@ -16,7 +20,7 @@ import type { CreateTopicRequest, DeleteTopicRequest, UpdateTopicRequest } from 
 import { file_towpath_v1_admin } from "../../v1/admin_pb.js";
 import type { AppendedBatch, Position, ProducerSequence } from "../../v1/broker_pb.js";
 import { file_towpath_v1_broker } from "../../v1/broker_pb.js";
-import type { CreateSubscriptionRequest, DeleteSubscriptionRequest, Member, RenewSubscriptionRequest, SeekSubscriptionRequest, Subscription, UpdateSubscriptionRequest } from "../../v1/subscription_pb.js";
+import type { CreateSubscriptionRequest, DeleteSubscriptionRequest, Member, RenewSubscriptionRequest, RotateSubscriptionSecretRequest, SeekSubscriptionRequest, Subscription, UpdateSubscriptionRequest } from "../../v1/subscription_pb.js";
 import { file_towpath_v1_subscription } from "../../v1/subscription_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -24,7 +28,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/peer.proto.
  */
 export const file_towpath_internal_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEikQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJInIKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgiPQoOQXBwZW5kUmVzcG9uc2USKwoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2giMAoNU2V0dGxlUmVxdWVzdBINCgVncm91cBgBIAEoBBIQCghyZXZpc2lvbhgCIAEoDSIQCg5TZXR0bGVSZXNwb25zZSJECgtTZWVrUmVxdWVzdBINCgVncm91cBgBIAEoBBImCghwb3NpdGlvbhgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24iZgoMU2Vla1Jlc3BvbnNlEg4KBm9mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEg0KBXN0YWxlGAMgASgIEg4KBmxlYWRlchgEIAEoDRITCgtyZXBsaWNhX3J1bhgFIAEoCSK8AQoLUHVsbFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEEhQKDHNraXBfZXhwaXJlZBgDIAEoCBIXCgplbmRfb2Zmc2V0GAQgASgESACIAQESEQoJbWF4X2J5dGVzGAUgASgNEhMKC21heF9yZWNvcmRzGAYgASgNEhMKC21heF93YWl0X21zGAcgASgNEhMKC3JlcGxpY2FfcnVuGAggASgJQg0KC19lbmRfb2Zmc2V0IkYKDFB1bGxSZXNwb25zZRI2CgdmZXRjaGVkGAEgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5SYXdGZXRjaFJlc3BvbnNlIjYKD1N0YW5kaW5nUmVxdWVzdBINCgVncm91cBgBIAEoBBIUCgxhY2NlcHRzX2xvc3MYAiABKAgiOQoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDSIlChRBd2FpdE1ldGFkYXRhUmVxdWVzdBINCgVpbmRleBgBIAEoBCIXChVBd2FpdE1ldGFkYXRhUmVzcG9uc2UiDgoMVGVybXNSZXF1ZXN0Ij8KDVRlcm1zUmVzcG9uc2USLgoGZ3JvdXBzGAEgAygLMh4udG93cGF0aC5pbnRlcm5hbC52MS5Hcm91cFRlcm0iKAoJR3JvdXBUZXJtEg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQi2wMKDUNoYW5nZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRI4Cg1yZWdpc3Rlcl9ub2RlGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlSAASNgoMY3JlYXRlX3RvcGljGAMgASgLMh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3RIABI2Cgx1cGRhdGVfdG9waWMYBCABKAsyHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdEgAEjYKDGRlbGV0ZV90b3BpYxgFIAEoCzIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0SAASPwoMc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdWJzY3JpcHRpb25DaGFuZ2VIABIyCgdyZWdyb3VwGAcgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5SZWdyb3VwaW5nSAASOAoLZmluaXNoX21vdmUYCCABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLkZpbmlzaGVkTW92ZUgAEhsKEW9wZW5fZGVhZF9sZXR0ZXJzGAkgASgNSABCCAoGY2hhbmdlIpsDChJTdWJzY3JpcHRpb25DaGFuZ2USNwoGY3JlYXRlGAEgASgLMiUudG93cGF0aC52MS5DcmVhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGdXBkYXRlGAIgASgLMiUudG93cGF0aC52MS5VcGRhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNQoFcmVuZXcYAyABKAsyJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdEgAEjMKBHNlZWsYBCABKAsyIy50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGZGVsZXRlGAUgASgLMiUudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASJwoEbW92ZRgGIAEoCzIZLnRvd3BhdGguaW50ZXJuYWwudjEuTW92ZRIRCglwcmluY2lwYWwYByABKAkSJwoFYmFzaXMYCCABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbkIJCgdyZXF1ZXN0Im0KClJlZ3JvdXBpbmcSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEiIKBm1lbWJlchgCIAEoCzISLnRvd3BhdGgudjEuTWVtYmVyEg0KBWpvaW5zGAMgASgIEhMKC2xlYXZpbmdfaWRzGAQgAygJIjwKDEZpbmlzaGVkTW92ZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SEwoLbW92ZV9udW1iZXIYAiABKA0iRAoOQ2hhbmdlUmVzcG9uc2USDQoFaW5kZXgYASABKAQSEgoKc3ViamVjdF9pZBgCIAEoDRIPCgdjaGFuZ2VkGAMgASgIIg8KDVJlcG9ydFJlcXVlc3QiwAIKDlJlcG9ydFJlc3BvbnNlEioKA2xlZBgBIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTGVkR3JvdXASQwoIZmFpbHVyZXMYAiADKAsyMS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlLkZhaWx1cmVzRW50cnkSQwoIc3VzcGVjdHMYAyADKAsyMS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlLlN1c3BlY3RzRW50cnkSFgoOaXNfbG93X29uX2Rpc2sYBCABKAgaLwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBGi8KDVN1c3BlY3RzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ASIpCghMZWRHcm91cBINCgVncm91cBgBIAEoBBIOCgZiZWhpbmQYAiADKA0yiwoKC1BlZXJTZXJ2aWNlElEKBkFwcGVuZBIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXBwZW5kUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuQXBwZW5kUmVzcG9uc2USUQoGU2V0dGxlEiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXNwb25zZRJLCgRIb2xkEiAudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuSG9sZFJlc3BvbnNlEksKBFRha2USIC50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5UYWtlUmVzcG9uc2USZgoNUmVwb3J0T3V0Y29tZRIpLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydE91dGNvbWVSZXNwb25zZRJUCgdJbnNwZWN0EiMudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVxdWVzdBokLnRvd3BhdGguaW50ZXJuYWwudjEuSW5zcGVjdFJlc3BvbnNlEmAKC0F3YWl0Q3Vyc29yEicudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdEN1cnNvclJlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVzcG9uc2USSwoEU2lmdBIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNpZnRSZXNwb25zZRJLCgRTZWVrEiAudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1Jlc3BvbnNlEksKBFB1bGwSIC50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVzcG9uc2USVwoIU3RhbmRpbmcSJC50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVxdWVzdBolLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXNwb25zZRJRCgZDaGFuZ2USIi50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlc3BvbnNlElEKBlJlcG9ydBIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2USTgoFVGVybXMSIS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXNwb25zZRJmCg1Bd2FpdE1ldGFkYXRhEikudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdE1ldGFkYXRhUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlc3BvbnNlYgZwcm90bzM", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_broker, file_towpath_v1_subscription]);
+  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEikQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJInIKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgiPQoOQXBwZW5kUmVzcG9uc2USKwoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2gijwEKDkZvcndhcmRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEg0KBWJhdGNoGAIgASgMEi8KBWZpcnN0GAMgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxIuCgRsYXN0GAQgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayJECg9Gb3J3YXJkUmVzcG9uc2USMQoHcmVhY2hlZBgBIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsiMAoNU2V0dGxlUmVxdWVzdBINCgVncm91cBgBIAEoBBIQCghyZXZpc2lvbhgCIAEoDSIQCg5TZXR0bGVSZXNwb25zZSJECgtTZWVrUmVxdWVzdBINCgVncm91cBgBIAEoBBImCghwb3NpdGlvbhgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24iZgoMU2Vla1Jlc3BvbnNlEg4KBm9mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEg0KBXN0YWxlGAMgASgIEg4KBmxlYWRlchgEIAEoDRITCgtyZXBsaWNhX3J1bhgFIAEoCSK8AQoLUHVsbFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEEhQKDHNraXBfZXhwaXJlZBgDIAEoCBIXCgplbmRfb2Zmc2V0GAQgASgESACIAQESEQoJbWF4X2J5dGVzGAUgASgNEhMKC21heF9yZWNvcmRzGAYgASgNEhMKC21heF93YWl0X21zGAcgASgNEhMKC3JlcGxpY2FfcnVuGAggASgJQg0KC19lbmRfb2Zmc2V0IkYKDFB1bGxSZXNwb25zZRI2CgdmZXRjaGVkGAEgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5SYXdGZXRjaFJlc3BvbnNlIjYKD1N0YW5kaW5nUmVxdWVzdBINCgVncm91cBgBIAEoBBIUCgxhY2NlcHRzX2xvc3MYAiABKAgiOQoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDSIlChRBd2FpdE1ldGFkYXRhUmVxdWVzdBINCgVpbmRleBgBIAEoBCIXChVBd2FpdE1ldGFkYXRhUmVzcG9uc2UiDgoMVGVybXNSZXF1ZXN0Ij8KDVRlcm1zUmVzcG9uc2USLgoGZ3JvdXBzGAEgAygLMh4udG93cGF0aC5pbnRlcm5hbC52MS5Hcm91cFRlcm0iKAoJR3JvdXBUZXJtEg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQi2wMKDUNoYW5nZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRI4Cg1yZWdpc3Rlcl9ub2RlGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlSAASNgoMY3JlYXRlX3RvcGljGAMgASgLMh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3RIABI2Cgx1cGRhdGVfdG9waWMYBCABKAsyHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdEgAEjYKDGRlbGV0ZV90b3BpYxgFIAEoCzIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0SAASPwoMc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdWJzY3JpcHRpb25DaGFuZ2VIABIyCgdyZWdyb3VwGAcgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5SZWdyb3VwaW5nSAASOAoLZmluaXNoX21vdmUYCCABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLkZpbmlzaGVkTW92ZUgAEhsKEW9wZW5fZGVhZF9sZXR0ZXJzGAkgASgNSABCCAoGY2hhbmdlIvEDChJTdWJzY3JpcHRpb25DaGFuZ2USNwoGY3JlYXRlGAEgASgLMiUudG93cGF0aC52MS5DcmVhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGdXBkYXRlGAIgASgLMiUudG93cGF0aC52MS5VcGRhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNQoFcmVuZXcYAyABKAsyJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdEgAEjMKBHNlZWsYBCABKAsyIy50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGZGVsZXRlGAUgASgLMiUudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASRAoNcm90YXRlX3NlY3JldBgJIAEoCzIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdEgAEicKBG1vdmUYBiABKAsyGS50b3dwYXRoLmludGVybmFsLnYxLk1vdmUSEQoJcHJpbmNpcGFsGAcgASgJEicKBWJhc2lzGAggASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SDgoGc2VjcmV0GAogASgMQgkKB3JlcXVlc3QibQoKUmVncm91cGluZxIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SIgoGbWVtYmVyGAIgASgLMhIudG93cGF0aC52MS5NZW1iZXISDQoFam9pbnMYAyABKAgSEwoLbGVhdmluZ19pZHMYBCADKAkiPAoMRmluaXNoZWRNb3ZlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRITCgttb3ZlX251bWJlchgCIAEoDSJECg5DaGFuZ2VSZXNwb25zZRINCgVpbmRleBgBIAEoBBISCgpzdWJqZWN0X2lkGAIgASgNEg8KB2NoYW5nZWQYAyABKAgiDwoNUmVwb3J0UmVxdWVzdCLAAgoOUmVwb3J0UmVzcG9uc2USKgoDbGVkGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5MZWRHcm91cBJDCghmYWlsdXJlcxgCIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuRmFpbHVyZXNFbnRyeRJDCghzdXNwZWN0cxgDIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuU3VzcGVjdHNFbnRyeRIWCg5pc19sb3dfb25fZGlzaxgEIAEoCBovCg1GYWlsdXJlc0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEaLwoNU3VzcGVjdHNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBIikKCExlZEdyb3VwEg0KBWdyb3VwGAEgASgEEg4KBmJlaGluZBgCIAMoDTK0CwoLUGVlclNlcnZpY2USUQoGQXBwZW5kEiIudG93cGF0aC5pbnRlcm5hbC52MS5BcHBlbmRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5BcHBlbmRSZXNwb25zZRJUCgdGb3J3YXJkEiMudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkUmVxdWVzdBokLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZFJlc3BvbnNlElEKBlNldHRsZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVzcG9uc2USSwoESG9sZBIgLnRvd3BhdGguaW50ZXJuYWwudjEuSG9sZFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLkhvbGRSZXNwb25zZRJLCgRUYWtlEiAudG93cGF0aC5pbnRlcm5hbC52MS5UYWtlUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuVGFrZVJlc3BvbnNlEmYKDVJlcG9ydE91dGNvbWUSKS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydE91dGNvbWVSZXF1ZXN0GioudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRPdXRjb21lUmVzcG9uc2USVAoHSW5zcGVjdBIjLnRvd3BhdGguaW50ZXJuYWwudjEuSW5zcGVjdFJlcXVlc3QaJC50b3dwYXRoLmludGVybmFsLnYxLkluc3BlY3RSZXNwb25zZRJgCgtBd2FpdEN1cnNvchInLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRDdXJzb3JSZXF1ZXN0GigudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdEN1cnNvclJlc3BvbnNlEksKBFNpZnQSIC50b3dwYXRoLmludGVybmFsLnYxLlNpZnRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0UmVzcG9uc2USSwoEU2VlaxIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1JlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXNwb25zZRJLCgRQdWxsEiAudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlc3BvbnNlElcKCFN0YW5kaW5nEiQudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1JlcXVlc3QaJS50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVzcG9uc2USUQoGQ2hhbmdlEiIudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXNwb25zZRJRCgZSZXBvcnQSIi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlElEKBlJlY2FsbBIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsUmVzcG9uc2USTgoFVGVybXMSIS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXNwb25zZRJmCg1Bd2FpdE1ldGFkYXRhEikudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdE1ldGFkYXRhUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlc3BvbnNlYgZwcm90bzM", [file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_broker, file_towpath_v1_subscription]);
 
 /**
  * The first frame in each direction of a socket.
@@ -136,6 +140,59 @@ export const AppendResponseSchema: GenMessage<AppendResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_peer, 2);
 
 /**
+ * Appends the batch if its first record comes after the partition's mark, and else nothing.
+ *
+ * @generated from message towpath.internal.v1.ForwardRequest
+ */
+export type ForwardRequest = Message<"towpath.internal.v1.ForwardRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: bytes batch = 2;
+   */
+  batch: Uint8Array;
+
+  /**
+   * @generated from field: towpath.internal.v1.ForwardMark first = 3;
+   */
+  first?: ForwardMark | undefined;
+
+  /**
+   * @generated from field: towpath.internal.v1.ForwardMark last = 4;
+   */
+  last?: ForwardMark | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ForwardRequest.
+ * Use `create(ForwardRequestSchema)` to create a new message.
+ */
+export const ForwardRequestSchema: GenMessage<ForwardRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 3);
+
+/**
+ * @generated from message towpath.internal.v1.ForwardResponse
+ */
+export type ForwardResponse = Message<"towpath.internal.v1.ForwardResponse"> & {
+  /**
+   * The partition's mark, which is committed.
+   *
+   * @generated from field: towpath.internal.v1.ForwardMark reached = 1;
+   */
+  reached?: ForwardMark | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ForwardResponse.
+ * Use `create(ForwardResponseSchema)` to create a new message.
+ */
+export const ForwardResponseSchema: GenMessage<ForwardResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 4);
+
+/**
  * Waits until the partition has committed this revision of its topic's settings.
  *
  * @generated from message towpath.internal.v1.SettleRequest
@@ -157,7 +214,7 @@ export type SettleRequest = Message<"towpath.internal.v1.SettleRequest"> & {
  * Use `create(SettleRequestSchema)` to create a new message.
  */
 export const SettleRequestSchema: GenMessage<SettleRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 3);
+  messageDesc(file_towpath_internal_v1_peer, 5);
 
 /**
  * @generated from message towpath.internal.v1.SettleResponse
@@ -170,7 +227,7 @@ export type SettleResponse = Message<"towpath.internal.v1.SettleResponse"> & {
  * Use `create(SettleResponseSchema)` to create a new message.
  */
 export const SettleResponseSchema: GenMessage<SettleResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 4);
+  messageDesc(file_towpath_internal_v1_peer, 6);
 
 /**
  * Waits until the replica is current, and turns a position into an offset.
@@ -194,7 +251,7 @@ export type SeekRequest = Message<"towpath.internal.v1.SeekRequest"> & {
  * Use `create(SeekRequestSchema)` to create a new message.
  */
 export const SeekRequestSchema: GenMessage<SeekRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 5);
+  messageDesc(file_towpath_internal_v1_peer, 7);
 
 /**
  * @generated from message towpath.internal.v1.SeekResponse
@@ -233,7 +290,7 @@ export type SeekResponse = Message<"towpath.internal.v1.SeekResponse"> & {
  * Use `create(SeekResponseSchema)` to create a new message.
  */
 export const SeekResponseSchema: GenMessage<SeekResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 6);
+  messageDesc(file_towpath_internal_v1_peer, 8);
 
 /**
  * Reads committed records from an offset that a seek has confirmed.
@@ -291,7 +348,7 @@ export type PullRequest = Message<"towpath.internal.v1.PullRequest"> & {
  * Use `create(PullRequestSchema)` to create a new message.
  */
 export const PullRequestSchema: GenMessage<PullRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 7);
+  messageDesc(file_towpath_internal_v1_peer, 9);
 
 /**
  * @generated from message towpath.internal.v1.PullResponse
@@ -308,7 +365,7 @@ export type PullResponse = Message<"towpath.internal.v1.PullResponse"> & {
  * Use `create(PullResponseSchema)` to create a new message.
  */
 export const PullResponseSchema: GenMessage<PullResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 8);
+  messageDesc(file_towpath_internal_v1_peer, 10);
 
 /**
  * Asks whether a replica knows that it has lost entries, and may tell it to give them up.
@@ -332,7 +389,7 @@ export type StandingRequest = Message<"towpath.internal.v1.StandingRequest"> & {
  * Use `create(StandingRequestSchema)` to create a new message.
  */
 export const StandingRequestSchema: GenMessage<StandingRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 9);
+  messageDesc(file_towpath_internal_v1_peer, 11);
 
 /**
  * @generated from message towpath.internal.v1.StandingResponse
@@ -354,7 +411,7 @@ export type StandingResponse = Message<"towpath.internal.v1.StandingResponse"> &
  * Use `create(StandingResponseSchema)` to create a new message.
  */
 export const StandingResponseSchema: GenMessage<StandingResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 10);
+  messageDesc(file_towpath_internal_v1_peer, 12);
 
 /**
  * Answers once the node has applied this entry of the metadata log.
@@ -373,7 +430,7 @@ export type AwaitMetadataRequest = Message<"towpath.internal.v1.AwaitMetadataReq
  * Use `create(AwaitMetadataRequestSchema)` to create a new message.
  */
 export const AwaitMetadataRequestSchema: GenMessage<AwaitMetadataRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 11);
+  messageDesc(file_towpath_internal_v1_peer, 13);
 
 /**
  * @generated from message towpath.internal.v1.AwaitMetadataResponse
@@ -386,7 +443,7 @@ export type AwaitMetadataResponse = Message<"towpath.internal.v1.AwaitMetadataRe
  * Use `create(AwaitMetadataResponseSchema)` to create a new message.
  */
 export const AwaitMetadataResponseSchema: GenMessage<AwaitMetadataResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 12);
+  messageDesc(file_towpath_internal_v1_peer, 14);
 
 /**
  * @generated from message towpath.internal.v1.TermsRequest
@@ -399,7 +456,7 @@ export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
  * Use `create(TermsRequestSchema)` to create a new message.
  */
 export const TermsRequestSchema: GenMessage<TermsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 13);
+  messageDesc(file_towpath_internal_v1_peer, 15);
 
 /**
  * @generated from message towpath.internal.v1.TermsResponse
@@ -416,7 +473,7 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
  * Use `create(TermsResponseSchema)` to create a new message.
  */
 export const TermsResponseSchema: GenMessage<TermsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 14);
+  messageDesc(file_towpath_internal_v1_peer, 16);
 
 /**
  * @generated from message towpath.internal.v1.GroupTerm
@@ -438,7 +495,7 @@ export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
  * Use `create(GroupTermSchema)` to create a new message.
  */
 export const GroupTermSchema: GenMessage<GroupTerm> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 15);
+  messageDesc(file_towpath_internal_v1_peer, 17);
 
 /**
  * @generated from message towpath.internal.v1.ChangeRequest
@@ -510,7 +567,7 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
  * Use `create(ChangeRequestSchema)` to create a new message.
  */
 export const ChangeRequestSchema: GenMessage<ChangeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 16);
+  messageDesc(file_towpath_internal_v1_peer, 18);
 
 /**
  * @generated from message towpath.internal.v1.SubscriptionChange
@@ -549,6 +606,12 @@ export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange
      */
     value: DeleteSubscriptionRequest;
     case: "delete";
+  } | {
+    /**
+     * @generated from field: towpath.v1.RotateSubscriptionSecretRequest rotate_secret = 9;
+     */
+    value: RotateSubscriptionSecretRequest;
+    case: "rotateSecret";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -569,6 +632,13 @@ export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange
    * @generated from field: towpath.v1.Subscription basis = 8;
    */
   basis?: Subscription | undefined;
+
+  /**
+   * Fresh and random, in case one is needed.
+   *
+   * @generated from field: bytes secret = 10;
+   */
+  secret: Uint8Array;
 };
 
 /**
@@ -576,7 +646,7 @@ export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange
  * Use `create(SubscriptionChangeSchema)` to create a new message.
  */
 export const SubscriptionChangeSchema: GenMessage<SubscriptionChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 17);
+  messageDesc(file_towpath_internal_v1_peer, 19);
 
 /**
  * Changes a subscription's members, if at all, and shares its partitions out again.
@@ -614,7 +684,7 @@ export type Regrouping = Message<"towpath.internal.v1.Regrouping"> & {
  * Use `create(RegroupingSchema)` to create a new message.
  */
 export const RegroupingSchema: GenMessage<Regrouping> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 18);
+  messageDesc(file_towpath_internal_v1_peer, 20);
 
 /**
  * @generated from message towpath.internal.v1.FinishedMove
@@ -636,7 +706,7 @@ export type FinishedMove = Message<"towpath.internal.v1.FinishedMove"> & {
  * Use `create(FinishedMoveSchema)` to create a new message.
  */
 export const FinishedMoveSchema: GenMessage<FinishedMove> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 19);
+  messageDesc(file_towpath_internal_v1_peer, 21);
 
 /**
  * @generated from message towpath.internal.v1.ChangeResponse
@@ -667,7 +737,7 @@ export type ChangeResponse = Message<"towpath.internal.v1.ChangeResponse"> & {
  * Use `create(ChangeResponseSchema)` to create a new message.
  */
 export const ChangeResponseSchema: GenMessage<ChangeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 20);
+  messageDesc(file_towpath_internal_v1_peer, 22);
 
 /**
  * @generated from message towpath.internal.v1.ReportRequest
@@ -680,7 +750,7 @@ export type ReportRequest = Message<"towpath.internal.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 21);
+  messageDesc(file_towpath_internal_v1_peer, 23);
 
 /**
  * @generated from message towpath.internal.v1.ReportResponse
@@ -718,7 +788,7 @@ export type ReportResponse = Message<"towpath.internal.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 22);
+  messageDesc(file_towpath_internal_v1_peer, 24);
 
 /**
  * @generated from message towpath.internal.v1.LedGroup
@@ -740,7 +810,7 @@ export type LedGroup = Message<"towpath.internal.v1.LedGroup"> & {
  * Use `create(LedGroupSchema)` to create a new message.
  */
 export const LedGroupSchema: GenMessage<LedGroup> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 23);
+  messageDesc(file_towpath_internal_v1_peer, 25);
 
 /**
  * Calls that one node forwards to another. They travel in peer frames, not over gRPC.
@@ -757,6 +827,14 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof AppendRequestSchema;
     output: typeof AppendResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Forward
+   */
+  forward: {
+    methodKind: "unary";
+    input: typeof ForwardRequestSchema;
+    output: typeof ForwardResponseSchema;
   },
   /**
    * @generated from rpc towpath.internal.v1.PeerService.Settle
@@ -859,6 +937,14 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof ReportRequestSchema;
     output: typeof ReportResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Recall
+   */
+  recall: {
+    methodKind: "unary";
+    input: typeof RecallRequestSchema;
+    output: typeof RecallResponseSchema;
   },
   /**
    * @generated from rpc towpath.internal.v1.PeerService.Terms

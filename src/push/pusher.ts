@@ -1,0 +1,217 @@
+// A push target as the one member of a window, on the partition's leader. It takes records ahead, and sends those that
+// the order keeps apart one after another.
+
+import { messageOf } from '../base/error.js';
+import { randomId } from '../base/ids.js';
+import { RangeSet } from '../base/range-set.js';
+import { HOUR_MS } from '../base/units.js';
+import { linkSignals } from '../base/wait.js';
+import type { PushResult } from '../env/outbound.js';
+import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import { Order } from '../gen/towpath/v1/broker_pb.js';
+import { type DeliveryJournal, type Span, spansAt, spansOf } from '../subscription/journal.js';
+import type { Tenure } from '../subscription/tenure.js';
+import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/window.js';
+import type { PushMessage } from './envelope.js';
+import type { Forwarder } from './forwarder.js';
+import type { Targets } from './targets.js';
+import type { Throttle } from './throttle.js';
+
+const RECORDS_TO_SEND = 128;
+const RECORDS_TO_FORWARD = 10_000;
+
+/** The most of a `Retry-After` that is respected. */
+const MAX_RETRY_AFTER_MS = HOUR_MS;
+const MAX_ERROR_LENGTH = 512;
+
+export interface PusherParts {
+  readonly tenure: Tenure;
+  readonly throttle: Throttle;
+  readonly targets: Targets;
+  readonly forwarder: Forwarder;
+  readonly journal: DeliveryJournal;
+}
+
+interface Taken extends Picked {
+  readonly delivery: number;
+
+  /** Empty unless a topic's logging is on. */
+  readonly spans: readonly Span[];
+}
+
+export class Pusher {
+  private readonly holdId: string;
+  private readonly life: ReturnType<typeof linkSignals>;
+
+  constructor(private readonly parts: PusherParts) {
+    const { random, closed } = parts.tenure.window.parts;
+
+    this.holdId = randomId(random);
+    this.life = linkSignals([closed]);
+  }
+
+  /** Rejects when its hold ends, after a move, a change of rules or the end of the term. */
+  async run(): Promise<void> {
+    const { tenure } = this.parts;
+
+    try {
+      await Promise.race([tenure.hold(this.holdId, 0, this.life.scope.signal), this.pump()]);
+    } finally {
+      this.life.release();
+    }
+  }
+
+  private async pump(): Promise<void> {
+    const { tenure, throttle, journal } = this.parts;
+    const { signal } = this.life.scope;
+    const forwards = tenure.window.parts.subscription().settings.toTopic !== '';
+    const suspicion = Suspicion.UNSPECIFIED;
+    const appetite = {
+      maxRecords: forwards ? RECORDS_TO_FORWARD : RECORDS_TO_SEND,
+      maxSuspicion: Suspicion.PRIME_SUSPECT,
+      endOffset: Infinity,
+      ownEndOffset: 0,
+    };
+
+    for (;;) {
+      await tenure.wait(this.holdId, Infinity, signal);
+
+      const unreserve = await throttle.room.reserve({ bytes: MAX_DELIVERY_BYTES, suspicion }, signal);
+
+      try {
+        const picked = await tenure.take(this.holdId, appetite, signal);
+
+        if (picked !== undefined) {
+          const { batches } = picked;
+          const taken = {
+            ...picked,
+            spans: batches.some(({ topic }) => journal.isOn(topic)) ? spansOf(batches) : [],
+          };
+          const vacate = throttle.room.occupy({
+            bytes: batches.reduce((total, { batch }) => total + batch.length, 0),
+            suspicion,
+          });
+
+          void (forwards ? this.forward(taken) : this.send(taken))
+            .catch((error: unknown) => this.life.scope.abort(error))
+            .finally(vacate);
+        }
+      } finally {
+        unreserve();
+      }
+    }
+  }
+
+  private async forward(taken: Taken): Promise<void> {
+    const { subscription, group } = this.parts.tenure.window.parts;
+    const result = await this.parts.forwarder
+      .forward(subscription(), group, taken, this.life.scope.signal)
+      .then(
+        () => ({}),
+        (error: unknown) => ({ error: messageOf(error) }),
+      );
+
+    this.conclude(taken, RangeSet.of(0, taken.offsets.size), result);
+  }
+
+  private async send(taken: Taken): Promise<void> {
+    const { window } = this.parts.tenure;
+    const { order } = window.rules;
+    const messages = this.parts.targets.messagesOf(window.parts.subscription(), taken.batches, taken.attempt);
+    const lanes = new Map<string | number, number[]>();
+
+    messages.forEach(({ key }, position) => {
+      const name =
+        order === Order.PARTITION
+          ? ''
+          : ((order === Order.KEY ? key?.toString('latin1') : undefined) ?? position);
+      const lane = lanes.get(name) ?? [];
+
+      lane.push(position);
+      lanes.set(name, lane);
+    });
+
+    await Promise.all([...lanes.values()].map((lane) => this.sendInTurn(taken, messages, lane)));
+  }
+
+  /** After a failure, a pause or an expiry, the rest is given back. */
+  private async sendInTurn(
+    taken: Taken,
+    messages: readonly PushMessage[],
+    lane: readonly number[],
+  ): Promise<void> {
+    const { tenure, throttle, targets } = this.parts;
+    const { window } = tenure;
+    const { signal } = this.life.scope;
+    let tried = 0;
+
+    for (const position of lane) {
+      const message = messages[position] as PushMessage;
+      const result = await throttle.run(
+        async () =>
+          window.isActive ? targets.send(window.parts.subscription(), message, signal) : undefined,
+        signal,
+      );
+
+      if (result !== undefined) {
+        tried += 1;
+        this.conclude(taken, RangeSet.of(position), result);
+      }
+
+      if (result === undefined || result.error !== undefined) {
+        break;
+      }
+    }
+
+    this.report(taken, new RangeSet(lane.slice(tried).map((start) => ({ start, end: start + 1 }))), {
+      verdict: Verdict.UNTRIED,
+    });
+  }
+
+  private conclude(
+    taken: Taken,
+    positions: RangeSet,
+    { error: cause, status, retryAfterMs = 0 }: PushResult,
+  ): void {
+    const { tenure, journal } = this.parts;
+    const error = cause?.slice(0, MAX_ERROR_LENGTH);
+    const isDelivered = error === undefined;
+
+    // What was cut short by the end of the hold is no attempt, and nor is a failed batch.
+    if (
+      taken.spans.length > 0 &&
+      (isDelivered || (positions.size === 1 && !this.life.scope.signal.aborted))
+    ) {
+      journal.noteDelivery({
+        subscription: tenure.window.parts.subscription(),
+        spans: spansAt(taken.spans, positions),
+        attempt: taken.attempt,
+        outcome: isDelivered ? 'delivered' : 'failed',
+        status,
+        error,
+      });
+    }
+
+    this.report(
+      taken,
+      positions,
+      isDelivered
+        ? { verdict: Verdict.HANDLED }
+        : {
+            verdict: Verdict.FAILED,
+            error,
+            isUrgent: true,
+            leastDelayMs: Math.min(Math.ceil(retryAfterMs), MAX_RETRY_AFTER_MS),
+          },
+    );
+  }
+
+  private report({ delivery }: Taken, positions: RangeSet, ruling: Ruling): void {
+    if (positions.size > 0 && !this.life.scope.signal.aborted) {
+      // It fails only if the hold has ended, which `run` hears of too.
+      this.parts.tenure
+        .report(this.holdId, { ...ruling, delivery, records: positions.ranges() })
+        .catch(() => {});
+    }
+  }
+}

@@ -1,0 +1,101 @@
+// Keeps a pusher running for each push subscription in each partition that this node leads.
+
+import { type GroupId, topicIdOf } from '../base/ids.js';
+import { SECOND_MS } from '../base/units.js';
+import { every } from '../base/wait.js';
+import type { Env } from '../env/env.js';
+import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
+import type { Metadata } from '../metadata/metadata.js';
+import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { Windows } from '../subscription/windows.js';
+import { Pusher, type PusherParts } from './pusher.js';
+import { Throttle } from './throttle.js';
+
+/** How soon a new leader begins to push. */
+const PASS_INTERVAL_MS = SECOND_MS / 4;
+
+export interface PushersParts extends Omit<PusherParts, 'tenure' | 'throttle'> {
+  readonly metadata: Metadata;
+  readonly windows: Windows;
+  readonly leads: (group: GroupId) => boolean;
+}
+
+/** One subscription's pushing from this node. */
+interface Outlet {
+  readonly throttle: Throttle;
+  readonly running: Set<GroupId>;
+
+  /** As of a version of the metadata. */
+  sources: { readonly version: number; readonly groups: readonly GroupId[] };
+}
+
+export class Pushers {
+  /** By subscription id. */
+  private outlets = new Map<number, Outlet>();
+
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'logger'>,
+    private readonly parts: PushersParts,
+  ) {}
+
+  /** Runs until the signal is aborted. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { state, group } = this.parts.metadata;
+    const ticker = every(this.env.clock, PASS_INTERVAL_MS, () => this.pass());
+
+    try {
+      for (;;) {
+        const { version } = state;
+
+        this.pass();
+        await group.until(() => state.version !== version, signal);
+      }
+    } finally {
+      ticker.cancel();
+    }
+  }
+
+  private pass(): void {
+    const pushing = [...this.parts.metadata.state.subscriptionsById.values()].filter(
+      ({ type }) => type !== DeliveryType.PULL,
+    );
+
+    this.outlets = new Map(pushing.map((subscription) => [subscription.id, this.tend(subscription)]));
+  }
+
+  private tend(subscription: SubscriptionInfo): Outlet {
+    const { metadata, leads } = this.parts;
+    const { state } = metadata;
+    const outlet = this.outlets.get(subscription.id) ?? {
+      throttle: new Throttle(this.env.clock),
+      running: new Set(),
+      sources: { version: -1, groups: [] },
+    };
+
+    if (outlet.sources.version !== state.version) {
+      outlet.sources = { version: state.version, groups: state.sourcesOf(subscription) };
+    }
+
+    const { groups } = outlet.sources;
+    const real = groups.filter((group) => topicIdOf(group) !== state.deadLettersOf(subscription)?.id);
+
+    // The rate is shared out by partition, which takes no word between nodes.
+    outlet.throttle.ratePerSecond =
+      (subscription.settings.ratePerSecond * (real.filter(leads).length || 1)) / (real.length || 1);
+
+    for (const group of groups.filter((one) => !outlet.running.has(one) && leads(one))) {
+      outlet.running.add(group);
+      void this.push(subscription, group, outlet.throttle).finally(() => outlet.running.delete(group));
+    }
+
+    return outlet;
+  }
+
+  private async push({ id, name }: SubscriptionInfo, group: GroupId, throttle: Throttle): Promise<void> {
+    try {
+      await new Pusher({ ...this.parts, throttle, tenure: this.parts.windows.tenureOf(group, id) }).run();
+    } catch (error) {
+      this.env.logger.debug({ subscription: name, err: error }, 'A pusher has ended');
+    }
+  }
+}

@@ -1,0 +1,120 @@
+// Sends one message to a subscription's URL or mail address, in its format.
+
+import { create } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
+import { randomId } from '../base/ids.js';
+import type { Env } from '../env/env.js';
+import type { PushResult } from '../env/outbound.js';
+import { type RawDeliveredBatch, RawDeliveredBatchSchema } from '../gen/towpath/internal/v1/raw_pb.js';
+import type { PushSettings } from '../metadata/push-settings.js';
+import type { MetadataState } from '../metadata/state.js';
+import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import { mapBatch } from '../record/decode.js';
+import { BatchWriter, MeasuredRecord } from '../record/encode.js';
+import { envelopeOf, type PushMessage } from './envelope.js';
+import { signatureHeaders } from './signing.js';
+
+const SAMPLE_VALUE = 'This is a test message from Towpath.';
+
+export class Targets {
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'random' | 'outbound'>,
+    private readonly state: MetadataState,
+
+    /** Appends a batch to a topic once, with no regard to repeats. */
+    private readonly append: (topic: string, batch: Uint8Array, signal: AbortSignal) => Promise<void>,
+  ) {}
+
+  /** Throws if this node can tell that nothing would ever get there. */
+  check({ url, mail }: PushSettings): void {
+    const { outbound } = this.env;
+    const refusal = (url && outbound.refusalOfUrl(url)) || (mail && outbound.refusalOfMail());
+
+    if (refusal) {
+      throw new TowpathError('INVALID_SETTING', refusal);
+    }
+  }
+
+  messagesOf(
+    subscription: SubscriptionInfo,
+    batches: readonly RawDeliveredBatch[],
+    attempt: number,
+  ): PushMessage[] {
+    const { name: subscriptionName, description, settings } = subscription;
+
+    return batches.flatMap(({ batch, topic, idPrefix, baseOffset, offsets, appendTimeMs }) => {
+      const topicOwner = this.state.topicsByName.get(topic)?.stored.topic?.application ?? '';
+
+      return mapBatch(batch, ({ key, value, headers, tags }, position) => ({
+        id: idPrefix + (offsets[position] ?? Number(baseOffset) + position),
+        topic,
+        topicOwner,
+        subscriptionName,
+        subscriber: description.creator,
+        attempt,
+        appendTimeMs: Number(appendTimeMs),
+        key,
+        value,
+        headers,
+        tags,
+        filterTag: settings.filterTag,
+      }));
+    });
+  }
+
+  /** It never rejects. */
+  send(
+    { id, settings, stored }: SubscriptionInfo,
+    message: PushMessage,
+    signal: AbortSignal,
+  ): Promise<PushResult> {
+    const { clock, outbound } = this.env;
+    const { url, mail, format, pushTimeoutMs: timeoutMs } = settings;
+    const { headers, body } = envelopeOf(message, format);
+
+    if (mail !== '') {
+      return outbound.mail(
+        { to: mail, subject: `Message ${message.id} from ${message.topic}`, headers, body, timeoutMs },
+        signal,
+      );
+    }
+
+    const secrets =
+      clock.wallMs() < stored.overlapEndTimeMs ? [stored.secret, stored.formerSecret] : [stored.secret];
+    const signature = signatureHeaders(
+      { id: `msg_${message.id}_${id}`, timeMs: outbound.realTimeMs(), secrets },
+      body,
+    );
+
+    return outbound.post({ url, headers: { ...headers, ...signature }, body, timeoutMs }, signal);
+  }
+
+  /** The sample is in no topic, and its id begins with `test-`. */
+  async sendSample(subscription: SubscriptionInfo, signal: AbortSignal): Promise<PushResult> {
+    const { topic, settings } = subscription;
+    const writer = new BatchWriter(0);
+
+    writer.add(
+      new MeasuredRecord({
+        value: SAMPLE_VALUE,
+        tags: settings.filterTag === '' ? [] : [settings.filterTag],
+      }),
+    );
+
+    if (settings.toTopic !== '') {
+      return this.append(settings.toTopic, writer.finish(), signal).then(
+        () => ({}),
+        (error: unknown) => ({ error: TowpathError.from(error).message }),
+      );
+    }
+
+    const sample = create(RawDeliveredBatchSchema, {
+      topic,
+      batch: writer.finish(),
+      idPrefix: `test-${randomId(this.env.random)}-`,
+      appendTimeMs: BigInt(this.env.clock.wallMs()),
+    });
+
+    return this.send(subscription, this.messagesOf(subscription, [sample], 1)[0] as PushMessage, signal);
+  }
+}
