@@ -149,3 +149,29 @@ test('listening beyond loopback needs --insecure', async (t) => {
   await t.resolves(fromFlags({ listen: '0.0.0.0:7400', insecure: true }));
   await t.resolves(fromFlags({ listen: 'localhost:1', httpListen: '[::1]:2', peerListen: '127.9.9.9:3' }));
 });
+
+test('allowed ranges come as a list or with commas, and an address is a range of one', async (t) => {
+  const pushAllow = ['10.0.0.0/8', '::1/128'];
+
+  t.has(await fromFile(t, 'push-allow:\n  - 10.0.0.0/8\n  - ::1\n'), { pushAllow });
+  t.has(await loadConfig({ flags: {}, variables: { TOWPATH_PUSH_ALLOW: '10.0.0.0/8, ::1' } }), { pushAllow });
+
+  for (const range of ['10.0.0.0/33', '10/8', 'example.com', '010.0.0.1', '']) {
+    await t.rejects(fromFlags({ pushAllow: range }), /--push-allow: .* is not an address range/);
+  }
+});
+
+test("the mail settings are checked, and the relay's URL is never repeated", async (t) => {
+  const mail = { smtpUrl: 'smtps://ana:hunter2@relay.test:465', mailFrom: 'Towpath <a@example.test>' };
+
+  t.has(await fromFlags(mail), mail);
+  await t.rejects(fromFlags({ mailFrom: 'nobody' }), /--mail-from: "nobody" is not a mail address/);
+
+  for (const smtpUrl of [
+    'http://a:hunter2@relay.test',
+    'smtp://a:hunter2/@relay.test',
+    'a:hunter2@relay.test',
+  ]) {
+    await t.rejects(fromFlags({ smtpUrl }), { message: /^--smtp-url: (?!.*hunter2)/ });
+  }
+});
