@@ -81,11 +81,15 @@ export const BUGS: Record<string, readonly Edit[]> = {
     edit('subscription/tenure', 'await (isUrgent ?', 'ledger.commitSoon(); return; (isUrgent ?'),
   ],
 
-  'given-back-counts-as-handled': [
-    edit('subscription/tenure', 'Verdict.UNTRIED', 'Verdict.HANDLED'),
-  ],
+  'given-back-counts-as-handled': [edit('subscription/tenure', 'Verdict.UNTRIED', 'Verdict.HANDLED')],
 
   'key-order-ignored': [edit('subscription/window', 'order === Order.KEY', 'false')],
+
+  'forwarded-again-after-failover': [
+    edit('partition/appender', 'new ForwardTable(this.state.forwards.all)', 'new ForwardTable()'),
+  ],
+
+  'push-goes-on-past-a-failure': [edit('push/pusher', ' || result.error !== undefined', '')],
 
   'dead-letter-dropped': [edit('subscription/undertaker', 'if (letters.length > 0)', 'if (false)')],
 };

@@ -8,7 +8,6 @@
 
 import { basename } from 'node:path/posix';
 import { compareEnds } from '../../src/base/log-end.js';
-import { isReserved } from '../../src/base/topic-name.js';
 import type { History } from '../checker/history.js';
 import type { DiskLedger, LedgerEntry } from './disk-ledger.js';
 import type { SimCluster } from './sim-cluster.js';
@@ -200,8 +199,8 @@ export class DamageRecord {
   }
 
   giveExcuses(history: History): void {
-    for (const { partition, entries, reason } of this.losses.filter(
-      (loss) => !isReserved(loss.partition.topic),
+    for (const { partition, entries, reason } of this.losses.filter((loss) =>
+      history.topics.has(loss.partition.topic),
     )) {
       for (const { records, firstWrittenMs, needsFlush } of entries) {
         history.excuse({

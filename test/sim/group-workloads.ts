@@ -1,10 +1,13 @@
-// Gives the first topic of a simulated run, and some of the others, a consumer group, and has each judged.
+// Gives the first topic of a simulated run a consumer group, the second push subscriptions, and some of the others one or
+// the other, and has each judged.
 
 import type { Client } from '../../src/client/client.js';
 import { deadLetterTopicName } from '../../src/metadata/subscription-info.js';
 import { describeAnomalies } from '../checker/check.js';
+import { checkForwarding } from '../checker/check-forwarding.js';
 import { checkGroup } from '../checker/check-group.js';
 import { GroupWorkload } from '../groups/workload.js';
+import { PushWorkload } from './push-workload.js';
 import type { SimTopic, TopicWorkload, WorkloadParts } from './topic-workload.js';
 
 const CATCH_UP_LIMIT_MS = 60_000;
@@ -12,7 +15,7 @@ const CATCH_UP_LIMIT_MS = 60_000;
 export class GroupWorkloads {
   /** The topics in which retention took records that the group had not settled. */
   readonly overtaken = new Set<string>();
-  private readonly groups = new Map<SimTopic, GroupWorkload>();
+  private readonly groups = new Map<SimTopic, GroupWorkload | PushWorkload>();
 
   constructor(
     private readonly parts: WorkloadParts,
@@ -28,8 +31,11 @@ export class GroupWorkloads {
       await this.parts.cluster.sleep(100);
 
       for (const topic of this.topics.all.slice(topicsSeen)) {
-        if (topicsSeen++ === 0 || this.parts.random.oneIn(3)) {
-          this.start(topic);
+        const kind =
+          ['pull', 'push'][topicsSeen++] ?? this.parts.random.pick(['pull', 'push', '', '', '', '']);
+
+        if (kind !== '') {
+          this.start(topic, kind);
         }
       }
 
@@ -49,33 +55,46 @@ export class GroupWorkloads {
   judge(): void {
     const { history, damage, trace } = this.parts;
 
-    for (const [{ name }, group] of this.groups) {
-      if ([name, this.deadLettersOf(name)].some((topic) => damage.hasLostEntries(topic))) {
-        trace.count('group: caught up, but not judged after a loss outside the promise', name);
+    for (const [{ name, isDeleted }, group] of this.groups) {
+      const kind = group instanceof PushWorkload ? 'push' : 'group';
+
+      if (
+        [name, `copy-of-${name}`, ...this.deadLettersOf(name)].some((topic) => damage.hasLostEntries(topic))
+      ) {
+        trace.count(`${kind}: caught up, but not judged after a loss outside the promise`, name);
         continue;
       }
 
-      const replicas = history.replicas.filter(({ topic }) => topic === name);
-      const verdict = checkGroup(group.history, { replicas, wasOvertaken: this.overtaken.has(name) });
+      const circumstances = {
+        replicas: history.replicas.filter(({ topic }) => topic === name),
+        wasOvertaken: this.overtaken.has(name),
+      };
+      const verdicts = [
+        checkGroup(group.history, circumstances),
+        ...(kind === 'push' && !isDeleted ? [checkForwarding(group, circumstances)] : []),
+      ];
 
-      trace.count(`group: judged, in ${group.history.facts.order} order`, name);
-      Object.entries(verdict.totals).forEach(([kind, total]) => trace.add(`checked: ${kind}`, total));
+      trace.count(`${kind}: judged, in ${group.history.facts.order} order`, name);
 
-      if (verdict.anomalies.length > 0) {
-        trace.fail(describeAnomalies(verdict));
+      for (const verdict of verdicts) {
+        Object.entries(verdict.totals).forEach(([what, total]) => trace.add(`checked: ${what}`, total));
+
+        if (verdict.anomalies.length > 0) {
+          trace.fail(describeAnomalies(verdict));
+        }
       }
     }
   }
 
-  private deadLettersOf(topic: string): string {
+  private deadLettersOf(topic: string): string[] {
     const { state } = this.parts.cluster.machine(1).process.node.foundations.metadata;
 
-    return deadLetterTopicName(
-      [...state.subscriptionsById.values()].find((other) => other.topic === topic)?.id,
-    );
+    return [...state.subscriptionsById.values()]
+      .filter((other) => other.topic === topic)
+      .map(({ id }) => deadLetterTopicName(id));
   }
 
-  private start(topic: SimTopic): void {
+  private start(topic: SimTopic, kind: string): void {
     const { cluster, random, trace, damage } = this.parts;
     const onError = (thrown) => {
       const { reason, retryable, message } = trace.countError('group', thrown);
@@ -84,7 +103,10 @@ export class GroupWorkloads {
       if (
         !retryable &&
         !isGone &&
-        !(reason === 'DATA_DAMAGED' && damage.hasHarmedOnlyReplica(topic.name, 0))
+        !(
+          reason === 'DATA_DAMAGED' &&
+          [topic.name, `copy-of-${topic.name}`].some((name) => damage.hasHarmedOnlyReplica(name, 0))
+        )
       ) {
         trace.fail(`The group on ${topic.name} met ${reason}: ${message}`);
       }
@@ -96,7 +118,10 @@ export class GroupWorkloads {
       count: (kind, detail) => trace.count(kind, detail),
       onError,
     };
-    const group = new GroupWorkload(scene, this.client, topic.name);
+    const group =
+      kind === 'pull'
+        ? new GroupWorkload(scene, this.client, topic.name)
+        : new PushWorkload({ ...this.parts, random: scene.random }, this.client, topic.name, onError);
 
     this.groups.set(topic, group);
     group.start();

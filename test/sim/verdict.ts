@@ -1,6 +1,5 @@
 // Completes a run's history with what only the simulator knows, and has the checker judge it.
 
-import { isReserved } from '../../src/base/topic-name.js';
 import { checkHistory, describeAnomalies } from '../checker/check.js';
 import type { Bookkeeping } from '../checker/history.js';
 import type { Partition } from './damage-record.js';
@@ -27,7 +26,7 @@ export function judgeRun(parts: WorkloadParts, topics: readonly SimTopic[], cloc
   }
 
   for (const { topic, id, folder, replicas } of damage.partitions) {
-    for (const node of history.deletedTopics.has(topic) || isReserved(topic) ? [] : replicas) {
+    for (const node of history.deletedTopics.has(topic) || !history.topics.has(topic) ? [] : replicas) {
       const { startOffset, entries } = readStoredLog(cluster.machine(node).disk, folder);
 
       history.finalReplica({ topic, partition: id, node, startOffset, records: entries.flatMap(recordsOf) });
