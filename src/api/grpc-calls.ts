@@ -11,6 +11,7 @@ import {
   type StatusObject,
   type UntypedHandleCall,
 } from '@grpc/grpc-js';
+import { formatAddress } from '../base/address.js';
 import { asBuffer } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
 import { errorToWire } from '../base/error-codec.js';
@@ -29,6 +30,7 @@ export interface Route {
 }
 
 interface AnyCall {
+  getPeer(): string;
   getDeadline(): Date | number;
   once(event: 'cancelled', listener: () => void): unknown;
 }
@@ -157,6 +159,15 @@ function decode<Request>(method: Method<Request, unknown>, bytes: Buffer): Reque
   }
 }
 
+/** grpc-js puts no brackets round an IPv6 host, and says `unknown` once the socket has gone. */
+function addressOf(peer: string): string | undefined {
+  const colon = peer.lastIndexOf(':');
+
+  return colon < 0
+    ? undefined
+    : formatAddress({ host: peer.slice(0, colon), port: Number(peer.slice(colon + 1)) });
+}
+
 function callOf(grpcCall: AnyCall): Call {
   const controller = sharedAbortController();
   const deadlineMs = Number(grpcCall.getDeadline());
@@ -165,6 +176,7 @@ function callOf(grpcCall: AnyCall): Call {
 
   return {
     principal: ANONYMOUS,
+    clientAddress: addressOf(grpcCall.getPeer()),
     signal: controller.signal,
     timeoutMs: Number.isFinite(deadlineMs) ? deadlineMs - Date.now() : undefined,
   };

@@ -9,6 +9,7 @@ import { SiftAction } from '../gen/towpath/internal/v1/window_pb.js';
 import type * as admin from '../gen/towpath/v1/admin_pb.js';
 import * as broker from '../gen/towpath/v1/broker_pb.js';
 import * as sub from '../gen/towpath/v1/subscription_pb.js';
+import type * as trace from '../gen/towpath/v1/trace_pb.js';
 import type { Members } from '../subscription/members.js';
 import { acceptLoss } from './accept-loss.js';
 import type { Call, Sink } from './call.js';
@@ -21,6 +22,7 @@ import { SubscriptionAdmin, type SubscriptionAdminParts } from './subscription-a
 import { getSubscription, listSubscriptions } from './subscription-report.js';
 import { targetsOf } from './target.js';
 import { TopicAdmin, type TopicAdminParts } from './topic-admin.js';
+import { listAttempts, traceMessage } from './trace-report.js';
 
 /** A call is ended this long before its client would give up, so that the client hears why. */
 const DEADLINE_MARGIN_MS = 200;
@@ -43,13 +45,13 @@ export class BrokerApi {
     /** Aborted when the node shuts down. */
     private readonly closed: AbortSignal,
   ) {
-    this.publisher = new Publisher(env, parts.metadata, parts.writes);
+    this.publisher = new Publisher(env, parts.metadata, parts.writes, parts.journal);
     this.topics = new TopicAdmin(parts);
-    this.subscriptions = new SubscriptionAdmin(parts);
+    this.subscriptions = new SubscriptionAdmin(env.random, parts);
   }
 
   publish(call: Call, request: raw.RawPublishRequest): Promise<broker.PublishResponse> {
-    return this.unary(call, (signal) => this.publisher.publish(request, signal));
+    return this.unary(call, (signal) => this.publisher.publish(call, request, signal));
   }
 
   produce(
@@ -57,7 +59,7 @@ export class BrokerApi {
     requests: AsyncIterable<raw.RawProduceRequest>,
     sink: Sink<broker.ProduceResponse>,
   ): Promise<void> {
-    return this.stream(call, (signal) => new ProduceSession(this.parts, sink, signal).run(requests));
+    return this.stream(call, (signal) => new ProduceSession(this.parts, call, sink, signal).run(requests));
   }
 
   read(call: Call, request: broker.ReadRequest, sink: Sink<raw.RawReadResponse>): Promise<void> {
@@ -161,6 +163,19 @@ export class BrokerApi {
     return request.dryRun ? this.unary(call, work) : this.change(call, 'seek', request, work);
   }
 
+  rotateSubscriptionSecret(
+    call: Call,
+    request: sub.RotateSubscriptionSecretRequest,
+  ): Promise<sub.RotateSubscriptionSecretResponse> {
+    return this.change(call, 'rotate-secret', request, (signal) =>
+      this.subscriptions.rotateSecret(request, signal),
+    );
+  }
+
+  testSubscription(call: Call, request: sub.TestSubscriptionRequest): Promise<sub.TestSubscriptionResponse> {
+    return this.unary(call, (signal) => this.subscriptions.test(request, signal));
+  }
+
   deleteSubscription(
     call: Call,
     request: sub.DeleteSubscriptionRequest,
@@ -200,6 +215,14 @@ export class BrokerApi {
         count: await clearDeadLetters(this.parts, request, SiftAction.PURGE, signal),
       }),
     );
+  }
+
+  traceMessage(call: Call, request: trace.TraceMessageRequest): Promise<trace.TraceMessageResponse> {
+    return this.unary(call, (signal) => traceMessage(this.parts, request, signal));
+  }
+
+  listAttempts(call: Call, request: trace.ListAttemptsRequest): Promise<trace.ListAttemptsResponse> {
+    return this.unary(call, (signal) => listAttempts(this.parts, request, signal));
   }
 
   acceptLoss(call: Call, request: admin.AcceptLossRequest): Promise<admin.AcceptLossResponse> {

@@ -6,6 +6,9 @@ export const ANONYMOUS = 'anonymous';
 export interface Call {
   readonly principal: string;
 
+  /** `host:port`, if the transport knows it. */
+  readonly clientAddress?: string | undefined;
+
   /** Aborted when the client has gone. */
   readonly signal: AbortSignal;
 

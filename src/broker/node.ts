@@ -16,6 +16,8 @@ import { type Identity, writeIdentity } from '../storage/identity.js';
 import { VoteStore } from '../storage/vote-store.js';
 import { BrokerApi } from './broker-api.js';
 import { DiskGuard } from './disk-guard.js';
+import type { EventStore } from './event-store.js';
+import { Journal } from './journal.js';
 import { MetadataChanges } from './metadata-changes.js';
 import { claimDirectory } from './node-identity.js';
 import { peerHandlers } from './peer-handlers.js';
@@ -40,6 +42,9 @@ export interface NodeOptions {
 
   /** Writes are refused below this much free space. Default: 256 MiB, or a tenth of the disk if that is less. */
   readonly minFreeBytes?: number;
+
+  /** Keeps the events of topics whose logging is on. Default: none are kept. */
+  readonly history?: EventStore;
 }
 
 interface Foundations {
@@ -56,6 +61,7 @@ export class BrokerNode {
   private readonly replicas: Replicas;
   private readonly calls: PeerCalls;
   private readonly writes: WritePath;
+  private readonly journal: Journal;
   private readonly changes: MetadataChanges;
   private readonly closed = sharedAbortController();
   private readonly failure = new Deferred<Error>();
@@ -78,17 +84,42 @@ export class BrokerNode {
     const routes = new Routes(nodeId, replicas, reaches);
     const writes = new WritePath(env, { nodeId, state, replicas, routes, calls });
     const changes = new MetadataChanges(env, metadata, calls);
-    const parts = { clock, logger, nodeId, founders, metadata, state, changes, routes, calls, writes };
-    const subscriptions = new Subscriptions(env, { ...parts, replicas, reaches, closed: this.closed.signal });
-    const { windows, members, atWindow } = subscriptions;
+    const journal = new Journal(env, {
+      nodeId,
+      state,
+      writes,
+      store: options.history,
+      isLowOnDisk: () => mesh.isLowOnDisk(nodeId),
+    });
+    const parts = {
+      clock,
+      logger,
+      nodeId,
+      founders,
+      metadata,
+      state,
+      changes,
+      routes,
+      calls,
+      writes,
+      journal,
+    };
+    const subscriptions = new Subscriptions(env, {
+      ...parts,
+      replicas,
+      reaches,
+      closed: this.closed.signal,
+    });
+    const { windows, members, atWindow, targets } = subscriptions;
 
-    calls.serve(peerHandlers({ nodeId, mesh, host, metadata, replicas, windows }));
+    calls.serve(peerHandlers({ nodeId, mesh, host, metadata, replicas, windows, journal }));
     this.subscriptions = subscriptions;
     this.replicas = replicas;
     this.calls = calls;
     this.writes = writes;
+    this.journal = journal;
     this.changes = changes;
-    this.api = new BrokerApi(env, { ...parts, members, atWindow }, this.closed.signal);
+    this.api = new BrokerApi(env, { ...parts, members, atWindow, targets }, this.closed.signal);
   }
 
   /** Resolves once the node has opened what it had. It then looks for its peers. */
@@ -140,6 +171,7 @@ export class BrokerNode {
     await this.replicas.load(signal);
     mesh.setAddresses(this.options.founders);
     mesh.start();
+    this.journal.start();
 
     // Following the metadata also fails if its group stops.
     this.background = [
@@ -205,11 +237,13 @@ export class BrokerNode {
 
     // Writes that are held up by the hand-over follow the leadership to its new node, so the hand-over comes first.
     await host.handOverAll();
+    await this.journal.drain();
     await withTimeout(this.env.clock, DRAIN_TIMEOUT_MS, [], (signal) => this.writes.close(reason, signal));
 
     this.closed.abort(reason);
     mesh.close();
     await Promise.all(this.background);
+    await this.journal.close();
     await host.close();
   }
 }

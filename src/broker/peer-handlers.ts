@@ -5,7 +5,7 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
-import type { ReportResponseSchema } from '../gen/towpath/internal/v1/peer_pb.js';
+import type { ReportResponseSchema, TermsResponseSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { Replica } from '../partition/replica.js';
 import type { CallHandlers } from '../peer/calls.js';
@@ -13,6 +13,8 @@ import type { Mesh } from '../peer/mesh.js';
 import { scanBatch } from '../record/scan.js';
 import type { GroupHost } from '../replication/host.js';
 import type { Windows } from '../subscription/windows.js';
+import type { Journal } from './journal.js';
+import { recall } from './recall.js';
 import type { Replicas } from './replicas.js';
 import { sequenceFromWire } from './sequence-codec.js';
 
@@ -23,6 +25,7 @@ export interface HandlerParts {
   readonly metadata: Metadata;
   readonly replicas: Replicas;
   readonly windows: Windows;
+  readonly journal: Journal;
 }
 
 export function peerHandlers(parts: HandlerParts): CallHandlers {
@@ -34,6 +37,15 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
       const identity = sequenceFromWire(present(sequence, 'a forwarded batch has a sequence'));
 
       return { appended: await replicaOf(group).appender.append(scanBatch(batch), identity, leaderOnly) };
+    },
+
+    async forward({ group, batch, first, last }) {
+      const marks = {
+        first: present(first, 'a forward has its marks'),
+        last: present(last, 'a forward has its marks'),
+      };
+
+      return { reached: await replicaOf(group).appender.forward(scanBatch(batch), marks) };
     },
 
     async settle({ group, revision }, signal) {
@@ -101,14 +113,16 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
     },
 
     report: async () => report(parts),
-
-    async terms() {
-      // A group's own term may be a moment ahead of the table's.
-      const terms = [...host.votes.groups.map((id) => ({ id, term: host.votes.get(id).term })), ...host.all];
-
-      return { groups: terms.map(({ id, term }) => ({ group: BigInt(id), term: BigInt(term) })) };
-    },
+    recall: (request, signal) => recall(parts, request, signal),
+    terms: async () => termsOf(host),
   };
+}
+
+function termsOf(host: GroupHost): MessageInitShape<typeof TermsResponseSchema> {
+  // A group's own term may be a moment ahead of the table's.
+  const terms = [...host.votes.groups.map((id) => ({ id, term: host.votes.get(id).term })), ...host.all];
+
+  return { groups: terms.map(({ id, term }) => ({ group: BigInt(id), term: BigInt(term) })) };
 }
 
 function report({

@@ -18,9 +18,10 @@ import {
 } from '../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { TopicInfo } from '../metadata/state.js';
-import { scanBatch } from '../record/scan.js';
+import { scanBatch, type ScannedBatch } from '../record/scan.js';
 import { Budget } from './budget.js';
-import type { Sink } from './call.js';
+import type { Call, Sink } from './call.js';
+import type { Journal } from './journal.js';
 import type { Routes } from './routes.js';
 import { type Target, targetOf } from './target.js';
 import { sequenceFromWire } from './sequence-codec.js';
@@ -35,6 +36,7 @@ export interface ProduceParts {
   readonly metadata: Metadata;
   readonly routes: Routes;
   readonly writes: WritePath;
+  readonly journal: Journal;
 }
 
 export class ProduceSession {
@@ -43,6 +45,7 @@ export class ProduceSession {
 
   constructor(
     private readonly parts: ProduceParts,
+    private readonly call: Call,
     private readonly responses: Sink<ProduceResponse>,
     private readonly signal: AbortSignal,
   ) {}
@@ -120,7 +123,15 @@ export class ProduceSession {
 
       result.partitionCount = topic.placements.length;
       target = targetOf(topic, batch.partition);
-      result.result = { case: 'appended', value: await this.write(target, batch, acks) };
+
+      const scanned = scanBatch(batch.batch);
+      const appended = await this.write(target, scanned, batch.sequence, acks);
+
+      result.result = { case: 'appended', value: appended };
+
+      if (topic.settings.logging) {
+        this.parts.journal.notePublish(this.call, target.group, appended, scanned.recordCount);
+      }
     } catch (error) {
       result.result = { case: 'error', value: errorToWire(TowpathError.from(error)) };
     }
@@ -132,11 +143,11 @@ export class ProduceSession {
 
   private write(
     target: Target,
-    { batch, sequence }: RawProduceBatch,
+    scanned: ScannedBatch,
+    sequence: RawProduceBatch['sequence'],
     acks: number | undefined,
   ): Promise<AppendedBatch> {
     const { writes } = this.parts;
-    const scanned = scanBatch(batch);
 
     // What a client has sent is written even if it then leaves, as it may at acks=0.
     return sequence === undefined

@@ -15,6 +15,8 @@ import {
 import type { Metadata } from '../metadata/metadata.js';
 import { partitionForKey } from '../record/partitioner.js';
 import { checkRecordSizes, joinRecords, keyOf, scanBatch } from '../record/scan.js';
+import type { Call } from './call.js';
+import type { Journal } from './journal.js';
 import { targetOf } from './target.js';
 import { checkAcks, type WritePath } from './write-path.js';
 
@@ -26,9 +28,10 @@ export class Publisher {
     private readonly env: Pick<Env, 'random' | 'logger'>,
     private readonly metadata: Metadata,
     private readonly writes: WritePath,
+    private readonly journal: Journal,
   ) {}
 
-  async publish(request: RawPublishRequest, signal: AbortSignal): Promise<PublishResponse> {
+  async publish(call: Call, request: RawPublishRequest, signal: AbortSignal): Promise<PublishResponse> {
     const acks = checkAcks(request.acks);
     const whole = scanBatch(joinRecords(checkCount(request.records)));
     const { topic } = await this.metadata.topic(request.topic, signal, [request.partition ?? 0]);
@@ -60,6 +63,8 @@ export class Publisher {
           { topic: topic.name, reason: outcome.message },
           'A write failed',
         );
+      } else if (topic.settings.logging) {
+        this.journal.notePublish(call, target.group, outcome, batch.recordCount);
       }
     });
 

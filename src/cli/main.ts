@@ -2,6 +2,7 @@
 
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { present } from '../base/assert.js';
 import { messageOf } from '../base/error.js';
 import { addBenchCommand } from './bench/command.js';
 import { addClusterCommand } from './cluster.js';
@@ -15,7 +16,9 @@ import { addProduceCommand } from './produce.js';
 import { addServeCommand } from './serve.js';
 import { addClientOptions } from './session.js';
 import { addSubCommand } from './sub.js';
+import { addAttemptsCommand } from './sub-attempts.js';
 import { addTopicCommand } from './topic.js';
+import { addTraceCommand } from './trace.js';
 import { examples, pointErrorsToHelp, UsageError } from './usage.js';
 
 const EXIT_FAILURE = 1;
@@ -48,7 +51,14 @@ function createProgram(): Command {
   addPartitionCommand(program);
   addProduceCommand(program);
   addConsumeCommand(program);
+  addTraceCommand(program);
   addSubCommand(program);
+  addAttemptsCommand(
+    present(
+      program.commands.find((command) => command.name() === 'sub'),
+      'there is a sub command',
+    ),
+  );
   addDlqCommand(program);
   addBenchCommand(program);
 

@@ -10,9 +10,10 @@ import type { Row } from './table.js';
 const FOREVER = 'forever';
 const UNLIMITED = 'unlimited';
 
-export interface SettingOptions extends Omit<TopicSettings, 'retentionMs' | 'retentionBytes'> {
+export interface SettingOptions extends Omit<TopicSettings, 'retentionMs' | 'retentionBytes' | 'logTopic'> {
   readonly retention?: number | typeof FOREVER;
   readonly retentionBytes?: number | typeof UNLIMITED;
+  readonly logTopic?: string | false;
 }
 
 /** The word stands in for null, which commander would turn into an empty string. */
@@ -70,6 +71,10 @@ export function addSettingOptions(command: Command, { showDefaults }: { showDefa
     .option('--no-sync-replication', `acks -1 waits for a majority${defaultMark}`)
     .option('--sync-flush', `a replica holds a write once it is fsynced${defaultMark}`)
     .option('--no-sync-flush', 'a replica holds a write once the OS has it')
+    .option('--logging', 'record each publish and delivery, for "trace" and "sub attempts"')
+    .option('--no-logging', `record nothing${defaultMark}`)
+    .option('--log-topic <name>', 'also send those events to this topic, as JSON; implies --logging')
+    .option('--no-log-topic', `send them to no topic${defaultMark}`)
     .option('--description <text>', 'what the topic is for');
 }
 
@@ -84,6 +89,8 @@ export function settingsOf(options: SettingOptions): TopicSettings {
     maxMessageBytes: options.maxMessageBytes,
     syncReplication: options.syncReplication,
     syncFlush: options.syncFlush,
+    logging: options.logging,
+    logTopic: options.logTopic === false ? null : options.logTopic,
     description: options.description,
   };
 }
@@ -103,6 +110,8 @@ export function settingRows(topic: Topic): Row[] {
     ['Max message bytes', formatSize(topic.maxMessageBytes)],
     ['Sync replication', topic.syncReplication ? 'yes' : 'no'],
     ['Sync flush', topic.syncFlush ? 'yes' : 'no'],
+    ['Logging', topic.logging ? 'yes' : 'no'],
+    ['Log topic', topic.logTopic ?? '-'],
     ['Description', topic.description || '-'],
   ];
 }

@@ -1,9 +1,12 @@
 // Managing topics and subscriptions, and looking at the cluster.
 
 import { create } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
+import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName, isReserved } from '../base/topic-name.js';
 import * as wire from '../gen/towpath/v1/admin_pb.js';
+import { ListAttemptsRequestSchema, TraceMessageRequestSchema } from '../gen/towpath/v1/trace_pb.js';
 import { methods } from '../record/methods.js';
 import { type ClusterDescription, clusterFromWire } from './cluster.js';
 import { allPages, LIST_RULES, type ListOptions } from './listing.js';
@@ -16,6 +19,16 @@ import {
   topicFromWire,
   type TopicSettings,
 } from './topic.js';
+import {
+  type AttemptList,
+  ATTEMPTS_RULES,
+  attemptsFromWire,
+  type ListAttemptsOptions,
+  type Trace,
+  TRACE_RULES,
+  traceFromWire,
+  type TraceOptions,
+} from './trace.js';
 
 export interface DeleteTopicOptions extends CallOptions {
   /** Also deletes its subtopics. Default: false. */
@@ -118,6 +131,43 @@ export class Admin extends SubscriptionAdmin {
     });
 
     await this.router.call(methods.deleteTopic, request, options);
+  }
+
+  /** What happened to the message with an id, or to those with a key, while the topic's logging was on. */
+  async traceMessage(topic: string, options: TraceOptions): Promise<Trace> {
+    checkObject('traceMessage', options, "{ key: 'o-17' }");
+    checkOptions('traceMessage', options, TRACE_RULES);
+
+    const { id, key, since } = options;
+
+    if ((id === undefined) === (key === undefined)) {
+      throw new TowpathError(
+        'INVALID_ARGUMENT',
+        'traceMessage takes either an id or a key. Give one of them.',
+      );
+    }
+
+    const request = create(TraceMessageRequestSchema, {
+      topic: checkTopicName(topic),
+      by: id === undefined ? { case: 'key', value: Buffer.from(key ?? '') } : { case: 'id', value: id },
+      sinceTimeMs: since && BigInt(since.getTime()),
+    });
+
+    return traceFromWire(await this.router.call(methods.traceMessage, request, options));
+  }
+
+  /** A subscription's latest deliveries from topics whose logging was on. */
+  async listAttempts(topic: string, name: string, options: ListAttemptsOptions = {}): Promise<AttemptList> {
+    checkOptions('listAttempts', options, ATTEMPTS_RULES);
+
+    const request = create(ListAttemptsRequestSchema, {
+      topic: checkTopicName(topic),
+      name: checkSubscriptionName(name),
+      limit: options.limit,
+      failedOnly: options.failed,
+    });
+
+    return attemptsFromWire(await this.router.call(methods.listAttempts, request, options));
   }
 
   /**

@@ -7,7 +7,8 @@ import { type Client, type ConnectOptions, openClient } from './client.js';
 import { grpcTransport } from './grpc-transport.js';
 
 export { type OffsetRange, type Outcome, type Reason, TowpathError } from '../base/error.js';
-export type { Header } from '../record/decode.js';
+export type { Header, Origin } from '../record/decode.js';
+export type { DeliveryType } from '../record/delivery-type.js';
 export type { RecordInput } from '../record/encode.js';
 export type { Admin, DeleteTopicOptions } from './admin.js';
 export type { Client, ConnectOptions } from './client.js';
@@ -24,7 +25,7 @@ export type { MessageBatch, Reader } from './reader.js';
 export type { Durability, SendResult } from './send-result.js';
 export type { Assignment, RunOptions, SubscribeOptions } from './subscribe-options.js';
 export type { Subscriber } from './subscriber.js';
-export type { ListSubscriptionsOptions, SeekOptions } from './subscription-admin.js';
+export type { ListSubscriptionsOptions, SeekOptions, TestOutcome } from './subscription-admin.js';
 export type {
   CursorMove,
   MemberDescription,
@@ -35,6 +36,7 @@ export type {
 export type {
   NewSubscription,
   Order,
+  PushFormat,
   RetryPolicy,
   Scope,
   Subscription,
@@ -42,6 +44,19 @@ export type {
   SubscriptionState,
 } from './subscription.js';
 export type { PartitionDescription, Topic, TopicDescription, TopicSettings } from './topic.js';
+export type {
+  Attempt,
+  AttemptList,
+  DeliveryEvent,
+  DeliveryOutcome,
+  HistoryCoverage,
+  ListAttemptsOptions,
+  MessageTrace,
+  PublishEvent,
+  Trace,
+  TraceEvent,
+  TraceOptions,
+} from './trace.js';
 
 /** Connects to a cluster. Fails at once if no server can be reached; from then on, reconnects by itself. */
 export function connect(options: ConnectOptions = {}): Promise<Client> {

@@ -32,6 +32,12 @@ export interface TopicSettings {
 
   /** At most 1,024 bytes. Default: empty. */
   readonly description?: string | undefined;
+
+  /** Records each publish and each delivery, for `traceMessage` and `listAttempts`. Default: false. */
+  readonly logging?: boolean | undefined;
+
+  /** An existing topic that also gets those events, as JSON, or null (default) for none. It implies `logging`. */
+  readonly logTopic?: string | null | undefined;
 }
 
 type SettledSettings = { readonly [Name in keyof TopicSettings]-?: Exclude<TopicSettings[Name], undefined> };
@@ -109,6 +115,14 @@ function settingToWire(name: keyof TopicSettings, value: unknown): unknown {
       expect(typeof value === 'string', 'a string');
 
       return value;
+    case 'logTopic':
+      expect(
+        (typeof value === 'string' && value !== '') || value === null,
+        "a topic's name, or null for none",
+      );
+
+      return value ?? '';
+    case 'logging':
     case 'syncFlush':
     case 'syncReplication':
       expect(typeof value === 'boolean', 'true or false');
@@ -151,5 +165,7 @@ export function topicFromWire(answer: wire.Topic | undefined): Topic {
     maxMessageBytes: Number(settings.maxMessageBytes),
     syncReplication: settings.syncReplication === true,
     syncFlush: settings.syncFlush === true,
+    logging: settings.logging === true,
+    logTopic: settings.logTopic || null,
   };
 }

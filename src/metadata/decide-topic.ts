@@ -16,8 +16,9 @@ import {
 } from '../gen/towpath/v1/admin_pb.js';
 import { type Circumstances, type Decision, removal } from './decision.js';
 import { changesByMask, invalidSetting } from './field-mask.js';
+import { checkNoCycle } from './flows.js';
 import { placePartitions } from './placement.js';
-import { type TopicInfo, topicNotFound } from './state.js';
+import { type MetadataState, type TopicInfo, topicNotFound } from './state.js';
 import { deadLetterTopicName, type SubscriptionInfo } from './subscription-info.js';
 import {
   checkSettings,
@@ -38,7 +39,8 @@ const DEAD_LETTER_SETTINGS = { partitions: 2, retentionMs: 14 * DAY_MS, maxMessa
 export function decideCreate(circumstances: Circumstances, request: CreateTopicRequest): Decision {
   const { state } = circumstances;
   const name = checkTopicName(request.name);
-  const settings = { ...defaultSettings(state.nodes.size), ...settingsFromWire(request.settings) };
+  const given = settingsFromWire(request.settings);
+  const settings = { ...defaultSettings(state.nodes.size), ...given };
   const existing = state.topicsByName.get(name);
 
   checkSettings(settings);
@@ -63,7 +65,39 @@ export function decideCreate(circumstances: Circumstances, request: CreateTopicR
     );
   }
 
-  return putTopic(circumstances, newTopic(circumstances, name), settings, undefined);
+  return putTopic(
+    circumstances,
+    newTopic(circumstances, name),
+    { ...settings, ...decideLogTopic(state, name, given) },
+    undefined,
+  );
+}
+
+/** What follows from a request that names a log topic. One that was named earlier may since have been deleted. */
+function decideLogTopic(
+  state: MetadataState,
+  name: string,
+  { logTopic: spelling, logging = true }: Partial<TopicSettings>,
+): Partial<TopicSettings> {
+  if (spelling === undefined || spelling === '') {
+    return {};
+  }
+
+  const logTopic = checkTopicName(spelling);
+
+  checkNoCycle(
+    state,
+    { root: name, scope: 'topic', into: logTopic },
+    { topicId: state.topicsByName.get(name)?.id },
+  );
+
+  if (!state.topicsByName.has(logTopic)) {
+    throw invalidSetting(
+      `The log topic ${quote(logTopic)} does not exist. Create it first with "towpath topic create".`,
+    );
+  }
+
+  return { logTopic, logging };
 }
 
 /** Dead letters are kept as safely as the topic that they come from. */
@@ -135,7 +169,7 @@ export function decideUpdate(circumstances: Circumstances, request: UpdateTopicR
     given,
     defaultSettings(state.nodes.size),
   );
-  const settings = { ...current.settings, ...changes };
+  const settings = { ...current.settings, ...changes, ...decideLogTopic(state, current.name, changes) };
 
   checkSettings(settings);
 

@@ -17,6 +17,10 @@ export interface TopicSettings {
   readonly syncReplication: boolean;
   readonly syncFlush: boolean;
   readonly description: string;
+  readonly logging: boolean;
+
+  /** Empty for none. */
+  readonly logTopic: string;
 }
 
 type SettingName = keyof TopicSettings;
@@ -52,6 +56,8 @@ export function defaultSettings(nodeCount: number): TopicSettings {
     syncReplication: false,
     syncFlush: true,
     description: '',
+    logging: false,
+    logTopic: '',
   };
 }
 

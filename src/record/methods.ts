@@ -153,6 +153,8 @@ export const methods = {
   updateSubscription: plain(admin.updateSubscription),
   renewSubscription: plain(admin.renewSubscription),
   seekSubscription: plain(admin.seekSubscription),
+  rotateSubscriptionSecret: plain(admin.rotateSubscriptionSecret),
+  testSubscription: plain(admin.testSubscription),
   deleteSubscription: plain(admin.deleteSubscription),
   listDeadLetters: method(
     admin.listDeadLetters,
@@ -161,6 +163,8 @@ export const methods = {
   ),
   redriveDeadLetters: plain(admin.redriveDeadLetters),
   purgeDeadLetters: plain(admin.purgeDeadLetters),
+  traceMessage: plain(admin.traceMessage),
+  listAttempts: plain(admin.listAttempts),
   acceptLoss: plain(admin.acceptLoss),
   getCluster: plain(admin.getCluster),
 };

@@ -11,6 +11,7 @@ import type { BrokerApi } from '../broker/broker-api.js';
 import { BrokerNode } from '../broker/node.js';
 import type { Clock } from '../env/clock.js';
 import type { Logger } from '../env/logger.js';
+import { LevelEventStore } from '../history/level-event-store.js';
 import { readBootId } from '../host/boot-id.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { TcpNetwork } from '../host/tcp-network.js';
@@ -102,7 +103,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   // Taking the lock writes to the disk.
   await disk.makeRoom();
 
-  const lock = await lockDirectory(options.dataDir);
+  const lock = await lockDirectory(options.dataDir, logger);
   const api = new Deferred<BrokerApi>();
   const grpc = new GrpcServer(api.promise, logger);
   const network = new TcpNetwork();
@@ -138,6 +139,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       address: options.advertise ?? reachable(address),
       peerAddress: advertisedPeer,
       minFreeBytes: options.minFreeBytes,
+      history: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
     });
     let closing: Promise<void> | undefined;
 
