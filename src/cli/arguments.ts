@@ -36,6 +36,28 @@ export function positiveDurationArgument(text: string): number {
   return durationMs;
 }
 
+/** In milliseconds. For a range that the SDK would otherwise report under its own name for the option. */
+export function durationArgumentWithin(least: string, most: string): ArgumentReader<number> {
+  return (text) => {
+    const durationMs = durationArgument(text);
+
+    if (durationMs < parseDuration(least) || durationMs > parseDuration(most)) {
+      throw new InvalidArgumentError(`Write a duration from ${least} to ${most}.`);
+    }
+
+    return durationMs;
+  };
+}
+
+/** An empty value most often comes from a shell variable that is not set. */
+export function filledArgument(text: string): string {
+  if (text === '') {
+    throw new InvalidArgumentError('It cannot be empty.');
+  }
+
+  return text;
+}
+
 /** In bytes. */
 export const sizeArgument = argument(parseSize);
 

@@ -20,7 +20,7 @@ export interface GroupRead {
   readonly topic: string;
   readonly name: string;
 
-  /** For a subscription that does not exist yet. */
+  /** For a subscription that does not exist yet, which by default begins at the start. */
   readonly settings: Pick<NewSubscription, 'from' | 'scope' | 'filterTag'>;
   readonly stopAtEnd: boolean | undefined;
   readonly count: number;
@@ -28,10 +28,27 @@ export interface GroupRead {
   readonly signal: AbortSignal;
 }
 
-/** A filter that is silently not applied would look like a fault of the broker. */
-async function createOrCompare(client: Client, { topic, name, settings, signal }: GroupRead): Promise<void> {
-  const wanted = { topic, name, ...settings, ifNotExists: true };
-  const { scope, filterTag } = await client.admin.createSubscription(wanted, { signal });
+function creationOf({ settings }: GroupRead): NewSubscription {
+  return { ...settings, from: settings.from ?? 'start' };
+}
+
+/** A filter or an offset that is silently not applied would look like a fault of the broker. */
+async function createOrCompare(client: Client, read: GroupRead): Promise<void> {
+  const { topic, name, settings, signal } = read;
+  const wanted = { topic, name, ...creationOf(read), ifNotExists: true };
+  const { created, type, scope, filterTag } = await client.admin.createSubscription(wanted, { signal });
+
+  // The join will be refused, and say why.
+  if (type !== 'pull') {
+    return;
+  }
+
+  if (!created && settings.from !== undefined) {
+    printWarning(
+      `The ${nameInFull(topic, name)} exists, and keeps its place, so --offset is ignored. ` +
+        'Move it with "towpath sub seek".',
+    );
+  }
 
   if ((settings.scope ?? scope) !== scope || (settings.filterTag ?? filterTag) !== filterTag) {
     printWarning(
@@ -83,7 +100,7 @@ function join(client: Client, read: GroupRead): AsyncIterableIterator<DeliveredB
 
   return client
     .subscribe(topic, name, {
-      create: read.settings,
+      create: creationOf(read),
       stopAtEnd: read.stopAtEnd,
       batchSize: Math.min(read.count, MESSAGES_PER_WRITE),
       memberName: `consume-${process.pid}@${hostname().slice(0, 200)}`,
@@ -102,7 +119,7 @@ function join(client: Client, read: GroupRead): AsyncIterableIterator<DeliveredB
 export async function printAsMember(client: Client, read: GroupRead): Promise<void> {
   const { settings, render, signal } = read;
 
-  if (settings.scope !== undefined || settings.filterTag !== undefined) {
+  if (Object.values(settings).some((value) => value !== undefined)) {
     await createOrCompare(client, read);
   }
 

@@ -3,7 +3,14 @@
 import type { Command } from 'commander';
 import { abortable } from '../base/wait.js';
 import type { Client, Message, Position, Scope } from '../client/index.js';
-import { argument, integerArgument, positionArgument, repeated, scopeArgument } from './arguments.js';
+import {
+  argument,
+  filledArgument,
+  integerArgument,
+  positionArgument,
+  repeated,
+  scopeArgument,
+} from './arguments.js';
 import { printAsMember } from './consume-group.js';
 import { interruptSignal } from './interrupt.js';
 import {
@@ -98,7 +105,7 @@ async function consume(topic: string, options: ConsumeOptions, command: Command)
 
   function read(client: Client): Promise<void> {
     if (group !== undefined) {
-      const settings = { from, scope, filterTag: tags?.[0] };
+      const settings = { from: options.offset, scope, filterTag: tags?.[0] };
 
       return printAsMember(client, { topic, name: group, settings, stopAtEnd, count, render, signal });
     }
@@ -155,7 +162,11 @@ export function addConsumeCommand(program: Command): void {
       'topic, children (one level below it) or tree (it and all below) (default: topic)',
       scopeArgument,
     )
-    .option('--tag <tag>', 'only messages with this tag; if repeated, with any of them', repeated(String))
+    .option(
+      '--tag <tag>',
+      'only messages with this tag; if repeated, with any of them',
+      repeated(filledArgument),
+    )
     .option('-f, --format <format>', 'how to print each message (default: "%v\\n")', argument(parseFormat))
     .option('--local', 'read from the replica on the node given with --server, where it has one')
     .addHelpText('after', GROUP_HELP)

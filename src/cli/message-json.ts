@@ -2,14 +2,25 @@
 
 import { isUtf8 } from 'node:buffer';
 import { messageOf, quote, TowpathError } from '../base/error.js';
-import type { DeadLetter, Message, RecordInput } from '../client/index.js';
+import type { DeadLetter, DeliveryType, Message, RecordInput } from '../client/index.js';
 import type { Data, HeaderInput } from '../record/encode.js';
 import { readIsoTime } from './time.js';
 
-const CONTENT_FIELDS = ['key', 'keyBase64', 'value', 'valueBase64', 'headers', 'tags', 'timestamp'];
+export const DELIVERY_TYPES: readonly DeliveryType[] = ['pull', 'http', 'topic', 'mail'];
+
+const CONTENT_FIELDS = [
+  'key',
+  'keyBase64',
+  'value',
+  'valueBase64',
+  'headers',
+  'tags',
+  'timestamp',
+  'onlyFor',
+];
 
 /** These say where a message was. The broker gives the copy a place of its own. */
-const PLACE_FIELDS = ['id', 'topic', 'partition', 'offset', 'appendTime'];
+const PLACE_FIELDS = ['id', 'topic', 'partition', 'offset', 'appendTime', 'origin'];
 
 /** What `dlq list --json` adds. A copy starts afresh. */
 const DEAD_LETTER_FIELDS = ['attempts', 'lastError', 'deadTime'];
@@ -45,7 +56,7 @@ function spellTime(time: Date): string {
 }
 
 export function messageToJson(message: ReturnType<Message['toJSON']>): string {
-  const { id, topic, partition, offset, appendTime, timestamp, key, value, tags } = message;
+  const { id, topic, partition, offset, appendTime, timestamp, key, value, tags, onlyFor, origin } = message;
   const headers = message.headers.map(([name, data]) => [
     name,
     isUtf8(data) ? data.toString() : { base64: data.toString('base64') },
@@ -55,7 +66,9 @@ export function messageToJson(message: ReturnType<Message['toJSON']>): string {
     `{"id":${JSON.stringify(id)},"topic":${JSON.stringify(topic)},"partition":${partition},"offset":${offset},` +
     `"appendTime":"${spellTime(appendTime)}","timestamp":${JSON.stringify(timestamp ?? null)},` +
     `${dataMember('key', key)},${dataMember('value', value)},` +
-    `"headers":${JSON.stringify(headers)},"tags":${JSON.stringify(tags)}}`
+    `"headers":${JSON.stringify(headers)},"tags":${JSON.stringify(tags)}` +
+    (onlyFor === undefined ? '' : `,"onlyFor":"${onlyFor}"`) +
+    (origin === undefined ? '}' : `,"origin":${JSON.stringify(origin)}}`)
   );
 }
 
@@ -152,6 +165,16 @@ function readTimestamp(timestamp: unknown): Date | number | undefined {
   return time;
 }
 
+function readOnlyFor(onlyFor: unknown): DeliveryType | undefined {
+  const type = DELIVERY_TYPES.find((candidate) => candidate === onlyFor);
+
+  if (type === undefined && onlyFor !== undefined && onlyFor !== null) {
+    throw invalid(`"onlyFor" is not a type of delivery. Write one of ${DELIVERY_TYPES.join(', ')}.`);
+  }
+
+  return type;
+}
+
 function parseFields(text: string): Fields {
   let fields: unknown;
 
@@ -210,5 +233,6 @@ export function recordFromJson(line: Buffer): JsonRecord | undefined {
     headers: readHeaders(fields.headers ?? []),
     tags: readTags(fields.tags ?? []),
     timestamp: readTimestamp(fields.timestamp),
+    onlyFor: readOnlyFor(fields.onlyFor),
   };
 }

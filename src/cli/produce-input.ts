@@ -2,7 +2,7 @@
 
 import { messageOf, TowpathError } from '../base/error.js';
 import { formatSize } from '../base/units.js';
-import type { RecordInput } from '../client/index.js';
+import type { DeliveryType, RecordInput } from '../client/index.js';
 import { type HeaderInput, MeasuredRecord } from '../record/encode.js';
 import { MAX_RECORD_BYTES } from '../record/format.js';
 import { type Line, lineError, LineSplitter } from './lines.js';
@@ -16,8 +16,9 @@ const MAX_JSON_LINE_BYTES = 8 * MAX_RECORD_BYTES;
 export interface InputOptions {
   readonly format: (typeof INPUT_FORMATS)[number];
 
-  /** For the records that bring no key of their own. */
+  /** For the records that bring none of their own. */
   readonly key: string | undefined;
+  readonly onlyFor: DeliveryType | undefined;
 
   /** Added to every record, like the tags. */
   readonly headers: readonly HeaderInput[];
@@ -34,9 +35,12 @@ export interface InputRecord {
   readonly lineNumber: number | undefined;
 }
 
-function recordOf(bytes: Buffer, { format, key, headers, tags }: InputOptions): RecordInput | undefined {
+function recordOf(
+  bytes: Buffer,
+  { format, key, onlyFor, headers, tags }: InputOptions,
+): RecordInput | undefined {
   if (format !== 'json') {
-    return { key, value: bytes, headers, tags };
+    return { key, value: bytes, headers, tags, onlyFor };
   }
 
   const own = recordFromJson(bytes);
@@ -48,6 +52,7 @@ function recordOf(bytes: Buffer, { format, key, headers, tags }: InputOptions): 
       headers: [...own.headers, ...headers],
       tags: [...own.tags, ...tags],
       timestamp: own.timestamp,
+      onlyFor: own.onlyFor ?? onlyFor,
     }
   );
 }
@@ -73,6 +78,7 @@ async function* readRaw(input: AsyncIterable<Buffer>, options: InputOptions): As
     value: Buffer.concat(chunks),
     headers: options.headers,
     tags: options.tags,
+    onlyFor: options.onlyFor,
   };
 
   yield [{ record, sizeBytes: new MeasuredRecord(record).size, lineNumber: undefined }];

@@ -5,12 +5,13 @@ import { addAbortSignal } from 'node:stream';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { quote, TowpathError } from '../base/error.js';
 import { abortReason, linkSignals } from '../base/wait.js';
-import type { SendResult } from '../client/index.js';
+import type { DeliveryType, SendResult } from '../client/index.js';
 import type { HeaderInput } from '../record/encode.js';
 import { recordTooLarge } from '../record/format.js';
-import { acksArgument, integerArgument, repeated } from './arguments.js';
+import { acksArgument, choiceArgument, integerArgument, repeated } from './arguments.js';
 import { interruptSignal } from './interrupt.js';
 import { lineError } from './lines.js';
+import { DELIVERY_TYPES } from './message-json.js';
 import { countOf, printNote, withProgress, writeOutput } from './output.js';
 import { INPUT_FORMATS, type InputOptions, type InputRecord, readRecords } from './produce-input.js';
 import { SendWindow } from './send-window.js';
@@ -21,6 +22,7 @@ interface ProduceOptions {
   readonly key?: string;
   readonly header?: readonly HeaderInput[];
   readonly tag?: readonly string[];
+  readonly onlyFor?: DeliveryType;
   readonly partition?: number;
   readonly acks?: 0 | 1 | -1;
   readonly input: InputOptions['format'];
@@ -30,8 +32,9 @@ const INPUT_HELP = `
 Input:
   lines  a message a line, ended by LF or CR LF; empty lines are skipped
   json   a message a line, as "consume --json" prints them: key, value, headers,
-         tags and timestamp, with keyBase64 and valueBase64 for other bytes than
-         UTF-8; id, topic, partition, offset and appendTime are ignored
+         tags, timestamp and onlyFor, with keyBase64 and valueBase64 for other
+         bytes than UTF-8; id, topic, partition, offset, appendTime and origin
+         are ignored
   raw    all of stdin as one message, byte for byte
 
 With --json, prints { id, partition, offset } for each message, in input order.
@@ -86,7 +89,7 @@ async function feed(
 }
 
 async function stream({ client, json }: Session, topic: string, options: ProduceOptions): Promise<void> {
-  const { input: format, key, header: headers = [], tag: tags = [], partition, acks } = options;
+  const { input: format, key, header: headers = [], tag: tags = [], onlyFor, partition, acks } = options;
   const lookUpLimit = async (): Promise<number> => (await client.admin.describeTopic(topic)).maxMessageBytes;
 
   // Before any reading, so that a wrong topic is reported before a line is typed.
@@ -106,7 +109,13 @@ async function stream({ client, json }: Session, topic: string, options: Produce
 
   /** Returns why the input was not read to its end, if it was not. */
   async function sendAll(): Promise<TowpathError | undefined> {
-    const input = readRecords(addAbortSignal(reading.signal, process.stdin), { format, key, headers, tags });
+    const input = readRecords(addAbortSignal(reading.signal, process.stdin), {
+      format,
+      key,
+      onlyFor,
+      headers,
+      tags,
+    });
 
     try {
       // An empty batch checks the partition, which input with no messages would never do.
@@ -169,6 +178,11 @@ export function addProduceCommand(program: Command): void {
       repeated(headerArgument),
     )
     .option('--tag <tag>', 'a tag for every message; may be repeated', repeated(String))
+    .option(
+      '--only-for <type>',
+      'the one type of subscription that delivers each message that names none: pull, http, topic or mail',
+      choiceArgument(...DELIVERY_TYPES),
+    )
     .option('-p, --partition <id>', 'the partition (default: by key)', integerArgument(0))
     .option(
       '--acks <level>',

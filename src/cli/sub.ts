@@ -7,7 +7,8 @@ import type { Admin, Position, Subscription } from '../client/index.js';
 import { integerArgument, positionArgument } from './arguments.js';
 import { confirm } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
-import { withSession } from './session.js';
+import { wantsJson, withSession } from './session.js';
+import { addPushCommands, showSecret } from './sub-push.js';
 import { commandOnSubscription, nameInFull, warnIfIdle } from './subscription-name.js';
 import {
   descriptionToJson,
@@ -71,7 +72,7 @@ async function create(topic: string, name: string, options: CreateOptions, comma
     ifNotExists: options.ifNotExists,
   };
 
-  await change(
+  const { secret } = await change(
     command,
     (admin) => admin.createSubscription(wanted),
     ({ created }) =>
@@ -79,6 +80,10 @@ async function create(topic: string, name: string, options: CreateOptions, comma
         ? `Created ${nameInFull(topic, name)}.`
         : `The ${nameInFull(topic, name)} already exists, and was left as it is.`,
   );
+
+  if (secret !== null && !wantsJson(command)) {
+    await showSecret(secret);
+  }
 }
 
 async function alter(topic: string, name: string, options: SettingOptions, command: Command): Promise<void> {
@@ -205,7 +210,10 @@ async function remove(
 function addDefiningCommands(sub: Command): void {
   addSettingOptions(commandOnSubscription(sub, 'create'), { showDefaults: true })
     .summary('make a subscription')
-    .description('Make a subscription. Its name is a letter, followed by letters, digits and "-".')
+    .description(
+      'Make a subscription. Its name is a letter, followed by letters, digits and "-". With --url, ' +
+        'its signing secret is shown, this once.',
+    )
     .option(
       '--from <position>',
       'where to begin: start, end, or @ and a time, such as @-15m (default: end)',
@@ -224,6 +232,8 @@ function addDefiningCommands(sub: Command): void {
       examples(
         'towpath sub create orders billing',
         'towpath sub create shop audit --scope tree --from start --order key --retry 1s,5s,1m',
+        'towpath sub create orders hook --url https://example.com/hook --format json --rate 50/s',
+        'towpath sub create orders urgent --filter-tag urgent --to-topic escalations',
       ),
     )
     .action(create);
@@ -231,6 +241,7 @@ function addDefiningCommands(sub: Command): void {
   addSettingOptions(commandOnSubscription(sub, 'alter'), { showDefaults: false })
     .description('change the settings that are given')
     .option('--no-filter-tag', 'deliver messages whatever their tags')
+    .option('--no-rate', 'post or mail with no limit on the rate')
     .addHelpText('after', SETTINGS_HELP)
     .addHelpText('after', examples('towpath sub alter orders billing --retry decay --no-filter-tag'))
     .action(alter);
@@ -311,4 +322,5 @@ export function addSubCommand(program: Command): void {
   addDefiningCommands(sub);
   addShowingCommands(sub);
   addSteeringCommands(sub);
+  addPushCommands(sub);
 }

@@ -9,6 +9,7 @@ import type {
   SubscriptionPartition,
 } from '../client/index.js';
 import { countOf } from './output.js';
+import { targetOf } from './push-settings.js';
 import { formatExpiry, settingRows } from './subscription-settings.js';
 import { formatKey, formatTable, type Row } from './table.js';
 import { formatSpan } from './time.js';
@@ -18,16 +19,18 @@ const REDRIVEN = '(redriven)';
 
 export function formatSubscriptions(subscriptions: readonly Subscription[]): string {
   return formatTable([
-    ['TOPIC', 'NAME', 'STATE', 'MEMBERS', 'SCOPE', 'ORDER', 'EXPIRES', 'FILTER-TAG'],
+    ['TOPIC', 'NAME', 'STATE', 'TYPE', 'MEMBERS', 'SCOPE', 'ORDER', 'EXPIRES', 'FILTER-TAG', 'TARGET'],
     ...subscriptions.map((subscription) => [
       subscription.topic,
       subscription.name,
       subscription.state,
-      subscription.memberCount,
+      subscription.type,
+      subscription.type === 'pull' ? subscription.memberCount : '-',
       subscription.scope,
       subscription.order,
       formatExpiry(subscription),
       subscription.filterTag ?? '-',
+      targetOf(subscription) ?? '-',
     ]),
   ]);
 }
@@ -60,7 +63,7 @@ function factRows(subscription: SubscriptionDescription): Row[] {
     ['State', subscription.state],
     ['Created', subscription.createTime.toISOString()],
     ...settingRows(subscription),
-    ['Members', subscription.members.length],
+    ...(subscription.type === 'pull' ? [['Members', subscription.members.length]] : []),
     ['Lag', `${countOf(lag, 'message')}${age}${caveat}`],
     [
       'Retention left',
@@ -100,12 +103,16 @@ const PARTITION_COLUMNS: Record<string, (partition: SubscriptionPartition) => st
   MEMBER: ({ member }) => member,
 };
 
-function partitionRows({ partitions }: SubscriptionDescription): Row[] {
+function partitionRows({ type, partitions }: SubscriptionDescription): Row[] {
+  const columns = Object.entries(PARTITION_COLUMNS).filter(
+    ([heading]) => type === 'pull' || heading !== 'MEMBER',
+  );
+
   return [
-    ['TOPIC', 'PARTITION', ...Object.keys(PARTITION_COLUMNS)],
+    ['TOPIC', 'PARTITION', ...columns.map(([heading]) => heading)],
     ...partitions.map((partition) => [
       ...placeOf(partition),
-      ...Object.values(PARTITION_COLUMNS).map((cellOf) => cellOf(partition) ?? '-'),
+      ...columns.map(([, cellOf]) => cellOf(partition) ?? '-'),
     ]),
   ];
 }

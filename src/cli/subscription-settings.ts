@@ -1,13 +1,21 @@
-// A subscription's settings on the command line: how each is given, and how it is shown. The broker checks their ranges.
+// A subscription's settings on the command line: how each is given, and how it is shown.
 
 import { type Command, InvalidArgumentError } from 'commander';
-import { formatDuration, parseDuration } from '../base/units.js';
+import { DAY_MS, formatDuration, parseDuration } from '../base/units.js';
 import type { Order, RetryPolicy, Scope, Subscription, SubscriptionSettings } from '../client/index.js';
-import { choiceArgument, positiveDurationArgument, scopeArgument, timeArgument } from './arguments.js';
+import {
+  choiceArgument,
+  durationArgumentWithin,
+  filledArgument,
+  scopeArgument,
+  timeArgument,
+} from './arguments.js';
+import { addPushOptions, PUSH_HELP, type PushOptions, pushRows, pushSettingsOf } from './push-settings.js';
 import type { Row } from './table.js';
 
 const NEVER = 'never';
 const NO_RETRIES = 'none';
+const MAX_RETRY_WAIT_MS = 7 * DAY_MS;
 
 const NAMED_POLICIES = new Map<string, RetryPolicy>([
   ['backoff', 'backoff'],
@@ -18,7 +26,8 @@ const NAMED_POLICIES = new Map<string, RetryPolicy>([
   [NO_RETRIES, []],
 ]);
 
-export const SETTINGS_HELP = `
+export const SETTINGS_HELP = `${PUSH_HELP}
+
 Scopes:
   topic      the topic alone
   children   the topics one level below it, without the topic itself
@@ -39,7 +48,7 @@ Retry policies, after which a message becomes a dead letter:
 /** The word stands in for null, which commander would turn into an empty string. */
 export type Expiry = Date | typeof NEVER;
 
-export interface SettingOptions {
+export interface SettingOptions extends PushOptions {
   readonly scope?: Scope;
 
   /** False comes from `--no-filter-tag`. */
@@ -49,7 +58,7 @@ export interface SettingOptions {
   readonly ackDeadline?: number;
 }
 
-function retryArgument(text: string): RetryPolicy {
+function readRetry(text: string): RetryPolicy {
   try {
     return NAMED_POLICIES.get(text) ?? text.split(',').map(parseDuration);
   } catch {
@@ -57,6 +66,16 @@ function retryArgument(text: string): RetryPolicy {
       `Write backoff, decay, ${NO_RETRIES}, or a list of waits such as 1s,5s,1m.`,
     );
   }
+}
+
+function retryArgument(text: string): RetryPolicy {
+  const retry = readRetry(text);
+
+  if (typeof retry !== 'string' && retry.some((waitMs) => waitMs > MAX_RETRY_WAIT_MS)) {
+    throw new InvalidArgumentError(`Write waits of at most ${formatDuration(MAX_RETRY_WAIT_MS)} each.`);
+  }
+
+  return retry;
 }
 
 export function expiryArgument(text: string): Expiry {
@@ -78,20 +97,20 @@ export function addSettingOptions(command: Command, { showDefaults }: { showDefa
   const help = (text: string, fallback: string): string =>
     showDefaults ? `${text} (default: ${fallback})` : text;
 
-  return command
+  return addPushOptions(command, help)
     .option('--scope <scope>', help('topic, children or tree', 'topic'), scopeArgument)
     .option(
       '--order <order>',
-      help('partition, key or none', 'partition'),
+      help('partition, key or none', 'partition, but key for http or mail from several partitions'),
       choiceArgument<Order>('partition', 'key', 'none'),
     )
     .option('--retry <policy>', help('backoff, decay, none or a list of waits', 'backoff'), retryArgument)
     .option(
       '--ack-deadline <duration>',
       help('how long a member may take over a message, from 100ms to 12h', '5m'),
-      positiveDurationArgument,
+      durationArgumentWithin('100ms', '12h'),
     )
-    .option('--filter-tag <tag>', 'deliver only the messages that carry this tag');
+    .option('--filter-tag <tag>', 'deliver only the messages that carry this tag', filledArgument);
 }
 
 /** Picks the settings from among a command's options. Those that were not given are undefined. */
@@ -102,6 +121,7 @@ export function settingsOf(options: SettingOptions): SubscriptionSettings {
     order: options.order,
     retry: options.retry,
     ackDeadlineMs: options.ackDeadline,
+    ...pushSettingsOf(options),
   };
 }
 
@@ -115,13 +135,18 @@ function formatRetry(retry: RetryPolicy): string {
 
 /** Spelled as the options take them. */
 export function settingRows(subscription: Subscription): Row[] {
+  const memberRows = [
+    ['Ack deadline', formatDuration(subscription.ackDeadlineMs)],
+    ['Durable', subscription.durable ? 'yes' : 'no'],
+  ];
+
   return [
+    ...pushRows(subscription),
     ['Expires', formatExpiry(subscription)],
     ['Scope', subscription.scope],
     ['Filter tag', subscription.filterTag ?? '-'],
     ['Order', subscription.order],
     ['Retry', formatRetry(subscription.retry)],
-    ['Ack deadline', formatDuration(subscription.ackDeadlineMs)],
-    ['Durable', subscription.durable ? 'yes' : 'no'],
+    ...(subscription.type === 'pull' ? memberRows : []),
   ];
 }

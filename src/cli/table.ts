@@ -19,7 +19,7 @@ const CHARACTERS = {
 const STYLE = { head: [], border: [], 'padding-left': 0, 'padding-right': 0, compact: true };
 
 /** Users' text may hold line breaks, a terminal's escape sequences, and marks that reverse the rest of a line. */
-function printable(cell: string | number): string {
+export function printable(cell: string | number): string {
   return String(cell).replaceAll(/[\p{Control}\p{Bidi_Control}\u2028\u2029]+/gu, ' ');
 }
 

@@ -41,7 +41,11 @@ test('each read goes on where the last one stopped printing', async (t) => {
     stdout: 'b\nc\n',
     stderr: '',
   });
-  t.hasStrict(await towpath('consume orders -g billing -o start -e'), { code: 0, stdout: 'd\n', stderr: '' });
+  t.match(await towpath('consume orders -g billing -o start -e'), {
+    code: 0,
+    stdout: /^d\n$/,
+    stderr: /^warning: .*--offset is ignored.*sub seek.*\n$/,
+  });
 });
 
 test('a count that ends within a batch leaves the rest of it', async (t) => {

@@ -28,6 +28,7 @@ test('what could only be stored by a guess is refused', (t) => {
     '{"value":"a","valueBase64":"YQ=="}': /both/,
     '{"valueBase64":"not base64!"}': /not base64/,
     '{"headers":[["a"]]}': /not a list of pairs/,
+    '{"value":"v","onlyFor":"sms"}': /not a type of delivery/,
     '{"tags":"a"}': /not a list/,
     '{"timestamp":"01/02/2025"}': /not a time/,
   };
