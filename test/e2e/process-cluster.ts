@@ -62,16 +62,27 @@ interface Node {
   log: string;
 }
 
+interface ClusterOptions {
+  readonly nodes?: number;
+
+  /** More arguments for each node's `serve`. */
+  readonly serveArguments?: readonly string[];
+}
+
 export class ProcessCluster {
   private readonly clients: Client[] = [];
 
   private constructor(
     private readonly root: string,
     private readonly nodes: Map<number, Node>,
+    private readonly serveArguments: readonly string[],
   ) {}
 
   /** Starts no process. The caller must close it. */
-  static async create({ nodes: count = 3 } = {}): Promise<ProcessCluster> {
+  static async create({
+    nodes: count = 3,
+    serveArguments = [],
+  }: ClusterOptions = {}): Promise<ProcessCluster> {
     const taken = new Set<number>();
     const nodes = new Map<number, Node>();
 
@@ -82,11 +93,11 @@ export class ProcessCluster {
       nodes.set(id, { address, peerAddress, detours: new Map(), log: '' });
     }
 
-    return new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), nodes);
+    return new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), nodes, serveArguments);
   }
 
   /** Resolves once the cluster is healthy. It ends with its test. */
-  static async start(t, options: { nodes?: number } = {}): Promise<ProcessCluster> {
+  static async start(t, options: ClusterOptions = {}): Promise<ProcessCluster> {
     const cluster = await ProcessCluster.create(options);
 
     t.teardown(async () => {
@@ -158,9 +169,13 @@ export class ProcessCluster {
         .join(),
     };
 
-    node.process = spawn(process.execPath, [BIN, 'serve', ...Object.entries(flags).flat()], {
-      stdio: ['ignore', 'ignore', 'pipe'],
-    });
+    node.process = spawn(
+      process.execPath,
+      [BIN, 'serve', ...Object.entries(flags).flat(), ...this.serveArguments],
+      {
+        stdio: ['ignore', 'ignore', 'pipe'],
+      },
+    );
     node.process.stderr?.on('data', (chunk) => (node.log += chunk));
   }
 

@@ -164,18 +164,18 @@ test('the guard refuses literals and names before any connection is made', async
   t.equal(receiver.connections.opened, 0);
 });
 
-test('of the addresses of a name, only the allowed ones are tried', async (t) => {
-  const receiver = await startReceiver(t);
-  const resolver = async () => [
-    { address: '127.0.0.1', family: 4 },
-    { address: '::1', family: 6 },
-  ];
-  const url = `http://hooks.test:${receiver.port}`;
+test(
+  'of the addresses of a name, only the allowed ones are tried',
+  { skip: process.platform === 'darwin' && 'macOS has one loopback address' },
+  async (t) => {
+    const allowed = await startReceiver(t);
+    const refused = await startReceiver(t, undefined, { host: '127.0.0.2', port: allowed.port });
+    const { post } = setUp(t, { resolver: resolvingTo('127.0.0.2', '127.0.0.1') });
 
-  t.ok((await setUp(t, { resolver, pushAllow: ['::1/128'] }).post(url)).error);
-  t.equal(receiver.connections.opened, 0);
-  t.strictSame(await setUp(t, { resolver }).post(url), { status: 200 });
-});
+    t.strictSame(await post(`http://hooks.test:${allowed.port}`), { status: 200 });
+    t.strictSame([allowed.connections.opened, refused.connections.opened], [1, 0]);
+  },
+);
 
 test('HTTPS checks the certificate and its name', async (t) => {
   const { port } = await startReceiver(t, undefined, { tls: true });

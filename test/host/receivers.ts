@@ -17,7 +17,7 @@ function bytesOf(stream, onEnd) {
 export async function startReceiver(
   t,
   answer = (response, _request) => response.end(),
-  { tls = false } = {},
+  { tls = false, host = '127.0.0.1', port: wantedPort = 0 } = {},
 ) {
   const server = tls ? createSecureServer(CERTIFICATE) : createServer();
   const changed = new Condition();
@@ -40,7 +40,7 @@ export async function startReceiver(
       changed.notify();
     }),
   );
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(wantedPort, host), 'listening');
 
   const { port } = server.address();
 
@@ -53,12 +53,12 @@ export async function startReceiver(
 
   return {
     port,
-    url: `${tls ? 'https' : 'http'}://127.0.0.1:${port}`,
+    url: `${tls ? 'https' : 'http'}://${host}:${port}`,
     requests,
     connections,
     until: (check) => changed.until(check),
     close,
-    reopen: () => once(server.listen(port, '127.0.0.1'), 'listening'),
+    reopen: () => once(server.listen(port, host), 'listening'),
   };
 }
 
