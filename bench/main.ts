@@ -3,21 +3,87 @@
 import { constants } from 'node:os';
 import { messageOf } from '../src/base/error.js';
 import { formatFigure } from '../src/cli/bench/figures.js';
+import { cpuRatioOf, runLoggingSuite } from './logging-suite.js';
 import { describeMachine } from './machine.js';
-import { parseOptions } from './options.js';
-import { type ReadWorkloadResult, runReadSuite } from './read-suite.js';
-import { formatReport, reportOf } from './report.js';
+import { type Options, parseOptions } from './options.js';
+import { runPushSuite } from './push-suite.js';
+import { runReadSuite } from './read-suite.js';
+import { formatReport, type Report, reportOf } from './report.js';
 import { runSuite } from './suite.js';
 import type { MissingSystem, System } from './system.js';
 import { bareSystem } from './systems/bare.js';
 import { findNats } from './systems/nats.js';
 import { towpathSystem } from './systems/towpath.js';
 
+function printProgress({ done, total }: { done: number; total: number }, text: string): void {
+  console.error(`[${done}/${total}] ${text}`);
+}
+
+/** The workloads that Towpath alone takes part in, each of which brings its own comparison. */
+async function runPairedSuites(
+  { readWorkloads, pushWorkloads, loggingWorkloads, settings }: Options,
+  signal: AbortSignal,
+): Promise<Pick<Report, 'reading' | 'pushing' | 'logging'>> {
+  const reading = [];
+  const pushing = [];
+  const logging = [];
+
+  for (const workload of readWorkloads) {
+    reading.push(
+      await runReadSuite({
+        workload,
+        settings,
+        signal,
+        onRun: ({ read, group }, progress) =>
+          printProgress(
+            progress,
+            `${workload.name}: read ${formatFigure(read.recordsPerSecond)}, ` +
+              `group ${formatFigure(group.recordsPerSecond)} records/s`,
+          ),
+      }),
+    );
+  }
+
+  for (const workload of pushWorkloads) {
+    pushing.push(
+      await runPushSuite({
+        workload,
+        settings,
+        signal,
+        onRun: ({ towpath, undici }, progress) =>
+          printProgress(
+            progress,
+            `${workload.name}: towpath ${formatFigure(towpath.pushesPerSecond)}, ` +
+              `undici ${formatFigure(undici.pushesPerSecond)} pushes/s`,
+          ),
+      }),
+    );
+  }
+
+  for (const workload of loggingWorkloads) {
+    logging.push(
+      await runLoggingSuite({
+        workload,
+        settings,
+        signal,
+        onRun: (run, progress) =>
+          printProgress(
+            progress,
+            `${workload.name}: CPU on/off ${cpuRatioOf(run)?.toFixed(2) ?? 'unavailable'}`,
+          ),
+      }),
+    );
+  }
+
+  return { reading, pushing, logging };
+}
+
 async function main(signal: AbortSignal): Promise<void> {
   const known: (System | MissingSystem)[] = [towpathSystem, bareSystem, findNats()];
   const options = parseOptions(known.map((system) => system.name));
   const { systemNames, workloads, settings, json } = options;
-  const readWorkloads = systemNames.includes(towpathSystem.name) ? options.readWorkloads : [];
+  const hasTowpath = systemNames.includes(towpathSystem.name);
+  const pairedWorkloads = [...options.readWorkloads, ...options.pushWorkloads, ...options.loggingWorkloads];
 
   // The baselines take part only in writing.
   const chosen = known.filter(
@@ -36,7 +102,7 @@ async function main(signal: AbortSignal): Promise<void> {
 
   const canWrite = systems.some((system) => workloads.some((workload) => system.approach(workload)));
 
-  if (!canWrite && readWorkloads.length === 0) {
+  if (!canWrite && !(hasTowpath && pairedWorkloads.length > 0)) {
     throw new Error('None of these systems can run these workloads. Choose others; --help lists them.');
   }
 
@@ -47,29 +113,13 @@ async function main(signal: AbortSignal): Promise<void> {
     workloads,
     settings,
     signal,
-    onRun: ({ system, workload }, { recordsPerSecond }, { done, total }) =>
-      console.error(
-        `[${done}/${total}] ${workload.name} ${system.name}: ${formatFigure(recordsPerSecond)} records/s`,
-      ),
+    onRun: ({ system, workload }, { recordsPerSecond }, progress) =>
+      printProgress(progress, `${workload.name} ${system.name}: ${formatFigure(recordsPerSecond)} records/s`),
   });
-  const reading: ReadWorkloadResult[] = [];
-
-  for (const workload of readWorkloads) {
-    reading.push(
-      await runReadSuite({
-        workload,
-        settings,
-        signal,
-        onRun: ({ read, group }, { done, total }) =>
-          console.error(
-            `[${done}/${total}] ${workload.name}: read ${formatFigure(read.recordsPerSecond)}, ` +
-              `group ${formatFigure(group.recordsPerSecond)} records/s`,
-          ),
-      }),
-    );
-  }
-
-  const report = reportOf({ startTime, machine, settings, systems, skipped, workloads: results, reading });
+  const paired = hasTowpath
+    ? await runPairedSuites(options, signal)
+    : { reading: [], pushing: [], logging: [] };
+  const report = reportOf({ startTime, machine, settings, systems, skipped, workloads: results, ...paired });
 
   console.log(json ? JSON.stringify(report, undefined, 2) : formatReport(report));
 }

@@ -12,7 +12,16 @@ import {
   sizeArgument,
 } from '../src/cli/arguments.js';
 import type { SuiteSettings } from './suite.js';
-import { READ_WORKLOADS, type ReadWorkload, type Workload, WORKLOADS } from './workloads.js';
+import {
+  LOGGING_WORKLOADS,
+  type LoggingWorkload,
+  PUSH_WORKLOADS,
+  type PushWorkload,
+  READ_WORKLOADS,
+  type ReadWorkload,
+  type Workload,
+  WORKLOADS,
+} from './workloads.js';
 
 const FULL = { durationMs: 2000, repeats: 3 };
 const QUICK = { durationMs: 500, repeats: 1 };
@@ -22,6 +31,8 @@ export interface Options {
   readonly systemNames: readonly string[];
   readonly workloads: readonly Workload[];
   readonly readWorkloads: readonly ReadWorkload[];
+  readonly pushWorkloads: readonly PushWorkload[];
+  readonly loggingWorkloads: readonly LoggingWorkload[];
   readonly settings: SuiteSettings;
   readonly json: boolean;
 }
@@ -62,7 +73,9 @@ function existingFolder(text: string): string {
 
 /** Exits after printing help, and with 2 on wrong usage. */
 export function parseOptions(systemNames: readonly string[]): Options {
-  const workloadNames = [...WORKLOADS, ...READ_WORKLOADS].map((workload) => workload.name);
+  const workloadNames = [...WORKLOADS, ...READ_WORKLOADS, ...PUSH_WORKLOADS, ...LOGGING_WORKLOADS].map(
+    (workload) => workload.name,
+  );
   const flags = new Command('npm run bench --')
     .description('Measures Towpath and its baselines in turn, as real processes on loopback.')
     .option(
@@ -93,11 +106,14 @@ export function parseOptions(systemNames: readonly string[]): Options {
     .parse()
     .opts<Flags>();
   const defaults = flags.quick ? QUICK : FULL;
+  const isChosen = ({ name }: { name: string }): boolean => flags.workload?.includes(name) ?? true;
 
   return {
     systemNames: systemNames.filter((name) => flags.system?.includes(name) ?? true),
-    workloads: WORKLOADS.filter(({ name }) => flags.workload?.includes(name) ?? true),
-    readWorkloads: READ_WORKLOADS.filter(({ name }) => flags.workload?.includes(name) ?? true),
+    workloads: WORKLOADS.filter(isChosen),
+    readWorkloads: READ_WORKLOADS.filter(isChosen),
+    pushWorkloads: PUSH_WORKLOADS.filter(isChosen),
+    loggingWorkloads: LOGGING_WORKLOADS.filter(isChosen),
     settings: {
       durationMs: flags.duration ?? defaults.durationMs,
       repeats: flags.repeats ?? defaults.repeats,

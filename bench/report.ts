@@ -3,7 +3,9 @@
 import Table from 'cli-table3';
 import { formatDuration, formatSize } from '../src/base/units.js';
 import { formatFigure, LATENCY_MEANING } from '../src/cli/bench/figures.js';
+import type { LoggingWorkloadResult } from './logging-suite.js';
 import type { Machine } from './machine.js';
+import type { PushWorkloadResult } from './push-suite.js';
 import type { ReadWorkloadResult } from './read-suite.js';
 import type { Spread, SuiteSettings, SystemResult, WorkloadResult } from './suite.js';
 import type { MissingSystem, System } from './system.js';
@@ -16,6 +18,8 @@ export interface Report {
   readonly skipped: readonly MissingSystem[];
   readonly workloads: readonly WorkloadResult[];
   readonly reading: readonly ReadWorkloadResult[];
+  readonly pushing: readonly PushWorkloadResult[];
+  readonly logging: readonly LoggingWorkloadResult[];
   readonly notes: readonly string[];
 }
 
@@ -36,6 +40,20 @@ const READ_NOTES = [
   "Group/read is the group's rate over the plain read's, taken within each repeat. The target is 0.7.",
 ];
 
+const PUSH_NOTES = [
+  'In pushing, the broker and a bare undici loop each post the same number of bodies over loopback, 32 at a time, ' +
+    "to one node:http process on the same cores. The broker's posts are signed, and in the simplified format.",
+  'Each repeat has fresh processes and a warm-up, and the two senders take turns to go first. The receiver checks ' +
+    "that every record arrives, and takes the time from the first to the last. CPU is the sender's alone.",
+  "Towpath/undici is the broker's rate over the loop's, taken within each repeat. The target is 0.5.",
+];
+
+const LOGGING_NOTES = [
+  'In logging, the same warmed servers take rounds of at most 500 ms on two topics, in alternating order. A repeat ' +
+    "sums each topic's rounds. CPU is that of all the servers, and includes a pause after each round for late work.",
+  'On/off is the CPU for a record with logging over that without, taken within each repeat. The target is under 1.10.',
+];
+
 const NATS_NOTE =
   "Towpath's lead over NATS comes mostly from batching: it replicates and acknowledges whole batches, " +
   'and NATS single messages. Other versions of NATS may be faster.';
@@ -53,10 +71,17 @@ const HEADINGS = [
 ];
 
 const READ_HEADINGS = ['Consumer', 'Seconds', 'Records/s', 'MB/s', 'CPU s/million', 'Group/read'];
+const PUSH_HEADINGS = ['Sender', 'Seconds', 'Pushes/s', 'CPU s/million', 'Towpath/undici'];
+const LOGGING_HEADINGS = ['Logging', 'Seconds', 'Records/s', 'CPU s/million', 'On/off'];
 
 export function reportOf(facts: Omit<Report, 'notes'>): Report {
-  const { machine, settings, systems, workloads, reading } = facts;
-  const notes = [...(workloads.length > 0 ? WRITE_NOTES : []), ...(reading.length > 0 ? READ_NOTES : [])];
+  const { machine, settings, systems, workloads, reading, pushing, logging } = facts;
+  const notes = [
+    ...(workloads.length > 0 ? WRITE_NOTES : []),
+    ...(reading.length > 0 ? READ_NOTES : []),
+    ...(pushing.length > 0 ? PUSH_NOTES : []),
+    ...(logging.length > 0 ? LOGGING_NOTES : []),
+  ];
 
   if (systems.some((system) => system.name === 'nats')) {
     notes.push(NATS_NOTE);
@@ -76,7 +101,9 @@ export function reportOf(facts: Omit<Report, 'notes'>): Report {
     }
   }
 
-  for (const { name } of reading.filter(({ runs }) => runs.some((run) => run.wasCutShort))) {
+  for (const { name } of [...reading, ...pushing, ...logging].filter(({ runs }) =>
+    runs.some((run) => run.wasCutShort),
+  )) {
     notes.push(`${name} had too few records, at the --max-disk of ${formatSize(settings.maxDiskBytes)}.`);
   }
 
@@ -88,7 +115,7 @@ export function reportOf(facts: Omit<Report, 'notes'>): Report {
 }
 
 export function formatReport(report: Report): string {
-  const { machine, settings, systems, skipped, workloads, reading, notes } = report;
+  const { machine, settings, systems, skipped, workloads, reading, pushing, logging, notes } = report;
   const runs = settings.repeats === 1 ? 'One run' : `Medians and ranges of ${settings.repeats} runs`;
   const sections = [
     [
@@ -98,6 +125,8 @@ export function formatReport(report: Report): string {
     ],
     ...workloads.map(({ name, description, results }) => [`${name}: ${description}`, formatResults(results)]),
     ...reading.map((result) => [`${result.name}: ${result.description}`, formatReading(result)]),
+    ...pushing.map((result) => [`${result.name}: ${result.description}`, formatPushing(result)]),
+    ...logging.map((result) => [`${result.name}: ${result.description}`, formatLogging(result)]),
     [
       'At an acknowledgement',
       ...systems.map(({ name, version, promise }) => `- ${name} ${version}: ${promise}`),
@@ -127,7 +156,7 @@ function formatResults(results: readonly SystemResult[]): string {
       `${result.system}\n${result.call}`,
       result.recordsInFlight.toLocaleString('en-US'),
       ...[recordsPerSecond, megabytesPerSecond, p50Ms, p99Ms, p999Ms].map(formatSpread),
-      serverCpuSecondsPerMillion === null ? 'unavailable' : formatSpread(serverCpuSecondsPerMillion),
+      formatCpu(serverCpuSecondsPerMillion),
       towpathRatio === null ? '' : formatSpread(towpathRatio),
     ]);
   }
@@ -144,12 +173,46 @@ function formatReading({ results, groupRatio }: ReadWorkloadResult): string {
     table.push([
       `${consumer}\n${result.call}`,
       ...[seconds, recordsPerSecond, megabytesPerSecond].map(formatSpread),
-      serverCpuSecondsPerMillion === null ? 'unavailable' : formatSpread(serverCpuSecondsPerMillion),
+      formatCpu(serverCpuSecondsPerMillion),
       consumer === 'group' ? formatSpread(groupRatio) : '',
     ]);
   }
 
   return table.toString();
+}
+
+function formatPushing({ results, towpathRatio }: PushWorkloadResult): string {
+  const table = tableWith(PUSH_HEADINGS);
+
+  for (const { sender, seconds, pushesPerSecond, senderCpuSecondsPerMillion } of results) {
+    table.push([
+      sender,
+      ...[seconds, pushesPerSecond].map(formatSpread),
+      formatCpu(senderCpuSecondsPerMillion),
+      sender === 'towpath' ? formatSpread(towpathRatio) : '',
+    ]);
+  }
+
+  return table.toString();
+}
+
+function formatLogging({ results, cpuRatio }: LoggingWorkloadResult): string {
+  const table = tableWith(LOGGING_HEADINGS);
+
+  for (const { logging, seconds, recordsPerSecond, serverCpuSecondsPerMillion } of results) {
+    table.push([
+      logging,
+      ...[seconds, recordsPerSecond].map(formatSpread),
+      formatCpu(serverCpuSecondsPerMillion),
+      logging === 'on' ? formatCpu(cpuRatio) : '',
+    ]);
+  }
+
+  return table.toString();
+}
+
+function formatCpu(spread: Spread | null): string {
+  return spread === null ? 'unavailable' : formatSpread(spread);
 }
 
 function formatSpread({ median, min, max }: Spread): string {

@@ -23,6 +23,15 @@ export interface ReadWorkload extends Omit<Workload, 'style'> {
   readonly partitions: number;
 }
 
+/** Towpath alone: an HTTP subscription drains a filled topic, and a bare loop posts as many bodies. */
+export interface PushWorkload extends ReadWorkload {
+  /** How many different keys the records have, in turn. */
+  readonly keys: number;
+}
+
+/** Towpath alone: one producer writes in bulk to a topic with logging, and to one without. */
+export type LoggingWorkload = Omit<Workload, 'style'>;
+
 const REPLICATED = { replicas: 3, fsync: true } as const;
 const SINGLE = { replicas: 1, fsync: false } as const;
 
@@ -71,5 +80,27 @@ export const READ_WORKLOADS: readonly ReadWorkload[] = [
     ...REPLICATED,
     recordBytes: 100,
     partitions: 3,
+  },
+];
+
+export const PUSH_WORKLOADS: readonly PushWorkload[] = [
+  {
+    name: 'push',
+    description:
+      'one replica with fsync, 100 B, three partitions, posted in key order, and a bare undici loop',
+    replicas: 1,
+    fsync: true,
+    recordBytes: 100,
+    partitions: 3,
+    keys: 10_000,
+  },
+];
+
+export const LOGGING_WORKLOADS: readonly LoggingWorkload[] = [
+  {
+    name: 'logging',
+    description: "three replicas with fsync, 100 B, in bulk, with the topic's logging on and off",
+    ...REPLICATED,
+    recordBytes: 100,
   },
 ];

@@ -47,9 +47,10 @@ async function start(workload: Workload, sandbox: Sandbox): Promise<Target> {
 export async function startWithTopic(
   { replicas, fsync, partitions }: Pick<ReadWorkload, 'replicas' | 'fsync' | 'partitions'>,
   sandbox: Sandbox,
+  serveFlags: readonly string[] = [],
 ): Promise<Client> {
   const { signal } = sandbox;
-  const servers = await startCluster(replicas, sandbox);
+  const servers = await startCluster(replicas, sandbox, serveFlags);
   const client = await sandbox.eventually(() => connect({ servers, signal }));
 
   sandbox.onClose(() => client.close({ signal }));
@@ -70,7 +71,11 @@ export async function expectHealth(client: Client, signal: AbortSignal): Promise
 }
 
 /** Returns the nodes' client addresses. They may not be listening yet. */
-async function startCluster(nodeCount: number, sandbox: Sandbox): Promise<string[]> {
+async function startCluster(
+  nodeCount: number,
+  sandbox: Sandbox,
+  serveFlags: readonly string[],
+): Promise<string[]> {
   const addresses = await freeAddresses(2 * nodeCount);
   const peers = addresses.splice(nodeCount);
   const cluster = peers.map((peer, order) => `${order + 1}=${peer}`).join(',');
@@ -84,6 +89,7 @@ async function startCluster(nodeCount: number, sandbox: Sandbox): Promise<string
       `--listen=${address}`,
       `--peer-listen=${peers[order]}`,
       `--cluster=${cluster}`,
+      ...serveFlags,
     ]);
   }
 

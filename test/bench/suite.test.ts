@@ -90,6 +90,8 @@ test('the report says what was skipped, what was promised, and which runs met th
       skipped: [{ name: 'nats', reason: 'it is not installed.' }],
       workloads,
       reading: [],
+      pushing: [],
+      logging: [],
     }),
   );
 

@@ -8,7 +8,7 @@ import { randomBytes } from 'node:crypto';
 import { present } from '../../base/assert.js';
 import { KIB } from '../../base/units.js';
 
-const SEQUENCE_POSITION = 4;
+export const SEQUENCE_POSITION = 4;
 const BODY_POSITION = 12;
 
 export const MIN_RECORD_BYTES = 16;
