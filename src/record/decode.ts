@@ -1,6 +1,6 @@
 // Reads the records of a batch. Keys and values are views of the batch, not copies.
 
-import { fromBinary } from '@bufbuild/protobuf';
+import { create as createMessage, mergeFromBinary } from '@bufbuild/protobuf';
 import { asBuffer } from '../base/bytes.js';
 import { OriginSchema } from '../gen/towpath/v1/record_pb.js';
 import { type DeliveryType, deliveryTypeFromWire } from './delivery-type.js';
@@ -117,7 +117,8 @@ function decodeRecord(bytes: Buffer, reader: WireReader, end: number, record: Re
         record.routing = { ...record.routing, onlyFor: deliveryTypeFromWire(reader.int64(end)) };
         break;
       case RECORD_ORIGIN: {
-        const { id, topic } = fromBinary(OriginSchema, readBytes(bytes, reader, end));
+        const earlier = createMessage(OriginSchema, record.routing?.origin);
+        const { id, topic } = mergeFromBinary(OriginSchema, earlier, readBytes(bytes, reader, end));
 
         record.routing = { ...record.routing, origin: { id, topic } };
         break;

@@ -42,6 +42,7 @@ export const recordInputs = fc.array(
       headers: fc.array(fc.tuple(fc.oneof(text, fc.constant('twice')), data), { maxLength: 3 }),
       tags: fc.array(text, { maxLength: 3 }),
       timestamp,
+      onlyFor: fc.constantFrom('pull', 'http', 'topic', 'mail'),
     },
     { requiredKeys: [] },
   ),
@@ -57,7 +58,7 @@ export function varintField(number, value) {
 }
 
 function unknownField(firstNumber) {
-  const number = fc.oneof(fc.constantFrom(firstNumber, 16, 2 ** 29 - 1), fc.integer({ min: 6, max: 5000 }));
+  const number = fc.oneof(fc.constantFrom(firstNumber, 16, 2 ** 29 - 1), fc.integer({ min: 8, max: 5000 }));
   const start = (fieldNumber, wireType) => new BinaryWriter().tag(fieldNumber, wireType);
 
   return fc.oneof(
@@ -83,7 +84,9 @@ export const foreignRecord = message(
   fieldOf(3, message(fieldOf(1, text), fieldOf(2, bytes), unknownField(3))),
   fieldOf(4, text),
   timestamp.map((value) => varintField(5, value)),
-  unknownField(6),
+  fc.nat(4).map((value) => varintField(6, value)),
+  fieldOf(7, message(fieldOf(1, text), fieldOf(2, text), unknownField(3))),
+  unknownField(8),
 );
 
 const someFields = message(fieldOf(1, foreignRecord), unknownField(2));
@@ -98,13 +101,15 @@ function hex(value) {
 }
 
 /** The one form in which records from any source are compared. */
-export function plain({ key, value, headers = [], tags = [], timestamp: timestampMs }) {
+export function plain({ key, value, headers = [], tags = [], timestamp: timestampMs, onlyFor, origin }) {
   return {
     key: hex(key),
     value: hex(value),
     headers: headers.map(([name, content]) => [name, hex(content)]),
     tags,
     timestampMs,
+    onlyFor,
+    origin: origin && [origin.id, origin.topic],
   };
 }
 
@@ -117,17 +122,22 @@ export function encodeWithOurs(inputs, expectedBytes = 0) {
 }
 
 export function decodeWithOurs(batch) {
-  return decodeBatch(batch, () => ({})).map((record) => plain({ ...record, timestamp: record.timestampMs }));
+  return decodeBatch(batch, () => ({})).map((record) =>
+    plain({ ...record, ...record.routing, timestamp: record.timestampMs }),
+  );
 }
 
 export function decodeWithLibrary(batch) {
-  return fromBinary(RecordBatchSchema, batch).records.map(({ key, value, headers, tags, timestampMs }) =>
-    plain({
-      key,
-      value,
-      headers: headers.map((header) => [header.name, header.value]),
-      tags,
-      timestamp: timestampMs === undefined ? undefined : Number(timestampMs),
-    }),
+  return fromBinary(RecordBatchSchema, batch).records.map(
+    ({ key, value, headers, tags, timestampMs, onlyFor, origin }) =>
+      plain({
+        key,
+        value,
+        headers: headers.map((header) => [header.name, header.value]),
+        tags,
+        timestamp: timestampMs === undefined ? undefined : Number(timestampMs),
+        onlyFor: [undefined, 'pull', 'http', 'topic', 'mail'][onlyFor],
+        origin,
+      }),
   );
 }
