@@ -1,14 +1,15 @@
 // Reads the records of a batch. Keys and values are views of the batch, not copies.
 
-import { create as createMessage, mergeFromBinary } from '@bufbuild/protobuf';
 import { asBuffer } from '../base/bytes.js';
-import { OriginSchema } from '../gen/towpath/v1/record_pb.js';
 import { type DeliveryType, deliveryTypeFromWire } from './delivery-type.js';
 import {
   HEADER_NAME,
   HEADER_VALUE,
   LAST_HEADER_FIELD,
+  LAST_ORIGIN_FIELD,
   LAST_RECORD_FIELD,
+  ORIGIN_ID,
+  ORIGIN_TOPIC,
   RECORD_HEADER,
   RECORD_KEY,
   RECORD_ONLY_FOR,
@@ -116,13 +117,12 @@ function decodeRecord(bytes: Buffer, reader: WireReader, end: number, record: Re
       case RECORD_ONLY_FOR:
         record.routing = { ...record.routing, onlyFor: deliveryTypeFromWire(reader.int64(end)) };
         break;
-      case RECORD_ORIGIN: {
-        const earlier = createMessage(OriginSchema, record.routing?.origin);
-        const { id, topic } = mergeFromBinary(OriginSchema, earlier, readBytes(bytes, reader, end));
-
-        record.routing = { ...record.routing, origin: { id, topic } };
+      case RECORD_ORIGIN:
+        record.routing = {
+          ...record.routing,
+          origin: decodeOrigin(bytes, reader, reader.contentEnd(end), record.routing?.origin),
+        };
         break;
-      }
       default:
         reader.skipUnknown(tag, LAST_RECORD_FIELD, end);
     }
@@ -146,6 +146,23 @@ function decodeHeader(bytes: Buffer, reader: WireReader, end: number): Header {
   }
 
   return [name, value];
+}
+
+/** An origin that comes twice is merged, as protobuf has it. */
+function decodeOrigin(bytes: Buffer, reader: WireReader, end: number, earlier: Origin | undefined): Origin {
+  const origin = { id: '', topic: '', ...earlier };
+
+  while (reader.position < end) {
+    const tag = reader.uint32(end);
+
+    if (tag === ORIGIN_ID || tag === ORIGIN_TOPIC) {
+      origin[tag === ORIGIN_ID ? 'id' : 'topic'] = readBytes(bytes, reader, end).toString();
+    } else {
+      reader.skipUnknown(tag, LAST_ORIGIN_FIELD, end);
+    }
+  }
+
+  return origin;
 }
 
 function readBytes(bytes: Buffer, reader: WireReader, end: number): Buffer {

@@ -6,6 +6,7 @@ import * as fc from 'fast-check';
 import { test } from 'tap';
 import { RecordBatchSchema, RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';
 import { BatchWriter, MeasuredRecord } from '../../src/record/encode.js';
+import { WIRE_DELIVERY_TYPES } from '../../src/record/delivery-type.js';
 import { MAX_TIMESTAMP_MS } from '../../src/base/units.js';
 import { joinRecords, keyOf, scanBatch, sliceBatch } from '../../src/record/scan.js';
 import {
@@ -21,11 +22,12 @@ import {
 
 function encodeWithLibrary(inputs) {
   const toBytes = (data) => (data === undefined ? undefined : Buffer.from(data));
-  const records = inputs.map(({ key, value, headers = [], tags, timestamp }) => ({
+  const records = inputs.map(({ key, value, headers = [], tags, timestamp, onlyFor }) => ({
     key: toBytes(key),
     value: toBytes(value),
     headers: headers.map(([name, content]) => ({ name, value: toBytes(content) })),
     tags,
+    onlyFor: WIRE_DELIVERY_TYPES[onlyFor],
     timestampMs: timestamp === undefined ? undefined : BigInt(timestamp),
   }));
 
