@@ -48,7 +48,7 @@ const REAL_CLOCK_AND_RANDOM = 'base/system.ts';
 const PURE_MODULES = /^(@bufbuild\/protobuf(\/.*)?|node:(buffer|events|path|zlib))$/;
 
 /** What `push/` may use as well, to write and sign envelopes. The rest of `node:crypto` holds entropy. */
-const PURE_IN_PUSH = { 'fast-xml-builder': ['default'], 'node:crypto': ['createHash', 'createHmac'] };
+const PURE_IN_PUSH = { 'fast-xml-builder': ['default'], 'node:crypto': ['createHash', 'hash'] };
 
 const IMPURE_GLOBALS = new Set([
   ...[
@@ -230,7 +230,7 @@ test('a node loads neither undici nor nodemailer before it pushes', async (t) =>
 test('push/ may hash, and may take nothing else from node:crypto', async (t) => {
   const faultsOf = async (path, text) => determinismFaults(await moduleOf(path, text)).length;
 
-  t.equal(await faultsOf('push/sample.ts', "import { createHash, createHmac } from 'node:crypto';"), 0);
+  t.equal(await faultsOf('push/sample.ts', "import { createHash, hash } from 'node:crypto';"), 0);
   t.equal(await faultsOf('push/sample.ts', "import { createHash, randomBytes } from 'node:crypto';"), 1);
   t.equal(await faultsOf('push/sample.ts', "import * as all from 'node:crypto';"), 1);
   t.equal(await faultsOf('push/sample.ts', "import all from 'node:crypto';"), 1);

@@ -1,6 +1,7 @@
 // A push target as the one member of a window, on the partition's leader. It takes records ahead, and sends those that
 // the order keeps apart one after another.
 
+import { Deferred } from '../base/deferred.js';
 import { messageOf } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
@@ -15,7 +16,7 @@ import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/wi
 import type { PushMessage } from './envelope.js';
 import type { Forwarder } from './forwarder.js';
 import type { Targets } from './targets.js';
-import type { Throttle } from './throttle.js';
+import type { Lane, Throttle } from './throttle.js';
 
 const RECORDS_TO_SEND = 128;
 const RECORDS_TO_FORWARD = 10_000;
@@ -37,6 +38,9 @@ interface Taken extends Picked {
 
   /** Empty unless a topic's logging is on. */
   readonly spans: readonly Span[];
+
+  /** The positions that have been delivered, of which the window has not heard yet. */
+  unreported: RangeSet;
 }
 
 export class Pusher {
@@ -75,6 +79,7 @@ export class Pusher {
 
     for (;;) {
       await tenure.wait(this.holdId, Infinity, signal);
+      await throttle.whenHungry(signal);
 
       const unreserve = await throttle.room.reserve({ bytes: MAX_DELIVERY_BYTES, suspicion }, signal);
 
@@ -85,6 +90,7 @@ export class Pusher {
           const { batches } = picked;
           const taken = {
             ...picked,
+            unreported: new RangeSet(),
             spans: batches.some(({ topic }) => journal.isOn(topic)) ? spansOf(batches) : [],
           };
           const vacate = throttle.room.occupy({
@@ -111,14 +117,16 @@ export class Pusher {
         (error: unknown) => ({ error: messageOf(error) }),
       );
 
-    this.conclude(taken, RangeSet.of(0, taken.offsets.size), result);
+    this.conclude(taken, 0, taken.offsets.size, result);
   }
 
+  /** Resolves once every message has been tried or given back. */
   private async send(taken: Taken): Promise<void> {
-    const { window } = this.parts.tenure;
-    const { order } = window.rules;
-    const messages = this.parts.targets.messagesOf(window.parts.subscription(), taken.batches, taken.attempt);
+    const { tenure, throttle, targets } = this.parts;
+    const { order } = tenure.window.rules;
+    const messages = targets.messagesOf(tenure.window.parts.subscription(), taken.batches, taken.attempt);
     const lanes = new Map<string | number, number[]>();
+    const ended = new Deferred();
 
     messages.forEach(({ key }, position) => {
       const name =
@@ -131,83 +139,101 @@ export class Pusher {
       lanes.set(name, lane);
     });
 
-    await Promise.all([...lanes.values()].map((lane) => this.sendInTurn(taken, messages, lane)));
+    let lanesLeft = lanes.size;
+    const onEnd = (): void => (--lanesLeft === 0 ? ended.resolve() : undefined);
+
+    lanes.forEach((positions) => throttle.add(this.laneOf(taken, messages, positions, onEnd)));
+    await ended.promise;
   }
 
-  /** After a failure, a pause or an expiry, the rest is given back. */
-  private async sendInTurn(
+  /** After a failure, a pause or an expiry, the rest of the lane is given back. */
+  private laneOf(
     taken: Taken,
     messages: readonly PushMessage[],
-    lane: readonly number[],
-  ): Promise<void> {
-    const { tenure, throttle, targets } = this.parts;
+    positions: number[],
+    onEnd: () => void,
+  ): Lane {
+    const { tenure, targets } = this.parts;
     const { window } = tenure;
     const { signal } = this.life.scope;
-    let tried = 0;
 
-    for (const position of lane) {
-      const message = messages[position] as PushMessage;
-      const result = await throttle.run(
-        async () =>
-          window.isActive ? targets.send(window.parts.subscription(), message, signal) : undefined,
-        signal,
-      );
+    const sendNext = async (): Promise<boolean> => {
+      if (window.isActive && !signal.aborted) {
+        const position = positions.shift() as number;
+        const result = await targets.send(
+          window.parts.subscription(),
+          messages[position] as PushMessage,
+          signal,
+        );
 
-      if (result !== undefined) {
-        tried += 1;
-        this.conclude(taken, RangeSet.of(position), result);
+        this.conclude(taken, position, position + 1, result);
+
+        if (result.error === undefined && positions.length > 0) {
+          return true;
+        }
       }
 
-      if (result === undefined || result.error !== undefined) {
-        break;
+      if (positions.length > 0) {
+        this.report(taken, new RangeSet(positions.map((start) => ({ start, end: start + 1 }))), {
+          verdict: Verdict.UNTRIED,
+        });
       }
-    }
 
-    this.report(taken, new RangeSet(lane.slice(tried).map((start) => ({ start, end: start + 1 }))), {
-      verdict: Verdict.UNTRIED,
-    });
+      onEnd();
+
+      return false;
+    };
+
+    return { signal, sendNext };
   }
 
-  private conclude(
-    taken: Taken,
-    positions: RangeSet,
-    { error: cause, status, retryAfterMs = 0 }: PushResult,
-  ): void {
+  /** The successes of one turn of the event loop are reported together. */
+  private conclude(taken: Taken, start: number, end: number, result: PushResult): void {
+    const { status, retryAfterMs = 0 } = result;
+    const error = result.error?.slice(0, MAX_ERROR_LENGTH);
     const { tenure, journal } = this.parts;
-    const error = cause?.slice(0, MAX_ERROR_LENGTH);
-    const isDelivered = error === undefined;
+    const { clock, subscription } = tenure.window.parts;
 
     // What was cut short by the end of the hold is no attempt, and nor is a failed batch.
     if (
       taken.spans.length > 0 &&
-      (isDelivered || (positions.size === 1 && !this.life.scope.signal.aborted))
+      (error === undefined || (end - start === 1 && !this.life.scope.signal.aborted))
     ) {
       journal.noteDelivery({
-        subscription: tenure.window.parts.subscription(),
-        spans: spansAt(taken.spans, positions),
+        subscription: subscription(),
+        spans: spansAt(taken.spans, RangeSet.of(start, end)),
         attempt: taken.attempt,
-        outcome: isDelivered ? 'delivered' : 'failed',
+        outcome: error === undefined ? 'delivered' : 'failed',
         status,
         error,
       });
     }
 
-    this.report(
-      taken,
-      positions,
-      isDelivered
-        ? { verdict: Verdict.HANDLED }
-        : {
-            verdict: Verdict.FAILED,
-            error,
-            isUrgent: true,
-            leastDelayMs: Math.min(Math.ceil(retryAfterMs), MAX_RETRY_AFTER_MS),
-          },
-    );
+    if (error !== undefined) {
+      const leastDelayMs = Math.min(Math.ceil(retryAfterMs), MAX_RETRY_AFTER_MS);
+
+      this.report(taken, RangeSet.of(start, end), {
+        verdict: Verdict.FAILED,
+        error,
+        isUrgent: true,
+        leastDelayMs,
+      });
+
+      return;
+    }
+
+    if (taken.unreported.size === 0) {
+      clock.defer(() => {
+        this.report(taken, taken.unreported, { verdict: Verdict.HANDLED });
+        taken.unreported = new RangeSet();
+      });
+    }
+
+    taken.unreported.add(start, end);
   }
 
   private report({ delivery }: Taken, positions: RangeSet, ruling: Ruling): void {
-    if (positions.size > 0 && !this.life.scope.signal.aborted) {
+    if (!this.life.scope.signal.aborted) {
       // It fails only if the hold has ended, which `run` hears of too.
       this.parts.tenure
         .report(this.holdId, { ...ruling, delivery, records: positions.ranges() })

@@ -1,6 +1,7 @@
 // Signs a push by Standard Webhooks (standardwebhooks.com): HMAC-SHA256 over `id.timestamp.body`.
 
-import { createHmac } from 'node:crypto';
+import { hash } from 'node:crypto';
+import { assert } from '../base/assert.js';
 import { asBuffer } from '../base/bytes.js';
 import { SECOND_MS } from '../base/units.js';
 
@@ -13,12 +14,31 @@ export interface Signing {
   readonly secrets: readonly Uint8Array[];
 }
 
+/** SHA-256's. Our secrets are shorter. */
+const BLOCK_BYTES = 64;
+const DIGEST_BYTES = 32;
+
+/** RFC 2104 over the one-shot hash. `createHmac` makes a native object each time, which costs several times as much. */
+function hmac(secret: Uint8Array, prefix: string, body: Uint8Array): string {
+  const inner = Buffer.allocUnsafe(BLOCK_BYTES + Buffer.byteLength(prefix) + body.length);
+  const outer = Buffer.allocUnsafe(BLOCK_BYTES + DIGEST_BYTES);
+
+  assert(secret.length <= BLOCK_BYTES, 'a signing secret fits one block');
+
+  for (let position = 0; position < BLOCK_BYTES; position += 1) {
+    inner[position] = (secret[position] ?? 0) ^ 0x36;
+    outer[position] = (secret[position] ?? 0) ^ 0x5c;
+  }
+
+  inner.set(body, BLOCK_BYTES + inner.write(prefix, BLOCK_BYTES));
+  outer.write(hash('sha256', inner, 'binary'), BLOCK_BYTES, 'binary');
+
+  return hash('sha256', outer, 'base64');
+}
+
 export function signatureHeaders({ id, timeMs, secrets }: Signing, body: Uint8Array): Record<string, string> {
   const timestamp = String(Math.floor(timeMs / SECOND_MS));
-  const signatures = secrets.map(
-    (secret) =>
-      `v1,${createHmac('sha256', secret).update(`${id}.${timestamp}.`).update(body).digest('base64')}`,
-  );
+  const signatures = secrets.map((secret) => `v1,${hmac(secret, `${id}.${timestamp}.`, body)}`);
 
   return { 'webhook-id': id, 'webhook-timestamp': timestamp, 'webhook-signature': signatures.join(' ') };
 }

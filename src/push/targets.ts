@@ -80,13 +80,15 @@ export class Targets {
     }
 
     const secrets =
-      clock.wallMs() < stored.overlapEndTimeMs ? [stored.secret, stored.formerSecret] : [stored.secret];
+      clock.wallMs() < Number(stored.overlapEndTimeMs)
+        ? [stored.secret, stored.formerSecret]
+        : [stored.secret];
     const signature = signatureHeaders(
       { id: `msg_${message.id}_${id}`, timeMs: outbound.realTimeMs(), secrets },
       body,
     );
 
-    return outbound.post({ url, headers: { ...headers, ...signature }, body, timeoutMs }, signal);
+    return outbound.post({ url, headers: Object.assign(headers, signature), body, timeoutMs }, signal);
   }
 
   /** The sample is in no topic, and its id begins with `test-`. */

@@ -1,8 +1,9 @@
 // How fast one subscription pushes from this node. Each has its own, so that a slow endpoint holds up no other.
 
+import { Queue } from '../base/queue.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
-import { sleep, throwIfAborted } from '../base/wait.js';
+import { Condition, sleep } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import { Room } from '../subscription/room.js';
 
@@ -14,35 +15,74 @@ const MAX_DELIVERIES = 2 * MAX_IN_FLIGHT;
 /** Timers are coarser than a high rate, so turns that were missed within this time are made up for. */
 const CATCH_UP_MS = 10;
 
+/** Enough to keep every place busy while the next records are read. */
+const MAX_WAITING = 4 * MAX_IN_FLIGHT;
+
+/** Messages that must be sent one after another. */
+export interface Lane {
+  /** Aborted when its messages are no longer ours to send. */
+  readonly signal: AbortSignal;
+
+  /** Resolves with whether there is more. It never rejects. */
+  sendNext(): Promise<boolean>;
+}
+
 export class Throttle {
   readonly room = new Room(MAX_DELIVERIES);
 
   /** This node's share of the subscription's rate. 0 for no limit. */
   ratePerSecond = 0;
 
-  private readonly slots = new Limiter(MAX_IN_FLIGHT);
+  /** The room bounds these. */
+  private readonly waiting = new Queue<Lane>();
+  private readonly drained = new Condition();
   private readonly gate = new Limiter(1);
+  private workers = 0;
   private lastTurnMs = -Infinity;
 
   constructor(private readonly clock: Clock) {}
 
-  run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
-    return this.slots.run(async () => {
-      if (this.ratePerSecond > 0) {
-        await this.gate.run(() => this.waitForTurn(signal));
+  whenHungry(signal: AbortSignal): Promise<void> {
+    return this.drained.until(() => this.waiting.length < MAX_WAITING, signal);
+  }
+
+  add(lane: Lane): void {
+    this.waiting.push(lane);
+
+    if (this.workers < MAX_IN_FLIGHT) {
+      void this.work();
+    }
+  }
+
+  private async work(): Promise<void> {
+    const { waiting } = this;
+
+    this.workers += 1;
+
+    while (waiting.length > 0) {
+      const lane = waiting.shift() as Lane;
+
+      if (waiting.length === MAX_WAITING - 1) {
+        this.drained.notify();
       }
 
-      throwIfAborted(signal);
+      if (this.ratePerSecond > 0) {
+        await this.gate.run(() => this.waitForTurn(lane.signal));
+      }
 
-      return work();
-    });
+      if (await lane.sendNext()) {
+        waiting.push(lane);
+      }
+    }
+
+    this.workers -= 1;
   }
 
   /** It naps, since the rate may be changed meanwhile. */
   private async waitForTurn(signal: AbortSignal): Promise<void> {
     const { clock } = this;
 
-    while (this.ratePerSecond > 0) {
+    while (this.ratePerSecond > 0 && !signal.aborted) {
       const nowMs = clock.monotonicMs();
       const turnMs = this.lastTurnMs + SECOND_MS / this.ratePerSecond;
 
@@ -52,7 +92,7 @@ export class Throttle {
         return;
       }
 
-      await sleep(clock, Math.ceil(Math.min(turnMs - nowMs, SECOND_MS)), signal);
+      await sleep(clock, Math.ceil(Math.min(turnMs - nowMs, SECOND_MS)), signal).catch(() => {});
     }
   }
 }

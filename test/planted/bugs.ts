@@ -89,7 +89,7 @@ export const BUGS: Record<string, readonly Edit[]> = {
     edit('partition/appender', 'new ForwardTable(this.state.forwards.all)', 'new ForwardTable()'),
   ],
 
-  'push-goes-on-past-a-failure': [edit('push/pusher', ' || result.error !== undefined', '')],
+  'push-goes-on-past-a-failure': [edit('push/pusher', 'result.error === undefined && ', '')],
 
   'dead-letter-dropped': [edit('subscription/undertaker', 'if (letters.length > 0)', 'if (false)')],
 };
