@@ -39,6 +39,11 @@ export interface JournalParts {
   readonly isLowOnDisk: () => boolean;
 }
 
+/** Half of a surrogate pair would be an escape in a log topic's JSON that strict parsers refuse. */
+function shortened(error: string): string {
+  return error.slice(0, MAX_ERROR_CHARACTERS).replace(/\p{Surrogate}$/u, '');
+}
+
 export class Journal implements DeliveryJournal {
   private gathered: LoggedEvent[] = [];
   private gatheredRanges = 0;
@@ -108,7 +113,7 @@ export class Journal implements DeliveryJournal {
           attempt,
           outcome,
           status,
-          error: error.slice(0, MAX_ERROR_CHARACTERS),
+          error: shortened(error),
         });
       }
     }

@@ -45,7 +45,7 @@ function list(
 
     if (!found.logging) {
       printWarning(
-        `Logging is off for this subscription's topics. Switch it on with "towpath topic alter ${topic} --logging".`,
+        'Logging is off for every topic in this subscription\'s scope. Switch it on for each with "towpath topic alter TOPIC --logging".',
       );
     }
 

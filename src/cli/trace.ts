@@ -41,9 +41,19 @@ function rowOf(event: TraceEvent, topic: string): Row {
   ];
 }
 
+/** A message that shows no events may still have some. */
+function inPlaceOfEvents({ eventsTruncated }: Trace, since: Date | undefined): string {
+  if (eventsTruncated) {
+    return 'No events are shown, as the trace was cut short.';
+  }
+
+  return `No events are recorded${since === undefined ? '' : ` since ${since.toISOString()}`}.`;
+}
+
 function formatMessage(
   { id, partition, offset, appendTime, key, origin, events }: MessageTrace,
   topic: string,
+  noEvents: string,
 ): string {
   const facts = formatTable([
     ['Message', id],
@@ -57,7 +67,7 @@ function formatMessage(
     ...events.map((event) => rowOf(event, topic)),
   ]);
 
-  return `${facts}\n\n${events.length === 0 ? 'No events are recorded.' : story}`;
+  return `${facts}\n\n${events.length === 0 ? noEvents : story}`;
 }
 
 /** A key is spelled as `consume --json` spells it. */
@@ -112,7 +122,9 @@ function trace(spelling: string, { id, key, since }: Options, command: Command):
     if (json) {
       await printJson({ ...found, messages: found.messages.map(messageToJson) });
     } else if (found.messages.length > 0) {
-      await printLine(found.messages.map((message) => formatMessage(message, topic)).join('\n\n'));
+      const noEvents = inPlaceOfEvents(found, since);
+
+      await printLine(found.messages.map((message) => formatMessage(message, topic, noEvents)).join('\n\n'));
     } else {
       printNote(`Found no message with that ${id === undefined ? 'key' : 'id'} in topic ${quote(topic)}.`);
     }

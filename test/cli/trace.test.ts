@@ -116,3 +116,38 @@ test('logging is set by flags, and a trace says when it is off', async (t) => {
   failsWith(t, neither, 2, /--id or --key/);
   failsWith(t, both, 2, /cannot be used with/);
 });
+
+test('a trace does not say that nothing is recorded when it has left events out', async (t) => {
+  const { client, towpath } = await brokerWith(t, { name: 'orders', logging: true });
+  const [{ id }] = await client.producer().sendBatch(
+    'orders',
+    Array.from({ length: 100 }, () => ({ key: 'k' })),
+  );
+
+  t.match(
+    (await towpath(`trace orders --id ${id} --since 2999-01-01T00:00Z`)).stdout,
+    /No events are recorded since 2999-01-01T00:00:00.000Z\./,
+  );
+
+  await Promise.all(
+    Array.from({ length: 21 }, (_, number) =>
+      client
+        .subscribe('orders', `reader-${number}`, { create: {}, stopAtEnd: true })
+        .run({ eachMessage: () => {} }),
+    ),
+  );
+  await client.producer().send('orders', { key: 'k' });
+
+  t.match(await towpath('trace orders --key k'), {
+    stdout: /No events are shown, as the trace was cut short\.\n$/,
+    stderr: /more events than one trace shows/,
+  });
+});
+
+test('the advice to switch logging on names no topic outside the scope', async (t) => {
+  const { towpath } = await brokerWith(t, { name: 'shop', logging: true }, { name: 'shop.orders' });
+
+  await towpath('sub create shop audit --scope children');
+
+  t.match((await towpath('sub attempts shop audit')).stderr, /Logging is off.*alter TOPIC --logging/);
+});

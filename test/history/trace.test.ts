@@ -81,6 +81,30 @@ test('a log topic gets a record for each run of messages, and its loss fails no 
   });
 });
 
+test('a long error is not cut in the middle of a character', async (t) => {
+  const { client, storedValues } = await brokerWith(
+    t,
+    { name: 'audit' },
+    { name: 'orders', logTopic: 'audit' },
+  );
+  const start = 'x'.repeat(255);
+
+  await client.producer().send('orders', { value: '' });
+  await client
+    .subscribe('orders', 'billing', { create: { retry: [] }, stopAtEnd: true })
+    .run({ eachMessage: () => Promise.reject(new Error(`${start}\u{1F4A5}`)) });
+
+  const failure = await eventually(
+    async () =>
+      (await storedValues('audit'))
+        .map((value) => JSON.parse(value))
+        .find(({ outcome }) => outcome === 'failed'),
+    10_000,
+  );
+
+  t.equal(failure.error, start);
+});
+
 test('a search by key finds the newest messages, or the first since a time, and says when there are more', async (t) => {
   const { client } = await brokerWith(t, { name: 'orders', logging: true }, { name: 'wide', partitions: 3 });
   const producer = client.producer();
