@@ -16,12 +16,14 @@ export interface Mail {
 
   /** Sent as the text if it is UTF-8, and else as an attachment. */
   readonly body: Uint8Array;
+
+  /** From when it has a connection to the relay to itself. */
   readonly timeoutMs: number;
 }
 
 export interface PushResult {
   /** Why it failed, for people. Absent if it was delivered. */
-  readonly error?: string;
+  readonly error?: string | undefined;
 
   /** The HTTP status or the SMTP reply code, if one came. */
   readonly status?: number;

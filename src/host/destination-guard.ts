@@ -22,6 +22,9 @@ const KINDS = {
   unspecified: 'unspecified',
 } as const;
 
+/** It looks public, but on Azure it is the machine's own host. */
+const AZURE_HOST = '168.63.129.16';
+
 export type AddressKind = (typeof KINDS)[keyof typeof KINDS] | 'reserved';
 
 /** Reads every spelling that a URL may hold. An IPv4-mapped address is the IPv4 address, as it is to a socket. */
@@ -48,6 +51,11 @@ function carriedBy(address: Address): Address | undefined {
 
 function kindOf(address: Address): AddressKind {
   const target = carriedBy(address) ?? address;
+
+  if (target.toString() === AZURE_HOST) {
+    return 'reserved';
+  }
+
   const kind = (KINDS as Partial<Record<string, AddressKind>>)[target.range()] ?? 'reserved';
 
   return kind === 'public' && target.kind() === 'ipv6' && !isIn(target, GLOBAL_UNICAST) ? 'reserved' : kind;

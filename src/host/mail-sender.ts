@@ -5,6 +5,7 @@ import MailComposer from 'nodemailer/lib/mail-composer';
 import { asBuffer } from '../base/bytes.js';
 import { systemClock } from '../base/system.js';
 import { abortable, Condition, linkSignals, sharedAbortController } from '../base/wait.js';
+import type { Timer } from '../env/clock.js';
 import type { Mail, PushResult } from '../env/outbound.js';
 import { CANCELLED, describeFailure, noAnswerWithin } from './push-failure.js';
 import { SmtpSession } from './smtp-session.js';
@@ -52,10 +53,13 @@ export class MailSender {
 
   async send(mail: Mail, signal: AbortSignal): Promise<PushResult> {
     const { scope, release } = linkSignals([signal, this.closing.signal]);
-    const timer = systemClock.after(mail.timeoutMs, () => scope.abort());
+    let timer: Timer | undefined;
+
+    // The wait for a session is the doing of other mails, and no attempt at this one.
+    const startTimer = (): void => void (timer = systemClock.after(mail.timeoutMs, () => scope.abort()));
 
     try {
-      return { status: Number.parseInt(await this.deliver(mail, scope.signal), 10) };
+      return { status: Number.parseInt(await this.deliver(mail, startTimer, scope.signal), 10) };
     } catch (error) {
       if (signal.aborted || this.closing.signal.aborted) {
         return CANCELLED;
@@ -63,7 +67,7 @@ export class MailSender {
 
       return scope.signal.aborted ? noAnswerWithin(mail.timeoutMs) : this.failureOf(error);
     } finally {
-      timer.cancel();
+      timer?.cancel();
       release();
     }
   }
@@ -73,10 +77,12 @@ export class MailSender {
     this.idle.splice(0).forEach((session) => session.close());
   }
 
-  private async deliver(mail: Mail, signal: AbortSignal): Promise<string> {
+  private async deliver(mail: Mail, onSession: () => void, signal: AbortSignal): Promise<string> {
     const message = compose(this.from, mail).compile();
     const bytes = await abortable(message.build(), signal);
     const session = await this.take(signal);
+
+    onSession();
 
     try {
       const reply = await abortable(session.send(message.getEnvelope(), bytes), signal);

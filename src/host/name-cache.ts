@@ -97,7 +97,17 @@ export class NameCache {
       this.remember(name, result.promise, FRESH_MS, USABLE_MS);
     } catch (error) {
       result.reject(error);
-      this.remember(name, result.promise, FAILURE_MS, FAILURE_MS);
+
+      const known = this.answers.get(name);
+      const leftMs = (known?.usableUntilMs ?? 0) - this.clock.monotonicMs();
+
+      // An answer that is still usable outlasts a failure to renew it.
+      this.remember(
+        name,
+        known && leftMs > FAILURE_MS ? known.addresses : result.promise,
+        FAILURE_MS,
+        Math.max(leftMs, FAILURE_MS),
+      );
     }
 
     this.sought.delete(name);

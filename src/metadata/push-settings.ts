@@ -7,6 +7,7 @@ import { PushFormat } from '../gen/towpath/v1/subscription_pb.js';
 import { invalidSetting } from './field-mask.js';
 
 const MAX_URL_LENGTH = 2048;
+const MASK = '***';
 const MIN_TIMEOUT_MS = 100;
 const MAX_TIMEOUT_MS = 5 * MINUTE_MS;
 const MIN_RATE_PER_SECOND = 0.001;
@@ -52,17 +53,34 @@ export function leavesTheCluster({ url, mail }: PushSettings): boolean {
   return url !== '' || mail !== '';
 }
 
-/** A URL as it is shown, to anyone who may see the subscription. */
+/** A URL as it is shown, to anyone who may see the subscription. A user name without a password is a token. */
 export function withoutPassword(text: string): string {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const url = URL.parse(text);
 
-  if (!url?.password) {
+  if (!url?.password && !url?.username) {
     return text;
   }
 
-  url.password = '***';
+  url[url.password ? 'password' : 'username'] = MASK;
 
   return url.href;
+}
+
+/** The URL is not repeated, as a password in one that is malformed cannot be found to be hidden. */
+function checkUrl(text: string): void {
+  const url = text.length <= MAX_URL_LENGTH && /^https?:\/\/\S+$/i.test(text) ? URL.parse(text) : null;
+
+  // A bare "/" in a password makes the user name the host, and the real host part of the path.
+  if (url === null || (url.port !== '' && url.username === '' && url.pathname.includes('@'))) {
+    throw invalidSetting(
+      `That is not a URL to post to. Give one such as https://example.com/hook, of at most ${MAX_URL_LENGTH} characters, ` +
+        'and percent-encode any "/" or "@" that is not a separator.',
+    );
+  }
+
+  if (url.password === MASK || url.username === MASK) {
+    throw invalidSetting(`The URL has "${MASK}" where its password was hidden. Give the real one.`);
+  }
 }
 
 export function checkPushSettings(settings: PushSettings): void {
@@ -75,10 +93,8 @@ export function checkPushSettings(settings: PushSettings): void {
     );
   }
 
-  if (url !== '' && !(url.length <= MAX_URL_LENGTH && /^https?:\/\/\S+$/i.test(url) && URL.canParse(url))) {
-    throw invalidSetting(
-      `${quote(withoutPassword(url))} is not a URL to post to. Give one such as https://example.com/hook, of at most ${MAX_URL_LENGTH} characters.`,
-    );
+  if (url !== '') {
+    checkUrl(url);
   }
 
   if (mail !== '' && !MAIL_ADDRESS.test(mail)) {

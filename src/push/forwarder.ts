@@ -2,7 +2,9 @@
 // and remembers the last, so whatever a failover sends again is recognised there.
 
 import { create, toBinary } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf, partitionOf } from '../base/ids.js';
+import { RangeSet } from '../base/range-set.js';
 import { retry } from '../base/retry.js';
 import { DEFAULT_TIMEOUT_MS, withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
@@ -27,7 +29,21 @@ export type Forward = (
   signal: AbortSignal,
 ) => Promise<(mark: ForwardMark) => boolean>;
 
+export interface Source {
+  readonly group: GroupId;
+
+  /** Of the latest move that its window has made. */
+  readonly moveNumber: number;
+}
+
+/** The records that went to one partition, by their place in the delivery. */
+export interface Share {
+  readonly positions: RangeSet;
+  readonly failure: TowpathError | undefined;
+}
+
 interface Parcel {
+  readonly position: number;
   readonly record: Uint8Array;
   readonly term: bigint;
   readonly offset: bigint;
@@ -52,20 +68,26 @@ export class Forwarder {
     private readonly attempt: Forward,
   ) {}
 
-  /** It rides out a failover of the target. If it fails, some of the records may have been forwarded. */
+  /**
+   * It rides out a failover of the target. Each of the target's partitions succeeds or fails by itself, and a share
+   * that failed may have been written.
+   */
   async forward(
     subscription: SubscriptionInfo,
-    source: GroupId,
+    source: Source,
     picked: Picked,
     signal: AbortSignal,
-  ): Promise<void> {
+  ): Promise<Share[]> {
     const { id: topicId, placements } = this.state.existingTopic(subscription.settings.toTopic);
     const stored = entriesOf(picked.stored);
     const shares = new Map<number, Parcel[]>();
 
+    // A new leader's log may know of a seek before its metadata does.
+    const moveNumber = Math.max(subscription.stored.moveNumber, source.moveNumber);
+
     // With more partitions, a key may go where later records have been, and must not pass for a repeat there.
-    const generation = BigInt(subscription.stored.moveNumber * GENERATIONS_PER_MOVE + placements.length);
-    const origin = { subscriptionId: subscription.id, sourceGroup: BigInt(source), generation };
+    const generation = BigInt(moveNumber * GENERATIONS_PER_MOVE + placements.length);
+    const origin = { subscriptionId: subscription.id, sourceGroup: BigInt(source.group), generation };
     const markOf = ({ term, offset }: Parcel): ForwardMark =>
       create(ForwardMarkSchema, { ...origin, term, offset });
 
@@ -73,7 +95,7 @@ export class Forwarder {
       const key = keyOf(record);
       const partition = key
         ? partitionForKey(key, placements.length)
-        : partitionOf(source) % placements.length;
+        : partitionOf(source.group) % placements.length;
       const stamp = toBinary(
         RecordSchema,
         create(RecordSchema, { origin: { id: batch.idPrefix + offset, topic: batch.topic } }),
@@ -82,6 +104,7 @@ export class Forwarder {
       const share = shares.get(partition) ?? [];
 
       share.push({
+        position,
         record: Buffer.concat([withoutRouting(record), stamp]),
         term: place.batch.term,
         offset: place.offset,
@@ -90,19 +113,17 @@ export class Forwarder {
     });
 
     // All must have ended before the window gives these records out again.
-    const outcomes = await withTimeout(this.clock, DEFAULT_TIMEOUT_MS, [signal], (limit) =>
-      Promise.allSettled(
-        [...shares].map(([partition, parcels]) =>
-          this.deliver(groupIdOf(topicId, partition), parcels, markOf, limit),
-        ),
+    return withTimeout(this.clock, DEFAULT_TIMEOUT_MS, [signal], (limit) =>
+      Promise.all(
+        [...shares].map(async ([partition, parcels]) => ({
+          positions: new RangeSet(parcels.map(({ position }) => ({ start: position, end: position + 1 }))),
+          failure: await this.deliver(groupIdOf(topicId, partition), parcels, markOf, limit).then(
+            () => undefined,
+            (error: unknown) => TowpathError.from(error),
+          ),
+        })),
       ),
     );
-
-    for (const outcome of outcomes) {
-      if (outcome.status === 'rejected') {
-        throw outcome.reason;
-      }
-    }
   }
 
   private async deliver(

@@ -2,7 +2,7 @@
 // the order keeps apart one after another.
 
 import { Deferred } from '../base/deferred.js';
-import { messageOf } from '../base/error.js';
+import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
 import { HOUR_MS } from '../base/units.js';
@@ -18,7 +18,6 @@ import type { Forwarder } from './forwarder.js';
 import type { Targets } from './targets.js';
 import type { Lane, Throttle } from './throttle.js';
 
-const RECORDS_TO_SEND = 128;
 const RECORDS_TO_FORWARD = 10_000;
 
 /** The most of a `Retry-After` that is respected. */
@@ -71,7 +70,6 @@ export class Pusher {
     const forwards = tenure.window.parts.subscription().settings.toTopic !== '';
     const suspicion = Suspicion.UNSPECIFIED;
     const appetite = {
-      maxRecords: forwards ? RECORDS_TO_FORWARD : RECORDS_TO_SEND,
       maxSuspicion: Suspicion.PRIME_SUSPECT,
       endOffset: Infinity,
       ownEndOffset: 0,
@@ -84,7 +82,8 @@ export class Pusher {
       const unreserve = await throttle.room.reserve({ bytes: MAX_DELIVERY_BYTES, suspicion }, signal);
 
       try {
-        const picked = await tenure.take(this.holdId, appetite, signal);
+        const maxRecords = forwards ? RECORDS_TO_FORWARD : throttle.lookahead;
+        const picked = await tenure.take(this.holdId, { ...appetite, maxRecords }, signal);
 
         if (picked !== undefined) {
           const { batches } = picked;
@@ -109,15 +108,28 @@ export class Pusher {
   }
 
   private async forward(taken: Taken): Promise<void> {
-    const { subscription, group } = this.parts.tenure.window.parts;
-    const result = await this.parts.forwarder
-      .forward(subscription(), group, taken, this.life.scope.signal)
-      .then(
-        () => ({}),
-        (error: unknown) => ({ error: messageOf(error) }),
-      );
+    const { subscription, group, ledger } = this.parts.tenure.window.parts;
+    const source = { group, moveNumber: ledger.progress.marks.moveNumber };
+    const shares = await this.parts.forwarder
+      .forward(subscription(), source, taken, this.life.scope.signal)
+      .catch((error: unknown) => [
+        { positions: RangeSet.of(0, taken.offsets.size), failure: TowpathError.from(error) },
+      ]);
 
-    this.conclude(taken, 0, taken.offsets.size, result);
+    for (const { positions, failure } of shares) {
+      // A record that is too large is found by trying each. Any other failure is the target's, and costs only the first.
+      const tried =
+        failure === undefined || failure.reason === 'RECORD_TOO_LARGE'
+          ? positions
+          : RangeSet.of(positions.first ?? 0);
+
+      this.conclude(taken, tried, { error: failure?.message });
+
+      if (tried.size < positions.size) {
+        positions.deleteAll(tried);
+        this.report(taken, positions, { verdict: Verdict.UNTRIED });
+      }
+    }
   }
 
   /** Resolves once every message has been tried or given back. */
@@ -166,7 +178,7 @@ export class Pusher {
           signal,
         );
 
-        this.conclude(taken, position, position + 1, result);
+        this.conclude(taken, RangeSet.of(position), result);
 
         if (result.error === undefined && positions.length > 0) {
           return true;
@@ -188,7 +200,7 @@ export class Pusher {
   }
 
   /** The successes of one turn of the event loop are reported together. */
-  private conclude(taken: Taken, start: number, end: number, result: PushResult): void {
+  private conclude(taken: Taken, positions: RangeSet, result: PushResult): void {
     const { status, retryAfterMs = 0 } = result;
     const error = result.error?.slice(0, MAX_ERROR_LENGTH);
     const { tenure, journal } = this.parts;
@@ -197,11 +209,11 @@ export class Pusher {
     // What was cut short by the end of the hold is no attempt, and nor is a failed batch.
     if (
       taken.spans.length > 0 &&
-      (error === undefined || (end - start === 1 && !this.life.scope.signal.aborted))
+      (error === undefined || (positions.size === 1 && !this.life.scope.signal.aborted))
     ) {
       journal.noteDelivery({
         subscription: subscription(),
-        spans: spansAt(taken.spans, RangeSet.of(start, end)),
+        spans: spansAt(taken.spans, positions),
         attempt: taken.attempt,
         outcome: error === undefined ? 'delivered' : 'failed',
         status,
@@ -212,7 +224,7 @@ export class Pusher {
     if (error !== undefined) {
       const leastDelayMs = Math.min(Math.ceil(retryAfterMs), MAX_RETRY_AFTER_MS);
 
-      this.report(taken, RangeSet.of(start, end), {
+      this.report(taken, positions, {
         verdict: Verdict.FAILED,
         error,
         isUrgent: true,
@@ -229,7 +241,7 @@ export class Pusher {
       });
     }
 
-    taken.unreported.add(start, end);
+    taken.unreported.addAll(positions);
   }
 
   private report({ delivery }: Taken, positions: RangeSet, ruling: Ruling): void {

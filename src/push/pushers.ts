@@ -9,7 +9,7 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import type { Windows } from '../subscription/windows.js';
 import { Pusher, type PusherParts } from './pusher.js';
-import { Throttle } from './throttle.js';
+import { MAX_MAILS_IN_FLIGHT, MAX_POSTS_IN_FLIGHT, Throttle } from './throttle.js';
 
 /** How soon a new leader begins to push. */
 const PASS_INTERVAL_MS = SECOND_MS / 4;
@@ -67,7 +67,10 @@ export class Pushers {
     const { metadata, leads } = this.parts;
     const { state } = metadata;
     const outlet = this.outlets.get(subscription.id) ?? {
-      throttle: new Throttle(this.env.clock),
+      throttle: new Throttle(
+        this.env.clock,
+        subscription.type === DeliveryType.MAIL ? MAX_MAILS_IN_FLIGHT : MAX_POSTS_IN_FLIGHT,
+      ),
       running: new Set(),
       sources: { version: -1, groups: [] },
     };

@@ -7,16 +7,16 @@ import { Condition, sleep } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import { Room } from '../subscription/room.js';
 
-const MAX_IN_FLIGHT = 32;
+export const MAX_POSTS_IN_FLIGHT = 32;
+
+/** All of a node's subscriptions share the connections to the relay. */
+export const MAX_MAILS_IN_FLIGHT = 4;
 
 /** More than can be in flight, as each may be held by one slow message. */
-const MAX_DELIVERIES = 2 * MAX_IN_FLIGHT;
+const MAX_DELIVERIES = 2 * MAX_POSTS_IN_FLIGHT;
 
 /** Timers are coarser than a high rate, so turns that were missed within this time are made up for. */
 const CATCH_UP_MS = 10;
-
-/** Enough to keep every place busy while the next records are read. */
-const MAX_WAITING = 4 * MAX_IN_FLIGHT;
 
 /** Messages that must be sent one after another. */
 export interface Lane {
@@ -40,16 +40,24 @@ export class Throttle {
   private workers = 0;
   private lastTurnMs = -Infinity;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly maxInFlight: number,
+  ) {}
+
+  /** How many records to take ahead: enough to keep every place busy, and few, since a retry queues behind them. */
+  get lookahead(): number {
+    return Math.min(4 * this.maxInFlight, Math.ceil(this.ratePerSecond) || Infinity);
+  }
 
   whenHungry(signal: AbortSignal): Promise<void> {
-    return this.drained.until(() => this.waiting.length < MAX_WAITING, signal);
+    return this.drained.until(() => this.waiting.length < this.lookahead, signal);
   }
 
   add(lane: Lane): void {
     this.waiting.push(lane);
 
-    if (this.workers < MAX_IN_FLIGHT) {
+    if (this.workers < this.maxInFlight) {
       void this.work();
     }
   }
@@ -60,17 +68,13 @@ export class Throttle {
     this.workers += 1;
 
     while (waiting.length > 0) {
-      const lane = waiting.shift() as Lane;
+      const lane = this.ratePerSecond > 0 ? await this.gate.run(() => this.takeInTurn()) : waiting.shift();
 
-      if (waiting.length === MAX_WAITING - 1) {
+      if (waiting.length < this.lookahead) {
         this.drained.notify();
       }
 
-      if (this.ratePerSecond > 0) {
-        await this.gate.run(() => this.waitForTurn(lane.signal));
-      }
-
-      if (await lane.sendNext()) {
+      if (lane !== undefined && (await lane.sendNext())) {
         waiting.push(lane);
       }
     }
@@ -79,20 +83,23 @@ export class Throttle {
   }
 
   /** It naps, since the rate may be changed meanwhile. */
-  private async waitForTurn(signal: AbortSignal): Promise<void> {
-    const { clock } = this;
+  private async takeInTurn(): Promise<Lane | undefined> {
+    const { clock, waiting } = this;
 
-    while (this.ratePerSecond > 0 && !signal.aborted) {
+    while (this.ratePerSecond > 0 && waiting.first?.signal.aborted === false) {
       const nowMs = clock.monotonicMs();
       const turnMs = this.lastTurnMs + SECOND_MS / this.ratePerSecond;
 
       if (turnMs <= nowMs) {
         this.lastTurnMs = nowMs - turnMs <= CATCH_UP_MS ? turnMs : nowMs;
-
-        return;
+        break;
       }
 
-      await sleep(clock, Math.ceil(Math.min(turnMs - nowMs, SECOND_MS)), signal).catch(() => {});
+      await sleep(clock, Math.ceil(Math.min(turnMs - nowMs, SECOND_MS)), waiting.first.signal).catch(
+        () => {},
+      );
     }
+
+    return waiting.shift();
   }
 }

@@ -60,3 +60,7 @@ test('a URL is refused for its scheme or a literal host, without its secrets bei
   t.equal(guard.refusalOfUrl('https://example.com/hook'), undefined);
   t.equal(new DestinationGuard(['127.0.0.0/8']).refusalOfUrl('http://localhost/'), undefined);
 });
+
+test("a cloud's own host endpoint is not public", async (t) => {
+  t.equal(classifyAddress('168.63.129.16'), 'reserved');
+});

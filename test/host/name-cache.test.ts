@@ -53,3 +53,16 @@ test('a failure is remembered for a moment only', async (t) => {
   void names.resolve('a');
   t.equal(asked.length, 2);
 });
+
+test('a failure to renew an answer does not take it away', async (t) => {
+  const { clock, asked, names } = setUp();
+
+  void names.resolve('a');
+  asked[0].resolve(['old']);
+  await turn();
+  clock.nowMs = 11_000;
+  await names.resolve('a');
+  asked[1].reject(new Error('EAI_AGAIN'));
+  await turn();
+  t.same(await names.resolve('a'), ['old']);
+});

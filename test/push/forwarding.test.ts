@@ -137,3 +137,38 @@ story('a cycle is refused: direct, by several steps, through a scope or a log to
     message: /always in partition order/,
   });
 });
+
+story('what one partition took is not sent again when another refuses its share', {}, async (t, s) => {
+  const records = numbers(12).map((key) => ({ key, value: key === '0' ? 'x'.repeat(2000) : key }));
+
+  await s.admin.createTopic({ name: 'queue', partitions: 2, maxMessageBytes: 1024 });
+  await s.subscribe({ toTopic: 'queue', retry: [5000] });
+  await s.send(records);
+  await s.cluster.sleep(1000);
+  await s.admin.alterTopic({ name: 'queue', partitions: 3 });
+  await s.whenCaughtUp();
+  t.strictSame(sorted(await s.cluster.valuesOn(1, 'queue')), sorted(numbers(11, 1)));
+});
+
+story('a new leader that has not heard of a seek forwards it all the same', {}, async (t, s) => {
+  await s.admin.createTopic({ name: 'queue' });
+  await s.subscribe({ toTopic: 'queue' });
+  await s.send(numbers(10));
+  await s.whenCaughtUp();
+
+  const { leader } = (await s.admin.describeTopic('orders')).partitions[0];
+  const states = s.cluster
+    .others(leader)
+    .map((id) => s.cluster.machine(id).process.node.foundations.metadata.state);
+  const { stored } = states[0].subscriptionsById.get(1);
+
+  await s.admin.pauseSubscription('orders', 'billing');
+  await s.admin.seekSubscription('orders', 'billing', { to: 'start' });
+  await s.cluster.sleep(500);
+
+  // As if their metadata were behind their replicas of the partition.
+  states.forEach((state) => state.putSubscription(stored));
+  s.cluster.kill(leader);
+  await s.whenCaughtUp();
+  t.equal((await s.cluster.valuesOn(s.cluster.others(leader)[0], 'queue')).length, 20);
+});

@@ -246,6 +246,11 @@ story('settings that do not fit a type are refused, and a password is not shown'
   await refused({ url: 'partner.test/hook' }, /not a URL/);
   await refused({ url: URL, mail: 'ops@example.test' }, /only one/);
   await refused({ mail: 'a@example.test\r\nBcc: b@example.test' }, /not a mail address/);
+  await refused({ url: 'https://me:12/ss@partner.test/' }, /^(?!.*12\/ss).*percent-encode/);
+  await refused({ url: 'https://me:***@partner.test/' }, /real one/);
+  t.match(await s.subscribe({ name: 'token', url: 'https://hush@partner.test/' }), {
+    url: 'https://***@partner.test/',
+  });
   await refused({ format: 'xml' }, /only for a subscription with a URL/);
   await refused({ url: URL, pushTimeoutMs: 1 }, /push-timeout/);
   await refused({ url: URL, durable: false }, /must be durable/);
@@ -262,4 +267,22 @@ story('settings that do not fit a type are refused, and a password is not shown'
   });
   await t.rejects(s.admin.testSubscription('orders', 'pulled'), { reason: 'INVALID_ARGUMENT' });
   await t.rejects(s.admin.rotateSubscriptionSecret('orders', 'pulled'), { message: /no signing secret/ });
+});
+
+story('a retry does not queue behind a backlog that a rate holds up', {}, async (t, s) => {
+  const calls = receive(s, ({ value, attempt }) => (value === '0' && attempt === 1 ? refusal : undefined));
+
+  await s.subscribe({ url: URL, order: 'none', ratePerSecond: 5, retry: [100] });
+  await s.send(numbers(3000));
+  await s.cluster.until(() => triesOf(calls).includes('0/2'), 3000);
+  t.ok(calls.length <= 15);
+});
+
+story('a mail subscription leaves connections for the others', {}, async (t, s) => {
+  const mails = receive(s, never, 'ops@example.test');
+
+  await s.subscribe({ mail: 'ops@example.test', order: 'none' });
+  await s.send(numbers(100));
+  await s.cluster.sleep(1000);
+  t.equal(mails.length, 4);
 });
