@@ -123,7 +123,15 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** Also escapes the controls that JSON allows as they are, since a terminal may obey them. */
+export function toSafeJson(value: unknown, indent?: number): string {
+  return JSON.stringify(value, undefined, indent).replaceAll(
+    /[\u007f-\u009f\p{Bidi_Control}]/gu,
+    (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
 /** Shows a user's text in a message: quoted, escaped and of bounded length. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}...` : text);
+  return toSafeJson(text.length > 80 ? `${text.slice(0, 80)}...` : text);
 }

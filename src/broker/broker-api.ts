@@ -2,6 +2,7 @@
 // node shuts down.
 
 import { create } from '@bufbuild/protobuf';
+import { Limiter } from '../base/scheduling.js';
 import { abortable, DEFAULT_TIMEOUT_MS, linkSignals, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import * as raw from '../gen/towpath/internal/v1/raw_pb.js';
@@ -27,6 +28,9 @@ import { listAttempts, traceMessage } from './trace-report.js';
 /** A call is ended this long before its client would give up, so that the client hears why. */
 const DEADLINE_MARGIN_MS = 200;
 
+/** How many partitions a node scans at once, for all traces by key. */
+const KEY_SCANS_AT_ONCE = 8;
+
 export type BrokerParts = ProduceParts &
   ReadParts &
   TopicAdminParts &
@@ -37,6 +41,7 @@ export class BrokerApi {
   private readonly publisher: Publisher;
   private readonly topics: TopicAdmin;
   private readonly subscriptions: SubscriptionAdmin;
+  private readonly keyScans = new Limiter(KEY_SCANS_AT_ONCE);
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
@@ -218,7 +223,7 @@ export class BrokerApi {
   }
 
   traceMessage(call: Call, request: trace.TraceMessageRequest): Promise<trace.TraceMessageResponse> {
-    return this.unary(call, (signal) => traceMessage(this.parts, request, signal));
+    return this.unary(call, (signal) => traceMessage(this.parts, this.keyScans, request, signal));
   }
 
   listAttempts(call: Call, request: trace.ListAttemptsRequest): Promise<trace.ListAttemptsResponse> {

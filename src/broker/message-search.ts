@@ -1,7 +1,7 @@
 // Finds the messages that a trace is about in their topic's log: one by its place, or those with a key by a bounded scan.
 
 import { create, fromBinary } from '@bufbuild/protobuf';
-import { Limiter } from '../base/scheduling.js';
+import type { Limiter } from '../base/scheduling.js';
 import { KIB, MIB, SECOND_MS } from '../base/units.js';
 import { throwIfAborted, withTimeout } from '../base/wait.js';
 import { type Position, PositionSchema } from '../gen/towpath/v1/broker_pb.js';
@@ -25,7 +25,6 @@ const MAX_SCAN_BYTES = 128 * MIB;
 /** A log reads only forwards, so going backwards takes stretches, which grow to about this size. */
 const STRETCH_BYTES = 2 * MIB;
 const FIRST_STRETCH_RECORDS = 16;
-const PARTITIONS_AT_ONCE = 8;
 const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
 
 export interface FoundMessage extends Place {
@@ -57,6 +56,23 @@ class Scan {
     /** Its part of the bounds, up to 1. */
     private readonly share: number,
   ) {}
+
+  /** Running out of time is a bound like the others, unless the partition gave nothing in that time. */
+  async run(work: () => Promise<void>, limit: AbortSignal): Promise<void> {
+    if (limit.aborted) {
+      this.isTruncated = true;
+
+      return;
+    }
+
+    await work().catch(() => {
+      if (limit.aborted && this.records > 0) {
+        this.isTruncated = true;
+      } else {
+        this.hasFailed = true;
+      }
+    });
+  }
 
   /** The first seek is one try, so that a partition which is down does not hold up the answer. */
   async bounds(from: Position | undefined, signal: AbortSignal): Promise<{ start: number; end: number }> {
@@ -162,10 +178,8 @@ async function runScans(
   signal: AbortSignal,
   work: (scan: Scan, signal: AbortSignal) => Promise<void>,
 ): Promise<Search> {
-  const turns = new Limiter(PARTITIONS_AT_ONCE);
-
   await withTimeout(clock, SEARCH_TIMEOUT_MS, [signal], (limit) =>
-    Promise.all(scans.map((scan) => turns.run(() => work(scan, limit)).catch(() => (scan.hasFailed = true)))),
+    Promise.all(scans.map((scan) => work(scan, limit))),
   );
   throwIfAborted(signal);
 
@@ -184,16 +198,19 @@ export function findByOffset(
   offset: number,
   signal: AbortSignal,
 ): Promise<Search> {
-  return runScans(parts, [new Scan(parts, target, () => true, 1)], signal, async (scan, limit) => {
-    const { start, end } = await scan.bounds(undefined, limit);
+  return runScans(parts, [new Scan(parts, target, () => true, 1)], signal, (scan, limit) =>
+    scan.run(async () => {
+      const { start, end } = await scan.bounds(undefined, limit);
 
-    await scan.forwards(Math.max(offset, start), Math.min(offset + 1, end), limit);
-  });
+      await scan.forwards(Math.max(offset, start), Math.min(offset + 1, end), limit);
+    }, limit),
+  );
 }
 
 /** The first messages from a time on, or without one the newest. */
 export async function findByKey(
   parts: CursorParts,
+  turns: Limiter,
   topic: TopicInfo,
   { key, sinceTimeMs }: { readonly key: Uint8Array; readonly sinceTimeMs: bigint | undefined },
   signal: AbortSignal,
@@ -212,16 +229,14 @@ export async function findByKey(
     sinceTimeMs === undefined
       ? undefined
       : create(PositionSchema, { at: { case: 'timeMs', value: sinceTimeMs } });
-  const { messages, isTruncated, missingPartitions } = await runScans(
-    parts,
-    scans,
-    signal,
-    async (scan, limit) => {
-      const { start, end } = await scan.bounds(from, limit);
+  const search = async (scan: Scan, limit: AbortSignal): Promise<void> => {
+    const { start, end } = await scan.bounds(from, limit);
 
-      await (from === undefined ? scan.backwards(start, end, limit) : scan.forwards(start, end, limit));
-      scan.found.splice(MAX_MESSAGES + 1);
-    },
+    await (from === undefined ? scan.backwards(start, end, limit) : scan.forwards(start, end, limit));
+    scan.found.splice(MAX_MESSAGES + 1);
+  };
+  const { messages, isTruncated, missingPartitions } = await runScans(parts, scans, signal, (scan, limit) =>
+    turns.run(() => scan.run(() => search(scan, limit), limit)),
   );
 
   return {

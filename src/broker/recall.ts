@@ -51,6 +51,7 @@ export async function recall(
     events: found.events.map(({ event, offset }) => eventToWire(event, offset, nodeId)),
     truncated: found.truncated,
     droppedEvents: BigInt(journal.droppedEvents),
+    removedUntilTimeMs: BigInt((await store?.removedUntilMs()) ?? 0),
   });
 }
 

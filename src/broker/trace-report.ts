@@ -4,6 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { messageOf, quote, TowpathError } from '../base/error.js';
 import { messageIdPrefix, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
+import type { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import { abortable, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Logger } from '../env/logger.js';
@@ -32,10 +33,12 @@ interface Recollection {
   readonly isTruncated: boolean;
   readonly missingNodes: NodeId[];
   readonly droppedEvents: bigint;
+  readonly removedUntilMs: number;
 }
 
 export async function traceMessage(
   parts: TraceParts,
+  keyScans: Limiter,
   { topic: name, by, sinceTimeMs }: wire.TraceMessageRequest,
   signal: AbortSignal,
 ): Promise<wire.TraceMessageResponse> {
@@ -44,7 +47,7 @@ export async function traceMessage(
   let places: readonly Place[];
 
   if (by.case === 'key') {
-    search = await findByKey(parts, topic, { key: by.value, sinceTimeMs }, signal);
+    search = await findByKey(parts, keyScans, topic, { key: by.value, sinceTimeMs }, signal);
     places = search.messages;
   } else if (by.case === 'id') {
     const { partition, offset } = parseId(parts.state, topic, by.value);
@@ -76,6 +79,9 @@ export async function traceMessage(
     logging: topic.settings.logging,
     scanTruncated: search.isTruncated,
     eventsTruncated: recalled.isTruncated || recalled.events.length > events.length,
+    eventsRemoved: messages.some(
+      ({ appendTimeMs }) => Math.max(appendTimeMs, Number(sinceTimeMs ?? 0)) <= recalled.removedUntilMs,
+    ),
     missingNodes: recalled.missingNodes,
     missingPartitions: search.missingPartitions,
     droppedEvents: recalled.droppedEvents,
@@ -165,6 +171,7 @@ async function askAll(
     isTruncated: answers.some((answer) => answer?.truncated),
     missingNodes: nodes.filter((_, position) => answers[position] === undefined),
     droppedEvents: answers.reduce((total, answer) => total + (answer?.droppedEvents ?? 0n), 0n),
+    removedUntilMs: Math.max(...answers.map((answer) => Number(answer?.removedUntilTimeMs ?? 0))),
   };
 }
 

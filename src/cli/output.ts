@@ -1,6 +1,6 @@
 // What commands print. Data goes to stdout, and everything else to stderr.
 
-import { TowpathError } from '../base/error.js';
+import { toSafeJson, TowpathError } from '../base/error.js';
 
 const PROGRESS_INTERVAL_MS = 250;
 const CLEAR_LINE = '\r\u001b[K';
@@ -32,7 +32,7 @@ export async function printLine(text: string): Promise<void> {
 }
 
 export function printJson(document: unknown): Promise<void> {
-  return printLine(JSON.stringify(document, undefined, process.stdout.isTTY ? 2 : undefined));
+  return printLine(toSafeJson(document, process.stdout.isTTY ? 2 : undefined));
 }
 
 export function printNote(text: string): void {

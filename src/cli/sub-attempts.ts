@@ -1,7 +1,7 @@
 // `towpath sub attempts`: a subscription's latest deliveries.
 
 import type { Command } from 'commander';
-import type { Attempt } from '../client/index.js';
+import type { DeliveryAttempt } from '../client/index.js';
 import { integerArgument } from './arguments.js';
 import { formatDelay, formatResult, warnOfGaps } from './event-report.js';
 import { printJson, printLine, printNote, printWarning } from './output.js';
@@ -12,7 +12,7 @@ import { examples } from './usage.js';
 
 const HEADING = ['TIME', 'ID', 'TOPIC', 'ATTEMPT', 'OUTCOME', 'DELAY', 'DETAIL'];
 
-function rowOf(event: Attempt): Row {
+function rowOf(event: DeliveryAttempt): Row {
   const { time, id, topic, attempt, outcome, delayMs } = event;
 
   return [
@@ -33,7 +33,7 @@ function list(
   command: Command,
 ): Promise<void> {
   return withSession(command, async ({ client, json }) => {
-    const found = await client.admin.listAttempts(topic, name, { limit, failed });
+    const found = await client.admin.listAttempts(topic, name, { limit, failedOnly: failed });
 
     if (json) {
       await printJson(found);

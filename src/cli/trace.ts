@@ -42,12 +42,12 @@ function rowOf(event: TraceEvent, topic: string): Row {
 }
 
 /** A message that shows no events may still have some. */
-function inPlaceOfEvents({ eventsTruncated }: Trace, since: Date | undefined): string {
+function inPlaceOfEvents({ eventsTruncated, eventsRemoved }: Trace, since: Date | undefined): string {
   if (eventsTruncated) {
     return 'No events are shown, as the trace was cut short.';
   }
 
-  return `No events are recorded${since === undefined ? '' : ` since ${since.toISOString()}`}.`;
+  return `No events are ${eventsRemoved ? 'left' : 'recorded'}${since === undefined ? '' : ` since ${since.toISOString()}`}.`;
 }
 
 function formatMessage(
@@ -102,6 +102,12 @@ function warn(found: Trace, topic: string, { since }: Options): void {
       since === undefined
         ? 'The search stopped at its bound, and older messages may have this key. Look further back with --since.'
         : 'The search stopped at its bound, and newer messages may have this key. Give a later --since.',
+    );
+  }
+
+  if (found.eventsRemoved) {
+    printWarning(
+      'Events of that time have been removed, for their age or for room, so this may be incomplete.',
     );
   }
 

@@ -164,7 +164,7 @@ export class Admin extends SubscriptionAdmin {
       topic: checkTopicName(topic),
       name: checkSubscriptionName(name),
       limit: options.limit,
-      failedOnly: options.failed,
+      failedOnly: options.failedOnly,
     });
 
     return attemptsFromWire(await this.router.call(methods.listAttempts, request, options));

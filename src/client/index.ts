@@ -45,8 +45,8 @@ export type {
 } from './subscription.js';
 export type { PartitionDescription, Topic, TopicDescription, TopicSettings } from './topic.js';
 export type {
-  Attempt,
   AttemptList,
+  DeliveryAttempt,
   DeliveryEvent,
   DeliveryOutcome,
   HistoryCoverage,

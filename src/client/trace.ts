@@ -23,7 +23,7 @@ export interface ListAttemptsOptions extends CallOptions {
   readonly limit?: number | undefined;
 
   /** Lists only failures and dead letters. Default: false. */
-  readonly failed?: boolean | undefined;
+  readonly failedOnly?: boolean | undefined;
 }
 
 export interface PublishEvent {
@@ -107,11 +107,14 @@ export interface Trace extends HistoryCoverage {
   /** True if there were more events than one call reads or returns. */
   readonly eventsTruncated: boolean;
 
+  /** True if a node has removed events, for their age or for room, that may have been of these messages. */
+  readonly eventsRemoved: boolean;
+
   /** The partitions that could not be read. */
   readonly missingPartitions: readonly number[];
 }
 
-export interface Attempt extends DeliveryEvent {
+export interface DeliveryAttempt extends DeliveryEvent {
   /** The message's id. */
   readonly id: string;
 
@@ -123,7 +126,7 @@ export interface Attempt extends DeliveryEvent {
 
 export interface AttemptList extends HistoryCoverage {
   /** Newest first. */
-  readonly attempts: readonly Attempt[];
+  readonly attempts: readonly DeliveryAttempt[];
 }
 
 const KEY_RULE: Rule = {
@@ -135,7 +138,7 @@ const KEY_RULE: Rule = {
 export const TRACE_RULES = { ...CALL_RULES, id: RULES.text, key: KEY_RULE, since: RULES.date };
 
 /** @internal */
-export const ATTEMPTS_RULES = { ...CALL_RULES, limit: wholeNumber(1, 1000), failed: RULES.flag };
+export const ATTEMPTS_RULES = { ...CALL_RULES, limit: wholeNumber(1, 1000), failedOnly: RULES.flag };
 
 const OUTCOMES = new Map<wire.DeliveryOutcome, DeliveryOutcome>([
   [wire.DeliveryOutcome.DELIVERED, 'delivered'],
@@ -186,7 +189,7 @@ function coverageOf({
 
 /** @internal */
 export function traceFromWire(response: wire.TraceMessageResponse): Trace {
-  const { scanTruncated, eventsTruncated, missingPartitions } = response;
+  const { scanTruncated, eventsTruncated, eventsRemoved, missingPartitions } = response;
   const messages = response.messages.map(({ id, partition, offset, appendTimeMs, key, origin, events }) => ({
     id,
     partition,
@@ -197,7 +200,14 @@ export function traceFromWire(response: wire.TraceMessageResponse): Trace {
     events: events.flatMap((event) => eventFromWire(event) ?? []),
   }));
 
-  return { messages, ...coverageOf(response), scanTruncated, eventsTruncated, missingPartitions };
+  return {
+    messages,
+    ...coverageOf(response),
+    scanTruncated,
+    eventsTruncated,
+    eventsRemoved,
+    missingPartitions,
+  };
 }
 
 /** @internal */

@@ -2,7 +2,7 @@
 // the group and not by the event. Numbers in keys are hexadecimal, of fixed width.
 //
 //   format                        the version of this layout
-//   events/totals                 the oldest write, the next one, and the bytes of all
+//   events/totals                 the oldest write, the next one, the bytes of all, and the time of the last removed
 //   events/m/GROUP/BUCKET/WRITE   a page of the events of 1,024 neighbouring offsets
 //   events/s/SUBSCRIPTION/WRITE   a page of a subscription's deliveries
 //   events/f/SUBSCRIPTION/WRITE   those of them that failed
@@ -43,7 +43,10 @@ interface Totals {
   readonly oldestWrite: number;
   readonly nextWrite: number;
   readonly bytes: number;
+  readonly removedUntilMs: number;
 }
+
+const NO_WRITES: Totals = { oldestWrite: 0, nextWrite: 0, bytes: 0, removedUntilMs: 0 };
 
 interface Write {
   readonly timeMs: number;
@@ -136,6 +139,10 @@ export class LevelEventStore implements EventStore {
     return this.removeOldest(wallMs - this.maxAgeMs).catch((error: unknown) => this.fail(error));
   }
 
+  async removedUntilMs(): Promise<number> {
+    return (this.totals ?? (await this.load().catch((error: unknown) => this.fail(error)))).removedUntilMs;
+  }
+
   async *near(places: readonly Place[]): AsyncIterable<LoggedEvent[]> {
     for (const prefix of new Set(places.map(({ group, offset }) => bucketPrefix(group, bucketOf(offset))))) {
       yield* this.pages(prefix, false);
@@ -174,8 +181,7 @@ export class LevelEventStore implements EventStore {
       );
     }
 
-    return (this.totals ??=
-      totals === undefined ? { oldestWrite: 0, nextWrite: 0, bytes: 0 } : (JSON.parse(totals) as Totals));
+    return (this.totals ??= totals === undefined ? NO_WRITES : (JSON.parse(totals) as Totals));
   }
 
   private async write(events: readonly LoggedEvent[], timeMs: number): Promise<void> {
@@ -212,7 +218,7 @@ export class LevelEventStore implements EventStore {
       const range = { gte: WRITES + hex(totals.oldestWrite), lt: WRITES + LAST, limit: WRITES_PER_REMOVAL };
       const writes = await this.database.iterator(range).all();
       const keys: string[] = [];
-      let { oldestWrite, bytes } = totals;
+      let { oldestWrite, bytes, removedUntilMs } = totals;
       let oldestTimeMs = -Infinity;
 
       for (const [key, value] of writes) {
@@ -226,11 +232,12 @@ export class LevelEventStore implements EventStore {
 
         keys.push(key, ...write.prefixes.map((prefix) => prefix + number));
         bytes -= write.bytes;
+        removedUntilMs = Math.max(removedUntilMs, write.timeMs);
         oldestWrite = Number.parseInt(number, 16) + 1;
       }
 
       // LevelDB drops damaged writes silently, so bytes may be counted that nothing holds.
-      totals = { ...totals, oldestWrite, bytes: writes.length === 0 ? 0 : bytes };
+      totals = { ...totals, oldestWrite, removedUntilMs, bytes: writes.length === 0 ? 0 : bytes };
 
       await this.database.batch([
         ...keys.map((key) => ({ type: 'del' as const, key })),

@@ -89,6 +89,7 @@ test('the oldest events go when there are too many, and all when they are too ol
 
   await store.trim(1198);
   t.strictSame(await startsOf(store), [199, 198]);
+  t.equal(await store.removedUntilMs(), 197);
 
   await store.trim(2000);
   t.strictSame(await database.keys().all(), ['events/totals', 'format']);

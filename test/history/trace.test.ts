@@ -163,6 +163,44 @@ test('events outlast a restart and their message', async (t) => {
   });
 });
 
+test('a trace says when the events of its message may have been removed', async (t) => {
+  const broker = await startBroker();
+  const client = await connect({ servers: [broker.address] });
+  const { admin } = client;
+
+  t.teardown(() => client.close().then(() => broker.close()));
+  await admin.createTopic({ name: 'orders', logging: true, retentionMs: 30 * 86_400_000 });
+
+  const old = await client.producer().send('orders', { key: 'old' });
+
+  t.match(await admin.traceMessage('orders', { id: old.id }), { eventsRemoved: false });
+
+  await broker.clock.advance('8d');
+
+  const recent = await client.producer().send('orders', { key: 'recent' });
+  const found = await admin.traceMessage('orders', { id: old.id });
+
+  t.strictSame([found.messages[0].events, found.eventsRemoved], [[], true]);
+  t.match(await admin.traceMessage('orders', { id: recent.id }), { eventsRemoved: false });
+});
+
+test('more searches by key than a node runs at once all get their answer', async (t) => {
+  const { client } = await brokerWith(t, { name: 'orders', partitions: 3 });
+  const keys = run(0, 20).map(String);
+
+  await client.producer().sendBatch(
+    'orders',
+    keys.map((key) => ({ key })),
+  );
+
+  const traces = await Promise.all(keys.map((key) => client.admin.traceMessage('orders', { key })));
+
+  t.strictSame(
+    traces.map(({ messages }) => messages.map(({ key }) => String(key))),
+    keys.map((key) => [key]),
+  );
+});
+
 test('events that a failing or stuck store cannot take are counted, and none waits for it', async (t) => {
   const appends = [() => Promise.reject(new Error('No space left on device')), () => new Promise(() => {})];
   const store = { append: () => appends.shift()(), trim: async () => {} };

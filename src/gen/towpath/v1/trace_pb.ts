@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/trace.proto.
  */
 export const file_towpath_v1_trace: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL3RyYWNlLnByb3RvEgp0b3dwYXRoLnYxInUKE1RyYWNlTWVzc2FnZVJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoCaWQYAiABKAlIABINCgNrZXkYAyABKAxIABIaCg1zaW5jZV90aW1lX21zGAQgASgDSAGIAQFCBAoCYnlCEAoOX3NpbmNlX3RpbWVfbXMi0AEKFFRyYWNlTWVzc2FnZVJlc3BvbnNlEioKCG1lc3NhZ2VzGAEgAygLMhgudG93cGF0aC52MS5NZXNzYWdlVHJhY2USDwoHbG9nZ2luZxgCIAEoCBIWCg5zY2FuX3RydW5jYXRlZBgDIAEoCBIYChBldmVudHNfdHJ1bmNhdGVkGAQgASgIEhUKDW1pc3Npbmdfbm9kZXMYBSADKA0SGgoSbWlzc2luZ19wYXJ0aXRpb25zGAYgAygNEhYKDmRyb3BwZWRfZXZlbnRzGAcgASgEIrsBCgxNZXNzYWdlVHJhY2USCgoCaWQYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg4KBm9mZnNldBgDIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgEIAEoAxIQCgNrZXkYBSABKAxIAIgBARIiCgZvcmlnaW4YBiABKAsyEi50b3dwYXRoLnYxLk9yaWdpbhImCgZldmVudHMYByADKAsyFi50b3dwYXRoLnYxLlRyYWNlRXZlbnRCBgoEX2tleSKPAQoKVHJhY2VFdmVudBIPCgd0aW1lX21zGAEgASgDEgwKBG5vZGUYAiABKA0SKwoHcHVibGlzaBgDIAEoCzIYLnRvd3BhdGgudjEuUHVibGlzaEV2ZW50SAASLQoIZGVsaXZlcnkYBCABKAsyGS50b3dwYXRoLnYxLkRlbGl2ZXJ5RXZlbnRIAEIGCgRraW5kIjkKDFB1Ymxpc2hFdmVudBIRCglwcmluY2lwYWwYASABKAkSFgoOY2xpZW50X2FkZHJlc3MYAiABKAkiggIKDURlbGl2ZXJ5RXZlbnQSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhoKEnN1YnNjcmlwdGlvbl90b3BpYxgCIAEoCRIUCgxzdWJzY3JpcHRpb24YAyABKAkSJgoEdHlwZRgEIAEoDjIYLnRvd3BhdGgudjEuRGVsaXZlcnlUeXBlEg8KB2F0dGVtcHQYBSABKA0SLAoHb3V0Y29tZRgGIAEoDjIbLnRvd3BhdGgudjEuRGVsaXZlcnlPdXRjb21lEhMKBnN0YXR1cxgHIAEoDUgAiAEBEg0KBWVycm9yGAggASgJEhAKCGRlbGF5X21zGAkgASgEQgkKB19zdGF0dXMiVgoTTGlzdEF0dGVtcHRzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEg0KBWxpbWl0GAMgASgNEhMKC2ZhaWxlZF9vbmx5GAQgASgIIn0KFExpc3RBdHRlbXB0c1Jlc3BvbnNlEiUKCGF0dGVtcHRzGAEgAygLMhMudG93cGF0aC52MS5BdHRlbXB0Eg8KB2xvZ2dpbmcYAiABKAgSFQoNbWlzc2luZ19ub2RlcxgDIAMoDRIWCg5kcm9wcGVkX2V2ZW50cxgEIAEoBCJuCgdBdHRlbXB0EgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJEhEKCXBhcnRpdGlvbhgDIAEoDRIOCgZvZmZzZXQYBCABKAQSJQoFZXZlbnQYBSABKAsyFi50b3dwYXRoLnYxLlRyYWNlRXZlbnQqlAEKD0RlbGl2ZXJ5T3V0Y29tZRIgChxERUxJVkVSWV9PVVRDT01FX1VOU1BFQ0lGSUVEEAASHgoaREVMSVZFUllfT1VUQ09NRV9ERUxJVkVSRUQQARIbChdERUxJVkVSWV9PVVRDT01FX0ZBSUxFRBACEiIKHkRFTElWRVJZX09VVENPTUVfREVBRF9MRVRURVJFRBADYgZwcm90bzM", [file_towpath_v1_record]);
+  fileDesc("ChZ0b3dwYXRoL3YxL3RyYWNlLnByb3RvEgp0b3dwYXRoLnYxInUKE1RyYWNlTWVzc2FnZVJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoCaWQYAiABKAlIABINCgNrZXkYAyABKAxIABIaCg1zaW5jZV90aW1lX21zGAQgASgDSAGIAQFCBAoCYnlCEAoOX3NpbmNlX3RpbWVfbXMi6AEKFFRyYWNlTWVzc2FnZVJlc3BvbnNlEioKCG1lc3NhZ2VzGAEgAygLMhgudG93cGF0aC52MS5NZXNzYWdlVHJhY2USDwoHbG9nZ2luZxgCIAEoCBIWCg5zY2FuX3RydW5jYXRlZBgDIAEoCBIYChBldmVudHNfdHJ1bmNhdGVkGAQgASgIEhUKDW1pc3Npbmdfbm9kZXMYBSADKA0SGgoSbWlzc2luZ19wYXJ0aXRpb25zGAYgAygNEhYKDmRyb3BwZWRfZXZlbnRzGAcgASgEEhYKDmV2ZW50c19yZW1vdmVkGAggASgIIrsBCgxNZXNzYWdlVHJhY2USCgoCaWQYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg4KBm9mZnNldBgDIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgEIAEoAxIQCgNrZXkYBSABKAxIAIgBARIiCgZvcmlnaW4YBiABKAsyEi50b3dwYXRoLnYxLk9yaWdpbhImCgZldmVudHMYByADKAsyFi50b3dwYXRoLnYxLlRyYWNlRXZlbnRCBgoEX2tleSKPAQoKVHJhY2VFdmVudBIPCgd0aW1lX21zGAEgASgDEgwKBG5vZGUYAiABKA0SKwoHcHVibGlzaBgDIAEoCzIYLnRvd3BhdGgudjEuUHVibGlzaEV2ZW50SAASLQoIZGVsaXZlcnkYBCABKAsyGS50b3dwYXRoLnYxLkRlbGl2ZXJ5RXZlbnRIAEIGCgRraW5kIjkKDFB1Ymxpc2hFdmVudBIRCglwcmluY2lwYWwYASABKAkSFgoOY2xpZW50X2FkZHJlc3MYAiABKAkiggIKDURlbGl2ZXJ5RXZlbnQSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhoKEnN1YnNjcmlwdGlvbl90b3BpYxgCIAEoCRIUCgxzdWJzY3JpcHRpb24YAyABKAkSJgoEdHlwZRgEIAEoDjIYLnRvd3BhdGgudjEuRGVsaXZlcnlUeXBlEg8KB2F0dGVtcHQYBSABKA0SLAoHb3V0Y29tZRgGIAEoDjIbLnRvd3BhdGgudjEuRGVsaXZlcnlPdXRjb21lEhMKBnN0YXR1cxgHIAEoDUgAiAEBEg0KBWVycm9yGAggASgJEhAKCGRlbGF5X21zGAkgASgEQgkKB19zdGF0dXMiVgoTTGlzdEF0dGVtcHRzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEg0KBWxpbWl0GAMgASgNEhMKC2ZhaWxlZF9vbmx5GAQgASgIIoUBChRMaXN0QXR0ZW1wdHNSZXNwb25zZRItCghhdHRlbXB0cxgBIAMoCzIbLnRvd3BhdGgudjEuRGVsaXZlcnlBdHRlbXB0Eg8KB2xvZ2dpbmcYAiABKAgSFQoNbWlzc2luZ19ub2RlcxgDIAMoDRIWCg5kcm9wcGVkX2V2ZW50cxgEIAEoBCJ2Cg9EZWxpdmVyeUF0dGVtcHQSCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSEQoJcGFydGl0aW9uGAMgASgNEg4KBm9mZnNldBgEIAEoBBIlCgVldmVudBgFIAEoCzIWLnRvd3BhdGgudjEuVHJhY2VFdmVudCqUAQoPRGVsaXZlcnlPdXRjb21lEiAKHERFTElWRVJZX09VVENPTUVfVU5TUEVDSUZJRUQQABIeChpERUxJVkVSWV9PVVRDT01FX0RFTElWRVJFRBABEhsKF0RFTElWRVJZX09VVENPTUVfRkFJTEVEEAISIgoeREVMSVZFUllfT1VUQ09NRV9ERUFEX0xFVFRFUkVEEANiBnByb3RvMw", [file_towpath_v1_record]);
 
 /**
  * The message to trace.
@@ -120,6 +120,13 @@ export type TraceMessageResponse = Message<"towpath.v1.TraceMessageResponse"> & 
    * @generated from field: uint64 dropped_events = 7;
    */
   droppedEvents: bigint;
+
+  /**
+   * True if a node has removed events, for their age or for room, that may have been of these messages.
+   *
+   * @generated from field: bool events_removed = 8;
+   */
+  eventsRemoved: boolean;
 };
 
 /**
@@ -399,9 +406,9 @@ export type ListAttemptsResponse = Message<"towpath.v1.ListAttemptsResponse"> & 
   /**
    * Newest first.
    *
-   * @generated from field: repeated towpath.v1.Attempt attempts = 1;
+   * @generated from field: repeated towpath.v1.DeliveryAttempt attempts = 1;
    */
-  attempts: Attempt[];
+  attempts: DeliveryAttempt[];
 
   /**
    * Whether logging is on now for any topic that the subscription covers.
@@ -435,9 +442,9 @@ export const ListAttemptsResponseSchema: GenMessage<ListAttemptsResponse> = /*@_
 /**
  * One delivery event of one message.
  *
- * @generated from message towpath.v1.Attempt
+ * @generated from message towpath.v1.DeliveryAttempt
  */
-export type Attempt = Message<"towpath.v1.Attempt"> & {
+export type DeliveryAttempt = Message<"towpath.v1.DeliveryAttempt"> & {
   /**
    * The message id.
    *
@@ -475,10 +482,10 @@ export type Attempt = Message<"towpath.v1.Attempt"> & {
 };
 
 /**
- * Describes the message towpath.v1.Attempt.
- * Use `create(AttemptSchema)` to create a new message.
+ * Describes the message towpath.v1.DeliveryAttempt.
+ * Use `create(DeliveryAttemptSchema)` to create a new message.
  */
-export const AttemptSchema: GenMessage<Attempt> = /*@__PURE__*/
+export const DeliveryAttemptSchema: GenMessage<DeliveryAttempt> = /*@__PURE__*/
   messageDesc(file_towpath_v1_trace, 8);
 
 /**
