@@ -2,6 +2,7 @@
 
 import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -28,4 +29,7 @@ if (files.length === 0) {
   process.exit(2);
 }
 
-node(['--enable-source-maps', '--test', '--test-reporter=spec', ...files]);
+// Node's default leaves a core free, which on two cores means one file at a time.
+const concurrency = `--test-concurrency=${Math.max(availableParallelism() - 1, 2)}`;
+
+node(['--enable-source-maps', '--test', concurrency, '--test-reporter=spec', ...files]);

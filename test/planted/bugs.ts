@@ -15,7 +15,13 @@ function edit(file: string, find: string, put: string): Edit {
 }
 
 export const BUGS: Record<string, readonly Edit[]> = {
-  'ack-before-fsync': [edit('storage/log', '{ flush: this.requiredFlush }', '{ flush: Promise.resolve() }')],
+  'ack-before-fsync': [
+    edit(
+      'storage/log',
+      '{ flush: this.requiredFlush }',
+      '{ flush: (this.requiredFlush?.catch(() => {}), Promise.resolve()) }',
+    ),
+  ],
 
   'commit-without-majority': [
     edit('raft/configuration', 'descending[Math.floor(voters.length / 2)]', 'descending[0]'),

@@ -2,6 +2,7 @@
 //
 //   npm run sim -- --seeds N [--from S] [--jobs J]    many seeds, and how often each fault and branch occurred
 //   npm run sim -- --seed S [--verbose]               one seed, with stack traces and, if asked, its whole trace
+//   npm run sim -- --seed S --seed T                  those seeds
 
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
@@ -15,33 +16,41 @@ const USAGE = 'Usage: npm run sim -- --seeds N [--from S] [--jobs J], or --seed 
 function readOptions() {
   const text = { type: 'string' } as const;
   const { values } = parseArgs({
-    options: { seeds: text, from: text, jobs: text, seed: text, verbose: { type: 'boolean' } },
+    options: {
+      seeds: text,
+      from: text,
+      jobs: text,
+      seed: { ...text, multiple: true },
+      verbose: { type: 'boolean' },
+    },
   });
-  const isOne = values.seed !== undefined;
-  const first = Number(values.seed ?? values.from ?? 1);
-  const count = Number(values.seeds ?? 1);
+  const named = values.seed?.map(Number);
+  const first = Number(values.from ?? 1);
+  const count = Number(named?.length ?? values.seeds);
   const jobs = Number(values.jobs ?? 1);
 
-  if (isOne === (values.seeds !== undefined)) {
+  if ((named === undefined) === (values.seeds === undefined)) {
     throw new Error('Give either --seeds or --seed.');
   }
 
-  if (![first, count, jobs].every((number) => Number.isSafeInteger(number) && number >= 1)) {
+  if (
+    ![first, count, jobs, ...(named ?? [])].every((number) => Number.isSafeInteger(number) && number >= 1)
+  ) {
     throw new Error('Seeds and jobs are whole numbers from 1.');
   }
 
-  return { isOne, first, count, jobs: Math.min(jobs, count), isVerbose: values.verbose === true };
+  return { named, first, count, jobs: named ? 1 : Math.min(jobs, count), isVerbose: values.verbose === true };
 }
 
 async function runHere(
-  { isOne, first, count, isVerbose },
+  { named, first, count, isVerbose },
   onResult: (result: SeedResult) => void,
 ): Promise<void> {
   // Errors are everyday values under faults, and their stacks would take much of the time.
-  Error.stackTraceLimit = isOne ? 20 : 0;
+  Error.stackTraceLimit = named?.length === 1 ? 20 : 0;
 
-  for (let seed = first; seed < first + count; seed += 1) {
-    onResult(await simulate(seed, isVerbose ? console.log : undefined));
+  for (let step = 0; step < count; step += 1) {
+    onResult(await simulate(named?.[step] ?? first + step, isVerbose ? console.log : undefined));
   }
 }
 

@@ -54,10 +54,12 @@ test('the fixed seeds pass, and between them meet every fault', { timeout: 300_0
   t.equal(code, 0);
 });
 
-for (const [seed, behaviour] of REGRESSIONS) {
-  test(`seed ${seed}: ${behaviour}`, async (t) => {
-    const { stdout } = await runSimulator('--seed', seed);
+test('the seeds that once found a fault pass', { timeout: 300_000 }, async (t) => {
+  const { stdout } = await runSimulator(...REGRESSIONS.flatMap(([seed]) => ['--seed', seed]));
 
-    t.match(stdout.split('\n\n')[0], `Seed ${seed} passed`);
-  });
-}
+  for (const [seed, behaviour] of REGRESSIONS) {
+    t.same(linesOf(stdout, new RegExp(`^Seed ${seed} FAILED`)), [], `seed ${seed}: ${behaviour}`);
+  }
+
+  t.match(linesOf(stdout, /seeds passed/), [`${REGRESSIONS.length} of ${REGRESSIONS.length}`]);
+});
