@@ -237,7 +237,8 @@ export class Log {
       'a log has a segment',
     );
     const entries = await this.unlessRemoved(segment, async () => {
-      if (start.index === segment.baseIndex) {
+      // The oldest segment lacks its checkpoint only while an install is still making its files.
+      if (start.index === segment.baseIndex && this.oldest.hasCheckpoint) {
         await segment.verifyStart();
       }
 

@@ -213,3 +213,28 @@ test('indexes and offsets past 32 bits are kept exactly', async (t) => {
   t.strictSame(await rig.run(readAll(rig.log)), entries);
   t.strictSame(rig.recovered.oldestCheckpoint, checkpoint);
 });
+
+test('a check that comes at any moment of an install finds no fault', async (t) => {
+  const rig = await LogRig.start({ segmentBytes: THREE_ENTRY_SEGMENT_BYTES });
+  const checks: Promise<unknown>[] = [];
+  let isInstalled = false;
+
+  function checkAgain() {
+    checks.push(rig.log.verify(1, 5, 1e6).catch((error) => error));
+
+    if (!isInstalled) {
+      rig.clock.after(0.5, checkAgain);
+    }
+  }
+
+  await rig.append(5);
+  rig.disk.latencyMs = () => 1;
+  checkAgain();
+  await rig.run(rig.log.install({ index: 20, term: 2, endOffset: 40, data: Buffer.alloc(0) }));
+  isInstalled = true;
+
+  const outcomes = await rig.run(Promise.all(checks));
+
+  t.ok(outcomes.length > 10);
+  t.same(outcomes.filter((outcome) => outcome instanceof Error).map(String), []);
+});
