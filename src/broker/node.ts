@@ -24,7 +24,7 @@ import { peerHandlers } from './peer-handlers.js';
 import { Replicas } from './replicas.js';
 import { Routes } from './routes.js';
 import { Subscriptions } from './subscriptions.js';
-import { learnTerms } from './term-recovery.js';
+import { askPeers, type PeerMemory } from './term-recovery.js';
 import { WritePath } from './write-path.js';
 
 /** How long a shutdown waits for the writes in flight. */
@@ -111,8 +111,9 @@ export class BrokerNode {
       closed: this.closed.signal,
     });
     const { windows, members, atWindow, targets } = subscriptions;
+    const { directoryId } = foundations.identity.current;
 
-    calls.serve(peerHandlers({ nodeId, mesh, host, metadata, replicas, windows, journal }));
+    calls.serve(peerHandlers({ nodeId, directoryId, mesh, host, metadata, replicas, windows, journal }));
     this.subscriptions = subscriptions;
     this.replicas = replicas;
     this.calls = calls;
@@ -193,7 +194,7 @@ export class BrokerNode {
 
   private async join(signal: AbortSignal): Promise<void> {
     const { nodeId: id, address, peerAddress } = this.options;
-    const { identity, mesh, host, metadata } = this.foundations;
+    const { identity, metadata } = this.foundations;
     const node = create(StoredNodeSchema, {
       id,
       address,
@@ -201,19 +202,7 @@ export class BrokerNode {
       directoryId: identity.current.directoryId,
     });
 
-    if (!host.votes.isComplete) {
-      const peers = [...this.options.founders.keys()].filter((peer) => peer !== id);
-
-      await host.restoreTerms(await learnTerms(this.env, { mesh, calls: this.calls }, peers, signal));
-    }
-
-    await metadata.becomeCurrent(signal);
-
-    if (![undefined, '', node.directoryId].includes(metadata.state.nodes.get(id)?.directoryId)) {
-      this.env.logger.warn({}, 'This node had another data directory before. Its replicas are fetched again');
-      await this.replicas.markWiped();
-    }
-
+    await this.learnWhatIsLost(signal);
     await this.changes.make({ case: 'registerNode', value: node }, signal);
 
     const { clusterId } = metadata.state;
@@ -226,6 +215,30 @@ export class BrokerNode {
     this.env.logger.info({ clusterId }, 'Joined the cluster');
     this.replicas.reportUnclaimed();
     this.joining.resolve();
+  }
+
+  /** Catches up with the metadata, and makes up for lost votes or a new data directory on the way. */
+  private async learnWhatIsLost(signal: AbortSignal): Promise<void> {
+    const { nodeId, founders } = this.options;
+    const { identity, mesh, host, metadata } = this.foundations;
+    const peers = [...founders.keys()].filter((peer) => peer !== nodeId);
+    const ask = (): Promise<PeerMemory> => askPeers(this.env, { mesh, calls: this.calls }, peers, signal);
+    const isWiped = (node: NodeId, directoryId: string | undefined): boolean =>
+      ![undefined, '', directoryId].includes(metadata.state.nodes.get(node)?.directoryId);
+    const memory = host.votes.isComplete ? undefined : await ask();
+
+    if (memory !== undefined) {
+      await host.restoreTerms(memory.terms);
+    }
+
+    await metadata.becomeCurrent(signal);
+
+    if (isWiped(nodeId, identity.current.directoryId)) {
+      const { directories } = memory ?? (await ask());
+
+      this.env.logger.warn({}, 'This node had another data directory before. Its replicas are fetched again');
+      await this.replicas.markWiped(peers.filter((peer) => isWiped(peer, directories.get(peer))));
+    }
   }
 
   private async shutDown(): Promise<void> {

@@ -20,6 +20,7 @@ import { sequenceFromWire } from './sequence-codec.js';
 
 export interface HandlerParts {
   readonly nodeId: NodeId;
+  readonly directoryId: string;
   readonly mesh: Mesh;
   readonly host: GroupHost;
   readonly metadata: Metadata;
@@ -29,7 +30,7 @@ export interface HandlerParts {
 }
 
 export function peerHandlers(parts: HandlerParts): CallHandlers {
-  const { nodeId, host, metadata, replicas, windows } = parts;
+  const { nodeId, metadata, replicas, windows } = parts;
   const replicaOf = (group: bigint): Replica => replicas.running(Number(group));
 
   return {
@@ -114,15 +115,15 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
 
     report: async () => report(parts),
     recall: (request, signal) => recall(parts, request, signal),
-    terms: async () => termsOf(host),
+    terms: async () => termsOf(parts),
   };
 }
 
-function termsOf(host: GroupHost): MessageInitShape<typeof TermsResponseSchema> {
+function termsOf({ host, directoryId }: HandlerParts): MessageInitShape<typeof TermsResponseSchema> {
   // A group's own term may be a moment ahead of the table's.
   const terms = [...host.votes.groups.map((id) => ({ id, term: host.votes.get(id).term })), ...host.all];
 
-  return { groups: terms.map(({ id, term }) => ({ group: BigInt(id), term: BigInt(term) })) };
+  return { groups: terms.map(({ id, term }) => ({ group: BigInt(id), term: BigInt(term) })), directoryId };
 }
 
 function report({

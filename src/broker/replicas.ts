@@ -161,17 +161,22 @@ export class Replicas {
   }
 
   /**
-   * For a node whose data directory is not the one that it had. A replica of which no peer knows a term had no
-   * other copy, and must not start again from nothing unasked. The metadata must be current.
+   * For a node whose data directory is not the one that it had. A replica that may have no other copy left must not
+   * start again from nothing unasked. One of which no peer knew a term is merely new, unless a peer that shares it
+   * was wiped too. The metadata must be current.
    */
-  markWiped(): Promise<void> {
+  markWiped(wipedPeers: readonly NodeId[]): Promise<void> {
     const { votes } = this.host;
     const term = this.metadata.group.appliedIndex * TERMS_PER_METADATA_ENTRY;
 
-    for (const { group, replicas } of this.placedHere()) {
-      if (!this.stored.has(group) && (replicas.length === 1 || !votes.has(group))) {
+    for (const { group, replicas } of this.placedHere().filter((target) => !this.stored.has(target.group))) {
+      const isForgotten = !votes.has(group) && replicas.some((node) => wipedPeers.includes(node));
+
+      if (replicas.length === 1 || isForgotten) {
         votes.update(group, { term });
         votes.suspect(group, ANY_ENTRY);
+      } else {
+        votes.suspect(group);
       }
     }
 

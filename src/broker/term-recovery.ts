@@ -18,35 +18,48 @@ import type { Mesh } from '../peer/mesh.js';
 
 const RETRY_MS = 20;
 
-export async function learnTerms(
+export interface PeerMemory {
+  readonly terms: ReadonlyMap<GroupId, number>;
+
+  /** The data directory that each peer answered from. */
+  readonly directories: ReadonlyMap<NodeId, string>;
+}
+
+export async function askPeers(
   { clock, logger }: Pick<Env, 'clock' | 'logger'>,
   { mesh, calls }: { mesh: Mesh; calls: PeerCalls },
   peers: readonly NodeId[],
   signal: AbortSignal,
-): Promise<Map<GroupId, number>> {
+): Promise<PeerMemory> {
   const terms = new Map<GroupId, number>();
+  const directories = new Map<NodeId, string>();
 
-  async function askAll(): Promise<void> {
-    for (const answer of await Promise.all(peers.map((peer) => calls.call(peer, 'terms', {}, signal)))) {
-      for (const { group, term } of answer.groups) {
-        terms.set(Number(group), Math.max(terms.get(Number(group)) ?? 0, Number(term)));
-      }
+  async function ask(peer: NodeId): Promise<void> {
+    const { groups, directoryId } = await calls.call(peer, 'terms', {}, signal);
+
+    directories.set(peer, directoryId);
+
+    for (const { group, term } of groups) {
+      terms.set(Number(group), Math.max(terms.get(Number(group)) ?? 0, Number(term)));
     }
   }
 
   if (peers.length > 0) {
-    logger.info({ peers }, 'This node has no votes stored, so it waits until it has heard from every other');
+    logger.info(
+      { peers },
+      'This node has a new data directory or no votes stored, so it waits until it has heard from every other',
+    );
   }
 
   for (;;) {
     const links = peers.map((peer) => mesh.linkTo(peer));
     try {
       if (!links.includes(undefined)) {
-        await askAll();
-        await askAll();
+        await Promise.all(peers.map(ask));
+        await Promise.all(peers.map(ask));
 
         if (peers.every((peer, position) => mesh.linkTo(peer) === links[position])) {
-          return terms;
+          return { terms, directories };
         }
       }
     } catch (error) {

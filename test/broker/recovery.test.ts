@@ -220,6 +220,47 @@ test('an only replica that was wiped does not start again from nothing unasked',
     t.equal((await producer.send('orders', {})).offset, 0);
   }));
 
+test('a partition whose replicas were all wiped at once does not start again from nothing unasked', (t) =>
+  SimCluster.run({ nodes: 5 }, async (cluster, client) => {
+    const producer = await fill(cluster, client, { replicas: 2 });
+    const holders = cluster.ids.filter((id) => filesOn(cluster, id, /^partitions\/.*log$/).length > 0);
+
+    holders.forEach((id) => wipe(cluster, id));
+    await Promise.all(holders.map((id) => cluster.start(id)));
+    await t.rejects(producer.send('orders', {}), { message: /waits for a whole copy/ });
+    t.same(await client.admin.acceptLoss('orders', 0), { startOffset: 0, endOffset: 0 });
+  }));
+
+for (const restarts of [false, true]) {
+  test(`a topic made while a wiped node ${restarts ? 'restarts' : 'rejoins'} is not taken for lost`, (t) =>
+    SimCluster.run({}, async (cluster) => {
+      wipe(cluster, 3);
+
+      const { disk } = cluster.machine(3);
+      const { latencyMs } = disk;
+
+      // The slow disk holds the node between learning the terms and registering its directory.
+      await cluster.start(3);
+      disk.latencyMs = () => 1000;
+      await cluster.until(() => cluster.machine(3).process?.node?.foundations.host.votes.isComplete);
+
+      const client = await cluster.connect([1, 2]);
+      const created = client.admin.createTopic({ name: 'orders', partitions: 3, replicas: 2 });
+
+      await cluster.sleep(4500);
+      disk.latencyMs = latencyMs;
+
+      if (restarts) {
+        cluster.kill(3);
+        await cluster.start(3);
+      }
+
+      await t.resolves(created);
+      await cluster.whenHealthy();
+      t.equal(filesOn(cluster, 3, /^partitions\/.*log$/).length, 2);
+    }));
+}
+
 test('damage just after a write, before any hint of its commit is stored, is not taken for a torn tail', (t) =>
   SimCluster.run({ nodes: 1 }, async (cluster, client) => {
     await client.admin.createTopic({ name: 'orders' });

@@ -15,7 +15,7 @@ const RARE_BRANCHES = [
   'The disk is nearly full',
   'The node cannot go on',
   'This node had another data directory before',
-  'This node has no votes stored',
+  'This node has a new data directory or no votes stored',
 ];
 
 /** No fault excuses these. The last is how Node ends the report of an uncaught exception. */

@@ -28,6 +28,8 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [1162, 'a read error that passes does not set aside the longest copy'],
   [1235, 'a read may start past expired records whose offsets are used again later'],
   [1367, 'a stale route does not refuse a write to a partition that an alter added'],
+  [9133, 'the scrub does not stop a replica that is installing a snapshot'],
+  [9180, 'a topic made while a wiped node rejoins is not taken for lost'],
 ];
 
 /** In a process of its own, as the test runner's hooks on promises make a run several times slower. */
