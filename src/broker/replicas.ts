@@ -223,11 +223,6 @@ export class Replicas {
       const { state } = this.metadata;
       const deleted = [...this.stored].filter((group) => state.isDeleted(topicIdOf(group)));
 
-      // A restart must not replay the metadata to before the delete, and make the topic again, empty.
-      if (deleted.length > 0) {
-        await this.host.storeCommitHints();
-      }
-
       // Until the cluster knows this directory, the node cannot tell a new replica from one that it has lost.
       const isKnown = state.nodes.get(this.self.nodeId)?.directoryId === this.self.directoryId;
       const faults = this.faults();

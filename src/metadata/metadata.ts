@@ -65,6 +65,7 @@ export class Metadata {
       founders: [...options.founders.keys()],
       machine: state,
       checksAll: true,
+      hintsBeforeApplying: true,
     });
 
     group.log.segmentBytes = SEGMENT_BYTES;

@@ -26,6 +26,9 @@ export interface DiskServices {
   /** Resolves once it is durable that the group acknowledges entries without an fsync. */
   noteSkippedFlush(group: GroupId): Promise<void>;
 
+  /** Resolves once a restart would find every group committed at least as far as is flushed now. */
+  storeCommitHints(): Promise<void>;
+
   /** Counts the bytes against the node's bound until the write is done. */
   trackWrite(bytes: number, done: Promise<unknown>): void;
 
@@ -37,6 +40,10 @@ export interface DiskServices {
 export type ContinueWith = <T>(work: Promise<T>, action: (result: T) => void) => void;
 
 export class DiskEffects {
+  /** How far a commit hint that was asked for is durable. */
+  hintedIndex = 0;
+
+  private wantedHintIndex = 0;
   private skippedFlushNoted: Promise<void> | undefined;
 
   constructor(
@@ -48,6 +55,14 @@ export class DiskEffects {
 
   storeVote(vote: Vote): void {
     this.continueWith(this.host.storeVote(this.group, vote), () => this.group.raft.voteStored(vote));
+  }
+
+  /** Stores the group's commit hint, which has come this far, without waiting for its turn. */
+  storeCommitHint(index: number): void {
+    if (index > this.wantedHintIndex) {
+      this.wantedHintIndex = index;
+      this.continueWith(this.host.storeCommitHints(), () => (this.hintedIndex = index));
+    }
   }
 
   write({ id, snapshot, truncateFrom, entries }: Write<Entry>): void {

@@ -42,6 +42,7 @@ export interface GroupParts extends DiskGroup {
   readonly name: string;
   readonly machine: StateMachine;
   readonly checkpoint: Checkpoint;
+  readonly hintsBeforeApplying: boolean;
 }
 
 export class Group {
@@ -59,6 +60,7 @@ export class Group {
   private readonly raft: Raft<Entry>;
   private readonly applier: Applier;
   private readonly disk: DiskEffects;
+  private readonly hintsBeforeApplying: boolean;
   private readonly writes = new WriteWaiters();
   private readonly reads = new ReadBarrier();
   private leadership: Leadership | undefined;
@@ -83,6 +85,7 @@ export class Group {
     this.logger = parts.logger;
     this.raft = parts.raft;
     this.log = parts.log;
+    this.hintsBeforeApplying = parts.hintsBeforeApplying;
     this.applier = new Applier(parts.log, parts.machine, this.continueWith);
     this.disk = new DiskEffects(host, parts, this.applier, this.continueWith);
     this.applier.restore(parts.checkpoint);
@@ -278,7 +281,7 @@ export class Group {
     this.guarded(() => {
       this.noteLeader();
       this.carryOutEffects();
-      this.applier.advanceTo(Math.min(this.raft.commitIndex, this.raft.durableIndex));
+      this.applyCommitted();
       this.releaseWrites();
       this.reads.release(this.appliedIndex, this.isStale && this.hasReplayed);
       this.announce();
@@ -356,6 +359,17 @@ export class Group {
     messages.forEach(({ to, message }) => this.host.send(to, this.id, message));
     loads.forEach((load) => this.disk.load(load));
     reads.forEach((read) => this.reads.confirm(read));
+  }
+
+  private applyCommitted(): void {
+    let limit = Math.min(this.raft.commitIndex, this.raft.durableIndex);
+
+    if (this.hintsBeforeApplying) {
+      this.disk.storeCommitHint(this.commitHint?.lastIndex ?? 0);
+      limit = Math.min(limit, this.disk.hintedIndex);
+    }
+
+    this.applier.advanceTo(limit);
   }
 
   private replicaDown(): TowpathError | undefined {

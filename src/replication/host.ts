@@ -52,6 +52,12 @@ export interface GroupSpec {
 
   /** Reads the whole log at once. For a small one that cannot be repaired while the node runs. */
   readonly checksAll?: boolean;
+
+  /**
+   * An entry is applied only once the stored commit hint covers it, at the cost of a write of the vote table. Then
+   * damage before the hint is never taken for a torn tail, and damage after it has lost nothing that was acted on.
+   */
+  readonly hintsBeforeApplying?: boolean;
 }
 
 export class GroupHost {
@@ -85,6 +91,7 @@ export class GroupHost {
 
       return this.votes.flush();
     },
+    storeCommitHints: () => this.storeCommitHints(),
     trackWrite: (bytes, done) => this.trackWrite(bytes, done),
     paceLoad: (peer, read) => this.paceLoad(peer, read),
   };
@@ -121,7 +128,8 @@ export class GroupHost {
    * Recovers the group's log, or makes an empty one, and starts running it. If the group is here and has failed,
    * this is its repair.
    */
-  async open({ id, name, path, founders, machine, checksAll }: GroupSpec): Promise<Group> {
+  async open(spec: GroupSpec): Promise<Group> {
+    const { id, name, path, founders, machine, checksAll, hintsBeforeApplying = false } = spec;
     const logger = this.env.logger.child({ group: path });
     const data = encodeGroupState({
       configuration: { voters: founders, learners: [] },
@@ -138,6 +146,7 @@ export class GroupHost {
       logger,
       initial,
       checksAll,
+      hintsBeforeApplying,
       canRefill: this.ledElsewhere.delete(id),
       knownDamage: failed?.stopped?.cause,
     });
@@ -148,6 +157,7 @@ export class GroupHost {
       path,
       logger,
       machine,
+      hintsBeforeApplying,
       checkpoint: recovered.newestCheckpoint,
       log: new Log(this.resources, recovered, (error) => group.fail(error)),
       raft: new Raft({
@@ -195,17 +205,6 @@ export class GroupHost {
     await this.env.disk.syncDirectory(parentOf(path));
     this.votes.forget(id);
     this.ledElsewhere.delete(id);
-  }
-
-  /** Resolves once a restart would find every group committed at least as far as is flushed now. */
-  storeCommitHints(): Promise<void> {
-    for (const group of this.groups.values()) {
-      if (!group.stopped) {
-        this.noteCommitHint(group);
-      }
-    }
-
-    return this.votes.flush();
   }
 
   /** Gives away each leadership that another node can take, and waits a moment for them to. */
@@ -276,6 +275,16 @@ export class GroupHost {
         logger.warn({ err: error }, 'Damaged files cannot be removed'),
       );
     }
+  }
+
+  private storeCommitHints(): Promise<void> {
+    for (const group of this.groups.values()) {
+      if (!group.stopped) {
+        this.noteCommitHint(group);
+      }
+    }
+
+    return this.votes.flush();
   }
 
   private noteCommitHint({ id, commitHint }: Group): void {

@@ -20,6 +20,7 @@ export interface LogSpec {
   readonly logger: Logger;
   readonly initial: Checkpoint;
   readonly checksAll: boolean | undefined;
+  readonly hintsBeforeApplying: boolean;
 
   /** Whether another replica has just been heard leading, and so holds all that this one acknowledged. */
   readonly canRefill: boolean;
@@ -107,8 +108,15 @@ export class LogOpener {
     const survey = await salvager.survey();
     const { lastIndex, lastTerm } = survey.reached;
 
+    // A hint that went with the votes says nothing.
+    const hintCoversAll = spec.hintsBeforeApplying && commitHint.lastIndex > 0;
+
     votes.suspect(id, commitHint);
-    votes.suspect(id, { lastTerm, lastIndex: lastIndex + Number(survey.endsInDamage && !mayBeTorn) });
+
+    if (!hintCoversAll) {
+      votes.suspect(id, { lastTerm, lastIndex: lastIndex + Number(survey.endsInDamage && !mayBeTorn) });
+    }
+
     await votes.flush();
 
     logger.error(

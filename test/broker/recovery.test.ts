@@ -271,6 +271,49 @@ test('damage just after a write, before any hint of its commit is stored, is not
     await t.rejects(cluster.valuesOn(1, 'orders'), { reason: 'DATA_DAMAGED' });
   }));
 
+test('damage to a metadata entry that never took effect does not stop the cluster', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client);
+
+    const leader = (await client.admin.describeCluster()).metadataLeader as number;
+    const [torn] = cluster.others(leader);
+    const [segment] = filesOn(cluster, leader, /^metadata.*log$/);
+    const alone = await cluster.connect([leader]);
+    const sizeBefore = cluster.machine(leader).disk.bytesOf(segment).length;
+
+    // The followers' disks hang, so that only the leader writes the entry.
+    const disks = cluster.others(leader).map((id) => cluster.machine(id).disk);
+    const usual = disks.map(({ latencyMs }) => latencyMs);
+
+    disks.forEach((disk) => (disk.latencyMs = () => 5000));
+    await t.rejects(alone.admin.createTopic({ name: 'never' }, { timeoutMs: 500 }));
+    t.ok(cluster.machine(leader).disk.bytesOf(segment).length > sizeBefore);
+    cluster.ids.forEach((id) => cluster.powerLoss(id));
+    disks.forEach((disk, position) => (disk.latencyMs = usual[position]));
+    await cluster.start(leader);
+    await cluster.stop(leader);
+    cluster.machine(leader).disk.flipBit(segment, -1);
+
+    // Without its votes it is a suspect too, so every node has to agree on a leader.
+    filesOn(cluster, torn, /^votes/).forEach((path) => cluster.machine(torn).disk.flipBit(path, -1));
+    await Promise.all(cluster.ids.map((id) => cluster.start(id)));
+    await expectWholeEverywhere(t, cluster);
+    await t.rejects((await cluster.connect()).admin.describeTopic('never'), { reason: 'TOPIC_NOT_FOUND' });
+  }));
+
+test('damage to a metadata entry just after it took effect is not passed over', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders' });
+    await client.admin.deleteTopic('orders');
+    cluster.powerLoss(1);
+    cluster.machine(1).disk.flipBit(filesOn(cluster, 1, /^metadata.*log$/)[0], -1);
+    await cluster.start(1);
+    await cluster.sleep(5000);
+    await t.rejects((await cluster.connect()).admin.createTopic({ name: 'other' }), {
+      reason: 'DATA_DAMAGED',
+    });
+  }));
+
 test('what a failed fsync dropped is written again before anything is built on it', (t) =>
   SimCluster.run({ nodes: 1 }, async (cluster, client) => {
     const producer = client.producer();

@@ -25,6 +25,7 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [420, 'a stale route does not deny a partition among three nodes'],
   [434, 'sends at acks=0 stay in order when their producer moves to another node'],
   [506, 'a stale route does not refuse a write to a new partition'],
+  [656, 'damage to a metadata entry that never took effect does not stop the cluster'],
   [1162, 'a read error that passes does not set aside the longest copy'],
   [1235, 'a read may start past expired records whose offsets are used again later'],
   [1367, 'a stale route does not refuse a write to a partition that an alter added'],
