@@ -234,10 +234,12 @@ export class BrokerNode {
     await metadata.becomeCurrent(signal);
 
     if (isWiped(nodeId, identity.current.directoryId)) {
-      const { directories } = memory ?? (await ask());
-
       this.env.logger.warn({}, 'This node had another data directory before. Its replicas are fetched again');
-      await this.replicas.markWiped(peers.filter((peer) => isWiped(peer, directories.get(peer))));
+      await this.replicas.markWiped(async () => {
+        const { directories } = memory ?? (await ask());
+
+        return peers.filter((peer) => isWiped(peer, directories.get(peer)));
+      });
     }
   }
 

@@ -163,13 +163,16 @@ export class Replicas {
   /**
    * For a node whose data directory is not the one that it had. A replica that may have no other copy left must not
    * start again from nothing unasked. One of which no peer knew a term is merely new, unless a peer that shares it
-   * was wiped too. The metadata must be current.
+   * was wiped too. Finding that out waits for every peer, so it is done only when needed. The metadata must be current.
    */
-  markWiped(wipedPeers: readonly NodeId[]): Promise<void> {
+  async markWiped(findWipedPeers: () => Promise<NodeId[]>): Promise<void> {
     const { votes } = this.host;
+    const missing = this.placedHere().filter(({ group }) => !this.stored.has(group));
+    const unheardOf = missing.filter(({ group, replicas }) => replicas.length > 1 && !votes.has(group));
+    const wipedPeers = unheardOf.length > 0 ? await findWipedPeers() : [];
     const term = this.metadata.group.appliedIndex * TERMS_PER_METADATA_ENTRY;
 
-    for (const { group, replicas } of this.placedHere().filter((target) => !this.stored.has(target.group))) {
+    for (const { group, replicas } of missing) {
       const isForgotten = !votes.has(group) && replicas.some((node) => wipedPeers.includes(node));
 
       if (replicas.length === 1 || isForgotten) {

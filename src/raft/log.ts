@@ -123,8 +123,8 @@ export class RaftLog<E extends Entry> {
   }
 
   /** A disk that is merely as slow as the others does not count as stalled. */
-  tick(): void {
-    this.stalledTicks = this.commitIndex > this.durableIndex ? this.stalledTicks + 1 : 0;
+  tick(awaitsDisk: boolean): void {
+    this.stalledTicks = awaitsDisk || this.commitIndex > this.durableIndex ? this.stalledTicks + 1 : 0;
   }
 
   /** At least one entry, from an index that is held. */

@@ -133,10 +133,11 @@ export class Raft<E extends Entry> {
     return this.asLeader?.followers.get(peer);
   }
 
-  tick(): void {
+  /** `awaitsDisk` says that something committed cannot be applied until the disk has done other work. */
+  tick(awaitsDisk = false): void {
     const { role } = this;
 
-    this.log.tick();
+    this.log.tick(awaitsDisk);
 
     if (role.kind === 'leader') {
       role.tick();

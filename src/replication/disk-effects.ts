@@ -1,6 +1,7 @@
 // Carries out the effects of one group's core that need the disk: votes, writes, and reads for followers.
 
 import type { GroupId, NodeId } from '../base/ids.js';
+import type { LogEnd } from '../base/log-end.js';
 import type { Logger } from '../env/logger.js';
 import type { Load, Vote, Write } from '../raft/effects.js';
 import type { Raft } from '../raft/raft.js';
@@ -40,10 +41,7 @@ export interface DiskServices {
 export type ContinueWith = <T>(work: Promise<T>, action: (result: T) => void) => void;
 
 export class DiskEffects {
-  /** How far a commit hint that was asked for is durable. */
-  hintedIndex = 0;
-
-  private wantedHintIndex = 0;
+  private readonly hint = { wantedIndex: 0, storedIndex: 0 };
   private skippedFlushNoted: Promise<void> | undefined;
 
   constructor(
@@ -53,16 +51,22 @@ export class DiskEffects {
     private readonly continueWith: ContinueWith,
   ) {}
 
+  get awaitsHint(): boolean {
+    return this.hint.wantedIndex > this.hint.storedIndex;
+  }
+
   storeVote(vote: Vote): void {
     this.continueWith(this.host.storeVote(this.group, vote), () => this.group.raft.voteStored(vote));
   }
 
-  /** Stores the group's commit hint, which has come this far, without waiting for its turn. */
-  storeCommitHint(index: number): void {
-    if (index > this.wantedHintIndex) {
-      this.wantedHintIndex = index;
-      this.continueWith(this.host.storeCommitHints(), () => (this.hintedIndex = index));
+  /** Starts storing the group's commit hint if it has moved on. Returns how far the stored one goes. */
+  storeHint(hint: LogEnd | undefined): number {
+    if (hint !== undefined && hint.lastIndex > this.hint.wantedIndex) {
+      this.hint.wantedIndex = hint.lastIndex;
+      this.continueWith(this.host.storeCommitHints(), () => (this.hint.storedIndex = hint.lastIndex));
     }
+
+    return this.hint.storedIndex;
   }
 
   write({ id, snapshot, truncateFrom, entries }: Write<Entry>): void {

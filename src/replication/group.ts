@@ -266,7 +266,7 @@ export class Group {
   tick(takesPart: boolean): void {
     this.step((raft) => {
       if (takesPart) {
-        raft.tick();
+        raft.tick(this.disk.awaitsHint);
       }
 
       this.leadership?.tick();
@@ -281,7 +281,10 @@ export class Group {
     this.guarded(() => {
       this.noteLeader();
       this.carryOutEffects();
-      this.applyCommitted();
+
+      const hintedIndex = this.hintsBeforeApplying ? this.disk.storeHint(this.commitHint) : Infinity;
+
+      this.applier.advanceTo(Math.min(this.raft.commitIndex, this.raft.durableIndex, hintedIndex));
       this.releaseWrites();
       this.reads.release(this.appliedIndex, this.isStale && this.hasReplayed);
       this.announce();
@@ -359,17 +362,6 @@ export class Group {
     messages.forEach(({ to, message }) => this.host.send(to, this.id, message));
     loads.forEach((load) => this.disk.load(load));
     reads.forEach((read) => this.reads.confirm(read));
-  }
-
-  private applyCommitted(): void {
-    let limit = Math.min(this.raft.commitIndex, this.raft.durableIndex);
-
-    if (this.hintsBeforeApplying) {
-      this.disk.storeCommitHint(this.commitHint?.lastIndex ?? 0);
-      limit = Math.min(limit, this.disk.hintedIndex);
-    }
-
-    this.applier.advanceTo(limit);
   }
 
   private replicaDown(): TowpathError | undefined {

@@ -55,7 +55,7 @@ export interface GroupSpec {
 
   /**
    * An entry is applied only once the stored commit hint covers it, at the cost of a write of the vote table. Then
-   * damage before the hint is never taken for a torn tail, and damage after it has lost nothing that was acted on.
+   * damage before the hint is never taken for a torn tail, and damage after it has lost nothing that this node acted on.
    */
   readonly hintsBeforeApplying?: boolean;
 }

@@ -247,7 +247,12 @@ for (const restarts of [false, true]) {
       const client = await cluster.connect([1, 2]);
       const created = client.admin.createTopic({ name: 'orders', partitions: 3, replicas: 2 });
 
+      const { state } = cluster.machine(1).process.node.foundations.metadata;
+      const { directoryId } = state.nodes.get(3);
+
       await cluster.sleep(4500);
+      t.ok(state.topicsByName.get('orders').placements.flat().includes(3));
+      t.equal(state.nodes.get(3).directoryId, directoryId, 'the node has not registered yet');
       disk.latencyMs = latencyMs;
 
       if (restarts) {
@@ -342,6 +347,30 @@ test('a leader whose disk hangs while its network works steps down', (t) =>
 
     cluster.machine(hung).disk.releaseSyncs();
     await expectWholeEverywhere(t, cluster, [...VALUES, 'last']);
+  }));
+
+test('a metadata leader whose disk hangs between a commit and its hint steps down', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await cluster.sleep(1000);
+
+    const leader = (await client.admin.describeCluster()).metadataLeader as number;
+    const others = await cluster.connect(cluster.others(leader));
+
+    cluster.machine(leader).disk.latencyMs = ({ path }) => (path.startsWith('votes') ? 120_000 : 0);
+    await t.resolves(others.admin.createTopic({ name: 'orders' }));
+    await t.resolves(others.admin.createTopic({ name: 'refunds' }));
+    t.not((await others.admin.describeCluster()).metadataLeader, leader);
+  }));
+
+test('a node that has lost only its identity does not wait for one that is down', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client);
+
+    cluster.kill(3);
+    await cluster.stop(2);
+    cluster.machine(2).disk.flipBit('identity', -1);
+    await cluster.start(2);
+    t.equal((await producer.send('orders', { value: 'more' })).offset, VALUES.length);
   }));
 
 test('on a nearly full disk, writes are refused while reads, elections and deletes go on', (t) =>
