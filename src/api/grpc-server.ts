@@ -4,15 +4,11 @@ import { Server, ServerCredentials, type ServerOptions } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { BrokerApi } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
-import { AdminService } from '../gen/towpath/v1/admin_pb.js';
-import { BrokerService } from '../gen/towpath/v1/broker_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
-import { type Method, methods } from '../record/methods.js';
+import { type Method, methods, SERVICES } from '../record/methods.js';
 import { withWideWindows } from './flow-control.js';
 import { GrpcCalls, type Route } from './grpc-calls.js';
 import { reflectionOf } from './reflection.js';
-
-const SERVICES = [BrokerService, AdminService];
 
 /** How long a shutdown lets clients take their last responses. */
 const CLOSE_TIMEOUT_MS = 500;
@@ -33,7 +29,7 @@ function routeOf(calls: GrpcCalls, api: Promise<BrokerApi>, name: keyof typeof m
   const serve = async (...args: unknown[]): Promise<void> => {
     const broker = await api;
 
-    return Reflect.apply(broker[name], broker, args) as Promise<void>;
+    return Reflect.apply(Reflect.get(broker, name), broker, args) as Promise<void>;
   };
 
   if (method.kind === 'unary') {

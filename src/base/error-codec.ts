@@ -13,6 +13,7 @@ export function errorToWire(error: TowpathError): WireError {
     message: error.message,
     outcome: error.outcome === 'not-written' ? Outcome.NOT_WRITTEN : Outcome.UNKNOWN,
     retryable: error.retryable,
+    refusedRecords: [...error.refusedRecords],
     validRange: range && {
       partition: range.partition,
       startOffset: BigInt(range.startOffset),
@@ -28,6 +29,7 @@ export function errorFromWire(error: WireError): TowpathError {
     code: error.code,
     retryable: error.retryable,
     outcome: error.outcome === Outcome.NOT_WRITTEN ? 'not-written' : 'unknown',
+    refusedRecords: error.refusedRecords,
     validRange: range && {
       partition: range.partition,
       startOffset: Number(range.startOffset),

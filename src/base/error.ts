@@ -7,6 +7,7 @@ const Code = {
   deadlineExceeded: 4,
   notFound: 5,
   alreadyExists: 6,
+  permissionDenied: 7,
   resourceExhausted: 8,
   failedPrecondition: 9,
   aborted: 10,
@@ -14,6 +15,7 @@ const Code = {
   internal: 13,
   unavailable: 14,
   dataLoss: 15,
+  unauthenticated: 16,
 } as const;
 
 const REASONS = {
@@ -23,6 +25,16 @@ const REASONS = {
   MALFORMED_BATCH: { code: Code.invalidArgument, retryable: false },
   RECORD_TOO_LARGE: { code: Code.invalidArgument, retryable: false },
   BATCH_TOO_LARGE: { code: Code.invalidArgument, retryable: false },
+  UNINSPECTABLE_VALUE: { code: Code.invalidArgument, retryable: false },
+  UNAUTHENTICATED: { code: Code.unauthenticated, retryable: false },
+  PERMISSION_DENIED: { code: Code.permissionDenied, retryable: false },
+  SIGN_IN_THROTTLED: { code: Code.resourceExhausted, retryable: true },
+  APPLICATION_NOT_FOUND: { code: Code.notFound, retryable: false },
+  USER_NOT_FOUND: { code: Code.notFound, retryable: false },
+  ROLE_NOT_FOUND: { code: Code.notFound, retryable: false },
+  GRANT_NOT_FOUND: { code: Code.notFound, retryable: false },
+  NAME_TAKEN: { code: Code.alreadyExists, retryable: false },
+  APPLICATION_IN_USE: { code: Code.failedPrecondition, retryable: false },
   TOPIC_NOT_FOUND: { code: Code.notFound, retryable: false },
   PARTITION_NOT_FOUND: { code: Code.notFound, retryable: false },
   SUBSCRIPTION_NOT_FOUND: { code: Code.notFound, retryable: false },
@@ -69,6 +81,7 @@ export interface ErrorDetails {
   /** Default: `not-written`. */
   readonly outcome?: Outcome;
   readonly validRange?: OffsetRange;
+  readonly refusedRecords?: readonly number[];
   readonly cause?: unknown;
 
   /** Default: by the reason. */
@@ -94,6 +107,9 @@ export class TowpathError extends Error {
   /** With `OFFSET_OUT_OF_RANGE`: the offsets that can be read. */
   readonly validRange: OffsetRange | undefined;
 
+  /** When a batch was refused for some of its records alone: their places in it, from 0. Otherwise empty. */
+  readonly refusedRecords: readonly number[];
+
   constructor(reason: Reason, message: string, details: ErrorDetails = {}) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
     this.reason = reason;
@@ -101,6 +117,7 @@ export class TowpathError extends Error {
     this.retryable = details.retryable ?? REASONS[reason].retryable;
     this.outcome = details.outcome ?? 'not-written';
     this.validRange = details.validRange;
+    this.refusedRecords = details.refusedRecords ?? [];
   }
 
   /** Anything that was not expected is a fault of ours, after which nothing is known. */
@@ -113,9 +130,10 @@ export class TowpathError extends Error {
   }
 
   withOutcome(outcome: Outcome): TowpathError {
-    const { code, retryable, validRange, cause } = this;
+    const { code, retryable, validRange, refusedRecords, cause } = this;
+    const details = { code, retryable, validRange, refusedRecords, cause, outcome };
 
-    return new TowpathError(this.reason, this.message, { code, retryable, validRange, cause, outcome });
+    return new TowpathError(this.reason, this.message, details);
   }
 }
 

@@ -6,6 +6,9 @@ export const ANONYMOUS = 'anonymous';
 export interface Call {
   readonly principal: string;
 
+  /** `KEY:SECRET`, `NAME:PASSWORD` or a session's token, if the client gave one. */
+  readonly token?: string | undefined;
+
   /** `host:port`, if the transport knows it. */
   readonly clientAddress?: string | undefined;
 

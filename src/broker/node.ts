@@ -45,6 +45,9 @@ export interface NodeOptions {
 
   /** Keeps the events of topics whose logging is on. Default: none are kept. */
   readonly history?: EventStore;
+
+  /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
+  readonly adminPassword?: string;
 }
 
 interface Foundations {

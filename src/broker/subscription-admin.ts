@@ -340,14 +340,12 @@ export class SubscriptionAdmin {
       request,
       steps,
       basis,
-      principal,
     }: { request: Request; steps: Step[]; basis?: wire.Subscription; principal?: string },
     signal: AbortSignal,
   ): Promise<ChangeResponse> {
     const { clock, metadata, changes, calls } = this.parts;
     const value = create(SubscriptionChangeSchema, {
       request,
-      principal,
       basis,
       move: { steps },
       secret: this.random.bytes(SECRET_BYTES),

@@ -139,7 +139,7 @@ export function updatedSettings(
 function decideCreate(
   { state, wallMs }: Circumstances,
   request: CreateSubscriptionRequest,
-  { move, principal, secret }: SubscriptionChange,
+  { move, secret }: SubscriptionChange,
 ): Decision {
   const name = checkSubscriptionName(request.name);
   const topic = state.existingTopic(request.topic).name;
@@ -166,7 +166,7 @@ function decideCreate(
       topic,
       name,
       id: state.nextSubscriptionId,
-      creator: principal,
+      creator: 'anonymous',
       createTimeMs: BigInt(wallMs),
       expireTimeMs: checkExpiry(request.expireTimeMs, wallMs),
       settings: subscriptionSettingsToWire(settings),

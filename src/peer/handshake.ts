@@ -5,7 +5,7 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { type NodeId, randomId } from '../base/ids.js';
 import type { Env } from '../env/env.js';
 import type { Socket } from '../env/peer-network.js';
-import { type Hello, HelloSchema } from '../gen/towpath/internal/v1/peer_pb.js';
+import { type Hello, HelloSchema } from '../gen/towpath/internal/v1/handshake_pb.js';
 import { FramedSocket, FrameType, ProtocolError } from './frames.js';
 import type { Lane } from './link.js';
 

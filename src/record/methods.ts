@@ -21,6 +21,7 @@ import {
   type RawSubscribeResponse,
   RawSubscribeResponseSchema,
 } from '../gen/towpath/internal/v1/raw_pb.js';
+import { AccessService } from '../gen/towpath/v1/access_pb.js';
 import { AdminService } from '../gen/towpath/v1/admin_pb.js';
 import { BrokerService } from '../gen/towpath/v1/broker_pb.js';
 import { fieldLength, tagOf, WireType, writeFieldStart } from './wire.js';
@@ -130,6 +131,10 @@ function plain<Input extends DescMessage, Output extends DescMessage>(
 
 const { publish, produce, read, fetch, subscribe, locate } = BrokerService.method;
 const admin = AdminService.method;
+const access = AccessService.method;
+
+/** Every transport serves all of these. */
+export const SERVICES = [BrokerService, AdminService, AccessService];
 
 export const methods = {
   publish: method(publish, codec(RawPublishRequestSchema), codec(publish.output)),
@@ -167,6 +172,28 @@ export const methods = {
   listAttempts: plain(admin.listAttempts),
   acceptLoss: plain(admin.acceptLoss),
   getCluster: plain(admin.getCluster),
+  getCaller: plain(access.getCaller),
+  signIn: plain(access.signIn),
+  signOut: plain(access.signOut),
+  createApplication: plain(access.createApplication),
+  getApplication: plain(access.getApplication),
+  listApplications: plain(access.listApplications),
+  rotateApplicationSecret: plain(access.rotateApplicationSecret),
+  deleteApplication: plain(access.deleteApplication),
+  createUser: plain(access.createUser),
+  getUser: plain(access.getUser),
+  listUsers: plain(access.listUsers),
+  updateUser: plain(access.updateUser),
+  deleteUser: plain(access.deleteUser),
+  createRole: plain(access.createRole),
+  getRole: plain(access.getRole),
+  listRoles: plain(access.listRoles),
+  deleteRole: plain(access.deleteRole),
+  setGrant: plain(access.setGrant),
+  listGrants: plain(access.listGrants),
+  removeGrant: plain(access.removeGrant),
+  explainGrants: plain(access.explainGrants),
+  listAuditEntries: plain(access.listAuditEntries),
 };
 
 /** The names of the trailers of a failed call. */

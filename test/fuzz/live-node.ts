@@ -7,7 +7,7 @@ import { deepStrictEqual, ok } from 'node:assert/strict';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { InvariantError } from '../../src/base/assert.js';
 import { errorFromWire } from '../../src/base/error-codec.js';
-import { HelloSchema } from '../../src/gen/towpath/internal/v1/peer_pb.js';
+import { HelloSchema } from '../../src/gen/towpath/internal/v1/handshake_pb.js';
 import { ErrorSchema } from '../../src/gen/towpath/v1/error_pb.js';
 import { FramedSocket, FrameType } from '../../src/peer/frames.js';
 import { SimCluster } from '../sim/sim-cluster.js';

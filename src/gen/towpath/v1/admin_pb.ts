@@ -2,10 +2,12 @@
 // @generated from file towpath/v1/admin.proto (package towpath.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { FieldMask } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_field_mask } from "@bufbuild/protobuf/wkt";
+import type { Names, Rights } from "./access_pb.js";
+import { file_towpath_v1_access } from "./access_pb.js";
 import type { CreateSubscriptionRequestSchema, CreateSubscriptionResponseSchema, DeleteSubscriptionRequestSchema, DeleteSubscriptionResponseSchema, GetSubscriptionRequestSchema, GetSubscriptionResponseSchema, ListDeadLettersRequestSchema, ListDeadLettersResponseSchema, ListSubscriptionsRequestSchema, ListSubscriptionsResponseSchema, PurgeDeadLettersRequestSchema, PurgeDeadLettersResponseSchema, RedriveDeadLettersRequestSchema, RedriveDeadLettersResponseSchema, RenewSubscriptionRequestSchema, RenewSubscriptionResponseSchema, RotateSubscriptionSecretRequestSchema, RotateSubscriptionSecretResponseSchema, SeekSubscriptionRequestSchema, SeekSubscriptionResponseSchema, TestSubscriptionRequestSchema, TestSubscriptionResponseSchema, UpdateSubscriptionRequestSchema, UpdateSubscriptionResponseSchema } from "./subscription_pb.js";
 import { file_towpath_v1_subscription } from "./subscription_pb.js";
 import type { ListAttemptsRequestSchema, ListAttemptsResponseSchema, TraceMessageRequestSchema, TraceMessageResponseSchema } from "./trace_pb.js";
@@ -16,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/admin.proto.
  */
 export const file_towpath_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIusDCg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQFCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWMiewoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncyKsAQoJUGFydGl0aW9uEgoKAmlkGAEgASgNEhMKBmxlYWRlchgCIAEoDUgAiAEBEhAKCHJlcGxpY2FzGAMgAygNEhkKDHN0YXJ0X29mZnNldBgEIAEoBEgBiAEBEhcKCmVuZF9vZmZzZXQYBSABKARIAogBARINCgVzdGFsZRgGIAEoCEIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQiegoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkibgoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgilAEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJIjcKE1VwZGF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljIlgKEkRlbGV0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSEQoJcmVjdXJzaXZlGAMgASgIEg0KBWZvcmNlGAQgASgIIhUKE0RlbGV0ZVRvcGljUmVzcG9uc2UiNQoRQWNjZXB0TG9zc1JlcXVlc3QSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNIj4KEkFjY2VwdExvc3NSZXNwb25zZRIUCgxzdGFydF9vZmZzZXQYASABKAQSEgoKZW5kX29mZnNldBgCIAEoBCITChFHZXRDbHVzdGVyUmVxdWVzdCLhAQoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSDwoHbm9kZV9pZBgCIAEoDRIcCg9tZXRhZGF0YV9sZWFkZXIYAyABKA1IAIgBARIfCgVub2RlcxgEIAMoCzIQLnRvd3BhdGgudjEuTm9kZRITCgt0b3BpY19jb3VudBgFIAEoDRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0SJQoIcHJvYmxlbXMYByADKAsyEy50b3dwYXRoLnYxLlByb2JsZW1CEgoQX21ldGFkYXRhX2xlYWRlciJyCgROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEgoKAnVwGAQgASgIEhUKDXJlcGxpY2FfY291bnQYBSABKA0SFAoMbGVhZGVyX2NvdW50GAYgASgNIogBCgdQcm9ibGVtEgwKBGtpbmQYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCgRub2RlGAMgASgNSACIAQESEgoFdG9waWMYBCABKAlIAYgBARIWCglwYXJ0aXRpb24YBSABKA1IAogBAUIHCgVfbm9kZUIICgZfdG9waWNCDAoKX3BhcnRpdGlvbjL2DgoMQWRtaW5TZXJ2aWNlEk4KC0NyZWF0ZVRvcGljEh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3QaHy50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVzcG9uc2USRQoIR2V0VG9waWMSGy50b3dwYXRoLnYxLkdldFRvcGljUmVxdWVzdBocLnRvd3BhdGgudjEuR2V0VG9waWNSZXNwb25zZRJLCgpMaXN0VG9waWNzEh0udG93cGF0aC52MS5MaXN0VG9waWNzUmVxdWVzdBoeLnRvd3BhdGgudjEuTGlzdFRvcGljc1Jlc3BvbnNlEk4KC1VwZGF0ZVRvcGljEh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3QaHy50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVzcG9uc2USTgoLRGVsZXRlVG9waWMSHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXNwb25zZRJjChJDcmVhdGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0dldFN1YnNjcmlwdGlvbhIiLnRvd3BhdGgudjEuR2V0U3Vic2NyaXB0aW9uUmVxdWVzdBojLnRvd3BhdGgudjEuR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRTGlzdFN1YnNjcmlwdGlvbnMSJC50b3dwYXRoLnYxLkxpc3RTdWJzY3JpcHRpb25zUmVxdWVzdBolLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXNwb25zZRJjChJVcGRhdGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEmAKEVJlbmV3U3Vic2NyaXB0aW9uEiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3QaJS50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVzcG9uc2USXQoQU2Vla1N1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRJ1ChhSb3RhdGVTdWJzY3JpcHRpb25TZWNyZXQSKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3QaLC50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlc3BvbnNlEl0KEFRlc3RTdWJzY3JpcHRpb24SIy50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXF1ZXN0GiQudG93cGF0aC52MS5UZXN0U3Vic2NyaXB0aW9uUmVzcG9uc2USYwoSRGVsZXRlU3Vic2NyaXB0aW9uEiUudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0GiYudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXNwb25zZRJaCg9MaXN0RGVhZExldHRlcnMSIi50b3dwYXRoLnYxLkxpc3REZWFkTGV0dGVyc1JlcXVlc3QaIy50b3dwYXRoLnYxLkxpc3REZWFkTGV0dGVyc1Jlc3BvbnNlEmMKElJlZHJpdmVEZWFkTGV0dGVycxIlLnRvd3BhdGgudjEuUmVkcml2ZURlYWRMZXR0ZXJzUmVxdWVzdBomLnRvd3BhdGgudjEuUmVkcml2ZURlYWRMZXR0ZXJzUmVzcG9uc2USXQoQUHVyZ2VEZWFkTGV0dGVycxIjLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1JlcXVlc3QaJC50b3dwYXRoLnYxLlB1cmdlRGVhZExldHRlcnNSZXNwb25zZRJRCgxUcmFjZU1lc3NhZ2USHy50b3dwYXRoLnYxLlRyYWNlTWVzc2FnZVJlcXVlc3QaIC50b3dwYXRoLnYxLlRyYWNlTWVzc2FnZVJlc3BvbnNlElEKDExpc3RBdHRlbXB0cxIfLnRvd3BhdGgudjEuTGlzdEF0dGVtcHRzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdEF0dGVtcHRzUmVzcG9uc2USSwoKQWNjZXB0TG9zcxIdLnRvd3BhdGgudjEuQWNjZXB0TG9zc1JlcXVlc3QaHi50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXNwb25zZRJLCgpHZXRDbHVzdGVyEh0udG93cGF0aC52MS5HZXRDbHVzdGVyUmVxdWVzdBoeLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_field_mask, file_towpath_v1_subscription, file_towpath_v1_trace]);
+  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIpgECg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXNCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWMioAEKCU93bmVyc2hpcBITCgthcHBsaWNhdGlvbhgBIAEoCRIqCgpwZXJtaXNzaW9uGAIgASgOMhYudG93cGF0aC52MS5QZXJtaXNzaW9uEicKDHB1Ymxpc2hfdGFncxgDIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoOc3Vic2NyaWJlX3RhZ3MYBCABKAsyES50b3dwYXRoLnYxLk5hbWVzIqUBCgVUb3BpYxIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgNEhMKC2FwcGxpY2F0aW9uGAMgASgJEhYKDmNyZWF0ZV90aW1lX21zGAQgASgDEisKCHNldHRpbmdzGAUgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEigKDG93bmVyX3JpZ2h0cxgGIAEoCzISLnRvd3BhdGgudjEuUmlnaHRzIqwBCglQYXJ0aXRpb24SCgoCaWQYASABKA0SEwoGbGVhZGVyGAIgASgNSACIAQESEAoIcmVwbGljYXMYAyADKA0SGQoMc3RhcnRfb2Zmc2V0GAQgASgESAGIAQESFwoKZW5kX29mZnNldBgFIAEoBEgCiAEBEg0KBXN0YWxlGAYgASgIQgkKB19sZWFkZXJCDwoNX3N0YXJ0X29mZnNldEINCgtfZW5kX29mZnNldCKkAQoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkibgoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgivgEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwIjcKE1VwZGF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljIlgKEkRlbGV0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSEQoJcmVjdXJzaXZlGAMgASgIEg0KBWZvcmNlGAQgASgIIhUKE0RlbGV0ZVRvcGljUmVzcG9uc2UiNQoRQWNjZXB0TG9zc1JlcXVlc3QSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNIj4KEkFjY2VwdExvc3NSZXNwb25zZRIUCgxzdGFydF9vZmZzZXQYASABKAQSEgoKZW5kX29mZnNldBgCIAEoBCITChFHZXRDbHVzdGVyUmVxdWVzdCLhAQoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSDwoHbm9kZV9pZBgCIAEoDRIcCg9tZXRhZGF0YV9sZWFkZXIYAyABKA1IAIgBARIfCgVub2RlcxgEIAMoCzIQLnRvd3BhdGgudjEuTm9kZRITCgt0b3BpY19jb3VudBgFIAEoDRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0SJQoIcHJvYmxlbXMYByADKAsyEy50b3dwYXRoLnYxLlByb2JsZW1CEgoQX21ldGFkYXRhX2xlYWRlciJyCgROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEgoKAnVwGAQgASgIEhUKDXJlcGxpY2FfY291bnQYBSABKA0SFAoMbGVhZGVyX2NvdW50GAYgASgNIogBCgdQcm9ibGVtEgwKBGtpbmQYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCgRub2RlGAMgASgNSACIAQESEgoFdG9waWMYBCABKAlIAYgBARIWCglwYXJ0aXRpb24YBSABKA1IAogBAUIHCgVfbm9kZUIICgZfdG9waWNCDAoKX3BhcnRpdGlvbipvCgpQZXJtaXNzaW9uEhoKFlBFUk1JU1NJT05fVU5TUEVDSUZJRUQQABIWChJQRVJNSVNTSU9OX1BVQkxJU0gQARIYChRQRVJNSVNTSU9OX1NVQlNDUklCRRACEhMKD1BFUk1JU1NJT05fQk9USBADMvYOCgxBZG1pblNlcnZpY2USTgoLQ3JlYXRlVG9waWMSHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXNwb25zZRJFCghHZXRUb3BpYxIbLnRvd3BhdGgudjEuR2V0VG9waWNSZXF1ZXN0GhwudG93cGF0aC52MS5HZXRUb3BpY1Jlc3BvbnNlEksKCkxpc3RUb3BpY3MSHS50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXF1ZXN0Gh4udG93cGF0aC52MS5MaXN0VG9waWNzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpBY2NlcHRMb3NzEh0udG93cGF0aC52MS5BY2NlcHRMb3NzUmVxdWVzdBoeLnRvd3BhdGgudjEuQWNjZXB0TG9zc1Jlc3BvbnNlEksKCkdldENsdXN0ZXISHS50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh4udG93cGF0aC52MS5HZXRDbHVzdGVyUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_subscription, file_towpath_v1_trace]);
 
 /**
  * A topic's settings. In a response, every field is set.
@@ -101,6 +103,14 @@ export type TopicSettings = Message<"towpath.v1.TopicSettings"> & {
    * @generated from field: optional string log_topic = 11;
    */
   logTopic?: string | undefined;
+
+  /**
+   * Fields whose values become `***` before a record is stored, whatever their letter case: at most 64 names, of
+   * 1,024 bytes in all. A value that cannot be inspected is then refused. Default: none.
+   *
+   * @generated from field: towpath.v1.Names sensitive_fields = 12;
+   */
+  sensitiveFields?: Names | undefined;
 };
 
 /**
@@ -109,6 +119,48 @@ export type TopicSettings = Message<"towpath.v1.TopicSettings"> & {
  */
 export const TopicSettingsSchema: GenMessage<TopicSettings> = /*@__PURE__*/
   messageDesc(file_towpath_v1_admin, 0);
+
+/**
+ * The application that a topic belongs to, and the grant that it gets there.
+ *
+ * @generated from message towpath.v1.Ownership
+ */
+export type Ownership = Message<"towpath.v1.Ownership"> & {
+  /**
+   * It must exist. A former owner's grant on the topic passes to it. Default: as it is, or else `default`.
+   *
+   * @generated from field: string application = 1;
+   */
+  application: string;
+
+  /**
+   * Default: as it is, or else both.
+   *
+   * @generated from field: towpath.v1.Permission permission = 2;
+   */
+  permission: Permission;
+
+  /**
+   * As in `Rights`. Default: as they are, or else none.
+   *
+   * @generated from field: towpath.v1.Names publish_tags = 3;
+   */
+  publishTags?: Names | undefined;
+
+  /**
+   * As in `Rights`. Default: as they are, or else none.
+   *
+   * @generated from field: towpath.v1.Names subscribe_tags = 4;
+   */
+  subscribeTags?: Names | undefined;
+};
+
+/**
+ * Describes the message towpath.v1.Ownership.
+ * Use `create(OwnershipSchema)` to create a new message.
+ */
+export const OwnershipSchema: GenMessage<Ownership> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 1);
 
 /**
  * A named, partitioned log.
@@ -150,6 +202,13 @@ export type Topic = Message<"towpath.v1.Topic"> & {
    * @generated from field: towpath.v1.TopicSettings settings = 5;
    */
   settings?: TopicSettings | undefined;
+
+  /**
+   * What the application that owns it may do there now.
+   *
+   * @generated from field: towpath.v1.Rights owner_rights = 6;
+   */
+  ownerRights?: Rights | undefined;
 };
 
 /**
@@ -157,7 +216,7 @@ export type Topic = Message<"towpath.v1.Topic"> & {
  * Use `create(TopicSchema)` to create a new message.
  */
 export const TopicSchema: GenMessage<Topic> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 1);
+  messageDesc(file_towpath_v1_admin, 2);
 
 /**
  * The state of one partition.
@@ -213,7 +272,7 @@ export type Partition = Message<"towpath.v1.Partition"> & {
  * Use `create(PartitionSchema)` to create a new message.
  */
 export const PartitionSchema: GenMessage<Partition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 2);
+  messageDesc(file_towpath_v1_admin, 3);
 
 /**
  * The topic to create.
@@ -248,6 +307,13 @@ export type CreateTopicRequest = Message<"towpath.v1.CreateTopicRequest"> & {
    * @generated from field: string request_id = 4;
    */
   requestId: string;
+
+  /**
+   * A caller who may only publish above the topic gives no grant: the topic has those that pass down to it.
+   *
+   * @generated from field: towpath.v1.Ownership ownership = 5;
+   */
+  ownership?: Ownership | undefined;
 };
 
 /**
@@ -255,7 +321,7 @@ export type CreateTopicRequest = Message<"towpath.v1.CreateTopicRequest"> & {
  * Use `create(CreateTopicRequestSchema)` to create a new message.
  */
 export const CreateTopicRequestSchema: GenMessage<CreateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 3);
+  messageDesc(file_towpath_v1_admin, 4);
 
 /**
  * The topic, ready for writes.
@@ -283,7 +349,7 @@ export type CreateTopicResponse = Message<"towpath.v1.CreateTopicResponse"> & {
  * Use `create(CreateTopicResponseSchema)` to create a new message.
  */
 export const CreateTopicResponseSchema: GenMessage<CreateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 4);
+  messageDesc(file_towpath_v1_admin, 5);
 
 /**
  * The topic to describe.
@@ -304,7 +370,7 @@ export type GetTopicRequest = Message<"towpath.v1.GetTopicRequest"> & {
  * Use `create(GetTopicRequestSchema)` to create a new message.
  */
 export const GetTopicRequestSchema: GenMessage<GetTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 5);
+  messageDesc(file_towpath_v1_admin, 6);
 
 /**
  * A topic and its partitions.
@@ -339,7 +405,7 @@ export type GetTopicResponse = Message<"towpath.v1.GetTopicResponse"> & {
  * Use `create(GetTopicResponseSchema)` to create a new message.
  */
 export const GetTopicResponseSchema: GenMessage<GetTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 6);
+  messageDesc(file_towpath_v1_admin, 7);
 
 /**
  * The topics to list.
@@ -374,7 +440,7 @@ export type ListTopicsRequest = Message<"towpath.v1.ListTopicsRequest"> & {
  * Use `create(ListTopicsRequestSchema)` to create a new message.
  */
 export const ListTopicsRequestSchema: GenMessage<ListTopicsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 7);
+  messageDesc(file_towpath_v1_admin, 8);
 
 /**
  * One page of topics.
@@ -409,7 +475,7 @@ export type ListTopicsResponse = Message<"towpath.v1.ListTopicsResponse"> & {
  * Use `create(ListTopicsResponseSchema)` to create a new message.
  */
 export const ListTopicsResponseSchema: GenMessage<ListTopicsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 8);
+  messageDesc(file_towpath_v1_admin, 9);
 
 /**
  * The settings to change.
@@ -445,6 +511,13 @@ export type UpdateTopicRequest = Message<"towpath.v1.UpdateTopicRequest"> & {
    * @generated from field: string request_id = 4;
    */
   requestId: string;
+
+  /**
+   * Default: as it is.
+   *
+   * @generated from field: towpath.v1.Ownership ownership = 5;
+   */
+  ownership?: Ownership | undefined;
 };
 
 /**
@@ -452,7 +525,7 @@ export type UpdateTopicRequest = Message<"towpath.v1.UpdateTopicRequest"> & {
  * Use `create(UpdateTopicRequestSchema)` to create a new message.
  */
 export const UpdateTopicRequestSchema: GenMessage<UpdateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 9);
+  messageDesc(file_towpath_v1_admin, 10);
 
 /**
  * The topic after the change.
@@ -473,7 +546,7 @@ export type UpdateTopicResponse = Message<"towpath.v1.UpdateTopicResponse"> & {
  * Use `create(UpdateTopicResponseSchema)` to create a new message.
  */
 export const UpdateTopicResponseSchema: GenMessage<UpdateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 10);
+  messageDesc(file_towpath_v1_admin, 11);
 
 /**
  * The topic to delete.
@@ -515,7 +588,7 @@ export type DeleteTopicRequest = Message<"towpath.v1.DeleteTopicRequest"> & {
  * Use `create(DeleteTopicRequestSchema)` to create a new message.
  */
 export const DeleteTopicRequestSchema: GenMessage<DeleteTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 11);
+  messageDesc(file_towpath_v1_admin, 12);
 
 /**
  * The delete is committed. Each replica frees its disk as soon as it learns of it.
@@ -530,7 +603,7 @@ export type DeleteTopicResponse = Message<"towpath.v1.DeleteTopicResponse"> & {
  * Use `create(DeleteTopicResponseSchema)` to create a new message.
  */
 export const DeleteTopicResponseSchema: GenMessage<DeleteTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 12);
+  messageDesc(file_towpath_v1_admin, 13);
 
 /**
  * The partition whose loss to accept.
@@ -558,7 +631,7 @@ export type AcceptLossRequest = Message<"towpath.v1.AcceptLossRequest"> & {
  * Use `create(AcceptLossRequestSchema)` to create a new message.
  */
 export const AcceptLossRequestSchema: GenMessage<AcceptLossRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 13);
+  messageDesc(file_towpath_v1_admin, 14);
 
 /**
  * What is left of the partition, which takes writes again.
@@ -586,7 +659,7 @@ export type AcceptLossResponse = Message<"towpath.v1.AcceptLossResponse"> & {
  * Use `create(AcceptLossResponseSchema)` to create a new message.
  */
 export const AcceptLossResponseSchema: GenMessage<AcceptLossResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 14);
+  messageDesc(file_towpath_v1_admin, 15);
 
 /**
  * Asks for the state of the cluster.
@@ -601,7 +674,7 @@ export type GetClusterRequest = Message<"towpath.v1.GetClusterRequest"> & {
  * Use `create(GetClusterRequestSchema)` to create a new message.
  */
 export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 15);
+  messageDesc(file_towpath_v1_admin, 16);
 
 /**
  * The cluster, as the node that answered sees it.
@@ -664,7 +737,7 @@ export type GetClusterResponse = Message<"towpath.v1.GetClusterResponse"> & {
  * Use `create(GetClusterResponseSchema)` to create a new message.
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 16);
+  messageDesc(file_towpath_v1_admin, 17);
 
 /**
  * One broker process.
@@ -720,7 +793,7 @@ export type Node = Message<"towpath.v1.Node"> & {
  * Use `create(NodeSchema)` to create a new message.
  */
 export const NodeSchema: GenMessage<Node> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 17);
+  messageDesc(file_towpath_v1_admin, 18);
 
 /**
  * Something that keeps the cluster from being healthy.
@@ -770,7 +843,48 @@ export type Problem = Message<"towpath.v1.Problem"> & {
  * Use `create(ProblemSchema)` to create a new message.
  */
 export const ProblemSchema: GenMessage<Problem> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 18);
+  messageDesc(file_towpath_v1_admin, 19);
+
+/**
+ * What a topic's owner may do there.
+ *
+ * @generated from enum towpath.v1.Permission
+ */
+export enum Permission {
+  /**
+   * The default.
+   *
+   * @generated from enum value: PERMISSION_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Publish.
+   *
+   * @generated from enum value: PERMISSION_PUBLISH = 1;
+   */
+  PUBLISH = 1,
+
+  /**
+   * Subscribe.
+   *
+   * @generated from enum value: PERMISSION_SUBSCRIBE = 2;
+   */
+  SUBSCRIBE = 2,
+
+  /**
+   * Publish and subscribe.
+   *
+   * @generated from enum value: PERMISSION_BOTH = 3;
+   */
+  BOTH = 3,
+}
+
+/**
+ * Describes the enum towpath.v1.Permission.
+ */
+export const PermissionSchema: GenEnum<Permission> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_admin, 0);
 
 /**
  * Manages topics and subscriptions, and describes the cluster. Any node answers any call. A call without a
@@ -800,7 +914,7 @@ export const AdminService: GenService<{
     output: typeof GetTopicResponseSchema;
   },
   /**
-   * Lists topics in name order.
+   * Lists the topics on which the caller has any right, in name order.
    *
    * @generated from rpc towpath.v1.AdminService.ListTopics
    */

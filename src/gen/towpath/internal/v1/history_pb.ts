@@ -6,6 +6,8 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { AuditEntry, ListAuditEntriesRequest } from "../../v1/access_pb.js";
+import { file_towpath_v1_access } from "../../v1/access_pb.js";
 import type { TraceEvent } from "../../v1/trace_pb.js";
 import { file_towpath_v1_trace } from "../../v1/trace_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -14,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/history.proto.
  */
 export const file_towpath_internal_v1_history: GenFile = /*@__PURE__*/
-  fileDesc("CiF0b3dwYXRoL2ludGVybmFsL3YxL2hpc3RvcnkucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiiAEKDVJlY2FsbFJlcXVlc3QSNgoIbWVzc2FnZXMYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLk1lc3NhZ2VzUXVlcnlIABI2CghhdHRlbXB0cxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXR0ZW1wdHNRdWVyeUgAQgcKBWFib3V0IlkKDU1lc3NhZ2VzUXVlcnkSMQoGcGxhY2VzGAEgAygLMiEudG93cGF0aC5pbnRlcm5hbC52MS5NZXNzYWdlUGxhY2USFQoNc2luY2VfdGltZV9tcxgCIAEoAyItCgxNZXNzYWdlUGxhY2USDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEIkwKDUF0dGVtcHRzUXVlcnkSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEg0KBWxpbWl0GAIgASgNEhMKC2ZhaWxlZF9vbmx5GAMgASgIIo4BCg5SZWNhbGxSZXNwb25zZRIyCgZldmVudHMYASADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbGVkRXZlbnQSEQoJdHJ1bmNhdGVkGAIgASgIEhYKDmRyb3BwZWRfZXZlbnRzGAMgASgEEh0KFXJlbW92ZWRfdW50aWxfdGltZV9tcxgEIAEoAyJtCg1SZWNhbGxlZEV2ZW50Eg0KBWdyb3VwGAEgASgEEg4KBm9mZnNldBgCIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgDIAEoAxIlCgVldmVudBgEIAEoCzIWLnRvd3BhdGgudjEuVHJhY2VFdmVudGIGcHJvdG8z", [file_towpath_v1_trace]);
+  fileDesc("CiF0b3dwYXRoL2ludGVybmFsL3YxL2hpc3RvcnkucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiiAEKDVJlY2FsbFJlcXVlc3QSNgoIbWVzc2FnZXMYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLk1lc3NhZ2VzUXVlcnlIABI2CghhdHRlbXB0cxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXR0ZW1wdHNRdWVyeUgAQgcKBWFib3V0IlkKDU1lc3NhZ2VzUXVlcnkSMQoGcGxhY2VzGAEgAygLMiEudG93cGF0aC5pbnRlcm5hbC52MS5NZXNzYWdlUGxhY2USFQoNc2luY2VfdGltZV9tcxgCIAEoAyItCgxNZXNzYWdlUGxhY2USDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEIkwKDUF0dGVtcHRzUXVlcnkSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEg0KBWxpbWl0GAIgASgNEhMKC2ZhaWxlZF9vbmx5GAMgASgIIo4BCg5SZWNhbGxSZXNwb25zZRIyCgZldmVudHMYASADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbGVkRXZlbnQSEQoJdHJ1bmNhdGVkGAIgASgIEhYKDmRyb3BwZWRfZXZlbnRzGAMgASgEEh0KFXJlbW92ZWRfdW50aWxfdGltZV9tcxgEIAEoAyJtCg1SZWNhbGxlZEV2ZW50Eg0KBWdyb3VwGAEgASgEEg4KBm9mZnNldBgCIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgDIAEoAxIlCgVldmVudBgEIAEoCzIWLnRvd3BhdGgudjEuVHJhY2VFdmVudCI5ChBLZWVwQXVkaXRSZXF1ZXN0EiUKBWVudHJ5GAEgASgLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5IhMKEUtlZXBBdWRpdFJlc3BvbnNlIkgKElJlY2FsbEF1ZGl0UmVxdWVzdBIyCgVxdWVyeRgBIAEoCzIjLnRvd3BhdGgudjEuTGlzdEF1ZGl0RW50cmllc1JlcXVlc3QiPgoTUmVjYWxsQXVkaXRSZXNwb25zZRInCgdlbnRyaWVzGAEgAygLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5YgZwcm90bzM", [file_towpath_v1_access, file_towpath_v1_trace]);
 
 /**
  * @generated from message towpath.internal.v1.RecallRequest
@@ -183,4 +185,70 @@ export type RecalledEvent = Message<"towpath.internal.v1.RecalledEvent"> & {
  */
 export const RecalledEventSchema: GenMessage<RecalledEvent> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 5);
+
+/**
+ * @generated from message towpath.internal.v1.KeepAuditRequest
+ */
+export type KeepAuditRequest = Message<"towpath.internal.v1.KeepAuditRequest"> & {
+  /**
+   * @generated from field: towpath.v1.AuditEntry entry = 1;
+   */
+  entry?: AuditEntry | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.KeepAuditRequest.
+ * Use `create(KeepAuditRequestSchema)` to create a new message.
+ */
+export const KeepAuditRequestSchema: GenMessage<KeepAuditRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_history, 6);
+
+/**
+ * @generated from message towpath.internal.v1.KeepAuditResponse
+ */
+export type KeepAuditResponse = Message<"towpath.internal.v1.KeepAuditResponse"> & {
+};
+
+/**
+ * Describes the message towpath.internal.v1.KeepAuditResponse.
+ * Use `create(KeepAuditResponseSchema)` to create a new message.
+ */
+export const KeepAuditResponseSchema: GenMessage<KeepAuditResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_history, 7);
+
+/**
+ * @generated from message towpath.internal.v1.RecallAuditRequest
+ */
+export type RecallAuditRequest = Message<"towpath.internal.v1.RecallAuditRequest"> & {
+  /**
+   * @generated from field: towpath.v1.ListAuditEntriesRequest query = 1;
+   */
+  query?: ListAuditEntriesRequest | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.RecallAuditRequest.
+ * Use `create(RecallAuditRequestSchema)` to create a new message.
+ */
+export const RecallAuditRequestSchema: GenMessage<RecallAuditRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_history, 8);
+
+/**
+ * @generated from message towpath.internal.v1.RecallAuditResponse
+ */
+export type RecallAuditResponse = Message<"towpath.internal.v1.RecallAuditResponse"> & {
+  /**
+   * Newest first, and one more than a page if there are that many.
+   *
+   * @generated from field: repeated towpath.v1.AuditEntry entries = 1;
+   */
+  entries: AuditEntry[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.RecallAuditResponse.
+ * Use `create(RecallAuditResponseSchema)` to create a new message.
+ */
+export const RecallAuditResponseSchema: GenMessage<RecallAuditResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_history, 9);
 

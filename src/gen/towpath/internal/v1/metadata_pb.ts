@@ -6,6 +6,8 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { AccessEdit } from "./access_pb.js";
+import { file_towpath_internal_v1_access } from "./access_pb.js";
 import type { Topic } from "../../v1/admin_pb.js";
 import { file_towpath_v1_admin } from "../../v1/admin_pb.js";
 import type { Member, Subscription } from "../../v1/subscription_pb.js";
@@ -16,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/metadata.proto.
  */
 export const file_towpath_internal_v1_metadata: GenFile = /*@__PURE__*/
-  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIsACCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRIuCgVmb3VuZBgCIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuRm91bmRpbmdIABIzCghwdXRfbm9kZRgDIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IAEIICgZjaGFuZ2UiNgoHUmVtb3ZhbBIRCgl0b3BpY19pZHMYASADKA0SGAoQc3Vic2NyaXB0aW9uX2lkcxgCIAMoDSJOCghGb3VuZGluZxISCgpjbHVzdGVyX2lkGAEgASgJEi4KBW5vZGVzGAIgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlIlUKClN0b3JlZE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSFAoMZGlyZWN0b3J5X2lkGAQgASgJInUKC1N0b3JlZFRvcGljEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIQCghyZXZpc2lvbhgCIAEoDRIyCgpwbGFjZW1lbnRzGAMgAygLMh4udG93cGF0aC5pbnRlcm5hbC52MS5QbGFjZW1lbnQiHQoJUGxhY2VtZW50EhAKCHJlcGxpY2FzGAEgAygNIrgCChJTdG9yZWRTdWJzY3JpcHRpb24SLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SEwoLbW92ZV9udW1iZXIYAiABKA0SLwoMcGVuZGluZ19tb3ZlGAMgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEiMKB21lbWJlcnMYBCADKAsyEi50b3dwYXRoLnYxLk1lbWJlchI0Cgthc3NpZ25tZW50cxgFIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQXNzaWdubWVudBINCgVlcG9jaBgGIAEoBBIOCgZzZWNyZXQYByABKAwSFQoNZm9ybWVyX3NlY3JldBgIIAEoDBIbChNvdmVybGFwX2VuZF90aW1lX21zGAkgASgDIjQKBE1vdmUSLAoFc3RlcHMYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLk1vdmVTdGVwImAKCE1vdmVTdGVwEg0KBWdyb3VwGAEgASgEEhEKCXRvX29mZnNldBgCIAEoBBIdChBza2lwX2Zyb21fb2Zmc2V0GAMgASgESACIAQFCEwoRX3NraXBfZnJvbV9vZmZzZXQiOgoKQXNzaWdubWVudBINCgVncm91cBgBIAEoBBIOCgZtZW1iZXIYAiABKA0SDQoFZXBvY2gYAyABKAQisQIKEE1ldGFkYXRhU25hcHNob3QSEgoKY2x1c3Rlcl9pZBgBIAEoCRIuCgVub2RlcxgCIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZRIwCgZ0b3BpY3MYAyADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFRvcGljEhUKDW5leHRfdG9waWNfaWQYBCABKA0SMgoGc2VydmVkGAUgAygLMiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXJ2ZWRSZXF1ZXN0Ej4KDXN1YnNjcmlwdGlvbnMYBiADKAsyJy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFN1YnNjcmlwdGlvbhIcChRuZXh0X3N1YnNjcmlwdGlvbl9pZBgHIAEoDSI3Cg1TZXJ2ZWRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoKc3ViamVjdF9pZBgCIAEoDWIGcHJvdG8z", [file_towpath_v1_admin, file_towpath_v1_subscription]);
+  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIvECCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRIuCgVmb3VuZBgCIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuRm91bmRpbmdIABIzCghwdXRfbm9kZRgDIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABIvCgZhY2Nlc3MYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXRCCAoGY2hhbmdlIjYKB1JlbW92YWwSEQoJdG9waWNfaWRzGAEgAygNEhgKEHN1YnNjcmlwdGlvbl9pZHMYAiADKA0iTgoIRm91bmRpbmcSEgoKY2x1c3Rlcl9pZBgBIAEoCRIuCgVub2RlcxgCIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZSJVCgpTdG9yZWROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEhQKDGRpcmVjdG9yeV9pZBgEIAEoCSKIAQoLU3RvcmVkVG9waWMSIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEhAKCHJldmlzaW9uGAIgASgNEjIKCnBsYWNlbWVudHMYAyADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLlBsYWNlbWVudBIRCglsb2dnZXJfaWQYBCABKA0iHQoJUGxhY2VtZW50EhAKCHJlcGxpY2FzGAEgAygNIswCChJTdG9yZWRTdWJzY3JpcHRpb24SLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SEwoLbW92ZV9udW1iZXIYAiABKA0SLwoMcGVuZGluZ19tb3ZlGAMgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEiMKB21lbWJlcnMYBCADKAsyEi50b3dwYXRoLnYxLk1lbWJlchI0Cgthc3NpZ25tZW50cxgFIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQXNzaWdubWVudBINCgVlcG9jaBgGIAEoBBIOCgZzZWNyZXQYByABKAwSFQoNZm9ybWVyX3NlY3JldBgIIAEoDBIbChNvdmVybGFwX2VuZF90aW1lX21zGAkgASgDEhIKCmNyZWF0b3JfaWQYCiABKA0iNAoETW92ZRIsCgVzdGVwcxgBIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTW92ZVN0ZXAiYAoITW92ZVN0ZXASDQoFZ3JvdXAYASABKAQSEQoJdG9fb2Zmc2V0GAIgASgEEh0KEHNraXBfZnJvbV9vZmZzZXQYAyABKARIAIgBAUITChFfc2tpcF9mcm9tX29mZnNldCI6CgpBc3NpZ25tZW50Eg0KBWdyb3VwGAEgASgEEg4KBm1lbWJlchgCIAEoDRINCgVlcG9jaBgDIAEoBCL9AgoQTWV0YWRhdGFTbmFwc2hvdBISCgpjbHVzdGVyX2lkGAEgASgJEi4KBW5vZGVzGAIgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlEjAKBnRvcGljcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWMSFQoNbmV4dF90b3BpY19pZBgEIAEoDRIyCgZzZXJ2ZWQYBSADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlNlcnZlZFJlcXVlc3QSPgoNc3Vic2NyaXB0aW9ucxgGIAMoCzInLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkU3Vic2NyaXB0aW9uEhwKFG5leHRfc3Vic2NyaXB0aW9uX2lkGAcgASgNEi8KBmFjY2VzcxgIIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQWNjZXNzRWRpdBIZChFuZXh0X3ByaW5jaXBhbF9pZBgJIAEoDSI3Cg1TZXJ2ZWRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoKc3ViamVjdF9pZBgCIAEoDWIGcHJvdG8z", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_subscription]);
 
 /**
  * A decision of the metadata leader. Applying one never fails.
@@ -65,6 +67,13 @@ export type MetadataCommand = Message<"towpath.internal.v1.MetadataCommand"> & {
     value: StoredSubscription;
     case: "putSubscription";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * With the change above, or by itself.
+   *
+   * @generated from field: towpath.internal.v1.AccessEdit access = 7;
+   */
+  access?: AccessEdit | undefined;
 };
 
 /**
@@ -174,6 +183,13 @@ export type StoredTopic = Message<"towpath.internal.v1.StoredTopic"> & {
    * @generated from field: repeated towpath.internal.v1.Placement placements = 3;
    */
   placements: Placement[];
+
+  /**
+   * The principal that named the log topic, as whom events are written there. 0 for anonymous.
+   *
+   * @generated from field: uint32 logger_id = 4;
+   */
+  loggerId: number;
 };
 
 /**
@@ -262,6 +278,13 @@ export type StoredSubscription = Message<"towpath.internal.v1.StoredSubscription
    * @generated from field: int64 overlap_end_time_ms = 9;
    */
   overlapEndTimeMs: bigint;
+
+  /**
+   * 0 for anonymous.
+   *
+   * @generated from field: uint32 creator_id = 10;
+   */
+  creatorId: number;
 };
 
 /**
@@ -388,6 +411,18 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
    * @generated from field: uint32 next_subscription_id = 7;
    */
   nextSubscriptionId: number;
+
+  /**
+   * As one edit from nothing.
+   *
+   * @generated from field: towpath.internal.v1.AccessEdit access = 8;
+   */
+  access?: AccessEdit | undefined;
+
+  /**
+   * @generated from field: uint32 next_principal_id = 9;
+   */
+  nextPrincipalId: number;
 };
 
 /**

@@ -6,7 +6,9 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { RecallRequestSchema, RecallResponseSchema } from "./history_pb.js";
+import type { AccessChange } from "./access_pb.js";
+import { file_towpath_internal_v1_access } from "./access_pb.js";
+import type { KeepAuditRequestSchema, KeepAuditResponseSchema, RecallAuditRequestSchema, RecallAuditResponseSchema, RecallRequestSchema, RecallResponseSchema } from "./history_pb.js";
 import { file_towpath_internal_v1_history } from "./history_pb.js";
 import type { Move, StoredNode } from "./metadata_pb.js";
 import { file_towpath_internal_v1_metadata } from "./metadata_pb.js";
@@ -28,67 +30,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/peer.proto.
  */
 export const file_towpath_internal_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEikQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJInIKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgiPQoOQXBwZW5kUmVzcG9uc2USKwoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2gijwEKDkZvcndhcmRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEg0KBWJhdGNoGAIgASgMEi8KBWZpcnN0GAMgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxIuCgRsYXN0GAQgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayJECg9Gb3J3YXJkUmVzcG9uc2USMQoHcmVhY2hlZBgBIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsiMAoNU2V0dGxlUmVxdWVzdBINCgVncm91cBgBIAEoBBIQCghyZXZpc2lvbhgCIAEoDSIQCg5TZXR0bGVSZXNwb25zZSJECgtTZWVrUmVxdWVzdBINCgVncm91cBgBIAEoBBImCghwb3NpdGlvbhgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24iZgoMU2Vla1Jlc3BvbnNlEg4KBm9mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEg0KBXN0YWxlGAMgASgIEg4KBmxlYWRlchgEIAEoDRITCgtyZXBsaWNhX3J1bhgFIAEoCSK8AQoLUHVsbFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEEhQKDHNraXBfZXhwaXJlZBgDIAEoCBIXCgplbmRfb2Zmc2V0GAQgASgESACIAQESEQoJbWF4X2J5dGVzGAUgASgNEhMKC21heF9yZWNvcmRzGAYgASgNEhMKC21heF93YWl0X21zGAcgASgNEhMKC3JlcGxpY2FfcnVuGAggASgJQg0KC19lbmRfb2Zmc2V0IkYKDFB1bGxSZXNwb25zZRI2CgdmZXRjaGVkGAEgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5SYXdGZXRjaFJlc3BvbnNlIjYKD1N0YW5kaW5nUmVxdWVzdBINCgVncm91cBgBIAEoBBIUCgxhY2NlcHRzX2xvc3MYAiABKAgiOQoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDSIlChRBd2FpdE1ldGFkYXRhUmVxdWVzdBINCgVpbmRleBgBIAEoBCIXChVBd2FpdE1ldGFkYXRhUmVzcG9uc2UiDgoMVGVybXNSZXF1ZXN0IlUKDVRlcm1zUmVzcG9uc2USLgoGZ3JvdXBzGAEgAygLMh4udG93cGF0aC5pbnRlcm5hbC52MS5Hcm91cFRlcm0SFAoMZGlyZWN0b3J5X2lkGAIgASgJIigKCUdyb3VwVGVybRINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEItsDCg1DaGFuZ2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSOAoNcmVnaXN0ZXJfbm9kZRgCIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjYKDGNyZWF0ZV90b3BpYxgDIAEoCzIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0SAASNgoMdXBkYXRlX3RvcGljGAQgASgLMh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3RIABI2CgxkZWxldGVfdG9waWMYBSABKAsyHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdEgAEj8KDHN1YnNjcmlwdGlvbhgGIAEoCzInLnRvd3BhdGguaW50ZXJuYWwudjEuU3Vic2NyaXB0aW9uQ2hhbmdlSAASMgoHcmVncm91cBgHIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuUmVncm91cGluZ0gAEjgKC2ZpbmlzaF9tb3ZlGAggASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5GaW5pc2hlZE1vdmVIABIbChFvcGVuX2RlYWRfbGV0dGVycxgJIAEoDUgAQggKBmNoYW5nZSLxAwoSU3Vic2NyaXB0aW9uQ2hhbmdlEjcKBmNyZWF0ZRgBIAEoCzIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBnVwZGF0ZRgCIAEoCzIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjUKBXJlbmV3GAMgASgLMiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3RIABIzCgRzZWVrGAQgASgLMiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBmRlbGV0ZRgFIAEoCzIlLnRvd3BhdGgudjEuRGVsZXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEkQKDXJvdGF0ZV9zZWNyZXQYCSABKAsyKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3RIABInCgRtb3ZlGAYgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEhEKCXByaW5jaXBhbBgHIAEoCRInCgViYXNpcxgIIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg4KBnNlY3JldBgKIAEoDEIJCgdyZXF1ZXN0Im0KClJlZ3JvdXBpbmcSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEiIKBm1lbWJlchgCIAEoCzISLnRvd3BhdGgudjEuTWVtYmVyEg0KBWpvaW5zGAMgASgIEhMKC2xlYXZpbmdfaWRzGAQgAygJIjwKDEZpbmlzaGVkTW92ZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SEwoLbW92ZV9udW1iZXIYAiABKA0iRAoOQ2hhbmdlUmVzcG9uc2USDQoFaW5kZXgYASABKAQSEgoKc3ViamVjdF9pZBgCIAEoDRIPCgdjaGFuZ2VkGAMgASgIIg8KDVJlcG9ydFJlcXVlc3QiwAIKDlJlcG9ydFJlc3BvbnNlEioKA2xlZBgBIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTGVkR3JvdXASQwoIZmFpbHVyZXMYAiADKAsyMS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlLkZhaWx1cmVzRW50cnkSQwoIc3VzcGVjdHMYAyADKAsyMS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlLlN1c3BlY3RzRW50cnkSFgoOaXNfbG93X29uX2Rpc2sYBCABKAgaLwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBGi8KDVN1c3BlY3RzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ASIpCghMZWRHcm91cBINCgVncm91cBgBIAEoBBIOCgZiZWhpbmQYAiADKA0ytAsKC1BlZXJTZXJ2aWNlElEKBkFwcGVuZBIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXBwZW5kUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuQXBwZW5kUmVzcG9uc2USVAoHRm9yd2FyZBIjLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZFJlcXVlc3QaJC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRSZXNwb25zZRJRCgZTZXR0bGUSIi50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlc3BvbnNlEksKBEhvbGQSIC50b3dwYXRoLmludGVybmFsLnYxLkhvbGRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVzcG9uc2USSwoEVGFrZRIgLnRvd3BhdGguaW50ZXJuYWwudjEuVGFrZVJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXNwb25zZRJmCg1SZXBvcnRPdXRjb21lEikudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRPdXRjb21lUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlc3BvbnNlElQKB0luc3BlY3QSIy50b3dwYXRoLmludGVybmFsLnYxLkluc3BlY3RSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVzcG9uc2USYAoLQXdhaXRDdXJzb3ISJy50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRDdXJzb3JSZXNwb25zZRJLCgRTaWZ0EiAudG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0UmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlc3BvbnNlEksKBFNlZWsSIC50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVzcG9uc2USSwoEUHVsbBIgLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXNwb25zZRJXCghTdGFuZGluZxIkLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXF1ZXN0GiUudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1Jlc3BvbnNlElEKBkNoYW5nZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuQ2hhbmdlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuQ2hhbmdlUmVzcG9uc2USUQoGUmVwb3J0EiIudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZRJRCgZSZWNhbGwSIi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbFJlc3BvbnNlEk4KBVRlcm1zEiEudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1JlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2USZgoNQXdhaXRNZXRhZGF0YRIpLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0TWV0YWRhdGFSZXNwb25zZWIGcHJvdG8z", [file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_broker, file_towpath_v1_subscription]);
-
-/**
- * The first frame in each direction of a socket.
- *
- * @generated from message towpath.internal.v1.Hello
- */
-export type Hello = Message<"towpath.internal.v1.Hello"> & {
-  /**
-   * @generated from field: uint32 protocol_version = 1;
-   */
-  protocolVersion: number;
-
-  /**
-   * Empty until the sender has learnt it.
-   *
-   * @generated from field: string cluster_id = 2;
-   */
-  clusterId: string;
-
-  /**
-   * @generated from field: repeated uint32 founders = 3;
-   */
-  founders: number[];
-
-  /**
-   * @generated from field: uint32 from = 4;
-   */
-  from: number;
-
-  /**
-   * @generated from field: uint32 to = 5;
-   */
-  to: number;
-
-  /**
-   * Chosen by the dialler, and the same on the two sockets of a link.
-   *
-   * @generated from field: string link_id = 6;
-   */
-  linkId: string;
-
-  /**
-   * @generated from field: bool bulk = 7;
-   */
-  bulk: boolean;
-
-  /**
-   * In an answer: why the socket is refused. Empty if it is accepted.
-   *
-   * @generated from field: string refusal = 8;
-   */
-  refusal: string;
-};
-
-/**
- * Describes the message towpath.internal.v1.Hello.
- * Use `create(HelloSchema)` to create a new message.
- */
-export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 0);
+  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEicgoNQXBwZW5kUmVxdWVzdBINCgVncm91cBgBIAEoBBINCgViYXRjaBgCIAEoDBIuCghzZXF1ZW5jZRgDIAEoCzIcLnRvd3BhdGgudjEuUHJvZHVjZXJTZXF1ZW5jZRITCgtsZWFkZXJfb25seRgEIAEoCCI9Cg5BcHBlbmRSZXNwb25zZRIrCghhcHBlbmRlZBgBIAEoCzIZLnRvd3BhdGgudjEuQXBwZW5kZWRCYXRjaCKPAQoORm9yd2FyZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLwoFZmlyc3QYAyABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi4KBGxhc3QYBCABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrIkQKD0ZvcndhcmRSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayIwCg1TZXR0bGVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhAKCHJldmlzaW9uGAIgASgNIhAKDlNldHRsZVJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UiNgoPU3RhbmRpbmdSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhQKDGFjY2VwdHNfbG9zcxgCIAEoCCI5ChBTdGFuZGluZ1Jlc3BvbnNlEhUKDWlzX2luY29tcGxldGUYASABKAgSDgoGbGVhZGVyGAIgASgNIiUKFEF3YWl0TWV0YWRhdGFSZXF1ZXN0Eg0KBWluZGV4GAEgASgEIhcKFUF3YWl0TWV0YWRhdGFSZXNwb25zZSIOCgxUZXJtc1JlcXVlc3QiVQoNVGVybXNSZXNwb25zZRIuCgZncm91cHMYASADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwVGVybRIUCgxkaXJlY3RvcnlfaWQYAiABKAkiKAoJR3JvdXBUZXJtEg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQivQQKDUNoYW5nZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRI4Cg1yZWdpc3Rlcl9ub2RlGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlSAASNgoMY3JlYXRlX3RvcGljGAMgASgLMh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3RIABI2Cgx1cGRhdGVfdG9waWMYBCABKAsyHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdEgAEjYKDGRlbGV0ZV90b3BpYxgFIAEoCzIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0SAASPwoMc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdWJzY3JpcHRpb25DaGFuZ2VIABIyCgdyZWdyb3VwGAcgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5SZWdyb3VwaW5nSAASOAoLZmluaXNoX21vdmUYCCABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLkZpbmlzaGVkTW92ZUgAEhsKEW9wZW5fZGVhZF9sZXR0ZXJzGAkgASgNSAASMwoGYWNjZXNzGAogASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5BY2Nlc3NDaGFuZ2VIABIrCgZhdXRob3IYCyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvckIICgZjaGFuZ2UiNQoGQXV0aG9yEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSEQoJbWF5X2dyYW50GAMgASgIIt4DChJTdWJzY3JpcHRpb25DaGFuZ2USNwoGY3JlYXRlGAEgASgLMiUudG93cGF0aC52MS5DcmVhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGdXBkYXRlGAIgASgLMiUudG93cGF0aC52MS5VcGRhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNQoFcmVuZXcYAyABKAsyJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdEgAEjMKBHNlZWsYBCABKAsyIy50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGZGVsZXRlGAUgASgLMiUudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASRAoNcm90YXRlX3NlY3JldBgJIAEoCzIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdEgAEicKBG1vdmUYBiABKAsyGS50b3dwYXRoLmludGVybmFsLnYxLk1vdmUSJwoFYmFzaXMYCCABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbhIOCgZzZWNyZXQYCiABKAxCCQoHcmVxdWVzdCJtCgpSZWdyb3VwaW5nEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIiCgZtZW1iZXIYAiABKAsyEi50b3dwYXRoLnYxLk1lbWJlchINCgVqb2lucxgDIAEoCBITCgtsZWF2aW5nX2lkcxgEIAMoCSI8CgxGaW5pc2hlZE1vdmUSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhMKC21vdmVfbnVtYmVyGAIgASgNIkQKDkNoYW5nZVJlc3BvbnNlEg0KBWluZGV4GAEgASgEEhIKCnN1YmplY3RfaWQYAiABKA0SDwoHY2hhbmdlZBgDIAEoCCIPCg1SZXBvcnRSZXF1ZXN0IsACCg5SZXBvcnRSZXNwb25zZRIqCgNsZWQYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkxlZEdyb3VwEkMKCGZhaWx1cmVzGAIgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5GYWlsdXJlc0VudHJ5EkMKCHN1c3BlY3RzGAMgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5TdXNwZWN0c0VudHJ5EhYKDmlzX2xvd19vbl9kaXNrGAQgASgIGi8KDUZhaWx1cmVzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ARovCg1TdXNwZWN0c0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEiKQoITGVkR3JvdXASDQoFZ3JvdXAYASABKAQSDgoGYmVoaW5kGAIgAygNMvIMCgtQZWVyU2VydmljZRJRCgZBcHBlbmQSIi50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlc3BvbnNlElQKB0ZvcndhcmQSIy50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkUmVzcG9uc2USUQoGU2V0dGxlEiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXNwb25zZRJLCgRIb2xkEiAudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuSG9sZFJlc3BvbnNlEksKBFRha2USIC50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5UYWtlUmVzcG9uc2USZgoNUmVwb3J0T3V0Y29tZRIpLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydE91dGNvbWVSZXNwb25zZRJUCgdJbnNwZWN0EiMudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVxdWVzdBokLnRvd3BhdGguaW50ZXJuYWwudjEuSW5zcGVjdFJlc3BvbnNlEmAKC0F3YWl0Q3Vyc29yEicudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdEN1cnNvclJlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVzcG9uc2USSwoEU2lmdBIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNpZnRSZXNwb25zZRJLCgRTZWVrEiAudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1Jlc3BvbnNlEksKBFB1bGwSIC50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVzcG9uc2USVwoIU3RhbmRpbmcSJC50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVxdWVzdBolLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXNwb25zZRJRCgZDaGFuZ2USIi50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlc3BvbnNlElEKBlJlcG9ydBIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2USUQoGUmVjYWxsEiIudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxSZXNwb25zZRJaCglLZWVwQXVkaXQSJS50b3dwYXRoLmludGVybmFsLnYxLktlZXBBdWRpdFJlcXVlc3QaJi50b3dwYXRoLmludGVybmFsLnYxLktlZXBBdWRpdFJlc3BvbnNlEmAKC1JlY2FsbEF1ZGl0EicudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxBdWRpdFJlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbEF1ZGl0UmVzcG9uc2USTgoFVGVybXMSIS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXNwb25zZRJmCg1Bd2FpdE1ldGFkYXRhEikudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdE1ldGFkYXRhUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlc3BvbnNlYgZwcm90bzM", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_broker, file_towpath_v1_subscription]);
 
 /**
  * @generated from message towpath.internal.v1.AppendRequest
@@ -120,7 +62,7 @@ export type AppendRequest = Message<"towpath.internal.v1.AppendRequest"> & {
  * Use `create(AppendRequestSchema)` to create a new message.
  */
 export const AppendRequestSchema: GenMessage<AppendRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 1);
+  messageDesc(file_towpath_internal_v1_peer, 0);
 
 /**
  * @generated from message towpath.internal.v1.AppendResponse
@@ -137,7 +79,7 @@ export type AppendResponse = Message<"towpath.internal.v1.AppendResponse"> & {
  * Use `create(AppendResponseSchema)` to create a new message.
  */
 export const AppendResponseSchema: GenMessage<AppendResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 2);
+  messageDesc(file_towpath_internal_v1_peer, 1);
 
 /**
  * Appends the batch if its first record comes after the partition's mark, and else nothing.
@@ -171,7 +113,7 @@ export type ForwardRequest = Message<"towpath.internal.v1.ForwardRequest"> & {
  * Use `create(ForwardRequestSchema)` to create a new message.
  */
 export const ForwardRequestSchema: GenMessage<ForwardRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 3);
+  messageDesc(file_towpath_internal_v1_peer, 2);
 
 /**
  * @generated from message towpath.internal.v1.ForwardResponse
@@ -190,7 +132,7 @@ export type ForwardResponse = Message<"towpath.internal.v1.ForwardResponse"> & {
  * Use `create(ForwardResponseSchema)` to create a new message.
  */
 export const ForwardResponseSchema: GenMessage<ForwardResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 4);
+  messageDesc(file_towpath_internal_v1_peer, 3);
 
 /**
  * Waits until the partition has committed this revision of its topic's settings.
@@ -214,7 +156,7 @@ export type SettleRequest = Message<"towpath.internal.v1.SettleRequest"> & {
  * Use `create(SettleRequestSchema)` to create a new message.
  */
 export const SettleRequestSchema: GenMessage<SettleRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 5);
+  messageDesc(file_towpath_internal_v1_peer, 4);
 
 /**
  * @generated from message towpath.internal.v1.SettleResponse
@@ -227,7 +169,7 @@ export type SettleResponse = Message<"towpath.internal.v1.SettleResponse"> & {
  * Use `create(SettleResponseSchema)` to create a new message.
  */
 export const SettleResponseSchema: GenMessage<SettleResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 6);
+  messageDesc(file_towpath_internal_v1_peer, 5);
 
 /**
  * Waits until the replica is current, and turns a position into an offset.
@@ -251,7 +193,7 @@ export type SeekRequest = Message<"towpath.internal.v1.SeekRequest"> & {
  * Use `create(SeekRequestSchema)` to create a new message.
  */
 export const SeekRequestSchema: GenMessage<SeekRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 7);
+  messageDesc(file_towpath_internal_v1_peer, 6);
 
 /**
  * @generated from message towpath.internal.v1.SeekResponse
@@ -290,7 +232,7 @@ export type SeekResponse = Message<"towpath.internal.v1.SeekResponse"> & {
  * Use `create(SeekResponseSchema)` to create a new message.
  */
 export const SeekResponseSchema: GenMessage<SeekResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 8);
+  messageDesc(file_towpath_internal_v1_peer, 7);
 
 /**
  * Reads committed records from an offset that a seek has confirmed.
@@ -348,7 +290,7 @@ export type PullRequest = Message<"towpath.internal.v1.PullRequest"> & {
  * Use `create(PullRequestSchema)` to create a new message.
  */
 export const PullRequestSchema: GenMessage<PullRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 9);
+  messageDesc(file_towpath_internal_v1_peer, 8);
 
 /**
  * @generated from message towpath.internal.v1.PullResponse
@@ -365,7 +307,7 @@ export type PullResponse = Message<"towpath.internal.v1.PullResponse"> & {
  * Use `create(PullResponseSchema)` to create a new message.
  */
 export const PullResponseSchema: GenMessage<PullResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 10);
+  messageDesc(file_towpath_internal_v1_peer, 9);
 
 /**
  * Asks whether a replica knows that it has lost entries, and may tell it to give them up.
@@ -389,7 +331,7 @@ export type StandingRequest = Message<"towpath.internal.v1.StandingRequest"> & {
  * Use `create(StandingRequestSchema)` to create a new message.
  */
 export const StandingRequestSchema: GenMessage<StandingRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 11);
+  messageDesc(file_towpath_internal_v1_peer, 10);
 
 /**
  * @generated from message towpath.internal.v1.StandingResponse
@@ -411,7 +353,7 @@ export type StandingResponse = Message<"towpath.internal.v1.StandingResponse"> &
  * Use `create(StandingResponseSchema)` to create a new message.
  */
 export const StandingResponseSchema: GenMessage<StandingResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 12);
+  messageDesc(file_towpath_internal_v1_peer, 11);
 
 /**
  * Answers once the node has applied this entry of the metadata log.
@@ -430,7 +372,7 @@ export type AwaitMetadataRequest = Message<"towpath.internal.v1.AwaitMetadataReq
  * Use `create(AwaitMetadataRequestSchema)` to create a new message.
  */
 export const AwaitMetadataRequestSchema: GenMessage<AwaitMetadataRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 13);
+  messageDesc(file_towpath_internal_v1_peer, 12);
 
 /**
  * @generated from message towpath.internal.v1.AwaitMetadataResponse
@@ -443,7 +385,7 @@ export type AwaitMetadataResponse = Message<"towpath.internal.v1.AwaitMetadataRe
  * Use `create(AwaitMetadataResponseSchema)` to create a new message.
  */
 export const AwaitMetadataResponseSchema: GenMessage<AwaitMetadataResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 14);
+  messageDesc(file_towpath_internal_v1_peer, 13);
 
 /**
  * @generated from message towpath.internal.v1.TermsRequest
@@ -456,7 +398,7 @@ export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
  * Use `create(TermsRequestSchema)` to create a new message.
  */
 export const TermsRequestSchema: GenMessage<TermsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 15);
+  messageDesc(file_towpath_internal_v1_peer, 14);
 
 /**
  * @generated from message towpath.internal.v1.TermsResponse
@@ -480,7 +422,7 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
  * Use `create(TermsResponseSchema)` to create a new message.
  */
 export const TermsResponseSchema: GenMessage<TermsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 16);
+  messageDesc(file_towpath_internal_v1_peer, 15);
 
 /**
  * @generated from message towpath.internal.v1.GroupTerm
@@ -502,7 +444,7 @@ export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
  * Use `create(GroupTermSchema)` to create a new message.
  */
 export const GroupTermSchema: GenMessage<GroupTerm> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 17);
+  messageDesc(file_towpath_internal_v1_peer, 16);
 
 /**
  * @generated from message towpath.internal.v1.ChangeRequest
@@ -566,7 +508,20 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
      */
     value: number;
     case: "openDeadLetters";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.AccessChange access = 10;
+     */
+    value: AccessChange;
+    case: "access";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * Absent for a node's own changes.
+   *
+   * @generated from field: towpath.internal.v1.Author author = 11;
+   */
+  author?: Author | undefined;
 };
 
 /**
@@ -574,6 +529,39 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
  * Use `create(ChangeRequestSchema)` to create a new message.
  */
 export const ChangeRequestSchema: GenMessage<ChangeRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 17);
+
+/**
+ * Who asked for a change. The node that took the call has checked that they may.
+ *
+ * @generated from message towpath.internal.v1.Author
+ */
+export type Author = Message<"towpath.internal.v1.Author"> & {
+  /**
+   * 0 for anonymous.
+   *
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * Whether a topic that is created comes with a grant for its owner.
+   *
+   * @generated from field: bool may_grant = 3;
+   */
+  mayGrant: boolean;
+};
+
+/**
+ * Describes the message towpath.internal.v1.Author.
+ * Use `create(AuthorSchema)` to create a new message.
+ */
+export const AuthorSchema: GenMessage<Author> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_peer, 18);
 
 /**
@@ -627,11 +615,6 @@ export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange
    * @generated from field: towpath.internal.v1.Move move = 6;
    */
   move?: Move | undefined;
-
-  /**
-   * @generated from field: string principal = 7;
-   */
-  principal: string;
 
   /**
    * The subscription that the move was planned for. If its id, scope or expiry differ now, the change is refused.
@@ -952,6 +935,22 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof RecallRequestSchema;
     output: typeof RecallResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.KeepAudit
+   */
+  keepAudit: {
+    methodKind: "unary";
+    input: typeof KeepAuditRequestSchema;
+    output: typeof KeepAuditResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.RecallAudit
+   */
+  recallAudit: {
+    methodKind: "unary";
+    input: typeof RecallAuditRequestSchema;
+    output: typeof RecallAuditResponseSchema;
   },
   /**
    * @generated from rpc towpath.internal.v1.PeerService.Terms
