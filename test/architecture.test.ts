@@ -47,8 +47,14 @@ const REAL_CLOCK_AND_RANDOM = 'base/system.ts';
 /** The only outside modules that deterministic code may use. None reaches a file, socket, clock or entropy. */
 const PURE_MODULES = /^(@bufbuild\/protobuf(\/.*)?|node:(buffer|events|path|zlib))$/;
 
-/** What `push/` may use as well, to write and sign envelopes. The rest of `node:crypto` holds entropy. */
-const PURE_IN_PUSH = { 'fast-xml-builder': ['default'], 'node:crypto': ['createHash', 'hash'] };
+const PROOFS = { 'node:crypto': ['createHash', 'createHmac', 'hash', 'timingSafeEqual'] };
+
+/** What some may use as well, to write envelopes and check secrets. The rest of `node:crypto` holds entropy. */
+const ALSO_PURE_IN = {
+  push: { 'fast-xml-builder': ['default'], 'node:crypto': ['createHash', 'hash'] },
+  peer: PROOFS,
+  access: PROOFS,
+};
 
 const IMPURE_GLOBALS = new Set([
   ...[
@@ -138,7 +144,7 @@ function isPure(path, { name, isOurs, bindings }) {
     return name !== REAL_CLOCK_AND_RANDOM;
   }
 
-  const allowed = folderOf(path) === 'push' ? PURE_IN_PUSH[name] : undefined;
+  const allowed = ALSO_PURE_IN[folderOf(path)]?.[name];
 
   return PURE_MODULES.test(name) || (bindings?.length > 0 && bindings.every((one) => allowed?.includes(one)));
 }
@@ -227,7 +233,7 @@ test('a node loads neither undici nor nodemailer before it pushes', async (t) =>
   t.notOk(server.has('undici') || server.has('nodemailer'));
 });
 
-test('push/ may hash, and may take nothing else from node:crypto', async (t) => {
+test('push/, peer/ and access/ may hash, and may take nothing else from node:crypto', async (t) => {
   const faultsOf = async (path, text) => determinismFaults(await moduleOf(path, text)).length;
 
   t.equal(await faultsOf('push/sample.ts', "import { createHash, hash } from 'node:crypto';"), 0);
@@ -235,6 +241,8 @@ test('push/ may hash, and may take nothing else from node:crypto', async (t) => 
   t.equal(await faultsOf('push/sample.ts', "import * as all from 'node:crypto';"), 1);
   t.equal(await faultsOf('push/sample.ts', "import all from 'node:crypto';"), 1);
   t.equal(await faultsOf('push/sample.ts', "await import('node:crypto');"), 1);
+  t.equal(await faultsOf('peer/sample.ts', "import { createHmac, timingSafeEqual } from 'node:crypto';"), 0);
+  t.equal(await faultsOf('access/sample.ts', "import { hash, randomBytes } from 'node:crypto';"), 1);
   t.equal(await faultsOf('raft/sample.ts', "import { createHash } from 'node:crypto';"), 1);
 });
 

@@ -21,6 +21,7 @@ import type { Logger } from '../env/logger.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { ERROR_TRAILER, type Method, REASON_TRAILER } from '../record/methods.js';
 import { checkRequestBounds } from '../record/request-bounds.js';
+import { tokenOf } from './authorization.js';
 
 const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client cancelled the call.');
 
@@ -30,6 +31,7 @@ export interface Route {
 }
 
 interface AnyCall {
+  readonly metadata: Metadata;
   getPeer(): string;
   getDeadline(): Date | number;
   once(event: 'cancelled', listener: () => void): unknown;
@@ -176,6 +178,7 @@ function callOf(grpcCall: AnyCall): Call {
 
   return {
     principal: ANONYMOUS,
+    token: tokenOf(grpcCall.metadata.get('authorization')[0]?.toString()),
     clientAddress: addressOf(grpcCall.getPeer()),
     signal: controller.signal,
     timeoutMs: Number.isFinite(deadlineMs) ? deadlineMs - Date.now() : undefined,

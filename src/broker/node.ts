@@ -48,6 +48,9 @@ export interface NodeOptions {
 
   /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
   readonly adminPassword?: string;
+
+  /** What nodes prove to each other. Default: none, and a node is who it says it is. */
+  readonly clusterSecret?: string;
 }
 
 interface Foundations {
@@ -70,6 +73,7 @@ export class BrokerNode {
   private readonly failure = new Deferred<Error>();
   private readonly joining = new Deferred();
   private background: Promise<void>[] = [];
+  private hasJoined = false;
   private closing: Promise<void> | undefined;
 
   private constructor(
@@ -131,7 +135,10 @@ export class BrokerNode {
     const { nodeId } = given;
     const founders = new Map([...given.founders].sort(([left], [right]) => left - right));
     const identity = { current: await claimDirectory(env, nodeId, [...founders.keys()]) };
-    const mesh = new Mesh(env, () => identity.current);
+    const mesh = new Mesh(env, () => identity.current, {
+      clusterSecret: given.clusterSecret,
+      hasAccessControl: given.adminPassword !== undefined,
+    });
     const host = new GroupHost(env, nodeId, mesh, await VoteStore.open(env.disk, env.bootId));
 
     try {
@@ -159,6 +166,13 @@ export class BrokerNode {
   /** Resolves once the metadata has this node's addresses, which takes a quorum. */
   get joined(): Promise<void> {
     return this.joining.promise;
+  }
+
+  /** Whether the node has joined, is not closing, and knows a leader of the metadata, which takes a quorum. */
+  get isReady(): boolean {
+    return (
+      this.hasJoined && this.closing === undefined && this.foundations.metadata.group.leader !== undefined
+    );
   }
 
   /** Hands over leadership, lets the writes in flight finish, and flushes. */
@@ -217,6 +231,7 @@ export class BrokerNode {
 
     this.env.logger.info({ clusterId }, 'Joined the cluster');
     this.replicas.reportUnclaimed();
+    this.hasJoined = true;
     this.joining.resolve();
   }
 

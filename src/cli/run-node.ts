@@ -3,14 +3,31 @@
 import { resolve } from 'node:path';
 import { format } from 'node:util';
 import { setLogger } from '@grpc/grpc-js';
-import type { Config } from '../server/config-settings.js';
+import type { Logger } from '../env/logger.js';
+import { exposedListener, type LoadedConfig, openingsOf } from '../server/config.js';
 import { type Daemon, startDaemon } from '../server/daemon.js';
 import { createLogger } from '../server/logger.js';
 import { whenAborted } from './interrupt.js';
 
+function warnOfExposure(config: LoadedConfig, logger: Logger): void {
+  const fields = { node: config.nodeId };
+
+  if (exposedListener(config) === undefined) {
+    return;
+  }
+
+  for (const { lack, risk } of openingsOf(config)) {
+    logger.warn(fields, `There is ${lack}: anyone who can connect may ${risk}`);
+  }
+
+  if (config.tlsCert === undefined) {
+    logger.warn(fields, 'TLS is off: tokens and messages travel in the clear. Give --tls-cert and --tls-key');
+  }
+}
+
 /** Resolves once the node has closed. A stop that comes during start-up takes effect when that is done. */
 export async function runNode(
-  config: Config,
+  config: LoadedConfig,
   stop: AbortSignal,
   onListening: (daemon: Daemon) => void = () => {},
 ): Promise<void> {
@@ -33,6 +50,8 @@ export async function runNode(
     cluster,
     advertise,
     advertisePeer,
+    adminPassword: config.adminPassword,
+    clusterSecret: config.clusterSecret,
     minFreeBytes: config.minFreeBytes,
     distrustUncleanStop: config.distrustUncleanStop,
     pushAllow: config.pushAllow,
@@ -52,13 +71,7 @@ export async function runNode(
     'Listening',
   );
 
-  if (config.insecure) {
-    logger.warn(
-      { node: nodeId },
-      'There is no access control: anyone who can connect may read, write and delete',
-    );
-  }
-
+  warnOfExposure(config, logger);
   onListening(daemon);
   await whenAborted(stop);
 

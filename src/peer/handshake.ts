@@ -24,7 +24,14 @@ export interface Credentials {
   readonly clusterId: string;
 }
 
+/** How a node is guarded. Its peers must be guarded alike. */
+export interface Guard {
+  readonly clusterSecret?: string | undefined;
+  readonly hasAccessControl?: boolean;
+}
+
 export interface HandshakeListener {
+  readonly guard: Guard;
   credentials(): Credentials;
   isPeer(node: NodeId): boolean;
   established(peer: NodeId, sockets: Record<Lane, FramedSocket>): void;

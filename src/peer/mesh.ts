@@ -5,7 +5,7 @@ import { every } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import type { Env } from '../env/env.js';
 import type { FramedSocket } from './frames.js';
-import { type Credentials, Handshaker } from './handshake.js';
+import { type Credentials, type Guard, Handshaker } from './handshake.js';
 import { type Lane, Link, LINK_TICK_MS } from './link.js';
 
 const REDIAL_MS = 5;
@@ -34,8 +34,10 @@ export class Mesh {
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random' | 'network' | 'logger'>,
     private readonly credentials: () => Credentials,
+    guard: Guard = {},
   ) {
     this.handshaker = new Handshaker(env, {
+      guard,
       credentials,
       isPeer: (node) => node !== credentials().nodeId && this.addresses.has(node),
       established: (peer, sockets) => this.establish(peer, sockets),

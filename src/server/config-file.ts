@@ -1,6 +1,5 @@
 // Reads a YAML file of settings, however an editor has saved it. The values are checked elsewhere.
 
-import { isUtf8 } from 'node:buffer';
 import { readFile } from 'node:fs/promises';
 import { closest } from 'fastest-levenshtein';
 import { type Document, isMap, isNode, LineCounter, parseDocument } from 'yaml';
@@ -18,21 +17,32 @@ function invalid(origin: string, message: string): TowpathError {
   return new TowpathError('INVALID_SETTING', `${origin}: ${message}`);
 }
 
+/** UTF-8, or UTF-16 with a byte order mark, with any line ends. Returns nothing for other bytes. */
+export function decodeText(bytes: Buffer): string | undefined {
+  const mark = bytes.toString('hex', 0, 2);
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8';
+
+  try {
+    // The decoder drops a byte order mark.
+    const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+
+    return text.includes('\0') ? undefined : text.replaceAll(/\r\n?/g, '\n');
+  } catch {
+    return undefined;
+  }
+}
+
 async function readText(path: string): Promise<string> {
   const bytes = await readFile(path).catch((error: unknown) => {
     throw invalid(path, `Cannot read the config file (${messageOf(error)}). Check the path.`);
   });
-  const mark = bytes.toString('hex', 0, 2);
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8';
+  const text = decodeText(bytes);
 
-  // The decoder drops a byte order mark.
-  const text = new TextDecoder(encoding).decode(bytes);
-
-  if (text.includes('\0') || (encoding === 'utf-8' && !isUtf8(bytes))) {
+  if (text === undefined) {
     throw invalid(path, 'The config file is not UTF-8 text. Save it as UTF-8.');
   }
 
-  return text.replaceAll(/\r\n?/g, '\n');
+  return text;
 }
 
 /** `data-dir` may also be spelled `dataDir` or `data_dir`. */

@@ -60,12 +60,14 @@ function switchSchema(zod: Zod): ZodType<boolean> {
   return zod.stringbool('Write true or false.');
 }
 
-function parsePath(path: string): string {
-  if (path.trim() === '') {
-    throw invalid('It is empty. Write the path of a directory.');
-  }
+function pathOf(kind: 'directory' | 'file'): (zod: Zod) => ZodType<string> {
+  return text((path) => {
+    if (path.trim() === '') {
+      throw invalid(`It is empty. Write the path of a ${kind}.`);
+    }
 
-  return path;
+    return path;
+  });
 }
 
 function parseNodeId(spelling: string): NodeId {
@@ -155,7 +157,7 @@ export const SETTINGS = {
     placeholder: 'dir',
     help: 'where the node keeps its data',
     default: './towpath-data',
-    schema: text(parsePath),
+    schema: pathOf('directory'),
   },
   nodeId: {
     placeholder: 'id',
@@ -196,6 +198,31 @@ export const SETTINGS = {
     help: 'where other nodes reach this node, if not at --peer-listen',
     schema: text(parseReachableAddress),
   },
+  adminPasswordFile: {
+    placeholder: 'file',
+    help: 'holds the password of the user admin, and turns access control on',
+    schema: pathOf('file'),
+  },
+  clusterSecretFile: {
+    placeholder: 'file',
+    help: 'holds the secret that nodes prove to each other, the same on each',
+    schema: pathOf('file'),
+  },
+  tlsCert: {
+    placeholder: 'file',
+    help: 'the PEM certificate chain for all three ports, which turns TLS on; reloaded when it changes',
+    schema: pathOf('file'),
+  },
+  tlsKey: {
+    placeholder: 'file',
+    help: 'the PEM private key of that certificate',
+    schema: pathOf('file'),
+  },
+  tlsCa: {
+    placeholder: 'file',
+    help: "the PEM authorities that other nodes' certificates must come from; without it, they are not checked",
+    schema: pathOf('file'),
+  },
   minFreeBytes: {
     placeholder: 'size',
     help: 'refuse writes below this much free disk space; without it, 256MiB or a tenth of the disk if that is less',
@@ -229,7 +256,7 @@ export const SETTINGS = {
     schema: text(parseLogLevel),
   },
   insecure: {
-    help: 'allow listening beyond loopback, though anyone who can connect may read, write and delete',
+    help: 'allow listening beyond loopback without access control or without a cluster secret',
     default: 'false',
     schema: switchSchema,
   },

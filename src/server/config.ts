@@ -14,6 +14,7 @@ import {
   SETTINGS,
   variableOf,
 } from './config-settings.js';
+import { readSecretFile } from './secret-file.js';
 
 export interface ConfigSources {
   /** A switch is `true`, and anything else is text. */
@@ -24,12 +25,18 @@ export interface ConfigSources {
   readonly file?: string;
 }
 
+/** The settings, with what their secret files hold. Never to be logged. */
+export interface LoadedConfig extends Config {
+  readonly adminPassword?: string;
+  readonly clusterSecret?: string;
+}
+
 function invalid(message: string): TowpathError {
   return new TowpathError('INVALID_SETTING', message);
 }
 
 /** Flags come before variables, and those before the file. Throws an error that says where a bad value is. */
-export async function loadConfig({ flags, variables, file }: ConfigSources): Promise<Config> {
+export async function loadConfig({ flags, variables, file }: ConfigSources): Promise<LoadedConfig> {
   const given = file === undefined ? new Map<SettingName, GivenValue>() : await readConfigFile(file);
 
   for (const name of SETTING_NAMES) {
@@ -47,10 +54,16 @@ export async function loadConfig({ flags, variables, file }: ConfigSources): Pro
     SETTING_NAMES.map((name) => [name, valueOf(name, given.get(name))]),
   ) as Config;
   const config = { ...read, peerListen: peerListenOf(read, given.has('peerListen')) };
+  const { adminPasswordFile, clusterSecretFile } = config;
 
+  checkTls(config);
   checkExposure(config);
 
-  return config;
+  return {
+    ...config,
+    adminPassword: adminPasswordFile && (await readSecretFile('adminPasswordFile', adminPasswordFile)),
+    clusterSecret: clusterSecretFile && (await readSecretFile('clusterSecretFile', clusterSecretFile)),
+  };
 }
 
 function valueOf(name: SettingName, given: GivenValue | undefined): unknown {
@@ -85,20 +98,52 @@ function peerListenOf({ cluster, nodeId, peerListen }: Config, isGiven: boolean)
   if (!isLoopback(ownEntry)) {
     throw invalid(
       `The other nodes will call this one at ${ownEntry}, but it listens for them only on loopback. ` +
-        `Set --peer-listen, such as 0.0.0.0:${parseAddress(ownEntry).port}, with --insecure.`,
+        `Set --peer-listen, such as 0.0.0.0:${parseAddress(ownEntry).port}.`,
     );
   }
 
   return ownEntry;
 }
 
-function checkExposure(config: Config): void {
-  const exposed = (['listen', 'httpListen', 'peerListen'] as const).find((name) => !isLoopback(config[name]));
+function checkTls({ tlsCert, tlsKey, tlsCa }: Config): void {
+  if ((tlsCert === undefined) !== (tlsKey === undefined)) {
+    throw invalid('--tls-cert and --tls-key go together. Give both, or neither.');
+  }
 
-  if (exposed !== undefined && !config.insecure) {
+  if (tlsCa !== undefined && tlsCert === undefined) {
+    throw invalid('--tls-ca checks other nodes over TLS, which is off. Give --tls-cert and --tls-key too.');
+  }
+}
+
+/** What anyone who can connect may do, for want of which setting. */
+export function openingsOf(
+  config: Config,
+): { readonly lack: string; readonly flag: string; readonly risk: string }[] {
+  const guards = [
+    { name: 'adminPasswordFile', lack: 'no access control', risk: 'read, write and delete' },
+    { name: 'clusterSecretFile', lack: 'no cluster secret', risk: 'pose as a node' },
+  ] as const;
+
+  return guards
+    .filter(({ name }) => config[name] === undefined)
+    .map(({ name, lack, risk }) => ({ lack, risk, flag: flagOf(name) }));
+}
+
+/** The first of the three listeners that is beyond loopback. */
+export function exposedListener(config: Config): 'listen' | 'httpListen' | 'peerListen' | undefined {
+  return (['listen', 'httpListen', 'peerListen'] as const).find((name) => !isLoopback(config[name]));
+}
+
+function checkExposure(config: Config): void {
+  const exposed = exposedListener(config);
+  const openings = openingsOf(config);
+
+  if (exposed !== undefined && openings[0] !== undefined && !config.insecure) {
     throw invalid(
-      `${flagOf(exposed)} ${config[exposed]} is beyond loopback, and there is no access control yet: anyone who ` +
-        'can connect may read, write and delete.\nListen on 127.0.0.1, or pass --insecure on a network that you trust.',
+      `${flagOf(exposed)} ${config[exposed]} is beyond loopback, and there is ` +
+        `${openings.map(({ lack }) => lack).join(' and ')}: anyone who can connect may ${openings[0].risk}.\n` +
+        `Give ${openings.map(({ flag }) => flag).join(' and ')}, listen on 127.0.0.1, ` +
+        'or pass --insecure on a network that you trust.',
     );
   }
 }

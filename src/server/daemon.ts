@@ -35,6 +35,12 @@ export interface DaemonOptions {
   /** Default: this node's address in `cluster`, or else as for `advertise`. */
   readonly advertisePeer?: string;
 
+  /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
+  readonly adminPassword?: string;
+
+  /** What nodes prove to each other. Default: none, and a node is who it says it is. */
+  readonly clusterSecret?: string;
+
   /** Writes are refused below this much free space. Default: 256 MiB, or a tenth of the disk if that is less. */
   readonly minFreeBytes?: number;
 
@@ -138,6 +144,8 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       founders: options.cluster ?? new Map([[nodeId, advertisedPeer]]),
       address: options.advertise ?? reachable(address),
       peerAddress: advertisedPeer,
+      adminPassword: options.adminPassword,
+      clusterSecret: options.clusterSecret,
       minFreeBytes: options.minFreeBytes,
       history: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
     });

@@ -14,6 +14,9 @@ export interface TestBrokerOptions {
 
   /** The relay for mail subscriptions, such as `smtp://127.0.0.1:2525`. Default: none, and they are refused. */
   readonly smtpUrl?: string;
+
+  /** Turns access control on, with the token `admin:PASSWORD`. Default: none, and anyone may do anything. */
+  readonly adminPassword?: string;
 }
 
 export interface TestClock {
@@ -50,6 +53,7 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
     peerListen: '127.0.0.1:0',
     pushAllow: LOOPBACK_RANGES,
     smtpUrl,
+    adminPassword: options.adminPassword,
     logger,
     clock,
   });
