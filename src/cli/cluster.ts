@@ -49,9 +49,9 @@ function formatHealth(cluster: ClusterDescription): string {
 }
 
 async function health({ wait: waitMs }: { wait?: number }, command: Command): Promise<void> {
-  const { servers, json } = clientOptionsOf(command);
+  const { target, json } = clientOptionsOf(command);
   const cluster = waitMs
-    ? await waitForHealth(servers, waitMs)
+    ? await waitForHealth(target.servers, waitMs, undefined, target)
     : await withSession(command, ({ client }) => client.admin.describeCluster());
   const [first, ...others] = cluster.problems;
 

@@ -98,7 +98,7 @@ async function print(
 }
 
 async function consume(topic: string, options: ConsumeOptions, command: Command): Promise<void> {
-  const { servers, timeoutMs, json } = clientOptionsOf(command);
+  const { target, timeoutMs, json } = clientOptionsOf(command);
   const { group, offset: from = 'start', scope, tag: tags, exit: stopAtEnd, count = Infinity } = options;
   const render = rendererFor(json, options.format);
   const signal = interruptSignal();
@@ -130,7 +130,7 @@ async function consume(topic: string, options: ConsumeOptions, command: Command)
   }
 
   try {
-    await withClient({ servers, timeoutMs, signal }, read);
+    await withClient({ ...target, timeoutMs, signal }, read);
   } catch (error) {
     // A signal is the usual way to end a read that follows.
     if (!signal.aborted) {

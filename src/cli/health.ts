@@ -4,16 +4,17 @@ import { TowpathError } from '../base/error.js';
 import { systemClock } from '../base/system.js';
 import { sleep, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { ClusterDescription } from '../client/index.js';
+import { isDenial, type SecurityOptions } from '../client/security.js';
 import { withProgress } from './output.js';
-import { withClient } from './session.js';
+import { type Target, withClient } from './session.js';
 
 const POLL_INTERVAL_MS = 100;
 
 type Sighting = ClusterDescription | TowpathError;
 
 /** Connects anew each time, so that one node that is cut off from the rest does not have the last word. */
-function look(servers: readonly string[], waitMs: number, signal: AbortSignal): Promise<Sighting> {
-  return withClient({ servers, timeoutMs: waitMs, signal }, (client) =>
+function look(target: Target, waitMs: number, signal: AbortSignal): Promise<Sighting> {
+  return withClient({ ...target, timeoutMs: waitMs, signal }, (client) =>
     client.admin.describeCluster({ signal }),
   ).catch((error: unknown) => TowpathError.from(error));
 }
@@ -26,23 +27,24 @@ function describeWait(sighting: Sighting | undefined): string {
 
 /**
  * Resolves as soon as the cluster is healthy, or else with how it last looked when the time was up. Throws if
- * the last try reached no node.
+ * the last try reached no node, and at once if the caller is denied.
  */
 export async function waitForHealth(
   servers: readonly string[],
   waitMs: number,
   stop?: AbortSignal,
+  security: SecurityOptions = {},
 ): Promise<ClusterDescription> {
   let last: Sighting | undefined;
 
   async function poll(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      const sighting = await look(servers, waitMs, signal);
+      const sighting = await look({ ...security, servers }, waitMs, signal);
 
       // A try that the deadline cut short says less than the one before it.
       last = signal.aborted && sighting instanceof TowpathError ? last : sighting;
 
-      if (!(sighting instanceof TowpathError) && sighting.healthy) {
+      if (sighting instanceof TowpathError ? isDenial(sighting) : sighting.healthy) {
         return;
       }
 

@@ -1,16 +1,23 @@
 // The options that every client command takes, and the connection that follows from them.
 
+import { readFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js';
-import { messageOf } from '../base/error.js';
+import { messageOf, quote } from '../base/error.js';
 import { formatDuration } from '../base/units.js';
 import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Client, ConnectOptions } from '../client/index.js';
-import { argument, positiveDurationArgument } from './arguments.js';
+import { holdsCertificate } from '../client/security.js';
+import { argument, filledArgument, positiveDurationArgument } from './arguments.js';
 import { UsageError } from './usage.js';
 
-export interface ClientOptions {
+/** Where the cluster is, and how to get in. */
+export interface Target extends Pick<ConnectOptions, 'token' | 'tls'> {
   readonly servers: readonly string[];
+}
+
+export interface ClientOptions {
+  readonly target: Target;
   readonly json: boolean;
   readonly timeoutMs: number;
 }
@@ -35,6 +42,13 @@ export function addClientOptions(command: Command, except: readonly Command[]): 
       '--timeout <duration>',
       `how long to keep trying a call (default: ${formatDuration(DEFAULT_TIMEOUT_MS)})`,
     ).argParser(positiveDurationArgument),
+    new Option('--token <token>', 'KEY:SECRET or NAME:PASSWORD (env: TOWPATH_TOKEN)').argParser(
+      filledArgument,
+    ),
+    new Option('--tls', 'connect with TLS, and trust the usual roots'),
+    new Option('--tls-ca <file>', 'connect with TLS, and trust this CA (env: TOWPATH_TLS_CA)').argParser(
+      filledArgument,
+    ),
   ];
 
   for (const option of options) {
@@ -59,13 +73,41 @@ function serversFromEnvironment(): string[] {
   }
 }
 
+function readCa(path: string): string {
+  let pem: string;
+
+  try {
+    pem = readFileSync(path, 'utf8');
+  } catch (error) {
+    throw new UsageError(
+      `Cannot read the CA file ${quote(path)} (${(error as NodeJS.ErrnoException).code}). Check the path.`,
+    );
+  }
+
+  if (!holdsCertificate(pem)) {
+    throw new UsageError(`${quote(path)} holds no certificate. Give the CA's certificate as a PEM file.`);
+  }
+
+  return pem;
+}
+
+function targetOf(command: Command): Target {
+  const caPath = (lastGiven(command, 'tlsCa') as string | undefined) ?? process.env.TOWPATH_TLS_CA;
+
+  return {
+    servers: (lastGiven(command, 'server') as string[] | undefined) ?? serversFromEnvironment(),
+    token: (lastGiven(command, 'token') as string | undefined) ?? (process.env.TOWPATH_TOKEN || undefined),
+    tls: caPath ? { ca: readCa(caPath) } : lastGiven(command, 'tls') === true,
+  };
+}
+
 export function wantsJson(command: Command): boolean {
   return lastGiven(command, 'json') === true;
 }
 
 export function clientOptionsOf(command: Command): ClientOptions {
   return {
-    servers: (lastGiven(command, 'server') as string[] | undefined) ?? serversFromEnvironment(),
+    target: targetOf(command),
     json: wantsJson(command),
     timeoutMs: (lastGiven(command, 'timeout') as number | undefined) ?? DEFAULT_TIMEOUT_MS,
   };
@@ -95,7 +137,7 @@ export async function withClient<T>(
 
 /** Connects as the command's options say, does the work, and closes the client however that ends. */
 export function withSession<T>(command: Command, work: (session: Session) => Promise<T>): Promise<T> {
-  const { servers, timeoutMs, json } = clientOptionsOf(command);
+  const { target, timeoutMs, json } = clientOptionsOf(command);
 
-  return withClient({ servers, timeoutMs }, (client) => work({ servers, timeoutMs, json, client }));
+  return withClient({ ...target, timeoutMs }, (client) => work({ target, timeoutMs, json, client }));
 }

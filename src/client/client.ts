@@ -6,17 +6,19 @@ import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
 import { Admin } from './admin.js';
+import { CredentialTrial } from './credential-trial.js';
 import type { GroupMember } from './group-member.js';
 import { CALL_RULES, type CallOptions, checkOptions, type Rule } from './options.js';
 import { Producer, type ProducerOptions } from './producer.js';
 import type { ReadOptions } from './read-options.js';
 import { Reader } from './reader.js';
 import { Router } from './router.js';
+import { SECURITY_RULES, securityOf, type SecurityOptions } from './security.js';
 import { Subscriber } from './subscriber.js';
 import type { SubscribeOptions } from './subscribe-options.js';
 import type { Transport } from './transport.js';
 
-export interface ConnectOptions {
+export interface ConnectOptions extends SecurityOptions {
   /** Any of the cluster's nodes, as `host:port`. One that works is enough. Default: `127.0.0.1:7400`. */
   readonly servers?: readonly string[] | undefined;
 
@@ -110,11 +112,16 @@ export class Client {
  * @internal
  */
 export async function openClient(env: ClientEnv, options: ConnectOptions): Promise<Client> {
-  checkOptions('connect', options, { servers: SERVERS, ...CALL_RULES });
+  checkOptions('connect', options, { servers: SERVERS, ...SECURITY_RULES, ...CALL_RULES });
 
   const { servers = [DEFAULT_ADDRESS], timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
   const addresses = servers.map((server) => formatAddress(parseAddress(server)));
-  const router = new Router(env.clock, env.transport, addresses, timeoutMs);
+  const security = securityOf(options);
+  const trial = security.authorization === undefined ? undefined : new CredentialTrial();
+
+  // Only the closure holds the token, so that printing a client does not show it.
+  const transport: Transport = (address) => env.transport(address, security);
+  const router = new Router(env.clock, transport, addresses, timeoutMs, trial);
 
   try {
     await router.open(signal);

@@ -10,6 +10,7 @@ import type { Sequence } from '../record/idempotent-sender.js';
 import { ProduceStream } from './produce-stream.js';
 import type { Route } from './route.js';
 import type { Connection, Router } from './router.js';
+import { isDenial } from './security.js';
 import { SilenceWatch } from './silence-watch.js';
 
 export class Dispatcher {
@@ -55,7 +56,9 @@ export class Dispatcher {
 
     route.isOutdated ||= error.reason === 'RECORD_TOO_LARGE';
 
-    if (leader === undefined || leader === connection.nodeId) {
+    const isCallersFault = isDenial(error) || error.refusedRecords.length > 0;
+
+    if (!isCallersFault && (leader === undefined || leader === connection.nodeId)) {
       this.router.demote(connection);
     }
 

@@ -6,7 +6,7 @@ import {
   Client,
   type ClientReadableStream,
   connectivityState,
-  credentials,
+  Metadata,
   type ServiceError,
   status,
 } from '@grpc/grpc-js';
@@ -18,7 +18,8 @@ import { abortReason, onAbort, timedOut } from '../base/wait.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { ERROR_TRAILER, type Method } from '../record/methods.js';
-import type { Channel, Duplex, Transport } from './transport.js';
+import { channelSecurity, explainTlsFailure } from './grpc-tls.js';
+import type { Channel, Duplex, Security, Transport } from './transport.js';
 
 const CHANNEL_OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': MAX_GRPC_MESSAGE_BYTES,
@@ -39,17 +40,50 @@ const CHANNEL_OPTIONS: ChannelOptions = {
 /** grpc-js keeps a deadline in a timer, which overflows at 25 days. */
 const LONGEST_DEADLINE_MS = 20 * DAY_MS;
 
+const HANG_UP = /Failed to connect|Protocol error|Connection closed|ECONNRESET|EPIPE/;
+
 function serializerOf<Request>(method: Method<Request, unknown>): (request: Request) => Buffer {
   return (request) => asBuffer(method.request.encode(request));
 }
 
 class GrpcChannel implements Channel {
   isBroken = false;
-  private readonly client: Client;
+  private hasConnected = false;
 
-  constructor(private readonly address: string) {
-    this.client = new Client(`dns:${address}`, credentials.createInsecure(), CHANNEL_OPTIONS);
+  // These hold the token, so they are out of the reach of `inspect` and `JSON.stringify`.
+  readonly #client: Client;
+  readonly #security: Security;
+
+  constructor(
+    private readonly address: string,
+    security: Security,
+  ) {
+    const { credentials, options } = channelSecurity(address, security.tls);
+
+    this.#client = new Client(`dns:${address}`, credentials, { ...CHANNEL_OPTIONS, ...options });
+    this.#security = security;
     this.watchState(connectivityState.IDLE);
+  }
+
+  async whenConnected({ signal, timeoutMs }: { signal: AbortSignal; timeoutMs: number }): Promise<void> {
+    const channel = this.#client.getChannel();
+    const deadline = Date.now() + timeoutMs;
+    const stopListening = onAbort(signal, () => this.close());
+    let state = channel.getConnectivityState(true);
+    let isLate = false;
+
+    while (!isLate && (state === connectivityState.IDLE || state === connectivityState.CONNECTING)) {
+      isLate = await new Promise((resolve) =>
+        channel.watchConnectivityState(state, deadline, (error) => resolve(error !== undefined)),
+      );
+      state = channel.getConnectivityState(false);
+    }
+
+    stopListening();
+
+    if (isLate) {
+      throw timedOut();
+    }
   }
 
   unary<Request, Response>(
@@ -60,11 +94,12 @@ class GrpcChannel implements Channel {
     return new Promise((resolve, reject) => {
       this.throwIfBroken();
 
-      const call = this.client.makeUnaryRequest(
+      const call = this.#client.makeUnaryRequest(
         method.path,
         serializerOf(method),
         method.response.decode,
         request,
+        this.headers(),
         { deadline: Date.now() + Math.min(timeoutMs, LONGEST_DEADLINE_MS) },
         (error, response) => {
           stopListening();
@@ -87,11 +122,12 @@ class GrpcChannel implements Channel {
   ): AsyncIterable<Response> {
     this.throwIfBroken();
 
-    const call = this.client.makeServerStreamRequest(
+    const call = this.#client.makeServerStreamRequest(
       method.path,
       serializerOf(method),
       method.response.decode,
       request,
+      this.headers(),
     );
 
     return this.responsesOf(call, signal);
@@ -103,7 +139,12 @@ class GrpcChannel implements Channel {
   ): Duplex<Request, Response> {
     this.throwIfBroken();
 
-    const call = this.client.makeBidiStreamRequest(method.path, serializerOf(method), method.response.decode);
+    const call = this.#client.makeBidiStreamRequest(
+      method.path,
+      serializerOf(method),
+      method.response.decode,
+      this.headers(),
+    );
     const unwritten = new Set<() => void>();
     let hasEnded = false;
 
@@ -135,7 +176,7 @@ class GrpcChannel implements Channel {
 
   close(): void {
     this.isBroken = true;
-    this.client.close();
+    this.#client.close();
   }
 
   /**
@@ -143,15 +184,28 @@ class GrpcChannel implements Channel {
    * as long as a frozen node leaves that unanswered, and not know if another node had taken the address.
    */
   private watchState(known: connectivityState): void {
-    const channel = this.client.getChannel();
+    const channel = this.#client.getChannel();
 
     channel.watchConnectivityState(known, Infinity, () => {
       if (known === connectivityState.READY) {
         this.isBroken = true;
       } else if (!this.isBroken) {
-        this.watchState(channel.getConnectivityState(false));
+        const state = channel.getConnectivityState(false);
+
+        this.hasConnected ||= state === connectivityState.READY;
+        this.watchState(state);
       }
     });
+  }
+
+  private headers(): Metadata {
+    const headers = new Metadata();
+
+    if (this.#security.authorization !== undefined) {
+      headers.set('authorization', this.#security.authorization);
+    }
+
+    return headers;
   }
 
   private throwIfBroken(): void {
@@ -198,6 +252,14 @@ class GrpcChannel implements Channel {
   private translate(error: ServiceError, signal: AbortSignal): TowpathError {
     const [detail] = error.metadata.get(ERROR_TRAILER);
 
+    if (error.code === status.UNAUTHENTICATED && this.#security.authorization === undefined) {
+      return new TowpathError(
+        'UNAUTHENTICATED',
+        `${this.address} needs credentials, and no token was given. Give one (the token option, --token or ` +
+          'TOWPATH_TOKEN), or run "towpath login".',
+      );
+    }
+
     if (detail instanceof Buffer) {
       return errorFromWire(fromBinary(ErrorSchema, detail));
     }
@@ -214,16 +276,35 @@ class GrpcChannel implements Channel {
       return new TowpathError('INVALID_ARGUMENT', `A request is over ${formatSize(MAX_GRPC_MESSAGE_BYTES)}.`);
     }
 
+    this.isBroken = true;
+
+    return this.connectionFailure(error);
+  }
+
+  private connectionFailure(error: ServiceError): TowpathError {
+    const { address, hasConnected } = this;
+    const details = { outcome: 'unknown', cause: error } as const;
+    const isPlain = this.#security.tls === undefined;
+    const tlsFailure = isPlain || hasConnected ? undefined : explainTlsFailure(address, error.details);
+
+    if (tlsFailure !== undefined) {
+      return new TowpathError('UNAVAILABLE', tlsFailure, { ...details, retryable: false });
+    }
+
+    // A TLS server says nothing that a plain client could read, so this is as sure as one can be.
+    if (isPlain && !hasConnected && HANG_UP.test(error.details)) {
+      return new TowpathError(
+        'UNAVAILABLE',
+        `Cannot reach ${address} (it hung up). If it serves TLS, use the tls option, --tls or --tls-ca FILE.`,
+        details,
+      );
+    }
+
     const cause =
       /\bE[A-Z_]{4,}\b/.exec(error.details)?.[0] ?? error.details.replace(/\.?\s*Resolution note.*/s, '');
 
-    this.isBroken = true;
-
-    return new TowpathError('UNAVAILABLE', `Cannot reach ${this.address} (${cause}).`, {
-      outcome: 'unknown',
-      cause: error,
-    });
+    return new TowpathError('UNAVAILABLE', `Cannot reach ${address} (${cause}).`, details);
   }
 }
 
-export const grpcTransport: Transport = (address) => new GrpcChannel(address);
+export const grpcTransport: Transport = (address, security = {}) => new GrpcChannel(address, security);

@@ -22,6 +22,7 @@ export type { Position } from './position.js';
 export type { Producer, ProducerOptions, SendOptions } from './producer.js';
 export type { ReadOptions } from './read-options.js';
 export type { MessageBatch, Reader } from './reader.js';
+export type { TlsOptions } from './security.js';
 export type { Durability, SendResult } from './send-result.js';
 export type { Assignment, RunOptions, SubscribeOptions } from './subscribe-options.js';
 export type { Subscriber } from './subscriber.js';

@@ -9,7 +9,9 @@ import { abortable, sharedAbortController, throwIfAborted, withTimeout } from '.
 import type { Clock } from '../env/clock.js';
 import { LocateRequestSchema, type LocateResponse } from '../gen/towpath/v1/broker_pb.js';
 import { type Method, methods } from '../record/methods.js';
+import type { CredentialTrial } from './credential-trial.js';
 import type { CallOptions } from './options.js';
+import { isDenial } from './security.js';
 import type { Channel, Transport } from './transport.js';
 
 const DIAL_TIMEOUT_MS = 5000;
@@ -29,6 +31,17 @@ export interface Connection {
 interface CallLimits {
   readonly signal: AbortSignal;
   readonly timeoutMs: number;
+}
+
+/** A failure that waiting will not mend, such as an untrusted certificate, names its own fix. */
+function noneReached(failures: readonly TowpathError[]): TowpathError {
+  const lasting = failures.find(({ retryable }) => !retryable);
+  const causes = failures.map(({ message }) => message).join(' ');
+
+  return (
+    lasting ??
+    new TowpathError('UNAVAILABLE', `${causes} Check the address, or start a broker with "towpath serve".`)
+  );
 }
 
 export class Router {
@@ -54,6 +67,9 @@ export class Router {
     private readonly transport: Transport,
     readonly servers: readonly string[],
     readonly timeoutMs: number,
+
+    /** Absent if the client has no credentials. */
+    private readonly trial?: CredentialTrial,
   ) {}
 
   /** Aborted once the client has closed. */
@@ -247,17 +263,21 @@ export class Router {
   }
 
   private async dialAll(): Promise<Connection> {
-    try {
-      return await Promise.any([...this.knownAddresses()].map((address) => this.dial(address)));
-    } catch (error) {
-      const causes = (error as AggregateError).errors.map((cause) => TowpathError.from(cause).message);
-
+    // A denial ends the wait as a connection does, since the other nodes would say the same.
+    const dials = [...this.knownAddresses()].map((address) =>
+      this.dial(address).catch((error: TowpathError) => (isDenial(error) ? error : Promise.reject(error))),
+    );
+    const first = await Promise.any(dials).catch((error: AggregateError) => {
       throwIfAborted(this.closed);
-      throw new TowpathError(
-        'UNAVAILABLE',
-        `${causes.join(' ')} Check the address, or start a broker with "towpath serve".`,
-      );
+
+      return noneReached(error.errors.map((cause) => TowpathError.from(cause)));
+    });
+
+    if (first instanceof TowpathError) {
+      throw first;
     }
+
+    return first;
   }
 
   private dialInBackground(address: string | undefined): void {
@@ -285,7 +305,9 @@ export class Router {
 
     try {
       const options = { signal: this.closed, timeoutMs: DIAL_TIMEOUT_MS };
-      const located = await channel.unary(methods.locate, create(LocateRequestSchema), options);
+      const ask = (): Promise<LocateResponse> =>
+        channel.unary(methods.locate, create(LocateRequestSchema), options);
+      const located = await (this.trial?.greetWhenSafe(channel.whenConnected?.(options), ask) ?? ask());
       const connection = { address, nodeId: located.nodeId, channel };
 
       throwIfAborted(this.closed);

@@ -17,6 +17,9 @@ export interface Channel {
   /** Whether the connection has been lost or closed, or could not be made. */
   readonly isBroken: boolean;
 
+  /** Connects without making a call. It rejects only on silence: after any other failure, a call says why. */
+  whenConnected?(limits: { readonly signal: AbortSignal; readonly timeoutMs: number }): Promise<void>;
+
   unary<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
@@ -38,4 +41,12 @@ export interface Channel {
   close(): void;
 }
 
-export type Transport = (address: string) => Channel;
+export interface Security {
+  /** The header that every call carries. */
+  readonly authorization?: string | undefined;
+
+  /** Absent for plain text. `ca` is PEM text. */
+  readonly tls?: { readonly ca: string | undefined } | undefined;
+}
+
+export type Transport = (address: string, security?: Security) => Channel;
