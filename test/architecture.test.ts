@@ -27,7 +27,7 @@ const MAY_IMPORT = {
   partition: ['record', 'storage', 'replication'],
   access: ['record', 'metadata'],
   subscription: ['record', 'metadata', 'partition', 'access'],
-  push: ['record', 'metadata', 'subscription'],
+  push: ['record', 'metadata', 'access', 'subscription'],
   broker: ['record', ...CORE, ...FEATURES],
   history: ['broker', 'peer'],
   host: [],

@@ -16,7 +16,7 @@ import { asBuffer } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
 import { errorToWire } from '../base/error-codec.js';
 import { abortable, sharedAbortController } from '../base/wait.js';
-import { ANONYMOUS, type Call, type Sink } from '../broker/call.js';
+import type { Call, Sink } from '../broker/call.js';
 import type { Logger } from '../env/logger.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { ERROR_TRAILER, type Method, REASON_TRAILER } from '../record/methods.js';
@@ -177,7 +177,6 @@ function callOf(grpcCall: AnyCall): Call {
   grpcCall.once('cancelled', () => controller.abort(CLIENT_LEFT));
 
   return {
-    principal: ANONYMOUS,
     token: tokenOf(grpcCall.metadata.get('authorization')[0]?.toString()),
     clientAddress: addressOf(grpcCall.getPeer()),
     signal: controller.signal,

@@ -29,7 +29,7 @@ function routeOf(calls: GrpcCalls, api: Promise<BrokerApi>, name: keyof typeof m
   const serve = async (...args: unknown[]): Promise<void> => {
     const broker = await api;
 
-    return Reflect.apply(Reflect.get(broker, name), broker, args) as Promise<void>;
+    return Reflect.apply(broker[name], broker, args) as Promise<void>;
   };
 
   if (method.kind === 'unary') {

@@ -137,6 +137,11 @@ export class TowpathError extends Error {
   }
 }
 
+/** Whether a call was refused for its credentials or its grants. */
+export function isDenial({ reason }: TowpathError): boolean {
+  return reason === 'UNAUTHENTICATED' || reason === 'PERMISSION_DENIED' || reason === 'SIGN_IN_THROTTLED';
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
@@ -152,4 +157,11 @@ export function toSafeJson(value: unknown, indent?: number): string {
 /** Shows a user's text in a message: quoted, escaped and of bounded length. */
 export function quote(text: string): string {
   return toSafeJson(text.length > 80 ? `${text.slice(0, 80)}...` : text);
+}
+
+/** Names the first few of a list in a message. */
+export function someOf(items: readonly string[]): string {
+  const named = items.slice(0, 10);
+
+  return named.join(', ') + (items.length > named.length ? ` and ${items.length - named.length} more` : '');
 }

@@ -70,3 +70,19 @@ export function isInScope(name: string, root: string, scope: TreeScope): boolean
 
   return isBelow && (scope === 'tree' || (scope === 'children' && !name.includes('.', root.length + 1)));
 }
+
+/** The root of the tree. It is no topic, but a grant can be on it. */
+export const ROOT = '/';
+
+/** Like `checkTopicName`, for a name that may also be the root. */
+export function checkTreeName(input: string): string {
+  return input === ROOT ? ROOT : checkTopicName(input);
+}
+
+export function parentOf(name: string): string | undefined {
+  return name === ROOT ? undefined : name.slice(0, Math.max(name.lastIndexOf('.'), 0)) || ROOT;
+}
+
+export function isAtOrBelow(name: string, root: string): boolean {
+  return root === ROOT || isInScope(name, root, 'tree');
+}

@@ -1,11 +1,6 @@
 // What a transport tells the broker about a call, and gives it to answer through.
 
-/** Until access control is on, everyone is this. */
-export const ANONYMOUS = 'anonymous';
-
 export interface Call {
-  readonly principal: string;
-
   /** `KEY:SECRET`, `NAME:PASSWORD` or a session's token, if the client gave one. */
   readonly token?: string | undefined;
 

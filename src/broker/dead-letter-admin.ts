@@ -11,6 +11,8 @@ import {
 import { SiftAction, type SiftResponse } from '../gen/towpath/internal/v1/window_pb.js';
 import type { DeadLetterFilter, ListDeadLettersRequest } from '../gen/towpath/v1/subscription_pb.js';
 import { LETTERS_PARTITION } from '../metadata/subscription-info.js';
+import { tagsOf } from '../record/select.js';
+import type { Context } from './handler.js';
 import { MAX_PAGE_SIZE, pageSizeOf } from './paging.js';
 import type { SubscriptionReportParts } from './subscription-report.js';
 
@@ -56,7 +58,7 @@ async function* steps(
 export async function listDeadLetters(
   parts: SubscriptionReportParts,
   request: ListDeadLettersRequest,
-  signal: AbortSignal,
+  { caller: { permit }, signal }: Context,
 ): Promise<RawListDeadLettersResponse> {
   if (!/^\d{0,15}$/.test(request.pageToken)) {
     throw new TowpathError(
@@ -73,10 +75,12 @@ export async function listDeadLetters(
   let stepCount = 0;
 
   for await (const { letters, nextOffset, endOffset } of steps(parts, request, plan, signal)) {
-    if (letters.length > 0 || ++stepCount === MAX_STEPS_PER_PAGE) {
+    const deadLetters = letters.filter(({ topic, record }) => permit.mayReadRecord(topic, tagsOf(record)));
+
+    if (deadLetters.length > 0 || ++stepCount === MAX_STEPS_PER_PAGE) {
       const nextPageToken = nextOffset < endOffset ? String(nextOffset) : '';
 
-      return create(RawListDeadLettersResponseSchema, { deadLetters: letters, nextPageToken });
+      return create(RawListDeadLettersResponseSchema, { deadLetters, nextPageToken });
     }
   }
 

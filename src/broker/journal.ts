@@ -1,6 +1,7 @@
 // Takes the publishes and deliveries of topics whose logging is on, and hands them in groups to the store and to log
 // topics. Those who report an event never wait and never fail: what cannot be kept is dropped, and counted.
 
+import type { Permits } from '../access/permits.js';
 import { messageOf } from '../base/error.js';
 import { type GroupId, type NodeId, topicIdOf } from '../base/ids.js';
 import { Coalescer } from '../base/scheduling.js';
@@ -11,7 +12,7 @@ import type { Env } from '../env/env.js';
 import type { AppendedBatch } from '../gen/towpath/v1/broker_pb.js';
 import type { MetadataState } from '../metadata/state.js';
 import type { DeliveryEvent, DeliveryJournal } from '../subscription/journal.js';
-import type { Call } from './call.js';
+import type { Occasion } from './audit.js';
 import type { EventStore, LoggedEvent } from './event-store.js';
 import { LogTopicWriter } from './log-topic-writer.js';
 import { LossCount } from './loss-count.js';
@@ -34,6 +35,7 @@ const DRAIN_TIMEOUT_MS = 500;
 export interface JournalParts {
   readonly nodeId: NodeId;
   readonly state: MetadataState;
+  readonly permits: Permits;
   readonly writes: WritePath;
   readonly store: EventStore | undefined;
   readonly isLowOnDisk: () => boolean;
@@ -79,7 +81,12 @@ export class Journal implements DeliveryJournal {
     return this.parts.state.topicsByName.get(topic)?.settings.logging === true;
   }
 
-  notePublish(call: Call, group: GroupId, appended: AppendedBatch, recordCount: number): void {
+  notePublish(
+    caller: Omit<Occasion, 'action'>,
+    group: GroupId,
+    appended: AppendedBatch,
+    recordCount: number,
+  ): void {
     const start = Number(appended.baseOffset);
     const appendTimeMs = Number(appended.appendTimeMs);
 
@@ -90,8 +97,8 @@ export class Journal implements DeliveryJournal {
       ranges: [{ start, end: start + recordCount }],
       appendTimeMs,
       timeMs: appendTimeMs,
-      principal: call.principal,
-      clientAddress: call.clientAddress ?? '',
+      principal: caller.principal.name,
+      clientAddress: caller.clientAddress ?? '',
     });
   }
 

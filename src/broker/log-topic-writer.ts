@@ -1,6 +1,7 @@
 // Sends events to their topics' log topics, as one JSON record for each run of offsets. The key is the name of the
 // topic that they concern, so one node's events of one topic stay in order.
 
+import type { Permits } from '../access/permits.js';
 import { messageOf, quote } from '../base/error.js';
 import { type GroupId, messageIdPrefix, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { Queue } from '../base/queue.js';
@@ -27,6 +28,7 @@ const MAX_WAITING_BYTES = 16 * MIB;
 export interface LogTopicParts {
   readonly nodeId: NodeId;
   readonly state: MetadataState;
+  readonly permits: Permits;
   readonly writes: WritePath;
 }
 
@@ -104,11 +106,16 @@ export class LogTopicWriter {
     return this.laneEnded.until(() => this.lanes.size === 0, signal);
   }
 
-  private enqueue({ name, settings }: TopicInfo, events: readonly LoggedEvent[]): void {
+  private enqueue(source: TopicInfo, events: readonly LoggedEvent[]): void {
+    const { name, settings } = source;
+    const refusal = this.parts.permits.whyNotLogged(source);
     const logTopic = this.parts.state.topicsByName.get(settings.logTopic);
 
-    if (logTopic === undefined) {
-      this.losses.add(events.length, `The log topic ${quote(settings.logTopic)} has been deleted.`);
+    if (logTopic === undefined || refusal !== undefined) {
+      this.losses.add(
+        events.length,
+        refusal ?? `The log topic ${quote(settings.logTopic)} has been deleted.`,
+      );
 
       return;
     }

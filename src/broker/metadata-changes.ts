@@ -1,14 +1,27 @@
 // Takes a change to the metadata leader, through any failover, and waits until this node has seen it.
 
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import { retry } from '../base/retry.js';
+import { SECOND_MS } from '../base/units.js';
 import type { Env } from '../env/env.js';
-import type { ChangeRequest, ChangeResponse } from '../gen/towpath/internal/v1/peer_pb.js';
+import { AccessChangeSchema } from '../gen/towpath/internal/v1/access_pb.js';
+import type { Author, ChangeRequest, ChangeResponse } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
-import type { PeerCalls } from '../peer/calls.js';
+import { askEveryNode, type EveryNodeParts } from './every-node.js';
 
 const MAX_REQUEST_ID_LENGTH = 64;
+
+/** How long a change waits for the other nodes to learn of it. One that is slower follows by itself. */
+const SPREAD_TIMEOUT_MS = SECOND_MS;
+
+/** Empty for a node's own changes. */
+export interface Asking {
+  /** With the same id, a change that is asked for again is not made again. */
+  readonly requestId?: string | undefined;
+  readonly author?: Author;
+}
 
 /** Empty for a node's own changes, which are harmless to repeat and would push clients' requests out of memory. */
 function subjectOf(change: ChangeRequest['change']): string {
@@ -18,23 +31,25 @@ function subjectOf(change: ChangeRequest['change']): string {
     return `${action} ${value?.topic} ${value?.name}`;
   }
 
+  if (change.case === 'access') {
+    return `${change.value.request.case} ${change.value.name}`;
+  }
+
   return typeof change.value === 'object' && 'name' in change.value ? change.value.name : '';
 }
 
 export class MetadataChanges {
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random'>,
-    private readonly metadata: Metadata,
-    private readonly calls: PeerCalls,
+    private readonly parts: EveryNodeParts & { readonly metadata: Metadata },
   ) {}
 
-  /** With the same request id, a change that is asked for again is not made again. */
   async make(
     change: ChangeRequest['change'],
     signal: AbortSignal,
-    clientRequestId = '',
+    { requestId: clientRequestId = '', author }: Asking = {},
   ): Promise<ChangeResponse> {
-    const { group } = this.metadata;
+    const { group } = this.parts.metadata;
 
     if (clientRequestId.length > MAX_REQUEST_ID_LENGTH) {
       throw new TowpathError(
@@ -51,7 +66,7 @@ export class MetadataChanges {
         throw group.notLeading();
       }
 
-      return this.calls.call(group.leader, 'change', { requestId, change }, signal);
+      return this.parts.calls.call(group.leader, 'change', { requestId, change, author }, signal);
     });
 
     await group
@@ -61,5 +76,30 @@ export class MetadataChanges {
       });
 
     return outcome;
+  }
+
+  /** Also waits a moment for the other nodes, so that their open streams and pushes follow the change at once. */
+  async makeEverywhere(
+    change: ChangeRequest['change'],
+    signal: AbortSignal,
+    asking: Asking,
+  ): Promise<ChangeResponse> {
+    const outcome = await this.make(change, signal, asking);
+
+    await askEveryNode(this.parts, 'awaitMetadata', { index: outcome.index }, SPREAD_TIMEOUT_MS, signal);
+
+    return outcome;
+  }
+
+  async makeAccess(
+    { name, requestId }: { readonly name: string; readonly requestId?: string },
+    request: MessageInitShape<typeof AccessChangeSchema>['request'],
+    signal: AbortSignal,
+  ): Promise<void> {
+    await this.makeEverywhere(
+      { case: 'access', value: create(AccessChangeSchema, { name, request }) },
+      signal,
+      { requestId },
+    );
   }
 }

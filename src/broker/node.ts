@@ -1,6 +1,8 @@
 // Builds a node from an Env, runs its background work, and shuts it down.
 
 import { create } from '@bufbuild/protobuf';
+import { Authenticator } from '../access/authenticator.js';
+import { Permits } from '../access/permits.js';
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
@@ -14,7 +16,8 @@ import { GroupHost } from '../replication/host.js';
 import { scrub } from '../replication/scrub.js';
 import { type Identity, writeIdentity } from '../storage/identity.js';
 import { VoteStore } from '../storage/vote-store.js';
-import { BrokerApi } from './broker-api.js';
+import { Audit, type AuditStore } from './audit.js';
+import { type BrokerApi, createBrokerApi } from './broker-api.js';
 import { DiskGuard } from './disk-guard.js';
 import type { EventStore } from './event-store.js';
 import { Journal } from './journal.js';
@@ -45,6 +48,9 @@ export interface NodeOptions {
 
   /** Keeps the events of topics whose logging is on. Default: none are kept. */
   readonly history?: EventStore;
+
+  /** Default: none, and the audit log goes only to the node's own log. */
+  readonly auditStore?: AuditStore;
 
   /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
   readonly adminPassword?: string;
@@ -81,8 +87,8 @@ export class BrokerNode {
     private readonly options: NodeOptions,
     private readonly foundations: Foundations,
   ) {
-    const { clock, logger } = env;
-    const { nodeId, founders } = options;
+    const { clock, logger, random, passwords } = env;
+    const { nodeId, founders, adminPassword } = options;
     const { mesh, host, metadata } = foundations;
     const { state } = metadata;
     const calls = new PeerCalls(nodeId, mesh);
@@ -90,27 +96,15 @@ export class BrokerNode {
     const reaches = (node: NodeId): boolean => mesh.reaches(node);
     const routes = new Routes(nodeId, replicas, reaches);
     const writes = new WritePath(env, { nodeId, state, replicas, routes, calls });
-    const changes = new MetadataChanges(env, metadata, calls);
-    const journal = new Journal(env, {
-      nodeId,
-      state,
-      writes,
-      store: options.history,
-      isLowOnDisk: () => mesh.isLowOnDisk(nodeId),
-    });
-    const parts = {
-      clock,
-      logger,
-      nodeId,
-      founders,
-      metadata,
-      state,
-      changes,
-      routes,
-      calls,
-      writes,
-      journal,
-    };
+    const permits = new Permits(state, adminPassword !== undefined);
+    const basics = { clock, logger, nodeId, founders, metadata, state, permits, routes, calls, writes };
+    const isLowOnDisk = (): boolean => mesh.isLowOnDisk(nodeId);
+    const changes = new MetadataChanges(env, basics);
+    const journal = new Journal(env, { ...basics, isLowOnDisk, store: options.history });
+    const audit = new Audit(env, { ...basics, isLowOnDisk, store: options.auditStore });
+    const authenticator =
+      adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
+    const parts = { ...basics, changes, journal, audit, authenticator, random, passwords };
     const subscriptions = new Subscriptions(env, {
       ...parts,
       replicas,
@@ -120,14 +114,16 @@ export class BrokerNode {
     const { windows, members, atWindow, targets } = subscriptions;
     const { directoryId } = foundations.identity.current;
 
-    calls.serve(peerHandlers({ nodeId, directoryId, mesh, host, metadata, replicas, windows, journal }));
+    calls.serve(
+      peerHandlers({ nodeId, directoryId, mesh, host, metadata, replicas, windows, journal, audit }),
+    );
     this.subscriptions = subscriptions;
     this.replicas = replicas;
     this.calls = calls;
     this.writes = writes;
     this.journal = journal;
     this.changes = changes;
-    this.api = new BrokerApi(env, { ...parts, members, atWindow, targets }, this.closed.signal);
+    this.api = createBrokerApi({ ...parts, members, atWindow, targets }, this.closed.signal);
   }
 
   /** Resolves once the node has opened what it had. It then looks for its peers. */

@@ -20,3 +20,14 @@ export function pageOf<T>(
 
   return { items, nextPageToken: last !== undefined && rest.length > items.length ? keyOf(last) : '' };
 }
+
+export function pageByName<T extends { readonly name: string }>(
+  all: readonly T[],
+  request: { readonly prefix: string; readonly pageSize: number; readonly pageToken: string },
+): { items: T[]; nextPageToken: string } {
+  return pageOf(
+    all.filter(({ name }) => name.startsWith(request.prefix)),
+    ({ name }) => name,
+    request,
+  );
+}

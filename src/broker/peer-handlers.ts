@@ -13,6 +13,7 @@ import type { Mesh } from '../peer/mesh.js';
 import { scanBatch } from '../record/scan.js';
 import type { GroupHost } from '../replication/host.js';
 import type { Windows } from '../subscription/windows.js';
+import type { Audit } from './audit.js';
 import type { Journal } from './journal.js';
 import { recall } from './recall.js';
 import type { Replicas } from './replicas.js';
@@ -27,10 +28,11 @@ export interface HandlerParts {
   readonly replicas: Replicas;
   readonly windows: Windows;
   readonly journal: Journal;
+  readonly audit: Audit;
 }
 
 export function peerHandlers(parts: HandlerParts): CallHandlers {
-  const { nodeId, metadata, replicas, windows } = parts;
+  const { nodeId, replicas, windows } = parts;
   const replicaOf = (group: bigint): Replica => replicas.running(Number(group));
 
   return {
@@ -101,6 +103,20 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
       return { isIncomplete, leader: group.leader };
     },
 
+    ...nodeHandlers(parts),
+  };
+}
+
+/** The calls that concern no partition. */
+function nodeHandlers(
+  parts: HandlerParts,
+): Pick<
+  CallHandlers,
+  'change' | 'awaitMetadata' | 'keepAudit' | 'recallAudit' | 'report' | 'recall' | 'terms'
+> {
+  const { metadata, audit } = parts;
+
+  return {
     async change(request, signal) {
       const outcome = await metadata.change(request, signal);
 
@@ -112,6 +128,16 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
 
       return {};
     },
+
+    async keepAudit({ entry }) {
+      await audit.keep(present(entry, 'there is an entry to keep'));
+
+      return {};
+    },
+
+    recallAudit: async ({ query }, signal) => ({
+      entries: await audit.recall(present(query, 'a recall has its query'), signal),
+    }),
 
     report: async () => report(parts),
     recall: (request, signal) => recall(parts, request, signal),

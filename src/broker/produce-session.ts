@@ -2,9 +2,10 @@
 // its batches have ended.
 
 import { create } from '@bufbuild/protobuf';
+import { refuse } from '../access/permit.js';
 import { TowpathError } from '../base/error.js';
 import { errorToWire } from '../base/error-codec.js';
-import { normalizeTopicName } from '../base/topic-name.js';
+import { checkTopicName, normalizeTopicName } from '../base/topic-name.js';
 import { MIB } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { Logger } from '../env/logger.js';
@@ -20,7 +21,8 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { TopicInfo } from '../metadata/state.js';
 import { scanBatch, type ScannedBatch } from '../record/scan.js';
 import { Budget } from './budget.js';
-import type { Call, Sink } from './call.js';
+import type { Sink } from './call.js';
+import type { Caller } from './gate.js';
 import type { Journal } from './journal.js';
 import type { Routes } from './routes.js';
 import { type Target, targetOf } from './target.js';
@@ -45,7 +47,7 @@ export class ProduceSession {
 
   constructor(
     private readonly parts: ProduceParts,
-    private readonly call: Call,
+    private readonly caller: Caller,
     private readonly responses: Sink<ProduceResponse>,
     private readonly signal: AbortSignal,
   ) {}
@@ -93,13 +95,23 @@ export class ProduceSession {
   private cachedTopic({ topic: name, partition, batch, sequence }: RawProduceBatch): TopicInfo | undefined {
     const topic = this.parts.metadata.state.topicsByName.get(normalizeTopicName(name));
     const mayBeTooLarge = sequence === undefined && batch.length > (topic?.settings.maxMessageBytes ?? 0);
+    const mayBeDenied = topic === undefined || !this.caller.permit.rightsOn(topic.name).publish;
 
-    return topic?.placements[partition] === undefined || mayBeTooLarge ? undefined : topic;
+    return mayBeDenied || mayBeTooLarge || topic.placements[partition] === undefined ? undefined : topic;
   }
 
   private async currentTopic({ topic: name, partition }: RawProduceBatch): Promise<TopicInfo | TowpathError> {
+    const { metadata } = this.parts;
+    const { permit } = this.caller;
+
     try {
-      return (await this.parts.metadata.topic(name, this.signal, [partition])).topic;
+      // A denial comes first, so that it does not tell whether there is such a topic.
+      if (permit.whyNot('publish', checkTopicName(name)) !== undefined) {
+        await metadata.refresh(this.signal);
+        refuse(permit.whyNot('publish', checkTopicName(name)));
+      }
+
+      return (await metadata.topic(name, this.signal, [partition])).topic;
     } catch (error) {
       throwIfAborted(this.signal);
 
@@ -125,14 +137,18 @@ export class ProduceSession {
       target = targetOf(topic, batch.partition);
 
       const scanned = scanBatch(batch.batch);
+
+      this.caller.permit.checkBatch(topic.name, scanned.bytes);
+
       const appended = await this.write(target, scanned, batch.sequence, acks);
 
       result.result = { case: 'appended', value: appended };
 
       if (topic.settings.logging) {
-        this.parts.journal.notePublish(this.call, target.group, appended, scanned.recordCount);
+        this.parts.journal.notePublish(this.caller, target.group, appended, scanned.recordCount);
       }
     } catch (error) {
+      this.caller.noteFailure(error);
       result.result = { case: 'error', value: errorToWire(TowpathError.from(error)) };
     }
 

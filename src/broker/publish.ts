@@ -15,7 +15,7 @@ import {
 import type { Metadata } from '../metadata/metadata.js';
 import { partitionForKey } from '../record/partitioner.js';
 import { checkRecordSizes, joinRecords, keyOf, scanBatch } from '../record/scan.js';
-import type { Call } from './call.js';
+import type { Context } from './handler.js';
 import type { Journal } from './journal.js';
 import { targetOf } from './target.js';
 import { checkAcks, type WritePath } from './write-path.js';
@@ -31,12 +31,13 @@ export class Publisher {
     private readonly journal: Journal,
   ) {}
 
-  async publish(call: Call, request: RawPublishRequest, signal: AbortSignal): Promise<PublishResponse> {
+  async publish(request: RawPublishRequest, { caller, signal }: Context): Promise<PublishResponse> {
     const acks = checkAcks(request.acks);
     const whole = scanBatch(joinRecords(checkCount(request.records)));
     const { topic } = await this.metadata.topic(request.topic, signal, [request.partition ?? 0]);
 
     // Everything that the request itself can get wrong is found before any partition is written to.
+    caller.permit.checkBatch(topic.name, whole.bytes);
     checkRecordSizes(whole, topic.settings.maxMessageBytes);
 
     if (this.writes.budget.isSpent) {
@@ -51,7 +52,7 @@ export class Publisher {
       const batch = scanBatch(joinRecords(share.records));
       const outcome = await this.writes
         .appendOnBehalf(target, batch, acks, acks === 0 ? undefined : signal)
-        .catch((error: unknown) => TowpathError.from(error));
+        .catch((error: unknown) => inRequest(TowpathError.from(error), share.places));
 
       share.places.forEach(
         (place, position) => (results[place] = resultOf(target.partition, outcome, position)),
@@ -64,7 +65,7 @@ export class Publisher {
           'A write failed',
         );
       } else if (topic.settings.logging) {
-        this.journal.notePublish(call, target.group, outcome, batch.recordCount);
+        this.journal.notePublish(caller, target.group, outcome, batch.recordCount);
       }
     });
 
@@ -114,9 +115,26 @@ function checkCount(records: Uint8Array[]): Uint8Array[] {
   return records;
 }
 
+/** A partition knows only its own share of the records, and the client counts through them all. */
+function inRequest(error: TowpathError, places: readonly number[]): TowpathError {
+  const { reason, message, outcome, refusedRecords } = error;
+
+  return refusedRecords.length === 0
+    ? error
+    : new TowpathError(reason, message, {
+        outcome,
+        refusedRecords: refusedRecords.map((place) => places[place] as number),
+      });
+}
+
 function resultOf(partition: number, outcome: AppendedBatch | TowpathError, position: number): PublishResult {
   if (outcome instanceof TowpathError) {
-    return create(PublishResultSchema, { partition, result: { case: 'error', value: errorToWire(outcome) } });
+    // The list would be repeated for each record, so a result names only the first that was refused.
+    const value = errorToWire(outcome);
+
+    value.refusedRecords = value.refusedRecords.slice(0, 1);
+
+    return create(PublishResultSchema, { partition, result: { case: 'error', value } });
   }
 
   const { idPrefix, appendTimeMs, durability } = outcome;

@@ -1,5 +1,6 @@
 // Which partitions a Read covers, at its beginning and as topics come, grow and go.
 
+import { refuse } from '../access/permit.js';
 import { quote, TowpathError } from '../base/error.js';
 import type { GroupId } from '../base/ids.js';
 import { scopeFromWire } from '../base/scope-codec.js';
@@ -7,6 +8,7 @@ import { checkTopicName, isInScope, type TreeScope } from '../base/topic-name.js
 import type { PartitionCursor, ReadRequest } from '../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { type TopicInfo, topicNotFound } from '../metadata/state.js';
+import { type Caller, whenChanged } from './gate.js';
 import { type Target, targetOf, targetsOf } from './target.js';
 
 export interface ScopeChange {
@@ -25,6 +27,7 @@ export class ReadScope {
   private readonly root: string;
   private readonly scope: TreeScope;
   private readonly partitions: ReadonlySet<number>;
+  private readonly whyNotRead: (topic: TopicInfo) => string | undefined;
 
   /** For each topic that the client may hold cursors of, how many of its partitions have been considered. */
   private readonly known = new Map<number, number>();
@@ -33,22 +36,30 @@ export class ReadScope {
 
   private constructor(
     private readonly metadata: Metadata,
+    { permit }: Caller,
     request: ReadRequest,
   ) {
     this.root = checkTopicName(request.topic);
     this.scope = scopeFromWire(request.scope);
     this.partitions = new Set(request.partitions);
+    this.whyNotRead = ({ name }) => permit.whyNotRead(name, request.tags);
   }
 
   /** Checks the request against current metadata. The first change then adds all that is in the scope. */
-  static async open(metadata: Metadata, request: ReadRequest, signal: AbortSignal): Promise<ReadScope> {
-    const scope = new ReadScope(metadata, request);
+  static async open(
+    metadata: Metadata,
+    caller: Caller,
+    request: ReadRequest,
+    signal: AbortSignal,
+  ): Promise<ReadScope> {
+    const scope = new ReadScope(metadata, caller, request);
     const isStale =
       scope.scope === 'topic'
         ? await scope.findTopic(request, signal)
         : await scope.findTree(request, signal);
 
     request.cursors.forEach((cursor) => scope.placeCursor(cursor, isStale));
+    caller.require(whenChanged(metadata, () => scope.checkGrants()));
 
     return scope;
   }
@@ -62,7 +73,9 @@ export class ReadScope {
   takeChange(): ScopeChange {
     const { state } = this.metadata;
     const { known, partitions, onlyTopic } = this;
-    const topics = onlyTopic ? [state.latestOf(onlyTopic)] : state.topicsIn(this.root, this.scope);
+    const topics = onlyTopic
+      ? [state.latestOf(onlyTopic)]
+      : state.topicsIn(this.root, this.scope).filter((topic) => !this.whyNotRead(topic));
     const deletedTopicIds = [...known.keys()].filter((id) => state.isDeleted(id));
     const added = topics
       .filter(({ id, placements }) => placements.length !== known.get(id))
@@ -85,6 +98,15 @@ export class ReadScope {
       () => state.topicsVersion !== this.topicsVersion || this.mayMissTopics !== this.isStale,
       signal,
     );
+  }
+
+  /** A topic that the caller may not read is passed over, but one that the read has taken in ends it. */
+  private checkGrants(): void {
+    for (const id of this.known.keys()) {
+      const topic = this.metadata.state.topicsById.get(id);
+
+      refuse(topic && this.whyNotRead(topic));
+    }
   }
 
   private get mayMissTopics(): boolean {

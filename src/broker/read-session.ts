@@ -14,6 +14,7 @@ import type { FetchRequest, Position, ReadRequest } from '../gen/towpath/v1/brok
 import type { Metadata } from '../metadata/metadata.js';
 import type { Sink } from './call.js';
 import { Cursor, type CursorParts, type PullLimits } from './cursor.js';
+import type { Caller } from './gate.js';
 import { ReadScope } from './read-scope.js';
 import { TagFilter } from './tag-filter.js';
 import { type Target, targetOf } from './target.js';
@@ -101,6 +102,7 @@ export class ReadSession {
   /** The signal must be aborted once `run` has ended, to stop the partitions that have not. */
   constructor(
     private readonly parts: ReadParts,
+    private readonly caller: Caller,
     private readonly request: ReadRequest,
     private readonly responses: Sink<RawReadResponse>,
     private readonly signal: AbortSignal,
@@ -111,7 +113,7 @@ export class ReadSession {
 
     this.filter = TagFilter.of(tags);
 
-    const scope = await ReadScope.open(this.parts.metadata, this.request, this.signal);
+    const scope = await ReadScope.open(this.parts.metadata, this.caller, this.request, this.signal);
     const { added, deletedTopicIds } = scope.takeChange();
     const targets = resume && stopAtEnd ? added.filter(({ group }) => scope.cursors.has(group)) : added;
     const cursors = await this.open(scope, targets, resume ? undefined : from);
@@ -252,6 +254,7 @@ export class ReadSession {
   }
 
   private send(scope: ReadScope, fields: ResponseFields): Promise<void> {
+    this.caller.verify();
     this.isStale = scope.isStale || this.staleCursors.size > 0;
 
     return this.responses.send(create(RawReadResponseSchema, { ...fields, stale: this.isStale }));

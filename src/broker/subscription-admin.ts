@@ -4,12 +4,9 @@
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
-import type { NodeId } from '../base/ids.js';
 import { retry } from '../base/retry.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName, type TreeScope } from '../base/topic-name.js';
-import { SECOND_MS } from '../base/units.js';
-import { withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
 import type { MoveStepSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
@@ -29,15 +26,13 @@ import { formatSecret } from '../push/signing.js';
 import type { Targets } from '../push/targets.js';
 import type { AtWindow } from '../subscription/member-parts.js';
 import { seek } from './cursor.js';
+import type { Context } from './handler.js';
 import type { MetadataChanges } from './metadata-changes.js';
 import type { Routes } from './routes.js';
 import { describeSubscription } from './subscription-report.js';
 import { type Target, targetsOf } from './target.js';
 
 const END = create(PositionSchema, { at: { case: 'edge', value: Edge.END } });
-
-/** How long a change waits for the other nodes to learn of it. One that is slower follows by itself. */
-const SPREAD_TIMEOUT_MS = SECOND_MS;
 
 const SECRET_BYTES = 32;
 
@@ -99,9 +94,9 @@ export class SubscriptionAdmin {
 
   async create(
     request: wire.CreateSubscriptionRequest,
-    principal: string,
-    signal: AbortSignal,
+    context: Context,
   ): Promise<wire.CreateSubscriptionResponse> {
+    const { signal } = context;
     const { metadata } = this.parts;
     const name = checkSubscriptionName(request.name);
     const settings = initialSettings(metadata.state, request);
@@ -121,10 +116,7 @@ export class SubscriptionAdmin {
 
       return [];
     });
-    const outcome = await this.change(
-      { request: { case: 'create', value: request }, steps, principal },
-      signal,
-    );
+    const outcome = await this.change({ request: { case: 'create', value: request }, steps }, context);
 
     const subscription = await this.settle(outcome, request, signal);
     const secret = outcome.changed
@@ -140,9 +132,10 @@ export class SubscriptionAdmin {
 
   async update(
     request: wire.UpdateSubscriptionRequest,
-    signal: AbortSignal,
+    context: Context,
   ): Promise<wire.UpdateSubscriptionResponse> {
-    const subscription = await this.replan({ case: 'update', value: request }, signal, (current) => {
+    const { signal } = context;
+    const subscription = await this.replan({ case: 'update', value: request }, context, (current) => {
       const covered = new Set(this.parts.metadata.state.sourcesOf(current));
       const settings = updatedSettings(current, request);
       const wanted = this.targetsIn(current.topic, settings.scope);
@@ -163,11 +156,12 @@ export class SubscriptionAdmin {
 
   async renew(
     request: wire.RenewSubscriptionRequest,
-    signal: AbortSignal,
+    context: Context,
   ): Promise<wire.RenewSubscriptionResponse> {
+    const { signal } = context;
     const subscription = await this.replan(
       { case: 'renew', value: request },
-      signal,
+      context,
       ({ topic, settings, expireTimeMs }) => {
         const lapsed = expireTimeMs <= this.parts.clock.wallMs() ? this.targetsIn(topic, settings.scope) : [];
         const skips = lapsed.map(async (target) => {
@@ -186,8 +180,9 @@ export class SubscriptionAdmin {
 
   async seek(
     request: wire.SeekSubscriptionRequest,
-    signal: AbortSignal,
+    context: Context,
   ): Promise<wire.SeekSubscriptionResponse> {
+    const { signal } = context;
     const { clock, metadata, atWindow } = this.parts;
     const response = create(wire.SeekSubscriptionResponseSchema);
 
@@ -207,25 +202,25 @@ export class SubscriptionAdmin {
         });
       });
 
-      response.moves = await Promise.all(moves);
+      response.moves = (await Promise.all(moves)).filter(({ topic }) => context.caller.permit.maySee(topic));
 
       return steps;
     };
 
     await (request.dryRun
       ? planFor((await metadata.subscription(request, signal)).subscription)
-      : this.replan({ case: 'seek', value: request }, signal, planFor));
+      : this.replan({ case: 'seek', value: request }, context, planFor));
 
     return response;
   }
 
   async rotateSecret(
     request: wire.RotateSubscriptionSecretRequest,
-    signal: AbortSignal,
+    context: Context,
   ): Promise<wire.RotateSubscriptionSecretResponse> {
     const { subjectId: id } = await this.change(
       { request: { case: 'rotateSecret', value: request }, steps: [] },
-      signal,
+      context,
     );
     const { secret, overlapEndTimeMs } = this.parts.metadata.state.latestOfSubscription({
       ...request,
@@ -240,8 +235,9 @@ export class SubscriptionAdmin {
 
   async test(
     request: wire.TestSubscriptionRequest,
-    signal: AbortSignal,
+    context: Context,
   ): Promise<wire.TestSubscriptionResponse> {
+    const { signal } = context;
     const { clock, metadata, targets } = this.parts;
     const { subscription } = await metadata.subscription(request, signal);
 
@@ -265,9 +261,9 @@ export class SubscriptionAdmin {
 
   async delete(
     request: wire.DeleteSubscriptionRequest,
-    signal: AbortSignal,
+    context: Context,
   ): Promise<wire.DeleteSubscriptionResponse> {
-    await this.change({ request: { case: 'delete', value: request }, steps: [] }, signal);
+    await this.change({ request: { case: 'delete', value: request }, steps: [] }, context);
 
     return create(wire.DeleteSubscriptionResponseSchema);
   }
@@ -275,16 +271,18 @@ export class SubscriptionAdmin {
   /** Plans a change and makes it, and plans it again if another change got in between. */
   private async replan(
     request: Request,
-    signal: AbortSignal,
+    context: Context,
     planFor: (current: SubscriptionInfo) => Promise<Step[]>,
   ): Promise<wire.Subscription> {
+    const { signal } = context;
+
     for (;;) {
       const { subscription } = await this.parts.metadata.subscription(request.value, signal);
       const steps = await planFor(subscription);
 
       try {
         return await this.settle(
-          await this.change({ request, steps, basis: subscription.description }, signal),
+          await this.change({ request, steps, basis: subscription.description }, context),
           request.value,
           signal,
         );
@@ -335,30 +333,20 @@ export class SubscriptionAdmin {
     });
   }
 
-  private async change(
-    {
-      request,
-      steps,
-      basis,
-    }: { request: Request; steps: Step[]; basis?: wire.Subscription; principal?: string },
-    signal: AbortSignal,
+  private change(
+    { request, steps, basis }: { request: Request; steps: Step[]; basis?: wire.Subscription },
+    { caller, signal }: Context,
   ): Promise<ChangeResponse> {
-    const { clock, metadata, changes, calls } = this.parts;
+    const { topic, requestId } = request.value;
     const value = create(SubscriptionChangeSchema, {
       request,
       basis,
       move: { steps },
       secret: this.random.bytes(SECRET_BYTES),
     });
-    const outcome = await changes.make({ case: 'subscription', value }, signal, request.value.requestId);
-    const tell = (node: NodeId, limit: AbortSignal): Promise<unknown> =>
-      calls.call(node, 'awaitMetadata', { index: outcome.index }, limit);
+    const author = caller.authorFor(checkTopicName(topic));
 
-    await withTimeout(clock, SPREAD_TIMEOUT_MS, [signal], (limit) =>
-      Promise.allSettled([...metadata.state.nodes.keys()].map((node) => tell(node, limit))),
-    );
-
-    return outcome;
+    return this.parts.changes.makeEverywhere({ case: 'subscription', value }, signal, { requestId, author });
   }
 
   /** Waits until every partition has committed its position. */

@@ -13,9 +13,15 @@ import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import * as wire from '../gen/towpath/v1/subscription_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { withoutPassword } from '../metadata/push-settings.js';
-import { stateOf, type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
+import {
+  filterTagsOf,
+  stateOf,
+  type SubscriptionInfo,
+  subscriptionKey,
+} from '../metadata/subscription-info.js';
 import type { AtWindow } from '../subscription/member-parts.js';
 import { sourceOf } from '../subscription/source.js';
+import type { Context } from './handler.js';
 import { pageOf } from './paging.js';
 
 /** Long enough to ride out an election. */
@@ -49,13 +55,13 @@ export function describeSubscription(subscription: SubscriptionInfo, wallMs: num
 export async function listSubscriptions(
   { clock, metadata }: SubscriptionReportParts,
   request: wire.ListSubscriptionsRequest,
-  signal: AbortSignal,
+  { caller: { permit, permits }, signal }: Context,
 ): Promise<wire.ListSubscriptionsResponse> {
   const root = request.topic === '' ? undefined : checkTopicName(request.topic);
   const { isStale } = await metadata.refresh(signal);
-  const matches = [...metadata.state.subscriptionsById.values()].filter(
-    ({ topic, name }) => name.startsWith(request.prefix) && isInScope(topic, root ?? topic, 'tree'),
-  );
+  const matches = [...metadata.state.subscriptionsById.values()]
+    .filter(({ topic, name }) => name.startsWith(request.prefix) && isInScope(topic, root ?? topic, 'tree'))
+    .filter((subscription) => permits.whyNotUse(permit, subscription) === undefined);
   const { items, nextPageToken } = pageOf(matches, subscriptionKey, request);
 
   return create(wire.ListSubscriptionsResponseSchema, {
@@ -68,7 +74,7 @@ export async function listSubscriptions(
 export async function getSubscription(
   parts: SubscriptionReportParts,
   request: wire.GetSubscriptionRequest,
-  signal: AbortSignal,
+  { caller: { permit }, signal }: Context,
 ): Promise<wire.GetSubscriptionResponse> {
   const { clock, metadata } = parts;
   const { subscription, isStale } = await metadata.subscription(request, signal);
@@ -76,7 +82,7 @@ export async function getSubscription(
   const owners = new Map(
     assignments.map(({ group, member, epoch }) => [Number(group), { member: members[member]?.id, epoch }]),
   );
-  const partitions = await Promise.all(
+  const all = await Promise.all(
     metadata.state.sourcesOf(subscription).map(async (group) =>
       create(wire.SubscriptionPartitionSchema, {
         ...sourceOf(metadata.state, group),
@@ -85,9 +91,18 @@ export async function getSubscription(
       }),
     ),
   );
-  const windows = partitions.flatMap(({ progress }) => (progress?.stuck.length ? [progress] : []));
+  const partitions = all.filter(({ topic, redrive }) => redrive || permit.maySee(topic));
+  const tags = filterTagsOf(subscription.settings);
 
-  windows.slice(MAX_PARTITIONS_WITH_STUCK).forEach((progress) => (progress.stuck = []));
+  // A stuck record shows its key. One in the redrive queue may be of any topic that the subscription has covered.
+  const showsStuck = partitions.filter(
+    ({ topic, redrive, progress }) =>
+      progress?.stuck.length &&
+      !(redrive ? permit.whyNotManageTree(subscription.topic) : permit.whyNotRead(topic, tags)),
+  );
+  const kept = new Set(showsStuck.slice(0, MAX_PARTITIONS_WITH_STUCK));
+
+  partitions.filter((partition) => !kept.has(partition)).forEach(({ progress }) => progress?.stuck.splice(0));
 
   return create(wire.GetSubscriptionResponseSchema, {
     subscription: describeSubscription(subscription, clock.wallMs()),

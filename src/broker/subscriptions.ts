@@ -1,6 +1,7 @@
 // This node's share of running subscriptions: joins its windows, its members, its pushers and the reconciler to the cluster.
 
 import { create } from '@bufbuild/protobuf';
+import type { Permits } from '../access/permits.js';
 import { present } from '../base/assert.js';
 import { type GroupId, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { sleep } from '../base/wait.js';
@@ -28,6 +29,7 @@ import type { WritePath } from './write-path.js';
 export interface SubscriptionsParts {
   readonly nodeId: NodeId;
   readonly metadata: Metadata;
+  readonly permits: Permits;
   readonly changes: MetadataChanges;
   readonly replicas: Replicas;
   readonly routes: Routes;
@@ -96,7 +98,7 @@ export class Subscriptions {
     private readonly parts: SubscriptionsParts,
   ) {
     const { clock, random, logger } = env;
-    const { nodeId, metadata, changes, replicas, writes, journal, reaches, closed } = parts;
+    const { nodeId, metadata, permits, changes, replicas, writes, journal, reaches, closed } = parts;
     const { atWindow, writeLetters } = this;
     const change = changes.make.bind(changes);
     const ownReplica = replicas.get.bind(replicas);
@@ -106,6 +108,7 @@ export class Subscriptions {
       logger,
       nodeId,
       metadata,
+      permits,
       atWindow,
       ownReplica,
       journal,
@@ -115,7 +118,14 @@ export class Subscriptions {
 
     this.windows = new Windows(
       { clock, random, logger },
-      { metadata, writeLetters, journal, closed, replicaOf: (group: GroupId) => replicas.running(group) },
+      {
+        metadata,
+        permits,
+        writeLetters,
+        journal,
+        closed,
+        replicaOf: (group: GroupId) => replicas.running(group),
+      },
     );
     this.members = new Members(memberParts);
     this.reconciler = new Reconciler({ ...memberParts, reaches, serves: (id) => this.members.has(id) });
@@ -132,7 +142,7 @@ export class Subscriptions {
       journal,
       windows: this.windows,
       targets: this.targets,
-      forwarder: new Forwarder(clock, metadata.state, this.forward),
+      forwarder: new Forwarder(clock, permits, this.forward),
       leads: (group) => replicas.get(group)?.group.decidingTerm !== undefined,
     });
   }

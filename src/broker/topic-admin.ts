@@ -1,16 +1,19 @@
 // The admin calls for topics.
 
 import { create } from '@bufbuild/protobuf';
+import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import { retry } from '../base/retry.js';
 import { checkTopicName, isReserved, normalizeTopicName } from '../base/topic-name.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
+import { RightsSchema } from '../gen/towpath/v1/access_pb.js';
 import * as admin from '../gen/towpath/v1/admin_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { TopicInfo } from '../metadata/state.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { seek } from './cursor.js';
+import type { Context } from './handler.js';
 import type { MetadataChanges } from './metadata-changes.js';
 import { pageOf } from './paging.js';
 import type { Routes } from './routes.js';
@@ -27,58 +30,82 @@ export interface TopicAdminParts {
 export class TopicAdmin {
   constructor(private readonly parts: TopicAdminParts) {}
 
-  async create(request: admin.CreateTopicRequest, signal: AbortSignal): Promise<admin.CreateTopicResponse> {
+  async create(
+    request: admin.CreateTopicRequest,
+    { caller, signal }: Context,
+  ): Promise<admin.CreateTopicResponse> {
     const name = checkTopicName(request.name);
     const change = { case: 'createTopic', value: request } as const;
-    const { subjectId, changed } = await this.parts.changes.make(change, signal, request.requestId);
-    const { stored } = await this.settle(subjectId, name, signal);
+    const asking = { requestId: request.requestId, author: caller.authorFor(name) };
+    const { subjectId, changed } = await this.parts.changes.make(change, signal, asking);
+    const topic = await this.settle(subjectId, name, signal);
 
-    return create(admin.CreateTopicResponseSchema, { topic: stored.topic, created: changed });
+    return create(admin.CreateTopicResponseSchema, { topic: this.describe(topic), created: changed });
   }
 
-  async update(request: admin.UpdateTopicRequest, signal: AbortSignal): Promise<admin.UpdateTopicResponse> {
+  async update(
+    request: admin.UpdateTopicRequest,
+    { caller, signal }: Context,
+  ): Promise<admin.UpdateTopicResponse> {
     const name = checkTopicName(request.name);
+    const asking = { requestId: request.requestId, author: caller.authorFor(name) };
     const { subjectId } = await this.parts.changes.make(
       { case: 'updateTopic', value: request },
       signal,
-      request.requestId,
+      asking,
     );
-    const { stored } = await this.settle(subjectId, name, signal);
+    const topic = await this.settle(subjectId, name, signal);
 
-    return create(admin.UpdateTopicResponseSchema, { topic: stored.topic });
+    return create(admin.UpdateTopicResponseSchema, { topic: this.describe(topic) });
   }
 
-  async delete(request: admin.DeleteTopicRequest, signal: AbortSignal): Promise<admin.DeleteTopicResponse> {
+  async delete(request: admin.DeleteTopicRequest, { signal }: Context): Promise<admin.DeleteTopicResponse> {
     checkTopicName(request.name);
-    await this.parts.changes.make({ case: 'deleteTopic', value: request }, signal, request.requestId);
+    await this.parts.changes.make({ case: 'deleteTopic', value: request }, signal, {
+      requestId: request.requestId,
+    });
 
     return create(admin.DeleteTopicResponseSchema);
   }
 
-  async get({ name }: admin.GetTopicRequest, signal: AbortSignal): Promise<admin.GetTopicResponse> {
+  async get({ name }: admin.GetTopicRequest, { signal }: Context): Promise<admin.GetTopicResponse> {
     const { topic, isStale } = await this.parts.metadata.topic(name, signal);
-    const partitions = await Promise.all(targetsOf(topic).map((target) => this.describe(target, signal)));
+    const partitions = await Promise.all(
+      targetsOf(topic).map((target) => this.describePartition(target, signal)),
+    );
 
-    return create(admin.GetTopicResponseSchema, { topic: topic.stored.topic, partitions, stale: isStale });
+    return create(admin.GetTopicResponseSchema, { topic: this.describe(topic), partitions, stale: isStale });
   }
 
-  async list(request: admin.ListTopicsRequest, signal: AbortSignal): Promise<admin.ListTopicsResponse> {
+  async list(
+    request: admin.ListTopicsRequest,
+    { caller, signal }: Context,
+  ): Promise<admin.ListTopicsResponse> {
     const { metadata } = this.parts;
     const { isStale } = await metadata.refresh(signal);
     const prefix = normalizeTopicName(request.prefix);
     const matches = [...metadata.state.topicsByName.values()].filter(
-      ({ name }) => name.startsWith(prefix) && !isReserved(name),
+      ({ name }) => name.startsWith(prefix) && !isReserved(name) && caller.permit.maySee(name),
     );
     const { items, nextPageToken } = pageOf(matches, ({ name }) => name, request);
 
     return create(admin.ListTopicsResponseSchema, {
-      topics: items.flatMap(({ stored }) => stored.topic ?? []),
+      topics: items.map((topic) => this.describe(topic)),
       nextPageToken,
       stale: isStale,
     });
   }
 
-  private async describe(target: Target, signal: AbortSignal): Promise<admin.Partition> {
+  private describe({ name, application, stored }: TopicInfo): admin.Topic {
+    const grant = this.parts.metadata.state.access.nearestGrant(name, `app ${application}`);
+
+    return {
+      ...present(stored.topic, 'a stored topic has its description'),
+      ownerRights: grant?.rights ?? create(RightsSchema),
+    };
+  }
+
+  private async describePartition(target: Target, signal: AbortSignal): Promise<admin.Partition> {
     const partition = { id: target.partition, replicas: [...target.replicas] };
 
     try {

@@ -2,12 +2,11 @@
 
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
-import { messageOf, quote, TowpathError } from '../base/error.js';
+import { quote, TowpathError } from '../base/error.js';
 import { messageIdPrefix, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import type { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
-import { abortable, throwIfAborted, withTimeout } from '../base/wait.js';
-import type { Logger } from '../env/logger.js';
+import { throwIfAborted } from '../base/wait.js';
 import type { RecalledEvent } from '../gen/towpath/internal/v1/history_pb.js';
 import * as wire from '../gen/towpath/v1/trace_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
@@ -15,6 +14,9 @@ import type { MetadataState, TopicInfo } from '../metadata/state.js';
 import type { RequestInitOf } from '../peer/calls.js';
 import type { CursorParts } from './cursor.js';
 import type { Place } from './event-store.js';
+import { askEveryNode, type EveryNodeParts } from './every-node.js';
+import type { Caller } from './gate.js';
+import type { Context } from './handler.js';
 import { findByKey, findByOffset, type FoundMessage, type Search } from './message-search.js';
 import { MAX_TRACE_EVENTS } from './recall.js';
 import { targetOf } from './target.js';
@@ -23,8 +25,7 @@ const RECALL_TIMEOUT_MS = 5 * SECOND_MS;
 const DEFAULT_ATTEMPTS = 50;
 const MAX_ATTEMPTS = 1000;
 
-export interface TraceParts extends CursorParts {
-  readonly logger: Logger;
+export interface TraceParts extends CursorParts, EveryNodeParts {
   readonly metadata: Metadata;
 }
 
@@ -40,7 +41,7 @@ export async function traceMessage(
   parts: TraceParts,
   keyScans: Limiter,
   { topic: name, by, sinceTimeMs }: wire.TraceMessageRequest,
-  signal: AbortSignal,
+  { caller, signal }: Context,
 ): Promise<wire.TraceMessageResponse> {
   const { topic } = await parts.metadata.topic(name, signal);
   let search: Search;
@@ -50,7 +51,7 @@ export async function traceMessage(
     search = await findByKey(parts, keyScans, topic, { key: by.value, sinceTimeMs }, signal);
     places = search.messages;
   } else if (by.case === 'id') {
-    const { partition, offset } = parseId(parts.state, topic, by.value);
+    const { partition, offset } = parseId(parts.state, caller, topic, by.value);
     const target = targetOf(topic, partition);
 
     search = await findByOffset(parts, target, offset, signal);
@@ -65,7 +66,8 @@ export async function traceMessage(
     { about: { case: 'messages', value: { places: wanted, sinceTimeMs } } },
     signal,
   );
-  const events = recalled.events.sort(inTimeOrder).slice(0, MAX_TRACE_EVENTS);
+  const visible = recalled.events.filter((event) => isVisible(caller, topic.name, event));
+  const events = visible.sort(inTimeOrder).slice(0, MAX_TRACE_EVENTS);
   const last = events.at(-1);
 
   // Events may outlast their message, or be at hand while its partition is not.
@@ -78,7 +80,7 @@ export async function traceMessage(
     messages: messages.map((message) => traceOf(message, events)),
     logging: topic.settings.logging,
     scanTruncated: search.isTruncated,
-    eventsTruncated: recalled.isTruncated || recalled.events.length > events.length,
+    eventsTruncated: recalled.isTruncated || visible.length > events.length,
     eventsRemoved: messages.some(
       ({ appendTimeMs }) => Math.max(appendTimeMs, Number(sinceTimeMs ?? 0)) <= recalled.removedUntilMs,
     ),
@@ -91,7 +93,7 @@ export async function traceMessage(
 export async function listAttempts(
   parts: TraceParts,
   request: wire.ListAttemptsRequest,
-  signal: AbortSignal,
+  { caller: { permit }, signal }: Context,
 ): Promise<wire.ListAttemptsResponse> {
   const { metadata, state } = parts;
   const { subscription } = await metadata.subscription(request, signal);
@@ -102,12 +104,16 @@ export async function listAttempts(
     { about: { case: 'attempts', value: query } },
     signal,
   );
-  const newest = events.sort((left, right) => inTimeOrder(right, left)).slice(0, limit);
+  const topicOf = (group: bigint): string | undefined => state.topicsById.get(topicIdOf(Number(group)))?.name;
+  const newest = events
+    .filter(({ group }) => permit.maySee(topicOf(group) ?? subscription.topic))
+    .sort((left, right) => inTimeOrder(right, left))
+    .slice(0, limit);
 
   return create(wire.ListAttemptsResponseSchema, {
     attempts: newest.map(({ group, offset, event }) => ({
       id: messageIdPrefix(Number(group)) + offset,
-      topic: state.topicsById.get(topicIdOf(Number(group)))?.name,
+      topic: topicOf(group),
       partition: partitionOf(Number(group)),
       offset,
       event,
@@ -120,7 +126,12 @@ export async function listAttempts(
   });
 }
 
-function parseId(state: MetadataState, topic: TopicInfo, id: string): { partition: number; offset: number } {
+function parseId(
+  state: MetadataState,
+  { permit }: Caller,
+  topic: TopicInfo,
+  id: string,
+): { partition: number; offset: number } {
   const [topicId, partition, offset] =
     /^(\d{1,10})-(\d{1,5})-(\d{1,15})$/.exec(id)?.slice(1).map(Number) ?? [];
 
@@ -134,7 +145,9 @@ function parseId(state: MetadataState, topic: TopicInfo, id: string): { partitio
   if (topicId !== topic.id) {
     const owner = state.topicsById.get(topicId);
     const advice =
-      owner === undefined ? 'Its topic does not exist, or was deleted.' : `Trace it in ${quote(owner.name)}.`;
+      owner === undefined || !permit.maySee(owner.name)
+        ? 'Its topic does not exist, or was deleted.'
+        : `Trace it in ${quote(owner.name)}.`;
 
     throw new TowpathError(
       'INVALID_ARGUMENT',
@@ -146,33 +159,32 @@ function parseId(state: MetadataState, topic: TopicInfo, id: string): { partitio
 }
 
 async function askAll(
-  { clock, logger, state, calls }: TraceParts,
+  parts: TraceParts,
   request: RequestInitOf<'recall'>,
   signal: AbortSignal,
 ): Promise<Recollection> {
-  const nodes = [...state.nodes.keys()].sort((left, right) => left - right);
-  const answers = await withTimeout(clock, RECALL_TIMEOUT_MS, [signal], (limit) =>
-    Promise.all(
-      nodes.map((node) =>
-        // A call to this node itself would otherwise wait for as long as its disk does.
-        abortable(calls.call(node, 'recall', request, limit), limit).catch((error: unknown) => {
-          logger.debug({ node, reason: messageOf(error) }, 'A node did not give its events');
-
-          return undefined;
-        }),
-      ),
-    ),
-  );
+  const { answers, missingNodes } = await askEveryNode(parts, 'recall', request, RECALL_TIMEOUT_MS, signal);
 
   throwIfAborted(signal);
 
   return {
-    events: answers.flatMap((answer) => answer?.events ?? []),
-    isTruncated: answers.some((answer) => answer?.truncated),
-    missingNodes: nodes.filter((_, position) => answers[position] === undefined),
-    droppedEvents: answers.reduce((total, answer) => total + (answer?.droppedEvents ?? 0n), 0n),
-    removedUntilMs: Math.max(...answers.map((answer) => Number(answer?.removedUntilTimeMs ?? 0))),
+    events: answers.flatMap(({ events }) => events),
+    isTruncated: answers.some(({ truncated }) => truncated),
+    missingNodes,
+    droppedEvents: answers.reduce((total, { droppedEvents }) => total + droppedEvents, 0n),
+    removedUntilMs: Math.max(0, ...answers.map(({ removedUntilTimeMs }) => Number(removedUntilTimeMs))),
   };
+}
+
+/** A subscriber learns nothing of the subscriptions that it could not describe. A manager sees all of its topic's. */
+function isVisible({ permit, permits }: Caller, topic: string, { event }: RecalledEvent): boolean {
+  if (event?.kind.case !== 'delivery' || permit.rightsOn(topic).manage) {
+    return true;
+  }
+
+  const subscription = permits.state.subscriptionsById.get(event.kind.value.subscriptionId);
+
+  return subscription !== undefined && permits.whyNotUse(permit, subscription) === undefined;
 }
 
 /** Within a millisecond, an attempt comes before the next, and a failure before its dead letter. */

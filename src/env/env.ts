@@ -4,6 +4,7 @@ import type { Clock } from './clock.js';
 import type { Disk } from './disk.js';
 import type { Logger } from './logger.js';
 import type { Outbound } from './outbound.js';
+import type { Passwords } from './passwords.js';
 import type { PeerNetwork } from './peer-network.js';
 import type { Random } from './random.js';
 
@@ -13,6 +14,7 @@ export interface Env {
   readonly disk: Disk;
   readonly network: PeerNetwork;
   readonly outbound: Outbound;
+  readonly passwords: Passwords;
   readonly logger: Logger;
 
   /** The same for as long as the machine keeps what was written but not synced. Absent if that cannot be known. */

@@ -5,7 +5,7 @@ import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName } from '../base/topic-name.js';
-import { DAY_MS, formatDuration, MAX_TIMESTAMP_MS } from '../base/units.js';
+import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import {
   type Move,
   type StoredSubscription,
@@ -19,7 +19,7 @@ import {
   SubscriptionSettingsSchema,
   type UpdateSubscriptionRequest,
 } from '../gen/towpath/v1/subscription_pb.js';
-import { type Circumstances, type Decision, putSubscription, removal } from './decision.js';
+import { type Circumstances, type Decision, overlapEndOf, putSubscription, removal } from './decision.js';
 import { changesByMask, invalidSetting } from './field-mask.js';
 import { checkNoCycle } from './flows.js';
 import { deliveryTypeOf, leavesTheCluster } from './push-settings.js';
@@ -35,10 +35,9 @@ import {
 
 const MAX_TOPIC_SUBSCRIPTIONS = 500;
 const MAX_CLUSTER_SUBSCRIPTIONS = 10_000;
-const MAX_OVERLAP_MS = 30 * DAY_MS;
 
 export function decideSubscription(circumstances: Circumstances, change: SubscriptionChange): Decision {
-  const { state, wallMs } = circumstances;
+  const { state, wallMs, author } = circumstances;
   const { request, move, basis } = change;
 
   if (request.case === 'create') {
@@ -48,6 +47,14 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
   const current = state.existingSubscription(present(request.value, 'a change has its request'));
   const { id, stored, description } = current;
 
+  // The node that took the call may have looked before this subscription was made.
+  if (!author.manages && author.id !== stored.creatorId) {
+    throw new TowpathError(
+      'PERMISSION_DENIED',
+      `Subscription ${quote(current.name)} was created by another. To change it takes a manage grant.`,
+    );
+  }
+
   if (request.case === 'delete') {
     return { subjectId: id, change: removal(state, [], [current]) };
   }
@@ -56,7 +63,9 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
     return decideRotation(current, request.value, change.secret, wallMs);
   }
 
-  const subscription = { ...description };
+  const takesOver = request.case === 'update' && request.value.takeOver;
+  const subscription = { ...description, creator: takesOver ? author.name : description.creator };
+  const creatorId = takesOver ? author.id : stored.creatorId;
 
   if (
     basis?.id !== id ||
@@ -80,7 +89,7 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
     subscription.expireTimeMs = checkExpiry(request.value.expireTimeMs, wallMs);
   }
 
-  return putSubscription(withMove({ ...stored, subscription }, move));
+  return putSubscription(withMove({ ...stored, subscription, creatorId }, move));
 }
 
 export function decideFinishedMove({ state }: Circumstances, finished: FinishedMove): Decision {
@@ -137,7 +146,7 @@ export function updatedSettings(
 }
 
 function decideCreate(
-  { state, wallMs }: Circumstances,
+  { state, wallMs, author }: Circumstances,
   request: CreateSubscriptionRequest,
   { move, secret }: SubscriptionChange,
 ): Decision {
@@ -162,11 +171,12 @@ function decideCreate(
 
   const stored = create(StoredSubscriptionSchema, {
     secret: settings.url === '' ? undefined : secret,
+    creatorId: author.id,
     subscription: {
       topic,
       name,
       id: state.nextSubscriptionId,
-      creator: 'anonymous',
+      creator: author.name,
       createTimeMs: BigInt(wallMs),
       expireTimeMs: checkExpiry(request.expireTimeMs, wallMs),
       settings: subscriptionSettingsToWire(settings),
@@ -194,7 +204,7 @@ function checkForwarding(
 
 function decideRotation(
   { name, settings, stored }: SubscriptionInfo,
-  { overlapMs = DAY_MS }: RotateSubscriptionSecretRequest,
+  { overlapMs }: RotateSubscriptionSecretRequest,
   secret: Uint8Array,
   wallMs: number,
 ): Decision {
@@ -202,15 +212,11 @@ function decideRotation(
     throw invalidSetting(`Subscription ${quote(name)} posts to no URL, and so has no signing secret.`);
   }
 
-  if (overlapMs > MAX_OVERLAP_MS) {
-    throw invalidSetting(`An overlap can be at most ${formatDuration(MAX_OVERLAP_MS)}. Shorten it.`);
-  }
-
   return putSubscription({
     ...stored,
     secret,
     formerSecret: stored.secret,
-    overlapEndTimeMs: BigInt(wallMs + overlapMs),
+    overlapEndTimeMs: overlapEndOf(overlapMs, wallMs),
   });
 }
 

@@ -2,7 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
-import { quote, TowpathError } from '../base/error.js';
+import { quote, someOf, TowpathError } from '../base/error.js';
 import { checkTopicName, isInScope, isReserved } from '../base/topic-name.js';
 import { DAY_MS, MIB } from '../base/units.js';
 import { StoredTopicSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
@@ -14,6 +14,8 @@ import {
   TopicSettingsSchema,
   type UpdateTopicRequest,
 } from '../gen/towpath/v1/admin_pb.js';
+import { DEFAULT_APPLICATION } from './access-state.js';
+import { decideOwnerGrant, grantsLeftBehind } from './decide-grant.js';
 import { type Circumstances, type Decision, removal } from './decision.js';
 import { changesByMask, invalidSetting } from './field-mask.js';
 import { checkNoCycle } from './flows.js';
@@ -30,15 +32,16 @@ import {
 
 /** Every partition costs heartbeats, and the whole metadata must fit one peer frame. */
 const MAX_CLUSTER_PARTITIONS = 10_000;
-const DEFAULT_APPLICATION = 'default';
-const MAX_BLOCKERS_NAMED = 10;
 
 /** A letter holds a whole record of any size, and says where it came from. */
 const DEAD_LETTER_SETTINGS = { partitions: 2, retentionMs: 14 * DAY_MS, maxMessageBytes: 9 * MIB };
 
 export function decideCreate(circumstances: Circumstances, request: CreateTopicRequest): Decision {
-  const { state } = circumstances;
+  const { state, author } = circumstances;
   const name = checkTopicName(request.name);
+  const application = state.access.existingApplication(
+    request.ownership?.application || DEFAULT_APPLICATION,
+  ).name;
   const given = settingsFromWire(request.settings);
   const settings = { ...defaultSettings(state.nodes.size), ...given };
   const existing = state.topicsByName.get(name);
@@ -65,12 +68,15 @@ export function decideCreate(circumstances: Circumstances, request: CreateTopicR
     );
   }
 
-  return putTopic(
-    circumstances,
-    newTopic(circumstances, name),
-    { ...settings, ...decideLogTopic(state, name, given) },
-    undefined,
-  );
+  const topic = { ...newTopic(circumstances, name), application };
+
+  // One who may only publish above has no grant to give.
+  return {
+    ...putTopic(circumstances, topic, { ...settings, ...decideLogTopic(state, name, given) }, undefined),
+    access: author.manages
+      ? decideOwnerGrant(state.access, { name, application }, request.ownership)
+      : undefined,
+  };
 }
 
 /** What follows from a request that names a log topic. One that was named earlier may since have been deleted. */
@@ -134,18 +140,19 @@ export function decideDelete({ state, wallMs }: Circumstances, request: DeleteTo
 
   const subscriptions = below.filter(({ topic }) => isInScope(topic, name, scope));
 
-  return { subjectId: 0, change: removal(state, topics, subscriptions) };
+  return {
+    subjectId: 0,
+    change: removal(state, topics, subscriptions),
+    access: { removeGrants: grantsLeftBehind(state, topics) },
+  };
 }
 
 function topicInUse(name: string, blockers: readonly SubscriptionInfo[]): TowpathError {
-  const named = blockers
-    .slice(0, MAX_BLOCKERS_NAMED)
-    .map((blocker) => `${quote(blocker.name)} on ${quote(blocker.topic)}`);
-  const rest = blockers.length > named.length ? ` and ${blockers.length - named.length} more` : '';
+  const named = blockers.map((blocker) => `${quote(blocker.name)} on ${quote(blocker.topic)}`);
 
   return new TowpathError(
     'TOPIC_IN_USE',
-    `Topic ${quote(name)} cannot be deleted while it or a subtopic has subscriptions: ${named.join(', ')}${rest}. ` +
+    `Topic ${quote(name)} cannot be deleted while it or a subtopic has subscriptions: ${someOf(named)}. ` +
       'Delete those first, or use --force.',
   );
 }
@@ -187,19 +194,26 @@ export function decideUpdate(circumstances: Circumstances, request: UpdateTopicR
     );
   }
 
-  return putTopic(
-    circumstances,
-    present(current.stored.topic, 'a stored topic has its description'),
-    settings,
-    current,
-  );
+  const { ownership } = request;
+  const { name, application: formerOwner } = current;
+  const application = state.access.existingApplication(ownership?.application || formerOwner).name;
+  const topic = { ...present(current.stored.topic, 'a stored topic has its description'), application };
+
+  // To name the log topic again is to take over the writing to it.
+  const loggerId = changes.logTopic === undefined ? current.stored.loggerId : circumstances.author.id;
+
+  return {
+    ...putTopic(circumstances, topic, settings, current, loggerId),
+    access: ownership && decideOwnerGrant(state.access, { name, application, formerOwner }, ownership),
+  };
 }
 
 function putTopic(
-  { state, isUp }: Circumstances,
+  { state, isUp, author }: Circumstances,
   topic: Topic,
   settings: TopicSettings,
   current: TopicInfo | undefined,
+  loggerId = author.id,
 ): Decision {
   const topicPlacements = current?.placements ?? [];
   const count = settings.partitions - topicPlacements.length;
@@ -223,6 +237,7 @@ function putTopic(
   });
   const stored = create(StoredTopicSchema, {
     topic: { ...topic, settings: settingsToWire(settings) },
+    loggerId,
     revision: (current?.revision ?? 0) + 1,
     placements: [...topicPlacements, ...added].map((replicas) => ({ replicas: [...replicas] })),
   });

@@ -1,13 +1,13 @@
 // Turns a request into the command that carries it out, or refuses it. It changes nothing.
 
 import { equals } from '@bufbuild/protobuf';
-import { TowpathError } from '../base/error.js';
 import { StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
+import { decideAccess } from './decide-access.js';
 import { decideRegrouping } from './decide-members.js';
 import { decideFinishedMove, decideSubscription } from './decide-subscription.js';
 import { decideCreate, decideDeadLetters, decideDelete, decideUpdate } from './decide-topic.js';
-import type { Circumstances, Decision } from './decision.js';
+import { type Circumstances, type Decision, unknownChange } from './decision.js';
 
 export function decide(circumstances: Circumstances, { change }: ChangeRequest): Decision {
   switch (change.case) {
@@ -31,10 +31,9 @@ export function decide(circumstances: Circumstances, { change }: ChangeRequest):
       return decideFinishedMove(circumstances, change.value);
     case 'openDeadLetters':
       return decideDeadLetters(circumstances, change.value);
+    case 'access':
+      return { subjectId: 0, access: decideAccess(circumstances, change.value) };
     case undefined:
-      throw new TowpathError(
-        'INVALID_ARGUMENT',
-        'The metadata leader runs an older release. Upgrade every node.',
-      );
+      throw unknownChange();
   }
 }

@@ -9,15 +9,12 @@ import { checkTopicName } from '../base/topic-name.js';
 import { MIB } from '../base/units.js';
 import { abortable, throwIfAborted } from '../base/wait.js';
 import type { Env } from '../env/env.js';
-import {
-  FoundingSchema,
-  type MetadataCommand,
-  MetadataCommandSchema,
-} from '../gen/towpath/internal/v1/metadata_pb.js';
-import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
+import { FoundingSchema, MetadataCommandSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import { AuthorSchema, type ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import { decide } from './decide.js';
+import type { Decision } from './decision.js';
 import { MetadataState, type TopicInfo, topicNotFound } from './state.js';
 import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
 
@@ -155,14 +152,16 @@ export class Metadata {
         return { index: group.appliedIndex, subjectId: servedId, changed: true };
       }
 
-      const circumstances = { state, wallMs: this.env.clock.wallMs(), isUp: this.options.isUp };
-      const { change, subjectId } = decide(circumstances, request);
+      const author = request.author ?? create(AuthorSchema);
+      const circumstances = { state, author, wallMs: this.env.clock.wallMs(), isUp: this.options.isUp };
+      const { subjectId, ...command } = decide(circumstances, request);
+      const changed = (command.change ?? command.access) !== undefined;
 
-      if (change !== undefined) {
-        await this.commit(request.requestId, change, signal);
+      if (changed) {
+        await this.commit(request.requestId, command, signal);
       }
 
-      return { index: group.appliedIndex, subjectId, changed: change !== undefined };
+      return { index: group.appliedIndex, subjectId, changed };
     });
   }
 
@@ -203,15 +202,15 @@ export class Metadata {
       nodes: [...this.options.founders].map(([id, peerAddress]) => ({ id, peerAddress })),
     });
 
-    await this.commit('', { case: 'found', value: founding }, signal);
+    await this.commit('', { change: { case: 'found', value: founding } }, signal);
   }
 
   private async commit(
     requestId: string,
-    change: MetadataCommand['change'],
+    command: Omit<Decision, 'subjectId'>,
     signal: AbortSignal,
   ): Promise<void> {
-    const payload = toBinary(MetadataCommandSchema, create(MetadataCommandSchema, { requestId, change }));
+    const payload = toBinary(MetadataCommandSchema, create(MetadataCommandSchema, { requestId, ...command }));
     const index = this.group.propose({ kind: 'command', flush: true, payload });
 
     this.lastProposal = { term: this.group.decidingTerm ?? 0, index };

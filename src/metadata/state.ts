@@ -16,6 +16,7 @@ import {
   type StoredTopic,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { StateMachine } from '../replication/applier.js';
+import { AccessState } from './access-state.js';
 import {
   deadLetterTopicName,
   REDRIVE_PARTITION,
@@ -32,6 +33,7 @@ const MAX_SERVED_REQUESTS = 1024;
 export interface TopicInfo {
   readonly id: number;
   readonly name: string;
+  readonly application: string;
 
   /** From 1, and one more with each change. */
   readonly revision: number;
@@ -60,8 +62,9 @@ export class MetadataState implements StateMachine {
   /** Counts the changes that this process has seen. */
   version = 0;
 
-  /** Counts those among them that concerned topics. */
+  /** Counts those among them that concerned topics, or who may use them. */
   topicsVersion = 0;
+  readonly access = new AccessState();
   readonly nodes = new Map<NodeId, StoredNode>();
   readonly topicsById = new Map<number, TopicInfo>();
   readonly topicsByName = new Map<string, TopicInfo>();
@@ -152,10 +155,15 @@ export class MetadataState implements StateMachine {
   }
 
   apply({ payload }: { readonly payload: Uint8Array }): void {
-    const { requestId, change } = fromBinary(MetadataCommandSchema, payload);
+    const { requestId, change, access } = fromBinary(MetadataCommandSchema, payload);
 
-    assert(change.case !== undefined, 'a metadata command is one that this release knows');
+    assert((change.case ?? access) !== undefined, 'a metadata command is one that this release knows');
     this.version += 1;
+
+    if (access !== undefined) {
+      this.access.apply(access);
+      this.topicsVersion += 1;
+    }
 
     switch (change.case) {
       case 'found':
@@ -175,6 +183,9 @@ export class MetadataState implements StateMachine {
         this.remove(change.value);
         this.remember(requestId, 0);
         break;
+      case undefined:
+        this.remember(requestId, 0);
+        break;
     }
   }
 
@@ -186,6 +197,8 @@ export class MetadataState implements StateMachine {
       topics: [...this.topicsById.values()].map((topic) => topic.stored),
       nextSubscriptionId: this.nextSubscriptionId,
       subscriptions: [...this.subscriptionsById.values()].map(({ stored }) => stored),
+      access: this.access.snapshot(),
+      nextPrincipalId: this.access.nextPrincipalId,
       served: [...this.servedRequests].map(([requestId, subjectId]) => ({ requestId, subjectId })),
     });
 
@@ -193,10 +206,8 @@ export class MetadataState implements StateMachine {
   }
 
   restore(bytes: Uint8Array): void {
-    const { clusterId, nextTopicId, nextSubscriptionId, nodes, topics, subscriptions, served } = fromBinary(
-      MetadataSnapshotSchema,
-      bytes,
-    );
+    const snapshot = fromBinary(MetadataSnapshotSchema, bytes);
+    const { clusterId, nextTopicId, nextSubscriptionId, nodes, topics, subscriptions, served } = snapshot;
 
     for (const table of [
       this.nodes,
@@ -210,7 +221,9 @@ export class MetadataState implements StateMachine {
     }
 
     this.version += 1;
+    this.topicsVersion += 1;
     this.clusterId = clusterId;
+    this.access.restore(snapshot.access, snapshot.nextPrincipalId);
     this.nextTopicId = Math.max(nextTopicId, 1);
     this.nextSubscriptionId = Math.max(nextSubscriptionId, 1);
     nodes.forEach((node) => this.nodes.set(node.id, node));
@@ -220,10 +233,11 @@ export class MetadataState implements StateMachine {
   }
 
   private putTopic(stored: StoredTopic): TopicInfo {
-    const { id, name, settings } = present(stored.topic, 'a stored topic has its description');
+    const { id, name, application, settings } = present(stored.topic, 'a stored topic has its description');
     const topic: TopicInfo = {
       id,
       name,
+      application,
       revision: stored.revision,
       settings: { ...defaultSettings(1), ...settingsFromWire(settings) },
       placements: stored.placements.map(({ replicas }) => replicas),

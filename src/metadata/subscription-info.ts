@@ -55,6 +55,11 @@ export function subscriptionKey({ topic, name }: { topic: string; name: string }
   return `${topic} ${name}`;
 }
 
+/** The tags that a subscription declares. */
+export function filterTagsOf({ filterTag }: Pick<SubscriptionSettings, 'filterTag'>): string[] {
+  return filterTag === '' ? [] : [filterTag];
+}
+
 export function deadLetterTopicName(subscriptionId: number): string {
   return `__dlq.${subscriptionId}`;
 }

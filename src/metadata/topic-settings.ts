@@ -1,6 +1,7 @@
 // A topic's settings: their defaults and ranges, and how a request changes them.
 
 import { create } from '@bufbuild/protobuf';
+import { quote } from '../base/error.js';
 import { formatDuration, formatSize, GIB, HOUR_MS, KIB, MIB, SECOND_MS } from '../base/units.js';
 import { type TopicSettings as WireSettings, TopicSettingsSchema } from '../gen/towpath/v1/admin_pb.js';
 import { invalidSetting } from './field-mask.js';
@@ -21,6 +22,7 @@ export interface TopicSettings {
 
   /** Empty for none. */
   readonly logTopic: string;
+  readonly sensitiveFields: readonly string[];
 }
 
 type SettingName = keyof TopicSettings;
@@ -43,6 +45,8 @@ const RANGES: readonly Range[] = [
 ];
 
 const MAX_DESCRIPTION_BYTES = 1024;
+const MAX_SENSITIVE_FIELDS = 64;
+const MAX_SENSITIVE_BYTES = 1024;
 const NO_LIMIT = -1n;
 
 export function defaultSettings(nodeCount: number): TopicSettings {
@@ -58,6 +62,7 @@ export function defaultSettings(nodeCount: number): TopicSettings {
     description: '',
     logging: false,
     logTopic: '',
+    sensitiveFields: [],
   };
 }
 
@@ -71,6 +76,8 @@ export function settingsFromWire(wire: WireSettings | undefined): Partial<TopicS
     if (typeof value === 'bigint') {
       settings[localName] =
         value === NO_LIMIT && localName.startsWith('retention') ? Infinity : Number(value);
+    } else if (typeof value === 'object') {
+      settings[localName] = [...new Set(value.names.map((name) => name.trim()))];
     } else if (value !== undefined) {
       settings[localName] = value;
     }
@@ -88,6 +95,7 @@ export function settingsToWire(settings: TopicSettings): WireSettings {
     retentionBytes: limit(settings.retentionBytes),
     segmentBytes: BigInt(settings.segmentBytes),
     maxMessageBytes: BigInt(settings.maxMessageBytes),
+    sensitiveFields: { names: [...settings.sensitiveFields] },
   });
 }
 
@@ -105,6 +113,25 @@ export function checkSettings(settings: TopicSettings): void {
   if (Buffer.byteLength(settings.description) > MAX_DESCRIPTION_BYTES) {
     throw invalidSetting(
       `A topic's description can have at most ${MAX_DESCRIPTION_BYTES} bytes. Shorten it.`,
+    );
+  }
+
+  checkSensitiveFields(settings.sensitiveFields);
+}
+
+/** A name that can match nothing would let its user believe that a field is masked. */
+function checkSensitiveFields(names: readonly string[]): void {
+  const misfit = names.find((name) => name === '' || /[,\p{Cc}]/u.test(name));
+
+  if (misfit !== undefined) {
+    throw invalidSetting(
+      `${quote(misfit)} is not a field's name. Give each name by itself, without commas or control characters.`,
+    );
+  }
+
+  if (names.length > MAX_SENSITIVE_FIELDS || Buffer.byteLength(names.join('')) > MAX_SENSITIVE_BYTES) {
+    throw invalidSetting(
+      `A topic can have at most ${MAX_SENSITIVE_FIELDS} sensitive fields, of ${MAX_SENSITIVE_BYTES} bytes in all. Give fewer.`,
     );
   }
 }

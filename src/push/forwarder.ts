@@ -2,6 +2,8 @@
 // and remembers the last, so whatever a failover sends again is recognised there.
 
 import { create, toBinary } from '@bufbuild/protobuf';
+import { refuse } from '../access/permit.js';
+import type { Permits } from '../access/permits.js';
 import { TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf, partitionOf } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
@@ -11,7 +13,6 @@ import type { Clock } from '../env/clock.js';
 import { type ForwardMark, ForwardMarkSchema } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { RecordSchema } from '../gen/towpath/v1/record_pb.js';
-import type { MetadataState } from '../metadata/state.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import { partitionForKey } from '../record/partitioner.js';
 import { joinRecords, keyOf } from '../record/scan.js';
@@ -64,7 +65,7 @@ function entriesOf(
 export class Forwarder {
   constructor(
     private readonly clock: Clock,
-    private readonly state: MetadataState,
+    private readonly permits: Permits,
     private readonly attempt: Forward,
   ) {}
 
@@ -78,7 +79,7 @@ export class Forwarder {
     picked: Picked,
     signal: AbortSignal,
   ): Promise<Share[]> {
-    const { id: topicId, placements } = this.state.existingTopic(subscription.settings.toTopic);
+    const { id: topicId, name, placements } = this.permits.state.existingTopic(subscription.settings.toTopic);
     const stored = entriesOf(picked.stored);
     const shares = new Map<number, Parcel[]>();
 
@@ -90,6 +91,14 @@ export class Forwarder {
     const origin = { subscriptionId: subscription.id, sourceGroup: BigInt(source.group), generation };
     const markOf = ({ term, offset }: Parcel): ForwardMark =>
       create(ForwardMarkSchema, { ...origin, term, offset });
+
+    // Before each attempt, so that a revocation also stops what waits for the target to come back.
+    const check = (batch: Uint8Array): void => {
+      const creator = this.permits.ofCreator(subscription);
+
+      picked.batches.forEach(({ topic }) => refuse(creator.whyNot('subscribe', topic)));
+      creator.checkBatch(name, batch);
+    };
 
     entriesOf(picked.batches).forEach(({ batch, record, offset }, position) => {
       const key = keyOf(record);
@@ -117,7 +126,7 @@ export class Forwarder {
       Promise.all(
         [...shares].map(async ([partition, parcels]) => ({
           positions: new RangeSet(parcels.map(({ position }) => ({ start: position, end: position + 1 }))),
-          failure: await this.deliver(groupIdOf(topicId, partition), parcels, markOf, limit).then(
+          failure: await this.deliver(groupIdOf(topicId, partition), parcels, { markOf, check }, limit).then(
             () => undefined,
             (error: unknown) => TowpathError.from(error),
           ),
@@ -129,13 +138,17 @@ export class Forwarder {
   private async deliver(
     target: GroupId,
     parcels: readonly Parcel[],
-    markOf: (parcel: Parcel) => ForwardMark,
+    { markOf, check }: { markOf: (parcel: Parcel) => ForwardMark; check: (batch: Uint8Array) => void },
     signal: AbortSignal,
   ): Promise<void> {
     for (let rest = parcels; rest.length > 0;) {
       const batch = joinRecords(rest.map(({ record }) => record));
       const marks = { first: markOf(rest[0] as Parcel), last: markOf(rest.at(-1) as Parcel) };
-      const isThere = await retry(this.clock, signal, () => this.attempt(target, batch, marks, signal));
+      const isThere = await retry(this.clock, signal, async () => {
+        check(batch);
+
+        return this.attempt(target, batch, marks, signal);
+      });
 
       rest = isThere(marks.last) ? [] : rest.filter((parcel) => !isThere(markOf(parcel)));
     }

@@ -117,9 +117,14 @@ export class Pusher {
       ]);
 
     for (const { positions, failure } of shares) {
-      // A record that is too large is found by trying each. Any other failure is the target's, and costs only the first.
+      if (failure !== undefined && this.parts.tenure.window.heldBecause !== undefined) {
+        this.report(taken, positions, { verdict: Verdict.UNTRIED });
+        continue;
+      }
+
+      // A record that is refused for itself is found by trying each. Any other failure is the target's, and costs only the first.
       const tried =
-        failure === undefined || failure.reason === 'RECORD_TOO_LARGE'
+        failure === undefined || failure.reason === 'RECORD_TOO_LARGE' || failure.refusedRecords.length > 0
           ? positions
           : RangeSet.of(positions.first ?? 0);
 
@@ -158,7 +163,7 @@ export class Pusher {
     await ended.promise;
   }
 
-  /** After a failure, a pause or an expiry, the rest of the lane is given back. */
+  /** After a failure, a pause, an expiry or a revocation, the rest of the lane is given back. */
   private laneOf(
     taken: Taken,
     messages: readonly PushMessage[],
@@ -170,7 +175,10 @@ export class Pusher {
     const { signal } = this.life.scope;
 
     const sendNext = async (): Promise<boolean> => {
-      if (window.isActive && !signal.aborted) {
+      const { topic, tags } = messages[positions[0] as number] as PushMessage;
+      const isHeld = window.parts.holdsLetters && window.parts.whyLetterHeld(topic, tags) !== undefined;
+
+      if (window.isActive && !isHeld && !signal.aborted) {
         const position = positions.shift() as number;
         const result = await targets.send(
           window.parts.subscription(),

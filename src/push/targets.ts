@@ -8,7 +8,7 @@ import type { PushResult } from '../env/outbound.js';
 import { type RawDeliveredBatch, RawDeliveredBatchSchema } from '../gen/towpath/internal/v1/raw_pb.js';
 import type { PushSettings } from '../metadata/push-settings.js';
 import type { MetadataState } from '../metadata/state.js';
-import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
 import { mapBatch } from '../record/decode.js';
 import { BatchWriter, MeasuredRecord } from '../record/encode.js';
 import { envelopeOf, type PushMessage } from './envelope.js';
@@ -43,7 +43,7 @@ export class Targets {
     const { name: subscriptionName, description, settings } = subscription;
 
     return batches.flatMap(({ batch, topic, idPrefix, baseOffset, offsets, appendTimeMs }) => {
-      const topicOwner = this.state.topicsByName.get(topic)?.stored.topic?.application ?? '';
+      const topicOwner = this.state.topicsByName.get(topic)?.application ?? '';
 
       return mapBatch(batch, ({ key, value, headers, tags }, position) => ({
         id: idPrefix + (offsets[position] ?? Number(baseOffset) + position),
@@ -99,7 +99,7 @@ export class Targets {
     writer.add(
       new MeasuredRecord({
         value: SAMPLE_VALUE,
-        tags: settings.filterTag === '' ? [] : [settings.filterTag],
+        tags: filterTagsOf(settings),
       }),
     );
 

@@ -5,9 +5,11 @@ import {
   type DescMessage,
   type DescMethod,
   fromBinary,
+  type MessageInitShape,
   type MessageShape,
   toBinary,
 } from '@bufbuild/protobuf';
+import type { GenMessage } from '@bufbuild/protobuf/codegenv2';
 import { totalLength } from '../base/bytes.js';
 import {
   RawDeliveredBatchSchema,
@@ -27,6 +29,7 @@ import { BrokerService } from '../gen/towpath/v1/broker_pb.js';
 import { fieldLength, tagOf, WireType, writeFieldStart } from './wire.js';
 
 export interface Codec<T> {
+  readonly schema: DescMessage;
   encode(this: void, message: T): Uint8Array;
   decode(this: void, bytes: Uint8Array): T;
 }
@@ -41,6 +44,7 @@ export interface Method<Request, Response> {
 
 function codec<Schema extends DescMessage>(schema: Schema): Codec<MessageShape<Schema>> {
   return {
+    schema,
     encode: (message) => toBinary(schema, message),
     decode: (bytes) => fromBinary(schema, bytes, { readUnknownFields: false }),
   };
@@ -195,6 +199,13 @@ export const methods = {
   explainGrants: plain(access.explainGrants),
   listAuditEntries: plain(access.listAuditEntries),
 };
+
+export type MethodName = keyof typeof methods;
+export type RequestOf<Name extends MethodName> = ReturnType<(typeof methods)[Name]['request']['decode']>;
+export type ResponseOf<Name extends MethodName> = ReturnType<(typeof methods)[Name]['response']['decode']>;
+
+/** A response, or the fields to make one of. */
+export type InitOf<Name extends MethodName> = MessageInitShape<GenMessage<ResponseOf<Name>>>;
 
 /** The names of the trailers of a failed call. */
 export const ERROR_TRAILER = 'towpath-error-bin';

@@ -1,6 +1,7 @@
 // Looks inside well-formed batches, for the features that go by a record's key or tags, and cuts out the records
 // that they choose.
 
+import { asBuffer } from '../base/bytes.js';
 import type { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
@@ -42,6 +43,26 @@ export function hasAnyTag(record: Uint8Array, tags: readonly Buffer[]): boolean 
   }
 
   return false;
+}
+
+export function tagsOf(record: Uint8Array): string[] {
+  const reader = new WireReader(record);
+  const tags: string[] = [];
+
+  while (reader.position < record.length) {
+    const field = reader.uint32(record.length);
+
+    if (field === RECORD_TAG) {
+      const end = reader.contentEnd(record.length);
+
+      tags.push(asBuffer(record).toString('utf8', reader.position, end));
+      reader.position = end;
+    } else {
+      reader.skipUnknown(field, 0, record.length);
+    }
+  }
+
+  return tags;
 }
 
 /** Whether an encoded record may be delivered in this way. */

@@ -11,9 +11,11 @@ import type { BrokerApi } from '../broker/broker-api.js';
 import { BrokerNode } from '../broker/node.js';
 import type { Clock } from '../env/clock.js';
 import type { Logger } from '../env/logger.js';
+import { LevelAuditStore } from '../history/level-audit-store.js';
 import { LevelEventStore } from '../history/level-event-store.js';
 import { readBootId } from '../host/boot-id.js';
 import { RealOutbound } from '../host/real-outbound.js';
+import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory-lock.js';
 import { DiskWithReserve } from './disk-reserve.js';
@@ -136,6 +138,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       disk,
       network,
       outbound,
+      passwords: new ScryptPasswords(),
       logger,
       bootId,
     };
@@ -148,6 +151,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       clusterSecret: options.clusterSecret,
       minFreeBytes: options.minFreeBytes,
       history: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
+      auditStore: new LevelAuditStore(lock.database),
     });
     let closing: Promise<void> | undefined;
 

@@ -4,6 +4,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { crc32 } from 'node:zlib';
 import { present } from '../base/assert.js';
+import type { RangeSet } from '../base/range-set.js';
 import {
   type RawDeadLetter,
   RawDeadLetterSchema,
@@ -12,7 +13,8 @@ import {
 } from '../gen/towpath/internal/v1/raw_pb.js';
 import { RecordSchema } from '../gen/towpath/v1/record_pb.js';
 import { joinRecords, keyOf } from '../record/scan.js';
-import { splitBatch } from '../record/select.js';
+import { splitBatch, tagsOf } from '../record/select.js';
+import type { Stretch } from './stretch.js';
 
 /** A letter's own key only keeps the order of a redrive, so a long one is cut and its checksum added. */
 const MAX_KEY_BYTES = 256;
@@ -71,4 +73,26 @@ export function unwrapLetters(batches: readonly RawDeliveredBatch[]): RawDeliver
   return batches.flatMap(({ batch }) =>
     splitBatch(batch).map((sealed) => originalBatchOf(openLetter(sealed))),
   );
+}
+
+/** Those of the chosen letters for which there is a reason not to deliver them. */
+export function heldLetters(
+  stretch: Stretch,
+  chosen: RangeSet,
+  whyHeld: (topic: string, tags: readonly string[]) => string | undefined,
+): { offset: number; reason: string }[] {
+  const held: { offset: number; reason: string }[] = [];
+
+  stretch.every((sealed, offset) => {
+    const letter = chosen.has(offset) ? openLetter(sealed) : undefined;
+    const reason = letter && whyHeld(letter.topic, tagsOf(letter.record));
+
+    if (reason !== undefined) {
+      held.push({ offset, reason });
+    }
+
+    return true;
+  });
+
+  return held;
 }

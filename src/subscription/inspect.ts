@@ -24,7 +24,7 @@ export async function inspect(window: Window, signal: AbortSignal): Promise<Insp
   const { endOffset } = replica.group;
   const failing = [...retries].sort(([left], [right]) => left - right).slice(0, MAX_STUCK_RECORDS);
   const response = create(InspectResponseSchema, {
-    obstacle: obstacleOf(window),
+    obstacle: window.heldBecause ?? obstacleOf(window),
     progress: {
       cursor: BigInt(cursor),
       endOffset: BigInt(endOffset),

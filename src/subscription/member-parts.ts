@@ -1,6 +1,7 @@
 // What a member's node needs of the rest of the cluster.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { Permits } from '../access/permits.js';
 import type { GroupId, NodeId } from '../base/ids.js';
 import type { Env } from '../env/env.js';
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
@@ -46,6 +47,7 @@ export type AtWindow = <T>(
 export interface MemberParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly nodeId: NodeId;
   readonly metadata: Metadata;
+  readonly permits: Permits;
   readonly atWindow: AtWindow;
   readonly journal: DeliveryJournal;
 

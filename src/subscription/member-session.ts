@@ -2,13 +2,20 @@
 // that it is assigned, passes settlements on, and leaves.
 
 import { create } from '@bufbuild/protobuf';
-import { quote, TowpathError } from '../base/error.js';
+import { isDenial, quote, TowpathError } from '../base/error.js';
 import { errorToWire } from '../base/error-codec.js';
 import { type GroupId, randomId } from '../base/ids.js';
 import { retry } from '../base/retry.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
-import { abortable, Condition, DEFAULT_TIMEOUT_MS, linkSignals, withTimeout } from '../base/wait.js';
+import {
+  abortable,
+  abortReason,
+  Condition,
+  DEFAULT_TIMEOUT_MS,
+  linkSignals,
+  withTimeout,
+} from '../base/wait.js';
 import { RegroupingSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import { Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import {
@@ -96,19 +103,23 @@ export class MemberSession {
         this.reachEnd(scope.signal),
       ]);
     } finally {
-      this.hasCrashed ||= signal.aborted;
+      // A member that loses its grant has not crashed, and its messages are not to blame.
+      this.hasCrashed ||= signal.aborted && !isDenial(abortReason(signal));
       release();
       await this.leave();
     }
   }
 
   private async enter(signal: AbortSignal): Promise<void> {
-    const { metadata } = this.parts;
+    const { metadata, permits } = this.parts;
     const { previousMemberId, stopAtEnd } = this.join;
 
     if (stopAtEnd) {
       const ends = metadata.state
         .sourcesOf(this.subscription)
+        .filter(
+          (group) => !permits.whyHeld(this.subscription, sourceOf(metadata.state, group)?.topic || undefined),
+        )
         .map(async (group) => [group, await this.endOf(group, signal)] as const);
 
       this.ends = new Map(await Promise.all(ends));

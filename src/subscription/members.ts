@@ -4,6 +4,7 @@ import { quote, TowpathError } from '../base/error.js';
 import { abortable } from '../base/wait.js';
 import type { Join, SubscribeRequest } from '../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
+import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import type { MemberEvent } from './holdings.js';
 import type { MemberParts } from './member-parts.js';
 import { MemberSession } from './member-session.js';
@@ -12,6 +13,13 @@ const MAX_RECORDS = 50_000;
 const MAX_DELIVERIES = 1024;
 const DEFAULT_DELIVERIES = 16;
 const MAX_NAME_BYTES = 255;
+
+/** Each throws if the caller may not be a member. */
+export interface Admission {
+  /** Before anything is looked up. */
+  checkTopic(topic: string): void;
+  checkSubscription(subscription: SubscriptionInfo): void;
+}
 
 /** Returns the join with its defaults filled in. */
 function checkJoin({ kind }: SubscribeRequest): Join {
@@ -65,6 +73,7 @@ export class Members {
     stream: AsyncIterable<SubscribeRequest>,
     send: (event: MemberEvent) => Promise<void>,
     signal: AbortSignal,
+    admission: Admission,
   ): Promise<void> {
     const requests = stream[Symbol.asyncIterator]();
     const first = await abortable(requests.next(), signal);
@@ -76,6 +85,7 @@ export class Members {
     const join = checkJoin(first.value);
     let session: MemberSession | undefined;
 
+    admission.checkTopic(join.topic);
     this.callCount += 1;
 
     try {
@@ -88,6 +98,8 @@ export class Members {
       if (isStale) {
         throw metadata.group.notLeading();
       }
+
+      admission.checkSubscription(subscription);
 
       if (subscription.type !== DeliveryType.PULL) {
         throw new TowpathError(

@@ -25,6 +25,12 @@ export interface WindowParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
 
   /** As this node now knows it. */
   readonly subscription: () => SubscriptionInfo;
+
+  /** Why the grants let nothing out of this partition. */
+  readonly whyHeld: () => string | undefined;
+
+  /** Why they do not let out one redriven letter, of the topic and with the tags that it first had. */
+  readonly whyLetterHeld: (topic: string, tags: readonly string[]) => string | undefined;
   readonly writeLetters: WriteLetters;
   readonly journal: DeliveryJournal;
 

@@ -9,7 +9,7 @@ import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order, SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
 import { stateOf } from '../metadata/subscription-info.js';
 import { hasAnyTag, isFor } from '../record/select.js';
-import { unwrapLetters } from './dead-letter.js';
+import { heldLetters, unwrapLetters } from './dead-letter.js';
 import { KeyedLine } from './keyed-line.js';
 import { goesSingly, type Line, PartitionLine } from './line.js';
 import { delayBeforeRetryMs } from './retry-policy.js';
@@ -74,6 +74,9 @@ export class Window {
   line: Line;
   rules: Rules;
 
+  /** Why the grants let nothing out. The records wait, as in a pause. */
+  heldBecause: string | undefined;
+
   /** With a member, or on their way to being dead letters. */
   private out = new RangeSet();
   private bytesPerRecord = KIB;
@@ -85,7 +88,11 @@ export class Window {
   }
 
   get isActive(): boolean {
-    return stateOf(this.parts.subscription(), this.parts.clock.wallMs()) === SubscriptionState.ACTIVE;
+    const { subscription, clock } = this.parts;
+
+    return (
+      this.heldBecause === undefined && stateOf(subscription(), clock.wallMs()) === SubscriptionState.ACTIVE
+    );
   }
 
   get outCount(): number {
@@ -95,6 +102,8 @@ export class Window {
   /** Carries out what the metadata asks of this partition. */
   follow(): void {
     const { order, filterTag } = this.parts.subscription().settings;
+
+    this.heldBecause = this.parts.whyHeld();
 
     if (this.move() || order !== this.rules.order || filterTag !== this.rules.filterTag) {
       this.rules = { order, filterTag };
@@ -165,7 +174,7 @@ export class Window {
     // Reads grow where the filter passes over most of them.
     this.bytesPerRecord = stretch.byteLength / Math.max(passed, 1) || this.bytesPerRecord;
 
-    if (first === undefined || this.suspicionOf(first) > maxSuspicion) {
+    if (first === undefined || this.suspicionOf(first) > maxSuspicion || this.buryHeld(stretch, offsets)) {
       this.line.noteReturned(offsets);
 
       return undefined;
@@ -316,6 +325,19 @@ export class Window {
     }
 
     return count - others.size;
+  }
+
+  /** Takes the chosen letters that the grants do not let out back among the dead. Returns whether there were any. */
+  private buryHeld(stretch: Stretch, chosen: RangeSet): boolean {
+    const held = this.parts.holdsLetters ? heldLetters(stretch, chosen, this.parts.whyLetterHeld) : [];
+
+    for (const { offset, reason } of held) {
+      chosen.deleteAll(RangeSet.of(offset));
+      this.out.add(offset);
+      this.undertaker.bury(offset, { attempts: 0, lastError: reason });
+    }
+
+    return held.length > 0;
   }
 
   /** Counts a failed attempt, and returns whether the record gets another. */

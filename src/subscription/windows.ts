@@ -2,6 +2,7 @@
 // kept until the term ends or its subscription is deleted.
 
 import { create } from '@bufbuild/protobuf';
+import type { Permits } from '../access/permits.js';
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { type GroupId, partitionOf } from '../base/ids.js';
@@ -23,6 +24,7 @@ import type { WriteLetters } from './window-parts.js';
 
 export interface WindowsParts {
   readonly metadata: Metadata;
+  readonly permits: Permits;
 
   /** Throws unless the replica is running here. */
   readonly replicaOf: (group: GroupId) => Replica;
@@ -39,6 +41,7 @@ interface OpenWindow {
 
   /** What the window last followed. */
   subscription: SubscriptionInfo;
+  topicsVersion: number;
   close(reason: TowpathError): void;
 }
 
@@ -185,18 +188,20 @@ export class Windows {
 
   private refresh(window: OpenWindow): void {
     const { ledger, replica } = window.tenure.window.parts;
-    const latest = this.parts.metadata.state.subscriptionsById.get(window.subscription.id);
+    const { subscriptionsById, topicsVersion } = this.parts.metadata.state;
+    const latest = subscriptionsById.get(window.subscription.id);
 
     if (latest === undefined || !ledger.isCurrent) {
       window.close(latest === undefined ? DELETED : replica.group.notLeading());
-    } else if (latest !== window.subscription) {
+    } else if (latest !== window.subscription || topicsVersion !== window.topicsVersion) {
       window.subscription = latest;
+      window.topicsVersion = topicsVersion;
       window.tenure.follow();
     }
   }
 
   private openWindow(key: string, group: GroupId, subscriptionId: number): OpenWindow {
-    const { metadata, replicaOf, writeLetters, journal, closed } = this.parts;
+    const { metadata, permits, replicaOf, writeLetters, journal, closed } = this.parts;
     const subscription = metadata.state.subscriptionsById.get(subscriptionId);
 
     if (subscription === undefined) {
@@ -209,6 +214,7 @@ export class Windows {
     const { scope, release } = linkSignals([closed]);
     const opened: Omit<OpenWindow, 'tenure'> = {
       subscription,
+      topicsVersion: metadata.state.topicsVersion,
       sifts: new Limiter(1),
       close: (reason) => {
         if (this.open.get(key) === opened) {
@@ -232,6 +238,8 @@ export class Windows {
       ledger,
       holdsLetters: isReserved(topic),
       subscription: () => opened.subscription,
+      whyHeld: () => permits.whyHeld(opened.subscription, isReserved(topic) ? undefined : topic),
+      whyLetterHeld: (origin, tags) => permits.whyLetterHeld(opened.subscription, origin, tags),
       writeLetters,
       journal,
       closed: scope.signal,

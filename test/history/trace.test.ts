@@ -209,7 +209,7 @@ test('events that a failing or stuck store cannot take are counted, and none wai
     { nodeId: 1, state: new MetadataState(), store, isLowOnDisk: () => false },
   );
   const publish = () =>
-    journal.notePublish({ principal: 'anonymous' }, 65_536, create(AppendedBatchSchema), 1);
+    journal.notePublish({ principal: { name: 'anonymous' } }, 65_536, create(AppendedBatchSchema), 1);
 
   publish();
   await journal.current();

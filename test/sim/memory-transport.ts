@@ -6,7 +6,6 @@ import { errorFromWire, errorToWire } from '../../src/base/error-codec.js';
 import { Queue } from '../../src/base/queue.js';
 import { abortReason, Condition, linkSignals, onAbort, sharedAbortController } from '../../src/base/wait.js';
 import type { BrokerApi } from '../../src/broker/broker-api.js';
-import { ANONYMOUS } from '../../src/broker/call.js';
 import type { Channel } from '../../src/client/transport.js';
 import type { Clock } from '../../src/env/clock.js';
 import { methods } from '../../src/record/methods.js';
@@ -88,6 +87,7 @@ export class MemoryChannel implements Channel {
     private readonly clock: Clock,
     readonly address: string,
     private readonly endpoint: Endpoint | undefined,
+    private readonly token?: string,
   ) {
     this.link = endpoint?.link ?? new ClientLink();
     this.outbound = new Lane(endpoint?.clock ?? clock, this.link);
@@ -181,7 +181,7 @@ export class MemoryChannel implements Channel {
 
     toServer(async () => {
       const api = (...args) => this.endpoint.api[name](...args);
-      const call = { principal: ANONYMOUS, signal: serverSide.signal, timeoutMs: undefined };
+      const call = { token: this.token, signal: serverSide.signal, timeoutMs: undefined };
       const sink = { send: (response) => carry(toClient, responses, copy(method.response, response)) };
       const error = await serve(api, call, requests, sink).catch((thrown) => TowpathError.from(thrown));
 

@@ -9,6 +9,7 @@ import { FakeDisk } from './fake-disk.js';
 import { FakeLogger, type LogLine } from './fake-logger.js';
 import { FakeNetwork } from './fake-network.js';
 import { FakeOutbound } from './fake-outbound.js';
+import { fakePasswords } from './fake-passwords.js';
 import { FakeRandom } from './fake-random.js';
 import { type Endpoint, MemoryChannel } from './memory-transport.js';
 
@@ -48,7 +49,15 @@ export class SimCluster {
 
   onLog: (id: number, line: LogLine) => void = () => {};
 
-  constructor({ nodes = 3, seed = 1 } = {}) {
+  /** With it, access control is on, and calls are the admin's unless they name another token. */
+  readonly adminPassword: string | undefined;
+
+  constructor({
+    nodes = 3,
+    seed = 1,
+    adminPassword,
+  }: { nodes?: number; seed?: number; adminPassword?: string } = {}) {
+    this.adminPassword = adminPassword;
     this.random = new FakeRandom(seed);
     this.network = new FakeNetwork(this.clock, new FakeRandom(`network ${seed}`));
 
@@ -79,6 +88,10 @@ export class SimCluster {
     }
 
     await cluster.clock.run(tell(), 600_000);
+  }
+
+  get adminToken(): string | undefined {
+    return this.adminPassword && `admin:${this.adminPassword}`;
   }
 
   get ids(): number[] {
@@ -124,6 +137,7 @@ export class SimCluster {
       disk: machine.disk.forProcess(clock.whenRunning),
       network: this.network.attach(peerAddress, clock),
       outbound: this.outbound.forProcess(clock),
+      passwords: fakePasswords,
       logger,
       bootId: `boot ${machine.boots}`,
     };
@@ -137,6 +151,7 @@ export class SimCluster {
         founders,
         address,
         peerAddress,
+        adminPassword: this.adminPassword,
         ...overrides,
       });
     } catch (error) {
@@ -198,18 +213,23 @@ export class SimCluster {
   }
 
   /** With `onlyThese`, the client cannot reach the other nodes, as behind a firewall. */
-  connect(ids = this.ids, { onlyThese = false, timeoutMs = 30_000 } = {}): Promise<Client> {
+  connect(
+    ids = this.ids,
+    { onlyThese = false, timeoutMs = 30_000, token = this.adminToken } = {},
+  ): Promise<Client> {
     const servers = ids.map((id) => this.machine(id).address);
-    const transport = (address: string) => this.openChannel(address, !onlyThese || servers.includes(address));
+    const transport = (address: string) =>
+      this.openChannel(address, !onlyThese || servers.includes(address), token);
 
     return openClient({ clock: this.clock, random: this.random, transport }, { servers, timeoutMs });
   }
 
-  openChannel(address: string, isReachable = true): MemoryChannel {
+  openChannel(address: string, isReachable = true, token = this.adminToken): MemoryChannel {
     const channel = new MemoryChannel(
       this.clock,
       address,
       isReachable ? this.endpointAt(address) : undefined,
+      token,
     );
 
     this.channels = [...this.channels.filter((other) => !other.isBroken), channel];
@@ -218,8 +238,8 @@ export class SimCluster {
   }
 
   /** Calls one node's BrokerApi directly, as a thin client would. */
-  call(id: number, name: string, request: object, timeoutMs?: number) {
-    const call = { principal: 'anonymous', signal: sharedAbortController().signal, timeoutMs };
+  call(id: number, name: string, request: object, timeoutMs?: number, token = this.adminToken) {
+    const call = { token, signal: sharedAbortController().signal, timeoutMs };
 
     return this.machine(id).process.node.api[name](call, request);
   }

@@ -1,0 +1,231 @@
+// Finds out whose a token is, and for how long that holds.
+
+import { TowpathError } from '../base/error.js';
+import { HOUR_MS } from '../base/units.js';
+import type { Env } from '../env/env.js';
+import {
+  type AccessState,
+  ADMIN,
+  ANONYMOUS,
+  isUser,
+  KEY_PREFIX,
+  type Principal,
+  type UserInfo,
+} from '../metadata/access-state.js';
+import { hashOf, isSameHash, newSessionToken, normalizePassword, userIdOf } from './secrets.js';
+import { type Attempt, SignInThrottle } from './sign-in-throttle.js';
+
+/** Sign-ins are refused while this many wait for their hash. */
+const MAX_WAITING_PASSWORDS = 64;
+
+/** Longer than any name, and bounds the throttle's keys. */
+const MAX_NAME_LENGTH = 80;
+
+const LOCAL_SESSION_MS = HOUR_MS;
+const MAX_LOCAL_SESSIONS = 256;
+
+const WRONG_SECRET = 'The key or the secret is wrong, or no longer valid. Check the token.';
+const WRONG_PASSWORD = 'The name or the password is wrong, or no longer valid. Check the token.';
+const NO_SESSION =
+  'The token is not valid. Give KEY:SECRET or NAME:PASSWORD, or if a session has ended, run "towpath login" again.';
+
+export type Proof =
+  { readonly kind: 'none' | 'secret' | 'password' } | { readonly kind: 'session'; readonly hash: Buffer };
+
+export interface Identity {
+  readonly principal: Principal;
+  readonly proof: Proof;
+
+  /** Throws once the credentials no longer hold. It is cheap. */
+  verify(): void;
+}
+
+export const UNCHECKED: Identity = { principal: ANONYMOUS, proof: { kind: 'none' }, verify() {} };
+
+export function missingCredentials(): TowpathError {
+  return new TowpathError(
+    'UNAUTHENTICATED',
+    'Access control is on, and the call has no credentials. Give a token, or run "towpath login".',
+  );
+}
+
+function identityOf(
+  principal: Principal | undefined,
+  proof: Proof,
+  holds: () => boolean,
+  refusal: string,
+): Identity {
+  const verify = (): void => {
+    if (principal === undefined || !holds()) {
+      throw new TowpathError('UNAUTHENTICATED', refusal);
+    }
+  };
+
+  verify();
+
+  return { principal: principal as Principal, proof, verify };
+}
+
+export class Authenticator {
+  private readonly throttle: SignInThrottle;
+
+  /** Spares a user's later calls the slow hash. A user who is changed is a new key. */
+  private readonly proven = new WeakMap<UserInfo, Buffer>();
+
+  /** By the token's hash, so that calls with the same one share the work. */
+  private readonly proving = new Map<string, Promise<boolean>>();
+
+  /** When each session ends that was opened without a quorum, by its hash. */
+  private readonly localSessions = new Map<string, number>();
+
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'random' | 'passwords'>,
+    private readonly access: AccessState,
+    private readonly adminPassword: string,
+  ) {
+    this.throttle = new SignInThrottle(env.clock);
+  }
+
+  async identify(token: string, host: string): Promise<Identity> {
+    const colon = token.indexOf(':');
+
+    if (colon < 0) {
+      return this.bySession(token);
+    }
+
+    const [name, secret] = [token.slice(0, Math.min(colon, MAX_NAME_LENGTH)), token.slice(colon + 1)];
+
+    return name.startsWith(KEY_PREFIX)
+      ? this.bySecret(name, secret)
+      : this.byPassword({ name, host }, normalizePassword(secret));
+  }
+
+  /** Whom a token names, if there is such a one. Anything else might be a password in the wrong place. */
+  claimantOf(token: string): Principal {
+    const { principalsById, principalsByName, applicationsByKey } = this.access;
+    const name = token.slice(0, Math.max(token.indexOf(':'), 0));
+
+    return (
+      applicationsByKey.get(name) ??
+      principalsByName.get(name) ??
+      principalsById.get(userIdOf(token) ?? 0) ??
+      ANONYMOUS
+    );
+  }
+
+  /** It counts once its hash is in the metadata, or is kept here. */
+  newSession({ id }: Principal): { token: string; hash: Buffer } {
+    const token = newSessionToken(this.env.random, id);
+
+    return { token, hash: hashOf(token + this.stampOf(id)) };
+  }
+
+  /** Returns when the session ends. */
+  keepLocally(hash: Buffer): number {
+    const expireTimeMs = this.env.clock.wallMs() + LOCAL_SESSION_MS;
+
+    this.localSessions.set(hash.toString('hex'), expireTimeMs);
+
+    if (this.localSessions.size > MAX_LOCAL_SESSIONS) {
+      this.localSessions.delete(this.localSessions.keys().next().value as string);
+    }
+
+    return expireTimeMs;
+  }
+
+  /** Returns whether the session was one of those kept here. */
+  forgetLocally(hash: Buffer): boolean {
+    return this.localSessions.delete(hash.toString('hex'));
+  }
+
+  private bySecret(key: string, secret: string): Identity {
+    const hash = hashOf(secret);
+    const holds = (): boolean => {
+      const stored = this.access.applicationsByKey.get(key)?.kind.value;
+
+      return (
+        stored !== undefined &&
+        (isSameHash(hash, stored.secretHash) ||
+          (isSameHash(hash, stored.formerSecretHash) && this.env.clock.wallMs() < stored.overlapEndTimeMs))
+      );
+    };
+
+    return identityOf(this.access.applicationsByKey.get(key), { kind: 'secret' }, holds, WRONG_SECRET);
+  }
+
+  private bySession(token: string): Identity {
+    const id = userIdOf(token) ?? 0;
+    const stamp = this.stampOf(id);
+    const hash = hashOf(token + stamp);
+    const holds = (): boolean => {
+      const stored = this.userOf(id)?.kind.value.sessions.find((session) => isSameHash(hash, session.hash));
+      const expireTimeMs = stored?.expireTimeMs ?? this.localSessions.get(hash.toString('hex')) ?? 0;
+
+      return this.stampOf(id) === stamp && this.env.clock.wallMs() < expireTimeMs;
+    };
+
+    return identityOf(this.userOf(id), { kind: 'session', hash }, holds, NO_SESSION);
+  }
+
+  private async byPassword(attempt: Attempt, password: string): Promise<Identity> {
+    const user = this.userOf(this.access.principalsByName.get(attempt.name)?.id ?? 0);
+    const stamp = user && this.stampOf(user.id);
+    const isRight = await this.prove(attempt, user, password);
+    const holds = (): boolean => isRight && this.stampOf(user?.id ?? 0) === stamp;
+
+    return identityOf(user, { kind: 'password' }, holds, WRONG_PASSWORD);
+  }
+
+  private async prove(attempt: Attempt, user: UserInfo | undefined, password: string): Promise<boolean> {
+    const hash = hashOf(`${attempt.name}:${password}:${user?.kind.value.passwordHash}`);
+    const key = hash.toString('hex');
+    const known = user && this.proven.get(user);
+    const shared = this.proving.get(key);
+
+    if (shared !== undefined) {
+      return shared;
+    }
+
+    this.throttle.check(attempt);
+
+    if (known !== undefined && isSameHash(known, hash)) {
+      return true;
+    }
+
+    const forgive = this.throttle.charge(attempt);
+
+    if (this.proving.size >= MAX_WAITING_PASSWORDS) {
+      throw new TowpathError('SIGN_IN_THROTTLED', 'Too many sign-ins are waiting. Try again in a moment.');
+    }
+
+    const proof = this.compare(user, password).finally(() => this.proving.delete(key));
+
+    this.proving.set(key, proof);
+
+    if ((await proof) && user !== undefined) {
+      forgive();
+      this.proven.set(user, hash);
+    }
+
+    return proof;
+  }
+
+  private async compare(user: UserInfo | undefined, password: string): Promise<boolean> {
+    return user?.name === ADMIN
+      ? isSameHash(hashOf(password), hashOf(normalizePassword(this.adminPassword)))
+      : this.env.passwords.verify(password, user?.kind.value.passwordHash);
+  }
+
+  private userOf(id: number): UserInfo | undefined {
+    const principal = this.access.principalsById.get(id);
+
+    return isUser(principal) ? principal : undefined;
+  }
+
+  /** Changes with the user's password, and is gone with the user. */
+  private stampOf(id: number): string | undefined {
+    const user = this.userOf(id);
+
+    return user?.name === ADMIN ? this.adminPassword : user?.kind.value.passwordHash;
+  }
+}

@@ -1,0 +1,84 @@
+// Whose permit counts: a caller's own, or for what the broker does by itself, that of whoever set it up.
+
+import { quote } from '../base/error.js';
+import { ANONYMOUS, isApplication, type Principal } from '../metadata/access-state.js';
+import type { MetadataState, TopicInfo } from '../metadata/state.js';
+import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
+import { Permit } from './permit.js';
+
+export class Permits {
+  constructor(
+    readonly state: MetadataState,
+    readonly isEnforced: boolean,
+  ) {}
+
+  of(principal: Principal): Permit {
+    return new Permit(this.state.access, principal, this.isEnforced);
+  }
+
+  ofCreator({ stored, description, topic }: SubscriptionInfo): Permit {
+    return this.ofAgent({ id: stored.creatorId, name: description.creator }, topic);
+  }
+
+  /** Why a subscription delivers nothing from a topic. Without one, from its redriven dead letters. */
+  whyHeld(subscription: SubscriptionInfo, topic: string | undefined): string | undefined {
+    const { settings } = subscription;
+    const creator = this.ofCreator(subscription);
+    const reason =
+      (topic === undefined ? undefined : creator.whyNotRead(topic, filterTagsOf(settings))) ??
+      (settings.toTopic === '' ? undefined : creator.whyNot('publish', settings.toTopic));
+
+    return reason && `The subscription delivers as its creator, unless another takes it over. ${reason}`;
+  }
+
+  /** Why a redriven letter may not go out. Its topic and tags need not be those that the subscription has now. */
+  whyLetterHeld(subscription: SubscriptionInfo, topic: string, tags: readonly string[]): string | undefined {
+    const creator = this.ofCreator(subscription);
+
+    return creator.mayReadRecord(topic, tags) ? undefined : creator.whyNotRead(topic, tags);
+  }
+
+  /** Why a topic's events do not go to its log topic. */
+  whyNotLogged({ name, stored, settings }: TopicInfo): string | undefined {
+    const id = stored.loggerId;
+    const logger = this.ofAgent(
+      { id, name: this.state.access.principalsById.get(id)?.name ?? `#${id}` },
+      name,
+    );
+
+    return whyNotTrace(logger, name) ?? logger.whyNotWrite(settings.logTopic, []);
+  }
+
+  /**
+   * Why a caller may not look at a subscription, or be a member. An application's are its own, so that no other can
+   * acknowledge its messages away. A pull subscription that a person made is for any subscriber.
+   */
+  whyNotUse(permit: Permit, subscription: SubscriptionInfo): string | undefined {
+    const { topic, name, stored, description, settings } = subscription;
+    const isPushed = settings.url + settings.toTopic + settings.mail !== '';
+    const isPrivate = isPushed || isApplication(this.state.access.principalsById.get(stored.creatorId));
+
+    if (permit.rightsOn(topic).manage) {
+      return undefined;
+    }
+
+    if (isPrivate && stored.creatorId !== permit.principal.id) {
+      return `Subscription ${quote(name)} belongs to ${quote(description.creator)}. ${permit.whyNot('manage', topic)}`;
+    }
+
+    return permit.whyNot('subscribe', topic);
+  }
+
+  /** What was set up while access control was off goes on as the application that owns the topic. */
+  private ofAgent(agent: Principal, topic: string): Permit {
+    const { access, topicsByName } = this.state;
+    const owner = access.principalsByName.get(topicsByName.get(topic)?.application ?? '');
+
+    return this.of(agent.id === ANONYMOUS.id ? (owner ?? agent) : agent);
+  }
+}
+
+/** A trace shows keys, and finds messages whatever their tags. */
+export function whyNotTrace(permit: Permit, topic: string): string | undefined {
+  return permit.rightsOn(topic).manage ? undefined : permit.whyNotRead(topic, []);
+}

@@ -1,0 +1,294 @@
+// Who may make each call. A rule gives the reason for a denial, or nothing. It runs on current metadata, before
+// anything is looked up, so that a denial does not tell what exists.
+//
+// A rule is the door. What a list or a stream then holds is checked item by item, where it is put together.
+
+import { create, equals } from '@bufbuild/protobuf';
+import { quote } from '../base/error.js';
+import { scopeFromWire } from '../base/scope-codec.js';
+import { checkSubscriptionName } from '../base/subscription-name.js';
+import { checkTopicName, checkTreeName, isAtOrBelow, parentOf, ROOT } from '../base/topic-name.js';
+import {
+  type ExplainGrantsRequest,
+  RightsSchema,
+  type UpdateUserRequest,
+} from '../gen/towpath/v1/access_pb.js';
+import type {
+  CreateTopicRequest,
+  DeleteTopicRequest,
+  UpdateTopicRequest,
+} from '../gen/towpath/v1/admin_pb.js';
+import type { ReadRequest } from '../gen/towpath/v1/broker_pb.js';
+import type {
+  CreateSubscriptionRequest,
+  UpdateSubscriptionRequest,
+} from '../gen/towpath/v1/subscription_pb.js';
+import { DEFAULT_APPLICATION } from '../metadata/access-state.js';
+import { ownerRights } from '../metadata/decide-grant.js';
+import { updatedSettings } from '../metadata/decide-subscription.js';
+import { filterTagsOf, type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
+import type { MethodName, RequestOf } from '../record/methods.js';
+import type { Proof } from './authenticator.js';
+import type { Permit } from './permit.js';
+import { type Permits, whyNotTrace } from './permits.js';
+
+export interface Asker {
+  readonly permit: Permit;
+  readonly permits: Permits;
+  readonly proof: Proof;
+}
+
+export type Rule<Request> = (asker: Asker, request: Request) => string | undefined;
+
+/** These two are opened before their first request. Each batch, and the join, is checked as it comes. */
+type Duplex = 'produce' | 'subscribe';
+
+type Names = { readonly topic: string; readonly name: string };
+
+const anyone = (): undefined => undefined;
+const admins = ({ permit }: Asker): string | undefined => permit.whyNotAdmin();
+
+const managers = ({ permit }: Asker): string | undefined =>
+  permit.managesAnything
+    ? undefined
+    : `${permit.title} has no manage grant on any topic, which this call needs.`;
+
+const selfOrAdmins: Rule<{ readonly name: string }> = ({ permit }, { name }) =>
+  name === permit.principal.name ? undefined : permit.whyNotAdmin();
+
+export const RULES: {
+  readonly [Name in MethodName]: Rule<Name extends Duplex ? undefined : RequestOf<Name>>;
+} = {
+  publish: ({ permit }, { topic }) => permit.whyNot('publish', checkTopicName(topic)),
+  produce: anyone,
+  read,
+  fetch: ({ permit }, { topic, tags }) => permit.whyNotRead(checkTopicName(topic), tags),
+  subscribe: anyone,
+  locate: ({ permit }, { topic }) => (topic === '' ? undefined : permit.whyNotSee(checkTopicName(topic))),
+
+  createTopic,
+  getTopic: ({ permit }, { name }) => permit.whyNotSee(checkTopicName(name)),
+  listTopics: anyone,
+  updateTopic,
+  deleteTopic,
+  traceMessage: ({ permit }, { topic }) => whyNotTrace(permit, checkTopicName(topic)),
+
+  createSubscription,
+  getSubscription: use,
+  listSubscriptions: anyone,
+  listAttempts: use,
+  listDeadLetters: (asker, request) =>
+    asker.permit.whyNot('subscribe', checkTopicName(request.topic)) ?? use(asker, request),
+  updateSubscription,
+  renewSubscription: control,
+  seekSubscription: control,
+  rotateSubscriptionSecret: control,
+  testSubscription,
+  redriveDeadLetters: control,
+  purgeDeadLetters: control,
+  deleteSubscription: (asker, request) => (isCreator(asker, request) ? undefined : control(asker, request)),
+
+  getCluster: ({ permit }) => permit.whyNotManageTree(ROOT),
+  acceptLoss: admins,
+
+  getCaller: anyone,
+  signIn: anyone,
+  signOut: anyone,
+  createApplication: admins,
+  getApplication: (asker, request) => selfOrAdmins(asker, request) && managers(asker),
+  listApplications: managers,
+  rotateApplicationSecret: admins,
+  deleteApplication: admins,
+  createUser: admins,
+  getUser: selfOrAdmins,
+  listUsers: admins,
+  updateUser,
+  deleteUser: admins,
+  createRole: admins,
+  getRole: managers,
+  listRoles: managers,
+  deleteRole: admins,
+  setGrant: ({ permit }, { grant }) => permit.whyNotManageTree(checkTreeName(grant?.topic ?? '')),
+  listGrants: anyone,
+  removeGrant: ({ permit }, { topic }) => permit.whyNotManageTree(checkTreeName(topic)),
+  explainGrants,
+  listAuditEntries: admins,
+};
+
+/** A wider read passes over the topics that the caller may not read, as long as there is one that it may. */
+function read({ permit, permits }: Asker, { topic, scope, tags }: ReadRequest): string | undefined {
+  const root = checkTopicName(topic);
+  const refusal = permit.whyNotRead(root, tags);
+  const hasAny = (): boolean =>
+    permits.state.topicsIn(root, scopeFromWire(scope)).some(({ name }) => !permit.whyNotRead(name, tags));
+
+  return refusal === undefined || hasAny() ? undefined : refusal;
+}
+
+function createTopic(asker: Asker, request: CreateTopicRequest): string | undefined {
+  const { permit, permits } = asker;
+  const name = checkTopicName(request.name);
+  const notManager = permit.whyNotManageTree(name);
+
+  if (request.ifNotExists && permits.state.topicsByName.has(name)) {
+    return permit.whyNotSee(name);
+  }
+
+  if (notManager === undefined) {
+    return logTopic(asker, request);
+  }
+
+  if (!permit.rightsOn(parentOf(name) ?? ROOT).publish || !permit.rightsOn(name).publish) {
+    return `Creating a topic takes a publish grant above it, or a manage grant. ${notManager}`;
+  }
+
+  return request.settings?.logTopic || givesAnything(asker, name, request)
+    ? `A subtopic has the grants from above. To choose its owner, permission, tags or log topic takes more. ${notManager}`
+    : undefined;
+}
+
+/** Whether a request asks for an owner or for rights that do not pass down to the new topic anyway. */
+function givesAnything(
+  { permit, permits: { state } }: Asker,
+  name: string,
+  { ownership }: CreateTopicRequest,
+): boolean {
+  const application = ownership?.application || DEFAULT_APPLICATION;
+  const inherited = state.access.nearestGrant(name, `app ${application}`)?.rights ?? create(RightsSchema);
+  const isAtHome =
+    [DEFAULT_APPLICATION, permit.principal.name].includes(application) ||
+    [...state.topicsById.values()].some(
+      (topic) => topic.application === application && isAtOrBelow(name, topic.name),
+    );
+
+  return !isAtHome || !equals(RightsSchema, inherited, ownerRights(inherited, ownership));
+}
+
+function updateTopic(asker: Asker, request: UpdateTopicRequest): string | undefined {
+  const { permit } = asker;
+  const name = checkTopicName(request.name);
+
+  return (
+    (request.ownership ? permit.whyNotManageTree(name) : permit.whyNot('manage', name)) ??
+    logTopic(asker, request)
+  );
+}
+
+/** Events have no tags. */
+function logTopic(
+  { permit }: Asker,
+  { settings }: CreateTopicRequest | UpdateTopicRequest,
+): string | undefined {
+  return settings?.logTopic ? permit.whyNotWrite(checkTopicName(settings.logTopic), []) : undefined;
+}
+
+/** Even alone, a topic's end names the subscriptions below it. */
+function deleteTopic({ permit }: Asker, { name }: DeleteTopicRequest): string | undefined {
+  return permit.whyNotManageTree(checkTopicName(name));
+}
+
+function find({ permits }: Asker, { topic, name }: Names): SubscriptionInfo | undefined {
+  return permits.state.subscriptionsByKey.get(
+    subscriptionKey({ topic: checkTopicName(topic), name: checkSubscriptionName(name) }),
+  );
+}
+
+function isCreator(asker: Asker, names: Names): boolean {
+  return find(asker, names)?.stored.creatorId === asker.permit.principal.id;
+}
+
+function use(asker: Asker, names: Names): string | undefined {
+  const { permit, permits } = asker;
+  const topic = checkTopicName(names.topic);
+  const subscription = find(asker, names);
+
+  if (permit.rightsOn(topic).manage) {
+    return undefined;
+  }
+
+  return permit.whyNot('subscribe', topic) ?? (subscription && permits.whyNotUse(permit, subscription));
+}
+
+/** A subscription may cover a subtree, so to change another's takes a manager of it all. */
+function control(asker: Asker, names: Names): string | undefined {
+  const topic = checkTopicName(names.topic);
+  const notManager = asker.permit.whyNotManageTree(topic);
+  const isAnothers = find(asker, names) !== undefined && !isCreator(asker, names);
+
+  return (
+    notManager &&
+    (asker.permit.whyNot('subscribe', topic) ??
+      (isAnothers ? `Subscription ${quote(names.name)} was created by another. ${notManager}` : undefined))
+  );
+}
+
+function createSubscription(asker: Asker, request: CreateSubscriptionRequest): string | undefined {
+  const { permit } = asker;
+  const { filterTag = '', toTopic } = request.settings ?? {};
+
+  if (request.ifNotExists && find(asker, request) !== undefined) {
+    return use(asker, request);
+  }
+
+  return (
+    permit.whyNotRead(checkTopicName(request.topic), filterTagsOf({ filterTag })) ??
+    (toTopic ? permit.whyNot('publish', checkTopicName(toTopic)) : undefined)
+  );
+}
+
+/** A change that would leave the subscription held is refused now, rather than found out later. */
+function updateSubscription(asker: Asker, request: UpdateSubscriptionRequest): string | undefined {
+  const { permit, permits } = asker;
+  const refusal = control(asker, request);
+  const current = find(asker, request);
+
+  if (refusal !== undefined || current === undefined) {
+    return refusal;
+  }
+
+  const settings = updatedSettings(current, request);
+  const creator = request.takeOver ? permit : permits.ofCreator(current);
+  const isNew = (setting: 'filterTag' | 'toTopic'): boolean =>
+    request.takeOver || settings[setting] !== current.settings[setting];
+
+  return (
+    (isNew('filterTag') ? creator.whyNotRead(current.topic, filterTagsOf(settings)) : undefined) ??
+    (isNew('toTopic') && settings.toTopic !== ''
+      ? (permit.whyNot('publish', settings.toTopic) ?? creator.whyNot('publish', settings.toTopic))
+      : undefined)
+  );
+}
+
+/** The sample of a subscription that forwards is a write to its target. */
+function testSubscription(asker: Asker, names: Names): string | undefined {
+  const subscription = find(asker, names);
+  const settings = subscription?.settings;
+
+  return (
+    control(asker, names) ??
+    (subscription && settings?.toTopic
+      ? asker.permits.ofCreator(subscription).whyNotWrite(settings.toTopic, filterTagsOf(settings))
+      : undefined)
+  );
+}
+
+/** A session that was left open must not be enough to take an account for good. */
+function updateUser({ permit, proof }: Asker, { name, roles }: UpdateUserRequest): string | undefined {
+  if (permit.isAdmin || name !== permit.principal.name || roles !== undefined) {
+    return permit.whyNotAdmin();
+  }
+
+  return proof.kind === 'password'
+    ? undefined
+    : 'A new password takes the old one. Call with NAME:PASSWORD as the token.';
+}
+
+function explainGrants({ permit }: Asker, { topic, subject }: ExplainGrantsRequest): string | undefined {
+  const isOwn =
+    subject.case === undefined ||
+    (subject.case === 'role'
+      ? permit.grantees.includes(`role ${subject.value}`)
+      : subject.value === permit.principal.name);
+
+  return isOwn ? undefined : permit.whyNot('manage', checkTreeName(topic));
+}

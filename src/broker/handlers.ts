@@ -1,0 +1,105 @@
+// Which work answers each unary call.
+
+import { Limiter } from '../base/scheduling.js';
+import type { Logger } from '../env/logger.js';
+import { SiftAction } from '../gen/towpath/internal/v1/window_pb.js';
+import type { Members } from '../subscription/members.js';
+import { acceptLoss } from './accept-loss.js';
+import { type ApplicationAdminParts, applicationHandlers } from './application-admin.js';
+import type { Audit } from './audit.js';
+import { type ClusterReportParts, reportCluster } from './cluster-report.js';
+import { clearDeadLetters, listDeadLetters } from './dead-letter-admin.js';
+import { grantHandlers } from './grant-admin.js';
+import type { Handlers, UnaryName } from './handler.js';
+import type { Journal } from './journal.js';
+import { Publisher } from './publish.js';
+import { fetch, type ReadParts } from './read-session.js';
+import { sessionHandlers, type SignInParts } from './sign-in.js';
+import { SubscriptionAdmin, type SubscriptionAdminParts } from './subscription-admin.js';
+import { getSubscription, listSubscriptions } from './subscription-report.js';
+import { targetsOf } from './target.js';
+import { TopicAdmin, type TopicAdminParts } from './topic-admin.js';
+import { listAttempts, traceMessage } from './trace-report.js';
+import { roleHandlers, type UserAdminParts, userHandlers } from './user-admin.js';
+import type { WritePath } from './write-path.js';
+
+/** How many partitions a node scans at once, for all traces by key. */
+const KEY_SCANS_AT_ONCE = 8;
+
+export type HandlerParts = ReadParts &
+  TopicAdminParts &
+  SubscriptionAdminParts &
+  ApplicationAdminParts &
+  UserAdminParts &
+  SignInParts &
+  ClusterReportParts & {
+    readonly logger: Logger;
+    readonly writes: WritePath;
+    readonly journal: Journal;
+    readonly members: Members;
+    readonly audit: Audit;
+  };
+
+export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
+  const { metadata, routes, nodeId, members, audit } = parts;
+  const publisher = new Publisher(parts, metadata, parts.writes, parts.journal);
+  const topics = new TopicAdmin(parts);
+  const subscriptions = new SubscriptionAdmin(parts.random, parts);
+  const keyScans = new Limiter(KEY_SCANS_AT_ONCE);
+
+  return {
+    publish: (request, context) => publisher.publish(request, context),
+    fetch: (request, { signal, deadlineMs }) => fetch(parts, request, signal, deadlineMs),
+
+    async locate(request, { signal }) {
+      const found = request.topic === '' ? undefined : await metadata.topic(request.topic, signal);
+      const topic = found?.topic;
+      const joined = [...metadata.state.nodes.values()].filter(({ address }) => address !== '');
+
+      return {
+        clusterId: metadata.state.clusterId,
+        nodeId,
+        addresses: Object.fromEntries(joined.map(({ id, address }) => [id, address])),
+        leaders: topic && targetsOf(topic).map((target) => routes.leaderOf(target) ?? 0),
+        maxMessageBytes: topic?.settings.maxMessageBytes,
+        stale: found?.isStale,
+      };
+    },
+
+    createTopic: (request, context) => topics.create(request, context),
+    updateTopic: (request, context) => topics.update(request, context),
+    deleteTopic: (request, context) => topics.delete(request, context),
+    getTopic: (request, context) => topics.get(request, context),
+    listTopics: (request, context) => topics.list(request, context),
+
+    createSubscription: (request, context) => members.expecting(subscriptions.create(request, context)),
+    updateSubscription: (request, context) => subscriptions.update(request, context),
+    renewSubscription: (request, context) => subscriptions.renew(request, context),
+    seekSubscription: (request, context) => subscriptions.seek(request, context),
+    rotateSubscriptionSecret: (request, context) => subscriptions.rotateSecret(request, context),
+    testSubscription: (request, context) => subscriptions.test(request, context),
+    deleteSubscription: (request, context) => subscriptions.delete(request, context),
+    getSubscription: (request, context) => getSubscription(parts, request, context),
+    listSubscriptions: (request, context) => listSubscriptions(parts, request, context),
+
+    listDeadLetters: (request, context) => listDeadLetters(parts, request, context),
+    redriveDeadLetters: async (request, { signal }) => ({
+      count: await clearDeadLetters(parts, request, SiftAction.REDRIVE, signal),
+    }),
+    purgeDeadLetters: async (request, { signal }) => ({
+      count: await clearDeadLetters(parts, request, SiftAction.PURGE, signal),
+    }),
+
+    traceMessage: (request, context) => traceMessage(parts, keyScans, request, context),
+    listAttempts: (request, context) => listAttempts(parts, request, context),
+    acceptLoss: (request, { signal }) => acceptLoss(parts, request, signal),
+    getCluster: (_, { signal }) => reportCluster(parts, signal),
+
+    ...sessionHandlers(parts),
+    ...applicationHandlers(parts),
+    ...userHandlers(parts),
+    ...roleHandlers(parts),
+    ...grantHandlers(parts),
+    listAuditEntries: (request, { signal }) => audit.list(request, signal),
+  };
+}

@@ -1,0 +1,157 @@
+// Decides the changes to grants: those that are asked for, and those that go with a topic's owner or its end.
+
+import { create } from '@bufbuild/protobuf';
+import { quote, TowpathError } from '../base/error.js';
+import { checkTreeName, isAtOrBelow } from '../base/topic-name.js';
+import { formatSize, MIB } from '../base/units.js';
+import { type Grant, GrantSchema, type Rights, RightsSchema } from '../gen/towpath/v1/access_pb.js';
+import { type Ownership, Permission } from '../gen/towpath/v1/admin_pb.js';
+import { type AccessState, ADMIN, granteeKey } from './access-state.js';
+import type { Edit } from './decision.js';
+import { invalidSetting } from './field-mask.js';
+import type { MetadataState, TopicInfo } from './state.js';
+
+const MAX_TAGS = 32;
+const MAX_TAG_BYTES = 255;
+
+/** The whole metadata must fit one peer frame. */
+const MAX_GRANTS_BYTES = 8 * MIB;
+
+/** A grantee's longest name, and the framing. */
+const GRANT_OVERHEAD_BYTES = 80;
+
+export function decideSetGrant(access: AccessState, grant: Grant): Edit {
+  const topic = checkTreeName(grant.topic);
+
+  if (access.existingGrantee(grant.grantee) === `role ${ADMIN}`) {
+    throw invalidSetting(
+      `The role ${quote(ADMIN)} may do everything, and takes no grants. Use another role.`,
+    );
+  }
+
+  return { putGrants: [checked(access, { ...grant, topic })] };
+}
+
+export function decideRemoveGrant(access: AccessState, { topic, grantee }: Grant): Edit {
+  const name = checkTreeName(topic);
+  const key = access.existingGrantee(grantee);
+  const grant = access.grantOn(name, key);
+
+  if (grant === undefined) {
+    const above = access.nearestGrant(name, key);
+    const advice = above
+      ? `Its rights there come from ${quote(above.topic)}: remove that grant, or set one here that allows nothing.`
+      : 'See "towpath grant list".';
+
+    throw new TowpathError('GRANT_NOT_FOUND', `There is no grant on ${quote(name)} for ${key}. ${advice}`);
+  }
+
+  return { removeGrants: [grant] };
+}
+
+/** The rights that an owner has after a request, given those that it would have without. */
+export function ownerRights(usual: Rights | undefined, ownership: Ownership | undefined): Rights {
+  const { permission = Permission.UNSPECIFIED, publishTags, subscribeTags } = ownership ?? {};
+  const rights = { ...(usual ?? create(RightsSchema)) };
+
+  if (!(permission in Permission)) {
+    throw invalidSetting(`There is no permission ${permission}. Use publish, subscribe or both.`);
+  }
+
+  if (permission !== Permission.UNSPECIFIED) {
+    rights.publish = permission !== Permission.SUBSCRIBE;
+    rights.subscribe = permission !== Permission.PUBLISH;
+  }
+
+  rights.publishTags = publishTags?.names ?? (rights.publish ? rights.publishTags : []);
+  rights.subscribeTags = subscribeTags?.names ?? (rights.subscribe ? rights.subscribeTags : []);
+
+  return rights;
+}
+
+/** The owner's grant on a topic that is new, or whose ownership changes. */
+export function decideOwnerGrant(
+  access: AccessState,
+  { name, application, formerOwner }: { name: string; application: string; formerOwner?: string },
+  ownership: Ownership | undefined,
+): Edit {
+  const earlier =
+    formerOwner === undefined
+      ? access.grantOn(name, `app ${application}`)
+      : access.nearestGrant(name, `app ${formerOwner}`);
+  const usual = earlier?.rights ?? create(RightsSchema, { publish: true, subscribe: true });
+
+  // The new grant hides those above it, and must not cost an application the subtree that it manages.
+  const manage = access.nearestGrant(name, `app ${application}`)?.rights?.manage === true;
+  const grant = create(GrantSchema, {
+    topic: name,
+    grantee: { kind: { case: 'application', value: application } },
+    rights: { ...ownerRights(usual, ownership), manage },
+  });
+
+  return {
+    removeGrants: formerOwner !== undefined && earlier?.topic === name ? [earlier] : [],
+    putGrants: [checked(access, grant)],
+  };
+}
+
+/** A later topic of the same name must not inherit a deleted one's grants. Those that a subtopic lives under stay. */
+export function grantsLeftBehind(state: MetadataState, deleted: readonly TopicInfo[]): Grant[] {
+  const names = new Set(deleted.map(({ name }) => name));
+  const staying = [...state.topicsByName.keys()].filter((name) => !names.has(name));
+
+  return state.access.allGrants.filter(
+    ({ topic }) => names.has(topic) && !staying.some((name) => isAtOrBelow(name, topic)),
+  );
+}
+
+function checked(access: AccessState, { rights = create(RightsSchema), ...rest }: Grant): Grant {
+  const publishTags = checkTags(rights.publishTags, 'publish', rights.publish);
+  const subscribeTags = checkTags(rights.subscribeTags, 'subscribe', rights.subscribe);
+  const grant = { ...rest, rights: { ...rights, publishTags, subscribeTags } };
+  const growth = bytesOf(grant) - bytesOf(access.grantOn(grant.topic, granteeKey(grant.grantee)));
+
+  if (
+    growth > 0 &&
+    access.allGrants.reduce((total, one) => total + bytesOf(one), growth) > MAX_GRANTS_BYTES
+  ) {
+    throw new TowpathError(
+      'LIMIT_REACHED',
+      `The cluster can keep ${formatSize(MAX_GRANTS_BYTES)} of grants. Remove some, or give one grant for a whole subtree.`,
+    );
+  }
+
+  return grant;
+}
+
+function checkTags(tags: readonly string[], right: string, isGranted: boolean): string[] {
+  const distinct = [...new Set(tags)];
+
+  if (distinct.length > 0 && !isGranted) {
+    throw invalidSetting(
+      `The grant has ${right} tags, but does not allow to ${right}. Allow it, or leave them out.`,
+    );
+  }
+
+  if (
+    distinct.length > MAX_TAGS ||
+    distinct.some((tag) => tag === '' || Buffer.byteLength(tag) > MAX_TAG_BYTES)
+  ) {
+    throw invalidSetting(
+      `A grant can have at most ${MAX_TAGS} ${right} tags, each of 1 to ${MAX_TAG_BYTES} bytes.`,
+    );
+  }
+
+  return distinct;
+}
+
+function bytesOf(grant: Grant | undefined): number {
+  if (grant?.rights === undefined) {
+    return 0;
+  }
+
+  return [...grant.rights.publishTags, ...grant.rights.subscribeTags].reduce(
+    (total, tag) => total + Buffer.byteLength(tag) + 3,
+    GRANT_OVERHEAD_BYTES + grant.topic.length,
+  );
+}

@@ -1,0 +1,11 @@
+// Password hashes that take no time and no entropy.
+
+import { createHash } from 'node:crypto';
+import type { Passwords } from '../../src/env/passwords.js';
+
+const digest = (password: string): string => `fake$${createHash('sha256').update(password).digest('hex')}`;
+
+export const fakePasswords: Passwords = {
+  hash: async (password) => digest(password),
+  verify: async (password, hash) => hash === digest(password),
+};
