@@ -1,6 +1,7 @@
 // Keeps this node's replicas as the metadata says they should be: opens those placed here, repairs those that
 // fail, removes those of deleted topics, and runs retention.
 
+import { Masker } from '../access/masking/masker.js';
 import { InvariantError } from '../base/assert.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf, METADATA_GROUP, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
@@ -274,7 +275,8 @@ export class Replicas {
     this.stored.add(id);
 
     try {
-      const spec = { id, path: pathOf(id), founders, topic: currentTopic };
+      const maskOf = (names: readonly string[]): Masker => new Masker(names);
+      const spec = { id, path: pathOf(id), founders, topic: currentTopic, maskOf };
 
       this.replicas.set(id, await Replica.open(this.env, this.host, spec));
       this.unopened.delete(id);

@@ -21,6 +21,13 @@ import type { TopicView } from './topic-view.js';
 
 const WIRE_HOLDERS = { leader: WireHolders.LEADER, majority: WireHolders.MAJORITY, all: WireHolders.ALL };
 
+export interface Mask {
+  /** Throws if a record cannot be inspected. */
+  mask(batch: ScannedBatch): ScannedBatch;
+}
+
+export type MaskOf = (sensitiveFields: readonly string[]) => Mask;
+
 /** The state as it will be once all that this leader has proposed is applied. It dies with the term. */
 interface Projection {
   readonly term: number;
@@ -42,12 +49,14 @@ function detached(bytes: Uint8Array): Uint8Array {
 
 export class Appender {
   private projection: Projection | undefined;
+  private masking: { readonly revision: number; readonly mask: Mask } | undefined;
 
   constructor(
     private readonly clock: Clock,
     private readonly group: Group,
     private readonly state: PartitionState,
     private readonly topic: () => TopicView,
+    private readonly maskOf: MaskOf,
   ) {}
 
   /** Takes its place in the log before it returns, so batches are appended in call order. */
@@ -103,11 +112,16 @@ export class Appender {
     const { revision, settings } = this.topic();
 
     if (projection !== undefined && projection.settingsRevision < revision && this.group.takesProposals) {
-      const { syncFlush, syncReplication, maxMessageBytes } = settings;
+      const { syncFlush, syncReplication, maxMessageBytes, sensitiveFields } = settings;
+      const value = {
+        revision,
+        syncFlush,
+        syncReplication,
+        maxMessageBytes,
+        sensitiveFields: [...sensitiveFields],
+      };
 
-      this.group.propose(
-        commandEntry({ case: 'settings', value: { revision, syncFlush, syncReplication, maxMessageBytes } }),
-      );
+      this.group.propose(commandEntry({ case: 'settings', value }));
       projection.settingsRevision = revision;
     }
   }
@@ -152,15 +166,16 @@ export class Appender {
       mark?: ForwardMark;
     },
   ): WrittenBatch {
-    const { batch, sequence, appendTimeMs, mark } = write;
+    const { sequence, appendTimeMs, mark } = write;
     const obstacle = this.group.obstacleTo(write.holders);
 
-    checkRecordSizes(batch, settings.maxMessageBytes);
+    checkRecordSizes(write.batch, settings.maxMessageBytes);
 
     if (obstacle !== undefined) {
       throw obstacle;
     }
 
+    const batch = settings.sensitiveFields.length === 0 ? write.batch : this.masked(write.batch, settings);
     const flush = settings.syncFlush;
 
     if (batch.hasRestrictions && !projection.hasRestrictions) {
@@ -193,6 +208,23 @@ export class Appender {
     projection.lastAppendTimeMs = appendTimeMs;
 
     return { ...records, index, flush };
+  }
+
+  /** Every way into a partition passes here, and nothing before here touches a disk. */
+  private masked(
+    batch: ScannedBatch,
+    { revision, sensitiveFields, maxMessageBytes }: WriteSettings,
+  ): ScannedBatch {
+    if (this.masking?.revision !== revision) {
+      this.masking = { revision, mask: this.maskOf(sensitiveFields) };
+    }
+
+    const masked = this.masking.mask.mask(batch);
+
+    // A mask can be longer than the value that it hides.
+    checkRecordSizes(masked, maxMessageBytes);
+
+    return masked;
   }
 
   /** Nothing unless this replica may decide. When it first may, the applied state is all that the log holds. */

@@ -7,7 +7,7 @@ import type { Clock } from '../env/clock.js';
 import type { Env } from '../env/env.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
-import { Appender } from './appender.js';
+import { Appender, type MaskOf } from './appender.js';
 import { Ledger } from './ledger.js';
 import { PartitionReader } from './reader.js';
 import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
@@ -21,6 +21,7 @@ export interface ReplicaSpec {
 
   /** The topic as this node now knows it. */
   readonly topic: () => TopicView;
+  readonly maskOf: MaskOf;
 }
 
 export function partitionName(topic: string, partition: number): string {
@@ -30,17 +31,19 @@ export function partitionName(topic: string, partition: number): string {
 export class Replica {
   readonly appender: Appender;
   readonly reader: PartitionReader;
+  readonly topic: () => TopicView;
 
   private constructor(
     private readonly clock: Clock,
     readonly group: Group,
     private readonly state: PartitionState,
-    readonly topic: () => TopicView,
+    { topic, maskOf }: ReplicaSpec,
 
     /** Differs each time the replica is opened, when it may have lost records. */
     readonly run: string,
   ) {
-    this.appender = new Appender(clock, group, state, topic);
+    this.topic = topic;
+    this.appender = new Appender(clock, group, state, topic, maskOf);
     this.reader = new PartitionReader(clock, group, topic);
     this.followSettings();
   }
@@ -48,8 +51,9 @@ export class Replica {
   static async open(
     { clock, random }: Pick<Env, 'clock' | 'random'>,
     host: GroupHost,
-    { id, path, founders, topic }: ReplicaSpec,
+    spec: ReplicaSpec,
   ): Promise<Replica> {
+    const { id, path, founders, topic } = spec;
     const state = new PartitionState();
     const name = partitionName(topic().name, partitionOf(id));
 
@@ -57,7 +61,7 @@ export class Replica {
       clock,
       await host.open({ id, name, path, founders, machine: state }),
       state,
-      topic,
+      spec,
       randomId(random),
     );
   }

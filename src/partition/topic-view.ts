@@ -11,5 +11,6 @@ export interface TopicView {
     readonly maxMessageBytes: number;
     readonly syncReplication: boolean;
     readonly syncFlush: boolean;
+    readonly sensitiveFields: readonly string[];
   };
 }
