@@ -1,6 +1,7 @@
 // Decides where a value ends in plain text, which has no grammar to say so. A value runs to the end of its line
 // unless something plainly ends it sooner: to mask too much loses some text, and to mask too little is a leak.
 
+import { blockEnd, isUnder, partBodyOf } from './blocks.js';
 import { MASK } from './edits.js';
 import { matchEnd, matchesAt, search } from './finder.js';
 import type { Label } from './labels.js';
@@ -13,16 +14,20 @@ export interface PlainValue extends Span {
   readonly next: number;
 }
 
+/** Of any field, listed or not. */
 const NAME = String.raw`[A-Za-z_\u00c0-\u2fff\u3040-\ufefe@][\w.\[\]\u00c0-\u2fff\u3040-\ufefe-]{0,127}`;
+
+/** A backslash continues a line, in properties files and in shells. */
 const LINE_BREAK = String.raw`(?<!\\|\\\r)[\r\n]`;
 const CLOSER = String.raw`[)\]}](?=[\s,;)\]}]|$)`;
-const FORM_NEIGHBOUR = String.raw`&(?:[^\s&=]{1,256}=|$)| HTTP/\d`;
+const FORM_NEIGHBOUR = String.raw`&(?:[^\s&=":]{1,256}=|$)| HTTP/\d`;
 
 /** The last `=` of Base64 has no value after it. */
 const SPACED_NEIGHBOUR = String.raw`[ \t]-{0,2}${NAME}=[^\s=]|[,;|] ${NAME} ?=`;
 const TIGHT_NEIGHBOUR = String.raw`[,;|]${NAME}=[^\s=]`;
 const COLON_NEIGHBOUR = String.raw`[,;|] ?(?:${NAME}:\s|["']${NAME}["'] ?(?::|=>))|，${NAME}：`;
 
+/** Opening brackets are found too, so that their own closing ones can be passed. */
 function stops(...patterns: string[]): RegExp {
   return new RegExp([LINE_BREAK, CLOSER, '[([{]', ...patterns].join('|'), 'g');
 }
@@ -38,25 +43,42 @@ const STOPS = {
 
 const BLANKS = /[ \t\u00a0\u3000]*/y;
 const NOT_SPACE = /\S/g;
-const LINE_END = /[\r\n]/g;
-const BLANK_LINE = /\n\r?\n/g;
 const AT_LINE_END = /[\r\n]|$/y;
 const AFTER_QUOTE = /[\s,;&|)\]}>/.]|$/y;
+const OPENER = /[([{]/y;
 const NESTING_MARK = /[()[\]{}]|(?<!\w)["']/g;
+
+// What stands around a label tells a form, where only `&` parts fields, from other lists of pairs.
 const STARTS_FORM = /(?<=^|\s)[^\s&]{1,1024}&[^\s&=]{1,256}=/y;
 const IN_FORM = /(?<=[&?][^\s&?=]{0,64})/y;
 const IN_FORM_VALUE = /(?<=[=+])/y;
-const LINE_PREFIX = /(?<=(?:^\ufeff?|[\r\n])([ \t-]{0,256}))/y;
-const OTHER_FIELD = new RegExp(String.raw`["']?${NAME}(?: ${NAME}){0,3}["']? ?(?::(?:\s|$)|=[^\s=]|= )`, 'y');
-const LIST_ITEM = /-\s/y;
+const BEYOND_FORM = /[^\w.~*%+!'()=&-]/;
+const FORM_FIELD_START = /(?<=^|[\s&])(?!')/y;
+const FORM_FIELD_END = new RegExp(`${FORM_NEIGHBOUR}|\\s`, 'g');
 
-/** `isInBrackets` says that a bracket is open before the label, so that a closing one can end the value. */
-export function plainValueOf(text: string, label: Label, isInBrackets: boolean): PlainValue | undefined {
+/** As logfmt writes it: `card= user=bob`. */
+const EMPTY_BEFORE_NEIGHBOUR = new RegExp(String.raw`(?<=\S=) ${NAME}=[^\s=]`, 'y');
+const OTHER_FIELD = new RegExp(String.raw`["']?${NAME}(?: ${NAME}){0,3}["']? ?(?::(?:\s|$)|=[^\s=]|= )`, 'y');
+
+/** What the scanner knows of the text around a label. */
+export interface Setting {
+  /** A bracket is open before the label, so that a closing one can end the value. */
+  readonly isInBrackets: boolean;
+
+  /** By `isEncodedForm`. */
+  readonly isEncodedForm: boolean;
+}
+
+/** Whether the text has only the characters that an encoder of forms leaves as they are. */
+export function isEncodedForm(text: string): boolean {
+  return !BEYOND_FORM.test(text.trim());
+}
+
+export function plainValueOf(text: string, label: Label, setting: Setting): PlainValue | undefined {
   if (label.separator === 'part') {
-    return partBodyOf(text, label);
+    return masking(partBodyOf(text, label));
   }
 
-  const stopPattern = stopsFor(text, label);
   const start = valueStart(text, label);
 
   if (start === undefined) {
@@ -64,24 +86,30 @@ export function plainValueOf(text: string, label: Label, isInBrackets: boolean):
   }
 
   const first = text.charAt(start);
-  let sureEnd = start;
+  const closing = first === '"' || first === "'" ? closingQuote(text, start) : undefined;
+  const isQuoted =
+    closing !== undefined && closing < text.length && matchesAt(AFTER_QUOTE, text, closing + 1);
 
-  if (first === '"' || first === "'") {
-    const closing = closingQuote(text, start);
+  const isFormField = setting.isEncodedForm && matchesAt(FORM_FIELD_START, text, label.start);
 
-    if (closing === text.length || matchesAt(AFTER_QUOTE, text, closing + 1)) {
-      return { start: start + 1, end: closing, replacement: MASK, next: closing + 1 };
-    }
-
-    sureEnd = closing + 1;
-  } else if (first === '{' || first === '[' || first === '(') {
-    sureEnd = nestingEnd(text, start);
+  // In a form, an apostrophe or a bracket opens nothing.
+  if (isFormField && !isQuoted) {
+    return masking({ start, end: search(FORM_FIELD_END, text, start) });
   }
 
-  const lineEnd = trimEnd(text, sureEnd, stopFrom(text, sureEnd, stopPattern, isInBrackets));
-  const end = blockEnd(text, label, start, lineEnd);
+  if (isQuoted) {
+    return { ...masking({ start: start + 1, end: closing }), next: closing + 1 };
+  }
 
-  return { start, end, replacement: label.quote + MASK + label.quote, next: end };
+  const sureEnd = closing === undefined ? nestingEnd(text, start) : Math.min(closing + 1, text.length);
+  const stop = stopFrom(text, sureEnd, stopsFor(text, label), setting.isInBrackets);
+  const end = blockEnd(text, label, { start, end: trimEnd(text, sureEnd, stop) });
+
+  return masking({ start, end }, label.quote + MASK + label.quote);
+}
+
+function masking({ start, end }: Span, replacement = MASK): PlainValue {
+  return { start, end, replacement, next: end };
 }
 
 function stopsFor(text: string, { start, separator }: Label): RegExp {
@@ -94,6 +122,10 @@ function stopsFor(text: string, { start, separator }: Label): RegExp {
 
 /** Nothing for a colon that introduces no value. An empty `name=` has one, as it has in a form. */
 function valueStart(text: string, label: Label): number | undefined {
+  if (matchesAt(EMPTY_BEFORE_NEIGHBOUR, text, label.end)) {
+    return label.end;
+  }
+
   const start = matchEnd(BLANKS, text, label.end) ?? label.end;
 
   if (!matchesAt(AT_LINE_END, text, start)) {
@@ -101,10 +133,9 @@ function valueStart(text: string, label: Label): number | undefined {
   }
 
   const below = search(NOT_SPACE, text, start);
-  const isIndented = columnOf(text, below) > (labelColumn(text, label) ?? Infinity);
   const isLoneValue = label.separator === 'colon' && !matchesAt(OTHER_FIELD, text, below);
 
-  if (below < text.length && (isIndented || isLoneValue)) {
+  if (below < text.length && (isLoneValue || isUnder(text, label, below))) {
     return below;
   }
 
@@ -126,7 +157,12 @@ function closingQuote(text: string, opening: number): number {
   return text.length;
 }
 
+/** Past the bracket that closes the one at the position, if there is one there. */
 function nestingEnd(text: string, opening: number): number {
+  if (!matchesAt(OPENER, text, opening)) {
+    return opening;
+  }
+
   let depth = 0;
   let position = opening;
 
@@ -173,57 +209,4 @@ function trimEnd(text: string, start: number, end: number): number {
   }
 
   return trimmed;
-}
-
-/** Takes in the lines that are indented under the label: a YAML block or list, or a folded header. */
-function blockEnd(text: string, label: Label, start: number, firstLineEnd: number): number {
-  const column = labelColumn(text, label);
-  const isList = matchesAt(LIST_ITEM, text, start) && columnOf(text, start) === column;
-  let end = firstLineEnd;
-
-  while (column !== undefined && matchesAt(AT_LINE_END, text, matchEnd(BLANKS, text, end) ?? end)) {
-    const below = search(NOT_SPACE, text, end);
-    const indent = columnOf(text, below);
-    const isItem = isList && indent === column && matchesAt(LIST_ITEM, text, below);
-
-    if (below === text.length || !(indent > column || isItem)) {
-      break;
-    }
-
-    end = search(LINE_END, text, below);
-  }
-
-  return end;
-}
-
-/** Only for a label that is the first thing on its line, but for the dash of a list. */
-function labelColumn(text: string, { start }: Label): number | undefined {
-  LINE_PREFIX.lastIndex = start;
-
-  return LINE_PREFIX.exec(text)?.[1]?.length;
-}
-
-/** The indentation before the first character of a line. */
-function columnOf(text: string, position: number): number {
-  let start = position;
-
-  while (text[start - 1] === ' ' || text[start - 1] === '\t') {
-    start -= 1;
-  }
-
-  return position - start;
-}
-
-const MAX_PART_HEADER_LENGTH = 1024;
-
-/** The boundary is read from the line that opened the part, since a body may have lines of dashes too. */
-function partBodyOf(text: string, label: Label): PlainValue {
-  const head = text.slice(Math.max(label.start - MAX_PART_HEADER_LENGTH, 0), label.start);
-  const boundary = head.split(/\r?\n/).findLast((line) => line.startsWith('--'));
-  const blankLine = search(BLANK_LINE, text, label.end);
-  const start = blankLine < text.length ? BLANK_LINE.lastIndex : label.end;
-  const closing = boundary === undefined ? -1 : text.indexOf(`\n${boundary}`, start);
-  const end = closing < 0 ? text.length : Math.max(closing - (text[closing - 1] === '\r' ? 1 : 0), start);
-
-  return { start, end, replacement: MASK, next: end };
 }

@@ -2,18 +2,17 @@
 // character: JSON and XML are documents met on the way, of which there may be one, many or none.
 
 import { BACKSLASHES, decode, type Escaping, PERCENT, VERBATIM, XML_ATTRIBUTE } from './escapes.js';
-import { Finder, matchesAt, search } from './finder.js';
+import { Finder, matchesAt } from './finder.js';
 import { maskJson } from './json.js';
 import { findLabel, type Label } from './labels.js';
 import type { Layer } from './layer.js';
-import { plainValueOf } from './plain-value.js';
+import { isEncodedForm, plainValueOf } from './plain-value.js';
 import { REFUSALS } from './refusals.js';
 import { isListedTag, maskXml } from './xml.js';
 
 /** Where something other than plain words may begin. */
 const MARK = /[{}[\]()<"'\n]|%[\da-fA-F]{2}|\\["u]|&(?:#[\dxX]|(?:lt|quot|apos|amp);)/g;
 
-const NOT_SPACE = /\S/g;
 const LINE_END = /[\r\n]/g;
 const URL_PART_END = /[\s&"<>]/g;
 const URL_PART_EDGE = /[\s&"<>=?]/;
@@ -24,9 +23,7 @@ const BEFORE_QUOTATION = /(?<=^|[\s=:,;([{])/y;
 const AFTER_QUOTATION = /[\s,;&)\]}]|$/y;
 
 export function maskText(layer: Layer): void {
-  const start = layer.text.startsWith('{') ? 0 : search(NOT_SPACE, layer.text, 0);
-
-  new TextScanner(layer, start).scan();
+  new TextScanner(layer, layer.text.length - layer.text.trimStart().length).scan();
 }
 
 class TextScanner {
@@ -36,6 +33,7 @@ class TextScanner {
   /** All before this is masked or was handed to an inner layer, and must not be touched again. */
   private settled: number;
   private openBrackets = 0;
+  private formVerdict: boolean | undefined;
 
   /** The next label, or null if there is no other. */
   private label: Label | null | undefined;
@@ -78,6 +76,10 @@ class TextScanner {
     }
   }
 
+  private isForm(): boolean {
+    return (this.formVerdict ??= isEncodedForm(this.text));
+  }
+
   private nextLabel(): Label | null {
     if (this.label === undefined || (this.label !== null && this.label.start < this.position)) {
       this.label = findLabel(this.text, this.position, this.layer.names) ?? null;
@@ -87,7 +89,8 @@ class TextScanner {
   }
 
   private maskValue(label: Label): void {
-    const value = plainValueOf(this.text, label, this.openBrackets > 0);
+    const setting = { isInBrackets: this.openBrackets > 0, isEncodedForm: this.isForm() };
+    const value = plainValueOf(this.text, label, setting);
 
     if (value !== undefined) {
       this.layer.mask(value.start, value.end, value.replacement);
@@ -185,6 +188,11 @@ class TextScanner {
       return this.pass();
     }
 
+    // Apostrophes in two fields of a form are no pair.
+    if (this.isForm() && text.slice(position, end).includes('&')) {
+      return this.pass();
+    }
+
     this.layer.descend([{ start: position + 1, end, escaping }]);
     this.settle(end + 1);
   }
@@ -196,7 +204,7 @@ class TextScanner {
     }
 
     const start = this.wordStart(URL_PART_EDGE);
-    const end = this.urlPartEnds.next(this.position);
+    const end = this.beforeLabel(this.urlPartEnds.next(this.position));
     const equals = this.text.slice(start, end).indexOf('=');
 
     if (equals < 0 || this.text[start - 1] === '=') {
@@ -218,18 +226,20 @@ class TextScanner {
       return this.pass();
     }
 
-    this.readStretch(kind, escaping, this.wordStart(WORD_EDGE), end);
+    this.readStretch(kind, escaping, this.wordStart(WORD_EDGE), this.beforeLabel(end));
   }
 
-  /** Stops short of a label that is written plainly, whose value may well run past `limit`. */
+  /** A stretch stops short of a label that is written plainly, whose value may well run past its end. */
+  private beforeLabel(end: number): number {
+    return Math.min(end, this.nextLabel()?.start ?? end);
+  }
+
   private readStretch(
     kind: keyof typeof this.triedUntil,
     escaping: Escaping,
     start: number,
-    limit: number,
+    end: number,
   ): void {
-    const end = Math.min(limit, this.nextLabel()?.start ?? limit);
-
     if (!this.layer.names.mayBeIn(this.text.slice(start, end))) {
       this.triedUntil[kind] = end;
 

@@ -36,6 +36,9 @@ test('a plain value ends at its line, or where a neighbour plainly starts', asyn
   checkCases(t, [
     'a=1&card=«4111+1111»&b=2&CARD=«»&c=',
     'card=«a,b=c;d=e»&x=1',
+    "card=«'a»&x=1&card=«(b»&y=2",
+    "a='&card=«1'»&b=2",
+    'card=«» user=bob',
     '%63ard=«1»&user%5Bcard%5D=«2»&card+number=«3»&card%20number=«4»&%E5%AF%86%E7%A0%81=«5»&b=%20',
     'user[card]=«1»&card[]=«2»&card[0][cvv]=«3»&user.card=«4»&card.cvv=«5»&b=2',
     'GET /pay?card=«4111» HTTP/1.1',
@@ -55,7 +58,7 @@ test('a plain value ends at its line, or where a neighbour plainly starts', asyn
     `{'card': '«4111»', 'password': «{'a': '}'}→'***'», 'id': 1}`,
     `params["card"] = "«1»"; [card] => «2»`,
     '\u001b[36mcard\u001b[0m=«4111» user=bob',
-    'password="«never closed\nuser=bob»',
+    'password=«"never closed\nuser=bob»',
     'discard=1 cardholder=2 gift-card=3 card_id=4 my card is lost, card.js:12',
   ]);
 });
@@ -68,6 +71,7 @@ test('the lines under a name belong to its value', async (t) => {
     '- card: «1»\n  user: bob\n- card: «2»',
     'Your card:\n«4111 1111»\nThanks',
     'card:\nuser: bob',
+    'INFO user.card:\n  «number: 1\n  cvv: 2»\nINFO done',
     '--b\r\nContent-Disposition: form-data; name="card"\r\n\r\n«41\r\n--11»\r\n--b\r\n' +
       'Content-Disposition: form-data; name="user"\r\n\r\nbob\r\n--b--\r\n',
   ]);

@@ -1,9 +1,9 @@
 // Runs single values through the masker.
 
 import { Masker } from '../../../src/access/masking/masker.js';
+import { mapBatch } from '../../../src/record/decode.js';
 import { scanBatch } from '../../../src/record/scan.js';
 import { encodeWithOurs } from '../../record/wire-samples.js';
-import { mapBatch } from '../../../src/record/decode.js';
 
 export const NAMES = [
   'card',
