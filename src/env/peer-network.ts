@@ -14,6 +14,15 @@ export interface Socket {
   /** Bytes that were written but not yet handed to the network. */
   readonly backlogBytes: number;
 
+  /**
+   * Why no link may use this connection, if the cause needs an operator: TLS on one side only, or a certificate
+   * that is not trusted. Known when a socket is accepted, and when a dialled one has closed.
+   */
+  readonly refusal?: string | undefined;
+
+  /** Bytes that only the two ends of this TLS session have, once data has come. Nothing without TLS. */
+  sessionBinding?(): Uint8Array | undefined;
+
   /** Starts delivering events. Called once. */
   start(events: SocketEvents): void;
 

@@ -7,7 +7,16 @@ import { messageOf } from '../base/error.js';
 import { KIB, MIB } from '../base/units.js';
 import type { Socket } from '../env/peer-network.js';
 
-export const FrameType = { hello: 1, ping: 2, raft: 3, call: 4, reply: 5, cancel: 6 } as const;
+export const FrameType = {
+  hello: 1,
+  ping: 2,
+  raft: 3,
+  call: 4,
+  reply: 5,
+  cancel: 6,
+  challenge: 7,
+  proof: 8,
+} as const;
 
 export type FrameType = (typeof FrameType)[keyof typeof FrameType];
 

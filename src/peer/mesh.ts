@@ -5,10 +5,13 @@ import { every } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import type { Env } from '../env/env.js';
 import type { FramedSocket } from './frames.js';
-import { type Credentials, type Guard, Handshaker } from './handshake.js';
+import { type Credentials, type Guard, Handshaker, UNKNOWN_NODE } from './handshake.js';
 import { type Lane, Link, LINK_TICK_MS } from './link.js';
 
 const REDIAL_MS = 5;
+
+/** For each peer, and for strangers together, so that nobody can flood the log. */
+const MAX_COMPLAINTS = 16;
 
 export interface MeshListener {
   /** Gets every frame, and ignores the types that are not its own. An exception closes the link. */
@@ -25,8 +28,8 @@ export class Mesh {
   private readonly handshaker: Handshaker;
   private addresses: ReadonlyMap<NodeId, string> = new Map();
 
-  /** What was last logged about a failure to link, so that a retry does not log it again. */
-  private readonly complaints = new Map<NodeId, string>();
+  /** What was logged about failures to link, so that a retry does not log it again. */
+  private readonly complaints = new Map<NodeId, Set<string>>();
   private ticker: Timer | undefined;
   private isPaused = false;
   private isLowHere = false;
@@ -41,7 +44,7 @@ export class Mesh {
       credentials,
       isPeer: (node) => node !== credentials().nodeId && this.addresses.has(node),
       established: (peer, sockets) => this.establish(peer, sockets),
-      refused: (peer, reason) => this.complain(this.addresses.has(peer) ? peer : 0, reason),
+      refused: (peer, reason) => this.complain(this.addresses.has(peer) ? peer : UNKNOWN_NODE, reason),
     });
   }
 
@@ -142,13 +145,19 @@ export class Mesh {
     this.links.set(peer, link);
     this.dialling.delete(peer);
     this.complaints.delete(peer);
+    this.complaints.delete(UNKNOWN_NODE);
     this.env.logger.info({ peer }, 'Connected to a peer');
   }
 
   private complain(peer: NodeId, reason: string): void {
-    if (this.complaints.get(peer) !== reason) {
-      this.complaints.set(peer, reason);
-      this.env.logger.error({ reason }, 'A peer connection was refused');
+    const logged = this.complaints.get(peer) ?? new Set();
+
+    if (!logged.has(reason) && logged.size < MAX_COMPLAINTS) {
+      this.complaints.set(peer, logged.add(reason));
+      this.env.logger.error(
+        { peer: peer === UNKNOWN_NODE ? undefined : peer, reason },
+        'A peer connection was refused',
+      );
     }
   }
 }

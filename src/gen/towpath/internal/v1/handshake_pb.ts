@@ -12,10 +12,51 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/handshake.proto.
  */
 export const file_towpath_internal_v1_handshake: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL2hhbmRzaGFrZS5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKRAQoFSGVsbG8SGAoQcHJvdG9jb2xfdmVyc2lvbhgBIAEoDRISCgpjbHVzdGVyX2lkGAIgASgJEhAKCGZvdW5kZXJzGAMgAygNEgwKBGZyb20YBCABKA0SCgoCdG8YBSABKA0SDwoHbGlua19pZBgGIAEoCRIMCgRidWxrGAcgASgIEg8KB3JlZnVzYWwYCCABKAliBnByb3RvMw");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL2hhbmRzaGFrZS5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCglDaGFsbGVuZ2USDQoFbm9uY2UYASABKAwSDAoEZnJvbRgCIAEoDRIKCgJ0bxgDIAEoDRIPCgdsaW5rX2lkGAQgASgJEgwKBGJ1bGsYBSABKAgirQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJEhoKEmhhc19hY2Nlc3NfY29udHJvbBgJIAEoCGIGcHJvdG8z");
 
 /**
- * The first frame in each direction of a socket.
+ * With a cluster secret, the first frame in each direction of a socket.
+ *
+ * @generated from message towpath.internal.v1.Challenge
+ */
+export type Challenge = Message<"towpath.internal.v1.Challenge"> & {
+  /**
+   * @generated from field: bytes nonce = 1;
+   */
+  nonce: Uint8Array;
+
+  /**
+   * The rest is set only by the dialler, whose hello must say the same.
+   *
+   * @generated from field: uint32 from = 2;
+   */
+  from: number;
+
+  /**
+   * @generated from field: uint32 to = 3;
+   */
+  to: number;
+
+  /**
+   * @generated from field: string link_id = 4;
+   */
+  linkId: string;
+
+  /**
+   * @generated from field: bool bulk = 5;
+   */
+  bulk: boolean;
+};
+
+/**
+ * Describes the message towpath.internal.v1.Challenge.
+ * Use `create(ChallengeSchema)` to create a new message.
+ */
+export const ChallengeSchema: GenMessage<Challenge> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_handshake, 0);
+
+/**
+ * The first frame in each direction of a socket, after any proofs. A refusal may come in place of those.
  *
  * @generated from message towpath.internal.v1.Hello
  */
@@ -65,6 +106,11 @@ export type Hello = Message<"towpath.internal.v1.Hello"> & {
    * @generated from field: string refusal = 8;
    */
   refusal: string;
+
+  /**
+   * @generated from field: bool has_access_control = 9;
+   */
+  hasAccessControl: boolean;
 };
 
 /**
@@ -72,5 +118,5 @@ export type Hello = Message<"towpath.internal.v1.Hello"> & {
  * Use `create(HelloSchema)` to create a new message.
  */
 export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_handshake, 0);
+  messageDesc(file_towpath_internal_v1_handshake, 1);
 
