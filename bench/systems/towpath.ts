@@ -87,6 +87,7 @@ async function startCluster(
       `--data-dir=${join(sandbox.folder, `node-${order + 1}`)}`,
       `--node-id=${order + 1}`,
       `--listen=${address}`,
+      '--http-listen=127.0.0.1:0',
       `--peer-listen=${peers[order]}`,
       `--cluster=${cluster}`,
       ...serveFlags,

@@ -20,10 +20,8 @@ import type { Call, Sink } from '../broker/call.js';
 import type { Logger } from '../env/logger.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { ERROR_TRAILER, type Method, REASON_TRAILER } from '../record/methods.js';
-import { checkRequestBounds } from '../record/request-bounds.js';
 import { tokenOf } from './authorization.js';
-
-const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client cancelled the call.');
+import { CLIENT_LEFT, decodeRequest, noteFailure } from './dispatch.js';
 
 export interface Route {
   readonly definition: MethodDefinition<Buffer, unknown>;
@@ -45,7 +43,8 @@ export class GrpcCalls {
     serve: (call: Call, request: Request) => Promise<Response>,
   ): Route {
     return route(method, (grpcCall: ServerUnaryCall<Buffer, Response>, reply: sendUnaryData<Response>) => {
-      const answer = async (): Promise<Response> => serve(callOf(grpcCall), decode(method, grpcCall.request));
+      const answer = async (): Promise<Response> =>
+        serve(callOf(grpcCall), decodeRequest(method, grpcCall.request));
 
       answer().then(
         (response) => reply(null, response),
@@ -56,22 +55,22 @@ export class GrpcCalls {
 
   serverStream<Request, Response>(
     method: Method<Request, Response>,
-    serve: (call: Call, request: Request, sink: Sink<Response>) => Promise<void>,
+    serve: (call: Call, request: Request, sink: Sink<Response>) => Promise<unknown>,
   ): Route {
     return route(method, (stream: ServerWritableStream<Buffer, Response>) => {
-      void this.run(method, stream, (call, sink) => serve(call, decode(method, stream.request), sink));
+      void this.run(method, stream, (call, sink) => serve(call, decodeRequest(method, stream.request), sink));
     });
   }
 
   duplex<Request, Response>(
     method: Method<Request, Response>,
-    serve: (call: Call, requests: AsyncIterable<Request>, sink: Sink<Response>) => Promise<void>,
+    serve: (call: Call, requests: AsyncIterable<Request>, sink: Sink<Response>) => Promise<unknown>,
   ): Route {
     return route(method, (stream: ServerDuplexStream<Buffer, Response>) => {
       // The default iterator would destroy the stream at the client's last request, with responses still to send.
       async function* requests(): AsyncIterable<Request> {
         for await (const bytes of stream.iterator({ destroyOnReturn: false })) {
-          yield decode(method, bytes as Buffer);
+          yield decodeRequest(method, bytes as Buffer);
         }
       }
 
@@ -82,7 +81,7 @@ export class GrpcCalls {
   private async run<Response>(
     method: Method<unknown, Response>,
     stream: ServerWritableStream<Buffer, Response> | ServerDuplexStream<Buffer, Response>,
-    serve: (call: Call, sink: Sink<Response>) => Promise<void>,
+    serve: (call: Call, sink: Sink<Response>) => Promise<unknown>,
     outcome?: 'unknown',
   ): Promise<void> {
     const call = callOf(stream);
@@ -114,10 +113,7 @@ export class GrpcCalls {
     const error = TowpathError.from(thrown);
     const metadata = new Metadata();
 
-    if (error.reason === 'INTERNAL' || error.reason === 'DATA_DAMAGED') {
-      this.logger.error({ method: method.path, err: error.cause ?? error }, 'A call failed');
-    }
-
+    noteFailure(this.logger, method.path, error);
     metadata.set(REASON_TRAILER, error.reason);
     metadata.set(ERROR_TRAILER, asBuffer(toBinary(ErrorSchema, errorToWire(error))));
 
@@ -141,24 +137,6 @@ function route<Response>(method: Method<unknown, Response>, handler: UntypedHand
       responseDeserialize: method.response.decode,
     },
   };
-}
-
-function decode<Request>(method: Method<Request, unknown>, bytes: Buffer): Request {
-  try {
-    checkRequestBounds(method, bytes);
-
-    return method.request.decode(bytes);
-  } catch (error) {
-    if (error instanceof TowpathError && error.reason !== 'MALFORMED_BATCH') {
-      throw error;
-    }
-
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      "The request cannot be decoded. Generate the client from Towpath's .proto files.",
-      { cause: error },
-    );
-  }
 }
 
 /** grpc-js puts no brackets round an IPv6 host, and says `unknown` once the socket has gone. */

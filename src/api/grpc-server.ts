@@ -4,8 +4,10 @@ import { Server, ServerCredentials, type ServerOptions } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { BrokerApi } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
+import type { TlsMaterial, TlsSource } from '../env/tls-source.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
-import { type Method, methods, SERVICES } from '../record/methods.js';
+import { SERVICES } from '../record/methods.js';
+import { type Endpoint, endpointsOf } from './dispatch.js';
 import { withWideWindows } from './flow-control.js';
 import { GrpcCalls, type Route } from './grpc-calls.js';
 import { reflectionOf } from './reflection.js';
@@ -23,15 +25,21 @@ const SERVER_OPTIONS: ServerOptions = {
   'grpc.enable_channelz': 0,
 };
 
-/** Each method is served by the broker's call of the same name. */
-function routeOf(calls: GrpcCalls, api: Promise<BrokerApi>, name: keyof typeof methods): Route {
-  const method = methods[name] as Method<unknown, unknown>;
-  const serve = async (...args: unknown[]): Promise<void> => {
-    const broker = await api;
+/** grpc-js gives new connections the new certificate, and leaves the open ones alone. */
+class ReloadingCredentials extends ServerCredentials {
+  constructor(certificates: TlsSource) {
+    const pair = (): TlsMaterial => ({ cert: certificates.current.cert, key: certificates.current.key });
 
-    return Reflect.apply(broker[name], broker, args) as Promise<void>;
-  };
+    super({}, pair());
+    certificates.onChange(() => this.updateSecureContextOptions(pair()));
+  }
 
+  override _equals(other: ServerCredentials): boolean {
+    return other === this;
+  }
+}
+
+function routeOf(calls: GrpcCalls, { method, serve }: Endpoint): Route {
   if (method.kind === 'unary') {
     return calls.unary(method, serve);
   }
@@ -47,10 +55,10 @@ export class GrpcServer {
   constructor(api: Promise<BrokerApi>, logger: Logger) {
     const calls = new GrpcCalls(logger);
 
-    for (const name of Object.keys(methods) as (keyof typeof methods)[]) {
-      const { definition, handler } = routeOf(calls, api, name);
+    for (const endpoint of endpointsOf(api)) {
+      const { definition, handler } = routeOf(calls, endpoint);
 
-      this.server.addService({ [name]: definition }, { [name]: handler });
+      this.server.addService({ [definition.path]: definition }, { [definition.path]: handler });
     }
 
     this.setServing(false);
@@ -59,10 +67,13 @@ export class GrpcServer {
   }
 
   /** Returns the port. */
-  listen(address: string): Promise<number> {
+  listen(address: string, certificates?: TlsSource): Promise<number> {
+    const credentials = certificates
+      ? new ReloadingCredentials(certificates)
+      : ServerCredentials.createInsecure();
     const bind = (): Promise<number> =>
       new Promise((resolve, reject) => {
-        this.server.bindAsync(`dns:${address}`, ServerCredentials.createInsecure(), (error, port) =>
+        this.server.bindAsync(`dns:${address}`, credentials, (error, port) =>
           error ? reject(error) : resolve(port),
         );
       });

@@ -15,6 +15,7 @@ const HOST = '127.0.0.1';
 
 /** Each node has ten ports, laid out as `serve` lays out its own from 7400. */
 export const PORTS_PER_NODE = 10;
+const HTTP_PORT_STEP = 1;
 const PEER_PORT_STEP = 2;
 
 export interface DevClusterOptions {
@@ -34,12 +35,17 @@ export interface NodePlan {
   readonly isTemporary: boolean;
 }
 
+export interface ClientAddresses {
+  readonly address: string;
+  readonly httpAddress: string;
+}
+
 /** What it answers. */
-export type NodeReport = { readonly address: string } | { readonly failure: string };
+export type NodeReport = ClientAddresses | { readonly failure: string };
 
 export class DevNode {
-  /** Resolves with the gRPC address, and rejects if the node does not get that far. */
-  readonly listening: Promise<string>;
+  /** Rejects if the node does not get that far. */
+  readonly listening: Promise<ClientAddresses>;
 
   /** Resolves with how the process ended. */
   readonly ended: Promise<string>;
@@ -50,7 +56,7 @@ export class DevNode {
     readonly peerAddress: string,
     plan: NodePlan,
   ) {
-    const listening = new Deferred<string>();
+    const listening = new Deferred<ClientAddresses>();
     const ended = new Deferred<string>();
     const fail = (cause: string): void =>
       listening.reject(new TowpathError('CANNOT_START', `Node ${id}: ${cause}`));
@@ -62,7 +68,7 @@ export class DevNode {
     });
 
     this.process.on('message', (report: NodeReport) =>
-      'address' in report ? listening.resolve(report.address) : fail(report.failure),
+      'address' in report ? listening.resolve(report) : fail(report.failure),
     );
     this.process.on('error', (error) => ended.resolve(error.message));
     this.process.on('exit', (code, signal) => ended.resolve(signal ?? `exit code ${code}`));
@@ -104,11 +110,12 @@ export interface DevCluster {
 /** When this process exits, any node that is left is killed and a temporary directory is removed. */
 export async function startDevCluster(options: DevClusterOptions): Promise<DevCluster> {
   const { nodes: count, port: firstPort, logLevel } = options;
-  const portOf = (order: number): number => (firstPort === 0 ? 0 : firstPort + order * PORTS_PER_NODE);
+  const portOf = (order: number, step = 0): number =>
+    firstPort === 0 ? 0 : firstPort + order * PORTS_PER_NODE + step;
   const peerPorts =
     firstPort === 0
       ? await findFreePorts(count)
-      : Array.from({ length: count }, (_, order) => portOf(order) + PEER_PORT_STEP);
+      : Array.from({ length: count }, (_, order) => portOf(order, PEER_PORT_STEP));
   const cluster = peerPorts.map((port, order) => `${order + 1}=${HOST}:${port}`).join(',');
 
   const isTemporary = options.dataDir === undefined;
@@ -119,6 +126,7 @@ export async function startDevCluster(options: DevClusterOptions): Promise<DevCl
       nodeId: String(id),
       dataDir: join(dataDir, `node-${id}`),
       listen: `${HOST}:${portOf(order)}`,
+      httpListen: `${HOST}:${portOf(order, HTTP_PORT_STEP)}`,
       cluster,
       pushAllow: LOOPBACK_RANGES.join(','),
       logLevel,

@@ -37,10 +37,10 @@ if (process.connected) {
 try {
   const config = await loadConfig({ flags, variables: {} });
 
-  await runNode(config, stop.signal, ({ address }) => void report({ address }));
+  await runNode(config, stop.signal, ({ address, httpAddress }) => void report({ address, httpAddress }));
 } catch (error) {
   // The daemon's advice names the flags of `serve`.
-  await report({ failure: messageOf(error).replaceAll(/--(peer-)?listen/g, '--port') });
+  await report({ failure: messageOf(error).replaceAll(/--(peer-|http-)?listen/g, '--port') });
   process.exitCode = 1;
 }
 

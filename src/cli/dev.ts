@@ -22,12 +22,14 @@ async function announce(
   servers: readonly string[],
   json: boolean,
 ): Promise<void> {
-  const described = nodes.map(({ id, peerAddress, process: { pid } }, order) => ({
-    id,
-    address: servers[order],
-    peerAddress,
-    pid,
-  }));
+  const described = await Promise.all(
+    nodes.map(async ({ id, listening, peerAddress, process: { pid } }) => ({
+      id,
+      ...(await listening),
+      peerAddress,
+      pid,
+    })),
+  );
 
   if (json) {
     return printJson({ servers, dataDir, nodes: described });
@@ -35,7 +37,7 @@ async function announce(
 
   const rows = described.map((node) => Object.values(node).map(String));
 
-  printNote(formatTable([['NODE', 'ADDRESS', 'PEER-ADDRESS', 'PID'], ...rows]));
+  printNote(formatTable([['NODE', 'ADDRESS', 'HTTP-ADDRESS', 'PEER-ADDRESS', 'PID'], ...rows]));
   printNote(`\nThe cluster is healthy, with its data in ${dataDir}. Ctrl-C stops it.`);
   printNote('Give these addresses to --server, or set TOWPATH_SERVER to them:');
 
@@ -44,7 +46,7 @@ async function announce(
 
 /** Only ends by throwing. The loss of some nodes does not end it, as killing one is a way to try out failover. */
 async function supervise(cluster: DevCluster, json: boolean, stop: AbortSignal): Promise<never> {
-  const servers = await Promise.all(cluster.nodes.map((node) => node.listening));
+  const servers = await Promise.all(cluster.nodes.map(async (node) => (await node.listening).address));
   const [problem] = (await waitForHealth(servers, HEALTH_WAIT_MS, stop)).problems;
 
   if (problem !== undefined) {

@@ -31,7 +31,8 @@ export async function runNode(
   stop: AbortSignal,
   onListening: (daemon: Daemon) => void = () => {},
 ): Promise<void> {
-  const { nodeId, listen, peerListen, cluster, advertise, advertisePeer } = config;
+  const { nodeId, tlsCert: cert, tlsKey: key, tlsCa: ca } = config;
+  const tls = cert !== undefined && key !== undefined ? { cert, key, ca } : undefined;
   const dataDir = resolve(config.dataDir);
   const logger = createLogger(config.logLevel);
 
@@ -42,23 +43,15 @@ export async function runNode(
     return;
   }
 
-  const daemon = await startDaemon({
-    dataDir,
-    nodeId,
-    listen,
-    peerListen,
-    cluster,
-    advertise,
-    advertisePeer,
-    adminPassword: config.adminPassword,
-    clusterSecret: config.clusterSecret,
-    minFreeBytes: config.minFreeBytes,
-    distrustUncleanStop: config.distrustUncleanStop,
-    pushAllow: config.pushAllow,
-    smtpUrl: config.smtpUrl,
-    mailFrom: config.mailFrom,
-    logger,
-  });
+  const starting = startDaemon({ ...config, dataDir, tls, logger });
+
+  // Without TLS there is nothing to reload, and a closed terminal ends the node as it would any program.
+  if (tls !== undefined) {
+    process.on('SIGHUP', () => void starting.then((started) => started.reloadCertificates()).catch(() => {}));
+  }
+
+  const daemon = await starting;
+  const { address, httpAddress, peerAddress } = daemon;
 
   // No orderly close: after a fault, what the node holds in memory must not reach its disk or its peers.
   void daemon.failed.then((error) => {
@@ -66,10 +59,7 @@ export async function runNode(
     process.exit(1);
   });
 
-  logger.info(
-    { node: nodeId, address: daemon.address, peerAddress: daemon.peerAddress, dataDir },
-    'Listening',
-  );
+  logger.info({ node: nodeId, address, httpAddress, peerAddress, dataDir }, 'Listening');
 
   warnOfExposure(config, logger);
   onListening(daemon);

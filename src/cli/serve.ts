@@ -67,6 +67,7 @@ export function addServeCommand(program: Command): Command {
         'towpath serve',
         'towpath serve --config towpath.yaml',
         'towpath serve --node-id 2 --data-dir node-2 --listen 127.0.0.1:7410 \\',
+        '  --http-listen 127.0.0.1:7411 \\',
         '  --cluster 1=127.0.0.1:7402,2=127.0.0.1:7412,3=127.0.0.1:7422',
       ),
     )

@@ -8,7 +8,7 @@ import { WireReader } from './wire.js';
 
 /** Above every limit on records or batches in a request, whose own errors say more. */
 const MAX_FIELDS = 20_000;
-const MAX_PLAIN_REQUEST_BYTES = 256 * KIB;
+export const MAX_PLAIN_REQUEST_BYTES = 256 * KIB;
 
 export function checkRequestBounds(method: Method<unknown, unknown>, bytes: Uint8Array): void {
   if (method !== methods.publish && method !== methods.produce && bytes.length > MAX_PLAIN_REQUEST_BYTES) {

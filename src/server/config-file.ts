@@ -4,6 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { closest } from 'fastest-levenshtein';
 import { type Document, isMap, isNode, LineCounter, parseDocument } from 'yaml';
 import { messageOf, quote, TowpathError } from '../base/error.js';
+import { decodeText } from '../base/saved-text.js';
 import { keyOf, SETTING_NAMES, type SettingName } from './config-settings.js';
 
 export interface GivenValue {
@@ -15,21 +16,6 @@ export interface GivenValue {
 
 function invalid(origin: string, message: string): TowpathError {
   return new TowpathError('INVALID_SETTING', `${origin}: ${message}`);
-}
-
-/** UTF-8, or UTF-16 with a byte order mark, with any line ends. Returns nothing for other bytes. */
-export function decodeText(bytes: Buffer): string | undefined {
-  const mark = bytes.toString('hex', 0, 2);
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8';
-
-  try {
-    // The decoder drops a byte order mark.
-    const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-
-    return text.includes('\0') ? undefined : text.replaceAll(/\r\n?/g, '\n');
-  } catch {
-    return undefined;
-  }
 }
 
 async function readText(path: string): Promise<string> {

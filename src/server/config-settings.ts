@@ -173,7 +173,7 @@ export const SETTINGS = {
   },
   httpListen: {
     placeholder: 'host:port',
-    help: 'the HTTP address, which is reserved and not yet bound',
+    help: 'the address of the HTTP API and the health checks; port 0 picks a free one',
     default: '127.0.0.1:7401',
     schema: text(parseListenAddress),
   },
@@ -191,6 +191,11 @@ export const SETTINGS = {
   advertise: {
     placeholder: 'host:port',
     help: 'where clients reach this node, if not at --listen',
+    schema: text(parseReachableAddress),
+  },
+  advertiseHttp: {
+    placeholder: 'host:port',
+    help: 'where HTTP clients reach this node, if not at --http-listen',
     schema: text(parseReachableAddress),
   },
   advertisePeer: {

@@ -1,44 +1,25 @@
-// Joins the real host, a broker node and the gRPC port into a running daemon.
+// Joins the real host, a broker node and its ports into a running daemon.
 
-import { hostname } from 'node:os';
 import { resolve } from 'node:path';
-import { GrpcServer } from '../api/grpc-server.js';
-import { formatAddress, parseAddress } from '../base/address.js';
-import { Deferred } from '../base/deferred.js';
-import { messageOf, TowpathError } from '../base/error.js';
 import { systemClock, systemRandom } from '../base/system.js';
-import type { BrokerApi } from '../broker/broker-api.js';
 import { BrokerNode } from '../broker/node.js';
 import type { Clock } from '../env/clock.js';
-import type { Logger } from '../env/logger.js';
 import { LevelAuditStore } from '../history/level-audit-store.js';
 import { LevelEventStore } from '../history/level-event-store.js';
 import { readBootId } from '../host/boot-id.js';
+import type { CertificatePaths } from '../host/certificate-files.js';
+import { Certificates } from '../host/certificates.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
-import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory-lock.js';
 import { DiskWithReserve } from './disk-reserve.js';
+import { type BoundAddresses, type PortOptions, Ports, reachable } from './ports.js';
 
-export interface DaemonOptions {
+export interface DaemonOptions extends PortOptions {
   readonly dataDir: string;
-  readonly nodeId: number;
 
-  /** `host:port`. Port 0 picks a free one. */
-  readonly listen: string;
-  readonly peerListen: string;
-
-  /** The founding nodes' peer addresses. Default: this node alone. */
-  readonly cluster?: ReadonlyMap<number, string>;
-
-  /** Default: the address listened on, with this machine's name in place of a wildcard. */
-  readonly advertise?: string;
-
-  /** Default: this node's address in `cluster`, or else as for `advertise`. */
-  readonly advertisePeer?: string;
-
-  /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
-  readonly adminPassword?: string;
+  /** Turns TLS on for all three ports. */
+  readonly tls?: CertificatePaths;
 
   /** What nodes prove to each other. Default: none, and a node is who it says it is. */
   readonly clusterSecret?: string;
@@ -57,17 +38,12 @@ export interface DaemonOptions {
 
   /** Default: `towpath` at this machine's name. */
   readonly mailFrom?: string;
-  readonly logger: Logger;
 
   /** Default: the system's. */
   readonly clock?: Clock;
 }
 
-export interface Daemon {
-  /** As really bound. */
-  readonly address: string;
-  readonly peerAddress: string;
-
+export interface Daemon extends BoundAddresses {
   /** Resolves once the node is part of a cluster with a quorum. */
   readonly joined: Promise<void>;
 
@@ -77,66 +53,45 @@ export interface Daemon {
   /** Waits until all that is due has been settled, and then nothing for `quietMs`. Returns the wall time when more falls due. */
   drain(quietMs: number, signal: AbortSignal): Promise<number>;
 
+  /** Reads the TLS files now, and not at the next poll. */
+  reloadCertificates(): Promise<void>;
+
   /** Hands over leadership, flushes and releases everything. */
   close(): Promise<void>;
 }
 
-/** Returns the address that was bound. */
-async function bind(flag: string, address: string, listen: () => Promise<number>): Promise<string> {
-  const { host } = parseAddress(address);
-
-  try {
-    return formatAddress({ host, port: await listen() });
-  } catch (error) {
-    const message = messageOf(error).includes('EADDRINUSE')
-      ? `The address ${address} is already in use. Stop the program that has it, or choose another with ${flag}.`
-      : `Cannot listen on ${address} (${/\bE[A-Z_]{4,}\b/.exec(messageOf(error))?.[0] ?? messageOf(error)}). ` +
-        `Give ${flag} an address of this machine.`;
-
-    throw new TowpathError('CANNOT_START', message, { cause: error });
-  }
-}
-
-function reachable(bound: string): string {
-  const { host, port } = parseAddress(bound);
-
-  return host === '0.0.0.0' || host === '::' ? formatAddress({ host: hostname(), port }) : bound;
-}
-
 export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   const { nodeId, logger, pushAllow, smtpUrl, mailFrom } = options;
+  const certificates = options.tls && (await Certificates.load(options.tls, logger));
   const outbound = new RealOutbound({ pushAllow, smtpUrl, mailFrom });
   const disk = new DiskWithReserve(resolve(options.dataDir));
+  const ports = new Ports(options, certificates);
 
   // Taking the lock writes to the disk.
   await disk.makeRoom();
 
   const lock = await lockDirectory(options.dataDir, logger);
-  const api = new Deferred<BrokerApi>();
-  const grpc = new GrpcServer(api.promise, logger);
-  const network = new TcpNetwork();
 
   async function release(): Promise<void> {
+    certificates?.close();
     outbound.close();
-    network.close();
-    await grpc.close();
+    await ports.close();
     await lock.release();
   }
 
   disk.startKeeping();
+  certificates?.poll(systemClock);
 
   try {
-    const address = await bind('--listen', options.listen, () => grpc.listen(options.listen));
-    const peerAddress = await bind('--peer-listen', options.peerListen, () =>
-      network.listen(options.peerListen),
-    );
-    const advertisedPeer = options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(peerAddress);
+    const bound = await ports.listen();
+    const advertisedPeer =
+      options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(bound.peerAddress);
     const bootId = options.distrustUncleanStop ? undefined : await readBootId();
     const env = {
       clock: options.clock ?? systemClock,
       random: systemRandom,
       disk,
-      network,
+      network: ports.network,
       outbound,
       passwords: new ScryptPasswords(),
       logger,
@@ -145,7 +100,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
     const node = await BrokerNode.start(env, {
       nodeId,
       founders: options.cluster ?? new Map([[nodeId, advertisedPeer]]),
-      address: options.advertise ?? reachable(address),
+      address: options.advertise ?? reachable(bound.address),
       peerAddress: advertisedPeer,
       adminPassword: options.adminPassword,
       clusterSecret: options.clusterSecret,
@@ -155,17 +110,16 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
     });
     let closing: Promise<void> | undefined;
 
-    api.resolve(node.api);
-    grpc.setServing(true);
+    ports.serve(node);
 
     return {
-      address,
-      peerAddress,
+      ...bound,
       joined: node.joined,
       failed: node.failed,
       drain: (quietMs, signal) => node.subscriptions.drain(quietMs, signal),
+      reloadCertificates: async () => certificates?.reload(),
       close() {
-        grpc.setServing(false);
+        ports.announceClosing();
 
         return (closing ??= node.close().finally(release));
       },

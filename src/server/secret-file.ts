@@ -3,8 +3,8 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { messageOf, TowpathError } from '../base/error.js';
+import { decodeText } from '../base/saved-text.js';
 import { formatSize, KIB } from '../base/units.js';
-import { decodeText } from './config-file.js';
 import { flagOf } from './config-settings.js';
 
 const MAX_FILE_BYTES = 4 * KIB;

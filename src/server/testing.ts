@@ -33,6 +33,9 @@ export interface TestClock {
 export interface TestBroker {
   /** For `connect({ servers: [address] })`. */
   readonly address: string;
+
+  /** The `host:port` of the HTTP API. */
+  readonly httpAddress: string;
   readonly clock: TestClock;
   close(): Promise<void>;
 }
@@ -50,6 +53,7 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
     dataDir,
     nodeId: 1,
     listen: '127.0.0.1:0',
+    httpListen: '127.0.0.1:0',
     peerListen: '127.0.0.1:0',
     pushAllow: LOOPBACK_RANGES,
     smtpUrl,
@@ -75,6 +79,7 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
 
   return {
     address: daemon.address,
+    httpAddress: daemon.httpAddress,
     clock: {
       now: () => new Date(clock.wallMs()),
       advance: (duration) => clock.advance(duration, (quietMs, signal) => daemon.drain(quietMs, signal)),

@@ -12,7 +12,14 @@ const scratch = mkdtempSync(join(tmpdir(), 'towpath-serve-'));
 process.once('exit', () => rmSync(scratch, { recursive: true, force: true }));
 
 function serveArguments(name, ...others) {
-  const freePorts = ['--listen', '127.0.0.1:0', '--peer-listen', '127.0.0.1:0'];
+  const freePorts = [
+    '--listen',
+    '127.0.0.1:0',
+    '--http-listen',
+    '127.0.0.1:0',
+    '--peer-listen',
+    '127.0.0.1:0',
+  ];
 
   return ['serve', '--data-dir', join(scratch, name), ...freePorts, ...others];
 }
@@ -48,7 +55,10 @@ test('a node logs JSON to stderr, exits 0 on a signal, and has its data after a 
 test('a node takes settings from a file and from variables', async (t) => {
   const file = join(scratch, 'towpath.yaml');
 
-  writeFileSync(file, '\ufeffnode-id: 7\r\nlisten: 127.0.0.1:0\r\npeer-listen: 127.0.0.1:0\r\n');
+  writeFileSync(
+    file,
+    '\ufeffnode-id: 7\r\nlisten: 127.0.0.1:0\r\nhttp-listen: 127.0.0.1:0\r\npeer-listen: 127.0.0.1:0\r\n',
+  );
 
   const { towpath } = await serve(t, ['serve', '--config', file], {
     TOWPATH_DATA_DIR: join(scratch, 'configured'),
@@ -72,9 +82,36 @@ test('a data directory serves one process and one node id', async (t) => {
 test('a port in use is named', async (t) => {
   const { address } = await holdPort(t);
 
-  for (const flag of ['--listen', '--peer-listen']) {
+  for (const flag of ['--listen', '--http-listen', '--peer-listen']) {
     failsWith(t, await run(t, serveArguments(flag, flag, address)), 1, new RegExp(`${address}.*in use`));
   }
+});
+
+test('a certificate that cannot be read is named', async (t) => {
+  const missing = join(scratch, 'none.pem');
+
+  failsWith(
+    t,
+    await run(t, serveArguments('tls', '--tls-cert', missing, '--tls-key', missing)),
+    1,
+    /--tls-cert .*none.pem/,
+  );
+});
+
+test('beyond loopback, a node warns once that tokens travel in the clear', async (t) => {
+  const file = join(scratch, 'secret');
+  const guards = ['--admin-password-file', file, '--cluster-secret-file', file];
+
+  writeFileSync(file, 'long enough for a secret');
+
+  const node = await serve(t, serveArguments('clear', '--http-listen', '0.0.0.0:0', ...guards));
+
+  node.child.kill('SIGTERM');
+
+  const warnings = jsonLines((await node.ended).stderr).filter(({ level }) => level === 'warn');
+
+  t.equal(warnings.length, 1);
+  t.match(warnings[0].msg, /tokens .* in the clear/);
 });
 
 test('bad settings are wrong usage', async (t) => {

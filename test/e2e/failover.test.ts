@@ -1,6 +1,7 @@
 // Real processes under load, killed at their busiest.
 
 import { test } from 'tap';
+import { guarded } from './guarded-cluster.js';
 import { ProcessCluster } from './process-cluster.js';
 
 const KEYS = 1000;
@@ -84,8 +85,8 @@ function script(ledger, actions) {
   };
 }
 
-async function setUp(t) {
-  const cluster = await ProcessCluster.start(t);
+async function setUp(t, options = {}) {
+  const cluster = await ProcessCluster.start(t, options);
   const client = await cluster.connect();
 
   await client.admin.createTopic({ name: 'orders', partitions: 3, replicas: 3, segmentBytes: 1024 * 1024 });
@@ -103,8 +104,8 @@ async function auditEachNode(t, cluster, ledger) {
   }
 }
 
-test('a million keyed messages survive SIGKILL of a leader, and then of every node', async (t) => {
-  const { cluster, client, ledger } = await setUp(t);
+async function surviveKills(t, options = {}) {
+  const { cluster, client, ledger } = await setUp(t, options);
   const { leader } = (await client.admin.describeTopic('orders')).partitions[0];
 
   await ledger.send(
@@ -124,7 +125,12 @@ test('a million keyed messages survive SIGKILL of a leader, and then of every no
 
   await ledger.send(200_000, script(ledger, [[1_100_000, killAll]]));
   await auditEachNode(t, cluster, ledger);
-});
+}
+
+test('a million keyed messages survive SIGKILL of a leader, and then of every node', (t) => surviveKills(t));
+
+test('and so they do with TLS on every port, a cluster secret and access control', (t) =>
+  surviveKills(t, guarded(t)));
 
 test('SIGTERM hands over and exits 0, and a rolling restart costs a producer nothing', async (t) => {
   const { cluster, ledger } = await setUp(t);

@@ -9,7 +9,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { type Client, connect } from '../../src/client/index.js';
+import { type Client, connect, type ConnectOptions } from '../../src/client/index.js';
 
 const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
 
@@ -54,6 +54,7 @@ async function freeAddress(taken: Set<number>): Promise<string> {
 
 interface Node {
   readonly address: string;
+  readonly httpAddress: string;
   readonly peerAddress: string;
 
   /** By peer: where this node dials it, if not at its own address. */
@@ -67,6 +68,9 @@ interface ClusterOptions {
 
   /** More arguments for each node's `serve`. */
   readonly serveArguments?: readonly string[];
+
+  /** What each client needs for a guarded cluster. */
+  readonly credentials?: Pick<ConnectOptions, 'token' | 'tls'>;
 }
 
 export class ProcessCluster {
@@ -75,25 +79,23 @@ export class ProcessCluster {
   private constructor(
     private readonly root: string,
     private readonly nodes: Map<number, Node>,
-    private readonly serveArguments: readonly string[],
+    private readonly options: ClusterOptions,
   ) {}
 
   /** Starts no process. The caller must close it. */
-  static async create({
-    nodes: count = 3,
-    serveArguments = [],
-  }: ClusterOptions = {}): Promise<ProcessCluster> {
+  static async create(options: ClusterOptions = {}): Promise<ProcessCluster> {
     const taken = new Set<number>();
     const nodes = new Map<number, Node>();
 
-    for (let id = 1; id <= count; id += 1) {
+    for (let id = 1; id <= (options.nodes ?? 3); id += 1) {
       const address = await freeAddress(taken);
+      const httpAddress = await freeAddress(taken);
       const peerAddress = await freeAddress(taken);
 
-      nodes.set(id, { address, peerAddress, detours: new Map(), log: '' });
+      nodes.set(id, { address, httpAddress, peerAddress, detours: new Map(), log: '' });
     }
 
-    return new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), nodes, serveArguments);
+    return new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), nodes, options);
   }
 
   /** Resolves once the cluster is healthy. It ends with its test. */
@@ -121,6 +123,10 @@ export class ProcessCluster {
     return this.node(id).address;
   }
 
+  httpAddress(id: number): string {
+    return this.node(id).httpAddress;
+  }
+
   peerAddress(id: number): string {
     return this.node(id).peerAddress;
   }
@@ -135,7 +141,8 @@ export class ProcessCluster {
 
   /** The client is closed with the cluster. */
   async connect(ids = this.ids): Promise<Client> {
-    const client = await eventually(() => connect({ servers: ids.map((id) => this.address(id)) }));
+    const servers = ids.map((id) => this.address(id));
+    const client = await eventually(() => connect({ servers, ...this.options.credentials }));
 
     this.clients.push(client);
 
@@ -153,7 +160,7 @@ export class ProcessCluster {
     return child?.exitCode === null && child.signalCode === null;
   }
 
-  signal(id: number, signal: 'SIGSTOP' | 'SIGCONT'): void {
+  signal(id: number, signal: 'SIGSTOP' | 'SIGCONT' | 'SIGHUP'): void {
     this.node(id).process?.kill(signal);
   }
 
@@ -163,6 +170,7 @@ export class ProcessCluster {
       '--node-id': String(id),
       '--data-dir': this.dataDir(id),
       '--listen': node.address,
+      '--http-listen': node.httpAddress,
       '--peer-listen': node.peerAddress,
       '--cluster': this.ids
         .map((other) => `${other}=${node.detours.get(other) ?? this.peerAddress(other)}`)
@@ -171,7 +179,7 @@ export class ProcessCluster {
 
     node.process = spawn(
       process.execPath,
-      [BIN, 'serve', ...Object.entries(flags).flat(), ...this.serveArguments],
+      [BIN, 'serve', ...Object.entries(flags).flat(), ...(this.options.serveArguments ?? [])],
       {
         stdio: ['ignore', 'ignore', 'pipe'],
       },

@@ -26,6 +26,7 @@ test('with nothing given, a node is a cluster of one on loopback', async (t) => 
     peerListen: '127.0.0.1:7402',
     cluster: undefined,
     advertise: undefined,
+    advertiseHttp: undefined,
     advertisePeer: undefined,
     adminPasswordFile: undefined,
     adminPassword: undefined,
@@ -144,6 +145,32 @@ test('a node must be in its cluster, and able to hear the others', async (t) => 
     /Node 3 is not in --cluster, which lists 1, 2/,
   );
   await t.rejects(fromFlags({ cluster: '1=one.example:7402' }), /Set --peer-listen, such as 0.0.0.0:7402/);
+});
+
+test('beyond loopback, access control and a cluster secret do in place of --insecure', async (t) => {
+  const folder = t.testdir({ password: 'long enough\n', secret: 'long enough for a secret\n' });
+  const listen = '0.0.0.0:7400';
+  const adminPasswordFile = join(folder, 'password');
+  const clusterSecretFile = join(folder, 'secret');
+
+  await t.rejects(fromFlags({ listen }), /Give --admin-password-file and --cluster-secret-file,/);
+  await t.rejects(
+    fromFlags({ listen, adminPasswordFile }),
+    /is no cluster secret:.*Give --cluster-secret-file,/s,
+  );
+  await t.rejects(
+    fromFlags({ listen, clusterSecretFile }),
+    /is no access control:.*Give --admin-password-file,/s,
+  );
+  t.has(await fromFlags({ listen, adminPasswordFile, clusterSecretFile }), {
+    adminPassword: 'long enough',
+    clusterSecret: 'long enough for a secret',
+  });
+});
+
+test('the TLS settings go together', async (t) => {
+  await t.rejects(fromFlags({ tlsCert: 'cert.pem' }), /--tls-cert and --tls-key go together/);
+  await t.rejects(fromFlags({ tlsCa: 'ca.pem' }), /--tls-ca .* Give --tls-cert/);
 });
 
 test('listening beyond loopback needs --insecure', async (t) => {

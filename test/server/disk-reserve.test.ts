@@ -42,7 +42,7 @@ function smallDisk(t) {
 }
 
 async function serve(t, dataDir) {
-  const ports = ['--listen', '127.0.0.1:0', '--peer-listen', '127.0.0.1:0'];
+  const ports = ['--listen', '127.0.0.1:0', '--http-listen', '127.0.0.1:0', '--peer-listen', '127.0.0.1:0'];
   const node = start(t, ['serve', '--data-dir', dataDir, ...ports]);
   const { address } = JSON.parse(await node.printed('stderr', /^.*"Listening".*\n/m));
   const client = await connect({ servers: [address] });

@@ -1,0 +1,55 @@
+// The one way from a transport into the broker: a request's bytes are bounded and decoded, and each method is served
+// by the broker's call of the same name, which is where access is checked.
+
+import { TowpathError } from '../base/error.js';
+import type { BrokerApi } from '../broker/broker-api.js';
+import type { Logger } from '../env/logger.js';
+import { type Method, methods } from '../record/methods.js';
+import { checkRequestBounds } from '../record/request-bounds.js';
+
+export const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client cancelled the call.');
+
+export interface Endpoint {
+  readonly method: Method<unknown, unknown>;
+
+  /** Takes the call, the request or requests, and for a stream its sink. */
+  readonly serve: (...args: unknown[]) => Promise<unknown>;
+}
+
+/** Calls that come before the broker is ready wait for it. */
+export function endpointsOf(api: Promise<BrokerApi>): Endpoint[] {
+  return (Object.keys(methods) as (keyof typeof methods)[]).map((name) => ({
+    method: methods[name] as Method<unknown, unknown>,
+
+    async serve(...args) {
+      const broker = await api;
+
+      return Reflect.apply(broker[name], broker, args) as unknown;
+    },
+  }));
+}
+
+export function decodeRequest<Request>(method: Method<Request, unknown>, bytes: Buffer): Request {
+  try {
+    checkRequestBounds(method, bytes);
+
+    return method.request.decode(bytes);
+  } catch (error) {
+    if (error instanceof TowpathError && error.reason !== 'MALFORMED_BATCH') {
+      throw error;
+    }
+
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      "The request cannot be decoded. Generate the client from Towpath's .proto files.",
+      { cause: error },
+    );
+  }
+}
+
+/** Logs a failure that is the node's own, and not the caller's. */
+export function noteFailure(logger: Logger, path: string, error: TowpathError): void {
+  if (error.reason === 'INTERNAL' || error.reason === 'DATA_DAMAGED') {
+    logger.error({ method: path, err: error.cause ?? error }, 'A call failed');
+  }
+}

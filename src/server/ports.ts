@@ -1,0 +1,126 @@
+// A node's three ports: gRPC, HTTP and peers. They are bound before the node starts, which must know its addresses.
+
+import { hostname } from 'node:os';
+import { GrpcServer } from '../api/grpc-server.js';
+import { HttpServer } from '../api/http-server.js';
+import { formatAddress, parseAddress } from '../base/address.js';
+import { Deferred } from '../base/deferred.js';
+import { messageOf, TowpathError } from '../base/error.js';
+import type { BrokerApi } from '../broker/broker-api.js';
+import type { BrokerNode } from '../broker/node.js';
+import type { Logger } from '../env/logger.js';
+import type { TlsSource } from '../env/tls-source.js';
+import { TcpNetwork } from '../host/tcp-network.js';
+
+export interface PortOptions {
+  readonly nodeId: number;
+
+  /** `host:port`. Port 0 picks a free one. */
+  readonly listen: string;
+  readonly httpListen: string;
+  readonly peerListen: string;
+
+  /** The founding nodes' peer addresses. Default: this node alone. */
+  readonly cluster?: ReadonlyMap<number, string>;
+
+  /** Default: the address listened on, with this machine's name in place of a wildcard. */
+  readonly advertise?: string;
+  readonly advertiseHttp?: string;
+
+  /** Default: this node's address in `cluster`, or else as for `advertise`. */
+  readonly advertisePeer?: string;
+
+  /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
+  readonly adminPassword?: string;
+  readonly logger: Logger;
+}
+
+/** As really bound. */
+export interface BoundAddresses {
+  readonly address: string;
+  readonly httpAddress: string;
+  readonly peerAddress: string;
+}
+
+/** Returns the address that was bound. */
+async function bind(flag: string, address: string, listen: () => Promise<number>): Promise<string> {
+  const { host } = parseAddress(address);
+
+  try {
+    return formatAddress({ host, port: await listen() });
+  } catch (error) {
+    const message = messageOf(error).includes('EADDRINUSE')
+      ? `The address ${address} is already in use. Stop the program that has it, or choose another with ${flag}.`
+      : `Cannot listen on ${address} (${/\bE[A-Z_]{4,}\b/.exec(messageOf(error))?.[0] ?? messageOf(error)}). ` +
+        `Give ${flag} an address of this machine.`;
+
+    throw new TowpathError('CANNOT_START', message, { cause: error });
+  }
+}
+
+/** Puts this machine's name in place of a wildcard. */
+export function reachable(bound: string): string {
+  const { host, port } = parseAddress(bound);
+
+  return host === '0.0.0.0' || host === '::' ? formatAddress({ host: hostname(), port }) : bound;
+}
+
+/** Every name that the operator has given this node. */
+function hostNamesOf(options: PortOptions): string[] {
+  const { listen, httpListen, advertise, advertiseHttp, advertisePeer, cluster, nodeId } = options;
+
+  return [listen, httpListen, advertise, advertiseHttp, advertisePeer, cluster?.get(nodeId)]
+    .filter((address) => address !== undefined)
+    .map((address) => parseAddress(reachable(address)).host);
+}
+
+export class Ports {
+  readonly network: TcpNetwork;
+
+  private readonly api = new Deferred<BrokerApi>();
+  private readonly grpc: GrpcServer;
+  private readonly http: HttpServer;
+  private node: BrokerNode | undefined;
+
+  constructor(
+    private readonly options: PortOptions,
+    private readonly certificates: TlsSource | undefined,
+  ) {
+    const { logger, adminPassword } = options;
+
+    this.network = new TcpNetwork(certificates);
+    this.grpc = new GrpcServer(this.api.promise, logger);
+    this.http = new HttpServer(this.api.promise, {
+      logger,
+      certificates,
+      hostNames: adminPassword === undefined ? hostNamesOf(options) : 'any',
+      isReady: () => this.node?.isReady ?? false,
+    });
+  }
+
+  async listen(): Promise<BoundAddresses> {
+    const { listen, httpListen, peerListen } = this.options;
+
+    return {
+      address: await bind('--listen', listen, () => this.grpc.listen(listen, this.certificates)),
+      httpAddress: await bind('--http-listen', httpListen, () => this.http.listen(httpListen)),
+      peerAddress: await bind('--peer-listen', peerListen, () => this.network.listen(peerListen)),
+    };
+  }
+
+  /** Calls have waited until now. */
+  serve(node: BrokerNode): void {
+    this.node = node;
+    this.api.resolve(node.api);
+    this.grpc.setServing(true);
+  }
+
+  announceClosing(): void {
+    this.grpc.setServing(false);
+  }
+
+  async close(): Promise<void> {
+    this.network.close();
+    await Promise.all([this.grpc.close(), this.http.close()]);
+  }
+}
