@@ -57,7 +57,7 @@ export class Admin extends SubscriptionAdmin {
     const request = create(wire.CreateTopicRequestSchema, {
       name: checkTopicName(name),
       ifNotExists,
-      settings: settingsToWire(settings),
+      ...settingsToWire(settings),
       requestId: randomId(this.random),
     });
     const { topic, created } = await this.router.call(methods.createTopic, request, options);
@@ -73,7 +73,7 @@ export class Admin extends SubscriptionAdmin {
     const { name, ...settings } = wanted;
     const request = create(wire.UpdateTopicRequestSchema, {
       name: checkTopicName(name),
-      settings: settingsToWire(settings),
+      ...settingsToWire(settings),
       requestId: randomId(this.random),
     });
 

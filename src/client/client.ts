@@ -5,6 +5,7 @@ import { TowpathError } from '../base/error.js';
 import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
+import { Access } from './access.js';
 import { Admin } from './admin.js';
 import { CredentialTrial } from './credential-trial.js';
 import type { GroupMember } from './group-member.js';
@@ -47,6 +48,7 @@ export interface ClientEnv {
 
 export class Client {
   readonly admin: Admin;
+  readonly access: Access;
   private readonly producers = new Set<Producer>();
   private readonly members = new Set<GroupMember>();
 
@@ -59,6 +61,7 @@ export class Client {
     private readonly random: Random,
   ) {
     this.admin = new Admin(router, random);
+    this.access = new Access(router, random);
   }
 
   /** Make one and share it: its batches grow with the number of callers. */

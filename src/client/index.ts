@@ -10,15 +10,19 @@ export { type OffsetRange, type Outcome, type Reason, TowpathError } from '../ba
 export type { Header, Origin } from '../record/decode.js';
 export type { DeliveryType } from '../record/delivery-type.js';
 export type { RecordInput } from '../record/encode.js';
+export type { Access, ExplainGrantsOptions, ListGrantsOptions } from './access.js';
 export type { Admin, DeleteTopicOptions } from './admin.js';
+export type { AuditEntry, AuditLog, AuditOutcome, ListAuditEntriesOptions } from './audit.js';
 export type { Client, ConnectOptions } from './client.js';
 export type { ClusterDescription, NodeDescription, Problem } from './cluster.js';
 export type { DeadLetter, DeadLetterOptions } from './dead-letter.js';
 export type { DeliveredBatch, DeliveredMessage } from './delivered-message.js';
+export type { Grant, Grantee, GrantExplanation, NewGrant, Rights } from './grant.js';
 export type { ListOptions } from './listing.js';
 export type { Message } from './message.js';
 export type { CallOptions } from './options.js';
 export type { Position } from './position.js';
+export type { Application, ApplicationWithSecret, Caller, Role, User } from './principal.js';
 export type { Producer, ProducerOptions, SendOptions } from './producer.js';
 export type { ReadOptions } from './read-options.js';
 export type { MessageBatch, Reader } from './reader.js';
@@ -44,7 +48,7 @@ export type {
   SubscriptionSettings,
   SubscriptionState,
 } from './subscription.js';
-export type { PartitionDescription, Topic, TopicDescription, TopicSettings } from './topic.js';
+export type { PartitionDescription, Permission, Topic, TopicDescription, TopicSettings } from './topic.js';
 export type {
   AttemptList,
   DeliveryAttempt,

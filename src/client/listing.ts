@@ -11,10 +11,13 @@ export interface ListOptions extends CallOptions {
 }
 
 /** @internal */
+export const MAX_PAGE_SIZE = 500;
+
+/** @internal */
 export const LIST_RULES = { ...CALL_RULES, prefix: RULES.text, onStale: RULES.callback };
 
 /** @internal */
-export async function allPages<Page extends { readonly nextPageToken: string; readonly stale: boolean }>(
+export async function allPages<Page extends { readonly nextPageToken: string; readonly stale?: boolean }>(
   { onStale }: ListOptions,
   fetchPage: (page: { pageSize: number; pageToken: string }) => Promise<Page>,
 ): Promise<Page[]> {
@@ -22,7 +25,7 @@ export async function allPages<Page extends { readonly nextPageToken: string; re
   let pageToken = '';
 
   do {
-    const page = await fetchPage({ pageSize: 500, pageToken });
+    const page = await fetchPage({ pageSize: MAX_PAGE_SIZE, pageToken });
 
     if (page.stale) {
       onStale?.();

@@ -4,6 +4,7 @@
 import { Deferred } from '../base/deferred.js';
 import { KIB } from '../base/units.js';
 import { BatchWriter, type MeasuredRecord } from '../record/encode.js';
+import type { Settlement } from './outgoing-batch.js';
 import type { Receipt } from './send-result.js';
 
 const FULL_BATCH_BYTES = 256 * KIB;
@@ -13,11 +14,11 @@ const EAGER_BATCHES = 2;
 
 export interface OpenBatch {
   readonly writer: BatchWriter;
-  readonly receipt: Deferred<Receipt>;
+  readonly receipt: Deferred<Settlement>;
 }
 
 export interface PartitionWriterHooks {
-  deliver(batch: Uint8Array, recordCount: number): Promise<Receipt>;
+  deliver(batch: Uint8Array, recordCount: number): Promise<Settlement>;
 
   /** For acks 0: what every send gets at the end of its turn, whatever becomes of its batch. */
   readonly advanceReceipt: Receipt | undefined;

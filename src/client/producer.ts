@@ -10,12 +10,15 @@ import type { AppendedBatch } from '../gen/towpath/v1/broker_pb.js';
 import { MeasuredRecord, type RecordInput } from '../record/encode.js';
 import { IdempotentSender } from '../record/idempotent-sender.js';
 import { AdmissionQueue } from './admission-queue.js';
+import { addAll, resultsOrThrow } from './batch-send.js';
 import { Dispatcher } from './dispatcher.js';
 import { CALL_RULES, type CallOptions, checkOptions, RULES } from './options.js';
-import { type OpenBatch, PartitionWriter } from './partition-writer.js';
+import { type Fate, fateAt, OutgoingBatch } from './outgoing-batch.js';
+import { PartitionWriter } from './partition-writer.js';
 import type { Route } from './route.js';
 import type { Router } from './router.js';
-import { type Receipt, receiptOf, SendResult } from './send-result.js';
+import { isBadCredentials } from './security.js';
+import { receiptOf, type SendResult } from './send-result.js';
 import { TopicWriter } from './topic-writer.js';
 
 export interface ProducerOptions {
@@ -88,7 +91,8 @@ export class Producer {
 
   /**
    * Resolves when the message is acknowledged. Messages for one partition are written in call order, at most once
-   * each, and batched behind the call. Do not change a record's buffers until then.
+   * each, and batched behind the call. Do not change a record's buffers until then. A record that the
+   * broker refuses, for its value or its tags, fails alone.
    */
   send(topic: string, record: RecordInput, options: SendOptions = NO_OPTIONS): Promise<SendResult> {
     try {
@@ -98,7 +102,11 @@ export class Producer {
         const batch = writer.add(measured, partition);
         const position = batch.writer.recordCount - 1;
 
-        return batch.receipt.promise.then((receipt) => new SendResult(receipt, position));
+        return batch.receipt.promise.then((settlement) => {
+          const fate = fateAt(settlement, position);
+
+          return fate instanceof TowpathError ? Promise.reject(fate) : fate;
+        });
       });
     } catch (error) {
       return Promise.reject(error);
@@ -107,13 +115,26 @@ export class Producer {
 
   /**
    * Like `send`, with one promise for many records and a result for each. If one record is invalid, none is sent.
-   * It is not atomic: an error whose outcome is `unknown` may have left some of them written.
+   * It is not atomic: an error whose outcome is `unknown` may have left some of them written. If the error has
+   * `refusedRecords`, the broker refused the records at those places, and wrote all the others.
    */
   async sendBatch(
     topic: string,
     records: readonly RecordInput[],
     options: SendOptions = NO_OPTIONS,
   ): Promise<SendResult[]> {
+    return resultsOrThrow(await this.sendEach(topic, records, options));
+  }
+
+  /**
+   * `sendBatch` for a caller that accounts for each record. It rejects if none was sent, or at the signal.
+   * @internal
+   */
+  async sendEach(
+    topic: string,
+    records: readonly RecordInput[],
+    options: SendOptions = NO_OPTIONS,
+  ): Promise<Fate[]> {
     if (!Array.isArray(records)) {
       throw new TowpathError('INVALID_ARGUMENT', 'sendBatch takes an array of records. Use send for one.');
     }
@@ -206,10 +227,14 @@ export class Producer {
 
   private createWriter(route: Route, partition: number): PartitionWriter {
     const { dispatcher, timeoutMs } = this;
-    const sender = new IdempotentSender<{ bytes: Uint8Array; recordCount: number }, AppendedBatch>(
+    const sender = new IdempotentSender<OutgoingBatch, AppendedBatch>(
       this.router.clock,
       this.id,
-      ({ bytes }, sequence) => dispatcher.append(route, partition, bytes, sequence),
+      ({ bytes }, sequence) =>
+        dispatcher
+          .append(route, partition, bytes, sequence)
+          .catch((error: unknown) => this.failAttempt(error)),
+      (batch, refusal) => batch.dropRefused(refusal),
     );
 
     this.senders.push(sender);
@@ -220,12 +245,31 @@ export class Producer {
           throw this.abandoned;
         }
 
-        return receiptOf(partition, await sender.send({ bytes, recordCount }, timeoutMs));
+        const batch = new OutgoingBatch(bytes, recordCount);
+
+        try {
+          const receipt = receiptOf(partition, await sender.send(batch, timeoutMs));
+
+          return batch.isWhole ? receipt : batch.settle(receipt);
+        } catch (error) {
+          return batch.isWhole ? Promise.reject(error) : batch.settle(TowpathError.from(error));
+        }
       },
       advanceReceipt: this.acks === 0 ? receiptOf(partition, undefined) : undefined,
       schedule: (writer) => this.schedule(writer),
       account: (bytes) => this.admission.account(bytes),
     });
+  }
+
+  /** With bad credentials, each batch that waits would only try them once more. */
+  private failAttempt(error: unknown): never {
+    const failure = TowpathError.from(error);
+
+    if (isBadCredentials(failure)) {
+      this.senders.forEach((sender) => sender.abort(failure));
+    }
+
+    throw failure;
   }
 
   private schedule(writer: PartitionWriter): void {
@@ -251,40 +295,4 @@ function interruptible<T>(result: Promise<T>, signal: AbortSignal | undefined): 
   return abortable(result, signal).catch((error: unknown) => {
     throw signal.aborted ? TowpathError.from(error).withOutcome('unknown') : error;
   });
-}
-
-async function addAll(
-  topic: TopicWriter,
-  records: readonly MeasuredRecord[],
-  partition: number | undefined,
-): Promise<SendResult[]> {
-  const positions = new Uint32Array(records.length);
-  const batches = records.map((record, order) => {
-    const batch = topic.add(record, partition);
-
-    positions[order] = batch.writer.recordCount - 1;
-
-    return batch;
-  });
-  const receipts = new Map<OpenBatch, Receipt>();
-  const failures: TowpathError[] = [];
-
-  await Promise.all(
-    [...new Set(batches)].map((batch) =>
-      batch.receipt.promise.then(
-        (receipt) => receipts.set(batch, receipt),
-        (error: unknown) => failures.push(TowpathError.from(error)),
-      ),
-    ),
-  );
-
-  if (failures[0] !== undefined) {
-    const isClean = receipts.size === 0 && failures.every((failure) => failure.outcome === 'not-written');
-
-    throw failures[0].withOutcome(isClean ? 'not-written' : 'unknown');
-  }
-
-  return batches.map(
-    (batch, order) => new SendResult(receipts.get(batch) as Receipt, positions[order] as number),
-  );
 }

@@ -134,18 +134,19 @@ export class SubscriptionAdmin {
     return { ...subscriptionFromWire(subscription), created, secret: secret || null };
   }
 
-  /** Changes the settings that are given. */
+  /** Changes the settings that are given. `takeOver` makes the caller its creator, whose rights it delivers with. */
   async alterSubscription(
-    wanted: SubscriptionSettings & Names,
+    wanted: SubscriptionSettings & Names & { readonly takeOver?: boolean | undefined },
     options?: CallOptions,
   ): Promise<Subscription> {
     checkObject('alterSubscription', wanted, EXAMPLE);
-    checkOptions('alterSubscription', wanted, { ...NAME_RULES, ...SETTING_RULES });
+    checkOptions('alterSubscription', wanted, { ...NAME_RULES, ...SETTING_RULES, takeOver: RULES.flag });
     checkOptions('alterSubscription', options, CALL_RULES);
 
     const request = create(wire.UpdateSubscriptionRequestSchema, {
       ...this.changeOf(wanted.topic, wanted.name),
       settings: subscriptionSettingsToWire(wanted),
+      takeOver: wanted.takeOver,
     });
 
     return subscriptionFromWire(

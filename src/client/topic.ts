@@ -3,7 +3,12 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
+import type { Rights } from '../gen/towpath/v1/access_pb.js';
 import * as wire from '../gen/towpath/v1/admin_pb.js';
+import { RULES } from './options.js';
+
+/** What the application that owns a topic may do there. */
+export type Permission = 'publish' | 'subscribe' | 'both';
 
 export interface TopicSettings {
   /** From 1 (default) to 1,024. It can grow, which moves keys between partitions, but never shrink. */
@@ -38,16 +43,33 @@ export interface TopicSettings {
 
   /** An existing topic that also gets those events, as JSON, or null (default) for none. It implies `logging`. */
   readonly logTopic?: string | null | undefined;
+
+  /** Fields whose values become `***` before a message is stored, whatever their letter case. Default: none. */
+  readonly sensitiveFields?: readonly string[] | undefined;
+
+  /** The application that owns it, which must exist. Default: `default`. */
+  readonly application?: string | undefined;
+
+  /** What that application may do there. Default: `both`. */
+  readonly permission?: Permission | undefined;
+
+  /** If any, each message of that application must have tags, and only of these. Default: none. */
+  readonly publishTags?: readonly string[] | undefined;
+
+  /** If any, that application must filter by tags, and only by these. Default: none. */
+  readonly subscribeTags?: readonly string[] | undefined;
 }
 
 type SettledSettings = { readonly [Name in keyof TopicSettings]-?: Exclude<TopicSettings[Name], undefined> };
 
-export interface Topic extends Omit<SettledSettings, 'partitions'> {
+export interface Topic extends Omit<SettledSettings, 'partitions' | 'permission'> {
   readonly name: string;
 
   /** Never reused, even when the name is. */
   readonly id: number;
-  readonly application: string;
+
+  /** What its application may do there now. */
+  readonly permission: Permission | 'none';
   readonly createTime: Date;
   readonly partitionCount: number;
 }
@@ -79,25 +101,42 @@ export interface TopicDescription extends Topic {
 /** On the wire, -1 stands for no limit. */
 const NO_LIMIT = -1n;
 
-/** @internal */
-export function settingsToWire(settings: TopicSettings): MessageInitShape<typeof wire.TopicSettingsSchema> {
-  const { field: fields, fields: known } = wire.TopicSettingsSchema;
+const WIRE_PERMISSIONS = {
+  publish: wire.Permission.PUBLISH,
+  subscribe: wire.Permission.SUBSCRIBE,
+  both: wire.Permission.BOTH,
+};
+
+/**
+ * The wire keeps ownership apart, and has it only if some of it was given, since it takes rights of its own.
+ * @internal
+ */
+export function settingsToWire(settings: TopicSettings): {
+  settings: MessageInitShape<typeof wire.TopicSettingsSchema>;
+  ownership: MessageInitShape<typeof wire.OwnershipSchema> | undefined;
+} {
+  const names = [...wire.TopicSettingsSchema.fields, ...wire.OwnershipSchema.fields].map(
+    (field) => field.localName,
+  );
   const converted: Record<string, unknown> = {};
+  const ownership: Record<string, unknown> = {};
 
   for (const [name, value] of Object.entries(settings) as [string, unknown][]) {
-    if (!Object.hasOwn(fields, name)) {
-      const names = known.map((field) => field.localName).join(', ');
-
+    if (!names.includes(name)) {
       throw new TowpathError(
         'INVALID_SETTING',
-        `${quote(name)} is not a topic setting. Use one of ${names}.`,
+        `${quote(name)} is not a topic setting. Use one of ${names.join(', ')}.`,
       );
     }
 
-    converted[name] = value === undefined ? undefined : settingToWire(name as keyof TopicSettings, value);
+    if (value !== undefined) {
+      const part = Object.hasOwn(wire.OwnershipSchema.field, name) ? ownership : converted;
+
+      part[name] = settingToWire(name as keyof TopicSettings, value);
+    }
   }
 
-  return converted;
+  return { settings: converted, ownership: Object.keys(ownership).length > 0 ? ownership : undefined };
 }
 
 /** Checks only that the value can be sent. The broker checks its range. */
@@ -115,6 +154,20 @@ function settingToWire(name: keyof TopicSettings, value: unknown): unknown {
       expect(typeof value === 'string', 'a string');
 
       return value;
+    case 'application':
+      expect(typeof value === 'string' && value !== '', "an application's name");
+
+      return value;
+    case 'permission':
+      expect(Object.keys(WIRE_PERMISSIONS).includes(value as string), "'publish', 'subscribe' or 'both'");
+
+      return WIRE_PERMISSIONS[value as Permission];
+    case 'publishTags':
+    case 'subscribeTags':
+    case 'sensitiveFields':
+      expect(RULES.texts.accepts(value), RULES.texts.expected);
+
+      return { names: value };
     case 'logTopic':
       expect(
         (typeof value === 'string' && value !== '') || value === null,
@@ -146,6 +199,14 @@ function settingToWire(name: keyof TopicSettings, value: unknown): unknown {
   }
 }
 
+function permissionOf(rights: Rights | undefined): Topic['permission'] {
+  if (rights?.publish) {
+    return rights.subscribe ? 'both' : 'publish';
+  }
+
+  return rights?.subscribe ? 'subscribe' : 'none';
+}
+
 /** @internal */
 export function topicFromWire(answer: wire.Topic | undefined): Topic {
   const topic = present(answer, 'a response has its topic');
@@ -155,6 +216,9 @@ export function topicFromWire(answer: wire.Topic | undefined): Topic {
     name: topic.name,
     id: topic.id,
     application: topic.application,
+    permission: permissionOf(topic.ownerRights),
+    publishTags: topic.ownerRights?.publishTags ?? [],
+    subscribeTags: topic.ownerRights?.subscribeTags ?? [],
     description: settings.description ?? '',
     createTime: new Date(Number(topic.createTimeMs)),
     partitionCount: Number(settings.partitions),
@@ -167,5 +231,6 @@ export function topicFromWire(answer: wire.Topic | undefined): Topic {
     syncFlush: settings.syncFlush === true,
     logging: settings.logging === true,
     logTopic: settings.logTopic || null,
+    sensitiveFields: settings.sensitiveFields?.names ?? [],
   };
 }

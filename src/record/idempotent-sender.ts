@@ -5,6 +5,9 @@
 // flight has ended, and then goes on from the oldest unsettled batch. A batch that is given up leaves a gap, which
 // the leader reports for the next one; the epoch is then raised and what is left is numbered again. A batch that
 // may have been written is never numbered again, because the leader could not tell it from a new one.
+//
+// A batch that is refused for some of its records may go on without them. It keeps its number, which is safe even
+// if an earlier attempt was written, since the leader refuses a known number with another count of records.
 
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
@@ -28,6 +31,9 @@ export interface Sequence {
 /** Sends one batch. It must end by itself, also when the other side has died. */
 export type Attempt<Batch, Receipt> = (batch: Batch, sequence: Sequence) => Promise<Receipt>;
 
+/** Takes the records that the error names out of the batch. The error's outcome is theirs. */
+export type DropRefused<Batch> = (batch: Batch, refusal: TowpathError) => void;
+
 interface Pending<Batch, Receipt> {
   readonly batch: Batch;
   readonly result: Deferred<Receipt>;
@@ -47,6 +53,9 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
   private nextSequence = 0;
   private attemptsInFlight = 0;
 
+  /** Whether refused records have left a gap in this epoch's numbers. */
+  private hasKnownGap = false;
+
   /** Rounds of attempts that failed since the last success. */
   private failedRounds = 0;
   private state: { kind: 'sending' } | { kind: 'draining' } | { kind: 'resting'; timer: Timer } = {
@@ -57,6 +66,9 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
     private readonly clock: Clock,
     private readonly producerId: ProducerId,
     private readonly attempt: Attempt<Batch, Receipt>,
+
+    /** Without it, a batch that is refused for some of its records fails whole. */
+    private readonly dropRefused?: DropRefused<Batch>,
   ) {}
 
   /** Whether the last attempts failed. */
@@ -159,8 +171,27 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
       item.uncertainSinceMs ??= startedMs;
     }
 
-    if (!isTransient(failure) && failure.reason !== 'SEQUENCE_GAP') {
+    if (failure.refusedRecords.length > 0) {
+      this.noteRefusal(item, failure);
+    } else if (!isTransient(failure) && failure.reason !== 'SEQUENCE_GAP') {
       this.giveUp(item, failure);
+    }
+  }
+
+  private noteRefusal(item: Pending<Batch, Receipt>, refusal: TowpathError): void {
+    const { batch, uncertainSinceMs } = item;
+    const countBefore = batch.recordCount;
+
+    this.hasKnownGap = true;
+    this.dropRefused?.(
+      batch,
+      refusal.withOutcome(uncertainSinceMs === undefined ? 'not-written' : 'unknown'),
+    );
+
+    if (batch.recordCount === 0 || batch.recordCount === countBefore) {
+      this.giveUp(item, refusal);
+    } else {
+      item.lastFailure = undefined;
     }
   }
 
@@ -172,7 +203,12 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
 
     // A gap in front of the oldest batch will never be filled, unless that batch has merely overtaken one that
     // has succeeded since. It was sent alone after a failed round, so it overtook nothing.
-    if (oldest?.lastFailure?.reason === 'SEQUENCE_GAP' && this.failedRounds > 0) {
+    const isStranded = oldest?.lastFailure?.reason === 'SEQUENCE_GAP' && this.failedRounds > 0;
+
+    // The leader need not be left to report a gap, unless a batch must first be settled under its present number.
+    const mayCloseGap = this.hasKnownGap && this.pending.every((item) => item.uncertainSinceMs === undefined);
+
+    if (isStranded || mayCloseGap) {
       this.raiseEpoch();
 
       return;
@@ -199,6 +235,7 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
 
     this.epoch += 1;
     this.nextSequence = 0;
+    this.hasKnownGap = false;
 
     for (const item of this.pending.splice(0)) {
       if (item.uncertainSinceMs !== undefined) {

@@ -1,0 +1,65 @@
+// A batch on its way. Its records come from callers who know nothing of each other, so when the broker refuses
+// some, the batch goes on without them and remembers whose they were.
+
+import { TowpathError } from '../base/error.js';
+import { joinRecords } from '../record/scan.js';
+import { splitBatch } from '../record/select.js';
+import { type Receipt, SendResult } from './send-result.js';
+
+/** What became of one record. */
+export type Fate = SendResult | TowpathError;
+
+/** One receipt for a batch that was written whole, and else a fate for each record that it began with. */
+export type Settlement = Receipt | Fate[];
+
+export function fateAt(settlement: Settlement, place: number): Fate {
+  return Array.isArray(settlement) ? (settlement[place] as Fate) : new SendResult(settlement, place);
+}
+
+/** The broker's message is about the first record that it names. */
+function refusalOfOne({ reason, message, code, outcome }: TowpathError, isFirst: boolean): TowpathError {
+  const text = isFirst
+    ? message
+    : `This record was refused along with an earlier one. About that one: ${message}`;
+
+  return new TowpathError(reason, text, { code, outcome, refusedRecords: [0] });
+}
+
+export class OutgoingBatch {
+  /** By first place: why a record was dropped, or undefined while it is kept. Made at the first refusal. */
+  private refusals: (TowpathError | undefined)[] | undefined;
+
+  constructor(
+    public bytes: Uint8Array,
+    public recordCount: number,
+  ) {}
+
+  get isWhole(): boolean {
+    return this.refusals === undefined;
+  }
+
+  /** The refusal's places count only the records that were left. */
+  dropRefused(refusal: TowpathError): void {
+    const refusals = (this.refusals ??= Array.from({ length: this.recordCount }, () => undefined));
+    const firstPlaces = [...refusals.keys()].filter((place) => refusals[place] === undefined);
+    const refused = new Set(refusal.refusedRecords.filter((place) => place < this.recordCount));
+    const [first] = refused;
+    const ofLater = refusalOfOne(refusal, false);
+
+    for (const place of refused) {
+      refusals[firstPlaces[place] as number] = place === first ? refusalOfOne(refusal, true) : ofLater;
+    }
+
+    this.bytes = joinRecords(splitBatch(this.bytes).filter((_, place) => !refused.has(place)));
+    this.recordCount -= refused.size;
+  }
+
+  /** `ending` is that of the records that were kept. */
+  settle(ending: Receipt | TowpathError): Fate[] {
+    let keptCount = 0;
+
+    return (this.refusals ?? []).map(
+      (refusal) => refusal ?? (ending instanceof TowpathError ? ending : new SendResult(ending, keptCount++)),
+    );
+  }
+}
