@@ -121,7 +121,9 @@ export function acksArgument(text: string): 0 | 1 | -1 {
   }
 }
 
-/** For an option that may be given many times. */
-export function repeated<T>(read: ArgumentReader<T>): (text: string, earlier: T[] | undefined) => T[] {
-  return (text, earlier = []) => [...earlier, read(text)];
+/** For an option that may be given many times. `false` is what its `--no-` form leaves. */
+export function repeated<T>(
+  read: ArgumentReader<T>,
+): (text: string, earlier: T[] | false | undefined) => T[] {
+  return (text, earlier) => [...(earlier || []), read(text)];
 }

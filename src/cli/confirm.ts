@@ -4,6 +4,8 @@ import { createInterface } from 'node:readline';
 import { TowpathError } from '../base/error.js';
 import { UsageError } from './usage.js';
 
+export const YES_OPTION = ['-y, --yes', 'do not ask; needed when stdin is not a terminal'] as const;
+
 /** `action` is a phrase such as `delete topic "orders"`. Throws unless a person at a terminal says yes. */
 export async function confirm(action: string): Promise<void> {
   if (!process.stdin.isTTY) {

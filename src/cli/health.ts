@@ -6,7 +6,8 @@ import { sleep, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { ClusterDescription } from '../client/index.js';
 import { isDenial, type SecurityOptions } from '../client/security.js';
 import { withProgress } from './output.js';
-import { type Target, withClient } from './session.js';
+import { withClient } from './session.js';
+import type { Target } from './target.js';
 
 const POLL_INTERVAL_MS = 100;
 

@@ -4,15 +4,21 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { present } from '../base/assert.js';
 import { messageOf } from '../base/error.js';
+import { addAppCommand } from './app.js';
+import { addAuditCommand } from './audit.js';
 import { addBenchCommand } from './bench/command.js';
 import { addClusterCommand } from './cluster.js';
 import { addConsumeCommand } from './consume.js';
 import { addDevCommand } from './dev.js';
 import { addDlqCommand } from './dlq.js';
+import { addGrantCommand } from './grant.js';
 import { addLogCommand } from './log.js';
+import { addLoginCommands } from './login.js';
 import { printNote, survivePipeErrors } from './output.js';
 import { addPartitionCommand } from './partition.js';
 import { addProduceCommand } from './produce.js';
+import { addProfileCommand } from './profile.js';
+import { addRoleCommand } from './role.js';
 import { addServeCommand } from './serve.js';
 import { addClientOptions } from './session.js';
 import { addSubCommand } from './sub.js';
@@ -20,6 +26,7 @@ import { addAttemptsCommand } from './sub-attempts.js';
 import { addTopicCommand } from './topic.js';
 import { addTraceCommand } from './trace.js';
 import { examples, pointErrorsToHelp, UsageError } from './usage.js';
+import { addUserCommand } from './user.js';
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
@@ -60,6 +67,13 @@ function createProgram(): Command {
     ),
   );
   addDlqCommand(program);
+  addAppCommand(program);
+  addUserCommand(program);
+  addRoleCommand(program);
+  addGrantCommand(program);
+  addAuditCommand(program);
+  addLoginCommands(program);
+  addProfileCommand(program);
   addBenchCommand(program);
 
   addClientOptions(program, [...brokerCommands, addLogCommand(program)]);

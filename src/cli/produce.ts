@@ -39,7 +39,10 @@ Input:
 
 With --json, prints { id, partition, offset } for each message, in input order.
 If the reader of that output goes away, as "head" does, the rest of stdin is not
-sent and the exit code is still 0.`;
+sent and the exit code is still 0.
+
+If the broker refuses a line, for its value or its tags, reading stops. Later
+lines that were already on their way are written, and the error says which.`;
 
 /** A reason to stop reading that is no failure. */
 const OUTPUT_CLOSED = new TowpathError('CLOSED', 'The reader of stdout has gone.');
@@ -98,7 +101,7 @@ async function stream({ client, json }: Session, topic: string, options: Produce
   const interrupted = interruptSignal();
   const { scope: reading } = linkSignals([interrupted]);
   const window = new SendWindow({
-    send: (records) => producer.sendBatch(topic, records, { partition }),
+    send: (records) => producer.sendEach(topic, records, { partition }),
     fail: (error) => reading.abort(error),
     acknowledge: async (results) => {
       if (json && !(await writeOutput(results.map(acknowledgementLine).join('')))) {

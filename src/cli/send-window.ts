@@ -5,6 +5,7 @@ import { TowpathError } from '../base/error.js';
 import { MIB } from '../base/units.js';
 import { Condition } from '../base/wait.js';
 import type { RecordInput, SendResult } from '../client/index.js';
+import type { Fate } from '../client/outgoing-batch.js';
 import { countOf } from './output.js';
 import type { InputRecord } from './produce-input.js';
 
@@ -14,10 +15,12 @@ const WINDOW_BYTES = 8 * MIB;
 /** About what the objects behind one record take. */
 const RECORD_OVERHEAD_BYTES = 256;
 
-export interface SendWindowHooks {
-  send(records: readonly RecordInput[]): Promise<SendResult[]>;
+const MAX_NAMED_LINES = 10;
 
-  /** Called for one chunk at a time, in input order, and for none after one that failed. */
+export interface SendWindowHooks {
+  send(records: readonly RecordInput[]): Promise<Fate[]>;
+
+  /** Called for one chunk at a time, in input order, and for no record after one that failed. */
   acknowledge(results: readonly SendResult[]): Promise<void>;
 
   /** Called at the first failure, since the input may be idle and the next `add` far off. */
@@ -25,9 +28,15 @@ export interface SendWindowHooks {
 }
 
 interface Chunk {
-  readonly recordCount: number;
-  readonly lastLine: number | undefined;
-  readonly outcome: Promise<SendResult[] | TowpathError>;
+  /** Of each record. Raw input has none. */
+  readonly lines: readonly (number | undefined)[];
+  readonly fates: Promise<Fate[]>;
+}
+
+function formatLines(lines: readonly number[]): string {
+  const more = lines.length > MAX_NAMED_LINES ? ` and ${lines.length - MAX_NAMED_LINES} more` : '';
+
+  return `${lines.length === 1 ? 'line' : 'lines'} ${lines.slice(0, MAX_NAMED_LINES).join(', ')}${more}`;
 }
 
 export class SendWindow {
@@ -39,6 +48,9 @@ export class SendWindow {
 
   /** The last line, from the failure on, that was written or may have been. */
   private doubt: { readonly lastLine: number | undefined } | undefined;
+
+  /** The lines that the broker refused, for as long as nothing else has gone wrong. The window bounds them. */
+  private refusedLines: number[] | undefined = [];
   private heldBytes = 0;
   private readonly released = new Condition();
   private settled = Promise.resolve();
@@ -52,12 +64,12 @@ export class SendWindow {
     }
 
     const bytes = records.reduce((total, { sizeBytes }) => total + sizeBytes + RECORD_OVERHEAD_BYTES, 0);
+    const lines = records.map(({ lineNumber }) => lineNumber);
     const chunk = {
-      recordCount: records.length,
-      lastLine: records.at(-1)?.lineNumber,
-      outcome: this.hooks
+      lines,
+      fates: this.hooks
         .send(records.map(({ record }) => record))
-        .catch((error: unknown) => TowpathError.from(error)),
+        .catch((error: unknown) => lines.map(() => TowpathError.from(error))),
     };
 
     this.heldBytes += bytes;
@@ -89,21 +101,53 @@ export class SendWindow {
       return `${done}; the input may have been written.`;
     }
 
+    if (this.refusedLines !== undefined && this.refusedLines.length > 0) {
+      const { lastLine } = doubt;
+      const refused = formatLines(this.refusedLines.filter((line) => line < lastLine));
+
+      return `${done}; the rest up to line ${lastLine} was written too, except ${refused}, and nothing after it was.`;
+    }
+
     return `${done}; the rest up to line ${doubt.lastLine} may have been written, and nothing after it was.`;
   }
 
-  private async settle({ recordCount, lastLine, outcome }: Chunk): Promise<void> {
-    const results = await outcome;
+  private async settle({ lines, fates: settled }: Chunk): Promise<void> {
+    const fates = await settled;
+    const firstFailure =
+      this.failure === undefined ? fates.findIndex((fate) => fate instanceof TowpathError) : 0;
+    const results = (firstFailure < 0 ? fates : fates.slice(0, firstFailure)) as SendResult[];
 
-    if (results instanceof TowpathError) {
-      this.doubt = results.outcome === 'unknown' ? { lastLine } : this.doubt;
-      this.fail(results);
-    } else if (this.failure !== undefined) {
-      this.doubt = { lastLine };
-    } else {
-      this.acknowledgedCount += recordCount;
-      this.lastAcknowledgedLine = lastLine;
+    // Before the wait for stdout, so that no more is sent meanwhile.
+    fates
+      .slice(results.length)
+      .forEach((fate, place) => this.noteAfterFailure(fate, lines[results.length + place]));
+
+    if (results.length > 0) {
+      this.acknowledgedCount += results.length;
+      this.lastAcknowledgedLine = lines[results.length - 1];
       await this.hooks.acknowledge(results).catch((error: unknown) => this.fail(TowpathError.from(error)));
+    }
+  }
+
+  /** For the first record that failed, and all after it. */
+  private noteAfterFailure(fate: Fate, line: number | undefined): void {
+    if (!(fate instanceof TowpathError)) {
+      this.doubt = { lastLine: line };
+
+      return;
+    }
+
+    const isRefusedLine = fate.refusedRecords.length > 0 && line !== undefined;
+
+    if (isRefusedLine && fate.outcome === 'not-written') {
+      this.refusedLines?.push(line);
+    } else {
+      this.refusedLines = undefined;
+      this.doubt = fate.outcome === 'unknown' ? { lastLine: line } : this.doubt;
+    }
+
+    if (this.failure === undefined) {
+      this.fail(isRefusedLine ? new TowpathError(fate.reason, `Line ${line}: ${fate.message}`) : fate);
     }
   }
 

@@ -1,20 +1,13 @@
 // The options that every client command takes, and the connection that follows from them.
 
-import { readFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
-import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js';
-import { messageOf, quote } from '../base/error.js';
+import { DEFAULT_ADDRESS } from '../base/address.js';
 import { formatDuration } from '../base/units.js';
 import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Client, ConnectOptions } from '../client/index.js';
-import { holdsCertificate } from '../client/security.js';
 import { argument, filledArgument, positiveDurationArgument } from './arguments.js';
+import { lastGiven, parseServers, type Target, targetOf } from './target.js';
 import { UsageError } from './usage.js';
-
-/** Where the cluster is, and how to get in. */
-export interface Target extends Pick<ConnectOptions, 'token' | 'tls'> {
-  readonly servers: readonly string[];
-}
 
 export interface ClientOptions {
   readonly target: Target;
@@ -24,10 +17,6 @@ export interface ClientOptions {
 
 export interface Session extends ClientOptions {
   readonly client: Client;
-}
-
-function parseServers(text: string): string[] {
-  return text.split(',').map((server) => formatAddress(parseAddress(server)));
 }
 
 /** Adds the options to a command and all below it, so that they may come before or after a subcommand. */
@@ -49,6 +38,10 @@ export function addClientOptions(command: Command, except: readonly Command[]): 
     new Option('--tls-ca <file>', 'connect with TLS, and trust this CA (env: TOWPATH_TLS_CA)').argParser(
       filledArgument,
     ),
+    new Option(
+      '--profile <name>',
+      'take what is not given from this profile (env: TOWPATH_PROFILE)',
+    ).argParser(filledArgument),
   ];
 
   for (const option of options) {
@@ -60,56 +53,19 @@ export function addClientOptions(command: Command, except: readonly Command[]): 
   }
 }
 
-/** The value given furthest to the right. */
-function lastGiven(command: Command | null, name: string): unknown {
-  return command === null ? undefined : (command.getOptionValue(name) ?? lastGiven(command.parent, name));
-}
-
-function serversFromEnvironment(): string[] {
-  try {
-    return parseServers(process.env.TOWPATH_SERVER || DEFAULT_ADDRESS);
-  } catch (error) {
-    throw new UsageError(`TOWPATH_SERVER: ${messageOf(error)}`);
-  }
-}
-
-function readCa(path: string): string {
-  let pem: string;
-
-  try {
-    pem = readFileSync(path, 'utf8');
-  } catch (error) {
-    throw new UsageError(
-      `Cannot read the CA file ${quote(path)} (${(error as NodeJS.ErrnoException).code}). Check the path.`,
-    );
-  }
-
-  if (!holdsCertificate(pem)) {
-    throw new UsageError(`${quote(path)} holds no certificate. Give the CA's certificate as a PEM file.`);
-  }
-
-  return pem;
-}
-
-function targetOf(command: Command): Target {
-  const caPath = (lastGiven(command, 'tlsCa') as string | undefined) ?? process.env.TOWPATH_TLS_CA;
-
-  return {
-    servers: (lastGiven(command, 'server') as string[] | undefined) ?? serversFromEnvironment(),
-    token: (lastGiven(command, 'token') as string | undefined) ?? (process.env.TOWPATH_TOKEN || undefined),
-    tls: caPath ? { ca: readCa(caPath) } : lastGiven(command, 'tls') === true,
-  };
-}
-
 export function wantsJson(command: Command): boolean {
   return lastGiven(command, 'json') === true;
+}
+
+export function timeoutOf(command: Command): number {
+  return (lastGiven(command, 'timeout') as number | undefined) ?? DEFAULT_TIMEOUT_MS;
 }
 
 export function clientOptionsOf(command: Command): ClientOptions {
   return {
     target: targetOf(command),
     json: wantsJson(command),
-    timeoutMs: (lastGiven(command, 'timeout') as number | undefined) ?? DEFAULT_TIMEOUT_MS,
+    timeoutMs: timeoutOf(command),
   };
 }
 

@@ -86,8 +86,13 @@ async function create(topic: string, name: string, options: CreateOptions, comma
   }
 }
 
-async function alter(topic: string, name: string, options: SettingOptions, command: Command): Promise<void> {
-  const settings = settingsOf(options);
+async function alter(
+  topic: string,
+  name: string,
+  options: SettingOptions & { takeOver?: boolean },
+  command: Command,
+): Promise<void> {
+  const settings = { ...settingsOf(options), takeOver: options.takeOver };
 
   if (Object.values(settings).every((value) => value === undefined)) {
     throw new UsageError('Give a setting to change, such as --retry decay. See "towpath sub alter --help".');
@@ -242,6 +247,7 @@ function addDefiningCommands(sub: Command): void {
     .description('change the settings that are given')
     .option('--no-filter-tag', 'deliver messages whatever their tags')
     .option('--no-rate', 'post or mail with no limit on the rate')
+    .option('--take-over', 'become its creator, so that it delivers what you may read')
     .addHelpText('after', SETTINGS_HELP)
     .addHelpText('after', examples('towpath sub alter orders billing --retry decay --no-filter-tag'))
     .action(alter);

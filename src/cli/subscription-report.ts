@@ -62,6 +62,7 @@ function factRows(subscription: SubscriptionDescription): Row[] {
     ['Name', subscription.name],
     ['State', subscription.state],
     ['Created', subscription.createTime.toISOString()],
+    ['Creator', subscription.creator || '-'],
     ...settingRows(subscription),
     ...(subscription.type === 'pull' ? [['Members', subscription.members.length]] : []),
     ['Lag', `${countOf(lag, 'message')}${age}${caveat}`],

@@ -3,17 +3,36 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { messageOf } from '../base/error.js';
 import { formatDuration, formatSize } from '../base/units.js';
-import type { Topic, TopicSettings } from '../client/index.js';
-import { type ArgumentReader, durationArgument, integerArgument, sizeArgument } from './arguments.js';
+import type { Permission, Topic, TopicSettings } from '../client/index.js';
+import {
+  type ArgumentReader,
+  choiceArgument,
+  durationArgument,
+  filledArgument,
+  integerArgument,
+  repeated,
+  sizeArgument,
+} from './arguments.js';
+import { formatNames } from './report.js';
 import type { Row } from './table.js';
 
 const FOREVER = 'forever';
 const UNLIMITED = 'unlimited';
 
-export interface SettingOptions extends Omit<TopicSettings, 'retentionMs' | 'retentionBytes' | 'logTopic'> {
+/** `false` empties a list. */
+type ListOption = readonly string[] | false;
+
+type Respelled =
+  'retentionMs' | 'retentionBytes' | 'logTopic' | 'application' | `${string}Tags` | 'sensitiveFields';
+
+export interface SettingOptions extends Omit<TopicSettings, Respelled> {
   readonly retention?: number | typeof FOREVER;
   readonly retentionBytes?: number | typeof UNLIMITED;
   readonly logTopic?: string | false;
+  readonly app?: string;
+  readonly publishTag?: ListOption;
+  readonly subscribeTag?: ListOption;
+  readonly sensitiveField?: ListOption;
 }
 
 /** The word stands in for null, which commander would turn into an empty string. */
@@ -35,6 +54,8 @@ export function addSettingOptions(command: Command, { showDefaults }: { showDefa
   const help = (text: string, fallback: string): string =>
     showDefaults ? `${text} (default: ${fallback})` : text;
   const defaultMark = showDefaults ? ' (default)' : '';
+  const listMark = showDefaults ? 'may be repeated' : 'may be repeated, and replaces the list';
+  const names = repeated(filledArgument);
 
   return command
     .option(
@@ -75,7 +96,23 @@ export function addSettingOptions(command: Command, { showDefaults }: { showDefa
     .option('--no-logging', `record nothing${defaultMark}`)
     .option('--log-topic <name>', 'also send those events to this topic, as JSON; implies --logging')
     .option('--no-log-topic', `send them to no topic${defaultMark}`)
-    .option('--description <text>', 'what the topic is for');
+    .option('--description <text>', 'what the topic is for')
+    .option('--app <name>', help('the application that owns it', 'default'), filledArgument)
+    .option(
+      '--permission <permission>',
+      help('what its owner may do: publish, subscribe or both', 'both'),
+      choiceArgument<Permission>('publish', 'subscribe', 'both'),
+    )
+    .option('--publish-tag <tag>', `its owner publishes only with such tags; ${listMark}`, names)
+    .option('--no-publish-tag', `its owner publishes with any tags or none${defaultMark}`)
+    .option('--subscribe-tag <tag>', `its owner subscribes only by such tags; ${listMark}`, names)
+    .option('--no-subscribe-tag', `its owner subscribes to all messages${defaultMark}`)
+    .option('--sensitive-field <name>', `store "***" for this field's values; ${listMark}`, names)
+    .option('--no-sensitive-field', `store messages as they are sent${defaultMark}`);
+}
+
+function listOf(option: ListOption | undefined): readonly string[] | undefined {
+  return option === false ? [] : option;
 }
 
 /** Picks the settings from among a command's options. Those that were not given are undefined. */
@@ -92,7 +129,16 @@ export function settingsOf(options: SettingOptions): TopicSettings {
     logging: options.logging,
     logTopic: options.logTopic === false ? null : options.logTopic,
     description: options.description,
+    application: options.app,
+    permission: options.permission,
+    publishTags: listOf(options.publishTag),
+    subscribeTags: listOf(options.subscribeTag),
+    sensitiveFields: listOf(options.sensitiveField),
   };
+}
+
+export function setsPermission({ permission, publishTag, subscribeTag }: SettingOptions): boolean {
+  return Boolean(permission ?? (publishTag || subscribeTag));
 }
 
 export function formatRetention({ retentionMs }: Topic): string {
@@ -112,6 +158,11 @@ export function settingRows(topic: Topic): Row[] {
     ['Sync flush', topic.syncFlush ? 'yes' : 'no'],
     ['Logging', topic.logging ? 'yes' : 'no'],
     ['Log topic', topic.logTopic ?? '-'],
+    ['Application', topic.application],
+    ['Permission', topic.permission],
+    ['Publish tags', formatNames(topic.publishTags)],
+    ['Subscribe tags', formatNames(topic.subscribeTags)],
+    ['Sensitive fields', formatNames(topic.sensitiveFields)],
     ['Description', topic.description || '-'],
   ];
 }

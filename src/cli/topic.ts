@@ -10,11 +10,13 @@ import { deleteTopic } from './topic-delete.js';
 import {
   addSettingOptions,
   formatRetention,
+  setsPermission,
   type SettingOptions,
   settingRows,
   settingsOf,
 } from './topic-settings.js';
 import { treeOf } from './topic-tree.js';
+import { warnIfUnenforced } from './unenforced.js';
 import { examples, UsageError } from './usage.js';
 
 const HEADING = ['NAME', 'PARTITIONS', 'REPLICAS', 'RETENTION', 'DESCRIPTION'];
@@ -75,6 +77,10 @@ function create(
     } else {
       printNote(`Topic ${quote(topic.name)} already exists with ${shape}, and was left as it is.`);
     }
+
+    if (topic.created && setsPermission(options)) {
+      await warnIfUnenforced(client);
+    }
   });
 }
 
@@ -94,6 +100,10 @@ function alter(name: string, options: SettingOptions, command: Command): Promise
       await printJson(topic);
     } else {
       printNote(`Altered topic ${quote(topic.name)}.`);
+    }
+
+    if (setsPermission(options)) {
+      await warnIfUnenforced(client);
     }
   });
 }
@@ -143,7 +153,11 @@ export function addTopicCommand(program: Command): void {
     .option('--if-not-exists', 'succeed if the topic exists, and leave it as it is')
     .addHelpText(
       'after',
-      examples('towpath topic create orders', 'towpath topic create shop.payments -p 6 -r 3 --retention 7d'),
+      examples(
+        'towpath topic create orders',
+        'towpath topic create shop.payments -p 6 -r 3 --retention 7d',
+        'towpath topic create cards --app billing --permission publish --sensitive-field pan',
+      ),
     )
     .action(create);
 

@@ -7,13 +7,16 @@ import { fileURLToPath } from 'node:url';
 import { Condition } from '../../src/base/wait.js';
 
 const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
+
+/** Nothing can be under a file, so a command neither reads the user's own profiles nor leaves any. */
+const NO_PROFILES = `${BIN}/none`;
 const PATIENCE_MS = 60_000;
 
 /** Starts a command, which is killed when the test ends if it is still running. */
 export function start(t, args, variables = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('TOWPATH_'));
   const child = spawn(process.execPath, [BIN, ...args], {
-    env: { ...Object.fromEntries(inherited), ...variables },
+    env: { ...Object.fromEntries(inherited), TOWPATH_CONFIG_DIR: NO_PROFILES, ...variables },
   });
   const chunks = { stdout: [], stderr: [] };
   const changed = new Condition();

@@ -1,0 +1,80 @@
+// `towpath audit`: the log of changes and denials.
+
+import type { Command } from 'commander';
+import type { AuditEntry, AuditOutcome } from '../client/index.js';
+import { choiceArgument, filledArgument, integerArgument, timeArgument } from './arguments.js';
+import { countOf, printWarning } from './output.js';
+import { formatTime, printList } from './report.js';
+import { withSession } from './session.js';
+import type { Row } from './table.js';
+import { examples } from './usage.js';
+
+interface AuditOptions {
+  readonly principal?: string;
+  readonly outcome?: AuditOutcome;
+  readonly since?: Date;
+  readonly count?: number;
+}
+
+function cellsOf({
+  time,
+  node,
+  principal,
+  clientAddress,
+  action,
+  outcome,
+  detail,
+  skipped,
+}: AuditEntry): Row {
+  const gap = skipped === 0 ? '' : ` (after ${countOf(skipped, 'denial')} left out)`;
+
+  return [formatTime(time), node, principal, clientAddress ?? '-', action, outcome, detail + gap];
+}
+
+function list({ principal, outcome, since, count }: AuditOptions, command: Command): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    const { entries, missingNodes } = await client.access.listAuditEntries({
+      principal,
+      outcome,
+      since,
+      limit: count,
+    });
+
+    if (missingNodes.length > 0) {
+      printWarning(
+        `Entries may be missing, as ${countOf(missingNodes.length, 'node')} did not answer: ${missingNodes.join(', ')}.`,
+      );
+    }
+
+    await printList(json, entries, {
+      heading: ['TIME', 'NODE', 'PRINCIPAL', 'FROM', 'ACTION', 'OUTCOME', 'DETAIL'],
+      cellsOf,
+      ifEmpty: 'No entry was found.',
+    });
+  });
+}
+
+export function addAuditCommand(program: Command): void {
+  program
+    .command('audit')
+    .description('see who changed what, and who was denied')
+    .addHelpText('after', examples('towpath audit list'))
+    .command('list')
+    .description('list changes and denials, newest first')
+    .option('--principal <name>', "only this application's or user's", filledArgument)
+    .option(
+      '--outcome <outcome>',
+      'only those that ended so: done, denied or unknown',
+      choiceArgument<AuditOutcome>('done', 'denied', 'unknown'),
+    )
+    .option('--since <time>', 'none before this time: ISO 8601, or relative, such as -15m', timeArgument)
+    .option('-n, --count <count>', 'the most to list (default: 100)', integerArgument(1))
+    .addHelpText(
+      'after',
+      examples(
+        'towpath audit list --outcome denied --since -1h',
+        'towpath audit list --principal ada -n 20 --json',
+      ),
+    )
+    .action(list);
+}
