@@ -62,5 +62,7 @@ export function resultsOrThrow(fates: Fate[]): SendResult[] {
 
   const refusedRecords = isCertain ? fates.flatMap((fate, place) => (isFailure(fate) ? [place] : [])) : [];
 
-  throw new TowpathError(first.reason, first.message, { code: first.code, outcome, refusedRecords });
+  const message = `The broker refused ${failures.length} of ${fates.length}, first record ${fates.indexOf(first)}. ${first.message}`;
+
+  throw new TowpathError(first.reason, message, { code: first.code, outcome, refusedRecords });
 }

@@ -16,11 +16,14 @@ export function fateAt(settlement: Settlement, place: number): Fate {
   return Array.isArray(settlement) ? (settlement[place] as Fate) : new SendResult(settlement, place);
 }
 
-/** The broker's message is about the first record that it names. */
+/** The broker's message is about the first record that it names, and counts in a batch that no caller has seen. */
 function refusalOfOne({ reason, message, code, outcome }: TowpathError, isFirst: boolean): TowpathError {
+  const cause = message
+    .replace(/record \d+ of the batch/, 'the record')
+    .replace(/ In all, \d+ records.*$/, '');
   const text = isFirst
-    ? message
-    : `This record was refused along with an earlier one. About that one: ${message}`;
+    ? cause
+    : `This record was refused like an earlier one, of which the broker said: ${cause}`;
 
   return new TowpathError(reason, text, { code, outcome, refusedRecords: [0] });
 }
