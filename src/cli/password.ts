@@ -5,6 +5,7 @@ import { createInterface } from 'node:readline';
 import { type Readable, Writable } from 'node:stream';
 import { type Command, Option } from 'commander';
 import { quote, TowpathError } from '../base/error.js';
+import { decodeText } from '../base/saved-text.js';
 import { KIB } from '../base/units.js';
 import { filledArgument } from './arguments.js';
 import { UsageError } from './usage.js';
@@ -72,8 +73,6 @@ async function readFrom(source: string, input: Readable): Promise<string> {
     );
   }
 
-  // Commands that read no password should not pay for loading a YAML parser.
-  const { decodeText } = await import('../server/config-file.js');
   const password = bytes.length > MAX_INPUT_BYTES ? undefined : decodeText(bytes)?.trim();
 
   if (password === '') {
