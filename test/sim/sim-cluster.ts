@@ -50,7 +50,7 @@ export class SimCluster {
   onLog: (id: number, line: LogLine) => void = () => {};
 
   /** With it, access control is on, and calls are the admin's unless they name another token. */
-  readonly adminPassword: string | undefined;
+  adminPassword: string | undefined;
 
   constructor({
     nodes = 3,
