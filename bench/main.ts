@@ -3,7 +3,7 @@
 import { constants } from 'node:os';
 import { messageOf } from '../src/base/error.js';
 import { formatFigure } from '../src/cli/bench/figures.js';
-import { cpuRatioOf, runLoggingSuite } from './logging-suite.js';
+import { cpuRatioOf, runCostSuite } from './cost-suite.js';
 import { describeMachine } from './machine.js';
 import { type Options, parseOptions } from './options.js';
 import { runPushSuite } from './push-suite.js';
@@ -21,12 +21,12 @@ function printProgress({ done, total }: { done: number; total: number }, text: s
 
 /** The workloads that Towpath alone takes part in, each of which brings its own comparison. */
 async function runPairedSuites(
-  { readWorkloads, pushWorkloads, loggingWorkloads, settings }: Options,
+  { readWorkloads, pushWorkloads, costWorkloads, settings }: Options,
   signal: AbortSignal,
-): Promise<Pick<Report, 'reading' | 'pushing' | 'logging'>> {
+): Promise<Pick<Report, 'reading' | 'pushing' | 'costs'>> {
   const reading = [];
   const pushing = [];
-  const logging = [];
+  const costs = [];
 
   for (const workload of readWorkloads) {
     reading.push(
@@ -60,9 +60,9 @@ async function runPairedSuites(
     );
   }
 
-  for (const workload of loggingWorkloads) {
-    logging.push(
-      await runLoggingSuite({
+  for (const workload of costWorkloads) {
+    costs.push(
+      await runCostSuite({
         workload,
         settings,
         signal,
@@ -75,7 +75,7 @@ async function runPairedSuites(
     );
   }
 
-  return { reading, pushing, logging };
+  return { reading, pushing, costs };
 }
 
 async function main(signal: AbortSignal): Promise<void> {
@@ -83,7 +83,7 @@ async function main(signal: AbortSignal): Promise<void> {
   const options = parseOptions(known.map((system) => system.name));
   const { systemNames, workloads, settings, json } = options;
   const hasTowpath = systemNames.includes(towpathSystem.name);
-  const pairedWorkloads = [...options.readWorkloads, ...options.pushWorkloads, ...options.loggingWorkloads];
+  const pairedWorkloads = [...options.readWorkloads, ...options.pushWorkloads, ...options.costWorkloads];
 
   // The baselines take part only in writing.
   const chosen = known.filter(
@@ -118,7 +118,7 @@ async function main(signal: AbortSignal): Promise<void> {
   });
   const paired = hasTowpath
     ? await runPairedSuites(options, signal)
-    : { reading: [], pushing: [], logging: [] };
+    : { reading: [], pushing: [], costs: [] };
   const report = reportOf({ startTime, machine, settings, systems, skipped, workloads: results, ...paired });
 
   console.log(json ? JSON.stringify(report, undefined, 2) : formatReport(report));

@@ -13,8 +13,8 @@ import {
 } from '../src/cli/arguments.js';
 import type { SuiteSettings } from './suite.js';
 import {
-  LOGGING_WORKLOADS,
-  type LoggingWorkload,
+  COST_WORKLOADS,
+  type CostWorkload,
   PUSH_WORKLOADS,
   type PushWorkload,
   READ_WORKLOADS,
@@ -32,7 +32,7 @@ export interface Options {
   readonly workloads: readonly Workload[];
   readonly readWorkloads: readonly ReadWorkload[];
   readonly pushWorkloads: readonly PushWorkload[];
-  readonly loggingWorkloads: readonly LoggingWorkload[];
+  readonly costWorkloads: readonly CostWorkload[];
   readonly settings: SuiteSettings;
   readonly json: boolean;
 }
@@ -73,7 +73,7 @@ function existingFolder(text: string): string {
 
 /** Exits after printing help, and with 2 on wrong usage. */
 export function parseOptions(systemNames: readonly string[]): Options {
-  const workloadNames = [...WORKLOADS, ...READ_WORKLOADS, ...PUSH_WORKLOADS, ...LOGGING_WORKLOADS].map(
+  const workloadNames = [...WORKLOADS, ...READ_WORKLOADS, ...PUSH_WORKLOADS, ...COST_WORKLOADS].map(
     (workload) => workload.name,
   );
   const flags = new Command('npm run bench --')
@@ -113,7 +113,7 @@ export function parseOptions(systemNames: readonly string[]): Options {
     workloads: WORKLOADS.filter(isChosen),
     readWorkloads: READ_WORKLOADS.filter(isChosen),
     pushWorkloads: PUSH_WORKLOADS.filter(isChosen),
-    loggingWorkloads: LOGGING_WORKLOADS.filter(isChosen),
+    costWorkloads: COST_WORKLOADS.filter(isChosen),
     settings: {
       durationMs: flags.duration ?? defaults.durationMs,
       repeats: flags.repeats ?? defaults.repeats,

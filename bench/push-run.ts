@@ -61,7 +61,7 @@ export async function measurePushing(
   { durationMs, maxDiskBytes }: RunSettings,
   sandbox: Sandbox,
 ): Promise<PushRun> {
-  const client = await startWithTopic(workload, sandbox, ['--push-allow=127.0.0.0/8']);
+  const client = await startWithTopic(workload, sandbox, { serveFlags: ['--push-allow=127.0.0.0/8'] });
   const brokerIds = sandbox.processIds;
   const receiver = await startProgram(sandbox, 'receiver', [String(workload.recordBytes)]);
   const loop = await startProgram(sandbox, 'bare-loop', [receiver, String(workload.recordBytes)]);

@@ -3,7 +3,7 @@
 import Table from 'cli-table3';
 import { formatDuration, formatSize } from '../src/base/units.js';
 import { formatFigure, LATENCY_MEANING } from '../src/cli/bench/figures.js';
-import type { LoggingWorkloadResult } from './logging-suite.js';
+import type { CostWorkloadResult } from './cost-suite.js';
 import type { Machine } from './machine.js';
 import type { PushWorkloadResult } from './push-suite.js';
 import type { ReadWorkloadResult } from './read-suite.js';
@@ -19,7 +19,7 @@ export interface Report {
   readonly workloads: readonly WorkloadResult[];
   readonly reading: readonly ReadWorkloadResult[];
   readonly pushing: readonly PushWorkloadResult[];
-  readonly logging: readonly LoggingWorkloadResult[];
+  readonly costs: readonly CostWorkloadResult[];
   readonly notes: readonly string[];
 }
 
@@ -48,10 +48,10 @@ const PUSH_NOTES = [
   "Towpath/undici is the broker's rate over the loop's, taken within each repeat. The target is 0.5.",
 ];
 
-const LOGGING_NOTES = [
-  'In logging, the same warmed servers take rounds of at most 500 ms on two topics, in alternating order. A repeat ' +
-    "sums each topic's rounds. CPU is that of all the servers, and includes a pause after each round for late work.",
-  'On/off is the CPU for a record with logging over that without, taken within each repeat. The target is under 1.10.',
+const COST_NOTES = [
+  "For a feature's cost, warmed servers take rounds of at most 500 ms with it and without, in alternating order. A repeat " +
+    "sums each side's rounds. CPU is that of the side's servers, and includes a pause after each round for late work.",
+  'On/off is the CPU for a record with the feature over that without, taken within each repeat.',
 ];
 
 const NATS_NOTE =
@@ -72,15 +72,15 @@ const HEADINGS = [
 
 const READ_HEADINGS = ['Consumer', 'Seconds', 'Records/s', 'MB/s', 'CPU s/million', 'Group/read'];
 const PUSH_HEADINGS = ['Sender', 'Seconds', 'Pushes/s', 'CPU s/million', 'Towpath/undici'];
-const LOGGING_HEADINGS = ['Logging', 'Seconds', 'Records/s', 'CPU s/million', 'On/off'];
+const COST_HEADINGS = ['Feature', 'Seconds', 'Records/s', 'CPU s/million', 'On/off'];
 
 export function reportOf(facts: Omit<Report, 'notes'>): Report {
-  const { machine, settings, systems, workloads, reading, pushing, logging } = facts;
+  const { machine, settings, systems, workloads, reading, pushing, costs } = facts;
   const notes = [
     ...(workloads.length > 0 ? WRITE_NOTES : []),
     ...(reading.length > 0 ? READ_NOTES : []),
     ...(pushing.length > 0 ? PUSH_NOTES : []),
-    ...(logging.length > 0 ? LOGGING_NOTES : []),
+    ...(costs.length > 0 ? COST_NOTES : []),
   ];
 
   if (systems.some((system) => system.name === 'nats')) {
@@ -101,7 +101,7 @@ export function reportOf(facts: Omit<Report, 'notes'>): Report {
     }
   }
 
-  for (const { name } of [...reading, ...pushing, ...logging].filter(({ runs }) =>
+  for (const { name } of [...reading, ...pushing, ...costs].filter(({ runs }) =>
     runs.some((run) => run.wasCutShort),
   )) {
     notes.push(`${name} had too few records, at the --max-disk of ${formatSize(settings.maxDiskBytes)}.`);
@@ -115,7 +115,7 @@ export function reportOf(facts: Omit<Report, 'notes'>): Report {
 }
 
 export function formatReport(report: Report): string {
-  const { machine, settings, systems, skipped, workloads, reading, pushing, logging, notes } = report;
+  const { machine, settings, systems, skipped, workloads, reading, pushing, costs, notes } = report;
   const runs = settings.repeats === 1 ? 'One run' : `Medians and ranges of ${settings.repeats} runs`;
   const sections = [
     [
@@ -126,7 +126,7 @@ export function formatReport(report: Report): string {
     ...workloads.map(({ name, description, results }) => [`${name}: ${description}`, formatResults(results)]),
     ...reading.map((result) => [`${result.name}: ${result.description}`, formatReading(result)]),
     ...pushing.map((result) => [`${result.name}: ${result.description}`, formatPushing(result)]),
-    ...logging.map((result) => [`${result.name}: ${result.description}`, formatLogging(result)]),
+    ...costs.map((result) => [`${result.name}: ${result.description}`, formatCost(result)]),
     [
       'At an acknowledgement',
       ...systems.map(({ name, version, promise }) => `- ${name} ${version}: ${promise}`),
@@ -196,15 +196,15 @@ function formatPushing({ results, towpathRatio }: PushWorkloadResult): string {
   return table.toString();
 }
 
-function formatLogging({ results, cpuRatio }: LoggingWorkloadResult): string {
-  const table = tableWith(LOGGING_HEADINGS);
+function formatCost({ results, cpuRatio }: CostWorkloadResult): string {
+  const table = tableWith(COST_HEADINGS);
 
-  for (const { logging, seconds, recordsPerSecond, serverCpuSecondsPerMillion } of results) {
+  for (const { setting, seconds, recordsPerSecond, serverCpuSecondsPerMillion } of results) {
     table.push([
-      logging,
+      setting,
       ...[seconds, recordsPerSecond].map(formatSpread),
       formatCpu(serverCpuSecondsPerMillion),
-      logging === 'on' ? formatCpu(cpuRatio) : '',
+      setting === 'on' ? formatCpu(cpuRatio) : '',
     ]);
   }
 

@@ -29,8 +29,10 @@ export interface PushWorkload extends ReadWorkload {
   readonly keys: number;
 }
 
-/** Towpath alone: one producer writes in bulk to a topic with logging, and to one without. */
-export type LoggingWorkload = Omit<Workload, 'style'>;
+/** Towpath alone: one producer writes in bulk to a topic with a feature, and to one without. */
+export interface CostWorkload extends Omit<Workload, 'style'> {
+  readonly name: keyof typeof FEATURES;
+}
 
 const REPLICATED = { replicas: 3, fsync: true } as const;
 const SINGLE = { replicas: 1, fsync: false } as const;
@@ -96,11 +98,16 @@ export const PUSH_WORKLOADS: readonly PushWorkload[] = [
   },
 ];
 
-export const LOGGING_WORKLOADS: readonly LoggingWorkload[] = [
-  {
-    name: 'logging',
-    description: "three replicas with fsync, 100 B, in bulk, with the topic's logging on and off",
-    ...REPLICATED,
-    recordBytes: 100,
-  },
-];
+const FEATURES = {
+  logging: "the topic's logging",
+  access: 'access control',
+  tls: 'TLS on every port',
+  masking: 'the masking of one field in each JSON record',
+};
+
+export const COST_WORKLOADS: readonly CostWorkload[] = Object.entries(FEATURES).map(([name, feature]) => ({
+  name: name as CostWorkload['name'],
+  description: `three replicas with fsync, 100 B, in bulk, with ${feature} on and off`,
+  ...REPLICATED,
+  recordBytes: 100,
+}));

@@ -2,10 +2,11 @@
 
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { parseAddress } from '../../src/base/address.js';
 import type { Target } from '../../src/cli/bench/load.js';
 import { recordsPerBatch } from '../../src/cli/bench/records.js';
 import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
-import { type Client, connect } from '../../src/client/index.js';
+import { type Client, connect, type ConnectOptions } from '../../src/client/index.js';
 import { freeAddresses, type Sandbox } from '../sandbox.js';
 import { SUBJECT } from '../suite.js';
 import { BATCH_WINDOWS, type System } from '../system.js';
@@ -43,15 +44,20 @@ async function start(workload: Workload, sandbox: Sandbox): Promise<Target> {
   });
 }
 
+export interface ClusterOptions {
+  readonly serveFlags?: readonly string[];
+  readonly credentials?: Pick<ConnectOptions, 'token' | 'tls'>;
+}
+
 /** A client of a healthy cluster that has one empty topic. */
 export async function startWithTopic(
   { replicas, fsync, partitions }: Pick<ReadWorkload, 'replicas' | 'fsync' | 'partitions'>,
   sandbox: Sandbox,
-  serveFlags: readonly string[] = [],
+  { serveFlags = [], credentials }: ClusterOptions = {},
 ): Promise<Client> {
   const { signal } = sandbox;
   const servers = await startCluster(replicas, sandbox, serveFlags);
-  const client = await sandbox.eventually(() => connect({ servers, signal }));
+  const client = await sandbox.eventually(() => connect({ servers, signal, ...credentials }));
 
   sandbox.onClose(() => client.close({ signal }));
 
@@ -84,7 +90,7 @@ async function startCluster(
     sandbox.spawn(process.execPath, [
       PROGRAM,
       'serve',
-      `--data-dir=${join(sandbox.folder, `node-${order + 1}`)}`,
+      `--data-dir=${join(sandbox.folder, `node-${parseAddress(address).port}`)}`,
       `--node-id=${order + 1}`,
       `--listen=${address}`,
       '--http-listen=127.0.0.1:0',

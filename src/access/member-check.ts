@@ -3,7 +3,7 @@
 
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
-import { splitBatch, tagsOf } from '../record/select.js';
+import { findRecords, tagsOf } from '../record/select.js';
 import { type Permit, refuse } from './permit.js';
 import type { Permits } from './permits.js';
 
@@ -42,10 +42,11 @@ export class MemberCheck {
     const { member } = this;
 
     for (const { topic, batch } of batches) {
-      const tagLists = member.mayReadRecord(topic, []) ? [] : splitBatch(batch).map(tagsOf);
-      const barred = tagLists.find((tags) => !member.mayReadRecord(topic, tags));
+      const [barred] = member.mayReadRecord(topic, [])
+        ? []
+        : findRecords(batch, (record) => !member.mayReadRecord(topic, tagsOf(record)), 1);
 
-      refuse(barred && member.whyNotRead(topic, barred));
+      refuse(barred && member.whyNotRead(topic, tagsOf(barred.record)));
     }
   }
 }

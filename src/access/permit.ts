@@ -4,6 +4,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { quote, someOf, TowpathError } from '../base/error.js';
+import { MAX_REFUSED_RECORDS } from '../base/error-codec.js';
 import { isAtOrBelow } from '../base/topic-name.js';
 import { type Grant, type Rights, RightsSchema } from '../gen/towpath/v1/access_pb.js';
 import {
@@ -13,7 +14,7 @@ import {
   isUser,
   type Principal,
 } from '../metadata/access-state.js';
-import { splitBatch, tagsOf } from '../record/select.js';
+import { findRecords, tagsOf } from '../record/select.js';
 
 export type Right = 'publish' | 'subscribe' | 'manage';
 
@@ -149,12 +150,17 @@ export class Permit {
       return;
     }
 
-    const tagLists = splitBatch(batch).map(tagsOf);
-    const refusedRecords = tagLists.flatMap((tags, place) => (isWithin(tags, publishTags) ? [] : place));
-    const reason = this.whyNotTags('publish', topic, tagLists[refusedRecords[0] ?? 0] ?? []);
+    const refused = findRecords(
+      batch,
+      (record) => !isWithin(tagsOf(record), publishTags),
+      MAX_REFUSED_RECORDS,
+    );
+    const reason = refused[0] && this.whyNotTags('publish', topic, tagsOf(refused[0].record));
 
     if (reason !== undefined) {
-      throw new TowpathError('PERMISSION_DENIED', reason, { refusedRecords });
+      throw new TowpathError('PERMISSION_DENIED', reason, {
+        refusedRecords: refused.map(({ place }) => place),
+      });
     }
   }
 

@@ -4,6 +4,9 @@ import { create } from '@bufbuild/protobuf';
 import { type Error as WireError, ErrorSchema, Outcome } from '../gen/towpath/v1/error_pb.js';
 import { type Reason, TowpathError } from './error.js';
 
+/** Keeps an error within the 8 KiB that stock clients allow a trailer. */
+export const MAX_REFUSED_RECORDS = 1000;
+
 export function errorToWire(error: TowpathError): WireError {
   const range = error.validRange;
 
@@ -13,7 +16,7 @@ export function errorToWire(error: TowpathError): WireError {
     message: error.message,
     outcome: error.outcome === 'not-written' ? Outcome.NOT_WRITTEN : Outcome.UNKNOWN,
     retryable: error.retryable,
-    refusedRecords: [...error.refusedRecords],
+    refusedRecords: error.refusedRecords.slice(0, MAX_REFUSED_RECORDS),
     validRange: range && {
       partition: range.partition,
       startOffset: BigInt(range.startOffset),

@@ -22,6 +22,32 @@ export function splitBatch(batch: Uint8Array): Uint8Array[] {
   return records;
 }
 
+/** The first records that pass a test, with their places in the batch. */
+export function findRecords(
+  batch: Uint8Array,
+  test: (record: Uint8Array) => boolean,
+  limit: number,
+): { record: Uint8Array; place: number }[] {
+  const reader = new WireReader(batch);
+  const found: { record: Uint8Array; place: number }[] = [];
+
+  for (
+    let place = 0, end = nextRecord(reader);
+    end !== undefined && found.length < limit;
+    place += 1, end = nextRecord(reader)
+  ) {
+    const record = batch.subarray(reader.position, end);
+
+    if (test(record)) {
+      found.push({ record, place });
+    }
+
+    reader.position = end;
+  }
+
+  return found;
+}
+
 /** Whether an encoded record carries at least one of the tags. */
 export function hasAnyTag(record: Uint8Array, tags: readonly Buffer[]): boolean {
   const reader = new WireReader(record);

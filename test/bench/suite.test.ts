@@ -91,7 +91,7 @@ test('the report says what was skipped, what was promised, and which runs met th
       workloads,
       reading: [],
       pushing: [],
-      logging: [],
+      costs: [],
     }),
   );
 

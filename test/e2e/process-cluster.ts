@@ -140,9 +140,9 @@ export class ProcessCluster {
   }
 
   /** The client is closed with the cluster. */
-  async connect(ids = this.ids): Promise<Client> {
+  async connect(ids = this.ids, credentials: ClusterOptions['credentials'] = {}): Promise<Client> {
     const servers = ids.map((id) => this.address(id));
-    const client = await eventually(() => connect({ servers, ...this.options.credentials }));
+    const client = await eventually(() => connect({ servers, ...this.options.credentials, ...credentials }));
 
     this.clients.push(client);
 

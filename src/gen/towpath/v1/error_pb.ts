@@ -62,8 +62,8 @@ export type Error = Message<"towpath.v1.Error"> & {
   validRange?: OffsetRange | undefined;
 
   /**
-   * When a batch is refused for some of its records alone: their places in it, from 0. The others may be sent
-   * again without them. `message` is about the first.
+   * When a batch is refused for some of its records alone: the places in it of the first 1,000, from 0. The others may be
+   * sent again without them. `message` is about the first.
    *
    * @generated from field: repeated uint32 refused_records = 7;
    */
