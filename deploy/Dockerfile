@@ -4,7 +4,7 @@
 #   docker run --publish 127.0.0.1:7400:7400 --volume towpath:/var/lib/towpath towpath \
 #     serve --insecure --advertise 127.0.0.1:7400
 #
-# There is no access control yet, so the node refuses to start without --insecure or TOWPATH_INSECURE=true.
+# The node listens beyond loopback, so it needs --admin-password-file and --cluster-secret-file, or else --insecure.
 
 FROM node:24-bookworm-slim AS build
 WORKDIR /opt/towpath

@@ -3,7 +3,7 @@
 #   docker compose --file deploy/compose.yaml up --build --wait
 #   towpath cluster health --server 127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420
 #
-# There is no access control yet: anyone who can connect may read, write and delete. So the nodes need
+# Access control is off here: anyone who can connect may read, write and delete. So the nodes need
 # TOWPATH_INSECURE (the same as --insecure), and their ports are published on loopback only. Any container
 # on this project's network can still reach them.
 #

@@ -89,7 +89,7 @@ export class HttpServer {
     });
 
     // Routes read their own bodies, whatever the content type, and within the budget of `HttpCalls`.
-    for (const method of ['POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS']) {
+    for (const method of this.app.supportedMethods) {
       this.app.addHttpMethod(method, { hasBody: false, overrideExisting: true });
     }
 

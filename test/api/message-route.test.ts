@@ -69,6 +69,7 @@ test('each refusal has a fitting status, a reason and an outcome, and writes not
     ['/v1/topics/none/messages', {}, 404, /"none"/],
     ['/v1/topics/%ff/messages', {}, 400, /percent-encoded/],
     ['/v1/topic', { body: '{' }, 404, /Nothing is served/],
+    [PATH, { method: 'QUERY' }, 405, /Use POST/],
     [PATH, { method: 'PUT' }, 405, /Use POST/],
     [PATH, { headers: { 'content-encoding': 'gzip' } }, 415, /compressed/],
     [PATH, { body: Buffer.alloc(MIB + 1) }, 413, /topic's limit/],
