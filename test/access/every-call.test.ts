@@ -96,7 +96,7 @@ const verdictOf = (reason) =>
       : reason;
 
 test('every call has a rule, and a case here', async (t) => {
-  const names = descriptors.map(({ localName }) => localName).sort();
+  const names: string[] = descriptors.map(({ localName }) => String(localName)).sort();
 
   t.strictSame(Object.keys(RULES).sort(), names);
   t.strictSame(Object.keys(CALLS).sort(), names);

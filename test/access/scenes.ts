@@ -130,7 +130,7 @@ async function forEach(messages, take) {
 }
 
 async function valuesOf(messages) {
-  const values = [];
+  const values: string[] = [];
 
   await forEach(messages, (message) => values.push(String(message.value)));
 

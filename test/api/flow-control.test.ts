@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { test } from 'tap';
 import { GrpcServer } from '../../src/api/grpc-server.js';
 import { MIB } from '../../src/base/units.js';
-import { makeCertificate } from '../host/certificate-maker.js';
+import { makeCertificate } from '../../bench/certificate.js';
 import { FakeLogger } from '../sim/fake-logger.js';
 import { brokerWith } from './stock-client.js';
 

@@ -1,7 +1,7 @@
 // The files and settings of a cluster with TLS on every port, a cluster secret and access control.
 
 import { join } from 'node:path';
-import { makeCertificate } from '../host/certificate-maker.js';
+import { makeCertificate } from '../../bench/certificate.js';
 
 export const PASSWORD = 'mind the écluse';
 export const CLUSTER_SECRET = 'the lock keeper is asleep';

@@ -8,7 +8,7 @@ import { json } from 'node:stream/consumers';
 import { connect } from 'node:tls';
 import { test } from 'tap';
 import { parseAddress } from '../../src/base/address.js';
-import { makeCertificate } from '../host/certificate-maker.js';
+import { makeCertificate } from '../../bench/certificate.js';
 import { AUTHORITY, CLUSTER_SECRET, guarded, PASSWORD } from './guarded-cluster.js';
 import { eventually, ProcessCluster } from './process-cluster.js';
 

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { test } from 'tap';
 import { Certificates } from '../../src/host/certificates.js';
 import { FakeLogger } from '../sim/fake-logger.js';
-import { makeCertificate } from './certificate-maker.js';
+import { makeCertificate } from '../../bench/certificate.js';
 
 const FIRST = makeCertificate('first');
 const SECOND = makeCertificate('second');

@@ -10,7 +10,7 @@ import { TcpNetwork } from '../../src/host/tcp-network.js';
 import { FrameType } from '../../src/peer/frames.js';
 import { Mesh } from '../../src/peer/mesh.js';
 import { eventually } from '../e2e/process-cluster.js';
-import { makeCertificate } from '../host/certificate-maker.js';
+import { makeCertificate } from '../../bench/certificate.js';
 import { FakeLogger } from '../sim/fake-logger.js';
 
 const GUARD = { clusterSecret: 'the lock keeper is asleep' };
