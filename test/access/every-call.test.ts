@@ -96,10 +96,10 @@ const verdictOf = (reason) =>
       : reason;
 
 test('every call has a rule, and a case here', async (t) => {
-  const names: string[] = descriptors.map(({ localName }) => String(localName)).sort();
+  const names = new Set(descriptors.map(({ localName }) => localName));
 
-  t.strictSame(Object.keys(RULES).sort(), names);
-  t.strictSame(Object.keys(CALLS).sort(), names);
+  t.strictSame(new Set(Object.keys(RULES)), names);
+  t.strictSame(new Set(Object.keys(CALLS)), names);
 });
 
 test('every call refuses all but those with its grant, on every transport, direct or forwarded', async (t) => {
