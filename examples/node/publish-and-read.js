@@ -1,6 +1,7 @@
 // Publishes three messages to a topic and reads the topic back, with the SDK.
 //
 // Usage: node publish-and-read.js HOST:PORT TOPIC
+// With access control on, set TOWPATH_TOKEN.
 
 import { connect, TowpathError } from 'towpath';
 
@@ -8,7 +9,7 @@ const [server = '127.0.0.1:7400', topic = 'orders'] = process.argv.slice(2);
 let client;
 
 try {
-  client = await connect({ servers: [server] });
+  client = await connect({ servers: [server], token: process.env.TOWPATH_TOKEN || undefined });
   await client.admin.createTopic({ name: topic, ifNotExists: true });
 
   // Sends that are under way together share a batch, and keep their order.

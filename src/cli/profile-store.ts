@@ -7,6 +7,7 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { formatAddress, parseAddress } from '../base/address.js';
 import { quote, TowpathError } from '../base/error.js';
+import { decodeText } from '../base/saved-text.js';
 import { RULES } from '../client/options.js';
 import { UsageError } from './usage.js';
 
@@ -90,12 +91,12 @@ function checkProfile(name: string, value: unknown): Profile {
   return { ...fields, servers };
 }
 
-function parseProfiles(text: string): Profiles {
+function parseProfiles(bytes: Buffer): Profiles {
+  const text = decodeText(bytes)?.trim();
   let document: unknown;
 
   try {
-    // This also drops a byte order mark.
-    document = JSON.parse(text.trim() || '{}');
+    document = text === '' ? {} : JSON.parse(text ?? '');
   } catch {
     // The parser's own message quotes the text.
     throw broken('it is not JSON in UTF-8');
@@ -121,17 +122,17 @@ function cannot(verb: string, error: unknown): TowpathError {
 }
 
 export function readProfiles(): Profiles {
-  let text = '';
+  let bytes = Buffer.alloc(0);
 
   try {
-    text = readFileSync(profilesPath(), 'utf8');
+    bytes = readFileSync(profilesPath());
   } catch (error) {
     if (!['ENOENT', 'ENOTDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) {
       throw cannot('read', error);
     }
   }
 
-  return parseProfiles(text);
+  return parseProfiles(bytes);
 }
 
 /** A rename would put a file in the place of a link. */

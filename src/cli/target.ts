@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js';
 import { messageOf, quote } from '../base/error.js';
+import { decodeText } from '../base/saved-text.js';
 import { holdsCertificate, type SecurityOptions } from '../client/security.js';
 import { printWarning } from './output.js';
 import { type Profile, profileNamed, readProfiles } from './profile-store.js';
@@ -39,7 +40,7 @@ function readCa(path: string): string {
   let pem: string;
 
   try {
-    pem = readFileSync(path, 'utf8');
+    pem = decodeText(readFileSync(path)) ?? '';
   } catch (error) {
     throw new UsageError(
       `Cannot read the CA file ${quote(path)} (${(error as NodeJS.ErrnoException).code}). Check the path.`,

@@ -4,9 +4,21 @@ import { connect } from '../../src/client/index.js';
 import { startBroker } from '../../src/server/testing.js';
 import { clientOf } from './cli-process.js';
 
-export async function brokerWith(t, ...topics) {
-  const broker = await startBroker();
-  const client = await connect({ servers: [broker.address] });
+export const ADMIN_PASSWORD = 'correct horse';
+
+export function brokerWith(t, ...topics) {
+  return setUp(t, undefined, topics);
+}
+
+/** With access control on. `client` and `towpath` are the admin's. */
+export function guardedBrokerWith(t, ...topics) {
+  return setUp(t, ADMIN_PASSWORD, topics);
+}
+
+async function setUp(t, adminPassword, topics) {
+  const broker = await startBroker({ adminPassword });
+  const token = adminPassword && `admin:${adminPassword}`;
+  const client = await connect({ servers: [broker.address], token });
 
   t.teardown(async () => {
     await client.close();
@@ -30,7 +42,14 @@ export async function brokerWith(t, ...topics) {
   return {
     address: broker.address,
     client,
-    towpath: clientOf(t, broker.address),
+    towpath: clientOf(t, broker.address, token),
+    connectAs: async (otherToken) => {
+      const other = await connect({ servers: [broker.address], token: otherToken });
+
+      t.teardown(() => other.close());
+
+      return other;
+    },
     stored,
     storedValues: async (topic) => (await stored(topic)).map(({ value }) => String(value)),
   };

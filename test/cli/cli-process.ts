@@ -2,7 +2,10 @@
 
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Condition } from '../../src/base/wait.js';
 
@@ -70,8 +73,20 @@ export function run(t, commandLine, { input = '', variables = {} } = {}) {
 }
 
 /** `run` for the commands of one cluster. */
-export function clientOf(t, address) {
-  return (commandLine, input) => run(t, commandLine, { input, variables: { TOWPATH_SERVER: address } });
+export function clientOf(t, address, token?) {
+  const variables = { TOWPATH_SERVER: address, TOWPATH_TOKEN: token };
+
+  return (commandLine, input) => run(t, commandLine, { input, variables });
+}
+
+/** A temporary folder that holds the files, given by name. */
+export function folderWith(t, files = {}) {
+  const folder = mkdtempSync(join(tmpdir(), 'towpath-cli-'));
+
+  t.teardown(() => rmSync(folder, { recursive: true }));
+  Object.entries(files).forEach(([name, content]) => writeFileSync(join(folder, name), content));
+
+  return folder;
 }
 
 export function jsonLines(text) {

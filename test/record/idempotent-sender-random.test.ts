@@ -16,7 +16,8 @@ function faultyLink(clock, random, leader) {
   const lost = new TowpathError('UNAVAILABLE', 'The connection was lost.', { outcome: 'unknown' });
 
   return async (batch, sequence) => {
-    const append = async () => leader.append(batch, sequence);
+    const asSent = { ...batch };
+    const append = async () => leader.append(asSent, sequence);
 
     await sleep(clock, random.oneIn(10) ? random.below(20) : 1);
 
@@ -126,4 +127,96 @@ test('with refusals and timeouts too, nothing is written twice or out of order, 
       'TIMED_OUT unknown written',
     ]),
   );
+});
+
+/** Each batch has up to four records, numbered from 1 across all. The leader refuses the negative ones. */
+async function runWithRefusals(seed, linkOf, dropsRefused) {
+  const clock = new FakeClock();
+  const random = new FakeRandom(seed);
+  const leader = new ModelLeader();
+  const dropRefused = (batch, { refusedRecords }) => {
+    batch.records = batch.records.filter((_, place) => !refusedRecords.includes(place));
+    batch.recordCount = batch.records.length;
+  };
+  const sender = new IdempotentSender(
+    clock,
+    7n,
+    linkOf(clock, random, leader),
+    dropsRefused ? dropRefused : undefined,
+  );
+  const sent = [];
+  let count = 0;
+
+  for (let id = 0; id < BATCH_COUNT; id += 1) {
+    const records = Array.from({ length: 1 + random.below(4) }, () => ++count * (random.oneIn(12) ? -1 : 1));
+    const sending = sender.send({ id, records, recordCount: records.length }, 50_000);
+
+    sent.push(
+      sending.then(
+        () => ({ records }),
+        (error) => ({ records, error }),
+      ),
+    );
+    await clock.advance(random.oneIn(8) ? random.below(30) : 0);
+  }
+
+  const results = await clock.run(Promise.all(sent));
+
+  await clock.advance(1000);
+
+  return { written: leader.records, results };
+}
+
+function slowLink(clock, random, leader) {
+  return (batch, sequence) => sleep(clock, random.below(4)).then(() => leader.append(batch, sequence));
+}
+
+const isGood = (record) => record > 0;
+
+test('a batch goes on without its refused records, in its place', async (t) => {
+  const faults = await faultsOver(async (seed) => {
+    const { written, results } = await runWithRefusals(seed, slowLink, true);
+
+    deepStrictEqual(
+      written,
+      results.flatMap(({ records }) => records.filter(isGood)),
+    );
+    ok(results.every(({ records, error }) => records.some(isGood) === (error === undefined)));
+  });
+
+  t.strictSame(faults, []);
+});
+
+test('a sender that clients share fails the refused batches whole, and no other', async (t) => {
+  const faults = await faultsOver(async (seed) => {
+    const { written, results } = await runWithRefusals(seed, slowLink, false);
+
+    deepStrictEqual(
+      written,
+      results.flatMap(({ records }) => (records.every(isGood) ? records : [])),
+    );
+    ok(results.every(({ records, error }) => records.every(isGood) || error.refusedRecords.length > 0));
+  });
+
+  t.strictSame(faults, []);
+});
+
+test('with refused records and lost replies, none is written twice or out of order, and no result lies', async (t) => {
+  const faults = await faultsOver(async (seed) => {
+    const { written, results } = await runWithRefusals(seed, faultyLink, true);
+
+    ok(
+      written.every((record, place) => record > (written[place - 1] ?? 0)),
+      `written: ${written.join()}`,
+    );
+
+    for (const { records, error } of results.filter((result) => result.error?.outcome !== 'unknown')) {
+      deepStrictEqual(
+        records.filter((record) => written.includes(record)),
+        error ? [] : records.filter(isGood),
+      );
+    }
+  });
+
+  t.strictSame(faults, []);
 });
