@@ -18,7 +18,7 @@ import { abortReason, onAbort, timedOut } from '../base/wait.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { ERROR_TRAILER, type Method } from '../record/methods.js';
-import { channelSecurity, explainTlsFailure } from './grpc-tls.js';
+import { channelCredentials, explainTlsFailure } from './grpc-tls.js';
 import type { Channel, Duplex, Security, Transport } from './transport.js';
 
 const CHANNEL_OPTIONS: ChannelOptions = {
@@ -58,9 +58,7 @@ class GrpcChannel implements Channel {
     private readonly address: string,
     security: Security,
   ) {
-    const { credentials, options } = channelSecurity(address, security.tls);
-
-    this.#client = new Client(`dns:${address}`, credentials, { ...CHANNEL_OPTIONS, ...options });
+    this.#client = new Client(`dns:${address}`, channelCredentials(address, security.tls), CHANNEL_OPTIONS);
     this.#security = security;
     this.watchState(connectivityState.IDLE);
   }

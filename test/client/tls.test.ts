@@ -1,7 +1,7 @@
 // TLS as the SDK and the command line meet it: what works, and what each mistake is called.
 
 import { once } from 'node:events';
-import { connect as connectTcp } from 'node:net';
+import { connect as connectTcp, createServer as createTcpServer } from 'node:net';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createServer } from 'node:tls';
@@ -44,6 +44,18 @@ test('each mistake with TLS is named, with its fix', async (t) => {
   for (const [server, option, message] of cases) {
     await t.rejects(connect({ servers: [server], tls: option, token: 'a:b' }), { message });
   }
+});
+
+test('a node that is frozen in the handshake holds up neither the token nor the end of the process', async (t) => {
+  const frozen = createTcpServer((socket) => socket.resume());
+
+  await once(frozen.listen(0, '127.0.0.1'), 'listening');
+  t.teardown(() => void frozen.close());
+
+  const servers = `127.0.0.1:${frozen.address().port},${await frontOf(t, (await brokerWith(t)).address)}`;
+  const ca = join(folderWith(t, { 'ca.pem': AUTHORITY.cert }), 'ca.pem');
+
+  t.has(await run(t, ['whoami', '-s', servers, '--tls-ca', ca, '--token', 'a:b']), { code: 0 });
 });
 
 test('the command line reaches an IP address with no warning, by flag, variable or profile', async (t) => {
