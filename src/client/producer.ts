@@ -234,7 +234,7 @@ export class Producer {
         dispatcher
           .append(route, partition, bytes, sequence)
           .catch((error: unknown) => this.failAttempt(error)),
-      (batch, refusal) => batch.dropRefused(refusal),
+      { dropRefused: (batch, refusal) => batch.dropRefused(refusal), areReceiptsFinal: this.acks === -1 },
     );
 
     this.senders.push(sender);

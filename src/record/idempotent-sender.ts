@@ -8,6 +8,8 @@
 //
 // A batch that is refused for some of its records may go on without them. It keeps its number, which is safe even
 // if an earlier attempt was written, since the leader refuses a known number with another count of records.
+// Once it is sure that the batch was never written whole, it is also sure that none behind it was written, since
+// the leader passes no gap. Those are then in no doubt, whatever became of their replies.
 
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
@@ -31,8 +33,13 @@ export interface Sequence {
 /** Sends one batch. It must end by itself, also when the other side has died. */
 export type Attempt<Batch, Receipt> = (batch: Batch, sequence: Sequence) => Promise<Receipt>;
 
-/** Takes the records that the error names out of the batch. The error's outcome is theirs. */
-export type DropRefused<Batch> = (batch: Batch, refusal: TowpathError) => void;
+export interface Shortening<Batch> {
+  /** Takes the records that the error names out of the batch. The error's outcome is theirs. */
+  dropRefused(batch: Batch, refusal: TowpathError): void;
+
+  /** Whether what was acknowledged survives a change of leader. */
+  readonly areReceiptsFinal: boolean;
+}
 
 interface Pending<Batch, Receipt> {
   readonly batch: Batch;
@@ -40,6 +47,9 @@ interface Pending<Batch, Receipt> {
   readonly timer: Timer;
   firstSequence: number;
   state: 'waiting' | 'in-flight' | 'settled';
+
+  /** Whether it has lost records since it was numbered. */
+  isShortened: boolean;
 
   /** When the first attempt that may have been written was made. */
   uncertainSinceMs: number | undefined;
@@ -53,8 +63,8 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
   private nextSequence = 0;
   private attemptsInFlight = 0;
 
-  /** Whether refused records have left a gap in this epoch's numbers. */
-  private hasKnownGap = false;
+  /** Refused records have left a gap: no batch with a higher number than this is ever written in this epoch. */
+  private lastWritableSequence = Infinity;
 
   /** Rounds of attempts that failed since the last success. */
   private failedRounds = 0;
@@ -68,7 +78,7 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
     private readonly attempt: Attempt<Batch, Receipt>,
 
     /** Without it, a batch that is refused for some of its records fails whole. */
-    private readonly dropRefused?: DropRefused<Batch>,
+    private readonly shortening?: Shortening<Batch>,
   ) {}
 
   /** Whether the last attempts failed. */
@@ -84,6 +94,7 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
       timer: this.clock.after(timeoutMs, () => this.giveUp(item, timedOut(this.latestFailure(item)))),
       firstSequence: this.nextSequence,
       state: 'waiting',
+      isShortened: false,
       uncertainSinceMs: undefined,
       lastFailure: undefined,
     };
@@ -145,6 +156,10 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
       item.result.resolve(await this.attempt(item.batch, sequence));
       this.failedRounds = 0;
       this.settle(item);
+
+      if (item.isShortened && this.shortening?.areReceiptsFinal) {
+        this.noteGapBehind(item);
+      }
     } catch (error) {
       this.noteFailure(item, TowpathError.from(error), startedMs);
     }
@@ -182,8 +197,11 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
     const { batch, uncertainSinceMs } = item;
     const countBefore = batch.recordCount;
 
-    this.hasKnownGap = true;
-    this.dropRefused?.(
+    if (uncertainSinceMs === undefined) {
+      this.noteGapBehind(item);
+    }
+
+    this.shortening?.dropRefused(
       batch,
       refusal.withOutcome(uncertainSinceMs === undefined ? 'not-written' : 'unknown'),
     );
@@ -192,7 +210,12 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
       this.giveUp(item, refusal);
     } else {
       item.lastFailure = undefined;
+      item.isShortened = true;
     }
+  }
+
+  private noteGapBehind({ firstSequence }: Pending<Batch, Receipt>): void {
+    this.lastWritableSequence = Math.min(this.lastWritableSequence, firstSequence);
   }
 
   /** Decides how to go on, once nothing is in flight. */
@@ -201,12 +224,20 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
 
     this.state = { kind: 'sending' };
 
+    for (const item of this.pending) {
+      if (item.firstSequence > this.lastWritableSequence) {
+        item.uncertainSinceMs = undefined;
+      }
+    }
+
     // A gap in front of the oldest batch will never be filled, unless that batch has merely overtaken one that
     // has succeeded since. It was sent alone after a failed round, so it overtook nothing.
     const isStranded = oldest?.lastFailure?.reason === 'SEQUENCE_GAP' && this.failedRounds > 0;
 
     // The leader need not be left to report a gap, unless a batch must first be settled under its present number.
-    const mayCloseGap = this.hasKnownGap && this.pending.every((item) => item.uncertainSinceMs === undefined);
+    const mayCloseGap =
+      this.lastWritableSequence < Infinity &&
+      this.pending.every((item) => item.uncertainSinceMs === undefined);
 
     if (isStranded || mayCloseGap) {
       this.raiseEpoch();
@@ -235,7 +266,7 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
 
     this.epoch += 1;
     this.nextSequence = 0;
-    this.hasKnownGap = false;
+    this.lastWritableSequence = Infinity;
 
     for (const item of this.pending.splice(0)) {
       if (item.uncertainSinceMs !== undefined) {
@@ -243,6 +274,7 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
       } else if (item.state === 'waiting') {
         item.firstSequence = this.nextSequence;
         item.lastFailure = undefined;
+        item.isShortened = false;
         this.nextSequence += item.batch.recordCount;
         this.pending.push(item);
       }

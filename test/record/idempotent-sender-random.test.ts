@@ -130,7 +130,7 @@ test('with refusals and timeouts too, nothing is written twice or out of order, 
 });
 
 /** Each batch has up to four records, numbered from 1 across all. The leader refuses the negative ones. */
-async function runWithRefusals(seed, linkOf, dropsRefused) {
+async function runWithRefusals(seed, linkOf, dropsRefused, leastGood = 0) {
   const clock = new FakeClock();
   const random = new FakeRandom(seed);
   const leader = new ModelLeader();
@@ -142,13 +142,16 @@ async function runWithRefusals(seed, linkOf, dropsRefused) {
     clock,
     7n,
     linkOf(clock, random, leader),
-    dropsRefused ? dropRefused : undefined,
+    dropsRefused ? { dropRefused, areReceiptsFinal: true } : undefined,
   );
   const sent = [];
   let count = 0;
 
   for (let id = 0; id < BATCH_COUNT; id += 1) {
-    const records = Array.from({ length: 1 + random.below(4) }, () => ++count * (random.oneIn(12) ? -1 : 1));
+    const records = Array.from(
+      { length: 1 + random.below(4) },
+      (_, place) => ++count * (place >= leastGood && random.oneIn(12) ? -1 : 1),
+    );
     const sending = sender.send({ id, records, recordCount: records.length }, 50_000);
 
     sent.push(
@@ -216,6 +219,20 @@ test('with refused records and lost replies, none is written twice or out of ord
         error ? [] : records.filter(isGood),
       );
     }
+  });
+
+  t.strictSame(faults, []);
+});
+
+test('lost replies cost no good record, as long as each batch keeps one', async (t) => {
+  const faults = await faultsOver(async (seed) => {
+    const { written, results } = await runWithRefusals(seed, faultyLink, true, 1);
+
+    deepStrictEqual(
+      written,
+      results.flatMap(({ records }) => records.filter(isGood)),
+    );
+    ok(results.every(({ error }) => error === undefined));
   });
 
   t.strictSame(faults, []);
