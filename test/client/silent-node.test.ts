@@ -47,8 +47,7 @@ story('a leader that is only slow is waited for, and sent the batch once', async
 
   await producer.send('orders', { value: 'first' });
 
-  const { api } = cluster.machine(await leaderOf(client, 'orders')).process.node;
-  const { writes } = api.parts;
+  const { writes } = cluster.machine(await leaderOf(client, 'orders')).process.node;
   const append = writes.appendSequenced.bind(writes);
   let attempts = 0;
 
@@ -79,9 +78,10 @@ story('a read that gets no first response times out, or goes to another node', a
 
   // Only the first read is swallowed.
   const { api } = cluster.machine(leader).process.node;
+  const serve = api.read.bind(api);
 
   api.read = () => {
-    delete api.read;
+    api.read = serve;
 
     return new Promise(() => {});
   };
