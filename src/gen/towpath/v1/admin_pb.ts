@@ -8,6 +8,10 @@ import type { FieldMask } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_field_mask } from "@bufbuild/protobuf/wkt";
 import type { Names, Rights } from "./access_pb.js";
 import { file_towpath_v1_access } from "./access_pb.js";
+import type { ListMessagesRequestSchema, ListMessagesResponseSchema } from "./browse_pb.js";
+import { file_towpath_v1_browse } from "./browse_pb.js";
+import type { GetMetricHistoryRequestSchema, GetMetricHistoryResponseSchema } from "./monitor_pb.js";
+import { file_towpath_v1_monitor } from "./monitor_pb.js";
 import type { CreateSubscriptionRequestSchema, CreateSubscriptionResponseSchema, DeleteSubscriptionRequestSchema, DeleteSubscriptionResponseSchema, GetSubscriptionRequestSchema, GetSubscriptionResponseSchema, ListDeadLettersRequestSchema, ListDeadLettersResponseSchema, ListSubscriptionsRequestSchema, ListSubscriptionsResponseSchema, PurgeDeadLettersRequestSchema, PurgeDeadLettersResponseSchema, RedriveDeadLettersRequestSchema, RedriveDeadLettersResponseSchema, RenewSubscriptionRequestSchema, RenewSubscriptionResponseSchema, RotateSubscriptionSecretRequestSchema, RotateSubscriptionSecretResponseSchema, SeekSubscriptionRequestSchema, SeekSubscriptionResponseSchema, TestSubscriptionRequestSchema, TestSubscriptionResponseSchema, UpdateSubscriptionRequestSchema, UpdateSubscriptionResponseSchema } from "./subscription_pb.js";
 import { file_towpath_v1_subscription } from "./subscription_pb.js";
 import type { ListAttemptsRequestSchema, ListAttemptsResponseSchema, TraceMessageRequestSchema, TraceMessageResponseSchema } from "./trace_pb.js";
@@ -18,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/admin.proto.
  */
 export const file_towpath_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIpgECg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXNCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWMioAEKCU93bmVyc2hpcBITCgthcHBsaWNhdGlvbhgBIAEoCRIqCgpwZXJtaXNzaW9uGAIgASgOMhYudG93cGF0aC52MS5QZXJtaXNzaW9uEicKDHB1Ymxpc2hfdGFncxgDIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoOc3Vic2NyaWJlX3RhZ3MYBCABKAsyES50b3dwYXRoLnYxLk5hbWVzIqUBCgVUb3BpYxIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgNEhMKC2FwcGxpY2F0aW9uGAMgASgJEhYKDmNyZWF0ZV90aW1lX21zGAQgASgDEisKCHNldHRpbmdzGAUgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEigKDG93bmVyX3JpZ2h0cxgGIAEoCzISLnRvd3BhdGgudjEuUmlnaHRzIqwBCglQYXJ0aXRpb24SCgoCaWQYASABKA0SEwoGbGVhZGVyGAIgASgNSACIAQESEAoIcmVwbGljYXMYAyADKA0SGQoMc3RhcnRfb2Zmc2V0GAQgASgESAGIAQESFwoKZW5kX29mZnNldBgFIAEoBEgCiAEBEg0KBXN0YWxlGAYgASgIQgkKB19sZWFkZXJCDwoNX3N0YXJ0X29mZnNldEINCgtfZW5kX29mZnNldCKkAQoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkibgoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgivgEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwIjcKE1VwZGF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljIlgKEkRlbGV0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSEQoJcmVjdXJzaXZlGAMgASgIEg0KBWZvcmNlGAQgASgIIhUKE0RlbGV0ZVRvcGljUmVzcG9uc2UiNQoRQWNjZXB0TG9zc1JlcXVlc3QSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNIj4KEkFjY2VwdExvc3NSZXNwb25zZRIUCgxzdGFydF9vZmZzZXQYASABKAQSEgoKZW5kX29mZnNldBgCIAEoBCITChFHZXRDbHVzdGVyUmVxdWVzdCLhAQoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSDwoHbm9kZV9pZBgCIAEoDRIcCg9tZXRhZGF0YV9sZWFkZXIYAyABKA1IAIgBARIfCgVub2RlcxgEIAMoCzIQLnRvd3BhdGgudjEuTm9kZRITCgt0b3BpY19jb3VudBgFIAEoDRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0SJQoIcHJvYmxlbXMYByADKAsyEy50b3dwYXRoLnYxLlByb2JsZW1CEgoQX21ldGFkYXRhX2xlYWRlciJyCgROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEgoKAnVwGAQgASgIEhUKDXJlcGxpY2FfY291bnQYBSABKA0SFAoMbGVhZGVyX2NvdW50GAYgASgNIogBCgdQcm9ibGVtEgwKBGtpbmQYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCgRub2RlGAMgASgNSACIAQESEgoFdG9waWMYBCABKAlIAYgBARIWCglwYXJ0aXRpb24YBSABKA1IAogBAUIHCgVfbm9kZUIICgZfdG9waWNCDAoKX3BhcnRpdGlvbipvCgpQZXJtaXNzaW9uEhoKFlBFUk1JU1NJT05fVU5TUEVDSUZJRUQQABIWChJQRVJNSVNTSU9OX1BVQkxJU0gQARIYChRQRVJNSVNTSU9OX1NVQlNDUklCRRACEhMKD1BFUk1JU1NJT05fQk9USBADMvYOCgxBZG1pblNlcnZpY2USTgoLQ3JlYXRlVG9waWMSHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXNwb25zZRJFCghHZXRUb3BpYxIbLnRvd3BhdGgudjEuR2V0VG9waWNSZXF1ZXN0GhwudG93cGF0aC52MS5HZXRUb3BpY1Jlc3BvbnNlEksKCkxpc3RUb3BpY3MSHS50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXF1ZXN0Gh4udG93cGF0aC52MS5MaXN0VG9waWNzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpBY2NlcHRMb3NzEh0udG93cGF0aC52MS5BY2NlcHRMb3NzUmVxdWVzdBoeLnRvd3BhdGgudjEuQWNjZXB0TG9zc1Jlc3BvbnNlEksKCkdldENsdXN0ZXISHS50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh4udG93cGF0aC52MS5HZXRDbHVzdGVyUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_subscription, file_towpath_v1_trace]);
+  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIpgECg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXNCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWMioAEKCU93bmVyc2hpcBITCgthcHBsaWNhdGlvbhgBIAEoCRIqCgpwZXJtaXNzaW9uGAIgASgOMhYudG93cGF0aC52MS5QZXJtaXNzaW9uEicKDHB1Ymxpc2hfdGFncxgDIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoOc3Vic2NyaWJlX3RhZ3MYBCABKAsyES50b3dwYXRoLnYxLk5hbWVzIqUBCgVUb3BpYxIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgNEhMKC2FwcGxpY2F0aW9uGAMgASgJEhYKDmNyZWF0ZV90aW1lX21zGAQgASgDEisKCHNldHRpbmdzGAUgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEigKDG93bmVyX3JpZ2h0cxgGIAEoCzISLnRvd3BhdGgudjEuUmlnaHRzIqwBCglQYXJ0aXRpb24SCgoCaWQYASABKA0SEwoGbGVhZGVyGAIgASgNSACIAQESEAoIcmVwbGljYXMYAyADKA0SGQoMc3RhcnRfb2Zmc2V0GAQgASgESAGIAQESFwoKZW5kX29mZnNldBgFIAEoBEgCiAEBEg0KBXN0YWxlGAYgASgIQgkKB19sZWFkZXJCDwoNX3N0YXJ0X29mZnNldEINCgtfZW5kX29mZnNldCKkAQoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkilwEKEEdldFRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEikKCnBhcnRpdGlvbnMYAiADKAsyFS50b3dwYXRoLnYxLlBhcnRpdGlvbhINCgVzdGFsZRgDIAEoCBInCgllbmRwb2ludHMYBCADKAsyFC50b3dwYXRoLnYxLkVuZHBvaW50IlMKCEVuZHBvaW50EgwKBG5vZGUYASABKA0SDgoGcHVibGljGAIgASgIEg8KB2FkZHJlc3MYAyABKAkSCwoDdXJsGAQgASgJEgsKA3RscxgFIAEoCCJKChFMaXN0VG9waWNzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkiXwoSTGlzdFRvcGljc1Jlc3BvbnNlEiEKBnRvcGljcxgBIAMoCzIRLnRvd3BhdGgudjEuVG9waWMSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEg0KBXN0YWxlGAMgASgIIkwKE0xpc3RCcmFuY2hlc1JlcXVlc3QSDgoGcHJlZml4GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJInMKFExpc3RCcmFuY2hlc1Jlc3BvbnNlEiQKCGJyYW5jaGVzGAEgAygLMhIudG93cGF0aC52MS5CcmFuY2gSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEg0KBXRvdGFsGAMgASgNEg0KBXN0YWxlGAQgASgIIlIKBkJyYW5jaBIMCgRuYW1lGAEgASgJEiAKBXRvcGljGAIgASgLMhEudG93cGF0aC52MS5Ub3BpYxIYChBkZXNjZW5kYW50X2NvdW50GAMgASgNIr4BChJVcGRhdGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIrCghzZXR0aW5ncxgCIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIvCgt1cGRhdGVfbWFzaxgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgEIAEoCRIoCglvd25lcnNoaXAYBSABKAsyFS50b3dwYXRoLnYxLk93bmVyc2hpcCI3ChNVcGRhdGVUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYyJYChJEZWxldGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhEKCXJlY3Vyc2l2ZRgDIAEoCBINCgVmb3JjZRgEIAEoCCIVChNEZWxldGVUb3BpY1Jlc3BvbnNlIjUKEUFjY2VwdExvc3NSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDSI+ChJBY2NlcHRMb3NzUmVzcG9uc2USFAoMc3RhcnRfb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQiEwoRR2V0Q2x1c3RlclJlcXVlc3Qi4QEKEkdldENsdXN0ZXJSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SHAoPbWV0YWRhdGFfbGVhZGVyGAMgASgNSACIAQESHwoFbm9kZXMYBCADKAsyEC50b3dwYXRoLnYxLk5vZGUSEwoLdG9waWNfY291bnQYBSABKA0SFwoPcGFydGl0aW9uX2NvdW50GAYgASgNEiUKCHByb2JsZW1zGAcgAygLMhMudG93cGF0aC52MS5Qcm9ibGVtQhIKEF9tZXRhZGF0YV9sZWFkZXIiiwIKBE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSCgoCdXAYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDRIUCgxsZWFkZXJfY291bnQYBiABKA0SCwoDdXJsGAcgASgJEhwKD2Rpc2tfZnJlZV9ieXRlcxgIIAEoBEgAiAEBEh0KEGRpc2tfdG90YWxfYnl0ZXMYCSABKARIAYgBARIWCglsb2dfYnl0ZXMYCiABKARIAogBAUISChBfZGlza19mcmVlX2J5dGVzQhMKEV9kaXNrX3RvdGFsX2J5dGVzQgwKCl9sb2dfYnl0ZXMiiAEKB1Byb2JsZW0SDAoEa2luZBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKBG5vZGUYAyABKA1IAIgBARISCgV0b3BpYxgEIAEoCUgBiAEBEhYKCXBhcnRpdGlvbhgFIAEoDUgCiAEBQgcKBV9ub2RlQggKBl90b3BpY0IMCgpfcGFydGl0aW9uKm8KClBlcm1pc3Npb24SGgoWUEVSTUlTU0lPTl9VTlNQRUNJRklFRBAAEhYKElBFUk1JU1NJT05fUFVCTElTSBABEhgKFFBFUk1JU1NJT05fU1VCU0NSSUJFEAISEwoPUEVSTUlTU0lPTl9CT1RIEAMy+xAKDEFkbWluU2VydmljZRJOCgtDcmVhdGVUb3BpYxIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5DcmVhdGVUb3BpY1Jlc3BvbnNlEkUKCEdldFRvcGljEhsudG93cGF0aC52MS5HZXRUb3BpY1JlcXVlc3QaHC50b3dwYXRoLnYxLkdldFRvcGljUmVzcG9uc2USSwoKTGlzdFRvcGljcxIdLnRvd3BhdGgudjEuTGlzdFRvcGljc1JlcXVlc3QaHi50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXNwb25zZRJRCgxMaXN0QnJhbmNoZXMSHy50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1Jlc3BvbnNlElEKDExpc3RNZXNzYWdlcxIfLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpBY2NlcHRMb3NzEh0udG93cGF0aC52MS5BY2NlcHRMb3NzUmVxdWVzdBoeLnRvd3BhdGgudjEuQWNjZXB0TG9zc1Jlc3BvbnNlEksKCkdldENsdXN0ZXISHS50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh4udG93cGF0aC52MS5HZXRDbHVzdGVyUmVzcG9uc2USXQoQR2V0TWV0cmljSGlzdG9yeRIjLnRvd3BhdGgudjEuR2V0TWV0cmljSGlzdG9yeVJlcXVlc3QaJC50b3dwYXRoLnYxLkdldE1ldHJpY0hpc3RvcnlSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_monitor, file_towpath_v1_subscription, file_towpath_v1_trace]);
 
 /**
  * A topic's settings. In a response, every field is set.
@@ -398,6 +402,13 @@ export type GetTopicResponse = Message<"towpath.v1.GetTopicResponse"> & {
    * @generated from field: bool stale = 3;
    */
   stale: boolean;
+
+  /**
+   * Where clients reach it: each node's internal endpoint, and then the public ones.
+   *
+   * @generated from field: repeated towpath.v1.Endpoint endpoints = 4;
+   */
+  endpoints: Endpoint[];
 };
 
 /**
@@ -406,6 +417,55 @@ export type GetTopicResponse = Message<"towpath.v1.GetTopicResponse"> & {
  */
 export const GetTopicResponseSchema: GenMessage<GetTopicResponse> = /*@__PURE__*/
   messageDesc(file_towpath_v1_admin, 7);
+
+/**
+ * Where a node is reached from one network.
+ *
+ * @generated from message towpath.v1.Endpoint
+ */
+export type Endpoint = Message<"towpath.v1.Endpoint"> & {
+  /**
+   * The node's id.
+   *
+   * @generated from field: uint32 node = 1;
+   */
+  node: number;
+
+  /**
+   * True for the addresses given with `--advertise-public` and `--advertise-public-http`.
+   *
+   * @generated from field: bool public = 2;
+   */
+  public: boolean;
+
+  /**
+   * Its gRPC address, as `host:port`. Empty if it has none there.
+   *
+   * @generated from field: string address = 3;
+   */
+  address: string;
+
+  /**
+   * The root of its HTTP API, which begins with `http://` or `https://`. Empty if it has none there.
+   *
+   * @generated from field: string url = 4;
+   */
+  url: string;
+
+  /**
+   * Whether the node speaks TLS.
+   *
+   * @generated from field: bool tls = 5;
+   */
+  tls: boolean;
+};
+
+/**
+ * Describes the message towpath.v1.Endpoint.
+ * Use `create(EndpointSchema)` to create a new message.
+ */
+export const EndpointSchema: GenMessage<Endpoint> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 8);
 
 /**
  * The topics to list.
@@ -440,7 +500,7 @@ export type ListTopicsRequest = Message<"towpath.v1.ListTopicsRequest"> & {
  * Use `create(ListTopicsRequestSchema)` to create a new message.
  */
 export const ListTopicsRequestSchema: GenMessage<ListTopicsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 8);
+  messageDesc(file_towpath_v1_admin, 9);
 
 /**
  * One page of topics.
@@ -475,7 +535,120 @@ export type ListTopicsResponse = Message<"towpath.v1.ListTopicsResponse"> & {
  * Use `create(ListTopicsResponseSchema)` to create a new message.
  */
 export const ListTopicsResponseSchema: GenMessage<ListTopicsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 9);
+  messageDesc(file_towpath_v1_admin, 10);
+
+/**
+ * The level to list.
+ *
+ * @generated from message towpath.v1.ListBranchesRequest
+ */
+export type ListBranchesRequest = Message<"towpath.v1.ListBranchesRequest"> & {
+  /**
+   * Lists the level of the tree that this ends in, and there only the names that begin with it: `orders.` for all
+   * just below `orders`. Default: the top level.
+   *
+   * @generated from field: string prefix = 1;
+   */
+  prefix: string;
+
+  /**
+   * The most branches to return. Default 100; more than 500 counts as 500.
+   *
+   * @generated from field: uint32 page_size = 2;
+   */
+  pageSize: number;
+
+  /**
+   * The `next_page_token` of the page before. Default: the first page.
+   *
+   * @generated from field: string page_token = 3;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message towpath.v1.ListBranchesRequest.
+ * Use `create(ListBranchesRequestSchema)` to create a new message.
+ */
+export const ListBranchesRequestSchema: GenMessage<ListBranchesRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 11);
+
+/**
+ * One page of a level.
+ *
+ * @generated from message towpath.v1.ListBranchesResponse
+ */
+export type ListBranchesResponse = Message<"towpath.v1.ListBranchesResponse"> & {
+  /**
+   * In name order.
+   *
+   * @generated from field: repeated towpath.v1.Branch branches = 1;
+   */
+  branches: Branch[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+
+  /**
+   * How many branches there are on all pages.
+   *
+   * @generated from field: uint32 total = 3;
+   */
+  total: number;
+
+  /**
+   * True if the cluster has no quorum, so that the list may be out of date.
+   *
+   * @generated from field: bool stale = 4;
+   */
+  stale: boolean;
+};
+
+/**
+ * Describes the message towpath.v1.ListBranchesResponse.
+ * Use `create(ListBranchesResponseSchema)` to create a new message.
+ */
+export const ListBranchesResponseSchema: GenMessage<ListBranchesResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 12);
+
+/**
+ * A name in the tree that is a topic, has topics below it, or both.
+ *
+ * @generated from message towpath.v1.Branch
+ */
+export type Branch = Message<"towpath.v1.Branch"> & {
+  /**
+   * The whole name.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Absent if it is no topic itself.
+   *
+   * @generated from field: towpath.v1.Topic topic = 2;
+   */
+  topic?: Topic | undefined;
+
+  /**
+   * How many topics are below it, at any depth.
+   *
+   * @generated from field: uint32 descendant_count = 3;
+   */
+  descendantCount: number;
+};
+
+/**
+ * Describes the message towpath.v1.Branch.
+ * Use `create(BranchSchema)` to create a new message.
+ */
+export const BranchSchema: GenMessage<Branch> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 13);
 
 /**
  * The settings to change.
@@ -525,7 +698,7 @@ export type UpdateTopicRequest = Message<"towpath.v1.UpdateTopicRequest"> & {
  * Use `create(UpdateTopicRequestSchema)` to create a new message.
  */
 export const UpdateTopicRequestSchema: GenMessage<UpdateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 10);
+  messageDesc(file_towpath_v1_admin, 14);
 
 /**
  * The topic after the change.
@@ -546,7 +719,7 @@ export type UpdateTopicResponse = Message<"towpath.v1.UpdateTopicResponse"> & {
  * Use `create(UpdateTopicResponseSchema)` to create a new message.
  */
 export const UpdateTopicResponseSchema: GenMessage<UpdateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 11);
+  messageDesc(file_towpath_v1_admin, 15);
 
 /**
  * The topic to delete.
@@ -588,7 +761,7 @@ export type DeleteTopicRequest = Message<"towpath.v1.DeleteTopicRequest"> & {
  * Use `create(DeleteTopicRequestSchema)` to create a new message.
  */
 export const DeleteTopicRequestSchema: GenMessage<DeleteTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 12);
+  messageDesc(file_towpath_v1_admin, 16);
 
 /**
  * The delete is committed. Each replica frees its disk as soon as it learns of it.
@@ -603,7 +776,7 @@ export type DeleteTopicResponse = Message<"towpath.v1.DeleteTopicResponse"> & {
  * Use `create(DeleteTopicResponseSchema)` to create a new message.
  */
 export const DeleteTopicResponseSchema: GenMessage<DeleteTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 13);
+  messageDesc(file_towpath_v1_admin, 17);
 
 /**
  * The partition whose loss to accept.
@@ -631,7 +804,7 @@ export type AcceptLossRequest = Message<"towpath.v1.AcceptLossRequest"> & {
  * Use `create(AcceptLossRequestSchema)` to create a new message.
  */
 export const AcceptLossRequestSchema: GenMessage<AcceptLossRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 14);
+  messageDesc(file_towpath_v1_admin, 18);
 
 /**
  * What is left of the partition, which takes writes again.
@@ -659,7 +832,7 @@ export type AcceptLossResponse = Message<"towpath.v1.AcceptLossResponse"> & {
  * Use `create(AcceptLossResponseSchema)` to create a new message.
  */
 export const AcceptLossResponseSchema: GenMessage<AcceptLossResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 15);
+  messageDesc(file_towpath_v1_admin, 19);
 
 /**
  * Asks for the state of the cluster.
@@ -674,7 +847,7 @@ export type GetClusterRequest = Message<"towpath.v1.GetClusterRequest"> & {
  * Use `create(GetClusterRequestSchema)` to create a new message.
  */
 export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 16);
+  messageDesc(file_towpath_v1_admin, 20);
 
 /**
  * The cluster, as the node that answered sees it.
@@ -737,7 +910,7 @@ export type GetClusterResponse = Message<"towpath.v1.GetClusterResponse"> & {
  * Use `create(GetClusterResponseSchema)` to create a new message.
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 17);
+  messageDesc(file_towpath_v1_admin, 21);
 
 /**
  * One broker process.
@@ -786,6 +959,34 @@ export type Node = Message<"towpath.v1.Node"> & {
    * @generated from field: uint32 leader_count = 6;
    */
   leaderCount: number;
+
+  /**
+   * The root of its HTTP API and console. Empty until it has first joined.
+   *
+   * @generated from field: string url = 7;
+   */
+  url: string;
+
+  /**
+   * The free space on its disk, in bytes. Absent if it did not answer.
+   *
+   * @generated from field: optional uint64 disk_free_bytes = 8;
+   */
+  diskFreeBytes?: bigint | undefined;
+
+  /**
+   * The size of that disk, in bytes. Absent if it did not answer.
+   *
+   * @generated from field: optional uint64 disk_total_bytes = 9;
+   */
+  diskTotalBytes?: bigint | undefined;
+
+  /**
+   * The size of its partitions' logs, in bytes. Absent if it did not answer.
+   *
+   * @generated from field: optional uint64 log_bytes = 10;
+   */
+  logBytes?: bigint | undefined;
 };
 
 /**
@@ -793,7 +994,7 @@ export type Node = Message<"towpath.v1.Node"> & {
  * Use `create(NodeSchema)` to create a new message.
  */
 export const NodeSchema: GenMessage<Node> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 18);
+  messageDesc(file_towpath_v1_admin, 22);
 
 /**
  * Something that keeps the cluster from being healthy.
@@ -843,7 +1044,7 @@ export type Problem = Message<"towpath.v1.Problem"> & {
  * Use `create(ProblemSchema)` to create a new message.
  */
 export const ProblemSchema: GenMessage<Problem> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 19);
+  messageDesc(file_towpath_v1_admin, 23);
 
 /**
  * What a topic's owner may do there.
@@ -922,6 +1123,26 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof ListTopicsRequestSchema;
     output: typeof ListTopicsResponseSchema;
+  },
+  /**
+   * Lists one level of the topic tree, as far as the caller may see it, in name order.
+   *
+   * @generated from rpc towpath.v1.AdminService.ListBranches
+   */
+  listBranches: {
+    methodKind: "unary";
+    input: typeof ListBranchesRequestSchema;
+    output: typeof ListBranchesResponseSchema;
+  },
+  /**
+   * Lists a topic's messages, newest first. For people: programs use `Read` or `Fetch`.
+   *
+   * @generated from rpc towpath.v1.AdminService.ListMessages
+   */
+  listMessages: {
+    methodKind: "unary";
+    input: typeof ListMessagesRequestSchema;
+    output: typeof ListMessagesResponseSchema;
   },
   /**
    * Changes settings, and returns once every partition has committed them.
@@ -1104,6 +1325,16 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof GetClusterRequestSchema;
     output: typeof GetClusterResponseSchema;
+  },
+  /**
+   * Returns up to a day of traffic, lag and pushes. It asks every node for its part, and answers without a quorum too.
+   *
+   * @generated from rpc towpath.v1.AdminService.GetMetricHistory
+   */
+  getMetricHistory: {
+    methodKind: "unary";
+    input: typeof GetMetricHistoryRequestSchema;
+    output: typeof GetMetricHistoryResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_towpath_v1_admin, 0);

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/history.proto.
  */
 export const file_towpath_internal_v1_history: GenFile = /*@__PURE__*/
-  fileDesc("CiF0b3dwYXRoL2ludGVybmFsL3YxL2hpc3RvcnkucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiiAEKDVJlY2FsbFJlcXVlc3QSNgoIbWVzc2FnZXMYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLk1lc3NhZ2VzUXVlcnlIABI2CghhdHRlbXB0cxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXR0ZW1wdHNRdWVyeUgAQgcKBWFib3V0IlkKDU1lc3NhZ2VzUXVlcnkSMQoGcGxhY2VzGAEgAygLMiEudG93cGF0aC5pbnRlcm5hbC52MS5NZXNzYWdlUGxhY2USFQoNc2luY2VfdGltZV9tcxgCIAEoAyItCgxNZXNzYWdlUGxhY2USDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEIkwKDUF0dGVtcHRzUXVlcnkSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEg0KBWxpbWl0GAIgASgNEhMKC2ZhaWxlZF9vbmx5GAMgASgIIo4BCg5SZWNhbGxSZXNwb25zZRIyCgZldmVudHMYASADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbGVkRXZlbnQSEQoJdHJ1bmNhdGVkGAIgASgIEhYKDmRyb3BwZWRfZXZlbnRzGAMgASgEEh0KFXJlbW92ZWRfdW50aWxfdGltZV9tcxgEIAEoAyJtCg1SZWNhbGxlZEV2ZW50Eg0KBWdyb3VwGAEgASgEEg4KBm9mZnNldBgCIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgDIAEoAxIlCgVldmVudBgEIAEoCzIWLnRvd3BhdGgudjEuVHJhY2VFdmVudCI5ChBLZWVwQXVkaXRSZXF1ZXN0EiUKBWVudHJ5GAEgASgLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5IhMKEUtlZXBBdWRpdFJlc3BvbnNlIkgKElJlY2FsbEF1ZGl0UmVxdWVzdBIyCgVxdWVyeRgBIAEoCzIjLnRvd3BhdGgudjEuTGlzdEF1ZGl0RW50cmllc1JlcXVlc3QiPgoTUmVjYWxsQXVkaXRSZXNwb25zZRInCgdlbnRyaWVzGAEgAygLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5YgZwcm90bzM", [file_towpath_v1_access, file_towpath_v1_trace]);
+  fileDesc("CiF0b3dwYXRoL2ludGVybmFsL3YxL2hpc3RvcnkucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiiAEKDVJlY2FsbFJlcXVlc3QSNgoIbWVzc2FnZXMYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLk1lc3NhZ2VzUXVlcnlIABI2CghhdHRlbXB0cxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXR0ZW1wdHNRdWVyeUgAQgcKBWFib3V0IlkKDU1lc3NhZ2VzUXVlcnkSMQoGcGxhY2VzGAEgAygLMiEudG93cGF0aC5pbnRlcm5hbC52MS5NZXNzYWdlUGxhY2USFQoNc2luY2VfdGltZV9tcxgCIAEoAyItCgxNZXNzYWdlUGxhY2USDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEIkwKDUF0dGVtcHRzUXVlcnkSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEg0KBWxpbWl0GAIgASgNEhMKC2ZhaWxlZF9vbmx5GAMgASgIIo4BCg5SZWNhbGxSZXNwb25zZRIyCgZldmVudHMYASADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbGVkRXZlbnQSEQoJdHJ1bmNhdGVkGAIgASgIEhYKDmRyb3BwZWRfZXZlbnRzGAMgASgEEh0KFXJlbW92ZWRfdW50aWxfdGltZV9tcxgEIAEoAyJtCg1SZWNhbGxlZEV2ZW50Eg0KBWdyb3VwGAEgASgEEg4KBm9mZnNldBgCIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgDIAEoAxIlCgVldmVudBgEIAEoCzIWLnRvd3BhdGgudjEuVHJhY2VFdmVudCI5ChBLZWVwQXVkaXRSZXF1ZXN0EiUKBWVudHJ5GAEgASgLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5IhMKEUtlZXBBdWRpdFJlc3BvbnNlIkgKElJlY2FsbEF1ZGl0UmVxdWVzdBIyCgVxdWVyeRgBIAEoCzIjLnRvd3BhdGgudjEuTGlzdEF1ZGl0RW50cmllc1JlcXVlc3QiPgoTUmVjYWxsQXVkaXRSZXNwb25zZRInCgdlbnRyaWVzGAEgAygLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5ImMKFFJlY2FsbE1ldHJpY3NSZXF1ZXN0Eg8KB3N1YmplY3QYASABKAkSFQoNc3RhcnRfdGltZV9tcxgCIAEoAxIPCgdzdGVwX21zGAMgASgNEhIKCnN0ZXBfY291bnQYBCABKA0iRAoVUmVjYWxsTWV0cmljc1Jlc3BvbnNlEisKBXN0ZXBzGAEgAygLMhwudG93cGF0aC5pbnRlcm5hbC52MS5GaWd1cmVzIoMCCgdGaWd1cmVzEhUKDXN0YXJ0X3RpbWVfbXMYASABKAMSEwoLZW5kX3RpbWVfbXMYAiABKAMSEwoLbWVzc2FnZXNfaW4YAyABKAESEAoIYnl0ZXNfaW4YBCABKAESFAoMbWVzc2FnZXNfb3V0GAUgASgBEhEKCWJ5dGVzX291dBgGIAEoARIWCg5wdXNoX3N1Y2Nlc3NlcxgHIAEoARIVCg1wdXNoX2ZhaWx1cmVzGAggASgBEhUKDXB1c2hfZGVsYXlfbXMYCSABKAESFAoMZGVhZF9sZXR0ZXJzGAogASgBEhAKCGxhZ19hcmVhGAsgASgBEg4KBmxhZ19tcxgMIAEoAWIGcHJvdG8z", [file_towpath_v1_access, file_towpath_v1_trace]);
 
 /**
  * @generated from message towpath.internal.v1.RecallRequest
@@ -251,4 +251,135 @@ export type RecallAuditResponse = Message<"towpath.internal.v1.RecallAuditRespon
  */
 export const RecallAuditResponseSchema: GenMessage<RecallAuditResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 9);
+
+/**
+ * @generated from message towpath.internal.v1.RecallMetricsRequest
+ */
+export type RecallMetricsRequest = Message<"towpath.internal.v1.RecallMetricsRequest"> & {
+  /**
+   * @generated from field: string subject = 1;
+   */
+  subject: string;
+
+  /**
+   * @generated from field: int64 start_time_ms = 2;
+   */
+  startTimeMs: bigint;
+
+  /**
+   * @generated from field: uint32 step_ms = 3;
+   */
+  stepMs: number;
+
+  /**
+   * @generated from field: uint32 step_count = 4;
+   */
+  stepCount: number;
+};
+
+/**
+ * Describes the message towpath.internal.v1.RecallMetricsRequest.
+ * Use `create(RecallMetricsRequestSchema)` to create a new message.
+ */
+export const RecallMetricsRequestSchema: GenMessage<RecallMetricsRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_history, 10);
+
+/**
+ * @generated from message towpath.internal.v1.RecallMetricsResponse
+ */
+export type RecallMetricsResponse = Message<"towpath.internal.v1.RecallMetricsResponse"> & {
+  /**
+   * One for each step.
+   *
+   * @generated from field: repeated towpath.internal.v1.Figures steps = 1;
+   */
+  steps: Figures[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.RecallMetricsResponse.
+ * Use `create(RecallMetricsResponseSchema)` to create a new message.
+ */
+export const RecallMetricsResponseSchema: GenMessage<RecallMetricsResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_history, 11);
+
+/**
+ * What one node saw of one subject in some time. Also the form in which it stores that.
+ *
+ * @generated from message towpath.internal.v1.Figures
+ */
+export type Figures = Message<"towpath.internal.v1.Figures"> & {
+  /**
+   * @generated from field: int64 start_time_ms = 1;
+   */
+  startTimeMs: bigint;
+
+  /**
+   * @generated from field: int64 end_time_ms = 2;
+   */
+  endTimeMs: bigint;
+
+  /**
+   * @generated from field: double messages_in = 3;
+   */
+  messagesIn: number;
+
+  /**
+   * @generated from field: double bytes_in = 4;
+   */
+  bytesIn: number;
+
+  /**
+   * @generated from field: double messages_out = 5;
+   */
+  messagesOut: number;
+
+  /**
+   * @generated from field: double bytes_out = 6;
+   */
+  bytesOut: number;
+
+  /**
+   * @generated from field: double push_successes = 7;
+   */
+  pushSuccesses: number;
+
+  /**
+   * @generated from field: double push_failures = 8;
+   */
+  pushFailures: number;
+
+  /**
+   * Summed over the successes.
+   *
+   * @generated from field: double push_delay_ms = 9;
+   */
+  pushDelayMs: number;
+
+  /**
+   * @generated from field: double dead_letters = 10;
+   */
+  deadLetters: number;
+
+  /**
+   * Unsettled messages, times the milliseconds for which they were.
+   *
+   * @generated from field: double lag_area = 11;
+   */
+  lagArea: number;
+
+  /**
+   * The greatest.
+   *
+   * @generated from field: double lag_ms = 12;
+   */
+  lagMs: number;
+};
+
+/**
+ * Describes the message towpath.internal.v1.Figures.
+ * Use `create(FiguresSchema)` to create a new message.
+ */
+export const FiguresSchema: GenMessage<Figures> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_history, 12);
 
