@@ -19,6 +19,7 @@ import type {
   UpdateTopicRequest,
 } from '../gen/towpath/v1/admin_pb.js';
 import type { ReadRequest } from '../gen/towpath/v1/broker_pb.js';
+import type { GetMetricHistoryRequest } from '../gen/towpath/v1/monitor_pb.js';
 import type {
   CreateSubscriptionRequest,
   UpdateSubscriptionRequest,
@@ -69,6 +70,8 @@ export const RULES: {
   createTopic,
   getTopic: ({ permit }, { name }) => permit.whyNotSee(checkTopicName(name)),
   listTopics: anyone,
+  listBranches: anyone,
+  listMessages: ({ permit }, { topic, tags }) => permit.whyNotRead(checkTopicName(topic), tags),
   updateTopic,
   deleteTopic,
   traceMessage: ({ permit }, { topic }) => whyNotTrace(permit, checkTopicName(topic)),
@@ -89,6 +92,7 @@ export const RULES: {
   deleteSubscription: (asker, request) => (isCreator(asker, request) ? undefined : control(asker, request)),
 
   getCluster: ({ permit }) => permit.whyNotManageTree(ROOT),
+  getMetricHistory,
   acceptLoss: admins,
 
   getCaller: anyone,
@@ -270,6 +274,17 @@ function testSubscription(asker: Asker, names: Names): string | undefined {
       ? asker.permits.ofCreator(subscription).whyNotWrite(settings.toTopic, filterTagsOf(settings))
       : undefined)
   );
+}
+
+function getMetricHistory(
+  asker: Asker,
+  { topic, subscription: name }: GetMetricHistoryRequest,
+): string | undefined {
+  if (name !== '') {
+    return use(asker, { topic, name });
+  }
+
+  return topic === '' ? asker.permit.whyNotManageTree(ROOT) : asker.permit.whyNotSee(checkTopicName(topic));
 }
 
 /** A session that was left open must not be enough to take an account for good. */

@@ -17,6 +17,7 @@ import { HttpCalls } from './http-calls.js';
 import { bodyOf, headersOf, HttpError, statusOf } from './http-errors.js';
 import { checkProvenance, type HostNames } from './http-guard.js';
 import { addMessageRoute } from './message-route.js';
+import { addMetricsRoute, type MetricsOptions } from './metrics-route.js';
 
 const MAX_CONNECTIONS = 1024;
 const SILENCE_TIMEOUT_MS = 2 * MINUTE_MS;
@@ -38,7 +39,7 @@ const SERVER_OPTIONS = {
   keepAliveInitialDelay: 30 * SECOND_MS,
 } satisfies ServerOptions;
 
-export interface HttpOptions {
+export interface HttpOptions extends MetricsOptions {
   readonly logger: Logger;
   readonly certificates: TlsSource | undefined;
   readonly hostNames: HostNames;
@@ -101,6 +102,7 @@ export class HttpServer {
       guarded.addHook('onRequest', async (request) => checkProvenance(request.raw, hostNames));
       addConnectRoutes(guarded, endpointsOf(api), calls, logger);
       addMessageRoute(guarded, api, calls);
+      addMetricsRoute(guarded, api, calls, options);
     });
   }
 

@@ -47,7 +47,12 @@ export async function reportCluster(
 
   const known =
     state.nodes.size > 0
-      ? [...state.nodes.values()].map(({ id, address, peerAddress }) => ({ id, address, peerAddress }))
+      ? [...state.nodes.values()].map(({ id, address, peerAddress, url }) => ({
+          id,
+          address,
+          peerAddress,
+          url,
+        }))
       : [...parts.founders].map(([id, peerAddress]) => ({ id, address: '', peerAddress }));
   const targets = [...state.topicsById.values()].flatMap(targetsOf);
   const reports = await collectReports(
@@ -58,6 +63,9 @@ export async function reportCluster(
   const nodes = known.map((node) => ({
     ...node,
     up: reports.has(node.id),
+    diskFreeBytes: reports.get(node.id)?.diskFreeBytes,
+    diskTotalBytes: reports.get(node.id)?.diskTotalBytes,
+    logBytes: reports.get(node.id)?.logBytes,
     replicaCount: targets.filter(({ replicas }) => replicas.includes(node.id)).length,
     leaderCount:
       reports.get(node.id)?.led.filter(({ group }) => Number(group) !== METADATA_GROUP).length ?? 0,

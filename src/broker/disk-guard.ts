@@ -13,6 +13,9 @@ const DEFAULT_FLOOR_BYTES = 256 * MIB;
 const DEFAULT_FLOOR_SHARE = 0.1;
 
 export class DiskGuard {
+  /** As of the last check. */
+  space = { freeBytes: 0, totalBytes: 0 };
+
   constructor(
     private readonly env: Pick<Env, 'clock' | 'disk' | 'logger'>,
     private readonly mesh: Mesh,
@@ -21,7 +24,7 @@ export class DiskGuard {
 
   async check(): Promise<void> {
     const { disk, logger } = this.env;
-    const { freeBytes, totalBytes } = await disk.space();
+    const { freeBytes, totalBytes } = (this.space = await disk.space());
     const floorBytes =
       this.minFreeBytes ?? Math.min(DEFAULT_FLOOR_BYTES, Math.floor(totalBytes * DEFAULT_FLOOR_SHARE));
     const isLow = freeBytes < floorBytes;

@@ -12,12 +12,14 @@ import { clearDeadLetters, listDeadLetters } from './dead-letter-admin.js';
 import { grantHandlers } from './grant-admin.js';
 import type { Handlers, UnaryName } from './handler.js';
 import type { Journal } from './journal.js';
+import { locate } from './endpoints.js';
+import { listMessages } from './message-list.js';
+import { getMetricHistory } from './monitor/metric-history.js';
 import { Publisher } from './publish.js';
 import { fetch, type ReadParts } from './read-session.js';
 import { sessionHandlers, type SignInParts } from './sign-in.js';
 import { SubscriptionAdmin, type SubscriptionAdminParts } from './subscription-admin.js';
 import { getSubscription, listSubscriptions } from './subscription-report.js';
-import { targetsOf } from './target.js';
 import { TopicAdmin, type TopicAdminParts } from './topic-admin.js';
 import { listAttempts, traceMessage } from './trace-report.js';
 import { roleHandlers, type UserAdminParts, userHandlers } from './user-admin.js';
@@ -41,7 +43,7 @@ export type HandlerParts = ReadParts &
   };
 
 export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
-  const { metadata, routes, nodeId, members, audit } = parts;
+  const { metadata, members, audit } = parts;
   const publisher = new Publisher(parts, metadata, parts.writes, parts.journal);
   const topics = new TopicAdmin(parts);
   const subscriptions = new SubscriptionAdmin(parts.random, parts);
@@ -49,28 +51,24 @@ export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
 
   return {
     publish: (request, context) => publisher.publish(request, context),
-    fetch: (request, { signal, deadlineMs }) => fetch(parts, request, signal, deadlineMs),
 
-    async locate(request, { signal }) {
-      const found = request.topic === '' ? undefined : await metadata.topic(request.topic, signal);
-      const topic = found?.topic;
-      const joined = [...metadata.state.nodes.values()].filter(({ address }) => address !== '');
+    async fetch(request, { signal, deadlineMs }) {
+      const response = await fetch(parts, request, signal, deadlineMs);
 
-      return {
-        clusterId: metadata.state.clusterId,
-        nodeId,
-        addresses: Object.fromEntries(joined.map(({ id, address }) => [id, address])),
-        leaders: topic && targetsOf(topic).map((target) => routes.leaderOf(target) ?? 0),
-        maxMessageBytes: topic?.settings.maxMessageBytes,
-        stale: found?.isStale,
-      };
+      parts.meters.noteSent(response.batches);
+
+      return response;
     },
+
+    locate: (request, { signal }) => locate(parts, request, signal),
 
     createTopic: (request, context) => topics.create(request, context),
     updateTopic: (request, context) => topics.update(request, context),
     deleteTopic: (request, context) => topics.delete(request, context),
     getTopic: (request, context) => topics.get(request, context),
     listTopics: (request, context) => topics.list(request, context),
+    listBranches: (request, context) => topics.listBranches(request, context),
+    listMessages: (request, { signal }) => listMessages(parts, request, signal),
 
     createSubscription: (request, context) => members.expecting(subscriptions.create(request, context)),
     updateSubscription: (request, context) => subscriptions.update(request, context),
@@ -94,6 +92,7 @@ export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
     listAttempts: (request, context) => listAttempts(parts, request, context),
     acceptLoss: (request, { signal }) => acceptLoss(parts, request, signal),
     getCluster: (_, { signal }) => reportCluster(parts, signal),
+    getMetricHistory: (request, { signal }) => getMetricHistory(parts, request, signal),
 
     ...sessionHandlers(parts),
     ...applicationHandlers(parts),

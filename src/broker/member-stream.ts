@@ -12,9 +12,14 @@ import type { MemberEvent } from '../subscription/holdings.js';
 import type { Members } from '../subscription/members.js';
 import type { Sink } from './call.js';
 import type { Caller } from './gate.js';
+import type { Meters } from './monitor/meters.js';
 
 export function serveMember(
-  { members, state }: { readonly members: Members; readonly state: MetadataState },
+  {
+    members,
+    state,
+    meters,
+  }: { readonly members: Members; readonly state: MetadataState; readonly meters: Meters },
   caller: Caller,
   requests: AsyncIterable<SubscribeRequest>,
   sink: Sink<RawSubscribeResponse>,
@@ -23,6 +28,7 @@ export function serveMember(
   const { permit, permits } = caller;
   const check = new MemberCheck(permits, permit);
   const barred = new Deferred();
+  let subscriptionId: number | undefined;
 
   async function send(event: MemberEvent): Promise<void> {
     const response = create(RawSubscribeResponseSchema, { event });
@@ -36,6 +42,7 @@ export function serveMember(
     if (response.event.case === 'delivery') {
       caller.verify();
       check.checkDelivery(response.event.value.batches);
+      meters.noteSent(response.event.value.batches, subscriptionId);
     }
 
     await sink.send(response);
@@ -47,7 +54,8 @@ export function serveMember(
     signal,
     {
       checkTopic: (topic) => refuse(permit.whyNot('subscribe', checkTopicName(topic))),
-      checkSubscription: ({ id }) =>
+      checkSubscription({ id }) {
+        subscriptionId = id;
         caller.require(() => {
           const latest = state.subscriptionsById.get(id);
 
@@ -55,7 +63,8 @@ export function serveMember(
           if (latest !== undefined) {
             check.checkSubscription(latest);
           }
-        }),
+        });
+      },
     },
   );
 

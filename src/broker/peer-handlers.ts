@@ -14,7 +14,10 @@ import { scanBatch } from '../record/scan.js';
 import type { GroupHost } from '../replication/host.js';
 import type { Windows } from '../subscription/windows.js';
 import type { Audit } from './audit.js';
+import type { DiskGuard } from './disk-guard.js';
 import type { Journal } from './journal.js';
+import type { Subject } from './monitor/figures.js';
+import type { Recorder } from './monitor/recorder.js';
 import { recall } from './recall.js';
 import type { Replicas } from './replicas.js';
 import { sequenceFromWire } from './sequence-codec.js';
@@ -29,6 +32,8 @@ export interface HandlerParts {
   readonly windows: Windows;
   readonly journal: Journal;
   readonly audit: Audit;
+  readonly recorder: Recorder;
+  readonly diskGuard: DiskGuard;
 }
 
 export function peerHandlers(parts: HandlerParts): CallHandlers {
@@ -112,9 +117,9 @@ function nodeHandlers(
   parts: HandlerParts,
 ): Pick<
   CallHandlers,
-  'change' | 'awaitMetadata' | 'keepAudit' | 'recallAudit' | 'report' | 'recall' | 'terms'
+  'change' | 'awaitMetadata' | 'keepAudit' | 'recallAudit' | 'recallMetrics' | 'report' | 'recall' | 'terms'
 > {
-  const { metadata, audit } = parts;
+  const { metadata, audit, recorder } = parts;
 
   return {
     async change(request, signal) {
@@ -139,6 +144,10 @@ function nodeHandlers(
       entries: await audit.recall(present(query, 'a recall has its query'), signal),
     }),
 
+    recallMetrics: async ({ subject, startTimeMs, ...steps }) => ({
+      steps: await recorder.recall(subject as Subject, { ...steps, startTimeMs: Number(startTimeMs) }),
+    }),
+
     report: async () => report(parts),
     recall: (request, signal) => recall(parts, request, signal),
     terms: async () => termsOf(parts),
@@ -157,6 +166,7 @@ function report({
   mesh,
   host,
   replicas,
+  diskGuard,
 }: HandlerParts): MessageInitShape<typeof ReportResponseSchema> {
   const led = host.all.filter((group) => group.decidingTerm !== undefined);
   const suspects = host.all.filter((group) => group.standing !== 'sound');
@@ -171,5 +181,8 @@ function report({
       ]),
     ),
     isLowOnDisk: mesh.isLowOnDisk(nodeId),
+    diskFreeBytes: BigInt(diskGuard.space.freeBytes),
+    diskTotalBytes: BigInt(diskGuard.space.totalBytes),
+    logBytes: BigInt(replicas.all().reduce((total, { logBytes }) => total + logBytes, 0)),
   };
 }

@@ -15,6 +15,7 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { Sink } from './call.js';
 import { Cursor, type CursorParts, type PullLimits } from './cursor.js';
 import type { Caller } from './gate.js';
+import type { Meters } from './monitor/meters.js';
 import { ReadScope } from './read-scope.js';
 import { TagFilter } from './tag-filter.js';
 import { type Target, targetOf } from './target.js';
@@ -35,6 +36,7 @@ type ResponseFields = Omit<MessageInitShape<typeof RawReadResponseSchema>, '$typ
 
 export interface ReadParts extends CursorParts {
   readonly metadata: Metadata;
+  readonly meters: Meters;
 }
 
 export const MAX_FETCH_WAIT_MS = MINUTE_MS;
@@ -257,7 +259,11 @@ export class ReadSession {
     this.caller.verify();
     this.isStale = scope.isStale || this.staleCursors.size > 0;
 
-    return this.responses.send(create(RawReadResponseSchema, { ...fields, stale: this.isStale }));
+    const response = create(RawReadResponseSchema, { ...fields, stale: this.isStale });
+
+    this.parts.meters.noteSent(response.batches);
+
+    return this.responses.send(response);
   }
 }
 

@@ -11,8 +11,9 @@ import { sleep } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { TopicInfo } from '../metadata/state.js';
-import { Replica } from '../partition/replica.js';
+import { Replica, type ReplicaSpec } from '../partition/replica.js';
 import type { GroupHost } from '../replication/host.js';
+import type { Meters } from './monitor/meters.js';
 import { type Target, targetsOf } from './target.js';
 
 const FOLDER = 'partitions';
@@ -62,6 +63,7 @@ export class Replicas {
     private readonly self: { readonly nodeId: NodeId; readonly directoryId: string },
     private readonly host: GroupHost,
     private readonly metadata: Metadata,
+    private readonly meters: Meters,
   ) {}
 
   /** The replica, if it is here and running. */
@@ -275,8 +277,14 @@ export class Replicas {
     this.stored.add(id);
 
     try {
-      const maskOf = (names: readonly string[]): Masker => new Masker(names);
-      const spec = { id, path: pathOf(id), founders, topic: currentTopic, maskOf };
+      const spec: ReplicaSpec = {
+        id,
+        path: pathOf(id),
+        founders,
+        topic: currentTopic,
+        maskOf: (names) => new Masker(names),
+        onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
+      };
 
       this.replicas.set(id, await Replica.open(this.env, this.host, spec));
       this.unopened.delete(id);

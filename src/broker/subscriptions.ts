@@ -14,7 +14,7 @@ import { type Forward, Forwarder } from '../push/forwarder.js';
 import { Pushers } from '../push/pushers.js';
 import { Targets } from '../push/targets.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
-import type { DeliveryJournal } from '../subscription/journal.js';
+import type { DeliveryJournal, DeliveryMeter } from '../subscription/journal.js';
 import type { AtWindow, WindowCalls } from '../subscription/member-parts.js';
 import { Members } from '../subscription/members.js';
 import { Reconciler } from '../subscription/reconciler.js';
@@ -36,6 +36,7 @@ export interface SubscriptionsParts {
   readonly calls: PeerCalls;
   readonly writes: WritePath;
   readonly journal: DeliveryJournal;
+  readonly meters: DeliveryMeter;
   readonly reaches: (node: NodeId) => boolean;
 
   /** Aborted when the node shuts down. */
@@ -98,7 +99,7 @@ export class Subscriptions {
     private readonly parts: SubscriptionsParts,
   ) {
     const { clock, random, logger } = env;
-    const { nodeId, metadata, permits, changes, replicas, writes, journal, reaches, closed } = parts;
+    const { nodeId, metadata, permits, changes, replicas, writes, journal, meters, reaches, closed } = parts;
     const { atWindow, writeLetters } = this;
     const change = changes.make.bind(changes);
     const ownReplica = replicas.get.bind(replicas);
@@ -123,6 +124,7 @@ export class Subscriptions {
         permits,
         writeLetters,
         journal,
+        meters,
         closed,
         replicaOf: (group: GroupId) => replicas.running(group),
       },

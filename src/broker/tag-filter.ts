@@ -45,13 +45,17 @@ export class TagFilter {
     return encoded.length === 0 ? undefined : new TagFilter(encoded);
   }
 
+  passes(record: Uint8Array): boolean {
+    return hasAnyTag(record, this.tags);
+  }
+
   /** Looks no further than the last record that it may take. */
   apply(pulled: RawFetchResponse, maxRecords = Infinity): Filtered {
     const stretch = new Stretch(pulled.batches, Number(pulled.nextOffset));
     const chosen = new RangeSet();
 
     stretch.every((record, offset) => {
-      if (hasAnyTag(record, this.tags)) {
+      if (this.passes(record)) {
         chosen.add(offset);
       }
 

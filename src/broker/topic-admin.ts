@@ -13,6 +13,7 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { TopicInfo } from '../metadata/state.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { seek } from './cursor.js';
+import { endpointsOf } from './endpoints.js';
 import type { Context } from './handler.js';
 import type { MetadataChanges } from './metadata-changes.js';
 import { pageOf } from './paging.js';
@@ -74,19 +75,20 @@ export class TopicAdmin {
       targetsOf(topic).map((target) => this.describePartition(target, signal)),
     );
 
-    return create(admin.GetTopicResponseSchema, { topic: this.describe(topic), partitions, stale: isStale });
+    return create(admin.GetTopicResponseSchema, {
+      topic: this.describe(topic),
+      partitions,
+      stale: isStale,
+      endpoints: endpointsOf(this.parts.metadata),
+    });
   }
 
   async list(
     request: admin.ListTopicsRequest,
     { caller, signal }: Context,
   ): Promise<admin.ListTopicsResponse> {
-    const { metadata } = this.parts;
-    const { isStale } = await metadata.refresh(signal);
-    const prefix = normalizeTopicName(request.prefix);
-    const matches = [...metadata.state.topicsByName.values()].filter(
-      ({ name }) => name.startsWith(prefix) && !isReserved(name) && caller.permit.maySee(name),
-    );
+    const { isStale } = await this.parts.metadata.refresh(signal);
+    const matches = this.visibleTo(caller, normalizeTopicName(request.prefix));
     const { items, nextPageToken } = pageOf(matches, ({ name }) => name, request);
 
     return create(admin.ListTopicsResponseSchema, {
@@ -94,6 +96,41 @@ export class TopicAdmin {
       nextPageToken,
       stale: isStale,
     });
+  }
+
+  async listBranches(
+    request: admin.ListBranchesRequest,
+    { caller, signal }: Context,
+  ): Promise<admin.ListBranchesResponse> {
+    const { isStale } = await this.parts.metadata.refresh(signal);
+    const prefix = normalizeTopicName(request.prefix);
+    const branches = new Map<string, { name: string; topic?: TopicInfo; descendantCount: number }>();
+
+    for (const topic of this.visibleTo(caller, prefix)) {
+      const levelEnd = topic.name.indexOf('.', prefix.length);
+      const name = levelEnd < 0 ? topic.name : topic.name.slice(0, levelEnd);
+      const branch = branches.get(name) ?? { name, descendantCount: 0 };
+
+      branches.set(
+        name,
+        levelEnd < 0 ? { ...branch, topic } : { ...branch, descendantCount: branch.descendantCount + 1 },
+      );
+    }
+
+    const { items, nextPageToken } = pageOf([...branches.values()], ({ name }) => name, request);
+
+    return create(admin.ListBranchesResponseSchema, {
+      branches: items.map(({ topic, ...branch }) => ({ ...branch, topic: topic && this.describe(topic) })),
+      nextPageToken,
+      total: branches.size,
+      stale: isStale,
+    });
+  }
+
+  private visibleTo({ permit }: Context['caller'], prefix: string): TopicInfo[] {
+    return [...this.parts.metadata.state.topicsByName.values()].filter(
+      ({ name }) => name.startsWith(prefix) && !isReserved(name) && permit.maySee(name),
+    );
   }
 
   private describe({ name, application, stored }: TopicInfo): admin.Topic {

@@ -49,6 +49,7 @@ export interface WritePathParts {
   readonly replicas: Replicas;
   readonly routes: Routes;
   readonly calls: PeerCalls;
+  readonly observeWrite: ((elapsedMs: number) => void) | undefined;
 }
 
 /** This node as the producer of one partition. */
@@ -120,7 +121,16 @@ export class WritePath {
       return Promise.reject(this.refusal);
     }
 
-    return this.budget.hold(costOf(batch), append());
+    const { clock } = this.env;
+    const startMs = clock.monotonicMs();
+    const appended = this.budget.hold(costOf(batch), append());
+
+    appended.then(
+      () => this.parts.observeWrite?.(clock.monotonicMs() - startMs),
+      () => {},
+    );
+
+    return appended;
   }
 
   private attempt(

@@ -16,11 +16,7 @@ import {
   AuditOutcome,
   type ListAuditEntriesRequest,
 } from '../gen/towpath/v1/access_pb.js';
-
-const AS_BYTES = { valueEncoding: 'view' } as const;
-
-/** Sorts after every id. */
-const LAST = '~';
+import { AS_BYTES, LAST } from './keys.js';
 
 function shelfOf(outcome: AuditOutcome): string {
   return outcome === AuditOutcome.DENIED ? 'audit/denials' : 'audit/changes';

@@ -15,6 +15,7 @@ import { DAY_MS, MIB } from '../base/units.js';
 import type { EventStore, LoggedEvent, Place } from '../broker/event-store.js';
 import type { Logger } from '../env/logger.js';
 import { decodePage, type Row, rowOf } from './event-codec.js';
+import { hex, LAST } from './keys.js';
 
 const FORMAT_VERSION = 1;
 const FORMAT_KEY = 'format';
@@ -22,9 +23,6 @@ const TOTALS_KEY = 'events/totals';
 const WRITES = 'events/w/';
 const BUCKET_OFFSETS = 1024;
 const WRITES_PER_REMOVAL = 64;
-
-/** Sorts after every digit. */
-const LAST = '~';
 
 export interface HistoryOptions {
   readonly logger: Logger;
@@ -52,10 +50,6 @@ interface Write {
   readonly timeMs: number;
   readonly bytes: number;
   readonly prefixes: readonly string[];
-}
-
-function hex(value: number): string {
-  return value.toString(16).padStart(12, '0');
 }
 
 function bucketPrefix(group: number, bucket: number): string {

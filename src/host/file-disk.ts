@@ -4,6 +4,8 @@ import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from 'node:
 import { join } from 'node:path';
 import type { Disk, File } from '../env/disk.js';
 
+export type SyncObserver = (elapsedMs: number) => void;
+
 /** What is left of the chunks after their first `bytes`. */
 function skipBytes(chunks: readonly Uint8Array[], bytes: number): Uint8Array[] {
   let toSkip = bytes;
@@ -18,7 +20,10 @@ function skipBytes(chunks: readonly Uint8Array[], bytes: number): Uint8Array[] {
 }
 
 class RealFile implements File {
-  constructor(private readonly handle: FileHandle) {}
+  constructor(
+    private readonly handle: FileHandle,
+    private readonly observeSync: SyncObserver | undefined,
+  ) {}
 
   async read(position: number, length: number): Promise<Buffer> {
     const buffer = Buffer.allocUnsafeSlow(length);
@@ -55,8 +60,11 @@ class RealFile implements File {
     return this.handle.truncate(size);
   }
 
-  sync(): Promise<void> {
-    return this.handle.datasync();
+  async sync(): Promise<void> {
+    const startMs = performance.now();
+
+    await this.handle.datasync();
+    this.observeSync?.(performance.now() - startMs);
   }
 
   close(): Promise<void> {
@@ -65,14 +73,17 @@ class RealFile implements File {
 }
 
 export class FileDisk implements Disk {
-  constructor(private readonly root: string) {}
+  constructor(
+    private readonly root: string,
+    private readonly observeSync?: SyncObserver,
+  ) {}
 
   async open(path: string): Promise<File> {
-    return new RealFile(await open(join(this.root, path), 'r+'));
+    return new RealFile(await open(join(this.root, path), 'r+'), this.observeSync);
   }
 
   async create(path: string): Promise<File> {
-    return new RealFile(await open(join(this.root, path), 'w+'));
+    return new RealFile(await open(join(this.root, path), 'w+'), this.observeSync);
   }
 
   async list(path: string): Promise<string[]> {

@@ -26,7 +26,11 @@ export interface Mask {
   mask(batch: ScannedBatch): ScannedBatch;
 }
 
-export type MaskOf = (sensitiveFields: readonly string[]) => Mask;
+/** What an appender needs of the layers above it. */
+export interface AppenderHooks {
+  readonly maskOf: (sensitiveFields: readonly string[]) => Mask;
+  readonly onAppend: (batch: ScannedBatch) => void;
+}
 
 /** The state as it will be once all that this leader has proposed is applied. It dies with the term. */
 interface Projection {
@@ -56,7 +60,7 @@ export class Appender {
     private readonly group: Group,
     private readonly state: PartitionState,
     private readonly topic: () => TopicView,
-    private readonly maskOf: MaskOf,
+    private readonly hooks: AppenderHooks,
   ) {}
 
   /** Takes its place in the log before it returns, so batches are appended in call order. */
@@ -203,6 +207,7 @@ export class Appender {
       projection.forwards.record(mark);
     }
 
+    this.hooks.onAppend(batch);
     projection.lastIndex = index;
     projection.endOffset += batch.recordCount;
     projection.lastAppendTimeMs = appendTimeMs;
@@ -216,7 +221,7 @@ export class Appender {
     { revision, sensitiveFields, maxMessageBytes }: WriteSettings,
   ): ScannedBatch {
     if (this.masking?.revision !== revision) {
-      this.masking = { revision, mask: this.maskOf(sensitiveFields) };
+      this.masking = { revision, mask: this.hooks.maskOf(sensitiveFields) };
     }
 
     const masked = this.masking.mask.mask(batch);

@@ -3,25 +3,25 @@
 import { present } from '../base/assert.js';
 import { quote } from '../base/error.js';
 import { type GroupId, type NodeId, partitionOf, randomId } from '../base/ids.js';
+import type { RangeSet } from '../base/range-set.js';
 import type { Clock } from '../env/clock.js';
 import type { Env } from '../env/env.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
-import { Appender, type MaskOf } from './appender.js';
+import { Appender, type AppenderHooks } from './appender.js';
 import { Ledger } from './ledger.js';
 import { PartitionReader } from './reader.js';
 import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
 import { commandEntry, PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
 
-export interface ReplicaSpec {
+export interface ReplicaSpec extends AppenderHooks {
   readonly id: GroupId;
   readonly path: string;
   readonly founders: readonly NodeId[];
 
   /** The topic as this node now knows it. */
   readonly topic: () => TopicView;
-  readonly maskOf: MaskOf;
 }
 
 export function partitionName(topic: string, partition: number): string {
@@ -37,13 +37,13 @@ export class Replica {
     private readonly clock: Clock,
     readonly group: Group,
     private readonly state: PartitionState,
-    { topic, maskOf }: ReplicaSpec,
+    { topic, maskOf, onAppend }: ReplicaSpec,
 
     /** Differs each time the replica is opened, when it may have lost records. */
     readonly run: string,
   ) {
     this.topic = topic;
-    this.appender = new Appender(clock, group, state, topic, maskOf);
+    this.appender = new Appender(clock, group, state, topic, { maskOf, onAppend });
     this.reader = new PartitionReader(clock, group, topic);
     this.followSettings();
   }
@@ -73,6 +73,15 @@ export class Replica {
 
   get hasRestrictions(): boolean {
     return this.state.hasRestrictions;
+  }
+
+  get logBytes(): number {
+    return this.group.log.segments.reduce((total, { summary }) => total + summary.size, 0);
+  }
+
+  /** As committed. Nothing if the subscription has not been here. */
+  settledBy(subscriptionId: number): RangeSet | undefined {
+    return this.state.subscriptions.get(subscriptionId)?.settled;
   }
 
   followSettings(): void {

@@ -38,6 +38,8 @@ interface Taken extends Picked {
   /** Empty unless a topic's logging is on. */
   readonly spans: readonly Span[];
 
+  readonly bytes: number;
+
   /** The positions that have been delivered, of which the window has not heard yet. */
   unreported: RangeSet;
 }
@@ -89,13 +91,11 @@ export class Pusher {
           const { batches } = picked;
           const taken = {
             ...picked,
+            bytes: batches.reduce((total, { batch }) => total + batch.length, 0),
             unreported: new RangeSet(),
             spans: batches.some(({ topic }) => journal.isOn(topic)) ? spansOf(batches) : [],
           };
-          const vacate = throttle.room.occupy({
-            bytes: batches.reduce((total, { batch }) => total + batch.length, 0),
-            suspicion,
-          });
+          const vacate = throttle.room.occupy({ bytes: taken.bytes, suspicion });
 
           void (forwards ? this.forward(taken) : this.send(taken))
             .catch((error: unknown) => this.life.scope.abort(error))
@@ -128,7 +128,14 @@ export class Pusher {
           ? positions
           : RangeSet.of(positions.first ?? 0);
 
-      this.conclude(taken, tried, { error: failure?.message });
+      const [oldest] = taken.batches;
+
+      this.conclude(
+        taken,
+        tried,
+        { error: failure?.message },
+        { topic: oldest?.topic ?? '', appendTimeMs: Number(oldest?.appendTimeMs) },
+      );
 
       if (tried.size < positions.size) {
         positions.deleteAll(tried);
@@ -186,7 +193,7 @@ export class Pusher {
           signal,
         );
 
-        this.conclude(taken, RangeSet.of(position), result);
+        this.conclude(taken, RangeSet.of(position), result, messages[position] as PushMessage);
 
         if (result.error === undefined && positions.length > 0) {
           return true;
@@ -208,17 +215,35 @@ export class Pusher {
   }
 
   /** The successes of one turn of the event loop are reported together. */
-  private conclude(taken: Taken, positions: RangeSet, result: PushResult): void {
+  private conclude(
+    taken: Taken,
+    positions: RangeSet,
+    result: PushResult,
+    { topic, appendTimeMs }: Pick<PushMessage, 'topic' | 'appendTimeMs'>,
+  ): void {
     const { status, retryAfterMs = 0 } = result;
     const error = result.error?.slice(0, MAX_ERROR_LENGTH);
     const { tenure, journal } = this.parts;
-    const { clock, subscription } = tenure.window.parts;
+    const { clock, subscription, meters } = tenure.window.parts;
 
     // What was cut short by the end of the hold is no attempt, and nor is a failed batch.
-    if (
-      taken.spans.length > 0 &&
-      (error === undefined || (positions.size === 1 && !this.life.scope.signal.aborted))
-    ) {
+    const isFailure = error !== undefined && positions.size === 1 && !this.life.scope.signal.aborted;
+
+    if (error === undefined) {
+      const { size: messages } = positions;
+      const bytes = Math.round((taken.bytes * messages) / taken.offsets.size);
+
+      meters.notePushed(subscription(), {
+        topic,
+        messages,
+        bytes,
+        delayMs: Math.max(clock.wallMs() - appendTimeMs, 0),
+      });
+    } else if (isFailure) {
+      meters.notePushFailure(subscription());
+    }
+
+    if (taken.spans.length > 0 && (error === undefined || isFailure)) {
       journal.noteDelivery({
         subscription: subscription(),
         spans: spansAt(taken.spans, positions),

@@ -33,6 +33,9 @@ export interface GroupServices extends DiskServices {
   schedule(group: Group): void;
   send(to: NodeId, group: GroupId, message: GroupMessage): void;
 
+  /** The group's replica here has become its leader. */
+  elected(): void;
+
   /** The group has met a fault and stopped. */
   failed(group: Group): void;
 }
@@ -331,6 +334,10 @@ export class Group {
       this.writes.fail(this.notLeading());
       this.leadership =
         leadingTerm === undefined ? undefined : new Leadership(raft, (node) => this.host.reaches(node));
+
+      if (leadingTerm !== undefined) {
+        this.host.elected();
+      }
     }
 
     if (raft.leader !== this.announced.leader) {

@@ -61,6 +61,8 @@ export interface GroupSpec {
 }
 
 export class GroupHost {
+  electionsWon = 0;
+
   private readonly groups = new Map<GroupId, Group>();
 
   /** The stored groups that are not running here, and whose leader has been heard since they last tried to open. */
@@ -82,6 +84,7 @@ export class GroupHost {
     isOverloaded: () => this.heldBytes >= MAX_HELD_BYTES,
     reaches: (node) => this.mesh.reaches(node),
     isLowOnDisk: (node) => this.mesh.isLowOnDisk(node),
+    elected: () => (this.electionsWon += 1),
     failed: (group) => this.noteFailure(group),
     schedule: (group) => this.schedule(group),
     send: (to, group, message) => this.outbox.add(to, group, message),

@@ -106,6 +106,12 @@ function parseReachableAddress(spelling: string): string {
   return formatAddress(address);
 }
 
+function parsePublicHttp(spelling: string): string {
+  const [, scheme = '', address = ''] = /^(https?:\/\/)?(.*?)\/?$/is.exec(spelling.trim()) ?? [];
+
+  return scheme.toLowerCase() + parseReachableAddress(address);
+}
+
 function parseCluster(entries: readonly string[]): ReadonlyMap<NodeId, string> {
   const cluster = new Map<NodeId, string>();
 
@@ -203,6 +209,16 @@ export const SETTINGS = {
     help: 'where other nodes reach this node, if not at --peer-listen',
     schema: text(parseReachableAddress),
   },
+  advertisePublic: {
+    placeholder: 'host:port',
+    help: 'where clients outside the network reach this node; shown with each topic',
+    schema: text(parseReachableAddress),
+  },
+  advertisePublicHttp: {
+    placeholder: 'host:port',
+    help: 'the same for HTTP; begin it with https:// if a proxy there ends TLS',
+    schema: text(parsePublicHttp),
+  },
   adminPasswordFile: {
     placeholder: 'file',
     help: 'holds the password of the user admin, and turns access control on',
@@ -211,6 +227,11 @@ export const SETTINGS = {
   clusterSecretFile: {
     placeholder: 'file',
     help: 'holds the secret that nodes prove to each other, the same on each',
+    schema: pathOf('file'),
+  },
+  metricsTokenFile: {
+    placeholder: 'file',
+    help: 'holds a bearer token that opens /metrics and nothing else',
     schema: pathOf('file'),
   },
   tlsCert: {

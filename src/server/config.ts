@@ -29,6 +29,7 @@ export interface ConfigSources {
 export interface LoadedConfig extends Config {
   readonly adminPassword?: string;
   readonly clusterSecret?: string;
+  readonly metricsToken?: string;
 }
 
 function invalid(message: string): TowpathError {
@@ -54,7 +55,7 @@ export async function loadConfig({ flags, variables, file }: ConfigSources): Pro
     SETTING_NAMES.map((name) => [name, valueOf(name, given.get(name))]),
   ) as Config;
   const config = { ...read, peerListen: peerListenOf(read, given.has('peerListen')) };
-  const { adminPasswordFile, clusterSecretFile } = config;
+  const { adminPasswordFile, clusterSecretFile, metricsTokenFile } = config;
 
   checkTls(config);
   checkExposure(config);
@@ -63,6 +64,7 @@ export async function loadConfig({ flags, variables, file }: ConfigSources): Pro
     ...config,
     adminPassword: adminPasswordFile && (await readSecretFile('adminPasswordFile', adminPasswordFile)),
     clusterSecret: clusterSecretFile && (await readSecretFile('clusterSecretFile', clusterSecretFile)),
+    metricsToken: metricsTokenFile && (await readSecretFile('metricsTokenFile', metricsTokenFile)),
   };
 }
 

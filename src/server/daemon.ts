@@ -6,6 +6,7 @@ import { BrokerNode } from '../broker/node.js';
 import type { Clock } from '../env/clock.js';
 import { LevelAuditStore } from '../history/level-audit-store.js';
 import { LevelEventStore } from '../history/level-event-store.js';
+import { LevelFigureStore } from '../history/level-figure-store.js';
 import { readBootId } from '../host/boot-id.js';
 import type { CertificatePaths } from '../host/certificate-files.js';
 import { Certificates } from '../host/certificates.js';
@@ -13,7 +14,7 @@ import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { lockDirectory } from './directory-lock.js';
 import { DiskWithReserve } from './disk-reserve.js';
-import { type BoundAddresses, type PortOptions, Ports, reachable } from './ports.js';
+import { type BoundAddresses, endpointsOf, type PortOptions, Ports, reachable } from './ports.js';
 
 export interface DaemonOptions extends PortOptions {
   readonly dataDir: string;
@@ -64,8 +65,8 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   const { nodeId, logger, pushAllow, smtpUrl, mailFrom } = options;
   const certificates = options.tls && (await Certificates.load(options.tls, logger));
   const outbound = new RealOutbound({ pushAllow, smtpUrl, mailFrom });
-  const disk = new DiskWithReserve(resolve(options.dataDir));
   const ports = new Ports(options, certificates);
+  const disk = new DiskWithReserve(resolve(options.dataDir), ports.metrics.observeSync);
 
   // Taking the lock writes to the disk.
   await disk.makeRoom();
@@ -102,11 +103,14 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       founders: options.cluster ?? new Map([[nodeId, advertisedPeer]]),
       address: options.advertise ?? reachable(bound.address),
       peerAddress: advertisedPeer,
+      endpoints: endpointsOf(options, bound, certificates !== undefined),
       adminPassword: options.adminPassword,
       clusterSecret: options.clusterSecret,
       minFreeBytes: options.minFreeBytes,
       history: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
       auditStore: new LevelAuditStore(lock.database),
+      figureStore: new LevelFigureStore(lock.database),
+      observeWrite: ports.metrics.observeWrite,
     });
     let closing: Promise<void> | undefined;
 

@@ -10,7 +10,7 @@ import { join } from 'node:path';
 import { Coalescer } from '../base/scheduling.js';
 import { MIB } from '../base/units.js';
 import type { File } from '../env/disk.js';
-import { FileDisk } from '../host/file-disk.js';
+import { FileDisk, type SyncObserver } from '../host/file-disk.js';
 
 const FILE_NAME = 'reserve';
 
@@ -30,8 +30,8 @@ export class DiskWithReserve extends FileDisk {
   private largestBytes = 0;
   private mayGrow = false;
 
-  constructor(root: string) {
-    super(root);
+  constructor(root: string, observeSync?: SyncObserver) {
+    super(root, observeSync);
     this.reservePath = join(root, FILE_NAME);
   }
 

@@ -3,14 +3,18 @@
 import { hostname } from 'node:os';
 import { GrpcServer } from '../api/grpc-server.js';
 import { HttpServer } from '../api/http-server.js';
+import { Metrics } from '../api/metrics.js';
 import { formatAddress, parseAddress } from '../base/address.js';
 import { Deferred } from '../base/deferred.js';
 import { messageOf, TowpathError } from '../base/error.js';
+import type { NodeOptions } from '../broker/assembly.js';
 import type { BrokerApi } from '../broker/broker-api.js';
 import type { BrokerNode } from '../broker/node.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsSource } from '../env/tls-source.js';
 import { TcpNetwork } from '../host/tcp-network.js';
+
+const SCHEME = /^https?:\/\//;
 
 export interface PortOptions {
   readonly nodeId: number;
@@ -27,11 +31,18 @@ export interface PortOptions {
   readonly advertise?: string;
   readonly advertiseHttp?: string;
 
+  /** For clients outside the network. The second may begin with its scheme. Default: none. */
+  readonly advertisePublic?: string;
+  readonly advertisePublicHttp?: string;
+
   /** Default: this node's address in `cluster`, or else as for `advertise`. */
   readonly advertisePeer?: string;
 
   /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
   readonly adminPassword?: string;
+
+  /** Opens `/metrics`. Default: none, and an admin may read them. */
+  readonly metricsToken?: string;
   readonly logger: Logger;
 }
 
@@ -65,17 +76,35 @@ export function reachable(bound: string): string {
   return host === '0.0.0.0' || host === '::' ? formatAddress({ host: hostname(), port }) : bound;
 }
 
+export function endpointsOf(
+  options: PortOptions,
+  bound: BoundAddresses,
+  tls: boolean,
+): NodeOptions['endpoints'] {
+  const urlOf = (address: string): string =>
+    SCHEME.test(address) ? address : `${tls ? 'https' : 'http'}://${address}`;
+
+  return {
+    url: urlOf(options.advertiseHttp ?? reachable(bound.httpAddress)),
+    publicAddress: options.advertisePublic ?? '',
+    publicUrl: options.advertisePublicHttp === undefined ? '' : urlOf(options.advertisePublicHttp),
+    tls,
+  };
+}
+
 /** Every name that the operator has given this node. */
 function hostNamesOf(options: PortOptions): string[] {
   const { listen, httpListen, advertise, advertiseHttp, advertisePeer, cluster, nodeId } = options;
+  const publicHttp = options.advertisePublicHttp?.replace(SCHEME, '');
 
-  return [listen, httpListen, advertise, advertiseHttp, advertisePeer, cluster?.get(nodeId)]
+  return [listen, httpListen, advertise, advertiseHttp, advertisePeer, publicHttp, cluster?.get(nodeId)]
     .filter((address) => address !== undefined)
     .map((address) => parseAddress(reachable(address)).host);
 }
 
 export class Ports {
   readonly network: TcpNetwork;
+  readonly metrics = new Metrics();
 
   private readonly api = new Deferred<BrokerApi>();
   private readonly grpc: GrpcServer;
@@ -86,13 +115,15 @@ export class Ports {
     private readonly options: PortOptions,
     private readonly certificates: TlsSource | undefined,
   ) {
-    const { logger, adminPassword } = options;
+    const { logger, adminPassword, metricsToken } = options;
 
     this.network = new TcpNetwork(certificates);
     this.grpc = new GrpcServer(this.api.promise, logger);
     this.http = new HttpServer(this.api.promise, {
       logger,
       certificates,
+      metrics: this.metrics,
+      metricsToken,
       hostNames: adminPassword === undefined ? hostNamesOf(options) : 'any',
       isReady: () => this.node?.isReady ?? false,
     });
@@ -112,6 +143,7 @@ export class Ports {
   serve(node: BrokerNode): void {
     this.node = node;
     this.api.resolve(node.api);
+    this.metrics.watch(() => node.takeReadings());
     this.grpc.setServing(true);
   }
 
@@ -121,6 +153,7 @@ export class Ports {
 
   async close(): Promise<void> {
     this.network.close();
+    this.metrics.close();
     await Promise.all([this.grpc.close(), this.http.close()]);
   }
 }

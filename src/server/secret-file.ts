@@ -11,6 +11,7 @@ const MAX_FILE_BYTES = 4 * KIB;
 
 const KINDS = {
   adminPasswordFile: { noun: 'password', minLength: 8, isOneLine: true },
+  metricsTokenFile: { noun: 'token', minLength: 16, isOneLine: true },
 
   // Tools that write long keys wrap them.
   clusterSecretFile: { noun: 'secret', minLength: 16, isOneLine: false },

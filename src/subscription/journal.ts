@@ -1,4 +1,4 @@
-// What subscriptions tell the record of events, for the topics whose logging is on.
+// What subscriptions tell the record of events, for the topics whose logging is on, and what they count for all.
 
 import { type GroupId, groupOfIdPrefix } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
@@ -32,6 +32,21 @@ export interface DeliveryJournal {
 
   /** It neither waits nor throws. */
   noteDelivery(event: DeliveryEvent): void;
+}
+
+export interface Pushed {
+  readonly topic: string;
+  readonly messages: number;
+  readonly bytes: number;
+
+  /** Since the append. */
+  readonly delayMs: number;
+}
+
+export interface DeliveryMeter {
+  notePushed(subscription: SubscriptionInfo, pushed: Pushed): void;
+  notePushFailure(subscription: SubscriptionInfo): void;
+  noteDeadLetters(subscription: SubscriptionInfo, letters: number): void;
 }
 
 /** One for each batch. */

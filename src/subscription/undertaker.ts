@@ -85,6 +85,7 @@ export class Undertaker {
     if (letters.length > 0) {
       await writeLetters(subscription(), LETTERS_PARTITION, letters, closed);
       letters.forEach((letter) => this.note(letter));
+      this.parts.meters.noteDeadLetters(subscription(), letters.length);
     }
 
     // A seek may have given a record a new life meanwhile.

@@ -16,7 +16,7 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import type { Replica } from '../partition/replica.js';
 import { inspect } from './inspect.js';
-import type { DeliveryJournal } from './journal.js';
+import type { DeliveryJournal, DeliveryMeter } from './journal.js';
 import { sift } from './sift.js';
 import { Tenure } from './tenure.js';
 import { Window } from './window.js';
@@ -30,6 +30,7 @@ export interface WindowsParts {
   readonly replicaOf: (group: GroupId) => Replica;
   readonly writeLetters: WriteLetters;
   readonly journal: DeliveryJournal;
+  readonly meters: DeliveryMeter;
 
   /** Aborted when the node shuts down. */
   readonly closed: AbortSignal;
@@ -201,7 +202,7 @@ export class Windows {
   }
 
   private openWindow(key: string, group: GroupId, subscriptionId: number): OpenWindow {
-    const { metadata, permits, replicaOf, writeLetters, journal, closed } = this.parts;
+    const { metadata, permits, replicaOf, writeLetters, journal, meters, closed } = this.parts;
     const subscription = metadata.state.subscriptionsById.get(subscriptionId);
 
     if (subscription === undefined) {
@@ -242,6 +243,7 @@ export class Windows {
       whyLetterHeld: (origin, tags) => permits.whyLetterHeld(opened.subscription, origin, tags),
       writeLetters,
       journal,
+      meters,
       closed: scope.signal,
     });
     const whole = Object.assign(opened, { tenure: new Tenure(window) });

@@ -167,7 +167,7 @@ story(
 
 story("a member's node reads a backlog from its own replica", {}, async (t, s) => {
   const { leader } = (await s.admin.describeTopic('orders')).partitions[0];
-  const { reader } = s.cluster.machine(leader).process.node.replicas.all()[0];
+  const { reader } = s.cluster.machine(leader).process.node.parts.replicas.all()[0];
   const pull = reader.pull.bind(reader);
   let bytesFromLeader = 0;
 

@@ -365,7 +365,7 @@ story(
       cluster.ids.map((id) =>
         cluster
           .machine(id)
-          .process.node.replicas.all()
+          .process.node.parts.replicas.all()
           .map(({ state }) => state.subscriptions.size),
       ),
       [[0], [0], [0]],

@@ -168,7 +168,7 @@ story('a window refuses a claim with an older epoch, also after a failover', {},
   await s.cluster.sleep(100);
 
   const { leader } = (await s.admin.describeTopic('orders')).partitions[0];
-  const { subscriptions, replicas } = s.cluster.machine(s.cluster.others(leader)[0]).process.node;
+  const { subscriptions, replicas } = s.cluster.machine(s.cluster.others(leader)[0]).process.node.parts;
   const { group } = replicas.all()[0];
 
   s.cluster.kill(leader);

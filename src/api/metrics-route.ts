@@ -1,0 +1,57 @@
+// `GET /metrics`. It names every topic and subscription, so with access control on it is for an admin, or for a
+// scraper with a token of its own that opens nothing else.
+
+import { createHash, timingSafeEqual } from 'node:crypto';
+import { create } from '@bufbuild/protobuf';
+import type { FastifyInstance } from 'fastify';
+import { TowpathError } from '../base/error.js';
+import type { BrokerApi } from '../broker/broker-api.js';
+import type { Call } from '../broker/call.js';
+import { GetCallerRequestSchema } from '../gen/towpath/v1/access_pb.js';
+import type { BodyLimit, HttpCalls } from './http-calls.js';
+import type { Metrics } from './metrics.js';
+
+const NO_BODY: BodyLimit = { maxBytes: 0, reason: 'BATCH_TOO_LARGE' };
+
+export interface MetricsOptions {
+  readonly metrics: Metrics;
+  readonly metricsToken?: string | undefined;
+}
+
+function isSame(left: string, right: string): boolean {
+  const hashOf = (text: string): Buffer => createHash('sha256').update(text).digest();
+
+  return timingSafeEqual(hashOf(left), hashOf(right));
+}
+
+async function checkScraper(
+  api: Promise<BrokerApi>,
+  call: Call,
+  metricsToken: string | undefined,
+): Promise<void> {
+  if (metricsToken !== undefined && isSame(call.token ?? '', metricsToken)) {
+    return;
+  }
+
+  const { accessControl, admin } = await (await api).getCaller(call, create(GetCallerRequestSchema));
+
+  if (accessControl ? !admin : metricsToken !== undefined) {
+    throw new TowpathError(
+      accessControl ? 'PERMISSION_DENIED' : 'UNAUTHENTICATED',
+      'The metrics are for admins, and for scrapers with the token in --metrics-token-file. Give that token.',
+    );
+  }
+}
+
+export function addMetricsRoute(
+  app: FastifyInstance,
+  api: Promise<BrokerApi>,
+  calls: HttpCalls,
+  { metrics, metricsToken }: MetricsOptions,
+): void {
+  app.get('/metrics', async ({ raw }, reply) => {
+    await calls.run(raw, NO_BODY, (call) => checkScraper(api, call, metricsToken));
+
+    return reply.type(metrics.contentType).send(await metrics.scrape());
+  });
+}

@@ -1,0 +1,137 @@
+// Makes a node's parts, and joins them to each other.
+
+import { Authenticator } from '../access/authenticator.js';
+import { Permits } from '../access/permits.js';
+import type { NodeId } from '../base/ids.js';
+import type { Env } from '../env/env.js';
+import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
+import type { Metadata } from '../metadata/metadata.js';
+import { PeerCalls } from '../peer/calls.js';
+import type { Mesh } from '../peer/mesh.js';
+import type { GroupHost } from '../replication/host.js';
+import type { Identity } from '../storage/identity.js';
+import { Audit, type AuditStore } from './audit.js';
+import { type BrokerApi, createBrokerApi } from './broker-api.js';
+import { DiskGuard } from './disk-guard.js';
+import type { EventStore } from './event-store.js';
+import { Journal } from './journal.js';
+import { MetadataChanges } from './metadata-changes.js';
+import type { FigureStore } from './monitor/figures.js';
+import { LagSurvey } from './monitor/lag-survey.js';
+import { Meters } from './monitor/meters.js';
+import { type Readings, takeReadings } from './monitor/readings.js';
+import { Recorder } from './monitor/recorder.js';
+import { peerHandlers } from './peer-handlers.js';
+import { Replicas } from './replicas.js';
+import { Routes } from './routes.js';
+import { Subscriptions } from './subscriptions.js';
+import { WritePath } from './write-path.js';
+
+export interface NodeOptions {
+  readonly nodeId: NodeId;
+
+  /** The founding nodes' peer addresses, this node's among them. */
+  readonly founders: ReadonlyMap<NodeId, string>;
+
+  /** Where clients and peers are told to find this node. */
+  readonly address: string;
+  readonly peerAddress: string;
+
+  /** The same for its HTTP port, and for clients outside its network. Default: none. */
+  readonly endpoints?: Pick<StoredNode, 'url' | 'publicAddress' | 'publicUrl' | 'tls'>;
+
+  /** Writes are refused below this much free space. Default: 256 MiB, or a tenth of the disk if that is less. */
+  readonly minFreeBytes?: number;
+
+  /** Keeps the events of topics whose logging is on. Default: none are kept. */
+  readonly history?: EventStore;
+
+  /** Default: none, and the audit log goes only to the node's own log. */
+  readonly auditStore?: AuditStore;
+
+  /** Default: none, and charts are empty. */
+  readonly figureStore?: FigureStore;
+
+  /** Told how long each acknowledged batch took. */
+  readonly observeWrite?: (elapsedMs: number) => void;
+
+  /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
+  readonly adminPassword?: string;
+
+  /** What nodes prove to each other. Default: none, and a node is who it says it is. */
+  readonly clusterSecret?: string;
+}
+
+export interface Foundations {
+  readonly identity: { current: Identity };
+  readonly mesh: Mesh;
+  readonly host: GroupHost;
+  readonly metadata: Metadata;
+}
+
+/** The parts that a node runs, asks or closes. */
+export interface Assembly {
+  readonly api: BrokerApi;
+  readonly subscriptions: Subscriptions;
+  readonly replicas: Replicas;
+  readonly calls: PeerCalls;
+  readonly writes: WritePath;
+  readonly journal: Journal;
+  readonly changes: MetadataChanges;
+  readonly diskGuard: DiskGuard;
+  readonly recorder: Recorder;
+  readonly takeReadings: () => Promise<Readings>;
+}
+
+/** The signal is aborted when the node shuts down. */
+export function assemble(
+  env: Env,
+  options: NodeOptions,
+  foundations: Foundations,
+  closed: AbortSignal,
+): Assembly {
+  const { clock, logger, random, passwords } = env;
+  const { nodeId, founders, adminPassword, observeWrite } = options;
+  const { mesh, host, metadata, identity } = foundations;
+  const { state } = metadata;
+  const reaches = (node: NodeId): boolean => mesh.reaches(node);
+  const isLowOnDisk = (): boolean => mesh.isLowOnDisk(nodeId);
+
+  const meters = new Meters(state);
+  const calls = new PeerCalls(nodeId, mesh);
+  const replicas = new Replicas(env, identity.current, host, metadata, meters);
+  const routes = new Routes(nodeId, replicas, reaches);
+  const writes = new WritePath(env, { nodeId, state, replicas, routes, calls, observeWrite });
+  const permits = new Permits(state, adminPassword !== undefined);
+  const basics = { clock, logger, nodeId, founders, metadata, state, permits, meters, routes, calls, writes };
+
+  const diskGuard = new DiskGuard(env, mesh, options.minFreeBytes);
+  const survey = new LagSurvey(clock, state, replicas);
+  const changes = new MetadataChanges(env, basics);
+  const journal = new Journal(env, { ...basics, isLowOnDisk, store: options.history });
+  const audit = new Audit(env, { ...basics, isLowOnDisk, store: options.auditStore });
+  const recorder = new Recorder(env, { state, meters, survey, isLowOnDisk, store: options.figureStore });
+  const authenticator =
+    adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
+  const parts = { ...basics, changes, journal, audit, authenticator, random, passwords };
+
+  const subscriptions = new Subscriptions(env, { ...parts, replicas, reaches, closed });
+  const { windows, members, atWindow, targets } = subscriptions;
+  const { directoryId } = identity.current;
+  const own = { nodeId, mesh, host, metadata, replicas, diskGuard };
+
+  calls.serve(peerHandlers({ ...own, directoryId, windows, journal, audit, recorder }));
+
+  return {
+    api: createBrokerApi({ ...parts, members, atWindow, targets }, closed),
+    takeReadings: () => takeReadings({ ...own, meters, survey }, closed),
+    subscriptions,
+    replicas,
+    calls,
+    writes,
+    journal,
+    changes,
+    diskGuard,
+    recorder,
+  };
+}

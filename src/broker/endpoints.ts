@@ -1,0 +1,57 @@
+// Tells clients where the nodes are: for routing, and for people who want an address to copy.
+
+import { create } from '@bufbuild/protobuf';
+import type { NodeId } from '../base/ids.js';
+import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
+import { type Endpoint, EndpointSchema } from '../gen/towpath/v1/admin_pb.js';
+import {
+  type LocateRequest,
+  type LocateResponse,
+  LocateResponseSchema,
+} from '../gen/towpath/v1/broker_pb.js';
+import type { Metadata } from '../metadata/metadata.js';
+import type { Routes } from './routes.js';
+import { targetsOf } from './target.js';
+
+function joinedNodes({ state }: Metadata): StoredNode[] {
+  return [...state.nodes.values()].filter(({ address }) => address !== '');
+}
+
+export async function locate(
+  {
+    metadata,
+    routes,
+    nodeId,
+  }: { readonly metadata: Metadata; readonly routes: Routes; readonly nodeId: NodeId },
+  request: LocateRequest,
+  signal: AbortSignal,
+): Promise<LocateResponse> {
+  const found = request.topic === '' ? undefined : await metadata.topic(request.topic, signal);
+  const topic = found?.topic;
+
+  return create(LocateResponseSchema, {
+    clusterId: metadata.state.clusterId,
+    nodeId,
+    addresses: Object.fromEntries(joinedNodes(metadata).map(({ id, address }) => [id, address])),
+    leaders: topic && targetsOf(topic).map((target) => routes.leaderOf(target) ?? 0),
+    maxMessageBytes: topic?.settings.maxMessageBytes,
+    stale: found?.isStale,
+  });
+}
+
+export function endpointsOf(metadata: Metadata): Endpoint[] {
+  const nodes = joinedNodes(metadata);
+
+  return [
+    ...nodes.map(({ id: node, address, url, tls }) => ({ node, address, url, tls })),
+    ...nodes.map(({ id: node, publicAddress, publicUrl, tls }) => ({
+      node,
+      address: publicAddress,
+      url: publicUrl,
+      tls,
+      public: true,
+    })),
+  ]
+    .filter(({ address, url }) => address !== '' || url !== '')
+    .map((endpoint) => create(EndpointSchema, endpoint));
+}

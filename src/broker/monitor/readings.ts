@@ -1,0 +1,83 @@
+// Everything that this node can say of itself at one moment, for a scraper. It asks no other node, and needs no quorum.
+
+import { METADATA_GROUP, partitionOf } from '../../base/ids.js';
+import { isReserved } from '../../base/topic-name.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import type { Mesh } from '../../peer/mesh.js';
+import type { GroupHost } from '../../replication/host.js';
+import type { DiskGuard } from '../disk-guard.js';
+import type { Replicas } from '../replicas.js';
+import { type Target, targetsOf } from '../target.js';
+import type { Lag, LagSurvey } from './lag-survey.js';
+import { type Counts, type Meters, noCounts } from './meters.js';
+
+export interface ReadingsParts {
+  readonly nodeId: number;
+  readonly metadata: Metadata;
+  readonly mesh: Mesh;
+  readonly host: GroupHost;
+  readonly replicas: Replicas;
+  readonly diskGuard: DiskGuard;
+  readonly meters: Meters;
+  readonly survey: LagSurvey;
+}
+
+export interface Readings {
+  readonly hasQuorum: boolean;
+  readonly unreachableNodes: number;
+  readonly electionsWon: number;
+  readonly ledPartitions: number;
+  readonly leaderlessPartitions: number;
+  readonly underReplicatedPartitions: number;
+  readonly unsoundReplicas: number;
+  readonly disk: { readonly freeBytes: number; readonly totalBytes: number; readonly isLow: boolean };
+  readonly topics: readonly (Counts & { readonly topic: string })[];
+  readonly subscriptions: readonly (Counts & { readonly topic: string; readonly subscription: string })[];
+  readonly lags: readonly Lag[];
+  readonly replicas: readonly { topic: string; partition: number; endOffset: number; logBytes: number }[];
+}
+
+export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): Promise<Readings> {
+  const { nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey } = parts;
+  const { state } = metadata;
+  const lags = await survey.take(signal);
+  const led = host.all.filter(({ id, decidingTerm }) => id !== METADATA_GROUP && decidingTerm !== undefined);
+  const topics = [...state.topicsById.values()];
+
+  // A partition whose only node is down has no replica left to speak for it.
+  const isLeaderless = ({ group, replicas: nodes }: Target): boolean =>
+    nodes.includes(nodeId)
+      ? replicas.get(group)?.group.leader === undefined
+      : 2 * nodes.filter((node) => mesh.reaches(node)).length <= nodes.length;
+
+  return {
+    hasQuorum: metadata.group.leader !== undefined,
+    unreachableNodes: [...state.nodes.keys()].filter((node) => !mesh.reaches(node)).length,
+    electionsWon: host.electionsWon,
+    ledPartitions: led.length,
+    leaderlessPartitions: topics.flatMap(targetsOf).filter(isLeaderless).length,
+    underReplicatedPartitions: led.filter(({ behindMembers }) => behindMembers.length > 0).length,
+    unsoundReplicas: new Set([
+      ...replicas.failures().keys(),
+      ...host.all.filter(({ standing }) => standing !== 'sound').map(({ id }) => id),
+    ]).size,
+    disk: { ...diskGuard.space, isLow: mesh.isLowOnDisk(nodeId) },
+    lags,
+
+    // A counter that appeared only with its first event would hide that event from `rate`.
+    topics: topics
+      .filter(({ name }) => !isReserved(name))
+      .map(({ id, name }) => ({ ...(meters.topics.get(id) ?? noCounts()), topic: name })),
+    subscriptions: [...state.subscriptionsById.values()].map(({ id, topic, name }) => ({
+      ...(meters.subscriptions.get(id) ?? noCounts()),
+      topic,
+      subscription: name,
+    })),
+    replicas: replicas.all().map(({ group, topic, logBytes }) => ({
+      topic: topic().name,
+      partition: partitionOf(group.id),
+      endOffset: group.endOffset,
+      logBytes,
+    })),
+  };
+}
