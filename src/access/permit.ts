@@ -14,12 +14,12 @@ import {
   isUser,
   type Principal,
 } from '../metadata/access-state.js';
+import { NO_RIGHTS, unionOf } from '../metadata/rights.js';
 import { findRecords, tagsOf } from '../record/select.js';
 
 export type Right = 'publish' | 'subscribe' | 'manage';
 
 const EVERYTHING = create(RightsSchema, { publish: true, subscribe: true, manage: true });
-const NOTHING = create(RightsSchema);
 
 /** Throws if there is a reason. */
 export function refuse(reason: string | undefined): void {
@@ -28,23 +28,9 @@ export function refuse(reason: string | undefined): void {
   }
 }
 
-/** A user has what any of its roles has. One grant without a list of tags lifts the others' lists. */
+/** A user has what any of its roles has. */
 export function sumOf(grants: readonly Grant[]): Rights {
-  const all = grants.map(({ rights }) => rights ?? NOTHING);
-  const union = (lists: string[][]): string[] =>
-    lists.some(({ length }) => length === 0) ? [] : [...new Set(lists.flat())];
-
-  if (all.length <= 1) {
-    return all[0] ?? NOTHING;
-  }
-
-  return create(RightsSchema, {
-    publish: all.some(({ publish }) => publish),
-    subscribe: all.some(({ subscribe }) => subscribe),
-    manage: all.some(({ manage }) => manage),
-    publishTags: union(all.filter(({ publish }) => publish).map(({ publishTags }) => publishTags)),
-    subscribeTags: union(all.filter(({ subscribe }) => subscribe).map(({ subscribeTags }) => subscribeTags)),
-  });
+  return unionOf(grants.map(({ rights }) => rights ?? NO_RIGHTS));
 }
 
 /** None for a principal that has been deleted. */

@@ -1,7 +1,7 @@
 // Whose permit counts: a caller's own, or for what the broker does by itself, that of whoever set it up.
 
 import { quote } from '../base/error.js';
-import { ANONYMOUS, isApplication, type Principal } from '../metadata/access-state.js';
+import { ANONYMOUS, isUser, type Principal } from '../metadata/access-state.js';
 import type { MetadataState, TopicInfo } from '../metadata/state.js';
 import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
 import { Permit } from './permit.js';
@@ -56,7 +56,9 @@ export class Permits {
   whyNotUse(permit: Permit, subscription: SubscriptionInfo): string | undefined {
     const { topic, name, stored, description, settings } = subscription;
     const isPushed = settings.url + settings.toTopic + settings.mail !== '';
-    const isPrivate = isPushed || isApplication(this.state.access.principalsById.get(stored.creatorId));
+    const isPersons =
+      stored.creatorId === ANONYMOUS.id || isUser(this.state.access.principalsById.get(stored.creatorId));
+    const isPrivate = isPushed || !isPersons;
 
     if (permit.rightsOn(topic).manage) {
       return undefined;

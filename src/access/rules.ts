@@ -255,10 +255,14 @@ function updateSubscription(asker: Asker, request: UpdateSubscriptionRequest): s
   const isNew = (setting: 'filterTag' | 'toTopic'): boolean =>
     request.takeOver || settings[setting] !== current.settings[setting];
 
+  // The records will be checked against the creator's tags, so whoever else redirects them must be held to none.
+  const whyNotRedirect = (target: string): string | undefined =>
+    creator.principal.id === permit.principal.id ? undefined : permit.whyNotWrite(target, []);
+
   return (
     (isNew('filterTag') ? creator.whyNotRead(current.topic, filterTagsOf(settings)) : undefined) ??
     (isNew('toTopic') && settings.toTopic !== ''
-      ? (permit.whyNot('publish', settings.toTopic) ?? creator.whyNot('publish', settings.toTopic))
+      ? (whyNotRedirect(settings.toTopic) ?? creator.whyNot('publish', settings.toTopic))
       : undefined)
   );
 }

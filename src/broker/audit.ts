@@ -2,6 +2,7 @@
 // no quorum and outlives the node that made it. A change is answered once its entry is kept, or after a second.
 
 import { create, toJson } from '@bufbuild/protobuf';
+import type { Permit } from '../access/permit.js';
 import { Allowance, type Pace } from '../base/allowance.js';
 import { messageOf } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
@@ -17,7 +18,6 @@ import {
   ListAuditEntriesResponseSchema,
 } from '../gen/towpath/v1/access_pb.js';
 import type { Principal } from '../metadata/access-state.js';
-import { withoutPassword } from '../metadata/push-settings.js';
 import { type MethodName, methods } from '../record/methods.js';
 import { askEveryNode, type EveryNodeParts } from './every-node.js';
 import { LossCount } from './loss-count.js';
@@ -55,7 +55,8 @@ export interface AuditParts extends EveryNodeParts {
 
 function withoutSecrets(field: string, value: unknown): unknown {
   if (field === 'url' && typeof value === 'string') {
-    return withoutPassword(value);
+    // A token may be anywhere after the host.
+    return URL.parse(value)?.origin ?? '';
   }
 
   return field === 'password' ? '***' : field === 'requestId' ? undefined : value;
@@ -93,11 +94,16 @@ export class Audit {
 
   /** It never rejects. */
   noteChange(
-    occasion: Occasion,
+    occasion: Occasion & { readonly permit: Permit },
     request: object,
     outcome: AuditOutcome.DONE | AuditOutcome.UNKNOWN,
   ): Promise<void> {
-    return this.note(occasion, { outcome, detail: detailOf(occasion.action, request), skipped: 0 });
+    return this.note(occasion, {
+      outcome,
+      detail: detailOf(occasion.action, request),
+      skipped: 0,
+      admin: occasion.permit.isAdmin,
+    });
   }
 
   noteDenial(occasion: Occasion, reason: string): void {
@@ -108,7 +114,12 @@ export class Audit {
     }
 
     this.denials.spend();
-    void this.note(occasion, { outcome: AuditOutcome.DENIED, detail: reason, skipped: this.skipped });
+    void this.note(occasion, {
+      outcome: AuditOutcome.DENIED,
+      detail: reason,
+      skipped: this.skipped,
+      admin: false,
+    });
     this.skipped = 0;
   }
 
@@ -156,7 +167,7 @@ export class Audit {
 
   private async note(
     { principal: { name: principal }, action: method, clientAddress }: Occasion,
-    { outcome, skipped, detail: whole }: Pick<AuditEntry, 'outcome' | 'detail' | 'skipped'>,
+    { outcome, skipped, admin, detail: whole }: Pick<AuditEntry, 'outcome' | 'detail' | 'skipped' | 'admin'>,
   ): Promise<void> {
     const { clock, logger } = this.env;
     const { nodeId: node, store } = this.parts;
@@ -184,6 +195,7 @@ export class Audit {
         node,
         outcome,
         skipped,
+        admin,
         timeMs: BigInt(timeMs),
       });
 

@@ -65,6 +65,11 @@ export function createBrokerApi(parts: BrokerParts, closed: AbortSignal): Broker
   };
 }
 
+/** Whether a change found nothing to do. */
+function isIdle({ action, proof }: Caller, response: Record<string, unknown> | void): boolean {
+  return action === 'signOut' ? proof.kind !== 'session' : response?.['created'] === false;
+}
+
 function serveUnary(
   parts: BrokerParts,
   closed: AbortSignal,
@@ -89,7 +94,8 @@ function serveUnary(
       // What was looked at may have come to be, or the grant may have gone, while the call waited.
       if (looks) {
         caller.verify();
-      } else if (isChange) {
+        caller.checkRule(request);
+      } else if (isChange && !isIdle(caller, response)) {
         await audit.noteChange(caller, request, AuditOutcome.DONE);
       }
 

@@ -1,5 +1,5 @@
 // The one way in, whatever the transport. It finds out who calls, applies the call's rule, and for as long as a stream
-// is open, applies it again after each change.
+// is open, checks its credentials and its own conditions again after each change.
 
 import { create } from '@bufbuild/protobuf';
 import {
@@ -52,6 +52,11 @@ export class Caller implements Asker, Occasion {
     this.require(() => identity.verify());
   }
 
+  /** Throws unless the call's rule lets it in. */
+  checkRule(request: unknown): void {
+    refuse(this.permit.isEnforced ? (RULES[this.action] as Rule<unknown>)(this, request) : undefined);
+  }
+
   /** Adds something that must hold now, and whenever the call is checked again. It throws if it does not. */
   require(condition: () => void): void {
     if (this.permit.isEnforced) {
@@ -80,6 +85,7 @@ export class Caller implements Asker, Occasion {
     return create(AuthorSchema, {
       id,
       name: own,
+      admin: this.permit.isAdmin,
       manages: !this.permit.whyNotManageTree(checkTreeName(name)),
     });
   }
@@ -119,7 +125,7 @@ export async function admit(
     );
     const caller = new Caller(parts, identity, action, clientAddress);
 
-    caller.require(whenChanged(metadata, () => refuse((RULES[action] as Rule<unknown>)(caller, request))));
+    caller.checkRule(request);
 
     return caller;
   } catch (error) {
@@ -132,16 +138,4 @@ export async function admit(
 
     throw error;
   }
-}
-
-/** Skips a condition while the metadata is as it was when it last held. */
-export function whenChanged({ state }: Metadata, condition: () => void): () => void {
-  let heldAt: number | undefined;
-
-  return () => {
-    if (heldAt !== state.version) {
-      condition();
-      heldAt = state.version;
-    }
-  };
 }

@@ -8,7 +8,7 @@ import { checkTopicName, isInScope, type TreeScope } from '../base/topic-name.js
 import type { PartitionCursor, ReadRequest } from '../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { type TopicInfo, topicNotFound } from '../metadata/state.js';
-import { type Caller, whenChanged } from './gate.js';
+import type { Caller } from './gate.js';
 import { type Target, targetOf, targetsOf } from './target.js';
 
 export interface ScopeChange {
@@ -32,6 +32,7 @@ export class ReadScope {
   /** For each topic that the client may hold cursors of, how many of its partitions have been considered. */
   private readonly known = new Map<number, number>();
   private topicsVersion = 0;
+  private checkedVersion: number | undefined;
   private onlyTopic: TopicInfo | undefined;
 
   private constructor(
@@ -59,7 +60,7 @@ export class ReadScope {
         : await scope.findTree(request, signal);
 
     request.cursors.forEach((cursor) => scope.placeCursor(cursor, isStale));
-    caller.require(whenChanged(metadata, () => scope.checkGrants()));
+    caller.require(() => scope.checkGrants());
 
     return scope;
   }
@@ -102,10 +103,16 @@ export class ReadScope {
 
   /** A topic that the caller may not read is passed over, but one that the read has taken in ends it. */
   private checkGrants(): void {
-    for (const id of this.known.keys()) {
-      const topic = this.metadata.state.topicsById.get(id);
+    const { topicsById, topicsVersion } = this.metadata.state;
 
-      refuse(topic && this.whyNotRead(topic));
+    if (topicsVersion !== this.checkedVersion) {
+      for (const id of [this.onlyTopic?.id ?? 0, ...this.known.keys()]) {
+        const topic = topicsById.get(id);
+
+        refuse(topic && this.whyNotRead(topic));
+      }
+
+      this.checkedVersion = topicsVersion;
     }
   }
 
@@ -174,6 +181,12 @@ export class ReadScope {
         `A cursor has the topic id ${topicId}, which is not in the read's scope. Give an id that the read opened.`,
       );
     }
+
+    // The denial does not name the topic, as any id can be tried.
+    refuse(
+      this.whyNotRead(topic) &&
+        `A cursor has the topic id ${topicId}, which takes a subscribe grant that the caller does not have.`,
+    );
 
     // The topic may be deleted before the first change, which must then say so.
     this.known.set(topic.id, 0);

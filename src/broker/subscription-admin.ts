@@ -104,18 +104,23 @@ export class SubscriptionAdmin {
     this.parts.targets.check(settings);
 
     const topic = (await metadata.topic(request.topic, signal)).topic.name;
-    const steps = await this.plan(
-      this.targetsIn(topic, settings.scope),
-      request.from?.at.case ? request.from : END,
-      signal,
-    ).catch((error: unknown) => {
-      // The position is of no account if the subscription is there. The leader says what that means.
-      if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
-        throw error;
-      }
+    const from = request.from?.at.case ? request.from : END;
 
-      return [];
-    });
+    // An offset that is out of range would tell the name and the size of a topic that the caller may not see.
+    const fromIn = (target: Target): Position =>
+      from.at.case === 'edge' || from.at.case === 'timeMs' || context.caller.permit.maySee(target.topic.name)
+        ? from
+        : END;
+    const steps = await this.plan(this.targetsIn(topic, settings.scope), fromIn, signal).catch(
+      (error: unknown) => {
+        // The position is of no account if the subscription is there. The leader says what that means.
+        if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
+          throw error;
+        }
+
+        return [];
+      },
+    );
     const outcome = await this.change({ request: { case: 'create', value: request }, steps }, context);
 
     const subscription = await this.settle(outcome, request, signal);
@@ -146,7 +151,7 @@ export class SubscriptionAdmin {
 
       return this.plan(
         wanted.filter(({ group }) => !covered.has(group)),
-        END,
+        () => END,
         signal,
       );
     });
@@ -187,8 +192,13 @@ export class SubscriptionAdmin {
     const response = create(wire.SeekSubscriptionResponseSchema);
 
     const planFor = async (current: SubscriptionInfo): Promise<Step[]> => {
-      const targets = targetsOfSeek(current, this.targetsIn(current.topic, current.settings.scope), request);
-      const steps = await this.plan(targets, present(request.to, 'a seek has a position'), signal);
+      const covered = this.targetsIn(current.topic, current.settings.scope);
+      const targets = targetsOfSeek(
+        current,
+        covered.filter(({ topic }) => context.caller.permit.maySee(topic.name)),
+        request,
+      );
+      const steps = await this.plan(targets, () => present(request.to, 'a seek has a position'), signal);
       const moves = targets.map(async ({ topic, partition, group }, position) => {
         const { progress } = await retry(clock, signal, () =>
           atWindow(current.id, group, (calls, window) => calls.inspect({ window }, signal)),
@@ -202,7 +212,7 @@ export class SubscriptionAdmin {
         });
       });
 
-      response.moves = (await Promise.all(moves)).filter(({ topic }) => context.caller.permit.maySee(topic));
+      response.moves = await Promise.all(moves);
 
       return steps;
     };
@@ -298,11 +308,15 @@ export class SubscriptionAdmin {
     return this.parts.metadata.state.topicsIn(topic, scope).flatMap(targetsOf);
   }
 
-  private plan(targets: readonly Target[], position: Position, signal: AbortSignal): Promise<Step[]> {
+  private plan(
+    targets: readonly Target[],
+    positionIn: (target: Target) => Position,
+    signal: AbortSignal,
+  ): Promise<Step[]> {
     return Promise.all(
       targets.map(async (target) => ({
         group: BigInt(target.group),
-        toOffset: (await this.resolve(target, position, signal)).offset,
+        toOffset: (await this.resolve(target, positionIn(target), signal)).offset,
       })),
     );
   }

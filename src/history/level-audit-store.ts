@@ -1,5 +1,5 @@
-// Keeps a node's copy of the audit log in LevelDB. Changes and denials have a shelf each, so that no flood of denials
-// pushes a change out.
+// Keeps a node's copy of the audit log in LevelDB. Admins' changes, others' changes and denials have a shelf each, so
+// that nobody else can push out what an admin did.
 //
 //   audit/SHELF/ID      an entry, as a towpath.v1.AuditEntry
 //   audit/SHELF-bytes   the size of all its entries
@@ -18,8 +18,10 @@ import {
 } from '../gen/towpath/v1/access_pb.js';
 import { AS_BYTES, LAST } from './keys.js';
 
-function shelfOf(outcome: AuditOutcome): string {
-  return outcome === AuditOutcome.DENIED ? 'audit/denials' : 'audit/changes';
+const SHELVES = ['audit/admins', 'audit/changes', 'audit/denials'] as const;
+
+function shelfOf({ outcome, admin }: AuditEntry): (typeof SHELVES)[number] {
+  return outcome === AuditOutcome.DENIED ? 'audit/denials' : admin ? 'audit/admins' : 'audit/changes';
 }
 
 export class LevelAuditStore implements AuditStore {
@@ -40,14 +42,13 @@ export class LevelAuditStore implements AuditStore {
   }
 
   async find(query: ListAuditEntriesRequest, limit: number, signal: AbortSignal): Promise<AuditEntry[]> {
-    const outcomes = query.outcome ? [query.outcome] : [AuditOutcome.DONE, AuditOutcome.DENIED];
+    const wantsDenials = query.outcome === AuditOutcome.DENIED;
+    const shelves = SHELVES.filter((shelf) => !query.outcome || wantsDenials === (shelf === 'audit/denials'));
 
     // An entry that was on its way when the question came belongs in the answer.
     await this.turns.run(async () => {});
 
-    const found = await Promise.all(
-      outcomes.map((outcome) => this.search(shelfOf(outcome), query, limit, signal)),
-    );
+    const found = await Promise.all(shelves.map((shelf) => this.search(shelf, query, limit, signal)));
 
     return found
       .flat()
@@ -85,7 +86,7 @@ export class LevelAuditStore implements AuditStore {
   }
 
   private async write(entry: AuditEntry): Promise<void> {
-    const shelf = shelfOf(entry.outcome);
+    const shelf = shelfOf(entry);
     const value = toBinary(AuditEntrySchema, entry);
     const removed: string[] = [];
     let bytes = Number((await this.database.get(`${shelf}-bytes`)) ?? 0) + value.length;

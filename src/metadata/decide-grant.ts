@@ -1,14 +1,15 @@
 // Decides the changes to grants: those that are asked for, and those that go with a topic's owner or its end.
 
-import { create } from '@bufbuild/protobuf';
+import { create, equals } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../base/error.js';
-import { checkTreeName, isAtOrBelow } from '../base/topic-name.js';
+import { checkTreeName, parentOf, ROOT } from '../base/topic-name.js';
 import { formatSize, MIB } from '../base/units.js';
 import { type Grant, GrantSchema, type Rights, RightsSchema } from '../gen/towpath/v1/access_pb.js';
 import { type Ownership, Permission } from '../gen/towpath/v1/admin_pb.js';
 import { type AccessState, ADMIN, granteeKey } from './access-state.js';
 import type { Edit } from './decision.js';
 import { invalidSetting } from './field-mask.js';
+import { intersectionOf, NO_RIGHTS, unionOf } from './rights.js';
 import type { MetadataState, TopicInfo } from './state.js';
 
 const MAX_TAGS = 32;
@@ -52,7 +53,7 @@ export function decideRemoveGrant(access: AccessState, { topic, grantee }: Grant
 /** The rights that an owner has after a request, given those that it would have without. */
 export function ownerRights(usual: Rights | undefined, ownership: Ownership | undefined): Rights {
   const { permission = Permission.UNSPECIFIED, publishTags, subscribeTags } = ownership ?? {};
-  const rights = { ...(usual ?? create(RightsSchema)) };
+  const rights = { ...(usual ?? NO_RIGHTS) };
 
   if (!(permission in Permission)) {
     throw invalidSetting(`There is no permission ${permission}. Use publish, subscribe or both.`);
@@ -75,34 +76,75 @@ export function decideOwnerGrant(
   { name, application, formerOwner }: { name: string; application: string; formerOwner?: string },
   ownership: Ownership | undefined,
 ): Edit {
+  const rightsOf = (owner: string): Rights => access.nearestGrant(name, `app ${owner}`)?.rights ?? NO_RIGHTS;
+  const own = rightsOf(application);
+
+  // A new topic goes by a grant that was set ahead of it. A new owner loses nothing that it had.
   const earlier =
     formerOwner === undefined
-      ? access.grantOn(name, `app ${application}`)
-      : access.nearestGrant(name, `app ${formerOwner}`);
-  const usual = earlier?.rights ?? create(RightsSchema, { publish: true, subscribe: true });
+      ? access.grantOn(name, `app ${application}`)?.rights
+      : unionOf([rightsOf(formerOwner), own]);
+  const usual =
+    earlier?.publish || earlier?.subscribe
+      ? earlier
+      : create(RightsSchema, { publish: true, subscribe: true });
 
   // The new grant hides those above it, and must not cost an application the subtree that it manages.
-  const manage = access.nearestGrant(name, `app ${application}`)?.rights?.manage === true;
   const grant = create(GrantSchema, {
     topic: name,
     grantee: { kind: { case: 'application', value: application } },
-    rights: { ...ownerRights(usual, ownership), manage },
+    rights: { ...ownerRights(usual, ownership), manage: own.manage },
   });
+  const former =
+    formerOwner === undefined || formerOwner === application
+      ? undefined
+      : access.grantOn(name, `app ${formerOwner}`);
+  const { removeGrants, putGrants } = withdrawal(access, former === undefined ? [] : [former]);
 
-  return {
-    removeGrants: formerOwner !== undefined && earlier?.topic === name ? [earlier] : [],
-    putGrants: [checked(access, grant)],
-  };
+  return { removeGrants, putGrants: [...putGrants, checked(access, grant)] };
 }
 
 /** A later topic of the same name must not inherit a deleted one's grants. Those that a subtopic lives under stay. */
-export function grantsLeftBehind(state: MetadataState, deleted: readonly TopicInfo[]): Grant[] {
+export function decideGrantsOfDeleted(state: MetadataState, deleted: readonly TopicInfo[]): Edit {
   const names = new Set(deleted.map(({ name }) => name));
-  const staying = [...state.topicsByName.keys()].filter((name) => !names.has(name));
+  const sheltering = new Set<string>();
 
-  return state.access.allGrants.filter(
-    ({ topic }) => names.has(topic) && !staying.some((name) => isAtOrBelow(name, topic)),
+  for (const name of [...state.topicsByName.keys()].filter((other) => !names.has(other))) {
+    for (let above = parentOf(name); above !== undefined; above = parentOf(above)) {
+      sheltering.add(above);
+    }
+  }
+
+  return withdrawal(
+    state.access,
+    state.access.allGrants.filter(({ topic }) => names.has(topic) && !sheltering.has(topic)),
   );
+}
+
+/**
+ * Takes away what some grants give, and keeps what they hold back of the grants above them. Nobody asked for that to be
+ * opened, and dead letters outlive their topic.
+ */
+function withdrawal(
+  access: AccessState,
+  grants: readonly Grant[],
+): { removeGrants: Grant[]; putGrants: Grant[] } {
+  const going = new Set(grants);
+  const putGrants = grants.flatMap((grant) => {
+    let above: Grant | undefined = grant;
+    let left = grant.rights ?? NO_RIGHTS;
+
+    while (above !== undefined && going.has(above)) {
+      above = access.nearestGrant(parentOf(above.topic) ?? ROOT, granteeKey(grant.grantee));
+      left = intersectionOf(above?.rights ?? NO_RIGHTS, left);
+    }
+
+    return above === undefined || equals(RightsSchema, left, above.rights ?? NO_RIGHTS)
+      ? []
+      : [{ ...grant, rights: left }];
+  });
+
+  return { removeGrants: [...grants], putGrants };
 }
 
 function checked(access: AccessState, { rights = create(RightsSchema), ...rest }: Grant): Grant {

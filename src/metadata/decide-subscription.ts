@@ -81,7 +81,7 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
   if (request.case === 'update') {
     const settings = updatedSettings(current, request.value);
 
-    checkForwarding(state, current.topic, settings, current);
+    checkForwarding(circumstances, current.topic, settings, current);
     subscription.settings = subscriptionSettingsToWire(settings);
   }
 
@@ -146,10 +146,11 @@ export function updatedSettings(
 }
 
 function decideCreate(
-  { state, wallMs, author }: Circumstances,
+  circumstances: Circumstances,
   request: CreateSubscriptionRequest,
   { move, secret }: SubscriptionChange,
 ): Decision {
+  const { state, wallMs, author } = circumstances;
   const name = checkSubscriptionName(request.name);
   const topic = state.existingTopic(request.topic).name;
   const settings = initialSettings(state, request);
@@ -167,7 +168,7 @@ function decideCreate(
   }
 
   checkRoom(state, topic);
-  checkForwarding(state, topic, settings, undefined);
+  checkForwarding(circumstances, topic, settings, undefined);
 
   const stored = create(StoredSubscriptionSchema, {
     secret: settings.url === '' ? undefined : secret,
@@ -188,17 +189,17 @@ function decideCreate(
 
 /** A target that has been deleted since does not stand in the way of other changes. */
 function checkForwarding(
-  state: MetadataState,
+  circumstances: Circumstances,
   root: string,
   { toTopic: into, scope }: SubscriptionSettings,
   current: SubscriptionInfo | undefined,
 ): void {
   if (into !== '' && into !== current?.settings.toTopic) {
-    state.existingTopic(into);
+    circumstances.state.existingTopic(into);
   }
 
   if (into !== '') {
-    checkNoCycle(state, { root, scope, into }, { subscriptionId: current?.id });
+    checkNoCycle(circumstances, { root, scope, into }, { subscriptionId: current?.id });
   }
 }
 

@@ -15,12 +15,12 @@ import {
   type UpdateTopicRequest,
 } from '../gen/towpath/v1/admin_pb.js';
 import { DEFAULT_APPLICATION } from './access-state.js';
-import { decideOwnerGrant, grantsLeftBehind } from './decide-grant.js';
+import { decideGrantsOfDeleted, decideOwnerGrant } from './decide-grant.js';
 import { type Circumstances, type Decision, removal } from './decision.js';
 import { changesByMask, invalidSetting } from './field-mask.js';
 import { checkNoCycle } from './flows.js';
 import { placePartitions } from './placement.js';
-import { type MetadataState, type TopicInfo, topicNotFound } from './state.js';
+import { type TopicInfo, topicNotFound } from './state.js';
 import { deadLetterTopicName, type SubscriptionInfo } from './subscription-info.js';
 import {
   checkSettings,
@@ -72,7 +72,12 @@ export function decideCreate(circumstances: Circumstances, request: CreateTopicR
 
   // One who may only publish above has no grant to give.
   return {
-    ...putTopic(circumstances, topic, { ...settings, ...decideLogTopic(state, name, given) }, undefined),
+    ...putTopic(
+      circumstances,
+      topic,
+      { ...settings, ...decideLogTopic(circumstances, name, given) },
+      undefined,
+    ),
     access: author.manages
       ? decideOwnerGrant(state.access, { name, application }, request.ownership)
       : undefined,
@@ -81,7 +86,7 @@ export function decideCreate(circumstances: Circumstances, request: CreateTopicR
 
 /** What follows from a request that names a log topic. One that was named earlier may since have been deleted. */
 function decideLogTopic(
-  state: MetadataState,
+  circumstances: Circumstances,
   name: string,
   { logTopic: spelling, logging = true }: Partial<TopicSettings>,
 ): Partial<TopicSettings> {
@@ -89,10 +94,11 @@ function decideLogTopic(
     return {};
   }
 
+  const { state } = circumstances;
   const logTopic = checkTopicName(spelling);
 
   checkNoCycle(
-    state,
+    circumstances,
     { root: name, scope: 'topic', into: logTopic },
     { topicId: state.topicsByName.get(name)?.id },
   );
@@ -143,7 +149,7 @@ export function decideDelete({ state, wallMs }: Circumstances, request: DeleteTo
   return {
     subjectId: 0,
     change: removal(state, topics, subscriptions),
-    access: { removeGrants: grantsLeftBehind(state, topics) },
+    access: decideGrantsOfDeleted(state, topics),
   };
 }
 
@@ -176,7 +182,11 @@ export function decideUpdate(circumstances: Circumstances, request: UpdateTopicR
     given,
     defaultSettings(state.nodes.size),
   );
-  const settings = { ...current.settings, ...changes, ...decideLogTopic(state, current.name, changes) };
+  const settings = {
+    ...current.settings,
+    ...changes,
+    ...decideLogTopic(circumstances, current.name, changes),
+  };
 
   checkSettings(settings);
 

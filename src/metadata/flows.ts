@@ -2,8 +2,8 @@
 
 import { quote } from '../base/error.js';
 import { isInScope, type TreeScope } from '../base/topic-name.js';
+import type { Circumstances } from './decision.js';
 import { invalidSetting } from './field-mask.js';
-import type { MetadataState } from './state.js';
 
 export interface Flow {
   readonly root: string;
@@ -13,7 +13,7 @@ export interface Flow {
 
 /** Flows go by name, so that a topic which is made later, or made again, cannot close a cycle. */
 export function checkNoCycle(
-  state: MetadataState,
+  { state, author }: Circumstances,
   added: Flow,
   replaced: { readonly subscriptionId?: number; readonly topicId?: number },
 ): void {
@@ -28,8 +28,11 @@ export function checkNoCycle(
 
   for (const [name, path] of paths) {
     if (isInScope(name, added.root, added.scope)) {
+      // The way back may lead through other teams' topics.
+      const way = author.admin ? [name, ...path].map(quote).join(' to ') : `${quote(added.into)} leads back`;
+
       throw invalidSetting(
-        `Messages would go round for ever: ${[name, ...path].map(quote).join(' to ')}. Choose another topic, or a narrower scope.`,
+        `Messages would go round for ever: ${way}. Choose another topic, or a narrower scope.`,
       );
     }
 

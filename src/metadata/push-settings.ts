@@ -8,6 +8,9 @@ import { invalidSetting } from './field-mask.js';
 
 const MAX_URL_LENGTH = 2048;
 const MASK = '***';
+
+/** A part of a query whose name says that its value is a secret. */
+const SECRET_PARAMETER = /([?&][\w-]{0,32}(?:token|secret|key|password|sig|signature|auth|code)=)[^&#]+/gi;
 const MIN_TIMEOUT_MS = 100;
 const MAX_TIMEOUT_MS = 5 * MINUTE_MS;
 const MIN_RATE_PER_SECOND = 0.001;
@@ -57,13 +60,11 @@ export function leavesTheCluster({ url, mail }: PushSettings): boolean {
 export function withoutPassword(text: string): string {
   const url = URL.parse(text);
 
-  if (!url?.password && !url?.username) {
-    return text;
+  if (url?.password || url?.username) {
+    url[url.password ? 'password' : 'username'] = MASK;
   }
 
-  url[url.password ? 'password' : 'username'] = MASK;
-
-  return url.href;
+  return (url?.username || url?.password ? url.href : text).replaceAll(SECRET_PARAMETER, `$1${MASK}`);
 }
 
 /** The URL is not repeated, as a password in one that is malformed cannot be found to be hidden. */
@@ -78,7 +79,7 @@ function checkUrl(text: string): void {
     );
   }
 
-  if (url.password === MASK || url.username === MASK) {
+  if (url.password === MASK || url.username === MASK || url.search.includes(`=${MASK}`)) {
     throw invalidSetting(`The URL has "${MASK}" where its password was hidden. Give the real one.`);
   }
 }

@@ -281,3 +281,38 @@ scene(
     await t.rejects(s.as(shop.token, 3)('fetch', { topic: 'orders' }), DENIED);
   },
 );
+
+scene('neither a new owner nor a delete opens what a grant held back', async (t, s) => {
+  await s.topics('shop');
+
+  const first = await s.app('first', { shop: { publish: true, subscribe: true } });
+  const next = await s.app('next', { 'shop.hr': SUBSCRIBE });
+  const rightsOf = async (caller, topic) => (await caller.call('explainGrants', { topic })).rights;
+
+  await s.admin('createTopic', {
+    name: 'shop.hr',
+    ownership: { application: 'first', permission: Permission.PUBLISH },
+  });
+  await s.admin('createTopic', { name: 'shop.hr.pay', ownership: { application: 'first' } });
+  await s.admin('updateTopic', { name: 'shop.hr', ownership: { application: 'next' } });
+  t.match(await rightsOf(first, 'shop.hr'), { publish: true, subscribe: false });
+  t.match(await rightsOf(next, 'shop.hr'), { publish: true, subscribe: true }, 'the new owner keeps its own');
+
+  await s.admin('deleteTopic', { name: 'shop.hr', recursive: true });
+  t.match(
+    [await rightsOf(first, 'shop.hr'), await rightsOf(first, 'shop.hr.pay')],
+    [{ subscribe: false }, { subscribe: false }],
+  );
+  t.strictSame((await next.call('listGrants')).grants, []);
+});
+
+scene('the reader of a topic that is deleted is told so, though its grant goes too', async (t, s) => {
+  await s.topics('orders');
+
+  const reader = (await s.app('shop', { orders: SUBSCRIBE })).follow('orders');
+
+  await s.cluster.sleep(500);
+  await s.admin('deleteTopic', { name: 'orders' });
+  await s.cluster.until(() => reader.failure);
+  t.match(reader.failure, { reason: 'TOPIC_NOT_FOUND' });
+});

@@ -160,8 +160,11 @@ test('on three real nodes', async (t) => {
       await third('createSubscription', {
         topic: 'orders',
         name: 'partner',
-        settings: { url: 'http://partner:hunter2@127.0.0.1:1/', paused: true },
+        settings: { url: 'http://partner:hunter2@127.0.0.1:1/?id=7&api_key=hunter2', paused: true },
       });
+
+      await third('createTopic', { name: 'orders', ifNotExists: true });
+      await third('signOut');
 
       const session = await (await callerOf('ann:a password of hers', 3))('signIn');
 
@@ -188,7 +191,7 @@ test('on three real nodes', async (t) => {
           clientAddress: /^127\.0\.0\.1:\d+$/,
         },
         { principal: 'admin', action: 'CreateUser', detail: '{"name":"ann","password":"***"}' },
-        { principal: 'admin', action: 'CreateSubscription', detail: /partner:\*\*\*@/ },
+        { principal: 'admin', action: 'CreateSubscription', detail: /"url":"http:..127.0.0.1:1"/ },
         { principal: 'ann', action: 'SignIn', outcome: DONE },
         {
           principal: 'billing',
@@ -200,6 +203,10 @@ test('on three real nodes', async (t) => {
         { principal: 'anonymous', outcome: REFUSED },
       ]);
       t.notMatch(cluster.log(3), 'hunter2');
+      t.equal(
+        (await client.admin.describeSubscription('orders', 'partner')).url,
+        'http://partner:***@127.0.0.1:1/?id=7&api_key=***',
+      );
       t.strictSame(
         findAnywhere([
           secret,

@@ -312,3 +312,50 @@ void test('what was set up before access control was on goes on as the owner of 
     await cluster.sleep(10_000);
     t.strictSame(hook.values, ['order']);
   }));
+
+scene("a manager cannot redirect another's forward past its own tags", async (t, s) => {
+  await s.topics('orders', 'archive', 'payments');
+  await s.admin('createSubscription', { ...OWN, settings: { toTopic: 'archive' } });
+
+  const lead = await s.app('lead', { orders: MANAGE, payments: { publish: true, publishTags: ['eu'] } });
+
+  await t.rejects(lead.call('updateSubscription', { ...OWN, settings: { toTopic: 'payments' } }), DENIED);
+});
+
+scene('no error names a topic that the caller may not see', async (t, s) => {
+  await s.topics('orders', 'out', 'secret');
+
+  const { topic } = await s.admin('createTopic', { name: 'orders.secret' });
+  const shop = await s.app('shop', { orders: SUBSCRIBE, 'orders.secret': {}, out: PUBLISH });
+  const far = { at: { case: 'offset', value: 999n } };
+  const read = {
+    topic: 'orders',
+    scope: Scope.TREE,
+    tags: [],
+    partitions: [],
+    cursors: [{ topicId: topic.id, partition: 7 }],
+  };
+
+  await s.admin('createSubscription', { topic: 'out', name: 'on', settings: { toTopic: 'secret' } });
+  await s.admin('createSubscription', { topic: 'secret', name: 'back', settings: { toTopic: 'orders' } });
+  await shop.call('createSubscription', { ...OWN, settings: { scope: Scope.CHILDREN }, from: far });
+
+  t.strictSame((await shop.call('seekSubscription', { ...OWN, to: far })).moves, []);
+  await t.rejects(shop.call('seekSubscription', { ...OWN, to: far, sourceTopic: 'orders.secret' }), {
+    reason: 'PARTITION_NOT_FOUND',
+  });
+  await t.rejects(subscribe(shop, { toTopic: 'out' }, 'round'), {
+    message: /^Messages would go round for ever: "out" leads back\./,
+  });
+  await t.rejects(s.cluster.machine(1).process.node.api.read({ token: shop.token }, read, {}), {
+    ...DENIED,
+    message: /^(?!.*secret)/,
+  });
+});
+
+scene("an application's subscription stays its own once it is deleted", async (t, s) => {
+  await s.topics('orders');
+  await subscribe(await s.app('shop', { orders: SUBSCRIBE }));
+  await s.admin('deleteApplication', { name: 'shop' });
+  await t.rejects((await s.app('rival', { orders: SUBSCRIBE })).call('listDeadLetters', OWN), DENIED);
+});

@@ -47,7 +47,7 @@ story('a leader that is only slow is waited for, and sent the batch once', async
 
   await producer.send('orders', { value: 'first' });
 
-  const { writes } = cluster.machine(await leaderOf(client, 'orders')).process.node;
+  const { writes } = cluster.machine(await leaderOf(client, 'orders')).process.node.parts;
   const append = writes.appendSequenced.bind(writes);
   let attempts = 0;
 

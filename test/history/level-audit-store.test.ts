@@ -8,7 +8,7 @@ import {
 } from '../../src/gen/towpath/v1/access_pb.js';
 import { LevelAuditStore } from '../../src/history/level-audit-store.js';
 
-test('the oldest entries go at the bound, also after a restart, and denials push out no change', async (t) => {
+test("the oldest entries go at the bound, also after a restart, and nothing pushes out an admin's change", async (t) => {
   const database = new Level(t.testdir());
   const entry = (order, outcome) =>
     create(AuditEntrySchema, {
@@ -27,17 +27,19 @@ test('the oldest entries go at the bound, also after a restart, and denials push
     ).map(({ id }) => Number(id) - 1000);
 
   await database.open();
-  await new LevelAuditStore(database, 350).keep(entry(0, AuditOutcome.DONE));
+  await new LevelAuditStore(database, 350).keep({ ...entry(0, AuditOutcome.DONE), admin: true });
 
   for (const first of [1, 21]) {
     const store = new LevelAuditStore(database, 350);
 
     await Promise.all(
-      Array.from({ length: 20 }, (_, step) => store.keep(entry(first + step, AuditOutcome.DENIED))),
+      Array.from({ length: 20 }, (_, step) =>
+        store.keep(entry(first + step, step < 10 ? AuditOutcome.DONE : AuditOutcome.DENIED)),
+      ),
     );
   }
 
-  t.strictSame(await idsIn({}), [40, 39, 38, 0]);
-  t.strictSame(await idsIn({ principal: 'p0', pageToken: '1040' }), [38, 0]);
+  t.strictSame(await idsIn({}), [40, 39, 38, 30, 29, 28, 0]);
+  t.strictSame(await idsIn({ principal: 'p0', pageToken: '1040' }), [38, 30, 28, 0]);
   await database.close();
 });
