@@ -10,6 +10,7 @@ import { test } from 'tap';
 const SOURCE = new URL('../../src/', import.meta.url);
 
 const SHARED = ['base', 'gen', 'env'];
+const SHARED_WITH_BROWSER = ['base', 'gen'];
 const CORE = ['raft', 'storage', 'peer', 'replication', 'metadata', 'partition'];
 const FEATURES = ['access', 'subscription', 'push'];
 
@@ -132,7 +133,8 @@ function layeringFaults({ path, imports }) {
     return [`${path} is in no folder of the table`];
   }
 
-  const allowed = [folder, ...SHARED, ...MAY_IMPORT[folder]];
+  const shared = folder === 'console' ? SHARED_WITH_BROWSER : SHARED;
+  const allowed = [folder, ...shared, ...MAY_IMPORT[folder]];
 
   return imports
     .filter(({ name, isOurs }) => (isOurs ? !allowed.includes(folderOf(name)) : name === '(computed)'))
@@ -197,7 +199,7 @@ function loadedBy(module) {
 
 const modules = await Promise.all(
   readdirSync(SOURCE, { recursive: true, encoding: 'utf8' })
-    .filter((path) => /\.[cm]?ts$/.test(path))
+    .filter((path) => /\.[cm]?tsx?$/.test(path))
     .map((path) => moduleOf(path.replaceAll('\\', '/'), readFileSync(new URL(path, SOURCE), 'utf8'))),
 );
 
@@ -205,6 +207,10 @@ test('every folder imports only what the table allows', async (t) => {
   const node = modules.find(({ path }) => path === 'broker/node.ts');
 
   t.ok(node?.imports.length > 0, 'the source was found and read');
+  t.ok(
+    modules.some(({ path }) => path === 'console/main.tsx'),
+    "and so was the console's",
+  );
   t.strictSame(modules.flatMap(layeringFaults), []);
 });
 

@@ -10,6 +10,7 @@ import type { Call } from '../broker/call.js';
 import { tokenOf } from './authorization.js';
 import { CLIENT_LEFT } from './dispatch.js';
 import { HttpError } from './http-errors.js';
+import { sessionOf } from './session-cookie.js';
 
 /** For the bodies of all calls in flight. */
 const BUDGET_BYTES = 128 * MIB;
@@ -43,7 +44,7 @@ function callOf(request: IncomingMessage, signal: AbortSignal): Call {
   const { remoteAddress: host, remotePort: port = 0 } = request.socket;
 
   return {
-    token: tokenOf(request.headers.authorization),
+    token: tokenOf(request.headers.authorization) ?? sessionOf(request),
     clientAddress: host === undefined ? undefined : formatAddress({ host, port }),
     signal,
     timeoutMs: timeoutOf(request),

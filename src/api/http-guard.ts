@@ -29,6 +29,15 @@ function isOwnOrigin(origin: string, host: string, isTls: boolean): boolean {
   return schemes.some((scheme) => origin === URL.parse(`${scheme}://${host}`)?.origin);
 }
 
+/** Whether a browser says that one of the node's own pages made the request. */
+export function isFromOwnPage({ headers, socket }: IncomingMessage): boolean {
+  const { origin, host = '', 'sec-fetch-site': site = 'same-origin' } = headers;
+
+  return (
+    origin !== undefined && site === 'same-origin' && isOwnOrigin(origin, host, socket instanceof TLSSocket)
+  );
+}
+
 export function checkProvenance({ headers, socket }: IncomingMessage, names: HostNames): void {
   const { origin, host = '' } = headers;
 

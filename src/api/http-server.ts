@@ -12,12 +12,14 @@ import type { BrokerApi } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../env/tls-source.js';
 import { addConnectRoutes } from './connect-routes.js';
+import { addConsoleFiles, SAFETY_HEADERS } from './console-files.js';
 import { endpointsOf, noteFailure } from './dispatch.js';
 import { HttpCalls } from './http-calls.js';
 import { bodyOf, headersOf, HttpError, statusOf } from './http-errors.js';
 import { checkProvenance, type HostNames } from './http-guard.js';
 import { addMessageRoute } from './message-route.js';
 import { addMetricsRoute, type MetricsOptions } from './metrics-route.js';
+import { addSessionRoutes } from './session-routes.js';
 
 const MAX_CONNECTIONS = 1024;
 const SILENCE_TIMEOUT_MS = 2 * MINUTE_MS;
@@ -43,6 +45,7 @@ export interface HttpOptions extends MetricsOptions {
   readonly logger: Logger;
   readonly certificates: TlsSource | undefined;
   readonly hostNames: HostNames;
+  readonly hasAccessControl: boolean;
   readonly isReady: () => boolean;
 }
 
@@ -74,7 +77,7 @@ export class HttpServer {
     api: Promise<BrokerApi>,
     private readonly options: HttpOptions,
   ) {
-    const { logger, certificates, hostNames } = options;
+    const { logger, certificates, hostNames, hasAccessControl } = options;
     const calls = new HttpCalls();
 
     this.app = fastify({
@@ -94,6 +97,10 @@ export class HttpServer {
       this.app.addHttpMethod(method, { hasBody: false, overrideExisting: true });
     }
 
+    this.app.addHook('onRequest', (_, reply, done) => {
+      void reply.headers(SAFETY_HEADERS);
+      done();
+    });
     this.app.setErrorHandler((error, request, reply) => this.fail(TowpathError.from(error), request, reply));
     this.app.setNotFoundHandler((request, reply) => this.failUnrouted(request, reply));
     this.addHealthRoutes();
@@ -103,6 +110,8 @@ export class HttpServer {
       addConnectRoutes(guarded, endpointsOf(api), calls, logger);
       addMessageRoute(guarded, api, calls);
       addMetricsRoute(guarded, api, calls, options);
+      addSessionRoutes(guarded, api, calls, hasAccessControl);
+      addConsoleFiles(guarded);
     });
   }
 
@@ -153,7 +162,8 @@ export class HttpServer {
     const allowed = (['GET', 'POST'] as const).find((method) => this.app.findRoute({ method, url }) !== null);
     const advice = 'Use POST /v1/topics/NAME/messages, or POST /towpath.v1.SERVICE/METHOD.';
 
-    if (allowed === undefined) {
+    // The method is the allowed one when a route has found no such file.
+    if (allowed === undefined || allowed === request.method) {
       this.fail(
         new HttpError(404, 'INVALID_ARGUMENT', `Nothing is served at ${quote(url)}. ${advice}`),
         request,

@@ -125,6 +125,7 @@ export class Ports {
       metrics: this.metrics,
       metricsToken,
       hostNames: adminPassword === undefined ? hostNamesOf(options) : 'any',
+      hasAccessControl: adminPassword !== undefined,
       isReady: () => this.node?.isReady ?? false,
     });
   }

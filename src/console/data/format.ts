@@ -1,0 +1,78 @@
+// Figures and times, rounded for reading. `base/units.ts` spells settings exactly.
+
+import { DAY_MS, HOUR_MS, KIB, MINUTE_MS, SECOND_MS } from '../../base/units.js';
+
+type Figure = number | bigint;
+
+const WHOLE = new Intl.NumberFormat('en');
+const ROUGH = new Intl.NumberFormat('en', { maximumSignificantDigits: 3, useGrouping: false });
+const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
+const SPAN_UNITS = [
+  ['d', DAY_MS],
+  ['h', HOUR_MS],
+  ['min', MINUTE_MS],
+  ['s', SECOND_MS],
+] as const;
+
+/** `12,345` */
+export function formatCount(count: Figure): string {
+  return WHOLE.format(count);
+}
+
+/** `12.3K` */
+export function formatCompact(figure: Figure): string {
+  return COMPACT.format(Math.round(Number(figure) * 100) / 100);
+}
+
+/** `1 topic`, `2 topics` */
+export function plural(count: Figure, noun: string, nouns = `${noun}s`): string {
+  return `${formatCount(count)} ${Number(count) === 1 ? noun : nouns}`;
+}
+
+/** `1.5 MiB` */
+export function formatBytes(bytes: Figure): string {
+  const power = Math.max(
+    BYTE_UNITS.findLastIndex((_, index) => bytes >= KIB ** index),
+    0,
+  );
+
+  return `${ROUGH.format(Number(bytes) / KIB ** power)} ${BYTE_UNITS[power]}`;
+}
+
+/** `250 ms`, `1.5 h` */
+export function formatSpan(milliseconds: Figure): string {
+  const [unit, size] = SPAN_UNITS.find(([, unitMs]) => milliseconds >= unitMs) ?? ['ms', 1];
+
+  return `${Math.round((Number(milliseconds) / size) * 10) / 10} ${unit}`;
+}
+
+/** `2026-03-01 14:05:09`, in the browser's time zone. */
+export function formatTime(timeMs: Figure, withMilliseconds = false): string {
+  const time = new Date(Number(timeMs));
+  const local = new Date(time.getTime() - time.getTimezoneOffset() * MINUTE_MS);
+
+  // A producer's timestamp can be any number.
+  if (Number.isNaN(local.getTime())) {
+    return String(timeMs);
+  }
+
+  return local
+    .toISOString()
+    .replace('T', ' ')
+    .slice(0, withMilliseconds ? -1 : -5);
+}
+
+/** `5 min ago`, `in 2 d` */
+export function formatRelative(timeMs: Figure): string {
+  const aheadMs = Number(timeMs) - Date.now();
+  const [unit, size] = SPAN_UNITS.find(([, unitMs]) => Math.abs(aheadMs) >= unitMs) ?? [];
+
+  if (size === undefined) {
+    return 'now';
+  }
+
+  const span = `${Math.round(Math.abs(aheadMs) / size)} ${unit}`;
+
+  return aheadMs > 0 ? `in ${span}` : `${span} ago`;
+}

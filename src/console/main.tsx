@@ -1,0 +1,14 @@
+// Starts the console.
+
+import './styles/base.css';
+import './styles/shell.css';
+import './styles/controls.css';
+import './styles/content.css';
+import { render } from 'preact';
+import { App } from './shell/app.js';
+import { startRouter } from './shell/router.js';
+import { startTheme } from './shell/theme.js';
+
+startTheme();
+startRouter();
+render(<App />, document.querySelector('#app') as HTMLElement);

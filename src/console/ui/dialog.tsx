@@ -1,0 +1,124 @@
+// Modal dialogs. One is open for as long as it is drawn: `{isOpen && <Dialog … />}`.
+
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect, useId, useLayoutEffect, useRef } from 'preact/hooks';
+import { Store, useStore } from '../data/store.js';
+import { useUrl } from '../shell/router.js';
+import { Button, IconButton } from './button.js';
+import { Form, type FormStatus, SubmitButton, useForm } from './form.js';
+
+const FOCUSABLE = ':is(a[href], button, input, select, textarea, [tabindex="0"]):not(:disabled)';
+
+interface DialogProps {
+  readonly title: string;
+  readonly onClose: () => void;
+  readonly wide?: boolean;
+  readonly children?: ComponentChildren;
+}
+
+/** A modal dialog makes the page inert, but would let Tab out to the browser's own bars. */
+function wrapFocus(event: KeyboardEvent & { currentTarget: HTMLElement }): void {
+  const stops = [...event.currentTarget.querySelectorAll<HTMLElement>(FOCUSABLE)];
+  const [from, to] = event.shiftKey ? [stops[0], stops.at(-1)] : [stops.at(-1), stops[0]];
+
+  if (event.key === 'Tab' && document.activeElement === from) {
+    event.preventDefault();
+    to?.focus();
+  }
+}
+
+export function Dialog({ title, onClose, wide, children }: DialogProps): VNode {
+  const element = useRef<HTMLDialogElement>(null);
+  const id = useId();
+
+  useLayoutEffect(() => {
+    const dialog = element.current;
+    const opener = document.activeElement as HTMLElement | null;
+
+    dialog?.showModal();
+
+    return () => {
+      dialog?.close();
+      (opener?.isConnected ? opener : document.querySelector('main'))?.focus({ preventScroll: true });
+    };
+  }, []);
+
+  // The button that closes comes last, so that the focus begins in the content.
+  return (
+    <dialog
+      ref={element}
+      class={wide ? 'wide' : undefined}
+      aria-labelledby={id}
+      onCancel={onClose}
+      onKeyDown={wrapFocus}
+    >
+      <h2 id={id}>{title}</h2>
+      <div class="stack">{children}</div>
+      <IconButton icon="close" label="Close" onClick={onClose} />
+    </dialog>
+  );
+}
+
+interface FormDialogProps extends DialogProps {
+  readonly form: FormStatus;
+
+  /** The text of the button that submits. The form's `submit` closes the dialog, if it should. */
+  readonly action: string;
+  readonly danger?: boolean | undefined;
+}
+
+export function FormDialog({ form, action, danger, children, ...dialog }: FormDialogProps): VNode {
+  const actions = (
+    <>
+      <Button onClick={dialog.onClose}>Cancel</Button>
+      <SubmitButton form={form} danger={danger}>
+        {action}
+      </SubmitButton>
+    </>
+  );
+
+  return (
+    <Dialog {...dialog}>
+      <Form form={form} actions={actions}>
+        {children}
+      </Form>
+    </Dialog>
+  );
+}
+
+export interface Confirmation {
+  readonly title: string;
+  readonly body: ComponentChildren;
+  readonly action: string;
+  readonly danger?: boolean;
+
+  /** Runs on a yes. If it fails, the dialog stays and says why. */
+  readonly run: () => Promise<unknown>;
+}
+
+const asked = new Store<Confirmation | undefined>(undefined);
+
+export function confirm(confirmation: Confirmation): void {
+  asked.set(confirmation);
+}
+
+function Question({ title, body, action, danger, run }: Confirmation): VNode {
+  const onClose = (): void => asked.set(undefined);
+  const form = useForm({}, { submit: () => run().then(onClose) });
+
+  return (
+    <FormDialog {...{ title, action, danger, form, onClose }}>
+      <div>{body}</div>
+    </FormDialog>
+  );
+}
+
+export function Confirmations(): VNode | null {
+  const confirmation = useStore(asked);
+  const { pathname } = useUrl();
+
+  // A question does not outlive the view or the session that asked it.
+  useEffect(() => () => asked.set(undefined), [pathname]);
+
+  return confirmation ? <Question {...confirmation} /> : null;
+}

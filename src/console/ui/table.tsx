@@ -1,0 +1,122 @@
+// A table, and the pager below it.
+
+import { type ComponentChildren, Fragment, type VNode } from 'preact';
+import { hrefWith, useQuery } from '../shell/router.js';
+import { Button } from './button.js';
+
+const MAX_REMEMBERED_PAGES = 1000;
+
+export interface Column<Row> {
+  readonly title: string;
+  readonly cell: (row: Row) => ComponentChildren;
+
+  /** `fill` takes the spare width and cuts its text short. `actions` hides the title. Default: text on one line. */
+  readonly kind?: 'number' | 'actions' | 'fill' | 'wrap' | 'center';
+
+  /** Leaves it out on a narrow screen. */
+  readonly minor?: boolean;
+}
+
+interface TableProps<Row> {
+  /** The table's name for assistive technology. */
+  readonly label: string;
+  readonly columns: readonly Column<Row>[];
+  readonly rows: readonly Row[];
+  readonly keyOf: (row: Row) => string | number;
+
+  /** Stands in for a table without rows. */
+  readonly empty?: VNode;
+
+  /** What to show below a row, across all columns, if anything. */
+  readonly detailOf?: (row: Row) => ComponentChildren;
+}
+
+export function Table<Row>({ label, columns, rows, keyOf, empty, detailOf }: TableProps<Row>): VNode {
+  const classOf = ({ kind, minor }: Column<Row>): string =>
+    `${kind ? `cell-${kind}` : ''} ${minor ? 'minor' : ''}`;
+
+  if (rows.length === 0 && empty) {
+    return empty;
+  }
+
+  return (
+    <div class="table">
+      <table aria-label={label}>
+        <thead>
+          <tr>
+            {columns.map((column) => (
+              <th key={column.title} scope="col" class={classOf(column)}>
+                <span class={column.kind === 'actions' ? 'unseen' : undefined}>{column.title}</span>
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row) => {
+            const detail = detailOf?.(row);
+
+            return (
+              <Fragment key={keyOf(row)}>
+                <tr>
+                  {columns.map((column) => (
+                    <td key={column.title} class={classOf(column)}>
+                      {column.cell(row)}
+                    </td>
+                  ))}
+                </tr>
+                {detail && (
+                  <tr class="detail">
+                    <td colSpan={columns.length}>
+                      <div>{detail}</div>
+                    </td>
+                  </tr>
+                )}
+              </Fragment>
+            );
+          })}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+/** Tokens only lead forwards, so this remembers which page led to each. After a reload, the way back is to the first. */
+const pagesBefore = new Map<string, string>();
+
+interface PagerProps {
+  /** The answer's `nextPageToken`. The current page's token is `useQuery('page')`. */
+  readonly next: string;
+
+  /** A summary, such as a count. */
+  readonly children?: ComponentChildren;
+}
+
+export function Pager({ next, children }: PagerProps): VNode | null {
+  const page = useQuery('page');
+  const before = pagesBefore.get(hrefWith({ page }));
+  const hasPages = page !== '' || next !== '';
+
+  if (pagesBefore.size > MAX_REMEMBERED_PAGES) {
+    pagesBefore.clear();
+  }
+
+  if (next !== '' && next !== page && !pagesBefore.has(hrefWith({ page: next }))) {
+    pagesBefore.set(hrefWith({ page: next }), page);
+  }
+
+  return hasPages || children ? (
+    <div class="pager">
+      <span class="muted">{children}</span>
+      {hasPages && (
+        <nav class="row" aria-label="Pages">
+          <Button small href={hrefWith({ page: before })} disabled={page === ''}>
+            {page !== '' && before === undefined ? 'First' : 'Previous'}
+          </Button>
+          <Button small href={hrefWith({ page: next })} disabled={next === ''}>
+            Next
+          </Button>
+        </nav>
+      )}
+    </div>
+  ) : null;
+}
