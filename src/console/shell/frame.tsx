@@ -84,7 +84,7 @@ function Account(): VNode {
 
 export function Frame({ children }: { children: ComponentChildren }): VNode {
   const caller = useCaller();
-  const { pathname } = useUrl();
+  const { pathname, searchParams } = useUrl();
   const [isMenuOpen, setMenuOpen] = useState(false);
   const main = useRef<HTMLElement>(null);
   const section = `/${pathname.split('/')[1]}`.replace('/new-topic', '/topics');
@@ -98,6 +98,10 @@ export function Frame({ children }: { children: ComponentChildren }): VNode {
       scrollTo(0, 0);
     }
   }, [pathname]);
+
+  useEffect(() => {
+    scrollTo(0, 0);
+  }, [searchParams.get('page')]);
 
   return (
     <div class="frame">

@@ -25,8 +25,8 @@ export interface ChartProps {
   readonly series: readonly Series[];
   readonly format: (value: number) => string;
 
-  /** Puts the axis's marks on powers of two, for bytes. */
-  readonly binary?: boolean;
+  /** The distances that the axis's marks may have, in rising order. Default: round decimal ones. */
+  readonly steps?: number[];
 }
 
 /** A canvas knows neither variables nor `light-dark()`, so an element resolves them. */
@@ -36,7 +36,7 @@ function colorOf(element: HTMLElement, variable: string): string {
   return getComputedStyle(element).color;
 }
 
-function optionsOf(element: HTMLElement, { series, format, binary }: ChartProps): uPlot.Options {
+function optionsOf(element: HTMLElement, { series, format, steps }: ChartProps): uPlot.Options {
   const axis = { font: FONT, stroke: colorOf(element, 'muted'), ticks: { show: false } };
   const clockOf = (timeMs: number, stepMs: number): string =>
     formatTime(timeMs).slice(11, stepMs < 60_000 ? 19 : 16);
@@ -48,12 +48,12 @@ function optionsOf(element: HTMLElement, { series, format, binary }: ChartProps)
     padding: [8, 16, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false } },
-    scales: { y: { range: (_, __, max) => [0, Math.max(max * 1.1, binary ? 4 : 1)] } },
+    scales: { y: { range: (_, __, max) => [0, Math.max(max * 1.1, steps ? 4 : 1)] } },
     axes: [
       {
         ...axis,
         size: 26,
-        space: 80,
+        space: 52,
         grid: { show: false },
         values: (_, marks, __, ___, stepMs) => marks.map((mark) => clockOf(mark, stepMs)),
       },
@@ -63,7 +63,7 @@ function optionsOf(element: HTMLElement, { series, format, binary }: ChartProps)
         space: 28,
         grid: { stroke: colorOf(element, 'line'), width: 1 },
         values: (_, marks) => marks.map(format),
-        ...(binary && { incrs: Array.from({ length: 50 }, (_, power) => 2 ** power) }),
+        ...(steps && { incrs: steps }),
       },
     ],
     series: [

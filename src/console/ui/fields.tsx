@@ -1,7 +1,7 @@
 // A form's fields, each with its label, its line of help and its error. Lay them out in a `<div class="fields">`.
 
 import type { ComponentChildren, VNode } from 'preact';
-import { useEffect, useId, useRef } from 'preact/hooks';
+import { useId, useLayoutEffect, useRef } from 'preact/hooks';
 import type { Binding } from './form.js';
 
 export interface Labels {
@@ -58,8 +58,8 @@ export function TextField(props: TextFieldProps): VNode {
   const { value, onChange, type = 'text', placeholder, autocomplete = 'off', autofocus, suggestions } = props;
   const input = useRef<HTMLInputElement>(null);
 
-  // The attribute works only once for each load of the page.
-  useEffect(() => (autofocus ? input.current?.focus() : undefined), [autofocus]);
+  // Outside a dialog, the attribute works only once for each load of the page.
+  useLayoutEffect(() => (autofocus ? input.current?.focus() : undefined), [autofocus]);
 
   return (
     <Field {...props}>
@@ -67,8 +67,9 @@ export function TextField(props: TextFieldProps): VNode {
         <>
           <input
             {...attributes}
-            {...{ value, placeholder, autocomplete, type: type as 'text' }}
+            {...{ value, placeholder, autocomplete, autofocus, type: type as 'text' }}
             ref={input}
+            step={type === 'datetime-local' ? 1 : undefined}
             list={(suggestions && `${attributes.id}-list`) as undefined}
             spellcheck={false}
             onInput={(event) => onChange(event.currentTarget.value)}

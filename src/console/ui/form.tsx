@@ -50,10 +50,15 @@ export interface FormState<Values> extends FormStatus {
   readonly field: <Name extends keyof Values & string>(name: Name) => Binding<Values[Name]>;
 }
 
-export function required(text: string): void {
-  if (text.trim() === '') {
-    throw new Error('Fill this in.');
+/** For a check: the message is the field's error unless the condition holds. */
+export function insist(holds: boolean, message: string): void {
+  if (!holds) {
+    throw new Error(message);
   }
+}
+
+export function required(text: string): void {
+  insist(text.trim() !== '', 'Fill this in.');
 }
 
 function faultsOf<Values>(values: Values, { check = {} }: FormOptions<Values>): Record<string, string> {

@@ -16,9 +16,15 @@ const SPANS = { '5m': '5 min', '15m': '15 min', '1h': '1 h', '6h': '6 h', '24h':
 const DEFAULT_SPAN = '15m';
 const POLL_MS = 10_000;
 
+const BYTE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
+const SPAN_STEPS = [
+  '1ms 2ms 5ms 10ms 20ms 50ms 100ms 200ms 500ms 1s 2s 5s 10s 30s',
+  '1m 2m 5m 10m 30m 1h 2h 6h 12h 1d 2d 5d 10d 30d 100d 1000d',
+].flatMap((steps) => steps.split(' ').map(parseDuration));
+
 type Figure = Exclude<keyof MetricPoint, `$${string}` | 'timeMs'>;
 
-interface Plan extends Pick<ChartProps, 'title' | 'format' | 'binary'> {
+interface Plan extends Pick<ChartProps, 'title' | 'format' | 'steps'> {
   readonly lines: readonly (readonly [string, Figure, Series['color']])[];
 }
 
@@ -34,14 +40,19 @@ const CHARTS = {
   bytes: {
     title: 'Bytes a second',
     format: formatBytes,
-    binary: true,
+    steps: BYTE_STEPS,
     lines: [
       ['In', 'bytesInPerSecond', 'first'],
       ['Out', 'bytesOutPerSecond', 'second'],
     ],
   },
   lag: { title: 'Lag', format: formatCompact, lines: [['Messages', 'lag', 'first']] },
-  lagTime: { title: 'Oldest unsettled message', format: formatSpan, lines: [['Age', 'lagMs', 'first']] },
+  lagTime: {
+    title: 'Oldest unsettled message',
+    format: formatSpan,
+    steps: SPAN_STEPS,
+    lines: [['Age', 'lagMs', 'first']],
+  },
   pushes: {
     title: 'Pushes a second',
     format: formatCompact,
@@ -50,7 +61,12 @@ const CHARTS = {
       ['Failed', 'pushFailuresPerSecond', 'bad'],
     ],
   },
-  pushDelay: { title: 'Push delay', format: formatSpan, lines: [['Mean', 'pushDelayMs', 'second']] },
+  pushDelay: {
+    title: 'Push delay',
+    format: formatSpan,
+    steps: SPAN_STEPS,
+    lines: [['Mean', 'pushDelayMs', 'second']],
+  },
   deadLetters: {
     title: 'Dead letters a second',
     format: formatCompact,

@@ -54,6 +54,22 @@ function download(bytes: Uint8Array): void {
   URL.revokeObjectURL(link.href);
 }
 
+/** There may be tens of thousands, so they are not compared again each time that the view around them is drawn. */
+function Tokens({ tokens }: { tokens: readonly Token[] | undefined }): VNode {
+  return useMemo(
+    () => (
+      <>
+        {tokens?.map(({ kind, text }) => (
+          <span class={`token-${kind}`}>
+            <VisibleText text={text} block />
+          </span>
+        ))}
+      </>
+    ),
+    [tokens],
+  );
+}
+
 export function MessageViewer({ bytes }: { bytes: Uint8Array | undefined }): VNode {
   const layouts = useMemo(() => bytes && layoutsOf(bytes), [bytes]);
   const [chosen, setChosen] = useState<View>();
@@ -80,11 +96,7 @@ export function MessageViewer({ bytes }: { bytes: Uint8Array | undefined }): VNo
         <Notice>Only the first {formatBytes(MAX_SHOWN_BYTES)} are shown. Download it for the rest.</Notice>
       )}
       <pre class={`as-${view}`} tabIndex={0} role="group" aria-label="Value">
-        {layouts.get(view)?.map(({ kind, text }) => (
-          <span class={`token-${kind}`}>
-            <VisibleText text={text} block />
-          </span>
-        ))}
+        <Tokens tokens={layouts.get(view)} />
       </pre>
     </div>
   );

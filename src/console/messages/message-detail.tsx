@@ -1,0 +1,61 @@
+// One message in full. A list has only the start of a large one, so that is fetched when it is opened.
+
+import type { VNode } from 'preact';
+import { TowpathError } from '../../base/error.js';
+import type { ListedMessage } from '../../gen/towpath/v1/browse_pb.js';
+import type { Record as WireRecord } from '../../gen/towpath/v1/record_pb.js';
+import { api } from '../data/api.js';
+import { useCaller } from '../data/caller.js';
+import { useData } from '../data/use-data.js';
+import { links } from '../shell/links.js';
+import { mayTrace } from '../topics/rights.js';
+import { Loaded } from '../ui/loaded.js';
+import { RecordViewer } from '../ui/message-viewer.js';
+import { Time } from '../ui/page.js';
+
+interface MessageDetailProps {
+  readonly topic: string;
+  readonly message: ListedMessage;
+}
+
+async function loadRecord(
+  { topic, message }: MessageDetailProps,
+  tags: string[],
+  signal: AbortSignal,
+): Promise<WireRecord> {
+  const { partition, offset, truncated } = message;
+  const from = { at: { case: 'offset', value: offset } } as const;
+  const record = truncated
+    ? (await api.broker.fetch({ topic, partition, from, tags, maxRecords: 1 }, { signal })).batches[0]?.batch
+        ?.records[0]
+    : message.record;
+
+  if (record === undefined) {
+    throw new TowpathError('OFFSET_OUT_OF_RANGE', 'The message is no longer in the log.');
+  }
+
+  return record;
+}
+
+export function MessageDetail(props: MessageDetailProps): VNode {
+  const {
+    topic,
+    message: { id, partition, offset, appendTimeMs },
+  } = props;
+  const caller = useCaller();
+  const data = useData((signal) => loadRecord(props, caller.rightsOn(topic).subscribeTags, signal), [id], {
+    pollMs: 0,
+  });
+  const facts = {
+    Id: (
+      <span class="row">
+        <code>{id}</code>
+        {mayTrace(caller, topic) && <a href={links.trace(topic, id)}>See its trace</a>}
+      </span>
+    ),
+    Place: `Partition ${partition}, offset ${offset}`,
+    Appended: <Time ms={appendTimeMs} as="precise" />,
+  };
+
+  return <Loaded data={data}>{(record) => <RecordViewer record={record} facts={facts} />}</Loaded>;
+}

@@ -1,0 +1,249 @@
+// A topic's messages, newest first. The live tail asks for the newest page again and again, so however fast the topic
+// is, the page holds and the node sends no more than that.
+
+import './messages.css';
+import type { VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
+import type { ListedMessage, ListMessagesResponse } from '../../gen/towpath/v1/browse_pb.js';
+import { api } from '../data/api.js';
+import { useCaller } from '../data/caller.js';
+import { formatBytes, formatCount, formatTime, plural } from '../data/format.js';
+import { textOf } from '../data/payload.js';
+import { useData } from '../data/use-data.js';
+import { links } from '../shell/links.js';
+import { setQuery, useQuery } from '../shell/router.js';
+import { mayTrace } from '../topics/rights.js';
+import { Button, IconButton } from '../ui/button.js';
+import { Empty, Loaded } from '../ui/loaded.js';
+import { Tags } from '../ui/message-viewer.js';
+import { Badge, Card, None, Notice } from '../ui/page.js';
+import { type Column, Pager, Table } from '../ui/table.js';
+import { InlineBytes, VisibleText } from '../ui/visible-text.js';
+import { MessageDetail } from './message-detail.js';
+import { FilterForm, requestOf, useFilter } from './message-filter.js';
+
+const PAGE_SIZE = 50;
+const PREVIEW_BYTES = 240;
+const SHOWN_TAGS = 3;
+const LIVE_POLL_MS = 1000;
+
+/** Each search by key or tag may read many megabytes. */
+const LIVE_SEARCH_POLL_MS = 3000;
+
+function Preview({ message: { record } }: { message: ListedMessage }): VNode {
+  const value = record?.value;
+  const text = value?.length
+    ? textOf(value.subarray(0, PREVIEW_BYTES), value.length > PREVIEW_BYTES)
+    : undefined;
+
+  return text === undefined ? (
+    <InlineBytes bytes={value} />
+  ) : (
+    <span class="mono">
+      <VisibleText text={text} />
+    </span>
+  );
+}
+
+interface Rows {
+  readonly topic: string;
+  readonly isTraceable: boolean;
+  readonly openId: string | undefined;
+  readonly toggle: (id: string) => void;
+}
+
+function columnsOf({ topic, isTraceable, openId, toggle }: Rows): Column<ListedMessage>[] {
+  const timeCell = ({ id, appendTimeMs }: ListedMessage): VNode => {
+    const [date, clock] = formatTime(appendTimeMs, true).split(' ');
+
+    return (
+      <span class="opener">
+        <IconButton
+          icon={id === openId ? 'down' : 'right'}
+          label={`Message ${id}`}
+          expanded={id === openId}
+          onClick={() => toggle(id)}
+        />
+        <time>
+          <span class="muted minor">{date} </span>
+          {clock}
+        </time>
+      </span>
+    );
+  };
+
+  return [
+    { title: 'Time', cell: timeCell },
+    { title: 'Partition', kind: 'number', minor: true, cell: ({ partition }) => partition },
+    { title: 'Offset', kind: 'number', minor: true, cell: ({ offset }) => String(offset) },
+    {
+      title: 'Key',
+      cell: ({ record }) => (
+        <div class="clip message-key">
+          <InlineBytes bytes={record?.key} />
+        </div>
+      ),
+    },
+    { title: 'Value', kind: 'fill', cell: (message) => <Preview message={message} /> },
+    {
+      title: 'Tags',
+      minor: true,
+      cell: ({ record: { tags = [] } = {}, truncated }) => (
+        <div class="clip message-key">
+          {truncated ? <None>…</None> : <Tags tags={tags.slice(0, SHOWN_TAGS)} />}
+          {tags.length > SHOWN_TAGS && ' …'}
+        </div>
+      ),
+    },
+    { title: 'Size', kind: 'number', minor: true, cell: ({ valueBytes }) => formatBytes(valueBytes) },
+    {
+      title: 'Trace',
+      kind: 'actions',
+      minor: true,
+      cell: ({ id }) =>
+        isTraceable && (
+          <a href={links.trace(topic, id)} aria-label={`Trace ${id}`}>
+            Trace
+          </a>
+        ),
+    },
+  ];
+}
+
+function NoMessages({ page, isFiltered }: { page: ListMessagesResponse; isFiltered: boolean }): VNode {
+  if (page.nextPageToken !== '') {
+    return (
+      <Empty
+        icon="search"
+        title="No match so far"
+        action={
+          <Button onClick={() => setQuery({ page: page.nextPageToken, live: '' })}>Look further back</Button>
+        }
+      >
+        Keys and tags have no index, and this looked at {plural(page.scanned, 'message')}.
+      </Empty>
+    );
+  }
+
+  return isFiltered ? (
+    <Empty icon="search" title="No message matches">
+      A key or a tag must match exactly.
+    </Empty>
+  ) : (
+    <Empty title="No messages">None has been published yet, or all have aged out.</Empty>
+  );
+}
+
+function Gaps({ page: { stale, missingPartitions } }: { page: ListMessagesResponse }): VNode {
+  return (
+    <>
+      {stale && <Notice tone="warn">A partition has no leader, so there may be newer messages.</Notice>}
+      {missingPartitions.length > 0 && (
+        <Notice tone="warn">These partitions could not be read: {missingPartitions.join(', ')}.</Notice>
+      )}
+    </>
+  );
+}
+
+function TailSwitch({
+  isLive,
+  isHeld,
+  reload,
+}: {
+  isLive: boolean;
+  isHeld: boolean;
+  reload: () => unknown;
+}): VNode {
+  return (
+    <div class="row tail-switch">
+      {isLive ? (
+        <Badge tone={isHeld ? 'warn' : 'good'}>{isHeld ? 'Held while open' : 'Live'}</Badge>
+      ) : (
+        <Button icon="refresh" label="Refresh" onClick={reload} />
+      )}
+      <Button
+        icon={isLive ? 'pause' : 'play'}
+        onClick={() => setQuery(isLive ? { live: '' } : { live: '1', offset: '', time: '' })}
+      >
+        {isLive ? 'Stop' : 'Live tail'}
+      </Button>
+    </div>
+  );
+}
+
+export function MessageList({ topic, publishCount }: { topic: Topic; publishCount: number }): VNode {
+  const { name } = topic;
+  const caller = useCaller();
+  const { subscribeTags } = caller.rightsOn(name);
+  const filter = useFilter();
+  const isLive = useQuery('live') !== '';
+  const pageToken = useQuery('page');
+  const view = JSON.stringify([filter, pageToken, isLive, publishCount]);
+
+  // An open message holds the page that it is on, or the tail would sweep it away.
+  const [open, setOpen] = useState<{ id: string; page: ListMessagesResponse; view: string }>();
+  const held = open?.view === view ? open : undefined;
+  const request = { ...requestOf(filter, subscribeTags), topic: name, pageToken, pageSize: PAGE_SIZE };
+  const livePollMs = filter.key || request.tags?.length ? LIVE_SEARCH_POLL_MS : LIVE_POLL_MS;
+  const data = useData(
+    async (signal) => (isLive && held?.page) || api.admin.listMessages(request, { signal }),
+    [name, view],
+    {
+      pollMs: isLive ? livePollMs : 0,
+    },
+  );
+
+  useEffect(() => setOpen(undefined), [view]);
+
+  const reload = (): Promise<void> => {
+    setOpen(undefined);
+
+    return data.reload();
+  };
+
+  const tableOf = (page: ListMessagesResponse): VNode => {
+    const toggle = (id: string): void => setOpen(id === held?.id ? undefined : { id, page, view });
+    const count = page.messages.length;
+    const summary =
+      page.scanned > count
+        ? `${formatCount(count)} of the ${formatCount(page.scanned)} looked at`
+        : plural(count, 'message');
+
+    return (
+      <>
+        <Gaps page={page} />
+        <Table
+          label="Messages"
+          columns={columnsOf({ topic: name, isTraceable: mayTrace(caller, name), openId: held?.id, toggle })}
+          rows={page.messages}
+          keyOf={({ id }) => id}
+          detailOf={(message) => message.id === held?.id && <MessageDetail topic={name} message={message} />}
+          empty={
+            <NoMessages page={page} isFiltered={pageToken !== '' || Object.values(filter).some(Boolean)} />
+          }
+        />
+        <Pager next={isLive ? '' : page.nextPageToken}>
+          {count > 0 &&
+            (isLive ? `The newest ${PAGE_SIZE} at most. On a fast topic, others pass unseen.` : summary)}
+        </Pager>
+      </>
+    );
+  };
+
+  return (
+    <Card flush>
+      <div class="toolbar message-bar">
+        <FilterForm
+          key={JSON.stringify(filter)}
+          filter={filter}
+          partitionCount={topic.settings?.partitions ?? 1}
+          allowedTags={subscribeTags}
+          onSame={reload}
+        />
+        <TailSwitch isLive={isLive} isHeld={held !== undefined} reload={reload} />
+      </div>
+      <Loaded data={data}>{(page) => tableOf(held?.page ?? page)}</Loaded>
+    </Card>
+  );
+}

@@ -1,0 +1,164 @@
+// The cluster at a glance: what is wrong, the headline figures, the nodes and their disks, and throughput.
+
+import type { VNode } from 'preact';
+import { MINUTE_MS } from '../../base/units.js';
+import type { GetClusterResponse, Node } from '../../gen/towpath/v1/admin_pb.js';
+import type { MetricPoint } from '../../gen/towpath/v1/monitor_pb.js';
+import { api } from '../data/api.js';
+import { useCaller } from '../data/caller.js';
+import { formatBytes, formatCompact, formatCount, formatSpan, plural } from '../data/format.js';
+import { useData } from '../data/use-data.js';
+import { HistoryCharts } from '../ui/history-charts.js';
+import { Loaded } from '../ui/loaded.js';
+import { Badge, Card, None, Notice, Page, Stats } from '../ui/page.js';
+import { type Column, Table } from '../ui/table.js';
+import { Problems } from './problems.js';
+
+const NEARLY_FULL = 0.9;
+
+function Disk({ node: { id, diskFreeBytes: free, diskTotalBytes: total } }: { node: Node }): VNode {
+  if (free === undefined || !total) {
+    return <None />;
+  }
+
+  const used = 1 - Number(free) / Number(total);
+
+  return (
+    <span class="disk">
+      <progress
+        class={used > NEARLY_FULL ? 'bad' : ''}
+        value={used}
+        aria-label={`Disk in use on node ${id}`}
+      />
+      <span>
+        {formatBytes(free)} free<span class="muted minor"> of {formatBytes(total)}</span>
+      </span>
+    </span>
+  );
+}
+
+function nodeColumns({ nodeId, metadataLeader }: GetClusterResponse): Column<Node>[] {
+  return [
+    { title: 'Node', cell: ({ id }) => <strong>{id}</strong> },
+    {
+      title: 'State',
+      cell: ({ id, up }) => (
+        <span class="tags">
+          <Badge tone={up ? 'good' : 'bad'}>{up ? 'Up' : 'Down'}</Badge>
+          <span class="minor">
+            <span class="tags">
+              {id === metadataLeader && <Badge tone="info">Metadata leader</Badge>}
+              {id === nodeId && <Badge>This node</Badge>}
+            </span>
+          </span>
+        </span>
+      ),
+    },
+    { title: 'Address', minor: true, cell: ({ address }) => (address ? <code>{address}</code> : <None />) },
+    {
+      title: 'Leads',
+      kind: 'number',
+      cell: ({ up, leaderCount }) => (up ? formatCount(leaderCount) : <None />),
+    },
+    { title: 'Replicas', kind: 'number', minor: true, cell: ({ replicaCount }) => formatCount(replicaCount) },
+    {
+      title: 'Logs',
+      kind: 'number',
+      minor: true,
+      cell: ({ logBytes }) => (logBytes === undefined ? <None /> : formatBytes(logBytes)),
+    },
+    { title: 'Disk', cell: (node) => <Disk node={node} /> },
+  ];
+}
+
+function Headlines({ cluster, now }: { cluster: GetClusterResponse; now: MetricPoint | undefined }): VNode {
+  const { nodes, topicCount, partitionCount } = cluster;
+  const upCount = nodes.filter(({ up }) => up).length;
+  const stored = nodes.reduce((sum, { logBytes = 0n }) => sum + logBytes, 0n);
+  const rate = (messages: number | undefined): VNode | string =>
+    messages === undefined ? <None /> : `${formatCompact(messages)}/s`;
+
+  return (
+    <Stats
+      stats={[
+        {
+          label: 'Nodes up',
+          value: `${upCount} of ${nodes.length}`,
+          note: cluster.metadataLeader === undefined ? 'No quorum' : 'With a quorum',
+          tone: upCount < nodes.length ? 'bad' : undefined,
+        },
+        { label: 'Topics', value: formatCount(topicCount), note: plural(partitionCount, 'partition') },
+        {
+          label: 'Stored',
+          value: formatBytes(stored),
+          note: upCount < nodes.length ? 'On the nodes that are up' : 'With every replica',
+        },
+        {
+          label: 'Messages in',
+          value: rate(now?.messagesInPerSecond),
+          note: now && `${formatBytes(now.bytesInPerSecond)}/s`,
+        },
+        {
+          label: 'Messages out',
+          value: rate(now?.messagesOutPerSecond),
+          note: now && `${formatBytes(now.bytesOutPerSecond)}/s`,
+        },
+        {
+          label: 'Lag',
+          value: now ? formatCompact(Math.round(now.lag)) : <None />,
+          note: now && (now.lagMs > 0 ? `Oldest ${formatSpan(now.lagMs)}` : 'Nothing waits'),
+        },
+      ]}
+    />
+  );
+}
+
+/** A cluster can be healthy while its deliveries are not. */
+function DeliveryTrouble({ points }: { points: readonly MetricPoint[] }): VNode | null {
+  const troubles = [
+    points.some((point) => point.pushFailuresPerSecond > 0) && 'pushes failed',
+    points.some((point) => point.deadLettersPerSecond > 0) && 'messages became dead letters',
+  ].filter(Boolean);
+
+  return troubles.length === 0 ? null : (
+    <Notice tone="warn">
+      In the last minute, {troubles.join(' and ')}. <a href="/subscriptions">See the subscriptions</a>
+    </Notice>
+  );
+}
+
+export function ClusterOverview(): VNode {
+  const { accessControl } = useCaller();
+  const data = useData((signal) => api.admin.getCluster({}, { signal }), [], { pollMs: 3000 });
+  const lately = useData((signal) => api.admin.getMetricHistory({ durationMs: MINUTE_MS }, { signal }), []);
+  const points = (lately.error ? undefined : lately.value?.points) ?? [];
+
+  return (
+    <Page title="Overview" description={data.value?.clusterId && `Cluster ${data.value.clusterId}`}>
+      <Loaded data={data}>
+        {(cluster) => (
+          <>
+            {data.error === undefined && <Problems cluster={cluster} />}
+            <DeliveryTrouble points={points} />
+            {!accessControl && (
+              <Notice>
+                Access control is off: anyone who reaches a node may do anything. Turn it on with{' '}
+                <code>--admin-password-file</code>.
+              </Notice>
+            )}
+            <Headlines cluster={cluster} now={points.at(-1)} />
+            <Card flush>
+              <Table
+                label="Nodes"
+                columns={nodeColumns(cluster)}
+                rows={cluster.nodes}
+                keyOf={({ id }) => id}
+              />
+            </Card>
+            <HistoryCharts title="Throughput" charts={['messages', 'bytes', 'lag', 'pushes']} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}

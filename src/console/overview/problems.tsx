@@ -1,0 +1,106 @@
+// What is wrong now. One cause can give a thousand problems, so they are grouped by kind, the gravest first.
+
+import type { VNode } from 'preact';
+import { isReserved } from '../../base/topic-name.js';
+import type { GetClusterResponse, Problem } from '../../gen/towpath/v1/admin_pb.js';
+import { formatCount } from '../data/format.js';
+import { links } from '../shell/links.js';
+import { Badge, Card, Notice, type Tone } from '../ui/page.js';
+
+const SHOWN_OF_A_KIND = 3;
+
+/** The most that the broker lists. */
+const MAX_PROBLEMS = 1000;
+
+interface Kind {
+  readonly title: string;
+  readonly tone: Tone;
+  readonly advice?: string;
+}
+
+const KINDS: Readonly<Record<string, Kind>> = {
+  NODE_DOWN: { title: 'Node down', tone: 'bad', advice: 'Start the node, or check the network to it.' },
+  DISK_FULL: { title: 'Disk full', tone: 'bad', advice: "Free some space, or shorten a topic's aging time." },
+  NO_LEADER: { title: 'No leader', tone: 'bad', advice: 'Writes fail until most of the replicas are up.' },
+  REPLICA_FAILED: { title: 'Replica failed', tone: 'bad', advice: "See the node's log, and check its disk." },
+  REPLICA_SUSPECT: { title: 'Replica suspect', tone: 'warn' },
+  REPLICA_BEHIND: { title: 'Replica behind', tone: 'warn' },
+  NODE_JOINING: { title: 'Node joining', tone: 'warn' },
+};
+
+function lineOf({ message, topic }: Problem): VNode {
+  return (
+    <li>
+      {message} {topic !== undefined && !isReserved(topic) && <a href={links.topic(topic)}>Open the topic</a>}
+    </li>
+  );
+}
+
+function ProblemGroup({ kind, problems }: { kind: string; problems: readonly Problem[] }): VNode {
+  const { title, tone, advice } = KINDS[kind] ?? { title: kind, tone: 'warn' };
+  const rest = problems.slice(SHOWN_OF_A_KIND);
+
+  return (
+    <div class="problem-group">
+      <div>
+        <Badge tone={tone}>
+          {title}
+          {problems.length > 1 && ` × ${formatCount(problems.length)}`}
+        </Badge>
+      </div>
+      <div>
+        <ul>{problems.slice(0, SHOWN_OF_A_KIND).map(lineOf)}</ul>
+        {rest.length > 0 && (
+          <details>
+            <summary>{formatCount(rest.length)} more</summary>
+            <ul>{rest.map(lineOf)}</ul>
+          </details>
+        )}
+        {advice && <p class="muted">{advice}</p>}
+      </div>
+    </div>
+  );
+}
+
+export function Problems({
+  cluster: { problems, nodes, metadataLeader },
+}: {
+  cluster: GetClusterResponse;
+}): VNode {
+  const present = new Set(problems.map(({ kind }) => kind));
+  const kinds = [...new Set([...Object.keys(KINDS), ...present])].filter((kind) => present.has(kind));
+
+  if (problems.length === 0) {
+    return (
+      <Notice tone="good">
+        <strong>The cluster is healthy.</strong> Every node is up, every partition has a leader, and every
+        replica is caught up.
+      </Notice>
+    );
+  }
+
+  return (
+    <>
+      {metadataLeader === undefined && (
+        <Notice tone="bad">
+          <strong>The cluster has no quorum.</strong> This node reaches {nodes.filter(({ up }) => up).length}{' '}
+          of {nodes.length} nodes, itself included. Nothing can be created or changed until most of them agree
+          on a leader.
+        </Notice>
+      )}
+      <Card
+        flush
+        title="What is wrong now"
+        description={problems.length >= MAX_PROBLEMS && `The first ${formatCount(MAX_PROBLEMS)} problems.`}
+      >
+        {kinds.map((kind) => (
+          <ProblemGroup
+            key={kind}
+            kind={kind}
+            problems={problems.filter((problem) => problem.kind === kind)}
+          />
+        ))}
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,84 @@
+// Each role and application with the grant that counts for it on a topic, and the changes that the grid makes.
+
+import { create } from '@bufbuild/protobuf';
+import {
+  type Grant,
+  type Grantee,
+  GranteeSchema,
+  type Rights,
+  RightsSchema,
+} from '../../gen/towpath/v1/access_pb.js';
+import { api, listAll } from '../data/api.js';
+
+export type Right = 'publish' | 'subscribe';
+
+export interface GrantRow {
+  readonly key: string;
+  readonly name: string;
+  readonly grantee: Grantee;
+  readonly rights: Rights;
+
+  /** The name in the tree that its nearest grant is on, if it has one. */
+  readonly source: string | undefined;
+
+  /** The role `admin` may do everything, and takes no grants. */
+  readonly isAdmin: boolean;
+}
+
+function keyOf(grantee: Grantee | undefined): string {
+  return `${grantee?.kind.case} ${grantee?.kind.value}`;
+}
+
+export async function loadGrantRows(topic: string, signal: AbortSignal): Promise<GrantRow[]> {
+  const [roles, applications, grants] = await Promise.all([
+    listAll(
+      (pageToken) => api.access.listRoles({ pageSize: 500, pageToken }, { signal }),
+      (page) => page.roles,
+    ),
+    listAll(
+      (pageToken) => api.access.listApplications({ pageSize: 500, pageToken }, { signal }),
+      (page) => page.applications,
+    ),
+    listAll(
+      (pageToken) => api.access.listGrants({ topic, pageSize: 200, pageToken }, { signal }),
+      (page) => page.grants,
+    ),
+  ]);
+  const nearest = new Map<string, Grant>(grants.map((grant) => [keyOf(grant.grantee), grant]));
+
+  const rowOf = (kind: 'role' | 'application', name: string): GrantRow => {
+    const grantee = create(GranteeSchema, { kind: { case: kind, value: name } });
+    const key = keyOf(grantee);
+    const isAdmin = kind === 'role' && name === 'admin';
+    const grant = nearest.get(key);
+    const rights =
+      grant?.rights ?? create(RightsSchema, { publish: isAdmin, subscribe: isAdmin, manage: isAdmin });
+
+    return { key, name, grantee, rights, source: grant?.topic, isAdmin };
+  };
+
+  return [
+    ...roles.map(({ name }) => rowOf('role', name)),
+    ...applications.map(({ name }) => rowOf('application', name)),
+  ];
+}
+
+/** The broker refuses tags on a right that is not given. */
+export async function setRights(topic: string, grantee: Grantee, rights: Rights): Promise<void> {
+  const publishTags = rights.publish ? rights.publishTags : [];
+  const subscribeTags = rights.subscribe ? rights.subscribeTags : [];
+
+  await api.access.setGrant({ grant: { topic, grantee, rights: { ...rights, publishTags, subscribeTags } } });
+}
+
+/** A grant is set whole, so the rest of it is read afresh: the grid may be seconds old. */
+export async function setRight(
+  topic: string,
+  grantee: Grantee,
+  right: Right,
+  isGiven: boolean,
+): Promise<void> {
+  const { grants } = await api.access.listGrants({ topic, grantee });
+
+  await setRights(topic, grantee, { ...(grants[0]?.rights ?? create(RightsSchema)), [right]: isGiven });
+}

@@ -1,0 +1,207 @@
+// Who may publish to a topic and subscribe to it: a grid for its managers, and for others their own rights.
+
+import type { VNode } from 'preact';
+import { useRef, useState } from 'preact/hooks';
+import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
+import { api } from '../data/api.js';
+import { useCaller } from '../data/caller.js';
+import { useData } from '../data/use-data.js';
+import { useQuery } from '../shell/router.js';
+import { IconButton } from '../ui/button.js';
+import { confirm } from '../ui/dialog.js';
+import { Empty, Loaded } from '../ui/loaded.js';
+import { Tags } from '../ui/message-viewer.js';
+import { Badge, Card, Facts, None, Notice } from '../ui/page.js';
+import { SearchBox } from '../ui/search-box.js';
+import { type Column, Pager, Table } from '../ui/table.js';
+import { attempt, toast } from '../ui/toast.js';
+import { GrantDialog } from './grant-dialog.js';
+import { type GrantRow, loadGrantRows, type Right, setRight } from './grant-rows.js';
+
+const PAGE_SIZE = 50;
+
+interface Grid {
+  readonly topic: Topic;
+  readonly mayChange: boolean;
+  readonly reload: () => Promise<void>;
+  readonly edit: (row: GrantRow) => void;
+
+  /** Makes a change after those before it, since each reads the grant that the last one wrote. */
+  readonly inTurn: (change: () => Promise<void>) => Promise<void>;
+}
+
+function RightBox({ row, right, grid }: { row: GrantRow; right: Right; grid: Grid }): VNode {
+  const { name, grantee, rights, source, isAdmin } = row;
+  const [wanted, setWanted] = useState<{ isGiven: boolean }>();
+  const tags = rights[`${right}Tags`];
+  const change = (isGiven: boolean): Promise<void> =>
+    grid.inTurn(() => setRight(grid.topic.name, grantee, right, isGiven).finally(grid.reload));
+
+  const onClick = (event: MouseEvent & { currentTarget: HTMLInputElement }): void => {
+    const wish = { isGiven: event.currentTarget.checked };
+
+    if (!wish.isGiven && tags.length > 0) {
+      event.preventDefault();
+      confirm({
+        title: `Take ${right} from ${name}?`,
+        body: `Its limit to the tags ${tags.join(', ')} goes too. Ticking the box again would allow every message.`,
+        action: 'Take it',
+        run: () => change(false),
+      });
+    } else {
+      setWanted(wish);
+      void attempt(
+        () => change(wish.isGiven),
+        `${name} may ${wish.isGiven ? 'now' : 'no longer'} ${right}.`,
+      ).then(() => setWanted((latest) => (latest === wish ? undefined : latest)));
+    }
+  };
+
+  return (
+    <span class="right-box">
+      <input
+        type="checkbox"
+        class={source === grid.topic.name ? undefined : 'inherited'}
+        aria-label={`The ${row.key} may ${right}`}
+        checked={wanted?.isGiven ?? rights[right]}
+        disabled={isAdmin || !grid.mayChange}
+        onClick={onClick}
+      />
+      {tags.length > 0 && <Tags tags={tags} />}
+    </span>
+  );
+}
+
+function askToRemove({ name, grantee }: GrantRow, { topic, reload }: Grid): void {
+  confirm({
+    title: `Remove the grant of ${name}?`,
+    body: `Its nearest grant above ${topic.name}, if it has one, then counts here. That may allow more, or less.`,
+    action: 'Remove',
+    danger: true,
+
+    async run() {
+      await api.access.removeGrant({ topic: topic.name, grantee });
+      await reload();
+      toast(`Removed the grant of ${name}.`);
+    },
+  });
+}
+
+function sourceOf({ isAdmin, source }: GrantRow, topic: string): VNode | string {
+  return source === topic ? (
+    'Set here'
+  ) : (
+    <None>{isAdmin ? 'Built in' : source ? `Inherited from ${source}` : 'None'}</None>
+  );
+}
+
+function columnsOf(grid: Grid): Column<GrantRow>[] {
+  const { topic, mayChange, edit } = grid;
+
+  return [
+    {
+      title: 'Name',
+      cell: ({ name, key, grantee }) => (
+        <>
+          <strong>{name}</strong>{' '}
+          {key === `application ${topic.application}` && <Badge tone="info">Owner</Badge>}
+          <div class="muted grantee-kind">{grantee.kind.case === 'role' ? 'Role' : 'Application'}</div>
+        </>
+      ),
+    },
+    { title: 'Publish', cell: (row) => <RightBox row={row} right="publish" grid={grid} /> },
+    { title: 'Subscribe', cell: (row) => <RightBox row={row} right="subscribe" grid={grid} /> },
+    { title: 'Manage', minor: true, cell: ({ rights }) => (rights.manage ? 'Yes' : <None />) },
+    { title: 'Grant', minor: true, cell: (row) => sourceOf(row, topic.name) },
+    {
+      title: 'Actions',
+      kind: 'actions',
+      cell: (row) =>
+        mayChange &&
+        !row.isAdmin && (
+          <span class="row-actions">
+            {row.source === topic.name && (
+              <IconButton
+                icon="trash"
+                label={`Remove the grant of the ${row.key}`}
+                onClick={() => askToRemove(row, grid)}
+              />
+            )}
+            <IconButton icon="edit" label={`Edit the grant of the ${row.key}`} onClick={() => edit(row)} />
+          </span>
+        ),
+    },
+  ];
+}
+
+function GrantGrid({ topic }: { topic: Topic }): VNode {
+  const mayChange = useCaller().managesTree(topic.name);
+  const data = useData((signal) => loadGrantRows(topic.name, signal), [topic.name], { pollMs: 15_000 });
+  const [edited, edit] = useState<GrantRow>();
+  const last = useRef(Promise.resolve());
+  const inTurn: Grid['inTurn'] = (change) => (last.current = last.current.then(change, change));
+  const prefix = useQuery('prefix');
+  const first = Number(useQuery('page')) || 0;
+  const rows = data.value?.filter(({ name }) => name.startsWith(prefix)) ?? [];
+  const description = mayChange
+    ? 'A box takes effect at once, here and in the subtopics. A grey tick is inherited; changing it sets a grant here.'
+    : 'Changing these takes a manage grant on all the subtopics too.';
+
+  return (
+    <Card
+      flush
+      title="Roles and applications"
+      description={description}
+      actions={<SearchBox label="Search by prefix" />}
+    >
+      <Loaded data={data}>
+        {() => (
+          <>
+            <Table
+              label="Permissions"
+              columns={columnsOf({ topic, mayChange, reload: data.reload, edit, inTurn })}
+              rows={rows.slice(first, first + PAGE_SIZE)}
+              keyOf={({ key }) => key}
+              empty={<Empty icon="search" title="No role or application has this prefix" />}
+            />
+            <Pager next={first + PAGE_SIZE < rows.length ? String(first + PAGE_SIZE) : ''} />
+          </>
+        )}
+      </Loaded>
+      {edited && (
+        <GrantDialog topic={topic.name} row={edited} onClose={() => edit(undefined)} onSaved={data.reload} />
+      )}
+    </Card>
+  );
+}
+
+function OwnRights({ topic }: { topic: string }): VNode {
+  const data = useData((signal) => api.access.explainGrants({ topic }, { signal }), [topic], {
+    pollMs: 15_000,
+  });
+
+  return (
+    <Card title="What you may do" description="Seeing the rights of others takes a manage grant.">
+      <Loaded data={data}>
+        {(why) => (
+          <Facts
+            facts={{ Publish: why.publishReason, Subscribe: why.subscribeReason, Manage: why.manageReason }}
+          />
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+export function Permissions({ topic }: { topic: Topic }): VNode {
+  const caller = useCaller();
+
+  return (
+    <>
+      {!caller.accessControl && (
+        <Notice tone="warn">Access control is off. Grants can be set, but nothing enforces them yet.</Notice>
+      )}
+      {caller.rightsOn(topic.name).manage ? <GrantGrid topic={topic} /> : <OwnRights topic={topic.name} />}
+    </>
+  );
+}

@@ -1,0 +1,131 @@
+// A topic's settings and partitions.
+
+import type { ComponentChildren, VNode } from 'preact';
+import { formatDuration, formatSize } from '../../base/units.js';
+import type { Partition, Topic } from '../../gen/towpath/v1/admin_pb.js';
+import { formatCount } from '../data/format.js';
+import { links } from '../shell/links.js';
+import { useQuery } from '../shell/router.js';
+import { Tags } from '../ui/message-viewer.js';
+import { Badge, Card, Facts, None, Stats, Time } from '../ui/page.js';
+import { type Column, Pager, Table } from '../ui/table.js';
+import { RightBadges } from './rights.js';
+import { NO_LIMIT } from './topic-values.js';
+
+const PAGE_SIZE = 25;
+
+function countOf({ startOffset, endOffset }: Partition): bigint | undefined {
+  return startOffset === undefined || endOffset === undefined ? undefined : endOffset - startOffset;
+}
+
+function figure(value: bigint | undefined): ComponentChildren {
+  return value === undefined ? <None /> : formatCount(value);
+}
+
+const COLUMNS: readonly Column<Partition>[] = [
+  { title: 'Partition', cell: ({ id }) => <strong>{id}</strong> },
+  {
+    title: 'Leader',
+    cell: ({ leader }) => (leader === undefined ? <Badge tone="bad">No leader</Badge> : `Node ${leader}`),
+  },
+  { title: 'Replicas', cell: ({ replicas }) => replicas.join(', ') },
+  { title: 'Start', kind: 'number', minor: true, cell: ({ startOffset }) => figure(startOffset) },
+  {
+    title: 'End',
+    kind: 'number',
+    cell: ({ endOffset, stale }) => (
+      <span
+        class={stale ? 'text-warn' : undefined}
+        title={stale ? 'No leader has confirmed this' : undefined}
+      >
+        {stale && endOffset !== undefined && '≥ '}
+        {figure(endOffset)}
+      </span>
+    ),
+  },
+  { title: 'Messages', kind: 'number', minor: true, cell: (partition) => figure(countOf(partition)) },
+];
+
+export function agingTimeOf({ settings }: Topic): string {
+  return settings?.retentionMs === NO_LIMIT ? 'Forever' : formatDuration(Number(settings?.retentionMs));
+}
+
+function Settings({ topic }: { topic: Topic }): VNode {
+  const {
+    retentionBytes,
+    maxMessageBytes,
+    segmentBytes,
+    syncReplication,
+    syncFlush,
+    logging,
+    logTopic,
+    sensitiveFields,
+  } = topic.settings ?? {};
+
+  return (
+    <Card title="Settings">
+      <Facts
+        facts={{
+          Application: topic.application,
+          Permission: <RightBadges rights={topic.ownerRights} />,
+          'Aging time': agingTimeOf(topic),
+          'Size limit':
+            retentionBytes === NO_LIMIT ? 'None' : `${formatSize(Number(retentionBytes))} a partition`,
+          'Largest message': formatSize(Number(maxMessageBytes)),
+          'Segment size': formatSize(Number(segmentBytes)),
+          'Synchronous replication': syncReplication
+            ? 'On: waits for every replica'
+            : 'Off: waits for a majority',
+          'Synchronous flush': syncFlush ? 'On: waits for the disk' : 'Off',
+          Logging: logging ? 'On' : 'Off',
+          'Log topic': logTopic ? <a href={links.topic(logTopic)}>{logTopic}</a> : <None />,
+          'Sensitive fields': <Tags tags={sensitiveFields?.names ?? []} />,
+          Created: <Time ms={topic.createTimeMs} />,
+        }}
+      />
+    </Card>
+  );
+}
+
+export function TopicSummary({
+  topic,
+  partitions,
+}: {
+  topic: Topic;
+  partitions: readonly Partition[];
+}): VNode {
+  const first = Number(useQuery('page')) || 0;
+  const end = first + PAGE_SIZE;
+  const counts = partitions.map(countOf);
+  const total = counts.reduce((sum: bigint, count = 0n) => sum + count, 0n);
+  const ledCount = partitions.filter(({ leader }) => leader !== undefined).length;
+
+  return (
+    <>
+      <Stats
+        stats={[
+          { label: 'Messages kept', value: `${counts.includes(undefined) ? '≥ ' : ''}${formatCount(total)}` },
+          {
+            label: 'Partitions with a leader',
+            value: `${ledCount} of ${partitions.length}`,
+            tone: ledCount < partitions.length ? 'bad' : undefined,
+          },
+          { label: 'Replicas', value: topic.settings?.replicas },
+          { label: 'Aging time', value: agingTimeOf(topic) },
+        ]}
+      />
+      <div class="columns">
+        <Settings topic={topic} />
+        <Card flush title="Partitions">
+          <Table
+            label="Partitions"
+            columns={COLUMNS}
+            rows={partitions.slice(first, end)}
+            keyOf={({ id }) => id}
+          />
+          <Pager next={end < partitions.length ? String(end) : ''} />
+        </Card>
+      </div>
+    </>
+  );
+}
