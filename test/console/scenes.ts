@@ -13,8 +13,31 @@ export interface Scene {
   readonly prepare?: (page: Page) => Promise<unknown>;
 }
 
+function click(name: string | RegExp): Scene['prepare'] {
+  return (page) => page.getByRole('button', { name, exact: true }).first().click();
+}
+
 export const SCENES: readonly Scene[] = [
   { name: 'sign-in', path: '/', user: null },
-  { name: 'overview', path: '/' },
+  { name: 'overview', path: '/?span=5m' },
+  { name: 'overview-own', path: '/', user: 'tom' },
   { name: 'topics', path: '/topics' },
+  { name: 'topics-none', path: '/topics?prefix=zebra' },
+  { name: 'topic-new', path: '/new-topic?parent=orders', prepare: click('Create topic') },
+  { name: 'topic-edit', path: '/topics/orders/edit' },
+  { name: 'topic-delete', path: '/topics/orders', prepare: click('Delete') },
+  { name: 'topic-summary', path: '/topics/orders' },
+  { name: 'topic-subscriptions', path: '/topics/orders/subscriptions' },
+  { name: 'topic-charts', path: '/topics/orders/charts?span=5m' },
+  { name: 'topic-permissions', path: '/topics/orders.paid/permissions' },
+  {
+    name: 'topic-grant',
+    path: '/topics/orders/permissions',
+    prepare: click('Edit the grant of the application warehouse'),
+  },
+  { name: 'topic-endpoints', path: '/topics/orders/endpoints' },
+  { name: 'messages', path: '/topics/orders/messages', prepare: click(/^Message /) },
+  { name: 'messages-xml', path: '/topics/shipping.labels/messages?offset=4', prepare: click(/^Message /) },
+  { name: 'messages-publish', path: '/topics/inventory/messages', prepare: click('Publish') },
+  { name: 'messages-trace', path: '/topics/orders/trace?key=o-48203' },
 ];
