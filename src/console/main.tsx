@@ -4,6 +4,7 @@ import './styles/base.css';
 import './styles/shell.css';
 import './styles/controls.css';
 import './styles/content.css';
+import './styles/viewers.css';
 import { render } from 'preact';
 import { App } from './shell/app.js';
 import { startRouter } from './shell/router.js';

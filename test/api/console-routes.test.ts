@@ -44,7 +44,10 @@ test("every view's URL serves the page under a strict policy, and its files may 
   for (const path of ['/', '/topics', '/topics/a.b.js/messages?key=1', '/subscriptions/a.b/c', '/audit']) {
     const { status, headers } = await get(path);
 
-    t.strictSame([status, headers.get('content-type'), headers.get('cache-control')], [200, 'text/html; charset=utf-8', 'no-cache']);
+    t.strictSame(
+      [status, headers.get('content-type'), headers.get('cache-control')],
+      [200, 'text/html; charset=utf-8', 'no-cache'],
+    );
   }
 
   const page = await get('/');
@@ -70,7 +73,12 @@ test("every view's URL serves the page under a strict policy, and its files may 
 test('any other path gets an error in JSON', async (t) => {
   const { get } = await serverWith(t);
 
-  for (const path of ['/v1/none', '/towpath.v1.AdminService/None', '/assets/none.js', '/assets/..%2F..%2Fapi%2Fdispatch.js']) {
+  for (const path of [
+    '/v1/none',
+    '/towpath.v1.AdminService/None',
+    '/assets/none.js',
+    '/assets/..%2F..%2Fapi%2Fdispatch.js',
+  ]) {
     const response = await get(path);
 
     t.strictSame([response.status, (await response.json()).reason], [404, 'INVALID_ARGUMENT'], path);
@@ -85,7 +93,10 @@ test('signing in puts the token in a cookie alone, which is secure for an HTTPS 
   const secure = await post('/console/sign-in', { origin: origin.replace('http', 'https'), authorization });
 
   t.strictSame(await plain.json(), {});
-  t.match(plain.headers.get('set-cookie'), new RegExp(`^towpath-session-${port}=${TOKEN}; Max-Age=\\d+; Path=/; HttpOnly; SameSite=Strict$`));
+  t.match(
+    plain.headers.get('set-cookie'),
+    new RegExp(`^towpath-session-${port}=${TOKEN}; Max-Age=\\d+; Path=/; HttpOnly; SameSite=Strict$`),
+  );
   t.match(secure.headers.get('set-cookie'), /^__Host-towpath-session-\d+=.*; Secure$/);
   t.equal((await post('/console/sign-in', { authorization })).status, 403);
   t.equal((await post('/console/sign-out', { origin: 'http://127.0.0.1:1' })).status, 403);
