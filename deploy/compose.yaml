@@ -1,35 +1,40 @@
-# Three Towpath nodes on one machine:
+# Three Towpath nodes on one machine, with access control. `deploy/up.sh` makes the secrets and starts them.
+# docs/deployment.md has the addresses and the profiles.
 #
-#   docker compose --file deploy/compose.yaml up --build --wait
-#   towpath cluster health --server 127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420
-#
-# Access control is off here: anyone who can connect may read, write and delete. So the nodes need
-# TOWPATH_INSECURE (the same as --insecure), and their ports are published on loopback only. Any container
-# on this project's network can still reach them.
-#
-# Containers use towpath-1:7400, towpath-2:7400 and towpath-3:7400, which the nodes advertise. The host cannot
-# resolve those names, so give its clients all three published ports. Any node answers any call.
+# TLS is off, so every port is published on loopback only.
 
 name: towpath
 
-x-node: &node
+x-confined: &confined
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ['no-new-privileges:true']
+  logging:
+    driver: local
+
+x-image: &image
   build:
     context: ..
     dockerfile: deploy/Dockerfile
+
+x-node: &node
+  <<: [*confined, *image]
   restart: unless-stopped
   # Time to hand over leadership and flush.
   stop_grace_period: 30s
-  # This asks about the whole cluster: while one node is down, all three show as unhealthy and two go on serving.
+  secrets: [admin-password, cluster-secret, metrics-token]
+  # Healthy means part of a quorum, so that `up --wait` returns when the cluster can be used.
   healthcheck:
-    test: [CMD, towpath, cluster, health, --timeout, 5s]
-    interval: 10s
-    timeout: 10s
-    start_period: 30s
+    test: [CMD, node, /opt/towpath/health-check.js, /readyz]
+    interval: 5s
+    timeout: 5s
+    start_period: 60s
 
 x-settings: &settings
   TOWPATH_CLUSTER: 1=towpath-1:7402,2=towpath-2:7402,3=towpath-3:7402
-  TOWPATH_PEER_LISTEN: 0.0.0.0:7402
-  TOWPATH_INSECURE: 'true'
+  TOWPATH_ADMIN_PASSWORD_FILE: /run/secrets/admin-password
+  TOWPATH_CLUSTER_SECRET_FILE: /run/secrets/cluster-secret
+  TOWPATH_METRICS_TOKEN_FILE: /run/secrets/metrics-token
 
 services:
   towpath-1:
@@ -38,8 +43,12 @@ services:
       <<: *settings
       TOWPATH_NODE_ID: '1'
       TOWPATH_ADVERTISE: towpath-1:7400
+      TOWPATH_ADVERTISE_HTTP: towpath-1:7401
+      TOWPATH_ADVERTISE_PUBLIC: 127.0.0.1:7400
+      TOWPATH_ADVERTISE_PUBLIC_HTTP: 127.0.0.1:7401
     ports:
       - 127.0.0.1:7400:7400
+      - 127.0.0.1:7401:7401
     volumes:
       - data-1:/var/lib/towpath
 
@@ -49,8 +58,12 @@ services:
       <<: *settings
       TOWPATH_NODE_ID: '2'
       TOWPATH_ADVERTISE: towpath-2:7400
+      TOWPATH_ADVERTISE_HTTP: towpath-2:7401
+      TOWPATH_ADVERTISE_PUBLIC: 127.0.0.1:7410
+      TOWPATH_ADVERTISE_PUBLIC_HTTP: 127.0.0.1:7411
     ports:
       - 127.0.0.1:7410:7400
+      - 127.0.0.1:7411:7401
     volumes:
       - data-2:/var/lib/towpath
 
@@ -60,12 +73,59 @@ services:
       <<: *settings
       TOWPATH_NODE_ID: '3'
       TOWPATH_ADVERTISE: towpath-3:7400
+      TOWPATH_ADVERTISE_HTTP: towpath-3:7401
+      TOWPATH_ADVERTISE_PUBLIC: 127.0.0.1:7420
+      TOWPATH_ADVERTISE_PUBLIC_HTTP: 127.0.0.1:7421
     ports:
       - 127.0.0.1:7420:7400
+      - 127.0.0.1:7421:7401
     volumes:
       - data-3:/var/lib/towpath
+
+  prometheus:
+    <<: *confined
+    profiles: [prometheus]
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    command: [--config.file=/etc/prometheus/prometheus.yaml, --storage.tsdb.path=/prometheus]
+    secrets: [metrics-token]
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+
+  # `docker compose run --rm bench`, with any arguments of `towpath bench` after it.
+  bench:
+    <<: [*confined, *image]
+    profiles: [bench]
+    # The shell keeps the password out of this file and out of `docker inspect`.
+    entrypoint:
+      - sh
+      - -c
+      - TOWPATH_TOKEN="admin:$$(cat /run/secrets/admin-password)" exec towpath bench "$$@"
+      - bench
+    command: [--partitions, '3']
+    environment:
+      TOWPATH_SERVER: towpath-1:7400,towpath-2:7400,towpath-3:7400
+    secrets: [admin-password]
+    healthcheck:
+      disable: true
+    depends_on:
+      towpath-1: { condition: service_healthy }
+      towpath-2: { condition: service_healthy }
+      towpath-3: { condition: service_healthy }
+
+secrets:
+  admin-password:
+    file: secrets/admin-password
+  cluster-secret:
+    file: secrets/cluster-secret
+  metrics-token:
+    file: secrets/metrics-token
 
 volumes:
   data-1:
   data-2:
   data-3:
+  prometheus:

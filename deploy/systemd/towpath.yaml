@@ -1,0 +1,14 @@
+# /etc/towpath/towpath.yaml. As it stands: one node, on loopback. `towpath serve --help` lists the keys.
+
+data-dir: /var/lib/towpath
+admin-password-file: /etc/towpath/admin-password
+cluster-secret-file: /etc/towpath/cluster-secret
+
+# For a cluster, set these before the first start. Only node-id differs between the machines.
+#node-id: 1
+#cluster: 1=broker-1:7402,2=broker-2:7402,3=broker-3:7402
+#listen: 0.0.0.0:7400
+#http-listen: 0.0.0.0:7401
+#peer-listen: 0.0.0.0:7402
+#tls-cert: /etc/towpath/cert.pem
+#tls-key: /etc/towpath/key.pem
