@@ -8,11 +8,12 @@ import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { test } from 'tap';
+import { t as root } from 'tap';
 import { outputOf, ROOT, run } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';
 
 const IS_GIT = process.argv[2] === 'git';
+const PATIENCE_MS = 300_000;
 
 const PROGRAM = `
   import { connect } from 'towpath';
@@ -71,12 +72,14 @@ function serve(t, program: string, cwd: string): Promise<{ address: string; http
   return eventually(() => JSON.parse(/^.*"Listening".*$/m.exec(log)?.[0] ?? log), 20_000);
 }
 
-test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`, async (t) => {
+root.setTimeout(PATIENCE_MS);
+
+root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`, async (t) => {
   const cwd = mkdtempSync(join(tmpdir(), 'towpath-package-'));
   const towpath = join(cwd, 'node_modules/.bin/towpath');
   const node = (...args: string[]) => outputOf(process.execPath, args, { cwd });
 
-  t.setTimeout(300_000);
+  t.setTimeout(PATIENCE_MS);
   t.teardown(() => rmSync(cwd, { recursive: true }));
   writeFileSync(join(cwd, 'package.json'), '{ "private": true, "type": "module" }');
 
