@@ -5,13 +5,12 @@ import { DeliveryOutcome, type MessageTrace, type TraceEvent } from '../../gen/t
 import { useCaller } from '../data/caller.js';
 import { formatSpan } from '../data/format.js';
 import { links } from '../shell/links.js';
-import { hrefOf } from '../shell/router.js';
 import { Button } from '../ui/button.js';
 import { DELIVERY_TYPE_NAMES } from '../ui/message-viewer.js';
 import { Badge, Card, Time, type Tone } from '../ui/page.js';
 import { InlineBytes, VisibleText } from '../ui/visible-text.js';
 
-const OUTCOMES: Partial<Record<DeliveryOutcome, readonly [string, Tone]>> = {
+export const OUTCOMES: Partial<Record<DeliveryOutcome, readonly [string, Tone]>> = {
   [DeliveryOutcome.DELIVERED]: ['Delivered', 'good'],
   [DeliveryOutcome.FAILED]: ['Failed', 'warn'],
   [DeliveryOutcome.DEAD_LETTERED]: ['Dead letter', 'bad'],
@@ -79,10 +78,6 @@ function EventStep({ event: { kind, timeMs, node } }: { event: TraceEvent }): VN
 
 export function TraceCard({ topic, message }: { topic: string; message: MessageTrace }): VNode {
   const { id, partition, offset, appendTimeMs, key, origin, events } = message;
-  const listed = hrefOf(['topics', topic, 'messages'], {
-    partition: String(partition),
-    offset: String(offset),
-  });
   const hasPublish = events.some(({ kind }) => kind.case === 'publish');
 
   return (
@@ -100,7 +95,7 @@ export function TraceCard({ topic, message }: { topic: string; message: MessageT
       }
       actions={
         useCaller().rightsOn(topic).subscribe && (
-          <Button small href={listed}>
+          <Button small href={links.message(topic, partition, offset)}>
             See the message
           </Button>
         )

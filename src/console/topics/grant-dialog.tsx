@@ -1,35 +1,54 @@
 // The whole of one grant on a topic, with the parts that the grid has no box for.
 
 import type { VNode } from 'preact';
+import { checkTreeName } from '../../base/topic-name.js';
 import { FormDialog } from '../ui/dialog.js';
-import { CheckField } from '../ui/fields.js';
+import { CheckField, TextField } from '../ui/fields.js';
 import { useForm } from '../ui/form.js';
 import { NamesField } from '../ui/names-field.js';
 import { toast } from '../ui/toast.js';
 import { type GrantRow, setRights } from './grant-rows.js';
 
 interface GrantDialogProps {
-  readonly topic: string;
-  readonly row: GrantRow;
+  /** Default: the dialog asks for it. */
+  readonly topic?: string | undefined;
+  readonly row: Pick<GrantRow, 'name' | 'grantee' | 'rights'>;
   readonly onClose: () => void;
   readonly onSaved: () => Promise<void>;
 }
 
 export function GrantDialog({ topic, row, onClose, onSaved }: GrantDialogProps): VNode {
-  const form = useForm(row.rights, {
-    blame: { publishTags: /publish tags/, subscribeTags: /subscribe tags/ },
+  const form = useForm(
+    { ...row.rights, place: topic ?? '' },
+    {
+      check: { place: (text) => checkTreeName(text.trim()) },
+      blame: { place: /^PERMISSION_DENIED/, publishTags: /publish tags/, subscribeTags: /subscribe tags/ },
 
-    async submit(rights) {
-      await setRights(topic, row.grantee, rights);
-      await onSaved();
-      toast(`Saved the grant of ${row.name}.`);
-      onClose();
+      async submit({ place, ...rights }) {
+        await setRights(checkTreeName(place.trim()), row.grantee, rights);
+        await onSaved();
+        toast(`Saved the grant of ${row.name}.`);
+        onClose();
+      },
     },
-  });
+  );
   const { field, values } = form;
 
   return (
-    <FormDialog title={`Grant of ${row.name} on ${topic}`} form={form} action="Save" onClose={onClose}>
+    <FormDialog
+      title={topic === undefined ? `Add a grant for ${row.name}` : `Grant of ${row.name} on ${topic}`}
+      form={form}
+      action="Save"
+      onClose={onClose}
+    >
+      {topic === undefined && (
+        <TextField
+          {...field('place')}
+          label="Topic"
+          placeholder="orders"
+          help="Any name in the tree, or / for all. This replaces a grant that is already there."
+        />
+      )}
       <CheckField {...field('publish')} label="Publish" help="To write, and to add subtopics." />
       <NamesField
         {...field('publishTags')}

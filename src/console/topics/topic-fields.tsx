@@ -1,11 +1,12 @@
 // The fields of a topic's form, in sections, with a line on each setting.
 
-import type { ComponentChildren, VNode } from 'preact';
+import type { VNode } from 'preact';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
 import { CheckField, DurationField, SelectField, SizeField, TextField } from '../ui/fields.js';
 import type { FormState } from '../ui/form.js';
+import { FormSection } from '../ui/form-section.js';
 import { NamesField } from '../ui/names-field.js';
 import { permits, type TopicValues } from './topic-values.js';
 
@@ -18,29 +19,9 @@ interface SectionProps {
   readonly mayLog: boolean;
 }
 
-function Section({
-  title,
-  about,
-  children,
-}: {
-  title: string;
-  about: string;
-  children: ComponentChildren;
-}): VNode {
-  return (
-    <section class="form-section" aria-label={`Section: ${title}`}>
-      <div>
-        <h2>{title}</h2>
-        <p class="muted">{about}</p>
-      </div>
-      <div class="fields">{children}</div>
-    </section>
-  );
-}
-
 function Basics({ form: { field }, isNew }: SectionProps): VNode {
   return (
-    <Section
+    <FormSection
       title="Basics"
       about="The name and the replicas are for good. Partitions can be added, but not removed."
     >
@@ -69,7 +50,7 @@ function Basics({ form: { field }, isNew }: SectionProps): VNode {
         placeholder="3, or all nodes if there are fewer"
         help="Copies of each partition. Three survive the loss of a node."
       />
-    </Section>
+    </FormSection>
   );
 }
 
@@ -88,7 +69,7 @@ function Owner({ form: { field, values }, mayOwn }: SectionProps): VNode {
       : 'Choosing this takes a manage grant on the topic and all below it. The grants from above apply.';
 
   return (
-    <Section title="Owner" about={about}>
+    <FormSection title="Owner" about={about}>
       <TextField
         {...field('application')}
         label="Application"
@@ -120,13 +101,16 @@ function Owner({ form: { field, values }, mayOwn }: SectionProps): VNode {
         disabled={!mayOwn || !permits(values, 'subscribe')}
         help="If any, it may read only messages with one of these tags."
       />
-    </Section>
+    </FormSection>
   );
 }
 
 function Storage({ form: { field } }: SectionProps): VNode {
   return (
-    <Section title="Storage" about="How long messages are kept, and how safe one is when it is acknowledged.">
+    <FormSection
+      title="Storage"
+      about="How long messages are kept, and how safe one is when it is acknowledged."
+    >
       <DurationField
         {...field('retentionMs')}
         label="Aging time"
@@ -158,13 +142,13 @@ function Storage({ form: { field } }: SectionProps): VNode {
         label="Synchronous flush"
         help="Waits for the disk. Without it writes are faster, but a power cut can lose some."
       />
-    </Section>
+    </FormSection>
   );
 }
 
 function Records({ form: { field, values }, mayLog }: SectionProps): VNode {
   return (
-    <Section
+    <FormSection
       title="Logging and masking"
       about="What is recorded about each message, and what is kept out of it."
     >
@@ -186,7 +170,7 @@ function Records({ form: { field, values }, mayLog }: SectionProps): VNode {
         wide
         help="Their values become *** before a message is stored. A message that cannot be inspected is refused."
       />
-    </Section>
+    </FormSection>
   );
 }
 

@@ -11,7 +11,7 @@ import {
   type TopicSettings,
   TopicSettingsSchema,
 } from '../../gen/towpath/v1/admin_pb.js';
-import { parseWholeNumber } from '../ui/fields.js';
+import { parseWholeNumber, unlessBlank } from '../ui/fields.js';
 import { type FormOptions, required } from '../ui/form.js';
 
 export const NO_LIMIT = -1n;
@@ -47,10 +47,6 @@ export const DEFAULT_VALUES = {
 };
 
 export type TopicValues = typeof DEFAULT_VALUES;
-
-function unlessBlank<T>(text: string, parse: (text: string) => T): T | undefined {
-  return text.trim() === '' ? undefined : parse(text.trim());
-}
 
 function parseAgingTime(text: string): bigint {
   return /^for ?ever$/i.test(text.trim()) ? NO_LIMIT : BigInt(parseDuration(text));

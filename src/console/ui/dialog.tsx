@@ -27,6 +27,13 @@ function wrapFocus(event: KeyboardEvent & { currentTarget: HTMLElement }): void 
   }
 }
 
+/** A second Escape cannot be refused, and would leave a dialog drawn but unseen. */
+function reopen({ currentTarget: dialog }: { currentTarget: HTMLDialogElement }): void {
+  if (dialog.isConnected) {
+    dialog.showModal();
+  }
+}
+
 export function Dialog({ title, onClose, wide, children }: DialogProps): VNode {
   const element = useRef<HTMLDialogElement>(null);
   const id = useId();
@@ -43,13 +50,20 @@ export function Dialog({ title, onClose, wide, children }: DialogProps): VNode {
     };
   }, []);
 
+  // Whoever draws the dialog decides whether it goes.
+  const cancel = (event: Event): void => {
+    event.preventDefault();
+    onClose();
+  };
+
   // The button that closes comes last, so that the focus begins in the content.
   return (
     <dialog
       ref={element}
       class={wide ? 'wide' : undefined}
       aria-labelledby={id}
-      onCancel={onClose}
+      onCancel={cancel}
+      onClose={reopen}
       onKeyDown={wrapFocus}
     >
       <h2 id={id}>{title}</h2>

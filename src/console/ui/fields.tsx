@@ -105,6 +105,21 @@ export function parseWholeNumber(text: string): number {
   return Number(text);
 }
 
+export function unlessBlank<T>(text: string, parse: (text: string) => T): T | undefined {
+  return text.trim() === '' ? undefined : parse(text.trim());
+}
+
+/** For the text of a `datetime-local` field. */
+export function parseTime(text: string): number {
+  const timeMs = Date.parse(text);
+
+  if (Number.isNaN(timeMs)) {
+    throw new Error('Give a date and a time.');
+  }
+
+  return timeMs;
+}
+
 export function TextArea(props: Labels & Binding<string> & { readonly rows?: number }): VNode {
   const { value, onChange, rows = 6 } = props;
 

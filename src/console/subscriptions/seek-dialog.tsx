@@ -1,0 +1,166 @@
+// Moves a subscription's cursors, after showing where each would go.
+
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type {
+  CursorMove,
+  Subscription,
+  SubscriptionPartition,
+} from '../../gen/towpath/v1/subscription_pb.js';
+import { api } from '../data/api.js';
+import { formatCount, plural } from '../data/format.js';
+import { FormDialog } from '../ui/dialog.js';
+import { SelectField } from '../ui/fields.js';
+import { type FormState, insist, useForm } from '../ui/form.js';
+import { Empty } from '../ui/loaded.js';
+import { None } from '../ui/page.js';
+import { type Column, Table } from '../ui/table.js';
+import { toast } from '../ui/toast.js';
+import {
+  initialPosition,
+  POSITION_CHECKS,
+  PositionFields,
+  positionOf,
+  type PositionValues,
+} from './position-fields.js';
+
+interface SeekDialogProps {
+  readonly subscription: Subscription;
+  readonly partitions: readonly SubscriptionPartition[];
+  readonly onClose: () => void;
+  readonly onChanged: () => Promise<void>;
+}
+
+function effectOf({ fromOffset, toOffset }: CursorMove): VNode {
+  if (toOffset === fromOffset) {
+    return <None>Stays</None>;
+  }
+
+  return toOffset < fromOffset ? (
+    <span>Repeats {formatCount(fromOffset - toOffset)}</span>
+  ) : (
+    <span class="text-warn">Skips {formatCount(toOffset - fromOffset)}</span>
+  );
+}
+
+const COLUMNS: readonly Column<CursorMove>[] = [
+  { title: 'Partition', cell: ({ topic, partition }) => `${topic} ${partition}` },
+  { title: 'From', kind: 'number', minor: true, cell: ({ fromOffset }) => formatCount(fromOffset) },
+  { title: 'To', kind: 'number', cell: ({ toOffset }) => formatCount(toOffset) },
+  { title: 'Messages', kind: 'number', cell: effectOf },
+];
+
+function optionsOf(names: readonly string[]): (readonly [string, string])[] {
+  return [['', 'All'], ...[...new Set(names)].map((name) => [name, name] as const)];
+}
+
+function hasSeveralTopics(partitions: readonly SubscriptionPartition[]): boolean {
+  return new Set(partitions.map(({ topic }) => topic)).size > 1;
+}
+
+interface SeekFieldsProps {
+  readonly form: FormState<PositionValues & { sourceTopic: string; partition: string }>;
+  readonly movable: readonly SubscriptionPartition[];
+}
+
+function SeekFields({ form: { field }, movable }: SeekFieldsProps): VNode {
+  return (
+    <div class="fields">
+      <PositionFields
+        label="Move to"
+        help="Back delivers messages again; forward skips them."
+        position={field('position')}
+        time={field('time')}
+        offset={field('offset')}
+      />
+      {hasSeveralTopics(movable) && (
+        <SelectField
+          {...field('sourceTopic')}
+          label="Topic"
+          options={optionsOf(movable.map(({ topic }) => topic))}
+          help="Moves it in this topic alone."
+        />
+      )}
+      <SelectField
+        {...field('partition')}
+        label="Partition"
+        options={optionsOf(movable.map(({ partition }) => String(partition)))}
+        help="Moves it in this partition alone."
+      />
+    </div>
+  );
+}
+
+function Moves({ moves }: { moves: readonly CursorMove[] }): VNode {
+  return (
+    <div class="card moves" role="status">
+      <Table
+        label="Moves"
+        columns={COLUMNS}
+        rows={moves}
+        keyOf={(move) => `${move.topic} ${move.partition}`}
+        empty={<Empty title="There is nothing to move" />}
+      />
+    </div>
+  );
+}
+
+export function SeekDialog({
+  subscription: { topic, name },
+  partitions,
+  onClose,
+  onChanged,
+}: SeekDialogProps): VNode {
+  const [preview, setPreview] = useState<{ values: object; moves: CursorMove[] }>();
+  const movable = partitions.filter(({ redrive }) => !redrive);
+
+  const form = useForm(
+    { ...initialPosition('start'), sourceTopic: '', partition: '' },
+    {
+      check: {
+        ...POSITION_CHECKS,
+        sourceTopic: (text, { position }) =>
+          insist(
+            position !== 'offset' || text !== '' || !hasSeveralTopics(movable),
+            'An offset belongs to one topic. Choose it.',
+          ),
+      },
+      blame: { offset: /^OFFSET_OUT_OF_RANGE/, partition: /^PARTITION_NOT_FOUND/ },
+
+      async submit(values) {
+        const dryRun = preview?.values !== values;
+        const partition = values.partition === '' ? undefined : Number(values.partition);
+        const { moves } = await api.admin.seekSubscription({
+          topic,
+          name,
+          to: positionOf(values),
+          sourceTopic: values.sourceTopic,
+          partition,
+          dryRun,
+        });
+
+        if (dryRun) {
+          return setPreview({ values, moves });
+        }
+
+        await onChanged();
+        toast(`Moved ${name} in ${plural(moves.length, 'partition')}.`);
+        onClose();
+      },
+    },
+  );
+
+  // Any edit makes new values, and so takes a new preview.
+  const moves = preview?.values === form.values ? preview.moves : undefined;
+
+  return (
+    <FormDialog wide title={`Seek ${name}`} form={form} action={moves ? 'Seek' : 'Preview'} onClose={onClose}>
+      <p>
+        A seek recalls what members hold, and forgets the attempts so far. Nothing moves until you have seen a
+        preview.
+      </p>
+      <SeekFields form={form} movable={movable} />
+      {moves && <Moves moves={moves} />}
+    </FormDialog>
+  );
+}

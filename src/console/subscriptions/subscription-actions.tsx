@@ -1,0 +1,141 @@
+// What can be done to a subscription from its page.
+
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
+import type { Subscription, SubscriptionPartition } from '../../gen/towpath/v1/subscription_pb.js';
+import { api } from '../data/api.js';
+import { useCaller } from '../data/caller.js';
+import { formatSpan, plural } from '../data/format.js';
+import { links } from '../shell/links.js';
+import { navigate } from '../shell/router.js';
+import { Button } from '../ui/button.js';
+import { confirm } from '../ui/dialog.js';
+import { RotateDialog, type Secrets } from '../ui/secret-dialog.js';
+import { attempt, toast } from '../ui/toast.js';
+import { RenewDialog } from './renew-dialog.js';
+import { mayControl, mayDelete } from './rights.js';
+import { SeekDialog } from './seek-dialog.js';
+
+/** How much longer than the push itself a test may take. */
+const TEST_GRACE_MS = 10_000;
+
+export const SIGNING_ADVICE = 'The receiver checks each post against it, with any Standard Webhooks library.';
+
+export function confirmDelete(
+  { topic, name, memberCount }: Subscription,
+  action: string,
+  onDeleted: () => unknown,
+): void {
+  confirm({
+    title: `Delete the subscription ${name}?`,
+    action,
+    danger: true,
+    body: (
+      <p>
+        Its place in <strong>{topic}</strong> and its dead letters are lost, and this cannot be undone. The
+        topic keeps its messages.
+        {memberCount > 0 && ` ${plural(memberCount, 'member')} will be disconnected.`}
+      </p>
+    ),
+
+    async run() {
+      await api.admin.deleteSubscription({ topic, name });
+      toast(`Deleted ${name}.`);
+      await onDeleted();
+    },
+  });
+}
+
+async function sendTest({ topic, name, settings }: Subscription): Promise<void> {
+  const timeoutMs = (settings?.pushTimeoutMs ?? 0) + TEST_GRACE_MS;
+  const { delivered, status, error, durationMs } = await api.admin.testSubscription(
+    { topic, name },
+    { timeoutMs },
+  );
+
+  if (delivered) {
+    toast(`The test was delivered in ${formatSpan(durationMs)}${status ? `, with status ${status}` : ''}.`);
+  } else {
+    toast(`The test was not delivered. ${error}`, 'bad');
+  }
+}
+
+/** A forwarded sample stays in its target, where consumers will get it. */
+function startTest(subscription: Subscription): Promise<void> | void {
+  const target = subscription.settings?.toTopic;
+
+  return target
+    ? confirm({
+        title: 'Send a test?',
+        body: `This appends a real message to ${target}, and its subscribers will get it.`,
+        action: 'Send',
+        run: () => sendTest(subscription),
+      })
+    : attempt(() => sendTest(subscription));
+}
+
+interface ActionsProps {
+  readonly subscription: Subscription;
+  readonly partitions: readonly SubscriptionPartition[];
+  readonly onChanged: () => Promise<void>;
+}
+
+function Controls(props: ActionsProps): VNode {
+  const { subscription, onChanged } = props;
+  const { topic, name, type, settings } = subscription;
+  const [dialog, setDialog] = useState<'seek' | 'renew' | 'rotate'>();
+  const onClose = (): void => setDialog(undefined);
+  const isPaused = settings?.paused === true;
+
+  const togglePause = (): Promise<void> =>
+    attempt(
+      () => api.admin.updateSubscription({ topic, name, settings: { paused: !isPaused } }).then(onChanged),
+      `${isPaused ? 'Resumed' : 'Paused'} ${name}.`,
+    );
+
+  const rotate = async (overlapMs: number): Promise<Secrets> => ({
+    'Signing secret': (await api.admin.rotateSubscriptionSecret({ topic, name, overlapMs })).secret,
+  });
+
+  return (
+    <>
+      <Button icon={isPaused ? 'play' : 'pause'} onClick={togglePause}>
+        {isPaused ? 'Resume' : 'Pause'}
+      </Button>
+      <Button onClick={() => setDialog('seek')}>Seek</Button>
+      <Button onClick={() => setDialog('renew')}>Renew</Button>
+      {type !== DeliveryType.PULL && <Button onClick={() => startTest(subscription)}>Send a test</Button>}
+      {type === DeliveryType.HTTP && <Button onClick={() => setDialog('rotate')}>Rotate secret</Button>}
+      <Button href={links.subscription(topic, name, 'edit')}>Edit</Button>
+      {dialog === 'seek' && <SeekDialog {...props} onClose={onClose} />}
+      {dialog === 'renew' && <RenewDialog {...props} onClose={onClose} />}
+      {dialog === 'rotate' && (
+        <RotateDialog
+          {...{ name, rotate, onClose }}
+          advice={SIGNING_ADVICE}
+          help="For this long, posts are signed with the old secret too. From 0s to 30d."
+        />
+      )}
+    </>
+  );
+}
+
+export function SubscriptionActions(props: ActionsProps): VNode {
+  const { subscription } = props;
+  const caller = useCaller();
+
+  return (
+    <>
+      {mayControl(caller, subscription) && <Controls {...props} />}
+      {mayDelete(caller, subscription) && (
+        <Button
+          kind="danger"
+          onClick={() => confirmDelete(subscription, 'Delete', () => navigate('/subscriptions'))}
+        >
+          Delete
+        </Button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,21 @@
+// A page's controls, by the words that a user sees. While a dialog is open, they are those of the dialog.
+
+import type { Page } from 'playwright-core';
+
+const exact = true;
+
+export function controlsOf(page: Page) {
+  const front = page.locator('dialog[open], body:not(:has(dialog[open]))');
+  const field = (label: string) => front.getByLabel(label, { exact });
+
+  return {
+    field,
+    fill: (label: string, text: string) => field(label).fill(text),
+    choose: (label: string, option: string) => field(label).selectOption({ label: option }),
+    click: (name: string | RegExp) => front.getByRole('button', { name, exact }).click(),
+    follow: (name: string) => page.getByRole('main').getByRole('link', { name, exact }).first().click(),
+    see: (text: string | RegExp) => page.getByText(text).first().waitFor(),
+    rows: (table: string) => page.getByRole('table', { name: table, exact }).locator('tbody > tr'),
+    secret: (name: string) => front.getByRole('group', { name, exact }).locator('pre').innerText(),
+  };
+}
