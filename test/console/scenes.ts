@@ -17,6 +17,18 @@ function click(name: string | RegExp): Scene['prepare'] {
   return (page) => page.getByRole('button', { name, exact: true }).first().click();
 }
 
+function shown(selector: string): Scene['prepare'] {
+  return (page) => page.locator(selector).first().waitFor();
+}
+
+function steps(...all: Scene['prepare'][]): Scene['prepare'] {
+  return async (page) => {
+    for (const step of all) {
+      await step?.(page);
+    }
+  };
+}
+
 export const SCENES: readonly Scene[] = [
   { name: 'sign-in', path: '/', user: null },
   { name: 'overview', path: '/?span=5m' },
@@ -40,4 +52,40 @@ export const SCENES: readonly Scene[] = [
   { name: 'messages-xml', path: '/topics/shipping.labels/messages?offset=4', prepare: click(/^Message /) },
   { name: 'messages-publish', path: '/topics/inventory/messages', prepare: click('Publish') },
   { name: 'messages-trace', path: '/topics/orders/trace?key=o-48203' },
+  { name: 'subscriptions', path: '/subscriptions' },
+  { name: 'subscriptions-none', path: '/subscriptions', user: 'priya' },
+  {
+    name: 'subscription-new',
+    path: '/subscriptions/new?topic=orders',
+    prepare: click('Create subscription'),
+  },
+  { name: 'subscription-edit', path: '/subscriptions/orders/partner-erp/edit' },
+  { name: 'subscription-pull', path: '/subscriptions/orders/reporting' },
+  { name: 'subscription-stuck', path: '/subscriptions/shipping.labels/carrier' },
+  {
+    name: 'subscription-seek',
+    path: '/subscriptions/orders/invoicing',
+    prepare: steps(click('Seek'), click('Preview'), shown('table[aria-label="Moves"]')),
+  },
+  { name: 'subscription-renew', path: '/subscriptions/orders.paid/spring-campaign', prepare: click('Renew') },
+  { name: 'subscription-attempts', path: '/subscriptions/orders/partner-erp/attempts' },
+  {
+    name: 'subscription-dead-letters',
+    path: '/subscriptions/orders/partner-erp/dead-letters',
+    prepare: click(/^Dead letter /),
+  },
+  { name: 'subscription-charts', path: '/subscriptions/orders/fraud-check/charts?span=5m' },
+  { name: 'applications', path: '/applications' },
+  { name: 'application-page', path: '/applications/warehouse' },
+  {
+    name: 'application-secret',
+    path: '/applications/analytics',
+    prepare: steps(click('Rotate secret'), click('Rotate'), shown('.snippet')),
+  },
+  { name: 'users', path: '/users' },
+  { name: 'user-new', path: '/users', prepare: click('Create user') },
+  { name: 'user-page', path: '/users/maria' },
+  { name: 'roles', path: '/roles' },
+  { name: 'role-page', path: '/roles/support' },
+  { name: 'audit', path: '/audit', prepare: click(/^Details of /) },
 ];

@@ -1,11 +1,18 @@
-// The URLs of these views.
+// The URLs of the views of who may call, and of what they did.
 
 import type { Route } from '../shell/router.js';
-import { Page } from '../ui/page.js';
+import { ApplicationList } from './application-list.js';
+import { ApplicationPage } from './application-page.js';
+import { AuditLog } from './audit-log.js';
+import { RoleList, RolePage } from './roles.js';
+import { UserList, UserPage } from './users.js';
 
 export const accessRoutes: readonly Route[] = [
-  { path: '/applications', render: () => <Page title="Applications" /> },
-  { path: '/users', render: () => <Page title="Users" /> },
-  { path: '/roles', render: () => <Page title="Roles" /> },
-  { path: '/audit', render: () => <Page title="Audit log" /> },
+  { path: '/applications', render: () => <ApplicationList /> },
+  { path: '/applications/:name', render: (name) => <ApplicationPage key={name} name={name} /> },
+  { path: '/users', render: () => <UserList /> },
+  { path: '/users/:name', render: (name) => <UserPage key={name} name={name} /> },
+  { path: '/roles', render: () => <RoleList /> },
+  { path: '/roles/:name', render: (name) => <RolePage key={name} name={name} /> },
+  { path: '/audit', render: () => <AuditLog /> },
 ];

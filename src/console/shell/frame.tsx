@@ -8,6 +8,7 @@ import { useStore } from '../data/store.js';
 import { IconButton } from '../ui/button.js';
 import { Icon, type IconName } from '../ui/icon.js';
 import { attempt, toast } from '../ui/toast.js';
+import { links } from './links.js';
 import logo from './logo.svg';
 import { useUrl } from './router.js';
 import { switchTheme, theme } from './theme.js';
@@ -63,7 +64,9 @@ function Account(): VNode {
     <div class="account">
       {accessControl ? (
         <div class="account-name">
-          <strong class="clip">{name}</strong>
+          <a class="clip" href={links.user(name)} title="Your account">
+            <strong>{name}</strong>
+          </a>
           <span class="clip muted">{roles.join(', ') || 'No roles'}</span>
         </div>
       ) : (

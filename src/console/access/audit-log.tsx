@@ -1,0 +1,205 @@
+// Changes and denials, newest first, narrowed by caller, outcome and age.
+
+import type { VNode } from 'preact';
+import { useMemo, useState } from 'preact/hooks';
+import { parseDuration } from '../../base/units.js';
+import {
+  type AuditEntry,
+  AuditOutcome,
+  type ListAuditEntriesResponse,
+} from '../../gen/towpath/v1/access_pb.js';
+import { api } from '../data/api.js';
+import { useCaller } from '../data/caller.js';
+import { formatTime, plural } from '../data/format.js';
+import { useData } from '../data/use-data.js';
+import { setQuery, useQuery } from '../shell/router.js';
+import { Button, IconButton } from '../ui/button.js';
+import { Empty, Loaded } from '../ui/loaded.js';
+import { MessageViewer } from '../ui/message-viewer.js';
+import { Badge, Card, Facts, None, Notice, Page, Time, type Tone } from '../ui/page.js';
+import { SearchBox } from '../ui/search-box.js';
+import { type Column, Pager, Table } from '../ui/table.js';
+import { Segments } from '../ui/tabs.js';
+import { VisibleText } from '../ui/visible-text.js';
+import { ClosedPage } from './principals.js';
+
+const PAGE_SIZE = 50;
+const POLL_MS = 10_000;
+
+/** By their names in the URL. */
+const AGES = { '': 'Any time', '1h': '1 h', '24h': '24 h', '7d': '7 d' };
+const OUTCOME_NAMES = { '': 'All', done: 'Done', denied: 'Denied', unknown: 'Unknown' };
+const OUTCOMES = {
+  '': AuditOutcome.UNSPECIFIED,
+  done: AuditOutcome.DONE,
+  denied: AuditOutcome.DENIED,
+  unknown: AuditOutcome.UNKNOWN,
+};
+
+const BADGES: Partial<Record<AuditOutcome, readonly [string, Tone]>> = {
+  [AuditOutcome.DONE]: ['Done', 'good'],
+  [AuditOutcome.DENIED]: ['Denied', 'bad'],
+};
+
+/** A value that is not among the choices counts as none. */
+function useChoice<Choice extends string>(name: string, choices: Record<Choice | '', unknown>): Choice | '' {
+  const asked = useQuery(name);
+
+  return Object.hasOwn(choices, asked) ? (asked as Choice) : '';
+}
+
+function OutcomeBadge({ outcome }: Pick<AuditEntry, 'outcome'>): VNode {
+  const [text, tone] = BADGES[outcome] ?? ['Unknown', 'warn'];
+
+  return <Badge tone={tone}>{text}</Badge>;
+}
+
+function EntryDetail({ entry }: { entry: AuditEntry }): VNode {
+  const { principal, admin, clientAddress, node, timeMs, outcome, detail, skipped } = entry;
+  const bytes = useMemo(() => new TextEncoder().encode(detail), [detail]);
+
+  return (
+    <div class="record">
+      {outcome === AuditOutcome.DENIED ? (
+        <Notice tone="warn">
+          <VisibleText text={detail} />
+        </Notice>
+      ) : (
+        <MessageViewer bytes={bytes} />
+      )}
+      <Facts
+        facts={{
+          Caller: (
+            <>
+              <VisibleText text={principal} />
+              {admin && <span class="muted">, as an admin</span>}
+            </>
+          ),
+          From: clientAddress || <None>Not known</None>,
+          'Taken by': `Node ${node}`,
+          Time: <Time ms={timeMs} as="precise" />,
+          Outcome: outcome === AuditOutcome.UNKNOWN && 'The call failed, and the change may have been made.',
+          'Left out':
+            skipped > 0 && `${plural(skipped, 'denial')} just before this one, which came too fast.`,
+        }}
+      />
+    </div>
+  );
+}
+
+function EntryTable({ entries, empty }: { entries: readonly AuditEntry[]; empty: VNode }): VNode {
+  const [openId, setOpenId] = useState<string>();
+
+  const openerCell = ({ id, timeMs, action }: AuditEntry): VNode => {
+    const [date, clock] = formatTime(timeMs).split(' ');
+    const isOpen = id === openId;
+
+    return (
+      <span class="opener">
+        <IconButton
+          icon={isOpen ? 'down' : 'right'}
+          label={`Details of ${action} at ${clock}`}
+          expanded={isOpen}
+          onClick={() => setOpenId(isOpen ? undefined : id)}
+        />
+        <time>
+          <span class="muted minor">{date} </span>
+          {clock}
+        </time>
+      </span>
+    );
+  };
+
+  const columns: Column<AuditEntry>[] = [
+    { title: 'Time', cell: openerCell },
+    { title: 'Caller', minor: true, cell: ({ principal }) => <VisibleText text={principal} /> },
+    { title: 'Action', cell: ({ action }) => action },
+    { title: 'Outcome', cell: ({ outcome }) => <OutcomeBadge outcome={outcome} /> },
+    {
+      title: 'Detail',
+      kind: 'fill',
+      minor: true,
+      cell: ({ detail }) => (
+        <span class="mono muted">
+          <VisibleText text={detail === '{}' ? '' : detail} />
+        </span>
+      ),
+    },
+  ];
+
+  return (
+    <Table
+      label="Audit log"
+      columns={columns}
+      rows={entries}
+      keyOf={({ id }) => id}
+      empty={empty}
+      detailOf={(entry) => entry.id === openId && <EntryDetail entry={entry} />}
+    />
+  );
+}
+
+function Entries(): VNode {
+  const principal = useQuery('principal');
+  const pageToken = useQuery('page');
+  const outcome = useChoice('outcome', OUTCOMES);
+  const age = useChoice('within', AGES);
+
+  const load = (signal: AbortSignal): Promise<ListAuditEntriesResponse> => {
+    const sinceTimeMs = BigInt(age === '' ? 0 : Date.now() - parseDuration(age));
+
+    return api.access.listAuditEntries(
+      { principal, outcome: OUTCOMES[outcome], sinceTimeMs, pageSize: PAGE_SIZE, pageToken },
+      { signal },
+    );
+  };
+
+  const data = useData(load, [principal, outcome, age, pageToken], { keep: true, pollMs: POLL_MS });
+  const empty = [principal, outcome, age, pageToken].some(Boolean) ? (
+    <Empty icon="search" title="No entries found" action={<Button href="/audit">Show all</Button>}>
+      {principal && "The caller's whole name must match."}
+    </Empty>
+  ) : (
+    <Empty icon="list" title="Nothing has happened yet">
+      Each change and each denial will be listed here.
+    </Empty>
+  );
+
+  return (
+    <Page
+      title="Audit log"
+      description="Each change and each denial, newest first. Passwords and secrets are left out."
+    >
+      <Card flush>
+        <div class="toolbar">
+          <SearchBox label="Find by caller" name="principal" />
+          <span class="grow minor" />
+          <Segments
+            label="Outcome"
+            options={OUTCOME_NAMES}
+            value={outcome}
+            onChange={(next) => setQuery({ outcome: next })}
+          />
+          <Segments label="Within" options={AGES} value={age} onChange={(within) => setQuery({ within })} />
+        </div>
+        <Loaded data={data}>
+          {({ entries, nextPageToken, missingNodes }) => (
+            <>
+              {missingNodes.length > 0 && (
+                <Notice tone="warn">
+                  Entries may be missing, since these nodes did not answer: {missingNodes.join(', ')}.
+                </Notice>
+              )}
+              <EntryTable entries={entries} empty={empty} />
+              <Pager next={nextPageToken} />
+            </>
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}
+
+export function AuditLog(): VNode {
+  return useCaller().admin ? <Entries /> : <ClosedPage title="Audit log" takes="admin" />;
+}
