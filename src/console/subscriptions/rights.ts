@@ -7,6 +7,13 @@ export function maySubscribeAnywhere(caller: Caller): boolean {
   return caller.admin || caller.grants.some(({ rights }) => rights?.subscribe);
 }
 
+/** For one that a list has shown. Asking without the right would put a denial in the audit log. */
+export function mayDescribe(caller: Caller, { topic }: Subscription): boolean {
+  const { subscribe, manage } = caller.rightsOn(topic);
+
+  return subscribe || manage;
+}
+
 /** To edit, pause, seek, renew and test it, and to redrive and purge its dead letters. */
 export function mayControl(caller: Caller, { topic, creator }: Subscription): boolean {
   return caller.managesTree(topic) || (creator === caller.name && caller.rightsOn(topic).subscribe);

@@ -19,7 +19,7 @@ import type { Column } from '../ui/table.js';
 import { Expiry, StateBadge, Target } from './labels.js';
 import { loadProgress, type Progress } from './progress.js';
 import { RenewDialog } from './renew-dialog.js';
-import { mayControl, mayDelete, maySubscribeAnywhere } from './rights.js';
+import { mayControl, mayDelete, mayDescribe, maySubscribeAnywhere } from './rights.js';
 import { confirmDelete } from './subscription-actions.js';
 
 const PROGRESS_POLL_MS = 15_000;
@@ -96,7 +96,7 @@ export function SubscriptionTable({ topic }: { topic?: string }): VNode {
     (request, options) => api.admin.listSubscriptions({ ...request, topic }, options),
     topic,
   );
-  const listed = data.value?.subscriptions ?? [];
+  const listed = data.value?.subscriptions.filter((one) => mayDescribe(caller, one)) ?? [];
   const progress = useData(
     (signal) => loadProgress(listed, signal),
     listed.map(({ id }) => id),
