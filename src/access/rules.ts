@@ -94,6 +94,9 @@ export const RULES: {
   getCluster: ({ permit }) => permit.whyNotManageTree(ROOT),
   getMetricHistory,
   acceptLoss: admins,
+  rebalanceCluster: admins,
+  drainNode: admins,
+  removeNode: admins,
 
   getCaller: anyone,
   signIn: anyone,

@@ -43,6 +43,7 @@ const REASONS = {
   CONFLICT: { code: Code.aborted, retryable: true },
   DELIVERY_RECALLED: { code: Code.aborted, retryable: false },
   TOPIC_EXISTS: { code: Code.alreadyExists, retryable: false },
+  NODE_NOT_FOUND: { code: Code.notFound, retryable: false },
   NOT_ENOUGH_NODES: { code: Code.failedPrecondition, retryable: false },
   LIMIT_REACHED: { code: Code.resourceExhausted, retryable: false },
   OFFSET_OUT_OF_RANGE: { code: Code.outOfRange, retryable: false },

@@ -15,3 +15,11 @@ export function compareEnds(first: LogEnd, second: LogEnd): number {
 export function furthestEnd(first: LogEnd, second: LogEnd): LogEnd {
   return compareEnds(first, second) >= 0 ? first : second;
 }
+
+export function endFromWire(entry: { readonly index: bigint; readonly term: bigint } | undefined): LogEnd {
+  return entry === undefined ? EMPTY_LOG : { lastIndex: Number(entry.index), lastTerm: Number(entry.term) };
+}
+
+export function endToWire({ lastIndex, lastTerm }: LogEnd): { index: bigint; term: bigint } {
+  return { index: BigInt(lastIndex), term: BigInt(lastTerm) };
+}

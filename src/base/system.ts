@@ -24,7 +24,7 @@ export const systemClock: Clock = {
 
     arm(delayMs);
 
-    return { cancel: () => clearTimeout(timer) };
+    return { cancel: () => clearTimeout(timer), unref: () => timer.unref() };
   },
 
   defer(callback) {

@@ -5,15 +5,12 @@ import { Permits } from '../access/permits.js';
 import type { NodeId } from '../base/ids.js';
 import type { Env } from '../env/env.js';
 import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
-import type { Metadata } from '../metadata/metadata.js';
 import { PeerCalls } from '../peer/calls.js';
-import type { Mesh } from '../peer/mesh.js';
-import type { GroupHost } from '../replication/host.js';
-import type { Identity } from '../storage/identity.js';
 import { Audit, type AuditStore } from './audit.js';
 import { type BrokerApi, createBrokerApi } from './broker-api.js';
 import { DiskGuard } from './disk-guard.js';
 import type { EventStore } from './event-store.js';
+import type { Foundations } from './foundations.js';
 import { Journal } from './journal.js';
 import { MetadataChanges } from './metadata-changes.js';
 import type { FigureStore } from './monitor/figures.js';
@@ -30,8 +27,14 @@ import { WritePath } from './write-path.js';
 export interface NodeOptions {
   readonly nodeId: NodeId;
 
-  /** The founding nodes' peer addresses, this node's among them. */
-  readonly founders: ReadonlyMap<NodeId, string>;
+  /** The founding nodes' peer addresses. Default: a new data directory founds a cluster alone. */
+  readonly founders?: ReadonlyMap<NodeId, string>;
+
+  /** A running node's peer address, through which a new data directory joins instead. */
+  readonly join?: string;
+
+  /** For all that this node copies to new replicas. Default: 100 MiB. */
+  readonly moveBytesPerSecond?: number;
 
   /** Where clients and peers are told to find this node. */
   readonly address: string;
@@ -62,13 +65,6 @@ export interface NodeOptions {
   readonly clusterSecret?: string;
 }
 
-export interface Foundations {
-  readonly identity: { current: Identity };
-  readonly mesh: Mesh;
-  readonly host: GroupHost;
-  readonly metadata: Metadata;
-}
-
 /** The parts that a node runs, asks or closes. */
 export interface Assembly {
   readonly api: BrokerApi;
@@ -91,8 +87,8 @@ export function assemble(
   closed: AbortSignal,
 ): Assembly {
   const { clock, logger, random, passwords } = env;
-  const { nodeId, founders, adminPassword, observeWrite } = options;
-  const { mesh, host, metadata, identity } = foundations;
+  const { nodeId, adminPassword, observeWrite } = options;
+  const { founders, mesh, book, host, metadata, identity } = foundations;
   const { state } = metadata;
   const reaches = (node: NodeId): boolean => mesh.reaches(node);
   const isLowOnDisk = (): boolean => mesh.isLowOnDisk(nodeId);
@@ -100,7 +96,7 @@ export function assemble(
   const meters = new Meters(state);
   const calls = new PeerCalls(nodeId, mesh);
   const replicas = new Replicas(env, identity.current, host, metadata, meters);
-  const routes = new Routes(nodeId, replicas, reaches);
+  const routes = new Routes(nodeId, state, replicas, reaches);
   const writes = new WritePath(env, { nodeId, state, replicas, routes, calls, observeWrite });
   const permits = new Permits(state, adminPassword !== undefined);
   const basics = { clock, logger, nodeId, founders, metadata, state, permits, meters, routes, calls, writes };
@@ -113,12 +109,12 @@ export function assemble(
   const recorder = new Recorder(env, { state, meters, survey, isLowOnDisk, store: options.figureStore });
   const authenticator =
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
-  const parts = { ...basics, changes, journal, audit, authenticator, random, passwords };
+  const parts = { ...basics, changes, journal, audit, authenticator, random, passwords, reaches };
 
-  const subscriptions = new Subscriptions(env, { ...parts, replicas, reaches, closed });
+  const subscriptions = new Subscriptions(env, { ...parts, replicas, closed });
   const { windows, members, atWindow, targets } = subscriptions;
   const { directoryId } = identity.current;
-  const own = { nodeId, mesh, host, metadata, replicas, diskGuard };
+  const own = { nodeId, mesh, book, host, metadata, replicas, diskGuard };
 
   calls.serve(peerHandlers({ ...own, directoryId, windows, journal, audit, recorder }));
 

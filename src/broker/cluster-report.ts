@@ -6,16 +6,19 @@ import { isReserved } from '../base/topic-name.js';
 import { SECOND_MS } from '../base/units.js';
 import { throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
-import type { ReportResponse } from '../gen/towpath/internal/v1/peer_pb.js';
+import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
+import type { LedGroup, ReportResponse } from '../gen/towpath/internal/v1/peer_pb.js';
 import {
   type GetClusterResponse,
   GetClusterResponseSchema,
   type ProblemSchema,
-} from '../gen/towpath/v1/admin_pb.js';
+  NodeState,
+} from '../gen/towpath/v1/cluster_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
+import { foundingRoster, membersIn } from '../metadata/roster.js';
 import { partitionName } from '../partition/replica.js';
 import type { PeerCalls } from '../peer/calls.js';
-import { targetsOf } from './target.js';
+import { allTargets } from './target.js';
 
 const REPORT_TIMEOUT_MS = 2 * SECOND_MS;
 const MAX_PROBLEMS = 1000;
@@ -34,6 +37,10 @@ interface GroupSummary {
   readonly group: GroupId;
   readonly name: string;
   readonly replicas: readonly NodeId[];
+  readonly newcomers: readonly NodeId[];
+
+  /** The voters that it is on its way to. */
+  readonly target: readonly NodeId[] | undefined;
   readonly where: { topic?: string; partition?: number };
 }
 
@@ -45,36 +52,45 @@ export async function reportCluster(
 
   await parts.metadata.refresh(signal);
 
-  const known =
-    state.nodes.size > 0
-      ? [...state.nodes.values()].map(({ id, address, peerAddress, url }) => ({
-          id,
-          address,
-          peerAddress,
-          url,
-        }))
-      : [...parts.founders].map(([id, peerAddress]) => ({ id, address: '', peerAddress }));
-  const targets = [...state.topicsById.values()].flatMap(targetsOf);
+  const roster = state.nodes.size > 0 ? state.roster : foundingRoster(parts.founders);
+  const known = roster.nodes;
+  const targets = allTargets(state);
   const reports = await collectReports(
     parts,
     known.map(({ id }) => id),
     signal,
   );
-  const nodes = known.map((node) => ({
-    ...node,
-    up: reports.has(node.id),
-    diskFreeBytes: reports.get(node.id)?.diskFreeBytes,
-    diskTotalBytes: reports.get(node.id)?.diskTotalBytes,
-    logBytes: reports.get(node.id)?.logBytes,
-    replicaCount: targets.filter(({ replicas }) => replicas.includes(node.id)).length,
-    leaderCount:
-      reports.get(node.id)?.led.filter(({ group }) => Number(group) !== METADATA_GROUP).length ?? 0,
+  const led = new Map(
+    [...reports.values()].flatMap((report) => report.led.map((one) => [Number(one.group), one])),
+  );
+  const nodes = known.map(({ id, address, peerAddress, url, state: nodeState }) => ({
+    id,
+    address,
+    peerAddress,
+    url,
+    state: nodeState,
+    metadataVoter: roster.voters.includes(id),
+    up: reports.has(id),
+    diskFreeBytes: reports.get(id)?.diskFreeBytes,
+    diskTotalBytes: reports.get(id)?.diskTotalBytes,
+    logBytes: reports.get(id)?.logBytes,
+    replicaCount: targets.filter(({ placement }) => placement.replicas.includes(id)).length,
+    leaderCount: reports.get(id)?.led.filter(({ group }) => Number(group) !== METADATA_GROUP).length ?? 0,
   }));
   const groups: GroupSummary[] = [
-    { group: METADATA_GROUP, name: metadataGroup.name, replicas: metadataGroup.voters, where: {} },
-    ...targets.map(({ topic: { name }, partition, group, replicas }) => ({
+    {
+      group: METADATA_GROUP,
+      name: metadataGroup.name,
+      replicas: membersIn(known),
+      newcomers: [],
+      target: led.get(METADATA_GROUP)?.hasArrived === false ? roster.voters : undefined,
+      where: {},
+    },
+    ...targets.map(({ topic: { name }, partition, group, placement: { replicas, move } }) => ({
       group,
       replicas,
+      newcomers: move?.newcomers ?? [],
+      target: move?.target,
       name: partitionName(name, partition),
       where: { topic: name, partition },
     })),
@@ -87,9 +103,12 @@ export async function reportCluster(
     nodes,
     topicCount: [...state.topicsByName.keys()].filter((name) => !isReserved(name)).length,
     partitionCount: targets.length,
+    moveCount: targets.filter(({ placement }) => placement.move !== undefined).length,
+    moveBytes: targets.reduce((total, { group }) => total + (led.get(group)?.bytesToCopy ?? 0n), 0n),
     problems: [
-      ...nodes.flatMap((node) => nodeProblems(node, reports.get(node.id))),
-      ...groupProblems(groups, reports),
+      ...known.flatMap((node) => nodeProblems(node, reports.get(node.id))),
+      ...groups.flatMap((group) => groupProblems(group, led.get(group.group), reports)),
+      ...groups.flatMap(moveProblems),
     ].slice(0, MAX_PROBLEMS),
   });
 }
@@ -112,10 +131,7 @@ async function collectReports(
   return reports;
 }
 
-function nodeProblems(
-  node: { id: NodeId; address: string; peerAddress: string },
-  report: ReportResponse | undefined,
-): Problem[] {
+function nodeProblems(node: StoredNode, report: ReportResponse | undefined): Problem[] {
   if (report === undefined) {
     return [
       {
@@ -140,47 +156,52 @@ function nodeProblems(
     return [{ kind: 'NODE_JOINING', node: node.id, message: `Node ${node.id} has not finished joining.` }];
   }
 
+  if (node.state === NodeState.LEAVING) {
+    return [{ kind: 'NODE_LEAVING', node: node.id, message: `Node ${node.id} is being removed.` }];
+  }
+
   return [];
 }
 
 function groupProblems(
-  groups: readonly GroupSummary[],
+  { group, name, replicas, newcomers, where }: GroupSummary,
+  led: LedGroup | undefined,
   reports: ReadonlyMap<NodeId, ReportResponse>,
 ): Problem[] {
-  const led = new Map(
-    [...reports.values()].flatMap((report) => report.led.map((one) => [Number(one.group), one])),
-  );
+  const problems: Problem[] = led ? [] : [{ ...where, kind: 'NO_LEADER', message: `${name} has no leader.` }];
 
-  return groups.flatMap(({ group, name, replicas, where }) => {
-    const behind = led.get(group)?.behind;
-    const problems: Problem[] = behind
-      ? []
-      : [{ ...where, kind: 'NO_LEADER', message: `${name} has no leader.` }];
+  // That a node which is down is behind on everything goes without saying. So does that a newcomer is.
+  for (const node of [...replicas, ...newcomers].filter((replica) => reports.has(replica))) {
+    const failure = reports.get(node)?.failures[group];
+    const suspicion = reports.get(node)?.suspects[group];
+    const isFilling = led !== undefined && newcomers.includes(node);
 
-    // That a node which is down is behind on everything goes without saying.
-    for (const node of replicas.filter((replica) => reports.has(replica))) {
-      const failure = reports.get(node)?.failures[group];
-      const suspicion = reports.get(node)?.suspects[group];
-
-      if (failure !== undefined) {
-        problems.push({
-          ...where,
-          node,
-          kind: 'REPLICA_FAILED',
-          message: `${name} has failed on node ${node}: ${failure}`,
-        });
-      } else if (suspicion !== undefined) {
-        problems.push({ ...where, node, kind: 'REPLICA_SUSPECT', message: `On node ${node}: ${suspicion}` });
-      } else if (behind?.includes(node)) {
-        problems.push({
-          ...where,
-          node,
-          kind: 'REPLICA_BEHIND',
-          message: `${name} is catching up on node ${node}.`,
-        });
-      }
+    if (failure !== undefined) {
+      problems.push({
+        ...where,
+        node,
+        kind: 'REPLICA_FAILED',
+        message: `${name} has failed on node ${node}: ${failure}`,
+      });
+    } else if (suspicion !== undefined && !isFilling) {
+      problems.push({ ...where, node, kind: 'REPLICA_SUSPECT', message: `On node ${node}: ${suspicion}` });
+    } else if (led?.behind.includes(node) && !isFilling) {
+      problems.push({
+        ...where,
+        node,
+        kind: 'REPLICA_BEHIND',
+        message: `${name} is catching up on node ${node}.`,
+      });
     }
+  }
 
-    return problems;
-  });
+  return problems;
+}
+
+function moveProblems({ name, target, where }: GroupSummary): Problem[] {
+  const nodes = `${target?.length === 1 ? 'node' : 'nodes'} ${target?.join(', ')}`;
+
+  return target === undefined
+    ? []
+    : [{ ...where, kind: 'REPLICA_MOVING', message: `${name} is moving to ${nodes}.` }];
 }

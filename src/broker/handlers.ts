@@ -7,6 +7,7 @@ import type { Members } from '../subscription/members.js';
 import { acceptLoss } from './accept-loss.js';
 import { type ApplicationAdminParts, applicationHandlers } from './application-admin.js';
 import type { Audit } from './audit.js';
+import { type ClusterAdminParts, clusterHandlers } from './cluster-admin.js';
 import { type ClusterReportParts, reportCluster } from './cluster-report.js';
 import { clearDeadLetters, listDeadLetters } from './dead-letter-admin.js';
 import { grantHandlers } from './grant-admin.js';
@@ -34,6 +35,7 @@ export type HandlerParts = ReadParts &
   ApplicationAdminParts &
   UserAdminParts &
   SignInParts &
+  ClusterAdminParts &
   ClusterReportParts & {
     readonly logger: Logger;
     readonly writes: WritePath;
@@ -94,6 +96,7 @@ export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
     getCluster: (_, { signal }) => reportCluster(parts, signal),
     getMetricHistory: (request, { signal }) => getMetricHistory(parts, request, signal),
 
+    ...clusterHandlers(parts),
     ...sessionHandlers(parts),
     ...applicationHandlers(parts),
     ...userHandlers(parts),

@@ -7,7 +7,12 @@ import { retry } from '../base/retry.js';
 import { SECOND_MS } from '../base/units.js';
 import type { Env } from '../env/env.js';
 import { AccessChangeSchema } from '../gen/towpath/internal/v1/access_pb.js';
-import type { Author, ChangeRequest, ChangeResponse } from '../gen/towpath/internal/v1/peer_pb.js';
+import {
+  type Author,
+  type ChangeRequest,
+  type ChangeResponse,
+  ClusterChangeSchema,
+} from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { askEveryNode, type EveryNodeParts } from './every-node.js';
 
@@ -15,6 +20,8 @@ const MAX_REQUEST_ID_LENGTH = 64;
 
 /** How long a change waits for the other nodes to learn of it. One that is slower follows by itself. */
 const SPREAD_TIMEOUT_MS = SECOND_MS;
+
+export type ClusterRequest = MessageInitShape<typeof ClusterChangeSchema>['request'];
 
 /** Empty for a node's own changes. */
 export interface Asking {
@@ -29,6 +36,10 @@ function subjectOf(change: ChangeRequest['change']): string {
     const { case: action, value } = change.value.request;
 
     return `${action} ${value?.topic} ${value?.name}`;
+  }
+
+  if (change.case === 'cluster') {
+    return change.value.request.case === 'remove' ? `remove ${change.value.request.value.id}` : '';
   }
 
   if (change.case === 'access') {
@@ -89,6 +100,10 @@ export class MetadataChanges {
     await askEveryNode(this.parts, 'awaitMetadata', { index: outcome.index }, SPREAD_TIMEOUT_MS, signal);
 
     return outcome;
+  }
+
+  async makeCluster(request: ClusterRequest, signal: AbortSignal, asking?: Asking): Promise<void> {
+    await this.make({ case: 'cluster', value: create(ClusterChangeSchema, { request }) }, signal, asking);
   }
 
   async makeAccess(

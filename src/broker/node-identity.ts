@@ -5,6 +5,7 @@ import { type NodeId, randomId } from '../base/ids.js';
 import type { Env } from '../env/env.js';
 import { isDamage } from '../storage/block.js';
 import { type Identity, readIdentity, writeIdentity } from '../storage/identity.js';
+import type { NodeOptions } from './assembly.js';
 
 function describeFounders(founders: readonly NodeId[]): string {
   return founders.length === 1 ? `node ${founders.join()} alone` : `nodes ${founders.join(', ')}`;
@@ -13,9 +14,11 @@ function describeFounders(founders: readonly NodeId[]): string {
 /** Returns the directory's identity, giving a new directory one. */
 export async function claimDirectory(
   { disk, random, logger }: Pick<Env, 'disk' | 'random' | 'logger'>,
-  nodeId: NodeId,
-  founders: readonly NodeId[],
+  { nodeId, founders: addresses, join }: Pick<NodeOptions, 'nodeId' | 'founders' | 'join'>,
 ): Promise<Identity> {
+  const given = addresses && [...addresses.keys()].sort((left, right) => left - right);
+  const founders = given ?? [nodeId];
+
   // Nothing in it is needed for safety, and the cluster will say again what it lacks.
   const stored = await readIdentity(disk).catch((error: unknown) => {
     if (!isDamage(error)) {
@@ -26,7 +29,12 @@ export async function claimDirectory(
   });
 
   if (stored === undefined) {
-    const identity = { nodeId, founders, directoryId: randomId(random), clusterId: '' };
+    const identity = {
+      nodeId,
+      founders: join === undefined ? founders : [],
+      directoryId: randomId(random),
+      clusterId: '',
+    };
 
     await writeIdentity(disk, identity);
 
@@ -41,11 +49,28 @@ export async function claimDirectory(
     );
   }
 
-  if (stored.founders.join() !== founders.join()) {
+  if (stored.isRecovering) {
+    throw new TowpathError(
+      'CANNOT_START',
+      'A recovery of this data directory was interrupted. Run "towpath cluster recover" on it again.',
+    );
+  }
+
+  if (stored.founders.length === 0 && join === undefined) {
+    throw new TowpathError(
+      'CANNOT_START',
+      'The data directory was made to join a cluster, and has not yet. Give --join, or use another --data-dir.',
+    );
+  }
+
+  // A member finds its peers in the metadata.
+  const needsFounders = given !== undefined || stored.clusterId === '';
+
+  if (stored.founders.length > 0 && needsFounders && stored.founders.join() !== founders.join()) {
     throw new TowpathError(
       'CANNOT_START',
       `The data directory's cluster was founded by ${describeFounders(stored.founders)}, not ` +
-        `${describeFounders(founders)}. Give --cluster as at the first start, or use another --data-dir.`,
+        `${describeFounders(founders)}. Give --cluster as at the first start, and start later nodes with --join.`,
     );
   }
 

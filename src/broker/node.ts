@@ -3,22 +3,20 @@
 import { create } from '@bufbuild/protobuf';
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
-import type { NodeId } from '../base/ids.js';
 import { sharedAbortController, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import { StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
-import { Metadata } from '../metadata/metadata.js';
-import { Mesh } from '../peer/mesh.js';
-import { GroupHost } from '../replication/host.js';
 import { scrub } from '../replication/scrub.js';
 import { writeIdentity } from '../storage/identity.js';
-import { VoteStore } from '../storage/vote-store.js';
-import { assemble, type Assembly, type Foundations, type NodeOptions } from './assembly.js';
+import { welcome } from './admission.js';
+import { assemble, type Assembly, type NodeOptions } from './assembly.js';
 import type { BrokerApi } from './broker-api.js';
+import { type Foundations, openFoundations } from './foundations.js';
 import type { Readings } from './monitor/readings.js';
+import { endMoves } from './mover.js';
 import { claimDirectory } from './node-identity.js';
+import { learnWhatIsLost } from './rejoining.js';
 import type { Subscriptions } from './subscriptions.js';
-import { askPeers, type PeerMemory } from './term-recovery.js';
 
 /** How long a shutdown waits for the writes in flight. */
 const DRAIN_TIMEOUT_MS = 2000;
@@ -45,32 +43,25 @@ export class BrokerNode {
     this.subscriptions = this.parts.subscriptions;
   }
 
-  /** Resolves once the node has opened what it had. It then looks for its peers. */
-  static async start(env: Env, given: NodeOptions): Promise<BrokerNode> {
-    const { nodeId } = given;
-    const founders = new Map([...given.founders].sort(([left], [right]) => left - right));
-    const identity = { current: await claimDirectory(env, nodeId, [...founders.keys()]) };
-    const mesh = new Mesh(env, () => identity.current, {
-      clusterSecret: given.clusterSecret,
-      hasAccessControl: given.adminPassword !== undefined,
-    });
-    const host = new GroupHost(env, nodeId, mesh, await VoteStore.open(env.disk, env.bootId));
+  /** Resolves once the node has opened what it had. It then looks for its peers. The signal ends a wait to join. */
+  static async start(env: Env, options: NodeOptions, signal?: AbortSignal): Promise<BrokerNode> {
+    const foundations = await openFoundations(env, options, await claimDirectory(env, options), signal);
 
     try {
-      const metadata = await Metadata.open(env, host, {
-        nodeId,
-        founders,
-        isUp: (node) => mesh.reaches(node),
-      });
-      const node = new BrokerNode(env, { ...given, founders }, { identity, mesh, host, metadata });
+      const node = new BrokerNode(env, options, foundations);
 
       await node.run();
 
       return node;
     } catch (error) {
-      await host.close().catch(() => {});
+      await foundations.host.close().catch(() => {});
       throw error;
     }
+  }
+
+  /** Resolves if the node learns that it has been removed from the cluster. It should then be closed. */
+  get removed(): Promise<void> {
+    return this.foundations.mesh.dismissal.promise;
   }
 
   /** Resolves if the node meets a fault that it cannot go on from. */
@@ -101,12 +92,13 @@ export class BrokerNode {
 
   private async run(): Promise<void> {
     const { signal } = this.closed;
-    const { mesh, host } = this.foundations;
-    const { diskGuard, recorder } = this.parts;
+    const { clock } = this.env;
+    const { identity, mesh, book, host, metadata } = this.foundations;
+    const { diskGuard, recorder, changes } = this.parts;
 
     await diskGuard.check();
     await this.parts.replicas.load(signal);
-    mesh.setAddresses(this.options.founders);
+    mesh.welcome = (hello) => welcome({ clock, metadata, changes, book, identity }, hello, signal);
     mesh.start();
     this.parts.journal.start();
 
@@ -118,7 +110,9 @@ export class BrokerNode {
       this.subscriptions.run(),
       diskGuard.watch(signal),
       recorder.run(signal),
-      scrub(this.env.clock, () => host.all, signal),
+      scrub(clock, () => host.all, signal),
+      endMoves(this.env, { host, metadata, changes }, signal),
+      book.follow(identity.current, signal).then(() => mesh.dismissal.resolve()),
       this.join(signal),
     ].map((work) =>
       work.catch((error: unknown) => {
@@ -131,7 +125,8 @@ export class BrokerNode {
 
   private async join(signal: AbortSignal): Promise<void> {
     const { nodeId: id, address, peerAddress } = this.options;
-    const { identity, metadata } = this.foundations;
+    const { identity, metadata, mesh, book } = this.foundations;
+    const { calls, changes, replicas } = this.parts;
     const node = create(StoredNodeSchema, {
       ...this.options.endpoints,
       id,
@@ -140,8 +135,24 @@ export class BrokerNode {
       directoryId: identity.current.directoryId,
     });
 
-    await this.learnWhatIsLost(signal);
-    await this.parts.changes.make({ case: 'registerNode', value: node }, signal);
+    await learnWhatIsLost(
+      this.env,
+      { ...this.foundations, nodeId: id, calls, replicas },
+      identity.current,
+      signal,
+    );
+    book.hear({});
+    await replicas.startCreating(signal);
+
+    try {
+      await changes.make({ case: 'registerNode', value: node }, signal);
+    } catch (error) {
+      if (TowpathError.from(error).reason !== 'NODE_NOT_FOUND') {
+        throw error;
+      }
+
+      return mesh.dismissal.resolve();
+    }
 
     const { clusterId } = metadata.state;
 
@@ -151,36 +162,9 @@ export class BrokerNode {
     }
 
     this.env.logger.info({ clusterId }, 'Joined the cluster');
-    this.parts.replicas.reportUnclaimed();
+    replicas.reportUnclaimed();
     this.hasJoined = true;
     this.joining.resolve();
-  }
-
-  /** Catches up with the metadata, and makes up for lost votes or a new data directory on the way. */
-  private async learnWhatIsLost(signal: AbortSignal): Promise<void> {
-    const { nodeId, founders } = this.options;
-    const { identity, mesh, host, metadata } = this.foundations;
-    const peers = [...founders.keys()].filter((peer) => peer !== nodeId);
-    const ask = (): Promise<PeerMemory> =>
-      askPeers(this.env, { mesh, calls: this.parts.calls }, peers, signal);
-    const isWiped = (node: NodeId, directoryId: string | undefined): boolean =>
-      ![undefined, '', directoryId].includes(metadata.state.nodes.get(node)?.directoryId);
-    const memory = host.votes.isComplete ? undefined : await ask();
-
-    if (memory !== undefined) {
-      await host.restoreTerms(memory.terms);
-    }
-
-    await metadata.becomeCurrent(signal);
-
-    if (isWiped(nodeId, identity.current.directoryId)) {
-      this.env.logger.warn({}, 'This node had another data directory before. Its replicas are fetched again');
-      await this.parts.replicas.markWiped(async () => {
-        const { directories } = memory ?? (await ask());
-
-        return peers.filter((peer) => isWiped(peer, directories.get(peer)));
-      });
-    }
   }
 
   private async shutDown(): Promise<void> {

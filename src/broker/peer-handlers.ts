@@ -1,39 +1,27 @@
 // What this node does for calls that need its replicas, whether another node forwarded them or it made them itself.
 // It forwards nothing, so no call takes more than one hop.
 
-import type { MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
-import type { NodeId } from '../base/ids.js';
-import type { ReportResponseSchema, TermsResponseSchema } from '../gen/towpath/internal/v1/peer_pb.js';
-import type { Metadata } from '../metadata/metadata.js';
+import { endToWire } from '../base/log-end.js';
 import type { Replica } from '../partition/replica.js';
 import type { CallHandlers } from '../peer/calls.js';
-import type { Mesh } from '../peer/mesh.js';
 import { scanBatch } from '../record/scan.js';
-import type { GroupHost } from '../replication/host.js';
+import type { Group } from '../replication/group.js';
 import type { Windows } from '../subscription/windows.js';
 import type { Audit } from './audit.js';
-import type { DiskGuard } from './disk-guard.js';
 import type { Journal } from './journal.js';
 import type { Subject } from './monitor/figures.js';
 import type { Recorder } from './monitor/recorder.js';
 import { recall } from './recall.js';
-import type { Replicas } from './replicas.js';
+import { reportOf, type SelfReportParts, termsOf } from './self-report.js';
 import { sequenceFromWire } from './sequence-codec.js';
 
-export interface HandlerParts {
-  readonly nodeId: NodeId;
-  readonly directoryId: string;
-  readonly mesh: Mesh;
-  readonly host: GroupHost;
-  readonly metadata: Metadata;
-  readonly replicas: Replicas;
+export interface HandlerParts extends SelfReportParts {
   readonly windows: Windows;
   readonly journal: Journal;
   readonly audit: Audit;
   readonly recorder: Recorder;
-  readonly diskGuard: DiskGuard;
 }
 
 export function peerHandlers(parts: HandlerParts): CallHandlers {
@@ -97,18 +85,52 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
       return { fetched: await replica.reader.pull(pull, signal) };
     },
 
-    async standing(request) {
-      const { group } = replicaOf(request.group);
-      const isIncomplete = group.standing === 'incomplete';
+    ...revivalHandlers(parts),
+    ...nodeHandlers(parts),
+  };
+}
 
-      if (request.acceptsLoss) {
-        group.acceptLoss();
-      }
+/** The steps of accepting a loss, in which newcomers take part too. */
+function revivalHandlers({
+  host,
+  replicas,
+}: HandlerParts): Pick<CallHandlers, 'standing' | 'fence' | 'force' | 'awaitReplicas'> {
+  const groupOf = (id: bigint): Group => replicas.running(Number(id), replicas.opened(Number(id))).group;
+  const overtaken = ({ name }: Group): TowpathError =>
+    new TowpathError('BUSY', `${name} has changed meanwhile. Try again.`);
 
-      return { isIncomplete, leader: group.leader };
+  return {
+    async awaitReplicas(_, signal) {
+      await replicas.settle(signal);
+
+      return {};
     },
 
-    ...nodeHandlers(parts),
+    async standing(request) {
+      const { standing, leader, term } = groupOf(request.group);
+
+      return { isIncomplete: standing === 'incomplete', leader, term: BigInt(term) };
+    },
+
+    async fence(request) {
+      const group = groupOf(request.group);
+
+      if (!(await host.fence(group, Number(request.term)))) {
+        throw overtaken(group);
+      }
+
+      return { last: endToWire(group.end) };
+    },
+
+    async force({ group: id, term, voters, epoch }) {
+      const group = groupOf(id);
+
+      if (!group.step((raft) => raft.force(Number(term), { voters, learners: [], epoch }))) {
+        throw overtaken(group);
+      }
+
+      return {};
+    },
   };
 }
 
@@ -148,41 +170,8 @@ function nodeHandlers(
       steps: await recorder.recall(subject as Subject, { ...steps, startTimeMs: Number(startTimeMs) }),
     }),
 
-    report: async () => report(parts),
+    report: async () => reportOf(parts),
     recall: (request, signal) => recall(parts, request, signal),
     terms: async () => termsOf(parts),
-  };
-}
-
-function termsOf({ host, directoryId }: HandlerParts): MessageInitShape<typeof TermsResponseSchema> {
-  // A group's own term may be a moment ahead of the table's.
-  const terms = [...host.votes.groups.map((id) => ({ id, term: host.votes.get(id).term })), ...host.all];
-
-  return { groups: terms.map(({ id, term }) => ({ group: BigInt(id), term: BigInt(term) })), directoryId };
-}
-
-function report({
-  nodeId,
-  mesh,
-  host,
-  replicas,
-  diskGuard,
-}: HandlerParts): MessageInitShape<typeof ReportResponseSchema> {
-  const led = host.all.filter((group) => group.decidingTerm !== undefined);
-  const suspects = host.all.filter((group) => group.standing !== 'sound');
-
-  return {
-    led: led.map(({ id, behindMembers }) => ({ group: BigInt(id), behind: behindMembers })),
-    failures: Object.fromEntries(replicas.failures()),
-    suspects: Object.fromEntries(
-      suspects.map((group) => [
-        group.id,
-        group.leader === undefined ? group.notLeading().message : `${group.name} is being refilled.`,
-      ]),
-    ),
-    isLowOnDisk: mesh.isLowOnDisk(nodeId),
-    diskFreeBytes: BigInt(diskGuard.space.freeBytes),
-    diskTotalBytes: BigInt(diskGuard.space.totalBytes),
-    logBytes: BigInt(replicas.all().reduce((total, { logBytes }) => total + logBytes, 0)),
   };
 }

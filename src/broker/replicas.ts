@@ -1,54 +1,33 @@
 // Keeps this node's replicas as the metadata says they should be: opens those placed here, repairs those that
-// fail, removes those of deleted topics, and runs retention.
+// fail, removes those that were deleted or have moved away, and runs retention.
 
 import { Masker } from '../access/masking/masker.js';
-import { InvariantError } from '../base/assert.js';
 import { messageOf, TowpathError } from '../base/error.js';
-import { type GroupId, groupIdOf, METADATA_GROUP, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
+import { type GroupId, METADATA_GROUP, type NodeId, topicIdOf } from '../base/ids.js';
+import { endFromWire } from '../base/log-end.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import { sleep } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import type { Metadata } from '../metadata/metadata.js';
+import { destinationOf, foundersOf, holdersOf } from '../metadata/placement.js';
 import type { TopicInfo } from '../metadata/state.js';
 import { Replica, type ReplicaSpec } from '../partition/replica.js';
 import type { GroupHost } from '../replication/host.js';
 import type { Meters } from './monitor/meters.js';
-import { type Target, targetsOf } from './target.js';
+import { RepairSchedule } from './repair-schedule.js';
+import { findReplicaFolders, folderOf } from './replica-folders.js';
+import { allTargets, type Target } from './target.js';
 
-const FOLDER = 'partitions';
 const CONCURRENT_DISK_JOBS = 8;
 const SWEEP_INTERVAL_MS = SECOND_MS;
-
-/** Long enough to hear whether the others go on without the replica. */
-const FIRST_REPAIR_DELAY_MS = 500;
-
-/** A replica that fails again is left for twice as long, up to this. One that then runs this long starts afresh. */
-const LONGEST_REPAIR_DELAY_MS = 16 * SECOND_MS;
-
-/** The floor of a replica that once held something, though no one knows what. */
-const ANY_ENTRY = { lastIndex: 1, lastTerm: 1 };
-
-/** Such a replica starts at a term that it cannot have reached before, so that readers can tell old offsets from new. */
-const TERMS_PER_METADATA_ENTRY = 2 ** 20;
-
-function pathOf(group: GroupId): string {
-  return `${FOLDER}/${topicIdOf(group)}-${partitionOf(group)}`;
-}
-
-function groupOfFolder(name: string): GroupId | undefined {
-  const [topicId, partition] = name.split('-').map(Number);
-  const group = groupIdOf(topicId ?? NaN, partition ?? NaN);
-
-  return Number.isSafeInteger(group) && pathOf(group) === `${FOLDER}/${name}` ? group : undefined;
-}
 
 export class Replicas {
   private readonly replicas = new Map<GroupId, Replica>();
 
   /** Why each of these could not be opened. */
   private readonly unopened = new Map<GroupId, unknown>();
-  private readonly repairs = new Map<GroupId, { dueMs: number; delayMs: number }>();
+  private readonly repairs: RepairSchedule;
 
   /** Replicas are opened and removed by one pass at a time. */
   private readonly passes = new Limiter(1);
@@ -56,7 +35,16 @@ export class Replicas {
   /** Every group that has a folder on this disk. */
   private readonly stored = new Set<GroupId>();
   private readonly diskJobs = new Limiter(CONCURRENT_DISK_JOBS);
-  private readonly strangeFolders: string[] = [];
+  private strangeFolders: readonly string[] = [];
+
+  /** The replicas that have been stopped because they moved away. Each stop has a token of its own. */
+  private readonly retired = new Map<GroupId, symbol>();
+
+  /**
+   * Until the metadata has been current, it may be replaying a past in which this node held a replica that it has
+   * since removed. Made again from that, the replica would have no floor.
+   */
+  private mayCreate = false;
 
   constructor(
     private readonly env: Env,
@@ -64,21 +52,33 @@ export class Replicas {
     private readonly host: GroupHost,
     private readonly metadata: Metadata,
     private readonly meters: Meters,
-  ) {}
+  ) {
+    this.repairs = new RepairSchedule(env.clock);
+  }
 
-  /** The replica, if it is here and running. */
-  get(group: GroupId): Replica | undefined {
-    const replica = this.replicas.get(group);
+  /** The replica, if it is here and running. A newcomer counts once it votes, as it may be far behind until then. */
+  get(id: GroupId): Replica | undefined {
+    const { nodeId } = this.self;
+    const replica = this.opened(id);
+    const votes = (): boolean =>
+      replica?.group.standing === 'sound' && replica.group.membership.voters.includes(nodeId);
+
+    return this.metadata.state.placementOf(id)?.move?.newcomers.includes(nodeId) && !votes()
+      ? undefined
+      : replica;
+  }
+
+  /** The same, for newcomers too. */
+  opened(id: GroupId): Replica | undefined {
+    const replica = this.replicas.get(id);
 
     return replica?.group.stopped ? undefined : replica;
   }
 
   /** The replica, or else an error that sends the caller to another. */
-  running(group: GroupId): Replica {
-    const replica = this.get(group);
-
+  running(group: GroupId, replica = this.get(group)): Replica {
     if (replica === undefined) {
-      const cause = this.failures().get(group) ?? 'it is still being opened, or has been deleted';
+      const cause = this.failures().get(group) ?? 'it is still being opened or filled, or is gone';
 
       throw new TowpathError(
         'NO_LEADER',
@@ -99,24 +99,23 @@ export class Replicas {
 
   /** Opens what the node had when it stopped. */
   async load(signal: AbortSignal): Promise<void> {
-    const { disk } = this.env;
+    const { groups, strangers } = await findReplicaFolders(this.env.disk);
 
-    await disk.makeDirectory(FOLDER);
-    await disk.syncDirectory('');
-
-    const folders = await disk.list(FOLDER);
-
-    for (const name of folders) {
-      const group = groupOfFolder(name);
-
-      if (group === undefined) {
-        this.strangeFolders.push(name);
-      } else {
-        this.stored.add(group);
-      }
-    }
-
+    groups.forEach((group) => this.stored.add(group));
+    this.strangeFolders = strangers;
     await this.reconcile(signal);
+  }
+
+  /** Call once the metadata has been current, and any loss of this node's has been marked. */
+  startCreating(signal: AbortSignal): Promise<void> {
+    this.mayCreate = true;
+
+    return this.reconcile(signal);
+  }
+
+  /** The partitions that should have a replica here, and have no folder. */
+  missing(): Target[] {
+    return this.placedHere().filter(({ group }) => !this.stored.has(group));
   }
 
   /** Follows the metadata until the signal is aborted. */
@@ -149,6 +148,8 @@ export class Replicas {
       if (due.length > 0 && !(await this.metadata.refresh(signal)).isStale) {
         due.forEach((replica) => replica.removeExpiredSegments());
       }
+
+      await this.removeLeftovers(signal);
     }
   }
 
@@ -163,30 +164,18 @@ export class Replicas {
     }
   }
 
-  /**
-   * For a node whose data directory is not the one that it had. A replica that may have no other copy left must not
-   * start again from nothing unasked. One of which no peer knew a term is merely new, unless a peer that shares it
-   * was wiped too. Finding that out waits for every peer, so it is done only when needed. The metadata must be current.
-   */
-  async markWiped(findWipedPeers: () => Promise<NodeId[]>): Promise<void> {
-    const { votes } = this.host;
-    const missing = this.placedHere().filter(({ group }) => !this.stored.has(group));
-    const unheardOf = missing.filter(({ group, replicas }) => replicas.length > 1 && !votes.has(group));
-    const wipedPeers = unheardOf.length > 0 ? await findWipedPeers() : [];
-    const term = this.metadata.group.appliedIndex * TERMS_PER_METADATA_ENTRY;
+  /** Resolves once the replicas are as the current metadata says, or rejects with an error that may pass. */
+  async settle(signal: AbortSignal): Promise<void> {
+    await this.metadata.becomeCurrent(signal);
+    await this.reconcile(signal);
+    await this.removeLeftovers(signal);
 
-    for (const { group, replicas } of missing) {
-      const isForgotten = !votes.has(group) && replicas.some((node) => wipedPeers.includes(node));
-
-      if (replicas.length === 1 || isForgotten) {
-        votes.update(group, { term });
-        votes.suspect(group, ANY_ENTRY);
-      } else {
-        votes.suspect(group);
-      }
+    if (!this.mayCreate || this.leftovers().length > 0) {
+      throw new TowpathError(
+        'UNAVAILABLE',
+        `Node ${this.self.nodeId} is still putting its replicas in order.`,
+      );
     }
-
-    return votes.flush();
   }
 
   /** Names the folders that nothing claims, which are left alone. The metadata must be current. */
@@ -194,13 +183,10 @@ export class Replicas {
     const { state } = this.metadata;
     const placed = new Set([METADATA_GROUP, ...this.placedHere().map(({ group }) => group)]);
     const unclaimed = [...this.stored].filter(
-      (group) => !placed.has(group) && !state.isDeleted(topicIdOf(group)),
+      (group) => !placed.has(group) && !state.isDeleted(topicIdOf(group)) && !this.hasMovedAway(group),
     );
 
-    for (const path of [
-      ...this.strangeFolders.map((name) => `${FOLDER}/${name}`),
-      ...unclaimed.map(pathOf),
-    ]) {
+    for (const path of [...this.strangeFolders, ...unclaimed.map(folderOf)]) {
       this.env.logger.warn({ path }, 'No topic claims this folder; it is left alone');
     }
 
@@ -211,9 +197,19 @@ export class Replicas {
   }
 
   private placedHere(): Target[] {
-    const targets = [...this.metadata.state.topicsById.values()].flatMap(targetsOf);
+    return allTargets(this.metadata.state).filter(({ placement }) =>
+      holdersOf(placement).includes(this.self.nodeId),
+    );
+  }
 
-    return targets.filter(({ replicas }) => replicas.includes(this.self.nodeId));
+  private hasMovedAway(group: GroupId): boolean {
+    const placement = this.metadata.state.placementOf(group);
+
+    return placement?.floor !== undefined && !holdersOf(placement).includes(this.self.nodeId);
+  }
+
+  private leftovers(): GroupId[] {
+    return [...this.stored].filter((group) => this.hasMovedAway(group));
   }
 
   private faults(): Map<GroupId, unknown> {
@@ -232,60 +228,81 @@ export class Replicas {
       // Until the cluster knows this directory, the node cannot tell a new replica from one that it has lost.
       const isKnown = state.nodes.get(this.self.nodeId)?.directoryId === this.self.directoryId;
       const faults = this.faults();
-      const due = (isKnown ? this.placedHere() : []).filter(({ group }) =>
-        faults.has(group) ? this.takeRepairTurn(group, faults.get(group)) : !this.replicas.has(group),
-      );
-      const jobs = [
-        ...deleted.map((group) => () => this.destroy(group)),
-        ...due.map((target) => () => this.open(target)),
-      ];
+      const isDue = (group: GroupId): boolean =>
+        faults.has(group)
+          ? this.repairs.takeTurn(group, faults.get(group))
+          : !this.replicas.has(group) && (this.mayCreate || this.stored.has(group));
+      const due = (isKnown ? this.placedHere() : []).filter(({ group }) => isDue(group));
 
       this.replicas.forEach((replica) => replica.followSettings());
-      await Promise.all(
-        jobs.map((job) => this.diskJobs.run(async () => (signal.aborted ? undefined : job()))),
+      await this.runJobs(signal, [
+        ...deleted.map((group) => () => this.destroy(group)),
+        ...this.leftovers()
+          .filter((group) => !this.retired.has(group))
+          .map((group) => () => this.retire(group)),
+        ...due.map((target) => () => this.open(target)),
+      ]);
+    });
+  }
+
+  /**
+   * What a replica has acknowledged must stay, and this node may be late to hear that it has been given the partition
+   * again. So a replica is removed only if it was stopped before the metadata was found current, and still is.
+   */
+  private async removeLeftovers(signal: AbortSignal): Promise<void> {
+    const stopped = [...this.retired];
+
+    if (stopped.length === 0 || (await this.metadata.refresh(signal)).isStale) {
+      return;
+    }
+
+    await this.passes.run(async () => {
+      const due = stopped.filter(
+        ([group, token]) => this.retired.get(group) === token && this.hasMovedAway(group),
+      );
+
+      await this.runJobs(
+        signal,
+        due.map(
+          ([group]) =>
+            () =>
+              this.destroy(group),
+        ),
       );
     });
   }
 
-  /** A broken invariant is a fault of ours and not of the disk, so that replica stays stopped for all to see. */
-  private takeRepairTurn(group: GroupId, cause: unknown): boolean {
-    const nowMs = this.env.clock.monotonicMs();
-    const turn = this.repairs.get(group);
-
-    if (turn === undefined || nowMs - turn.dueMs > LONGEST_REPAIR_DELAY_MS) {
-      this.repairs.set(group, { dueMs: nowMs + FIRST_REPAIR_DELAY_MS, delayMs: FIRST_REPAIR_DELAY_MS });
-
-      return false;
-    }
-
-    if (cause instanceof InvariantError || nowMs < turn.dueMs) {
-      return false;
-    }
-
-    turn.delayMs = Math.min(2 * turn.delayMs, LONGEST_REPAIR_DELAY_MS);
-    turn.dueMs = nowMs + turn.delayMs;
-
-    return true;
+  private async runJobs(signal: AbortSignal, jobs: readonly (() => Promise<void>)[]): Promise<void> {
+    await Promise.all(jobs.map((job) => this.diskJobs.run(async () => (signal.aborted ? undefined : job()))));
   }
 
-  private async open({ topic, partition, group: id, replicas: founders }: Target): Promise<void> {
+  private async open({ topic, partition, group: id, placement }: Target): Promise<void> {
     let latest = topic;
 
     // A replica outlives its topic for a moment.
     const currentTopic = (): TopicInfo => (latest = this.metadata.state.topicsById.get(topic.id) ?? latest);
+    const spec: ReplicaSpec = {
+      id,
+      path: folderOf(id),
+      founders: foundersOf(placement),
+      wanted() {
+        const current = currentTopic().placements[partition] ?? placement;
 
-    this.stored.add(id);
+        return { voters: destinationOf(current), learners: [], epoch: current.epoch };
+      },
+      topic: currentTopic,
+      maskOf: (names) => new Masker(names),
+      onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
+    };
+
+    this.retired.delete(id);
 
     try {
-      const spec: ReplicaSpec = {
-        id,
-        path: pathOf(id),
-        founders,
-        topic: currentTopic,
-        maskOf: (names) => new Masker(names),
-        onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
-      };
+      if (!this.stored.has(id)) {
+        await this.storeFloor(id);
+      }
 
+      this.stored.add(id);
       this.replicas.set(id, await Replica.open(this.env, this.host, spec));
       this.unopened.delete(id);
     } catch (error) {
@@ -294,19 +311,39 @@ export class Replicas {
     }
   }
 
-  private async destroy(group: GroupId): Promise<void> {
+  /** Old configurations in other logs may name this node as a voter, though it has nothing of what it then held. */
+  private async storeFloor(group: GroupId): Promise<void> {
+    const floor = this.metadata.state.placementOf(group)?.floor;
+
+    if (floor !== undefined) {
+      this.host.votes.suspect(group, endFromWire(floor));
+      await this.host.votes.flush();
+    }
+  }
+
+  private async close(group: GroupId): Promise<void> {
+    await this.host.stop(group);
     this.replicas.delete(group);
     this.unopened.delete(group);
-    this.repairs.delete(group);
+    this.repairs.forget(group);
+  }
 
+  private async retire(group: GroupId): Promise<void> {
+    await this.close(group);
+    this.retired.set(group, Symbol());
+  }
+
+  private async destroy(group: GroupId): Promise<void> {
     try {
-      await this.host.destroy(group, pathOf(group));
+      await this.close(group);
+
+      // A crash may leave part of the folder.
+      await this.storeFloor(group);
+      await this.host.destroy(group, folderOf(group));
       this.stored.delete(group);
+      this.retired.delete(group);
     } catch (error) {
-      this.env.logger.error(
-        { path: pathOf(group), err: error },
-        "A deleted topic's folder cannot be removed",
-      );
+      this.env.logger.error({ path: folderOf(group), err: error }, "A replica's folder cannot be removed");
     }
   }
 }

@@ -3,29 +3,33 @@
 import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isTransient } from '../base/retry.js';
+import { holdersOf, type Placement } from '../metadata/placement.js';
+import type { MetadataState } from '../metadata/state.js';
 import { partitionName } from '../partition/replica.js';
 import type { Replicas } from './replicas.js';
 import type { Target } from './target.js';
 
 export class Routes {
   /** For a partition with no running replica here, the node to try next. It goes with the placement. */
-  private readonly guesses = new WeakMap<readonly NodeId[], NodeId>();
+  private readonly guesses = new WeakMap<Placement, NodeId>();
 
   constructor(
     private readonly nodeId: NodeId,
+    private readonly state: MetadataState,
     private readonly replicas: Replicas,
     private readonly reaches: (node: NodeId) => boolean,
   ) {}
 
-  /** A replica here knows the leader. Without one, this is a guess that failures correct. */
+  /** A replica here knows the leader, unless a move has left it out. Otherwise this is a guess that failures correct. */
   leaderOf(target: Target): NodeId | undefined {
     const local = this.replicas.get(target.group);
+    const mustGuess = local === undefined || this.placementOf(target).move !== undefined;
 
-    return local === undefined ? this.othersInOrder(target)[0] : local.group.leader;
+    return local?.group.leader ?? (mustGuess ? this.othersInOrder(target)[0] : undefined);
   }
 
   learnLeader(target: Target, leader: NodeId): void {
-    this.guesses.set(target.replicas, leader);
+    this.guesses.set(this.placementOf(target), leader);
   }
 
   /** One attempt, on the node that is believed to lead. The call is made before this returns. */
@@ -69,16 +73,26 @@ export class Routes {
     throw failure ?? this.unreachable(target);
   }
 
+  /** A target may be from before a move. */
+  private placementOf({ group, placement }: Target): Placement {
+    return this.state.placementOf(group) ?? placement;
+  }
+
   /** The other replicas that can be reached, going round from the guess. */
-  private othersInOrder({ replicas }: Target): NodeId[] {
-    const start = Math.max(replicas.indexOf(this.guesses.get(replicas) ?? 0), 0);
+  private othersInOrder(target: Target): NodeId[] {
+    const placement = this.placementOf(target);
+    const replicas = holdersOf(placement);
+    const start = Math.max(replicas.indexOf(this.guesses.get(placement) ?? 0), 0);
 
     return [...replicas.slice(start), ...replicas.slice(0, start)].filter(
       (node) => node !== this.nodeId && this.reaches(node),
     );
   }
 
-  private unreachable({ topic, partition, replicas }: Target): TowpathError {
+  private unreachable(target: Target): TowpathError {
+    const { topic, partition } = target;
+    const { replicas } = this.placementOf(target);
+
     return new TowpathError(
       'NO_LEADER',
       `${partitionName(topic.name, partition)} has no running replica that node ${this.nodeId} can reach. ` +

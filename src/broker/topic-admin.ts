@@ -143,7 +143,8 @@ export class TopicAdmin {
   }
 
   private async describePartition(target: Target, signal: AbortSignal): Promise<admin.Partition> {
-    const partition = { id: target.partition, replicas: [...target.replicas] };
+    const { replicas, move } = target.placement;
+    const partition = { id: target.partition, replicas, movingTo: move?.target };
 
     try {
       const { offset, endOffset, stale, leader } = (await seek(this.parts, target, undefined, signal)).sought;

@@ -1,11 +1,14 @@
-// `towpath cluster`: how the nodes are doing.
+// `towpath cluster`: how the nodes are doing, and evening them out.
 
 import { type Command, Option } from 'commander';
 import { TowpathError } from '../base/error.js';
 import type { ClusterDescription } from '../client/index.js';
 import { durationArgument } from './arguments.js';
 import { waitForHealth } from './health.js';
-import { countOf, printJson, printLine } from './output.js';
+import { describeMoves, formatMoves, NO_WAIT_OPTION, waitForMoves } from './moves.js';
+import { formatNodes } from './node.js';
+import { countOf, printJson, printLine, printNote } from './output.js';
+import { addRecoverCommand } from './recover.js';
 import { clientOptionsOf, withSession } from './session.js';
 import { formatTable } from './table.js';
 import { examples } from './usage.js';
@@ -23,19 +26,10 @@ function formatCluster(cluster: ClusterDescription): string {
     ['Partitions', cluster.partitionCount],
     ['Seen from node', cluster.nodeId],
   ]);
-  const nodes = formatTable([
-    ['NODE', 'STATE', 'ADDRESS', 'PEER-ADDRESS', 'REPLICAS', 'LEADS'],
-    ...cluster.nodes.map((node) => [
-      node.id,
-      node.up ? 'up' : 'down',
-      node.address ?? '-',
-      node.peerAddress,
-      node.replicaCount,
-      node.leaderCount,
-    ]),
-  ]);
 
-  return [facts, nodes, ...(cluster.healthy ? [] : [formatProblems(cluster)])].join('\n\n');
+  return [facts, formatNodes(cluster.nodes), ...(cluster.healthy ? [] : [formatProblems(cluster)])].join(
+    '\n\n',
+  );
 }
 
 function formatHealth(cluster: ClusterDescription): string {
@@ -72,17 +66,37 @@ function describe(_options: object, command: Command): Promise<void> {
   });
 }
 
+function rebalance({ dryRun, wait }: { dryRun?: boolean; wait: boolean }, command: Command): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    const moves = await client.admin.rebalanceCluster({ dryRun });
+
+    if (!json && moves.length > 0) {
+      await printLine(formatMoves(moves));
+    }
+
+    if (wait && !dryRun) {
+      await waitForMoves(client, ({ moveCount }) => moveCount === 0);
+    }
+
+    if (json) {
+      await printJson({ dryRun: dryRun ?? false, moves });
+    } else {
+      printNote(dryRun ? `${countOf(moves.length, 'partition')} would move.` : describeMoves(moves, wait));
+    }
+  });
+}
+
 export function addClusterCommand(program: Command): void {
   const cluster = program
     .command('cluster')
-    .description('look at the cluster')
+    .description('look at the cluster, rebalance it or recover it')
     .addHelpText('after', examples('towpath cluster health --wait 30s', 'towpath cluster describe'));
 
   cluster
     .command('health')
     .summary('check that the cluster is healthy')
     .description(
-      'Exit 0 if every node is up, every partition has a leader and every replica is caught up and sound.',
+      'Exit 0 if every node is up, every partition has a leader, every replica is caught up and sound, and nothing is moving.',
     )
     .addOption(
       new Option('--wait [duration]', 'keep trying for this long, through refused connections too')
@@ -97,4 +111,15 @@ export function addClusterCommand(program: Command): void {
     .description('show the nodes, what each holds, and any problems')
     .addHelpText('after', examples('towpath cluster describe', 'towpath cluster describe --json'))
     .action(describe);
+
+  cluster
+    .command('rebalance')
+    .summary('spread replicas and leaders evenly')
+    .description('Move replicas and leaders until they are spread evenly over the active nodes that are up.')
+    .option('--dry-run', 'only show what would move')
+    .option(...NO_WAIT_OPTION)
+    .addHelpText('after', examples('towpath cluster rebalance --dry-run', 'towpath cluster rebalance'))
+    .action(rebalance);
+
+  addRecoverCommand(cluster);
 }

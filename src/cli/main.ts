@@ -14,6 +14,7 @@ import { addDlqCommand } from './dlq.js';
 import { addGrantCommand } from './grant.js';
 import { addLogCommand } from './log.js';
 import { addLoginCommands } from './login.js';
+import { addNodeCommand } from './node.js';
 import { printNote, survivePipeErrors } from './output.js';
 import { addPartitionCommand } from './partition.js';
 import { addProduceCommand } from './produce.js';
@@ -54,6 +55,7 @@ function createProgram(): Command {
   const brokerCommands = [addServeCommand(program), addDevCommand(program)];
 
   addClusterCommand(program);
+  addNodeCommand(program);
   addTopicCommand(program);
   addPartitionCommand(program);
   addProduceCommand(program);

@@ -43,14 +43,19 @@ export async function runNode(
     return;
   }
 
-  const starting = startDaemon({ ...config, dataDir, tls, logger });
+  const starting = startDaemon({ ...config, dataDir, tls, logger, signal: stop });
 
   // Without TLS there is nothing to reload, and a closed terminal ends the node as it would any program.
   if (tls !== undefined) {
     process.on('SIGHUP', () => void starting.then((started) => started.reloadCertificates()).catch(() => {}));
   }
 
-  const daemon = await starting;
+  const daemon = await starting.catch((error: unknown) => (stop.aborted ? undefined : Promise.reject(error)));
+
+  if (daemon === undefined) {
+    return;
+  }
+
   const { address, httpAddress, peerAddress } = daemon;
 
   // No orderly close: after a fault, what the node holds in memory must not reach its disk or its peers.
@@ -63,7 +68,15 @@ export async function runNode(
 
   warnOfExposure(config, logger);
   onListening(daemon);
-  await whenAborted(stop);
+  await Promise.race([
+    whenAborted(stop),
+    daemon.removed.then(() =>
+      logger.warn(
+        { node: nodeId, dataDir },
+        'This node has been removed from the cluster. Its data directory can be deleted',
+      ),
+    ),
+  ]);
 
   logger.info({ node: nodeId }, 'Stopping');
   await daemon.close();

@@ -69,6 +69,8 @@ export function addServeCommand(program: Command): Command {
         'towpath serve --node-id 2 --data-dir node-2 --listen 127.0.0.1:7410 \\',
         '  --http-listen 127.0.0.1:7411 \\',
         '  --cluster 1=127.0.0.1:7402,2=127.0.0.1:7412,3=127.0.0.1:7422',
+        'towpath serve --node-id 4 --data-dir node-4 --listen 127.0.0.1:7430 \\',
+        '  --http-listen 127.0.0.1:7431 --peer-listen 127.0.0.1:7432 --join 127.0.0.1:7402',
       ),
     )
     .action(serve);

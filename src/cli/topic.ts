@@ -49,10 +49,10 @@ function formatTopic(topic: TopicDescription): string {
   ]);
   const partitions = formatTable([
     ['PARTITION', 'LEADER', 'REPLICAS', 'START-OFFSET', 'END-OFFSET'],
-    ...topic.partitions.map(({ id, leader, replicas, startOffset, endOffset }) => [
+    ...topic.partitions.map(({ id, leader, replicas, movingTo, startOffset, endOffset }) => [
       id,
       leader ?? 'none',
-      replicas.join(','),
+      replicas.join() + (movingTo ? ` (moving to ${movingTo.join()})` : ''),
       startOffset ?? '-',
       endOffset ?? '-',
     ]),
@@ -99,7 +99,10 @@ function alter(name: string, options: SettingOptions, command: Command): Promise
     if (json) {
       await printJson(topic);
     } else {
-      printNote(`Altered topic ${quote(topic.name)}.`);
+      const moving =
+        settings.replicas === undefined ? '' : ' "towpath cluster health --wait" waits for its replicas.';
+
+      printNote(`Altered topic ${quote(topic.name)}.${moving}`);
     }
 
     if (setsPermission(options)) {

@@ -1,17 +1,16 @@
-// Managing topics and subscriptions, and looking at the cluster.
+// Managing topics, and through its base classes, subscriptions and the cluster.
 
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
-import { checkTopicName, isReserved } from '../base/topic-name.js';
+import { checkTopicName } from '../base/topic-name.js';
 import * as wire from '../gen/towpath/v1/admin_pb.js';
 import { ListAttemptsRequestSchema, TraceMessageRequestSchema } from '../gen/towpath/v1/trace_pb.js';
 import { methods } from '../record/methods.js';
-import { type ClusterDescription, clusterFromWire } from './cluster.js';
+import { ClusterAdmin } from './cluster-admin.js';
 import { allPages, LIST_RULES, type ListOptions } from './listing.js';
-import { CALL_RULES, type CallOptions, checkObject, checkOptions, checkValue, RULES } from './options.js';
-import { SubscriptionAdmin } from './subscription-admin.js';
+import { CALL_RULES, type CallOptions, checkObject, checkOptions, RULES } from './options.js';
 import {
   settingsToWire,
   type Topic,
@@ -41,7 +40,7 @@ export interface DeleteTopicOptions extends CallOptions {
 const DELETE_RULES = { ...CALL_RULES, recursive: RULES.flag, force: RULES.flag };
 const TOPIC_EXAMPLE = "{ name: 'orders', partitions: 3 }";
 
-export class Admin extends SubscriptionAdmin {
+export class Admin extends ClusterAdmin {
   /** Resolves once the topic can be written to. With `ifNotExists`, an existing one is returned unchanged. */
   async createTopic(
     wanted: TopicSettings & { readonly name: string; readonly ifNotExists?: boolean | undefined },
@@ -65,7 +64,7 @@ export class Admin extends SubscriptionAdmin {
     return { ...topicFromWire(topic), created };
   }
 
-  /** Changes the settings that are given, and resolves once every partition has committed them. */
+  /** Changes the settings that are given, and resolves once every partition has committed them. Replicas follow later. */
   async alterTopic(wanted: TopicSettings & { readonly name: string }, options?: CallOptions): Promise<Topic> {
     checkObject('alterTopic', wanted, TOPIC_EXAMPLE);
     checkOptions('alterTopic', options, CALL_RULES);
@@ -92,6 +91,7 @@ export class Admin extends SubscriptionAdmin {
       id: partition.id,
       leader: partition.leader ?? null,
       replicas: partition.replicas,
+      movingTo: partition.movingTo.length > 0 ? partition.movingTo : null,
       startOffset: partition.startOffset === undefined ? null : Number(partition.startOffset),
       endOffset: partition.endOffset === undefined ? null : Number(partition.endOffset),
       stale: partition.stale,
@@ -168,33 +168,5 @@ export class Admin extends SubscriptionAdmin {
     });
 
     return attemptsFromWire(await this.router.call(methods.listAttempts, request, options));
-  }
-
-  /**
-   * Brings back a partition that is offline because no replica has a whole copy, with the most that any has left.
-   * Every replica must be up. Offsets from `endOffset` on will be used again.
-   */
-  async acceptLoss(
-    topic: string,
-    partition: number,
-    options?: CallOptions,
-  ): Promise<{ readonly startOffset: number; readonly endOffset: number }> {
-    checkValue('partition', partition, RULES.partition);
-    checkOptions('acceptLoss', options, CALL_RULES);
-
-    const name = typeof topic === 'string' && isReserved(topic) ? topic : checkTopicName(topic);
-    const request = create(wire.AcceptLossRequestSchema, { topic: name, partition });
-    const { startOffset, endOffset } = await this.router.call(methods.acceptLoss, request, options);
-
-    return { startOffset: Number(startOffset), endOffset: Number(endOffset) };
-  }
-
-  /** The cluster as one node sees it. It answers without a quorum too. */
-  async describeCluster(options?: CallOptions): Promise<ClusterDescription> {
-    checkOptions('describeCluster', options, CALL_RULES);
-
-    const cluster = await this.router.call(methods.getCluster, create(wire.GetClusterRequestSchema), options);
-
-    return clusterFromWire(cluster);
   }
 }

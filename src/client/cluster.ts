@@ -1,6 +1,15 @@
 // The cluster as the SDK shows it.
 
-import type { GetClusterResponse } from '../gen/towpath/v1/admin_pb.js';
+import * as wire from '../gen/towpath/v1/cluster_pb.js';
+
+/** One that is draining gives up its replicas and gets no new ones. One that is leaving is then removed. */
+export type NodeState = 'active' | 'joining' | 'draining' | 'leaving';
+
+const NODE_STATES: Partial<Record<wire.NodeState, NodeState>> = {
+  [wire.NodeState.JOINING]: 'joining',
+  [wire.NodeState.DRAINING]: 'draining',
+  [wire.NodeState.LEAVING]: 'leaving',
+};
 
 export interface NodeDescription {
   readonly id: number;
@@ -9,14 +18,18 @@ export interface NodeDescription {
   readonly address: string | null;
   readonly peerAddress: string;
   readonly up: boolean;
+  readonly state: NodeState;
+
+  /** Whether it is one of the nodes whose majority decides changes to the metadata. */
+  readonly metadataVoter: boolean;
   readonly replicaCount: number;
   readonly leaderCount: number;
 }
 
 export interface Problem {
   /**
-   * `NODE_DOWN`, `NODE_JOINING`, `DISK_FULL`, `NO_LEADER`, `REPLICA_BEHIND`, `REPLICA_SUSPECT` or
-   * `REPLICA_FAILED`. More may be added.
+   * `NODE_DOWN`, `NODE_JOINING`, `NODE_LEAVING`, `DISK_FULL`, `NO_LEADER`, `REPLICA_BEHIND`, `REPLICA_SUSPECT`,
+   * `REPLICA_FAILED` or `REPLICA_MOVING`. More may be added.
    */
   readonly kind: string;
   readonly message: string;
@@ -36,27 +49,50 @@ export interface ClusterDescription {
   readonly topicCount: number;
   readonly partitionCount: number;
 
+  /** How many partitions are moving, and about how many bytes are left to copy. */
+  readonly moveCount: number;
+  readonly moveBytes: number;
+
   /** True when there are no problems. */
   readonly healthy: boolean;
   readonly problems: readonly Problem[];
 }
 
+/** A partition's change of nodes, or only of their order. The preferred leader comes first. */
+export interface PartitionMove {
+  readonly topic: string;
+  readonly partition: number;
+  readonly from: readonly number[];
+  readonly to: readonly number[];
+}
+
 /** @internal */
-export function clusterFromWire(cluster: GetClusterResponse): ClusterDescription {
+export function movesFromWire({ moves }: { readonly moves: readonly wire.PartitionMove[] }): PartitionMove[] {
+  return moves.map(({ topic, partition, from, to }) => ({ topic, partition, from, to }));
+}
+
+/** @internal */
+export function clusterFromWire(cluster: wire.GetClusterResponse): ClusterDescription {
   return {
     clusterId: cluster.clusterId || null,
     nodeId: cluster.nodeId,
     metadataLeader: cluster.metadataLeader ?? null,
-    nodes: cluster.nodes.map(({ id, address, peerAddress, up, replicaCount, leaderCount }) => ({
-      id,
-      address: address || null,
-      peerAddress,
-      up,
-      replicaCount,
-      leaderCount,
-    })),
+    nodes: cluster.nodes.map(
+      ({ id, address, peerAddress, up, state, metadataVoter, replicaCount, leaderCount }) => ({
+        id,
+        address: address || null,
+        peerAddress,
+        up,
+        state: NODE_STATES[state] ?? 'active',
+        metadataVoter,
+        replicaCount,
+        leaderCount,
+      }),
+    ),
     topicCount: cluster.topicCount,
     partitionCount: cluster.partitionCount,
+    moveCount: cluster.moveCount,
+    moveBytes: Number(cluster.moveBytes),
     healthy: cluster.problems.length === 0,
     problems: cluster.problems.map(({ kind, message, node = null, topic = null, partition = null }) => ({
       kind,

@@ -6,7 +6,7 @@ import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isTransient, retry } from '../base/retry.js';
 import { abortable, sharedAbortController, throwIfAborted, withTimeout } from '../base/wait.js';
-import type { Clock } from '../env/clock.js';
+import type { Clock, Timer } from '../env/clock.js';
 import { LocateRequestSchema, type LocateResponse } from '../gen/towpath/v1/broker_pb.js';
 import { type Method, methods } from '../record/methods.js';
 import type { CredentialTrial } from './credential-trial.js';
@@ -21,6 +21,9 @@ const REDIAL_AFTER_MS = 1000;
 
 /** How long to wait for further nodes to answer, when there is already a connection to go on with. */
 const BRIEF_WAIT_MS = 250;
+
+/** A client whose nodes are all replaced must have heard of the new ones by then. */
+const SURVEY_INTERVAL_MS = 5000;
 
 export interface Connection {
   readonly address: string;
@@ -61,6 +64,7 @@ export class Router {
 
   /** After a timeout, calls give the other nodes a moment to connect, or the next would meet the same silence. */
   private replacement = Promise.resolve();
+  private surveyTimer: Timer | undefined;
 
   constructor(
     readonly clock: Clock,
@@ -96,6 +100,8 @@ export class Router {
     if (this.mismatch !== undefined) {
       throw new TowpathError('INVALID_ARGUMENT', `${this.mismatch.message} Give the servers of one cluster.`);
     }
+
+    this.surveyLater();
   }
 
   /** A working connection: to the given node if there is one, and meanwhile to any. */
@@ -195,6 +201,7 @@ export class Router {
   }
 
   close(): void {
+    this.surveyTimer?.cancel();
     this.closing.abort(new TowpathError('CLOSED', 'The client is closed. Connect again to go on.'));
 
     for (const { channel } of this.connections.splice(0)) {
@@ -223,6 +230,20 @@ export class Router {
         }
       }),
     );
+  }
+
+  /** Learns the nodes' addresses now and then. It makes no connection, and keeps no program from ending. */
+  private surveyLater(): void {
+    this.surveyTimer = this.clock.after(SURVEY_INTERVAL_MS, () => {
+      const [connection] = this.working();
+
+      if (connection !== undefined) {
+        this.locateOn(connection, '', { signal: this.closed, timeoutMs: SURVEY_INTERVAL_MS }).catch(() => {});
+      }
+
+      this.surveyLater();
+    });
+    this.surveyTimer.unref?.();
   }
 
   /** It never rejects. */

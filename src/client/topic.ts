@@ -14,7 +14,7 @@ export interface TopicSettings {
   /** From 1 (default) to 1,024. It can grow, which moves keys between partitions, but never shrink. */
   readonly partitions?: number | undefined;
 
-  /** Copies of each partition. Default: the smaller of 3 and the number of nodes. */
+  /** Copies of each partition. A change is carried out in the background. Default: the smaller of 3 and the active nodes. */
   readonly replicas?: number | undefined;
 
   /** How long a message can be read: at least 1,000 ms, or null for ever. Default: 72 hours. */
@@ -80,6 +80,9 @@ export interface PartitionDescription {
 
   /** The voters' node ids, the preferred leader first. */
   readonly replicas: readonly number[];
+
+  /** During a move, what `replicas` will be. */
+  readonly movingTo: readonly number[] | null;
 
   /** The oldest offset that can be read. Null if no replica answered. */
   readonly startOffset: number | null;

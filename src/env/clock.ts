@@ -2,6 +2,9 @@
 
 export interface Timer {
   cancel(): void;
+
+  /** Lets the process end while this timer waits. Only a real one has it. */
+  unref?(): void;
 }
 
 export interface Clock {

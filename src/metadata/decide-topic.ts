@@ -3,6 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, someOf, TowpathError } from '../base/error.js';
+import { groupIdOf } from '../base/ids.js';
 import { checkTopicName, isInScope, isReserved } from '../base/topic-name.js';
 import { DAY_MS, MIB } from '../base/units.js';
 import { StoredTopicSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
@@ -19,8 +20,10 @@ import { decideGrantsOfDeleted, decideOwnerGrant } from './decide-grant.js';
 import { type Circumstances, type Decision, removal } from './decision.js';
 import { changesByMask, invalidSetting } from './field-mask.js';
 import { checkNoCycle } from './flows.js';
-import { placePartitions } from './placement.js';
-import { type TopicInfo, topicNotFound } from './state.js';
+import { planMoves } from './layout.js';
+import { destinationOf, type Placement } from './placement.js';
+import { placePartitions } from './planner.js';
+import { type MetadataState, type TopicInfo, topicNotFound } from './state.js';
 import { deadLetterTopicName, type SubscriptionInfo } from './subscription-info.js';
 import {
   checkSettings,
@@ -43,7 +46,7 @@ export function decideCreate(circumstances: Circumstances, request: CreateTopicR
     request.ownership?.application || DEFAULT_APPLICATION,
   ).name;
   const given = settingsFromWire(request.settings);
-  const settings = { ...defaultSettings(state.nodes.size), ...given };
+  const settings = { ...defaultSettings(state.activeNodes.length), ...given };
   const existing = state.topicsByName.get(name);
 
   checkSettings(settings);
@@ -59,14 +62,7 @@ export function decideCreate(circumstances: Circumstances, request: CreateTopicR
     );
   }
 
-  if (settings.replicas > state.nodes.size) {
-    const nodes = state.nodes.size === 1 ? '1 node' : `${state.nodes.size} nodes`;
-
-    throw new TowpathError(
-      'NOT_ENOUGH_NODES',
-      `${settings.replicas} replicas need as many nodes, and the cluster has ${nodes}. Ask for at most ${state.nodes.size}.`,
-    );
-  }
+  checkRoom(state, settings.replicas);
 
   const topic = { ...newTopic(circumstances, name), application };
 
@@ -82,6 +78,18 @@ export function decideCreate(circumstances: Circumstances, request: CreateTopicR
       ? decideOwnerGrant(state.access, { name, application }, request.ownership)
       : undefined,
   };
+}
+
+function checkRoom({ activeNodes: { length: count }, nodes }: MetadataState, replicas: number): void {
+  const kind = count < nodes.size ? 'active node' : 'node';
+
+  if (replicas > count) {
+    throw new TowpathError(
+      'NOT_ENOUGH_NODES',
+      `${replicas} replicas need as many nodes, and the cluster has ${count} ${kind}${count === 1 ? '' : 's'}. ` +
+        `Ask for at most ${count}.`,
+    );
+  }
 }
 
 /** What follows from a request that names a log topic. One that was named earlier may since have been deleted. */
@@ -112,7 +120,7 @@ function decideLogTopic(
   return { logTopic, logging };
 }
 
-/** Dead letters are kept as safely as the topic that they come from. */
+/** Dead letters are kept as safely as the topic that they come from, and as is usual where there are nodes enough. */
 export function decideDeadLetters(circumstances: Circumstances, subscriptionId: number): Decision {
   const { state } = circumstances;
   const subscription = state.subscriptionsById.get(subscriptionId);
@@ -123,7 +131,7 @@ export function decideDeadLetters(circumstances: Circumstances, subscriptionId: 
   }
 
   const { replicas } = state.existingTopic(subscription.topic).settings;
-  const usual = defaultSettings(state.nodes.size);
+  const usual = defaultSettings(Infinity);
   const settings = { ...usual, ...DEAD_LETTER_SETTINGS, replicas: Math.max(replicas, usual.replicas) };
 
   return putTopic(circumstances, newTopic(circumstances, name), settings, undefined);
@@ -180,7 +188,7 @@ export function decideUpdate(circumstances: Circumstances, request: UpdateTopicR
     TopicSettingsSchema,
     request.updateMask,
     given,
-    defaultSettings(state.nodes.size),
+    defaultSettings(state.activeNodes.length),
   );
   const settings = {
     ...current.settings,
@@ -198,10 +206,7 @@ export function decideUpdate(circumstances: Circumstances, request: UpdateTopicR
   }
 
   if (settings.replicas !== current.settings.replicas) {
-    throw invalidSetting(
-      `Topic ${quote(current.name)} cannot change its number of replicas, which is ${current.settings.replicas}. ` +
-        'For another number, create another topic.',
-    );
+    checkRoom(state, settings.replicas);
   }
 
   const { ownership } = request;
@@ -218,15 +223,31 @@ export function decideUpdate(circumstances: Circumstances, request: UpdateTopicR
   };
 }
 
+/** The topic's placements, with a move for each that has another number of replicas than this. */
+function resized({ state, isUp }: Circumstances, topic: TopicInfo, replicas: number): readonly Placement[] {
+  if (replicas === topic.settings.replicas) {
+    return topic.placements;
+  }
+
+  const replicasOf = (other: TopicInfo): number => (other === topic ? replicas : other.settings.replicas);
+  const moves = planMoves(state, 'refit', { nodes: state.activeNodes, isUp, replicasOf });
+  const moved = new Map(moves.map(({ group, placement }) => [Number(group), placement]));
+
+  return topic.placements.map(
+    (placement, partition) => moved.get(groupIdOf(topic.id, partition)) ?? placement,
+  );
+}
+
 function putTopic(
-  { state, isUp, author }: Circumstances,
+  circumstances: Circumstances,
   topic: Topic,
   settings: TopicSettings,
   current: TopicInfo | undefined,
-  loggerId = author.id,
+  loggerId = circumstances.author.id,
 ): Decision {
-  const topicPlacements = current?.placements ?? [];
-  const count = settings.partitions - topicPlacements.length;
+  const { state, isUp } = circumstances;
+  const kept = current === undefined ? [] : resized(circumstances, current, settings.replicas);
+  const count = settings.partitions - kept.length;
 
   // The limit must not keep a failing message from its dead letter.
   if (count > 0 && state.partitionCount + count > MAX_CLUSTER_PARTITIONS && !isReserved(topic.name)) {
@@ -238,18 +259,20 @@ function putTopic(
   }
 
   const added = placePartitions({
-    nodes: [...state.nodes.keys()],
+    nodes: state.activeNodes,
     isUp,
-    clusterPlacements: [...state.topicsById.values()].flatMap(({ placements }) => placements),
-    topicPlacements,
+    clusterPlacements: [...state.topicsById.values()].flatMap(({ placements }) =>
+      placements.map(destinationOf),
+    ),
+    topicPlacements: kept.map(destinationOf),
     count,
-    replicas: settings.replicas,
+    replicas: Math.min(settings.replicas, state.activeNodes.length),
   });
   const stored = create(StoredTopicSchema, {
     topic: { ...topic, settings: settingsToWire(settings) },
     loggerId,
     revision: (current?.revision ?? 0) + 1,
-    placements: [...topicPlacements, ...added].map((replicas) => ({ replicas: [...replicas] })),
+    placements: [...kept, ...added.map((replicas) => ({ replicas: [...replicas] }))],
   });
 
   return { subjectId: topic.id, change: { case: 'putTopic', value: stored } };

@@ -1,9 +1,8 @@
 // Turns a request into the command that carries it out, or refuses it. It changes nothing.
 
-import { equals } from '@bufbuild/protobuf';
-import { StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import { decideAccess } from './decide-access.js';
+import { decideCluster, decideRegistration } from './decide-cluster.js';
 import { decideRegrouping } from './decide-members.js';
 import { decideFinishedMove, decideSubscription } from './decide-subscription.js';
 import { decideCreate, decideDeadLetters, decideDelete, decideUpdate } from './decide-topic.js';
@@ -11,12 +10,10 @@ import { type Circumstances, type Decision, unknownChange } from './decision.js'
 
 export function decide(circumstances: Circumstances, { change }: ChangeRequest): Decision {
   switch (change.case) {
-    case 'registerNode': {
-      const known = circumstances.state.nodes.get(change.value.id);
-      const isSame = known !== undefined && equals(StoredNodeSchema, known, change.value);
-
-      return { subjectId: 0, change: isSame ? undefined : { case: 'putNode', value: change.value } };
-    }
+    case 'registerNode':
+      return decideRegistration(circumstances, change.value);
+    case 'cluster':
+      return decideCluster(circumstances, change.value);
     case 'createTopic':
       return decideCreate(circumstances, change.value);
     case 'updateTopic':

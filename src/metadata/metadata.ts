@@ -9,12 +9,17 @@ import { checkTopicName } from '../base/topic-name.js';
 import { MIB } from '../base/units.js';
 import { abortable, throwIfAborted } from '../base/wait.js';
 import type { Env } from '../env/env.js';
-import { FoundingSchema, MetadataCommandSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import {
+  MetadataCommandSchema,
+  type MetadataSnapshot,
+  MetadataSnapshotSchema,
+} from '../gen/towpath/internal/v1/metadata_pb.js';
 import { AuthorSchema, type ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import { decide } from './decide.js';
 import type { Decision } from './decision.js';
+import { foundingRoster, membersIn } from './roster.js';
 import { MetadataState, type TopicInfo, topicNotFound } from './state.js';
 import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
 
@@ -24,7 +29,7 @@ const SEGMENT_BYTES = MIB;
 export interface MetadataOptions {
   readonly nodeId: NodeId;
 
-  /** The founding nodes' peer addresses, in order of id. */
+  /** The founding nodes in order of id, with their peer addresses where this node was given them. */
   readonly founders: ReadonlyMap<NodeId, string>;
   readonly isUp: (node: NodeId) => boolean;
 }
@@ -55,11 +60,19 @@ export class Metadata {
     options: MetadataOptions,
   ): Promise<Metadata> {
     const state = new MetadataState();
+    const founders = [...options.founders.keys()];
     const group = await host.open({
       id: METADATA_GROUP,
       name: "The cluster's metadata",
       path: 'metadata',
-      founders: [...options.founders.keys()],
+      founders,
+      wanted() {
+        const { nodes, voters, epoch } = state.roster;
+
+        return nodes.length === 0
+          ? { voters: founders, learners: [], epoch }
+          : { voters, learners: membersIn(nodes).filter((node) => !voters.includes(node)), epoch };
+      },
       machine: state,
       checksAll: true,
       hintsBeforeApplying: true,
@@ -143,7 +156,12 @@ export class Metadata {
       await this.becomeReady(signal);
 
       if (state.clusterId === '') {
-        await this.found(signal);
+        const founding = {
+          clusterId: randomId(this.env.random),
+          roster: foundingRoster(this.options.founders),
+        };
+
+        await this.found(create(MetadataSnapshotSchema, founding), signal);
       }
 
       const servedId = state.servedRequests.get(request.requestId);
@@ -163,6 +181,11 @@ export class Metadata {
 
       return { index: group.appliedIndex, subjectId, changed };
     });
+  }
+
+  /** On the leader: begins a cluster with this state, in place of any that there is. */
+  found(state: MetadataSnapshot, signal: AbortSignal): Promise<void> {
+    return this.commit('', { change: { case: 'found', value: state } }, signal);
   }
 
   /** Drops old segments, but keeps one closed one so that a node which was away briefly needs no snapshot. */
@@ -194,15 +217,6 @@ export class Metadata {
     if (group.decidingTerm === undefined) {
       throw group.notLeading();
     }
-  }
-
-  private async found(signal: AbortSignal): Promise<void> {
-    const founding = create(FoundingSchema, {
-      clusterId: randomId(this.env.random),
-      nodes: [...this.options.founders].map(([id, peerAddress]) => ({ id, peerAddress })),
-    });
-
-    await this.commit('', { change: { case: 'found', value: founding } }, signal);
   }
 
   private async commit(

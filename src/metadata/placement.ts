@@ -1,84 +1,67 @@
-// Chooses the nodes of new partitions, so that replicas and leaders even out, within a topic and over the cluster.
+// Where one partition is, and where it is going.
 
+import { create } from '@bufbuild/protobuf';
 import type { NodeId } from '../base/ids.js';
+import {
+  type EntryId,
+  type Placement,
+  PlacementSchema,
+  ReplicaMoveSchema,
+} from '../gen/towpath/internal/v1/metadata_pb.js';
 
-type Placement = readonly NodeId[];
+export type { Placement };
 
-export interface PlacementRequest {
-  readonly nodes: readonly NodeId[];
-
-  /** A node that is down gets a replica only if there are not enough others. */
-  readonly isUp: (node: NodeId) => boolean;
-  readonly clusterPlacements: readonly Placement[];
-
-  /** The topic's own, which are among the cluster's. */
-  readonly topicPlacements: readonly Placement[];
-  readonly count: number;
-  readonly replicas: number;
+/** The replicas that it has once any move has ended, the preferred leader first. */
+export function destinationOf({ replicas, move }: Placement): readonly NodeId[] {
+  return move?.target ?? replicas;
 }
 
-class Tally {
-  private readonly counts = new Map<string, number>();
-
-  constructor(placements: readonly Placement[]) {
-    placements.forEach((placement) => this.add(placement));
-  }
-
-  add(placement: Placement): void {
-    const keys = [
-      ...placement.map((node) => `holds ${node}`),
-      `leads ${placement[0]}`,
-      `heir ${placement[0]} ${placement[1]}`,
-    ];
-
-    keys.forEach((key) => this.counts.set(key, (this.counts.get(key) ?? 0) + 1));
-  }
-
-  held(node: NodeId): number {
-    return this.counts.get(`holds ${node}`) ?? 0;
-  }
-
-  led(node: NodeId): number {
-    return this.counts.get(`leads ${node}`) ?? 0;
-  }
-
-  /** How many partitions would pass from the leader to the heir if the leader went. */
-  inherited(leader: NodeId, heir: NodeId): number {
-    return this.counts.get(`heir ${leader} ${heir}`) ?? 0;
-  }
+/** Every node that should keep a replica just now. */
+export function holdersOf({ replicas, move }: Placement): readonly NodeId[] {
+  return move === undefined ? replicas : [...replicas, ...move.newcomers];
 }
 
-/** Lowest first, by the first score that differs. */
-function rank(nodes: readonly NodeId[], scoresOf: (node: NodeId) => number[]): NodeId[] {
-  return nodes.toSorted((left, right) => {
-    const rightScores = scoresOf(right);
-    const differences = scoresOf(left).map((score, position) => score - (rightScores[position] ?? 0));
+export function foundersOf({ founders, replicas }: Placement): NodeId[] {
+  return founders.length > 0 ? founders : replicas;
+}
 
-    return differences.find((difference) => difference !== 0) ?? left - right;
+/** Begins a move, or gives the one under way a new target. */
+export function movedTo(placement: Placement, target: readonly NodeId[]): Placement {
+  const { replicas, epoch, floor, move } = placement;
+
+  return create(PlacementSchema, {
+    replicas,
+    floor,
+    epoch: epoch + 1,
+    founders: foundersOf(placement),
+    move: {
+      target: [...target],
+      newcomers: [...new Set([...(move?.newcomers ?? []), ...target])].filter(
+        (node) => !replicas.includes(node),
+      ),
+      loners: withLoner(move?.loners ?? [], target),
+    },
   });
 }
 
-/** Each new partition's nodes, in order of preference as leader. */
-export function placePartitions(request: PlacementRequest): Placement[] {
-  const { nodes, isUp, replicas } = request;
-  const cluster = new Tally(request.clusterPlacements);
-  const topic = new Tally(request.topicPlacements);
-  const up = nodes.filter(isUp);
+function withLoner(loners: NodeId[], voters: readonly NodeId[]): NodeId[] {
+  return voters.length === 1 ? [...new Set([...loners, ...voters])] : loners;
+}
 
-  return Array.from({ length: request.count }, () => {
-    const [leader = 0] = rank(up.length >= replicas ? up : nodes, (node) => [
-      topic.led(node),
-      cluster.led(node),
-    ]);
-    const followers = rank(
-      nodes.filter((node) => node !== leader),
-      (node) => [Number(!isUp(node)), topic.held(node), cluster.inherited(leader, node), cluster.held(node)],
-    ).slice(0, replicas - 1);
-    const placement = [leader, ...rank(followers, (node) => [cluster.inherited(leader, node)])];
+export function arrived(placement: Placement, floor: EntryId | undefined): Placement {
+  return { ...placement, replicas: [...destinationOf(placement)], floor, move: undefined };
+}
 
-    cluster.add(placement);
-    topic.add(placement);
-
-    return placement;
+/** For a partition that goes on without some of its nodes. With none left, it begins again on one of its target. */
+export function without(placement: Placement, lost: readonly NodeId[]): Placement {
+  const leftOf = (nodes: readonly NodeId[] = []): NodeId[] => nodes.filter((node) => !lost.includes(node));
+  const target = leftOf(destinationOf(placement));
+  const left = leftOf(placement.replicas);
+  const replicas = left.length > 0 ? left : target.slice(0, 1);
+  const move = create(ReplicaMoveSchema, {
+    newcomers: leftOf(placement.move?.newcomers),
+    loners: withLoner(leftOf(placement.move?.loners), replicas),
   });
+
+  return movedTo({ ...placement, founders: foundersOf(placement), replicas, move }, target);
 }

@@ -4,19 +4,26 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
-import { type GroupId, groupIdOf, type NodeId } from '../base/ids.js';
+import { type GroupId, groupIdOf, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName, isInScope, type TreeScope } from '../base/topic-name.js';
 import {
+  type Layout,
   MetadataCommandSchema,
+  type MetadataSnapshot,
   MetadataSnapshotSchema,
   type Removal,
   type StoredNode,
+  type StoredRoster,
+  StoredRosterSchema,
   type StoredSubscription,
   type StoredTopic,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
+import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
 import type { StateMachine } from '../replication/applier.js';
 import { AccessState } from './access-state.js';
+import type { Placement } from './placement.js';
+import { idsIn } from './roster.js';
 import {
   deadLetterTopicName,
   REDRIVE_PARTITION,
@@ -39,8 +46,8 @@ export interface TopicInfo {
   readonly revision: number;
   readonly settings: TopicSettings;
 
-  /** For each partition, its replicas' nodes, the preferred leader first. */
-  readonly placements: readonly (readonly NodeId[])[];
+  /** One for each partition. */
+  readonly placements: readonly Placement[];
   readonly stored: StoredTopic;
 }
 
@@ -65,6 +72,9 @@ export class MetadataState implements StateMachine {
   /** Counts those among them that concerned topics, or who may use them. */
   topicsVersion = 0;
   readonly access = new AccessState();
+
+  /** Replaced on each change. */
+  roster = create(StoredRosterSchema);
   readonly nodes = new Map<NodeId, StoredNode>();
   readonly topicsById = new Map<number, TopicInfo>();
   readonly topicsByName = new Map<string, TopicInfo>();
@@ -76,6 +86,19 @@ export class MetadataState implements StateMachine {
 
   get partitionCount(): number {
     return [...this.topicsById.values()].reduce((total, topic) => total + topic.placements.length, 0);
+  }
+
+  /** Those that may be given replicas. */
+  get activeNodes(): NodeId[] {
+    return idsIn(this.roster.nodes, NodeState.ACTIVE);
+  }
+
+  isRemoved({ directoryId }: { readonly directoryId: string }): boolean {
+    return this.roster.removedDirectoryIds.includes(directoryId);
+  }
+
+  placementOf(group: GroupId): Placement | undefined {
+    return this.topicsById.get(topicIdOf(group))?.placements[partitionOf(group)];
   }
 
   /** The latest state of a topic that was known before. Throws if it has been deleted since. */
@@ -167,11 +190,11 @@ export class MetadataState implements StateMachine {
 
     switch (change.case) {
       case 'found':
-        this.clusterId = change.value.clusterId;
-        change.value.nodes.forEach((node) => this.nodes.set(node.id, node));
+        this.replaceWith(change.value);
         break;
-      case 'putNode':
-        this.nodes.set(change.value.id, change.value);
+      case 'layOut':
+        this.layOut(change.value);
+        this.remember(requestId, 0);
         break;
       case 'putTopic':
         this.remember(requestId, this.putTopic(change.value).id);
@@ -190,10 +213,18 @@ export class MetadataState implements StateMachine {
   }
 
   snapshot(): Uint8Array {
-    const snapshot = create(MetadataSnapshotSchema, {
+    return toBinary(MetadataSnapshotSchema, this.whole());
+  }
+
+  restore(bytes: Uint8Array): void {
+    this.replaceWith(fromBinary(MetadataSnapshotSchema, bytes));
+  }
+
+  whole(): MetadataSnapshot {
+    return create(MetadataSnapshotSchema, {
       clusterId: this.clusterId,
       nextTopicId: this.nextTopicId,
-      nodes: [...this.nodes.values()],
+      roster: this.roster,
       topics: [...this.topicsById.values()].map((topic) => topic.stored),
       nextSubscriptionId: this.nextSubscriptionId,
       subscriptions: [...this.subscriptionsById.values()].map(({ stored }) => stored),
@@ -201,16 +232,12 @@ export class MetadataState implements StateMachine {
       nextPrincipalId: this.access.nextPrincipalId,
       served: [...this.servedRequests].map(([requestId, subjectId]) => ({ requestId, subjectId })),
     });
-
-    return toBinary(MetadataSnapshotSchema, snapshot);
   }
 
-  restore(bytes: Uint8Array): void {
-    const snapshot = fromBinary(MetadataSnapshotSchema, bytes);
-    const { clusterId, nextTopicId, nextSubscriptionId, nodes, topics, subscriptions, served } = snapshot;
+  private replaceWith(snapshot: MetadataSnapshot): void {
+    const { clusterId, nextTopicId, nextSubscriptionId, roster, topics, subscriptions, served } = snapshot;
 
     for (const table of [
-      this.nodes,
       this.topicsById,
       this.topicsByName,
       this.subscriptionsById,
@@ -226,10 +253,35 @@ export class MetadataState implements StateMachine {
     this.access.restore(snapshot.access, snapshot.nextPrincipalId);
     this.nextTopicId = Math.max(nextTopicId, 1);
     this.nextSubscriptionId = Math.max(nextSubscriptionId, 1);
-    nodes.forEach((node) => this.nodes.set(node.id, node));
+    this.putRoster(roster ?? create(StoredRosterSchema));
     topics.forEach((topic) => this.putTopic(topic));
     subscriptions.forEach((subscription) => this.putSubscription(subscription));
     served.forEach(({ requestId, subjectId }) => this.remember(requestId, subjectId));
+  }
+
+  private putRoster(roster: StoredRoster): void {
+    this.roster = roster;
+    this.nodes.clear();
+    roster.nodes.forEach((node) => this.nodes.set(node.id, node));
+  }
+
+  private layOut({ roster, placements }: Layout): void {
+    const moved = new Map(placements.map(({ group, placement }) => [Number(group), placement]));
+
+    if (roster !== undefined) {
+      this.putRoster(roster);
+    }
+
+    for (const id of new Set([...moved.keys()].map(topicIdOf))) {
+      const { stored } = present(this.topicsById.get(id), 'a partition that moves has a topic');
+
+      this.putTopic({
+        ...stored,
+        placements: stored.placements.map(
+          (placement, partition) => moved.get(groupIdOf(id, partition)) ?? placement,
+        ),
+      });
+    }
   }
 
   private putTopic(stored: StoredTopic): TopicInfo {
@@ -240,7 +292,7 @@ export class MetadataState implements StateMachine {
       application,
       revision: stored.revision,
       settings: { ...defaultSettings(1), ...settingsFromWire(settings) },
-      placements: stored.placements.map(({ replicas }) => replicas),
+      placements: stored.placements,
       stored,
     };
 

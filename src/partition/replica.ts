@@ -2,12 +2,12 @@
 
 import { present } from '../base/assert.js';
 import { quote } from '../base/error.js';
-import { type GroupId, type NodeId, partitionOf, randomId } from '../base/ids.js';
+import { partitionOf, randomId } from '../base/ids.js';
 import type { RangeSet } from '../base/range-set.js';
 import type { Clock } from '../env/clock.js';
 import type { Env } from '../env/env.js';
 import type { Group } from '../replication/group.js';
-import type { GroupHost } from '../replication/host.js';
+import type { GroupHost, GroupSpec } from '../replication/host.js';
 import { Appender, type AppenderHooks } from './appender.js';
 import { Ledger } from './ledger.js';
 import { PartitionReader } from './reader.js';
@@ -15,11 +15,7 @@ import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
 import { commandEntry, PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
 
-export interface ReplicaSpec extends AppenderHooks {
-  readonly id: GroupId;
-  readonly path: string;
-  readonly founders: readonly NodeId[];
-
+export interface ReplicaSpec extends AppenderHooks, Pick<GroupSpec, 'id' | 'path' | 'founders' | 'wanted'> {
   /** The topic as this node now knows it. */
   readonly topic: () => TopicView;
 }
@@ -53,13 +49,13 @@ export class Replica {
     host: GroupHost,
     spec: ReplicaSpec,
   ): Promise<Replica> {
-    const { id, path, founders, topic } = spec;
+    const { id, path, founders, wanted, topic } = spec;
     const state = new PartitionState();
     const name = partitionName(topic().name, partitionOf(id));
 
     return new Replica(
       clock,
-      await host.open({ id, name, path, founders, machine: state }),
+      await host.open({ id, name, path, founders, wanted, machine: state }),
       state,
       spec,
       randomId(random),
@@ -73,6 +69,11 @@ export class Replica {
 
   get hasRestrictions(): boolean {
     return this.state.hasRestrictions;
+  }
+
+  /** 0 if it has never had a record. */
+  get lastAppendTimeMs(): number {
+    return this.state.lastAppendTimeMs;
   }
 
   get logBytes(): number {

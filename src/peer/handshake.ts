@@ -1,21 +1,30 @@
 // Makes links. The dialler opens two sockets, and with a cluster secret both ends prove it on each. The dialler then
 // says hello on each. The other side checks both, and answers on both once it has paired them, or says why it will not.
+//
+// A node that asks to join goes through the same steps on one socket, which ends with the answer.
 
-import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { fromBinary } from '@bufbuild/protobuf';
+import { Deferred } from '../base/deferred.js';
+import { TowpathError } from '../base/error.js';
 import { type NodeId, randomId } from '../base/ids.js';
 import type { Env } from '../env/env.js';
 import type { Socket } from '../env/peer-network.js';
-import { type Hello, HelloSchema } from '../gen/towpath/internal/v1/handshake_pb.js';
+import { type Hello, HelloSchema, type Welcome } from '../gen/towpath/internal/v1/handshake_pb.js';
 import { type FramedSocket, FrameType, ProtocolError } from './frames.js';
+import {
+  encodeHello,
+  type HelloFields,
+  type Self,
+  UNKNOWN_NODE,
+  whyNotJoin,
+  whyNotLink,
+  wrongAddress,
+} from './hello.js';
 import type { Lane } from './link.js';
 import { type PendingListener, PendingSocket } from './pending-socket.js';
 import { type Claim, makeChallenge, readChallenge, Transcript } from './secret-proof.js';
 
-const PROTOCOL_VERSION = 1;
 const MAX_PENDING_SOCKETS = 256;
-
-/** Stands for a caller that has not said who it is, or has not proved it. */
-export const UNKNOWN_NODE: NodeId = 0;
 
 // Strangers are told these, so they name no node.
 const ONE_SECRET =
@@ -23,35 +32,17 @@ const ONE_SECRET =
 const WRONG_PROOF =
   'the cluster secrets differ, or a proxy between the nodes ends TLS; give all the same --cluster-secret-file';
 
-/** Who this node is, as peers check it. */
-export interface Credentials {
-  readonly nodeId: NodeId;
-
-  /** In order of id. */
-  readonly founders: readonly NodeId[];
-
-  /** Empty until it is known. */
-  readonly clusterId: string;
-}
-
-/** How a node is guarded. Its peers must be guarded alike. */
-export interface Guard {
-  readonly clusterSecret?: string | undefined;
-  readonly hasAccessControl?: boolean;
-}
-
-export interface HandshakeListener {
-  readonly guard: Guard;
-  credentials(): Credentials;
-  isPeer(node: NodeId): boolean;
-  established(peer: NodeId, sockets: Record<Lane, FramedSocket>): void;
+export interface HandshakeListener extends Self {
+  established(hello: Hello, sockets: Record<Lane, FramedSocket>): void;
 
   /** A node that speaks our protocol was turned away, or turned us away. That needs an operator. */
   refused(peer: NodeId, reason: string): void;
-}
 
-function wrongAddress({ from, to }: Claim, found: NodeId): string {
-  return `node ${from} looked for node ${to} at the address of node ${found}; check --cluster and --node-id`;
+  /** A peer says that this node has been removed from the cluster. */
+  dismissed(): void;
+
+  /** Lets in a node that asks to join. A transient failure leaves it to ask again. */
+  welcome(hello: Hello): Promise<Welcome>;
 }
 
 function isSameClaim(left: Claim, right: Claim): boolean {
@@ -75,7 +66,8 @@ export class Handshaker {
 
     const open = (): PendingSocket =>
       this.track(this.env.network.connect(address), {
-        refused: (reason) => this.listener.refused(peer, reason),
+        refused: ({ refusal, isRemoved }) =>
+          isRemoved ? this.listener.dismissed() : this.listener.refused(peer, refusal),
         closed: (reason) => {
           if (!hasFailed) {
             hasFailed = true;
@@ -102,6 +94,38 @@ export class Handshaker {
         }
       });
     }
+  }
+
+  /** Resolves with the answer of the node at the address. Only a failure that is retryable may pass. */
+  askToJoin(address: string, joiningAddress: string): Promise<Hello> {
+    const { clusterSecret } = this.listener.guard;
+    const from = this.listener.credentials().nodeId;
+    const claim = { from, to: UNKNOWN_NODE, linkId: randomId(this.env.random), bulk: false };
+    const answer = new Deferred<Hello>();
+    const refused = (reason: string): void =>
+      answer.reject(
+        new TowpathError('CANNOT_START', `Node ${from} cannot join through ${address}: ${reason}.`),
+      );
+    const socket: PendingSocket = this.track(this.env.network.connect(address), {
+      refused: ({ refusal }) => refused(refusal),
+      closed: (reason) =>
+        socket.socket.refusal === undefined
+          ? answer.reject(new TowpathError('UNAVAILABLE', reason))
+          : refused(socket.socket.refusal),
+    });
+
+    const ask = (): void => {
+      this.sayHello(socket, { ...claim, joiningAddress });
+      socket.expect({ [FrameType.hello]: (body) => answer.resolve(fromBinary(HelloSchema, body)) });
+    };
+
+    if (clusterSecret === undefined) {
+      ask();
+    } else {
+      this.proveAsDialler(socket, clusterSecret, claim, ask);
+    }
+
+    return answer.promise.finally(() => socket.framed.close('answered'));
   }
 
   accept(accepted: Socket): void {
@@ -171,7 +195,7 @@ export class Handshaker {
       [FrameType.proof]: (proof) => {
         if (!transcript.isProofBy('dialler', proof)) {
           this.refuse(socket, UNKNOWN_NODE, WRONG_PROOF);
-        } else if (claim.to !== nodeId) {
+        } else if (claim.to !== nodeId && claim.to !== UNKNOWN_NODE) {
           // A proof from here would pass for that of the node that was looked for.
           this.refuse(socket, claim.from, wrongAddress(claim, nodeId));
         } else {
@@ -184,9 +208,12 @@ export class Handshaker {
 
   private greet(sockets: Record<Lane, PendingSocket>, { to, linkId }: Omit<Claim, 'bulk'>): void {
     const onAnswer = (body: Buffer): void => {
-      const mismatch = this.findMismatch(fromBinary(HelloSchema, body));
+      const hello = fromBinary(HelloSchema, body);
+      const mismatch = whyNotLink(this.listener, hello);
 
-      return mismatch === undefined ? this.establish(to, sockets) : this.hangUp(to, mismatch);
+      return mismatch === undefined
+        ? this.establish({ ...hello, from: to }, sockets)
+        : this.hangUp(to, mismatch);
     };
 
     for (const socket of Object.values(sockets)) {
@@ -196,72 +223,55 @@ export class Handshaker {
   }
 
   private answer(socket: PendingSocket, hello: Hello): void {
-    const mismatch = this.findMismatch(hello);
+    if (hello.to === UNKNOWN_NODE && hello.joiningAddress !== '') {
+      void this.answerNewcomer(socket, hello);
+
+      return;
+    }
+
+    const mismatch = whyNotLink(this.listener, hello);
     const twin = [...this.pending].find(
       (other) => other.hello !== undefined && isSameClaim(other.hello, { ...hello, bulk: !hello.bulk }),
     );
 
     if (mismatch !== undefined) {
-      this.refuse(socket, hello.from, mismatch);
+      this.refuse(socket, hello.from, mismatch, this.listener.isRemoved(hello.directoryId));
     } else if (twin === undefined) {
       socket.hello = hello;
     } else {
       this.sayHello(socket, { to: hello.from });
       this.sayHello(twin, { to: hello.from });
-      this.establish(
-        hello.from,
-        hello.bulk ? { control: twin, bulk: socket } : { control: socket, bulk: twin },
-      );
+      this.establish(hello, hello.bulk ? { control: twin, bulk: socket } : { control: socket, bulk: twin });
     }
   }
 
-  private findMismatch(hello: Hello): string | undefined {
-    const { protocolVersion, from, to, founders, clusterId, hasAccessControl } = hello;
-    const own = this.listener.credentials();
+  private async answerNewcomer(socket: PendingSocket, hello: Hello): Promise<void> {
+    const obstacle = whyNotJoin(this.listener, hello);
 
-    if (protocolVersion !== PROTOCOL_VERSION) {
-      return `node ${from} speaks peer protocol ${protocolVersion} and node ${own.nodeId} speaks ${PROTOCOL_VERSION}; run one release on both`;
+    if (obstacle !== undefined) {
+      return this.refuse(socket, UNKNOWN_NODE, obstacle);
     }
 
-    if (to !== own.nodeId) {
-      return wrongAddress(hello, own.nodeId);
+    try {
+      this.sayHello(socket, { to: hello.from, welcome: await this.listener.welcome(hello) });
+    } catch (error) {
+      const failure = TowpathError.from(error);
+
+      if (failure.retryable) {
+        socket.framed.close(failure.message);
+      } else {
+        this.refuse(socket, UNKNOWN_NODE, failure.message);
+      }
     }
-
-    if (founders.join() !== own.founders.join() || !this.listener.isPeer(from)) {
-      return `node ${from} was founded with nodes ${founders.join()} and node ${to} with ${own.founders.join()}; give all the same --cluster and each its own --node-id`;
-    }
-
-    if (clusterId !== '' && own.clusterId !== '' && clusterId !== own.clusterId) {
-      return `node ${from} belongs to cluster ${clusterId} and node ${to} to ${own.clusterId}; check --data-dir`;
-    }
-
-    // A node without access control would be a side door to the data of the others.
-    if (hasAccessControl !== (this.listener.guard.hasAccessControl ?? false)) {
-      const [guarded, open] = hasAccessControl ? [from, to] : [to, from];
-
-      return `node ${guarded} has access control on and node ${open} has not; give all an --admin-password-file, or none`;
-    }
-
-    return undefined;
   }
 
-  private sayHello(socket: PendingSocket, fields: Partial<Claim>): void {
-    const { nodeId, founders, clusterId } = this.listener.credentials();
-    const hello = {
-      protocolVersion: PROTOCOL_VERSION,
-      from: nodeId,
-      founders: [...founders],
-      clusterId,
-      hasAccessControl: this.listener.guard.hasAccessControl,
-      ...fields,
-    };
-
-    socket.send(FrameType.hello, toBinary(HelloSchema, create(HelloSchema, hello)));
+  private sayHello(socket: PendingSocket, fields: HelloFields): void {
+    socket.send(FrameType.hello, encodeHello(this.listener, fields));
   }
 
   /** How the answerer turns a peer away. */
-  private refuse(socket: PendingSocket, peer: NodeId, reason: string): void {
-    socket.refuse(reason);
+  private refuse(socket: PendingSocket, peer: NodeId, reason: string, isRemoved = false): void {
+    socket.refuse(reason, isRemoved);
     this.listener.refused(peer, reason);
   }
 
@@ -295,12 +305,12 @@ export class Handshaker {
     return pending;
   }
 
-  private establish(peer: NodeId, { control, bulk }: Record<Lane, PendingSocket>): void {
+  private establish(hello: Hello, { control, bulk }: Record<Lane, PendingSocket>): void {
     for (const socket of [control, bulk]) {
       socket.stopTimer();
       this.pending.delete(socket);
     }
 
-    this.listener.established(peer, { control: control.framed, bulk: bulk.framed });
+    this.listener.established(hello, { control: control.framed, bulk: bulk.framed });
   }
 }

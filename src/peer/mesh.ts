@@ -1,14 +1,25 @@
-// Keeps one link to each other node. Of any two nodes, the one with the higher id dials.
+// Keeps one link to each other node. Of any two nodes, the one with the higher id dials. The other does so too once it has
+// waited a while, since the first may not know its address, or that it exists.
 
+import { Deferred } from '../base/deferred.js';
+import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { every } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import type { Env } from '../env/env.js';
+import type { Hello, Welcome } from '../gen/towpath/internal/v1/handshake_pb.js';
 import type { FramedSocket } from './frames.js';
-import { type Credentials, type Guard, Handshaker, UNKNOWN_NODE } from './handshake.js';
+import { Handshaker } from './handshake.js';
+import { type Credentials, type Guard, UNKNOWN_NODE } from './hello.js';
 import { type Lane, Link, LINK_TICK_MS } from './link.js';
 
 const REDIAL_MS = 5;
+
+/** How often the lower id dials. Two dials that cross may undo each other, so this is seldom. */
+const REVERSE_DIAL_TICKS = 4;
+
+/** Time for a removed node to finish its calls and leave by itself. */
+const FAREWELL_MS = 5000;
 
 /** For each peer, and for strangers together, so that nobody can flood the log. */
 const MAX_COMPLAINTS = 16;
@@ -22,7 +33,18 @@ export interface MeshListener {
 }
 
 export class Mesh {
+  /** Resolves when a peer says that this node has been removed from the cluster. */
+  readonly dismissal = new Deferred();
+
+  /** Answers the nodes that ask to join. */
+  welcome = (_hello: Hello): Promise<Welcome> => Promise.reject(new TowpathError('UNAVAILABLE', 'not ready'));
+
   private readonly links = new Map<NodeId, Link>();
+  private readonly directories = new WeakMap<Link, string>();
+  private removedDirectories: readonly string[] = [];
+
+  /** By peer: for how long there has been no link. */
+  private readonly unlinkedTicks = new Map<NodeId, number>();
   private readonly dialling = new Set<NodeId>();
   private readonly listeners: MeshListener[] = [];
   private readonly handshaker: Handshaker;
@@ -42,10 +64,19 @@ export class Mesh {
     this.handshaker = new Handshaker(env, {
       guard,
       credentials,
-      isPeer: (node) => node !== credentials().nodeId && this.addresses.has(node),
-      established: (peer, sockets) => this.establish(peer, sockets),
+      isPeer: (node) => this.addresses.has(node),
+      isRemoved: (directoryId) => this.removedDirectories.includes(directoryId),
+      directoryOf: (node) => this.directoryOf(node),
+      established: (hello, sockets) => this.establish(hello, sockets),
+      dismissed: () => this.dismissal.resolve(),
+      welcome: (hello) => this.welcome(hello),
       refused: (peer, reason) => this.complain(this.addresses.has(peer) ? peer : UNKNOWN_NODE, reason),
     });
+  }
+
+  /** The nodes that this one has a link to. */
+  get linked(): NodeId[] {
+    return [...this.links.keys()];
   }
 
   listen(listener: MeshListener): void {
@@ -55,6 +86,25 @@ export class Mesh {
   /** Every node's peer address. This node's own may be among them. */
   setAddresses(addresses: ReadonlyMap<NodeId, string>): void {
     this.addresses = addresses;
+    this.dialMissing();
+  }
+
+  /** The nodes with these data directories get no link any more. */
+  setRemoved(directoryIds: readonly string[]): void {
+    const fresh = directoryIds.filter((id) => !this.removedDirectories.includes(id));
+
+    this.removedDirectories = directoryIds;
+
+    for (const link of [...this.links.values()].filter(({ peer }) =>
+      fresh.includes(this.directoryOf(peer) ?? ''),
+    )) {
+      this.env.clock.after(FAREWELL_MS, () => link.close('removed from the cluster'));
+    }
+  }
+
+  /** One try, which needs no start. */
+  askToJoin(address: string, ownAddress: string): Promise<Hello> {
+    return this.handshaker.askToJoin(address, ownAddress);
   }
 
   start(): void {
@@ -108,12 +158,27 @@ export class Mesh {
 
   private tick(): void {
     this.links.forEach((link) => link.tick(this.isLowHere));
+
+    for (const peer of this.addresses.keys()) {
+      this.unlinkedTicks.set(peer, this.reaches(peer) ? 0 : (this.unlinkedTicks.get(peer) ?? 0) + 1);
+    }
+
     this.dialMissing();
+  }
+
+  private directoryOf(peer: NodeId): string | undefined {
+    const link = this.links.get(peer);
+
+    return link && this.directories.get(link);
   }
 
   private dialMissing(): void {
     for (const [peer, address] of this.ticker ? this.addresses : []) {
-      if (peer < this.credentials().nodeId && !this.links.has(peer) && !this.dialling.has(peer)) {
+      const isDue =
+        peer < this.credentials().nodeId || (this.unlinkedTicks.get(peer) ?? 0) > REVERSE_DIAL_TICKS;
+
+      if (isDue && !this.reaches(peer) && !this.dialling.has(peer)) {
+        this.unlinkedTicks.set(peer, 0);
         this.dialling.add(peer);
         this.handshaker.dial(peer, address, (reason) => {
           this.dialling.delete(peer);
@@ -123,7 +188,7 @@ export class Mesh {
     }
   }
 
-  private establish(peer: NodeId, sockets: Record<Lane, FramedSocket>): void {
+  private establish({ from: peer, directoryId }: Hello, sockets: Record<Lane, FramedSocket>): void {
     this.links.get(peer)?.close('replaced by a new connection');
 
     const link = new Link(peer, sockets, {
@@ -143,6 +208,8 @@ export class Mesh {
     link.setPaused(this.isPaused);
     link.ping(this.isLowHere);
     this.links.set(peer, link);
+    this.directories.set(link, directoryId);
+    this.unlinkedTicks.delete(peer);
     this.dialling.delete(peer);
     this.complaints.delete(peer);
     this.complaints.delete(UNKNOWN_NODE);
@@ -152,7 +219,12 @@ export class Mesh {
   private complain(peer: NodeId, reason: string): void {
     const logged = this.complaints.get(peer) ?? new Set();
 
-    if (!logged.has(reason) && logged.size < MAX_COMPLAINTS) {
+    // Both ends dial, so one fault is met twice, and by the answerer before it knows who calls.
+    const isKnown = [...this.complaints].some(
+      ([other, reasons]) => reasons.has(reason) && (other === peer || [other, peer].includes(UNKNOWN_NODE)),
+    );
+
+    if (!isKnown && logged.size < MAX_COMPLAINTS) {
       this.complaints.set(peer, logged.add(reason));
       this.env.logger.error(
         { peer: peer === UNKNOWN_NODE ? undefined : peer, reason },

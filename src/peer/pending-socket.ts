@@ -13,7 +13,7 @@ type Steps = Partial<Record<FrameType, (body: Buffer) => void>>;
 
 export interface PendingListener {
   /** The other side has said why it will not go on. */
-  refused?(reason: string): void;
+  refused?(answer: Pick<Hello, 'refusal' | 'isRemoved'>): void;
   closed(reason: string): void;
 }
 
@@ -52,9 +52,9 @@ export class PendingSocket {
   }
 
   /** Says nothing but the reason, as the other side may be a stranger. That side closes, or else the timer does. */
-  refuse(refusal: string): void {
+  refuse(refusal: string, isRemoved: boolean): void {
     this.isRefused = true;
-    this.send(FrameType.hello, toBinary(HelloSchema, create(HelloSchema, { refusal })));
+    this.send(FrameType.hello, toBinary(HelloSchema, create(HelloSchema, { refusal, isRemoved })));
   }
 
   stopTimer(): void {
@@ -68,13 +68,13 @@ export class PendingSocket {
     }
 
     const step = this.steps[type as FrameType];
-    const refusal = type === FrameType.hello ? fromBinary(HelloSchema, body).refusal : '';
+    const hello = type === FrameType.hello ? fromBinary(HelloSchema, body) : undefined;
 
     this.steps = {};
 
-    if (refusal !== '') {
-      this.listener.refused?.(refusal);
-      throw new ProtocolError(refusal);
+    if (hello?.refusal) {
+      this.listener.refused?.(hello);
+      throw new ProtocolError(hello.refusal);
     }
 
     if (step === undefined) {

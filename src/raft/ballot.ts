@@ -5,7 +5,7 @@
 // a log that once held it. It stays one until it has matched a leader's whole log, or has won.
 
 import type { NodeId } from '../base/ids.js';
-import { compareEnds, EMPTY_LOG, type LogEnd } from '../base/log-end.js';
+import { compareEnds, EMPTY_LOG, furthestEnd, type LogEnd } from '../base/log-end.js';
 import type { Vote } from './effects.js';
 
 export class Ballot {
@@ -45,8 +45,14 @@ export class Ballot {
     this.current = { ...this.current, term, votedFor };
   }
 
-  suspect(floor: LogEnd = this.current.floor ?? EMPTY_LOG): void {
-    this.current = { ...this.current, floor };
+  /** The floor never goes down by this. */
+  suspect(floor: LogEnd = EMPTY_LOG): void {
+    this.current = { ...this.current, floor: furthestEnd(this.current.floor ?? EMPTY_LOG, floor) };
+  }
+
+  /** Replaces the floor with one that any entry of this term reaches, and no earlier one. */
+  fence(term: number, self: NodeId): void {
+    this.current = { term, votedFor: self, floor: { lastIndex: 0, lastTerm: term } };
   }
 
   acquit(): void {

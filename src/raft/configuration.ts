@@ -11,12 +11,14 @@ export interface Configuration {
 
   /** They get the log, but never campaign or count. */
   readonly learners: readonly NodeId[];
+
+  /** Of the plan that it is a step of. The core only carries it. */
+  readonly epoch: number;
 }
 
-export interface MembershipChange {
-  readonly kind: 'add-learner' | 'promote' | 'remove';
-  readonly node: NodeId;
-}
+export type MembershipChange =
+  | { readonly kind: 'add-learner' | 'promote' | 'demote' | 'remove'; readonly node: NodeId }
+  | { readonly kind: 'reorder'; readonly voters: readonly NodeId[] };
 
 export function membersOf({ voters, learners }: Configuration): NodeId[] {
   return [...voters, ...learners];
@@ -36,8 +38,17 @@ export function reachedByMajority({ voters }: Configuration, valueOf: (voter: No
 /** Returns nothing if the change does not apply to this configuration. */
 export function applyChange(
   current: Configuration,
-  { kind, node }: MembershipChange,
-): Configuration | undefined {
+  change: MembershipChange,
+): Omit<Configuration, 'epoch'> | undefined {
+  if (change.kind === 'reorder') {
+    const { voters } = change;
+    const areSame =
+      voters.length === current.voters.length && current.voters.every((one) => voters.includes(one));
+
+    return areSame ? { voters, learners: current.learners } : undefined;
+  }
+
+  const { kind, node } = change;
   const voters = current.voters.filter((voter) => voter !== node);
   const learners = current.learners.filter((learner) => learner !== node);
   const isMember = membersOf(current).includes(node);
@@ -47,6 +58,10 @@ export function applyChange(
       return isMember ? undefined : { voters, learners: [...learners, node] };
     case 'promote':
       return current.learners.includes(node) ? { voters: [...voters, node], learners } : undefined;
+    case 'demote':
+      return current.voters.includes(node) && voters.length > 0
+        ? { voters, learners: [...learners, node] }
+        : undefined;
     case 'remove':
       return isMember && voters.length > 0 ? { voters, learners } : undefined;
   }

@@ -18,7 +18,7 @@ import { Progress } from './progress.js';
 /** Why a leader takes no proposal just now. */
 export type ProposalRefusal = 'transferring' | 'log-full';
 
-export type ChangeRefusal = ProposalRefusal | 'change-pending' | 'not-applicable' | 'learner-behind';
+export type ChangeRefusal = ProposalRefusal | 'change-pending' | 'not-applicable';
 
 export class Leader<E extends Entry> {
   readonly kind = 'leader';
@@ -113,9 +113,9 @@ export class Leader<E extends Entry> {
     return refusal;
   }
 
-  changeMembership(change: MembershipChange): ChangeRefusal | undefined {
+  changeMembership(change: MembershipChange, epoch: number): ChangeRefusal | undefined {
     const { log, kit } = this.context;
-    const configuration = applyChange(log.configuration, change);
+    const members = applyChange(log.configuration, change);
 
     if (this.refusal !== undefined) {
       return this.refusal;
@@ -126,15 +126,11 @@ export class Leader<E extends Entry> {
       return 'change-pending';
     }
 
-    if (configuration === undefined) {
+    if (members === undefined) {
       return 'not-applicable';
     }
 
-    if (change.kind === 'promote' && (this.followers.get(change.node)?.matchIndex ?? 0) < log.commitIndex) {
-      return 'learner-behind';
-    }
-
-    log.append(kit.configurationEntry(log.lastIndex + 1, this.term, configuration));
+    log.append(kit.configurationEntry(log.lastIndex + 1, this.term, { ...members, epoch }));
     this.trackMembers();
 
     return undefined;

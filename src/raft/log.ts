@@ -5,6 +5,7 @@
 //   |-- on disk only --------------|-- held in memory -----------------------|
 
 import { assert, present } from '../base/assert.js';
+import type { LogEnd } from '../base/log-end.js';
 import { Queue } from '../base/queue.js';
 import { lastWhere } from '../base/search.js';
 import type { Configuration } from './configuration.js';
@@ -87,6 +88,13 @@ export class RaftLog<E extends Entry> {
   /** The latest configuration, committed or not. */
   get configuration(): Configuration {
     return this.configurationAt(this.lastIndex);
+  }
+
+  /** The entry of the latest configuration. If that is compacted, a later one that is committed. */
+  get configurationEnd(): LogEnd {
+    const lastIndex = Math.max(this.configurations.at(-1)?.index ?? 0, this.baseIndex);
+
+    return { lastIndex, lastTerm: present(this.termAt(lastIndex), 'a configuration is in the log') };
   }
 
   get configurationIsCommitted(): boolean {

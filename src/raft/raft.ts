@@ -3,7 +3,7 @@
 
 import { assert } from '../base/assert.js';
 import type { NodeId } from '../base/ids.js';
-import { compareEnds, EMPTY_LOG, type LogEnd } from '../base/log-end.js';
+import { compareEnds, type LogEnd } from '../base/log-end.js';
 import type { Random } from '../env/random.js';
 import { Ballot } from './ballot.js';
 import { Candidate } from './candidate.js';
@@ -98,6 +98,10 @@ export class Raft<E extends Entry> {
     return this.log.lastIndex;
   }
 
+  get lastTerm(): number {
+    return this.log.lastTerm;
+  }
+
   get commitIndex(): number {
     return this.log.commitIndex;
   }
@@ -113,6 +117,11 @@ export class Raft<E extends Entry> {
 
   get configuration(): Configuration {
     return this.log.configuration;
+  }
+
+  /** Where the latest configuration stands in the log. */
+  get configurationEntry(): LogEnd & { readonly isCommitted: boolean } {
+    return { ...this.log.configurationEnd, isCommitted: this.log.configurationIsCommitted };
   }
 
   /** On a leader, its term's first entry. It must decide nothing until that is applied. */
@@ -208,8 +217,8 @@ export class Raft<E extends Entry> {
     return this.asLeader ? this.asLeader.propose(entry) : 'not-leader';
   }
 
-  changeMembership(change: MembershipChange): ChangeRefusal | 'not-leader' | undefined {
-    return this.asLeader ? this.asLeader.changeMembership(change) : 'not-leader';
+  changeMembership(change: MembershipChange, epoch = 0): ChangeRefusal | 'not-leader' | undefined {
+    return this.asLeader ? this.asLeader.changeMembership(change, epoch) : 'not-leader';
   }
 
   /** Returns whether a transfer began. */
@@ -246,16 +255,38 @@ export class Raft<E extends Entry> {
   }
 
   /** For a replica that lost its vote: takes the highest term that any peer knows, and treats its vote as spent. */
-  restoreTerm(term: number): void {
+  restoreTerm(term: number, floor?: LogEnd): void {
     this.ballot.cast(Math.max(term, this.term), this.context.id);
-    this.ballot.suspect();
+    this.ballot.suspect(floor);
   }
 
-  /** An operator gives up what this suspect lost. It then backs any log as recent as what it has left. */
-  acceptLoss(): void {
-    if (this.ballot.isSuspect) {
-      this.ballot.suspect(EMPTY_LOG);
+  /**
+   * An operator gives up what the group lost. From now on this replica backs only a log with an entry of this term,
+   * which `force` gives to one. Returns false if the term is not new here.
+   */
+  fence(term: number): boolean {
+    if (term <= this.term) {
+      return false;
     }
+
+    this.ballot.fence(term, this.context.id);
+    this.role = LEADERLESS;
+
+    return true;
+  }
+
+  /** Once every replica is fenced in this term, the group goes on from this one's log, with these members. */
+  force(term: number, configuration: Configuration): boolean {
+    const { log } = this;
+
+    if (term !== this.term || term <= log.lastTerm) {
+      return false;
+    }
+
+    log.append(this.context.kit.configurationEntry(log.lastIndex + 1, term, configuration));
+    this.campaign();
+
+    return true;
   }
 
   /** This write and all before it are complete. */

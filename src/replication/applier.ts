@@ -28,7 +28,7 @@ export class Applier {
   endOffset = 0;
 
   private appliedTerm = 0;
-  private configuration: Configuration = { voters: [], learners: [] };
+  private configuration: Configuration = { voters: [], learners: [], epoch: 0 };
   private checkpointedIndex = 0;
   private isReading = false;
 

@@ -1,6 +1,6 @@
 // Carries out the effects of one group's core that need the disk: votes, writes, and reads for followers.
 
-import type { GroupId, NodeId } from '../base/ids.js';
+import { type GroupId, METADATA_GROUP } from '../base/ids.js';
 import type { LogEnd } from '../base/log-end.js';
 import type { Logger } from '../env/logger.js';
 import type { Load, Vote, Write } from '../raft/effects.js';
@@ -8,6 +8,7 @@ import type { Raft } from '../raft/raft.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import type { Entry } from '../storage/entry.js';
 import type { Log } from '../storage/log.js';
+import type { CatchUpPace } from './catch-up-pace.js';
 import { checkpointOf, snapshotOf } from './stored-forms.js';
 
 export interface DiskGroup {
@@ -22,6 +23,7 @@ export interface DiskGroup {
 
 /** What the disk work of all a node's groups shares. */
 export interface DiskServices {
+  readonly pace: CatchUpPace;
   storeVote(group: DiskGroup, vote: Vote): Promise<void>;
 
   /** Resolves once it is durable that the group acknowledges entries without an fsync. */
@@ -32,13 +34,14 @@ export interface DiskServices {
 
   /** Counts the bytes against the node's bound until the write is done. */
   trackWrite(bytes: number, done: Promise<unknown>): void;
-
-  /** Runs a read for a follower once the link to it has room. */
-  paceLoad<T>(peer: NodeId, read: () => Promise<T>): Promise<T>;
 }
 
 /** Runs an action as an input to the group once some work is done, and stops the group if the work fails. */
 export type ContinueWith = <T>(work: Promise<T>, action: (result: T) => void) => void;
+
+function sizeOf(entries: readonly Entry[]): number {
+  return entries.reduce((total, entry) => total + entry.size, 0);
+}
 
 export class DiskEffects {
   private readonly hint = { wantedIndex: 0, storedIndex: 0 };
@@ -94,31 +97,42 @@ export class DiskEffects {
 
     // Every later write waits for the note too, since its completion speaks for all before it.
     const done = Promise.all(this.skippedFlushNoted ? [...steps, this.skippedFlushNoted] : steps);
-    const bytes = entries.reduce((total, entry) => total + entry.size, 0);
 
-    this.host.trackWrite(bytes, done);
+    this.host.trackWrite(sizeOf(entries), done);
     this.continueWith(done, () => raft.written(id));
   }
 
   load(load: Load): void {
-    const { raft, log } = this.group;
+    const { raft } = this.group;
     const { term } = raft;
 
-    const loaded = this.host.paceLoad(load.peer, async () => {
-      if (load.kind === 'snapshot') {
-        const snapshot = snapshotOf(await log.readOldestCheckpoint());
-
-        return () => raft.snapshotLoaded(load, snapshot);
-      }
-
-      const entries = await log.read({ index: load.fromIndex }, load.lastIndex, load.maxBytes);
-
-      return () => raft.entriesLoaded(load, entries);
-    });
-
     // Under a later leader the entries may be truncated in the middle of the read, and no one needs them.
-    const needed = loaded.catch((error: unknown) => (raft.term === term ? Promise.reject(error) : undefined));
+    const needed = this.read(load).catch((error: unknown) =>
+      raft.term === term ? Promise.reject(error) : undefined,
+    );
 
     this.continueWith(needed, (deliver) => deliver?.());
+  }
+
+  /** Resolves with what hands the result to the core. */
+  private async read(load: Load): Promise<() => void> {
+    const { id, raft, log } = this.group;
+    const { pace } = this.host;
+
+    if (load.kind === 'snapshot') {
+      const snapshot = snapshotOf(await pace.run(load.peer, () => log.readOldestCheckpoint()));
+
+      return () => raft.snapshotLoaded(load, snapshot);
+    }
+
+    const entries = await pace.run(load.peer, () =>
+      log.read({ index: load.fromIndex }, load.lastIndex, load.maxBytes),
+    );
+
+    if (id !== METADATA_GROUP && raft.configuration.learners.includes(load.peer)) {
+      await pace.admitMove(load.peer, sizeOf(entries));
+    }
+
+    return () => raft.entriesLoaded(load, entries);
   }
 }

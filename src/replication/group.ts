@@ -12,7 +12,8 @@ import type { Checkpoint } from '../storage/checkpoint.js';
 import type { Log } from '../storage/log.js';
 import { Applier, type StateMachine } from './applier.js';
 import { type ContinueWith, DiskEffects, type DiskGroup, type DiskServices } from './disk-effects.js';
-import { Leadership } from './leadership.js';
+import { Leadership, type Surroundings } from './leadership.js';
+import type { Membership } from './membership.js';
 import type { GroupMessage } from './message-codec.js';
 import { type Freshness, ReadBarrier } from './read-barrier.js';
 import * as refusals from './refusals.js';
@@ -23,11 +24,9 @@ import { type Holders, WriteWaiters } from './write-waiters.js';
 const STALE_AFTER_TICKS = ticksIn(2000);
 
 /** What a group needs of the host that runs it. */
-export interface GroupServices extends DiskServices {
+export interface GroupServices extends DiskServices, Surroundings {
   /** Whether the node's groups together hold as much in memory as they may. */
   isOverloaded(): boolean;
-  reaches(node: NodeId): boolean;
-  isLowOnDisk(node: NodeId): boolean;
 
   /** Asks for `process` to be called soon. */
   schedule(group: Group): void;
@@ -44,6 +43,7 @@ export interface GroupParts extends DiskGroup {
   /** How errors speak of it, such as `Partition 2 of topic "orders"`. */
   readonly name: string;
   readonly machine: StateMachine;
+  readonly membership: Membership;
   readonly checkpoint: Checkpoint;
   readonly hintsBeforeApplying: boolean;
 }
@@ -52,6 +52,7 @@ export class Group {
   readonly id: GroupId;
   readonly name: string;
   readonly log: Log;
+  readonly membership: Membership;
 
   /** Notified when entries are applied, the leader or the freshness changes, or the group stops. */
   readonly changed = new Condition();
@@ -88,6 +89,7 @@ export class Group {
     this.logger = parts.logger;
     this.raft = parts.raft;
     this.log = parts.log;
+    this.membership = parts.membership;
     this.hintsBeforeApplying = parts.hintsBeforeApplying;
     this.applier = new Applier(parts.log, parts.machine, this.continueWith);
     this.disk = new DiskEffects(host, parts, this.applier, this.continueWith);
@@ -109,8 +111,8 @@ export class Group {
     return this.decidingTerm !== undefined && this.raft.refusal === undefined;
   }
 
-  get voters(): readonly NodeId[] {
-    return this.raft.configuration.voters;
+  get end(): LogEnd {
+    return { lastIndex: this.raft.lastIndex, lastTerm: this.raft.lastTerm };
   }
 
   get appliedIndex(): number {
@@ -149,6 +151,11 @@ export class Group {
     return this.leadership?.behindMembers ?? [];
   }
 
+  /** Whether this replica leads, and is sending its log to a learner. */
+  get isFilling(): boolean {
+    return this.leadership?.isFilling ?? false;
+  }
+
   /** Whether this replica may have lost entries, or knows that it has. */
   get standing(): Raft<Entry>['standing'] {
     return this.raft.standing;
@@ -160,24 +167,25 @@ export class Group {
 
   /** Why this replica cannot act as the leader. */
   notLeading(): TowpathError {
-    const { name, voters, standing } = this;
+    const { name, standing } = this;
+    const { voters } = this.membership;
 
     if (this.stopped !== undefined) {
       return this.stopped;
     }
 
-    if (standing === 'incomplete') {
-      return refusals.lostData(name, voters.length === 1, this.id !== METADATA_GROUP);
+    if (this.leader !== undefined) {
+      return refusals.changingLeader(name);
     }
 
-    return this.leader === undefined
-      ? refusals.noLeader(name, voters, standing === 'suspect')
-      : refusals.changingLeader(name);
+    return standing === 'incomplete'
+      ? refusals.lostData(name, this.membership.isMeantToBeAlone, this.id !== METADATA_GROUP)
+      : refusals.noLeader(name, voters, standing === 'suspect');
   }
 
   /** On a leader, why new records cannot come to be held so just now. */
   obstacleTo(holders: Holders): TowpathError | undefined {
-    const full = this.voters.filter((voter) => this.host.isLowOnDisk(voter));
+    const full = this.membership.voters.filter((voter) => this.host.isLowOnDisk(voter));
 
     if (full.length > 0) {
       return refusals.diskFull(this.name, full);
@@ -200,7 +208,10 @@ export class Group {
       throw isLeading ? refusals.overloaded(this.name) : this.notLeading();
     }
 
-    raft.propose(createEntry(raft.lastIndex + 1, raft.term, draft));
+    // The majorities before and after a change may share only one replica, which must then forget nothing.
+    const kept = !draft.flush && this.membership.isChanging ? { ...draft, flush: true } : draft;
+
+    raft.propose(createEntry(raft.lastIndex + 1, raft.term, kept));
     this.host.schedule(this);
 
     return raft.lastIndex;
@@ -251,18 +262,13 @@ export class Group {
     return this.leadership?.handOver() ?? false;
   }
 
-  /** An operator gives up what this replica lost. */
-  acceptLoss(): void {
-    this.step((raft) => {
-      raft.acceptLoss();
-      raft.campaign();
-    });
-  }
+  /** Gives the core an input, and returns its answer. Nothing if the group has stopped. */
+  step<T>(action: (raft: Raft<Entry>) => T): T | undefined {
+    const answer = this.guarded(() => action(this.raft));
 
-  /** Gives the core an input. */
-  step(action: (raft: Raft<Entry>) => void): void {
-    this.guarded(() => action(this.raft));
     this.host.schedule(this);
+
+    return answer;
   }
 
   /** A group that may not take part yet holds no election, but time passes for its readers. */
@@ -272,7 +278,10 @@ export class Group {
         raft.tick(this.disk.awaitsHint);
       }
 
-      this.leadership?.tick();
+      if (this.leadership !== undefined && raft.roleName === 'leader') {
+        this.leadership.tick(this.membership.wanted());
+      }
+
       this.writes.tick();
       this.reads.askAgain();
       this.leaderlessTicks = raft.leader === undefined ? this.leaderlessTicks + 1 : 0;
@@ -315,13 +324,13 @@ export class Group {
     this.changed.notify();
   }
 
-  private guarded(action: () => void): void {
+  private guarded<T>(action: () => T): T | undefined {
     try {
-      if (!this.stopped) {
-        action();
-      }
+      return this.stopped ? undefined : action();
     } catch (error) {
       this.fail(error);
+
+      return undefined;
     }
   }
 
@@ -332,8 +341,7 @@ export class Group {
 
     if (this.leadership?.term !== leadingTerm) {
       this.writes.fail(this.notLeading());
-      this.leadership =
-        leadingTerm === undefined ? undefined : new Leadership(raft, (node) => this.host.reaches(node));
+      this.leadership = leadingTerm === undefined ? undefined : new Leadership(raft, this.host);
 
       if (leadingTerm !== undefined) {
         this.host.elected();

@@ -2,29 +2,30 @@
 
 import { TowpathError } from '../base/error.js';
 import type { GroupId, NodeId } from '../base/ids.js';
-import { Limiter } from '../base/scheduling.js';
+import type { LogEnd } from '../base/log-end.js';
 import { MIB } from '../base/units.js';
-import { every, withTimeout } from '../base/wait.js';
+import { every, sharedAbortController, withTimeout } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import type { Env } from '../env/env.js';
 import { FrameType } from '../peer/frames.js';
 import type { Link } from '../peer/link.js';
 import type { Mesh } from '../peer/mesh.js';
-import type { Vote } from '../raft/effects.js';
+import type { Configuration } from '../raft/configuration.js';
 import { Raft } from '../raft/raft.js';
 import { isDamage, parentOf } from '../storage/block.js';
 import { Log } from '../storage/log.js';
 import { StorageResources } from '../storage/resources.js';
-import { discardSetAside, keepSetAside } from '../storage/set-aside.js';
 import type { VoteStore } from '../storage/vote-store.js';
 import type { StateMachine } from './applier.js';
-import type { DiskGroup } from './disk-effects.js';
+import { CatchUpPace } from './catch-up-pace.js';
 import { Group, type GroupServices } from './group.js';
 import { LogOpener } from './log-opener.js';
+import { Membership } from './membership.js';
 import { decodeMessages } from './message-codec.js';
 import { Outbox } from './outbox.js';
 import { encodeGroupState, entryKit, storedLogOf } from './stored-forms.js';
 import { TICK_MS, ticksIn, TUNING } from './tuning.js';
+import { VoteKeeper } from './vote-keeper.js';
 
 /** Records are refused while the groups that this node leads hold this much that is uncommitted or unwritten. */
 const MAX_HELD_BYTES = 128 * MIB;
@@ -32,9 +33,8 @@ const MAX_HELD_BYTES = 128 * MIB;
 /** Peers' bulk data is not read while this much waits for the disk. */
 const MAX_UNWRITTEN_BYTES = 64 * MIB;
 
-/** Catching a follower up leaves room on its link for live traffic. */
-const CATCH_UP_BACKLOG_BYTES = 4 * MIB;
-const CATCH_UP_READS_PER_PEER = 4;
+/** Moves share one rate. With few at a time, each outruns the writes to its partition. */
+const MAX_FILLING_GROUPS = 16;
 
 const COMMIT_HINT_TICKS = ticksIn(200);
 const HAND_OVER_TIMEOUT_MS = 1500;
@@ -48,6 +48,9 @@ export interface GroupSpec {
 
   /** The voters that a new log starts with, the preferred leader first. The same on every replica. */
   readonly founders: readonly NodeId[];
+
+  /** The members that its leader steers it towards. */
+  readonly wanted: () => Configuration;
   readonly machine: StateMachine;
 
   /** Reads the whole log at once. For a small one that cannot be repaired while the node runs. */
@@ -60,6 +63,19 @@ export interface GroupSpec {
   readonly hintsBeforeApplying?: boolean;
 }
 
+/** What the peers of a node that lost its votes know of one group. */
+export interface Recollection {
+  readonly term: number;
+  readonly floor: LogEnd;
+}
+
+export interface HostOptions {
+  readonly nodeId: NodeId;
+
+  /** For all that this node sends from its disk to new replicas. */
+  readonly moveBytesPerSecond: number;
+}
+
 export class GroupHost {
   electionsWon = 0;
 
@@ -70,41 +86,46 @@ export class GroupHost {
   private readonly scheduled = new Set<Group>();
   private readonly resources: StorageResources;
   private readonly opener: LogOpener;
+  private readonly keeper: VoteKeeper;
   private readonly outbox: Outbox;
-  private readonly catchUps = new Map<NodeId, Limiter>();
+  private readonly nodeId: NodeId;
+  private readonly closed = sharedAbortController();
   private readonly ticker: Timer;
   private ticks = 0;
   private unwrittenBytes = 0;
+  private fillingGroups = 0;
 
   /** What each group held after its last turn, and the sum. */
   private readonly heldByGroup = new WeakMap<Group, number>();
   private heldBytes = 0;
 
-  private readonly services: GroupServices = {
-    isOverloaded: () => this.heldBytes >= MAX_HELD_BYTES,
-    reaches: (node) => this.mesh.reaches(node),
-    isLowOnDisk: (node) => this.mesh.isLowOnDisk(node),
-    elected: () => (this.electionsWon += 1),
-    failed: (group) => this.noteFailure(group),
-    schedule: (group) => this.schedule(group),
-    send: (to, group, message) => this.outbox.add(to, group, message),
-    storeVote: (group, vote) => this.storeVote(group, vote),
-    noteSkippedFlush: (group) => {
-      this.votes.update(group, { skipsFlush: true });
-
-      return this.votes.flush();
-    },
-    storeCommitHints: () => this.storeCommitHints(),
-    trackWrite: (bytes, done) => this.trackWrite(bytes, done),
-    paceLoad: (peer, read) => this.paceLoad(peer, read),
-  };
+  private readonly services: GroupServices;
 
   constructor(
     private readonly env: Env,
-    private readonly nodeId: NodeId,
+    { nodeId, moveBytesPerSecond }: HostOptions,
     private readonly mesh: Mesh,
     readonly votes: VoteStore,
   ) {
+    const keeper = new VoteKeeper(env.disk, votes);
+
+    this.nodeId = nodeId;
+    this.services = {
+      pace: new CatchUpPace(env.clock, mesh, moveBytesPerSecond, this.closed.signal),
+      isOverloaded: () => this.heldBytes >= MAX_HELD_BYTES,
+      hasRoomToFill: () => this.fillingGroups < MAX_FILLING_GROUPS,
+      reaches: (node) => mesh.reaches(node),
+      isLowOnDisk: (node) => mesh.isLowOnDisk(node),
+      elected: () => (this.electionsWon += 1),
+      failed: (group) => this.noteFailure(group),
+      schedule: (group) => this.schedule(group),
+      send: (to, group, message) => this.outbox.add(to, group, message),
+      storeVote: (group, vote) => keeper.storeVote(group, vote),
+      noteSkippedFlush: (group) => keeper.noteSkippedFlush(group),
+      storeCommitHints: () => keeper.storeCommitHints(this.groups.values()),
+      trackWrite: (bytes, done) => this.trackWrite(bytes, done),
+    };
+    this.keeper = keeper;
     this.resources = new StorageResources(env.disk, env.clock);
     this.opener = new LogOpener(this.resources, votes);
     this.outbox = new Outbox(mesh);
@@ -132,10 +153,10 @@ export class GroupHost {
    * this is its repair.
    */
   async open(spec: GroupSpec): Promise<Group> {
-    const { id, name, path, founders, machine, checksAll, hintsBeforeApplying = false } = spec;
+    const { id, name, path, founders, wanted, machine, checksAll, hintsBeforeApplying = false } = spec;
     const logger = this.env.logger.child({ group: path });
     const data = encodeGroupState({
-      configuration: { voters: founders, learners: [] },
+      configuration: { voters: founders, learners: [], epoch: 0 },
       machine: new Uint8Array(),
     });
     const initial = { index: 0, term: 0, endOffset: 0, data };
@@ -154,6 +175,15 @@ export class GroupHost {
       knownDamage: failed?.stopped?.cause,
     });
     const { term, votedFor, floor, commitHint } = this.votes.get(id);
+    const log = new Log(this.resources, recovered, (error) => group.fail(error));
+    const raft = new Raft({
+      id: this.nodeId,
+      random: this.env.random,
+      kit: entryKit,
+      tuning: TUNING,
+      vote: { term, votedFor, floor },
+      log: storedLogOf(recovered, commitHint.lastIndex),
+    });
     const group: Group = new Group(this.services, {
       id,
       name,
@@ -162,15 +192,9 @@ export class GroupHost {
       machine,
       hintsBeforeApplying,
       checkpoint: recovered.newestCheckpoint,
-      log: new Log(this.resources, recovered, (error) => group.fail(error)),
-      raft: new Raft({
-        id: this.nodeId,
-        random: this.env.random,
-        kit: entryKit,
-        tuning: TUNING,
-        vote: { term, votedFor, floor },
-        log: storedLogOf(recovered, commitHint.lastIndex),
-      }),
+      log,
+      raft,
+      membership: new Membership(this.nodeId, raft, log, wanted),
     });
 
     this.groups.set(id, group);
@@ -180,14 +204,15 @@ export class GroupHost {
     return group;
   }
 
-  /** For a node with no vote table: takes the highest term of each group that its peers know, and starts taking part. */
-  restoreTerms(terms: ReadonlyMap<GroupId, number>): Promise<void> {
-    for (const id of new Set([...terms.keys(), ...this.votes.groups])) {
-      const term = Math.max(terms.get(id) ?? 0, this.votes.get(id).term);
+  /** For a node with no vote table: takes what its peers know of each group, and starts taking part. */
+  restoreVotes(known: ReadonlyMap<GroupId, Recollection>): Promise<void> {
+    for (const id of new Set([...known.keys(), ...this.votes.groups])) {
+      const term = Math.max(known.get(id)?.term ?? 0, this.votes.get(id).term);
+      const floor = known.get(id)?.floor;
 
       this.votes.update(id, { term, votedFor: this.nodeId });
-      this.votes.suspect(id);
-      this.groups.get(id)?.step((raft) => raft.restoreTerm(term));
+      this.votes.suspect(id, floor);
+      this.groups.get(id)?.step((raft) => raft.restoreTerm(term, floor));
     }
 
     this.votes.markComplete();
@@ -196,14 +221,30 @@ export class GroupHost {
     return this.votes.flush();
   }
 
-  /** Stops the group if it is open, and removes all that is stored of it. */
-  async destroy(id: GroupId, path: string): Promise<void> {
+  /** Resolves once the fence is durable, with whether it was set. See `Raft.fence`. */
+  async fence(group: Group, term: number): Promise<boolean> {
+    const isFenced = group.step((raft) => raft.fence(term)) ?? false;
+
+    group.process();
+    await this.votes.flush();
+
+    return isFenced && !group.stopped;
+  }
+
+  /** Stops the group if it is open. */
+  async stop(id: GroupId): Promise<void> {
     const group = this.groups.get(id);
 
     if (group !== undefined) {
-      await this.closeGroup(group, new TowpathError('NO_LEADER', `${group.name} has been deleted.`));
+      await this.closeGroup(
+        group,
+        new TowpathError('NO_LEADER', `${group.name} is no longer on node ${this.nodeId}.`),
+      );
     }
+  }
 
+  /** Removes all that is stored of a group that is not open. */
+  async destroy(id: GroupId, path: string): Promise<void> {
     await this.env.disk.remove(path);
     await this.env.disk.syncDirectory(parentOf(path));
     this.votes.forget(id);
@@ -227,12 +268,13 @@ export class GroupHost {
     const running = [...this.groups.values()].filter((group) => !group.stopped);
 
     this.ticker.cancel();
+    this.closed.abort(reason);
 
     await Promise.all(
       this.all.map(async (group) => {
         // What is flushed cannot be lost, so a clean stop makes no suspect, whatever the machine does next.
         if ((await this.closeGroup(group, reason)) && running.includes(group)) {
-          this.noteCommitHint(group);
+          this.keeper.noteCommitHint(group);
           this.votes.update(group.id, { skipsFlush: false });
         }
       }),
@@ -254,46 +296,13 @@ export class GroupHost {
    * group has a client waiting for it, so there the next in line stands in for a node that is down.
    */
   private campaignIfFirst(group: Group, isNew: boolean): void {
-    const first = group.voters.find((voter) => !isNew || this.mesh.reaches(voter));
+    const first = group.membership.voters.find((voter) => !isNew || this.mesh.reaches(voter));
 
     group.step((raft) => {
       if (first === this.nodeId && this.votes.isComplete) {
         raft.campaign();
       }
     });
-  }
-
-  private async storeVote({ id, path, logger }: DiskGroup, { term, votedFor, floor }: Vote): Promise<void> {
-    const wasDamaged = (this.votes.get(id).floor?.lastIndex ?? 0) > 0;
-
-    this.votes.update(id, { term, votedFor, floor });
-    await this.votes.flush();
-
-    // Only accepting a loss lowers a floor without clearing it.
-    if (wasDamaged && floor?.lastIndex === 0) {
-      await keepSetAside(this.env.disk, path);
-    } else if (wasDamaged && floor === undefined) {
-      logger.info({}, 'A damaged replica is whole again');
-      discardSetAside(this.env.disk, path).catch((error: unknown) =>
-        logger.warn({ err: error }, 'Damaged files cannot be removed'),
-      );
-    }
-  }
-
-  private storeCommitHints(): Promise<void> {
-    for (const group of this.groups.values()) {
-      if (!group.stopped) {
-        this.noteCommitHint(group);
-      }
-    }
-
-    return this.votes.flush();
-  }
-
-  private noteCommitHint({ id, commitHint }: Group): void {
-    if (commitHint !== undefined && commitHint.lastIndex > this.votes.get(id).commitHint.lastIndex) {
-      this.votes.update(id, { commitHint });
-    }
   }
 
   /**
@@ -304,17 +313,28 @@ export class GroupHost {
     this.votes.suspect(group.id);
     this.votes.update(group.id, { mayBeTorn: !isDamage(group.stopped?.cause) });
     this.schedule(group);
-    group.voters.forEach((voter) =>
-      this.mesh.linkTo(voter)?.close(`a replica on node ${this.nodeId} failed`),
+    group.membership.partners.forEach((node) =>
+      this.mesh.linkTo(node)?.close(`a replica on node ${this.nodeId} failed`),
     );
   }
 
   private tick(): void {
-    this.groups.forEach((group) => group.tick(this.votes.isComplete));
+    const groups = this.all;
+
+    this.fillingGroups = groups.filter((group) => group.isFilling).length;
+
+    for (const group of groups) {
+      const wasFilling = group.isFilling;
+
+      group.tick(this.votes.isComplete);
+      this.fillingGroups += Number(group.isFilling) - Number(wasFilling);
+    }
 
     // Without the vote table no group can go on safely.
     if (++this.ticks % COMMIT_HINT_TICKS === 0) {
-      this.storeCommitHints().catch((error: unknown) => this.groups.forEach((group) => group.fail(error)));
+      this.keeper
+        .storeCommitHints(groups)
+        .catch((error: unknown) => this.groups.forEach((group) => group.fail(error)));
     }
   }
 
@@ -371,17 +391,5 @@ export class GroupHost {
 
     account(bytes);
     done.then(release, release);
-  }
-
-  private paceLoad<T>(peer: NodeId, read: () => Promise<T>): Promise<T> {
-    const limiter = this.catchUps.get(peer) ?? new Limiter(CATCH_UP_READS_PER_PEER);
-
-    this.catchUps.set(peer, limiter);
-
-    return limiter.run(async () => {
-      await this.mesh.linkTo(peer)?.whenBacklogBelow(CATCH_UP_BACKLOG_BYTES);
-
-      return read();
-    });
   }
 }

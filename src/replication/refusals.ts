@@ -21,7 +21,7 @@ export function changingLeader(name: string): TowpathError {
 export function lostData(name: string, isOnlyReplica: boolean, isPartition: boolean): TowpathError {
   const fix = isPartition
     ? 'Restore its files, or go on with what is left by "towpath partition accept-loss".'
-    : 'Restore its files from a copy.';
+    : 'Restore its files from a copy, or see "towpath cluster recover --help".';
 
   return isOnlyReplica
     ? new TowpathError('DATA_DAMAGED', `${name} is offline: its only replica was damaged or wiped. ${fix}`)

@@ -15,14 +15,14 @@ import { type Checkpoint, decodeCheckpoint, encodeCheckpoint } from '../storage/
 import { createEntry, type Entry } from '../storage/entry.js';
 import type { RecoveredLog } from '../storage/recovery.js';
 
-function toStored({ voters, learners }: Configuration): StoredConfiguration {
-  return create(StoredConfigurationSchema, { voters: [...voters], learners: [...learners] });
+function toStored({ voters, learners, epoch }: Configuration): StoredConfiguration {
+  return create(StoredConfigurationSchema, { voters: [...voters], learners: [...learners], epoch });
 }
 
 function decodeConfiguration(payload: Uint8Array): Configuration {
-  const { voters, learners } = fromBinary(StoredConfigurationSchema, payload);
+  const { voters, learners, epoch } = fromBinary(StoredConfigurationSchema, payload);
 
-  return { voters, learners };
+  return { voters, learners, epoch };
 }
 
 /** Both kinds are flushed on every topic: elections and membership must outlast a power cut. */
@@ -54,9 +54,9 @@ export function encodeGroupState({ configuration, machine }: GroupState): Uint8A
 
 export function groupStateOf(checkpoint: Checkpoint): GroupState {
   const { configuration, machine } = fromBinary(GroupStateSchema, checkpoint.data);
-  const { voters, learners } = present(configuration, 'a checkpoint has a configuration');
+  const { voters, learners, epoch } = present(configuration, 'a checkpoint has a configuration');
 
-  return { configuration: { voters, learners }, machine };
+  return { configuration: { voters, learners, epoch }, machine };
 }
 
 /** A snapshot's data is the checkpoint's file, so it travels with its checksum. */

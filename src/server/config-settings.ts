@@ -6,7 +6,7 @@ import type { z, ZodType } from 'zod';
 import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js';
 import { messageOf, quote, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
-import { parseSize } from '../base/units.js';
+import { MIB, parseSize } from '../base/units.js';
 import { parseRange, parseSender, parseSmtpUrl } from './config-push.js';
 
 type Zod = typeof z;
@@ -78,6 +78,16 @@ function parseNodeId(spelling: string): NodeId {
   }
 
   return id;
+}
+
+function parseMoveRate(spelling: string): number {
+  const bytes = parseSize(spelling);
+
+  if (bytes < MIB) {
+    throw invalid(`${quote(spelling)} a second is too slow for a move. Write at least 1MiB.`);
+  }
+
+  return bytes;
 }
 
 function parseLogLevel(spelling: string): LogLevel {
@@ -194,6 +204,11 @@ export const SETTINGS = {
     help: 'peer addresses of the founding nodes, the same on each; without it, a cluster of one node',
     schema: clusterSchema,
   },
+  join: {
+    placeholder: 'host:port',
+    help: "a running node's peer address, through which a new data directory joins its cluster; needs --node-id",
+    schema: text(parseReachableAddress),
+  },
   advertise: {
     placeholder: 'host:port',
     help: 'where clients reach this node, if not at --listen',
@@ -253,6 +268,12 @@ export const SETTINGS = {
     placeholder: 'size',
     help: 'refuse writes below this much free disk space; without it, 256MiB or a tenth of the disk if that is less',
     schema: text(parseSize),
+  },
+  moveRate: {
+    placeholder: 'size',
+    help: 'the most that this node copies to new replicas in a second; keep it above the rate of writes',
+    default: '100MiB',
+    schema: text(parseMoveRate),
   },
   distrustUncleanStop: {
     help: 'take every unclean stop for a power cut; for volumes that can lose writes while the machine stays up',

@@ -57,6 +57,13 @@ export async function loadConfig({ flags, variables, file }: ConfigSources): Pro
   const config = { ...read, peerListen: peerListenOf(read, given.has('peerListen')) };
   const { adminPasswordFile, clusterSecretFile, metricsTokenFile } = config;
 
+  // The default id is the one that is surest to be taken.
+  if (config.join !== undefined && !given.has('nodeId')) {
+    throw invalid(
+      '--join needs --node-id. Give one that "towpath node list" does not show, or that of the node to replace.',
+    );
+  }
+
   checkTls(config);
   checkExposure(config);
 
@@ -80,8 +87,8 @@ function valueOf(name: SettingName, given: GivenValue | undefined): unknown {
   return result.data;
 }
 
-function peerListenOf({ cluster, nodeId, peerListen }: Config, isGiven: boolean): string {
-  if (cluster === undefined) {
+function peerListenOf({ cluster, join, nodeId, peerListen }: Config, isGiven: boolean): string {
+  if (cluster === undefined || (join !== undefined && !cluster.has(nodeId))) {
     return peerListen;
   }
 
@@ -90,7 +97,9 @@ function peerListenOf({ cluster, nodeId, peerListen }: Config, isGiven: boolean)
   if (ownEntry === undefined) {
     const ids = [...cluster.keys()].join(', ') || 'none';
 
-    throw invalid(`Node ${nodeId} is not in --cluster, which lists ${ids}. Set --node-id, or add this node.`);
+    throw invalid(
+      `Node ${nodeId} is not in --cluster, which lists ${ids}. Set --node-id, or give a later node --join.`,
+    );
   }
 
   if (isGiven) {

@@ -19,6 +19,15 @@ import { type BoundAddresses, endpointsOf, type PortOptions, Ports, reachable } 
 export interface DaemonOptions extends PortOptions {
   readonly dataDir: string;
 
+  /** A running node's peer address, through which a new data directory joins. Default: none. */
+  readonly join?: string;
+
+  /** Ends the wait to join. */
+  readonly signal?: AbortSignal;
+
+  /** The bytes that this node copies to new replicas in a second, at most. Default: 100 MiB. */
+  readonly moveRate?: number;
+
   /** Turns TLS on for all three ports. */
   readonly tls?: CertificatePaths;
 
@@ -50,6 +59,9 @@ export interface Daemon extends BoundAddresses {
 
   /** Resolves if the node meets a fault that it cannot go on from. */
   readonly failed: Promise<Error>;
+
+  /** Resolves if the node has been removed from the cluster. It should then be closed. */
+  readonly removed: Promise<void>;
 
   /** Waits until all that is due has been settled, and then nothing for `quietMs`. Returns the wall time when more falls due. */
   drain(quietMs: number, signal: AbortSignal): Promise<number>;
@@ -98,9 +110,11 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       logger,
       bootId,
     };
-    const node = await BrokerNode.start(env, {
+    const settings = {
       nodeId,
-      founders: options.cluster ?? new Map([[nodeId, advertisedPeer]]),
+      founders: options.cluster,
+      join: options.join,
+      moveBytesPerSecond: options.moveRate,
       address: options.advertise ?? reachable(bound.address),
       peerAddress: advertisedPeer,
       endpoints: endpointsOf(options, bound, certificates !== undefined),
@@ -111,7 +125,8 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       auditStore: new LevelAuditStore(lock.database),
       figureStore: new LevelFigureStore(lock.database),
       observeWrite: ports.metrics.observeWrite,
-    });
+    };
+    const node = await BrokerNode.start(env, settings, options.signal);
     let closing: Promise<void> | undefined;
 
     ports.serve(node);
@@ -120,6 +135,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       ...bound,
       joined: node.joined,
       failed: node.failed,
+      removed: node.removed,
       drain: (quietMs, signal) => node.subscriptions.drain(quietMs, signal),
       reloadCertificates: async () => certificates?.reload(),
       close() {

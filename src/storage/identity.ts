@@ -13,11 +13,14 @@ export interface Identity {
   /** Random. It tells this directory from another that the same node may have had. */
   readonly directoryId: string;
 
-  /** In order of id. */
+  /** In order of id. Empty until a node that joins has been let in. */
   readonly founders: readonly NodeId[];
 
   /** Empty until the node has learnt it from the metadata. */
   readonly clusterId: string;
+
+  /** Set while the directory is being made the start of a new cluster. No node may run on it then. */
+  readonly isRecovering?: true | undefined;
 }
 
 /** Nothing for a new directory. */

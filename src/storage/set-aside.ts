@@ -50,12 +50,15 @@ export async function copyAside(disk: Disk, source: File, from: number, path: st
   }
 }
 
-export async function discardSetAside(disk: Disk, folder: string): Promise<void> {
-  for (const path of await listSetAside(disk, folder)) {
-    if (!path.endsWith(ACCEPTED_SUFFIX)) {
-      await disk.remove(path);
-    }
+/** Resolves with whether there was anything to discard. */
+export async function discardSetAside(disk: Disk, folder: string): Promise<boolean> {
+  const paths = (await listSetAside(disk, folder)).filter((path) => !path.endsWith(ACCEPTED_SUFFIX));
+
+  for (const path of paths) {
+    await disk.remove(path);
   }
+
+  return paths.length > 0;
 }
 
 export async function keepSetAside(disk: Disk, folder: string): Promise<void> {

@@ -251,7 +251,7 @@ for (const restarts of [false, true]) {
       const { directoryId } = state.nodes.get(3);
 
       await cluster.sleep(4500);
-      t.ok(state.topicsByName.get('orders').placements.flat().includes(3));
+      t.ok(state.topicsByName.get('orders').placements.some(({ replicas }) => replicas.includes(3)));
       t.equal(state.nodes.get(3).directoryId, directoryId, 'the node has not registered yet');
       disk.latencyMs = latencyMs;
 

@@ -10,7 +10,7 @@ import { parseAddress } from '../../src/base/address.js';
 import { connect } from '../../src/client/index.js';
 import { brokerWith } from '../cli/broker.js';
 import { failsWith, folderWith, run } from '../cli/cli-process.js';
-import { makeCertificate } from '../host/certificate-maker.js';
+import { makeCertificate } from '../../bench/certificate.js';
 
 const AUTHORITY = makeCertificate('authority');
 

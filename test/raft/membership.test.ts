@@ -14,14 +14,14 @@ test('a member is replaced by adding a learner, promoting it, and then removing'
   cluster.replicate(a, 'x');
   change(a, 'add-learner', d);
   cluster.settle();
-  t.same(d.raft.configuration, { voters: [1, 2, 3], learners: [4] });
+  t.same(d.raft.configuration, { voters: [1, 2, 3], learners: [4], epoch: 0 });
   t.same(d.values, ['x']);
 
   change(a, 'promote', d);
   cluster.settle();
   change(a, 'remove', c);
   cluster.settle();
-  t.same(d.raft.configuration, { voters: [1, 2, 4], learners: [] });
+  t.same(d.raft.configuration, { voters: [1, 2, 4], learners: [], epoch: 0 });
 
   cluster.crash(b);
   cluster.replicate(a, 'y');
@@ -70,17 +70,20 @@ test('a change that makes no sense is refused', async (t) => {
   t.equal(a.raft.lastIndex, 1);
 });
 
-test('a learner is promoted only once it has caught up', async (t) => {
-  const cluster = ledCluster({ learners: 1 });
-  const [a, , , d] = cluster.replicas;
+test('a demoted voter gets the log and no longer counts, and a reorder keeps the voters', async (t) => {
+  const cluster = ledCluster();
+  const [a, b, c] = cluster.replicas;
 
-  d.hold('writes');
-  cluster.replicate(a, 'x');
-  t.equal(change(a, 'promote', d), 'learner-behind');
-
-  d.release('writes');
+  t.equal(a.raft.changeMembership({ kind: 'reorder', voters: [b.id, a.id] }), 'not-applicable');
+  t.equal(change(a, 'demote', c), undefined);
   cluster.settle();
-  t.equal(change(a, 'promote', d), undefined);
+  t.equal(a.raft.changeMembership({ kind: 'reorder', voters: [b.id, a.id] }, 7), undefined);
+  cluster.settle();
+  t.same(c.raft.configuration, { voters: [b.id, a.id], learners: [c.id], epoch: 7 });
+
+  cluster.isolate(b);
+  cluster.replicate(a, 'x');
+  t.same([c.raft.lastIndex, a.values], [a.raft.lastIndex, []]);
 });
 
 test('learners count neither for a commit nor for keeping a leader in office', async (t) => {

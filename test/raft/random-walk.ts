@@ -201,7 +201,7 @@ export class RandomWalk {
   changeMembership({ raft }, { id }) {
     const growth = raft.configuration.learners.includes(id) ? 'promote' : 'add-learner';
 
-    raft.changeMembership({ kind: this.oneIn(5) ? 'remove' : growth, node: id });
+    raft.changeMembership({ kind: this.oneIn(5) ? (this.oneIn(3) ? 'demote' : 'remove') : growth, node: id });
   }
 
   countReached() {

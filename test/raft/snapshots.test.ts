@@ -186,7 +186,7 @@ test('a snapshot brings its configuration', async (t) => {
   cluster.tick();
 
   t.same(installsOf(c), [5]);
-  t.same(c.raft.configuration, { voters: [1, 2, 3], learners: [4] });
+  t.same(c.raft.configuration, { voters: [1, 2, 3], learners: [4], epoch: 0 });
 });
 
 test('a replica can restart from nothing but a snapshot, and lead', async (t) => {

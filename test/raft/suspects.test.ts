@@ -70,7 +70,15 @@ test('no log is backed that ends before a floor, until the loss is accepted', (t
   cluster.tick(MANY_TIMEOUTS);
   t.same([cluster.leaders, cluster.replicas[1].raft.standing], [[], 'incomplete']);
 
-  cluster.replicas.forEach(({ raft }) => raft.acceptLoss());
+  t.same(
+    cluster.replicas.map(({ raft }) => raft.fence(2)),
+    [true, true, true],
+  );
+  cluster.tick(MANY_TIMEOUTS);
+  t.same(cluster.leaders, [], 'a fence alone lets no one win');
+  t.notOk(cluster.replicas[0].raft.fence(2), 'a term serves one attempt');
+
+  t.ok(cluster.replicas[1].raft.force(2, { voters: [1, 2, 3], learners: [], epoch: 1 }));
   cluster.tick(MANY_TIMEOUTS);
   t.same(
     cluster.leaders.map(({ id }) => id),

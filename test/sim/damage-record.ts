@@ -10,19 +10,13 @@ import { basename } from 'node:path/posix';
 import { compareEnds } from '../../src/base/log-end.js';
 import type { History } from '../checker/history.js';
 import type { DiskLedger, LedgerEntry } from './disk-ledger.js';
+import { type Partition, PartitionWatch } from './partition-watch.js';
 import type { SimCluster } from './sim-cluster.js';
 import { readStoredLog, type StoredLog } from './stored-log.js';
 import type { Trace } from './trace.js';
 
 /** Where the vote files are. */
 const TOP_FOLDER = '';
-
-export interface Partition {
-  readonly topic: string;
-  readonly id: number;
-  readonly folder: string;
-  readonly replicas: readonly number[];
-}
 
 interface Loss {
   readonly partition: Partition;
@@ -31,7 +25,10 @@ interface Loss {
 }
 
 export class DamageRecord {
-  readonly partitions: Partition[] = [];
+  readonly watch: PartitionWatch;
+
+  /** Whether one node may hold the only copy of the metadata. */
+  isAlone: boolean;
 
   /** Grows with each harm, so that a health check can tell whether any came while it ran. */
   harmCount = 0;
@@ -60,7 +57,15 @@ export class DamageRecord {
     private readonly cluster: SimCluster,
     private readonly ledger: DiskLedger,
     private readonly trace: Trace,
-  ) {}
+  ) {
+    this.watch = new PartitionWatch(cluster);
+    this.isAlone = cluster.ids.length === 1;
+    cluster.onEnd = () => this.watch.look();
+  }
+
+  get partitions(): Partition[] {
+    return this.watch.all;
+  }
 
   mayForget(node: number): boolean {
     return (this.forgetful ?? node) === node;
@@ -82,18 +87,14 @@ export class DamageRecord {
   hasHarmedOnlyReplica(topic: string, sinceMs: number, partition?: number): boolean {
     return this.partitions
       .filter((known) => known.topic === topic && known.id === (partition ?? known.id))
-      .some(
-        ({ replicas }) =>
-          replicas.length === 1 && (this.harmedUntilMs.get(replicas[0]) ?? -Infinity) >= sinceMs,
-      );
+      .flatMap((known) => known.lonersSince(sinceMs))
+      .some((node) => (this.harmedUntilMs.get(node) ?? -Infinity) >= sinceMs);
   }
 
   /** What the disks hold now. Call just before a power cut or a wipe, which excuses nothing else. */
   heldEntries(): Set<LedgerEntry> {
     return new Set(
-      this.partitions.flatMap(({ folder, replicas }) =>
-        replicas.flatMap((node) => this.heldOn(node, folder)),
-      ),
+      this.partitions.flatMap(({ folder, holders }) => holders.flatMap((node) => this.heldOn(node, folder))),
     );
   }
 
@@ -137,7 +138,7 @@ export class DamageRecord {
 
   /** A node is about to cut the end off a segment. */
   noteTornTail(node: number, folder: string, path: string): void {
-    const partition = this.partitions.find((known) => known.folder === folder);
+    const partition = this.watch.in(folder);
     const isRotten = this.rottenFiles.has(`${node} ${folder}/${basename(path)}`);
 
     if (partition !== undefined && this.shaken.has(node) && isRotten) {
@@ -153,7 +154,8 @@ export class DamageRecord {
 
   /** Whether a damaged replica once held more than any replica has now, with no majority left to rule that out. */
   lacksWholeCopy(partition: Partition): boolean {
-    const { folder, replicas } = partition;
+    const { folder, holders: replicas, placement } = partition;
+    const voterCount = partition.fewestVotersSince(Infinity);
 
     // Without its votes a node cannot tell a torn tail from rot, and must assume the worse.
     const damaged = replicas.filter(
@@ -162,13 +164,18 @@ export class DamageRecord {
     const unharmed = replicas.filter((node) => !damaged.includes(node) && !this.shaken.has(node));
     const logs = this.logsOf(partition);
 
-    // A wiped only replica cannot know that it was empty.
-    if (replicas.length === 1 && damaged.length === 1 && logs[0].lastIndex === 0) {
+    // A wiped only replica cannot know that it was empty, nor one that was to be the only one how far it had come.
+    if (
+      (damaged.some((node) => placement.replicas.join() === `${node}`) &&
+        logs.every((log) => log.lastIndex === 0)) ||
+      placement.move?.loners.some((node) => this.wiped.has(node))
+    ) {
       return true;
     }
 
+    // During a move, any of the holders may be the voters.
     return (
-      unharmed.length <= replicas.length / 2 &&
+      replicas.length - unharmed.length >= voterCount / 2 &&
       damaged.some((node) => logs.every((log) => compareEnds(log, this.ledger.furthestOn(node, folder)) < 0))
     );
   }
@@ -177,13 +184,17 @@ export class DamageRecord {
   unrepaired(): string[] {
     return [...this.rotten].flatMap(([folder, nodes]) =>
       [...nodes]
-        .filter((node) => !readStoredLog(this.cluster.machine(node).disk, folder).isSound)
+        .filter(
+          (node) =>
+            this.cluster.ids.includes(node) &&
+            !readStoredLog(this.cluster.machine(node).disk, folder).isSound,
+        )
         .map((node) => `${folder} on node ${node} still has a flipped bit.`),
     );
   }
 
   /** The cluster is healthy, and no rot is left to find. */
-  noteWhole(): void {
+  noteWhole(nodeCount: number): void {
     if (this.shaken.size + this.rotten.size > 0) {
       this.trace.count('branch: whole again after harm');
     }
@@ -196,6 +207,7 @@ export class DamageRecord {
       marks.clear(),
     );
     this.forgetful = undefined;
+    this.isAlone &&= nodeCount === 1;
   }
 
   giveExcuses(history: History): void {
@@ -247,10 +259,10 @@ export class DamageRecord {
     reason: string,
     applies: (entry: LedgerEntry) => boolean = () => true,
   ): void {
-    const { folder, replicas } = partition;
+    const { folder } = partition;
     const candidates = this.ledger
       .entriesOf(folder)
-      .filter((entry) => entry.writtenBy.size > replicas.length / 2)
+      .filter((entry) => entry.writtenBy.size > partition.fewestVotersSince(entry.firstWrittenMs) / 2)
       .filter((entry) => applies(entry) && !this.excused.has(entry));
     const logs = candidates.length > 0 ? this.logsOf(partition) : [];
     const held = new Set(logs.flatMap((log) => log.entries.map((entry) => this.ledger.find(folder, entry))));
@@ -270,7 +282,7 @@ export class DamageRecord {
     }
   }
 
-  private logsOf({ folder, replicas }: Partition): StoredLog[] {
-    return replicas.map((node) => readStoredLog(this.cluster.machine(node).disk, folder));
+  private logsOf({ folder, holders }: Partition): StoredLog[] {
+    return holders.map((node) => readStoredLog(this.cluster.machine(node).disk, folder));
   }
 }

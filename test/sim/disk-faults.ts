@@ -73,7 +73,7 @@ function flipIn(pattern: RegExp): Fault {
     const { disk, process } = cluster.machine(node);
     const isInScope = (path: string): boolean =>
       path.startsWith('partitions/') ||
-      (damage.mayForget(node) && (cluster.ids.length > 1 || !path.startsWith('metadata/')));
+      (damage.mayForget(node) && (!damage.isAlone || !path.startsWith('metadata/')));
     const paths = disk
       .paths()
       .filter((path) => pattern.test(path) && isInScope(path) && disk.bytesOf(path).length > 0);

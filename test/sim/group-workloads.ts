@@ -87,7 +87,7 @@ export class GroupWorkloads {
   }
 
   private deadLettersOf(topic: string): string[] {
-    const { state } = this.parts.cluster.machine(1).process.node.foundations.metadata;
+    const [state] = this.parts.cluster.states;
 
     return [...state.subscriptionsById.values()]
       .filter((other) => other.topic === topic)
@@ -114,7 +114,7 @@ export class GroupWorkloads {
     const scene = {
       clock: cluster.clock,
       random: random.fork(),
-      connect: () => cluster.connect(random.shuffled(cluster.ids).slice(0, 1)),
+      connect: () => cluster.connect(random.shuffled([...cluster.machines.keys()])),
       count: (kind, detail) => trace.count(kind, detail),
       onError,
     };

@@ -2,7 +2,8 @@
 
 import type { Problem } from '../../src/client/cluster.js';
 import type { Client } from '../../src/client/client.js';
-import type { TopicWorkload, WorkloadParts } from './topic-workload.js';
+import type { MembershipWorkload } from './membership-workload.js';
+import type { WorkloadParts } from './topic-workload.js';
 
 const CHECK_INTERVAL_MS = 1500;
 const CALL_OPTIONS = { timeoutMs: 4000 };
@@ -13,10 +14,11 @@ export class Operator {
 
   /** What the latest check found wrong. */
   complaints: string[] = [];
+  faultsAreOver = false;
 
   constructor(
     private readonly parts: WorkloadParts,
-    private readonly topics: TopicWorkload,
+    private readonly membership: MembershipWorkload,
     private readonly client: Client,
   ) {}
 
@@ -33,15 +35,17 @@ export class Operator {
     const { cluster, damage, trace } = this.parts;
     const { harmCount } = damage;
     const startMs = cluster.clock.monotonicMs();
-    const { problems } = await this.client.admin.describeCluster(CALL_OPTIONS);
+    const { problems, nodes } = await this.client.admin.describeCluster(CALL_OPTIONS);
 
-    this.topics.findPartitions();
-    this.complaints = problems.length > 0 ? problems.map(({ message }) => message) : damage.unrepaired();
+    this.complaints =
+      problems.length > 0
+        ? problems.map(({ message }) => message)
+        : [...damage.unrepaired(), ...this.membership.findUntidiness(nodes)];
     new Set(problems.map(({ kind }) => kind)).forEach((kind) => trace.count(`health: ${kind}`));
 
     if (this.complaints.length === 0 && harmCount === damage.harmCount) {
       this.wholeAtMs = startMs;
-      damage.noteWhole();
+      damage.noteWhole(nodes.filter(({ metadataVoter }) => metadataVoter).length);
     }
 
     for (const problem of problems.filter(({ kind }) => kind === 'NO_LEADER')) {
@@ -56,10 +60,13 @@ export class Operator {
       (other) => other.kind === 'REPLICA_SUSPECT' && other.topic === topic && other.partition === id,
     );
     const isAnyDown = problems.some(
-      ({ kind, node }) => kind === 'NODE_DOWN' && partition?.replicas.includes(node),
+      ({ kind, node }) => kind === 'NODE_DOWN' && node !== this.membership.dead,
     );
+    const isLost =
+      partition?.holders.includes(this.membership.dead) ||
+      (hasSuspect && partition && damage.lacksWholeCopy(partition));
 
-    if (partition !== undefined && hasSuspect && !isAnyDown && damage.lacksWholeCopy(partition)) {
+    if (isLost && !isAnyDown && (this.faultsAreOver || !this.membership.mayGiveUpTheLiving)) {
       trace.note(`accepting the loss of ${partition.folder}`);
       damage.noteAcceptLoss(partition);
       await this.client.admin.acceptLoss(topic, id, CALL_OPTIONS);

@@ -96,12 +96,11 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
   async wipe(scene) {
     const { cluster, damage, node } = scene;
 
-    if (cluster.ids.length > 1 && damage.mayForget(node)) {
+    if (!damage.isAlone && damage.mayForget(node)) {
       const heldBefore = damage.heldEntries();
 
       scene.struck();
-      cluster.kill(node);
-      cluster.machine(node).disk.wipe();
+      cluster.wipe(node);
       damage.noteWipe(node, heldBefore);
       await keepDown(scene, [node]);
     }

@@ -3,6 +3,7 @@
 import { sharedAbortController } from '../../src/base/wait.js';
 import { BrokerNode } from '../../src/broker/node.js';
 import { type Client, openClient } from '../../src/client/client.js';
+import type { MetadataState } from '../../src/metadata/state.js';
 import { ClientLink } from './client-link.js';
 import { FakeClock, type ProcessClock } from './fake-clock.js';
 import { FakeDisk } from './fake-disk.js';
@@ -20,6 +21,9 @@ export interface Machine {
   readonly logger: FakeLogger;
   readonly link: ClientLink;
   disk: FakeDisk;
+
+  /** How it is started. A machine with neither role is switched off. */
+  role: 'founder' | 'joiner' | undefined;
 
   /** How far its wall clock is ahead. */
   skewMs: number;
@@ -47,25 +51,33 @@ export class SimCluster {
   /** Every connection that a client has made and not closed. */
   channels: MemoryChannel[] = [];
 
+  /** Called before a process ends, when its memory can still be looked at. */
+  onEnd: () => void = () => {};
   onLog: (id: number, line: LogLine) => void = () => {};
 
   /** With it, access control is on, and calls are the admin's unless they name another token. */
   adminPassword: string | undefined;
 
-  constructor({
-    nodes = 3,
-    seed = 1,
-    adminPassword,
-  }: { nodes?: number; seed?: number; adminPassword?: string } = {}) {
+  /** For all that a node copies to new replicas. */
+  moveBytesPerSecond: number | undefined;
+
+  private readonly founders = new Map<number, string>();
+
+  constructor({ nodes = 3, spares = 0, seed = 1, adminPassword = undefined as string | undefined } = {}) {
     this.adminPassword = adminPassword;
     this.random = new FakeRandom(seed);
     this.network = new FakeNetwork(this.clock, new FakeRandom(`network ${seed}`));
 
-    for (let id = 1; id <= nodes; id += 1) {
+    for (let id = 1; id <= nodes + spares; id += 1) {
       const addresses = { address: `node${id}:7400`, peerAddress: `node${id}:7402` };
+
+      if (id <= nodes) {
+        this.founders.set(id, addresses.peerAddress);
+      }
 
       this.machines.set(id, {
         id,
+        role: id <= nodes ? 'founder' : undefined,
         ...addresses,
         boots: 0,
         disk: new FakeDisk(this.clock),
@@ -94,8 +106,16 @@ export class SimCluster {
     return this.adminPassword && `admin:${this.adminPassword}`;
   }
 
+  /** The machines that are in use. */
   get ids(): number[] {
-    return [...this.machines.keys()];
+    return [...this.machines.values()].filter(({ role }) => role !== undefined).map(({ id }) => id);
+  }
+
+  /** The metadata on each node that is running. */
+  get states(): MetadataState[] {
+    return [...this.machines.values()].flatMap(
+      ({ process }) => process?.node?.foundations.metadata.state ?? [],
+    );
   }
 
   machine(id: number): Machine {
@@ -130,7 +150,7 @@ export class SimCluster {
     const { address, peerAddress, logger } = machine;
     const clock = this.clock.forProcess(() => machine.skewMs);
     const process: Machine['process'] = { clock, ended: sharedAbortController() };
-    const founders = new Map([...this.machines.values()].map((other) => [other.id, other.peerAddress]));
+    const joins = machine.role === 'joiner';
     const env = {
       clock,
       random: this.random,
@@ -148,7 +168,10 @@ export class SimCluster {
     try {
       process.node = await BrokerNode.start(env, {
         nodeId: id,
-        founders,
+        ...(joins
+          ? { join: this.machine(this.random.pick(this.others(id))).peerAddress }
+          : { founders: this.founders }),
+        moveBytesPerSecond: this.moveBytesPerSecond,
         address,
         peerAddress,
         adminPassword: this.adminPassword,
@@ -163,12 +186,44 @@ export class SimCluster {
       logger.error({ err: error }, 'The node cannot go on');
       this.killIfRunning(id, process);
     });
+    void process.node.removed.then(async () => {
+      if (machine.process === process) {
+        machine.role = undefined;
+        logger.info({}, 'The node has been removed');
+        await this.stop(id).catch(() => {});
+      }
+    });
+  }
+
+  /** Starts a machine that is not in use, with an empty disk, as a new node. */
+  join(id: number): Promise<void> {
+    this.enlist(id);
+
+    return this.start(id);
+  }
+
+  /** A lone founder that has lost its disk would found another cluster, so it comes back as a later node does. */
+  wipe(id: number): void {
+    this.kill(id);
+    this.machine(id).disk.wipe();
+    this.machine(id).role &&= this.founders.size === 1 ? 'joiner' : this.machine(id).role;
+  }
+
+  enlist(id: number): void {
+    this.wipe(id);
+    this.machine(id).role = 'joiner';
+  }
+
+  switchOff(id: number): void {
+    this.kill(id);
+    this.machine(id).role = undefined;
   }
 
   /** SIGKILL: the page cache survives. */
   kill(id: number): void {
     const machine = this.machine(id);
 
+    this.onEnd();
     machine.process?.clock.kill();
     machine.process?.ended.abort();
     machine.process = undefined;
@@ -186,6 +241,7 @@ export class SimCluster {
   pullPlug(id: number, random: FakeRandom): void {
     const machine = this.machine(id);
 
+    this.onEnd();
     machine.unannouncedEnd = machine.process?.ended ?? machine.unannouncedEnd;
     machine.process?.clock.kill();
     machine.process = undefined;

@@ -1,6 +1,7 @@
 // One seed's run: a cluster under load and faults, then healed, then judged.
 
 import { messageOf } from '../../src/base/error.js';
+import { KIB } from '../../src/base/units.js';
 import type { Client } from '../../src/client/client.js';
 import { History } from '../checker/history.js';
 import { DamageRecord } from './damage-record.js';
@@ -9,6 +10,7 @@ import type { LogLine } from './fake-logger.js';
 import { FakeRandom } from './fake-random.js';
 import { FaultSchedule } from './fault-schedule.js';
 import { GroupWorkloads } from './group-workloads.js';
+import { MembershipWorkload } from './membership-workload.js';
 import { Operator } from './operator.js';
 import { ReadWorkload } from './read-workload.js';
 import { SimCluster } from './sim-cluster.js';
@@ -21,6 +23,7 @@ import { WriteWorkload } from './write-workload.js';
 const FAULTS_FOR_MS = 30_000;
 const LEAST_FAULTS = 5;
 const LEAST_WRITES = 500;
+const SPARE_MACHINES = 2;
 
 /** Rot may take a pass of the scrub to find, and a replica that keeps failing waits up to 16 s for its repair. */
 const HEALING_LIMIT_MS = 90_000;
@@ -55,7 +58,7 @@ class Simulation {
     print?: (line: string) => void,
   ) {
     const random = new FakeRandom(`simulation ${seed}`);
-    const cluster = new SimCluster({ seed, nodes: random.pick([1, 3, 3, 3, 5]) });
+    const cluster = new SimCluster({ seed, nodes: random.pick([1, 3, 3, 3, 5]), spares: SPARE_MACHINES });
     const trace = new Trace(cluster.clock, print);
     const ledger = new DiskLedger(cluster);
     const history = new History(() => cluster.clock.monotonicMs());
@@ -68,6 +71,7 @@ class Simulation {
       history,
       damage: new DamageRecord(cluster, ledger, trace),
     };
+    cluster.moveBytesPerSecond = random.pick([4, 32, 1024]) * KIB;
     this.wireMachines(random.fork());
     cluster.onLog = (node, line) => this.noteLog(node, line);
   }
@@ -108,16 +112,18 @@ class Simulation {
     const supervisor = new Supervisor(cluster, trace);
 
     void supervisor.run();
-    await cluster.until(() => [...cluster.machines.values()].every(({ process }) => process.node));
+    await cluster.until(() => cluster.ids.every((id) => cluster.machine(id).process.node));
     await cluster.whenHealthy();
 
-    const clients = [await cluster.connect(), await cluster.connect(random.shuffled(cluster.ids))];
+    const machines = [...cluster.machines.keys()];
+    const clients = [await cluster.connect(machines), await cluster.connect(random.shuffled(machines))];
     const topics = new TopicWorkload(parts, clients[0]);
 
     await topics.create();
     await topics.create();
 
-    const operator = new Operator(parts, topics, await cluster.connect());
+    const membership = new MembershipWorkload(parts, topics, supervisor, await cluster.connect(machines));
+    const operator = new Operator(parts, membership, await cluster.connect(machines));
     const reads = new ReadWorkload(parts, topics, clients);
     const writes = (this.writes = new WriteWorkload(parts, topics, clients));
     const groups = (this.groups = new GroupWorkloads(parts, topics, clients[1]));
@@ -136,6 +142,7 @@ class Simulation {
       topics.run(() => isHealed),
       writes.run(() => isHealed && writes.acknowledgedCount >= LEAST_WRITES),
     ]);
+    const changing = membership.run(() => isHealed);
     const reading = reads.run();
     const consuming = groups.run(() => !isLoaded);
 
@@ -143,7 +150,9 @@ class Simulation {
     await schedule.run(FAULTS_FOR_MS, LEAST_FAULTS);
     isHealed = true;
     trace.note('all faults are lifted');
+    operator.faultsAreOver = true;
 
+    await changing;
     await this.demandWhole(operator);
     await loads;
     isLoaded = false;

@@ -5,6 +5,9 @@ import type { Trace } from './trace.js';
 
 const RESTART_INTERVAL_MS = 250;
 
+/** A node that is still asking to join by then is given another node to ask, as its own may be gone. */
+const JOIN_PATIENCE_MS = 5000;
+
 export class Supervisor {
   /** By node: the fault of its disk, which must be set up again for each process. */
   readonly diskFaults = new Map<number, () => void>();
@@ -33,7 +36,9 @@ export class Supervisor {
   }
 
   private startIfDue(node: number): void {
-    if (this.cluster.machine(node).process !== undefined || this.holds.includes(node)) {
+    const machine = this.cluster.machine(node);
+
+    if (machine.process !== undefined || machine.role === undefined || this.holds.includes(node)) {
       return;
     }
 
@@ -42,6 +47,14 @@ export class Supervisor {
     this.cluster.start(node).catch((error) => {
       this.trace.count('branch: a node cannot start', `${node} ${error.message}`);
       this.trace.judgeCause(`Node ${node} cannot start`, error);
+    });
+
+    const { process } = machine;
+
+    this.cluster.clock.after(JOIN_PATIENCE_MS, () => {
+      if (machine.role === 'joiner' && machine.process === process && process.node === undefined) {
+        this.cluster.kill(node);
+      }
     });
   }
 }

@@ -4,11 +4,10 @@ import { KIB } from '../../src/base/units.js';
 import type { TopicSettings } from '../../src/client/topic.js';
 import type { Client } from '../../src/client/client.js';
 import type { History } from '../checker/history.js';
-import type { DamageRecord, Partition } from './damage-record.js';
+import type { DamageRecord } from './damage-record.js';
 import type { DiskLedger } from './disk-ledger.js';
 import type { FakeRandom } from './fake-random.js';
 import type { SimCluster } from './sim-cluster.js';
-import { folderOf } from './stored-log.js';
 import type { Trace } from './trace.js';
 
 const MAX_TOPICS = 3;
@@ -27,7 +26,6 @@ export interface WorkloadParts {
 export interface SimTopic {
   readonly name: string;
   readonly id: number;
-  readonly replicas: number;
   partitionCount: number;
 
   /** The tightest limits that it ever had, or may have had. */
@@ -78,15 +76,27 @@ export class TopicWorkload {
   async create(): Promise<void> {
     const { cluster, random, trace } = this.parts;
     const name = `topic-${(this.namesUsed += 1)}`;
-    const replicas = Math.min(random.pick([1, 2, 3, 3, 3, 3, 5, 5]), cluster.ids.length);
-    const settings = { ...this.drawSettings(), replicas, partitions: random.pick([1, 1, 2]) };
-    const { id } = await this.persist('create', () =>
-      this.client.admin.createTopic({ name, ifNotExists: true, ...settings }),
-    );
+    const wanted = random.pick([1, 2, 3, 3, 3, 3, 5, 5]);
+    const settings = { ...this.drawSettings(), partitions: random.pick([1, 1, 2]) };
+    const { id, replicas } = await this.persist('create', async () => {
+      for (let count = Math.min(wanted, cluster.ids.length); ; count -= 1) {
+        try {
+          return await this.client.admin.createTopic({
+            name,
+            ifNotExists: true,
+            ...settings,
+            replicas: count,
+          });
+        } catch (error) {
+          if (error.reason !== 'NOT_ENOUGH_NODES') {
+            throw error;
+          }
+        }
+      }
+    });
     const topic = {
       name,
       id,
-      replicas,
       partitionCount: 0,
       retentionMs: Infinity,
       retentionBytes: Infinity,
@@ -97,31 +107,10 @@ export class TopicWorkload {
       isDeleted: false,
     };
 
-    trace.count('topic: created', `${name} ${id} ${JSON.stringify(settings)}`);
+    trace.count('topic: created', `${name} ${id} ${JSON.stringify({ ...settings, replicas })}`);
     this.tighten(topic, settings);
     this.all.push(topic);
     topic.partitionCount = settings.partitions;
-  }
-
-  /** Tells the damage record of the partitions that the nodes know, which may be more than a client has heard of. */
-  findPartitions(): void {
-    const { cluster, damage } = this.parts;
-
-    for (const { process } of cluster.machines.values()) {
-      for (const { id, name, placements } of process?.node?.foundations.metadata.state.topicsById.values() ??
-        []) {
-        const found = placements.map((replicas, partition): Partition => ({
-          topic: name,
-          id: partition,
-          folder: folderOf(id, partition),
-          replicas,
-        }));
-
-        damage.partitions.push(
-          ...found.filter(({ folder }) => !damage.partitions.some((known) => known.folder === folder)),
-        );
-      }
-    }
   }
 
   private async alter(topic: SimTopic): Promise<void> {
@@ -183,8 +172,6 @@ export class TopicWorkload {
         }
 
         await this.parts.cluster.sleep(500);
-      } finally {
-        this.findPartitions();
       }
     }
   }

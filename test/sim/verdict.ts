@@ -2,7 +2,7 @@
 
 import { checkHistory, describeAnomalies } from '../checker/check.js';
 import type { Bookkeeping } from '../checker/history.js';
-import type { Partition } from './damage-record.js';
+import type { Partition } from './partition-watch.js';
 import { readStoredLog, recordsOf } from './stored-log.js';
 import type { SimTopic, WorkloadParts } from './topic-workload.js';
 
@@ -10,7 +10,7 @@ export function judgeRun(parts: WorkloadParts, topics: readonly SimTopic[], cloc
   const { cluster, history, damage, trace } = parts;
   const finite = (limit: number) => (limit === Infinity ? undefined : Math.max(limit, 0));
 
-  for (const { name, replicas, retentionMs, retentionBytes } of topics) {
+  for (const { name, retentionMs, retentionBytes } of topics) {
     const partitions = damage.partitions.filter(({ topic }) => topic === name);
     const excusedBytes = Math.max(...partitions.map((partition) => excusedBytesOf(parts, partition)));
     const retention = {
@@ -19,14 +19,14 @@ export function judgeRun(parts: WorkloadParts, topics: readonly SimTopic[], cloc
     };
 
     history.topic(name, {
-      replicas,
+      replicas: cluster.states[0].topicsByName.get(name)?.settings.replicas,
       retention,
       bookkeeping: partitions.flatMap((partition) => bookkeepingOf(parts, partition)),
     });
   }
 
-  for (const { topic, id, folder, replicas } of damage.partitions) {
-    for (const node of history.deletedTopics.has(topic) || !history.topics.has(topic) ? [] : replicas) {
+  for (const { topic, id, folder, holders } of damage.partitions) {
+    for (const node of history.deletedTopics.has(topic) || !history.topics.has(topic) ? [] : holders) {
       const { startOffset, entries } = readStoredLog(cluster.machine(node).disk, folder);
 
       history.finalReplica({ topic, partition: id, node, startOffset, records: entries.flatMap(recordsOf) });

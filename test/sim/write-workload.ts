@@ -210,8 +210,9 @@ export class WriteWorkload {
   }
 
   private acknowledge(topic: SimTopic, send: Send, acknowledgement: Acknowledgement): void {
-    const { history, ledger, trace } = this.parts;
+    const { history, ledger, damage, trace } = this.parts;
     const { partition, offset, durability } = acknowledgement;
+    const folder = folderOf(topic.id, partition);
 
     history.acknowledged(send, acknowledgement);
     trace.count(
@@ -223,8 +224,8 @@ export class WriteWorkload {
       this.acknowledgedCount += 1;
       this.checkClaim(topic, send);
       history.observedDurability(send, {
-        replicas: topic.replicas,
-        ...ledger.holdersOf(folderOf(topic.id, partition), offset, send.value),
+        replicas: damage.watch.in(folder).fewestVotersSince(send.sentMs),
+        ...ledger.holdersOf(folder, offset, send.value),
       });
     }
   }

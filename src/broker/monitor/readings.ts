@@ -1,6 +1,6 @@
 // Everything that this node can say of itself at one moment, for a scraper. It asks no other node, and needs no quorum.
 
-import { METADATA_GROUP, partitionOf } from '../../base/ids.js';
+import { type GroupId, METADATA_GROUP, partitionOf } from '../../base/ids.js';
 import { isReserved } from '../../base/topic-name.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { Mesh } from '../../peer/mesh.js';
@@ -43,10 +43,12 @@ export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): P
   const lags = await survey.take(signal);
   const led = host.all.filter(({ id, decidingTerm }) => id !== METADATA_GROUP && decidingTerm !== undefined);
   const topics = [...state.topicsById.values()];
+  const isNewcomer = (group: GroupId): boolean =>
+    state.placementOf(group)?.move?.newcomers.includes(nodeId) ?? false;
 
   // A partition whose only node is down has no replica left to speak for it.
-  const isLeaderless = ({ group, replicas: nodes }: Target): boolean =>
-    nodes.includes(nodeId)
+  const isLeaderless = ({ group, placement: { replicas: nodes, move } }: Target): boolean =>
+    nodes.includes(nodeId) && (move?.target.includes(nodeId) ?? true)
       ? replicas.get(group)?.group.leader === undefined
       : 2 * nodes.filter((node) => mesh.reaches(node)).length <= nodes.length;
 
@@ -56,10 +58,12 @@ export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): P
     electionsWon: host.electionsWon,
     ledPartitions: led.length,
     leaderlessPartitions: topics.flatMap(targetsOf).filter(isLeaderless).length,
-    underReplicatedPartitions: led.filter(({ behindMembers }) => behindMembers.length > 0).length,
+    underReplicatedPartitions: led.filter(({ behindMembers, membership }) =>
+      behindMembers.some((node) => membership.voters.includes(node)),
+    ).length,
     unsoundReplicas: new Set([
       ...replicas.failures().keys(),
-      ...host.all.filter(({ standing }) => standing !== 'sound').map(({ id }) => id),
+      ...host.all.filter(({ id, standing }) => standing !== 'sound' && !isNewcomer(id)).map(({ id }) => id),
     ]).size,
     disk: { ...diskGuard.space, isLow: mesh.isLowOnDisk(nodeId) },
     lags,

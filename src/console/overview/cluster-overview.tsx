@@ -2,7 +2,7 @@
 
 import type { VNode } from 'preact';
 import { MINUTE_MS } from '../../base/units.js';
-import type { GetClusterResponse, Node } from '../../gen/towpath/v1/admin_pb.js';
+import type { GetClusterResponse, Node } from '../../gen/towpath/v1/cluster_pb.js';
 import type { MetricPoint } from '../../gen/towpath/v1/monitor_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';

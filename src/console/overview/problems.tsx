@@ -2,7 +2,7 @@
 
 import type { VNode } from 'preact';
 import { isReserved } from '../../base/topic-name.js';
-import type { GetClusterResponse, Problem } from '../../gen/towpath/v1/admin_pb.js';
+import type { GetClusterResponse, Problem } from '../../gen/towpath/v1/cluster_pb.js';
 import { formatCount } from '../data/format.js';
 import { links } from '../shell/links.js';
 import { Badge, Card, Notice, type Tone } from '../ui/page.js';

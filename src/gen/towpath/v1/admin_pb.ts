@@ -10,6 +10,8 @@ import type { Names, Rights } from "./access_pb.js";
 import { file_towpath_v1_access } from "./access_pb.js";
 import type { ListMessagesRequestSchema, ListMessagesResponseSchema } from "./browse_pb.js";
 import { file_towpath_v1_browse } from "./browse_pb.js";
+import type { DrainNodeRequestSchema, DrainNodeResponseSchema, GetClusterRequestSchema, GetClusterResponseSchema, RebalanceClusterRequestSchema, RebalanceClusterResponseSchema, RemoveNodeRequestSchema, RemoveNodeResponseSchema } from "./cluster_pb.js";
+import { file_towpath_v1_cluster } from "./cluster_pb.js";
 import type { GetMetricHistoryRequestSchema, GetMetricHistoryResponseSchema } from "./monitor_pb.js";
 import { file_towpath_v1_monitor } from "./monitor_pb.js";
 import type { CreateSubscriptionRequestSchema, CreateSubscriptionResponseSchema, DeleteSubscriptionRequestSchema, DeleteSubscriptionResponseSchema, GetSubscriptionRequestSchema, GetSubscriptionResponseSchema, ListDeadLettersRequestSchema, ListDeadLettersResponseSchema, ListSubscriptionsRequestSchema, ListSubscriptionsResponseSchema, PurgeDeadLettersRequestSchema, PurgeDeadLettersResponseSchema, RedriveDeadLettersRequestSchema, RedriveDeadLettersResponseSchema, RenewSubscriptionRequestSchema, RenewSubscriptionResponseSchema, RotateSubscriptionSecretRequestSchema, RotateSubscriptionSecretResponseSchema, SeekSubscriptionRequestSchema, SeekSubscriptionResponseSchema, TestSubscriptionRequestSchema, TestSubscriptionResponseSchema, UpdateSubscriptionRequestSchema, UpdateSubscriptionResponseSchema } from "./subscription_pb.js";
@@ -22,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/admin.proto.
  */
 export const file_towpath_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIpgECg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXNCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWMioAEKCU93bmVyc2hpcBITCgthcHBsaWNhdGlvbhgBIAEoCRIqCgpwZXJtaXNzaW9uGAIgASgOMhYudG93cGF0aC52MS5QZXJtaXNzaW9uEicKDHB1Ymxpc2hfdGFncxgDIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoOc3Vic2NyaWJlX3RhZ3MYBCABKAsyES50b3dwYXRoLnYxLk5hbWVzIqUBCgVUb3BpYxIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgNEhMKC2FwcGxpY2F0aW9uGAMgASgJEhYKDmNyZWF0ZV90aW1lX21zGAQgASgDEisKCHNldHRpbmdzGAUgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEigKDG93bmVyX3JpZ2h0cxgGIAEoCzISLnRvd3BhdGgudjEuUmlnaHRzIqwBCglQYXJ0aXRpb24SCgoCaWQYASABKA0SEwoGbGVhZGVyGAIgASgNSACIAQESEAoIcmVwbGljYXMYAyADKA0SGQoMc3RhcnRfb2Zmc2V0GAQgASgESAGIAQESFwoKZW5kX29mZnNldBgFIAEoBEgCiAEBEg0KBXN0YWxlGAYgASgIQgkKB19sZWFkZXJCDwoNX3N0YXJ0X29mZnNldEINCgtfZW5kX29mZnNldCKkAQoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwIkgKE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkilwEKEEdldFRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEikKCnBhcnRpdGlvbnMYAiADKAsyFS50b3dwYXRoLnYxLlBhcnRpdGlvbhINCgVzdGFsZRgDIAEoCBInCgllbmRwb2ludHMYBCADKAsyFC50b3dwYXRoLnYxLkVuZHBvaW50IlMKCEVuZHBvaW50EgwKBG5vZGUYASABKA0SDgoGcHVibGljGAIgASgIEg8KB2FkZHJlc3MYAyABKAkSCwoDdXJsGAQgASgJEgsKA3RscxgFIAEoCCJKChFMaXN0VG9waWNzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkiXwoSTGlzdFRvcGljc1Jlc3BvbnNlEiEKBnRvcGljcxgBIAMoCzIRLnRvd3BhdGgudjEuVG9waWMSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEg0KBXN0YWxlGAMgASgIIkwKE0xpc3RCcmFuY2hlc1JlcXVlc3QSDgoGcHJlZml4GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJInMKFExpc3RCcmFuY2hlc1Jlc3BvbnNlEiQKCGJyYW5jaGVzGAEgAygLMhIudG93cGF0aC52MS5CcmFuY2gSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEg0KBXRvdGFsGAMgASgNEg0KBXN0YWxlGAQgASgIIlIKBkJyYW5jaBIMCgRuYW1lGAEgASgJEiAKBXRvcGljGAIgASgLMhEudG93cGF0aC52MS5Ub3BpYxIYChBkZXNjZW5kYW50X2NvdW50GAMgASgNIr4BChJVcGRhdGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIrCghzZXR0aW5ncxgCIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIvCgt1cGRhdGVfbWFzaxgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgEIAEoCRIoCglvd25lcnNoaXAYBSABKAsyFS50b3dwYXRoLnYxLk93bmVyc2hpcCI3ChNVcGRhdGVUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYyJYChJEZWxldGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhEKCXJlY3Vyc2l2ZRgDIAEoCBINCgVmb3JjZRgEIAEoCCIVChNEZWxldGVUb3BpY1Jlc3BvbnNlIjUKEUFjY2VwdExvc3NSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDSI+ChJBY2NlcHRMb3NzUmVzcG9uc2USFAoMc3RhcnRfb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQiEwoRR2V0Q2x1c3RlclJlcXVlc3Qi4QEKEkdldENsdXN0ZXJSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SHAoPbWV0YWRhdGFfbGVhZGVyGAMgASgNSACIAQESHwoFbm9kZXMYBCADKAsyEC50b3dwYXRoLnYxLk5vZGUSEwoLdG9waWNfY291bnQYBSABKA0SFwoPcGFydGl0aW9uX2NvdW50GAYgASgNEiUKCHByb2JsZW1zGAcgAygLMhMudG93cGF0aC52MS5Qcm9ibGVtQhIKEF9tZXRhZGF0YV9sZWFkZXIiiwIKBE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSCgoCdXAYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDRIUCgxsZWFkZXJfY291bnQYBiABKA0SCwoDdXJsGAcgASgJEhwKD2Rpc2tfZnJlZV9ieXRlcxgIIAEoBEgAiAEBEh0KEGRpc2tfdG90YWxfYnl0ZXMYCSABKARIAYgBARIWCglsb2dfYnl0ZXMYCiABKARIAogBAUISChBfZGlza19mcmVlX2J5dGVzQhMKEV9kaXNrX3RvdGFsX2J5dGVzQgwKCl9sb2dfYnl0ZXMiiAEKB1Byb2JsZW0SDAoEa2luZBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKBG5vZGUYAyABKA1IAIgBARISCgV0b3BpYxgEIAEoCUgBiAEBEhYKCXBhcnRpdGlvbhgFIAEoDUgCiAEBQgcKBV9ub2RlQggKBl90b3BpY0IMCgpfcGFydGl0aW9uKm8KClBlcm1pc3Npb24SGgoWUEVSTUlTU0lPTl9VTlNQRUNJRklFRBAAEhYKElBFUk1JU1NJT05fUFVCTElTSBABEhgKFFBFUk1JU1NJT05fU1VCU0NSSUJFEAISEwoPUEVSTUlTU0lPTl9CT1RIEAMy+xAKDEFkbWluU2VydmljZRJOCgtDcmVhdGVUb3BpYxIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5DcmVhdGVUb3BpY1Jlc3BvbnNlEkUKCEdldFRvcGljEhsudG93cGF0aC52MS5HZXRUb3BpY1JlcXVlc3QaHC50b3dwYXRoLnYxLkdldFRvcGljUmVzcG9uc2USSwoKTGlzdFRvcGljcxIdLnRvd3BhdGgudjEuTGlzdFRvcGljc1JlcXVlc3QaHi50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXNwb25zZRJRCgxMaXN0QnJhbmNoZXMSHy50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1Jlc3BvbnNlElEKDExpc3RNZXNzYWdlcxIfLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpBY2NlcHRMb3NzEh0udG93cGF0aC52MS5BY2NlcHRMb3NzUmVxdWVzdBoeLnRvd3BhdGgudjEuQWNjZXB0TG9zc1Jlc3BvbnNlEksKCkdldENsdXN0ZXISHS50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh4udG93cGF0aC52MS5HZXRDbHVzdGVyUmVzcG9uc2USXQoQR2V0TWV0cmljSGlzdG9yeRIjLnRvd3BhdGgudjEuR2V0TWV0cmljSGlzdG9yeVJlcXVlc3QaJC50b3dwYXRoLnYxLkdldE1ldHJpY0hpc3RvcnlSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_monitor, file_towpath_v1_subscription, file_towpath_v1_trace]);
+  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIpgECg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXNCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWMioAEKCU93bmVyc2hpcBITCgthcHBsaWNhdGlvbhgBIAEoCRIqCgpwZXJtaXNzaW9uGAIgASgOMhYudG93cGF0aC52MS5QZXJtaXNzaW9uEicKDHB1Ymxpc2hfdGFncxgDIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoOc3Vic2NyaWJlX3RhZ3MYBCABKAsyES50b3dwYXRoLnYxLk5hbWVzIqUBCgVUb3BpYxIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgNEhMKC2FwcGxpY2F0aW9uGAMgASgJEhYKDmNyZWF0ZV90aW1lX21zGAQgASgDEisKCHNldHRpbmdzGAUgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEigKDG93bmVyX3JpZ2h0cxgGIAEoCzISLnRvd3BhdGgudjEuUmlnaHRzIr8BCglQYXJ0aXRpb24SCgoCaWQYASABKA0SEwoGbGVhZGVyGAIgASgNSACIAQESEAoIcmVwbGljYXMYAyADKA0SGQoMc3RhcnRfb2Zmc2V0GAQgASgESAGIAQESFwoKZW5kX29mZnNldBgFIAEoBEgCiAEBEg0KBXN0YWxlGAYgASgIEhEKCW1vdmluZ190bxgHIAMoDUIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQipAEKEkNyZWF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEhUKDWlmX25vdF9leGlzdHMYAyABKAgSEgoKcmVxdWVzdF9pZBgEIAEoCRIoCglvd25lcnNoaXAYBSABKAsyFS50b3dwYXRoLnYxLk93bmVyc2hpcCJIChNDcmVhdGVUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIPCgdjcmVhdGVkGAIgASgIIh8KD0dldFRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJIpcBChBHZXRUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIpCgpwYXJ0aXRpb25zGAIgAygLMhUudG93cGF0aC52MS5QYXJ0aXRpb24SDQoFc3RhbGUYAyABKAgSJwoJZW5kcG9pbnRzGAQgAygLMhQudG93cGF0aC52MS5FbmRwb2ludCJTCghFbmRwb2ludBIMCgRub2RlGAEgASgNEg4KBnB1YmxpYxgCIAEoCBIPCgdhZGRyZXNzGAMgASgJEgsKA3VybBgEIAEoCRILCgN0bHMYBSABKAgiSgoRTGlzdFRvcGljc1JlcXVlc3QSDgoGcHJlZml4GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIl8KEkxpc3RUb3BpY3NSZXNwb25zZRIhCgZ0b3BpY3MYASADKAsyES50b3dwYXRoLnYxLlRvcGljEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgVzdGFsZRgDIAEoCCJMChNMaXN0QnJhbmNoZXNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJzChRMaXN0QnJhbmNoZXNSZXNwb25zZRIkCghicmFuY2hlcxgBIAMoCzISLnRvd3BhdGgudjEuQnJhbmNoEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgV0b3RhbBgDIAEoDRINCgVzdGFsZRgEIAEoCCJSCgZCcmFuY2gSDAoEbmFtZRgBIAEoCRIgCgV0b3BpYxgCIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSGAoQZGVzY2VuZGFudF9jb3VudBgDIAEoDSK+AQoSVXBkYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSLwoLdXBkYXRlX21hc2sYAyABKAsyGi5nb29nbGUucHJvdG9idWYuRmllbGRNYXNrEhIKCnJlcXVlc3RfaWQYBCABKAkSKAoJb3duZXJzaGlwGAUgASgLMhUudG93cGF0aC52MS5Pd25lcnNoaXAiNwoTVXBkYXRlVG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMiWAoSRGVsZXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIRCglyZWN1cnNpdmUYAyABKAgSDQoFZm9yY2UYBCABKAgiFQoTRGVsZXRlVG9waWNSZXNwb25zZSI1ChFBY2NlcHRMb3NzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0iPgoSQWNjZXB0TG9zc1Jlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEKm8KClBlcm1pc3Npb24SGgoWUEVSTUlTU0lPTl9VTlNQRUNJRklFRBAAEhYKElBFUk1JU1NJT05fUFVCTElTSBABEhgKFFBFUk1JU1NJT05fU1VCU0NSSUJFEAISEwoPUEVSTUlTU0lPTl9CT1RIEAMy8RIKDEFkbWluU2VydmljZRJOCgtDcmVhdGVUb3BpYxIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5DcmVhdGVUb3BpY1Jlc3BvbnNlEkUKCEdldFRvcGljEhsudG93cGF0aC52MS5HZXRUb3BpY1JlcXVlc3QaHC50b3dwYXRoLnYxLkdldFRvcGljUmVzcG9uc2USSwoKTGlzdFRvcGljcxIdLnRvd3BhdGgudjEuTGlzdFRvcGljc1JlcXVlc3QaHi50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXNwb25zZRJRCgxMaXN0QnJhbmNoZXMSHy50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1Jlc3BvbnNlElEKDExpc3RNZXNzYWdlcxIfLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpBY2NlcHRMb3NzEh0udG93cGF0aC52MS5BY2NlcHRMb3NzUmVxdWVzdBoeLnRvd3BhdGgudjEuQWNjZXB0TG9zc1Jlc3BvbnNlEksKCkdldENsdXN0ZXISHS50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh4udG93cGF0aC52MS5HZXRDbHVzdGVyUmVzcG9uc2USXQoQUmViYWxhbmNlQ2x1c3RlchIjLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlcXVlc3QaJC50b3dwYXRoLnYxLlJlYmFsYW5jZUNsdXN0ZXJSZXNwb25zZRJICglEcmFpbk5vZGUSHC50b3dwYXRoLnYxLkRyYWluTm9kZVJlcXVlc3QaHS50b3dwYXRoLnYxLkRyYWluTm9kZVJlc3BvbnNlEksKClJlbW92ZU5vZGUSHS50b3dwYXRoLnYxLlJlbW92ZU5vZGVSZXF1ZXN0Gh4udG93cGF0aC52MS5SZW1vdmVOb2RlUmVzcG9uc2USXQoQR2V0TWV0cmljSGlzdG9yeRIjLnRvd3BhdGgudjEuR2V0TWV0cmljSGlzdG9yeVJlcXVlc3QaJC50b3dwYXRoLnYxLkdldE1ldHJpY0hpc3RvcnlSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_cluster, file_towpath_v1_monitor, file_towpath_v1_subscription, file_towpath_v1_trace]);
 
 /**
  * A topic's settings. In a response, every field is set.
@@ -38,7 +40,8 @@ export type TopicSettings = Message<"towpath.v1.TopicSettings"> & {
   partitions?: number | undefined;
 
   /**
-   * Copies of each partition. Default: the smaller of 3 and the number of nodes.
+   * Copies of each partition. A change is carried out in the background. Default: the smaller of 3 and the number of
+   * active nodes.
    *
    * @generated from field: optional uint32 replicas = 2;
    */
@@ -243,7 +246,7 @@ export type Partition = Message<"towpath.v1.Partition"> & {
   leader?: number | undefined;
 
   /**
-   * The voters' node ids, the preferred leader first.
+   * The voters' node ids, the preferred leader first. During a move, those from before it.
    *
    * @generated from field: repeated uint32 replicas = 3;
    */
@@ -269,6 +272,13 @@ export type Partition = Message<"towpath.v1.Partition"> & {
    * @generated from field: bool stale = 6;
    */
   stale: boolean;
+
+  /**
+   * During a move, what `replicas` will be. Otherwise empty.
+   *
+   * @generated from field: repeated uint32 moving_to = 7;
+   */
+  movingTo: number[];
 };
 
 /**
@@ -835,218 +845,6 @@ export const AcceptLossResponseSchema: GenMessage<AcceptLossResponse> = /*@__PUR
   messageDesc(file_towpath_v1_admin, 19);
 
 /**
- * Asks for the state of the cluster.
- *
- * @generated from message towpath.v1.GetClusterRequest
- */
-export type GetClusterRequest = Message<"towpath.v1.GetClusterRequest"> & {
-};
-
-/**
- * Describes the message towpath.v1.GetClusterRequest.
- * Use `create(GetClusterRequestSchema)` to create a new message.
- */
-export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 20);
-
-/**
- * The cluster, as the node that answered sees it.
- *
- * @generated from message towpath.v1.GetClusterResponse
- */
-export type GetClusterResponse = Message<"towpath.v1.GetClusterResponse"> & {
-  /**
-   * Empty until the founding nodes have met.
-   *
-   * @generated from field: string cluster_id = 1;
-   */
-  clusterId: string;
-
-  /**
-   * The node that answered.
-   *
-   * @generated from field: uint32 node_id = 2;
-   */
-  nodeId: number;
-
-  /**
-   * The node that leads the metadata group. Absent while there is none.
-   *
-   * @generated from field: optional uint32 metadata_leader = 3;
-   */
-  metadataLeader?: number | undefined;
-
-  /**
-   * In order of id.
-   *
-   * @generated from field: repeated towpath.v1.Node nodes = 4;
-   */
-  nodes: Node[];
-
-  /**
-   * How many topics there are.
-   *
-   * @generated from field: uint32 topic_count = 5;
-   */
-  topicCount: number;
-
-  /**
-   * How many partitions they have in all.
-   *
-   * @generated from field: uint32 partition_count = 6;
-   */
-  partitionCount: number;
-
-  /**
-   * The first 1,000 things that are wrong. Empty when the cluster is healthy.
-   *
-   * @generated from field: repeated towpath.v1.Problem problems = 7;
-   */
-  problems: Problem[];
-};
-
-/**
- * Describes the message towpath.v1.GetClusterResponse.
- * Use `create(GetClusterResponseSchema)` to create a new message.
- */
-export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 21);
-
-/**
- * One broker process.
- *
- * @generated from message towpath.v1.Node
- */
-export type Node = Message<"towpath.v1.Node"> & {
-  /**
-   * The node's id, from 1.
-   *
-   * @generated from field: uint32 id = 1;
-   */
-  id: number;
-
-  /**
-   * Its gRPC address, as `host:port`. Empty until it has first joined.
-   *
-   * @generated from field: string address = 2;
-   */
-  address: string;
-
-  /**
-   * The address at which other nodes reach it.
-   *
-   * @generated from field: string peer_address = 3;
-   */
-  peerAddress: string;
-
-  /**
-   * Whether it answered just now.
-   *
-   * @generated from field: bool up = 4;
-   */
-  up: boolean;
-
-  /**
-   * How many partitions have a replica on it.
-   *
-   * @generated from field: uint32 replica_count = 5;
-   */
-  replicaCount: number;
-
-  /**
-   * How many partitions it leads.
-   *
-   * @generated from field: uint32 leader_count = 6;
-   */
-  leaderCount: number;
-
-  /**
-   * The root of its HTTP API and console. Empty until it has first joined.
-   *
-   * @generated from field: string url = 7;
-   */
-  url: string;
-
-  /**
-   * The free space on its disk, in bytes. Absent if it did not answer.
-   *
-   * @generated from field: optional uint64 disk_free_bytes = 8;
-   */
-  diskFreeBytes?: bigint | undefined;
-
-  /**
-   * The size of that disk, in bytes. Absent if it did not answer.
-   *
-   * @generated from field: optional uint64 disk_total_bytes = 9;
-   */
-  diskTotalBytes?: bigint | undefined;
-
-  /**
-   * The size of its partitions' logs, in bytes. Absent if it did not answer.
-   *
-   * @generated from field: optional uint64 log_bytes = 10;
-   */
-  logBytes?: bigint | undefined;
-};
-
-/**
- * Describes the message towpath.v1.Node.
- * Use `create(NodeSchema)` to create a new message.
- */
-export const NodeSchema: GenMessage<Node> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 22);
-
-/**
- * Something that keeps the cluster from being healthy.
- *
- * @generated from message towpath.v1.Problem
- */
-export type Problem = Message<"towpath.v1.Problem"> & {
-  /**
-   * `NODE_DOWN`, `NODE_JOINING`, `DISK_FULL`, `NO_LEADER`, `REPLICA_BEHIND`, `REPLICA_SUSPECT` or
-   * `REPLICA_FAILED`. Later releases may add more.
-   *
-   * @generated from field: string kind = 1;
-   */
-  kind: string;
-
-  /**
-   * The problem, for people.
-   *
-   * @generated from field: string message = 2;
-   */
-  message: string;
-
-  /**
-   * The node concerned, if there is one.
-   *
-   * @generated from field: optional uint32 node = 3;
-   */
-  node?: number | undefined;
-
-  /**
-   * The topic concerned, if there is one.
-   *
-   * @generated from field: optional string topic = 4;
-   */
-  topic?: string | undefined;
-
-  /**
-   * The partition concerned, if there is one.
-   *
-   * @generated from field: optional uint32 partition = 5;
-   */
-  partition?: number | undefined;
-};
-
-/**
- * Describes the message towpath.v1.Problem.
- * Use `create(ProblemSchema)` to create a new message.
- */
-export const ProblemSchema: GenMessage<Problem> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 23);
-
-/**
  * What a topic's owner may do there.
  *
  * @generated from enum towpath.v1.Permission
@@ -1088,7 +886,7 @@ export const PermissionSchema: GenEnum<Permission> = /*@__PURE__*/
   enumDesc(file_towpath_v1_admin, 0);
 
 /**
- * Manages topics and subscriptions, and describes the cluster. Any node answers any call. A call without a
+ * Manages topics, subscriptions and the cluster. Any node answers any call. A call without a
  * deadline gets one of 30 seconds.
  *
  * @generated from service towpath.v1.AdminService
@@ -1307,7 +1105,8 @@ export const AdminService: GenService<{
   },
   /**
    * Brings back a partition that is offline because no replica has a whole copy, with the most that any has
-   * left. Every replica must be up. Offsets after the new end will be used again.
+   * left. Its nodes must be up or leaving. One that is leaving and down is given up for good. Offsets after the new
+   * end will be used again.
    *
    * @generated from rpc towpath.v1.AdminService.AcceptLoss
    */
@@ -1325,6 +1124,36 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof GetClusterRequestSchema;
     output: typeof GetClusterResponseSchema;
+  },
+  /**
+   * Starts moving replicas and leaders until they are spread evenly.
+   *
+   * @generated from rpc towpath.v1.AdminService.RebalanceCluster
+   */
+  rebalanceCluster: {
+    methodKind: "unary";
+    input: typeof RebalanceClusterRequestSchema;
+    output: typeof RebalanceClusterResponseSchema;
+  },
+  /**
+   * Starts moving every replica off a node. Refused if the other nodes are too few for a topic's replicas.
+   *
+   * @generated from rpc towpath.v1.AdminService.DrainNode
+   */
+  drainNode: {
+    methodKind: "unary";
+    input: typeof DrainNodeRequestSchema;
+    output: typeof DrainNodeResponseSchema;
+  },
+  /**
+   * Drains a node, and then takes it out of the cluster for good.
+   *
+   * @generated from rpc towpath.v1.AdminService.RemoveNode
+   */
+  removeNode: {
+    methodKind: "unary";
+    input: typeof RemoveNodeRequestSchema;
+    output: typeof RemoveNodeResponseSchema;
   },
   /**
    * Returns up to a day of traffic, lag and pushes. It asks every node for its part, and answers without a quorum too.

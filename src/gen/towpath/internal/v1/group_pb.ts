@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/group.proto.
  */
 export const file_towpath_internal_v1_group: GenFile = /*@__PURE__*/
-  fileDesc("Ch90b3dwYXRoL2ludGVybmFsL3YxL2dyb3VwLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIjcKE1N0b3JlZENvbmZpZ3VyYXRpb24SDgoGdm90ZXJzGAEgAygNEhAKCGxlYXJuZXJzGAIgAygNIl4KCkdyb3VwU3RhdGUSPwoNY29uZmlndXJhdGlvbhgBIAEoCzIoLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQ29uZmlndXJhdGlvbhIPCgdtYWNoaW5lGAIgASgMYgZwcm90bzM");
+  fileDesc("Ch90b3dwYXRoL2ludGVybmFsL3YxL2dyb3VwLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIkYKE1N0b3JlZENvbmZpZ3VyYXRpb24SDgoGdm90ZXJzGAEgAygNEhAKCGxlYXJuZXJzGAIgAygNEg0KBWVwb2NoGAMgASgNIl4KCkdyb3VwU3RhdGUSPwoNY29uZmlndXJhdGlvbhgBIAEoCzIoLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQ29uZmlndXJhdGlvbhIPCgdtYWNoaW5lGAIgASgMYgZwcm90bzM");
 
 /**
  * The payload of a configuration entry.
@@ -29,6 +29,13 @@ export type StoredConfiguration = Message<"towpath.internal.v1.StoredConfigurati
    * @generated from field: repeated uint32 learners = 2;
    */
   learners: number[];
+
+  /**
+   * Of the placement that it is a step towards.
+   *
+   * @generated from field: uint32 epoch = 3;
+   */
+  epoch: number;
 };
 
 /**

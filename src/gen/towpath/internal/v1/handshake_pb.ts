@@ -6,13 +6,15 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { EntryId } from "./metadata_pb.js";
+import { file_towpath_internal_v1_metadata } from "./metadata_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/internal/v1/handshake.proto.
  */
 export const file_towpath_internal_v1_handshake: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL2hhbmRzaGFrZS5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCglDaGFsbGVuZ2USDQoFbm9uY2UYASABKAwSDAoEZnJvbRgCIAEoDRIKCgJ0bxgDIAEoDRIPCgdsaW5rX2lkGAQgASgJEgwKBGJ1bGsYBSABKAgirQEKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJEhoKEmhhc19hY2Nlc3NfY29udHJvbBgJIAEoCGIGcHJvdG8z");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL2hhbmRzaGFrZS5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCglDaGFsbGVuZ2USDQoFbm9uY2UYASABKAwSDAoEZnJvbRgCIAEoDRIKCgJ0bxgDIAEoDRIPCgdsaW5rX2lkGAQgASgJEgwKBGJ1bGsYBSABKAginwIKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJEhoKEmhhc19hY2Nlc3NfY29udHJvbBgJIAEoCBIUCgxkaXJlY3RvcnlfaWQYCiABKAkSEgoKaXNfcmVtb3ZlZBgLIAEoCBIXCg9qb2luaW5nX2FkZHJlc3MYDCABKAkSLQoHd2VsY29tZRgNIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuV2VsY29tZSK5AQoHV2VsY29tZRJHCg5wZWVyX2FkZHJlc3NlcxgBIAMoCzIvLnRvd3BhdGguaW50ZXJuYWwudjEuV2VsY29tZS5QZWVyQWRkcmVzc2VzRW50cnkSLwoJYWRtaXNzaW9uGAIgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkGjQKElBlZXJBZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBYgZwcm90bzM", [file_towpath_internal_v1_metadata]);
 
 /**
  * With a cluster secret, the first frame in each direction of a socket.
@@ -111,6 +113,32 @@ export type Hello = Message<"towpath.internal.v1.Hello"> & {
    * @generated from field: bool has_access_control = 9;
    */
   hasAccessControl: boolean;
+
+  /**
+   * @generated from field: string directory_id = 10;
+   */
+  directoryId: string;
+
+  /**
+   * With a refusal: the dialler's data directory has been removed from the cluster.
+   *
+   * @generated from field: bool is_removed = 11;
+   */
+  isRemoved: boolean;
+
+  /**
+   * Set by a node that asks to join, on one socket and to no node in particular: where it can be reached.
+   *
+   * @generated from field: string joining_address = 12;
+   */
+  joiningAddress: string;
+
+  /**
+   * In the answer to that.
+   *
+   * @generated from field: towpath.internal.v1.Welcome welcome = 13;
+   */
+  welcome?: Welcome | undefined;
 };
 
 /**
@@ -119,4 +147,28 @@ export type Hello = Message<"towpath.internal.v1.Hello"> & {
  */
 export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_handshake, 1);
+
+/**
+ * @generated from message towpath.internal.v1.Welcome
+ */
+export type Welcome = Message<"towpath.internal.v1.Welcome"> & {
+  /**
+   * @generated from field: map<uint32, string> peer_addresses = 1;
+   */
+  peerAddresses: { [key: number]: string };
+
+  /**
+   * A committed entry of the metadata from after a new node was let in. Absent for one that takes a member's place.
+   *
+   * @generated from field: towpath.internal.v1.EntryId admission = 2;
+   */
+  admission?: EntryId | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.Welcome.
+ * Use `create(WelcomeSchema)` to create a new message.
+ */
+export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_handshake, 2);
 

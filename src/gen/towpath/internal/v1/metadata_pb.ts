@@ -10,6 +10,8 @@ import type { AccessEdit } from "./access_pb.js";
 import { file_towpath_internal_v1_access } from "./access_pb.js";
 import type { Topic } from "../../v1/admin_pb.js";
 import { file_towpath_v1_admin } from "../../v1/admin_pb.js";
+import type { NodeState } from "../../v1/cluster_pb.js";
+import { file_towpath_v1_cluster } from "../../v1/cluster_pb.js";
 import type { Member, Subscription } from "../../v1/subscription_pb.js";
 import { file_towpath_v1_subscription } from "../../v1/subscription_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -18,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/metadata.proto.
  */
 export const file_towpath_internal_v1_metadata: GenFile = /*@__PURE__*/
-  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIvECCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRIuCgVmb3VuZBgCIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuRm91bmRpbmdIABIzCghwdXRfbm9kZRgDIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABIvCgZhY2Nlc3MYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXRCCAoGY2hhbmdlIjYKB1JlbW92YWwSEQoJdG9waWNfaWRzGAEgAygNEhgKEHN1YnNjcmlwdGlvbl9pZHMYAiADKA0iTgoIRm91bmRpbmcSEgoKY2x1c3Rlcl9pZBgBIAEoCRIuCgVub2RlcxgCIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZSKbAQoKU3RvcmVkTm9kZRIKCgJpZBgBIAEoDRIPCgdhZGRyZXNzGAIgASgJEhQKDHBlZXJfYWRkcmVzcxgDIAEoCRIUCgxkaXJlY3RvcnlfaWQYBCABKAkSCwoDdXJsGAUgASgJEhYKDnB1YmxpY19hZGRyZXNzGAYgASgJEhIKCnB1YmxpY191cmwYByABKAkSCwoDdGxzGAggASgIIogBCgtTdG9yZWRUb3BpYxIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSEAoIcmV2aXNpb24YAiABKA0SMgoKcGxhY2VtZW50cxgDIAMoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50EhEKCWxvZ2dlcl9pZBgEIAEoDSIdCglQbGFjZW1lbnQSEAoIcmVwbGljYXMYASADKA0izAIKElN0b3JlZFN1YnNjcmlwdGlvbhIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbhITCgttb3ZlX251bWJlchgCIAEoDRIvCgxwZW5kaW5nX21vdmUYAyABKAsyGS50b3dwYXRoLmludGVybmFsLnYxLk1vdmUSIwoHbWVtYmVycxgEIAMoCzISLnRvd3BhdGgudjEuTWVtYmVyEjQKC2Fzc2lnbm1lbnRzGAUgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5Bc3NpZ25tZW50Eg0KBWVwb2NoGAYgASgEEg4KBnNlY3JldBgHIAEoDBIVCg1mb3JtZXJfc2VjcmV0GAggASgMEhsKE292ZXJsYXBfZW5kX3RpbWVfbXMYCSABKAMSEgoKY3JlYXRvcl9pZBgKIAEoDSI0CgRNb3ZlEiwKBXN0ZXBzGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlU3RlcCJgCghNb3ZlU3RlcBINCgVncm91cBgBIAEoBBIRCgl0b19vZmZzZXQYAiABKAQSHQoQc2tpcF9mcm9tX29mZnNldBgDIAEoBEgAiAEBQhMKEV9za2lwX2Zyb21fb2Zmc2V0IjoKCkFzc2lnbm1lbnQSDQoFZ3JvdXAYASABKAQSDgoGbWVtYmVyGAIgASgNEg0KBWVwb2NoGAMgASgEIv0CChBNZXRhZGF0YVNuYXBzaG90EhIKCmNsdXN0ZXJfaWQYASABKAkSLgoFbm9kZXMYAiADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGUSMAoGdG9waWNzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRUb3BpYxIVCg1uZXh0X3RvcGljX2lkGAQgASgNEjIKBnNlcnZlZBgFIAMoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2VydmVkUmVxdWVzdBI+Cg1zdWJzY3JpcHRpb25zGAYgAygLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb24SHAoUbmV4dF9zdWJzY3JpcHRpb25faWQYByABKA0SLwoGYWNjZXNzGAggASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5BY2Nlc3NFZGl0EhkKEW5leHRfcHJpbmNpcGFsX2lkGAkgASgNIjcKDVNlcnZlZFJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRISCgpzdWJqZWN0X2lkGAIgASgNYgZwcm90bzM", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_subscription]);
+  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIvQCCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRI2CgVmb3VuZBgCIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuTWV0YWRhdGFTbmFwc2hvdEgAEi4KB2xheV9vdXQYAyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkxheW91dEgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABIvCgZhY2Nlc3MYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXRCCAoGY2hhbmdlIjYKB1JlbW92YWwSEQoJdG9waWNfaWRzGAEgAygNEhgKEHN1YnNjcmlwdGlvbl9pZHMYAiADKA0idAoGTGF5b3V0EjEKBnJvc3RlchgBIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUm9zdGVyEjcKCnBsYWNlbWVudHMYAiADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwUGxhY2VtZW50IlIKDkdyb3VwUGxhY2VtZW50Eg0KBWdyb3VwGAEgASgEEjEKCXBsYWNlbWVudBgCIAEoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50InwKDFN0b3JlZFJvc3RlchIuCgVub2RlcxgBIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZRIOCgZ2b3RlcnMYAiADKA0SDQoFZXBvY2gYAyABKA0SHQoVcmVtb3ZlZF9kaXJlY3RvcnlfaWRzGAQgAygJItYBCgpTdG9yZWROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEhQKDGRpcmVjdG9yeV9pZBgEIAEoCRILCgN1cmwYBSABKAkSFgoOcHVibGljX2FkZHJlc3MYBiABKAkSEgoKcHVibGljX3VybBgHIAEoCRILCgN0bHMYCCABKAgSJAoFc3RhdGUYCSABKA4yFS50b3dwYXRoLnYxLk5vZGVTdGF0ZRITCgtpc19naXZlbl91cBgKIAEoCCKIAQoLU3RvcmVkVG9waWMSIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEhAKCHJldmlzaW9uGAIgASgNEjIKCnBsYWNlbWVudHMYAyADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLlBsYWNlbWVudBIRCglsb2dnZXJfaWQYBCABKA0imwEKCVBsYWNlbWVudBIQCghyZXBsaWNhcxgBIAMoDRINCgVlcG9jaBgCIAEoDRIQCghmb3VuZGVycxgDIAMoDRIrCgVmbG9vchgEIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZBIuCgRtb3ZlGAUgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5SZXBsaWNhTW92ZSImCgdFbnRyeUlkEg0KBWluZGV4GAEgASgEEgwKBHRlcm0YAiABKAQiQAoLUmVwbGljYU1vdmUSDgoGdGFyZ2V0GAEgAygNEhEKCW5ld2NvbWVycxgCIAMoDRIOCgZsb25lcnMYAyADKA0izAIKElN0b3JlZFN1YnNjcmlwdGlvbhIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbhITCgttb3ZlX251bWJlchgCIAEoDRIvCgxwZW5kaW5nX21vdmUYAyABKAsyGS50b3dwYXRoLmludGVybmFsLnYxLk1vdmUSIwoHbWVtYmVycxgEIAMoCzISLnRvd3BhdGgudjEuTWVtYmVyEjQKC2Fzc2lnbm1lbnRzGAUgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5Bc3NpZ25tZW50Eg0KBWVwb2NoGAYgASgEEg4KBnNlY3JldBgHIAEoDBIVCg1mb3JtZXJfc2VjcmV0GAggASgMEhsKE292ZXJsYXBfZW5kX3RpbWVfbXMYCSABKAMSEgoKY3JlYXRvcl9pZBgKIAEoDSI0CgRNb3ZlEiwKBXN0ZXBzGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlU3RlcCJgCghNb3ZlU3RlcBINCgVncm91cBgBIAEoBBIRCgl0b19vZmZzZXQYAiABKAQSHQoQc2tpcF9mcm9tX29mZnNldBgDIAEoBEgAiAEBQhMKEV9za2lwX2Zyb21fb2Zmc2V0IjoKCkFzc2lnbm1lbnQSDQoFZ3JvdXAYASABKAQSDgoGbWVtYmVyGAIgASgNEg0KBWVwb2NoGAMgASgEIoADChBNZXRhZGF0YVNuYXBzaG90EhIKCmNsdXN0ZXJfaWQYASABKAkSMQoGcm9zdGVyGAIgASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSb3N0ZXISMAoGdG9waWNzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRUb3BpYxIVCg1uZXh0X3RvcGljX2lkGAQgASgNEjIKBnNlcnZlZBgFIAMoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2VydmVkUmVxdWVzdBI+Cg1zdWJzY3JpcHRpb25zGAYgAygLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb24SHAoUbmV4dF9zdWJzY3JpcHRpb25faWQYByABKA0SLwoGYWNjZXNzGAggASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5BY2Nlc3NFZGl0EhkKEW5leHRfcHJpbmNpcGFsX2lkGAkgASgNIjcKDVNlcnZlZFJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRISCgpzdWJqZWN0X2lkGAIgASgNYgZwcm90bzM", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_cluster, file_towpath_v1_subscription]);
 
 /**
  * A decision of the metadata leader. Applying one never fails.
@@ -38,16 +40,18 @@ export type MetadataCommand = Message<"towpath.internal.v1.MetadataCommand"> & {
    */
   change: {
     /**
-     * @generated from field: towpath.internal.v1.Founding found = 2;
+     * Replaces everything. A cluster begins so, and goes on so from a survivor.
+     *
+     * @generated from field: towpath.internal.v1.MetadataSnapshot found = 2;
      */
-    value: Founding;
+    value: MetadataSnapshot;
     case: "found";
   } | {
     /**
-     * @generated from field: towpath.internal.v1.StoredNode put_node = 3;
+     * @generated from field: towpath.internal.v1.Layout lay_out = 3;
      */
-    value: StoredNode;
-    case: "putNode";
+    value: Layout;
+    case: "layOut";
   } | {
     /**
      * @generated from field: towpath.internal.v1.StoredTopic put_topic = 4;
@@ -106,26 +110,92 @@ export const RemovalSchema: GenMessage<Removal> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_metadata, 1);
 
 /**
- * @generated from message towpath.internal.v1.Founding
+ * A change of the nodes, or of where partitions are. No topic's revision rises by it.
+ *
+ * @generated from message towpath.internal.v1.Layout
  */
-export type Founding = Message<"towpath.internal.v1.Founding"> & {
+export type Layout = Message<"towpath.internal.v1.Layout"> & {
   /**
-   * @generated from field: string cluster_id = 1;
+   * Absent if it stays as it is.
+   *
+   * @generated from field: towpath.internal.v1.StoredRoster roster = 1;
    */
-  clusterId: string;
+  roster?: StoredRoster | undefined;
 
   /**
-   * @generated from field: repeated towpath.internal.v1.StoredNode nodes = 2;
+   * @generated from field: repeated towpath.internal.v1.GroupPlacement placements = 2;
    */
-  nodes: StoredNode[];
+  placements: GroupPlacement[];
 };
 
 /**
- * Describes the message towpath.internal.v1.Founding.
- * Use `create(FoundingSchema)` to create a new message.
+ * Describes the message towpath.internal.v1.Layout.
+ * Use `create(LayoutSchema)` to create a new message.
  */
-export const FoundingSchema: GenMessage<Founding> = /*@__PURE__*/
+export const LayoutSchema: GenMessage<Layout> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_metadata, 2);
+
+/**
+ * @generated from message towpath.internal.v1.GroupPlacement
+ */
+export type GroupPlacement = Message<"towpath.internal.v1.GroupPlacement"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: towpath.internal.v1.Placement placement = 2;
+   */
+  placement?: Placement | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.GroupPlacement.
+ * Use `create(GroupPlacementSchema)` to create a new message.
+ */
+export const GroupPlacementSchema: GenMessage<GroupPlacement> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 3);
+
+/**
+ * @generated from message towpath.internal.v1.StoredRoster
+ */
+export type StoredRoster = Message<"towpath.internal.v1.StoredRoster"> & {
+  /**
+   * In order of id.
+   *
+   * @generated from field: repeated towpath.internal.v1.StoredNode nodes = 1;
+   */
+  nodes: StoredNode[];
+
+  /**
+   * Of the metadata group, the preferred leader first. The other nodes are its learners.
+   *
+   * @generated from field: repeated uint32 voters = 2;
+   */
+  voters: number[];
+
+  /**
+   * One more with each change of that group's members.
+   *
+   * @generated from field: uint32 epoch = 3;
+   */
+  epoch: number;
+
+  /**
+   * The data directories that may never come back, oldest first.
+   *
+   * @generated from field: repeated string removed_directory_ids = 4;
+   */
+  removedDirectoryIds: string[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.StoredRoster.
+ * Use `create(StoredRosterSchema)` to create a new message.
+ */
+export const StoredRosterSchema: GenMessage<StoredRoster> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 4);
 
 /**
  * @generated from message towpath.internal.v1.StoredNode
@@ -172,6 +242,18 @@ export type StoredNode = Message<"towpath.internal.v1.StoredNode"> & {
    * @generated from field: bool tls = 8;
    */
   tls: boolean;
+
+  /**
+   * @generated from field: towpath.v1.NodeState state = 9;
+   */
+  state: NodeState;
+
+  /**
+   * A partition has gone on without it. It is leaving, and cannot come back.
+   *
+   * @generated from field: bool is_given_up = 10;
+   */
+  isGivenUp: boolean;
 };
 
 /**
@@ -179,7 +261,7 @@ export type StoredNode = Message<"towpath.internal.v1.StoredNode"> & {
  * Use `create(StoredNodeSchema)` to create a new message.
  */
 export const StoredNodeSchema: GenMessage<StoredNode> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 3);
+  messageDesc(file_towpath_internal_v1_metadata, 5);
 
 /**
  * @generated from message towpath.internal.v1.StoredTopic
@@ -217,18 +299,44 @@ export type StoredTopic = Message<"towpath.internal.v1.StoredTopic"> & {
  * Use `create(StoredTopicSchema)` to create a new message.
  */
 export const StoredTopicSchema: GenMessage<StoredTopic> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 4);
+  messageDesc(file_towpath_internal_v1_metadata, 6);
 
 /**
  * @generated from message towpath.internal.v1.Placement
  */
 export type Placement = Message<"towpath.internal.v1.Placement"> & {
   /**
-   * The preferred leader first.
+   * The preferred leader first. During a move, those from before it.
    *
    * @generated from field: repeated uint32 replicas = 1;
    */
   replicas: number[];
+
+  /**
+   * One more each time that a move begins or changes its target.
+   *
+   * @generated from field: uint32 epoch = 2;
+   */
+  epoch: number;
+
+  /**
+   * The voters that the log begins with. Empty until the first move, when they are `replicas`.
+   *
+   * @generated from field: repeated uint32 founders = 3;
+   */
+  founders: number[];
+
+  /**
+   * A committed entry from the end of the last move. A replica that is made later backs no log without it.
+   *
+   * @generated from field: towpath.internal.v1.EntryId floor = 4;
+   */
+  floor?: EntryId | undefined;
+
+  /**
+   * @generated from field: towpath.internal.v1.ReplicaMove move = 5;
+   */
+  move?: ReplicaMove | undefined;
 };
 
 /**
@@ -236,7 +344,60 @@ export type Placement = Message<"towpath.internal.v1.Placement"> & {
  * Use `create(PlacementSchema)` to create a new message.
  */
 export const PlacementSchema: GenMessage<Placement> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 5);
+  messageDesc(file_towpath_internal_v1_metadata, 7);
+
+/**
+ * @generated from message towpath.internal.v1.EntryId
+ */
+export type EntryId = Message<"towpath.internal.v1.EntryId"> & {
+  /**
+   * @generated from field: uint64 index = 1;
+   */
+  index: bigint;
+
+  /**
+   * @generated from field: uint64 term = 2;
+   */
+  term: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.EntryId.
+ * Use `create(EntryIdSchema)` to create a new message.
+ */
+export const EntryIdSchema: GenMessage<EntryId> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 8);
+
+/**
+ * @generated from message towpath.internal.v1.ReplicaMove
+ */
+export type ReplicaMove = Message<"towpath.internal.v1.ReplicaMove"> & {
+  /**
+   * @generated from field: repeated uint32 target = 1;
+   */
+  target: number[];
+
+  /**
+   * The nodes beside `replicas` that any target of this move has named. They may be voters by now.
+   *
+   * @generated from field: repeated uint32 newcomers = 2;
+   */
+  newcomers: number[];
+
+  /**
+   * Each of these may have been the only voter at some time in this move.
+   *
+   * @generated from field: repeated uint32 loners = 3;
+   */
+  loners: number[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.ReplicaMove.
+ * Use `create(ReplicaMoveSchema)` to create a new message.
+ */
+export const ReplicaMoveSchema: GenMessage<ReplicaMove> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 9);
 
 /**
  * @generated from message towpath.internal.v1.StoredSubscription
@@ -312,7 +473,7 @@ export type StoredSubscription = Message<"towpath.internal.v1.StoredSubscription
  * Use `create(StoredSubscriptionSchema)` to create a new message.
  */
 export const StoredSubscriptionSchema: GenMessage<StoredSubscription> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 6);
+  messageDesc(file_towpath_internal_v1_metadata, 10);
 
 /**
  * Sets a subscription's position in some partitions. One that no move has named begins at its first record.
@@ -331,7 +492,7 @@ export type Move = Message<"towpath.internal.v1.Move"> & {
  * Use `create(MoveSchema)` to create a new message.
  */
 export const MoveSchema: GenMessage<Move> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 7);
+  messageDesc(file_towpath_internal_v1_metadata, 11);
 
 /**
  * @generated from message towpath.internal.v1.MoveStep
@@ -360,7 +521,7 @@ export type MoveStep = Message<"towpath.internal.v1.MoveStep"> & {
  * Use `create(MoveStepSchema)` to create a new message.
  */
 export const MoveStepSchema: GenMessage<MoveStep> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 8);
+  messageDesc(file_towpath_internal_v1_metadata, 12);
 
 /**
  * @generated from message towpath.internal.v1.Assignment
@@ -389,7 +550,7 @@ export type Assignment = Message<"towpath.internal.v1.Assignment"> & {
  * Use `create(AssignmentSchema)` to create a new message.
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 9);
+  messageDesc(file_towpath_internal_v1_metadata, 13);
 
 /**
  * @generated from message towpath.internal.v1.MetadataSnapshot
@@ -401,9 +562,9 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
   clusterId: string;
 
   /**
-   * @generated from field: repeated towpath.internal.v1.StoredNode nodes = 2;
+   * @generated from field: towpath.internal.v1.StoredRoster roster = 2;
    */
-  nodes: StoredNode[];
+  roster?: StoredRoster | undefined;
 
   /**
    * @generated from field: repeated towpath.internal.v1.StoredTopic topics = 3;
@@ -450,7 +611,7 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
  * Use `create(MetadataSnapshotSchema)` to create a new message.
  */
 export const MetadataSnapshotSchema: GenMessage<MetadataSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 10);
+  messageDesc(file_towpath_internal_v1_metadata, 14);
 
 /**
  * @generated from message towpath.internal.v1.ServedRequest
@@ -474,5 +635,5 @@ export type ServedRequest = Message<"towpath.internal.v1.ServedRequest"> & {
  * Use `create(ServedRequestSchema)` to create a new message.
  */
 export const ServedRequestSchema: GenMessage<ServedRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 11);
+  messageDesc(file_towpath_internal_v1_metadata, 15);
 

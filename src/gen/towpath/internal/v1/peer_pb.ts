@@ -10,7 +10,7 @@ import type { AccessChange } from "./access_pb.js";
 import { file_towpath_internal_v1_access } from "./access_pb.js";
 import type { KeepAuditRequestSchema, KeepAuditResponseSchema, RecallAuditRequestSchema, RecallAuditResponseSchema, RecallMetricsRequestSchema, RecallMetricsResponseSchema, RecallRequestSchema, RecallResponseSchema } from "./history_pb.js";
 import { file_towpath_internal_v1_history } from "./history_pb.js";
-import type { Move, StoredNode } from "./metadata_pb.js";
+import type { EntryId, Move, StoredNode } from "./metadata_pb.js";
 import { file_towpath_internal_v1_metadata } from "./metadata_pb.js";
 import type { ForwardMark } from "./partition_pb.js";
 import { file_towpath_internal_v1_partition } from "./partition_pb.js";
@@ -22,6 +22,8 @@ import type { CreateTopicRequest, DeleteTopicRequest, UpdateTopicRequest } from 
 import { file_towpath_v1_admin } from "../../v1/admin_pb.js";
 import type { AppendedBatch, Position, ProducerSequence } from "../../v1/broker_pb.js";
 import { file_towpath_v1_broker } from "../../v1/broker_pb.js";
+import type { DrainNodeRequest, RebalanceClusterRequest, RemoveNodeRequest } from "../../v1/cluster_pb.js";
+import { file_towpath_v1_cluster } from "../../v1/cluster_pb.js";
 import type { CreateSubscriptionRequest, DeleteSubscriptionRequest, Member, RenewSubscriptionRequest, RotateSubscriptionSecretRequest, SeekSubscriptionRequest, Subscription, UpdateSubscriptionRequest } from "../../v1/subscription_pb.js";
 import { file_towpath_v1_subscription } from "../../v1/subscription_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -30,7 +32,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/peer.proto.
  */
 export const file_towpath_internal_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEicgoNQXBwZW5kUmVxdWVzdBINCgVncm91cBgBIAEoBBINCgViYXRjaBgCIAEoDBIuCghzZXF1ZW5jZRgDIAEoCzIcLnRvd3BhdGgudjEuUHJvZHVjZXJTZXF1ZW5jZRITCgtsZWFkZXJfb25seRgEIAEoCCI9Cg5BcHBlbmRSZXNwb25zZRIrCghhcHBlbmRlZBgBIAEoCzIZLnRvd3BhdGgudjEuQXBwZW5kZWRCYXRjaCKPAQoORm9yd2FyZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLwoFZmlyc3QYAyABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi4KBGxhc3QYBCABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrIkQKD0ZvcndhcmRSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayIwCg1TZXR0bGVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhAKCHJldmlzaW9uGAIgASgNIhAKDlNldHRsZVJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UiNgoPU3RhbmRpbmdSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhQKDGFjY2VwdHNfbG9zcxgCIAEoCCI5ChBTdGFuZGluZ1Jlc3BvbnNlEhUKDWlzX2luY29tcGxldGUYASABKAgSDgoGbGVhZGVyGAIgASgNIiUKFEF3YWl0TWV0YWRhdGFSZXF1ZXN0Eg0KBWluZGV4GAEgASgEIhcKFUF3YWl0TWV0YWRhdGFSZXNwb25zZSIOCgxUZXJtc1JlcXVlc3QiVQoNVGVybXNSZXNwb25zZRIuCgZncm91cHMYASADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwVGVybRIUCgxkaXJlY3RvcnlfaWQYAiABKAkiKAoJR3JvdXBUZXJtEg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQivQQKDUNoYW5nZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRI4Cg1yZWdpc3Rlcl9ub2RlGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlSAASNgoMY3JlYXRlX3RvcGljGAMgASgLMh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3RIABI2Cgx1cGRhdGVfdG9waWMYBCABKAsyHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdEgAEjYKDGRlbGV0ZV90b3BpYxgFIAEoCzIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0SAASPwoMc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdWJzY3JpcHRpb25DaGFuZ2VIABIyCgdyZWdyb3VwGAcgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5SZWdyb3VwaW5nSAASOAoLZmluaXNoX21vdmUYCCABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLkZpbmlzaGVkTW92ZUgAEhsKEW9wZW5fZGVhZF9sZXR0ZXJzGAkgASgNSAASMwoGYWNjZXNzGAogASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5BY2Nlc3NDaGFuZ2VIABIrCgZhdXRob3IYCyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvckIICgZjaGFuZ2UiQgoGQXV0aG9yEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSDwoHbWFuYWdlcxgDIAEoCBINCgVhZG1pbhgEIAEoCCLeAwoSU3Vic2NyaXB0aW9uQ2hhbmdlEjcKBmNyZWF0ZRgBIAEoCzIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBnVwZGF0ZRgCIAEoCzIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjUKBXJlbmV3GAMgASgLMiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3RIABIzCgRzZWVrGAQgASgLMiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBmRlbGV0ZRgFIAEoCzIlLnRvd3BhdGgudjEuRGVsZXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEkQKDXJvdGF0ZV9zZWNyZXQYCSABKAsyKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3RIABInCgRtb3ZlGAYgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEicKBWJhc2lzGAggASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SDgoGc2VjcmV0GAogASgMQgkKB3JlcXVlc3QibQoKUmVncm91cGluZxIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SIgoGbWVtYmVyGAIgASgLMhIudG93cGF0aC52MS5NZW1iZXISDQoFam9pbnMYAyABKAgSEwoLbGVhdmluZ19pZHMYBCADKAkiPAoMRmluaXNoZWRNb3ZlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRITCgttb3ZlX251bWJlchgCIAEoDSJECg5DaGFuZ2VSZXNwb25zZRINCgVpbmRleBgBIAEoBBISCgpzdWJqZWN0X2lkGAIgASgNEg8KB2NoYW5nZWQYAyABKAgiDwoNUmVwb3J0UmVxdWVzdCKGAwoOUmVwb3J0UmVzcG9uc2USKgoDbGVkGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5MZWRHcm91cBJDCghmYWlsdXJlcxgCIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuRmFpbHVyZXNFbnRyeRJDCghzdXNwZWN0cxgDIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuU3VzcGVjdHNFbnRyeRIWCg5pc19sb3dfb25fZGlzaxgEIAEoCBIXCg9kaXNrX2ZyZWVfYnl0ZXMYBSABKAQSGAoQZGlza190b3RhbF9ieXRlcxgGIAEoBBIRCglsb2dfYnl0ZXMYByABKAQaLwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBGi8KDVN1c3BlY3RzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ASIpCghMZWRHcm91cBINCgVncm91cBgBIAEoBBIOCgZiZWhpbmQYAiADKA0y2g0KC1BlZXJTZXJ2aWNlElEKBkFwcGVuZBIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXBwZW5kUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuQXBwZW5kUmVzcG9uc2USVAoHRm9yd2FyZBIjLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZFJlcXVlc3QaJC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRSZXNwb25zZRJRCgZTZXR0bGUSIi50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlc3BvbnNlEksKBEhvbGQSIC50b3dwYXRoLmludGVybmFsLnYxLkhvbGRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVzcG9uc2USSwoEVGFrZRIgLnRvd3BhdGguaW50ZXJuYWwudjEuVGFrZVJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXNwb25zZRJmCg1SZXBvcnRPdXRjb21lEikudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRPdXRjb21lUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlc3BvbnNlElQKB0luc3BlY3QSIy50b3dwYXRoLmludGVybmFsLnYxLkluc3BlY3RSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVzcG9uc2USYAoLQXdhaXRDdXJzb3ISJy50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRDdXJzb3JSZXNwb25zZRJLCgRTaWZ0EiAudG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0UmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlc3BvbnNlEksKBFNlZWsSIC50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVzcG9uc2USSwoEUHVsbBIgLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXNwb25zZRJXCghTdGFuZGluZxIkLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXF1ZXN0GiUudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1Jlc3BvbnNlElEKBkNoYW5nZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuQ2hhbmdlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuQ2hhbmdlUmVzcG9uc2USUQoGUmVwb3J0EiIudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZRJRCgZSZWNhbGwSIi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbFJlc3BvbnNlEloKCUtlZXBBdWRpdBIlLnRvd3BhdGguaW50ZXJuYWwudjEuS2VlcEF1ZGl0UmVxdWVzdBomLnRvd3BhdGguaW50ZXJuYWwudjEuS2VlcEF1ZGl0UmVzcG9uc2USYAoLUmVjYWxsQXVkaXQSJy50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbEF1ZGl0UmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsQXVkaXRSZXNwb25zZRJmCg1SZWNhbGxNZXRyaWNzEikudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxNZXRyaWNzUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsTWV0cmljc1Jlc3BvbnNlEk4KBVRlcm1zEiEudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1JlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2USZgoNQXdhaXRNZXRhZGF0YRIpLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0TWV0YWRhdGFSZXNwb25zZWIGcHJvdG8z", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_broker, file_towpath_v1_subscription]);
+  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEicgoNQXBwZW5kUmVxdWVzdBINCgVncm91cBgBIAEoBBINCgViYXRjaBgCIAEoDBIuCghzZXF1ZW5jZRgDIAEoCzIcLnRvd3BhdGgudjEuUHJvZHVjZXJTZXF1ZW5jZRITCgtsZWFkZXJfb25seRgEIAEoCCI9Cg5BcHBlbmRSZXNwb25zZRIrCghhcHBlbmRlZBgBIAEoCzIZLnRvd3BhdGgudjEuQXBwZW5kZWRCYXRjaCKPAQoORm9yd2FyZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLwoFZmlyc3QYAyABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi4KBGxhc3QYBCABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrIkQKD0ZvcndhcmRSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayIwCg1TZXR0bGVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhAKCHJldmlzaW9uGAIgASgNIhAKDlNldHRsZVJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UiIAoPU3RhbmRpbmdSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEIkcKEFN0YW5kaW5nUmVzcG9uc2USFQoNaXNfaW5jb21wbGV0ZRgBIAEoCBIOCgZsZWFkZXIYAiABKA0SDAoEdGVybRgDIAEoBCIrCgxGZW5jZVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDAoEdGVybRgCIAEoBCI7Cg1GZW5jZVJlc3BvbnNlEioKBGxhc3QYASABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQiSgoMRm9yY2VSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQSDgoGdm90ZXJzGAMgAygNEg0KBWVwb2NoGAQgASgNIg8KDUZvcmNlUmVzcG9uc2UiFgoUQXdhaXRSZXBsaWNhc1JlcXVlc3QiFwoVQXdhaXRSZXBsaWNhc1Jlc3BvbnNlIiUKFEF3YWl0TWV0YWRhdGFSZXF1ZXN0Eg0KBWluZGV4GAEgASgEIhcKFUF3YWl0TWV0YWRhdGFSZXNwb25zZSIOCgxUZXJtc1JlcXVlc3QinwIKDVRlcm1zUmVzcG9uc2USLgoGZ3JvdXBzGAEgAygLMh4udG93cGF0aC5pbnRlcm5hbC52MS5Hcm91cFRlcm0SFAoMZGlyZWN0b3J5X2lkGAIgASgJEjIKDG1ldGFkYXRhX2VuZBgDIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZBIPCgdtZW1iZXJzGAQgAygNEk0KDnBlZXJfYWRkcmVzc2VzGAUgAygLMjUudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1Jlc3BvbnNlLlBlZXJBZGRyZXNzZXNFbnRyeRo0ChJQZWVyQWRkcmVzc2VzRW50cnkSCwoDa2V5GAEgASgNEg0KBXZhbHVlGAIgASgJOgI4ASJVCglHcm91cFRlcm0SDQoFZ3JvdXAYASABKAQSDAoEdGVybRgCIAEoBBIrCgVmbG9vchgDIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZCL0BAoNQ2hhbmdlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEjgKDXJlZ2lzdGVyX25vZGUYAiABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGVIABI2CgxjcmVhdGVfdG9waWMYAyABKAsyHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdEgAEjYKDHVwZGF0ZV90b3BpYxgEIAEoCzIeLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXF1ZXN0SAASNgoMZGVsZXRlX3RvcGljGAUgASgLMh4udG93cGF0aC52MS5EZWxldGVUb3BpY1JlcXVlc3RIABI/CgxzdWJzY3JpcHRpb24YBiABKAsyJy50b3dwYXRoLmludGVybmFsLnYxLlN1YnNjcmlwdGlvbkNoYW5nZUgAEjIKB3JlZ3JvdXAYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlJlZ3JvdXBpbmdIABI4CgtmaW5pc2hfbW92ZRgIIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuRmluaXNoZWRNb3ZlSAASGwoRb3Blbl9kZWFkX2xldHRlcnMYCSABKA1IABIzCgZhY2Nlc3MYCiABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0NoYW5nZUgAEjUKB2NsdXN0ZXIYDCABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLkNsdXN0ZXJDaGFuZ2VIABIrCgZhdXRob3IYCyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvckIICgZjaGFuZ2UiQgoGQXV0aG9yEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSDwoHbWFuYWdlcxgDIAEoCBINCgVhZG1pbhgEIAEoCCLaAgoNQ2x1c3RlckNoYW5nZRIwCgVhZG1pdBgBIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEi0KBWRyYWluGAIgASgLMhwudG93cGF0aC52MS5EcmFpbk5vZGVSZXF1ZXN0SAASLwoGcmVtb3ZlGAMgASgLMh0udG93cGF0aC52MS5SZW1vdmVOb2RlUmVxdWVzdEgAEjgKCXJlYmFsYW5jZRgEIAEoCzIjLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlcXVlc3RIABIvCgZhcnJpdmUYBSABKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkFycml2YWxzSAASEQoHZGlzbWlzcxgGIAEoDUgAEi4KBnJldml2ZRgHIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuUmV2aXZhbEgAQgkKB3JlcXVlc3QiOgoIQXJyaXZhbHMSLgoIYXJyaXZhbHMYASADKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkFycml2YWwiVAoHQXJyaXZhbBINCgVncm91cBgBIAEoBBINCgVlcG9jaBgCIAEoDRIrCgVmbG9vchgDIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZCI5CgdSZXZpdmFsEg0KBWdyb3VwGAEgASgEEg0KBWVwb2NoGAIgASgNEhAKCGdpdmVuX3VwGAMgAygNIt4DChJTdWJzY3JpcHRpb25DaGFuZ2USNwoGY3JlYXRlGAEgASgLMiUudG93cGF0aC52MS5DcmVhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGdXBkYXRlGAIgASgLMiUudG93cGF0aC52MS5VcGRhdGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASNQoFcmVuZXcYAyABKAsyJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdEgAEjMKBHNlZWsYBCABKAsyIy50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXF1ZXN0SAASNwoGZGVsZXRlGAUgASgLMiUudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0SAASRAoNcm90YXRlX3NlY3JldBgJIAEoCzIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdEgAEicKBG1vdmUYBiABKAsyGS50b3dwYXRoLmludGVybmFsLnYxLk1vdmUSJwoFYmFzaXMYCCABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbhIOCgZzZWNyZXQYCiABKAxCCQoHcmVxdWVzdCJtCgpSZWdyb3VwaW5nEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIiCgZtZW1iZXIYAiABKAsyEi50b3dwYXRoLnYxLk1lbWJlchINCgVqb2lucxgDIAEoCBITCgtsZWF2aW5nX2lkcxgEIAMoCSI8CgxGaW5pc2hlZE1vdmUSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhMKC21vdmVfbnVtYmVyGAIgASgNIkQKDkNoYW5nZVJlc3BvbnNlEg0KBWluZGV4GAEgASgEEhIKCnN1YmplY3RfaWQYAiABKA0SDwoHY2hhbmdlZBgDIAEoCCIPCg1SZXBvcnRSZXF1ZXN0IoYDCg5SZXBvcnRSZXNwb25zZRIqCgNsZWQYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkxlZEdyb3VwEkMKCGZhaWx1cmVzGAIgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5GYWlsdXJlc0VudHJ5EkMKCHN1c3BlY3RzGAMgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5TdXNwZWN0c0VudHJ5EhYKDmlzX2xvd19vbl9kaXNrGAQgASgIEhcKD2Rpc2tfZnJlZV9ieXRlcxgFIAEoBBIYChBkaXNrX3RvdGFsX2J5dGVzGAYgASgEEhEKCWxvZ19ieXRlcxgHIAEoBBovCg1GYWlsdXJlc0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEaLwoNU3VzcGVjdHNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBIlUKCExlZEdyb3VwEg0KBWdyb3VwGAEgASgEEg4KBmJlaGluZBgCIAMoDRITCgtoYXNfYXJyaXZlZBgDIAEoCBIVCg1ieXRlc190b19jb3B5GAQgASgEMuIPCgtQZWVyU2VydmljZRJRCgZBcHBlbmQSIi50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlc3BvbnNlElQKB0ZvcndhcmQSIy50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkUmVzcG9uc2USUQoGU2V0dGxlEiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXNwb25zZRJLCgRIb2xkEiAudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuSG9sZFJlc3BvbnNlEksKBFRha2USIC50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5UYWtlUmVzcG9uc2USZgoNUmVwb3J0T3V0Y29tZRIpLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydE91dGNvbWVSZXNwb25zZRJUCgdJbnNwZWN0EiMudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVxdWVzdBokLnRvd3BhdGguaW50ZXJuYWwudjEuSW5zcGVjdFJlc3BvbnNlEmAKC0F3YWl0Q3Vyc29yEicudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdEN1cnNvclJlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVzcG9uc2USSwoEU2lmdBIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNpZnRSZXNwb25zZRJLCgRTZWVrEiAudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1Jlc3BvbnNlEksKBFB1bGwSIC50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVzcG9uc2USVwoIU3RhbmRpbmcSJC50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVxdWVzdBolLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXNwb25zZRJOCgVGZW5jZRIhLnRvd3BhdGguaW50ZXJuYWwudjEuRmVuY2VSZXF1ZXN0GiIudG93cGF0aC5pbnRlcm5hbC52MS5GZW5jZVJlc3BvbnNlEk4KBUZvcmNlEiEudG93cGF0aC5pbnRlcm5hbC52MS5Gb3JjZVJlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLkZvcmNlUmVzcG9uc2USUQoGQ2hhbmdlEiIudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXNwb25zZRJRCgZSZXBvcnQSIi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlElEKBlJlY2FsbBIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsUmVzcG9uc2USWgoJS2VlcEF1ZGl0EiUudG93cGF0aC5pbnRlcm5hbC52MS5LZWVwQXVkaXRSZXF1ZXN0GiYudG93cGF0aC5pbnRlcm5hbC52MS5LZWVwQXVkaXRSZXNwb25zZRJgCgtSZWNhbGxBdWRpdBInLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsQXVkaXRSZXF1ZXN0GigudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxBdWRpdFJlc3BvbnNlEmYKDVJlY2FsbE1ldHJpY3MSKS50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbE1ldHJpY3NSZXF1ZXN0GioudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxNZXRyaWNzUmVzcG9uc2USTgoFVGVybXMSIS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXNwb25zZRJmCg1Bd2FpdE1ldGFkYXRhEikudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdE1ldGFkYXRhUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlc3BvbnNlEmYKDUF3YWl0UmVwbGljYXMSKS50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0UmVwbGljYXNSZXF1ZXN0GioudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdFJlcGxpY2FzUmVzcG9uc2ViBnByb3RvMw", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_broker, file_towpath_v1_cluster, file_towpath_v1_subscription]);
 
 /**
  * @generated from message towpath.internal.v1.AppendRequest
@@ -310,7 +312,7 @@ export const PullResponseSchema: GenMessage<PullResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_peer, 9);
 
 /**
- * Asks whether a replica knows that it has lost entries, and may tell it to give them up.
+ * Asks whether a replica knows that it has lost entries.
  *
  * @generated from message towpath.internal.v1.StandingRequest
  */
@@ -319,11 +321,6 @@ export type StandingRequest = Message<"towpath.internal.v1.StandingRequest"> & {
    * @generated from field: uint64 group = 1;
    */
   group: bigint;
-
-  /**
-   * @generated from field: bool accepts_loss = 2;
-   */
-  acceptsLoss: boolean;
 };
 
 /**
@@ -346,6 +343,11 @@ export type StandingResponse = Message<"towpath.internal.v1.StandingResponse"> &
    * @generated from field: uint32 leader = 2;
    */
   leader: number;
+
+  /**
+   * @generated from field: uint64 term = 3;
+   */
+  term: bigint;
 };
 
 /**
@@ -354,6 +356,122 @@ export type StandingResponse = Message<"towpath.internal.v1.StandingResponse"> &
  */
 export const StandingResponseSchema: GenMessage<StandingResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_peer, 11);
+
+/**
+ * Makes a replica back only a log with an entry of this term, which must be new to it.
+ *
+ * @generated from message towpath.internal.v1.FenceRequest
+ */
+export type FenceRequest = Message<"towpath.internal.v1.FenceRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: uint64 term = 2;
+   */
+  term: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.FenceRequest.
+ * Use `create(FenceRequestSchema)` to create a new message.
+ */
+export const FenceRequestSchema: GenMessage<FenceRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 12);
+
+/**
+ * @generated from message towpath.internal.v1.FenceResponse
+ */
+export type FenceResponse = Message<"towpath.internal.v1.FenceResponse"> & {
+  /**
+   * @generated from field: towpath.internal.v1.EntryId last = 1;
+   */
+  last?: EntryId | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.FenceResponse.
+ * Use `create(FenceResponseSchema)` to create a new message.
+ */
+export const FenceResponseSchema: GenMessage<FenceResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 13);
+
+/**
+ * Gives one fenced replica that entry, a configuration.
+ *
+ * @generated from message towpath.internal.v1.ForceRequest
+ */
+export type ForceRequest = Message<"towpath.internal.v1.ForceRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: uint64 term = 2;
+   */
+  term: bigint;
+
+  /**
+   * @generated from field: repeated uint32 voters = 3;
+   */
+  voters: number[];
+
+  /**
+   * @generated from field: uint32 epoch = 4;
+   */
+  epoch: number;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ForceRequest.
+ * Use `create(ForceRequestSchema)` to create a new message.
+ */
+export const ForceRequestSchema: GenMessage<ForceRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 14);
+
+/**
+ * @generated from message towpath.internal.v1.ForceResponse
+ */
+export type ForceResponse = Message<"towpath.internal.v1.ForceResponse"> & {
+};
+
+/**
+ * Describes the message towpath.internal.v1.ForceResponse.
+ * Use `create(ForceResponseSchema)` to create a new message.
+ */
+export const ForceResponseSchema: GenMessage<ForceResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 15);
+
+/**
+ * Answers once the node's replicas are as the current metadata says, with nothing left of those that moved away.
+ *
+ * @generated from message towpath.internal.v1.AwaitReplicasRequest
+ */
+export type AwaitReplicasRequest = Message<"towpath.internal.v1.AwaitReplicasRequest"> & {
+};
+
+/**
+ * Describes the message towpath.internal.v1.AwaitReplicasRequest.
+ * Use `create(AwaitReplicasRequestSchema)` to create a new message.
+ */
+export const AwaitReplicasRequestSchema: GenMessage<AwaitReplicasRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 16);
+
+/**
+ * @generated from message towpath.internal.v1.AwaitReplicasResponse
+ */
+export type AwaitReplicasResponse = Message<"towpath.internal.v1.AwaitReplicasResponse"> & {
+};
+
+/**
+ * Describes the message towpath.internal.v1.AwaitReplicasResponse.
+ * Use `create(AwaitReplicasResponseSchema)` to create a new message.
+ */
+export const AwaitReplicasResponseSchema: GenMessage<AwaitReplicasResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 17);
 
 /**
  * Answers once the node has applied this entry of the metadata log.
@@ -372,7 +490,7 @@ export type AwaitMetadataRequest = Message<"towpath.internal.v1.AwaitMetadataReq
  * Use `create(AwaitMetadataRequestSchema)` to create a new message.
  */
 export const AwaitMetadataRequestSchema: GenMessage<AwaitMetadataRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 12);
+  messageDesc(file_towpath_internal_v1_peer, 18);
 
 /**
  * @generated from message towpath.internal.v1.AwaitMetadataResponse
@@ -385,7 +503,7 @@ export type AwaitMetadataResponse = Message<"towpath.internal.v1.AwaitMetadataRe
  * Use `create(AwaitMetadataResponseSchema)` to create a new message.
  */
 export const AwaitMetadataResponseSchema: GenMessage<AwaitMetadataResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 13);
+  messageDesc(file_towpath_internal_v1_peer, 19);
 
 /**
  * @generated from message towpath.internal.v1.TermsRequest
@@ -398,7 +516,7 @@ export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
  * Use `create(TermsRequestSchema)` to create a new message.
  */
 export const TermsRequestSchema: GenMessage<TermsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 14);
+  messageDesc(file_towpath_internal_v1_peer, 20);
 
 /**
  * @generated from message towpath.internal.v1.TermsResponse
@@ -415,6 +533,23 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
    * @generated from field: string directory_id = 2;
    */
   directoryId: string;
+
+  /**
+   * The end of the node's metadata log, and the members that it names there.
+   *
+   * @generated from field: towpath.internal.v1.EntryId metadata_end = 3;
+   */
+  metadataEnd?: EntryId | undefined;
+
+  /**
+   * @generated from field: repeated uint32 members = 4;
+   */
+  members: number[];
+
+  /**
+   * @generated from field: map<uint32, string> peer_addresses = 5;
+   */
+  peerAddresses: { [key: number]: string };
 };
 
 /**
@@ -422,7 +557,7 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
  * Use `create(TermsResponseSchema)` to create a new message.
  */
 export const TermsResponseSchema: GenMessage<TermsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 15);
+  messageDesc(file_towpath_internal_v1_peer, 21);
 
 /**
  * @generated from message towpath.internal.v1.GroupTerm
@@ -437,6 +572,13 @@ export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
    * @generated from field: uint64 term = 2;
    */
   term: bigint;
+
+  /**
+   * The node that asks must back no log that ends before this.
+   *
+   * @generated from field: towpath.internal.v1.EntryId floor = 3;
+   */
+  floor?: EntryId | undefined;
 };
 
 /**
@@ -444,7 +586,7 @@ export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
  * Use `create(GroupTermSchema)` to create a new message.
  */
 export const GroupTermSchema: GenMessage<GroupTerm> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 16);
+  messageDesc(file_towpath_internal_v1_peer, 22);
 
 /**
  * @generated from message towpath.internal.v1.ChangeRequest
@@ -514,6 +656,12 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
      */
     value: AccessChange;
     case: "access";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.ClusterChange cluster = 12;
+     */
+    value: ClusterChange;
+    case: "cluster";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -529,7 +677,7 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
  * Use `create(ChangeRequestSchema)` to create a new message.
  */
 export const ChangeRequestSchema: GenMessage<ChangeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 17);
+  messageDesc(file_towpath_internal_v1_peer, 23);
 
 /**
  * Who asked for a change. The node that took the call has checked that they may.
@@ -567,7 +715,143 @@ export type Author = Message<"towpath.internal.v1.Author"> & {
  * Use `create(AuthorSchema)` to create a new message.
  */
 export const AuthorSchema: GenMessage<Author> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 18);
+  messageDesc(file_towpath_internal_v1_peer, 24);
+
+/**
+ * @generated from message towpath.internal.v1.ClusterChange
+ */
+export type ClusterChange = Message<"towpath.internal.v1.ClusterChange"> & {
+  /**
+   * @generated from oneof towpath.internal.v1.ClusterChange.request
+   */
+  request: {
+    /**
+     * @generated from field: towpath.internal.v1.StoredNode admit = 1;
+     */
+    value: StoredNode;
+    case: "admit";
+  } | {
+    /**
+     * @generated from field: towpath.v1.DrainNodeRequest drain = 2;
+     */
+    value: DrainNodeRequest;
+    case: "drain";
+  } | {
+    /**
+     * @generated from field: towpath.v1.RemoveNodeRequest remove = 3;
+     */
+    value: RemoveNodeRequest;
+    case: "remove";
+  } | {
+    /**
+     * @generated from field: towpath.v1.RebalanceClusterRequest rebalance = 4;
+     */
+    value: RebalanceClusterRequest;
+    case: "rebalance";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.Arrivals arrive = 5;
+     */
+    value: Arrivals;
+    case: "arrive";
+  } | {
+    /**
+     * The roster's epoch, at which the metadata group has the members that it should. Nodes may then leave.
+     *
+     * @generated from field: uint32 dismiss = 6;
+     */
+    value: number;
+    case: "dismiss";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.Revival revive = 7;
+     */
+    value: Revival;
+    case: "revive";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message towpath.internal.v1.ClusterChange.
+ * Use `create(ClusterChangeSchema)` to create a new message.
+ */
+export const ClusterChangeSchema: GenMessage<ClusterChange> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 25);
+
+/**
+ * Partitions whose members are those of their placements at these epochs.
+ *
+ * @generated from message towpath.internal.v1.Arrivals
+ */
+export type Arrivals = Message<"towpath.internal.v1.Arrivals"> & {
+  /**
+   * @generated from field: repeated towpath.internal.v1.Arrival arrivals = 1;
+   */
+  arrivals: Arrival[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.Arrivals.
+ * Use `create(ArrivalsSchema)` to create a new message.
+ */
+export const ArrivalsSchema: GenMessage<Arrivals> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 26);
+
+/**
+ * @generated from message towpath.internal.v1.Arrival
+ */
+export type Arrival = Message<"towpath.internal.v1.Arrival"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: uint32 epoch = 2;
+   */
+  epoch: number;
+
+  /**
+   * @generated from field: towpath.internal.v1.EntryId floor = 3;
+   */
+  floor?: EntryId | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.Arrival.
+ * Use `create(ArrivalSchema)` to create a new message.
+ */
+export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 27);
+
+/**
+ * Begins a new epoch for a partition whose loss is about to be accepted, if it is still at this one.
+ *
+ * @generated from message towpath.internal.v1.Revival
+ */
+export type Revival = Message<"towpath.internal.v1.Revival"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: uint32 epoch = 2;
+   */
+  epoch: number;
+
+  /**
+   * @generated from field: repeated uint32 given_up = 3;
+   */
+  givenUp: number[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.Revival.
+ * Use `create(RevivalSchema)` to create a new message.
+ */
+export const RevivalSchema: GenMessage<Revival> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 28);
 
 /**
  * @generated from message towpath.internal.v1.SubscriptionChange
@@ -641,7 +925,7 @@ export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange
  * Use `create(SubscriptionChangeSchema)` to create a new message.
  */
 export const SubscriptionChangeSchema: GenMessage<SubscriptionChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 19);
+  messageDesc(file_towpath_internal_v1_peer, 29);
 
 /**
  * Changes a subscription's members, if at all, and shares its partitions out again.
@@ -679,7 +963,7 @@ export type Regrouping = Message<"towpath.internal.v1.Regrouping"> & {
  * Use `create(RegroupingSchema)` to create a new message.
  */
 export const RegroupingSchema: GenMessage<Regrouping> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 20);
+  messageDesc(file_towpath_internal_v1_peer, 30);
 
 /**
  * @generated from message towpath.internal.v1.FinishedMove
@@ -701,7 +985,7 @@ export type FinishedMove = Message<"towpath.internal.v1.FinishedMove"> & {
  * Use `create(FinishedMoveSchema)` to create a new message.
  */
 export const FinishedMoveSchema: GenMessage<FinishedMove> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 21);
+  messageDesc(file_towpath_internal_v1_peer, 31);
 
 /**
  * @generated from message towpath.internal.v1.ChangeResponse
@@ -732,7 +1016,7 @@ export type ChangeResponse = Message<"towpath.internal.v1.ChangeResponse"> & {
  * Use `create(ChangeResponseSchema)` to create a new message.
  */
 export const ChangeResponseSchema: GenMessage<ChangeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 22);
+  messageDesc(file_towpath_internal_v1_peer, 32);
 
 /**
  * @generated from message towpath.internal.v1.ReportRequest
@@ -745,7 +1029,7 @@ export type ReportRequest = Message<"towpath.internal.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 23);
+  messageDesc(file_towpath_internal_v1_peer, 33);
 
 /**
  * @generated from message towpath.internal.v1.ReportResponse
@@ -798,7 +1082,7 @@ export type ReportResponse = Message<"towpath.internal.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 24);
+  messageDesc(file_towpath_internal_v1_peer, 34);
 
 /**
  * @generated from message towpath.internal.v1.LedGroup
@@ -813,6 +1097,18 @@ export type LedGroup = Message<"towpath.internal.v1.LedGroup"> & {
    * @generated from field: repeated uint32 behind = 2;
    */
   behind: number[];
+
+  /**
+   * Whether its members are as the node's metadata wants them.
+   *
+   * @generated from field: bool has_arrived = 3;
+   */
+  hasArrived: boolean;
+
+  /**
+   * @generated from field: uint64 bytes_to_copy = 4;
+   */
+  bytesToCopy: bigint;
 };
 
 /**
@@ -820,7 +1116,7 @@ export type LedGroup = Message<"towpath.internal.v1.LedGroup"> & {
  * Use `create(LedGroupSchema)` to create a new message.
  */
 export const LedGroupSchema: GenMessage<LedGroup> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 25);
+  messageDesc(file_towpath_internal_v1_peer, 35);
 
 /**
  * Calls that one node forwards to another. They travel in peer frames, not over gRPC.
@@ -929,6 +1225,22 @@ export const PeerService: GenService<{
     output: typeof StandingResponseSchema;
   },
   /**
+   * @generated from rpc towpath.internal.v1.PeerService.Fence
+   */
+  fence: {
+    methodKind: "unary";
+    input: typeof FenceRequestSchema;
+    output: typeof FenceResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Force
+   */
+  force: {
+    methodKind: "unary";
+    input: typeof ForceRequestSchema;
+    output: typeof ForceResponseSchema;
+  },
+  /**
    * To the metadata leader.
    *
    * @generated from rpc towpath.internal.v1.PeerService.Change
@@ -995,6 +1307,14 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof AwaitMetadataRequestSchema;
     output: typeof AwaitMetadataResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.AwaitReplicas
+   */
+  awaitReplicas: {
+    methodKind: "unary";
+    input: typeof AwaitReplicasRequestSchema;
+    output: typeof AwaitReplicasResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_towpath_internal_v1_peer, 0);

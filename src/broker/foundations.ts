@@ -1,0 +1,62 @@
+// Opens what all else in a node rests on: its identity, its votes and its replica of the metadata.
+
+import type { NodeId } from '../base/ids.js';
+import { MIB } from '../base/units.js';
+import type { Env } from '../env/env.js';
+import { Metadata } from '../metadata/metadata.js';
+import { Mesh } from '../peer/mesh.js';
+import { GroupHost } from '../replication/host.js';
+import type { Identity } from '../storage/identity.js';
+import { VoteStore } from '../storage/vote-store.js';
+import { askToJoin } from './admission.js';
+import type { NodeOptions } from './assembly.js';
+import { PeerBook } from './peer-book.js';
+
+const DEFAULT_MOVE_BYTES_PER_SECOND = 100 * MIB;
+
+export interface Foundations {
+  readonly identity: { current: Identity };
+
+  /** With their addresses, where this node was given them. */
+  readonly founders: ReadonlyMap<NodeId, string>;
+
+  /** Not started. */
+  readonly mesh: Mesh;
+  readonly book: PeerBook;
+  readonly host: GroupHost;
+  readonly metadata: Metadata;
+}
+
+/** A node that is to join asks first, until it is answered or the signal is aborted. */
+export async function openFoundations(
+  env: Env,
+  options: Omit<NodeOptions, 'nodeId' | 'address'>,
+  stored: Identity,
+  signal?: AbortSignal,
+): Promise<Foundations> {
+  const { join, peerAddress, moveBytesPerSecond = DEFAULT_MOVE_BYTES_PER_SECOND } = options;
+  const { nodeId } = stored;
+  const identity = { current: stored };
+  const given = options.founders ?? new Map([[nodeId, peerAddress]]);
+  const mesh = new Mesh(env, () => identity.current, {
+    clusterSecret: options.clusterSecret,
+    hasAccessControl: options.adminPassword !== undefined,
+  });
+  const votes = await VoteStore.open(env.disk, env.bootId);
+  const host = new GroupHost(env, { nodeId, moveBytesPerSecond }, mesh, votes);
+
+  try {
+    const asks = join !== undefined && (stored.founders.length === 0 || !votes.isComplete);
+    const members = asks ? await askToJoin(env, { identity, mesh, votes, peerAddress }, join, signal) : {};
+    const founders = new Map(identity.current.founders.map((id) => [id, given.get(id) ?? '']));
+    const metadata = await Metadata.open(env, host, { nodeId, founders, isUp: (node) => mesh.reaches(node) });
+    const book = new PeerBook(mesh, metadata, given);
+
+    book.hear(members);
+
+    return { identity, founders, mesh, book, host, metadata };
+  } catch (error) {
+    await host.close().catch(() => {});
+    throw error;
+  }
+}

@@ -1,0 +1,62 @@
+// Ends what is under way: a partition's leader tells the metadata when a move has arrived, and the metadata's leader
+// lets the nodes go that have nothing left. Both follow from stored state alone, so a crash only delays them.
+
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { GroupId } from '../base/ids.js';
+import { endToWire } from '../base/log-end.js';
+import { SECOND_MS } from '../base/units.js';
+import { sleep, throwIfAborted, withTimeout } from '../base/wait.js';
+import type { Env } from '../env/env.js';
+import type { ArrivalSchema } from '../gen/towpath/internal/v1/peer_pb.js';
+import { dismissible } from '../metadata/decide-cluster.js';
+import type { Metadata } from '../metadata/metadata.js';
+import type { Group } from '../replication/group.js';
+import type { GroupHost } from '../replication/host.js';
+import type { ClusterRequest, MetadataChanges } from './metadata-changes.js';
+
+const PASS_INTERVAL_MS = 200;
+const CHANGE_TIMEOUT_MS = 5 * SECOND_MS;
+
+export interface MoverParts {
+  readonly host: GroupHost;
+  readonly metadata: Metadata;
+  readonly changes: MetadataChanges;
+}
+
+/** Runs until the signal is aborted. */
+export async function endMoves(
+  { clock, logger }: Pick<Env, 'clock' | 'logger'>,
+  parts: MoverParts,
+  closed: AbortSignal,
+): Promise<void> {
+  for (;;) {
+    await sleep(clock, PASS_INTERVAL_MS, closed);
+
+    for (const request of dueRequests(parts)) {
+      await withTimeout(clock, CHANGE_TIMEOUT_MS, [closed], (signal) =>
+        parts.changes.makeCluster(request, signal),
+      ).catch((error: unknown) => {
+        throwIfAborted(closed);
+        logger.debug({ err: error }, 'The end of a move is not yet saved');
+      });
+    }
+  }
+}
+
+function dueRequests({ host, metadata: { state, group: metadataGroup } }: MoverParts): ClusterRequest[] {
+  const leads = (group: Group): boolean => group.decidingTerm !== undefined;
+  const isMoving = (id: GroupId): boolean => state.placementOf(id)?.move !== undefined;
+  const arrivals = host.all.filter((group) => isMoving(group.id) && leads(group)).flatMap(arrivalOf);
+  const mayDismiss = leads(metadataGroup) && metadataGroup.membership.arrival !== undefined;
+  const requests: ClusterRequest[] = arrivals.length > 0 ? [{ case: 'arrive', value: { arrivals } }] : [];
+
+  return mayDismiss && dismissible(state).length > 0
+    ? [...requests, { case: 'dismiss', value: state.roster.epoch }]
+    : requests;
+}
+
+function arrivalOf({ id, membership }: Group): MessageInitShape<typeof ArrivalSchema>[] {
+  const { arrival } = membership;
+
+  return arrival ? [{ group: BigInt(id), epoch: membership.wanted().epoch, floor: endToWire(arrival) }] : [];
+}

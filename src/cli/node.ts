@@ -1,0 +1,130 @@
+// `towpath node`: the cluster's nodes, and taking one out.
+
+import type { Command } from 'commander';
+import type { NodeDescription } from '../client/index.js';
+import { integerArgument } from './arguments.js';
+import { confirm, YES_OPTION } from './confirm.js';
+import { describeMoves, NO_WAIT_OPTION, waitForMoves } from './moves.js';
+import { printJson, printLine, printNote } from './output.js';
+import { withSession } from './session.js';
+import { formatTable } from './table.js';
+import { examples } from './usage.js';
+
+export function formatNodes(nodes: readonly NodeDescription[]): string {
+  return formatTable([
+    ['NODE', 'STATE', 'ADDRESS', 'PEER-ADDRESS', 'METADATA', 'REPLICAS', 'LEADS'],
+    ...nodes.map((node) => [
+      node.id,
+      (node.up ? 'up' : 'down') + (node.state === 'active' ? '' : `, ${node.state}`),
+      node.address ?? '-',
+      node.peerAddress,
+      node.metadataVoter ? 'voter' : 'learner',
+      node.replicaCount,
+      node.leaderCount,
+    ]),
+  ]);
+}
+
+function list(_options: object, command: Command): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    const { nodes } = await client.admin.describeCluster();
+
+    await (json ? printJson(nodes) : printLine(formatNodes(nodes)));
+  });
+}
+
+function drain(
+  id: number,
+  { cancel, wait }: { cancel?: boolean; wait: boolean },
+  command: Command,
+): Promise<void> {
+  return withSession(command, async ({ client, json }) => {
+    const moves = await client.admin.drainNode(id, { cancel });
+
+    if (wait && !cancel) {
+      await waitForMoves(client, ({ nodes, problems }) => {
+        const node = nodes.find((other) => other.id === id);
+        const isMetadataMoving = problems.some(
+          ({ kind, topic }) => kind === 'REPLICA_MOVING' && topic === null,
+        );
+
+        return (
+          node?.state !== 'draining' || (node.replicaCount + node.leaderCount === 0 && !isMetadataMoving)
+        );
+      });
+    }
+
+    if (json) {
+      await printJson({ id, moves });
+    } else if (cancel) {
+      printNote(`Node ${id} is active. To give it replicas, run "towpath cluster rebalance".`);
+    } else {
+      printNote(`${wait ? 'Drained' : 'Draining'} node ${id}. ${describeMoves(moves, wait)}`);
+    }
+  });
+}
+
+async function remove(
+  id: number,
+  { yes, wait }: { yes?: boolean; wait: boolean },
+  command: Command,
+): Promise<void> {
+  if (!yes) {
+    await confirm(`remove node ${id} from the cluster`);
+  }
+
+  await withSession(command, async ({ client, json }) => {
+    const moves = await client.admin.removeNode(id);
+
+    if (wait) {
+      await waitForMoves(
+        client,
+        ({ nodes }) => !nodes.some((node) => node.id === id && node.state === 'leaving'),
+      );
+    }
+
+    if (json) {
+      await printJson({ id, moves });
+    } else {
+      printNote(`${wait ? 'Removed' : 'Removing'} node ${id}. ${describeMoves(moves, wait)}`);
+    }
+  });
+}
+
+export function addNodeCommand(program: Command): void {
+  const node = program
+    .command('node')
+    .description('list, drain and remove nodes')
+    .addHelpText('after', examples('towpath node list', 'towpath node drain 3', 'towpath node remove 3'));
+
+  node
+    .command('list')
+    .description('show the nodes and what each holds')
+    .addHelpText('after', examples('towpath node list --json'))
+    .action(list);
+
+  node
+    .command('drain')
+    .summary('move every replica off a node')
+    .description(
+      'Move every replica off a node, and give it no new ones. It stays in the cluster and serves clients.',
+    )
+    .argument('<id>', "the node's id", integerArgument(1))
+    .option('--cancel', 'make a node that is draining or leaving active again')
+    .option(...NO_WAIT_OPTION)
+    .addHelpText('after', examples('towpath node drain 3', 'towpath node drain 3 --cancel'))
+    .action(drain);
+
+  node
+    .command('remove')
+    .summary('take a node out of the cluster for good')
+    .description(
+      'Drain a node, which may be down, and then take it out of the cluster. Its process ends, and its data ' +
+        'directory cannot be used again.',
+    )
+    .argument('<id>', "the node's id", integerArgument(1))
+    .option(...YES_OPTION)
+    .option(...NO_WAIT_OPTION)
+    .addHelpText('after', examples('towpath node remove 3 --yes'))
+    .action(remove);
+}
