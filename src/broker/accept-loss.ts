@@ -123,7 +123,9 @@ async function checkIsLost(
       .map((node) => calls.call(node, 'standing', { group: BigInt(group) }, signal)),
   );
   const hasLoss =
-    standings.some(({ isIncomplete }) => isIncomplete) || holders.some((node) => givenUp.includes(node));
+    placement.move?.isRevival ||
+    standings.some(({ isIncomplete }) => isIncomplete) ||
+    holders.some((node) => givenUp.includes(node));
 
   if (standings.some(({ leader }) => leader !== 0) || !hasLoss) {
     throw new TowpathError(

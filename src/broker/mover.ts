@@ -1,8 +1,8 @@
 // Ends what is under way: a partition's leader tells the metadata when a move has arrived, and the metadata's leader
-// lets the nodes go that have nothing left. Both follow from stored state alone, so a crash only delays them.
+// lets the nodes go that have nothing left, and those vote that have come up. All of it follows from stored state alone, so a crash only delays them.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import type { GroupId } from '../base/ids.js';
+import type { GroupId, NodeId } from '../base/ids.js';
 import { endToWire } from '../base/log-end.js';
 import { SECOND_MS } from '../base/units.js';
 import { sleep, throwIfAborted, withTimeout } from '../base/wait.js';
@@ -10,6 +10,7 @@ import type { Env } from '../env/env.js';
 import type { ArrivalSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import { dismissible } from '../metadata/decide-cluster.js';
 import type { Metadata } from '../metadata/metadata.js';
+import { rosterWith } from '../metadata/roster.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import type { ClusterRequest, MetadataChanges } from './metadata-changes.js';
@@ -21,6 +22,7 @@ export interface MoverParts {
   readonly host: GroupHost;
   readonly metadata: Metadata;
   readonly changes: MetadataChanges;
+  readonly reaches: (node: NodeId) => boolean;
 }
 
 /** Runs until the signal is aborted. */
@@ -43,15 +45,18 @@ export async function endMoves(
   }
 }
 
-function dueRequests({ host, metadata: { state, group: metadataGroup } }: MoverParts): ClusterRequest[] {
+function dueRequests({ host, metadata, reaches }: MoverParts): ClusterRequest[] {
+  const { state } = metadata;
+  const { roster } = state;
   const leads = (group: Group): boolean => group.decidingTerm !== undefined;
   const isMoving = (id: GroupId): boolean => state.placementOf(id)?.move !== undefined;
   const arrivals = host.all.filter((group) => isMoving(group.id) && leads(group)).flatMap(arrivalOf);
-  const mayDismiss = leads(metadataGroup) && metadataGroup.membership.arrival !== undefined;
   const requests: ClusterRequest[] = arrivals.length > 0 ? [{ case: 'arrive', value: { arrivals } }] : [];
+  const isUntidy = (): boolean =>
+    dismissible(state).length > 0 || rosterWith(roster, roster.nodes, reaches).epoch !== roster.epoch;
 
-  return mayDismiss && dismissible(state).length > 0
-    ? [...requests, { case: 'dismiss', value: state.roster.epoch }]
+  return leads(metadata.group) && metadata.group.membership.arrival && isUntidy()
+    ? [...requests, { case: 'tidyRoster', value: roster.epoch }]
     : requests;
 }
 

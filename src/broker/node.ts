@@ -111,7 +111,7 @@ export class BrokerNode {
       diskGuard.watch(signal),
       recorder.run(signal),
       scrub(clock, () => host.all, signal),
-      endMoves(this.env, { host, metadata, changes }, signal),
+      endMoves(this.env, { host, metadata, changes, reaches: (node) => mesh.reaches(node) }, signal),
       book.follow(identity.current, signal).then(() => mesh.dismissal.resolve()),
       this.join(signal),
     ].map((work) =>

@@ -85,9 +85,14 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
   const { state, group } = metadata;
   const { nodeId } = identity.current;
   const metadataDamaged = group.standing === 'incomplete';
-  const epoch = state.roster.epoch + LEAP;
+  const epoch = Math.max(state.roster.epoch, group.membership.epoch) + LEAP;
+  const newTerm = (): number =>
+    termAfterLoss(
+      metadata,
+      host.votes.groups.map((id) => host.votes.get(id).term + LEAP),
+    );
 
-  if (state.clusterId === '') {
+  if (group.end.lastIndex === 0) {
     throw nothingToRecover();
   }
 
@@ -97,13 +102,14 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
     await host.restoreVotes(new Map());
   }
 
-  const term = termAfterLoss(
-    metadata,
-    host.votes.groups.map((id) => host.votes.get(id).term + LEAP),
-  );
+  await goOnAlone(host, group, newTerm(), { voters: [nodeId], learners: [], epoch }, signal);
 
-  await goOnAlone(host, group, term, { voters: [nodeId], learners: [], epoch }, signal);
+  // Only now has all that is in its log been applied.
+  if (state.clusterId === '') {
+    throw nothingToRecover();
+  }
 
+  const term = newTerm();
   const before = allTargets(state);
   const droppedNodes = [...state.nodes.keys()].filter((node) => node !== nodeId);
   const { groups: folders } = await findReplicaFolders(env.disk);

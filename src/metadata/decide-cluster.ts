@@ -44,7 +44,7 @@ export function decideCluster(circumstances: Circumstances, { request }: Cluster
       );
     case 'arrive':
       return decideArrivals(circumstances, request.value.arrivals);
-    case 'dismiss': {
+    case 'tidyRoster': {
       const dismissed = request.value === state.roster.epoch ? dismissible(state) : [];
 
       return layOut(

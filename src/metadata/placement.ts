@@ -40,6 +40,7 @@ export function movedTo(placement: Placement, target: readonly NodeId[]): Placem
         (node) => !replicas.includes(node),
       ),
       loners: withLoner(move?.loners ?? [], target),
+      isRevival: move?.isRevival,
     },
   });
 }
@@ -61,6 +62,7 @@ export function without(placement: Placement, lost: readonly NodeId[]): Placemen
   const move = create(ReplicaMoveSchema, {
     newcomers: leftOf(placement.move?.newcomers),
     loners: withLoner(leftOf(placement.move?.loners), replicas),
+    isRevival: true,
   });
 
   return movedTo({ ...placement, founders: foundersOf(placement), replicas, move }, target);

@@ -27,18 +27,21 @@ export function membersIn(nodes: readonly StoredNode[]): NodeId[] {
   return nodes.filter(({ isGivenUp }) => !isGivenUp).map(({ id }) => id);
 }
 
-/** Five from five active nodes on, else three, or all of fewer. A draining node votes only to make up three. */
+/**
+ * Five if there are so many to be had, else three, or all of fewer. A node that drains, or that is down and would have to
+ * be waited for, votes only to make up three.
+ */
 function chooseVoters(
   nodes: readonly StoredNode[],
   current: readonly NodeId[],
   isUp: (node: NodeId) => boolean,
 ): NodeId[] {
-  const active = idsIn(nodes, NodeState.ACTIVE);
+  const fit = idsIn(nodes, NodeState.ACTIVE).filter((node) => current.includes(node) || isUp(node));
 
   return rank(idsIn(nodes, NodeState.ACTIVE, NodeState.DRAINING), (node) => [
-    Number(!active.includes(node)),
+    Number(!fit.includes(node)),
     current.includes(node) ? current.indexOf(node) : current.length + Number(!isUp(node)),
-  ]).slice(0, active.length >= 5 ? 5 : 3);
+  ]).slice(0, fit.length >= 5 ? 5 : 3);
 }
 
 /** A founder's directory is not known until it has first been heard by a quorum. */

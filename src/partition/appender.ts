@@ -44,6 +44,9 @@ interface Projection {
   endOffset: number;
   lastAppendTimeMs: number;
   settingsRevision: number;
+
+  /** The topic's when the term began. A log that was cut by an accepted loss has gone back to older settings. */
+  readonly leastRevision: number;
 }
 
 /** A view keeps its whole request alive for as long as the entry is cached, so a small part of one is copied. */
@@ -147,7 +150,9 @@ export class Appender {
     const projection = this.project();
     const { settings } = this.state;
 
-    if (projection === undefined || settings === undefined) {
+    if (projection === undefined || settings === undefined || settings.revision < projection.leastRevision) {
+      this.syncSettings();
+
       throw this.group.notLeading();
     }
 
@@ -248,6 +253,7 @@ export class Appender {
         endOffset: this.group.endOffset,
         lastAppendTimeMs: this.state.lastAppendTimeMs,
         settingsRevision: this.state.settings?.revision ?? 0,
+        leastRevision: this.topic().revision,
       };
     }
 

@@ -22,6 +22,10 @@ export class Membership {
     return this.raft.configuration.voters;
   }
 
+  get epoch(): number {
+    return this.raft.configuration.epoch;
+  }
+
   get members(): NodeId[] {
     return membersOf(this.raft.configuration);
   }

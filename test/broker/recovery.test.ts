@@ -2,34 +2,13 @@
 
 import { test } from 'tap';
 import { leaderOf, numbers, SimCluster, watch } from '../sim/sim-cluster.js';
-
-const VALUES = numbers(60);
-
-/** Makes a topic of several segments that every replica has, and knows to be committed. */
-async function fill(cluster, client, settings = {}) {
-  const producer = client.producer();
-
-  await client.admin.createTopic({ name: 'orders', segmentBytes: 1024, ...settings });
-
-  for (const value of VALUES) {
-    await producer.send('orders', { value });
-  }
-
-  await cluster.whenHealthy();
-  await cluster.sleep(500);
-
-  return producer;
-}
+import { fill, problemKinds, VALUES } from './stories.js';
 
 function filesOn(cluster, id, pattern) {
   return cluster
     .machine(id)
     .disk.paths()
     .filter((path) => pattern.test(path));
-}
-
-async function problemKinds(client) {
-  return [...new Set<string>((await client.admin.describeCluster()).problems.map(({ kind }) => kind))].sort();
 }
 
 async function expectWholeEverywhere(t, cluster, values = VALUES) {

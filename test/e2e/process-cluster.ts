@@ -59,6 +59,9 @@ interface Node {
 
   /** By peer: where this node dials it, if not at its own address. */
   readonly detours: Map<number, string>;
+
+  /** The peer address that it joins through. A founder has none. */
+  readonly join?: string;
   process?: ChildProcess;
   log: string;
 }
@@ -75,27 +78,23 @@ interface ClusterOptions {
 
 export class ProcessCluster {
   private readonly clients: Client[] = [];
+  private readonly taken = new Set<number>();
+  private readonly nodes = new Map<number, Node>();
 
   private constructor(
     private readonly root: string,
-    private readonly nodes: Map<number, Node>,
     private readonly options: ClusterOptions,
   ) {}
 
   /** Starts no process. The caller must close it. */
   static async create(options: ClusterOptions = {}): Promise<ProcessCluster> {
-    const taken = new Set<number>();
-    const nodes = new Map<number, Node>();
+    const cluster = new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), options);
 
     for (let id = 1; id <= (options.nodes ?? 3); id += 1) {
-      const address = await freeAddress(taken);
-      const httpAddress = await freeAddress(taken);
-      const peerAddress = await freeAddress(taken);
-
-      nodes.set(id, { address, httpAddress, peerAddress, detours: new Map(), log: '' });
+      await cluster.add(id);
     }
 
-    return new ProcessCluster(await mkdtemp(join(tmpdir(), 'towpath-e2e-')), nodes, options);
+    return cluster;
   }
 
   /** Resolves once the cluster is healthy. It ends with its test. */
@@ -117,6 +116,20 @@ export class ProcessCluster {
 
   get ids(): number[] {
     return [...this.nodes.keys()];
+  }
+
+  /** Starts a node with an empty data directory, which joins through another. */
+  async join(id: number, through: number): Promise<void> {
+    await rm(this.dataDir(id), { recursive: true, force: true });
+    await this.add(id, this.peerAddress(through));
+    this.spawn(id);
+  }
+
+  /** Resolves with the exit code of a node that ends by itself. */
+  async whenEnded(id: number): Promise<number | null> {
+    await eventually(() => !this.isRunning(id));
+
+    return this.stop(id);
   }
 
   address(id: number): string {
@@ -166,15 +179,16 @@ export class ProcessCluster {
 
   spawn(id: number): void {
     const node = this.node(id);
+    const founders = this.ids
+      .slice(0, this.options.nodes ?? 3)
+      .map((other) => `${other}=${node.detours.get(other) ?? this.peerAddress(other)}`);
     const flags = {
       '--node-id': String(id),
       '--data-dir': this.dataDir(id),
       '--listen': node.address,
       '--http-listen': node.httpAddress,
       '--peer-listen': node.peerAddress,
-      '--cluster': this.ids
-        .map((other) => `${other}=${node.detours.get(other) ?? this.peerAddress(other)}`)
-        .join(),
+      ...(node.join === undefined ? { '--cluster': founders.join() } : { '--join': node.join }),
     };
 
     node.process = spawn(
@@ -218,6 +232,14 @@ export class ProcessCluster {
     await Promise.all(this.clients.map((client) => client.close({ timeoutMs: 1 })));
     await Promise.all(this.ids.map((id) => this.stop(id)));
     await rm(this.root, { recursive: true, force: true });
+  }
+
+  private async add(id: number, through?: string): Promise<void> {
+    const address = await freeAddress(this.taken);
+    const httpAddress = await freeAddress(this.taken);
+    const peerAddress = await freeAddress(this.taken);
+
+    this.nodes.set(id, { address, httpAddress, peerAddress, join: through, detours: new Map(), log: '' });
   }
 
   private node(id: number): Node {

@@ -149,6 +149,9 @@ export class DamageRecord {
   /** Call before the operator's request. */
   noteAcceptLoss(partition: Partition): void {
     this.accepting.add(partition);
+
+    // Each is offline from its fence until one of them is chosen.
+    partition.holders.forEach((node) => this.harmedUntilMs.set(node, Infinity));
     this.excuse(partition, 'an accepted loss');
   }
 
@@ -163,6 +166,11 @@ export class DamageRecord {
     );
     const unharmed = replicas.filter((node) => !damaged.includes(node) && !this.shaken.has(node));
     const logs = this.logsOf(partition);
+
+    // An attempt that was interrupted has to be made again.
+    if (placement.move?.isRevival && this.accepting.has(partition)) {
+      return true;
+    }
 
     // A wiped only replica cannot know that it was empty, nor one that was to be the only one how far it had come.
     if (

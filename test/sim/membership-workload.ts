@@ -8,7 +8,13 @@ import type { Supervisor } from './supervisor.js';
 import type { TopicWorkload, WorkloadParts } from './topic-workload.js';
 
 const CALL_OPTIONS = { timeoutMs: 4000 };
-const EXPECTED_REFUSALS = ['NOT_ENOUGH_NODES', 'NODE_NOT_FOUND', 'TOPIC_NOT_FOUND', 'INVALID_ARGUMENT'];
+const EXPECTED_REFUSALS = [
+  'NOT_ENOUGH_NODES',
+  'NODE_NOT_FOUND',
+  'TOPIC_NOT_FOUND',
+  'INVALID_ARGUMENT',
+  'DATA_DAMAGED',
+];
 
 /** A node that is removed while it is down comes back after this long, unless it has left or died by then. */
 const LONGEST_ABSENCE_MS = 12_000;

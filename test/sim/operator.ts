@@ -64,7 +64,7 @@ export class Operator {
     );
     const isLost =
       partition?.holders.includes(this.membership.dead) ||
-      (hasSuspect && partition && damage.lacksWholeCopy(partition));
+      ((hasSuspect || partition?.placement.move?.isRevival) && partition && damage.lacksWholeCopy(partition));
 
     if (isLost && !isAnyDown && (this.faultsAreOver || !this.membership.mayGiveUpTheLiving)) {
       trace.note(`accepting the loss of ${partition.folder}`);

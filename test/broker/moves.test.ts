@@ -1,0 +1,241 @@
+// Replicas that move between nodes, and what may happen on the way.
+
+import { test } from 'tap';
+import { KIB } from '../../src/base/units.js';
+import { leaderOf, SimCluster, watch } from '../sim/sim-cluster.js';
+import { fill, groupOn, grow, problemKinds, replicasOf, VALUES } from './stories.js';
+
+/** Restarts the nodes with a rate at which a move of the filled topic takes several seconds. */
+async function slowDown(cluster) {
+  cluster.moveBytesPerSecond = KIB;
+
+  for (const id of cluster.ids) {
+    await cluster.stop(id);
+    await cluster.start(id);
+  }
+
+  await cluster.whenHealthy();
+}
+
+function bytesOn(cluster, id) {
+  return cluster
+    .segmentsOn(id)
+    .reduce((total, path) => total + cluster.machine(id).disk.bytesOf(path).length, 0);
+}
+
+test('a new replica is filled at the bounded rate, and votes only when it has caught up', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client, { replicas: 1, syncFlush: false });
+    const [first] = await replicasOf(client);
+
+    await slowDown(cluster);
+    await client.admin.alterTopic({ name: 'orders', replicas: 2 });
+
+    const { movingTo } = (await client.admin.describeTopic('orders')).partitions[0];
+
+    await cluster.sleep(2500);
+    t.same(groupOn(cluster, first).membership.voters, [first]);
+    t.ok(bytesOn(cluster, movingTo[1]) < 3 * KIB && bytesOn(cluster, first) > 4 * KIB);
+    t.match(await client.admin.describeCluster(), { moveCount: 1, problems: [{ kind: 'REPLICA_MOVING' }] });
+    t.ok((await client.admin.describeCluster()).moveBytes > 2 * KIB);
+    t.same(await cluster.valuesOn(movingTo[1], 'orders'), VALUES, 'its node reads from another meanwhile');
+
+    cluster.machine(first).disk.holdSyncs((path) => path.startsWith('partitions/'));
+
+    const sending = watch(producer.send('orders', { value: 'during' }));
+
+    await cluster.sleep(300);
+    t.notOk(sending.isSettled, 'a write waits for its fsync during a move');
+    cluster.machine(first).disk.releaseSyncs();
+    await cluster.whenHealthy();
+    t.same(await replicasOf(client), movingTo);
+  }));
+
+test('a move goes on from where it was after every node has lost power', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client, { replicas: 1 });
+    await slowDown(cluster);
+
+    const [{ from, to }] = await client.admin.drainNode((await replicasOf(client))[0]);
+
+    await cluster.until(() => bytesOn(cluster, to[0]) > KIB);
+    cluster.ids.forEach((id) => cluster.powerLoss(id));
+    await Promise.all(cluster.ids.map((id) => cluster.start(id)));
+    t.ok(groupOn(cluster, to[0]).end.lastIndex > 10);
+    await cluster.whenHealthy();
+    await cluster.until(() => cluster.segmentsOn(from[0]).length === 0);
+    t.same([await replicasOf(client), await cluster.valuesOn(to[0], 'orders')], [to, VALUES]);
+  }));
+
+test('a move to a node that dies gets a new target when that node is removed', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client, { replicas: 1 });
+    await slowDown(cluster);
+
+    const [{ from, to }] = await client.admin.drainNode((await replicasOf(client))[0]);
+
+    await cluster.until(() => bytesOn(cluster, to[0]) > KIB);
+    cluster.switchOff(to[0]);
+    await client.admin.removeNode(to[0]);
+    await cluster.whenHealthy();
+    t.same(await replicasOf(client), cluster.others(from[0]));
+  }));
+
+test('nothing is copied to a node that is low on disk', (t) =>
+  SimCluster.run({ nodes: 1, spares: 1 }, async (cluster, client) => {
+    const producer = await fill(cluster, client);
+    const { disk } = cluster.machine(2);
+    const { freeBytes } = disk;
+
+    await grow(cluster, 2);
+    disk.freeBytes = KIB;
+    await cluster.until(async () => (await problemKinds(client)).includes('DISK_FULL'));
+    await client.admin.alterTopic({ name: 'orders', replicas: 2 });
+    await cluster.sleep(5000);
+    await producer.send('orders', { value: 'more' });
+    t.equal(groupOn(cluster, 2).end.lastIndex, 0);
+
+    disk.freeBytes = freeBytes;
+    await cluster.whenHealthy();
+    t.same(await replicasOf(client), [1, 2]);
+  }));
+
+test('a voter that missed a change does not win by the old rules with a wiped peer', (t) =>
+  SimCluster.run({ nodes: 5 }, async (cluster, client) => {
+    const producer = await fill(cluster, client, { replicas: 2 });
+    const [a, b] = await replicasOf(client);
+
+    await slowDown(cluster);
+    await cluster.until(async () => (await leaderOf(client, 'orders')) === a);
+    await client.admin.alterTopic({ name: 'orders', replicas: 3 });
+
+    const c = (await client.admin.describeTopic('orders')).partitions[0].movingTo[2];
+
+    await cluster.until(() => bytesOn(cluster, c) > bytesOn(cluster, a) - KIB);
+    cluster.network.cut(cluster.machine(a).peerAddress, cluster.machine(b).peerAddress);
+    await cluster.until(() => groupOn(cluster, a).membership.voters.includes(c));
+    await producer.send('orders', { value: 'paid' });
+
+    cluster.kill(b);
+    cluster.wipe(a);
+    cluster.network.heal();
+    cluster.network.cut(cluster.machine(b).peerAddress, cluster.machine(c).peerAddress);
+    await Promise.all([cluster.start(a), cluster.start(b)]);
+    await cluster.sleep(10_000);
+    t.not(groupOn(cluster, b).leader, b);
+
+    cluster.network.heal();
+    await cluster.whenHealthy();
+    t.same(await cluster.valuesOn(b, 'orders'), [...VALUES, 'paid']);
+  }));
+
+test('a replica that was removed and made again backs no voter that missed it all', (t) =>
+  SimCluster.run({ nodes: 5 }, async (cluster, client) => {
+    const producer = await fill(cluster, client);
+    const [a, b, c] = await replicasOf(client);
+    const [d, e] = cluster.ids.filter((id) => ![a, b, c].includes(id));
+
+    cluster.kill(b);
+
+    const [{ to }] = await client.admin.drainNode(c);
+
+    await cluster.until(() => cluster.segmentsOn(c).length === 0);
+    await producer.send('orders', { value: 'paid' });
+
+    // The metadata goes on, while the partition's two sound replicas are frozen.
+    const holders = to.filter((id) => id !== b);
+    const stopped = holders.map((id) => cluster.machine(id).process.node.foundations.host.stop(65_536));
+
+    await Promise.all(stopped);
+    await client.admin.drainNode(c, { cancel: true });
+    await client.admin.alterTopic({ name: 'orders', replicas: 5 }, { timeoutMs: 300 }).catch(() => {});
+    await cluster.until(() => groupOn(cluster, c));
+    t.equal(groupOn(cluster, c).standing, 'incomplete');
+
+    await cluster.start(b);
+    await cluster.whenHealthy();
+
+    for (const id of [a, b, c, d, e]) {
+      t.same(await cluster.valuesOn(id, 'orders'), [...VALUES, 'paid']);
+    }
+  }));
+
+test('a wiped node that may have been the only voter keeps its partition offline', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client, { replicas: 1 });
+    await slowDown(cluster);
+
+    const [{ from, to }] = await client.admin.drainNode((await replicasOf(client))[0]);
+
+    await cluster.until(() => groupOn(cluster, to[0])?.leader === to[0]);
+    cluster.wipe(to[0]);
+    await cluster.start(to[0]);
+    await cluster.sleep(10_000);
+    t.ok((await problemKinds(client)).includes('NO_LEADER'));
+    t.equal(groupOn(cluster, from[0]).leader, undefined);
+
+    t.same(await client.admin.acceptLoss('orders', 0), { startOffset: 0, endOffset: VALUES.length });
+    await cluster.whenHealthy();
+    t.same([await replicasOf(client), await cluster.valuesOn(to[0], 'orders')], [to, VALUES]);
+  }));
+
+for (const [replicas, endOffset] of [
+  [1, 0],
+  [2, VALUES.length],
+]) {
+  test(`a dead node with one of ${replicas} replicas leaves once the loss is accepted, and cannot return`, (t) =>
+    SimCluster.run({}, async (cluster, client) => {
+      const producer = await fill(cluster, client, { replicas });
+      const [dead] = await replicasOf(client);
+
+      cluster.kill(dead);
+      await t.rejects(client.admin.acceptLoss('orders', 0, { timeoutMs: 3000 }), { reason: 'TIMED_OUT' });
+      await client.admin.removeNode(dead);
+      await cluster.sleep(5000);
+      t.same(await problemKinds(client), ['NODE_DOWN', 'NO_LEADER', 'REPLICA_MOVING']);
+
+      t.same(await client.admin.acceptLoss('orders', 0), { startOffset: 0, endOffset });
+      await cluster.whenHealthy();
+      t.equal((await replicasOf(client)).length, replicas);
+      await producer.close();
+      t.equal((await client.producer().send('orders', { value: 'next' })).offset, endOffset);
+
+      await cluster.start(dead);
+      await cluster.until(() => cluster.machine(dead).process === undefined);
+    }));
+}
+
+test('dead letters get their copies as the cluster grows', (t) =>
+  SimCluster.run({ nodes: 1, spares: 2 }, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders' });
+    await client.admin.createSubscription({ topic: 'orders', name: 'billing', from: 'start', retry: [] });
+    await client.producer().send('orders', { value: 'poison' });
+    await client
+      .subscribe('orders', 'billing')
+      .run({ stopAtEnd: true, eachMessage: () => Promise.reject(new Error('no')) });
+    await grow(cluster, 2, 3);
+    t.same(
+      cluster.states[0].topicsByName.get('__dlq.1').placements.map(({ replicas }) => replicas.length),
+      [3, 3],
+    );
+  }));
+
+test('a write that waits for an accepted loss gets the latest settings, not those that the log has gone back to', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const producer = await fill(cluster, client);
+    const { disk } = cluster.machine(1);
+
+    await client.admin.alterTopic({ name: 'orders', sensitiveFields: ['card'] });
+    await cluster.stop(1);
+    disk.rot(cluster.segmentsOn(1).at(-2), 200, 1);
+    await cluster.start(1);
+    await cluster.until(() => groupOn(cluster, 1)?.standing === 'incomplete');
+    disk.latencyMs = () => 50;
+
+    const accepting = client.admin.acceptLoss('orders', 0);
+
+    await cluster.until(() => groupOn(cluster, 1).decidingTerm);
+    await producer.close();
+    await Promise.all([accepting, client.producer().send('orders', { value: 'card=4111' })]);
+    t.equal((await cluster.valuesOn(1, 'orders')).at(-1), 'card=***');
+  }));
