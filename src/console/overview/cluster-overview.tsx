@@ -2,7 +2,7 @@
 
 import type { VNode } from 'preact';
 import { MINUTE_MS } from '../../base/units.js';
-import type { GetClusterResponse, Node } from '../../gen/towpath/v1/cluster_pb.js';
+import { type GetClusterResponse, type Node, NodeState } from '../../gen/towpath/v1/cluster_pb.js';
 import type { MetricPoint } from '../../gen/towpath/v1/monitor_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
@@ -15,6 +15,12 @@ import { type Column, Table } from '../ui/table.js';
 import { Problems } from './problems.js';
 
 const NEARLY_FULL = 0.9;
+
+const STATES: Partial<Record<NodeState, string>> = {
+  [NodeState.JOINING]: 'Joining',
+  [NodeState.DRAINING]: 'Draining',
+  [NodeState.LEAVING]: 'Leaving',
+};
 
 function Disk({ node: { id, diskFreeBytes: free, diskTotalBytes: total } }: { node: Node }): VNode {
   if (free === undefined || !total) {
@@ -42,9 +48,10 @@ function nodeColumns({ nodeId, metadataLeader }: GetClusterResponse): Column<Nod
     { title: 'Node', cell: ({ id }) => <strong>{id}</strong> },
     {
       title: 'State',
-      cell: ({ id, up }) => (
+      cell: ({ id, up, state }) => (
         <span class="tags">
           <Badge tone={up ? 'good' : 'bad'}>{up ? 'Up' : 'Down'}</Badge>
+          {STATES[state] && <Badge tone="warn">{STATES[state]}</Badge>}
           <span class="minor">
             <span class="tags">
               {id === metadataLeader && <Badge tone="info">Metadata leader</Badge>}

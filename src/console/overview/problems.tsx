@@ -26,6 +26,8 @@ const KINDS: Readonly<Record<string, Kind>> = {
   REPLICA_SUSPECT: { title: 'Replica suspect', tone: 'warn' },
   REPLICA_BEHIND: { title: 'Replica behind', tone: 'warn' },
   NODE_JOINING: { title: 'Node joining', tone: 'warn' },
+  NODE_LEAVING: { title: 'Node leaving', tone: 'info' },
+  REPLICA_MOVING: { title: 'Moving', tone: 'info' },
 };
 
 function lineOf({ message, topic }: Problem): VNode {

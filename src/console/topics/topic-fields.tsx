@@ -21,10 +21,7 @@ interface SectionProps {
 
 function Basics({ form: { field }, isNew }: SectionProps): VNode {
   return (
-    <FormSection
-      title="Basics"
-      about="The name and the replicas are for good. Partitions can be added, but not removed."
-    >
+    <FormSection title="Basics" about="The name is for good. Partitions can be added, but not removed.">
       <TextField
         {...field('name')}
         label="Name"
@@ -46,9 +43,8 @@ function Basics({ form: { field }, isNew }: SectionProps): VNode {
       <TextField
         {...field('replicas')}
         label="Replicas"
-        disabled={!isNew}
         placeholder="3, or all nodes if there are fewer"
-        help="Copies of each partition. Three survive the loss of a node."
+        help="Copies of each partition. Three survive the loss of a node. A change copies in the background."
       />
     </FormSection>
   );

@@ -28,7 +28,11 @@ const COLUMNS: readonly Column<Partition>[] = [
     title: 'Leader',
     cell: ({ leader }) => (leader === undefined ? <Badge tone="bad">No leader</Badge> : `Node ${leader}`),
   },
-  { title: 'Replicas', cell: ({ replicas }) => replicas.join(', ') },
+  {
+    title: 'Replicas',
+    cell: ({ replicas, movingTo }) =>
+      replicas.join(', ') + (movingTo.length > 0 ? `, moving to ${movingTo.join(', ')}` : ''),
+  },
   { title: 'Start', kind: 'number', minor: true, cell: ({ startOffset }) => figure(startOffset) },
   {
     title: 'End',
