@@ -168,13 +168,17 @@ function groupProblems(
   led: LedGroup | undefined,
   reports: ReadonlyMap<NodeId, ReportResponse>,
 ): Problem[] {
-  const problems: Problem[] = led ? [] : [{ ...where, kind: 'NO_LEADER', message: `${name} has no leader.` }];
+  const down = [...replicas, ...newcomers].filter((node) => !reports.has(node));
+  const cause = down.length === 0 ? '' : ` without ${down.map((node) => `node ${node}`).join(' or ')}`;
+  const problems: Problem[] = led
+    ? []
+    : [{ ...where, kind: 'NO_LEADER', message: `${name} has no leader${cause}.` }];
 
   // That a node which is down is behind on everything goes without saying. So does that a newcomer is.
   for (const node of [...replicas, ...newcomers].filter((replica) => reports.has(replica))) {
     const failure = reports.get(node)?.failures[group];
     const suspicion = reports.get(node)?.suspects[group];
-    const isFilling = led !== undefined && newcomers.includes(node);
+    const isFilling = newcomers.includes(node) && (led !== undefined || down.length > 0);
 
     if (failure !== undefined) {
       problems.push({

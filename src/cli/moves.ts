@@ -78,7 +78,9 @@ export function waitForMoves(
 }
 
 function obstacleIn({ problems }: ClusterDescription): string {
-  const worst = problems.find(({ kind }) => kind === 'NO_LEADER') ?? problems[0];
+  const offline = problems.find(({ kind, topic }) => kind === 'NO_LEADER' && topic !== null);
 
-  return worst?.message ?? '';
+  return offline === undefined
+    ? (problems[0]?.message ?? '')
+    : `${offline.message} If it cannot get one, run "towpath partition accept-loss ${offline.topic} ${offline.partition}".`;
 }

@@ -12,7 +12,7 @@ import { examples } from './usage.js';
 const LOSSES = {
   whole: 'nothing',
   recent: 'records after the last',
-  partial: 'records after the last; this copy was incomplete',
+  partial: 'records after the last; this copy may be far behind',
   none: 'everything; this node had no copy',
 };
 

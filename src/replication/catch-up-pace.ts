@@ -53,7 +53,7 @@ export class CatchUpPace {
     this.earnedAtMs =
       Math.max(this.earnedAtMs, nowMs - BURST_MS) + (bytes * SECOND_MS) / this.moveBytesPerSecond;
 
-    if (this.earnedAtMs > nowMs) {
+    if (bytes > 0 && this.earnedAtMs > nowMs) {
       await sleep(clock, this.earnedAtMs - nowMs, this.closed);
     }
   }

@@ -1,6 +1,6 @@
 // Carries out the effects of one group's core that need the disk: votes, writes, and reads for followers.
 
-import { type GroupId, METADATA_GROUP } from '../base/ids.js';
+import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
 import type { LogEnd } from '../base/log-end.js';
 import type { Logger } from '../env/logger.js';
 import type { Load, Vote, Write } from '../raft/effects.js';
@@ -46,6 +46,9 @@ function sizeOf(entries: readonly Entry[]): number {
 export class DiskEffects {
   private readonly hint = { wantedIndex: 0, storedIndex: 0 };
   private skippedFlushNoted: Promise<void> | undefined;
+
+  /** By learner: as much as has been written since its copy began may go outside the move rate, so that it ends. */
+  private readonly allowances = new Map<NodeId, number>();
 
   constructor(
     private readonly host: DiskServices,
@@ -97,8 +100,10 @@ export class DiskEffects {
 
     // Every later write waits for the note too, since its completion speaks for all before it.
     const done = Promise.all(this.skippedFlushNoted ? [...steps, this.skippedFlushNoted] : steps);
+    const bytes = sizeOf(entries);
 
-    this.host.trackWrite(sizeOf(entries), done);
+    this.raiseAllowances(bytes);
+    this.host.trackWrite(bytes, done);
     this.continueWith(done, () => raft.written(id));
   }
 
@@ -112,6 +117,16 @@ export class DiskEffects {
     );
 
     this.continueWith(needed, (deliver) => deliver?.());
+  }
+
+  private raiseAllowances(bytes: number): void {
+    for (const [peer, allowance] of this.allowances) {
+      if (this.group.raft.configuration.learners.includes(peer)) {
+        this.allowances.set(peer, allowance + bytes);
+      } else {
+        this.allowances.delete(peer);
+      }
+    }
   }
 
   /** Resolves with what hands the result to the core. */
@@ -130,7 +145,11 @@ export class DiskEffects {
     );
 
     if (id !== METADATA_GROUP && raft.configuration.learners.includes(load.peer)) {
-      await pace.admitMove(load.peer, sizeOf(entries));
+      const bytes = sizeOf(entries);
+      const allowance = this.allowances.get(load.peer) ?? 0;
+
+      this.allowances.set(load.peer, Math.max(allowance - bytes, 0));
+      await pace.admitMove(load.peer, Math.max(bytes - allowance, 0));
     }
 
     return () => raft.entriesLoaded(load, entries);

@@ -33,7 +33,7 @@ const MAX_HELD_BYTES = 128 * MIB;
 /** Peers' bulk data is not read while this much waits for the disk. */
 const MAX_UNWRITTEN_BYTES = 64 * MIB;
 
-/** Moves share one rate. With few at a time, each outruns the writes to its partition. */
+/** Moves share one rate. With few at a time, each ends soon, and so does its fsync of every write. */
 const MAX_FILLING_GROUPS = 16;
 
 const COMMIT_HINT_TICKS = ticksIn(200);

@@ -271,7 +271,7 @@ export const SETTINGS = {
   },
   moveRate: {
     placeholder: 'size',
-    help: 'the most that this node copies to new replicas in a second; keep it above the rate of writes',
+    help: 'the most that this node copies to new replicas in a second, on top of what is being written',
     default: '100MiB',
     schema: text(parseMoveRate),
   },

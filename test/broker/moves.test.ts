@@ -51,6 +51,22 @@ test('a new replica is filled at the bounded rate, and votes only when it has ca
     t.same(await replicasOf(client), movingTo);
   }));
 
+test('a partition that is written faster than the move rate arrives all the same', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client, { replicas: 1 });
+
+    await slowDown(cluster);
+    await client.admin.alterTopic({ name: 'orders', replicas: 3 });
+
+    const arrival = cluster.until(async () => {
+      await producer.send('orders', { value: Buffer.alloc(KIB) });
+
+      return (await replicasOf(client)).length === 3;
+    });
+
+    await t.resolves(arrival);
+  }));
+
 test('a move goes on from where it was after every node has lost power', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     await fill(cluster, client, { replicas: 1 });
