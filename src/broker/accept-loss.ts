@@ -16,18 +16,15 @@ import {
   type AcceptLossResponse,
   AcceptLossResponseSchema,
 } from '../gen/towpath/v1/admin_pb.js';
-import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
-import { holdersOf, without } from '../metadata/placement.js';
+import { holdersOf } from '../metadata/placement.js';
+import { membersIn } from '../metadata/roster.js';
 import { partitionName } from '../partition/replica.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { seek } from './cursor.js';
 import type { MetadataChanges } from './metadata-changes.js';
 import type { Routes } from './routes.js';
 import { type Target, targetOf } from './target.js';
-
-/** More than any group goes through between two changes of the metadata. */
-const TERMS_PER_METADATA_ENTRY = 2 ** 20;
 
 export interface AcceptLossParts {
   readonly clock: Clock;
@@ -36,11 +33,6 @@ export interface AcceptLossParts {
   readonly routes: Routes;
   readonly calls: PeerCalls;
   readonly reaches: (node: NodeId) => boolean;
-}
-
-/** A term that no lost entry can have had, so that readers can tell old offsets from new. */
-export function termAfterLoss({ group }: Metadata, knownTerms: readonly number[]): number {
-  return Math.max(group.appliedIndex * TERMS_PER_METADATA_ENTRY, ...knownTerms) + 1;
 }
 
 export async function acceptLoss(
@@ -74,15 +66,18 @@ export async function acceptLoss(
 async function revive(parts: AcceptLossParts, target: Target, signal: AbortSignal): Promise<void> {
   const { metadata, changes, calls } = parts;
   const group = BigInt(target.group);
-  const { givenUp, terms } = await checkIsLost(parts, target, signal);
-  const placement = without(target.placement, givenUp);
+  const terms = await checkIsLost(parts, target, signal);
 
-  await changes.makeCluster(
-    { case: 'revive', value: { group, epoch: target.placement.epoch, givenUp } },
-    signal,
-  );
+  await changes.makeCluster({ case: 'revive', value: { group, epoch: target.placement.epoch } }, signal);
 
-  const term = BigInt(termAfterLoss(metadata, terms));
+  const { placement } = targetOf(metadata.state.latestOf(target.topic), target.partition);
+
+  // It has a leader again, which has finished the move.
+  if (placement.move === undefined) {
+    return;
+  }
+
+  const term = BigInt(metadata.termAfterLoss(terms));
   const logs = await Promise.all(
     holdersOf(placement).map(async (node) => ({
       node,
@@ -98,34 +93,37 @@ async function revive(parts: AcceptLossParts, target: Target, signal: AbortSigna
   await calls.call(node, 'force', { group, term, voters, epoch: placement.epoch }, signal);
 }
 
-/** Every replica must answer first, unless it is given up: one that is away may hold all that the others have lost. */
+/** Every replica must answer first: one that is away may hold all that the others have lost. Resolves with their terms. */
 async function checkIsLost(
   { metadata: { state }, calls, reaches }: AcceptLossParts,
   { topic, partition, group, placement }: Target,
   signal: AbortSignal,
-): Promise<{ givenUp: NodeId[]; terms: number[] }> {
+): Promise<number[]> {
   const holders = holdersOf(placement);
+  const living = membersIn(state.roster.nodes);
 
   // After a move, any node may have an old copy left. If it got the partition again, it would take that for sound.
-  const concerned = state.roster.nodes.filter(
-    ({ id }) => placement.floor !== undefined || holders.includes(id),
-  );
-  const givenUp = concerned
-    .filter((node) => node.isGivenUp || (node.state === NodeState.LEAVING && !reaches(node.id)))
-    .map(({ id }) => id);
-  const asked = concerned.map(({ id }) => id).filter((id) => !givenUp.includes(id));
+  const concerned = living.filter((node) => placement.floor !== undefined || holders.includes(node));
+  const absent = concerned.find((node) => !reaches(node));
 
-  await Promise.all(asked.map((node) => calls.call(node, 'awaitReplicas', {}, signal)));
+  if (absent !== undefined) {
+    throw new TowpathError(
+      'UNAVAILABLE',
+      `Node ${absent} is down, and may have a copy. Start it, or run "towpath node remove ${absent} --dead".`,
+    );
+  }
+
+  await Promise.all(concerned.map((node) => calls.call(node, 'awaitReplicas', {}, signal)));
 
   const standings = await Promise.all(
-    asked
-      .filter((node) => holders.includes(node))
+    holders
+      .filter((node) => living.includes(node))
       .map((node) => calls.call(node, 'standing', { group: BigInt(group) }, signal)),
   );
   const hasLoss =
     placement.move?.isRevival ||
-    standings.some(({ isIncomplete }) => isIncomplete) ||
-    holders.some((node) => givenUp.includes(node));
+    standings.length < holders.length ||
+    standings.some(({ isIncomplete }) => isIncomplete);
 
   if (standings.some(({ leader }) => leader !== 0) || !hasLoss) {
     throw new TowpathError(
@@ -134,5 +132,5 @@ async function checkIsLost(
     );
   }
 
-  return { givenUp, terms: standings.map(({ term }) => Number(term)) };
+  return standings.map(({ term }) => Number(term));
 }

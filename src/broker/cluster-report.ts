@@ -152,6 +152,14 @@ function nodeProblems(node: StoredNode, report: ReportResponse | undefined): Pro
     ];
   }
 
+  if (report.awaitsPeers && node.address !== '') {
+    const message =
+      `Node ${node.id} has lost its votes, and waits to hear from every other node. ` +
+      'If one is dead, remove it with --dead.';
+
+    return [{ kind: 'NODE_JOINING', node: node.id, message }];
+  }
+
   if (node.address === '') {
     return [{ kind: 'NODE_JOINING', node: node.id, message: `Node ${node.id} has not finished joining.` }];
   }

@@ -8,7 +8,7 @@ import { Mesh } from '../peer/mesh.js';
 import { GroupHost } from '../replication/host.js';
 import type { Identity } from '../storage/identity.js';
 import { VoteStore } from '../storage/vote-store.js';
-import { askToJoin } from './admission.js';
+import { askToJoin } from './ask-to-join.js';
 import type { NodeOptions } from './assembly.js';
 import { PeerBook } from './peer-book.js';
 
@@ -46,8 +46,8 @@ export async function openFoundations(
   const host = new GroupHost(env, { nodeId, moveBytesPerSecond }, mesh, votes);
 
   try {
-    const asks = join !== undefined && (stored.founders.length === 0 || !votes.isComplete);
-    const members = asks ? await askToJoin(env, { identity, mesh, votes, peerAddress }, join, signal) : {};
+    const members =
+      join !== undefined ? await askToJoin(env, { identity, mesh, votes, peerAddress }, join, signal) : {};
     const founders = new Map(identity.current.founders.map((id) => [id, given.get(id) ?? '']));
     const metadata = await Metadata.open(env, host, { nodeId, founders, isUp: (node) => mesh.reaches(node) });
     const book = new PeerBook(mesh, metadata, given);

@@ -64,7 +64,7 @@ export async function claimDirectory(
   }
 
   // A member finds its peers in the metadata.
-  const needsFounders = given !== undefined || stored.clusterId === '';
+  const needsFounders = given !== undefined || (stored.clusterId === '' && join === undefined);
 
   if (stored.founders.length > 0 && needsFounders && stored.founders.join() !== founders.join()) {
     throw new TowpathError(

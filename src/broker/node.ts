@@ -5,18 +5,19 @@ import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { sharedAbortController, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
-import { StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import { type Ban, StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { scrub } from '../replication/scrub.js';
 import { writeIdentity } from '../storage/identity.js';
-import { welcome } from './admission.js';
+import { endMoves } from './arrivals.js';
 import { assemble, type Assembly, type NodeOptions } from './assembly.js';
 import type { BrokerApi } from './broker-api.js';
 import { type Foundations, openFoundations } from './foundations.js';
 import type { Readings } from './monitor/readings.js';
-import { endMoves } from './mover.js';
 import { claimDirectory } from './node-identity.js';
 import { learnWhatIsLost } from './rejoining.js';
+import { sweep } from './sweep.js';
 import type { Subscriptions } from './subscriptions.js';
+import { welcome } from './welcome.js';
 
 /** How long a shutdown waits for the writes in flight. */
 const DRAIN_TIMEOUT_MS = 2000;
@@ -29,6 +30,7 @@ export class BrokerNode {
   private readonly closed = sharedAbortController();
   private readonly failure = new Deferred<Error>();
   private readonly joining = new Deferred();
+  private readonly removal = new Deferred();
   private background: Promise<void>[] = [];
   private hasJoined = false;
   private closing: Promise<void> | undefined;
@@ -61,7 +63,7 @@ export class BrokerNode {
 
   /** Resolves if the node learns that it has been removed from the cluster. It should then be closed. */
   get removed(): Promise<void> {
-    return this.foundations.mesh.dismissal.promise;
+    return this.removal.promise;
   }
 
   /** Resolves if the node meets a fault that it cannot go on from. */
@@ -100,19 +102,20 @@ export class BrokerNode {
     await this.parts.replicas.load(signal);
     mesh.welcome = (hello) => welcome({ clock, metadata, changes, book, identity }, hello, signal);
     mesh.start();
+    void mesh.banned.then((ban) => this.obey(ban));
     this.parts.journal.start();
 
     // Following the metadata also fails if its group stops.
     this.background = [
       this.parts.replicas.follow(signal),
       this.parts.replicas.repair(signal),
-      this.parts.replicas.sweep(signal),
+      sweep(clock, metadata, this.parts.replicas, signal),
       this.subscriptions.run(),
       diskGuard.watch(signal),
       recorder.run(signal),
       scrub(clock, () => host.all, signal),
       endMoves(this.env, { host, metadata, changes, reaches: (node) => mesh.reaches(node) }, signal),
-      book.follow(identity.current, signal).then(() => mesh.dismissal.resolve()),
+      book.follow(identity.current, signal).then((ban) => this.obey(ban)),
       this.join(signal),
     ].map((work) =>
       work.catch((error: unknown) => {
@@ -125,7 +128,7 @@ export class BrokerNode {
 
   private async join(signal: AbortSignal): Promise<void> {
     const { nodeId: id, address, peerAddress } = this.options;
-    const { identity, metadata, mesh, book } = this.foundations;
+    const { identity, metadata, book } = this.foundations;
     const { calls, changes, replicas } = this.parts;
     const node = create(StoredNodeSchema, {
       ...this.options.endpoints,
@@ -151,7 +154,7 @@ export class BrokerNode {
         throw error;
       }
 
-      return mesh.dismissal.resolve();
+      return this.removal.resolve();
     }
 
     const { clusterId } = metadata.state;
@@ -165,6 +168,20 @@ export class BrokerNode {
     replicas.reportUnclaimed();
     this.hasJoined = true;
     this.joining.resolve();
+  }
+
+  private obey({ isReplaced }: Ban): void {
+    if (isReplaced) {
+      this.failure.resolve(
+        new TowpathError(
+          'CANNOT_START',
+          `Node ${this.options.nodeId} has gone on with another data directory since it last ran on this one. ` +
+            'Start it on that, or on an empty one. What only this one holds can be copied from its partitions folder.',
+        ),
+      );
+    } else {
+      this.removal.resolve();
+    }
   }
 
   private async shutDown(): Promise<void> {

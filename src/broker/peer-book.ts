@@ -1,6 +1,7 @@
 // Tells the mesh which nodes there are, and where.
 
 import type { NodeId } from '../base/ids.js';
+import type { Ban } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { membersIn } from '../metadata/roster.js';
 import type { Mesh } from '../peer/mesh.js';
@@ -39,16 +40,21 @@ export class PeerBook {
     const { roster } = this.metadata.state;
     const known = [...(roster.nodes.length === 0 ? this.given : toMap(this.stored)), ...this.hearsay];
 
-    this.mesh.setRemoved(roster.removedDirectoryIds);
+    this.mesh.setBans(roster.bans);
     this.mesh.setAddresses(new Map(known.map(([id, address]) => [id, this.given.get(id) ?? address])));
   }
 
-  /** Resolves when the metadata says that this data directory has been removed from the cluster. */
-  async follow(self: { readonly directoryId: string }, signal: AbortSignal): Promise<void> {
+  /** Follows the metadata until that bans this node's own data directory. */
+  async follow(self: { readonly directoryId: string }, signal: AbortSignal): Promise<Ban> {
     const { state, group } = this.metadata;
 
-    while (!state.isRemoved(self)) {
+    for (;;) {
       const { roster } = state;
+      const ban = state.banOn(self);
+
+      if (ban !== undefined) {
+        return ban;
+      }
 
       this.update();
       await group.until(() => state.roster !== roster, signal);

@@ -19,7 +19,6 @@ import type { Configuration } from '../raft/configuration.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import { type Identity, readIdentity, writeIdentity } from '../storage/identity.js';
-import { termAfterLoss } from './accept-loss.js';
 import { type Foundations, openFoundations } from './foundations.js';
 import { Meters } from './monitor/meters.js';
 import { findReplicaFolders, folderOf, REPLICAS_FOLDER } from './replica-folders.js';
@@ -34,7 +33,7 @@ export interface RecoveredPartition {
   readonly partition: number;
 
   /**
-   * `whole`: it was the only replica. `recent`: one of several, so it may lack the latest records. `partial`: damaged,
+   * `whole`: it was the only replica. `recent`: one of several, or unflushed at a power cut, so it may lack the latest records. `partial`: damaged,
    * or in the middle of a move. `none`: the partition begins again, empty.
    */
   readonly copy: 'whole' | 'recent' | 'partial' | 'none';
@@ -87,10 +86,7 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
   const metadataDamaged = group.standing === 'incomplete';
   const epoch = Math.max(state.roster.epoch, group.membership.epoch) + LEAP;
   const newTerm = (): number =>
-    termAfterLoss(
-      metadata,
-      host.votes.groups.map((id) => host.votes.get(id).term + LEAP),
-    );
+    metadata.termAfterLoss(host.votes.groups.map((id) => host.votes.get(id).term + LEAP));
 
   if (group.end.lastIndex === 0) {
     throw nothingToRecover();
@@ -120,6 +116,9 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
   const replicas = new Replicas(env, identity.current, host, metadata, new Meters(state));
   const clusterId = randomId(env.random);
 
+  // Now, since a replica that is alone clears itself by winning.
+  const suspects = new Set(folders.filter((id) => host.votes.get(id).floor !== undefined));
+
   await metadata.found({ ...survivorsState(state, identity.current, epoch, term), clusterId }, signal);
   await replicas.load(signal);
   await replicas.startCreating(signal);
@@ -128,7 +127,7 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
     before.map(async ({ topic, partition, group: id, placement }): Promise<RecoveredPartition> => {
       const replica = replicas.running(id);
       const isSound = placement.replicas.includes(nodeId) && replica.group.standing !== 'incomplete';
-      const isOnlyOne = placement.replicas.length === 1 && placement.move === undefined;
+      const isOnlyOne = placement.replicas.length === 1 && placement.move === undefined && !suspects.has(id);
 
       await goOnAlone(host, replica.group, term, replica.group.membership.wanted(), signal);
 
@@ -182,7 +181,7 @@ function survivorsState(
 ): MetadataSnapshot {
   const whole = state.whole();
   const own = { ...(state.nodes.get(nodeId) ?? create(StoredNodeSchema, { id: nodeId })), directoryId };
-  const nodes = [{ ...own, state: NodeState.ACTIVE, isGivenUp: false }];
+  const nodes = [{ ...own, state: NodeState.ACTIVE, isDead: false }];
 
   return {
     ...whole,

@@ -1,12 +1,11 @@
 // Keeps this node's replicas as the metadata says they should be: opens those placed here, repairs those that
-// fail, removes those that were deleted or have moved away, and runs retention.
+// fail, and removes those that were deleted or have moved away.
 
 import { Masker } from '../access/masking/masker.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import { type GroupId, METADATA_GROUP, type NodeId, topicIdOf } from '../base/ids.js';
 import { endFromWire } from '../base/log-end.js';
 import { Limiter } from '../base/scheduling.js';
-import { SECOND_MS } from '../base/units.js';
 import { sleep } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import type { Metadata } from '../metadata/metadata.js';
@@ -20,7 +19,7 @@ import { findReplicaFolders, folderOf } from './replica-folders.js';
 import { allTargets, type Target } from './target.js';
 
 const CONCURRENT_DISK_JOBS = 8;
-const SWEEP_INTERVAL_MS = SECOND_MS;
+const REPAIR_INTERVAL_MS = 250;
 
 export class Replicas {
   private readonly replicas = new Map<GroupId, Replica>();
@@ -130,33 +129,10 @@ export class Replicas {
     }
   }
 
-  /** Runs retention until the signal is aborted. */
-  async sweep(signal: AbortSignal): Promise<void> {
-    for (;;) {
-      await sleep(this.env.clock, SWEEP_INTERVAL_MS, signal);
-      this.metadata.compact();
-
-      for (const replica of this.replicas.values()) {
-        replica.followSettings();
-        replica.rollIfDue();
-        replica.forgetSubscriptions((id) => this.metadata.state.isSubscriptionDeleted(id));
-      }
-
-      const due = this.all().filter((replica) => replica.hasExpiredSegments);
-
-      // Retention may have been lengthened while this node was away, so nothing is removed on old settings.
-      if (due.length > 0 && !(await this.metadata.refresh(signal)).isStale) {
-        due.forEach((replica) => replica.removeExpiredSegments());
-      }
-
-      await this.removeLeftovers(signal);
-    }
-  }
-
   /** Repairs failed replicas until the signal is aborted. */
   async repair(signal: AbortSignal): Promise<void> {
     for (;;) {
-      await sleep(this.env.clock, SWEEP_INTERVAL_MS / 4, signal);
+      await sleep(this.env.clock, REPAIR_INTERVAL_MS, signal);
 
       if (this.faults().size > 0) {
         await this.reconcile(signal);
@@ -249,7 +225,7 @@ export class Replicas {
    * What a replica has acknowledged must stay, and this node may be late to hear that it has been given the partition
    * again. So a replica is removed only if it was stopped before the metadata was found current, and still is.
    */
-  private async removeLeftovers(signal: AbortSignal): Promise<void> {
+  async removeLeftovers(signal: AbortSignal): Promise<void> {
     const stopped = [...this.retired];
 
     if (stopped.length === 0 || (await this.metadata.refresh(signal)).isStale) {
@@ -257,17 +233,13 @@ export class Replicas {
     }
 
     await this.passes.run(async () => {
-      const due = stopped.filter(
-        ([group, token]) => this.retired.get(group) === token && this.hasMovedAway(group),
+      const due = stopped.flatMap(([group, token]) =>
+        this.retired.get(group) === token && this.hasMovedAway(group) ? group : [],
       );
 
       await this.runJobs(
         signal,
-        due.map(
-          ([group]) =>
-            () =>
-              this.destroy(group),
-        ),
+        due.map((group) => () => this.destroy(group)),
       );
     });
   }

@@ -72,6 +72,7 @@ export function reportOf({
         group.leader === undefined ? group.notLeading().message : `${group.name} is being refilled.`,
       ]),
     ),
+    awaitsPeers: !host.votes.isComplete,
     isLowOnDisk: mesh.isLowOnDisk(nodeId),
     diskFreeBytes: BigInt(diskGuard.space.freeBytes),
     diskTotalBytes: BigInt(diskGuard.space.totalBytes),

@@ -58,7 +58,8 @@ export function waitForMoves(
       const hasAnswer = !(cluster instanceof TowpathError);
       const obstacle = hasAnswer ? obstacleIn(cluster) : cluster.message;
 
-      if (hasAnswer && isDone(cluster)) {
+      // A node without a quorum may be speaking of the past.
+      if (hasAnswer && cluster.metadataLeader !== null && isDone(cluster)) {
         return;
       }
 

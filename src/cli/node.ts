@@ -1,6 +1,7 @@
 // `towpath node`: the cluster's nodes, and taking one out.
 
 import type { Command } from 'commander';
+import { TowpathError } from '../base/error.js';
 import type { NodeDescription } from '../client/index.js';
 import { integerArgument } from './arguments.js';
 import { confirm, YES_OPTION } from './confirm.js';
@@ -25,6 +26,17 @@ export function formatNodes(nodes: readonly NodeDescription[]): string {
   ]);
 }
 
+/** Throws if someone has called off the drain that is being waited for. */
+function findUnlessActive(nodes: readonly NodeDescription[], id: number): NodeDescription | undefined {
+  const node = nodes.find((other) => other.id === id);
+
+  if (node?.state === 'active') {
+    throw new TowpathError('CANCELLED', `Node ${id} has been made active again meanwhile.`);
+  }
+
+  return node;
+}
+
 function list(_options: object, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
     const { nodes } = await client.admin.describeCluster();
@@ -43,21 +55,19 @@ function drain(
 
     if (wait && !cancel) {
       await waitForMoves(client, ({ nodes, problems }) => {
-        const node = nodes.find((other) => other.id === id);
+        const node = findUnlessActive(nodes, id);
         const isMetadataMoving = problems.some(
           ({ kind, topic }) => kind === 'REPLICA_MOVING' && topic === null,
         );
 
-        return (
-          node?.state !== 'draining' || (node.replicaCount + node.leaderCount === 0 && !isMetadataMoving)
-        );
+        return node === undefined || (node.replicaCount + node.leaderCount === 0 && !isMetadataMoving);
       });
     }
 
     if (json) {
       await printJson({ id, moves });
     } else if (cancel) {
-      printNote(`Node ${id} is active. To give it replicas, run "towpath cluster rebalance".`);
+      printNote(`Node ${id} is active. To give it back what has left, run "towpath cluster rebalance".`);
     } else {
       printNote(`${wait ? 'Drained' : 'Draining'} node ${id}. ${describeMoves(moves, wait)}`);
     }
@@ -66,21 +76,20 @@ function drain(
 
 async function remove(
   id: number,
-  { yes, wait }: { yes?: boolean; wait: boolean },
+  { yes, wait, dead }: { yes?: boolean; dead?: boolean; wait: boolean },
   command: Command,
 ): Promise<void> {
   if (!yes) {
-    await confirm(`remove node ${id} from the cluster`);
+    await confirm(
+      dead ? `give up node ${id} and all that only it holds` : `remove node ${id} from the cluster`,
+    );
   }
 
   await withSession(command, async ({ client, json }) => {
-    const moves = await client.admin.removeNode(id);
+    const moves = await client.admin.removeNode(id, { dead });
 
     if (wait) {
-      await waitForMoves(
-        client,
-        ({ nodes }) => !nodes.some((node) => node.id === id && node.state === 'leaving'),
-      );
+      await waitForMoves(client, ({ nodes }) => findUnlessActive(nodes, id)?.state !== 'leaving');
     }
 
     if (json) {
@@ -123,8 +132,9 @@ export function addNodeCommand(program: Command): void {
         'directory cannot be used again.',
     )
     .argument('<id>', "the node's id", integerArgument(1))
+    .option('--dead', 'give it up at once, with all that only it holds; switch it off first')
     .option(...YES_OPTION)
     .option(...NO_WAIT_OPTION)
-    .addHelpText('after', examples('towpath node remove 3 --yes'))
+    .addHelpText('after', examples('towpath node remove 3', 'towpath node remove 3 --dead --yes'))
     .action(remove);
 }

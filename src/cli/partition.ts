@@ -52,7 +52,7 @@ export function addPartitionCommand(program: Command): void {
     .summary('bring back a partition of which no whole copy is left')
     .description(
       'Bring back a partition that is offline because no replica has a whole copy, with the most that any has ' +
-        'left. Every node must be up or being removed; one that is being removed and is down is given up for good. The offsets of the lost messages are used again. Files that were ' +
+        'left. Every node must be up, or removed as dead. The offsets of the lost messages are used again. Files that were ' +
         'set aside as damaged stay on disk; "towpath log verify" lists them.',
     )
     .argument('<topic>')

@@ -22,11 +22,16 @@ export interface DrainNodeOptions extends CallOptions {
   readonly cancel?: boolean | undefined;
 }
 
+export interface RemoveNodeOptions extends CallOptions {
+  /** Gives up a node that is switched off, with all that only it holds. Nothing waits for it then. Default: false. */
+  readonly dead?: boolean | undefined;
+}
+
 /** A call that starts moves resolves with them once they are saved. `describeCluster` shows how far they are. */
 export class ClusterAdmin extends SubscriptionAdmin {
   /**
    * Brings back a partition that is offline because no replica has a whole copy, with the most that any has left.
-   * Its nodes must be up or leaving. One that is leaving and down is given up for good. Offsets from `endOffset` on will be used again.
+   * Every node must be up, or removed as dead. Offsets from `endOffset` on will be used again.
    */
   async acceptLoss(
     topic: string,
@@ -72,11 +77,15 @@ export class ClusterAdmin extends SubscriptionAdmin {
   }
 
   /** Drains a node, which may be down, and then takes it out of the cluster for good. */
-  async removeNode(id: number, options?: CallOptions): Promise<PartitionMove[]> {
+  async removeNode(id: number, options?: RemoveNodeOptions): Promise<PartitionMove[]> {
     checkValue('id', id, NODE_ID);
-    checkOptions('removeNode', options, CALL_RULES);
+    checkOptions('removeNode', options, { ...CALL_RULES, dead: RULES.flag });
 
-    const request = create(wire.RemoveNodeRequestSchema, { id, requestId: randomId(this.random) });
+    const request = create(wire.RemoveNodeRequestSchema, {
+      id,
+      dead: options?.dead,
+      requestId: randomId(this.random),
+    });
 
     return movesFromWire(await this.router.call(methods.removeNode, request, options));
   }

@@ -14,7 +14,7 @@ export type { Access, ExplainGrantsOptions, ListGrantsOptions } from './access.j
 export type { Admin, DeleteTopicOptions } from './admin.js';
 export type { AuditEntry, AuditLog, AuditOutcome, ListAuditEntriesOptions } from './audit.js';
 export type { Client, ConnectOptions } from './client.js';
-export type { DrainNodeOptions, RebalanceOptions } from './cluster-admin.js';
+export type { DrainNodeOptions, RebalanceOptions, RemoveNodeOptions } from './cluster-admin.js';
 export type { ClusterDescription, NodeDescription, NodeState, PartitionMove, Problem } from './cluster.js';
 export type { DeadLetter, DeadLetterOptions } from './dead-letter.js';
 export type { DeliveredBatch, DeliveredMessage } from './delivered-message.js';

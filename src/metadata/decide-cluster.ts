@@ -12,10 +12,10 @@ import {
   StoredRosterSchema,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Arrival, ClusterChange, Revival } from '../gen/towpath/internal/v1/peer_pb.js';
-import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
+import { type DrainNodeRequest, NodeState, type RemoveNodeRequest } from '../gen/towpath/v1/cluster_pb.js';
 import { type Circumstances, type Decision, unknownChange } from './decision.js';
 import { planMoves } from './layout.js';
-import { arrived, holdersOf, without } from './placement.js';
+import { arrived, destinationOf, holdersOf, type Placement, revived } from './placement.js';
 import { idsIn, nodeNotFound, rosterWith } from './roster.js';
 import type { MetadataState } from './state.js';
 
@@ -29,13 +29,9 @@ export function decideCluster(circumstances: Circumstances, { request }: Cluster
     case 'admit':
       return decideAdmission(circumstances, request.value);
     case 'drain':
-      return decideState(
-        circumstances,
-        request.value.id,
-        request.value.cancel ? NodeState.ACTIVE : NodeState.DRAINING,
-      );
+      return decideDrain(circumstances, request.value);
     case 'remove':
-      return decideState(circumstances, request.value.id, NodeState.LEAVING);
+      return decideRemoval(circumstances, request.value);
     case 'rebalance':
       return layOut(
         circumstances,
@@ -45,11 +41,11 @@ export function decideCluster(circumstances: Circumstances, { request }: Cluster
     case 'arrive':
       return decideArrivals(circumstances, request.value.arrivals);
     case 'tidyRoster': {
-      const dismissed = request.value === state.roster.epoch ? dismissible(state) : [];
+      const gone = request.value === state.roster.epoch ? emptyLeavers(state) : [];
 
       return layOut(
         circumstances,
-        state.roster.nodes.filter(({ id }) => !dismissed.includes(id)),
+        state.roster.nodes.filter(({ id }) => !gone.includes(id)),
         [],
       );
     }
@@ -64,7 +60,7 @@ export function decideCluster(circumstances: Circumstances, { request }: Cluster
 export function decideRegistration(circumstances: Circumstances, node: StoredNode): Decision {
   const known = circumstances.state.nodes.get(node.id);
 
-  if (known === undefined || known.isGivenUp || circumstances.state.isRemoved(node)) {
+  if (known === undefined || known.isDead || circumstances.state.banOn(node)) {
     throw nodeNotFound(node.id);
   }
 
@@ -75,7 +71,7 @@ export function decideRegistration(circumstances: Circumstances, node: StoredNod
 }
 
 /** The nodes that are leaving, and hold nothing any more. */
-export function dismissible(state: MetadataState): NodeId[] {
+export function emptyLeavers(state: MetadataState): NodeId[] {
   return idsIn(state.roster.nodes, NodeState.LEAVING).filter((node) =>
     [...state.topicsById.values()].every(({ placements }) =>
       placements.every((placement) => !holdersOf(placement).includes(node)),
@@ -101,29 +97,59 @@ function decideAdmission(circumstances: Circumstances, node: StoredNode): Decisi
   });
 }
 
-function decideState(circumstances: Circumstances, id: NodeId, wanted: NodeState): Decision {
-  const { state } = circumstances;
-  const node = state.nodes.get(id);
+function decideDrain(circumstances: Circumstances, { id, cancel }: DrainNodeRequest): Decision {
+  const node = existingNode(circumstances.state, id);
+
+  if (node.isDead || node.address === '') {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `Node ${id} ${node.isDead ? 'has been given up as dead' : 'has not finished joining'}, so it can only be removed.`,
+    );
+  }
+
+  if (cancel) {
+    return putNode(circumstances, { ...node, state: NodeState.ACTIVE });
+  }
+
+  checkRoomWithout(circumstances.state, node);
+
+  // To remove a node is to drain it too.
+  return putNode(
+    circumstances,
+    node.state === NodeState.LEAVING ? node : { ...node, state: NodeState.DRAINING },
+  );
+}
+
+function decideRemoval(circumstances: Circumstances, { id, dead }: RemoveNodeRequest): Decision {
+  const node = existingNode(circumstances.state, id);
+
+  if (dead && !node.isDead && circumstances.isUp(id)) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `Node ${id} is up. Remove it without --dead, which loses nothing.`,
+    );
+  }
+
+  checkRoomWithout(circumstances.state, node);
+
+  return putNode(circumstances, { ...node, state: NodeState.LEAVING, isDead: node.isDead || dead });
+}
+
+function existingNode({ nodes }: MetadataState, id: NodeId): StoredNode {
+  const node = nodes.get(id);
 
   if (node === undefined) {
     throw nodeNotFound(id);
   }
 
-  if (wanted !== NodeState.LEAVING && (node.isGivenUp || node.address === '')) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `Node ${id} ${node.isGivenUp ? 'has been given up' : 'has not finished joining'}, so it can only be removed.`,
-    );
-  }
-
-  if (wanted !== NodeState.ACTIVE && node.state === NodeState.ACTIVE) {
-    checkRoomWithout(state, id);
-  }
-
-  return putNode(circumstances, { ...node, state: wanted });
+  return node;
 }
 
-function checkRoomWithout(state: MetadataState, id: NodeId): void {
+function checkRoomWithout(state: MetadataState, { id }: StoredNode): void {
+  if (!state.activeNodes.includes(id)) {
+    return;
+  }
+
   const left = state.activeNodes.length - 1;
   const cramped = [...state.topicsById.values()].find(
     ({ name, settings }) => !isReserved(name) && settings.replicas > left,
@@ -159,33 +185,36 @@ function decideArrivals(circumstances: Circumstances, arrivals: readonly Arrival
   return layOut(circumstances, state.roster.nodes, placements);
 }
 
-function decideRevival(circumstances: Circumstances, { group, epoch, givenUp }: Revival): Decision {
+function decideRevival(circumstances: Circumstances, { group, epoch }: Revival): Decision {
   const { state } = circumstances;
   const placement = state.placementOf(Number(group));
-  const leaving = idsIn(state.roster.nodes, NodeState.LEAVING);
 
-  if (placement?.epoch !== epoch || !givenUp.every((node) => leaving.includes(node))) {
-    throw new TowpathError('BUSY', 'The partition or its nodes have changed meanwhile. Try again.');
+  if (placement?.epoch !== epoch) {
+    throw new TowpathError('BUSY', "The partition's nodes have changed meanwhile. Try again.");
   }
 
-  return layOut(
-    circumstances,
-    state.roster.nodes.map((node) => (givenUp.includes(node.id) ? { ...node, isGivenUp: true } : node)),
-    [create(GroupPlacementSchema, { group, placement: without(placement, givenUp) })],
-  );
+  return layOut(circumstances, state.roster.nodes, [
+    create(GroupPlacementSchema, { group, placement: revived(placement, state.deadNodes) }),
+  ]);
 }
 
-/** A partition that has fewer replicas than its topic asks for gets them as soon as there are nodes. */
+/**
+ * A partition that has fewer replicas than its topic asks for gets them as soon as there are nodes. One that is on its
+ * way off a node that is made active again stays.
+ */
 function putNode(circumstances: Circumstances, node: StoredNode): Decision {
   const { state, isUp } = circumstances;
   const nodes = [...state.roster.nodes.filter(({ id }) => id !== node.id), node];
-  const isNews = state.nodes.get(node.id)?.state !== node.state;
+  const startOf = (placement: Placement): readonly NodeId[] =>
+    node.state === NodeState.ACTIVE && placement.replicas.includes(node.id)
+      ? placement.replicas
+      : destinationOf(placement);
+  const moves =
+    state.nodes.get(node.id)?.state === node.state
+      ? []
+      : planMoves(state, 'refit', { nodes: idsIn(nodes, NodeState.ACTIVE), isUp, startOf });
 
-  return layOut(
-    circumstances,
-    nodes,
-    isNews ? planMoves(state, 'refit', { nodes: idsIn(nodes, NodeState.ACTIVE), isUp }) : [],
-  );
+  return layOut(circumstances, nodes, moves);
 }
 
 function layOut(

@@ -4,7 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { groupIdOf, type NodeId } from '../base/ids.js';
 import { type GroupPlacement, GroupPlacementSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
-import { destinationOf, movedTo } from './placement.js';
+import { destinationOf, movedTo, type Placement } from './placement.js';
 import { Replanner } from './replanner.js';
 import type { MetadataState, TopicInfo } from './state.js';
 
@@ -15,18 +15,21 @@ export interface Prospect {
 
   /** Default: by the topic's settings. */
   readonly replicasOf?: (topic: TopicInfo) => number;
+
+  /** The lineup to plan from. Default: the partition's destination. */
+  readonly startOf?: (placement: Placement) => readonly NodeId[];
 }
 
 /** The new placement of each partition whose destination changes. */
 export function planMoves(
   state: MetadataState,
   goal: 'refit' | 'rebalance',
-  { nodes, isUp, replicasOf = ({ settings }) => settings.replicas }: Prospect,
+  { nodes, isUp, replicasOf = ({ settings }) => settings.replicas, startOf = destinationOf }: Prospect,
 ): GroupPlacement[] {
   const plans = [...state.topicsById.values()].map((topic) => ({
     topic,
     replicas: replicasOf(topic),
-    lineups: topic.placements.map(destinationOf),
+    lineups: topic.placements.map(startOf),
   }));
 
   new Replanner(plans, nodes, isUp)[goal]();

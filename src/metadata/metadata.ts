@@ -26,6 +26,9 @@ import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
 /** Small, because start-up replays the open segment. */
 const SEGMENT_BYTES = MIB;
 
+/** More than any group goes through between two changes of the metadata. */
+const TERMS_PER_ENTRY = 2 ** 20;
+
 export interface MetadataOptions {
   readonly nodeId: NodeId;
 
@@ -186,6 +189,11 @@ export class Metadata {
   /** On the leader: begins a cluster with this state, in place of any that there is. */
   found(state: MetadataSnapshot, signal: AbortSignal): Promise<void> {
     return this.commit('', { change: { case: 'found', value: state } }, signal);
+  }
+
+  /** A term that no lost entry of any group can have had, so that readers can tell old offsets from new. */
+  termAfterLoss(knownTerms: readonly number[]): number {
+    return Math.max(this.group.appliedIndex * TERMS_PER_ENTRY, ...knownTerms) + 1;
   }
 
   /** Drops old segments, but keeps one closed one so that a node which was away briefly needs no snapshot. */

@@ -53,8 +53,8 @@ export function arrived(placement: Placement, floor: EntryId | undefined): Place
   return { ...placement, replicas: [...destinationOf(placement)], floor, move: undefined };
 }
 
-/** For a partition that goes on without some of its nodes. With none left, it begins again on one of its target. */
-export function without(placement: Placement, lost: readonly NodeId[]): Placement {
+/** For a partition whose loss is accepted, and that goes on without these nodes. With none left, it begins again on one of its target. */
+export function revived(placement: Placement, lost: readonly NodeId[]): Placement {
   const leftOf = (nodes: readonly NodeId[] = []): NodeId[] => nodes.filter((node) => !lost.includes(node));
   const target = leftOf(destinationOf(placement));
   const left = leftOf(placement.replicas);

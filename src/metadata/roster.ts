@@ -4,6 +4,8 @@ import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import {
+  type Ban,
+  BanSchema,
   type StoredNode,
   type StoredRoster,
   StoredRosterSchema,
@@ -11,8 +13,8 @@ import {
 import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
 import { rank } from './planner.js';
 
-/** The oldest is forgotten. Should it come back after that, it finds that it is no member, and ends all the same. */
-const MAX_REMOVED_DIRECTORIES = 256;
+/** The oldest is forgotten. A removed node that comes back after that finds that it is no member, and ends all the same. */
+const MAX_BANS = 256;
 
 export function nodeNotFound(id: NodeId): TowpathError {
   return new TowpathError('NODE_NOT_FOUND', `There is no node ${id}. "towpath node list" shows the nodes.`);
@@ -24,24 +26,41 @@ export function idsIn(nodes: readonly StoredNode[], ...states: NodeState[]): Nod
 
 /** The members of the metadata group. */
 export function membersIn(nodes: readonly StoredNode[]): NodeId[] {
-  return nodes.filter(({ isGivenUp }) => !isGivenUp).map(({ id }) => id);
+  return nodes.filter(({ isDead }) => !isDead).map(({ id }) => id);
 }
 
 /**
- * Five if there are so many to be had, else three, or all of fewer. A node that drains, or that is down and would have to
- * be waited for, votes only to make up three.
+ * Five if there are so many to be had, else three. A second node does not vote until there is a third, since two voters
+ * stop when either does. A node that drains, or is down and would have to be waited for, only makes up the number.
  */
 function chooseVoters(
   nodes: readonly StoredNode[],
   current: readonly NodeId[],
   isUp: (node: NodeId) => boolean,
 ): NodeId[] {
+  const eligible = idsIn(nodes, NodeState.ACTIVE, NodeState.DRAINING);
   const fit = idsIn(nodes, NodeState.ACTIVE).filter((node) => current.includes(node) || isUp(node));
+  const count = fit.length >= 5 ? 5 : Math.min(3, eligible.length >= 3 ? 3 : current.length);
+  const isShrinking = count < current.length;
 
-  return rank(idsIn(nodes, NodeState.ACTIVE, NodeState.DRAINING), (node) => [
+  return rank(eligible, (node) => [
     Number(!fit.includes(node)),
-    current.includes(node) ? current.indexOf(node) : current.length + Number(!isUp(node)),
-  ]).slice(0, fit.length >= 5 ? 5 : 3);
+    Number(!isUp(node) && (isShrinking || !current.includes(node))),
+    current.includes(node) ? current.indexOf(node) : current.length,
+  ]).slice(0, count);
+}
+
+/** A directory that its node has replaced would vote as if it had all that the node has acknowledged since. */
+function bansAfter(current: StoredRoster, nodes: readonly StoredNode[]): Ban[] {
+  const members = nodes.filter(({ isDead }) => !isDead);
+  const fresh = current.nodes
+    .filter(({ directoryId, isDead }) => directoryId !== '' && !isDead)
+    .filter(({ directoryId }) => !members.some((member) => member.directoryId === directoryId))
+    .map(({ id, directoryId }) =>
+      create(BanSchema, { directoryId, isReplaced: members.some((member) => member.id === id) }),
+    );
+
+  return [...current.bans, ...fresh].slice(-MAX_BANS);
 }
 
 /** A founder's directory is not known until it has first been heard by a quorum. */
@@ -62,8 +81,6 @@ export function rosterWith(
   const sorted = nodes.toSorted((left, right) => left.id - right.id);
   const voters = chooseVoters(sorted, current.voters, isUp);
   const members = membersIn(sorted);
-  const gone = current.nodes.filter(({ id, directoryId }) => !members.includes(id) && directoryId !== '');
-  const removed = new Set([...current.removedDirectoryIds, ...gone.map(({ directoryId }) => directoryId)]);
   const isSameGroup =
     voters.join() === current.voters.join() && members.join() === membersIn(current.nodes).join();
 
@@ -71,6 +88,6 @@ export function rosterWith(
     nodes: sorted,
     voters,
     epoch: current.epoch + Number(!isSameGroup),
-    removedDirectoryIds: [...removed].slice(-MAX_REMOVED_DIRECTORIES),
+    bans: bansAfter(current, sorted),
   });
 }

@@ -8,6 +8,7 @@ import { type GroupId, groupIdOf, type NodeId, partitionOf, topicIdOf } from '..
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName, isInScope, type TreeScope } from '../base/topic-name.js';
 import {
+  type Ban,
   type Layout,
   MetadataCommandSchema,
   type MetadataSnapshot,
@@ -93,8 +94,12 @@ export class MetadataState implements StateMachine {
     return idsIn(this.roster.nodes, NodeState.ACTIVE);
   }
 
-  isRemoved({ directoryId }: { readonly directoryId: string }): boolean {
-    return this.roster.removedDirectoryIds.includes(directoryId);
+  get deadNodes(): NodeId[] {
+    return this.roster.nodes.filter(({ isDead }) => isDead).map(({ id }) => id);
+  }
+
+  banOn({ directoryId }: { readonly directoryId: string }): Ban | undefined {
+    return this.roster.bans.find((ban) => ban.directoryId === directoryId);
   }
 
   placementOf(group: GroupId): Placement | undefined {

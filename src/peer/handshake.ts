@@ -10,6 +10,7 @@ import { type NodeId, randomId } from '../base/ids.js';
 import type { Env } from '../env/env.js';
 import type { Socket } from '../env/peer-network.js';
 import { type Hello, HelloSchema, type Welcome } from '../gen/towpath/internal/v1/handshake_pb.js';
+import type { Ban } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { type FramedSocket, FrameType, ProtocolError } from './frames.js';
 import {
   encodeHello,
@@ -38,8 +39,8 @@ export interface HandshakeListener extends Self {
   /** A node that speaks our protocol was turned away, or turned us away. That needs an operator. */
   refused(peer: NodeId, reason: string): void;
 
-  /** A peer says that this node has been removed from the cluster. */
-  dismissed(): void;
+  /** A peer says that this node's data directory may not come back. */
+  banned(ban: Ban): void;
 
   /** Lets in a node that asks to join. A transient failure leaves it to ask again. */
   welcome(hello: Hello): Promise<Welcome>;
@@ -66,8 +67,8 @@ export class Handshaker {
 
     const open = (): PendingSocket =>
       this.track(this.env.network.connect(address), {
-        refused: ({ refusal, isRemoved }) =>
-          isRemoved ? this.listener.dismissed() : this.listener.refused(peer, refusal),
+        refused: ({ refusal, ban }) =>
+          ban ? this.listener.banned(ban) : this.listener.refused(peer, refusal),
         closed: (reason) => {
           if (!hasFailed) {
             hasFailed = true;
@@ -107,7 +108,7 @@ export class Handshaker {
         new TowpathError('CANNOT_START', `Node ${from} cannot join through ${address}: ${reason}.`),
       );
     const socket: PendingSocket = this.track(this.env.network.connect(address), {
-      refused: ({ refusal }) => refused(refusal),
+      refused: ({ refusal, ban }) => (ban ? this.listener.banned(ban) : refused(refusal)),
       closed: (reason) =>
         socket.socket.refusal === undefined
           ? answer.reject(new TowpathError('UNAVAILABLE', reason))
@@ -235,7 +236,7 @@ export class Handshaker {
     );
 
     if (mismatch !== undefined) {
-      this.refuse(socket, hello.from, mismatch, this.listener.isRemoved(hello.directoryId));
+      this.refuse(socket, hello.from, mismatch, this.listener.banOn(hello.directoryId));
     } else if (twin === undefined) {
       socket.hello = hello;
     } else {
@@ -270,8 +271,8 @@ export class Handshaker {
   }
 
   /** How the answerer turns a peer away. */
-  private refuse(socket: PendingSocket, peer: NodeId, reason: string, isRemoved = false): void {
-    socket.refuse(reason, isRemoved);
+  private refuse(socket: PendingSocket, peer: NodeId, reason: string, ban?: Ban): void {
+    socket.refuse(reason, ban);
     this.listener.refused(peer, reason);
   }
 

@@ -3,6 +3,7 @@
 import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import type { NodeId } from '../base/ids.js';
 import { type Hello, HelloSchema } from '../gen/towpath/internal/v1/handshake_pb.js';
+import type { Ban } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Claim } from './secret-proof.js';
 
 const PROTOCOL_VERSION = 1;
@@ -34,7 +35,7 @@ export interface Self {
 
   /** Whether this node has heard that the other is a member. */
   isPeer(node: NodeId): boolean;
-  isRemoved(directoryId: string): boolean;
+  banOn(directoryId: string): Ban | undefined;
 
   /** The data directory of the node at the other end of a link, while there is one. */
   directoryOf(node: NodeId): string | undefined;
@@ -123,8 +124,12 @@ function whyNotMeet(self: Self, hello: Hello): string | undefined {
     return `node ${guarded} has access control on and node ${open} has not; give all an --admin-password-file, or none`;
   }
 
-  if (self.isRemoved(directoryId)) {
-    return `node ${from} has been removed from the cluster; to add it again, give it an empty --data-dir and --join`;
+  const ban = self.banOn(directoryId);
+
+  if (ban !== undefined) {
+    return ban.isReplaced
+      ? `node ${from} came with a data directory that it has since replaced`
+      : `node ${from} has been removed from the cluster; to add it again, give it an empty --data-dir and --join`;
   }
 
   if (

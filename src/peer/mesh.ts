@@ -8,6 +8,7 @@ import { every } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import type { Env } from '../env/env.js';
 import type { Hello, Welcome } from '../gen/towpath/internal/v1/handshake_pb.js';
+import type { Ban } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { FramedSocket } from './frames.js';
 import { Handshaker } from './handshake.js';
 import { type Credentials, type Guard, UNKNOWN_NODE } from './hello.js';
@@ -33,15 +34,13 @@ export interface MeshListener {
 }
 
 export class Mesh {
-  /** Resolves when a peer says that this node has been removed from the cluster. */
-  readonly dismissal = new Deferred();
-
   /** Answers the nodes that ask to join. */
   welcome = (_hello: Hello): Promise<Welcome> => Promise.reject(new TowpathError('UNAVAILABLE', 'not ready'));
 
   private readonly links = new Map<NodeId, Link>();
   private readonly directories = new WeakMap<Link, string>();
-  private removedDirectories: readonly string[] = [];
+  private bans: ReadonlyMap<string, Ban> = new Map();
+  private readonly ownBan = new Deferred<Ban>();
 
   /** By peer: for how long there has been no link. */
   private readonly unlinkedTicks = new Map<NodeId, number>();
@@ -65,13 +64,18 @@ export class Mesh {
       guard,
       credentials,
       isPeer: (node) => this.addresses.has(node),
-      isRemoved: (directoryId) => this.removedDirectories.includes(directoryId),
+      banOn: (directoryId) => this.bans.get(directoryId),
       directoryOf: (node) => this.directoryOf(node),
       established: (hello, sockets) => this.establish(hello, sockets),
-      dismissed: () => this.dismissal.resolve(),
+      banned: (ban) => this.ownBan.resolve(ban),
       welcome: (hello) => this.welcome(hello),
       refused: (peer, reason) => this.complain(this.addresses.has(peer) ? peer : UNKNOWN_NODE, reason),
     });
+  }
+
+  /** Resolves when a peer says that this node's data directory may not come back. */
+  get banned(): Promise<Ban> {
+    return this.ownBan.promise;
   }
 
   /** The nodes that this one has a link to. */
@@ -89,16 +93,16 @@ export class Mesh {
     this.dialMissing();
   }
 
-  /** The nodes with these data directories get no link any more. */
-  setRemoved(directoryIds: readonly string[]): void {
-    const fresh = directoryIds.filter((id) => !this.removedDirectories.includes(id));
+  /** A link that one of these directories has is closed after a while, and it gets no other. */
+  setBans(bans: readonly Ban[]): void {
+    const fresh = bans.filter(({ directoryId }) => !this.bans.has(directoryId)).map((ban) => ban.directoryId);
 
-    this.removedDirectories = directoryIds;
+    this.bans = new Map(bans.map((ban) => [ban.directoryId, ban]));
 
-    for (const link of [...this.links.values()].filter(({ peer }) =>
-      fresh.includes(this.directoryOf(peer) ?? ''),
-    )) {
-      this.env.clock.after(FAREWELL_MS, () => link.close('removed from the cluster'));
+    for (const link of this.links.values()) {
+      if (fresh.includes(this.directories.get(link) ?? '')) {
+        this.env.clock.after(FAREWELL_MS, () => link.close('removed from the cluster'));
+      }
     }
   }
 

@@ -13,7 +13,7 @@ type Steps = Partial<Record<FrameType, (body: Buffer) => void>>;
 
 export interface PendingListener {
   /** The other side has said why it will not go on. */
-  refused?(answer: Pick<Hello, 'refusal' | 'isRemoved'>): void;
+  refused?(answer: Pick<Hello, 'refusal' | 'ban'>): void;
   closed(reason: string): void;
 }
 
@@ -52,9 +52,9 @@ export class PendingSocket {
   }
 
   /** Says nothing but the reason, as the other side may be a stranger. That side closes, or else the timer does. */
-  refuse(refusal: string, isRemoved: boolean): void {
+  refuse(refusal: string, ban: Hello['ban']): void {
     this.isRefused = true;
-    this.send(FrameType.hello, toBinary(HelloSchema, create(HelloSchema, { refusal, isRemoved })));
+    this.send(FrameType.hello, toBinary(HelloSchema, create(HelloSchema, { refusal, ban })));
   }
 
   stopTimer(): void {

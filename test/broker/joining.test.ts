@@ -1,6 +1,7 @@
 // Nodes that join, take another's place, and leave.
 
 import { test } from 'tap';
+import { FakeDisk } from '../sim/fake-disk.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 import { fill, grow, problemKinds, replicasOf, VALUES } from './stories.js';
 
@@ -25,7 +26,7 @@ test('the metadata has three voters among up to four nodes, and five among more'
       counts.push(cluster.machine(id).process.node.foundations.metadata.group.membership.voters.length);
     }
 
-    t.same(counts, [2, 3, 3, 5, 5, 5]);
+    t.same(counts, [1, 3, 3, 5, 5, 5]);
 
     await client.admin.drainNode(1);
     await cluster.whenHealthy();
@@ -96,11 +97,11 @@ test('with access control on, a node joins only by the cluster secret', (t) =>
     await cluster.stop(1);
     await cluster.start(1, { clusterSecret: 'right' });
     await t.rejects(cluster.start(2, { clusterSecret: 'wrong' }), { message: /secrets differ/ });
-    t.same(await votersOf(client), [1]);
+    t.equal((await client.admin.describeCluster()).nodes.length, 1);
 
     await cluster.start(2, { clusterSecret: 'right' });
     await cluster.machine(2).process.node.joined;
-    t.same(await votersOf(client), [1, 2]);
+    t.equal((await client.admin.describeCluster()).nodes.length, 2);
   }));
 
 test('a wiped founder that is started alone again does not mix with its old cluster, and can join it', (t) =>
@@ -149,4 +150,84 @@ test('a node with the lowest id is found again at a new address', (t) =>
     await cluster.start(1, { founders: undefined });
     await cluster.machine(1).process.node.joined;
     t.equal((await client.admin.describeCluster()).nodes[0].peerAddress, 'elsewhere:7402');
+  }));
+
+test('a data directory that its node has replaced cannot come back to vote', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client);
+    const machine = cluster.machine(3);
+    const old = machine.disk;
+
+    await cluster.stop(3);
+    machine.disk = new FakeDisk(cluster.clock);
+    await cluster.start(3);
+    await cluster.whenHealthy();
+    await cluster.stop(2);
+    await producer.send('orders', { value: 'paid' });
+    cluster.kill(1);
+    cluster.kill(3);
+
+    machine.disk = old;
+    await Promise.all([cluster.start(2), cluster.start(3)]);
+    await cluster.until(() => machine.process === undefined);
+    t.match(machine.logger.lines.at(-1).fields.err.message, /has gone on with another data directory/);
+
+    await cluster.start(1);
+    t.equal((await cluster.valuesOn(2, 'orders')).at(-1), 'paid');
+  }));
+
+test('a data directory of another cluster does not start as if it had joined', (t) =>
+  SimCluster.run({ nodes: 1, spares: 1 }, async (cluster) => {
+    cluster.enlist(2);
+    await cluster.start(2, { join: undefined });
+    await cluster.machine(2).process.node.joined;
+    await cluster.stop(2);
+    await t.rejects(cluster.start(2), {
+      reason: 'CANNOT_START',
+      message: /belongs to cluster .* check --data-dir/,
+    });
+  }));
+
+test('a joined node whose identity is damaged gets back in with --join, even after a start without', (t) =>
+  SimCluster.run({ spares: 1 }, async (cluster) => {
+    await grow(cluster, 4);
+    await cluster.stop(4);
+    cluster.machine(4).disk.rot('identity', 30, 1);
+    await cluster.start(4, { join: undefined });
+    await cluster.stop(4);
+    await cluster.start(4);
+    await t.resolves(cluster.whenHealthy());
+  }));
+
+test('a wiped node waits for a dead one only until that is removed as dead', (t) =>
+  SimCluster.run({ nodes: 5 }, async (cluster, client) => {
+    await fill(cluster, client);
+
+    const holders = await replicasOf(client);
+    const [dead] = holders;
+    const [wiped, drained] = cluster.ids.filter((id) => !holders.includes(id));
+
+    await t.rejects(client.admin.removeNode(dead, { dead: true }), { message: /is up/ });
+    cluster.switchOff(dead);
+    cluster.wipe(wiped);
+    await cluster.start(wiped);
+    await cluster.sleep(3000);
+    t.match(
+      (await client.admin.describeCluster()).problems.find(({ node }) => node === wiped).message,
+      /--dead/,
+    );
+
+    await client.admin.removeNode(dead, { dead: true });
+    await cluster.whenHealthy();
+    await client.admin.drainNode(drained);
+    await cluster.whenHealthy();
+    t.ok((await replicasOf(client)).includes(wiped));
+  }));
+
+test('when five voters become three, those that are up stay', (t) =>
+  SimCluster.run({ nodes: 5 }, async (cluster, client) => {
+    cluster.kill(1);
+    await cluster.sleep(1000);
+    await client.admin.drainNode(5);
+    t.same(await votersOf(client), [2, 3, 4]);
   }));

@@ -205,9 +205,11 @@ for (const [replicas, endOffset] of [
       const [dead] = await replicasOf(client);
 
       cluster.kill(dead);
-      await t.rejects(client.admin.acceptLoss('orders', 0, { timeoutMs: 3000 }), { reason: 'TIMED_OUT' });
       await client.admin.removeNode(dead);
-      await cluster.sleep(5000);
+      await t.rejects(client.admin.acceptLoss('orders', 0, { timeoutMs: 5000 }), {
+        message: /remove \d --dead/,
+      });
+      await client.admin.removeNode(dead, { dead: true });
       t.same(await problemKinds(client), ['NODE_DOWN', 'NO_LEADER', 'REPLICA_MOVING']);
 
       t.same(await client.admin.acceptLoss('orders', 0), { startOffset: 0, endOffset });
@@ -254,4 +256,17 @@ test('a write that waits for an accepted loss gets the latest settings, not thos
     await producer.close();
     await Promise.all([accepting, client.producer().send('orders', { value: 'card=4111' })]);
     t.equal((await cluster.valuesOn(1, 'orders')).at(-1), 'card=***');
+  }));
+
+test('a drain that is called off keeps the replicas that have not left', (t) =>
+  SimCluster.run({ nodes: 4 }, async (cluster, client) => {
+    await fill(cluster, client);
+
+    const before = await replicasOf(client);
+
+    cluster.kill(cluster.ids.find((id) => !before.includes(id)));
+    t.equal((await client.admin.drainNode(before[0])).length, 1);
+    await client.admin.drainNode(before[0], { cancel: true });
+    await cluster.until(async () => (await client.admin.describeCluster()).moveCount === 0);
+    t.same(await replicasOf(client), before);
   }));

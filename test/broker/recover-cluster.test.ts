@@ -141,3 +141,10 @@ test('a recovery that fails at any write leaves no half cluster, and can be run 
     });
   }
 });
+
+test('an only replica that may have lost its last writes to a power cut is not called whole', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await fill(cluster, client, { syncFlush: false });
+    cluster.powerLoss(1);
+    t.equal((await recover(cluster, 1)).partitions[0].copy, 'recent');
+  }));

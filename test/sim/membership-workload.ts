@@ -67,16 +67,12 @@ export class MembershipWorkload {
     }
   }
 
-  /** Accepting a loss gives up every node that is leaving and out of reach, which must not be one that lives. */
-  get mayGiveUpTheLiving(): boolean {
-    return [...this.leaving].some((node) => node !== this.dead);
-  }
-
   /** What is left to do in a cluster that calls itself healthy. */
   findUntidiness(nodes: readonly NodeDescription[]): string[] {
     const { cluster, damage } = this.parts;
     const countOf = (test: (node: NodeDescription) => boolean): number => nodes.filter(test).length;
-    const voterCount = countOf(({ state }) => state === 'active') >= 5 ? 5 : Math.min(nodes.length, 3);
+    const voterCount =
+      countOf(({ state }) => state === 'active') >= 5 ? 5 : nodes.length >= 3 ? 3 : undefined;
     const leftovers = damage.partitions.flatMap(({ folder, holders }) =>
       cluster.ids
         .filter(
@@ -95,7 +91,7 @@ export class MembershipWorkload {
       ...(nodes.map(({ id }) => id).join() === cluster.ids.join()
         ? []
         : [`Machines ${cluster.ids.join()} are on.`]),
-      ...(countOf(({ metadataVoter }) => metadataVoter) === voterCount
+      ...([undefined, countOf(({ metadataVoter }) => metadataVoter)].includes(voterCount)
         ? []
         : [`There should be ${voterCount} voters.`]),
     ];
@@ -216,6 +212,13 @@ export class MembershipWorkload {
     }
 
     release();
+
+    while (this.dead === id && this.leaving.has(id) && !this.state?.nodes.get(id)?.isDead) {
+      await this.client.admin
+        .removeNode(id, { dead: true, ...CALL_OPTIONS })
+        .catch((error) => trace.countError('give up', error));
+      await cluster.sleep(500);
+    }
   }
 
   /** A node that was away may never hear that it has been removed. */

@@ -14,7 +14,6 @@ export class Operator {
 
   /** What the latest check found wrong. */
   complaints: string[] = [];
-  faultsAreOver = false;
 
   constructor(
     private readonly parts: WorkloadParts,
@@ -66,7 +65,7 @@ export class Operator {
       partition?.holders.includes(this.membership.dead) ||
       ((hasSuspect || partition?.placement.move?.isRevival) && partition && damage.lacksWholeCopy(partition));
 
-    if (isLost && !isAnyDown && (this.faultsAreOver || !this.membership.mayGiveUpTheLiving)) {
+    if (isLost && !isAnyDown) {
       trace.note(`accepting the loss of ${partition.folder}`);
       damage.noteAcceptLoss(partition);
       await this.client.admin.acceptLoss(topic, id, CALL_OPTIONS);

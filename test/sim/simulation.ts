@@ -150,7 +150,6 @@ class Simulation {
     await schedule.run(FAULTS_FOR_MS, LEAST_FAULTS);
     isHealed = true;
     trace.note('all faults are lifted');
-    operator.faultsAreOver = true;
 
     await changing;
     await this.demandWhole(operator);

@@ -1105,8 +1105,7 @@ export const AdminService: GenService<{
   },
   /**
    * Brings back a partition that is offline because no replica has a whole copy, with the most that any has
-   * left. Its nodes must be up or leaving. One that is leaving and down is given up for good. Offsets after the new
-   * end will be used again.
+   * left. Every node must be up, or removed as dead. Offsets after the new end will be used again.
    *
    * @generated from rpc towpath.v1.AdminService.AcceptLoss
    */

@@ -6,7 +6,7 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { EntryId } from "./metadata_pb.js";
+import type { Ban, EntryId } from "./metadata_pb.js";
 import { file_towpath_internal_v1_metadata } from "./metadata_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/handshake.proto.
  */
 export const file_towpath_internal_v1_handshake: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL2hhbmRzaGFrZS5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCglDaGFsbGVuZ2USDQoFbm9uY2UYASABKAwSDAoEZnJvbRgCIAEoDRIKCgJ0bxgDIAEoDRIPCgdsaW5rX2lkGAQgASgJEgwKBGJ1bGsYBSABKAginwIKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJEhoKEmhhc19hY2Nlc3NfY29udHJvbBgJIAEoCBIUCgxkaXJlY3RvcnlfaWQYCiABKAkSEgoKaXNfcmVtb3ZlZBgLIAEoCBIXCg9qb2luaW5nX2FkZHJlc3MYDCABKAkSLQoHd2VsY29tZRgNIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuV2VsY29tZSK5AQoHV2VsY29tZRJHCg5wZWVyX2FkZHJlc3NlcxgBIAMoCzIvLnRvd3BhdGguaW50ZXJuYWwudjEuV2VsY29tZS5QZWVyQWRkcmVzc2VzRW50cnkSLwoJYWRtaXNzaW9uGAIgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkGjQKElBlZXJBZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBYgZwcm90bzM", [file_towpath_internal_v1_metadata]);
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL2hhbmRzaGFrZS5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCglDaGFsbGVuZ2USDQoFbm9uY2UYASABKAwSDAoEZnJvbRgCIAEoDRIKCgJ0bxgDIAEoDRIPCgdsaW5rX2lkGAQgASgJEgwKBGJ1bGsYBSABKAgisgIKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJEhoKEmhhc19hY2Nlc3NfY29udHJvbBgJIAEoCBIUCgxkaXJlY3RvcnlfaWQYCiABKAkSJQoDYmFuGAsgASgLMhgudG93cGF0aC5pbnRlcm5hbC52MS5CYW4SFwoPam9pbmluZ19hZGRyZXNzGAwgASgJEi0KB3dlbGNvbWUYDSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLldlbGNvbWUiuQEKB1dlbGNvbWUSRwoOcGVlcl9hZGRyZXNzZXMYASADKAsyLy50b3dwYXRoLmludGVybmFsLnYxLldlbGNvbWUuUGVlckFkZHJlc3Nlc0VudHJ5Ei8KCWFkbWlzc2lvbhgCIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZBo0ChJQZWVyQWRkcmVzc2VzRW50cnkSCwoDa2V5GAEgASgNEg0KBXZhbHVlGAIgASgJOgI4AWIGcHJvdG8z", [file_towpath_internal_v1_metadata]);
 
 /**
  * With a cluster secret, the first frame in each direction of a socket.
@@ -120,11 +120,11 @@ export type Hello = Message<"towpath.internal.v1.Hello"> & {
   directoryId: string;
 
   /**
-   * With a refusal: the dialler's data directory has been removed from the cluster.
+   * With a refusal that is for this reason.
    *
-   * @generated from field: bool is_removed = 11;
+   * @generated from field: towpath.internal.v1.Ban ban = 11;
    */
-  isRemoved: boolean;
+  ban?: Ban | undefined;
 
   /**
    * Set by a node that asks to join, on one socket and to no node in particular: where it can be reached.

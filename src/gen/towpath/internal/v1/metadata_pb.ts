@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/metadata.proto.
  */
 export const file_towpath_internal_v1_metadata: GenFile = /*@__PURE__*/
-  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIvQCCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRI2CgVmb3VuZBgCIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuTWV0YWRhdGFTbmFwc2hvdEgAEi4KB2xheV9vdXQYAyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkxheW91dEgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABIvCgZhY2Nlc3MYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXRCCAoGY2hhbmdlIjYKB1JlbW92YWwSEQoJdG9waWNfaWRzGAEgAygNEhgKEHN1YnNjcmlwdGlvbl9pZHMYAiADKA0idAoGTGF5b3V0EjEKBnJvc3RlchgBIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUm9zdGVyEjcKCnBsYWNlbWVudHMYAiADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwUGxhY2VtZW50IlIKDkdyb3VwUGxhY2VtZW50Eg0KBWdyb3VwGAEgASgEEjEKCXBsYWNlbWVudBgCIAEoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50InwKDFN0b3JlZFJvc3RlchIuCgVub2RlcxgBIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZRIOCgZ2b3RlcnMYAiADKA0SDQoFZXBvY2gYAyABKA0SHQoVcmVtb3ZlZF9kaXJlY3RvcnlfaWRzGAQgAygJItYBCgpTdG9yZWROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEhQKDGRpcmVjdG9yeV9pZBgEIAEoCRILCgN1cmwYBSABKAkSFgoOcHVibGljX2FkZHJlc3MYBiABKAkSEgoKcHVibGljX3VybBgHIAEoCRILCgN0bHMYCCABKAgSJAoFc3RhdGUYCSABKA4yFS50b3dwYXRoLnYxLk5vZGVTdGF0ZRITCgtpc19naXZlbl91cBgKIAEoCCKIAQoLU3RvcmVkVG9waWMSIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEhAKCHJldmlzaW9uGAIgASgNEjIKCnBsYWNlbWVudHMYAyADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLlBsYWNlbWVudBIRCglsb2dnZXJfaWQYBCABKA0imwEKCVBsYWNlbWVudBIQCghyZXBsaWNhcxgBIAMoDRINCgVlcG9jaBgCIAEoDRIQCghmb3VuZGVycxgDIAMoDRIrCgVmbG9vchgEIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZBIuCgRtb3ZlGAUgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5SZXBsaWNhTW92ZSImCgdFbnRyeUlkEg0KBWluZGV4GAEgASgEEgwKBHRlcm0YAiABKAQiVAoLUmVwbGljYU1vdmUSDgoGdGFyZ2V0GAEgAygNEhEKCW5ld2NvbWVycxgCIAMoDRIOCgZsb25lcnMYAyADKA0SEgoKaXNfcmV2aXZhbBgEIAEoCCLMAgoSU3RvcmVkU3Vic2NyaXB0aW9uEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEhMKC21vdmVfbnVtYmVyGAIgASgNEi8KDHBlbmRpbmdfbW92ZRgDIAEoCzIZLnRvd3BhdGguaW50ZXJuYWwudjEuTW92ZRIjCgdtZW1iZXJzGAQgAygLMhIudG93cGF0aC52MS5NZW1iZXISNAoLYXNzaWdubWVudHMYBSADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFzc2lnbm1lbnQSDQoFZXBvY2gYBiABKAQSDgoGc2VjcmV0GAcgASgMEhUKDWZvcm1lcl9zZWNyZXQYCCABKAwSGwoTb3ZlcmxhcF9lbmRfdGltZV9tcxgJIAEoAxISCgpjcmVhdG9yX2lkGAogASgNIjQKBE1vdmUSLAoFc3RlcHMYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLk1vdmVTdGVwImAKCE1vdmVTdGVwEg0KBWdyb3VwGAEgASgEEhEKCXRvX29mZnNldBgCIAEoBBIdChBza2lwX2Zyb21fb2Zmc2V0GAMgASgESACIAQFCEwoRX3NraXBfZnJvbV9vZmZzZXQiOgoKQXNzaWdubWVudBINCgVncm91cBgBIAEoBBIOCgZtZW1iZXIYAiABKA0SDQoFZXBvY2gYAyABKAQigAMKEE1ldGFkYXRhU25hcHNob3QSEgoKY2x1c3Rlcl9pZBgBIAEoCRIxCgZyb3N0ZXIYAiABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFJvc3RlchIwCgZ0b3BpY3MYAyADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFRvcGljEhUKDW5leHRfdG9waWNfaWQYBCABKA0SMgoGc2VydmVkGAUgAygLMiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXJ2ZWRSZXF1ZXN0Ej4KDXN1YnNjcmlwdGlvbnMYBiADKAsyJy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFN1YnNjcmlwdGlvbhIcChRuZXh0X3N1YnNjcmlwdGlvbl9pZBgHIAEoDRIvCgZhY2Nlc3MYCCABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXQSGQoRbmV4dF9wcmluY2lwYWxfaWQYCSABKA0iNwoNU2VydmVkUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhIKCnN1YmplY3RfaWQYAiABKA1iBnByb3RvMw", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_cluster, file_towpath_v1_subscription]);
+  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIvQCCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRI2CgVmb3VuZBgCIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuTWV0YWRhdGFTbmFwc2hvdEgAEi4KB2xheV9vdXQYAyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkxheW91dEgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABIvCgZhY2Nlc3MYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXRCCAoGY2hhbmdlIjYKB1JlbW92YWwSEQoJdG9waWNfaWRzGAEgAygNEhgKEHN1YnNjcmlwdGlvbl9pZHMYAiADKA0idAoGTGF5b3V0EjEKBnJvc3RlchgBIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUm9zdGVyEjcKCnBsYWNlbWVudHMYAiADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwUGxhY2VtZW50IlIKDkdyb3VwUGxhY2VtZW50Eg0KBWdyb3VwGAEgASgEEjEKCXBsYWNlbWVudBgCIAEoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50IoUBCgxTdG9yZWRSb3N0ZXISLgoFbm9kZXMYASADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGUSDgoGdm90ZXJzGAIgAygNEg0KBWVwb2NoGAMgASgNEiYKBGJhbnMYBCADKAsyGC50b3dwYXRoLmludGVybmFsLnYxLkJhbiIwCgNCYW4SFAoMZGlyZWN0b3J5X2lkGAEgASgJEhMKC2lzX3JlcGxhY2VkGAIgASgIItIBCgpTdG9yZWROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEhQKDGRpcmVjdG9yeV9pZBgEIAEoCRILCgN1cmwYBSABKAkSFgoOcHVibGljX2FkZHJlc3MYBiABKAkSEgoKcHVibGljX3VybBgHIAEoCRILCgN0bHMYCCABKAgSJAoFc3RhdGUYCSABKA4yFS50b3dwYXRoLnYxLk5vZGVTdGF0ZRIPCgdpc19kZWFkGAogASgIIogBCgtTdG9yZWRUb3BpYxIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSEAoIcmV2aXNpb24YAiABKA0SMgoKcGxhY2VtZW50cxgDIAMoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50EhEKCWxvZ2dlcl9pZBgEIAEoDSKbAQoJUGxhY2VtZW50EhAKCHJlcGxpY2FzGAEgAygNEg0KBWVwb2NoGAIgASgNEhAKCGZvdW5kZXJzGAMgAygNEisKBWZsb29yGAQgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkEi4KBG1vdmUYBSABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlJlcGxpY2FNb3ZlIiYKB0VudHJ5SWQSDQoFaW5kZXgYASABKAQSDAoEdGVybRgCIAEoBCJUCgtSZXBsaWNhTW92ZRIOCgZ0YXJnZXQYASADKA0SEQoJbmV3Y29tZXJzGAIgAygNEg4KBmxvbmVycxgDIAMoDRISCgppc19yZXZpdmFsGAQgASgIIswCChJTdG9yZWRTdWJzY3JpcHRpb24SLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SEwoLbW92ZV9udW1iZXIYAiABKA0SLwoMcGVuZGluZ19tb3ZlGAMgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEiMKB21lbWJlcnMYBCADKAsyEi50b3dwYXRoLnYxLk1lbWJlchI0Cgthc3NpZ25tZW50cxgFIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQXNzaWdubWVudBINCgVlcG9jaBgGIAEoBBIOCgZzZWNyZXQYByABKAwSFQoNZm9ybWVyX3NlY3JldBgIIAEoDBIbChNvdmVybGFwX2VuZF90aW1lX21zGAkgASgDEhIKCmNyZWF0b3JfaWQYCiABKA0iNAoETW92ZRIsCgVzdGVwcxgBIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTW92ZVN0ZXAiYAoITW92ZVN0ZXASDQoFZ3JvdXAYASABKAQSEQoJdG9fb2Zmc2V0GAIgASgEEh0KEHNraXBfZnJvbV9vZmZzZXQYAyABKARIAIgBAUITChFfc2tpcF9mcm9tX29mZnNldCI6CgpBc3NpZ25tZW50Eg0KBWdyb3VwGAEgASgEEg4KBm1lbWJlchgCIAEoDRINCgVlcG9jaBgDIAEoBCKAAwoQTWV0YWRhdGFTbmFwc2hvdBISCgpjbHVzdGVyX2lkGAEgASgJEjEKBnJvc3RlchgCIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUm9zdGVyEjAKBnRvcGljcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWMSFQoNbmV4dF90b3BpY19pZBgEIAEoDRIyCgZzZXJ2ZWQYBSADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlNlcnZlZFJlcXVlc3QSPgoNc3Vic2NyaXB0aW9ucxgGIAMoCzInLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkU3Vic2NyaXB0aW9uEhwKFG5leHRfc3Vic2NyaXB0aW9uX2lkGAcgASgNEi8KBmFjY2VzcxgIIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQWNjZXNzRWRpdBIZChFuZXh0X3ByaW5jaXBhbF9pZBgJIAEoDSI3Cg1TZXJ2ZWRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoKc3ViamVjdF9pZBgCIAEoDWIGcHJvdG8z", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_cluster, file_towpath_v1_subscription]);
 
 /**
  * A decision of the metadata leader. Applying one never fails.
@@ -183,11 +183,11 @@ export type StoredRoster = Message<"towpath.internal.v1.StoredRoster"> & {
   epoch: number;
 
   /**
-   * The data directories that may never come back, oldest first.
+   * Oldest first.
    *
-   * @generated from field: repeated string removed_directory_ids = 4;
+   * @generated from field: repeated towpath.internal.v1.Ban bans = 4;
    */
-  removedDirectoryIds: string[];
+  bans: Ban[];
 };
 
 /**
@@ -196,6 +196,32 @@ export type StoredRoster = Message<"towpath.internal.v1.StoredRoster"> & {
  */
 export const StoredRosterSchema: GenMessage<StoredRoster> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_metadata, 4);
+
+/**
+ * A data directory that may never come back.
+ *
+ * @generated from message towpath.internal.v1.Ban
+ */
+export type Ban = Message<"towpath.internal.v1.Ban"> & {
+  /**
+   * @generated from field: string directory_id = 1;
+   */
+  directoryId: string;
+
+  /**
+   * Its node has gone on with another. Otherwise the node was removed.
+   *
+   * @generated from field: bool is_replaced = 2;
+   */
+  isReplaced: boolean;
+};
+
+/**
+ * Describes the message towpath.internal.v1.Ban.
+ * Use `create(BanSchema)` to create a new message.
+ */
+export const BanSchema: GenMessage<Ban> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 5);
 
 /**
  * @generated from message towpath.internal.v1.StoredNode
@@ -249,11 +275,11 @@ export type StoredNode = Message<"towpath.internal.v1.StoredNode"> & {
   state: NodeState;
 
   /**
-   * A partition has gone on without it. It is leaving, and cannot come back.
+   * An operator has said that it is dead. It is leaving, no one waits for it, and it cannot come back.
    *
-   * @generated from field: bool is_given_up = 10;
+   * @generated from field: bool is_dead = 10;
    */
-  isGivenUp: boolean;
+  isDead: boolean;
 };
 
 /**
@@ -261,7 +287,7 @@ export type StoredNode = Message<"towpath.internal.v1.StoredNode"> & {
  * Use `create(StoredNodeSchema)` to create a new message.
  */
 export const StoredNodeSchema: GenMessage<StoredNode> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 5);
+  messageDesc(file_towpath_internal_v1_metadata, 6);
 
 /**
  * @generated from message towpath.internal.v1.StoredTopic
@@ -299,7 +325,7 @@ export type StoredTopic = Message<"towpath.internal.v1.StoredTopic"> & {
  * Use `create(StoredTopicSchema)` to create a new message.
  */
 export const StoredTopicSchema: GenMessage<StoredTopic> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 6);
+  messageDesc(file_towpath_internal_v1_metadata, 7);
 
 /**
  * @generated from message towpath.internal.v1.Placement
@@ -344,7 +370,7 @@ export type Placement = Message<"towpath.internal.v1.Placement"> & {
  * Use `create(PlacementSchema)` to create a new message.
  */
 export const PlacementSchema: GenMessage<Placement> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 7);
+  messageDesc(file_towpath_internal_v1_metadata, 8);
 
 /**
  * @generated from message towpath.internal.v1.EntryId
@@ -366,7 +392,7 @@ export type EntryId = Message<"towpath.internal.v1.EntryId"> & {
  * Use `create(EntryIdSchema)` to create a new message.
  */
 export const EntryIdSchema: GenMessage<EntryId> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 8);
+  messageDesc(file_towpath_internal_v1_metadata, 9);
 
 /**
  * @generated from message towpath.internal.v1.ReplicaMove
@@ -404,7 +430,7 @@ export type ReplicaMove = Message<"towpath.internal.v1.ReplicaMove"> & {
  * Use `create(ReplicaMoveSchema)` to create a new message.
  */
 export const ReplicaMoveSchema: GenMessage<ReplicaMove> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 9);
+  messageDesc(file_towpath_internal_v1_metadata, 10);
 
 /**
  * @generated from message towpath.internal.v1.StoredSubscription
@@ -480,7 +506,7 @@ export type StoredSubscription = Message<"towpath.internal.v1.StoredSubscription
  * Use `create(StoredSubscriptionSchema)` to create a new message.
  */
 export const StoredSubscriptionSchema: GenMessage<StoredSubscription> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 10);
+  messageDesc(file_towpath_internal_v1_metadata, 11);
 
 /**
  * Sets a subscription's position in some partitions. One that no move has named begins at its first record.
@@ -499,7 +525,7 @@ export type Move = Message<"towpath.internal.v1.Move"> & {
  * Use `create(MoveSchema)` to create a new message.
  */
 export const MoveSchema: GenMessage<Move> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 11);
+  messageDesc(file_towpath_internal_v1_metadata, 12);
 
 /**
  * @generated from message towpath.internal.v1.MoveStep
@@ -528,7 +554,7 @@ export type MoveStep = Message<"towpath.internal.v1.MoveStep"> & {
  * Use `create(MoveStepSchema)` to create a new message.
  */
 export const MoveStepSchema: GenMessage<MoveStep> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 12);
+  messageDesc(file_towpath_internal_v1_metadata, 13);
 
 /**
  * @generated from message towpath.internal.v1.Assignment
@@ -557,7 +583,7 @@ export type Assignment = Message<"towpath.internal.v1.Assignment"> & {
  * Use `create(AssignmentSchema)` to create a new message.
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 13);
+  messageDesc(file_towpath_internal_v1_metadata, 14);
 
 /**
  * @generated from message towpath.internal.v1.MetadataSnapshot
@@ -618,7 +644,7 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
  * Use `create(MetadataSnapshotSchema)` to create a new message.
  */
 export const MetadataSnapshotSchema: GenMessage<MetadataSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 14);
+  messageDesc(file_towpath_internal_v1_metadata, 15);
 
 /**
  * @generated from message towpath.internal.v1.ServedRequest
@@ -642,5 +668,5 @@ export type ServedRequest = Message<"towpath.internal.v1.ServedRequest"> & {
  * Use `create(ServedRequestSchema)` to create a new message.
  */
 export const ServedRequestSchema: GenMessage<ServedRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 15);
+  messageDesc(file_towpath_internal_v1_metadata, 16);
 

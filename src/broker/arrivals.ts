@@ -1,5 +1,5 @@
-// Ends what is under way: a partition's leader tells the metadata when a move has arrived, and the metadata's leader
-// lets the nodes go that have nothing left, and those vote that have come up. All of it follows from stored state alone, so a crash only delays them.
+// Ends moves. A partition's leader tells the metadata that it has arrived. The metadata's leader, once its own group has,
+// drops the nodes that are leaving and hold nothing. Both follow from stored state alone, so a crash only delays them.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { GroupId, NodeId } from '../base/ids.js';
@@ -8,7 +8,7 @@ import { SECOND_MS } from '../base/units.js';
 import { sleep, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import type { ArrivalSchema } from '../gen/towpath/internal/v1/peer_pb.js';
-import { dismissible } from '../metadata/decide-cluster.js';
+import { emptyLeavers } from '../metadata/decide-cluster.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { rosterWith } from '../metadata/roster.js';
 import type { Group } from '../replication/group.js';
@@ -18,7 +18,7 @@ import type { ClusterRequest, MetadataChanges } from './metadata-changes.js';
 const PASS_INTERVAL_MS = 200;
 const CHANGE_TIMEOUT_MS = 5 * SECOND_MS;
 
-export interface MoverParts {
+export interface ArrivalParts {
   readonly host: GroupHost;
   readonly metadata: Metadata;
   readonly changes: MetadataChanges;
@@ -28,7 +28,7 @@ export interface MoverParts {
 /** Runs until the signal is aborted. */
 export async function endMoves(
   { clock, logger }: Pick<Env, 'clock' | 'logger'>,
-  parts: MoverParts,
+  parts: ArrivalParts,
   closed: AbortSignal,
 ): Promise<void> {
   for (;;) {
@@ -45,7 +45,7 @@ export async function endMoves(
   }
 }
 
-function dueRequests({ host, metadata, reaches }: MoverParts): ClusterRequest[] {
+function dueRequests({ host, metadata, reaches }: ArrivalParts): ClusterRequest[] {
   const { state } = metadata;
   const { roster } = state;
   const leads = (group: Group): boolean => group.decidingTerm !== undefined;
@@ -53,7 +53,7 @@ function dueRequests({ host, metadata, reaches }: MoverParts): ClusterRequest[] 
   const arrivals = host.all.filter((group) => isMoving(group.id) && leads(group)).flatMap(arrivalOf);
   const requests: ClusterRequest[] = arrivals.length > 0 ? [{ case: 'arrive', value: { arrivals } }] : [];
   const isUntidy = (): boolean =>
-    dismissible(state).length > 0 || rosterWith(roster, roster.nodes, reaches).epoch !== roster.epoch;
+    emptyLeavers(state).length > 0 || rosterWith(roster, roster.nodes, reaches).epoch !== roster.epoch;
 
   return leads(metadata.group) && metadata.group.membership.arrival && isUntidy()
     ? [...requests, { case: 'tidyRoster', value: roster.epoch }]

@@ -1,0 +1,37 @@
+// A node's housekeeping: retention, and dropping what no one needs any more.
+
+import { SECOND_MS } from '../base/units.js';
+import { sleep } from '../base/wait.js';
+import type { Clock } from '../env/clock.js';
+import type { Metadata } from '../metadata/metadata.js';
+import type { Replicas } from './replicas.js';
+
+const SWEEP_INTERVAL_MS = SECOND_MS;
+
+/** Runs until the signal is aborted. */
+export async function sweep(
+  clock: Clock,
+  metadata: Metadata,
+  replicas: Replicas,
+  signal: AbortSignal,
+): Promise<void> {
+  for (;;) {
+    await sleep(clock, SWEEP_INTERVAL_MS, signal);
+    metadata.compact();
+
+    for (const replica of replicas.all()) {
+      replica.followSettings();
+      replica.rollIfDue();
+      replica.forgetSubscriptions((id) => metadata.state.isSubscriptionDeleted(id));
+    }
+
+    const due = replicas.all().filter((replica) => replica.hasExpiredSegments);
+
+    // Retention may have been lengthened while this node was away, so nothing is removed on old settings.
+    if (due.length > 0 && !(await metadata.refresh(signal)).isStale) {
+      due.forEach((replica) => replica.removeExpiredSegments());
+    }
+
+    await replicas.removeLeftovers(signal);
+  }
+}
