@@ -83,6 +83,11 @@ function decideAdmission(circumstances: Circumstances, node: StoredNode): Decisi
   const { nodes } = circumstances.state;
   const known = nodes.get(node.id);
 
+  // The request may have been held up since before the node was removed.
+  if (circumstances.state.banOn(node)) {
+    throw nodeNotFound(node.id);
+  }
+
   if (known !== undefined && known.directoryId !== node.directoryId) {
     throw new TowpathError('NAME_TAKEN', `there is a node ${node.id} already; choose another --node-id`);
   }

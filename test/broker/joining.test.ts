@@ -231,3 +231,19 @@ test('when five voters become three, those that are up stay', (t) =>
     await client.admin.drainNode(5);
     t.same(await votersOf(client), [2, 3, 4]);
   }));
+
+test('a late request to join does not bring a removed node back', (t) =>
+  SimCluster.run({ spares: 1 }, async (cluster, client) => {
+    await grow(cluster, 4);
+
+    const request = { case: 'admit', value: cluster.states[0].nodes.get(4) };
+
+    await client.admin.removeNode(4);
+    await cluster.whenHealthy();
+    await t.rejects(
+      cluster.machine(1).process.node.parts.changes.makeCluster(request, new AbortController().signal),
+      {
+        reason: 'NODE_NOT_FOUND',
+      },
+    );
+  }));

@@ -39,6 +39,14 @@ export const BUGS: Record<string, readonly Edit[]> = {
 
   'floor-ignored': [edit('raft/ballot', 'compareEnds(log, this.current.floor ?? EMPTY_LOG) >= 0', 'true')],
 
+  'old-replica-deleted-before-arrival': [
+    edit(
+      'replication/membership',
+      'isCommitted && isAsWanted(this.raft.configuration, this.wanted())',
+      'true',
+    ),
+  ],
+
   'no-deduplication-after-failover': [
     edit(
       'partition/appender',
