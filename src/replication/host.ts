@@ -49,6 +49,9 @@ export interface GroupSpec {
   /** The voters that a new log starts with, the preferred leader first. The same on every replica. */
   readonly founders: readonly NodeId[];
 
+  /** The offset that a new log starts at. The same on every replica. Default: 0. */
+  readonly firstOffset?: number;
+
   /** The members that its leader steers it towards. */
   readonly wanted: () => Configuration;
   readonly machine: StateMachine;
@@ -159,7 +162,7 @@ export class GroupHost {
       configuration: { voters: founders, learners: [], epoch: 0 },
       machine: new Uint8Array(),
     });
-    const initial = { index: 0, term: 0, endOffset: 0, data };
+    const initial = { index: 0, term: 0, endOffset: spec.firstOffset ?? 0, data };
     const failed = this.groups.get(id);
 
     await failed?.log.close();
