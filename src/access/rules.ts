@@ -120,6 +120,14 @@ export const RULES: {
   removeGrant: ({ permit }, { topic }) => permit.whyNotManageTree(checkTreeName(topic)),
   explainGrants,
   listAuditEntries: admins,
+
+  exportCatalog: admins,
+  exportCursors: admins,
+  exportRecords: admins,
+  beginImport: admins,
+  importRecords: admins,
+  importCursors: admins,
+  finishImport: admins,
 };
 
 /** A wider read passes over the topics that the caller may not read, as long as there is one that it may. */

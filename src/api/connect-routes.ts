@@ -17,8 +17,8 @@ import { abortable } from '../base/wait.js';
 import type { Call } from '../broker/call.js';
 import type { Logger } from '../env/logger.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
-import { methods, REASON_TRAILER, SERVICES } from '../record/methods.js';
-import { MAX_PLAIN_REQUEST_BYTES } from '../record/request-bounds.js';
+import { REASON_TRAILER, SERVICES } from '../record/methods.js';
+import { isBulky, MAX_PLAIN_REQUEST_BYTES } from '../record/request-bounds.js';
 import { decodeRequest, type Endpoint, noteFailure } from './dispatch.js';
 import type { BodyLimit, HttpCalls } from './http-calls.js';
 import { bodyOf, HttpError } from './http-errors.js';
@@ -54,7 +54,7 @@ class ConnectRoute {
     private readonly calls: HttpCalls,
     private readonly logger: Logger,
   ) {
-    const maxBytes = endpoint.method === methods.publish ? MAX_GRPC_MESSAGE_BYTES : MAX_PLAIN_REQUEST_BYTES;
+    const maxBytes = isBulky(endpoint.method) ? MAX_GRPC_MESSAGE_BYTES : MAX_PLAIN_REQUEST_BYTES;
 
     this.limit = { maxBytes, reason: 'BATCH_TOO_LARGE' };
   }

@@ -33,6 +33,9 @@ const DENIALS: Pace = { burst: 200, intervalMs: 100 };
 /** Entries are dropped while this many wait for the store. */
 const MAX_UNSTORED = 1000;
 
+/** A catalog holds secrets. The rest says nothing to a reader. */
+const OMITTED_FIELDS = ['requestId', 'catalog', 'earlierCatalog', 'extents'];
+
 /** Any call may fail. */
 export interface AuditStore {
   keep(entry: AuditEntry): Promise<void>;
@@ -59,7 +62,7 @@ function withoutSecrets(field: string, value: unknown): unknown {
     return URL.parse(value)?.origin ?? '';
   }
 
-  return field === 'password' ? '***' : field === 'requestId' ? undefined : value;
+  return field === 'password' ? '***' : OMITTED_FIELDS.includes(field) ? undefined : value;
 }
 
 function detailOf(action: MethodName, request: object): string {

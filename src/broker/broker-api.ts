@@ -16,8 +16,11 @@ import { MAX_FETCH_WAIT_MS, ReadSession } from './read-session.js';
 /** A call is ended this long before its client would give up, so that the client hears why. */
 const DEADLINE_MARGIN_MS = 200;
 
-/** Any other call counts as a change, and is audited. */
-const LOOKS = /^(get|list|explain|trace|locate|fetch)/;
+/** Any other call counts as a change, and is audited. So is the export of a catalog, with which a backup begins. */
+const LOOKS = /^(get|list|explain|trace|locate|fetch|exportCursors|exportRecords)/;
+
+/** These carry data, and are too many to audit. */
+const WRITES: readonly UnaryName[] = ['publish', 'importRecords', 'importCursors'];
 
 export type BrokerParts = GateParts & HandlerParts & ProduceParts;
 
@@ -81,7 +84,7 @@ function serveUnary(
   const timeoutMs = allowedMs - Math.min(DEADLINE_MARGIN_MS, allowedMs / 10);
   const deadlineMs = clock.monotonicMs() + timeoutMs;
   const looks = LOOKS.test(name) || ('dryRun' in request && request.dryRun === true);
-  const isChange = !looks && name !== 'publish';
+  const isChange = !looks && !WRITES.includes(name);
 
   return withTimeout(clock, timeoutMs, [call.signal, closed], async (signal) => {
     throwIfAborted(signal);

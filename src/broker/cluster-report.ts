@@ -16,6 +16,7 @@ import {
 } from '../gen/towpath/v1/cluster_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { foundingRoster, membersIn } from '../metadata/roster.js';
+import { RESTORE_UNFINISHED } from '../metadata/state.js';
 import { partitionName } from '../partition/replica.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { allTargets } from './target.js';
@@ -106,6 +107,7 @@ export async function reportCluster(
     moveCount: targets.filter(({ placement }) => placement.move !== undefined).length,
     moveBytes: targets.reduce((total, { group }) => total + (led.get(group)?.bytesToCopy ?? 0n), 0n),
     problems: [
+      ...(state.isRestoring ? [{ kind: 'RESTORE_UNFINISHED', message: RESTORE_UNFINISHED }] : []),
       ...known.flatMap((node) => nodeProblems(node, reports.get(node.id))),
       ...groups.flatMap((group) => groupProblems(group, led.get(group.group), reports)),
       ...groups.flatMap(moveProblems),

@@ -7,6 +7,8 @@ import type { Members } from '../subscription/members.js';
 import { acceptLoss } from './accept-loss.js';
 import { type ApplicationAdminParts, applicationHandlers } from './application-admin.js';
 import type { Audit } from './audit.js';
+import { exportHandlers } from './backup-export.js';
+import { importHandlers, type ImportParts } from './backup-import.js';
 import { type ClusterAdminParts, clusterHandlers } from './cluster-admin.js';
 import { type ClusterReportParts, reportCluster } from './cluster-report.js';
 import { clearDeadLetters, listDeadLetters } from './dead-letter-admin.js';
@@ -36,6 +38,7 @@ export type HandlerParts = ReadParts &
   UserAdminParts &
   SignInParts &
   ClusterAdminParts &
+  ImportParts &
   ClusterReportParts & {
     readonly logger: Logger;
     readonly writes: WritePath;
@@ -97,6 +100,8 @@ export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
     getMetricHistory: (request, { signal }) => getMetricHistory(parts, request, signal),
 
     ...clusterHandlers(parts),
+    ...exportHandlers(parts),
+    ...importHandlers(parts),
     ...sessionHandlers(parts),
     ...applicationHandlers(parts),
     ...userHandlers(parts),

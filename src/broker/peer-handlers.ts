@@ -4,6 +4,7 @@
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { endToWire } from '../base/log-end.js';
+import { pageOfProgress } from '../partition/cursor-page.js';
 import type { Replica } from '../partition/replica.js';
 import type { CallHandlers } from '../peer/calls.js';
 import { scanBatch } from '../record/scan.js';
@@ -85,8 +86,33 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
       return { fetched: await replica.reader.pull(pull, signal) };
     },
 
+    ...backupHandlers(parts),
     ...revivalHandlers(parts),
     ...nodeHandlers(parts),
+  };
+}
+
+function backupHandlers({ metadata, replicas }: HandlerParts): Pick<CallHandlers, 'listProgress' | 'load'> {
+  return {
+    async listProgress({ group, afterSubscriptionId }, signal) {
+      const replica = replicas.running(Number(group));
+
+      if ((await replica.reader.seek(undefined, signal)).isStale) {
+        throw replica.group.notLeading();
+      }
+
+      return pageOfProgress(replica.progress, afterSubscriptionId);
+    },
+
+    async load(request) {
+      const { appender } = replicas.running(Number(request.group));
+
+      if (!metadata.state.isRestoring) {
+        throw new TowpathError('NOT_RESTORING', 'The restore has finished, and takes nothing more.');
+      }
+
+      return { endOffset: BigInt(await appender.load(request)) };
+    },
   };
 }
 

@@ -257,6 +257,7 @@ export class Replicas {
       id,
       path: folderOf(id),
       founders: foundersOf(placement),
+      firstOffset: Number(topic.stored.firstOffsets[partition] ?? 0),
       wanted() {
         const current = currentTopic().placements[partition] ?? placement;
 
@@ -265,6 +266,7 @@ export class Replicas {
       topic: currentTopic,
       maskOf: (names) => new Masker(names),
       onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
+      checkIsOpen: () => this.metadata.state.checkIsOpen(),
     };
 
     this.retired.delete(id);

@@ -19,13 +19,19 @@ export async function sweep(
     await sleep(clock, SWEEP_INTERVAL_MS, signal);
     metadata.compact();
 
+    // Running a restore again may yet lengthen the retention of what it has brought.
+    const mayExpire = !metadata.state.isRestoring;
+
     for (const replica of replicas.all()) {
       replica.followSettings();
-      replica.rollIfDue();
       replica.forgetSubscriptions((id) => metadata.state.isSubscriptionDeleted(id));
+
+      if (mayExpire) {
+        replica.rollIfDue();
+      }
     }
 
-    const due = replicas.all().filter((replica) => replica.hasExpiredSegments);
+    const due = replicas.all().filter((replica) => mayExpire && replica.hasExpiredSegments);
 
     // Retention may have been lengthened while this node was away, so nothing is removed on old settings.
     if (due.length > 0 && !(await metadata.refresh(signal)).isStale) {

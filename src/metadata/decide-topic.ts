@@ -271,6 +271,7 @@ function putTopic(
   const stored = create(StoredTopicSchema, {
     topic: { ...topic, settings: settingsToWire(settings) },
     loggerId,
+    firstOffsets: current?.stored.firstOffsets,
     revision: (current?.revision ?? 0) + 1,
     placements: [...kept, ...added.map((replicas) => ({ replicas: [...replicas] }))],
   });

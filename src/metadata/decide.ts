@@ -4,11 +4,25 @@ import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import { decideAccess } from './decide-access.js';
 import { decideCluster, decideRegistration } from './decide-cluster.js';
 import { decideRegrouping } from './decide-members.js';
+import { decideBeginImport, decideFinishImport } from './decide-restore.js';
 import { decideFinishedMove, decideSubscription } from './decide-subscription.js';
 import { decideCreate, decideDeadLetters, decideDelete, decideUpdate } from './decide-topic.js';
 import { type Circumstances, type Decision, unknownChange } from './decision.js';
 
+/** Nodes may come and go during a restore, and people sign in. */
+const ALLOWED_IN_RESTORE: readonly ChangeRequest['change']['case'][] = [
+  'registerNode',
+  'cluster',
+  'access',
+  'beginImport',
+  'finishImport',
+];
+
 export function decide(circumstances: Circumstances, { change }: ChangeRequest): Decision {
+  if (!ALLOWED_IN_RESTORE.includes(change.case)) {
+    circumstances.state.checkIsOpen();
+  }
+
   switch (change.case) {
     case 'registerNode':
       return decideRegistration(circumstances, change.value);
@@ -30,6 +44,10 @@ export function decide(circumstances: Circumstances, { change }: ChangeRequest):
       return decideDeadLetters(circumstances, change.value);
     case 'access':
       return { subjectId: 0, access: decideAccess(circumstances, change.value) };
+    case 'beginImport':
+      return decideBeginImport(circumstances, change.value);
+    case 'finishImport':
+      return decideFinishImport(circumstances, change.value);
     case undefined:
       throw unknownChange();
   }

@@ -15,6 +15,7 @@ import {
   MetadataSnapshotSchema,
   type Removal,
   type StoredNode,
+  type StoredRestore,
   type StoredRoster,
   StoredRosterSchema,
   type StoredSubscription,
@@ -59,6 +60,10 @@ export function topicNotFound(name: string): TowpathError {
   );
 }
 
+export const RESTORE_UNFINISHED =
+  'The cluster is being restored from a backup, and is not open for use yet. ' +
+  'Wait for "towpath backup restore", or run it again if it was interrupted.';
+
 export class MetadataState implements StateMachine {
   /** Empty until the cluster has been founded. */
   clusterId = '';
@@ -85,6 +90,14 @@ export class MetadataState implements StateMachine {
   /** The topic or subscription that each recent request concerned, oldest first. */
   readonly servedRequests = new Map<string, number>();
 
+  /** Absent unless the cluster was filled from a backup, or is being. */
+  restoration: StoredRestore | undefined;
+
+  /** Meanwhile nothing but the import may touch topics and subscriptions. */
+  get isRestoring(): boolean {
+    return this.restoration?.isFinished === false;
+  }
+
   get partitionCount(): number {
     return [...this.topicsById.values()].reduce((total, topic) => total + topic.placements.length, 0);
   }
@@ -92,6 +105,12 @@ export class MetadataState implements StateMachine {
   /** Those that may be given replicas. */
   get activeNodes(): NodeId[] {
     return idsIn(this.roster.nodes, NodeState.ACTIVE);
+  }
+
+  checkIsOpen(): void {
+    if (this.isRestoring) {
+      throw new TowpathError('RESTORE_UNFINISHED', RESTORE_UNFINISHED);
+    }
   }
 
   get deadNodes(): NodeId[] {
@@ -207,6 +226,9 @@ export class MetadataState implements StateMachine {
       case 'putSubscription':
         this.remember(requestId, this.putSubscription(change.value).id);
         break;
+      case 'putRestore':
+        this.restoration = change.value;
+        break;
       case 'remove':
         this.remove(change.value);
         this.remember(requestId, 0);
@@ -235,6 +257,7 @@ export class MetadataState implements StateMachine {
       subscriptions: [...this.subscriptionsById.values()].map(({ stored }) => stored),
       access: this.access.snapshot(),
       nextPrincipalId: this.access.nextPrincipalId,
+      restore: this.restoration,
       served: [...this.servedRequests].map(([requestId, subjectId]) => ({ requestId, subjectId })),
     });
   }
@@ -255,6 +278,7 @@ export class MetadataState implements StateMachine {
     this.version += 1;
     this.topicsVersion += 1;
     this.clusterId = clusterId;
+    this.restoration = snapshot.restore;
     this.access.restore(snapshot.access, snapshot.nextPrincipalId);
     this.nextTopicId = Math.max(nextTopicId, 1);
     this.nextSubscriptionId = Math.max(nextSubscriptionId, 1);

@@ -15,6 +15,7 @@ import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
 import { FORWARDER_ID, ForwardTable, isAfter } from './forward-table.js';
+import { type Load, proposeLoad } from './load.js';
 import { ProducerTable, type WrittenBatch } from './producer-table.js';
 import { commandEntry, type PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
@@ -30,6 +31,9 @@ export interface Mask {
 export interface AppenderHooks {
   readonly maskOf: (sensitiveFields: readonly string[]) => Mask;
   readonly onAppend: (batch: ScannedBatch) => void;
+
+  /** Throws while the partition takes only what comes from a backup. */
+  readonly checkIsOpen: () => void;
 }
 
 /** The state as it will be once all that this leader has proposed is applied. It dies with the term. */
@@ -113,6 +117,19 @@ export class Appender {
     return isRepeat ? known : last;
   }
 
+  /** Appends what the log lacks of a part of a backup. Resolves with the log's end, once that is committed. */
+  async load(load: Load): Promise<number> {
+    const { projection } = this.prepare();
+
+    proposeLoad(this.group, this.state, projection, load);
+
+    const { lastIndex, endOffset } = projection;
+
+    await this.group.whenHeld(lastIndex, 'majority');
+
+    return endOffset;
+  }
+
   /** On the leader, proposes the topic's settings if the log has only older ones. */
   syncSettings(): void {
     const projection = this.project();
@@ -178,6 +195,7 @@ export class Appender {
     const { sequence, appendTimeMs, mark } = write;
     const obstacle = this.group.obstacleTo(write.holders);
 
+    this.hooks.checkIsOpen();
     checkRecordSizes(write.batch, settings.maxMessageBytes);
 
     if (obstacle !== undefined) {

@@ -6,6 +6,9 @@ import type { ForwardMark } from '../gen/towpath/internal/v1/partition_pb.js';
 /** The entries that hold forwarded records have this producer, which no client can. */
 export const FORWARDER_ID = 0n;
 
+/** With that producer, this epoch stands for records from a backup, which have no mark. */
+export const IMPORT_EPOCH = 1;
+
 /** Whether the first mark is of a later record than the second. */
 export function isAfter(mark: ForwardMark, other: ForwardMark): boolean {
   return (mark.generation - other.generation || mark.term - other.term || mark.offset - other.offset) > 0n;

@@ -10,12 +10,14 @@ import type { Group } from '../replication/group.js';
 import type { GroupHost, GroupSpec } from '../replication/host.js';
 import { Appender, type AppenderHooks } from './appender.js';
 import { Ledger } from './ledger.js';
+import type { Progress } from './progress.js';
 import { PartitionReader } from './reader.js';
 import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
 import { commandEntry, PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
 
-export interface ReplicaSpec extends AppenderHooks, Pick<GroupSpec, 'id' | 'path' | 'founders' | 'wanted'> {
+export interface ReplicaSpec
+  extends AppenderHooks, Pick<GroupSpec, 'id' | 'path' | 'founders' | 'wanted' | 'firstOffset'> {
   /** The topic as this node now knows it. */
   readonly topic: () => TopicView;
 }
@@ -33,13 +35,13 @@ export class Replica {
     private readonly clock: Clock,
     readonly group: Group,
     private readonly state: PartitionState,
-    { topic, maskOf, onAppend }: ReplicaSpec,
+    { topic, maskOf, onAppend, checkIsOpen }: ReplicaSpec,
 
     /** Differs each time the replica is opened, when it may have lost records. */
     readonly run: string,
   ) {
     this.topic = topic;
-    this.appender = new Appender(clock, group, state, topic, { maskOf, onAppend });
+    this.appender = new Appender(clock, group, state, topic, { maskOf, onAppend, checkIsOpen });
     this.reader = new PartitionReader(clock, group, topic);
     this.followSettings();
   }
@@ -49,13 +51,13 @@ export class Replica {
     host: GroupHost,
     spec: ReplicaSpec,
   ): Promise<Replica> {
-    const { id, path, founders, wanted, topic } = spec;
+    const { id, path, founders, wanted, firstOffset, topic } = spec;
     const state = new PartitionState();
     const name = partitionName(topic().name, partitionOf(id));
 
     return new Replica(
       clock,
-      await host.open({ id, name, path, founders, wanted, machine: state }),
+      await host.open({ id, name, path, founders, wanted, firstOffset, machine: state }),
       state,
       spec,
       randomId(random),
@@ -78,6 +80,11 @@ export class Replica {
 
   get logBytes(): number {
     return this.group.log.segments.reduce((total, { summary }) => total + summary.size, 0);
+  }
+
+  /** As committed, by subscription id. */
+  get progress(): ReadonlyMap<number, Progress> {
+    return this.state.subscriptions;
   }
 
   /** As committed. Nothing if the subscription has not been here. */

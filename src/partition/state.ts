@@ -11,7 +11,7 @@ import {
 } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { StateMachine } from '../replication/applier.js';
 import type { Draft, Entry } from '../storage/entry.js';
-import { FORWARDER_ID, ForwardTable } from './forward-table.js';
+import { FORWARDER_ID, ForwardTable, IMPORT_EPOCH } from './forward-table.js';
 import { ProducerTable } from './producer-table.js';
 import { Progress } from './progress.js';
 
@@ -48,10 +48,10 @@ export class PartitionState implements StateMachine {
       assert(entry.records.appendTimeMs >= this.lastAppendTimeMs, 'append times never go back');
       this.lastAppendTimeMs = entry.records.appendTimeMs;
 
-      if (entry.records.producerId === FORWARDER_ID) {
-        this.forwards.record(present(this.forwarding, 'forwarded records follow their mark'));
-      } else {
+      if (entry.records.producerId !== FORWARDER_ID) {
         this.producers.record(entry);
+      } else if (entry.records.producerEpoch !== IMPORT_EPOCH) {
+        this.forwards.record(present(this.forwarding, 'forwarded records follow their mark'));
       }
 
       return;

@@ -56,8 +56,9 @@ export class Pushers {
   }
 
   private pass(): void {
-    const pushing = [...this.parts.metadata.state.subscriptionsById.values()].filter(
-      ({ type }) => type !== DeliveryType.PULL,
+    const { subscriptionsById, isRestoring } = this.parts.metadata.state;
+    const pushing = [...subscriptionsById.values()].filter(
+      ({ type }) => type !== DeliveryType.PULL && !isRestoring,
     );
 
     this.outlets = new Map(pushing.map((subscription) => [subscription.id, this.tend(subscription)]));

@@ -25,6 +25,7 @@ import {
 } from '../gen/towpath/internal/v1/raw_pb.js';
 import { AccessService } from '../gen/towpath/v1/access_pb.js';
 import { AdminService } from '../gen/towpath/v1/admin_pb.js';
+import { BackupService } from '../gen/towpath/v1/backup_pb.js';
 import { BrokerService } from '../gen/towpath/v1/broker_pb.js';
 import { fieldLength, tagOf, WireType, writeFieldStart } from './wire.js';
 
@@ -136,9 +137,10 @@ function plain<Input extends DescMessage, Output extends DescMessage>(
 const { publish, produce, read, fetch, subscribe, locate } = BrokerService.method;
 const admin = AdminService.method;
 const access = AccessService.method;
+const backup = BackupService.method;
 
 /** Every transport serves all of these. */
-export const SERVICES = [BrokerService, AdminService, AccessService];
+export const SERVICES = [BrokerService, AdminService, AccessService, BackupService];
 
 export const methods = {
   publish: method(publish, codec(RawPublishRequestSchema), codec(publish.output)),
@@ -204,6 +206,13 @@ export const methods = {
   removeGrant: plain(access.removeGrant),
   explainGrants: plain(access.explainGrants),
   listAuditEntries: plain(access.listAuditEntries),
+  exportCatalog: plain(backup.exportCatalog),
+  exportCursors: plain(backup.exportCursors),
+  exportRecords: plain(backup.exportRecords),
+  beginImport: plain(backup.beginImport),
+  importRecords: plain(backup.importRecords),
+  importCursors: plain(backup.importCursors),
+  finishImport: plain(backup.finishImport),
 };
 
 export type MethodName = keyof typeof methods;

@@ -8,20 +8,37 @@ import { WireReader } from './wire.js';
 
 /** Above every limit on records or batches in a request, whose own errors say more. */
 const MAX_FIELDS = 20_000;
+
+/** An import begins by naming each partition: 10,000 at most, and two for each subscription's dead letters. */
+const MAX_BEGIN_IMPORT_FIELDS = 32_000;
 export const MAX_PLAIN_REQUEST_BYTES = 256 * KIB;
 
+const BACKUP_PARTS = [
+  methods.exportCatalog,
+  methods.beginImport,
+  methods.importRecords,
+  methods.importCursors,
+];
+const BULKY = new Set<unknown>([methods.publish, methods.produce, ...BACKUP_PARTS]);
+
+/** Whether a method's requests carry records or parts of a backup, and so may be as large as any message. */
+export function isBulky(method: Method<unknown, unknown>): boolean {
+  return BULKY.has(method);
+}
+
 export function checkRequestBounds(method: Method<unknown, unknown>, bytes: Uint8Array): void {
-  if (method !== methods.publish && method !== methods.produce && bytes.length > MAX_PLAIN_REQUEST_BYTES) {
+  if (!isBulky(method) && bytes.length > MAX_PLAIN_REQUEST_BYTES) {
     throw new TowpathError(
       'INVALID_ARGUMENT',
       `A request without records can have at most ${formatSize(MAX_PLAIN_REQUEST_BYTES)}. Check its fields.`,
     );
   }
 
+  const maxFields = method === methods.beginImport ? MAX_BEGIN_IMPORT_FIELDS : MAX_FIELDS;
   const reader = new WireReader(bytes);
 
   for (let fields = 1; reader.position < bytes.length; fields += 1) {
-    if (fields > MAX_FIELDS) {
+    if (fields > maxFields) {
       throw new TowpathError(
         'BATCH_TOO_LARGE',
         'The request has too many records or batches. Send fewer at a time.',

@@ -209,6 +209,8 @@ export class Windows {
       throw DELETED;
     }
 
+    metadata.state.checkIsOpen();
+
     const replica = replicaOf(group);
     const ledger = replica.openLedger(subscriptionId);
     const topic = replica.topic().name;

@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/metadata.proto.
  */
 export const file_towpath_internal_v1_metadata: GenFile = /*@__PURE__*/
-  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIvQCCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRI2CgVmb3VuZBgCIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuTWV0YWRhdGFTbmFwc2hvdEgAEi4KB2xheV9vdXQYAyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkxheW91dEgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABIvCgZhY2Nlc3MYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXRCCAoGY2hhbmdlIjYKB1JlbW92YWwSEQoJdG9waWNfaWRzGAEgAygNEhgKEHN1YnNjcmlwdGlvbl9pZHMYAiADKA0idAoGTGF5b3V0EjEKBnJvc3RlchgBIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUm9zdGVyEjcKCnBsYWNlbWVudHMYAiADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwUGxhY2VtZW50IlIKDkdyb3VwUGxhY2VtZW50Eg0KBWdyb3VwGAEgASgEEjEKCXBsYWNlbWVudBgCIAEoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50IoUBCgxTdG9yZWRSb3N0ZXISLgoFbm9kZXMYASADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGUSDgoGdm90ZXJzGAIgAygNEg0KBWVwb2NoGAMgASgNEiYKBGJhbnMYBCADKAsyGC50b3dwYXRoLmludGVybmFsLnYxLkJhbiIwCgNCYW4SFAoMZGlyZWN0b3J5X2lkGAEgASgJEhMKC2lzX3JlcGxhY2VkGAIgASgIItIBCgpTdG9yZWROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEhQKDGRpcmVjdG9yeV9pZBgEIAEoCRILCgN1cmwYBSABKAkSFgoOcHVibGljX2FkZHJlc3MYBiABKAkSEgoKcHVibGljX3VybBgHIAEoCRILCgN0bHMYCCABKAgSJAoFc3RhdGUYCSABKA4yFS50b3dwYXRoLnYxLk5vZGVTdGF0ZRIPCgdpc19kZWFkGAogASgIIogBCgtTdG9yZWRUb3BpYxIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSEAoIcmV2aXNpb24YAiABKA0SMgoKcGxhY2VtZW50cxgDIAMoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50EhEKCWxvZ2dlcl9pZBgEIAEoDSKbAQoJUGxhY2VtZW50EhAKCHJlcGxpY2FzGAEgAygNEg0KBWVwb2NoGAIgASgNEhAKCGZvdW5kZXJzGAMgAygNEisKBWZsb29yGAQgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkEi4KBG1vdmUYBSABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlJlcGxpY2FNb3ZlIiYKB0VudHJ5SWQSDQoFaW5kZXgYASABKAQSDAoEdGVybRgCIAEoBCJUCgtSZXBsaWNhTW92ZRIOCgZ0YXJnZXQYASADKA0SEQoJbmV3Y29tZXJzGAIgAygNEg4KBmxvbmVycxgDIAMoDRISCgppc19yZXZpdmFsGAQgASgIIswCChJTdG9yZWRTdWJzY3JpcHRpb24SLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SEwoLbW92ZV9udW1iZXIYAiABKA0SLwoMcGVuZGluZ19tb3ZlGAMgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEiMKB21lbWJlcnMYBCADKAsyEi50b3dwYXRoLnYxLk1lbWJlchI0Cgthc3NpZ25tZW50cxgFIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQXNzaWdubWVudBINCgVlcG9jaBgGIAEoBBIOCgZzZWNyZXQYByABKAwSFQoNZm9ybWVyX3NlY3JldBgIIAEoDBIbChNvdmVybGFwX2VuZF90aW1lX21zGAkgASgDEhIKCmNyZWF0b3JfaWQYCiABKA0iNAoETW92ZRIsCgVzdGVwcxgBIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTW92ZVN0ZXAiYAoITW92ZVN0ZXASDQoFZ3JvdXAYASABKAQSEQoJdG9fb2Zmc2V0GAIgASgEEh0KEHNraXBfZnJvbV9vZmZzZXQYAyABKARIAIgBAUITChFfc2tpcF9mcm9tX29mZnNldCI6CgpBc3NpZ25tZW50Eg0KBWdyb3VwGAEgASgEEg4KBm1lbWJlchgCIAEoDRINCgVlcG9jaBgDIAEoBCKAAwoQTWV0YWRhdGFTbmFwc2hvdBISCgpjbHVzdGVyX2lkGAEgASgJEjEKBnJvc3RlchgCIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUm9zdGVyEjAKBnRvcGljcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWMSFQoNbmV4dF90b3BpY19pZBgEIAEoDRIyCgZzZXJ2ZWQYBSADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlNlcnZlZFJlcXVlc3QSPgoNc3Vic2NyaXB0aW9ucxgGIAMoCzInLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkU3Vic2NyaXB0aW9uEhwKFG5leHRfc3Vic2NyaXB0aW9uX2lkGAcgASgNEi8KBmFjY2VzcxgIIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQWNjZXNzRWRpdBIZChFuZXh0X3ByaW5jaXBhbF9pZBgJIAEoDSI3Cg1TZXJ2ZWRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoKc3ViamVjdF9pZBgCIAEoDWIGcHJvdG8z", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_cluster, file_towpath_v1_subscription]);
+  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIq8DCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRI2CgVmb3VuZBgCIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuTWV0YWRhdGFTbmFwc2hvdEgAEi4KB2xheV9vdXQYAyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkxheW91dEgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABI5CgtwdXRfcmVzdG9yZRgIIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmVzdG9yZUgAEi8KBmFjY2VzcxgHIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQWNjZXNzRWRpdEIICgZjaGFuZ2UiNgoHUmVtb3ZhbBIRCgl0b3BpY19pZHMYASADKA0SGAoQc3Vic2NyaXB0aW9uX2lkcxgCIAMoDSJ0CgZMYXlvdXQSMQoGcm9zdGVyGAEgASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSb3N0ZXISNwoKcGxhY2VtZW50cxgCIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuR3JvdXBQbGFjZW1lbnQiUgoOR3JvdXBQbGFjZW1lbnQSDQoFZ3JvdXAYASABKAQSMQoJcGxhY2VtZW50GAIgASgLMh4udG93cGF0aC5pbnRlcm5hbC52MS5QbGFjZW1lbnQihQEKDFN0b3JlZFJvc3RlchIuCgVub2RlcxgBIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZRIOCgZ2b3RlcnMYAiADKA0SDQoFZXBvY2gYAyABKA0SJgoEYmFucxgEIAMoCzIYLnRvd3BhdGguaW50ZXJuYWwudjEuQmFuIjAKA0JhbhIUCgxkaXJlY3RvcnlfaWQYASABKAkSEwoLaXNfcmVwbGFjZWQYAiABKAgi0gEKClN0b3JlZE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSFAoMZGlyZWN0b3J5X2lkGAQgASgJEgsKA3VybBgFIAEoCRIWCg5wdWJsaWNfYWRkcmVzcxgGIAEoCRISCgpwdWJsaWNfdXJsGAcgASgJEgsKA3RscxgIIAEoCBIkCgVzdGF0ZRgJIAEoDjIVLnRvd3BhdGgudjEuTm9kZVN0YXRlEg8KB2lzX2RlYWQYCiABKAginwEKC1N0b3JlZFRvcGljEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIQCghyZXZpc2lvbhgCIAEoDRIyCgpwbGFjZW1lbnRzGAMgAygLMh4udG93cGF0aC5pbnRlcm5hbC52MS5QbGFjZW1lbnQSEQoJbG9nZ2VyX2lkGAQgASgNEhUKDWZpcnN0X29mZnNldHMYBSADKAQimwEKCVBsYWNlbWVudBIQCghyZXBsaWNhcxgBIAMoDRINCgVlcG9jaBgCIAEoDRIQCghmb3VuZGVycxgDIAMoDRIrCgVmbG9vchgEIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZBIuCgRtb3ZlGAUgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5SZXBsaWNhTW92ZSImCgdFbnRyeUlkEg0KBWluZGV4GAEgASgEEgwKBHRlcm0YAiABKAQiVAoLUmVwbGljYU1vdmUSDgoGdGFyZ2V0GAEgAygNEhEKCW5ld2NvbWVycxgCIAMoDRIOCgZsb25lcnMYAyADKA0SEgoKaXNfcmV2aXZhbBgEIAEoCCLMAgoSU3RvcmVkU3Vic2NyaXB0aW9uEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEhMKC21vdmVfbnVtYmVyGAIgASgNEi8KDHBlbmRpbmdfbW92ZRgDIAEoCzIZLnRvd3BhdGguaW50ZXJuYWwudjEuTW92ZRIjCgdtZW1iZXJzGAQgAygLMhIudG93cGF0aC52MS5NZW1iZXISNAoLYXNzaWdubWVudHMYBSADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFzc2lnbm1lbnQSDQoFZXBvY2gYBiABKAQSDgoGc2VjcmV0GAcgASgMEhUKDWZvcm1lcl9zZWNyZXQYCCABKAwSGwoTb3ZlcmxhcF9lbmRfdGltZV9tcxgJIAEoAxISCgpjcmVhdG9yX2lkGAogASgNIjQKBE1vdmUSLAoFc3RlcHMYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLk1vdmVTdGVwImAKCE1vdmVTdGVwEg0KBWdyb3VwGAEgASgEEhEKCXRvX29mZnNldBgCIAEoBBIdChBza2lwX2Zyb21fb2Zmc2V0GAMgASgESACIAQFCEwoRX3NraXBfZnJvbV9vZmZzZXQiOgoKQXNzaWdubWVudBINCgVncm91cBgBIAEoBBIOCgZtZW1iZXIYAiABKA0SDQoFZXBvY2gYAyABKAQitQMKEE1ldGFkYXRhU25hcHNob3QSEgoKY2x1c3Rlcl9pZBgBIAEoCRIxCgZyb3N0ZXIYAiABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFJvc3RlchIwCgZ0b3BpY3MYAyADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFRvcGljEhUKDW5leHRfdG9waWNfaWQYBCABKA0SMgoGc2VydmVkGAUgAygLMiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXJ2ZWRSZXF1ZXN0Ej4KDXN1YnNjcmlwdGlvbnMYBiADKAsyJy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFN1YnNjcmlwdGlvbhIcChRuZXh0X3N1YnNjcmlwdGlvbl9pZBgHIAEoDRIvCgZhY2Nlc3MYCCABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXQSGQoRbmV4dF9wcmluY2lwYWxfaWQYCSABKA0SMwoHcmVzdG9yZRgKIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmVzdG9yZSKzAQoNU3RvcmVkUmVzdG9yZRIRCgliYWNrdXBfaWQYASABKAkSEwoLaXNfZmluaXNoZWQYAiABKAgSRwoLZW5kX29mZnNldHMYAyADKAsyMi50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFJlc3RvcmUuRW5kT2Zmc2V0c0VudHJ5GjEKD0VuZE9mZnNldHNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAQ6AjgBIjcKDVNlcnZlZFJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRISCgpzdWJqZWN0X2lkGAIgASgNYgZwcm90bzM", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_cluster, file_towpath_v1_subscription]);
 
 /**
  * A decision of the metadata leader. Applying one never fails.
@@ -40,7 +40,7 @@ export type MetadataCommand = Message<"towpath.internal.v1.MetadataCommand"> & {
    */
   change: {
     /**
-     * Replaces everything. A cluster begins so, and goes on so from a survivor.
+     * Replaces everything. A cluster begins so, goes on so from a survivor, and takes a backup's catalog so.
      *
      * @generated from field: towpath.internal.v1.MetadataSnapshot found = 2;
      */
@@ -70,6 +70,12 @@ export type MetadataCommand = Message<"towpath.internal.v1.MetadataCommand"> & {
      */
     value: StoredSubscription;
     case: "putSubscription";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.StoredRestore put_restore = 8;
+     */
+    value: StoredRestore;
+    case: "putRestore";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -318,6 +324,13 @@ export type StoredTopic = Message<"towpath.internal.v1.StoredTopic"> & {
    * @generated from field: uint32 logger_id = 4;
    */
   loggerId: number;
+
+  /**
+   * For a topic from a backup, the offset at which each partition's log begins. Any other begins at 0.
+   *
+   * @generated from field: repeated uint64 first_offsets = 5;
+   */
+  firstOffsets: bigint[];
 };
 
 /**
@@ -637,6 +650,13 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
    * @generated from field: uint32 next_principal_id = 9;
    */
   nextPrincipalId: number;
+
+  /**
+   * Absent unless the cluster was filled from a backup, or is being.
+   *
+   * @generated from field: towpath.internal.v1.StoredRestore restore = 10;
+   */
+  restore?: StoredRestore | undefined;
 };
 
 /**
@@ -645,6 +665,35 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
  */
 export const MetadataSnapshotSchema: GenMessage<MetadataSnapshot> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_metadata, 15);
+
+/**
+ * @generated from message towpath.internal.v1.StoredRestore
+ */
+export type StoredRestore = Message<"towpath.internal.v1.StoredRestore"> & {
+  /**
+   * @generated from field: string backup_id = 1;
+   */
+  backupId: string;
+
+  /**
+   * @generated from field: bool is_finished = 2;
+   */
+  isFinished: boolean;
+
+  /**
+   * Until then, the offset that each partition must reach, by group.
+   *
+   * @generated from field: map<uint64, uint64> end_offsets = 3;
+   */
+  endOffsets: { [key: string]: bigint };
+};
+
+/**
+ * Describes the message towpath.internal.v1.StoredRestore.
+ * Use `create(StoredRestoreSchema)` to create a new message.
+ */
+export const StoredRestoreSchema: GenMessage<StoredRestore> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 16);
 
 /**
  * @generated from message towpath.internal.v1.ServedRequest
@@ -668,5 +717,5 @@ export type ServedRequest = Message<"towpath.internal.v1.ServedRequest"> & {
  * Use `create(ServedRequestSchema)` to create a new message.
  */
 export const ServedRequestSchema: GenMessage<ServedRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 16);
+  messageDesc(file_towpath_internal_v1_metadata, 17);
 

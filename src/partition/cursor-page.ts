@@ -1,0 +1,90 @@
+// Subscriptions' progress on its way into a backup, and out of one.
+
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { TowpathError } from '../base/error.js';
+import { RangeSet } from '../base/range-set.js';
+import { MIB } from '../base/units.js';
+import { type CursorPage, CursorPageSchema } from '../gen/towpath/internal/v1/backup_pb.js';
+import { type ProgressChange, ProgressChangeSchema } from '../gen/towpath/internal/v1/partition_pb.js';
+import { Progress } from './progress.js';
+
+const VERSION = 1;
+
+/** A page ends with the subscription that takes it past this. */
+const PAGE_BYTES = 1.5 * MIB;
+const MAX_PAGE_BYTES = 4 * MIB;
+
+export function pageOfProgress(
+  all: ReadonlyMap<number, Progress>,
+  afterId: number,
+): { subscriptions: ProgressChange[]; hasMore: boolean } {
+  const rest = [...all].filter(([id]) => id > afterId).sort(([left], [right]) => left - right);
+  const subscriptions: ProgressChange[] = [];
+  let bytes = 0;
+
+  for (const [id, progress] of rest) {
+    if (bytes >= PAGE_BYTES) {
+      break;
+    }
+
+    const whole = progress.toChange(id);
+
+    subscriptions.push(whole);
+    bytes += toBinary(ProgressChangeSchema, whole).length;
+  }
+
+  return { subscriptions, hasMore: subscriptions.length < rest.length };
+}
+
+export function encodeCursors(subscriptions: ProgressChange[]): Uint8Array {
+  return subscriptions.length === 0
+    ? new Uint8Array()
+    : toBinary(CursorPageSchema, create(CursorPageSchema, { version: VERSION, subscriptions }));
+}
+
+export function decodeCursors(bytes: Uint8Array): ProgressChange[] {
+  const page = parse(bytes);
+
+  if (page !== undefined && page.version > VERSION) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `The cursors are of version ${page.version}, and this release reads up to version ${VERSION}. Upgrade the cluster.`,
+    );
+  }
+
+  if (page?.version !== VERSION || page.subscriptions.some(({ settled }) => settled.length % 2 !== 0)) {
+    throw new TowpathError('INVALID_ARGUMENT', 'The cursors cannot be read. Send a page as it was exported.');
+  }
+
+  return page.subscriptions;
+}
+
+function parse(bytes: Uint8Array): CursorPage | undefined {
+  try {
+    return bytes.length > MAX_PAGE_BYTES ? undefined : fromBinary(CursorPageSchema, bytes);
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Progress as it may stand in the restored cluster. No member has a claim there. A move that the catalog has not
+ * heard of must not use up the next one's number. And whatever is published past the backup's end is new.
+ */
+export function transplanted(
+  whole: ProgressChange,
+  { moveNumber, endOffset }: { readonly moveNumber: number; readonly endOffset: number },
+): ProgressChange {
+  const progress = new Progress();
+
+  progress.apply({ ...whole, retries: whole.retries.filter(({ offset }) => offset < endOffset) });
+  progress.settled = progress.settled.intersection(RangeSet.of(0, endOffset).ranges());
+  progress.marks = {
+    ...progress.marks,
+    epoch: 0,
+    moveNumber: Math.min(whole.moveNumber, moveNumber),
+    suspectBelow: Math.min(progress.marks.suspectBelow, endOffset),
+  };
+
+  return progress.toChange(whole.subscriptionId);
+}

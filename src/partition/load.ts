@@ -1,0 +1,82 @@
+// Turns a part of a backup into entries, on a partition's leader. What the log already has is passed over, so a part
+// can be sent again after a failover. Records are checked as a client's are, but neither masked nor held to the
+// topic's size limit: they have passed both, under the settings of their day.
+
+import { TowpathError } from '../base/error.js';
+import { MAX_TIMESTAMP_MS } from '../base/units.js';
+import type { ProgressChange } from '../gen/towpath/internal/v1/partition_pb.js';
+import type { BackupBatch } from '../gen/towpath/v1/backup_pb.js';
+import { scanBatch } from '../record/scan.js';
+import type { Group } from '../replication/group.js';
+import { FORWARDER_ID, IMPORT_EPOCH } from './forward-table.js';
+import { commandEntry, type PartitionState } from './state.js';
+
+export interface Load {
+  readonly batches: readonly BackupBatch[];
+  readonly subscriptions: readonly ProgressChange[];
+}
+
+/** The log's end, with all that this leader has proposed. */
+interface Tip {
+  hasRestrictions: boolean;
+  lastIndex: number;
+  endOffset: number;
+  lastAppendTimeMs: number;
+}
+
+/** If it throws, the tip still tells how far it came. */
+export function proposeLoad(group: Group, state: PartitionState, tip: Tip, load: Load): void {
+  const obstacle = group.obstacleTo('majority');
+
+  if (obstacle !== undefined) {
+    throw obstacle;
+  }
+
+  for (const batch of load.batches) {
+    if (Number(batch.baseOffset) + batch.recordCount > tip.endOffset) {
+      proposeBatch(group, tip, batch);
+    }
+  }
+
+  for (const progress of load.subscriptions) {
+    if (!state.subscriptions.has(progress.subscriptionId)) {
+      tip.lastIndex = group.propose(commandEntry({ case: 'progress', value: { ...progress, resets: true } }));
+    }
+  }
+}
+
+function proposeBatch(group: Group, tip: Tip, given: BackupBatch): void {
+  const { bytes, recordCount, hasRestrictions } = scanBatch(given.batch);
+  const baseOffset = Number(given.baseOffset);
+  const appendTimeMs = Number(given.appendTimeMs);
+  const misfit = (fault: string): TowpathError =>
+    new TowpathError(
+      'INVALID_ARGUMENT',
+      `${group.name} cannot take the batch at offset ${baseOffset}: ${fault}. Send the batches as they were exported.`,
+    );
+
+  if (baseOffset !== tip.endOffset) {
+    throw misfit(`its next offset is ${tip.endOffset}`);
+  }
+
+  if (recordCount !== given.recordCount) {
+    throw misfit(`the count of its records is ${recordCount}, not ${given.recordCount}`);
+  }
+
+  if (appendTimeMs < Math.max(tip.lastAppendTimeMs, 1) || appendTimeMs > MAX_TIMESTAMP_MS) {
+    throw misfit('its append time is out of order or out of range');
+  }
+
+  if (hasRestrictions && !tip.hasRestrictions) {
+    group.propose(commandEntry({ case: 'hasRestrictions', value: true }));
+    tip.hasRestrictions = true;
+  }
+
+  const producer = { producerId: FORWARDER_ID, producerEpoch: IMPORT_EPOCH, firstSequence: 0 };
+  const records = { ...producer, baseOffset, recordCount, appendTimeMs };
+
+  // The copy keeps the tail cache from holding the whole request.
+  tip.lastIndex = group.propose({ kind: 'records', flush: true, payload: Buffer.from(bytes), records });
+  tip.endOffset += recordCount;
+  tip.lastAppendTimeMs = appendTimeMs;
+}
