@@ -6,6 +6,7 @@ import { present } from '../base/assert.js';
 import { messageOf } from '../base/error.js';
 import { addAppCommand } from './app.js';
 import { addAuditCommand } from './audit.js';
+import { addBackupCommand } from './backup/command.js';
 import { addBenchCommand } from './bench/command.js';
 import { addClusterCommand } from './cluster.js';
 import { addConsumeCommand } from './consume.js';
@@ -56,6 +57,7 @@ function createProgram(): Command {
 
   addClusterCommand(program);
   addNodeCommand(program);
+  addBackupCommand(program);
   addTopicCommand(program);
   addPartitionCommand(program);
   addProduceCommand(program);

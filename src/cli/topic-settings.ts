@@ -49,6 +49,8 @@ function limitOr<Word extends string>(
   };
 }
 
+export const retentionArgument = limitOr(FOREVER, durationArgument);
+
 /** The defaults are the broker's and only hold for a new topic, so `alter` shows none. */
 export function addSettingOptions(command: Command, { showDefaults }: { showDefaults: boolean }): Command {
   const help = (text: string, fallback: string): string =>
@@ -71,7 +73,7 @@ export function addSettingOptions(command: Command, { showDefaults }: { showDefa
     .option(
       '--retention <duration>',
       help(`how long a message can be read, or "${FOREVER}"`, '72h'),
-      limitOr(FOREVER, durationArgument),
+      retentionArgument,
     )
     .option(
       '--retention-bytes <size>',

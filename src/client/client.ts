@@ -5,6 +5,7 @@ import { TowpathError } from '../base/error.js';
 import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
+import type { Method } from '../record/methods.js';
 import { Access } from './access.js';
 import { Admin } from './admin.js';
 import { CredentialTrial } from './credential-trial.js';
@@ -93,6 +94,18 @@ export class Client {
       { topic, name },
       options,
     );
+  }
+
+  /**
+   * For the command line, which makes some calls that the SDK has no method for.
+   * @internal
+   */
+  call<Request, Response>(
+    method: Method<Request, Response>,
+    request: Request,
+    options?: CallOptions,
+  ): Promise<Response> {
+    return this.router.call(method, request, options);
   }
 
   /** Waits for the handlers and then the sends that are under way, and ends all reads and connections. */
