@@ -147,7 +147,9 @@ test(
 
     t.strictSame((await grpcurl('list')).trim().split('\n'), [
       'grpc.health.v1.Health',
+      'towpath.v1.AccessService',
       'towpath.v1.AdminService',
+      'towpath.v1.BackupService',
       'towpath.v1.BrokerService',
     ]);
     t.match(await grpcurl('describe', 'towpath.v1.BrokerService'), /rpc Read .* returns \( stream /);
@@ -156,7 +158,7 @@ test(
       'repeated .towpath.v1.Record records = 2;',
     );
     t.match(await grpcurl('describe', 'towpath.v1.UpdateTopicRequest'), 'google.protobuf.FieldMask');
-    t.equal((await grpcurl('describe')).match(/ is a service:/g).length, 3);
+    t.equal((await grpcurl('describe')).match(/ is a service:/g).length, 5);
     t.strictSame(await grpcurlCall(address, 'grpc.health.v1.Health/Check', {}), [{ status: 'SERVING' }]);
 
     for (const topic of ['orders', 'elsewhere']) {

@@ -5,11 +5,10 @@ import { create, equals, fromBinary, ScalarType, toBinary, toJson } from '@bufbu
 import * as fc from 'fast-check';
 import { test } from 'tap';
 import * as raw from '../../src/gen/towpath/internal/v1/raw_pb.js';
-import { AdminService } from '../../src/gen/towpath/v1/admin_pb.js';
 import * as broker from '../../src/gen/towpath/v1/broker_pb.js';
 import { RecordBatchSchema, RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';
 import { file_towpath_v1_subscription } from '../../src/gen/towpath/v1/subscription_pb.js';
-import { methods } from '../../src/record/methods.js';
+import { methods, SERVICES } from '../../src/record/methods.js';
 import { encodeWithOurs, foreignRecord, holds, recordInputs } from './wire-samples.js';
 
 const twins = raw.file_towpath_internal_v1_raw.messages;
@@ -48,7 +47,7 @@ test('every raw twin matches its public message field for field', async (t) => {
 });
 
 test('every public call has a method with its path and kind', async (t) => {
-  const calls = [...broker.BrokerService.methods, ...AdminService.methods];
+  const calls = SERVICES.flatMap((service) => service.methods);
 
   t.strictSame(
     Object.fromEntries(Object.entries(methods).map(([name, { path, kind }]) => [name, [path, kind]])),
