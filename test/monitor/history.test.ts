@@ -71,8 +71,8 @@ charted(
     t.strictSame([all.points.length, all.stepMs, day.points.length, day.stepMs], [360, 10_000, 360, 240_000]);
     t.strictSame(
       [all, day, orders].map((figures) => totalOf(figures, 'messagesInPerSecond')),
-      [101, 101, 90],
-      'the cluster has the dead letter too',
+      [100, 100, 90],
+      'the dead letter is no second message',
     );
     t.equal(
       totalOf(await history({ topic: 'stock' }), 'messagesOutPerSecond'),

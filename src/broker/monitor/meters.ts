@@ -1,6 +1,7 @@
 // What this node has counted since it started: for each topic, for each subscription, and in all. It is paid by the
 // batch, or by the push.
 
+import { isReserved } from '../../base/topic-name.js';
 import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { MetadataState } from '../../metadata/state.js';
 import type { SubscriptionInfo } from '../../metadata/subscription-info.js';
@@ -33,6 +34,7 @@ function countsIn(table: Map<number, Counts>, id: number): Counts {
 }
 
 export class Meters implements DeliveryMeter {
+  /** Without the broker's own topics, where a dead letter would count as a second message. */
   readonly node = noCounts();
 
   /** By id. A topic's pushes and dead letters are those of the subscriptions that belong to it. */
@@ -42,7 +44,9 @@ export class Meters implements DeliveryMeter {
   constructor(private readonly state: MetadataState) {}
 
   noteAppend(topicId: number, messages: number, bytes: number): void {
-    for (const counts of [this.node, countsIn(this.topics, topicId)]) {
+    const topic = this.state.topicsById.get(topicId)?.name ?? '';
+
+    for (const counts of [...this.nodeCountsOf(topic), countsIn(this.topics, topicId)]) {
       counts.messagesIn += messages;
       counts.bytesIn += bytes;
     }
@@ -86,11 +90,15 @@ export class Meters implements DeliveryMeter {
     }
   }
 
+  private nodeCountsOf(topic: string): Counts[] {
+    return isReserved(topic) ? [] : [this.node];
+  }
+
   private countsOf(topic: string, subscriptionId: number | undefined): Counts[] {
     const topicId = this.state.topicsByName.get(topic)?.id;
 
     return [
-      this.node,
+      ...this.nodeCountsOf(topic),
       ...(topicId === undefined ? [] : [countsIn(this.topics, topicId)]),
       ...(subscriptionId === undefined ? [] : [countsIn(this.subscriptions, subscriptionId)]),
     ];
