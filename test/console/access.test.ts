@@ -229,4 +229,31 @@ test('applications, users, roles and the audit log in the console', BROWSER, asy
     await fill('Find by caller', 'nobody');
     await see('No entries found');
   });
+
+  await rig.test(t, 'the grants of a role and of a user are read a page at a time', async (t, { page }) => {
+    const { follow, rows } = controlsOf(page);
+    const pageSizes: number[] = [];
+
+    await access.createUser({ name: 'una', password: PASSWORD, roles: ['r0'] });
+    await Promise.all(
+      Array.from({ length: 30 }, (_, number) =>
+        access.setGrant({ topic: `g${10 + number}`, role: 'r0', publish: true }),
+      ),
+    );
+    page.on(
+      'request',
+      (sent) => sent.url().endsWith('/ListGrants') && pageSizes.push(sent.postDataJSON().pageSize),
+    );
+
+    for (const path of ['/roles/r0', '/users/una']) {
+      await page.goto(path);
+      await rows('Grants').getByText('g10').waitFor();
+      t.equal(await rows('Grants').count(), 25);
+      await follow('Next');
+      await rows('Grants').getByText('g39').waitFor();
+      t.equal(await rows('Grants').count(), 5);
+    }
+
+    t.strictSame(pageSizes, [25, 25, 25, 25], 'one call for each page');
+  });
 });

@@ -85,6 +85,7 @@ test('messages in the console', BROWSER, async (t) => {
     t,
     'messages come newest first, and by offset, time, key and tag',
     async (t, { page }) => {
+      const focused = page.locator(':focus');
       const search = async (label, text) => {
         await page.getByLabel(label, { exact }).fill(text);
         await page.getByRole('button', { name: 'Search' }).click();
@@ -92,13 +93,18 @@ test('messages in the console', BROWSER, async (t) => {
 
       await page.goto('/topics/ticks/messages');
       await listed(page, 69, 20);
-      await page.getByRole('link', { name: 'Next' }).click();
+      await page.getByRole('link', { name: 'Next' }).press('Enter');
       await listed(page, 19, 0);
+      t.strictSame(await focused.allInnerTexts(), ['Next']);
 
-      await search('Key', 'k5');
+      await page.getByLabel('Key', { exact }).fill('k5');
+      await page.keyboard.press('Enter');
       t.strictSame(await listed(page, 45, 5), [45, 5]);
-      await page.getByRole('button', { name: 'Clear' }).click();
+      t.equal(await focused.getAttribute('name'), 'key');
+      await page.getByRole('button', { name: 'Clear' }).press('Enter');
       await listed(page, 69, 20);
+      t.strictSame(await focused.allInnerTexts(), ['Search']);
+      t.equal(await page.getByLabel('Key', { exact }).inputValue(), '');
       await search('Tag', 'rare');
       t.strictSame(await listed(page, 60, 0), [60, 30, 0]);
 
@@ -113,6 +119,9 @@ test('messages in the console', BROWSER, async (t) => {
       t.equal(new URL(page.url()).searchParams.get('time'), '2001-02-02T19:05:06.999Z');
       await search('Time', '2101-02-03T04:05:06');
       await listed(page, 60, 0);
+
+      await page.goto('/topics/ticks/messages?time=2001-02-03T04:05:06Z');
+      await page.getByText(/^The list goes back from that time/).waitFor();
     },
     { timezoneId: 'Asia/Tokyo' },
   );
@@ -200,17 +209,40 @@ test('messages in the console', BROWSER, async (t) => {
     { user: 'nora' },
   );
 
-  await rig.test(t, "a topic's charts are drawn over the span that is chosen", async (t, { page }) => {
-    await page.goto('/topics/ticks/charts');
-    await page.getByRole('figure', { name: 'Messages a second' }).locator('canvas').waitFor();
-    t.equal(await page.locator('figure canvas').count(), 6);
+  await rig.test(
+    t,
+    "a topic's charts are drawn over the span that is chosen",
+    async (t, { page, origin }) => {
+      await page.goto('/topics/ticks/charts');
+      await page.getByRole('figure', { name: 'Messages a second' }).locator('canvas').waitFor();
+      t.equal(await page.locator('figure canvas').count(), 6);
 
-    const [request] = await Promise.all([
-      page.waitForRequest((sent) => sent.postData()?.includes('86400000')),
-      page.getByRole('button', { name: '24 h' }).click(),
-    ]);
+      const [request] = await Promise.all([
+        page.waitForRequest((sent) => sent.postData()?.includes('86400000')),
+        page.getByRole('button', { name: '24 h' }).click(),
+      ]);
 
-    t.has(request.postDataJSON(), { topic: 'ticks' });
-    t.match(page.url(), /span=24h$/);
-  });
+      t.has(request.postDataJSON(), { topic: 'ticks' });
+      t.match(page.url(), /span=24h$/);
+
+      // All 5,170 messages are in the last step, of 240 seconds, once the nodes have taken their next figures.
+      const chart = page.getByRole('figure', { name: 'Messages a second' });
+
+      await eventually(async () => {
+        const response = await page.request.post(request.url(), {
+          headers: { origin },
+          data: request.postDataJSON(),
+        });
+
+        return (await response.json()).points.at(-1).messagesInPerSecond * 240 > 5169;
+      }, 30_000);
+      await page.reload();
+      t.equal(await chart.locator('.legend').first().textContent(), 'In 21.5');
+
+      await chart.press('ArrowLeft');
+      await chart.getByText('In 0', { exact }).waitFor();
+      await chart.press('ArrowRight');
+      await chart.getByText('In 21.5', { exact }).waitFor();
+    },
+  );
 });

@@ -154,6 +154,7 @@ test("the console's shell", BROWSER, async (t) => {
 
       await page.goto('/');
       await page.getByText('The cluster is healthy.').waitFor();
+      await page.getByText('Nothing waits').waitFor();
       await Promise.all([rig.cluster.stop(2), rig.cluster.stop(3)]);
       await page.getByText('The cluster has no quorum.').waitFor();
 
@@ -165,6 +166,8 @@ test("the console's shell", BROWSER, async (t) => {
       t.match(await problems.innerText(), /Node 2 does not answer.*Node 3 does not answer/s);
       t.match(await page.getByRole('table', { name: 'Nodes' }).innerText(), /Up.*Down.*Down/s);
       await page.getByText('did not answer: 2, 3').waitFor();
+      await page.getByText('Some partitions may not report').waitFor();
+      t.match(await page.getByRole('main').innerText(), /Lag\s+Unknown/i);
 
       await problems.getByRole('link', { name: 'Open the topic' }).click();
       await page.getByText('this may be out of date').waitFor();

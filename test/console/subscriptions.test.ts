@@ -1,4 +1,5 @@
 import { test } from 'tap';
+import { DAY_MS } from '../../src/base/units.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { startReceiver } from '../host/receivers.js';
 import { controlsOf } from './controls.js';
@@ -75,6 +76,12 @@ test('operating subscriptions in the console', BROWSER, async (t) => {
       await click('Unsubscribe');
       await row('glance').waitFor({ state: 'detached' });
       t.strictSame(await names('orders'), ['billing']);
+
+      await page.goto('/topics/orders.paid/subscriptions');
+      await see('No subscriptions of its own');
+      await page.getByRole('region', { name: 'Also read by' }).getByText('on orders, 1 unread').waitFor();
+      await click('Delete');
+      await page.getByRole('dialog').getByText('on orders, 1 unread').waitFor();
     },
   );
 
@@ -122,8 +129,16 @@ test('operating subscriptions in the console', BROWSER, async (t) => {
     await click('Preview');
     await see('Repeats 2');
     await click('Seek');
-    await see('Moved billing in 2 partitions.');
+    await see('Moved billing in 2 partitions. It repeats 2 messages.');
     t.equal((await describe()).lag, 4);
+
+    await click('Seek');
+    await choose('Move to', 'The end: new messages only');
+    await click('Preview');
+    await see('Skips 3');
+    await publish('orders.paid', ['e']);
+    await click('Seek');
+    await see('It skips 5 messages, where the preview showed 4.');
 
     await click('Renew');
     await fill('Expires in', '');
@@ -192,7 +207,19 @@ test('operating subscriptions in the console', BROWSER, async (t) => {
       await eventually(async () => (await dead()).length === 6);
       isUp = true;
 
-      await page.goto('/subscriptions/hooks/erp/dead-letters');
+      // No test can wait for letters to grow old, so nine are put at the start of the day's history.
+      await page.route('**/GetMetricHistory', (route) =>
+        route.request().postDataJSON().durationMs === DAY_MS
+          ? route.fulfill({ json: { stepMs: 240_000, points: [{ deadLettersPerSecond: 9 / 240 }, {}] } })
+          : route.continue(),
+      );
+      await page.goto('/');
+      await see('9 messages became dead letters in the last 24 hours.');
+      await follow('See the subscriptions');
+      await rows('Subscriptions')
+        .filter({ hasText: 'erp' })
+        .getByRole('link', { name: '6', exact: true })
+        .click();
       await letter('k1')
         .getByRole('button', { name: /^Dead letter/ })
         .click();

@@ -1,5 +1,7 @@
 import { test } from 'tap';
 import { outputOf } from '../e2e/outside-programs.js';
+import { eventually } from '../e2e/process-cluster.js';
+import { controlsOf } from './controls.js';
 import { BROWSER, PASSWORD, Rig } from './rig.js';
 
 const exact = true;
@@ -110,6 +112,7 @@ test('topics in the console', BROWSER, async (t) => {
 
     await admin.alterTopic({ name: 'orders', description: 'Changed meanwhile' });
     await page.getByLabel('Partitions').fill('3');
+    await page.getByLabel('Replicas').fill('3');
     await page.getByLabel('Aging time').fill('forever');
     await page.getByLabel('Size limit').fill('');
     await page.getByLabel('Permission').selectOption('Publish and subscribe');
@@ -118,12 +121,18 @@ test('topics in the console', BROWSER, async (t) => {
     t.has(await admin.describeTopic('orders'), {
       description: 'Changed meanwhile',
       partitionCount: 3,
+      replicas: 3,
       retentionMs: null,
       retentionBytes: null,
       permission: 'both',
       publishTags: ['eu', 'us'],
       logTopic: 'events',
     });
+    await eventually(
+      async () =>
+        (await admin.describeTopic('orders')).partitions.every(({ replicas }) => replicas.length === 3),
+      30_000,
+    );
   });
 
   await rig.test(
@@ -192,6 +201,46 @@ test('topics in the console', BROWSER, async (t) => {
       await page.getByRole('button', { name: 'Remove', exact }).click();
       await row.getByText('Inherited from orders').waitFor();
       t.strictSame(await rightsOf('orders.paid', 'billing'), above);
+    },
+  );
+
+  await rig.test(
+    t,
+    'a revoke names the grants below that outlast it, and a new subtopic gets no right back',
+    async (t, { page }) => {
+      const { field, fill, click, see } = controlsOf(page);
+      const nothing = { publish: false, subscribe: false, manage: false, publishTags: [], subscribeTags: [] };
+
+      await admin.createTopic({
+        name: 'stock',
+        replicas: 1,
+        application: 'shop',
+        permission: 'publish',
+        sensitiveFields: ['cost'],
+      });
+      await admin.createTopic({ name: 'stock.eu', replicas: 1, application: 'shop' });
+      await page.goto('/topics/stock/permissions');
+      t.match(await page.getByRole('row', { name: /shop/ }).innerText(), /stock\.eu\s+Publish\s+Subscribe/);
+      await field('The application shop may publish').click();
+      await see('shop may no longer publish to stock. Its own grants still allow that on stock.eu.');
+
+      await page.goto('/new-topic');
+      await fill('Name', 'stock.us.west');
+      await page.getByRole('button', { name: 'Remove cost' }).waitFor();
+      t.strictSame(
+        [await field('Application').inputValue(), await field('Permission').inputValue()],
+        ['shop', 'none'],
+      );
+      await click('Create topic');
+      await see('Created stock.us.west.');
+      t.has(await admin.describeTopic('stock.us.west'), { application: 'shop', sensitiveFields: ['cost'] });
+      t.strictSame(await rightsOf('stock.us.west', 'shop'), nothing);
+
+      await page.goto('/topics/stock.us.west/edit');
+      await fill('Application', 'billing');
+      await click('Save');
+      await see('Saved stock.us.west.');
+      t.strictSame(await rightsOf('stock.us.west', 'billing'), nothing, 'nor does a new owner get one');
     },
   );
 

@@ -5,38 +5,103 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { ROOT } from '../../base/topic-name.js';
 import { type Grant, type Grantee, GranteeSchema, RightsSchema } from '../../gen/towpath/v1/access_pb.js';
-import { api, listAll } from '../data/api.js';
+import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
-import { useData } from '../data/use-data.js';
-import { hrefOf } from '../shell/router.js';
+import { type Data, useData } from '../data/use-data.js';
+import { hrefOf, useQuery } from '../shell/router.js';
 import { GrantDialog } from '../topics/grant-dialog.js';
 import { RightBadges } from '../topics/rights.js';
 import { Button, IconButton } from '../ui/button.js';
 import { confirm } from '../ui/dialog.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Card } from '../ui/page.js';
-import { type Column, Table } from '../ui/table.js';
+import { type Column, Pager, Table } from '../ui/table.js';
 import { toast } from '../ui/toast.js';
 
 const POLL_MS = 15_000;
+const PAGE_SIZE = 25;
 
-export function loadGrants(
+/** An application's page has its topics under `page`. */
+const PAGE_PARAMETER = 'grants';
+
+interface GrantPage {
+  readonly grants: readonly Grant[];
+  readonly next: string;
+}
+
+/** The grants of one grantee after another. A token is the grantee's place, a colon, and the broker's token. */
+async function loadPage(
   kind: 'application' | 'role',
-  value: string,
+  names: readonly string[],
+  token: string,
   signal: AbortSignal,
-): Promise<Grant[]> {
-  return listAll(
-    (pageToken) =>
-      api.access.listGrants(
-        { grantee: { kind: { case: kind, value } }, pageSize: 200, pageToken },
-        { signal },
-      ),
-    (page) => page.grants,
+): Promise<GrantPage> {
+  const [, first = '0', firstToken = ''] = /^(\d+):(.*)$/.exec(token) ?? [];
+  const grants: Grant[] = [];
+
+  for (const [place, value] of [...names.entries()].slice(Number(first))) {
+    if (grants.length === PAGE_SIZE) {
+      return { grants, next: `${place}:` };
+    }
+
+    const page = await api.access.listGrants(
+      {
+        grantee: { kind: { case: kind, value } },
+        pageSize: PAGE_SIZE - grants.length,
+        pageToken: place === Number(first) ? firstToken : '',
+      },
+      { signal },
+    );
+
+    grants.push(...page.grants);
+
+    if (page.nextPageToken !== '') {
+      return { grants, next: `${place}:${page.nextPageToken}` };
+    }
+  }
+
+  return { grants, next: '' };
+}
+
+export function useGrantPage(kind: 'application' | 'role', names: readonly string[]): Data<GrantPage> {
+  const token = useQuery(PAGE_PARAMETER);
+
+  return useData((signal) => loadPage(kind, names, token, signal), [kind, token, ...names], {
+    pollMs: POLL_MS,
+  });
+}
+
+interface GrantTableProps {
+  readonly data: Data<GrantPage>;
+  readonly lastColumn: Column<Grant>;
+
+  /** For when there are none at all. */
+  readonly empty: VNode;
+}
+
+export function GrantTable({ data, lastColumn, empty }: GrantTableProps): VNode {
+  const isFirst = useQuery(PAGE_PARAMETER) === '';
+
+  return (
+    <Loaded data={data}>
+      {({ grants, next }) => (
+        <>
+          <Table
+            label="Grants"
+            columns={[...GRANT_COLUMNS, lastColumn]}
+            rows={grants}
+            keyOf={({ topic, grantee }) => `${topic} ${grantee?.kind.value}`}
+            empty={isFirst ? empty : <Empty icon="lock" title="No more grants" />}
+          />
+          <Pager name={PAGE_PARAMETER} next={next} />
+        </>
+      )}
+    </Loaded>
   );
 }
 
 /** A grant's name need not be a topic, so it leads to its place in the tree. */
-export const GRANT_COLUMNS: readonly Column<Grant>[] = [
+const GRANT_COLUMNS: readonly Column<Grant>[] = [
   {
     title: 'Topic',
     cell: ({ topic }) =>
@@ -67,7 +132,7 @@ function confirmRemoval(topic: string, grantee: Grantee, onRemoved: () => Promis
 export function GrantsCard({ kind, name }: { kind: 'application' | 'role'; name: string }): VNode {
   const caller = useCaller();
   const [edited, setEdited] = useState<Partial<Grant>>();
-  const data = useData((signal) => loadGrants(kind, name, signal), [kind, name], { pollMs: POLL_MS });
+  const data = useGrantPage(kind, [name]);
   const grantee = create(GranteeSchema, { kind: { case: kind, value: name } });
 
   const actions: Column<Grant> = {
@@ -106,17 +171,7 @@ export function GrantsCard({ kind, name }: { kind: 'application' | 'role'; name:
       }
       flush
     >
-      <Loaded data={data}>
-        {(grants) => (
-          <Table
-            label="Grants"
-            columns={[...GRANT_COLUMNS, actions]}
-            rows={grants}
-            keyOf={({ topic }) => topic}
-            empty={empty}
-          />
-        )}
-      </Loaded>
+      <GrantTable data={data} lastColumn={actions} empty={empty} />
       {edited && (
         <GrantDialog
           topic={edited.topic}

@@ -11,12 +11,10 @@ import { Button } from '../ui/button.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Badge, Card, Facts, Page } from '../ui/page.js';
 import { PrefixList, usePrefixList } from '../ui/prefix-list.js';
-import { type Column, Table } from '../ui/table.js';
-import { GRANT_COLUMNS, loadGrants } from './grants-card.js';
+import type { Column } from '../ui/table.js';
+import { GrantTable, useGrantPage } from './grants-card.js';
 import { ADMIN, ClosedPage, Created, DeleteButton, NameLinks, UnenforcedNotice } from './principals.js';
 import { CreateUserDialog, PasswordDialog, RolesDialog } from './user-dialogs.js';
-
-const GRANTS_POLL_MS = 15_000;
 
 const COLUMNS: readonly Column<User>[] = [
   { title: 'Name', cell: ({ name }) => <a href={links.user(name)}>{name}</a> },
@@ -62,12 +60,8 @@ export function UserList(): VNode {
 }
 
 function UserGrants({ roles }: { roles: readonly string[] }): VNode {
-  const data = useData(
-    async (signal) => (await Promise.all(roles.map((role) => loadGrants('role', role, signal)))).flat(),
-    roles,
-    { pollMs: GRANTS_POLL_MS },
-  );
   const isAdmin = roles.includes(ADMIN);
+  const data = useGrantPage('role', isAdmin ? [] : roles);
   const empty = isAdmin ? (
     <Empty icon="shield" title="May do everything">
       The role admin needs no grants.
@@ -80,17 +74,7 @@ function UserGrants({ roles }: { roles: readonly string[] }): VNode {
 
   return (
     <Card title="Grants" description="A user may do what any of its roles may." flush>
-      <Loaded data={data}>
-        {(grants) => (
-          <Table
-            label="Grants"
-            columns={[...GRANT_COLUMNS, ROLE_COLUMN]}
-            rows={isAdmin ? [] : grants}
-            keyOf={({ topic, grantee }) => `${topic} ${grantee?.kind.value}`}
-            empty={empty}
-          />
-        )}
-      </Loaded>
+      <GrantTable data={data} lastColumn={ROLE_COLUMN} empty={empty} />
     </Card>
   );
 }

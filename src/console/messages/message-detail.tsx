@@ -7,11 +7,10 @@ import type { Record as WireRecord } from '../../gen/towpath/v1/record_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
-import { links } from '../shell/links.js';
-import { mayTrace } from '../topics/rights.js';
 import { Loaded } from '../ui/loaded.js';
 import { RecordViewer } from '../ui/message-viewer.js';
 import { Time } from '../ui/page.js';
+import { MessageId } from './message-id.js';
 
 interface MessageDetailProps {
   readonly topic: string;
@@ -47,12 +46,7 @@ export function MessageDetail(props: MessageDetailProps): VNode {
     pollMs: 0,
   });
   const facts = {
-    Id: (
-      <span class="row">
-        <code>{id}</code>
-        {mayTrace(caller, topic) && <a href={links.trace(topic, id)}>See its trace</a>}
-      </span>
-    ),
+    Id: <MessageId topic={topic} id={id} />,
     Place: `Partition ${partition}, offset ${offset}`,
     Appended: <Time ms={appendTimeMs} as="precise" />,
   };

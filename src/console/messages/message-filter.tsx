@@ -2,6 +2,7 @@
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { VNode } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { ListMessagesRequestSchema } from '../../gen/towpath/v1/browse_pb.js';
 import { formatTime } from '../data/format.js';
 import { setQuery, useUrl } from '../shell/router.js';
@@ -82,6 +83,15 @@ export function FilterForm({ filter, partitionCount, allowedTags, onSame }: Filt
   });
   const { field, values } = form;
   const partitions = Array.from({ length: partitionCount }, (_, id) => [String(id), String(id)] as const);
+  const search = useRef<HTMLButtonElement>(null);
+
+  useLayoutEffect(() => form.reset(initial), [JSON.stringify(filter)]);
+
+  // The button goes with the filter.
+  const clear = (): void => {
+    search.current?.focus();
+    setQuery(NO_FILTER);
+  };
 
   return (
     <Form form={form}>
@@ -109,11 +119,11 @@ export function FilterForm({ filter, partitionCount, allowedTags, onSame }: Filt
           />
         )}
         <div class="row">
-          <button type="submit" class="button">
+          <button ref={search} type="submit" class="button">
             Search
           </button>
           {Object.values(filter).some(Boolean) && (
-            <Button kind="quiet" onClick={() => setQuery(NO_FILTER)}>
+            <Button kind="quiet" onClick={clear}>
               Clear
             </Button>
           )}

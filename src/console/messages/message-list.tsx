@@ -18,10 +18,10 @@ import { Button, IconButton } from '../ui/button.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Tags } from '../ui/message-viewer.js';
 import { Badge, Card, None, Notice } from '../ui/page.js';
-import { type Column, Pager, Table } from '../ui/table.js';
+import { type Column, handFocusToPager, Pager, Table } from '../ui/table.js';
 import { InlineBytes, VisibleText } from '../ui/visible-text.js';
 import { MessageDetail } from './message-detail.js';
-import { FilterForm, requestOf, useFilter } from './message-filter.js';
+import { type Filter, FilterForm, requestOf, useFilter } from './message-filter.js';
 
 const PAGE_SIZE = 50;
 const PREVIEW_BYTES = 240;
@@ -111,15 +111,31 @@ function columnsOf({ topic, isTraceable, openId, toggle }: Rows): Column<ListedM
   ];
 }
 
-function NoMessages({ page, isFiltered }: { page: ListMessagesResponse; isFiltered: boolean }): VNode {
+function adviceOn({ key, tag, time, offset, partition }: Filter): string {
+  const advice = [
+    (key || tag) && 'A key or a tag must match exactly.',
+    time && 'The list goes back from that time, so try a later one.',
+    offset && 'The list goes back from that offset, so try a higher one.',
+    partition && `Only partition ${partition} was looked at.`,
+  ];
+
+  return advice.filter(Boolean).join(' ') || 'There are no older messages.';
+}
+
+function NoMessages({ page, filter }: { page: ListMessagesResponse; filter: Filter }): VNode {
+  const isFiltered = useQuery('page') !== '' || Object.values(filter).some(Boolean);
+
+  const lookFurther = (): void => {
+    setQuery({ page: page.nextPageToken, live: '' });
+    handFocusToPager();
+  };
+
   if (page.nextPageToken !== '') {
     return (
       <Empty
         icon="search"
         title="No match so far"
-        action={
-          <Button onClick={() => setQuery({ page: page.nextPageToken, live: '' })}>Look further back</Button>
-        }
+        action={<Button onClick={lookFurther}>Look further back</Button>}
       >
         Keys and tags have no index, and this looked at {plural(page.scanned, 'message')}.
       </Empty>
@@ -128,7 +144,7 @@ function NoMessages({ page, isFiltered }: { page: ListMessagesResponse; isFilter
 
   return isFiltered ? (
     <Empty icon="search" title="No message matches">
-      A key or a tag must match exactly.
+      {adviceOn(filter)}
     </Empty>
   ) : (
     <Empty title="No messages">None has been published yet, or all have aged out.</Empty>
@@ -219,9 +235,7 @@ export function MessageList({ topic, publishCount }: { topic: Topic; publishCoun
           rows={page.messages}
           keyOf={({ id }) => id}
           detailOf={(message) => message.id === held?.id && <MessageDetail topic={name} message={message} />}
-          empty={
-            <NoMessages page={page} isFiltered={pageToken !== '' || Object.values(filter).some(Boolean)} />
-          }
+          empty={<NoMessages page={page} filter={filter} />}
         />
         <Pager next={isLive ? '' : page.nextPageToken}>
           {count > 0 &&
@@ -235,7 +249,6 @@ export function MessageList({ topic, publishCount }: { topic: Topic; publishCoun
     <Card flush>
       <div class="toolbar message-bar">
         <FilterForm
-          key={JSON.stringify(filter)}
           filter={filter}
           partitionCount={topic.settings?.partitions ?? 1}
           allowedTags={subscribeTags}

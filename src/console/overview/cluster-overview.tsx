@@ -1,9 +1,9 @@
 // The cluster at a glance: what is wrong, the headline figures, the nodes and their disks, and throughput.
 
 import type { VNode } from 'preact';
-import { MINUTE_MS } from '../../base/units.js';
+import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../base/units.js';
 import { type GetClusterResponse, type Node, NodeState } from '../../gen/towpath/v1/cluster_pb.js';
-import type { MetricPoint } from '../../gen/towpath/v1/monitor_pb.js';
+import type { GetMetricHistoryResponse, MetricPoint } from '../../gen/towpath/v1/monitor_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { formatBytes, formatCompact, formatCount, formatSpan, plural } from '../data/format.js';
@@ -78,9 +78,37 @@ function nodeColumns({ nodeId, metadataLeader }: GetClusterResponse): Column<Nod
   ];
 }
 
-function Headlines({ cluster, now }: { cluster: GetClusterResponse; now: MetricPoint | undefined }): VNode {
-  const { nodes, topicCount, partitionCount } = cluster;
+/** Only a partition's leader reports its lag, so a sum that lacks one is just a lower bound. */
+function lagOf(now: MetricPoint | undefined, isPartial: boolean): { value: VNode | string; note?: string } {
+  if (now === undefined) {
+    return { value: <None /> };
+  }
+
+  const lag = Math.round(now.lag);
+
+  if (isPartial) {
+    return { value: lag > 0 ? `≥ ${formatCompact(lag)}` : 'Unknown', note: 'Some partitions may not report' };
+  }
+
+  return {
+    value: formatCompact(lag),
+    note: now.lagMs > 0 ? `Oldest ${formatSpan(now.lagMs)}` : 'Nothing waits',
+  };
+}
+
+interface HeadlinesProps {
+  readonly cluster: GetClusterResponse;
+  readonly lately: GetMetricHistoryResponse | undefined;
+}
+
+function Headlines({ cluster, lately }: HeadlinesProps): VNode {
+  const { nodes, topicCount, partitionCount, problems } = cluster;
+  const now = lately?.points.at(-1);
   const upCount = nodes.filter(({ up }) => up).length;
+  const isPartial =
+    upCount < nodes.length ||
+    !!lately?.missingNodes.length ||
+    problems.some(({ kind }) => kind === 'NO_LEADER');
   const stored = nodes.reduce((sum, { logBytes = 0n }) => sum + logBytes, 0n);
   const rate = (messages: number | undefined): VNode | string =>
     messages === undefined ? <None /> : `${formatCompact(messages)}/s`;
@@ -110,26 +138,35 @@ function Headlines({ cluster, now }: { cluster: GetClusterResponse; now: MetricP
           value: rate(now?.messagesOutPerSecond),
           note: now && `${formatBytes(now.bytesOutPerSecond)}/s`,
         },
-        {
-          label: 'Lag',
-          value: now ? formatCompact(Math.round(now.lag)) : <None />,
-          note: now && (now.lagMs > 0 ? `Oldest ${formatSpan(now.lagMs)}` : 'Nothing waits'),
-        },
+        { label: 'Lag', ...lagOf(now, isPartial) },
       ]}
     />
   );
 }
 
-/** A cluster can be healthy while its deliveries are not. */
-function DeliveryTrouble({ points }: { points: readonly MetricPoint[] }): VNode | null {
+function deadLettersIn(history: GetMetricHistoryResponse | undefined): number {
+  const { points = [], stepMs = 0 } = history ?? {};
+
+  return Math.round(
+    points.reduce((sum, point) => sum + (point.deadLettersPerSecond * stepMs) / SECOND_MS, 0),
+  );
+}
+
+/** A cluster can be healthy while its deliveries are not. No call counts the letters that wait, so this looks back. */
+function DeliveryTrouble({ lately }: Pick<HeadlinesProps, 'lately'>): VNode | null {
+  const day = useData((signal) => api.admin.getMetricHistory({ durationMs: DAY_MS }, { signal }), [], {
+    pollMs: MINUTE_MS,
+  });
+  const letters = Math.max(deadLettersIn(day.value), deadLettersIn(lately));
   const troubles = [
-    points.some((point) => point.pushFailuresPerSecond > 0) && 'pushes failed',
-    points.some((point) => point.deadLettersPerSecond > 0) && 'messages became dead letters',
+    lately?.points.some((point) => point.pushFailuresPerSecond > 0) && 'Pushes failed in the last minute.',
+    letters > 0 &&
+      `${plural(letters, 'message became a dead letter', 'messages became dead letters')} in the last 24 hours.`,
   ].filter(Boolean);
 
   return troubles.length === 0 ? null : (
     <Notice tone="warn">
-      In the last minute, {troubles.join(' and ')}. <a href="/subscriptions">See the subscriptions</a>
+      {troubles.join(' ')} <a href="/subscriptions">See the subscriptions</a>
     </Notice>
   );
 }
@@ -137,8 +174,8 @@ function DeliveryTrouble({ points }: { points: readonly MetricPoint[] }): VNode 
 export function ClusterOverview(): VNode {
   const { accessControl } = useCaller();
   const data = useData((signal) => api.admin.getCluster({}, { signal }), [], { pollMs: 3000 });
-  const lately = useData((signal) => api.admin.getMetricHistory({ durationMs: MINUTE_MS }, { signal }), []);
-  const points = (lately.error ? undefined : lately.value?.points) ?? [];
+  const minute = useData((signal) => api.admin.getMetricHistory({ durationMs: MINUTE_MS }, { signal }), []);
+  const lately = minute.error ? undefined : minute.value;
 
   return (
     <Page title="Overview" description={data.value?.clusterId && `Cluster ${data.value.clusterId}`}>
@@ -146,14 +183,14 @@ export function ClusterOverview(): VNode {
         {(cluster) => (
           <>
             {data.error === undefined && <Problems cluster={cluster} />}
-            <DeliveryTrouble points={points} />
+            <DeliveryTrouble lately={lately} />
             {!accessControl && (
               <Notice>
                 Access control is off: anyone who reaches a node may do anything. Turn it on with{' '}
                 <code>--admin-password-file</code>.
               </Notice>
             )}
-            <Headlines cluster={cluster} now={points.at(-1)} />
+            <Headlines cluster={cluster} lately={lately} />
             <Card flush>
               <Table
                 label="Nodes"

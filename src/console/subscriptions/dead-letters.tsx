@@ -12,9 +12,8 @@ import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
-import { links } from '../shell/links.js';
+import { MessageId } from '../messages/message-id.js';
 import { setQuery, useQuery } from '../shell/router.js';
-import { mayTrace } from '../topics/rights.js';
 import { Button, IconButton } from '../ui/button.js';
 import { confirm } from '../ui/dialog.js';
 import { Empty, Loaded } from '../ui/loaded.js';
@@ -97,14 +96,8 @@ function errorOf({ lastError }: DeadLetter): VNode {
 
 function LetterDetail({ letter }: { letter: DeadLetter }): VNode | null {
   const { id, topic, record, appendTimeMs, attempts } = letter;
-  const caller = useCaller();
   const facts = {
-    Id: (
-      <span class="row">
-        <code>{id}</code>
-        {mayTrace(caller, topic) && <a href={links.trace(topic, id)}>See its trace</a>}
-      </span>
-    ),
+    Id: <MessageId topic={topic} id={id} />,
     Appended: <Time ms={appendTimeMs} as="precise" />,
     Attempts: attempts,
     'Last error': errorOf(letter),

@@ -47,6 +47,7 @@ export function progressOf(partitions: readonly SubscriptionPartition[]): Progre
 export async function loadProgress(
   subscriptions: readonly Subscription[],
   signal: AbortSignal,
+  countsTopic: (topic: string) => boolean = () => true,
 ): Promise<Map<number, Progress>> {
   const found = new Map<number, Progress>();
   const waiting = subscriptions.values();
@@ -56,7 +57,7 @@ export async function loadProgress(
       const answer = await api.admin.getSubscription({ topic, name }, { signal }).catch(() => undefined);
 
       if (answer !== undefined) {
-        found.set(id, progressOf(answer.partitions));
+        found.set(id, progressOf(answer.partitions.filter((one) => countsTopic(one.topic))));
       }
     }
   };

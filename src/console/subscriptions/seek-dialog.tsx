@@ -43,6 +43,20 @@ function effectOf({ fromOffset, toOffset }: CursorMove): VNode {
   );
 }
 
+/** Messages come and are settled between a preview and the seek, so the two can differ. */
+function outcomeOf(moves: readonly CursorMove[], previewed: readonly CursorMove[]): string {
+  const sentenceOf = (verb: string, direction: 1 | -1): string => {
+    const totalOf = (list: readonly CursorMove[]): number =>
+      list.reduce((sum, move) => sum + Math.max(direction * Number(move.toOffset - move.fromOffset), 0), 0);
+    const [real, shown] = [totalOf(moves), totalOf(previewed)];
+    const difference = real === shown ? '' : `, where the preview showed ${formatCount(shown)}`;
+
+    return real + shown === 0 ? '' : ` It ${verb} ${plural(real, 'message')}${difference}.`;
+  };
+
+  return sentenceOf('skips', 1) + sentenceOf('repeats', -1);
+}
+
 const COLUMNS: readonly Column<CursorMove>[] = [
   { title: 'Partition', cell: ({ topic, partition }) => `${topic} ${partition}` },
   { title: 'From', kind: 'number', minor: true, cell: ({ fromOffset }) => formatCount(fromOffset) },
@@ -144,7 +158,7 @@ export function SeekDialog({
         }
 
         await onChanged();
-        toast(`Moved ${name} in ${plural(moves.length, 'partition')}.`);
+        toast(`Moved ${name} in ${plural(moves.length, 'partition')}.${outcomeOf(moves, preview.moves)}`);
         onClose();
       },
     },

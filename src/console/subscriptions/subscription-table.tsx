@@ -13,11 +13,12 @@ import { links } from '../shell/links.js';
 import { Button, IconButton } from '../ui/button.js';
 import { Empty } from '../ui/loaded.js';
 import { DELIVERY_TYPE_NAMES } from '../ui/message-viewer.js';
-import { Badge, None, Page, StaleNotice } from '../ui/page.js';
+import { Badge, Card, None, Page, StaleNotice } from '../ui/page.js';
 import { PrefixList, usePrefixList } from '../ui/prefix-list.js';
 import type { Column } from '../ui/table.js';
 import { Expiry, StateBadge, Target } from './labels.js';
 import { loadProgress, type Progress } from './progress.js';
+import { loadReadersAbove, ReadersAbove } from './readers-above.js';
 import { RenewDialog } from './renew-dialog.js';
 import { mayControl, mayDelete, mayDescribe, maySubscribeAnywhere } from './rights.js';
 import { confirmDelete } from './subscription-actions.js';
@@ -74,13 +75,52 @@ function lagCell(progress: Progress | undefined): VNode {
   );
 }
 
-function NoSubscriptions({ topic }: { topic: string | undefined }): VNode {
+function deadLettersCell({ topic, name }: Subscription, progress: Progress | undefined): VNode {
+  if (!progress?.deadLettered) {
+    return progress?.unanswered === 0 ? <>0</> : <None />;
+  }
+
+  return (
+    <a
+      href={links.subscription(topic, name, 'dead-letters')}
+      title="So far, with those since redriven or purged"
+    >
+      {progress.unanswered > 0 && '≥ '}
+      {formatCount(progress.deadLettered)}
+    </a>
+  );
+}
+
+function columnsOf(progress: ReadonlyMap<number, Progress> | undefined): Column<Subscription>[] {
+  return [
+    { title: 'Name', cell: nameCell },
+    { title: 'State', cell: ({ state }) => <StateBadge state={state} /> },
+    { title: 'Delivery', kind: 'fill', minor: true, cell: deliveryCell },
+    { title: 'Lag', kind: 'number', cell: ({ id }) => lagCell(progress?.get(id)) },
+    {
+      title: 'Dead letters',
+      kind: 'number',
+      cell: (one) => deadLettersCell(one, progress?.get(one.id)),
+    },
+    { title: 'Durable', minor: true, cell: ({ settings }) => (settings?.durable ? 'Yes' : 'No') },
+    { title: 'Expires', minor: true, cell: ({ expireTimeMs }) => <Expiry expireTimeMs={expireTimeMs} /> },
+    { title: 'Creator', minor: true, cell: ({ creator }) => creator || <None /> },
+  ];
+}
+
+function NoSubscriptions({ topic, isRead }: { topic: string | undefined; isRead: boolean }): VNode {
   const caller = useCaller();
   const maySubscribe = topic === undefined ? maySubscribeAnywhere(caller) : caller.rightsOn(topic).subscribe;
 
   return (
     <Empty
-      title={caller.admin ? 'No subscriptions yet' : 'No subscriptions for you yet'}
+      title={
+        isRead
+          ? 'No subscriptions of its own'
+          : caller.admin
+            ? 'No subscriptions yet'
+            : 'No subscriptions for you yet'
+      }
       action={maySubscribe && <Button href={links.newSubscription(topic)}>Create the first</Button>}
     >
       A subscription keeps a place in a topic. Your programs pull from it, or the broker pushes to a URL, a
@@ -102,6 +142,12 @@ export function SubscriptionTable({ topic }: { topic?: string }): VNode {
     listed.map(({ id }) => id),
     { pollMs: PROGRESS_POLL_MS, keep: true },
   );
+  const above = useData(
+    async (signal) => (topic === undefined ? [] : loadReadersAbove(topic, signal)),
+    [topic],
+    { pollMs: PROGRESS_POLL_MS },
+  );
+  const readers = above.value ?? [];
 
   const actionsCell = (one: Subscription): VNode => (
     <span class="row-actions">
@@ -123,13 +169,7 @@ export function SubscriptionTable({ topic }: { topic?: string }): VNode {
   );
 
   const columns: Column<Subscription>[] = [
-    { title: 'Name', cell: nameCell },
-    { title: 'State', cell: ({ state }) => <StateBadge state={state} /> },
-    { title: 'Delivery', kind: 'fill', minor: true, cell: deliveryCell },
-    { title: 'Lag', kind: 'number', cell: ({ id }) => lagCell(progress.value?.get(id)) },
-    { title: 'Durable', minor: true, cell: ({ settings }) => (settings?.durable ? 'Yes' : 'No') },
-    { title: 'Expires', minor: true, cell: ({ expireTimeMs }) => <Expiry expireTimeMs={expireTimeMs} /> },
-    { title: 'Creator', minor: true, cell: ({ creator }) => creator || <None /> },
+    ...columnsOf(progress.value),
     { title: 'Actions', kind: 'actions', cell: actionsCell },
   ];
 
@@ -143,8 +183,16 @@ export function SubscriptionTable({ topic }: { topic?: string }): VNode {
         rowsOf={(page) => page.subscriptions}
         columns={columns}
         keyOf={({ id }) => id}
-        empty={<NoSubscriptions topic={topic} />}
+        empty={<NoSubscriptions topic={topic} isRead={readers.length > 0} />}
       />
+      {topic !== undefined && readers.length > 0 && (
+        <Card
+          title="Also read by"
+          description="These belong to a topic above, and their scope covers this one."
+        >
+          <ReadersAbove name={topic} readers={readers} />
+        </Card>
+      )}
       {renewing && (
         <RenewDialog subscription={renewing} onClose={() => setRenewing(undefined)} onChanged={data.reload} />
       )}

@@ -1,12 +1,13 @@
 // Asks before a topic is deleted, and lists the subscriptions that stand in the way.
 
 import type { VNode } from 'preact';
-import { SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
+import { Scope, SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
 import type { Subscription } from '../../gen/towpath/v1/subscription_pb.js';
 import { api, listAll } from '../data/api.js';
 import { formatCount, plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
+import { loadReadersAbove, ReadersAbove } from '../subscriptions/readers-above.js';
 import { FormDialog } from '../ui/dialog.js';
 import { CheckField, TextField } from '../ui/fields.js';
 import { insist, useForm } from '../ui/form.js';
@@ -20,15 +21,19 @@ interface Stakes {
   readonly isTopic: boolean;
   readonly subtopicCount: number;
   readonly blockers: readonly Subscription[];
+
+  /** Those of the topics above. They do not stop a delete. */
+  readonly readers: readonly Subscription[];
 }
 
 async function loadStakes(name: string, signal: AbortSignal): Promise<Stakes> {
-  const [{ branches }, subscriptions] = await Promise.all([
+  const [{ branches }, subscriptions, readers] = await Promise.all([
     api.admin.listBranches({ prefix: name, pageSize: 1 }, { signal }),
     listAll(
       (pageToken) => api.admin.listSubscriptions({ topic: name, pageSize: 500, pageToken }, { signal }),
       (page) => page.subscriptions,
     ),
+    loadReadersAbove(name, signal),
   ]);
   const branch = branches.find((found) => found.name === name);
 
@@ -36,6 +41,7 @@ async function loadStakes(name: string, signal: AbortSignal): Promise<Stakes> {
     isTopic: branch?.topic !== undefined,
     subtopicCount: branch?.descendantCount ?? 0,
     blockers: subscriptions.filter(({ state }) => state !== SubscriptionState.EXPIRED),
+    readers: readers.filter(({ settings }) => branch?.topic !== undefined || settings?.scope === Scope.TREE),
   };
 }
 
@@ -93,8 +99,15 @@ export function DeleteTopicDialog({ name, onClose, onDeleted }: DeleteTopicDialo
         <strong>This is final.</strong> The messages are removed from every node, and cannot be brought back.
       </Notice>
       <Loaded data={stakes}>
-        {({ subtopicCount }) => (
+        {({ subtopicCount, readers }) => (
           <>
+            {readers.length > 0 && (
+              <div class="field">
+                <span class="label">Also read by {plural(readers.length, 'subscription')} from above</span>
+                <ReadersAbove name={name} readers={readers} recursive={form.values.recursive} />
+                <span class="text-warn">What they have not read here is lost to them.</span>
+              </div>
+            )}
             {blockers.length > 0 && <Blockers blockers={blockers} />}
             {blockers.length > 0 && (
               <CheckField

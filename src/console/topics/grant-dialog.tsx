@@ -41,6 +41,7 @@ export function GrantDialog({ topic, row, onClose, onSaved }: GrantDialogProps):
       action="Save"
       onClose={onClose}
     >
+      <p class="muted">It passes down the tree, except where {row.name} has a grant of its own below.</p>
       {topic === undefined && (
         <TextField
           {...field('place')}

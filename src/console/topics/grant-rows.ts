@@ -1,6 +1,7 @@
 // Each role and application with the grant that counts for it on a topic, and the changes that the grid makes.
 
 import { create } from '@bufbuild/protobuf';
+import { isInScope } from '../../base/topic-name.js';
 import {
   type Grant,
   type Grantee,
@@ -9,6 +10,8 @@ import {
   RightsSchema,
 } from '../../gen/towpath/v1/access_pb.js';
 import { api, listAll } from '../data/api.js';
+
+const MAX_PAGES_BELOW = 5;
 
 export type Right = 'publish' | 'subscribe';
 
@@ -21,6 +24,9 @@ export interface GrantRow {
   /** The name in the tree that its nearest grant is on, if it has one. */
   readonly source: string | undefined;
 
+  /** Its grants on names below the topic. Each wins there over `rights`. */
+  readonly below: readonly Grant[];
+
   /** The role `admin` may do everything, and takes no grants. */
   readonly isAdmin: boolean;
 }
@@ -29,8 +35,41 @@ function keyOf(grantee: Grantee | undefined): string {
   return `${grantee?.kind.case} ${grantee?.kind.value}`;
 }
 
-export async function loadGrantRows(topic: string, signal: AbortSignal): Promise<GrantRow[]> {
-  const [roles, applications, grants] = await Promise.all([
+export interface GrantsBelow {
+  readonly grants: readonly Grant[];
+
+  /** False if there may be more than were read. */
+  readonly isComplete: boolean;
+}
+
+/** The list has no filter for a subtree. But it is in order of topic, and a page begins after its token in that order. */
+export async function loadGrantsBelow(
+  topic: string,
+  { grantee, signal }: { grantee?: Grantee; signal?: AbortSignal },
+): Promise<GrantsBelow> {
+  const grants: Grant[] = [];
+  let pageToken = `${topic}.`;
+
+  for (let count = 0; count < MAX_PAGES_BELOW; count += 1) {
+    const page = await api.access.listGrants({ grantee, pageSize: 200, pageToken }, { signal });
+    const below = page.grants.filter((grant) => isInScope(grant.topic, topic, 'tree'));
+
+    grants.push(...below);
+    pageToken = page.nextPageToken;
+
+    if (pageToken === '' || below.length < page.grants.length) {
+      return { grants, isComplete: true };
+    }
+  }
+
+  return { grants, isComplete: false };
+}
+
+export async function loadGrantRows(
+  topic: string,
+  signal: AbortSignal,
+): Promise<{ rows: GrantRow[]; isComplete: boolean }> {
+  const [roles, applications, grants, lower] = await Promise.all([
     listAll(
       (pageToken) => api.access.listRoles({ pageSize: 500, pageToken }, { signal }),
       (page) => page.roles,
@@ -43,6 +82,7 @@ export async function loadGrantRows(topic: string, signal: AbortSignal): Promise
       (pageToken) => api.access.listGrants({ topic, pageSize: 200, pageToken }, { signal }),
       (page) => page.grants,
     ),
+    loadGrantsBelow(topic, { signal }),
   ]);
   const nearest = new Map<string, Grant>(grants.map((grant) => [keyOf(grant.grantee), grant]));
 
@@ -53,14 +93,17 @@ export async function loadGrantRows(topic: string, signal: AbortSignal): Promise
     const grant = nearest.get(key);
     const rights =
       grant?.rights ?? create(RightsSchema, { publish: isAdmin, subscribe: isAdmin, manage: isAdmin });
+    const below = lower.grants.filter((one) => keyOf(one.grantee) === key);
 
-    return { key, name, grantee, rights, source: grant?.topic, isAdmin };
+    return { key, name, grantee, rights, source: grant?.topic, below, isAdmin };
   };
 
-  return [
+  const rows = [
     ...roles.map(({ name }) => rowOf('role', name)),
     ...applications.map(({ name }) => rowOf('application', name)),
   ];
+
+  return { rows, isComplete: lower.isComplete };
 }
 
 /** The broker refuses tags on a right that is not given. */

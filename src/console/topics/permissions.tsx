@@ -5,8 +5,9 @@ import { useRef, useState } from 'preact/hooks';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
+import { formatCount } from '../data/format.js';
 import { useData } from '../data/use-data.js';
-import { useQuery } from '../shell/router.js';
+import { hrefOf, useQuery } from '../shell/router.js';
 import { IconButton } from '../ui/button.js';
 import { confirm } from '../ui/dialog.js';
 import { Empty, Loaded } from '../ui/loaded.js';
@@ -16,9 +17,18 @@ import { SearchBox } from '../ui/search-box.js';
 import { type Column, Pager, Table } from '../ui/table.js';
 import { attempt, toast } from '../ui/toast.js';
 import { GrantDialog } from './grant-dialog.js';
-import { type GrantRow, loadGrantRows, type Right, setRight } from './grant-rows.js';
+import {
+  type GrantRow,
+  type GrantsBelow,
+  loadGrantRows,
+  loadGrantsBelow,
+  type Right,
+  setRight,
+} from './grant-rows.js';
+import { RightBadges } from './rights.js';
 
 const PAGE_SIZE = 50;
+const SHOWN_BELOW = 3;
 
 interface Grid {
   readonly topic: Topic;
@@ -30,12 +40,43 @@ interface Grid {
   readonly inTurn: (change: () => Promise<void>) => Promise<void>;
 }
 
+/** Names the subtopics that a change did not reach. */
+function exceptionsOf({ grants, isComplete }: GrantsBelow, right: Right, isGiven: boolean): string {
+  const names = grants
+    .filter(({ rights }) => (rights?.[right] ?? false) !== isGiven)
+    .map(({ topic }) => topic);
+  const more = names.length > SHOWN_BELOW || !isComplete ? ' and others' : '';
+
+  if (names.length === 0) {
+    return isComplete ? '' : ' Its own grants on subtopics still count there.';
+  }
+
+  return ` Its own grants still ${isGiven ? 'forbid' : 'allow'} that on ${names.slice(0, SHOWN_BELOW).join(', ')}${more}.`;
+}
+
+async function changeRight(
+  topic: string,
+  { name, grantee }: GrantRow,
+  right: Right,
+  isGiven: boolean,
+): Promise<void> {
+  const exceptions = exceptionsOf(await loadGrantsBelow(topic, { grantee }), right, isGiven);
+
+  await setRight(topic, grantee, right, isGiven);
+
+  // A right that was meant to go, and did not go everywhere, must not fade from view.
+  toast(
+    `${name} may ${isGiven ? 'now' : 'no longer'} ${right} to ${topic}.${exceptions}`,
+    exceptions && !isGiven ? 'bad' : 'good',
+  );
+}
+
 function RightBox({ row, right, grid }: { row: GrantRow; right: Right; grid: Grid }): VNode {
-  const { name, grantee, rights, source, isAdmin } = row;
+  const { name, rights, source, isAdmin } = row;
   const [wanted, setWanted] = useState<{ isGiven: boolean }>();
   const tags = rights[`${right}Tags`];
   const change = (isGiven: boolean): Promise<void> =>
-    grid.inTurn(() => setRight(grid.topic.name, grantee, right, isGiven).finally(grid.reload));
+    grid.inTurn(() => changeRight(grid.topic.name, row, right, isGiven).finally(grid.reload));
 
   const onClick = (event: MouseEvent & { currentTarget: HTMLInputElement }): void => {
     const wish = { isGiven: event.currentTarget.checked };
@@ -50,10 +91,9 @@ function RightBox({ row, right, grid }: { row: GrantRow; right: Right; grid: Gri
       });
     } else {
       setWanted(wish);
-      void attempt(
-        () => change(wish.isGiven),
-        `${name} may ${wish.isGiven ? 'now' : 'no longer'} ${right}.`,
-      ).then(() => setWanted((latest) => (latest === wish ? undefined : latest)));
+      void attempt(() => change(wish.isGiven)).then(() =>
+        setWanted((latest) => (latest === wish ? undefined : latest)),
+      );
     }
   };
 
@@ -95,6 +135,22 @@ function sourceOf({ isAdmin, source }: GrantRow, topic: string): VNode | string 
   );
 }
 
+function belowCell({ below }: GrantRow): VNode {
+  return below.length === 0 ? (
+    <None />
+  ) : (
+    <>
+      {below.slice(0, SHOWN_BELOW).map(({ topic, rights }) => (
+        <div key={topic} class="row">
+          <a href={hrefOf(['topics'], { prefix: topic })}>{topic}</a>
+          <RightBadges rights={rights} />
+        </div>
+      ))}
+      {below.length > SHOWN_BELOW && <None>{`and ${formatCount(below.length - SHOWN_BELOW)} more`}</None>}
+    </>
+  );
+}
+
 function columnsOf(grid: Grid): Column<GrantRow>[] {
   const { topic, mayChange, edit } = grid;
 
@@ -113,6 +169,7 @@ function columnsOf(grid: Grid): Column<GrantRow>[] {
     { title: 'Subscribe', cell: (row) => <RightBox row={row} right="subscribe" grid={grid} /> },
     { title: 'Manage', minor: true, cell: ({ rights }) => (rights.manage ? 'Yes' : <None />) },
     { title: 'Grant', minor: true, cell: (row) => sourceOf(row, topic.name) },
+    { title: 'Own grants below', kind: 'wrap', cell: belowCell },
     {
       title: 'Actions',
       kind: 'actions',
@@ -142,9 +199,9 @@ function GrantGrid({ topic }: { topic: Topic }): VNode {
   const inTurn: Grid['inTurn'] = (change) => (last.current = last.current.then(change, change));
   const prefix = useQuery('prefix');
   const first = Number(useQuery('page')) || 0;
-  const rows = data.value?.filter(({ name }) => name.startsWith(prefix)) ?? [];
+  const rows = data.value?.rows.filter(({ name }) => name.startsWith(prefix)) ?? [];
   const description = mayChange
-    ? 'A box takes effect at once, here and in the subtopics. A grey tick is inherited; changing it sets a grant here.'
+    ? 'A box takes effect at once, here and below, except where its holder has a grant of its own below. A grey tick is inherited; changing it sets a grant here.'
     : 'Changing these takes a manage grant on all the subtopics too.';
 
   return (
@@ -155,8 +212,14 @@ function GrantGrid({ topic }: { topic: Topic }): VNode {
       actions={<SearchBox label="Search by prefix" />}
     >
       <Loaded data={data}>
-        {() => (
+        {({ isComplete }) => (
           <>
+            {!isComplete && (
+              <Notice tone="warn">
+                There are too many grants below this topic to show. The page of a role or an application has
+                all of its own.
+              </Notice>
+            )}
             <Table
               label="Permissions"
               columns={columnsOf({ topic, mayChange, reload: data.reload, edit, inTurn })}

@@ -81,9 +81,9 @@ function Owner({ form: { field, values }, mayOwn }: SectionProps): VNode {
           ['both', 'Publish and subscribe'],
           ['publish', 'Publish'],
           ['subscribe', 'Subscribe'],
-          ...(values.permission === 'none' ? [['none', 'Neither'] as const] : []),
+          ['none', 'Neither'],
         ]}
-        help="What that application may do here and in the subtopics."
+        help="What that application may do here, and in subtopics where it has no grant of its own."
       />
       <NamesField
         {...field('publishTags')}

@@ -1,8 +1,10 @@
 // The pages that create a topic or a subtopic, and edit one.
 
+import { create } from '@bufbuild/protobuf';
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { normalizeTopicName } from '../../base/topic-name.js';
+import { normalizeTopicName, parentOf, ROOT } from '../../base/topic-name.js';
+import { GranteeSchema } from '../../gen/towpath/v1/access_pb.js';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
@@ -10,10 +12,12 @@ import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { navigate, useQuery } from '../shell/router.js';
 import { Button } from '../ui/button.js';
-import { FieldError, Form, type FormStatus, SubmitButton, useForm } from '../ui/form.js';
+import { FieldError, Form, type FormState, type FormStatus, SubmitButton, useForm } from '../ui/form.js';
 import { Forbidden, Loaded } from '../ui/loaded.js';
 import { Page } from '../ui/page.js';
-import { toast } from '../ui/toast.js';
+import { failureText, toast } from '../ui/toast.js';
+import { setRight } from './grant-rows.js';
+import { loadInherited } from './inheritance.js';
 import { mayCreate, mayCreateAnywhere } from './rights.js';
 import { TopicFields } from './topic-fields.js';
 import {
@@ -22,7 +26,6 @@ import {
   CHECKS,
   DEFAULT_VALUES,
   ownershipOf,
-  ownerValuesOf,
   settingsOf,
   type TopicValues,
   valuesOf,
@@ -39,11 +42,25 @@ function actionsOf(form: FormStatus, action: string, back: string): VNode {
   );
 }
 
-function CreateForm({ initial }: { initial: TopicValues }): VNode {
+/** The second step for an owner that is to have no rights. The topic is saved by now, so it never rejects. */
+async function finishOwnership(name: string, { application, permission }: TopicValues): Promise<void> {
+  if (permission === 'none') {
+    const grantee = create(GranteeSchema, { kind: { case: 'application', value: application.trim() } });
+
+    await setRight(name, grantee, 'subscribe', false).catch((error: unknown) =>
+      toast(`Take subscribe from ${application} in the permissions of ${name}. ${failureText(error)}`, 'bad'),
+    );
+  }
+}
+
+function CreateForm({ parent }: { parent: string }): VNode {
   const caller = useCaller();
 
-  const submit = async (values: TopicValues): Promise<void> => {
-    const name = normalizeTopicName(values.name.trim());
+  // A field follows the name until the user changes it.
+  const [chosen, setChosen] = useState<Partial<TopicValues>>({});
+
+  const submit = async (typed: TopicValues): Promise<void> => {
+    const name = normalizeTopicName(typed.name.trim());
     const isManager = caller.managesTree(name);
 
     if (!mayCreate(caller, name)) {
@@ -53,17 +70,46 @@ function CreateForm({ initial }: { initial: TopicValues }): VNode {
       );
     }
 
+    // Enter may come before the form has caught up with the name.
+    const values = { ...typed, ...(await loadInherited(caller, name)), ...chosen };
+
     await api.admin.createTopic({
       name,
       settings: settingsOf(isManager ? values : { ...values, logTopic: '' }),
-      ownership: isManager ? ownershipOf(values) : { application: initial.application },
+      ownership: isManager ? ownershipOf(values) : { application: values.application },
     });
+
+    if (isManager) {
+      await finishOwnership(name, values);
+    }
+
     toast(`Created ${name}.`);
     navigate(links.topic(name));
   };
 
-  const form = useForm(initial, { check: CHECKS, blame: BLAME, submit });
-  const isManager = caller.managesTree(normalizeTopicName(form.values.name.trim()));
+  const initial = { ...DEFAULT_VALUES, name: parent && `${parent}.` };
+  const plain = useForm(initial, { check: CHECKS, blame: BLAME, submit });
+  const typedName = normalizeTopicName(plain.values.name.trim());
+  const above = parentOf(typedName) ?? ROOT;
+  const inherited = useData((signal) => loadInherited(caller, above, { signal }), [above], {
+    pollMs: 0,
+    keep: true,
+  });
+  const shown = { ...plain.values, ...inherited.value, ...chosen };
+  const isManager = caller.managesTree(typedName);
+
+  const field: FormState<TopicValues>['field'] = (name) => ({
+    ...plain.field(name),
+    value: shown[name],
+
+    onChange(value) {
+      if (JSON.stringify(value) !== JSON.stringify(shown[name])) {
+        setChosen((last) => ({ ...last, [name]: value }));
+        plain.field(name).onChange(value);
+      }
+    },
+  });
+  const form = { ...plain, values: shown, field };
 
   return (
     <Form form={form} actions={actionsOf(form, 'Create topic', '/topics')}>
@@ -72,29 +118,13 @@ function CreateForm({ initial }: { initial: TopicValues }): VNode {
   );
 }
 
-/** A subtopic begins with its parent's owner and sensitive fields, so that adding one opens nothing by oversight. */
-async function loadInitial(parent: string, signal: AbortSignal): Promise<TopicValues> {
-  if (parent === '') {
-    return DEFAULT_VALUES;
-  }
-
-  const { branches } = await api.admin.listBranches({ prefix: parent, pageSize: 1 }, { signal });
-  const topic = branches.find(({ name }) => name === parent)?.topic;
-  const inherited = topic && { ...ownerValuesOf(topic), sensitiveFields: valuesOf(topic).sensitiveFields };
-
-  const values = { ...DEFAULT_VALUES, ...inherited, name: `${parent}.` };
-
-  return values.permission === 'none' ? { ...values, permission: DEFAULT_VALUES.permission } : values;
-}
-
 export function NewTopic(): VNode {
   const parent = normalizeTopicName(useQuery('parent'));
-  const initial = useData((signal) => loadInitial(parent, signal), [parent], { pollMs: 0 });
 
   return (
     <Page title={parent ? `Add a subtopic to ${parent}` : 'Create a topic'} crumbs={[TOPICS]}>
       {mayCreateAnywhere(useCaller()) ? (
-        <Loaded data={initial}>{(values) => <CreateForm key={parent} initial={values} />}</Loaded>
+        <CreateForm key={parent} parent={parent} />
       ) : (
         <Forbidden>Creating a topic takes a publish grant above it, or a manage grant.</Forbidden>
       )}
@@ -108,7 +138,14 @@ function EditForm({ topic }: { topic: Topic }): VNode {
 
   const submit = async (values: TopicValues): Promise<void> => {
     if (JSON.stringify(values) !== JSON.stringify(initial)) {
-      await api.admin.updateTopic({ name, ...changesOf(initial, values) });
+      const changes = changesOf(initial, values);
+
+      await api.admin.updateTopic({ name, ...changes });
+
+      if (changes.ownership) {
+        await finishOwnership(name, values);
+      }
+
       toast(`Saved ${name}.`);
     }
 

@@ -16,13 +16,16 @@ import { type FormOptions, required } from '../ui/form.js';
 
 export const NO_LIMIT = -1n;
 
+/** An owner that is to have no rights may read only messages with this tag, until a second call takes that away too. */
+const STAND_IN_TAG = 'towpath-no-rights';
+
 const PERMISSIONS = {
   both: Permission.BOTH,
   publish: Permission.PUBLISH,
   subscribe: Permission.SUBSCRIBE,
 
-  // An owner whose grant has been taken away. It can be kept, but not asked for.
-  none: Permission.UNSPECIFIED,
+  // The API cannot ask for this, and would give both. See `STAND_IN_TAG`.
+  none: Permission.SUBSCRIBE,
 };
 
 /** A setting has the name that it has on the wire. */
@@ -85,7 +88,10 @@ export const BLAME: FormOptions<TopicValues>['blame'] = {
 export function ownerValuesOf({
   application,
   ownerRights,
-}: Topic): Pick<TopicValues, 'application' | 'permission' | 'publishTags' | 'subscribeTags'> {
+}: Pick<Topic, 'application' | 'ownerRights'>): Pick<
+  TopicValues,
+  'application' | 'permission' | 'publishTags' | 'subscribeTags'
+> {
   const { publish, subscribe, publishTags = [], subscribeTags = [] } = ownerRights ?? {};
   const permission = publish ? (subscribe ? 'both' : 'publish') : subscribe ? 'subscribe' : 'none';
 
@@ -135,11 +141,13 @@ export function permits({ permission }: TopicValues, right: 'publish' | 'subscri
 }
 
 export function ownershipOf(values: TopicValues): Ownership {
+  const standIn = values.permission === 'none' ? [STAND_IN_TAG] : [];
+
   return create(OwnershipSchema, {
     application: values.application.trim(),
     permission: PERMISSIONS[values.permission],
     publishTags: { names: permits(values, 'publish') ? values.publishTags : [] },
-    subscribeTags: { names: permits(values, 'subscribe') ? values.subscribeTags : [] },
+    subscribeTags: { names: permits(values, 'subscribe') ? values.subscribeTags : standIn },
   });
 }
 

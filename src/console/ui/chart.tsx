@@ -1,4 +1,4 @@
-// A line chart over time. Its legend gives the figures under the pointer, or else the latest, as text.
+// A line chart over time. Its legend gives the figures under the pointer or the arrow keys, or else the latest, as text.
 
 import 'uplot/dist/uPlot.min.css';
 import type { VNode } from 'preact';
@@ -112,9 +112,25 @@ export function Chart(props: ChartProps): VNode {
 
   useLayoutEffect(() => plot.current?.setData(data), [timesMs, series]);
 
+  const onKeyDown = (event: KeyboardEvent): void => {
+    const last = timesMs.length - 1;
+    const from = pointed ?? last;
+    const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: last }[event.key];
+
+    if (to !== undefined && !event.altKey && !event.metaKey) {
+      const place = Math.min(Math.max(to, 0), last);
+
+      event.preventDefault();
+      plot.current?.setCursor({ left: plot.current.valToPos(timesMs[place] ?? 0, 'x'), top: 0 });
+      setPointed(place);
+    }
+  };
+
+  const onBlur = (): void => plot.current?.setCursor({ left: -10, top: -10 });
+
   return (
-    <figure class="chart card" aria-label={title}>
-      <figcaption>
+    <figure class="chart card" aria-label={title} tabIndex={0} onKeyDown={onKeyDown} onBlur={onBlur}>
+      <figcaption aria-live={pointed === undefined ? 'off' : 'polite'}>
         <h3>{title}</h3>
         <span class="muted grow">{pointed !== undefined && formatTime(timesMs[pointed] ?? 0).slice(11)}</span>
         {series.map(({ label, color, values }) => {

@@ -48,6 +48,9 @@ export interface FormStatus {
 export interface FormState<Values> extends FormStatus {
   readonly values: Values;
   readonly field: <Name extends keyof Values & string>(name: Name) => Binding<Values[Name]>;
+
+  /** Starts again from these values. Unlike a new form, it keeps the focus. */
+  readonly reset: (values: Values) => void;
 }
 
 /** For a check: the message is the field's error unless the condition holds. */
@@ -131,7 +134,12 @@ export function useForm<Values extends object>(
     },
   });
 
-  return { values, errors, failureCount, isBusy, field, submit };
+  const reset = (next: Values): void => {
+    setValues(next);
+    setErrors({});
+  };
+
+  return { values, errors, failureCount, isBusy, field, submit, reset };
 }
 
 interface FormProps {

@@ -121,7 +121,8 @@ export function HistoryCharts({ title, charts, topic, subscription }: HistoryCha
           <>
             {history.missingNodes.length > 0 && (
               <Notice tone="warn">
-                These figures leave out the nodes that did not answer: {history.missingNodes.join(', ')}.
+                These figures leave out the nodes that did not answer: {history.missingNodes.join(', ')}. Lag
+                also leaves out any partition without a leader.
               </Notice>
             )}
             <div class="columns">{charts.map((name) => chartOf(CHARTS[name], history))}</div>

@@ -1,6 +1,7 @@
 // A table, and the pager below it.
 
 import { type ComponentChildren, Fragment, type VNode } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { hrefWith, useQuery } from '../shell/router.js';
 import { Button } from './button.js';
 
@@ -83,7 +84,18 @@ export function Table<Row>({ label, columns, rows, keyOf, empty, detailOf }: Tab
 /** Tokens only lead forwards, so this remembers which page led to each. After a reload, the way back is to the first. */
 const pagesBefore = new Map<string, string>();
 
+/** The button that turned the page. It goes while the page loads, or changes its tag at either end, and the focus with it. */
+let turned: { href: string; name: string; place: number } | undefined;
+
+/** For a control that leads to the next page in the pager's stead. Call it once the URL has changed. */
+export function handFocusToPager(): void {
+  turned = { href: location.href, name: 'page', place: 1 };
+}
+
 interface PagerProps {
+  /** The query's parameter, for the second list of a view. Default: `page`. */
+  readonly name?: string;
+
   /** The answer's `nextPageToken`. The current page's token is `useQuery('page')`. */
   readonly next: string;
 
@@ -91,28 +103,53 @@ interface PagerProps {
   readonly children?: ComponentChildren;
 }
 
-export function Pager({ next, children }: PagerProps): VNode | null {
-  const page = useQuery('page');
-  const before = pagesBefore.get(hrefWith({ page }));
+export function Pager({ name = 'page', next, children }: PagerProps): VNode | null {
+  const page = useQuery(name);
+  const mainPage = useQuery('page');
+  const buttons = useRef<HTMLElement>(null);
+  const hrefOfPage = (token: string | undefined): string => hrefWith({ page: mainPage, [name]: token });
+  const keyOfPage = (token: string): string => `${name} ${hrefOfPage(token)}`;
+  const before = pagesBefore.get(keyOfPage(page));
   const hasPages = page !== '' || next !== '';
 
   if (pagesBefore.size > MAX_REMEMBERED_PAGES) {
     pagesBefore.clear();
   }
 
-  if (next !== '' && next !== page && !pagesBefore.has(hrefWith({ page: next }))) {
-    pagesBefore.set(hrefWith({ page: next }), page);
+  if (next !== '' && next !== page && !pagesBefore.has(keyOfPage(next))) {
+    pagesBefore.set(keyOfPage(next), page);
   }
+
+  useLayoutEffect(() => {
+    if (turned?.href !== location.href) {
+      turned = undefined;
+    } else if (turned.name === name && document.activeElement === document.body) {
+      (buttons.current?.children[turned.place] as HTMLElement | undefined)?.focus({ preventScroll: true });
+    }
+  });
+
+  const onClick = ({ target }: MouseEvent): void => {
+    const link = (target as Element).closest('a');
+
+    if (link) {
+      turned = { href: link.href, name, place: link.previousElementSibling ? 1 : 0 };
+    }
+  };
 
   return hasPages || children ? (
     <div class="pager">
       <span class="muted">{children}</span>
       {hasPages && (
-        <nav class="row" aria-label="Pages">
-          <Button small href={hrefWith({ page: before })} disabled={page === ''}>
+        <nav
+          ref={buttons}
+          class="row"
+          aria-label={name === 'page' ? 'Pages' : `Pages of ${name}`}
+          onClick={onClick}
+        >
+          <Button small href={hrefOfPage(before)} disabled={page === ''}>
             {page !== '' && before === undefined ? 'First' : 'Previous'}
           </Button>
-          <Button small href={hrefWith({ page: next })} disabled={next === ''}>
+          <Button small href={hrefOfPage(next)} disabled={next === ''}>
             Next
           </Button>
         </nav>
