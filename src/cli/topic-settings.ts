@@ -102,8 +102,8 @@ export function addSettingOptions(command: Command, { showDefaults }: { showDefa
     .option('--app <name>', help('the application that owns it', 'default'), filledArgument)
     .option(
       '--permission <permission>',
-      help('what its owner may do: publish, subscribe or both', 'both'),
-      choiceArgument<Permission>('publish', 'subscribe', 'both'),
+      help('what its owner may do: publish, subscribe, both or none', 'both'),
+      choiceArgument<Permission>('publish', 'subscribe', 'both', 'none'),
     )
     .option('--publish-tag <tag>', `its owner publishes only with such tags; ${listMark}`, names)
     .option('--no-publish-tag', `its owner publishes with any tags or none${defaultMark}`)

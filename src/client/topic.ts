@@ -8,7 +8,7 @@ import * as wire from '../gen/towpath/v1/admin_pb.js';
 import { RULES } from './options.js';
 
 /** What the application that owns a topic may do there. */
-export type Permission = 'publish' | 'subscribe' | 'both';
+export type Permission = 'publish' | 'subscribe' | 'both' | 'none';
 
 export interface TopicSettings {
   /** From 1 (default) to 1,024. It can grow, which moves keys between partitions, but never shrink. */
@@ -69,7 +69,7 @@ export interface Topic extends Omit<SettledSettings, 'partitions' | 'permission'
   readonly id: number;
 
   /** What its application may do there now. */
-  readonly permission: Permission | 'none';
+  readonly permission: Permission;
   readonly createTime: Date;
   readonly partitionCount: number;
 }
@@ -108,6 +108,7 @@ const WIRE_PERMISSIONS = {
   publish: wire.Permission.PUBLISH,
   subscribe: wire.Permission.SUBSCRIBE,
   both: wire.Permission.BOTH,
+  none: wire.Permission.NONE,
 };
 
 /**

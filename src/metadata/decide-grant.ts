@@ -56,12 +56,12 @@ export function ownerRights(usual: Rights | undefined, ownership: Ownership | un
   const rights = { ...(usual ?? NO_RIGHTS) };
 
   if (!(permission in Permission)) {
-    throw invalidSetting(`There is no permission ${permission}. Use publish, subscribe or both.`);
+    throw invalidSetting(`There is no permission ${permission}. Use publish, subscribe, both or none.`);
   }
 
   if (permission !== Permission.UNSPECIFIED) {
-    rights.publish = permission !== Permission.SUBSCRIBE;
-    rights.subscribe = permission !== Permission.PUBLISH;
+    rights.publish = permission === Permission.PUBLISH || permission === Permission.BOTH;
+    rights.subscribe = permission === Permission.SUBSCRIBE || permission === Permission.BOTH;
   }
 
   rights.publishTags = publishTags?.names ?? (rights.publish ? rights.publishTags : []);

@@ -229,7 +229,7 @@ export class GroupHost {
     const isFenced = group.step((raft) => raft.fence(term)) ?? false;
 
     group.process();
-    await this.votes.flush();
+    await this.votes.flush().catch((error: unknown) => group.fail(error));
 
     return isFenced && !group.stopped;
   }

@@ -80,6 +80,10 @@ scene('the owner gets what the creation says, and the grant moves with the topic
 
   await s.admin('updateTopic', { name: 'orders', ownership: { permission: Permission.SUBSCRIBE } });
   t.strictSame(await next.read('orders'), ['v', 'v']);
+
+  await s.admin('updateTopic', { name: 'orders', ownership: { permission: Permission.NONE } });
+  await t.rejects(next.read('orders'), DENIED);
+  await t.rejects(next.send('orders'), DENIED);
 });
 
 scene('a deleted topic takes its grants along, unless a subtopic lives under them', async (t, s) => {

@@ -14,6 +14,7 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [3, 'a damaged only replica stays offline when both vote copies are lost afterwards'],
   [32, 'a producer is not denied a new partition on the word of a node that is cut off'],
   [35, 'a damaged checkpoint found without the votes does not take an only replica offline'],
+  [43, 'a vote table that fails during an accepted loss is no internal error'],
   [62, 'a retry does not wait for a clock that was an hour ahead'],
   [116, 'a node that is cut off does not deny a partition that was added meanwhile'],
   [146, 'a torn tail found without the votes takes an only replica offline until the loss is accepted'],

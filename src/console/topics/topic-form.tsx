@@ -1,10 +1,8 @@
 // The pages that create a topic or a subtopic, and edit one.
 
-import { create } from '@bufbuild/protobuf';
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { normalizeTopicName, parentOf, ROOT } from '../../base/topic-name.js';
-import { GranteeSchema } from '../../gen/towpath/v1/access_pb.js';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
@@ -15,8 +13,7 @@ import { Button } from '../ui/button.js';
 import { FieldError, Form, type FormState, type FormStatus, SubmitButton, useForm } from '../ui/form.js';
 import { Forbidden, Loaded } from '../ui/loaded.js';
 import { Page } from '../ui/page.js';
-import { failureText, toast } from '../ui/toast.js';
-import { setRight } from './grant-rows.js';
+import { toast } from '../ui/toast.js';
 import { loadInherited } from './inheritance.js';
 import { mayCreate, mayCreateAnywhere } from './rights.js';
 import { TopicFields } from './topic-fields.js';
@@ -40,17 +37,6 @@ function actionsOf(form: FormStatus, action: string, back: string): VNode {
       <SubmitButton form={form}>{action}</SubmitButton>
     </>
   );
-}
-
-/** The second step for an owner that is to have no rights. The topic is saved by now, so it never rejects. */
-async function finishOwnership(name: string, { application, permission }: TopicValues): Promise<void> {
-  if (permission === 'none') {
-    const grantee = create(GranteeSchema, { kind: { case: 'application', value: application.trim() } });
-
-    await setRight(name, grantee, 'subscribe', false).catch((error: unknown) =>
-      toast(`Take subscribe from ${application} in the permissions of ${name}. ${failureText(error)}`, 'bad'),
-    );
-  }
 }
 
 function CreateForm({ parent }: { parent: string }): VNode {
@@ -78,10 +64,6 @@ function CreateForm({ parent }: { parent: string }): VNode {
       settings: settingsOf(isManager ? values : { ...values, logTopic: '' }),
       ownership: isManager ? ownershipOf(values) : { application: values.application },
     });
-
-    if (isManager) {
-      await finishOwnership(name, values);
-    }
 
     toast(`Created ${name}.`);
     navigate(links.topic(name));
@@ -141,11 +123,6 @@ function EditForm({ topic }: { topic: Topic }): VNode {
       const changes = changesOf(initial, values);
 
       await api.admin.updateTopic({ name, ...changes });
-
-      if (changes.ownership) {
-        await finishOwnership(name, values);
-      }
-
       toast(`Saved ${name}.`);
     }
 

@@ -16,16 +16,11 @@ import { type FormOptions, required } from '../ui/form.js';
 
 export const NO_LIMIT = -1n;
 
-/** An owner that is to have no rights may read only messages with this tag, until a second call takes that away too. */
-const STAND_IN_TAG = 'towpath-no-rights';
-
 const PERMISSIONS = {
   both: Permission.BOTH,
   publish: Permission.PUBLISH,
   subscribe: Permission.SUBSCRIBE,
-
-  // The API cannot ask for this, and would give both. See `STAND_IN_TAG`.
-  none: Permission.SUBSCRIBE,
+  none: Permission.NONE,
 };
 
 /** A setting has the name that it has on the wire. */
@@ -141,13 +136,11 @@ export function permits({ permission }: TopicValues, right: 'publish' | 'subscri
 }
 
 export function ownershipOf(values: TopicValues): Ownership {
-  const standIn = values.permission === 'none' ? [STAND_IN_TAG] : [];
-
   return create(OwnershipSchema, {
     application: values.application.trim(),
     permission: PERMISSIONS[values.permission],
     publishTags: { names: permits(values, 'publish') ? values.publishTags : [] },
-    subscribeTags: { names: permits(values, 'subscribe') ? values.subscribeTags : standIn },
+    subscribeTags: { names: permits(values, 'subscribe') ? values.subscribeTags : [] },
   });
 }
 
