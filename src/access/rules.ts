@@ -123,11 +123,12 @@ export const RULES: {
 
   exportCatalog: admins,
   exportCursors: admins,
+  exportBounds: admins,
   exportRecords: admins,
-  beginImport: admins,
+  beginRestore: admins,
   importRecords: admins,
   importCursors: admins,
-  finishImport: admins,
+  finishRestore: admins,
 };
 
 /** A wider read passes over the topics that the caller may not read, as long as there is one that it may. */

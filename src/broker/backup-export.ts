@@ -7,13 +7,15 @@ import type { NodeId } from '../base/ids.js';
 import { isReserved } from '../base/topic-name.js';
 import { MIB } from '../base/units.js';
 import {
-  type ExportRecordsRequest,
+  type ExportedTopic,
+  ExportedTopicSchema,
   type ExportRecordsResponse,
   ExportRecordsResponseSchema,
+  type LogMark,
 } from '../gen/towpath/v1/backup_pb.js';
 import { decodeCatalog, encodeCatalog } from '../metadata/catalog.js';
+import type { TopicInfo } from '../metadata/state.js';
 import { encodeCursors } from '../partition/cursor-page.js';
-import { partitionName } from '../partition/replica.js';
 import { countRecords } from '../record/select.js';
 import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
 import type { Handlers } from './handler.js';
@@ -22,22 +24,45 @@ import type { Target } from './target.js';
 /** Only bytes bound a page. */
 const PAGE = { maxBytes: 2 * MIB, maxRecords: 2 ** 31 };
 
+export function exportedTopic({ id, name, placements, settings }: TopicInfo): ExportedTopic {
+  return create(ExportedTopicSchema, {
+    id,
+    name,
+    partitionCount: placements.length,
+    holdsDeadLetters: isReserved(name),
+    replicaCount: settings.replicas,
+  });
+}
+
+function subscriptionIdIn(pageToken: string): number {
+  const id = Number(pageToken);
+
+  if (!/^\d*$/.test(pageToken) || id >= 2 ** 32) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `${quote(pageToken)} is not a page token. Use that of the page before.`,
+    );
+  }
+
+  return id;
+}
+
+async function prepare({ metadata }: BackupParts, signal: AbortSignal): Promise<void> {
+  await requireCurrent(metadata, signal);
+  metadata.state.checkIsOpen();
+}
+
 export function exportHandlers(
   parts: BackupParts,
-): Handlers<'exportCatalog' | 'exportCursors' | 'exportRecords'> {
+): Handlers<'exportCatalog' | 'exportCursors' | 'exportBounds' | 'exportRecords'> {
   const { metadata, routes, calls } = parts;
   const { state } = metadata;
-
-  async function prepare(signal: AbortSignal): Promise<void> {
-    await requireCurrent(metadata, signal);
-    state.checkIsOpen();
-  }
 
   return {
     async exportCatalog({ earlierCatalog }, { signal }) {
       const earlier = earlierCatalog.length === 0 ? undefined : decodeCatalog(earlierCatalog);
 
-      await prepare(signal);
+      await prepare(parts, signal);
 
       if (earlier !== undefined && earlier.clusterId !== state.clusterId) {
         throw new TowpathError(
@@ -46,50 +71,66 @@ export function exportHandlers(
         );
       }
 
-      const { bytes, topics, subscriptionCount } = encodeCatalog(state, earlier);
+      const { bytes, topics, subscriptionIds } = encodeCatalog(state, earlier);
 
       return {
         catalog: bytes,
         clusterId: state.clusterId,
-        subscriptionCount,
-        topics: topics.map(({ id, name, placements }) => ({
-          id,
-          name,
-          partitions: placements.length,
-          deadLetters: isReserved(name),
-        })),
+        subscriptionIds,
+        topics: topics.map(exportedTopic),
       };
     },
 
     async exportCursors(request, { signal }) {
-      const afterSubscriptionId = Number(request.pageToken);
+      const { earlierMark } = request;
+      const afterSubscriptionId = subscriptionIdIn(request.pageToken);
 
-      if (!/^\d*$/.test(request.pageToken) || afterSubscriptionId >= 2 ** 32) {
-        throw new TowpathError(
-          'INVALID_ARGUMENT',
-          `${quote(request.pageToken)} is not a page token. Use that of the page before.`,
-        );
-      }
+      await prepare(parts, signal);
 
-      await prepare(signal);
-
-      const { subscriptions, hasMore } = await atPartition(parts, request, signal, (target) =>
+      const { subscriptions, hasMore, mark } = await atPartition(parts, request, signal, (target) =>
         routes.onAnyReplica(target, (node) =>
-          calls.call(node, 'listProgress', { group: BigInt(target.group), afterSubscriptionId }, signal),
+          calls.call(
+            node,
+            'listProgress',
+            { group: BigInt(target.group), afterSubscriptionId, earlierMark },
+            signal,
+          ),
         ),
       );
 
       return {
         cursors: encodeCursors(subscriptions),
         nextPageToken: hasMore ? String(subscriptions.at(-1)?.subscriptionId) : '',
+        subscriptionIds: subscriptions.map(({ subscriptionId }) => subscriptionId),
+        mark,
       };
     },
 
+    async exportBounds(request, { signal }) {
+      const { earlierMark } = request;
+
+      await prepare(parts, signal);
+
+      const { startOffset, mark } = await atPartition(parts, request, signal, (target) =>
+        routes.onAnyReplica(target, (node) =>
+          calls.call(node, 'survey', { group: BigInt(target.group), earlierMark, wantsMark: true }, signal),
+        ),
+      );
+
+      return { startOffset, mark };
+    },
+
     async exportRecords(request, { signal }) {
-      await prepare(signal);
+      const { offset, mark } = request;
+
+      if (mark === undefined) {
+        throw new TowpathError('INVALID_ARGUMENT', 'mark is missing. Give the one from ExportBounds.');
+      }
+
+      await prepare(parts, signal);
 
       return atPartition(parts, request, signal, (target) =>
-        routes.onAnyReplica(target, (node) => readPage(parts, { node, target }, request, signal)),
+        routes.onAnyReplica(target, (node) => readPage(parts, { node, target }, { offset, mark }, signal)),
       );
     },
   };
@@ -98,39 +139,13 @@ export function exportHandlers(
 async function readPage(
   { calls }: BackupParts,
   { node, target }: { node: NodeId; target: Target },
-  request: ExportRecordsRequest,
+  { offset, mark }: { offset: bigint; mark: LogMark },
   signal: AbortSignal,
 ): Promise<ExportRecordsResponse> {
   const group = BigInt(target.group);
-  const position = { at: { case: 'offsetOrStart' as const, value: request.offset } };
-  const { offset, endOffset, stale, replicaRun } = await calls.call(
-    node,
-    'seek',
-    { group, position },
-    signal,
-  );
-
-  if (stale) {
-    throw new TowpathError(
-      'NO_LEADER',
-      `${partitionName(target.topic.name, target.partition)} has no leader, so a backup of it could be stale. ` +
-        'Check "towpath cluster health".',
-    );
-  }
-
-  if (request.endOffset > endOffset) {
-    throw new TowpathError(
-      'OFFSET_OUT_OF_RANGE',
-      `${partitionName(target.topic.name, target.partition)} ends at offset ${endOffset}, before ${request.endOffset}. ` +
-        'If it has lost records during the backup, begin another.',
-    );
-  }
-
-  if (offset >= request.endOffset) {
-    return create(ExportRecordsResponseSchema, { endOffset });
-  }
-
-  const pull = { ...PAGE, group, offset, endOffset: request.endOffset, skipExpired: true, replicaRun };
+  const { endOffset } = mark;
+  const { replicaRun } = await calls.call(node, 'survey', { group, earlierMark: mark }, signal);
+  const pull = { ...PAGE, group, offset, endOffset, skipExpired: true, replicaRun };
   const { fetched } = await calls.call(node, 'pull', pull, signal);
   const batches = present(fetched, 'a pull has a result').batches.map(
     ({ baseOffset, appendTimeMs, batch }) => ({
@@ -141,5 +156,5 @@ async function readPage(
     }),
   );
 
-  return create(ExportRecordsResponseSchema, { batches, endOffset });
+  return create(ExportRecordsResponseSchema, { batches });
 }

@@ -2,19 +2,21 @@
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
-import { groupIdOf, partitionOf, topicIdOf } from '../base/ids.js';
+import { groupIdOf } from '../base/ids.js';
 import { Limiter } from '../base/scheduling.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { LoadRequestSchema } from '../gen/towpath/internal/v1/peer_pb.js';
-import { restorationOf } from '../metadata/decide-restore.js';
+import type { PartitionExtent } from '../gen/towpath/v1/backup_pb.js';
+import { restorationOf, restoreHasFinished } from '../metadata/decide-restore.js';
 import type { MetadataState } from '../metadata/state.js';
 import { decodeCursors, transplanted } from '../partition/cursor-page.js';
 import { partitionName } from '../partition/replica.js';
+import { MAX_IMPORT_BATCHES } from '../record/request-bounds.js';
+import { exportedTopic } from './backup-export.js';
 import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
 import type { Handlers } from './handler.js';
 import type { MetadataChanges } from './metadata-changes.js';
 
-const MAX_BATCHES = 4096;
 const CHECKS_AT_ONCE = 64;
 
 export interface ImportParts extends BackupParts {
@@ -30,14 +32,16 @@ type Load = Pick<MessageInitShape<typeof LoadRequestSchema>, 'batches' | 'subscr
 
 export function importHandlers(
   parts: ImportParts,
-): Handlers<'beginImport' | 'importRecords' | 'importCursors' | 'finishImport'> {
+): Handlers<'beginRestore' | 'importRecords' | 'importCursors' | 'finishRestore'> {
   const { metadata, changes } = parts;
   const { state } = metadata;
 
   return {
-    async beginImport(request, { signal }) {
+    async beginRestore(request, { signal }) {
       await requireCurrent(metadata, signal);
-      await changes.make({ case: 'beginImport', value: request }, signal);
+      await changes.make({ case: 'beginRestore', value: request }, signal);
+
+      return { topics: [...state.topicsById.values()].map(exportedTopic) };
     },
 
     async importRecords(request, { signal }) {
@@ -47,10 +51,10 @@ export function importHandlers(
 
       const endOffset = declaredEnd(state, request);
 
-      if (batches.length > MAX_BATCHES) {
+      if (batches.length > MAX_IMPORT_BATCHES) {
         throw new TowpathError(
           'BATCH_TOO_LARGE',
-          `An import can have at most ${MAX_BATCHES} batches. Send fewer.`,
+          `An import can have at most ${MAX_IMPORT_BATCHES} batches. Send fewer.`,
         );
       }
 
@@ -79,10 +83,10 @@ export function importHandlers(
       await load(parts, request, { subscriptions }, signal);
     },
 
-    async finishImport(request, { signal }) {
+    async finishRestore(request, { signal }) {
       await requireCurrent(metadata, signal);
-      await checkIsComplete(parts, restorationOf(state, request.backupId).endOffsets, signal);
-      await changes.makeEverywhere({ case: 'finishImport', value: request }, signal, {});
+      await checkIsComplete(parts, Object.values(restorationOf(state, request.backupId).extents), signal);
+      await changes.makeEverywhere({ case: 'finishRestore', value: request }, signal, {});
     },
   };
 }
@@ -91,11 +95,11 @@ function declaredEnd(
   state: MetadataState,
   { backupId, topicId, partition }: Place & { backupId: string },
 ): number {
-  const { isFinished, endOffsets } = restorationOf(state, backupId);
-  const endOffset = endOffsets[groupIdOf(topicId, partition)];
+  const { isFinished, extents } = restorationOf(state, backupId);
+  const endOffset = extents[groupIdOf(topicId, partition)]?.endOffset;
 
   if (isFinished) {
-    throw new TowpathError('NOT_RESTORING', 'The restore has finished, and takes nothing more.');
+    throw restoreHasFinished();
   }
 
   if (endOffset === undefined) {
@@ -122,40 +126,34 @@ async function load(parts: BackupParts, place: Place, content: Load, signal: Abo
 
 async function checkIsComplete(
   parts: BackupParts,
-  endOffsets: Readonly<Record<string, bigint>>,
+  extents: readonly PartitionExtent[],
   signal: AbortSignal,
 ): Promise<void> {
   const { routes, calls } = parts;
   const turns = new Limiter(CHECKS_AT_ONCE);
 
-  async function check(group: number, wanted: bigint): Promise<void> {
+  async function check(wanted: PartitionExtent): Promise<void> {
     throwIfAborted(signal);
 
-    await atPartition(
-      parts,
-      { topicId: topicIdOf(group), partition: partitionOf(group) },
-      signal,
-      async (target) => {
-        const name = partitionName(target.topic.name, target.partition);
-        const { endOffset, stale } = await routes.onAnyReplica(target, (node) =>
-          calls.call(node, 'seek', { group: BigInt(group) }, signal),
+    await atPartition(parts, wanted, signal, async (target) => {
+      const { endOffset, cursorCount } = await routes.onAnyReplica(target, (node) =>
+        calls.call(node, 'survey', { group: BigInt(target.group) }, signal),
+      );
+      const unfinished = (lack: string): TowpathError =>
+        new TowpathError(
+          'RESTORE_UNFINISHED',
+          `${partitionName(target.topic.name, target.partition)} ${lack}. Run "towpath backup restore" again for the rest.`,
         );
 
-        if (stale) {
-          throw new TowpathError('NO_LEADER', `${name} has no leader. Check "towpath cluster health".`);
-        }
+      if (endOffset < wanted.endOffset) {
+        throw unfinished(`has reached offset ${endOffset} of ${wanted.endOffset}`);
+      }
 
-        if (endOffset < wanted) {
-          throw new TowpathError(
-            'RESTORE_UNFINISHED',
-            `${name} has reached offset ${endOffset} of ${wanted}. Run "towpath backup restore" again for the rest.`,
-          );
-        }
-      },
-    );
+      if (cursorCount < wanted.cursorCount) {
+        throw unfinished(`has ${cursorCount} of its ${wanted.cursorCount} cursors`);
+      }
+    });
   }
 
-  await Promise.all(
-    Object.entries(endOffsets).map(([group, wanted]) => turns.run(() => check(Number(group), wanted))),
-  );
+  await Promise.all(extents.map((extent) => turns.run(() => check(extent))));
 }

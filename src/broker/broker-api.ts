@@ -17,7 +17,7 @@ import { MAX_FETCH_WAIT_MS, ReadSession } from './read-session.js';
 const DEADLINE_MARGIN_MS = 200;
 
 /** Any other call counts as a change, and is audited. So is the export of a catalog, with which a backup begins. */
-const LOOKS = /^(get|list|explain|trace|locate|fetch|exportCursors|exportRecords)/;
+const LOOKS = /^(get|list|explain|trace|locate|fetch|exportCursors|exportBounds|exportRecords)/;
 
 /** These carry data, and are too many to audit. */
 const WRITES: readonly UnaryName[] = ['publish', 'importRecords', 'importCursors'];

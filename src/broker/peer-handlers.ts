@@ -4,7 +4,9 @@
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { endToWire } from '../base/log-end.js';
+import { restoreHasFinished } from '../metadata/decide-restore.js';
 import { pageOfProgress } from '../partition/cursor-page.js';
+import { boundsSince, markOf } from '../partition/log-mark.js';
 import type { Replica } from '../partition/replica.js';
 import type { CallHandlers } from '../peer/calls.js';
 import { scanBatch } from '../record/scan.js';
@@ -92,23 +94,40 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
   };
 }
 
-function backupHandlers({ metadata, replicas }: HandlerParts): Pick<CallHandlers, 'listProgress' | 'load'> {
+function backupHandlers({
+  metadata,
+  replicas,
+}: HandlerParts): Pick<CallHandlers, 'listProgress' | 'survey' | 'load'> {
   return {
-    async listProgress({ group, afterSubscriptionId }, signal) {
+    async listProgress({ group, afterSubscriptionId, earlierMark }, signal) {
       const replica = replicas.running(Number(group));
 
-      if ((await replica.reader.seek(undefined, signal)).isStale) {
-        throw replica.group.notLeading();
-      }
+      await boundsSince(replica, earlierMark, signal);
 
-      return pageOfProgress(replica.progress, afterSubscriptionId);
+      // The mark is taken after the page, so that no cursor is past it.
+      const page = pageOfProgress(replica.progress, afterSubscriptionId);
+
+      return { ...page, mark: await markOf(replica, signal) };
+    },
+
+    async survey({ group, earlierMark, wantsMark }, signal) {
+      const replica = replicas.running(Number(group));
+      const { startOffset, endOffset } = await boundsSince(replica, earlierMark, signal);
+
+      return {
+        startOffset: BigInt(startOffset),
+        endOffset: BigInt(endOffset),
+        mark: wantsMark ? await markOf(replica, signal) : undefined,
+        cursorCount: replica.progress.size,
+        replicaRun: replica.run,
+      };
     },
 
     async load(request) {
       const { appender } = replicas.running(Number(request.group));
 
       if (!metadata.state.isRestoring) {
-        throw new TowpathError('NOT_RESTORING', 'The restore has finished, and takes nothing more.');
+        throw restoreHasFinished();
       }
 
       return { endOffset: BigInt(await appender.load(request)) };

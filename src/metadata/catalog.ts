@@ -24,7 +24,7 @@ const MAX_CATALOG_BYTES = 10 * MIB;
 export interface ExportedCatalog {
   readonly bytes: Uint8Array;
   readonly topics: readonly TopicInfo[];
-  readonly subscriptionCount: number;
+  readonly subscriptionIds: number[];
 }
 
 /**
@@ -64,7 +64,7 @@ export function encodeCatalog(state: MetadataState, earlier = state): ExportedCa
     );
   }
 
-  return { bytes, topics, subscriptionCount: subscriptions.length };
+  return { bytes, topics, subscriptionIds: subscriptions.map(({ id }) => id) };
 }
 
 function withoutSessions(principal: StoredPrincipal): StoredPrincipal {

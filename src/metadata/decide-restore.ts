@@ -2,10 +2,9 @@
 
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
-import { quote, someOf, TowpathError } from '../base/error.js';
+import { quote, TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf } from '../base/ids.js';
 import { isReserved } from '../base/topic-name.js';
-import { HOUR_MS } from '../base/units.js';
 import {
   type MetadataSnapshot,
   PlacementSchema,
@@ -13,25 +12,19 @@ import {
   StoredRestoreSchema,
   type StoredTopic,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
-import { TopicSettingsSchema } from '../gen/towpath/v1/admin_pb.js';
 import type {
-  BeginImportRequest,
-  FinishImportRequest,
+  BeginRestoreRequest,
+  FinishRestoreRequest,
   PartitionExtent,
 } from '../gen/towpath/v1/backup_pb.js';
-import { AccessState, ADMIN } from './access-state.js';
+import { ADMIN } from './access-state.js';
 import { decodeCatalog } from './catalog.js';
 import type { Circumstances, Decision } from './decision.js';
-import { type Lineup, placePartitions } from './planner.js';
+import { checkIsEmpty } from './restore-emptiness.js';
+import { placeTopics } from './restore-placement.js';
+import { checkNoneExpires, oldestTimeMs, withRetention } from './restore-retention.js';
 import type { MetadataState, TopicInfo } from './state.js';
-import { deadLetterTopicName } from './subscription-info.js';
-import {
-  checkSettings,
-  defaultSettings,
-  settingsFromWire,
-  settingsToWire,
-  type TopicSettings,
-} from './topic-settings.js';
+import { settingsToWire, type TopicSettings } from './topic-settings.js';
 
 const MAX_BACKUP_ID_LENGTH = 64;
 
@@ -49,16 +42,35 @@ export function restorationOf({ restoration }: MetadataState, backupId: string):
   return restoration;
 }
 
-export function decideFinishImport({ state }: Circumstances, { backupId }: FinishImportRequest): Decision {
+export function restoreHasFinished(): TowpathError {
+  return new TowpathError('NOT_RESTORING', 'The restore has finished, and takes nothing more.');
+}
+
+/** Retention starts with this change, and records may have expired since the restore began. */
+export function decideFinishRestore(
+  { state, wallMs }: Circumstances,
+  { backupId, allowExpired }: FinishRestoreRequest,
+): Decision {
+  const { isFinished, extents } = restorationOf(state, backupId);
+
+  if (isFinished) {
+    return { subjectId: 0 };
+  }
+
+  if (!allowExpired) {
+    const topics = [...state.topicsById.values()];
+    const extentsOf = extentsByTopic(topics, Object.values(extents));
+
+    checkNoneExpires(state, topics, (topic) => wallMs - oldestTimeMs(extentsOf(topic)));
+  }
+
   const value = create(StoredRestoreSchema, { backupId, isFinished: true });
 
-  return restorationOf(state, backupId).isFinished
-    ? { subjectId: 0 }
-    : { subjectId: 0, change: { case: 'putRestore', value } };
+  return { subjectId: 0, change: { case: 'putRestore', value } };
 }
 
 /** A restore that is resumed is checked for expiry again, as time has passed, and may be given a longer retention. */
-export function decideBeginImport(circumstances: Circumstances, request: BeginImportRequest): Decision {
+export function decideBeginRestore(circumstances: Circumstances, request: BeginRestoreRequest): Decision {
   const { state, wallMs } = circumstances;
   const { backupId } = request;
   const resumes = state.isRestoring && state.restoration?.backupId === backupId;
@@ -78,7 +90,7 @@ export function decideBeginImport(circumstances: Circumstances, request: BeginIm
   const topics = [...source.topicsById.values()];
   const extentsOf = extentsByTopic(topics, request.extents);
   const ageOf = (topic: TopicInfo): number => wallMs - oldestTimeMs(extentsOf(topic));
-  const retained = topics.map((topic) => withRetention(topic, request, ageOf(topic)));
+  const retained = topics.map((topic) => withRetention(topic, request.minRetentionMs, ageOf(topic)));
 
   if (!request.allowExpired) {
     checkNoneExpires(source, retained, ageOf);
@@ -89,45 +101,6 @@ export function decideBeginImport(circumstances: Circumstances, request: BeginIm
     : filledFrom(circumstances, source, { backupId, topics: retained, extentsOf });
 
   return { subjectId: 0, change: { case: 'found', value } };
-}
-
-/** A node may still have a folder or a vote for any topic that there has been, so even a deleted one counts. */
-function checkIsEmpty(state: MetadataState, backupId: string): void {
-  const { restoration, access } = state;
-  const untouched = new AccessState();
-  const refuse = (cause: string, fix = 'Restore into nodes with empty data directories.'): never => {
-    throw new TowpathError('CLUSTER_NOT_EMPTY', `${cause} ${fix}`);
-  };
-
-  if (state.isRestoring) {
-    refuse(
-      `The restore of another backup, ${quote(restoration?.backupId ?? '')}, has not finished in this cluster.`,
-      'Run that one again, or restore into nodes with empty data directories.',
-    );
-  }
-
-  if (restoration?.backupId === backupId) {
-    refuse(
-      'This backup has already been restored into this cluster.',
-      'To begin again, use nodes with empty data directories.',
-    );
-  }
-
-  if (state.topicsById.size > 0) {
-    refuse('The cluster is not empty: it has topics.');
-  }
-
-  if (state.nextTopicId > 1) {
-    refuse('The cluster is not empty: it has had topics, whose ids cannot be used again.');
-  }
-
-  if (
-    access.nextPrincipalId > untouched.nextPrincipalId ||
-    access.roles.size > untouched.roles.size ||
-    access.allGrants.length > 0
-  ) {
-    refuse('The cluster is not empty: applications, users, roles or grants have been made in it.');
-  }
 }
 
 function extentsByTopic(topics: readonly TopicInfo[], extents: readonly PartitionExtent[]): ExtentsOf {
@@ -156,56 +129,6 @@ function extentsByTopic(topics: readonly TopicInfo[], extents: readonly Partitio
   return ({ id }) => present(byTopic.get(id), 'every topic has its extents');
 }
 
-/** Infinite if there are no records. */
-function oldestTimeMs(extents: readonly PartitionExtent[]): number {
-  const filled = extents.filter(({ startOffset, endOffset }) => startOffset < endOffset);
-
-  return Math.min(...filled.map(({ firstAppendTimeMs }) => Number(firstAppendTimeMs)));
-}
-
-/** Nobody can shorten the retention of dead letters again, so theirs is lengthened only if they need it. */
-function withRetention(topic: TopicInfo, request: BeginImportRequest, ageMs: number): TopicInfo {
-  const { name, settings } = topic;
-  const { retentionMs } = settingsFromWire(create(TopicSettingsSchema, { retentionMs: request.retentionMs }));
-
-  if (retentionMs === undefined) {
-    return topic;
-  }
-
-  checkSettings({ ...defaultSettings(1), retentionMs });
-
-  return retentionMs <= settings.retentionMs || (isReserved(name) && ageMs < settings.retentionMs)
-    ? topic
-    : { ...topic, settings: { ...settings, retentionMs } };
-}
-
-function checkNoneExpires(
-  source: MetadataState,
-  topics: readonly TopicInfo[],
-  ageOf: (topic: TopicInfo) => number,
-): void {
-  const expiring = topics.filter((topic) => ageOf(topic) >= topic.settings.retentionMs);
-
-  if (expiring.length === 0) {
-    return;
-  }
-
-  const letterTitles = new Map(
-    [...source.subscriptionsById.values()].map(({ id, topic, name }) => [
-      deadLetterTopicName(id),
-      `the dead letters of ${quote(name)} on ${quote(topic)}`,
-    ]),
-  );
-  const titles = expiring.map(({ name }) => letterTitles.get(name) ?? quote(name));
-  const hours = Math.floor(Math.max(...expiring.map(ageOf)) / HOUR_MS) + 1;
-
-  throw new TowpathError(
-    'RECORDS_EXPIRED',
-    `Records of ${someOf(titles)} are past their retention, and would expire on arrival. ` +
-      `Keep them with a --retention above ${hours}h, or give them up with --allow-expired.`,
-  );
-}
-
 function storedOf({ stored, settings }: TopicInfo, changes: Partial<TopicSettings> = {}): StoredTopic {
   const topic = present(stored.topic, 'a stored topic has its description');
 
@@ -222,10 +145,10 @@ function filledFrom(
   const { clusterId, roster, served } = state.whole();
   const admin = state.access.existingUser(ADMIN);
   const access = catalog.access.snapshot();
-  const lineups = place(circumstances, topics);
-  const ends = topics
+  const lineups = placeTopics(circumstances, topics);
+  const extents = topics
     .flatMap(extentsOf)
-    .map(({ topicId, partition, endOffset }) => [groupIdOf(topicId, partition), endOffset] as const);
+    .map((extent) => [groupIdOf(extent.topicId, extent.partition), extent] as const);
 
   const restored = (topic: TopicInfo): StoredTopic => {
     const own = present(lineups.get(topic.id), 'every topic has been placed');
@@ -250,30 +173,6 @@ function filledFrom(
       ...access,
       putPrincipals: access.putPrincipals.map((one) => (one.name === ADMIN ? admin : one)),
     },
-    restore: create(StoredRestoreSchema, { backupId, endOffsets: Object.fromEntries(ends) }),
+    restore: create(StoredRestoreSchema, { backupId, extents: Object.fromEntries(extents) }),
   };
-}
-
-/** By topic id. Topics with as many replicas are placed in one go, as each go counts all that came before. */
-function place({ state, isUp }: Circumstances, topics: readonly TopicInfo[]): Map<number, Lineup[]> {
-  const nodes = state.activeNodes;
-  const replicasOf = ({ settings }: TopicInfo): number => Math.min(settings.replicas, nodes.length);
-  const placed = new Map<number, Lineup[]>();
-
-  if (nodes.length === 0) {
-    throw new TowpathError('UNAVAILABLE', 'The cluster has no active node yet. Try again.');
-  }
-
-  for (const replicas of new Set(topics.map(replicasOf))) {
-    const alike = topics.filter((topic) => replicasOf(topic) === replicas);
-    const count = alike.reduce((total, { settings }) => total + settings.partitions, 0);
-    const clusterPlacements = [...placed.values()].flat();
-    const lineups = [
-      ...placePartitions({ nodes, isUp, clusterPlacements, topicPlacements: [], count, replicas }),
-    ];
-
-    alike.forEach(({ id, settings }) => placed.set(id, lineups.splice(0, settings.partitions)));
-  }
-
-  return placed;
 }

@@ -4,7 +4,7 @@ import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import { decideAccess } from './decide-access.js';
 import { decideCluster, decideRegistration } from './decide-cluster.js';
 import { decideRegrouping } from './decide-members.js';
-import { decideBeginImport, decideFinishImport } from './decide-restore.js';
+import { decideBeginRestore, decideFinishRestore } from './decide-restore.js';
 import { decideFinishedMove, decideSubscription } from './decide-subscription.js';
 import { decideCreate, decideDeadLetters, decideDelete, decideUpdate } from './decide-topic.js';
 import { type Circumstances, type Decision, unknownChange } from './decision.js';
@@ -14,8 +14,8 @@ const ALLOWED_IN_RESTORE: readonly ChangeRequest['change']['case'][] = [
   'registerNode',
   'cluster',
   'access',
-  'beginImport',
-  'finishImport',
+  'beginRestore',
+  'finishRestore',
 ];
 
 export function decide(circumstances: Circumstances, { change }: ChangeRequest): Decision {
@@ -44,10 +44,10 @@ export function decide(circumstances: Circumstances, { change }: ChangeRequest):
       return decideDeadLetters(circumstances, change.value);
     case 'access':
       return { subjectId: 0, access: decideAccess(circumstances, change.value) };
-    case 'beginImport':
-      return decideBeginImport(circumstances, change.value);
-    case 'finishImport':
-      return decideFinishImport(circumstances, change.value);
+    case 'beginRestore':
+      return decideBeginRestore(circumstances, change.value);
+    case 'finishRestore':
+      return decideFinishRestore(circumstances, change.value);
     case undefined:
       throw unknownChange();
   }

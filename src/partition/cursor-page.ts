@@ -3,16 +3,21 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { RangeSet } from '../base/range-set.js';
-import { MIB } from '../base/units.js';
+import { formatSize, MIB } from '../base/units.js';
 import { type CursorPage, CursorPageSchema } from '../gen/towpath/internal/v1/backup_pb.js';
 import { type ProgressChange, ProgressChangeSchema } from '../gen/towpath/internal/v1/partition_pb.js';
 import { Progress } from './progress.js';
 
 const VERSION = 1;
 
-/** A page ends with the subscription that takes it past this. */
-const PAGE_BYTES = 1.5 * MIB;
+/** Only a page with one subscription is larger. */
+const PAGE_BYTES = 2 * MIB;
+
+/** An import takes no more, so an export must give no more. */
 const MAX_PAGE_BYTES = 4 * MIB;
+
+/** Above what a page adds to one subscription's progress: a version, a tag and a length. */
+const ENVELOPE_BYTES = 8;
 
 export function pageOfProgress(
   all: ReadonlyMap<number, Progress>,
@@ -23,14 +28,23 @@ export function pageOfProgress(
   let bytes = 0;
 
   for (const [id, progress] of rest) {
-    if (bytes >= PAGE_BYTES) {
+    const whole = progress.toChange(id);
+
+    bytes += toBinary(ProgressChangeSchema, whole).length + ENVELOPE_BYTES;
+
+    if (bytes > PAGE_BYTES && subscriptions.length > 0) {
       break;
     }
 
-    const whole = progress.toChange(id);
+    if (bytes > MAX_PAGE_BYTES) {
+      throw new TowpathError(
+        'LIMIT_REACHED',
+        `The progress of the subscription with the id ${id} takes ${bytes} bytes in one partition, and a backup ` +
+          `can hold ${formatSize(MAX_PAGE_BYTES)} of it. Let it work off its retries, or seek it, and try again.`,
+      );
+    }
 
     subscriptions.push(whole);
-    bytes += toBinary(ProgressChangeSchema, whole).length;
   }
 
   return { subscriptions, hasMore: subscriptions.length < rest.length };

@@ -208,11 +208,12 @@ export const methods = {
   listAuditEntries: plain(access.listAuditEntries),
   exportCatalog: plain(backup.exportCatalog),
   exportCursors: plain(backup.exportCursors),
+  exportBounds: plain(backup.exportBounds),
   exportRecords: plain(backup.exportRecords),
-  beginImport: plain(backup.beginImport),
+  beginRestore: plain(backup.beginRestore),
   importRecords: plain(backup.importRecords),
   importCursors: plain(backup.importCursors),
-  finishImport: plain(backup.finishImport),
+  finishRestore: plain(backup.finishRestore),
 };
 
 export type MethodName = keyof typeof methods;

@@ -9,13 +9,16 @@ import { WireReader } from './wire.js';
 /** Above every limit on records or batches in a request, whose own errors say more. */
 const MAX_FIELDS = 20_000;
 
-/** An import begins by naming each partition: 10,000 at most, and two for each subscription's dead letters. */
-const MAX_BEGIN_IMPORT_FIELDS = 32_000;
+/** A restore begins by naming each partition: 10,000 at most, and two for each subscription's dead letters. */
+const MAX_BEGIN_RESTORE_FIELDS = 32_000;
 export const MAX_PLAIN_REQUEST_BYTES = 256 * KIB;
+
+/** In one `ImportRecords`, and so in one frame of a backup's file. */
+export const MAX_IMPORT_BATCHES = 4096;
 
 const BACKUP_PARTS = [
   methods.exportCatalog,
-  methods.beginImport,
+  methods.beginRestore,
   methods.importRecords,
   methods.importCursors,
 ];
@@ -34,7 +37,7 @@ export function checkRequestBounds(method: Method<unknown, unknown>, bytes: Uint
     );
   }
 
-  const maxFields = method === methods.beginImport ? MAX_BEGIN_IMPORT_FIELDS : MAX_FIELDS;
+  const maxFields = method === methods.beginRestore ? MAX_BEGIN_RESTORE_FIELDS : MAX_FIELDS;
   const reader = new WireReader(bytes);
 
   for (let fields = 1; reader.position < bytes.length; fields += 1) {

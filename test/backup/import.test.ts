@@ -48,12 +48,12 @@ test('an interrupted restore shows, keeps the cluster closed, and is resumed', a
 
     const { backupId } = cluster.states[0].restoration;
 
-    await t.rejects(s.calls()('finishImport', { backupId }), { message: /has reached offset 4 of 12/ });
+    await t.rejects(s.calls()('finishRestore', { backupId }), { message: /has reached offset 4 of 12/ });
     await t.rejects(s.restore(saved.other), { reason: 'CLUSTER_NOT_EMPTY', message: /another backup/ });
     await t.rejects(s.restore(saved.folder), { reason: 'RECORDS_EXPIRED' });
 
     await s.restore(saved.folder, {
-      retentionMs: Infinity,
+      minRetentionMs: Infinity,
       meddle: (_, { batches = [] }) => imported.push(...batches),
     });
     t.equal(imported.length, 8, 'only what was missing is sent');
@@ -85,10 +85,10 @@ test('what does not fit is refused, a repeat changes nothing, and the replica li
     let first;
 
     await t.rejects(
-      call('beginImport', { backupId: 'b', catalog: Buffer.from('junk') }),
+      call('beginRestore', { backupId: 'b', catalog: Buffer.from('junk') }),
       invalid(/cannot be read/),
     );
-    await t.rejects(call('beginImport', { backupId: 'b', catalog: Buffer.of(8, 2) }), invalid(/version 2/));
+    await t.rejects(call('beginRestore', { backupId: 'b', catalog: Buffer.of(8, 2) }), invalid(/version 2/));
     await t.rejects(call('importRecords', { backupId: 'b' }), { reason: 'NOT_RESTORING' });
     await t.rejects(
       s.restore(saved.folder, {
@@ -100,7 +100,7 @@ test('what does not fit is refused, a repeat changes nothing, and the replica li
         },
       }),
     );
-    await t.rejects(call('beginImport', { ...begin, extents: [] }), invalid(/no valid extent/));
+    await t.rejects(call('beginRestore', { ...begin, extents: [] }), invalid(/no valid extent/));
 
     const batch = toBinary(
       RecordBatchSchema,

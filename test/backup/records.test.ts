@@ -35,6 +35,7 @@ test('three nodes go into one, with ids, offsets, times and settings, through th
 
   await inCluster({ nodes: 1 }, async (s) => {
     await s.restore(saved.folder);
+    t.match(s.warnings, [/shrank to fit the cluster: "orders" from 3 to 1, "bulk" from 3 to 1\./]);
     t.strictSame([await s.contents(), await s.contents('bulk')], saved.contents);
     t.match(await s.admin.describeTopic('orders'), {
       description: 'Orders',
@@ -165,7 +166,7 @@ test('a backup fails rather than copy what may be stale, and leaves no manifest'
     await s.cluster.sleep(5000);
     t.match(await s.contents(), { length: 1 }, 'an ordinary read is served');
     await t.rejects(s.backUp(undefined, folder), { message: /has no leader/ });
-    await t.rejects(s.calls()('exportRecords', { topicId: 1 }), { message: /could be stale/ });
+    await t.rejects(s.calls()('exportBounds', { topicId: 1 }), { message: /could be stale/ });
     t.notOk(folder.files.has('manifest'));
   });
 });
@@ -183,10 +184,10 @@ test('records that would expire on arrival are refused, unless they are kept or 
 
   await inCluster(later, async (s) => {
     await t.rejects(s.restore(folder), refusal);
-    await t.rejects(s.restore(folder, { retentionMs: 2 * HOUR_MS }), refusal);
+    await t.rejects(s.restore(folder, { minRetentionMs: 2 * HOUR_MS }), refusal);
     t.strictSame(await s.admin.listTopics(), []);
 
-    await s.restore(folder, { retentionMs: 5 * HOUR_MS });
+    await s.restore(folder, { minRetentionMs: 5 * HOUR_MS });
     t.match(await s.contents(), { length: 1 });
     t.match(await s.admin.listTopics(), [{ retentionMs: 72 * HOUR_MS }, { retentionMs: 5 * HOUR_MS }]);
   });

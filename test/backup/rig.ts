@@ -13,6 +13,8 @@ export class MemoryFolder {
     return `backup/${name}`;
   }
 
+  async checkExists() {}
+
   async open(name) {
     const bytes = this.files.get(name);
     let position = 0;
@@ -66,7 +68,9 @@ export class BackupStory extends Story {
   }
 
   restore(folder, { meddle = undefined as Meddler | undefined, ...options } = {}) {
-    return restoreBackup({ folder, call: this.calls(meddle), meter: new Meter() }, options);
+    const warn = (text) => this.warnings.push(text);
+
+    return restoreBackup({ folder, warn, call: this.calls(meddle), meter: new Meter() }, options);
   }
 
   calls(meddle: Meddler = () => {}) {

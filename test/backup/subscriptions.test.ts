@@ -201,7 +201,7 @@ test('tokens, passwords, grants and signing secrets go on, and sessions do not',
 
     t.strictSame(
       audited.flatMap((line) => /"action":"(\w+)"/.exec(line)?.[1] ?? []),
-      ['BeginImport', 'FinishImport', 'ExportCatalog', 'ExportCatalog'],
+      ['BeginRestore', 'FinishRestore', 'ExportCatalog', 'ExportCatalog'],
     );
     t.notMatch(audited.join(), /\\"(catalog|earlierCatalog|extents)/);
 

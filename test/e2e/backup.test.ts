@@ -67,7 +67,14 @@ test('a backup taken under load restores into a fresh node, where a group resume
   await client.close();
   await consuming;
   t.match(created, { code: 0, stderr: '' });
-  t.match(JSON.parse(created.stdout), { directory, topics: 2, partitions: PARTITIONS + 1, subscriptions: 1 });
+  t.match(JSON.parse(created.stdout), {
+    directory,
+    topicCount: 2,
+    partitionCount: PARTITIONS + 1,
+    subscriptionCount: 1,
+    deadLetterCount: 0,
+    lostToRetentionCount: 0,
+  });
 
   await t.test('it is private, and is never written over', async (t) => {
     const modeOf = (name) => statSync(join(directory, name)).mode & 0o777;
@@ -86,6 +93,7 @@ test('a backup taken under load restores into a fresh node, where a group resume
     watcher.close();
     t.notOk(existsSync(join(cut, 'manifest')));
     failsWith(t, await run(t, ['backup', 'verify', cut]), 1, /interrupted/);
+    failsWith(t, await run(t, ['backup', 'verify', join(root, 'absent')]), 1, /There is no directory/);
   });
 
   await source.close();
@@ -113,7 +121,10 @@ test('a backup taken under load restores into a fresh node, where a group resume
 
     t.equal(health.code, 1);
     t.match(health.stdout + health.stderr, /being restored/);
-    t.match(await atTarget(['backup', 'restore', directory]), { code: 0, stderr: /^Restored 2 topics/ });
+    t.match(await atTarget(['backup', 'restore', directory]), {
+      code: 0,
+      stderr: /"orders" from 3 to 1.*\nRestored 2 topics/,
+    });
   });
 
   const restored = await target.connect();

@@ -33,9 +33,14 @@ async function run(
       : error;
   });
   const summary = summaryOf(manifest);
+  const { lostToRetentionCount } = summary;
   const contents =
-    `${countOf(summary.topics, 'topic')}, ${countOf(summary.messages, 'message')} and ` +
-    `${countOf(summary.subscriptions, 'subscription')} as of ${summary.createTime.toISOString()}`;
+    `${countOf(summary.topicCount, 'topic')}, ${countOf(summary.messageCount, 'message')}, ` +
+    `${countOf(summary.subscriptionCount, 'subscription')} and ${countOf(summary.deadLetterCount, 'dead letter')} ` +
+    `as of ${summary.createTime.toISOString()}` +
+    (lostToRetentionCount > 0
+      ? ` (retention took ${countOf(lostToRetentionCount, 'record')} during the backup)`
+      : '');
 
   await report(wantsJson(command), { directory, ...summary }, sentenceOf(contents));
 }
@@ -81,8 +86,8 @@ export function restore(
     (meter) =>
       withSession(command, ({ client }) =>
         restoreBackup(
-          { call: callsOf(client), folder: new DiskFolder(directory), meter },
-          { retentionMs: retention === 'forever' ? Infinity : retention, allowExpired },
+          { call: callsOf(client), folder: new DiskFolder(directory), meter, warn: printWarning },
+          { minRetentionMs: retention === 'forever' ? Infinity : retention, allowExpired },
         ),
       ),
   );

@@ -1,6 +1,6 @@
 // The directory that a backup is in. It holds secrets, so only its owner may look.
 
-import { chmod, mkdir, open, readdir, rename, rm } from 'node:fs/promises';
+import { chmod, mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { quote, TowpathError } from '../../base/error.js';
 
@@ -21,6 +21,9 @@ export interface Sink {
 export interface Folder {
   /** How errors speak of a file. */
   pathOf(name: string): string;
+
+  /** Throws if the directory itself is missing. */
+  checkExists(): Promise<void>;
 
   /** Nothing if there is no such file. */
   open(name: string): Promise<Source | undefined>;
@@ -64,6 +67,19 @@ export class DiskFolder implements Folder {
 
   pathOf(name: string): string {
     return join(this.root, name);
+  }
+
+  async checkExists(): Promise<void> {
+    const found = await stat(this.root).catch((error: NodeJS.ErrnoException) =>
+      error.code === 'ENOENT' ? undefined : Promise.reject(error),
+    );
+
+    if (!found?.isDirectory()) {
+      throw new TowpathError(
+        'INVALID_ARGUMENT',
+        `There is no directory ${quote(this.root)}. Check the path.`,
+      );
+    }
   }
 
   async open(name: string): Promise<Source | undefined> {

@@ -24,10 +24,16 @@ export interface Summary {
   readonly createTime: Date;
 
   /** These three leave out dead letters. */
-  readonly topics: number;
-  readonly partitions: number;
-  readonly messages: number;
-  readonly subscriptions: number;
+  readonly topicCount: number;
+  readonly partitionCount: number;
+  readonly messageCount: number;
+  readonly subscriptionCount: number;
+
+  /** The records in the logs of dead letters and of redrives. */
+  readonly deadLetterCount: number;
+
+  /** Records that retention took while the backup was being taken, and that it lacks. */
+  readonly lostToRetentionCount: number;
 
   /** Of the files that the manifest names. */
   readonly bytes: number;
@@ -39,6 +45,8 @@ export async function writeManifest(folder: Folder, manifest: Manifest): Promise
 }
 
 export async function readManifest(folder: Folder): Promise<Manifest> {
+  await folder.checkExists();
+
   const path = folder.pathOf(NAME);
   const source = await folder.open(NAME);
   let manifest: Manifest | undefined;
@@ -90,21 +98,30 @@ export function bytesOf(manifest: Manifest): number {
   return filesOf(manifest).reduce((total, { size }) => total + Number(size), 0);
 }
 
+function recordCountOf(extents: readonly PartitionExtent[]): number {
+  return extents.reduce((total, { startOffset, endOffset }) => total + Number(endOffset - startOffset), 0);
+}
+
 export function summaryOf(manifest: Manifest): Summary {
-  const topicIds = new Set(manifest.topics.filter(({ deadLetters }) => !deadLetters).map(({ id }) => id));
-  const extents = manifest.partitions.map(extentOf).filter(({ topicId }) => topicIds.has(topicId));
+  const topicIds = new Set(
+    manifest.topics.filter(({ holdsDeadLetters }) => !holdsDeadLetters).map(({ id }) => id),
+  );
+  const all = manifest.partitions.map(extentOf);
+  const extents = all.filter(({ topicId }) => topicIds.has(topicId));
 
   return {
     backupId: manifest.backupId,
     clusterId: manifest.clusterId,
     createTime: new Date(Number(manifest.createTimeMs)),
-    topics: topicIds.size,
-    partitions: extents.length,
-    messages: extents.reduce(
-      (total, { startOffset, endOffset }) => total + Number(endOffset - startOffset),
+    topicCount: topicIds.size,
+    partitionCount: extents.length,
+    messageCount: recordCountOf(extents),
+    subscriptionCount: manifest.subscriptionCount,
+    deadLetterCount: recordCountOf(all) - recordCountOf(extents),
+    lostToRetentionCount: manifest.partitions.reduce(
+      (total, one) => total + Number(one.lostToRetentionCount),
       0,
     ),
-    subscriptions: manifest.subscriptionCount,
     bytes: bytesOf(manifest),
   };
 }

@@ -1,11 +1,13 @@
 // Restores a backup into an empty cluster. The cluster knows how far it has come, so running it again resumes it.
 
 import { fromBinary } from '@bufbuild/protobuf';
+import { quote } from '../../base/error.js';
 import {
   type BackupPartition,
   type Manifest,
   RecordPageSchema,
 } from '../../gen/towpath/internal/v1/backup_pb.js';
+import type { ExportedTopic } from '../../gen/towpath/v1/backup_pb.js';
 import type { Folder } from './folder.js';
 import { framesOf } from './frames.js';
 import { type Call, inParallel, type Meter, PARTITIONS_AT_ONCE } from './job.js';
@@ -16,17 +18,18 @@ export interface RestoreParts {
   readonly call: Call;
   readonly folder: Folder;
   readonly meter: Meter;
+  readonly warn: (text: string) => void;
 }
 
 export interface RestoreOptions {
   /** For the topics that have a shorter one. May be infinite. */
-  readonly retentionMs?: number | undefined;
+  readonly minRetentionMs?: number | undefined;
   readonly allowExpired?: boolean | undefined;
 }
 
 export async function restoreBackup(
   parts: RestoreParts,
-  { retentionMs, allowExpired }: RestoreOptions = {},
+  { minRetentionMs, allowExpired }: RestoreOptions = {},
 ): Promise<Manifest> {
   const { call, folder, meter } = parts;
   const manifest = await verifyBackup(folder, meter);
@@ -38,19 +41,43 @@ export async function restoreBackup(
   }
 
   meter.begin('Restoring', bytesOf(manifest));
-  await call('beginImport', {
+
+  const { topics } = await call('beginRestore', {
     backupId,
     catalog: Buffer.concat(catalog),
     extents: partitions.map(extentOf),
-    retentionMs: retentionMs === undefined ? undefined : BigInt(retentionMs === Infinity ? -1 : retentionMs),
+    minRetentionMs:
+      minRetentionMs === undefined ? undefined : BigInt(minRetentionMs === Infinity ? -1 : minRetentionMs),
     allowExpired,
   });
+
   await inParallel(partitions, PARTITIONS_AT_ONCE, (partition, hasFailed) =>
     restorePartition(parts, backupId, partition, hasFailed),
   );
-  await call('finishImport', { backupId });
+  await call('finishRestore', { backupId, allowExpired });
+  warnOfFewerReplicas(parts, manifest.topics, topics);
 
   return manifest;
+}
+
+function warnOfFewerReplicas(
+  { warn }: RestoreParts,
+  saved: readonly ExportedTopic[],
+  restored: readonly ExportedTopic[],
+): void {
+  const counts = new Map(restored.map(({ id, replicaCount }) => [id, replicaCount]));
+  const shrunk = saved.flatMap(({ id, name, replicaCount }) => {
+    const count = counts.get(id) ?? replicaCount;
+
+    return count < replicaCount ? [`${quote(name)} from ${replicaCount} to ${count}`] : [];
+  });
+
+  if (shrunk.length > 0) {
+    warn(
+      `Replica counts shrank to fit the cluster: ${shrunk.join(', ')}. ` +
+        'Once it has more nodes, raise them with "towpath topic alter -r".',
+    );
+  }
 }
 
 async function restorePartition(

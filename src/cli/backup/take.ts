@@ -7,9 +7,11 @@
 //   4. The end of every log, and then of all dead letters. So each cursor lies within its log, and each copy is in.
 //   5. The records up to those ends.
 //
+// From step 2 on, each call carries the log's mark from the one before, and fails if the log has lost records.
 // If a topic is deleted meanwhile, it goes back to step 3 and keeps what it has of the others.
 
 import { create, toBinary } from '@bufbuild/protobuf';
+import { present } from '../../base/assert.js';
 import { quote, someOf, TowpathError } from '../../base/error.js';
 import { randomId } from '../../base/ids.js';
 import type { Env } from '../../env/env.js';
@@ -21,17 +23,20 @@ import {
   ManifestSchema,
   RecordPageSchema,
 } from '../../gen/towpath/internal/v1/backup_pb.js';
-import type { ExportCatalogResponse, ExportedTopic } from '../../gen/towpath/v1/backup_pb.js';
+import type {
+  ExportBoundsResponse,
+  ExportCatalogResponse,
+  ExportedTopic,
+  LogMark,
+} from '../../gen/towpath/v1/backup_pb.js';
+import { MAX_IMPORT_BATCHES } from '../../record/request-bounds.js';
 import type { Folder } from './folder.js';
 import { FrameWriter } from './frames.js';
 import { type Call, inParallel, type Meter, PARTITIONS_AT_ONCE } from './job.js';
-import { writeManifest } from './manifest.js';
+import { extentOf, writeManifest } from './manifest.js';
 
 const MAX_ROUNDS = 10;
 const QUESTIONS_AT_ONCE = 16;
-
-/** As many as one import takes. */
-const MAX_FRAME_BATCHES = 4096;
 
 export interface TakeParts extends Pick<Env, 'clock' | 'random'> {
   readonly call: Call;
@@ -47,9 +52,15 @@ interface Slot {
   readonly place: { readonly topicId: number; readonly partition: number };
 }
 
+interface Cursors {
+  readonly file: BackupFile | undefined;
+  readonly subscriptionIds: readonly number[];
+  readonly mark: LogMark | undefined;
+}
+
 function slotsOf({ topics }: ExportCatalogResponse): Slot[] {
   return topics.flatMap((topic) =>
-    Array.from({ length: topic.partitions }, (_, partition) => ({
+    Array.from({ length: topic.partitionCount }, (_, partition) => ({
       key: `${topic.id}-${partition}`,
       topic,
       place: { topicId: topic.id, partition },
@@ -63,15 +74,14 @@ export function takeBackup(parts: TakeParts): Promise<Manifest> {
 
 class Taking {
   /** All three by a slot's key. */
-  private readonly cursors = new Map<string, BackupFile | undefined>();
-  private readonly ends = new Map<string, bigint>();
+  private readonly cursors = new Map<string, Cursors>();
+  private readonly bounds = new Map<string, ExportBoundsResponse>();
   private readonly copied = new Map<string, BackupPartition>();
-  private readonly overtakenTopics = new Set<string>();
 
   constructor(private readonly parts: TakeParts) {}
 
   async run(): Promise<Manifest> {
-    const { clock, random, call, folder, meter, warn } = this.parts;
+    const { clock, random, call, folder, meter } = this.parts;
     const createTimeMs = BigInt(clock.wallMs());
     const first = await call('exportCatalog', {});
 
@@ -88,26 +98,41 @@ class Taking {
       }
     }
 
+    const subscriptionIds = new Set(last.subscriptionIds);
     const manifest = create(ManifestSchema, {
       backupId: randomId(random),
       clusterId: last.clusterId,
       createTimeMs,
       catalog: await FrameWriter.fill(folder, 'catalog', (writer) => writer.add(last.catalog)),
       topics: last.topics,
-      subscriptionCount: last.subscriptionCount,
-      partitions: [...kept].flatMap((key) => this.copied.get(key) ?? []),
+      subscriptionCount: subscriptionIds.size,
+      partitions: [...kept].map((key) => this.withCursors(key, subscriptionIds)),
     });
 
     await writeManifest(folder, manifest);
-
-    if (this.overtakenTopics.size > 0) {
-      warn(
-        `Retention overtook the backup in ${someOf([...this.overtakenTopics].map(quote))}. ` +
-          'It has only the records that were left.',
-      );
-    }
+    this.warnOfRetention(slotsOf(last));
 
     return manifest;
+  }
+
+  /** A restore passes over the cursors of subscriptions that the catalog lacks, so those are not counted. */
+  private withCursors(key: string, inCatalog: ReadonlySet<number>): BackupPartition {
+    const copied = present(this.copied.get(key), 'every partition of the last catalog has been copied');
+    const cursors = this.cursors.get(key);
+    const cursorCount = cursors?.subscriptionIds.filter((id) => inCatalog.has(id)).length ?? 0;
+
+    return { ...copied, cursors: cursors?.file, extent: { ...extentOf(copied), cursorCount } };
+  }
+
+  private warnOfRetention(slots: readonly Slot[]): void {
+    const overtaken = slots.filter(({ key }) => this.copied.get(key)?.lostToRetentionCount);
+    const names = new Set(overtaken.map(({ topic }) => quote(topic.name)));
+
+    if (names.size > 0) {
+      this.parts.warn(
+        `Retention overtook the backup in ${someOf([...names])}. It has only the records that were left.`,
+      );
+    }
   }
 
   /** Resolves with a catalog of which every partition has been copied. */
@@ -118,15 +143,17 @@ class Taking {
       const latest = await call('exportCatalog', { earlierCatalog: first.catalog });
       const due = slotsOf(latest).filter(({ key }) => !this.copied.has(key));
 
-      for (const deadLetters of [false, true]) {
-        const slots = due.filter(({ topic }) => topic.deadLetters === deadLetters);
+      for (const holdsDeadLetters of [false, true]) {
+        const slots = due.filter(({ topic }) => topic.holdsDeadLetters === holdsDeadLetters);
 
         await this.forEach(slots, QUESTIONS_AT_ONCE, async ({ key, place }) => {
-          this.ends.set(key, (await call('exportRecords', place)).endOffset);
+          const earlierMark = this.cursors.get(key)?.mark;
+
+          this.bounds.set(key, await call('exportBounds', { ...place, earlierMark }));
         });
       }
 
-      const ended = due.filter(({ key }) => this.ends.has(key));
+      const ended = due.filter(({ key }) => this.bounds.has(key));
 
       meter.begin('Copying records', ended.length);
       await this.forEach(ended, PARTITIONS_AT_ONCE, (slot, hasFailed) => this.copyRecords(slot, hasFailed));
@@ -156,49 +183,54 @@ class Taking {
 
   private async copyCursors({ key, place }: Slot): Promise<void> {
     const { call, folder, meter } = this.parts;
+    const subscriptionIds: number[] = [];
+    let mark: LogMark | undefined;
+
     const file = await FrameWriter.fill(folder, `${key}.cursors`, async (writer) => {
       let pageToken = '';
 
       do {
-        const { cursors, nextPageToken } = await call('exportCursors', { ...place, pageToken });
+        const page = await call('exportCursors', { ...place, pageToken, earlierMark: mark });
 
-        if (cursors.length > 0) {
-          await writer.add(cursors);
+        if (page.cursors.length > 0) {
+          await writer.add(page.cursors);
         }
 
-        pageToken = nextPageToken;
+        subscriptionIds.push(...page.subscriptionIds);
+        mark = page.mark;
+        pageToken = page.nextPageToken;
       } while (pageToken !== '');
     });
 
-    this.cursors.set(key, file);
+    this.cursors.set(key, { file, subscriptionIds, mark });
     meter.advance(1);
   }
 
-  private async copyRecords({ key, topic, place }: Slot, hasFailed: () => boolean): Promise<void> {
+  private async copyRecords({ key, place }: Slot, hasFailed: () => boolean): Promise<void> {
     const { call, folder, meter } = this.parts;
-    const endOffset = this.ends.get(key) ?? 0n;
-    const extent = { ...place, startOffset: endOffset, endOffset, firstAppendTimeMs: 0n };
+    const { startOffset, mark } = present(this.bounds.get(key), 'a partition is copied within its bounds');
+    const { endOffset } = present(mark, 'bounds have their mark');
+    const extent = { ...place, startOffset, endOffset, firstAppendTimeMs: 0n };
     let shareDone = 0;
 
     const records = await FrameWriter.fill(folder, `${key}.records`, async (writer) => {
-      for (let offset = 0n; offset < endOffset && !hasFailed();) {
-        const { batches } = await call('exportRecords', { ...place, offset, endOffset });
+      for (let offset = startOffset; offset < endOffset && !hasFailed();) {
+        const { batches } = await call('exportRecords', { ...place, offset, mark });
         const [first, last] = [batches[0], batches.at(-1)];
         const pageStart = first?.baseOffset ?? endOffset;
 
         // A log has no gaps. All that lies before one is older than what retention took, and gone from the cluster too.
-        if (offset > 0n && pageStart > offset) {
-          this.overtakenTopics.add(topic.name);
+        if (pageStart > offset) {
           await writer.discard();
         }
 
-        if (offset === 0n || pageStart > offset) {
+        if (offset === startOffset || pageStart > offset) {
           extent.startOffset = pageStart;
           extent.firstAppendTimeMs = first?.appendTimeMs ?? 0n;
         }
 
-        for (let from = 0; from < batches.length; from += MAX_FRAME_BATCHES) {
-          const page = create(RecordPageSchema, { batches: batches.slice(from, from + MAX_FRAME_BATCHES) });
+        for (let from = 0; from < batches.length; from += MAX_IMPORT_BATCHES) {
+          const page = create(RecordPageSchema, { batches: batches.slice(from, from + MAX_IMPORT_BATCHES) });
 
           await writer.add(toBinary(RecordPageSchema, page));
         }
@@ -213,7 +245,9 @@ class Taking {
       }
     });
 
+    const lostToRetentionCount = extent.startOffset - startOffset;
+
     meter.advance(1 - shareDone);
-    this.copied.set(key, create(BackupPartitionSchema, { extent, records, cursors: this.cursors.get(key) }));
+    this.copied.set(key, create(BackupPartitionSchema, { extent, records, lostToRetentionCount }));
   }
 }

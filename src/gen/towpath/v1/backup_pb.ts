@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/backup.proto.
  */
 export const file_towpath_v1_backup: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2JhY2t1cC5wcm90bxIKdG93cGF0aC52MSIvChRFeHBvcnRDYXRhbG9nUmVxdWVzdBIXCg9lYXJsaWVyX2NhdGFsb2cYASABKAwigwEKFUV4cG9ydENhdGFsb2dSZXNwb25zZRIPCgdjYXRhbG9nGAEgASgMEhIKCmNsdXN0ZXJfaWQYAiABKAkSKQoGdG9waWNzGAMgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljEhoKEnN1YnNjcmlwdGlvbl9jb3VudBgEIAEoDSJTCg1FeHBvcnRlZFRvcGljEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSEgoKcGFydGl0aW9ucxgDIAEoDRIUCgxkZWFkX2xldHRlcnMYBCABKAgiTwoURXhwb3J0Q3Vyc29yc1JlcXVlc3QSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkiQQoVRXhwb3J0Q3Vyc29yc1Jlc3BvbnNlEg8KB2N1cnNvcnMYASABKAwSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIl8KFEV4cG9ydFJlY29yZHNSZXF1ZXN0EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRIOCgZvZmZzZXQYAyABKAQSEgoKZW5kX29mZnNldBgEIAEoBCJVChVFeHBvcnRSZWNvcmRzUmVzcG9uc2USKAoHYmF0Y2hlcxgBIAMoCzIXLnRvd3BhdGgudjEuQmFja3VwQmF0Y2gSEgoKZW5kX29mZnNldBgCIAEoBCJfCgtCYWNrdXBCYXRjaBITCgtiYXNlX29mZnNldBgBIAEoBBIUCgxyZWNvcmRfY291bnQYAiABKA0SFgoOYXBwZW5kX3RpbWVfbXMYAyABKAMSDQoFYmF0Y2gYBCABKAwiqQEKEkJlZ2luSW1wb3J0UmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSDwoHY2F0YWxvZxgCIAEoDBIsCgdleHRlbnRzGAMgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25FeHRlbnQSGQoMcmV0ZW50aW9uX21zGAQgASgDSACIAQESFQoNYWxsb3dfZXhwaXJlZBgFIAEoCEIPCg1fcmV0ZW50aW9uX21zIn4KD1BhcnRpdGlvbkV4dGVudBIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SFAoMc3RhcnRfb2Zmc2V0GAMgASgEEhIKCmVuZF9vZmZzZXQYBCABKAQSHAoUZmlyc3RfYXBwZW5kX3RpbWVfbXMYBSABKAMiFQoTQmVnaW5JbXBvcnRSZXNwb25zZSJ4ChRJbXBvcnRSZWNvcmRzUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSEAoIdG9waWNfaWQYAiABKA0SEQoJcGFydGl0aW9uGAMgASgNEigKB2JhdGNoZXMYBCADKAsyFy50b3dwYXRoLnYxLkJhY2t1cEJhdGNoIisKFUltcG9ydFJlY29yZHNSZXNwb25zZRISCgplbmRfb2Zmc2V0GAEgASgEIl8KFEltcG9ydEN1cnNvcnNSZXF1ZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRIQCgh0b3BpY19pZBgCIAEoDRIRCglwYXJ0aXRpb24YAyABKA0SDwoHY3Vyc29ycxgEIAEoDCIXChVJbXBvcnRDdXJzb3JzUmVzcG9uc2UiKAoTRmluaXNoSW1wb3J0UmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkiFgoURmluaXNoSW1wb3J0UmVzcG9uc2Uy4AQKDUJhY2t1cFNlcnZpY2USVAoNRXhwb3J0Q2F0YWxvZxIgLnRvd3BhdGgudjEuRXhwb3J0Q2F0YWxvZ1JlcXVlc3QaIS50b3dwYXRoLnYxLkV4cG9ydENhdGFsb2dSZXNwb25zZRJUCg1FeHBvcnRDdXJzb3JzEiAudG93cGF0aC52MS5FeHBvcnRDdXJzb3JzUmVxdWVzdBohLnRvd3BhdGgudjEuRXhwb3J0Q3Vyc29yc1Jlc3BvbnNlElQKDUV4cG9ydFJlY29yZHMSIC50b3dwYXRoLnYxLkV4cG9ydFJlY29yZHNSZXF1ZXN0GiEudG93cGF0aC52MS5FeHBvcnRSZWNvcmRzUmVzcG9uc2USTgoLQmVnaW5JbXBvcnQSHi50b3dwYXRoLnYxLkJlZ2luSW1wb3J0UmVxdWVzdBofLnRvd3BhdGgudjEuQmVnaW5JbXBvcnRSZXNwb25zZRJUCg1JbXBvcnRSZWNvcmRzEiAudG93cGF0aC52MS5JbXBvcnRSZWNvcmRzUmVxdWVzdBohLnRvd3BhdGgudjEuSW1wb3J0UmVjb3Jkc1Jlc3BvbnNlElQKDUltcG9ydEN1cnNvcnMSIC50b3dwYXRoLnYxLkltcG9ydEN1cnNvcnNSZXF1ZXN0GiEudG93cGF0aC52MS5JbXBvcnRDdXJzb3JzUmVzcG9uc2USUQoMRmluaXNoSW1wb3J0Eh8udG93cGF0aC52MS5GaW5pc2hJbXBvcnRSZXF1ZXN0GiAudG93cGF0aC52MS5GaW5pc2hJbXBvcnRSZXNwb25zZWIGcHJvdG8z");
+  fileDesc("Chd0b3dwYXRoL3YxL2JhY2t1cC5wcm90bxIKdG93cGF0aC52MSIvChRFeHBvcnRDYXRhbG9nUmVxdWVzdBIXCg9lYXJsaWVyX2NhdGFsb2cYASABKAwigQEKFUV4cG9ydENhdGFsb2dSZXNwb25zZRIPCgdjYXRhbG9nGAEgASgMEhIKCmNsdXN0ZXJfaWQYAiABKAkSKQoGdG9waWNzGAMgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljEhgKEHN1YnNjcmlwdGlvbl9pZHMYBCADKA0idQoNRXhwb3J0ZWRUb3BpYxIKCgJpZBgBIAEoDRIMCgRuYW1lGAIgASgJEhcKD3BhcnRpdGlvbl9jb3VudBgDIAEoDRIaChJob2xkc19kZWFkX2xldHRlcnMYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDSIwCgdMb2dNYXJrEhIKCmVuZF9vZmZzZXQYASABKAQSEQoJbGFzdF90ZXJtGAIgASgEInoKFEV4cG9ydEN1cnNvcnNSZXF1ZXN0EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJEikKDGVhcmxpZXJfbWFyaxgEIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyayJ+ChVFeHBvcnRDdXJzb3JzUmVzcG9uc2USDwoHY3Vyc29ycxgBIAEoDBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSGAoQc3Vic2NyaXB0aW9uX2lkcxgDIAMoDRIhCgRtYXJrGAQgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrImUKE0V4cG9ydEJvdW5kc1JlcXVlc3QSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEikKDGVhcmxpZXJfbWFyaxgDIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyayJPChRFeHBvcnRCb3VuZHNSZXNwb25zZRIUCgxzdGFydF9vZmZzZXQYASABKAQSIQoEbWFyaxgCIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyayJuChRFeHBvcnRSZWNvcmRzUmVxdWVzdBIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SDgoGb2Zmc2V0GAMgASgEEiEKBG1hcmsYBCABKAsyEy50b3dwYXRoLnYxLkxvZ01hcmsiQQoVRXhwb3J0UmVjb3Jkc1Jlc3BvbnNlEigKB2JhdGNoZXMYASADKAsyFy50b3dwYXRoLnYxLkJhY2t1cEJhdGNoIl8KC0JhY2t1cEJhdGNoEhMKC2Jhc2Vfb2Zmc2V0GAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRIWCg5hcHBlbmRfdGltZV9tcxgDIAEoAxINCgViYXRjaBgEIAEoDCKyAQoTQmVnaW5SZXN0b3JlUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSDwoHY2F0YWxvZxgCIAEoDBIsCgdleHRlbnRzGAMgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25FeHRlbnQSHQoQbWluX3JldGVudGlvbl9tcxgEIAEoA0gAiAEBEhUKDWFsbG93X2V4cGlyZWQYBSABKAhCEwoRX21pbl9yZXRlbnRpb25fbXMilAEKD1BhcnRpdGlvbkV4dGVudBIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SFAoMc3RhcnRfb2Zmc2V0GAMgASgEEhIKCmVuZF9vZmZzZXQYBCABKAQSHAoUZmlyc3RfYXBwZW5kX3RpbWVfbXMYBSABKAMSFAoMY3Vyc29yX2NvdW50GAYgASgNIkEKFEJlZ2luUmVzdG9yZVJlc3BvbnNlEikKBnRvcGljcxgBIAMoCzIZLnRvd3BhdGgudjEuRXhwb3J0ZWRUb3BpYyJ4ChRJbXBvcnRSZWNvcmRzUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSEAoIdG9waWNfaWQYAiABKA0SEQoJcGFydGl0aW9uGAMgASgNEigKB2JhdGNoZXMYBCADKAsyFy50b3dwYXRoLnYxLkJhY2t1cEJhdGNoIisKFUltcG9ydFJlY29yZHNSZXNwb25zZRISCgplbmRfb2Zmc2V0GAEgASgEIl8KFEltcG9ydEN1cnNvcnNSZXF1ZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRIQCgh0b3BpY19pZBgCIAEoDRIRCglwYXJ0aXRpb24YAyABKA0SDwoHY3Vyc29ycxgEIAEoDCIXChVJbXBvcnRDdXJzb3JzUmVzcG9uc2UiQAoURmluaXNoUmVzdG9yZVJlcXVlc3QSEQoJYmFja3VwX2lkGAEgASgJEhUKDWFsbG93X2V4cGlyZWQYAiABKAgiFwoVRmluaXNoUmVzdG9yZVJlc3BvbnNlMrkFCg1CYWNrdXBTZXJ2aWNlElQKDUV4cG9ydENhdGFsb2cSIC50b3dwYXRoLnYxLkV4cG9ydENhdGFsb2dSZXF1ZXN0GiEudG93cGF0aC52MS5FeHBvcnRDYXRhbG9nUmVzcG9uc2USVAoNRXhwb3J0Q3Vyc29ycxIgLnRvd3BhdGgudjEuRXhwb3J0Q3Vyc29yc1JlcXVlc3QaIS50b3dwYXRoLnYxLkV4cG9ydEN1cnNvcnNSZXNwb25zZRJRCgxFeHBvcnRCb3VuZHMSHy50b3dwYXRoLnYxLkV4cG9ydEJvdW5kc1JlcXVlc3QaIC50b3dwYXRoLnYxLkV4cG9ydEJvdW5kc1Jlc3BvbnNlElQKDUV4cG9ydFJlY29yZHMSIC50b3dwYXRoLnYxLkV4cG9ydFJlY29yZHNSZXF1ZXN0GiEudG93cGF0aC52MS5FeHBvcnRSZWNvcmRzUmVzcG9uc2USUQoMQmVnaW5SZXN0b3JlEh8udG93cGF0aC52MS5CZWdpblJlc3RvcmVSZXF1ZXN0GiAudG93cGF0aC52MS5CZWdpblJlc3RvcmVSZXNwb25zZRJUCg1JbXBvcnRSZWNvcmRzEiAudG93cGF0aC52MS5JbXBvcnRSZWNvcmRzUmVxdWVzdBohLnRvd3BhdGgudjEuSW1wb3J0UmVjb3Jkc1Jlc3BvbnNlElQKDUltcG9ydEN1cnNvcnMSIC50b3dwYXRoLnYxLkltcG9ydEN1cnNvcnNSZXF1ZXN0GiEudG93cGF0aC52MS5JbXBvcnRDdXJzb3JzUmVzcG9uc2USVAoNRmluaXNoUmVzdG9yZRIgLnRvd3BhdGgudjEuRmluaXNoUmVzdG9yZVJlcXVlc3QaIS50b3dwYXRoLnYxLkZpbmlzaFJlc3RvcmVSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * Asks for the catalog.
@@ -62,11 +62,11 @@ export type ExportCatalogResponse = Message<"towpath.v1.ExportCatalogResponse"> 
   topics: ExportedTopic[];
 
   /**
-   * How many subscriptions it has.
+   * The ids of its subscriptions.
    *
-   * @generated from field: uint32 subscription_count = 4;
+   * @generated from field: repeated uint32 subscription_ids = 4;
    */
-  subscriptionCount: number;
+  subscriptionIds: number[];
 };
 
 /**
@@ -99,16 +99,23 @@ export type ExportedTopic = Message<"towpath.v1.ExportedTopic"> & {
   /**
    * How many partitions it has.
    *
-   * @generated from field: uint32 partitions = 3;
+   * @generated from field: uint32 partition_count = 3;
    */
-  partitions: number;
+  partitionCount: number;
 
   /**
    * Whether it is the internal topic that holds a subscription's dead letters.
    *
-   * @generated from field: bool dead_letters = 4;
+   * @generated from field: bool holds_dead_letters = 4;
    */
-  deadLetters: boolean;
+  holdsDeadLetters: boolean;
+
+  /**
+   * How many replicas each partition is to have.
+   *
+   * @generated from field: uint32 replica_count = 5;
+   */
+  replicaCount: number;
 };
 
 /**
@@ -117,6 +124,34 @@ export type ExportedTopic = Message<"towpath.v1.ExportedTopic"> & {
  */
 export const ExportedTopicSchema: GenMessage<ExportedTopic> = /*@__PURE__*/
   messageDesc(file_towpath_v1_backup, 2);
+
+/**
+ * Where a partition's log ended at some moment. By this a later call finds out whether it has lost records since.
+ *
+ * @generated from message towpath.v1.LogMark
+ */
+export type LogMark = Message<"towpath.v1.LogMark"> & {
+  /**
+   * The next offset to be committed.
+   *
+   * @generated from field: uint64 end_offset = 1;
+   */
+  endOffset: bigint;
+
+  /**
+   * The term of the record before that. 0 if there is none, or it has expired.
+   *
+   * @generated from field: uint64 last_term = 2;
+   */
+  lastTerm: bigint;
+};
+
+/**
+ * Describes the message towpath.v1.LogMark.
+ * Use `create(LogMarkSchema)` to create a new message.
+ */
+export const LogMarkSchema: GenMessage<LogMark> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 3);
 
 /**
  * Asks for a page of one partition's cursors.
@@ -144,6 +179,13 @@ export type ExportCursorsRequest = Message<"towpath.v1.ExportCursorsRequest"> & 
    * @generated from field: string page_token = 3;
    */
   pageToken: string;
+
+  /**
+   * From the page before. Default: none, for the first page.
+   *
+   * @generated from field: towpath.v1.LogMark earlier_mark = 4;
+   */
+  earlierMark?: LogMark | undefined;
 };
 
 /**
@@ -151,10 +193,10 @@ export type ExportCursorsRequest = Message<"towpath.v1.ExportCursorsRequest"> & 
  * Use `create(ExportCursorsRequestSchema)` to create a new message.
  */
 export const ExportCursorsRequestSchema: GenMessage<ExportCursorsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 3);
+  messageDesc(file_towpath_v1_backup, 4);
 
 /**
- * A page of about 2 MiB at most.
+ * A page of about 2 MiB at most, or one subscription's cursor of up to 4 MiB. A larger one fails with `LIMIT_REACHED`.
  *
  * @generated from message towpath.v1.ExportCursorsResponse
  */
@@ -172,6 +214,20 @@ export type ExportCursorsResponse = Message<"towpath.v1.ExportCursorsResponse"> 
    * @generated from field: string next_page_token = 2;
    */
   nextPageToken: string;
+
+  /**
+   * The subscriptions whose cursors the page has. The catalog may lack some of them.
+   *
+   * @generated from field: repeated uint32 subscription_ids = 3;
+   */
+  subscriptionIds: number[];
+
+  /**
+   * No cursor of the page is past this.
+   *
+   * @generated from field: towpath.v1.LogMark mark = 4;
+   */
+  mark?: LogMark | undefined;
 };
 
 /**
@@ -179,7 +235,70 @@ export type ExportCursorsResponse = Message<"towpath.v1.ExportCursorsResponse"> 
  * Use `create(ExportCursorsResponseSchema)` to create a new message.
  */
 export const ExportCursorsResponseSchema: GenMessage<ExportCursorsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 4);
+  messageDesc(file_towpath_v1_backup, 5);
+
+/**
+ * Asks where one partition's records begin and end.
+ *
+ * @generated from message towpath.v1.ExportBoundsRequest
+ */
+export type ExportBoundsRequest = Message<"towpath.v1.ExportBoundsRequest"> & {
+  /**
+   * The topic's id.
+   *
+   * @generated from field: uint32 topic_id = 1;
+   */
+  topicId: number;
+
+  /**
+   * The partition's number.
+   *
+   * @generated from field: uint32 partition = 2;
+   */
+  partition: number;
+
+  /**
+   * From the last page of its cursors. Default: none, for a partition that the first catalog lacks.
+   *
+   * @generated from field: towpath.v1.LogMark earlier_mark = 3;
+   */
+  earlierMark?: LogMark | undefined;
+};
+
+/**
+ * Describes the message towpath.v1.ExportBoundsRequest.
+ * Use `create(ExportBoundsRequestSchema)` to create a new message.
+ */
+export const ExportBoundsRequestSchema: GenMessage<ExportBoundsRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 6);
+
+/**
+ * The bounds, as of some moment during the call.
+ *
+ * @generated from message towpath.v1.ExportBoundsResponse
+ */
+export type ExportBoundsResponse = Message<"towpath.v1.ExportBoundsResponse"> & {
+  /**
+   * The offset of the oldest record that has not expired, or else the end.
+   *
+   * @generated from field: uint64 start_offset = 1;
+   */
+  startOffset: bigint;
+
+  /**
+   * The end.
+   *
+   * @generated from field: towpath.v1.LogMark mark = 2;
+   */
+  mark?: LogMark | undefined;
+};
+
+/**
+ * Describes the message towpath.v1.ExportBoundsResponse.
+ * Use `create(ExportBoundsResponseSchema)` to create a new message.
+ */
+export const ExportBoundsResponseSchema: GenMessage<ExportBoundsResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 7);
 
 /**
  * Asks for a page of one partition's records.
@@ -209,11 +328,11 @@ export type ExportRecordsRequest = Message<"towpath.v1.ExportRecordsRequest"> & 
   offset: bigint;
 
   /**
-   * The offset to stop before. Default: 0, which only asks where the partition ends.
+   * From `ExportBounds`. The page stops before its offset. Required.
    *
-   * @generated from field: uint64 end_offset = 4;
+   * @generated from field: towpath.v1.LogMark mark = 4;
    */
-  endOffset: bigint;
+  mark?: LogMark | undefined;
 };
 
 /**
@@ -221,7 +340,7 @@ export type ExportRecordsRequest = Message<"towpath.v1.ExportRecordsRequest"> & 
  * Use `create(ExportRecordsRequestSchema)` to create a new message.
  */
 export const ExportRecordsRequestSchema: GenMessage<ExportRecordsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 5);
+  messageDesc(file_towpath_v1_backup, 8);
 
 /**
  * A page of about 2 MiB at most, unless one record is larger.
@@ -235,13 +354,6 @@ export type ExportRecordsResponse = Message<"towpath.v1.ExportRecordsResponse"> 
    * @generated from field: repeated towpath.v1.BackupBatch batches = 1;
    */
   batches: BackupBatch[];
-
-  /**
-   * The next offset to be committed in the partition, as of some moment during the call.
-   *
-   * @generated from field: uint64 end_offset = 2;
-   */
-  endOffset: bigint;
 };
 
 /**
@@ -249,7 +361,7 @@ export type ExportRecordsResponse = Message<"towpath.v1.ExportRecordsResponse"> 
  * Use `create(ExportRecordsResponseSchema)` to create a new message.
  */
 export const ExportRecordsResponseSchema: GenMessage<ExportRecordsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 6);
+  messageDesc(file_towpath_v1_backup, 9);
 
 /**
  * Records that were appended together.
@@ -291,16 +403,16 @@ export type BackupBatch = Message<"towpath.v1.BackupBatch"> & {
  * Use `create(BackupBatchSchema)` to create a new message.
  */
 export const BackupBatchSchema: GenMessage<BackupBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 7);
+  messageDesc(file_towpath_v1_backup, 10);
 
 /**
- * What is to be imported.
+ * What is to be restored.
  *
- * @generated from message towpath.v1.BeginImportRequest
+ * @generated from message towpath.v1.BeginRestoreRequest
  */
-export type BeginImportRequest = Message<"towpath.v1.BeginImportRequest"> & {
+export type BeginRestoreRequest = Message<"towpath.v1.BeginRestoreRequest"> & {
   /**
-   * 1 to 64 characters that name the backup. An unfinished import with the same id is resumed.
+   * 1 to 64 characters that name the backup. An unfinished restore with the same id is resumed.
    *
    * @generated from field: string backup_id = 1;
    */
@@ -323,9 +435,9 @@ export type BeginImportRequest = Message<"towpath.v1.BeginImportRequest"> & {
   /**
    * Topics with a shorter retention get this one, in milliseconds; -1 is for ever. Default: each keeps its own.
    *
-   * @generated from field: optional int64 retention_ms = 4;
+   * @generated from field: optional int64 min_retention_ms = 4;
    */
-  retentionMs?: bigint | undefined;
+  minRetentionMs?: bigint | undefined;
 
   /**
    * Goes ahead although records are past their retention, and so are lost on arrival. Default: false.
@@ -336,14 +448,14 @@ export type BeginImportRequest = Message<"towpath.v1.BeginImportRequest"> & {
 };
 
 /**
- * Describes the message towpath.v1.BeginImportRequest.
- * Use `create(BeginImportRequestSchema)` to create a new message.
+ * Describes the message towpath.v1.BeginRestoreRequest.
+ * Use `create(BeginRestoreRequestSchema)` to create a new message.
  */
-export const BeginImportRequestSchema: GenMessage<BeginImportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 8);
+export const BeginRestoreRequestSchema: GenMessage<BeginRestoreRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 11);
 
 /**
- * The records that a backup has of one partition.
+ * What a backup has of one partition.
  *
  * @generated from message towpath.v1.PartitionExtent
  */
@@ -363,7 +475,7 @@ export type PartitionExtent = Message<"towpath.v1.PartitionExtent"> & {
   partition: number;
 
   /**
-   * The offset of the first.
+   * The offset of the first record.
    *
    * @generated from field: uint64 start_offset = 3;
    */
@@ -382,6 +494,13 @@ export type PartitionExtent = Message<"towpath.v1.PartitionExtent"> & {
    * @generated from field: int64 first_append_time_ms = 5;
    */
   firstAppendTimeMs: bigint;
+
+  /**
+   * How many of the catalog's subscriptions have a cursor in its pages from `ExportCursors`.
+   *
+   * @generated from field: uint32 cursor_count = 6;
+   */
+  cursorCount: number;
 };
 
 /**
@@ -389,22 +508,28 @@ export type PartitionExtent = Message<"towpath.v1.PartitionExtent"> & {
  * Use `create(PartitionExtentSchema)` to create a new message.
  */
 export const PartitionExtentSchema: GenMessage<PartitionExtent> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 9);
+  messageDesc(file_towpath_v1_backup, 12);
 
 /**
  * The topics exist, and take imports.
  *
- * @generated from message towpath.v1.BeginImportResponse
+ * @generated from message towpath.v1.BeginRestoreResponse
  */
-export type BeginImportResponse = Message<"towpath.v1.BeginImportResponse"> & {
+export type BeginRestoreResponse = Message<"towpath.v1.BeginRestoreResponse"> & {
+  /**
+   * As they are in this cluster, where they may have fewer replicas.
+   *
+   * @generated from field: repeated towpath.v1.ExportedTopic topics = 1;
+   */
+  topics: ExportedTopic[];
 };
 
 /**
- * Describes the message towpath.v1.BeginImportResponse.
- * Use `create(BeginImportResponseSchema)` to create a new message.
+ * Describes the message towpath.v1.BeginRestoreResponse.
+ * Use `create(BeginRestoreResponseSchema)` to create a new message.
  */
-export const BeginImportResponseSchema: GenMessage<BeginImportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 10);
+export const BeginRestoreResponseSchema: GenMessage<BeginRestoreResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 13);
 
 /**
  * Records for one partition.
@@ -413,7 +538,7 @@ export const BeginImportResponseSchema: GenMessage<BeginImportResponse> = /*@__P
  */
 export type ImportRecordsRequest = Message<"towpath.v1.ImportRecordsRequest"> & {
   /**
-   * As in `BeginImportRequest`.
+   * As in `BeginRestoreRequest`.
    *
    * @generated from field: string backup_id = 1;
    */
@@ -447,7 +572,7 @@ export type ImportRecordsRequest = Message<"towpath.v1.ImportRecordsRequest"> & 
  * Use `create(ImportRecordsRequestSchema)` to create a new message.
  */
 export const ImportRecordsRequestSchema: GenMessage<ImportRecordsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 11);
+  messageDesc(file_towpath_v1_backup, 14);
 
 /**
  * A majority of the replicas has flushed the records.
@@ -468,7 +593,7 @@ export type ImportRecordsResponse = Message<"towpath.v1.ImportRecordsResponse"> 
  * Use `create(ImportRecordsResponseSchema)` to create a new message.
  */
 export const ImportRecordsResponseSchema: GenMessage<ImportRecordsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 12);
+  messageDesc(file_towpath_v1_backup, 15);
 
 /**
  * Cursors for one partition.
@@ -477,7 +602,7 @@ export const ImportRecordsResponseSchema: GenMessage<ImportRecordsResponse> = /*
  */
 export type ImportCursorsRequest = Message<"towpath.v1.ImportCursorsRequest"> & {
   /**
-   * As in `BeginImportRequest`.
+   * As in `BeginRestoreRequest`.
    *
    * @generated from field: string backup_id = 1;
    */
@@ -510,7 +635,7 @@ export type ImportCursorsRequest = Message<"towpath.v1.ImportCursorsRequest"> & 
  * Use `create(ImportCursorsRequestSchema)` to create a new message.
  */
 export const ImportCursorsRequestSchema: GenMessage<ImportCursorsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 13);
+  messageDesc(file_towpath_v1_backup, 16);
 
 /**
  * A majority of the replicas has flushed the cursors.
@@ -525,50 +650,66 @@ export type ImportCursorsResponse = Message<"towpath.v1.ImportCursorsResponse"> 
  * Use `create(ImportCursorsResponseSchema)` to create a new message.
  */
 export const ImportCursorsResponseSchema: GenMessage<ImportCursorsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 14);
+  messageDesc(file_towpath_v1_backup, 17);
 
 /**
- * The import to end.
+ * The restore to end.
  *
- * @generated from message towpath.v1.FinishImportRequest
+ * @generated from message towpath.v1.FinishRestoreRequest
  */
-export type FinishImportRequest = Message<"towpath.v1.FinishImportRequest"> & {
+export type FinishRestoreRequest = Message<"towpath.v1.FinishRestoreRequest"> & {
   /**
-   * As in `BeginImportRequest`.
+   * As in `BeginRestoreRequest`.
    *
    * @generated from field: string backup_id = 1;
    */
   backupId: string;
+
+  /**
+   * Goes ahead although records are past their retention by now, and so are lost. Default: false.
+   *
+   * @generated from field: bool allow_expired = 2;
+   */
+  allowExpired: boolean;
 };
 
 /**
- * Describes the message towpath.v1.FinishImportRequest.
- * Use `create(FinishImportRequestSchema)` to create a new message.
+ * Describes the message towpath.v1.FinishRestoreRequest.
+ * Use `create(FinishRestoreRequestSchema)` to create a new message.
  */
-export const FinishImportRequestSchema: GenMessage<FinishImportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 15);
+export const FinishRestoreRequestSchema: GenMessage<FinishRestoreRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 18);
 
 /**
  * The cluster is open for use.
  *
- * @generated from message towpath.v1.FinishImportResponse
+ * @generated from message towpath.v1.FinishRestoreResponse
  */
-export type FinishImportResponse = Message<"towpath.v1.FinishImportResponse"> & {
+export type FinishRestoreResponse = Message<"towpath.v1.FinishRestoreResponse"> & {
 };
 
 /**
- * Describes the message towpath.v1.FinishImportResponse.
- * Use `create(FinishImportResponseSchema)` to create a new message.
+ * Describes the message towpath.v1.FinishRestoreResponse.
+ * Use `create(FinishRestoreResponseSchema)` to create a new message.
  */
-export const FinishImportResponseSchema: GenMessage<FinishImportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 16);
+export const FinishRestoreResponseSchema: GenMessage<FinishRestoreResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 19);
 
 /**
  * Copies a running cluster out, and into an empty one. Only admins may call it. Any node answers, never from stale
  * state, and every call is safe to repeat. `towpath backup` makes these calls, and keeps what they return in files.
  *
- * An export that keeps this order can repeat a delivery, but never skips one: `ExportCatalog`; `ExportCursors` for
- * every partition; `ExportCatalog` again; `ExportRecords` for every partition of that second catalog.
+ * An export that keeps this order can repeat a delivery, but never skips one:
+ *
+ *  1. `ExportCatalog`.
+ *  2. `ExportCursors` for every partition of that catalog.
+ *  3. `ExportCatalog` again, given the first. The steps below are for the partitions of this second catalog.
+ *  4. `ExportBounds` for every partition of the topics that hold no dead letters.
+ *  5. Only when all of those have answered, `ExportBounds` for every partition of those that do.
+ *  6. `ExportRecords` for every partition, within its bounds.
+ *
+ * Each call for a partition is given the `LogMark` of the one before, and fails with `OFFSET_REUSED` if the log has
+ * lost records below it. The export must then begin again.
  *
  * @generated from service towpath.v1.BackupService
  */
@@ -594,6 +735,16 @@ export const BackupService: GenService<{
     output: typeof ExportCursorsResponseSchema;
   },
   /**
+   * Where one partition's committed records begin and end.
+   *
+   * @generated from rpc towpath.v1.BackupService.ExportBounds
+   */
+  exportBounds: {
+    methodKind: "unary";
+    input: typeof ExportBoundsRequestSchema;
+    output: typeof ExportBoundsResponseSchema;
+  },
+  /**
    * One partition's committed records that have not expired.
    *
    * @generated from rpc towpath.v1.BackupService.ExportRecords
@@ -604,15 +755,15 @@ export const BackupService: GenService<{
     output: typeof ExportRecordsResponseSchema;
   },
   /**
-   * Puts a catalog into a cluster that has never had a topic, or resumes the same import. Until `FinishImport`, the
+   * Puts a catalog into a cluster that has never had a topic, or resumes the same restore. Until `FinishRestore`, the
    * cluster takes no writes, delivers nothing and removes nothing.
    *
-   * @generated from rpc towpath.v1.BackupService.BeginImport
+   * @generated from rpc towpath.v1.BackupService.BeginRestore
    */
-  beginImport: {
+  beginRestore: {
     methodKind: "unary";
-    input: typeof BeginImportRequestSchema;
-    output: typeof BeginImportResponseSchema;
+    input: typeof BeginRestoreRequestSchema;
+    output: typeof BeginRestoreResponseSchema;
   },
   /**
    * Appends records at their own offsets, with their own times.
@@ -635,14 +786,14 @@ export const BackupService: GenService<{
     output: typeof ImportCursorsResponseSchema;
   },
   /**
-   * Opens the cluster for use. It is refused while a partition lacks records.
+   * Opens the cluster for use. It is refused while a partition lacks records or cursors, or if records have expired.
    *
-   * @generated from rpc towpath.v1.BackupService.FinishImport
+   * @generated from rpc towpath.v1.BackupService.FinishRestore
    */
-  finishImport: {
+  finishRestore: {
     methodKind: "unary";
-    input: typeof FinishImportRequestSchema;
-    output: typeof FinishImportResponseSchema;
+    input: typeof FinishRestoreRequestSchema;
+    output: typeof FinishRestoreResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_towpath_v1_backup, 0);

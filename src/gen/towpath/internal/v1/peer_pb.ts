@@ -20,7 +20,7 @@ import type { AwaitCursorRequestSchema, AwaitCursorResponseSchema, HoldRequestSc
 import { file_towpath_internal_v1_window } from "./window_pb.js";
 import type { CreateTopicRequest, DeleteTopicRequest, UpdateTopicRequest } from "../../v1/admin_pb.js";
 import { file_towpath_v1_admin } from "../../v1/admin_pb.js";
-import type { BackupBatch, BeginImportRequest, FinishImportRequest } from "../../v1/backup_pb.js";
+import type { BackupBatch, BeginRestoreRequest, FinishRestoreRequest, LogMark } from "../../v1/backup_pb.js";
 import { file_towpath_v1_backup } from "../../v1/backup_pb.js";
 import type { AppendedBatch, Position, ProducerSequence } from "../../v1/broker_pb.js";
 import { file_towpath_v1_broker } from "../../v1/broker_pb.js";
@@ -34,7 +34,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/peer.proto.
  */
 export const file_towpath_internal_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEicgoNQXBwZW5kUmVxdWVzdBINCgVncm91cBgBIAEoBBINCgViYXRjaBgCIAEoDBIuCghzZXF1ZW5jZRgDIAEoCzIcLnRvd3BhdGgudjEuUHJvZHVjZXJTZXF1ZW5jZRITCgtsZWFkZXJfb25seRgEIAEoCCI9Cg5BcHBlbmRSZXNwb25zZRIrCghhcHBlbmRlZBgBIAEoCzIZLnRvd3BhdGgudjEuQXBwZW5kZWRCYXRjaCKPAQoORm9yd2FyZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLwoFZmlyc3QYAyABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi4KBGxhc3QYBCABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrIkQKD0ZvcndhcmRSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayIwCg1TZXR0bGVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhAKCHJldmlzaW9uGAIgASgNIhAKDlNldHRsZVJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UiQwoTTGlzdFByb2dyZXNzUmVxdWVzdBINCgVncm91cBgBIAEoBBIdChVhZnRlcl9zdWJzY3JpcHRpb25faWQYAiABKA0iZAoUTGlzdFByb2dyZXNzUmVzcG9uc2USOgoNc3Vic2NyaXB0aW9ucxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USEAoIaGFzX21vcmUYAiABKAgiggEKC0xvYWRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEigKB2JhdGNoZXMYAiADKAsyFy50b3dwYXRoLnYxLkJhY2t1cEJhdGNoEjoKDXN1YnNjcmlwdGlvbnMYAyADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlByb2dyZXNzQ2hhbmdlIiIKDExvYWRSZXNwb25zZRISCgplbmRfb2Zmc2V0GAEgASgEIiAKD1N0YW5kaW5nUmVxdWVzdBINCgVncm91cBgBIAEoBCJHChBTdGFuZGluZ1Jlc3BvbnNlEhUKDWlzX2luY29tcGxldGUYASABKAgSDgoGbGVhZGVyGAIgASgNEgwKBHRlcm0YAyABKAQiKwoMRmVuY2VSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQiOwoNRmVuY2VSZXNwb25zZRIqCgRsYXN0GAEgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkIkoKDEZvcmNlUmVxdWVzdBINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEEg4KBnZvdGVycxgDIAMoDRINCgVlcG9jaBgEIAEoDSIPCg1Gb3JjZVJlc3BvbnNlIhYKFEF3YWl0UmVwbGljYXNSZXF1ZXN0IhcKFUF3YWl0UmVwbGljYXNSZXNwb25zZSIlChRBd2FpdE1ldGFkYXRhUmVxdWVzdBINCgVpbmRleBgBIAEoBCIXChVBd2FpdE1ldGFkYXRhUmVzcG9uc2UiDgoMVGVybXNSZXF1ZXN0Ip8CCg1UZXJtc1Jlc3BvbnNlEi4KBmdyb3VwcxgBIAMoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuR3JvdXBUZXJtEhQKDGRpcmVjdG9yeV9pZBgCIAEoCRIyCgxtZXRhZGF0YV9lbmQYAyABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQSDwoHbWVtYmVycxgEIAMoDRJNCg5wZWVyX2FkZHJlc3NlcxgFIAMoCzI1LnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXNwb25zZS5QZWVyQWRkcmVzc2VzRW50cnkaNAoSUGVlckFkZHJlc3Nlc0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoCToCOAEiVQoJR3JvdXBUZXJtEg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQSKwoFZmxvb3IYAyABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQi5gUKDUNoYW5nZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRI4Cg1yZWdpc3Rlcl9ub2RlGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlSAASNgoMY3JlYXRlX3RvcGljGAMgASgLMh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3RIABI2Cgx1cGRhdGVfdG9waWMYBCABKAsyHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdEgAEjYKDGRlbGV0ZV90b3BpYxgFIAEoCzIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0SAASPwoMc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdWJzY3JpcHRpb25DaGFuZ2VIABIyCgdyZWdyb3VwGAcgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5SZWdyb3VwaW5nSAASOAoLZmluaXNoX21vdmUYCCABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLkZpbmlzaGVkTW92ZUgAEhsKEW9wZW5fZGVhZF9sZXR0ZXJzGAkgASgNSAASMwoGYWNjZXNzGAogASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5BY2Nlc3NDaGFuZ2VIABI1CgdjbHVzdGVyGAwgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5DbHVzdGVyQ2hhbmdlSAASNgoMYmVnaW5faW1wb3J0GA0gASgLMh4udG93cGF0aC52MS5CZWdpbkltcG9ydFJlcXVlc3RIABI4Cg1maW5pc2hfaW1wb3J0GA4gASgLMh8udG93cGF0aC52MS5GaW5pc2hJbXBvcnRSZXF1ZXN0SAASKwoGYXV0aG9yGAsgASgLMhsudG93cGF0aC5pbnRlcm5hbC52MS5BdXRob3JCCAoGY2hhbmdlIkIKBkF1dGhvchIKCgJpZBgBIAEoDRIMCgRuYW1lGAIgASgJEg8KB21hbmFnZXMYAyABKAgSDQoFYWRtaW4YBCABKAgi3gIKDUNsdXN0ZXJDaGFuZ2USMAoFYWRtaXQYASABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGVIABItCgVkcmFpbhgCIAEoCzIcLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVxdWVzdEgAEi8KBnJlbW92ZRgDIAEoCzIdLnRvd3BhdGgudjEuUmVtb3ZlTm9kZVJlcXVlc3RIABI4CglyZWJhbGFuY2UYBCABKAsyIy50b3dwYXRoLnYxLlJlYmFsYW5jZUNsdXN0ZXJSZXF1ZXN0SAASLwoGYXJyaXZlGAUgASgLMh0udG93cGF0aC5pbnRlcm5hbC52MS5BcnJpdmFsc0gAEhUKC3RpZHlfcm9zdGVyGAYgASgNSAASLgoGcmV2aXZlGAcgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5SZXZpdmFsSABCCQoHcmVxdWVzdCI6CghBcnJpdmFscxIuCghhcnJpdmFscxgBIAMoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuQXJyaXZhbCJUCgdBcnJpdmFsEg0KBWdyb3VwGAEgASgEEg0KBWVwb2NoGAIgASgNEisKBWZsb29yGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkIicKB1Jldml2YWwSDQoFZ3JvdXAYASABKAQSDQoFZXBvY2gYAiABKA0i3gMKElN1YnNjcmlwdGlvbkNoYW5nZRI3CgZjcmVhdGUYASABKAsyJS50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlcXVlc3RIABI3CgZ1cGRhdGUYAiABKAsyJS50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlcXVlc3RIABI1CgVyZW5ldxgDIAEoCzIkLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXF1ZXN0SAASMwoEc2VlaxgEIAEoCzIjLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlcXVlc3RIABI3CgZkZWxldGUYBSABKAsyJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3RIABJECg1yb3RhdGVfc2VjcmV0GAkgASgLMisudG93cGF0aC52MS5Sb3RhdGVTdWJzY3JpcHRpb25TZWNyZXRSZXF1ZXN0SAASJwoEbW92ZRgGIAEoCzIZLnRvd3BhdGguaW50ZXJuYWwudjEuTW92ZRInCgViYXNpcxgIIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg4KBnNlY3JldBgKIAEoDEIJCgdyZXF1ZXN0Im0KClJlZ3JvdXBpbmcSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEiIKBm1lbWJlchgCIAEoCzISLnRvd3BhdGgudjEuTWVtYmVyEg0KBWpvaW5zGAMgASgIEhMKC2xlYXZpbmdfaWRzGAQgAygJIjwKDEZpbmlzaGVkTW92ZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SEwoLbW92ZV9udW1iZXIYAiABKA0iRAoOQ2hhbmdlUmVzcG9uc2USDQoFaW5kZXgYASABKAQSEgoKc3ViamVjdF9pZBgCIAEoDRIPCgdjaGFuZ2VkGAMgASgIIg8KDVJlcG9ydFJlcXVlc3QinAMKDlJlcG9ydFJlc3BvbnNlEioKA2xlZBgBIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTGVkR3JvdXASQwoIZmFpbHVyZXMYAiADKAsyMS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlLkZhaWx1cmVzRW50cnkSQwoIc3VzcGVjdHMYAyADKAsyMS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlLlN1c3BlY3RzRW50cnkSFgoOaXNfbG93X29uX2Rpc2sYBCABKAgSFwoPZGlza19mcmVlX2J5dGVzGAUgASgEEhgKEGRpc2tfdG90YWxfYnl0ZXMYBiABKAQSEQoJbG9nX2J5dGVzGAcgASgEEhQKDGF3YWl0c19wZWVycxgIIAEoCBovCg1GYWlsdXJlc0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEaLwoNU3VzcGVjdHNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBIlUKCExlZEdyb3VwEg0KBWdyb3VwGAEgASgEEg4KBmJlaGluZBgCIAMoDRITCgtoYXNfYXJyaXZlZBgDIAEoCBIVCg1ieXRlc190b19jb3B5GAQgASgEMpQRCgtQZWVyU2VydmljZRJRCgZBcHBlbmQSIi50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlc3BvbnNlElQKB0ZvcndhcmQSIy50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkUmVzcG9uc2USUQoGU2V0dGxlEiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXNwb25zZRJLCgRIb2xkEiAudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuSG9sZFJlc3BvbnNlEksKBFRha2USIC50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5UYWtlUmVzcG9uc2USZgoNUmVwb3J0T3V0Y29tZRIpLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydE91dGNvbWVSZXNwb25zZRJUCgdJbnNwZWN0EiMudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVxdWVzdBokLnRvd3BhdGguaW50ZXJuYWwudjEuSW5zcGVjdFJlc3BvbnNlEmAKC0F3YWl0Q3Vyc29yEicudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdEN1cnNvclJlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVzcG9uc2USSwoEU2lmdBIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNpZnRSZXNwb25zZRJLCgRMb2FkEiAudG93cGF0aC5pbnRlcm5hbC52MS5Mb2FkUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuTG9hZFJlc3BvbnNlEksKBFNlZWsSIC50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVzcG9uc2USSwoEUHVsbBIgLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXNwb25zZRJjCgxMaXN0UHJvZ3Jlc3MSKC50b3dwYXRoLmludGVybmFsLnYxLkxpc3RQcm9ncmVzc1JlcXVlc3QaKS50b3dwYXRoLmludGVybmFsLnYxLkxpc3RQcm9ncmVzc1Jlc3BvbnNlElcKCFN0YW5kaW5nEiQudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1JlcXVlc3QaJS50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVzcG9uc2USTgoFRmVuY2USIS50b3dwYXRoLmludGVybmFsLnYxLkZlbmNlUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuRmVuY2VSZXNwb25zZRJOCgVGb3JjZRIhLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yY2VSZXF1ZXN0GiIudG93cGF0aC5pbnRlcm5hbC52MS5Gb3JjZVJlc3BvbnNlElEKBkNoYW5nZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuQ2hhbmdlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuQ2hhbmdlUmVzcG9uc2USUQoGUmVwb3J0EiIudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZRJRCgZSZWNhbGwSIi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbFJlc3BvbnNlEloKCUtlZXBBdWRpdBIlLnRvd3BhdGguaW50ZXJuYWwudjEuS2VlcEF1ZGl0UmVxdWVzdBomLnRvd3BhdGguaW50ZXJuYWwudjEuS2VlcEF1ZGl0UmVzcG9uc2USYAoLUmVjYWxsQXVkaXQSJy50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbEF1ZGl0UmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsQXVkaXRSZXNwb25zZRJmCg1SZWNhbGxNZXRyaWNzEikudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxNZXRyaWNzUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsTWV0cmljc1Jlc3BvbnNlEk4KBVRlcm1zEiEudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1JlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2USZgoNQXdhaXRNZXRhZGF0YRIpLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0TWV0YWRhdGFSZXNwb25zZRJmCg1Bd2FpdFJlcGxpY2FzEikudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdFJlcGxpY2FzUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRSZXBsaWNhc1Jlc3BvbnNlYgZwcm90bzM", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_backup, file_towpath_v1_broker, file_towpath_v1_cluster, file_towpath_v1_subscription]);
+  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEicgoNQXBwZW5kUmVxdWVzdBINCgVncm91cBgBIAEoBBINCgViYXRjaBgCIAEoDBIuCghzZXF1ZW5jZRgDIAEoCzIcLnRvd3BhdGgudjEuUHJvZHVjZXJTZXF1ZW5jZRITCgtsZWFkZXJfb25seRgEIAEoCCI9Cg5BcHBlbmRSZXNwb25zZRIrCghhcHBlbmRlZBgBIAEoCzIZLnRvd3BhdGgudjEuQXBwZW5kZWRCYXRjaCKPAQoORm9yd2FyZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLwoFZmlyc3QYAyABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi4KBGxhc3QYBCABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrIkQKD0ZvcndhcmRSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayIwCg1TZXR0bGVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhAKCHJldmlzaW9uGAIgASgNIhAKDlNldHRsZVJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UibgoTTGlzdFByb2dyZXNzUmVxdWVzdBINCgVncm91cBgBIAEoBBIdChVhZnRlcl9zdWJzY3JpcHRpb25faWQYAiABKA0SKQoMZWFybGllcl9tYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrIocBChRMaXN0UHJvZ3Jlc3NSZXNwb25zZRI6Cg1zdWJzY3JpcHRpb25zGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIQCghoYXNfbW9yZRgCIAEoCBIhCgRtYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrIl0KDVN1cnZleVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSKQoMZWFybGllcl9tYXJrGAIgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhIKCndhbnRzX21hcmsYAyABKAgiiAEKDlN1cnZleVJlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEiEKBG1hcmsYAyABKAsyEy50b3dwYXRoLnYxLkxvZ01hcmsSFAoMY3Vyc29yX2NvdW50GAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIoIBCgtMb2FkUmVxdWVzdBINCgVncm91cBgBIAEoBBIoCgdiYXRjaGVzGAIgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaBI6Cg1zdWJzY3JpcHRpb25zGAMgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZSIiCgxMb2FkUmVzcG9uc2USEgoKZW5kX29mZnNldBgBIAEoBCIgCg9TdGFuZGluZ1JlcXVlc3QSDQoFZ3JvdXAYASABKAQiRwoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDRIMCgR0ZXJtGAMgASgEIisKDEZlbmNlUmVxdWVzdBINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEIjsKDUZlbmNlUmVzcG9uc2USKgoEbGFzdBgBIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZCJKCgxGb3JjZVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDAoEdGVybRgCIAEoBBIOCgZ2b3RlcnMYAyADKA0SDQoFZXBvY2gYBCABKA0iDwoNRm9yY2VSZXNwb25zZSIWChRBd2FpdFJlcGxpY2FzUmVxdWVzdCIXChVBd2FpdFJlcGxpY2FzUmVzcG9uc2UiJQoUQXdhaXRNZXRhZGF0YVJlcXVlc3QSDQoFaW5kZXgYASABKAQiFwoVQXdhaXRNZXRhZGF0YVJlc3BvbnNlIg4KDFRlcm1zUmVxdWVzdCKfAgoNVGVybXNSZXNwb25zZRIuCgZncm91cHMYASADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwVGVybRIUCgxkaXJlY3RvcnlfaWQYAiABKAkSMgoMbWV0YWRhdGFfZW5kGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkEg8KB21lbWJlcnMYBCADKA0STQoOcGVlcl9hZGRyZXNzZXMYBSADKAsyNS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2UuUGVlckFkZHJlc3Nlc0VudHJ5GjQKElBlZXJBZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBIlUKCUdyb3VwVGVybRINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEEisKBWZsb29yGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkIuoFCg1DaGFuZ2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSOAoNcmVnaXN0ZXJfbm9kZRgCIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjYKDGNyZWF0ZV90b3BpYxgDIAEoCzIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0SAASNgoMdXBkYXRlX3RvcGljGAQgASgLMh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3RIABI2CgxkZWxldGVfdG9waWMYBSABKAsyHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdEgAEj8KDHN1YnNjcmlwdGlvbhgGIAEoCzInLnRvd3BhdGguaW50ZXJuYWwudjEuU3Vic2NyaXB0aW9uQ2hhbmdlSAASMgoHcmVncm91cBgHIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuUmVncm91cGluZ0gAEjgKC2ZpbmlzaF9tb3ZlGAggASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5GaW5pc2hlZE1vdmVIABIbChFvcGVuX2RlYWRfbGV0dGVycxgJIAEoDUgAEjMKBmFjY2VzcxgKIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuQWNjZXNzQ2hhbmdlSAASNQoHY2x1c3RlchgMIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQ2x1c3RlckNoYW5nZUgAEjgKDWJlZ2luX3Jlc3RvcmUYDSABKAsyHy50b3dwYXRoLnYxLkJlZ2luUmVzdG9yZVJlcXVlc3RIABI6Cg5maW5pc2hfcmVzdG9yZRgOIAEoCzIgLnRvd3BhdGgudjEuRmluaXNoUmVzdG9yZVJlcXVlc3RIABIrCgZhdXRob3IYCyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvckIICgZjaGFuZ2UiQgoGQXV0aG9yEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSDwoHbWFuYWdlcxgDIAEoCBINCgVhZG1pbhgEIAEoCCLeAgoNQ2x1c3RlckNoYW5nZRIwCgVhZG1pdBgBIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEi0KBWRyYWluGAIgASgLMhwudG93cGF0aC52MS5EcmFpbk5vZGVSZXF1ZXN0SAASLwoGcmVtb3ZlGAMgASgLMh0udG93cGF0aC52MS5SZW1vdmVOb2RlUmVxdWVzdEgAEjgKCXJlYmFsYW5jZRgEIAEoCzIjLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlcXVlc3RIABIvCgZhcnJpdmUYBSABKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkFycml2YWxzSAASFQoLdGlkeV9yb3N0ZXIYBiABKA1IABIuCgZyZXZpdmUYByABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJldml2YWxIAEIJCgdyZXF1ZXN0IjoKCEFycml2YWxzEi4KCGFycml2YWxzGAEgAygLMhwudG93cGF0aC5pbnRlcm5hbC52MS5BcnJpdmFsIlQKB0Fycml2YWwSDQoFZ3JvdXAYASABKAQSDQoFZXBvY2gYAiABKA0SKwoFZmxvb3IYAyABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQiJwoHUmV2aXZhbBINCgVncm91cBgBIAEoBBINCgVlcG9jaBgCIAEoDSLeAwoSU3Vic2NyaXB0aW9uQ2hhbmdlEjcKBmNyZWF0ZRgBIAEoCzIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBnVwZGF0ZRgCIAEoCzIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjUKBXJlbmV3GAMgASgLMiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3RIABIzCgRzZWVrGAQgASgLMiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBmRlbGV0ZRgFIAEoCzIlLnRvd3BhdGgudjEuRGVsZXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEkQKDXJvdGF0ZV9zZWNyZXQYCSABKAsyKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3RIABInCgRtb3ZlGAYgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEicKBWJhc2lzGAggASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SDgoGc2VjcmV0GAogASgMQgkKB3JlcXVlc3QibQoKUmVncm91cGluZxIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SIgoGbWVtYmVyGAIgASgLMhIudG93cGF0aC52MS5NZW1iZXISDQoFam9pbnMYAyABKAgSEwoLbGVhdmluZ19pZHMYBCADKAkiPAoMRmluaXNoZWRNb3ZlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRITCgttb3ZlX251bWJlchgCIAEoDSJECg5DaGFuZ2VSZXNwb25zZRINCgVpbmRleBgBIAEoBBISCgpzdWJqZWN0X2lkGAIgASgNEg8KB2NoYW5nZWQYAyABKAgiDwoNUmVwb3J0UmVxdWVzdCKcAwoOUmVwb3J0UmVzcG9uc2USKgoDbGVkGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5MZWRHcm91cBJDCghmYWlsdXJlcxgCIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuRmFpbHVyZXNFbnRyeRJDCghzdXNwZWN0cxgDIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuU3VzcGVjdHNFbnRyeRIWCg5pc19sb3dfb25fZGlzaxgEIAEoCBIXCg9kaXNrX2ZyZWVfYnl0ZXMYBSABKAQSGAoQZGlza190b3RhbF9ieXRlcxgGIAEoBBIRCglsb2dfYnl0ZXMYByABKAQSFAoMYXdhaXRzX3BlZXJzGAggASgIGi8KDUZhaWx1cmVzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ARovCg1TdXNwZWN0c0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEiVQoITGVkR3JvdXASDQoFZ3JvdXAYASABKAQSDgoGYmVoaW5kGAIgAygNEhMKC2hhc19hcnJpdmVkGAMgASgIEhUKDWJ5dGVzX3RvX2NvcHkYBCABKAQy5xEKC1BlZXJTZXJ2aWNlElEKBkFwcGVuZBIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXBwZW5kUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuQXBwZW5kUmVzcG9uc2USVAoHRm9yd2FyZBIjLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZFJlcXVlc3QaJC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRSZXNwb25zZRJRCgZTZXR0bGUSIi50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlc3BvbnNlEksKBEhvbGQSIC50b3dwYXRoLmludGVybmFsLnYxLkhvbGRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVzcG9uc2USSwoEVGFrZRIgLnRvd3BhdGguaW50ZXJuYWwudjEuVGFrZVJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXNwb25zZRJmCg1SZXBvcnRPdXRjb21lEikudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRPdXRjb21lUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlc3BvbnNlElQKB0luc3BlY3QSIy50b3dwYXRoLmludGVybmFsLnYxLkluc3BlY3RSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVzcG9uc2USYAoLQXdhaXRDdXJzb3ISJy50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRDdXJzb3JSZXNwb25zZRJLCgRTaWZ0EiAudG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0UmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlc3BvbnNlEksKBExvYWQSIC50b3dwYXRoLmludGVybmFsLnYxLkxvYWRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5Mb2FkUmVzcG9uc2USSwoEU2VlaxIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1JlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXNwb25zZRJLCgRQdWxsEiAudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlc3BvbnNlEmMKDExpc3RQcm9ncmVzcxIoLnRvd3BhdGguaW50ZXJuYWwudjEuTGlzdFByb2dyZXNzUmVxdWVzdBopLnRvd3BhdGguaW50ZXJuYWwudjEuTGlzdFByb2dyZXNzUmVzcG9uc2USUQoGU3VydmV5EiIudG93cGF0aC5pbnRlcm5hbC52MS5TdXJ2ZXlSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5TdXJ2ZXlSZXNwb25zZRJXCghTdGFuZGluZxIkLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXF1ZXN0GiUudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1Jlc3BvbnNlEk4KBUZlbmNlEiEudG93cGF0aC5pbnRlcm5hbC52MS5GZW5jZVJlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLkZlbmNlUmVzcG9uc2USTgoFRm9yY2USIS50b3dwYXRoLmludGVybmFsLnYxLkZvcmNlUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yY2VSZXNwb25zZRJRCgZDaGFuZ2USIi50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlc3BvbnNlElEKBlJlcG9ydBIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2USUQoGUmVjYWxsEiIudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxSZXNwb25zZRJaCglLZWVwQXVkaXQSJS50b3dwYXRoLmludGVybmFsLnYxLktlZXBBdWRpdFJlcXVlc3QaJi50b3dwYXRoLmludGVybmFsLnYxLktlZXBBdWRpdFJlc3BvbnNlEmAKC1JlY2FsbEF1ZGl0EicudG93cGF0aC5pbnRlcm5hbC52MS5SZWNhbGxBdWRpdFJlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbEF1ZGl0UmVzcG9uc2USZgoNUmVjYWxsTWV0cmljcxIpLnRvd3BhdGguaW50ZXJuYWwudjEuUmVjYWxsTWV0cmljc1JlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbE1ldHJpY3NSZXNwb25zZRJOCgVUZXJtcxIhLnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXF1ZXN0GiIudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1Jlc3BvbnNlEmYKDUF3YWl0TWV0YWRhdGESKS50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0TWV0YWRhdGFSZXF1ZXN0GioudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdE1ldGFkYXRhUmVzcG9uc2USZgoNQXdhaXRSZXBsaWNhcxIpLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRSZXBsaWNhc1JlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0UmVwbGljYXNSZXNwb25zZWIGcHJvdG8z", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_backup, file_towpath_v1_broker, file_towpath_v1_cluster, file_towpath_v1_subscription]);
 
 /**
  * @generated from message towpath.internal.v1.AppendRequest
@@ -328,6 +328,11 @@ export type ListProgressRequest = Message<"towpath.internal.v1.ListProgressReque
    * @generated from field: uint32 after_subscription_id = 2;
    */
   afterSubscriptionId: number;
+
+  /**
+   * @generated from field: towpath.v1.LogMark earlier_mark = 3;
+   */
+  earlierMark?: LogMark | undefined;
 };
 
 /**
@@ -350,6 +355,11 @@ export type ListProgressResponse = Message<"towpath.internal.v1.ListProgressResp
    * @generated from field: bool has_more = 2;
    */
   hasMore: boolean;
+
+  /**
+   * @generated from field: towpath.v1.LogMark mark = 3;
+   */
+  mark?: LogMark | undefined;
 };
 
 /**
@@ -358,6 +368,76 @@ export type ListProgressResponse = Message<"towpath.internal.v1.ListProgressResp
  */
 export const ListProgressResponseSchema: GenMessage<ListProgressResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_peer, 11);
+
+/**
+ * Waits until the replica is current, checks that it has all that lay below the mark, and says what it holds.
+ *
+ * @generated from message towpath.internal.v1.SurveyRequest
+ */
+export type SurveyRequest = Message<"towpath.internal.v1.SurveyRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: towpath.v1.LogMark earlier_mark = 2;
+   */
+  earlierMark?: LogMark | undefined;
+
+  /**
+   * It costs a read of the last batch.
+   *
+   * @generated from field: bool wants_mark = 3;
+   */
+  wantsMark: boolean;
+};
+
+/**
+ * Describes the message towpath.internal.v1.SurveyRequest.
+ * Use `create(SurveyRequestSchema)` to create a new message.
+ */
+export const SurveyRequestSchema: GenMessage<SurveyRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 12);
+
+/**
+ * @generated from message towpath.internal.v1.SurveyResponse
+ */
+export type SurveyResponse = Message<"towpath.internal.v1.SurveyResponse"> & {
+  /**
+   * @generated from field: uint64 start_offset = 1;
+   */
+  startOffset: bigint;
+
+  /**
+   * @generated from field: uint64 end_offset = 2;
+   */
+  endOffset: bigint;
+
+  /**
+   * @generated from field: towpath.v1.LogMark mark = 3;
+   */
+  mark?: LogMark | undefined;
+
+  /**
+   * @generated from field: uint32 cursor_count = 4;
+   */
+  cursorCount: number;
+
+  /**
+   * As in `SeekResponse`.
+   *
+   * @generated from field: string replica_run = 5;
+   */
+  replicaRun: string;
+};
+
+/**
+ * Describes the message towpath.internal.v1.SurveyResponse.
+ * Use `create(SurveyResponseSchema)` to create a new message.
+ */
+export const SurveyResponseSchema: GenMessage<SurveyResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 13);
 
 /**
  * Appends what the partition still lacks of these parts of a backup.
@@ -386,7 +466,7 @@ export type LoadRequest = Message<"towpath.internal.v1.LoadRequest"> & {
  * Use `create(LoadRequestSchema)` to create a new message.
  */
 export const LoadRequestSchema: GenMessage<LoadRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 12);
+  messageDesc(file_towpath_internal_v1_peer, 14);
 
 /**
  * @generated from message towpath.internal.v1.LoadResponse
@@ -403,7 +483,7 @@ export type LoadResponse = Message<"towpath.internal.v1.LoadResponse"> & {
  * Use `create(LoadResponseSchema)` to create a new message.
  */
 export const LoadResponseSchema: GenMessage<LoadResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 13);
+  messageDesc(file_towpath_internal_v1_peer, 15);
 
 /**
  * Asks whether a replica knows that it has lost entries.
@@ -422,7 +502,7 @@ export type StandingRequest = Message<"towpath.internal.v1.StandingRequest"> & {
  * Use `create(StandingRequestSchema)` to create a new message.
  */
 export const StandingRequestSchema: GenMessage<StandingRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 14);
+  messageDesc(file_towpath_internal_v1_peer, 16);
 
 /**
  * @generated from message towpath.internal.v1.StandingResponse
@@ -449,7 +529,7 @@ export type StandingResponse = Message<"towpath.internal.v1.StandingResponse"> &
  * Use `create(StandingResponseSchema)` to create a new message.
  */
 export const StandingResponseSchema: GenMessage<StandingResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 15);
+  messageDesc(file_towpath_internal_v1_peer, 17);
 
 /**
  * Makes a replica back only a log with an entry of this term, which must be new to it.
@@ -473,7 +553,7 @@ export type FenceRequest = Message<"towpath.internal.v1.FenceRequest"> & {
  * Use `create(FenceRequestSchema)` to create a new message.
  */
 export const FenceRequestSchema: GenMessage<FenceRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 16);
+  messageDesc(file_towpath_internal_v1_peer, 18);
 
 /**
  * @generated from message towpath.internal.v1.FenceResponse
@@ -490,7 +570,7 @@ export type FenceResponse = Message<"towpath.internal.v1.FenceResponse"> & {
  * Use `create(FenceResponseSchema)` to create a new message.
  */
 export const FenceResponseSchema: GenMessage<FenceResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 17);
+  messageDesc(file_towpath_internal_v1_peer, 19);
 
 /**
  * Gives one fenced replica that entry, a configuration.
@@ -524,7 +604,7 @@ export type ForceRequest = Message<"towpath.internal.v1.ForceRequest"> & {
  * Use `create(ForceRequestSchema)` to create a new message.
  */
 export const ForceRequestSchema: GenMessage<ForceRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 18);
+  messageDesc(file_towpath_internal_v1_peer, 20);
 
 /**
  * @generated from message towpath.internal.v1.ForceResponse
@@ -537,7 +617,7 @@ export type ForceResponse = Message<"towpath.internal.v1.ForceResponse"> & {
  * Use `create(ForceResponseSchema)` to create a new message.
  */
 export const ForceResponseSchema: GenMessage<ForceResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 19);
+  messageDesc(file_towpath_internal_v1_peer, 21);
 
 /**
  * Answers once the node's replicas are as the current metadata says, with nothing left of those that moved away.
@@ -552,7 +632,7 @@ export type AwaitReplicasRequest = Message<"towpath.internal.v1.AwaitReplicasReq
  * Use `create(AwaitReplicasRequestSchema)` to create a new message.
  */
 export const AwaitReplicasRequestSchema: GenMessage<AwaitReplicasRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 20);
+  messageDesc(file_towpath_internal_v1_peer, 22);
 
 /**
  * @generated from message towpath.internal.v1.AwaitReplicasResponse
@@ -565,7 +645,7 @@ export type AwaitReplicasResponse = Message<"towpath.internal.v1.AwaitReplicasRe
  * Use `create(AwaitReplicasResponseSchema)` to create a new message.
  */
 export const AwaitReplicasResponseSchema: GenMessage<AwaitReplicasResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 21);
+  messageDesc(file_towpath_internal_v1_peer, 23);
 
 /**
  * Answers once the node has applied this entry of the metadata log.
@@ -584,7 +664,7 @@ export type AwaitMetadataRequest = Message<"towpath.internal.v1.AwaitMetadataReq
  * Use `create(AwaitMetadataRequestSchema)` to create a new message.
  */
 export const AwaitMetadataRequestSchema: GenMessage<AwaitMetadataRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 22);
+  messageDesc(file_towpath_internal_v1_peer, 24);
 
 /**
  * @generated from message towpath.internal.v1.AwaitMetadataResponse
@@ -597,7 +677,7 @@ export type AwaitMetadataResponse = Message<"towpath.internal.v1.AwaitMetadataRe
  * Use `create(AwaitMetadataResponseSchema)` to create a new message.
  */
 export const AwaitMetadataResponseSchema: GenMessage<AwaitMetadataResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 23);
+  messageDesc(file_towpath_internal_v1_peer, 25);
 
 /**
  * @generated from message towpath.internal.v1.TermsRequest
@@ -610,7 +690,7 @@ export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
  * Use `create(TermsRequestSchema)` to create a new message.
  */
 export const TermsRequestSchema: GenMessage<TermsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 24);
+  messageDesc(file_towpath_internal_v1_peer, 26);
 
 /**
  * @generated from message towpath.internal.v1.TermsResponse
@@ -651,7 +731,7 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
  * Use `create(TermsResponseSchema)` to create a new message.
  */
 export const TermsResponseSchema: GenMessage<TermsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 25);
+  messageDesc(file_towpath_internal_v1_peer, 27);
 
 /**
  * @generated from message towpath.internal.v1.GroupTerm
@@ -680,7 +760,7 @@ export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
  * Use `create(GroupTermSchema)` to create a new message.
  */
 export const GroupTermSchema: GenMessage<GroupTerm> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 26);
+  messageDesc(file_towpath_internal_v1_peer, 28);
 
 /**
  * @generated from message towpath.internal.v1.ChangeRequest
@@ -758,16 +838,16 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
     case: "cluster";
   } | {
     /**
-     * @generated from field: towpath.v1.BeginImportRequest begin_import = 13;
+     * @generated from field: towpath.v1.BeginRestoreRequest begin_restore = 13;
      */
-    value: BeginImportRequest;
-    case: "beginImport";
+    value: BeginRestoreRequest;
+    case: "beginRestore";
   } | {
     /**
-     * @generated from field: towpath.v1.FinishImportRequest finish_import = 14;
+     * @generated from field: towpath.v1.FinishRestoreRequest finish_restore = 14;
      */
-    value: FinishImportRequest;
-    case: "finishImport";
+    value: FinishRestoreRequest;
+    case: "finishRestore";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -783,7 +863,7 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
  * Use `create(ChangeRequestSchema)` to create a new message.
  */
 export const ChangeRequestSchema: GenMessage<ChangeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 27);
+  messageDesc(file_towpath_internal_v1_peer, 29);
 
 /**
  * Who asked for a change. The node that took the call has checked that they may.
@@ -821,7 +901,7 @@ export type Author = Message<"towpath.internal.v1.Author"> & {
  * Use `create(AuthorSchema)` to create a new message.
  */
 export const AuthorSchema: GenMessage<Author> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 28);
+  messageDesc(file_towpath_internal_v1_peer, 30);
 
 /**
  * @generated from message towpath.internal.v1.ClusterChange
@@ -882,7 +962,7 @@ export type ClusterChange = Message<"towpath.internal.v1.ClusterChange"> & {
  * Use `create(ClusterChangeSchema)` to create a new message.
  */
 export const ClusterChangeSchema: GenMessage<ClusterChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 29);
+  messageDesc(file_towpath_internal_v1_peer, 31);
 
 /**
  * Partitions whose members are those of their placements at these epochs.
@@ -901,7 +981,7 @@ export type Arrivals = Message<"towpath.internal.v1.Arrivals"> & {
  * Use `create(ArrivalsSchema)` to create a new message.
  */
 export const ArrivalsSchema: GenMessage<Arrivals> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 30);
+  messageDesc(file_towpath_internal_v1_peer, 32);
 
 /**
  * @generated from message towpath.internal.v1.Arrival
@@ -928,7 +1008,7 @@ export type Arrival = Message<"towpath.internal.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 31);
+  messageDesc(file_towpath_internal_v1_peer, 33);
 
 /**
  * Begins a new epoch for a partition whose loss is about to be accepted, if it is still at this one.
@@ -952,7 +1032,7 @@ export type Revival = Message<"towpath.internal.v1.Revival"> & {
  * Use `create(RevivalSchema)` to create a new message.
  */
 export const RevivalSchema: GenMessage<Revival> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 32);
+  messageDesc(file_towpath_internal_v1_peer, 34);
 
 /**
  * @generated from message towpath.internal.v1.SubscriptionChange
@@ -1026,7 +1106,7 @@ export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange
  * Use `create(SubscriptionChangeSchema)` to create a new message.
  */
 export const SubscriptionChangeSchema: GenMessage<SubscriptionChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 33);
+  messageDesc(file_towpath_internal_v1_peer, 35);
 
 /**
  * Changes a subscription's members, if at all, and shares its partitions out again.
@@ -1064,7 +1144,7 @@ export type Regrouping = Message<"towpath.internal.v1.Regrouping"> & {
  * Use `create(RegroupingSchema)` to create a new message.
  */
 export const RegroupingSchema: GenMessage<Regrouping> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 34);
+  messageDesc(file_towpath_internal_v1_peer, 36);
 
 /**
  * @generated from message towpath.internal.v1.FinishedMove
@@ -1086,7 +1166,7 @@ export type FinishedMove = Message<"towpath.internal.v1.FinishedMove"> & {
  * Use `create(FinishedMoveSchema)` to create a new message.
  */
 export const FinishedMoveSchema: GenMessage<FinishedMove> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 35);
+  messageDesc(file_towpath_internal_v1_peer, 37);
 
 /**
  * @generated from message towpath.internal.v1.ChangeResponse
@@ -1117,7 +1197,7 @@ export type ChangeResponse = Message<"towpath.internal.v1.ChangeResponse"> & {
  * Use `create(ChangeResponseSchema)` to create a new message.
  */
 export const ChangeResponseSchema: GenMessage<ChangeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 36);
+  messageDesc(file_towpath_internal_v1_peer, 38);
 
 /**
  * @generated from message towpath.internal.v1.ReportRequest
@@ -1130,7 +1210,7 @@ export type ReportRequest = Message<"towpath.internal.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 37);
+  messageDesc(file_towpath_internal_v1_peer, 39);
 
 /**
  * @generated from message towpath.internal.v1.ReportResponse
@@ -1190,7 +1270,7 @@ export type ReportResponse = Message<"towpath.internal.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 38);
+  messageDesc(file_towpath_internal_v1_peer, 40);
 
 /**
  * @generated from message towpath.internal.v1.LedGroup
@@ -1224,7 +1304,7 @@ export type LedGroup = Message<"towpath.internal.v1.LedGroup"> & {
  * Use `create(LedGroupSchema)` to create a new message.
  */
 export const LedGroupSchema: GenMessage<LedGroup> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 39);
+  messageDesc(file_towpath_internal_v1_peer, 41);
 
 /**
  * Calls that one node forwards to another. They travel in peer frames, not over gRPC.
@@ -1339,6 +1419,14 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof ListProgressRequestSchema;
     output: typeof ListProgressResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.Survey
+   */
+  survey: {
+    methodKind: "unary";
+    input: typeof SurveyRequestSchema;
+    output: typeof SurveyResponseSchema;
   },
   /**
    * @generated from rpc towpath.internal.v1.PeerService.Standing
