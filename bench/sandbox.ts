@@ -1,14 +1,13 @@
 // The server processes, ports and data folder of one run, and the promise that none of them outlives it.
 
 import { type ChildProcess, spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
 import { basename, join } from 'node:path';
 import { TowpathError } from '../src/base/error.js';
 import { systemClock } from '../src/base/system.js';
 import { KIB } from '../src/base/units.js';
 import { Condition, linkSignals, sleep, throwIfAborted, timedOut } from '../src/base/wait.js';
+import { findFreePorts } from '../src/cli/free-ports.js';
 
 export const LOOPBACK = '127.0.0.1';
 
@@ -130,13 +129,5 @@ export class Sandbox {
 
 /** Distinct `host:port` addresses on loopback that were free a moment ago. */
 export async function freeAddresses(count: number): Promise<string[]> {
-  const listeners = Array.from({ length: count }, () => createServer().listen(0, LOOPBACK));
-
-  await Promise.all(listeners.map((listener) => once(listener, 'listening')));
-
-  const addresses = listeners.map((listener) => `${LOOPBACK}:${(listener.address() as AddressInfo).port}`);
-
-  await Promise.all(listeners.map((listener) => once(listener.close(), 'close')));
-
-  return addresses;
+  return (await findFreePorts(count)).map((port) => `${LOOPBACK}:${port}`);
 }

@@ -3,13 +3,13 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { LOOPBACK_RANGES } from '../server/config-push.js';
 import type { LogLevel, SettingName } from '../server/config-settings.js';
+import { findFreePorts } from './free-ports.js';
 
 const HOST = '127.0.0.1';
 
@@ -87,19 +87,6 @@ export class DevNode {
 
     await this.ended;
   }
-}
-
-/** The nodes must know each other's peer ports before any of them starts, so port 0 will not do for those. */
-async function findFreePorts(count: number): Promise<number[]> {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, HOST));
-
-  await Promise.all(servers.map((server) => once(server, 'listening')));
-
-  const ports = servers.map((server) => (server.address() as AddressInfo).port);
-
-  await Promise.all(servers.map((server) => once(server.close(), 'close')));
-
-  return ports;
 }
 
 export interface DevCluster {

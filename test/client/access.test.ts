@@ -181,5 +181,5 @@ test('lists run over pages, and wrong arguments are refused without showing a pa
   await t.rejects(access.createUser({ name: 'ada', password: 12345678 }), {
     message: /^password must be a string\D*$/,
   });
-  await t.rejects(client.admin.createTopic({ name: 'a', permission: 'none' }), /permission must be/);
+  await t.rejects(client.admin.createTopic({ name: 'a', permission: 'all' }), /permission must be/);
 });

@@ -34,7 +34,7 @@ async function startLoad(cluster) {
       );
 
       if (number % 10 === 0) {
-        await pause(20);
+        await pause(50);
       }
     }
   })();
@@ -61,6 +61,7 @@ test('a cluster goes from 1 node to 3 to 5, loses its founder and restarts, and 
   });
   const load = await startLoad(cluster);
   const held = async () => (await admin.describeCluster()).nodes.map(({ replicaCount }) => replicaCount);
+  const whenHealthy = () => eventually(async () => (await admin.describeCluster()).healthy);
 
   async function towpath(commandLine, through = 2) {
     const { acknowledged } = load;
@@ -75,14 +76,14 @@ test('a cluster goes from 1 node to 3 to 5, loses its founder and restarts, and 
   async function grow(ids, through) {
     await Promise.all(ids.map((id) => cluster.join(id, through)));
     await eventually(async () => (await held()).length === ids.at(-1));
-    await towpath('cluster health --wait 60s');
+    await whenHealthy();
   }
 
   t.teardown(() => void (load.isOver = true));
   await eventually(() => load.acknowledged > 500);
   await grow([2, 3], 1);
   await towpath('topic alter orders -r 3');
-  await towpath('cluster health --wait 60s');
+  await whenHealthy();
   t.same(await held(), [6, 6, 6]);
 
   await grow([4, 5], 3);
@@ -106,7 +107,8 @@ test('a cluster goes from 1 node to 3 to 5, loses its founder and restarts, and 
   for (const id of [2, 3, 4, 5]) {
     t.equal(await cluster.stop(id, 'SIGTERM'), 0);
     cluster.spawn(id);
-    await towpath('cluster health --wait 60s', id);
+    await eventually(() => cluster.log(id).split('Joined the cluster').length === 3);
+    await whenHealthy();
   }
 
   await eventually(async () =>

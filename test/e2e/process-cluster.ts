@@ -1,14 +1,13 @@
 // A cluster of real `towpath serve` processes on loopback, for tests and for the chaos run.
 
 import { type ChildProcess, spawn } from 'node:child_process';
-import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { findFreePorts } from '../../src/cli/free-ports.js';
 import { type Client, connect, type ConnectOptions } from '../../src/client/index.js';
 
 const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
@@ -30,26 +29,6 @@ export async function eventually<T>(check: () => T | Promise<T>, limitMs = 60_00
   }
 
   throw new Error(`Never held: ${String(check)}`, { cause: failure });
-}
-
-/** Below the ephemeral range, so that no outgoing connection takes it while its node is down. */
-async function freeAddress(taken: Set<number>): Promise<string> {
-  for (;;) {
-    const port = randomInt(10_000, 32_000);
-    const server = createServer().listen(port, '127.0.0.1');
-    const isFree = await once(server, 'listening').then(
-      () => !taken.has(port),
-      () => false,
-    );
-
-    await new Promise((resolve) => server.close(resolve));
-
-    if (isFree) {
-      taken.add(port);
-
-      return `127.0.0.1:${port}`;
-    }
-  }
 }
 
 interface Node {
@@ -78,7 +57,7 @@ interface ClusterOptions {
 
 export class ProcessCluster {
   private readonly clients: Client[] = [];
-  private readonly taken = new Set<number>();
+  private readonly taken: number[] = [];
   private readonly nodes = new Map<number, Node>();
 
   private constructor(
@@ -235,10 +214,10 @@ export class ProcessCluster {
   }
 
   private async add(id: number, through?: string): Promise<void> {
-    const address = await freeAddress(this.taken);
-    const httpAddress = await freeAddress(this.taken);
-    const peerAddress = await freeAddress(this.taken);
+    const ports = await findFreePorts(3, this.taken);
+    const [address, httpAddress, peerAddress] = ports.map((port) => `127.0.0.1:${port}`);
 
+    this.taken.push(...ports);
     this.nodes.set(id, { address, httpAddress, peerAddress, join: through, detours: new Map(), log: '' });
   }
 

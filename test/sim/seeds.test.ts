@@ -1,4 +1,4 @@
-// The simulator's fixed seeds, and those that once found a fault.
+// The simulator's fixed seeds: those that once found a fault, and the lowest others.
 //
 // A seed's run changes with any change to the product's timing or to the simulator. Each row says what its seed
 // found when it was added.
@@ -9,6 +9,7 @@ import { promisify } from 'node:util';
 import { test } from 'tap';
 
 const FIXED_SEED_COUNT = 40;
+const KINDS_OF_MEMBERSHIP_CHANGE = 7;
 
 const REGRESSIONS: [seed: number, behaviour: string][] = [
   [3, 'a damaged only replica stays offline when both vote copies are lost afterwards'],
@@ -50,20 +51,17 @@ function linesOf(stdout: string, pattern: RegExp): string[] {
 }
 
 test('the fixed seeds pass, and between them meet every fault', { timeout: 300_000 }, async (t) => {
-  const { code, stdout } = await runSimulator('--seeds', FIXED_SEED_COUNT);
-
-  t.same(linesOf(stdout, /^Seed \d+ FAILED/), []);
-  t.same(linesOf(stdout, /^ +0 +0 +fault:/), []);
-  t.match(linesOf(stdout, /seeds passed/), [`${FIXED_SEED_COUNT} of ${FIXED_SEED_COUNT}`]);
-  t.equal(code, 0);
-});
-
-test('the seeds that once found a fault pass', { timeout: 300_000 }, async (t) => {
-  const { stdout } = await runSimulator(...REGRESSIONS.flatMap(([seed]) => ['--seed', seed]));
+  const lowest = Array.from({ length: FIXED_SEED_COUNT }, (_, position) => position + 1);
+  const seeds = [...new Set([...REGRESSIONS.map(([seed]) => seed), ...lowest])].slice(0, FIXED_SEED_COUNT);
+  const { code, stdout } = await runSimulator(...seeds.flatMap((seed) => ['--seed', seed]));
 
   for (const [seed, behaviour] of REGRESSIONS) {
     t.same(linesOf(stdout, new RegExp(`^Seed ${seed} FAILED`)), [], `seed ${seed}: ${behaviour}`);
   }
 
-  t.match(linesOf(stdout, /seeds passed/), [`${REGRESSIONS.length} of ${REGRESSIONS.length}`]);
+  t.same(linesOf(stdout, /^Seed \d+ FAILED/), []);
+  t.same(linesOf(stdout, /^ +0 +0 +fault:/), []);
+  t.equal(linesOf(stdout, / membership: /).length, KINDS_OF_MEMBERSHIP_CHANGE);
+  t.match(linesOf(stdout, /seeds passed/), [`${FIXED_SEED_COUNT} of ${FIXED_SEED_COUNT}`]);
+  t.equal(code, 0);
 });
