@@ -68,7 +68,7 @@ async function storeWelcome(
   { identity, votes }: Applicant,
   { clusterId, founders, welcome }: Hello,
 ): Promise<void> {
-  const { admission } = present(welcome, 'a newcomer is refused or welcomed');
+  const { admission, peerAddresses: firstPeers } = present(welcome, 'a newcomer is refused or welcomed');
 
   // An earlier node may have had this id, and old configurations may name it as a voter. But this one has promised
   // nothing, so it need not hear from every peer. That is stored first, since the identity ends the asking.
@@ -78,6 +78,6 @@ async function storeWelcome(
     await votes.flush();
   }
 
-  identity.current = { ...identity.current, clusterId, founders };
+  identity.current = { ...identity.current, clusterId, founders, firstPeers };
   await writeIdentity(disk, identity.current);
 }

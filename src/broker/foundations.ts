@@ -52,7 +52,7 @@ export async function openFoundations(
     const metadata = await Metadata.open(env, host, { nodeId, founders, isUp: (node) => mesh.reaches(node) });
     const book = new PeerBook(mesh, metadata, given);
 
-    book.hear(members);
+    book.hear({ ...(metadata.state.nodes.size === 0 && identity.current.firstPeers), ...members });
 
     return { identity, founders, mesh, book, host, metadata };
   } catch (error) {

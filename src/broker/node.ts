@@ -144,7 +144,7 @@ export class BrokerNode {
       identity.current,
       signal,
     );
-    book.hear({});
+    book.forgetHearsay();
     await replicas.startCreating(signal);
 
     try {

@@ -10,7 +10,7 @@ export type Addresses = Readonly<Record<NodeId, string>>;
 
 export class PeerBook {
   /** What peers have said, for a node whose own metadata is not yet current. */
-  private hearsay = new Map<NodeId, string>();
+  private readonly hearsay = new Map<NodeId, string>();
 
   constructor(
     private readonly mesh: Mesh,
@@ -30,9 +30,14 @@ export class PeerBook {
     );
   }
 
-  /** Replaces what was heard before. */
   hear(addresses: Addresses): void {
-    this.hearsay = toMap(addresses);
+    toMap(addresses).forEach((address, id) => this.hearsay.set(id, address));
+    this.update();
+  }
+
+  /** Call once the metadata is current. */
+  forgetHearsay(): void {
+    this.hearsay.clear();
     this.update();
   }
 

@@ -19,6 +19,9 @@ export interface Identity {
   /** Empty until the node has learnt it from the metadata. */
   readonly clusterId: string;
 
+  /** The members when this node joined. It has no others to call until it has applied some metadata. */
+  readonly firstPeers?: Readonly<Record<NodeId, string>>;
+
   /** Set while the directory is being made the start of a new cluster. No node may run on it then. */
   readonly isRecovering?: true | undefined;
 }

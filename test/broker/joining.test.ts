@@ -247,3 +247,18 @@ test('a late request to join does not bring a removed node back', (t) =>
       },
     );
   }));
+
+test('a newcomer without metadata still calls the founder, which has lost its votes and with them its peers', (t) =>
+  SimCluster.run({ nodes: 1, spares: 1 }, async (cluster) => {
+    const { disk } = cluster.machine(1);
+
+    await cluster.join(2);
+    cluster.kill(2);
+    await cluster.sleep(1000);
+    cluster.kill(1);
+    disk.rot('votes.a', 40, 1);
+    disk.rot('votes.b', 40, 1);
+    await cluster.start(2);
+    await cluster.start(1);
+    await t.resolves(cluster.machine(2).process.node.joined);
+  }));

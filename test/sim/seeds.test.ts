@@ -30,6 +30,7 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [656, 'damage to a metadata entry that never took effect does not stop the cluster'],
   [1162, 'a read error that passes does not set aside the longest copy'],
   [1235, 'a read may start past expired records whose offsets are used again later'],
+  [1318, 'newcomers without metadata find a founder that has lost its votes'],
   [1367, 'a stale route does not refuse a write to a partition that an alter added'],
   [9133, 'the scrub does not stop a replica that is installing a snapshot'],
   [9180, 'a topic made while a wiped node rejoins is not taken for lost'],
