@@ -5,7 +5,7 @@ import type { SimCluster } from './sim-cluster.js';
 import { folderOf } from './stored-log.js';
 
 export class Partition {
-  /** Each placement that it has had, and until when. */
+  /** Each placement that it has had, and until when. A target that was replaced may be reached until the move ends. */
   private readonly past: { placement: Placement; untilMs: number }[] = [];
 
   constructor(
@@ -34,7 +34,12 @@ export class Partition {
     const ageOf = ({ epoch, move }: Placement): number => 2 * epoch + Number(move === undefined);
 
     if (ageOf(placement) > ageOf(this.placement)) {
-      this.past.push({ placement: this.placement, untilMs: nowMs });
+      this.past.push({ placement: this.placement, untilMs: Infinity });
+
+      if (placement.move === undefined || placement.floor?.index !== this.placement.floor?.index) {
+        this.past.forEach((earlier) => (earlier.untilMs = Math.min(earlier.untilMs, nowMs)));
+      }
+
       this.placement = placement;
     }
   }
