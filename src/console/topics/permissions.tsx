@@ -169,7 +169,7 @@ function columnsOf(grid: Grid): Column<GrantRow>[] {
     { title: 'Subscribe', cell: (row) => <RightBox row={row} right="subscribe" grid={grid} /> },
     { title: 'Manage', minor: true, cell: ({ rights }) => (rights.manage ? 'Yes' : <None />) },
     { title: 'Grant', minor: true, cell: (row) => sourceOf(row, topic.name) },
-    { title: 'Own grants below', kind: 'wrap', cell: belowCell },
+    { title: 'Own grants below', minor: true, kind: 'wrap', cell: belowCell },
     {
       title: 'Actions',
       kind: 'actions',
