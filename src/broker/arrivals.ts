@@ -2,7 +2,7 @@
 // drops the nodes that are leaving and hold nothing. Both follow from stored state alone, so a crash only delays them.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import type { GroupId, NodeId } from '../base/ids.js';
+import { type GroupId, groupIdOf, type NodeId } from '../base/ids.js';
 import { endToWire } from '../base/log-end.js';
 import { SECOND_MS } from '../base/units.js';
 import { sleep, throwIfAborted, withTimeout } from '../base/wait.js';
@@ -11,6 +11,7 @@ import type { ArrivalSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import { emptyLeavers } from '../metadata/decide-cluster.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { rosterWith } from '../metadata/roster.js';
+import type { MetadataState } from '../metadata/state.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import type { ClusterRequest, MetadataChanges } from './metadata-changes.js';
@@ -31,10 +32,17 @@ export async function endMoves(
   parts: ArrivalParts,
   closed: AbortSignal,
 ): Promise<void> {
+  const { state } = parts.metadata;
+  let moving = { version: -1, groups: new Set<GroupId>() };
+
   for (;;) {
     await sleep(clock, PASS_INTERVAL_MS, closed);
 
-    for (const request of dueRequests(parts)) {
+    if (moving.version !== state.version) {
+      moving = { version: state.version, groups: movingGroupsOf(state) };
+    }
+
+    for (const request of dueRequests(parts, moving.groups)) {
       await withTimeout(clock, CHANGE_TIMEOUT_MS, [closed], (signal) =>
         parts.changes.makeCluster(request, signal),
       ).catch((error: unknown) => {
@@ -45,12 +53,23 @@ export async function endMoves(
   }
 }
 
-function dueRequests({ host, metadata, reaches }: ArrivalParts): ClusterRequest[] {
+function movingGroupsOf({ topicsById }: MetadataState): Set<GroupId> {
+  return new Set(
+    [...topicsById.values()].flatMap(({ id, placements }) =>
+      placements.flatMap(({ move }, partition) => (move === undefined ? [] : [groupIdOf(id, partition)])),
+    ),
+  );
+}
+
+function dueRequests(
+  { host, metadata, reaches }: ArrivalParts,
+  moving: ReadonlySet<GroupId>,
+): ClusterRequest[] {
   const { state } = metadata;
   const { roster } = state;
   const leads = (group: Group): boolean => group.decidingTerm !== undefined;
-  const isMoving = (id: GroupId): boolean => state.placementOf(id)?.move !== undefined;
-  const arrivals = host.all.filter((group) => isMoving(group.id) && leads(group)).flatMap(arrivalOf);
+  const movingHere = moving.size === 0 ? [] : host.all.filter((group) => moving.has(group.id));
+  const arrivals = movingHere.filter(leads).flatMap(arrivalOf);
   const requests: ClusterRequest[] = arrivals.length > 0 ? [{ case: 'arrive', value: { arrivals } }] : [];
   const isUntidy = (): boolean =>
     emptyLeavers(state).length > 0 || rosterWith(roster, roster.nodes, reaches).epoch !== roster.epoch;

@@ -13,6 +13,9 @@ export const TICK_MS = 100;
  */
 const RESTING_TICK_MS = 4000;
 
+/** Resting groups take their turns in bunches this far apart, since each bunch wakes the peers and costs a frame. */
+const BUNCH_MS = 1000;
+
 export const TUNING: Tuning = {
   electionTicks: 10,
   restAfterTicks: ticksIn(2000),
@@ -31,7 +34,7 @@ export function ticksIn(milliseconds: number): number {
  * clock, since a busy node's ticks fall behind, and its followers would take it for gone.
  */
 export function hasTurn(group: GroupId, fromMs: number, toMs: number): boolean {
-  const phaseMs = (topicIdOf(group) + partitionOf(group)) * TICK_MS;
+  const phaseMs = (topicIdOf(group) + partitionOf(group)) * BUNCH_MS;
 
   return Math.floor((fromMs + phaseMs) / RESTING_TICK_MS) < Math.floor((toMs + phaseMs) / RESTING_TICK_MS);
 }
