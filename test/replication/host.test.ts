@@ -21,7 +21,7 @@ test('1,000 idle partitions hold no election and touch no disk, and their heartb
 
     await cluster.sleep(12_000);
     t.same({ disk: diskOperations(), log: logLines() }, before);
-    t.equal(frames.calls.length, 120 * 6 * 2, 'a heartbeat frame and a reply for each tick and direction');
+    t.equal(frames.calls.length, 12 * 6 * 2, 'a heartbeat frame and a reply for each bunch and direction');
     t.equal(
       ticks.calls.filter(({ receiver }) => receiver.id !== METADATA_GROUP).length,
       3 * 1000 * 3,
