@@ -9,7 +9,7 @@ export const TICK_MS = 100;
 
 /**
  * A resting group gets a tick this often. It need not watch for a node that falls silent: the link to that node
- * closes, which wakes it.
+ * closes, which wakes it. Retention may take two turns, to close a segment and to remove it, and is promised within 10 s.
  */
 const RESTING_TICK_MS = 4000;
 
@@ -30,7 +30,7 @@ export function ticksIn(milliseconds: number): number {
 }
 
 /**
- * Whether a resting group's turn came between two moments. Groups take turns so that no tick is long. They go by the
+ * Whether a resting group's turn came between two moments. Groups take turns to spread the work. They go by the
  * clock, since a busy node's ticks fall behind, and its followers would take it for gone.
  */
 export function hasTurn(group: GroupId, fromMs: number, toMs: number): boolean {

@@ -39,6 +39,20 @@ test('an idle topic expires on time through a restart, and leaves every disk wit
     );
   }));
 
+test('replicas that rest before their segment is closed still remove it within 10 s, whatever their turn', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = client.producer();
+
+    await client.admin.createTopic({ name: 'orders', partitions: 4, retentionMs: 5000 });
+    await Promise.all(
+      [0, 1, 2, 3].map((partition) => producer.send('orders', { value: 'paid-17' }, { partition })),
+    );
+    await cluster.sleep(5000);
+    await t.resolves(
+      cluster.until(() => cluster.ids.every((id) => !isOnDisk(cluster, id, 'paid-17')), 10_000),
+    );
+  }));
+
 test('expired records are hidden inside a segment that is still there', (t) =>
   SimCluster.run({ nodes: 1 }, async (cluster, client) => {
     const producer = client.producer();
