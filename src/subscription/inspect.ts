@@ -3,7 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { type InspectResponse, InspectResponseSchema } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
-import { type StuckRecord, StuckRecordSchema } from '../gen/towpath/v1/subscription_pb.js';
+import { type StuckMessage, StuckMessageSchema } from '../gen/towpath/v1/subscription_pb.js';
 import type { Retry } from '../partition/progress.js';
 import { keyOf } from '../record/scan.js';
 import { MAX_FAILING_RECORDS, MAX_WINDOW_RECORDS } from './keyed-line.js';
@@ -56,10 +56,10 @@ async function describeStuck(
   offset: number,
   retry: Retry,
   signal: AbortSignal,
-): Promise<StuckRecord> {
+): Promise<StuckMessage> {
   const found = await Stretch.readRecord(window.parts.replica.reader, offset, signal);
 
-  return create(StuckRecordSchema, {
+  return create(StuckMessageSchema, {
     offset: BigInt(offset),
     key: found && keyOf(found.record)?.subarray(0, MAX_KEY_BYTES),
     attempts: retry.attempts,

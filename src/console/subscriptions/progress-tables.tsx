@@ -4,7 +4,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import type {
   Member,
   PartitionProgress,
-  StuckRecord,
+  StuckMessage,
   Subscription,
   SubscriptionPartition,
 } from '../../gen/towpath/v1/subscription_pb.js';
@@ -20,7 +20,7 @@ const PAGE_SIZE = 25;
 const MAX_STUCK = 20;
 
 type Partitions = readonly SubscriptionPartition[];
-type Stuck = StuckRecord & Pick<SubscriptionPartition, 'topic' | 'partition' | 'redrive'>;
+type Stuck = StuckMessage & Pick<SubscriptionPartition, 'topic' | 'partition' | 'redrive'>;
 
 export function partitionName({ topic, partition, redrive }: SubscriptionPartition): string {
   return redrive ? 'the redrive queue' : `${topic} ${partition}`;
