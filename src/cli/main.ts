@@ -2,7 +2,6 @@
 
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
-import { present } from '../base/assert.js';
 import { messageOf } from '../base/error.js';
 import { addAppCommand } from './app.js';
 import { addAuditCommand } from './audit.js';
@@ -24,7 +23,6 @@ import { addRoleCommand } from './role.js';
 import { addServeCommand } from './serve.js';
 import { addClientOptions } from './session.js';
 import { addSubCommand } from './sub.js';
-import { addAttemptsCommand } from './sub-attempts.js';
 import { addTopicCommand } from './topic.js';
 import { addTraceCommand } from './trace.js';
 import { examples, pointErrorsToHelp, UsageError } from './usage.js';
@@ -64,12 +62,6 @@ export function createProgram(): Command {
   addConsumeCommand(program);
   addTraceCommand(program);
   addSubCommand(program);
-  addAttemptsCommand(
-    present(
-      program.commands.find((command) => command.name() === 'sub'),
-      'there is a sub command',
-    ),
-  );
   addDlqCommand(program);
   addAppCommand(program);
   addUserCommand(program);

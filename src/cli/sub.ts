@@ -8,6 +8,7 @@ import { integerArgument, positionArgument } from './arguments.js';
 import { confirm } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
 import { wantsJson, withSession } from './session.js';
+import { addAttemptsCommand } from './sub-attempts.js';
 import { addPushCommands, showSecret } from './sub-push.js';
 import { commandOnSubscription, nameInFull, warnIfIdle } from './subscription-name.js';
 import {
@@ -329,4 +330,5 @@ export function addSubCommand(program: Command): void {
   addShowingCommands(sub);
   addSteeringCommands(sub);
   addPushCommands(sub);
+  addAttemptsCommand(sub);
 }
