@@ -94,7 +94,7 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
 
     t.strictSame(
       list('.').filter((name) => name !== 'node_modules'),
-      ['README.md', 'deploy', 'dist', 'package.json', 'proto'],
+      ['LICENSE', 'README.md', 'deploy', 'dist', 'package.json', 'proto'],
     );
     t.strictSame([list('deploy'), list('proto/towpath')], [['systemd'], ['v1']]);
     t.match(await node('--eval', LOAD_PROTOS), 'towpath.v1.BrokerService');
