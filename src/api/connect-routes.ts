@@ -19,7 +19,7 @@ import type { Logger } from '../env/logger.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { REASON_TRAILER, SERVICES } from '../record/methods.js';
 import { isBulky, MAX_PLAIN_REQUEST_BYTES } from '../record/request-bounds.js';
-import { decodeRequest, type Endpoint, noteFailure } from './dispatch.js';
+import { decodeRequest, noteFailure, type Operation } from './dispatch.js';
 import type { BodyLimit, HttpCalls } from './http-calls.js';
 import { bodyOf, HttpError } from './http-errors.js';
 import { bytesFromJson, bytesToJson } from './json-codec.js';
@@ -50,11 +50,11 @@ class ConnectRoute {
 
   constructor(
     private readonly descriptor: DescMethod,
-    private readonly endpoint: Endpoint,
+    private readonly operation: Operation,
     private readonly calls: HttpCalls,
     private readonly logger: Logger,
   ) {
-    const maxBytes = isBulky(endpoint.method) ? MAX_GRPC_MESSAGE_BYTES : MAX_PLAIN_REQUEST_BYTES;
+    const maxBytes = isBulky(operation.method) ? MAX_GRPC_MESSAGE_BYTES : MAX_PLAIN_REQUEST_BYTES;
 
     this.limit = { maxBytes, reason: 'BATCH_TOO_LARGE' };
   }
@@ -93,7 +93,7 @@ class ConnectRoute {
       const timeoutMs = call.timeoutMs && Math.min(call.timeoutMs, MAX_UNARY_TIMEOUT_MS);
 
       return this.encode(
-        await this.endpoint.serve({ ...call, timeoutMs }, this.decode(body, isBinary)),
+        await this.operation.serve({ ...call, timeoutMs }, this.decode(body, isBinary)),
         isBinary,
       );
     });
@@ -117,7 +117,7 @@ class ConnectRoute {
         }
       };
 
-      return this.endpoint.serve(call, this.decode(openEnvelope(body), isBinary), { send });
+      return this.operation.serve(call, this.decode(openEnvelope(body), isBinary), { send });
     };
 
     try {
@@ -125,7 +125,7 @@ class ConnectRoute {
     } catch (thrown) {
       const error = TowpathError.from(thrown);
 
-      noteFailure(this.logger, this.endpoint.method.path, error);
+      noteFailure(this.logger, this.operation.method.path, error);
       end = { error: bodyOf(error), metadata: { [REASON_TRAILER]: [error.reason] } };
     }
 
@@ -135,11 +135,11 @@ class ConnectRoute {
   private decode(body: Buffer, isBinary: boolean): unknown {
     const bytes = isBinary ? body : asBuffer(bytesFromJson(this.descriptor.input, body));
 
-    return decodeRequest(this.endpoint.method, bytes);
+    return decodeRequest(this.operation.method, bytes);
   }
 
   private encode(message: unknown, isBinary: boolean): Buffer {
-    const bytes = this.endpoint.method.response.encode(message);
+    const bytes = this.operation.method.response.encode(message);
 
     return isBinary ? asBuffer(bytes) : bytesToJson(this.descriptor.output, bytes);
   }
@@ -147,17 +147,17 @@ class ConnectRoute {
 
 export function addConnectRoutes(
   app: FastifyInstance,
-  endpoints: readonly Endpoint[],
+  operations: readonly Operation[],
   calls: HttpCalls,
   logger: Logger,
 ): void {
   for (const descriptor of SERVICES.flatMap((service) => service.methods)) {
     const path = `/${descriptor.parent.typeName}/${descriptor.name}`;
-    const endpoint = endpoints.find(({ method }) => method.path === path);
+    const operation = operations.find(({ method }) => method.path === path);
 
-    assert(endpoint !== undefined, 'every method of a service has its codecs');
+    assert(operation !== undefined, 'every method of a service has its codecs');
 
-    const route = new ConnectRoute(descriptor, endpoint, calls, logger);
+    const route = new ConnectRoute(descriptor, operation, calls, logger);
 
     app.post(path, (request, reply) => route.handle(request.raw, reply));
   }

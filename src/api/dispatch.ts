@@ -9,7 +9,7 @@ import { checkRequestBounds } from '../record/request-bounds.js';
 
 export const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client cancelled the call.');
 
-export interface Endpoint {
+export interface Operation {
   readonly method: Method<unknown, unknown>;
 
   /** Takes the call, the request or requests, and for a stream its sink. */
@@ -17,7 +17,7 @@ export interface Endpoint {
 }
 
 /** Calls that come before the broker is ready wait for it. */
-export function endpointsOf(api: Promise<BrokerApi>): Endpoint[] {
+export function operationsOf(api: Promise<BrokerApi>): Operation[] {
   return (Object.keys(methods) as (keyof typeof methods)[]).map((name) => ({
     method: methods[name] as Method<unknown, unknown>,
 

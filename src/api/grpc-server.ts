@@ -7,7 +7,7 @@ import type { Logger } from '../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../env/tls-source.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { SERVICES } from '../record/methods.js';
-import { type Endpoint, endpointsOf } from './dispatch.js';
+import { type Operation, operationsOf } from './dispatch.js';
 import { withWideWindows } from './flow-control.js';
 import { GrpcCalls, type Route } from './grpc-calls.js';
 import { reflectionOf } from './reflection.js';
@@ -39,7 +39,7 @@ class ReloadingCredentials extends ServerCredentials {
   }
 }
 
-function routeOf(calls: GrpcCalls, { method, serve }: Endpoint): Route {
+function routeOf(calls: GrpcCalls, { method, serve }: Operation): Route {
   if (method.kind === 'unary') {
     return calls.unary(method, serve);
   }
@@ -55,8 +55,8 @@ export class GrpcServer {
   constructor(api: Promise<BrokerApi>, logger: Logger) {
     const calls = new GrpcCalls(logger);
 
-    for (const endpoint of endpointsOf(api)) {
-      const { definition, handler } = routeOf(calls, endpoint);
+    for (const operation of operationsOf(api)) {
+      const { definition, handler } = routeOf(calls, operation);
 
       this.server.addService({ [definition.path]: definition }, { [definition.path]: handler });
     }

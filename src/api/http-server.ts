@@ -13,7 +13,7 @@ import type { Logger } from '../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../env/tls-source.js';
 import { addConnectRoutes } from './connect-routes.js';
 import { addConsoleFiles, SAFETY_HEADERS } from './console-files.js';
-import { endpointsOf, noteFailure } from './dispatch.js';
+import { noteFailure, operationsOf } from './dispatch.js';
 import { HttpCalls } from './http-calls.js';
 import { bodyOf, headersOf, HttpError, statusOf } from './http-errors.js';
 import { checkProvenance, type HostNames } from './http-guard.js';
@@ -107,7 +107,7 @@ export class HttpServer {
 
     void this.app.register(async (guarded) => {
       guarded.addHook('onRequest', async (request) => checkProvenance(request.raw, hostNames));
-      addConnectRoutes(guarded, endpointsOf(api), calls, logger);
+      addConnectRoutes(guarded, operationsOf(api), calls, logger);
       addMessageRoute(guarded, api, calls);
       addMetricsRoute(guarded, api, calls, options);
       addSessionRoutes(guarded, api, calls, hasAccessControl);

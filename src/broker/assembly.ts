@@ -47,7 +47,7 @@ export interface NodeOptions {
   readonly minFreeBytes?: number;
 
   /** Keeps the events of topics whose logging is on. Default: none are kept. */
-  readonly history?: EventStore;
+  readonly eventStore?: EventStore;
 
   /** Default: none, and the audit log goes only to the node's own log. */
   readonly auditStore?: AuditStore;
@@ -104,7 +104,7 @@ export function assemble(
   const diskGuard = new DiskGuard(env, mesh, options.minFreeBytes);
   const survey = new LagSurvey(clock, state, replicas);
   const changes = new MetadataChanges(env, basics);
-  const journal = new Journal(env, { ...basics, isLowOnDisk, store: options.history });
+  const journal = new Journal(env, { ...basics, isLowOnDisk, store: options.eventStore });
   const audit = new Audit(env, { ...basics, isLowOnDisk, store: options.auditStore });
   const recorder = new Recorder(env, { state, meters, survey, isLowOnDisk, store: options.figureStore });
   const authenticator =
@@ -112,14 +112,14 @@ export function assemble(
   const parts = { ...basics, changes, journal, audit, authenticator, random, passwords, reaches };
 
   const subscriptions = new Subscriptions(env, { ...parts, replicas, closed });
-  const { windows, members, atWindow, targets } = subscriptions;
+  const { windows, members, atWindow, pushTargets } = subscriptions;
   const { directoryId } = identity.current;
   const own = { nodeId, mesh, book, host, metadata, replicas, diskGuard };
 
   calls.serve(peerHandlers({ ...own, directoryId, windows, journal, audit, recorder }));
 
   return {
-    api: createBrokerApi({ ...parts, members, atWindow, targets }, closed),
+    api: createBrokerApi({ ...parts, members, atWindow, pushTargets }, closed),
     takeReadings: () => takeReadings({ ...own, meters, survey }, closed),
     subscriptions,
     replicas,

@@ -24,7 +24,7 @@ import { LossCount } from './loss-count.js';
 import { pageSizeOf } from './paging.js';
 
 const KEEP_TIMEOUT_MS = SECOND_MS;
-const RECALL_TIMEOUT_MS = 5 * SECOND_MS;
+const ASK_TIMEOUT_MS = 5 * SECOND_MS;
 const MAX_DETAIL_LENGTH = 4096;
 
 /** Anyone who can connect can cause a denial. */
@@ -142,7 +142,7 @@ export class Audit {
   }
 
   /** This node's part of a page, and one more. */
-  async recall(query: ListAuditEntriesRequest, signal: AbortSignal): Promise<AuditEntry[]> {
+  async find(query: ListAuditEntriesRequest, signal: AbortSignal): Promise<AuditEntry[]> {
     return (await this.parts.store?.find(query, pageSizeOf(query) + 1, signal)) ?? [];
   }
 
@@ -151,7 +151,7 @@ export class Audit {
       this.parts,
       'recallAudit',
       { query },
-      RECALL_TIMEOUT_MS,
+      ASK_TIMEOUT_MS,
       signal,
     );
     const byId = new Map(answers.flatMap(({ entries }) => entries).map((entry) => [entry.id, entry]));

@@ -13,21 +13,21 @@ import { scanBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Windows } from '../subscription/windows.js';
 import type { Audit } from './audit.js';
+import { findEvents } from './event-search.js';
 import type { Journal } from './journal.js';
 import type { Subject } from './monitor/figures.js';
 import type { Recorder } from './monitor/recorder.js';
-import { recall } from './recall.js';
 import { reportOf, type SelfReportParts, termsOf } from './self-report.js';
 import { sequenceFromWire } from './sequence-codec.js';
 
-export interface HandlerParts extends SelfReportParts {
+export interface PeerHandlerParts extends SelfReportParts {
   readonly windows: Windows;
   readonly journal: Journal;
   readonly audit: Audit;
   readonly recorder: Recorder;
 }
 
-export function peerHandlers(parts: HandlerParts): CallHandlers {
+export function peerHandlers(parts: PeerHandlerParts): CallHandlers {
   const { nodeId, replicas, windows } = parts;
   const replicaOf = (group: bigint): Replica => replicas.running(Number(group));
 
@@ -97,7 +97,7 @@ export function peerHandlers(parts: HandlerParts): CallHandlers {
 function backupHandlers({
   metadata,
   replicas,
-}: HandlerParts): Pick<CallHandlers, 'listProgress' | 'survey' | 'load'> {
+}: PeerHandlerParts): Pick<CallHandlers, 'listProgress' | 'survey' | 'load'> {
   return {
     async listProgress({ group, afterSubscriptionId, earlierMark }, signal) {
       const replica = replicas.running(Number(group));
@@ -139,7 +139,7 @@ function backupHandlers({
 function revivalHandlers({
   host,
   replicas,
-}: HandlerParts): Pick<CallHandlers, 'standing' | 'fence' | 'force' | 'awaitReplicas'> {
+}: PeerHandlerParts): Pick<CallHandlers, 'standing' | 'fence' | 'force' | 'awaitReplicas'> {
   const groupOf = (id: bigint): Group => replicas.running(Number(id), replicas.opened(Number(id))).group;
   const overtaken = ({ name }: Group): TowpathError =>
     new TowpathError('BUSY', `${name} has changed meanwhile. Try again.`);
@@ -181,7 +181,7 @@ function revivalHandlers({
 
 /** The calls that concern no partition. */
 function nodeHandlers(
-  parts: HandlerParts,
+  parts: PeerHandlerParts,
 ): Pick<
   CallHandlers,
   'change' | 'awaitMetadata' | 'keepAudit' | 'recallAudit' | 'recallMetrics' | 'report' | 'recall' | 'terms'
@@ -208,15 +208,15 @@ function nodeHandlers(
     },
 
     recallAudit: async ({ query }, signal) => ({
-      entries: await audit.recall(present(query, 'a recall has its query'), signal),
+      entries: await audit.find(present(query, 'a search has its query'), signal),
     }),
 
     recallMetrics: async ({ subject, startTimeMs, ...steps }) => ({
-      steps: await recorder.recall(subject as Subject, { ...steps, startTimeMs: Number(startTimeMs) }),
+      steps: await recorder.find(subject as Subject, { ...steps, startTimeMs: Number(startTimeMs) }),
     }),
 
     report: async () => reportOf(parts),
-    recall: (request, signal) => recall(parts, request, signal),
+    recall: (request, signal) => findEvents(parts, request, signal),
     terms: async () => termsOf(parts),
   };
 }

@@ -23,7 +23,7 @@ import type { Metadata } from '../metadata/metadata.js';
 import { type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { formatSecret } from '../push/signing.js';
-import type { Targets } from '../push/targets.js';
+import type { PushTargets } from '../push/targets.js';
 import type { AtWindow } from '../subscription/member-parts.js';
 import { seek } from './cursor.js';
 import type { Context } from './handler.js';
@@ -46,7 +46,7 @@ export interface SubscriptionAdminParts {
   readonly routes: Routes;
   readonly calls: PeerCalls;
   readonly atWindow: AtWindow;
-  readonly targets: Targets;
+  readonly pushTargets: PushTargets;
 }
 
 /** The partitions that a seek means. */
@@ -101,7 +101,7 @@ export class SubscriptionAdmin {
     const name = checkSubscriptionName(request.name);
     const settings = initialSettings(metadata.state, request);
 
-    this.parts.targets.check(settings);
+    this.parts.pushTargets.check(settings);
 
     const topic = (await metadata.topic(request.topic, signal)).topic.name;
     const from = request.from?.at.case ? request.from : END;
@@ -146,7 +146,7 @@ export class SubscriptionAdmin {
       const wanted = this.targetsIn(current.topic, settings.scope);
 
       if (settings.url !== current.settings.url) {
-        this.parts.targets.check(settings);
+        this.parts.pushTargets.check(settings);
       }
 
       return this.plan(
@@ -248,7 +248,7 @@ export class SubscriptionAdmin {
     context: Context,
   ): Promise<wire.TestSubscriptionResponse> {
     const { signal } = context;
-    const { clock, metadata, targets } = this.parts;
+    const { clock, metadata, pushTargets } = this.parts;
     const { subscription } = await metadata.subscription(request, signal);
 
     if (subscription.type === DeliveryType.PULL) {
@@ -259,7 +259,7 @@ export class SubscriptionAdmin {
     }
 
     const startMs = clock.monotonicMs();
-    const { error, status } = await targets.sendSample(subscription, signal);
+    const { error, status } = await pushTargets.sendSample(subscription, signal);
 
     return create(wire.TestSubscriptionResponseSchema, {
       delivered: error === undefined,

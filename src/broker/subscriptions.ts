@@ -12,7 +12,7 @@ import { isAfter } from '../partition/forward-table.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { type Forward, Forwarder } from '../push/forwarder.js';
 import { Pushers } from '../push/pushers.js';
-import { Targets } from '../push/targets.js';
+import { PushTargets } from '../push/targets.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
 import type { DeliveryJournal, DeliveryMeter } from '../subscription/journal.js';
 import type { AtWindow, WindowCalls } from '../subscription/member-parts.js';
@@ -57,7 +57,7 @@ function windowCallsTo(node: NodeId, calls: PeerCalls): WindowCalls {
 export class Subscriptions {
   readonly windows: Windows;
   readonly members: Members;
-  readonly targets: Targets;
+  readonly pushTargets: PushTargets;
   private readonly pushers: Pushers;
   private readonly reconciler: Reconciler;
 
@@ -131,7 +131,7 @@ export class Subscriptions {
     );
     this.members = new Members(memberParts);
     this.reconciler = new Reconciler({ ...memberParts, reaches, serves: (id) => this.members.has(id) });
-    this.targets = new Targets(env, metadata.state, async (topic, batch, signal) => {
+    this.pushTargets = new PushTargets(env, metadata.state, async (topic, batch, signal) => {
       await writes.appendOnBehalf(
         targetOf(metadata.state.existingTopic(topic), 0),
         scanBatch(batch),
@@ -143,7 +143,7 @@ export class Subscriptions {
       metadata,
       journal,
       windows: this.windows,
-      targets: this.targets,
+      targets: this.pushTargets,
       forwarder: new Forwarder(clock, permits, this.forward),
       leads: (group) => replicas.get(group)?.group.decidingTerm !== undefined,
     });
@@ -160,7 +160,7 @@ export class Subscriptions {
    * For a clock that a test moves. Waits until all that can be delivered now has been settled for a while, and returns the wall
    * time at which the next retry falls due for a connected member. It sees only this node.
    */
-  async drain(quietMs: number, signal: AbortSignal): Promise<number> {
+  async untilQuiet(quietMs: number, signal: AbortSignal): Promise<number> {
     const { windows, members, reconciler } = this;
 
     windows.all.forEach(({ window }) => window.changed.notify());

@@ -13,15 +13,15 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { MetadataState, TopicInfo } from '../metadata/state.js';
 import type { RequestInitOf } from '../peer/calls.js';
 import type { CursorParts } from './cursor.js';
+import { MAX_TRACE_EVENTS } from './event-search.js';
 import type { Place } from './event-store.js';
 import { askEveryNode, type EveryNodeParts } from './every-node.js';
 import type { Caller } from './gate.js';
 import type { Context } from './handler.js';
 import { findByKey, findByOffset, type FoundMessage, type Search } from './message-search.js';
-import { MAX_TRACE_EVENTS } from './recall.js';
 import { targetOf } from './target.js';
 
-const RECALL_TIMEOUT_MS = 5 * SECOND_MS;
+const ASK_TIMEOUT_MS = 5 * SECOND_MS;
 const DEFAULT_ATTEMPTS = 50;
 const MAX_ATTEMPTS = 1000;
 
@@ -29,7 +29,7 @@ export interface TraceParts extends CursorParts, EveryNodeParts {
   readonly metadata: Metadata;
 }
 
-interface Recollection {
+interface Gathered {
   readonly events: RecalledEvent[];
   readonly isTruncated: boolean;
   readonly missingNodes: NodeId[];
@@ -61,12 +61,12 @@ export async function traceMessage(
   }
 
   const wanted = places.map(({ group, offset }) => ({ group: BigInt(group), offset: BigInt(offset) }));
-  const recalled = await askAll(
+  const gathered = await askAll(
     parts,
     { about: { case: 'messages', value: { places: wanted, sinceTimeMs } } },
     signal,
   );
-  const visible = recalled.events.filter((event) => isVisible(caller, topic.name, event));
+  const visible = gathered.events.filter((event) => isVisible(caller, topic.name, event));
   const events = visible.sort(inTimeOrder).slice(0, MAX_TRACE_EVENTS);
   const last = events.at(-1);
 
@@ -80,13 +80,13 @@ export async function traceMessage(
     messages: messages.map((message) => traceOf(message, events)),
     logging: topic.settings.logging,
     scanTruncated: search.isTruncated,
-    eventsTruncated: recalled.isTruncated || visible.length > events.length,
+    eventsTruncated: gathered.isTruncated || visible.length > events.length,
     eventsRemoved: messages.some(
-      ({ appendTimeMs }) => Math.max(appendTimeMs, Number(sinceTimeMs ?? 0)) <= recalled.removedUntilMs,
+      ({ appendTimeMs }) => Math.max(appendTimeMs, Number(sinceTimeMs ?? 0)) <= gathered.removedUntilMs,
     ),
-    missingNodes: recalled.missingNodes,
+    missingNodes: gathered.missingNodes,
     missingPartitions: search.missingPartitions,
-    droppedEvents: recalled.droppedEvents,
+    droppedEvents: gathered.droppedEvents,
   });
 }
 
@@ -162,8 +162,8 @@ async function askAll(
   parts: TraceParts,
   request: RequestInitOf<'recall'>,
   signal: AbortSignal,
-): Promise<Recollection> {
-  const { answers, missingNodes } = await askEveryNode(parts, 'recall', request, RECALL_TIMEOUT_MS, signal);
+): Promise<Gathered> {
+  const { answers, missingNodes } = await askEveryNode(parts, 'recall', request, ASK_TIMEOUT_MS, signal);
 
   throwIfAborted(signal);
 
@@ -201,13 +201,13 @@ function inTimeOrder(left: RecalledEvent, right: RecalledEvent): number {
   );
 }
 
-function traceOf(message: FoundMessage, recalled: readonly RecalledEvent[]): wire.MessageTrace {
+function traceOf(message: FoundMessage, gathered: readonly RecalledEvent[]): wire.MessageTrace {
   const { group, key, origin } = message;
   const offset = BigInt(message.offset);
   const appendTimeMs = BigInt(message.appendTimeMs);
-  const events = recalled
+  const events = gathered
     .filter((candidate) => candidate.offset === offset && Number(candidate.group) === group)
-    .map(({ event }) => present(event, 'a recalled event has its content'));
+    .map(({ event }) => present(event, 'an event that was found has its content'));
 
   // A retried batch was recorded once for each reply. A publish at another time was of a record that was lost, and
   // whose offset was used again.

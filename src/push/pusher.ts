@@ -15,7 +15,7 @@ import type { Tenure } from '../subscription/tenure.js';
 import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/window.js';
 import type { PushMessage } from './envelope.js';
 import type { Forwarder } from './forwarder.js';
-import type { Targets } from './targets.js';
+import type { PushTargets } from './targets.js';
 import type { Lane, Throttle } from './throttle.js';
 
 const RECORDS_TO_FORWARD = 10_000;
@@ -27,7 +27,7 @@ const MAX_ERROR_LENGTH = 512;
 export interface PusherParts {
   readonly tenure: Tenure;
   readonly throttle: Throttle;
-  readonly targets: Targets;
+  readonly targets: PushTargets;
   readonly forwarder: Forwarder;
   readonly journal: DeliveryJournal;
 }

@@ -16,7 +16,7 @@ import { signatureHeaders } from './signing.js';
 
 const SAMPLE_VALUE = 'This is a test message from Towpath.';
 
-export class Targets {
+export class PushTargets {
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random' | 'outbound'>,
     private readonly state: MetadataState,

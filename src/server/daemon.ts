@@ -64,7 +64,7 @@ export interface Daemon extends BoundAddresses {
   readonly removed: Promise<void>;
 
   /** Waits until all that is due has been settled, and then nothing for `quietMs`. Returns the wall time when more falls due. */
-  drain(quietMs: number, signal: AbortSignal): Promise<number>;
+  untilQuiet(quietMs: number, signal: AbortSignal): Promise<number>;
 
   /** Reads the TLS files now, and not at the next poll. */
   reloadCertificates(): Promise<void>;
@@ -121,7 +121,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       adminPassword: options.adminPassword,
       clusterSecret: options.clusterSecret,
       minFreeBytes: options.minFreeBytes,
-      history: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
+      eventStore: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
       auditStore: new LevelAuditStore(lock.database),
       figureStore: new LevelFigureStore(lock.database),
       observeWrite: ports.metrics.observeWrite,
@@ -136,7 +136,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       joined: node.joined,
       failed: node.failed,
       removed: node.removed,
-      drain: (quietMs, signal) => node.subscriptions.drain(quietMs, signal),
+      untilQuiet: (quietMs, signal) => node.subscriptions.untilQuiet(quietMs, signal),
       reloadCertificates: async () => certificates?.reload(),
       close() {
         ports.announceClosing();

@@ -11,7 +11,7 @@ import type { Clock, Timer } from '../env/clock.js';
 const ARRIVAL_MS = 100;
 
 /** Waits until all that is due has been settled, and returns the wall time at which more falls due. */
-type Drain = (quietMs: number, signal: AbortSignal) => Promise<number>;
+type UntilQuiet = (quietMs: number, signal: AbortSignal) => Promise<number>;
 
 export class MovableClock implements Clock {
   private aheadMs = 0;
@@ -36,7 +36,7 @@ export class MovableClock implements Clock {
     systemClock.defer(callback);
   }
 
-  async advance(duration: string | number, drain: Drain): Promise<void> {
+  async advance(duration: string | number, untilQuiet: UntilQuiet): Promise<void> {
     const durationMs = typeof duration === 'string' ? parseDuration(duration) : duration;
 
     if (!Number.isSafeInteger(durationMs) || durationMs < 0) {
@@ -46,18 +46,18 @@ export class MovableClock implements Clock {
       );
     }
 
-    await this.turns.run(() => this.stepThrough(durationMs, drain));
+    await this.turns.run(() => this.stepThrough(durationMs, untilQuiet));
   }
 
-  private async stepThrough(durationMs: number, drain: Drain): Promise<void> {
+  private async stepThrough(durationMs: number, untilQuiet: UntilQuiet): Promise<void> {
     let nowMs = (this.heldMs = this.wallMs());
     const endMs = nowMs + durationMs;
 
     try {
       for (
-        let dueMs = await this.settle(drain, ARRIVAL_MS);
+        let dueMs = await this.settle(untilQuiet, ARRIVAL_MS);
         nowMs < endMs;
-        dueMs = await this.settle(drain, 0)
+        dueMs = await this.settle(untilQuiet, 0)
       ) {
         nowMs = this.heldMs = Math.min(Math.max(dueMs, nowMs), endMs);
       }
@@ -67,8 +67,8 @@ export class MovableClock implements Clock {
     }
   }
 
-  private settle(drain: Drain, quietMs: number): Promise<number> {
-    return withTimeout(this, DEFAULT_TIMEOUT_MS, [], (signal) => drain(quietMs, signal)).catch(
+  private settle(untilQuiet: UntilQuiet, quietMs: number): Promise<number> {
+    return withTimeout(this, DEFAULT_TIMEOUT_MS, [], (signal) => untilQuiet(quietMs, signal)).catch(
       (error: unknown) => {
         throw new TowpathError(
           'TIMED_OUT',

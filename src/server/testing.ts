@@ -82,7 +82,7 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
     httpAddress: daemon.httpAddress,
     clock: {
       now: () => new Date(clock.wallMs()),
-      advance: (duration) => clock.advance(duration, (quietMs, signal) => daemon.drain(quietMs, signal)),
+      advance: (duration) => clock.advance(duration, (quietMs, signal) => daemon.untilQuiet(quietMs, signal)),
     },
     close,
   };

@@ -12,7 +12,7 @@ import { addFigures, noFigures, type Subject } from './figures.js';
 import { TICK_MS } from './recorder.js';
 
 const MAX_POINTS = 360;
-const RECALL_TIMEOUT_MS = 3 * SECOND_MS;
+const ASK_TIMEOUT_MS = 3 * SECOND_MS;
 
 /** Time for every node to have taken the latest tick. */
 const GRACE_MS = SECOND_MS;
@@ -33,13 +33,7 @@ export async function getMetricHistory(
   const stepCount = Math.ceil(durationMs / stepMs);
   const startTimeMs = Math.floor((parts.clock.wallMs() - GRACE_MS) / TICK_MS) * TICK_MS - stepCount * stepMs;
   const query = { subject, stepMs, stepCount, startTimeMs: BigInt(startTimeMs) };
-  const { answers, missingNodes } = await askEveryNode(
-    parts,
-    'recallMetrics',
-    query,
-    RECALL_TIMEOUT_MS,
-    signal,
-  );
+  const { answers, missingNodes } = await askEveryNode(parts, 'recallMetrics', query, ASK_TIMEOUT_MS, signal);
 
   throwIfAborted(signal);
 

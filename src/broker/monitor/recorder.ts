@@ -68,7 +68,7 @@ export class Recorder {
     return this.store(Infinity);
   }
 
-  async recall(subject: Subject, steps: Steps): Promise<Figures[]> {
+  async find(subject: Subject, steps: Steps): Promise<Figures[]> {
     const sums = Array.from({ length: steps.stepCount }, noFigures);
     const pending = this.pending.get(subject);
     const stored =

@@ -33,7 +33,7 @@ interface Found {
   readonly truncated: boolean;
 }
 
-export async function recall(
+export async function findEvents(
   { nodeId, journal }: { readonly nodeId: NodeId; readonly journal: Journal },
   { about }: RecallRequest,
   signal: AbortSignal,
