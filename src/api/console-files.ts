@@ -16,12 +16,6 @@ const ASSET_TYPES = new Map([
   ['woff2', 'font/woff2'],
 ]);
 
-/** For every answer on the port, so that none can be framed, or taken for another type. */
-export const SAFETY_HEADERS = {
-  'content-security-policy': "default-src 'none'; frame-ancestors 'none'",
-  'x-content-type-options': 'nosniff',
-};
-
 const PAGE_HEADERS = {
   'content-type': 'text/html; charset=utf-8',
   'cache-control': 'no-cache',

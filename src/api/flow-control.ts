@@ -8,8 +8,8 @@ import type { Http2Server, Settings } from 'node:http2';
 import type { Server } from '@grpc/grpc-js';
 import { MIB } from '../base/units.js';
 
-export const STREAM_WINDOW_BYTES = 8 * MIB;
-export const CONNECTION_WINDOW_BYTES = 32 * MIB;
+const STREAM_WINDOW_BYTES = 8 * MIB;
+const CONNECTION_WINDOW_BYTES = 32 * MIB;
 
 interface ServerInternals {
   readonly commonServerOptions: { settings?: Settings };

@@ -12,7 +12,7 @@ import type { BrokerApi } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../env/tls-source.js';
 import { addConnectRoutes } from './connect-routes.js';
-import { addConsoleFiles, SAFETY_HEADERS } from './console-files.js';
+import { addConsoleFiles } from './console-files.js';
 import { noteFailure, operationsOf } from './dispatch.js';
 import { HttpCalls } from './http-calls.js';
 import { bodyOf, headersOf, HttpError, statusOf } from './http-errors.js';
@@ -40,6 +40,12 @@ const SERVER_OPTIONS = {
   keepAlive: true,
   keepAliveInitialDelay: 30 * SECOND_MS,
 } satisfies ServerOptions;
+
+/** For every answer on the port, so that none can be framed, or taken for another type. */
+const SAFETY_HEADERS = {
+  'content-security-policy': "default-src 'none'; frame-ancestors 'none'",
+  'x-content-type-options': 'nosniff',
+};
 
 export interface HttpOptions extends MetricsOptions {
   readonly logger: Logger;

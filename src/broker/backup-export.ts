@@ -2,7 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
-import { quote, TowpathError } from '../base/error.js';
+import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isReserved } from '../base/topic-name.js';
 import { MIB } from '../base/units.js';
@@ -19,6 +19,7 @@ import { encodeCursors } from '../partition/cursor-page.js';
 import { countRecords } from '../record/select.js';
 import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
 import type { Handlers } from './handler.js';
+import { badPageToken } from './paging.js';
 import type { Target } from './target.js';
 
 /** Only bytes bound a page. */
@@ -38,10 +39,7 @@ function subscriptionIdIn(pageToken: string): number {
   const id = Number(pageToken);
 
   if (!/^\d*$/.test(pageToken) || id >= 2 ** 32) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `${quote(pageToken)} is not a page token. Use that of the page before.`,
-    );
+    throw badPageToken(pageToken);
   }
 
   return id;

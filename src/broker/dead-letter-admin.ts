@@ -1,7 +1,7 @@
 // The admin calls for dead letters.
 
 import { create } from '@bufbuild/protobuf';
-import { quote, TowpathError } from '../base/error.js';
+import { TowpathError } from '../base/error.js';
 import { groupIdOf } from '../base/ids.js';
 import { retry } from '../base/retry.js';
 import {
@@ -13,7 +13,7 @@ import type { DeadLetterFilter, ListDeadLettersRequest } from '../gen/towpath/v1
 import { LETTERS_PARTITION } from '../metadata/subscription-info.js';
 import { tagsOf } from '../record/select.js';
 import type { Context } from './handler.js';
-import { MAX_PAGE_SIZE, pageSizeOf } from './paging.js';
+import { badPageToken, MAX_PAGE_SIZE, pageSizeOf } from './paging.js';
 import type { SubscriptionReportParts } from './subscription-report.js';
 
 /** A list that finds nothing in this many steps returns an empty page, so that no call runs long. */
@@ -61,10 +61,7 @@ export async function listDeadLetters(
   { caller: { permit }, signal }: Context,
 ): Promise<RawListDeadLettersResponse> {
   if (!/^\d{0,15}$/.test(request.pageToken)) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `${quote(request.pageToken)} is not a page token. Use that of the page before.`,
-    );
+    throw badPageToken(request.pageToken);
   }
 
   const plan = {

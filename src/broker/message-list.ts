@@ -1,7 +1,6 @@
 // The ListMessages call: merges a topic's partitions, newest first. A page token is how far each has come.
 
 import { create } from '@bufbuild/protobuf';
-import { quote, TowpathError } from '../base/error.js';
 import { Limiter } from '../base/scheduling.js';
 import { KIB, MIB } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
@@ -14,7 +13,7 @@ import {
 import { keyOf } from '../record/scan.js';
 import { BackwardReader, type ReadingPlan } from './backward-reader.js';
 import { seek } from './cursor.js';
-import { pageSizeOf } from './paging.js';
+import { badPageToken, pageSizeOf } from './paging.js';
 import type { ReadParts } from './read-session.js';
 import { TagFilter } from './tag-filter.js';
 import { type Target, targetOf, targetsOf } from './target.js';
@@ -29,10 +28,7 @@ const PARTITIONS_AT_ONCE = 8;
 
 function endsOf(pageToken: string): number[] | undefined {
   if (!/^(\d{1,15}(\.\d{1,15})*)?$/.test(pageToken)) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `${quote(pageToken)} is not a page token. Use that of the page before.`,
-    );
+    throw badPageToken(pageToken);
   }
 
   return pageToken === '' ? undefined : pageToken.split('.').map(Number);

@@ -1,7 +1,16 @@
 // Cuts a list into pages. A page token is the last key of the page before, so paging holds while items come and go.
 
+import { quote, TowpathError } from '../base/error.js';
+
 const DEFAULT_PAGE_SIZE = 100;
 export const MAX_PAGE_SIZE = 500;
+
+export function badPageToken(pageToken: string): TowpathError {
+  return new TowpathError(
+    'INVALID_ARGUMENT',
+    `${quote(pageToken)} is not a page token. Use that of the page before.`,
+  );
+}
 
 export function pageSizeOf({ pageSize }: { readonly pageSize: number }): number {
   return Math.min(pageSize || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);

@@ -24,7 +24,7 @@ import { type SubscriptionInfo, subscriptionKey } from '../metadata/subscription
 import type { PeerCalls } from '../peer/calls.js';
 import { formatSecret } from '../push/signing.js';
 import type { PushTargets } from '../push/targets.js';
-import type { AtWindow } from '../subscription/member-parts.js';
+import { type AtWindow, inspectWindow } from '../subscription/window-calls.js';
 import { seek } from './cursor.js';
 import type { Context } from './handler.js';
 import type { MetadataChanges } from './metadata-changes.js';
@@ -188,7 +188,7 @@ export class SubscriptionAdmin {
     context: Context,
   ): Promise<wire.SeekSubscriptionResponse> {
     const { signal } = context;
-    const { clock, metadata, atWindow } = this.parts;
+    const { metadata } = this.parts;
     const response = create(wire.SeekSubscriptionResponseSchema);
 
     const planFor = async (current: SubscriptionInfo): Promise<Step[]> => {
@@ -200,9 +200,7 @@ export class SubscriptionAdmin {
       );
       const steps = await this.plan(targets, () => present(request.to, 'a seek has a position'), signal);
       const moves = targets.map(async ({ topic, partition, group }, position) => {
-        const { progress } = await retry(clock, signal, () =>
-          atWindow(current.id, group, (calls, window) => calls.inspect({ window }, signal)),
-        );
+        const { progress } = await inspectWindow(this.parts, current.id, group, signal);
 
         return create(wire.CursorMoveSchema, {
           topic: topic.name,

@@ -3,7 +3,6 @@
 import { create } from '@bufbuild/protobuf';
 import { messageOf } from '../base/error.js';
 import type { GroupId } from '../base/ids.js';
-import { retry } from '../base/retry.js';
 import { checkTopicName, isInScope } from '../base/topic-name.js';
 import { SECOND_MS } from '../base/units.js';
 import { throwIfAborted, withTimeout } from '../base/wait.js';
@@ -19,8 +18,8 @@ import {
   type SubscriptionInfo,
   subscriptionKey,
 } from '../metadata/subscription-info.js';
-import type { AtWindow } from '../subscription/member-parts.js';
 import { sourceOf } from '../subscription/source.js';
+import { type AtWindow, inspectWindow } from '../subscription/window-calls.js';
 import type { Context } from './handler.js';
 import { pageOf } from './paging.js';
 
@@ -113,16 +112,16 @@ export async function getSubscription(
 }
 
 async function inspect(
-  { clock, atWindow }: SubscriptionReportParts,
+  parts: SubscriptionReportParts,
   subscription: SubscriptionInfo,
   group: GroupId,
   signal: AbortSignal,
 ): Promise<Pick<wire.SubscriptionPartition, 'progress' | 'obstacle'>> {
+  const { clock } = parts;
+
   try {
     const { progress, obstacle } = await withTimeout(clock, INSPECT_TIMEOUT_MS, [signal], (limit) =>
-      retry(clock, limit, () =>
-        atWindow(subscription.id, group, (calls, window) => calls.inspect({ window }, limit)),
-      ),
+      inspectWindow(parts, subscription.id, group, limit),
     );
 
     return { progress, obstacle: progress?.lag ? (whyIdle(subscription, clock.wallMs()) ?? obstacle) : '' };

@@ -20,27 +20,32 @@ function skipBytes(chunks: readonly Uint8Array[], bytes: number): Uint8Array[] {
   });
 }
 
+/** Shorter than asked for only at the end of the file. */
+export async function readAt(handle: FileHandle, position: number, length: number): Promise<Buffer> {
+  const buffer = Buffer.allocUnsafeSlow(length);
+  let filled = 0;
+
+  while (filled < length) {
+    const { bytesRead } = await handle.read(buffer, filled, length - filled, position + filled);
+
+    if (bytesRead === 0) {
+      break;
+    }
+
+    filled += bytesRead;
+  }
+
+  return buffer.subarray(0, filled);
+}
+
 class RealFile implements File {
   constructor(
     private readonly handle: FileHandle,
     private readonly observeSync: SyncObserver | undefined,
   ) {}
 
-  async read(position: number, length: number): Promise<Buffer> {
-    const buffer = Buffer.allocUnsafeSlow(length);
-    let filled = 0;
-
-    while (filled < length) {
-      const { bytesRead } = await this.handle.read(buffer, filled, length - filled, position + filled);
-
-      if (bytesRead === 0) {
-        break;
-      }
-
-      filled += bytesRead;
-    }
-
-    return buffer.subarray(0, filled);
+  read(position: number, length: number): Promise<Buffer> {
+    return readAt(this.handle, position, length);
   }
 
   async write(position: number, chunks: readonly Uint8Array[]): Promise<void> {

@@ -2,11 +2,11 @@
 
 import { type GroupId, topicIdOf } from '../base/ids.js';
 import { SECOND_MS } from '../base/units.js';
-import { every } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import { followMetadata } from '../subscription/follow-metadata.js';
 import type { Windows } from '../subscription/windows.js';
 import { Pusher, type PusherParts } from './pusher.js';
 import { MAX_MAILS_IN_FLIGHT, MAX_POSTS_IN_FLIGHT, Throttle } from './throttle.js';
@@ -39,20 +39,11 @@ export class Pushers {
   ) {}
 
   /** Runs until the signal is aborted. */
-  async run(signal: AbortSignal): Promise<void> {
-    const { state, group } = this.parts.metadata;
-    const ticker = every(this.env.clock, PASS_INTERVAL_MS, () => this.pass());
+  run(signal: AbortSignal): Promise<void> {
+    const pass = (): void => this.pass();
+    const follower = { intervalMs: PASS_INTERVAL_MS, onChange: pass, onInterval: pass };
 
-    try {
-      for (;;) {
-        const { version } = state;
-
-        this.pass();
-        await group.until(() => state.version !== version, signal);
-      }
-    } finally {
-      ticker.cancel();
-    }
+    return followMetadata(this.env.clock, this.parts.metadata, follower, signal);
   }
 
   private pass(): void {

@@ -9,6 +9,7 @@ import { appendFile, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Coalescer } from '../base/scheduling.js';
 import { MIB } from '../base/units.js';
+import { REPLICAS_FOLDER } from '../broker/replica-folders.js';
 import type { File } from '../env/disk.js';
 import { FileDisk, type SyncObserver } from '../host/file-disk.js';
 
@@ -68,7 +69,7 @@ export class DiskWithReserve extends FileDisk {
    * those get a second try. A partition's replica is merely reopened, and its records must not use the reserve up.
    */
   private drawingOnReserve(path: string, file: File): File {
-    if (path.startsWith('partitions/')) {
+    if (path.startsWith(`${REPLICAS_FOLDER}/`)) {
       return file;
     }
 

@@ -5,6 +5,7 @@ import { realpath } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { messageOf, TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf, METADATA_GROUP, partitionOf, topicIdOf } from '../base/ids.js';
+import { folderOf, REPLICAS_FOLDER } from '../broker/replica-folders.js';
 import type { Disk } from '../env/disk.js';
 import { readBootId } from '../host/boot-id.js';
 import { MetadataState } from '../metadata/state.js';
@@ -16,7 +17,6 @@ import { type Finding, findingOf } from './log-finding.js';
 import { type LogPlace, walkLog } from './log-walk.js';
 
 const METADATA = 'metadata';
-const PARTITIONS = 'partitions';
 const IDENTITY = 'identity';
 const VOTE_COPIES = ['votes.a', 'votes.b'];
 
@@ -49,7 +49,7 @@ function groupAt(path: string): GroupId | undefined {
 }
 
 function pathOf(group: GroupId): string {
-  return group === METADATA_GROUP ? METADATA : `${PARTITIONS}/${topicIdOf(group)}-${partitionOf(group)}`;
+  return group === METADATA_GROUP ? METADATA : folderOf(group);
 }
 
 /** `only` is set if the directory is one log's folder. */
@@ -60,7 +60,7 @@ async function locate(given: string): Promise<{ root: string; only?: string }> {
   const names = await readOnlyDisk(path).list('');
   const parent = dirname(path);
 
-  if (names.some((name) => [IDENTITY, METADATA, PARTITIONS, ...VOTE_COPIES].includes(name))) {
+  if (names.some((name) => [IDENTITY, METADATA, REPLICAS_FOLDER, ...VOTE_COPIES].includes(name))) {
     return { root: path };
   }
 
@@ -71,8 +71,8 @@ async function locate(given: string): Promise<{ root: string; only?: string }> {
     );
   }
 
-  return basename(parent) === PARTITIONS
-    ? { root: dirname(parent), only: `${PARTITIONS}/${basename(path)}` }
+  return basename(parent) === REPLICAS_FOLDER
+    ? { root: dirname(parent), only: `${REPLICAS_FOLDER}/${basename(path)}` }
     : { root: parent, only: basename(path) };
 }
 
@@ -159,7 +159,7 @@ export async function openLogDirectory(given: string): Promise<LogDirectory> {
   const voted = [...(table?.votes ?? [])]
     .filter(([group, { commitHint }]) => commitHint.lastIndex > 0 && !state.isDeleted(topicIdOf(group)))
     .map(([group]) => pathOf(group));
-  const listed = (await disk.list(PARTITIONS)).map((name) => `${PARTITIONS}/${name}`);
+  const listed = (await disk.list(REPLICAS_FOLDER)).map((name) => `${REPLICAS_FOLDER}/${name}`);
   const paths = [...new Set([METADATA, ...listed, ...voted])];
 
   paths.sort(new Intl.Collator('en', { numeric: true }).compare);

@@ -4,6 +4,7 @@ import { open, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MIB } from '../base/units.js';
 import type { Disk, File } from '../env/disk.js';
+import { readAt } from '../host/file-disk.js';
 import { damaged } from '../storage/block.js';
 
 /** Small files are read whole, so this is the bound on memory. It is twice what a peer frame can carry. */
@@ -21,14 +22,7 @@ async function openToRead(root: string, path: string): Promise<File> {
       throw damaged(path, 'it is far too large for its kind');
     }
 
-    const buffer = Buffer.allocUnsafeSlow(length);
-    let filled = 0;
-
-    for (let bytesRead = -1; filled < length && bytesRead !== 0; filled += bytesRead) {
-      ({ bytesRead } = await handle.read(buffer, filled, length - filled, position + filled));
-    }
-
-    return buffer.subarray(0, filled);
+    return readAt(handle, position, length);
   }
 
   return {

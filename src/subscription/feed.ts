@@ -14,9 +14,10 @@ import {
 } from '../gen/towpath/internal/v1/window_pb.js';
 import { type AssignedPartition, Order } from '../gen/towpath/v1/broker_pb.js';
 import type { Handed, Holdings, Lease } from './holdings.js';
-import type { MemberParts, WindowAddress, WindowCalls } from './member-parts.js';
+import type { MemberParts } from './member-parts.js';
 import { Stretch } from './stretch.js';
 import { MAX_DELIVERY_BYTES } from './window.js';
+import type { WindowAddress, WindowCalls } from './window-calls.js';
 
 export interface FeedPlan {
   readonly subscriptionId: number;

@@ -33,6 +33,7 @@ import { Feed } from './feed.js';
 import { Holdings, type MemberEvent } from './holdings.js';
 import type { MemberParts } from './member-parts.js';
 import { sourceOf } from './source.js';
+import { inspectWindow } from './window-calls.js';
 
 const VERDICTS = { ack: Verdict.HANDLED, nack: Verdict.FAILED, release: Verdict.UNTRIED };
 const MAX_ERROR_LENGTH = 512;
@@ -312,10 +313,9 @@ export class MemberSession {
   }
 
   private async endOf(group: GroupId, signal: AbortSignal): Promise<bigint> {
-    const { clock, atWindow } = this.parts;
-    const inspected = await retry(clock, signal, () =>
-      atWindow(this.subscription.id, group, (calls, window) => calls.inspect({ window }, signal)),
-    ).catch(unlessTopicIsGone);
+    const inspected = await inspectWindow(this.parts, this.subscription.id, group, signal).catch(
+      unlessTopicIsGone,
+    );
 
     return inspected?.progress?.endOffset ?? 0n;
   }

@@ -3,12 +3,13 @@
 
 import { create } from '@bufbuild/protobuf';
 import { type NodeId, topicIdOf } from '../base/ids.js';
-import { retry } from '../base/retry.js';
 import { MINUTE_MS, SECOND_MS } from '../base/units.js';
-import { DEFAULT_TIMEOUT_MS, every, withTimeout } from '../base/wait.js';
+import { DEFAULT_TIMEOUT_MS, withTimeout } from '../base/wait.js';
 import { FinishedMoveSchema, RegroupingSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import { followMetadata } from './follow-metadata.js';
 import type { MemberParts } from './member-parts.js';
+import { inspectWindow } from './window-calls.js';
 
 const PASS_INTERVAL_MS = SECOND_MS / 2;
 
@@ -40,26 +41,20 @@ export class Reconciler {
   }
 
   /** Runs until the node shuts down. */
-  async run(): Promise<void> {
+  run(): Promise<void> {
     const { clock, metadata, closed } = this.parts;
-    const { state, group } = metadata;
+    const follower = {
+      intervalMs: PASS_INTERVAL_MS,
+      onChange: () => this.pass(),
 
-    // An expiry changes nothing in the metadata, so those who follow it are woken to look at the time.
-    const ticker = every(clock, PASS_INTERVAL_MS, () => {
-      this.pass();
-      group.changed.notify();
-    });
-
-    try {
-      for (;;) {
-        const { version } = state;
-
+      // An expiry changes nothing in the metadata, so those who follow it are woken to look at the time.
+      onInterval: () => {
         this.pass();
-        await group.until(() => state.version !== version, closed);
-      }
-    } finally {
-      ticker.cancel();
-    }
+        metadata.group.changed.notify();
+      },
+    };
+
+    return followMetadata(clock, metadata, follower, closed);
   }
 
   private pass(): void {
@@ -125,18 +120,14 @@ export class Reconciler {
 
   /** A window makes its move as soon as it learns of it, and an inspection returns once that is committed. */
   private async finishMove({ id, stored }: SubscriptionInfo, signal: AbortSignal): Promise<void> {
-    const { clock, metadata, atWindow, change } = this.parts;
+    const { metadata, change } = this.parts;
     const groups = stored.pendingMove?.steps.map(({ group }) => Number(group)) ?? [];
     const value = create(FinishedMoveSchema, { subscriptionId: id, moveNumber: stored.moveNumber });
 
     await Promise.all(
       groups
         .filter((group) => !metadata.state.isDeleted(topicIdOf(group)))
-        .map((group) =>
-          retry(clock, signal, () =>
-            atWindow(id, group, (calls, window) => calls.inspect({ window }, signal)),
-          ),
-        ),
+        .map((group) => inspectWindow(this.parts, id, group, signal)),
     );
     await change({ case: 'finishMove', value }, signal);
   }

@@ -9,12 +9,13 @@ import { type GroupId, partitionOf } from '../base/ids.js';
 import { Limiter } from '../base/scheduling.js';
 import { isReserved } from '../base/topic-name.js';
 import { SECOND_MS } from '../base/units.js';
-import { every, linkSignals, throwIfAborted } from '../base/wait.js';
+import { linkSignals, throwIfAborted } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import * as wire from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import type { Replica } from '../partition/replica.js';
+import { followMetadata } from './follow-metadata.js';
 import { inspect } from './inspect.js';
 import type { DeliveryJournal, DeliveryMeter } from './journal.js';
 import { sift } from './sift.js';
@@ -67,20 +68,14 @@ export class Windows {
   }
 
   /** Keeps the windows in step with the metadata until the signal is aborted. */
-  async follow(signal: AbortSignal): Promise<void> {
-    const { state, group } = this.parts.metadata;
-    const ticker = every(this.env.clock, REVIEW_INTERVAL_MS, () => this.review());
+  follow(signal: AbortSignal): Promise<void> {
+    const follower = {
+      intervalMs: REVIEW_INTERVAL_MS,
+      onChange: () => this.open.forEach((window) => this.refresh(window)),
+      onInterval: () => this.review(),
+    };
 
-    try {
-      for (;;) {
-        const { version } = state;
-
-        this.open.forEach((window) => this.refresh(window));
-        await group.until(() => state.version !== version, signal);
-      }
-    } finally {
-      ticker.cancel();
-    }
+    return followMetadata(this.env.clock, this.parts.metadata, follower, signal);
   }
 
   async hold({ window, holdId, epoch }: wire.HoldRequest, signal: AbortSignal): Promise<wire.HoldResponse> {
