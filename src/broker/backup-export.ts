@@ -16,6 +16,7 @@ import {
 import { decodeCatalog, encodeCatalog } from '../metadata/catalog.js';
 import type { TopicInfo } from '../metadata/state.js';
 import { encodeCursors } from '../partition/cursor-page.js';
+import type { InitOf } from '../record/methods.js';
 import { countRecords } from '../record/select.js';
 import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
 import type { Handlers } from './handler.js';
@@ -53,31 +54,10 @@ async function prepare({ metadata }: BackupParts, signal: AbortSignal): Promise<
 export function exportHandlers(
   parts: BackupParts,
 ): Handlers<'exportCatalog' | 'exportCursors' | 'exportBounds' | 'exportRecords'> {
-  const { metadata, routes, calls } = parts;
-  const { state } = metadata;
+  const { routes, calls } = parts;
 
   return {
-    async exportCatalog({ earlierCatalog }, { signal }) {
-      const earlier = earlierCatalog.length === 0 ? undefined : decodeCatalog(earlierCatalog);
-
-      await prepare(parts, signal);
-
-      if (earlier !== undefined && earlier.clusterId !== state.clusterId) {
-        throw new TowpathError(
-          'INVALID_ARGUMENT',
-          'The earlier catalog is of another cluster. Begin again without it.',
-        );
-      }
-
-      const { bytes, topics, subscriptionIds } = encodeCatalog(state, earlier);
-
-      return {
-        catalog: bytes,
-        clusterId: state.clusterId,
-        subscriptionIds,
-        topics: topics.map(exportedTopic),
-      };
-    },
+    exportCatalog: ({ earlierCatalog }, { signal }) => exportCatalog(parts, earlierCatalog, signal),
 
     async exportCursors(request, { signal }) {
       const { earlierMark } = request;
@@ -131,6 +111,33 @@ export function exportHandlers(
         routes.onAnyReplica(target, (node) => readPage(parts, { node, target }, { offset, mark }, signal)),
       );
     },
+  };
+}
+
+async function exportCatalog(
+  parts: BackupParts,
+  earlierCatalog: Uint8Array,
+  signal: AbortSignal,
+): Promise<InitOf<'exportCatalog'>> {
+  const { state } = parts.metadata;
+  const earlier = earlierCatalog.length === 0 ? undefined : decodeCatalog(earlierCatalog);
+
+  await prepare(parts, signal);
+
+  if (earlier !== undefined && earlier.clusterId !== state.clusterId) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      'The earlier catalog is of another cluster. Begin again without it.',
+    );
+  }
+
+  const { bytes, topics, subscriptionIds } = encodeCatalog(state, earlier);
+
+  return {
+    catalog: bytes,
+    clusterId: state.clusterId,
+    subscriptionIds,
+    topics: topics.map(exportedTopic),
   };
 }
 

@@ -51,7 +51,7 @@ export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
   const { metadata, members, audit } = parts;
   const publisher = new Publisher(parts, metadata, parts.writes, parts.journal);
   const topics = new TopicAdmin(parts);
-  const subscriptions = new SubscriptionAdmin(parts.random, parts);
+  const subscriptions = new SubscriptionAdmin(parts);
   const keyScans = new Limiter(KEY_SCANS_AT_ONCE);
 
   return {

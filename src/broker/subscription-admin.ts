@@ -1,96 +1,52 @@
-// The admin calls that change a subscription. Positions are turned into offsets here, before the metadata is asked, so
-// that a change which is interrupted is finished at the same offsets, and a bad position changes nothing.
+// The admin calls that change a subscription.
 
-import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
-import { retry } from '../base/retry.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
-import { checkTopicName, type TreeScope } from '../base/topic-name.js';
-import type { Clock } from '../env/clock.js';
+import { checkTopicName } from '../base/topic-name.js';
 import type { Random } from '../env/random.js';
-import type { MoveStepSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import {
   type ChangeResponse,
   type SubscriptionChange,
   SubscriptionChangeSchema,
 } from '../gen/towpath/internal/v1/peer_pb.js';
-import { Edge, type Position, PositionSchema } from '../gen/towpath/v1/broker_pb.js';
+import type { Position } from '../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import * as wire from '../gen/towpath/v1/subscription_pb.js';
 import { initialSettings, updatedSettings } from '../metadata/decide-subscription.js';
-import type { Metadata } from '../metadata/metadata.js';
 import { type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
-import type { PeerCalls } from '../peer/calls.js';
 import { formatSecret } from '../push/signing.js';
 import type { PushTargets } from '../push/targets.js';
 import { type AtWindow, inspectWindow } from '../subscription/window-calls.js';
-import { seek } from './cursor.js';
+import { mapTargets, savedButUnsettled } from './fan-out.js';
 import type { Context } from './handler.js';
 import type { MetadataChanges } from './metadata-changes.js';
-import type { Routes } from './routes.js';
+import {
+  END,
+  type PlanParts,
+  planRenewal,
+  planSteps,
+  type Step,
+  targetsIn,
+  targetsOfSeek,
+} from './subscription-plan.js';
 import { describeSubscription } from './subscription-report.js';
-import { type Target, targetsOf } from './target.js';
-
-const END = create(PositionSchema, { at: { case: 'edge', value: Edge.END } });
+import type { Target } from './target.js';
 
 const SECRET_BYTES = 32;
 
-type Step = MessageInitShape<typeof MoveStepSchema> & { toOffset: bigint };
 type Request = Exclude<SubscriptionChange['request'], { case: undefined }>;
 
-export interface SubscriptionAdminParts {
-  readonly clock: Clock;
-  readonly metadata: Metadata;
+export interface SubscriptionAdminParts extends PlanParts {
+  readonly random: Random;
   readonly changes: MetadataChanges;
-  readonly routes: Routes;
-  readonly calls: PeerCalls;
   readonly atWindow: AtWindow;
   readonly pushTargets: PushTargets;
 }
 
-/** The partitions that a seek means. */
-function targetsOfSeek(
-  { name }: SubscriptionInfo,
-  covered: readonly Target[],
-  { to, partition, sourceTopic }: wire.SeekSubscriptionRequest,
-): Target[] {
-  const source = sourceTopic === '' ? undefined : checkTopicName(sourceTopic);
-  const targets = covered.filter(
-    (target) =>
-      target.partition === (partition ?? target.partition) &&
-      target.topic.name === (source ?? target.topic.name),
-  );
-
-  if (to?.at.case === undefined) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      'A seek needs a position. Give the start, the end, an offset or a time.',
-    );
-  }
-
-  if (targets.length === 0 && (partition ?? source) !== undefined) {
-    throw new TowpathError(
-      'PARTITION_NOT_FOUND',
-      `Subscription ${quote(name)} has no such partition. See "towpath sub describe" for those that it has.`,
-    );
-  }
-
-  if (to.at.case.startsWith('offset') && new Set(targets.map(({ topic }) => topic.id)).size > 1) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `Subscription ${quote(name)} covers several topics, and an offset belongs to one. Name it with --source-topic.`,
-    );
-  }
-
-  return targets;
-}
-
 export class SubscriptionAdmin {
-  constructor(
-    private readonly random: Random,
-    private readonly parts: SubscriptionAdminParts,
-  ) {}
+  constructor(private readonly parts: SubscriptionAdminParts) {}
 
   async create(
     request: wire.CreateSubscriptionRequest,
@@ -111,16 +67,19 @@ export class SubscriptionAdmin {
       from.at.case === 'edge' || from.at.case === 'timeMs' || context.caller.permit.maySee(target.topic.name)
         ? from
         : END;
-    const steps = await this.plan(this.targetsIn(topic, settings.scope), fromIn, signal).catch(
-      (error: unknown) => {
-        // The position is of no account if the subscription is there. The leader says what that means.
-        if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
-          throw error;
-        }
+    const steps = await planSteps(
+      this.parts,
+      targetsIn(this.parts, topic, settings.scope),
+      fromIn,
+      signal,
+    ).catch((error: unknown) => {
+      // The position is of no account if the subscription is there. The leader says what that means.
+      if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
+        throw error;
+      }
 
-        return [];
-      },
-    );
+      return [];
+    });
     const outcome = await this.change({ request: { case: 'create', value: request }, steps }, context);
 
     const subscription = await this.settle(outcome, request, signal);
@@ -143,13 +102,14 @@ export class SubscriptionAdmin {
     const subscription = await this.replan({ case: 'update', value: request }, context, (current) => {
       const covered = new Set(this.parts.metadata.state.sourcesOf(current));
       const settings = updatedSettings(current, request);
-      const wanted = this.targetsIn(current.topic, settings.scope);
+      const wanted = targetsIn(this.parts, current.topic, settings.scope);
 
       if (settings.url !== current.settings.url) {
         this.parts.pushTargets.check(settings);
       }
 
-      return this.plan(
+      return planSteps(
+        this.parts,
         wanted.filter(({ group }) => !covered.has(group)),
         () => END,
         signal,
@@ -164,20 +124,8 @@ export class SubscriptionAdmin {
     context: Context,
   ): Promise<wire.RenewSubscriptionResponse> {
     const { signal } = context;
-    const subscription = await this.replan(
-      { case: 'renew', value: request },
-      context,
-      ({ topic, settings, expireTimeMs }) => {
-        const lapsed = expireTimeMs <= this.parts.clock.wallMs() ? this.targetsIn(topic, settings.scope) : [];
-        const skips = lapsed.map(async (target) => {
-          const expiry = create(PositionSchema, { at: { case: 'timeMs', value: BigInt(expireTimeMs) } });
-          const { offset, endOffset } = await this.resolve(target, expiry, signal);
-
-          return { group: BigInt(target.group), skipFromOffset: offset, toOffset: endOffset };
-        });
-
-        return Promise.all(skips);
-      },
+    const subscription = await this.replan({ case: 'renew', value: request }, context, (current) =>
+      planRenewal(this.parts, current, signal),
     );
 
     return create(wire.RenewSubscriptionResponseSchema, { subscription });
@@ -192,25 +140,31 @@ export class SubscriptionAdmin {
     const response = create(wire.SeekSubscriptionResponseSchema);
 
     const planFor = async (current: SubscriptionInfo): Promise<Step[]> => {
-      const covered = this.targetsIn(current.topic, current.settings.scope);
+      const covered = targetsIn(this.parts, current.topic, current.settings.scope);
       const targets = targetsOfSeek(
         current,
         covered.filter(({ topic }) => context.caller.permit.maySee(topic.name)),
         request,
       );
-      const steps = await this.plan(targets, () => present(request.to, 'a seek has a position'), signal);
-      const moves = targets.map(async ({ topic, partition, group }, position) => {
-        const { progress } = await inspectWindow(this.parts, current.id, group, signal);
+      const steps = await planSteps(
+        this.parts,
+        targets,
+        () => present(request.to, 'a seek has a position'),
+        signal,
+      );
+      const cursors = await mapTargets(
+        targets,
+        async ({ group }) => (await inspectWindow(this.parts, current.id, group, signal)).progress?.cursor,
+      );
 
-        return create(wire.CursorMoveSchema, {
+      response.moves = targets.map(({ topic, partition }, place) =>
+        create(wire.CursorMoveSchema, {
           topic: topic.name,
           partition,
-          fromOffset: progress?.cursor,
-          toOffset: steps[position]?.toOffset,
-        });
-      });
-
-      response.moves = await Promise.all(moves);
+          fromOffset: cursors[place],
+          toOffset: steps[place]?.toOffset,
+        }),
+      );
 
       return steps;
     };
@@ -276,7 +230,7 @@ export class SubscriptionAdmin {
     return create(wire.DeleteSubscriptionResponseSchema);
   }
 
-  /** Plans a change and makes it, and plans it again if another change got in between. */
+  /** Plans a change and makes it, and plans it again if another change got in between, until the call's deadline. */
   private async replan(
     request: Request,
     context: Context,
@@ -302,49 +256,6 @@ export class SubscriptionAdmin {
     }
   }
 
-  private targetsIn(topic: string, scope: TreeScope): Target[] {
-    return this.parts.metadata.state.topicsIn(topic, scope).flatMap(targetsOf);
-  }
-
-  private plan(
-    targets: readonly Target[],
-    positionIn: (target: Target) => Position,
-    signal: AbortSignal,
-  ): Promise<Step[]> {
-    return Promise.all(
-      targets.map(async (target) => ({
-        group: BigInt(target.group),
-        toOffset: (await this.resolve(target, positionIn(target), signal)).offset,
-      })),
-    );
-  }
-
-  /** Only an offset that a leader has confirmed will do. */
-  private resolve(
-    target: Target,
-    position: Position,
-    signal: AbortSignal,
-  ): Promise<{ offset: bigint; endOffset: bigint }> {
-    const { clock, metadata, routes, calls } = this.parts;
-
-    return retry(clock, signal, async () => {
-      if (metadata.state.isDeleted(target.topic.id)) {
-        return { offset: 0n, endOffset: 0n };
-      }
-
-      const { sought } = await seek({ routes, calls }, target, position, signal);
-
-      if (sought.stale) {
-        throw new TowpathError(
-          'NO_LEADER',
-          `Partition ${target.partition} of topic ${quote(target.topic.name)} has no leader. Check "towpath cluster health".`,
-        );
-      }
-
-      return sought;
-    });
-  }
-
   private change(
     { request, steps, basis }: { request: Request; steps: Step[]; basis?: wire.Subscription },
     { caller, signal }: Context,
@@ -354,7 +265,7 @@ export class SubscriptionAdmin {
       request,
       basis,
       move: { steps },
-      secret: this.random.bytes(SECRET_BYTES),
+      secret: this.parts.random.bytes(SECRET_BYTES),
     });
     const author = caller.authorFor(checkTopicName(topic));
 
@@ -380,15 +291,7 @@ export class SubscriptionAdmin {
 
       return describeSubscription(latest(), clock.wallMs());
     } catch (error) {
-      const { reason, message } = TowpathError.from(error);
-      const cause =
-        reason === 'SUBSCRIPTION_NOT_FOUND'
-          ? 'but it has been deleted since.'
-          : `but not every partition is ready. ${message}`;
-
-      throw new TowpathError(reason, `Subscription ${quote(name)} was saved, ${cause}`, {
-        outcome: 'unknown',
-      });
+      throw savedButUnsettled(`Subscription ${quote(name)}`, error, 'SUBSCRIPTION_NOT_FOUND');
     }
   }
 }

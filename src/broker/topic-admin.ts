@@ -2,9 +2,8 @@
 
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
-import { quote, TowpathError } from '../base/error.js';
+import { quote } from '../base/error.js';
 import { retry } from '../base/retry.js';
-import { Limiter } from '../base/scheduling.js';
 import { checkTopicName, isReserved, normalizeTopicName } from '../base/topic-name.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
@@ -15,14 +14,12 @@ import type { TopicInfo } from '../metadata/state.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { seek } from './cursor.js';
 import { endpointsOf } from './endpoints.js';
+import { mapTargets, savedButUnsettled } from './fan-out.js';
 import type { Context } from './handler.js';
 import type { MetadataChanges } from './metadata-changes.js';
 import { pageOf } from './paging.js';
 import type { Routes } from './routes.js';
 import { type Target, targetsOf } from './target.js';
-
-/** Each is asked again and again, which would leave the nodes no time to open a thousand. */
-const MAX_PARTITIONS_AWAITED = 32;
 
 export interface TopicAdminParts {
   readonly clock: Clock;
@@ -170,7 +167,6 @@ export class TopicAdmin {
   /** Waits until every partition has a leader that has committed the topic's settings. */
   private async settle(topicId: number, name: string, signal: AbortSignal): Promise<TopicInfo> {
     const { clock, metadata, routes, calls } = this.parts;
-    const turns = new Limiter(MAX_PARTITIONS_AWAITED);
 
     try {
       const topic = metadata.state.latestOf({ id: topicId, name });
@@ -184,17 +180,11 @@ export class TopicAdmin {
           return routes.onLeader(target, (leader) => calls.call(leader, 'settle', request, signal));
         });
 
-      await Promise.all(targetsOf(topic).map((target) => turns.run(() => settleOne(target))));
+      await mapTargets(targetsOf(topic), settleOne);
 
       return topic;
     } catch (error) {
-      const { reason, message } = TowpathError.from(error);
-      const cause =
-        reason === 'TOPIC_NOT_FOUND'
-          ? 'but it has been deleted since.'
-          : `but not every partition is ready. ${message}`;
-
-      throw new TowpathError(reason, `Topic ${quote(name)} was saved, ${cause}`, { outcome: 'unknown' });
+      throw savedButUnsettled(`Topic ${quote(name)}`, error, 'TOPIC_NOT_FOUND');
     }
   }
 }

@@ -2,6 +2,7 @@
 
 import { resolve } from 'node:path';
 import { systemClock, systemRandom } from '../base/system.js';
+import type { NodeOptions } from '../broker/assembly.js';
 import { BrokerNode } from '../broker/node.js';
 import type { Clock } from '../env/clock.js';
 import { LevelAuditStore } from '../history/level-audit-store.js';
@@ -12,7 +13,7 @@ import type { CertificatePaths } from '../host/certificate-files.js';
 import { Certificates } from '../host/certificates.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
-import { lockDirectory } from './directory-lock.js';
+import { type DirectoryLock, lockDirectory } from './directory-lock.js';
 import { DiskWithReserve } from './disk-reserve.js';
 import { type BoundAddresses, endpointsOf, type PortOptions, Ports, reachable } from './ports.js';
 
@@ -73,8 +74,28 @@ export interface Daemon extends BoundAddresses {
   close(): Promise<void>;
 }
 
+function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: DirectoryLock): NodeOptions {
+  const { nodeId, logger } = options;
+
+  return {
+    nodeId,
+    founders: options.cluster,
+    join: options.join,
+    moveBytesPerSecond: options.moveRate,
+    address: options.advertise ?? reachable(bound.address),
+    peerAddress: options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(bound.peerAddress),
+    endpoints: endpointsOf(options, bound, options.tls !== undefined),
+    adminPassword: options.adminPassword,
+    clusterSecret: options.clusterSecret,
+    minFreeBytes: options.minFreeBytes,
+    eventStore: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
+    auditStore: new LevelAuditStore(lock.database),
+    figureStore: new LevelFigureStore(lock.database),
+  };
+}
+
 export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
-  const { nodeId, logger, pushAllow, smtpUrl, mailFrom } = options;
+  const { logger, pushAllow, smtpUrl, mailFrom } = options;
   const certificates = options.tls && (await Certificates.load(options.tls, logger));
   const outbound = new RealOutbound({ pushAllow, smtpUrl, mailFrom });
   const ports = new Ports(options, certificates);
@@ -97,8 +118,6 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
 
   try {
     const bound = await ports.listen();
-    const advertisedPeer =
-      options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(bound.peerAddress);
     const bootId = options.distrustUncleanStop ? undefined : await readBootId();
     const env = {
       clock: options.clock ?? systemClock,
@@ -110,22 +129,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       logger,
       bootId,
     };
-    const settings = {
-      nodeId,
-      founders: options.cluster,
-      join: options.join,
-      moveBytesPerSecond: options.moveRate,
-      address: options.advertise ?? reachable(bound.address),
-      peerAddress: advertisedPeer,
-      endpoints: endpointsOf(options, bound, certificates !== undefined),
-      adminPassword: options.adminPassword,
-      clusterSecret: options.clusterSecret,
-      minFreeBytes: options.minFreeBytes,
-      eventStore: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
-      auditStore: new LevelAuditStore(lock.database),
-      figureStore: new LevelFigureStore(lock.database),
-      observeWrite: ports.metrics.observeWrite,
-    };
+    const settings = { ...nodeOptionsOf(options, bound, lock), observeWrite: ports.metrics.observeWrite };
     const node = await BrokerNode.start(env, settings, options.signal);
     let closing: Promise<void> | undefined;
 
