@@ -24,48 +24,59 @@ export interface Doorway {
   readonly identity: { readonly current: Identity };
 }
 
+/** A refusal has no full stop, as the newcomer makes it the end of a sentence of its own. */
+export async function welcome(doorway: Doorway, hello: Hello, closed: AbortSignal): Promise<Welcome> {
+  try {
+    return await withTimeout(doorway.clock, WELCOME_TIMEOUT_MS, [closed], (signal) =>
+      letIn(doorway, hello, signal),
+    );
+  } catch (error) {
+    const { reason, message, retryable } = TowpathError.from(error);
+
+    throw new TowpathError(reason, message.replace(/\.$/, ''), { retryable, cause: error });
+  }
+}
+
 /** One that has a member's id takes its place, as after a lost disk. That needs no quorum, which it may be needed for. */
-export function welcome(
-  { clock, metadata, changes, book, identity }: Doorway,
+async function letIn(
+  { metadata, changes, book, identity }: Doorway,
   { from: id, directoryId, clusterId, joiningAddress: peerAddress }: Hello,
-  closed: AbortSignal,
+  signal: AbortSignal,
 ): Promise<Welcome> {
   const { state, group } = metadata;
 
-  return withTimeout(clock, WELCOME_TIMEOUT_MS, [closed], async (signal) => {
-    // A member only makes sure of the cluster. Had it been removed, it must not be let in again with its old files.
-    if (clusterId !== '') {
-      return create(WelcomeSchema, { peerAddresses: book.stored });
-    }
+  // A member only makes sure of the cluster. Had it been removed, it must not be let in again with its old files.
+  if (clusterId !== '') {
+    return create(WelcomeSchema, { peerAddresses: book.stored });
+  }
 
-    await metadata.refresh(signal);
+  await metadata.refresh(signal);
 
-    // Its answer would name no cluster.
-    if (identity.current.clusterId === '') {
-      throw new TowpathError('UNAVAILABLE', 'This node has not joined yet itself.');
-    }
+  // Its answer would name no cluster.
+  if (identity.current.clusterId === '') {
+    throw new TowpathError('UNAVAILABLE', 'This node has not joined yet itself.');
+  }
 
-    const known = state.nodes.get(id);
+  const known = state.nodes.get(id);
 
-    if (known?.isDead) {
-      throw new TowpathError(
-        'NAME_TAKEN',
-        `node ${id} is still being removed; wait, or choose another --node-id`,
-      );
-    }
+  if (known?.isDead) {
+    throw new TowpathError(
+      'NAME_TAKEN',
+      `node ${id} is still being removed; wait, or choose another --node-id`,
+    );
+  }
 
-    if (known !== undefined && (known.state !== NodeState.JOINING || known.directoryId !== directoryId)) {
-      return create(WelcomeSchema, { peerAddresses: book.stored });
-    }
+  if (known !== undefined && (known.state !== NodeState.JOINING || known.directoryId !== directoryId)) {
+    return create(WelcomeSchema, { peerAddresses: book.stored });
+  }
 
-    if (known?.peerAddress !== peerAddress) {
-      await changes.makeCluster({ case: 'admit', value: { id, directoryId, peerAddress } }, signal);
-    }
+  if (known?.peerAddress !== peerAddress) {
+    await changes.makeCluster({ case: 'admit', value: { id, directoryId, peerAddress } }, signal);
+  }
 
-    if (group.commitHint === undefined) {
-      throw group.notLeading();
-    }
+  if (group.commitHint === undefined) {
+    throw group.notLeading();
+  }
 
-    return create(WelcomeSchema, { peerAddresses: book.stored, admission: endToWire(group.commitHint) });
-  });
+  return create(WelcomeSchema, { peerAddresses: book.stored, admission: endToWire(group.commitHint) });
 }
