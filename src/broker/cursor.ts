@@ -18,6 +18,8 @@ import { type Target, targetOf } from './target.js';
 /** How long a read looks for a replica before it leaves the retrying to its client. */
 const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
 
+export const NO_RECORD_LIMIT = 2 ** 32 - 1;
+
 export interface CursorParts {
   readonly clock: Clock;
   readonly state: MetadataState;

@@ -1,96 +1,36 @@
-// The Read and Fetch calls.
+// The Read call: streams each partition in its scope, and says which are stale.
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { Deferred } from '../base/deferred.js';
 import { Limiter } from '../base/scheduling.js';
-import { KIB, MIB, MINUTE_MS } from '../base/units.js';
+import { KIB, MINUTE_MS } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
 import {
   type RawFetchResponse,
   type RawReadResponse,
   RawReadResponseSchema,
 } from '../gen/towpath/internal/v1/raw_pb.js';
-import type { FetchRequest, Position, ReadRequest } from '../gen/towpath/v1/broker_pb.js';
+import type { Position, ReadRequest } from '../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { Sink } from './call.js';
-import { Cursor, type CursorParts, type PullLimits } from './cursor.js';
+import { Cursor, type CursorParts, NO_RECORD_LIMIT, type PullLimits } from './cursor.js';
 import type { Caller } from './gate.js';
 import type { Meters } from './monitor/meters.js';
 import { ReadScope } from './read-scope.js';
 import { TagFilter } from './tag-filter.js';
-import { type Target, targetOf } from './target.js';
+import type { Target } from './target.js';
 
-const NO_RECORD_LIMIT = 2 ** 32 - 1;
 const TAKE: PullLimits = { maxBytes: 512 * KIB, maxRecords: NO_RECORD_LIMIT, maxWaitMs: 0 };
 const WAIT: PullLimits = { maxBytes: 0, maxRecords: 0, maxWaitMs: MINUTE_MS };
 
 /** However many partitions a stream has, it holds at most this many responses in memory. */
 const RESPONSES_IN_HAND = 4;
 
-const MAX_FETCH_BYTES = 3 * MIB;
-
-/** The offsets that a filtered batch names can take more room than its records. */
-const MAX_FILTERED_FETCH_BYTES = MIB;
-
 type ResponseFields = Omit<MessageInitShape<typeof RawReadResponseSchema>, '$typeName'>;
 
 export interface ReadParts extends CursorParts {
   readonly metadata: Metadata;
   readonly meters: Meters;
-}
-
-export const MAX_FETCH_WAIT_MS = MINUTE_MS;
-
-export async function fetch(
-  parts: ReadParts,
-  request: FetchRequest,
-  signal: AbortSignal,
-  deadlineMs: number,
-): Promise<RawFetchResponse> {
-  const { clock, metadata } = parts;
-  const { topic } = await metadata.topic(request.topic, signal, [request.partition]);
-  const filter = TagFilter.of(request.tags);
-  const cursor = await Cursor.open(parts, targetOf(topic, request.partition), request.from, signal);
-
-  // A wait that would outlast the call ends just before it, with no records rather than an error.
-  const timeLeftMs = Math.max(Math.floor(deadlineMs - clock.monotonicMs()) - 50, 0);
-  const limits = {
-    maxBytes: Math.min(request.maxBytes || MIB, filter ? MAX_FILTERED_FETCH_BYTES : MAX_FETCH_BYTES),
-    maxRecords: request.maxRecords || NO_RECORD_LIMIT,
-    maxWaitMs: Math.min(request.maxWaitMs, MAX_FETCH_WAIT_MS, timeLeftMs),
-  };
-
-  if (filter !== undefined) {
-    return fetchFiltered(parts, cursor, filter, limits);
-  }
-
-  const pulled = await cursor.pull(limits);
-
-  return { ...pulled, previousTerm: pulled.batches.at(-1)?.term ?? 0n };
-}
-
-/** Records that are left out do not end the wait. */
-async function fetchFiltered(
-  { clock }: ReadParts,
-  cursor: Cursor,
-  filter: TagFilter,
-  { maxBytes, maxRecords, maxWaitMs }: PullLimits,
-): Promise<RawFetchResponse> {
-  const waitEndMs = clock.monotonicMs() + maxWaitMs;
-  let waitLeftMs = maxWaitMs;
-  let previousTerm = 0n;
-
-  for (;;) {
-    const pulled = await cursor.pull({ maxBytes, maxRecords: NO_RECORD_LIMIT, maxWaitMs: waitLeftMs });
-    const { batches, nextOffset, ...filtered } = filter.apply(pulled, maxRecords);
-
-    previousTerm = filtered.previousTerm || previousTerm;
-    waitLeftMs = Math.floor(waitEndMs - clock.monotonicMs());
-
-    if (batches.length > 0 || pulled.batches.length === 0 || waitLeftMs <= 0) {
-      return { ...pulled, batches, nextOffset, previousTerm };
-    }
-  }
 }
 
 export class ReadSession {
