@@ -15,7 +15,7 @@ const QUICK_WORKLOADS = ['r3-100b', 'r3-100b-each', 'r1-100b', 'one-at-a-time', 
 /** Three replicas at 400 MB/s, for a full run with its warm-up and trials, take 22 GiB. */
 const MAX_DISK_BYTES = 32 * GIB;
 
-export interface Options {
+interface Options {
   readonly systemNames: readonly string[];
   readonly workloads: readonly Workload[];
   readonly settings: Settings;

@@ -13,7 +13,7 @@ import type { Outcome, Repeat, Settings, Workload } from './workload.js';
 const ALLOWANCE_MS = MINUTE_MS;
 const OVERRUN_ALLOWED = 10;
 
-export interface Suite {
+interface Suite {
   readonly systems: readonly System[];
   readonly workloads: readonly Workload[];
   readonly settings: Settings;

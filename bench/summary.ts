@@ -11,7 +11,7 @@ export interface Spread {
   readonly max: number;
 }
 
-export interface SideResult {
+interface SideResult {
   readonly side: string;
   readonly call: string;
   readonly figures: Readonly<Record<string, Spread | null>>;

@@ -2,7 +2,8 @@
 
 import { present } from '../src/base/assert.js';
 import type { Target } from '../src/cli/bench/load.js';
-import type { Sandbox } from './sandbox.js';
+import type { RecordSource } from '../src/cli/bench/records.js';
+import type { Sandbox, Server } from './sandbox.js';
 
 /** The system that the others are baselines for. */
 export const SUBJECT = 'towpath';
@@ -51,6 +52,18 @@ export interface Deployment extends Target {
   follow(accept: (value: Buffer) => void, signal: AbortSignal): Promise<void>;
 }
 
+export interface FailoverCluster {
+  /** Names the client's call in the report. */
+  readonly call: string;
+  /** Takes one of the source's records, and keeps trying until it is acknowledged. */
+  readonly send: Target['send'];
+  readonly findLeader: () => Promise<Server | undefined>;
+  /** Throws unless the survivors hold all that the source has made. Default: that is not checked. */
+  readonly check?: () => Promise<void>;
+}
+
+export type StartForFailover = (sandbox: Sandbox, source: RecordSource) => Promise<FailoverCluster>;
+
 /** How a system's client writes in a setup. */
 export interface Approach {
   /** Names the client's call in the report. */
@@ -73,6 +86,8 @@ export interface System {
 
   /** Starts servers with an empty log, and connects. The sandbox ends all of it. */
   start(setup: Setup, sandbox: Sandbox): Promise<Deployment>;
+  /** The same for the replicated setup, with a client that outlives a server. Absent if its failover is not timed. */
+  readonly startForFailover?: StartForFailover;
 }
 
 /** A system that is not installed. */

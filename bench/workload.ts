@@ -84,8 +84,16 @@ export interface Workload<Figure extends string = string> {
   measure(repeat: Repeat<Figure>): AsyncIterable<Outcome<Figure>>;
 }
 
-export function hasSubject({ systems }: Repeat): boolean {
-  return systems.some(({ name }) => name === SUBJECT);
+/** The `measure` of a workload that Towpath alone can run, and whose sides share one sandbox. */
+export function onSubject<Figure extends string>(
+  expectedMs: (repeat: Repeat) => number,
+  measure: (repeat: Repeat<Figure>, sandbox: Sandbox) => Promise<Outcome<Figure> | Outcome<Figure>[]>,
+): Workload<Figure>['measure'] {
+  return async function* (repeat) {
+    if (repeat.systems.some(({ name }) => name === SUBJECT)) {
+      yield* [await repeat.inSandbox(expectedMs(repeat), (sandbox) => measure(repeat, sandbox))].flat();
+    }
+  };
 }
 
 /** A whole number. */

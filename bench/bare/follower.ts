@@ -6,6 +6,7 @@ import { open } from 'node:fs/promises';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { present } from '../../src/base/assert.js';
 import { tuneHeap } from '../../src/cli/tune-heap.js';
+import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 import { LogFile } from './log-file.js';
 import { encodeCount } from './protocol.js';
@@ -17,7 +18,7 @@ const file = await open(present(path, 'a follower is given a file'), 'ax');
 const server = createServer({ noDelay: true }).listen(0, LOOPBACK);
 
 await once(server, 'listening');
-console.log(`Listening on port ${(server.address() as AddressInfo).port}.`);
+announcePort((server.address() as AddressInfo).port);
 
 const [leader] = (await once(server, 'connection')) as [Socket];
 const log: LogFile = new LogFile(file, flush === 'fsync', () => leader.write(encodeCount(log.heldBytes)));

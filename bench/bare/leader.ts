@@ -14,6 +14,7 @@ import { Queue } from '../../src/base/queue.js';
 import { tuneHeap } from '../../src/cli/tune-heap.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../../src/record/format.js';
 import { scanBatch } from '../../src/record/scan.js';
+import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 import { Feed } from './feed.js';
 import { LogFile } from './log-file.js';
@@ -112,4 +113,4 @@ const port = await withWideWindows(server, () =>
   promisify(server.bindAsync.bind(server))(`${LOOPBACK}:0`, ServerCredentials.createInsecure()),
 );
 
-console.log(`Listening on port ${port}.`);
+announcePort(port);

@@ -5,6 +5,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { Pool } from 'undici';
 import { RecordBuffer, RecordSource } from '../../src/cli/bench/records.js';
+import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 
 /** As many as the broker has for one subscription. */
@@ -35,4 +36,4 @@ const server = createServer((request, response) => {
   response.end();
 });
 
-server.listen(0, LOOPBACK, () => console.log(`listening on ${(server.address() as AddressInfo).port}`));
+server.listen(0, LOOPBACK, () => announcePort((server.address() as AddressInfo).port));

@@ -6,6 +6,7 @@
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { SEQUENCE_POSITION } from '../../src/cli/bench/records.js';
+import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 
 export interface Tally {
@@ -62,4 +63,4 @@ const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
   response.end(JSON.stringify(tally));
 });
 
-server.listen(0, LOOPBACK, () => console.log(`listening on ${(server.address() as AddressInfo).port}`));
+server.listen(0, LOOPBACK, () => announcePort((server.address() as AddressInfo).port));

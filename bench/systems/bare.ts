@@ -3,7 +3,6 @@
 
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { Client, credentials } from '@grpc/grpc-js';
 import { Deferred } from '../../src/base/deferred.js';
 import { Queue } from '../../src/base/queue.js';
@@ -13,6 +12,7 @@ import type { Target } from '../../src/cli/bench/load.js';
 import { recordsPerBatch } from '../../src/cli/bench/records.js';
 import { APPEND, decodeFrame, encodeFrame, FOLLOW, framesOf } from '../bare/protocol.js';
 import { readLogs } from '../bare/read-back.js';
+import { startProgram } from '../program.js';
 import { LOOPBACK, type Sandbox } from '../sandbox.js';
 import { BATCH_WINDOWS, type Deployment, sendOver, type Setup, type System } from '../system.js';
 import { packageVersion } from '../versions.js';
@@ -37,25 +37,15 @@ export const bareSystem: System = {
 };
 
 async function start({ replicas, fsync, connections }: Setup, sandbox: Sandbox): Promise<Deployment> {
-  async function startServer(role: string, log: string, followerPorts: readonly string[]): Promise<string> {
-    const program = fileURLToPath(new URL(`../bare/${role}.js`, import.meta.url));
-    const server = sandbox.spawn(process.execPath, [
-      program,
-      log,
-      fsync ? 'fsync' : 'no-fsync',
-      ...followerPorts,
-    ]);
-    const [port] = await server.printed(/(?<=Listening on port )\d+(?=\.)/);
-
-    return port;
-  }
-
+  const flush = fsync ? 'fsync' : 'no-fsync';
   const leaderLog = join(sandbox.folder, 'leader');
   const followerLogs = Array.from({ length: replicas - 1 }, (_, order) =>
     join(sandbox.folder, `follower-${order}`),
   );
-  const followerPorts = await Promise.all(followerLogs.map((log) => startServer('follower', log, [])));
-  const port = await startServer('leader', leaderLog, followerPorts);
+  const followerPorts = await Promise.all(
+    followerLogs.map((log) => startProgram(sandbox, 'bare/follower', [log, flush])),
+  );
+  const port = await startProgram(sandbox, 'bare/leader', [leaderLog, flush, ...followerPorts]);
   const reader = openConnection(port, sandbox);
   let sentBytes = 0;
 

@@ -1,10 +1,9 @@
 // Starts NATS servers with JetStream's defaults, and gives them the stream that the workloads use.
 
 import { join } from 'node:path';
-import { connect, type NatsConnection, StorageType } from 'nats';
+import { connect, type ConnectionOptions, type NatsConnection, StorageType } from 'nats';
 import { parseAddress } from '../../src/base/address.js';
 import { present } from '../../src/base/assert.js';
-import { findProgram } from '../find-program.js';
 import { freeAddresses, type Sandbox, type Server } from '../sandbox.js';
 
 /** Also its one subject. */
@@ -12,11 +11,6 @@ export const STREAM = 'bench';
 
 /** A cluster that has no leader yet leaves a request unanswered, so this is how often it is asked. */
 const SETUP_TIMEOUT_MS = 250;
-
-/** Debian installs the server in /usr/sbin, which is not on an ordinary user's PATH. */
-export function findNatsProgram(extraFolders: readonly string[] = ['/usr/sbin']): string | undefined {
-  return findProgram('nats-server', extraFolders);
-}
 
 /** A server's name is its place in these lists. */
 interface NatsCluster {
@@ -57,8 +51,12 @@ async function startServers(program: string, count: number, sandbox: Sandbox): P
   return { addresses, servers };
 }
 
-export async function open(address: string, sandbox: Sandbox): Promise<NatsConnection> {
-  const connection = await connect({ servers: address, noAsyncTraces: true, reconnect: false });
+export async function open(
+  servers: string | string[],
+  sandbox: Sandbox,
+  options: ConnectionOptions = { reconnect: false },
+): Promise<NatsConnection> {
+  const connection = await connect({ servers, noAsyncTraces: true, ...options });
 
   sandbox.onClose(() => connection.close());
 

@@ -7,22 +7,35 @@ import { present } from '../../src/base/assert.js';
 import { asBuffer } from '../../src/base/bytes.js';
 import { Deferred } from '../../src/base/deferred.js';
 import { Queue } from '../../src/base/queue.js';
+import { systemClock } from '../../src/base/system.js';
 import { SECOND_MS } from '../../src/base/units.js';
-import { onAbort } from '../../src/base/wait.js';
+import { onAbort, sleep } from '../../src/base/wait.js';
 import type { Target } from '../../src/cli/bench/load.js';
-import { onlyRecord } from '../../src/cli/bench/records.js';
+import { onlyRecord, type RecordSource } from '../../src/cli/bench/records.js';
 import type { Verifier } from '../../src/cli/bench/verifier.js';
+import { findProgram } from '../find-program.js';
 import type { Sandbox } from '../sandbox.js';
-import { type Deployment, type MissingSystem, sendOver, type Setup, type System } from '../system.js';
+import {
+  type Deployment,
+  type FailoverCluster,
+  type MissingSystem,
+  REPLICATED,
+  sendOver,
+  type Setup,
+  type System,
+} from '../system.js';
 import { packageVersion } from '../versions.js';
-import { findNatsProgram, open, startStream, STREAM } from './nats-cluster.js';
+import { open, startStream, STREAM } from './nats-cluster.js';
 
 const WINDOWS = [256, 1024, 4096, 8192];
 const REQUEST_TIMEOUT_MS = 30 * SECOND_MS;
 const READ_AHEAD_MESSAGES = 8192;
+/** The defaults of 5 s for a publish and 2 s between connections would be much of a failover's figure. */
+export const NATS_FAILOVER = { timeoutMs: 100, pauseMs: 10 };
 
-export function findNats(extraFolders?: readonly string[]): System | MissingSystem {
-  const program = findNatsProgram(extraFolders);
+/** Debian installs the server in /usr/sbin, which is not on an ordinary user's PATH. */
+export function findNats(extraFolders: readonly string[] = ['/usr/sbin']): System | MissingSystem {
+  const program = findProgram('nats-server', extraFolders);
 
   if (program === undefined) {
     return {
@@ -44,6 +57,7 @@ export function findNats(extraFolders?: readonly string[]): System | MissingSyst
         ? undefined
         : { call: style === 'bulk' ? 'core publish' : 'js.publish', recordsPerSend: 1, windows: WINDOWS },
     start: (setup, sandbox) => start(program, setup, sandbox),
+    startForFailover: (sandbox, source) => startForFailover(program, sandbox, source),
   };
 }
 
@@ -61,6 +75,43 @@ async function start(
     send: await sendOver(connections, async () => publisher(await open(address, sandbox))),
     follow: (accept, signal) => follow(connection, accept, signal),
     readBack: (verifier) => readBack(connection, verifier),
+  };
+}
+
+async function startForFailover(
+  program: string,
+  sandbox: Sandbox,
+  source: RecordSource,
+): Promise<FailoverCluster> {
+  const { timeoutMs, pauseMs } = NATS_FAILOVER;
+  const { addresses, servers } = await startStream(program, REPLICATED.replicas, sandbox);
+  const connection = await open([...addresses], sandbox, {
+    maxReconnectAttempts: -1,
+    reconnectTimeWait: pauseMs,
+    reconnectJitter: 0,
+  });
+  const jetStream = connection.jetstream({ timeout: timeoutMs });
+  const { streams } = await connection.jetstreamManager({ checkAPI: false });
+
+  return {
+    call: 'js.publish',
+    async send(records) {
+      const { value } = onlyRecord(records);
+      const msgID = String(source.sequenceOf(value));
+
+      for (;;) {
+        try {
+          return await jetStream.publish(STREAM, value, { msgID });
+        } catch {
+          await sleep(systemClock, pauseMs, sandbox.signal);
+        }
+      }
+    },
+    async findLeader() {
+      const leader = (await streams.info(STREAM)).cluster?.leader;
+
+      return leader ? servers[Number(leader)] : undefined;
+    },
   };
 }
 

@@ -20,7 +20,7 @@ export interface TowpathNode {
   startAgain(): Server;
 }
 
-export interface ClusterOptions {
+interface ClusterOptions {
   /** From `startCluster`, for work that needs the processes. Default: new ones. */
   readonly nodes?: readonly TowpathNode[];
   readonly serveFlags?: readonly string[];

@@ -1,13 +1,24 @@
 // Towpath as its users run it: `towpath serve` processes with default settings, and the public SDK.
 
 import type { Target } from '../../src/cli/bench/load.js';
-import { type BenchRecord, recordsPerBatch } from '../../src/cli/bench/records.js';
+import { type BenchRecord, type RecordSource, recordsPerBatch } from '../../src/cli/bench/records.js';
 import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
+import { Verifier } from '../../src/cli/bench/verifier.js';
 import { type Client, connect } from '../../src/client/index.js';
 import type { Sandbox } from '../sandbox.js';
-import { BATCH_WINDOWS, type Deployment, sendOver, type Setup, SUBJECT, type System } from '../system.js';
+import {
+  BATCH_WINDOWS,
+  type Deployment,
+  type FailoverCluster,
+  REPLICATED,
+  sendOver,
+  type Setup,
+  SUBJECT,
+  type System,
+} from '../system.js';
+import { verify } from '../verify.js';
 import { packageVersion } from '../versions.js';
-import { startWithTopic, TOPIC } from './towpath-cluster.js';
+import { startCluster, startWithTopic, TOPIC } from './towpath-cluster.js';
 
 const MESSAGE_WINDOWS = [1024, 4096, 16_384];
 const KEYS = 10_000;
@@ -25,6 +36,7 @@ export const towpathSystem: System = {
       : { call: 'send', recordsPerSend: 1, windows: MESSAGE_WINDOWS },
 
   start,
+  startForFailover,
 };
 
 async function start(setup: Setup, sandbox: Sandbox): Promise<Deployment> {
@@ -51,6 +63,24 @@ async function start(setup: Setup, sandbox: Sandbox): Promise<Deployment> {
     send: setup.partitions > 1 ? withKeys(send) : send,
     readBack: (verifier, until) => target.readBack(verifier, until),
     follow: (accept, until) => follow(client, accept, until),
+  };
+}
+
+async function startForFailover(sandbox: Sandbox, source: RecordSource): Promise<FailoverCluster> {
+  const { signal } = sandbox;
+  const nodes = await startCluster(REPLICATED.replicas, sandbox);
+  const client = await startWithTopic(REPLICATED, sandbox, { nodes });
+  const target = await openTopicTarget(client, { topic: TOPIC, acks: -1, call: 'send', signal });
+
+  return {
+    call: 'send',
+    send: (records) => target.send(records),
+    async findLeader() {
+      const [partition] = (await client.admin.describeTopic(TOPIC, { signal })).partitions;
+
+      return nodes.find(({ id }) => id === partition?.leader)?.server;
+    },
+    check: () => verify(target, new Verifier(source), signal),
   };
 }
 

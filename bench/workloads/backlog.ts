@@ -9,7 +9,7 @@ import { CUT_SHORT, inTurn, type Outcome, type Repeat } from '../workload.js';
 const WARM_UP_ROUNDS = 2;
 
 /** A run fills, warms up, and measures both sides. */
-export const DURATIONS_IN_A_RUN = 5;
+const DURATIONS_IN_A_RUN = 5;
 
 export const DRAIN_HEADINGS = {
   recordsPerSecond: 'Records/s',
@@ -20,6 +20,10 @@ export const DRAIN_HEADINGS = {
 
 export type DrainFigure = keyof typeof DRAIN_HEADINGS;
 export type Drained = Outcome<DrainFigure>;
+
+export function expectedDrainMs({ settings }: Repeat): number {
+  return DURATIONS_IN_A_RUN * settings.durationMs;
+}
 
 export function drainFigures(
   records: number,
@@ -46,7 +50,7 @@ export async function fillTo(
   }
 }
 
-export interface Backlog {
+interface Backlog {
   /** What the disk limit leaves room for. */
   readonly maxRecords: number;
 

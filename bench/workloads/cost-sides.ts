@@ -28,7 +28,7 @@ export interface Side {
   check(lastId: string | undefined): Promise<void>;
 }
 
-export type Sides = Record<'on' | 'off', Side>;
+type Sides = Record<'on' | 'off', Side>;
 
 export interface Feature {
   readonly name: string;

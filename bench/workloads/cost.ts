@@ -10,7 +10,7 @@ import type { Producer } from '../../src/client/index.js';
 import { cpuSecondsOf } from '../machine.js';
 import type { Sandbox } from '../sandbox.js';
 import { REPLICATED } from '../system.js';
-import { CUT_SHORT, hasSubject, inTurn, type Outcome, type Repeat, type Workload } from '../workload.js';
+import { CUT_SHORT, inTurn, onSubject, type Outcome, type Repeat, type Workload } from '../workload.js';
 import { type Feature, FEATURES, type Side, startSides } from './cost-sides.js';
 
 const MAX_ROUND_MS = 500;
@@ -46,13 +46,10 @@ export const COST_WORKLOADS = FEATURES.map((feature): Workload<Figure> => ({
   headings: HEADINGS,
   goals: [],
 
-  async *measure(repeat) {
-    if (hasSubject(repeat)) {
-      yield* await repeat.inSandbox(DURATIONS_IN_A_RUN * repeat.settings.durationMs, (sandbox) =>
-        measure(feature, repeat, sandbox),
-      );
-    }
-  },
+  measure: onSubject(
+    ({ settings }) => DURATIONS_IN_A_RUN * settings.durationMs,
+    (repeat, sandbox) => measure(feature, repeat, sandbox),
+  ),
 }));
 
 async function measure(feature: Feature, repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure>[]> {

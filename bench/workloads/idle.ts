@@ -15,7 +15,7 @@ import {
   TOPIC,
   type TowpathNode,
 } from '../systems/towpath-cluster.js';
-import { hasSubject, type Outcome, type Repeat, scaled, type Workload } from '../workload.js';
+import { onSubject, type Outcome, type Repeat, scaled, type Workload } from '../workload.js';
 import { worstOf } from './worst.js';
 
 const PARTITIONS = 1000;
@@ -39,13 +39,7 @@ export const idleWorkload: Workload<Figure> = {
     { side: SUBJECT, figure: 'elections', bound: { atMost: 0 } },
   ],
 
-  async *measure(repeat) {
-    if (hasSubject(repeat)) {
-      yield await repeat.inSandbox(EXPECTED_SETUP_MS + repeat.settings.durationMs, (sandbox) =>
-        measure(repeat, sandbox),
-      );
-    }
-  },
+  measure: onSubject(({ settings }) => EXPECTED_SETUP_MS + settings.durationMs, measure),
 };
 
 async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure>> {

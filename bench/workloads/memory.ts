@@ -3,7 +3,7 @@
 
 import { systemClock } from '../../src/base/system.js';
 import { every } from '../../src/base/wait.js';
-import { type Load, runLoad } from '../../src/cli/bench/load.js';
+import { runLoad } from '../../src/cli/bench/load.js';
 import { RecordSource, recordsPerBatch } from '../../src/cli/bench/records.js';
 import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
@@ -13,7 +13,7 @@ import type { Sandbox } from '../sandbox.js';
 import { BATCH_WINDOWS, REPLICATED, SUBJECT } from '../system.js';
 import { startCluster, startWithTopic, TOPIC, type TowpathNode } from '../systems/towpath-cluster.js';
 import { verify } from '../verify.js';
-import { CUT_SHORT, hasSubject, type Outcome, type Workload } from '../workload.js';
+import { CUT_SHORT, onSubject, type Outcome, type Repeat, type Workload } from '../workload.js';
 import { worstOf } from './worst.js';
 
 /** Caches fill and the heap finds its size in the first third, which is left out of the growth. */
@@ -36,24 +36,18 @@ export const memoryWorkload: Workload<Figure> = {
     { side: SUBJECT, figure: 'growth', bound: { atMost: 1.1 } },
   ],
 
-  async *measure(repeat) {
-    const { settings } = repeat;
-    const load = {
-      recordsPerSend: recordsPerBatch(REPLICATED.recordBytes),
-      window: Math.max(...BATCH_WINDOWS),
-      durationMs: DURATIONS * settings.durationMs,
-      maxBytes: settings.maxDiskBytes / REPLICATED.replicas,
-    };
-
-    // Reading back may take as long as writing.
-    if (hasSubject(repeat)) {
-      yield await repeat.inSandbox(2 * load.durationMs, (sandbox) => measure(load, sandbox));
-    }
-  },
+  // Reading back may take as long as writing.
+  measure: onSubject(({ settings }) => 2 * DURATIONS * settings.durationMs, measure),
 };
 
-async function measure(load: Load, sandbox: Sandbox): Promise<Outcome<Figure>> {
+async function measure({ settings }: Repeat, sandbox: Sandbox): Promise<Outcome<Figure>> {
   const { signal } = sandbox;
+  const load = {
+    recordsPerSend: recordsPerBatch(REPLICATED.recordBytes),
+    window: Math.max(...BATCH_WINDOWS),
+    durationMs: DURATIONS * settings.durationMs,
+    maxBytes: settings.maxDiskBytes / REPLICATED.replicas,
+  };
   const nodes = await startCluster(REPLICATED.replicas, sandbox);
   const client = await startWithTopic(REPLICATED, sandbox, { nodes });
   const target = await openTopicTarget(client, { topic: TOPIC, acks: -1, call: 'sendBatch', signal });

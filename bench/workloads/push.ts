@@ -1,6 +1,5 @@
 // An HTTP subscription drains a filled topic, and a bare loop posts as many bodies to the same receiver.
 
-import { fileURLToPath } from 'node:url';
 import { systemClock } from '../../src/base/system.js';
 import { SECOND_MS } from '../../src/base/units.js';
 import { sleep } from '../../src/base/wait.js';
@@ -8,18 +7,19 @@ import type { Target } from '../../src/cli/bench/load.js';
 import { RecordSource } from '../../src/cli/bench/records.js';
 import type { Client } from '../../src/client/index.js';
 import { meterCpu } from '../machine.js';
+import { startProgram } from '../program.js';
 import type { Tally } from '../push/receiver.js';
 import { LOOPBACK, type Sandbox } from '../sandbox.js';
 import { SINGLE, SUBJECT } from '../system.js';
 import { startWithTopic, TOPIC } from '../systems/towpath-cluster.js';
-import { firstChoice, hasSubject, type Repeat, type Workload } from '../workload.js';
+import { firstChoice, onSubject, type Repeat, type Workload } from '../workload.js';
 import {
   DRAIN_HEADINGS,
   type Drained,
   type DrainFigure,
   drainFigures,
   drainInTurn,
-  DURATIONS_IN_A_RUN,
+  expectedDrainMs,
   fillTo,
 } from './backlog.js';
 
@@ -51,21 +51,15 @@ export const pushWorkload: Workload<DrainFigure> = {
   headings: { ...DRAIN_HEADINGS, recordsPerSecond: 'Pushes/s' },
   goals: [{ side: SUBJECT, figure: 'recordsPerSecond', over: ['undici'], bound: { atLeast: 0.5 } }],
 
-  async *measure(repeat) {
-    if (hasSubject(repeat)) {
-      yield* await repeat.inSandbox(DURATIONS_IN_A_RUN * repeat.settings.durationMs, (sandbox) =>
-        measure(repeat, sandbox),
-      );
-    }
-  },
+  measure: onSubject(expectedDrainMs, measure),
 };
 
 async function measure(repeat: Repeat<DrainFigure>, sandbox: Sandbox): Promise<Drained[]> {
   const { durationMs, maxDiskBytes } = repeat.settings;
   const client = await startWithTopic(SETUP, sandbox, { serveFlags: ['--push-allow=127.0.0.0/8'] });
   const brokerIds = sandbox.processIds;
-  const receiver = await startProgram(sandbox, 'receiver', [String(SETUP.recordBytes)]);
-  const loop = await startProgram(sandbox, 'bare-loop', [receiver, String(SETUP.recordBytes)]);
+  const receiver = await startHttpProgram(sandbox, 'receiver', [String(SETUP.recordBytes)]);
+  const loop = await startHttpProgram(sandbox, 'bare-loop', [receiver, String(SETUP.recordBytes)]);
   const processIds = { towpath: brokerIds, undici: sandbox.processIds.slice(-1) };
   const senders = new Senders({ client, receiver, loop, processIds }, sandbox);
   const maxRecords = maxDiskBytes / SETUP.recordBytes;
@@ -78,11 +72,8 @@ async function measure(repeat: Repeat<DrainFigure>, sandbox: Sandbox): Promise<D
 }
 
 /** Returns its URL. */
-async function startProgram(sandbox: Sandbox, name: string, args: readonly string[]): Promise<string> {
-  const program = fileURLToPath(new URL(`../push/${name}.js`, import.meta.url));
-  const [, port] = await sandbox.spawn(process.execPath, [program, ...args]).printed(/listening on (\d+)\n/);
-
-  return `http://${LOOPBACK}:${port}`;
+async function startHttpProgram(sandbox: Sandbox, name: string, args: readonly string[]): Promise<string> {
+  return `http://${LOOPBACK}:${await startProgram(sandbox, `push/${name}`, args)}`;
 }
 
 interface Parties {

@@ -8,14 +8,14 @@ import { meterCpu } from '../machine.js';
 import type { Sandbox } from '../sandbox.js';
 import { REPLICATED } from '../system.js';
 import { expectHealth, startWithTopic, TOPIC } from '../systems/towpath-cluster.js';
-import { firstChoice, hasSubject, type Repeat, WARM_UP_SHARE, type Workload } from '../workload.js';
+import { firstChoice, onSubject, type Repeat, WARM_UP_SHARE, type Workload } from '../workload.js';
 import {
   DRAIN_HEADINGS,
   type Drained,
   type DrainFigure,
   drainFigures,
   drainInTurn,
-  DURATIONS_IN_A_RUN,
+  expectedDrainMs,
   fillTo,
 } from './backlog.js';
 import { type Layout, type ReadBatch, ReadCheck } from './read-check.js';
@@ -35,13 +35,7 @@ export const readGroupWorkload: Workload<DrainFigure> = {
   headings: DRAIN_HEADINGS,
   goals: [{ side: 'group', figure: 'recordsPerSecond', over: ['read'], bound: { atLeast: 0.7 } }],
 
-  async *measure(repeat) {
-    if (hasSubject(repeat)) {
-      yield* await repeat.inSandbox(DURATIONS_IN_A_RUN * repeat.settings.durationMs, (sandbox) =>
-        measure(repeat, sandbox),
-      );
-    }
-  },
+  measure: onSubject(expectedDrainMs, measure),
 };
 
 async function measure(repeat: Repeat<DrainFigure>, sandbox: Sandbox): Promise<Drained[]> {

@@ -13,7 +13,7 @@ import { residentMegabytesOf } from '../resident-memory.js';
 import type { Sandbox, Server } from '../sandbox.js';
 import { spreadOf } from '../summary.js';
 import { startCluster, startWithTopic, TOPIC, type TowpathNode } from '../systems/towpath-cluster.js';
-import { CUT_SHORT, hasSubject, type Outcome, scaled, type Workload } from '../workload.js';
+import { CUT_SHORT, onSubject, type Outcome, type Repeat, scaled, type Workload } from '../workload.js';
 import { worstOf } from './worst.js';
 
 const SMALL = 'small store';
@@ -57,31 +57,32 @@ export const storedSizeWorkload: Workload<Figure> = {
     bound: { atMost: 1.5 },
   })),
 
-  async *measure(repeat) {
-    if (!hasSubject(repeat)) {
-      return;
-    }
-
-    const wantedBytes = scaled(repeat, LARGE_BYTES);
-    const largeBytes = Math.min(wantedBytes, repeat.settings.maxDiskBytes);
-    const seeks = scaled(repeat, SEEKS, LEAST_SEEKS);
-    const remarks = largeBytes < wantedBytes ? [CUT_SHORT] : [];
-    const expectedMs = EXPECTED_RESTARTS_MS + largeBytes / EXPECTED_FILL_BYTES_PER_MS;
-
-    yield* await repeat.inSandbox(expectedMs, async (sandbox) => {
-      const store = await Store.start(sandbox);
-      const small = await measure(store, largeBytes / GROWTH, seeks);
-      const large = await measure(store, largeBytes, seeks);
-
-      return [
-        { side: SMALL, ...small, remarks },
-        { side: LARGE, ...large, remarks },
-      ];
-    });
-  },
+  measure: onSubject(
+    (repeat) => EXPECTED_RESTARTS_MS + largeBytesOf(repeat) / EXPECTED_FILL_BYTES_PER_MS,
+    measure,
+  ),
 };
 
-async function measure(store: Store, bytes: number, seeks: number): Promise<Omit<Outcome<Figure>, 'side'>> {
+function largeBytesOf(repeat: Repeat): number {
+  return Math.min(scaled(repeat, LARGE_BYTES), repeat.settings.maxDiskBytes);
+}
+
+async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure>[]> {
+  const largeBytes = largeBytesOf(repeat);
+  const seeks = scaled(repeat, SEEKS, LEAST_SEEKS);
+  const remarks = largeBytes < scaled(repeat, LARGE_BYTES) ? [CUT_SHORT] : [];
+
+  const store = await Store.start(sandbox);
+  const small = await measureAt(store, largeBytes / GROWTH, seeks);
+  const large = await measureAt(store, largeBytes, seeks);
+
+  return [
+    { side: SMALL, ...small, remarks },
+    { side: LARGE, ...large, remarks },
+  ];
+}
+
+async function measureAt(store: Store, bytes: number, seeks: number): Promise<Omit<Outcome<Figure>, 'side'>> {
   const randomOffsets = (): number[] => Array.from({ length: seeks }, () => randomInt(store.recordCount));
 
   await store.fillTo(bytes);
