@@ -9,13 +9,13 @@ import { useCaller } from '../data/caller.js';
 import { plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
-import { useQuery } from '../shell/router.js';
 import { Button } from '../ui/button.js';
 import { CopyButton } from '../ui/copy.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Card, Facts, None, Page, Time } from '../ui/page.js';
+import { Pager, usePageOf } from '../ui/pager.js';
 import { RotateDialog, type Secrets } from '../ui/secret-dialog.js';
-import { type Column, Pager, Table } from '../ui/table.js';
+import { type Column, Table } from '../ui/table.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { secretsOf, TOKEN_ADVICE } from './application-list.js';
 import { GrantsCard } from './grants-card.js';
@@ -51,8 +51,7 @@ async function loadTopics({ name, topicCount }: Application, signal: AbortSignal
 function OwnedTopics({ application }: { application: Application }): VNode {
   const { name, topicCount } = application;
   const data = useData((signal) => loadTopics(application, signal), [name, topicCount], { pollMs: 0 });
-  const first = Math.max(Number.parseInt(useQuery('page'), 10) || 0, 0);
-  const next = first + PAGE_SIZE;
+  const { rows, next } = usePageOf(data.value ?? [], PAGE_SIZE);
   const empty = (
     <Empty icon="tree" title="No topics">
       {topicCount === 0
@@ -64,16 +63,10 @@ function OwnedTopics({ application }: { application: Application }): VNode {
   return (
     <Card title="Topics" description="Those that it owns. It cannot be deleted while it has any." flush>
       <Loaded data={data}>
-        {(topics) => (
+        {() => (
           <>
-            <Table
-              label="Topics"
-              columns={TOPIC_COLUMNS}
-              rows={topics.slice(first, next)}
-              keyOf={({ id }) => id}
-              empty={empty}
-            />
-            <Pager next={next < topics.length ? String(next) : ''} />
+            <Table label="Topics" columns={TOPIC_COLUMNS} rows={rows} keyOf={({ id }) => id} empty={empty} />
+            <Pager next={next} />
           </>
         )}
       </Loaded>

@@ -13,12 +13,13 @@ import { useCaller } from '../data/caller.js';
 import { formatTime, plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { setQuery, useQuery } from '../shell/router.js';
-import { Button, IconButton } from '../ui/button.js';
+import { Button } from '../ui/button.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { MessageViewer } from '../ui/message-viewer.js';
 import { Badge, Card, Facts, None, Notice, Page, Time, type Tone } from '../ui/page.js';
+import { Pager } from '../ui/pager.js';
 import { SearchBox } from '../ui/search-box.js';
-import { type Column, Pager, Table } from '../ui/table.js';
+import { type Column, Opener, Table } from '../ui/table.js';
 import { Segments } from '../ui/tabs.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { ClosedPage } from './principals.js';
@@ -95,18 +96,16 @@ function EntryTable({ entries, empty }: { entries: readonly AuditEntry[]; empty:
     const isOpen = id === openId;
 
     return (
-      <span class="opener">
-        <IconButton
-          icon={isOpen ? 'down' : 'right'}
-          label={`Details of ${action} at ${clock}`}
-          expanded={isOpen}
-          onClick={() => setOpenId(isOpen ? undefined : id)}
-        />
+      <Opener
+        label={`Details of ${action} at ${clock}`}
+        isOpen={isOpen}
+        onToggle={() => setOpenId(isOpen ? undefined : id)}
+      >
         <time>
           <span class="muted minor">{date} </span>
           {clock}
         </time>
-      </span>
+      </Opener>
     );
   };
 

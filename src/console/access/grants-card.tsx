@@ -15,7 +15,8 @@ import { Button, IconButton } from '../ui/button.js';
 import { confirm } from '../ui/dialog.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Card } from '../ui/page.js';
-import { type Column, Pager, Table } from '../ui/table.js';
+import { Pager } from '../ui/pager.js';
+import { type Column, Table } from '../ui/table.js';
 import { toast } from '../ui/toast.js';
 
 const POLL_MS = 15_000;

@@ -12,7 +12,7 @@ export interface Data<T> {
   readonly reload: () => Promise<void>;
 }
 
-export interface DataOptions {
+interface DataOptions {
   /** The pause between an answer and the next call, while the page is in view. 0 for none. Default: 5 seconds. */
   readonly pollMs?: number;
 

@@ -4,14 +4,13 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { ListMessagesRequestSchema } from '../../gen/towpath/v1/browse_pb.js';
-import { formatTime } from '../data/format.js';
 import { setQuery, useUrl } from '../shell/router.js';
 import { Button } from '../ui/button.js';
-import { SelectField, TextField } from '../ui/fields.js';
-import { Form, insist, useForm } from '../ui/form.js';
+import { OFFSET, parseOffset, parseTime, timeTextOf } from '../ui/field-text.js';
+import { partitionOptions, SelectField, TextField } from '../ui/fields.js';
+import { Form, useForm } from '../ui/form.js';
 
 const NO_FILTER = { partition: '', offset: '', time: '', key: '', tag: '' };
-const OFFSET = /^\d{1,15}$/;
 
 export type Filter = typeof NO_FILTER;
 
@@ -57,14 +56,12 @@ export function FilterForm({ filter, partitionCount, allowedTags, onSame }: Filt
   const initial = {
     ...filter,
     from: filter.offset ? 'offset' : filter.time ? 'time' : 'newest',
-    time: formatTime(filter.time ? Date.parse(filter.time) : Date.now()).replace(' ', 'T'),
+    time: timeTextOf(filter.time ? Date.parse(filter.time) : Date.now()),
   };
   const form = useForm(initial, {
     check: {
-      offset: (text, { from }) =>
-        insist(from !== 'offset' || OFFSET.test(text.trim()), 'Write a whole number.'),
-      time: (text, { from }) =>
-        insist(from !== 'time' || !Number.isNaN(Date.parse(text)), 'Give a date and a time.'),
+      offset: (text, { from }) => from === 'offset' && parseOffset(text),
+      time: (text, { from }) => from === 'time' && parseTime(text),
     },
 
     submit({ from, partition, key, tag, ...typed }) {
@@ -82,7 +79,7 @@ export function FilterForm({ filter, partitionCount, allowedTags, onSame }: Filt
     },
   });
   const { field, values } = form;
-  const partitions = Array.from({ length: partitionCount }, (_, id) => [String(id), String(id)] as const);
+  const partitions = partitionOptions(partitionCount);
   const search = useRef<HTMLButtonElement>(null);
 
   useLayoutEffect(() => form.reset(initial), [JSON.stringify(filter)]);

@@ -14,12 +14,13 @@ import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { setQuery, useQuery } from '../shell/router.js';
 import { mayTrace } from '../topics/rights.js';
-import { Button, IconButton } from '../ui/button.js';
+import { Button } from '../ui/button.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Tags } from '../ui/message-viewer.js';
 import { Badge, Card, None, Notice } from '../ui/page.js';
-import { type Column, handFocusToPager, Pager, Table } from '../ui/table.js';
-import { InlineBytes, VisibleText } from '../ui/visible-text.js';
+import { handFocusToPager, Pager } from '../ui/pager.js';
+import { type Column, Opener, Table } from '../ui/table.js';
+import { InlineBytes, KeyCell, VisibleText } from '../ui/visible-text.js';
 import { MessageDetail } from './message-detail.js';
 import { type Filter, FilterForm, requestOf, useFilter } from './message-filter.js';
 
@@ -58,18 +59,12 @@ function columnsOf({ topic, isTraceable, openId, toggle }: Rows): Column<ListedM
     const [date, clock] = formatTime(appendTimeMs, true).split(' ');
 
     return (
-      <span class="opener">
-        <IconButton
-          icon={id === openId ? 'down' : 'right'}
-          label={`Message ${id}`}
-          expanded={id === openId}
-          onClick={() => toggle(id)}
-        />
+      <Opener label={`Message ${id}`} isOpen={id === openId} onToggle={() => toggle(id)}>
         <time>
           <span class="muted minor">{date} </span>
           {clock}
         </time>
-      </span>
+      </Opener>
     );
   };
 
@@ -77,14 +72,7 @@ function columnsOf({ topic, isTraceable, openId, toggle }: Rows): Column<ListedM
     { title: 'Time', cell: timeCell },
     { title: 'Partition', kind: 'number', minor: true, cell: ({ partition }) => partition },
     { title: 'Offset', kind: 'number', minor: true, cell: ({ offset }) => String(offset) },
-    {
-      title: 'Key',
-      cell: ({ record }) => (
-        <div class="clip message-key">
-          <InlineBytes bytes={record?.key} />
-        </div>
-      ),
-    },
+    { title: 'Key', cell: ({ record }) => <KeyCell bytes={record?.key} /> },
     { title: 'Value', kind: 'fill', cell: (message) => <Preview message={message} /> },
     {
       title: 'Tags',

@@ -7,7 +7,7 @@ import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { FormDialog } from '../ui/dialog.js';
-import { SelectField, TextArea, TextField } from '../ui/fields.js';
+import { partitionOptions, SelectField, TextArea, TextField } from '../ui/fields.js';
 import { useForm } from '../ui/form.js';
 import { DELIVERY_TYPE_NAMES } from '../ui/message-viewer.js';
 import { NamesField } from '../ui/names-field.js';
@@ -85,10 +85,7 @@ export function PublishDialog({
     },
   );
   const { field } = form;
-  const partitions = Array.from(
-    { length: settings?.partitions ?? 1 },
-    (_, id) => [String(id), String(id)] as const,
-  );
+  const partitions = partitionOptions(settings?.partitions ?? 1);
 
   return (
     <FormDialog wide title={`Publish to ${name}`} form={form} action="Publish" onClose={onClose}>

@@ -13,9 +13,9 @@ export interface Route {
 }
 
 /** Empty and absent values are left out of the URL. */
-export type Query = Readonly<Record<string, string | undefined>>;
+type Query = Readonly<Record<string, string | undefined>>;
 
-export interface NavigateOptions {
+interface NavigateOptions {
   /** Takes the place of the current entry in the history. Default: false. */
   readonly replace?: boolean;
 }

@@ -19,10 +19,11 @@ import { confirm } from '../ui/dialog.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { RecordViewer } from '../ui/message-viewer.js';
 import { Card, None, Time } from '../ui/page.js';
+import { Pager } from '../ui/pager.js';
 import { SearchBox } from '../ui/search-box.js';
-import { type Column, Pager, Table } from '../ui/table.js';
+import { type Column, Opener, Table } from '../ui/table.js';
 import { attempt, toast } from '../ui/toast.js';
-import { InlineBytes, VisibleText } from '../ui/visible-text.js';
+import { KeyCell, VisibleText } from '../ui/visible-text.js';
 import { Place } from './labels.js';
 import { mayControl } from './rights.js';
 
@@ -127,15 +128,13 @@ function LetterTable({ subscription, letters, empty, onChanged }: LetterTablePro
     const isOpen = keyOf(letter) === openKey;
 
     return (
-      <span class="opener">
-        <IconButton
-          icon={isOpen ? 'down' : 'right'}
-          label={`Dead letter ${letter.id}`}
-          expanded={isOpen}
-          onClick={() => setOpenKey(isOpen ? undefined : keyOf(letter))}
-        />
+      <Opener
+        label={`Dead letter ${letter.id}`}
+        isOpen={isOpen}
+        onToggle={() => setOpenKey(isOpen ? undefined : keyOf(letter))}
+      >
         <Time ms={letter.deadTimeMs} />
-      </span>
+      </Opener>
     );
   };
 
@@ -160,14 +159,7 @@ function LetterTable({ subscription, letters, empty, onChanged }: LetterTablePro
 
   const columns: Column<DeadLetter>[] = [
     { title: 'Given up', cell: openerCell },
-    {
-      title: 'Key',
-      cell: ({ record }) => (
-        <div class="clip message-key">
-          <InlineBytes bytes={record?.key} />
-        </div>
-      ),
-    },
+    { title: 'Key', cell: ({ record }) => <KeyCell bytes={record?.key} /> },
     { title: 'Message', minor: true, cell: (letter) => <Place {...letter} /> },
     { title: 'Attempts', kind: 'number', minor: true, cell: ({ attempts }) => attempts },
     { title: 'Last error', kind: 'fill', minor: true, cell: errorOf },

@@ -3,9 +3,9 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { VNode } from 'preact';
 import { Edge, type PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
-import { formatTime } from '../data/format.js';
-import { parseTime, SelectField, TextField } from '../ui/fields.js';
-import { type Binding, type FormOptions, insist } from '../ui/form.js';
+import { parseOffset, parseTime, timeTextOf } from '../ui/field-text.js';
+import { SelectField, TextField } from '../ui/fields.js';
+import type { Binding, FormOptions } from '../ui/form.js';
 
 export interface PositionValues {
   readonly position: 'end' | 'start' | 'time' | 'offset';
@@ -15,12 +15,11 @@ export interface PositionValues {
 
 export const POSITION_CHECKS: FormOptions<PositionValues>['check'] = {
   time: (text, { position }) => position === 'time' && parseTime(text),
-  offset: (text, { position }) =>
-    insist(position !== 'offset' || /^\d{1,15}$/.test(text.trim()), 'Write a whole number.'),
+  offset: (text, { position }) => position === 'offset' && parseOffset(text),
 };
 
 export function initialPosition(position: PositionValues['position']): PositionValues {
-  return { position, time: formatTime(Date.now()).replace(' ', 'T'), offset: '' };
+  return { position, time: timeTextOf(Date.now()), offset: '' };
 }
 
 export function positionOf({
@@ -32,7 +31,7 @@ export function positionOf({
     case 'time':
       return { at: { case: 'timeMs', value: BigInt(parseTime(time)) } };
     case 'offset':
-      return { at: { case: 'offset', value: BigInt(offset.trim()) } };
+      return { at: { case: 'offset', value: parseOffset(offset) } };
     default:
       return { at: { case: 'edge', value: position === 'start' ? Edge.START : Edge.END } };
   }

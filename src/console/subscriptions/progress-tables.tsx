@@ -9,11 +9,11 @@ import type {
   SubscriptionPartition,
 } from '../../gen/towpath/v1/subscription_pb.js';
 import { formatCount, formatSpan } from '../data/format.js';
-import { useQuery } from '../shell/router.js';
 import { Empty } from '../ui/loaded.js';
 import { Badge, Card, None, Time } from '../ui/page.js';
-import { type Column, Pager, Table } from '../ui/table.js';
-import { InlineBytes, VisibleText } from '../ui/visible-text.js';
+import { Pager, usePageOf } from '../ui/pager.js';
+import { type Column, Table } from '../ui/table.js';
+import { KeyCell, VisibleText } from '../ui/visible-text.js';
 import { Place } from './labels.js';
 
 const PAGE_SIZE = 25;
@@ -84,8 +84,7 @@ export function Partitions({
   partitions: Partitions;
   members: readonly Member[] | undefined;
 }): VNode {
-  const first = Math.max(Number.parseInt(useQuery('page'), 10) || 0, 0);
-  const next = first + PAGE_SIZE;
+  const { rows, next } = usePageOf(partitions, PAGE_SIZE);
   const memberColumn: Column<SubscriptionPartition> = {
     title: 'Member',
     minor: true,
@@ -98,7 +97,7 @@ export function Partitions({
       <Table
         label="Partitions"
         columns={members ? [...PARTITION_COLUMNS, memberColumn] : PARTITION_COLUMNS}
-        rows={partitions.slice(first, next)}
+        rows={rows}
         keyOf={partitionName}
         empty={
           <Empty icon="tree" title="No partitions">
@@ -106,7 +105,7 @@ export function Partitions({
           </Empty>
         }
       />
-      <Pager next={next < partitions.length ? String(next) : ''} />
+      <Pager next={next} />
     </Card>
   );
 }
@@ -157,14 +156,7 @@ export function Members({ subscription: { topic, name }, members, partitions }: 
 }
 
 const STUCK_COLUMNS: readonly Column<Stuck>[] = [
-  {
-    title: 'Key',
-    cell: ({ key }) => (
-      <div class="clip message-key">
-        <InlineBytes bytes={key} />
-      </div>
-    ),
-  },
+  { title: 'Key', cell: ({ key }) => <KeyCell bytes={key} /> },
   {
     title: 'Message',
     minor: true,

@@ -10,8 +10,7 @@ import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { navigate, useQuery } from '../shell/router.js';
-import { Button } from '../ui/button.js';
-import { FieldError, Form, SubmitButton, useForm } from '../ui/form.js';
+import { FieldError, Form, pageActionsOf, useForm } from '../ui/form.js';
 import { Forbidden, Loaded } from '../ui/loaded.js';
 import { Page } from '../ui/page.js';
 import { SecretDialog } from '../ui/secret-dialog.js';
@@ -67,18 +66,11 @@ function CreateForm({ initial }: { initial: SubscriptionValues }): VNode {
   };
 
   const form = useForm(initial, { check: CHECKS, blame: BLAME, submit });
-  const actions = (
-    <>
-      <Button href={initial.topic ? links.topic(initial.topic, 'subscriptions') : '/subscriptions'}>
-        Cancel
-      </Button>
-      <SubmitButton form={form}>Create subscription</SubmitButton>
-    </>
-  );
+  const back = initial.topic ? links.topic(initial.topic, 'subscriptions') : '/subscriptions';
 
   return (
     <>
-      <Form form={form} actions={actions}>
+      <Form form={form} actions={pageActionsOf(form, 'Create subscription', back)}>
         <SubscriptionFields form={form} />
       </Form>
       {created && (
@@ -128,15 +120,9 @@ function EditForm({ subscription }: { subscription: Subscription }): VNode {
   };
 
   const form = useForm(initial, { check: CHECKS, blame: BLAME, submit });
-  const actions = (
-    <>
-      <Button href={back}>Cancel</Button>
-      <SubmitButton form={form}>Save</SubmitButton>
-    </>
-  );
 
   return (
-    <Form form={form} actions={actions}>
+    <Form form={form} actions={pageActionsOf(form, 'Save', back)}>
       <SubscriptionFields form={form} creator={creator} />
     </Form>
   );

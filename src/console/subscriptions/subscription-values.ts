@@ -14,7 +14,7 @@ import {
   type SubscriptionSettings,
   SubscriptionSettingsSchema,
 } from '../../gen/towpath/v1/subscription_pb.js';
-import { unlessBlank } from '../ui/fields.js';
+import { unlessBlank } from '../ui/field-text.js';
 import { type FormOptions, insist, required } from '../ui/form.js';
 import { initialPosition, POSITION_CHECKS, type PositionValues } from './position-fields.js';
 

@@ -13,8 +13,9 @@ import { confirm } from '../ui/dialog.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Tags } from '../ui/message-viewer.js';
 import { Badge, Card, Facts, None, Notice } from '../ui/page.js';
+import { Pager, usePageOf } from '../ui/pager.js';
 import { SearchBox } from '../ui/search-box.js';
-import { type Column, Pager, Table } from '../ui/table.js';
+import { type Column, Table } from '../ui/table.js';
 import { attempt, toast } from '../ui/toast.js';
 import { GrantDialog } from './grant-dialog.js';
 import {
@@ -198,8 +199,8 @@ function GrantGrid({ topic }: { topic: Topic }): VNode {
   const last = useRef(Promise.resolve());
   const inTurn: Grid['inTurn'] = (change) => (last.current = last.current.then(change, change));
   const prefix = useQuery('prefix');
-  const first = Number(useQuery('page')) || 0;
-  const rows = data.value?.rows.filter(({ name }) => name.startsWith(prefix)) ?? [];
+  const matching = data.value?.rows.filter(({ name }) => name.startsWith(prefix)) ?? [];
+  const { rows, next } = usePageOf(matching, PAGE_SIZE);
   const description = mayChange
     ? 'A box takes effect at once, here and below, except where its holder has a grant of its own below. A grey tick is inherited; changing it sets a grant here.'
     : 'Changing these takes a manage grant on all the subtopics too.';
@@ -223,11 +224,11 @@ function GrantGrid({ topic }: { topic: Topic }): VNode {
             <Table
               label="Permissions"
               columns={columnsOf({ topic, mayChange, reload: data.reload, edit, inTurn })}
-              rows={rows.slice(first, first + PAGE_SIZE)}
+              rows={rows}
               keyOf={({ key }) => key}
               empty={<Empty icon="search" title="No role or application has this prefix" />}
             />
-            <Pager next={first + PAGE_SIZE < rows.length ? String(first + PAGE_SIZE) : ''} />
+            <Pager next={next} />
           </>
         )}
       </Loaded>

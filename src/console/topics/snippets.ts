@@ -2,7 +2,7 @@
 
 import type { Endpoint } from '../../gen/towpath/v1/admin_pb.js';
 
-export interface Reach {
+interface Reach {
   readonly topic: string;
 
   /** Those of one network. */

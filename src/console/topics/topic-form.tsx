@@ -9,8 +9,7 @@ import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { navigate, useQuery } from '../shell/router.js';
-import { Button } from '../ui/button.js';
-import { FieldError, Form, type FormState, type FormStatus, SubmitButton, useForm } from '../ui/form.js';
+import { FieldError, Form, type FormState, pageActionsOf, useForm } from '../ui/form.js';
 import { Forbidden, Loaded } from '../ui/loaded.js';
 import { Page } from '../ui/page.js';
 import { toast } from '../ui/toast.js';
@@ -29,15 +28,6 @@ import {
 } from './topic-values.js';
 
 const TOPICS = { label: 'Topics', href: '/topics' };
-
-function actionsOf(form: FormStatus, action: string, back: string): VNode {
-  return (
-    <>
-      <Button href={back}>Cancel</Button>
-      <SubmitButton form={form}>{action}</SubmitButton>
-    </>
-  );
-}
 
 function CreateForm({ parent }: { parent: string }): VNode {
   const caller = useCaller();
@@ -94,7 +84,7 @@ function CreateForm({ parent }: { parent: string }): VNode {
   const form = { ...plain, values: shown, field };
 
   return (
-    <Form form={form} actions={actionsOf(form, 'Create topic', '/topics')}>
+    <Form form={form} actions={pageActionsOf(form, 'Create topic', '/topics')}>
       <TopicFields form={form} isNew mayOwn={isManager} mayLog={isManager} />
     </Form>
   );
@@ -132,7 +122,7 @@ function EditForm({ topic }: { topic: Topic }): VNode {
   const form = useForm(initial, { check: CHECKS, blame: BLAME, submit });
 
   return (
-    <Form form={form} actions={actionsOf(form, 'Save', links.topic(name))}>
+    <Form form={form} actions={pageActionsOf(form, 'Save', links.topic(name))}>
       <TopicFields form={form} isNew={false} mayOwn={useCaller().managesTree(name)} mayLog />
     </Form>
   );

@@ -5,10 +5,10 @@ import { formatDuration, formatSize } from '../../base/units.js';
 import type { Partition, Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { formatCount } from '../data/format.js';
 import { links } from '../shell/links.js';
-import { useQuery } from '../shell/router.js';
 import { Tags } from '../ui/message-viewer.js';
 import { Badge, Card, Facts, None, Stats, Time } from '../ui/page.js';
-import { type Column, Pager, Table } from '../ui/table.js';
+import { Pager, usePageOf } from '../ui/pager.js';
+import { type Column, Table } from '../ui/table.js';
 import { RightBadges } from './rights.js';
 import { NO_LIMIT } from './topic-values.js';
 
@@ -98,8 +98,7 @@ export function TopicSummary({
   topic: Topic;
   partitions: readonly Partition[];
 }): VNode {
-  const first = Number(useQuery('page')) || 0;
-  const end = first + PAGE_SIZE;
+  const { rows, next } = usePageOf(partitions, PAGE_SIZE);
   const counts = partitions.map(countOf);
   const total = counts.reduce((sum: bigint, count = 0n) => sum + count, 0n);
   const ledCount = partitions.filter(({ leader }) => leader !== undefined).length;
@@ -121,13 +120,8 @@ export function TopicSummary({
       <div class="columns">
         <Settings topic={topic} />
         <Card flush title="Partitions">
-          <Table
-            label="Partitions"
-            columns={COLUMNS}
-            rows={partitions.slice(first, end)}
-            keyOf={({ id }) => id}
-          />
-          <Pager next={end < partitions.length ? String(end) : ''} />
+          <Table label="Partitions" columns={COLUMNS} rows={rows} keyOf={({ id }) => id} />
+          <Pager next={next} />
         </Card>
       </div>
     </>

@@ -11,7 +11,7 @@ import {
   type TopicSettings,
   TopicSettingsSchema,
 } from '../../gen/towpath/v1/admin_pb.js';
-import { parseWholeNumber, unlessBlank } from '../ui/fields.js';
+import { parseWholeNumber, unlessBlank } from '../ui/field-text.js';
 import { type FormOptions, required } from '../ui/form.js';
 
 export const NO_LIMIT = -1n;

@@ -16,7 +16,7 @@ interface ActionProps {
   readonly expanded?: boolean;
 }
 
-export interface ButtonProps extends ActionProps {
+interface ButtonProps extends ActionProps {
   readonly kind?: 'primary' | 'danger' | 'quiet';
   readonly small?: boolean;
   readonly icon?: IconName;

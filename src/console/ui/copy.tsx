@@ -1,9 +1,8 @@
-// Text that is there to be copied: snippets, and secrets that are shown once.
+// Text that is there to be copied.
 
-import type { ComponentChildren, VNode } from 'preact';
+import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { IconButton } from './button.js';
-import { Notice } from './page.js';
 import { attempt } from './toast.js';
 
 const COPIED_MS = 1500;
@@ -48,28 +47,6 @@ export function Snippet({ text, what }: { text: string; what: string }): VNode {
     <div class="snippet">
       <pre>{text}</pre>
       <CopyButton text={text} what={what} />
-    </div>
-  );
-}
-
-interface SecretPanelProps {
-  /** By name, such as `{ Key: key, Secret: secret }`. */
-  readonly secrets: Readonly<Record<string, string>>;
-
-  /** What to do with them. */
-  readonly children?: ComponentChildren;
-}
-
-export function SecretPanel({ secrets, children }: SecretPanelProps): VNode {
-  return (
-    <div class="stack">
-      <Notice tone="warn">Copy this now. It is not shown again. {children}</Notice>
-      {Object.entries(secrets).map(([name, text]) => (
-        <div key={name} class="field" role="group" aria-label={name}>
-          <span class="label">{name}</span>
-          <Snippet text={text} what={`the ${name.toLowerCase()}`} />
-        </div>
-      ))}
     </div>
   );
 }

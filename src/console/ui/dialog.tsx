@@ -100,7 +100,7 @@ export function FormDialog({ form, action, danger, children, ...dialog }: FormDi
   );
 }
 
-export interface Confirmation {
+interface Confirmation {
   readonly title: string;
   readonly body: ComponentChildren;
   readonly action: string;

@@ -97,29 +97,6 @@ export function SizeField(props: TextFieldProps): VNode {
   return <TextField placeholder="Such as 64KiB or 10GB" {...props} />;
 }
 
-export function parseWholeNumber(text: string): number {
-  if (!/^\d{1,9}$/.test(text.trim())) {
-    throw new Error('Write a whole number.');
-  }
-
-  return Number(text);
-}
-
-export function unlessBlank<T>(text: string, parse: (text: string) => T): T | undefined {
-  return text.trim() === '' ? undefined : parse(text.trim());
-}
-
-/** For the text of a `datetime-local` field. */
-export function parseTime(text: string): number {
-  const timeMs = Date.parse(text);
-
-  if (Number.isNaN(timeMs)) {
-    throw new Error('Give a date and a time.');
-  }
-
-  return timeMs;
-}
-
 export function TextArea(props: Labels & Binding<string> & { readonly rows?: number }): VNode {
   const { value, onChange, rows = 6 } = props;
 
@@ -135,6 +112,11 @@ export function TextArea(props: Labels & Binding<string> & { readonly rows?: num
       )}
     </Field>
   );
+}
+
+/** The options of a field that chooses one of a topic's partitions. */
+export function partitionOptions(count: number): [string, string][] {
+  return Array.from({ length: count }, (_, id) => [String(id), String(id)]);
 }
 
 interface SelectFieldProps<Value extends string> extends Labels, Binding<Value> {

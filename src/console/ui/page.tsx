@@ -122,7 +122,7 @@ export interface Stat {
   readonly label: string;
   readonly value: ComponentChildren;
   readonly note?: ComponentChildren;
-  readonly tone?: Tone | undefined;
+  readonly tone?: 'warn' | 'bad' | undefined;
 }
 
 /** A strip of headline figures. */

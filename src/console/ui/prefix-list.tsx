@@ -6,8 +6,9 @@ import { hrefWith, useQuery } from '../shell/router.js';
 import { Button } from './button.js';
 import { Empty, Loaded } from './loaded.js';
 import { Card } from './page.js';
+import { Pager } from './pager.js';
 import { SearchBox } from './search-box.js';
-import { type Column, Pager, Table } from './table.js';
+import { type Column, Table } from './table.js';
 
 const PAGE_SIZE = 25;
 

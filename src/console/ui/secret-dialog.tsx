@@ -4,13 +4,15 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { DAY_MS, parseDuration } from '../../base/units.js';
 import { Button } from './button.js';
-import { SecretPanel } from './copy.js';
+import { Snippet } from './copy.js';
 import { Dialog, FormDialog } from './dialog.js';
 import { DurationField } from './fields.js';
 import { insist, useForm } from './form.js';
+import { Notice } from './page.js';
 
 const MAX_OVERLAP_MS = 30 * DAY_MS;
 
+/** By name, such as `{ Key: key, Secret: secret }`. */
 export type Secrets = Readonly<Record<string, string>>;
 
 interface SecretDialogProps {
@@ -25,7 +27,13 @@ interface SecretDialogProps {
 export function SecretDialog({ title, secrets, advice, onClose }: SecretDialogProps): VNode {
   return (
     <Dialog wide title={title} onClose={onClose}>
-      <SecretPanel secrets={secrets}>{advice}</SecretPanel>
+      <Notice tone="warn">Copy this now. It is not shown again. {advice}</Notice>
+      {Object.entries(secrets).map(([name, text]) => (
+        <div key={name} class="field" role="group" aria-label={name}>
+          <span class="label">{name}</span>
+          <Snippet text={text} what={`the ${name.toLowerCase()}`} />
+        </div>
+      ))}
       <div class="form-actions">
         <Button kind="primary" onClick={onClose}>
           Done

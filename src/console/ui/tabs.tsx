@@ -2,7 +2,7 @@
 
 import type { VNode } from 'preact';
 
-export interface Tab {
+interface Tab {
   readonly id: string;
   readonly label: string;
   readonly href: string;

@@ -45,3 +45,12 @@ export function InlineBytes({ bytes }: { bytes: Uint8Array | undefined }): VNode
     </span>
   );
 }
+
+/** A message's key in a table, cut short if it is long. */
+export function KeyCell({ bytes }: { bytes: Uint8Array | undefined }): VNode {
+  return (
+    <div class="clip message-key">
+      <InlineBytes bytes={bytes} />
+    </div>
+  );
+}
