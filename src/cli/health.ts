@@ -1,10 +1,10 @@
 // Waiting for a cluster to be healthy.
 
-import { TowpathError } from '../base/error.js';
+import { isDenial, TowpathError } from '../base/error.js';
 import { systemClock } from '../base/system.js';
 import { sleep, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { ClusterDescription } from '../client/index.js';
-import { isDenial, type SecurityOptions } from '../client/security.js';
+import type { SecurityOptions } from '../client/security.js';
 import { withProgress } from './output.js';
 import { withClient } from './session.js';
 import type { Target } from './target.js';

@@ -2,6 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { randomId } from '../base/ids.js';
+import { checkTreeName } from '../base/topic-name.js';
 import * as wire from '../gen/towpath/v1/access_pb.js';
 import { methods } from '../record/methods.js';
 import {
@@ -14,7 +15,6 @@ import {
 } from './audit.js';
 import {
   atMostOne,
-  checkGrantTopic,
   explanationFromWire,
   type Grant,
   GRANT_RULES,
@@ -83,7 +83,7 @@ export class Access extends PrincipalAdmin {
     const { publish, subscribe, manage, publishTags = [], subscribeTags = [] } = wanted;
     const request = create(wire.SetGrantRequestSchema, {
       grant: {
-        topic: checkGrantTopic(wanted.topic),
+        topic: checkTreeName(wanted.topic),
         grantee: granteeToWire('setGrant', wanted),
         rights: {
           publish,
@@ -105,7 +105,7 @@ export class Access extends PrincipalAdmin {
 
     const { topic, application, role } = options;
     const kind = atMostOne('listGrants', { application, role });
-    const filter = { topic: topic === undefined ? '' : checkGrantTopic(topic), grantee: kind && { kind } };
+    const filter = { topic: topic === undefined ? '' : checkTreeName(topic), grantee: kind && { kind } };
     const pages = await allPages({}, (page) =>
       this.router.call(
         methods.listGrants,
@@ -124,7 +124,7 @@ export class Access extends PrincipalAdmin {
     checkOptions('removeGrant', options, CALL_RULES);
 
     const request = create(wire.RemoveGrantRequestSchema, {
-      topic: checkGrantTopic(unwanted.topic),
+      topic: checkTreeName(unwanted.topic),
       grantee: granteeToWire('removeGrant', unwanted),
       requestId: randomId(this.random),
     });
@@ -138,7 +138,7 @@ export class Access extends PrincipalAdmin {
 
     const { application, role, user } = options;
     const request = create(wire.ExplainGrantsRequestSchema, {
-      topic: checkGrantTopic(topic),
+      topic: checkTreeName(topic),
       subject: atMostOne('explainGrants', { application, role, user }),
     });
 

@@ -1,7 +1,6 @@
 // A connection to a cluster, and what can be done through it.
 
 import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js';
-import { TowpathError } from '../base/error.js';
 import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
@@ -14,7 +13,7 @@ import { CALL_RULES, type CallOptions, checkOptions, type Rule } from './options
 import { Producer, type ProducerOptions } from './producer.js';
 import type { ReadOptions } from './read-options.js';
 import { Reader } from './reader.js';
-import { Router } from './router.js';
+import { clientClosed, Router } from './router.js';
 import { SECURITY_RULES, securityOf, type SecurityOptions } from './security.js';
 import { Subscriber } from './subscriber.js';
 import type { SubscribeOptions } from './subscribe-options.js';
@@ -68,7 +67,7 @@ export class Client {
   /** Make one and share it: its batches grow with the number of callers. */
   producer(options: ProducerOptions = {}): Producer {
     if (this.state === 'closing') {
-      throw new TowpathError('CLOSED', 'The client is closed. Connect again to go on.');
+      throw clientClosed();
     }
 
     const producer: Producer = new Producer(this.router, this.random, options, () =>

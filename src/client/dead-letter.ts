@@ -35,10 +35,7 @@ export const DEAD_LETTER_RULES = {
     expected: 'a list of at least one message id',
     accepts: (value: unknown) => RULES.texts.accepts(value) && (value as string[]).length > 0,
   },
-  key: {
-    expected: 'a string or bytes',
-    accepts: (value: unknown) => typeof value === 'string' || value instanceof Uint8Array,
-  },
+  key: RULES.data,
   before: RULES.date,
   ...CALL_RULES,
 };

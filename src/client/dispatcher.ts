@@ -1,7 +1,7 @@
 // Carries one producer's batches to the cluster: to each partition's leader where it can, else through any node.
 
 import { create } from '@bufbuild/protobuf';
-import { TowpathError } from '../base/error.js';
+import { isDenial, TowpathError } from '../base/error.js';
 import { errorFromWire } from '../base/error-codec.js';
 import { sharedAbortController } from '../base/wait.js';
 import { RawProduceBatchSchema } from '../gen/towpath/internal/v1/raw_pb.js';
@@ -10,7 +10,6 @@ import type { Sequence } from '../record/idempotent-sender.js';
 import { ProduceStream } from './produce-stream.js';
 import type { Route } from './route.js';
 import type { Connection, Router } from './router.js';
-import { isDenial } from './security.js';
 import { SilenceWatch } from './silence-watch.js';
 
 export class Dispatcher {

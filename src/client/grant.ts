@@ -2,7 +2,6 @@
 
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
-import { checkTopicName } from '../base/topic-name.js';
 import type * as wire from '../gen/towpath/v1/access_pb.js';
 import { RULES } from './options.js';
 
@@ -65,11 +64,6 @@ export const GRANT_RULES = {
   publishTags: RULES.texts,
   subscribeTags: RULES.texts,
 };
-
-/** @internal */
-export function checkGrantTopic(topic: string): string {
-  return topic === '/' ? topic : checkTopicName(topic);
-}
 
 /**
  * The one of several names that is given, if any is, as a `oneof` takes it.

@@ -20,7 +20,7 @@ import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { ERROR_TRAILER, type Method } from '../record/methods.js';
 import { channelCredentials, explainTlsFailure } from './grpc-tls.js';
-import type { Channel, Duplex, Security, Transport } from './transport.js';
+import type { CallLimits, Channel, Duplex, Security, Transport } from './transport.js';
 
 const CHANNEL_OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': MAX_GRPC_MESSAGE_BYTES,
@@ -64,7 +64,7 @@ class GrpcChannel implements Channel {
     this.watchState(connectivityState.IDLE);
   }
 
-  async whenConnected({ signal, timeoutMs }: { signal: AbortSignal; timeoutMs: number }): Promise<void> {
+  async whenConnected({ signal, timeoutMs }: CallLimits): Promise<void> {
     const channel = this.#client.getChannel();
     const deadline = Date.now() + timeoutMs;
     const stopListening = onAbort(signal, () => this.close());
@@ -88,7 +88,7 @@ class GrpcChannel implements Channel {
   unary<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
-    { signal, timeoutMs }: { signal: AbortSignal; timeoutMs: number },
+    { signal, timeoutMs }: CallLimits,
   ): Promise<Response> {
     return new Promise((resolve, reject) => {
       this.throwIfBroken();

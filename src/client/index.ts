@@ -6,10 +6,16 @@ import { systemClock, systemRandom } from '../base/system.js';
 import { type Client, type ConnectOptions, openClient } from './client.js';
 import { grpcTransport } from './grpc-transport.js';
 
-export { type OffsetRange, type Outcome, type Reason, TowpathError } from '../base/error.js';
+export {
+  type ErrorDetails,
+  type OffsetRange,
+  type Outcome,
+  type Reason,
+  TowpathError,
+} from '../base/error.js';
 export type { Header, Origin } from '../record/decode.js';
 export type { DeliveryType } from '../record/delivery-type.js';
-export type { RecordInput } from '../record/encode.js';
+export type { HeaderInput, RecordInput } from '../record/encode.js';
 export type { Access, ExplainGrantsOptions, ListGrantsOptions } from './access.js';
 export type { Admin, DeleteTopicOptions } from './admin.js';
 export type { AuditEntry, AuditLog, AuditOutcome, ListAuditEntriesOptions } from './audit.js';
@@ -23,10 +29,12 @@ export type { ListOptions } from './listing.js';
 export type { Message } from './message.js';
 export type { CallOptions } from './options.js';
 export type { Position } from './position.js';
+export type { ListPrincipalsOptions, UserSettings } from './principal-admin.js';
 export type { Application, ApplicationWithSecret, Caller, Role, User } from './principal.js';
 export type { Producer, ProducerOptions, SendOptions } from './producer.js';
 export type { ReadOptions } from './read-options.js';
 export type { MessageBatch, Reader } from './reader.js';
+export type { RotateSecretOptions } from './rotation.js';
 export type { TlsOptions } from './security.js';
 export type { Durability, SendResult } from './send-result.js';
 export type { Assignment, RunOptions, SubscribeOptions } from './subscribe-options.js';

@@ -6,7 +6,7 @@ export interface ListOptions extends CallOptions {
   /** Lists only names that begin with this. */
   readonly prefix?: string | undefined;
 
-  /** Called if the cluster has no quorum, so that the list may be out of date. */
+  /** Called once if the cluster has no quorum, so that the list may be out of date. */
   readonly onStale?: (() => void) | undefined;
 }
 
@@ -27,13 +27,13 @@ export async function allPages<Page extends { readonly nextPageToken: string; re
   do {
     const page = await fetchPage({ pageSize: MAX_PAGE_SIZE, pageToken });
 
-    if (page.stale) {
-      onStale?.();
-    }
-
     pages.push(page);
     pageToken = page.nextPageToken;
   } while (pageToken !== '');
+
+  if (pages.some(({ stale }) => stale)) {
+    onStale?.();
+  }
 
   return pages;
 }

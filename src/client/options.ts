@@ -11,12 +11,14 @@ export interface CallOptions {
   readonly timeoutMs?: number | undefined;
 }
 
+/** @internal */
 export interface Rule {
   /** Completes "It must be ...". */
   readonly expected: string;
   accepts(value: unknown): boolean;
 }
 
+/** @internal */
 export const RULES = {
   flag: { expected: 'true or false', accepts: (value) => typeof value === 'boolean' },
   text: { expected: 'a string', accepts: (value) => typeof value === 'string' },
@@ -25,6 +27,10 @@ export const RULES = {
   texts: {
     expected: 'a list of strings',
     accepts: (value) => Array.isArray(value) && value.every((item) => typeof item === 'string'),
+  },
+  data: {
+    expected: 'a string or bytes',
+    accepts: (value) => typeof value === 'string' || value instanceof Uint8Array,
   },
   date: { expected: 'a Date', accepts: (value) => value instanceof Date && !Number.isNaN(value.getTime()) },
   partition: {
@@ -39,6 +45,7 @@ export const RULES = {
   },
 } satisfies Record<string, Rule>;
 
+/** @internal */
 export function oneOf(choices: readonly string[]): Rule {
   return {
     expected: `one of ${choices.map((choice) => `'${choice}'`).join(', ')}`,
@@ -46,6 +53,7 @@ export function oneOf(choices: readonly string[]): Rule {
   };
 }
 
+/** @internal */
 export function wholeNumber(min: number, max: number): Rule {
   return {
     expected: `a whole number from ${min} to ${max}`,
@@ -53,6 +61,7 @@ export function wholeNumber(min: number, max: number): Rule {
   };
 }
 
+/** @internal */
 export const CALL_RULES = { timeoutMs: RULES.positive, signal: RULES.signal };
 
 function show(value: unknown): string {
@@ -70,19 +79,24 @@ function notAnObject(call: string, value: unknown, example: string): TowpathErro
   );
 }
 
+/** @internal */
 export function checkObject(call: string, value: unknown, example: string): void {
   if (!isObject(value)) {
     throw notAnObject(call, value, example);
   }
 }
 
+/** @internal */
 export function checkValue(name: string, value: unknown, rule: Rule): void {
   if (!rule.accepts(value)) {
     throw new TowpathError('INVALID_ARGUMENT', `${name} must be ${rule.expected}, not ${show(value)}.`);
   }
 }
 
-/** The options, and any one of them, may be undefined. It allocates nothing unless it throws. */
+/**
+ * The options, and any one of them, may be undefined. It allocates nothing unless it throws.
+ * @internal
+ */
 export function checkOptions(call: string, options: unknown, rules: Readonly<Record<string, Rule>>): void {
   if (options === undefined) {
     return;

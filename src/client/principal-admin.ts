@@ -2,7 +2,6 @@
 
 import { create } from '@bufbuild/protobuf';
 import { randomId } from '../base/ids.js';
-import { DAY_MS } from '../base/units.js';
 import type { Random } from '../env/random.js';
 import * as wire from '../gen/towpath/v1/access_pb.js';
 import { methods } from '../record/methods.js';
@@ -15,7 +14,6 @@ import {
   checkValue,
   type Rule,
   RULES,
-  wholeNumber,
 } from './options.js';
 import {
   type Application,
@@ -27,6 +25,7 @@ import {
   type User,
   userFromWire,
 } from './principal.js';
+import { ROTATE_RULES, type RotateSecretOptions } from './rotation.js';
 import type { Router } from './router.js';
 import { checkSecret, SECRET } from './security.js';
 
@@ -44,7 +43,6 @@ export interface UserSettings {
 
 const LIST_RULES = { prefix: RULES.text, ...CALL_RULES };
 const USER_RULES = { password: SECRET, roles: RULES.texts };
-const ROTATE_RULES = { overlapMs: wholeNumber(0, 30 * DAY_MS), ...CALL_RULES };
 
 function checkNamedCall(call: string, name: string, options: CallOptions | undefined): void {
   checkValue('name', name, RULES.text);
@@ -109,10 +107,10 @@ export class PrincipalAdmin {
     return pages.flatMap(({ applications }) => applications.map(applicationFromWire));
   }
 
-  /** The key stays. The secret before works as well for `overlapMs`: at most 30 days, and by default one. */
+  /** The key stays. The secret before works as well for `overlapMs`. */
   async rotateApplicationSecret(
     name: string,
-    options: CallOptions & { readonly overlapMs?: number | undefined } = {},
+    options: RotateSecretOptions = {},
   ): Promise<ApplicationWithSecret> {
     checkValue('name', name, RULES.text);
     checkOptions('rotateApplicationSecret', options, ROTATE_RULES);

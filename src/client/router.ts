@@ -2,7 +2,7 @@
 // through any other where it cannot.
 
 import { create } from '@bufbuild/protobuf';
-import { TowpathError } from '../base/error.js';
+import { isDenial, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isTransient, retry } from '../base/retry.js';
 import { abortable, sharedAbortController, throwIfAborted, withTimeout } from '../base/wait.js';
@@ -11,8 +11,7 @@ import { LocateRequestSchema, type LocateResponse } from '../gen/towpath/v1/brok
 import { type Method, methods } from '../record/methods.js';
 import type { CredentialTrial } from './credential-trial.js';
 import type { CallOptions } from './options.js';
-import { isDenial } from './security.js';
-import type { Channel, Transport } from './transport.js';
+import type { CallLimits, Channel, Transport } from './transport.js';
 
 const DIAL_TIMEOUT_MS = 5000;
 
@@ -31,11 +30,6 @@ export interface Connection {
   readonly channel: Channel;
 }
 
-interface CallLimits {
-  readonly signal: AbortSignal;
-  readonly timeoutMs: number;
-}
-
 /** A failure that waiting will not mend, such as an untrusted certificate, names its own fix. */
 function noneReached(failures: readonly TowpathError[]): TowpathError {
   const lasting = failures.find(({ retryable }) => !retryable);
@@ -45,6 +39,10 @@ function noneReached(failures: readonly TowpathError[]): TowpathError {
     lasting ??
     new TowpathError('UNAVAILABLE', `${causes} Check the address, or start a broker with "towpath serve".`)
   );
+}
+
+export function clientClosed(): TowpathError {
+  return new TowpathError('CLOSED', 'The client is closed. Connect again to go on.');
 }
 
 export class Router {
@@ -202,7 +200,7 @@ export class Router {
 
   close(): void {
     this.surveyTimer?.cancel();
-    this.closing.abort(new TowpathError('CLOSED', 'The client is closed. Connect again to go on.'));
+    this.closing.abort(clientClosed());
 
     for (const { channel } of this.connections.splice(0)) {
       channel.close();

@@ -62,11 +62,6 @@ export function isBadCredentials({ reason }: TowpathError): boolean {
   return reason === 'UNAUTHENTICATED' || reason === 'SIGN_IN_THROTTLED';
 }
 
-/** @internal */
-export function isDenial(error: TowpathError): boolean {
-  return isBadCredentials(error) || error.reason === 'PERMISSION_DENIED';
-}
-
 function authorizationOf(given: string): string {
   checkSecret('token', given);
 

@@ -11,7 +11,10 @@ export interface Durability {
   readonly flushed: boolean;
 }
 
-/** What the messages of one batch share. */
+/**
+ * What the messages of one batch share.
+ * @internal
+ */
 export interface Receipt {
   readonly partition: number;
 

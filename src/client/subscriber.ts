@@ -10,7 +10,7 @@ import type { DeliveredBatch, DeliveredMessage } from './delivered-message.js';
 import { GroupMember, type MemberPlan } from './group-member.js';
 import type { Handler } from './handler-pool.js';
 import { CALL_RULES, type CallOptions, checkObject, checkOptions } from './options.js';
-import type { Router } from './router.js';
+import { clientClosed, type Router } from './router.js';
 import { RUN_RULES, type RunOptions, SUBSCRIBE_RULES, type SubscribeOptions } from './subscribe-options.js';
 import { NEW_SUBSCRIPTION_RULES } from './subscription.js';
 import type { SubscriptionAdmin } from './subscription-admin.js';
@@ -82,7 +82,7 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     }
 
     if (isClosing()) {
-      throw new TowpathError('CLOSED', 'The client is closed. Connect again to go on.');
+      throw clientClosed();
     }
 
     const member = new GroupMember(router, admin, { ...plan, ...names, options });

@@ -14,17 +14,10 @@ import {
   type DeadLetterOptions,
   filterToWire,
 } from './dead-letter.js';
-import { allPages, LIST_RULES, type ListOptions } from './listing.js';
-import {
-  CALL_RULES,
-  type CallOptions,
-  checkObject,
-  checkOptions,
-  checkValue,
-  RULES,
-  wholeNumber,
-} from './options.js';
+import { allPages, LIST_RULES, type ListOptions, MAX_PAGE_SIZE } from './listing.js';
+import { CALL_RULES, type CallOptions, checkObject, checkOptions, checkValue, RULES } from './options.js';
 import { type Position, POSITION_RULE, positionToWire } from './position.js';
+import { ROTATE_RULES, type RotateSecretOptions } from './rotation.js';
 import type { Router } from './router.js';
 import {
   EXPIRY_RULE,
@@ -183,16 +176,13 @@ export class SubscriptionAdmin {
     );
   }
 
-  /** Posts are signed with the secret before as well, for `overlapMs`: at most 30 days, and by default one. */
+  /** Posts are signed with the secret before as well, for `overlapMs`. */
   async rotateSubscriptionSecret(
     topic: string,
     name: string,
-    options: CallOptions & { readonly overlapMs?: number | undefined } = {},
+    options: RotateSecretOptions = {},
   ): Promise<{ readonly secret: string; readonly overlapEndTime: Date }> {
-    checkOptions('rotateSubscriptionSecret', options, {
-      overlapMs: wholeNumber(0, 2 ** 32 - 1),
-      ...CALL_RULES,
-    });
+    checkOptions('rotateSubscriptionSecret', options, ROTATE_RULES);
 
     const request = create(wire.RotateSubscriptionSecretRequestSchema, {
       ...this.changeOf(topic, name),
@@ -291,7 +281,7 @@ export class SubscriptionAdmin {
   ): AsyncGenerator<DeadLetter, void> {
     checkOptions('listDeadLetters', options, DEAD_LETTER_RULES);
 
-    const wanted = { ...namesOf(topic, name), filter: filterToWire(options), pageSize: 500 };
+    const wanted = { ...namesOf(topic, name), filter: filterToWire(options), pageSize: MAX_PAGE_SIZE };
     let pageToken = '';
 
     do {

@@ -5,7 +5,7 @@ import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import type { Rights } from '../gen/towpath/v1/access_pb.js';
 import * as wire from '../gen/towpath/v1/admin_pb.js';
-import { RULES } from './options.js';
+import { oneOf, RULES } from './options.js';
 
 /** What the application that owns a topic may do there. */
 export type Permission = 'publish' | 'subscribe' | 'both' | 'none';
@@ -111,6 +111,8 @@ const WIRE_PERMISSIONS = {
   none: wire.Permission.NONE,
 };
 
+const PERMISSION_RULE = oneOf(Object.keys(WIRE_PERMISSIONS));
+
 /**
  * The wire keeps ownership apart, and has it only if some of it was given, since it takes rights of its own.
  * @internal
@@ -163,7 +165,7 @@ function settingToWire(name: keyof TopicSettings, value: unknown): unknown {
 
       return value;
     case 'permission':
-      expect(Object.keys(WIRE_PERMISSIONS).includes(value as string), "'publish', 'subscribe' or 'both'");
+      expect(PERMISSION_RULE.accepts(value), PERMISSION_RULE.expected);
 
       return WIRE_PERMISSIONS[value as Permission];
     case 'publishTags':

@@ -5,7 +5,7 @@ import { asBuffer } from '../base/bytes.js';
 import * as wire from '../gen/towpath/v1/trace_pb.js';
 import type { Origin } from '../record/decode.js';
 import { type DeliveryType, deliveryTypeFromWire } from '../record/delivery-type.js';
-import { CALL_RULES, type CallOptions, type Rule, RULES, wholeNumber } from './options.js';
+import { CALL_RULES, type CallOptions, RULES, wholeNumber } from './options.js';
 
 /** Give either `id` or `key`. */
 export interface TraceOptions extends CallOptions {
@@ -129,13 +129,8 @@ export interface AttemptList extends HistoryCoverage {
   readonly attempts: readonly DeliveryAttempt[];
 }
 
-const KEY_RULE: Rule = {
-  expected: 'a string or bytes',
-  accepts: (value) => typeof value === 'string' || value instanceof Uint8Array,
-};
-
 /** @internal */
-export const TRACE_RULES = { ...CALL_RULES, id: RULES.text, key: KEY_RULE, since: RULES.date };
+export const TRACE_RULES = { ...CALL_RULES, id: RULES.text, key: RULES.data, since: RULES.date };
 
 /** @internal */
 export const ATTEMPTS_RULES = { ...CALL_RULES, limit: wholeNumber(1, 1000), failedOnly: RULES.flag };

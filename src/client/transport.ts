@@ -3,6 +3,11 @@
 
 import type { Method } from '../record/methods.js';
 
+export interface CallLimits {
+  readonly signal: AbortSignal;
+  readonly timeoutMs: number;
+}
+
 export interface Duplex<Request, Response> {
   /** Resolves once the request has been handed to the network, or the stream has ended. */
   send(request: Request): Promise<void>;
@@ -18,12 +23,12 @@ export interface Channel {
   readonly isBroken: boolean;
 
   /** Connects without making a call. It rejects only on silence: after any other failure, a call says why. */
-  whenConnected?(limits: { readonly signal: AbortSignal; readonly timeoutMs: number }): Promise<void>;
+  whenConnected?(limits: CallLimits): Promise<void>;
 
   unary<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
-    options: { readonly signal: AbortSignal; readonly timeoutMs: number },
+    limits: CallLimits,
   ): Promise<Response>;
 
   serverStream<Request, Response>(
