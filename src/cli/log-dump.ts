@@ -1,10 +1,10 @@
 // `towpath log dump`: prints entries as they are read, so a log of any size takes little memory.
 
-import { isUtf8 } from 'node:buffer';
 import { mapBatch } from '../record/decode.js';
 import type { LogDirectory, StoredLog } from '../server/log-directory.js';
 import { describeFinding, isSerious } from '../server/log-finding.js';
 import { type Sighting, walkLog } from '../server/log-walk.js';
+import { dataToJson, headersToJson } from './message-json.js';
 import { printWarning, writeOutput } from './output.js';
 
 const FLUSH_CHARACTERS = 64 * 1024;
@@ -32,12 +32,6 @@ function timeOf(timeMs: number | undefined): string | null {
   return new Date(timeMs ?? NaN).toJSON();
 }
 
-function dataMember(name: string, data: Buffer | undefined): object {
-  return data === undefined || isUtf8(data)
-    ? { [name]: data?.toString() ?? null }
-    : { [`${name}Base64`]: data.toString('base64') };
-}
-
 /** With the field names of `consume --json`. */
 function recordsOf({ records, payload }: SightedEntry['entry']): object[] {
   if (records === undefined) {
@@ -47,12 +41,9 @@ function recordsOf({ records, payload }: SightedEntry['entry']): object[] {
   return mapBatch(payload, ({ key, value, headers, tags, timestampMs }, position) => ({
     offset: records.baseOffset + position,
     timestamp: timeOf(timestampMs),
-    ...dataMember('key', key),
-    ...dataMember('value', value),
-    headers: headers.map(([name, data]) => [
-      name,
-      isUtf8(data) ? data.toString() : { base64: data.toString('base64') },
-    ]),
+    ...dataToJson('key', key),
+    ...dataToJson('value', value),
+    headers: headersToJson(headers),
     tags,
   }));
 }

@@ -6,7 +6,7 @@ import type { DeliveryType, RecordInput } from '../client/index.js';
 import { type HeaderInput, MeasuredRecord } from '../record/encode.js';
 import { MAX_RECORD_BYTES } from '../record/format.js';
 import { type Line, lineError, LineSplitter } from './lines.js';
-import { recordFromJson } from './message-json.js';
+import { recordFromJson } from './record-json.js';
 
 export const INPUT_FORMATS = ['lines', 'json', 'raw'] as const;
 

@@ -1,6 +1,5 @@
 // What `sub list`, `sub describe` and `sub seek` print.
 
-import { isUtf8 } from 'node:buffer';
 import type {
   CursorMove,
   StuckMessage,
@@ -8,6 +7,7 @@ import type {
   SubscriptionDescription,
   SubscriptionPartition,
 } from '../client/index.js';
+import { dataToJson } from './message-json.js';
 import { countOf } from './output.js';
 import { targetOf } from './push-settings.js';
 import { formatExpiry, settingRows } from './subscription-settings.js';
@@ -153,9 +153,7 @@ export function formatDescription(subscription: SubscriptionDescription): string
 }
 
 function stuckToJson({ offset, key, ...rest }: StuckMessage): object {
-  return key === undefined || isUtf8(key)
-    ? { offset, key: key?.toString() ?? null, ...rest }
-    : { offset, keyBase64: key.toString('base64'), ...rest };
+  return { offset, ...dataToJson('key', key), ...rest };
 }
 
 /** The SDK's description, with keys spelled as `consume --json` does. */

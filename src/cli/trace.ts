@@ -1,12 +1,12 @@
 // `towpath trace`: what happened to a message.
 
-import { isUtf8 } from 'node:buffer';
 import { type Command, Option } from 'commander';
 import { quote } from '../base/error.js';
 import { checkTopicName } from '../base/topic-name.js';
 import type { MessageTrace, Trace, TraceEvent } from '../client/index.js';
 import { timeArgument } from './arguments.js';
 import { formatDelay, formatResult, warnOfGaps } from './event-report.js';
+import { dataToJson } from './message-json.js';
 import { printJson, printLine, printNote, printWarning } from './output.js';
 import { withSession } from './session.js';
 import { formatKey, formatTable, type Row } from './table.js';
@@ -70,14 +70,8 @@ function formatMessage(
   return `${facts}\n\n${events.length === 0 ? noEvents : story}`;
 }
 
-/** A key is spelled as `consume --json` spells it. */
 function messageToJson({ key, origin, events, ...place }: MessageTrace): object {
-  const spelled =
-    key === undefined || isUtf8(key)
-      ? { key: key?.toString() ?? null }
-      : { keyBase64: key.toString('base64') };
-
-  return { ...place, ...spelled, origin: origin ?? null, events };
+  return { ...place, ...dataToJson('key', key), origin: origin ?? null, events };
 }
 
 function warn(found: Trace, topic: string, { since }: Options): void {
