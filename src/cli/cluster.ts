@@ -7,8 +7,9 @@ import { durationArgument } from './arguments.js';
 import { waitForHealth } from './health.js';
 import { describeMoves, formatMoves, NO_WAIT_OPTION, waitForMoves } from './moves.js';
 import { formatNodes } from './node.js';
-import { countOf, printJson, printLine, printNote } from './output.js';
+import { countOf, printJson, printLine } from './output.js';
 import { addRecoverCommand } from './recover.js';
+import { report } from './report.js';
 import { clientOptionsOf, withSession } from './session.js';
 import { formatTable } from './table.js';
 import { examples } from './usage.js';
@@ -45,7 +46,7 @@ function formatHealth(cluster: ClusterDescription): string {
 async function health({ wait: waitMs }: { wait?: number }, command: Command): Promise<void> {
   const { target, json } = clientOptionsOf(command);
   const cluster = waitMs
-    ? await waitForHealth(target.servers, waitMs, undefined, target)
+    ? await waitForHealth(target, waitMs)
     : await withSession(command, ({ client }) => client.admin.describeCluster());
   const [first, ...others] = cluster.problems;
 
@@ -78,11 +79,11 @@ function rebalance({ dryRun, wait }: { dryRun?: boolean; wait: boolean }, comman
       await waitForMoves(client, ({ moveCount }) => moveCount === 0);
     }
 
-    if (json) {
-      await printJson({ dryRun: dryRun ?? false, moves });
-    } else {
-      printNote(dryRun ? `${countOf(moves.length, 'partition')} would move.` : describeMoves(moves, wait));
-    }
+    await report(
+      json,
+      { dryRun: dryRun ?? false, moves },
+      dryRun ? `${countOf(moves.length, 'partition')} would move.` : describeMoves(moves, wait),
+    );
   });
 }
 

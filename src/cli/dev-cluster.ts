@@ -43,7 +43,7 @@ export interface ClientAddresses {
 /** What it answers. */
 export type NodeReport = ClientAddresses | { readonly failure: string };
 
-export class DevNode {
+class DevNode {
   /** Rejects if the node does not get that far. */
   readonly listening: Promise<ClientAddresses>;
 

@@ -47,7 +47,7 @@ async function announce(
 /** Only ends by throwing. The loss of some nodes does not end it, as killing one is a way to try out failover. */
 async function supervise(cluster: DevCluster, json: boolean, stop: AbortSignal): Promise<never> {
   const servers = await Promise.all(cluster.nodes.map(async (node) => (await node.listening).address));
-  const [problem] = (await waitForHealth(servers, HEALTH_WAIT_MS, stop)).problems;
+  const [problem] = (await waitForHealth({ servers }, HEALTH_WAIT_MS, stop)).problems;
 
   if (problem !== undefined) {
     throw new TowpathError('CANNOT_START', `The cluster did not become healthy: ${problem.message}`);

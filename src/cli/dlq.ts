@@ -4,9 +4,10 @@ import type { Command } from 'commander';
 import { quote } from '../base/error.js';
 import type { DeadLetter, DeadLetterOptions } from '../client/index.js';
 import { repeated, timeArgument } from './arguments.js';
-import { confirm } from './confirm.js';
+import { confirm, YES_OPTION } from './confirm.js';
 import { deadLetterToJson } from './message-json.js';
-import { countOf, printJson, printNote, withProgress, writeOutput } from './output.js';
+import { countOf, printNote, withProgress, writeOutput } from './output.js';
+import { report } from './report.js';
 import { withSession } from './session.js';
 import { commandOnSubscription, nameInFull } from './subscription-name.js';
 import { formatKey, formatTable, type Row } from './table.js';
@@ -90,11 +91,7 @@ function redrive(topic: string, name: string, options: FilterOptions, command: C
       () => client.admin.redriveDeadLetters(topic, name, filterOf(options)),
     );
 
-    if (json) {
-      await printJson({ count });
-    } else {
-      printNote(`Queued ${countOf(count, 'dead letter')} for ${nameInFull(topic, name)}.`);
-    }
+    await report(json, { count }, `Queued ${countOf(count, 'dead letter')} for ${nameInFull(topic, name)}.`);
   });
 }
 
@@ -114,11 +111,7 @@ async function purge(
       () => client.admin.purgeDeadLetters(topic, name, filterOf(options)),
     );
 
-    if (json) {
-      await printJson({ count });
-    } else {
-      printNote(`Purged ${countOf(count, 'dead letter')} from ${nameInFull(topic, name)}.`);
-    }
+    await report(json, { count }, `Purged ${countOf(count, 'dead letter')} from ${nameInFull(topic, name)}.`);
   });
 }
 
@@ -158,7 +151,7 @@ export function addDlqCommand(program: Command): void {
 
   commandOnDeadLetters(dlq, 'purge')
     .description('give dead letters up for good')
-    .option('-y, --yes', 'do not ask; needed when stdin is not a terminal')
+    .option(...YES_OPTION)
     .addHelpText('after', examples('towpath dlq purge orders billing --before -7d --yes'))
     .action(purge);
 }

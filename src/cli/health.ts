@@ -4,7 +4,6 @@ import { isDenial, TowpathError } from '../base/error.js';
 import { systemClock } from '../base/system.js';
 import { sleep, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { ClusterDescription } from '../client/index.js';
-import type { SecurityOptions } from '../client/security.js';
 import { withProgress } from './output.js';
 import { withClient } from './session.js';
 import type { Target } from './target.js';
@@ -31,16 +30,15 @@ function describeWait(sighting: Sighting | undefined): string {
  * the last try reached no node, and at once if the caller is denied.
  */
 export async function waitForHealth(
-  servers: readonly string[],
+  target: Target,
   waitMs: number,
   stop?: AbortSignal,
-  security: SecurityOptions = {},
 ): Promise<ClusterDescription> {
   let last: Sighting | undefined;
 
   async function poll(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      const sighting = await look({ ...security, servers }, waitMs, signal);
+      const sighting = await look(target, waitMs, signal);
 
       // A try that the deadline cut short says less than the one before it.
       last = signal.aborted && sighting instanceof TowpathError ? last : sighting;
@@ -62,7 +60,7 @@ export async function waitForHealth(
   if (last === undefined) {
     throw new TowpathError(
       'TIMED_OUT',
-      `No answer from ${servers.join(', ')}. Check the address, or wait longer.`,
+      `No answer from ${target.servers.join(', ')}. Check the address, or wait longer.`,
     );
   }
 

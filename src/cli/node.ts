@@ -6,7 +6,8 @@ import type { NodeDescription } from '../client/index.js';
 import { integerArgument } from './arguments.js';
 import { confirm, YES_OPTION } from './confirm.js';
 import { describeMoves, NO_WAIT_OPTION, waitForMoves } from './moves.js';
-import { printJson, printLine, printNote } from './output.js';
+import { printJson, printLine } from './output.js';
+import { report } from './report.js';
 import { withSession } from './session.js';
 import { formatTable } from './table.js';
 import { examples } from './usage.js';
@@ -64,13 +65,11 @@ function drain(
       });
     }
 
-    if (json) {
-      await printJson({ id, moves });
-    } else if (cancel) {
-      printNote(`Node ${id} is active. To give it back what has left, run "towpath cluster rebalance".`);
-    } else {
-      printNote(`${wait ? 'Drained' : 'Draining'} node ${id}. ${describeMoves(moves, wait)}`);
-    }
+    const sentence = cancel
+      ? `Node ${id} is active. To give it back what has left, run "towpath cluster rebalance".`
+      : `${wait ? 'Drained' : 'Draining'} node ${id}. ${describeMoves(moves, wait)}`;
+
+    await report(json, { id, moves }, sentence);
   });
 }
 
@@ -92,11 +91,11 @@ async function remove(
       await waitForMoves(client, ({ nodes }) => findUnlessActive(nodes, id)?.state !== 'leaving');
     }
 
-    if (json) {
-      await printJson({ id, moves });
-    } else {
-      printNote(`${wait ? 'Removed' : 'Removing'} node ${id}. ${describeMoves(moves, wait)}`);
-    }
+    await report(
+      json,
+      { id, moves },
+      `${wait ? 'Removed' : 'Removing'} node ${id}. ${describeMoves(moves, wait)}`,
+    );
   });
 }
 

@@ -4,8 +4,9 @@ import type { Command } from 'commander';
 import { quote } from '../base/error.js';
 import { checkTopicName } from '../base/topic-name.js';
 import { integerArgument } from './arguments.js';
-import { confirm } from './confirm.js';
-import { countOf, printJson, printNote } from './output.js';
+import { confirm, YES_OPTION } from './confirm.js';
+import { countOf } from './output.js';
+import { report } from './report.js';
 import { withSession } from './session.js';
 import { examples } from './usage.js';
 
@@ -30,14 +31,12 @@ async function acceptLoss(
   await withSession(command, async ({ client, json }) => {
     const { startOffset, endOffset } = await client.admin.acceptLoss(topic, partition);
 
-    if (json) {
-      await printJson({ topic, partition, startOffset, endOffset });
-    } else {
-      printNote(
-        `Partition ${partition} of topic ${quote(topic)} is back with ${describeRemains(startOffset, endOffset)}. ` +
-          `Offsets from ${endOffset} on will be used again.`,
-      );
-    }
+    await report(
+      json,
+      { topic, partition, startOffset, endOffset },
+      `Partition ${partition} of topic ${quote(topic)} is back with ${describeRemains(startOffset, endOffset)}. ` +
+        `Offsets from ${endOffset} on will be used again.`,
+    );
   });
 }
 
@@ -57,7 +56,7 @@ export function addPartitionCommand(program: Command): void {
     )
     .argument('<topic>')
     .argument('<partition>', 'its number, from 0', integerArgument(0))
-    .option('-y, --yes', 'do not ask; needed when stdin is not a terminal')
+    .option(...YES_OPTION)
     .addHelpText('after', examples('towpath partition accept-loss orders 0 --yes'))
     .action(acceptLoss);
 }

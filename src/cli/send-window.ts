@@ -1,7 +1,7 @@
 // The chunks that `produce` has on their way. It bounds them, reports their acknowledgements in input order,
 // and can say after a failure what became of the input.
 
-import { TowpathError } from '../base/error.js';
+import { someOf, TowpathError } from '../base/error.js';
 import { MIB } from '../base/units.js';
 import { Condition } from '../base/wait.js';
 import type { RecordInput, SendResult } from '../client/index.js';
@@ -14,8 +14,6 @@ const WINDOW_BYTES = 8 * MIB;
 
 /** About what the objects behind one record take. */
 const RECORD_OVERHEAD_BYTES = 256;
-
-const MAX_NAMED_LINES = 10;
 
 export interface SendWindowHooks {
   send(records: readonly RecordInput[]): Promise<Fate[]>;
@@ -34,9 +32,7 @@ interface Chunk {
 }
 
 function formatLines(lines: readonly number[]): string {
-  const more = lines.length > MAX_NAMED_LINES ? ` and ${lines.length - MAX_NAMED_LINES} more` : '';
-
-  return `${lines.length === 1 ? 'line' : 'lines'} ${lines.slice(0, MAX_NAMED_LINES).join(', ')}${more}`;
+  return `${lines.length === 1 ? 'line' : 'lines'} ${someOf(lines.map(String))}`;
 }
 
 export class SendWindow {

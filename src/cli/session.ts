@@ -15,8 +15,9 @@ export interface ClientOptions {
   readonly timeoutMs: number;
 }
 
-export interface Session extends ClientOptions {
+export interface Session {
   readonly client: Client;
+  readonly json: boolean;
 }
 
 /** Adds the options to a command and all below it, so that they may come before or after a subcommand. */
@@ -69,7 +70,7 @@ export function clientOptionsOf(command: Command): ClientOptions {
   };
 }
 
-/** For a command that runs a broker, where `towpath -s ADDRESS serve` would not do what it seems to. */
+/** For a command that is no client, where `towpath -s ADDRESS serve` would not do what it seems to. */
 export function refuseServerOption(command: Command, instead: string): void {
   if (lastGiven(command, 'server') !== undefined) {
     throw new UsageError(`--server is for client commands. With "${command.name()}", use ${instead}.`);
@@ -95,5 +96,5 @@ export async function withClient<T>(
 export function withSession<T>(command: Command, work: (session: Session) => Promise<T>): Promise<T> {
   const { target, timeoutMs, json } = clientOptionsOf(command);
 
-  return withClient({ ...target, timeoutMs }, (client) => work({ target, timeoutMs, json, client }));
+  return withClient({ ...target, timeoutMs }, (client) => work({ client, json }));
 }

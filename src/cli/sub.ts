@@ -5,8 +5,9 @@ import { quote } from '../base/error.js';
 import { checkTopicName } from '../base/topic-name.js';
 import type { Admin, Position, Subscription } from '../client/index.js';
 import { integerArgument, positionArgument } from './arguments.js';
-import { confirm } from './confirm.js';
+import { confirm, YES_OPTION } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
+import { report } from './report.js';
 import { wantsJson, withSession } from './session.js';
 import { addAttemptsCommand } from './sub-attempts.js';
 import { addPushCommands, showSecret } from './sub-push.js';
@@ -52,11 +53,7 @@ function change<Changed extends Subscription>(
   return withSession(command, async ({ client, json }) => {
     const changed = await call(client.admin);
 
-    if (json) {
-      await printJson(changed);
-    } else {
-      printNote(sentenceFor(changed));
-    }
+    await report(json, changed, sentenceFor(changed));
 
     return changed;
   });
@@ -160,13 +157,8 @@ function seek(topic: string, name: string, options: SeekOptions, command: Comman
 
 function list(prefix: string | undefined, { topic }: { topic?: string }, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
-    let isStale = false;
-    const found = await client.admin.listSubscriptions({ prefix, topic, onStale: () => (isStale = true) });
+    const found = await client.admin.listSubscriptions({ prefix, topic, onStale: warnOfStaleness });
     const where = topic ? ` on or below topic ${quote(topic)}` : '';
-
-    if (isStale) {
-      warnOfStaleness();
-    }
 
     if (json) {
       await printJson(found);
@@ -205,11 +197,11 @@ async function remove(
   await withSession(command, async ({ client, json }) => {
     await client.admin.deleteSubscription(topic, name);
 
-    if (json) {
-      await printJson({ topic: checkTopicName(topic), name, deleted: true });
-    } else {
-      printNote(`Deleted ${nameInFull(topic, name)}.`);
-    }
+    await report(
+      json,
+      { topic: checkTopicName(topic), name, deleted: true },
+      `Deleted ${nameInFull(topic, name)}.`,
+    );
   });
 }
 
@@ -255,7 +247,7 @@ function addDefiningCommands(sub: Command): void {
 
   commandOnSubscription(sub, 'delete')
     .description('delete a subscription and its dead letters for good')
-    .option('-y, --yes', 'do not ask; needed when stdin is not a terminal')
+    .option(...YES_OPTION)
     .addHelpText('after', examples('towpath sub delete orders billing --yes'))
     .action(remove);
 }

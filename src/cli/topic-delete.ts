@@ -1,14 +1,13 @@
 // `towpath topic delete`, which says what will go before it asks.
 
 import type { Command } from 'commander';
-import { quote, TowpathError } from '../base/error.js';
+import { quote, someOf, TowpathError } from '../base/error.js';
 import { checkTopicName, isInScope } from '../base/topic-name.js';
 import type { Admin } from '../client/index.js';
 import { confirm } from './confirm.js';
-import { countOf, printJson, printNote } from './output.js';
+import { countOf } from './output.js';
+import { report } from './report.js';
 import { withSession } from './session.js';
-
-const MAX_NAMED = 5;
 
 interface DeleteOptions {
   readonly recursive?: boolean;
@@ -18,9 +17,7 @@ interface DeleteOptions {
 
 /** As in `2 topics ("a", "a.b")`. */
 function countAndName(noun: string, names: readonly string[]): string {
-  const rest = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
-
-  return `${countOf(names.length, noun)} (${names.slice(0, MAX_NAMED).join(', ')}${rest})`;
+  return `${countOf(names.length, noun)} (${someOf(names)})`;
 }
 
 async function describeLoss(
@@ -64,12 +61,10 @@ export async function deleteTopic(spelling: string, options: DeleteOptions, comm
   await withSession(command, async ({ client, json }) => {
     await client.admin.deleteTopic(name, { recursive, force });
 
-    if (json) {
-      await printJson({ name, deleted: true });
-    } else {
-      printNote(
-        recursive ? `Deleted the topics at and below ${quote(name)}.` : `Deleted topic ${quote(name)}.`,
-      );
-    }
+    await report(
+      json,
+      { name, deleted: true },
+      recursive ? `Deleted the topics at and below ${quote(name)}.` : `Deleted topic ${quote(name)}.`,
+    );
   });
 }

@@ -3,7 +3,9 @@
 import type { Command } from 'commander';
 import { quote } from '../base/error.js';
 import type { Topic, TopicDescription } from '../client/index.js';
+import { YES_OPTION } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
+import { report } from './report.js';
 import { withSession } from './session.js';
 import { formatTable, type Row } from './table.js';
 import { deleteTopic } from './topic-delete.js';
@@ -69,14 +71,11 @@ function create(
   return withSession(command, async ({ client, json }) => {
     const topic = await client.admin.createTopic({ name, ifNotExists, ...settingsOf(options) });
     const shape = `${countOf(topic.partitionCount, 'partition')} and ${countOf(topic.replicas, 'replica')}`;
+    const sentence = topic.created
+      ? `Created topic ${quote(topic.name)} with ${shape}.`
+      : `Topic ${quote(topic.name)} already exists with ${shape}, and was left as it is.`;
 
-    if (json) {
-      await printJson(topic);
-    } else if (topic.created) {
-      printNote(`Created topic ${quote(topic.name)} with ${shape}.`);
-    } else {
-      printNote(`Topic ${quote(topic.name)} already exists with ${shape}, and was left as it is.`);
-    }
+    await report(json, topic, sentence);
 
     if (topic.created && setsPermission(options)) {
       await warnIfUnenforced(client);
@@ -95,15 +94,10 @@ function alter(name: string, options: SettingOptions, command: Command): Promise
 
   return withSession(command, async ({ client, json }) => {
     const topic = await client.admin.alterTopic({ name, ...settings });
+    const moving =
+      settings.replicas === undefined ? '' : ' "towpath cluster health --wait" waits for its replicas.';
 
-    if (json) {
-      await printJson(topic);
-    } else {
-      const moving =
-        settings.replicas === undefined ? '' : ' "towpath cluster health --wait" waits for its replicas.';
-
-      printNote(`Altered topic ${quote(topic.name)}.${moving}`);
-    }
+    await report(json, topic, `Altered topic ${quote(topic.name)}.${moving}`);
 
     if (setsPermission(options)) {
       await warnIfUnenforced(client);
@@ -113,12 +107,7 @@ function alter(name: string, options: SettingOptions, command: Command): Promise
 
 function list(prefix: string | undefined, { tree }: { tree?: boolean }, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
-    let isStale = false;
-    const topics = await client.admin.listTopics({ prefix, onStale: () => (isStale = true) });
-
-    if (isStale) {
-      warnOfStaleness();
-    }
+    const topics = await client.admin.listTopics({ prefix, onStale: warnOfStaleness });
 
     if (json) {
       await printJson(topics);
@@ -191,7 +180,7 @@ export function addTopicCommand(program: Command): void {
     .argument('<name>')
     .option('--recursive', 'delete the topics below it too')
     .option('--force', 'go ahead in spite of subscriptions, and delete those of the topics that go')
-    .option('-y, --yes', 'do not ask; needed when stdin is not a terminal')
+    .option(...YES_OPTION)
     .addHelpText(
       'after',
       examples('towpath topic delete orders --yes', 'towpath topic delete shop --recursive --force'),

@@ -15,7 +15,7 @@ import { countOf, printJson, printLine, printNote } from '../output.js';
 import { withSession } from '../session.js';
 import { formatTable } from '../table.js';
 import { examples } from '../usage.js';
-import type { BenchOptions, BenchResult } from './cluster-bench.js';
+import { benchCluster, type BenchOptions, type BenchResult } from './cluster-bench.js';
 import { formatFigure, LATENCY_MEANING } from './figures.js';
 import { MIN_RECORD_BYTES } from './records.js';
 
@@ -53,8 +53,6 @@ function formatResult(result: BenchResult): string {
 
 function bench(options: BenchOptions, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
-    // The other commands should not pay for loading the histogram library.
-    const { benchCluster } = await import('./cluster-bench.js');
     const result = await benchCluster(client, options, interruptSignal());
 
     await (json ? printJson(result) : printLine(formatResult(result)));
