@@ -2,7 +2,7 @@
 
 import type { Command } from 'commander';
 import { quote } from '../base/error.js';
-import { checkTopicName } from '../base/topic-name.js';
+import { checkTopicName, isReserved } from '../base/topic-name.js';
 import { integerArgument } from './arguments.js';
 import { confirm, YES_OPTION } from './confirm.js';
 import { countOf } from './output.js';
@@ -22,7 +22,8 @@ async function acceptLoss(
   { yes }: { yes?: boolean },
   command: Command,
 ): Promise<void> {
-  const topic = checkTopicName(spelling);
+  // The health report names a partition of dead letters by its reserved topic.
+  const topic = isReserved(spelling) ? spelling : checkTopicName(spelling);
 
   if (!yes) {
     await confirm(`give up the lost messages of partition ${partition} of topic ${quote(topic)}`);

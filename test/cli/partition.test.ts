@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'tap';
 import { eventually, ProcessCluster } from '../e2e/process-cluster.js';
-import { clientOf, failsWith } from './cli-process.js';
+import { clientOf, failsWith, holdPort } from './cli-process.js';
 
 test('a partition with a flipped byte stays offline until its loss is accepted', async (t) => {
   const cluster = await ProcessCluster.start(t, { nodes: 1 });
@@ -57,4 +57,10 @@ test('a partition with a flipped byte stays offline until its loss is accepted',
   t.equal((await towpath('consume orders -e')).stdout, 'first\nsecond\nanew\n');
   t.equal((await towpath('cluster health --wait')).code, 0);
   t.match(setAside(), [/fourth/], 'what followed the damage is kept');
+});
+
+test('a reserved topic, by which health names dead letters, gets as far as the question', async (t) => {
+  const towpath = clientOf(t, (await holdPort(t)).address);
+
+  failsWith(t, await towpath('partition accept-loss __dlq.1 0'), 2, /topic "__dlq.1".*Pass --yes/);
 });
