@@ -13,7 +13,7 @@ interface AuditOptions {
   readonly principal?: string;
   readonly outcome?: AuditOutcome;
   readonly since?: Date;
-  readonly count?: number;
+  readonly limit?: number;
 }
 
 function cellsOf({
@@ -31,13 +31,13 @@ function cellsOf({
   return [formatTime(time), node, principal, clientAddress ?? '-', action, outcome, detail + gap];
 }
 
-function list({ principal, outcome, since, count }: AuditOptions, command: Command): Promise<void> {
+function list({ principal, outcome, since, limit }: AuditOptions, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
     const { entries, missingNodes } = await client.access.listAuditEntries({
       principal,
       outcome,
       since,
-      limit: count,
+      limit,
     });
 
     if (missingNodes.length > 0) {
@@ -46,7 +46,10 @@ function list({ principal, outcome, since, count }: AuditOptions, command: Comma
       );
     }
 
-    await printList(json, entries, {
+    // Everything that a `list` prints has a name.
+    const named = entries.map((entry) => ({ name: entry.id, ...entry }));
+
+    await printList(json, named, {
       heading: ['TIME', 'NODE', 'PRINCIPAL', 'FROM', 'ACTION', 'OUTCOME', 'DETAIL'],
       cellsOf,
       ifEmpty: 'No entry was found.',
@@ -68,7 +71,7 @@ export function addAuditCommand(program: Command): void {
       choiceArgument<AuditOutcome>('done', 'denied', 'unknown'),
     )
     .option('--since <time>', 'none before this time: ISO 8601, or relative, such as -15m', timeArgument)
-    .option('-n, --count <count>', 'the most to list (default: 100)', integerArgument(1))
+    .option('-n, --limit <count>', 'the most to list (default: 100)', integerArgument(1))
     .addHelpText(
       'after',
       examples(

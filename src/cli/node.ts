@@ -42,7 +42,10 @@ function list(_options: object, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
     const { nodes } = await client.admin.describeCluster();
 
-    await (json ? printJson(nodes) : printLine(formatNodes(nodes)));
+    // Everything that a `list` prints has a name.
+    const named = nodes.map((node) => ({ name: String(node.id), ...node }));
+
+    await (json ? printJson(named) : printLine(formatNodes(nodes)));
   });
 }
 

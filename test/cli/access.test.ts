@@ -79,7 +79,7 @@ test("a role's grant is set, explained, audited and removed", async (t) => {
   await client.admin.createSubscription({ topic: 'orders', name: 'old' });
   failsWith(t, await towpath('topic delete orders -y --token ada:adas-password'), 1, /manage/);
   t.match(documentOf(await towpath('audit list --principal ada --outcome denied --since -1h -n 5 --json')), [
-    { action: 'DeleteTopic', time: /^\d{4}-.*Z$/ },
+    { name: String, action: 'DeleteTopic', time: /^\d{4}-.*Z$/ },
   ]);
 
   t.has(documentOf(await towpath('user alter ada --role admin --json')), { roles: ['admin'] });

@@ -15,7 +15,7 @@ test('bench measures on a topic of the shape asked for, verifies it and deletes 
   const { stdout } = await towpath('bench -d 100ms --size 1KiB -p 3 -r 1 --no-sync-flush --json');
   const result = JSON.parse(stdout);
 
-  t.hasStrict(result, { partitions: 3, replicas: 1, syncFlush: false, acks: -1, recordBytes: 1024 });
+  t.hasStrict(result, { partitionCount: 3, replicas: 1, syncFlush: false, acks: -1, recordBytes: 1024 });
   t.ok(result.records > 0 && result.verifiedRecords > result.records);
   t.strictSame(await client.admin.listTopics(), []);
 });

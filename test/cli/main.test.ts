@@ -69,3 +69,9 @@ test('client options go before, between or after subcommands, and beat the varia
   t.has(await towpath(`topic --json --server ${dead},${address} list`), expected);
   t.has(await towpath(`-s ${dead} topic list --json -s ${address}`), expected);
 });
+
+test('a node has a name in a list, as everything does', async (t) => {
+  const { towpath } = await brokerWith(t);
+
+  t.hasStrict(JSON.parse((await towpath('node list --json')).stdout), [{ name: '1', id: 1, up: true }]);
+});

@@ -28,7 +28,7 @@ export interface BenchOptions {
 
 export interface BenchResult extends Measurement {
   readonly topic: string;
-  readonly partitions: number;
+  readonly partitionCount: number;
   readonly replicas: number;
   readonly syncFlush: boolean;
   readonly acks: number;
@@ -127,7 +127,7 @@ async function benchTopic(
 
   return {
     topic: topic.name,
-    partitions: topic.partitionCount,
+    partitionCount: topic.partitionCount,
     replicas: topic.replicas,
     syncFlush: topic.syncFlush,
     acks,

@@ -35,7 +35,7 @@ function sizeWithin(least: number, most: number): ArgumentReader<number> {
 }
 
 function formatResult(result: BenchResult): string {
-  const shape = `${countOf(result.partitions, 'partition')}, ${countOf(result.replicas, 'replica')}`;
+  const shape = `${countOf(result.partitionCount, 'partition')}, ${countOf(result.replicas, 'replica')}`;
 
   return formatTable([
     ['Topic', `${result.topic} (${shape}, ${result.syncFlush ? 'sync flush' : 'no sync flush'})`],
@@ -77,7 +77,7 @@ export function addBenchCommand(program: Command): void {
     new Option('--size <size>', "each record's value")
       .argParser(sizeWithin(MIN_RECORD_BYTES, MAX_RECORD_BYTES))
       .default(100, '100B'),
-    new Option('--acks <acks>', '0, 1, or -1 or all').argParser(acksArgument).default(-1),
+    new Option('--acks <level>', '0, 1, or -1 or all').argParser(acksArgument).default(-1),
     new Option('--in-flight <size>', 'how much may be unacknowledged, in whole batches of 256KiB')
       .argParser(sizeWithin(1, MAX_IN_FLIGHT_BYTES))
       .default(4 * MIB, '4MiB'),
