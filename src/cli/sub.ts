@@ -214,7 +214,7 @@ function addDefiningCommands(sub: Command): void {
     )
     .option(
       '--from <position>',
-      'where to begin: start, end, or @ and a time, such as @-15m (default: end)',
+      'where to begin: start, end, an offset, or @ and a time, such as @-15m (default: end)',
       positionArgument,
     )
     .option(

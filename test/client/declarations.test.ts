@@ -12,6 +12,7 @@ const ROOT = fileURLToPath(new URL('../../../', import.meta.url));
 
 const PROGRAM = `
   import { connect } from './types/client/index.js';
+  import type { HeaderInput, ListPrincipalsOptions, RotateSecretOptions, UserSettings } from './types/client/index.js';
 
   declare const text: string | undefined;
   declare const count: number | undefined;
