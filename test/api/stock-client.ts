@@ -1,7 +1,7 @@
 // A client made of grpc-js, with its default limits, and the public schemas. It shares no codec with the broker.
 
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { Client, credentials } from '@grpc/grpc-js';
+import { Client, credentials, Metadata } from '@grpc/grpc-js';
 import { AdminService } from '../../src/gen/towpath/v1/admin_pb.js';
 import { BrokerService } from '../../src/gen/towpath/v1/broker_pb.js';
 import { ErrorSchema } from '../../src/gen/towpath/v1/error_pb.js';
@@ -61,8 +61,9 @@ function follow(stream) {
 }
 
 export class StockClient {
-  constructor(address) {
+  constructor(address, token?) {
     this.address = address;
+    this.headers = Metadata.fromHttp2Headers(token === undefined ? {} : { authorization: `Bearer ${token}` });
     this.grpc = new Client(address, credentials.createInsecure(), {
       'grpc.enable_http_proxy': 0,
       'grpc.use_local_subchannel_pool': 1,
@@ -73,7 +74,7 @@ export class StockClient {
   start(method, request, options = {}) {
     let call;
     const response = new Promise((resolve, reject) => {
-      call = this.grpc.makeUnaryRequest(...wireOf(method), request, options, (error, value) =>
+      call = this.grpc.makeUnaryRequest(...wireOf(method), request, this.headers, options, (error, value) =>
         error ? reject(error) : resolve(value),
       );
     });
@@ -93,11 +94,11 @@ export class StockClient {
   }
 
   read(request) {
-    return follow(this.grpc.makeServerStreamRequest(...wireOf('read'), request));
+    return follow(this.grpc.makeServerStreamRequest(...wireOf('read'), request, this.headers));
   }
 
   produce() {
-    return follow(this.grpc.makeBidiStreamRequest(...wireOf('produce')));
+    return follow(this.grpc.makeBidiStreamRequest(...wireOf('produce'), this.headers));
   }
 
   publish(topic, values, fields = {}) {

@@ -104,6 +104,12 @@ export class ProcessCluster {
     this.spawn(id);
   }
 
+  /** For a node that has been removed, and has ended. */
+  async forget(id: number): Promise<void> {
+    this.nodes.delete(id);
+    await rm(this.dataDir(id), { recursive: true, force: true });
+  }
+
   /** Resolves with the exit code of a node that ends by itself. */
   async whenEnded(id: number): Promise<number | null> {
     await eventually(() => !this.isRunning(id));
@@ -125,6 +131,10 @@ export class ProcessCluster {
 
   dataDir(id: number): string {
     return join(this.root, `node-${id}`);
+  }
+
+  processId(id: number): number {
+    return this.node(id).process?.pid as number;
   }
 
   log(id: number): string {
