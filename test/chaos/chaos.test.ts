@@ -10,7 +10,7 @@ import { test } from 'tap';
 import { eventually } from '../e2e/process-cluster.js';
 
 const MAIN = fileURLToPath(new URL('main.js', import.meta.url));
-const KINDS_OF_FAULT = 15;
+const KINDS_OF_FAULT = 16;
 
 /** The run has a process group of its own, by which anything that it leaves running can be found. */
 function startChaos(t, duration: string, env = {}) {
@@ -40,6 +40,7 @@ test('three processes lose nothing through every kind of fault', async (t) => {
   t.match(run.output, /[1-9]\d* {2}A damaged replica is whole again/);
   t.match(run.output, /[1-9]\d{3,} {2}acknowledged/);
   t.match(run.output, /[1-9]\d{2,} {2}confirmedAcks/);
+  t.match(run.output, /[1-9]\d{2,} {2}orders that reached partner/);
 });
 
 test('an interrupted run leaves no process and no folder', async (t) => {

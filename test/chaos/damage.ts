@@ -25,7 +25,7 @@ interface Wound {
 }
 
 /** A running node removes files at any moment. */
-function unlessGone<T>(work: Promise<T>): Promise<T | undefined> {
+export function unlessGone<T>(work: Promise<T>): Promise<T | undefined> {
   return work.catch((error) => (error.code === 'ENOENT' ? undefined : Promise.reject(error)));
 }
 
@@ -39,8 +39,8 @@ export class Damage {
   ) {}
 
   /** The node that may be damaged now, if the cluster is healthy. */
-  async chooseNode(): Promise<number> {
-    const drawn = this.random.pick(this.cluster.ids);
+  async chooseNode(among: readonly number[]): Promise<number> {
+    const drawn = this.random.pick(among);
 
     if ((await this.openWounds()).length === 0) {
       this.woundedNode = drawn;

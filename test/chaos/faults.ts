@@ -26,6 +26,9 @@ export interface Stall {
 
 export interface FaultParts {
   readonly cluster: ProcessCluster;
+
+  /** The founders that may be stopped or damaged. */
+  readonly mortals: number[];
   readonly supervisor: Supervisor;
   readonly links: PeerLinks;
   readonly damage: Damage;
@@ -41,9 +44,9 @@ export class Faults {
 
   /** A fault resolves with false if it found nothing to act on. */
   readonly byName: Record<string, () => Promise<boolean | void>> = {
-    'kill one': () => this.restart([this.anyNode()], 'SIGKILL'),
-    'kill all': () => this.restart(this.parts.cluster.ids, 'SIGKILL'),
-    'terminate one': () => this.restart([this.anyNode()], 'SIGTERM'),
+    'kill one': () => this.restart([this.anyMortal()], 'SIGKILL'),
+    'kill all': () => this.restart(this.parts.mortals, 'SIGKILL'),
+    'terminate one': () => this.restart([this.anyMortal()], 'SIGTERM'),
     'freeze a leader': () => this.freezeLeader(),
     'cut off a leader': () => this.cutOffLeader(),
     'reset links': () => this.resetLinks(),
@@ -55,13 +58,17 @@ export class Faults {
     'damage a checkpoint': () => this.harmStopped('checkpoint'),
     'damage vote files': () => this.harmStopped('votes'),
     'wipe a directory': () => this.wipe(),
+    'grow and shrink': () => this.growAndShrink(),
   };
 
   /** By node: when its disk was last being filled or damaged. Infinity while it is being filled. */
   private readonly diskHarmedMs = new Map<number, number>();
+  private highestId: number;
 
   constructor(private readonly parts: FaultParts) {
-    const { smallDisk } = parts;
+    const { cluster, smallDisk } = parts;
+
+    this.highestId = Math.max(...cluster.ids);
 
     if (smallDisk !== undefined) {
       this.byName['fill a disk'] = () => this.fillDisk(smallDisk);
@@ -75,6 +82,10 @@ export class Faults {
 
   private anyNode(): number {
     return this.parts.random.pick(this.parts.cluster.ids);
+  }
+
+  private anyMortal(): number {
+    return this.parts.random.pick(this.parts.mortals);
   }
 
   private othersThan(node: number): number[] {
@@ -169,7 +180,7 @@ export class Faults {
   private async nodeToDamage(): Promise<number> {
     await this.parts.cluster.whenHealthy();
 
-    return this.parts.damage.chooseNode();
+    return this.parts.damage.chooseNode(this.parts.mortals);
   }
 
   private async harm(node: number, kind: FileKind, harm: Harm): Promise<boolean> {
@@ -213,6 +224,43 @@ export class Faults {
 
     note(`node ${node} is wiped`);
     await supervisor.whileDown([node], 'SIGKILL', () => damage.wipe(node));
+  }
+
+  /** A new node gets its share of the replicas, while some node is killed, and then is removed. */
+  private async growAndShrink(): Promise<void> {
+    const { cluster, supervisor, logs, mortals, random, note } = this.parts;
+    const client = await cluster.connect();
+    const newcomer = this.highestId + 1;
+
+    this.highestId = newcomer;
+    await cluster.whenHealthy();
+    await cluster.join(newcomer, this.anyNode());
+    await eventually(() => cluster.log(newcomer).includes('Joined the cluster'));
+
+    const moves = await eventually(async () => {
+      await cluster.whenHealthy();
+
+      const begun = await client.admin.rebalanceCluster();
+
+      return begun.some(({ to }) => to.includes(newcomer)) ? begun : undefined;
+    });
+
+    note(`node ${newcomer} has joined, and ${moves.length} partitions move`);
+    await this.linger(0, 300);
+    await this.restart([random.pick([...mortals, newcomer])], 'SIGKILL');
+    await cluster.whenHealthy();
+
+    note(`node ${newcomer} is removed`);
+    supervisor.release(newcomer);
+    await client.admin.removeNode(newcomer);
+
+    if ((await cluster.whenEnded(newcomer)) !== 0) {
+      throw new Error(`Node ${newcomer} failed while it was being removed.`);
+    }
+
+    logs.catchUp();
+    await cluster.forget(newcomer);
+    await client.close();
   }
 
   /** The disk fills slowly enough for the guard, or at a stroke. Either way, no byte is left in the end. */

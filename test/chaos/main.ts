@@ -1,4 +1,4 @@
-// npm run chaos -- --duration 10m [--seed S]
+// npm run chaos -- --duration 10m [--seed S] [--soak]
 //
 // Exits with 0 if the run passed, 1 if it failed, 2 if it could not begin, and 130 if it was interrupted.
 
@@ -65,7 +65,7 @@ async function runAndReport(options: Omit<RunOptions, 'note'>): Promise<number> 
   const note = (text: string): void => say(`${new Date().toISOString().slice(11, 23)} ${text}`);
 
   const cutShort = whenCutShort();
-  const cluster = await ProcessCluster.create();
+  const cluster = await ProcessCluster.create({ serveArguments: ['--push-allow', '127.0.0.1/32'] });
   const run = new ChaosRun(cluster, { ...options, note });
 
   try {
@@ -100,12 +100,15 @@ async function runAndReport(options: Omit<RunOptions, 'note'>): Promise<number> 
 }
 
 async function main(): Promise<number> {
-  const { values } = parseArgs({ options: { duration: { type: 'string' }, seed: { type: 'string' } } });
+  const { values } = parseArgs({
+    options: { duration: { type: 'string' }, seed: { type: 'string' }, soak: { type: 'boolean' } },
+  });
   const durationMs = parseDuration(values.duration ?? '1m');
   const seed = values.seed ?? String(randomInt(1_000_000));
+  const options = { durationMs, seed, isSoak: values.soak ?? false };
 
   if (process.env[IN_NAMESPACE] !== undefined) {
-    return runAndReport({ durationMs, seed, canMount: true });
+    return runAndReport({ ...options, canMount: true });
   }
 
   const flags = findUnshareFlags();
@@ -122,7 +125,7 @@ async function main(): Promise<number> {
 
   console.log(`WARNING: ${lack} No disk will be filled.`);
 
-  return runAndReport({ durationMs, seed, canMount: false });
+  return runAndReport({ ...options, canMount: false });
 }
 
 // An interrupted run leaves waits behind, which would keep the process alive.

@@ -2,6 +2,7 @@
 
 import type { Totals } from '../checker/check.js';
 import type { Stall } from './faults.js';
+import type { Level } from './levels.js';
 import type { Tally } from './tally.js';
 
 export interface Findings {
@@ -9,7 +10,11 @@ export interface Findings {
   readonly logMessages: Tally;
   readonly clientErrors: Tally;
   readonly groupEvents: Tally;
+  readonly pipelineErrors: Tally;
   readonly stalls: readonly Stall[];
+
+  /** Empty unless the run is a soak. */
+  readonly levels: readonly Level[];
 
   /** Absent if the run did not come as far as the checker. */
   readonly totals: Totals | undefined;
@@ -26,20 +31,27 @@ function stallLines(stalls: readonly Stall[]): string[] {
   });
 }
 
+function levelLine({ gauge, peaks }: Level): string {
+  return `${peaks.map((peak) => String(Math.round(peak)).padStart(8)).join('')}  ${gauge.name}`;
+}
+
 export function formatReport({
   faults,
   logMessages,
   clientErrors,
   groupEvents,
+  pipelineErrors,
   stalls,
+  levels,
   totals,
 }: Findings): string {
   const sections = {
     Faults: faults.lines(),
     "In the nodes' logs": logMessages.lines(),
-    'Errors that clients got': clientErrors.lines(),
+    'Errors that clients got': [...clientErrors.lines(), ...pipelineErrors.lines()],
     'In the consumer groups': groupEvents.lines(),
     'Longest write stall': stallLines(stalls),
+    ...(levels.length > 0 && { "The spared node's peak in each third of the run": levels.map(levelLine) }),
     Checked: Object.entries(totals ?? {}).map(([name, count]) => `${String(count).padStart(8)}  ${name}`),
   };
 

@@ -1,5 +1,7 @@
 // One chaos run: start, faults under load, healing, and the verdict.
 
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { KIB, MIB, SECOND_MS } from '../../src/base/units.js';
 import { checkHistory, describeAnomalies } from '../checker/check.js';
@@ -9,8 +11,11 @@ import { FakeRandom } from '../sim/fake-random.js';
 import { Damage } from './damage.js';
 import { Faults, whenWritten } from './faults.js';
 import { Groups } from './groups.js';
+import { CARD } from './ledger.js';
+import { type Gauge, kilobytesIn, Levels, processGauges, stillClimbing } from './levels.js';
 import { NodeLogs } from './node-logs.js';
 import { PeerLinks } from './peer-links.js';
+import { Pipeline } from './pipeline.js';
 import type { Findings } from './report.js';
 import { SmallDisk } from './small-disk.js';
 import { readStoredReplica } from './stored-replica.js';
@@ -32,6 +37,9 @@ export interface RunOptions {
   /** Fixes the order of the faults and their draws. The timing of real processes still varies. */
   readonly seed: string;
   readonly canMount: boolean;
+
+  /** Spares one node every stop and all damage, and demands that what it holds levels off. */
+  readonly isSoak: boolean;
   readonly note: (text: string) => void;
 }
 
@@ -42,12 +50,14 @@ export class ChaosRun {
   private readonly supervisor: Supervisor;
   private readonly workload: Workload;
   private readonly groups: Groups;
+  private readonly pipeline: Pipeline;
   private readonly damage: Damage;
   private readonly logs: NodeLogs;
   private readonly faultCounts = new Tally();
   private readonly unexplainedExits: string[] = [];
   private faults: Faults | undefined;
   private smallDisk: SmallDisk | undefined;
+  private soak: Levels | undefined;
 
   constructor(
     private readonly cluster: ProcessCluster,
@@ -56,6 +66,7 @@ export class ChaosRun {
     this.random = new FakeRandom(options.seed);
     this.workload = new Workload(cluster, this.history, this.random.fork());
     this.groups = new Groups(cluster, this.random.fork());
+    this.pipeline = new Pipeline(cluster);
     this.damage = new Damage(cluster, this.random.fork());
     this.logs = new NodeLogs(cluster);
     this.supervisor = new Supervisor(cluster, (node) => {
@@ -71,13 +82,16 @@ export class ChaosRun {
   /** Throws if the cluster fails to recover. What it did to the data is in `findings`. */
   async perform(): Promise<void> {
     await this.inflict(await this.start());
+    this.soak?.stop();
     await this.settle();
     await this.readReplicas();
+    await this.searchForCards();
   }
 
   /** An unfinished run has no final replicas, so its history cannot be judged. */
   findings(isFinished: boolean): Findings {
-    const { history, logs, workload, groups } = this;
+    const { history, logs, workload, groups, pipeline } = this;
+    const levels = this.soak?.levels ?? [];
 
     logs.catchUp();
     logs.elections.forEach(({ group, term, node }) => history.leader(group, term, node));
@@ -94,13 +108,17 @@ export class ChaosRun {
       clientErrors: workload.errors,
       stalls: this.faults?.stalls ?? [],
       groupEvents: groups.events,
-      totals: verdict && { ...verdict.totals, ...ofGroups.totals },
+      pipelineErrors: pipeline.errors,
+      levels,
+      totals: verdict && { ...verdict.totals, ...ofGroups.totals, ...pipeline.ledger.totals() },
       failures: [
         ...anomalies,
         ...this.unexplainedExits.slice(0, 5),
         ...logs.bugs.slice(0, 5),
         ...workload.surprises.slice(0, 5),
         ...groups.surprises.slice(0, 5),
+        ...pipeline.ledger.problems.slice(0, 5),
+        ...(isFinished ? [...pipeline.ledger.losses().slice(0, 5), ...stillClimbing(levels)] : []),
       ],
     };
   }
@@ -110,6 +128,8 @@ export class ChaosRun {
     this.supervisor.retire();
     this.workload.abandon();
     this.groups.abandon();
+    this.pipeline.abandon();
+    this.soak?.stop();
     await Promise.all(this.cluster.ids.map((id) => this.cluster.stop(id)));
     this.links.close();
     this.smallDisk?.unmount();
@@ -118,8 +138,10 @@ export class ChaosRun {
 
   private async start(): Promise<Faults> {
     const { cluster, supervisor, links, damage, logs, workload, random } = this;
-    const { durationMs, canMount, note } = this.options;
-    const node = random.pick(cluster.ids);
+    const { durationMs, canMount, isSoak, note } = this.options;
+    const spared = isSoak ? random.pick(cluster.ids) : undefined;
+    const mortals = cluster.ids.filter((id) => id !== spared);
+    const node = random.pick(mortals);
     const diskBytes = DISK_BASE_BYTES + Math.ceil(durationMs / SECOND_MS) * DISK_BYTES_PER_SECOND;
     const smallDisk = canMount ? new SmallDisk(node, cluster.dataDir(node), diskBytes) : undefined;
 
@@ -129,11 +151,46 @@ export class ChaosRun {
     await cluster.whenHealthy();
     await workload.start();
     await this.groups.start();
+    await this.pipeline.start();
     await whenWritten(workload.lanes, Date.now());
 
-    this.faults = new Faults({ cluster, supervisor, links, damage, smallDisk, logs, workload, random, note });
+    if (spared !== undefined) {
+      note(`node ${spared} is spared`);
+      this.soak = new Levels([...processGauges(cluster.processId(spared)), ...this.diskGauges(spared)]);
+    }
+
+    this.faults = new Faults({
+      cluster,
+      mortals,
+      supervisor,
+      links,
+      damage,
+      smallDisk,
+      logs,
+      workload,
+      random,
+      note,
+    });
 
     return this.faults;
+  }
+
+  private diskGauges(node: number): Gauge[] {
+    const trimmed = this.workload.lanes.filter(({ settings }) => settings.retentionBytes !== undefined);
+    const expiring = [...this.pipeline.folderPrefixes, ...trimmed.map(({ folder }) => `${folder}/`)];
+    const gauge = (name: string, mustLevel: boolean, prefixes: string[]): Gauge => ({
+      name: `${name}, kB`,
+      mustLevel,
+      read: () =>
+        kilobytesIn(this.cluster.dataDir(node), (path) => prefixes.some((prefix) => path.startsWith(prefix))),
+    });
+
+    return [
+      gauge('topics with retention', true, expiring),
+      gauge('metadata, which is compacted by the MiB', false, ['metadata/']),
+      gauge('history, which is kept for days', false, ['history/']),
+      gauge('all, with the topics that the checker needs whole', false, ['']),
+    ];
   }
 
   /** Deals the faults like cards, so that each comes once before any comes again. */
@@ -174,6 +231,7 @@ export class ChaosRun {
     );
     await workload.stopReading();
     await this.groups.finish();
+    await this.pipeline.finish();
   }
 
   /** A node may serve a read from another's replica, so only its files show what it holds. */
@@ -201,6 +259,21 @@ export class ChaosRun {
         const stored = await readStoredReplica(`${cluster.dataDir(node)}/${folder}`);
 
         this.history.finalReplica({ topic, partition, node, ...stored });
+      }
+    }
+  }
+
+  /** Once the nodes have stopped. */
+  private async searchForCards(): Promise<void> {
+    const { cluster, pipeline } = this;
+
+    for (const node of cluster.ids) {
+      const entries = await readdir(cluster.dataDir(node), { recursive: true, withFileTypes: true });
+
+      for (const { parentPath, name } of entries.filter((entry) => entry.isFile())) {
+        if ((await readFile(join(parentPath, name))).includes(CARD)) {
+          pipeline.ledger.problems.push(`${join(parentPath, name)} holds a card number.`);
+        }
       }
     }
   }

@@ -34,6 +34,11 @@ export class Supervisor {
     }
   }
 
+  /** From now on the node may end, and is not started again. */
+  release(id: number): void {
+    this.heldDown.add(id);
+  }
+
   /** A fault that meets a process which is still loading its code proves nothing. */
   async whenListening(): Promise<void> {
     for (const id of this.cluster.ids) {
