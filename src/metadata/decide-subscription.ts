@@ -20,7 +20,8 @@ import {
   type UpdateSubscriptionRequest,
 } from '../gen/towpath/v1/subscription_pb.js';
 import { type Circumstances, type Decision, overlapEndOf, putSubscription, removal } from './decision.js';
-import { changesByMask, invalidSetting } from './field-mask.js';
+import { changesByMask } from './field-mask.js';
+import { invalidSetting } from './invalid-setting.js';
 import { checkNoCycle } from './flows.js';
 import { deliveryTypeOf, leavesTheCluster } from './push-settings.js';
 import type { MetadataState } from './state.js';

@@ -18,7 +18,8 @@ import {
 import { DEFAULT_APPLICATION } from './access-state.js';
 import { decideGrantsOfDeleted, decideOwnerGrant } from './decide-grant.js';
 import { type Circumstances, type Decision, removal } from './decision.js';
-import { changesByMask, invalidSetting } from './field-mask.js';
+import { changesByMask } from './field-mask.js';
+import { invalidSetting } from './invalid-setting.js';
 import { checkNoCycle } from './flows.js';
 import { planMoves } from './layout.js';
 import { destinationOf, type Placement } from './placement.js';
@@ -39,7 +40,7 @@ const MAX_CLUSTER_PARTITIONS = 10_000;
 /** A letter holds a whole record of any size, and says where it came from. */
 const DEAD_LETTER_SETTINGS = { partitions: 2, retentionMs: 14 * DAY_MS, maxMessageBytes: 9 * MIB };
 
-export function decideCreate(circumstances: Circumstances, request: CreateTopicRequest): Decision {
+export function decideCreateTopic(circumstances: Circumstances, request: CreateTopicRequest): Decision {
   const { state, author } = circumstances;
   const name = checkTopicName(request.name);
   const application = state.access.existingApplication(
@@ -137,7 +138,7 @@ export function decideDeadLetters(circumstances: Circumstances, subscriptionId: 
   return putTopic(circumstances, newTopic(circumstances, name), settings, undefined);
 }
 
-export function decideDelete({ state, wallMs }: Circumstances, request: DeleteTopicRequest): Decision {
+export function decideDeleteTopic({ state, wallMs }: Circumstances, request: DeleteTopicRequest): Decision {
   const name = checkTopicName(request.name);
   const scope = request.recursive ? 'tree' : 'topic';
   const topics = state.topicsIn(name, scope);
@@ -180,7 +181,7 @@ function newTopic({ state, wallMs }: Circumstances, name: string): Topic {
   });
 }
 
-export function decideUpdate(circumstances: Circumstances, request: UpdateTopicRequest): Decision {
+export function decideUpdateTopic(circumstances: Circumstances, request: UpdateTopicRequest): Decision {
   const { state } = circumstances;
   const current = state.existingTopic(request.name);
   const given = settingsFromWire(request.settings);

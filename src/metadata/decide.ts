@@ -6,8 +6,14 @@ import { decideCluster, decideRegistration } from './decide-cluster.js';
 import { decideRegrouping } from './decide-members.js';
 import { decideBeginRestore, decideFinishRestore } from './decide-restore.js';
 import { decideFinishedMove, decideSubscription } from './decide-subscription.js';
-import { decideCreate, decideDeadLetters, decideDelete, decideUpdate } from './decide-topic.js';
+import {
+  decideCreateTopic,
+  decideDeadLetters,
+  decideDeleteTopic,
+  decideUpdateTopic,
+} from './decide-topic.js';
 import { type Circumstances, type Decision, unknownChange } from './decision.js';
+import { withinBudget } from './size-budget.js';
 
 /** Nodes may come and go during a restore, and people sign in. */
 const ALLOWED_IN_RESTORE: readonly ChangeRequest['change']['case'][] = [
@@ -29,15 +35,15 @@ export function decide(circumstances: Circumstances, { change }: ChangeRequest):
     case 'cluster':
       return decideCluster(circumstances, change.value);
     case 'createTopic':
-      return decideCreate(circumstances, change.value);
+      return withinBudget(circumstances.state, decideCreateTopic(circumstances, change.value));
     case 'updateTopic':
-      return decideUpdate(circumstances, change.value);
+      return withinBudget(circumstances.state, decideUpdateTopic(circumstances, change.value));
     case 'deleteTopic':
-      return decideDelete(circumstances, change.value);
+      return decideDeleteTopic(circumstances, change.value);
     case 'subscription':
-      return decideSubscription(circumstances, change.value);
+      return withinBudget(circumstances.state, decideSubscription(circumstances, change.value));
     case 'regroup':
-      return decideRegrouping(circumstances, change.value);
+      return withinBudget(circumstances.state, decideRegrouping(circumstances, change.value));
     case 'finishMove':
       return decideFinishedMove(circumstances, change.value);
     case 'openDeadLetters':

@@ -11,7 +11,7 @@ import {
   type StoredSubscription,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Author } from '../gen/towpath/internal/v1/peer_pb.js';
-import { invalidSetting } from './field-mask.js';
+import { invalidSetting } from './invalid-setting.js';
 import type { MetadataState, TopicInfo } from './state.js';
 import type { SubscriptionInfo } from './subscription-info.js';
 

@@ -2,11 +2,8 @@
 
 import type { DescMessage } from '@bufbuild/protobuf';
 import type { FieldMask } from '@bufbuild/protobuf/wkt';
-import { quote, TowpathError } from '../base/error.js';
-
-export function invalidSetting(message: string): TowpathError {
-  return new TowpathError('INVALID_SETTING', message);
-}
+import { quote } from '../base/error.js';
+import { invalidSetting } from './invalid-setting.js';
 
 /** Without a mask, the settings that were given. With one, those that it names, given or else by default. */
 export function changesByMask<Settings>(

@@ -3,7 +3,7 @@
 import { quote } from '../base/error.js';
 import { isInScope, type TreeScope } from '../base/topic-name.js';
 import type { Circumstances } from './decision.js';
-import { invalidSetting } from './field-mask.js';
+import { invalidSetting } from './invalid-setting.js';
 
 export interface Flow {
   readonly root: string;

@@ -110,10 +110,7 @@ export class Metadata {
     const topic = this.state.topicsByName.get(name);
 
     if (topic === undefined && isStale) {
-      throw new TowpathError(
-        'NO_LEADER',
-        `Node ${this.options.nodeId} knows no topic ${quote(name)} and cannot ask. ${this.group.notLeading().message}`,
-      );
+      throw this.cannotAsk(`topic ${quote(name)}`);
     }
 
     if (topic === undefined) {
@@ -123,11 +120,7 @@ export class Metadata {
     const unknown = wanted.find((partition) => partition >= topic.placements.length);
 
     if (unknown !== undefined && isStale) {
-      throw new TowpathError(
-        'NO_LEADER',
-        `Node ${this.options.nodeId} knows no partition ${unknown} of topic ${quote(name)} and cannot ask. ` +
-          this.group.notLeading().message,
-      );
+      throw this.cannotAsk(`partition ${unknown} of topic ${quote(name)}`);
     }
 
     return { topic, isStale };
@@ -142,10 +135,7 @@ export class Metadata {
     const { topic, isStale } = await this.topic(wanted.topic, signal);
 
     if (isStale && !this.state.subscriptionsByKey.has(subscriptionKey({ topic: topic.name, name }))) {
-      throw new TowpathError(
-        'NO_LEADER',
-        `Node ${this.options.nodeId} knows no subscription ${quote(name)} and cannot ask. ${this.group.notLeading().message}`,
-      );
+      throw this.cannotAsk(`subscription ${quote(name)}`);
     }
 
     return { subscription: this.state.existingSubscription(wanted), isStale };
@@ -240,5 +230,14 @@ export class Metadata {
     await abortable(this.group.whenHeld(index, 'majority'), signal).catch((error: unknown) => {
       throw TowpathError.from(error).withOutcome('unknown');
     });
+  }
+
+  private cannotAsk(what: string): TowpathError {
+    const cause = this.group.notLeading().message;
+
+    return new TowpathError(
+      'NO_LEADER',
+      `Node ${this.options.nodeId} knows no ${what} and cannot ask. ${cause}`,
+    );
   }
 }

@@ -4,7 +4,7 @@ import { quote } from '../base/error.js';
 import { formatDuration, MINUTE_MS, SECOND_MS } from '../base/units.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import { PushFormat } from '../gen/towpath/v1/subscription_pb.js';
-import { invalidSetting } from './field-mask.js';
+import { invalidSetting } from './invalid-setting.js';
 
 const MAX_URL_LENGTH = 2048;
 const MASK = '***';

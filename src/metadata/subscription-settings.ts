@@ -12,7 +12,7 @@ import {
   type SubscriptionSettings as WireSettings,
   SubscriptionSettingsSchema,
 } from '../gen/towpath/v1/subscription_pb.js';
-import { invalidSetting } from './field-mask.js';
+import { invalidSetting } from './invalid-setting.js';
 import {
   checkPushSettings,
   DEFAULT_PUSH_SETTINGS,

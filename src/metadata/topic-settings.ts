@@ -4,7 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { quote } from '../base/error.js';
 import { formatDuration, formatSize, GIB, HOUR_MS, KIB, MIB, SECOND_MS } from '../base/units.js';
 import { type TopicSettings as WireSettings, TopicSettingsSchema } from '../gen/towpath/v1/admin_pb.js';
-import { invalidSetting } from './field-mask.js';
+import { invalidSetting } from './invalid-setting.js';
 
 export interface TopicSettings {
   readonly partitions: number;
