@@ -16,15 +16,20 @@ interface ServerInternals {
   readonly http2Servers: ReadonlyMap<Http2Server, unknown>;
 }
 
+/** Once it is bound. */
+export function http2ServersOf(server: Server): Http2Server[] {
+  return [...(server as unknown as ServerInternals).http2Servers.keys()];
+}
+
 /** Runs `bind`, which must bind the server, and returns its port. */
 export async function withWideWindows(server: Server, bind: () => Promise<number>): Promise<number> {
-  const { commonServerOptions, http2Servers } = server as unknown as ServerInternals;
+  const { commonServerOptions } = server as unknown as ServerInternals;
 
   commonServerOptions.settings = { ...commonServerOptions.settings, initialWindowSize: STREAM_WINDOW_BYTES };
 
   const port = await bind();
 
-  for (const http2Server of http2Servers.keys()) {
+  for (const http2Server of http2ServersOf(server)) {
     http2Server.on('session', (session) => session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
   }
 

@@ -49,7 +49,7 @@ export class GrpcCalls {
 
       answer().then(
         (response) => reply(null, response),
-        (error: unknown) => reply(this.statusOf(method, error)),
+        (error: unknown) => reply(this.failureOf(method, error)),
       );
     });
   }
@@ -102,22 +102,28 @@ export class GrpcCalls {
       if (isOpen()) {
         stream.emit(
           'error',
-          this.statusOf(method, outcome ? TowpathError.from(error).withOutcome(outcome) : error),
+          this.failureOf(method, outcome ? TowpathError.from(error).withOutcome(outcome) : error),
         );
       }
     }
   }
 
-  private statusOf(method: Method<unknown, unknown>, thrown: unknown): StatusObject {
+  private failureOf(method: Method<unknown, unknown>, thrown: unknown): StatusObject {
     const error = TowpathError.from(thrown);
-    const metadata = new Metadata();
 
     noteFailure(this.logger, method.path, error);
-    metadata.set(REASON_TRAILER, error.reason);
-    metadata.set(ERROR_TRAILER, asBuffer(toBinary(ErrorSchema, errorToWire(error))));
 
-    return { code: error.code, details: error.message, metadata };
+    return statusOf(error);
   }
+}
+
+export function statusOf(error: TowpathError): StatusObject {
+  const metadata = new Metadata();
+
+  metadata.set(REASON_TRAILER, error.reason);
+  metadata.set(ERROR_TRAILER, asBuffer(toBinary(ErrorSchema, errorToWire(error))));
+
+  return { code: error.code, details: error.message, metadata };
 }
 
 /** Requests are decoded by us, because grpc-js would report bad bytes as a fault of the server. */

@@ -8,8 +8,9 @@ import type { TlsMaterial, TlsSource } from '../env/tls-source.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { SERVICES } from '../record/methods.js';
 import { type Operation, operationsOf } from './dispatch.js';
-import { withWideWindows } from './flow-control.js';
+import { http2ServersOf, withWideWindows } from './flow-control.js';
 import { GrpcCalls, type Route } from './grpc-calls.js';
+import { GrpcIntake } from './grpc-intake.js';
 import { reflectionOf } from './reflection.js';
 
 /** How long a shutdown lets clients take their last responses. */
@@ -50,12 +51,17 @@ function routeOf(calls: GrpcCalls, { method, serve }: Operation): Route {
 export class GrpcServer {
   private readonly server = new Server(SERVER_OPTIONS);
   private readonly health = new HealthImplementation();
+  private readonly intake: GrpcIntake;
 
   /** Calls that come before the broker is ready wait for it. */
   constructor(api: Promise<BrokerApi>, logger: Logger) {
     const calls = new GrpcCalls(logger);
+    const operations = operationsOf(api);
+    const duplexes = operations.filter(({ method }) => method.kind === 'bidi_streaming');
 
-    for (const operation of operationsOf(api)) {
+    this.intake = new GrpcIntake(new Set(duplexes.map(({ method }) => method.path)));
+
+    for (const operation of operations) {
       const { definition, handler } = routeOf(calls, operation);
 
       this.server.addService({ [definition.path]: definition }, { [definition.path]: handler });
@@ -67,7 +73,7 @@ export class GrpcServer {
   }
 
   /** Returns the port. */
-  listen(address: string, certificates?: TlsSource): Promise<number> {
+  async listen(address: string, certificates?: TlsSource): Promise<number> {
     const credentials = certificates
       ? new ReloadingCredentials(certificates)
       : ServerCredentials.createInsecure();
@@ -78,7 +84,11 @@ export class GrpcServer {
         );
       });
 
-    return withWideWindows(this.server, bind);
+    const port = await withWideWindows(this.server, bind);
+
+    http2ServersOf(this.server).forEach((http2Server) => this.intake.watch(http2Server));
+
+    return port;
   }
 
   setServing(isServing: boolean): void {

@@ -83,7 +83,7 @@ const METRICS: Record<string, [help: string, samples: Samples]> = {
   ],
   lag_seconds: ['Age of the oldest of those messages.', ofLags(({ ageMs }) => ageMs / SECOND_MS)],
   retention_headroom_seconds: [
-    'Time until the first of those messages is past its aging time.',
+    'Time until the first of those messages is past its retention time.',
     ofLags(({ headroomMs }) => headroomMs / SECOND_MS),
   ],
   end_offset: ["The next offset of this node's replica.", ofReplicas('endOffset')],
