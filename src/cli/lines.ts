@@ -7,8 +7,9 @@ const LINE_FEED = 0x0a;
 const CARRIAGE_RETURN = 0x0d;
 const UTF8_MARK = Buffer.from('\ufeff');
 
-/** Binary data may begin with the bytes of a UTF-16 mark too, so two characters of ASCII must follow it. */
-const UTF16_START = /^(?:fffe(?:(?:0[9ad]|[2-7].)00){2}|feff(?:00(?:0[9ad]|[2-7].)){2})/;
+/** Binary data may begin with the bytes of a UTF-16 mark too, so a character of ASCII, such as a line's end, must follow. */
+const UTF16_START = /^(?:fffe(?:....)*?(?:0[9ad]|[2-7].)00|feff(?:....)*?00(?:0[9ad]|[2-7].))/;
+const SNIFFED_BYTES = 4096;
 
 export interface Line {
   /** From 1, as an editor counts. */
@@ -37,10 +38,7 @@ export class LineSplitter {
   push(chunk: Buffer): void {
     let start = 0;
 
-    if (
-      this.lineNumber === 1 &&
-      UTF16_START.test(Buffer.concat([...this.unfinished, chunk], 6).toString('hex'))
-    ) {
+    if (this.lineNumber === 1 && this.beginsAsUtf16(chunk)) {
       throw lineError(1, 'The input is UTF-16. Convert it first, as with "iconv -f UTF-16 -t UTF-8".');
     }
 
@@ -63,6 +61,12 @@ export class LineSplitter {
   /** The last line needs no ending. */
   end(): void {
     this.emit(this.complete(Buffer.alloc(0)));
+  }
+
+  private beginsAsUtf16(chunk: Buffer): boolean {
+    const length = Math.min(this.unfinishedBytes + chunk.length, SNIFFED_BYTES);
+
+    return UTF16_START.test(Buffer.concat([...this.unfinished, chunk], length).toString('hex'));
   }
 
   private complete(lastPiece: Buffer): Buffer {
@@ -92,7 +96,7 @@ export class LineSplitter {
     if (lineBytes > this.maxLineBytes) {
       throw lineError(
         this.lineNumber,
-        `It is over ${formatSize(this.maxLineBytes)}, which no topic's max-message-bytes allows. Send less in each line.`,
+        `It is over ${formatSize(this.maxLineBytes)}, which is more than any topic takes. Send less in each line.`,
       );
     }
   }

@@ -66,6 +66,20 @@ function pathOf(kind: 'directory' | 'file'): (zod: Zod) => ZodType<string> {
       throw invalid(`It is empty. Write the path of a ${kind}.`);
     }
 
+    if (/^~(?:[/\\]|$)/.test(path)) {
+      throw invalid(`${quote(path)} begins with ~, which only a shell expands. Write the path in full.`);
+    }
+
+    if (/^[“”‘’]/.test(path)) {
+      throw invalid(`${quote(path)} begins with a curly quote. Use straight quotes, or none.`);
+    }
+
+    if (/\p{Cc}/u.test(path)) {
+      throw invalid(
+        `${quote(path)} has a control character. In YAML, put a path with backslashes in single quotes.`,
+      );
+    }
+
     return path;
   });
 }

@@ -122,7 +122,9 @@ function checkTls({ tlsCert, tlsKey, tlsCa }: Config): void {
   }
 
   if (tlsCa !== undefined && tlsCert === undefined) {
-    throw invalid('--tls-ca checks other nodes over TLS, which is off. Give --tls-cert and --tls-key too.');
+    throw invalid(
+      '--tls-ca checks other nodes over TLS, which is off. Give --tls-cert and --tls-key too, or unset TOWPATH_TLS_CA.',
+    );
   }
 }
 

@@ -39,6 +39,8 @@ test('a line may be as long as the limit, and a longer one is refused before it 
 test('UTF-16 text is refused, but not bytes that merely begin like it', (t) => {
   t.throws(() => split(Buffer.from('\ufeffone\n', 'utf16le'), 1), /UTF-16/);
   t.throws(() => split(Buffer.from('\ufeffone\n', 'utf16le').swap16(), 100), /UTF-16/);
+  t.throws(() => split(Buffer.from('\ufeffZé\r\nb\r\n', 'utf16le'), 100), /UTF-16/);
+  t.throws(() => split(Buffer.from('\ufeffПривет\r\nмир\r\n', 'utf16le'), 100), /UTF-16/);
   t.strictSame(split(Buffer.of(0xff, 0xfe, 0x41, 0x0a), 100), ['1:\xff\xfeA']);
   t.end();
 });

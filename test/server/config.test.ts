@@ -215,3 +215,15 @@ test("the mail settings are checked, and the relay's URL is never repeated", asy
     await t.rejects(fromFlags({ smtpUrl }), { message: /^--smtp-url: (?!.*hunter2)/ });
   }
 });
+
+test('a path that would make a folder which no one meant is refused', async (t) => {
+  for (const [path, message] of [
+    ['~/towpath', /data-dir.*only a shell expands/],
+    ['“data”', /data-dir.*curly quote/],
+    ['"C:\\towpath\\new"', /data-dir.*single quotes/],
+  ]) {
+    await t.rejects(async () => fromFile(t, `data-dir: ${path}\n`), { reason: 'INVALID_SETTING', message });
+  }
+
+  t.has(await fromFile(t, "data-dir: 'C:\\towpath\\new'\n"), { dataDir: 'C:\\towpath\\new' });
+});
