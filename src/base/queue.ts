@@ -62,8 +62,4 @@ export class Queue<T> {
   drain(): T[] {
     return this.shiftWhile(() => true);
   }
-
-  toArray(): T[] {
-    return this.items.slice(this.head) as T[];
-  }
 }

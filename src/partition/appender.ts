@@ -238,7 +238,7 @@ export class Appender {
     return { index, flush, baseOffset: records.baseOffset, appendTimeMs };
   }
 
-  /** Every way into a partition passes here, and nothing before here touches a disk. */
+  /** Every way into a partition but a restore passes here, and nothing before here touches a disk. */
   private masked(
     batch: ScannedBatch,
     { revision, sensitiveFields, maxMessageBytes }: WriteSettings,

@@ -1,4 +1,4 @@
-// Reads one replica's committed records. It hands out none that is past its aging time, whether or not retention
+// Reads one replica's committed records. It hands out none that is past its retention time, whether or not retention
 // has removed it yet.
 
 import { create } from '@bufbuild/protobuf';
@@ -130,7 +130,9 @@ export class PartitionReader {
   /** The first record that has not expired and was appended at or after the time, or else the end. */
   private async firstOffsetSince(timeMs: number): Promise<number> {
     const { log, appliedIndex, endOffset } = this.group;
-    const found = await this.fromLog(log.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex));
+    const found = await this.fromLog(
+      log.reader.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex),
+    );
 
     return Math.max(Math.min(found ?? endOffset, endOffset), log.startOffset);
   }
@@ -184,7 +186,7 @@ export class PartitionReader {
   }
 
   private readEntries(offset: number, maxBytes: number): Promise<Entry[]> {
-    return this.fromLog(this.group.log.read({ offset }, this.group.appliedIndex, maxBytes));
+    return this.fromLog(this.group.log.reader.read({ offset }, this.group.appliedIndex, maxBytes));
   }
 
   /** Damage stops the replica, to be repaired, with an error that sends the read on to another. */

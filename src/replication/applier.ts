@@ -57,11 +57,11 @@ export class Applier {
   advanceTo(limit: number): void {
     while (this.appliedIndex < limit && !this.isReading) {
       const start = { index: this.appliedIndex + 1 };
-      const cached = this.log.readCached(start, limit, READ_BYTES);
+      const cached = this.log.reader.readCached(start, limit, READ_BYTES);
 
       if (cached === undefined) {
         this.isReading = true;
-        this.continueWith(this.log.read(start, limit, READ_BYTES), (entries) => {
+        this.continueWith(this.log.reader.read(start, limit, READ_BYTES), (entries) => {
           this.isReading = false;
 
           // A snapshot may have been installed during the read.

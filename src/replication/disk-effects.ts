@@ -141,7 +141,7 @@ export class DiskEffects {
     }
 
     const entries = await pace.run(load.peer, () =>
-      log.read({ index: load.fromIndex }, load.lastIndex, load.maxBytes),
+      log.reader.read({ index: load.fromIndex }, load.lastIndex, load.maxBytes),
     );
 
     if (id !== METADATA_GROUP && raft.configuration.learners.includes(load.peer)) {

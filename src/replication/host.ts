@@ -10,15 +10,15 @@ import type { Env } from '../env/env.js';
 import { FrameType } from '../peer/frames.js';
 import type { Link } from '../peer/link.js';
 import type { Mesh } from '../peer/mesh.js';
-import type { Configuration } from '../raft/configuration.js';
 import { Raft } from '../raft/raft.js';
-import { isDamage, parentOf } from '../storage/block.js';
+import { isDamage } from '../storage/block.js';
+import { folderOf } from '../storage/files.js';
 import { Log } from '../storage/log.js';
 import { StorageResources } from '../storage/resources.js';
 import type { VoteStore } from '../storage/vote-store.js';
-import type { StateMachine } from './applier.js';
 import { CatchUpPace } from './catch-up-pace.js';
 import { Group, type GroupServices } from './group.js';
+import type { GroupSpec } from './group-spec.js';
 import { LogOpener } from './log-opener.js';
 import { Membership } from './membership.js';
 import { decodeMessages } from './message-codec.js';
@@ -38,33 +38,6 @@ const MAX_FILLING_GROUPS = 16;
 
 const COMMIT_HINT_TICKS = ticksIn(200);
 const HAND_OVER_TIMEOUT_MS = 1500;
-
-export interface GroupSpec {
-  readonly id: GroupId;
-  readonly name: string;
-
-  /** Its folder, whose parent exists. */
-  readonly path: string;
-
-  /** The voters that a new log starts with, the preferred leader first. The same on every replica. */
-  readonly founders: readonly NodeId[];
-
-  /** The offset that a new log starts at. The same on every replica. Default: 0. */
-  readonly firstOffset?: number;
-
-  /** The members that its leader steers it towards. */
-  readonly wanted: () => Configuration;
-  readonly machine: StateMachine;
-
-  /** Reads the whole log at once. For a small one that cannot be repaired while the node runs. */
-  readonly checksAll?: boolean;
-
-  /**
-   * An entry is applied only once the stored commit hint covers it, at the cost of a write of the vote table. Then
-   * damage before the hint is never taken for a torn tail, and damage after it has lost nothing that this node acted on.
-   */
-  readonly hintsBeforeApplying?: boolean;
-}
 
 /** What the peers of a node that lost its votes know of one group. */
 export interface Recollection {
@@ -250,7 +223,7 @@ export class GroupHost {
   /** Removes all that is stored of a group that is not open. */
   async destroy(id: GroupId, path: string): Promise<void> {
     await this.env.disk.remove(path);
-    await this.env.disk.syncDirectory(parentOf(path));
+    await this.env.disk.syncDirectory(folderOf(path));
     this.votes.forget(id);
     this.ledElsewhere.delete(id);
   }

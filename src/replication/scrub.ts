@@ -25,7 +25,7 @@ export async function scrub(
       const lastIndex = group.appliedIndex;
 
       for (let index = 1; index <= lastIndex && !group.stopped;) {
-        const step = await group.log
+        const step = await group.log.reader
           .verify(index, lastIndex, STEP_BYTES)
           .catch((error: unknown) => group.fail(error));
         const costBytes = Math.max(step?.bytes ?? 0, STEP_BYTES);

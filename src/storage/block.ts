@@ -8,14 +8,11 @@
 //
 // These 16 bytes are the same in every version, so that a newer file is never mistaken for a damaged one.
 
-import { posix } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { readUint64, writeUint64 } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
-import type { Disk } from '../env/disk.js';
 
 export const BLOCK_HEADER_BYTES = 16;
-export const TEMPORARY_SUFFIX = '.tmp';
 
 export interface Format {
   readonly name: string;
@@ -107,33 +104,4 @@ export class NumberReader {
 
     return value;
   }
-}
-
-export async function readFile(disk: Disk, path: string): Promise<Buffer> {
-  const file = await disk.open(path);
-
-  try {
-    return await file.read(0, await file.size());
-  } finally {
-    await file.close();
-  }
-}
-
-export function parentOf(path: string): string {
-  return path.includes('/') ? posix.dirname(path) : '';
-}
-
-/** Durable and atomic: after a crash the path holds the old contents or the new. */
-export async function replaceFile(disk: Disk, path: string, contents: Uint8Array): Promise<void> {
-  const file = await disk.create(path + TEMPORARY_SUFFIX);
-
-  try {
-    await file.write(0, [contents]);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
-
-  await disk.rename(path + TEMPORARY_SUFFIX, path);
-  await disk.syncDirectory(parentOf(path));
 }

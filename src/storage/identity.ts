@@ -2,7 +2,8 @@
 
 import type { NodeId } from '../base/ids.js';
 import type { Disk } from '../env/disk.js';
-import { decodeBlock, encodeBlock, type Format, readFile, replaceFile } from './block.js';
+import { decodeBlock, encodeBlock, type Format } from './block.js';
+import { readFile, replaceFile } from './files.js';
 
 const FORMAT: Format = { name: 'node identity', magic: 'TWID', version: 1 };
 const PATH = 'identity';

@@ -9,7 +9,8 @@
 // The log starts at its oldest segment, which has a checkpoint.
 
 import type { Disk } from '../env/disk.js';
-import { damaged, parentOf, readFile, replaceFile } from './block.js';
+import { damaged } from './block.js';
+import { folderOf, readFile, replaceFile } from './files.js';
 import { type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint.js';
 import { encodeSegmentHeader } from './segment-file.js';
 
@@ -44,7 +45,7 @@ export class LogFolder {
 
   async make(): Promise<void> {
     await this.disk.makeDirectory(this.path);
-    await this.disk.syncDirectory(parentOf(this.path));
+    await this.disk.syncDirectory(folderOf(this.path));
   }
 
   sync(): Promise<void> {

@@ -10,13 +10,14 @@ import { lastWhere } from '../base/search.js';
 import { MIB } from '../base/units.js';
 import type { Timer } from '../env/clock.js';
 import type { Checkpoint } from './checkpoint.js';
-import { endOffsetOf, type Entry } from './entry.js';
+import type { Entry } from './entry.js';
 import type { LogFolder } from './log-folder.js';
+import { LogReader } from './log-reader.js';
 import type { RecoveredLog } from './recovery.js';
 import type { StorageResources } from './resources.js';
-import { Segment, type Target } from './segment.js';
+import { Segment } from './segment.js';
 import type { Summary } from './segment-index.js';
-import { type Start, TailCache } from './tail-cache.js';
+import { TailCache } from './tail-cache.js';
 
 /** Entries that need no fsync of their own get one this long after they are written. */
 const BACKGROUND_FLUSH_MS = 100;
@@ -32,6 +33,7 @@ export interface SegmentView {
 export class Log {
   /** A segment is closed rather than grow past this. It takes at least one entry. */
   segmentBytes = 64 * MIB;
+  readonly reader: LogReader;
 
   private readonly folder: LogFolder;
   private readonly cache: TailCache;
@@ -56,6 +58,7 @@ export class Log {
     this.folder = recovered.folder;
     this.segmentList = recovered.segments;
     this.cache = new TailCache(resources.tailBudget);
+    this.reader = new LogReader(() => this.segmentList, this.cache);
     this.flushedThrough = this.lastIndex;
   }
 
@@ -184,78 +187,6 @@ export class Log {
     this.cache.pinAfter(index);
   }
 
-  /** Like `read`, but only from memory. */
-  readCached(start: Start, lastIndex: number, maxBytes: number): Entry[] | undefined {
-    return this.isBeforeStart(start) ? undefined : this.cache.read(start, lastIndex, maxBytes);
-  }
-
-  /**
-   * About `maxBytes` of entries, none after `lastIndex`. The start must have been written and be no later than
-   * that entry. Returns none if, and only if, the start has been removed.
-   */
-  async read(start: Start, lastIndex: number, maxBytes: number): Promise<Entry[]> {
-    const cached = this.readCached(start, lastIndex, maxBytes);
-    const target = targetOf(start);
-    const segment = lastWhere(this.segmentList, ({ baseIndex, baseOffset }) =>
-      target.isAfter({ position: 0, index: baseIndex, offset: baseOffset, appendTimeMs: 0 }),
-    );
-
-    return (
-      cached ??
-      (segment && (await this.unlessRemoved(segment, () => segment.read(target, lastIndex, maxBytes)))) ??
-      []
-    );
-  }
-
-  /** The offset of the first record appended at or after a time, among the entries up to `lastIndex`. */
-  async offsetAtTime(timeMs: number, lastIndex: number): Promise<number | undefined> {
-    // An append time of 0 stands for no record.
-    const fromMs = Math.max(timeMs, 1);
-    const segment = this.segmentList.find(({ summary }) => summary.lastAppendTimeMs >= fromMs);
-
-    if (segment === undefined || segment.baseIndex > lastIndex) {
-      return undefined;
-    }
-
-    if (segment.summary.firstAppendTimeMs >= fromMs && segment.summary.lastIndex <= lastIndex) {
-      return segment.baseOffset;
-    }
-
-    const target: Target = {
-      isAfter: (point) => point.appendTimeMs < fromMs,
-      isReached: (entry) => (entry.records?.appendTimeMs ?? 0) >= fromMs,
-    };
-    const entries = await this.unlessRemoved(segment, () => segment.read(target, lastIndex, 1));
-
-    return entries === undefined ? this.offsetAtTime(timeMs, lastIndex) : entries[0]?.records?.baseOffset;
-  }
-
-  /** Checks about `maxBytes` from an entry on, past the tail cache, with the checkpoint and header before them. */
-  async verify(
-    index: number,
-    lastIndex: number,
-    maxBytes: number,
-  ): Promise<{ nextIndex: number; bytes: number }> {
-    const start = { index: Math.max(index, this.firstIndex) };
-    const segment = present(
-      lastWhere(this.segmentList, ({ baseIndex }) => baseIndex <= start.index),
-      'a log has a segment',
-    );
-    const entries = await this.unlessRemoved(segment, async () => {
-      // The oldest segment lacks its checkpoint only while an install is still making its files.
-      if (start.index === segment.baseIndex && this.oldest.hasCheckpoint) {
-        await segment.verifyStart();
-      }
-
-      return start.index > lastIndex ? [] : segment.read(targetOf(start), lastIndex, maxBytes);
-    });
-
-    return {
-      nextIndex: (entries?.at(-1)?.index ?? start.index) + 1,
-      bytes: entries?.reduce((total, entry) => total + entry.size, 0) ?? 0,
-    };
-  }
-
   /** Flushes, unless the log has failed, and closes its files. Returns whether all is flushed. */
   async close(): Promise<boolean> {
     await this.enqueue(() => this.flusher.run()).catch(() => {});
@@ -277,27 +208,10 @@ export class Log {
     return present(this.segmentList.at(-1), 'a log has a segment');
   }
 
-  private isBeforeStart(start: Start): boolean {
-    return 'index' in start ? start.index < this.firstIndex : start.offset < this.startOffset;
-  }
-
   private segmentAfter(index: number): Segment | undefined {
     const segment = lastWhere(this.segmentList, ({ baseIndex }) => baseIndex <= index + 1);
 
     return segment?.baseIndex === index + 1 ? segment : undefined;
-  }
-
-  /** Nothing if the segment was removed during the read. */
-  private async unlessRemoved<T>(segment: Segment, read: () => Promise<T>): Promise<T | undefined> {
-    try {
-      return await read();
-    } catch (error) {
-      if (this.segmentList.includes(segment)) {
-        throw error;
-      }
-
-      return undefined;
-    }
   }
 
   private enqueue<T>(job: () => Promise<T>): Promise<T> {
@@ -391,18 +305,4 @@ export class Log {
       this.flushedThrough = lastIndex;
     }
   }
-}
-
-function targetOf(start: Start): Target {
-  if ('index' in start) {
-    return {
-      isAfter: (point) => point.index <= start.index,
-      isReached: (entry) => entry.index >= start.index,
-    };
-  }
-
-  return {
-    isAfter: (point) => point.offset <= start.offset,
-    isReached: (entry) => (endOffsetOf(entry) ?? 0) > start.offset,
-  };
 }

@@ -3,7 +3,7 @@
 
 import { furthestEnd, type LogEnd } from '../base/log-end.js';
 import type { Disk, File } from '../env/disk.js';
-import { readFile } from './block.js';
+import { readFile } from './files.js';
 import type { Checkpoint } from './checkpoint.js';
 import { type LogFile, LogFolder } from './log-folder.js';
 import { type Scan, scanSegment } from './segment-file.js';

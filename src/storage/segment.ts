@@ -2,7 +2,8 @@
 
 import { present } from '../base/assert.js';
 import { lastWhere } from '../base/search.js';
-import { damaged, readFile, replaceFile } from './block.js';
+import { damaged } from './block.js';
+import { readFile, replaceFile } from './files.js';
 import { decodeEntry, type Entry } from './entry.js';
 import type { PooledFile } from './file-pool.js';
 import type { LogFolder } from './log-folder.js';

@@ -7,7 +7,7 @@
 
 import { MIB } from '../base/units.js';
 import type { Disk, File } from '../env/disk.js';
-import { parentOf } from './block.js';
+import { folderOf } from './files.js';
 
 export const SET_ASIDE_MARK = '.damaged-';
 
@@ -37,7 +37,7 @@ export async function markAsWiped(disk: Disk, folder: string): Promise<void> {
   await disk.makeDirectory(folder);
   await (await disk.create(`${folder}/wiped.log${SET_ASIDE_MARK}0`)).close();
   await disk.syncDirectory(folder);
-  await disk.syncDirectory(parentOf(folder));
+  await disk.syncDirectory(folderOf(folder));
 }
 
 /** Copies a file from a position on, durably. A copy that fails is removed, so that tries do not fill the disk. */

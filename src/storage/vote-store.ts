@@ -12,15 +12,8 @@ import type { GroupId, NodeId } from '../base/ids.js';
 import { EMPTY_LOG, furthestEnd, type LogEnd } from '../base/log-end.js';
 import { Coalescer } from '../base/scheduling.js';
 import type { Disk, File } from '../env/disk.js';
-import {
-  decodeBlock,
-  encodeBlock,
-  type Format,
-  isDamage,
-  NumberReader,
-  packNumbers,
-  readFile,
-} from './block.js';
+import { decodeBlock, encodeBlock, type Format, isDamage, NumberReader, packNumbers } from './block.js';
+import { readFile } from './files.js';
 
 const FORMAT: Format = { name: 'vote table', magic: 'TWVT', version: 1 };
 const COPIES = ['votes.a', 'votes.b'];

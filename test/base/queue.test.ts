@@ -19,7 +19,13 @@ test('a queue behaves as an array does, as it grows and empties again and again'
     const position = random.below(array.length + 2) - 1;
     const [got, expected] = [queue[action](step), array[action](step)];
     const isSame = isDeepStrictEqual(
-      [queue.length, queue.first, queue.last, queue.at(position), queue.toArray()],
+      [
+        queue.length,
+        queue.first,
+        queue.last,
+        queue.at(position),
+        Array.from({ length: queue.length }, (_, place) => queue.at(place)),
+      ],
       [array.length, array[0], array.at(-1), array[position], array],
     );
 

@@ -101,7 +101,7 @@ async function openAndRead(rig, votes, checksAll, knownDamage) {
 
   try {
     for (const { baseIndex } of log.segments) {
-      await log.verify(baseIndex, log.lastIndex, 1e6);
+      await log.reader.verify(baseIndex, log.lastIndex, 1e6);
     }
 
     return { log, recovered, read: await readAll(log) };

@@ -51,11 +51,13 @@ for (const [place, fill] of Object.entries(PLACES)) {
     const withRecords = entries.filter((entry) => entry.records !== undefined);
     const holders = withRecords.flatMap((entry) => Array(entry.records.recordCount).fill(entry));
     const times = entries.flatMap(({ index }) => [0, 1].map((late) => START_WALL_MS + 10 * index + late));
-    const firstAt = async (start) => (await log.read(start, log.lastIndex, 1))[0];
+    const firstAt = async (start) => (await log.reader.read(start, log.lastIndex, 1))[0];
 
     const byIndex = await rig.run(Promise.all(entries.map(({ index }) => firstAt({ index }))));
     const byOffset = await rig.run(Promise.all(holders.map((_, offset) => firstAt({ offset }))));
-    const byTime = await rig.run(Promise.all(times.map((time) => log.offsetAtTime(time, log.lastIndex))));
+    const byTime = await rig.run(
+      Promise.all(times.map((time) => log.reader.offsetAtTime(time, log.lastIndex))),
+    );
 
     t.ok(log.segments.length >= 3);
     t.strictSame(namesOf(byIndex), namesOf(entries));
@@ -71,9 +73,9 @@ for (const [place, fill] of Object.entries(PLACES)) {
 
   test(`a read from ${place} stops at its last index, and near its byte limit`, async (t) => {
     const { rig, entries } = await fill();
-    const readTwo = ({ index }) => rig.log.read({ index }, index + 1, 1e6);
+    const readTwo = ({ index }) => rig.log.reader.read({ index }, index + 1, 1e6);
     const pairs = await rig.run(Promise.all(entries.slice(0, -1).map(readTwo)));
-    const limited = await rig.run(rig.log.read({ index: 1 }, 90, 20 * KIB));
+    const limited = await rig.run(rig.log.reader.read({ index: 1 }, 90, 20 * KIB));
     const limitedBytes = limited.reduce((total, entry) => total + entry.size, 0);
 
     t.ok(pairs.every((pair, position) => pair.at(-1).index <= position + 2));
@@ -86,10 +88,10 @@ test('a read with no bytes to spare still gives an entry, since none would mean 
   const rig = await LogRig.start();
   const entries = await rig.append(1);
 
-  t.strictSame(namesOf(await rig.run(rig.log.read({ index: 1 }, 1, 0))), namesOf(entries));
+  t.strictSame(namesOf(await rig.run(rig.log.reader.read({ index: 1 }, 1, 0))), namesOf(entries));
 
   await rig.reopen();
-  t.strictSame(namesOf(await rig.run(rig.log.read({ index: 1 }, 1, 0))), namesOf(entries));
+  t.strictSame(namesOf(await rig.run(rig.log.reader.read({ index: 1 }, 1, 0))), namesOf(entries));
 });
 
 test('a cached read does not touch the disk', async (t) => {
@@ -106,7 +108,7 @@ test('a search by time sees no record past its last index', async (t) => {
   await rig.append(1, { kind: 'term-start' });
   await rig.append(3);
 
-  const search = (timeMs, lastIndex) => rig.run(rig.log.offsetAtTime(timeMs, lastIndex));
+  const search = (timeMs, lastIndex) => rig.run(rig.log.reader.offsetAtTime(timeMs, lastIndex));
 
   t.equal(await search(START_WALL_MS + 40, 3), undefined);
   t.equal(await search(START_WALL_MS + 40, 4), 4);
@@ -135,8 +137,8 @@ test('a reader that catches up while writes go on skips and repeats nothing at t
         await new Promise((resolve) => rig.clock.after(0.25, resolve));
       }
 
-      sources.add(log.readCached({ offset }, log.lastIndex, 300) ? 'cache' : 'disk');
-      read.push(...(await log.read({ offset }, log.lastIndex, 300)));
+      sources.add(log.reader.readCached({ offset }, log.lastIndex, 300) ? 'cache' : 'disk');
+      read.push(...(await log.reader.read({ offset }, log.lastIndex, 300)));
     }
   }
 
@@ -155,9 +157,9 @@ test('a read of what has been removed gives nothing, though the cache may still 
   await rig.run(log.removeBefore(4));
 
   t.strictSame([log.firstIndex, log.startOffset], [4, 6]);
-  t.strictSame(await rig.run(log.read({ index: 3 }, 8, 1e6)), []);
-  t.strictSame(await rig.run(log.read({ offset: 5 }, 8, 1e6)), []);
-  t.equal(await rig.run(log.offsetAtTime(0, 8)), 6);
+  t.strictSame(await rig.run(log.reader.read({ index: 3 }, 8, 1e6)), []);
+  t.strictSame(await rig.run(log.reader.read({ offset: 5 }, 8, 1e6)), []);
+  t.equal(await rig.run(log.reader.offsetAtTime(0, 8)), 6);
   t.strictSame(await rig.run(log.readOldestCheckpoint()), checkpointAfter(entries[2]));
 });
 
@@ -172,7 +174,9 @@ test('a read that races a removal gives the entries or nothing, and never fails'
     await rig.run(rig.log.storeCheckpoint(checkpointAfter(entries[2])));
     rig.device.latencyMs = () => random.below(8);
 
-    const [read] = await rig.run(Promise.all([rig.log.read({ index: 1 }, 5, 1e6), rig.log.removeBefore(4)]));
+    const [read] = await rig.run(
+      Promise.all([rig.log.reader.read({ index: 1 }, 5, 1e6), rig.log.removeBefore(4)]),
+    );
 
     lengths.add(read.length);
   }
@@ -220,7 +224,7 @@ test('a check that comes at any moment of an install finds no fault', async (t) 
   let isInstalled = false;
 
   function checkAgain() {
-    checks.push(rig.log.verify(1, 5, 1e6).catch((error) => error));
+    checks.push(rig.log.reader.verify(1, 5, 1e6).catch((error) => error));
 
     if (!isInstalled) {
       rig.clock.after(0.5, checkAgain);

@@ -66,7 +66,7 @@ export async function readAll(log, maxBytes = 1e6) {
   const entries = [];
 
   for (let index = log.firstIndex; index <= log.lastIndex; index = entries.at(-1).index + 1) {
-    const read = await log.read({ index }, log.lastIndex, maxBytes);
+    const read = await log.reader.read({ index }, log.lastIndex, maxBytes);
 
     if (read.length === 0) {
       throw new Error(`A read of entry ${index} gave nothing.`);

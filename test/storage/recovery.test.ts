@@ -134,8 +134,11 @@ test('damage in a segment that start-up does not read is refused by the read tha
   rig.device.flipBit(pathOf(1, 'log'), -1);
   await rig.reopen();
 
-  await t.rejects(rig.run(rig.log.read({ index: 3 }, 8, 1e6)), DAMAGED);
-  t.strictSame(namesOf(await rig.run(rig.log.read({ index: 4 }, 8, 1e6))), namesOf(entries.slice(3, 6)));
+  await t.rejects(rig.run(rig.log.reader.read({ index: 3 }, 8, 1e6)), DAMAGED);
+  t.strictSame(
+    namesOf(await rig.run(rig.log.reader.read({ index: 4 }, 8, 1e6))),
+    namesOf(entries.slice(3, 6)),
+  );
 });
 
 const LOSSES = {

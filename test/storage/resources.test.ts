@@ -22,7 +22,7 @@ async function openLogs(rig, count) {
 }
 
 function cachedIn(log, entries) {
-  return entries.filter(({ index }) => log.readCached({ index }, index, 1) !== undefined);
+  return entries.filter(({ index }) => log.reader.readCached({ index }, index, 1) !== undefined);
 }
 
 test('logs share one cache budget, and the oldest entries leave first', async (t) => {
@@ -105,7 +105,7 @@ test('only the indexes used last stay in memory', async (t) => {
   const operations = rig.watchDisk();
 
   for (const index of [1, 4, 1, 7, 1, 4]) {
-    await rig.run(rig.log.read({ index }, 10, 1));
+    await rig.run(rig.log.reader.read({ index }, 10, 1));
   }
 
   const loads = operations.filter(({ kind, path }) => kind === 'open' && path.endsWith('.index'));

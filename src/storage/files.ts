@@ -1,0 +1,35 @@
+// Reading and replacing a small file as a whole.
+
+import { posix } from 'node:path';
+import type { Disk } from '../env/disk.js';
+
+const TEMPORARY_SUFFIX = '.tmp';
+
+export async function readFile(disk: Disk, path: string): Promise<Buffer> {
+  const file = await disk.open(path);
+
+  try {
+    return await file.read(0, await file.size());
+  } finally {
+    await file.close();
+  }
+}
+
+export function folderOf(path: string): string {
+  return path.includes('/') ? posix.dirname(path) : '';
+}
+
+/** Durable and atomic: after a crash the path holds the old contents or the new. */
+export async function replaceFile(disk: Disk, path: string, contents: Uint8Array): Promise<void> {
+  const file = await disk.create(path + TEMPORARY_SUFFIX);
+
+  try {
+    await file.write(0, [contents]);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+
+  await disk.rename(path + TEMPORARY_SUFFIX, path);
+  await disk.syncDirectory(folderOf(path));
+}

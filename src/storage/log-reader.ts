@@ -1,0 +1,122 @@
+// Reads one log, from its tail cache or its segments. Reads wait for no job, so a segment may be removed under one.
+
+import { present } from '../base/assert.js';
+import { lastWhere } from '../base/search.js';
+import { endOffsetOf, type Entry } from './entry.js';
+import type { Segment, Target } from './segment.js';
+import type { Start, TailCache } from './tail-cache.js';
+
+export class LogReader {
+  constructor(
+    /** As they are at the moment, oldest first. */
+    private readonly segments: () => readonly Segment[],
+    private readonly cache: TailCache,
+  ) {}
+
+  /** Like `read`, but only from memory. */
+  readCached(start: Start, lastIndex: number, maxBytes: number): Entry[] | undefined {
+    return this.isBeforeStart(start) ? undefined : this.cache.read(start, lastIndex, maxBytes);
+  }
+
+  /**
+   * About `maxBytes` of entries, none after `lastIndex`. The start must have been written and be no later than
+   * that entry. Returns none if, and only if, the start has been removed.
+   */
+  async read(start: Start, lastIndex: number, maxBytes: number): Promise<Entry[]> {
+    const cached = this.readCached(start, lastIndex, maxBytes);
+    const target = targetOf(start);
+    const segment = lastWhere(this.segments(), ({ baseIndex, baseOffset }) =>
+      target.isAfter({ position: 0, index: baseIndex, offset: baseOffset, appendTimeMs: 0 }),
+    );
+
+    return (
+      cached ??
+      (segment && (await this.unlessRemoved(segment, () => segment.read(target, lastIndex, maxBytes)))) ??
+      []
+    );
+  }
+
+  /** The offset of the first record appended at or after a time, among the entries up to `lastIndex`. */
+  async offsetAtTime(timeMs: number, lastIndex: number): Promise<number | undefined> {
+    // An append time of 0 stands for no record.
+    const fromMs = Math.max(timeMs, 1);
+    const segment = this.segments().find(({ summary }) => summary.lastAppendTimeMs >= fromMs);
+
+    if (segment === undefined || segment.baseIndex > lastIndex) {
+      return undefined;
+    }
+
+    if (segment.summary.firstAppendTimeMs >= fromMs && segment.summary.lastIndex <= lastIndex) {
+      return segment.baseOffset;
+    }
+
+    const target: Target = {
+      isAfter: (point) => point.appendTimeMs < fromMs,
+      isReached: (entry) => (entry.records?.appendTimeMs ?? 0) >= fromMs,
+    };
+    const entries = await this.unlessRemoved(segment, () => segment.read(target, lastIndex, 1));
+
+    return entries === undefined ? this.offsetAtTime(timeMs, lastIndex) : entries[0]?.records?.baseOffset;
+  }
+
+  /** Checks about `maxBytes` from an entry on, past the tail cache, with the checkpoint and header before them. */
+  async verify(
+    index: number,
+    lastIndex: number,
+    maxBytes: number,
+  ): Promise<{ nextIndex: number; bytes: number }> {
+    const start = { index: Math.max(index, this.oldest.baseIndex) };
+    const segment = present(
+      lastWhere(this.segments(), ({ baseIndex }) => baseIndex <= start.index),
+      'a log has a segment',
+    );
+    const entries = await this.unlessRemoved(segment, async () => {
+      // The oldest segment lacks its checkpoint only while an install is still making its files.
+      if (start.index === segment.baseIndex && this.oldest.hasCheckpoint) {
+        await segment.verifyStart();
+      }
+
+      return start.index > lastIndex ? [] : segment.read(targetOf(start), lastIndex, maxBytes);
+    });
+
+    return {
+      nextIndex: (entries?.at(-1)?.index ?? start.index) + 1,
+      bytes: entries?.reduce((total, entry) => total + entry.size, 0) ?? 0,
+    };
+  }
+
+  private get oldest(): Segment {
+    return present(this.segments()[0], 'a log has a segment');
+  }
+
+  private isBeforeStart(start: Start): boolean {
+    return 'index' in start ? start.index < this.oldest.baseIndex : start.offset < this.oldest.baseOffset;
+  }
+
+  /** Nothing if the segment was removed during the read. */
+  private async unlessRemoved<T>(segment: Segment, read: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await read();
+    } catch (error) {
+      if (this.segments().includes(segment)) {
+        throw error;
+      }
+
+      return undefined;
+    }
+  }
+}
+
+function targetOf(start: Start): Target {
+  if ('index' in start) {
+    return {
+      isAfter: (point) => point.index <= start.index,
+      isReached: (entry) => entry.index >= start.index,
+    };
+  }
+
+  return {
+    isAfter: (point) => point.offset <= start.offset,
+    isReached: (entry) => (endOffsetOf(entry) ?? 0) > start.offset,
+  };
+}
