@@ -100,9 +100,7 @@ function warn(found: Trace, topic: string, { since }: Options): void {
   }
 
   if (found.eventsRemoved) {
-    printWarning(
-      'Events of that time have been removed, for their age or for room, so this may be incomplete.',
-    );
+    printWarning("A node's history was trimmed, or began after that time, so this may be incomplete.");
   }
 
   if (found.eventsTruncated) {

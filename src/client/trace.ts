@@ -107,7 +107,7 @@ export interface Trace extends HistoryCoverage {
   /** True if there were more events than one call reads or returns. */
   readonly eventsTruncated: boolean;
 
-  /** True if a node has removed events, for their age or for room, that may have been of these messages. */
+  /** True if a node's history does not reach back to these messages: it was trimmed, or the node's disk is newer. */
   readonly eventsRemoved: boolean;
 
   /** The partitions that could not be read. */

@@ -27,6 +27,9 @@ const WRITES_PER_REMOVAL = 64;
 export interface HistoryOptions {
   readonly logger: Logger;
 
+  /** The wall time now. If the database is new, nothing is known of what came before. Default: 0. */
+  readonly startTimeMs?: number;
+
   /** Called once, when the database turns out to be damaged. */
   readonly onDamage?: () => void;
 
@@ -43,8 +46,6 @@ interface Totals {
   readonly bytes: number;
   readonly removedUntilMs: number;
 }
-
-const NO_WRITES: Totals = { oldestWrite: 0, nextWrite: 0, bytes: 0, removedUntilMs: 0 };
 
 interface Write {
   readonly timeMs: number;
@@ -110,6 +111,7 @@ function pagesOf(events: readonly LoggedEvent[]): Map<string, Row[]> {
 
 export class LevelEventStore implements EventStore {
   private totals: Totals | undefined;
+  private beginning: Promise<Totals> | undefined;
 
   /** Spares `trim` a read while nothing is due. */
   private oldestTimeMs = -Infinity;
@@ -175,7 +177,19 @@ export class LevelEventStore implements EventStore {
       );
     }
 
-    return (this.totals ??= totals === undefined ? NO_WRITES : (JSON.parse(totals) as Totals));
+    const found =
+      totals === undefined ? await (this.beginning ??= this.begin()) : (JSON.parse(totals) as Totals);
+
+    return (this.totals ??= found);
+  }
+
+  /** A disk too full to take this must not fail a trace. The first write stores it too. */
+  private async begin(): Promise<Totals> {
+    const totals = { oldestWrite: 0, nextWrite: 0, bytes: 0, removedUntilMs: this.options.startTimeMs ?? 0 };
+
+    await this.database.put(TOTALS_KEY, JSON.stringify(totals)).catch(() => {});
+
+    return totals;
   }
 
   private async write(events: readonly LoggedEvent[], timeMs: number): Promise<void> {

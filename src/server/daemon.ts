@@ -88,7 +88,11 @@ function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: Dire
     adminPassword: options.adminPassword,
     clusterSecret: options.clusterSecret,
     minFreeBytes: options.minFreeBytes,
-    eventStore: new LevelEventStore(lock.database, { logger, onDamage: () => void lock.markDamaged() }),
+    eventStore: new LevelEventStore(lock.database, {
+      logger,
+      startTimeMs: (options.clock ?? systemClock).wallMs(),
+      onDamage: () => void lock.markDamaged(),
+    }),
     auditStore: new LevelAuditStore(lock.database),
     figureStore: new LevelFigureStore(lock.database),
   };

@@ -1,5 +1,6 @@
 // Traces in a cluster of real processes.
 
+import { rm } from 'node:fs/promises';
 import { test } from 'tap';
 import { clientOf } from '../cli/cli-process.js';
 import { ProcessCluster } from './process-cluster.js';
@@ -26,4 +27,14 @@ test("any node gives the others' events, and names a node whose part is missing"
     stdout: /Key +o-17\n[^]*No events are recorded/,
     stderr: new RegExp(`^warning: Node ${witness} did not give its events[^\\n]*\\n$`),
   });
+
+  await rm(cluster.dataDir(witness), { recursive: true });
+  cluster.spawn(witness);
+  await cluster.whenHealthy();
+
+  t.has(
+    [whole, await admin.traceMessage('orders', { id })],
+    [{ eventsRemoved: false }, { eventsRemoved: true, missingNodes: [] }],
+    'and once its disk is replaced, the trace says that the story may have a gap',
+  );
 });

@@ -73,7 +73,7 @@ function caveatsOf(trace: TraceMessageResponse): string[] {
     !trace.logging && "The topic's logging is off, and events are recorded only while it is on.",
     trace.scanTruncated && 'The search stopped at its bound, so older messages may have this key too.',
     trace.eventsTruncated && 'There are more events than are shown.',
-    trace.eventsRemoved && 'Older events have been removed, and some may have been of these messages.',
+    trace.eventsRemoved && "A node's history was trimmed, or began after these messages.",
     missingNodes.length > 0 && `These nodes did not give their events: ${missingNodes.join(', ')}.`,
     missingPartitions.length > 0 && `These partitions could not be read: ${missingPartitions.join(', ')}.`,
     droppedEvents > 0 && `The nodes have failed to keep ${plural(droppedEvents, 'event')}, of any topic.`,
