@@ -46,6 +46,11 @@ async function bundleConsole() {
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
+// `npx towpath` in a clone runs `prepare`, which must not pull `dist/` from under a node that runs.
+if (process.env.npm_command === 'exec' && existsSync('dist/cli/bin.cjs')) {
+  process.exit(0);
+}
+
 if (!existsSync(COMPILER)) {
   run('npm ci --include=dev --ignore-scripts --global=false --no-audit --no-fund', [], { shell: true });
 }

@@ -128,7 +128,7 @@ class Senders {
     await this.sandbox.eventually(async () => {
       const { lag } = await client.admin.describeSubscription(TOPIC, SUBSCRIPTION, { signal });
 
-      if (lag > 0) {
+      if (lag !== 0) {
         throw new Error(`The subscription has not settled ${lag} records.`);
       }
     });

@@ -94,7 +94,7 @@ class FilledTopic {
     const figures = await this.measure((check) => this.runGroup(check));
     const { lag } = await admin.describeSubscription(TOPIC, SUBSCRIPTION, { signal });
 
-    if (lag > 0) {
+    if (lag !== 0) {
       throw new Error(`The group ended with ${lag} records unacknowledged.`);
     }
 

@@ -192,12 +192,11 @@ export class Authenticator {
       return true;
     }
 
-    const forgive = this.throttle.charge(attempt);
-
     if (this.proving.size >= MAX_WAITING_PASSWORDS) {
       throw new TowpathError('SIGN_IN_THROTTLED', 'Too many sign-ins are waiting. Try again in a moment.');
     }
 
+    const forgive = this.throttle.charge(attempt);
     const proof = this.compare(user, password).finally(() => this.proving.delete(key));
 
     this.proving.set(key, proof);

@@ -125,7 +125,11 @@ export class TowpathError extends Error {
     this.refusedRecords = details.refusedRecords ?? [];
   }
 
-  /** Anything that was not expected is a fault of ours, after which nothing is known. */
+  /**
+   * Anything that was not expected is a fault of ours, after which nothing is known.
+   *
+   * @internal
+   */
   static from(error: unknown): TowpathError {
     if (error instanceof TowpathError) {
       return error;
@@ -134,6 +138,7 @@ export class TowpathError extends Error {
     return new TowpathError('INTERNAL', messageOf(error), { outcome: 'unknown', cause: error });
   }
 
+  /** @internal */
   withOutcome(outcome: Outcome): TowpathError {
     const { code, retryable, validRange, refusedRecords, cause } = this;
     const details = { code, retryable, validRange, refusedRecords, cause, outcome };

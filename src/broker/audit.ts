@@ -62,14 +62,19 @@ function withoutSecrets(field: string, value: unknown): unknown {
     return URL.parse(value)?.origin ?? '';
   }
 
-  return field === 'password' ? '***' : OMITTED_FIELDS.includes(field) ? undefined : value;
+  return field === 'password' ? '***' : value;
 }
 
 function detailOf(action: MethodName, request: object): string {
   const { schema } = methods[action].request;
 
+  // They go before the request becomes JSON, since a catalog can take megabytes.
+  const shown = Object.entries(request).filter(
+    ([field]) => field !== '$typeName' && !OMITTED_FIELDS.includes(field),
+  );
+
   try {
-    return JSON.stringify(toJson(schema, create(schema, { ...request })), withoutSecrets);
+    return JSON.stringify(toJson(schema, create(schema, Object.fromEntries(shown))), withoutSecrets);
   } catch (error) {
     // A field mask with a path that no field has is the one thing that JSON cannot spell.
     return messageOf(error);
@@ -149,7 +154,7 @@ export class Audit {
   async list(query: ListAuditEntriesRequest, signal: AbortSignal): Promise<ListAuditEntriesResponse> {
     const { answers, missingNodes } = await askEveryNode(
       this.parts,
-      'recallAudit',
+      'findAuditEntries',
       { query },
       ASK_TIMEOUT_MS,
       signal,

@@ -6,11 +6,11 @@ import { throwIfAborted } from '../base/wait.js';
 import {
   type AttemptsQuery,
   type MessagesQuery,
-  type RecalledEvent,
-  RecalledEventSchema,
-  type RecallRequest,
-  type RecallResponse,
-  RecallResponseSchema,
+  type FoundEvent,
+  FoundEventSchema,
+  type FindEventsRequest,
+  type FindEventsResponse,
+  FindEventsResponseSchema,
 } from '../gen/towpath/internal/v1/history_pb.js';
 import { DeliveryOutcome } from '../gen/towpath/v1/trace_pb.js';
 import { delayOf, type EventStore, type LoggedEvent } from './event-store.js';
@@ -35,9 +35,9 @@ interface Found {
 
 export async function findEvents(
   { nodeId, journal }: { readonly nodeId: NodeId; readonly journal: Journal },
-  { about }: RecallRequest,
+  { about }: FindEventsRequest,
   signal: AbortSignal,
-): Promise<RecallResponse> {
+): Promise<FindEventsResponse> {
   const store = await journal.current();
   let found: Found = { events: [], truncated: false };
 
@@ -47,7 +47,7 @@ export async function findEvents(
     found = await findAttempts(store, about.value);
   }
 
-  return create(RecallResponseSchema, {
+  return create(FindEventsResponseSchema, {
     events: found.events.map(({ event, offset }) => eventToWire(event, offset, nodeId)),
     truncated: found.truncated,
     droppedEvents: BigInt(journal.droppedEvents),
@@ -106,8 +106,8 @@ async function findAttempts(store: EventStore, query: AttemptsQuery): Promise<Fo
   return { events, truncated: false };
 }
 
-function eventToWire(event: LoggedEvent, offset: number, node: NodeId): RecalledEvent {
-  return create(RecalledEventSchema, {
+function eventToWire(event: LoggedEvent, offset: number, node: NodeId): FoundEvent {
+  return create(FoundEventSchema, {
     group: BigInt(event.group),
     offset: BigInt(offset),
     appendTimeMs: BigInt(event.appendTimeMs),

@@ -184,7 +184,14 @@ function nodeHandlers(
   parts: PeerHandlerParts,
 ): Pick<
   CallHandlers,
-  'change' | 'awaitMetadata' | 'keepAudit' | 'recallAudit' | 'recallMetrics' | 'report' | 'recall' | 'terms'
+  | 'change'
+  | 'awaitMetadata'
+  | 'keepAudit'
+  | 'findAuditEntries'
+  | 'findFigures'
+  | 'report'
+  | 'findEvents'
+  | 'terms'
 > {
   const { metadata, audit, recorder } = parts;
 
@@ -207,16 +214,16 @@ function nodeHandlers(
       return {};
     },
 
-    recallAudit: async ({ query }, signal) => ({
+    findAuditEntries: async ({ query }, signal) => ({
       entries: await audit.find(present(query, 'a search has its query'), signal),
     }),
 
-    recallMetrics: async ({ subject, startTimeMs, ...steps }) => ({
+    findFigures: async ({ subject, startTimeMs, ...steps }) => ({
       steps: await recorder.find(subject as Subject, { ...steps, startTimeMs: Number(startTimeMs) }),
     }),
 
     report: async () => reportOf(parts),
-    recall: (request, signal) => findEvents(parts, request, signal),
+    findEvents: (request, signal) => findEvents(parts, request, signal),
     terms: async () => termsOf(parts),
   };
 }

@@ -7,7 +7,7 @@ import { messageIdPrefix, type NodeId, partitionOf, topicIdOf } from '../base/id
 import type { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
-import type { RecalledEvent } from '../gen/towpath/internal/v1/history_pb.js';
+import type { FoundEvent } from '../gen/towpath/internal/v1/history_pb.js';
 import * as wire from '../gen/towpath/v1/trace_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { MetadataState, TopicInfo } from '../metadata/state.js';
@@ -30,7 +30,7 @@ export interface TraceParts extends CursorParts, EveryNodeParts {
 }
 
 interface Gathered {
-  readonly events: RecalledEvent[];
+  readonly events: FoundEvent[];
   readonly isTruncated: boolean;
   readonly missingNodes: NodeId[];
   readonly droppedEvents: bigint;
@@ -160,10 +160,10 @@ function parseId(
 
 async function askAll(
   parts: TraceParts,
-  request: RequestInitOf<'recall'>,
+  request: RequestInitOf<'findEvents'>,
   signal: AbortSignal,
 ): Promise<Gathered> {
-  const { answers, missingNodes } = await askEveryNode(parts, 'recall', request, ASK_TIMEOUT_MS, signal);
+  const { answers, missingNodes } = await askEveryNode(parts, 'findEvents', request, ASK_TIMEOUT_MS, signal);
 
   throwIfAborted(signal);
 
@@ -177,7 +177,7 @@ async function askAll(
 }
 
 /** A subscriber learns nothing of the subscriptions that it could not describe. A manager sees all of its topic's. */
-function isVisible({ permit, permits }: Caller, topic: string, { event }: RecalledEvent): boolean {
+function isVisible({ permit, permits }: Caller, topic: string, { event }: FoundEvent): boolean {
   if (event?.kind.case !== 'delivery' || permit.rightsOn(topic).manage) {
     return true;
   }
@@ -188,7 +188,7 @@ function isVisible({ permit, permits }: Caller, topic: string, { event }: Recall
 }
 
 /** Within a millisecond, an attempt comes before the next, and a failure before its dead letter. */
-function inTimeOrder(left: RecalledEvent, right: RecalledEvent): number {
+function inTimeOrder(left: FoundEvent, right: FoundEvent): number {
   const [first, second] = [left, right].map(({ event }) =>
     event?.kind.case === 'delivery' ? event.kind.value : undefined,
   );
@@ -201,7 +201,7 @@ function inTimeOrder(left: RecalledEvent, right: RecalledEvent): number {
   );
 }
 
-function traceOf(message: FoundMessage, gathered: readonly RecalledEvent[]): wire.MessageTrace {
+function traceOf(message: FoundMessage, gathered: readonly FoundEvent[]): wire.MessageTrace {
   const { group, key, origin } = message;
   const offset = BigInt(message.offset);
   const appendTimeMs = BigInt(message.appendTimeMs);

@@ -100,7 +100,7 @@ export class WritePath {
     if (sender.isFailing && budget.isSpent) {
       throw new TowpathError(
         'BUSY',
-        `${partitionName(target.topic.name, target.partition)} is not taking writes, and too many wait for it. Try again later.`,
+        `${partitionName(target.topic.name, target.partition)} has too many writes waiting for it. Try again later.`,
       );
     }
 

@@ -47,7 +47,8 @@ function placeOf({ topic, partition }: SubscriptionPartition): Row {
 }
 
 function factRows(subscription: SubscriptionDescription): Row[] {
-  const { lag, lagSeconds, retentionLeftSeconds, partitions } = subscription;
+  const { lagSeconds, retentionLeftSeconds, partitions } = subscription;
+  const lag = partitions.reduce((total, partition) => total + (partition.lag ?? 0), 0);
   const total = (field: 'missed' | 'deadLettered'): string =>
     countOf(
       partitions.reduce((sum, partition) => sum + (partition[field] ?? 0), 0),

@@ -265,7 +265,10 @@ export class Router {
     }
 
     if (this.cluster !== undefined && clusterId === '') {
-      throw new TowpathError('UNAVAILABLE', `${address} has not joined a cluster yet.`);
+      throw new TowpathError(
+        'UNAVAILABLE',
+        `${address} knows no cluster: it has yet to join one, or its metadata is damaged. Check its log.`,
+      );
     }
 
     if (this.cluster !== undefined && clusterId !== this.cluster.id) {

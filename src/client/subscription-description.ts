@@ -69,8 +69,10 @@ export interface SubscriptionPartition {
 }
 
 export interface SubscriptionDescription extends Subscription {
-  /** The sum, the most and the least over the partitions that answered. */
-  readonly lag: number;
+  /** The sum over the partitions. Null unless all of them answered, lest it be taken for caught up. */
+  readonly lag: number | null;
+
+  /** The most and the least over the partitions that answered. */
   readonly lagSeconds: number;
   readonly retentionLeftSeconds: number | null;
   readonly members: readonly MemberDescription[];
@@ -127,11 +129,12 @@ function partitionFromWire({
 /** @internal */
 export function descriptionFromWire(response: wire.GetSubscriptionResponse): SubscriptionDescription {
   const partitions = response.partitions.map(partitionFromWire);
+  const isPartial = partitions.some(({ cursor }) => cursor === null);
   const timesLeft = partitions.flatMap(({ retentionLeftSeconds }) => retentionLeftSeconds ?? []);
 
   return {
     ...subscriptionFromWire(response.subscription),
-    lag: partitions.reduce((total, { lag }) => total + (lag ?? 0), 0),
+    lag: isPartial ? null : partitions.reduce((total, { lag }) => total + (lag ?? 0), 0),
     lagSeconds: Math.max(0, ...partitions.map(({ lagSeconds }) => lagSeconds ?? 0)),
     retentionLeftSeconds: timesLeft.length === 0 ? null : Math.min(...timesLeft),
     members: response.members.map(({ id, name, node, joinTimeMs, stalled }) => ({
@@ -142,6 +145,6 @@ export function descriptionFromWire(response: wire.GetSubscriptionResponse): Sub
       stalled,
     })),
     partitions,
-    stale: response.stale || partitions.some(({ cursor }) => cursor === null),
+    stale: response.stale || isPartial,
   };
 }

@@ -9,8 +9,8 @@ export interface LogReport extends Pick<StoredLog, 'path' | 'topic' | 'partition
   sound: boolean;
 
   /** These count what could be read. */
-  entries: number;
-  records: number;
+  entryCount: number;
+  recordCount: number;
   bytes: number;
 
   /** Null if nothing could be read. */
@@ -35,7 +35,7 @@ export async function verifyDirectory(
 
   for (const log of directory.logs) {
     const { path, topic, partition } = log;
-    const counts = { entries: 0, records: 0, bytes: 0, startOffset: null, endOffset: null };
+    const counts = { entryCount: 0, recordCount: 0, bytes: 0, startOffset: null, endOffset: null };
     const report: LogReport = { path, topic, partition, sound: true, ...counts };
 
     logs.push(report);
@@ -51,8 +51,8 @@ export async function verifyDirectory(
       } else {
         const { entry } = sighting;
 
-        report.entries += 1;
-        report.records += entry.records?.recordCount ?? 0;
+        report.entryCount += 1;
+        report.recordCount += entry.records?.recordCount ?? 0;
         report.bytes += entry.size;
         report.startOffset ??= entry.records?.baseOffset ?? null;
         report.endOffset = endOffsetOf(entry) ?? report.endOffset;

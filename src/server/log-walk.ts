@@ -5,7 +5,7 @@ import { messageOf } from '../base/error.js';
 import { MIB } from '../base/units.js';
 import type { Disk, File } from '../env/disk.js';
 import { scanBatch } from '../record/scan.js';
-import { readFile } from '../storage/block.js';
+import { readFile } from '../storage/files.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import { decodeEntry, type Entry } from '../storage/entry.js';
 import { type FileKind, type LogFile, LogFolder } from '../storage/log-folder.js';

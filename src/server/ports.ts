@@ -95,9 +95,9 @@ export function endpointsOf(
 /** Every name that the operator has given this node. */
 function hostNamesOf(options: PortOptions): string[] {
   const { listen, httpListen, advertise, advertiseHttp, advertisePeer, cluster, nodeId } = options;
-  const publicHttp = options.advertisePublicHttp?.replace(SCHEME, '');
+  const publicOnes = [options.advertisePublic, options.advertisePublicHttp?.replace(SCHEME, '')];
 
-  return [listen, httpListen, advertise, advertiseHttp, advertisePeer, publicHttp, cluster?.get(nodeId)]
+  return [listen, httpListen, advertise, advertiseHttp, advertisePeer, ...publicOnes, cluster?.get(nodeId)]
     .filter((address) => address !== undefined)
     .map((address) => parseAddress(reachable(address)).host);
 }

@@ -10,13 +10,13 @@ import { MovableClock } from './movable-clock.js';
 
 export interface TestBrokerOptions {
   /** Where to keep the data, so that a second broker can find it. Default: a new folder, removed on close. */
-  readonly dataDir?: string;
+  readonly dataDir?: string | undefined;
 
   /** The relay for mail subscriptions, such as `smtp://127.0.0.1:2525`. Default: none, and they are refused. */
-  readonly smtpUrl?: string;
+  readonly smtpUrl?: string | undefined;
 
   /** Turns access control on, with the token `admin:PASSWORD`. Default: none, and anyone may do anything. */
-  readonly adminPassword?: string;
+  readonly adminPassword?: string | undefined;
 }
 
 export interface TestClock {
@@ -60,11 +60,17 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
     adminPassword: options.adminPassword,
     logger,
     clock,
+  }).catch(async (error: unknown) => {
+    await removeOwnFolder();
+    throw error;
   });
 
   async function close(): Promise<void> {
     await daemon.close();
+    await removeOwnFolder();
+  }
 
+  async function removeOwnFolder(): Promise<void> {
     if (options.dataDir === undefined) {
       await rm(dataDir, { recursive: true, force: true });
     }

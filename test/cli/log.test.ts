@@ -67,7 +67,14 @@ function stateOf(dir) {
 }
 
 test('a sound directory passes, with its topics named, and so does one folder of it', async (t) => {
-  const orders = { path: FOLDER, topic: 'orders', partition: 0, records: 12, startOffset: 0, endOffset: 12 };
+  const orders = {
+    path: FOLDER,
+    topic: 'orders',
+    partition: 0,
+    recordCount: 12,
+    startOffset: 0,
+    endOffset: 12,
+  };
   const one = await run(t, ['--json', 'log', 'verify', join(original, FOLDER)]);
 
   t.match(await run(t, ['log', 'verify', original]), {

@@ -43,14 +43,14 @@ test('topics in the console', BROWSER, async (t) => {
       await admin.createTopic({ name: 'events', replicas: 1 });
       await page.getByRole('link', { name: 'Create topic' }).click();
       await fill('Name', 'my orders');
-      await fill('Aging time', 'soon');
+      await fill('Retention time', 'soon');
       await submit();
       t.match(await visit.errorAt('Name'), /is not a topic name/);
-      t.match(await visit.errorAt('Aging time'), /is not a duration/);
+      t.match(await visit.errorAt('Retention time'), /is not a duration/);
       t.equal(await page.locator(':focus').getAttribute('name'), 'name');
 
       await fill('Name', 'orders');
-      await fill('Aging time', '36h');
+      await fill('Retention time', '36h');
       await page.getByLabel('Logging', { exact }).check();
       [400, 404, 409].forEach((status) => visit.expectRefusal('CreateTopic', status));
 
@@ -113,7 +113,7 @@ test('topics in the console', BROWSER, async (t) => {
     await admin.alterTopic({ name: 'orders', description: 'Changed meanwhile' });
     await page.getByLabel('Partitions').fill('3');
     await page.getByLabel('Replicas').fill('3');
-    await page.getByLabel('Aging time').fill('forever');
+    await page.getByLabel('Retention time').fill('forever');
     await page.getByLabel('Size limit').fill('');
     await page.getByLabel('Permission').selectOption('Publish and subscribe');
     await page.getByRole('button', { name: 'Save' }).click();

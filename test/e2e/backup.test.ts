@@ -72,7 +72,7 @@ test('a backup taken under load restores into a fresh node, where a group resume
     topicCount: 2,
     partitionCount: PARTITIONS + 1,
     subscriptionCount: 1,
-    deadLetterCount: 0,
+    deadLetterRecordCount: 0,
     lostToRetentionCount: 0,
   });
 

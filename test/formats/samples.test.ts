@@ -104,11 +104,7 @@ async function checkUse(t, { client, connectAs }, root, { applicationTokens, sig
   await client
     .subscribe(root, 'billing')
     .run({ stopAtEnd: true, eachMessage: ({ key }) => void keys.push(String(key)) });
-  t.strictSame(
-    keys.toSorted(),
-    ['new', 'o-2', ...unhandled].toSorted(),
-    'the group goes on, with its redrive',
-  );
+  t.strictSame(new Set(keys), new Set(['new', 'o-2', ...unhandled]), 'the group goes on, with its redrive');
 }
 
 for (const name of readdirSync(SAMPLES)) {

@@ -33,7 +33,7 @@ export async function getMetricHistory(
   const stepCount = Math.ceil(durationMs / stepMs);
   const startTimeMs = Math.floor((parts.clock.wallMs() - GRACE_MS) / TICK_MS) * TICK_MS - stepCount * stepMs;
   const query = { subject, stepMs, stepCount, startTimeMs: BigInt(startTimeMs) };
-  const { answers, missingNodes } = await askEveryNode(parts, 'recallMetrics', query, ASK_TIMEOUT_MS, signal);
+  const { answers, missingNodes } = await askEveryNode(parts, 'findFigures', query, ASK_TIMEOUT_MS, signal);
 
   throwIfAborted(signal);
 

@@ -36,7 +36,7 @@ async function run(
   const { lostToRetentionCount } = summary;
   const contents =
     `${countOf(summary.topicCount, 'topic')}, ${countOf(summary.messageCount, 'message')}, ` +
-    `${countOf(summary.subscriptionCount, 'subscription')} and ${countOf(summary.deadLetterCount, 'dead letter')} ` +
+    `${countOf(summary.subscriptionCount, 'subscription')} and ${countOf(summary.deadLetterRecordCount, 'dead-letter record')} ` +
     `as of ${summary.createTime.toISOString()}` +
     (lostToRetentionCount > 0
       ? ` (retention took ${countOf(lostToRetentionCount, 'record')} during the backup)`

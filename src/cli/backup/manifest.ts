@@ -30,7 +30,7 @@ export interface Summary {
   readonly subscriptionCount: number;
 
   /** The records in the logs of dead letters and of redrives. */
-  readonly deadLetterCount: number;
+  readonly deadLetterRecordCount: number;
 
   /** Records that retention took while the backup was being taken, and that it lacks. */
   readonly lostToRetentionCount: number;
@@ -117,7 +117,7 @@ export function summaryOf(manifest: Manifest): Summary {
     partitionCount: extents.length,
     messageCount: recordCountOf(extents),
     subscriptionCount: manifest.subscriptionCount,
-    deadLetterCount: recordCountOf(all) - recordCountOf(extents),
+    deadLetterRecordCount: recordCountOf(all) - recordCountOf(extents),
     lostToRetentionCount: manifest.partitions.reduce(
       (total, one) => total + Number(one.lostToRetentionCount),
       0,

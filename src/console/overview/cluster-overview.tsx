@@ -108,7 +108,7 @@ function Headlines({ cluster, lately }: HeadlinesProps): VNode {
   const isPartial =
     upCount < nodes.length ||
     !!lately?.missingNodes.length ||
-    problems.some(({ kind }) => kind === 'NO_LEADER');
+    problems.some(({ kind }) => kind === 'NO_LEADER' || kind === 'DISK_FULL');
   const stored = nodes.reduce((sum, { logBytes = 0n }) => sum + logBytes, 0n);
   const rate = (messages: number | undefined): VNode | string =>
     messages === undefined ? <None /> : `${formatCompact(messages)}/s`;

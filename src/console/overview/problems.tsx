@@ -20,7 +20,11 @@ interface Kind {
 
 const KINDS: Readonly<Record<string, Kind>> = {
   NODE_DOWN: { title: 'Node down', tone: 'bad', advice: 'Start the node, or check the network to it.' },
-  DISK_FULL: { title: 'Disk full', tone: 'bad', advice: "Free some space, or shorten a topic's aging time." },
+  DISK_FULL: {
+    title: 'Disk full',
+    tone: 'bad',
+    advice: "Free some space, or shorten a topic's retention time.",
+  },
   NO_LEADER: { title: 'No leader', tone: 'bad', advice: 'Writes fail until most of the replicas are up.' },
   REPLICA_FAILED: { title: 'Replica failed', tone: 'bad', advice: "See the node's log, and check its disk." },
   REPLICA_SUSPECT: { title: 'Replica suspect', tone: 'warn' },

@@ -98,7 +98,7 @@ function columnsOf(progress: ReadonlyMap<number, Progress> | undefined): Column<
     { title: 'Delivery', kind: 'fill', minor: true, cell: deliveryCell },
     { title: 'Lag', kind: 'number', cell: ({ id }) => lagCell(progress?.get(id)) },
     {
-      title: 'Dead letters',
+      title: 'Dead-lettered',
       kind: 'number',
       cell: (one) => deadLettersCell(one, progress?.get(one.id)),
     },

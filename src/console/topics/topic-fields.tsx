@@ -109,7 +109,7 @@ function Storage({ form: { field } }: SectionProps): VNode {
     >
       <DurationField
         {...field('retentionMs')}
-        label="Aging time"
+        label="Retention time"
         help="How long a message is kept: such as 12h, 7d or forever."
       />
       <SizeField

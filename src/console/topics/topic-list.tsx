@@ -18,7 +18,7 @@ import { type Column, Table } from '../ui/table.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { DeleteTopicDialog } from './delete-dialog.js';
 import { mayCreateAnywhere, mayCreateBelow } from './rights.js';
-import { agingTimeOf } from './topic-summary.js';
+import { retentionTimeOf } from './topic-summary.js';
 import { loadTree, type TreeQuery, type TreeRow } from './tree-rows.js';
 
 function toggle({ branch: { name }, isOpen }: TreeRow, { open, shut, pageToken }: TreeQuery): void {
@@ -126,7 +126,7 @@ function columnsOf(query: TreeQuery, onDelete: (name: string) => void): Column<T
       cell: ofTopic(({ settings }) => settings?.partitions),
     },
     { title: 'Replicas', kind: 'number', minor: true, cell: ofTopic(({ settings }) => settings?.replicas) },
-    { title: 'Aging time', kind: 'number', minor: true, cell: ofTopic(agingTimeOf) },
+    { title: 'Retention time', kind: 'number', minor: true, cell: ofTopic(retentionTimeOf) },
     {
       title: 'Actions',
       kind: 'actions',

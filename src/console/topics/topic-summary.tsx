@@ -50,7 +50,7 @@ const COLUMNS: readonly Column<Partition>[] = [
   { title: 'Messages', kind: 'number', minor: true, cell: (partition) => figure(countOf(partition)) },
 ];
 
-export function agingTimeOf({ settings }: Topic): string {
+export function retentionTimeOf({ settings }: Topic): string {
   return settings?.retentionMs === NO_LIMIT ? 'Forever' : formatDuration(Number(settings?.retentionMs));
 }
 
@@ -72,7 +72,7 @@ function Settings({ topic }: { topic: Topic }): VNode {
         facts={{
           Application: topic.application,
           Permission: <RightBadges rights={topic.ownerRights} />,
-          'Aging time': agingTimeOf(topic),
+          'Retention time': retentionTimeOf(topic),
           'Size limit':
             retentionBytes === NO_LIMIT ? 'None' : `${formatSize(Number(retentionBytes))} a partition`,
           'Largest message': formatSize(Number(maxMessageBytes)),
@@ -114,7 +114,7 @@ export function TopicSummary({
             tone: ledCount < partitions.length ? 'bad' : undefined,
           },
           { label: 'Replicas', value: topic.settings?.replicas },
-          { label: 'Aging time', value: agingTimeOf(topic) },
+          { label: 'Retention time', value: retentionTimeOf(topic) },
         ]}
       />
       <div class="columns">

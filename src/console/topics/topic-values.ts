@@ -46,7 +46,7 @@ export const DEFAULT_VALUES = {
 
 export type TopicValues = typeof DEFAULT_VALUES;
 
-function parseAgingTime(text: string): bigint {
+function parseRetentionTime(text: string): bigint {
   return /^for ?ever$/i.test(text.trim()) ? NO_LIMIT : BigInt(parseDuration(text));
 }
 
@@ -55,7 +55,7 @@ export const CHECKS: FormOptions<TopicValues>['check'] = {
   name: (name) => checkTopicName(name.trim()),
   partitions: parseWholeNumber,
   replicas: (text) => unlessBlank(text, parseWholeNumber),
-  retentionMs: parseAgingTime,
+  retentionMs: parseRetentionTime,
   retentionBytes: (text) => unlessBlank(text, parseSize),
   segmentBytes: parseSize,
   maxMessageBytes: parseSize,
@@ -119,7 +119,7 @@ export function settingsOf(values: TopicValues): TopicSettings {
     description: values.description,
     partitions: parseWholeNumber(values.partitions),
     replicas: unlessBlank(values.replicas, parseWholeNumber),
-    retentionMs: parseAgingTime(values.retentionMs),
+    retentionMs: parseRetentionTime(values.retentionMs),
     retentionBytes: BigInt(unlessBlank(values.retentionBytes, parseSize) ?? NO_LIMIT),
     segmentBytes: BigInt(parseSize(values.segmentBytes)),
     maxMessageBytes: BigInt(parseSize(values.maxMessageBytes)),

@@ -386,7 +386,7 @@ export type PartitionProgress = Message<"towpath.v1.PartitionProgress"> & {
   lagMs: bigint;
 
   /**
-   * How long until the record at the cursor is past its aging time, in milliseconds. Absent if it never is.
+   * How long until the record at the cursor is past its retention time, in milliseconds. Absent if it never is.
    *
    * @generated from field: optional uint64 retention_left_ms = 5;
    */

@@ -122,7 +122,7 @@ export type TraceMessageResponse = Message<"towpath.v1.TraceMessageResponse"> & 
   droppedEvents: bigint;
 
   /**
-   * True if a node has removed events, for their age or for room, that may have been of these messages.
+   * True if a node's history does not reach back to these messages: it was trimmed, or the node's disk is newer.
    *
    * @generated from field: bool events_removed = 8;
    */

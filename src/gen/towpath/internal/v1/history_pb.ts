@@ -16,14 +16,14 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/history.proto.
  */
 export const file_towpath_internal_v1_history: GenFile = /*@__PURE__*/
-  fileDesc("CiF0b3dwYXRoL2ludGVybmFsL3YxL2hpc3RvcnkucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiiAEKDVJlY2FsbFJlcXVlc3QSNgoIbWVzc2FnZXMYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLk1lc3NhZ2VzUXVlcnlIABI2CghhdHRlbXB0cxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQXR0ZW1wdHNRdWVyeUgAQgcKBWFib3V0IlkKDU1lc3NhZ2VzUXVlcnkSMQoGcGxhY2VzGAEgAygLMiEudG93cGF0aC5pbnRlcm5hbC52MS5NZXNzYWdlUGxhY2USFQoNc2luY2VfdGltZV9tcxgCIAEoAyItCgxNZXNzYWdlUGxhY2USDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEIkwKDUF0dGVtcHRzUXVlcnkSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEg0KBWxpbWl0GAIgASgNEhMKC2ZhaWxlZF9vbmx5GAMgASgIIo4BCg5SZWNhbGxSZXNwb25zZRIyCgZldmVudHMYASADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlJlY2FsbGVkRXZlbnQSEQoJdHJ1bmNhdGVkGAIgASgIEhYKDmRyb3BwZWRfZXZlbnRzGAMgASgEEh0KFXJlbW92ZWRfdW50aWxfdGltZV9tcxgEIAEoAyJtCg1SZWNhbGxlZEV2ZW50Eg0KBWdyb3VwGAEgASgEEg4KBm9mZnNldBgCIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgDIAEoAxIlCgVldmVudBgEIAEoCzIWLnRvd3BhdGgudjEuVHJhY2VFdmVudCI5ChBLZWVwQXVkaXRSZXF1ZXN0EiUKBWVudHJ5GAEgASgLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5IhMKEUtlZXBBdWRpdFJlc3BvbnNlIkgKElJlY2FsbEF1ZGl0UmVxdWVzdBIyCgVxdWVyeRgBIAEoCzIjLnRvd3BhdGgudjEuTGlzdEF1ZGl0RW50cmllc1JlcXVlc3QiPgoTUmVjYWxsQXVkaXRSZXNwb25zZRInCgdlbnRyaWVzGAEgAygLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5ImMKFFJlY2FsbE1ldHJpY3NSZXF1ZXN0Eg8KB3N1YmplY3QYASABKAkSFQoNc3RhcnRfdGltZV9tcxgCIAEoAxIPCgdzdGVwX21zGAMgASgNEhIKCnN0ZXBfY291bnQYBCABKA0iRAoVUmVjYWxsTWV0cmljc1Jlc3BvbnNlEisKBXN0ZXBzGAEgAygLMhwudG93cGF0aC5pbnRlcm5hbC52MS5GaWd1cmVzIoMCCgdGaWd1cmVzEhUKDXN0YXJ0X3RpbWVfbXMYASABKAMSEwoLZW5kX3RpbWVfbXMYAiABKAMSEwoLbWVzc2FnZXNfaW4YAyABKAESEAoIYnl0ZXNfaW4YBCABKAESFAoMbWVzc2FnZXNfb3V0GAUgASgBEhEKCWJ5dGVzX291dBgGIAEoARIWCg5wdXNoX3N1Y2Nlc3NlcxgHIAEoARIVCg1wdXNoX2ZhaWx1cmVzGAggASgBEhUKDXB1c2hfZGVsYXlfbXMYCSABKAESFAoMZGVhZF9sZXR0ZXJzGAogASgBEhAKCGxhZ19hcmVhGAsgASgBEg4KBmxhZ19tcxgMIAEoAWIGcHJvdG8z", [file_towpath_v1_access, file_towpath_v1_trace]);
+  fileDesc("CiF0b3dwYXRoL2ludGVybmFsL3YxL2hpc3RvcnkucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEijAEKEUZpbmRFdmVudHNSZXF1ZXN0EjYKCG1lc3NhZ2VzGAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5NZXNzYWdlc1F1ZXJ5SAASNgoIYXR0ZW1wdHMYAiABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLkF0dGVtcHRzUXVlcnlIAEIHCgVhYm91dCJZCg1NZXNzYWdlc1F1ZXJ5EjEKBnBsYWNlcxgBIAMoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuTWVzc2FnZVBsYWNlEhUKDXNpbmNlX3RpbWVfbXMYAiABKAMiLQoMTWVzc2FnZVBsYWNlEg0KBWdyb3VwGAEgASgEEg4KBm9mZnNldBgCIAEoBCJMCg1BdHRlbXB0c1F1ZXJ5EhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRINCgVsaW1pdBgCIAEoDRITCgtmYWlsZWRfb25seRgDIAEoCCKPAQoSRmluZEV2ZW50c1Jlc3BvbnNlEi8KBmV2ZW50cxgBIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuRm91bmRFdmVudBIRCgl0cnVuY2F0ZWQYAiABKAgSFgoOZHJvcHBlZF9ldmVudHMYAyABKAQSHQoVcmVtb3ZlZF91bnRpbF90aW1lX21zGAQgASgDImoKCkZvdW5kRXZlbnQSDQoFZ3JvdXAYASABKAQSDgoGb2Zmc2V0GAIgASgEEhYKDmFwcGVuZF90aW1lX21zGAMgASgDEiUKBWV2ZW50GAQgASgLMhYudG93cGF0aC52MS5UcmFjZUV2ZW50IjkKEEtlZXBBdWRpdFJlcXVlc3QSJQoFZW50cnkYASABKAsyFi50b3dwYXRoLnYxLkF1ZGl0RW50cnkiEwoRS2VlcEF1ZGl0UmVzcG9uc2UiTQoXRmluZEF1ZGl0RW50cmllc1JlcXVlc3QSMgoFcXVlcnkYASABKAsyIy50b3dwYXRoLnYxLkxpc3RBdWRpdEVudHJpZXNSZXF1ZXN0IkMKGEZpbmRBdWRpdEVudHJpZXNSZXNwb25zZRInCgdlbnRyaWVzGAEgAygLMhYudG93cGF0aC52MS5BdWRpdEVudHJ5ImEKEkZpbmRGaWd1cmVzUmVxdWVzdBIPCgdzdWJqZWN0GAEgASgJEhUKDXN0YXJ0X3RpbWVfbXMYAiABKAMSDwoHc3RlcF9tcxgDIAEoDRISCgpzdGVwX2NvdW50GAQgASgNIkIKE0ZpbmRGaWd1cmVzUmVzcG9uc2USKwoFc3RlcHMYASADKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkZpZ3VyZXMigwIKB0ZpZ3VyZXMSFQoNc3RhcnRfdGltZV9tcxgBIAEoAxITCgtlbmRfdGltZV9tcxgCIAEoAxITCgttZXNzYWdlc19pbhgDIAEoARIQCghieXRlc19pbhgEIAEoARIUCgxtZXNzYWdlc19vdXQYBSABKAESEQoJYnl0ZXNfb3V0GAYgASgBEhYKDnB1c2hfc3VjY2Vzc2VzGAcgASgBEhUKDXB1c2hfZmFpbHVyZXMYCCABKAESFQoNcHVzaF9kZWxheV9tcxgJIAEoARIUCgxkZWFkX2xldHRlcnMYCiABKAESEAoIbGFnX2FyZWEYCyABKAESDgoGbGFnX21zGAwgASgBYgZwcm90bzM", [file_towpath_v1_access, file_towpath_v1_trace]);
 
 /**
- * @generated from message towpath.internal.v1.RecallRequest
+ * @generated from message towpath.internal.v1.FindEventsRequest
  */
-export type RecallRequest = Message<"towpath.internal.v1.RecallRequest"> & {
+export type FindEventsRequest = Message<"towpath.internal.v1.FindEventsRequest"> & {
   /**
-   * @generated from oneof towpath.internal.v1.RecallRequest.about
+   * @generated from oneof towpath.internal.v1.FindEventsRequest.about
    */
   about: {
     /**
@@ -41,10 +41,10 @@ export type RecallRequest = Message<"towpath.internal.v1.RecallRequest"> & {
 };
 
 /**
- * Describes the message towpath.internal.v1.RecallRequest.
- * Use `create(RecallRequestSchema)` to create a new message.
+ * Describes the message towpath.internal.v1.FindEventsRequest.
+ * Use `create(FindEventsRequestSchema)` to create a new message.
  */
-export const RecallRequestSchema: GenMessage<RecallRequest> = /*@__PURE__*/
+export const FindEventsRequestSchema: GenMessage<FindEventsRequest> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 0);
 
 /**
@@ -119,13 +119,13 @@ export const AttemptsQuerySchema: GenMessage<AttemptsQuery> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 3);
 
 /**
- * @generated from message towpath.internal.v1.RecallResponse
+ * @generated from message towpath.internal.v1.FindEventsResponse
  */
-export type RecallResponse = Message<"towpath.internal.v1.RecallResponse"> & {
+export type FindEventsResponse = Message<"towpath.internal.v1.FindEventsResponse"> & {
   /**
-   * @generated from field: repeated towpath.internal.v1.RecalledEvent events = 1;
+   * @generated from field: repeated towpath.internal.v1.FoundEvent events = 1;
    */
-  events: RecalledEvent[];
+  events: FoundEvent[];
 
   /**
    * @generated from field: bool truncated = 2;
@@ -148,16 +148,16 @@ export type RecallResponse = Message<"towpath.internal.v1.RecallResponse"> & {
 };
 
 /**
- * Describes the message towpath.internal.v1.RecallResponse.
- * Use `create(RecallResponseSchema)` to create a new message.
+ * Describes the message towpath.internal.v1.FindEventsResponse.
+ * Use `create(FindEventsResponseSchema)` to create a new message.
  */
-export const RecallResponseSchema: GenMessage<RecallResponse> = /*@__PURE__*/
+export const FindEventsResponseSchema: GenMessage<FindEventsResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 4);
 
 /**
- * @generated from message towpath.internal.v1.RecalledEvent
+ * @generated from message towpath.internal.v1.FoundEvent
  */
-export type RecalledEvent = Message<"towpath.internal.v1.RecalledEvent"> & {
+export type FoundEvent = Message<"towpath.internal.v1.FoundEvent"> & {
   /**
    * @generated from field: uint64 group = 1;
    */
@@ -180,10 +180,10 @@ export type RecalledEvent = Message<"towpath.internal.v1.RecalledEvent"> & {
 };
 
 /**
- * Describes the message towpath.internal.v1.RecalledEvent.
- * Use `create(RecalledEventSchema)` to create a new message.
+ * Describes the message towpath.internal.v1.FoundEvent.
+ * Use `create(FoundEventSchema)` to create a new message.
  */
-export const RecalledEventSchema: GenMessage<RecalledEvent> = /*@__PURE__*/
+export const FoundEventSchema: GenMessage<FoundEvent> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 5);
 
 /**
@@ -217,9 +217,9 @@ export const KeepAuditResponseSchema: GenMessage<KeepAuditResponse> = /*@__PURE_
   messageDesc(file_towpath_internal_v1_history, 7);
 
 /**
- * @generated from message towpath.internal.v1.RecallAuditRequest
+ * @generated from message towpath.internal.v1.FindAuditEntriesRequest
  */
-export type RecallAuditRequest = Message<"towpath.internal.v1.RecallAuditRequest"> & {
+export type FindAuditEntriesRequest = Message<"towpath.internal.v1.FindAuditEntriesRequest"> & {
   /**
    * @generated from field: towpath.v1.ListAuditEntriesRequest query = 1;
    */
@@ -227,16 +227,16 @@ export type RecallAuditRequest = Message<"towpath.internal.v1.RecallAuditRequest
 };
 
 /**
- * Describes the message towpath.internal.v1.RecallAuditRequest.
- * Use `create(RecallAuditRequestSchema)` to create a new message.
+ * Describes the message towpath.internal.v1.FindAuditEntriesRequest.
+ * Use `create(FindAuditEntriesRequestSchema)` to create a new message.
  */
-export const RecallAuditRequestSchema: GenMessage<RecallAuditRequest> = /*@__PURE__*/
+export const FindAuditEntriesRequestSchema: GenMessage<FindAuditEntriesRequest> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 8);
 
 /**
- * @generated from message towpath.internal.v1.RecallAuditResponse
+ * @generated from message towpath.internal.v1.FindAuditEntriesResponse
  */
-export type RecallAuditResponse = Message<"towpath.internal.v1.RecallAuditResponse"> & {
+export type FindAuditEntriesResponse = Message<"towpath.internal.v1.FindAuditEntriesResponse"> & {
   /**
    * Newest first, and one more than a page if there are that many.
    *
@@ -246,16 +246,16 @@ export type RecallAuditResponse = Message<"towpath.internal.v1.RecallAuditRespon
 };
 
 /**
- * Describes the message towpath.internal.v1.RecallAuditResponse.
- * Use `create(RecallAuditResponseSchema)` to create a new message.
+ * Describes the message towpath.internal.v1.FindAuditEntriesResponse.
+ * Use `create(FindAuditEntriesResponseSchema)` to create a new message.
  */
-export const RecallAuditResponseSchema: GenMessage<RecallAuditResponse> = /*@__PURE__*/
+export const FindAuditEntriesResponseSchema: GenMessage<FindAuditEntriesResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 9);
 
 /**
- * @generated from message towpath.internal.v1.RecallMetricsRequest
+ * @generated from message towpath.internal.v1.FindFiguresRequest
  */
-export type RecallMetricsRequest = Message<"towpath.internal.v1.RecallMetricsRequest"> & {
+export type FindFiguresRequest = Message<"towpath.internal.v1.FindFiguresRequest"> & {
   /**
    * @generated from field: string subject = 1;
    */
@@ -278,16 +278,16 @@ export type RecallMetricsRequest = Message<"towpath.internal.v1.RecallMetricsReq
 };
 
 /**
- * Describes the message towpath.internal.v1.RecallMetricsRequest.
- * Use `create(RecallMetricsRequestSchema)` to create a new message.
+ * Describes the message towpath.internal.v1.FindFiguresRequest.
+ * Use `create(FindFiguresRequestSchema)` to create a new message.
  */
-export const RecallMetricsRequestSchema: GenMessage<RecallMetricsRequest> = /*@__PURE__*/
+export const FindFiguresRequestSchema: GenMessage<FindFiguresRequest> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 10);
 
 /**
- * @generated from message towpath.internal.v1.RecallMetricsResponse
+ * @generated from message towpath.internal.v1.FindFiguresResponse
  */
-export type RecallMetricsResponse = Message<"towpath.internal.v1.RecallMetricsResponse"> & {
+export type FindFiguresResponse = Message<"towpath.internal.v1.FindFiguresResponse"> & {
   /**
    * One for each step.
    *
@@ -297,10 +297,10 @@ export type RecallMetricsResponse = Message<"towpath.internal.v1.RecallMetricsRe
 };
 
 /**
- * Describes the message towpath.internal.v1.RecallMetricsResponse.
- * Use `create(RecallMetricsResponseSchema)` to create a new message.
+ * Describes the message towpath.internal.v1.FindFiguresResponse.
+ * Use `create(FindFiguresResponseSchema)` to create a new message.
  */
-export const RecallMetricsResponseSchema: GenMessage<RecallMetricsResponse> = /*@__PURE__*/
+export const FindFiguresResponseSchema: GenMessage<FindFiguresResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_history, 11);
 
 /**
