@@ -8,10 +8,10 @@ import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { PeerCalls } from '../peer/calls.js';
 import { Audit, type AuditStore } from './audit.js';
 import { type BrokerApi, createBrokerApi } from './broker-api.js';
-import { DiskGuard } from './disk-guard.js';
-import type { EventStore } from './event-store.js';
+import { DiskGuard } from './replicas/disk-guard.js';
+import type { EventStore } from './trace/event-store.js';
 import type { Foundations } from './foundations.js';
-import { Journal } from './journal.js';
+import { Journal } from './trace/journal.js';
 import { MetadataChanges } from './metadata-changes.js';
 import type { FigureStore } from './monitor/figures.js';
 import { LagSurvey } from './monitor/lag-survey.js';
@@ -19,10 +19,10 @@ import { Meters } from './monitor/meters.js';
 import { type Readings, takeReadings } from './monitor/readings.js';
 import { Recorder } from './monitor/recorder.js';
 import { peerHandlers } from './peer-handlers.js';
-import { Replicas } from './replicas.js';
+import { Replicas } from './replicas/replicas.js';
 import { Routes } from './routes.js';
 import { Subscriptions } from './subscriptions.js';
-import { WritePath } from './write-path.js';
+import { WritePath } from './write/write-path.js';
 
 export interface NodeOptions {
   readonly nodeId: NodeId;

@@ -21,7 +21,7 @@ import type { Principal } from '../metadata/access-state.js';
 import { type MethodName, methods } from '../record/methods.js';
 import { askEveryNode, type EveryNodeParts } from './every-node.js';
 import { LossCount } from './loss-count.js';
-import { pageSizeOf } from './paging.js';
+import { pageSizeOf } from './admin/paging.js';
 
 const KEEP_TIMEOUT_MS = SECOND_MS;
 const ASK_TIMEOUT_MS = 5 * SECOND_MS;

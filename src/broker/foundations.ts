@@ -8,9 +8,9 @@ import { Mesh } from '../peer/mesh.js';
 import { GroupHost } from '../replication/host.js';
 import type { Identity } from '../storage/identity.js';
 import { VoteStore } from '../storage/vote-store.js';
-import { askToJoin } from './ask-to-join.js';
+import { askToJoin } from './cluster/ask-to-join.js';
 import type { NodeOptions } from './assembly.js';
-import { PeerBook } from './peer-book.js';
+import { PeerBook } from './cluster/peer-book.js';
 
 const DEFAULT_MOVE_BYTES_PER_SECOND = 100 * MIB;
 

@@ -8,16 +8,16 @@ import type { Env } from '../env/env.js';
 import { type Ban, StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { scrub } from '../replication/scrub.js';
 import { writeIdentity } from '../storage/identity.js';
-import { endMoves } from './arrivals.js';
+import { endMoves } from './cluster/arrivals.js';
 import { assemble, type Assembly, type NodeOptions } from './assembly.js';
 import type { BrokerApi } from './broker-api.js';
 import { type Foundations, openFoundations } from './foundations.js';
 import type { Readings } from './monitor/readings.js';
-import { claimDirectory } from './node-identity.js';
-import { learnWhatIsLost } from './rejoining.js';
-import { sweep } from './sweep.js';
+import { claimDirectory } from './cluster/node-identity.js';
+import { learnWhatIsLost } from './cluster/rejoining.js';
+import { sweep } from './replicas/sweep.js';
 import type { Subscriptions } from './subscriptions.js';
-import { welcome } from './welcome.js';
+import { welcome } from './cluster/welcome.js';
 
 /** How long a shutdown waits for the writes in flight. */
 const DRAIN_TIMEOUT_MS = 2000;

@@ -13,12 +13,12 @@ import { scanBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Windows } from '../subscription/windows.js';
 import type { Audit } from './audit.js';
-import { findEvents } from './event-search.js';
-import type { Journal } from './journal.js';
+import { findEvents } from './trace/event-search.js';
+import type { Journal } from './trace/journal.js';
 import type { Subject } from './monitor/figures.js';
 import type { Recorder } from './monitor/recorder.js';
-import { reportOf, type SelfReportParts, termsOf } from './self-report.js';
-import { sequenceFromWire } from './sequence-codec.js';
+import { reportOf, type SelfReportParts, termsOf } from './cluster/self-report.js';
+import { sequenceFromWire } from './write/sequence-codec.js';
 
 export interface PeerHandlerParts extends SelfReportParts {
   readonly windows: Windows;

@@ -6,7 +6,7 @@ import { isTransient } from '../base/retry.js';
 import { holdersOf, type Placement } from '../metadata/placement.js';
 import type { MetadataState } from '../metadata/state.js';
 import { partitionName } from '../partition/replica.js';
-import type { Replicas } from './replicas.js';
+import type { Replicas } from './replicas/replicas.js';
 import type { Target } from './target.js';
 
 export class Routes {

@@ -21,10 +21,10 @@ import type { AtWindow, WindowCalls } from '../subscription/window-calls.js';
 import type { WriteLetters } from '../subscription/window-parts.js';
 import { Windows } from '../subscription/windows.js';
 import type { MetadataChanges } from './metadata-changes.js';
-import type { Replicas } from './replicas.js';
+import type { Replicas } from './replicas/replicas.js';
 import type { Routes } from './routes.js';
 import { type Target, targetOf } from './target.js';
-import type { WritePath } from './write-path.js';
+import type { WritePath } from './write/write-path.js';
 
 export interface SubscriptionsParts {
   readonly nodeId: NodeId;

@@ -6,7 +6,7 @@
 //   edges    = [start, end, start, end, ...]
 
 import type { Range } from '../base/range-set.js';
-import type { LoggedDelivery, LoggedEvent } from '../broker/event-store.js';
+import type { LoggedDelivery, LoggedEvent } from '../broker/trace/event-store.js';
 
 type PublishRow = [number, number[], number, string, string];
 type DeliveryRow = [

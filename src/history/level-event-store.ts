@@ -12,7 +12,7 @@ import type { Level } from 'level';
 import { messageOf } from '../base/error.js';
 import type { Range } from '../base/range-set.js';
 import { DAY_MS, MIB } from '../base/units.js';
-import type { EventStore, LoggedEvent, Place } from '../broker/event-store.js';
+import type { EventStore, LoggedEvent, Place } from '../broker/trace/event-store.js';
 import type { Logger } from '../env/logger.js';
 import { decodePage, type Row, rowOf } from './event-codec.js';
 import { hex, LAST } from './keys.js';

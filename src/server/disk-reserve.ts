@@ -9,7 +9,7 @@ import { appendFile, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Coalescer } from '../base/scheduling.js';
 import { MIB } from '../base/units.js';
-import { REPLICAS_FOLDER } from '../broker/replica-folders.js';
+import { REPLICAS_FOLDER } from '../broker/replicas/replica-folders.js';
 import type { File } from '../env/disk.js';
 import { FileDisk, type SyncObserver } from '../host/file-disk.js';
 

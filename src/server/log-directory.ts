@@ -5,7 +5,7 @@ import { realpath } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { messageOf, TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf, METADATA_GROUP, partitionOf, topicIdOf } from '../base/ids.js';
-import { folderOf, REPLICAS_FOLDER } from '../broker/replica-folders.js';
+import { folderOf, REPLICAS_FOLDER } from '../broker/replicas/replica-folders.js';
 import type { Disk } from '../env/disk.js';
 import { readBootId } from '../host/boot-id.js';
 import { MetadataState } from '../metadata/state.js';

@@ -4,7 +4,7 @@ import { access } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { TowpathError } from '../base/error.js';
 import { systemClock, systemRandom } from '../base/system.js';
-import { recoverCluster, type Recovery } from '../broker/recover-cluster.js';
+import { recoverCluster, type Recovery } from '../broker/cluster/recover-cluster.js';
 import { readBootId } from '../host/boot-id.js';
 import { FileDisk } from '../host/file-disk.js';
 import { RealOutbound } from '../host/real-outbound.js';

@@ -2,7 +2,7 @@
 
 import { test } from 'tap';
 import { sharedAbortController } from '../../src/base/wait.js';
-import { recoverCluster } from '../../src/broker/recover-cluster.js';
+import { recoverCluster } from '../../src/broker/cluster/recover-cluster.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 import { fill, grow, replicasOf, VALUES } from './stories.js';
 

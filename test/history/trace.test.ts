@@ -4,7 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { pino } from 'pino';
 import { test } from 'tap';
 import { systemClock } from '../../src/base/system.js';
-import { Journal } from '../../src/broker/journal.js';
+import { Journal } from '../../src/broker/trace/journal.js';
 import { connect } from '../../src/client/index.js';
 import { AppendedBatchSchema } from '../../src/gen/towpath/v1/broker_pb.js';
 import { MetadataState } from '../../src/metadata/state.js';

@@ -8,7 +8,7 @@
 
 import { basename } from 'node:path/posix';
 import { compareEnds } from '../../src/base/log-end.js';
-import { folderOf } from '../../src/broker/replica-folders.js';
+import { folderOf } from '../../src/broker/replicas/replica-folders.js';
 import type { History } from '../checker/history.js';
 import type { DiskLedger, LedgerEntry } from './disk-ledger.js';
 import { type Partition, PartitionWatch } from './partition-watch.js';

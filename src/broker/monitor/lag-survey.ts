@@ -9,7 +9,7 @@ import type { MetadataState } from '../../metadata/state.js';
 import { LETTERS_PARTITION, type SubscriptionInfo } from '../../metadata/subscription-info.js';
 import type { Replica } from '../../partition/replica.js';
 import { Stretch } from '../../subscription/stretch.js';
-import type { Replicas } from '../replicas.js';
+import type { Replicas } from '../replicas/replicas.js';
 
 export interface Lag {
   readonly subscription: SubscriptionInfo;

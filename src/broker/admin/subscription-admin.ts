@@ -1,0 +1,297 @@
+// The admin calls that change a subscription.
+
+import { create } from '@bufbuild/protobuf';
+import { present } from '../../base/assert.js';
+import { quote, TowpathError } from '../../base/error.js';
+import { checkSubscriptionName } from '../../base/subscription-name.js';
+import { checkTopicName } from '../../base/topic-name.js';
+import type { Random } from '../../env/random.js';
+import {
+  type ChangeResponse,
+  type SubscriptionChange,
+  SubscriptionChangeSchema,
+} from '../../gen/towpath/internal/v1/peer_pb.js';
+import type { Position } from '../../gen/towpath/v1/broker_pb.js';
+import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
+import * as wire from '../../gen/towpath/v1/subscription_pb.js';
+import { initialSettings, updatedSettings } from '../../metadata/decide-subscription.js';
+import { type SubscriptionInfo, subscriptionKey } from '../../metadata/subscription-info.js';
+import { formatSecret } from '../../push/signing.js';
+import type { PushTargets } from '../../push/targets.js';
+import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
+import type { Context } from '../handler.js';
+import type { MetadataChanges } from '../metadata-changes.js';
+import type { Target } from '../target.js';
+import { mapTargets, savedButUnsettled } from './fan-out.js';
+import {
+  END,
+  type PlanParts,
+  planRenewal,
+  planSteps,
+  type Step,
+  targetsIn,
+  targetsOfSeek,
+} from './subscription-plan.js';
+import { describeSubscription } from './subscription-report.js';
+
+const SECRET_BYTES = 32;
+
+type Request = Exclude<SubscriptionChange['request'], { case: undefined }>;
+
+export interface SubscriptionAdminParts extends PlanParts {
+  readonly random: Random;
+  readonly changes: MetadataChanges;
+  readonly atWindow: AtWindow;
+  readonly pushTargets: PushTargets;
+}
+
+export class SubscriptionAdmin {
+  constructor(private readonly parts: SubscriptionAdminParts) {}
+
+  async create(
+    request: wire.CreateSubscriptionRequest,
+    context: Context,
+  ): Promise<wire.CreateSubscriptionResponse> {
+    const { signal } = context;
+    const { metadata } = this.parts;
+    const name = checkSubscriptionName(request.name);
+    const settings = initialSettings(metadata.state, request);
+
+    this.parts.pushTargets.check(settings);
+
+    const topic = (await metadata.topic(request.topic, signal)).topic.name;
+    const from = request.from?.at.case ? request.from : END;
+
+    // An offset that is out of range would tell the name and the size of a topic that the caller may not see.
+    const fromIn = (target: Target): Position =>
+      from.at.case === 'edge' || from.at.case === 'timeMs' || context.caller.permit.maySee(target.topic.name)
+        ? from
+        : END;
+    const steps = await planSteps(
+      this.parts,
+      targetsIn(this.parts, topic, settings.scope),
+      fromIn,
+      signal,
+    ).catch((error: unknown) => {
+      // The position is of no account if the subscription is there. The leader says what that means.
+      if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
+        throw error;
+      }
+
+      return [];
+    });
+    const outcome = await this.change({ request: { case: 'create', value: request }, steps }, context);
+
+    const subscription = await this.settle(outcome, request, signal);
+    const secret = outcome.changed
+      ? metadata.state.subscriptionsById.get(subscription.id)?.stored.secret
+      : undefined;
+
+    return create(wire.CreateSubscriptionResponseSchema, {
+      subscription,
+      created: outcome.changed,
+      secret: secret?.length ? formatSecret(secret) : '',
+    });
+  }
+
+  async update(
+    request: wire.UpdateSubscriptionRequest,
+    context: Context,
+  ): Promise<wire.UpdateSubscriptionResponse> {
+    const { signal } = context;
+    const subscription = await this.replan({ case: 'update', value: request }, context, (current) => {
+      const covered = new Set(this.parts.metadata.state.sourcesOf(current));
+      const settings = updatedSettings(current, request);
+      const wanted = targetsIn(this.parts, current.topic, settings.scope);
+
+      if (settings.url !== current.settings.url) {
+        this.parts.pushTargets.check(settings);
+      }
+
+      return planSteps(
+        this.parts,
+        wanted.filter(({ group }) => !covered.has(group)),
+        () => END,
+        signal,
+      );
+    });
+
+    return create(wire.UpdateSubscriptionResponseSchema, { subscription });
+  }
+
+  async renew(
+    request: wire.RenewSubscriptionRequest,
+    context: Context,
+  ): Promise<wire.RenewSubscriptionResponse> {
+    const { signal } = context;
+    const subscription = await this.replan({ case: 'renew', value: request }, context, (current) =>
+      planRenewal(this.parts, current, signal),
+    );
+
+    return create(wire.RenewSubscriptionResponseSchema, { subscription });
+  }
+
+  async seek(
+    request: wire.SeekSubscriptionRequest,
+    context: Context,
+  ): Promise<wire.SeekSubscriptionResponse> {
+    const { signal } = context;
+    const { metadata } = this.parts;
+    const response = create(wire.SeekSubscriptionResponseSchema);
+
+    const planFor = async (current: SubscriptionInfo): Promise<Step[]> => {
+      const covered = targetsIn(this.parts, current.topic, current.settings.scope);
+      const targets = targetsOfSeek(
+        current,
+        covered.filter(({ topic }) => context.caller.permit.maySee(topic.name)),
+        request,
+      );
+      const steps = await planSteps(
+        this.parts,
+        targets,
+        () => present(request.to, 'a seek has a position'),
+        signal,
+      );
+      const cursors = await mapTargets(
+        targets,
+        async ({ group }) => (await inspectWindow(this.parts, current.id, group, signal)).progress?.cursor,
+      );
+
+      response.moves = targets.map(({ topic, partition }, place) =>
+        create(wire.CursorMoveSchema, {
+          topic: topic.name,
+          partition,
+          fromOffset: cursors[place],
+          toOffset: steps[place]?.toOffset,
+        }),
+      );
+
+      return steps;
+    };
+
+    await (request.dryRun
+      ? planFor((await metadata.subscription(request, signal)).subscription)
+      : this.replan({ case: 'seek', value: request }, context, planFor));
+
+    return response;
+  }
+
+  async rotateSecret(
+    request: wire.RotateSubscriptionSecretRequest,
+    context: Context,
+  ): Promise<wire.RotateSubscriptionSecretResponse> {
+    const { subjectId: id } = await this.change(
+      { request: { case: 'rotateSecret', value: request }, steps: [] },
+      context,
+    );
+    const { secret, overlapEndTimeMs } = this.parts.metadata.state.latestOfSubscription({
+      ...request,
+      id,
+    }).stored;
+
+    return create(wire.RotateSubscriptionSecretResponseSchema, {
+      secret: formatSecret(secret),
+      overlapEndTimeMs,
+    });
+  }
+
+  async test(
+    request: wire.TestSubscriptionRequest,
+    context: Context,
+  ): Promise<wire.TestSubscriptionResponse> {
+    const { signal } = context;
+    const { clock, metadata, pushTargets } = this.parts;
+    const { subscription } = await metadata.subscription(request, signal);
+
+    if (subscription.type === DeliveryType.PULL) {
+      throw new TowpathError(
+        'INVALID_ARGUMENT',
+        `Subscription ${quote(subscription.name)} is pulled, so there is nothing to test. Try "towpath consume -g".`,
+      );
+    }
+
+    const startMs = clock.monotonicMs();
+    const { error, status } = await pushTargets.sendSample(subscription, signal);
+
+    return create(wire.TestSubscriptionResponseSchema, {
+      delivered: error === undefined,
+      status,
+      error,
+      durationMs: Math.round(clock.monotonicMs() - startMs),
+    });
+  }
+
+  async delete(
+    request: wire.DeleteSubscriptionRequest,
+    context: Context,
+  ): Promise<wire.DeleteSubscriptionResponse> {
+    await this.change({ request: { case: 'delete', value: request }, steps: [] }, context);
+
+    return create(wire.DeleteSubscriptionResponseSchema);
+  }
+
+  /** Plans a change and makes it, and plans it again if another change got in between, until the call's deadline. */
+  private async replan(
+    request: Request,
+    context: Context,
+    planFor: (current: SubscriptionInfo) => Promise<Step[]>,
+  ): Promise<wire.Subscription> {
+    const { signal } = context;
+
+    for (;;) {
+      const { subscription } = await this.parts.metadata.subscription(request.value, signal);
+      const steps = await planFor(subscription);
+
+      try {
+        return await this.settle(
+          await this.change({ request, steps, basis: subscription.description }, context),
+          request.value,
+          signal,
+        );
+      } catch (error) {
+        if (TowpathError.from(error).reason !== 'CONFLICT') {
+          throw error;
+        }
+      }
+    }
+  }
+
+  private change(
+    { request, steps, basis }: { request: Request; steps: Step[]; basis?: wire.Subscription },
+    { caller, signal }: Context,
+  ): Promise<ChangeResponse> {
+    const { topic, requestId } = request.value;
+    const value = create(SubscriptionChangeSchema, {
+      request,
+      basis,
+      move: { steps },
+      secret: this.parts.random.bytes(SECRET_BYTES),
+    });
+    const author = caller.authorFor(checkTopicName(topic));
+
+    return this.parts.changes.makeEverywhere({ case: 'subscription', value }, signal, { requestId, author });
+  }
+
+  /** Waits until every partition has committed its position. */
+  private async settle(
+    { subjectId: id }: ChangeResponse,
+    { topic, name }: { readonly topic: string; readonly name: string },
+    signal: AbortSignal,
+  ): Promise<wire.Subscription> {
+    const { clock, metadata } = this.parts;
+    const latest = (): SubscriptionInfo => metadata.state.latestOfSubscription({ id, topic, name });
+
+    try {
+      const { moveNumber } = latest().stored;
+
+      await metadata.group.until(
+        () => latest().stored.pendingMove === undefined || latest().stored.moveNumber > moveNumber,
+        signal,
+      );
+
+      return describeSubscription(latest(), clock.wallMs());
+    } catch (error) {
+      throw savedButUnsettled(`Subscription ${quote(name)}`, error, 'SUBSCRIPTION_NOT_FOUND');
+    }
+  }
+}

@@ -1,0 +1,124 @@
+// Turns the positions in a change of a subscription into offsets. That is done before the metadata is asked, so that a
+// change which is interrupted is finished at the same offsets, and a bad position changes nothing.
+
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { quote, TowpathError } from '../../base/error.js';
+import { retry } from '../../base/retry.js';
+import { checkTopicName, type TreeScope } from '../../base/topic-name.js';
+import type { Clock } from '../../env/clock.js';
+import type { MoveStepSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
+import { Edge, type Position, PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
+import type * as wire from '../../gen/towpath/v1/subscription_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import type { SubscriptionInfo } from '../../metadata/subscription-info.js';
+import type { PeerCalls } from '../../peer/calls.js';
+import { seek } from '../read/cursor.js';
+import type { Routes } from '../routes.js';
+import { type Target, targetsOf } from '../target.js';
+import { mapTargets } from './fan-out.js';
+
+export const END = create(PositionSchema, { at: { case: 'edge', value: Edge.END } });
+
+export type Step = MessageInitShape<typeof MoveStepSchema> & { toOffset: bigint };
+
+export interface PlanParts {
+  readonly clock: Clock;
+  readonly metadata: Metadata;
+  readonly routes: Routes;
+  readonly calls: PeerCalls;
+}
+
+export function targetsIn({ metadata }: PlanParts, topic: string, scope: TreeScope): Target[] {
+  return metadata.state.topicsIn(topic, scope).flatMap(targetsOf);
+}
+
+/** The partitions that a seek means. */
+export function targetsOfSeek(
+  { name }: SubscriptionInfo,
+  covered: readonly Target[],
+  { to, partition, sourceTopic }: wire.SeekSubscriptionRequest,
+): Target[] {
+  const source = sourceTopic === '' ? undefined : checkTopicName(sourceTopic);
+  const targets = covered.filter(
+    (target) =>
+      target.partition === (partition ?? target.partition) &&
+      target.topic.name === (source ?? target.topic.name),
+  );
+
+  if (to?.at.case === undefined) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      'A seek needs a position. Give the start, the end, an offset or a time.',
+    );
+  }
+
+  if (targets.length === 0 && (partition ?? source) !== undefined) {
+    throw new TowpathError(
+      'PARTITION_NOT_FOUND',
+      `Subscription ${quote(name)} has no such partition. See "towpath sub describe" for those that it has.`,
+    );
+  }
+
+  if (to.at.case.startsWith('offset') && new Set(targets.map(({ topic }) => topic.id)).size > 1) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `Subscription ${quote(name)} covers several topics, and an offset belongs to one. Name it with --source-topic.`,
+    );
+  }
+
+  return targets;
+}
+
+/** A step for each target, in their order. */
+export function planSteps(
+  parts: PlanParts,
+  targets: readonly Target[],
+  positionIn: (target: Target) => Position,
+  signal: AbortSignal,
+): Promise<Step[]> {
+  return mapTargets(targets, async (target) => ({
+    group: BigInt(target.group),
+    toOffset: (await resolve(parts, target, positionIn(target), signal)).offset,
+  }));
+}
+
+/** Passes over what has been appended since the subscription expired, if it has. */
+export function planRenewal(
+  parts: PlanParts,
+  { topic, settings, expireTimeMs }: SubscriptionInfo,
+  signal: AbortSignal,
+): Promise<Step[]> {
+  const lapsed = expireTimeMs <= parts.clock.wallMs() ? targetsIn(parts, topic, settings.scope) : [];
+
+  return mapTargets(lapsed, async (target) => {
+    const expiry = create(PositionSchema, { at: { case: 'timeMs', value: BigInt(expireTimeMs) } });
+    const { offset, endOffset } = await resolve(parts, target, expiry, signal);
+
+    return { group: BigInt(target.group), skipFromOffset: offset, toOffset: endOffset };
+  });
+}
+
+/** Only an offset that a leader has confirmed will do. */
+function resolve(
+  parts: PlanParts,
+  target: Target,
+  position: Position,
+  signal: AbortSignal,
+): Promise<{ offset: bigint; endOffset: bigint }> {
+  return retry(parts.clock, signal, async () => {
+    if (parts.metadata.state.isDeleted(target.topic.id)) {
+      return { offset: 0n, endOffset: 0n };
+    }
+
+    const { sought } = await seek(parts, target, position, signal);
+
+    if (sought.stale) {
+      throw new TowpathError(
+        'NO_LEADER',
+        `Partition ${target.partition} of topic ${quote(target.topic.name)} has no leader. Check "towpath cluster health".`,
+      );
+    }
+
+    return sought;
+  });
+}

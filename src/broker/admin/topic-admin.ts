@@ -1,0 +1,190 @@
+// The admin calls for topics.
+
+import { create } from '@bufbuild/protobuf';
+import { present } from '../../base/assert.js';
+import { quote } from '../../base/error.js';
+import { retry } from '../../base/retry.js';
+import { checkTopicName, isReserved, normalizeTopicName } from '../../base/topic-name.js';
+import { throwIfAborted } from '../../base/wait.js';
+import type { Clock } from '../../env/clock.js';
+import { RightsSchema } from '../../gen/towpath/v1/access_pb.js';
+import * as admin from '../../gen/towpath/v1/admin_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import type { TopicInfo } from '../../metadata/state.js';
+import type { PeerCalls } from '../../peer/calls.js';
+import { endpointsOf } from '../endpoints.js';
+import type { Context } from '../handler.js';
+import type { MetadataChanges } from '../metadata-changes.js';
+import { seek } from '../read/cursor.js';
+import type { Routes } from '../routes.js';
+import { type Target, targetsOf } from '../target.js';
+import { mapTargets, savedButUnsettled } from './fan-out.js';
+import { pageOf } from './paging.js';
+
+export interface TopicAdminParts {
+  readonly clock: Clock;
+  readonly metadata: Metadata;
+  readonly changes: MetadataChanges;
+  readonly routes: Routes;
+  readonly calls: PeerCalls;
+}
+
+export class TopicAdmin {
+  constructor(private readonly parts: TopicAdminParts) {}
+
+  async create(
+    request: admin.CreateTopicRequest,
+    { caller, signal }: Context,
+  ): Promise<admin.CreateTopicResponse> {
+    const name = checkTopicName(request.name);
+    const change = { case: 'createTopic', value: request } as const;
+    const asking = { requestId: request.requestId, author: caller.authorFor(name) };
+    const { subjectId, changed } = await this.parts.changes.make(change, signal, asking);
+    const topic = await this.settle(subjectId, name, signal);
+
+    return create(admin.CreateTopicResponseSchema, { topic: this.describe(topic), created: changed });
+  }
+
+  async update(
+    request: admin.UpdateTopicRequest,
+    { caller, signal }: Context,
+  ): Promise<admin.UpdateTopicResponse> {
+    const name = checkTopicName(request.name);
+    const asking = { requestId: request.requestId, author: caller.authorFor(name) };
+    const { subjectId } = await this.parts.changes.make(
+      { case: 'updateTopic', value: request },
+      signal,
+      asking,
+    );
+    const topic = await this.settle(subjectId, name, signal);
+
+    return create(admin.UpdateTopicResponseSchema, { topic: this.describe(topic) });
+  }
+
+  async delete(request: admin.DeleteTopicRequest, { signal }: Context): Promise<admin.DeleteTopicResponse> {
+    checkTopicName(request.name);
+    await this.parts.changes.make({ case: 'deleteTopic', value: request }, signal, {
+      requestId: request.requestId,
+    });
+
+    return create(admin.DeleteTopicResponseSchema);
+  }
+
+  async get({ name }: admin.GetTopicRequest, { signal }: Context): Promise<admin.GetTopicResponse> {
+    const { topic, isStale } = await this.parts.metadata.topic(name, signal);
+    const partitions = await Promise.all(
+      targetsOf(topic).map((target) => this.describePartition(target, signal)),
+    );
+
+    return create(admin.GetTopicResponseSchema, {
+      topic: this.describe(topic),
+      partitions,
+      stale: isStale,
+      endpoints: endpointsOf(this.parts.metadata),
+    });
+  }
+
+  async list(
+    request: admin.ListTopicsRequest,
+    { caller, signal }: Context,
+  ): Promise<admin.ListTopicsResponse> {
+    const { isStale } = await this.parts.metadata.refresh(signal);
+    const matches = this.visibleTo(caller, normalizeTopicName(request.prefix));
+    const { items, nextPageToken } = pageOf(matches, ({ name }) => name, request);
+
+    return create(admin.ListTopicsResponseSchema, {
+      topics: items.map((topic) => this.describe(topic)),
+      nextPageToken,
+      stale: isStale,
+    });
+  }
+
+  async listBranches(
+    request: admin.ListBranchesRequest,
+    { caller, signal }: Context,
+  ): Promise<admin.ListBranchesResponse> {
+    const { isStale } = await this.parts.metadata.refresh(signal);
+    const prefix = normalizeTopicName(request.prefix);
+    const branches = new Map<string, { name: string; topic?: TopicInfo; descendantCount: number }>();
+
+    for (const topic of this.visibleTo(caller, prefix)) {
+      const levelEnd = topic.name.indexOf('.', prefix.length);
+      const name = levelEnd < 0 ? topic.name : topic.name.slice(0, levelEnd);
+      const branch = branches.get(name) ?? { name, descendantCount: 0 };
+
+      branches.set(
+        name,
+        levelEnd < 0 ? { ...branch, topic } : { ...branch, descendantCount: branch.descendantCount + 1 },
+      );
+    }
+
+    const { items, nextPageToken } = pageOf([...branches.values()], ({ name }) => name, request);
+
+    return create(admin.ListBranchesResponseSchema, {
+      branches: items.map(({ topic, ...branch }) => ({ ...branch, topic: topic && this.describe(topic) })),
+      nextPageToken,
+      total: branches.size,
+      stale: isStale,
+    });
+  }
+
+  private visibleTo({ permit }: Context['caller'], prefix: string): TopicInfo[] {
+    return [...this.parts.metadata.state.topicsByName.values()].filter(
+      ({ name }) => name.startsWith(prefix) && !isReserved(name) && permit.maySee(name),
+    );
+  }
+
+  private describe({ name, application, stored }: TopicInfo): admin.Topic {
+    const grant = this.parts.metadata.state.access.nearestGrant(name, `app ${application}`);
+
+    return {
+      ...present(stored.topic, 'a stored topic has its description'),
+      ownerRights: grant?.rights ?? create(RightsSchema),
+    };
+  }
+
+  private async describePartition(target: Target, signal: AbortSignal): Promise<admin.Partition> {
+    const { replicas, move } = target.placement;
+    const partition = { id: target.partition, replicas, movingTo: move?.target };
+
+    try {
+      const { offset, endOffset, stale, leader } = (await seek(this.parts, target, undefined, signal)).sought;
+
+      return create(admin.PartitionSchema, {
+        ...partition,
+        leader: leader || undefined,
+        startOffset: offset,
+        endOffset,
+        stale,
+      });
+    } catch {
+      throwIfAborted(signal);
+
+      return create(admin.PartitionSchema, { ...partition, stale: true });
+    }
+  }
+
+  /** Waits until every partition has a leader that has committed the topic's settings. */
+  private async settle(topicId: number, name: string, signal: AbortSignal): Promise<TopicInfo> {
+    const { clock, metadata, routes, calls } = this.parts;
+
+    try {
+      const topic = metadata.state.latestOf({ id: topicId, name });
+      const settleOne = (target: Target): Promise<unknown> =>
+        retry(clock, signal, async () => {
+          const request = {
+            group: BigInt(target.group),
+            revision: metadata.state.latestOf(topic).revision,
+          };
+
+          return routes.onLeader(target, (leader) => calls.call(leader, 'settle', request, signal));
+        });
+
+      await mapTargets(targetsOf(topic), settleOne);
+
+      return topic;
+    } catch (error) {
+      throw savedButUnsettled(`Topic ${quote(name)}`, error, 'TOPIC_NOT_FOUND');
+    }
+  }
+}

@@ -1,0 +1,114 @@
+// The calls for users and their roles. A password is hashed here, and goes no further.
+
+import { create } from '@bufbuild/protobuf';
+import { checkPassword } from '../../access/secrets.js';
+import { abortable } from '../../base/wait.js';
+import type { Env } from '../../env/env.js';
+import * as wire from '../../gen/towpath/v1/access_pb.js';
+import { isUser, type UserInfo } from '../../metadata/access-state.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import type { Caller } from '../gate.js';
+import type { Handlers } from '../handler.js';
+import type { MetadataChanges } from '../metadata-changes.js';
+import { pageByName } from './paging.js';
+
+export interface UserAdminParts extends Pick<Env, 'passwords'> {
+  readonly metadata: Metadata;
+  readonly changes: MetadataChanges;
+}
+
+export function userHandlers({
+  passwords,
+  metadata,
+  changes,
+}: UserAdminParts): Handlers<'createUser' | 'getUser' | 'listUsers' | 'updateUser' | 'deleteUser'> {
+  const { access } = metadata.state;
+  const hash = (password: string, signal: AbortSignal): Promise<string> =>
+    abortable(passwords.hash(checkPassword(password)), signal);
+  const describe = ({ name, createTimeMs, kind }: UserInfo): wire.User =>
+    create(wire.UserSchema, { name, createTimeMs, roles: kind.value.roles });
+
+  return {
+    async createUser(request, { signal }) {
+      const value = { passwordHash: await hash(request.password, signal), roles: request.roles };
+
+      await changes.makeAccess(request, { case: 'createUser', value }, signal);
+
+      return { user: describe(access.existingUser(request.name)) };
+    },
+
+    async updateUser(request, { signal }) {
+      const { password, roles } = request;
+      const value = {
+        passwordHash: password === undefined ? undefined : await hash(password, signal),
+        roles,
+      };
+
+      await changes.makeAccess(request, { case: 'updateUser', value }, signal);
+
+      return { user: describe(access.existingUser(request.name)) };
+    },
+
+    deleteUser: (request, { signal }) =>
+      changes.makeAccess(request, { case: 'deleteUser', value: true }, signal),
+
+    async getUser({ name }, { signal }) {
+      await metadata.refresh(signal);
+
+      return { user: describe(access.existingUser(name)) };
+    },
+
+    async listUsers(request, { signal }) {
+      await metadata.refresh(signal);
+
+      const { items, nextPageToken } = pageByName(
+        [...access.principalsById.values()].filter(isUser),
+        request,
+      );
+
+      return { users: items.map(describe), nextPageToken };
+    },
+  };
+}
+
+export function roleHandlers({
+  metadata,
+  changes,
+}: UserAdminParts): Handlers<'createRole' | 'getRole' | 'listRoles' | 'deleteRole'> {
+  const { access } = metadata.state;
+
+  function describe(name: string, { permit }: Caller): wire.Role {
+    const visible = permit.isAdmin ? [...access.principalsById.values()].filter(isUser) : [];
+    const holders = visible.filter(({ kind }) => kind.value.roles.includes(name));
+
+    return create(wire.RoleSchema, { name, users: holders.map((user) => user.name).sort() });
+  }
+
+  return {
+    async createRole(request, { caller, signal }) {
+      await changes.makeAccess(request, { case: 'createRole', value: true }, signal);
+
+      return { role: describe(request.name, caller) };
+    },
+
+    deleteRole: (request, { signal }) =>
+      changes.makeAccess(request, { case: 'deleteRole', value: true }, signal),
+
+    async getRole({ name }, { caller, signal }) {
+      await metadata.refresh(signal);
+
+      return { role: describe(access.existingRole(name), caller) };
+    },
+
+    async listRoles(request, { caller, signal }) {
+      await metadata.refresh(signal);
+
+      const { items, nextPageToken } = pageByName(
+        [...access.roles].map((name) => ({ name })),
+        request,
+      );
+
+      return { roles: items.map(({ name }) => describe(name, caller)), nextPageToken };
+    },
+  };
+}

@@ -1,0 +1,165 @@
+// The calls that a backup is taken with. Each sees all that was committed before it, or fails.
+
+import { create } from '@bufbuild/protobuf';
+import { present } from '../../base/assert.js';
+import { TowpathError } from '../../base/error.js';
+import type { NodeId } from '../../base/ids.js';
+import { isReserved } from '../../base/topic-name.js';
+import { MIB } from '../../base/units.js';
+import {
+  type ExportedTopic,
+  ExportedTopicSchema,
+  type ExportRecordsResponse,
+  ExportRecordsResponseSchema,
+  type LogMark,
+} from '../../gen/towpath/v1/backup_pb.js';
+import { decodeCatalog, encodeCatalog } from '../../metadata/catalog.js';
+import type { TopicInfo } from '../../metadata/state.js';
+import { encodeCursors } from '../../partition/cursor-page.js';
+import type { InitOf } from '../../record/methods.js';
+import { countRecords } from '../../record/select.js';
+import { badPageToken } from '../admin/paging.js';
+import type { Handlers } from '../handler.js';
+import type { Target } from '../target.js';
+import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
+
+/** Only bytes bound a page. */
+const PAGE = { maxBytes: 2 * MIB, maxRecords: 2 ** 31 };
+
+export function exportedTopic({ id, name, placements, settings }: TopicInfo): ExportedTopic {
+  return create(ExportedTopicSchema, {
+    id,
+    name,
+    partitionCount: placements.length,
+    holdsDeadLetters: isReserved(name),
+    replicaCount: settings.replicas,
+  });
+}
+
+function subscriptionIdIn(pageToken: string): number {
+  const id = Number(pageToken);
+
+  if (!/^\d*$/.test(pageToken) || id >= 2 ** 32) {
+    throw badPageToken(pageToken);
+  }
+
+  return id;
+}
+
+async function prepare({ metadata }: BackupParts, signal: AbortSignal): Promise<void> {
+  await requireCurrent(metadata, signal);
+  metadata.state.checkIsOpen();
+}
+
+export function exportHandlers(
+  parts: BackupParts,
+): Handlers<'exportCatalog' | 'exportCursors' | 'exportBounds' | 'exportRecords'> {
+  const { routes, calls } = parts;
+
+  return {
+    exportCatalog: ({ earlierCatalog }, { signal }) => exportCatalog(parts, earlierCatalog, signal),
+
+    async exportCursors(request, { signal }) {
+      const { earlierMark } = request;
+      const afterSubscriptionId = subscriptionIdIn(request.pageToken);
+
+      await prepare(parts, signal);
+
+      const { subscriptions, hasMore, mark } = await atPartition(parts, request, signal, (target) =>
+        routes.onAnyReplica(target, (node) =>
+          calls.call(
+            node,
+            'listProgress',
+            { group: BigInt(target.group), afterSubscriptionId, earlierMark },
+            signal,
+          ),
+        ),
+      );
+
+      return {
+        cursors: encodeCursors(subscriptions),
+        nextPageToken: hasMore ? String(subscriptions.at(-1)?.subscriptionId) : '',
+        subscriptionIds: subscriptions.map(({ subscriptionId }) => subscriptionId),
+        mark,
+      };
+    },
+
+    async exportBounds(request, { signal }) {
+      const { earlierMark } = request;
+
+      await prepare(parts, signal);
+
+      const { startOffset, mark } = await atPartition(parts, request, signal, (target) =>
+        routes.onAnyReplica(target, (node) =>
+          calls.call(node, 'survey', { group: BigInt(target.group), earlierMark, wantsMark: true }, signal),
+        ),
+      );
+
+      return { startOffset, mark };
+    },
+
+    async exportRecords(request, { signal }) {
+      const { offset, mark } = request;
+
+      if (mark === undefined) {
+        throw new TowpathError('INVALID_ARGUMENT', 'mark is missing. Give the one from ExportBounds.');
+      }
+
+      await prepare(parts, signal);
+
+      return atPartition(parts, request, signal, (target) =>
+        routes.onAnyReplica(target, (node) => readPage(parts, { node, target }, { offset, mark }, signal)),
+      );
+    },
+  };
+}
+
+async function exportCatalog(
+  parts: BackupParts,
+  earlierCatalog: Uint8Array,
+  signal: AbortSignal,
+): Promise<InitOf<'exportCatalog'>> {
+  const { state } = parts.metadata;
+  const earlier = earlierCatalog.length === 0 ? undefined : decodeCatalog(earlierCatalog);
+
+  await prepare(parts, signal);
+
+  if (earlier !== undefined && earlier.clusterId !== state.clusterId) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      'The earlier catalog is of another cluster. Begin again without it.',
+    );
+  }
+
+  const { bytes, topics, subscriptionIds } = encodeCatalog(state, earlier);
+
+  return {
+    catalog: bytes,
+    clusterId: state.clusterId,
+    subscriptionIds,
+    topics: topics.map(exportedTopic),
+  };
+}
+
+async function readPage(
+  { calls }: BackupParts,
+  { node, target }: { node: NodeId; target: Target },
+  { offset, mark }: { offset: bigint; mark: LogMark },
+  signal: AbortSignal,
+): Promise<ExportRecordsResponse> {
+  const group = BigInt(target.group);
+  const { endOffset } = mark;
+  const { replicaRun } = await calls.call(node, 'survey', { group, earlierMark: mark }, signal);
+  const pull = { ...PAGE, group, offset, endOffset, skipExpired: true, replicaRun };
+  const { fetched } = await calls.call(node, 'pull', pull, signal);
+  const batches = present(fetched, 'a pull has a result').batches.map(
+    ({ baseOffset, appendTimeMs, batch }) => ({
+      baseOffset,
+      appendTimeMs,
+      batch,
+      recordCount: countRecords(batch),
+    }),
+  );
+
+  return create(ExportRecordsResponseSchema, { batches });
+}

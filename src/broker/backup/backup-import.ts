@@ -1,0 +1,159 @@
+// The calls that a backup is restored with.
+
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { TowpathError } from '../../base/error.js';
+import { groupIdOf } from '../../base/ids.js';
+import { Limiter } from '../../base/scheduling.js';
+import { throwIfAborted } from '../../base/wait.js';
+import type { LoadRequestSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
+import type { PartitionExtent } from '../../gen/towpath/v1/backup_pb.js';
+import { restorationOf, restoreHasFinished } from '../../metadata/decide-restore.js';
+import type { MetadataState } from '../../metadata/state.js';
+import { decodeCursors, transplanted } from '../../partition/cursor-page.js';
+import { partitionName } from '../../partition/replica.js';
+import { MAX_IMPORT_BATCHES } from '../../record/request-bounds.js';
+import type { Handlers } from '../handler.js';
+import type { MetadataChanges } from '../metadata-changes.js';
+import { exportedTopic } from './backup-export.js';
+import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
+
+const CHECKS_AT_ONCE = 64;
+
+export interface ImportParts extends BackupParts {
+  readonly changes: MetadataChanges;
+}
+
+interface Place {
+  readonly topicId: number;
+  readonly partition: number;
+}
+
+type Load = Pick<MessageInitShape<typeof LoadRequestSchema>, 'batches' | 'subscriptions'>;
+
+export function importHandlers(
+  parts: ImportParts,
+): Handlers<'beginRestore' | 'importRecords' | 'importCursors' | 'finishRestore'> {
+  const { metadata, changes } = parts;
+  const { state } = metadata;
+
+  return {
+    async beginRestore(request, { signal }) {
+      await requireCurrent(metadata, signal);
+      await changes.make({ case: 'beginRestore', value: request }, signal);
+
+      return { topics: [...state.topicsById.values()].map(exportedTopic) };
+    },
+
+    async importRecords(request, { signal }) {
+      const { batches } = request;
+
+      await requireCurrent(metadata, signal);
+
+      const endOffset = declaredEnd(state, request);
+
+      if (batches.length > MAX_IMPORT_BATCHES) {
+        throw new TowpathError(
+          'BATCH_TOO_LARGE',
+          `An import can have at most ${MAX_IMPORT_BATCHES} batches. Send fewer.`,
+        );
+      }
+
+      if (batches.some(({ baseOffset, recordCount }) => Number(baseOffset) + recordCount > endOffset)) {
+        throw new TowpathError(
+          'INVALID_ARGUMENT',
+          `The records go past offset ${endOffset}, where the partition's extent ends. Send only the backup's.`,
+        );
+      }
+
+      return { endOffset: await load(parts, request, { batches }, signal) };
+    },
+
+    async importCursors(request, { signal }) {
+      await requireCurrent(metadata, signal);
+
+      const endOffset = declaredEnd(state, request);
+
+      // A subscription that was made after the catalog was taken is not here, and its id may yet go to another.
+      const subscriptions = decodeCursors(request.cursors).flatMap((whole) => {
+        const moveNumber = state.subscriptionsById.get(whole.subscriptionId)?.stored.moveNumber;
+
+        return moveNumber === undefined ? [] : [transplanted(whole, { moveNumber, endOffset })];
+      });
+
+      await load(parts, request, { subscriptions }, signal);
+    },
+
+    async finishRestore(request, { signal }) {
+      await requireCurrent(metadata, signal);
+      await checkIsComplete(parts, Object.values(restorationOf(state, request.backupId).extents), signal);
+      await changes.makeEverywhere({ case: 'finishRestore', value: request }, signal, {});
+    },
+  };
+}
+
+function declaredEnd(
+  state: MetadataState,
+  { backupId, topicId, partition }: Place & { backupId: string },
+): number {
+  const { isFinished, extents } = restorationOf(state, backupId);
+  const endOffset = extents[groupIdOf(topicId, partition)]?.endOffset;
+
+  if (isFinished) {
+    throw restoreHasFinished();
+  }
+
+  if (endOffset === undefined) {
+    throw new TowpathError(
+      'PARTITION_NOT_FOUND',
+      `The backup has no partition ${partition} of a topic with the id ${topicId}. Send only what its catalog names.`,
+    );
+  }
+
+  return Number(endOffset);
+}
+
+/** Resolves with the partition's committed end. */
+async function load(parts: BackupParts, place: Place, content: Load, signal: AbortSignal): Promise<bigint> {
+  const { routes, calls } = parts;
+  const { endOffset } = await atPartition(parts, place, signal, (target) =>
+    routes.onLeader(target, (leader) =>
+      calls.call(leader, 'load', { ...content, group: BigInt(target.group) }, signal),
+    ),
+  );
+
+  return endOffset;
+}
+
+async function checkIsComplete(
+  parts: BackupParts,
+  extents: readonly PartitionExtent[],
+  signal: AbortSignal,
+): Promise<void> {
+  const { routes, calls } = parts;
+  const turns = new Limiter(CHECKS_AT_ONCE);
+
+  async function check(wanted: PartitionExtent): Promise<void> {
+    throwIfAborted(signal);
+
+    await atPartition(parts, wanted, signal, async (target) => {
+      const { endOffset, cursorCount } = await routes.onAnyReplica(target, (node) =>
+        calls.call(node, 'survey', { group: BigInt(target.group) }, signal),
+      );
+      const unfinished = (lack: string): TowpathError =>
+        new TowpathError(
+          'RESTORE_UNFINISHED',
+          `${partitionName(target.topic.name, target.partition)} ${lack}. Run "towpath backup restore" again for the rest.`,
+        );
+
+      if (endOffset < wanted.endOffset) {
+        throw unfinished(`has reached offset ${endOffset} of ${wanted.endOffset}`);
+      }
+
+      if (cursorCount < wanted.cursorCount) {
+        throw unfinished(`has ${cursorCount} of its ${wanted.cursorCount} cursors`);
+      }
+    });
+  }
+
+  await Promise.all(extents.map((extent) => turns.run(() => check(extent))));
+}

@@ -1,0 +1,221 @@
+// Describes the cluster: asks every node what it leads, and names whatever is wrong. It needs no quorum.
+
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { type GroupId, METADATA_GROUP, type NodeId } from '../../base/ids.js';
+import { isReserved } from '../../base/topic-name.js';
+import { SECOND_MS } from '../../base/units.js';
+import { throwIfAborted, withTimeout } from '../../base/wait.js';
+import type { Clock } from '../../env/clock.js';
+import type { StoredNode } from '../../gen/towpath/internal/v1/metadata_pb.js';
+import type { LedGroup, ReportResponse } from '../../gen/towpath/internal/v1/peer_pb.js';
+import {
+  type GetClusterResponse,
+  GetClusterResponseSchema,
+  type ProblemSchema,
+  NodeState,
+} from '../../gen/towpath/v1/cluster_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import { foundingRoster, membersIn } from '../../metadata/roster.js';
+import { RESTORE_UNFINISHED } from '../../metadata/state.js';
+import { partitionName } from '../../partition/replica.js';
+import type { PeerCalls } from '../../peer/calls.js';
+import { allTargets } from '../target.js';
+
+const REPORT_TIMEOUT_MS = 2 * SECOND_MS;
+const MAX_PROBLEMS = 1000;
+
+type Problem = MessageInitShape<typeof ProblemSchema>;
+
+export interface ClusterReportParts {
+  readonly clock: Clock;
+  readonly nodeId: NodeId;
+  readonly founders: ReadonlyMap<NodeId, string>;
+  readonly metadata: Metadata;
+  readonly calls: PeerCalls;
+}
+
+interface GroupSummary {
+  readonly group: GroupId;
+  readonly name: string;
+  readonly replicas: readonly NodeId[];
+  readonly newcomers: readonly NodeId[];
+
+  /** The voters that it is on its way to. */
+  readonly target: readonly NodeId[] | undefined;
+  readonly where: { topic?: string; partition?: number };
+}
+
+export async function reportCluster(
+  parts: ClusterReportParts,
+  signal: AbortSignal,
+): Promise<GetClusterResponse> {
+  const { state, group: metadataGroup } = parts.metadata;
+
+  await parts.metadata.refresh(signal);
+
+  const roster = state.nodes.size > 0 ? state.roster : foundingRoster(parts.founders);
+  const known = roster.nodes;
+  const targets = allTargets(state);
+  const reports = await collectReports(
+    parts,
+    known.map(({ id }) => id),
+    signal,
+  );
+  const led = new Map(
+    [...reports.values()].flatMap((report) => report.led.map((one) => [Number(one.group), one])),
+  );
+  const nodes = known.map(({ id, address, peerAddress, url, state: nodeState }) => ({
+    id,
+    address,
+    peerAddress,
+    url,
+    state: nodeState,
+    metadataVoter: roster.voters.includes(id),
+    up: reports.has(id),
+    diskFreeBytes: reports.get(id)?.diskFreeBytes,
+    diskTotalBytes: reports.get(id)?.diskTotalBytes,
+    logBytes: reports.get(id)?.logBytes,
+    replicaCount: targets.filter(({ placement }) => placement.replicas.includes(id)).length,
+    leaderCount: reports.get(id)?.led.filter(({ group }) => Number(group) !== METADATA_GROUP).length ?? 0,
+  }));
+  const groups: GroupSummary[] = [
+    {
+      group: METADATA_GROUP,
+      name: metadataGroup.name,
+      replicas: membersIn(known),
+      newcomers: [],
+      target: led.get(METADATA_GROUP)?.hasArrived === false ? roster.voters : undefined,
+      where: {},
+    },
+    ...targets.map(({ topic: { name }, partition, group, placement: { replicas, move } }) => ({
+      group,
+      replicas,
+      newcomers: move?.newcomers ?? [],
+      target: move?.target,
+      name: partitionName(name, partition),
+      where: { topic: name, partition },
+    })),
+  ];
+
+  return create(GetClusterResponseSchema, {
+    clusterId: state.clusterId,
+    nodeId: parts.nodeId,
+    metadataLeader: metadataGroup.leader,
+    nodes,
+    topicCount: [...state.topicsByName.keys()].filter((name) => !isReserved(name)).length,
+    partitionCount: targets.length,
+    moveCount: targets.filter(({ placement }) => placement.move !== undefined).length,
+    moveBytes: targets.reduce((total, { group }) => total + (led.get(group)?.bytesToCopy ?? 0n), 0n),
+    problems: [
+      ...(state.isRestoring ? [{ kind: 'RESTORE_UNFINISHED', message: RESTORE_UNFINISHED }] : []),
+      ...known.flatMap((node) => nodeProblems(node, reports.get(node.id))),
+      ...groups.flatMap((group) => groupProblems(group, led.get(group.group), reports)),
+      ...groups.flatMap(moveProblems),
+    ].slice(0, MAX_PROBLEMS),
+  });
+}
+
+/** Leaves out the nodes that do not answer. */
+async function collectReports(
+  { clock, calls }: ClusterReportParts,
+  nodes: readonly NodeId[],
+  signal: AbortSignal,
+): Promise<Map<NodeId, ReportResponse>> {
+  const reports = new Map<NodeId, ReportResponse>();
+
+  await withTimeout(clock, REPORT_TIMEOUT_MS, [signal], (scope) =>
+    Promise.allSettled(
+      nodes.map(async (node) => reports.set(node, await calls.call(node, 'report', {}, scope))),
+    ),
+  );
+  throwIfAborted(signal);
+
+  return reports;
+}
+
+function nodeProblems(node: StoredNode, report: ReportResponse | undefined): Problem[] {
+  if (report === undefined) {
+    return [
+      {
+        kind: 'NODE_DOWN',
+        node: node.id,
+        message: `Node ${node.id} does not answer at ${node.peerAddress}.`,
+      },
+    ];
+  }
+
+  if (report.isLowOnDisk) {
+    return [
+      {
+        kind: 'DISK_FULL',
+        node: node.id,
+        message: `Node ${node.id} is low on disk space, so its partitions take no writes.`,
+      },
+    ];
+  }
+
+  if (report.awaitsPeers && node.address !== '') {
+    const message =
+      `Node ${node.id} has lost its votes, and waits to hear from every other node. ` +
+      'If one is dead, remove it with --dead.';
+
+    return [{ kind: 'NODE_JOINING', node: node.id, message }];
+  }
+
+  if (node.address === '') {
+    return [{ kind: 'NODE_JOINING', node: node.id, message: `Node ${node.id} has not finished joining.` }];
+  }
+
+  if (node.state === NodeState.LEAVING) {
+    return [{ kind: 'NODE_LEAVING', node: node.id, message: `Node ${node.id} is being removed.` }];
+  }
+
+  return [];
+}
+
+function groupProblems(
+  { group, name, replicas, newcomers, where }: GroupSummary,
+  led: LedGroup | undefined,
+  reports: ReadonlyMap<NodeId, ReportResponse>,
+): Problem[] {
+  const down = [...replicas, ...newcomers].filter((node) => !reports.has(node));
+  const cause = down.length === 0 ? '' : ` without ${down.map((node) => `node ${node}`).join(' or ')}`;
+  const problems: Problem[] = led
+    ? []
+    : [{ ...where, kind: 'NO_LEADER', message: `${name} has no leader${cause}.` }];
+
+  // That a node which is down is behind on everything goes without saying. So does that a newcomer is.
+  for (const node of [...replicas, ...newcomers].filter((replica) => reports.has(replica))) {
+    const failure = reports.get(node)?.failures[group];
+    const suspicion = reports.get(node)?.suspects[group];
+    const isFilling = newcomers.includes(node) && (led !== undefined || down.length > 0);
+
+    if (failure !== undefined) {
+      problems.push({
+        ...where,
+        node,
+        kind: 'REPLICA_FAILED',
+        message: `${name} has failed on node ${node}: ${failure}`,
+      });
+    } else if (suspicion !== undefined && !isFilling) {
+      problems.push({ ...where, node, kind: 'REPLICA_SUSPECT', message: `On node ${node}: ${suspicion}` });
+    } else if (led?.behind.includes(node) && !isFilling) {
+      problems.push({
+        ...where,
+        node,
+        kind: 'REPLICA_BEHIND',
+        message: `${name} is catching up on node ${node}.`,
+      });
+    }
+  }
+
+  return problems;
+}
+
+function moveProblems({ name, target, where }: GroupSummary): Problem[] {
+  const nodes = `${target?.length === 1 ? 'node' : 'nodes'} ${target?.join(', ')}`;
+
+  return target === undefined
+    ? []
+    : [{ ...where, kind: 'REPLICA_MOVING', message: `${name} is moving to ${nodes}.` }];
+}

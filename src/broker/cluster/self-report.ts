@@ -1,0 +1,81 @@
+// What a node tells its peers about itself. It needs neither a quorum nor the disk.
+
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { NodeId } from '../../base/ids.js';
+import { endToWire } from '../../base/log-end.js';
+import type { ReportResponseSchema, TermsResponseSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import type { Mesh } from '../../peer/mesh.js';
+import type { GroupHost } from '../../replication/host.js';
+import type { DiskGuard } from '../replicas/disk-guard.js';
+import type { Replicas } from '../replicas/replicas.js';
+import type { PeerBook } from './peer-book.js';
+
+export interface SelfReportParts {
+  readonly nodeId: NodeId;
+  readonly directoryId: string;
+  readonly mesh: Mesh;
+  readonly book: PeerBook;
+  readonly host: GroupHost;
+  readonly metadata: Metadata;
+  readonly replicas: Replicas;
+  readonly diskGuard: DiskGuard;
+}
+
+export function termsOf({
+  host,
+  directoryId,
+  metadata,
+  book,
+}: SelfReportParts): MessageInitShape<typeof TermsResponseSchema> {
+  // A group's own term may be a moment ahead of the table's.
+  const stored = host.votes.groups.map((id) => ({
+    group: BigInt(id),
+    term: BigInt(host.votes.get(id).term),
+  }));
+  const running = host.all.map(({ id, term, membership }) => ({
+    group: BigInt(id),
+    term: BigInt(term),
+    floor: endToWire(membership.floorForPeers),
+  }));
+
+  return {
+    groups: [...stored, ...running],
+    directoryId,
+    metadataEnd: endToWire(metadata.group.end),
+    members: metadata.group.membership.members,
+    peerAddresses: book.stored,
+  };
+}
+
+export function reportOf({
+  nodeId,
+  mesh,
+  host,
+  replicas,
+  diskGuard,
+}: SelfReportParts): MessageInitShape<typeof ReportResponseSchema> {
+  const led = host.all.filter((group) => group.decidingTerm !== undefined);
+  const suspects = host.all.filter((group) => group.standing !== 'sound');
+
+  return {
+    led: led.map(({ id, behindMembers, membership }) => ({
+      group: BigInt(id),
+      behind: behindMembers,
+      hasArrived: membership.arrival !== undefined,
+      bytesToCopy: BigInt(membership.bytesToCopy),
+    })),
+    failures: Object.fromEntries(replicas.failures()),
+    suspects: Object.fromEntries(
+      suspects.map((group) => [
+        group.id,
+        group.leader === undefined ? group.notLeading().message : `${group.name} is being refilled.`,
+      ]),
+    ),
+    awaitsPeers: !host.votes.isComplete,
+    isLowOnDisk: mesh.isLowOnDisk(nodeId),
+    diskFreeBytes: BigInt(diskGuard.space.freeBytes),
+    diskTotalBytes: BigInt(diskGuard.space.totalBytes),
+    logBytes: BigInt(replicas.all().reduce((total, { logBytes }) => total + logBytes, 0)),
+  };
+}

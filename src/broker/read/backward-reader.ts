@@ -1,0 +1,154 @@
+// Goes through one partition from a place towards its start. A log reads only forwards, so it takes stretches, and
+// keeps of each only what a listing needs.
+
+import { create, fromBinary } from '@bufbuild/protobuf';
+import { KIB, SECOND_MS } from '../../base/units.js';
+import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
+import { PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
+import { type ListedMessage, ListedMessageSchema } from '../../gen/towpath/v1/browse_pb.js';
+import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
+import { splitBatch } from '../../record/select.js';
+import type { Target } from '../target.js';
+import { Cursor, type CursorParts } from './cursor.js';
+
+/** Keeps a full page under 4 MiB. */
+const MAX_RECORD_BYTES = 8 * KIB - 128;
+const MAX_KEY_BYTES = KIB;
+const MAX_STRETCH_RECORDS = 20_000;
+
+export interface Glimpse {
+  readonly offset: number;
+  readonly appendTimeMs: number;
+
+  /** Makes the message, if it is one that was asked for. */
+  readonly describe: (() => ListedMessage) | undefined;
+}
+
+export interface ReadingPlan {
+  readonly matches: (record: Uint8Array) => boolean;
+  readonly firstRecords: number;
+
+  /** Of a stretch, unless one record is larger. */
+  readonly maxBytes: number;
+}
+
+function glimpseOf(
+  batch: RawDeliveredBatch,
+  encoded: Uint8Array,
+  offset: number,
+  isWanted: boolean,
+): Glimpse {
+  const { idPrefix, partition, appendTimeMs } = batch;
+  const place = { id: idPrefix + offset, partition, offset: BigInt(offset), appendTimeMs };
+  const glimpse = { offset, appendTimeMs: Number(appendTimeMs) };
+
+  if (!isWanted) {
+    return { ...glimpse, describe: undefined };
+  }
+
+  const content = encoded.length > MAX_RECORD_BYTES ? shortened(encoded) : Buffer.from(encoded);
+
+  return { ...glimpse, describe: describer(place, content) };
+}
+
+/** Its own function, so that what it returns keeps no batch alive. */
+function describer(
+  place: Pick<ListedMessage, 'id' | 'partition' | 'offset' | 'appendTimeMs'>,
+  content: Buffer | ReturnType<typeof shortened>,
+): () => ListedMessage {
+  return () => {
+    if (!Buffer.isBuffer(content)) {
+      return create(ListedMessageSchema, { ...place, ...content });
+    }
+
+    const record = fromBinary(RecordSchema, content, { readUnknownFields: false });
+
+    return create(ListedMessageSchema, { ...place, record, valueBytes: record.value?.length });
+  };
+}
+
+function shortened(encoded: Uint8Array): Pick<ListedMessage, 'record' | 'valueBytes' | 'truncated'> {
+  const { key, value, timestampMs, onlyFor } = fromBinary(RecordSchema, encoded, {
+    readUnknownFields: false,
+  });
+  const record = create(RecordSchema, {
+    key: key && Buffer.from(key.subarray(0, MAX_KEY_BYTES)),
+    value: value && Buffer.from(value.subarray(0, MAX_RECORD_BYTES - MAX_KEY_BYTES)),
+    timestampMs,
+    onlyFor,
+  });
+
+  return { record, valueBytes: value?.length ?? 0, truncated: true };
+}
+
+export class BackwardReader {
+  bytesRead = 0;
+
+  /** The newest last. */
+  private glimpses: Glimpse[] = [];
+  private stretchRecords: number;
+
+  constructor(
+    private readonly parts: CursorParts,
+    readonly target: Target,
+    private readonly plan: ReadingPlan,
+    private startOffset: number,
+
+    /** Everything from here on has been taken. */
+    public endOffset: number,
+  ) {
+    this.stretchRecords = plan.firstRecords;
+  }
+
+  get next(): Glimpse | undefined {
+    return this.glimpses.at(-1);
+  }
+
+  get isDone(): boolean {
+    return this.endOffset <= this.startOffset;
+  }
+
+  take(): void {
+    this.endOffset = this.glimpses.pop()?.offset ?? this.endOffset;
+  }
+
+  /** Afterwards there is a next one, unless it is done. */
+  async fill(signal: AbortSignal): Promise<void> {
+    while (this.next === undefined && !this.isDone) {
+      const wanted = Math.max(this.endOffset - this.stretchRecords, this.startOffset);
+      const from = create(PositionSchema, { at: { case: 'offsetOrStart', value: BigInt(wanted) } });
+      const cursor = await Cursor.open(this.parts, this.target, from, signal);
+
+      cursor.stopOffset = this.endOffset = Math.min(this.endOffset, cursor.endOffset);
+
+      const limits = { maxBytes: this.plan.maxBytes, maxRecords: MAX_STRETCH_RECORDS, maxWaitMs: SECOND_MS };
+      const batches = cursor.isDone ? [] : (await cursor.pull(limits)).batches;
+      const first = Number(batches[0]?.baseOffset ?? cursor.offset);
+      const bytes = batches.reduce((total, { batch }) => total + batch.length, 0);
+
+      // Retention may have moved on.
+      this.startOffset = first > wanted ? first : this.startOffset;
+      this.bytesRead += bytes;
+
+      // A stretch that did not fit lacks its newest records, which come first. A shorter one is tried.
+      if (cursor.isDone) {
+        this.glimpses = batches.flatMap((batch) => this.glimpsesOf(batch));
+        this.stretchRecords = Math.min(
+          this.stretchRecords * (4 * bytes < limits.maxBytes ? 4 : 1),
+          MAX_STRETCH_RECORDS,
+        );
+      } else {
+        this.stretchRecords = Math.max(
+          Math.min(cursor.offset - first, Math.floor(this.stretchRecords / 2)),
+          1,
+        );
+      }
+    }
+  }
+
+  private glimpsesOf(batch: RawDeliveredBatch): Glimpse[] {
+    return splitBatch(batch.batch).map((record, position) =>
+      glimpseOf(batch, record, Number(batch.baseOffset) + position, this.plan.matches(record)),
+    );
+  }
+}

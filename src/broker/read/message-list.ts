@@ -1,0 +1,168 @@
+// The ListMessages call: merges a topic's partitions, newest first. A page token is how far each has come.
+
+import { create } from '@bufbuild/protobuf';
+import { Limiter } from '../../base/scheduling.js';
+import { KIB, MIB } from '../../base/units.js';
+import { throwIfAborted } from '../../base/wait.js';
+import { PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
+import {
+  type ListMessagesRequest,
+  type ListMessagesResponse,
+  ListMessagesResponseSchema,
+} from '../../gen/towpath/v1/browse_pb.js';
+import { keyOf } from '../../record/scan.js';
+import { badPageToken, pageSizeOf } from '../admin/paging.js';
+import { type Target, targetOf, targetsOf } from '../target.js';
+import { BackwardReader, type ReadingPlan } from './backward-reader.js';
+import { seek } from './cursor.js';
+import type { ReadParts } from './read-session.js';
+import { TagFilter } from './tag-filter.js';
+
+/** What one call looks at, beyond the first stretch of each partition. */
+const MAX_SCAN_RECORDS = 200_000;
+const MAX_SCAN_BYTES = 64 * MIB;
+
+/** Shared among the partitions' stretches. */
+const STRETCHES_BYTES = 8 * MIB;
+const PARTITIONS_AT_ONCE = 8;
+
+function endsOf(pageToken: string): number[] | undefined {
+  if (!/^(\d{1,15}(\.\d{1,15})*)?$/.test(pageToken)) {
+    throw badPageToken(pageToken);
+  }
+
+  return pageToken === '' ? undefined : pageToken.split('.').map(Number);
+}
+
+function planOf(request: ListMessagesRequest, partitionCount: number): ReadingPlan {
+  const { key } = request;
+  const filter = TagFilter.of(request.tags);
+  const hasKey = (own: Uint8Array | undefined): boolean =>
+    key === undefined || (own !== undefined && Buffer.compare(own, key) === 0);
+
+  return {
+    matches: (record) => (key === undefined || hasKey(keyOf(record))) && (filter?.passes(record) ?? true),
+    firstRecords: Math.ceil(pageSizeOf(request) / partitionCount) + 1,
+    maxBytes: Math.min(Math.max(Math.floor(STRETCHES_BYTES / partitionCount), 8 * KIB), MIB),
+  };
+}
+
+class Listing {
+  readonly response = create(ListMessagesResponseSchema);
+  private readers: BackwardReader[] = [];
+
+  constructor(
+    private readonly parts: ReadParts,
+    private readonly request: ListMessagesRequest,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async open(targets: readonly Target[]): Promise<void> {
+    const plan = planOf(this.request, targets.length);
+    const ends = endsOf(this.request.pageToken);
+    const turns = new Limiter(PARTITIONS_AT_ONCE);
+    const readers = targets.map((target, place) =>
+      turns.run(() =>
+        // A partition that was added since the first page has only newer messages.
+        this.openOne(target, plan, ends && (ends[place] ?? 0)).catch(() => {
+          throwIfAborted(this.signal);
+          this.response.missingPartitions.push(target.partition);
+
+          return new BackwardReader(this.parts, target, plan, 0, 0);
+        }),
+      ),
+    );
+
+    this.readers = await Promise.all(readers);
+    this.response.missingPartitions.sort((left, right) => left - right);
+  }
+
+  /** Every record is taken in its turn, wanted or not, so that a page which is cut short is still in order. */
+  async merge(): Promise<void> {
+    const { response, readers } = this;
+    const pageSize = pageSizeOf(this.request);
+    let bytesRead = 0;
+
+    while (
+      response.messages.length < pageSize &&
+      response.scanned < MAX_SCAN_RECORDS &&
+      bytesRead < MAX_SCAN_BYTES
+    ) {
+      const reader = readers.reduce((newest, other) => (timeOf(other) > timeOf(newest) ? other : newest));
+      const timeMs = timeOf(reader);
+
+      if (reader.next === undefined) {
+        break;
+      }
+
+      // Records of one time go together, which spares most of the comparing.
+      while (timeOf(reader) === timeMs && response.messages.length < pageSize) {
+        response.messages.push(...(reader.next.describe ? [reader.next.describe()] : []));
+        response.scanned += 1;
+        reader.take();
+      }
+
+      bytesRead -= reader.bytesRead;
+      await reader.fill(this.signal);
+      bytesRead += reader.bytesRead;
+    }
+
+    if (readers.some(({ isDone }) => !isDone)) {
+      response.nextPageToken = readers.map(({ isDone, endOffset }) => (isDone ? 0 : endOffset)).join('.');
+    }
+  }
+
+  private async openOne(
+    target: Target,
+    plan: ReadingPlan,
+    knownEnd: number | undefined,
+  ): Promise<BackwardReader> {
+    const { parts, signal } = this;
+
+    if (knownEnd === 0) {
+      return new BackwardReader(parts, target, plan, 0, 0);
+    }
+
+    const { offset, endOffset, stale } = (await seek(parts, target, undefined, signal)).sought;
+    const end = Math.min(knownEnd ?? (await this.firstEndOf(target)), Number(endOffset));
+    const reader = new BackwardReader(parts, target, plan, Number(offset), end);
+
+    this.response.stale ||= stale;
+    await reader.fill(signal);
+
+    return reader;
+  }
+
+  private async firstEndOf(target: Target): Promise<number> {
+    const { until } = this.request;
+
+    if (until.case !== 'timeMs') {
+      return Number(until.value ?? Infinity) + 1;
+    }
+
+    const after = create(PositionSchema, {
+      at: { case: 'timeMs', value: BigInt(Math.min(Number(until.value), Number.MAX_SAFE_INTEGER)) + 1n },
+    });
+
+    return Number((await seek(this.parts, target, after, this.signal)).sought.offset);
+  }
+}
+
+function timeOf({ next }: BackwardReader): number {
+  return next?.appendTimeMs ?? -Infinity;
+}
+
+export async function listMessages(
+  parts: ReadParts,
+  request: ListMessagesRequest,
+  signal: AbortSignal,
+): Promise<ListMessagesResponse> {
+  const { partition } = request;
+  const { topic } = await parts.metadata.topic(request.topic, signal, [partition ?? 0]);
+  const listing = new Listing(parts, request, signal);
+
+  await listing.open(partition === undefined ? targetsOf(topic) : [targetOf(topic, partition)]);
+  await listing.merge();
+
+  return listing.response;
+}

@@ -1,0 +1,221 @@
+// The Read call: streams each partition in its scope, and says which are stale.
+
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { Deferred } from '../../base/deferred.js';
+import { Limiter } from '../../base/scheduling.js';
+import { KIB, MINUTE_MS } from '../../base/units.js';
+import { throwIfAborted } from '../../base/wait.js';
+import {
+  type RawFetchResponse,
+  type RawReadResponse,
+  RawReadResponseSchema,
+} from '../../gen/towpath/internal/v1/raw_pb.js';
+import type { Position, ReadRequest } from '../../gen/towpath/v1/broker_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import type { Sink } from '../call.js';
+import type { Caller } from '../gate.js';
+import type { Meters } from '../monitor/meters.js';
+import type { Target } from '../target.js';
+import { Cursor, type CursorParts, NO_RECORD_LIMIT, type PullLimits } from './cursor.js';
+import { ReadScope } from './read-scope.js';
+import { TagFilter } from './tag-filter.js';
+
+const TAKE: PullLimits = { maxBytes: 512 * KIB, maxRecords: NO_RECORD_LIMIT, maxWaitMs: 0 };
+const WAIT: PullLimits = { maxBytes: 0, maxRecords: 0, maxWaitMs: MINUTE_MS };
+
+/** However many partitions a stream has, it holds at most this many responses in memory. */
+const RESPONSES_IN_HAND = 4;
+
+type ResponseFields = Omit<MessageInitShape<typeof RawReadResponseSchema>, '$typeName'>;
+
+export interface ReadParts extends CursorParts {
+  readonly metadata: Metadata;
+  readonly meters: Meters;
+}
+
+export class ReadSession {
+  private readonly turns = new Limiter(RESPONSES_IN_HAND);
+  private readonly staleCursors = new Set<Cursor>();
+  private filter: TagFilter | undefined;
+
+  /** What the last response said. */
+  private isStale = false;
+
+  /** The signal must be aborted once `run` has ended, to stop the partitions that have not. */
+  constructor(
+    private readonly parts: ReadParts,
+    private readonly caller: Caller,
+    private readonly request: ReadRequest,
+    private readonly responses: Sink<RawReadResponse>,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async run(): Promise<void> {
+    const { stopAtEnd, resume, from, tags } = this.request;
+
+    this.filter = TagFilter.of(tags);
+
+    const scope = await ReadScope.open(this.parts.metadata, this.caller, this.request, this.signal);
+    const { added, deletedTopicIds } = scope.takeChange();
+    const targets = resume && stopAtEnd ? added.filter(({ group }) => scope.cursors.has(group)) : added;
+    const cursors = await this.open(scope, targets, resume ? undefined : from);
+
+    await this.announce(scope, cursors, deletedTopicIds);
+
+    if (stopAtEnd) {
+      await Promise.all(cursors.map((cursor) => this.stream(scope, cursor)));
+    } else {
+      await this.follow(scope, cursors);
+    }
+  }
+
+  /** Streams the given partitions, and those that come into the scope from their start. It ends only by failing. */
+  private follow(scope: ReadScope, first: readonly Cursor[]): Promise<void> {
+    const failed = new Deferred();
+    const fail = (error: unknown): void => failed.reject(error);
+    const start = (cursor: Cursor): void => void this.stream(scope, cursor).catch(fail);
+
+    const followScope = async (): Promise<void> => {
+      for (;;) {
+        await scope.untilChanged(this.signal);
+
+        const { added, deletedTopicIds } = scope.takeChange();
+        const cursors = await this.open(scope, added, undefined);
+
+        if (cursors.length > 0 || deletedTopicIds.length > 0 || this.hasFreshnessChanged(scope)) {
+          await this.announce(scope, cursors, deletedTopicIds);
+        }
+
+        cursors.forEach(start);
+      }
+    };
+
+    first.forEach(start);
+    followScope().catch(fail);
+
+    return failed.promise;
+  }
+
+  private async open(
+    scope: ReadScope,
+    targets: readonly Target[],
+    from: Position | undefined,
+  ): Promise<Cursor[]> {
+    const openOne = async (target: Target): Promise<Cursor> => {
+      const own = scope.cursors.get(target.group);
+      const cursor = await Cursor.open(this.parts, target, own?.from ?? from, this.signal);
+
+      cursor.stopOffset = this.request.stopAtEnd
+        ? Math.min(Number(own?.endOffset ?? cursor.endOffset), Number.MAX_SAFE_INTEGER)
+        : undefined;
+
+      return cursor;
+    };
+    const cursors = await Promise.all(targets.map((target) => unlessDropped(scope, target, openOne(target))));
+
+    return cursors.filter((cursor) => cursor !== undefined);
+  }
+
+  private async stream(scope: ReadScope, cursor: Cursor): Promise<void> {
+    const { target } = cursor;
+
+    await unlessDropped(scope, target, this.sendRecords(scope, cursor));
+
+    if (scope.hasDropped(target) && this.staleCursors.delete(cursor) && this.hasFreshnessChanged(scope)) {
+      await this.send(scope, {});
+    }
+  }
+
+  private async sendRecords(scope: ReadScope, cursor: Cursor): Promise<void> {
+    while (!cursor.isDone && !scope.hasDropped(cursor.target)) {
+      throwIfAborted(this.signal);
+
+      if (cursor.offset >= cursor.endOffset) {
+        await cursor.pull(WAIT);
+      }
+
+      await this.turns.run(async () => {
+        const pulled = cursor.offset < cursor.endOffset ? await cursor.pull(TAKE) : undefined;
+
+        // Batches name their topic, and another may have been opened under that name by now.
+        if (scope.hasDropped(cursor.target)) {
+          return;
+        }
+
+        this.noteFreshness(cursor);
+
+        if (pulled !== undefined && pulled.batches.length > 0) {
+          await this.send(scope, this.select(cursor.target, pulled));
+        } else if (this.hasFreshnessChanged(scope)) {
+          await this.send(scope, {});
+        }
+      });
+    }
+  }
+
+  private select({ topic, partition }: Target, pulled: RawFetchResponse): ResponseFields {
+    if (this.filter === undefined) {
+      return { batches: pulled.batches };
+    }
+
+    const { batches, nextOffset, previousTerm, endsUnseen } = this.filter.apply(pulled);
+
+    return {
+      batches,
+      passed: endsUnseen ? [{ topicId: topic.id, partition, nextOffset, previousTerm }] : [],
+    };
+  }
+
+  private noteFreshness(cursor: Cursor): void {
+    if (cursor.isStale) {
+      this.staleCursors.add(cursor);
+    } else {
+      this.staleCursors.delete(cursor);
+    }
+  }
+
+  private hasFreshnessChanged(scope: ReadScope): boolean {
+    return this.isStale !== (scope.isStale || this.staleCursors.size > 0);
+  }
+
+  private announce(scope: ReadScope, cursors: readonly Cursor[], deletedTopicIds: number[]): Promise<void> {
+    cursors.forEach((cursor) => this.noteFreshness(cursor));
+
+    return this.send(scope, {
+      deletedTopicIds,
+      deletionCount: scope.deletionCount,
+      opened: cursors.map(({ target, offset, endOffset, stopOffset = endOffset, isStale }) => ({
+        topic: target.topic.name,
+        topicId: target.topic.id,
+        partition: target.partition,
+        startOffset: BigInt(offset),
+        endOffset: BigInt(stopOffset),
+        stale: isStale,
+      })),
+    });
+  }
+
+  private send(scope: ReadScope, fields: ResponseFields): Promise<void> {
+    this.caller.verify();
+    this.isStale = scope.isStale || this.staleCursors.size > 0;
+
+    const response = create(RawReadResponseSchema, { ...fields, stale: this.isStale });
+
+    this.parts.meters.noteSent(response.batches);
+
+    return this.responses.send(response);
+  }
+}
+
+/** Work on a topic that has dropped out of the read may fail in any way. */
+async function unlessDropped<T>(scope: ReadScope, target: Target, work: Promise<T>): Promise<T | undefined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (!scope.hasDropped(target)) {
+      throw error;
+    }
+
+    return undefined;
+  }
+}

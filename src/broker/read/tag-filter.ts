@@ -1,0 +1,75 @@
+// The tags that a Read or a Fetch asks for, and the records that they let through.
+
+import { TowpathError } from '../../base/error.js';
+import { RangeSet } from '../../base/range-set.js';
+import type { RawDeliveredBatch, RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
+import { hasAnyTag } from '../../record/select.js';
+import { Stretch } from '../../subscription/stretch.js';
+
+const MAX_TAGS = 32;
+const MAX_TAG_BYTES = 255;
+
+export interface Filtered {
+  readonly batches: RawDeliveredBatch[];
+
+  /** The offset after the last record that was looked at, and that record's term. */
+  readonly nextOffset: bigint;
+  readonly previousTerm: bigint;
+
+  /** Whether that record was left out, so that the batches do not show how far the read has come. */
+  readonly endsUnseen: boolean;
+}
+
+export class TagFilter {
+  private constructor(private readonly tags: readonly Buffer[]) {}
+
+  /** Without tags there is no filter, and no record is looked at. */
+  static of(tags: readonly string[]): TagFilter | undefined {
+    if (tags.length > MAX_TAGS) {
+      throw new TowpathError(
+        'INVALID_ARGUMENT',
+        `A read can ask for at most ${MAX_TAGS} tags, not ${tags.length}. Give fewer.`,
+      );
+    }
+
+    const encoded = tags.map((tag) => Buffer.from(tag));
+    const misfit = encoded.find(({ length }) => length === 0 || length > MAX_TAG_BYTES);
+
+    if (misfit !== undefined) {
+      throw new TowpathError(
+        'INVALID_ARGUMENT',
+        `A tag to filter by has ${misfit.length} bytes. Give one of 1 to ${MAX_TAG_BYTES} bytes.`,
+      );
+    }
+
+    return encoded.length === 0 ? undefined : new TagFilter(encoded);
+  }
+
+  passes(record: Uint8Array): boolean {
+    return hasAnyTag(record, this.tags);
+  }
+
+  /** Looks no further than the last record that it may take. */
+  apply(pulled: RawFetchResponse, maxRecords = Infinity): Filtered {
+    const stretch = new Stretch(pulled.batches, Number(pulled.nextOffset));
+    const chosen = new RangeSet();
+
+    stretch.every((record, offset) => {
+      if (this.passes(record)) {
+        chosen.add(offset);
+      }
+
+      return chosen.size < maxRecords;
+    });
+
+    const nextOffset = chosen.size < maxRecords ? stretch.end : chosen.end;
+    const last = pulled.batches.findLast(({ baseOffset }) => baseOffset < nextOffset);
+
+    return {
+      batches: stretch.select(chosen),
+      nextOffset: BigInt(nextOffset),
+      previousTerm: last?.term ?? 0n,
+      endsUnseen: last !== undefined && chosen.end < nextOffset,
+    };
+  }
+}

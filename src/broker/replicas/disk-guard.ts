@@ -1,0 +1,48 @@
+// Watches the free space. Below a floor, the node tells its peers, and no partition with a replica here takes
+// records. What is left is for votes, elections, deletes and retention.
+
+import { MIB } from '../../base/units.js';
+import { sleep } from '../../base/wait.js';
+import type { Env } from '../../env/env.js';
+import type { Mesh } from '../../peer/mesh.js';
+
+const CHECK_INTERVAL_MS = 100;
+
+/** The default floor is the smaller of these. */
+const DEFAULT_FLOOR_BYTES = 256 * MIB;
+const DEFAULT_FLOOR_SHARE = 0.1;
+
+export class DiskGuard {
+  /** As of the last check. */
+  space = { freeBytes: 0, totalBytes: 0 };
+
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'disk' | 'logger'>,
+    private readonly mesh: Mesh,
+    private readonly minFreeBytes: number | undefined,
+  ) {}
+
+  async check(): Promise<void> {
+    const { disk, logger } = this.env;
+    const { freeBytes, totalBytes } = (this.space = await disk.space());
+    const floorBytes =
+      this.minFreeBytes ?? Math.min(DEFAULT_FLOOR_BYTES, Math.floor(totalBytes * DEFAULT_FLOOR_SHARE));
+    const isLow = freeBytes < floorBytes;
+
+    if (this.mesh.announceLowOnDisk(isLow)) {
+      if (isLow) {
+        logger.warn({ freeBytes, floorBytes }, 'The disk is nearly full; writes are refused');
+      } else {
+        logger.info({ freeBytes, floorBytes }, 'The disk has room again; writes resume');
+      }
+    }
+  }
+
+  /** Runs until the signal is aborted. A disk that cannot say keeps its last standing; its writes will tell. */
+  async watch(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await sleep(this.env.clock, CHECK_INTERVAL_MS, signal);
+      await this.check().catch(() => {});
+    }
+  }
+}

@@ -1,0 +1,333 @@
+// Keeps this node's replicas as the metadata says they should be: opens those placed here, repairs those that
+// fail, and removes those that were deleted or have moved away.
+
+import { Masker } from '../../access/masking/masker.js';
+import { messageOf, TowpathError } from '../../base/error.js';
+import { type GroupId, METADATA_GROUP, type NodeId, topicIdOf } from '../../base/ids.js';
+import { endFromWire } from '../../base/log-end.js';
+import { Limiter } from '../../base/scheduling.js';
+import { sleep } from '../../base/wait.js';
+import type { Env } from '../../env/env.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import { destinationOf, foundersOf, holdersOf } from '../../metadata/placement.js';
+import type { TopicInfo } from '../../metadata/state.js';
+import { Replica, type ReplicaSpec } from '../../partition/replica.js';
+import type { GroupHost } from '../../replication/host.js';
+import type { Meters } from '../monitor/meters.js';
+import { allTargets, type Target } from '../target.js';
+import { RepairSchedule } from './repair-schedule.js';
+import { findReplicaFolders, folderOf } from './replica-folders.js';
+
+const CONCURRENT_DISK_JOBS = 8;
+const REPAIR_INTERVAL_MS = 250;
+
+export class Replicas {
+  private readonly replicas = new Map<GroupId, Replica>();
+
+  /** Why each of these could not be opened. */
+  private readonly unopened = new Map<GroupId, unknown>();
+  private readonly repairs: RepairSchedule;
+
+  /** Replicas are opened and removed by one pass at a time. */
+  private readonly passes = new Limiter(1);
+
+  /** Every group that has a folder on this disk. */
+  private readonly stored = new Set<GroupId>();
+  private readonly diskJobs = new Limiter(CONCURRENT_DISK_JOBS);
+  private strangeFolders: readonly string[] = [];
+
+  /** The replicas that have been stopped because they moved away. Each stop has a token of its own. */
+  private readonly retired = new Map<GroupId, symbol>();
+
+  /**
+   * Until the metadata has been current, it may be replaying a past in which this node held a replica that it has
+   * since removed. Made again from that, the replica would have no floor.
+   */
+  private mayCreate = false;
+
+  constructor(
+    private readonly env: Env,
+    private readonly self: { readonly nodeId: NodeId; readonly directoryId: string },
+    private readonly host: GroupHost,
+    private readonly metadata: Metadata,
+    private readonly meters: Meters,
+  ) {
+    this.repairs = new RepairSchedule(env.clock);
+  }
+
+  /** The replica, if it is here and running. A newcomer counts once it votes, as it may be far behind until then. */
+  get(id: GroupId): Replica | undefined {
+    const { nodeId } = this.self;
+    const replica = this.opened(id);
+    const votes = (): boolean =>
+      replica?.group.standing === 'sound' && replica.group.membership.voters.includes(nodeId);
+
+    return this.metadata.state.placementOf(id)?.move?.newcomers.includes(nodeId) && !votes()
+      ? undefined
+      : replica;
+  }
+
+  /** The same, for newcomers too. */
+  opened(id: GroupId): Replica | undefined {
+    const replica = this.replicas.get(id);
+
+    return replica?.group.stopped ? undefined : replica;
+  }
+
+  /** The replica, or else an error that sends the caller to another. */
+  running(group: GroupId, replica = this.get(group)): Replica {
+    if (replica === undefined) {
+      const fault = this.faultOf(group);
+      const cause = fault === undefined ? 'it is still being opened or filled, or is gone' : messageOf(fault);
+
+      throw new TowpathError(
+        'NO_LEADER',
+        `The partition's replica on node ${this.self.nodeId} is not running: ${cause}`,
+      );
+    }
+
+    return replica;
+  }
+
+  all(): Replica[] {
+    return [...this.replicas.values()];
+  }
+
+  failures(): Map<GroupId, string> {
+    return new Map([...this.faults()].map(([group, cause]) => [group, messageOf(cause)]));
+  }
+
+  /** Opens what the node had when it stopped. */
+  async load(signal: AbortSignal): Promise<void> {
+    const { groups, strangers } = await findReplicaFolders(this.env.disk);
+
+    groups.forEach((group) => this.stored.add(group));
+    this.strangeFolders = strangers;
+    await this.reconcile(signal);
+  }
+
+  /** Call once the metadata has been current, and any loss of this node's has been marked. */
+  startCreating(signal: AbortSignal): Promise<void> {
+    this.mayCreate = true;
+
+    return this.reconcile(signal);
+  }
+
+  /** The partitions that should have a replica here, and have no folder. */
+  missing(): Target[] {
+    return this.placedHere().filter(({ group }) => !this.stored.has(group));
+  }
+
+  /** Follows the metadata until the signal is aborted. */
+  async follow(signal: AbortSignal): Promise<void> {
+    const { state, group } = this.metadata;
+
+    for (;;) {
+      const { version } = state;
+
+      await this.reconcile(signal);
+      await group.until(() => state.version !== version, signal);
+    }
+  }
+
+  /** Repairs failed replicas until the signal is aborted. */
+  async repair(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await sleep(this.env.clock, REPAIR_INTERVAL_MS, signal);
+
+      if (this.faults().size > 0) {
+        await this.reconcile(signal);
+      }
+    }
+  }
+
+  /** Resolves once the replicas are as the current metadata says, or rejects with an error that may pass. */
+  async settle(signal: AbortSignal): Promise<void> {
+    await this.metadata.becomeCurrent(signal);
+    await this.reconcile(signal);
+    await this.removeLeftovers(signal);
+
+    if (!this.mayCreate || this.leftovers().length > 0) {
+      throw new TowpathError(
+        'UNAVAILABLE',
+        `Node ${this.self.nodeId} is still putting its replicas in order.`,
+      );
+    }
+  }
+
+  /** Names the folders that nothing claims, which are left alone. The metadata must be current. */
+  reportUnclaimed(): void {
+    const { state } = this.metadata;
+    const placed = new Set([METADATA_GROUP, ...this.placedHere().map(({ group }) => group)]);
+    const unclaimed = [...this.stored].filter(
+      (group) => !placed.has(group) && !state.isDeleted(topicIdOf(group)) && !this.hasMovedAway(group),
+    );
+
+    for (const path of [...this.strangeFolders, ...unclaimed.map(folderOf)]) {
+      this.env.logger.warn({ path }, 'No topic claims this folder; it is left alone');
+    }
+
+    // A node that asked its peers for their terms also got those of groups that it has no part in.
+    for (const group of this.host.votes.groups.filter((id) => !placed.has(id) && !this.stored.has(id))) {
+      this.host.votes.forget(group);
+    }
+  }
+
+  private placedHere(): Target[] {
+    return allTargets(this.metadata.state).filter(({ placement }) =>
+      holdersOf(placement).includes(this.self.nodeId),
+    );
+  }
+
+  private hasMovedAway(group: GroupId): boolean {
+    const placement = this.metadata.state.placementOf(group);
+
+    return placement?.floor !== undefined && !holdersOf(placement).includes(this.self.nodeId);
+  }
+
+  private leftovers(): GroupId[] {
+    return [...this.stored].filter((group) => this.hasMovedAway(group));
+  }
+
+  private faultOf(id: GroupId): unknown {
+    const stopped = this.replicas.get(id)?.group.stopped;
+
+    return this.unopened.get(id) ?? stopped?.cause ?? stopped;
+  }
+
+  private faults(): Map<GroupId, unknown> {
+    const stopped = this.all().filter(({ group }) => group.stopped);
+    const ids = [...stopped.map(({ group }) => group.id), ...this.unopened.keys()];
+
+    return new Map(ids.map((id) => [id, this.faultOf(id)]));
+  }
+
+  private reconcile(signal: AbortSignal): Promise<void> {
+    return this.passes.run(async () => {
+      const { state } = this.metadata;
+      const deleted = [...this.stored].filter((group) => state.isDeleted(topicIdOf(group)));
+
+      // Until the cluster knows this directory, the node cannot tell a new replica from one that it has lost.
+      const isKnown = state.nodes.get(this.self.nodeId)?.directoryId === this.self.directoryId;
+      const faults = this.faults();
+      const isDue = (group: GroupId): boolean =>
+        faults.has(group)
+          ? this.repairs.takeTurn(group, faults.get(group))
+          : !this.replicas.has(group) && (this.mayCreate || this.stored.has(group));
+      const due = (isKnown ? this.placedHere() : []).filter(({ group }) => isDue(group));
+
+      for (const replica of this.replicas.values()) {
+        replica.followSettings();
+        replica.group.followWanted();
+      }
+
+      await this.runJobs(signal, [
+        ...deleted.map((group) => () => this.destroy(group)),
+        ...this.leftovers()
+          .filter((group) => !this.retired.has(group))
+          .map((group) => () => this.retire(group)),
+        ...due.map((target) => () => this.open(target)),
+      ]);
+    });
+  }
+
+  /**
+   * What a replica has acknowledged must stay, and this node may be late to hear that it has been given the partition
+   * again. So a replica is removed only if it was stopped before the metadata was found current, and still is.
+   */
+  async removeLeftovers(signal: AbortSignal): Promise<void> {
+    const stopped = [...this.retired];
+
+    if (stopped.length === 0 || (await this.metadata.refresh(signal)).isStale) {
+      return;
+    }
+
+    await this.passes.run(async () => {
+      const due = stopped.flatMap(([group, token]) =>
+        this.retired.get(group) === token && this.hasMovedAway(group) ? group : [],
+      );
+
+      await this.runJobs(
+        signal,
+        due.map((group) => () => this.destroy(group)),
+      );
+    });
+  }
+
+  private async runJobs(signal: AbortSignal, jobs: readonly (() => Promise<void>)[]): Promise<void> {
+    await Promise.all(jobs.map((job) => this.diskJobs.run(async () => (signal.aborted ? undefined : job()))));
+  }
+
+  private async open({ topic, partition, group: id, placement }: Target): Promise<void> {
+    let latest = topic;
+
+    // A replica outlives its topic for a moment.
+    const currentTopic = (): TopicInfo => (latest = this.metadata.state.topicsById.get(topic.id) ?? latest);
+    const spec: ReplicaSpec = {
+      id,
+      path: folderOf(id),
+      founders: foundersOf(placement),
+      firstOffset: Number(topic.stored.firstOffsets[partition] ?? 0),
+      wanted() {
+        const current = currentTopic().placements[partition] ?? placement;
+
+        return { voters: destinationOf(current), learners: [], epoch: current.epoch };
+      },
+      topic: currentTopic,
+      maskOf: (names) => new Masker(names),
+      onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
+      checkIsOpen: () => this.metadata.state.checkIsOpen(),
+    };
+
+    this.retired.delete(id);
+
+    try {
+      if (!this.stored.has(id)) {
+        await this.storeFloor(id);
+      }
+
+      this.stored.add(id);
+      this.replicas.set(id, await Replica.open(this.env, this.host, spec));
+      this.unopened.delete(id);
+    } catch (error) {
+      this.unopened.set(id, error);
+      this.env.logger.error({ topic: topic.name, partition, err: error }, 'A replica cannot be opened');
+    }
+  }
+
+  /** Old configurations in other logs may name this node as a voter, though it has nothing of what it then held. */
+  private async storeFloor(group: GroupId): Promise<void> {
+    const floor = this.metadata.state.placementOf(group)?.floor;
+
+    if (floor !== undefined) {
+      this.host.votes.suspect(group, endFromWire(floor));
+      await this.host.votes.flush();
+    }
+  }
+
+  private async close(group: GroupId): Promise<void> {
+    await this.host.stop(group);
+    this.replicas.delete(group);
+    this.unopened.delete(group);
+    this.repairs.forget(group);
+  }
+
+  private async retire(group: GroupId): Promise<void> {
+    await this.close(group);
+    this.retired.set(group, Symbol());
+  }
+
+  private async destroy(group: GroupId): Promise<void> {
+    try {
+      await this.close(group);
+
+      // A crash may leave part of the folder.
+      await this.storeFloor(group);
+      await this.host.destroy(group, folderOf(group));
+      this.stored.delete(group);
+      this.retired.delete(group);
+    } catch (error) {
+      this.env.logger.error({ path: folderOf(group), err: error }, "A replica's folder cannot be removed");
+    }
+  }
+}

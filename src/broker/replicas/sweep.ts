@@ -1,0 +1,53 @@
+// A node's housekeeping: retention, and dropping what no one needs any more.
+
+import { SECOND_MS } from '../../base/units.js';
+import { sleep } from '../../base/wait.js';
+import type { Clock } from '../../env/clock.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import { hasTurn } from '../../replication/tuning.js';
+import type { Replicas } from './replicas.js';
+
+const SWEEP_INTERVAL_MS = SECOND_MS;
+
+/** Runs until the signal is aborted. A replica that rests is swept only as often as it ticks. */
+export async function sweep(
+  clock: Clock,
+  metadata: Metadata,
+  replicas: Replicas,
+  signal: AbortSignal,
+): Promise<void> {
+  let lastSweepMs = clock.monotonicMs();
+
+  for (;;) {
+    await sleep(clock, SWEEP_INTERVAL_MS, signal);
+    metadata.compact();
+
+    const nowMs = clock.monotonicMs();
+    const swept = replicas
+      .all()
+      .filter(({ group }) => !group.isResting || hasTurn(group.id, lastSweepMs, nowMs));
+
+    lastSweepMs = nowMs;
+
+    // Running a restore again may yet lengthen the retention of what it has brought.
+    const mayExpire = !metadata.state.isRestoring;
+
+    for (const replica of swept) {
+      replica.followSettings();
+      replica.forgetSubscriptions((id) => metadata.state.isSubscriptionDeleted(id));
+
+      if (mayExpire) {
+        replica.rollIfDue();
+      }
+    }
+
+    const due = swept.filter((replica) => mayExpire && replica.hasExpiredSegments);
+
+    // Retention may have been lengthened while this node was away, so nothing is removed on old settings.
+    if (due.length > 0 && !(await metadata.refresh(signal)).isStale) {
+      due.forEach((replica) => replica.removeExpiredSegments());
+    }
+
+    await replicas.removeLeftovers(signal);
+  }
+}

@@ -1,0 +1,247 @@
+// Finds the messages that a trace is about in their topic's log: one by its place, or those with a key by a bounded scan.
+
+import { create, fromBinary } from '@bufbuild/protobuf';
+import type { Limiter } from '../../base/scheduling.js';
+import { KIB, MIB, SECOND_MS } from '../../base/units.js';
+import { throwIfAborted, withTimeout } from '../../base/wait.js';
+import { type Position, PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
+import { type Origin, RecordSchema } from '../../gen/towpath/v1/record_pb.js';
+import type { TopicInfo } from '../../metadata/state.js';
+import { partitionForKey } from '../../record/partitioner.js';
+import { keyOf } from '../../record/scan.js';
+import { splitBatch } from '../../record/select.js';
+import { Cursor, type CursorParts, seek } from '../read/cursor.js';
+import { type Target, targetsOf } from '../target.js';
+import type { Place } from './event-store.js';
+
+const MAX_MESSAGES = 100;
+const MAX_KEY_BYTES = KIB;
+const MAX_ORIGIN_CHARACTERS = 256;
+
+/** For the partition that the key maps to. The others, where a producer may also have put it, share as much again. */
+const MAX_SCAN_RECORDS = 1_000_000;
+const MAX_SCAN_BYTES = 128 * MIB;
+
+/** A log reads only forwards, so going backwards takes stretches, which grow to about this size. */
+const STRETCH_BYTES = 2 * MIB;
+const FIRST_STRETCH_RECORDS = 16;
+const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
+
+export interface FoundMessage extends Place {
+  readonly appendTimeMs: number;
+  readonly key?: Uint8Array | undefined;
+  readonly origin?: Origin | undefined;
+}
+
+export interface Search {
+  /** Oldest first. */
+  readonly messages: FoundMessage[];
+  readonly isTruncated: boolean;
+  readonly missingPartitions: number[];
+}
+
+/** The search of one partition. */
+class Scan {
+  readonly found: FoundMessage[] = [];
+  isTruncated = false;
+  hasFailed = false;
+  private records = 0;
+  private bytes = 0;
+
+  constructor(
+    private readonly parts: CursorParts,
+    readonly target: Target,
+    private readonly matches: (record: Uint8Array) => boolean,
+
+    /** Its part of the bounds, up to 1. */
+    private readonly share: number,
+  ) {}
+
+  /** Running out of time is a bound like the others, unless the partition gave nothing in that time. */
+  async run(work: () => Promise<void>, limit: AbortSignal): Promise<void> {
+    if (limit.aborted) {
+      this.isTruncated = true;
+
+      return;
+    }
+
+    await work().catch(() => {
+      if (limit.aborted && this.records > 0) {
+        this.isTruncated = true;
+      } else {
+        this.hasFailed = true;
+      }
+    });
+  }
+
+  /** The first seek is one try, so that a partition which is down does not hold up the answer. */
+  async bounds(from: Position | undefined, signal: AbortSignal): Promise<{ start: number; end: number }> {
+    const { sought } = await seek(this.parts, this.target, from, signal);
+
+    return { start: Number(sought.offset), end: Number(sought.endOffset) };
+  }
+
+  async forwards(start: number, end: number, signal: AbortSignal): Promise<void> {
+    await this.read(start, end, signal, () => this.isSpent);
+  }
+
+  async backwards(start: number, end: number, signal: AbortSignal): Promise<void> {
+    let stretch = FIRST_STRETCH_RECORDS;
+
+    for (let stop = end; stop > start && !this.isTruncated;) {
+      const first = Math.max(stop - stretch, start);
+
+      // A stretch is read to its end, where its newest records are, unless they are far larger than those before.
+      await this.read(first, stop, signal, () => this.bytes >= 2 * MAX_SCAN_BYTES * this.share);
+      this.found.sort((left, right) => right.offset - left.offset).splice(MAX_MESSAGES + 1);
+      this.isTruncated ||= first > start && this.isSpent;
+      stop = first;
+      stretch = Math.min(
+        4 * stretch,
+        Math.ceil((STRETCH_BYTES * this.records) / this.bytes) || 1,
+        Math.ceil(MAX_SCAN_RECORDS * this.share) - this.records,
+        50_000,
+      );
+    }
+  }
+
+  private get isSpent(): boolean {
+    return (
+      this.found.length > MAX_MESSAGES ||
+      this.records >= MAX_SCAN_RECORDS * this.share ||
+      this.bytes >= MAX_SCAN_BYTES * this.share
+    );
+  }
+
+  private async read(
+    start: number,
+    end: number,
+    signal: AbortSignal,
+    mustStop: () => boolean,
+  ): Promise<void> {
+    if (start >= end) {
+      return;
+    }
+
+    const from = create(PositionSchema, { at: { case: 'offsetOrStart', value: BigInt(start) } });
+    const cursor = await Cursor.open(this.parts, this.target, from, signal);
+
+    cursor.stopOffset = Math.min(end, cursor.endOffset);
+
+    while (!cursor.isDone && !(this.isTruncated = mustStop())) {
+      throwIfAborted(signal);
+
+      const { batches } = await cursor.pull({ maxBytes: MIB, maxRecords: 20_000, maxWaitMs: SECOND_MS });
+
+      for (const { batch, baseOffset, appendTimeMs } of batches) {
+        this.search(batch, Number(baseOffset), Number(appendTimeMs));
+      }
+    }
+  }
+
+  private search(batch: Uint8Array, baseOffset: number, appendTimeMs: number): void {
+    const records = splitBatch(batch);
+
+    this.records += records.length;
+    this.bytes += batch.length;
+
+    records.forEach((record, position) => {
+      if (this.matches(record)) {
+        this.found.push({
+          group: this.target.group,
+          offset: baseOffset + position,
+          appendTimeMs,
+          ...detailsOf(record),
+        });
+      }
+    });
+  }
+}
+
+/** A client can write any origin. The key is copied, as a view would keep its whole batch in memory. */
+function detailsOf(record: Uint8Array): Pick<FoundMessage, 'key' | 'origin'> {
+  const { key, origin } = fromBinary(RecordSchema, record, { readUnknownFields: false });
+
+  return {
+    key: key && Buffer.from(key.subarray(0, MAX_KEY_BYTES)),
+    origin: origin && {
+      ...origin,
+      id: origin.id.slice(0, MAX_ORIGIN_CHARACTERS),
+      topic: origin.topic.slice(0, MAX_ORIGIN_CHARACTERS),
+    },
+  };
+}
+
+async function runScans(
+  { clock }: CursorParts,
+  scans: readonly Scan[],
+  signal: AbortSignal,
+  work: (scan: Scan, signal: AbortSignal) => Promise<void>,
+): Promise<Search> {
+  await withTimeout(clock, SEARCH_TIMEOUT_MS, [signal], (limit) =>
+    Promise.all(scans.map((scan) => work(scan, limit))),
+  );
+  throwIfAborted(signal);
+
+  return {
+    messages: scans
+      .flatMap(({ found }) => found)
+      .sort((a, b) => a.appendTimeMs - b.appendTimeMs || a.group - b.group || a.offset - b.offset),
+    isTruncated: scans.some(({ isTruncated }) => isTruncated),
+    missingPartitions: scans.filter(({ hasFailed }) => hasFailed).map(({ target }) => target.partition),
+  };
+}
+
+export function findByOffset(
+  parts: CursorParts,
+  target: Target,
+  offset: number,
+  signal: AbortSignal,
+): Promise<Search> {
+  return runScans(parts, [new Scan(parts, target, () => true, 1)], signal, (scan, limit) =>
+    scan.run(async () => {
+      const { start, end } = await scan.bounds(undefined, limit);
+
+      await scan.forwards(Math.max(offset, start), Math.min(offset + 1, end), limit);
+    }, limit),
+  );
+}
+
+/** The first messages from a time on, or without one the newest. */
+export async function findByKey(
+  parts: CursorParts,
+  turns: Limiter,
+  topic: TopicInfo,
+  { key, sinceTimeMs }: { readonly key: Uint8Array; readonly sinceTimeMs: bigint | undefined },
+  signal: AbortSignal,
+): Promise<Search> {
+  const targets = targetsOf(topic);
+  const home = partitionForKey(key, targets.length);
+  const matches = (record: Uint8Array): boolean => {
+    const own = keyOf(record);
+
+    return own?.length === key.length && Buffer.compare(own, key) === 0;
+  };
+  const scans = [...targets.splice(home, 1), ...targets].map(
+    (target) => new Scan(parts, target, matches, target.partition === home ? 1 : 1 / targets.length),
+  );
+  const from =
+    sinceTimeMs === undefined
+      ? undefined
+      : create(PositionSchema, { at: { case: 'timeMs', value: sinceTimeMs } });
+  const search = async (scan: Scan, limit: AbortSignal): Promise<void> => {
+    const { start, end } = await scan.bounds(from, limit);
+
+    await (from === undefined ? scan.backwards(start, end, limit) : scan.forwards(start, end, limit));
+    scan.found.splice(MAX_MESSAGES + 1);
+  };
+  const { messages, isTruncated, missingPartitions } = await runScans(parts, scans, signal, (scan, limit) =>
+    turns.run(() => scan.run(() => search(scan, limit), limit)),
+  );
+
+  return {
+    messages: from === undefined ? messages.slice(-MAX_MESSAGES) : messages.slice(0, MAX_MESSAGES),
+    isTruncated: isTruncated || messages.length > MAX_MESSAGES,
+    missingPartitions: missingPartitions.sort((left, right) => left - right),
+  };
+}

@@ -1,0 +1,225 @@
+// The admin calls that say what happened to messages. An event is kept only by the node that saw it, so they ask all.
+
+import { create } from '@bufbuild/protobuf';
+import { present } from '../../base/assert.js';
+import { quote, TowpathError } from '../../base/error.js';
+import { messageIdPrefix, type NodeId, partitionOf, topicIdOf } from '../../base/ids.js';
+import type { Limiter } from '../../base/scheduling.js';
+import { SECOND_MS } from '../../base/units.js';
+import { throwIfAborted } from '../../base/wait.js';
+import type { FoundEvent } from '../../gen/towpath/internal/v1/history_pb.js';
+import * as wire from '../../gen/towpath/v1/trace_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import type { MetadataState, TopicInfo } from '../../metadata/state.js';
+import type { RequestInitOf } from '../../peer/calls.js';
+import { askEveryNode, type EveryNodeParts } from '../every-node.js';
+import type { Caller } from '../gate.js';
+import type { Context } from '../handler.js';
+import type { CursorParts } from '../read/cursor.js';
+import { targetOf } from '../target.js';
+import { MAX_TRACE_EVENTS } from './event-search.js';
+import type { Place } from './event-store.js';
+import { findByKey, findByOffset, type FoundMessage, type Search } from './message-search.js';
+
+const ASK_TIMEOUT_MS = 5 * SECOND_MS;
+const DEFAULT_ATTEMPTS = 50;
+const MAX_ATTEMPTS = 1000;
+
+export interface TraceParts extends CursorParts, EveryNodeParts {
+  readonly metadata: Metadata;
+}
+
+interface Gathered {
+  readonly events: FoundEvent[];
+  readonly isTruncated: boolean;
+  readonly missingNodes: NodeId[];
+  readonly droppedEvents: bigint;
+  readonly removedUntilMs: number;
+}
+
+export async function traceMessage(
+  parts: TraceParts,
+  keyScans: Limiter,
+  { topic: name, by, sinceTimeMs }: wire.TraceMessageRequest,
+  { caller, signal }: Context,
+): Promise<wire.TraceMessageResponse> {
+  const { topic } = await parts.metadata.topic(name, signal);
+  let search: Search;
+  let places: readonly Place[];
+
+  if (by.case === 'key') {
+    search = await findByKey(parts, keyScans, topic, { key: by.value, sinceTimeMs }, signal);
+    places = search.messages;
+  } else if (by.case === 'id') {
+    const { partition, offset } = parseId(parts.state, caller, topic, by.value);
+    const target = targetOf(topic, partition);
+
+    search = await findByOffset(parts, target, offset, signal);
+    places = [{ group: target.group, offset }];
+  } else {
+    throw new TowpathError('INVALID_ARGUMENT', 'A trace needs a message id or a key. Give one of them.');
+  }
+
+  const wanted = places.map(({ group, offset }) => ({ group: BigInt(group), offset: BigInt(offset) }));
+  const gathered = await askAll(
+    parts,
+    { about: { case: 'messages', value: { places: wanted, sinceTimeMs } } },
+    signal,
+  );
+  const visible = gathered.events.filter((event) => isVisible(caller, topic.name, event));
+  const events = visible.sort(inTimeOrder).slice(0, MAX_TRACE_EVENTS);
+  const last = events.at(-1);
+
+  // Events may outlast their message, or be at hand while its partition is not.
+  const messages =
+    search.messages.length === 0 && last !== undefined
+      ? places.map((place) => ({ ...place, appendTimeMs: Number(last.appendTimeMs) }))
+      : search.messages;
+
+  return create(wire.TraceMessageResponseSchema, {
+    messages: messages.map((message) => traceOf(message, events)),
+    logging: topic.settings.logging,
+    scanTruncated: search.isTruncated,
+    eventsTruncated: gathered.isTruncated || visible.length > events.length,
+    eventsRemoved: messages.some(
+      ({ appendTimeMs }) => Math.max(appendTimeMs, Number(sinceTimeMs ?? 0)) <= gathered.removedUntilMs,
+    ),
+    missingNodes: gathered.missingNodes,
+    missingPartitions: search.missingPartitions,
+    droppedEvents: gathered.droppedEvents,
+  });
+}
+
+export async function listAttempts(
+  parts: TraceParts,
+  request: wire.ListAttemptsRequest,
+  { caller: { permit }, signal }: Context,
+): Promise<wire.ListAttemptsResponse> {
+  const { metadata, state } = parts;
+  const { subscription } = await metadata.subscription(request, signal);
+  const limit = Math.min(request.limit || DEFAULT_ATTEMPTS, MAX_ATTEMPTS);
+  const query = { subscriptionId: subscription.id, limit, failedOnly: request.failedOnly };
+  const { events, missingNodes, droppedEvents } = await askAll(
+    parts,
+    { about: { case: 'attempts', value: query } },
+    signal,
+  );
+  const topicOf = (group: bigint): string | undefined => state.topicsById.get(topicIdOf(Number(group)))?.name;
+  const newest = events
+    .filter(({ group }) => permit.maySee(topicOf(group) ?? subscription.topic))
+    .sort((left, right) => inTimeOrder(right, left))
+    .slice(0, limit);
+
+  return create(wire.ListAttemptsResponseSchema, {
+    attempts: newest.map(({ group, offset, event }) => ({
+      id: messageIdPrefix(Number(group)) + offset,
+      topic: topicOf(group),
+      partition: partitionOf(Number(group)),
+      offset,
+      event,
+    })),
+    logging: state
+      .topicsIn(subscription.topic, subscription.settings.scope)
+      .some(({ settings }) => settings.logging),
+    missingNodes,
+    droppedEvents,
+  });
+}
+
+function parseId(
+  state: MetadataState,
+  { permit }: Caller,
+  topic: TopicInfo,
+  id: string,
+): { partition: number; offset: number } {
+  const [topicId, partition, offset] =
+    /^(\d{1,10})-(\d{1,5})-(\d{1,15})$/.exec(id)?.slice(1).map(Number) ?? [];
+
+  if (topicId === undefined || partition === undefined || offset === undefined) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `${quote(id)} is not a message id. Give one as "produce --json" and "consume --json" print it.`,
+    );
+  }
+
+  if (topicId !== topic.id) {
+    const owner = state.topicsById.get(topicId);
+    const advice =
+      owner === undefined || !permit.maySee(owner.name)
+        ? 'Its topic does not exist, or was deleted.'
+        : `Trace it in ${quote(owner.name)}.`;
+
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `Message ${quote(id)} is not of topic ${quote(topic.name)}. ${advice}`,
+    );
+  }
+
+  return { partition, offset };
+}
+
+async function askAll(
+  parts: TraceParts,
+  request: RequestInitOf<'findEvents'>,
+  signal: AbortSignal,
+): Promise<Gathered> {
+  const { answers, missingNodes } = await askEveryNode(parts, 'findEvents', request, ASK_TIMEOUT_MS, signal);
+
+  throwIfAborted(signal);
+
+  return {
+    events: answers.flatMap(({ events }) => events),
+    isTruncated: answers.some(({ truncated }) => truncated),
+    missingNodes,
+    droppedEvents: answers.reduce((total, { droppedEvents }) => total + droppedEvents, 0n),
+    removedUntilMs: Math.max(0, ...answers.map(({ removedUntilTimeMs }) => Number(removedUntilTimeMs))),
+  };
+}
+
+/** A subscriber learns nothing of the subscriptions that it could not describe. A manager sees all of its topic's. */
+function isVisible({ permit, permits }: Caller, topic: string, { event }: FoundEvent): boolean {
+  if (event?.kind.case !== 'delivery' || permit.rightsOn(topic).manage) {
+    return true;
+  }
+
+  const subscription = permits.state.subscriptionsById.get(event.kind.value.subscriptionId);
+
+  return subscription !== undefined && permits.whyNotUse(permit, subscription) === undefined;
+}
+
+/** Within a millisecond, an attempt comes before the next, and a failure before its dead letter. */
+function inTimeOrder(left: FoundEvent, right: FoundEvent): number {
+  const [first, second] = [left, right].map(({ event }) =>
+    event?.kind.case === 'delivery' ? event.kind.value : undefined,
+  );
+
+  return (
+    Number((left.event?.timeMs ?? 0n) - (right.event?.timeMs ?? 0n)) ||
+    Number(left.offset - right.offset) ||
+    (first?.attempt ?? 0) - (second?.attempt ?? 0) ||
+    (first?.outcome ?? 0) - (second?.outcome ?? 0)
+  );
+}
+
+function traceOf(message: FoundMessage, gathered: readonly FoundEvent[]): wire.MessageTrace {
+  const { group, key, origin } = message;
+  const offset = BigInt(message.offset);
+  const appendTimeMs = BigInt(message.appendTimeMs);
+  const events = gathered
+    .filter((candidate) => candidate.offset === offset && Number(candidate.group) === group)
+    .map(({ event }) => present(event, 'an event that was found has its content'));
+
+  // A retried batch was recorded once for each reply. A publish at another time was of a record that was lost, and
+  // whose offset was used again.
+  const publish = events.find(({ kind, timeMs }) => kind.case === 'publish' && timeMs === appendTimeMs);
+
+  return create(wire.MessageTraceSchema, {
+    id: messageIdPrefix(group) + offset,
+    partition: partitionOf(group),
+    offset,
+    appendTimeMs,
+    key,
+    origin,
+    events: [...(publish ? [publish] : []), ...events.filter(({ kind }) => kind.case !== 'publish')],
+  });
+}

@@ -1,0 +1,205 @@
+// Takes a client's batch to its partition's leader, here or one hop away.
+
+import { present } from '../../base/assert.js';
+import { TowpathError } from '../../base/error.js';
+import { type NodeId, randomProducerId } from '../../base/ids.js';
+import { KIB, MIB, SECOND_MS } from '../../base/units.js';
+import { withTimeout } from '../../base/wait.js';
+import type { Env } from '../../env/env.js';
+import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
+import type { MetadataState } from '../../metadata/state.js';
+import { partitionName } from '../../partition/replica.js';
+import type { PeerCalls } from '../../peer/calls.js';
+import { IdempotentSender, type Sequence } from '../../record/idempotent-sender.js';
+import { checkRecordSizes, type ScannedBatch } from '../../record/scan.js';
+import type { Replicas } from '../replicas/replicas.js';
+import type { Routes } from '../routes.js';
+import { type Target, targetOf } from '../target.js';
+import { Budget } from './budget.js';
+import { sequenceToWire } from './sequence-codec.js';
+
+/** Clients are slowed while the node has this much of their data unanswered. */
+const MAX_IN_FLIGHT_BYTES = 128 * MIB;
+
+/** A partition that is failing gets only this much of that, so that it cannot hold up the others. */
+const MAX_STUCK_BYTES = 16 * MIB;
+
+/** The same for every client, so that no batch is given up while a later one still depends on it. */
+const ON_BEHALF_TIMEOUT_MS = 30 * SECOND_MS;
+
+/** Longer than a leader lets a write wait, so this ends only a call that the leader never read. */
+const FORWARD_TIMEOUT_MS = 15 * SECOND_MS;
+
+/** About what a batch in flight takes beside its bytes. */
+export const BATCH_OVERHEAD_BYTES = 2 * KIB;
+
+export type Acks = 0 | 1 | -1;
+
+export function checkAcks(acks: number | undefined = -1): Acks {
+  if (acks !== 0 && acks !== 1 && acks !== -1) {
+    throw new TowpathError('INVALID_ARGUMENT', `acks cannot be ${acks}. Use 0, 1 or -1.`);
+  }
+
+  return acks;
+}
+
+export interface WritePathParts {
+  readonly nodeId: NodeId;
+  readonly state: MetadataState;
+  readonly replicas: Replicas;
+  readonly routes: Routes;
+  readonly calls: PeerCalls;
+  readonly observeWrite: ((elapsedMs: number) => void) | undefined;
+}
+
+/** This node as the producer of one partition. */
+interface Lane {
+  readonly topicId: number;
+  readonly sender: IdempotentSender<ScannedBatch, AppendedBatch>;
+  readonly budget: Budget;
+}
+
+function costOf(batch: ScannedBatch): number {
+  return batch.bytes.length + BATCH_OVERHEAD_BYTES;
+}
+
+export class WritePath {
+  readonly budget = new Budget(MAX_IN_FLIGHT_BYTES);
+
+  /** By partition and acks level, apart because a lost acks=1 write leaves a gap in its sender's sequence. */
+  private readonly lanes = new Map<string, Lane>();
+  private refusal: TowpathError | undefined;
+
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'random'>,
+    private readonly parts: WritePathParts,
+  ) {}
+
+  /** One attempt, for a client that numbers its batches and retries them itself. */
+  appendSequenced(
+    target: Target,
+    batch: ScannedBatch,
+    sequence: Sequence,
+    acks: Acks,
+  ): Promise<AppendedBatch> {
+    return this.admit(batch, () => this.attempt(target, batch, sequence, acks !== -1));
+  }
+
+  /** For any other client, this node is the idempotent producer, and retries in order. */
+  async appendOnBehalf(
+    target: Target,
+    batch: ScannedBatch,
+    acks: Acks,
+    signal?: AbortSignal,
+  ): Promise<AppendedBatch> {
+    const { sender, budget } = this.laneFor(target, acks !== -1);
+
+    // Refused here, a batch leaves no gap in the sequence that this node shares among its clients.
+    checkRecordSizes(batch, target.topic.settings.maxMessageBytes);
+
+    if (sender.isFailing && budget.isSpent) {
+      throw new TowpathError(
+        'BUSY',
+        `${partitionName(target.topic.name, target.partition)} has too many writes waiting for it. Try again later.`,
+      );
+    }
+
+    return this.admit(batch, () =>
+      budget.hold(costOf(batch), sender.send(batch, ON_BEHALF_TIMEOUT_MS, signal)),
+    );
+  }
+
+  /** Refuses further writes, lets those in flight finish until the signal is aborted, and gives up on the rest. */
+  async close(reason: TowpathError, signal: AbortSignal): Promise<void> {
+    this.refusal = reason;
+    await this.budget.whenIdle(signal).catch(() => {});
+    this.lanes.forEach(({ sender }) => sender.abort(reason));
+  }
+
+  private admit(batch: ScannedBatch, append: () => Promise<AppendedBatch>): Promise<AppendedBatch> {
+    if (this.refusal !== undefined) {
+      return Promise.reject(this.refusal);
+    }
+
+    const { clock } = this.env;
+    const startMs = clock.monotonicMs();
+    const appended = this.budget.hold(costOf(batch), append());
+
+    appended.then(
+      () => this.parts.observeWrite?.(clock.monotonicMs() - startMs),
+      () => {},
+    );
+
+    return appended;
+  }
+
+  private attempt(
+    target: Target,
+    batch: ScannedBatch,
+    sequence: Sequence,
+    leaderOnly: boolean,
+  ): Promise<AppendedBatch> {
+    const { nodeId, replicas, routes, calls } = this.parts;
+
+    return routes.onLeader(target, async (leader) => {
+      if (leader === nodeId) {
+        return present(replicas.get(target.group), 'a leader has a replica').appender.append(
+          batch,
+          sequence,
+          leaderOnly,
+        );
+      }
+
+      const request = {
+        group: BigInt(target.group),
+        batch: batch.bytes,
+        sequence: sequenceToWire(sequence),
+        leaderOnly,
+      };
+
+      const { appended } = await withTimeout(this.env.clock, FORWARD_TIMEOUT_MS, [], (signal) =>
+        calls.call(leader, 'append', request, signal).catch((error: unknown) => {
+          throw signal.aborted
+            ? new TowpathError('BUSY', `Node ${leader} is slow to take writes. Check its disk.`, {
+                outcome: 'unknown',
+              })
+            : error;
+        }),
+      );
+
+      return present(appended, 'an append has a result');
+    });
+  }
+
+  private laneFor({ group, partition, topic }: Target, leaderOnly: boolean): Lane {
+    const { state } = this.parts;
+    const key = `${group} ${leaderOnly}`;
+    const existing = this.lanes.get(key);
+
+    if (existing !== undefined) {
+      return existing;
+    }
+
+    const lane: Lane = {
+      topicId: topic.id,
+      budget: new Budget(MAX_STUCK_BYTES),
+      sender: new IdempotentSender(
+        this.env.clock,
+        randomProducerId(this.env.random),
+        async (batch, sequence) =>
+          this.attempt(targetOf(state.latestOf(topic), partition), batch, sequence, leaderOnly),
+      ),
+    };
+
+    // Dropping those of deleted topics here keeps their number within twice the cluster's partitions.
+    for (const [otherKey, other] of this.lanes) {
+      if (state.isDeleted(other.topicId)) {
+        this.lanes.delete(otherKey);
+      }
+    }
+
+    this.lanes.set(key, lane);
+
+    return lane;
+  }
+}
