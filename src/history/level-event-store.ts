@@ -1,7 +1,6 @@
 // Keeps a node's events in LevelDB. Each append is one numbered write of a few pages, so the database is paid for by
 // the group and not by the event. Numbers in keys are hexadecimal, of fixed width.
 //
-//   format                        the version of this layout
 //   events/totals                 the oldest write, the next one, the bytes of all, and the time of the last removed
 //   events/m/GROUP/BUCKET/WRITE   a page of the events of 1,024 neighbouring offsets
 //   events/s/SUBSCRIPTION/WRITE   a page of a subscription's deliveries
@@ -17,8 +16,6 @@ import type { Logger } from '../env/logger.js';
 import { decodePage, type Row, rowOf } from './event-codec.js';
 import { hex, LAST } from './keys.js';
 
-const FORMAT_VERSION = 1;
-const FORMAT_KEY = 'format';
 const TOTALS_KEY = 'events/totals';
 const WRITES = 'events/w/';
 const BUCKET_OFFSETS = 1024;
@@ -169,14 +166,7 @@ export class LevelEventStore implements EventStore {
   }
 
   private async load(): Promise<Totals> {
-    const [format, totals] = await this.database.getMany([FORMAT_KEY, TOTALS_KEY]);
-
-    if (Number(format) > FORMAT_VERSION) {
-      throw new Error(
-        `The history has format ${format}, and this release reads only ${FORMAT_VERSION}. Upgrade Towpath.`,
-      );
-    }
-
+    const totals = await this.database.get(TOTALS_KEY);
     const found =
       totals === undefined ? await (this.beginning ??= this.begin()) : (JSON.parse(totals) as Totals);
 
@@ -212,7 +202,6 @@ export class LevelEventStore implements EventStore {
 
     await batch
       .put(WRITES + number, JSON.stringify({ timeMs, bytes, prefixes: [...pages.keys()] } satisfies Write))
-      .put(FORMAT_KEY, String(FORMAT_VERSION))
       .put(TOTALS_KEY, JSON.stringify(totals))
       .write();
     this.totals = totals;

@@ -5,6 +5,7 @@ import { systemClock, systemRandom } from '../base/system.js';
 import type { NodeOptions } from '../broker/assembly.js';
 import { BrokerNode } from '../broker/node.js';
 import type { Clock } from '../env/clock.js';
+import { claimFormat } from '../history/format.js';
 import { LevelAuditStore } from '../history/level-audit-store.js';
 import { LevelEventStore } from '../history/level-event-store.js';
 import { LevelFigureStore } from '../history/level-figure-store.js';
@@ -121,6 +122,8 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   certificates?.poll(systemClock);
 
   try {
+    await claimFormat(lock.database);
+
     const bound = await ports.listen();
     const bootId = options.distrustUncleanStop ? undefined : await readBootId();
     const env = {

@@ -6,6 +6,7 @@ import { pino } from 'pino';
 import { test } from 'tap';
 import { LevelEventStore } from '../../src/history/level-event-store.js';
 import { lockDirectory } from '../../src/server/directory-lock.js';
+import { startBroker } from '../../src/server/testing.js';
 
 const logger = pino({ level: 'silent' });
 
@@ -92,17 +93,23 @@ test('the oldest events go when there are too many, and all when they are too ol
   t.equal(await store.removedUntilMs(), 197);
 
   await store.trim(2000);
-  t.strictSame(await database.keys().all(), ['events/totals', 'format']);
+  t.strictSame(await database.keys().all(), ['events/totals']);
 });
 
-test('a newer format is neither read nor written', async (t) => {
-  const { store, database } = await open(t, t.testdir());
+test('a node marks its history with its format, and does not start on a newer one', async (t) => {
+  const dataDir = t.testdir();
 
+  await (await startBroker({ dataDir })).close();
+
+  const { database, close } = await open(t, dataDir);
+
+  t.equal(await database.get('format'), '1');
   await database.put('format', '2');
-
-  await t.rejects(store.append([delivery(0, 1)], 1), /has format 2/);
-  await t.rejects(startsOf(store), /has format 2/);
-  t.strictSame(await database.keys().all(), ['format']);
+  await close();
+  await t.rejects(startBroker({ dataDir }), {
+    reason: 'CANNOT_START',
+    message: /history of format version 2/,
+  });
 });
 
 for (const [damage, spoil] of Object.entries({

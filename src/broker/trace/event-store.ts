@@ -49,7 +49,7 @@ export interface EventStore {
   /** Removes what is past the bounds of age and size. */
   trim(wallMs: number): Promise<void>;
 
-  /** No event later than this has been trimmed. 0 if none has. */
+  /** Events up to this time may be missing: they were trimmed, or the store is newer. */
   removedUntilMs(): Promise<number>;
 
   /** Groups of events, among which are all of these messages'. An event may come in parts, but no part twice. */
