@@ -5,14 +5,14 @@ import { type DescMessage, type MessageShape, toBinary } from '@bufbuild/protobu
 import { TowpathError } from '../base/error.js';
 import { formatSize, MIB } from '../base/units.js';
 import { StoredSubscriptionSchema, StoredTopicSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import { SubscriptionSchema } from '../gen/towpath/v1/subscription_pb.js';
 import type { Decision } from './decision.js';
 import type { MetadataState } from './state.js';
 
-/** The rest of the frame is for what the cluster adds by itself, such as moves and dead letters' topics. */
 const MAX_BYTES = 12 * MIB;
 
-/** So that what is there can still be paused, sought or altered at the bound. */
-const LEEWAY_BYTES = MIB;
+/** So that what is there can still be altered, after the cluster has added moves, assignments and dead letters' topics. */
+const LEEWAY_BYTES = 3 * MIB;
 
 /** What is stored is replaced, and never changed. */
 const sizes = new WeakMap<object, number>();
@@ -56,11 +56,15 @@ function growthOf(
 
   if (change?.case === 'putSubscription') {
     const before = state.subscriptionsById.get(subjectId)?.stored;
+    const isAddition = before === undefined || change.value.members.length > before.members.length;
 
-    return {
-      bytes: sizeOf(StoredSubscriptionSchema, change.value) - sizeOf(StoredSubscriptionSchema, before),
-      isAddition: before === undefined || change.value.members.length > before.members.length,
-    };
+    // Otherwise only its settings count. A leave, a new assignment or a seek is never refused.
+    const bytes = isAddition
+      ? sizeOf(StoredSubscriptionSchema, change.value) - sizeOf(StoredSubscriptionSchema, before)
+      : sizeOf(SubscriptionSchema, change.value.subscription) -
+        sizeOf(SubscriptionSchema, before.subscription);
+
+    return { bytes, isAddition };
   }
 
   return { bytes: 0, isAddition: false };
