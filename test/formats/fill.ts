@@ -65,7 +65,7 @@ async function addTopics({ admin }: Client, root: string): Promise<void> {
   await admin.createTopic({ ...small, name: `${root}.trimmed`, retentionBytes: 2 * KIB });
   await admin.createTopic({ ...small, name: `${root}-archive` });
   await admin.createTopic({ ...small, name: `${root}-events` });
-  await admin.alterTopic({ name: `${root}-archive`, logTopic: `${root}-events` });
+  await admin.alterTopic({ name: root, logTopic: `${root}-events` });
   await admin.createTopic({ ...small, name: `${root}-gone` });
   await admin.deleteTopic(`${root}-gone`);
 }

@@ -1,7 +1,8 @@
 // Writes a sample of today's stored formats: `node build/test/formats/make.js test/formats/samples/NAME`.
 // A sample is made once, when a format gets a new version, and is never changed.
 
-import { cp, mkdir, mkdtemp, readdir, rm, writeFile } from 'node:fs/promises';
+import { rejects } from 'node:assert/strict';
+import { cp, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -14,18 +15,62 @@ import { observeContents, observeFigures, observeHistory } from './observe.js';
 
 const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
 const TOKEN = `admin:${ADMIN_PASSWORD}`;
+const CHART_STEP_MS = 10_000;
 
 /** A node makes these anew: its 4 MiB of reserve, and LevelDB's notes for people. */
 const LEFT_OUT = new Set(['reserve', 'LOG', 'LOG.old']);
 
-/** Leaves a removed node's ban, placements that have moved, and configuration entries. */
-async function growAndShrink(cluster: ProcessCluster, { admin }: Client): Promise<void> {
-  await cluster.join(2, 1);
-  await eventually(async () => (await admin.rebalanceCluster()).length > 0);
+function towpath(cluster: ProcessCluster, ...args: string[]): Promise<string> {
+  return outputOf(process.execPath, [BIN, ...args, '--server', cluster.address(1), '--token', TOKEN]);
+}
+
+async function start(cluster: ProcessCluster): Promise<void> {
+  cluster.spawn(1);
   await cluster.whenHealthy();
-  await admin.removeNode(2);
-  await cluster.whenEnded(2);
-  await cluster.forget(2);
+}
+
+/** Leaves the marks of a restore. */
+async function restoreInto(cluster: ProcessCluster, backup: string): Promise<void> {
+  const origin = await ProcessCluster.create({ nodes: 1 });
+
+  try {
+    await start(origin);
+
+    const client = await origin.connect();
+
+    await client.admin.createTopic({ name: 'restored' });
+    await client.producer().send('restored', { value: 'from another cluster' });
+    await towpath(origin, 'backup', 'create', backup);
+    await towpath(cluster, 'backup', 'restore', backup);
+  } finally {
+    await origin.close();
+  }
+}
+
+/** Leaves a removed node's ban, placements that have moved, and configuration entries. */
+async function growAndShrink(cluster: ProcessCluster, { admin }: Client, node: number): Promise<void> {
+  await cluster.join(node, 1);
+  await eventually(async () => (await admin.rebalanceCluster()).length > 0);
+  await eventually(async () => (await admin.describeCluster()).moveCount === 0);
+  await admin.removeNode(node);
+  await cluster.whenEnded(node);
+  await cluster.forget(node);
+}
+
+/** Leaves files that were set aside, and a log that has gone on without them. */
+async function loseAndAccept(cluster: ProcessCluster, client: Client): Promise<void> {
+  const { id } = await client.admin.createTopic({ name: 'damaged' });
+  const segment = join(cluster.dataDir(1), `partitions/${id}-0/0000000000000001.log`);
+
+  for (const value of ['kept', 'spoilt', 'lost']) {
+    await client.producer().send('damaged', { value });
+  }
+
+  await cluster.stop(1, 'SIGTERM');
+  await writeFile(segment, (await readFile(segment, 'latin1')).replace('spoilt', 'SPOILT'), 'latin1');
+  cluster.spawn(1);
+  await eventually(() => client.admin.acceptLoss('damaged', 0));
+  await client.producer().send('damaged', { value: 'later' });
 }
 
 /** Changes the metadata until its log begins at a checkpoint, which then holds all that came before. */
@@ -43,9 +88,9 @@ async function compactMetadata(cluster: ProcessCluster, { admin }: Client): Prom
   await admin.deleteTopic('churn');
 }
 
-async function makeSample(cluster: ProcessCluster, target: string): Promise<void> {
-  cluster.spawn(1);
-  await cluster.whenHealthy();
+async function makeSample(cluster: ProcessCluster, scratch: string, target: string): Promise<void> {
+  await start(cluster);
+  await restoreInto(cluster, join(scratch, 'backup'));
 
   const client = await cluster.connect();
   const stock = new StockClient(cluster.address(1), TOKEN);
@@ -54,35 +99,31 @@ async function makeSample(cluster: ProcessCluster, target: string): Promise<void
   // The one is in the metadata's checkpoint, and the other in its log.
   const early = await fill(client, stock, 'early', signIn);
 
-  await growAndShrink(cluster, client);
+  await growAndShrink(cluster, client, 2);
   await compactMetadata(cluster, client);
 
   const late = await fill(client, stock, 'late', signIn);
 
   stock.close();
+  await growAndShrink(cluster, client, 3);
+  await loseAndAccept(cluster, client);
 
-  // A restart stores the history that was still in memory.
+  // A denial for the audit log.
+  await rejects((await cluster.connect([1], { token: late.sessionToken })).admin.deleteTopic('early'));
+
+  // The charts show a message once its step of time is over, and a restart stores what was still in memory.
+  const stepEndMs = Date.now() + CHART_STEP_MS;
+
+  await eventually(() => Date.now() > stepEndMs);
   await cluster.stop(1, 'SIGTERM');
-  cluster.spawn(1);
-  await cluster.whenHealthy();
-
-  const flags = ['--server', cluster.address(1), '--token', TOKEN];
-
-  await outputOf(process.execPath, [BIN, 'backup', 'create', join(target, 'backup'), ...flags]);
-
-  const contents = await observeContents(client);
-  const figures = contents.topics
-    .flatMap(({ logs }) => logs)
-    .reduce((sum, { endOffset }) => sum + endOffset, 0);
-
-  // The charts show a message once its step of time is over.
-  await eventually(async () => (await observeFigures(cluster.httpAddress(1), TOKEN)) === figures);
+  await start(cluster);
+  await towpath(cluster, 'backup', 'create', join(target, 'backup'));
 
   const expected = {
     secrets: { early, late },
-    contents,
+    contents: await observeContents(client),
     history: await observeHistory(client, ['early', 'late']),
-    figures,
+    figures: await observeFigures(cluster.httpAddress(1), TOKEN),
   };
 
   await cluster.stop(1, 'SIGTERM');
@@ -101,8 +142,8 @@ if (target === undefined) {
 
 await mkdir(target);
 
-const secrets = await mkdtemp(join(tmpdir(), 'towpath-sample-'));
-const passwordFile = join(secrets, 'password');
+const scratch = await mkdtemp(join(tmpdir(), 'towpath-sample-'));
+const passwordFile = join(scratch, 'password');
 
 await writeFile(passwordFile, ADMIN_PASSWORD);
 
@@ -120,8 +161,8 @@ const cluster = await ProcessCluster.create({
 });
 
 try {
-  await makeSample(cluster, target);
+  await makeSample(cluster, scratch, target);
 } finally {
   await cluster.close();
-  await rm(secrets, { recursive: true });
+  await rm(scratch, { recursive: true });
 }

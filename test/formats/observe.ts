@@ -4,7 +4,7 @@ import type { Client } from '../../src/client/index.js';
 
 const PASSING = new Set(['lagSeconds', 'retentionLeftSeconds', 'obstacle', 'droppedEvents']);
 
-async function listOf<T>(items: AsyncIterable<T>): Promise<T[]> {
+export async function listOf<T>(items: AsyncIterable<T>): Promise<T[]> {
   const list: T[] = [];
 
   for await (const item of items) {

@@ -15,7 +15,7 @@ import { ROOT } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { startReceiver } from '../host/receivers.js';
 import { ADMIN_PASSWORD, produceOnce, USER_PASSWORD } from './fill.js';
-import { observeContents, observeFigures, observeHistory } from './observe.js';
+import { listOf, observeContents, observeFigures, observeHistory } from './observe.js';
 
 const SAMPLES = join(ROOT, 'test/formats/samples');
 const TOKEN = `admin:${ADMIN_PASSWORD}`;
@@ -90,10 +90,13 @@ async function checkUse(t, { client, connectAs }, root, { applicationTokens, sig
 
   const before = await archived();
   const { partition, offset } = await client.producer().send(root, { key: 'new', value: '{"card":1}' });
+  const written = await listOf(client.read(root, { partition, from: offset, stopAtEnd: true }));
 
-  for await (const { value } of client.read(root, { partition, from: offset, stopAtEnd: true })) {
-    t.equal(String(value), '{"card":"***"}', 'a new message is masked');
-  }
+  t.strictSame(
+    written.map(({ value }) => String(value)),
+    ['{"card":"***"}'],
+    'a new message is masked',
+  );
 
   await eventually(async () => (await admin.describeSubscription(root, 'to-archive')).lag === 0);
   t.equal(await archived(), before + 1, 'and it alone is forwarded');
