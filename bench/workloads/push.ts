@@ -129,7 +129,7 @@ class Senders {
       const { lag } = await client.admin.describeSubscription(TOPIC, SUBSCRIPTION, { signal });
 
       if (lag !== 0) {
-        throw new Error(`The subscription has not settled ${lag} records.`);
+        throw new Error(`The subscription has not settled ${lag ?? 'some'} records.`);
       }
     });
     await client.admin.deleteSubscription(TOPIC, SUBSCRIPTION, { signal });

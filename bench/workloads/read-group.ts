@@ -95,7 +95,7 @@ class FilledTopic {
     const { lag } = await admin.describeSubscription(TOPIC, SUBSCRIPTION, { signal });
 
     if (lag !== 0) {
-      throw new Error(`The group ended with ${lag} records unacknowledged.`);
+      throw new Error(`The group ended with ${lag ?? 'some'} records unacknowledged.`);
     }
 
     await admin.deleteSubscription(TOPIC, SUBSCRIPTION, { signal });

@@ -47,7 +47,8 @@ function placeOf({ topic, partition }: SubscriptionPartition): Row {
 }
 
 function factRows(subscription: SubscriptionDescription): Row[] {
-  const { lagSeconds, retentionLeftSeconds, partitions } = subscription;
+  const { retentionLeftSeconds, partitions } = subscription;
+  const lagSeconds = Math.max(0, ...partitions.map((partition) => partition.lagSeconds ?? 0));
   const lag = partitions.reduce((total, partition) => total + (partition.lag ?? 0), 0);
   const total = (field: 'missed' | 'deadLettered'): string =>
     countOf(

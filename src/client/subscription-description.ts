@@ -69,11 +69,11 @@ export interface SubscriptionPartition {
 }
 
 export interface SubscriptionDescription extends Subscription {
-  /** The sum over the partitions. Null unless all of them answered, lest it be taken for caught up. */
+  /** The sum and the most over the partitions. Null unless all of them answered, lest it be taken for caught up. */
   readonly lag: number | null;
+  readonly lagSeconds: number | null;
 
-  /** The most and the least over the partitions that answered. */
-  readonly lagSeconds: number;
+  /** The least over the partitions that answered. */
   readonly retentionLeftSeconds: number | null;
   readonly members: readonly MemberDescription[];
   readonly partitions: readonly SubscriptionPartition[];
@@ -135,7 +135,7 @@ export function descriptionFromWire(response: wire.GetSubscriptionResponse): Sub
   return {
     ...subscriptionFromWire(response.subscription),
     lag: isPartial ? null : partitions.reduce((total, { lag }) => total + (lag ?? 0), 0),
-    lagSeconds: Math.max(0, ...partitions.map(({ lagSeconds }) => lagSeconds ?? 0)),
+    lagSeconds: isPartial ? null : Math.max(0, ...partitions.map(({ lagSeconds }) => lagSeconds ?? 0)),
     retentionLeftSeconds: timesLeft.length === 0 ? null : Math.min(...timesLeft),
     members: response.members.map(({ id, name, node, joinTimeMs, stalled }) => ({
       id,

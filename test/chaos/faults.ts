@@ -246,7 +246,8 @@ export class Faults {
     });
 
     note(`node ${newcomer} has joined, and ${moves.length} partitions move`);
-    await this.linger(0, 300);
+    await this.linger(0, 100);
+    note(`${(await client.admin.describeCluster()).moveCount} of them are still under way`);
     await this.restart([random.pick([...mortals, newcomer])], 'SIGKILL');
     await cluster.whenHealthy();
 

@@ -148,7 +148,7 @@ for (const order of ['partition', 'none']) {
         });
       }
 
-      while ((await s.describe()).lag > 0) {
+      while ((await s.describe()).lag !== 0) {
         let hasCrashed = false;
         const member = await s.member({
           concurrency: 8,
