@@ -1,5 +1,7 @@
 // Creating, changing, moving and deleting subscriptions, and what they do to the topic tree.
 
+import { test } from 'tap';
+import { SimCluster } from '../sim/sim-cluster.js';
 import { failOn, numbers, sorted, story } from './stories.js';
 
 const namesOf = (list) => list.map(({ topic, name }) => (topic ? `${topic}:${name}` : name));
@@ -404,3 +406,17 @@ story('two changes of scope at once move the new topics only once', {}, async (t
 
   t.equal(state.subscriptionsById.get(1).stored.moveNumber, 2, 'one for the create, and one for the scope');
 });
+
+test('the lag is not known while a partition does not answer', (t) =>
+  SimCluster.run({}, async (cluster, { admin }) => {
+    await admin.createTopic({ name: 'thin', partitions: 3, replicas: 1 });
+    await admin.createSubscription({ topic: 'thin', name: 'billing' });
+    t.has(await admin.describeSubscription('thin', 'billing'), { lag: 0, lagSeconds: 0 });
+
+    cluster.kill(3);
+    await cluster.sleep(5000);
+
+    const { lag, lagSeconds, stale } = await admin.describeSubscription('thin', 'billing');
+
+    t.strictSame([lag, lagSeconds, stale], [null, null, true]);
+  }));
