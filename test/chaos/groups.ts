@@ -47,8 +47,11 @@ export class Groups {
     this.groups.forEach((group) => group.start());
   }
 
-  async finish(): Promise<void> {
-    await Promise.all(this.groups.map((group) => group.finish(CATCH_UP_LIMIT_MS)));
+  /** Members that misbehave fall behind for as long as the faults last, so a long run gets longer to catch up. */
+  async finish(durationMs: number): Promise<void> {
+    const limitMs = Math.max(CATCH_UP_LIMIT_MS, durationMs / 2);
+
+    await Promise.all(this.groups.map((group) => group.finish(limitMs)));
   }
 
   abandon(): void {

@@ -9,6 +9,7 @@ import { Ledger, isPoison, orderRecord } from './ledger.js';
 import { Partner } from './partner.js';
 import { Tally } from './tally.js';
 import { REPLICAS } from './topics.js';
+import { comesOfFaults } from './workload.js';
 
 /** Longer than any fault keeps a subscription waiting, so none has an excuse for missing an order. */
 const RETENTION_MS = 180 * SECOND_MS;
@@ -188,11 +189,12 @@ export class Pipeline {
   }
 
   private noteError(action: string, thrown: unknown): void {
-    const { reason, retryable, message } = TowpathError.from(thrown);
+    const error = TowpathError.from(thrown);
+    const { reason, message } = error;
 
     this.errors.add(`${action}: ${reason}`);
 
-    if (!retryable) {
+    if (!comesOfFaults(error)) {
       this.ledger.problems.push(`The pipeline's ${action} failed with ${reason}: ${message}`);
     }
   }

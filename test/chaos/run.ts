@@ -230,7 +230,7 @@ export class ChaosRun {
       workload.lanes.every(({ followedOffset, promises }) => followedOffset > (promises.at(-1)?.offset ?? 0)),
     );
     await workload.stopReading();
-    await this.groups.finish();
+    await this.groups.finish(this.options.durationMs);
     await this.pipeline.finish();
   }
 

@@ -21,6 +21,11 @@ function hasExpired({ settings }: Lane, { reason }: TowpathError): boolean {
   return reason === 'OFFSET_OUT_OF_RANGE' && settings.retentionBytes !== undefined;
 }
 
+/** A batch of unknown fate behind one that was given up cannot be sent again, and ends with a gap. */
+export function comesOfFaults({ retryable, reason, outcome }: TowpathError): boolean {
+  return retryable || (reason === 'SEQUENCE_GAP' && outcome === 'unknown');
+}
+
 export class Workload {
   readonly lanes: Lane[] = [];
   readonly errors = new Tally();
@@ -215,12 +220,11 @@ export class Workload {
 
   private noteError(action: string, lane: Lane, thrown: unknown): TowpathError {
     const error = TowpathError.from(thrown);
-    const { reason, retryable, outcome, message } = error;
+    const { reason, outcome, message } = error;
 
     this.errors.add(`${action}: ${reason}${action === 'send' ? `, ${outcome}` : ''}`);
 
-    // A batch of unknown fate behind one that was given up cannot be sent again, and ends with a gap.
-    if (!retryable && !hasExpired(lane, error) && !(reason === 'SEQUENCE_GAP' && outcome === 'unknown')) {
+    if (!comesOfFaults(error) && !hasExpired(lane, error)) {
       this.surprises.push(
         `${new Date().toISOString()} A ${action} on ${lane.topic}/${lane.partition} failed with ${reason}: ${message}`,
       );
