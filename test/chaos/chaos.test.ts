@@ -6,16 +6,22 @@ import { mkdtemp, readdir, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { test } from 'tap';
+import tap, { test } from 'tap';
 import { eventually } from '../e2e/process-cluster.js';
 
 const MAIN = fileURLToPath(new URL('main.js', import.meta.url));
 const KINDS_OF_FAULT = 16;
 
+/** A run lasts until it has met every fault, however busy the machine. One that is ended here still shows its output. */
+const RUN_LIMIT_MS = 540_000;
+
+tap.setTimeout(RUN_LIMIT_MS + 120_000);
+
 /** The run has a process group of its own, by which anything that it leaves running can be found. */
 function startChaos(t, duration: string, env = {}) {
   const child = spawn(process.execPath, [MAIN, '--duration', duration, '--seed', '1'], {
     detached: true,
+    timeout: RUN_LIMIT_MS,
     env: { ...process.env, ...env },
   });
   const run = { child, output: '', exitCode: once(child, 'close').then(([code]) => code) };

@@ -30,6 +30,7 @@ export class Groups {
     const scene = {
       clock: systemClock,
       random,
+      drainsFast: true,
       connect: () => connect({ servers: [cluster.address(random.pick(cluster.ids))] }),
       count: (kind) => events.add(kind.replace('group: ', '')),
       onError: ({ reason, retryable, message }) => {

@@ -20,6 +20,9 @@ export interface GroupScene {
   readonly connect: () => Promise<Client>;
   readonly count: (kind: string, detail?: string) => void;
 
+  /** Whether the members that stay after the faults are all of the fastest kind. */
+  readonly drainsFast?: boolean;
+
   /** Judges an error that a member or an admin call met. */
   readonly onError: (error: TowpathError) => void;
 }
@@ -130,17 +133,18 @@ export class GroupWorkload {
   }
 
   private async live(client: Client, fate: string): Promise<void> {
-    const { random, count } = this.scene;
+    const { random, count, drainsFast } = this.scene;
     const { order, filterTag } = this.history.facts;
+    const isFast = fate === 'stays' && drainsFast;
     const member = { name: `member-${++this.memberCount}`, epochs: new Map(), hangs: false, isGone: false };
     const run = client.subscribe(this.topic, NAME).run({
       create: { order, filterTag, retry: RETRY_MS, ackDeadlineMs: ACK_DEADLINE_MS },
-      concurrency: random.pick([1, 4]),
-      batchSize: random.pick([1, 5, 100]),
+      concurrency: isFast ? 4 : random.pick([1, 4]),
+      batchSize: isFast ? 100 : random.pick([1, 5, 100]),
       onAssignment: ({ partitions }) => {
         member.epochs = new Map(partitions.map(({ topic, partition, epoch }) => [topic && partition, epoch]));
       },
-      ...(random.oneIn(3)
+      ...(!isFast && random.oneIn(3)
         ? { eachBatch: (batch) => this.handle(member, batch.messages, batch) }
         : { eachMessage: (message) => this.handle(member, [message], message) }),
     });
