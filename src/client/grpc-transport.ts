@@ -19,7 +19,8 @@ import { abortReason, onAbort, timedOut } from '../base/wait.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { ERROR_TRAILER, type Method } from '../record/methods.js';
-import { channelCredentials, explainTlsFailure } from './grpc-tls.js';
+import { channelCredentials } from './grpc-connector.js';
+import { explainTlsFailure } from './tls-failure.js';
 import type { CallLimits, Channel, Duplex, Security, Transport } from './transport.js';
 
 const CHANNEL_OPTIONS: ChannelOptions = {

@@ -1,6 +1,9 @@
 // What the SDK accepts from its caller, over real gRPC: options, and servers of one cluster.
 
+import { createServer } from 'node:net';
+import { setTimeout as pause } from 'node:timers/promises';
 import { test } from 'tap';
+import { findFreePorts } from '../../src/cli/free-ports.js';
 import { openClient } from '../../src/client/client.js';
 import { grpcTransport } from '../../src/client/grpc-transport.js';
 import { systemClock, systemRandom } from '../../src/base/system.js';
@@ -113,4 +116,18 @@ test('a node of another cluster that turns up later is never used', async (t) =>
     message: /later:1 belongs to cluster \w+, not to cluster \w+, which this client first met at \w+:1/,
   });
   t.same(await foreignClient.admin.listTopics(), []);
+});
+
+test('a dial that failed is not made again behind the back of its client', async (t) => {
+  const [port] = await findFreePorts(1);
+  const sockets = [];
+  const server = createServer((socket) => sockets.push(socket.destroy()));
+
+  t.teardown(() => server.close());
+  await t.rejects(connect({ servers: [`127.0.0.1:${port}`] }), { reason: 'UNAVAILABLE' });
+  server.listen(port, '127.0.0.1');
+
+  // grpc-js would try again after a second or so.
+  await pause(2000);
+  t.equal(sockets.length, 0);
 });
