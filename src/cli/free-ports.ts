@@ -1,6 +1,7 @@
 // Finds loopback ports for processes that must know each other's before any of them starts, so that port 0 will not do.
 
 import { randomInt } from 'node:crypto';
+import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { TowpathError } from '../base/error.js';
@@ -22,8 +23,25 @@ async function isFree(port: number): Promise<boolean> {
   return isListening;
 }
 
-/** They differ from each other, and from those that are taken. */
-export async function findFreePorts(count: number, taken: readonly number[] = []): Promise<number[]> {
+/**
+ * A port also looks free while its process is down. So whoever has picked one holds the UDP port of the same number,
+ * until it exits.
+ */
+function claim(port: number): Promise<boolean> {
+  const token = createSocket('udp4').bind(port, '127.0.0.1').unref();
+
+  return once(token, 'listening').then(
+    () => true,
+    () => {
+      token.close();
+
+      return false;
+    },
+  );
+}
+
+/** No other call returns any of them, in any process, for as long as this process lives. */
+export async function findFreePorts(count: number): Promise<number[]> {
   const ports: number[] = [];
 
   for (let tries = 0; ports.length < count; tries += 1) {
@@ -36,7 +54,7 @@ export async function findFreePorts(count: number, taken: readonly number[] = []
       );
     }
 
-    if (![...taken, ...ports].includes(port) && (await isFree(port))) {
+    if ((await claim(port)) && (await isFree(port))) {
       ports.push(port);
     }
   }

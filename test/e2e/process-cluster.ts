@@ -57,7 +57,6 @@ interface ClusterOptions {
 
 export class ProcessCluster {
   private readonly clients: Client[] = [];
-  private readonly taken: number[] = [];
   private readonly nodes = new Map<number, Node>();
 
   private constructor(
@@ -224,10 +223,9 @@ export class ProcessCluster {
   }
 
   private async add(id: number, through?: string): Promise<void> {
-    const ports = await findFreePorts(3, this.taken);
+    const ports = await findFreePorts(3);
     const [address, httpAddress, peerAddress] = ports.map((port) => `127.0.0.1:${port}`);
 
-    this.taken.push(...ports);
     this.nodes.set(id, { address, httpAddress, peerAddress, join: through, detours: new Map(), log: '' });
   }
 
