@@ -16,6 +16,9 @@ import { reflectionOf } from './reflection.js';
 /** How long a shutdown lets clients take their last responses. */
 const CLOSE_TIMEOUT_MS = 500;
 
+/** So that clients cannot take the file descriptors which the logs need. */
+const MAX_CONNECTIONS = 8192;
+
 const SERVER_OPTIONS: ServerOptions = {
   'grpc.max_receive_message_length': MAX_GRPC_MESSAGE_BYTES,
   'grpc.max_concurrent_streams': 1024,
@@ -86,7 +89,10 @@ export class GrpcServer {
 
     const port = await withWideWindows(this.server, bind);
 
-    http2ServersOf(this.server).forEach((http2Server) => this.intake.watch(http2Server));
+    for (const http2Server of http2ServersOf(this.server)) {
+      http2Server.maxConnections = MAX_CONNECTIONS;
+      this.intake.watch(http2Server);
+    }
 
     return port;
   }

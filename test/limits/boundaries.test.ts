@@ -1,11 +1,13 @@
 // The limits of docs/limits.md that are cheap to reach. The figures are the page's and not the source's constants, so
 // that a change to one of those fails here.
 
+import { connect } from 'node:net';
 import { test } from 'tap';
+import { parseAddress } from '../../src/base/address.js';
 import { DAY_MS, GIB, HOUR_MS, KIB, MIB, MINUTE_MS } from '../../src/base/units.js';
 import { startBroker } from '../../src/server/testing.js';
 import { countTo } from '../api/stock-client.js';
-import { eventually } from '../e2e/process-cluster.js';
+import { eventually, ProcessCluster } from '../e2e/process-cluster.js';
 import { names, probe, Scene } from './scene.js';
 
 const MESSAGES_PATH = '/v1/topics/orders/messages';
@@ -203,4 +205,33 @@ test('the HTTP port takes headers of 16 KiB, and 1,024 connections until one of 
   sockets.splice(0).forEach((socket) => socket.destroy());
   t.equal(await eventually(() => statusOf(`Filler: ${text(16 * KIB - 64)}\r\n`)), 200);
   t.equal(await eventually(() => statusOf(`Filler: ${text(16 * KIB)}\r\n`)), 431);
+});
+
+test('the gRPC port takes 8,192 connections until one of them closes', async (t) => {
+  const cluster = await ProcessCluster.start(t, { nodes: 1 });
+  const sockets = [];
+
+  // A server speaks first, with its settings.
+  function isGreeted() {
+    const socket = connect(parseAddress(cluster.address(1))).on('error', () => {});
+
+    sockets.push(socket);
+
+    return new Promise((resolve) =>
+      socket.once('data', () => resolve(true)).once('close', () => resolve(false)),
+    );
+  }
+
+  t.teardown(() => sockets.forEach((socket) => socket.destroy()));
+
+  let greeted = 0;
+
+  while (sockets.length < 8192) {
+    greeted += (await Promise.all(countTo(128).map(isGreeted))).filter(Boolean).length;
+  }
+
+  t.equal(greeted, 8192);
+  t.notOk(await isGreeted());
+  sockets[0].destroy();
+  t.ok(await eventually(isGreeted));
 });
