@@ -1,5 +1,6 @@
 // Cuts a stream of bytes into lines, without decoding them and in bounded memory.
 
+import { isUtf8 } from 'node:buffer';
 import { TowpathError } from '../base/error.js';
 import { formatSize } from '../base/units.js';
 
@@ -9,6 +10,9 @@ const UTF8_MARK = Buffer.from('\ufeff');
 
 /** Binary data may begin with the bytes of a UTF-16 mark too, so a character of ASCII, such as a line's end, must follow. */
 const UTF16_START = /^(?:fffe(?:....)*?(?:0[9ad]|[2-7].)00|feff(?:....)*?00(?:0[9ad]|[2-7].))/;
+
+/** Without a mark, it takes four characters of ASCII. */
+const UNMARKED_UTF16_START = /^(?:00)?(?:(?:0[9ad]|[2-7].)00){4}/;
 const SNIFFED_BYTES = 4096;
 
 export interface Line {
@@ -60,13 +64,20 @@ export class LineSplitter {
 
   /** The last line needs no ending. */
   end(): void {
-    this.emit(this.complete(Buffer.alloc(0)));
+    const line = this.complete(Buffer.alloc(0));
+
+    if (this.lineNumber === 1 && line.includes(CARRIAGE_RETURN) && isUtf8(line)) {
+      throw lineError(1, `The input's lines end with CR alone. Convert it first, as with "tr '\\r' '\\n'".`);
+    }
+
+    this.emit(line);
   }
 
   private beginsAsUtf16(chunk: Buffer): boolean {
     const length = Math.min(this.unfinishedBytes + chunk.length, SNIFFED_BYTES);
+    const start = Buffer.concat([...this.unfinished, chunk], length).toString('hex');
 
-    return UTF16_START.test(Buffer.concat([...this.unfinished, chunk], length).toString('hex'));
+    return UTF16_START.test(start) || UNMARKED_UTF16_START.test(start);
   }
 
   private complete(lastPiece: Buffer): Buffer {

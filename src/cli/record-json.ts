@@ -132,6 +132,10 @@ function readOnlyFor(onlyFor: unknown): DeliveryType | undefined {
 function parseFields(text: string): Fields {
   let fields: unknown;
 
+  if (text.startsWith('[')) {
+    throw invalid(`It begins a JSON array. Give each message a line of its own, as "jq -c '.[]'" does.`);
+  }
+
   try {
     fields = JSON.parse(text);
   } catch (error) {

@@ -19,7 +19,9 @@ test('a line may be blank, give its headers as an object, or give its time as a 
 
 test('what could only be stored by a guess is refused', (t) => {
   const refusals = {
-    '[{"value":"v"}]': /not a JSON object/,
+    '"v"': /not a JSON object/,
+    '[{"value":"v"}]': /begins a JSON array.*jq/,
+    '[': /begins a JSON array/,
     '{"vaule":"v"}': /"vaule" is not a field/,
     '{"id":17}': /no key and no value/,
     '{"value":{"n":12345678901234567890}}': /The value is not a string/,
