@@ -28,9 +28,7 @@ function formatCluster(cluster: ClusterDescription): string {
     ['Seen from node', cluster.nodeId],
   ]);
 
-  return [facts, formatNodes(cluster.nodes), ...(cluster.healthy ? [] : [formatProblems(cluster)])].join(
-    '\n\n',
-  );
+  return [facts, formatNodes(cluster), ...(cluster.healthy ? [] : [formatProblems(cluster)])].join('\n\n');
 }
 
 function formatHealth(cluster: ClusterDescription): string {

@@ -2,7 +2,7 @@
 
 import type { Command } from 'commander';
 import { TowpathError } from '../base/error.js';
-import type { NodeDescription } from '../client/index.js';
+import type { ClusterDescription, NodeDescription, Problem } from '../client/index.js';
 import { integerArgument } from './arguments.js';
 import { confirm, YES_OPTION } from './confirm.js';
 import { describeMoves, NO_WAIT_OPTION, waitForMoves } from './moves.js';
@@ -12,12 +12,18 @@ import { withSession } from './session.js';
 import { formatTable } from './table.js';
 import { examples } from './usage.js';
 
-export function formatNodes(nodes: readonly NodeDescription[]): string {
+function describeState({ id, up, state }: NodeDescription, problems: readonly Problem[]): string {
+  const isFull = problems.some(({ kind, node }) => kind === 'DISK_FULL' && node === id);
+
+  return [up ? 'up' : 'down', state !== 'active' && state, isFull && 'disk full'].filter(Boolean).join(', ');
+}
+
+export function formatNodes({ nodes, problems }: ClusterDescription): string {
   return formatTable([
     ['NODE', 'STATE', 'ADDRESS', 'PEER-ADDRESS', 'METADATA', 'REPLICAS', 'LEADS'],
     ...nodes.map((node) => [
       node.id,
-      (node.up ? 'up' : 'down') + (node.state === 'active' ? '' : `, ${node.state}`),
+      describeState(node, problems),
       node.address ?? '-',
       node.peerAddress,
       node.metadataVoter ? 'voter' : 'learner',
@@ -40,12 +46,12 @@ function findUnlessActive(nodes: readonly NodeDescription[], id: number): NodeDe
 
 function list(_options: object, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
-    const { nodes } = await client.admin.describeCluster();
+    const cluster = await client.admin.describeCluster();
 
     // Everything that a `list` prints has a name.
-    const named = nodes.map((node) => ({ name: String(node.id), ...node }));
+    const named = cluster.nodes.map((node) => ({ name: String(node.id), ...node }));
 
-    await (json ? printJson(named) : printLine(formatNodes(nodes)));
+    await (json ? printJson(named) : printLine(formatNodes(cluster)));
   });
 }
 

@@ -260,6 +260,30 @@ test('dead letters get their copies as the cluster grows', (t) =>
     );
   }));
 
+test('a problem with dead letters says whose they are', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders' });
+    await client.admin.createSubscription({ topic: 'orders', name: 'billing', from: 'start', retry: [] });
+    await client.producer().send('orders', { value: 'poison' });
+    await client
+      .subscribe('orders', 'billing')
+      .run({ stopAtEnd: true, eachMessage: () => Promise.reject(new Error('no')) });
+    cluster.kill(2);
+    cluster.kill(3);
+    await cluster.sleep(5000);
+
+    const { problems } = await client.admin.describeCluster();
+
+    t.match(
+      problems.find(({ topic }) => topic === '__dlq.1'),
+      {
+        kind: 'NO_LEADER',
+        message:
+          /^Partition 0 of topic "__dlq.1" \(the dead letters of "billing" on "orders"\) has no leader/,
+      },
+    );
+  }));
+
 test('a write that waits for an accepted loss gets the latest settings, not those that the log has gone back to', (t) =>
   SimCluster.run({ nodes: 1 }, async (cluster, client) => {
     const producer = await fill(cluster, client);

@@ -1,6 +1,7 @@
 // Describes the cluster: asks every node what it leads, and names whatever is wrong. It needs no quorum.
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { quote } from '../../base/error.js';
 import { type GroupId, METADATA_GROUP, type NodeId } from '../../base/ids.js';
 import { isReserved } from '../../base/topic-name.js';
 import { SECOND_MS } from '../../base/units.js';
@@ -16,7 +17,8 @@ import {
 } from '../../gen/towpath/v1/cluster_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { foundingRoster, membersIn } from '../../metadata/roster.js';
-import { RESTORE_UNFINISHED } from '../../metadata/state.js';
+import { type MetadataState, RESTORE_UNFINISHED } from '../../metadata/state.js';
+import { deadLetterTopicName } from '../../metadata/subscription-info.js';
 import { partitionName } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { allTargets } from '../target.js';
@@ -78,6 +80,7 @@ export async function reportCluster(
     replicaCount: targets.filter(({ placement }) => placement.replicas.includes(id)).length,
     leaderCount: reports.get(id)?.led.filter(({ group }) => Number(group) !== METADATA_GROUP).length ?? 0,
   }));
+  const glosses = deadLetterGlosses(state);
   const groups: GroupSummary[] = [
     {
       group: METADATA_GROUP,
@@ -92,7 +95,7 @@ export async function reportCluster(
       replicas,
       newcomers: move?.newcomers ?? [],
       target: move?.target,
-      name: partitionName(name, partition),
+      name: partitionName(name, partition) + (glosses.get(name) ?? ''),
       where: { topic: name, partition },
     })),
   ];
@@ -113,6 +116,16 @@ export async function reportCluster(
       ...groups.flatMap(moveProblems),
     ].slice(0, MAX_PROBLEMS),
   });
+}
+
+/** By topic: whose dead letters it holds, which its name does not say. */
+function deadLetterGlosses({ subscriptionsById }: MetadataState): Map<string, string> {
+  return new Map(
+    [...subscriptionsById.values()].map(({ id, topic, name }) => [
+      deadLetterTopicName(id),
+      ` (the dead letters of ${quote(name)} on ${quote(topic)})`,
+    ]),
+  );
 }
 
 /** Leaves out the nodes that do not answer. */
