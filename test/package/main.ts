@@ -89,12 +89,12 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
     cwd,
   });
 
-  await t.test('it holds the build, the public .proto files and the systemd unit', async (t) => {
+  await t.test('it holds the build, the manual, the public .proto files and the systemd unit', async (t) => {
     const list = (path: string) => readdirSync(join(cwd, 'node_modules/towpath', path)).toSorted();
 
     t.strictSame(
       list('.').filter((name) => name !== 'node_modules'),
-      ['LICENSE', 'README.md', 'deploy', 'dist', 'package.json', 'proto'],
+      ['LICENSE', 'README.md', 'deploy', 'dist', 'docs', 'examples', 'package.json', 'proto'],
     );
     t.strictSame([list('deploy'), list('proto/towpath')], [['systemd'], ['v1']]);
     t.match(await node('--eval', LOAD_PROTOS), 'towpath.v1.BrokerService');
