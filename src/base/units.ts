@@ -11,6 +11,9 @@ export const MINUTE_MS = 60 * SECOND_MS;
 export const HOUR_MS = 60 * MINUTE_MS;
 export const DAY_MS = 24 * HOUR_MS;
 
+/** A size or a duration without bound, on the wire. */
+export const NO_LIMIT = -1n;
+
 /** The furthest from 1970 that a `Date` can be. */
 export const MAX_TIMESTAMP_MS = 8.64e15;
 

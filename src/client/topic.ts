@@ -3,6 +3,7 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
+import { NO_LIMIT } from '../base/units.js';
 import type { Rights } from '../gen/towpath/v1/access_pb.js';
 import * as wire from '../gen/towpath/v1/admin_pb.js';
 import { oneOf, RULES } from './options.js';
@@ -100,9 +101,6 @@ export interface TopicDescription extends Topic {
   /** True if the settings or any partition's offsets may be out of date, for want of a leader. */
   readonly stale: boolean;
 }
-
-/** On the wire, -1 stands for no limit. */
-const NO_LIMIT = -1n;
 
 const WIRE_PERMISSIONS = {
   publish: wire.Permission.PUBLISH,

@@ -2,6 +2,7 @@
 
 import { create, equals } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../base/error.js';
+import { MAX_TAG_BYTES } from '../base/tag.js';
 import { checkTreeName, parentOf, ROOT } from '../base/topic-name.js';
 import { formatSize, MIB } from '../base/units.js';
 import { type Grant, GrantSchema, type Rights, RightsSchema } from '../gen/towpath/v1/access_pb.js';
@@ -13,7 +14,6 @@ import { intersectionOf, NO_RIGHTS, unionOf } from './rights.js';
 import type { MetadataState, TopicInfo } from './state.js';
 
 const MAX_TAGS = 32;
-const MAX_TAG_BYTES = 255;
 
 /** The whole metadata must fit one peer frame. */
 const MAX_GRANTS_BYTES = 8 * MIB;

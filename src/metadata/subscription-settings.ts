@@ -2,6 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { scopeFromWire, WIRE_SCOPES } from '../base/scope-codec.js';
+import { MAX_TAG_BYTES } from '../base/tag.js';
 import { checkTopicName, type TreeScope } from '../base/topic-name.js';
 import { DAY_MS, formatDuration, HOUR_MS, MINUTE_MS } from '../base/units.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
@@ -22,7 +23,6 @@ import {
 
 const MIN_ACK_DEADLINE_MS = 100;
 export const MAX_ACK_DEADLINE_MS = 12 * HOUR_MS;
-const MAX_TAG_BYTES = 255;
 const MAX_RETRIES = 200;
 const MAX_RETRY_DELAY_MS = 7 * DAY_MS;
 

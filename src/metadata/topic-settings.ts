@@ -2,7 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { quote } from '../base/error.js';
-import { formatDuration, formatSize, GIB, HOUR_MS, KIB, MIB, SECOND_MS } from '../base/units.js';
+import { formatDuration, formatSize, GIB, HOUR_MS, KIB, MIB, NO_LIMIT, SECOND_MS } from '../base/units.js';
 import { type TopicSettings as WireSettings, TopicSettingsSchema } from '../gen/towpath/v1/admin_pb.js';
 import { invalidSetting } from './invalid-setting.js';
 
@@ -47,7 +47,6 @@ const RANGES: readonly Range[] = [
 const MAX_DESCRIPTION_BYTES = 1024;
 const MAX_SENSITIVE_FIELDS = 64;
 const MAX_SENSITIVE_BYTES = 1024;
-const NO_LIMIT = -1n;
 
 export function defaultSettings(nodeCount: number): TopicSettings {
   return {

@@ -2,12 +2,12 @@
 
 import { TowpathError } from '../../base/error.js';
 import { RangeSet } from '../../base/range-set.js';
+import { MAX_TAG_BYTES } from '../../base/tag.js';
 import type { RawDeliveredBatch, RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { hasAnyTag } from '../../record/select.js';
 import { Stretch } from '../../subscription/stretch.js';
 
 const MAX_TAGS = 32;
-const MAX_TAG_BYTES = 255;
 
 export interface Filtered {
   readonly batches: RawDeliveredBatch[];

@@ -1,7 +1,7 @@
 // A topic's settings and partitions.
 
 import type { ComponentChildren, VNode } from 'preact';
-import { formatDuration, formatSize } from '../../base/units.js';
+import { formatDuration, formatSize, NO_LIMIT } from '../../base/units.js';
 import type { Partition, Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { formatCount } from '../data/format.js';
 import { links } from '../shell/links.js';
@@ -10,7 +10,6 @@ import { Badge, Card, Facts, None, Stats, Time } from '../ui/page.js';
 import { Pager, usePageOf } from '../ui/pager.js';
 import { type Column, Table } from '../ui/table.js';
 import { RightBadges } from './rights.js';
-import { NO_LIMIT } from './topic-values.js';
 
 const PAGE_SIZE = 25;
 

@@ -2,7 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { checkTopicName } from '../../base/topic-name.js';
-import { formatDuration, formatSize, parseDuration, parseSize } from '../../base/units.js';
+import { formatDuration, formatSize, NO_LIMIT, parseDuration, parseSize } from '../../base/units.js';
 import {
   type Ownership,
   OwnershipSchema,
@@ -13,8 +13,6 @@ import {
 } from '../../gen/towpath/v1/admin_pb.js';
 import { parseWholeNumber, unlessBlank } from '../ui/field-text.js';
 import { type FormOptions, required } from '../ui/form.js';
-
-export const NO_LIMIT = -1n;
 
 const PERMISSIONS = {
   both: Permission.BOTH,
