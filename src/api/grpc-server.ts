@@ -11,7 +11,7 @@ import { type Operation, operationsOf } from './dispatch.js';
 import { http2ServersOf, withWideWindows } from './flow-control.js';
 import { GrpcCalls, type Route } from './grpc-calls.js';
 import { GrpcIntake } from './grpc-intake.js';
-import { reflectionOf } from './reflection.js';
+import { addReflection } from './reflection.js';
 
 /** How long a shutdown lets clients take their last responses. */
 const CLOSE_TIMEOUT_MS = 500;
@@ -72,7 +72,7 @@ export class GrpcServer {
 
     this.setServing(false);
     this.health.addToServer(this.server);
-    reflectionOf(SERVICES).addToServer(this.server);
+    addReflection(this.server, SERVICES);
   }
 
   /** Returns the port. */

@@ -1,4 +1,4 @@
-// The descriptors that gRPC reflection serves: our services and the health service.
+// gRPC reflection, for our services and the health service.
 
 import { type DescFile, type DescService, fromBinary, toBinary } from '@bufbuild/protobuf';
 import {
@@ -6,10 +6,19 @@ import {
   type FileDescriptorProto,
   FileDescriptorProtoSchema,
 } from '@bufbuild/protobuf/wkt';
+import type { handleBidiStreamingCall, MethodDefinition, Server } from '@grpc/grpc-js';
 import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
 import { protoPath as healthProtoPath } from 'grpc-health-check';
+import { present } from '../base/assert.js';
 import { asBuffer } from '../base/bytes.js';
+
+const METHOD = 'ServerReflectionInfo';
+const PATHS = ['v1', 'v1alpha'].map((version) => `/grpc.reflection.${version}.ServerReflection/${METHOD}`);
+
+interface ReflectionRoute extends MethodDefinition<unknown, unknown> {
+  readonly handler: handleBidiStreamingCall<unknown, unknown>;
+}
 
 function withImports(file: DescFile): DescFile[] {
   return [file, ...file.dependencies.flatMap(withImports)];
@@ -48,11 +57,43 @@ function healthFiles(): FileDescriptorProto[] {
   return files;
 }
 
-export function reflectionOf(services: readonly DescService[]): ReflectionService {
+function reflectionOf(services: readonly DescService[]): ReflectionService {
   const fileDescriptorProtos = [...healthFiles(), ...filesOf(services)].map((file) =>
     asBuffer(toBinary(FileDescriptorProtoSchema, file)),
   );
 
   // The library wants proto-loader's output, of which it reads only the encoded files.
   return new ReflectionService({ all: { fileDescriptorProtos } } as unknown as PackageDefinition);
+}
+
+function routesOf(reflection: ReflectionService): ReflectionRoute[] {
+  const routes: ReflectionRoute[] = [];
+
+  reflection.addToServer({
+    addService: (service, handlers) =>
+      routes.push({ ...service[METHOD], handler: handlers[METHOD] } as ReflectionRoute),
+  });
+
+  return routes;
+}
+
+/** Indexing the descriptors would be a seventh of a node's start, so it waits for the first call. */
+export function addReflection(server: Server, services: readonly DescService[]): void {
+  let routes: ReflectionRoute[] | undefined;
+
+  for (const path of PATHS) {
+    const route = (): ReflectionRoute =>
+      present(
+        (routes ??= routesOf(reflectionOf(services))).find((one) => one.path === path),
+        'the library serves both versions',
+      );
+
+    server.register(
+      path,
+      ((stream) => route().handler(stream)) satisfies ReflectionRoute['handler'],
+      (response) => route().responseSerialize(response),
+      (bytes) => route().requestDeserialize(bytes),
+      'bidi',
+    );
+  }
 }
