@@ -35,7 +35,7 @@ const concurrency = `--test-concurrency=${Math.max(availableParallelism() - 1, 2
 // Tests trust only the certificates that they make, and each of their many processes would first parse these.
 const variables = { NODE_EXTRA_CA_CERTS: undefined };
 
-// Source maps give failures their TypeScript lines, but slow every file's start and every error that is made.
-const sourceMaps = filters.length > 0 ? ['--enable-source-maps'] : [];
+// A narrowed run says more about a failure, and a whole one is faster: source maps slow every error that is made.
+const flags = filters.length > 0 ? ['--enable-source-maps'] : ['--require', './test/without-async-hooks.cjs'];
 
-node([...sourceMaps, '--test', concurrency, '--test-reporter=spec', ...files], variables);
+node([...flags, '--test', concurrency, '--test-reporter=spec', ...files], variables);

@@ -4,7 +4,9 @@ import { spawnSync } from 'node:child_process';
 import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
 import { needs } from '../e2e/outside-programs.js';
 
-const FIND_CHROMIUM = 'command -v chromium || command -v chromium-browser';
+/** The headless shell is the same engine at half the cost. */
+const FIND_CHROMIUM =
+  'command -v chromium-headless-shell || command -v chromium || command -v chromium-browser';
 const PATIENCE_MS = 30_000;
 
 /** Options for a test that needs a browser. */
