@@ -9,7 +9,7 @@
 // These 16 bytes are the same in every version, so that a newer file is never mistaken for a damaged one.
 
 import { crc32 } from 'node:zlib';
-import { readUint64, writeUint64 } from '../base/bytes.js';
+import { readUint64 } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
 
 export const BLOCK_HEADER_BYTES = 16;
@@ -71,9 +71,28 @@ export function decodeBlock(format: Format, block: Buffer, path: string): Buffer
 export function packNumbers(numbers: readonly number[]): Buffer {
   const body = Buffer.allocUnsafe(numbers.length * 8);
 
-  numbers.forEach((value, position) => writeUint64(body, value, position * 8));
+  new NumberWriter(body).write(numbers);
 
   return body;
+}
+
+/** Packs numbers one after another, into a body that has room for them. */
+export class NumberWriter {
+  /** Several times faster than a Buffer's methods. */
+  private readonly view: DataView;
+  private position = 0;
+
+  constructor({ buffer, byteOffset, length }: Buffer) {
+    this.view = new DataView(buffer, byteOffset, length);
+  }
+
+  write(numbers: readonly number[]): void {
+    for (const value of numbers) {
+      this.view.setUint32(this.position, value, true);
+      this.view.setUint32(this.position + 4, value / 2 ** 32, true);
+      this.position += 8;
+    }
+  }
 }
 
 /** Reads packed numbers one after another. */

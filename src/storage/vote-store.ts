@@ -12,11 +12,13 @@ import type { GroupId, NodeId } from '../base/ids.js';
 import { EMPTY_LOG, furthestEnd, type LogEnd } from '../base/log-end.js';
 import { Coalescer } from '../base/scheduling.js';
 import type { Disk, File } from '../env/disk.js';
-import { decodeBlock, encodeBlock, type Format, isDamage, NumberReader, packNumbers } from './block.js';
+import { decodeBlock, encodeBlock, type Format, isDamage, NumberReader, NumberWriter } from './block.js';
 import { readFile } from './files.js';
 
 const FORMAT: Format = { name: 'vote table', magic: 'TWVT', version: 1 };
 const COPIES = ['votes.a', 'votes.b'];
+const HEAD_BYTES = 3 * 8;
+const ROW_BYTES = 8 * 8;
 const Flag = { suspect: 1, skipsFlush: 2, mayBeTorn: 4 };
 
 export interface GroupVote {
@@ -99,10 +101,15 @@ function decodeRow(body: NumberReader): GroupVote {
   };
 }
 
+/** It runs for every few votes, over up to 10,000 rows, and so most of a large node's start could be spent here. */
 function encodeTable({ generation, boot, isComplete, votes }: Table): Buffer {
-  const rows = [...votes].flatMap(([group, vote]) => encodeRow(group, vote));
+  const body = Buffer.allocUnsafe(HEAD_BYTES + votes.size * ROW_BYTES);
+  const writer = new NumberWriter(body);
 
-  return encodeBlock(FORMAT, packNumbers([generation, boot, Number(isComplete), ...rows]));
+  writer.write([generation, boot, Number(isComplete)]);
+  votes.forEach((vote, group) => writer.write(encodeRow(group, vote)));
+
+  return encodeBlock(FORMAT, body);
 }
 
 /** Nothing if the copy is damaged. */
