@@ -13,8 +13,9 @@ import type { SubscriptionInfo } from './subscription-info.js';
 
 const MAX_MEMBERS = 1000;
 
-/** The whole metadata must fit one peer frame. */
-const MAX_CLUSTER_ASSIGNMENTS_AND_MEMBERS = 100_000;
+/** Of members and assigned partitions together. A node's share fits its memory, and the whole fits one peer frame. */
+const ROOM_PER_NODE = 10_000;
+const MAX_CLUSTER_ROOM = 100_000;
 
 export function decideRegrouping({ state }: Circumstances, regrouping: Regrouping): Decision {
   const subscription = state.subscriptionsById.get(regrouping.subscriptionId);
@@ -103,11 +104,13 @@ function checkRoom(state: MetadataState, { name, stored }: SubscriptionInfo, sou
     );
   }
 
-  if (total >= MAX_CLUSTER_ASSIGNMENTS_AND_MEMBERS) {
+  const room = Math.min(state.nodes.size * ROOM_PER_NODE, MAX_CLUSTER_ROOM);
+
+  if (total >= room) {
     throw new TowpathError(
       'LIMIT_REACHED',
-      `The cluster can keep at most ${MAX_CLUSTER_ASSIGNMENTS_AND_MEMBERS} members and assigned partitions. ` +
-        'Connect to fewer subscriptions.',
+      `The cluster can keep at most ${room} members and assigned partitions. ` +
+        `Connect to fewer subscriptions${room < MAX_CLUSTER_ROOM ? ', or add a node' : ''}.`,
     );
   }
 }

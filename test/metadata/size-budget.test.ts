@@ -1,28 +1,8 @@
-import { create, toBinary } from '@bufbuild/protobuf';
 import { test } from 'tap';
 import { MIB } from '../../src/base/units.js';
-import { MetadataCommandSchema } from '../../src/gen/towpath/internal/v1/metadata_pb.js';
-import { AuthorSchema, ChangeRequestSchema } from '../../src/gen/towpath/internal/v1/peer_pb.js';
-import { decide } from '../../src/metadata/decide.js';
-import { foundingRoster } from '../../src/metadata/roster.js';
-import { MetadataState } from '../../src/metadata/state.js';
+import { foundCluster } from './found-cluster.js';
 
 const LONG = { description: 'd'.repeat(1024), sensitiveFields: { names: ['f'.repeat(1000)] } };
-
-function foundCluster() {
-  const state = new MetadataState();
-  const circumstances = { state, wallMs: 1, isUp: () => true, author: create(AuthorSchema) };
-  const apply = (command) =>
-    state.apply({ payload: toBinary(MetadataCommandSchema, create(MetadataCommandSchema, command)) });
-  const change = (kind, value) =>
-    apply(decide(circumstances, create(ChangeRequestSchema, { change: { case: kind, value } })));
-
-  apply({
-    change: { case: 'found', value: { clusterId: 'c', roster: foundingRoster(new Map([[1, 'a:1']])) } },
-  });
-
-  return { state, apply, change };
-}
 
 test('long topics are refused before the metadata outgrows a peer frame, and what is there can still be changed', async (t) => {
   const { state, apply, change } = foundCluster();

@@ -1,0 +1,27 @@
+// A cluster's metadata by itself, which takes changes as its leader would.
+
+import { create, toBinary } from '@bufbuild/protobuf';
+import { MetadataCommandSchema } from '../../src/gen/towpath/internal/v1/metadata_pb.js';
+import { AuthorSchema, ChangeRequestSchema } from '../../src/gen/towpath/internal/v1/peer_pb.js';
+import { decide } from '../../src/metadata/decide.js';
+import { foundingRoster } from '../../src/metadata/roster.js';
+import { MetadataState } from '../../src/metadata/state.js';
+
+export function foundCluster(nodeCount = 1) {
+  const state = new MetadataState();
+  const circumstances = { state, wallMs: 1, isUp: () => true, author: create(AuthorSchema) };
+  const apply = (command) =>
+    state.apply({ payload: toBinary(MetadataCommandSchema, create(MetadataCommandSchema, command)) });
+  const change = (kind, value) =>
+    apply(decide(circumstances, create(ChangeRequestSchema, { change: { case: kind, value } })));
+  const founders = Array.from(
+    { length: nodeCount },
+    (_, order) => [order + 1, `node${order + 1}:1`] as const,
+  );
+
+  apply({
+    change: { case: 'found', value: { clusterId: 'c', roster: foundingRoster(new Map(founders)) } },
+  });
+
+  return { state, apply, change };
+}
