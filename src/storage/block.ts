@@ -9,6 +9,7 @@
 // These 16 bytes are the same in every version, so that a newer file is never mistaken for a damaged one.
 
 import { crc32 } from 'node:zlib';
+import { assert } from '../base/assert.js';
 import { readUint64 } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
 
@@ -86,8 +87,13 @@ export class NumberWriter {
     this.view = new DataView(buffer, byteOffset, length);
   }
 
+  get isDone(): boolean {
+    return this.position === this.view.byteLength;
+  }
+
   write(numbers: readonly number[]): void {
     for (const value of numbers) {
+      assert(Number.isSafeInteger(value) && value >= 0, 'a stored number is whole and not negative');
       this.view.setUint32(this.position, value, true);
       this.view.setUint32(this.position + 4, value / 2 ** 32, true);
       this.position += 8;

@@ -8,6 +8,7 @@
 // when both have it, damage to either loses nothing.
 
 import { crc32 } from 'node:zlib';
+import { assert } from '../base/assert.js';
 import type { GroupId, NodeId } from '../base/ids.js';
 import { EMPTY_LOG, furthestEnd, type LogEnd } from '../base/log-end.js';
 import { Coalescer } from '../base/scheduling.js';
@@ -108,6 +109,7 @@ function encodeTable({ generation, boot, isComplete, votes }: Table): Buffer {
 
   writer.write([generation, boot, Number(isComplete)]);
   votes.forEach((vote, group) => writer.write(encodeRow(group, vote)));
+  assert(writer.isDone, 'the rows fill the table');
 
   return encodeBlock(FORMAT, body);
 }
