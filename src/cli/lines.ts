@@ -1,19 +1,12 @@
 // Cuts a stream of bytes into lines, without decoding them and in bounded memory.
 
-import { isUtf8 } from 'node:buffer';
 import { TowpathError } from '../base/error.js';
 import { formatSize } from '../base/units.js';
+import { faultOfStart, SNIFFED_BYTES } from './text-start.js';
 
 const LINE_FEED = 0x0a;
 const CARRIAGE_RETURN = 0x0d;
 const UTF8_MARK = Buffer.from('\ufeff');
-
-/** Binary data may begin with the bytes of a UTF-16 mark too, so a character of ASCII, such as a line's end, must follow. */
-const UTF16_START = /^(?:fffe(?:....)*?(?:0[9ad]|[2-7].)00|feff(?:....)*?00(?:0[9ad]|[2-7].))/;
-
-/** Without a mark, it takes four characters of ASCII. */
-const UNMARKED_UTF16_START = /^(?:00)?(?:(?:0[9ad]|[2-7].)00){4}/;
-const SNIFFED_BYTES = 4096;
 
 export interface Line {
   /** From 1, as an editor counts. */
@@ -42,14 +35,12 @@ export class LineSplitter {
   push(chunk: Buffer): void {
     let start = 0;
 
-    if (this.lineNumber === 1 && this.beginsAsUtf16(chunk)) {
-      throw lineError(1, 'The input is UTF-16. Convert it first, as with "iconv -f UTF-16 -t UTF-8".');
+    if (this.lineNumber === 1) {
+      this.checkStart(chunk);
     }
 
     for (let end = chunk.indexOf(LINE_FEED); end >= 0; end = chunk.indexOf(LINE_FEED, start)) {
-      const line = this.complete(chunk.subarray(start, end));
-
-      this.emit(line.at(-1) === CARRIAGE_RETURN ? line.subarray(0, -1) : line);
+      this.emit(this.complete(chunk.subarray(start, end)));
       start = end + 1;
     }
 
@@ -64,20 +55,16 @@ export class LineSplitter {
 
   /** The last line needs no ending. */
   end(): void {
-    const line = this.complete(Buffer.alloc(0));
-
-    if (this.lineNumber === 1 && line.includes(CARRIAGE_RETURN) && isUtf8(line)) {
-      throw lineError(1, `The input's lines end with CR alone. Convert it first, as with "tr '\\r' '\\n'".`);
-    }
-
-    this.emit(line);
+    this.emit(this.complete(Buffer.alloc(0)));
   }
 
-  private beginsAsUtf16(chunk: Buffer): boolean {
+  private checkStart(chunk: Buffer): void {
     const length = Math.min(this.unfinishedBytes + chunk.length, SNIFFED_BYTES);
-    const start = Buffer.concat([...this.unfinished, chunk], length).toString('hex');
+    const fault = faultOfStart(Buffer.concat([...this.unfinished, chunk], length));
 
-    return UTF16_START.test(start) || UNMARKED_UTF16_START.test(start);
+    if (fault !== undefined) {
+      throw lineError(1, fault);
+    }
   }
 
   private complete(lastPiece: Buffer): Buffer {
@@ -92,7 +79,10 @@ export class LineSplitter {
 
   private emit(line: Buffer): void {
     const isMarked = this.lineNumber === 1 && line.subarray(0, UTF8_MARK.length).equals(UTF8_MARK);
-    const bytes = isMarked ? line.subarray(UTF8_MARK.length) : line;
+    const bytes = line.subarray(
+      isMarked ? UTF8_MARK.length : 0,
+      line.at(-1) === CARRIAGE_RETURN ? -1 : line.length,
+    );
 
     this.checkLength(bytes.length);
 

@@ -132,7 +132,7 @@ function readOnlyFor(onlyFor: unknown): DeliveryType | undefined {
 function parseFields(text: string): Fields {
   let fields: unknown;
 
-  if (text.startsWith('[')) {
+  if (/^\[\s*(?:\{|$)/.test(text)) {
     throw invalid(`It begins a JSON array. Give each message a line of its own, as "jq -c '.[]'" does.`);
   }
 

@@ -41,8 +41,10 @@ test('UTF-16 text is refused, but not bytes that merely begin like it', (t) => {
   t.throws(() => split(Buffer.from('\ufeffone\n', 'utf16le').swap16(), 100), /UTF-16/);
   t.throws(() => split(Buffer.from('\ufeffZé\r\nb\r\n', 'utf16le'), 100), /UTF-16/);
   t.throws(() => split(Buffer.from('\ufeffПривет\r\nмир\r\n', 'utf16le'), 100), /UTF-16/);
-  t.throws(() => split(Buffer.from('a\nbc\n', 'utf16le'), 100), /UTF-16/);
-  t.throws(() => split(Buffer.from('paid\n', 'utf16le').swap16(), 1), /UTF-16/);
+  t.throws(() => split(Buffer.from('a\nbc\n', 'utf16le'), 100), /-f UTF-16LE /);
+  t.throws(() => split(Buffer.from('Привет\r\n', 'utf16le'), 1), /-f UTF-16LE /);
+  t.throws(() => split(Buffer.from('José\r\n', 'utf16le').swap16(), 1), /-f UTF-16BE /);
+  t.throws(() => split(Buffer.from('paid\n', 'utf16le').swap16(), 1), /-f UTF-16BE /);
   t.strictSame(split(Buffer.of(0xff, 0xfe, 0x41, 0x0a), 100), ['1:\xff\xfeA']);
   t.strictSame(split(Buffer.from('a\0b\0cd'), 100), ['1:a\0b\0cd']);
   t.end();
@@ -50,6 +52,9 @@ test('UTF-16 text is refused, but not bytes that merely begin like it', (t) => {
 
 test('text whose lines end with CR alone is refused, and not taken for one line', (t) => {
   t.throws(() => split(Buffer.from('one\rtwo\r'), 3), /end with CR alone.*"tr '\\r' '\\n'"/);
-  t.strictSame(split(Buffer.of(0xff, 0x0d, 0x41), 100), ['1:\xff\rA']);
+  t.throws(() => split(Buffer.from('caf\xe9\rth\xe9\n', 'latin1'), 100), /end with CR alone/);
+  t.throws(() => split(Buffer.from('one\r'.repeat(100)), 1000), /end with CR alone/, 'not for its length');
+  t.strictSame(split(Buffer.from('a\r\nb\r'), 100), ['1:a', '2:b']);
+  t.strictSame(split(Buffer.of(0x01, 0x0d, 0x41), 100), ['1:\x01\rA']);
   t.end();
 });
