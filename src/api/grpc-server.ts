@@ -2,6 +2,7 @@
 
 import { Server, ServerCredentials, type ServerOptions } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
+import { MINUTE_MS } from '../base/units.js';
 import type { BrokerApi } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../env/tls-source.js';
@@ -18,6 +19,7 @@ const CLOSE_TIMEOUT_MS = 500;
 
 /** So that clients cannot take the file descriptors which the logs need. */
 const MAX_CONNECTIONS = 8192;
+const DROP_WARNING_INTERVAL_MS = MINUTE_MS;
 
 const SERVER_OPTIONS: ServerOptions = {
   'grpc.max_receive_message_length': MAX_GRPC_MESSAGE_BYTES,
@@ -55,9 +57,13 @@ export class GrpcServer {
   private readonly server = new Server(SERVER_OPTIONS);
   private readonly health = new HealthImplementation();
   private readonly intake: GrpcIntake;
+  private dropWarnedMs = -Infinity;
 
   /** Calls that come before the broker is ready wait for it. */
-  constructor(api: Promise<BrokerApi>, logger: Logger) {
+  constructor(
+    api: Promise<BrokerApi>,
+    private readonly logger: Logger,
+  ) {
     const calls = new GrpcCalls(logger);
     const operations = operationsOf(api);
     const duplexes = operations.filter(({ method }) => method.kind === 'bidi_streaming');
@@ -91,6 +97,7 @@ export class GrpcServer {
 
     for (const http2Server of http2ServersOf(this.server)) {
       http2Server.maxConnections = MAX_CONNECTIONS;
+      http2Server.on('drop', () => this.warnOfDrop());
       this.intake.watch(http2Server);
     }
 
@@ -114,5 +121,15 @@ export class GrpcServer {
     });
 
     this.server.forceShutdown();
+  }
+
+  private warnOfDrop(): void {
+    if (performance.now() - this.dropWarnedMs >= DROP_WARNING_INTERVAL_MS) {
+      this.dropWarnedMs = performance.now();
+      this.logger.warn(
+        { connections: MAX_CONNECTIONS },
+        'The gRPC port is full, and drops new connections. Share one client in each program, or add nodes',
+      );
+    }
   }
 }

@@ -277,7 +277,8 @@ class GrpcChannel implements Channel {
     if (isPlain && !hasConnected && HANG_UP.test(error.details)) {
       return new TowpathError(
         'UNAVAILABLE',
-        `Cannot reach ${address} (it hung up). If it serves TLS, use the tls option, --tls or --tls-ca FILE.`,
+        `Cannot reach ${address} (it hung up). If it serves TLS, use the tls option, --tls or --tls-ca FILE. ` +
+          'If not, check its log.',
         details,
       );
     }

@@ -127,7 +127,7 @@ test('a dial that failed is not made again behind the back of its client', async
   await t.rejects(connect({ servers: [`127.0.0.1:${port}`] }), { reason: 'UNAVAILABLE' });
   server.listen(port, '127.0.0.1');
 
-  // grpc-js would try again after a second or so.
+  // grpc-js would try again after a second or so. That it does not gives no event to wait for.
   await pause(2000);
   t.equal(sockets.length, 0);
 });

@@ -7,9 +7,11 @@ import { parseAddress } from '../../src/base/address.js';
 import { DAY_MS, GIB, HOUR_MS, KIB, MIB, MINUTE_MS } from '../../src/base/units.js';
 import { startBroker } from '../../src/server/testing.js';
 import { countTo } from '../api/stock-client.js';
+import { needs } from '../e2e/outside-programs.js';
 import { eventually, ProcessCluster } from '../e2e/process-cluster.js';
 import { names, probe, Scene } from './scene.js';
 
+const MANY_FILES = needs('a limit of 9,000 open files', 'ulimit -n 9000');
 const MESSAGES_PATH = '/v1/topics/orders/messages';
 
 /** Encoded requests: a topic's name as field 1, and for a Publish one empty record as field 2. */
@@ -88,6 +90,7 @@ const LIMITS = {
   },
   "a member's deliveries": { most: 1024, says: /at most 1024/, ask: (s, n) => s.join({ maxDeliveries: n }) },
   "a delivery's messages": { most: 50_000, says: /at most 50000/, ask: (s, n) => s.join({ maxRecords: n }) },
+  "a member's name": { most: 255, says: /at most 255 bytes/, ask: (s, n) => s.join({ memberName: text(n) }) },
   'batches in a Produce request': {
     most: 4096,
     says: /at most 4096 batches/,
@@ -207,7 +210,7 @@ test('the HTTP port takes headers of 16 KiB, and 1,024 connections until one of 
   t.equal(await eventually(() => statusOf(`Filler: ${text(16 * KIB)}\r\n`)), 431);
 });
 
-test('the gRPC port takes 8,192 connections until one of them closes', async (t) => {
+test('the gRPC port takes 8,192 connections until one of them closes', MANY_FILES, async (t) => {
   const cluster = await ProcessCluster.start(t, { nodes: 1 });
   const sockets = [];
 
@@ -232,6 +235,7 @@ test('the gRPC port takes 8,192 connections until one of them closes', async (t)
 
   t.equal(greeted, 8192);
   t.notOk(await isGreeted());
+  await eventually(() => cluster.log(1).includes('The gRPC port is full'));
   sockets[0].destroy();
   t.ok(await eventually(isGreeted));
 });
