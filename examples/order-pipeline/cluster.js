@@ -35,7 +35,7 @@ async function findFreeAddresses(count) {
   const addresses = new Set();
 
   while (addresses.size < count) {
-    const port = randomInt(10_000, 32_000);
+    const port = randomInt(32_000, 32_768);
 
     if (await isFree(port)) {
       addresses.add(`127.0.0.1:${port}`);

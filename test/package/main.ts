@@ -94,9 +94,19 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
 
     t.strictSame(
       list('.').filter((name) => name !== 'node_modules'),
-      ['LICENSE', 'README.md', 'deploy', 'dist', 'docs', 'examples', 'package.json', 'proto'],
+      [
+        'CONTRIBUTING.md',
+        'LICENSE',
+        'README.md',
+        'deploy',
+        'dist',
+        'docs',
+        'examples',
+        'package.json',
+        'proto',
+      ],
     );
-    t.strictSame([list('deploy'), list('proto/towpath')], [['systemd'], ['v1']]);
+    t.strictSame([list('deploy'), list('proto/towpath')], [['prometheus', 'systemd'], ['v1']]);
     t.match(await node('--eval', LOAD_PROTOS), 'towpath.v1.BrokerService');
   });
 
