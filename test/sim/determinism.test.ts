@@ -6,7 +6,7 @@ import { test } from 'tap';
 
 const SIMULATION = new URL('simulation.js', import.meta.url);
 
-/** In a process of its own, as the test runner's hooks on promises make a run several times slower. */
+/** In a process of its own, where no hook of the test runner slows its promises. */
 async function resultsOf(seeds: number[]) {
   const program = `
     import { simulate } from ${JSON.stringify(SIMULATION)};

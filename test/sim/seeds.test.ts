@@ -40,7 +40,7 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [9180, 'a topic made while a wiped node rejoins is not taken for lost'],
 ];
 
-/** In a process of its own, as the test runner's hooks on promises make a run several times slower. */
+/** In a process of its own, where no hook of the test runner slows its promises. */
 async function runSimulator(...args: (string | number)[]): Promise<{ code: number; stdout: string }> {
   const main = fileURLToPath(new URL('main.js', import.meta.url));
   const options = { maxBuffer: 2 ** 26, env: { ...process.env, NODE_OPTIONS: '' } };
