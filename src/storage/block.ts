@@ -93,7 +93,7 @@ export class NumberWriter {
 
   write(numbers: readonly number[]): void {
     for (const value of numbers) {
-      assert(Number.isSafeInteger(value) && value >= 0, 'a stored number is whole and not negative');
+      assert(value >= 0 && value < 2 ** 64, 'a stored number fits its eight bytes');
       this.view.setUint32(this.position, value, true);
       this.view.setUint32(this.position + 4, value / 2 ** 32, true);
       this.position += 8;
