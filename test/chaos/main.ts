@@ -10,7 +10,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect, parseArgs } from 'node:util';
 import { messageOf } from '../../src/base/error.js';
-import { parseDuration } from '../../src/base/units.js';
+import { MINUTE_MS, parseDuration } from '../../src/base/units.js';
 import { ProcessCluster } from '../e2e/process-cluster.js';
 import { formatReport } from './report.js';
 import { ChaosRun, type RunOptions } from './run.js';
@@ -65,7 +65,12 @@ async function runAndReport(options: Omit<RunOptions, 'note'>): Promise<number> 
   const note = (text: string): void => say(`${new Date().toISOString().slice(11, 23)} ${text}`);
 
   const cutShort = whenCutShort();
-  const cluster = await ProcessCluster.create({ serveArguments: ['--push-allow', '127.0.0.1/32'] });
+  const cluster = await ProcessCluster.create({
+    serveArguments: ['--push-allow', '127.0.0.1/32'],
+
+    // Some topics are kept whole, so the longer the run, the more a new or wiped node has to copy.
+    patienceMs: Math.max(MINUTE_MS, options.durationMs / 15),
+  });
   const run = new ChaosRun(cluster, { ...options, note });
 
   try {

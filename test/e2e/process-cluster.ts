@@ -51,6 +51,9 @@ interface ClusterOptions {
   /** More arguments for each node's `serve`. */
   readonly serveArguments?: readonly string[];
 
+  /** How long repairs and moves may take. Default: a minute. */
+  readonly patienceMs?: number;
+
   /** What each client needs for a guarded cluster. */
   readonly credentials?: Pick<ConnectOptions, 'token' | 'tls'>;
 }
@@ -111,7 +114,7 @@ export class ProcessCluster {
 
   /** Resolves with the exit code of a node that ends by itself. */
   async whenEnded(id: number): Promise<number | null> {
-    await eventually(() => !this.isRunning(id));
+    await eventually(() => !this.isRunning(id), this.options.patienceMs);
 
     return this.stop(id);
   }
@@ -212,7 +215,7 @@ export class ProcessCluster {
       }
 
       return true;
-    });
+    }, this.options.patienceMs);
     await client.close();
   }
 
