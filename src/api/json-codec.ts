@@ -4,16 +4,21 @@ import {
   type DescMessage,
   fromBinary,
   fromJson,
+  type JsonObject,
   type JsonValue,
+  ScalarType,
   toBinary,
-  toJsonString,
+  toJson,
 } from '@bufbuild/protobuf';
+import { reflect, type ReflectList, type ReflectMessage } from '@bufbuild/protobuf/reflect';
+import { asBuffer } from '../base/bytes.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import { decodeText } from '../base/saved-text.js';
 
 /** Parsing builds an object for each value, and would stall the node on a few megabytes of `{},`. */
 const MAX_VALUES = 50_000;
 const MAX_CAUSE_LENGTH = 200;
+const NO_BYTES = new Uint8Array(0);
 
 function invalid(message: string): TowpathError {
   return new TowpathError('INVALID_ARGUMENT', message);
@@ -73,7 +78,44 @@ export function bytesFromJson(schema: DescMessage, body: Buffer): Uint8Array {
   }
 }
 
+/**
+ * Empties a message's fields of bytes, and returns what puts them into its JSON. The library builds base64 one
+ * character at a time, which for a page of records stalls the node for half a second and takes over 100 MB.
+ */
+function setBytesAside(message: ReflectMessage): (json: JsonObject) => void {
+  const steps: ((json: JsonObject) => void)[] = [];
+
+  for (const field of message.fields.filter((one) => message.isSet(one))) {
+    const { jsonName } = field;
+
+    if (field.fieldKind === 'scalar' && field.scalar === ScalarType.BYTES) {
+      const text = asBuffer(message.get(field) as Uint8Array).toString('base64');
+
+      message.set(field, NO_BYTES);
+      steps.push((json) => (json[jsonName] = text));
+    } else if (field.fieldKind === 'message') {
+      const putBack = setBytesAside(message.get(field));
+
+      steps.push((json) => putBack(json[jsonName] as JsonObject));
+    } else if (field.fieldKind === 'list' && field.listKind === 'message') {
+      const items = Array.from(message.get(field) as ReflectList<ReflectMessage>, setBytesAside);
+
+      steps.push((json) =>
+        items.forEach((putBack, place) => putBack((json[jsonName] as JsonObject[])[place] as JsonObject)),
+      );
+    }
+  }
+
+  return (json) => steps.forEach((step) => step(json));
+}
+
 /** Zeroes and empty lists are written out, since a script has no schema to take them from. */
 export function bytesToJson(schema: DescMessage, bytes: Uint8Array): Buffer {
-  return Buffer.from(toJsonString(schema, fromBinary(schema, bytes), { alwaysEmitImplicit: true }));
+  const message = fromBinary(schema, bytes);
+  const putBytesBack = setBytesAside(reflect(schema, message, false));
+  const json = toJson(schema, message, { alwaysEmitImplicit: true }) as JsonObject;
+
+  putBytesBack(json);
+
+  return Buffer.from(JSON.stringify(json));
 }
