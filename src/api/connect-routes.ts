@@ -4,6 +4,7 @@
 // for each record of a binary call. Its helpers supply the wire format, and they are why its version is pinned.
 
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { finished } from 'node:stream/promises';
 import type { DescMethod } from '@bufbuild/protobuf';
 import { Code } from '@connectrpc/connect';
 import { encodeEnvelope } from '@connectrpc/connect/protocol';
@@ -82,20 +83,23 @@ class ConnectRoute {
     if (isStream) {
       await this.stream(request, reply.hijack().raw.setHeader('content-type', contentType), type.binary);
     } else {
-      const body = await this.unary(request, type.binary);
-
-      await reply.header('content-type', contentType).send(body);
+      await this.unary(request, reply, { contentType, isBinary: type.binary });
     }
   }
 
-  private unary(request: IncomingMessage, isBinary: boolean): Promise<Buffer> {
+  /** The call lasts until the connection has taken its answer. */
+  private unary(
+    request: IncomingMessage,
+    reply: FastifyReply,
+    { contentType, isBinary }: { contentType: string; isBinary: boolean },
+  ): Promise<void> {
     return this.calls.run(request, this.limit, async (call, body) => {
       const timeoutMs = call.timeoutMs && Math.min(call.timeoutMs, MAX_UNARY_TIMEOUT_MS);
+      const response = await this.operation.serve({ ...call, timeoutMs }, this.decode(body, isBinary));
+      const answer = this.encode(response, isBinary);
 
-      return this.encode(
-        await this.operation.serve({ ...call, timeoutMs }, this.decode(body, isBinary)),
-        isBinary,
-      );
+      void reply.header('content-type', contentType).send(answer);
+      await abortable(finished(reply.raw), call.signal).catch(() => {});
     });
   }
 

@@ -99,6 +99,7 @@ function readBody(
 export class HttpCalls {
   private heldBytes = 0;
 
+  /** The call's signal is aborted at the end, so work that answers with records also sends them. */
   async run<T>(
     request: IncomingMessage,
     limit: BodyLimit,
@@ -137,6 +138,7 @@ export class HttpCalls {
     } finally {
       socket.off('close', leave);
       this.heldBytes -= ownBytes;
+      leave();
     }
   }
 }

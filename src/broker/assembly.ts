@@ -3,6 +3,7 @@
 import { Authenticator } from '../access/authenticator.js';
 import { Permits } from '../access/permits.js';
 import type { NodeId } from '../base/ids.js';
+import { ReadBudget } from '../base/read-budget.js';
 import type { Env } from '../env/env.js';
 import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { PeerCalls } from '../peer/calls.js';
@@ -109,7 +110,8 @@ export function assemble(
   const recorder = new Recorder(env, { state, meters, survey, isLowOnDisk, store: options.figureStore });
   const authenticator =
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
-  const parts = { ...basics, changes, journal, audit, authenticator, random, passwords, reaches };
+  const readBudget = new ReadBudget();
+  const parts = { ...basics, changes, journal, audit, authenticator, readBudget, random, passwords, reaches };
 
   const subscriptions = new Subscriptions(env, { ...parts, replicas, closed });
   const { windows, members, atWindow, pushTargets } = subscriptions;

@@ -93,7 +93,7 @@ function serveUnary(
     const caller = await admit(parts, call, name, request, signal);
 
     try {
-      const response = await handler(request, { caller, signal, deadlineMs });
+      const response = await handler(request, { caller, signal, answered: call.signal, deadlineMs });
 
       // What was looked at may have come to be, or the grant may have gone, while the call waited.
       if (looks) {

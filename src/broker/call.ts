@@ -7,7 +7,7 @@ export interface Call {
   /** `host:port`, if the transport knows it. */
   readonly clientAddress?: string | undefined;
 
-  /** Aborted when the client has gone. */
+  /** Aborted when the client has gone, or its connection has taken all of the answer. */
   readonly signal: AbortSignal;
 
   /** How long the client will wait, if it said. */

@@ -11,6 +11,9 @@ export interface Context {
   /** Aborted at the deadline, when the client has gone, and when the node shuts down. */
   readonly signal: AbortSignal;
 
+  /** Aborted once the transport no longer holds the response, which may be long after the handler has returned. */
+  readonly answered: AbortSignal;
+
   /** On the monotonic clock. */
   readonly deadlineMs: number;
 }

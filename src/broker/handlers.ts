@@ -58,8 +58,8 @@ export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
   return {
     publish: (request, context) => publisher.publish(request, context),
 
-    async fetch(request, { signal, deadlineMs }) {
-      const response = await fetch(parts, request, signal, deadlineMs);
+    async fetch(request, context) {
+      const response = await fetch(parts, request, context);
 
       parts.meters.noteSent(response.batches);
 
@@ -74,7 +74,7 @@ export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
     getTopic: (request, context) => topics.get(request, context),
     listTopics: (request, context) => topics.list(request, context),
     listBranches: (request, context) => topics.listBranches(request, context),
-    listMessages: (request, { signal }) => listMessages(parts, request, signal),
+    listMessages: (request, context) => listMessages(parts, request, context),
 
     createSubscription: (request, context) => members.expecting(subscriptions.create(request, context)),
     updateSubscription: (request, context) => subscriptions.update(request, context),

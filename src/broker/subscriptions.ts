@@ -4,6 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import type { Permits } from '../access/permits.js';
 import { present } from '../base/assert.js';
 import { type GroupId, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
+import type { ReadBudget } from '../base/read-budget.js';
 import { sleep } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import { WindowAddressSchema } from '../gen/towpath/internal/v1/window_pb.js';
@@ -37,6 +38,7 @@ export interface SubscriptionsParts {
   readonly writes: WritePath;
   readonly journal: DeliveryJournal;
   readonly meters: DeliveryMeter;
+  readonly readBudget: ReadBudget;
   readonly reaches: (node: NodeId) => boolean;
 
   /** Aborted when the node shuts down. */
@@ -100,6 +102,7 @@ export class Subscriptions {
   ) {
     const { clock, random, logger } = env;
     const { nodeId, metadata, permits, changes, replicas, writes, journal, meters, reaches, closed } = parts;
+    const { readBudget } = parts;
     const { atWindow, writeLetters } = this;
     const change = changes.make.bind(changes);
     const ownReplica = replicas.get.bind(replicas);
@@ -113,6 +116,7 @@ export class Subscriptions {
       atWindow,
       ownReplica,
       journal,
+      readBudget,
       change,
       closed,
     };
@@ -142,6 +146,7 @@ export class Subscriptions {
     this.pushers = new Pushers(env, {
       metadata,
       journal,
+      readBudget,
       windows: this.windows,
       targets: this.pushTargets,
       forwarder: new Forwarder(clock, permits, this.forward),

@@ -4,6 +4,7 @@
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { messageIdPrefix, partitionOf } from '../base/ids.js';
+import { KIB } from '../base/units.js';
 import { throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import {
@@ -14,12 +15,16 @@ import {
 } from '../gen/towpath/internal/v1/raw_pb.js';
 import { Edge, type Position } from '../gen/towpath/v1/broker_pb.js';
 import { sliceBatch } from '../record/scan.js';
+import { bytesOfBatches } from '../record/select.js';
 import type { Group } from '../replication/group.js';
 import type { Entry } from '../storage/entry.js';
 import type { TopicView } from './topic-view.js';
 
 /** About what a delivered batch takes beside its records and its topic's name. */
 const ENVELOPE_BYTES = 64;
+
+/** How much a delivery may keep alive of what was read beside it, if that is also more than its own size. */
+const MAX_SPARE_BYTES = 64 * KIB;
 
 export interface Sought {
   readonly offset: number;
@@ -40,6 +45,16 @@ export interface Pull {
   /** 0 only waits for a record. */
   readonly maxRecords: number;
   readonly maxWaitMs: number;
+}
+
+/** A slow consumer holds a batch for long, and a view of a few records would hold all of a large entry. */
+function detached(batches: RawDeliveredBatch[], entries: readonly Entry[]): RawDeliveredBatch[] {
+  const usedBytes = bytesOfBatches(batches);
+  const spareBytes = entries.reduce((total, { payload }) => total + payload.length, 0) - usedBytes;
+
+  return spareBytes > Math.max(usedBytes, MAX_SPARE_BYTES)
+    ? batches.map((view) => ({ ...view, batch: Buffer.from(view.batch) }))
+    : batches;
 }
 
 export class PartitionReader {
@@ -186,7 +201,7 @@ export class PartitionReader {
   }
 
   private readEntries(offset: number, maxBytes: number): Promise<Entry[]> {
-    return this.fromLog(this.group.log.reader.read({ offset }, this.group.appliedIndex, maxBytes));
+    return this.fromLog(this.group.log.reader.readForConsumer({ offset }, this.group.appliedIndex, maxBytes));
   }
 
   /** Damage stops the replica, to be repaired, with an error that sends the read on to another. */
@@ -254,7 +269,7 @@ export class PartitionReader {
       }
     }
 
-    return { batches, nextOffset };
+    return { batches: detached(batches, entries), nextOffset };
   }
 
   private outOfRange(offset: number, startOffset: number): TowpathError {

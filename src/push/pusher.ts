@@ -5,11 +5,13 @@ import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
+import type { ReadClaim } from '../base/read-budget.js';
 import { HOUR_MS } from '../base/units.js';
 import { linkSignals } from '../base/wait.js';
 import type { PushResult } from '../env/outbound.js';
 import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
+import { bytesOfBatches } from '../record/select.js';
 import { type DeliveryJournal, type Span, spansAt, spansOf } from '../subscription/journal.js';
 import type { Tenure } from '../subscription/tenure.js';
 import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/window.js';
@@ -46,12 +48,14 @@ interface Taken extends Picked {
 
 export class Pusher {
   private readonly holdId: string;
+  private readonly forwards: boolean;
   private readonly life: ReturnType<typeof linkSignals>;
 
   constructor(private readonly parts: PusherParts) {
-    const { random, closed } = parts.tenure.window.parts;
+    const { random, subscription, closed } = parts.tenure.window.parts;
 
     this.holdId = randomId(random);
+    this.forwards = subscription().settings.toTopic !== '';
     this.life = linkSignals([closed]);
   }
 
@@ -67,44 +71,57 @@ export class Pusher {
   }
 
   private async pump(): Promise<void> {
-    const { tenure, throttle, journal } = this.parts;
+    const { tenure, throttle } = this.parts;
     const { signal } = this.life.scope;
-    const forwards = tenure.window.parts.subscription().settings.toTopic !== '';
     const suspicion = Suspicion.UNSPECIFIED;
-    const appetite = {
-      maxSuspicion: Suspicion.PRIME_SUSPECT,
-      endOffset: Infinity,
-      ownEndOffset: 0,
-    };
 
     for (;;) {
       await tenure.wait(this.holdId, Infinity, signal);
       await throttle.whenHungry(signal);
 
       const unreserve = await throttle.room.reserve({ bytes: MAX_DELIVERY_BYTES, suspicion }, signal);
+      let claim: ReadClaim | undefined;
+      let pushed: Promise<void> | undefined;
 
       try {
-        const maxRecords = forwards ? RECORDS_TO_FORWARD : throttle.lookahead;
-        const picked = await tenure.take(this.holdId, { ...appetite, maxRecords }, signal);
+        claim = await throttle.reads.claim(MAX_DELIVERY_BYTES, signal);
 
-        if (picked !== undefined) {
-          const { batches } = picked;
-          const taken = {
-            ...picked,
-            bytes: batches.reduce((total, { batch }) => total + batch.length, 0),
-            unreported: new RangeSet(),
-            spans: batches.some(({ topic }) => journal.isOn(topic)) ? spansOf(batches) : [],
-          };
+        const taken = await this.take(claim.maxBytes);
+
+        if (taken !== undefined) {
           const vacate = throttle.room.occupy({ bytes: taken.bytes, suspicion });
 
-          void (forwards ? this.forward(taken) : this.send(taken))
+          claim.resize(taken.bytes);
+          pushed = (this.forwards ? this.forward(taken) : this.send(taken))
             .catch((error: unknown) => this.life.scope.abort(error))
             .finally(vacate);
         }
       } finally {
         unreserve();
+        void Promise.resolve(pushed).then(claim?.release);
       }
     }
+  }
+
+  private async take(maxBytes: number): Promise<Taken | undefined> {
+    const { tenure, throttle, journal } = this.parts;
+    const appetite = {
+      maxBytes,
+      maxRecords: this.forwards ? RECORDS_TO_FORWARD : throttle.lookahead,
+      maxSuspicion: Suspicion.PRIME_SUSPECT,
+      endOffset: Infinity,
+      ownEndOffset: 0,
+    };
+    const picked = await tenure.take(this.holdId, appetite, this.life.scope.signal);
+
+    return (
+      picked && {
+        ...picked,
+        bytes: bytesOfBatches(picked.batches),
+        unreported: new RangeSet(),
+        spans: picked.batches.some(({ topic }) => journal.isOn(topic)) ? spansOf(picked.batches) : [],
+      }
+    );
   }
 
   private async forward(taken: Taken): Promise<void> {

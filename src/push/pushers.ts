@@ -1,6 +1,7 @@
 // Keeps a pusher running for each push subscription in each partition that this node leads.
 
 import { type GroupId, topicIdOf } from '../base/ids.js';
+import type { ReadBudget } from '../base/read-budget.js';
 import { SECOND_MS } from '../base/units.js';
 import type { Env } from '../env/env.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
@@ -17,6 +18,7 @@ const PASS_INTERVAL_MS = SECOND_MS / 4;
 export interface PushersParts extends Omit<PusherParts, 'tenure' | 'throttle'> {
   readonly metadata: Metadata;
   readonly windows: Windows;
+  readonly readBudget: ReadBudget;
   readonly leads: (group: GroupId) => boolean;
 }
 
@@ -62,6 +64,7 @@ export class Pushers {
       throttle: new Throttle(
         this.env.clock,
         subscription.type === DeliveryType.MAIL ? MAX_MAILS_IN_FLIGHT : MAX_POSTS_IN_FLIGHT,
+        this.parts.readBudget,
       ),
       running: new Set(),
       sources: { version: -1, groups: [] },

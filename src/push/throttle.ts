@@ -1,6 +1,7 @@
 // How fast one subscription pushes from this node. Each has its own, so that a slow endpoint holds up no other.
 
 import { Queue } from '../base/queue.js';
+import { ReadAccount, type ReadBudget } from '../base/read-budget.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import { Condition, sleep } from '../base/wait.js';
@@ -29,6 +30,7 @@ export interface Lane {
 
 export class Throttle {
   readonly room = new Room(MAX_DELIVERIES);
+  readonly reads: ReadAccount;
 
   /** This node's share of the subscription's rate. 0 for no limit. */
   ratePerSecond = 0;
@@ -43,7 +45,10 @@ export class Throttle {
   constructor(
     private readonly clock: Clock,
     private readonly maxInFlight: number,
-  ) {}
+    readBudget: ReadBudget,
+  ) {
+    this.reads = new ReadAccount(readBudget);
+  }
 
   /** How many records to take ahead: enough to keep every place busy, and few, since a retry queues behind them. */
   get lookahead(): number {

@@ -171,6 +171,10 @@ export function selectRecords(
   };
 }
 
+export function bytesOfBatches(batches: readonly RawDeliveredBatch[]): number {
+  return batches.reduce((total, { batch }) => total + batch.length, 0);
+}
+
 export function countRecords(batch: Uint8Array): number {
   const reader = new WireReader(batch);
   let count = 0;

@@ -1,6 +1,7 @@
 // Reads one log, from its tail cache or its segments. Reads wait for no job, so a segment may be removed under one.
 
 import { present } from '../base/assert.js';
+import type { Limiter } from '../base/scheduling.js';
 import { lastWhere } from '../base/search.js';
 import { endOffsetOf, type Entry } from './entry.js';
 import type { Segment, Target } from './segment.js';
@@ -11,6 +12,7 @@ export class LogReader {
     /** As they are at the moment, oldest first. */
     private readonly segments: () => readonly Segment[],
     private readonly cache: TailCache,
+    private readonly consumerReads: Limiter,
   ) {}
 
   /** Like `read`, but only from memory. */
@@ -36,6 +38,14 @@ export class LogReader {
     );
   }
 
+  /** Like `read`, but in turn with the node's other consumers if it takes the disk. */
+  async readForConsumer(start: Start, lastIndex: number, maxBytes: number): Promise<Entry[]> {
+    return (
+      this.readCached(start, lastIndex, maxBytes) ??
+      this.consumerReads.run(() => this.read(start, lastIndex, maxBytes))
+    );
+  }
+
   /** The offset of the first record appended at or after a time, among the entries up to `lastIndex`. */
   async offsetAtTime(timeMs: number, lastIndex: number): Promise<number | undefined> {
     // An append time of 0 stands for no record.
@@ -54,7 +64,9 @@ export class LogReader {
       isAfter: (point) => point.appendTimeMs < fromMs,
       isReached: (entry) => (entry.records?.appendTimeMs ?? 0) >= fromMs,
     };
-    const entries = await this.unlessRemoved(segment, () => segment.read(target, lastIndex, 1));
+    const entries = await this.unlessRemoved(segment, () =>
+      this.consumerReads.run(() => segment.read(target, lastIndex, 1)),
+    );
 
     return entries === undefined ? this.offsetAtTime(timeMs, lastIndex) : entries[0]?.records?.baseOffset;
   }

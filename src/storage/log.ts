@@ -58,7 +58,7 @@ export class Log {
     this.folder = recovered.folder;
     this.segmentList = recovered.segments;
     this.cache = new TailCache(resources.tailBudget);
-    this.reader = new LogReader(() => this.segmentList, this.cache);
+    this.reader = new LogReader(() => this.segmentList, this.cache, resources.consumerReads);
     this.flushedThrough = this.lastIndex;
   }
 

@@ -11,6 +11,9 @@ import { TailBudget } from './tail-cache.js';
 /** Logs that were made together also roll together, and each such write opens a file and syncs it. */
 const MAX_SMALL_FILE_WRITES = 4;
 
+/** Each holds whole entries in memory, and a thread of the pool that writes need too. */
+const MAX_CONSUMER_READS = 8;
+
 export interface StorageLimits {
   readonly maxOpenFiles: number;
   readonly tailCacheBytes: number;
@@ -31,6 +34,9 @@ export class StorageResources {
 
   /** For writing indexes, checkpoints and new segments, which does not go through the pool. */
   readonly smallFileWrites = new Limiter(MAX_SMALL_FILE_WRITES);
+
+  /** Replication and applying do not take turns with these. */
+  readonly consumerReads = new Limiter(MAX_CONSUMER_READS);
 
   /** The one used longest ago first. */
   private readonly loadedIndexes = new Map<object, readonly Point[]>();

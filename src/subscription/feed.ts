@@ -16,7 +16,6 @@ import { type AssignedPartition, Order } from '../gen/towpath/v1/broker_pb.js';
 import type { Handed, Holdings, Lease } from './holdings.js';
 import type { MemberParts } from './member-parts.js';
 import { Stretch } from './stretch.js';
-import { MAX_DELIVERY_BYTES } from './window.js';
 import type { WindowAddress, WindowCalls } from './window-calls.js';
 
 export interface FeedPlan {
@@ -124,8 +123,12 @@ export class Feed {
         this.failures = 0;
 
         // A take is not cancelled by a revocation, or the window would count as out what never arrived.
-        const handed: Handed | undefined = await this.holdings.fill(lease, suspicion, scope.signal, () =>
-          this.take(calls, { ...hold, endOffset, maxSuspicion: suspicion }, lease, signal),
+        const handed: Handed | undefined = await this.holdings.fill(
+          lease,
+          suspicion,
+          scope.signal,
+          (maxBytes) =>
+            this.take(calls, { ...hold, endOffset, maxBytes, maxSuspicion: suspicion }, lease, signal),
         );
 
         hasBacklog =
@@ -152,6 +155,7 @@ export class Feed {
       window: WindowAddress;
       holdId: string;
       endOffset: bigint | undefined;
+      maxBytes: number;
       maxSuspicion: Suspicion;
     },
     lease: Lease,
@@ -169,7 +173,7 @@ export class Feed {
     }
 
     const offset = Number(taken.firstOffset);
-    const bounds = { offset, endOffset: offset + taken.recordCount, maxBytes: MAX_DELIVERY_BYTES };
+    const bounds = { offset, endOffset: offset + taken.recordCount, maxBytes: request.maxBytes };
     const stretch = await Stretch.read(replica.reader, bounds, signal);
     const recordCount = stretch.start === offset ? stretch.end - offset : 0;
 

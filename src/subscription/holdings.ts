@@ -4,12 +4,14 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { type Range, RangeSet } from '../base/range-set.js';
+import { ReadAccount, type ReadBudget, type ReadClaim } from '../base/read-budget.js';
 import { formatDuration } from '../base/units.js';
 import type { Clock, Timer } from '../env/clock.js';
 import type { RawSubscribeResponseSchema } from '../gen/towpath/internal/v1/raw_pb.js';
 import { type Suspicion, type TakeResponse, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import { bytesOfBatches } from '../record/select.js';
 import { type DeliveryJournal, type Span, spansAt, spansOf } from './journal.js';
 import { Room } from './room.js';
 import { type Outcome, recalled } from './tenure.js';
@@ -30,6 +32,7 @@ export interface HoldingsParts {
   readonly maxDeliveries: number;
   readonly subscription: () => SubscriptionInfo;
   readonly journal: DeliveryJournal;
+  readonly readBudget: ReadBudget;
 
   /** Resolves when the client's connection has taken the event. */
   readonly send: (event: MemberEvent) => Promise<void>;
@@ -66,6 +69,7 @@ interface Held {
 export class Holdings {
   private readonly held = new Map<number, Held>();
   private readonly room: Room;
+  private readonly reads: ReadAccount;
   private lastId = 0;
 
   /** Set from a missed deadline until the member answers for that delivery, or acks one that it got later. */
@@ -73,6 +77,7 @@ export class Holdings {
 
   constructor(private readonly parts: HoldingsParts) {
     this.room = new Room(parts.maxDeliveries);
+    this.reads = new ReadAccount(parts.readBudget);
   }
 
   get isEmpty(): boolean {
@@ -88,16 +93,25 @@ export class Holdings {
     lease: Lease,
     suspicion: Suspicion,
     signal: AbortSignal,
-    take: () => Promise<TakeResponse>,
+    take: (maxBytes: number) => Promise<TakeResponse>,
   ): Promise<Handed | undefined> {
     const vacate = await this.room.reserve({ bytes: MAX_DELIVERY_BYTES, suspicion }, signal);
 
-    try {
-      const taken = await take();
+    let claim: ReadClaim | undefined;
+    let handed: Handed | undefined;
 
-      return taken.delivery === 0 ? undefined : this.deliver(lease, taken);
+    try {
+      claim = await this.reads.claim(MAX_DELIVERY_BYTES, signal);
+
+      const taken = await take(claim.maxBytes);
+
+      claim.resize(bytesOfBatches(taken.batches));
+      handed = taken.delivery === 0 ? undefined : this.deliver(lease, taken);
+
+      return handed;
     } finally {
       vacate();
+      void Promise.resolve(handed?.sent).then(claim?.release);
     }
   }
 
@@ -180,7 +194,7 @@ export class Holdings {
   private deliver(lease: Lease, { batches, ...taken }: TakeResponse): Handed {
     const { attempt, order, recordCount, suspicion } = taken;
     const id = ++this.lastId;
-    const bytes = batches.reduce((total, { batch }) => total + batch.length, 0);
+    const bytes = bytesOfBatches(batches);
     const vacate = this.room.occupy({ bytes, suspicion });
     const sent = this.parts.send({
       case: 'delivery',

@@ -2,6 +2,7 @@
 
 import type { Permits } from '../access/permits.js';
 import type { GroupId, NodeId } from '../base/ids.js';
+import type { ReadBudget } from '../base/read-budget.js';
 import type { Env } from '../env/env.js';
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
@@ -15,6 +16,7 @@ export interface MemberParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly permits: Permits;
   readonly atWindow: AtWindow;
   readonly journal: DeliveryJournal;
+  readonly readBudget: ReadBudget;
 
   /** This node's replica, if it runs. */
   readonly ownReplica: (group: GroupId) => Replica | undefined;

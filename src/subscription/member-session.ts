@@ -82,6 +82,7 @@ export class MemberSession {
       maxDeliveries: join.maxDeliveries,
       subscription: () => this.subscription,
       journal: parts.journal,
+      readBudget: parts.readBudget,
       announce: (stalled) => this.announce(stalled),
     });
   }

@@ -3,7 +3,7 @@
 import { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import type { PartitionReader } from '../partition/reader.js';
-import { selectRecords, splitBatch } from '../record/select.js';
+import { bytesOfBatches, selectRecords, splitBatch } from '../record/select.js';
 
 export class Stretch {
   constructor(
@@ -44,7 +44,7 @@ export class Stretch {
   }
 
   get byteLength(): number {
-    return this.batches.reduce((total, { batch }) => total + batch.length, 0);
+    return bytesOfBatches(this.batches);
   }
 
   /** Goes through the encoded records for as long as the visitor returns true. */

@@ -39,6 +39,9 @@ export interface Picked {
 
 export interface Appetite {
   readonly maxRecords: number;
+
+  /** Unless one record is larger. */
+  readonly maxBytes: number;
   readonly maxSuspicion: Suspicion;
 
   /** May be infinite. */
@@ -136,7 +139,7 @@ export class Window {
 
   /** Reads what the next delivery would be picked from. */
   async read(
-    { maxRecords, endOffset, ownEndOffset }: Appetite,
+    { maxRecords, maxBytes: mostBytes, endOffset, ownEndOffset }: Appetite,
     signal: AbortSignal,
   ): Promise<Stretch | undefined> {
     const { replica, ledger, holdsLetters } = this.parts;
@@ -154,7 +157,7 @@ export class Window {
     }
 
     const wanted = goesSingly(ledger.progress, offset) ? 1 : maxRecords;
-    const maxBytes = Math.min(Math.ceil(wanted * this.bytesPerRecord) + LEAST_READ_BYTES, MAX_DELIVERY_BYTES);
+    const maxBytes = Math.min(Math.ceil(wanted * this.bytesPerRecord) + LEAST_READ_BYTES, mostBytes);
     const stretch = await Stretch.read(replica.reader, { offset, endOffset, maxBytes }, signal);
 
     if (stretch.start > offset) {

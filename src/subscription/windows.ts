@@ -85,7 +85,7 @@ export class Windows {
   }
 
   take(request: wire.TakeRequest, signal: AbortSignal): Promise<wire.TakeResponse> {
-    const { holdId, maxRecords, maxSuspicion } = request;
+    const { holdId, maxRecords, maxBytes, maxSuspicion } = request;
     const endOffset = Number(request.endOffset ?? Infinity);
 
     return this.at(request.window, signal, async ({ tenure }) => {
@@ -95,7 +95,7 @@ export class Windows {
 
       const taken = await tenure.take(
         holdId,
-        { maxRecords, maxSuspicion, endOffset, ownEndOffset: Number(request.ownEndOffset) },
+        { maxRecords, maxBytes, maxSuspicion, endOffset, ownEndOffset: Number(request.ownEndOffset) },
         signal,
       );
 

@@ -146,3 +146,14 @@ test('a long poll with tags waits on past the records that it leaves out', async
 
   t.strictSame(await poll, { values: ['a'], next: 3, end: 3 });
 });
+
+test('a response has at most 50,000 records, however small', async (t) => {
+  const { client } = await brokerWith(t, { orders: {} });
+
+  for (let count = 0; count < 6; count += 1) {
+    await client.publish('orders', Array(10_000).fill(''));
+  }
+
+  t.match(await fetched(client, {}), { next: 50_000, end: 60_000 });
+  t.match(await fetched(client, { maxRecords: 50_001 }), { next: 50_000 });
+});

@@ -295,9 +295,12 @@ export class SimCluster {
 
   /** Calls one node's BrokerApi directly, as a thin client would. */
   call(id: number, name: string, request: object, timeoutMs?: number, token = this.adminToken) {
-    const call = { token, signal: sharedAbortController().signal, timeoutMs };
+    const ended = sharedAbortController();
+    const call = { token, signal: ended.signal, timeoutMs };
 
-    return this.machine(id).process.node.api[name](call, request);
+    return this.machine(id)
+      .process.node.api[name](call, request)
+      .finally(() => ended.abort());
   }
 
   async whenHealthy(): Promise<void> {

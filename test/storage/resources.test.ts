@@ -165,3 +165,21 @@ test('pinned entries stay cached whatever the budget, until the pin has passed t
   rig.log.pinAfter(5);
   t.strictSame(cachedIn(rig.log, entries), []);
 });
+
+test('consumers read from disk eight at a time, and replication does not wait behind them', async (t) => {
+  const rig = await LogRig.start({ tailCacheBytes: 0 });
+  const { reader } = rig.log;
+  const nowMs = () => rig.clock.monotonicMs();
+
+  await rig.run(rig.log.append(rig.maker.take(1)));
+  rig.device.latencyMs = () => 10;
+
+  const beganMs = nowMs();
+  const reads = [
+    ...Array.from({ length: 9 }, () => reader.readForConsumer({ index: 1 }, 1, 1)),
+    reader.read({ index: 1 }, 1, 1),
+  ];
+  const endsMs = await rig.run(Promise.all(reads.map((read) => read.then(() => nowMs() - beganMs))));
+
+  t.strictSame(endsMs, [...Array(8).fill(10), 20, 10]);
+});

@@ -7,7 +7,7 @@ import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js'
 import { PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import { type ListedMessage, ListedMessageSchema } from '../../gen/towpath/v1/browse_pb.js';
 import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
-import { splitBatch } from '../../record/select.js';
+import { bytesOfBatches, splitBatch } from '../../record/select.js';
 import type { Target } from '../target.js';
 import { Cursor, type CursorParts } from './cursor.js';
 
@@ -19,6 +19,9 @@ const MAX_STRETCH_RECORDS = 20_000;
 export interface Glimpse {
   readonly offset: number;
   readonly appendTimeMs: number;
+
+  /** About what it adds to a page. */
+  readonly listedBytes: number;
 
   /** Makes the message, if it is one that was asked for. */
   readonly describe: (() => ListedMessage) | undefined;
@@ -43,12 +46,16 @@ function glimpseOf(
   const glimpse = { offset, appendTimeMs: Number(appendTimeMs) };
 
   if (!isWanted) {
-    return { ...glimpse, describe: undefined };
+    return { ...glimpse, listedBytes: 0, describe: undefined };
   }
 
   const content = encoded.length > MAX_RECORD_BYTES ? shortened(encoded) : Buffer.from(encoded);
 
-  return { ...glimpse, describe: describer(place, content) };
+  return {
+    ...glimpse,
+    listedBytes: Math.min(encoded.length, MAX_RECORD_BYTES),
+    describe: describer(place, content),
+  };
 }
 
 /** Its own function, so that what it returns keeps no batch alive. */
@@ -124,7 +131,7 @@ export class BackwardReader {
       const limits = { maxBytes: this.plan.maxBytes, maxRecords: MAX_STRETCH_RECORDS, maxWaitMs: SECOND_MS };
       const batches = cursor.isDone ? [] : (await cursor.pull(limits)).batches;
       const first = Number(batches[0]?.baseOffset ?? cursor.offset);
-      const bytes = batches.reduce((total, { batch }) => total + batch.length, 0);
+      const bytes = bytesOfBatches(batches);
 
       // Retention may have moved on.
       this.startOffset = first > wanted ? first : this.startOffset;

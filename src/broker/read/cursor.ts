@@ -18,7 +18,8 @@ import { type Target, targetOf } from '../target.js';
 /** How long a read looks for a replica before it leaves the retrying to its client. */
 const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
 
-export const NO_RECORD_LIMIT = 2 ** 32 - 1;
+/** To answer in JSON takes an object for each record, and a response's bytes could hold a million. */
+export const MAX_RESPONSE_RECORDS = 50_000;
 
 export interface CursorParts {
   readonly clock: Clock;

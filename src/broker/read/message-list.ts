@@ -3,7 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { Limiter } from '../../base/scheduling.js';
 import { KIB, MIB } from '../../base/units.js';
-import { throwIfAborted } from '../../base/wait.js';
+import { onAbort, throwIfAborted } from '../../base/wait.js';
 import { PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import {
   type ListMessagesRequest,
@@ -12,6 +12,7 @@ import {
 } from '../../gen/towpath/v1/browse_pb.js';
 import { keyOf } from '../../record/scan.js';
 import { badPageToken, pageSizeOf } from '../admin/paging.js';
+import type { Context } from '../handler.js';
 import { type Target, targetOf, targetsOf } from '../target.js';
 import { BackwardReader, type ReadingPlan } from './backward-reader.js';
 import { seek } from './cursor.js';
@@ -22,8 +23,8 @@ import { TagFilter } from './tag-filter.js';
 const MAX_SCAN_RECORDS = 200_000;
 const MAX_SCAN_BYTES = 64 * MIB;
 
-/** Shared among the partitions' stretches. */
-const STRETCHES_BYTES = 8 * MIB;
+/** The partitions' stretches share this, and the page takes no more. */
+const LISTING_BYTES = 8 * MIB;
 const PARTITIONS_AT_ONCE = 8;
 
 function endsOf(pageToken: string): number[] | undefined {
@@ -34,7 +35,7 @@ function endsOf(pageToken: string): number[] | undefined {
   return pageToken === '' ? undefined : pageToken.split('.').map(Number);
 }
 
-function planOf(request: ListMessagesRequest, partitionCount: number): ReadingPlan {
+function planOf(request: ListMessagesRequest, partitionCount: number, maxBytes: number): ReadingPlan {
   const { key } = request;
   const filter = TagFilter.of(request.tags);
   const hasKey = (own: Uint8Array | undefined): boolean =>
@@ -43,7 +44,7 @@ function planOf(request: ListMessagesRequest, partitionCount: number): ReadingPl
   return {
     matches: (record) => (key === undefined || hasKey(keyOf(record))) && (filter?.passes(record) ?? true),
     firstRecords: Math.ceil(pageSizeOf(request) / partitionCount) + 1,
-    maxBytes: Math.min(Math.max(Math.floor(STRETCHES_BYTES / partitionCount), 8 * KIB), MIB),
+    maxBytes: Math.min(Math.max(Math.floor(maxBytes / partitionCount), 8 * KIB), MIB),
   };
 }
 
@@ -51,14 +52,18 @@ class Listing {
   readonly response = create(ListMessagesResponseSchema);
   private readers: BackwardReader[] = [];
 
+  /** About what the messages of the page take. */
+  pageBytes = 0;
+
   constructor(
     private readonly parts: ReadParts,
     private readonly request: ListMessagesRequest,
+    private readonly maxBytes: number,
     private readonly signal: AbortSignal,
   ) {}
 
   async open(targets: readonly Target[]): Promise<void> {
-    const plan = planOf(this.request, targets.length);
+    const plan = planOf(this.request, targets.length, this.maxBytes);
     const ends = endsOf(this.request.pageToken);
     const turns = new Limiter(PARTITIONS_AT_ONCE);
     const readers = targets.map((target, place) =>
@@ -80,14 +85,9 @@ class Listing {
   /** Every record is taken in its turn, wanted or not, so that a page which is cut short is still in order. */
   async merge(): Promise<void> {
     const { response, readers } = this;
-    const pageSize = pageSizeOf(this.request);
     let bytesRead = 0;
 
-    while (
-      response.messages.length < pageSize &&
-      response.scanned < MAX_SCAN_RECORDS &&
-      bytesRead < MAX_SCAN_BYTES
-    ) {
+    while (this.hasRoom && response.scanned < MAX_SCAN_RECORDS && bytesRead < MAX_SCAN_BYTES) {
       const reader = readers.reduce((newest, other) => (timeOf(other) > timeOf(newest) ? other : newest));
       const timeMs = timeOf(reader);
 
@@ -96,8 +96,9 @@ class Listing {
       }
 
       // Records of one time go together, which spares most of the comparing.
-      while (timeOf(reader) === timeMs && response.messages.length < pageSize) {
+      while (timeOf(reader) === timeMs && this.hasRoom) {
         response.messages.push(...(reader.next.describe ? [reader.next.describe()] : []));
+        this.pageBytes += reader.next.listedBytes;
         response.scanned += 1;
         reader.take();
       }
@@ -110,6 +111,10 @@ class Listing {
     if (readers.some(({ isDone }) => !isDone)) {
       response.nextPageToken = readers.map(({ isDone, endOffset }) => (isDone ? 0 : endOffset)).join('.');
     }
+  }
+
+  private get hasRoom(): boolean {
+    return this.response.messages.length < pageSizeOf(this.request) && this.pageBytes < this.maxBytes;
   }
 
   private async openOne(
@@ -155,14 +160,17 @@ function timeOf({ next }: BackwardReader): number {
 export async function listMessages(
   parts: ReadParts,
   request: ListMessagesRequest,
-  signal: AbortSignal,
+  { signal, answered }: Context,
 ): Promise<ListMessagesResponse> {
   const { partition } = request;
   const { topic } = await parts.metadata.topic(request.topic, signal, [partition ?? 0]);
-  const listing = new Listing(parts, request, signal);
+  const claim = parts.readBudget.claim(LISTING_BYTES);
+  const listing = new Listing(parts, request, claim.maxBytes, signal);
 
+  onAbort(answered, claim.release);
   await listing.open(partition === undefined ? targetsOf(topic) : [targetOf(topic, partition)]);
   await listing.merge();
+  claim.resize(listing.pageBytes);
 
   return listing.response;
 }

@@ -2,6 +2,7 @@
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { Deferred } from '../../base/deferred.js';
+import { ReadAccount, type ReadBudget, type ReadClaim } from '../../base/read-budget.js';
 import { Limiter } from '../../base/scheduling.js';
 import { KIB, MINUTE_MS } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
@@ -12,15 +13,17 @@ import {
 } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { Position, ReadRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
+import { bytesOfBatches } from '../../record/select.js';
 import type { Sink } from '../call.js';
 import type { Caller } from '../gate.js';
 import type { Meters } from '../monitor/meters.js';
 import type { Target } from '../target.js';
-import { Cursor, type CursorParts, NO_RECORD_LIMIT, type PullLimits } from './cursor.js';
+import { Cursor, type CursorParts, MAX_RESPONSE_RECORDS, type PullLimits } from './cursor.js';
 import { ReadScope } from './read-scope.js';
 import { TagFilter } from './tag-filter.js';
 
-const TAKE: PullLimits = { maxBytes: 512 * KIB, maxRecords: NO_RECORD_LIMIT, maxWaitMs: 0 };
+const RESPONSE_BYTES = 512 * KIB;
+const TAKE = { maxRecords: MAX_RESPONSE_RECORDS, maxWaitMs: 0 };
 const WAIT: PullLimits = { maxBytes: 0, maxRecords: 0, maxWaitMs: MINUTE_MS };
 
 /** However many partitions a stream has, it holds at most this many responses in memory. */
@@ -31,10 +34,12 @@ type ResponseFields = Omit<MessageInitShape<typeof RawReadResponseSchema>, '$typ
 export interface ReadParts extends CursorParts {
   readonly metadata: Metadata;
   readonly meters: Meters;
+  readonly readBudget: ReadBudget;
 }
 
 export class ReadSession {
   private readonly turns = new Limiter(RESPONSES_IN_HAND);
+  private readonly reads: ReadAccount;
   private readonly staleCursors = new Set<Cursor>();
   private filter: TagFilter | undefined;
 
@@ -48,7 +53,9 @@ export class ReadSession {
     private readonly request: ReadRequest,
     private readonly responses: Sink<RawReadResponse>,
     private readonly signal: AbortSignal,
-  ) {}
+  ) {
+    this.reads = new ReadAccount(parts.readBudget);
+  }
 
   async run(): Promise<void> {
     const { stopAtEnd, resume, from, tags } = this.request;
@@ -135,21 +142,29 @@ export class ReadSession {
       }
 
       await this.turns.run(async () => {
-        const pulled = cursor.offset < cursor.endOffset ? await cursor.pull(TAKE) : undefined;
+        const claim = await this.reads.claim(RESPONSE_BYTES, this.signal);
 
-        // Batches name their topic, and another may have been opened under that name by now.
-        if (scope.hasDropped(cursor.target)) {
-          return;
-        }
-
-        this.noteFreshness(cursor);
-
-        if (pulled !== undefined && pulled.batches.length > 0) {
-          await this.send(scope, this.select(cursor.target, pulled));
-        } else if (this.hasFreshnessChanged(scope)) {
-          await this.send(scope, {});
-        }
+        await this.sendNext(scope, cursor, claim).finally(claim.release);
       });
+    }
+  }
+
+  private async sendNext(scope: ReadScope, cursor: Cursor, claim: ReadClaim): Promise<void> {
+    const { maxBytes } = claim;
+    const pulled = cursor.offset < cursor.endOffset ? await cursor.pull({ ...TAKE, maxBytes }) : undefined;
+
+    // Batches name their topic, and another may have been opened under that name by now.
+    if (scope.hasDropped(cursor.target)) {
+      return;
+    }
+
+    claim.resize(bytesOfBatches(pulled?.batches ?? []));
+    this.noteFreshness(cursor);
+
+    if (pulled !== undefined && pulled.batches.length > 0) {
+      await this.send(scope, this.select(cursor.target, pulled));
+    } else if (this.hasFreshnessChanged(scope)) {
+      await this.send(scope, {});
     }
   }
 

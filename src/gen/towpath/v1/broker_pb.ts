@@ -876,13 +876,14 @@ export type FetchRequest = Message<"towpath.v1.FetchRequest"> & {
 
   /**
    * About how many bytes to return; one record is returned whatever its size. Default 1 MiB, at most 3 MiB.
+   * A node with many consumers may return less, so only `next_offset` and `end_offset` say whether there is more.
    *
    * @generated from field: uint32 max_bytes = 4;
    */
   maxBytes: number;
 
   /**
-   * The most records to return. Default: as many as fit.
+   * The most records to return. Default: as many as fit, up to 50,000.
    *
    * @generated from field: uint32 max_records = 5;
    */
