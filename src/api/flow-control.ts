@@ -1,10 +1,11 @@
-// Widens the HTTP/2 windows of a grpc-js server.
+// How much a client may send ahead to a grpc-js server.
 //
 // The server ignores `grpc-node.flow_control_window`, which leaves a client 64 KiB per round trip: half the speed
-// on loopback, and about 3 MB/s at 20 ms. This reaches into two private fields instead. So grpc-js is pinned to one
+// on loopback, and about 3 MB/s at 20 ms. This reaches into private fields instead. So grpc-js is pinned to one
 // version, and a test checks the windows that a client really gets.
 
 import type { Http2Server, Settings } from 'node:http2';
+import type { Readable } from 'node:stream';
 import type { Server } from '@grpc/grpc-js';
 import { MIB } from '../base/units.js';
 
@@ -14,6 +15,11 @@ const CONNECTION_WINDOW_BYTES = 32 * MIB;
 interface ServerInternals {
   readonly commonServerOptions: { settings?: Settings };
   readonly http2Servers: ReadonlyMap<Http2Server, unknown>;
+}
+
+/** Beside its window, a stream that is not being read would take in 16 more requests, however large. */
+export function readOneAhead(stream: Readable): void {
+  Object.assign(Reflect.get(stream, '_readableState'), { highWaterMark: 1 });
 }
 
 /** Once it is bound. */

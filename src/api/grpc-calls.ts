@@ -23,6 +23,7 @@ import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { ERROR_TRAILER, type Method, REASON_TRAILER } from '../record/methods.js';
 import { tokenOf } from './authorization.js';
 import { CLIENT_LEFT, decodeRequest, noteFailure } from './dispatch.js';
+import { readOneAhead } from './flow-control.js';
 
 export interface Route {
   readonly definition: MethodDefinition<Buffer, unknown>;
@@ -75,6 +76,7 @@ export class GrpcCalls {
         }
       }
 
+      readOneAhead(stream);
       void this.run(method, stream, (call, sink) => serve(call, requests(), sink), 'unknown');
     });
   }

@@ -5,9 +5,11 @@ import { connect } from 'node:http2';
 import { promisify } from 'node:util';
 import { test } from 'tap';
 import { GrpcServer } from '../../src/api/grpc-server.js';
-import { MIB } from '../../src/base/units.js';
+import { KIB, MIB } from '../../src/base/units.js';
 import { makeCertificate } from '../../bench/certificate.js';
+import { eventually } from '../e2e/process-cluster.js';
 import { FakeLogger } from '../sim/fake-logger.js';
+import { never } from '../subscription/stories.js';
 import { brokerWith } from './stock-client.js';
 
 async function windowsSeenAt(address, ca) {
@@ -41,4 +43,32 @@ test('and so may a connection over TLS', async (t) => {
     stream: 8 * MIB,
     connection: 32 * MIB,
   });
+});
+
+test('a stream that is no longer read takes in its window and two requests', async (t) => {
+  const produce = (_call, requests) => requests[Symbol.asyncIterator]().next().then(never);
+  const server = new GrpcServer(Promise.resolve({ produce }), new FakeLogger());
+  const session = connect(`http://127.0.0.1:${await server.listen('127.0.0.1:0')}`).on('error', () => {});
+  const headers = { ':method': 'POST', ':path': '/towpath.v1.BrokerService/Produce' };
+  const stream = session.request({ ...headers, 'content-type': 'application/grpc' }).on('error', () => {});
+
+  // A frame of 512 KiB, which is all one field that no schema has.
+  const request = Buffer.concat([Buffer.from('0000080005a206808020', 'hex'), Buffer.alloc(512 * KIB)]);
+  let sentCount = 0;
+  const sendNext = () => stream.write(request, (error) => error || (++sentCount < 100 && sendNext()));
+
+  t.teardown(() => {
+    session.destroy();
+
+    return server.close();
+  });
+  sendNext();
+  await eventually(() => sentCount >= 15);
+
+  // Each round trip would let another request through.
+  for (let trips = 0; trips < 100; trips += 1) {
+    await promisify(session.ping.bind(session))();
+  }
+
+  t.ok(sentCount <= 1 + 16 + 2, `${sentCount} requests went out`);
 });
