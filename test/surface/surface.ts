@@ -10,6 +10,7 @@ import { connect } from '../../src/client/index.js';
 import { startBroker } from '../../src/server/testing.js';
 import { ROOT } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';
+import { membersOfExport } from './members.js';
 
 function matchesIn(path: string, pattern: RegExp): string[] {
   return [...readFileSync(join(ROOT, path), 'utf8').matchAll(pattern)].map(([, name]) => name);
@@ -32,11 +33,15 @@ function commandLines(command: Command, above = ''): string[] {
 function exportLines(entry: string, path: string): string[] {
   const listed = matchesIn(path, /^export (?:type )?\{([^}]*)\}/gm).flatMap((list) => list.split(','));
   const declared = matchesIn(path, /^export (?:async )?(?:function|interface) (\w+)/gm);
+  const declarations = join(ROOT, path.replace(/^src(.*)\.ts$/, 'dist$1.d.ts'));
 
   return [...listed, ...declared]
     .map((name) => name.replace('type ', '').trim())
     .filter((name) => name !== '')
-    .map((name) => `export ${entry} ${name}`);
+    .flatMap((name) => [
+      `export ${entry} ${name}`,
+      ...membersOfExport(name, declarations).map((member) => `member ${entry} ${name}.${member}`),
+    ]);
 }
 
 /** Some metrics are there only while a subscription has messages waiting. */

@@ -1,0 +1,84 @@
+// The methods and fields of an entry point's exported types, from the declarations that the package ships.
+
+import { readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { parsers } from 'prettier/plugins/typescript';
+
+const statementsByPath = new Map();
+
+function statementsOf(path: string) {
+  if (!statementsByPath.has(path)) {
+    statementsByPath.set(path, parsers.typescript.parse(readFileSync(path, 'utf8'), { filepath: path }).body);
+  }
+
+  return statementsByPath.get(path);
+}
+
+/** Follows imports and exports to a name's declaration. Nothing if that is not ours. */
+function find(name: string, path: string) {
+  for (const statement of statementsOf(path)) {
+    const node = statement.declaration ?? statement;
+    const link = statement.specifiers?.find(({ exported, local }) => (exported ?? local).name === name);
+
+    if (node.id?.name === name) {
+      return { node, path };
+    }
+
+    if (link !== undefined && statement.source?.value.startsWith('.')) {
+      const target = join(dirname(path), statement.source.value.replace(/\.js$/, '.d.ts'));
+
+      return find((link.imported ?? link.local).name, target);
+    }
+  }
+
+  return undefined;
+}
+
+function literalsOf(node): string[] {
+  return (node.types ?? [node]).map(({ literal }) => literal?.value);
+}
+
+function membersOfReference(name: string, [subject, keys] = [], path: string): string[] {
+  switch (name) {
+    case 'Pick':
+      return membersOf(subject, path).filter((member) => literalsOf(keys).includes(member));
+    case 'Omit':
+      return membersOf(subject, path).filter((member) => !literalsOf(keys).includes(member));
+    default: {
+      const found = find(name, path);
+
+      // One such as `Partial` has the members of its argument.
+      return found ? membersOf(found.node, found.path) : membersOf(subject, path);
+    }
+  }
+}
+
+function membersOf(node, path: string): string[] {
+  if (node === undefined) {
+    return [];
+  }
+
+  const reference = node.typeName ?? node.expression;
+
+  if (reference !== undefined) {
+    return membersOfReference(reference.name, node.typeArguments?.params, path);
+  }
+
+  const own = (node.body?.body ?? node.members ?? [])
+    .filter(
+      ({ key, kind, accessibility }) =>
+        key?.type === 'Identifier' && kind !== 'constructor' && !accessibility,
+    )
+    .map(({ key }) => key.name);
+  const parts = [node.constraint ?? node.typeAnnotation, ...(node.types ?? []), ...(node.extends ?? [])];
+
+  return [
+    ...own,
+    ...parts.flatMap((part) => membersOf(part, path)),
+    ...(node.superClass ? membersOfReference(node.superClass.name, [], path) : []),
+  ];
+}
+
+export function membersOfExport(name: string, entryPath: string): string[] {
+  return [...new Set(membersOfReference(name, [], entryPath))];
+}
