@@ -157,14 +157,21 @@ function addressOf(peer: string): string | undefined {
 
 function callOf(grpcCall: AnyCall): Call {
   const controller = sharedAbortController();
-  const deadlineMs = Number(grpcCall.getDeadline());
+  const timeoutMs = Number(grpcCall.getDeadline()) - Date.now();
 
   grpcCall.once('cancelled', () => controller.abort(CLIENT_LEFT));
+
+  // grpc-js starts a call whose deadline passed while its request was arriving, and never says that it has ended.
+  if (timeoutMs <= 1) {
+    controller.abort(
+      new TowpathError('TIMED_OUT', 'The deadline passed before the call began. Allow more time.'),
+    );
+  }
 
   return {
     token: tokenOf(grpcCall.metadata.get('authorization')[0]?.toString()),
     clientAddress: addressOf(grpcCall.getPeer()),
     signal: controller.signal,
-    timeoutMs: Number.isFinite(deadlineMs) ? deadlineMs - Date.now() : undefined,
+    timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
   };
 }

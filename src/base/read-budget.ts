@@ -3,12 +3,16 @@
 // No consumer waits for another, or a few that have stalled would stop all the rest. As the budget runs out, reads get
 // smaller instead. Once it is spent, each consumer has one small read at a time.
 
+import { Deferred } from './deferred.js';
 import { KIB, MIB } from './units.js';
-import { Condition } from './wait.js';
+import { onAbort } from './wait.js';
 
 /** A transport holds a copy or two of each response beside this. */
 const BUDGET_BYTES = 64 * MIB;
 const LEAST_CLAIM_BYTES = 64 * KIB;
+
+/** Only records that are larger than their claims, or thousands of consumers, take it this far. */
+const CEILING_BYTES = 4 * BUDGET_BYTES;
 
 /** A claim gets at most this much of what is free, which leaves some for those that come after it. */
 const SHARE_OF_FREE = 1 / 8;
@@ -25,23 +29,31 @@ export interface ReadClaim {
 }
 
 export class ReadBudget {
+  /** Called in turn whenever a claim shrinks, for as long as there is room. */
+  readonly awaitingRoom = new Set<() => void>();
   private claimedBytes = 0;
 
   get isSpent(): boolean {
     return this.claimedBytes >= BUDGET_BYTES;
   }
 
+  /** Whether a call should be refused, rather than hold this much. A stream has no way to refuse one response. */
+  isTooMuch(bytes: number): boolean {
+    return bytes > 2 * LEAST_CLAIM_BYTES && this.claimedBytes > CEILING_BYTES;
+  }
+
   /** For a consumer that reads once. One that reads on and on has a `ReadAccount`. */
   claim(wantedBytes: number, onRelease?: () => void): ReadClaim {
     const shareBytes = Math.floor((BUDGET_BYTES - this.claimedBytes) * SHARE_OF_FREE);
     const maxBytes = Math.min(wantedBytes, Math.max(shareBytes, LEAST_CLAIM_BYTES));
-    let ownBytes = 0;
+    let ownBytes = maxBytes;
     let isReleased = false;
 
     const resize = (bytes: number): void => {
       if (!isReleased) {
         this.claimedBytes += bytes - ownBytes;
         ownBytes = bytes;
+        this.offerRoom();
       }
     };
 
@@ -53,33 +65,66 @@ export class ReadBudget {
       }
     };
 
-    resize(maxBytes);
+    this.claimedBytes += maxBytes;
 
     return { maxBytes, resize, release };
   }
+
+  private offerRoom(): void {
+    for (const take of this.awaitingRoom) {
+      if (this.isSpent) {
+        break;
+      }
+
+      take();
+    }
+  }
 }
 
-/** The claims of one stream, member or push subscription. */
+/** The claims of one stream, member or push subscription. They are granted in the order asked. */
 export class ReadAccount {
-  private readonly released = new Condition();
+  /** With the bytes wanted. At most one for each partition. */
+  private readonly waiting = new Map<Deferred<ReadClaim>, number>();
   private claimCount = 0;
+
+  private readonly grant = (): void => {
+    for (const [granted, wantedBytes] of this.waiting) {
+      if (this.claimCount > 0 && this.budget.isSpent) {
+        this.budget.awaitingRoom.add(this.grant);
+
+        return;
+      }
+
+      this.waiting.delete(granted);
+      this.claimCount += 1;
+      granted.resolve(this.budget.claim(wantedBytes, this.noteReleased));
+    }
+
+    this.budget.awaitingRoom.delete(this.grant);
+  };
+
+  private readonly noteReleased = (): void => {
+    this.claimCount -= 1;
+    this.grant();
+  };
 
   constructor(private readonly budget: ReadBudget) {}
 
   /** While the budget is spent, it waits for this consumer's own claims to end. */
-  async claim(wantedBytes: number, signal: AbortSignal): Promise<ReadClaim> {
-    const mayClaim = (): boolean => this.claimCount === 0 || !this.budget.isSpent;
+  claim(wantedBytes: number, signal: AbortSignal): Promise<ReadClaim> {
+    const granted = new Deferred<ReadClaim>();
 
-    // Of several that are woken together, the first has claimed by the time that the others run.
-    while (!mayClaim()) {
-      await this.released.until(mayClaim, signal);
-    }
+    this.waiting.set(granted, wantedBytes);
 
-    this.claimCount += 1;
-
-    return this.budget.claim(wantedBytes, () => {
-      this.claimCount -= 1;
-      this.released.notify();
+    const stopListening = onAbort(signal, (reason) => {
+      if (this.waiting.delete(granted)) {
+        granted.reject(reason);
+        this.grant();
+      }
     });
+
+    this.grant();
+
+    return granted.promise.finally(stopListening);
   }
 }

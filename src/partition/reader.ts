@@ -94,7 +94,7 @@ export class PartitionReader {
     }
 
     if (position?.previousTerm && offset > 0) {
-      await this.checkNotReused(offset - 1, Number(position.previousTerm));
+      await this.checkNotReused(offset - 1, Number(position.previousTerm), signal);
     }
 
     return { offset, endOffset, isStale };
@@ -116,7 +116,7 @@ export class PartitionReader {
       pull.maxRecords > 0 &&
       offset < Math.min(this.endOffset, pull.endOffset)
     ) {
-      const entries = await this.readEntries(offset, pull.maxBytes);
+      const entries = await this.readEntries(offset, pull.maxBytes, signal);
 
       if ((entries[0]?.records?.appendTimeMs ?? -Infinity) >= this.oldestLiveTimeMs) {
         ({ batches, nextOffset: offset } = this.deliver(entries, { ...pull, offset }));
@@ -184,8 +184,8 @@ export class PartitionReader {
     }
   }
 
-  private async checkNotReused(offset: number, term: number): Promise<void> {
-    const [entry] = await this.readEntries(offset, 1);
+  private async checkNotReused(offset: number, term: number, signal: AbortSignal): Promise<void> {
+    const [entry] = await this.readEntries(offset, 1, signal);
 
     if (entry !== undefined && entry.term !== term) {
       throw this.reused(offset);
@@ -200,8 +200,15 @@ export class PartitionReader {
     );
   }
 
-  private readEntries(offset: number, maxBytes: number): Promise<Entry[]> {
-    return this.fromLog(this.group.log.reader.readForConsumer({ offset }, this.group.appliedIndex, maxBytes));
+  private async readEntries(offset: number, maxBytes: number, signal: AbortSignal): Promise<Entry[]> {
+    const { log, appliedIndex } = this.group;
+    const entries = await this.fromLog(
+      log.reader.readForConsumer({ offset }, appliedIndex, maxBytes, signal),
+    );
+
+    throwIfAborted(signal);
+
+    return entries;
   }
 
   /** Damage stops the replica, to be repaired, with an error that sends the read on to another. */

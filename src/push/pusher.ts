@@ -11,7 +11,7 @@ import { linkSignals } from '../base/wait.js';
 import type { PushResult } from '../env/outbound.js';
 import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
-import { bytesOfBatches } from '../record/select.js';
+import { bytesOfBatches, weightOfBatches } from '../record/select.js';
 import { type DeliveryJournal, type Span, spansAt, spansOf } from '../subscription/journal.js';
 import type { Tenure } from '../subscription/tenure.js';
 import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/window.js';
@@ -91,7 +91,7 @@ export class Pusher {
         if (taken !== undefined) {
           const vacate = throttle.room.occupy({ bytes: taken.bytes, suspicion });
 
-          claim.resize(taken.bytes);
+          claim.resize(weightOfBatches(taken.batches));
           pushed = (this.forwards ? this.forward(taken) : this.send(taken))
             .catch((error: unknown) => this.life.scope.abort(error))
             .finally(vacate);

@@ -9,6 +9,8 @@ import { RECORD_ONLY_FOR, RECORD_ORIGIN, RECORD_TAG } from './format.js';
 import { joinRecords, nextRecord, sliceBatch } from './scan.js';
 import { WireReader } from './wire.js';
 
+const BATCH_OBJECT_BYTES = 512;
+
 /** Each record, still encoded, as a view of the batch. */
 export function splitBatch(batch: Uint8Array): Uint8Array[] {
   const reader = new WireReader(batch);
@@ -173,6 +175,11 @@ export function selectRecords(
 
 export function bytesOfBatches(batches: readonly RawDeliveredBatch[]): number {
   return batches.reduce((total, { batch }) => total + batch.length, 0);
+}
+
+/** About what they take in memory. */
+export function weightOfBatches(batches: readonly RawDeliveredBatch[]): number {
+  return bytesOfBatches(batches) + batches.length * BATCH_OBJECT_BYTES;
 }
 
 export function countRecords(batch: Uint8Array): number {

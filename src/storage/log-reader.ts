@@ -38,11 +38,16 @@ export class LogReader {
     );
   }
 
-  /** Like `read`, but in turn with the node's other consumers if it takes the disk. */
-  async readForConsumer(start: Start, lastIndex: number, maxBytes: number): Promise<Entry[]> {
+  /** Like `read`, but in turn with the node's other consumers if it takes the disk. None if aborted by then. */
+  async readForConsumer(
+    start: Start,
+    lastIndex: number,
+    maxBytes: number,
+    signal: AbortSignal,
+  ): Promise<Entry[]> {
     return (
       this.readCached(start, lastIndex, maxBytes) ??
-      this.consumerReads.run(() => this.read(start, lastIndex, maxBytes))
+      this.consumerReads.run(async () => (signal.aborted ? [] : this.read(start, lastIndex, maxBytes)))
     );
   }
 

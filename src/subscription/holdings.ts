@@ -11,7 +11,7 @@ import type { RawSubscribeResponseSchema } from '../gen/towpath/internal/v1/raw_
 import { type Suspicion, type TakeResponse, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
-import { bytesOfBatches } from '../record/select.js';
+import { bytesOfBatches, weightOfBatches } from '../record/select.js';
 import { type DeliveryJournal, type Span, spansAt, spansOf } from './journal.js';
 import { Room } from './room.js';
 import { type Outcome, recalled } from './tenure.js';
@@ -105,7 +105,7 @@ export class Holdings {
 
       const taken = await take(claim.maxBytes);
 
-      claim.resize(bytesOfBatches(taken.batches));
+      claim.resize(weightOfBatches(taken.batches));
       handed = taken.delivery === 0 ? undefined : this.deliver(lease, taken);
 
       return handed;

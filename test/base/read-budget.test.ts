@@ -56,3 +56,31 @@ test('with the budget spent, a consumer has one claim at a time, and waits for n
   t.equal(granted.length, 2);
   await t.rejects(stalled.claim(MIB, AbortSignal.abort()), { reason: 'CANCELLED' });
 });
+
+test("a consumer's partitions take turns, and all go on as soon as the budget has room", async (t) => {
+  const budget = new ReadBudget();
+  const account = new ReadAccount(budget);
+  const crowd = budget.claim(1);
+  const turns = [];
+
+  async function read(partition) {
+    for (let step = 0; step < 3; step += 1) {
+      const claim = await account.claim(MIB, signal);
+
+      turns.push(partition);
+      claim.release();
+    }
+  }
+
+  crowd.resize(64 * MIB);
+  await Promise.all(['a', 'b', 'c'].map(read));
+  t.equal(turns.join(''), 'abcabcabc');
+
+  await account.claim(MIB, signal);
+
+  const waiting = account.claim(MIB, signal);
+
+  crowd.release();
+  t.match(await waiting, { maxBytes: MIB });
+  t.equal(budget.awaitingRoom.size, 0);
+});

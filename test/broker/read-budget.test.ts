@@ -107,3 +107,21 @@ story('a few records of a large batch do not keep the rest in memory', {}, async
 
   t.ok(batches[0].batch.buffer.byteLength < 9 * KIB);
 });
+
+story(
+  'far past the budget, a fetch of a large record is refused, and one of small ones is not',
+  {},
+  async (t, s) => {
+    const crowd = budgetsOf(s)[0].claim(1);
+    const fetch = (value) => call(s, 'fetch', { topic: 'orders', from: { at: { case: 'offset', value } } });
+
+    await s.send(['x'.repeat(200 * KIB)]);
+    await send(s);
+    crowd.resize(256 * MIB);
+    await t.rejects(fetch(0n), { reason: 'BUSY' });
+    await t.resolves(fetch(1n));
+
+    crowd.resize(255 * MIB);
+    t.match(await fetch(0n), { nextOffset: 1n });
+  },
+);

@@ -166,9 +166,10 @@ test('pinned entries stay cached whatever the budget, until the pin has passed t
   t.strictSame(cachedIn(rig.log, entries), []);
 });
 
-test('consumers read from disk eight at a time, and replication does not wait behind them', async (t) => {
+test('consumers read from disk eight at a time unless they have left, and replication does not wait behind them', async (t) => {
   const rig = await LogRig.start({ tailCacheBytes: 0 });
   const { reader } = rig.log;
+  const consume = (signal) => reader.readForConsumer({ index: 1 }, 1, 1, signal);
   const nowMs = () => rig.clock.monotonicMs();
 
   await rig.run(rig.log.append(rig.maker.take(1)));
@@ -176,10 +177,12 @@ test('consumers read from disk eight at a time, and replication does not wait be
 
   const beganMs = nowMs();
   const reads = [
-    ...Array.from({ length: 9 }, () => reader.readForConsumer({ index: 1 }, 1, 1)),
+    ...Array.from({ length: 8 }, () => consume(new AbortController().signal)),
+    consume(AbortSignal.abort()),
+    consume(new AbortController().signal),
     reader.read({ index: 1 }, 1, 1),
   ];
   const endsMs = await rig.run(Promise.all(reads.map((read) => read.then(() => nowMs() - beganMs))));
 
-  t.strictSame(endsMs, [...Array(8).fill(10), 20, 10]);
+  t.strictSame(endsMs, [...Array(8).fill(10), 10, 20, 10]);
 });

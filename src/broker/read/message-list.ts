@@ -21,7 +21,9 @@ import { TagFilter } from './tag-filter.js';
 
 /** What one call looks at, beyond the first stretch of each partition. */
 const MAX_SCAN_RECORDS = 200_000;
-const MAX_SCAN_BYTES = 64 * MIB;
+
+/** And in bytes, so many times its claim, since small stretches cost more for each byte. */
+const SCAN_FACTOR = 8;
 
 /** The partitions' stretches share this, and the page takes no more. */
 const LISTING_BYTES = 8 * MIB;
@@ -87,7 +89,7 @@ class Listing {
     const { response, readers } = this;
     let bytesRead = 0;
 
-    while (this.hasRoom && response.scanned < MAX_SCAN_RECORDS && bytesRead < MAX_SCAN_BYTES) {
+    while (this.hasRoom && response.scanned < MAX_SCAN_RECORDS && bytesRead < SCAN_FACTOR * this.maxBytes) {
       const reader = readers.reduce((newest, other) => (timeOf(other) > timeOf(newest) ? other : newest));
       const timeMs = timeOf(reader);
 

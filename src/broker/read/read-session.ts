@@ -13,7 +13,7 @@ import {
 } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { Position, ReadRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { bytesOfBatches } from '../../record/select.js';
+import { weightOfBatches } from '../../record/select.js';
 import type { Sink } from '../call.js';
 import type { Caller } from '../gate.js';
 import type { Meters } from '../monitor/meters.js';
@@ -158,7 +158,7 @@ export class ReadSession {
       return;
     }
 
-    claim.resize(bytesOfBatches(pulled?.batches ?? []));
+    claim.resize(weightOfBatches(pulled?.batches ?? []));
     this.noteFreshness(cursor);
 
     if (pulled !== undefined && pulled.batches.length > 0) {
