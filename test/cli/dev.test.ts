@@ -36,7 +36,7 @@ test('a dev cluster is healthy, outlasts the loss of nodes, and leaves nothing b
 
   t.match(read, { code: 0, stdout: /^one\n$/, stderr: /^warning: .*stale/ });
   t.match(described, { code: 0, stdout: /"stale":true/, stderr: /^warning: .*stale/ });
-  failsWith(t, await towpath('cluster health --wait 1s'), 1, /not healthy/);
+  failsWith(t, await towpath('cluster health --wait 4s'), 1, /not healthy/);
 
   child.kill('SIGINT');
 
