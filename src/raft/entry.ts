@@ -6,8 +6,8 @@ export interface Entry {
   readonly index: number;
   readonly term: number;
 
-  /** In bytes, for flow control. */
-  readonly size: number;
+  /** The bytes that it counts for in flow control. */
+  readonly weight: number;
 }
 
 /** Makes and recognises the two kinds of entry that the core itself appends. */

@@ -144,7 +144,7 @@ export class RaftLog<E extends Entry> {
       const entry = present(this.held.at(next - this.firstHeldIndex), 'the entry is held');
 
       entries.push(entry);
-      bytes += entry.size;
+      bytes += entry.weight;
     }
 
     return entries;
@@ -166,7 +166,7 @@ export class RaftLog<E extends Entry> {
 
     this.lastIndex = entry.index;
     this.held.push(entry);
-    this.heldBytes += entry.size;
+    this.heldBytes += entry.weight;
     (this.nextWrite ??= { entries: [] }).entries.push(entry);
   }
 
@@ -183,7 +183,7 @@ export class RaftLog<E extends Entry> {
     write.entries = write.entries.filter((entry) => entry.index < index);
 
     while ((this.held.last?.index ?? 0) >= index) {
-      this.heldBytes -= this.held.pop()?.size ?? 0;
+      this.heldBytes -= this.held.pop()?.weight ?? 0;
     }
 
     this.terms = this.terms.filter((run) => run.firstIndex < index);
@@ -270,7 +270,7 @@ export class RaftLog<E extends Entry> {
     const settledIndex = Math.min(this.commitIndex, this.durableIndex);
 
     while ((this.held.first?.index ?? Infinity) <= settledIndex) {
-      this.heldBytes -= this.held.shift()?.size ?? 0;
+      this.heldBytes -= this.held.shift()?.weight ?? 0;
     }
 
     while ((this.configurations[1]?.index ?? Infinity) <= this.commitIndex) {

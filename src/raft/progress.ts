@@ -227,7 +227,7 @@ export class Progress<E extends Entry> implements FollowerStatus {
     });
 
     if (entries.length > 0) {
-      const bytes = entries.reduce((total, entry) => total + entry.size, 0);
+      const bytes = entries.reduce((total, entry) => total + entry.weight, 0);
 
       assert(entries[0]?.index === this.nextIndex, 'an append begins where the last one ended');
       this.nextIndex += entries.length;

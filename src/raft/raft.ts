@@ -110,7 +110,7 @@ export class Raft<E extends Entry> {
     return this.log.durableIndex;
   }
 
-  /** The size of the entries that are kept in memory until they are committed and written. */
+  /** The weight of the entries that are kept in memory until they are committed and written. */
   get heldBytes(): number {
     return this.log.heldBytes;
   }

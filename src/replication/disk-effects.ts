@@ -100,10 +100,10 @@ export class DiskEffects {
 
     // Every later write waits for the note too, since its completion speaks for all before it.
     const done = Promise.all(this.skippedFlushNoted ? [...steps, this.skippedFlushNoted] : steps);
-    const bytes = sizeOf(entries);
+    const weight = entries.reduce((total, entry) => total + entry.weight, 0);
 
-    this.raiseAllowances(bytes);
-    this.host.trackWrite(bytes, done);
+    this.raiseAllowances(sizeOf(entries));
+    this.host.trackWrite(weight, done);
     this.continueWith(done, () => raft.written(id));
   }
 

@@ -20,6 +20,9 @@ import { MIB } from '../base/units.js';
 export const ENTRY_HEADER_BYTES = 72;
 export const MAX_PAYLOAD_BYTES = 12 * MIB;
 
+/** About what an entry's objects take on the heap. That is several times the bytes of a small one. */
+export const ENTRY_HEAP_BYTES = 512;
+
 /** A kind's code is its position here, plus one. */
 const KINDS = ['records', 'command', 'term-start', 'configuration'] as const;
 const FLAG_FLUSH = 1;
@@ -57,11 +60,15 @@ export interface Entry extends Draft {
 
   /** Header and payload together. */
   readonly size: number;
+
+  /** What it takes in memory. Windows and reads are bounded by this. */
+  readonly weight: number;
 }
 
 export function createEntry(index: number, term: number, draft: Draft): Entry {
   const { kind, flush, payload, records } = draft;
   const header = Buffer.allocUnsafe(ENTRY_HEADER_BYTES).fill(0);
+  const size = ENTRY_HEADER_BYTES + payload.length;
 
   assert(payload.length <= MAX_PAYLOAD_BYTES, 'a payload is within its bound');
   assert((kind === 'records') === (records !== undefined), 'only records take offsets');
@@ -84,7 +91,7 @@ export function createEntry(index: number, term: number, draft: Draft): Entry {
 
   header.writeUInt32LE(crc32(header.subarray(4)), 0);
 
-  return { kind, flush, payload, records, index, term, header, size: ENTRY_HEADER_BYTES + payload.length };
+  return { kind, flush, payload, records, index, term, header, size, weight: size + ENTRY_HEAP_BYTES };
 }
 
 export type Decoded =
@@ -131,7 +138,9 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
     return { status: 'damaged', cause: 'an entry has a number out of range' };
   }
 
-  return { status: 'whole', entry: { kind, flush, payload, records, index, term, header, size } };
+  const weight = size + ENTRY_HEAP_BYTES;
+
+  return { status: 'whole', entry: { kind, flush, payload, records, index, term, header, size, weight } };
 }
 
 /** Of the numbers that are counted on from. A time is only ever compared. */

@@ -21,8 +21,8 @@ export class LogReader {
   }
 
   /**
-   * About `maxBytes` of entries, none after `lastIndex`. The start must have been written and be no later than
-   * that entry. Returns none if, and only if, the start has been removed.
+   * Entries that weigh about `maxBytes`, none after `lastIndex`. The start must have been written and be no later
+   * than that entry. Returns none if, and only if, the start has been removed.
    */
   async read(start: Start, lastIndex: number, maxBytes: number): Promise<Entry[]> {
     const cached = this.readCached(start, lastIndex, maxBytes);

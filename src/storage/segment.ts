@@ -4,7 +4,7 @@ import { present } from '../base/assert.js';
 import { lastWhere } from '../base/search.js';
 import { damaged } from './block.js';
 import { readFile, replaceFile } from './files.js';
-import { decodeEntry, type Entry } from './entry.js';
+import { decodeEntry, ENTRY_HEAP_BYTES, type Entry } from './entry.js';
 import type { PooledFile } from './file-pool.js';
 import type { LogFolder } from './log-folder.js';
 import type { StorageResources } from './resources.js';
@@ -26,6 +26,11 @@ export interface Target {
 
   /** False for the entries before it, and true for it. */
   isReached(entry: Entry): boolean;
+}
+
+/** Two points differ in this by the weight of the entries between them. */
+function weightBefore({ position, index }: Point): number {
+  return position + index * ENTRY_HEAP_BYTES;
 }
 
 export class Segment {
@@ -120,8 +125,8 @@ export class Segment {
       lastWhere(points, (point) => target.isAfter(point)),
       'the target is in this segment',
     );
-    const endPosition = from.position + Math.max(maxBytes, 1);
-    const to = points.find((point) => point.position >= endPosition || point.index > lastIndex);
+    const endWeight = weightBefore(from) + Math.max(maxBytes, 1);
+    const to = points.find((point) => weightBefore(point) >= endWeight || point.index > lastIndex);
     const length = Math.max((to?.position ?? this.summary.size) - from.position, 0);
     const bytes = await this.resources.files.use(this.file, (file) => file.read(from.position, length));
     const entries: Entry[] = [];

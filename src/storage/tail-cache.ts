@@ -89,7 +89,7 @@ export class TailCache {
       }
 
       entries.push(slot.entry);
-      bytes += slot.entry.size;
+      bytes += slot.entry.weight;
     }
 
     return entries.length === 0 ? undefined : entries;

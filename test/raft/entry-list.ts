@@ -4,7 +4,7 @@
 export const ENTRY_BYTES = 10;
 
 export function entryOf(index, term, contents = {}) {
-  return { index, term, size: ENTRY_BYTES, ...contents };
+  return { index, term, weight: ENTRY_BYTES, ...contents };
 }
 
 export const kit = {

@@ -165,7 +165,7 @@ export class Replica {
     for (let index = load.fromIndex; index <= load.lastIndex && log.at(index); index += 1) {
       if (bytes < load.maxBytes) {
         entries.push(log.at(index));
-        bytes += log.at(index).size;
+        bytes += log.at(index).weight;
       }
     }
 

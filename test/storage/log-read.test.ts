@@ -1,7 +1,7 @@
 // Finding entries by index, offset and time, wherever they lie.
 
 import { test } from 'tap';
-import { KIB } from '../../src/base/units.js';
+import { KIB, MIB } from '../../src/base/units.js';
 import { endOffsetOf } from '../../src/storage/entry.js';
 import { START_WALL_MS } from '../sim/fake-clock.js';
 import { FakeRandom } from '../sim/fake-random.js';
@@ -76,11 +76,23 @@ for (const [place, fill] of Object.entries(PLACES)) {
     const readTwo = ({ index }) => rig.log.reader.read({ index }, index + 1, 1e6);
     const pairs = await rig.run(Promise.all(entries.slice(0, -1).map(readTwo)));
     const limited = await rig.run(rig.log.reader.read({ index: 1 }, 90, 20 * KIB));
-    const limitedBytes = limited.reduce((total, entry) => total + entry.size, 0);
+    const limitedBytes = limited.reduce((total, entry) => total + entry.weight, 0);
 
     t.ok(pairs.every((pair, position) => pair.at(-1).index <= position + 2));
     t.ok(limitedBytes >= 20 * KIB && limitedBytes < 100 * KIB, `${limitedBytes} bytes`);
     t.strictSame(namesOf(await rig.run(readAll(rig.log, 30 * KIB))), namesOf(entries));
+  });
+}
+
+for (const [place, tailCacheBytes] of Object.entries({ 'the cache': 64 * MIB, 'the disk': 0 })) {
+  test(`a read of tiny entries from ${place} is bounded by what they take in memory`, async (t) => {
+    const rig = await LogRig.start({ segmentBytes: 4 * MIB, tailCacheBytes });
+
+    await rig.append(6000, { payloadBytes: 8 });
+
+    const { length } = await rig.run(rig.log.reader.read({ index: 1 }, 6000, MIB));
+
+    t.ok(length > 1700 && length < 2700, `${length} entries, of 6,000 that take half a MiB on disk`);
   });
 }
 
