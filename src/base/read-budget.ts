@@ -3,9 +3,8 @@
 // No consumer waits for another, or a few that have stalled would stop all the rest. As the budget runs out, reads get
 // smaller instead. Once it is spent, each consumer has one small read at a time.
 
-import { Deferred } from './deferred.js';
 import { KIB, MIB } from './units.js';
-import { onAbort } from './wait.js';
+import { WaitingLine } from './waiting-line.js';
 
 /** A transport holds a copy or two of each response beside this. */
 const BUDGET_BYTES = 64 * MIB;
@@ -84,20 +83,19 @@ export class ReadBudget {
 /** The claims of one stream, member or push subscription. They are granted in the order asked. */
 export class ReadAccount {
   /** With the bytes wanted. At most one for each partition. */
-  private readonly waiting = new Map<Deferred<ReadClaim>, number>();
+  private readonly waiting = new WaitingLine<number, ReadClaim>(() => this.grant());
   private claimCount = 0;
 
   private readonly grant = (): void => {
-    for (const [granted, wantedBytes] of this.waiting) {
+    for (const waiter of this.waiting) {
       if (this.claimCount > 0 && this.budget.isSpent) {
         this.budget.awaitingRoom.add(this.grant);
 
         return;
       }
 
-      this.waiting.delete(granted);
       this.claimCount += 1;
-      granted.resolve(this.budget.claim(wantedBytes, this.noteReleased));
+      waiter.grant(this.budget.claim(waiter.want, this.noteReleased));
     }
 
     this.budget.awaitingRoom.delete(this.grant);
@@ -112,19 +110,6 @@ export class ReadAccount {
 
   /** While the budget is spent, it waits for this consumer's own claims to end. */
   claim(wantedBytes: number, signal: AbortSignal): Promise<ReadClaim> {
-    const granted = new Deferred<ReadClaim>();
-
-    this.waiting.set(granted, wantedBytes);
-
-    const stopListening = onAbort(signal, (reason) => {
-      if (this.waiting.delete(granted)) {
-        granted.reject(reason);
-        this.grant();
-      }
-    });
-
-    this.grant();
-
-    return granted.promise.finally(stopListening);
+    return this.waiting.join(wantedBytes, signal);
   }
 }

@@ -3,9 +3,8 @@
 // Only one suspect is out at a time. If the member crashes again with other deliveries beside it, that suspect then goes
 // out with nothing beside it, so that a third crash points at one record.
 
-import { Deferred } from '../base/deferred.js';
 import { MIB } from '../base/units.js';
-import { onAbort } from '../base/wait.js';
+import { WaitingLine } from '../base/waiting-line.js';
 import { Suspicion } from '../gen/towpath/internal/v1/window_pb.js';
 
 /** No more is taken while the member holds this much. */
@@ -23,7 +22,7 @@ export class Room {
   private readonly used = { deliveries: 0, bytes: 0, suspects: 0, primeSuspects: 0, pauses: 0 };
 
   /** At most one for each feed. */
-  private readonly waiting = new Map<Deferred<Vacate>, Claim>();
+  private readonly waiting = new WaitingLine<Claim, Vacate>(() => this.grant());
 
   constructor(private readonly maxDeliveries: number) {}
 
@@ -32,20 +31,7 @@ export class Room {
   }
 
   reserve(claim: Claim, signal: AbortSignal): Promise<Vacate> {
-    const granted = new Deferred<Vacate>();
-
-    this.waiting.set(granted, claim);
-
-    const stopListening = onAbort(signal, (reason) => {
-      if (this.waiting.delete(granted)) {
-        granted.reject(reason);
-        this.grant();
-      }
-    });
-
-    this.grant();
-
-    return granted.promise.finally(stopListening);
+    return this.waiting.join(claim, signal);
   }
 
   /** Takes room without asking, in place of a reservation. */
@@ -77,7 +63,8 @@ export class Room {
   private grant(): void {
     const { used } = this;
 
-    for (const [granted, claim] of this.waiting) {
+    for (const waiter of this.waiting) {
+      const claim = waiter.want;
       const isFull = used.deliveries >= this.maxDeliveries || used.bytes >= MAX_HELD_BYTES;
       const needsQuiet = claim.suspicion === Suspicion.PRIME_SUSPECT && used.deliveries > 0;
 
@@ -86,8 +73,7 @@ export class Room {
       }
 
       if (claim.suspicion === Suspicion.UNSPECIFIED || used.suspects === 0) {
-        this.waiting.delete(granted);
-        granted.resolve(this.occupy(claim));
+        waiter.grant(this.occupy(claim));
       }
     }
   }
