@@ -3,10 +3,11 @@
 // With `--console`, only bundles the console again. A running node serves the new one at once.
 
 import { spawnSync } from 'node:child_process';
-import { chmodSync, cpSync, existsSync, rmSync } from 'node:fs';
+import { appendFileSync, chmodSync, cpSync, existsSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
 const COMPILER = 'node_modules/typescript/bin/tsc';
+const LIBRARIES_OF_MANY_MODULES = ['@bufbuild/protobuf', '@connectrpc/connect', 'yaml', 'zod'];
 
 function run(command, args, options = {}) {
   // Output goes to stderr, so that stdout belongs to whatever runs after the build.
@@ -23,14 +24,49 @@ function compile(project, output) {
   run(process.execPath, [COMPILER, '--project', project]);
 }
 
-async function bundleConsole() {
+async function bundle(config) {
   // Imported late, since a fresh clone has only just installed it.
   const { build } = await import('vite');
 
-  await build({
+  await build({ configFile: false, logLevel: 'warn', ...config });
+}
+
+/**
+ * Node takes twice as long to start the command from its hundreds of modules. The bundle takes their place in `dist/cli`,
+ * so paths from there to other files still hold. The SDK and `towpath/testing` stay as modules.
+ */
+async function bundleCommand() {
+  await bundle({
+    ssr: { noExternal: LIBRARIES_OF_MANY_MODULES },
+    build: {
+      ssr: true,
+      outDir: 'dist/command',
+      target: 'node20',
+      license: { fileName: 'licenses.md' },
+      rolldownOptions: {
+        input: ['dist/cli/main.js', 'dist/cli/dev-node.js'],
+
+        // A node loads its push senders late, perhaps after a new release has been installed over it.
+        output: { chunkFileNames: '[name].js', minifyInternalExports: false },
+      },
+    },
+  });
+  renameSync('dist/cli/bin.cjs', 'dist/command/bin.cjs');
+  rmSync('dist/cli', { recursive: true });
+  renameSync('dist/command', 'dist/cli');
+  chmodSync('dist/cli/bin.cjs', 0o755);
+}
+
+/** The protobuf library has no licence file. This notice opens one of its modules, and minifying drops it. */
+function protobufNotice() {
+  const source = readFileSync('node_modules/@bufbuild/protobuf/dist/esm/wire/varint.js', 'utf8');
+
+  return /^(\/\/.*\n)+/.exec(source)[0].replaceAll(/^\/\/ ?/gm, '');
+}
+
+async function bundleConsole() {
+  await bundle({
     root: 'src/console',
-    configFile: false,
-    logLevel: 'warn',
     build: {
       outDir: '../../dist/console',
       emptyOutDir: true,
@@ -42,6 +78,7 @@ async function bundleConsole() {
     },
   });
   cpSync('node_modules/@fontsource-variable/inter/LICENSE', 'dist/console/font-license.txt');
+  appendFileSync('dist/console/licenses.md', `\n## Part of @bufbuild/protobuf\n\n${protobufNotice()}`);
 }
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
@@ -57,7 +94,7 @@ if (!existsSync(COMPILER)) {
 
 if (!process.argv.includes('--console')) {
   compile('tsconfig.json', 'dist');
-  chmodSync('dist/cli/bin.cjs', 0o755);
+  await bundleCommand();
 }
 
 if (process.argv.includes('--all')) {

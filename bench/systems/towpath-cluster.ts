@@ -9,7 +9,7 @@ import type { Setup } from '../system.js';
 
 export const TOPIC = 'bench';
 
-const PROGRAM = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
+const PROGRAM = fileURLToPath(new URL('../../../dist/cli/bin.cjs', import.meta.url));
 
 export interface TowpathNode {
   readonly id: number;

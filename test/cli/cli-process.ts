@@ -6,10 +6,8 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { Condition } from '../../src/base/wait.js';
-
-const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
+import { BIN } from '../e2e/outside-programs.js';
 
 /** Nothing can be under a file, so a command neither reads the user's own profiles nor leaves any. */
 const NO_PROFILES = `${BIN}/none`;

@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { join } from 'node:path';
 import { test } from 'tap';
-import { ROOT, run } from '../e2e/outside-programs.js';
+import { BIN, run } from '../e2e/outside-programs.js';
 import { ProcessCluster } from '../e2e/process-cluster.js';
 import { Visit } from './browser.js';
 import { BROWSER, PASSWORD, Rig } from './rig.js';
@@ -173,7 +172,7 @@ test("the console's shell", BROWSER, async (t) => {
       await page.getByText('this may be out of date').waitFor();
       await page.getByRole('cell', { name: 'No leader' }).waitFor();
 
-      const health = await run(process.execPath, [join(ROOT, 'build/src/cli/bin.cjs'), 'cluster', 'health'], {
+      const health = await run(process.execPath, [BIN, 'cluster', 'health'], {
         variables: { TOWPATH_SERVER: rig.cluster.address(1), TOWPATH_TOKEN: `admin:${PASSWORD}` },
       });
 

@@ -9,6 +9,9 @@ import { fileURLToPath } from 'node:url';
 /** The tests run from a build folder at the top of the repository. */
 export const ROOT = fileURLToPath(new URL('../../../', import.meta.url));
 
+/** The `towpath` command as it is shipped. */
+export const BIN = join(ROOT, 'dist/cli/bin.cjs');
+
 const PATIENCE_MS = 120_000;
 
 /** A proxy that is set for this machine must not get the calls to a test's own servers. */

@@ -6,11 +6,9 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { findFreePorts } from '../../src/cli/free-ports.js';
 import { type Client, connect, type ConnectOptions } from '../../src/client/index.js';
-
-const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
+import { BIN } from './outside-programs.js';
 
 /** Polls until the check returns something, and says why it last failed if it never does. */
 export async function eventually<T>(check: () => T | Promise<T>, limitMs = 60_000): Promise<NonNullable<T>> {

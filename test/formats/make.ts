@@ -5,15 +5,13 @@ import { rejects } from 'node:assert/strict';
 import { cp, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import type { Client } from '../../src/client/index.js';
 import { StockClient } from '../api/stock-client.js';
-import { outputOf } from '../e2e/outside-programs.js';
+import { BIN, outputOf } from '../e2e/outside-programs.js';
 import { eventually, ProcessCluster } from '../e2e/process-cluster.js';
 import { ADMIN_PASSWORD, fill } from './fill.js';
 import { observeContents, observeFigures, observeHistory } from './observe.js';
 
-const BIN = fileURLToPath(new URL('../../src/cli/bin.cjs', import.meta.url));
 const TOKEN = `admin:${ADMIN_PASSWORD}`;
 const CHART_STEP_MS = 10_000;
 
