@@ -3,7 +3,7 @@
 import { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import type { PartitionReader } from '../partition/reader.js';
-import { bytesOfBatches, selectRecords, splitBatch } from '../record/select.js';
+import { selectRecords, splitBatch, weightOfBatches } from '../record/select.js';
 
 export class Stretch {
   constructor(
@@ -43,8 +43,9 @@ export class Stretch {
     return batch && record && { batch, record };
   }
 
-  get byteLength(): number {
-    return bytesOfBatches(this.batches);
+  /** About what it took of its read's `maxBytes`. */
+  get weight(): number {
+    return weightOfBatches(this.batches);
   }
 
   /** Goes through the encoded records for as long as the visitor returns true. */

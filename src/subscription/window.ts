@@ -175,7 +175,7 @@ export class Window {
     const { first } = offsets;
 
     // Reads grow where the filter passes over most of them.
-    this.bytesPerRecord = stretch.byteLength / Math.max(passed, 1) || this.bytesPerRecord;
+    this.bytesPerRecord = stretch.weight / Math.max(passed, 1) || this.bytesPerRecord;
 
     if (first === undefined || this.suspicionOf(first) > maxSuspicion || this.buryHeld(stretch, offsets)) {
       this.line.noteReturned(offsets);

@@ -359,3 +359,17 @@ story('ranges that overlap settle each record once', {}, async (t, s) => {
   await s.cluster.until(() => member.confirmation.length === 1);
   t.match((await s.describe()).partitions, [{ cursor: 2000 }]);
 });
+
+story('records that were written one by one are delivered in full batches', {}, async (t, s) => {
+  const sizes = [];
+
+  for (const value of numbers(400)) {
+    await s.send([value.padEnd(100)]);
+  }
+
+  await s.subscribe({ order: 'none', from: 'start' });
+  await s.member({ batchSize: 50, eachBatch: ({ messages }) => void sizes.push(messages.length) });
+  await s.whenCaughtUp();
+
+  t.strictSame(sizes, Array(8).fill(50));
+});

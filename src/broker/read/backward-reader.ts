@@ -7,7 +7,7 @@ import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js'
 import { PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import { type ListedMessage, ListedMessageSchema } from '../../gen/towpath/v1/browse_pb.js';
 import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
-import { bytesOfBatches, splitBatch } from '../../record/select.js';
+import { bytesOfBatches, splitBatch, weightOfBatches } from '../../record/select.js';
 import type { Target } from '../target.js';
 import { Cursor, type CursorParts } from './cursor.js';
 
@@ -131,17 +131,16 @@ export class BackwardReader {
       const limits = { maxBytes: this.plan.maxBytes, maxRecords: MAX_STRETCH_RECORDS, maxWaitMs: SECOND_MS };
       const batches = cursor.isDone ? [] : (await cursor.pull(limits)).batches;
       const first = Number(batches[0]?.baseOffset ?? cursor.offset);
-      const bytes = bytesOfBatches(batches);
 
       // Retention may have moved on.
       this.startOffset = first > wanted ? first : this.startOffset;
-      this.bytesRead += bytes;
+      this.bytesRead += bytesOfBatches(batches);
 
       // A stretch that did not fit lacks its newest records, which come first. A shorter one is tried.
       if (cursor.isDone) {
         this.glimpses = batches.flatMap((batch) => this.glimpsesOf(batch));
         this.stretchRecords = Math.min(
-          this.stretchRecords * (4 * bytes < limits.maxBytes ? 4 : 1),
+          this.stretchRecords * (4 * weightOfBatches(batches) < limits.maxBytes ? 4 : 1),
           MAX_STRETCH_RECORDS,
         );
       } else {
