@@ -9,6 +9,22 @@ import { fileURLToPath } from 'node:url';
 const COMPILER = 'node_modules/typescript/bin/tsc';
 const LIBRARIES_OF_MANY_MODULES = ['@bufbuild/protobuf', '@connectrpc/connect', 'yaml', 'zod'];
 
+/** Their packages have no licence file for the bundler to copy. These notices open their modules. */
+const NOTICES = [
+  '@bufbuild/protobuf/dist/esm/index.js',
+  '@bufbuild/protobuf/dist/esm/wire/varint.js',
+  '@connectrpc/connect/dist/esm/index.js',
+];
+
+/** Makes a bundle's source maps lead to the TypeScript, and not to the compiler's output. */
+const compilerMaps = {
+  name: 'compiler-maps',
+  load: (path) =>
+    path.includes('/node_modules/') || !existsSync(`${path}.map`)
+      ? undefined
+      : { code: readFileSync(path, 'utf8'), map: readFileSync(`${path}.map`, 'utf8') },
+};
+
 function run(command, args, options = {}) {
   // Output goes to stderr, so that stdout belongs to whatever runs after the build.
   const { status } = spawnSync(command, args, { stdio: ['ignore', 2, 2], ...options });
@@ -31,37 +47,42 @@ async function bundle(config) {
   await build({ configFile: false, logLevel: 'warn', ...config });
 }
 
+/** Adds the notices of those libraries that the file names. */
+function completeLicenses(file) {
+  const listed = readFileSync(file, 'utf8');
+
+  for (const path of NOTICES.filter((each) => listed.includes(each.split('/dist/')[0]))) {
+    const [comment] = /^(\/\/.*\n)+/.exec(readFileSync(`node_modules/${path}`, 'utf8'));
+
+    appendFileSync(file, `\n## ${path}\n\n${comment.replaceAll(/^\/\/ ?/gm, '')}`);
+  }
+}
+
 /**
  * Node takes twice as long to start the command from its hundreds of modules. The bundle takes their place in `dist/cli`,
  * so paths from there to other files still hold. The SDK and `towpath/testing` stay as modules.
  */
 async function bundleCommand() {
   await bundle({
+    plugins: [compilerMaps],
     ssr: { noExternal: LIBRARIES_OF_MANY_MODULES },
     build: {
       ssr: true,
       outDir: 'dist/command',
       target: 'node20',
+      sourcemap: true,
       license: { fileName: 'licenses.md' },
       rolldownOptions: {
         input: ['dist/cli/main.js', 'dist/cli/dev-node.js'],
-
-        // A node loads its push senders late, perhaps after a new release has been installed over it.
-        output: { chunkFileNames: '[name].js', minifyInternalExports: false },
+        output: { chunkFileNames: '[name].js', minifyInternalExports: false, sourcemapExcludeSources: true },
       },
     },
   });
+  completeLicenses('dist/command/licenses.md');
   renameSync('dist/cli/bin.cjs', 'dist/command/bin.cjs');
   rmSync('dist/cli', { recursive: true });
   renameSync('dist/command', 'dist/cli');
   chmodSync('dist/cli/bin.cjs', 0o755);
-}
-
-/** The protobuf library has no licence file. This notice opens one of its modules, and minifying drops it. */
-function protobufNotice() {
-  const source = readFileSync('node_modules/@bufbuild/protobuf/dist/esm/wire/varint.js', 'utf8');
-
-  return /^(\/\/.*\n)+/.exec(source)[0].replaceAll(/^\/\/ ?/gm, '');
 }
 
 async function bundleConsole() {
@@ -78,7 +99,7 @@ async function bundleConsole() {
     },
   });
   cpSync('node_modules/@fontsource-variable/inter/LICENSE', 'dist/console/font-license.txt');
-  appendFileSync('dist/console/licenses.md', `\n## Part of @bufbuild/protobuf\n\n${protobufNotice()}`);
+  completeLicenses('dist/console/licenses.md');
 }
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));

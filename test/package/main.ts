@@ -4,7 +4,7 @@
 
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -108,6 +108,14 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
     );
     t.strictSame([list('deploy'), list('proto/towpath')], [['prometheus', 'systemd'], ['v1']]);
     t.match(await node('--eval', LOAD_PROTOS), 'towpath.v1.BrokerService');
+  });
+
+  await t.test('each bundle has the notices of the libraries in it', async (t) => {
+    const notices = (name) =>
+      readFileSync(join(cwd, 'node_modules/towpath/dist', name, 'licenses.md'), 'utf8');
+
+    t.match(notices('cli'), /Buf Technologies[^]*Google Inc[^]*Redistribution[^]*The Connect Authors/);
+    t.match(notices('console'), /Buf Technologies[^]*Google Inc[^]*Redistribution/);
   });
 
   await t.test('the CLI runs a node, which serves it and the console', async (t) => {
