@@ -158,6 +158,23 @@ test('the scrub finds rot that no one reads', (t) =>
     await expectWholeEverywhere(t, cluster);
   }));
 
+test('with a replica damaged and the leader down, a partition waits, and then returns by itself', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = await fill(cluster, client, { segmentBytes: 1_000_000 });
+    const leader = await leaderOf(client, 'orders');
+    const [damaged] = cluster.others(leader);
+
+    [leader, damaged].forEach((id) => cluster.kill(id));
+    cluster.machine(damaged).disk.flipBit(cluster.segmentsOn(damaged)[0], 200);
+    await cluster.start(damaged);
+    await cluster.sleep(20_000);
+    t.same(await problemKinds(client), ['NODE_DOWN', 'NO_LEADER', 'REPLICA_SUSPECT']);
+
+    await cluster.start(leader);
+    await producer.send('orders', { value: 'last' });
+    await expectWholeEverywhere(t, cluster, [...VALUES, 'last']);
+  }));
+
 test('with every copy damaged a partition goes offline, alone, until its loss is accepted', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const producer = await fill(cluster, client, { segmentBytes: 1_000_000 });

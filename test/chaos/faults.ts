@@ -1,6 +1,7 @@
 // The faults of a chaos run. Each is undone before the next begins, though the cluster need not have recovered.
 // None goes beyond what Towpath promises to survive, so the run declares no excuses.
 
+import { dirname } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { eventually, type ProcessCluster } from '../e2e/process-cluster.js';
 import type { FakeRandom } from '../sim/fake-random.js';
@@ -124,10 +125,16 @@ export class Faults {
 
   /** Disables a leader, and waits until its partitions take writes without it. Returns the node. */
   private async outlastLeader(fault: Stall['fault'], disable: (node: number) => void): Promise<number> {
-    const { cluster, logs, random, note } = this.parts;
+    const { cluster, damage, logs, random, note } = this.parts;
+    const wounds = await damage.openWounds();
+    const isWounded = ({ folder }: Lane): boolean =>
+      wounds.some(({ path }) => dirname(path).endsWith(folder));
 
-    // Synchronous replication waits for the missing node by design.
-    const lanes = this.parts.workload.lanes.filter(({ settings }) => !settings.syncReplication);
+    // Synchronous replication waits for the missing node by design. So does a partition whose damage comes to light
+    // meanwhile, since a suspect's vote makes no majority.
+    const lanes = this.parts.workload.lanes.filter(
+      (lane) => !lane.settings.syncReplication && !isWounded(lane),
+    );
     const leaderOf = ({ folder }: Lane): number | undefined => logs.latestElection(folder)?.node;
 
     await cluster.whenHealthy();
