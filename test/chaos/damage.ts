@@ -4,7 +4,7 @@
 // goes to the same node, and the other two always hold whole copies.
 
 import { open, readdir, readFile, rm, stat, truncate } from 'node:fs/promises';
-import { join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import type { ProcessCluster } from '../e2e/process-cluster.js';
 import type { FakeRandom } from '../sim/fake-random.js';
 
@@ -57,6 +57,11 @@ export class Damage {
     );
 
     return this.wounds;
+  }
+
+  /** As of the last look at the files. */
+  hasWoundIn(node: number, folder: string): boolean {
+    return this.wounds.some(({ path }) => dirname(path) === join(this.cluster.dataDir(node), folder));
   }
 
   /** Says what it did. Returns nothing if the node has no such file at the moment. */

@@ -1,7 +1,6 @@
 // The faults of a chaos run. Each is undone before the next begins, though the cluster need not have recovered.
 // None goes beyond what Towpath promises to survive, so the run declares no excuses.
 
-import { dirname } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { eventually, type ProcessCluster } from '../e2e/process-cluster.js';
 import type { FakeRandom } from '../sim/fake-random.js';
@@ -76,9 +75,11 @@ export class Faults {
     }
   }
 
-  /** Whether the node has cause to exit by itself. */
+  /** Whether the node has cause to exit by itself. Damage to its metadata may be met only by a later scrub. */
   explainsExit(node: number): boolean {
-    return Date.now() <= (this.diskHarmedMs.get(node) ?? -Infinity) + EXIT_GRACE_MS;
+    const isJustHarmed = Date.now() <= (this.diskHarmedMs.get(node) ?? -Infinity) + EXIT_GRACE_MS;
+
+    return isJustHarmed || this.parts.damage.hasWoundIn(node, 'metadata');
   }
 
   private anyNode(): number {
@@ -126,9 +127,9 @@ export class Faults {
   /** Disables a leader, and waits until its partitions take writes without it. Returns the node. */
   private async outlastLeader(fault: Stall['fault'], disable: (node: number) => void): Promise<number> {
     const { cluster, damage, logs, random, note } = this.parts;
-    const wounds = await damage.openWounds();
-    const isWounded = ({ folder }: Lane): boolean =>
-      wounds.some(({ path }) => dirname(path).endsWith(folder));
+    const isWounded = ({ folder }: Lane): boolean => cluster.ids.some((id) => damage.hasWoundIn(id, folder));
+
+    await damage.openWounds();
 
     // Synchronous replication waits for the missing node by design. So does a partition whose damage comes to light
     // meanwhile, since a suspect's vote makes no majority.
