@@ -48,6 +48,13 @@ export class Masker {
     return scanBatch(rewriter.finish());
   }
 
+  /** For a short text that is stored beside records, such as an error. What cannot be inspected is masked whole. */
+  maskText(text: string): string {
+    const masked = maskHeaderValue(Buffer.from(text), this.names);
+
+    return isRefusal(masked) ? MASK : masked.toString();
+  }
+
   private maskRecord(fields: RecordFields): RecordInput | RecordRefusal {
     const value = fields.value && maskValue(fields.value, this.names);
     const headers: HeaderInput[] = [];

@@ -185,3 +185,12 @@ test('nesting is followed up to its limits, and refused past them', async (t) =>
   checkRefusals(t, /levels deep/, [json(MAX_DEPTH + 1, 4111), xml(MAX_DEPTH + 1, 4111), json(100_000, 4111)]);
   checkRefusals(t, /text nested within text/, [wrapped('{"card":4111}', MAX_LAYERS + 1)]);
 });
+
+test('a short text is masked by itself, and is never refused', async (t) => {
+  t.equal(masker.maskText('declined: card=4111'), 'declined: card=***');
+  t.equal(masker.maskText('declined\0'), 'declined\0');
+
+  for (const text of ['\0card=4111', '{"card":"4111', '<card>4111', wrapped('{"card":4111}', 12)]) {
+    t.notMatch(masker.maskText(text), /4111/);
+  }
+});
