@@ -53,6 +53,7 @@ const REASONS = {
   RECORDS_EXPIRED: { code: Code.failedPrecondition, retryable: false },
   RESTORE_UNFINISHED: { code: Code.failedPrecondition, retryable: true },
   NOT_RESTORING: { code: Code.failedPrecondition, retryable: false },
+  UPGRADE_PENDING: { code: Code.failedPrecondition, retryable: false },
   SEQUENCE_GAP: { code: Code.failedPrecondition, retryable: false },
   SEQUENCE_FORGOTTEN: { code: Code.failedPrecondition, retryable: false },
   NO_LEADER: { code: Code.unavailable, retryable: true },

@@ -64,6 +64,9 @@ export interface NodeOptions {
 
   /** What nodes prove to each other. Default: none, and a node is who it says it is. */
   readonly clusterSecret?: string;
+
+  /** The highest feature level that the node offers, by which it can stand in for an older release. Default: the latest. */
+  readonly supportedLevel?: number;
 }
 
 /** The parts that a node runs, asks or closes. */

@@ -1,5 +1,6 @@
 // Opens what all else in a node rests on: its identity, its votes and its replica of the metadata.
 
+import { FeatureLevel } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
 import { MIB } from '../base/units.js';
 import type { Env } from '../env/env.js';
@@ -41,15 +42,23 @@ export async function openFoundations(
   const mesh = new Mesh(env, () => identity.current, {
     clusterSecret: options.clusterSecret,
     hasAccessControl: options.adminPassword !== undefined,
+    supportedLevel: options.supportedLevel,
   });
   const votes = await VoteStore.open(env.disk, env.bootId);
   const host = new GroupHost(env, { nodeId, moveBytesPerSecond }, mesh, votes);
+
+  mesh.raiseFeatureLevel(stored.featureLevel ?? FeatureLevel.one);
 
   try {
     const members =
       join !== undefined ? await askToJoin(env, { identity, mesh, votes, peerAddress }, join, signal) : {};
     const founders = new Map(identity.current.founders.map((id) => [id, given.get(id) ?? '']));
-    const metadata = await Metadata.open(env, host, { nodeId, founders, isUp: (node) => mesh.reaches(node) });
+    const metadata = await Metadata.open(env, host, {
+      nodeId,
+      founders,
+      isUp: (node) => mesh.reaches(node),
+      levelOf: (node) => mesh.levelOf(node),
+    });
     const book = new PeerBook(mesh, metadata, given);
 
     book.hear({ ...(metadata.state.nodes.size === 0 && identity.current.firstPeers), ...members });

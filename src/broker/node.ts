@@ -3,6 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
 import { sharedAbortController, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import { type Ban, StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
@@ -159,15 +160,33 @@ export class BrokerNode {
 
     const { clusterId } = metadata.state;
 
-    if (identity.current.clusterId === '') {
-      identity.current = { ...identity.current, clusterId };
-      await writeIdentity(this.env.disk, identity.current);
-    }
-
+    await this.updateIdentity();
     this.env.logger.info({ clusterId }, 'Joined the cluster');
     replicas.reportUnclaimed();
     this.hasJoined = true;
     this.joining.resolve();
+
+    for (;;) {
+      await metadata.group.until(() => this.isIdentityOutdated, signal);
+      await this.updateIdentity();
+      this.env.logger.info({ featureLevel: metadata.state.featureLevel }, 'The feature level has risen');
+    }
+  }
+
+  private get isIdentityOutdated(): boolean {
+    const { clusterId, featureLevel = FeatureLevel.one } = this.foundations.identity.current;
+
+    return clusterId === '' || featureLevel < this.foundations.metadata.state.featureLevel;
+  }
+
+  private async updateIdentity(): Promise<void> {
+    const { identity, metadata } = this.foundations;
+    const { clusterId, featureLevel } = metadata.state;
+
+    if (this.isIdentityOutdated) {
+      identity.current = { ...identity.current, clusterId, featureLevel };
+      await writeIdentity(this.env.disk, identity.current);
+    }
   }
 
   private obey({ isReplaced }: Ban): void {

@@ -1,7 +1,7 @@
 // `towpath cluster`: how the nodes are doing, and evening them out.
 
 import { type Command, Option } from 'commander';
-import { TowpathError } from '../base/error.js';
+import { someOf, TowpathError } from '../base/error.js';
 import type { ClusterDescription } from '../client/index.js';
 import { durationArgument } from './arguments.js';
 import { waitForHealth } from './health.js';
@@ -18,11 +18,21 @@ function formatProblems({ problems }: ClusterDescription): string {
   return formatTable([['PROBLEM', 'DETAIL'], ...problems.map(({ kind, message }) => [kind, message])]);
 }
 
+function formatLevel({ featureLevel, nodes }: ClusterDescription): string {
+  const highest = Math.max(featureLevel, ...nodes.map((node) => node.featureLevel ?? 0));
+  const behind = nodes.filter((node) => node.featureLevel !== highest).map(({ id }) => `node ${id}`);
+
+  return highest === featureLevel || behind.length === 0
+    ? String(featureLevel)
+    : `${featureLevel} (level ${highest} waits for ${someOf(behind)})`;
+}
+
 function formatCluster(cluster: ClusterDescription): string {
   const facts = formatTable([
     ['Cluster', cluster.clusterId ?? 'not formed yet'],
     ['Health', cluster.healthy ? 'healthy' : countOf(cluster.problems.length, 'problem')],
     ['Metadata leader', cluster.metadataLeader ?? 'none'],
+    ['Feature level', formatLevel(cluster)],
     ['Topics', cluster.topicCount],
     ['Partitions', cluster.partitionCount],
     ['Seen from node', cluster.nodeId],

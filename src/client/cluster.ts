@@ -1,5 +1,6 @@
 // The cluster as the SDK shows it.
 
+import { levelFromWire } from '../base/feature-level.js';
 import * as wire from '../gen/towpath/v1/cluster_pb.js';
 
 /** One that is draining gives up its replicas and gets no new ones. One that is leaving is then removed. */
@@ -24,6 +25,9 @@ export interface NodeDescription {
   readonly metadataVoter: boolean;
   readonly replicaCount: number;
   readonly leaderCount: number;
+
+  /** The highest feature level that its release supports. Null if that is not known, as while it is down. */
+  readonly featureLevel: number | null;
 }
 
 export interface Problem {
@@ -45,6 +49,9 @@ export interface ClusterDescription {
   /** The node that answered. */
   readonly nodeId: number;
   readonly metadataLeader: number | null;
+
+  /** What the nodes may store and send. It rises by itself once every node supports a higher one. */
+  readonly featureLevel: number;
   readonly nodes: readonly NodeDescription[];
   readonly topicCount: number;
   readonly partitionCount: number;
@@ -77,8 +84,9 @@ export function clusterFromWire(cluster: wire.GetClusterResponse): ClusterDescri
     clusterId: cluster.clusterId || null,
     nodeId: cluster.nodeId,
     metadataLeader: cluster.metadataLeader ?? null,
+    featureLevel: levelFromWire(cluster.featureLevel),
     nodes: cluster.nodes.map(
-      ({ id, address, peerAddress, up, state, metadataVoter, replicaCount, leaderCount }) => ({
+      ({ id, address, peerAddress, up, state, metadataVoter, replicaCount, leaderCount, featureLevel }) => ({
         id,
         address: address || null,
         peerAddress,
@@ -87,6 +95,7 @@ export function clusterFromWire(cluster: wire.GetClusterResponse): ClusterDescri
         metadataVoter,
         replicaCount,
         leaderCount,
+        featureLevel: featureLevel ?? null,
       }),
     ),
     topicCount: cluster.topicCount,

@@ -1,9 +1,10 @@
 // The metadata as a backup holds it: all that users have set up, and nothing that belongs to these nodes or to
-// today's connections.
+// today's connections. Its version is the feature level of the cluster that it was taken from.
 
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { assert } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
+import { LATEST_LEVEL } from '../base/feature-level.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName, isReserved } from '../base/topic-name.js';
 import { formatSize, MIB } from '../base/units.js';
@@ -15,8 +16,6 @@ import { MetadataState, type TopicInfo } from './state.js';
 import { deadLetterTopicName } from './subscription-info.js';
 import { checkSubscriptionSettings } from './subscription-settings.js';
 import { checkSettings } from './topic-settings.js';
-
-const VERSION = 1;
 
 /** With its placements, it must fit one entry of the metadata log. */
 const MAX_CATALOG_BYTES = 10 * MIB;
@@ -42,6 +41,7 @@ export function encodeCatalog(state: MetadataState, earlier = state): ExportedCa
   const access = state.access.snapshot();
   const metadata = create(MetadataSnapshotSchema, {
     clusterId: state.clusterId,
+    featureLevel: state.featureLevel,
     nextTopicId: state.nextTopicId,
     nextSubscriptionId: state.nextSubscriptionId,
     nextPrincipalId: state.access.nextPrincipalId,
@@ -54,7 +54,7 @@ export function encodeCatalog(state: MetadataState, earlier = state): ExportedCa
     })),
     access: { ...access, putPrincipals: access.putPrincipals.map(withoutSessions) },
   });
-  const bytes = toBinary(CatalogSchema, create(CatalogSchema, { version: VERSION, metadata }));
+  const bytes = toBinary(CatalogSchema, create(CatalogSchema, { version: state.featureLevel, metadata }));
 
   if (bytes.length > MAX_CATALOG_BYTES) {
     throw new TowpathError(
@@ -84,14 +84,15 @@ export function decodeCatalog(bytes: Uint8Array): MetadataState {
     const catalog = fromBinary(CatalogSchema, bytes);
 
     version = catalog.version;
-    assert(version === VERSION && catalog.metadata !== undefined, 'a catalog has a known version');
+    assert(version >= 1 && version <= LATEST_LEVEL, 'a catalog has a known version');
+    assert(catalog.metadata !== undefined, 'a catalog has its metadata');
     state.restore(toBinary(MetadataSnapshotSchema, catalog.metadata));
     checkWhole(state);
   } catch (cause) {
     throw new TowpathError(
       'INVALID_ARGUMENT',
-      version > VERSION
-        ? `The catalog is of version ${version}, and this release reads up to version ${VERSION}. Upgrade the cluster.`
+      version > LATEST_LEVEL
+        ? `The catalog is of version ${version}, and this release reads up to version ${LATEST_LEVEL}. Upgrade the cluster.`
         : 'The catalog cannot be read. Send it as it was exported.',
       { cause },
     );

@@ -20,6 +20,7 @@ import type {
 import { ADMIN } from './access-state.js';
 import { decodeCatalog } from './catalog.js';
 import type { Circumstances, Decision } from './decision.js';
+import { requireFeatureLevel } from './feature-level.js';
 import { checkIsEmpty } from './restore-emptiness.js';
 import { placeTopics } from './restore-placement.js';
 import { checkNoneExpires, oldestTimeMs, withRetention } from './restore-retention.js';
@@ -87,6 +88,9 @@ export function decideBeginRestore(circumstances: Circumstances, request: BeginR
   }
 
   const source = resumes ? state : decodeCatalog(request.catalog);
+
+  requireFeatureLevel(circumstances, source.featureLevel, 'This backup');
+
   const topics = [...source.topicsById.values()];
   const extentsOf = extentsByTopic(topics, request.extents);
   const ageOf = (topic: TopicInfo): number => wallMs - oldestTimeMs(extentsOf(topic));
@@ -142,7 +146,7 @@ function filledFrom(
   { backupId, topics, extentsOf }: { backupId: string; topics: readonly TopicInfo[]; extentsOf: ExtentsOf },
 ): MetadataSnapshot {
   const { state } = circumstances;
-  const { clusterId, roster, served } = state.whole();
+  const { clusterId, featureLevel, roster, served } = state.whole();
   const admin = state.access.existingUser(ADMIN);
   const access = catalog.access.snapshot();
   const lineups = placeTopics(circumstances, topics);
@@ -166,6 +170,7 @@ function filledFrom(
   return {
     ...catalog.whole(),
     clusterId,
+    featureLevel,
     roster,
     served,
     topics: topics.map(restored),

@@ -11,13 +11,14 @@ import {
   type StoredSubscription,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Author } from '../gen/towpath/internal/v1/peer_pb.js';
+import type { LevelView } from './feature-level.js';
 import { invalidSetting } from './invalid-setting.js';
 import type { MetadataState, TopicInfo } from './state.js';
 import type { SubscriptionInfo } from './subscription-info.js';
 
 const MAX_OVERLAP_MS = 30 * DAY_MS;
 
-export interface Circumstances {
+export interface Circumstances extends LevelView {
   readonly state: MetadataState;
   readonly wallMs: number;
   readonly isUp: (node: NodeId) => boolean;

@@ -19,6 +19,7 @@ import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
 import { decide } from './decide.js';
 import type { Decision } from './decision.js';
+import { commonLevel, type LevelView, nextLevel } from './feature-level.js';
 import { foundingRoster, membersIn } from './roster.js';
 import { MetadataState, type TopicInfo, topicNotFound } from './state.js';
 import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
@@ -35,6 +36,7 @@ export interface MetadataOptions {
   /** The founding nodes in order of id, with their peer addresses where this node was given them. */
   readonly founders: ReadonlyMap<NodeId, string>;
   readonly isUp: (node: NodeId) => boolean;
+  readonly levelOf: LevelView['levelOf'];
 }
 
 export interface ChangeOutcome {
@@ -44,7 +46,9 @@ export interface ChangeOutcome {
   readonly changed: boolean;
 }
 
-export class Metadata {
+export class Metadata implements LevelView {
+  readonly levelOf: LevelView['levelOf'];
+
   /** Each decision is made on the state that the one before it left. */
   private readonly turns = new Limiter(1);
   private lastProposal = { term: 0, index: 0 };
@@ -54,7 +58,9 @@ export class Metadata {
     private readonly options: MetadataOptions,
     readonly state: MetadataState,
     readonly group: Group,
-  ) {}
+  ) {
+    this.levelOf = options.levelOf;
+  }
 
   /** Resolves once what this node already knew has been replayed. */
   static async open(
@@ -144,18 +150,22 @@ export class Metadata {
   /** On the leader: decides the request and waits until the outcome is applied. */
   change(request: ChangeRequest, signal: AbortSignal): Promise<ChangeOutcome> {
     return this.turns.run(async () => {
-      const { state, group } = this;
+      const { state, group, levelOf } = this;
+      const { founders, isUp } = this.options;
 
       await this.becomeReady(signal);
 
       if (state.clusterId === '') {
         const founding = {
           clusterId: randomId(this.env.random),
-          roster: foundingRoster(this.options.founders),
+          roster: foundingRoster(founders),
+          featureLevel: commonLevel([...founders.keys()], levelOf),
         };
 
         await this.found(create(MetadataSnapshotSchema, founding), signal);
       }
+
+      await this.raiseLevel(signal);
 
       const servedId = state.servedRequests.get(request.requestId);
 
@@ -164,7 +174,7 @@ export class Metadata {
       }
 
       const author = request.author ?? create(AuthorSchema);
-      const circumstances = { state, author, wallMs: this.env.clock.wallMs(), isUp: this.options.isUp };
+      const circumstances = { state, author, wallMs: this.env.clock.wallMs(), isUp, levelOf };
       const { subjectId, ...command } = decide(circumstances, request);
       const changed = (command.change ?? command.access) !== undefined;
 
@@ -214,6 +224,15 @@ export class Metadata {
 
     if (group.decidingTerm === undefined) {
       throw group.notLeading();
+    }
+  }
+
+  /** Comes before each decision, so that the level rises as the last node to be upgraded registers. */
+  private async raiseLevel(signal: AbortSignal): Promise<void> {
+    const level = nextLevel(this);
+
+    if (level !== undefined) {
+      await this.commit('', { change: { case: 'raiseFeatureLevel', value: level } }, signal);
     }
   }
 

@@ -4,6 +4,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
+import { FeatureLevel, levelFromWire } from '../base/feature-level.js';
 import { type GroupId, groupIdOf, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName, isInScope, type TreeScope } from '../base/topic-name.js';
@@ -67,6 +68,9 @@ export const RESTORE_UNFINISHED =
 export class MetadataState implements StateMachine {
   /** Empty until the cluster has been founded. */
   clusterId = '';
+
+  /** Never falls. */
+  featureLevel: number = FeatureLevel.one;
 
   /** Ids are never reused, so a lower one that nothing has belongs to something deleted. */
   nextTopicId = 1;
@@ -229,6 +233,10 @@ export class MetadataState implements StateMachine {
       case 'putRestore':
         this.restoration = change.value;
         break;
+      case 'raiseFeatureLevel':
+        this.featureLevel = change.value;
+        this.topicsVersion += 1;
+        break;
       case 'remove':
         this.remove(change.value);
         this.remember(requestId, 0);
@@ -250,6 +258,7 @@ export class MetadataState implements StateMachine {
   whole(): MetadataSnapshot {
     return create(MetadataSnapshotSchema, {
       clusterId: this.clusterId,
+      featureLevel: this.featureLevel,
       nextTopicId: this.nextTopicId,
       roster: this.roster,
       topics: [...this.topicsById.values()].map((topic) => topic.stored),
@@ -278,6 +287,7 @@ export class MetadataState implements StateMachine {
     this.version += 1;
     this.topicsVersion += 1;
     this.clusterId = clusterId;
+    this.featureLevel = levelFromWire(snapshot.featureLevel);
     this.restoration = snapshot.restore;
     this.access.restore(snapshot.access, snapshot.nextPrincipalId);
     this.nextTopicId = Math.max(nextTopicId, 1);

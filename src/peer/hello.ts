@@ -1,11 +1,13 @@
 // What a node says of itself in a handshake, and what it holds against another's word.
 
 import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { LATEST_LEVEL, levelFromWire } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
 import { type Hello, HelloSchema } from '../gen/towpath/internal/v1/handshake_pb.js';
 import type { Ban } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Claim } from './secret-proof.js';
 
+/** Of the handshake itself. What may be sent after it goes by the cluster's feature level. */
 const PROTOCOL_VERSION = 1;
 
 /** Stands for a caller that has not proved who it is, and for any node that a newcomer may reach. */
@@ -27,11 +29,17 @@ export interface Credentials {
 export interface Guard {
   readonly clusterSecret?: string | undefined;
   readonly hasAccessControl?: boolean;
+
+  /** The highest feature level that the node supports. Default: the latest. */
+  readonly supportedLevel?: number | undefined;
 }
 
 export interface Self {
   readonly guard: Guard;
   credentials(): Credentials;
+
+  /** The cluster's feature level, as far as this node knows. */
+  clusterLevel(): number;
 
   /** Whether this node has heard that the other is a member. */
   isPeer(node: NodeId): boolean;
@@ -52,6 +60,7 @@ export function encodeHello(self: Self, fields: HelloFields): Uint8Array {
     clusterId,
     directoryId,
     hasAccessControl: self.guard.hasAccessControl,
+    featureLevel: self.guard.supportedLevel ?? LATEST_LEVEL,
   };
 
   return toBinary(HelloSchema, create(HelloSchema, { ...own, ...fields }));
@@ -115,6 +124,10 @@ function whyNotMeet(self: Self, hello: Hello): string | undefined {
 
   if (clusterId !== '' && own.clusterId !== '' && clusterId !== own.clusterId) {
     return `${contrast([from, `belongs to cluster ${clusterId}`], [own.nodeId, `belongs to cluster ${own.clusterId}`])}; check --data-dir`;
+  }
+
+  if (levelFromWire(hello.featureLevel) < self.clusterLevel()) {
+    return `the cluster is at feature level ${self.clusterLevel()}, and node ${from} runs a release that supports only level ${levelFromWire(hello.featureLevel)}; upgrade node ${from}`;
   }
 
   // A node without access control would be a side door to the data of the others.

@@ -3,6 +3,7 @@
 
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
+import { FeatureLevel, LATEST_LEVEL, levelFromWire } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
 import { every } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
@@ -38,7 +39,8 @@ export class Mesh {
   welcome = (_hello: Hello): Promise<Welcome> => Promise.reject(new TowpathError('UNAVAILABLE', 'not ready'));
 
   private readonly links = new Map<NodeId, Link>();
-  private readonly directories = new WeakMap<Link, string>();
+  private readonly hellos = new WeakMap<Link, Hello>();
+  private clusterLevel: number = FeatureLevel.one;
   private bans: ReadonlyMap<string, Ban> = new Map();
   private readonly ownBan = new Deferred<Ban>();
 
@@ -58,14 +60,15 @@ export class Mesh {
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random' | 'network' | 'logger'>,
     private readonly credentials: () => Credentials,
-    guard: Guard = {},
+    private readonly guard: Guard = {},
   ) {
     this.handshaker = new Handshaker(env, {
       guard,
       credentials,
+      clusterLevel: () => this.clusterLevel,
       isPeer: (node) => this.addresses.has(node),
       banOn: (directoryId) => this.bans.get(directoryId),
-      directoryOf: (node) => this.directoryOf(node),
+      directoryOf: (node) => this.helloOf(node)?.directoryId,
       established: (hello, sockets) => this.establish(hello, sockets),
       banned: (ban) => this.ownBan.resolve(ban),
       welcome: (hello) => this.welcome(hello),
@@ -100,10 +103,36 @@ export class Mesh {
     this.bans = new Map(bans.map((ban) => [ban.directoryId, ban]));
 
     for (const link of this.links.values()) {
-      if (fresh.includes(this.directories.get(link) ?? '')) {
+      if (fresh.includes(this.hellos.get(link)?.directoryId ?? '')) {
         this.env.clock.after(FAREWELL_MS, () => link.close('removed from the cluster'));
       }
     }
+  }
+
+  /** The cluster's, as far as this node knows. */
+  get featureLevel(): number {
+    return this.clusterLevel;
+  }
+
+  /** A node that does not support this level loses its link, and gets no other. */
+  raiseFeatureLevel(level: number): void {
+    this.clusterLevel = Math.max(this.clusterLevel, level);
+
+    for (const [peer, link] of this.links) {
+      if ((this.levelOf(peer) ?? level) < level) {
+        link.close('it runs a release below the feature level of the cluster');
+      }
+    }
+  }
+
+  /** The highest feature level that a node supports. Absent while it cannot be reached. */
+  levelOf(node: NodeId): number | undefined {
+    const level =
+      node === this.credentials().nodeId
+        ? (this.guard.supportedLevel ?? LATEST_LEVEL)
+        : this.helloOf(node)?.featureLevel;
+
+    return level === undefined ? undefined : levelFromWire(level);
   }
 
   /** One try, which needs no start. */
@@ -170,10 +199,10 @@ export class Mesh {
     this.dialMissing();
   }
 
-  private directoryOf(peer: NodeId): string | undefined {
+  private helloOf(peer: NodeId): Hello | undefined {
     const link = this.links.get(peer);
 
-    return link && this.directories.get(link);
+    return link && this.hellos.get(link);
   }
 
   private dialMissing(): void {
@@ -192,7 +221,9 @@ export class Mesh {
     }
   }
 
-  private establish({ from: peer, directoryId }: Hello, sockets: Record<Lane, FramedSocket>): void {
+  private establish(hello: Hello, sockets: Record<Lane, FramedSocket>): void {
+    const peer = hello.from;
+
     this.links.get(peer)?.close('replaced by a new connection');
 
     const link = new Link(peer, sockets, {
@@ -212,7 +243,7 @@ export class Mesh {
     link.setPaused(this.isPaused);
     link.ping(this.isLowHere);
     this.links.set(peer, link);
-    this.directories.set(link, directoryId);
+    this.hellos.set(link, hello);
     this.unlinkedTicks.delete(peer);
     this.dialling.delete(peer);
     this.complaints.delete(peer);

@@ -1,11 +1,13 @@
-// Whose data directory this is. The body is JSON.
+// Whose data directory this is. The body is JSON. The file's version is the cluster's feature level, so a release that
+// lacks that level refuses the whole directory by name.
 
+import { FeatureLevel, LATEST_LEVEL } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
 import type { Disk } from '../env/disk.js';
 import { decodeBlock, encodeBlock, type Format } from './block.js';
 import { readFile, replaceFile } from './files.js';
 
-const FORMAT: Format = { name: 'node identity', magic: 'TWID', version: 1 };
+const FORMAT: Format = { name: 'node identity', magic: 'TWID', version: LATEST_LEVEL };
 const PATH = 'identity';
 
 export interface Identity {
@@ -19,6 +21,9 @@ export interface Identity {
 
   /** Empty until the node has learnt it from the metadata. */
   readonly clusterId: string;
+
+  /** Absent at level 1. */
+  readonly featureLevel?: number;
 
   /** The members when this node joined. It has no others to call until it has applied some metadata. */
   readonly firstPeers?: Readonly<Record<NodeId, string>>;
@@ -37,5 +42,7 @@ export async function readIdentity(disk: Disk): Promise<Identity | undefined> {
 }
 
 export function writeIdentity(disk: Disk, identity: Identity): Promise<void> {
-  return replaceFile(disk, PATH, encodeBlock(FORMAT, Buffer.from(JSON.stringify(identity))));
+  const format = { ...FORMAT, version: identity.featureLevel ?? FeatureLevel.one };
+
+  return replaceFile(disk, PATH, encodeBlock(format, Buffer.from(JSON.stringify(identity))));
 }

@@ -89,7 +89,10 @@ test('what does not fit is refused, a repeat changes nothing, and the replica li
       call('beginRestore', { backupId: 'b', catalog: Buffer.from('junk') }),
       invalid(/cannot be read/),
     );
-    await t.rejects(call('beginRestore', { backupId: 'b', catalog: Buffer.of(8, 2) }), invalid(/version 2/));
+    await t.rejects(
+      call('beginRestore', { backupId: 'b', catalog: Buffer.of(8, 99) }),
+      invalid(/version 99/),
+    );
     await t.rejects(call('importRecords', { backupId: 'b' }), { reason: 'NOT_RESTORING' });
     await t.rejects(
       s.restore(saved.folder, {

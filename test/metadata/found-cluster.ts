@@ -1,6 +1,7 @@
 // A cluster's metadata by itself, which takes changes as its leader would.
 
 import { create, toBinary } from '@bufbuild/protobuf';
+import { LATEST_LEVEL } from '../../src/base/feature-level.js';
 import { MetadataCommandSchema } from '../../src/gen/towpath/internal/v1/metadata_pb.js';
 import { AuthorSchema, ChangeRequestSchema } from '../../src/gen/towpath/internal/v1/peer_pb.js';
 import { decide } from '../../src/metadata/decide.js';
@@ -9,7 +10,13 @@ import { MetadataState } from '../../src/metadata/state.js';
 
 export function foundCluster(nodeCount = 1) {
   const state = new MetadataState();
-  const circumstances = { state, wallMs: 1, isUp: () => true, author: create(AuthorSchema) };
+  const circumstances = {
+    state,
+    wallMs: 1,
+    isUp: () => true,
+    levelOf: () => LATEST_LEVEL,
+    author: create(AuthorSchema),
+  };
   const apply = (command) =>
     state.apply({ payload: toBinary(MetadataCommandSchema, create(MetadataCommandSchema, command)) });
   const change = (kind, value) =>
@@ -20,7 +27,10 @@ export function foundCluster(nodeCount = 1) {
   );
 
   apply({
-    change: { case: 'found', value: { clusterId: 'c', roster: foundingRoster(new Map(founders)) } },
+    change: {
+      case: 'found',
+      value: { clusterId: 'c', featureLevel: LATEST_LEVEL, roster: foundingRoster(new Map(founders)) },
+    },
   });
 
   return { state, apply, change };

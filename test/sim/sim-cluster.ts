@@ -34,6 +34,9 @@ export interface Machine {
   /** Resets the clients' connections to a process that lost power. */
   unannouncedEnd?: AbortController;
 
+  /** The highest feature level that it offers from its next start on. Default: the latest. */
+  supportedLevel?: number;
+
   /** How often it has lost power. */
   boots: number;
 
@@ -63,7 +66,13 @@ export class SimCluster {
 
   private readonly founders = new Map<number, string>();
 
-  constructor({ nodes = 3, spares = 0, seed = 1, adminPassword = undefined as string | undefined } = {}) {
+  constructor({
+    nodes = 3,
+    spares = 0,
+    seed = 1,
+    adminPassword = undefined as string | undefined,
+    supportedLevel = undefined as number | undefined,
+  } = {}) {
     this.adminPassword = adminPassword;
     this.random = new FakeRandom(seed);
     this.network = new FakeNetwork(this.clock, new FakeRandom(`network ${seed}`));
@@ -79,6 +88,7 @@ export class SimCluster {
         id,
         role: id <= nodes ? 'founder' : undefined,
         ...addresses,
+        supportedLevel,
         boots: 0,
         disk: new FakeDisk(this.clock),
         skewMs: 0,
@@ -175,6 +185,7 @@ export class SimCluster {
         address,
         peerAddress,
         adminPassword: this.adminPassword,
+        supportedLevel: machine.supportedLevel,
         ...overrides,
       });
     } catch (error) {
@@ -229,6 +240,13 @@ export class SimCluster {
     machine.process = undefined;
     machine.disk.kill();
     this.network.kill(machine.peerAddress);
+  }
+
+  /** Restarts a node with a release that supports this feature level, by default the latest. */
+  async install(id: number, supportedLevel?: number): Promise<void> {
+    await this.stop(id);
+    this.machine(id).supportedLevel = supportedLevel;
+    await this.start(id);
   }
 
   powerLoss(id: number): void {

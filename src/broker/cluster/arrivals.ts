@@ -1,5 +1,5 @@
 // Ends moves. A partition's leader tells the metadata that it has arrived. The metadata's leader, once its own group has,
-// drops the nodes that are leaving and hold nothing. Both follow from stored state alone, so a crash only delays them.
+// drops the nodes that are leaving and hold nothing, and raises the feature level. A crash only delays any of these.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { type GroupId, groupIdOf, type NodeId } from '../../base/ids.js';
@@ -9,6 +9,7 @@ import { sleep, throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
 import type { ArrivalSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
 import { emptyLeavers } from '../../metadata/decide-cluster.js';
+import { nextLevel } from '../../metadata/feature-level.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { rosterWith } from '../../metadata/roster.js';
 import type { MetadataState } from '../../metadata/state.js';
@@ -72,7 +73,9 @@ function dueRequests(
   const arrivals = movingHere.filter(leads).flatMap(arrivalOf);
   const requests: ClusterRequest[] = arrivals.length > 0 ? [{ case: 'arrive', value: { arrivals } }] : [];
   const isUntidy = (): boolean =>
-    emptyLeavers(state).length > 0 || rosterWith(roster, roster.nodes, reaches).epoch !== roster.epoch;
+    nextLevel(metadata) !== undefined ||
+    emptyLeavers(state).length > 0 ||
+    rosterWith(roster, roster.nodes, reaches).epoch !== roster.epoch;
 
   return leads(metadata.group) && metadata.group.membership.arrival && isUntidy()
     ? [...requests, { case: 'tidyRoster', value: roster.epoch }]

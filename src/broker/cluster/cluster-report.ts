@@ -74,6 +74,7 @@ export async function reportCluster(
     state: nodeState,
     metadataVoter: roster.voters.includes(id),
     up: reports.has(id),
+    featureLevel: parts.metadata.levelOf(id),
     diskFreeBytes: reports.get(id)?.diskFreeBytes,
     diskTotalBytes: reports.get(id)?.diskTotalBytes,
     logBytes: reports.get(id)?.logBytes,
@@ -102,6 +103,7 @@ export async function reportCluster(
 
   return create(GetClusterResponseSchema, {
     clusterId: state.clusterId,
+    featureLevel: state.featureLevel,
     nodeId: parts.nodeId,
     metadataLeader: metadataGroup.leader,
     nodes,

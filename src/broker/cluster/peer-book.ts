@@ -1,4 +1,4 @@
-// Tells the mesh which nodes there are, and where.
+// Tells the mesh which nodes there are, where, and what feature level they must support.
 
 import type { NodeId } from '../../base/ids.js';
 import type { Ban } from '../../gen/towpath/internal/v1/metadata_pb.js';
@@ -42,9 +42,10 @@ export class PeerBook {
   }
 
   update(): void {
-    const { roster } = this.metadata.state;
+    const { roster, featureLevel } = this.metadata.state;
     const known = [...(roster.nodes.length === 0 ? this.given : toMap(this.stored)), ...this.hearsay];
 
+    this.mesh.raiseFeatureLevel(featureLevel);
     this.mesh.setBans(roster.bans);
     this.mesh.setAddresses(new Map(known.map(([id, address]) => [id, this.given.get(id) ?? address])));
   }
@@ -54,7 +55,7 @@ export class PeerBook {
     const { state, group } = this.metadata;
 
     for (;;) {
-      const { roster } = state;
+      const { roster, featureLevel } = state;
       const ban = state.banOn(self);
 
       if (ban !== undefined) {
@@ -62,7 +63,7 @@ export class PeerBook {
       }
 
       this.update();
-      await group.until(() => state.roster !== roster, signal);
+      await group.until(() => state.roster !== roster || state.featureLevel !== featureLevel, signal);
     }
   }
 }
