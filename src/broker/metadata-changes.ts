@@ -2,6 +2,7 @@
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
 import { randomId } from '../base/ids.js';
 import { retry } from '../base/retry.js';
 import { SECOND_MS } from '../base/units.js';
@@ -13,6 +14,9 @@ import {
   type ChangeResponse,
   ClusterChangeSchema,
 } from '../gen/towpath/internal/v1/peer_pb.js';
+import type { Grant } from '../gen/towpath/v1/access_pb.js';
+import { expectationOf } from '../metadata/expectation.js';
+import { requireFeatureLevel } from '../metadata/feature-level.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { askEveryNode, type EveryNodeParts } from './every-node.js';
 
@@ -28,6 +32,12 @@ export interface Asking {
   /** With the same id, a change that is asked for again is not made again. */
   readonly requestId?: string | undefined;
   readonly author?: Author;
+}
+
+interface AccessSubject {
+  readonly name: string;
+  readonly requestId?: string;
+  readonly expectedGrant?: Grant | undefined;
 }
 
 /** Empty for a node's own changes, which are harmless to repeat and would push clients' requests out of memory. */
@@ -69,6 +79,11 @@ export class MetadataChanges {
       );
     }
 
+    // A leader of an older release would ignore the expectation, and make the change regardless.
+    if (expectationOf(change) !== undefined) {
+      requireFeatureLevel(this.parts.metadata, FeatureLevel.two, 'A change that depends on what was read');
+    }
+
     // An id that a client uses again for something else is no retry.
     const subject = subjectOf(change);
     const requestId = subject && `${change.case} ${subject} ${clientRequestId || randomId(this.env.random)}`;
@@ -107,12 +122,12 @@ export class MetadataChanges {
   }
 
   async makeAccess(
-    { name, requestId }: { readonly name: string; readonly requestId?: string },
+    { name, requestId, expectedGrant }: AccessSubject,
     request: MessageInitShape<typeof AccessChangeSchema>['request'],
     signal: AbortSignal,
   ): Promise<void> {
     await this.makeEverywhere(
-      { case: 'access', value: create(AccessChangeSchema, { name, request }) },
+      { case: 'access', value: create(AccessChangeSchema, { name, request, expectedGrant }) },
       signal,
       { requestId },
     );

@@ -2,7 +2,7 @@
 
 import { create, equals } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../base/error.js';
-import { MAX_TAG_BYTES } from '../base/tag.js';
+import { checkTrimmed, MAX_TAG_BYTES } from '../base/tag.js';
 import { checkTreeName, parentOf, ROOT } from '../base/topic-name.js';
 import { formatSize, MIB } from '../base/units.js';
 import { type Grant, GrantSchema, type Rights, RightsSchema } from '../gen/towpath/v1/access_pb.js';
@@ -152,6 +152,10 @@ function checked(access: AccessState, { rights = create(RightsSchema), ...rest }
   const subscribeTags = checkTags(rights.subscribeTags, 'subscribe', rights.subscribe);
   const grant = { ...rest, rights: { ...rights, publishTags, subscribeTags } };
   const growth = bytesOf(grant) - bytesOf(access.grantOn(grant.topic, granteeKey(grant.grantee)));
+  const stored = access.nearestGrant(grant.topic, granteeKey(grant.grantee))?.rights ?? NO_RIGHTS;
+
+  checkTrimmed(publishTags, stored.publishTags);
+  checkTrimmed(subscribeTags, stored.subscribeTags);
 
   if (
     growth > 0 &&

@@ -4,6 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
+import { checkTrimmed } from '../base/tag.js';
 import { checkTopicName } from '../base/topic-name.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import {
@@ -130,6 +131,7 @@ export function updatedSettings(
   };
 
   checkSubscriptionSettings(settings);
+  checkTrimmed([settings.filterTag], [current.settings.filterTag]);
 
   if (deliveryTypeOf(settings) !== current.type) {
     throw invalidSetting(
@@ -168,6 +170,7 @@ function decideCreate(
     );
   }
 
+  checkTrimmed([settings.filterTag], []);
   checkRoom(state, topic);
   checkForwarding(circumstances, topic, settings, undefined);
 

@@ -13,6 +13,7 @@ import {
   decideUpdateTopic,
 } from './decide-topic.js';
 import { type Circumstances, type Decision, unknownChange } from './decision.js';
+import { checkExpectation } from './expectation.js';
 import { withinBudget } from './size-budget.js';
 
 /** Nodes may come and go during a restore, and people sign in. */
@@ -28,6 +29,8 @@ export function decide(circumstances: Circumstances, { change }: ChangeRequest):
   if (!ALLOWED_IN_RESTORE.includes(change.case)) {
     circumstances.state.checkIsOpen();
   }
+
+  checkExpectation(circumstances.state, change);
 
   switch (change.case) {
     case 'registerNode':

@@ -35,6 +35,23 @@ test('each result, in the order of the request, says where a reader finds its re
   t.equal(new Set(stored.map(({ id }) => id)).size, 40, 'ids are unique across partitions');
 });
 
+test('a repeat with the same request id gets the first results, and appends nothing', async (t) => {
+  const { client } = await brokerWith(t, { orders: { partitions: 8 } });
+  const records = [...keyed(['a', 'b', 'c']), { value: Buffer.from('keyless') }];
+  const publish = async (requestId, sent = records) =>
+    (await client.call('publish', { topic: 'orders', records: sent, requestId })).results.map(
+      ({ result }) => result.value.id,
+    );
+  const first = await publish('one');
+
+  t.strictSame([await publish('one'), await publish('one')], [first, first]);
+  t.equal((await client.stored('orders')).length, 4);
+
+  await publish('two');
+  await publish('one', keyed(['a']));
+  t.equal((await client.stored('orders')).length, 9, 'another id, or other records, are no repeat');
+});
+
 test('offset 0 is present in a result, not left as a default', async (t) => {
   const { client } = await brokerWith(t, { orders: {} });
   const { results } = await client.publish('orders', ['first']);

@@ -41,9 +41,9 @@ export function grantHandlers({
     `${checkTreeName(topic)} ${granteeKey(grantee)}`;
 
   return {
-    async setGrant({ grant = create(GrantSchema), requestId }, { signal }) {
+    async setGrant({ grant = create(GrantSchema), requestId, expected }, { signal }) {
       await changes.makeAccess(
-        { name: subjectOf(grant), requestId },
+        { name: subjectOf(grant), requestId, expectedGrant: expected },
         { case: 'setGrant', value: grant },
         signal,
       );

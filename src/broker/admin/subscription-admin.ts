@@ -45,6 +45,24 @@ export interface SubscriptionAdminParts extends PlanParts {
   readonly pushTargets: PushTargets;
 }
 
+/**
+ * The leader refuses a change whose basis has another expiry than the subscription, so none can come between this check
+ * and the renewal. A retry finds the expiry that it asks for.
+ */
+function checkExpectedExpiry(
+  { name, description }: SubscriptionInfo,
+  { expectedExpireTimeMs, expireTimeMs = 0n }: wire.RenewSubscriptionRequest,
+): void {
+  const actualMs = description.expireTimeMs ?? 0n;
+
+  if (expectedExpireTimeMs !== undefined && actualMs !== expectedExpireTimeMs && actualMs !== expireTimeMs) {
+    throw new TowpathError(
+      'CONFLICT',
+      `The expiry of subscription ${quote(name)} has changed since it was read. Read it again.`,
+    );
+  }
+}
+
 export class SubscriptionAdmin {
   constructor(private readonly parts: SubscriptionAdminParts) {}
 
@@ -124,9 +142,11 @@ export class SubscriptionAdmin {
     context: Context,
   ): Promise<wire.RenewSubscriptionResponse> {
     const { signal } = context;
-    const subscription = await this.replan({ case: 'renew', value: request }, context, (current) =>
-      planRenewal(this.parts, current, signal),
-    );
+    const subscription = await this.replan({ case: 'renew', value: request }, context, (current) => {
+      checkExpectedExpiry(current, request);
+
+      return planRenewal(this.parts, current, signal);
+    });
 
     return create(wire.RenewSubscriptionResponseSchema, { subscription });
   }

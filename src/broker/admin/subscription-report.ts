@@ -41,10 +41,12 @@ export function describeSubscription(subscription: SubscriptionInfo, wallMs: num
     ...description.settings,
     url: withoutPassword(subscription.settings.url),
   };
+  const overlaps = stored.formerSecret.length > 0 && wallMs < stored.overlapEndTimeMs;
 
   return {
     ...description,
     settings,
+    overlapEndTimeMs: overlaps ? stored.overlapEndTimeMs : undefined,
     type,
     state: stateOf(subscription, wallMs),
     memberCount: stored.members.length,

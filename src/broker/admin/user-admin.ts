@@ -38,10 +38,11 @@ export function userHandlers({
     },
 
     async updateUser(request, { signal }) {
-      const { password, roles } = request;
+      const { password, roles, expectedRoles } = request;
       const value = {
         passwordHash: password === undefined ? undefined : await hash(password, signal),
         roles,
+        expectedRoles,
       };
 
       await changes.makeAccess(request, { case: 'updateUser', value }, signal);

@@ -1,8 +1,11 @@
 // The Publish call: partitions a thin client's records, and gives a result for each.
 
+import { createHash } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
+import type { ProducerId } from '../../base/ids.js';
+import { SECOND_MS } from '../../base/units.js';
 import type { Env } from '../../env/env.js';
 import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import {
@@ -13,19 +16,22 @@ import {
   PublishResultSchema,
 } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
+import { IdempotentSender } from '../../record/idempotent-sender.js';
 import { partitionForKey } from '../../record/partitioner.js';
-import { checkRecordSizes, joinRecords, keyOf, scanBatch } from '../../record/scan.js';
+import { checkRecordSizes, joinRecords, keyOf, scanBatch, type ScannedBatch } from '../../record/scan.js';
 import type { Context } from '../handler.js';
-import { targetOf } from '../target.js';
+import { type Target, targetOf } from '../target.js';
 import type { Journal } from '../trace/journal.js';
-import { checkAcks, type WritePath } from './write-path.js';
+import { type Acks, checkAcks, type WritePath } from './write-path.js';
 
 /** Keeps the response under 4 MiB, and the work for each record short. */
 const MAX_RECORDS = 10_000;
 
+const REPEATABLE_TIMEOUT_MS = 30 * SECOND_MS;
+
 export class Publisher {
   constructor(
-    private readonly env: Pick<Env, 'random' | 'logger'>,
+    private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
     private readonly metadata: Metadata,
     private readonly writes: WritePath,
     private readonly journal: Journal,
@@ -44,15 +50,20 @@ export class Publisher {
       throw new TowpathError('BUSY', 'The node has too many writes in flight. Try again, more slowly.');
     }
 
-    const shares = this.partition(request, topic.placements.length);
+    const producerId = producerIdOf(caller.permit.principal.id, request.requestId, whole);
+    const shares = this.partition(request, topic.placements.length, producerId);
     const results: PublishResult[] = [];
     const failures: TowpathError[] = [];
     const targets = [...shares].map(([partition, share]) => ({ target: targetOf(topic, partition), share }));
     const appends = targets.map(async ({ target, share }) => {
       const batch = scanBatch(joinRecords(share.records));
-      const outcome = await this.writes
-        .appendOnBehalf(target, batch, acks, acks === 0 ? undefined : signal)
-        .catch((error: unknown) => inRequest(TowpathError.from(error), share.places));
+      const outcome = await this.append(
+        target,
+        batch,
+        producerId,
+        acks,
+        acks === 0 ? undefined : signal,
+      ).catch((error: unknown) => inRequest(TowpathError.from(error), share.places));
 
       share.places.forEach(
         (place, position) => (results[place] = resultOf(target.partition, outcome, position)),
@@ -82,13 +93,37 @@ export class Publisher {
     return create(PublishResponseSchema, { results });
   }
 
+  private append(
+    target: Target,
+    batch: ScannedBatch,
+    producerId: ProducerId | undefined,
+    acks: Acks,
+    signal: AbortSignal | undefined,
+  ): Promise<AppendedBatch> {
+    if (producerId === undefined) {
+      return this.writes.appendOnBehalf(target, batch, acks, signal);
+    }
+
+    const sender = new IdempotentSender<ScannedBatch, AppendedBatch>(
+      this.env.clock,
+      producerId,
+      (_, sequence) => this.writes.appendSequenced(target, batch, sequence, acks),
+    );
+
+    return sender.send(batch, REPEATABLE_TIMEOUT_MS, signal);
+  }
+
   /** Each partition's records, with their places in the request. */
   private partition(
     request: RawPublishRequest,
     partitionCount: number,
+    producerId: ProducerId | undefined,
   ): Map<number, { records: Uint8Array[]; places: number[] }> {
     const shares = new Map<number, { records: Uint8Array[]; places: number[] }>();
-    const keylessPartition = this.env.random.below(partitionCount);
+    const keylessPartition =
+      producerId === undefined
+        ? this.env.random.below(partitionCount)
+        : Number(producerId % BigInt(partitionCount));
 
     request.records.forEach((record, place) => {
       const key = keyOf(record);
@@ -102,6 +137,17 @@ export class Publisher {
 
     return shares;
   }
+}
+
+/** A request with an id is the only batch of a producer of its own, so a partition knows it when it comes again. */
+function producerIdOf(callerId: number, requestId: string, { bytes }: ScannedBatch): ProducerId | undefined {
+  return requestId === ''
+    ? undefined
+    : createHash('sha256')
+        .update(JSON.stringify([callerId, requestId]))
+        .update(bytes)
+        .digest()
+        .readBigUInt64LE() || 1n;
 }
 
 function checkCount(records: Uint8Array[]): Uint8Array[] {
