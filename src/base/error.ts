@@ -54,6 +54,7 @@ const REASONS = {
   RESTORE_UNFINISHED: { code: Code.failedPrecondition, retryable: true },
   NOT_RESTORING: { code: Code.failedPrecondition, retryable: false },
   UPGRADE_PENDING: { code: Code.failedPrecondition, retryable: false },
+  PARTITION_COUNT_CHANGED: { code: Code.aborted, retryable: false },
   SEQUENCE_GAP: { code: Code.failedPrecondition, retryable: false },
   SEQUENCE_FORGOTTEN: { code: Code.failedPrecondition, retryable: false },
   NO_LEADER: { code: Code.unavailable, retryable: true },

@@ -15,7 +15,7 @@ import { OrderedReader } from './ordered-reader.js';
 
 // The field numbers of broker.proto.
 const REQUEST = { requestId: 1, acks: 2, batches: 3 };
-const BATCH = { topic: 1, partition: 2, batch: 3, sequence: 4 };
+const BATCH = { topic: 1, partition: 2, batch: 3, sequence: 4, partitionCount: 5 };
 const SEQUENCE = { producerId: 1, epoch: 2, firstSequence: 3, retryAgeMs: 4 };
 const RESPONSE = { requestId: 1, results: 2 };
 const RESULT = { appended: 1, leader: 3, partitionCount: 4 };
@@ -35,8 +35,12 @@ export function encodeProduceRequest({ requestId, acks, batches }: RawProduceReq
 
   const writer = new BackwardWriter(maxBytes);
 
-  for (const { topic, partition, batch, sequence } of batches.toReversed()) {
+  for (const { topic, partition, batch, sequence, partitionCount } of batches.toReversed()) {
     const end = writer.position;
+
+    if (partitionCount !== 0) {
+      writer.uint32(BATCH.partitionCount, partitionCount);
+    }
 
     if (sequence !== undefined) {
       writeSequence(writer, sequence);
@@ -142,6 +146,7 @@ function readBatch(reader: OrderedReader): RawProduceBatch {
     partition: reader.uint32(BATCH.partition) ?? 0,
     batch: reader.content(BATCH.batch) ?? new Uint8Array(),
     sequence: reader.message(BATCH.sequence, readSequence),
+    partitionCount: reader.uint32(BATCH.partitionCount) ?? 0,
   };
 }
 
