@@ -38,6 +38,10 @@ async function serve({ config: file, ...flags }: ServeOptions, command: Command)
 
   // First, since loading the server takes long enough for a signal to come meanwhile.
   const stop = interruptSignal();
+
+  // Log rotation and service managers send SIGHUP to mean "reload", so it never ends a node.
+  process.on('SIGHUP', () => {});
+
   const { loadConfig } = await import('../server/config.js');
   const sources = { flags, variables: process.env, file: file ?? (process.env.TOWPATH_CONFIG || undefined) };
   const config = await loadConfig(sources).catch((error: unknown) => {

@@ -1,11 +1,10 @@
 // The daemon's log: JSON lines on stderr, or text for people when that is a terminal.
 
-import { destination, pino, stdTimeFunctions } from 'pino';
-import { build as prettyDestination } from 'pino-pretty';
+import { pino, stdTimeFunctions } from 'pino';
+import { isColorSupported, prettyFactory } from 'pino-pretty';
 import type { Logger } from '../env/logger.js';
 import type { LogLevel } from './config-settings.js';
-
-const STDERR = 2;
+import { LogStream } from './log-stream.js';
 
 export function createLogger(level: LogLevel): Logger {
   const options = {
@@ -15,10 +14,17 @@ export function createLogger(level: LogLevel): Logger {
     formatters: { level: (label: string) => ({ level: label }) },
   };
 
-  // Both streams write synchronously, so that the last lines before an exit are not lost.
-  const stream = process.stderr.isTTY
-    ? prettyDestination({ destination: STDERR, sync: true, singleLine: true, ignore: 'pid' })
-    : destination({ dest: STDERR, sync: true });
+  // Opening `process.stderr` also makes a pipe non-blocking, so that a reader who stalls cannot freeze the node.
+  const { fd, isTTY } = process.stderr;
+  const format = isTTY
+    ? prettyFactory({ colorize: isColorSupported, singleLine: true, ignore: 'pid' })
+    : (line: string): string => line;
+  const stream = new LogStream(fd, (lines) =>
+    logger.error({ lines }, 'Lines of this log were dropped, since stderr did not take them'),
+  );
+  const logger: Logger = pino(options, { write: (line) => stream.write(format(line)) });
 
-  return pino(options, stream);
+  process.once('exit', () => stream.flushBeforeExit());
+
+  return logger;
 }
