@@ -7,6 +7,7 @@ import type { Logger } from '../env/logger.js';
 import { exposedListener, type LoadedConfig, openingsOf } from '../server/config.js';
 import { type Daemon, startDaemon } from '../server/daemon.js';
 import { createLogger } from '../server/logger.js';
+import { keepNewFilesPrivate } from '../server/private-directory.js';
 import { whenAborted } from './interrupt.js';
 import { tuneHeap } from './tune-heap.js';
 
@@ -45,13 +46,11 @@ export async function runNode(
   }
 
   tuneHeap();
+  keepNewFilesPrivate();
 
   const starting = startDaemon({ ...config, dataDir, tls, logger, signal: stop });
 
-  // Without TLS there is nothing to reload, and a closed terminal ends the node as it would any program.
-  if (tls !== undefined) {
-    process.on('SIGHUP', () => void starting.then((started) => started.reloadCertificates()).catch(() => {}));
-  }
+  process.on('SIGHUP', () => void starting.then((started) => started.reloadCertificates()).catch(() => {}));
 
   const daemon = await starting.catch((error: unknown) => (stop.aborted ? undefined : Promise.reject(error)));
 

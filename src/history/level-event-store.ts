@@ -30,6 +30,9 @@ export interface HistoryOptions {
   /** Called once, when the database turns out to be damaged. */
   readonly onDamage?: () => void;
 
+  /** Asks for the database to be reopened. */
+  readonly onFailedWrite?: () => void;
+
   /** Default: 7 days. */
   readonly maxAgeMs?: number;
 
@@ -113,6 +116,10 @@ export class LevelEventStore implements EventStore {
   /** Spares `trim` a read while nothing is due. */
   private oldestTimeMs = -Infinity;
   private isDamaged = false;
+
+  /** If the database turns out to be new, nothing is known of what came before this. */
+  private startTimeMs: number;
+  private latestTimeMs: number | undefined;
   private readonly maxAgeMs: number;
   private readonly maxBytes: number;
 
@@ -122,14 +129,24 @@ export class LevelEventStore implements EventStore {
   ) {
     this.maxAgeMs = options.maxAgeMs ?? 7 * DAY_MS;
     this.maxBytes = options.maxBytes ?? 256 * MIB;
+    this.startTimeMs = options.startTimeMs ?? 0;
+
+    // What is opened next may be a new database, or may hold a write that was reported as failed.
+    database.on('closed', () => {
+      this.totals = undefined;
+      this.beginning = undefined;
+      this.oldestTimeMs = -Infinity;
+      this.isDamaged = false;
+      this.startTimeMs = this.latestTimeMs ?? this.startTimeMs;
+    });
   }
 
   append(events: readonly LoggedEvent[], wallMs: number): Promise<void> {
-    return this.write(events, wallMs).catch((error: unknown) => this.fail(error));
+    return this.write(events, wallMs).catch((error: unknown) => this.failWrite(error));
   }
 
   trim(wallMs: number): Promise<void> {
-    return this.removeOldest(wallMs - this.maxAgeMs).catch((error: unknown) => this.fail(error));
+    return this.removeOldest(wallMs - this.maxAgeMs).catch((error: unknown) => this.failWrite(error));
   }
 
   async removedUntilMs(): Promise<number> {
@@ -175,7 +192,7 @@ export class LevelEventStore implements EventStore {
 
   /** A disk too full to take this must not fail a trace. The first write stores it too. */
   private async begin(): Promise<Totals> {
-    const totals = { oldestWrite: 0, nextWrite: 0, bytes: 0, removedUntilMs: this.options.startTimeMs ?? 0 };
+    const totals = { oldestWrite: 0, nextWrite: 0, bytes: 0, removedUntilMs: this.startTimeMs };
 
     await this.database.put(TOTALS_KEY, JSON.stringify(totals)).catch(() => {});
 
@@ -206,6 +223,7 @@ export class LevelEventStore implements EventStore {
       .write();
     this.totals = totals;
     this.oldestTimeMs = Math.min(this.oldestTimeMs, timeMs);
+    this.latestTimeMs = timeMs;
   }
 
   private async removeOldest(keepFromMs: number): Promise<void> {
@@ -245,7 +263,11 @@ export class LevelEventStore implements EventStore {
     }
   }
 
-  /** The database is not reopened to mend it, as that would let go of the data directory's lock. */
+  private failWrite(error: unknown): never {
+    this.options.onFailedWrite?.();
+    this.fail(error);
+  }
+
   private fail(error: unknown): never {
     const isDamage = error instanceof SyntaxError || (error as { code?: string }).code === 'LEVEL_CORRUPTION';
 
@@ -253,7 +275,7 @@ export class LevelEventStore implements EventStore {
       this.isDamaged = true;
       this.options.logger.error(
         { reason: messageOf(error) },
-        'The history is damaged. The next start of this node begins a new one',
+        'The history is damaged. A new one begins when it is next opened',
       );
       this.options.onDamage?.();
     }

@@ -21,9 +21,19 @@ export class LevelFigureStore implements FigureStore {
   private run: string | undefined;
   private trimmedAtHour: number | undefined;
 
-  constructor(private readonly database: Level) {}
+  constructor(
+    private readonly database: Level,
+    private readonly onFailedWrite?: () => void,
+  ) {}
 
-  async append(all: ReadonlyMap<Subject, Figures>, wallMs: number): Promise<void> {
+  append(all: ReadonlyMap<Subject, Figures>, wallMs: number): Promise<void> {
+    return this.write(all, wallMs).catch((error: unknown) => {
+      this.onFailedWrite?.();
+      throw error;
+    });
+  }
+
+  private async write(all: ReadonlyMap<Subject, Figures>, wallMs: number): Promise<void> {
     const batch = this.database.batch();
 
     this.run ??= wallMs.toString(36);

@@ -1,11 +1,21 @@
-// The real disk.
+// The real disk. What it makes is for this process's user alone.
 
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { joinSmall } from '../base/bytes.js';
 import type { Disk, File } from '../env/disk.js';
+import { blockSizeOf } from './block-size.js';
+
+export const PRIVATE_FILE_MODE = 0o600;
+export const PRIVATE_FOLDER_MODE = 0o700;
 
 export type SyncObserver = (elapsedMs: number) => void;
+
+/** The right to change the directory. */
+export interface Ownership {
+  /** Rejects if another process may be using it. */
+  confirm(): Promise<void>;
+}
 
 /** What is left of the chunks after their first `bytes`. */
 function skipBytes(chunks: readonly Uint8Array[], bytes: number): Uint8Array[] {
@@ -42,6 +52,7 @@ class RealFile implements File {
   constructor(
     private readonly handle: FileHandle,
     private readonly observeSync: SyncObserver | undefined,
+    private readonly ownership: Ownership | undefined,
   ) {}
 
   read(position: number, length: number): Promise<Buffer> {
@@ -49,6 +60,8 @@ class RealFile implements File {
   }
 
   async write(position: number, chunks: readonly Uint8Array[]): Promise<void> {
+    await this.ownership?.confirm();
+
     // A write that fills the disk is short, and only the next one fails.
     for (let rest = joinSmall(chunks), next = position; rest.length > 0;) {
       const { bytesWritten } = await this.handle.writev(rest, next);
@@ -62,8 +75,9 @@ class RealFile implements File {
     return (await this.handle.stat()).size;
   }
 
-  truncate(size: number): Promise<void> {
-    return this.handle.truncate(size);
+  async truncate(size: number): Promise<void> {
+    await this.ownership?.confirm();
+    await this.handle.truncate(size);
   }
 
   async sync(): Promise<void> {
@@ -71,6 +85,9 @@ class RealFile implements File {
 
     await this.handle.datasync();
     this.observeSync?.(performance.now() - startMs);
+
+    // An acknowledgement may follow.
+    await this.ownership?.confirm();
   }
 
   close(): Promise<void> {
@@ -79,17 +96,29 @@ class RealFile implements File {
 }
 
 export class FileDisk implements Disk {
+  private ownership: Ownership | undefined;
+  private blockBytes: Promise<number> | undefined;
+
   constructor(
     private readonly root: string,
     private readonly observeSync?: SyncObserver,
   ) {}
 
+  /** From now on, nothing is changed or reported as synced once the ownership is lost. */
+  dependOn(ownership: Ownership): void {
+    this.ownership = ownership;
+  }
+
   async open(path: string): Promise<File> {
-    return new RealFile(await open(join(this.root, path), 'r+'), this.observeSync);
+    return new RealFile(await open(join(this.root, path), 'r+'), this.observeSync, this.ownership);
   }
 
   async create(path: string): Promise<File> {
-    return new RealFile(await open(join(this.root, path), 'w+'), this.observeSync);
+    await this.ownership?.confirm();
+
+    const handle = await open(join(this.root, path), 'w+', PRIVATE_FILE_MODE);
+
+    return new RealFile(handle, this.observeSync, this.ownership);
   }
 
   async list(path: string): Promise<string[]> {
@@ -105,21 +134,25 @@ export class FileDisk implements Disk {
   }
 
   async makeDirectory(path: string): Promise<void> {
-    await mkdir(join(this.root, path), { recursive: true });
+    await this.ownership?.confirm();
+    await mkdir(join(this.root, path), { recursive: true, mode: PRIVATE_FOLDER_MODE });
   }
 
-  rename(from: string, to: string): Promise<void> {
-    return rename(join(this.root, from), join(this.root, to));
+  async rename(from: string, to: string): Promise<void> {
+    await this.ownership?.confirm();
+    await rename(join(this.root, from), join(this.root, to));
   }
 
-  remove(path: string): Promise<void> {
-    return rm(join(this.root, path), { recursive: true, force: true });
+  async remove(path: string): Promise<void> {
+    await this.ownership?.confirm();
+    await rm(join(this.root, path), { recursive: true, force: true });
   }
 
   async space(): Promise<{ freeBytes: number; totalBytes: number }> {
-    const { bavail, blocks, bsize } = await statfs(this.root);
+    const stats = await statfs(this.root);
+    const blockBytes = await (this.blockBytes ??= blockSizeOf(this.root, stats));
 
-    return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
+    return { freeBytes: stats.bavail * blockBytes, totalBytes: stats.blocks * blockBytes };
   }
 
   async syncDirectory(path: string): Promise<void> {

@@ -77,6 +77,7 @@ export interface Daemon extends BoundAddresses {
 
 function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: DirectoryLock): NodeOptions {
   const { nodeId, logger } = options;
+  const onFailedWrite = (): void => lock.reopenHistorySoon();
 
   return {
     nodeId,
@@ -93,9 +94,10 @@ function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: Dire
       logger,
       startTimeMs: (options.clock ?? systemClock).wallMs(),
       onDamage: () => void lock.markDamaged(),
+      onFailedWrite,
     }),
     auditStore: new LevelAuditStore(lock.database),
-    figureStore: new LevelFigureStore(lock.database),
+    figureStore: new LevelFigureStore(lock.database, onFailedWrite),
   };
 }
 
@@ -118,6 +120,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
     await lock.release();
   }
 
+  disk.dependOn(lock);
   disk.startKeeping();
   certificates?.poll(systemClock);
 
@@ -145,14 +148,18 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
     return {
       ...bound,
       joined: node.joined,
-      failed: node.failed,
+      failed: Promise.race([lock.lost, node.failed]),
       removed: node.removed,
       untilQuiet: (quietMs, signal) => node.subscriptions.untilQuiet(quietMs, signal),
       reloadCertificates: async () => certificates?.reload(),
       close() {
         ports.announceClosing();
 
-        return (closing ??= node.close().finally(release));
+        // Without the lock nothing can be flushed, and `failed` has said so.
+        return (closing ??= node
+          .close()
+          .catch((error: unknown) => (lock.isLost ? undefined : Promise.reject(error)))
+          .finally(release));
       },
     };
   } catch (error) {

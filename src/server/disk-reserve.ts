@@ -7,11 +7,12 @@
 import { randomBytes } from 'node:crypto';
 import { appendFile, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
 import { Coalescer } from '../base/scheduling.js';
-import { MIB } from '../base/units.js';
+import { MIB, SECOND_MS } from '../base/units.js';
 import { REPLICAS_FOLDER } from '../broker/replicas/replica-folders.js';
 import type { File } from '../env/disk.js';
-import { FileDisk, type SyncObserver } from '../host/file-disk.js';
+import { FileDisk, PRIVATE_FILE_MODE, type SyncObserver } from '../host/file-disk.js';
 
 const FILE_NAME = 'reserve';
 
@@ -21,6 +22,10 @@ const WHOLE_SHARE = 1 / 8;
 
 /** The reserve shrinks to keep this much free, and grows only into what is free beyond twice this. */
 const HEADROOM_BYTES = MIB;
+
+/** A running node looks at its reserve ten times a second. */
+const KEEPER_PATIENCE_MS = 2 * SECOND_MS;
+const KEEPER_POLL_MS = 50;
 
 type Space = Awaited<ReturnType<FileDisk['space']>>;
 
@@ -92,10 +97,7 @@ export class DiskWithReserve extends FileDisk {
   }
 
   private reservedBytes(): Promise<number> {
-    return stat(this.reservePath).then(
-      ({ size }) => size,
-      () => 0,
-    );
+    return sizeOf(this.reservePath);
   }
 
   private async adjust(): Promise<void> {
@@ -112,9 +114,36 @@ export class DiskWithReserve extends FileDisk {
       await truncate(this.reservePath, reservedBytes - shrinkBytes);
     } else if (growBytes > 0 && this.mayGrow) {
       // A file system that compresses would keep no room for zeros.
-      await appendFile(this.reservePath, randomBytes(growBytes));
+      await appendFile(this.reservePath, randomBytes(growBytes), { mode: PRIVATE_FILE_MODE });
     }
   }
+}
+
+/** Whether a node runs on the directory: it takes a byte off the reserve, and waits to see if that is put back. */
+export async function isReserveKept(root: string): Promise<boolean> {
+  const path = join(root, FILE_NAME);
+  const leftBytes = (await sizeOf(path)) - 1;
+
+  if (leftBytes >= 0) {
+    await truncate(path, leftBytes);
+  }
+
+  for (let waitedMs = 0; waitedMs < KEEPER_PATIENCE_MS; waitedMs += KEEPER_POLL_MS) {
+    await pause(KEEPER_POLL_MS);
+
+    if ((await sizeOf(path)) > Math.max(leftBytes, 0)) {
+      return true;
+    }
+  }
+
+  return false;
+}
+
+function sizeOf(path: string): Promise<number> {
+  return stat(path).then(
+    ({ size }) => size,
+    () => 0,
+  );
 }
 
 function wholeBytesOf(totalBytes: number): number {

@@ -12,6 +12,7 @@ import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory-lock.js';
 import { createLogger } from './logger.js';
+import { keepNewFilesPrivate } from './private-directory.js';
 
 export type { Recovery };
 
@@ -22,6 +23,8 @@ export async function recoverDirectory(dataDir: string, signal: AbortSignal): Pr
   await access(join(dataDir, 'identity')).catch(() => {
     throw new TowpathError('CANNOT_START', `${dataDir} is not a node's data directory. Check --data-dir.`);
   });
+
+  keepNewFilesPrivate();
 
   const lock = await lockDirectory(dataDir, logger);
   const env = {
@@ -34,6 +37,8 @@ export async function recoverDirectory(dataDir: string, signal: AbortSignal): Pr
     logger,
     bootId: await readBootId(),
   };
+
+  env.disk.dependOn(lock);
 
   try {
     return await recoverCluster(env, signal);
