@@ -233,10 +233,10 @@ test('importing the SDK loads no server code', async (t) => {
   t.ok(sdk.has('client') && server.has('broker') && server.has('level'), 'what is loaded is seen');
 });
 
-test('a node loads neither undici nor nodemailer before it pushes', async (t) => {
+test('a node does not load nodemailer before it mails', async (t) => {
   const server = loadedBy('server/testing.js');
 
-  t.notOk(server.has('undici') || server.has('nodemailer'));
+  t.notOk(server.has('nodemailer'));
 });
 
 test('push/, peer/ and access/ may hash, and may take nothing else from node:crypto', async (t) => {

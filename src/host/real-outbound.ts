@@ -1,10 +1,10 @@
-// The real way out to endpoints and mailboxes. Each sender is loaded at its first use, since undici and
-// nodemailer would add to the start of every node.
+// The real way out to endpoints and mailboxes. The mail sender is loaded at its first use, since nodemailer would add
+// to the start of every node.
 
 import { hostname } from 'node:os';
 import type { HttpPost, Mail, Outbound, PushResult } from '../env/outbound.js';
 import { DestinationGuard } from './destination-guard.js';
-import type { HttpSender } from './http-sender.js';
+import { HttpSender } from './http-sender.js';
 import type { MailSender } from './mail-sender.js';
 import type { Resolver } from './name-cache.js';
 import { CANCELLED, describeFailure } from './push-failure.js';
@@ -53,7 +53,13 @@ export class RealOutbound implements Outbound {
   }
 
   post(post: HttpPost, signal: AbortSignal): Promise<PushResult> {
-    return this.httpSender?.post(post, signal) ?? this.postFirst(post, signal).catch(failureOf);
+    if (this.isClosed) {
+      return Promise.resolve(CANCELLED);
+    }
+
+    this.httpSender ??= new HttpSender(this.guard, this.options);
+
+    return this.httpSender.post(post, signal);
   }
 
   mail(mail: Mail, signal: AbortSignal): Promise<PushResult> {
@@ -65,18 +71,6 @@ export class RealOutbound implements Outbound {
     this.isClosed = true;
     this.httpSender?.close();
     this.mailSender?.close();
-  }
-
-  private async postFirst(post: HttpPost, signal: AbortSignal): Promise<PushResult> {
-    const { HttpSender } = await import('./http-sender.js');
-
-    if (this.isClosed) {
-      return CANCELLED;
-    }
-
-    this.httpSender ??= new HttpSender(this.guard, this.options);
-
-    return this.httpSender.post(post, signal);
   }
 
   private async mailFirst(mail: Mail, signal: AbortSignal): Promise<PushResult> {

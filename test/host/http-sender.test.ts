@@ -53,6 +53,47 @@ test('any 2xx is success, on one kept connection, with credentials as Basic auth
   t.equal(receiver.connections.opened, 3, 'one for each URL');
 });
 
+test('a post names its sender', async (t) => {
+  const receiver = await startReceiver(t);
+
+  await setUp(t).post(receiver.url);
+  t.match(receiver.requests[0].headers['user-agent'], /^Towpath\/\d+\.\d+\.\d+/);
+});
+
+test('only the final answer counts, whatever interim ones come before it', async (t) => {
+  const receiver = await startReceiver(t, (response, { path }) => {
+    const statuses = path.slice(1).split('-');
+    const last = Number(statuses.pop());
+
+    statuses.forEach((status) => response.socket.write(`HTTP/1.1 ${status} Wait\r\nx-note: 1\r\n\r\n`));
+
+    return last === 0 || response.writeHead(last).end();
+  });
+  const { post } = setUp(t);
+
+  for (const path of ['100-200', '102-200', '103-200', '199-200', '100-100-103-102-100-200']) {
+    const url = `${receiver.url}/${path}`;
+
+    t.strictSame([await post(url), await post(url)], [{ status: 200 }, { status: 200 }], path);
+  }
+
+  t.equal(receiver.connections.opened, 5, 'each connection is used again');
+  t.match(await post(`${receiver.url}/100-500`), { status: 500, error: /answered 500/ });
+  t.match(await post(`${receiver.url}/100-0`, { timeoutMs: 100 }), { error: /Timed out/ });
+});
+
+test('a switch of protocols is a failure', async (t) => {
+  const receiver = await startReceiver(t, (response, { path }) =>
+    response.writeHead(101, path === '/bare' ? {} : { connection: 'upgrade', upgrade: 'websocket' }).end(),
+  );
+  const { post } = setUp(t);
+
+  t.match(
+    [await post(receiver.url), await post(`${receiver.url}/bare`)],
+    [{ error: /101/ }, { error: /101/ }],
+  );
+});
+
 test('a redirect fails and is not followed', async (t) => {
   const receiver = await startReceiver(t, (response) => response.writeHead(307, { location: '/next' }).end());
 
@@ -89,7 +130,7 @@ test('a reset, nonsense and a closed port are failures that show no password', a
 
   t.strictSame(await post(`${url}/reset`), { error: 'The connection was reset (ECONNRESET).' });
   t.match(await post(url), { error: /^(?!.*hunter2).*HTTP/ });
-  t.match(await post(url, { headers: { bad: 'a\r\nb' } }), { error: /invalid bad header/ });
+  t.match(await post(url, { headers: { bad: 'a\r\nb' } }), { error: /invalid.*bad/i });
   receiver.close();
   t.strictSame(await post(url), { error: 'The connection was refused (ECONNREFUSED).' });
 });
