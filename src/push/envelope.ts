@@ -4,7 +4,7 @@ import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import XmlBuilder from 'fast-xml-builder';
 import { PushFormat } from '../gen/towpath/v1/subscription_pb.js';
-import { keyText, tagsText } from './header-text.js';
+import { keyText, mediaTypeText, tagsText } from './header-text.js';
 
 export interface PushMessage {
   readonly id: string;
@@ -29,9 +29,6 @@ export interface Envelope {
 }
 
 const NO_BYTES = Buffer.alloc(0);
-
-const MAX_MEDIA_TYPE_BYTES = 200;
-const MEDIA_TYPE = /^[\w!#$&^.+-]+\/[\w!#$&^.+-]+( *; *[\w.+-]+=([\w!#$%&'*^.+-]+|"[ !#-[\]-~]*"))*$/;
 
 const XML_DECLARATION = '<?xml version="1.0" encoding="utf-8"?>';
 const XML_NAMESPACE = 'http://mns.aliyuncs.com/doc/v1/';
@@ -90,13 +87,10 @@ function xmlOf(message: PushMessage, value: Buffer): string {
 
 function mediaTypeOf({ headers }: PushMessage, value: Buffer): string {
   const own = headers.find(([name]) => name.toLowerCase() === 'content-type')?.[1];
-  const type = own !== undefined && own.length <= MAX_MEDIA_TYPE_BYTES ? own.toString('latin1') : '';
 
-  if (MEDIA_TYPE.test(type)) {
-    return type;
-  }
-
-  return isUtf8(value) ? 'text/plain; charset=utf-8' : 'application/octet-stream';
+  return (
+    (own && mediaTypeText(own)) ?? (isUtf8(value) ? 'text/plain; charset=utf-8' : 'application/octet-stream')
+  );
 }
 
 function headersOf(message: PushMessage, contentType: string): Record<string, string> {

@@ -1,10 +1,16 @@
-// Carries a record's key and tags, which may be any bytes and of any length, in HTTP and mail headers.
+// Carries a record's key, tags and content type, which may be any bytes and of any length, in HTTP and mail headers.
 
 /** A line of mail holds 998 characters, and these values have no space at which to fold. */
 const MAX_HEADER_CHARACTERS = 900;
 
 /** What `encodeURIComponent` would escape. */
 const NEEDS_ESCAPE = /[^\w.!~*'()-]/g;
+
+/** A type and a subtype. What follows them is for the receiver to make sense of. */
+const MEDIA_TYPE = /^[\w!#$%&'*^`|~.+-]{1,127}\/[\w!#$%&'*^`|~.+-]{1,127}([;, \t]|$)/;
+
+/** No header may hold these. */
+const CONTROL = /[^\t -~\x80-\xFF]/g;
 
 export interface HeaderText {
   readonly text: string;
@@ -50,4 +56,19 @@ export function tagsText(tags: readonly string[]): HeaderText {
   }
 
   return { text: kept.join(','), isWhole: kept.length === tags.length };
+}
+
+/** A content type as it was written, if it begins with a media type. A long one loses its last parameters. */
+export function mediaTypeText(written: Buffer): string | undefined {
+  const whole = written.toString('latin1', 0, 2 * MAX_HEADER_CHARACTERS).trim();
+
+  if (!MEDIA_TYPE.test(whole)) {
+    return undefined;
+  }
+
+  const text = whole.replace(CONTROL, ' ');
+
+  return text.length <= MAX_HEADER_CHARACTERS
+    ? text
+    : text.slice(0, MAX_HEADER_CHARACTERS).replace(/;[^;]*$/, '');
 }

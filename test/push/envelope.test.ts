@@ -122,11 +122,31 @@ test("a record's content type is used if it is a media type", async (t) => {
   const typeOf = (type) =>
     headersOf({ value: Buffer.from([0xff]), headers: [['Content-Type', Buffer.from(type)]] })['content-type'];
 
-  for (const type of ['image/png', 'application/ld+json; charset=utf-8; profile="a b"']) {
+  for (const type of [
+    'image/png',
+    'application/ld+json; charset=utf-8; profile="a b"',
+    'application/json;',
+    'Application/JSON ;; charset = UTF-8 ;',
+    'application/json;\tcharset=',
+    'application/json, charset=utf-8',
+    'application/ld+json; profile=https://www.w3.org/ns/activitystreams',
+    'multipart/form-data; boundary=----=_Part/1:2(3)?',
+    'application/soap+xml; action="say \\"hi\\""',
+    `application/json; note=${'n'.repeat(500)}`,
+  ]) {
     t.equal(typeOf(type), type);
+    t.equal(typeOf(` \t${type} \r\n`), type);
   }
 
-  for (const type of ['', 'json', 'a/b\r\nx: y', 'a/b\n', 'a/é', `a/${'b'.repeat(300)}`]) {
+  t.equal(
+    typeOf('text/csv; name="é"'),
+    Buffer.from('text/csv; name="é"').toString('latin1'),
+    'byte for byte',
+  );
+  t.equal(typeOf('text/csv;\r\n charset=utf-16'), 'text/csv;   charset=utf-16');
+  t.equal(typeOf(`text/csv; charset=utf-16; note=${'n'.repeat(5000)}`), 'text/csv; charset=utf-16');
+
+  for (const type of ['', 'json', 'a/b\r\nx: y', 'a/é', `a/${'b'.repeat(300)}`]) {
     t.equal(typeOf(type), 'application/octet-stream');
   }
 });
