@@ -7,7 +7,7 @@ import { create, equals } from '@bufbuild/protobuf';
 import { quote } from '../base/error.js';
 import { scopeFromWire } from '../base/scope-codec.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
-import { checkTopicName, checkTreeName, isAtOrBelow, parentOf, ROOT } from '../base/topic-name.js';
+import { checkTopicName, checkTreeName, parentOf, ROOT } from '../base/topic-name.js';
 import {
   type ExplainGrantsRequest,
   RightsSchema,
@@ -158,8 +158,10 @@ function createTopic(asker: Asker, request: CreateTopicRequest): string | undefi
     return `Creating a topic takes a publish grant above it, or a manage grant. ${notManager}`;
   }
 
-  return request.settings?.logTopic || givesAnything(asker, name, request)
-    ? `A subtopic has the grants from above. To choose its owner, permission, tags or log topic takes more. ${notManager}`
+  const { logTopic: into, exemptSubtopics } = request.settings ?? {};
+
+  return into || exemptSubtopics?.names.length || givesAnything(asker, name, request)
+    ? `A subtopic has the owner and the grants from above. To choose its owner, permission, tags, log topic or exempt subtopics takes more. ${notManager}`
     : undefined;
 }
 
@@ -169,15 +171,12 @@ function givesAnything(
   name: string,
   { ownership }: CreateTopicRequest,
 ): boolean {
-  const application = ownership?.application || DEFAULT_APPLICATION;
+  const parent = state.topicAbove(name);
+  const application = ownership?.application || (parent?.application ?? DEFAULT_APPLICATION);
   const inherited = state.access.nearestGrant(name, `app ${application}`)?.rights ?? create(RightsSchema);
-  const isAtHome =
-    [DEFAULT_APPLICATION, permit.principal.name].includes(application) ||
-    [...state.topicsById.values()].some(
-      (topic) => topic.application === application && isAtOrBelow(name, topic.name),
-    );
+  const owners = parent === undefined ? [DEFAULT_APPLICATION, permit.principal.name] : [parent.application];
 
-  return !isAtHome || !equals(RightsSchema, inherited, ownerRights(inherited, ownership));
+  return !owners.includes(application) || !equals(RightsSchema, inherited, ownerRights(inherited, ownership));
 }
 
 function updateTopic(asker: Asker, request: UpdateTopicRequest): string | undefined {

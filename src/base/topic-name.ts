@@ -86,3 +86,16 @@ export function parentOf(name: string): string | undefined {
 export function isAtOrBelow(name: string, root: string): boolean {
   return root === ROOT || isInScope(name, root, 'tree');
 }
+
+/** Every name in the tree that has one of these below it. */
+export function namesAbove(names: readonly string[]): Set<string> {
+  const found = new Set<string>();
+
+  for (const name of names) {
+    for (let above = parentOf(name); above !== undefined && !found.has(above); above = parentOf(above)) {
+      found.add(above);
+    }
+  }
+
+  return found;
+}

@@ -41,6 +41,11 @@ export function formatNames(names: readonly string[]): string {
   return names.join(',') || '-';
 }
 
+/** Follows the sentence which says that something was there already. */
+export function formatDifferences(settings: readonly string[]): string {
+  return settings.length === 0 ? '' : ` It differs from what was asked for in: ${settings.join(', ')}.`;
+}
+
 export function formatTime(time: Date | null): string {
   return time?.toISOString() ?? '-';
 }

@@ -23,7 +23,13 @@ const UNLIMITED = 'unlimited';
 type ListOption = readonly string[] | false;
 
 type Respelled =
-  'retentionMs' | 'retentionBytes' | 'logTopic' | 'application' | `${string}Tags` | 'sensitiveFields';
+  | 'retentionMs'
+  | 'retentionBytes'
+  | 'logTopic'
+  | 'application'
+  | `${string}Tags`
+  | 'sensitiveFields'
+  | 'exemptSubtopics';
 
 export interface SettingOptions extends Omit<TopicSettings, Respelled> {
   readonly retention?: number | typeof FOREVER;
@@ -33,6 +39,7 @@ export interface SettingOptions extends Omit<TopicSettings, Respelled> {
   readonly publishTag?: ListOption;
   readonly subscribeTag?: ListOption;
   readonly sensitiveField?: ListOption;
+  readonly exemptSubtopic?: ListOption;
 }
 
 /** The word stands in for null, which commander would turn into an empty string. */
@@ -109,8 +116,14 @@ export function addSettingOptions(command: Command, { showDefaults }: { showDefa
     .option('--no-publish-tag', `its owner publishes with any tags or none${defaultMark}`)
     .option('--subscribe-tag <tag>', `its owner subscribes only by such tags; ${listMark}`, names)
     .option('--no-subscribe-tag', `its owner subscribes to all messages${defaultMark}`)
-    .option('--sensitive-field <name>', `store "***" for this field's values; ${listMark}`, names)
-    .option('--no-sensitive-field', `store messages as they are sent${defaultMark}`);
+    .option(
+      '--sensitive-field <name>',
+      `store "***" for this field's values, in subtopics too; ${listMark}`,
+      names,
+    )
+    .option('--no-sensitive-field', `mask only the fields that it inherits${defaultMark}`)
+    .option('--exempt-subtopic <name>', `a subtree that does not inherit these fields; ${listMark}`, names)
+    .option('--no-exempt-subtopic', `every subtopic inherits them${defaultMark}`);
 }
 
 function listOf(option: ListOption | undefined): readonly string[] | undefined {
@@ -136,6 +149,7 @@ export function settingsOf(options: SettingOptions): TopicSettings {
     publishTags: listOf(options.publishTag),
     subscribeTags: listOf(options.subscribeTag),
     sensitiveFields: listOf(options.sensitiveField),
+    exemptSubtopics: listOf(options.exemptSubtopic),
   };
 }
 
@@ -165,6 +179,11 @@ export function settingRows(topic: Topic): Row[] {
     ['Publish tags', formatNames(topic.publishTags)],
     ['Subscribe tags', formatNames(topic.subscribeTags)],
     ['Sensitive fields', formatNames(topic.sensitiveFields)],
+    ...topic.inheritedSensitiveFields.map(({ topic: above, names }): Row => [
+      'Inherited fields',
+      `${formatNames(names)} (from ${above})`,
+    ]),
+    ['Exempt subtopics', formatNames(topic.exemptSubtopics)],
     ['Description', topic.description || '-'],
   ];
 }

@@ -5,7 +5,7 @@ import { quote } from '../base/error.js';
 import type { Topic, TopicDescription } from '../client/index.js';
 import { YES_OPTION } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
-import { report } from './report.js';
+import { formatDifferences, report } from './report.js';
 import { withSession } from './session.js';
 import { formatTable, type Row } from './table.js';
 import { deleteTopic } from './topic-delete.js';
@@ -73,7 +73,7 @@ function create(
     const shape = `${countOf(topic.partitionCount, 'partition')} and ${countOf(topic.replicas, 'replica')}`;
     const sentence = topic.created
       ? `Created topic ${quote(topic.name)} with ${shape}.`
-      : `Topic ${quote(topic.name)} already exists with ${shape}, and was left as it is.`;
+      : `Topic ${quote(topic.name)} already exists with ${shape}, and was left as it is.${formatDifferences(topic.differences)}`;
 
     await report(json, topic, sentence);
 
@@ -142,7 +142,10 @@ export function addTopicCommand(program: Command): void {
   addSettingOptions(topic.command('create'), { showDefaults: true })
     .description('make a topic')
     .argument('<name>', 'levels of A-Z, a-z, 0-9, "_" and "-", joined by "."')
-    .option('--if-not-exists', 'succeed if the topic exists, and leave it as it is')
+    .option(
+      '--if-not-exists',
+      'succeed if the topic exists and masks the fields given, and leave it as it is',
+    )
     .addHelpText(
       'after',
       examples(

@@ -41,11 +41,14 @@ const DELETE_RULES = { ...CALL_RULES, recursive: RULES.flag, force: RULES.flag }
 const TOPIC_EXAMPLE = "{ name: 'orders', partitions: 3 }";
 
 export class Admin extends ClusterAdmin {
-  /** Resolves once the topic can be written to. With `ifNotExists`, an existing one is returned unchanged. */
+  /**
+   * Resolves once the topic can be written to. With `ifNotExists`, an existing one is returned unchanged, and
+   * `differences` names the given settings that it has otherwise. One that lacks a wanted sensitive field is refused.
+   */
   async createTopic(
     wanted: TopicSettings & { readonly name: string; readonly ifNotExists?: boolean | undefined },
     options?: CallOptions,
-  ): Promise<Topic & { readonly created: boolean }> {
+  ): Promise<Topic & { readonly created: boolean; readonly differences: readonly string[] }> {
     checkObject('createTopic', wanted, TOPIC_EXAMPLE);
 
     const { name, ifNotExists, ...settings } = wanted;
@@ -59,9 +62,9 @@ export class Admin extends ClusterAdmin {
       ...settingsToWire(settings),
       requestId: randomId(this.random),
     });
-    const { topic, created } = await this.router.call(methods.createTopic, request, options);
+    const { topic, created, differences } = await this.router.call(methods.createTopic, request, options);
 
-    return { ...topicFromWire(topic), created };
+    return { ...topicFromWire(topic), created, differences };
   }
 
   /** Changes the settings that are given, and resolves once every partition has committed them. Replicas follow later. */

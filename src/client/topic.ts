@@ -45,8 +45,11 @@ export interface TopicSettings {
   /** An existing topic that also gets those events, as JSON, or null (default) for none. It implies `logging`. */
   readonly logTopic?: string | null | undefined;
 
-  /** Fields whose values become `***` before a message is stored, whatever their letter case. Default: none. */
+  /** Fields whose values become `***` before a message is stored, here and in every subtopic. Default: none. */
   readonly sensitiveFields?: readonly string[] | undefined;
+
+  /** The whole names of subtopics that, with all below them, do not inherit those fields. Default: none. */
+  readonly exemptSubtopics?: readonly string[] | undefined;
 
   /** The application that owns it, which must exist. Default: `default`. */
   readonly application?: string | undefined;
@@ -73,6 +76,9 @@ export interface Topic extends Omit<SettledSettings, 'partitions' | 'permission'
   readonly permission: Permission;
   readonly createTime: Date;
   readonly partitionCount: number;
+
+  /** The sensitive fields that hold here beside its own, with the topics that list them, the nearest first. */
+  readonly inheritedSensitiveFields: readonly { readonly topic: string; readonly names: readonly string[] }[];
 }
 
 export interface PartitionDescription {
@@ -169,6 +175,7 @@ function settingToWire(name: keyof TopicSettings, value: unknown): unknown {
     case 'publishTags':
     case 'subscribeTags':
     case 'sensitiveFields':
+    case 'exemptSubtopics':
       expect(RULES.texts.accepts(value), RULES.texts.expected);
 
       return { names: value };
@@ -236,5 +243,10 @@ export function topicFromWire(answer: wire.Topic | undefined): Topic {
     logging: settings.logging === true,
     logTopic: settings.logTopic || null,
     sensitiveFields: settings.sensitiveFields?.names ?? [],
+    exemptSubtopics: settings.exemptSubtopics?.names ?? [],
+    inheritedSensitiveFields: topic.inheritedSensitiveFields.map((list) => ({
+      topic: list.topic,
+      names: list.names,
+    })),
   };
 }

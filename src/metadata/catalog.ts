@@ -46,6 +46,7 @@ export function encodeCatalog(state: MetadataState, earlier = state): ExportedCa
     nextSubscriptionId: state.nextSubscriptionId,
     nextPrincipalId: state.access.nextPrincipalId,
     topics: topics.map(({ stored }) => ({ ...stored, placements: [], firstOffsets: [] })),
+    leftLists: [...state.leftLists.values()],
     subscriptions: subscriptions.map(({ stored }) => ({
       ...stored,
       members: [],

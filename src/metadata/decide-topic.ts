@@ -17,6 +17,7 @@ import {
 } from '../gen/towpath/v1/admin_pb.js';
 import { DEFAULT_APPLICATION } from './access-state.js';
 import { decideGrantsOfDeleted, decideOwnerGrant } from './decide-grant.js';
+import { checkList, initialList, withinLimitsOf } from './decide-subtree.js';
 import { type Circumstances, type Decision, removal } from './decision.js';
 import { changesByMask } from './field-mask.js';
 import { invalidSetting } from './invalid-setting.js';
@@ -43,14 +44,15 @@ const DEAD_LETTER_SETTINGS = { partitions: 2, retentionMs: 14 * DAY_MS, maxMessa
 export function decideCreateTopic(circumstances: Circumstances, request: CreateTopicRequest): Decision {
   const { state, author } = circumstances;
   const name = checkTopicName(request.name);
+  const parent = author.manages ? undefined : state.topicAbove(name);
   const application = state.access.existingApplication(
-    request.ownership?.application || DEFAULT_APPLICATION,
+    request.ownership?.application || (parent?.application ?? DEFAULT_APPLICATION),
   ).name;
   const given = settingsFromWire(request.settings);
-  const settings = { ...defaultSettings(state.activeNodes.length), ...given };
+  const asked = { ...defaultSettings(state.activeNodes.length), ...given };
   const existing = state.topicsByName.get(name);
 
-  checkSettings(settings);
+  checkSettings(asked);
 
   if (existing !== undefined && request.ifNotExists) {
     return { subjectId: existing.id };
@@ -63,6 +65,20 @@ export function decideCreateTopic(circumstances: Circumstances, request: CreateT
     );
   }
 
+  if (parent !== undefined && application !== parent.application) {
+    throw new TowpathError(
+      'PERMISSION_DENIED',
+      `A subtopic of ${quote(parent.name)} belongs to ${quote(parent.application)}. Another owner takes a manage grant.`,
+    );
+  }
+
+  const settings = {
+    ...(parent === undefined ? asked : withinLimitsOf(parent, asked, given)),
+    ...initialList(state, name, asked),
+  };
+
+  checkSettings(settings);
+  checkList(circumstances, name, settings);
   checkRoom(state, settings.replicas);
 
   const topic = { ...newTopic(circumstances, name), application };
@@ -198,6 +214,7 @@ export function decideUpdateTopic(circumstances: Circumstances, request: UpdateT
   };
 
   checkSettings(settings);
+  checkList(circumstances, current.name, settings);
 
   if (settings.partitions < current.settings.partitions) {
     throw invalidSetting(

@@ -4,7 +4,11 @@
 import { type DescMessage, type MessageShape, toBinary } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { formatSize, MIB } from '../base/units.js';
-import { StoredSubscriptionSchema, StoredTopicSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import {
+  LeftListSchema,
+  StoredSubscriptionSchema,
+  StoredTopicSchema,
+} from '../gen/towpath/internal/v1/metadata_pb.js';
 import { SubscriptionSchema } from '../gen/towpath/v1/subscription_pb.js';
 import type { Decision } from './decision.js';
 import type { MetadataState } from './state.js';
@@ -32,11 +36,12 @@ function sizeOf<Schema extends DescMessage>(
   return size;
 }
 
-function totalOf({ topicsById, subscriptionsById }: MetadataState): number {
+function totalOf({ topicsById, subscriptionsById, leftLists }: MetadataState): number {
   let total = 0;
 
   topicsById.forEach(({ stored }) => (total += sizeOf(StoredTopicSchema, stored)));
   subscriptionsById.forEach(({ stored }) => (total += sizeOf(StoredSubscriptionSchema, stored)));
+  leftLists.forEach((list) => (total += sizeOf(LeftListSchema, list)));
 
   return total;
 }

@@ -7,10 +7,11 @@ import { quote, TowpathError } from '../base/error.js';
 import { FeatureLevel, levelFromWire } from '../base/feature-level.js';
 import { type GroupId, groupIdOf, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
-import { checkTopicName, isInScope, type TreeScope } from '../base/topic-name.js';
+import { checkTopicName, isInScope, parentOf, type TreeScope } from '../base/topic-name.js';
 import {
   type Ban,
   type Layout,
+  type LeftList,
   MetadataCommandSchema,
   type MetadataSnapshot,
   MetadataSnapshotSchema,
@@ -25,6 +26,16 @@ import {
 import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
 import type { StateMachine } from '../replication/applier.js';
 import { AccessState } from './access-state.js';
+import {
+  haveSameNames,
+  type Inherited,
+  inheritedBy,
+  isSameList,
+  joinFields,
+  type ListOn,
+  listsLeftBy,
+  NO_FIELDS,
+} from './inheritance.js';
 import type { Placement } from './placement.js';
 import { idsIn } from './roster.js';
 import {
@@ -48,6 +59,9 @@ export interface TopicInfo {
   /** From 1, and one more with each change. */
   readonly revision: number;
   readonly settings: TopicSettings;
+
+  /** Its own sensitive fields, and those that it inherits. */
+  readonly maskedFields: readonly string[];
 
   /** One for each partition. */
   readonly placements: readonly Placement[];
@@ -90,6 +104,9 @@ export class MetadataState implements StateMachine {
   readonly topicsByName = new Map<string, TopicInfo>();
   readonly subscriptionsById = new Map<number, SubscriptionInfo>();
   readonly subscriptionsByKey = new Map<string, SubscriptionInfo>();
+
+  /** By the name of the deleted topic. */
+  leftLists = new Map<string, LeftList>();
 
   /** The topic or subscription that each recent request concerned, oldest first. */
   readonly servedRequests = new Map<string, number>();
@@ -153,6 +170,20 @@ export class MetadataState implements StateMachine {
     }
 
     return topic;
+  }
+
+  /** The nearest. */
+  topicAbove(name: string): TopicInfo | undefined {
+    const parent = parentOf(name);
+
+    return parent === undefined ? undefined : (this.topicsByName.get(parent) ?? this.topicAbove(parent));
+  }
+
+  readonly listOn: ListOn = (name) => this.topicsByName.get(name)?.settings ?? this.leftLists.get(name);
+
+  /** Nothing below level 2, where a partition may be led by a release that does not inherit. */
+  inheritedBy(name: string): Inherited[] {
+    return this.featureLevel < FeatureLevel.two ? [] : inheritedBy(name, this.listOn);
   }
 
   /** In name order. */
@@ -225,7 +256,7 @@ export class MetadataState implements StateMachine {
         this.remember(requestId, 0);
         break;
       case 'putTopic':
-        this.remember(requestId, this.putTopic(change.value).id);
+        this.remember(requestId, this.changeTopic(change.value).id);
         break;
       case 'putSubscription':
         this.remember(requestId, this.putSubscription(change.value).id);
@@ -235,6 +266,7 @@ export class MetadataState implements StateMachine {
         break;
       case 'raiseFeatureLevel':
         this.featureLevel = change.value;
+        this.passFieldsDown();
         this.topicsVersion += 1;
         break;
       case 'remove':
@@ -262,6 +294,7 @@ export class MetadataState implements StateMachine {
       nextTopicId: this.nextTopicId,
       roster: this.roster,
       topics: [...this.topicsById.values()].map((topic) => topic.stored),
+      leftLists: [...this.leftLists.values()],
       nextSubscriptionId: this.nextSubscriptionId,
       subscriptions: [...this.subscriptionsById.values()].map(({ stored }) => stored),
       access: this.access.snapshot(),
@@ -293,7 +326,12 @@ export class MetadataState implements StateMachine {
     this.nextTopicId = Math.max(nextTopicId, 1);
     this.nextSubscriptionId = Math.max(nextSubscriptionId, 1);
     this.putRoster(roster ?? create(StoredRosterSchema));
+    this.leftLists = new Map(snapshot.leftLists.map((list) => [list.name, list]));
+
     topics.forEach((topic) => this.putTopic(topic));
+
+    // A subtopic may have come before its parent. Its revision already counts what it inherits.
+    this.passFieldsDown(0);
     subscriptions.forEach((subscription) => this.putSubscription(subscription));
     served.forEach(({ requestId, subjectId }) => this.remember(requestId, subjectId));
   }
@@ -323,14 +361,43 @@ export class MetadataState implements StateMachine {
     }
   }
 
+  private changeTopic(stored: StoredTopic): TopicInfo {
+    const before = this.listOn(stored.topic?.name ?? '') ?? NO_FIELDS;
+    const topic = this.putTopic(stored);
+
+    this.leftLists.delete(topic.name);
+
+    if (!isSameList(before, topic.settings)) {
+      this.passFieldsDown();
+    }
+
+    return topic;
+  }
+
+  /** A higher revision is what makes a partition's leader put the fields in its log. */
+  private passFieldsDown(revisions = 1): void {
+    for (const { name, settings, maskedFields, stored } of this.topicsById.values()) {
+      if (!haveSameNames(maskedFields, joinFields(settings.sensitiveFields, this.inheritedBy(name)))) {
+        this.putTopic({ ...stored, revision: stored.revision + revisions });
+      }
+    }
+  }
+
   private putTopic(stored: StoredTopic): TopicInfo {
-    const { id, name, application, settings } = present(stored.topic, 'a stored topic has its description');
+    const {
+      id,
+      name,
+      application,
+      settings: wire,
+    } = present(stored.topic, 'a stored topic has its description');
+    const settings = { ...defaultSettings(1), ...settingsFromWire(wire) };
     const topic: TopicInfo = {
       id,
       name,
       application,
       revision: stored.revision,
-      settings: { ...defaultSettings(1), ...settingsFromWire(settings) },
+      settings,
+      maskedFields: joinFields(settings.sensitiveFields, this.inheritedBy(name)),
       placements: stored.placements,
       stored,
     };
@@ -354,10 +421,21 @@ export class MetadataState implements StateMachine {
   }
 
   private remove({ topicIds, subscriptionIds }: Removal): void {
-    for (const id of topicIds) {
-      this.topicsByName.delete(present(this.topicsById.get(id), 'a deleted topic existed').name);
+    const going = topicIds.map((id) => present(this.topicsById.get(id), 'a deleted topic existed'));
+
+    for (const { id, name } of going) {
+      this.topicsByName.delete(name);
       this.topicsById.delete(id);
       this.topicsVersion += 1;
+    }
+
+    if (this.featureLevel >= FeatureLevel.two) {
+      const lists = [
+        ...this.leftLists.values(),
+        ...going.map(({ name, settings }) => ({ name, ...settings })),
+      ];
+
+      this.leftLists = listsLeftBy(lists, [...this.topicsByName.keys()]);
     }
 
     for (const id of subscriptionIds) {

@@ -2,6 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { quote } from '../base/error.js';
+import { checkTopicName } from '../base/topic-name.js';
 import { formatDuration, formatSize, GIB, HOUR_MS, KIB, MIB, NO_LIMIT, SECOND_MS } from '../base/units.js';
 import { type TopicSettings as WireSettings, TopicSettingsSchema } from '../gen/towpath/v1/admin_pb.js';
 import { invalidSetting } from './invalid-setting.js';
@@ -22,7 +23,10 @@ export interface TopicSettings {
 
   /** Empty for none. */
   readonly logTopic: string;
+
+  /** Its own, without those that it inherits. */
   readonly sensitiveFields: readonly string[];
+  readonly exemptSubtopics: readonly string[];
 }
 
 type SettingName = keyof TopicSettings;
@@ -47,6 +51,7 @@ const RANGES: readonly Range[] = [
 const MAX_DESCRIPTION_BYTES = 1024;
 const MAX_SENSITIVE_FIELDS = 64;
 const MAX_SENSITIVE_BYTES = 1024;
+const MAX_EXEMPT_SUBTOPICS = 64;
 
 export function defaultSettings(nodeCount: number): TopicSettings {
   return {
@@ -62,6 +67,7 @@ export function defaultSettings(nodeCount: number): TopicSettings {
     logging: false,
     logTopic: '',
     sensitiveFields: [],
+    exemptSubtopics: [],
   };
 }
 
@@ -76,7 +82,9 @@ export function settingsFromWire(wire: WireSettings | undefined): Partial<TopicS
       settings[localName] =
         value === NO_LIMIT && localName.startsWith('retention') ? Infinity : Number(value);
     } else if (typeof value === 'object') {
-      settings[localName] = [...new Set(value.names.map((name) => name.trim()))];
+      const names = value.names.map((name) => name.trim());
+
+      settings[localName] = [...new Set(localName === 'exemptSubtopics' ? names.map(checkTopicName) : names)];
     } else if (value !== undefined) {
       settings[localName] = value;
     }
@@ -95,6 +103,7 @@ export function settingsToWire(settings: TopicSettings): WireSettings {
     segmentBytes: BigInt(settings.segmentBytes),
     maxMessageBytes: BigInt(settings.maxMessageBytes),
     sensitiveFields: { names: [...settings.sensitiveFields] },
+    exemptSubtopics: { names: [...settings.exemptSubtopics] },
   });
 }
 
@@ -112,6 +121,12 @@ export function checkSettings(settings: TopicSettings): void {
   if (Buffer.byteLength(settings.description) > MAX_DESCRIPTION_BYTES) {
     throw invalidSetting(
       `A topic's description can have at most ${MAX_DESCRIPTION_BYTES} bytes. Shorten it.`,
+    );
+  }
+
+  if (settings.exemptSubtopics.length > MAX_EXEMPT_SUBTOPICS) {
+    throw invalidSetting(
+      `A topic can have at most ${MAX_EXEMPT_SUBTOPICS} exempt subtopics. Put them below one name, and exempt that.`,
     );
   }
 

@@ -133,16 +133,16 @@ export class Appender {
   /** On the leader, proposes the topic's settings if the log has only older ones. */
   syncSettings(): void {
     const projection = this.project();
-    const { revision, settings } = this.topic();
+    const { revision, settings, maskedFields } = this.topic();
 
     if (projection !== undefined && projection.settingsRevision < revision && this.group.takesProposals) {
-      const { syncFlush, syncReplication, maxMessageBytes, sensitiveFields } = settings;
+      const { syncFlush, syncReplication, maxMessageBytes } = settings;
       const value = {
         revision,
         syncFlush,
         syncReplication,
         maxMessageBytes,
-        sensitiveFields: [...sensitiveFields],
+        sensitiveFields: [...maskedFields],
       };
 
       this.group.propose(commandEntry({ case: 'settings', value }));

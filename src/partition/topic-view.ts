@@ -3,6 +3,9 @@
 export interface TopicView {
   readonly name: string;
   readonly revision: number;
+
+  /** Its own sensitive fields, and those that it inherits. */
+  readonly maskedFields: readonly string[];
   readonly settings: {
     /** Both are infinite for no limit. */
     readonly retentionMs: number;
@@ -11,6 +14,5 @@ export interface TopicView {
     readonly maxMessageBytes: number;
     readonly syncReplication: boolean;
     readonly syncFlush: boolean;
-    readonly sensitiveFields: readonly string[];
   };
 }

@@ -114,7 +114,9 @@ scene('a publisher may add subtopics, and gains nothing by it', async (t, s) => 
   await t.rejects(add('orders.eu', { ownership: { application: 'shop', publishTags: {} } }), DENIED);
   await t.rejects(add('orders.eu', { settings: { logTopic: 'logs' } }), DENIED);
 
-  await add('orders.eu', { ownership: { application: 'shop' } });
+  await t.rejects(add('orders.eu', { ownership: { application: 'shop' } }), DENIED);
+
+  await add('orders.eu');
   await shop.send('orders.eu', 'v', ['a']);
   await t.rejects(shop.send('orders.eu'), DENIED);
   await t.rejects(shop.read('orders.eu.secret'), DENIED);

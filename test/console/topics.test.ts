@@ -151,7 +151,7 @@ test('topics in the console', BROWSER, async (t) => {
       t.has(await admin.describeTopic('orders.paid'), {
         application: 'shop',
         publishTags: ['eu', 'us'],
-        sensitiveFields: ['card'],
+        inheritedSensitiveFields: [{ topic: 'orders', names: ['card'] }],
       });
 
       await page.goto('/topics');
@@ -226,14 +226,18 @@ test('topics in the console', BROWSER, async (t) => {
 
       await page.goto('/new-topic');
       await fill('Name', 'stock.us.west');
-      await page.getByRole('button', { name: 'Remove cost' }).waitFor();
+      await eventually(async () => (await field('Application').inputValue()) === 'shop');
       t.strictSame(
         [await field('Application').inputValue(), await field('Permission').inputValue()],
         ['shop', 'none'],
       );
       await click('Create topic');
       await see('Created stock.us.west.');
-      t.has(await admin.describeTopic('stock.us.west'), { application: 'shop', sensitiveFields: ['cost'] });
+      t.has(await admin.describeTopic('stock.us.west'), {
+        application: 'shop',
+        inheritedSensitiveFields: [{ topic: 'stock', names: ['cost'] }],
+      });
+      await see('Inherited from stock');
       t.strictSame(await rightsOf('stock.us.west', 'shop'), nothing);
 
       await page.goto('/topics/stock.us.west/edit');
@@ -241,6 +245,12 @@ test('topics in the console', BROWSER, async (t) => {
       await click('Save');
       await see('Saved stock.us.west.');
       t.strictSame(await rightsOf('stock.us.west', 'billing'), nothing, 'nor does a new owner get one');
+
+      await page.goto('/topics/stock/edit');
+      await fill('Exempt subtopics', 'stock.us');
+      await click('Save');
+      await see('Saved stock.');
+      t.strictSame((await admin.describeTopic('stock.us.west')).inheritedSensitiveFields, []);
     },
   );
 

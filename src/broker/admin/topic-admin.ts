@@ -3,12 +3,14 @@
 import { create } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
 import { quote } from '../../base/error.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import { retry } from '../../base/retry.js';
-import { checkTopicName, isReserved, normalizeTopicName } from '../../base/topic-name.js';
+import { checkTopicName, isReserved, normalizeTopicName, type TreeScope } from '../../base/topic-name.js';
 import { throwIfAborted } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import { RightsSchema } from '../../gen/towpath/v1/access_pb.js';
 import * as admin from '../../gen/towpath/v1/admin_pb.js';
+import { requireFeatureLevel } from '../../metadata/feature-level.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import type { PeerCalls } from '../../peer/calls.js';
@@ -18,6 +20,7 @@ import type { MetadataChanges } from '../metadata-changes.js';
 import { seek } from '../read/cursor.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetsOf } from '../target.js';
+import { compareTopic } from './compare-topic.js';
 import { mapTargets, savedButUnsettled } from './fan-out.js';
 import { pageOf } from './paging.js';
 
@@ -27,6 +30,17 @@ export interface TopicAdminParts {
   readonly changes: MetadataChanges;
   readonly routes: Routes;
   readonly calls: PeerCalls;
+}
+
+type Change = admin.CreateTopicRequest | admin.UpdateTopicRequest;
+
+/** The topics that a request can bear on. */
+function scopeOf(request: Change): TreeScope {
+  const { sensitiveFields, exemptSubtopics } = request.settings ?? {};
+  const paths = 'updateMask' in request ? request.updateMask?.paths : undefined;
+  const isNamed = paths?.some((path) => /sensitive_fields|exempt_subtopics/.test(path));
+
+  return sensitiveFields || exemptSubtopics || isNamed ? 'tree' : 'topic';
 }
 
 export class TopicAdmin {
@@ -39,10 +53,18 @@ export class TopicAdmin {
     const name = checkTopicName(request.name);
     const change = { case: 'createTopic', value: request } as const;
     const asking = { requestId: request.requestId, author: caller.authorFor(name) };
-    const { subjectId, changed } = await this.parts.changes.make(change, signal, asking);
-    const topic = await this.settle(subjectId, name, signal);
 
-    return create(admin.CreateTopicResponseSchema, { topic: this.describe(topic), created: changed });
+    await this.checkLevel(request, signal);
+
+    const { subjectId, changed } = await this.parts.changes.make(change, signal, asking);
+    const topic = await this.settle({ id: subjectId, name }, scopeOf(request), signal);
+    const description = this.describe(topic);
+
+    return create(admin.CreateTopicResponseSchema, {
+      topic: description,
+      created: changed,
+      differences: changed ? [] : compareTopic(request, topic, description.ownerRights),
+    });
   }
 
   async update(
@@ -51,12 +73,15 @@ export class TopicAdmin {
   ): Promise<admin.UpdateTopicResponse> {
     const name = checkTopicName(request.name);
     const asking = { requestId: request.requestId, author: caller.authorFor(name) };
+
+    await this.checkLevel(request, signal);
+
     const { subjectId } = await this.parts.changes.make(
       { case: 'updateTopic', value: request },
       signal,
       asking,
     );
-    const topic = await this.settle(subjectId, name, signal);
+    const topic = await this.settle({ id: subjectId, name }, scopeOf(request), signal);
 
     return create(admin.UpdateTopicResponseSchema, { topic: this.describe(topic) });
   }
@@ -135,11 +160,15 @@ export class TopicAdmin {
   }
 
   private describe({ name, application, stored }: TopicInfo): admin.Topic {
-    const grant = this.parts.metadata.state.access.nearestGrant(name, `app ${application}`);
+    const { state } = this.parts.metadata;
+    const grant = state.access.nearestGrant(name, `app ${application}`);
 
     return {
       ...present(stored.topic, 'a stored topic has its description'),
       ownerRights: grant?.rights ?? create(RightsSchema),
+      inheritedSensitiveFields: state
+        .inheritedBy(name)
+        .map(({ topic, names }) => create(admin.InheritedFieldsSchema, { topic, names: [...names] })),
     };
   }
 
@@ -164,27 +193,43 @@ export class TopicAdmin {
     }
   }
 
-  /** Waits until every partition has a leader that has committed the topic's settings. */
-  private async settle(topicId: number, name: string, signal: AbortSignal): Promise<TopicInfo> {
+  /** A metadata leader of the older release would drop an exemption without a word. */
+  private async checkLevel({ settings }: Change, signal: AbortSignal): Promise<void> {
+    const { metadata } = this.parts;
+
+    if (settings?.exemptSubtopics?.names.length) {
+      await metadata.refresh(signal);
+      requireFeatureLevel(metadata, FeatureLevel.two, 'An exempt subtopic');
+    }
+  }
+
+  /** Waits until every partition in the scope has a leader that has committed its topic's settings. */
+  private async settle(
+    known: Pick<TopicInfo, 'id' | 'name'>,
+    scope: TreeScope,
+    signal: AbortSignal,
+  ): Promise<TopicInfo> {
     const { clock, metadata, routes, calls } = this.parts;
+    const { state } = metadata;
+
+    const settleOne = (target: Target): Promise<unknown> =>
+      retry(clock, signal, async () => {
+        const revision = state.topicsById.get(target.topic.id)?.revision;
+        const request = { group: BigInt(target.group), revision };
+
+        // A topic that has been deleted meanwhile takes no more writes.
+        return revision && routes.onLeader(target, (leader) => calls.call(leader, 'settle', request, signal));
+      });
 
     try {
-      const topic = metadata.state.latestOf({ id: topicId, name });
-      const settleOne = (target: Target): Promise<unknown> =>
-        retry(clock, signal, async () => {
-          const request = {
-            group: BigInt(target.group),
-            revision: metadata.state.latestOf(topic).revision,
-          };
+      const topic = state.latestOf(known);
 
-          return routes.onLeader(target, (leader) => calls.call(leader, 'settle', request, signal));
-        });
-
-      await mapTargets(targetsOf(topic), settleOne);
+      await mapTargets(state.topicsIn(topic.name, scope).flatMap(targetsOf), settleOne);
+      state.latestOf(known);
 
       return topic;
     } catch (error) {
-      throw savedButUnsettled(`Topic ${quote(name)}`, error, 'TOPIC_NOT_FOUND');
+      throw savedButUnsettled(`Topic ${quote(known.name)}`, error, 'TOPIC_NOT_FOUND');
     }
   }
 }

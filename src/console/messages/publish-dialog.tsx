@@ -65,12 +65,14 @@ interface PublishDialogProps {
 }
 
 export function PublishDialog({
-  topic: { name, settings },
+  topic: { name, settings, inheritedSensitiveFields },
   onClose,
   onPublished,
 }: PublishDialogProps): VNode {
   const { publishTags } = useCaller().rightsOn(name);
-  const masked = settings?.sensitiveFields?.names ?? [];
+  const masked = [settings?.sensitiveFields, ...inheritedSensitiveFields].flatMap(
+    (list) => list?.names ?? [],
+  );
   const form = useForm(
     { ...BLANK, tags: publishTags.slice(0, 1) },
     {

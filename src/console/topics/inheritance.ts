@@ -1,10 +1,11 @@
 // What a new topic takes from the nearest topic above it, so that adding one opens nothing by oversight.
 
 import { checkTopicName, parentOf, ROOT } from '../../base/topic-name.js';
+import { NO_LIMIT } from '../../base/units.js';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { api, type CallOptions } from '../data/api.js';
 import type { Caller } from '../data/caller.js';
-import { ownerValuesOf, type TopicValues, valuesOf } from './topic-values.js';
+import { DEFAULT_VALUES, ownerValuesOf, settingsOf, type TopicValues, valuesOf } from './topic-values.js';
 
 function isTopicName(name: string): boolean {
   try {
@@ -26,6 +27,17 @@ async function nearestTopic(name: string, options: CallOptions): Promise<Topic |
   );
 }
 
+/** The limits that are below the defaults. One who only publishes may ask for no more. */
+function tighterLimitsOf(topic: Topic): Partial<TopicValues> {
+  const usual = settingsOf(DEFAULT_VALUES);
+  const sizeOf = (limit = NO_LIMIT): number => (limit === NO_LIMIT ? Infinity : Number(limit));
+  const tighter = (['retentionMs', 'retentionBytes', 'maxMessageBytes'] as const).filter(
+    (name) => sizeOf(topic.settings?.[name]) < sizeOf(usual[name]),
+  );
+
+  return Object.fromEntries(tighter.map((name) => [name, valuesOf(topic)[name]]));
+}
+
 /** For a topic at or below `name`. Empty if there is no topic to inherit from. */
 export async function loadInherited(
   caller: Caller,
@@ -45,5 +57,8 @@ export async function loadInherited(
     ? (await api.access.listGrants({ topic: name, grantee }, options)).grants[0]?.rights
     : topic.ownerRights;
 
-  return { ...ownerValuesOf({ application, ownerRights }), sensitiveFields: valuesOf(topic).sensitiveFields };
+  return {
+    ...ownerValuesOf({ application, ownerRights }),
+    ...(!caller.managesTree(name) && tighterLimitsOf(topic)),
+  };
 }

@@ -142,7 +142,7 @@ function Storage({ form: { field } }: SectionProps): VNode {
   );
 }
 
-function Records({ form: { field, values }, mayLog }: SectionProps): VNode {
+function Records({ form: { field, values }, mayOwn, mayLog }: SectionProps): VNode {
   return (
     <FormSection
       title="Logging and masking"
@@ -164,7 +164,14 @@ function Records({ form: { field, values }, mayLog }: SectionProps): VNode {
         {...field('sensitiveFields')}
         label="Sensitive fields"
         wide
-        help="Their values become *** before a message is stored. A message that cannot be inspected is refused."
+        help="Their values become *** before a message is stored, here and in every subtopic. They add to the fields of the topics above. A message that cannot be inspected is refused."
+      />
+      <NamesField
+        {...field('exemptSubtopics')}
+        label="Exempt subtopics"
+        wide
+        disabled={!mayOwn}
+        help="The whole names of subtopics that, with all below them, do not inherit these fields."
       />
     </FormSection>
   );

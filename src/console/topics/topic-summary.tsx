@@ -63,7 +63,11 @@ function Settings({ topic }: { topic: Topic }): VNode {
     logging,
     logTopic,
     sensitiveFields,
+    exemptSubtopics,
   } = topic.settings ?? {};
+  const inherited = topic.inheritedSensitiveFields.map(
+    ({ topic: above, names }) => [`Inherited from ${above}`, <Tags tags={names} />] as const,
+  );
 
   return (
     <Card title="Settings">
@@ -83,6 +87,8 @@ function Settings({ topic }: { topic: Topic }): VNode {
           Logging: logging ? 'On' : 'Off',
           'Log topic': logTopic ? <a href={links.topic(logTopic)}>{logTopic}</a> : <None />,
           'Sensitive fields': <Tags tags={sensitiveFields?.names ?? []} />,
+          ...Object.fromEntries(inherited),
+          'Exempt subtopics': <Tags tags={exemptSubtopics?.names ?? []} />,
           Created: <Time ms={topic.createTimeMs} />,
         }}
       />

@@ -36,6 +36,7 @@ export const DEFAULT_VALUES = {
   logging: false,
   logTopic: '',
   sensitiveFields: [] as string[],
+  exemptSubtopics: [] as string[],
   application: 'default',
   permission: 'both' as keyof typeof PERMISSIONS,
   publishTags: [] as string[],
@@ -73,6 +74,7 @@ export const BLAME: FormOptions<TopicValues>['blame'] = {
   maxMessageBytes: /topic's max-message-bytes/,
   description: /topic's description/,
   sensitiveFields: /field's name|sensitive fields/,
+  exemptSubtopics: /exempt subtopic/,
   publishTags: /publish tags/,
   subscribeTags: /subscribe tags/,
   logTopic: /log topic|would go round/,
@@ -109,6 +111,7 @@ export function valuesOf(topic: Topic): TopicValues {
     logging: settings.logging ?? false,
     logTopic: settings.logTopic ?? '',
     sensitiveFields: settings.sensitiveFields?.names ?? [],
+    exemptSubtopics: settings.exemptSubtopics?.names ?? [],
   };
 }
 
@@ -126,6 +129,7 @@ export function settingsOf(values: TopicValues): TopicSettings {
     logging: values.logging,
     logTopic: values.logging ? values.logTopic.trim() : '',
     sensitiveFields: { names: values.sensitiveFields },
+    exemptSubtopics: { names: values.exemptSubtopics },
   });
 }
 

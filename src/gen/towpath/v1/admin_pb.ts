@@ -24,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/admin.proto.
  */
 export const file_towpath_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIpgECg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXNCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWMioAEKCU93bmVyc2hpcBITCgthcHBsaWNhdGlvbhgBIAEoCRIqCgpwZXJtaXNzaW9uGAIgASgOMhYudG93cGF0aC52MS5QZXJtaXNzaW9uEicKDHB1Ymxpc2hfdGFncxgDIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoOc3Vic2NyaWJlX3RhZ3MYBCABKAsyES50b3dwYXRoLnYxLk5hbWVzIqUBCgVUb3BpYxIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgNEhMKC2FwcGxpY2F0aW9uGAMgASgJEhYKDmNyZWF0ZV90aW1lX21zGAQgASgDEisKCHNldHRpbmdzGAUgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEigKDG93bmVyX3JpZ2h0cxgGIAEoCzISLnRvd3BhdGgudjEuUmlnaHRzIr8BCglQYXJ0aXRpb24SCgoCaWQYASABKA0SEwoGbGVhZGVyGAIgASgNSACIAQESEAoIcmVwbGljYXMYAyADKA0SGQoMc3RhcnRfb2Zmc2V0GAQgASgESAGIAQESFwoKZW5kX29mZnNldBgFIAEoBEgCiAEBEg0KBXN0YWxlGAYgASgIEhEKCW1vdmluZ190bxgHIAMoDUIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQipAEKEkNyZWF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEhUKDWlmX25vdF9leGlzdHMYAyABKAgSEgoKcmVxdWVzdF9pZBgEIAEoCRIoCglvd25lcnNoaXAYBSABKAsyFS50b3dwYXRoLnYxLk93bmVyc2hpcCJIChNDcmVhdGVUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIPCgdjcmVhdGVkGAIgASgIIh8KD0dldFRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJIpcBChBHZXRUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIpCgpwYXJ0aXRpb25zGAIgAygLMhUudG93cGF0aC52MS5QYXJ0aXRpb24SDQoFc3RhbGUYAyABKAgSJwoJZW5kcG9pbnRzGAQgAygLMhQudG93cGF0aC52MS5FbmRwb2ludCJTCghFbmRwb2ludBIMCgRub2RlGAEgASgNEg4KBnB1YmxpYxgCIAEoCBIPCgdhZGRyZXNzGAMgASgJEgsKA3VybBgEIAEoCRILCgN0bHMYBSABKAgiSgoRTGlzdFRvcGljc1JlcXVlc3QSDgoGcHJlZml4GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIl8KEkxpc3RUb3BpY3NSZXNwb25zZRIhCgZ0b3BpY3MYASADKAsyES50b3dwYXRoLnYxLlRvcGljEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgVzdGFsZRgDIAEoCCJMChNMaXN0QnJhbmNoZXNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJzChRMaXN0QnJhbmNoZXNSZXNwb25zZRIkCghicmFuY2hlcxgBIAMoCzISLnRvd3BhdGgudjEuQnJhbmNoEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgV0b3RhbBgDIAEoDRINCgVzdGFsZRgEIAEoCCJSCgZCcmFuY2gSDAoEbmFtZRgBIAEoCRIgCgV0b3BpYxgCIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSGAoQZGVzY2VuZGFudF9jb3VudBgDIAEoDSK+AQoSVXBkYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSLwoLdXBkYXRlX21hc2sYAyABKAsyGi5nb29nbGUucHJvdG9idWYuRmllbGRNYXNrEhIKCnJlcXVlc3RfaWQYBCABKAkSKAoJb3duZXJzaGlwGAUgASgLMhUudG93cGF0aC52MS5Pd25lcnNoaXAiNwoTVXBkYXRlVG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMiWAoSRGVsZXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIRCglyZWN1cnNpdmUYAyABKAgSDQoFZm9yY2UYBCABKAgiFQoTRGVsZXRlVG9waWNSZXNwb25zZSI1ChFBY2NlcHRMb3NzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0iPgoSQWNjZXB0TG9zc1Jlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEKoQBCgpQZXJtaXNzaW9uEhoKFlBFUk1JU1NJT05fVU5TUEVDSUZJRUQQABIWChJQRVJNSVNTSU9OX1BVQkxJU0gQARIYChRQRVJNSVNTSU9OX1NVQlNDUklCRRACEhMKD1BFUk1JU1NJT05fQk9USBADEhMKD1BFUk1JU1NJT05fTk9ORRAEMvESCgxBZG1pblNlcnZpY2USTgoLQ3JlYXRlVG9waWMSHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXNwb25zZRJFCghHZXRUb3BpYxIbLnRvd3BhdGgudjEuR2V0VG9waWNSZXF1ZXN0GhwudG93cGF0aC52MS5HZXRUb3BpY1Jlc3BvbnNlEksKCkxpc3RUb3BpY3MSHS50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXF1ZXN0Gh4udG93cGF0aC52MS5MaXN0VG9waWNzUmVzcG9uc2USUQoMTGlzdEJyYW5jaGVzEh8udG93cGF0aC52MS5MaXN0QnJhbmNoZXNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QnJhbmNoZXNSZXNwb25zZRJRCgxMaXN0TWVzc2FnZXMSHy50b3dwYXRoLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RNZXNzYWdlc1Jlc3BvbnNlEk4KC1VwZGF0ZVRvcGljEh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3QaHy50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVzcG9uc2USTgoLRGVsZXRlVG9waWMSHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXNwb25zZRJjChJDcmVhdGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0dldFN1YnNjcmlwdGlvbhIiLnRvd3BhdGgudjEuR2V0U3Vic2NyaXB0aW9uUmVxdWVzdBojLnRvd3BhdGgudjEuR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRTGlzdFN1YnNjcmlwdGlvbnMSJC50b3dwYXRoLnYxLkxpc3RTdWJzY3JpcHRpb25zUmVxdWVzdBolLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXNwb25zZRJjChJVcGRhdGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEmAKEVJlbmV3U3Vic2NyaXB0aW9uEiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3QaJS50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVzcG9uc2USXQoQU2Vla1N1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRJ1ChhSb3RhdGVTdWJzY3JpcHRpb25TZWNyZXQSKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3QaLC50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlc3BvbnNlEl0KEFRlc3RTdWJzY3JpcHRpb24SIy50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXF1ZXN0GiQudG93cGF0aC52MS5UZXN0U3Vic2NyaXB0aW9uUmVzcG9uc2USYwoSRGVsZXRlU3Vic2NyaXB0aW9uEiUudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0GiYudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXNwb25zZRJaCg9MaXN0RGVhZExldHRlcnMSIi50b3dwYXRoLnYxLkxpc3REZWFkTGV0dGVyc1JlcXVlc3QaIy50b3dwYXRoLnYxLkxpc3REZWFkTGV0dGVyc1Jlc3BvbnNlEmMKElJlZHJpdmVEZWFkTGV0dGVycxIlLnRvd3BhdGgudjEuUmVkcml2ZURlYWRMZXR0ZXJzUmVxdWVzdBomLnRvd3BhdGgudjEuUmVkcml2ZURlYWRMZXR0ZXJzUmVzcG9uc2USXQoQUHVyZ2VEZWFkTGV0dGVycxIjLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1JlcXVlc3QaJC50b3dwYXRoLnYxLlB1cmdlRGVhZExldHRlcnNSZXNwb25zZRJRCgxUcmFjZU1lc3NhZ2USHy50b3dwYXRoLnYxLlRyYWNlTWVzc2FnZVJlcXVlc3QaIC50b3dwYXRoLnYxLlRyYWNlTWVzc2FnZVJlc3BvbnNlElEKDExpc3RBdHRlbXB0cxIfLnRvd3BhdGgudjEuTGlzdEF0dGVtcHRzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdEF0dGVtcHRzUmVzcG9uc2USSwoKQWNjZXB0TG9zcxIdLnRvd3BhdGgudjEuQWNjZXB0TG9zc1JlcXVlc3QaHi50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXNwb25zZRJLCgpHZXRDbHVzdGVyEh0udG93cGF0aC52MS5HZXRDbHVzdGVyUmVxdWVzdBoeLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlc3BvbnNlEl0KEFJlYmFsYW5jZUNsdXN0ZXISIy50b3dwYXRoLnYxLlJlYmFsYW5jZUNsdXN0ZXJSZXF1ZXN0GiQudG93cGF0aC52MS5SZWJhbGFuY2VDbHVzdGVyUmVzcG9uc2USSAoJRHJhaW5Ob2RlEhwudG93cGF0aC52MS5EcmFpbk5vZGVSZXF1ZXN0Gh0udG93cGF0aC52MS5EcmFpbk5vZGVSZXNwb25zZRJLCgpSZW1vdmVOb2RlEh0udG93cGF0aC52MS5SZW1vdmVOb2RlUmVxdWVzdBoeLnRvd3BhdGgudjEuUmVtb3ZlTm9kZVJlc3BvbnNlEl0KEEdldE1ldHJpY0hpc3RvcnkSIy50b3dwYXRoLnYxLkdldE1ldHJpY0hpc3RvcnlSZXF1ZXN0GiQudG93cGF0aC52MS5HZXRNZXRyaWNIaXN0b3J5UmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_cluster, file_towpath_v1_monitor, file_towpath_v1_subscription, file_towpath_v1_trace]);
+  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIsUECg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKwoQZXhlbXB0X3N1YnRvcGljcxgNIAEoCzIRLnRvd3BhdGgudjEuTmFtZXNCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWMioAEKCU93bmVyc2hpcBITCgthcHBsaWNhdGlvbhgBIAEoCRIqCgpwZXJtaXNzaW9uGAIgASgOMhYudG93cGF0aC52MS5QZXJtaXNzaW9uEicKDHB1Ymxpc2hfdGFncxgDIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoOc3Vic2NyaWJlX3RhZ3MYBCABKAsyES50b3dwYXRoLnYxLk5hbWVzIuYBCgVUb3BpYxIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgNEhMKC2FwcGxpY2F0aW9uGAMgASgJEhYKDmNyZWF0ZV90aW1lX21zGAQgASgDEisKCHNldHRpbmdzGAUgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEigKDG93bmVyX3JpZ2h0cxgGIAEoCzISLnRvd3BhdGgudjEuUmlnaHRzEj8KGmluaGVyaXRlZF9zZW5zaXRpdmVfZmllbGRzGAcgAygLMhsudG93cGF0aC52MS5Jbmhlcml0ZWRGaWVsZHMiLwoPSW5oZXJpdGVkRmllbGRzEg0KBXRvcGljGAEgASgJEg0KBW5hbWVzGAIgAygJIr8BCglQYXJ0aXRpb24SCgoCaWQYASABKA0SEwoGbGVhZGVyGAIgASgNSACIAQESEAoIcmVwbGljYXMYAyADKA0SGQoMc3RhcnRfb2Zmc2V0GAQgASgESAGIAQESFwoKZW5kX29mZnNldBgFIAEoBEgCiAEBEg0KBXN0YWxlGAYgASgIEhEKCW1vdmluZ190bxgHIAMoDUIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQipAEKEkNyZWF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEhUKDWlmX25vdF9leGlzdHMYAyABKAgSEgoKcmVxdWVzdF9pZBgEIAEoCRIoCglvd25lcnNoaXAYBSABKAsyFS50b3dwYXRoLnYxLk93bmVyc2hpcCJdChNDcmVhdGVUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIPCgdjcmVhdGVkGAIgASgIEhMKC2RpZmZlcmVuY2VzGAMgAygJIh8KD0dldFRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJIpcBChBHZXRUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYxIpCgpwYXJ0aXRpb25zGAIgAygLMhUudG93cGF0aC52MS5QYXJ0aXRpb24SDQoFc3RhbGUYAyABKAgSJwoJZW5kcG9pbnRzGAQgAygLMhQudG93cGF0aC52MS5FbmRwb2ludCJTCghFbmRwb2ludBIMCgRub2RlGAEgASgNEg4KBnB1YmxpYxgCIAEoCBIPCgdhZGRyZXNzGAMgASgJEgsKA3VybBgEIAEoCRILCgN0bHMYBSABKAgiSgoRTGlzdFRvcGljc1JlcXVlc3QSDgoGcHJlZml4GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIl8KEkxpc3RUb3BpY3NSZXNwb25zZRIhCgZ0b3BpY3MYASADKAsyES50b3dwYXRoLnYxLlRvcGljEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgVzdGFsZRgDIAEoCCJMChNMaXN0QnJhbmNoZXNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJzChRMaXN0QnJhbmNoZXNSZXNwb25zZRIkCghicmFuY2hlcxgBIAMoCzISLnRvd3BhdGgudjEuQnJhbmNoEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgV0b3RhbBgDIAEoDRINCgVzdGFsZRgEIAEoCCJSCgZCcmFuY2gSDAoEbmFtZRgBIAEoCRIgCgV0b3BpYxgCIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSGAoQZGVzY2VuZGFudF9jb3VudBgDIAEoDSK+AQoSVXBkYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSLwoLdXBkYXRlX21hc2sYAyABKAsyGi5nb29nbGUucHJvdG9idWYuRmllbGRNYXNrEhIKCnJlcXVlc3RfaWQYBCABKAkSKAoJb3duZXJzaGlwGAUgASgLMhUudG93cGF0aC52MS5Pd25lcnNoaXAiNwoTVXBkYXRlVG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMiWAoSRGVsZXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIRCglyZWN1cnNpdmUYAyABKAgSDQoFZm9yY2UYBCABKAgiFQoTRGVsZXRlVG9waWNSZXNwb25zZSI1ChFBY2NlcHRMb3NzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0iPgoSQWNjZXB0TG9zc1Jlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEKoQBCgpQZXJtaXNzaW9uEhoKFlBFUk1JU1NJT05fVU5TUEVDSUZJRUQQABIWChJQRVJNSVNTSU9OX1BVQkxJU0gQARIYChRQRVJNSVNTSU9OX1NVQlNDUklCRRACEhMKD1BFUk1JU1NJT05fQk9USBADEhMKD1BFUk1JU1NJT05fTk9ORRAEMvESCgxBZG1pblNlcnZpY2USTgoLQ3JlYXRlVG9waWMSHi50b3dwYXRoLnYxLkNyZWF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXNwb25zZRJFCghHZXRUb3BpYxIbLnRvd3BhdGgudjEuR2V0VG9waWNSZXF1ZXN0GhwudG93cGF0aC52MS5HZXRUb3BpY1Jlc3BvbnNlEksKCkxpc3RUb3BpY3MSHS50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXF1ZXN0Gh4udG93cGF0aC52MS5MaXN0VG9waWNzUmVzcG9uc2USUQoMTGlzdEJyYW5jaGVzEh8udG93cGF0aC52MS5MaXN0QnJhbmNoZXNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QnJhbmNoZXNSZXNwb25zZRJRCgxMaXN0TWVzc2FnZXMSHy50b3dwYXRoLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RNZXNzYWdlc1Jlc3BvbnNlEk4KC1VwZGF0ZVRvcGljEh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3QaHy50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVzcG9uc2USTgoLRGVsZXRlVG9waWMSHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXNwb25zZRJjChJDcmVhdGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0dldFN1YnNjcmlwdGlvbhIiLnRvd3BhdGgudjEuR2V0U3Vic2NyaXB0aW9uUmVxdWVzdBojLnRvd3BhdGgudjEuR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRTGlzdFN1YnNjcmlwdGlvbnMSJC50b3dwYXRoLnYxLkxpc3RTdWJzY3JpcHRpb25zUmVxdWVzdBolLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXNwb25zZRJjChJVcGRhdGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEmAKEVJlbmV3U3Vic2NyaXB0aW9uEiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3QaJS50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVzcG9uc2USXQoQU2Vla1N1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRJ1ChhSb3RhdGVTdWJzY3JpcHRpb25TZWNyZXQSKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3QaLC50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlc3BvbnNlEl0KEFRlc3RTdWJzY3JpcHRpb24SIy50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXF1ZXN0GiQudG93cGF0aC52MS5UZXN0U3Vic2NyaXB0aW9uUmVzcG9uc2USYwoSRGVsZXRlU3Vic2NyaXB0aW9uEiUudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0GiYudG93cGF0aC52MS5EZWxldGVTdWJzY3JpcHRpb25SZXNwb25zZRJaCg9MaXN0RGVhZExldHRlcnMSIi50b3dwYXRoLnYxLkxpc3REZWFkTGV0dGVyc1JlcXVlc3QaIy50b3dwYXRoLnYxLkxpc3REZWFkTGV0dGVyc1Jlc3BvbnNlEmMKElJlZHJpdmVEZWFkTGV0dGVycxIlLnRvd3BhdGgudjEuUmVkcml2ZURlYWRMZXR0ZXJzUmVxdWVzdBomLnRvd3BhdGgudjEuUmVkcml2ZURlYWRMZXR0ZXJzUmVzcG9uc2USXQoQUHVyZ2VEZWFkTGV0dGVycxIjLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1JlcXVlc3QaJC50b3dwYXRoLnYxLlB1cmdlRGVhZExldHRlcnNSZXNwb25zZRJRCgxUcmFjZU1lc3NhZ2USHy50b3dwYXRoLnYxLlRyYWNlTWVzc2FnZVJlcXVlc3QaIC50b3dwYXRoLnYxLlRyYWNlTWVzc2FnZVJlc3BvbnNlElEKDExpc3RBdHRlbXB0cxIfLnRvd3BhdGgudjEuTGlzdEF0dGVtcHRzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdEF0dGVtcHRzUmVzcG9uc2USSwoKQWNjZXB0TG9zcxIdLnRvd3BhdGgudjEuQWNjZXB0TG9zc1JlcXVlc3QaHi50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXNwb25zZRJLCgpHZXRDbHVzdGVyEh0udG93cGF0aC52MS5HZXRDbHVzdGVyUmVxdWVzdBoeLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlc3BvbnNlEl0KEFJlYmFsYW5jZUNsdXN0ZXISIy50b3dwYXRoLnYxLlJlYmFsYW5jZUNsdXN0ZXJSZXF1ZXN0GiQudG93cGF0aC52MS5SZWJhbGFuY2VDbHVzdGVyUmVzcG9uc2USSAoJRHJhaW5Ob2RlEhwudG93cGF0aC52MS5EcmFpbk5vZGVSZXF1ZXN0Gh0udG93cGF0aC52MS5EcmFpbk5vZGVSZXNwb25zZRJLCgpSZW1vdmVOb2RlEh0udG93cGF0aC52MS5SZW1vdmVOb2RlUmVxdWVzdBoeLnRvd3BhdGgudjEuUmVtb3ZlTm9kZVJlc3BvbnNlEl0KEEdldE1ldHJpY0hpc3RvcnkSIy50b3dwYXRoLnYxLkdldE1ldHJpY0hpc3RvcnlSZXF1ZXN0GiQudG93cGF0aC52MS5HZXRNZXRyaWNIaXN0b3J5UmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_cluster, file_towpath_v1_monitor, file_towpath_v1_subscription, file_towpath_v1_trace]);
 
 /**
  * A topic's settings. In a response, every field is set.
@@ -113,11 +113,20 @@ export type TopicSettings = Message<"towpath.v1.TopicSettings"> & {
 
   /**
    * Fields whose values become `***` before a record is stored, whatever their letter case: at most 64 names, of
-   * 1,024 bytes in all. A value that cannot be inspected is then refused. Default: none.
+   * 1,024 bytes in all. A value that cannot be inspected is then refused. They hold for every subtopic too, and a
+   * topic's own list adds to those that it inherits. Default: none.
    *
    * @generated from field: towpath.v1.Names sensitive_fields = 12;
    */
   sensitiveFields?: Names | undefined;
+
+  /**
+   * The whole names of at most 64 subtopics that do not inherit this topic's sensitive fields, and nor do the topics
+   * below them. They need not exist. Default: none.
+   *
+   * @generated from field: towpath.v1.Names exempt_subtopics = 13;
+   */
+  exemptSubtopics?: Names | undefined;
 };
 
 /**
@@ -216,6 +225,13 @@ export type Topic = Message<"towpath.v1.Topic"> & {
    * @generated from field: towpath.v1.Rights owner_rights = 6;
    */
   ownerRights?: Rights | undefined;
+
+  /**
+   * The sensitive fields that hold here beside its own, the nearest list first.
+   *
+   * @generated from field: repeated towpath.v1.InheritedFields inherited_sensitive_fields = 7;
+   */
+  inheritedSensitiveFields: InheritedFields[];
 };
 
 /**
@@ -224,6 +240,34 @@ export type Topic = Message<"towpath.v1.Topic"> & {
  */
 export const TopicSchema: GenMessage<Topic> = /*@__PURE__*/
   messageDesc(file_towpath_v1_admin, 2);
+
+/**
+ * Sensitive fields that pass down from a topic above.
+ *
+ * @generated from message towpath.v1.InheritedFields
+ */
+export type InheritedFields = Message<"towpath.v1.InheritedFields"> & {
+  /**
+   * The topic that lists them. If it has been deleted, they stay on its name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The fields.
+   *
+   * @generated from field: repeated string names = 2;
+   */
+  names: string[];
+};
+
+/**
+ * Describes the message towpath.v1.InheritedFields.
+ * Use `create(InheritedFieldsSchema)` to create a new message.
+ */
+export const InheritedFieldsSchema: GenMessage<InheritedFields> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 3);
 
 /**
  * The state of one partition.
@@ -286,7 +330,7 @@ export type Partition = Message<"towpath.v1.Partition"> & {
  * Use `create(PartitionSchema)` to create a new message.
  */
 export const PartitionSchema: GenMessage<Partition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 3);
+  messageDesc(file_towpath_v1_admin, 4);
 
 /**
  * The topic to create.
@@ -309,7 +353,8 @@ export type CreateTopicRequest = Message<"towpath.v1.CreateTopicRequest"> & {
   settings?: TopicSettings | undefined;
 
   /**
-   * Returns an existing topic of that name, unchanged, instead of failing. Default: false.
+   * Returns an existing topic of that name, unchanged, instead of failing. One that does not mask every sensitive
+   * field of `settings` is still refused, with TOPIC_EXISTS. Default: false.
    *
    * @generated from field: bool if_not_exists = 3;
    */
@@ -323,7 +368,8 @@ export type CreateTopicRequest = Message<"towpath.v1.CreateTopicRequest"> & {
   requestId: string;
 
   /**
-   * A caller who may only publish above the topic gives no grant: the topic has those that pass down to it.
+   * A caller who may only publish above the topic gives no grant: the topic has those that pass down to it, and the
+   * owner of the nearest topic above. Its retention and largest message can be no more than that topic's.
    *
    * @generated from field: towpath.v1.Ownership ownership = 5;
    */
@@ -335,7 +381,7 @@ export type CreateTopicRequest = Message<"towpath.v1.CreateTopicRequest"> & {
  * Use `create(CreateTopicRequestSchema)` to create a new message.
  */
 export const CreateTopicRequestSchema: GenMessage<CreateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 4);
+  messageDesc(file_towpath_v1_admin, 5);
 
 /**
  * The topic, ready for writes.
@@ -356,6 +402,14 @@ export type CreateTopicResponse = Message<"towpath.v1.CreateTopicResponse"> & {
    * @generated from field: bool created = 2;
    */
   created: boolean;
+
+  /**
+   * If it was already there, the fields of `settings` and `ownership` that were given and that it has otherwise, by
+   * their JSON names, such as `retentionMs`.
+   *
+   * @generated from field: repeated string differences = 3;
+   */
+  differences: string[];
 };
 
 /**
@@ -363,7 +417,7 @@ export type CreateTopicResponse = Message<"towpath.v1.CreateTopicResponse"> & {
  * Use `create(CreateTopicResponseSchema)` to create a new message.
  */
 export const CreateTopicResponseSchema: GenMessage<CreateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 5);
+  messageDesc(file_towpath_v1_admin, 6);
 
 /**
  * The topic to describe.
@@ -384,7 +438,7 @@ export type GetTopicRequest = Message<"towpath.v1.GetTopicRequest"> & {
  * Use `create(GetTopicRequestSchema)` to create a new message.
  */
 export const GetTopicRequestSchema: GenMessage<GetTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 6);
+  messageDesc(file_towpath_v1_admin, 7);
 
 /**
  * A topic and its partitions.
@@ -426,7 +480,7 @@ export type GetTopicResponse = Message<"towpath.v1.GetTopicResponse"> & {
  * Use `create(GetTopicResponseSchema)` to create a new message.
  */
 export const GetTopicResponseSchema: GenMessage<GetTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 7);
+  messageDesc(file_towpath_v1_admin, 8);
 
 /**
  * Where a node is reached from one network.
@@ -475,7 +529,7 @@ export type Endpoint = Message<"towpath.v1.Endpoint"> & {
  * Use `create(EndpointSchema)` to create a new message.
  */
 export const EndpointSchema: GenMessage<Endpoint> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 8);
+  messageDesc(file_towpath_v1_admin, 9);
 
 /**
  * The topics to list.
@@ -510,7 +564,7 @@ export type ListTopicsRequest = Message<"towpath.v1.ListTopicsRequest"> & {
  * Use `create(ListTopicsRequestSchema)` to create a new message.
  */
 export const ListTopicsRequestSchema: GenMessage<ListTopicsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 9);
+  messageDesc(file_towpath_v1_admin, 10);
 
 /**
  * One page of topics.
@@ -545,7 +599,7 @@ export type ListTopicsResponse = Message<"towpath.v1.ListTopicsResponse"> & {
  * Use `create(ListTopicsResponseSchema)` to create a new message.
  */
 export const ListTopicsResponseSchema: GenMessage<ListTopicsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 10);
+  messageDesc(file_towpath_v1_admin, 11);
 
 /**
  * The level to list.
@@ -581,7 +635,7 @@ export type ListBranchesRequest = Message<"towpath.v1.ListBranchesRequest"> & {
  * Use `create(ListBranchesRequestSchema)` to create a new message.
  */
 export const ListBranchesRequestSchema: GenMessage<ListBranchesRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 11);
+  messageDesc(file_towpath_v1_admin, 12);
 
 /**
  * One page of a level.
@@ -623,7 +677,7 @@ export type ListBranchesResponse = Message<"towpath.v1.ListBranchesResponse"> & 
  * Use `create(ListBranchesResponseSchema)` to create a new message.
  */
 export const ListBranchesResponseSchema: GenMessage<ListBranchesResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 12);
+  messageDesc(file_towpath_v1_admin, 13);
 
 /**
  * A name in the tree that is a topic, has topics below it, or both.
@@ -658,7 +712,7 @@ export type Branch = Message<"towpath.v1.Branch"> & {
  * Use `create(BranchSchema)` to create a new message.
  */
 export const BranchSchema: GenMessage<Branch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 13);
+  messageDesc(file_towpath_v1_admin, 14);
 
 /**
  * The settings to change.
@@ -708,7 +762,7 @@ export type UpdateTopicRequest = Message<"towpath.v1.UpdateTopicRequest"> & {
  * Use `create(UpdateTopicRequestSchema)` to create a new message.
  */
 export const UpdateTopicRequestSchema: GenMessage<UpdateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 14);
+  messageDesc(file_towpath_v1_admin, 15);
 
 /**
  * The topic after the change.
@@ -729,7 +783,7 @@ export type UpdateTopicResponse = Message<"towpath.v1.UpdateTopicResponse"> & {
  * Use `create(UpdateTopicResponseSchema)` to create a new message.
  */
 export const UpdateTopicResponseSchema: GenMessage<UpdateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 15);
+  messageDesc(file_towpath_v1_admin, 16);
 
 /**
  * The topic to delete.
@@ -771,7 +825,7 @@ export type DeleteTopicRequest = Message<"towpath.v1.DeleteTopicRequest"> & {
  * Use `create(DeleteTopicRequestSchema)` to create a new message.
  */
 export const DeleteTopicRequestSchema: GenMessage<DeleteTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 16);
+  messageDesc(file_towpath_v1_admin, 17);
 
 /**
  * The delete is committed. Each replica frees its disk as soon as it learns of it.
@@ -786,7 +840,7 @@ export type DeleteTopicResponse = Message<"towpath.v1.DeleteTopicResponse"> & {
  * Use `create(DeleteTopicResponseSchema)` to create a new message.
  */
 export const DeleteTopicResponseSchema: GenMessage<DeleteTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 17);
+  messageDesc(file_towpath_v1_admin, 18);
 
 /**
  * The partition whose loss to accept.
@@ -814,7 +868,7 @@ export type AcceptLossRequest = Message<"towpath.v1.AcceptLossRequest"> & {
  * Use `create(AcceptLossRequestSchema)` to create a new message.
  */
 export const AcceptLossRequestSchema: GenMessage<AcceptLossRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 18);
+  messageDesc(file_towpath_v1_admin, 19);
 
 /**
  * What is left of the partition, which takes writes again.
@@ -842,7 +896,7 @@ export type AcceptLossResponse = Message<"towpath.v1.AcceptLossResponse"> & {
  * Use `create(AcceptLossResponseSchema)` to create a new message.
  */
 export const AcceptLossResponseSchema: GenMessage<AcceptLossResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 19);
+  messageDesc(file_towpath_v1_admin, 20);
 
 /**
  * What a topic's owner may do there.
@@ -950,7 +1004,8 @@ export const AdminService: GenService<{
     output: typeof ListMessagesResponseSchema;
   },
   /**
-   * Changes settings, and returns once every partition has committed them.
+   * Changes settings, and returns once every partition has committed them. For sensitive fields, that includes the
+   * partitions of subtopics.
    *
    * @generated from rpc towpath.v1.AdminService.UpdateTopic
    */
