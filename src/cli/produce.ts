@@ -33,8 +33,8 @@ Input:
   lines  a message a line, ended by LF or CR LF; empty lines are skipped
   json   a message a line, as "consume --json" prints them: key, value, headers,
          tags, timestamp and onlyFor, with keyBase64 and valueBase64 for other
-         bytes than UTF-8; id, topic, partition, offset, appendTime and origin
-         are ignored
+         bytes than UTF-8; in a line that has offset and appendTime, the fields
+         that say where the message was are ignored
   raw    all of stdin as one message, byte for byte
 
 With --json, prints { id, partition, offset } for each message, in input order.

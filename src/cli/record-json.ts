@@ -5,11 +5,12 @@ import { isUtf8 } from 'node:buffer';
 import { messageOf, quote, TowpathError } from '../base/error.js';
 import type { DeliveryType, RecordInput } from '../client/index.js';
 import type { Data, HeaderInput } from '../record/encode.js';
+import { unknownFieldOf } from '../record/unknown-field.js';
 import { readIsoTime } from './time.js';
 
 export const DELIVERY_TYPES: readonly DeliveryType[] = ['pull', 'http', 'topic', 'mail'];
 
-const CONTENT_FIELDS = [
+const CONTENT_FIELDS = new Set([
   'key',
   'keyBase64',
   'value',
@@ -18,15 +19,7 @@ const CONTENT_FIELDS = [
   'tags',
   'timestamp',
   'onlyFor',
-];
-
-/** These say where a message was. The broker gives the copy a place of its own. */
-const PLACE_FIELDS = ['id', 'topic', 'partition', 'offset', 'appendTime', 'origin'];
-
-/** What `dlq list --json` adds. A copy starts afresh. */
-const DEAD_LETTER_FIELDS = ['attempts', 'lastError', 'deadTime'];
-
-const KNOWN_FIELDS = new Set([...CONTENT_FIELDS, ...PLACE_FIELDS, ...DEAD_LETTER_FIELDS]);
+]);
 
 const SHAPE_HINT = 'Write one object a line, such as {"key":"o-17","value":"paid"}, or use --input lines.';
 
@@ -148,17 +141,20 @@ function parseFields(text: string): Fields {
   }
 
   // Passing over a field would turn a line of the user's own JSON into an empty message.
-  const names = Object.keys(fields);
-  const stranger = names.find((name) => !KNOWN_FIELDS.has(name));
+  const stranger = unknownFieldOf(fields, CONTENT_FIELDS);
+
+  if (stranger === 'partition') {
+    throw invalid('"partition" is not a field of a new message. Remove it, and use --partition.');
+  }
 
   if (stranger !== undefined) {
     throw invalid(
-      `${quote(stranger)} is not a field of a message. Use ${CONTENT_FIELDS.join(', ')}, ` +
+      `${quote(stranger)} is not a field of a message. Use ${[...CONTENT_FIELDS].join(', ')}, ` +
         'or send each line as it is with --input lines.',
     );
   }
 
-  if (!names.some((name) => CONTENT_FIELDS.includes(name))) {
+  if (!Object.keys(fields).some((name) => CONTENT_FIELDS.has(name))) {
     throw invalid(`It has no key and no value. ${SHAPE_HINT}`);
   }
 

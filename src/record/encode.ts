@@ -14,6 +14,7 @@ import {
   RECORD_TIMESTAMP,
   RECORD_VALUE,
 } from './format.js';
+import { unknownFieldOf } from './unknown-field.js';
 import { fieldLength, varintLength, writeFieldStart, writeVarint } from './wire.js';
 
 /** Text is stored as UTF-8. */
@@ -40,7 +41,7 @@ export interface RecordInput {
 }
 
 const NONE: readonly never[] = [];
-const FIELDS = ['key', 'value', 'headers', 'tags', 'timestamp', 'onlyFor'];
+const FIELDS = new Set(['key', 'value', 'headers', 'tags', 'timestamp', 'onlyFor']);
 
 function invalid(cause: string): TowpathError {
   return new TowpathError('INVALID_ARGUMENT', `The record is invalid: ${cause}.`);
@@ -75,7 +76,7 @@ function checkMeantToBeEmpty(record: RecordInput): void {
   }
 
   const prototype: unknown = Object.getPrototypeOf(record);
-  const stranger = Object.keys(record).find((name) => !FIELDS.includes(name));
+  const stranger = unknownFieldOf(record, FIELDS);
 
   // Not compared with `Object.prototype`, as a test runner's sandbox has one of its own.
   if (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
@@ -212,6 +213,23 @@ export class MeasuredRecord {
     this.size = size;
     this.encodedLength = this.onlyFor === 0 ? length : length + 2;
   }
+}
+
+/** For a record that a program has made, whose fields no compiler may have checked. */
+export function measureChecked(record: RecordInput): MeasuredRecord {
+  const measured = new MeasuredRecord(record);
+  const stranger = unknownFieldOf(record, FIELDS);
+
+  if (stranger !== undefined) {
+    const advice =
+      stranger === 'partition'
+        ? 'Give it as an option: send(topic, record, { partition })'
+        : `Use ${[...FIELDS].join(', ')}`;
+
+    throw invalid(`${quote(stranger)} is not a field. ${advice}`);
+  }
+
+  return measured;
 }
 
 export class BatchWriter {

@@ -1,0 +1,29 @@
+// Finds a field that a record to be sent must not have. Passing over one would drop what the caller meant to send.
+
+/** Where a message was, and how it became a dead letter. A copy gets a place of its own, and starts afresh. */
+const HISTORY_FIELDS: ReadonlySet<string> = new Set([
+  'id',
+  'topic',
+  'partition',
+  'offset',
+  'appendTime',
+  'origin',
+  'attempt',
+  'attempts',
+  'lastError',
+  'deadTime',
+]);
+
+/** Only a message that was read may tell its history. In any other record, `partition` is meant as an order. */
+export function unknownFieldOf(record: object, contentFields: ReadonlySet<string>): string | undefined {
+  for (const name in record) {
+    const isKnown =
+      contentFields.has(name) || (HISTORY_FIELDS.has(name) && 'offset' in record && 'appendTime' in record);
+
+    if (!isKnown) {
+      return name;
+    }
+  }
+
+  return undefined;
+}
