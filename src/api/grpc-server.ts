@@ -2,6 +2,7 @@
 
 import { Server, ServerCredentials, type ServerOptions } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
+import { systemClock } from '../base/system.js';
 import { MINUTE_MS } from '../base/units.js';
 import type { BrokerApi } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
@@ -12,6 +13,7 @@ import { type Operation, operationsOf } from './dispatch.js';
 import { http2ServersOf, withWideWindows } from './flow-control.js';
 import { GrpcCalls, type Route } from './grpc-calls.js';
 import { GrpcIntake } from './grpc-intake.js';
+import { GrpcKeepalive } from './grpc-keepalive.js';
 import { addReflection } from './reflection.js';
 
 /** How long a shutdown lets clients take their last responses. */
@@ -24,10 +26,6 @@ const DROP_WARNING_INTERVAL_MS = MINUTE_MS;
 const SERVER_OPTIONS: ServerOptions = {
   'grpc.max_receive_message_length': MAX_GRPC_MESSAGE_BYTES,
   'grpc.max_concurrent_streams': 1024,
-
-  // Frees the streams of a client that vanished without closing its socket.
-  'grpc.keepalive_time_ms': 30_000,
-  'grpc.keepalive_timeout_ms': 60_000,
   'grpc.enable_channelz': 0,
 };
 
@@ -57,6 +55,7 @@ export class GrpcServer {
   private readonly server = new Server(SERVER_OPTIONS);
   private readonly health = new HealthImplementation();
   private readonly intake: GrpcIntake;
+  private readonly keepalive = new GrpcKeepalive(systemClock);
   private dropWarnedMs = -Infinity;
 
   /** Calls that come before the broker is ready wait for it. */
@@ -99,6 +98,7 @@ export class GrpcServer {
       http2Server.maxConnections = MAX_CONNECTIONS;
       http2Server.on('drop', () => this.warnOfDrop());
       this.intake.watch(http2Server);
+      this.keepalive.watch(http2Server);
     }
 
     return port;

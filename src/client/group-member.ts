@@ -85,7 +85,7 @@ export class GroupMember {
     this.stopping.abort();
     await this.drain(options);
     this.stream?.leave();
-    await withTimeout(this.router.clock, LEAVE_TIMEOUT_MS, [], (signal) =>
+    await withTimeout(this.router.linkClock, LEAVE_TIMEOUT_MS, [], (signal) =>
       abortable(this.ended, signal),
     ).catch(() => {});
     this.life.release();
@@ -163,7 +163,7 @@ export class GroupMember {
 
     const { scope, release } = linkSignals([this.life.scope.signal]);
     const noAnswer = new TowpathError('UNAVAILABLE', `${connection.address} does not answer the join.`);
-    const silence = router.clock.after(JOIN_TIMEOUT_MS, () => scope.abort(noAnswer));
+    const silence = router.linkClock.after(JOIN_TIMEOUT_MS, () => scope.abort(noAnswer));
     const join = {
       topic: plan.topic,
       subscription: plan.name,
@@ -179,6 +179,7 @@ export class GroupMember {
         router.clock,
         connection.channel.duplex(methods.subscribe, scope.signal),
         this.pool,
+        router.linkClock,
       );
       await this.stream.run(join, (membership) => {
         silence.cancel();

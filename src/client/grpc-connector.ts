@@ -15,6 +15,9 @@ const contexts = new WeakMap<object, SecureContext>();
 
 const CLOSED = 'The channel was closed.';
 
+/** Is given the TCP socket, beneath any TLS. */
+type SocketListener = (socket: Socket) => void;
+
 class Connector implements experimental.SecureConnector {
   /** Ends the handshake that is under way, if one is. */
   private abandon: (() => void) | undefined;
@@ -23,10 +26,13 @@ class Connector implements experimental.SecureConnector {
   constructor(
     private readonly host: string,
     private readonly secureContext: SecureContext | undefined,
+    private readonly onSocket: SocketListener,
   ) {}
 
   connect(plain: Socket): Promise<experimental.SecureConnectResult> {
     const { host, secureContext } = this;
+
+    this.onSocket(plain);
 
     if (secureContext === undefined) {
       return Promise.resolve({ socket: plain, secure: false });
@@ -75,6 +81,7 @@ class Connector implements experimental.SecureConnector {
 class Credentials extends ChannelCredentials {
   constructor(
     private readonly host: string,
+    private readonly onSocket: SocketListener,
     private readonly context?: SecureContext,
   ) {
     super();
@@ -89,20 +96,24 @@ class Credentials extends ChannelCredentials {
   }
 
   _createSecureConnector(): experimental.SecureConnector {
-    return new Connector(this.host, this.context);
+    return new Connector(this.host, this.context, this.onSocket);
   }
 }
 
-export function channelCredentials(address: string, tls: Security['tls']): ChannelCredentials {
+export function channelCredentials(
+  address: string,
+  tls: Security['tls'],
+  onSocket: SocketListener,
+): ChannelCredentials {
   const { host } = parseAddress(address);
 
   if (tls === undefined) {
-    return new Credentials(host);
+    return new Credentials(host, onSocket);
   }
 
   const context = contexts.get(tls) ?? createSecureContext({ ca: tls.ca });
 
   contexts.set(tls, context);
 
-  return new Credentials(host, context);
+  return new Credentials(host, onSocket, context);
 }

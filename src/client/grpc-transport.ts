@@ -14,22 +14,28 @@ import { asBuffer } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
 import { errorFromWire } from '../base/error-codec.js';
 import { PendingWrites } from '../base/pending-writes.js';
-import { DAY_MS, formatSize, MIB } from '../base/units.js';
+import { systemClock } from '../base/system.js';
+import { DAY_MS, formatSize, MIB, SECOND_MS } from '../base/units.js';
 import { abortReason, onAbort, timedOut } from '../base/wait.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { ERROR_TRAILER, type Method } from '../record/methods.js';
 import { channelCredentials } from './grpc-connector.js';
+import { LinkClock } from './link-clock.js';
+import { LinkWatch } from './link-watch.js';
 import { explainTlsFailure } from './tls-failure.js';
 import type { CallLimits, Channel, Duplex, Security, Transport } from './transport.js';
+
+/** grpc-js keeps a deadline in a timer, which overflows at 25 days. */
+const LONGEST_DEADLINE_MS = 20 * DAY_MS;
 
 const CHANNEL_OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': MAX_GRPC_MESSAGE_BYTES,
   'grpc-node.flow_control_window': 8 * MIB,
 
-  // A frozen or cut-off node closes no socket. Only a ping finds it out.
-  'grpc.keepalive_time_ms': 2000,
-  'grpc.keepalive_timeout_ms': 4000,
+  // Pings give a node with nothing to say a reason to be heard. A late answer proves nothing, so `LinkWatch` judges.
+  'grpc.keepalive_time_ms': 1000,
+  'grpc.keepalive_timeout_ms': LONGEST_DEADLINE_MS,
 
   // The SDK does its own retrying, and a new channel must not inherit an old one's backoff.
   'grpc.enable_retries': 0,
@@ -39,8 +45,8 @@ const CHANNEL_OPTIONS: ChannelOptions = {
   'grpc.enable_channelz': 0,
 };
 
-/** grpc-js keeps a deadline in a timer, which overflows at 25 days. */
-const LONGEST_DEADLINE_MS = 20 * DAY_MS;
+/** Needs no credentials, and its request is empty. */
+const PROBE_PATH = '/grpc.health.v1.Health/Check';
 
 const HANG_UP = /Failed to connect|Protocol error|Connection closed|ECONNRESET|EPIPE/;
 
@@ -48,9 +54,25 @@ function serializerOf<Request>(method: Method<Request, unknown>): (request: Requ
   return (request) => asBuffer(method.request.encode(request));
 }
 
+/** gRPC allows eight digits. */
+function timeoutHeader(timeoutMs: number): string {
+  const wholeMs = Math.max(Math.ceil(Math.min(timeoutMs, LONGEST_DEADLINE_MS)), 1);
+
+  return wholeMs < 1e8 ? `${wholeMs}m` : `${Math.ceil(wholeMs / SECOND_MS)}S`;
+}
+
 class GrpcChannel implements Channel {
   isBroken = false;
   private hasConnected = false;
+  private readonly linkClock = new LinkClock(systemClock);
+  private congestionListener: ((durationMs: number) => void) | undefined;
+  private readonly watch = new LinkWatch(systemClock, {
+    probe: (timeoutMs) => this.probe(timeoutMs),
+    onCongestion: (durationMs) => {
+      this.linkClock.discount(durationMs);
+      this.congestionListener?.(durationMs);
+    },
+  });
 
   // These hold the token, so they are out of the reach of `inspect` and `JSON.stringify`.
   readonly #client: Client;
@@ -60,7 +82,9 @@ class GrpcChannel implements Channel {
     private readonly address: string,
     security: Security,
   ) {
-    this.#client = new Client(`dns:${address}`, channelCredentials(address, security.tls), CHANNEL_OPTIONS);
+    const credentials = channelCredentials(address, security.tls, (socket) => this.watch.attach(socket));
+
+    this.#client = new Client(`dns:${address}`, credentials, CHANNEL_OPTIONS);
     this.#security = security;
     this.watchState(connectivityState.IDLE);
   }
@@ -86,6 +110,10 @@ class GrpcChannel implements Channel {
     }
   }
 
+  onCongestion(listener: (durationMs: number) => void): void {
+    this.congestionListener = listener;
+  }
+
   unary<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
@@ -94,24 +122,36 @@ class GrpcChannel implements Channel {
     return new Promise((resolve, reject) => {
       this.throwIfBroken();
 
+      const headers = this.headers();
+      let isLate = false;
+
+      // The node is told the deadline, but not grpc-js, which would count the time on a slow link.
+      headers.set('grpc-timeout', timeoutHeader(timeoutMs));
+
       const call = this.#client.makeUnaryRequest(
         method.path,
         serializerOf(method),
         method.response.decode,
         request,
-        this.headers(),
-        { deadline: Date.now() + Math.min(timeoutMs, LONGEST_DEADLINE_MS) },
+        headers,
         (error, response) => {
           stopListening();
+          deadline.cancel();
 
           if (error) {
-            reject(this.translate(error, signal));
+            reject(isLate ? timedOut().withOutcome('unknown') : this.translate(error, signal));
           } else {
             resolve(response as Response);
           }
         },
       );
       const stopListening = onAbort(signal, () => call.cancel());
+      const deadline = this.linkClock.after(timeoutMs, () => {
+        isLate = true;
+        call.cancel();
+      });
+
+      call.once('status', this.watch.beginCall());
     });
   }
 
@@ -129,6 +169,8 @@ class GrpcChannel implements Channel {
       request,
       this.headers(),
     );
+
+    call.once('status', this.watch.beginCall());
 
     return this.responsesOf(call, signal);
   }
@@ -148,6 +190,7 @@ class GrpcChannel implements Channel {
     const writes = new PendingWrites();
 
     call.once('status', () => writes.end());
+    call.once('status', this.watch.beginCall());
 
     return {
       send: (request) => writes.add((callback) => call.write(request, callback)),
@@ -178,6 +221,26 @@ class GrpcChannel implements Channel {
         this.watchState(state);
       }
     });
+  }
+
+  private probe(timeoutMs: number): Promise<boolean> {
+    const same = (bytes: Buffer): Buffer => bytes;
+
+    // A closed client makes no new call, though its old ones go on.
+    if (this.isBroken) {
+      return Promise.resolve(true);
+    }
+
+    return new Promise((resolve) =>
+      this.#client.makeUnaryRequest(
+        PROBE_PATH,
+        same,
+        same,
+        Buffer.alloc(0),
+        { deadline: Date.now() + timeoutMs },
+        (error) => resolve(error?.code !== status.DEADLINE_EXCEEDED),
+      ),
+    );
   }
 
   private headers(): Metadata {
@@ -281,6 +344,10 @@ class GrpcChannel implements Channel {
           'If not, check its log.',
         details,
       );
+    }
+
+    if (this.watch.hasGivenUp) {
+      return new TowpathError('UNAVAILABLE', `Cannot reach ${address} (it has fallen silent).`, details);
     }
 
     const cause =

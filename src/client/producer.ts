@@ -7,7 +7,7 @@ import { MIB } from '../base/units.js';
 import { abortable, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Random } from '../env/random.js';
 import type { AppendedBatch } from '../gen/towpath/v1/broker_pb.js';
-import { MeasuredRecord, type RecordInput } from '../record/encode.js';
+import { measureChecked, type MeasuredRecord, type RecordInput } from '../record/encode.js';
 import { IdempotentSender } from '../record/idempotent-sender.js';
 import { AdmissionQueue } from './admission-queue.js';
 import { addAll, type Fates, resultsOrThrow } from './batch-send.js';
@@ -82,7 +82,7 @@ export class Producer {
 
     // At acks 0 no caller waits for the replies, but without them batches could not be kept in order across nodes.
     this.dispatcher = new Dispatcher(router, this.acks === -1 ? -1 : 1);
-    this.admission = new AdmissionQueue(router.clock, {
+    this.admission = new AdmissionQueue(router.linkClock, {
       bufferBytes: options.bufferBytes ?? 32 * MIB,
       timeoutMs: this.timeoutMs,
       lookUp: (topic) => this.lookUp(topic),
@@ -96,7 +96,7 @@ export class Producer {
    */
   send(topic: string, record: RecordInput, options: SendOptions = NO_OPTIONS): Promise<SendResult> {
     try {
-      const measured = new MeasuredRecord(record);
+      const measured = measureChecked(record);
 
       return this.submit(topic, 1, measured.size, options, (writer, partition) => {
         const batch = writer.add(measured, partition);
@@ -143,7 +143,7 @@ export class Producer {
     let largestRecordBytes = 0;
 
     for (let order = 0; order < measured.length; order += 1) {
-      const record = new MeasuredRecord(records[order] as RecordInput);
+      const record = measureChecked(records[order] as RecordInput);
 
       measured[order] = record;
       largestRecordBytes = Math.max(largestRecordBytes, record.size);
@@ -160,7 +160,7 @@ export class Producer {
 
     const { signal, timeoutMs = 2 * this.timeoutMs } = options;
 
-    await withTimeout(this.router.clock, timeoutMs, [signal], (scope) => this.admission.whenEmpty(scope));
+    await withTimeout(this.router.linkClock, timeoutMs, [signal], (scope) => this.admission.whenEmpty(scope));
   }
 
   /** Takes no more sends and waits for those under way. If the wait is cut short, they fail with `CLOSED`. */
@@ -172,7 +172,7 @@ export class Producer {
     this.isClosing = true;
 
     // Of several calls, the least patient ends the wait for all.
-    await withTimeout(this.router.clock, timeoutMs, [signal], async (scope) => {
+    await withTimeout(this.router.linkClock, timeoutMs, [signal], async (scope) => {
       await this.admission.whenEmpty(scope).catch(() => {});
 
       const abandoned = new TowpathError(
@@ -243,6 +243,7 @@ export class Producer {
           .append(route, partition, bytes, sequence)
           .catch((error: unknown) => this.failAttempt(error)),
       { dropRefused: (batch, refusal) => batch.dropRefused(refusal), areReceiptsFinal: this.acks === -1 },
+      this.router.linkClock,
     );
 
     this.senders.push(sender);

@@ -92,10 +92,12 @@ export class ResumingRead {
   }
 
   private async *streamOnce(): AsyncGenerator<MessageBatch, void> {
-    const { clock } = this.router;
+    const { clock, linkClock } = this.router;
     const { deadlineMs, lastFailure } = this.currentTrouble();
     const { scope, release } = linkSignals([this.signal]);
-    const deadline = clock.after(deadlineMs - clock.monotonicMs(), () => scope.abort(timedOut(lastFailure)));
+    const deadline = linkClock.after(deadlineMs - clock.monotonicMs(), () =>
+      scope.abort(timedOut(lastFailure)),
+    );
     let connection: Connection | undefined;
     let silence: Timer | undefined;
 
@@ -109,7 +111,7 @@ export class ResumingRead {
         scope.signal,
       );
 
-      silence = clock.after(FIRST_RESPONSE_MS, () => scope.abort(noAnswer));
+      silence = linkClock.after(FIRST_RESPONSE_MS, () => scope.abort(noAnswer));
 
       for await (const response of responses) {
         deadline.cancel();

@@ -5,11 +5,12 @@ import { create } from '@bufbuild/protobuf';
 import { isDenial, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isTransient, retry } from '../base/retry.js';
-import { abortable, sharedAbortController, throwIfAborted, withTimeout } from '../base/wait.js';
+import { abortable, sharedAbortController, throwIfAborted, timedOut, withTimeout } from '../base/wait.js';
 import type { Clock, Timer } from '../env/clock.js';
 import { LocateRequestSchema, type LocateResponse } from '../gen/towpath/v1/broker_pb.js';
 import { type Method, methods } from '../record/methods.js';
 import type { CredentialTrial } from './credential-trial.js';
+import { LinkClock } from './link-clock.js';
 import type { CallOptions } from './options.js';
 import type { CallLimits, Channel, Transport } from './transport.js';
 
@@ -46,6 +47,9 @@ export function clientClosed(): TowpathError {
 }
 
 export class Router {
+  /** For the timeouts of calls. */
+  readonly linkClock: LinkClock;
+
   /** The one to use first comes first. */
   private connections: Connection[] = [];
   private readonly demoted = new WeakSet<Connection>();
@@ -72,7 +76,9 @@ export class Router {
 
     /** Absent if the client has no credentials. */
     private readonly trial?: CredentialTrial,
-  ) {}
+  ) {
+    this.linkClock = new LinkClock(clock);
+  }
 
   /** Aborted once the client has closed. */
   get closed(): AbortSignal {
@@ -211,20 +217,28 @@ export class Router {
     attempt: (connection: Connection, limits: CallLimits) => Promise<Response>,
     { signal: parent, timeoutMs = this.timeoutMs }: CallOptions = {},
   ): Promise<Response> {
-    const deadlineMs = this.clock.monotonicMs() + timeoutMs;
+    const { clock, linkClock } = this;
+    const deadlineMs = linkClock.monotonicMs() + timeoutMs;
+    const lastRetryMs = clock.monotonicMs() + timeoutMs;
 
-    return withTimeout(this.clock, timeoutMs, [parent, this.closed], (signal) =>
-      retry(this.clock, signal, async () => {
+    return withTimeout(linkClock, timeoutMs, [parent, this.closed], (signal) =>
+      retry(clock, signal, async () => {
         throwIfAborted(signal);
         await abortable(this.replacement, signal);
 
         const connection = await abortable(this.connect(), signal);
 
         try {
-          return await attempt(connection, { signal, timeoutMs: deadlineMs - this.clock.monotonicMs() });
+          return await attempt(connection, { signal, timeoutMs: deadlineMs - linkClock.monotonicMs() });
         } catch (error) {
-          this.noteFailure(connection, error);
-          throw error;
+          const failure = TowpathError.from(error);
+
+          this.noteFailure(connection, failure);
+
+          // Other traffic may keep a link congested for hours, and a call that fails must still end.
+          throw isTransient(failure) && clock.monotonicMs() > lastRetryMs
+            ? timedOut(failure).withOutcome(failure.outcome)
+            : failure;
         }
       }),
     );
@@ -324,6 +338,8 @@ export class Router {
     throwIfAborted(this.closed);
 
     const channel = this.transport(address);
+
+    channel.onCongestion?.((durationMs) => this.linkClock.discount(durationMs));
 
     try {
       const options = { signal: this.closed, timeoutMs: DIAL_TIMEOUT_MS };

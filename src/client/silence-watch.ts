@@ -44,7 +44,7 @@ export class SilenceWatch {
   /** Settles like the answer, or fails with an unknown outcome once the batch is better sent elsewhere. */
   over(destination: Destination, answer: Promise<ProduceResult>): Promise<ProduceResult> {
     const result = new Deferred<ProduceResult>();
-    const attempt = { destination, sinceMs: this.router.clock.monotonicMs(), result };
+    const attempt = { destination, sinceMs: this.router.linkClock.monotonicMs(), result };
 
     this.attempts.add(attempt);
     void answer.then(result.resolve, result.reject).then(() => this.attempts.delete(attempt));
@@ -58,7 +58,7 @@ export class SilenceWatch {
 
   /** One timer serves all attempts, so a stream that answers pays for one a second. */
   private async watch(): Promise<void> {
-    const { clock } = this.router;
+    const { clock, linkClock } = this.router;
 
     this.isWatching = true;
 
@@ -67,7 +67,7 @@ export class SilenceWatch {
       oldest !== undefined && !this.stopped.aborted;
       [oldest] = this.attempts
     ) {
-      const patienceMs = Math.ceil(oldest.sinceMs + SILENCE_MS - clock.monotonicMs());
+      const patienceMs = Math.ceil(oldest.sinceMs + SILENCE_MS - linkClock.monotonicMs());
 
       if (patienceMs <= 0) {
         await this.askAnotherNode();

@@ -15,6 +15,7 @@ import {
 } from '../gen/towpath/v1/broker_pb.js';
 import { Delivery, sourceKeyOf, type Uplink } from './delivery.js';
 import type { HandlerPool } from './handler-pool.js';
+import type { LinkClock } from './link-clock.js';
 import type { Duplex } from './transport.js';
 
 export class SubscribeStream implements Uplink {
@@ -22,6 +23,8 @@ export class SubscribeStream implements Uplink {
   private readonly deliveries = new Map<bigint, Delivery>();
   private readonly confirmations = new Map<bigint, Deferred<boolean>>();
   private lastConfirmationId = 0n;
+  private lastDeliveryId = 0n;
+  private maxDeliveries = 0;
 
   /** The epoch of each partition that may be handled now. */
   private epochs = new Map<string, bigint>();
@@ -34,6 +37,7 @@ export class SubscribeStream implements Uplink {
     readonly clock: Clock,
     private readonly duplex: Duplex<SubscribeRequest, RawSubscribeResponse>,
     private readonly pool: HandlerPool,
+    private readonly linkClock: LinkClock,
   ) {}
 
   /** Resolves when the broker ends the stream. Whatever is still held is then recalled. */
@@ -41,6 +45,7 @@ export class SubscribeStream implements Uplink {
     join: MessageInitShape<typeof JoinSchema>,
     onMembership: (membership: Membership) => void,
   ): Promise<void> {
+    this.maxDeliveries = join.maxDeliveries ?? 0;
     this.send({ case: 'join', value: join });
 
     if (this.pool.isStalled) {
@@ -115,7 +120,13 @@ export class SubscribeStream implements Uplink {
   private accept(raw: RawDelivery): void {
     const delivery = new Delivery(this, raw);
 
+    this.lastDeliveryId = delivery.id;
     this.deliveries.set(delivery.id, delivery);
+
+    // Its deadline began when it was sent.
+    if (this.wasCongested) {
+      delivery.extend(undefined);
+    }
 
     if (this.keepsOrGivesBack(delivery)) {
       this.pool.add(delivery);
@@ -157,8 +168,21 @@ export class SubscribeStream implements Uplink {
     this.extendWaiting();
   }
 
-  /** The deadline is for handling, so it is put off for what only waits its turn. */
+  private get wasCongested(): boolean {
+    return this.linkClock.hasStoodStillWithin(this.ackDeadlineMs);
+  }
+
+  /** The deadline is for handling, so it is put off for what only waits its turn, or is still on its way. */
   private extendWaiting(): void {
+    // Ids count up, and the broker passes over one that it has not given out.
+    for (
+      let ahead = this.wasCongested ? this.maxDeliveries - this.deliveries.size : 0;
+      ahead > 0;
+      ahead -= 1
+    ) {
+      this.extend(this.lastDeliveryId + BigInt(ahead), 0);
+    }
+
     for (const delivery of this.deliveries.values()) {
       if (this.pool.inHand(delivery).length === 0) {
         delivery.extend(undefined);

@@ -44,6 +44,7 @@ export interface Shortening<Batch> {
 interface Pending<Batch, Receipt> {
   readonly batch: Batch;
   readonly result: Deferred<Receipt>;
+  readonly timeoutMs: number;
   readonly timer: Timer;
   firstSequence: number;
   state: 'waiting' | 'in-flight' | 'settled';
@@ -53,6 +54,7 @@ interface Pending<Batch, Receipt> {
 
   /** When the first attempt that may have been written was made. */
   uncertainSinceMs: number | undefined;
+  failingSinceMs: number | undefined;
   lastFailure: TowpathError | undefined;
 }
 
@@ -79,6 +81,9 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
 
     /** Without it, a batch that is refused for some of its records fails whole. */
     private readonly shortening?: Shortening<Batch>,
+
+    /** For the batches' timeouts. It may stand still while they cross a slow link. */
+    private readonly timeoutClock: Pick<Clock, 'after'> = clock,
   ) {}
 
   /** Whether the last attempts failed. */
@@ -91,11 +96,13 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
     const item: Pending<Batch, Receipt> = {
       batch,
       result: new Deferred(),
-      timer: this.clock.after(timeoutMs, () => this.giveUp(item, timedOut(this.latestFailure(item)))),
+      timeoutMs,
+      timer: this.timeoutClock.after(timeoutMs, () => this.giveUp(item, timedOut(this.latestFailure(item)))),
       firstSequence: this.nextSequence,
       state: 'waiting',
       isShortened: false,
       uncertainSinceMs: undefined,
+      failingSinceMs: undefined,
       lastFailure: undefined,
     };
 
@@ -180,6 +187,7 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
 
     item.state = 'waiting';
     item.lastFailure = failure;
+    item.failingSinceMs ??= this.clock.monotonicMs();
     this.state = { kind: 'draining' };
 
     if (failure.outcome === 'unknown') {
@@ -190,6 +198,9 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
       this.noteRefusal(item, failure);
     } else if (!isTransient(failure) && failure.reason !== 'SEQUENCE_GAP') {
       this.giveUp(item, failure);
+    } else if (this.clock.monotonicMs() - item.failingSinceMs > item.timeoutMs) {
+      // The timer may be standing still for other traffic, and a batch that fails must still end.
+      this.giveUp(item, timedOut(this.latestFailure(item)));
     }
   }
 

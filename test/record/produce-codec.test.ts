@@ -33,7 +33,15 @@ function requests({ uint64, text }) {
   return fc.record({
     requestId: uint64,
     acks: optional(fc.oneof(fc.constantFrom(-1, 0, 1), fc.integer())),
-    batches: few(fc.record({ topic: text, partition: uint32, batch, sequence: optional(sequence) })),
+    batches: few(
+      fc.record({
+        topic: text,
+        partition: uint32,
+        batch,
+        sequence: optional(sequence),
+        partitionCount: uint32,
+      }),
+    ),
   });
 }
 

@@ -1,0 +1,91 @@
+// Keeps slow connections to the gRPC port, and drops dead ones. A ping waits behind all the data that is queued on its
+// connection, in either direction, so both ends go by whether any bytes move.
+
+import type { Http2Server, ServerHttp2Session } from 'node:http2';
+import { SECOND_MS } from '../base/units.js';
+import { every } from '../base/wait.js';
+import type { Clock, Timer } from '../env/clock.js';
+
+const TICK_MS = 250;
+const PING_AFTER_TICKS = (30 * SECOND_MS) / TICK_MS;
+
+/** Frees the streams of a client that vanished without closing its socket. */
+const DROP_AFTER_TICKS = (90 * SECOND_MS) / TICK_MS;
+
+/** More than the answers to our own frames, which must not be answered in turn. */
+const LEAST_DATA_BYTES = 64;
+
+interface Traffic {
+  readonly bytesRead: number;
+  readonly bytesWritten: number;
+
+  /** Written, and not yet taken by the kernel. */
+  readonly queuedBytes: number;
+}
+
+interface SocketHandle {
+  readonly bytesRead: number;
+  readonly bytesWritten: number;
+  readonly writeQueueSize: number;
+
+  /** Beneath TLS, the TCP handle. */
+  readonly _parent?: SocketHandle;
+}
+
+/** Only the TCP handle shows a part of a TLS record, or how a blocked write gets on. */
+function trafficOf({ socket }: ServerHttp2Session): Traffic {
+  const handle = socket && (Reflect.get(socket, '_handle') as SocketHandle | null);
+  const { bytesRead = 0, bytesWritten = 0, writeQueueSize = 0 } = handle?._parent ?? handle ?? {};
+
+  return { bytesRead, bytesWritten, queuedBytes: writeQueueSize };
+}
+
+export class GrpcKeepalive {
+  private readonly sessions = new Map<ServerHttp2Session, { traffic: Traffic; silentTicks: number }>();
+  private timer: Timer | undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  watch(server: Http2Server): void {
+    server.on('session', (session) => {
+      this.timer ??= every(this.clock, TICK_MS, () => this.tick());
+      this.sessions.set(session, { traffic: trafficOf(session), silentTicks: 0 });
+      session.once('close', () => this.forget(session));
+    });
+  }
+
+  private forget(session: ServerHttp2Session): void {
+    this.sessions.delete(session);
+
+    if (this.sessions.size === 0) {
+      this.timer?.cancel();
+      this.timer = undefined;
+    }
+  }
+
+  private tick(): void {
+    for (const [session, state] of this.sessions) {
+      if (session.destroyed) {
+        continue;
+      }
+
+      const before = state.traffic;
+      const now = (state.traffic = trafficOf(session));
+      const isMoving = now.bytesRead > before.bytesRead || now.queuedBytes < before.queuedBytes;
+
+      state.silentTicks = isMoving ? 0 : state.silentTicks + 1;
+
+      if (state.silentTicks >= DROP_AFTER_TICKS) {
+        session.destroy();
+      } else if (state.silentTicks === PING_AFTER_TICKS) {
+        session.ping(() => {});
+      } else if (
+        now.bytesRead - before.bytesRead >= LEAST_DATA_BYTES &&
+        now.bytesWritten === before.bytesWritten
+      ) {
+        // A client cannot see its own bytes arrive. One more byte of window tells it so, and needs no answer.
+        session.setLocalWindowSize((session.state.effectiveLocalWindowSize ?? 0) + 1);
+      }
+    }
+  }
+}

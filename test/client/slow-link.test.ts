@@ -1,0 +1,104 @@
+// The SDK on a real connection that is slow. Each transfer outlasts the wait for a ping, and the client's timeout.
+
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pino } from 'pino';
+import t from 'tap';
+import { connect } from '../../src/client/index.js';
+import { startDaemon } from '../../src/server/daemon.js';
+import { recordsOf } from './stories.js';
+import { ThrottlingProxy } from './throttling-proxy.js';
+
+const BYTES_PER_SECOND = 100_000;
+const SEVEN_SECONDS_OF_BYTES = Buffer.alloc(7 * BYTES_PER_SECOND);
+
+/** The node advertises the proxy, so that there is no way round it. It has one topic, with the given values. */
+async function slowLink(t, ...values) {
+  const proxy = await new ThrottlingProxy().listen();
+  const dataDir = await mkdtemp(join(tmpdir(), 'towpath-'));
+  const ports = { listen: '127.0.0.1:0', httpListen: '127.0.0.1:0', peerListen: '127.0.0.1:0' };
+  const logger = pino({ level: 'silent' });
+  const daemon = await startDaemon({ dataDir, nodeId: 1, ...ports, advertise: proxy.address, logger });
+
+  await daemon.joined;
+  proxy.target = daemon.address;
+
+  const client = await connect({ servers: [proxy.address], timeoutMs: 4000 });
+  const setUp = { timeoutMs: 25_000 };
+
+  t.teardown(async () => {
+    await client.close({ timeoutMs: 1 });
+    proxy.close();
+    await daemon.close();
+    await rm(dataDir, { recursive: true });
+  });
+
+  await client.admin.createTopic({ name: 'orders' }, setUp);
+  await client.producer(setUp).sendBatch('orders', recordsOf(values));
+  proxy.bytesPerSecond = BYTES_PER_SECOND;
+
+  return { proxy, client };
+}
+
+t.jobs = 4;
+
+void t.test(
+  'a long write succeeds on its first connection, and so do the calls that wait behind it',
+  async (t) => {
+    const { proxy, client } = await slowLink(t);
+    const producer = client.producer({ bufferBytes: 1000 });
+
+    await producer.send('orders', { value: 'first' });
+
+    const [long, short] = await Promise.all([
+      producer.send('orders', { value: SEVEN_SECONDS_OF_BYTES }),
+      producer.send('orders', { value: 'waits for room' }),
+      new Promise(setImmediate).then(() => client.admin.describeTopic('orders')),
+    ]);
+
+    t.same([long.offset, short.offset], [1, 2]);
+    t.equal(proxy.connectionCount, 1);
+  },
+);
+
+void t.test('a long read succeeds on its first connection', async (t) => {
+  const { proxy, client } = await slowLink(t, SEVEN_SECONDS_OF_BYTES);
+  const sizes = [];
+
+  for await (const { value } of client.read('orders', {
+    stopAtEnd: true,
+    signal: AbortSignal.timeout(25_000),
+  })) {
+    sizes.push(value.length);
+  }
+
+  t.same(sizes, [SEVEN_SECONDS_OF_BYTES.length]);
+  t.equal(proxy.connectionCount, 1);
+});
+
+void t.test('the time that a delivery spends on the link does not count against its deadline', async (t) => {
+  const { client } = await slowLink(t, SEVEN_SECONDS_OF_BYTES);
+  const attempts = [];
+
+  await client
+    .subscribe('orders', 'billing', { create: { ackDeadlineMs: 4000, retry: [] }, stopAtEnd: true })
+    .run({ eachMessage: ({ attempt }) => attempts.push(attempt), signal: AbortSignal.timeout(25_000) });
+
+  t.same(attempts, [1]);
+  t.has(await client.admin.describeSubscription('orders', 'billing'), { partitions: [{ deadLettered: 0 }] });
+});
+
+void t.test(
+  'a link that falls silent under a write is given up, and the write ends on another',
+  async (t) => {
+    const { proxy, client } = await slowLink(t);
+    const producer = client.producer({ timeoutMs: 25_000 });
+
+    await producer.send('orders', { value: 'first' });
+    proxy.freezeConnections();
+    await t.rejects(client.admin.describeTopic('orders', { timeoutMs: 500 }), { reason: 'TIMED_OUT' });
+    t.has(await producer.send('orders', { value: 'second' }), { offset: 1 });
+    t.equal(proxy.connectionCount, 2);
+  },
+);
