@@ -32,19 +32,22 @@ export function peerHandlers(parts: PeerHandlerParts): CallHandlers {
   const replicaOf = (group: bigint): Replica => replicas.running(Number(group));
 
   return {
-    async append({ group, batch, sequence, leaderOnly }) {
+    async append({ group, batch, sequence, leaderOnly, partitionCount }) {
       const identity = sequenceFromWire(present(sequence, 'a forwarded batch has a sequence'));
+      const placed = { ...scanBatch(batch), partitionCount };
 
-      return { appended: await replicaOf(group).appender.append(scanBatch(batch), identity, leaderOnly) };
+      return { appended: await replicaOf(group).appender.append(placed, identity, leaderOnly) };
     },
 
-    async forward({ group, batch, first, last }) {
+    async forward({ group, batch, first, last, partitionCount }) {
       const marks = {
         first: present(first, 'a forward has its marks'),
         last: present(last, 'a forward has its marks'),
       };
 
-      return { reached: await replicaOf(group).appender.forward(scanBatch(batch), marks) };
+      return {
+        reached: await replicaOf(group).appender.forward({ ...scanBatch(batch), partitionCount }, marks),
+      };
     },
 
     async settle({ group, revision }, signal) {

@@ -11,6 +11,7 @@ import {
   Holders as WireHolders,
 } from '../gen/towpath/v1/broker_pb.js';
 import type { Sequence } from '../record/idempotent-sender.js';
+import { partitionCountChanged, type PlacedBatch } from '../record/placed-batch.js';
 import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
@@ -71,7 +72,7 @@ export class Appender {
   ) {}
 
   /** Takes its place in the log before it returns, so batches are appended in call order. */
-  async append(batch: ScannedBatch, sequence: Sequence, leaderOnly: boolean): Promise<AppendedBatch> {
+  async append(batch: PlacedBatch, sequence: Sequence, leaderOnly: boolean): Promise<AppendedBatch> {
     const { projection, settings, everyone, nowMs } = this.prepare();
     const holders: Holders = leaderOnly ? 'leader' : everyone;
 
@@ -92,7 +93,7 @@ export class Appender {
 
   /** Appends the batch, unless its first record is already here. Either way, resolves with the last that is. */
   async forward(
-    batch: ScannedBatch,
+    batch: PlacedBatch,
     { first, last }: Record<'first' | 'last', ForwardMark>,
   ): Promise<ForwardMark> {
     const { projection, settings, everyone: holders, nowMs: appendTimeMs } = this.prepare();
@@ -133,7 +134,7 @@ export class Appender {
   /** On the leader, proposes the topic's settings if the log has only older ones. */
   syncSettings(): void {
     const projection = this.project();
-    const { revision, settings, maskedFields } = this.topic();
+    const { revision, settings, maskedFields, placements } = this.topic();
 
     if (projection !== undefined && projection.settingsRevision < revision && this.group.takesProposals) {
       const { syncFlush, syncReplication, maxMessageBytes } = settings;
@@ -143,6 +144,7 @@ export class Appender {
         syncReplication,
         maxMessageBytes,
         sensitiveFields: [...maskedFields],
+        partitionCount: placements.length,
       };
 
       this.group.propose(commandEntry({ case: 'settings', value }));
@@ -185,7 +187,7 @@ export class Appender {
     projection: Projection,
     settings: WriteSettings,
     write: {
-      batch: ScannedBatch;
+      batch: PlacedBatch;
       sequence: Sequence;
       holders: Holders;
       appendTimeMs: number;
@@ -194,6 +196,13 @@ export class Appender {
   ): Omit<WrittenBatch, 'firstSequence' | 'recordCount'> {
     const { sequence, appendTimeMs, mark } = write;
     const obstacle = this.group.obstacleTo(write.holders);
+
+    const { partitionCount } = write.batch;
+
+    // The count is the committed one, so every later leader refuses the batch too, whatever its metadata says.
+    if (partitionCount && partitionCount < settings.partitionCount) {
+      throw partitionCountChanged(this.topic().name, partitionCount, settings.partitionCount);
+    }
 
     this.hooks.checkIsOpen();
     checkRecordSizes(write.batch, settings.maxMessageBytes);

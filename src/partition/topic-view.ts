@@ -4,6 +4,9 @@ export interface TopicView {
   readonly name: string;
   readonly revision: number;
 
+  /** One for each partition. */
+  readonly placements: readonly unknown[];
+
   /** Its own sensitive fields, and those that it inherits. */
   readonly maskedFields: readonly string[];
   readonly settings: {

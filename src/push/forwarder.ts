@@ -5,16 +5,18 @@ import { create, toBinary } from '@bufbuild/protobuf';
 import { refuse } from '../access/permit.js';
 import type { Permits } from '../access/permits.js';
 import { TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
 import { type GroupId, groupIdOf, partitionOf } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
 import { retry } from '../base/retry.js';
-import { DEFAULT_TIMEOUT_MS, withTimeout } from '../base/wait.js';
+import { DEFAULT_TIMEOUT_MS, sleep, withTimeout } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import { type ForwardMark, ForwardMarkSchema } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { RecordSchema } from '../gen/towpath/v1/record_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import { partitionForKey } from '../record/partitioner.js';
+import { isCountChange } from '../record/placed-batch.js';
 import { joinRecords, keyOf } from '../record/scan.js';
 import { splitBatch, withoutRouting } from '../record/select.js';
 import type { Picked } from '../subscription/window.js';
@@ -22,11 +24,14 @@ import type { Picked } from '../subscription/window.js';
 /** More than a topic can have partitions. */
 const GENERATIONS_PER_MOVE = 2048;
 
+/** Gives this node's metadata time to catch up with a leader that knows of more partitions. */
+const PLACE_AGAIN_AFTER_MS = 100;
+
 /** One attempt, on a partition's leader. It resolves with a test for whether that partition now has a record. */
 export type Forward = (
   target: GroupId,
   batch: Uint8Array,
-  marks: { readonly first: ForwardMark; readonly last: ForwardMark },
+  placing: { readonly first: ForwardMark; readonly last: ForwardMark; readonly partitionCount: number },
   signal: AbortSignal,
 ) => Promise<(mark: ForwardMark) => boolean>;
 
@@ -48,6 +53,21 @@ interface Parcel {
   readonly record: Uint8Array;
   readonly term: bigint;
   readonly offset: bigint;
+}
+
+interface Placing {
+  readonly markOf: (parcel: Parcel) => ForwardMark;
+  readonly check: (batch: Uint8Array) => void;
+
+  /** 0 while some node would not check it. */
+  readonly partitionCount: number;
+}
+
+function shareOf(parcels: readonly Parcel[], failure: TowpathError | undefined): Share {
+  return {
+    positions: new RangeSet(parcels.map(({ position }) => ({ start: position, end: position + 1 }))),
+    failure,
+  };
 }
 
 function entriesOf(
@@ -73,13 +93,41 @@ export class Forwarder {
    * It rides out a failover of the target. Each of the target's partitions succeeds or fails by itself, and a share
    * that failed may have been written.
    */
-  async forward(
+  forward(
     subscription: SubscriptionInfo,
     source: Source,
     picked: Picked,
     signal: AbortSignal,
   ): Promise<Share[]> {
-    const { id: topicId, name, placements } = this.permits.state.existingTopic(subscription.settings.toTopic);
+    return withTimeout(this.clock, DEFAULT_TIMEOUT_MS, [signal], async (limit) => {
+      const ended: Share[] = [];
+
+      for (let unplaced = RangeSet.of(0, picked.offsets.size); ;) {
+        const shares = await this.place(subscription, source, picked, unplaced, limit);
+        const refused = shares.filter(({ failure }) => isCountChange(failure));
+
+        if (refused.length === 0 || limit.aborted) {
+          return [...ended, ...shares];
+        }
+
+        ended.push(...shares.filter((share) => !refused.includes(share)));
+        unplaced = new RangeSet(refused.flatMap(({ positions }) => positions.ranges()));
+        await sleep(this.clock, PLACE_AGAIN_AFTER_MS, limit).catch(() => {});
+      }
+    });
+  }
+
+  /** Sends the records at these positions, by the count of partitions that this node now knows. */
+  private async place(
+    subscription: SubscriptionInfo,
+    source: Source,
+    picked: Picked,
+    positions: RangeSet,
+    signal: AbortSignal,
+  ): Promise<Share[]> {
+    const { state } = this.permits;
+    const { id: topicId, name, placements } = state.existingTopic(subscription.settings.toTopic);
+    const partitionCount = state.featureLevel >= FeatureLevel.two ? placements.length : 0;
     const stored = entriesOf(picked.stored);
     const shares = new Map<number, Parcel[]>();
 
@@ -101,6 +149,10 @@ export class Forwarder {
     };
 
     entriesOf(picked.batches).forEach(({ batch, record, offset }, position) => {
+      if (!positions.has(position)) {
+        return;
+      }
+
       const key = keyOf(record);
       const partition = key
         ? partitionForKey(key, placements.length)
@@ -122,35 +174,43 @@ export class Forwarder {
     });
 
     // All must have ended before the window gives these records out again.
-    return withTimeout(this.clock, DEFAULT_TIMEOUT_MS, [signal], (limit) =>
-      Promise.all(
-        [...shares].map(async ([partition, parcels]) => ({
-          positions: new RangeSet(parcels.map(({ position }) => ({ start: position, end: position + 1 }))),
-          failure: await this.deliver(groupIdOf(topicId, partition), parcels, { markOf, check }, limit).then(
-            () => undefined,
-            (error: unknown) => TowpathError.from(error),
-          ),
-        })),
-      ),
+    const ends = [...shares].map(([partition, parcels]) =>
+      this.deliver(groupIdOf(topicId, partition), parcels, { markOf, check, partitionCount }, signal),
     );
+
+    return (await Promise.all(ends)).flat();
   }
 
+  /** Resolves with the share that the partition is known to have, and the share that failed. */
   private async deliver(
     target: GroupId,
     parcels: readonly Parcel[],
-    { markOf, check }: { markOf: (parcel: Parcel) => ForwardMark; check: (batch: Uint8Array) => void },
+    { markOf, check, partitionCount }: Placing,
     signal: AbortSignal,
-  ): Promise<void> {
-    for (let rest = parcels; rest.length > 0;) {
-      const batch = joinRecords(rest.map(({ record }) => record));
-      const marks = { first: markOf(rest[0] as Parcel), last: markOf(rest.at(-1) as Parcel) };
-      const isThere = await retry(this.clock, signal, async () => {
-        check(batch);
+  ): Promise<Share[]> {
+    let rest = parcels;
 
-        return this.attempt(target, batch, marks, signal);
-      });
+    try {
+      while (rest.length > 0) {
+        const batch = joinRecords(rest.map(({ record }) => record));
+        const marks = { first: markOf(rest[0] as Parcel), last: markOf(rest.at(-1) as Parcel) };
+        const isThere = await retry(this.clock, signal, async () => {
+          check(batch);
 
-      rest = isThere(marks.last) ? [] : rest.filter((parcel) => !isThere(markOf(parcel)));
+          return this.attempt(target, batch, { ...marks, partitionCount }, signal);
+        });
+
+        rest = isThere(marks.last) ? [] : rest.filter((parcel) => !isThere(markOf(parcel)));
+      }
+
+      return [shareOf(parcels, undefined)];
+    } catch (error) {
+      const arrived = parcels.slice(0, parcels.length - rest.length);
+
+      return [
+        ...(arrived.length > 0 ? [shareOf(arrived, undefined)] : []),
+        shareOf(rest, TowpathError.from(error)),
+      ];
     }
   }
 }

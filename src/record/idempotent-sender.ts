@@ -17,6 +17,7 @@ import type { ProducerId } from '../base/ids.js';
 import { isTransient, retryDelayMs } from '../base/retry.js';
 import { onAbort, timedOut } from '../base/wait.js';
 import type { Clock, Timer } from '../env/clock.js';
+import { isCountChange } from './placed-batch.js';
 
 /** A partition remembers this many batches of each producer, so no more may be in flight. */
 export const MAX_BATCHES_IN_FLIGHT = 16;
@@ -194,7 +195,11 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
       item.uncertainSinceMs ??= startedMs;
     }
 
-    if (failure.refusedRecords.length > 0) {
+    if (isCountChange(failure)) {
+      item.uncertainSinceMs = undefined;
+      this.noteGapBehind(item);
+      this.giveUp(item, failure);
+    } else if (failure.refusedRecords.length > 0) {
       this.noteRefusal(item, failure);
     } else if (!isTransient(failure) && failure.reason !== 'SEQUENCE_GAP') {
       this.giveUp(item, failure);

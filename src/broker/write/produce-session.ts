@@ -19,7 +19,8 @@ import {
 } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
-import { scanBatch, type ScannedBatch } from '../../record/scan.js';
+import { partitionCountChanged, type PlacedBatch } from '../../record/placed-batch.js';
+import { scanBatch } from '../../record/scan.js';
 import type { Sink } from '../call.js';
 import type { Caller } from '../gate.js';
 import type { Routes } from '../routes.js';
@@ -92,15 +93,27 @@ export class ProduceSession {
   }
 
   /** Nothing if the cached copy might refuse the batch, because then it may be out of date. */
-  private cachedTopic({ topic: name, partition, batch, sequence }: RawProduceBatch): TopicInfo | undefined {
+  private cachedTopic({
+    topic: name,
+    partition,
+    batch,
+    sequence,
+    partitionCount,
+  }: RawProduceBatch): TopicInfo | undefined {
     const topic = this.parts.metadata.state.topicsByName.get(normalizeTopicName(name));
     const mayBeTooLarge = sequence === undefined && batch.length > (topic?.settings.maxMessageBytes ?? 0);
     const mayBeDenied = topic === undefined || !this.caller.permit.rightsOn(topic.name).publish;
 
-    return mayBeDenied || mayBeTooLarge || topic.placements[partition] === undefined ? undefined : topic;
+    return mayBeDenied || mayBeTooLarge || topic.placements.length < Math.max(partition + 1, partitionCount)
+      ? undefined
+      : topic;
   }
 
-  private async currentTopic({ topic: name, partition }: RawProduceBatch): Promise<TopicInfo | TowpathError> {
+  private async currentTopic({
+    topic: name,
+    partition,
+    partitionCount,
+  }: RawProduceBatch): Promise<TopicInfo | TowpathError> {
     const { metadata } = this.parts;
     const { permit } = this.caller;
 
@@ -111,7 +124,12 @@ export class ProduceSession {
         refuse(permit.whyNot('publish', checkTopicName(name)));
       }
 
-      return (await metadata.topic(name, this.signal, [partition])).topic;
+      const { topic, isStale } = await metadata.topic(name, this.signal, [partition]);
+
+      // The topic has been deleted, and made again with fewer. A count that has risen is for the leader to find.
+      return !isStale && topic.placements.length < partitionCount
+        ? partitionCountChanged(topic.name, partitionCount, topic.placements.length)
+        : topic;
     } catch (error) {
       throwIfAborted(this.signal);
 
@@ -136,7 +154,7 @@ export class ProduceSession {
       result.partitionCount = topic.placements.length;
       target = targetOf(topic, batch.partition);
 
-      const scanned = scanBatch(batch.batch);
+      const scanned = { ...scanBatch(batch.batch), partitionCount: batch.partitionCount };
 
       this.caller.permit.checkBatch(topic.name, scanned.bytes);
 
@@ -159,7 +177,7 @@ export class ProduceSession {
 
   private write(
     target: Target,
-    scanned: ScannedBatch,
+    scanned: PlacedBatch,
     sequence: RawProduceBatch['sequence'],
     acks: number | undefined,
   ): Promise<AppendedBatch> {

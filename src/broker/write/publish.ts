@@ -6,6 +6,7 @@ import { TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
 import type { ProducerId } from '../../base/ids.js';
 import { SECOND_MS } from '../../base/units.js';
+import { withTimeout } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
 import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import {
@@ -16,8 +17,10 @@ import {
   PublishResultSchema,
 } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
+import type { TopicInfo } from '../../metadata/state.js';
 import { IdempotentSender } from '../../record/idempotent-sender.js';
 import { partitionForKey } from '../../record/partitioner.js';
+import { isCountChange, type PlacedBatch } from '../../record/placed-batch.js';
 import { checkRecordSizes, joinRecords, keyOf, scanBatch, type ScannedBatch } from '../../record/scan.js';
 import type { Context } from '../handler.js';
 import { type Target, targetOf } from '../target.js';
@@ -27,7 +30,23 @@ import { type Acks, checkAcks, type WritePath } from './write-path.js';
 /** Keeps the response under 4 MiB, and the work for each record short. */
 const MAX_RECORDS = 10_000;
 
-const REPEATABLE_TIMEOUT_MS = 30 * SECOND_MS;
+const RETRY_TIMEOUT_MS = 30 * SECOND_MS;
+
+interface Writer {
+  readonly caller: Context['caller'];
+
+  /** Absent at acks 0, where the write outlives the call. */
+  readonly signal: AbortSignal | undefined;
+}
+
+/** The records that went to one partition. */
+interface Share {
+  readonly partition: number;
+
+  /** In the request. */
+  readonly places: readonly number[];
+  readonly outcome: AppendedBatch | TowpathError;
+}
 
 export class Publisher {
   constructor(
@@ -40,62 +59,120 @@ export class Publisher {
   async publish(request: RawPublishRequest, { caller, signal }: Context): Promise<PublishResponse> {
     const acks = checkAcks(request.acks);
     const whole = scanBatch(joinRecords(checkCount(request.records)));
-    const { topic } = await this.metadata.topic(request.topic, signal, [request.partition ?? 0]);
+    const { topic, isStale } = await this.metadata.topic(request.topic, signal, [request.partition ?? 0]);
 
     // Everything that the request itself can get wrong is found before any partition is written to.
     caller.permit.checkBatch(topic.name, whole.bytes);
     checkRecordSizes(whole, topic.settings.maxMessageBytes);
+    targetOf(topic, request.partition ?? 0);
 
     if (this.writes.budget.isSpent) {
       throw new TowpathError('BUSY', 'The node has too many writes in flight. Try again, more slowly.');
     }
 
-    const producerId = producerIdOf(caller.permit.principal.id, request.requestId, whole);
-    const shares = this.partition(request, topic.placements.length, producerId);
-    const results: PublishResult[] = [];
-    const failures: TowpathError[] = [];
-    const targets = [...shares].map(([partition, share]) => ({ target: targetOf(topic, partition), share }));
-    const appends = targets.map(async ({ target, share }) => {
-      const batch = scanBatch(joinRecords(share.records));
-      const outcome = await this.append(
-        target,
-        batch,
-        producerId,
-        acks,
-        acks === 0 ? undefined : signal,
-      ).catch((error: unknown) => inRequest(TowpathError.from(error), share.places));
-
-      share.places.forEach(
-        (place, position) => (results[place] = resultOf(target.partition, outcome, position)),
-      );
-
-      if (outcome instanceof TowpathError) {
-        failures.push(outcome);
-        this.env.logger[acks === 0 ? 'warn' : 'debug'](
-          { topic: topic.name, reason: outcome.message },
-          'A write failed',
-        );
-      } else if (topic.settings.logging) {
-        this.journal.notePublish(caller, target.group, outcome, batch.recordCount);
-      }
-    });
+    const outcomes = this.write(request, topic, isStale, { caller, signal: acks === 0 ? undefined : signal });
 
     if (acks === 0) {
       return create(PublishResponseSchema);
     }
 
-    await Promise.all(appends);
+    const shares = await outcomes;
+    const failures = shares.flatMap(({ outcome }) => (outcome instanceof TowpathError ? [outcome] : []));
+    const results: PublishResult[] = [];
 
-    if (failures.length === shares.size) {
+    if (failures.length === shares.length) {
       throw failures.find(({ outcome }) => outcome === 'unknown') ?? failures[0];
+    }
+
+    for (const { partition, places, outcome } of shares) {
+      places.forEach((place, position) => (results[place] = resultOf(partition, outcome, position)));
     }
 
     return create(PublishResponseSchema, { results });
   }
 
+  /**
+   * A count of partitions that a quorum has confirmed since the call began is current enough. Any other is stated, and
+   * the records that a leader refuses for it are placed again once there is a quorum. It never rejects.
+   */
+  private async write(
+    request: RawPublishRequest,
+    topic: TopicInfo,
+    isStale: boolean,
+    writer: Writer,
+  ): Promise<Share[]> {
+    const isInDoubt =
+      isStale && request.partition === undefined && request.records.some((record) => keyOf(record));
+    const shares = await this.writeOnce(request, [...request.records.keys()], topic, isInDoubt, writer);
+    const refused = shares.filter(({ outcome }) => isCountChange(outcome));
+    const others = shares.filter((share) => !refused.includes(share));
+
+    if (refused.length === 0) {
+      return shares;
+    }
+
+    try {
+      await withTimeout(this.env.clock, RETRY_TIMEOUT_MS, [writer.signal], (limit) =>
+        this.metadata.becomeCurrent(limit),
+      );
+
+      const places = refused.flatMap((share) => share.places).sort((left, right) => left - right);
+
+      return [
+        ...others,
+        ...(await this.writeOnce(request, places, this.metadata.state.latestOf(topic), false, writer)),
+      ];
+    } catch (error) {
+      const outcome = TowpathError.from(error).withOutcome('not-written');
+
+      this.noteFailure(request, topic, outcome);
+
+      return [...others, ...refused.map((share) => ({ ...share, outcome }))];
+    }
+  }
+
+  /** The records take their places in line before this returns. */
+  private writeOnce(
+    request: RawPublishRequest,
+    wanted: readonly number[],
+    topic: TopicInfo,
+    statesCount: boolean,
+    { caller, signal }: Writer,
+  ): Promise<Share[]> {
+    const recordsAt = (places: readonly number[]): Uint8Array[] =>
+      places.map((place) => request.records[place] as Uint8Array);
+    const producerId = producerIdOf(caller.permit.principal.id, request.requestId, recordsAt(wanted));
+    const partitionCount = statesCount ? topic.placements.length : 0;
+    const shares = [...this.partition(request, wanted, topic.placements.length, producerId)];
+
+    return Promise.all(
+      shares.map(async ([partition, places]) => {
+        const target = targetOf(topic, partition);
+        const batch = { ...scanBatch(joinRecords(recordsAt(places))), partitionCount };
+        const outcome = await this.append(target, batch, producerId, checkAcks(request.acks), signal).catch(
+          (error: unknown) => inRequest(TowpathError.from(error), places),
+        );
+
+        if (outcome instanceof TowpathError) {
+          this.noteFailure(request, topic, outcome);
+        } else if (topic.settings.logging) {
+          this.journal.notePublish(caller, target.group, outcome, batch.recordCount);
+        }
+
+        return { partition, places, outcome };
+      }),
+    );
+  }
+
+  private noteFailure({ acks }: RawPublishRequest, { name }: TopicInfo, failure: TowpathError): void {
+    const isLost = acks === 0 && !isCountChange(failure);
+
+    this.env.logger[isLost ? 'warn' : 'debug']({ topic: name, reason: failure.message }, 'A write failed');
+  }
+
   private append(
     target: Target,
-    batch: ScannedBatch,
+    batch: PlacedBatch,
     producerId: ProducerId | undefined,
     acks: Acks,
     signal: AbortSignal | undefined,
@@ -110,42 +187,42 @@ export class Publisher {
       (_, sequence) => this.writes.appendSequenced(target, batch, sequence, acks),
     );
 
-    return sender.send(batch, REPEATABLE_TIMEOUT_MS, signal);
+    return sender.send(batch, RETRY_TIMEOUT_MS, signal);
   }
 
-  /** Each partition's records, with their places in the request. */
+  /** The places in the request of each partition's records. */
   private partition(
     request: RawPublishRequest,
+    wanted: readonly number[],
     partitionCount: number,
     producerId: ProducerId | undefined,
-  ): Map<number, { records: Uint8Array[]; places: number[] }> {
-    const shares = new Map<number, { records: Uint8Array[]; places: number[] }>();
+  ): Map<number, number[]> {
+    const shares = new Map<number, number[]>();
     const keylessPartition =
       producerId === undefined
         ? this.env.random.below(partitionCount)
         : Number(producerId % BigInt(partitionCount));
 
-    request.records.forEach((record, place) => {
-      const key = keyOf(record);
+    for (const place of wanted) {
+      const key = keyOf(request.records[place] as Uint8Array);
       const partition = request.partition ?? (key ? partitionForKey(key, partitionCount) : keylessPartition);
-      const share = shares.get(partition) ?? { records: [], places: [] };
+      const places = shares.get(partition) ?? [];
 
-      share.records.push(record);
-      share.places.push(place);
-      shares.set(partition, share);
-    });
+      places.push(place);
+      shares.set(partition, places);
+    }
 
     return shares;
   }
 }
 
 /** A request with an id is the only batch of a producer of its own, so a partition knows it when it comes again. */
-function producerIdOf(callerId: number, requestId: string, { bytes }: ScannedBatch): ProducerId | undefined {
+function producerIdOf(callerId: number, requestId: string, records: Uint8Array[]): ProducerId | undefined {
   return requestId === ''
     ? undefined
     : createHash('sha256')
         .update(JSON.stringify([callerId, requestId]))
-        .update(bytes)
+        .update(joinRecords(records))
         .digest()
         .readBigUInt64LE() || 1n;
 }

@@ -2,6 +2,7 @@
 
 import { present } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import { type NodeId, randomProducerId } from '../../base/ids.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import { withTimeout } from '../../base/wait.js';
@@ -11,7 +12,8 @@ import type { MetadataState } from '../../metadata/state.js';
 import { partitionName } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { IdempotentSender, type Sequence } from '../../record/idempotent-sender.js';
-import { checkRecordSizes, type ScannedBatch } from '../../record/scan.js';
+import type { PlacedBatch } from '../../record/placed-batch.js';
+import { checkRecordSizes } from '../../record/scan.js';
 import type { Replicas } from '../replicas/replicas.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
@@ -55,11 +57,11 @@ export interface WritePathParts {
 /** This node as the producer of one partition. */
 interface Lane {
   readonly topicId: number;
-  readonly sender: IdempotentSender<ScannedBatch, AppendedBatch>;
+  readonly sender: IdempotentSender<PlacedBatch, AppendedBatch>;
   readonly budget: Budget;
 }
 
-function costOf(batch: ScannedBatch): number {
+function costOf(batch: PlacedBatch): number {
   return batch.bytes.length + BATCH_OVERHEAD_BYTES;
 }
 
@@ -78,7 +80,7 @@ export class WritePath {
   /** One attempt, for a client that numbers its batches and retries them itself. */
   appendSequenced(
     target: Target,
-    batch: ScannedBatch,
+    batch: PlacedBatch,
     sequence: Sequence,
     acks: Acks,
   ): Promise<AppendedBatch> {
@@ -88,7 +90,7 @@ export class WritePath {
   /** For any other client, this node is the idempotent producer, and retries in order. */
   async appendOnBehalf(
     target: Target,
-    batch: ScannedBatch,
+    batch: PlacedBatch,
     acks: Acks,
     signal?: AbortSignal,
   ): Promise<AppendedBatch> {
@@ -116,7 +118,7 @@ export class WritePath {
     this.lanes.forEach(({ sender }) => sender.abort(reason));
   }
 
-  private admit(batch: ScannedBatch, append: () => Promise<AppendedBatch>): Promise<AppendedBatch> {
+  private admit(batch: PlacedBatch, append: () => Promise<AppendedBatch>): Promise<AppendedBatch> {
     if (this.refusal !== undefined) {
       return Promise.reject(this.refusal);
     }
@@ -135,16 +137,19 @@ export class WritePath {
 
   private attempt(
     target: Target,
-    batch: ScannedBatch,
+    batch: PlacedBatch,
     sequence: Sequence,
     leaderOnly: boolean,
   ): Promise<AppendedBatch> {
-    const { nodeId, replicas, routes, calls } = this.parts;
+    const { nodeId, state, replicas, routes, calls } = this.parts;
+
+    // A node of level 1 could still write an earlier attempt, and so a refusal would not be final.
+    const partitionCount = state.featureLevel >= FeatureLevel.two ? (batch.partitionCount ?? 0) : 0;
 
     return routes.onLeader(target, async (leader) => {
       if (leader === nodeId) {
         return present(replicas.get(target.group), 'a leader has a replica').appender.append(
-          batch,
+          { ...batch, partitionCount },
           sequence,
           leaderOnly,
         );
@@ -155,6 +160,7 @@ export class WritePath {
         batch: batch.bytes,
         sequence: sequenceToWire(sequence),
         leaderOnly,
+        partitionCount,
       };
 
       const { appended } = await withTimeout(this.env.clock, FORWARD_TIMEOUT_MS, [], (signal) =>
