@@ -94,6 +94,7 @@ const METRICS: Record<string, [help: string, samples: Samples]> = {
     ({ unreachableNodes }) => unreachableNodes,
   ],
   elections_won_total: ['Times that this node has become a leader.', ({ electionsWon }) => electionsWon],
+  partitions: ['Partitions in the cluster, as far as this node knows.', ({ partitions }) => partitions],
   led_partitions: ['Partitions that this node leads.', ({ ledPartitions }) => ledPartitions],
   leaderless_partitions: [
     'Partitions without a leader, as far as this node can tell.',
@@ -110,6 +111,10 @@ const METRICS: Record<string, [help: string, samples: Samples]> = {
   disk_free_bytes: ["Free space on the data directory's disk.", ({ disk }) => disk.freeBytes],
   disk_size_bytes: ['Size of that disk.', ({ disk }) => disk.totalBytes],
   disk_full: ['1 while writes are refused for want of space.', ({ disk }) => Number(disk.isLow)],
+  audit_failing: [
+    "1 while this node's audit log cannot be written.",
+    ({ isAuditFailing }) => Number(isAuditFailing),
+  ],
   resident_memory_bytes: ['Resident memory of the process.', () => process.memoryUsage.rss()],
   cpu_seconds_total: [
     'CPU time of the process.',

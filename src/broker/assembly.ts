@@ -7,7 +7,8 @@ import { ReadBudget } from '../base/read-budget.js';
 import type { Env } from '../env/env.js';
 import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { PeerCalls } from '../peer/calls.js';
-import { Audit, type AuditStore } from './audit.js';
+import { Audit } from './audit.js';
+import type { AuditStore } from './audit-keeper.js';
 import { type BrokerApi, createBrokerApi } from './broker-api.js';
 import { DiskGuard } from './replicas/disk-guard.js';
 import type { EventStore } from './trace/event-store.js';
@@ -77,6 +78,7 @@ export interface Assembly {
   readonly calls: PeerCalls;
   readonly writes: WritePath;
   readonly journal: Journal;
+  readonly audit: Audit;
   readonly changes: MetadataChanges;
   readonly diskGuard: DiskGuard;
   readonly recorder: Recorder;
@@ -125,12 +127,13 @@ export function assemble(
 
   return {
     api: createBrokerApi({ ...parts, members, atWindow, pushTargets }, closed),
-    takeReadings: () => takeReadings({ ...own, meters, survey }, closed),
+    takeReadings: () => takeReadings({ ...own, meters, survey, audit }, closed),
     subscriptions,
     replicas,
     calls,
     writes,
     journal,
+    audit,
     changes,
     diskGuard,
     recorder,

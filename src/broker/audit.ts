@@ -1,13 +1,16 @@
 // The audit log. An entry goes to the node's own log, and to the store of every node that can be reached, so it needs
-// no quorum and outlives the node that made it. A change is answered once its entry is kept, or after a second.
+// no quorum and outlives the node that made it. No change is tried until its intent is durable (audit-entry.ts), and it
+// is answered once its outcome is kept too, or after a second.
 
 import { create, toJson } from '@bufbuild/protobuf';
 import type { Permit } from '../access/permit.js';
 import { Allowance, type Pace } from '../base/allowance.js';
-import { messageOf } from '../base/error.js';
+import { Deferred } from '../base/deferred.js';
+import { messageOf, TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
 import { SECOND_MS } from '../base/units.js';
-import { throwIfAborted } from '../base/wait.js';
+import { abortable, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import {
   type AuditEntry,
@@ -19,8 +22,9 @@ import {
 } from '../gen/towpath/v1/access_pb.js';
 import type { Principal } from '../metadata/access-state.js';
 import { type MethodName, methods } from '../record/methods.js';
-import { askEveryNode, type EveryNodeParts } from './every-node.js';
-import { LossCount } from './loss-count.js';
+import { isOutdatedBy, newestFirst } from './audit-entry.js';
+import { AuditKeeper, type AuditStore } from './audit-keeper.js';
+import { askEveryNode, askNodes, everyNode, type EveryNodeParts } from './every-node.js';
 import { pageSizeOf } from './admin/paging.js';
 
 const KEEP_TIMEOUT_MS = SECOND_MS;
@@ -30,25 +34,17 @@ const MAX_DETAIL_LENGTH = 4096;
 /** Anyone who can connect can cause a denial. */
 const DENIALS: Pace = { burst: 200, intervalMs: 100 };
 
-/** Entries are dropped while this many wait for the store. */
-const MAX_UNSTORED = 1000;
-
 /** A catalog holds secrets. The rest says nothing to a reader. */
 const OMITTED_FIELDS = ['requestId', 'catalog', 'earlierCatalog', 'extents'];
-
-/** Any call may fail. */
-export interface AuditStore {
-  keep(entry: AuditEntry): Promise<void>;
-
-  /** The newest that match. */
-  find(query: ListAuditEntriesRequest, limit: number, signal: AbortSignal): Promise<AuditEntry[]>;
-}
 
 export interface Occasion {
   readonly principal: Principal;
   readonly action: MethodName;
   readonly clientAddress: string | undefined;
 }
+
+/** Says how a change ended: with no outcome if nothing was changed. It never rejects. */
+export type EndChange = (outcome?: AuditOutcome.DONE | AuditOutcome.UNKNOWN) => Promise<void>;
 
 export interface AuditParts extends EveryNodeParts {
   readonly nodeId: NodeId;
@@ -86,32 +82,48 @@ function hex(value: number, digits: number): string {
 }
 
 export class Audit {
+  /** Absent if the node has no store. */
+  readonly keeper: AuditKeeper | undefined;
+
   private readonly denials: Allowance;
-  private readonly losses: LossCount;
   private skipped = 0;
-  private unstored = 0;
   private sequence = 0;
 
   constructor(
-    private readonly env: Pick<Env, 'clock' | 'logger'>,
+    private readonly env: Pick<Env, 'clock' | 'disk' | 'logger'>,
     private readonly parts: AuditParts,
   ) {
+    this.keeper = parts.store && new AuditKeeper(env, parts.store, parts.isLowOnDisk);
     this.denials = new Allowance(env.clock, DENIALS);
-    this.losses = new LossCount(env, 'This node is not keeping all of the audit log');
   }
 
-  /** It never rejects. */
-  noteChange(
+  /** Resolves once the intent is durable. If it rejects, the change must not be tried. */
+  async beginChange(
     occasion: Occasion & { readonly permit: Permit },
     request: object,
-    outcome: AuditOutcome.DONE | AuditOutcome.UNKNOWN,
-  ): Promise<void> {
-    return this.note(occasion, {
-      outcome,
+    signal: AbortSignal,
+  ): Promise<EndChange> {
+    const { nodeId, state } = this.parts;
+    const intent = this.newEntry(occasion, {
+      outcome: AuditOutcome.UNKNOWN,
       detail: detailOf(occasion.action, request),
       skipped: 0,
       admin: occasion.permit.isAdmin,
     });
+
+    // A node of an older release could not withdraw an intent.
+    const keepers = state.featureLevel >= FeatureLevel.two ? everyNode(this.parts) : [nodeId];
+    const { id, admin } = intent;
+    const withdraw = (): Promise<void> => this.spread(create(AuditEntrySchema, { id, admin }), keepers);
+
+    try {
+      await this.secure(intent, keepers, signal);
+    } catch (error) {
+      void withdraw();
+      throw error;
+    }
+
+    return (outcome) => (outcome === undefined ? withdraw() : this.note({ ...intent, outcome }));
   }
 
   noteDenial(occasion: Occasion, reason: string): void {
@@ -122,33 +134,25 @@ export class Audit {
     }
 
     this.denials.spend();
-    void this.note(occasion, {
-      outcome: AuditOutcome.DENIED,
-      detail: reason,
-      skipped: this.skipped,
-      admin: false,
-    });
+    void this.note(
+      this.newEntry(occasion, {
+        outcome: AuditOutcome.DENIED,
+        detail: reason,
+        skipped: this.skipped,
+        admin: false,
+      }),
+    );
     this.skipped = 0;
   }
 
-  /** Stores an entry of any node's here. It never rejects. */
+  /** Stores an entry of any node's here. It rejects unless that of a change is durable. */
   async keep(entry: AuditEntry): Promise<void> {
-    const { store, isLowOnDisk } = this.parts;
-
-    if (isLowOnDisk() || this.unstored >= MAX_UNSTORED) {
-      this.losses.add(1, 'The disk is nearly full, or is not keeping up.');
-
-      return;
-    }
-
-    this.unstored += 1;
-    await store?.keep(entry).catch((error: unknown) => this.losses.add(1, messageOf(error)));
-    this.unstored -= 1;
+    await this.keeper?.keep(entry);
   }
 
   /** This node's part of a page, and one more. */
   async find(query: ListAuditEntriesRequest, signal: AbortSignal): Promise<AuditEntry[]> {
-    return (await this.parts.store?.find(query, pageSizeOf(query) + 1, signal)) ?? [];
+    return (await this.keeper?.find(query, pageSizeOf(query) + 1, signal)) ?? [];
   }
 
   async list(query: ListAuditEntriesRequest, signal: AbortSignal): Promise<ListAuditEntriesResponse> {
@@ -159,10 +163,15 @@ export class Audit {
       ASK_TIMEOUT_MS,
       signal,
     );
-    const byId = new Map(answers.flatMap(({ entries }) => entries).map((entry) => [entry.id, entry]));
-    const entries = [...byId.values()]
-      .sort((left, right) => (left.id < right.id ? 1 : -1))
-      .slice(0, pageSizeOf(query));
+    const byId = new Map<string, AuditEntry>();
+
+    for (const entry of answers.flatMap((answer) => answer.entries)) {
+      if (!isOutdatedBy(entry, byId.get(entry.id))) {
+        byId.set(entry.id, entry);
+      }
+    }
+
+    const entries = [...byId.values()].sort(newestFirst).slice(0, pageSizeOf(query));
 
     throwIfAborted(signal);
 
@@ -173,16 +182,32 @@ export class Audit {
     });
   }
 
-  private async note(
-    { principal: { name: principal }, action: method, clientAddress }: Occasion,
-    { outcome, skipped, admin, detail: whole }: Pick<AuditEntry, 'outcome' | 'detail' | 'skipped' | 'admin'>,
-  ): Promise<void> {
-    const { clock, logger } = this.env;
-    const { nodeId: node, store } = this.parts;
-    const timeMs = clock.wallMs();
-    const action = method.replace(/^./, (first) => first.toUpperCase());
-    const detail = whole.slice(0, MAX_DETAIL_LENGTH).replace(/\p{Surrogate}$/u, '');
-    const fields = { principal, clientAddress, action, detail };
+  private newEntry(
+    { principal, action, clientAddress }: Occasion,
+    { detail, ...rest }: Pick<AuditEntry, 'outcome' | 'detail' | 'skipped' | 'admin'>,
+  ): AuditEntry {
+    const { nodeId: node } = this.parts;
+    const timeMs = this.env.clock.wallMs();
+
+    this.sequence = (this.sequence + 1) % 2 ** 32;
+
+    return create(AuditEntrySchema, {
+      ...rest,
+      id: hex(timeMs, 12) + hex(this.sequence, 8) + hex(node, 8),
+      timeMs: BigInt(timeMs),
+      node,
+      principal: principal.name,
+      clientAddress,
+      action: action.replace(/^./, (first) => first.toUpperCase()),
+      detail: detail.slice(0, MAX_DETAIL_LENGTH).replace(/\p{Surrogate}$/u, ''),
+    });
+  }
+
+  /** It never rejects. */
+  private note(entry: AuditEntry): Promise<void> {
+    const { logger } = this.env;
+    const { principal, clientAddress, action, detail, outcome, skipped } = entry;
+    const fields = { principal, clientAddress: clientAddress || undefined, action, detail };
 
     if (outcome === AuditOutcome.DENIED) {
       logger.warn({ ...fields, skipped }, 'Denied a call');
@@ -193,21 +218,49 @@ export class Audit {
       );
     }
 
-    if (store !== undefined) {
-      this.sequence = (this.sequence + 1) % 2 ** 32;
+    return this.spread(entry, everyNode(this.parts));
+  }
 
-      const id = hex(timeMs, 12) + hex(this.sequence, 8) + hex(node, 8);
-      const entry = create(AuditEntrySchema, {
-        ...fields,
-        id,
-        node,
-        outcome,
-        skipped,
-        admin,
-        timeMs: BigInt(timeMs),
-      });
-
-      await askEveryNode(this.parts, 'keepAudit', { entry }, KEEP_TIMEOUT_MS);
+  /** It never rejects. */
+  private async spread(entry: AuditEntry, nodes: readonly NodeId[]): Promise<void> {
+    if (this.keeper !== undefined) {
+      await askNodes(this.parts, nodes, 'keepAudit', { entry }, KEEP_TIMEOUT_MS);
     }
+  }
+
+  /** Waits until most of the nodes have the entry. If they fail or are slow, one will do. */
+  private async secure(entry: AuditEntry, nodes: readonly NodeId[], signal: AbortSignal): Promise<void> {
+    if (this.keeper === undefined) {
+      return;
+    }
+
+    const copies = nodes.map((node) => this.parts.calls.call(node, 'keepAudit', { entry }, signal));
+    const enough = new Deferred();
+    let count = 0;
+
+    void Promise.allSettled(
+      copies.map(async (copy) => {
+        await copy;
+        count += 1;
+
+        if (2 * count > nodes.length) {
+          enough.resolve();
+        }
+      }),
+    ).then(() => enough.resolve());
+
+    await withTimeout(this.env.clock, KEEP_TIMEOUT_MS, [signal], (limit) =>
+      abortable(enough.promise, limit),
+    ).catch(() => {});
+    await abortable(Promise.any(copies), signal).catch((error: unknown) => {
+      const cause = error instanceof AggregateError ? error.errors[nodes.indexOf(this.parts.nodeId)] : error;
+
+      throwIfAborted(signal);
+      throw new TowpathError(
+        'UNAVAILABLE',
+        `The change was not made, since no node could write it to the audit log (${messageOf(cause)}). ` +
+          'Check "towpath cluster health".',
+      );
+    });
   }
 }

@@ -80,7 +80,7 @@ function serveUnary(
   { call, name, request }: { call: Call; name: UnaryName; request: object },
   handler: Handler,
 ): Promise<object> {
-  const { clock, audit } = parts;
+  const { clock, audit, members } = parts;
   const allowedMs = call.timeoutMs ?? DEFAULT_TIMEOUT_MS + (name === 'fetch' ? MAX_FETCH_WAIT_MS : 0);
   const timeoutMs = allowedMs - Math.min(DEADLINE_MARGIN_MS, allowedMs / 10);
   const deadlineMs = clock.monotonicMs() + timeoutMs;
@@ -91,24 +91,36 @@ function serveUnary(
     throwIfAborted(signal);
 
     const caller = await admit(parts, call, name, request, signal);
+    const endChange = isChange
+      ? await members.expecting(audit.beginChange(caller, request, signal))
+      : undefined;
 
     try {
+      // The metadata may have changed while the intent was being stored.
+      if (isChange) {
+        caller.verify();
+        caller.checkRule(request);
+      }
+
       const response = await handler(request, { caller, signal, answered: call.signal, deadlineMs });
 
       // What was looked at may have come to be, or the grant may have gone, while the call waited.
       if (looks) {
         caller.verify();
         caller.checkRule(request);
-      } else if (isChange && !isIdle(caller, response)) {
-        await audit.noteChange(caller, request, AuditOutcome.DONE);
       }
+
+      await endChange?.(isIdle(caller, response) ? undefined : AuditOutcome.DONE);
 
       return create(methods[name].response.schema, response ?? {});
     } catch (error) {
       caller.noteFailure(error);
 
-      if (isChange && TowpathError.from(error).outcome === 'unknown') {
-        void audit.noteChange(caller, request, AuditOutcome.UNKNOWN);
+      // A call that was cut short may have done a part of its work, and has no time left to wait.
+      if (signal.aborted || TowpathError.from(error).outcome === 'unknown') {
+        void endChange?.(AuditOutcome.UNKNOWN);
+      } else if (endChange !== undefined) {
+        await abortable(endChange(), signal).catch(() => {});
       }
 
       throw error;

@@ -13,16 +13,35 @@ export interface EveryNodeParts {
   readonly calls: PeerCalls;
 }
 
-/** It never rejects. Once the signal is aborted, the nodes that have not answered count as missing. */
-export async function askEveryNode<Name extends CallName>(
-  { clock, nodeId, state, calls }: EveryNodeParts,
+interface Answers<Name extends CallName> {
+  readonly answers: ResponseOf<Name>[];
+  readonly missingNodes: NodeId[];
+}
+
+/** This one too, even before the metadata has it. */
+export function everyNode({ nodeId, state }: EveryNodeParts): NodeId[] {
+  return [...new Set([nodeId, ...state.nodes.keys()])].sort((left, right) => left - right);
+}
+
+export function askEveryNode<Name extends CallName>(
+  parts: EveryNodeParts,
   name: Name,
   request: RequestInitOf<Name>,
   timeoutMs: number,
   signal?: AbortSignal,
-): Promise<{ answers: ResponseOf<Name>[]; missingNodes: NodeId[] }> {
-  const nodes = [...new Set([nodeId, ...state.nodes.keys()])].sort((left, right) => left - right);
+): Promise<Answers<Name>> {
+  return askNodes(parts, everyNode(parts), name, request, timeoutMs, signal);
+}
 
+/** It never rejects. Once the signal is aborted, the nodes that have not answered count as missing. */
+export async function askNodes<Name extends CallName>(
+  { clock, calls }: EveryNodeParts,
+  nodes: readonly NodeId[],
+  name: Name,
+  request: RequestInitOf<Name>,
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<Answers<Name>> {
   // A call to this node itself would otherwise wait for as long as its disk does.
   const outcomes = await withTimeout(clock, timeoutMs, [signal], (limit) =>
     Promise.allSettled(nodes.map((node) => abortable(calls.call(node, name, request, limit), limit))),

@@ -97,9 +97,10 @@ export class BrokerNode {
     const { signal } = this.closed;
     const { clock } = this.env;
     const { identity, mesh, book, host, metadata } = this.foundations;
-    const { diskGuard, recorder, changes } = this.parts;
+    const { diskGuard, recorder, changes, audit } = this.parts;
 
     await diskGuard.check();
+    await audit.keeper?.load();
     await this.parts.replicas.load(signal);
     mesh.welcome = (hello) => welcome({ clock, metadata, changes, book, identity }, hello, signal);
     mesh.start();
@@ -114,6 +115,7 @@ export class BrokerNode {
       this.subscriptions.run(),
       diskGuard.watch(signal),
       recorder.run(signal),
+      audit.keeper?.run(signal) ?? Promise.resolve(),
       scrub(clock, () => host.all, signal),
       endMoves(this.env, { host, metadata, changes, reaches: (node) => mesh.reaches(node) }, signal),
       book.follow(identity.current, signal).then((ban) => this.obey(ban)),

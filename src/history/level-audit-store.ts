@@ -5,11 +5,11 @@
 //   audit/SHELF-bytes   the size of all its entries
 
 import { fromBinary, toBinary } from '@bufbuild/protobuf';
-import type { Level } from 'level';
-import { Limiter } from '../base/scheduling.js';
+import type { BatchOperation, Level } from 'level';
 import { MIB } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
-import type { AuditStore } from '../broker/audit.js';
+import { isMatch, isOutdatedBy, isWithdrawal, newestFirst } from '../broker/audit-entry.js';
+import type { AuditStore } from '../broker/audit-keeper.js';
 import {
   type AuditEntry,
   AuditEntrySchema,
@@ -20,49 +20,65 @@ import { AS_BYTES, LAST } from './keys.js';
 
 const SHELVES = ['audit/admins', 'audit/changes', 'audit/denials'] as const;
 
+type Operation = BatchOperation<Level, string, Uint8Array>;
+
 function shelfOf({ outcome, admin }: AuditEntry): (typeof SHELVES)[number] {
   return outcome === AuditOutcome.DENIED ? 'audit/denials' : admin ? 'audit/admins' : 'audit/changes';
 }
 
 export class LevelAuditStore implements AuditStore {
-  private readonly turns = new Limiter(1);
-
   /** Spares each removal a walk over what LevelDB still holds of the earlier ones. */
   private readonly lastRemoved = new Map<string, string>();
 
   constructor(
     private readonly database: Level,
 
+    /** Asks for the database to be reopened. */
+    private readonly onFailedWrite?: () => void,
+
     /** Of each shelf. Past it, the oldest entries go. */
     private readonly maxBytes = 32 * MIB,
   ) {}
 
-  keep(entry: AuditEntry): Promise<void> {
-    return this.turns.run(() => this.write(entry));
+  /** One call at a time, and no id twice in it. */
+  async write(entries: readonly AuditEntry[]): Promise<void> {
+    try {
+      const operations = await Promise.all(
+        SHELVES.map((shelf) =>
+          this.plan(
+            shelf,
+            entries.filter((entry) => shelfOf(entry) === shelf),
+          ),
+        ),
+      );
+
+      await this.database.batch(operations.flat(), {
+        ...AS_BYTES,
+        sync: entries.some(({ outcome }) => outcome !== AuditOutcome.DENIED),
+      });
+    } catch (error) {
+      this.lastRemoved.clear();
+      this.onFailedWrite?.();
+      throw error;
+    }
   }
 
   async find(query: ListAuditEntriesRequest, limit: number, signal: AbortSignal): Promise<AuditEntry[]> {
     const wantsDenials = query.outcome === AuditOutcome.DENIED;
     const shelves = SHELVES.filter((shelf) => !query.outcome || wantsDenials === (shelf === 'audit/denials'));
 
-    // An entry that was on its way when the question came belongs in the answer.
-    await this.turns.run(async () => {});
-
     const found = await Promise.all(shelves.map((shelf) => this.search(shelf, query, limit, signal)));
 
-    return found
-      .flat()
-      .sort((left, right) => (left.id < right.id ? 1 : -1))
-      .slice(0, limit);
+    return found.flat().sort(newestFirst).slice(0, limit);
   }
 
   private async search(
     shelf: string,
-    { principal, outcome, sinceTimeMs, pageToken }: ListAuditEntriesRequest,
+    query: ListAuditEntriesRequest,
     limit: number,
     signal: AbortSignal,
   ): Promise<AuditEntry[]> {
-    const range = { gt: `${shelf}/`, lt: `${shelf}/${pageToken || LAST}`, reverse: true };
+    const range = { gt: `${shelf}/`, lt: `${shelf}/${query.pageToken || LAST}`, reverse: true };
     const found: AuditEntry[] = [];
 
     for await (const bytes of this.database.values<string, Uint8Array>({ ...range, ...AS_BYTES })) {
@@ -70,14 +86,11 @@ export class LevelAuditStore implements AuditStore {
 
       throwIfAborted(signal);
 
-      if (found.length >= limit || entry.timeMs < sinceTimeMs) {
+      if (found.length >= limit || entry.timeMs < query.sinceTimeMs) {
         break;
       }
 
-      if (
-        entry.principal === (principal || entry.principal) &&
-        entry.outcome === (outcome || entry.outcome)
-      ) {
+      if (isMatch(entry, query)) {
         found.push(entry);
       }
     }
@@ -85,35 +98,46 @@ export class LevelAuditStore implements AuditStore {
     return found;
   }
 
-  private async write(entry: AuditEntry): Promise<void> {
-    const shelf = shelfOf(entry);
-    const value = toBinary(AuditEntrySchema, entry);
-    const removed: string[] = [];
-    let bytes = Number((await this.database.get(`${shelf}-bytes`)) ?? 0) + value.length;
+  /** What puts the entries on their shelf, and takes the oldest off if it is then too full. */
+  private async plan(shelf: string, entries: readonly AuditEntry[]): Promise<Operation[]> {
+    if (entries.length === 0) {
+      return [];
+    }
 
-    if (bytes > this.maxBytes) {
-      const range = { gt: this.lastRemoved.get(shelf) ?? `${shelf}/`, lt: `${shelf}/${LAST}` };
+    const keys = entries.map(({ id }) => `${shelf}/${id}`);
+    const stored = await this.database.getMany<string, Uint8Array | undefined>(keys, AS_BYTES);
+    const operations: Operation[] = [];
+    let bytes = Number((await this.database.get(`${shelf}-bytes`)) ?? 0);
 
-      for await (const [key, oldest] of this.database.iterator<string, Uint8Array>({
-        ...range,
-        ...AS_BYTES,
-      })) {
-        removed.push(key);
-        this.lastRemoved.set(shelf, key);
-        bytes -= oldest.length;
+    for (const [position, entry] of entries.entries()) {
+      const key = `${shelf}/${entry.id}`;
+      const earlier = stored[position];
 
-        if (bytes <= this.maxBytes) {
-          break;
-        }
+      if (isWithdrawal(entry)) {
+        operations.push({ type: 'del', key });
+        bytes -= earlier?.length ?? 0;
+      } else if (!isOutdatedBy(entry, earlier && fromBinary(AuditEntrySchema, earlier))) {
+        const value = toBinary(AuditEntrySchema, entry);
+
+        operations.push({ type: 'put', key, value });
+        bytes += value.length - (earlier?.length ?? 0);
       }
     }
 
-    const batch = this.database
-      .batch()
-      .put(`${shelf}/${entry.id}`, value, AS_BYTES)
-      .put(`${shelf}-bytes`, String(bytes));
+    if (bytes > this.maxBytes) {
+      const range = { gt: this.lastRemoved.get(shelf) ?? `${shelf}/`, lt: `${shelf}/${LAST}`, ...AS_BYTES };
 
-    removed.forEach((key) => batch.del(key));
-    await batch.write({ sync: entry.outcome !== AuditOutcome.DENIED });
+      for await (const [key, oldest] of this.database.iterator<string, Uint8Array>(range)) {
+        if (bytes <= this.maxBytes || keys.includes(key)) {
+          break;
+        }
+
+        operations.push({ type: 'del', key });
+        this.lastRemoved.set(shelf, key);
+        bytes -= oldest.length;
+      }
+    }
+
+    return [...operations, { type: 'put', key: `${shelf}-bytes`, value: Buffer.from(String(bytes)) }];
   }
 }

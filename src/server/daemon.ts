@@ -96,7 +96,7 @@ function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: Dire
       onDamage: () => void lock.markDamaged(),
       onFailedWrite,
     }),
-    auditStore: new LevelAuditStore(lock.database),
+    auditStore: new LevelAuditStore(lock.database, onFailedWrite),
     figureStore: new LevelFigureStore(lock.database, onFailedWrite),
   };
 }

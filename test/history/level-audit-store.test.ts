@@ -27,16 +27,20 @@ test("the oldest entries go at the bound, also after a restart, and nothing push
     ).map(({ id }) => Number(id) - 1000);
 
   await database.open();
-  await new LevelAuditStore(database, 350).keep({ ...entry(0, AuditOutcome.DONE), admin: true });
+  await new LevelAuditStore(database, undefined, 350).write([
+    { ...entry(0, AuditOutcome.DONE), admin: true },
+  ]);
 
   for (const first of [1, 21]) {
-    const store = new LevelAuditStore(database, 350);
+    const store = new LevelAuditStore(database, undefined, 350);
 
-    await Promise.all(
-      Array.from({ length: 20 }, (_, step) =>
-        store.keep(entry(first + step, step < 10 ? AuditOutcome.DONE : AuditOutcome.DENIED)),
-      ),
-    );
+    // An intent that is replaced or withdrawn leaves nothing in the count of bytes.
+    await store.write([entry(first, AuditOutcome.UNKNOWN), entry(99, AuditOutcome.UNKNOWN)]);
+    await store.write([entry(99, AuditOutcome.UNSPECIFIED)]);
+
+    for (let step = 0; step < 20; step += 1) {
+      await store.write([entry(first + step, step < 10 ? AuditOutcome.DONE : AuditOutcome.DENIED)]);
+    }
   }
 
   t.strictSame(await idsIn({}), [40, 39, 38, 30, 29, 28, 0]);

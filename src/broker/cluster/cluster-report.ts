@@ -114,6 +114,7 @@ export async function reportCluster(
     problems: [
       ...(state.isRestoring ? [{ kind: 'RESTORE_UNFINISHED', message: RESTORE_UNFINISHED }] : []),
       ...known.flatMap((node) => nodeProblems(node, reports.get(node.id))),
+      ...[...reports].flatMap(([node, report]) => auditProblems(node, report)),
       ...groups.flatMap((group) => groupProblems(group, led.get(group.group), reports)),
       ...groups.flatMap(moveProblems),
     ].slice(0, MAX_PROBLEMS),
@@ -186,6 +187,12 @@ function nodeProblems(node: StoredNode, report: ReportResponse | undefined): Pro
   }
 
   return [];
+}
+
+function auditProblems(node: NodeId, { auditFailure }: ReportResponse): Problem[] {
+  const message = `Node ${node} cannot write its audit log (${auditFailure}). Check its disk.`;
+
+  return auditFailure === '' ? [] : [{ kind: 'AUDIT_FAILING', node, message }];
 }
 
 function groupProblems(

@@ -7,6 +7,7 @@ import type { ReportResponseSchema, TermsResponseSchema } from '../../gen/towpat
 import type { Metadata } from '../../metadata/metadata.js';
 import type { Mesh } from '../../peer/mesh.js';
 import type { GroupHost } from '../../replication/host.js';
+import type { Audit } from '../audit.js';
 import type { DiskGuard } from '../replicas/disk-guard.js';
 import type { Replicas } from '../replicas/replicas.js';
 import type { PeerBook } from './peer-book.js';
@@ -20,6 +21,7 @@ export interface SelfReportParts {
   readonly metadata: Metadata;
   readonly replicas: Replicas;
   readonly diskGuard: DiskGuard;
+  readonly audit: Audit;
 }
 
 export function termsOf({
@@ -54,6 +56,7 @@ export function reportOf({
   host,
   replicas,
   diskGuard,
+  audit,
 }: SelfReportParts): MessageInitShape<typeof ReportResponseSchema> {
   const led = host.all.filter((group) => group.decidingTerm !== undefined);
   const suspects = host.all.filter((group) => group.standing !== 'sound');
@@ -74,6 +77,7 @@ export function reportOf({
     ),
     awaitsPeers: !host.votes.isComplete,
     isLowOnDisk: mesh.isLowOnDisk(nodeId),
+    auditFailure: audit.keeper?.failure,
     diskFreeBytes: BigInt(diskGuard.space.freeBytes),
     diskTotalBytes: BigInt(diskGuard.space.totalBytes),
     logBytes: BigInt(replicas.all().reduce((total, { logBytes }) => total + logBytes, 0)),

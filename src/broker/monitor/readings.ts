@@ -5,6 +5,7 @@ import { isReserved } from '../../base/topic-name.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { Mesh } from '../../peer/mesh.js';
 import type { GroupHost } from '../../replication/host.js';
+import type { Audit } from '../audit.js';
 import type { DiskGuard } from '../replicas/disk-guard.js';
 import type { Replicas } from '../replicas/replicas.js';
 import { type Target, targetsOf } from '../target.js';
@@ -20,12 +21,15 @@ export interface ReadingsParts {
   readonly diskGuard: DiskGuard;
   readonly meters: Meters;
   readonly survey: LagSurvey;
+  readonly audit: Audit;
 }
 
 export interface Readings {
   readonly hasQuorum: boolean;
   readonly unreachableNodes: number;
   readonly electionsWon: number;
+  readonly isAuditFailing: boolean;
+  readonly partitions: number;
   readonly ledPartitions: number;
   readonly leaderlessPartitions: number;
   readonly underReplicatedPartitions: number;
@@ -43,6 +47,7 @@ export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): P
   const lags = await survey.take(signal);
   const led = host.all.filter(({ id, decidingTerm }) => id !== METADATA_GROUP && decidingTerm !== undefined);
   const topics = [...state.topicsById.values()];
+  const targets = topics.flatMap(targetsOf);
   const isNewcomer = (group: GroupId): boolean =>
     state.placementOf(group)?.move?.newcomers.includes(nodeId) ?? false;
 
@@ -56,8 +61,10 @@ export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): P
     hasQuorum: metadata.group.leader !== undefined,
     unreachableNodes: [...state.nodes.keys()].filter((node) => !mesh.reaches(node)).length,
     electionsWon: host.electionsWon,
+    isAuditFailing: parts.audit.keeper?.failure !== undefined,
+    partitions: targets.length,
     ledPartitions: led.length,
-    leaderlessPartitions: topics.flatMap(targetsOf).filter(isLeaderless).length,
+    leaderlessPartitions: targets.filter(isLeaderless).length,
     underReplicatedPartitions: led.filter(({ behindMembers, membership }) =>
       behindMembers.some((node) => membership.voters.includes(node)),
     ).length,

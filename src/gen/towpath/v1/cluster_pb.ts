@@ -224,7 +224,7 @@ export const NodeSchema: GenMessage<Node> = /*@__PURE__*/
 export type Problem = Message<"towpath.v1.Problem"> & {
   /**
    * `NODE_DOWN`, `NODE_JOINING`, `NODE_LEAVING`, `DISK_FULL`, `NO_LEADER`, `REPLICA_BEHIND`, `REPLICA_SUSPECT`,
-   * `REPLICA_FAILED`, `REPLICA_MOVING` or `RESTORE_UNFINISHED`. Later releases may add more.
+   * `REPLICA_FAILED`, `REPLICA_MOVING`, `AUDIT_FAILING` or `RESTORE_UNFINISHED`. Later releases may add more.
    *
    * @generated from field: string kind = 1;
    */
