@@ -7,6 +7,7 @@ import type { Env } from '../env/env.js';
 import { Metadata } from '../metadata/metadata.js';
 import { Mesh } from '../peer/mesh.js';
 import { GroupHost } from '../replication/host.js';
+import { FlushMarks } from '../storage/flush-marks.js';
 import type { Identity } from '../storage/identity.js';
 import { VoteStore } from '../storage/vote-store.js';
 import { askToJoin } from './cluster/ask-to-join.js';
@@ -44,8 +45,9 @@ export async function openFoundations(
     hasAccessControl: options.adminPassword !== undefined,
     supportedLevel: options.supportedLevel,
   });
+  const marks = await FlushMarks.open(env.disk);
   const votes = await VoteStore.open(env.disk, env.bootId);
-  const host = new GroupHost(env, { nodeId, moveBytesPerSecond }, mesh, votes);
+  const host = new GroupHost(env, { nodeId, moveBytesPerSecond }, mesh, votes, marks);
 
   mesh.raiseFeatureLevel(stored.featureLevel ?? FeatureLevel.one);
 

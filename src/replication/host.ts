@@ -13,6 +13,7 @@ import type { Mesh } from '../peer/mesh.js';
 import { Raft } from '../raft/raft.js';
 import { isDamage } from '../storage/block.js';
 import { folderOf } from '../storage/files.js';
+import type { FlushMarks } from '../storage/flush-marks.js';
 import { Log } from '../storage/log.js';
 import { StorageResources } from '../storage/resources.js';
 import type { VoteStore } from '../storage/vote-store.js';
@@ -83,6 +84,7 @@ export class GroupHost {
     { nodeId, moveBytesPerSecond }: HostOptions,
     private readonly mesh: Mesh,
     readonly votes: VoteStore,
+    private readonly marks: FlushMarks,
   ) {
     const keeper = new VoteKeeper(env.disk, votes);
 
@@ -104,7 +106,7 @@ export class GroupHost {
     };
     this.keeper = keeper;
     this.resources = new StorageResources(env.disk, env.clock);
-    this.opener = new LogOpener(this.resources, votes);
+    this.opener = new LogOpener(this.resources, votes, marks);
     this.outbox = new Outbox(env.clock, mesh);
     this.ticker = every(env.clock, TICK_MS, () => this.tick());
 
@@ -152,7 +154,7 @@ export class GroupHost {
       knownDamage: failed?.stopped?.cause,
     });
     const { term, votedFor, floor, commitHint } = this.votes.get(id);
-    const log = new Log(this.resources, recovered, (error) => group.fail(error));
+    const log = new Log(this.resources, recovered, (error) => group.fail(error), this.marks.of(id));
     const raft = new Raft({
       id: this.nodeId,
       random: this.env.random,
@@ -226,6 +228,7 @@ export class GroupHost {
     await this.env.disk.syncDirectory(folderOf(path));
     this.votes.forget(id);
     this.ledElsewhere.delete(id);
+    await this.marks.clear(id);
   }
 
   /** Gives away each leadership that another node can take, and waits a moment for them to. */
@@ -256,7 +259,7 @@ export class GroupHost {
         }
       }),
     );
-    await this.votes.close();
+    await Promise.all([this.votes.close(), this.marks.close()]);
   }
 
   /** Returns whether its log is flushed. */

@@ -7,6 +7,7 @@ import { EMPTY_LOG } from '../base/log-end.js';
 import type { Logger } from '../env/logger.js';
 import { damaged, isDamage } from '../storage/block.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
+import type { FlushMarks } from '../storage/flush-marks.js';
 import { type RecoveredLog, recoverLog } from '../storage/recovery.js';
 import type { StorageResources } from '../storage/resources.js';
 import { Salvager } from '../storage/salvage.js';
@@ -40,6 +41,7 @@ export class LogOpener {
   constructor(
     private readonly resources: StorageResources,
     private readonly votes: VoteStore,
+    private readonly marks: FlushMarks,
   ) {}
 
   async open(spec: LogSpec): Promise<RecoveredLog> {
@@ -80,7 +82,7 @@ export class LogOpener {
       logger,
       initial,
       checksAll,
-      commitHint: commitHint.lastIndex,
+      flushedIndex: Math.max(commitHint.lastIndex, this.marks.get(id).lastIndex),
 
       // A killed process leaves a short tail, never a wrong one, and a power cut can leave either. But so can
       // damage to flushed entries, so whatever is cut may have been acknowledged.
@@ -114,6 +116,7 @@ export class LogOpener {
     votes.suspect(id, commitHint);
 
     if (!hintCoversAll) {
+      votes.suspect(id, this.marks.get(id));
       votes.suspect(id, { lastTerm, lastIndex: lastIndex + Number(survey.endsInDamage && !mayBeTorn) });
     }
 
@@ -127,5 +130,6 @@ export class LogOpener {
 
     votes.update(id, { commitHint: EMPTY_LOG });
     await votes.flush();
+    await this.marks.clear(id);
   }
 }

@@ -10,6 +10,7 @@ import type { Disk } from '../env/disk.js';
 import { readBootId } from '../host/boot-id.js';
 import { MetadataState } from '../metadata/state.js';
 import { groupStateOf } from '../replication/stored-forms.js';
+import { readFlushMarks } from '../storage/flush-marks.js';
 import { readIdentity } from '../storage/identity.js';
 import { hasRebooted, readVoteTable } from '../storage/vote-store.js';
 import { readOnlyDisk } from './log-disk.js';
@@ -114,7 +115,7 @@ async function checkNodeFiles(disk: Disk): Promise<{ table: VoteTable | undefine
 async function replayMetadata(disk: Disk): Promise<MetadataState> {
   const state = new MetadataState();
 
-  for await (const sighting of walkLog(disk, { path: METADATA, commitHint: 0, mayBeTorn: true })) {
+  for await (const sighting of walkLog(disk, { path: METADATA, flushedIndex: 0, mayBeTorn: true })) {
     try {
       if (sighting.type === 'checkpoint') {
         state.restore(groupStateOf(sighting.checkpoint).machine);
@@ -134,19 +135,22 @@ export async function openLogDirectory(given: string): Promise<LogDirectory> {
   const disk = readOnlyDisk(root);
   const { table, findings } = await checkNodeFiles(disk);
   const state = await replayMetadata(disk);
+  const marks = await readFlushMarks(disk);
   const mayHaveLostPower = table !== undefined && hasRebooted(table, await readBootId());
 
   function describe(path: string): StoredLog {
     const group = groupAt(path);
 
     // A copy of a folder that lies elsewhere may be of any age, so the votes say nothing of it.
-    const vote = group !== undefined && path === pathOf(group) ? table?.votes.get(group) : undefined;
+    const isInPlace = group !== undefined && path === pathOf(group);
+    const vote = isInPlace ? table?.votes.get(group) : undefined;
+    const mark = isInPlace ? marks.get(group) : undefined;
 
     return {
       path,
       topic: group ? (state.topicsById.get(topicIdOf(group))?.name ?? null) : null,
       partition: group ? partitionOf(group) : null,
-      commitHint: vote?.commitHint.lastIndex ?? 0,
+      flushedIndex: Math.max(vote?.commitHint.lastIndex ?? 0, mark?.end.lastIndex ?? 0),
       mayBeTorn: vote !== undefined && (vote.mayBeTorn || mayHaveLostPower),
     };
   }

@@ -20,8 +20,8 @@ export interface LogPlace {
   /** From the data directory. */
   readonly path: string;
 
-  /** Entries up to here are known to have been committed and flushed. */
-  readonly commitHint: number;
+  /** Entries up to here are known to have been flushed. */
+  readonly flushedIndex: number;
 
   /** Whether the machine may have lost power with the log open, which can leave any bytes at its end. */
   readonly mayBeTorn: boolean;
@@ -106,7 +106,7 @@ class LogWalker {
   }
 
   async *walk(): Walk {
-    const { path, commitHint } = this.place;
+    const { path, flushedIndex } = this.place;
 
     this.files = await this.folder.list();
     yield* this.strayFiles();
@@ -128,8 +128,8 @@ class LogWalker {
 
     if (start !== undefined && !checkpoints.includes(start)) {
       yield found('damage', this.folder.pathOf(start, 'checkpoint'), null, 'it is missing');
-    } else if (start === undefined && commitHint > 0) {
-      yield found('damage', path, null, `it is missing or empty, and held entries up to ${commitHint}`);
+    } else if (start === undefined && flushedIndex > 0) {
+      yield found('damage', path, null, `it is missing or empty, and held entries up to ${flushedIndex}`);
     }
 
     for (const baseIndex of this.baseIndexesOf('checkpoint').filter(
@@ -223,10 +223,10 @@ class LogWalker {
 
   private *openEnd(file: string, { index, fault, isCutShort }: Scan): Generator<Sighting> {
     const { size, lastIndex } = index.summary;
-    const { commitHint, mayBeTorn } = this.place;
+    const { flushedIndex, mayBeTorn } = this.place;
 
-    if (lastIndex < commitHint) {
-      const loss = `committed entries ${lastIndex + 1} to ${commitHint} are lost`;
+    if (lastIndex < flushedIndex) {
+      const loss = `flushed entries ${lastIndex + 1} to ${flushedIndex} are lost`;
 
       yield found('damage', file, size, `${fault ?? 'it ends early'}; ${loss}`);
     } else if (fault !== undefined && (isCutShort || mayBeTorn)) {

@@ -11,6 +11,7 @@ import { MIB } from '../base/units.js';
 import type { Timer } from '../env/clock.js';
 import type { Checkpoint } from './checkpoint.js';
 import type { Entry } from './entry.js';
+import type { FlushMark } from './flush-marks.js';
 import type { LogFolder } from './log-folder.js';
 import { LogReader } from './log-reader.js';
 import type { RecoveredLog } from './recovery.js';
@@ -54,6 +55,7 @@ export class Log {
     private readonly resources: StorageResources,
     recovered: RecoveredLog,
     private readonly onFailure: (error: unknown) => void,
+    private readonly mark?: FlushMark,
   ) {
     this.folder = recovered.folder;
     this.segmentList = recovered.segments;
@@ -104,6 +106,7 @@ export class Log {
   truncateFrom(index: number): Promise<void> {
     return this.enqueue(async () => {
       await this.flusher.run();
+      await this.mark?.clear();
       this.cache.truncateFrom(index);
       this.flushedThrough = Math.min(this.flushedThrough, index - 1);
 
@@ -126,6 +129,7 @@ export class Log {
       const segment = Segment.empty(this.resources, this.folder, checkpoint.index + 1, checkpoint.endOffset);
 
       await this.flusher.run();
+      await this.mark?.clear();
 
       const replaced = this.segmentList;
 
@@ -298,10 +302,12 @@ export class Log {
   }
 
   private async flushNow(): Promise<void> {
-    const { lastIndex } = this;
+    const { lastIndex, terms } = this.open.summary;
+    const lastTerm = terms.at(-1)?.term ?? 0;
 
     if (lastIndex > this.flushedThrough) {
       await this.open.sync();
+      await this.mark?.raise({ lastIndex, lastTerm });
       this.flushedThrough = lastIndex;
     }
   }

@@ -22,8 +22,8 @@ export interface RecoveryOptions {
   /** What the log starts from if it does not exist yet. */
   readonly initial: Checkpoint;
 
-  /** Entries up to here were committed and flushed, so a fault among them is damage and not a torn tail. */
-  readonly commitHint: number;
+  /** Entries up to here were flushed, so a fault among them is damage and not a torn tail. */
+  readonly flushedIndex: number;
 
   /** Reads every segment and checkpoint, and not only those that start-up needs. */
   readonly checksAll?: boolean;
@@ -169,8 +169,8 @@ class SegmentRecovery {
       const { size, lastIndex } = index.summary;
 
       // A segment is flushed before the next is made, so only the open one can be torn.
-      if (state === 'closed' ? fault !== undefined : lastIndex < this.options.commitHint) {
-        throw damaged(path, `${fault ?? 'committed entries are missing'} at byte ${size}`);
+      if (state === 'closed' ? fault !== undefined : lastIndex < this.options.flushedIndex) {
+        throw damaged(path, `${fault ?? 'flushed entries are missing'} at byte ${size}`);
       }
 
       if (fault !== undefined) {
@@ -199,10 +199,10 @@ class SegmentRecovery {
    * until the next power cut. So whatever is not known to be flushed is written again, and not merely synced.
    */
   private async flushAfresh(file: File, { points, summary }: SegmentIndex): Promise<void> {
-    const { commitHint } = this.options;
+    const { flushedIndex } = this.options;
     const unsure =
-      commitHint < summary.lastIndex
-        ? (points.findLast((point) => point.index <= commitHint + 1) ?? points[0])
+      flushedIndex < summary.lastIndex
+        ? (points.findLast((point) => point.index <= flushedIndex + 1) ?? points[0])
         : undefined;
 
     for (let position = unsure?.position ?? summary.size; position < summary.size; position += MIB) {

@@ -136,7 +136,7 @@ async function checkRecovery(rig, allowed) {
     [],
   );
 
-  await rig.reopen({ commitHint: rig.log.flushedIndex });
+  await rig.reopen({ flushedIndex: rig.log.flushedIndex });
   equal(await stateOf(rig), found, 'a power cut changed what recovery had found');
 
   return found;

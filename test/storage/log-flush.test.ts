@@ -183,6 +183,6 @@ test('a log that met a full disk can still be read, and reopens with all that it
   await t.rejects(rig.append(1), { code: 'ENOSPC' });
   t.strictSame(await rig.contents(), namesOf(entries));
 
-  await rig.reopen({ commitHint: 2 });
+  await rig.reopen({ flushedIndex: 2 });
   t.strictSame(await rig.contents(), namesOf(entries));
 });

@@ -107,10 +107,10 @@ export class LogRig {
   }
 
   /** Like `open`, but leaves the clock to the caller. */
-  async recover({ commitHint = 0, path = 'log' } = {}) {
+  async recover({ flushedIndex = 0, path = 'log' } = {}) {
     const { logger, resources } = this;
 
-    this.recovered = await recoverLog(resources, { path, logger, initial: INITIAL, commitHint });
+    this.recovered = await recoverLog(resources, { path, logger, initial: INITIAL, flushedIndex });
     this.log = new Log(resources, this.recovered, (error) => this.failures.push(error));
     this.log.segmentBytes = this.segmentBytes;
 

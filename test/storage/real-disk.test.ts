@@ -37,7 +37,7 @@ test('a log is appended to, truncated, trimmed, torn, reopened and replaced', as
   async function open() {
     const limits = { ...DEFAULT_STORAGE_LIMITS, maxOpenFiles: 2 };
     const resources = new StorageResources(new FileDisk(folder), systemClock, limits);
-    const options = { path: 'log', logger: new FakeLogger(), initial: INITIAL, commitHint: 0 };
+    const options = { path: 'log', logger: new FakeLogger(), initial: INITIAL, flushedIndex: 0 };
     const log = new Log(resources, await recoverLog(resources, options), (error) => t.error(error));
 
     log.segmentBytes = THREE_ENTRY_SEGMENT_BYTES;

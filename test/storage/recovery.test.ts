@@ -67,7 +67,7 @@ test('a tail that is torn at any byte is cut back to the last whole entry, and t
     const keptCount = Math.floor((size - SEGMENT_HEADER_BYTES) / 100);
 
     rig.device.damage(path, () => whole.subarray(0, size));
-    await rig.reopen({ commitHint: keptCount });
+    await rig.reopen({ flushedIndex: keptCount });
 
     const isCut = rig.device.durableBytesOf(path).length === SEGMENT_HEADER_BYTES + 100 * keptCount;
     const { lastIndex } = rig.log;
@@ -88,11 +88,11 @@ test('a tail of zeros, or with a hole, is cut at the first fault', async (t) => 
   const entries = await rig.append(3);
 
   rig.device.damage(pathOf(1, 'log'), (bytes) => Buffer.concat([bytes, Buffer.alloc(4096)]));
-  await rig.reopen({ commitHint: 3 });
+  await rig.reopen({ flushedIndex: 3 });
   t.strictSame(await rig.contents(), namesOf(entries));
 
   rig.device.damage(pathOf(1, 'log'), (bytes) => bytes.fill(0, 210, 220));
-  await rig.reopen({ commitHint: 1 });
+  await rig.reopen({ flushedIndex: 1 });
   t.strictSame(await rig.contents(), namesOf(entries.slice(0, 1)));
 });
 
@@ -111,7 +111,7 @@ test('damage at any byte up to the commit hint is refused, and nothing is cut', 
 
   await rig.append(2);
 
-  t.strictSame(await overlookedFlips(rig, pathOf(1, 'log'), { commitHint: 2 }), []);
+  t.strictSame(await overlookedFlips(rig, pathOf(1, 'log'), { flushedIndex: 2 }), []);
 });
 
 test('damage at any byte of a closed segment that must be replayed is refused, and nothing is cut', async (t) => {
@@ -125,7 +125,7 @@ test('damage at any byte of a closed segment that must be replayed is refused, a
 test('a log that ends cleanly but short of its commit hint is refused', async (t) => {
   const { rig } = await threeSegments();
 
-  await t.rejects(rig.reopen({ commitHint: 9 }), { ...DAMAGED, message: /committed entries are missing/ });
+  await t.rejects(rig.reopen({ flushedIndex: 9 }), { ...DAMAGED, message: /flushed entries are missing/ });
 });
 
 test('damage in a segment that start-up does not read is refused by the read that meets it', async (t) => {
@@ -259,7 +259,7 @@ test('entries are recovered across the chunks of a scan, and when larger than on
   const entries = sizes.map((payloadBytes) => rig.maker.next({ payloadBytes }));
 
   await rig.run(rig.log.append(entries));
-  await rig.reopen({ commitHint: 5 });
+  await rig.reopen({ flushedIndex: 5 });
 
   t.strictSame(await rig.contents(), namesOf(entries));
 });
