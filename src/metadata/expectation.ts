@@ -1,11 +1,12 @@
 // What a request may expect of the state that it changes, so that a copy which has gone stale undoes nobody's change.
 
-import { equals } from '@bufbuild/protobuf';
+import { create, equals, isFieldSet } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../base/error.js';
 import { checkTreeName } from '../base/topic-name.js';
 import type { AccessChange } from '../gen/towpath/internal/v1/access_pb.js';
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import { type Rights, RightsSchema } from '../gen/towpath/v1/access_pb.js';
+import { TopicSettingsSchema, type UpdateTopicRequest } from '../gen/towpath/v1/admin_pb.js';
 import { granteeKey } from './access-state.js';
 import { NO_RIGHTS } from './rights.js';
 import type { MetadataState } from './state.js';
@@ -56,7 +57,37 @@ function ofAccess({ name, request, expectedGrant }: AccessChange): Expectation |
   return undefined;
 }
 
+function ofTopic({ name, expected }: UpdateTopicRequest): Expectation | undefined {
+  return (
+    expected && {
+      subject: `the settings of topic ${quote(name)}`,
+
+      holds(state) {
+        const topic = state.existingTopic(name);
+        const { id, application, ownerRights, settings = create(TopicSettingsSchema) } = expected;
+        const actual = topic.stored.topic?.settings ?? create(TopicSettingsSchema);
+        const named = TopicSettingsSchema.fields.filter((field) => isFieldSet(settings, field));
+        const overlay = Object.fromEntries(
+          named.map(({ localName }) => [localName, settings[localName as keyof typeof settings]]),
+        );
+        const grant = state.access.nearestGrant(topic.name, `app ${topic.application}`);
+
+        return (
+          (id === 0 || id === topic.id) &&
+          (application === '' || application === topic.application) &&
+          (ownerRights === undefined || areSameRights(ownerRights, grant?.rights)) &&
+          equals(TopicSettingsSchema, actual, { ...actual, ...overlay })
+        );
+      },
+    }
+  );
+}
+
 export function expectationOf(change: ChangeRequest['change']): Expectation | undefined {
+  if (change.case === 'updateTopic') {
+    return ofTopic(change.value);
+  }
+
   return change.case === 'access' ? ofAccess(change.value) : undefined;
 }
 

@@ -52,6 +52,30 @@ scene('a grant is set only while the nearest one is as it was read', async (t, s
   await set({});
 });
 
+scene('a topic is changed only while all that the request names is as it was read', async (t, s) => {
+  const { topic } = await s.admin('createTopic', {
+    name: 'cards',
+    settings: { sensitiveFields: { names: ['pan'] } },
+  });
+  const update = (expected) =>
+    s.admin('updateTopic', { name: 'cards', settings: { description: 'New' }, expected });
+
+  for (const stale of [
+    { id: topic.id + 1 },
+    { application: 'shop' },
+    { ownerRights: PUBLISH },
+    { settings: { retentionMs: -1n } },
+    { settings: { syncFlush: false } },
+    { settings: { sensitiveFields: {} } },
+  ]) {
+    await t.rejects(update(stale), CONFLICT);
+  }
+
+  await update(topic);
+  await t.rejects(update(topic), CONFLICT, 'the description has changed');
+  await update({ id: topic.id, settings: { sensitiveFields: { names: ['pan'] } } });
+});
+
 scene('a renewal is made only while the expiry is as it was read', async (t, s) => {
   const names = { topic: 'orders', name: 'billing' };
 
@@ -84,6 +108,8 @@ test('an expectation is refused while a leader of the older release could ignore
       s.admin('setGrant', { grant: { topic: '/', grantee: granteeOf('default') }, expected: {} }),
       pending,
     );
+    await s.topics('orders');
+    await t.rejects(s.admin('updateTopic', { name: 'orders', expected: {} }), pending);
     t.strictSame((await s.admin('updateUser', { name: 'tom', roles: {} })).user.roles, []);
   }));
 

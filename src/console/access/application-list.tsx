@@ -42,7 +42,8 @@ function CreateDialog({ onClose }: { onClose: () => void }): VNode {
     {
       check: { name: required },
       blame: { name: NAME_BLAME },
-      submit: async ({ name }) => setCreated(await api.access.createApplication({ name: name.trim() })),
+      submit: async ({ name }, { requestId }) =>
+        setCreated(await api.access.createApplication({ name: name.trim(), requestId })),
     },
   );
   const name = created?.application?.name ?? '';

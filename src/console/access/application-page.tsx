@@ -14,7 +14,8 @@ import { CopyButton } from '../ui/copy.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Card, Facts, None, Page, Time } from '../ui/page.js';
 import { Pager, usePageOf } from '../ui/pager.js';
-import { RotateDialog, type Secrets } from '../ui/secret-dialog.js';
+import { RotateDialog, type Rotation } from '../ui/rotate-dialog.js';
+import type { Secrets } from '../ui/secret-dialog.js';
 import { type Column, Table } from '../ui/table.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { secretsOf, TOKEN_ADVICE } from './application-list.js';
@@ -107,7 +108,7 @@ function Credentials({
 }
 
 function Actions({
-  application: { name, topicCount },
+  application: { name, topicCount, createTimeMs },
   onChanged,
 }: {
   application: Application;
@@ -119,8 +120,8 @@ function Actions({
       ? 'It is built in'
       : topicCount > 0 && `It owns ${plural(topicCount, 'topic')}`;
 
-  const rotate = async (overlapMs: number): Promise<Secrets> => {
-    const answer = await api.access.rotateApplicationSecret({ name, overlapMs });
+  const rotate = async (rotation: Rotation): Promise<Secrets> => {
+    const answer = await api.access.rotateApplicationSecret({ name, ...rotation });
 
     onChanged();
 
@@ -137,7 +138,7 @@ function Actions({
         noun="application"
         name={name}
         refusal={refusal}
-        remove={() => api.access.deleteApplication({ name })}
+        remove={(requestId) => api.access.deleteApplication({ name, requestId })}
       >
         Its token stops working and its grants go. Subscriptions that it created wait until someone takes them
         over.
@@ -145,6 +146,10 @@ function Actions({
       {isRotating && (
         <RotateDialog
           name={name}
+          holder={`application ${name} ${createTimeMs}`}
+          loadOverlapEndMs={async () =>
+            (await api.access.getApplication({ name })).application?.overlapEndTimeMs
+          }
           rotate={rotate}
           advice={TOKEN_ADVICE}
           help="For this long, the old secret works too. From 0s, if it has leaked, to 30d."

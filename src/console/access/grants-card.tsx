@@ -122,8 +122,8 @@ function confirmRemoval(topic: string, grantee: Grantee, onRemoved: () => Promis
     action: 'Remove',
     danger: true,
 
-    async run() {
-      await api.access.removeGrant({ topic, grantee });
+    async run({ requestId }) {
+      await api.access.removeGrant({ topic, grantee, requestId });
       await onRemoved();
       toast(`Removed the grant on ${topic}.`);
     },
@@ -176,7 +176,7 @@ export function GrantsCard({ kind, name }: { kind: 'application' | 'role'; name:
       {edited && (
         <GrantDialog
           topic={edited.topic}
-          row={{ name, grantee, rights: edited.rights ?? create(RightsSchema) }}
+          row={{ name, grantee, source: edited.topic, rights: edited.rights ?? create(RightsSchema) }}
           onClose={() => setEdited(undefined)}
           onSaved={data.reload}
         />

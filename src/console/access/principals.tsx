@@ -65,7 +65,7 @@ export function NameLinks({
 interface DeleteButtonProps {
   readonly noun: 'application' | 'user' | 'role';
   readonly name: string;
-  readonly remove: () => Promise<unknown>;
+  readonly remove: (requestId: string) => Promise<unknown>;
 
   /** Why it cannot be deleted, if so. */
   readonly refusal: string | false;
@@ -82,8 +82,8 @@ export function DeleteButton({ noun, name, remove, refusal, children }: DeleteBu
       action: 'Delete',
       danger: true,
 
-      async run() {
-        await remove();
+      async run({ requestId }) {
+        await remove(requestId);
         toast(`Deleted ${name}.`);
         navigate(`/${noun}s`);
       },

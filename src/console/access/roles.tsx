@@ -53,10 +53,10 @@ function CreateDialog({ onClose }: { onClose: () => void }): VNode {
       check: { name: required },
       blame: { name: NAME_BLAME },
 
-      async submit(typed) {
+      async submit(typed, { requestId }) {
         const name = typed.name.trim();
 
-        await api.access.createRole({ name });
+        await api.access.createRole({ name, requestId });
         toast(`Created ${name}.`);
         navigate(links.role(name));
       },
@@ -103,7 +103,12 @@ function Details({ name }: { name: string }): VNode {
   const data = useData((signal) => api.access.getRole({ name }, { signal }), [name]);
   const role = data.value?.role;
   const remove = admin && role && name !== ADMIN && (
-    <DeleteButton noun="role" name={name} refusal={false} remove={() => api.access.deleteRole({ name })}>
+    <DeleteButton
+      noun="role"
+      name={name}
+      refusal={false}
+      remove={(requestId) => api.access.deleteRole({ name, requestId })}
+    >
       Its grants go, and it is taken from {plural(role.users.length, 'user')}.
     </DeleteButton>
   );

@@ -13,6 +13,7 @@ import { type Binding, type FormOptions, insist, required, useForm } from '../ui
 import { NamesField } from '../ui/names-field.js';
 import { Notice } from '../ui/page.js';
 import { toast } from '../ui/toast.js';
+import { useEdit } from '../ui/use-edit.js';
 import { ADMIN, NAME_BLAME, NAME_HELP } from './principals.js';
 
 const NO_PASSWORD = { password: '', repeated: '' };
@@ -72,10 +73,10 @@ export function CreateUserDialog({ onClose }: { onClose: () => void }): VNode {
       check: { name: required, ...PASSWORD_CHECKS },
       blame: { name: NAME_BLAME, password: PASSWORD_BLAME, roles: ROLES_BLAME },
 
-      async submit({ password, roles, ...typed }) {
+      async submit({ password, roles, ...typed }, { requestId }) {
         const name = typed.name.trim();
 
-        await api.access.createUser({ name, password, roles });
+        await api.access.createUser({ name, password, roles, requestId });
         toast(`Created ${name}.`);
         navigate(links.user(name));
       },
@@ -98,19 +99,19 @@ export function RolesDialog({
   onSaved,
 }: UserDialogProps & { onSaved: () => Promise<void> }): VNode {
   const caller = useCaller();
-  const form = useForm(
-    { roles },
-    {
-      blame: { roles: ROLES_BLAME },
+  const form = useEdit(roles, {
+    blame: { roles: ROLES_BLAME },
+    conflict: `The roles of ${name} were changed meanwhile.`,
+    valuesOf: (names) => ({ roles: names }),
+    reread: async () => (await api.access.getUser({ name })).user?.roles ?? [],
 
-      async submit({ roles: names }) {
-        await api.access.updateUser({ name, roles: { names } });
-        await onSaved();
-        toast(`Saved the roles of ${name}.`);
-        onClose();
-      },
+    async save({ roles: names }, read, { requestId }) {
+      await api.access.updateUser({ name, roles: { names }, expectedRoles: { names: read }, requestId });
+      await onSaved();
+      toast(`Saved the roles of ${name}.`);
+      onClose();
     },
-  );
+  });
 
   return (
     <FormDialog title={`Roles of ${name}`} form={form} action="Save" onClose={onClose}>
@@ -131,8 +132,11 @@ export function PasswordDialog({ user: { name }, onClose }: UserDialogProps): VN
       check: { current: (text) => isOwn && required(text), ...PASSWORD_CHECKS },
       blame: { current: /^(UNAUTHENTICATED|SIGN_IN_THROTTLED)/, password: PASSWORD_BLAME },
 
-      async submit({ current, password }) {
-        await api.access.updateUser({ name, password }, isOwn ? { token: `${name}:${current}` } : {});
+      async submit({ current, password }, { requestId }) {
+        await api.access.updateUser(
+          { name, password, requestId },
+          isOwn ? { token: `${name}:${current}` } : {},
+        );
         toast(
           isOwn ? 'Your password is changed. Sign in with the new one.' : `Changed the password of ${name}.`,
         );

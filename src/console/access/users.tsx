@@ -96,7 +96,7 @@ function Actions({ user, onChanged }: { user: User; onChanged: () => Promise<voi
           noun="user"
           name={name}
           refusal={name === caller.name && 'Another admin must delete you'}
-          remove={() => api.access.deleteUser({ name })}
+          remove={(requestId) => api.access.deleteUser({ name, requestId })}
         >
           The user is signed out everywhere. Subscriptions that the user created wait until someone takes them
           over.

@@ -71,7 +71,7 @@ export function FilterForm({ filter, partitionCount, allowedTags, onSame }: Filt
       const time = from === 'time' ? new Date(Date.parse(typed.time) + 999).toISOString() : '';
       const offset = from === 'offset' ? typed.offset.trim() : '';
 
-      setQuery({ partition, offset, time, key, tag, ...(from !== 'newest' && { live: '' }) });
+      setQuery({ partition, offset, time, key, tag: tag.trim(), ...(from !== 'newest' && { live: '' }) });
 
       if (location.href === before) {
         onSame();

@@ -36,6 +36,7 @@ function parseHeaders(text: string): { name: string; value: Uint8Array }[] {
 async function publish(
   topic: string,
   { value, key, headers, tags, onlyFor, partition }: typeof BLANK,
+  requestId: string,
 ): Promise<void> {
   const record = {
     key: key === '' ? undefined : bytesOf(key),
@@ -48,6 +49,7 @@ async function publish(
     topic,
     records: [record],
     partition: partition === '' ? undefined : Number(partition),
+    requestId,
   });
   const result = results[0]?.result;
 
@@ -79,8 +81,8 @@ export function PublishDialog({
       check: { headers: parseHeaders },
       blame: { value: /^(RECORD_TOO_LARGE|BATCH_TOO_LARGE|UNINSPECTABLE_VALUE)/, tags: / tags? / },
 
-      async submit(values) {
-        await publish(name, values);
+      async submit(values, { requestId }) {
+        await publish(name, values, requestId);
         onClose();
         onPublished();
       },

@@ -1,5 +1,6 @@
 // Light or dark: the system's choice, until the user makes another.
 
+import { withStorage } from '../data/storage.js';
 import { Store } from '../data/store.js';
 
 const STORAGE_KEY = 'towpath-theme';
@@ -13,22 +14,13 @@ function systemTheme(): Theme {
   return system.matches ? 'dark' : 'light';
 }
 
-/** A browser that is set to keep nothing throws at the mere mention of its storage. */
-function withStorage<T>(use: (storage: Storage) => T): T | undefined {
-  try {
-    return use(localStorage);
-  } catch {
-    return undefined;
-  }
-}
-
 function show(chosen: Theme): void {
   document.documentElement.dataset['theme'] = chosen;
   theme.set(chosen);
 }
 
 function showSaved(): void {
-  const saved = withStorage((storage) => storage.getItem(STORAGE_KEY));
+  const saved = withStorage('localStorage', (storage) => storage.getItem(STORAGE_KEY));
 
   show(saved === 'light' || saved === 'dark' ? saved : systemTheme());
 }
@@ -37,7 +29,7 @@ function showSaved(): void {
 export function switchTheme(): void {
   const chosen = theme.value === 'dark' ? 'light' : 'dark';
 
-  withStorage((storage) =>
+  withStorage('localStorage', (storage) =>
     chosen === systemTheme() ? storage.removeItem(STORAGE_KEY) : storage.setItem(STORAGE_KEY, chosen),
   );
   show(chosen);

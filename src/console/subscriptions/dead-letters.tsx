@@ -21,6 +21,7 @@ import { RecordViewer } from '../ui/message-viewer.js';
 import { Card, None, Time } from '../ui/page.js';
 import { Pager } from '../ui/pager.js';
 import { SearchBox } from '../ui/search-box.js';
+import type { Submission } from '../ui/submission.js';
 import { type Column, Opener, Table } from '../ui/table.js';
 import { attempt, toast } from '../ui/toast.js';
 import { KeyCell, VisibleText } from '../ui/visible-text.js';
@@ -35,8 +36,10 @@ const BULK_TIMEOUT_MS = 120_000;
 interface Selection {
   readonly topic: string;
   readonly name: string;
-  readonly filter: Partial<Pick<DeadLetterFilter, 'ids' | 'key'>>;
+  readonly filter: Partial<Pick<DeadLetterFilter, 'ids' | 'key' | 'beforeTimeMs'>>;
 }
+
+type Chosen = Selection & { readonly shown: readonly DeadLetter[] };
 
 /** One call looks at a bounded stretch, so a page may be empty although letters follow. */
 async function loadPage(
@@ -59,6 +62,16 @@ async function loadPage(
   return page;
 }
 
+/**
+ * A repeat leaves alone what has been given up since the first attempt, such as a redriven letter that failed again. The
+ * letters on show count as earlier, whatever the browser's clock says.
+ */
+function asFirstAsked({ shown, ...selection }: Chosen, { isRepeat, startMs }: Submission): Selection {
+  const beforeTimeMs = BigInt(Math.max(startMs, ...shown.map(({ deadTimeMs }) => Number(deadTimeMs) + 1)));
+
+  return isRepeat ? { ...selection, filter: { beforeTimeMs, ...selection.filter } } : selection;
+}
+
 async function redrive(selection: Selection, onChanged: () => Promise<void>): Promise<void> {
   const { count } = await api.admin.redriveDeadLetters(selection, { timeoutMs: BULK_TIMEOUT_MS });
 
@@ -66,23 +79,24 @@ async function redrive(selection: Selection, onChanged: () => Promise<void>): Pr
   toast(`Queued ${plural(count, 'dead letter')} for delivery.`);
 }
 
-function confirmRedrive(selection: Selection, which: string, onChanged: () => Promise<void>): void {
+function confirmRedrive(chosen: Chosen, which: string, onChanged: () => Promise<void>): void {
   confirm({
     title: `Redrive ${which}?`,
-    body: `They go to ${selection.name} again with fresh attempts, in order among themselves but not with newer messages.`,
+    body: `They go to ${chosen.name} again with fresh attempts, in order among themselves but not with newer messages.`,
     action: 'Redrive',
-    run: () => redrive(selection, onChanged),
+    run: (submission) => redrive(asFirstAsked(chosen, submission), onChanged),
   });
 }
 
-function confirmPurge(selection: Selection, which: string, onChanged: () => Promise<void>): void {
+function confirmPurge(chosen: Chosen, which: string, onChanged: () => Promise<void>): void {
   confirm({
     title: `Purge ${which}?`,
     body: 'What is purged can no longer be read here or redriven. This cannot be undone.',
     action: 'Purge',
     danger: true,
 
-    async run() {
+    async run(submission) {
+      const selection = asFirstAsked(chosen, submission);
       const { count } = await api.admin.purgeDeadLetters(selection, { timeoutMs: BULK_TIMEOUT_MS });
 
       await onChanged();
@@ -138,8 +152,9 @@ function LetterTable({ subscription, letters, empty, onChanged }: LetterTablePro
     );
   };
 
-  const actionsCell = ({ id }: DeadLetter): VNode => {
-    const selection = { topic, name, filter: { ids: [id] } };
+  const actionsCell = ({ id, deadTimeMs }: DeadLetter): VNode => {
+    // A redriven message that fails again is a later letter with the same id.
+    const selection = { topic, name, filter: { ids: [id], beforeTimeMs: deadTimeMs + 1n } };
 
     return (
       <span class="row-actions">
@@ -151,7 +166,7 @@ function LetterTable({ subscription, letters, empty, onChanged }: LetterTablePro
         <IconButton
           icon="trash"
           label={`Purge ${id}`}
-          onClick={() => confirmPurge(selection, 'this dead letter', onChanged)}
+          onClick={() => confirmPurge({ ...selection, shown: [] }, 'this dead letter', onChanged)}
         />
       </span>
     );
@@ -186,6 +201,7 @@ export function DeadLetters({ subscription }: { subscription: Subscription }): V
     pollMs: POLL_MS,
   });
   const which = key === '' ? 'all dead letters' : `all dead letters with the key ${key}`;
+  const chosen = { ...selection, shown: data.value?.deadLetters ?? [] };
   const disabled = !data.value?.deadLetters.length && 'There are none';
 
   const backToFirstPage = async (): Promise<void> => (pageToken === '' ? data.reload() : setQuery({}));
@@ -211,14 +227,14 @@ export function DeadLetters({ subscription }: { subscription: Subscription }): V
             <Button
               icon="send"
               disabled={disabled}
-              onClick={() => confirmRedrive(selection, which, backToFirstPage)}
+              onClick={() => confirmRedrive(chosen, which, backToFirstPage)}
             >
               {key ? 'Redrive these' : 'Redrive all'}
             </Button>
             <Button
               kind="danger"
               disabled={disabled}
-              onClick={() => confirmPurge(selection, which, backToFirstPage)}
+              onClick={() => confirmPurge(chosen, which, backToFirstPage)}
             >
               {key ? 'Purge these' : 'Purge all'}
             </Button>

@@ -1,15 +1,18 @@
 // Gives a subscription a new expiry, or none.
 
 import type { VNode } from 'preact';
+import { DAY_MS } from '../../base/units.js';
 import { SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
 import type { Subscription } from '../../gen/towpath/v1/subscription_pb.js';
 import { api } from '../data/api.js';
 import { FormDialog } from '../ui/dialog.js';
 import { DurationField } from '../ui/fields.js';
-import { useForm } from '../ui/form.js';
-import { Time } from '../ui/page.js';
+import { Notice, Time } from '../ui/page.js';
 import { toast } from '../ui/toast.js';
+import { useEdit } from '../ui/use-edit.js';
 import { expiryOf } from './subscription-values.js';
+
+const USUAL_DAYS = 30;
 
 interface RenewDialogProps {
   readonly subscription: Subscription;
@@ -34,32 +37,56 @@ function Standing({ state, expireTimeMs }: Subscription): VNode {
   );
 }
 
-export function RenewDialog({ subscription, onClose, onChanged }: RenewDialogProps): VNode {
-  const { topic, name, expireTimeMs } = subscription;
-  const form = useForm(
-    { lifetime: expireTimeMs === undefined ? '' : '30d' },
-    {
-      check: { lifetime: expiryOf },
-      blame: { lifetime: /An expiry/ },
+/** At least what it has left, so that one Enter never cuts it short. */
+function usualLifetime({ expireTimeMs }: Subscription): string {
+  return expireTimeMs === undefined
+    ? ''
+    : `${Math.max(USUAL_DAYS, Math.ceil((Number(expireTimeMs) - Date.now()) / DAY_MS))}d`;
+}
 
-      async submit({ lifetime }) {
-        await api.admin.renewSubscription({ topic, name, expireTimeMs: expiryOf(lifetime) });
-        await onChanged();
-        toast(`Renewed ${name}.`);
-        onClose();
-      },
+function shortens(lifetime: string, { expireTimeMs }: Subscription): boolean {
+  try {
+    return (expiryOf(lifetime, Date.now()) ?? Infinity) < (expireTimeMs ?? Infinity);
+  } catch {
+    return false;
+  }
+}
+
+export function RenewDialog({ subscription, onClose, onChanged }: RenewDialogProps): VNode {
+  const { topic, name } = subscription;
+  const form = useEdit(subscription, {
+    check: { lifetime: (text) => expiryOf(text, 0) },
+    blame: { lifetime: /An expiry/ },
+    conflict: `The expiry of ${name} was changed meanwhile.`,
+    valuesOf: (read: Subscription) => ({ lifetime: usualLifetime(read) }),
+    reread: async () => (await api.admin.getSubscription({ topic, name })).subscription ?? subscription,
+
+    async save({ lifetime }, read, { requestId, startMs }) {
+      await api.admin.renewSubscription({
+        topic,
+        name,
+        expireTimeMs: expiryOf(lifetime, startMs),
+        expectedExpireTimeMs: read.expireTimeMs ?? 0n,
+        requestId,
+      });
+      await onChanged();
+      toast(`Renewed ${name}.`);
+      onClose();
     },
-  );
+  });
 
   return (
     <FormDialog title={`Renew ${name}`} form={form} action="Renew" onClose={onClose}>
-      <Standing {...subscription} />
+      <Standing {...form.read} />
       <DurationField
         {...form.field('lifetime')}
         label="Expires in"
         placeholder="Never"
         help="From now, such as 12h or 30d. Leave it empty for never."
       />
+      {shortens(form.values.lifetime, form.read) && (
+        <Notice tone="warn">That makes it expire sooner than it does now.</Notice>
+      )}
     </FormDialog>
   );
 }

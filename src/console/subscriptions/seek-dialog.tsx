@@ -141,7 +141,7 @@ export function SeekDialog({
       },
       blame: { offset: /^OFFSET_OUT_OF_RANGE/, partition: /^PARTITION_NOT_FOUND/ },
 
-      async submit(values) {
+      async submit(values, { requestId, isRepeat }) {
         const dryRun = preview?.values !== values;
         const partition = values.partition === '' ? undefined : Number(values.partition);
         const { moves } = await api.admin.seekSubscription({
@@ -151,14 +151,18 @@ export function SeekDialog({
           sourceTopic: values.sourceTopic,
           partition,
           dryRun,
+          requestId,
         });
 
         if (dryRun) {
           return setPreview({ values, moves });
         }
 
+        // The moves of a repeat are reckoned from where the first attempt left the cursors.
+        const outcome = isRepeat ? '' : outcomeOf(moves, preview.moves);
+
         await onChanged();
-        toast(`Moved ${name} in ${plural(moves.length, 'partition')}.${outcomeOf(moves, preview.moves)}`);
+        toast(`Moved ${name} in ${plural(moves.length, 'partition')}.${outcome}`);
         onClose();
       },
     },

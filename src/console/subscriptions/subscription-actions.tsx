@@ -11,7 +11,8 @@ import { links } from '../shell/links.js';
 import { navigate } from '../shell/router.js';
 import { Button } from '../ui/button.js';
 import { confirm } from '../ui/dialog.js';
-import { RotateDialog, type Secrets } from '../ui/secret-dialog.js';
+import { RotateDialog, type Rotation } from '../ui/rotate-dialog.js';
+import type { Secrets } from '../ui/secret-dialog.js';
 import { attempt, toast } from '../ui/toast.js';
 import { RenewDialog } from './renew-dialog.js';
 import { mayControl, mayDelete } from './rights.js';
@@ -39,8 +40,8 @@ export function confirmDelete(
       </p>
     ),
 
-    async run() {
-      await api.admin.deleteSubscription({ topic, name });
+    async run({ requestId }) {
+      await api.admin.deleteSubscription({ topic, name, requestId });
       toast(`Deleted ${name}.`);
       await onDeleted();
     },
@@ -94,8 +95,8 @@ function Controls(props: ActionsProps): VNode {
       `${isPaused ? 'Resumed' : 'Paused'} ${name}.`,
     );
 
-  const rotate = async (overlapMs: number): Promise<Secrets> => ({
-    'Signing secret': (await api.admin.rotateSubscriptionSecret({ topic, name, overlapMs })).secret,
+  const rotate = async (rotation: Rotation): Promise<Secrets> => ({
+    'Signing secret': (await api.admin.rotateSubscriptionSecret({ topic, name, ...rotation })).secret,
   });
 
   return (
@@ -113,6 +114,10 @@ function Controls(props: ActionsProps): VNode {
       {dialog === 'rotate' && (
         <RotateDialog
           {...{ name, rotate, onClose }}
+          holder={`subscription ${subscription.id}`}
+          loadOverlapEndMs={async () =>
+            (await api.admin.getSubscription({ topic, name })).subscription?.overlapEndTimeMs
+          }
           advice={SIGNING_ADVICE}
           help="For this long, posts are signed with the old secret too. From 0s to 30d."
         />

@@ -14,8 +14,10 @@ import { FieldError, Form, pageActionsOf, useForm } from '../ui/form.js';
 import { Forbidden, Loaded } from '../ui/loaded.js';
 import { Page } from '../ui/page.js';
 import { SecretDialog } from '../ui/secret-dialog.js';
+import type { Submission } from '../ui/submission.js';
 import { toast } from '../ui/toast.js';
 import { SUBSCRIPTIONS_CRUMB } from './labels.js';
+import { mayNarrow } from './narrowing.js';
 import { positionOf } from './position-fields.js';
 import { mayControl, maySubscribeAnywhere } from './rights.js';
 import { SIGNING_ADVICE } from './subscription-actions.js';
@@ -42,7 +44,7 @@ function blameTopic(thrown: unknown, { type, toTopic }: SubscriptionValues): nev
 function CreateForm({ initial }: { initial: SubscriptionValues }): VNode {
   const [created, setCreated] = useState<{ name: string; secret: string; href: string }>();
 
-  const submit = async (values: SubscriptionValues): Promise<void> => {
+  const submit = async (values: SubscriptionValues, { requestId, startMs }: Submission): Promise<void> => {
     const topic = normalizeTopicName(values.topic.trim());
     const name = values.name.trim();
     const href = links.subscription(topic, name);
@@ -52,7 +54,8 @@ function CreateForm({ initial }: { initial: SubscriptionValues }): VNode {
         name,
         settings: settingsOf(values),
         from: positionOf(values),
-        expireTimeMs: expiryOf(values.lifetime),
+        expireTimeMs: expiryOf(values.lifetime, startMs),
+        requestId,
       })
       .catch((thrown: unknown) => blameTopic(thrown, values));
 
@@ -108,10 +111,16 @@ function EditForm({ subscription }: { subscription: Subscription }): VNode {
   const [initial] = useState(valuesOf(subscription));
   const back = links.subscription(topic, name);
 
-  const submit = async (values: SubscriptionValues): Promise<void> => {
+  const submit = async (values: SubscriptionValues, { requestId }: Submission): Promise<void> => {
     if (JSON.stringify(values) !== JSON.stringify(initial)) {
+      const settings = changesOf(initial, values);
+
+      if (!(await mayNarrow(subscription, settings))) {
+        return;
+      }
+
       await api.admin
-        .updateSubscription({ topic, name, settings: changesOf(initial, values), takeOver: values.takeOver })
+        .updateSubscription({ topic, name, settings, takeOver: values.takeOver, requestId })
         .catch((thrown: unknown) => blameTopic(thrown, values));
       toast(`Saved ${name}.`);
     }

@@ -16,6 +16,7 @@ import {
 } from '../../gen/towpath/v1/subscription_pb.js';
 import { unlessBlank } from '../ui/field-text.js';
 import { type FormOptions, insist, required } from '../ui/form.js';
+import { isSame } from '../ui/use-edit.js';
 import { initialPosition, POSITION_CHECKS, type PositionValues } from './position-fields.js';
 
 /** The most that the wire has room for. The broker's own limits are lower. */
@@ -93,9 +94,9 @@ function parseRate(text: string): number {
   return Number(text);
 }
 
-/** When a lifetime that begins now ends. A blank one never does. */
-export function expiryOf(lifetime: string): bigint | undefined {
-  return unlessBlank(lifetime, (text) => BigInt(Date.now() + parseDuration(text)));
+/** When a lifetime that begins at `startMs` ends. A blank one never does. */
+export function expiryOf(lifetime: string, startMs: number): bigint | undefined {
+  return unlessBlank(lifetime, (text) => BigInt(startMs + parseDuration(text)));
 }
 
 /** Only the fields on show are checked. The broker checks the ranges. */
@@ -110,7 +111,7 @@ export const CHECKS: FormOptions<SubscriptionValues>['check'] = {
   ratePerSecond: (text, values) => postsOrMails(values) && unlessBlank(text, parseRate),
   ackDeadlineMs: (text, { type }) => type === 'pull' && parseWait(text),
   delays: (text, { retry }) => retry === 'list' && parseDelays(text),
-  lifetime: expiryOf,
+  lifetime: (text) => expiryOf(text, 0),
 };
 
 export const BLAME: FormOptions<SubscriptionValues>['blame'] = {
@@ -171,7 +172,7 @@ export function settingsOf(values: SubscriptionValues): SubscriptionSettings {
 
   return create(SubscriptionSettingsSchema, {
     scope: WIRE_SCOPES[values.scope],
-    filterTag: values.filterTag,
+    filterTag: values.filterTag.trim(),
     paused: values.paused,
     order: type === 'topic' ? undefined : ORDERS[values.order],
     retry: { schedule: SCHEDULES[retry], delaysMs: retry === 'list' ? parseDelays(values.delays) : [] },
@@ -190,8 +191,12 @@ export function settingsOf(values: SubscriptionValues): SubscriptionSettings {
 /** Only what the user changed: a URL is shown with its secrets hidden, and must not be saved that way. */
 export function changesOf(before: SubscriptionValues, after: SubscriptionValues): SubscriptionSettings {
   const old = new Map(Object.entries(settingsOf(before)));
-  const changed = Object.entries(settingsOf(after)).filter(
-    ([name, value]) => JSON.stringify(value) !== JSON.stringify(old.get(name)),
+
+  // A stored tag may have a stray space, whose removal is a change.
+  const changed = Object.entries(settingsOf(after)).filter(([name, value]) =>
+    name === 'filterTag'
+      ? after.filterTag !== before.filterTag && value !== before.filterTag
+      : !isSame(value, old.get(name)),
   );
 
   return create(SubscriptionSettingsSchema, Object.fromEntries(changed));

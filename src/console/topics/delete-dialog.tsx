@@ -84,8 +84,8 @@ export function DeleteTopicDialog({ name, onClose, onDeleted }: DeleteTopicDialo
       },
       blame: { force: /^TOPIC_IN_USE/ },
 
-      async submit({ recursive, force }) {
-        await api.admin.deleteTopic({ name, recursive, force });
+      async submit({ recursive, force }, { requestId }) {
+        await api.admin.deleteTopic({ name, recursive, force, requestId });
         toast(`Deleted ${name}.`);
         onClose();
         onDeleted();

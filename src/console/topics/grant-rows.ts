@@ -106,22 +106,40 @@ export async function loadGrantRows(
   return { rows, isComplete: lower.isComplete };
 }
 
-/** The broker refuses tags on a right that is not given. */
-export async function setRights(topic: string, grantee: Grantee, rights: Rights): Promise<void> {
+/** What a grantee may do at a name, and the grant that says so. */
+export type Standing = Pick<GrantRow, 'rights' | 'source'>;
+
+export async function loadStanding(topic: string, grantee: Pick<Grantee, 'kind'>): Promise<Standing> {
+  const [grant] = (await api.access.listGrants({ topic, grantee })).grants;
+
+  return { rights: grant?.rights ?? create(RightsSchema), source: grant?.topic };
+}
+
+/** A grant is set whole, so the broker is to refuse it unless the grantee's standing is still the one that was read. */
+export async function setRights(
+  { topic, grantee, rights }: { topic: string; grantee: Grantee; rights: Rights },
+  read: Standing,
+  requestId = '',
+): Promise<void> {
+  // The broker refuses tags on a right that is not given.
   const publishTags = rights.publish ? rights.publishTags : [];
   const subscribeTags = rights.subscribe ? rights.subscribeTags : [];
 
-  await api.access.setGrant({ grant: { topic, grantee, rights: { ...rights, publishTags, subscribeTags } } });
+  await api.access.setGrant({
+    grant: { topic, grantee, rights: { ...rights, publishTags, subscribeTags } },
+    expected: { topic: read.source ?? '', rights: read.rights },
+    requestId,
+  });
 }
 
-/** A grant is set whole, so the rest of it is read afresh: the grid may be seconds old. */
+/** The rest of the grant is read afresh, since the grid may be seconds old. */
 export async function setRight(
   topic: string,
   grantee: Grantee,
   right: Right,
   isGiven: boolean,
 ): Promise<void> {
-  const { grants } = await api.access.listGrants({ topic, grantee });
+  const read = await loadStanding(topic, grantee);
 
-  await setRights(topic, grantee, { ...(grants[0]?.rights ?? create(RightsSchema)), [right]: isGiven });
+  await setRights({ topic, grantee, rights: { ...read.rights, [right]: isGiven } }, read);
 }

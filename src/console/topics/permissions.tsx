@@ -120,8 +120,8 @@ function askToRemove({ name, grantee }: GrantRow, { topic, reload }: Grid): void
     action: 'Remove',
     danger: true,
 
-    async run() {
-      await api.access.removeGrant({ topic: topic.name, grantee });
+    async run({ requestId }) {
+      await api.access.removeGrant({ topic: topic.name, grantee, requestId });
       await reload();
       toast(`Removed the grant of ${name}.`);
     },

@@ -71,7 +71,7 @@ function Owner({ form: { field, values }, mayOwn }: SectionProps): VNode {
         label="Application"
         disabled={!mayOwn}
         suggestions={found?.applications.map(({ name }) => name)}
-        help="It must exist, and cannot be deleted while it owns a topic."
+        help="It must exist. It keeps a grant that it has here, unless you change the permission or tags."
       />
       <SelectField
         {...field('permission')}

@@ -3,7 +3,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { normalizeTopicName, parentOf, ROOT } from '../../base/topic-name.js';
-import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
+import { OwnershipSchema, type Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
@@ -12,16 +12,19 @@ import { navigate, useQuery } from '../shell/router.js';
 import { FieldError, Form, type FormState, pageActionsOf, useForm } from '../ui/form.js';
 import { Forbidden, Loaded } from '../ui/loaded.js';
 import { Page } from '../ui/page.js';
+import type { Submission } from '../ui/submission.js';
 import { toast } from '../ui/toast.js';
+import { isSame, useEdit } from '../ui/use-edit.js';
 import { loadInherited } from './inheritance.js';
+import { decideOwnership } from './ownership.js';
 import { mayCreate, mayCreateAnywhere } from './rights.js';
+import { mayShorten } from './shortening.js';
 import { TopicFields } from './topic-fields.js';
 import {
   BLAME,
-  changesOf,
   CHECKS,
   DEFAULT_VALUES,
-  ownershipOf,
+  pickSettings,
   settingsOf,
   type TopicValues,
   valuesOf,
@@ -35,7 +38,7 @@ function CreateForm({ parent }: { parent: string }): VNode {
   // A field follows the name until the user changes it.
   const [chosen, setChosen] = useState<Partial<TopicValues>>({});
 
-  const submit = async (typed: TopicValues): Promise<void> => {
+  const submit = async (typed: TopicValues, { requestId }: Submission): Promise<void> => {
     const name = normalizeTopicName(typed.name.trim());
     const isManager = caller.managesTree(name);
 
@@ -52,7 +55,10 @@ function CreateForm({ parent }: { parent: string }): VNode {
     await api.admin.createTopic({
       name,
       settings: settingsOf(isManager ? values : { ...values, logTopic: '' }),
-      ownership: isManager ? ownershipOf(values) : { application: values.application },
+      ownership: isManager
+        ? await decideOwnership(name, values, { edited: Object.keys(chosen), isNew: true })
+        : { application: values.application },
+      requestId,
     });
 
     toast(`Created ${name}.`);
@@ -75,7 +81,7 @@ function CreateForm({ parent }: { parent: string }): VNode {
     value: shown[name],
 
     onChange(value) {
-      if (JSON.stringify(value) !== JSON.stringify(shown[name])) {
+      if (!isSame(value, shown[name])) {
         setChosen((last) => ({ ...last, [name]: value }));
         plain.field(name).onChange(value);
       }
@@ -104,22 +110,48 @@ export function NewTopic(): VNode {
   );
 }
 
+/** Sends only what the user changed, and only if nobody else has changed that since it was read. */
+async function saveEdit(values: TopicValues, read: Topic, { requestId }: Submission): Promise<void> {
+  const { name, id, application, ownerRights } = read;
+  const before = valuesOf(read);
+  const edited = (Object.keys(values) as (keyof TopicValues)[]).filter(
+    (field) => !isSame(values[field], before[field]),
+  );
+  const isOwnerEdited = edited.some((field) => field in OwnershipSchema.field);
+  const settings = pickSettings(settingsOf(values), edited);
+
+  if (!(await mayShorten(read, settings))) {
+    return;
+  }
+
+  if (edited.length > 0) {
+    await api.admin.updateTopic({
+      name,
+      settings,
+      ownership: isOwnerEdited ? await decideOwnership(name, values, { edited, isNew: false }) : undefined,
+      expected: {
+        id,
+        settings: pickSettings(read.settings, edited),
+        ...(isOwnerEdited && { application, ownerRights }),
+      },
+      requestId,
+    });
+    toast(`Saved ${name}.`);
+  }
+
+  navigate(links.topic(name));
+}
+
 function EditForm({ topic }: { topic: Topic }): VNode {
   const { name } = topic;
-  const [initial] = useState(valuesOf(topic));
-
-  const submit = async (values: TopicValues): Promise<void> => {
-    if (JSON.stringify(values) !== JSON.stringify(initial)) {
-      const changes = changesOf(initial, values);
-
-      await api.admin.updateTopic({ name, ...changes });
-      toast(`Saved ${name}.`);
-    }
-
-    navigate(links.topic(name));
-  };
-
-  const form = useForm(initial, { check: CHECKS, blame: BLAME, submit });
+  const form = useEdit(topic, {
+    check: CHECKS,
+    blame: BLAME,
+    conflict: `The settings of ${name} were changed meanwhile.`,
+    valuesOf,
+    reread: async () => (await api.admin.getTopic({ name })).topic ?? topic,
+    save: saveEdit,
+  });
 
   return (
     <Form form={form} actions={pageActionsOf(form, 'Save', links.topic(name))}>

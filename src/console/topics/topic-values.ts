@@ -146,18 +146,9 @@ export function ownershipOf(values: TopicValues): Ownership {
   });
 }
 
-/** Only what the user changed, so that a save does not undo what someone else did meanwhile. */
-export function changesOf(
-  before: TopicValues,
-  after: TopicValues,
-): { settings: TopicSettings; ownership: Ownership | undefined } {
-  const isChanged = (name: string): boolean =>
-    JSON.stringify(before[name as keyof TopicValues]) !== JSON.stringify(after[name as keyof TopicValues]);
-  const changed = Object.entries(settingsOf(after)).filter(([name]) => isChanged(name));
-  const isOwnerChanged = OwnershipSchema.fields.some(({ localName }) => isChanged(localName));
+/** The named settings alone. */
+export function pickSettings(settings: TopicSettings | undefined, names: readonly string[]): TopicSettings {
+  const entries = Object.entries(settings ?? {}).filter(([name]) => names.includes(name));
 
-  return {
-    settings: create(TopicSettingsSchema, Object.fromEntries(changed)),
-    ownership: isOwnerChanged ? ownershipOf(after) : undefined,
-  };
+  return create(TopicSettingsSchema, Object.fromEntries(entries));
 }

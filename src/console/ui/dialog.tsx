@@ -6,6 +6,7 @@ import { Store, useStore } from '../data/store.js';
 import { useUrl } from '../shell/router.js';
 import { Button, IconButton } from './button.js';
 import { Form, type FormStatus, SubmitButton, useForm } from './form.js';
+import type { Submission } from './submission.js';
 
 const FOCUSABLE = ':is(a[href], button, input, select, textarea, [tabindex="0"]):not(:disabled)';
 
@@ -107,7 +108,10 @@ interface Confirmation {
   readonly danger?: boolean;
 
   /** Runs on a yes. If it fails, the dialog stays and says why. */
-  readonly run: () => Promise<unknown>;
+  readonly run: (submission: Submission) => Promise<unknown>;
+
+  /** Runs when the question goes, whatever the answer. */
+  readonly onGone?: () => void;
 }
 
 const asked = new Store<Confirmation | undefined>(undefined);
@@ -116,9 +120,20 @@ export function confirm(confirmation: Confirmation): void {
   asked.set(confirmation);
 }
 
-function Question({ title, body, action, danger, run }: Confirmation): VNode {
+/** For a step of a form's `submit`, whose failures belong at the form's fields. Resolves with whether the user agreed. */
+export function ask(question: Omit<Confirmation, 'run' | 'onGone'>): Promise<boolean> {
+  return new Promise((resolve) => {
+    let isAgreed = false;
+
+    confirm({ ...question, run: async () => (isAgreed = true), onGone: () => resolve(isAgreed) });
+  });
+}
+
+function Question({ title, body, action, danger, run, onGone }: Confirmation): VNode {
   const onClose = (): void => asked.set(undefined);
-  const form = useForm({}, { submit: () => run().then(onClose) });
+  const form = useForm({}, { submit: (_, submission) => run(submission).then(onClose) });
+
+  useLayoutEffect(() => onGone, [onGone]);
 
   return (
     <FormDialog {...{ title, action, danger, form, onClose }}>

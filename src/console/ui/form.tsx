@@ -8,6 +8,7 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { messageOf, TowpathError } from '../../base/error.js';
 import { Button } from './button.js';
 import { Notice } from './page.js';
+import { newSubmission, type Submission } from './submission.js';
 import { failureText } from './toast.js';
 
 /** Thrown by `submit`, to show a message at a field. */
@@ -26,7 +27,9 @@ export interface FormOptions<Values> {
 
   /** A refusal goes to the first field whose pattern matches `REASON: message`, or else above the buttons. */
   readonly blame?: { readonly [Name in keyof Values]?: RegExp };
-  readonly submit: (values: Values) => Promise<unknown> | void;
+
+  /** After a lost answer, the same values come with the same submission until they succeed. */
+  readonly submit: (values: Values, submission: Submission) => Promise<unknown> | void;
 }
 
 export interface Binding<Value> {
@@ -99,6 +102,7 @@ export function useForm<Values extends object>(
   const [errors, setErrors] = useState<FormStatus['errors']>({});
   const [failureCount, setFailureCount] = useState(0);
   const [isBusy, setBusy] = useState(false);
+  const unanswered = useRef<{ key: string; submission: Submission } | undefined>(undefined);
 
   const fail = (faults: Record<string, string>): void => {
     setErrors(faults);
@@ -112,12 +116,20 @@ export function useForm<Values extends object>(
       return fail(faults);
     }
 
+    const key = JSON.stringify(values);
+    const submission = unanswered.current?.key === key ? unanswered.current.submission : newSubmission();
+
     setErrors({});
     setBusy(true);
 
     try {
-      await options.submit(values);
+      await options.submit(values, submission);
+      unanswered.current = undefined;
     } catch (error) {
+      if (error instanceof TowpathError && error.outcome === 'unknown') {
+        unanswered.current = { key, submission: { ...submission, isRepeat: true } };
+      }
+
       fail(placeFailure(error, options));
     } finally {
       setBusy(false);

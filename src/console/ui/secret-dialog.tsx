@@ -1,16 +1,10 @@
-// The dialogs that show a secret once, and that replace one.
+// The dialog that shows a secret once.
 
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import { DAY_MS, parseDuration } from '../../base/units.js';
 import { Button } from './button.js';
 import { Snippet } from './copy.js';
-import { Dialog, FormDialog } from './dialog.js';
-import { DurationField } from './fields.js';
-import { insist, useForm } from './form.js';
+import { Dialog } from './dialog.js';
 import { Notice } from './page.js';
-
-const MAX_OVERLAP_MS = 30 * DAY_MS;
 
 /** By name, such as `{ Key: key, Secret: secret }`. */
 export type Secrets = Readonly<Record<string, string>>;
@@ -40,39 +34,5 @@ export function SecretDialog({ title, secrets, advice, onClose }: SecretDialogPr
         </Button>
       </div>
     </Dialog>
-  );
-}
-
-interface RotateDialogProps extends Pick<SecretDialogProps, 'advice' | 'onClose'> {
-  /** Whose secret it is. */
-  readonly name: string;
-
-  /** What the overlap means for this kind of secret. */
-  readonly help: string;
-  readonly rotate: (overlapMs: number) => Promise<Secrets>;
-}
-
-export function RotateDialog({ name, help, rotate, advice, onClose }: RotateDialogProps): VNode {
-  const [secrets, setSecrets] = useState<Secrets>();
-  const form = useForm(
-    { overlap: '24h' },
-    {
-      check: {
-        overlap: (text) => insist(parseDuration(text) <= MAX_OVERLAP_MS, 'An overlap can be at most 30d.'),
-      },
-      submit: async ({ overlap }) => setSecrets(await rotate(parseDuration(overlap))),
-    },
-  );
-
-  // Once the call has gone, closing would lose the only sight of the new secret.
-  const closeUnlessBusy = (): void => (form.isBusy ? undefined : onClose());
-
-  return secrets ? (
-    <SecretDialog title={`The new secret of ${name}`} {...{ secrets, advice, onClose }} />
-  ) : (
-    <FormDialog title={`Rotate the secret of ${name}`} form={form} action="Rotate" onClose={closeUnlessBusy}>
-      <p>You get a new secret. If an earlier rotation's overlap is still running, it ends now.</p>
-      <DurationField {...form.field('overlap')} label="Overlap" help={help} />
-    </FormDialog>
   );
 }
