@@ -36,7 +36,7 @@ function creationOf({ settings }: GroupRead): NewSubscription {
 async function createOrCompare(client: Client, read: GroupRead): Promise<void> {
   const { topic, name, settings, signal } = read;
   const wanted = { topic, name, ...creationOf(read), ifNotExists: true };
-  const { created, type, scope, filterTag } = await client.admin.createSubscription(wanted, { signal });
+  const { created, type, differences } = await client.admin.createSubscription(wanted, { signal });
 
   // The join will be refused, and say why.
   if (type !== 'pull') {
@@ -50,7 +50,7 @@ async function createOrCompare(client: Client, read: GroupRead): Promise<void> {
     );
   }
 
-  if ((settings.scope ?? scope) !== scope || (settings.filterTag ?? filterTag) !== filterTag) {
+  if (differences.length > 0) {
     printWarning(
       `The ${nameInFull(topic, name)} exists, and keeps its own scope and filter. ` +
         'Change them with "towpath sub alter".',

@@ -7,7 +7,7 @@ import type { Admin, Position, Subscription } from '../client/index.js';
 import { integerArgument, positionArgument } from './arguments.js';
 import { confirm, YES_OPTION } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
-import { report } from './report.js';
+import { formatDifferences, report } from './report.js';
 import { wantsJson, withSession } from './session.js';
 import { addAttemptsCommand } from './sub-attempts.js';
 import { addPushCommands, showSecret } from './sub-push.js';
@@ -73,10 +73,10 @@ async function create(topic: string, name: string, options: CreateOptions, comma
   const { secret } = await change(
     command,
     (admin) => admin.createSubscription(wanted),
-    ({ created }) =>
+    ({ created, differences }) =>
       created
         ? `Created ${nameInFull(topic, name)}.`
-        : `The ${nameInFull(topic, name)} already exists, and was left as it is.`,
+        : `The ${nameInFull(topic, name)} already exists, and was left as it is.${formatDifferences(differences)}`,
   );
 
   if (secret !== null && !wantsJson(command)) {

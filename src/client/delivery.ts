@@ -17,7 +17,8 @@ import { type DecodedRun, DeliveredMessage } from './delivered-message.js';
 import { decodeWith } from './message.js';
 import { checkValue, RULES } from './options.js';
 
-const MAX_ERROR_LENGTH = 512;
+/** The broker masks this much, and keeps the start of it. */
+const MAX_ERROR_LENGTH = 4096;
 
 /** Neighbouring batches are handled together up to this size. */
 const RUN_BYTES = 512 * KIB;

@@ -1,5 +1,6 @@
 // One member of a group, from its join to its leave, carried from node to node as streams break.
 
+import { differencesOf } from '../base/differences.js';
 import { TowpathError } from '../base/error.js';
 import { isTransient, retryDelayMs } from '../base/retry.js';
 import { SECOND_MS } from '../base/units.js';
@@ -20,7 +21,7 @@ import type { CallOptions } from './options.js';
 import type { Router } from './router.js';
 import type { SubscribeOptions } from './subscribe-options.js';
 import { SubscribeStream } from './subscribe-stream.js';
-import { stateFromWire } from './subscription.js';
+import { type NewSubscription, stateFromWire, subscriptionSettingsToWire } from './subscription.js';
 import type { SubscriptionAdmin } from './subscription-admin.js';
 
 const DEFAULT_BATCH_SIZE = { eachMessage: 500, eachBatch: 30_000 };
@@ -45,6 +46,9 @@ export interface MemberPlan {
 
   /** A loop has only one body, so it takes nothing more while that is overdue. */
   readonly isIteration?: boolean;
+
+  /** Hears which settings of `create` the subscription has otherwise, before the first delivery. */
+  readonly onDifferences: (settings: readonly string[]) => void;
 }
 
 export class GroupMember {
@@ -119,6 +123,10 @@ export class GroupMember {
     this.trouble ??= { sinceMs: clock.monotonicMs(), failures: 0 };
 
     try {
+      if (typeof create === 'object' && this.memberId === '') {
+        await this.compare(create, timeoutMs);
+      }
+
       await this.serve();
 
       return true;
@@ -152,6 +160,31 @@ export class GroupMember {
     const wanted = { ...settings, from: settings.from ?? 'start', topic, name, ifNotExists: true };
 
     await this.admin.createSubscription(wanted, { timeoutMs, signal: this.stopping.signal });
+  }
+
+  /** A list needs no partition to answer, as a create or a describe would. */
+  private async compare(wanted: NewSubscription, timeoutMs: number): Promise<void> {
+    const { topic, name } = this.plan;
+    const comparable = (settings: NewSubscription): object => ({
+      ...subscriptionSettingsToWire(settings),
+      expireTime: settings.expireTime,
+    });
+
+    if (Object.values(comparable(wanted)).every((value) => value === undefined)) {
+      return;
+    }
+
+    const listed = await this.admin.listSubscriptions({
+      topic,
+      prefix: name,
+      timeoutMs,
+      signal: this.stopping.signal,
+    });
+    const found = listed.find((other) => other.topic === topic && other.name === name);
+
+    if (found !== undefined) {
+      this.plan.onDifferences(differencesOf(comparable(wanted), comparable(found as NewSubscription)));
+    }
   }
 
   private async serve(): Promise<void> {

@@ -18,8 +18,8 @@ export interface Assignment {
 
 export interface SubscribeOptions {
   /**
-   * How to create the subscription if there is none, or false to fail instead. An existing one is never changed.
-   * Default: with the default settings, from the start.
+   * How to create the subscription if there is none, or false to fail instead. An existing one is never changed,
+   * and the subscriber's `differences` names the settings that it has otherwise. Default: with the default settings, from the start.
    */
   readonly create?: NewSubscription | boolean | undefined;
 

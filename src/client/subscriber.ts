@@ -26,6 +26,12 @@ export interface SubscriberHome {
 }
 
 export class Subscriber implements AsyncIterable<DeliveredMessage> {
+  /**
+   * The settings in `create` that an existing subscription has otherwise, such as `filterTag`. The subscription keeps
+   * its own. It is filled before `onAssignment` or a handler is first called.
+   */
+  differences: readonly string[] = [];
+
   private readonly members = new Set<GroupMember>();
   private isClosed = false;
 
@@ -68,7 +74,7 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     await Promise.all([...this.members].map((member) => member.stop(options)));
   }
 
-  private join(plan: Omit<MemberPlan, 'topic' | 'name'>): GroupMember {
+  private join(plan: Omit<MemberPlan, 'topic' | 'name' | 'onDifferences'>): GroupMember {
     const { router, admin, members, isClosing } = this.home;
     const names = { topic: checkTopicName(this.names.topic), name: checkSubscriptionName(this.names.name) };
 
@@ -85,7 +91,12 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
       throw clientClosed();
     }
 
-    const member = new GroupMember(router, admin, { ...plan, ...names, options });
+    const member = new GroupMember(router, admin, {
+      ...plan,
+      ...names,
+      options,
+      onDifferences: (settings) => (this.differences = settings),
+    });
     const forget = (): void => [members, this.members].forEach((all) => all.delete(member));
 
     [members, this.members].forEach((all) => all.add(member));

@@ -97,12 +97,19 @@ export class SubscriptionAdmin {
 
   /**
    * Resolves once every partition has committed where it begins, by default at the end. With `ifNotExists`, an
-   * existing one is returned unchanged. A new one with a URL comes with its signing secret, which is not shown again.
+   * existing one is returned unchanged, and `differences` names the given settings that it has otherwise. A new one
+   * with a URL comes with its signing secret, which is not shown again.
    */
   async createSubscription(
     wanted: NewSubscription & Names & { readonly ifNotExists?: boolean | undefined },
     options?: CallOptions,
-  ): Promise<Subscription & { readonly created: boolean; readonly secret: string | null }> {
+  ): Promise<
+    Subscription & {
+      readonly created: boolean;
+      readonly differences: readonly string[];
+      readonly secret: string | null;
+    }
+  > {
     checkObject('createSubscription', wanted, EXAMPLE);
     checkOptions('createSubscription', wanted, {
       ...NAME_RULES,
@@ -118,13 +125,18 @@ export class SubscriptionAdmin {
       expireTimeMs: timeToWire(wanted.expireTime),
       ifNotExists: wanted.ifNotExists,
     });
-    const { subscription, created, secret } = await this.router.call(
+    const { subscription, created, differences, secret } = await this.router.call(
       methods.createSubscription,
       request,
       options,
     );
 
-    return { ...subscriptionFromWire(subscription), created, secret: secret || null };
+    return {
+      ...subscriptionFromWire(subscription),
+      created,
+      differences: differences.map((name) => (name === 'expireTimeMs' ? 'expireTime' : name)),
+      secret: secret || null,
+    };
   }
 
   /** Changes the settings that are given. `takeOver` makes the caller its creator, whose rights it delivers with. */

@@ -14,6 +14,7 @@ import type { SubscriptionInfo } from '../metadata/subscription-info.js';
 import { bytesOfBatches, weightOfBatches } from '../record/select.js';
 import { type DeliveryJournal, type Span, spansAt, spansOf } from './journal.js';
 import { Room } from './room.js';
+import { type TopicAt, topicsOf } from './source.js';
 import { type Outcome, recalled } from './tenure.js';
 import { MAX_DELIVERY_BYTES, type Ruling } from './window.js';
 
@@ -33,6 +34,7 @@ export interface HoldingsParts {
   readonly subscription: () => SubscriptionInfo;
   readonly journal: DeliveryJournal;
   readonly readBudget: ReadBudget;
+  readonly storableError: (topic: string, error: string) => string;
 
   /** Resolves when the client's connection has taken the event. */
   readonly send: (event: MemberEvent) => Promise<void>;
@@ -61,6 +63,7 @@ interface Held {
 
   /** Empty unless a topic's logging is on. */
   readonly spans: readonly Span[];
+  readonly topicAt: TopicAt;
   readonly dropped: Deferred;
   deadlineMs: number;
   timer?: Timer;
@@ -206,6 +209,7 @@ export class Holdings {
       taken,
       unsettled: RangeSet.of(0, recordCount),
       spans: batches.some(({ topic }) => this.parts.journal.isOn(topic)) ? spansOf(batches) : [],
+      topicAt: topicsOf(batches, lease.source.topic),
       dropped: new Deferred(),
       deadlineMs: 0,
     };
@@ -248,9 +252,10 @@ export class Holdings {
   }
 
   private report(held: Held, records: RangeSet, ruling: Ruling): Promise<unknown> {
-    const outcome = { ...ruling, delivery: held.taken.delivery, records: records.ranges() };
+    const error = ruling.error && this.parts.storableError(held.topicAt(records.first ?? 0), ruling.error);
+    const outcome = { ...ruling, error, delivery: held.taken.delivery, records: records.ranges() };
 
-    this.note(held, records, ruling);
+    this.note(held, records, outcome);
     held.unsettled.deleteAll(records);
 
     if (held.unsettled.size === 0) {

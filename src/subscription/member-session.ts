@@ -2,6 +2,7 @@
 // that it is assigned, passes settlements on, and leaves.
 
 import { create } from '@bufbuild/protobuf';
+import { storableError } from '../access/error-text.js';
 import { isDenial, quote, TowpathError } from '../base/error.js';
 import { errorToWire } from '../base/error-codec.js';
 import { type GroupId, randomId } from '../base/ids.js';
@@ -36,7 +37,6 @@ import { sourceOf } from './source.js';
 import { inspectWindow } from './window-calls.js';
 
 const VERDICTS = { ack: Verdict.HANDLED, nack: Verdict.FAILED, release: Verdict.UNTRIED };
-const MAX_ERROR_LENGTH = 512;
 
 /** The stream is not read while this many settlements are unanswered. */
 const MAX_UNANSWERED = 1024;
@@ -82,6 +82,7 @@ export class MemberSession {
       maxDeliveries: join.maxDeliveries,
       subscription: () => this.subscription,
       journal: parts.journal,
+      storableError: (topic, error) => storableError(parts.metadata.state, topic, error),
       readBudget: parts.readBudget,
       announce: (stalled) => this.announce(stalled),
     });
@@ -181,7 +182,7 @@ export class MemberSession {
 
     const isUrgent = id !== 0n || verdict === Verdict.FAILED;
     const refusal = await this.holdings
-      .settle(Number(deliveryId), records, { verdict, isUrgent, error: error.slice(0, MAX_ERROR_LENGTH) })
+      .settle(Number(deliveryId), records, { verdict, isUrgent, error })
       .catch((failure: unknown) => errorToWire(TowpathError.from(failure)));
 
     if (refusal || id !== 0n) {

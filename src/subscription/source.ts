@@ -19,3 +19,13 @@ export function sourceOf(
     ? { topic: '', partition: 0, redrive: true }
     : { topic: name, partition: partitionOf(group), redrive: false };
 }
+
+/** The topic that the record at a place in a delivery was published to. */
+export type TopicAt = (position: number) => string;
+
+/** Redriven letters have a batch each. Any other delivery is of one topic, and may come without its batches. */
+export function topicsOf(batches: readonly { readonly topic: string }[], source: string): TopicAt {
+  const topics = batches.every(({ topic }) => topic === source) ? [] : batches.map(({ topic }) => topic);
+
+  return (position) => topics[position] ?? source;
+}

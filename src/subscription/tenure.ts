@@ -12,7 +12,14 @@ import { linkSignals, onAbort, throwIfAborted } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import { type Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { Line } from './line.js';
+import { type TopicAt, topicsOf } from './source.js';
 import type { Appetite, Picked, Ruling, Window } from './window.js';
+
+interface Out {
+  readonly offsets: RangeSet;
+  readonly unsettled: RangeSet;
+  readonly topicAt: TopicAt;
+}
 
 interface Hold {
   readonly id: string;
@@ -23,7 +30,7 @@ interface Hold {
   readonly line: Line;
 
   /** The member's node bounds them. */
-  readonly deliveries: Map<number, { readonly offsets: RangeSet; readonly unsettled: RangeSet }>;
+  readonly deliveries: Map<number, Out>;
   lastDelivery: number;
   isCommitted: boolean;
 }
@@ -163,6 +170,7 @@ export class Tenure {
       hold.deliveries.set(hold.lastDelivery, {
         offsets: picked.offsets,
         unsettled: new RangeSet(picked.offsets.ranges()),
+        topicAt: topicsOf(picked.batches, this.window.parts.replica.topic().name),
       });
 
       return { ...picked, delivery: hold.lastDelivery };
@@ -184,7 +192,11 @@ export class Tenure {
         deliveries.delete(delivery);
       }
 
-      this.window.book(offsets, outcome);
+      // The member's node has masked it too, unless that runs the older release or has yet to hear of a new field.
+      const topic = out.topicAt(records[0]?.start ?? 0);
+      const error = outcome.error && this.window.parts.storableError(topic, outcome.error);
+
+      this.window.book(offsets, { ...outcome, error });
       this.window.changed.notify();
     }
 

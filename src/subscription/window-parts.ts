@@ -31,6 +31,7 @@ export interface WindowParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
 
   /** Why they do not let out one redriven letter, of the topic and with the tags that it first had. */
   readonly whyLetterHeld: (topic: string, tags: readonly string[]) => string | undefined;
+  readonly storableError: (topic: string, error: string) => string;
   readonly writeLetters: WriteLetters;
   readonly journal: DeliveryJournal;
   readonly meters: DeliveryMeter;

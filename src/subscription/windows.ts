@@ -2,6 +2,7 @@
 // kept until the term ends or its subscription is deleted.
 
 import { create } from '@bufbuild/protobuf';
+import { storableError } from '../access/error-text.js';
 import type { Permits } from '../access/permits.js';
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
@@ -238,6 +239,7 @@ export class Windows {
       subscription: () => opened.subscription,
       whyHeld: () => permits.whyHeld(opened.subscription, isReserved(topic) ? undefined : topic),
       whyLetterHeld: (origin, tags) => permits.whyLetterHeld(opened.subscription, origin, tags),
+      storableError: (origin, error) => storableError(metadata.state, origin, error),
       writeLetters,
       journal,
       meters,

@@ -2,6 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
+import { differencesOf } from '../../base/differences.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { checkSubscriptionName } from '../../base/subscription-name.js';
 import { checkTopicName } from '../../base/topic-name.js';
@@ -16,6 +17,7 @@ import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import * as wire from '../../gen/towpath/v1/subscription_pb.js';
 import { initialSettings, updatedSettings } from '../../metadata/decide-subscription.js';
 import { type SubscriptionInfo, subscriptionKey } from '../../metadata/subscription-info.js';
+import { subscriptionSettingsFromWire } from '../../metadata/subscription-settings.js';
 import { formatSecret } from '../../push/signing.js';
 import type { PushTargets } from '../../push/targets.js';
 import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
@@ -101,14 +103,20 @@ export class SubscriptionAdmin {
     const outcome = await this.change({ request: { case: 'create', value: request }, steps }, context);
 
     const subscription = await this.settle(outcome, request, signal);
-    const secret = outcome.changed
-      ? metadata.state.subscriptionsById.get(subscription.id)?.stored.secret
-      : undefined;
+    const found = metadata.state.latestOfSubscription(subscription);
+    const secret = outcome.changed ? found.stored.secret : undefined;
+    const wanted = {
+      ...subscriptionSettingsFromWire(request.settings),
+      expireTimeMs: request.expireTimeMs === undefined ? undefined : Number(request.expireTimeMs),
+    };
 
     return create(wire.CreateSubscriptionResponseSchema, {
       subscription,
       created: outcome.changed,
       secret: secret?.length ? formatSecret(secret) : '',
+      differences: outcome.changed
+        ? []
+        : differencesOf(wanted, { ...found.settings, expireTimeMs: found.expireTimeMs }),
     });
   }
 

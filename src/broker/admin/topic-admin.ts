@@ -76,7 +76,8 @@ export class TopicAdmin {
 
     await this.checkLevel(request, signal);
 
-    const { subjectId } = await this.parts.changes.make(
+    // Any node may mask the error of a delivery, so all are told.
+    const { subjectId } = await this.parts.changes.makeEverywhere(
       { case: 'updateTopic', value: request },
       signal,
       asking,

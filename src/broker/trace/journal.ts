@@ -1,6 +1,7 @@
 // Takes the publishes and deliveries of topics whose logging is on, and hands them in groups to the store and to log
 // topics. Those who report an event never wait and never fail: what cannot be kept is dropped, and counted.
 
+import { storableError } from '../../access/error-text.js';
 import type { Permits } from '../../access/permits.js';
 import { messageOf } from '../../base/error.js';
 import { type GroupId, type NodeId, topicIdOf } from '../../base/ids.js';
@@ -106,7 +107,9 @@ export class Journal implements DeliveryJournal {
     const timeMs = this.env.clock.wallMs();
 
     for (const { group, offsets, appendTimeMs } of spans) {
-      if (offsets.size > 0 && this.parts.state.topicsById.get(topicIdOf(group))?.settings.logging) {
+      const topic = this.parts.state.topicsById.get(topicIdOf(group));
+
+      if (offsets.size > 0 && topic?.settings.logging) {
         this.add({
           kind: 'delivery',
           group,
@@ -120,7 +123,7 @@ export class Journal implements DeliveryJournal {
           attempt,
           outcome,
           status,
-          error: shortened(error),
+          error: shortened(storableError(this.parts.state, topic.name, error)),
         });
       }
     }

@@ -1219,7 +1219,7 @@ export type Settlement = Message<"towpath.v1.Settlement"> & {
   records: RecordRange[];
 
   /**
-   * With a nack: why, for people. Only the first 512 characters are kept.
+   * With a nack: why, for people. It is masked by the topic's sensitive fields, and its first 512 characters are kept.
    *
    * @generated from field: string error = 3;
    */
