@@ -69,7 +69,7 @@ export function addPushOptions(command: Command, help: (text: string, fallback: 
     .option('--rate <N/s>', help('the most posts or mails, as N/s, N/m or N/h', 'no limit'), rateArgument)
     .option(
       '--push-timeout <duration>',
-      help('how long a post or mail may take, from 100ms to 5m', '5s'),
+      help('how long a post or mail may take, from 100ms to 5m', '20s'),
       durationArgumentWithin('100ms', '5m'),
     );
 }

@@ -59,7 +59,7 @@ export interface SubscriptionSettings {
   /** For a URL or mail. Default: `simplified`. */
   readonly format?: PushFormat | undefined;
 
-  /** How long one post or mail may take: 100 ms to 5 minutes. Default: 5 seconds. */
+  /** How long one post or mail may take: 100 ms to 5 minutes. Default: 20 seconds. */
   readonly pushTimeoutMs?: number | undefined;
 
   /** The most posts or mails a second, or null (default) for no limit. */

@@ -35,7 +35,9 @@ export const DEFAULT_PUSH_SETTINGS: PushSettings = {
   toTopic: '',
   mail: '',
   format: PushFormat.SIMPLIFIED,
-  pushTimeoutMs: 5 * SECOND_MS,
+
+  // Standard Webhooks asks for 15 to 30 s, and this time also covers finding the receiver and connecting.
+  pushTimeoutMs: 20 * SECOND_MS,
   ratePerSecond: 0,
 };
 

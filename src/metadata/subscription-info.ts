@@ -6,7 +6,7 @@ import type { StoredSubscription } from '../gen/towpath/internal/v1/metadata_pb.
 import { SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
 import type { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import type { Subscription } from '../gen/towpath/v1/subscription_pb.js';
-import { deliveryTypeOf } from './push-settings.js';
+import { deliveryTypeOf, leavesTheCluster } from './push-settings.js';
 import {
   DEFAULT_SUBSCRIPTION_SETTINGS,
   type SubscriptionSettings,
@@ -37,6 +37,11 @@ export function subscriptionInfoOf(stored: StoredSubscription): SubscriptionInfo
     ...DEFAULT_SUBSCRIPTION_SETTINGS,
     ...subscriptionSettingsFromWire(description.settings),
   };
+
+  // Release 0.1.0 stored its own default for every type of delivery.
+  if (!leavesTheCluster(settings)) {
+    settings.pushTimeoutMs = DEFAULT_SUBSCRIPTION_SETTINGS.pushTimeoutMs;
+  }
 
   return {
     id,

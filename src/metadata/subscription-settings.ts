@@ -18,6 +18,7 @@ import {
   checkPushSettings,
   DEFAULT_PUSH_SETTINGS,
   deliveryTypeOf,
+  leavesTheCluster,
   type PushSettings,
 } from './push-settings.js';
 
@@ -85,6 +86,9 @@ export function subscriptionSettingsToWire(settings: SubscriptionSettings): Wire
     ...settings,
     scope: WIRE_SCOPES[settings.scope],
     retry: { schedule, delaysMs: [...delaysMs] },
+
+    // A release with another default would take it for a timeout that was asked for, and refuse every change.
+    pushTimeoutMs: leavesTheCluster(settings) ? settings.pushTimeoutMs : undefined,
   });
 }
 

@@ -1,31 +1,8 @@
 // Pushing to endpoints and mailboxes, which the test plays.
 
 import { never, numbers, sorted, story } from '../subscription/stories.js';
+import { receive, triesOf, URL } from './receiver.js';
 
-const URL = 'https://partner.test/hook';
-
-/** Returns what the receiver is sent, as it comes. */
-function receive(s, answer = (_call): unknown => undefined, address = URL) {
-  const calls = [];
-
-  s.cluster.outbound.receivers.set(address, ({ headers, body, subject }) => {
-    const call = {
-      value: Buffer.from(body).toString(),
-      attempt: Number(headers['towpath-attempt']),
-      atMs: s.cluster.clock.monotonicMs(),
-      headers,
-      subject,
-    };
-
-    calls.push(call);
-
-    return answer(call);
-  });
-
-  return calls;
-}
-
-const triesOf = (calls) => calls.map(({ value, attempt }) => `${value}/${attempt}`);
 const refusal = { status: 500, error: 'The endpoint answered 500.' };
 
 story(
@@ -84,9 +61,18 @@ story(
 
     await s.whenCaughtUp();
     t.equal(calls.at(-1).value, 'behind');
-    t.ok(calls.at(-1).atMs - calls[0].atMs >= 5000, 'the timeout is 5 s');
+    t.ok(calls.at(-1).atMs - calls[0].atMs >= 20_000, 'the timeout is 20 s');
   },
 );
+
+story('a receiver has 15 s and more to answer', {}, async (t, s) => {
+  const calls = receive(s, () => s.cluster.sleep(16_000));
+
+  t.match(await s.subscribe({ url: URL }), { pushTimeoutMs: 20_000 });
+  await s.send(['slow']);
+  await s.whenCaughtUp();
+  t.strictSame(triesOf(calls), ['slow/1']);
+});
 
 story('a dead endpoint slows no other subscription', {}, async (t, s) => {
   const healthy = receive(s, undefined, `${URL}/other`);

@@ -48,7 +48,7 @@ const DEFAULTS = {
   toTopic: '',
   mail: '',
   format: 'simplified' as keyof typeof FORMATS,
-  pushTimeoutMs: '5s',
+  pushTimeoutMs: '20s',
   ratePerSecond: '',
   ackDeadlineMs: '5m',
   order: 'auto' as keyof typeof ORDERS,
