@@ -119,11 +119,11 @@ export function assemble(
   const parts = { ...basics, changes, journal, audit, authenticator, readBudget, random, passwords, reaches };
 
   const subscriptions = new Subscriptions(env, { ...parts, replicas, closed });
-  const { windows, members, atWindow, pushTargets } = subscriptions;
+  const { windows, members, atWindow, pushTargets, pushers } = subscriptions;
   const { directoryId } = identity.current;
   const own = { nodeId, mesh, book, host, metadata, replicas, diskGuard };
 
-  calls.serve(peerHandlers({ ...own, directoryId, windows, journal, audit, recorder }));
+  calls.serve(peerHandlers({ ...own, directoryId, windows, pushers, journal, audit, recorder }));
 
   return {
     api: createBrokerApi({ ...parts, members, atWindow, pushTargets }, closed),

@@ -9,6 +9,7 @@ import { pageOfProgress } from '../partition/cursor-page.js';
 import { boundsSince, markOf } from '../partition/log-mark.js';
 import type { Replica } from '../partition/replica.js';
 import type { CallHandlers } from '../peer/calls.js';
+import type { Pushers } from '../push/pushers.js';
 import { scanBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Windows } from '../subscription/windows.js';
@@ -22,6 +23,7 @@ import { sequenceFromWire } from './write/sequence-codec.js';
 
 export interface PeerHandlerParts extends SelfReportParts {
   readonly windows: Windows;
+  readonly pushers: Pushers;
   readonly journal: Journal;
   readonly audit: Audit;
   readonly recorder: Recorder;
@@ -189,6 +191,7 @@ function nodeHandlers(
   CallHandlers,
   | 'change'
   | 'awaitMetadata'
+  | 'delayPushes'
   | 'keepAudit'
   | 'findAuditEntries'
   | 'findFigures'
@@ -207,6 +210,12 @@ function nodeHandlers(
 
     async awaitMetadata({ index }, signal) {
       await metadata.group.until(() => metadata.group.appliedIndex >= index, signal);
+
+      return {};
+    },
+
+    async delayPushes({ subscriptionId, waitMs }) {
+      parts.pushers.wait(subscriptionId, waitMs);
 
       return {};
     },

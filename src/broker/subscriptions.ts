@@ -3,6 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import type { Permits } from '../access/permits.js';
 import { present } from '../base/assert.js';
+import { FeatureLevel } from '../base/feature-level.js';
 import { type GroupId, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import type { ReadBudget } from '../base/read-budget.js';
 import { sleep } from '../base/wait.js';
@@ -18,6 +19,7 @@ import { joinRecords, scanBatch } from '../record/scan.js';
 import type { DeliveryJournal, DeliveryMeter } from '../subscription/journal.js';
 import { Members } from '../subscription/members.js';
 import { Reconciler } from '../subscription/reconciler.js';
+import type { Tenure } from '../subscription/tenure.js';
 import type { AtWindow, WindowCalls } from '../subscription/window-calls.js';
 import type { WriteLetters } from '../subscription/window-parts.js';
 import { Windows } from '../subscription/windows.js';
@@ -60,7 +62,7 @@ export class Subscriptions {
   readonly windows: Windows;
   readonly members: Members;
   readonly pushTargets: PushTargets;
-  private readonly pushers: Pushers;
+  readonly pushers: Pushers;
   private readonly reconciler: Reconciler;
 
   readonly atWindow: AtWindow = async (subscriptionId, group, work) => {
@@ -94,6 +96,18 @@ export class Subscriptions {
     );
 
     return (mark) => !isAfter(mark, present(reached, 'a forward has a result'));
+  };
+
+  /** A node that is not told, or would not understand, learns of the overload from its own first refusal. */
+  private readonly announceWait = (subscriptionId: number, waitMs: number): void => {
+    const { nodeId, metadata, calls } = this.parts;
+    const { featureLevel, nodes } = metadata.state;
+    const others =
+      featureLevel >= FeatureLevel.two ? [...nodes.keys()].filter((node) => node !== nodeId) : [];
+
+    others.forEach(
+      (node) => void calls.call(node, 'delayPushes', { subscriptionId, waitMs }).catch(() => {}),
+    );
   };
 
   constructor(
@@ -150,6 +164,7 @@ export class Subscriptions {
       windows: this.windows,
       targets: this.pushTargets,
       forwarder: new Forwarder(clock, permits, this.forward),
+      announceWait: this.announceWait,
       leads: (group) => replicas.get(group)?.group.decidingTerm !== undefined,
     });
   }
@@ -166,21 +181,29 @@ export class Subscriptions {
    * time at which the next retry falls due for a connected member. It sees only this node.
    */
   async untilQuiet(quietMs: number, signal: AbortSignal): Promise<number> {
-    const { windows, members, reconciler } = this;
+    const { windows, members, reconciler, pushers } = this;
+    const waitEndOf = ({ window }: Tenure): number | undefined =>
+      pushers.waitEndTimeMs(window.parts.subscription().id);
+    const isBusy = (tenure: Tenure): boolean =>
+      waitEndOf(tenure) === undefined ? tenure.hasWork : tenure.window.outCount > 0;
 
+    pushers.pass();
     windows.all.forEach(({ window }) => window.changed.notify());
 
     for (let quietForMs = 0; quietForMs <= quietMs;) {
       await sleep(this.env.clock, 1, signal);
 
-      const isQuiet = members.areIdle && reconciler.isIdle && !windows.all.some(({ hasWork }) => hasWork);
+      const isQuiet = members.areIdle && reconciler.isIdle && !windows.all.some(isBusy);
 
       quietForMs = isQuiet ? quietForMs + 1 : 0;
     }
 
-    const delivering = windows.all.filter(({ isHeld, window }) => isHeld && window.isActive);
-
-    return delivering.reduce((soonest, { window }) => Math.min(soonest, window.line.nextDueTimeMs), Infinity);
+    return windows.all
+      .filter(({ isHeld, window }) => isHeld && window.isActive)
+      .reduce(
+        (soonest, tenure) => Math.min(soonest, waitEndOf(tenure) ?? tenure.window.line.nextDueTimeMs),
+        Infinity,
+      );
   }
 
   private targetOf(group: GroupId): Target {

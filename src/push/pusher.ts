@@ -6,7 +6,6 @@ import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
 import type { ReadClaim } from '../base/read-budget.js';
-import { HOUR_MS } from '../base/units.js';
 import { linkSignals } from '../base/wait.js';
 import type { PushResult } from '../env/outbound.js';
 import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
@@ -17,13 +16,11 @@ import type { Tenure } from '../subscription/tenure.js';
 import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/window.js';
 import type { PushMessage } from './envelope.js';
 import type { Forwarder } from './forwarder.js';
+import { askedWaitMs, type Round } from './overload.js';
 import type { PushTargets } from './targets.js';
 import type { Lane, Throttle } from './throttle.js';
 
 const RECORDS_TO_FORWARD = 10_000;
-
-/** The most of a `Retry-After` that is respected. */
-const MAX_RETRY_AFTER_MS = HOUR_MS;
 const MAX_ERROR_LENGTH = 512;
 
 export interface PusherParts {
@@ -187,36 +184,18 @@ export class Pusher {
     await ended.promise;
   }
 
-  /** After a failure, a pause, an expiry or a revocation, the rest of the lane is given back. */
+  /** After a failure, a pause, an expiry, a revocation or an overload, the rest of the lane is given back. */
   private laneOf(
     taken: Taken,
     messages: readonly PushMessage[],
     positions: number[],
     onEnd: () => void,
   ): Lane {
-    const { tenure, targets } = this.parts;
+    const { tenure, throttle, targets } = this.parts;
     const { window } = tenure;
     const { signal } = this.life.scope;
 
-    const sendNext = async (): Promise<boolean> => {
-      const { topic, tags } = messages[positions[0] as number] as PushMessage;
-      const isHeld = window.parts.holdsLetters && window.parts.whyLetterHeld(topic, tags) !== undefined;
-
-      if (window.isActive && !isHeld && !signal.aborted) {
-        const position = positions.shift() as number;
-        const result = await targets.send(
-          window.parts.subscription(),
-          messages[position] as PushMessage,
-          signal,
-        );
-
-        this.conclude(taken, RangeSet.of(position), result, messages[position] as PushMessage);
-
-        if (result.error === undefined && positions.length > 0) {
-          return true;
-        }
-      }
-
+    const giveBack = (): void => {
       if (positions.length > 0) {
         this.report(taken, new RangeSet(positions.map((start) => ({ start, end: start + 1 }))), {
           verdict: Verdict.UNTRIED,
@@ -224,11 +203,34 @@ export class Pusher {
       }
 
       onEnd();
+    };
+
+    const sendNext = async (round: Round): Promise<boolean> => {
+      const position = positions[0] as number;
+      const message = messages[position] as PushMessage;
+      const isHeld =
+        window.parts.holdsLetters && window.parts.whyLetterHeld(message.topic, message.tags) !== undefined;
+
+      if (window.isActive && !isHeld && !signal.aborted) {
+        const subscription = window.parts.subscription();
+        const result = await targets.send(subscription, message, signal);
+
+        if (throttle.overload.note(round, subscription.type, result)) {
+          positions.shift();
+          this.conclude(taken, RangeSet.of(position), result, message);
+        }
+
+        if (result.error === undefined && positions.length > 0) {
+          return true;
+        }
+      }
+
+      giveBack();
 
       return false;
     };
 
-    return { signal, sendNext };
+    return { signal, sendNext, giveBack };
   }
 
   /** The successes of one turn of the event loop are reported together. */
@@ -238,7 +240,7 @@ export class Pusher {
     result: PushResult,
     { topic, appendTimeMs }: Pick<PushMessage, 'topic' | 'appendTimeMs'>,
   ): void {
-    const { status, retryAfterMs = 0 } = result;
+    const { status } = result;
     const error = result.error?.slice(0, MAX_ERROR_LENGTH);
     const { tenure, journal } = this.parts;
     const { clock, subscription, meters } = tenure.window.parts;
@@ -272,13 +274,11 @@ export class Pusher {
     }
 
     if (error !== undefined) {
-      const leastDelayMs = Math.min(Math.ceil(retryAfterMs), MAX_RETRY_AFTER_MS);
-
       this.report(taken, positions, {
         verdict: Verdict.FAILED,
         error,
         isUrgent: true,
-        leastDelayMs,
+        leastDelayMs: askedWaitMs(result),
       });
 
       return;

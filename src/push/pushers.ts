@@ -7,12 +7,13 @@ import type { Env } from '../env/env.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { SubscriptionSettings } from '../metadata/subscription-settings.js';
 import { followMetadata } from '../subscription/follow-metadata.js';
 import type { Windows } from '../subscription/windows.js';
 import { Pusher, type PusherParts } from './pusher.js';
 import { MAX_MAILS_IN_FLIGHT, MAX_POSTS_IN_FLIGHT, Throttle } from './throttle.js';
 
-/** How soon a new leader begins to push. */
+/** How soon a new leader begins to push, and a wait for an overloaded receiver is seen to have ended. */
 const PASS_INTERVAL_MS = SECOND_MS / 4;
 
 export interface PushersParts extends Omit<PusherParts, 'tenure' | 'throttle'> {
@@ -20,12 +21,16 @@ export interface PushersParts extends Omit<PusherParts, 'tenure' | 'throttle'> {
   readonly windows: Windows;
   readonly readBudget: ReadBudget;
   readonly leads: (group: GroupId) => boolean;
+
+  /** Has the other nodes call `wait`. It may fail to reach any of them. */
+  readonly announceWait: (subscriptionId: number, waitMs: number) => void;
 }
 
 /** One subscription's pushing from this node. */
 interface Outlet {
   readonly throttle: Throttle;
   readonly running: Set<GroupId>;
+  settings: SubscriptionSettings;
 
   /** As of a version of the metadata. */
   sources: { readonly version: number; readonly groups: readonly GroupId[] };
@@ -48,7 +53,23 @@ export class Pushers {
     return followMetadata(this.env.clock, this.parts.metadata, follower, signal);
   }
 
-  private pass(): void {
+  /** Every node waits, also one that leads none of the partitions now, since it may before the wait is over. */
+  wait(subscriptionId: number, waitMs: number): void {
+    const throttle = this.outlets.get(subscriptionId)?.throttle;
+
+    throttle?.overload.wait(waitMs);
+    throttle?.review();
+  }
+
+  /** The wall time until which a subscription sends nothing to its overloaded receiver, if there is one. */
+  waitEndTimeMs(subscriptionId: number): number | undefined {
+    const overload = this.outlets.get(subscriptionId)?.throttle.overload;
+
+    return overload?.isWaiting ? overload.end.wallMs : undefined;
+  }
+
+  /** Brings the pushers in step with the metadata, the leaders and the time. */
+  pass(): void {
     const { subscriptionsById, isRestoring } = this.parts.metadata.state;
     const pushing = [...subscriptionsById.values()].filter(
       ({ type }) => type !== DeliveryType.PULL && !isRestoring,
@@ -65,10 +86,23 @@ export class Pushers {
         this.env.clock,
         subscription.type === DeliveryType.MAIL ? MAX_MAILS_IN_FLIGHT : MAX_POSTS_IN_FLIGHT,
         this.parts.readBudget,
+        (waitMs) => this.parts.announceWait(subscription.id, waitMs),
       ),
+      settings: subscription.settings,
       running: new Set(),
       sources: { version: -1, groups: [] },
     };
+
+    // Pausing is how an operator ends a wait that is too long.
+    if (
+      (['url', 'mail', 'paused'] as const).some(
+        (name) => outlet.settings[name] !== subscription.settings[name],
+      )
+    ) {
+      outlet.throttle.overload.forget();
+    }
+
+    outlet.settings = subscription.settings;
 
     if (outlet.sources.version !== state.version) {
       outlet.sources = { version: state.version, groups: state.sourcesOf(subscription) };
@@ -80,6 +114,7 @@ export class Pushers {
     // The rate is shared out by partition, which takes no word between nodes.
     outlet.throttle.ratePerSecond =
       (subscription.settings.ratePerSecond * (real.filter(leads).length || 1)) / (real.length || 1);
+    outlet.throttle.review();
 
     for (const group of groups.filter((one) => !outlet.running.has(one) && leads(one))) {
       outlet.running.add(group);

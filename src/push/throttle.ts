@@ -7,6 +7,7 @@ import { SECOND_MS } from '../base/units.js';
 import { Condition, sleep } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import { Room } from '../subscription/room.js';
+import { Overload, type Round } from './overload.js';
 
 export const MAX_POSTS_IN_FLIGHT = 32;
 
@@ -25,12 +26,16 @@ export interface Lane {
   readonly signal: AbortSignal;
 
   /** Resolves with whether there is more. It never rejects. */
-  sendNext(): Promise<boolean>;
+  sendNext(round: Round): Promise<boolean>;
+
+  /** Ends the lane, with no attempt at the messages that it has left. */
+  giveBack(): void;
 }
 
 export class Throttle {
   readonly room = new Room(MAX_DELIVERIES);
   readonly reads: ReadAccount;
+  readonly overload: Overload;
 
   /** This node's share of the subscription's rate. 0 for no limit. */
   ratePerSecond = 0;
@@ -46,8 +51,10 @@ export class Throttle {
     private readonly clock: Clock,
     private readonly maxInFlight: number,
     readBudget: ReadBudget,
+    announceWait: (waitMs: number) => void,
   ) {
     this.reads = new ReadAccount(readBudget);
+    this.overload = new Overload(clock, announceWait);
   }
 
   /** How many records to take ahead: enough to keep every place busy, and few, since a retry queues behind them. */
@@ -56,42 +63,67 @@ export class Throttle {
   }
 
   whenHungry(signal: AbortSignal): Promise<void> {
-    return this.drained.until(() => this.waiting.length < this.lookahead, signal);
+    return this.drained.until(() => this.waiting.length < this.lookahead && !this.overload.isWaiting, signal);
   }
 
   add(lane: Lane): void {
     this.waiting.push(lane);
+    this.review();
+  }
 
-    if (this.workers < this.maxInFlight) {
-      void this.work();
+  /** Acts on a wait that has begun or ended, and on room for more in flight. */
+  review(): void {
+    const { waiting, overload } = this;
+    const { round } = overload;
+
+    // A wait may be long, and the memory for what was taken ahead is shared with other readers.
+    if (overload.isWaiting) {
+      waiting.drain().forEach((lane) => lane.giveBack());
+
+      return;
+    }
+
+    while (waiting.length > 0 && this.workers < this.maxInFlight && round.workers < round.maxWorkers) {
+      void this.work(round);
+    }
+
+    if (waiting.length < this.lookahead) {
+      this.drained.notify();
     }
   }
 
-  private async work(): Promise<void> {
-    const { waiting } = this;
+  /** A worker ends with its round, so that a post which hangs from before a wait holds up none after it. */
+  private async work(round: Round): Promise<void> {
+    const { waiting, overload } = this;
 
     this.workers += 1;
+    round.workers += 1;
 
-    while (waiting.length > 0) {
-      const lane = this.ratePerSecond > 0 ? await this.gate.run(() => this.takeInTurn()) : waiting.shift();
+    while (waiting.length > 0 && round === overload.round) {
+      const lane =
+        this.ratePerSecond > 0 ? await this.gate.run(() => this.takeInTurn(round)) : waiting.shift();
 
       if (waiting.length < this.lookahead) {
         this.drained.notify();
       }
 
-      if (lane !== undefined && (await lane.sendNext())) {
+      if (lane !== undefined && (await lane.sendNext(round))) {
         waiting.push(lane);
       }
+
+      this.review();
     }
 
     this.workers -= 1;
+    round.workers -= 1;
+    this.review();
   }
 
   /** It naps, since the rate may be changed meanwhile. */
-  private async takeInTurn(): Promise<Lane | undefined> {
-    const { clock, waiting } = this;
+  private async takeInTurn(round: Round): Promise<Lane | undefined> {
+    const { clock, waiting, overload } = this;
 
-    while (this.ratePerSecond > 0 && waiting.first?.signal.aborted === false) {
+    while (this.ratePerSecond > 0 && waiting.first?.signal.aborted === false && round === overload.round) {
       const nowMs = clock.monotonicMs();
       const turnMs = this.lastTurnMs + SECOND_MS / this.ratePerSecond;
 
@@ -105,6 +137,6 @@ export class Throttle {
       );
     }
 
-    return waiting.shift();
+    return round === overload.round ? waiting.shift() : undefined;
   }
 }
