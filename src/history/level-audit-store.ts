@@ -20,10 +20,35 @@ import { AS_BYTES, LAST } from './keys.js';
 
 const SHELVES = ['audit/admins', 'audit/changes', 'audit/denials'] as const;
 
-type Operation = BatchOperation<Level, string, Uint8Array>;
+export type Operation = BatchOperation<Level, string, Uint8Array>;
 
 function shelfOf({ outcome, admin }: AuditEntry): (typeof SHELVES)[number] {
   return outcome === AuditOutcome.DENIED ? 'audit/denials' : admin ? 'audit/admins' : 'audit/changes';
+}
+
+/** What puts every entry into another database. Sizes are counted anew, since damage may have taken some entries. */
+export async function copyAuditLog(database: Level): Promise<Operation[]> {
+  const operations: Operation[] = [];
+
+  for (const shelf of SHELVES) {
+    const range = { gt: `${shelf}/`, lt: `${shelf}/${LAST}`, ...AS_BYTES };
+    let bytes = 0;
+
+    for await (const [key, value] of database.iterator<string, Uint8Array>(range)) {
+      operations.push({ type: 'put', key, value });
+      bytes += value.length;
+    }
+
+    if (bytes > 0) {
+      operations.push(sizeNote(shelf, bytes));
+    }
+  }
+
+  return operations;
+}
+
+function sizeNote(shelf: string, bytes: number): Operation {
+  return { type: 'put', key: `${shelf}-bytes`, value: Buffer.from(String(bytes)) };
 }
 
 export class LevelAuditStore implements AuditStore {
@@ -138,6 +163,6 @@ export class LevelAuditStore implements AuditStore {
       }
     }
 
-    return [...operations, { type: 'put', key: `${shelf}-bytes`, value: Buffer.from(String(bytes)) }];
+    return [...operations, sizeNote(shelf, bytes)];
   }
 }

@@ -118,18 +118,23 @@ for (const [damage, spoil] of Object.entries({
   'a lost manifest': (folder, name) =>
     name === 'CURRENT' && writeFile(join(folder, name), 'MANIFEST-999999\n'),
 })) {
-  test(`a database with ${damage} begins anew, and still locks`, async (t) => {
+  test(`a database with ${damage} begins anew with its audit log, and still locks`, async (t) => {
     const directory = t.testdir();
     const folder = join(directory, 'history');
 
-    await (await open(t, directory)).close();
+    const first = await open(t, directory);
+
+    await first.store.append([delivery(7, 8)], 1);
+    await first.database.put('audit/admins/1', 'an entry');
+    await first.close();
     await Promise.all((await readdir(folder)).map(async (name) => spoil(folder, name)));
 
-    const { store } = await open(t, directory);
+    const { store, database } = await open(t, directory);
 
     await store.append([delivery(0, 1)], 1);
 
     t.strictSame(await startsOf(store), [0]);
+    t.strictSame(await database.getMany(['audit/admins/1', 'audit/admins-bytes']), ['an entry', '8']);
     await t.rejects(lockDirectory(directory), /in use/);
   });
 }
