@@ -2,6 +2,7 @@
 
 import { type Command, Option } from 'commander';
 import { someOf, TowpathError } from '../base/error.js';
+import { hasQuorum } from '../client/cluster-view.js';
 import type { ClusterDescription } from '../client/index.js';
 import { durationArgument } from './arguments.js';
 import { waitForHealth } from './health.js';
@@ -63,7 +64,11 @@ async function health({ wait: waitMs }: { wait?: number }, command: Command): Pr
   if (first !== undefined) {
     const more = others.length === 0 ? '' : ` (and ${countOf(others.length, 'more problem')})`;
 
-    throw new TowpathError('UNAVAILABLE', `The cluster is not healthy: ${first.message}${more}`);
+    const verdict = hasQuorum(cluster)
+      ? 'The cluster is not healthy'
+      : `The cluster is not healthy as node ${cluster.nodeId} sees it, which is not part of a quorum`;
+
+    throw new TowpathError('UNAVAILABLE', `${verdict}: ${first.message}${more}`);
   }
 }
 

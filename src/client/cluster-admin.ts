@@ -6,7 +6,8 @@ import { checkTopicName, isReserved } from '../base/topic-name.js';
 import { AcceptLossRequestSchema } from '../gen/towpath/v1/admin_pb.js';
 import * as wire from '../gen/towpath/v1/cluster_pb.js';
 import { methods } from '../record/methods.js';
-import { type ClusterDescription, clusterFromWire, movesFromWire, type PartitionMove } from './cluster.js';
+import { type ClusterDescription, movesFromWire, type PartitionMove } from './cluster.js';
+import { viewCluster } from './cluster-view.js';
 import { CALL_RULES, type CallOptions, checkOptions, checkValue, RULES, wholeNumber } from './options.js';
 import { SubscriptionAdmin } from './subscription-admin.js';
 
@@ -48,13 +49,11 @@ export class ClusterAdmin extends SubscriptionAdmin {
     return { startOffset: Number(startOffset), endOffset: Number(endOffset) };
   }
 
-  /** The cluster as one node sees it. It answers without a quorum too. */
+  /** The cluster as a node with a quorum sees it. If none of the servers has one, as the one that reaches most does. */
   async describeCluster(options?: CallOptions): Promise<ClusterDescription> {
     checkOptions('describeCluster', options, CALL_RULES);
 
-    const cluster = await this.router.call(methods.getCluster, create(wire.GetClusterRequestSchema), options);
-
-    return clusterFromWire(cluster);
+    return viewCluster(this.router, options);
   }
 
   /** Spreads replicas and leaders evenly over the active nodes that are up. */
