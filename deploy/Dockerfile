@@ -31,6 +31,9 @@ COPY --from=build /opt/towpath/dist dist
 RUN ln -s /opt/towpath/dist/cli/bin.cjs /usr/local/bin/towpath \
   && install -d -m 700 -o 1000 -g 1000 /var/lib/towpath
 
+# The command sets this itself, but too late if NODE_OPTIONS loads a module first.
+ENV UV_THREADPOOL_SIZE=16
+
 # These are beyond loopback, so a node starts only with access control and a cluster secret, or with --insecure.
 ENV NODE_ENV=production \
   TOWPATH_DATA_DIR=/var/lib/towpath \

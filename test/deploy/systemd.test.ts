@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'tap';
 import { loadConfig } from '../../src/server/config.js';
-import { needs, ROOT, run } from '../e2e/outside-programs.js';
+import { BIN, needs, ROOT, run } from '../e2e/outside-programs.js';
 
 const SYSTEMD = needs('systemd 250 or later', 'systemd-analyze --help | grep -e --offline');
 
@@ -33,6 +33,13 @@ test('systemd has no remark on the unit, and rates its exposure at 2 of 10 or le
   t.equal(verified.code, 0);
   t.notMatch(verified.stderr, 'towpath');
   t.equal(rated.code, 0, rated.stdout.trim().split('\n').at(-1));
+});
+
+test('the unit and the image size the thread pool as the command does', async (t) => {
+  const [, size] = /UV_THREADPOOL_SIZE \|\|= '(\d+)'/.exec(readFileSync(BIN, 'utf8'));
+
+  t.match(original('towpath.service'), `\nEnvironment=UV_THREADPOOL_SIZE=${size}\n`);
+  t.match(original('../Dockerfile'), `\nENV UV_THREADPOOL_SIZE=${size}\n`);
 });
 
 test('a node accepts the sample settings, with and without the lines for a cluster', async (t) => {
