@@ -150,6 +150,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'towpath_audit_failing{instance="a"}'
+        values: 0x29 1x30
+    alert_rule_test:
+      - { alertname: TowpathAuditFailing, eval_time: 30m }
+      - alertname: TowpathAuditFailing
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: { severity: warn, instance: a }
+            exp_annotations:
+              summary: a cannot write its audit log.
+              runbook: docs/monitoring.md#towpathauditfailing
+
+  - interval: 1m
+    input_series:
       - series: 'towpath_lag_seconds{topic="orders",subscription="billing",instance="a"}'
         values: 5x29 700x30
     alert_rule_test:
@@ -207,3 +221,64 @@ tests:
             exp_annotations:
               summary: billing on orders has dead letters.
               runbook: docs/monitoring.md#towpathdeadletters
+
+  # The only node of a partition is down from minute 20 to minute 200, and the subscription then catches up.
+  - interval: 1m
+    input_series:
+      - series: 'towpath_lag_seconds{topic="orders",subscription="billing",instance="a"}'
+        values: 2000x19 stale _x179 0x20
+      - series: 'towpath_retention_headroom_seconds{topic="orders",subscription="billing",instance="a"}'
+        values: 1000x19 stale _x179 9000x20
+      - series: 'towpath_waiting_dead_letters{topic="orders",subscription="billing",instance="a"}'
+        values: 3x19 stale _x179 0x20
+      - series: 'towpath_led_partitions{instance="a"}'
+        values: 1x19 stale _x179 1x20
+      - series: 'towpath_led_partitions{instance="b"}'
+        values: 1x220
+      - series: 'towpath_partitions{instance="b"}'
+        values: 2x220
+    alert_rule_test:
+      - alertname: TowpathSubscriptionLagging
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: { severity: warn, topic: orders, subscription: billing }
+            exp_annotations:
+              summary: billing on orders is over 10 minutes behind.
+              runbook: docs/monitoring.md#towpathsubscriptionlagging
+      - alertname: TowpathMessagesAboutToExpire
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: { severity: page, topic: orders, subscription: billing }
+            exp_annotations:
+              summary: billing on orders is about to miss messages.
+              runbook: docs/monitoring.md#towpathmessagesabouttoexpire
+      - alertname: TowpathDeadLetters
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: { severity: warn, topic: orders, subscription: billing }
+            exp_annotations:
+              summary: billing on orders has dead letters.
+              runbook: docs/monitoring.md#towpathdeadletters
+      - { alertname: TowpathSubscriptionLagging, eval_time: 205m }
+      - { alertname: TowpathMessagesAboutToExpire, eval_time: 205m }
+      - { alertname: TowpathDeadLetters, eval_time: 205m }
+
+  # A node is cut off, and what it says of the partitions that another now leads is out of date.
+  - interval: 1m
+    input_series:
+      - series: 'towpath_lag_seconds{topic="orders",subscription="billing",instance="a"}'
+        values: 2000x60
+      - series: 'towpath_retention_headroom_seconds{topic="orders",subscription="billing",instance="a"}'
+        values: 1000x60
+      - series: 'towpath_waiting_dead_letters{topic="orders",subscription="billing",instance="a"}'
+        values: 3x60
+      - series: 'towpath_has_quorum{instance="a"}'
+        values: 0x60
+      - series: 'towpath_led_partitions{instance="b"}'
+        values: 2x60
+      - series: 'towpath_partitions{instance="b"}'
+        values: 2x60
+    alert_rule_test:
+      - { alertname: TowpathSubscriptionLagging, eval_time: 55m }
+      - { alertname: TowpathMessagesAboutToExpire, eval_time: 55m }
+      - { alertname: TowpathDeadLetters, eval_time: 55m }

@@ -82,8 +82,28 @@ groups:
           summary: 'Leaders have kept changing for 20 minutes.'
           runbook: docs/monitoring.md#towpathelectionsgoon
 
+      - alert: TowpathAuditFailing
+        expr: towpath_audit_failing == 1
+        for: 1m
+        labels: { severity: warn }
+        annotations:
+          summary: '{{ $labels.instance }} cannot write its audit log.'
+          runbook: docs/monitoring.md#towpathauditfailing
+
+      # The three rules on lag share two clauses. The "unless" passes over a node that is cut off while the others lead
+      # every partition, since its figures are out of date. The "or" keeps an alert from ending while some partition
+      # has no leader that can be scraped, since figures may then be missing.
       - alert: TowpathSubscriptionLagging
-        expr: max by (topic, subscription) (towpath_lag_seconds) > 600
+        expr: |
+          max by (topic, subscription) (
+            towpath_lag_seconds
+            unless on (instance) (towpath_has_quorum == 0 and on () sum(towpath_led_partitions) >= max(towpath_partitions))
+          ) > 600
+          or max by (topic, subscription) (ALERTS{alertname="TowpathSubscriptionLagging"}) and on () (
+            sum(towpath_led_partitions) < max(towpath_partitions)
+            or max(towpath_leaderless_partitions) > 0
+            or min(up{job="towpath"}) == 0 unless max(towpath_partitions)
+          )
         for: 10m
         labels: { severity: warn }
         annotations:
@@ -91,7 +111,16 @@ groups:
           runbook: docs/monitoring.md#towpathsubscriptionlagging
 
       - alert: TowpathMessagesAboutToExpire
-        expr: min by (topic, subscription) (towpath_retention_headroom_seconds < 3600 and towpath_retention_headroom_seconds < towpath_lag_seconds)
+        expr: |
+          min by (topic, subscription) (
+            towpath_retention_headroom_seconds < 3600 and towpath_retention_headroom_seconds < towpath_lag_seconds
+            unless on (instance) (towpath_has_quorum == 0 and on () sum(towpath_led_partitions) >= max(towpath_partitions))
+          )
+          or max by (topic, subscription) (ALERTS{alertname="TowpathMessagesAboutToExpire"}) and on () (
+            sum(towpath_led_partitions) < max(towpath_partitions)
+            or max(towpath_leaderless_partitions) > 0
+            or min(up{job="towpath"}) == 0 unless max(towpath_partitions)
+          )
         for: 1m
         labels: { severity: page }
         annotations:
@@ -107,7 +136,16 @@ groups:
           runbook: docs/monitoring.md#towpathpushesfailing
 
       - alert: TowpathDeadLetters
-        expr: sum by (topic, subscription) (towpath_waiting_dead_letters) > 0
+        expr: |
+          sum by (topic, subscription) (
+            towpath_waiting_dead_letters
+            unless on (instance) (towpath_has_quorum == 0 and on () sum(towpath_led_partitions) >= max(towpath_partitions))
+          ) > 0
+          or max by (topic, subscription) (ALERTS{alertname="TowpathDeadLetters"}) and on () (
+            sum(towpath_led_partitions) < max(towpath_partitions)
+            or max(towpath_leaderless_partitions) > 0
+            or min(up{job="towpath"}) == 0 unless max(towpath_partitions)
+          )
         for: 5m
         labels: { severity: warn }
         annotations:

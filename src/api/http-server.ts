@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { createServer, type RequestListener, type Server, type ServerOptions } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
+import { Code } from '@connectrpc/connect';
 import { fastify, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { parseAddress } from '../base/address.js';
 import { quote, TowpathError } from '../base/error.js';
@@ -51,7 +52,6 @@ export interface HttpOptions extends MetricsOptions {
   readonly logger: Logger;
   readonly certificates: TlsSource | undefined;
   readonly hostNames: HostNames;
-  readonly hasAccessControl: boolean;
   readonly isReady: () => boolean;
 }
 
@@ -171,7 +171,10 @@ export class HttpServer {
     // The method is the allowed one when a route has found no such file.
     if (allowed === undefined || allowed === request.method) {
       this.fail(
-        new HttpError(404, 'INVALID_ARGUMENT', `Nothing is served at ${quote(url)}. ${advice}`),
+        new HttpError(404, 'INVALID_ARGUMENT', `Nothing is served at ${quote(url)}. ${advice}`, {
+          // What Connect's clients make of a 404, and what gRPC says of an unknown method.
+          code: Code.Unimplemented,
+        }),
         request,
         reply,
       );

@@ -13,9 +13,16 @@ import type { Metrics } from './metrics.js';
 
 const NO_BODY: BodyLimit = { maxBytes: 0, reason: 'BATCH_TOO_LARGE' };
 
+const REFUSAL =
+  'The metrics are for admins, and for scrapers with the token in --metrics-token-file. Give that token.';
+
 export interface MetricsOptions {
   readonly metrics: Metrics;
   readonly metricsToken?: string | undefined;
+  readonly hasAccessControl: boolean;
+
+  /** False while the node opens its data, or waits to join. */
+  readonly hasStarted: () => boolean;
 }
 
 function isSame(left: string, right: string): boolean {
@@ -27,19 +34,27 @@ function isSame(left: string, right: string): boolean {
 async function checkScraper(
   api: Promise<BrokerApi>,
   call: Call,
-  metricsToken: string | undefined,
+  { metricsToken, hasAccessControl, hasStarted }: MetricsOptions,
 ): Promise<void> {
-  if (metricsToken !== undefined && isSame(call.token ?? '', metricsToken)) {
+  if (metricsToken === undefined ? !hasAccessControl : isSame(call.token ?? '', metricsToken)) {
     return;
   }
 
-  const { accessControl, admin } = await (await api).getCaller(call, create(GetCallerRequestSchema));
+  if (!hasAccessControl) {
+    throw new TowpathError('UNAUTHENTICATED', REFUSAL);
+  }
 
-  if (accessControl ? !admin : metricsToken !== undefined) {
+  if (!hasStarted()) {
     throw new TowpathError(
-      accessControl ? 'PERMISSION_DENIED' : 'UNAUTHENTICATED',
-      'The metrics are for admins, and for scrapers with the token in --metrics-token-file. Give that token.',
+      'UNAVAILABLE',
+      'The node is starting or waiting to join, and cannot tell an admin yet. Give the token in --metrics-token-file.',
     );
+  }
+
+  const { admin } = await (await api).getCaller(call, create(GetCallerRequestSchema));
+
+  if (!admin) {
+    throw new TowpathError('PERMISSION_DENIED', REFUSAL);
   }
 }
 
@@ -47,10 +62,12 @@ export function addMetricsRoute(
   app: FastifyInstance,
   api: Promise<BrokerApi>,
   calls: HttpCalls,
-  { metrics, metricsToken }: MetricsOptions,
+  options: MetricsOptions,
 ): void {
+  const { metrics } = options;
+
   app.get('/metrics', async ({ raw }, reply) => {
-    await calls.run(raw, NO_BODY, (call) => checkScraper(api, call, metricsToken));
+    await calls.run(raw, NO_BODY, (call) => checkScraper(api, call, options));
 
     return reply.type(metrics.contentType).send(await metrics.scrape());
   });

@@ -13,6 +13,8 @@ const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5
 const LOOP_RESOLUTION_MS = 50;
 const LOOP_WINDOW_MS = 30 * SECOND_MS;
 
+const QUORUM_HELP = '1 if this node knows a leader of the metadata.';
+
 type Labels = Partial<Record<'topic' | 'partition' | 'subscription', string | number>>;
 type Samples = (readings: Readings) => number | (readonly [Labels, number])[];
 
@@ -78,7 +80,7 @@ const METRICS: Record<string, [help: string, samples: Samples]> = {
     ofLags(({ deadLetters }) => deadLetters),
   ],
   lag_messages: [
-    'Unsettled messages in the partitions that this node leads.',
+    'Unsettled messages in the partitions that this node leads, or speaks for while they have no leader.',
     ofLags(({ messages }) => messages),
   ],
   lag_seconds: ['Age of the oldest of those messages.', ofLags(({ ageMs }) => ageMs / SECOND_MS)],
@@ -88,7 +90,7 @@ const METRICS: Record<string, [help: string, samples: Samples]> = {
   ],
   end_offset: ["The next offset of this node's replica.", ofReplicas('endOffset')],
   log_bytes: ["Size of this node's replica on disk.", ofReplicas('logBytes')],
-  has_quorum: ['1 if this node knows a leader of the metadata.', ({ hasQuorum }) => Number(hasQuorum)],
+  has_quorum: [QUORUM_HELP, ({ hasQuorum }) => Number(hasQuorum)],
   unreachable_nodes: [
     'Nodes that this node has no connection to.',
     ({ unreachableNodes }) => unreachableNodes,
@@ -145,7 +147,7 @@ export class Metrics {
   readonly observeWrite = (elapsedMs: number): void => this.writeSeconds.observe(elapsedMs / SECOND_MS);
   readonly observeSync = (elapsedMs: number): void => this.syncSeconds.observe(elapsedMs / SECOND_MS);
 
-  /** Until then, a scrape has only the histograms. */
+  /** Until then, a scrape has only the histograms, and says that there is no quorum. */
   watch(read: () => Promise<Readings>): void {
     this.read = read;
     this.loop.enable();
@@ -193,7 +195,9 @@ export class Metrics {
       rows.forEach(([labels, value]) => metric.inc(labels, value));
     }
 
-    if (readings !== undefined) {
+    if (readings === undefined) {
+      add('has_quorum', QUORUM_HELP, 0);
+    } else {
       Object.entries(METRICS).forEach(([name, [help, samples]]) => add(name, help, samples(readings)));
       add(
         'event_loop_delay_seconds',

@@ -126,6 +126,7 @@ export class Ports {
       metricsToken,
       hostNames: adminPassword === undefined ? hostNamesOf(options) : 'any',
       hasAccessControl: adminPassword !== undefined,
+      hasStarted: () => this.node !== undefined,
       isReady: () => this.node?.isReady ?? false,
     });
   }

@@ -125,3 +125,17 @@ test('a deadline ends a long poll, and a bad one is refused', async (t) => {
   t.match(await poll('300'), { status: 200, body: { nextOffset: '0' } });
   t.equal((await poll('soon')).status, 400);
 });
+
+test('a method or a service that the node does not have is unimplemented', async (t) => {
+  const { broker } = await httpBroker(t);
+  const transport = createConnectTransport({ baseUrl: `http://${broker.httpAddress}`, httpVersion: '1.1' });
+
+  for (const method of [
+    { ...AdminService.method.listTopics, name: 'ListPlanets' },
+    { ...AdminService.method.listTopics, parent: { typeName: 'towpath.v2.AdminService' } },
+  ]) {
+    await t.rejects(transport.unary(method as never, undefined, undefined, undefined, {}), {
+      code: Code.Unimplemented,
+    });
+  }
+});

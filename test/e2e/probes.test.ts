@@ -1,6 +1,10 @@
 // What an orchestrator's probes see of real processes.
 
+import { join } from 'node:path';
 import { test } from 'tap';
+import { findFreePorts } from '../../src/cli/free-ports.js';
+import { folderWith, holdPort, start } from '../cli/cli-process.js';
+import { serveArguments } from '../server/node-process.js';
 import { eventually, ProcessCluster } from './process-cluster.js';
 
 test('/healthz needs no quorum, and /readyz does', async (t) => {
@@ -18,4 +22,22 @@ test('/healthz needs no quorum, and /readyz does', async (t) => {
   await cluster.stop(2);
   await t.resolves(eventually(async () => (await statusOf('/readyz')) === 503));
   t.equal(await statusOf('/healthz'), 200);
+});
+
+test('/metrics answers while a node waits to join', async (t) => {
+  const { address: absentPeer } = await holdPort(t);
+  const folder = folderWith(t, { password: 'correct horse' });
+
+  async function scrapeWith(name, ...others) {
+    const address = `127.0.0.1:${(await findFreePorts(1))[0]}`;
+    const flags = ['--node-id', '4', '--join', absentPeer, '--http-listen', address, ...others];
+
+    start(t, serveArguments(join(folder, name), ...flags));
+    await eventually(() => fetch(`http://${address}/healthz`));
+
+    return fetch(`http://${address}/metrics`, { signal: AbortSignal.timeout(10_000) });
+  }
+
+  t.match(await (await scrapeWith('open')).text(), /^towpath_has_quorum 0$/m);
+  t.equal((await scrapeWith('guarded', '--admin-password-file', join(folder, 'password'))).status, 503);
 });

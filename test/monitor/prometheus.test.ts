@@ -138,13 +138,30 @@ test('/metrics', async (t) => {
   });
 });
 
+test('lag is still reported while its partition has no leader', async (t) => {
+  const cluster = await ProcessCluster.start(t);
+  const client = await cluster.connect();
+  const scrape = async (id) => (await fetch(`http://${cluster.httpAddress(id)}/metrics`)).text();
+
+  await client.admin.createTopic({ name: 'orders' });
+  await client.admin.createSubscription({ topic: 'orders', name: 'idle' });
+  await client.producer().sendBatch('orders', [{ value: 'one' }, { value: 'two' }]);
+  await eventually(async () => /^towpath_end_offset{topic="orders".* 2$/m.test(await scrape(3)));
+  await Promise.all([cluster.stop(1), cluster.stop(2)]);
+  await eventually(async () =>
+    /^towpath_led_partitions 0$.*^towpath_leaderless_partitions [1-9]/ms.test(await scrape(3)),
+  );
+
+  t.match(await scrape(3), /^towpath_lag_messages{topic="orders",subscription="idle"} 2$/m);
+});
+
 test('each alert has a test and an entry in the runbook', async (t) => {
   const tested = parse(readFileSync(RULE_TESTS, 'utf8')).tests.map(
     ({ alert_rule_test: [{ alertname }] }) => alertname,
   );
 
   t.strictSame(
-    tested,
+    [...new Set(tested)],
     rules.map(({ alert }) => alert),
   );
 
@@ -154,6 +171,6 @@ test('each alert has a test and an entry in the runbook', async (t) => {
 });
 
 test('promtool accepts the rules, and they fire when they should', promtool, async (t) => {
-  t.match(execFileSync('promtool', ['check', 'rules', RULES]).toString(), /SUCCESS: 14 rules/);
+  t.match(execFileSync('promtool', ['check', 'rules', RULES]).toString(), /SUCCESS: 15 rules/);
   t.match(execFileSync('promtool', ['test', 'rules', RULE_TESTS]).toString(), /SUCCESS/);
 });

@@ -1,5 +1,5 @@
-// How far behind each subscription is, in the partitions that this node leads. It goes by the progress in their logs,
-// so it opens no window, and covers a subscription that nobody has asked for since a failover.
+// How far behind each subscription is, in the partitions that this node speaks for. It goes by the progress in their
+// logs, so it opens no window, and covers a subscription that nobody has asked for since a failover.
 
 import { partitionOf, topicIdOf } from '../../base/ids.js';
 import { RangeSet } from '../../base/range-set.js';
@@ -25,6 +25,10 @@ export interface Lag {
   deadLetters: number;
 }
 
+export function leads({ group }: Replica): boolean {
+  return group.decidingTerm !== undefined;
+}
+
 export class LagSurvey {
   /** Spares a read while a subscription stands still, by replica and offset. */
   private appendTimes = new Map<string, number>();
@@ -36,7 +40,7 @@ export class LagSurvey {
   ) {}
 
   /** Leaves out a subscription that has expired, or that has not been given its place yet. */
-  async take(signal: AbortSignal): Promise<Lag[]> {
+  async take(signal: AbortSignal, speaksFor: (replica: Replica) => boolean = leads): Promise<Lag[]> {
     const nowMs = this.clock.wallMs();
     const byTopic = new Map<string, SubscriptionInfo[]>();
     const lags = new Map<number, Lag>();
@@ -56,10 +60,10 @@ export class LagSurvey {
       }
     }
 
-    for (const replica of this.replicas.all().filter(({ group }) => group.decidingTerm !== undefined)) {
+    for (const replica of this.replicas.all().filter(speaksFor)) {
       const subscriptions = this.coveringOf(replica, byTopic);
 
-      // A replica that fails while it is read has stopped leading.
+      // A replica that fails while it is read has nothing to say.
       await this.add(replica, subscriptions, { lags, earlier }, signal).catch(() => {});
     }
 

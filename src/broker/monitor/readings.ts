@@ -3,13 +3,14 @@
 import { type GroupId, METADATA_GROUP, partitionOf } from '../../base/ids.js';
 import { isReserved } from '../../base/topic-name.js';
 import type { Metadata } from '../../metadata/metadata.js';
+import type { Replica } from '../../partition/replica.js';
 import type { Mesh } from '../../peer/mesh.js';
 import type { GroupHost } from '../../replication/host.js';
 import type { Audit } from '../audit.js';
 import type { DiskGuard } from '../replicas/disk-guard.js';
 import type { Replicas } from '../replicas/replicas.js';
 import { type Target, targetsOf } from '../target.js';
-import type { Lag, LagSurvey } from './lag-survey.js';
+import { type Lag, type LagSurvey, leads } from './lag-survey.js';
 import { type Counts, type Meters, noCounts } from './meters.js';
 
 export interface ReadingsParts {
@@ -44,7 +45,13 @@ export interface Readings {
 export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): Promise<Readings> {
   const { nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey } = parts;
   const { state } = metadata;
-  const lags = await survey.take(signal);
+
+  // Messages grow old without a leader too. One replica speaks for such a partition, so that sums over the nodes hold.
+  const standsIn = ({ group }: Replica): boolean =>
+    group.leader === undefined &&
+    state.placementOf(group.id)?.replicas.find((node) => mesh.reaches(node)) === nodeId;
+
+  const lags = await survey.take(signal, (replica) => leads(replica) || standsIn(replica));
   const led = host.all.filter(({ id, decidingTerm }) => id !== METADATA_GROUP && decidingTerm !== undefined);
   const topics = [...state.topicsById.values()];
   const targets = topics.flatMap(targetsOf);
