@@ -16,8 +16,8 @@ export interface AdmissionOptions {
   /** A send that has waited for longer is refused when its turn comes. */
   readonly timeoutMs: number;
 
-  /** Brings the topic's route up to date, or throws. */
-  lookUp(topic: TopicWriter): Promise<void>;
+  /** Brings the route of the send's topic up to date, or throws. */
+  lookUp(send: Send): Promise<void>;
 }
 
 export interface Send {
@@ -125,7 +125,7 @@ export class AdmissionQueue {
       const isInDoubt = topic.isInDoubt(largestRecordBytes, partition);
 
       if (isInDoubt && (lookups.get(topic)?.startedMs ?? -Infinity) < first.sinceMs) {
-        lookups.set(topic, await this.lookUp(topic));
+        lookups.set(topic, await this.lookUp(first.send));
       }
 
       // All were rejected meanwhile.
@@ -148,11 +148,11 @@ export class AdmissionQueue {
     this.drained.notify();
   }
 
-  private async lookUp(topic: TopicWriter): Promise<Lookup> {
+  private async lookUp(send: Send): Promise<Lookup> {
     const startedMs = this.clock.monotonicMs();
 
     try {
-      await this.options.lookUp(topic);
+      await this.options.lookUp(send);
 
       return { startedMs, failure: undefined };
     } catch (error) {

@@ -2,12 +2,10 @@
 
 import { TowpathError } from '../base/error.js';
 import type { MeasuredRecord } from '../record/encode.js';
-import { type Fate, fateAt, type Settlement } from './outgoing-batch.js';
+import { type Ending, type Fate, fateAt } from './outgoing-batch.js';
 import type { OpenBatch } from './partition-writer.js';
 import type { SendResult } from './send-result.js';
 import type { TopicWriter } from './topic-writer.js';
-
-type Ending = Settlement | TowpathError;
 
 export interface Fates {
   /** One for each record. */
@@ -42,11 +40,10 @@ export function addAll(
     whereabouts[2 * order + 1] = batch.writer.recordCount - 1;
   }
 
-  return fatesOnceEnded([...batchNumbers.keys()].map(endingOf), whereabouts);
-}
-
-function endingOf({ receipt }: OpenBatch): Promise<Ending> {
-  return receipt.promise.catch((error: unknown) => TowpathError.from(error));
+  return fatesOnceEnded(
+    [...batchNumbers.keys()].map(({ ending }) => ending.promise),
+    whereabouts,
+  );
 }
 
 /** `whereabouts` holds each record's batch, and its place in that. */
@@ -57,8 +54,7 @@ async function fatesOnceEnded(pending: Promise<Ending>[], whereabouts: Uint32Arr
   for (let order = 0; order < fates.length; order += 1) {
     const ending = endings[whereabouts[2 * order] as number] as Ending;
 
-    fates[order] =
-      ending instanceof TowpathError ? ending : fateAt(ending, whereabouts[2 * order + 1] as number);
+    fates[order] = fateAt(ending, whereabouts[2 * order + 1] as number);
   }
 
   return {

@@ -4,9 +4,10 @@ import { create } from '@bufbuild/protobuf';
 import { isDenial, TowpathError } from '../base/error.js';
 import { errorFromWire } from '../base/error-codec.js';
 import { sharedAbortController } from '../base/wait.js';
-import { RawProduceBatchSchema } from '../gen/towpath/internal/v1/raw_pb.js';
+import { type RawProduceBatch, RawProduceBatchSchema } from '../gen/towpath/internal/v1/raw_pb.js';
 import type { AppendedBatch } from '../gen/towpath/v1/broker_pb.js';
 import type { Sequence } from '../record/idempotent-sender.js';
+import { isCountChange } from '../record/placed-batch.js';
 import { ProduceStream } from './produce-stream.js';
 import type { Route } from './route.js';
 import type { Connection, Router } from './router.js';
@@ -25,7 +26,7 @@ export class Dispatcher {
   async append(
     route: Route,
     partition: number,
-    batch: Uint8Array,
+    { batch, partitionCount: statedCount }: Pick<RawProduceBatch, 'batch' | 'partitionCount'>,
     { producerId, epoch, firstSequence, retryAgeMs }: Sequence,
   ): Promise<AppendedBatch> {
     const believedLeader = route.leaders[partition] ?? 0;
@@ -36,6 +37,7 @@ export class Dispatcher {
         topic: route.topic,
         partition,
         batch,
+        partitionCount: statedCount,
         sequence: { producerId, epoch, firstSequence: BigInt(firstSequence), retryAgeMs },
       }),
     );
@@ -55,7 +57,7 @@ export class Dispatcher {
 
     route.isOutdated ||= error.reason === 'RECORD_TOO_LARGE';
 
-    const isCallersFault = isDenial(error) || error.refusedRecords.length > 0;
+    const isCallersFault = isDenial(error) || isCountChange(error) || error.refusedRecords.length > 0;
 
     if (!isCallersFault && (leader === undefined || leader === connection.nodeId)) {
       this.router.demote(connection);

@@ -12,8 +12,14 @@ export type Fate = SendResult | TowpathError;
 /** One receipt for a batch that was written whole, and else a fate for each record that it began with. */
 export type Settlement = Receipt | Fate[];
 
-export function fateAt(settlement: Settlement, place: number): Fate {
-  return Array.isArray(settlement) ? (settlement[place] as Fate) : new SendResult(settlement, place);
+export type Ending = Settlement | TowpathError;
+
+export function fateAt(ending: Ending, place: number): Fate {
+  if (ending instanceof TowpathError) {
+    return ending;
+  }
+
+  return Array.isArray(ending) ? (ending[place] as Fate) : new SendResult(ending, place);
 }
 
 /** The broker's message is about the first record that it names, and counts in a batch that no caller has seen. */

@@ -4,7 +4,7 @@
 import { Deferred } from '../base/deferred.js';
 import { KIB } from '../base/units.js';
 import { BatchWriter, type MeasuredRecord } from '../record/encode.js';
-import type { Settlement } from './outgoing-batch.js';
+import type { Ending } from './outgoing-batch.js';
 import type { Receipt } from './send-result.js';
 
 /** Larger ones are written a little faster, but a read of a few records must load and check their whole batch. */
@@ -13,13 +13,20 @@ const FULL_BATCH_BYTES = 256 * KIB;
 /** A batch that is not full waits while this many are unsettled. */
 const EAGER_BATCHES = 2;
 
+/** A record's number in the order of its topic's sends, from 1. It is negative if the caller chose the partition. */
+export type Call = number;
+
 export interface OpenBatch {
   readonly writer: BatchWriter;
-  readonly receipt: Deferred<Settlement>;
+
+  /** One for each record. */
+  readonly calls: Call[];
+  readonly ending: Deferred<Ending>;
 }
 
 export interface PartitionWriterHooks {
-  deliver(batch: Uint8Array, recordCount: number): Promise<Settlement>;
+  /** It never rejects. */
+  deliver(batch: Uint8Array, recordCount: number): Promise<Ending>;
 
   /** For acks 0: what every send gets at the end of its turn, whatever becomes of its batch. */
   readonly advanceReceipt: Receipt | undefined;
@@ -38,7 +45,16 @@ export class PartitionWriter {
   /** The next batch is likely to be about as large as the last. */
   private lastBatchBytes = 0;
 
-  constructor(private readonly hooks: PartitionWriterHooks) {}
+  constructor(
+    private readonly hooks: PartitionWriterHooks,
+
+    /** Hears that the partition is done with a batch, and says how the batch ends for its callers. */
+    private readonly conclude: (batch: OpenBatch, ending: Ending) => Ending | Promise<Ending>,
+  ) {}
+
+  get isIdle(): boolean {
+    return this.open === undefined && this.unsettledBatches === 0;
+  }
 
   /** Whether the record would go into a batch that has already begun. */
   hasRoomFor(record: MeasuredRecord): boolean {
@@ -48,11 +64,12 @@ export class PartitionWriter {
   }
 
   /** Returns the batch whose last record it now is. */
-  add(record: MeasuredRecord): OpenBatch {
+  add(record: MeasuredRecord, call: Call): OpenBatch {
     const batch = this.open !== undefined && this.hasRoomFor(record) ? this.open : this.begin();
     const bytesBefore = batch.writer.byteLength;
 
     batch.writer.add(record);
+    batch.calls.push(call);
     this.hooks.account(batch.writer.byteLength - bytesBefore);
 
     return batch;
@@ -68,7 +85,7 @@ export class PartitionWriter {
 
   private answerInAdvance(): void {
     if (this.hooks.advanceReceipt !== undefined) {
-      this.open?.receipt.resolve(this.hooks.advanceReceipt);
+      this.open?.ending.resolve(this.hooks.advanceReceipt);
     }
   }
 
@@ -77,7 +94,8 @@ export class PartitionWriter {
     this.hooks.schedule(this);
     this.open = {
       writer: new BatchWriter(Math.min(Math.ceil(this.lastBatchBytes * 1.25), FULL_BATCH_BYTES)),
-      receipt: new Deferred(),
+      calls: [],
+      ending: new Deferred(),
     };
 
     return this.open;
@@ -88,7 +106,8 @@ export class PartitionWriter {
       return;
     }
 
-    const { writer, receipt } = this.open;
+    const batch = this.open;
+    const { writer } = batch;
 
     this.answerInAdvance();
     this.open = undefined;
@@ -97,11 +116,13 @@ export class PartitionWriter {
 
     void this.hooks
       .deliver(writer.finish(), writer.recordCount)
-      .then(receipt.resolve, receipt.reject)
-      .then(() => {
+      .then((ending) => {
         this.unsettledBatches -= 1;
-        this.hooks.account(-writer.byteLength);
         this.hooks.schedule(this);
-      });
+
+        return this.conclude(batch, ending);
+      })
+      .then(batch.ending.resolve)
+      .then(() => this.hooks.account(-writer.byteLength));
   }
 }

@@ -3,19 +3,18 @@
 import { TowpathError } from '../base/error.js';
 import { type ProducerId, randomProducerId } from '../base/ids.js';
 import { checkTopicName } from '../base/topic-name.js';
-import { MIB } from '../base/units.js';
+import { MIB, SECOND_MS } from '../base/units.js';
 import { abortable, throwIfAborted, withTimeout } from '../base/wait.js';
 import type { Random } from '../env/random.js';
 import type { AppendedBatch } from '../gen/towpath/v1/broker_pb.js';
 import { measureChecked, type MeasuredRecord, type RecordInput } from '../record/encode.js';
 import { IdempotentSender } from '../record/idempotent-sender.js';
-import { AdmissionQueue } from './admission-queue.js';
+import { AdmissionQueue, type Send } from './admission-queue.js';
 import { addAll, type Fates, resultsOrThrow } from './batch-send.js';
 import { Dispatcher } from './dispatcher.js';
 import { CALL_RULES, type CallOptions, checkOptions, RULES } from './options.js';
 import { fateAt, OutgoingBatch } from './outgoing-batch.js';
-import { PartitionWriter } from './partition-writer.js';
-import type { Route } from './route.js';
+import type { PartitionWriter, PartitionWriterHooks } from './partition-writer.js';
 import type { Router } from './router.js';
 import { isBadCredentials } from './security.js';
 import { receiptOf, type SendResult } from './send-result.js';
@@ -50,6 +49,7 @@ const PRODUCER_RULES = {
 };
 const SEND_RULES = { partition: RULES.partition, signal: RULES.signal };
 const NO_OPTIONS: SendOptions = {};
+const SECOND_OPINION_MS = 3 * SECOND_MS;
 
 export class Producer {
   private readonly acks: number;
@@ -85,7 +85,7 @@ export class Producer {
     this.admission = new AdmissionQueue(router.linkClock, {
       bufferBytes: options.bufferBytes ?? 32 * MIB,
       timeoutMs: this.timeoutMs,
-      lookUp: (topic) => this.lookUp(topic),
+      lookUp: (send) => this.lookUp(send),
     });
   }
 
@@ -102,8 +102,8 @@ export class Producer {
         const batch = writer.add(measured, partition);
         const position = batch.writer.recordCount - 1;
 
-        return batch.receipt.promise.then((settlement) => {
-          const fate = fateAt(settlement, position);
+        return batch.ending.promise.then((ending) => {
+          const fate = fateAt(ending, position);
 
           return fate instanceof TowpathError ? Promise.reject(fate) : fate;
         });
@@ -183,6 +183,7 @@ export class Producer {
       this.abandoned = abandoned;
       this.admission.rejectAll(abandoned);
       this.senders.forEach((sender) => sender.abort(abandoned));
+      this.topics.forEach((topic) => topic.abort(abandoned));
       this.dispatcher.close();
     });
 
@@ -216,42 +217,61 @@ export class Producer {
     return interruptible(result, signal);
   }
 
-  private async lookUp(topic: TopicWriter): Promise<void> {
-    topic.update(await this.router.locate(topic.route.topic, { timeoutMs: this.timeoutMs }));
+  /** A partition that a node without a quorum does not know may be new, so the other nodes get a moment to say. */
+  private async lookUp({ topic, partition = 0 }: Send): Promise<void> {
+    const { router, timeoutMs } = this;
+    const name = topic.route.topic;
+    const located = await router.locate(name, { timeoutMs });
+    const isInDoubt =
+      located.stale && partition >= Math.max(located.leaders.length, topic.route.leaders.length);
+
+    topic.update(
+      isInDoubt
+        ? await router
+            .locate(name, { timeoutMs: Math.min(timeoutMs, SECOND_OPINION_MS) }, partition)
+            .catch(() => located)
+        : located,
+    );
   }
 
   private addTopic(spelling: string): TopicWriter {
     const name = checkTopicName(spelling);
     const topic =
       this.topics.get(name) ??
-      new TopicWriter(name, this.random.below(2 ** 20), (route, partition) =>
-        this.createWriter(route, partition),
-      );
+      new TopicWriter(name, this.random.below(2 ** 20), {
+        hooksFor: (writer, partition) => this.hooksFor(writer, partition),
+        locateBeyond: (wanted, count) => this.router.locate(wanted, { timeoutMs: this.timeoutMs }, count),
+      });
 
     this.topics.set(name, topic).set(spelling, topic);
 
     return topic;
   }
 
-  private createWriter(route: Route, partition: number): PartitionWriter {
+  private hooksFor(topic: TopicWriter, partition: number): PartitionWriterHooks {
     const { dispatcher, timeoutMs } = this;
     const sender = new IdempotentSender<OutgoingBatch, AppendedBatch>(
       this.router.clock,
       this.id,
-      ({ bytes }, sequence) =>
-        dispatcher
-          .append(route, partition, bytes, sequence)
-          .catch((error: unknown) => this.failAttempt(error)),
+      ({ bytes: batch }, sequence) => {
+        const refusal = sequence.retryAgeMs === undefined ? topic.whyReturned() : undefined;
+
+        return refusal === undefined
+          ? dispatcher
+              .append(topic.route, partition, { batch, partitionCount: topic.partitionCount }, sequence)
+              .catch((error: unknown) => this.failAttempt(error))
+          : Promise.reject(refusal);
+      },
       { dropRefused: (batch, refusal) => batch.dropRefused(refusal), areReceiptsFinal: this.acks === -1 },
       this.router.linkClock,
     );
 
     this.senders.push(sender);
 
-    return new PartitionWriter({
+    return {
       deliver: async (bytes, recordCount) => {
         if (this.abandoned !== undefined) {
-          throw this.abandoned;
+          return this.abandoned;
         }
 
         const batch = new OutgoingBatch(bytes, recordCount);
@@ -261,13 +281,13 @@ export class Producer {
 
           return batch.isWhole ? receipt : batch.settle(receipt);
         } catch (error) {
-          return batch.isWhole ? Promise.reject(error) : batch.settle(TowpathError.from(error));
+          return batch.isWhole ? TowpathError.from(error) : batch.settle(TowpathError.from(error));
         }
       },
       advanceReceipt: this.acks === 0 ? receiptOf(partition, undefined) : undefined,
       schedule: (writer) => this.schedule(writer),
       account: (bytes) => this.admission.account(bytes),
-    });
+    };
   }
 
   /** With bad credentials, each batch that waits would only try them once more. */

@@ -173,8 +173,20 @@ export class Router {
     return this.onAnyNode(({ channel }, limits) => channel.unary(method, request, limits), options);
   }
 
-  locate(topic: string, options?: CallOptions): Promise<LocateResponse> {
-    return this.onAnyNode((connection, limits) => this.locateOn(connection, topic, limits), options);
+  /** A node that has no quorum is believed only if it knows of more partitions than `beyondCount`. */
+  locate(topic: string, options?: CallOptions, beyondCount = -1): Promise<LocateResponse> {
+    return this.onAnyNode(async (connection, limits) => {
+      const located = await this.locateOn(connection, topic, limits);
+
+      if (located.stale && located.leaders.length <= beyondCount) {
+        throw new TowpathError(
+          'NO_LEADER',
+          `${connection.address} has no quorum to ask for the topic's partitions.`,
+        );
+      }
+
+      return located;
+    }, options);
   }
 
   /** One attempt, on one node. */

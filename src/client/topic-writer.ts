@@ -1,15 +1,39 @@
 // One producer's view of one topic: what it may send, and which partition each record goes to.
+//
+// When the count of partitions changes, no record may overtake an earlier one on the way to a new partition:
+//
+//   1. A lookup shows the new count, or a leader refuses a batch for the old one.
+//   2. Records are still placed by the old count, but a batch is sent only if an earlier attempt may have been written.
+//   3. Once every batch has settled or come back, the new count takes over, and the records that came back go first.
 
 import { quote, TowpathError } from '../base/error.js';
 import type { LocateResponse } from '../gen/towpath/v1/broker_pb.js';
 import type { MeasuredRecord } from '../record/encode.js';
 import { recordTooLarge } from '../record/format.js';
 import { partitionForKey } from '../record/partitioner.js';
-import type { OpenBatch, PartitionWriter } from './partition-writer.js';
+import { partitionCountChanged } from '../record/placed-batch.js';
+import { type Ending, fateAt } from './outgoing-batch.js';
+import { type OpenBatch, PartitionWriter, type PartitionWriterHooks } from './partition-writer.js';
+import { isReturned, ReturnedBatches } from './returned-batches.js';
 import type { Route } from './route.js';
+
+export interface TopicWriterHooks {
+  hooksFor(topic: TopicWriter, partition: number): PartitionWriterHooks;
+
+  /** Asks until a node has a quorum, or knows of more partitions than these. */
+  locateBeyond(topic: string, partitionCount: number): Promise<LocateResponse>;
+}
 
 export class TopicWriter {
   readonly route: Route;
+
+  /** Every batch that is not settled was placed by this count. */
+  partitionCount = 0;
+
+  private readonly returned = new ReturnedBatches();
+  private isDraining = false;
+  private isLocating = false;
+  private lastCall = 0;
   private readonly writers: (PartitionWriter | undefined)[] = [];
 
   /** Whether the route came from a node with no quorum. */
@@ -20,7 +44,7 @@ export class TopicWriter {
 
     /** Records without a key go here until the batch leaves. */
     private keylessPartition: number,
-    private readonly createWriter: (route: Route, partition: number) => PartitionWriter,
+    private readonly hooks: TopicWriterHooks,
   ) {
     this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true };
   }
@@ -31,7 +55,20 @@ export class TopicWriter {
 
     Object.assign(this.route, { leaders, maxMessageBytes, isOutdated: false });
     this.isStale = stale;
-    this.keylessPartition %= leaders.length;
+    this.isDraining ||= leaders.length !== this.partitionCount;
+    this.takeUpNewCount();
+  }
+
+  /** Why a batch that has surely not been written is to come back without being sent. */
+  whyReturned(): TowpathError | undefined {
+    const { topic, leaders } = this.route;
+
+    return this.isDraining ? partitionCountChanged(topic, this.partitionCount, leaders.length) : undefined;
+  }
+
+  /** Fails the records that wait to be placed again. */
+  abort(error: TowpathError): void {
+    this.returned.fail(error);
   }
 
   /** Whether the topic needs a fresh look before these records are taken or refused. */
@@ -68,11 +105,70 @@ export class TopicWriter {
   add(record: MeasuredRecord, chosenPartition: number | undefined): OpenBatch {
     const partition = chosenPartition ?? this.partitionFor(record);
 
-    return (this.writers[partition] ??= this.createWriter(this.route, partition)).add(record);
+    const writer = (this.writers[partition] ??= this.createWriter(partition));
+
+    this.lastCall += 1;
+
+    return writer.add(record, chosenPartition === undefined ? this.lastCall : -this.lastCall);
+  }
+
+  private createWriter(partition: number): PartitionWriter {
+    return new PartitionWriter(this.hooks.hooksFor(this, partition), (batch, ending) =>
+      this.conclude(batch, partition, ending),
+    );
+  }
+
+  private conclude(batch: OpenBatch, partition: number, ending: Ending): Ending | Promise<Ending> {
+    const later = isReturned(ending) ? this.returned.keep(batch, partition, ending) : undefined;
+
+    if (later !== undefined && !this.isLocating && this.route.leaders.length === this.partitionCount) {
+      void this.locateNewCount();
+    }
+
+    this.takeUpNewCount();
+
+    return later ?? ending;
+  }
+
+  private async locateNewCount(): Promise<void> {
+    this.isDraining = true;
+    this.isLocating = true;
+
+    try {
+      this.update(await this.hooks.locateBeyond(this.route.topic, this.partitionCount));
+    } catch (error) {
+      this.returned.fail(TowpathError.from(error));
+    }
+
+    this.isLocating = false;
+    this.takeUpNewCount();
+  }
+
+  private takeUpNewCount(): void {
+    if (!this.isDraining || this.isLocating || this.writers.some((writer) => writer?.isIdle === false)) {
+      return;
+    }
+
+    this.isDraining = false;
+    this.partitionCount = this.route.leaders.length;
+    this.keylessPartition %= this.partitionCount;
+
+    this.returned.placeAgain((record, partition) => {
+      const refusal = this.refusal(record.size, partition);
+
+      if (refusal !== undefined) {
+        return refusal;
+      }
+
+      const batch = this.add(record, partition);
+      const position = batch.writer.recordCount - 1;
+
+      return batch.ending.promise.then((ending) => fateAt(ending, position));
+    });
   }
 
   private partitionFor(record: MeasuredRecord): number {
-    const partitionCount = this.route.leaders.length;
+    const { partitionCount } = this;
 
     if (record.key !== undefined) {
       return partitionForKey(record.key, partitionCount);
