@@ -41,6 +41,7 @@ export class OutgoingBatch {
   constructor(
     public bytes: Uint8Array,
     public recordCount: number,
+    readonly partitionCount: number,
   ) {}
 
   get isWhole(): boolean {

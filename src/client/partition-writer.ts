@@ -21,12 +21,15 @@ export interface OpenBatch {
 
   /** One for each record. */
   readonly calls: Call[];
+
+  /** The count of partitions that it states, or 0 for none. */
+  readonly partitionCount: number;
   readonly ending: Deferred<Ending>;
 }
 
 export interface PartitionWriterHooks {
   /** It never rejects. */
-  deliver(batch: Uint8Array, recordCount: number): Promise<Ending>;
+  deliver(batch: Uint8Array, recordCount: number, partitionCount: number): Promise<Ending>;
 
   /** For acks 0: what every send gets at the end of its turn, whatever becomes of its batch. */
   readonly advanceReceipt: Receipt | undefined;
@@ -64,8 +67,11 @@ export class PartitionWriter {
   }
 
   /** Returns the batch whose last record it now is. */
-  add(record: MeasuredRecord, call: Call): OpenBatch {
-    const batch = this.open !== undefined && this.hasRoomFor(record) ? this.open : this.begin();
+  add(record: MeasuredRecord, call: Call, partitionCount: number): OpenBatch {
+    const batch =
+      this.open?.partitionCount === partitionCount && this.hasRoomFor(record)
+        ? this.open
+        : this.begin(partitionCount);
     const bytesBefore = batch.writer.byteLength;
 
     batch.writer.add(record);
@@ -89,12 +95,13 @@ export class PartitionWriter {
     }
   }
 
-  private begin(): OpenBatch {
+  private begin(partitionCount: number): OpenBatch {
     this.send();
     this.hooks.schedule(this);
     this.open = {
       writer: new BatchWriter(Math.min(Math.ceil(this.lastBatchBytes * 1.25), FULL_BATCH_BYTES)),
       calls: [],
+      partitionCount,
       ending: new Deferred(),
     };
 
@@ -115,7 +122,7 @@ export class PartitionWriter {
     this.unsettledBatches += 1;
 
     void this.hooks
-      .deliver(writer.finish(), writer.recordCount)
+      .deliver(writer.finish(), writer.recordCount, batch.partitionCount)
       .then((ending) => {
         this.unsettledBatches -= 1;
         this.hooks.schedule(this);

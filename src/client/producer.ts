@@ -253,12 +253,13 @@ export class Producer {
     const sender = new IdempotentSender<OutgoingBatch, AppendedBatch>(
       this.router.clock,
       this.id,
-      ({ bytes: batch }, sequence) => {
-        const refusal = sequence.retryAgeMs === undefined ? topic.whyReturned() : undefined;
+      ({ bytes: batch, partitionCount }, sequence) => {
+        const refusal =
+          partitionCount > 0 && sequence.retryAgeMs === undefined ? topic.whyReturned() : undefined;
 
         return refusal === undefined
           ? dispatcher
-              .append(topic.route, partition, { batch, partitionCount: topic.partitionCount }, sequence)
+              .append(topic.route, partition, { batch, partitionCount }, sequence)
               .catch((error: unknown) => this.failAttempt(error))
           : Promise.reject(refusal);
       },
@@ -269,12 +270,12 @@ export class Producer {
     this.senders.push(sender);
 
     return {
-      deliver: async (bytes, recordCount) => {
+      deliver: async (bytes, recordCount, partitionCount) => {
         if (this.abandoned !== undefined) {
           return this.abandoned;
         }
 
-        const batch = new OutgoingBatch(bytes, recordCount);
+        const batch = new OutgoingBatch(bytes, recordCount, partitionCount);
 
         try {
           const receipt = receiptOf(partition, await sender.send(batch, timeoutMs));

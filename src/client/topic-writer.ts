@@ -4,7 +4,9 @@
 //
 //   1. A lookup shows the new count, or a leader refuses a batch for the old one.
 //   2. Records are still placed by the old count, but a batch is sent only if an earlier attempt may have been written.
-//   3. Once every batch has settled or come back, the new count takes over, and the records that came back go first.
+//   3. Every batch settles or comes back. If a later record was written by the old count, then the earlier ones that
+//      came back were sent before the change was complete. They go to their old partitions, and state no count.
+//   4. Once those have settled, the new count takes over, and the other records that came back go first.
 
 import { quote, TowpathError } from '../base/error.js';
 import type { LocateResponse } from '../gen/towpath/v1/broker_pb.js';
@@ -14,7 +16,7 @@ import { partitionForKey } from '../record/partitioner.js';
 import { partitionCountChanged } from '../record/placed-batch.js';
 import { type Ending, fateAt } from './outgoing-batch.js';
 import { type OpenBatch, PartitionWriter, type PartitionWriterHooks } from './partition-writer.js';
-import { isReturned, ReturnedBatches } from './returned-batches.js';
+import { isReturned, type ReturnedRecord, ReturnedRecords } from './returned-records.js';
 import type { Route } from './route.js';
 
 export interface TopicWriterHooks {
@@ -24,16 +26,23 @@ export interface TopicWriterHooks {
   locateBeyond(topic: string, partitionCount: number): Promise<LocateResponse>;
 }
 
+/** The record is the batch's last. */
+function shareFate({ fate }: ReturnedRecord, batch: OpenBatch): void {
+  const position = batch.writer.recordCount - 1;
+
+  void batch.ending.promise.then((ending) => fate.resolve(fateAt(ending, position)));
+}
+
 export class TopicWriter {
   readonly route: Route;
 
   /** Every batch that is not settled was placed by this count. */
-  partitionCount = 0;
-
-  private readonly returned = new ReturnedBatches();
+  private partitionCount = 0;
+  private readonly returned = new ReturnedRecords();
   private isDraining = false;
   private isLocating = false;
   private lastCall = 0;
+  private lastWrittenCall = 0;
   private readonly writers: (PartitionWriter | undefined)[] = [];
 
   /** Whether the route came from a node with no quorum. */
@@ -68,7 +77,9 @@ export class TopicWriter {
 
   /** Fails the records that wait to be placed again. */
   abort(error: TowpathError): void {
-    this.returned.fail(error);
+    const failure = error.withOutcome('not-written');
+
+    this.returned.takeBefore(Infinity).forEach(({ fate }) => fate.resolve(failure));
   }
 
   /** Whether the topic needs a fresh look before these records are taken or refused. */
@@ -105,21 +116,29 @@ export class TopicWriter {
   add(record: MeasuredRecord, chosenPartition: number | undefined): OpenBatch {
     const partition = chosenPartition ?? this.partitionFor(record);
 
-    const writer = (this.writers[partition] ??= this.createWriter(partition));
-
     this.lastCall += 1;
 
-    return writer.add(record, chosenPartition === undefined ? this.lastCall : -this.lastCall);
+    return this.writerOf(partition).add(
+      record,
+      chosenPartition === undefined ? this.lastCall : -this.lastCall,
+      this.partitionCount,
+    );
   }
 
-  private createWriter(partition: number): PartitionWriter {
-    return new PartitionWriter(this.hooks.hooksFor(this, partition), (batch, ending) =>
-      this.conclude(batch, partition, ending),
-    );
+  private writerOf(partition: number): PartitionWriter {
+    return (this.writers[partition] ??= new PartitionWriter(
+      this.hooks.hooksFor(this, partition),
+      (batch, ending) => this.conclude(batch, partition, ending),
+    ));
   }
 
   private conclude(batch: OpenBatch, partition: number, ending: Ending): Ending | Promise<Ending> {
     const later = isReturned(ending) ? this.returned.keep(batch, partition, ending) : undefined;
+    const lastWritten = batch.calls.findLast(
+      (_, position) => !(fateAt(ending, position) instanceof TowpathError),
+    );
+
+    this.lastWrittenCall = Math.max(this.lastWrittenCall, Math.abs(lastWritten ?? 0));
 
     if (later !== undefined && !this.isLocating && this.route.leaders.length === this.partitionCount) {
       void this.locateNewCount();
@@ -137,7 +156,7 @@ export class TopicWriter {
     try {
       this.update(await this.hooks.locateBeyond(this.route.topic, this.partitionCount));
     } catch (error) {
-      this.returned.fail(TowpathError.from(error));
+      this.abort(TowpathError.from(error));
     }
 
     this.isLocating = false;
@@ -149,22 +168,30 @@ export class TopicWriter {
       return;
     }
 
+    const overtaken = this.returned.takeBefore(this.lastWrittenCall);
+
+    for (const returned of overtaken) {
+      shareFate(returned, this.writerOf(returned.partition).add(returned.record, returned.call, 0));
+    }
+
+    if (overtaken.length > 0) {
+      return;
+    }
+
     this.isDraining = false;
     this.partitionCount = this.route.leaders.length;
     this.keylessPartition %= this.partitionCount;
 
-    this.returned.placeAgain((record, partition) => {
-      const refusal = this.refusal(record.size, partition);
+    for (const returned of this.returned.takeBefore(Infinity)) {
+      const chosenPartition = returned.call < 0 ? returned.partition : undefined;
+      const refusal = this.refusal(returned.record.size, chosenPartition);
 
-      if (refusal !== undefined) {
-        return refusal;
+      if (refusal === undefined) {
+        shareFate(returned, this.add(returned.record, chosenPartition));
+      } else {
+        returned.fate.resolve(refusal);
       }
-
-      const batch = this.add(record, partition);
-      const position = batch.writer.recordCount - 1;
-
-      return batch.ending.promise.then((ending) => fateAt(ending, position));
-    });
+    }
   }
 
   private partitionFor(record: MeasuredRecord): number {

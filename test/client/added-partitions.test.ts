@@ -226,14 +226,17 @@ story(
   { partitions: 3 },
   async (t, s) => {
     const { cluster } = s;
-
+    const leaders = await Promise.all([0, 1, 2].map((partition) => leaderOf(s.client, 'orders', partition)));
     const { lagging, current, topics } = await makeMetadataLag(s, ([toTopic]) =>
       s.subscribe({ toTopic, retry: [] }),
     );
-    const leaders = await Promise.all([0, 1, 2].map((partition) => leaderOf(current, 'orders', partition)));
 
     await current.admin.alterTopic({ name: topics[0], partitions: 4 });
-    await current.producer().sendBatch('orders', RECORDS, { partition: leaders.indexOf(lagging) });
+    await (
+      await cluster.connect([lagging])
+    )
+      .producer()
+      .sendBatch('orders', RECORDS, { partition: leaders.indexOf(lagging) });
     await cluster.sleep(3000);
     cluster.network.heal();
     await s.whenCaughtUp();
