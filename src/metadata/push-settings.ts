@@ -5,12 +5,8 @@ import { formatDuration, MINUTE_MS, SECOND_MS } from '../base/units.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import { PushFormat } from '../gen/towpath/v1/subscription_pb.js';
 import { invalidSetting } from './invalid-setting.js';
+import { checkUrl } from './push-url.js';
 
-const MAX_URL_LENGTH = 2048;
-const MASK = '***';
-
-/** A part of a query whose name says that its value is a secret. */
-const SECRET_PARAMETER = /([?&][\w-]{0,32}(?:token|secret|key|password|sig|signature|auth|code)=)[^&#]+/gi;
 const MIN_TIMEOUT_MS = 100;
 const MAX_TIMEOUT_MS = 5 * MINUTE_MS;
 const MIN_RATE_PER_SECOND = 0.001;
@@ -56,34 +52,6 @@ export function deliveryTypeOf({ url, toTopic, mail }: PushSettings): DeliveryTy
 /** Whether it posts or mails. */
 export function leavesTheCluster({ url, mail }: PushSettings): boolean {
   return url !== '' || mail !== '';
-}
-
-/** A URL as it is shown, to anyone who may see the subscription. A user name without a password is a token. */
-export function withoutPassword(text: string): string {
-  const url = URL.parse(text);
-
-  if (url?.password || url?.username) {
-    url[url.password ? 'password' : 'username'] = MASK;
-  }
-
-  return (url?.username || url?.password ? url.href : text).replaceAll(SECRET_PARAMETER, `$1${MASK}`);
-}
-
-/** The URL is not repeated, as a password in one that is malformed cannot be found to be hidden. */
-function checkUrl(text: string): void {
-  const url = text.length <= MAX_URL_LENGTH && /^https?:\/\/\S+$/i.test(text) ? URL.parse(text) : null;
-
-  // A bare "/" in a password makes the user name the host, and the real host part of the path.
-  if (url === null || (url.port !== '' && url.username === '' && url.pathname.includes('@'))) {
-    throw invalidSetting(
-      `That is not a URL to post to. Give one such as https://example.com/hook, of at most ${MAX_URL_LENGTH} characters, ` +
-        'and percent-encode any "/" or "@" that is not a separator.',
-    );
-  }
-
-  if (url.password === MASK || url.username === MASK || url.search.includes(`=${MASK}`)) {
-    throw invalidSetting(`The URL has "${MASK}" where its password was hidden. Give the real one.`);
-  }
 }
 
 export function checkPushSettings(settings: PushSettings): void {

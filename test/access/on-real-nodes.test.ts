@@ -205,7 +205,7 @@ test('on three real nodes', async (t) => {
       t.notMatch(cluster.log(3), 'hunter2');
       t.equal(
         (await client.admin.describeSubscription('orders', 'partner')).url,
-        'http://partner:***@127.0.0.1:1/?id=7&api_key=***',
+        'http://***@127.0.0.1:1/***',
       );
       t.strictSame(
         findAnywhere([

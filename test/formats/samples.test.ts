@@ -7,6 +7,7 @@ import { Webhook } from 'standardwebhooks';
 import { test } from 'tap';
 import { systemClock } from '../../src/base/system.js';
 import { connect } from '../../src/client/index.js';
+import { shownUrl } from '../../src/metadata/push-url.js';
 import { LOOPBACK_RANGES } from '../../src/server/config-push.js';
 import { startDaemon } from '../../src/server/daemon.js';
 import { StockClient } from '../api/stock-client.js';
@@ -81,6 +82,9 @@ async function checkUse(t, { client, connectAs }, root, { applicationTokens, sig
 
   const receiver = await startReceiver(t);
 
+  const stored = { topic: root, name: 'partner', url: 'https://partner.invalid/hook', ifNotExists: true };
+
+  t.strictSame((await admin.createSubscription(stored)).differences, [], 'the hidden part of a URL is kept');
   await admin.alterSubscription({ topic: root, name: 'partner', url: receiver.url });
   await admin.testSubscription(root, 'partner');
 
@@ -112,7 +116,9 @@ async function checkUse(t, { client, connectAs }, root, { applicationTokens, sig
 
 for (const name of readdirSync(SAMPLES)) {
   const sample = join(SAMPLES, name);
-  const expected = JSON.parse(readFileSync(join(sample, 'expected.json'), 'utf8'));
+  const expected = JSON.parse(readFileSync(join(sample, 'expected.json'), 'utf8'), (name, value) =>
+    name === 'url' && value ? shownUrl(value) : value,
+  );
   const roots = Object.keys(expected.secrets);
 
   test(`the data directory of ${name} opens whole, and goes on`, async (t) => {

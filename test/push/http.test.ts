@@ -242,7 +242,7 @@ story('settings that do not fit a type are refused, and a password is not shown'
   await refused({ url: URL, durable: false }, /must be durable/);
 
   t.match(await s.subscribe({ url: 'https://me:hush@partner.test/' }), {
-    url: 'https://me:***@partner.test/',
+    url: 'https://***@partner.test/',
   });
   t.match((await s.member()).failure, { message: /pushed by the broker/ });
   t.match(await s.admin.testSubscription('orders', 'billing'), { delivered: false, status: null });

@@ -11,7 +11,7 @@ import { SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import * as wire from '../../gen/towpath/v1/subscription_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { withoutPassword } from '../../metadata/push-settings.js';
+import { shownUrl } from '../../metadata/push-url.js';
 import {
   filterTagsOf,
   stateOf,
@@ -39,7 +39,7 @@ export function describeSubscription(subscription: SubscriptionInfo, wallMs: num
   const { description, stored, type } = subscription;
   const settings = description.settings && {
     ...description.settings,
-    url: withoutPassword(subscription.settings.url),
+    url: shownUrl(subscription.settings.url),
   };
   const overlaps = stored.formerSecret.length > 0 && wallMs < stored.overlapEndTimeMs;
 

@@ -185,7 +185,7 @@ function Delivery({ form, creator }: SectionProps): VNode {
           help={
             isNew
               ? 'Credentials in it are sent as Basic authentication.'
-              : 'If you change it, write out any part that is hidden as ***.'
+              : 'Only its host is shown. To change it, write out the whole URL.'
           }
         />
       )}

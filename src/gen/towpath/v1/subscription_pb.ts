@@ -78,7 +78,8 @@ export type SubscriptionSettings = Message<"towpath.v1.SubscriptionSettings"> & 
 
   /**
    * Posts each record to this `http` or `https` URL, of at most 2,048 characters. A subscription has at most one
-   * of this, `to_topic` and `mail`, and keeps that kind for good. Default: none of them, for pull.
+   * of this, `to_topic` and `mail`, and keeps that kind for good. In a response, its credentials and all after its
+   * host are hidden as `***`, and a URL that is hidden so is refused. Default: none of them, for pull.
    *
    * @generated from field: optional string url = 8;
    */
