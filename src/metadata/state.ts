@@ -1,7 +1,7 @@
 // The cluster's metadata, as every node derives it from the metadata log. Applying a command never fails: all
 // checking is done by the leader, before it is appended.
 
-import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { create, fromBinary, mergeFromBinary, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import { FeatureLevel, levelFromWire } from '../base/feature-level.js';
@@ -25,6 +25,7 @@ import {
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
 import type { StateMachine } from '../replication/applier.js';
+import { piecesOf } from '../replication/pieces.js';
 import { AccessState } from './access-state.js';
 import {
   haveSameNames,
@@ -78,6 +79,19 @@ export function topicNotFound(name: string): TowpathError {
 export const RESTORE_UNFINISHED =
   'The cluster is being restored from a backup, and is not open for use yet. ' +
   'Wait for "towpath backup restore", or run it again if it was interrupted.';
+
+/** Topics and subscriptions are replaced and never changed, so the pieces stay as they were at the snapshot. */
+function* encodeSnapshot({ topics, subscriptions, ...rest }: MetadataSnapshot): Iterable<Uint8Array> {
+  const parts = [
+    rest,
+    ...topics.map((topic) => ({ topics: [topic] })),
+    ...subscriptions.map((one) => ({ subscriptions: [one] })),
+  ];
+
+  for (const part of parts) {
+    yield toBinary(MetadataSnapshotSchema, { ...create(MetadataSnapshotSchema), ...part });
+  }
+}
 
 export class MetadataState implements StateMachine {
   /** Empty until the cluster has been founded. */
@@ -279,8 +293,19 @@ export class MetadataState implements StateMachine {
     }
   }
 
-  snapshot(): Uint8Array {
-    return toBinary(MetadataSnapshotSchema, this.whole());
+  snapshotInPieces(): Iterable<Uint8Array> {
+    return encodeSnapshot(this.whole());
+  }
+
+  *restoreInPieces(bytes: Uint8Array): Iterable<Uint8Array> {
+    const snapshot = create(MetadataSnapshotSchema);
+
+    for (const piece of piecesOf(bytes)) {
+      mergeFromBinary(MetadataSnapshotSchema, snapshot, piece);
+      yield piece;
+    }
+
+    this.replaceWith(snapshot);
   }
 
   restore(bytes: Uint8Array): void {

@@ -16,7 +16,7 @@ const PACE_MS = 100;
 
 export class Ledger {
   /** As it will be once all is committed. Change it only through this class. */
-  readonly progress = new Progress();
+  readonly progress: Progress;
 
   private readonly term: number | undefined;
   private readonly writes = new Coalescer(() => this.write());
@@ -33,7 +33,7 @@ export class Ledger {
     private readonly subscriptionId: number,
   ) {
     this.term = group.decidingTerm;
-    this.progress.apply(this.committed.toChange(subscriptionId));
+    this.progress = this.committed.copy();
   }
 
   get isCurrent(): boolean {

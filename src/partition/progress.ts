@@ -59,6 +59,16 @@ export class Progress {
     return this.settled.nextOutside(0);
   }
 
+  copy(): Progress {
+    const { settled, retries, marks } = this;
+
+    return Object.assign(new Progress(), {
+      settled: new RangeSet(settled.ranges()),
+      retries: new Map(retries),
+      marks,
+    });
+  }
+
   reset(): void {
     this.settled = new RangeSet();
     this.retries.clear();

@@ -1,19 +1,22 @@
 // A partition's state, as every replica derives it from the log. It looks at entries' headers, never at records.
 
-import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { create, fromBinary, mergeFromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import {
   type ForwardMark,
   PartitionCommandSchema,
+  type PartitionSnapshot,
   PartitionSnapshotSchema,
   type ProgressChange,
   type WriteSettings,
 } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { StateMachine } from '../replication/applier.js';
+import { piecesOf } from '../replication/pieces.js';
 import type { Draft, Entry } from '../storage/entry.js';
 import { FORWARDER_ID, ForwardTable, IMPORT_EPOCH } from './forward-table.js';
 import { ProducerTable } from './producer-table.js';
 import { Progress } from './progress.js';
+import { encodeProgress } from './progress-pieces.js';
 
 export function commandEntry(
   change: MessageInitShape<typeof PartitionCommandSchema>['change'],
@@ -38,7 +41,10 @@ export class PartitionState implements StateMachine {
   hasRestrictions = false;
 
   /** By subscription id. */
-  readonly subscriptions = new Map<number, Progress>();
+  subscriptions = new Map<number, Progress>();
+
+  /** Those that a snapshot may still be reading. Each is copied before it changes. */
+  private readonly frozen = new WeakSet<Progress>();
 
   /** The mark of the forwarded records that are to come next, unless their leader is lost first. */
   private forwarding: ForwardMark | undefined;
@@ -66,7 +72,7 @@ export class PartitionState implements StateMachine {
         this.settings = change.value;
         break;
       case 'progress':
-        this.advance(change.value);
+        this.advance(this.subscriptions, change.value);
         break;
       case 'forgetSubscriptionId':
         this.subscriptions.delete(change.value);
@@ -81,38 +87,53 @@ export class PartitionState implements StateMachine {
     }
   }
 
-  snapshot(): Uint8Array {
-    const snapshot = create(PartitionSnapshotSchema, {
+  snapshotInPieces(): Iterable<Uint8Array> {
+    const head = create(PartitionSnapshotSchema, {
       lastAppendTimeMs: BigInt(this.lastAppendTimeMs),
       settings: this.settings,
       producers: this.producers.snapshot(),
-      subscriptions: [...this.subscriptions].map(([id, progress]) => progress.toChange(id)),
       hasRestrictions: this.hasRestrictions,
       forwarded: this.forwards.all,
       forwarding: this.forwarding,
     });
 
-    return toBinary(PartitionSnapshotSchema, snapshot);
+    this.subscriptions.forEach((progress) => this.frozen.add(progress));
+
+    return encodeSnapshot(head, [...this.subscriptions]);
   }
 
-  restore(bytes: Uint8Array): void {
-    const { lastAppendTimeMs, settings, producers, subscriptions, hasRestrictions, forwarded, forwarding } =
-      fromBinary(PartitionSnapshotSchema, bytes);
+  *restoreInPieces(bytes: Uint8Array): Iterable<Uint8Array> {
+    const snapshot = create(PartitionSnapshotSchema);
+    const subscriptions = new Map<number, Progress>();
 
-    this.lastAppendTimeMs = Number(lastAppendTimeMs);
-    this.settings = settings;
-    this.producers = ProducerTable.fromSnapshot(producers);
-    this.hasRestrictions = hasRestrictions;
-    this.forwards = new ForwardTable(forwarded);
-    this.forwarding = forwarding;
-    this.subscriptions.clear();
-    subscriptions.forEach((change) => this.advance(change));
+    for (const piece of piecesOf(bytes)) {
+      mergeFromBinary(PartitionSnapshotSchema, snapshot, piece);
+      snapshot.subscriptions.splice(0).forEach((change) => this.advance(subscriptions, change));
+      yield piece;
+    }
+
+    this.lastAppendTimeMs = Number(snapshot.lastAppendTimeMs);
+    this.settings = snapshot.settings;
+    this.producers = ProducerTable.fromSnapshot(snapshot.producers);
+    this.hasRestrictions = snapshot.hasRestrictions;
+    this.forwards = new ForwardTable(snapshot.forwarded);
+    this.forwarding = snapshot.forwarding;
+    this.subscriptions = subscriptions;
   }
 
-  private advance(change: ProgressChange): void {
-    const progress = this.subscriptions.get(change.subscriptionId) ?? new Progress();
+  private advance(subscriptions: Map<number, Progress>, change: ProgressChange): void {
+    const known = subscriptions.get(change.subscriptionId) ?? new Progress();
+    const progress = this.frozen.has(known) ? known.copy() : known;
 
     progress.apply(change);
-    this.subscriptions.set(change.subscriptionId, progress);
+    subscriptions.set(change.subscriptionId, progress);
+  }
+}
+
+function* encodeSnapshot(head: PartitionSnapshot, subscriptions: [number, Progress][]): Iterable<Uint8Array> {
+  yield toBinary(PartitionSnapshotSchema, head);
+
+  for (const [id, progress] of subscriptions) {
+    yield* encodeProgress(id, progress);
   }
 }

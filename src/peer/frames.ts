@@ -16,6 +16,7 @@ export const FrameType = {
   cancel: 6,
   challenge: 7,
   proof: 8,
+  piece: 9,
 } as const;
 
 export type FrameType = (typeof FrameType)[keyof typeof FrameType];

@@ -2,23 +2,36 @@
 
 import { assert } from '../base/assert.js';
 import { MIB } from '../base/units.js';
+import type { Clock } from '../env/clock.js';
 import type { Configuration } from '../raft/configuration.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import { endOffsetOf, type Entry } from '../storage/entry.js';
 import type { Log } from '../storage/log.js';
 import type { ContinueWith } from './disk-effects.js';
+import { inTurns } from './pieces.js';
 import { encodeGroupState, entryKit, groupStateOf } from './stored-forms.js';
 
 const READ_BYTES = MIB;
+const MAX_UNSTORED_CHECKPOINTS = 2;
 
 /** State that every replica derives alike from the same entries. */
 export interface StateMachine {
   /** Gets the entries of the kinds `records` and `command`. */
   apply(entry: Entry): void;
-  snapshot(): Uint8Array;
 
-  /** No bytes stand for the state before any entry. */
-  restore(snapshot: Uint8Array): void;
+  /** The state as it is at the call, whatever is applied before the pieces are taken. */
+  snapshotInPieces(): Iterable<Uint8Array>;
+
+  /** Yields each piece that it has read, and takes effect after the last. No bytes stand for the state before any entry. */
+  restoreInPieces(snapshot: Uint8Array): Iterable<Uint8Array>;
+}
+
+export interface ApplierParts {
+  readonly log: Log;
+  readonly machine: StateMachine;
+
+  /** The machine has been restored from it. */
+  readonly checkpoint: Checkpoint;
 }
 
 export class Applier {
@@ -31,23 +44,24 @@ export class Applier {
   private configuration: Configuration = { voters: [], learners: [], epoch: 0 };
   private checkpointedIndex = 0;
   private isReading = false;
+  private readonly log: Log;
+  private readonly machine: StateMachine;
+
+  /** Each holds on to an old state, so applying waits while there are too many. */
+  private unstoredCheckpoints = 0;
 
   constructor(
-    private readonly log: Log,
-    private readonly machine: StateMachine,
+    private readonly clock: Clock,
+    { log, machine, checkpoint }: ApplierParts,
     private readonly continueWith: ContinueWith,
-  ) {}
+  ) {
+    this.log = log;
+    this.machine = machine;
+    this.moveTo(checkpoint);
+  }
 
-  restore(checkpoint: Checkpoint): void {
-    const { configuration, machine } = groupStateOf(checkpoint);
-
-    assert(checkpoint.index >= this.appliedIndex, 'the applied state never goes back');
-    this.machine.restore(machine);
-    this.configuration = configuration;
-    this.appliedIndex = checkpoint.index;
-    this.appliedTerm = checkpoint.term;
-    this.endOffset = checkpoint.endOffset;
-    this.checkpointedIndex = checkpoint.index;
+  async restore(checkpoint: Checkpoint): Promise<void> {
+    await inTurns(this.clock, this.restoreInPieces(checkpoint));
   }
 
   /**
@@ -55,7 +69,11 @@ export class Applier {
    * also written here, because only then is it settled which of them begin a segment.
    */
   advanceTo(limit: number): void {
-    while (this.appliedIndex < limit && !this.isReading) {
+    while (
+      this.appliedIndex < limit &&
+      !this.isReading &&
+      this.unstoredCheckpoints < MAX_UNSTORED_CHECKPOINTS
+    ) {
       const start = { index: this.appliedIndex + 1 };
       const cached = this.log.reader.readCached(start, limit, READ_BYTES);
 
@@ -77,10 +95,28 @@ export class Applier {
     this.checkpointIfDue();
   }
 
+  private *restoreInPieces(checkpoint: Checkpoint): Iterable<Uint8Array> {
+    yield* this.machine.restoreInPieces(groupStateOf(checkpoint).machine);
+    this.moveTo(checkpoint);
+  }
+
+  private moveTo(checkpoint: Checkpoint): void {
+    assert(checkpoint.index >= this.appliedIndex, 'the applied state never goes back');
+    this.configuration = groupStateOf(checkpoint).configuration;
+    this.appliedIndex = checkpoint.index;
+    this.appliedTerm = checkpoint.term;
+    this.endOffset = checkpoint.endOffset;
+    this.checkpointedIndex = checkpoint.index;
+  }
+
   private applyAll(entries: readonly Entry[]): void {
     for (const entry of entries) {
       assert(entry.index === this.appliedIndex + 1, 'entries are applied in order');
       this.checkpointIfDue();
+
+      if (this.unstoredCheckpoints >= MAX_UNSTORED_CHECKPOINTS) {
+        return;
+      }
 
       if (entry.kind === 'records' || entry.kind === 'command') {
         this.machine.apply(entry);
@@ -97,10 +133,18 @@ export class Applier {
     const { appliedIndex: index, appliedTerm: term, endOffset, configuration } = this;
 
     if (index > this.checkpointedIndex && this.log.needsCheckpointAt(index)) {
-      const data = encodeGroupState({ configuration, machine: this.machine.snapshot() });
+      const stored = inTurns(this.clock, this.machine.snapshotInPieces()).then((machine) =>
+        this.log.storeCheckpoint({
+          index,
+          term,
+          endOffset,
+          data: encodeGroupState({ configuration, machine }),
+        }),
+      );
 
       this.checkpointedIndex = index;
-      this.continueWith(this.log.storeCheckpoint({ index, term, endOffset, data }), () => {});
+      this.unstoredCheckpoints += 1;
+      this.continueWith(stored, () => (this.unstoredCheckpoints -= 1));
     }
   }
 }

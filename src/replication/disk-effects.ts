@@ -53,7 +53,7 @@ export class DiskEffects {
   constructor(
     private readonly host: DiskServices,
     private readonly group: DiskGroup,
-    private readonly applier: { restore(checkpoint: Checkpoint): void },
+    private readonly applier: { restore(checkpoint: Checkpoint): Promise<void> },
     private readonly continueWith: ContinueWith,
   ) {}
 
@@ -83,7 +83,7 @@ export class DiskEffects {
       const checkpoint = checkpointOf(snapshot.data);
 
       logger.info({ index: checkpoint.index }, "Installing the leader's snapshot");
-      steps.push(log.install(checkpoint).then(() => this.applier.restore(checkpoint)));
+      steps.push(log.install(checkpoint, () => this.applier.restore(checkpoint)));
     }
 
     if (truncateFrom !== undefined) {

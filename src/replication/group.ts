@@ -5,6 +5,7 @@ import { messageOf, TowpathError } from '../base/error.js';
 import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
 import type { LogEnd } from '../base/log-end.js';
 import { Condition } from '../base/wait.js';
+import type { Clock } from '../env/clock.js';
 import type { Logger } from '../env/logger.js';
 import type { Raft } from '../raft/raft.js';
 import { createEntry, type Draft, type Entry } from '../storage/entry.js';
@@ -25,6 +26,8 @@ const STALE_AFTER_TICKS = ticksIn(2000);
 
 /** What a group needs of the host that runs it. */
 export interface GroupServices extends DiskServices, Surroundings {
+  readonly clock: Clock;
+
   /** Whether the node's groups together hold as much in memory as they may. */
   isOverloaded(): boolean;
 
@@ -44,6 +47,8 @@ export interface GroupParts extends DiskGroup {
   readonly name: string;
   readonly machine: StateMachine;
   readonly membership: Membership;
+
+  /** The machine has been restored from it. */
   readonly checkpoint: Checkpoint;
   readonly hintsBeforeApplying: boolean;
 }
@@ -94,9 +99,8 @@ export class Group {
     this.log = parts.log;
     this.membership = parts.membership;
     this.hintsBeforeApplying = parts.hintsBeforeApplying;
-    this.applier = new Applier(parts.log, parts.machine, this.continueWith);
+    this.applier = new Applier(host.clock, parts, this.continueWith);
     this.disk = new DiskEffects(host, parts, this.applier, this.continueWith);
-    this.applier.restore(parts.checkpoint);
   }
 
   get leader(): NodeId | undefined {

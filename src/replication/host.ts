@@ -20,11 +20,13 @@ import type { VoteStore } from '../storage/vote-store.js';
 import { CatchUpPace } from './catch-up-pace.js';
 import { Group, type GroupServices } from './group.js';
 import type { GroupSpec } from './group-spec.js';
+import { SnapshotReceiver, SnapshotSender } from './large-snapshots.js';
 import { LogOpener } from './log-opener.js';
 import { Membership } from './membership.js';
 import { decodeMessages } from './message-codec.js';
 import { Outbox } from './outbox.js';
-import { encodeGroupState, entryKit, storedLogOf } from './stored-forms.js';
+import { inTurns } from './pieces.js';
+import { encodeGroupState, entryKit, groupStateOf, storedLogOf } from './stored-forms.js';
 import { hasTurn, TICK_MS, ticksIn, TUNING } from './tuning.js';
 import { VoteKeeper } from './vote-keeper.js';
 
@@ -65,6 +67,7 @@ export class GroupHost {
   private readonly opener: LogOpener;
   private readonly keeper: VoteKeeper;
   private readonly outbox: Outbox;
+  private readonly snapshots = new SnapshotReceiver();
   private readonly nodeId: NodeId;
   private readonly closed = sharedAbortController();
   private readonly ticker: Timer;
@@ -90,6 +93,7 @@ export class GroupHost {
 
     this.nodeId = nodeId;
     this.services = {
+      clock: env.clock,
       pace: new CatchUpPace(env.clock, mesh, moveBytesPerSecond, this.closed.signal),
       isOverloaded: () => this.heldBytes >= MAX_HELD_BYTES,
       hasRoomToFill: () => this.fillingGroups < MAX_FILLING_GROUPS,
@@ -107,14 +111,17 @@ export class GroupHost {
     this.keeper = keeper;
     this.resources = new StorageResources(env.disk, env.clock);
     this.opener = new LogOpener(this.resources, votes, marks);
-    this.outbox = new Outbox(env.clock, mesh);
+    this.outbox = new Outbox(env.clock, mesh, new SnapshotSender(env, mesh));
     this.ticker = every(env.clock, TICK_MS, () => this.tick());
 
     mesh.listen({
       frame: (link, type, body) => {
+        const joined = type === FrameType.piece ? this.snapshots.add(link, body) : undefined;
+        const frame = type === FrameType.raft ? body : joined;
+
         // Until it has its terms back, a node could vote twice in one of them.
-        if (type === FrameType.raft && votes.isComplete) {
-          this.receive(link, body);
+        if (frame !== undefined && votes.isComplete) {
+          this.receive(link, frame);
         }
       },
       disconnected: ({ peer }) =>
@@ -136,7 +143,7 @@ export class GroupHost {
     const logger = this.env.logger.child({ group: path });
     const data = encodeGroupState({
       configuration: { voters: founders, learners: [], epoch: 0 },
-      machine: new Uint8Array(),
+      machine: [],
     });
     const initial = { index: 0, term: 0, endOffset: spec.firstOffset ?? 0, data };
     const failed = this.groups.get(id);
@@ -153,6 +160,9 @@ export class GroupHost {
       canRefill: this.ledElsewhere.delete(id),
       knownDamage: failed?.stopped?.cause,
     });
+
+    await inTurns(this.env.clock, machine.restoreInPieces(groupStateOf(recovered.newestCheckpoint).machine));
+
     const { term, votedFor, floor, commitHint } = this.votes.get(id);
     const log = new Log(this.resources, recovered, (error) => group.fail(error), this.marks.of(id));
     const raft = new Raft({

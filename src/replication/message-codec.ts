@@ -195,7 +195,7 @@ class MessageReader {
     const data = this.frame.subarray(this.take(this.number()), this.position);
 
     try {
-      return { type: 'snapshot', term, snapshot: snapshotOf(checkpointOf(data)) };
+      return { type: 'snapshot', term, snapshot: snapshotOf(checkpointOf(data), data) };
     } catch (cause) {
       throw new ProtocolError('a snapshot is damaged', { cause });
     }

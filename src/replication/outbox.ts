@@ -8,6 +8,7 @@ import type { Clock } from '../env/clock.js';
 import { FrameType } from '../peer/frames.js';
 import type { Link } from '../peer/link.js';
 import type { Mesh } from '../peer/mesh.js';
+import { PIECE_BYTES, type SnapshotSender } from './large-snapshots.js';
 import { encodeMessage, type GroupMessage } from './message-codec.js';
 
 /** A bulk frame takes no more messages past this. */
@@ -38,6 +39,7 @@ export class Outbox {
   constructor(
     private readonly clock: Clock,
     private readonly mesh: Mesh,
+    private readonly snapshots: SnapshotSender,
   ) {}
 
   add(to: NodeId, group: GroupId, message: GroupMessage): void {
@@ -51,6 +53,10 @@ export class Outbox {
       this.holdNotice(link, group, message);
     } else if (message.type !== 'append' && message.type !== 'snapshot') {
       this.gatheredFor(link).control.push(...encodeMessage(group, message));
+    } else if (this.snapshots.isSending(link, group)) {
+      // A probe that overtook the snapshot would be rejected, and the snapshot sent again. Raft repeats the probe.
+    } else if (message.type === 'snapshot' && message.snapshot.data.length > PIECE_BYTES) {
+      this.snapshots.send(link, group, encodeMessage(group, message));
     } else if (link.backlogBytes <= MAX_BACKLOG_BYTES) {
       this.notices.get(link)?.delete(group);
       this.addBulk(link, encodeMessage(group, message));

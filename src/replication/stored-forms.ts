@@ -1,8 +1,9 @@
 // How Raft's own notions are stored: its two kinds of entry, and snapshots as checkpoints.
 
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { present } from '../base/assert.js';
-import { asBuffer } from '../base/bytes.js';
+import { asBuffer, totalLength } from '../base/bytes.js';
 import {
   GroupStateSchema,
   type StoredConfiguration,
@@ -45,11 +46,23 @@ export interface GroupState {
   readonly machine: Uint8Array;
 }
 
-export function encodeGroupState({ configuration, machine }: GroupState): Uint8Array {
-  return toBinary(
+/** The machine's state comes in pieces, which are copied once. */
+export function encodeGroupState({
+  configuration,
+  machine,
+}: {
+  configuration: Configuration;
+  machine: readonly Uint8Array[];
+}): Uint8Array {
+  const head = toBinary(
     GroupStateSchema,
-    create(GroupStateSchema, { configuration: toStored(configuration), machine }),
+    create(GroupStateSchema, { configuration: toStored(configuration) }),
   );
+  const field = new BinaryWriter()
+    .tag(GroupStateSchema.field.machine.number, WireType.LengthDelimited)
+    .uint32(totalLength(machine));
+
+  return Buffer.concat([head, field.finish(), ...machine]);
 }
 
 export function groupStateOf(checkpoint: Checkpoint): GroupState {
@@ -60,14 +73,17 @@ export function groupStateOf(checkpoint: Checkpoint): GroupState {
 }
 
 /** A snapshot's data is the checkpoint's file, so it travels with its checksum. */
-export function snapshotOf(checkpoint: Checkpoint): Snapshot {
+export function snapshotOf(
+  checkpoint: Checkpoint,
+  data: Uint8Array = encodeCheckpoint(checkpoint),
+): Snapshot {
   const { index, term } = checkpoint;
 
   return {
     index,
     term,
     configuration: groupStateOf(checkpoint).configuration,
-    data: encodeCheckpoint(checkpoint),
+    data,
   };
 }
 

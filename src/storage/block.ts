@@ -33,13 +33,14 @@ function checksum(block: Buffer, length: number): number {
   return crc32(block.subarray(BLOCK_HEADER_BYTES, BLOCK_HEADER_BYTES + length), crc32(block.subarray(0, 12)));
 }
 
-export function encodeBlock(format: Format, body: Uint8Array): Buffer {
-  const block = Buffer.concat([Buffer.alloc(BLOCK_HEADER_BYTES), body]);
+export function encodeBlock(format: Format, ...body: Uint8Array[]): Buffer {
+  const block = Buffer.concat([Buffer.alloc(BLOCK_HEADER_BYTES), ...body]);
+  const length = block.length - BLOCK_HEADER_BYTES;
 
   block.write(format.magic, 0, 4, 'latin1');
   block.writeUInt32LE(format.version, 4);
-  block.writeUInt32LE(body.length, 8);
-  block.writeUInt32LE(checksum(block, body.length), 12);
+  block.writeUInt32LE(length, 8);
+  block.writeUInt32LE(checksum(block, length), 12);
 
   return block;
 }

@@ -17,7 +17,7 @@ export interface Checkpoint {
 }
 
 export function encodeCheckpoint({ index, term, endOffset, data }: Checkpoint): Buffer {
-  return encodeBlock(FORMAT, Buffer.concat([packNumbers([index, term, endOffset]), data]));
+  return encodeBlock(FORMAT, packNumbers([index, term, endOffset]), data);
 }
 
 export function decodeCheckpoint(block: Buffer, path: string): Checkpoint {

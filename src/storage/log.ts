@@ -123,8 +123,8 @@ export class Log {
     });
   }
 
-  /** Replaces the whole log with an empty one that follows the checkpoint. */
-  install(checkpoint: Checkpoint): Promise<void> {
+  /** Replaces the whole log with an empty one that follows the checkpoint. Later changes also wait for `restore`. */
+  install(checkpoint: Checkpoint, restore?: () => Promise<void>): Promise<void> {
     return this.enqueue(async () => {
       const segment = Segment.empty(this.resources, this.folder, checkpoint.index + 1, checkpoint.endOffset);
 
@@ -139,6 +139,7 @@ export class Log {
       await this.resources.smallFileWrites.run(() => this.folder.install(checkpoint));
       segment.hasCheckpoint = true;
       this.flushedThrough = checkpoint.index;
+      await restore?.();
     });
   }
 

@@ -75,7 +75,7 @@ test('a change of the list holds in the subtopics that exist, and in no neighbou
     for (const state of cluster.states) {
       const before = [...state.topicsById.values()];
 
-      state.restore(state.snapshot());
+      state.restore(Buffer.concat([...state.snapshotInPieces()]));
       t.strictSame(
         [...state.topicsById.values()],
         before,
@@ -124,7 +124,7 @@ scene('the fields of a deleted topic stay on its name while a subtopic lives the
 
   await createAll(admin, CARDS, 'cards.eu');
   await admin.deleteTopic('cards');
-  s.cluster.states.forEach((state) => state.restore(state.snapshot()));
+  s.cluster.states.forEach((state) => state.restore(Buffer.concat([...state.snapshotInPieces()])));
   await till.createTopic({ name: 'cards.us' });
   t.strictSame(await storedIn(client, 'cards.eu', 'cards.us'), [NO_CARD, NO_CARD]);
 

@@ -21,7 +21,7 @@ const VALUES = ['a', 'b', 'c'];
 const SILENCE_MS = 3000;
 
 function helloBody(to, linkId, bulk) {
-  const hello = { protocolVersion: 1, from: 3, to, founders: [1, 2, 3], linkId, bulk };
+  const hello = { protocolVersion: 1, featureLevel: 2, from: 3, to, founders: [1, 2, 3], linkId, bulk };
 
   return toBinary(HelloSchema, create(HelloSchema, hello));
 }

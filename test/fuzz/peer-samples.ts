@@ -24,7 +24,7 @@ export function raftMessage(random) {
   const index = small();
   const configuration = { voters: [1, 2, 3], learners: [] };
   const entry = bytesOf(entryKit.configurationEntry(index + 1, term, configuration));
-  const data = encodeGroupState({ configuration, machine: Buffer.alloc(0) });
+  const data = encodeGroupState({ configuration, machine: [] });
   const snapshot = snapshotOf({ index, term, endOffset: small(), data });
   const isForged = random.oneIn(2);
   const types = ['pre-vote', 'pre-vote-reply', 'vote', 'vote-reply', 'accepted', 'rejected', 'heartbeat'];

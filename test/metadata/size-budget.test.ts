@@ -24,7 +24,7 @@ test('long topics are refused before the metadata outgrows a peer frame, and wha
     reason: 'LIMIT_REACHED',
     message: /12MiB of topics/,
   });
-  t.equal(Math.round(state.snapshot().length / MIB), 12);
+  t.equal(Math.round(Buffer.concat([...state.snapshotInPieces()]).length / MIB), 12);
   t.doesNotThrow(() => change('updateTopic', { name: nameOf(1), settings: { retentionMs: -1n } }));
 
   change('deleteTopic', { name: nameOf(2) });

@@ -7,7 +7,7 @@ import { decodeMessages, encodeMessage } from '../../src/replication/message-cod
 import { encodeGroupState, entryKit, snapshotOf } from '../../src/replication/stored-forms.js';
 
 const configuration = { voters: [3, 1], learners: [2] };
-const data = encodeGroupState({ configuration, machine: Buffer.from('state') });
+const data = encodeGroupState({ configuration, machine: [Buffer.from('state')] });
 const entries = [entryKit.termStart(8, 5), entryKit.configurationEntry(9, 5, configuration)];
 
 const MESSAGES = [

@@ -1,0 +1,44 @@
+// Takes and reads a large checkpoint in pieces, with turns of the event loop in between.
+//
+// Protobuf messages that are laid end to end read as one, whose lists are joined. So a snapshot can be written as many
+// small messages, and any snapshot can be read a few fields at a time.
+
+import { BinaryReader } from '@bufbuild/protobuf/wire';
+import { KIB } from '../base/units.js';
+import type { Clock } from '../env/clock.js';
+
+/** Takes a few milliseconds to encode or decode. */
+const TURN_BYTES = 32 * KIB;
+
+/** Runs work that yields each piece as it has dealt with it. A small state takes no turn. */
+export async function inTurns(clock: Clock, work: Iterable<Uint8Array>): Promise<Uint8Array[]> {
+  const pieces: Uint8Array[] = [];
+  let bytes = 0;
+
+  for (const piece of work) {
+    pieces.push(piece);
+    bytes += piece.length;
+
+    if (bytes >= TURN_BYTES) {
+      bytes = 0;
+      await new Promise<void>((resolve) => clock.defer(resolve));
+    }
+  }
+
+  return pieces;
+}
+
+/** Splits a message between its fields. */
+export function* piecesOf(message: Uint8Array): Iterable<Uint8Array> {
+  const reader = new BinaryReader(message);
+
+  for (let start = 0; start < message.length; start = reader.pos) {
+    while (reader.pos < Math.min(start + TURN_BYTES, message.length)) {
+      const [field, wireType] = reader.tag();
+
+      reader.skip(wireType, field);
+    }
+
+    yield message.subarray(start, reader.pos);
+  }
+}
