@@ -3,15 +3,13 @@
 
 import { create, fromBinary, mergeFromBinary, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
-import { quote, TowpathError } from '../base/error.js';
-import { FeatureLevel, levelFromWire } from '../base/feature-level.js';
+import { TowpathError } from '../base/error.js';
+import { levelFromWire } from '../base/feature-level.js';
 import { type GroupId, groupIdOf, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
-import { checkTopicName, isInScope, parentOf, type TreeScope } from '../base/topic-name.js';
 import {
   type Ban,
   type Layout,
-  type LeftList,
   MetadataCommandSchema,
   type MetadataSnapshot,
   MetadataSnapshotSchema,
@@ -21,22 +19,11 @@ import {
   type StoredRoster,
   StoredRosterSchema,
   type StoredSubscription,
-  type StoredTopic,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
 import type { StateMachine } from '../replication/applier.js';
 import { piecesOf } from '../replication/pieces.js';
 import { AccessState } from './access-state.js';
-import {
-  haveSameNames,
-  type Inherited,
-  inheritedBy,
-  isSameList,
-  joinFields,
-  type ListOn,
-  listsLeftBy,
-  NO_FIELDS,
-} from './inheritance.js';
 import type { Placement } from './placement.js';
 import { idsIn } from './roster.js';
 import {
@@ -47,34 +34,12 @@ import {
   subscriptionKey,
   subscriptionNotFound,
 } from './subscription-info.js';
-import { defaultSettings, settingsFromWire, type TopicSettings } from './topic-settings.js';
+import { type TopicInfo, TopicTree } from './topic-tree.js';
+
+export { type TopicInfo, topicNotFound } from './topic-tree.js';
 
 /** A retry is recognised for as long as its request is among this many latest changes. */
 const MAX_SERVED_REQUESTS = 1024;
-
-export interface TopicInfo {
-  readonly id: number;
-  readonly name: string;
-  readonly application: string;
-
-  /** From 1, and one more with each change. */
-  readonly revision: number;
-  readonly settings: TopicSettings;
-
-  /** Its own sensitive fields, and those that it inherits. */
-  readonly maskedFields: readonly string[];
-
-  /** One for each partition. */
-  readonly placements: readonly Placement[];
-  readonly stored: StoredTopic;
-}
-
-export function topicNotFound(name: string): TowpathError {
-  return new TowpathError(
-    'TOPIC_NOT_FOUND',
-    `There is no topic ${quote(name)}. Check the name, or create it with "towpath topic create".`,
-  );
-}
 
 export const RESTORE_UNFINISHED =
   'The cluster is being restored from a backup, and is not open for use yet. ' +
@@ -93,34 +58,23 @@ function* encodeSnapshot({ topics, subscriptions, ...rest }: MetadataSnapshot): 
   }
 }
 
-export class MetadataState implements StateMachine {
+export class MetadataState extends TopicTree implements StateMachine {
   /** Empty until the cluster has been founded. */
   clusterId = '';
 
-  /** Never falls. */
-  featureLevel: number = FeatureLevel.one;
-
   /** Ids are never reused, so a lower one that nothing has belongs to something deleted. */
-  nextTopicId = 1;
   nextSubscriptionId = 1;
 
   /** Counts the changes that this process has seen. */
   version = 0;
 
-  /** Counts those among them that concerned topics, or who may use them. */
-  topicsVersion = 0;
   readonly access = new AccessState();
 
   /** Replaced on each change. */
   roster = create(StoredRosterSchema);
   readonly nodes = new Map<NodeId, StoredNode>();
-  readonly topicsById = new Map<number, TopicInfo>();
-  readonly topicsByName = new Map<string, TopicInfo>();
   readonly subscriptionsById = new Map<number, SubscriptionInfo>();
   readonly subscriptionsByKey = new Map<string, SubscriptionInfo>();
-
-  /** By the name of the deleted topic. */
-  leftLists = new Map<string, LeftList>();
 
   /** The topic or subscription that each recent request concerned, oldest first. */
   readonly servedRequests = new Map<string, number>();
@@ -158,56 +112,6 @@ export class MetadataState implements StateMachine {
 
   placementOf(group: GroupId): Placement | undefined {
     return this.topicsById.get(topicIdOf(group))?.placements[partitionOf(group)];
-  }
-
-  /** The latest state of a topic that was known before. Throws if it has been deleted since. */
-  latestOf({ id, name }: Pick<TopicInfo, 'id' | 'name'>): TopicInfo {
-    const topic = this.topicsById.get(id);
-
-    if (topic === undefined) {
-      throw topicNotFound(name);
-    }
-
-    return topic;
-  }
-
-  isDeleted(topicId: number): boolean {
-    return topicId >= 1 && topicId < this.nextTopicId && !this.topicsById.has(topicId);
-  }
-
-  existingTopic(spelling: string): TopicInfo {
-    const name = checkTopicName(spelling);
-    const topic = this.topicsByName.get(name);
-
-    if (topic === undefined) {
-      throw topicNotFound(name);
-    }
-
-    return topic;
-  }
-
-  /** The nearest. */
-  topicAbove(name: string): TopicInfo | undefined {
-    const parent = parentOf(name);
-
-    return parent === undefined ? undefined : (this.topicsByName.get(parent) ?? this.topicAbove(parent));
-  }
-
-  readonly listOn: ListOn = (name) => this.topicsByName.get(name)?.settings ?? this.leftLists.get(name);
-
-  /** Nothing below level 2, where a partition may be led by a release that does not inherit. */
-  inheritedBy(name: string): Inherited[] {
-    return this.featureLevel < FeatureLevel.two ? [] : inheritedBy(name, this.listOn);
-  }
-
-  /** In name order. */
-  topicsIn(root: string, scope: TreeScope): TopicInfo[] {
-    const candidates =
-      scope === 'topic' ? [this.topicsByName.get(root) ?? []].flat() : [...this.topicsById.values()];
-
-    return candidates
-      .filter(({ name }) => isInScope(name, root, scope))
-      .sort((left, right) => (left.name < right.name ? -1 : 1));
   }
 
   existingSubscription(wanted: { readonly topic: string; readonly name: string }): SubscriptionInfo {
@@ -386,55 +290,6 @@ export class MetadataState implements StateMachine {
     }
   }
 
-  private changeTopic(stored: StoredTopic): TopicInfo {
-    const before = this.listOn(stored.topic?.name ?? '') ?? NO_FIELDS;
-    const topic = this.putTopic(stored);
-
-    this.leftLists.delete(topic.name);
-
-    if (!isSameList(before, topic.settings)) {
-      this.passFieldsDown();
-    }
-
-    return topic;
-  }
-
-  /** A higher revision is what makes a partition's leader put the fields in its log. */
-  private passFieldsDown(revisions = 1): void {
-    for (const { name, settings, maskedFields, stored } of this.topicsById.values()) {
-      if (!haveSameNames(maskedFields, joinFields(settings.sensitiveFields, this.inheritedBy(name)))) {
-        this.putTopic({ ...stored, revision: stored.revision + revisions });
-      }
-    }
-  }
-
-  private putTopic(stored: StoredTopic): TopicInfo {
-    const {
-      id,
-      name,
-      application,
-      settings: wire,
-    } = present(stored.topic, 'a stored topic has its description');
-    const settings = { ...defaultSettings(1), ...settingsFromWire(wire) };
-    const topic: TopicInfo = {
-      id,
-      name,
-      application,
-      revision: stored.revision,
-      settings,
-      maskedFields: joinFields(settings.sensitiveFields, this.inheritedBy(name)),
-      placements: stored.placements,
-      stored,
-    };
-
-    this.topicsVersion += 1;
-    this.topicsById.set(id, topic);
-    this.topicsByName.set(name, topic);
-    this.nextTopicId = Math.max(this.nextTopicId, id + 1);
-
-    return topic;
-  }
-
   private putSubscription(stored: StoredSubscription): SubscriptionInfo {
     const subscription = subscriptionInfoOf(stored);
 
@@ -446,22 +301,7 @@ export class MetadataState implements StateMachine {
   }
 
   private remove({ topicIds, subscriptionIds }: Removal): void {
-    const going = topicIds.map((id) => present(this.topicsById.get(id), 'a deleted topic existed'));
-
-    for (const { id, name } of going) {
-      this.topicsByName.delete(name);
-      this.topicsById.delete(id);
-      this.topicsVersion += 1;
-    }
-
-    if (this.featureLevel >= FeatureLevel.two) {
-      const lists = [
-        ...this.leftLists.values(),
-        ...going.map(({ name, settings }) => ({ name, ...settings })),
-      ];
-
-      this.leftLists = listsLeftBy(lists, [...this.topicsByName.keys()]);
-    }
+    this.removeTopics(topicIds);
 
     for (const id of subscriptionIds) {
       const subscription = present(this.subscriptionsById.get(id), 'a deleted subscription existed');

@@ -62,7 +62,9 @@ test("a redriven letter's error is masked by the topic that it came from", (t) =
   SimCluster.run({}, async (cluster, client) => {
     const { admin } = client;
     const errors = async () =>
-      (await listOf(admin.listDeadLetters('shop', 'billing'))).map(({ lastError }) => lastError).sort();
+      (await listOf(admin.listDeadLetters('shop', 'billing')))
+        .map(({ lastError }) => String(lastError))
+        .sort();
     let round = 1;
 
     await admin.createTopic({ name: 'shop' });
