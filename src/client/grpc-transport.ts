@@ -45,6 +45,8 @@ const CHANNEL_OPTIONS: ChannelOptions = {
   'grpc.enable_channelz': 0,
 };
 
+const CONGESTION_MEMORY_MS = 5 * SECOND_MS;
+
 /** Needs no credentials, and its request is empty. */
 const PROBE_PATH = '/grpc.health.v1.Health/Check';
 
@@ -125,8 +127,12 @@ class GrpcChannel implements Channel {
       const headers = this.headers();
       let isLate = false;
 
-      // The node is told the deadline, but not grpc-js, which would count the time on a slow link.
-      headers.set('grpc-timeout', timeoutHeader(timeoutMs));
+      // grpc-js is not told the deadline, since it would count the time on a slow link. Nor is the node, while its
+      // answer may have to wait there.
+      headers.set(
+        'grpc-timeout',
+        timeoutHeader(this.linkClock.hasStoodStillWithin(CONGESTION_MEMORY_MS) ? Infinity : timeoutMs),
+      );
 
       const call = this.#client.makeUnaryRequest(
         method.path,
