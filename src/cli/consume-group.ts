@@ -112,7 +112,7 @@ function join(client: Client, read: GroupRead): AsyncIterableIterator<DeliveredB
         lastState = state;
       },
     })
-    .batches();
+    .relayedBatches();
 }
 
 /** Rejects if the signal ends it. However it ends, the member leaves, and what it has not printed is not charged. */

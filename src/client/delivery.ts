@@ -202,8 +202,18 @@ export class Delivery {
     const failed = this.takeOut([range]);
 
     if (failed.size > 0) {
-      this.send('nack', failed, reasonOf(error).slice(0, MAX_ERROR_LENGTH));
+      this.send('nack', failed, { error: reasonOf(error).slice(0, MAX_ERROR_LENGTH) });
       this.send('release', this.takeOut(this.heldBackBy(failed)));
+    }
+  }
+
+  /** Gives back what a handler has begun. A batch that is partly settled has got on, and counts as not begun. */
+  handBack({ start, end }: Range): void {
+    const begun = this.unsettled.intersection([{ start, end }]);
+
+    if (begun.size === end - start) {
+      this.unsettled.deleteAll(begun);
+      this.send('release', begun, { begun: true });
     }
   }
 
@@ -279,10 +289,14 @@ export class Delivery {
     return behind.ranges();
   }
 
-  private send(kind: 'nack' | 'release', positions: RangeSet, error = ''): void {
+  private send(
+    kind: 'nack' | 'release',
+    positions: RangeSet,
+    details: { error?: string; begun?: boolean } = {},
+  ): void {
     if (positions.size > 0) {
       this.flush();
-      this.uplink.settle(kind, { deliveryId: this.id, records: positions.ranges(), error });
+      this.uplink.settle(kind, { deliveryId: this.id, records: positions.ranges(), ...details });
       this.forgetIfDone();
     }
   }

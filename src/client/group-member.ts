@@ -47,6 +47,9 @@ export interface MemberPlan {
   /** A loop has only one body, so it takes nothing more while that is overdue. */
   readonly isIteration?: boolean;
 
+  /** Whether the program has begun on what the handler holds. Default: it has. */
+  readonly hasBegun?: () => boolean;
+
   /** Hears which settings of `create` the subscription has otherwise, before the first delivery. */
   readonly onDifferences: (settings: readonly string[]) => void;
 }
@@ -88,7 +91,7 @@ export class GroupMember {
   async stop(options: CallOptions = {}): Promise<void> {
     this.stopping.abort();
     await this.drain(options);
-    this.stream?.leave();
+    this.stream?.leave(this.plan.hasBegun?.() ?? true);
     await withTimeout(this.router.linkClock, LEAVE_TIMEOUT_MS, [], (signal) =>
       abortable(this.ended, signal),
     ).catch(() => {});

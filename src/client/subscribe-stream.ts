@@ -75,8 +75,15 @@ export class SubscribeStream implements Uplink {
   }
 
   /** The broker takes back what is not settled, and then ends the stream. */
-  leave(): void {
-    this.deliveries.forEach((delivery) => delivery.flush());
+  leave(haveHandlersBegun: boolean): void {
+    for (const delivery of this.deliveries.values()) {
+      delivery.flush();
+
+      if (haveHandlersBegun) {
+        this.pool.inHand(delivery).forEach((range) => delivery.handBack(range));
+      }
+    }
+
     this.send({ case: 'leave', value: {} });
     this.hasLeft = true;
   }

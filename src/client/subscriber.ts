@@ -57,7 +57,10 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     await this.join({ handler, options }).ended;
   }
 
-  /** Asking for the next message acknowledges the one before. Leaving the loop gives it back, unless it was acked. */
+  /**
+   * Asking for the next message acknowledges the one before. Leaving the loop hands it back, unless it was acked. That
+   * is free once for each message, and after that it is a failed attempt.
+   */
   [Symbol.asyncIterator](): AsyncIterator<DeliveredMessage> {
     return this.iterate<DeliveredMessage>((eachMessage) => ({ eachMessage }));
   }
@@ -67,7 +70,15 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     return this.iterate<DeliveredBatch>((eachBatch) => ({ eachBatch }));
   }
 
-  /** Lets the handlers at work finish, gives back the rest uncharged, and leaves the group for good. */
+  /**
+   * For the command line, which only passes messages on: that its output has closed is never their fault.
+   * @internal
+   */
+  relayedBatches(): AsyncIterableIterator<DeliveredBatch> {
+    return this.iterate<DeliveredBatch>((eachBatch) => ({ eachBatch }), true);
+  }
+
+  /** Lets the handlers at work finish, gives back the rest, and leaves the group for good. */
   async close(options?: CallOptions): Promise<void> {
     checkOptions('close', options, CALL_RULES);
     this.isClosed = true;
@@ -112,6 +123,7 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
   /** The handler hands its item to the loop, and returns when the loop comes back for more. */
   private iterate<Item extends { readonly signal: AbortSignal }>(
     handlerOf: (handle: (item: Item) => Promise<void>) => Handler,
+    isRelay = false,
   ): AsyncIterableIterator<Item> {
     const turns = new Limiter(1);
     const changed = new Condition();
@@ -137,6 +149,7 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
           handler: handlerOf(handle),
           options: { concurrency: 1 },
           isIteration: true,
+          hasBegun: () => !isRelay && offered === undefined,
         });
         member.ended.then(end, end);
       }

@@ -98,6 +98,7 @@ export function transplanted(
     epoch: 0,
     moveNumber: Math.min(whole.moveNumber, moveNumber),
     suspectBelow: Math.min(progress.marks.suspectBelow, endOffset),
+    handedBack: progress.marks.handedBack.filter((offset) => offset < endOffset),
   };
 
   return progress.toChange(whole.subscriptionId);

@@ -27,6 +27,9 @@ export interface Marks {
 
   /** Unsettled records below this were part of a crash or a failed batch, and are delivered singly. */
   readonly suspectBelow: number;
+
+  /** Records that a member has begun and handed back once. Some may have been settled since. The window bounds them. */
+  readonly handedBack: readonly number[];
   readonly deadLettered: number;
 
   /** Removed by retention before they were settled. */
@@ -52,7 +55,7 @@ export class Progress {
 
   /** By offset. None is settled. The window bounds them. */
   readonly retries = new Map<number, Retry>();
-  marks: Marks = { moveNumber: 0, epoch: 0, suspectBelow: 0, deadLettered: 0, missed: 0 };
+  marks: Marks = { moveNumber: 0, epoch: 0, suspectBelow: 0, handedBack: [], deadLettered: 0, missed: 0 };
 
   /** The lowest offset that is not settled. */
   get cursor(): number {
@@ -112,13 +115,14 @@ export class Progress {
       moveNumber: change.moveNumber,
       epoch: Number(change.epoch),
       suspectBelow: Number(change.suspectBelow),
+      handedBack: change.handedBack.map(Number),
       deadLettered: Number(change.deadLettered),
       missed: Number(change.missed),
     };
   }
 
   toChange(subscriptionId: number): ProgressChange {
-    const { moveNumber, epoch, suspectBelow, deadLettered, missed } = this.marks;
+    const { moveNumber, epoch, suspectBelow, handedBack, deadLettered, missed } = this.marks;
 
     return create(ProgressChangeSchema, {
       subscriptionId,
@@ -134,6 +138,7 @@ export class Progress {
       moveNumber,
       epoch: BigInt(epoch),
       suspectBelow: BigInt(suspectBelow),
+      handedBack: handedBack.map(BigInt),
       deadLettered: BigInt(deadLettered),
       missed: BigInt(missed),
     });

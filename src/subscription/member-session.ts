@@ -37,6 +37,7 @@ import { sourceOf } from './source.js';
 import { inspectWindow } from './window-calls.js';
 
 const VERDICTS = { ack: Verdict.HANDLED, nack: Verdict.FAILED, release: Verdict.UNTRIED };
+const HANDED_BACK_ERROR = 'A member began on it and handed it back, more than once.';
 
 /** The stream is not read while this many settlements are unanswered. */
 const MAX_UNANSWERED = 1024;
@@ -166,6 +167,8 @@ export class MemberSession {
         );
       } else if (kind.case === 'readiness') {
         this.holdings.noteReadiness(kind.value.stalled);
+      } else if (kind.case === 'release' && kind.value.begun) {
+        void this.settle({ ...kind.value, error: HANDED_BACK_ERROR }, Verdict.HANDED_BACK);
       } else {
         void this.settle(kind.value, VERDICTS[kind.case]);
       }
@@ -180,7 +183,7 @@ export class MemberSession {
   ): Promise<void> {
     this.unanswered += 1;
 
-    const isUrgent = id !== 0n || verdict === Verdict.FAILED;
+    const isUrgent = id !== 0n || verdict === Verdict.FAILED || verdict === Verdict.HANDED_BACK;
     const refusal = await this.holdings
       .settle(Number(deliveryId), records, { verdict, isUrgent, error })
       .catch((failure: unknown) => errorToWire(TowpathError.from(failure)));

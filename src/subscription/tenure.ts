@@ -177,11 +177,12 @@ export class Tenure {
     });
   }
 
-  /** Takes effect before it returns, and resolves once that is committed. */
-  async report(holdId: string, outcome: Outcome): Promise<void> {
+  /** Takes effect before it returns, and resolves with what it counted as, once that is committed. */
+  async report(holdId: string, outcome: Outcome): Promise<Verdict> {
     const { delivery, records, isUrgent } = outcome;
     const { deliveries } = this.find(holdId);
     const out = deliveries.get(delivery);
+    let verdict = Verdict.UNSPECIFIED;
 
     if (out !== undefined) {
       const offsets = out.unsettled.intersection(out.offsets.atRanks(new RangeSet(records)).ranges());
@@ -196,13 +197,22 @@ export class Tenure {
       const topic = out.topicAt(records[0]?.start ?? 0);
       const error = outcome.error && this.window.parts.storableError(topic, outcome.error);
 
-      this.window.book(offsets, { ...outcome, error });
+      verdict = this.window.book(offsets, { ...outcome, error });
       this.window.changed.notify();
+
+      // The member is leaving, perhaps with the node soon after, and a letter that is lost costs another attempt.
+      if (outcome.verdict === Verdict.HANDED_BACK) {
+        const { changed, undertaker, parts } = this.window;
+
+        await changed.until(() => !undertaker.waiting.has(offsets.first ?? NaN), parts.closed);
+      }
     }
 
     const { ledger } = this.window.parts;
 
     await (isUrgent ? ledger.commit() : ledger.commitInTime());
+
+    return verdict;
   }
 
   private find(holdId: string): Hold {

@@ -24,6 +24,9 @@ const LEAST_READ_BYTES = 4 * KIB;
 /** Keeps a checkpoint small when everything fails. A dead letter always has its error. */
 const MAX_STORED_ERRORS = 100;
 
+/** Every commit of progress carries these. While so many are unsettled, no hand-back is free. */
+const MAX_HANDED_BACK = 100;
+
 export interface Picked {
   readonly offsets: RangeSet;
   readonly batches: RawDeliveredBatch[];
@@ -197,9 +200,9 @@ export class Window {
     };
   }
 
-  /** Takes note of what became of records that were out. The caller commits. */
-  book(offsets: RangeSet, ruling: Ruling): void {
-    const { verdict } = ruling;
+  /** Takes note of what became of records that were out, and returns what that counted as. The caller commits. */
+  book(offsets: RangeSet, ruling: Ruling): Verdict {
+    const verdict = ruling.verdict === Verdict.HANDED_BACK ? this.noteHandBack(offsets) : ruling.verdict;
     const { clock, ledger } = this.parts;
     const { retries, marks } = ledger.progress;
     const last = offsets.end - 1;
@@ -224,6 +227,8 @@ export class Window {
     if (!isAttempt || this.charge(last, ruling)) {
       this.noteReturned(offsets);
     }
+
+    return verdict;
   }
 
   /**
@@ -292,7 +297,7 @@ export class Window {
 
     if (step.skipFromOffset === undefined) {
       ledger.reset();
-      ledger.mark({ suspectBelow: 0 });
+      ledger.mark({ suspectBelow: 0, handedBack: [] });
     }
 
     // The end is lower than when the move was planned only after a loss, and new records must not count as settled.
@@ -341,6 +346,25 @@ export class Window {
     }
 
     return held.length > 0;
+  }
+
+  /** A member may stop for reasons of its own, so only a repeat is a failure. A batch is known by its first record. */
+  private noteHandBack({ first }: RangeSet): Verdict {
+    const { ledger } = this.parts;
+    const { marks, settled } = ledger.progress;
+    const known = marks.handedBack.filter((offset) => !settled.has(offset));
+
+    if (first === undefined) {
+      return Verdict.UNTRIED;
+    }
+
+    if (known.includes(first) || known.length >= MAX_HANDED_BACK) {
+      return Verdict.FAILED;
+    }
+
+    ledger.mark({ handedBack: [...known, first] });
+
+    return Verdict.UNTRIED;
   }
 
   /** Counts a failed attempt, and returns whether the record gets another. */

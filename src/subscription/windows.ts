@@ -116,9 +116,11 @@ export class Windows {
     request: wire.ReportOutcomeRequest,
     signal: AbortSignal,
   ): Promise<wire.ReportOutcomeResponse> {
-    await this.at(request.window, signal, ({ tenure }) => tenure.report(request.holdId, request));
+    const verdict = await this.at(request.window, signal, ({ tenure }) =>
+      tenure.report(request.holdId, request),
+    );
 
-    return create(wire.ReportOutcomeResponseSchema);
+    return create(wire.ReportOutcomeResponseSchema, { verdict });
   }
 
   inspect({ window }: wire.InspectRequest, signal: AbortSignal): Promise<wire.InspectResponse> {
