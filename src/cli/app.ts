@@ -7,6 +7,7 @@ import { durationArgumentWithin } from './arguments.js';
 import { confirm, YES_OPTION } from './confirm.js';
 import { printJson, printLine, printNote } from './output.js';
 import { formatTime, printFacts, printList, report } from './report.js';
+import { addRotationOptions, rotate, type RotationOptions } from './rotation.js';
 import { withSession } from './session.js';
 import { printable } from './table.js';
 import { warnIfUnenforced } from './unenforced.js';
@@ -34,9 +35,13 @@ function create(name: string, _options: object, command: Command): Promise<void>
   });
 }
 
-function rotateSecret(name: string, { overlap }: { overlap?: number }, command: Command): Promise<void> {
+function rotateSecret(name: string, options: RotationOptions, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
-    const application = await client.access.rotateApplicationSecret(name, { overlapMs: overlap });
+    const application = await rotate(
+      options,
+      () => client.access.describeApplication(name),
+      (wanted) => client.access.rotateApplicationSecret(name, wanted),
+    );
     const { overlapEndTime } = application;
     const sentence =
       overlapEndTime === null
@@ -120,8 +125,7 @@ export function addAppCommand(program: Command): void {
     .addHelpText('after', examples('towpath app describe billing'))
     .action(describe);
 
-  app
-    .command('rotate-secret')
+  addRotationOptions(app.command('rotate-secret'))
     .description('give an application a new secret, and print its token this once')
     .argument('<name>')
     .option(

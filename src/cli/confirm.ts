@@ -6,6 +6,14 @@ import { UsageError } from './usage.js';
 
 export const YES_OPTION = ['-y, --yes', 'do not ask; needed when stdin is not a terminal'] as const;
 
+/** For a command that a script may run without it. */
+export const TERMINAL_YES_OPTION = ['-y, --yes', 'do not ask at a terminal'] as const;
+
+/** Whether there is a person to ask, who has not said yes already. */
+export function isAtTerminal({ yes }: { readonly yes?: boolean }): boolean {
+  return process.stdin.isTTY && !yes;
+}
+
 /** `action` is a phrase such as `delete topic "orders"`. Throws unless a person at a terminal says yes. */
 export async function confirm(action: string): Promise<void> {
   if (!process.stdin.isTTY) {

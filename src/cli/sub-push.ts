@@ -5,6 +5,7 @@ import { TowpathError } from '../base/error.js';
 import { checkTopicName } from '../base/topic-name.js';
 import { durationArgumentWithin } from './arguments.js';
 import { printJson, printLine, printNote } from './output.js';
+import { addRotationOptions, rotate, type RotationOptions } from './rotation.js';
 import { withSession } from './session.js';
 import { commandOnSubscription, nameInFull } from './subscription-name.js';
 import { formatTable, printable } from './table.js';
@@ -44,13 +45,17 @@ function test(topic: string, name: string, _options: object, command: Command): 
 function rotateSecret(
   topic: string,
   name: string,
-  { overlap }: { overlap?: number },
+  options: RotationOptions,
   command: Command,
 ): Promise<void> {
   return withSession(command, async ({ client, json }) => {
-    const rotation = await client.admin.rotateSubscriptionSecret(topic, name, { overlapMs: overlap });
+    const rotation = await rotate(
+      options,
+      () => client.admin.describeSubscription(topic, name),
+      (wanted) => client.admin.rotateSubscriptionSecret(topic, name, wanted),
+    );
     const fate =
-      overlap === 0
+      options.overlap === 0
         ? 'The old one signs no more posts.'
         : `The old one also signs posts until ${rotation.overlapEndTime.toISOString()}.`;
 
@@ -73,7 +78,7 @@ export function addPushCommands(sub: Command): void {
     .addHelpText('after', examples('towpath sub test orders hook'))
     .action(test);
 
-  commandOnSubscription(sub, 'rotate-secret')
+  addRotationOptions(commandOnSubscription(sub, 'rotate-secret'))
     .summary("replace an HTTP subscription's signing secret")
     .description(
       "Replace an HTTP subscription's signing secret, and show the new one once. During the overlap, each " +

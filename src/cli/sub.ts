@@ -5,11 +5,12 @@ import { quote } from '../base/error.js';
 import { checkTopicName } from '../base/topic-name.js';
 import type { Admin, Position, Subscription } from '../client/index.js';
 import { integerArgument, positionArgument } from './arguments.js';
-import { confirm, YES_OPTION } from './confirm.js';
+import { confirm, isAtTerminal, TERMINAL_YES_OPTION, YES_OPTION } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
 import { formatDifferences, report } from './report.js';
 import { wantsJson, withSession } from './session.js';
 import { addAttemptsCommand } from './sub-attempts.js';
+import { confirmNarrowing } from './sub-narrowing.js';
 import { addPushCommands, showSecret } from './sub-push.js';
 import { commandOnSubscription, nameInFull, warnIfIdle } from './subscription-name.js';
 import {
@@ -87,7 +88,7 @@ async function create(topic: string, name: string, options: CreateOptions, comma
 async function alter(
   topic: string,
   name: string,
-  options: SettingOptions & { takeOver?: boolean },
+  options: SettingOptions & { takeOver?: boolean; yes?: boolean },
   command: Command,
 ): Promise<void> {
   const settings = { ...settingsOf(options), takeOver: options.takeOver };
@@ -98,7 +99,13 @@ async function alter(
 
   await change(
     command,
-    (admin) => admin.alterSubscription({ topic, name, ...settings }),
+    async (admin) => {
+      if (isAtTerminal(options)) {
+        await confirmNarrowing(await admin.describeSubscription(topic, name), settings);
+      }
+
+      return admin.alterSubscription({ topic, name, ...settings });
+    },
     () => `Altered ${nameInFull(topic, name)}.`,
   );
 }
@@ -242,6 +249,7 @@ function addDefiningCommands(sub: Command): void {
     .option('--no-rate', 'post or mail with no limit on the rate')
     .option('--take-over', 'become its creator, so that it delivers what you may read')
     .addHelpText('after', SETTINGS_HELP)
+    .option(...TERMINAL_YES_OPTION)
     .addHelpText('after', examples('towpath sub alter orders billing --retry decay --no-filter-tag'))
     .action(alter);
 

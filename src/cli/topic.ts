@@ -2,8 +2,9 @@
 
 import type { Command } from 'commander';
 import { quote } from '../base/error.js';
+import { lossesOf } from '../base/retention.js';
 import type { Topic, TopicDescription } from '../client/index.js';
-import { YES_OPTION } from './confirm.js';
+import { confirm, isAtTerminal, TERMINAL_YES_OPTION, YES_OPTION } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
 import { formatDifferences, report } from './report.js';
 import { withSession } from './session.js';
@@ -83,7 +84,7 @@ function create(
   });
 }
 
-function alter(name: string, options: SettingOptions, command: Command): Promise<void> {
+function alter(name: string, options: SettingOptions & { yes?: boolean }, command: Command): Promise<void> {
   const settings = settingsOf(options);
 
   if (Object.values(settings).every((value) => value === undefined)) {
@@ -93,6 +94,12 @@ function alter(name: string, options: SettingOptions, command: Command): Promise
   }
 
   return withSession(command, async ({ client, json }) => {
+    const losses = isAtTerminal(options) && lossesOf(await client.admin.describeTopic(name), settings);
+
+    if (losses) {
+      await confirm(`shorten the retention of topic ${quote(name)}, and delete ${losses}`);
+    }
+
     const topic = await client.admin.alterTopic({ name, ...settings });
     const moving =
       settings.replicas === undefined ? '' : ' "towpath cluster health --wait" waits for its replicas.';
@@ -159,6 +166,7 @@ export function addTopicCommand(program: Command): void {
   addSettingOptions(topic.command('alter'), { showDefaults: false })
     .description('change the settings that are given')
     .argument('<name>')
+    .option(...TERMINAL_YES_OPTION)
     .addHelpText('after', examples('towpath topic alter orders -p 12 --retention forever'))
     .action(alter);
 

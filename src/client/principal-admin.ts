@@ -116,7 +116,7 @@ export class PrincipalAdmin {
     checkOptions('rotateApplicationSecret', options, ROTATE_RULES);
 
     const request = create(wire.RotateApplicationSecretRequestSchema, {
-      ...this.changeOf(name),
+      ...this.changeOf(name, options.requestId),
       overlapMs: options.overlapMs,
     });
 
@@ -249,7 +249,7 @@ export class PrincipalAdmin {
     );
   }
 
-  private changeOf(name: string): { name: string; requestId: string } {
-    return { name, requestId: randomId(this.random) };
+  private changeOf(name: string, requestId?: string): { name: string; requestId: string } {
+    return { name, requestId: requestId || randomId(this.random) };
   }
 }

@@ -197,7 +197,7 @@ export class SubscriptionAdmin {
     checkOptions('rotateSubscriptionSecret', options, ROTATE_RULES);
 
     const request = create(wire.RotateSubscriptionSecretRequestSchema, {
-      ...this.changeOf(topic, name),
+      ...this.changeOf(topic, name, options.requestId),
       overlapMs: options.overlapMs,
     });
     const { secret, overlapEndTimeMs } = await this.router.call(
@@ -337,7 +337,7 @@ export class SubscriptionAdmin {
     return { count: Number((await this.router.call(methods.purgeDeadLetters, request, options)).count) };
   }
 
-  private changeOf(topic: string, name: string): Names & { requestId: string } {
-    return { ...namesOf(topic, name), requestId: randomId(this.random) };
+  private changeOf(topic: string, name: string, requestId?: string): Names & { requestId: string } {
+    return { ...namesOf(topic, name), requestId: requestId || randomId(this.random) };
   }
 }

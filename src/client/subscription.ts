@@ -84,6 +84,9 @@ export interface Subscription {
   readonly creator: string;
   readonly createTime: Date;
   readonly expireTime: Date | null;
+
+  /** Until when posts are also signed with the secret before. Null if they are not. */
+  readonly overlapEndTime: Date | null;
   readonly scope: Scope;
   readonly filterTag: string | null;
   readonly order: Order;
@@ -201,7 +204,7 @@ export function stateFromWire(state: WireState): SubscriptionState {
 /** @internal */
 export function subscriptionFromWire(answer: wire.Subscription | undefined): Subscription {
   const subscription = present(answer, 'a response has its subscription');
-  const { topic, name, id, creator, expireTimeMs, memberCount } = subscription;
+  const { topic, name, id, creator, expireTimeMs, overlapEndTimeMs, memberCount } = subscription;
   const { scope, filterTag, order, retry, ackDeadlineMs, durable, paused } = present(
     subscription.settings,
     'a subscription has settings',
@@ -218,6 +221,7 @@ export function subscriptionFromWire(answer: wire.Subscription | undefined): Sub
     creator,
     createTime: new Date(Number(subscription.createTimeMs)),
     expireTime: expireTimeMs === undefined ? null : new Date(Number(expireTimeMs)),
+    overlapEndTime: overlapEndTimeMs === undefined ? null : new Date(Number(overlapEndTimeMs)),
     scope: scopeFromWire(scope),
     filterTag: filterTag || null,
     order: (Object.keys(ORDERS) as Order[]).find((choice) => ORDERS[choice] === order) ?? 'partition',
