@@ -237,6 +237,7 @@ test('careful edits in the console', BROWSER, async (t) => {
     };
 
     await edit(() => fill('Retention time', '7d'), { retentionMs: 365 * DAY_MS });
+    t.match(await visit.errorAt('Retention time'), REFUSED);
     await edit(() => choose('Permission', 'Subscribe'), { subscribeTags: ['eu'] });
     await edit(() => fill('Sensitive fields', 'pin'), { sensitiveFields: ['pan', 'cvv'] });
     await click('Save');

@@ -63,13 +63,20 @@ export function useEdit<Read, Values extends object>(
         }
 
         const latest = await reread(values);
+        const before = valuesOf(read);
+        const merged = merge(before, values, valuesOf(latest));
+
+        // A value that the user typed must not be replaced out of sight.
+        const overruled = (Object.keys(values) as (keyof Values & string)[]).find(
+          (name) => !isSame(values[name], before[name]) && !isSame(values[name], merged[name]),
+        );
 
         setRead(latest);
-        form.reset(merge(valuesOf(read), values, valuesOf(latest)));
+        form.reset(merged);
 
         throw new FieldError(
-          '',
-          `${conflict} Nothing was saved, and the form now takes that in. Check it, and try again.`,
+          overruled ?? '',
+          `${conflict} Nothing was saved. The form is up to date now: check it, and try again.`,
         );
       }
     },
