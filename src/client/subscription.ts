@@ -97,7 +97,7 @@ export interface Subscription {
   readonly memberCount: number;
   readonly type: DeliveryType;
 
-  /** These are null where the type has no use for them. A URL's password is shown as `***`. */
+  /** These are null where the type has no use for them. A URL's credentials, path and query are shown as `***`. */
   readonly url: string | null;
   readonly toTopic: string | null;
   readonly mail: string | null;
