@@ -28,15 +28,42 @@ export function partitionOf(group: GroupId): number {
   return group % GROUPS_PER_TOPIC;
 }
 
-/** A message id is this, followed by the record's offset. */
-export function messageIdPrefix(group: GroupId): string {
-  return `${topicIdOf(group)}-${partitionOf(group)}-`;
+/** Hexadecimal. Ids from before feature level 2 have none. */
+const NONCE = '[0-9a-f]{12}';
+const MESSAGE_ID = new RegExp(`^(\\d{1,10})-(\\d{1,5})-(?:(${NONCE})-)?(\\d{1,15})$`);
+
+export interface MessageId {
+  readonly topicId: number;
+  readonly partition: number;
+  readonly nonce: string;
+  readonly offset: number;
 }
 
-export function groupOfIdPrefix(prefix: string): GroupId {
-  const [topicId = 0, partition = 0] = prefix.split('-').map(Number);
+/** A message id is this, followed by the record's offset. */
+export function messageIdPrefix(group: GroupId, nonce: string): string {
+  return `${topicIdOf(group)}-${partitionOf(group)}-${nonce && `${nonce}-`}`;
+}
 
-  return groupIdOf(topicId, partition);
+export function parseIdPrefix(prefix: string): { group: GroupId; nonce: string } {
+  const [topicId, partition, nonce = ''] = prefix.split('-');
+
+  return { group: groupIdOf(Number(topicId), Number(partition)), nonce };
+}
+
+export function parseMessageId(id: string): MessageId | undefined {
+  const [, topicId, partition, nonce = '', offset] = MESSAGE_ID.exec(id) ?? [];
+
+  return offset === undefined
+    ? undefined
+    : { topicId: Number(topicId), partition: Number(partition), nonce, offset: Number(offset) };
+}
+
+export function isNonce(text: string): boolean {
+  return new RegExp(`^${NONCE}$`).test(text);
+}
+
+export function randomNonce(random: Random): string {
+  return random.bytes(6).toString('hex');
 }
 
 export function randomId(random: Random): string {

@@ -141,7 +141,10 @@ export function addTraceCommand(program: Command): void {
     .option('--since <time>', 'leave out earlier events, and scan forwards from this time', timeArgument)
     .addHelpText(
       'after',
-      examples('towpath trace orders --id 1-0-42', 'towpath trace orders --key o-17 --since -2h'),
+      examples(
+        'towpath trace orders --id 1-0-9f3c21d07a5e-42',
+        'towpath trace orders --key o-17 --since -2h',
+      ),
     )
     .action(trace);
 }

@@ -1,14 +1,15 @@
 // How a page of events is stored: as JSON, with a row for each event and no field names.
 //
-//   publish  = [group, edges, appendTimeMs, principal, clientAddress]
+//   publish  = [group, edges, appendTimeMs, principal, clientAddress, nonce if any]
 //   delivery = [group, edges, appendTimeMs, timeMs, subscriptionId, subscriptionTopic, subscription, type, attempt,
-//               outcome, status or null, error]
+//               outcome, status or null, error, nonce if any]
 //   edges    = [start, end, start, end, ...]
 
 import type { Range } from '../base/range-set.js';
 import type { LoggedDelivery, LoggedEvent } from '../broker/trace/event-store.js';
 
-type PublishRow = [number, number[], number, string, string];
+type Nonce = [] | [string];
+type PublishRow = [number, number[], number, string, string, ...Nonce];
 type DeliveryRow = [
   number,
   number[],
@@ -22,12 +23,14 @@ type DeliveryRow = [
   LoggedDelivery['outcome'],
   number | null,
   string,
+  ...Nonce,
 ];
 
 export type Row = PublishRow | DeliveryRow;
 
 export function rowOf(event: LoggedEvent, ranges: readonly Range[]): Row {
   const { group, appendTimeMs } = event;
+  const nonce: Nonce = event.nonce === '' ? [] : [event.nonce];
   const edges: number[] = [];
 
   for (const { start, end } of ranges) {
@@ -35,7 +38,7 @@ export function rowOf(event: LoggedEvent, ranges: readonly Range[]): Row {
   }
 
   if (event.kind === 'publish') {
-    return [group, edges, appendTimeMs, event.principal, event.clientAddress];
+    return [group, edges, appendTimeMs, event.principal, event.clientAddress, ...nonce];
   }
 
   const { timeMs, subscriptionId, subscriptionTopic, subscription, type, attempt, outcome, status, error } =
@@ -54,6 +57,7 @@ export function rowOf(event: LoggedEvent, ranges: readonly Range[]): Row {
     outcome,
     status ?? null,
     error,
+    ...nonce,
   ];
 }
 
@@ -65,10 +69,11 @@ function eventOf(row: Row): LoggedEvent {
     ranges.push({ start: edges[position] as number, end: edges[position + 1] as number });
   }
 
-  if (row.length === 5) {
+  if (row.length === 5 || row.length === 6) {
     return {
       kind: 'publish',
       group,
+      nonce: row[5] ?? '',
       ranges,
       appendTimeMs,
       timeMs: appendTimeMs,
@@ -90,11 +95,13 @@ function eventOf(row: Row): LoggedEvent {
     outcome,
     status,
     error,
+    nonce = '',
   ] = row;
 
   return {
     kind: 'delivery',
     group,
+    nonce,
     ranges,
     appendTimeMs,
     timeMs,

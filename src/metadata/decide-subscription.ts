@@ -3,6 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTrimmed } from '../base/tag.js';
 import { checkTopicName } from '../base/topic-name.js';
@@ -177,6 +178,7 @@ function decideCreate(
   const stored = create(StoredSubscriptionSchema, {
     secret: settings.url === '' ? undefined : secret,
     creatorId: author.id,
+    nonce: state.featureLevel >= FeatureLevel.two ? state.clusterId.slice(0, 12) : undefined,
     subscription: {
       topic,
       name,

@@ -2,6 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
 import { messageIdPrefix } from '../base/ids.js';
 import type { Clock } from '../env/clock.js';
 import type { ForwardMark, WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
@@ -16,7 +17,8 @@ import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
 import { FORWARDER_ID, ForwardTable, isAfter } from './forward-table.js';
-import { type Load, proposeLoad } from './load.js';
+import { type Load, proposeLoad, proposeNonce } from './load.js';
+import { NonceTable } from './nonce-table.js';
 import { ProducerTable, type WrittenBatch } from './producer-table.js';
 import { commandEntry, type PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
@@ -35,6 +37,8 @@ export interface AppenderHooks {
 
   /** Throws while the partition takes only what comes from a backup. */
   readonly checkIsOpen: () => void;
+  readonly featureLevel: () => number;
+  readonly drawNonce: () => string;
 }
 
 /** The state as it will be once all that this leader has proposed is applied. It dies with the term. */
@@ -42,6 +46,10 @@ interface Projection {
   readonly term: number;
   readonly producers: ProducerTable;
   readonly forwards: ForwardTable;
+  readonly nonces: NonceTable;
+
+  /** For the ids of this leader's records. */
+  readonly nonce: string;
   hasRestrictions: boolean;
 
   /** Of the latest records. */
@@ -87,7 +95,7 @@ export class Appender {
       baseOffset: BigInt(baseOffset),
       appendTimeMs: BigInt(appendTimeMs),
       durability: { holders: WIRE_HOLDERS[holders], flushed: flush },
-      idPrefix: messageIdPrefix(this.group.id),
+      idPrefix: messageIdPrefix(this.group.id, projection.nonces.at(baseOffset)),
     });
   }
 
@@ -122,7 +130,7 @@ export class Appender {
   async load(load: Load): Promise<number> {
     const { projection } = this.prepare();
 
-    proposeLoad(this.group, this.state, projection, load);
+    proposeLoad(this.group, this.state, projection, { ...load, featureLevel: this.hooks.featureLevel() });
 
     const { lastIndex, endOffset } = projection;
 
@@ -214,6 +222,11 @@ export class Appender {
     const batch = settings.sensitiveFields.length === 0 ? write.batch : this.masked(write.batch, settings);
     const flush = settings.syncFlush;
 
+    // A nonce in the log shows that the level has risen, even if this node has not heard yet.
+    if (projection.nonces.at(Infinity) !== '' || this.hooks.featureLevel() >= FeatureLevel.two) {
+      proposeNonce(this.group, projection, projection.nonce, flush);
+    }
+
     if (batch.hasRestrictions && !projection.hasRestrictions) {
       this.group.propose(commandEntry({ case: 'hasRestrictions', value: true }, flush));
       projection.hasRestrictions = true;
@@ -275,6 +288,8 @@ export class Appender {
         term,
         producers: ProducerTable.fromSnapshot(this.state.producers.snapshot()),
         forwards: new ForwardTable(this.state.forwards.all),
+        nonces: new NonceTable(this.state.nonces.all),
+        nonce: this.hooks.drawNonce(),
         hasRestrictions: this.state.hasRestrictions,
         lastIndex: this.group.appliedIndex,
         endOffset: this.group.endOffset,

@@ -3,12 +3,15 @@
 // topic's size limit: they have passed both, under the settings of their day.
 
 import { TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
+import { isNonce } from '../base/ids.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import type { ProgressChange } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { BackupBatch } from '../gen/towpath/v1/backup_pb.js';
 import { scanBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import { FORWARDER_ID, IMPORT_EPOCH } from './forward-table.js';
+import type { NonceTable } from './nonce-table.js';
 import { commandEntry, type PartitionState } from './state.js';
 
 export interface Load {
@@ -18,6 +21,7 @@ export interface Load {
 
 /** The log's end, with all that this leader has proposed. */
 interface Tip {
+  readonly nonces: NonceTable;
   hasRestrictions: boolean;
   lastIndex: number;
   endOffset: number;
@@ -25,7 +29,12 @@ interface Tip {
 }
 
 /** If it throws, the tip still tells how far it came. */
-export function proposeLoad(group: Group, state: PartitionState, tip: Tip, load: Load): void {
+export function proposeLoad(
+  group: Group,
+  state: PartitionState,
+  tip: Tip,
+  load: Load & { readonly featureLevel: number },
+): void {
   const obstacle = group.obstacleTo('majority');
 
   if (obstacle !== undefined) {
@@ -34,7 +43,7 @@ export function proposeLoad(group: Group, state: PartitionState, tip: Tip, load:
 
   for (const batch of load.batches) {
     if (Number(batch.baseOffset) + batch.recordCount > tip.endOffset) {
-      proposeBatch(group, tip, batch);
+      proposeBatch(group, tip, batch, load.featureLevel);
     }
   }
 
@@ -45,7 +54,17 @@ export function proposeLoad(group: Group, state: PartitionState, tip: Tip, load:
   }
 }
 
-function proposeBatch(group: Group, tip: Tip, given: BackupBatch): void {
+/** Sees to it that the next records get this nonce. */
+export function proposeNonce(group: Group, tip: Tip, nonce: string, flush: boolean): void {
+  if (tip.nonces.at(tip.endOffset) !== nonce) {
+    const run = { fromOffset: BigInt(tip.endOffset), nonce };
+
+    group.propose(commandEntry({ case: 'nonce', value: run }, flush));
+    tip.nonces.record(run);
+  }
+}
+
+function proposeBatch(group: Group, tip: Tip, given: BackupBatch, featureLevel: number): void {
   const { bytes, recordCount, hasRestrictions } = scanBatch(given.batch);
   const baseOffset = Number(given.baseOffset);
   const appendTimeMs = Number(given.appendTimeMs);
@@ -66,6 +85,12 @@ function proposeBatch(group: Group, tip: Tip, given: BackupBatch): void {
   if (appendTimeMs < Math.max(tip.lastAppendTimeMs, 1) || appendTimeMs > MAX_TIMESTAMP_MS) {
     throw misfit('its append time is out of order or out of range');
   }
+
+  if (given.idNonce !== '' && (!isNonce(given.idNonce) || featureLevel < FeatureLevel.two)) {
+    throw misfit('the nonce of its ids is malformed, or needs a higher feature level');
+  }
+
+  proposeNonce(group, tip, given.idNonce, true);
 
   if (hasRestrictions && !tip.hasRestrictions) {
     group.propose(commandEntry({ case: 'hasRestrictions', value: true }));

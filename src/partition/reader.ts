@@ -18,6 +18,7 @@ import { sliceBatch } from '../record/scan.js';
 import { bytesOfBatches } from '../record/select.js';
 import type { Group } from '../replication/group.js';
 import type { Entry } from '../storage/entry.js';
+import type { PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
 
 /** About what a delivered batch takes beside its records and its topic's name. */
@@ -61,6 +62,7 @@ export class PartitionReader {
   constructor(
     private readonly clock: Clock,
     private readonly group: Group,
+    private readonly state: Pick<PartitionState, 'nonces'>,
     private readonly topic: () => TopicView,
   ) {}
 
@@ -265,7 +267,7 @@ export class PartitionReader {
           appendTimeMs: BigInt(records.appendTimeMs),
           batch: bytes,
           term: BigInt(term),
-          idPrefix: messageIdPrefix(this.group.id),
+          idPrefix: messageIdPrefix(this.group.id, this.state.nonces.at(nextOffset)),
         }),
       );
       nextOffset += recordCount;

@@ -36,14 +36,14 @@ export class Replica {
     private readonly clock: Clock,
     readonly group: Group,
     private readonly state: PartitionState,
-    { topic, maskOf, onAppend, checkIsOpen }: ReplicaSpec,
+    spec: ReplicaSpec,
 
     /** Differs each time the replica is opened, when it may have lost records. */
     readonly run: string,
   ) {
-    this.topic = topic;
-    this.appender = new Appender(clock, group, state, topic, { maskOf, onAppend, checkIsOpen });
-    this.reader = new PartitionReader(clock, group, topic);
+    this.topic = spec.topic;
+    this.appender = new Appender(clock, group, state, spec.topic, spec);
+    this.reader = new PartitionReader(clock, group, state, spec.topic);
     this.followSettings();
   }
 
@@ -132,6 +132,7 @@ export class Replica {
     const firstIndex = this.newFirstIndex();
 
     if (firstIndex !== undefined) {
+      this.state.nonces.forgetBefore(this.group.log.startOffset);
       this.group.compactBefore(firstIndex);
     }
   }

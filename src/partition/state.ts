@@ -14,6 +14,7 @@ import type { StateMachine } from '../replication/applier.js';
 import { piecesOf } from '../replication/pieces.js';
 import type { Draft, Entry } from '../storage/entry.js';
 import { FORWARDER_ID, ForwardTable, IMPORT_EPOCH } from './forward-table.js';
+import { NonceTable } from './nonce-table.js';
 import { ProducerTable } from './producer-table.js';
 import { Progress } from './progress.js';
 import { encodeProgress } from './progress-pieces.js';
@@ -36,6 +37,7 @@ export class PartitionState implements StateMachine {
   settings: WriteSettings | undefined;
   producers = new ProducerTable();
   forwards = new ForwardTable();
+  nonces = new NonceTable();
 
   /** Whether any record has ever been only for one type of delivery. Until then, no window needs to look. */
   hasRestrictions = false;
@@ -84,6 +86,9 @@ export class PartitionState implements StateMachine {
       case 'forwarding':
         this.forwarding = change.value;
         break;
+      case 'nonce':
+        this.nonces.record(change.value);
+        break;
     }
   }
 
@@ -95,6 +100,7 @@ export class PartitionState implements StateMachine {
       hasRestrictions: this.hasRestrictions,
       forwarded: this.forwards.all,
       forwarding: this.forwarding,
+      nonces: this.nonces.all,
     });
 
     this.subscriptions.forEach((progress) => this.frozen.add(progress));
@@ -118,6 +124,7 @@ export class PartitionState implements StateMachine {
     this.hasRestrictions = snapshot.hasRestrictions;
     this.forwards = new ForwardTable(snapshot.forwarded);
     this.forwarding = snapshot.forwarding;
+    this.nonces = new NonceTable(snapshot.nonces);
     this.subscriptions = subscriptions;
   }
 

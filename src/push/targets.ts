@@ -84,7 +84,11 @@ export class PushTargets {
         ? [stored.secret, stored.formerSecret]
         : [stored.secret];
     const signature = signatureHeaders(
-      { id: `msg_${message.id}_${id}`, timeMs: outbound.realTimeMs(), secrets },
+      {
+        id: `msg_${message.id}_${id}${stored.nonce && `-${stored.nonce}`}`,
+        timeMs: outbound.realTimeMs(),
+        secrets,
+      },
       body,
     );
 

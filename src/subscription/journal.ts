@@ -1,6 +1,6 @@
 // What subscriptions tell the record of events, for the topics whose logging is on, and what they count for all.
 
-import { type GroupId, groupOfIdPrefix } from '../base/ids.js';
+import { type GroupId, parseIdPrefix } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
@@ -9,6 +9,7 @@ import { countRecords } from '../record/select.js';
 /** Records of one partition that were appended together. A redriven letter is where it first was. */
 export interface Span {
   readonly group: GroupId;
+  readonly nonce: string;
   readonly offsets: RangeSet;
   readonly appendTimeMs: number;
 }
@@ -52,7 +53,7 @@ export interface DeliveryMeter {
 /** One for each batch. */
 export function spansOf(batches: readonly RawDeliveredBatch[]): Span[] {
   return batches.map(({ idPrefix, baseOffset, offsets, batch, appendTimeMs }) => ({
-    group: groupOfIdPrefix(idPrefix),
+    ...parseIdPrefix(idPrefix),
     offsets:
       offsets.length === 0
         ? RangeSet.of(Number(baseOffset), Number(baseOffset) + countRecords(batch))

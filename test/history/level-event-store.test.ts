@@ -32,6 +32,7 @@ function delivery(start, end, more = {}) {
   return {
     kind: 'delivery',
     group: 65_536,
+    nonce: '0123456789ab',
     ranges: [{ start, end }],
     appendTimeMs: 1,
     timeMs: 2,

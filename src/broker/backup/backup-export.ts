@@ -3,7 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
-import type { NodeId } from '../../base/ids.js';
+import { type NodeId, parseIdPrefix } from '../../base/ids.js';
 import { isReserved } from '../../base/topic-name.js';
 import { MIB } from '../../base/units.js';
 import {
@@ -153,11 +153,12 @@ async function readPage(
   const pull = { ...PAGE, group, offset, endOffset, skipExpired: true, replicaRun };
   const { fetched } = await calls.call(node, 'pull', pull, signal);
   const batches = present(fetched, 'a pull has a result').batches.map(
-    ({ baseOffset, appendTimeMs, batch }) => ({
+    ({ baseOffset, appendTimeMs, batch, idPrefix }) => ({
       baseOffset,
       appendTimeMs,
       batch,
       recordCount: countRecords(batch),
+      idNonce: parseIdPrefix(idPrefix).nonce,
     }),
   );
 

@@ -3,7 +3,7 @@
 
 import { Masker } from '../../access/masking/masker.js';
 import { messageOf, TowpathError } from '../../base/error.js';
-import { type GroupId, METADATA_GROUP, type NodeId, topicIdOf } from '../../base/ids.js';
+import { type GroupId, METADATA_GROUP, type NodeId, randomNonce, topicIdOf } from '../../base/ids.js';
 import { endFromWire } from '../../base/log-end.js';
 import { Limiter } from '../../base/scheduling.js';
 import { sleep } from '../../base/wait.js';
@@ -277,6 +277,8 @@ export class Replicas {
       maskOf: (names) => new Masker(names),
       onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
       checkIsOpen: () => this.metadata.state.checkIsOpen(),
+      featureLevel: () => this.metadata.state.featureLevel,
+      drawNonce: () => randomNonce(this.env.random),
     };
 
     this.retired.delete(id);

@@ -109,6 +109,7 @@ async function findAttempts(store: EventStore, query: AttemptsQuery): Promise<Fo
 function eventToWire(event: LoggedEvent, offset: number, node: NodeId): FoundEvent {
   return create(FoundEventSchema, {
     group: BigInt(event.group),
+    nonce: event.nonce,
     offset: BigInt(offset),
     appendTimeMs: BigInt(event.appendTimeMs),
     event: {

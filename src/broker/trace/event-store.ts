@@ -9,6 +9,9 @@ import type { DeliveryEvent } from '../../subscription/journal.js';
 interface Subject {
   readonly group: GroupId;
 
+  /** Of their ids. */
+  readonly nonce: string;
+
   /** In order, and never empty. */
   readonly ranges: readonly Range[];
   readonly appendTimeMs: number;

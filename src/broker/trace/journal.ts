@@ -4,7 +4,7 @@
 import { storableError } from '../../access/error-text.js';
 import type { Permits } from '../../access/permits.js';
 import { messageOf } from '../../base/error.js';
-import { type GroupId, type NodeId, topicIdOf } from '../../base/ids.js';
+import { type GroupId, type NodeId, parseIdPrefix, topicIdOf } from '../../base/ids.js';
 import { Coalescer } from '../../base/scheduling.js';
 import { MINUTE_MS } from '../../base/units.js';
 import { every, withTimeout } from '../../base/wait.js';
@@ -95,6 +95,7 @@ export class Journal implements DeliveryJournal {
     this.add({
       kind: 'publish',
       group,
+      nonce: parseIdPrefix(appended.idPrefix).nonce,
       ranges: [{ start, end: start + recordCount }],
       appendTimeMs,
       timeMs: appendTimeMs,
@@ -106,13 +107,14 @@ export class Journal implements DeliveryJournal {
   noteDelivery({ subscription, spans, attempt, outcome, status, error = '' }: DeliveryEvent): void {
     const timeMs = this.env.clock.wallMs();
 
-    for (const { group, offsets, appendTimeMs } of spans) {
+    for (const { group, nonce, offsets, appendTimeMs } of spans) {
       const topic = this.parts.state.topicsById.get(topicIdOf(group));
 
       if (offsets.size > 0 && topic?.settings.logging) {
         this.add({
           kind: 'delivery',
           group,
+          nonce,
           ranges: offsets.ranges(),
           appendTimeMs,
           timeMs,

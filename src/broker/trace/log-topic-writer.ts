@@ -48,7 +48,7 @@ function jsonOf(event: LoggedEvent, { start, end }: Range, topic: string, node: 
     partition: partitionOf(event.group),
     offset: start,
     count: end - start,
-    id: messageIdPrefix(event.group) + start,
+    id: messageIdPrefix(event.group, event.nonce) + start,
   };
 
   return JSON.stringify(

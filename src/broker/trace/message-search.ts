@@ -2,8 +2,10 @@
 
 import { create, fromBinary } from '@bufbuild/protobuf';
 import type { Limiter } from '../../base/scheduling.js';
+import { parseIdPrefix } from '../../base/ids.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import { throwIfAborted, withTimeout } from '../../base/wait.js';
+import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { type Position, PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import { type Origin, RecordSchema } from '../../gen/towpath/v1/record_pb.js';
 import type { TopicInfo } from '../../metadata/state.js';
@@ -28,6 +30,7 @@ const FIRST_STRETCH_RECORDS = 16;
 const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
 
 export interface FoundMessage extends Place {
+  readonly nonce: string;
   readonly appendTimeMs: number;
   readonly key?: Uint8Array | undefined;
   readonly origin?: Origin | undefined;
@@ -133,13 +136,11 @@ class Scan {
 
       const { batches } = await cursor.pull({ maxBytes: MIB, maxRecords: 20_000, maxWaitMs: SECOND_MS });
 
-      for (const { batch, baseOffset, appendTimeMs } of batches) {
-        this.search(batch, Number(baseOffset), Number(appendTimeMs));
-      }
+      batches.forEach((batch) => this.search(batch));
     }
   }
 
-  private search(batch: Uint8Array, baseOffset: number, appendTimeMs: number): void {
+  private search({ batch, baseOffset, appendTimeMs, idPrefix }: RawDeliveredBatch): void {
     const records = splitBatch(batch);
 
     this.records += records.length;
@@ -148,9 +149,9 @@ class Scan {
     records.forEach((record, position) => {
       if (this.matches(record)) {
         this.found.push({
-          group: this.target.group,
-          offset: baseOffset + position,
-          appendTimeMs,
+          ...parseIdPrefix(idPrefix),
+          offset: Number(baseOffset) + position,
+          appendTimeMs: Number(appendTimeMs),
           ...detailsOf(record),
         });
       }

@@ -3,7 +3,14 @@
 import { create } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
 import { quote, TowpathError } from '../../base/error.js';
-import { messageIdPrefix, type NodeId, partitionOf, topicIdOf } from '../../base/ids.js';
+import {
+  type MessageId,
+  messageIdPrefix,
+  type NodeId,
+  parseMessageId,
+  partitionOf,
+  topicIdOf,
+} from '../../base/ids.js';
 import type { Limiter } from '../../base/scheduling.js';
 import { SECOND_MS } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
@@ -18,7 +25,6 @@ import type { Context } from '../handler.js';
 import type { CursorParts } from '../read/cursor.js';
 import { targetOf } from '../target.js';
 import { MAX_TRACE_EVENTS } from './event-search.js';
-import type { Place } from './event-store.js';
 import { findByKey, findByOffset, type FoundMessage, type Search } from './message-search.js';
 
 const ASK_TIMEOUT_MS = 5 * SECOND_MS;
@@ -45,17 +51,19 @@ export async function traceMessage(
 ): Promise<wire.TraceMessageResponse> {
   const { topic } = await parts.metadata.topic(name, signal);
   let search: Search;
-  let places: readonly Place[];
+  let places: readonly Omit<FoundMessage, 'appendTimeMs'>[];
 
   if (by.case === 'key') {
     search = await findByKey(parts, keyScans, topic, { key: by.value, sinceTimeMs }, signal);
     places = search.messages;
   } else if (by.case === 'id') {
-    const { partition, offset } = parseId(parts.state, caller, topic, by.value);
+    const { partition, nonce, offset } = parseId(parts.state, caller, topic, by.value);
     const target = targetOf(topic, partition);
 
-    search = await findByOffset(parts, target, offset, signal);
-    places = [{ group: target.group, offset }];
+    const found = await findByOffset(parts, target, offset, signal);
+
+    search = { ...found, messages: found.messages.filter((message) => message.nonce === nonce) };
+    places = [{ group: target.group, nonce, offset }];
   } else {
     throw new TowpathError('INVALID_ARGUMENT', 'A trace needs a message id or a key. Give one of them.');
   }
@@ -66,7 +74,9 @@ export async function traceMessage(
     { about: { case: 'messages', value: { places: wanted, sinceTimeMs } } },
     signal,
   );
-  const visible = gathered.events.filter((event) => isVisible(caller, topic.name, event));
+  const visible = gathered.events.filter(
+    (event) => places.some((place) => isAbout(event, place)) && isVisible(caller, topic.name, event),
+  );
   const events = visible.sort(inTimeOrder).slice(0, MAX_TRACE_EVENTS);
   const last = events.at(-1);
 
@@ -111,8 +121,8 @@ export async function listAttempts(
     .slice(0, limit);
 
   return create(wire.ListAttemptsResponseSchema, {
-    attempts: newest.map(({ group, offset, event }) => ({
-      id: messageIdPrefix(Number(group)) + offset,
+    attempts: newest.map(({ group, nonce, offset, event }) => ({
+      id: messageIdPrefix(Number(group), nonce) + offset,
       topic: topicOf(group),
       partition: partitionOf(Number(group)),
       offset,
@@ -126,24 +136,18 @@ export async function listAttempts(
   });
 }
 
-function parseId(
-  state: MetadataState,
-  { permit }: Caller,
-  topic: TopicInfo,
-  id: string,
-): { partition: number; offset: number } {
-  const [topicId, partition, offset] =
-    /^(\d{1,10})-(\d{1,5})-(\d{1,15})$/.exec(id)?.slice(1).map(Number) ?? [];
+function parseId(state: MetadataState, { permit }: Caller, topic: TopicInfo, id: string): MessageId {
+  const parsed = parseMessageId(id);
 
-  if (topicId === undefined || partition === undefined || offset === undefined) {
+  if (parsed === undefined) {
     throw new TowpathError(
       'INVALID_ARGUMENT',
       `${quote(id)} is not a message id. Give one as "produce --json" and "consume --json" print it.`,
     );
   }
 
-  if (topicId !== topic.id) {
-    const owner = state.topicsById.get(topicId);
+  if (parsed.topicId !== topic.id) {
+    const owner = state.topicsById.get(parsed.topicId);
     const advice =
       owner === undefined || !permit.maySee(owner.name)
         ? 'Its topic does not exist, or was deleted.'
@@ -155,7 +159,7 @@ function parseId(
     );
   }
 
-  return { partition, offset };
+  return parsed;
 }
 
 async function askAll(
@@ -201,12 +205,16 @@ function inTimeOrder(left: FoundEvent, right: FoundEvent): number {
   );
 }
 
+function isAbout(event: FoundEvent, { group, nonce, offset }: Omit<FoundMessage, 'appendTimeMs'>): boolean {
+  return Number(event.offset) === offset && Number(event.group) === group && event.nonce === nonce;
+}
+
 function traceOf(message: FoundMessage, gathered: readonly FoundEvent[]): wire.MessageTrace {
-  const { group, key, origin } = message;
+  const { group, nonce, key, origin } = message;
   const offset = BigInt(message.offset);
   const appendTimeMs = BigInt(message.appendTimeMs);
   const events = gathered
-    .filter((candidate) => candidate.offset === offset && Number(candidate.group) === group)
+    .filter((candidate) => isAbout(candidate, message))
     .map(({ event }) => present(event, 'an event that was found has its content'));
 
   // A retried batch was recorded once for each reply. A publish at another time was of a record that was lost, and
@@ -214,7 +222,7 @@ function traceOf(message: FoundMessage, gathered: readonly FoundEvent[]): wire.M
   const publish = events.find(({ kind, timeMs }) => kind.case === 'publish' && timeMs === appendTimeMs);
 
   return create(wire.MessageTraceSchema, {
-    id: messageIdPrefix(group) + offset,
+    id: messageIdPrefix(group, nonce) + offset,
     partition: partitionOf(group),
     offset,
     appendTimeMs,

@@ -1,6 +1,7 @@
 // Finds messages by id or by key, and says what happened to each.
 
 import type { VNode } from 'preact';
+import { parseMessageId } from '../../base/ids.js';
 import type { TraceMessageResponse } from '../../gen/towpath/v1/trace_pb.js';
 import { api } from '../data/api.js';
 import { plural } from '../data/format.js';
@@ -25,8 +26,8 @@ function TraceForm({ id, messageKey, onSame }: Sought & { onSame: () => unknown 
         text(text, { by }) {
           required(text);
 
-          if (by === 'id' && !/^\d+-\d+-\d+$/.test(text.trim())) {
-            throw new Error('An id has three numbers, such as 4-0-17.');
+          if (by === 'id' && parseMessageId(text.trim()) === undefined) {
+            throw new Error('An id looks like 4-0-9f3c21d07a5e-17.');
           }
         },
       },

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKDAgoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIAEIICgZjaGFuZ2UibgoLRm9yd2FyZE1hcmsSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhQKDHNvdXJjZV9ncm91cBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEgwKBHRlcm0YBCABKAQSDgoGb2Zmc2V0GAUgASgEIvQBCg5Qcm9ncmVzc0NoYW5nZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SDgoGcmVzZXRzGAIgASgIEg8KB3NldHRsZWQYAyADKAQSMQoHcmV0cmllcxgEIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmV0cnkSEwoLbW92ZV9udW1iZXIYBSABKA0SDQoFZXBvY2gYBiABKAQSFQoNc3VzcGVjdF9iZWxvdxgHIAEoBBIVCg1kZWFkX2xldHRlcmVkGAggASgEEg4KBm1pc3NlZBgJIAEoBBITCgtoYW5kZWRfYmFjaxgKIAMoBCJ/CgtTdG9yZWRSZXRyeRIOCgZvZmZzZXQYASABKAQSEAoIYXR0ZW1wdHMYAiABKA0SEwoLZHVlX3RpbWVfbXMYAyABKAMSDQoFZXJyb3IYBCABKAkSEAoIZGVsYXlfbXMYBSABKA0SGAoQaXNfcHJpbWVfc3VzcGVjdBgGIAEoCCKdAQoNV3JpdGVTZXR0aW5ncxIQCghyZXZpc2lvbhgBIAEoDRISCgpzeW5jX2ZsdXNoGAIgASgIEhgKEHN5bmNfcmVwbGljYXRpb24YAyABKAgSGQoRbWF4X21lc3NhZ2VfYnl0ZXMYBCABKA0SGAoQc2Vuc2l0aXZlX2ZpZWxkcxgFIAMoCRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0i5gIKEVBhcnRpdGlvblNuYXBzaG90EhsKE2xhc3RfYXBwZW5kX3RpbWVfbXMYASABKAMSNAoIc2V0dGluZ3MYAiABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldyaXRlU2V0dGluZ3MSPQoJcHJvZHVjZXJzGAMgASgLMioudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9kdWNlclRhYmxlU25hcHNob3QSOgoNc3Vic2NyaXB0aW9ucxgEIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USGAoQaGFzX3Jlc3RyaWN0aW9ucxgFIAEoCBIzCglmb3J3YXJkZWQYBiADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEjQKCmZvcndhcmRpbmcYByABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrIm0KFVByb2R1Y2VyVGFibGVTbmFwc2hvdBI2Cglwcm9kdWNlcnMYASADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFByb2R1Y2VyEhwKFGZvcmdvdHRlbl90aHJvdWdoX21zGAIgASgDIl4KDlN0b3JlZFByb2R1Y2VyEgoKAmlkGAEgASgGEg0KBWVwb2NoGAIgASgNEjEKB2JhdGNoZXMYAyADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZEJhdGNoIoYBCgtTdG9yZWRCYXRjaBIWCg5maXJzdF9zZXF1ZW5jZRgBIAEoBBIUCgxyZWNvcmRfY291bnQYAiABKA0SDQoFaW5kZXgYAyABKAQSEwoLYmFzZV9vZmZzZXQYBCABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBSABKAMSDQoFZmx1c2gYBiABKAhiBnByb3RvMw");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKzAgoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IAEIICgZjaGFuZ2UiLgoITm9uY2VSdW4SEwoLZnJvbV9vZmZzZXQYASABKAQSDQoFbm9uY2UYAiABKAkibgoLRm9yd2FyZE1hcmsSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhQKDHNvdXJjZV9ncm91cBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEgwKBHRlcm0YBCABKAQSDgoGb2Zmc2V0GAUgASgEIvQBCg5Qcm9ncmVzc0NoYW5nZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SDgoGcmVzZXRzGAIgASgIEg8KB3NldHRsZWQYAyADKAQSMQoHcmV0cmllcxgEIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmV0cnkSEwoLbW92ZV9udW1iZXIYBSABKA0SDQoFZXBvY2gYBiABKAQSFQoNc3VzcGVjdF9iZWxvdxgHIAEoBBIVCg1kZWFkX2xldHRlcmVkGAggASgEEg4KBm1pc3NlZBgJIAEoBBITCgtoYW5kZWRfYmFjaxgKIAMoBCJ/CgtTdG9yZWRSZXRyeRIOCgZvZmZzZXQYASABKAQSEAoIYXR0ZW1wdHMYAiABKA0SEwoLZHVlX3RpbWVfbXMYAyABKAMSDQoFZXJyb3IYBCABKAkSEAoIZGVsYXlfbXMYBSABKA0SGAoQaXNfcHJpbWVfc3VzcGVjdBgGIAEoCCKdAQoNV3JpdGVTZXR0aW5ncxIQCghyZXZpc2lvbhgBIAEoDRISCgpzeW5jX2ZsdXNoGAIgASgIEhgKEHN5bmNfcmVwbGljYXRpb24YAyABKAgSGQoRbWF4X21lc3NhZ2VfYnl0ZXMYBCABKA0SGAoQc2Vuc2l0aXZlX2ZpZWxkcxgFIAMoCRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0ilQMKEVBhcnRpdGlvblNuYXBzaG90EhsKE2xhc3RfYXBwZW5kX3RpbWVfbXMYASABKAMSNAoIc2V0dGluZ3MYAiABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldyaXRlU2V0dGluZ3MSPQoJcHJvZHVjZXJzGAMgASgLMioudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9kdWNlclRhYmxlU25hcHNob3QSOgoNc3Vic2NyaXB0aW9ucxgEIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USGAoQaGFzX3Jlc3RyaWN0aW9ucxgFIAEoCBIzCglmb3J3YXJkZWQYBiADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEjQKCmZvcndhcmRpbmcYByABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi0KBm5vbmNlcxgIIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW4ibQoVUHJvZHVjZXJUYWJsZVNuYXBzaG90EjYKCXByb2R1Y2VycxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUHJvZHVjZXISHAoUZm9yZ290dGVuX3Rocm91Z2hfbXMYAiABKAMiXgoOU3RvcmVkUHJvZHVjZXISCgoCaWQYASABKAYSDQoFZXBvY2gYAiABKA0SMQoHYmF0Y2hlcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQmF0Y2gihgEKC1N0b3JlZEJhdGNoEhYKDmZpcnN0X3NlcXVlbmNlGAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRINCgVpbmRleBgDIAEoBBITCgtiYXNlX29mZnNldBgEIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgFIAEoAxINCgVmbHVzaBgGIAEoCGIGcHJvdG8z");
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -55,6 +55,12 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
      */
     value: ForwardMark;
     case: "forwarding";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.NonceRun nonce = 6;
+     */
+    value: NonceRun;
+    case: "nonce";
   } | { case: undefined; value?: undefined };
 };
 
@@ -64,6 +70,30 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
  */
 export const PartitionCommandSchema: GenMessage<PartitionCommand> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_partition, 0);
+
+/**
+ * The ids of the records from this offset on, up to the next run, have this nonce.
+ *
+ * @generated from message towpath.internal.v1.NonceRun
+ */
+export type NonceRun = Message<"towpath.internal.v1.NonceRun"> & {
+  /**
+   * @generated from field: uint64 from_offset = 1;
+   */
+  fromOffset: bigint;
+
+  /**
+   * @generated from field: string nonce = 2;
+   */
+  nonce: string;
+};
+
+/**
+ * Describes the message towpath.internal.v1.NonceRun.
+ * Use `create(NonceRunSchema)` to create a new message.
+ */
+export const NonceRunSchema: GenMessage<NonceRun> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 1);
 
 /**
  * The last record that one subscription has forwarded here from one partition.
@@ -106,7 +136,7 @@ export type ForwardMark = Message<"towpath.internal.v1.ForwardMark"> & {
  * Use `create(ForwardMarkSchema)` to create a new message.
  */
 export const ForwardMarkSchema: GenMessage<ForwardMark> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 1);
+  messageDesc(file_towpath_internal_v1_partition, 2);
 
 /**
  * A step of one subscription's progress. The whole of it is one such step from nothing.
@@ -178,7 +208,7 @@ export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
  * Use `create(ProgressChangeSchema)` to create a new message.
  */
 export const ProgressChangeSchema: GenMessage<ProgressChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 2);
+  messageDesc(file_towpath_internal_v1_partition, 3);
 
 /**
  * @generated from message towpath.internal.v1.StoredRetry
@@ -220,7 +250,7 @@ export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
  * Use `create(StoredRetrySchema)` to create a new message.
  */
 export const StoredRetrySchema: GenMessage<StoredRetry> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 3);
+  messageDesc(file_towpath_internal_v1_partition, 4);
 
 /**
  * The topic settings that govern writes.
@@ -268,7 +298,7 @@ export type WriteSettings = Message<"towpath.internal.v1.WriteSettings"> & {
  * Use `create(WriteSettingsSchema)` to create a new message.
  */
 export const WriteSettingsSchema: GenMessage<WriteSettings> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 4);
+  messageDesc(file_towpath_internal_v1_partition, 5);
 
 /**
  * @generated from message towpath.internal.v1.PartitionSnapshot
@@ -308,6 +338,11 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
    * @generated from field: towpath.internal.v1.ForwardMark forwarding = 7;
    */
   forwarding?: ForwardMark | undefined;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.NonceRun nonces = 8;
+   */
+  nonces: NonceRun[];
 };
 
 /**
@@ -315,7 +350,7 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
  * Use `create(PartitionSnapshotSchema)` to create a new message.
  */
 export const PartitionSnapshotSchema: GenMessage<PartitionSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 5);
+  messageDesc(file_towpath_internal_v1_partition, 6);
 
 /**
  * @generated from message towpath.internal.v1.ProducerTableSnapshot
@@ -341,7 +376,7 @@ export type ProducerTableSnapshot = Message<"towpath.internal.v1.ProducerTableSn
  * Use `create(ProducerTableSnapshotSchema)` to create a new message.
  */
 export const ProducerTableSnapshotSchema: GenMessage<ProducerTableSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 6);
+  messageDesc(file_towpath_internal_v1_partition, 7);
 
 /**
  * @generated from message towpath.internal.v1.StoredProducer
@@ -370,7 +405,7 @@ export type StoredProducer = Message<"towpath.internal.v1.StoredProducer"> & {
  * Use `create(StoredProducerSchema)` to create a new message.
  */
 export const StoredProducerSchema: GenMessage<StoredProducer> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 7);
+  messageDesc(file_towpath_internal_v1_partition, 8);
 
 /**
  * @generated from message towpath.internal.v1.StoredBatch
@@ -412,5 +447,5 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
  * Use `create(StoredBatchSchema)` to create a new message.
  */
 export const StoredBatchSchema: GenMessage<StoredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 8);
+  messageDesc(file_towpath_internal_v1_partition, 9);
 
