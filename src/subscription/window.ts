@@ -10,6 +10,7 @@ import { Order, SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
 import { stateOf } from '../metadata/subscription-info.js';
 import { hasAnyTag, isFor } from '../record/select.js';
 import { heldLetters, unwrapLetters } from './dead-letter.js';
+import { noteHandBack } from './hand-back.js';
 import { KeyedLine } from './keyed-line.js';
 import { goesSingly, type Line, PartitionLine } from './line.js';
 import { delayBeforeRetryMs } from './retry-policy.js';
@@ -23,9 +24,6 @@ const LEAST_READ_BYTES = 4 * KIB;
 
 /** Keeps a checkpoint small when everything fails. A dead letter always has its error. */
 const MAX_STORED_ERRORS = 100;
-
-/** Every commit of progress carries these. While so many are unsettled, no hand-back is free. */
-const MAX_HANDED_BACK = 100;
 
 export interface Picked {
   readonly offsets: RangeSet;
@@ -202,7 +200,8 @@ export class Window {
 
   /** Takes note of what became of records that were out, and returns what that counted as. The caller commits. */
   book(offsets: RangeSet, ruling: Ruling): Verdict {
-    const verdict = ruling.verdict === Verdict.HANDED_BACK ? this.noteHandBack(offsets) : ruling.verdict;
+    const verdict =
+      ruling.verdict === Verdict.HANDED_BACK ? noteHandBack(this.parts.ledger, offsets) : ruling.verdict;
     const { clock, ledger } = this.parts;
     const { retries, marks } = ledger.progress;
     const last = offsets.end - 1;
@@ -346,25 +345,6 @@ export class Window {
     }
 
     return held.length > 0;
-  }
-
-  /** A member may stop for reasons of its own, so only a repeat is a failure. A batch is known by its first record. */
-  private noteHandBack({ first }: RangeSet): Verdict {
-    const { ledger } = this.parts;
-    const { marks, settled } = ledger.progress;
-    const known = marks.handedBack.filter((offset) => !settled.has(offset));
-
-    if (first === undefined) {
-      return Verdict.UNTRIED;
-    }
-
-    if (known.includes(first) || known.length >= MAX_HANDED_BACK) {
-      return Verdict.FAILED;
-    }
-
-    ledger.mark({ handedBack: [...known, first] });
-
-    return Verdict.UNTRIED;
   }
 
   /** Counts a failed attempt, and returns whether the record gets another. */
