@@ -3,9 +3,8 @@
 // Connect's own router is not used: it decodes a request in full before anything can bound it, and builds an object
 // for each record of a binary call. Its helpers supply the wire format, and they are why its version is pinned.
 
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { finished } from 'node:stream/promises';
-import type { DescMethod } from '@bufbuild/protobuf';
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { DescMessage, DescMethod } from '@bufbuild/protobuf';
 import { Code } from '@connectrpc/connect';
 import { encodeEnvelope } from '@connectrpc/connect/protocol';
 import { endStreamFlag, parseContentType } from '@connectrpc/connect/protocol-connect';
@@ -13,23 +12,51 @@ import type { FastifyInstance, FastifyReply } from 'fastify';
 import { assert } from '../base/assert.js';
 import { asBuffer } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
-import { MINUTE_MS } from '../base/units.js';
-import { abortable } from '../base/wait.js';
+import { KIB, MINUTE_MS } from '../base/units.js';
+import { onAbort } from '../base/wait.js';
 import type { Call } from '../broker/call.js';
 import type { Logger } from '../env/logger.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { REASON_TRAILER, SERVICES } from '../record/methods.js';
 import { isBulky, MAX_PLAIN_REQUEST_BYTES } from '../record/request-bounds.js';
-import { decodeRequest, noteFailure, type Operation } from './dispatch.js';
+import { decodeRequest, encodeAnswer, noteFailure, type Operation } from './dispatch.js';
 import type { BodyLimit, HttpCalls } from './http-calls.js';
 import { bodyOf, HttpError } from './http-errors.js';
-import { bytesFromJson, bytesToJson } from './json-codec.js';
+import { bytesFromJson } from './json-reader.js';
+import { jsonPiecesOf } from './json-writer.js';
+import { type Outgoing, outgoingOf, ResponseWriter } from './response-writer.js';
 
 /** Shorter than a connection may be silent. */
 const MAX_UNARY_TIMEOUT_MS = 1.5 * MINUTE_MS;
 
 /** A flags byte and a big-endian length, before each message of a stream. */
 const ENVELOPE_BYTES = 5;
+
+/** The JSON of a message up to this size is made in one go. */
+const MAX_SHORT_BYTES = 16 * KIB;
+
+const NO_BYTES = new Uint8Array(0);
+
+function envelopeStart(length: number): Buffer {
+  const start = Buffer.alloc(ENVELOPE_BYTES);
+
+  start.writeUInt32BE(length, 1);
+
+  return start;
+}
+
+/** An envelope begins with its length. To spell the message twice costs less than to hold its JSON for a slow client. */
+function* jsonEnvelopeOf(schema: DescMessage, bytes: Uint8Array): Generator<Uint8Array> {
+  let length = 0;
+
+  for (const piece of jsonPiecesOf(schema, bytes)) {
+    length += piece.length;
+    yield NO_BYTES;
+  }
+
+  yield envelopeStart(length);
+  yield* jsonPiecesOf(schema, bytes);
+}
 
 function openEnvelope(body: Buffer): Buffer {
   if (
@@ -95,12 +122,25 @@ class ConnectRoute {
   ): Promise<void> {
     return this.calls.run(request, this.limit, async (call, body) => {
       const timeoutMs = call.timeoutMs && Math.min(call.timeoutMs, MAX_UNARY_TIMEOUT_MS);
-      const response = await this.operation.serve({ ...call, timeoutMs }, this.decode(body, isBinary));
-      const answer = this.encode(response, isBinary);
+      const answer = await this.answer({ ...call, timeoutMs }, body, isBinary);
+      const response = reply.hijack().raw;
 
-      void reply.header('content-type', contentType).send(answer);
-      await abortable(finished(reply.raw), call.signal).catch(() => {});
+      response.writeHead(200, {
+        ...(reply.getHeaders() as OutgoingHttpHeaders),
+        'content-type': contentType,
+        ...(answer.isCostly ? {} : { 'content-length': answer.heldBytes }),
+      });
+      await this.writerOf(response, call).write(answer);
+      response.end();
     });
+  }
+
+  private async answer(call: Call, body: Buffer, isBinary: boolean): Promise<Outgoing> {
+    const response = await this.operation.serve(call, await this.decode(body, isBinary));
+
+    call.releaseRequest?.();
+
+    return this.outgoing(await encodeAnswer(this.calls.traffic, this.operation, response), isBinary);
   }
 
   /** The status is 200 whatever happens. An error travels in the last envelope. */
@@ -110,18 +150,20 @@ class ConnectRoute {
     // A stream may have nothing to say for hours. Only a client that takes nothing is dropped.
     response.on('timeout', () => response.writableLength > 0 && response.destroy());
 
-    const serve = (call: Call, body: Buffer): Promise<unknown> => {
-      const send = async (message: unknown): Promise<void> => {
-        if (!response.writableEnded && !call.signal.aborted) {
-          const envelope = encodeEnvelope(0, this.encode(message, isBinary));
+    const serve = async (call: Call, body: Buffer): Promise<void> => {
+      const decoded = await this.decode(openEnvelope(body), isBinary);
+      const writer = this.writerOf(response, call);
+      const send = async (message: unknown): Promise<void> =>
+        writer.write(this.outgoing(this.operation.method.response.encode(message), isBinary));
 
-          await abortable(new Promise((resolve) => response.write(envelope, resolve)), call.signal).catch(
-            () => {},
-          );
-        }
-      };
+      // The stream may last for ever, and keeps nothing large of its request.
+      call.releaseRequest?.();
 
-      return this.operation.serve(call, this.decode(openEnvelope(body), isBinary), { send });
+      try {
+        await this.operation.serve(call, decoded, { send });
+      } finally {
+        await writer.whenIdle();
+      }
     };
 
     try {
@@ -136,16 +178,35 @@ class ConnectRoute {
     response.end(encodeEnvelope(endStreamFlag, Buffer.from(JSON.stringify(end))));
   }
 
-  private decode(body: Buffer, isBinary: boolean): unknown {
-    const bytes = isBinary ? body : asBuffer(bytesFromJson(this.descriptor.input, body));
+  private async decode(body: Buffer, isBinary: boolean): Promise<unknown> {
+    const { turns } = this.calls.traffic;
+    const bytes = isBinary ? body : asBuffer(await bytesFromJson(this.descriptor.input, body, turns));
 
-    return decodeRequest(this.operation.method, bytes);
+    return turns.run(() => decodeRequest(this.operation.method, bytes));
   }
 
-  private encode(message: unknown, isBinary: boolean): Buffer {
-    const bytes = this.operation.method.response.encode(message);
+  private outgoing(bytes: Uint8Array, isBinary: boolean): Outgoing {
+    const { output, methodKind } = this.descriptor;
+    const isStream = methodKind === 'server_streaming';
 
-    return isBinary ? asBuffer(bytes) : bytesToJson(this.descriptor.output, bytes);
+    if (!isBinary && bytes.length > MAX_SHORT_BYTES) {
+      const pieces = isStream ? jsonEnvelopeOf(output, bytes) : jsonPiecesOf(output, bytes);
+
+      return { heldBytes: bytes.length, isCostly: true, pieces };
+    }
+
+    const whole = isBinary ? bytes : Buffer.concat([...jsonPiecesOf(output, bytes)]);
+
+    return outgoingOf(whole, isStream ? envelopeStart(whole.length) : undefined);
+  }
+
+  private writerOf(response: ServerResponse, { signal }: Call): ResponseWriter {
+    // The request's socket, because a pipelined response has none until those before it have been taken.
+    const writer = new ResponseWriter(this.calls.traffic, response, () => response.req.socket.destroy());
+
+    onAbort(signal, () => writer.close());
+
+    return writer;
   }
 }
 

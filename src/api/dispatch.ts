@@ -2,15 +2,19 @@
 // by the broker's call of the same name, which is where access is checked.
 
 import { TowpathError } from '../base/error.js';
-import type { BrokerApi } from '../broker/broker-api.js';
+import { type BrokerApi, onlyLooks } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
 import { type Method, methods } from '../record/methods.js';
 import { checkRequestBounds } from '../record/request-bounds.js';
+import type { Traffic } from './traffic.js';
 
 export const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client cancelled the call.');
 
 export interface Operation {
   readonly method: Method<unknown, unknown>;
+
+  /** Whether it changes nothing, so that its answer may be thrown away. */
+  readonly onlyLooks: boolean;
 
   /** Takes the call, the request or requests, and for a stream its sink. */
   readonly serve: (...args: unknown[]) => Promise<unknown>;
@@ -20,6 +24,7 @@ export interface Operation {
 export function operationsOf(api: Promise<BrokerApi>): Operation[] {
   return (Object.keys(methods) as (keyof typeof methods)[]).map((name) => ({
     method: methods[name] as Method<unknown, unknown>,
+    onlyLooks: onlyLooks(name),
 
     async serve(...args) {
       const broker = await api;
@@ -39,12 +44,31 @@ export function decodeRequest<Request>(method: Method<Request, unknown>, bytes: 
       throw error;
     }
 
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      "The request cannot be decoded. Generate the client from Towpath's .proto files.",
-      { cause: error },
-    );
+    throw undecodable(error);
   }
+}
+
+export function undecodable(cause: unknown): TowpathError {
+  return new TowpathError(
+    'INVALID_ARGUMENT',
+    "The request cannot be decoded. Generate the client from Towpath's .proto files.",
+    { cause },
+  );
+}
+
+/** A unary call's response, in a turn that has time for it. */
+export async function encodeAnswer(
+  { turns, outflow }: Traffic,
+  operation: Operation,
+  response: unknown,
+): Promise<Uint8Array> {
+  const bytes = await turns.run(() => operation.method.response.encode(response));
+
+  if (operation.onlyLooks) {
+    outflow.checkRoom(bytes.length);
+  }
+
+  return bytes;
 }
 
 /** Logs a failure that is the node's own, and not the caller's. */

@@ -7,14 +7,15 @@ import { MINUTE_MS } from '../base/units.js';
 import type { BrokerApi } from '../broker/broker-api.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../env/tls-source.js';
-import { MAX_GRPC_MESSAGE_BYTES } from '../record/format.js';
 import { SERVICES } from '../record/methods.js';
-import { type Operation, operationsOf } from './dispatch.js';
-import { http2ServersOf, withWideWindows } from './flow-control.js';
-import { GrpcCalls, type Route } from './grpc-calls.js';
-import { GrpcIntake } from './grpc-intake.js';
+import { isBulky } from '../record/request-bounds.js';
+import { operationsOf } from './dispatch.js';
+import { http2ServersOf, UploadWindows } from './flow-control.js';
+import { GrpcCalls } from './grpc-calls.js';
+import { interceptorOf } from './grpc-interceptor.js';
 import { GrpcKeepalive } from './grpc-keepalive.js';
 import { addReflection } from './reflection.js';
+import { Traffic } from './traffic.js';
 
 /** How long a shutdown lets clients take their last responses. */
 const CLOSE_TIMEOUT_MS = 500;
@@ -24,7 +25,6 @@ const MAX_CONNECTIONS = 8192;
 const DROP_WARNING_INTERVAL_MS = MINUTE_MS;
 
 const SERVER_OPTIONS: ServerOptions = {
-  'grpc.max_receive_message_length': MAX_GRPC_MESSAGE_BYTES,
   'grpc.max_concurrent_streams': 1024,
   'grpc.enable_channelz': 0,
 };
@@ -43,18 +43,10 @@ class ReloadingCredentials extends ServerCredentials {
   }
 }
 
-function routeOf(calls: GrpcCalls, { method, serve }: Operation): Route {
-  if (method.kind === 'unary') {
-    return calls.unary(method, serve);
-  }
-
-  return method.kind === 'server_streaming' ? calls.serverStream(method, serve) : calls.duplex(method, serve);
-}
-
 export class GrpcServer {
-  private readonly server = new Server(SERVER_OPTIONS);
+  private readonly server: Server;
   private readonly health = new HealthImplementation();
-  private readonly intake: GrpcIntake;
+  private readonly windows: UploadWindows;
   private readonly keepalive = new GrpcKeepalive(systemClock);
   private dropWarnedMs = -Infinity;
 
@@ -62,15 +54,18 @@ export class GrpcServer {
   constructor(
     api: Promise<BrokerApi>,
     private readonly logger: Logger,
+    traffic = new Traffic(),
   ) {
-    const calls = new GrpcCalls(logger);
+    const calls = new GrpcCalls(logger, traffic);
     const operations = operationsOf(api);
-    const duplexes = operations.filter(({ method }) => method.kind === 'bidi_streaming');
+    const methods = operations.map(({ method }) => method);
+    const interceptor = interceptorOf(traffic, new Map(methods.map((method) => [method.path, method])));
 
-    this.intake = new GrpcIntake(new Set(duplexes.map(({ method }) => method.path)));
+    this.server = new Server({ ...SERVER_OPTIONS, interceptors: [interceptor] });
+    this.windows = new UploadWindows(new Set(methods.filter(isBulky).map(({ path }) => path)));
 
     for (const operation of operations) {
-      const { definition, handler } = routeOf(calls, operation);
+      const { definition, handler } = calls.routeOf(operation);
 
       this.server.addService({ [definition.path]: definition }, { [definition.path]: handler });
     }
@@ -85,19 +80,16 @@ export class GrpcServer {
     const credentials = certificates
       ? new ReloadingCredentials(certificates)
       : ServerCredentials.createInsecure();
-    const bind = (): Promise<number> =>
-      new Promise((resolve, reject) => {
-        this.server.bindAsync(`dns:${address}`, credentials, (error, port) =>
-          error ? reject(error) : resolve(port),
-        );
-      });
-
-    const port = await withWideWindows(this.server, bind);
+    const port = await new Promise<number>((resolve, reject) => {
+      this.server.bindAsync(`dns:${address}`, credentials, (error, port) =>
+        error ? reject(error) : resolve(port),
+      );
+    });
 
     for (const http2Server of http2ServersOf(this.server)) {
       http2Server.maxConnections = MAX_CONNECTIONS;
       http2Server.on('drop', () => this.warnOfDrop());
-      this.intake.watch(http2Server);
+      this.windows.watch(http2Server);
       this.keepalive.watch(http2Server);
     }
 
@@ -121,6 +113,7 @@ export class GrpcServer {
     });
 
     this.server.forceShutdown();
+    this.windows.close();
   }
 
   private warnOfDrop(): void {

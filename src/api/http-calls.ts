@@ -4,19 +4,18 @@ import type { IncomingMessage } from 'node:http';
 import { headerTimeout } from '@connectrpc/connect/protocol-connect';
 import { formatAddress } from '../base/address.js';
 import { TowpathError } from '../base/error.js';
-import { formatSize, KIB, MIB } from '../base/units.js';
-import { abortable, sharedAbortController } from '../base/wait.js';
+import { formatSize } from '../base/units.js';
+import { onAbort, sharedAbortController } from '../base/wait.js';
 import type { Call } from '../broker/call.js';
 import { tokenOf } from './authorization.js';
 import { CLIENT_LEFT } from './dispatch.js';
 import { HttpError } from './http-errors.js';
+import { RequestReader } from './request-reader.js';
 import { sessionOf } from './session-cookie.js';
+import { Traffic } from './traffic.js';
 
-/** For the bodies of all calls in flight. */
-const BUDGET_BYTES = 128 * MIB;
-
-/** What a call counts for beside its body, which bounds the number of calls that can be pipelined. */
-const CALL_BYTES = 32 * KIB;
+/** Requests can be pipelined, so the number of connections is no bound on them. */
+const MAX_CALLS = 4096;
 
 export interface BodyLimit {
   readonly maxBytes: number;
@@ -51,13 +50,13 @@ function callOf(request: IncomingMessage, signal: AbortSignal): Call {
   };
 }
 
-/** After a refusal the rest of the body is read and dropped, since a reset could overtake the answer. */
-function readBody(
-  request: IncomingMessage,
-  limit: BodyLimit,
-  charge: (bytes: number) => void,
+async function readBody(
+  { headers }: IncomingMessage,
+  reader: RequestReader,
+  bodyLimit: BodyLimit,
 ): Promise<Buffer> {
-  const { 'content-encoding': encoding = 'identity', 'content-length': declaredBytes } = request.headers;
+  const { 'content-encoding': encoding = 'identity', 'content-length': declaredBytes = 0 } = headers;
+  const limit = { maxBytes: bodyLimit.maxBytes, tooLarge: () => tooLarge(bodyLimit) };
 
   if (encoding.toLowerCase() !== 'identity') {
     throw new HttpError(
@@ -67,37 +66,20 @@ function readBody(
     );
   }
 
-  if (Number(declaredBytes) > limit.maxBytes) {
-    throw tooLarge(limit);
-  }
+  const body = await (headers['transfer-encoding'] === undefined
+    ? reader.read(Number(declaredBytes), limit)
+    : reader.readToEnd(limit));
 
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let length = 0;
+  // A socket that is left paused would not show that its client has gone.
+  await reader.isAtEnd();
 
-    const onEnd = (): void => resolve(Buffer.concat(chunks.splice(0)));
-    const onData = (chunk: Buffer): void => {
-      try {
-        length += chunk.length;
-
-        if (length > limit.maxBytes) {
-          throw tooLarge(limit);
-        }
-
-        charge(chunk.length);
-        chunks.push(chunk);
-      } catch (error) {
-        request.off('data', onData).off('end', onEnd);
-        reject(error);
-      }
-    };
-
-    request.on('data', onData).on('end', onEnd);
-  });
+  return body;
 }
 
 export class HttpCalls {
-  private heldBytes = 0;
+  private callCount = 0;
+
+  constructor(readonly traffic = new Traffic()) {}
 
   /** The call's signal is aborted at the end, so work that answers with records also sends them. */
   async run<T>(
@@ -106,38 +88,38 @@ export class HttpCalls {
     serve: (call: Call, body: Buffer) => Promise<T>,
   ): Promise<T> {
     const { socket } = request;
-    const controller = sharedAbortController();
-    const leave = (): void => controller.abort(CLIENT_LEFT);
-    let ownBytes = 0;
-
-    const charge = (bytes: number): void => {
-      if (this.heldBytes + bytes > BUDGET_BYTES) {
-        throw new TowpathError(
-          'BUSY',
-          'The node has too many HTTP requests in flight. Try again, more slowly.',
-        );
-      }
-
-      this.heldBytes += bytes;
-      ownBytes += bytes;
-    };
+    const { intake, turns } = this.traffic;
 
     if (socket.destroyed) {
       throw CLIENT_LEFT;
     }
 
+    if (this.callCount >= MAX_CALLS) {
+      throw new TowpathError(
+        'BUSY',
+        'The node has too many HTTP requests in flight. Try again, more slowly.',
+      );
+    }
+
+    const controller = sharedAbortController();
+    const leave = (): void => controller.abort(CLIENT_LEFT);
+    const reader = new RequestReader(intake, request);
+
+    // After a refusal the rest of the body is read and dropped, since a reset could overtake the answer.
+    onAbort(controller.signal, (reason) => reader.close(reason));
+
     // The socket, because a pipelined request's response never hears that the client has gone.
     socket.setMaxListeners(0).once('close', leave);
+    this.callCount += 1;
 
     try {
-      const call = callOf(request, controller.signal);
+      const call = { ...callOf(request, controller.signal), releaseRequest: () => reader.release() };
+      const body = await readBody(request, reader, limit);
 
-      charge(CALL_BYTES);
-
-      return await serve(call, await abortable(readBody(request, limit, charge), call.signal));
+      return await turns.run(() => serve(call, body));
     } finally {
       socket.off('close', leave);
-      this.heldBytes -= ownBytes;
+      this.callCount -= 1;
       leave();
     }
   }

@@ -21,6 +21,7 @@ import { checkProvenance, type HostNames } from './http-guard.js';
 import { addMessageRoute } from './message-route.js';
 import { addMetricsRoute, type MetricsOptions } from './metrics-route.js';
 import { addSessionRoutes } from './session-routes.js';
+import type { Traffic } from './traffic.js';
 
 const MAX_CONNECTIONS = 1024;
 const SILENCE_TIMEOUT_MS = 2 * MINUTE_MS;
@@ -49,6 +50,7 @@ const SAFETY_HEADERS = {
 };
 
 export interface HttpOptions extends MetricsOptions {
+  readonly traffic: Traffic;
   readonly logger: Logger;
   readonly certificates: TlsSource | undefined;
   readonly hostNames: HostNames;
@@ -84,7 +86,7 @@ export class HttpServer {
     private readonly options: HttpOptions,
   ) {
     const { logger, certificates, hostNames, hasAccessControl } = options;
-    const calls = new HttpCalls();
+    const calls = new HttpCalls(options.traffic);
 
     this.app = fastify({
       serverFactory: (listener) => serverOf(listener, certificates),

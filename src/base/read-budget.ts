@@ -2,16 +2,19 @@
 //
 // No consumer waits for another, or a few that have stalled would stop all the rest. As the budget runs out, reads get
 // smaller instead. Once it is spent, each consumer has one small read at a time.
+//
+// The exception is a record that is far larger than its read may be. Those wait for a pool of their own, which the
+// transport keeps moving by dropping clients that have stalled.
 
+import { type ByteClaim, BytePool } from './byte-pool.js';
 import { KIB, MIB } from './units.js';
+import { abortable } from './wait.js';
 import { WaitingLine } from './waiting-line.js';
 
-/** A transport holds a copy or two of each response beside this. */
 const BUDGET_BYTES = 64 * MIB;
 const LEAST_CLAIM_BYTES = 64 * KIB;
 
-/** Only records that are larger than their claims, or thousands of consumers, take it this far. */
-const CEILING_BYTES = 4 * BUDGET_BYTES;
+const LARGE_RECORDS_BYTES = 128 * MIB;
 
 /** A claim gets at most this much of what is free, which leaves some for those that come after it. */
 const SHARE_OF_FREE = 1 / 8;
@@ -23,6 +26,12 @@ export interface ReadClaim {
   /** From now on it counts for what was in fact read. */
   resize(bytes: number): void;
 
+  /**
+   * For a stream, which has no way to refuse one response. Returns nothing if a read of this size may be sent.
+   * Otherwise the stream must let go of it, await this, and read it again.
+   */
+  admit(bytes: number, signal: AbortSignal): Promise<void> | undefined;
+
   /** Only the first call counts, and no `resize` after it. */
   release(this: void): void;
 }
@@ -30,15 +39,11 @@ export interface ReadClaim {
 export class ReadBudget {
   /** Called in turn whenever a claim shrinks, for as long as there is room. */
   readonly awaitingRoom = new Set<() => void>();
+  private readonly largeRecords = new BytePool(LARGE_RECORDS_BYTES);
   private claimedBytes = 0;
 
   get isSpent(): boolean {
     return this.claimedBytes >= BUDGET_BYTES;
-  }
-
-  /** Whether a call should be refused, rather than hold this much. A stream has no way to refuse one response. */
-  isTooMuch(bytes: number): boolean {
-    return bytes > 2 * LEAST_CLAIM_BYTES && this.claimedBytes > CEILING_BYTES;
   }
 
   /** For a consumer that reads once. One that reads on and on has a `ReadAccount`. */
@@ -47,6 +52,7 @@ export class ReadBudget {
     const maxBytes = Math.min(wantedBytes, Math.max(shareBytes, LEAST_CLAIM_BYTES));
     let ownBytes = maxBytes;
     let isReleased = false;
+    let large: ByteClaim | undefined;
 
     const resize = (bytes: number): void => {
       if (!isReleased) {
@@ -56,17 +62,26 @@ export class ReadBudget {
       }
     };
 
+    const admit = (bytes: number, signal: AbortSignal): Promise<void> | undefined => {
+      if (!isReleased && bytes > 2 * maxBytes) {
+        large ??= this.largeRecords.claim(bytes);
+      }
+
+      return large?.turn && abortable(large.turn.promise, signal);
+    };
+
     const release = (): void => {
       if (!isReleased) {
         resize(0);
         isReleased = true;
+        large?.release();
         onRelease?.();
       }
     };
 
     this.claimedBytes += maxBytes;
 
-    return { maxBytes, resize, release };
+    return { maxBytes, resize, admit, release };
   }
 
   private offerRoom(): void {

@@ -20,6 +20,10 @@ const DEADLINE_MARGIN_MS = 200;
 /** Any other call counts as a change, and is audited. So is the export of a catalog, with which a backup begins. */
 const LOOKS = /^(get|list|explain|trace|locate|fetch|exportCursors|exportBounds|exportRecords)/;
 
+export function onlyLooks(name: MethodName): boolean {
+  return LOOKS.test(name);
+}
+
 /** These carry data, and are too many to audit. */
 const WRITES: readonly UnaryName[] = ['publish', 'importRecords', 'importCursors'];
 
@@ -54,7 +58,7 @@ export function createBrokerApi(parts: BrokerParts, closed: AbortSignal): Broker
 
     produce: (call, requests, sink) =>
       serveStream(parts, closed, { call, name: 'produce' }, (caller, signal) =>
-        new ProduceSession(parts, caller, sink, signal).run(requests),
+        new ProduceSession(parts, caller, sink, signal).run(requests, call.releaseRequest),
       ),
 
     read: (call, request, sink) =>
@@ -84,7 +88,7 @@ function serveUnary(
   const allowedMs = call.timeoutMs ?? DEFAULT_TIMEOUT_MS + (name === 'fetch' ? MAX_FETCH_WAIT_MS : 0);
   const timeoutMs = allowedMs - Math.min(DEADLINE_MARGIN_MS, allowedMs / 10);
   const deadlineMs = clock.monotonicMs() + timeoutMs;
-  const looks = LOOKS.test(name) || ('dryRun' in request && request.dryRun === true);
+  const looks = onlyLooks(name) || ('dryRun' in request && request.dryRun === true);
   const isChange = !looks && !WRITES.includes(name);
 
   return withTimeout(clock, timeoutMs, [call.signal, closed], async (signal) => {

@@ -12,6 +12,9 @@ export interface Call {
 
   /** How long the client will wait, if it said. */
   readonly timeoutMs: number | undefined;
+
+  /** Frees the room that the latest request takes in the transport. The next request or the call's end does so too. */
+  readonly releaseRequest?: () => void;
 }
 
 /** The outgoing half of a stream. */

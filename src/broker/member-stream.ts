@@ -45,7 +45,8 @@ export function serveMember(
       meters.noteSent(response.event.value.batches, subscriptionId);
     }
 
-    await sink.send(response);
+    // Not awaited, which would keep the records here too for as long as the client takes.
+    return sink.send(response);
   }
 
   const serving = members.serve(

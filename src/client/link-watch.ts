@@ -41,6 +41,7 @@ export class LinkWatch {
   private silentTicks = 0;
   private bytesRead = 0;
   private bytesWritten = 0;
+  private isProbeDue = false;
 
   /** Set while a probe is unanswered: since when the wait for it has not been reported. */
   private waitingSinceMs: number | undefined;
@@ -88,6 +89,8 @@ export class LinkWatch {
     const isHeard = bytesRead > this.bytesRead;
     const movedBytes = bytesRead - this.bytesRead + bytesWritten - this.bytesWritten;
 
+    // What is sent while a probe is out queues behind it, and so needs the next one.
+    this.isProbeDue ||= movedBytes >= BULK_BYTES;
     this.bytesRead = bytesRead;
     this.bytesWritten = bytesWritten;
     this.silentTicks = isHeard ? 0 : this.silentTicks + 1;
@@ -96,7 +99,8 @@ export class LinkWatch {
       this.hasGivenUp = true;
       socket.destroy();
     } else if (this.waitingSinceMs === undefined) {
-      if (movedBytes >= BULK_BYTES) {
+      if (this.isProbeDue) {
+        this.isProbeDue = false;
         this.waitingSinceMs = nowMs;
         void this.probe();
       }

@@ -15,12 +15,16 @@ import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import type { ProducerId } from '../base/ids.js';
 import { isTransient, retryDelayMs } from '../base/retry.js';
+import { MIB } from '../base/units.js';
 import { onAbort, timedOut } from '../base/wait.js';
 import type { Clock, Timer } from '../env/clock.js';
 import { isCountChange } from './placed-batch.js';
 
 /** A partition remembers this many batches of each producer, so no more may be in flight. */
 export const MAX_BATCHES_IN_FLIGHT = 16;
+
+/** With one more batch, still less than a partition takes uncommitted before it refuses. */
+const MAX_BYTES_IN_FLIGHT = 16 * MIB;
 
 export interface Sequence {
   readonly producerId: ProducerId;
@@ -59,7 +63,10 @@ interface Pending<Batch, Receipt> {
   lastFailure: TowpathError | undefined;
 }
 
-export class IdempotentSender<Batch extends { readonly recordCount: number }, Receipt> {
+export class IdempotentSender<
+  Batch extends { readonly recordCount: number; readonly bytes?: Uint8Array },
+  Receipt,
+> {
   /** In sequence order. The first is not settled. The callers' budgets bound it. */
   private readonly pending: Pending<Batch, Receipt>[] = [];
   private epoch = 0;
@@ -142,10 +149,14 @@ export class IdempotentSender<Batch extends { readonly recordCount: number }, Re
     const window = this.failedRounds === 0 ? MAX_BATCHES_IN_FLIGHT : 1;
 
     if (this.state.kind === 'sending') {
+      let bytes = 0;
+
       for (const item of this.pending.slice(0, window)) {
-        if (item.state === 'waiting') {
+        if (item.state === 'waiting' && bytes < MAX_BYTES_IN_FLIGHT) {
           void this.makeAttempt(item);
         }
+
+        bytes += item.batch.bytes?.length ?? 0;
       }
     }
   }

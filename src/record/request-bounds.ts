@@ -29,12 +29,16 @@ export function isBulky(method: Method<unknown, unknown>): boolean {
   return BULKY.has(method);
 }
 
+export function plainRequestTooLarge(): TowpathError {
+  return new TowpathError(
+    'INVALID_ARGUMENT',
+    `A request without records can have at most ${formatSize(MAX_PLAIN_REQUEST_BYTES)}. Check its fields.`,
+  );
+}
+
 export function checkRequestBounds(method: Method<unknown, unknown>, bytes: Uint8Array): void {
   if (!isBulky(method) && bytes.length > MAX_PLAIN_REQUEST_BYTES) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `A request without records can have at most ${formatSize(MAX_PLAIN_REQUEST_BYTES)}. Check its fields.`,
-    );
+    throw plainRequestTooLarge();
   }
 
   const maxFields = method === methods.beginRestore ? MAX_BEGIN_RESTORE_FIELDS : MAX_FIELDS;

@@ -3,6 +3,7 @@
 import { hostname } from 'node:os';
 import { GrpcServer } from '../api/grpc-server.js';
 import { HttpServer } from '../api/http-server.js';
+import { Traffic } from '../api/traffic.js';
 import { Metrics } from '../api/metrics.js';
 import { formatAddress, parseAddress } from '../base/address.js';
 import { Deferred } from '../base/deferred.js';
@@ -116,11 +117,13 @@ export class Ports {
     private readonly certificates: TlsSource | undefined,
   ) {
     const { logger, adminPassword, metricsToken } = options;
+    const traffic = new Traffic();
 
     this.network = new TcpNetwork(certificates);
-    this.grpc = new GrpcServer(this.api.promise, logger);
+    this.grpc = new GrpcServer(this.api.promise, logger, traffic);
     this.http = new HttpServer(this.api.promise, {
       logger,
+      traffic,
       certificates,
       metrics: this.metrics,
       metricsToken,

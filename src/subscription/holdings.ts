@@ -105,11 +105,7 @@ export class Holdings {
 
     try {
       claim = await this.reads.claim(MAX_DELIVERY_BYTES, signal);
-
-      const taken = await take(claim.maxBytes);
-
-      claim.resize(weightOfBatches(taken.batches));
-      handed = taken.delivery === 0 ? undefined : this.deliver(lease, taken);
+      handed = await this.takeWithin(claim, lease, signal, take);
 
       return handed;
     } finally {
@@ -192,6 +188,29 @@ export class Holdings {
         void this.parts.send({ case: 'recall', value: { deliveryId: BigInt(held.id) } });
       }
     }
+  }
+
+  /** A record that the node has no room for is given back, and taken again when it has. */
+  private async takeWithin(
+    claim: ReadClaim,
+    lease: Lease,
+    signal: AbortSignal,
+    take: (maxBytes: number) => Promise<TakeResponse>,
+  ): Promise<Handed | undefined> {
+    const taken = await take(claim.maxBytes);
+    const room = claim.admit(bytesOfBatches(taken.batches), signal);
+
+    if (room !== undefined) {
+      const records = [{ start: 0, end: taken.recordCount }];
+      const givenBack = lease.report({ delivery: taken.delivery, records, verdict: Verdict.UNTRIED });
+
+      // Not awaited, which would keep the record here meanwhile.
+      return Promise.all([room, givenBack]).then(() => this.takeWithin(claim, lease, signal, take));
+    }
+
+    claim.resize(weightOfBatches(taken.batches));
+
+    return taken.delivery === 0 ? undefined : this.deliver(lease, taken);
   }
 
   private deliver(lease: Lease, { batches, ...taken }: TakeResponse): Handed {

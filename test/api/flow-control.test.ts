@@ -1,8 +1,6 @@
-// The windows are set through private fields of grpc-js, so these tests look at them from the wire.
+// The windows that clients really get, seen from the wire.
 
-import { once } from 'node:events';
 import { connect } from 'node:http2';
-import { promisify } from 'node:util';
 import { test } from 'tap';
 import { GrpcServer } from '../../src/api/grpc-server.js';
 import { KIB, MIB } from '../../src/base/units.js';
@@ -10,65 +8,76 @@ import { makeCertificate } from '../../bench/certificate.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { FakeLogger } from '../sim/fake-logger.js';
 import { never } from '../subscription/stories.js';
-import { brokerWith } from './stock-client.js';
+import { begin, call, framed, portsWith, publishOf, roundTrips } from './bare-ports.js';
+import { countTo } from './stock-client.js';
 
-async function windowsSeenAt(address, ca) {
-  const session = connect(`${ca ? 'https' : 'http'}://${address}`, { ca });
-  const [settings] = await once(session, 'remoteSettings');
+const API = {
+  publish: async () => ({ $typeName: 'towpath.v1.PublishResponse', results: [] }),
+  produce: (_call, requests) => requests[Symbol.asyncIterator]().next().then(never),
+};
 
-  // The answer to a ping comes after whatever the server sent on accepting the connection.
-  await promisify(session.ping.bind(session))();
+/** A request of 512 KiB, which is all one field that no schema has. */
+const REQUEST = framed(Buffer.concat([Buffer.from('a206808020', 'hex'), Buffer.alloc(512 * KIB)]));
 
-  const windows = { stream: settings.initialWindowSize, connection: session.state.remoteWindowSize };
+async function windowsAfterUpload(session) {
+  await call(session, 'Publish', framed(publishOf(100 * KIB)));
+  await roundTrips([session]);
 
-  session.close();
-
-  return windows;
+  return {
+    stream: session.remoteSettings.initialWindowSize,
+    isWide: session.state.remoteWindowSize > 31 * MIB,
+  };
 }
 
-test('every connection may send 8 MiB on a stream and 32 MiB in all before it waits', async (t) => {
-  const { broker } = await brokerWith(t);
-  const wide = { stream: 8 * MIB, connection: 32 * MIB };
+/** Sends on each connection until none can send more, and returns how many requests went out. */
+async function countUntilStalled(sessions): Promise<number> {
+  let sentCount = 0;
 
-  t.strictSame([await windowsSeenAt(broker.address), await windowsSeenAt(broker.address)], [wide, wide]);
+  for (const session of sessions) {
+    const { stream } = begin(session, 'Produce');
+    const sendNext = () => stream.write(REQUEST, (error) => error || (++sentCount < 1000 && sendNext()));
+
+    sendNext();
+  }
+
+  await eventually(() => sentCount >= sessions.length);
+
+  for (let before = 0; before < sentCount; await roundTrips(sessions, 20)) {
+    before = sentCount;
+  }
+
+  return sentCount;
+}
+
+test('a connection that uploads may send 8 MiB on a stream and 32 MiB in all before it waits', async (t) => {
+  const { connect: open } = await portsWith(t, API);
+
+  t.strictSame(await windowsAfterUpload(open()), { stream: 8 * MIB, isWide: true });
+  t.strictSame(await windowsAfterUpload(open()), { stream: 8 * MIB, isWide: true });
 });
 
 test('and so may a connection over TLS', async (t) => {
   const current = makeCertificate('node');
-  const server = new GrpcServer(new Promise(() => {}), new FakeLogger());
+  const server = new GrpcServer(Promise.resolve(API), new FakeLogger());
   const port = await server.listen('127.0.0.1:0', { current, onChange() {} });
+  const session = connect(`https://127.0.0.1:${port}`, { ca: current.cert });
 
   t.teardown(() => server.close());
-  t.strictSame(await windowsSeenAt(`127.0.0.1:${port}`, current.cert), {
-    stream: 8 * MIB,
-    connection: 32 * MIB,
-  });
+  t.strictSame(await windowsAfterUpload(session), { stream: 8 * MIB, isWide: true });
+  session.close();
 });
 
-test('a stream that is no longer read takes in its window and two requests', async (t) => {
-  const produce = (_call, requests) => requests[Symbol.asyncIterator]().next().then(never);
-  const server = new GrpcServer(Promise.resolve({ produce }), new FakeLogger());
-  const session = connect(`http://127.0.0.1:${await server.listen('127.0.0.1:0')}`).on('error', () => {});
-  const headers = { ':method': 'POST', ':path': '/towpath.v1.BrokerService/Produce' };
-  const stream = session.request({ ...headers, 'content-type': 'application/grpc' }).on('error', () => {});
+test('a stream that is no longer read takes in no more than its window', async (t) => {
+  const sentCount = await countUntilStalled([(await portsWith(t, API)).connect()]);
 
-  // A frame of 512 KiB, which is all one field that no schema has.
-  const request = Buffer.concat([Buffer.from('0000080005a206808020', 'hex'), Buffer.alloc(512 * KIB)]);
-  let sentCount = 0;
-  const sendNext = () => stream.write(request, (error) => error || (++sentCount < 100 && sendNext()));
+  t.ok(sentCount <= 1 + 16, `${sentCount} requests went out`);
+});
 
-  t.teardown(() => {
-    session.destroy();
+test("stalled producers' windows are bounded together", async (t) => {
+  const { connect: open } = await portsWith(t, API);
+  const sessions = countTo(32).map(open);
+  const sentBytes = (await countUntilStalled(sessions)) * REQUEST.length;
 
-    return server.close();
-  });
-  sendNext();
-  await eventually(() => sentCount >= 15);
-
-  // Each round trip would let another request through.
-  for (let trips = 0; trips < 100; trips += 1) {
-    await promisify(session.ping.bind(session))();
-  }
-
-  t.ok(sentCount <= 1 + 16 + 2, `${sentCount} requests went out`);
+  t.ok(sentBytes < 128 * MIB, `${Math.round(sentBytes / MIB)} MiB went out`);
+  t.strictSame(new Set(sessions.map((session) => session.remoteSettings.initialWindowSize)), new Set([MIB]));
 });

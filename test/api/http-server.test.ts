@@ -118,15 +118,20 @@ test('a client that leaves cancels its calls, pipelined ones too', async (t) => 
   await t.resolves(eventually(() => calls.every(({ signal }) => signal.aborted)));
 });
 
-test('bodies in flight are bounded together, and give their room back', async (t) => {
+test('bodies in flight are bounded together, and the next waits for their room', async (t) => {
   const released = new Deferred();
   const { calls, post } = await serverWith(t, { publish: () => released.promise });
   const body = Buffer.alloc(8 * MIB);
-  const held = Array.from({ length: 15 }, () => post({}, body));
+  const held = Array.from({ length: 12 }, () => post({}, body));
 
   await eventually(() => calls.length === held.length);
-  t.match(await post({}, body), { status: 429, body: { reason: 'BUSY' } });
+
+  const waiting = post({}, body);
+  const small = post({}, 'small');
+
+  await eventually(() => calls.length > held.length);
+  t.equal(calls.length, held.length + 1);
   released.resolve();
-  await Promise.all(held);
-  t.equal((await post({}, body)).status, 202);
+  await Promise.all([...held, small]);
+  t.equal((await waiting).status, 202);
 });

@@ -108,20 +108,29 @@ story('a few records of a large batch do not keep the rest in memory', {}, async
   t.ok(batches[0].batch.buffer.byteLength < 9 * KIB);
 });
 
-story(
-  'far past the budget, a fetch of a large record is refused, and one of small ones is not',
-  {},
-  async (t, s) => {
-    const crowd = budgetsOf(s)[0].claim(1);
-    const fetch = (value) => call(s, 'fetch', { topic: 'orders', from: { at: { case: 'offset', value } } });
+for (const order of ['partition', 'key']) {
+  story(
+    `a large record waits for room, and costs a member in ${order} order no attempt`,
+    {},
+    async (t, s) => {
+      const crowd = budgetsOf(s).map((budget) => budget.claim(1));
+      const attempts = [];
 
-    await s.send(['x'.repeat(200 * KIB)]);
-    await send(s);
-    crowd.resize(256 * MIB);
-    await t.rejects(fetch(0n), { reason: 'BUSY' });
-    await t.resolves(fetch(1n));
+      for (const claim of crowd) {
+        claim.resize(64 * MIB);
+        await claim.admit(128 * MIB);
+      }
 
-    crowd.resize(255 * MIB);
-    t.match(await fetch(0n), { nextOffset: 1n });
-  },
-);
+      await s.send(['small']);
+      await s.send(['x'.repeat(200 * KIB)]);
+      await s.subscribe({ order, from: 'start' });
+      await s.member({ eachMessage: ({ attempt }) => void attempts.push(attempt) });
+      await s.cluster.sleep(5000);
+      t.strictSame(attempts, [1]);
+
+      crowd.forEach(({ release }) => release());
+      await s.whenCaughtUp();
+      t.strictSame(attempts, [1, 1]);
+    },
+  );
+}

@@ -96,6 +96,13 @@ export class Cursor {
     return this.offset >= (this.stopOffset ?? Infinity);
   }
 
+  /** Returns a function that moves it back to where it is now. */
+  mark(): () => void {
+    const { offset, lastTerm, skipsExpired } = this;
+
+    return () => void Object.assign(this, { offset, lastTerm, skipsExpired });
+  }
+
   /** Moves past the records that it returns. */
   async pull(limits: PullLimits): Promise<RawFetchResponse> {
     const request = {

@@ -1,12 +1,11 @@
 // The Fetch call: one page of one partition, for a client that cannot stream.
 
-import { TowpathError } from '../../base/error.js';
 import type { ReadClaim } from '../../base/read-budget.js';
 import { MIB, MINUTE_MS } from '../../base/units.js';
 import { onAbort } from '../../base/wait.js';
 import type { RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { FetchRequest } from '../../gen/towpath/v1/broker_pb.js';
-import { bytesOfBatches, weightOfBatches } from '../../record/select.js';
+import { weightOfBatches } from '../../record/select.js';
 import type { Context } from '../handler.js';
 import { targetOf } from '../target.js';
 import { Cursor, MAX_RESPONSE_RECORDS, type PullLimits } from './cursor.js';
@@ -51,15 +50,6 @@ export async function fetch(
     const pulled = await cursor.pull({ maxBytes: claim.maxBytes, maxRecords, maxWaitMs: 0 });
 
     claim.resize(weightOfBatches(pulled.batches));
-
-    if (readBudget.isTooMuch(bytesOfBatches(pulled.batches))) {
-      claim.release();
-
-      throw new TowpathError(
-        'BUSY',
-        'This node holds too many large answers that clients have not taken. Try again, or use another node.',
-      );
-    }
 
     return pulled;
   };

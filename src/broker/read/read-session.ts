@@ -13,7 +13,7 @@ import {
 } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { Position, ReadRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { weightOfBatches } from '../../record/select.js';
+import { bytesOfBatches, weightOfBatches } from '../../record/select.js';
 import type { Sink } from '../call.js';
 import type { Caller } from '../gate.js';
 import type { Meters } from '../monitor/meters.js';
@@ -151,6 +151,7 @@ export class ReadSession {
 
   private async sendNext(scope: ReadScope, cursor: Cursor, claim: ReadClaim): Promise<void> {
     const { maxBytes } = claim;
+    const rewind = cursor.mark();
     const pulled = cursor.offset < cursor.endOffset ? await cursor.pull({ ...TAKE, maxBytes }) : undefined;
 
     // Batches name their topic, and another may have been opened under that name by now.
@@ -158,14 +159,23 @@ export class ReadSession {
       return;
     }
 
+    const room = claim.admit(bytesOfBatches(pulled?.batches ?? []), this.signal);
+
+    // The waits are returned, not awaited, so that the records are not kept here meanwhile.
+    if (room !== undefined) {
+      rewind();
+
+      return room.then(() => this.sendNext(scope, cursor, claim));
+    }
+
     claim.resize(weightOfBatches(pulled?.batches ?? []));
     this.noteFreshness(cursor);
 
     if (pulled !== undefined && pulled.batches.length > 0) {
-      await this.send(scope, this.select(cursor.target, pulled));
-    } else if (this.hasFreshnessChanged(scope)) {
-      await this.send(scope, {});
+      return this.send(scope, this.select(cursor.target, pulled));
     }
+
+    return this.hasFreshnessChanged(scope) ? this.send(scope, {}) : undefined;
   }
 
   private select({ topic, partition }: Target, pulled: RawFetchResponse): ResponseFields {

@@ -54,24 +54,37 @@ export class ProduceSession {
   ) {}
 
   /** Resolves when the client has sent its last request and all are answered. */
-  async run(requests: AsyncIterable<RawProduceRequest>): Promise<void> {
-    const { metadata, writes } = this.parts;
+  async run(requests: AsyncIterable<RawProduceRequest>, releaseRequest?: () => void): Promise<void> {
+    const iterator = requests[Symbol.asyncIterator]();
 
-    await metadata.refresh(this.signal);
+    await this.parts.metadata.refresh(this.signal);
 
-    for await (const request of requests) {
-      throwIfAborted(this.signal);
-      await this.start(request);
+    while (await this.startNext(iterator)) {
+      // The node's budget for writes counts it now. A client that takes no answers could make this wait for ever.
+      releaseRequest?.();
 
-      while (this.budget.isSpent || writes.budget.isSpent) {
-        await (this.budget.isSpent ? this.budget : writes.budget).whenRoom(this.signal);
+      if (this.budget.isSpent) {
+        await this.budget.whenRoom(this.signal);
       }
     }
 
     await this.budget.whenIdle(this.signal);
   }
 
+  /** A function of its own, since a loop would keep its last request alive for as long as the stream is idle. */
+  private async startNext(requests: AsyncIterator<RawProduceRequest>): Promise<boolean> {
+    const { done, value } = await requests.next();
+
+    if (!done) {
+      throwIfAborted(this.signal);
+      await this.start(value);
+    }
+
+    return !done;
+  }
+
   private async start(request: RawProduceRequest): Promise<void> {
+    const { writes } = this.parts;
     const results: Promise<ProduceResult>[] = [];
     let bytes = BATCH_OVERHEAD_BYTES;
 
@@ -83,13 +96,17 @@ export class ProduceSession {
     }
 
     for (const batch of request.batches) {
+      if (writes.mustWait) {
+        await writes.whenReady(this.signal);
+      }
+
       const topic = this.cachedTopic(batch) ?? (await this.currentTopic(batch));
 
       results.push(this.append(topic, batch, request.acks));
       bytes += batch.batch.length + BATCH_OVERHEAD_BYTES;
     }
 
-    void this.budget.hold(bytes, this.answer(request, results));
+    void this.budget.hold(bytes, this.answer(request.requestId, request.acks, results));
   }
 
   /** Nothing if the cached copy might refuse the batch, because then it may be out of date. */
@@ -190,15 +207,14 @@ export class ProduceSession {
   }
 
   private async answer(
-    { requestId, acks }: RawProduceRequest,
+    requestId: bigint,
+    acks: number | undefined,
     pending: Promise<ProduceResult>[],
   ): Promise<void> {
     const results = await Promise.all(pending);
 
     if (acks !== 0) {
-      await this.responses.send(create(ProduceResponseSchema, { requestId, results }));
-
-      return;
+      return this.responses.send(create(ProduceResponseSchema, { requestId, results }));
     }
 
     for (const { result } of results) {

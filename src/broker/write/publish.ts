@@ -6,7 +6,7 @@ import { TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
 import type { ProducerId } from '../../base/ids.js';
 import { SECOND_MS } from '../../base/units.js';
-import { withTimeout } from '../../base/wait.js';
+import { throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
 import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import {
@@ -29,6 +29,9 @@ import { type Acks, checkAcks, type WritePath } from './write-path.js';
 
 /** Keeps the response under 4 MiB, and the work for each record short. */
 const MAX_RECORDS = 10_000;
+
+/** Long enough for a flood to make way, and short enough to tell a client that the node's writes are stuck. */
+const MAX_ROOM_WAIT_MS = 5 * SECOND_MS;
 
 const RETRY_TIMEOUT_MS = 30 * SECOND_MS;
 
@@ -58,16 +61,17 @@ export class Publisher {
 
   async publish(request: RawPublishRequest, { caller, signal }: Context): Promise<PublishResponse> {
     const acks = checkAcks(request.acks);
-    const whole = scanBatch(joinRecords(checkCount(request.records)));
+    const { turns } = this.writes;
+    const whole = await turns.run(() => scanBatch(joinRecords(checkCount(request.records))));
     const { topic, isStale } = await this.metadata.topic(request.topic, signal, [request.partition ?? 0]);
 
     // Everything that the request itself can get wrong is found before any partition is written to.
-    caller.permit.checkBatch(topic.name, whole.bytes);
+    await turns.run(() => caller.permit.checkBatch(topic.name, whole.bytes));
     checkRecordSizes(whole, topic.settings.maxMessageBytes);
     targetOf(topic, request.partition ?? 0);
 
-    if (this.writes.budget.isSpent) {
-      throw new TowpathError('BUSY', 'The node has too many writes in flight. Try again, more slowly.');
+    if (this.writes.mustWait) {
+      await this.awaitRoom(signal);
     }
 
     const outcomes = this.write(request, topic, isStale, { caller, signal: acks === 0 ? undefined : signal });
@@ -78,17 +82,22 @@ export class Publisher {
 
     const shares = await outcomes;
     const failures = shares.flatMap(({ outcome }) => (outcome instanceof TowpathError ? [outcome] : []));
-    const results: PublishResult[] = [];
 
     if (failures.length === shares.length) {
       throw failures.find(({ outcome }) => outcome === 'unknown') ?? failures[0];
     }
 
-    for (const { partition, places, outcome } of shares) {
-      places.forEach((place, position) => (results[place] = resultOf(partition, outcome, position)));
+    return turns.run(() => responseOf(shares));
+  }
+
+  private async awaitRoom(signal: AbortSignal): Promise<void> {
+    try {
+      await withTimeout(this.env.clock, MAX_ROOM_WAIT_MS, [signal], (limit) => this.writes.whenReady(limit));
+    } catch {
+      throw new TowpathError('BUSY', 'The node has too many writes in flight. Try again, more slowly.');
     }
 
-    return create(PublishResponseSchema, { results });
+    throwIfAborted(signal);
   }
 
   /**
@@ -248,6 +257,16 @@ function inRequest(error: TowpathError, places: readonly number[]): TowpathError
         outcome,
         refusedRecords: refusedRecords.map((place) => places[place] as number),
       });
+}
+
+function responseOf(shares: readonly Share[]): PublishResponse {
+  const results: PublishResult[] = [];
+
+  for (const { partition, places, outcome } of shares) {
+    places.forEach((place, position) => (results[place] = resultOf(partition, outcome, position)));
+  }
+
+  return create(PublishResponseSchema, { results });
 }
 
 function resultOf(partition: number, outcome: AppendedBatch | TowpathError, position: number): PublishResult {

@@ -4,6 +4,7 @@ import { present } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { type NodeId, randomProducerId } from '../../base/ids.js';
+import { Turns } from '../../base/turns.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import { withTimeout } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
@@ -68,6 +69,9 @@ function costOf(batch: PlacedBatch): number {
 export class WritePath {
   readonly budget = new Budget(MAX_IN_FLIGHT_BYTES);
 
+  /** For the work on clients' batches, of which many can fall due at once. */
+  readonly turns: Turns;
+
   /** By partition and acks level, apart because a lost acks=1 write leaves a gap in its sender's sequence. */
   private readonly lanes = new Map<string, Lane>();
   private refusal: TowpathError | undefined;
@@ -75,7 +79,22 @@ export class WritePath {
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random'>,
     private readonly parts: WritePathParts,
-  ) {}
+  ) {
+    this.turns = new Turns(env.clock);
+  }
+
+  /** Whether a client's next batch must await `whenReady`. */
+  get mustWait(): boolean {
+    return this.budget.isSpent || this.turns.isOver;
+  }
+
+  /** Resolves in a turn that has time for a batch, and when the node has room for it. */
+  async whenReady(signal: AbortSignal): Promise<void> {
+    do {
+      await this.budget.whenRoom(signal);
+      await this.turns.next();
+    } while (this.budget.isSpent);
+  }
 
   /** One attempt, for a client that numbers its batches and retries them itself. */
   appendSequenced(
