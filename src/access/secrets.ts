@@ -33,8 +33,8 @@ export function userIdOf(sessionToken: string): number | undefined {
   return id === undefined ? undefined : Number(id);
 }
 
-export function hashOf(text: string): Buffer {
-  return createHash('sha256').update(text).digest();
+export function hashOf(data: string | Uint8Array): Buffer {
+  return createHash('sha256').update(data).digest();
 }
 
 export function isSameHash(left: Uint8Array, right: Uint8Array): boolean {

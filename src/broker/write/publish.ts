@@ -1,7 +1,7 @@
 // The Publish call: partitions a thin client's records, and gives a result for each.
 
-import { createHash } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
+import { hashOf } from '../../access/secrets.js';
 import { TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
 import type { ProducerId } from '../../base/ids.js';
@@ -229,11 +229,9 @@ export class Publisher {
 function producerIdOf(callerId: number, requestId: string, records: Uint8Array[]): ProducerId | undefined {
   return requestId === ''
     ? undefined
-    : createHash('sha256')
-        .update(JSON.stringify([callerId, requestId]))
-        .update(joinRecords(records))
-        .digest()
-        .readBigUInt64LE() || 1n;
+    : hashOf(
+        JSON.stringify([callerId, requestId, hashOf(joinRecords(records)).toString('hex')]),
+      ).readBigUInt64LE() || 1n;
 }
 
 function checkCount(records: Uint8Array[]): Uint8Array[] {
