@@ -8,6 +8,7 @@ import type { Call, Sink } from '../broker/call.js';
 import type { Logger } from '../env/logger.js';
 import { tokenOf } from './authorization.js';
 import { CLIENT_LEFT, decodeRequest, encodeAnswer, noteFailure, type Operation } from './dispatch.js';
+import type { GrpcKeepalive } from './grpc-keepalive.js';
 import { type GrpcStream, statusOf } from './grpc-stream.js';
 import type { Traffic } from './traffic.js';
 
@@ -27,6 +28,7 @@ export class GrpcCalls {
   constructor(
     private readonly logger: Logger,
     private readonly traffic: Traffic,
+    private readonly keepalive: GrpcKeepalive,
   ) {}
 
   routeOf(operation: Operation): Route {
@@ -74,7 +76,7 @@ export class GrpcCalls {
   ): Promise<Uint8Array> {
     const stream = grpcCall.request;
     const request = await stream.readOnly((bytes) => decodeRequest(operation.method, bytes));
-    const response = await operation.serve(callOf(grpcCall, controller), request);
+    const response = await operation.serve(callOf(grpcCall, controller, this.keepalive), request);
 
     stream.releaseRequest();
 
@@ -93,13 +95,13 @@ export class GrpcCalls {
     if (method.kind === 'bidi_streaming') {
       const requests = { [Symbol.asyncIterator]: () => ({ next: () => stream.read(decode) }) };
 
-      await serve(callOf(grpcCall, controller), requests, sink);
+      await serve(callOf(grpcCall, controller, this.keepalive), requests, sink);
     } else {
       const request = await stream.readOnly(decode);
 
       // The stream may last for ever, and keeps nothing large of its request.
       stream.releaseRequest();
-      await serve(callOf(grpcCall, controller), request, sink);
+      await serve(callOf(grpcCall, controller, this.keepalive), request, sink);
     }
   }
 }
@@ -113,7 +115,7 @@ function addressOf(peer: string): string | undefined {
     : formatAddress({ host: peer.slice(0, colon), port: Number(peer.slice(colon + 1)) });
 }
 
-function callOf(grpcCall: GrpcCall, controller: AbortController): Call {
+function callOf(grpcCall: GrpcCall, controller: AbortController, keepalive: GrpcKeepalive): Call {
   const timeoutMs = Number(grpcCall.getDeadline()) - Date.now();
 
   // The deadline may have passed in this very turn, before its timer has run.
@@ -128,6 +130,7 @@ function callOf(grpcCall: GrpcCall, controller: AbortController): Call {
     clientAddress: addressOf(grpcCall.getPeer()),
     signal: controller.signal,
     releaseRequest: () => grpcCall.request.releaseRequest(),
+    backlog: () => keepalive.backlogOf(grpcCall.request.session),
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
   };
 }

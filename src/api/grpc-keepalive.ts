@@ -1,8 +1,9 @@
 // Keeps slow connections to the gRPC port, and drops dead ones. A ping waits behind all the data that is queued on its
 // connection, in either direction, so both ends go by whether any bytes move.
 
-import type { Http2Server, ServerHttp2Session } from 'node:http2';
-import { SECOND_MS } from '../base/units.js';
+import type { Http2Server, Http2Session } from 'node:http2';
+import { Deferred } from '../base/deferred.js';
+import { KIB, SECOND_MS } from '../base/units.js';
 import { every } from '../base/wait.js';
 import type { Clock, Timer } from '../env/clock.js';
 
@@ -14,6 +15,19 @@ const DROP_AFTER_TICKS = (90 * SECOND_MS) / TICK_MS;
 
 /** More than the answers to our own frames, which must not be answered in turn. */
 const LEAST_DATA_BYTES = 64;
+
+/** A connection is uploading for so many ticks after one that brought more than settlements and pings would. */
+const UPLOAD_TICKS = (2 * SECOND_MS) / TICK_MS;
+const LEAST_UPLOAD_BYTES = KIB;
+
+interface Watched {
+  traffic: Traffic;
+  silentTicks: number;
+  uploadTicksLeft: number;
+
+  /** The ping that is behind the upload. What was sent with its answer is read by the next tick. */
+  backlog?: { readonly arrived: Deferred; isAnswered: boolean } | undefined;
+}
 
 interface Traffic {
   readonly bytesRead: number;
@@ -33,7 +47,7 @@ interface SocketHandle {
 }
 
 /** Only the TCP handle shows a part of a TLS record, or how a blocked write gets on. */
-function trafficOf({ socket }: ServerHttp2Session): Traffic {
+function trafficOf({ socket }: Http2Session): Traffic {
   const handle = socket && (Reflect.get(socket, '_handle') as SocketHandle | null);
   const { bytesRead = 0, bytesWritten = 0, writeQueueSize = 0 } = handle?._parent ?? handle ?? {};
 
@@ -41,7 +55,7 @@ function trafficOf({ socket }: ServerHttp2Session): Traffic {
 }
 
 export class GrpcKeepalive {
-  private readonly sessions = new Map<ServerHttp2Session, { traffic: Traffic; silentTicks: number }>();
+  private readonly sessions = new Map<Http2Session, Watched>();
   private timer: Timer | undefined;
 
   constructor(private readonly clock: Clock) {}
@@ -49,12 +63,30 @@ export class GrpcKeepalive {
   watch(server: Http2Server): void {
     server.on('session', (session) => {
       this.timer ??= every(this.clock, TICK_MS, () => this.tick());
-      this.sessions.set(session, { traffic: trafficOf(session), silentTicks: 0 });
+      this.sessions.set(session, { traffic: trafficOf(session), silentTicks: 0, uploadTicksLeft: 0 });
       session.once('close', () => this.forget(session));
     });
   }
 
-  private forget(session: ServerHttp2Session): void {
+  /** Resolves once all that the client has sent so far has arrived, or its upload has stopped. Nothing if it has none. */
+  backlogOf(session: Http2Session | undefined): Promise<void> | undefined {
+    const state = session?.destroyed === false ? this.sessions.get(session) : undefined;
+
+    if (session === undefined || state === undefined || state.uploadTicksLeft === 0) {
+      return undefined;
+    }
+
+    if (state.backlog === undefined) {
+      const backlog = (state.backlog = { arrived: new Deferred(), isAnswered: false as boolean });
+
+      session.ping(() => (backlog.isAnswered = true));
+    }
+
+    return state.backlog.arrived.promise;
+  }
+
+  private forget(session: Http2Session): void {
+    this.sessions.get(session)?.backlog?.arrived.resolve();
     this.sessions.delete(session);
 
     if (this.sessions.size === 0) {
@@ -74,6 +106,15 @@ export class GrpcKeepalive {
       const isMoving = now.bytesRead > before.bytesRead || now.queuedBytes < before.queuedBytes;
 
       state.silentTicks = isMoving ? 0 : state.silentTicks + 1;
+      state.uploadTicksLeft =
+        now.bytesRead - before.bytesRead >= LEAST_UPLOAD_BYTES
+          ? UPLOAD_TICKS
+          : Math.max(state.uploadTicksLeft - 1, 0);
+
+      if (state.backlog?.isAnswered || state.uploadTicksLeft === 0) {
+        state.backlog?.arrived.resolve();
+        state.backlog = undefined;
+      }
 
       if (state.silentTicks >= DROP_AFTER_TICKS) {
         session.destroy();

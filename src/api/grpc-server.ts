@@ -56,7 +56,7 @@ export class GrpcServer {
     private readonly logger: Logger,
     traffic = new Traffic(),
   ) {
-    const calls = new GrpcCalls(logger, traffic);
+    const calls = new GrpcCalls(logger, traffic, this.keepalive);
     const operations = operationsOf(api);
     const methods = operations.map(({ method }) => method);
     const interceptor = interceptorOf(traffic, new Map(methods.map((method) => [method.path, method])));

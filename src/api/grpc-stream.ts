@@ -4,7 +4,7 @@
 // this takes the HTTP/2 stream's data from it, and leaves it the headers, the deadline and the status. That
 // needs two of its private fields, which is one reason why its version is pinned.
 
-import { constants, type ServerHttp2Stream } from 'node:http2';
+import { constants, type Http2Session, type ServerHttp2Stream } from 'node:http2';
 import { toBinary } from '@bufbuild/protobuf';
 import { Code } from '@connectrpc/connect';
 import { Metadata, type ServerInterceptingCallInterface, status, type StatusObject } from '@grpc/grpc-js';
@@ -59,6 +59,7 @@ function unimplemented(message: string): TowpathError {
 }
 
 export class GrpcStream {
+  readonly session: Http2Session | undefined;
   private readonly limit: RequestLimit;
   private readonly reader: RequestReader;
   private readonly writer: ResponseWriter;
@@ -75,6 +76,7 @@ export class GrpcStream {
     const { stream } = call;
     const isDuplex = method?.kind === 'bidi_streaming';
 
+    this.session = stream.session;
     stream.removeAllListeners('data').removeAllListeners('end');
     this.limit = method && isBulky(method) ? BULKY_LIMIT : PLAIN_LIMIT;
     this.writer = new ResponseWriter(traffic, stream, () => {

@@ -68,7 +68,7 @@ export function createBrokerApi(parts: BrokerParts, closed: AbortSignal): Broker
 
     subscribe: (call, requests, sink) =>
       serveStream(parts, closed, { call, name: 'subscribe' }, (caller, signal) =>
-        serveMember(parts, caller, requests, sink, signal),
+        serveMember(parts, caller, { requests, sink, backlog: call.backlog }, signal),
       ),
   };
 }

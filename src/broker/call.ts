@@ -15,6 +15,9 @@ export interface Call {
 
   /** Frees the room that the latest request takes in the transport. The next request or the call's end does so too. */
   readonly releaseRequest?: () => void;
+
+  /** While the connection is busy with an upload: resolves once all that the client has sent so far has arrived. */
+  readonly backlog?: () => Promise<void> | undefined;
 }
 
 /** The outgoing half of a stream. */

@@ -10,9 +10,15 @@ import type { SubscribeRequest } from '../gen/towpath/v1/broker_pb.js';
 import type { MetadataState } from '../metadata/state.js';
 import type { MemberEvent } from '../subscription/holdings.js';
 import type { Members } from '../subscription/members.js';
-import type { Sink } from './call.js';
+import type { Call, Sink } from './call.js';
 import type { Caller } from './gate.js';
 import type { Meters } from './monitor/meters.js';
+
+interface MemberStream {
+  readonly requests: AsyncIterable<SubscribeRequest>;
+  readonly sink: Sink<RawSubscribeResponse>;
+  readonly backlog: Call['backlog'];
+}
 
 export function serveMember(
   {
@@ -21,8 +27,7 @@ export function serveMember(
     meters,
   }: { readonly members: Members; readonly state: MetadataState; readonly meters: Meters },
   caller: Caller,
-  requests: AsyncIterable<SubscribeRequest>,
-  sink: Sink<RawSubscribeResponse>,
+  { requests, sink, backlog }: MemberStream,
   signal: AbortSignal,
 ): Promise<void> {
   const { permit, permits } = caller;
@@ -51,7 +56,7 @@ export function serveMember(
 
   const serving = members.serve(
     requests,
-    (event) => send(event).catch((error: unknown) => barred.reject(error)),
+    { send: (event) => send(event).catch((error: unknown) => barred.reject(error)), backlog },
     signal,
     {
       checkTopic: (topic) => refuse(permit.whyNot('subscribe', checkTopicName(topic))),

@@ -24,20 +24,25 @@ export type MemberEvent = MessageInitShape<typeof RawSubscribeResponseSchema>['e
 export interface Lease {
   readonly source: AssignedPartition;
 
-  /** Resolves once the outcome is committed. */
-  report(outcome: Outcome): Promise<unknown>;
+  /** Resolves with what the outcome counted as, once it is committed. */
+  report(outcome: Outcome): Promise<{ readonly verdict: Verdict }>;
 }
 
-export interface HoldingsParts {
+export interface MemberConnection {
+  /** Resolves when the client's connection has taken the event. */
+  readonly send: (event: MemberEvent) => Promise<void>;
+
+  /** While the connection is busy with an upload: resolves once all that the client has sent so far has arrived. */
+  readonly backlog: (() => Promise<void> | undefined) | undefined;
+}
+
+export interface HoldingsParts extends MemberConnection {
   readonly clock: Clock;
   readonly maxDeliveries: number;
   readonly subscription: () => SubscriptionInfo;
   readonly journal: DeliveryJournal;
   readonly readBudget: ReadBudget;
   readonly storableError: (topic: string, error: string) => string;
-
-  /** Resolves when the client's connection has taken the event. */
-  readonly send: (event: MemberEvent) => Promise<void>;
 
   /** Resolves once the group knows whether the member is stalled. */
   readonly announce: (isStalled: boolean) => Promise<void>;
@@ -240,12 +245,21 @@ export class Holdings {
     return { taken, sent, done: Promise.all([sent, held.dropped.promise]).then(vacate) };
   }
 
-  private watchDeadline(held: Held): void {
+  private watchDeadline(held: Held, hasCaughtUp = false): void {
     const { clock, subscription, send } = this.parts;
     const leftMs = Math.ceil(held.deadlineMs - clock.monotonicMs());
 
     if (leftMs > 0) {
       held.timer = clock.after(leftMs, () => this.watchDeadline(held));
+
+      return;
+    }
+
+    // An ack or an extension that was sent in time may be waiting behind the client's own writes.
+    const backlog = hasCaughtUp ? undefined : this.parts.backlog?.();
+
+    if (backlog !== undefined) {
+      void backlog.then(() => this.held.has(held.id) && this.watchDeadline(held, true));
 
       return;
     }
@@ -281,7 +295,12 @@ export class Holdings {
       this.drop(held);
     }
 
-    return held.lease.report(outcome);
+    const answer = held.lease.report(outcome);
+
+    // Only the window knows whether a hand-back is the first.
+    return ruling.verdict === Verdict.HANDED_BACK
+      ? answer.then(({ verdict }) => this.note(held, new RangeSet(outcome.records), { verdict, error }))
+      : answer;
   }
 
   /** Only what counts is noted: an ack, or the failure of one record. */

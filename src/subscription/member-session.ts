@@ -31,7 +31,7 @@ import { type Member, MemberSchema } from '../gen/towpath/v1/subscription_pb.js'
 import { stateOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
 import { MAX_ACK_DEADLINE_MS } from '../metadata/subscription-settings.js';
 import { Feed } from './feed.js';
-import { Holdings, type MemberEvent } from './holdings.js';
+import { Holdings, type MemberConnection } from './holdings.js';
 import type { MemberParts } from './member-parts.js';
 import { sourceOf } from './source.js';
 import { inspectWindow } from './window-calls.js';
@@ -66,7 +66,7 @@ export class MemberSession {
     private readonly parts: MemberParts,
     private subscription: SubscriptionInfo,
     private readonly join: Join,
-    private readonly send: (event: MemberEvent) => Promise<void>,
+    private readonly connection: MemberConnection,
   ) {
     const { clock, random, nodeId, closed } = parts;
 
@@ -79,7 +79,7 @@ export class MemberSession {
     });
     this.holdings = new Holdings({
       clock,
-      send,
+      ...connection,
       maxDeliveries: join.maxDeliveries,
       subscription: () => this.subscription,
       journal: parts.journal,
@@ -189,7 +189,10 @@ export class MemberSession {
       .catch((failure: unknown) => errorToWire(TowpathError.from(failure)));
 
     if (refusal || id !== 0n) {
-      await this.send({ case: 'confirmation', value: { id, deliveryId, error: refusal || undefined } });
+      await this.connection.send({
+        case: 'confirmation',
+        value: { id, deliveryId, error: refusal || undefined },
+      });
     }
 
     this.unanswered -= 1;
@@ -222,7 +225,7 @@ export class MemberSession {
 
       if (news !== told) {
         told = news;
-        await this.send({
+        await this.connection.send({
           case: 'membership',
           value: {
             memberId: this.member.id,

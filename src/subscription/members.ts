@@ -5,7 +5,7 @@ import { abortable } from '../base/wait.js';
 import type { Join, SubscribeRequest } from '../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
-import type { MemberEvent } from './holdings.js';
+import type { MemberConnection } from './holdings.js';
 import type { MemberParts } from './member-parts.js';
 import { MemberSession } from './member-session.js';
 
@@ -71,7 +71,7 @@ export class Members {
 
   async serve(
     stream: AsyncIterable<SubscribeRequest>,
-    send: (event: MemberEvent) => Promise<void>,
+    connection: MemberConnection,
     signal: AbortSignal,
     admission: Admission,
   ): Promise<void> {
@@ -108,7 +108,7 @@ export class Members {
         );
       }
 
-      session = new MemberSession(this.parts, subscription, join, send);
+      session = new MemberSession(this.parts, subscription, join, connection);
       this.sessions.set(session.member.id, session);
       await session.run(requests, signal);
     } finally {

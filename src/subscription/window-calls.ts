@@ -16,7 +16,7 @@ export interface WindowCalls {
   reportOutcome(
     request: MessageInitShape<typeof wire.ReportOutcomeRequestSchema>,
     signal: AbortSignal,
-  ): Promise<unknown>;
+  ): Promise<wire.ReportOutcomeResponse>;
   inspect(
     request: MessageInitShape<typeof wire.InspectRequestSchema>,
     signal: AbortSignal,

@@ -41,7 +41,28 @@ async function slowLink(t, ...values) {
   return { proxy, client };
 }
 
-t.jobs = 4;
+t.jobs = 5;
+
+void t.test('an ack that waits behind a long write is in time', async (t) => {
+  const { client } = await slowLink(t, 'question');
+  const producer = client.producer();
+  let confirmed: Promise<boolean>;
+
+  await producer.sendBatch('orders', []);
+  await client
+    .subscribe('orders', 'billing', { create: { ackDeadlineMs: 3000, retry: [] }, stopAtEnd: true })
+    .run({
+      async eachMessage(message) {
+        producer.send('orders', { value: SEVEN_SECONDS_OF_BYTES }).catch(() => {});
+
+        // The write is handed to the socket by the time that another call's answer is overdue.
+        await client.admin.describeTopic('orders', { signal: AbortSignal.timeout(500) }).catch(() => {});
+        confirmed = message.ack();
+      },
+    });
+
+  t.equal(await confirmed, true);
+});
 
 void t.test(
   'a long write succeeds on its first connection, and so do the calls that wait behind it',
