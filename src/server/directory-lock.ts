@@ -14,7 +14,7 @@ import { messageOf, TowpathError } from '../base/error.js';
 import { SECOND_MS } from '../base/units.js';
 import type { Logger } from '../env/logger.js';
 import { causeOf, markDamaged, openHistory } from '../history/database.js';
-import { isReserveKept } from './disk-reserve.js';
+import { hasHiddenHolder } from './hidden-holder.js';
 import { tryKernelLock } from './kernel-lock.js';
 import { makeDurably, makePrivate, restrictTree } from './private-directory.js';
 
@@ -87,7 +87,7 @@ export class DirectoryLock {
     try {
       const outcome = await tryKernelLock(directory);
 
-      if (outcome === 'in-use' || (await hasHolderWithoutLockFile(path))) {
+      if (outcome === 'in-use' || (await hasHiddenHolder(path, lockFileOf(path)))) {
         throw inUse(path);
       }
 
@@ -159,7 +159,8 @@ export class DirectoryLock {
     }
   }
 
-  private async start(): Promise<void> {
+  /** Opens the history, and begins to watch its lock file. */
+  async start(): Promise<void> {
     // A node on a full disk must start, so that topics can be deleted. Its history waits for room.
     await this.openDatabase().catch((error: unknown) =>
       /no space left|quota exceeded/i.test(messageOf(causeOf(error))) ? undefined : Promise.reject(error),
@@ -236,11 +237,6 @@ export class DirectoryLock {
 
 function lockFileOf(path: string): string {
   return join(path, 'history', 'LOCK');
-}
-
-/** A node that has no kernel lock, and whose lock file was removed, shows itself only by keeping its reserve whole. */
-async function hasHolderWithoutLockFile(path: string): Promise<boolean> {
-  return existsSync(join(path, 'identity')) && !existsSync(lockFileOf(path)) && isReserveKept(path);
 }
 
 /** Makes the directory if it is not there, and closes it to other users. */

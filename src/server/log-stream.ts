@@ -18,7 +18,7 @@ export class LogStream {
   private rest: Buffer | undefined;
   private waitingBytes = 0;
   private droppedLines = 0;
-  private retryTimer: NodeJS.Timeout | undefined;
+  private isRetryDue = false;
 
   constructor(
     private readonly descriptor: number,
@@ -51,15 +51,22 @@ export class LogStream {
 
   private flush(): void {
     if (this.writeWaiting() !== undefined) {
-      this.retryTimer ??= setTimeout(() => {
-        this.retryTimer = undefined;
-        this.flush();
-      }, RETRY_MS).unref();
+      this.retryLater();
     } else if (this.droppedLines > 0) {
       const lines = this.droppedLines;
 
       this.droppedLines = 0;
       this.onDropped(lines);
+    }
+  }
+
+  private retryLater(): void {
+    if (!this.isRetryDue) {
+      this.isRetryDue = true;
+      setTimeout(() => {
+        this.isRetryDue = false;
+        this.flush();
+      }, RETRY_MS).unref();
     }
   }
 

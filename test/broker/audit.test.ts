@@ -114,7 +114,7 @@ test('a node that dies for good in the middle of a call leaves its entry with th
     }).catch(() => {});
   const receiver = createServer().listen(0, '127.0.0.1');
 
-  t.teardown(() => void receiver.close().closeAllConnections());
+  t.teardown(() => receiver.close().closeAllConnections());
   await once(receiver, 'listening');
   await witness.admin.createTopic({ name: 'orders' });
   await witness.admin.createSubscription({

@@ -4,6 +4,7 @@ import { existsSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Level } from 'level';
 import { test } from 'tap';
+import { isReserveKept } from '../../src/server/disk-reserve.js';
 import { folderWith, run } from '../cli/cli-process.js';
 import { needs } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';
@@ -59,12 +60,25 @@ test('a node takes its lock file again, and goes on with its history', async (t)
 });
 
 test('a node without the lock on the directory is noticed after its lock file has gone', async (t) => {
-  const { dataDir, send } = await serveOrders(t, WITHOUT_FLOCK);
+  const { dataDir, child, send } = await serveOrders(t, WITHOUT_FLOCK);
 
+  t.ok(await isReserveKept(dataDir), 'as it would be from another container');
+
+  child.kill('SIGSTOP');
+  remove(dataDir, 'history');
+  t.match(await tryToServe(t, dataDir), /in use/);
+
+  child.kill('SIGCONT');
+  await t.resolves(send());
+});
+
+test('a node starts on a directory whose history was removed after a crash', async (t) => {
+  const { dataDir, stop } = await serveOrders(t);
+
+  await stop('SIGKILL');
   remove(dataDir, 'history');
 
-  t.match(await tryToServe(t, dataDir), /in use/);
-  await t.resolves(send());
+  t.equal(await tryToServe(t, dataDir), 'Listening');
 });
 
 for (const [mishap, cause] of Object.entries({
