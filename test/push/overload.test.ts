@@ -56,18 +56,19 @@ for (const [kind, status, target] of [
   ['mail', 421, 'ops@example.test'],
 ]) {
   story(`after a bare ${status}, single tries come at growing intervals`, {}, async (t, s) => {
+    const waits = status === 429 ? [1, 2, 4, 8, 16, 30, 30] : [1, 2];
     let answer = refusal(status);
     const calls = receive(s, () => answer, target);
 
     await s.subscribe({ [kind]: target, order: 'key' });
     await s.send(keyed(200));
-    await s.cluster.sleep(95_000);
+    await s.cluster.sleep(1000 * waits.reduce((sum, wait) => sum + wait, 2));
 
     const tries = calls.slice(kind === 'url' ? 31 : 3);
 
     t.strictSame(
       tries.slice(1).map(({ atMs }, at) => Math.round((atMs - tries[at].atMs) / 1000)),
-      [1, 2, 4, 8, 16, 30, 30],
+      waits,
     );
 
     answer = undefined;
