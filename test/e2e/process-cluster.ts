@@ -46,6 +46,9 @@ interface Node {
 interface ClusterOptions {
   readonly nodes?: number;
 
+  /** The `towpath` command that the nodes begin with. Default: this checkout's. */
+  readonly bin?: string;
+
   /** More arguments for each node's `serve`. */
   readonly serveArguments?: readonly string[];
 
@@ -87,7 +90,7 @@ export class ProcessCluster {
 
       await cluster.close();
     });
-    cluster.ids.forEach((id) => cluster.spawn(id));
+    cluster.ids.forEach((id) => cluster.spawn(id, options.bin));
     await cluster.whenHealthy();
 
     return cluster;
@@ -166,7 +169,8 @@ export class ProcessCluster {
     this.node(id).process?.kill(signal);
   }
 
-  spawn(id: number): void {
+  /** `bin` is the `towpath` command of the release to run. */
+  spawn(id: number, bin = BIN): void {
     const node = this.node(id);
     const founders = this.ids
       .slice(0, this.options.nodes ?? 3)
@@ -182,7 +186,7 @@ export class ProcessCluster {
 
     node.process = spawn(
       process.execPath,
-      [BIN, 'serve', ...Object.entries(flags).flat(), ...(this.options.serveArguments ?? [])],
+      [bin, 'serve', ...Object.entries(flags).flat(), ...(this.options.serveArguments ?? [])],
       {
         stdio: ['ignore', 'ignore', 'pipe'],
       },
