@@ -68,6 +68,9 @@ export interface NodeOptions {
 
   /** The highest feature level that the node offers, by which it can stand in for an older release. Default: the latest. */
   readonly supportedLevel?: number;
+
+  /** Believes the wall clock at once when it jumps, for a test that moves it. Default: false. */
+  readonly trustsClock?: boolean;
 }
 
 /** The parts that a node runs, asks or closes. */
@@ -87,11 +90,12 @@ export interface Assembly {
 
 /** The signal is aborted when the node shuts down. */
 export function assemble(
-  env: Env,
+  machine: Env,
   options: NodeOptions,
   foundations: Foundations,
   closed: AbortSignal,
 ): Assembly {
+  const env = { ...machine, clock: foundations.clock };
   const { clock, logger, random, passwords } = env;
   const { nodeId, adminPassword, observeWrite } = options;
   const { founders, mesh, book, host, metadata, identity } = foundations;

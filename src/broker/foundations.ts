@@ -1,4 +1,4 @@
-// Opens what all else in a node rests on: its identity, its votes and its replica of the metadata.
+// Opens what all else in a node rests on: its identity, its clock, its votes and its replica of the metadata.
 
 import { FeatureLevel } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
@@ -10,6 +10,7 @@ import { GroupHost } from '../replication/host.js';
 import { FlushMarks } from '../storage/flush-marks.js';
 import type { Identity } from '../storage/identity.js';
 import { VoteStore } from '../storage/vote-store.js';
+import { ClusterClock } from './clock/cluster-clock.js';
 import { askToJoin } from './cluster/ask-to-join.js';
 import type { NodeOptions } from './assembly.js';
 import { PeerBook } from './cluster/peer-book.js';
@@ -24,6 +25,7 @@ export interface Foundations {
 
   /** Not started. */
   readonly mesh: Mesh;
+  readonly clock: ClusterClock;
   readonly book: PeerBook;
   readonly host: GroupHost;
   readonly metadata: Metadata;
@@ -45,6 +47,7 @@ export async function openFoundations(
     hasAccessControl: options.adminPassword !== undefined,
     supportedLevel: options.supportedLevel,
   });
+  const clock = await ClusterClock.open(env, mesh, { nodeId, isTrusted: options.trustsClock ?? false });
   const marks = await FlushMarks.open(env.disk);
   const votes = await VoteStore.open(env.disk, env.bootId);
   const host = new GroupHost(env, { nodeId, moveBytesPerSecond }, mesh, votes, marks);
@@ -55,7 +58,7 @@ export async function openFoundations(
     const members =
       join !== undefined ? await askToJoin(env, { identity, mesh, votes, peerAddress }, join, signal) : {};
     const founders = new Map(identity.current.founders.map((id) => [id, given.get(id) ?? '']));
-    const metadata = await Metadata.open(env, host, {
+    const metadata = await Metadata.open({ ...env, clock }, host, {
       nodeId,
       founders,
       isUp: (node) => mesh.reaches(node),
@@ -65,7 +68,7 @@ export async function openFoundations(
 
     book.hear({ ...(metadata.state.nodes.size === 0 && identity.current.firstPeers), ...members });
 
-    return { identity, founders, mesh, book, host, metadata };
+    return { identity, founders, mesh, clock, book, host, metadata };
   } catch (error) {
     await host.close().catch(() => {});
     throw error;

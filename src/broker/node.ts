@@ -95,8 +95,7 @@ export class BrokerNode {
 
   private async run(): Promise<void> {
     const { signal } = this.closed;
-    const { clock } = this.env;
-    const { identity, mesh, book, host, metadata } = this.foundations;
+    const { clock, identity, mesh, book, host, metadata } = this.foundations;
     const { diskGuard, recorder, changes, audit } = this.parts;
 
     await diskGuard.check();
@@ -109,6 +108,7 @@ export class BrokerNode {
 
     // Following the metadata also fails if its group stops.
     this.background = [
+      clock.run(signal),
       this.parts.replicas.follow(signal),
       this.parts.replicas.repair(signal),
       sweep(clock, metadata, this.parts.replicas, signal),

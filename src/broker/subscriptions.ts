@@ -7,7 +7,7 @@ import { FeatureLevel } from '../base/feature-level.js';
 import { type GroupId, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import type { ReadBudget } from '../base/read-budget.js';
 import { sleep } from '../base/wait.js';
-import type { Env } from '../env/env.js';
+import type { NodeEnv } from '../env/env.js';
 import { WindowAddressSchema } from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { isAfter } from '../partition/forward-table.js';
@@ -111,7 +111,7 @@ export class Subscriptions {
   };
 
   constructor(
-    private readonly env: Pick<Env, 'clock' | 'random' | 'logger' | 'outbound'>,
+    private readonly env: Pick<NodeEnv, 'clock' | 'random' | 'logger' | 'outbound'>,
     private readonly parts: SubscriptionsParts,
   ) {
     const { clock, random, logger } = env;

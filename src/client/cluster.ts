@@ -33,7 +33,8 @@ export interface NodeDescription {
 export interface Problem {
   /**
    * `NODE_DOWN`, `NODE_JOINING`, `NODE_LEAVING`, `DISK_FULL`, `NO_LEADER`, `REPLICA_BEHIND`, `REPLICA_SUSPECT`,
-   * `REPLICA_FAILED`, `REPLICA_MOVING`, `AUDIT_FAILING` or `RESTORE_UNFINISHED`. More may be added.
+   * `REPLICA_FAILED`, `REPLICA_MOVING`, `AUDIT_FAILING`, `CLOCK_SKEWED`, `CLOCK_JUMPED` or `RESTORE_UNFINISHED`.
+   * More may be added.
    */
   readonly kind: string;
   readonly message: string;

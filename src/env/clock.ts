@@ -11,11 +11,26 @@ export interface Clock {
   /** Milliseconds from an arbitrary start. Never goes back. Use it for every timeout. */
   monotonicMs(): number;
 
-  /** Milliseconds since the Unix epoch. May jump either way. Use it only for the age of records. */
+  /** Milliseconds since the Unix epoch. May jump either way. Use it only for what is stored or shown. */
   wallMs(): number;
 
   after(delayMs: number, callback: () => void): Timer;
 
   /** Runs the callback once the I/O that is ready now has been handled. This is what forms batches. */
   defer(callback: () => void): void;
+}
+
+/** A node's clock, whose wall time is the cluster's and not the machine's. */
+export interface ClusterTime extends Clock {
+  /** False for a moment after the start, until the peers have been heard. */
+  readonly isSet: boolean;
+
+  /** It is surely no earlier than this. Delete by it. */
+  earliestMs(): number;
+
+  /** It is surely no later than this. Stamp by it what is deleted by age. */
+  latestMs(): number;
+
+  /** How far the machine's wall clock is ahead. */
+  machineSkewMs(): number;
 }

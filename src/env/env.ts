@@ -1,6 +1,6 @@
 // All that a node knows of the world. With fakes in its place, a node is deterministic.
 
-import type { Clock } from './clock.js';
+import type { Clock, ClusterTime } from './clock.js';
 import type { Disk } from './disk.js';
 import type { Logger } from './logger.js';
 import type { Outbound } from './outbound.js';
@@ -19,4 +19,9 @@ export interface Env {
 
   /** The same for as long as the machine keeps what was written but not synced. Absent if that cannot be known. */
   readonly bootId: string | undefined;
+}
+
+/** The world as the parts of a running node see it. */
+export interface NodeEnv extends Env {
+  readonly clock: ClusterTime;
 }

@@ -4,7 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import { messageIdPrefix } from '../base/ids.js';
-import type { Clock } from '../env/clock.js';
+import type { ClusterTime } from '../env/clock.js';
 import type { ForwardMark, WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
 import {
   type AppendedBatch,
@@ -16,6 +16,7 @@ import { partitionCountChanged, type PlacedBatch } from '../record/placed-batch.
 import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
+import { nextAppendTimeMs } from './append-time.js';
 import { FORWARDER_ID, ForwardTable, isAfter } from './forward-table.js';
 import { type Load, proposeLoad, proposeNonce } from './load.js';
 import { NonceTable } from './nonce-table.js';
@@ -72,7 +73,7 @@ export class Appender {
   private masking: { readonly revision: number; readonly mask: Mask } | undefined;
 
   constructor(
-    private readonly clock: Clock,
+    private readonly clock: ClusterTime,
     private readonly group: Group,
     private readonly state: PartitionState,
     private readonly topic: () => TopicView,
@@ -86,7 +87,7 @@ export class Appender {
 
     // A retry is looked for before any refusal: what was written once must not be reported as refused.
     const { index, baseOffset, appendTimeMs, flush } =
-      projection.producers.findOriginal(sequence, batch.recordCount, nowMs) ??
+      projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs()) ??
       this.propose(projection, settings, { batch, sequence, holders, appendTimeMs: nowMs });
 
     await this.group.whenHeld(index, holders);
@@ -183,11 +184,18 @@ export class Appender {
       throw this.group.notLeading();
     }
 
+    if (!this.clock.isSet) {
+      throw new TowpathError(
+        'UNAVAILABLE',
+        `${this.group.name} has a leader that is still asking its peers for the time.`,
+      );
+    }
+
     return {
       projection,
       settings,
       everyone: settings.syncReplication ? 'all' : 'majority',
-      nowMs: Math.max(this.clock.wallMs(), projection.lastAppendTimeMs, 1),
+      nowMs: nextAppendTimeMs(projection.lastAppendTimeMs, this.clock.latestMs(), this.hooks.featureLevel()),
     };
   }
 

@@ -10,6 +10,7 @@ import type { ProgressChange } from '../gen/towpath/internal/v1/partition_pb.js'
 import type { BackupBatch } from '../gen/towpath/v1/backup_pb.js';
 import { scanBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
+import { nextAppendTimeMs } from './append-time.js';
 import { FORWARDER_ID, IMPORT_EPOCH } from './forward-table.js';
 import type { NonceTable } from './nonce-table.js';
 import { commandEntry, type PartitionState } from './state.js';
@@ -82,7 +83,10 @@ function proposeBatch(group: Group, tip: Tip, given: BackupBatch, featureLevel: 
     throw misfit(`the count of its records is ${recordCount}, not ${given.recordCount}`);
   }
 
-  if (appendTimeMs < Math.max(tip.lastAppendTimeMs, 1) || appendTimeMs > MAX_TIMESTAMP_MS) {
+  if (
+    appendTimeMs !== nextAppendTimeMs(tip.lastAppendTimeMs, appendTimeMs, featureLevel) ||
+    appendTimeMs > MAX_TIMESTAMP_MS
+  ) {
     throw misfit('its append time is out of order or out of range');
   }
 

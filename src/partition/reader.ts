@@ -6,7 +6,7 @@ import { TowpathError } from '../base/error.js';
 import { messageIdPrefix, partitionOf } from '../base/ids.js';
 import { KIB } from '../base/units.js';
 import { throwIfAborted, withTimeout } from '../base/wait.js';
-import type { Clock } from '../env/clock.js';
+import type { ClusterTime } from '../env/clock.js';
 import {
   type RawDeliveredBatch,
   RawDeliveredBatchSchema,
@@ -18,6 +18,7 @@ import { sliceBatch } from '../record/scan.js';
 import { bytesOfBatches } from '../record/select.js';
 import type { Group } from '../replication/group.js';
 import type { Entry } from '../storage/entry.js';
+import { oldestLiveTimeMs } from './retention.js';
 import type { PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
 
@@ -60,7 +61,7 @@ function detached(batches: RawDeliveredBatch[], entries: readonly Entry[]): RawD
 
 export class PartitionReader {
   constructor(
-    private readonly clock: Clock,
+    private readonly clock: ClusterTime,
     private readonly group: Group,
     private readonly state: Pick<PartitionState, 'nonces'>,
     private readonly topic: () => TopicView,
@@ -119,11 +120,15 @@ export class PartitionReader {
       offset < Math.min(this.endOffset, pull.endOffset)
     ) {
       const entries = await this.readEntries(offset, pull.maxBytes, signal);
+      const isRecent = (entries[0]?.records?.appendTimeMs ?? -Infinity) >= this.oldestLiveTimeMs;
 
-      if ((entries[0]?.records?.appendTimeMs ?? -Infinity) >= this.oldestLiveTimeMs) {
+      // A record that a slow clock has stamped lives for as long as one before it does.
+      const firstLive = isRecent ? offset : await this.passExpired(offset, pull.skipExpired);
+
+      if (firstLive === offset && entries.length > 0) {
         ({ batches, nextOffset: offset } = this.deliver(entries, { ...pull, offset }));
       } else {
-        offset = await this.passExpired(offset, pull.skipExpired);
+        offset = firstLive;
       }
     }
 
@@ -141,14 +146,14 @@ export class PartitionReader {
   }
 
   private get oldestLiveTimeMs(): number {
-    return Math.max(this.clock.wallMs() - this.topic().settings.retentionMs + 1, 0);
+    return oldestLiveTimeMs(this.topic().settings.retentionMs, this.clock);
   }
 
   /** The first record that has not expired and was appended at or after the time, or else the end. */
   private async firstOffsetSince(timeMs: number): Promise<number> {
     const { log, appliedIndex, endOffset } = this.group;
     const found = await this.fromLog(
-      log.reader.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex),
+      log.reader.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex, this.clock.latestMs()),
     );
 
     return Math.max(Math.min(found ?? endOffset, endOffset), log.startOffset);

@@ -4,8 +4,8 @@ import { present } from '../base/assert.js';
 import { quote } from '../base/error.js';
 import { partitionOf, randomId } from '../base/ids.js';
 import type { RangeSet } from '../base/range-set.js';
-import type { Clock } from '../env/clock.js';
-import type { Env } from '../env/env.js';
+import type { ClusterTime } from '../env/clock.js';
+import type { NodeEnv } from '../env/env.js';
 import type { Group } from '../replication/group.js';
 import type { GroupSpec } from '../replication/group-spec.js';
 import type { GroupHost } from '../replication/host.js';
@@ -33,7 +33,7 @@ export class Replica {
   readonly topic: () => TopicView;
 
   private constructor(
-    private readonly clock: Clock,
+    private readonly clock: ClusterTime,
     readonly group: Group,
     private readonly state: PartitionState,
     spec: ReplicaSpec,
@@ -48,7 +48,7 @@ export class Replica {
   }
 
   static async open(
-    { clock, random }: Pick<Env, 'clock' | 'random'>,
+    { clock, random }: Pick<NodeEnv, 'clock' | 'random'>,
     host: GroupHost,
     spec: ReplicaSpec,
   ): Promise<Replica> {
@@ -123,7 +123,7 @@ export class Replica {
   rollIfDue(): void {
     const open = present(this.group.log.segments.at(-1), 'a log has a segment');
 
-    if (!this.group.stopped && isDueToRoll(open, this.topic().settings, this.clock.wallMs())) {
+    if (!this.group.stopped && isDueToRoll(open, this.topic().settings, this.clock.earliestMs())) {
       this.group.roll();
     }
   }
@@ -140,8 +140,6 @@ export class Replica {
   private newFirstIndex(): number | undefined {
     const { stopped, log } = this.group;
 
-    return stopped
-      ? undefined
-      : newFirstSegment(log.segments, this.topic().settings, this.clock.wallMs())?.baseIndex;
+    return stopped ? undefined : newFirstSegment(log.segments, this.topic().settings, this.clock)?.baseIndex;
   }
 }

@@ -1,7 +1,9 @@
-// Which of a replica's segments to close and to remove. Each replica decides for itself, by its own clock.
+// Which of a replica's segments to close and to remove. Each replica decides for itself, by the cluster's time.
 
 import { DAY_MS, KIB } from '../base/units.js';
+import type { ClusterTime } from '../env/clock.js';
 import type { SegmentView } from '../storage/log.js';
+import { holdsRecordsSince } from '../storage/segment-age.js';
 import type { TopicView } from './topic-view.js';
 
 type Settings = TopicView['settings'];
@@ -9,6 +11,10 @@ type Settings = TopicView['settings'];
 /** Only whole segments are removed, so a size limit needs segments that are well below it. */
 export function segmentBytesFor({ segmentBytes, retentionBytes }: Settings): number {
   return Math.min(segmentBytes, Math.max(Math.floor(retentionBytes / 4), KIB));
+}
+
+export function oldestLiveTimeMs(retentionMs: number, clock: ClusterTime): number {
+  return Math.max(clock.earliestMs() - retentionMs + 1, 0);
 }
 
 /** The open segment is closed well before its first record expires, so that it is ready to go with its last. */
@@ -22,19 +28,19 @@ export function isDueToRoll(open: SegmentView, { retentionMs }: Settings, nowMs:
 export function newFirstSegment(
   segments: readonly SegmentView[],
   { retentionMs, retentionBytes }: Settings,
-  nowMs: number,
+  clock: ClusterTime,
 ): SegmentView | undefined {
+  const isLive = holdsRecordsSince(segments, oldestLiveTimeMs(retentionMs, clock), clock.latestMs());
   let bytesAfter =
     retentionBytes === Infinity ? 0 : segments.reduce((total, { summary }) => total + summary.size, 0);
   let first: SegmentView | undefined;
 
   for (const [position, { summary }] of segments.entries()) {
     const next = segments[position + 1];
-    const isLive = summary.lastAppendTimeMs > 0 && nowMs - summary.lastAppendTimeMs < retentionMs;
 
     bytesAfter -= summary.size;
 
-    if (next === undefined || (isLive && bytesAfter < retentionBytes)) {
+    if (next === undefined || (isLive(position) && bytesAfter < retentionBytes)) {
       break;
     }
 

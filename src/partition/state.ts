@@ -53,7 +53,6 @@ export class PartitionState implements StateMachine {
 
   apply(entry: Entry): void {
     if (entry.records !== undefined) {
-      assert(entry.records.appendTimeMs >= this.lastAppendTimeMs, 'append times never go back');
       this.lastAppendTimeMs = entry.records.appendTimeMs;
 
       if (entry.records.producerId !== FORWARDER_ID) {

@@ -17,6 +17,7 @@ export const FrameType = {
   challenge: 7,
   proof: 8,
   piece: 9,
+  time: 10,
 } as const;
 
 export type FrameType = (typeof FrameType)[keyof typeof FrameType];

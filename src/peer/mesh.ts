@@ -27,6 +27,8 @@ const FAREWELL_MS = 5000;
 const MAX_COMPLAINTS = 16;
 
 export interface MeshListener {
+  connected?(link: Link): void;
+
   /** Gets every frame, and ignores the types that are not its own. An exception closes the link. */
   frame(link: Link, type: number, body: Buffer): void;
 
@@ -84,6 +86,13 @@ export class Mesh {
   /** The nodes that this one has a link to. */
   get linked(): NodeId[] {
     return [...this.links.keys()];
+  }
+
+  /** The other nodes that this one knows of, whether they are up or not. */
+  get peers(): NodeId[] {
+    const { nodeId } = this.credentials();
+
+    return [...new Set([...this.addresses.keys(), ...this.links.keys()])].filter((node) => node !== nodeId);
   }
 
   listen(listener: MeshListener): void {
@@ -249,6 +258,7 @@ export class Mesh {
     this.complaints.delete(peer);
     this.complaints.delete(UNKNOWN_NODE);
     this.env.logger.info({ peer }, 'Connected to a peer');
+    this.listeners.forEach((listener) => listener.connected?.(link));
   }
 
   private complain(peer: NodeId, reason: string): void {

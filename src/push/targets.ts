@@ -3,7 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
-import type { Env } from '../env/env.js';
+import type { NodeEnv } from '../env/env.js';
 import type { PushResult } from '../env/outbound.js';
 import { type RawDeliveredBatch, RawDeliveredBatchSchema } from '../gen/towpath/internal/v1/raw_pb.js';
 import type { PushSettings } from '../metadata/push-settings.js';
@@ -18,7 +18,7 @@ const SAMPLE_VALUE = 'This is a test message from Towpath.';
 
 export class PushTargets {
   constructor(
-    private readonly env: Pick<Env, 'clock' | 'random' | 'outbound'>,
+    private readonly env: Pick<NodeEnv, 'clock' | 'random' | 'outbound'>,
     private readonly state: MetadataState,
 
     /** Appends a batch to a topic once, with no regard to repeats. */
@@ -86,7 +86,7 @@ export class PushTargets {
     const signature = signatureHeaders(
       {
         id: `msg_${message.id}_${id}${stored.nonce && `-${stored.nonce}`}`,
-        timeMs: outbound.realTimeMs(),
+        timeMs: outbound.realTimeMs() - clock.machineSkewMs(),
         secrets,
       },
       body,

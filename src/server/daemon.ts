@@ -51,7 +51,7 @@ export interface DaemonOptions extends PortOptions {
   /** Default: `towpath` at this machine's name. */
   readonly mailFrom?: string;
 
-  /** Default: the system's. */
+  /** A test's, which is believed when it jumps. Default: the system's. */
   readonly clock?: Clock;
 }
 
@@ -90,6 +90,7 @@ function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: Dire
     adminPassword: options.adminPassword,
     clusterSecret: options.clusterSecret,
     minFreeBytes: options.minFreeBytes,
+    trustsClock: options.clock !== undefined,
     eventStore: new LevelEventStore(lock.database, {
       logger,
       startTimeMs: (options.clock ?? systemClock).wallMs(),

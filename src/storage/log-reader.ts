@@ -5,6 +5,7 @@ import type { Limiter } from '../base/scheduling.js';
 import { lastWhere } from '../base/search.js';
 import { endOffsetOf, type Entry } from './entry.js';
 import type { Segment, Target } from './segment.js';
+import { holdsRecordsSince } from './segment-age.js';
 import type { Start, TailCache } from './tail-cache.js';
 
 export class LogReader {
@@ -52,10 +53,11 @@ export class LogReader {
   }
 
   /** The offset of the first record appended at or after a time, among the entries up to `lastIndex`. */
-  async offsetAtTime(timeMs: number, lastIndex: number): Promise<number | undefined> {
+  async offsetAtTime(timeMs: number, lastIndex: number, nowMs = Infinity): Promise<number | undefined> {
     // An append time of 0 stands for no record.
     const fromMs = Math.max(timeMs, 1);
-    const segment = this.segments().find(({ summary }) => summary.lastAppendTimeMs >= fromMs);
+    const isRecent = holdsRecordsSince(this.segments(), fromMs, nowMs);
+    const segment = this.segments().find((_, position) => isRecent(position));
 
     if (segment === undefined || segment.baseIndex > lastIndex) {
       return undefined;
@@ -73,7 +75,9 @@ export class LogReader {
       this.consumerReads.run(() => segment.read(target, lastIndex, 1)),
     );
 
-    return entries === undefined ? this.offsetAtTime(timeMs, lastIndex) : entries[0]?.records?.baseOffset;
+    return entries === undefined
+      ? this.offsetAtTime(timeMs, lastIndex, nowMs)
+      : entries[0]?.records?.baseOffset;
   }
 
   /** Checks about `maxBytes` from an entry on, past the tail cache, with the checkpoint and header before them. */

@@ -273,9 +273,17 @@ export class Log {
     return { flush: this.requiredFlush };
   }
 
+  /** A segment also ends where append times go back, since it is searched by them. */
   private countFitting(entries: readonly Entry[]): number {
-    let { size } = this.open.summary;
-    const firstTooMany = entries.findIndex((entry) => (size += entry.size) > this.segmentBytes);
+    let { size, lastAppendTimeMs } = this.open.summary;
+    const firstTooMany = entries.findIndex((entry) => {
+      const previousMs = lastAppendTimeMs;
+
+      size += entry.size;
+      lastAppendTimeMs = entry.records?.appendTimeMs ?? previousMs;
+
+      return size > this.segmentBytes || lastAppendTimeMs < previousMs;
+    });
 
     return firstTooMany === -1 ? entries.length : Math.max(firstTooMany, this.open.isEmpty ? 1 : 0);
   }

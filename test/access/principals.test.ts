@@ -3,8 +3,12 @@
 import { DAY_MS, HOUR_MS } from '../../src/base/units.js';
 import { ADMIN_PASSWORD, DENIED, MANAGE, scene, SUBSCRIBE, UNKNOWN } from './scenes.js';
 
-function moveClocks(s, byMs) {
-  s.cluster.machines.forEach((machine) => (machine.skewMs += byMs));
+const POLL_MS = 1010;
+
+/** Takes a second, in which the nodes hear of it from each other. */
+async function moveClocks(s, byMs) {
+  s.cluster.machines.forEach((machine) => (machine.skewMs += byMs - POLL_MS));
+  await s.cluster.sleep(POLL_MS);
 }
 
 scene('a new token works at once on every node, and a wrong one on none', async (t, s) => {
@@ -38,7 +42,7 @@ scene('the secret before a rotation works until the overlap ends, also on an ope
 
   await s.send('orders', 'during');
   await s.cluster.until(() => stream.values.length === 1);
-  moveClocks(s, HOUR_MS);
+  await moveClocks(s, HOUR_MS);
 
   t.ok((await s.cluster.until(() => stream.failure)) <= 1000);
   t.match(stream.failure, UNKNOWN);
@@ -120,7 +124,7 @@ scene('a session ends with a sign-out, a new password, its user or its time', as
   await s.admin('deleteUser', { name: 'ann' });
   await t.rejects(third('getCaller'), UNKNOWN);
   await t.resolves(admins('getCaller'));
-  moveClocks(s, 7 * DAY_MS);
+  await moveClocks(s, 7 * DAY_MS);
   await t.rejects(admins('getCaller'), UNKNOWN);
 });
 

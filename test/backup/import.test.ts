@@ -3,6 +3,7 @@
 import { test } from 'tap';
 import { create, toBinary } from '@bufbuild/protobuf';
 import { RecordBatchSchema } from '../../src/gen/towpath/v1/record_pb.js';
+import { START_WALL_MS } from '../sim/fake-clock.js';
 import { before, inCluster, inSource, isLaterImport, sendBulk } from './rig.js';
 
 const URL = 'https://partner.test/hook';
@@ -116,7 +117,8 @@ test('what does not fit is refused, a repeat changes nothing, and the replica li
     await t.rejects(send({ baseOffset: 5n }), invalid(/its next offset is 4/));
     await t.rejects(send({ baseOffset: 12n }), invalid(/past offset 12/));
     await t.rejects(send({ recordCount: 2 }), invalid(/is 1, not 2/));
-    await t.rejects(send({ appendTimeMs: 1n }), invalid(/append time/));
+    await t.rejects(send({ appendTimeMs: 0n }), invalid(/append time/));
+    await t.rejects(send({ appendTimeMs: BigInt(START_WALL_MS) }), invalid(/append time/));
     await t.rejects(send({ batch: batch.subarray(0, -1) }), { reason: 'MALFORMED_BATCH' });
     await t.rejects(call('importCursors', { ...first, cursors: Buffer.of(1) }), invalid(/cursors/));
     t.match(await call('importRecords', first), { endOffset: 4n });

@@ -154,7 +154,7 @@ test('a node that was away while retention was lengthened removes nothing on its
     t.same(await cluster.valuesOn(3, 'orders'), ['paid']);
   }));
 
-test('append times never go back with the wall clock, and a read can start at a time', (t) =>
+test('append times do not go back with a jump of the wall clock, and a read can start at a time', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const producer = client.producer();
     const times = [];
@@ -173,8 +173,8 @@ test('append times never go back with the wall clock, and a read can start at a 
       times.push(appendTime.getTime());
     }
 
-    t.ok(times[0] === times[1] && times[1] < times[2]);
-    t.same(await cluster.valuesOn(2, 'orders', { from: new Date(times[0] + 1) }), ['7200000']);
+    t.ok(times[0] < times[1] && times[1] < times[2]);
+    t.same(await cluster.valuesOn(2, 'orders', { from: new Date(times[1] + 1) }), ['7200000']);
     t.equal(await leaderOf(client, 'orders'), leader);
   }));
 

@@ -141,6 +141,15 @@ export class LogCheck {
   }
 
   private checkRemovedPrefixes(story: PartitionStory): void {
+    for (const { offset } of story.misses.filter(
+      (miss) => !story.couldStartAt(miss.offset + 1, miss.seenMs),
+    )) {
+      this.anomalies.add(
+        'lost-write',
+        `A subscription missed ${story.name} at ${offset}, which retention does not explain.`,
+      );
+    }
+
     for (const { node, startOffset, seenMs } of story.replicas) {
       if (!story.couldStartAt(startOffset, seenMs)) {
         this.anomalies.add(

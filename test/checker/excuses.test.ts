@@ -39,6 +39,21 @@ test('a reader may begin late only if retention could have acted by then', async
   t.same(bySize().read('1b').at(30).write('c', 2).replica('abc').found, ['reader-skipped']);
 });
 
+test('a subscription may miss a record only if retention could have removed it by then', async (t) => {
+  function missedAt(nowMs) {
+    const run = twoWrites()
+      .topic({ retention: { ms: 100 } })
+      .at(nowMs);
+
+    run.history.missed({ topic: [...run.history.topics.keys()][0], partition: 0, offset: 0 });
+
+    return run.replica('ab').found;
+  }
+
+  t.strictSame(missedAt(110), []);
+  t.strictSame(missedAt(109), ['lost-write']);
+});
+
 test('retention does not explain a missing tail', async (t) => {
   const run = twoWrites().topic({ retention: { ms: 1, bytes: 1 } });
 

@@ -152,6 +152,14 @@ export interface Excuse {
   readonly reason: string;
 }
 
+/** A record that a subscription gave up as removed by retention. */
+export interface Miss {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  readonly seenMs: number;
+}
+
 export class History {
   readonly topics = new Map<string, TopicFacts>();
   readonly deletedTopics = new Set<string>();
@@ -160,6 +168,7 @@ export class History {
   readonly replicas: FinalReplica[] = [];
   readonly leaderships = new Map<string, Leadership>();
   readonly excuses: Excuse[] = [];
+  readonly misses: Miss[] = [];
   private step = 0;
 
   constructor(private readonly nowMs: () => number) {}
@@ -172,6 +181,10 @@ export class History {
   /** No final contents are demanded of it. What was acknowledged and read must still agree. */
   topicDeleted(topic: string): void {
     this.deletedTopics.add(topic);
+  }
+
+  missed(miss: Omit<Miss, 'seenMs'>): void {
+    this.misses.push({ ...miss, seenMs: this.nowMs() });
   }
 
   /** Call before handing the record to the producer. */

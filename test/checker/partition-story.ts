@@ -1,6 +1,6 @@
 // All that a history says about one partition, and which of its losses the promise allows.
 
-import type { Excuse, FinalReplica, History, ReadSession, Send, TopicFacts } from './history.js';
+import type { Excuse, FinalReplica, History, Miss, ReadSession, Send, TopicFacts } from './history.js';
 
 /** Whether the acknowledgement promised that the write outlasts a failover. */
 export function isPromised({ ending, acks, claim }: Send): boolean {
@@ -18,6 +18,7 @@ export class PartitionStory {
   readonly sessions: ReadSession[] = [];
   readonly replicas: FinalReplica[] = [];
   readonly excuses: Excuse[] = [];
+  readonly misses: Miss[] = [];
 
   /** By offset: the record that a replica, a delivery or a promise showed to be there for good. */
   readonly log = new Map<number, Send>();
@@ -57,7 +58,7 @@ export class PartitionStory {
     return startOffset === 0 || this.hasExpired(startOffset, atMs) || this.keepsEnough(startOffset, atMs);
   }
 
-  /** Append times never go back, so the newest record that is known to have gone decides. */
+  /** A record expires only after all before it, so the newest record that is known to have gone decides. */
   private hasExpired(startOffset: number, atMs: number): boolean {
     const retentionMs = this.facts.retention?.ms;
 
@@ -127,6 +128,7 @@ export function partitionStories(history: History): PartitionStory[] {
 
   history.sessions.forEach((session) => storyOf(session).sessions.push(session));
   history.replicas.forEach((replica) => storyOf(replica).replicas.push(replica));
+  history.misses.forEach((miss) => storyOf(miss).misses.push(miss));
   history.excuses.forEach((excuse) => storyOf(excuse).excuses.push(excuse));
 
   return [...topics.values()].flatMap((partitions) => [...partitions.values()]);

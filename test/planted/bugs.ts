@@ -82,11 +82,15 @@ export const BUGS: Record<string, readonly Edit[]> = {
   'resumed-read-repeats': [edit('client/read-progress', 'lastOffset + 1', 'lastOffset')],
 
   'retention-too-early': [
-    edit(
-      'partition/retention',
-      'summary.lastAppendTimeMs < retentionMs',
-      'summary.lastAppendTimeMs < retentionMs / 100',
-    ),
+    edit('partition/retention', 'earliestMs() - retentionMs', 'earliestMs() - retentionMs / 100'),
+  ],
+
+  'retention-by-the-machines-clock': [
+    edit('partition/retention', 'clock.earliestMs()', '(clock.wallMs() + clock.machineSkewMs())'),
+  ],
+
+  'append-time-by-the-machines-clock': [
+    edit('partition/appender', 'this.clock.latestMs()', 'this.clock.wallMs() + this.clock.machineSkewMs()'),
   ],
 
   'payload-checksum-unchecked': [edit('storage/entry', 'header.readUInt32LE(8) !== crc32(payload)', 'false')],

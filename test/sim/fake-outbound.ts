@@ -23,7 +23,7 @@ export class FakeOutbound {
       }).catch(() => ({ error: 'No answer came in time.' }));
 
     return {
-      realTimeMs: () => this.clock.wallMs(),
+      realTimeMs: () => clock.wallMs(),
       refusalOfUrl: () => undefined,
       refusalOfMail: () => undefined,
       post: (post, signal) => exchange(post.url, post, signal),

@@ -2,6 +2,7 @@
 //
 // Each run draws on only some kinds of fault, so that those meet each other far more often than in an even mix.
 
+import type { ClockRecord } from './clock-record.js';
 import { DISK_FAULTS } from './disk-faults.js';
 import type { FaultScene } from './fault.js';
 import { NETWORK_FAULTS } from './network-faults.js';
@@ -12,6 +13,7 @@ export const FAULTS = { ...PROCESS_FAULTS, ...DISK_FAULTS, ...NETWORK_FAULTS };
 
 export interface ScheduleParts extends Omit<FaultScene, 'node' | 'durationMs' | 'struck'> {
   readonly trace: Trace;
+  readonly clocks: ClockRecord;
 
   /** Starts some writes, for the fault to catch half done. */
   readonly provoke: () => void;
@@ -19,13 +21,6 @@ export interface ScheduleParts extends Omit<FaultScene, 'node' | 'durationMs' | 
 
 export class FaultSchedule {
   struckCount = 0;
-
-  /** The furthest apart that any two readings of the wall clock can have been set. */
-  get clockSpreadMs(): number {
-    return this.skewRangeMs.most - this.skewRangeMs.least;
-  }
-
-  private readonly skewRangeMs = { least: 0, most: 0 };
 
   constructor(private readonly parts: ScheduleParts) {}
 
@@ -43,7 +38,7 @@ export class FaultSchedule {
       this.parts.provoke();
       await cluster.sleep(random.below(48) / 8);
       faults.push(this.inflict(random.pick(random.oneIn(5) ? names : favourites)));
-      this.noteSkews();
+      this.parts.clocks.look();
     }
 
     await Promise.all(faults);
@@ -67,14 +62,7 @@ export class FaultSchedule {
 
     if (hasStruck) {
       trace.note(`lifted: ${name} [node ${node}]`);
-      this.noteSkews();
-    }
-  }
-
-  private noteSkews(): void {
-    for (const { skewMs } of this.parts.cluster.machines.values()) {
-      this.skewRangeMs.least = Math.min(this.skewRangeMs.least, skewMs);
-      this.skewRangeMs.most = Math.max(this.skewRangeMs.most, skewMs);
+      this.parts.clocks.look();
     }
   }
 }

@@ -1,6 +1,6 @@
 // Faults of processes and machines: kills, stops, power cuts, wipes, pauses and clock jumps.
 
-import { HOUR_MS } from '../../src/base/units.js';
+import { DAY_MS, HOUR_MS } from '../../src/base/units.js';
 import type { Fault, FaultScene } from './fault.js';
 
 const STOP_GRACE_MS = 8000;
@@ -119,7 +119,7 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
 
   async 'clock jump'({ cluster, random, node, durationMs, struck }) {
     const machine = cluster.machine(node);
-    const byMs = random.pick([-1, 1]) * (random.oneIn(4) ? HOUR_MS : random.between(100, 4000));
+    const byMs = random.pick([-1, 1]) * random.pick([8 * DAY_MS, HOUR_MS, random.between(100, 4000)]);
 
     struck(`by ${byMs} ms`);
     machine.skewMs += byMs;

@@ -61,6 +61,7 @@ export class ReadWorkload {
     try {
       for await (const { messages } of batches) {
         messages.forEach(({ offset, value }) => history.delivered(session, offset, String(value)));
+        messages.forEach((message) => this.checkAppendTime(message));
         trace.note(`${reader} got ${messages[0].offset} to ${messages.at(-1).offset}`);
       }
     } catch (error) {
@@ -94,6 +95,17 @@ export class ReadWorkload {
 
       await this.read(topic, partition, from, stopAtEnd, signal);
       await cluster.sleep(random.below(longestRestMs));
+    }
+  }
+
+  private checkAppendTime({ value, appendTime }): void {
+    const { cluster, history, clocks, trace } = this.parts;
+    const ageMs = cluster.clock.wallMs() - appendTime.getTime();
+    const sentMs = history.sends.get(String(value))?.sentMs ?? 0;
+    const earlyByMs = Math.floor(ageMs - (cluster.clock.monotonicMs() - sentMs)) - 1;
+
+    if (earlyByMs > clocks.earlyByMs || -ageMs > clocks.lateByMs) {
+      trace.fail(`A record that was sent at ${sentMs} ms has an append time ${-earlyByMs} ms from then.`);
     }
   }
 

@@ -1,6 +1,8 @@
 // A whole cluster of real nodes, with the real SDK, on a fake clock, network and disks.
 
+import { MINUTE_MS } from '../../src/base/units.js';
 import { sharedAbortController } from '../../src/base/wait.js';
+import { JUMP_HOLD_MS } from '../../src/broker/clock/steady-time.js';
 import { BrokerNode } from '../../src/broker/node.js';
 import { type Client, openClient } from '../../src/client/client.js';
 import type { MetadataState } from '../../src/metadata/state.js';
@@ -109,7 +111,7 @@ export class SimCluster {
       await story(cluster, await cluster.connect());
     }
 
-    await cluster.clock.run(tell(), 600_000);
+    await cluster.clock.run(tell(), 30 * MINUTE_MS);
   }
 
   get adminToken(): string | undefined {
@@ -138,6 +140,12 @@ export class SimCluster {
 
   sleep(delayMs: number): Promise<void> {
     return new Promise((resolve) => this.clock.after(delayMs, resolve));
+  }
+
+  /** Sets every clock forward, and waits until retention goes by that. */
+  async skipTime(byMs: number): Promise<void> {
+    this.clock.jumpWall(byMs);
+    await this.sleep(JUMP_HOLD_MS + 2000);
   }
 
   /** Polls, and resolves with how long it took. */

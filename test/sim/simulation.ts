@@ -4,6 +4,7 @@ import { messageOf } from '../../src/base/error.js';
 import { KIB } from '../../src/base/units.js';
 import type { Client } from '../../src/client/client.js';
 import { History } from '../checker/history.js';
+import { ClockRecord } from './clock-record.js';
 import { DamageRecord } from './damage-record.js';
 import { DiskLedger } from './disk-ledger.js';
 import type { LogLine } from './fake-logger.js';
@@ -73,6 +74,7 @@ class Simulation {
       ledger,
       history,
       damage: new DamageRecord(cluster, ledger, trace),
+      clocks: new ClockRecord(cluster),
     };
     cluster.moveBytesPerSecond = random.pick([4, 32, 1024]) * KIB;
     this.wireMachines(random.fork());
@@ -111,7 +113,7 @@ class Simulation {
 
   private async tell(): Promise<void> {
     const { parts } = this;
-    const { cluster, random, trace, damage } = parts;
+    const { cluster, random, trace, damage, clocks } = parts;
     const supervisor = new Supervisor(cluster, trace);
 
     void supervisor.run();
@@ -135,6 +137,7 @@ class Simulation {
       random: random.fork(),
       supervisor,
       damage,
+      clocks,
       trace,
       provoke: () => writes.burst(),
       repeatRequests: (node) => writes.repeatRequests(node),
@@ -150,6 +153,7 @@ class Simulation {
     const consuming = groups.run(() => !isLoaded);
 
     void operator.run();
+    void clocks.watch(() => isHealed);
     void this.noteRest(() => isHealed);
     await schedule.run(FAULTS_FOR_MS, LEAST_FAULTS);
     isHealed = true;
@@ -166,7 +170,7 @@ class Simulation {
     await this.demandWhole(operator);
     reads.stop();
     await reading;
-    judgeRun(parts, topics.all, schedule.clockSpreadMs);
+    judgeRun(parts, topics.all);
     groups.judge();
   }
 
@@ -263,6 +267,14 @@ class Simulation {
       damage.noteTornTail(node, String(fields.group), String(fields.path));
     } else if (message.startsWith('Retention has removed records')) {
       this.groups.overtaken.add(String(fields.topic));
+
+      if (!damage.hasLostEntries(String(fields.topic))) {
+        history.missed({
+          topic: String(fields.topic),
+          partition: Number(fields.partition),
+          offset: Number(fields.fromOffset),
+        });
+      }
     } else if (fields.err !== undefined) {
       trace.judgeCause(`Node ${node}: ${message}`, fields.err);
     }

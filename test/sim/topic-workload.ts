@@ -1,9 +1,10 @@
 // Creates, alters and deletes topics with random settings, and knows which exist.
 
-import { KIB } from '../../src/base/units.js';
+import { DAY_MS, KIB } from '../../src/base/units.js';
 import type { TopicSettings } from '../../src/client/topic.js';
 import type { Client } from '../../src/client/client.js';
 import type { History } from '../checker/history.js';
+import type { ClockRecord } from './clock-record.js';
 import type { DamageRecord } from './damage-record.js';
 import type { DiskLedger } from './disk-ledger.js';
 import type { FakeRandom } from './fake-random.js';
@@ -12,6 +13,9 @@ import type { Trace } from './trace.js';
 
 const MAX_TOPICS = 3;
 const MAX_PARTITIONS = 3;
+
+/** Nothing may expire by it: no run is so long, and no jump of a clock lasts long enough to count. */
+const DEFAULT_RETENTION_MS = 7 * DAY_MS;
 const TURN_MS = 8000;
 const SYNC_SETTINGS = ['syncFlush', 'syncReplication'] as const;
 
@@ -22,6 +26,7 @@ export interface WorkloadParts {
   readonly trace: Trace;
   readonly ledger: DiskLedger;
   readonly damage: DamageRecord;
+  readonly clocks: ClockRecord;
 }
 
 export interface SimTopic {
@@ -197,7 +202,7 @@ export class TopicWorkload {
 
     return {
       segmentBytes: random.pick([1, 2, 4, 1024]) * KIB,
-      retentionMs: random.oneIn(5) ? random.between(2000, 15_000) : null,
+      retentionMs: random.oneIn(5) ? random.between(2000, 15_000) : random.pick([null, DEFAULT_RETENTION_MS]),
       retentionBytes: random.oneIn(5) ? random.between(2, 8) * KIB : null,
       maxMessageBytes: random.pick([1, 1024]) * KIB,
       syncReplication: random.oneIn(5),
@@ -206,7 +211,9 @@ export class TopicWorkload {
   }
 
   private tighten(topic: SimTopic, { retentionMs, retentionBytes }: TopicSettings): void {
-    topic.retentionMs = Math.min(topic.retentionMs, retentionMs ?? Infinity);
+    const limitMs = retentionMs === DEFAULT_RETENTION_MS ? null : retentionMs;
+
+    topic.retentionMs = Math.min(topic.retentionMs, limitMs ?? Infinity);
     topic.retentionBytes = Math.min(topic.retentionBytes, retentionBytes ?? Infinity);
   }
 }

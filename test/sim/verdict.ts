@@ -6,15 +6,15 @@ import type { Partition } from './partition-watch.js';
 import { readStoredLog, recordsOf } from './stored-log.js';
 import type { SimTopic, WorkloadParts } from './topic-workload.js';
 
-export function judgeRun(parts: WorkloadParts, topics: readonly SimTopic[], clockSpreadMs: number): void {
-  const { cluster, history, damage, trace } = parts;
+export function judgeRun(parts: WorkloadParts, topics: readonly SimTopic[]): void {
+  const { cluster, history, damage, trace, clocks } = parts;
   const finite = (limit: number) => (limit === Infinity ? undefined : Math.max(limit, 0));
 
   for (const { name, retentionMs, retentionBytes } of topics) {
     const partitions = damage.partitions.filter(({ topic }) => topic === name);
     const excusedBytes = Math.max(...partitions.map((partition) => excusedBytesOf(parts, partition)));
     const retention = {
-      ms: finite(retentionMs - clockSpreadMs),
+      ms: finite(retentionMs - clocks.earlyByMs),
       bytes: finite(retentionBytes - excusedBytes),
     };
 

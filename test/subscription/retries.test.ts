@@ -296,10 +296,10 @@ story(
     t.equal(new Set(letters.map(({ id }) => id)).size, 1201);
     t.ok(letters.at(-1).value.equals(largest.value) && letters.at(-1).key.equals(largest.key));
 
-    s.cluster.clock.jumpWall(13.9 * 86_400_000);
+    await s.cluster.skipTime(13.9 * 86_400_000);
     t.equal((await s.deadLetters({ key: largest.key.subarray(0, 5) })).length, 0);
     t.equal((await s.deadLetters()).length, 1201);
-    s.cluster.clock.jumpWall(0.2 * 86_400_000);
+    await s.cluster.skipTime(0.2 * 86_400_000);
     t.strictSame(await s.deadLetters(), []);
   },
 );

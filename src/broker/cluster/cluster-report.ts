@@ -6,7 +6,6 @@ import { type GroupId, METADATA_GROUP, type NodeId } from '../../base/ids.js';
 import { isReserved } from '../../base/topic-name.js';
 import { SECOND_MS } from '../../base/units.js';
 import { throwIfAborted, withTimeout } from '../../base/wait.js';
-import type { Clock } from '../../env/clock.js';
 import type { StoredNode } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import type { LedGroup, ReportResponse } from '../../gen/towpath/internal/v1/peer_pb.js';
 import {
@@ -21,6 +20,8 @@ import { type MetadataState, RESTORE_UNFINISHED } from '../../metadata/state.js'
 import { deadLetterTopicName } from '../../metadata/subscription-info.js';
 import { partitionName } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
+import { clockProblems } from '../clock/clock-problems.js';
+import type { ClusterClock } from '../clock/cluster-clock.js';
 import { allTargets } from '../target.js';
 
 const REPORT_TIMEOUT_MS = 2 * SECOND_MS;
@@ -29,7 +30,7 @@ const MAX_PROBLEMS = 1000;
 type Problem = MessageInitShape<typeof ProblemSchema>;
 
 export interface ClusterReportParts {
-  readonly clock: Clock;
+  readonly clock: ClusterClock;
   readonly nodeId: NodeId;
   readonly founders: ReadonlyMap<NodeId, string>;
   readonly metadata: Metadata;
@@ -115,6 +116,7 @@ export async function reportCluster(
       ...(state.isRestoring ? [{ kind: 'RESTORE_UNFINISHED', message: RESTORE_UNFINISHED }] : []),
       ...known.flatMap((node) => nodeProblems(node, reports.get(node.id))),
       ...[...reports].flatMap(([node, report]) => auditProblems(node, report)),
+      ...clockProblems(parts.clock, parts.nodeId),
       ...groups.flatMap((group) => groupProblems(group, led.get(group.group), reports)),
       ...groups.flatMap(moveProblems),
     ].slice(0, MAX_PROBLEMS),

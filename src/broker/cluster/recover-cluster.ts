@@ -113,7 +113,13 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
     (id) => state.placementOf(id) === undefined && !state.isDeleted(topicIdOf(id)),
   );
   const setAside = await setFoldersAside(env, host, unknown);
-  const replicas = new Replicas(env, identity.current, host, metadata, new Meters(state));
+  const replicas = new Replicas(
+    { ...env, clock: foundations.clock },
+    identity.current,
+    host,
+    metadata,
+    new Meters(state),
+  );
   const clusterId = randomId(env.random);
 
   // Now, since a replica that is alone clears itself by winning.

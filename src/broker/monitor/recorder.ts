@@ -6,7 +6,7 @@
 import { messageOf } from '../../base/error.js';
 import { SECOND_MS } from '../../base/units.js';
 import { sleep } from '../../base/wait.js';
-import type { Env } from '../../env/env.js';
+import type { NodeEnv } from '../../env/env.js';
 import type { Figures } from '../../gen/towpath/internal/v1/history_pb.js';
 import type { MetadataState } from '../../metadata/state.js';
 import {
@@ -40,7 +40,7 @@ export class Recorder {
   private readonly seen = new WeakMap<Counts, Counts>();
 
   constructor(
-    private readonly env: Pick<Env, 'clock' | 'logger'>,
+    private readonly env: Pick<NodeEnv, 'clock' | 'logger'>,
     private readonly parts: RecorderParts,
   ) {}
 
@@ -134,7 +134,7 @@ export class Recorder {
 
     if (!isLowOnDisk()) {
       await store
-        ?.append(due, this.env.clock.wallMs())
+        ?.append(due, this.env.clock.earliestMs())
         .catch((error: unknown) =>
           this.env.logger.debug({ reason: messageOf(error) }, 'Figures were not stored'),
         );

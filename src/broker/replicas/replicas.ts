@@ -7,7 +7,7 @@ import { type GroupId, METADATA_GROUP, type NodeId, randomNonce, topicIdOf } fro
 import { endFromWire } from '../../base/log-end.js';
 import { Limiter } from '../../base/scheduling.js';
 import { sleep } from '../../base/wait.js';
-import type { Env } from '../../env/env.js';
+import type { NodeEnv } from '../../env/env.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { destinationOf, foundersOf, holdersOf } from '../../metadata/placement.js';
 import type { TopicInfo } from '../../metadata/state.js';
@@ -46,7 +46,7 @@ export class Replicas {
   private mayCreate = false;
 
   constructor(
-    private readonly env: Env,
+    private readonly env: NodeEnv,
     private readonly self: { readonly nodeId: NodeId; readonly directoryId: string },
     private readonly host: GroupHost,
     private readonly metadata: Metadata,

@@ -9,7 +9,7 @@ import { Coalescer } from '../../base/scheduling.js';
 import { MINUTE_MS } from '../../base/units.js';
 import { every, withTimeout } from '../../base/wait.js';
 import type { Timer } from '../../env/clock.js';
-import type { Env } from '../../env/env.js';
+import type { NodeEnv } from '../../env/env.js';
 import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
 import type { MetadataState } from '../../metadata/state.js';
 import type { DeliveryEvent, DeliveryJournal } from '../../subscription/journal.js';
@@ -60,7 +60,7 @@ export class Journal implements DeliveryJournal {
   private readonly losses: LossCount;
 
   constructor(
-    private readonly env: Pick<Env, 'clock' | 'logger'>,
+    private readonly env: Pick<NodeEnv, 'clock' | 'logger'>,
     private readonly parts: JournalParts,
   ) {
     this.logTopics = new LogTopicWriter(env, parts);
@@ -202,7 +202,7 @@ export class Journal implements DeliveryJournal {
         this.losses.add(events.length, 'The disk is nearly full.');
       } else {
         await store
-          ?.append(events, clock.wallMs())
+          ?.append(events, clock.latestMs())
           .catch((error: unknown) => this.losses.add(events.length, messageOf(error)));
       }
 
@@ -210,7 +210,7 @@ export class Journal implements DeliveryJournal {
     }
 
     await store
-      ?.trim(clock.wallMs())
+      ?.trim(clock.earliestMs())
       .catch((error: unknown) => logger.debug({ reason: messageOf(error) }, 'The history was not trimmed'));
   }
 }

@@ -27,6 +27,8 @@ const KINDS: Readonly<Record<string, Kind>> = {
   },
   NO_LEADER: { title: 'No leader', tone: 'bad', advice: 'Writes fail until most of the replicas are up.' },
   REPLICA_FAILED: { title: 'Replica failed', tone: 'bad', advice: "See the node's log, and check its disk." },
+  CLOCK_SKEWED: { title: 'Clock wrong', tone: 'bad' },
+  CLOCK_JUMPED: { title: 'Clock jumped', tone: 'bad' },
   AUDIT_FAILING: { title: 'Audit log failing', tone: 'bad' },
   REPLICA_SUSPECT: { title: 'Replica suspect', tone: 'warn' },
   REPLICA_BEHIND: { title: 'Replica behind', tone: 'warn' },

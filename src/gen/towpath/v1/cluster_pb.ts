@@ -224,7 +224,8 @@ export const NodeSchema: GenMessage<Node> = /*@__PURE__*/
 export type Problem = Message<"towpath.v1.Problem"> & {
   /**
    * `NODE_DOWN`, `NODE_JOINING`, `NODE_LEAVING`, `DISK_FULL`, `NO_LEADER`, `REPLICA_BEHIND`, `REPLICA_SUSPECT`,
-   * `REPLICA_FAILED`, `REPLICA_MOVING`, `AUDIT_FAILING` or `RESTORE_UNFINISHED`. Later releases may add more.
+   * `REPLICA_FAILED`, `REPLICA_MOVING`, `AUDIT_FAILING`, `CLOCK_SKEWED`, `CLOCK_JUMPED` or `RESTORE_UNFINISHED`.
+   * Later releases may add more.
    *
    * @generated from field: string kind = 1;
    */

@@ -1,0 +1,206 @@
+// The time by which a node decides anything. It runs on the monotonic clock, and only a majority of the nodes' wall
+// clocks can move it, so a minority's decides nothing:
+//
+//   1. Three nodes agree. Node 1's clock jumps a week ahead. The middle reading is still right, and nothing moves.
+//   2. Node 3 goes down. The time now lies anywhere between node 1's and node 2's. Both already do, and nothing moves.
+//   3. Node 1 restarts, and knows nothing. Node 2 knows the time more closely than the clocks do, and node 1 takes it.
+//
+// The time is kept as bounds, so that doubt always keeps a record longer: it is stamped by the high bound, and expires
+// by the low one.
+
+import { present } from '../../base/assert.js';
+import { messageOf } from '../../base/error.js';
+import type { NodeId } from '../../base/ids.js';
+import { MINUTE_MS, SECOND_MS } from '../../base/units.js';
+import { Condition, every, sleep } from '../../base/wait.js';
+import type { Clock, ClusterTime, Timer } from '../../env/clock.js';
+import type { Env } from '../../env/env.js';
+import type { Mesh } from '../../peer/mesh.js';
+import { readLastTime, writeLastTime } from '../../storage/last-time.js';
+import { type Bounds, boundsOfMajority, clamp, confine, UNBOUNDED, widthOf } from './bounds.js';
+import { ClockPoll, type Testimony } from './clock-poll.js';
+import { MAX_SKEW_MS, SteadyTime } from './steady-time.js';
+
+const POLL_INTERVAL_MS = SECOND_MS;
+const STORE_INTERVAL_MS = MINUTE_MS;
+
+/** The machine's clock is read as it is while it is this close, so the noise of the polls shows nowhere. */
+export const PRECISION_MS = 100;
+
+/** A node that has heard no majority this long after its start goes on with the clocks that it has. */
+const ALONE_AFTER_MS = 2 * SECOND_MS;
+
+export interface ClockOptions {
+  readonly nodeId: NodeId;
+
+  /** The machine's clock is believed at once, whatever it does. */
+  readonly isTrusted: boolean;
+}
+
+export class ClusterClock implements ClusterTime {
+  private readonly machine: Clock;
+  private readonly poll: ClockPoll;
+  private readonly steady: SteadyTime;
+  private readonly reviewed = new Condition();
+  private agreed: Bounds = UNBOUNDED;
+  private runningSinceMs = Infinity;
+
+  private constructor(
+    private readonly env: Pick<Env, 'clock' | 'disk' | 'logger'>,
+    mesh: Mesh,
+    private readonly options: ClockOptions,
+    lastTimeMs: number | undefined,
+  ) {
+    this.machine = env.clock;
+    this.poll = new ClockPoll(env.clock, mesh, { testify: () => this.testify(), heard: () => this.review() });
+    this.steady = new SteadyTime(env, lastTimeMs && lastTimeMs - env.clock.monotonicMs());
+  }
+
+  static async open(
+    env: Pick<Env, 'clock' | 'disk' | 'logger'>,
+    mesh: Mesh,
+    options: ClockOptions,
+  ): Promise<ClusterClock> {
+    return new ClusterClock(env, mesh, options, await readLastTime(env.disk));
+  }
+
+  get isSet(): boolean {
+    return this.isBounded || this.monotonicMs() - this.runningSinceMs >= ALONE_AFTER_MS;
+  }
+
+  /** How far the cluster's time has jumped, if retention does not go by that yet. */
+  get heldJumpMs(): number | undefined {
+    return this.options.isTrusted ? undefined : this.steady.heldJumpMs;
+  }
+
+  /** By node: how far ahead each clock is that is too far off. */
+  get skews(): Map<NodeId, number> {
+    const offsetMs = this.wallMs() - this.monotonicMs();
+    const skews = [...this.machineReadings()].map(
+      ([node, bounds]) => [node, clamp(offsetMs, bounds) - offsetMs] as const,
+    );
+
+    return new Map(skews.filter(([, skewMs]) => Math.abs(skewMs) > MAX_SKEW_MS));
+  }
+
+  monotonicMs(): number {
+    return this.machine.monotonicMs();
+  }
+
+  after(delayMs: number, callback: () => void): Timer {
+    return this.machine.after(delayMs, callback);
+  }
+
+  defer(callback: () => void): void {
+    this.machine.defer(callback);
+  }
+
+  wallMs(): number {
+    return this.isBounded
+      ? this.timeAt(clamp(this.steady.offsetMs ?? this.agreed.lowMs, this.agreed))
+      : this.machine.wallMs();
+  }
+
+  earliestMs(): number {
+    const { offsetMs } = this.steady;
+
+    return this.timeAt(
+      this.isBounded ? Math.min(this.agreed.lowMs, offsetMs ?? Infinity) : (offsetMs ?? -Infinity),
+    );
+  }
+
+  latestMs(): number {
+    const highMs = this.isBounded
+      ? this.agreed.highMs
+      : Math.max(...[...this.machineReadings().values()].map((reading) => reading.highMs));
+
+    return this.timeAt(Math.max(highMs, this.steady.offsetMs ?? -Infinity));
+  }
+
+  machineSkewMs(): number {
+    return this.machine.wallMs() - this.wallMs();
+  }
+
+  /** Call once the mesh knows the members. Runs until the signal is aborted. */
+  async run(signal: AbortSignal): Promise<void> {
+    const ticker = every(this, POLL_INTERVAL_MS, () => {
+      this.review();
+      this.poll.askAll();
+    });
+
+    this.runningSinceMs = this.monotonicMs();
+    this.review();
+
+    try {
+      await this.reviewed.until(() => this.steady.offsetMs !== undefined, signal);
+
+      for (;;) {
+        await this.store();
+        await sleep(this, STORE_INTERVAL_MS, signal);
+      }
+    } finally {
+      ticker.cancel();
+    }
+  }
+
+  private get isBounded(): boolean {
+    return widthOf(this.agreed) < Infinity;
+  }
+
+  private timeAt(offsetMs: number): number {
+    const machineMs = this.machine.wallMs();
+    const timeMs = Math.max(Math.floor(this.monotonicMs() + offsetMs), 0);
+
+    return this.options.isTrusted || Math.abs(machineMs - timeMs) <= PRECISION_MS ? machineMs : timeMs;
+  }
+
+  private machineReadings(): Map<NodeId, Bounds> {
+    const ownMs = this.machine.wallMs() - this.monotonicMs();
+    const ofPeers = [...this.poll.readings].map(([node, { machine }]) => [node, machine] as const);
+
+    return new Map([[this.options.nodeId, { lowMs: ownMs, highMs: ownMs }], ...ofPeers]);
+  }
+
+  private review(): void {
+    const readings = [...this.poll.readings.values()];
+
+    for (const { agreed } of readings) {
+      this.agreed = widthOf(agreed) < widthOf(this.agreed) ? confine(this.agreed, agreed) : this.agreed;
+    }
+
+    this.agreed = confine(
+      this.agreed,
+      boundsOfMajority([...this.machineReadings().values()], this.poll.clockCount),
+    );
+
+    if (widthOf(this.agreed) <= MAX_SKEW_MS && !this.options.isTrusted) {
+      this.steady.follow(
+        this.agreed.lowMs,
+        readings.flatMap(({ steadyMs }) => steadyMs ?? []),
+      );
+      this.reviewed.notify();
+    }
+  }
+
+  private testify(): Testimony {
+    const nowMs = this.monotonicMs();
+
+    return {
+      machineMs: this.machine.wallMs(),
+      lowMs: nowMs + this.agreed.lowMs,
+      highMs: nowMs + this.agreed.highMs,
+      steadyMs: nowMs + (this.steady.offsetMs ?? Infinity),
+    };
+  }
+
+  /** If it fails, the older time that stays only makes the next start more careful. */
+  private async store(): Promise<void> {
+    const timeMs = Math.floor(
+      this.monotonicMs() + present(this.steady.offsetMs, 'a time is known before it is stored'),
+    );
+
+    await writeLastTime(this.env.disk, timeMs).catch((error: unknown) =>
+      this.env.logger.debug({ reason: messageOf(error) }, 'The time was not stored'),
+    );
+  }
+}
