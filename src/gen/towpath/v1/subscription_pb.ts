@@ -107,7 +107,7 @@ export type SubscriptionSettings = Message<"towpath.v1.SubscriptionSettings"> & 
   format?: PushFormat | undefined;
 
   /**
-   * How long one post or mail may take, in milliseconds: 100 to 5 minutes. Default: 5 seconds.
+   * How long one post or mail may take, in milliseconds: 100 to 5 minutes. Default: 20 seconds.
    *
    * @generated from field: optional uint32 push_timeout_ms = 12;
    */
@@ -205,7 +205,7 @@ export type Subscription = Message<"towpath.v1.Subscription"> & {
   expireTimeMs?: bigint | undefined;
 
   /**
-   * The current settings.
+   * The current settings. Only a subscription with a URL or a mail address has a push timeout.
    *
    * @generated from field: towpath.v1.SubscriptionSettings settings = 7;
    */
