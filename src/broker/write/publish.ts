@@ -227,7 +227,7 @@ export class Publisher {
 
 /** A request with an id is the only batch of a producer of its own, so a partition knows it when it comes again. */
 function producerIdOf(callerId: number, requestId: string, records: Uint8Array[]): ProducerId | undefined {
-  return requestId === ''
+  return !requestId
     ? undefined
     : hashOf(
         JSON.stringify([callerId, requestId, hashOf(joinRecords(records)).toString('hex')]),
