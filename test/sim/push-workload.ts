@@ -162,7 +162,7 @@ export class PushWorkload {
 }
 
 function placeOf(messageId: string): { partition: number; offset: number } {
-  const [, partition, offset] = messageId.split('-').map(Number);
+  const parts = messageId.split('-').map(Number);
 
-  return { partition, offset };
+  return { partition: parts[1], offset: parts.at(-1) };
 }
