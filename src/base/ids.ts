@@ -30,7 +30,7 @@ export function partitionOf(group: GroupId): number {
 
 /** Hexadecimal. Ids from before feature level 2 have none. */
 const NONCE = '[0-9a-f]{12}';
-const MESSAGE_ID = new RegExp(`^(\\d{1,10})-(\\d{1,5})-(?:(${NONCE})-)?(\\d{1,15})$`);
+const MESSAGE_ID = new RegExp(`^(?:(${NONCE})_)?(\\d{1,10})-(\\d{1,5})-(\\d{1,15})$`);
 
 export interface MessageId {
   readonly topicId: number;
@@ -41,17 +41,17 @@ export interface MessageId {
 
 /** A message id is this, followed by the record's offset. */
 export function messageIdPrefix(group: GroupId, nonce: string): string {
-  return `${topicIdOf(group)}-${partitionOf(group)}-${nonce && `${nonce}-`}`;
+  return `${nonce && `${nonce}_`}${topicIdOf(group)}-${partitionOf(group)}-`;
 }
 
 export function parseIdPrefix(prefix: string): { group: GroupId; nonce: string } {
-  const [topicId, partition, nonce = ''] = prefix.split('-');
+  const { topicId = 0, partition = 0, nonce = '' } = parseMessageId(`${prefix}0`) ?? {};
 
-  return { group: groupIdOf(Number(topicId), Number(partition)), nonce };
+  return { group: groupIdOf(topicId, partition), nonce };
 }
 
 export function parseMessageId(id: string): MessageId | undefined {
-  const [, topicId, partition, nonce = '', offset] = MESSAGE_ID.exec(id) ?? [];
+  const [, nonce = '', topicId, partition, offset] = MESSAGE_ID.exec(id) ?? [];
 
   return offset === undefined
     ? undefined

@@ -142,7 +142,7 @@ export function addTraceCommand(program: Command): void {
     .addHelpText(
       'after',
       examples(
-        'towpath trace orders --id 1-0-9f3c21d07a5e-42',
+        'towpath trace orders --id 9f3c21d07a5e_1-0-42',
         'towpath trace orders --key o-17 --since -2h',
       ),
     )

@@ -132,6 +132,6 @@ test('until the feature level rises, ids are as the older release makes them, an
     const after = await send(s, 'after');
 
     t.equal(before.id, '1-0-0');
-    t.match(after.id, /^1-0-[0-9a-f]{12}-1$/);
+    t.match(after.id, /^[0-9a-f]{12}_1-0-1$/);
     t.strictSame(await idsIn(s), [before.id, after.id]);
   }));

@@ -42,10 +42,10 @@ test('three nodes go into one, with ids, offsets, times and settings, through th
       replicas: 1,
       maxMessageBytes: 1024,
     });
-    t.match(await s.client.producer().send('bulk', { value: 'next' }), { id: /^3-0-\w+-12$/ });
+    t.match(await s.client.producer().send('bulk', { value: 'next' }), { id: /_3-0-12$/ });
 
     await s.admin.createTopic({ name: 'new' });
-    t.match(await s.client.producer().send('new', { value: 'first' }), { id: /^4-0-\w+-0$/ });
+    t.match(await s.client.producer().send('new', { value: 'first' }), { id: /_4-0-0$/ });
     await t.rejects(s.restore(saved.folder), {
       reason: 'CLUSTER_NOT_EMPTY',
       message: /already been restored/,

@@ -65,7 +65,7 @@ test('dead letters are kept, with what was purged and what waits to be redriven'
 
   await inCluster({ nodes: 3 }, async (s) => {
     await s.restore(folder);
-    t.match(await s.deadLetters(), { length: 1, 0: { id: /^1-0-\w+-0$/, attempts: 1 } });
+    t.match(await s.deadLetters(), { length: 1, 0: { id: /_1-0-0$/, attempts: 1 } });
     t.strictSame((await consume(s)).handled, ['redriven', 'late']);
 
     await s.admin.redriveDeadLetters('orders', 'billing');

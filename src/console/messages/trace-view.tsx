@@ -27,7 +27,7 @@ function TraceForm({ id, messageKey, onSame }: Sought & { onSame: () => unknown 
           required(text);
 
           if (by === 'id' && parseMessageId(text.trim()) === undefined) {
-            throw new Error('An id looks like 4-0-9f3c21d07a5e-17.');
+            throw new Error('An id looks like 9f3c21d07a5e_4-0-17.');
           }
         },
       },
