@@ -46,7 +46,7 @@ test('an HTTP subscription shows each secret once, and a test says whether its s
 
   t.match(described.stdout, /^Type +http\nTarget +http:\S+\nFormat +json\nRate +10\/s\nPush timeout +20s$/m);
   t.notMatch(described.stdout, /whsec_|member|Ack deadline|Durable/i);
-  t.match(listed.stdout, /^orders +hook +active +http +- .* http:\S+\/hook$/m);
+  t.match(listed.stdout, /^orders +hook +active +http +- .* http:\S+\/\*\*\*$/m);
 
   receiver.status = 503;
 
@@ -57,7 +57,11 @@ test('an HTTP subscription shows each secret once, and a test says whether its s
 
   failsWith(t, failed, 1, /not delivered.*503/);
   t.hasStrict(JSON.parse(failed.stdout), { delivered: false, status: 503 });
-  t.hasStrict(JSON.parse(altered.stdout), { url: receiver.url, format: 'json', ratePerSecond: null });
+  t.hasStrict(JSON.parse(altered.stdout), {
+    url: receiver.url.replace(/hook$/, '***'),
+    format: 'json',
+    ratePerSecond: null,
+  });
 });
 
 test('a restriction to one type survives a pipe from consume to produce, and an origin does not', async (t) => {
