@@ -15,7 +15,7 @@ import {
   type Principal,
 } from '../metadata/access-state.js';
 import { NO_RIGHTS, unionOf } from '../metadata/rights.js';
-import { findRecords, tagsOf } from '../record/select.js';
+import { findMistagged, tagsOf } from '../record/select.js';
 
 export type Right = 'publish' | 'subscribe' | 'manage';
 
@@ -136,11 +136,8 @@ export class Permit {
       return;
     }
 
-    const refused = findRecords(
-      batch,
-      (record) => !isWithin(tagsOf(record), publishTags),
-      MAX_REFUSED_RECORDS,
-    );
+    const allowed = publishTags.map((tag) => Buffer.from(tag));
+    const refused = findMistagged(batch, allowed, MAX_REFUSED_RECORDS);
     const reason = refused[0] && this.whyNotTags('publish', topic, tagsOf(refused[0].record));
 
     if (reason !== undefined) {

@@ -128,7 +128,7 @@ class ConnectRoute {
       response.writeHead(200, {
         ...(reply.getHeaders() as OutgoingHttpHeaders),
         'content-type': contentType,
-        ...(answer.isCostly ? {} : { 'content-length': answer.heldBytes }),
+        ...(answer.length === undefined ? {} : { 'content-length': answer.length }),
       });
       await this.writerOf(response, call).write(answer);
       response.end();
@@ -192,7 +192,7 @@ class ConnectRoute {
     if (!isBinary && bytes.length > MAX_SHORT_BYTES) {
       const pieces = isStream ? jsonEnvelopeOf(output, bytes) : jsonPiecesOf(output, bytes);
 
-      return { heldBytes: bytes.length, isCostly: true, pieces };
+      return { heldBytes: bytes.length, pieces };
     }
 
     const whole = isBinary ? bytes : Buffer.concat([...jsonPiecesOf(output, bytes)]);

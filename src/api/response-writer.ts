@@ -23,8 +23,8 @@ export interface Outgoing {
   /** The memory that it keeps until its last piece has been taken. */
   readonly heldBytes: number;
 
-  /** Whether making a piece takes more than a copy. */
-  readonly isCostly?: boolean;
+  /** Of all its pieces, if that is known before they are made. */
+  readonly length?: number;
 
   /** Each is made only when the one before it has been taken. An empty one only lets other work run. */
   readonly pieces: Iterable<Uint8Array>;
@@ -40,7 +40,7 @@ export function outgoingOf(bytes: Uint8Array, prefix: Uint8Array = NO_BYTES): Ou
     }
   }
 
-  return { heldBytes: bytes.length, pieces: pieces() };
+  return { heldBytes: bytes.length, length: prefix.length + bytes.length, pieces: pieces() };
 }
 
 function costOf({ heldBytes }: Outgoing): number {
@@ -121,8 +121,8 @@ export class ResponseWriter implements Receiver {
           });
         }
 
-        // A socket with room takes a piece without a turn of the event loop.
-        if (next.response.isCostly && parts.turns.isOver) {
+        // The next piece or response takes work, and a socket with room would let that go on without a pause.
+        if (parts.turns.isOver) {
           await parts.turns.next();
         }
 

@@ -3,8 +3,8 @@
 // No consumer waits for another, or a few that have stalled would stop all the rest. As the budget runs out, reads get
 // smaller instead. Once it is spent, each consumer has one small read at a time.
 //
-// The exception is a record that is far larger than its read may be. Those wait for a pool of their own, which the
-// transport keeps moving by dropping clients that have stalled.
+// The exception is a record that is far larger than its read may be. Those wait for a pool: one for clients, which the
+// transport keeps moving by dropping those that have stalled, and one for pushes, which their timeouts keep moving.
 
 import { type ByteClaim, BytePool } from './byte-pool.js';
 import { KIB, MIB } from './units.js';
@@ -27,10 +27,10 @@ export interface ReadClaim {
   resize(bytes: number): void;
 
   /**
-   * For a stream, which has no way to refuse one response. Returns nothing if a read of this size may be sent.
-   * Otherwise the stream must let go of it, await this, and read it again.
+   * For a consumer that cannot be refused one response. Returns nothing if a read of this size may be sent.
+   * Otherwise the consumer must let go of it, await this, and read it again.
    */
-  admit(bytes: number, signal: AbortSignal): Promise<void> | undefined;
+  admit(bytes: number, signal: AbortSignal, pool?: 'clients' | 'pushes'): Promise<void> | undefined;
 
   /** Only the first call counts, and no `resize` after it. */
   release(this: void): void;
@@ -39,7 +39,10 @@ export interface ReadClaim {
 export class ReadBudget {
   /** Called in turn whenever a claim shrinks, for as long as there is room. */
   readonly awaitingRoom = new Set<() => void>();
-  private readonly largeRecords = new BytePool(LARGE_RECORDS_BYTES);
+  private readonly largeRecords = {
+    clients: new BytePool(LARGE_RECORDS_BYTES),
+    pushes: new BytePool(LARGE_RECORDS_BYTES),
+  };
   private claimedBytes = 0;
 
   get isSpent(): boolean {
@@ -62,9 +65,9 @@ export class ReadBudget {
       }
     };
 
-    const admit = (bytes: number, signal: AbortSignal): Promise<void> | undefined => {
+    const admit: ReadClaim['admit'] = (bytes, signal, pool = 'clients') => {
       if (!isReleased && bytes > 2 * maxBytes) {
-        large ??= this.largeRecords.claim(bytes);
+        large ??= this.largeRecords[pool].claim(bytes);
       }
 
       return large?.turn && abortable(large.turn.promise, signal);

@@ -83,7 +83,7 @@ export class Pusher {
       try {
         claim = await throttle.reads.claim(MAX_DELIVERY_BYTES, signal);
 
-        const taken = await this.take(claim.maxBytes);
+        const taken = await this.takeWithin(claim);
 
         if (taken !== undefined) {
           const vacate = throttle.room.occupy({ bytes: taken.bytes, suspicion });
@@ -98,6 +98,21 @@ export class Pusher {
         void Promise.resolve(pushed).then(claim?.release);
       }
     }
+  }
+
+  /** A record that the node has no room for is given back, and taken again when it has. */
+  private async takeWithin(claim: ReadClaim): Promise<Taken | undefined> {
+    const taken = await this.take(claim.maxBytes);
+    const room = taken && claim.admit(taken.bytes, this.life.scope.signal, 'pushes');
+
+    if (taken === undefined || room === undefined) {
+      return taken;
+    }
+
+    this.report(taken, RangeSet.of(0, taken.offsets.size), { verdict: Verdict.UNTRIED });
+
+    // Not awaited, which would keep the record here meanwhile.
+    return room.then(() => this.takeWithin(claim));
   }
 
   private async take(maxBytes: number): Promise<Taken | undefined> {

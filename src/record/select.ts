@@ -73,6 +73,47 @@ export function hasAnyTag(record: Uint8Array, tags: readonly Buffer[]): boolean 
   return false;
 }
 
+/** The first records that have no tag, or one that is not allowed. It builds nothing for the others, of which there may be millions. */
+export function findMistagged(
+  batch: Uint8Array,
+  allowed: readonly Uint8Array[],
+  limit: number,
+): { record: Uint8Array; place: number }[] {
+  const reader = new WireReader(batch);
+  const found: { record: Uint8Array; place: number }[] = [];
+  let tagEnd = 0;
+
+  const isHere = (tag: Uint8Array): boolean =>
+    tag.length === tagEnd - reader.position && tag.every((byte, at) => byte === batch[reader.position + at]);
+
+  for (
+    let place = 0, end = nextRecord(reader);
+    end !== undefined && found.length < limit;
+    place += 1, end = nextRecord(reader)
+  ) {
+    const start = reader.position;
+    let isAllowed = true;
+
+    while (reader.position < end) {
+      const field = reader.uint32(end);
+
+      if (field === RECORD_TAG) {
+        tagEnd = reader.contentEnd(end);
+        isAllowed &&= allowed.some(isHere);
+        reader.position = tagEnd;
+      } else {
+        reader.skipUnknown(field, 0, end);
+      }
+    }
+
+    if (!isAllowed || tagEnd <= start) {
+      found.push({ record: batch.subarray(start, end), place });
+    }
+  }
+
+  return found;
+}
+
 export function tagsOf(record: Uint8Array): string[] {
   const reader = new WireReader(record);
   const tags: string[] = [];

@@ -81,3 +81,24 @@ test("stalled producers' windows are bounded together", async (t) => {
   t.ok(sentBytes < 128 * MIB, `${Math.round(sentBytes / MIB)} MiB went out`);
   t.strictSame(new Set(sessions.map((session) => session.remoteSettings.initialWindowSize)), new Set([MIB]));
 });
+
+test('when even the narrowest windows hold too much, the streams that have waited longest are refused', async (t) => {
+  const { connect: open } = await portsWith(t, { ...API, produce: never });
+  const start = REQUEST.subarray(0, 63 * KIB);
+  const outcomes = [];
+
+  for (const session of countTo(3).map(open)) {
+    const writes = countTo(750).map(() => {
+      const { stream, outcome } = begin(session, 'Produce');
+
+      outcomes.push(outcome);
+
+      return new Promise((resolve) => stream.write(start, resolve));
+    });
+
+    await Promise.all(writes);
+  }
+
+  t.equal(await outcomes[0], 'BUSY');
+  t.equal(await call(open(), 'Publish', framed(publishOf(MIB))), '0');
+});

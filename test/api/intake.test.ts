@@ -78,7 +78,7 @@ test("a stream's compressed requests are inflated one at a time", async (t) => {
   const marker = framed(gzipSync(publishOf(MIB)), true);
   const bytesBefore = process.memoryUsage().arrayBuffers;
 
-  stream.write(Buffer.concat(countTo(6).map(() => request)));
+  stream.write(Buffer.concat(countTo(12).map(() => request)));
   await eventually(() => broker.heldCount === 1);
   await call(session, 'Publish', marker, GZIP);
   t.ok(process.memoryUsage().arrayBuffers - bytesBefore < 40 * MIB);
@@ -86,7 +86,7 @@ test("a stream's compressed requests are inflated one at a time", async (t) => {
   broker.release();
   stream.end().resume();
   t.equal(await outcome, OK);
-  t.equal(broker.heldCount, 6);
+  t.equal(broker.heldCount, 12);
 });
 
 test('no method inflates more than it may take, and bad bytes are named', async (t) => {
@@ -108,6 +108,15 @@ test('no method inflates more than it may take, and bad bytes are named', async 
   t.equal(await call(session, 'Publish', zeroes(1), { 'grpc-encoding': 'snappy' }), 'INVALID_ARGUMENT');
   t.equal(await call(session, 'Publish', framed(publishOf(9)).subarray(0, -1)), 'INVALID_ARGUMENT');
   t.equal(await call(session, 'Publish', Buffer.concat([zeroes(0), zeroes(0)]), GZIP), 'INVALID_ARGUMENT');
+});
+
+test('a request of very many fields within one batch is refused before it is decoded', async (t) => {
+  const session = (await portsWith(t, slowBroker())).connect();
+
+  // A batch of 1 MiB that gives its partition over and over.
+  const request = Buffer.concat([Buffer.from('1a808040', 'hex'), Buffer.alloc(MIB, '1001', 'hex')]);
+
+  t.equal(await call(session, 'Produce', framed(request)), 'BATCH_TOO_LARGE');
 });
 
 test('both ports draw on one budget, also for a body of unknown length', async (t) => {

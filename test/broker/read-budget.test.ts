@@ -134,3 +134,24 @@ for (const order of ['partition', 'key']) {
     },
   );
 }
+
+story('a large record waits for room, and costs a push no attempt', {}, async (t, s) => {
+  const crowd = budgetsOf(s).map((budget) => budget.claim(1));
+  const sizes = [];
+
+  for (const claim of crowd) {
+    claim.resize(64 * MIB);
+    await claim.admit(128 * MIB, undefined, 'pushes');
+  }
+
+  s.cluster.outbound.receivers.set(URL, async ({ body }) => void sizes.push(body.length));
+  await s.send(['small']);
+  await s.send(['x'.repeat(200 * KIB)]);
+  await s.subscribe({ url: URL, from: 'start', retry: [] });
+  await s.cluster.sleep(5000);
+  t.strictSame(sizes, [5]);
+
+  crowd.forEach(({ release }) => release());
+  await s.whenCaughtUp();
+  t.strictSame(sizes, [5, 200 * KIB]);
+});
