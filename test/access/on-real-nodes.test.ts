@@ -51,7 +51,7 @@ test('on three real nodes', async (t) => {
       headers: { CARD: secrets[1] },
     });
     await client.producer({ acks: 1 }).send('pay', { value: `<o><card>${secrets[2]}</card></o>` });
-    await t.rejects(producer.send('pay', { value: `{"card": "${secrets[3]}` }), {
+    await t.rejects(producer.send('pay', { value: `{"card": "${secrets[3]}\0` }), {
       reason: 'UNINSPECTABLE_VALUE',
     });
 

@@ -10,9 +10,19 @@ export interface Escaping {
   readonly encode: (replacement: string) => string;
 }
 
-const CONTROLS: Record<string, string> = { b: '\b', f: '\f', n: '\n', r: '\r', t: '\t' };
-const ENTITIES: Record<string, string> = { lt: '<', gt: '>', amp: '&', quot: '"', apos: "'" };
+const CONTROLS: Record<string, string> = { b: '\b', e: '\x1b', f: '\f', n: '\n', r: '\r', t: '\t' };
+const ENTITIES: Record<string, string> = { lt: '<', gt: '>', amp: '&', quot: '"', apos: "'", nbsp: ' ' };
 const MAX_CODE_POINT = 0x10ffff;
+
+/** A terminal's code. Logs keep its escape character, write it as `^[`, or drop it. */
+export const COLOUR = String.raw`(?:(?:\x1b|\^\[)(?:\[[\d;:?]{0,32}[a-zA-Z]|\(B)|\[[\d;]{1,32}m)`;
+
+/** The start of whatever can spell a letter, or split a name. */
+export const DISGUISE = String.raw`\\[xuU\d]|%[\da-fA-Fu]{2}|&#|&amp;|<!|\[[\d;:]{0,32}[mK]|[\0-\x08\x1b]`;
+
+function character(codePoint: number): string {
+  return codePoint <= MAX_CODE_POINT ? String.fromCodePoint(codePoint) : '\ufffd';
+}
 
 function decodeBackslash(escape: string): string {
   const letter = escape.charAt(1);
@@ -25,10 +35,7 @@ function decodeEntity(escape: string): string {
     return ENTITIES[escape.slice(1, -1)] ?? escape;
   }
 
-  const isHex = escape[2] === 'x' || escape[2] === 'X';
-  const codePoint = isHex ? parseInt(escape.slice(3), 16) : parseInt(escape.slice(2), 10);
-
-  return codePoint <= MAX_CODE_POINT ? String.fromCodePoint(codePoint) : '\ufffd';
+  return character(/x/i.test(escape) ? parseInt(escape.slice(3), 16) : parseInt(escape.slice(2), 10));
 }
 
 /** A byte that begins no UTF-8 sequence is read as Latin-1, which is what old forms send. */
@@ -70,8 +77,48 @@ export const PERCENT: Escaping = {
   encode: (replacement) => encodeURIComponent(replacement).replaceAll("'", '%27'),
 };
 
+const BYTE = String.raw`(?:\\{1,64}(?:x[\da-fA-F]{2}|[0-3][0-7]{2})|%[\da-fA-F]{2}|#0[0-3][0-7])`;
+const CODE_POINT = String.raw`\\{1,64}(?:[xu]\{[\da-fA-F]{1,6}\}|u[\da-fA-F]{4}|U[\da-fA-F]{8})|%u[\da-fA-F]{4}`;
+
+/** Only the bytes of one character are taken together, so that every position in the result has its own source. */
+const TRAILING_BYTE = String.raw`(?:(?:\\{1,64}x|%)[89abAB][\da-fA-F]|\\{1,64}2[0-7]{2})`;
+
+function decodeAny(escape: string): string {
+  const body = escape.replace(/^\\+/, '');
+
+  if (escape.startsWith('&')) {
+    return decodeEntity(escape);
+  }
+
+  if (/^(?:%?u|U|x\{)./.test(body)) {
+    return character(parseInt(body.replaceAll(/[^\da-f]/gi, ''), 16));
+  }
+
+  if (/^[x%#\d]./.test(body)) {
+    const bytes = (escape.match(/[x%]..|\d{3}/g) ?? []).map((byte) =>
+      /^\d/.test(byte) ? parseInt(byte, 8) : parseInt(byte.slice(1), 16),
+    );
+
+    return bytes.length === 1 ? character(bytes[0] as number) : Buffer.from(bytes).toString();
+  }
+
+  // A space of no width lets a colour code part two words, and also stand inside one.
+  return body === escape ? '\u200b' : (CONTROLS[body] ?? (/\w/.test(body) ? ' ' : body));
+}
+
+/** For text whose writer is not known: the escapes of every common language, and a terminal's codes. */
+export const ANY_ESCAPES: Escaping = {
+  pattern: new RegExp(
+    String.raw`${CODE_POINT}|${BYTE}${TRAILING_BYTE}{0,3}|\\{1,64}[abefnrtv0"'/]|${XML_TEXT.pattern.source}|&nbsp;|` +
+      String.raw`(?:${COLOUR}|[\0-\x08]){1,16}`,
+    'g',
+  ),
+  decode: decodeAny,
+  encode: (replacement) => replacement,
+};
+
 export function decode(raw: string, escaping: Escaping): string {
-  return escaping === VERBATIM ? raw : raw.replace(escaping.pattern, escaping.decode);
+  return raw.search(escaping.pattern) < 0 ? raw : raw.replace(escaping.pattern, escaping.decode);
 }
 
 /** Turns positions in decoded text into positions in the raw text. They must be asked for in order. */

@@ -1,5 +1,11 @@
 // Searches that a scanner may ask for at every step, and that still read the text only once.
 
+/** Positions count UTF-16 units of the text that was scanned. */
+export interface Span {
+  readonly start: number;
+  readonly end: number;
+}
+
 /** Where a global pattern next matches, or the length of the text. */
 export function search(pattern: RegExp, text: string, from: number): number {
   pattern.lastIndex = from;

@@ -1,220 +1,147 @@
-// Reads one JSON array or object, as strictly as `JSON.parse`, and masks the values of listed keys.
+// Reads one JSON value, as strictly as `JSON.parse`, and masks the values of listed keys.
 
-import { MASK } from './edits.js';
 import { BACKSLASHES, decode } from './escapes.js';
-import { matchEnd } from './finder.js';
-import { Findings, type Layer, type Reading } from './layer.js';
-import { MAX_DEPTH } from './refusals.js';
+import { matchEnd, type Span } from './finder.js';
+import { BODY_IN_KEY, endsInLabel, NAMING_KEY, VALUE_KEY } from './labels.js';
+import { MASK } from './layer.js';
+import { OFF_PATH, type Scope } from './names.js';
+import { Reader } from './reader.js';
 
 const QUOTE = 0x22;
-const COMMA = 0x2c;
-const COLON = 0x3a;
 const BACKSLASH = 0x5c;
-const OPEN_ARRAY = 0x5b;
-const CLOSE_ARRAY = 0x5d;
-const OPEN_OBJECT = 0x7b;
-const CLOSE_OBJECT = 0x7d;
 const SPACE = 0x20;
-
-const MASKED_VALUE = `"${MASK}"`;
 const SCALAR = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null/y;
 const ESCAPE = new RegExp(BACKSLASHES.pattern.source, 'y');
 
-/** A whole body ends up as a key when it is parsed as the wrong type. A key such as `card:type` is left alone. */
-const BODY_IN_KEY = /[={<]/;
+export class JsonReader extends Reader {
+  /** The value that was read last, if that was a string that may hold a listed name. */
+  private suspectString: Span | undefined;
 
-export function maskJson(layer: Layer, start: number): Reading {
-  return new JsonReader(layer, start).read();
-}
+  /** Without a scope, the value is sensitive. */
+  read(scope: Scope | undefined, depth = 1, isItem = false): boolean {
+    const first = String.fromCharCode(this.peek());
+    const start = this.position;
+    const countBefore = this.findings.length;
+    const inner = scope ?? OFF_PATH;
+    const isWellFormed =
+      first === '{'
+        ? this.mayOpen(depth) && this.readObject(inner, depth)
+        : first === '['
+          ? this.mayOpen(depth) && this.readArray(inner, depth, isItem)
+          : first === '"'
+            ? this.skipString()
+            : this.consume(SCALAR) !== '';
+    const end = this.position;
 
-class JsonReader {
-  private readonly text: string;
-  private readonly findings = new Findings();
+    this.suspectString = undefined;
 
-  /** The closing bracket of each container that is open. */
-  private readonly closers: number[] = [];
-  private hasSeenKey = false;
-
-  /** The value of a listed key, while it is being read. */
-  private secret: { readonly start: number; readonly depth: number } | undefined;
-
-  constructor(
-    private readonly layer: Layer,
-    private position: number,
-  ) {
-    this.text = layer.text;
-  }
-
-  read(): Reading {
-    do {
-      if (!this.readElement()) {
-        return { kind: 'broken', end: this.position, isEvident: this.hasSeenKey };
-      }
-
-      if (this.closers.length > MAX_DEPTH) {
-        return { kind: 'too-deep', end: this.position };
-      }
-    } while (this.closers.length > 0);
-
-    this.findings.applyTo(this.layer, MASKED_VALUE);
-
-    return { kind: 'complete', end: this.position };
-  }
-
-  /** Reads up to where the next value starts. */
-  private readElement(): boolean {
-    const first = this.peek();
-
-    if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
-      const closer = first === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY;
-
-      this.position += 1;
-
-      if (!this.take(closer)) {
-        this.closers.push(closer);
-
-        return first === OPEN_ARRAY || this.readKey();
-      }
-    } else if (!(first === QUOTE ? this.readStringValue() : this.skip(SCALAR))) {
-      return false;
+    if (scope === undefined) {
+      this.findings.length = countBefore;
+      this.findings.push({ start, end, replacement: `"${MASK}"` });
+    } else if (first === '"' && (scope.length > 0 || this.layer.isSuspect(start, end))) {
+      this.suspectString = { start: start + 1, end: end - 1 };
+      this.noteInner(this.suspectString, BACKSLASHES, scope);
     }
 
-    return this.leaveValue();
+    return isWellFormed;
   }
 
-  /** Closes every container that ends here. */
-  private leaveValue(): boolean {
-    while (this.closers.length > 0) {
-      const closer = this.closers[this.closers.length - 1] as number;
+  /** An array that is itself an item may be a pair, as in `[["card", 4111]]`. */
+  private readArray(scope: Scope, depth: number, isItem: boolean): boolean {
+    const { names } = this.layer;
+    let isAfterLabel = false;
 
-      if (this.secret?.depth === this.closers.length) {
-        this.findings.secrets.push({ start: this.secret.start, end: this.position });
-        this.secret = undefined;
-      }
-
-      if (this.take(COMMA)) {
-        return closer === CLOSE_ARRAY || this.readKey();
-      }
-
-      if (!this.take(closer)) {
+    for (let isFirst = this.take('['); !this.take(']'); isFirst = false) {
+      if (!(isFirst || this.take(',')) || !this.read(isAfterLabel ? undefined : scope, depth + 1, true)) {
         return false;
       }
 
-      this.closers.pop();
+      const item = this.suspectString && this.decoded(this.suspectString);
+
+      isAfterLabel = !!item && (endsInLabel(item, names) || (isItem && isFirst && !names.enter(scope, item)));
     }
 
     return true;
   }
 
-  private readKey(): boolean {
-    if (this.peek() !== QUOTE) {
-      return false;
-    }
+  private readObject(scope: Scope, depth: number): boolean {
+    const { layer } = this;
+    let namesSecret = false;
 
-    const start = this.position + 1;
+    for (let isFirst = this.take('{'); !this.take('}'); isFirst = false) {
+      const hasKey = (isFirst || this.take(',')) && this.peek() === QUOTE;
+      const start = this.position + 1;
+      const key = hasKey && this.skipString() && { start, end: this.position - 1 };
 
-    this.hasSeenKey = true;
+      if (!key || !this.take(':')) {
+        return false;
+      }
 
-    if (!this.skipString()) {
-      return false;
-    }
+      const mayBeListed = scope.length > 0 || namesSecret || layer.isSuspect(start, key.end);
 
-    const end = this.position - 1;
+      if (!this.read(mayBeListed ? this.enter(scope, key, namesSecret) : OFF_PATH, depth + 1)) {
+        return false;
+      }
 
-    if (!this.take(COLON)) {
-      return false;
-    }
-
-    if (this.secret === undefined && this.layer.isSuspect(start, end)) {
-      this.examineKey(start, end);
+      if (this.suspectString !== undefined && NAMING_KEY.test(this.decoded(key))) {
+        namesSecret ||= layer.names.enter(scope, this.decoded(this.suspectString)) === undefined;
+      }
     }
 
     return true;
   }
 
-  private examineKey(start: number, end: number): void {
+  private enter(scope: Scope, key: Span, namesSecret: boolean): Scope | undefined {
+    const name = this.decoded(key);
+
+    if (BODY_IN_KEY.test(name)) {
+      this.noteInner(key, BACKSLASHES, scope);
+    }
+
+    return namesSecret && VALUE_KEY.test(name) ? undefined : this.layer.names.enter(scope, name);
+  }
+
+  private decoded({ start, end }: Span): string {
     const raw = this.text.slice(start, end);
-    const key = raw.includes('\\') ? decode(raw, BACKSLASHES) : raw;
 
-    if (this.layer.names.has(key)) {
-      this.peek();
-      this.secret = { start: this.position, depth: this.closers.length };
-    } else if (BODY_IN_KEY.test(key)) {
-      this.findings.innerTexts.push([{ start, end, escaping: BACKSLASHES }]);
-    }
-  }
-
-  private readStringValue(): boolean {
-    const start = this.position + 1;
-
-    if (!this.skipString()) {
-      return false;
-    }
-
-    const end = this.position - 1;
-
-    if (this.secret === undefined && this.layer.isSuspect(start, end)) {
-      this.findings.innerTexts.push([{ start, end, escaping: BACKSLASHES }]);
-    }
-
-    return true;
+    return raw.includes('\\') ? decode(raw, BACKSLASHES) : raw;
   }
 
   private skipString(): boolean {
     const { text } = this;
-    let position = this.position + 1;
+    let position: number | undefined = this.position + 1;
 
-    while (position < text.length) {
+    while (position !== undefined && position < text.length) {
       const code = text.charCodeAt(position);
 
-      if (code === QUOTE) {
-        this.position = position + 1;
+      this.position = position + 1;
 
-        return true;
+      if (code === QUOTE || code < SPACE) {
+        return code === QUOTE;
       }
 
-      const next = code === BACKSLASH ? matchEnd(ESCAPE, text, position) : position + 1;
-
-      if (next === undefined || code < SPACE) {
-        break;
-      }
-
-      position = next;
+      position = code === BACKSLASH ? matchEnd(ESCAPE, text, position) : position + 1;
     }
-
-    this.position = position;
 
     return false;
   }
 
-  private skip(pattern: RegExp): boolean {
-    const end = matchEnd(pattern, this.text, this.position);
+  private take(mark: string): boolean {
+    const isThere = this.peek() === mark.charCodeAt(0);
 
-    this.position = end ?? this.position;
+    this.position += Number(isThere);
 
-    return end !== undefined;
-  }
-
-  private take(code: number): boolean {
-    if (this.peek() !== code) {
-      return false;
-    }
-
-    this.position += 1;
-
-    return true;
+    return isThere;
   }
 
   /** Passes white space, and returns what follows it. */
-  private peek(): number | undefined {
-    for (; this.position < this.text.length; this.position += 1) {
-      const code = this.text.charCodeAt(this.position);
+  private peek(): number {
+    let next = this.text.charCodeAt(this.position);
 
-      if (code !== SPACE && code !== 0x0a && code !== 0x0d && code !== 0x09) {
-        return code;
-      }
+    while (next === SPACE || next === 0x0a || next === 0x0d || next === 0x09) {
+      next = this.text.charCodeAt(++this.position);
     }
 
-    return undefined;
+    return next;
   }
 }

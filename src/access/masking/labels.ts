@@ -1,68 +1,91 @@
-// Finds where plain text gives a value to a listed name: `card=`, `Card : `, `'card' => `, `user[card][0]=`.
+// Finds where plain text may give a value to a listed name. There are too many ways to write that to list them, so
+// every mention of a name is a label unless it plainly is a word of a sentence.
 
-import { matchEnd, matchesAt } from './finder.js';
-import { type Names, nextCharacter, type Span } from './names.js';
+import { ANY_ESCAPES, COLOUR, decode, RawPositions } from './escapes.js';
+import { matchEnd, matchesAt, type Span } from './finder.js';
+import type { Names } from './names.js';
+import { MAX_LAYERS } from './refusals.js';
 
-/** From the name, or the quote or bracket before it, to the end of the separator. */
-export interface Label extends Span {
-  /** A `part` is the `name="card"` of a multipart form. */
-  readonly separator: 'equals' | 'colon' | 'part';
+/** In `{"name": "card", "value": 4111}` and `<input name="card" value="4111"/>`, one field names another. */
+export const NAMING_KEY = /^(?:name|key)$/i;
+export const VALUE_KEY = /^(?:value|string)$/i;
 
-  /** The quote around the name, or nothing. */
-  readonly quote: string;
-}
+/** A whole body ends up as a key when it is parsed as the wrong type. A key such as `card:type` is left alone. */
+export const BODY_IN_KEY = /[={<]/;
 
-const COLOUR = String.raw`(?:\p{Cc}\[[\d;]{0,16}m){0,2}`;
-const SUBSCRIPTS = String.raw`(?:\[[^\[\]\s=&]{0,64}\]){0,8}`;
-const PATH = String.raw`(?:\.[\p{L}\p{N}_\-]{1,64}${SUBSCRIPTS}){1,8}(?= ?=)`;
+const CLOSING = String.raw`(?:\\{0,16}["'\x60”’»\]*\u200b]|&(?:quot|apos|#\w{2,3});|${COLOUR})`;
+const PATH = String.raw`(?:\.[\p{L}\p{N}_\-]{1,64}|\[[^\[\]\s=&]{0,64}\]){0,8}`;
+const BLANKS = String.raw`[ \t\xa0\u202f\u3000]{0,256}`;
 
-/** What may stand between a name and its separator: the end of a quote, of bold type, or of a path. */
-const NAME_TAIL = new RegExp(String.raw`(?:["'\x60”’»]|\*\*)?\]?${SUBSCRIPTS}(?:${PATH})?${COLOUR}`, 'uy');
+/** In `card=>1`, the `>` may belong to the value. */
+const SEPARATOR = String.raw`(?:(?<=[\s"'\]])=>|=>(?=[\s"'])|:=(?= )|[:=：＝>]|&gt;)`;
 
-const BLANKS = /[ \t\u00a0\u202f\u3000]*/y;
-const WHITE_SPACE = /\s*/y;
+/** What is kept between a name and its value. It decides only how the result reads, and not what is a label. */
+const LEAD = new RegExp(
+  String.raw`${CLOSING}{0,8}?${PATH}${CLOSING}{0,8}${BLANKS}${SEPARATOR}${BLANKS}|["'\]]{0,2},?${BLANKS}`,
+  'uy',
+);
 
-/** In a form, a `>` straight after the `=` belongs to the value. */
-const EQUALS = /(?<=[\s"'\]])=>|=>(?= )|:=|[=＝]/y;
-const COLON = /[:：]/y;
-const PART_NAME = /(?<=form-data;[ \t]{0,8}name="?)/iy;
+const WORD = String.raw`(?:\p{Lu}?[\p{Ll}\p{Lo}\p{M}]{1,24}(?:['’\-]\p{Ll}{1,24})?|I)(?![\p{L}\p{N}_])`;
+const NEXT_WORD = String.raw`(?:[,.;!?]? |/)${WORD}`;
+const SENTENCE_END = String.raw`[.!?]{0,3}(?:[\r\n]|["')](?:[\s,)}]|$)|$)`;
 
-export function findLabel(text: string, from: number, names: Names): Label | undefined {
-  let name = names.find(text, from);
+/** Three ordinary words follow, or the sentence ends after fewer, or the text does. `card.created` is one word. */
+const PROSE = new RegExp(
+  String.raw`(?:\.\p{Ll}{1,24}){0,4}` +
+    String.raw`(?:(?:${NEXT_WORD}){3}(?![:=])|(?:${NEXT_WORD}){1,2}${SENTENCE_END}|[\s.!?"')\]]{0,8}$)`,
+  'uy',
+);
 
-  while (name !== undefined) {
-    const label = labelOf(text, name);
+/** A flag or a symbol, as in `--card` and `:card`, is never a word of a sentence. */
+const AFTER_SIGIL = /(?<=(?:^|[^\w-])(?:--?|:)(?:\w[\w.-]{0,64})?)/y;
 
-    if (label !== undefined) {
-      return label;
+/** A mention at the very end of a piece of text is a label if it is read with this after it. */
+const MORE = '=';
+
+export const MAX_LABEL_LENGTH = 256;
+
+/** From the name to where its value may start. */
+export function findLabel(text: string, from: number, names: Names): Span | undefined {
+  for (let name = names.find(text, from); name !== undefined; name = names.find(text, name.end)) {
+    const isProse = matchesAt(PROSE, text, name.end) && !matchesAt(AFTER_SIGIL, text, name.start);
+
+    if (!isProse) {
+      return { start: name.start, end: matchEnd(LEAD, text, name.end) ?? name.end };
     }
-
-    name = names.find(text, nextCharacter(text, name.start));
   }
 
   return undefined;
 }
 
-function labelOf(text: string, name: Span): Label | undefined {
-  const before = text.charAt(name.start - 1);
-  const quote = (before === '"' || before === "'") && text[name.end] === before ? before : '';
-  const quoteStart = name.start - quote.length;
-  const isSubscript = text[quoteStart - 1] === '[' && text[name.end + quote.length] === ']';
-  const start = isSubscript ? quoteStart - 1 : quoteStart;
+/** Where the first label ends that shows only once escapes are undone. `goesOn` says that more text follows. */
+export function hiddenLabelEnd(text: string, names: Names, goesOn: boolean, depth = 0): number | undefined {
+  const plainer = names.mayBeIn(text) ? decode(text, ANY_ESCAPES) : text;
 
-  // Only a quoted name is sure enough to be followed over a line break.
-  const tailEnd = matchEnd(NAME_TAIL, text, name.end) ?? name.end;
-  const separatorStart = matchEnd(quote === '' ? BLANKS : WHITE_SPACE, text, tailEnd) ?? tailEnd;
-  const equalsEnd = matchEnd(EQUALS, text, separatorStart);
-  const end = equalsEnd ?? matchEnd(COLON, text, separatorStart);
-
-  if (matchesAt(PART_NAME, text, name.start)) {
-    return { start: before === '"' ? name.start - 1 : start, end: name.end, separator: 'part', quote };
-  }
-
-  if (end === undefined) {
+  if (plainer === text) {
     return undefined;
   }
 
-  return { start, end, separator: equalsEnd === undefined ? 'colon' : 'equals', quote };
+  if (depth === MAX_LAYERS) {
+    return 0;
+  }
+
+  const label = findLabel(goesOn ? plainer + MORE : plainer, 0, names);
+  const before = plainer.slice(0, label?.start);
+  const end = hiddenLabelEnd(before, names, goesOn || label !== undefined, depth + 1) ?? label?.end;
+
+  return end === undefined
+    ? undefined
+    : new RawPositions(text, ANY_ESCAPES).of(Math.min(end, plainer.length));
+}
+
+export function holdsLabel(text: string, names: Names): boolean {
+  return findLabel(text + MORE, 0, names) !== undefined || hiddenLabelEnd(text, names, true) !== undefined;
+}
+
+/** Whether the text ends as `--card` and `Card:` do, so that the value is whatever comes after it. */
+export function endsInLabel(text: string, names: Names): boolean {
+  const tail = text.trimEnd().slice(-MAX_LABEL_LENGTH);
+
+  return /^-|[:=：]$/.test(tail) && findLabel(tail, 0, names)?.end === tail.length;
 }

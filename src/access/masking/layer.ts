@@ -4,21 +4,25 @@
 // Scanners hand each stretch of a layer to at most one inner layer, and there are at most `MAX_LAYERS` of those
 // within each other. That bounds the recursion and keeps the time linear.
 
-import { type Edit, MASK } from './edits.js';
 import { decode, type Escaping, RawPositions } from './escapes.js';
-import { Finder } from './finder.js';
-import type { Names, Span } from './names.js';
+import { Finder, type Span } from './finder.js';
+import { holdsLabel } from './labels.js';
+import { joinScopes, type Names, type Scope } from './names.js';
 import { MAX_LAYERS, type Refusal, REFUSALS } from './refusals.js';
 
-/** A stretch of raw text. Several can make one inner text, as XML's text and CDATA sections do. */
-export interface Piece extends Span {
-  readonly escaping: Escaping;
+export const MASK = '***';
+
+/** Scanners never build text. They list what to replace, so that all else stays as it was sent. */
+export interface Edit extends Span {
+  readonly replacement: string;
 }
 
-interface DecodedPiece {
-  readonly piece: Piece;
-  readonly text: string;
+interface InnerText extends Span {
+  readonly escaping: Escaping;
+  readonly scope: Scope;
 }
+
+export type Finding = Edit | InnerText;
 
 export class Layer {
   /** Once set, the edits mean nothing and scanners may stop. */
@@ -30,14 +34,19 @@ export class Layer {
     readonly text: string,
     readonly names: Names,
     private readonly scan: (layer: Layer) => void,
-    readonly depth = 0,
+    readonly scope: Scope,
+    private readonly depth = 0,
   ) {
     this.suspects = new Finder(names.suspect, text);
   }
 
-  /** Returns the edits, in order. */
+  /** Returns the edits, in order. They do not overlap. */
   inspect(): readonly Edit[] {
-    this.scan(this);
+    if (this.depth > MAX_LAYERS) {
+      this.giveUp(0, REFUSALS.tooManyLayers);
+    } else if (this.scope.length > 0 || this.isSuspect(0, this.text.length)) {
+      this.scan(this);
+    }
 
     return this.edits.length > 1 ? this.edits.sort((one, other) => one.start - other.start) : this.edits;
   }
@@ -47,95 +56,36 @@ export class Layer {
     return this.suspects.next(start) < end;
   }
 
-  mask(start: number, end: number, replacement = MASK): void {
-    if (end - start !== replacement.length || !this.text.startsWith(replacement, start)) {
-      this.edits.push({ start, end, replacement });
-    }
-  }
-
-  refuse(refusal: Refusal): void {
-    this.refusal ??= refusal;
-  }
-
   /** For a rest that cannot be read. Without a listed name it has nothing to hide. */
   giveUp(start: number, refusal: Refusal): void {
-    if (this.names.areIn(this.text.slice(start))) {
-      this.refuse(refusal);
+    if (holdsLabel(this.text.slice(start), this.names)) {
+      this.refusal ??= refusal;
     }
   }
 
-  descend(pieces: readonly Piece[]): void {
-    const decoded = pieces.map((piece) => ({ piece, text: decode(this.rawOf(piece), piece.escaping) }));
-    const text = decoded.reduce((joined, one) => joined + one.text, '');
-
-    if (this.refusal !== undefined || !this.names.mayBeIn(text)) {
-      return;
-    }
-
-    const inner = new Layer(text, this.names, this.scan, this.depth + 1);
-
-    if (inner.depth > MAX_LAYERS) {
-      inner.giveUp(0, REFUSALS.tooManyLayers);
+  apply(finding: Finding): void {
+    if ('replacement' in finding) {
+      this.edits.push(finding);
     } else {
-      this.carryBack(inner.inspect(), decoded);
+      this.descend(finding);
     }
-
-    this.refusal = inner.refusal;
   }
 
-  private rawOf({ start, end }: Span): string {
-    return this.text.slice(start, end);
-  }
+  private descend({ start, end, escaping, scope }: InnerText): void {
+    const { names, scan, depth } = this;
+    const raw = this.text.slice(start, end);
+    const inner = new Layer(decode(raw, escaping), names, scan, joinScopes(scope, names.top), depth + 1);
+    const edits = inner.inspect();
+    const positions = new RawPositions(raw, escaping);
 
-  /** An edit that spans pieces is cut up, so that the markup between them stays. The first has the mask. */
-  private carryBack(edits: readonly Edit[], pieces: readonly DecodedPiece[]): void {
-    let next = 0;
-    let pieceStart = 0;
+    this.refusal ??= inner.refusal;
 
-    for (let place = 0; place < pieces.length && next < edits.length; place += 1) {
-      const { piece, text } = pieces[place] as DecodedPiece;
-      const pieceEnd = pieceStart + text.length;
-      const positions = new RawPositions(this.rawOf(piece), piece.escaping);
-
-      for (let edit = edits[next]; edit !== undefined; edit = edits[++next]) {
-        if (edit.start >= pieceEnd && place < pieces.length - 1) {
-          break;
-        }
-
-        this.edits.push({
-          start: piece.start + positions.of(Math.max(edit.start - pieceStart, 0)),
-          end: piece.start + positions.of(Math.min(edit.end, pieceEnd) - pieceStart),
-          replacement: edit.start < pieceStart ? '' : piece.escaping.encode(edit.replacement),
-        });
-
-        if (edit.end > pieceEnd) {
-          break;
-        }
-      }
-
-      pieceStart = pieceEnd;
+    for (const edit of edits) {
+      this.edits.push({
+        start: start + positions.of(edit.start),
+        end: start + positions.of(edit.end),
+        replacement: escaping.encode(edit.replacement),
+      });
     }
   }
 }
-
-/** What reading a document asks for. It is done only once the whole document has proved to be well formed. */
-export class Findings {
-  readonly secrets: Span[] = [];
-  readonly innerTexts: (readonly Piece[])[] = [];
-
-  applyTo(layer: Layer, replacement: string): void {
-    for (const { start, end } of this.secrets) {
-      layer.mask(start, end, replacement);
-    }
-
-    for (const pieces of this.innerTexts) {
-      layer.descend(pieces);
-    }
-  }
-}
-
-export type Reading =
-  | { readonly kind: 'complete'; readonly end: number }
-  /** `end` is how far the reader looked. `isEvident` tells a broken document from text that opens like one. */
-  | { readonly kind: 'broken'; readonly end: number; readonly isEvident: boolean }
-  | { readonly kind: 'too-deep'; readonly end: number };

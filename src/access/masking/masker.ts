@@ -4,11 +4,11 @@ import { TowpathError } from '../../base/error.js';
 import { mapBatch, type RecordFields } from '../../record/decode.js';
 import type { HeaderInput, RecordInput } from '../../record/encode.js';
 import { scanBatch, type ScannedBatch } from '../../record/scan.js';
-import { MASK } from './edits.js';
-import { Names } from './names.js';
+import { MASK } from './layer.js';
+import { joinScopes, Names } from './names.js';
 import type { Refusal } from './refusals.js';
 import { BatchRewriter } from './rewrite.js';
-import { isRefusal, maskHeaderValue, maskValue } from './value.js';
+import { isRefusal, maskedText, maskHeaderValue, maskValue } from './value.js';
 
 interface RecordRefusal {
   /** Which value it was, in words. Even a header's name is content, so it goes by its place. */
@@ -25,7 +25,7 @@ export class Masker {
   }
 
   /** A mask can be longer than what it hides, so sizes must be checked on the result. */
-  mask(batch: ScannedBatch): ScannedBatch {
+  mask(batch: Pick<ScannedBatch, 'bytes'>): ScannedBatch {
     const rewriter = new BatchRewriter(batch.bytes.length);
     const refusedRecords: number[] = [];
     let first: RecordRefusal | undefined;
@@ -50,13 +50,14 @@ export class Masker {
 
   /** For a short text that is stored beside records, such as an error. What cannot be inspected is masked whole. */
   maskText(text: string): string {
-    const masked = maskHeaderValue(Buffer.from(text), this.names);
+    const masked = maskedText(text, this.names, this.names.top) ?? text;
 
-    return isRefusal(masked) ? MASK : masked.toString();
+    return typeof masked === 'string' ? masked : MASK;
   }
 
   private maskRecord(fields: RecordFields): RecordInput | RecordRefusal {
-    const value = fields.value && maskValue(fields.value, this.names);
+    const { names } = this;
+    const value = fields.value && maskValue(fields.value, names);
     const headers: HeaderInput[] = [];
 
     if (value !== undefined && isRefusal(value)) {
@@ -64,7 +65,9 @@ export class Masker {
     }
 
     for (const [name, content] of fields.headers) {
-      const masked = this.names.has(name.trim()) ? MASK : maskHeaderValue(content, this.names);
+      const scope = names.enter(names.top, name);
+      const masked =
+        scope === undefined ? MASK : maskHeaderValue(content, names, joinScopes(scope, names.top));
 
       if (isRefusal(masked)) {
         return { subject: `the value of its header ${headers.length}`, refusal: masked };

@@ -1,153 +1,196 @@
-// Recognises the listed names, in any letter case and in composed or decomposed form. The patterns repeat
-// nothing, so the work at each position of a text is bounded by the list.
+// Recognises the listed names, whatever their letter case and the separators between their words: exactly as the
+// keys of a document, and generously in plain text.
 
-import { BACKSLASHES, decode, PERCENT, XML_TEXT } from './escapes.js';
-import { matchesAt, search } from './finder.js';
-import { MAX_LAYERS } from './refusals.js';
+import { pathsOf, stepsOf } from '../../base/field-name.js';
+import { ANY_ESCAPES, decode, DISGUISE } from './escapes.js';
+import { matchesAt, type Span } from './finder.js';
 
-export interface Span {
-  readonly start: number;
-  readonly end: number;
+interface Step {
+  readonly pattern: RegExp;
+  readonly next: Step | undefined;
 }
 
-const WORD = String.raw`[\p{L}\p{N}\p{M}_]`;
+/** A place in a document, as the steps of listed paths that a key there can take. */
+export type Scope = readonly Step[];
 
-/** A hyphen between words makes one name of them: `gift-card` is not `card`, but `--card` is. */
-const WORD_BEFORE = new RegExp(`(?<=${WORD}-?)`, 'uy');
-const WORD_AFTER = `-?${WORD}`;
+/** No path leads here, so only a name or the first step of a path can match. */
+export const OFF_PATH: Scope = [];
 
-/** These end in a letter and are no part of a word: a written-out line break, and a terminal's colour code. */
-const BREAK_BEFORE = /(?<=\\[nrt]|\p{Cc}\[[\d;]{0,16}m)/uy;
+/** ASCII punctuation, spaces, dashes and invisible marks. Accents count too, since capitals often drop them. */
+const SEPARATOR = String.raw`[\s!-\/:-@\[-\x60\{-~\xad\u0300-\u036f\u200b-\u2015]`;
+const SEPARATORS = new RegExp(SEPARATOR, 'gu');
+const KEY_GAP = `${SEPARATOR}*`;
+const TEXT_GAP = String.raw`[ _+.\xad\u0300-\u036f\u200b-\u2015\-]*`;
 
-/** Chinese, Japanese and Thai put no space before a word of another script. */
-const UNSPACED = String.raw`[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Thai}]`;
-const SCRIPT_CHANGE = new RegExp(`(?<=${UNSPACED})[a-zA-Z]`, 'uy');
+/** What a `*` stands for in text. It is cheaper to compile than the Unicode classes. */
+const TEXT_FILLER = String.raw`[\w\xc0-\u1fff\u3040-\ud7ff\-]{0,64}`;
+const WORD_END = String.raw`[\u0300-\u036f]?(?![\p{M}_\-]{0,2}[\p{L}\p{N}])`;
 
-/** Escapes that can spell a letter or another escape, and XML markup that can split a name. */
-const DISGUISES = String.raw`\\u[\da-f]|%[\da-f]{2}|&#|&amp;|<!`;
+/** A flag's letter is no part of the word after it, as in `-Dcard`. Some scripts put no space between words. */
+const WORD_START = /(?<![\p{L}\p{N}\p{M}])|(?<=(?<!\w)-[a-zA-Z]|\p{Lo}\p{M}?)|\p{Lu}|\p{Lo}/uy;
 
-/** The characters that have short escapes too. */
-const HAS_SHORT_ESCAPE = /["'\\/<>&\p{Cc}]/u;
+/** Letters that are the same in some language, though their capitals do not say so. */
+const LOOKALIKES = ['iIıİ', 'σςΣ'];
 
-const ACUTE = '\u0301';
-
-function literal(text: string): string {
-  return text.replaceAll(/[$()*+./?[\\\]^{|}]/g, '\\$&');
-}
-
-/** Greek capitals are written without their accent. */
-function greekForms(letter: string): string[] {
-  const bare = letter.normalize('NFD').replace(ACUTE, '');
-
-  return /\p{sc=Greek}/u.test(letter) ? [bare, bare + ACUTE] : [];
-}
-
-/** Adds what the `i` flag lacks: capitals of another length, the Turkish i, and other normal forms. */
+/** In both cases, with and without its accents. The `i` flag would make a long list take a second to compile. */
 function letterPattern(letter: string): string {
-  if (/^[iıİ]/iu.test(letter)) {
-    return '[iıİ]\u0307?';
-  }
+  const bare = letter.normalize('NFD').replace(/(?<=.)[\u0300-\u036f]+/u, '');
+  const alike = LOOKALIKES.find((letters) => letters.includes(bare)) ?? '';
+  const cases = [letter, bare].flatMap((form) => [form, form.toLowerCase(), form.toUpperCase()]);
+  const forms = [...new Set([...cases, ...Array.from(alike)].flatMap((form) => [form, form.normalize()]))];
+  const singles = forms.filter((form) => /^.$/su.test(form)).join('');
 
-  if (/^(?:ss|ß)$/iu.test(letter)) {
-    return '(?:ss|ß)';
-  }
-
-  const forms = [letter, letter.toUpperCase(), ...greekForms(letter)];
-  const distinct: string[] = [];
-
-  // Two alternatives that match the same text would double the work for each letter.
-  for (const form of forms.flatMap((one) => [one.normalize('NFC'), one.normalize('NFD')])) {
-    if (!new RegExp(`^(?:${distinct.join('|')})$`, 'iu').test(form)) {
-      distinct.push(literal(form));
-    }
-  }
-
-  return distinct.length === 1 ? distinct.join('') : `(?:${distinct.join('|')})`;
+  return bare.length > letter.length
+    ? `(?:[${singles}]|${bare})`
+    : `[${singles.replaceAll(/[\\\]^-]/g, '\\$&')}]`;
 }
 
-function namePattern(name: string): string {
-  const letters = name.normalize('NFC').match(/ss|i\u0307|./gisu) ?? [];
+function wordPattern(word: string, gap: string): string {
+  const letters = word.normalize('NFC').replaceAll(SEPARATORS, '');
 
-  return letters.map(letterPattern).join('');
+  // A sharp s is one letter or two, and two may have a separator between them, as in `access_secret`.
+  return ((letters || word).match(/ss|./gisu) ?? [])
+    .map((letter) => (/^(?:ss|ß)$/iu.test(letter) ? `(?:[sS]${gap}[sS]|[ßẞ])` : letterPattern(letter)))
+    .join(letters && gap);
+}
+
+/** Without the separators beside a `*`, which the filler takes. */
+function wordsOf(step: string): string[] {
+  return step.includes('*') ? step.split('*').map((word) => word.replaceAll(SEPARATORS, '')) : [step];
 }
 
 export class Names {
   /** Global. Text in which this finds nothing holds no listed name, however it is decoded. */
   readonly suspect: RegExp;
-  private readonly exact: RegExp;
-  private readonly endingWord: RegExp;
+
+  /** At the top of a document. */
+  readonly top: Scope;
+
+  /** In plain text, where any part of a path may have gone before. A lone `*` is left out, as it fits every key. */
+  readonly anywhere: Scope;
+
+  /** These can be taken in every scope. */
+  private readonly firstSteps: Scope;
+  private readonly inText: RegExp;
+  private groupCount = 0;
 
   constructor(names: readonly string[]) {
-    const longestFirst = names.toSorted((one, other) => other.length - one.length);
-    const exact = longestFirst.map(namePattern).join('|');
+    const paths = names.flatMap(pathsOf);
+    const plain = paths.filter(({ isRooted, steps }) => !isRooted && steps.length === 1);
+    const longer = paths.filter((path) => !plain.includes(path));
+    const chains = longer.map(({ steps }) => this.chainOf(steps));
+    const heads = (isRooted: boolean): Step[] =>
+      chains.filter((_, at) => longer[at]?.isRooted === isRooted).flatMap((chain) => chain.slice(0, 1));
+    const words = paths.flatMap(({ steps }) => steps.map((step) => wordsOf(step).find(Boolean)));
+    const needles = words.flatMap((word) => (word === undefined ? [] : wordPattern(word, KEY_GAP)));
+    const pattern = this.keyPattern(plain.flatMap(({ steps }) => steps));
 
-    // A form writes a space as a plus.
-    const inText = exact.replaceAll(' ', '[ +]');
-    const shortEscapes = names.some((name) => HAS_SHORT_ESCAPE.test(name)) ? String.raw`|[\\&]` : '';
-
-    this.suspect = new RegExp(`${inText}|${DISGUISES}${shortEscapes}`, 'giu');
-    this.exact = new RegExp(`^(?:${exact})$`, 'iu');
-    this.endingWord = new RegExp(`(?:${inText})(?!${WORD_AFTER})`, 'giu');
+    this.top = heads(true);
+    this.anywhere = chains.flat().filter((step) => !step.pattern.test(''));
+    this.firstSteps = [{ pattern, next: undefined }, ...heads(false)];
+    this.suspect = new RegExp([...needles, DISGUISE].join('|'), 'gu');
+    this.inText = this.textPattern(
+      paths.flatMap(({ steps }) => steps.findLast((step) => wordsOf(step).some(Boolean)) ?? []),
+    );
   }
 
-  has(name: string): boolean {
-    return this.exact.test(name);
+  /** The scope of a key's value, or nothing if that value is sensitive. */
+  enter(scope: Scope, key: string): Scope | undefined {
+    const whole = this.take(scope, key);
+
+    if (whole === undefined || !/[.[%&\\\p{Cc}]/u.test(key)) {
+      return whole;
+    }
+
+    // The key may spell a path, and may have been coloured or escaped before it was put in its document.
+    const stepwise = stepsOf(decode(key, ANY_ESCAPES)).reduce<Scope | undefined>(
+      (at, step) => at && this.take(at, step),
+      scope,
+    );
+
+    return stepwise && joinScopes(whole, stepwise);
   }
 
   mayBeIn(text: string): boolean {
-    this.suspect.lastIndex = 0;
-
-    return this.suspect.test(text);
+    return matchesAt(this.suspect, text, 0);
   }
 
-  /** The next listed name that is not a part of a longer one. */
+  /** The next listed name in plain text. It may end a longer name, as in `DB_PASSWORD`, but not a word. */
   find(text: string, from: number): Span | undefined {
-    for (let start = search(this.endingWord, text, from); start < text.length;) {
-      if (beginsWord(text, start)) {
-        return { start, end: this.endingWord.lastIndex };
+    const { inText } = this;
+
+    inText.lastIndex = from;
+
+    for (let match = inText.exec(text); match !== null; match = inText.exec(text)) {
+      if (match.groups?.['open'] !== undefined || matchesAt(WORD_START, text, match.index)) {
+        return { start: match.index, end: inText.lastIndex };
       }
 
-      start = search(this.endingWord, text, nextCharacter(text, start));
+      inText.lastIndex = match.index + ((match[0].codePointAt(0) ?? 0) > 0xffff ? 2 : 1);
     }
 
     return undefined;
   }
 
-  /** For text whose structure is not known, so every escape is undone wherever it stands. */
-  areIn(text: string): boolean {
-    let plainer = text;
+  private take(scope: Scope, key: string): Scope | undefined {
+    let reached = OFF_PATH;
 
-    for (let layer = 0; layer <= MAX_LAYERS; layer += 1) {
-      if (!this.mayBeIn(plainer)) {
-        return false;
+    for (const { pattern, next } of joinScopes(this.firstSteps, scope)) {
+      if (pattern.test(key)) {
+        if (next === undefined) {
+          return undefined;
+        }
+
+        reached = [...reached, next];
       }
-
-      if (this.find(plainer, 0) !== undefined) {
-        return true;
-      }
-
-      const decoded = [BACKSLASHES, XML_TEXT, PERCENT].reduce(decode, plainer);
-
-      if (decoded === plainer) {
-        return false;
-      }
-
-      plainer = decoded;
     }
 
-    return true;
+    return reached;
+  }
+
+  private chainOf(steps: readonly string[]): Step[] {
+    return steps.reduceRight<Step[]>(
+      (rest, step) => [{ pattern: this.keyPattern([step]), next: rest[0] }, ...rest],
+      [],
+    );
+  }
+
+  private keyPattern(steps: readonly string[]): RegExp {
+    const patterns = steps.map((step) => this.stepPattern(wordsOf(step), KEY_GAP, '[^]*'));
+
+    return new RegExp(`^${SEPARATOR}{0,3}(?:${patterns.join('|') || '(?!)'})${SEPARATOR}{0,3}$`, 'u');
+  }
+
+  /** The group `open` has the names that begin with `*`. The longest name that fits is taken. */
+  private textPattern(steps: readonly string[]): RegExp {
+    const choice = (isOpen: boolean): string =>
+      steps
+        .filter((step) => step.startsWith('*') === isOpen)
+        .toSorted((one, other) => other.length - one.length)
+        .map(wordsOf)
+        .map((words) => this.stepPattern(words.slice(words.findIndex(Boolean)), TEXT_GAP, TEXT_FILLER))
+        .join('|') || '(?!)';
+
+    return new RegExp(`(?:(?<open>${choice(true)})|${choice(false)})${WORD_END}`, 'gu');
+  }
+
+  /** A word between two stars is taken where it first fits and never tried again, which keeps the time linear. */
+  private stepPattern(words: readonly string[], gap: string, filler: string): string {
+    const parts = words.map((word, at) => {
+      const letters = wordPattern(word, gap);
+      const group = `word${this.groupCount++}`;
+
+      if (at === 0 || at === words.length - 1) {
+        return at === 0 ? letters : `${filler}?${letters}`;
+      }
+
+      return `(?=(?<${group}>${filler}?${letters}))\\k<${group}>`;
+    });
+
+    return parts.join('');
   }
 }
 
-/** A Unicode pattern that is started inside a surrogate pair steps back, and would find the same match. */
-export function nextCharacter(text: string, position: number): number {
-  return position + ((text.codePointAt(position) ?? 0) > 0xffff ? 2 : 1);
-}
-
-function beginsWord(text: string, position: number): boolean {
-  return (
-    !matchesAt(WORD_BEFORE, text, position) ||
-    matchesAt(BREAK_BEFORE, text, position) ||
-    matchesAt(SCRIPT_CHANGE, text, position)
-  );
+export function joinScopes(one: Scope, other: Scope): Scope {
+  return other.length === 0 ? one : one.length === 0 ? other : [...new Set([...one, ...other])];
 }

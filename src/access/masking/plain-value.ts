@@ -1,212 +1,104 @@
-// Decides where a value ends in plain text, which has no grammar to say so. A value runs to the end of its line
-// unless something plainly ends it sooner: to mask too much loses some text, and to mask too little is a leak.
+// Decides where a value ends in plain text. To mask too much loses some text, and to mask too little is a leak, so a
+// value runs to the end of the text unless one of three grammars leaves no doubt that it ends sooner.
 
-import { blockEnd, isUnder, partBodyOf } from './blocks.js';
-import { MASK } from './edits.js';
-import { matchEnd, matchesAt, search } from './finder.js';
-import type { Label } from './labels.js';
-import type { Span } from './names.js';
+import { matchEnd, matchesAt, search, type Span } from './finder.js';
 
-export interface PlainValue extends Span {
-  readonly replacement: string;
+const NAME = String.raw`[A-Za-z_\xc0-\ufefe][\w.\xc0-\ufefe-]{0,127}`;
 
-  /** Past the closing quote, if there is one. */
-  readonly next: number;
-}
+/** An operator or another string would carry the value on, as in `'one' + 'two'`. A word or a field does not. */
+const AFTER_QUOTATION = new RegExp(
+  String.raw`\s*(?:$|[)\]}>]|/>)|(?:\s*[,;]\s*|\s+|&)(?:$|[)\]}]|(?:--?|:)?${NAME}|["']${NAME}["'] ?(?::|=>))`,
+  'y',
+);
+const BEFORE_OPENING_QUOTE = /(?<=[=:>,([{]\s{0,256})/y;
 
-/** Of any field, listed or not. */
-const NAME = String.raw`[A-Za-z_\u00c0-\u2fff\u3040-\ufefe@][\w.\[\]\u00c0-\u2fff\u3040-\ufefe-]{0,127}`;
-
-/** A backslash continues a line, in properties files and in shells. */
-const LINE_BREAK = String.raw`(?<!\\|\\\r)[\r\n]`;
-const CLOSER = String.raw`[)\]}](?=[\s,;)\]}]|$)`;
-const FORM_NEIGHBOUR = String.raw`&(?:[^\s&=":]{1,256}=|$)| HTTP/\d`;
-
-/** The last `=` of Base64 has no value after it. */
-const SPACED_NEIGHBOUR = String.raw`[ \t]-{0,2}${NAME}=[^\s=]|[,;|] ${NAME} ?=`;
-const TIGHT_NEIGHBOUR = String.raw`[,;|]${NAME}=[^\s=]`;
-const COLON_NEIGHBOUR = String.raw`[,;|] ?(?:${NAME}:\s|["']${NAME}["'] ?(?::|=>))|，${NAME}：`;
-
-/** Opening brackets are found too, so that their own closing ones can be passed. */
-function stops(...patterns: string[]): RegExp {
-  return new RegExp([LINE_BREAK, CLOSER, '[([{]', ...patterns].join('|'), 'g');
-}
-
-const STOPS = {
-  form: stops(FORM_NEIGHBOUR, SPACED_NEIGHBOUR),
-  equals: stops(FORM_NEIGHBOUR, SPACED_NEIGHBOUR, TIGHT_NEIGHBOUR, COLON_NEIGHBOUR),
-
-  // Pairs are a part of a header's value, as in `Cookie: a=1; b=2`.
-  colon: stops(COLON_NEIGHBOUR),
-  colonInForm: stops(COLON_NEIGHBOUR, FORM_NEIGHBOUR),
+const LINE_START = /(?<=(?:^\ufeff?|\n)([ \t]{0,256}(?:- )?)[\w.-]{0,128})/y;
+const LINE_END = /\r?\n/g;
+const NOT_SPACE = /\S/g;
+const FIELD = {
+  ':': new RegExp(String.raw`(?:- )?${NAME} ?:\s`, 'y'),
+  '=': new RegExp(`${NAME} ?= ?[^\\s=]`, 'y'),
 };
 
-const BLANKS = /[ \t\u00a0\u3000]*/y;
-const NOT_SPACE = /\S/g;
-const AT_LINE_END = /[\r\n]|$/y;
-const AFTER_QUOTE = /[\s,;&|)\]}>/.]|$/y;
-const OPENER = /[([{]/y;
-const NESTING_MARK = /[()[\]{}]|(?<!\w)["']/g;
+/** These can open something that goes on in the next line, whatever that line looks like. */
+const OPENS_MORE = /["'`([{<\\]/;
 
-// What stands around a label tells a form, where only `&` parts fields, from other lists of pairs.
-const STARTS_FORM = /(?<=^|\s)[^\s&]{1,1024}&[^\s&=]{1,256}=/y;
-const IN_FORM = /(?<=[&?][^\s&?=]{0,64})/y;
-const IN_FORM_VALUE = /(?<=[=+])/y;
-const BEYOND_FORM = /[^\w.~*%+!'()=&-]/;
-const FORM_FIELD_START = /(?<=^|[\s&])(?!')/y;
-const FORM_FIELD_END = new RegExp(`${FORM_NEIGHBOUR}|\\s`, 'g');
+const PART_NAME = /(?<=(?:^|\n)(--[^\r\n]{1,72})\r\ncontent-disposition: form-data; name=")/iy;
 
-/** As logfmt writes it: `card= user=bob`. */
-const EMPTY_BEFORE_NEIGHBOUR = new RegExp(String.raw`(?<=\S=) ${NAME}=[^\s=]`, 'y');
-const OTHER_FIELD = new RegExp(String.raw`["']?${NAME}(?: ${NAME}){0,3}["']? ?(?::(?:\s|$)|=[^\s=]|= )`, 'y');
+export function valueAfter(text: string, label: Span): Span {
+  const { start, end } =
+    partBody(text, label) ?? quotation(text, label) ?? linesOfField(text, label) ?? restOf(text, label.end);
 
-/** What the scanner knows of the text around a label. */
-export interface Setting {
-  /** A bracket is open before the label, so that a closing one can end the value. */
-  readonly isInBrackets: boolean;
-
-  /** By `isEncodedForm`. */
-  readonly isEncodedForm: boolean;
+  return { start: Math.min(search(NOT_SPACE, text, start), end), end };
 }
 
-/** Whether the text has only the characters that an encoder of forms leaves as they are. */
-export function isEncodedForm(text: string): boolean {
-  return !BEYOND_FORM.test(text.trim());
+/** The last line break stays, so that records which are written one after another stay apart. */
+export function restOf(text: string, start: number): Span {
+  return { start, end: Math.max(text.trimEnd().length, start) };
 }
 
-export function plainValueOf(text: string, label: Label, setting: Setting): PlainValue | undefined {
-  if (label.separator === 'part') {
-    return masking(partBodyOf(text, label));
-  }
+function quotation(text: string, { end: opening }: Span): Span | undefined {
+  const quote = text.charAt(opening);
+  let end = opening + 1;
 
-  const start = valueStart(text, label);
-
-  if (start === undefined) {
+  if (quote !== '"' && quote !== "'") {
     return undefined;
   }
 
-  const first = text.charAt(start);
-  const closing = first === '"' || first === "'" ? closingQuote(text, start) : undefined;
-  const isQuoted =
-    closing !== undefined && closing < text.length && matchesAt(AFTER_QUOTE, text, closing + 1);
-
-  const isFormField = setting.isEncodedForm && matchesAt(FORM_FIELD_START, text, label.start);
-
-  // In a form, an apostrophe or a bracket opens nothing.
-  if (isFormField && !isQuoted) {
-    return masking({ start, end: search(FORM_FIELD_END, text, start) });
+  while (end < text.length && text[end] !== quote) {
+    end += text[end] === '\\' ? 2 : 1;
   }
 
-  if (isQuoted) {
-    return { ...masking({ start: start + 1, end: closing }), next: closing + 1 };
-  }
+  // A writer that escapes nothing may have put this quote inside the value. The next one then opens nothing.
+  const next = text.indexOf(quote, end + 1);
+  const isClosed =
+    end < text.length &&
+    matchesAt(AFTER_QUOTATION, text, end + 1) &&
+    (next < 0 || matchesAt(BEFORE_OPENING_QUOTE, text, next));
 
-  const sureEnd = closing === undefined ? nestingEnd(text, start) : Math.min(closing + 1, text.length);
-  const stop = stopFrom(text, sureEnd, stopsFor(text, label), setting.isInBrackets);
-  const end = blockEnd(text, label, { start, end: trimEnd(text, sureEnd, stop) });
-
-  return masking({ start, end }, label.quote + MASK + label.quote);
+  return isClosed ? { start: opening + 1, end } : undefined;
 }
 
-function masking({ start, end }: Span, replacement = MASK): PlainValue {
-  return { start, end, replacement, next: end };
-}
+/** Headers, YAML and settings files: a field has a line to itself and those indented under it, up to the next field. */
+function linesOfField(text: string, label: Span): Span | undefined {
+  LINE_START.lastIndex = label.start;
 
-function stopsFor(text: string, { start, separator }: Label): RegExp {
-  if (separator === 'colon') {
-    return matchesAt(IN_FORM_VALUE, text, start) ? STOPS.colonInForm : STOPS.colon;
+  const column = LINE_START.exec(text)?.[1]?.length;
+  const separator = text.slice(label.start, label.end).trimEnd().at(-1);
+  let end = search(LINE_END, text, label.end);
+
+  if (column === undefined || (separator !== ':' && separator !== '=')) {
+    return undefined;
   }
 
-  return matchesAt(IN_FORM, text, start) || matchesAt(STARTS_FORM, text, start) ? STOPS.form : STOPS.equals;
-}
+  for (let below = search(NOT_SPACE, text, end); below < text.length; below = search(NOT_SPACE, text, end)) {
+    const indent = below - text.lastIndexOf('\n', below) - 1;
 
-/** Nothing for a colon that introduces no value. An empty `name=` has one, as it has in a form. */
-function valueStart(text: string, label: Label): number | undefined {
-  if (matchesAt(EMPTY_BEFORE_NEIGHBOUR, text, label.end)) {
-    return label.end;
-  }
+    if (indent <= column) {
+      const isItem = indent === column && text[below] === '-';
+      const isSure = !isItem && !OPENS_MORE.test(text.slice(label.end, end));
 
-  const start = matchEnd(BLANKS, text, label.end) ?? label.end;
-
-  if (!matchesAt(AT_LINE_END, text, start)) {
-    return start;
-  }
-
-  const below = search(NOT_SPACE, text, start);
-  const isLoneValue = label.separator === 'colon' && !matchesAt(OTHER_FIELD, text, below);
-
-  if (below < text.length && (isLoneValue || isUnder(text, label, below))) {
-    return below;
-  }
-
-  return label.separator === 'equals' ? start : undefined;
-}
-
-/** A quote is escaped by a backslash, or by doubling it. One that never closes takes all the rest. */
-function closingQuote(text: string, opening: number): number {
-  const quote = text[opening];
-
-  for (let position = opening + 1; position < text.length; position += 1) {
-    if (text[position] === '\\' || (text[position] === quote && text[position + 1] === quote)) {
-      position += 1;
-    } else if (text[position] === quote) {
-      return position;
-    }
-  }
-
-  return text.length;
-}
-
-/** Past the bracket that closes the one at the position, if there is one there. */
-function nestingEnd(text: string, opening: number): number {
-  if (!matchesAt(OPENER, text, opening)) {
-    return opening;
-  }
-
-  let depth = 0;
-  let position = opening;
-
-  do {
-    position = search(NESTING_MARK, text, position);
-
-    const mark = text.charAt(position);
-
-    if (mark === '"' || mark === "'") {
-      position = closingQuote(text, position);
-    } else {
-      depth += '([{'.includes(mark) ? 1 : -1;
+      return isSure && matchesAt(FIELD[separator], text, below) ? { start: label.end, end } : undefined;
     }
 
-    position += 1;
-  } while (depth > 0 && position < text.length);
-
-  return Math.min(position, text.length);
-}
-
-function stopFrom(text: string, from: number, pattern: RegExp, isInBrackets: boolean): number {
-  let depth = 0;
-
-  for (let stop = search(pattern, text, from); stop < text.length; stop = search(pattern, text, stop + 1)) {
-    const mark = text.charAt(stop);
-
-    if ('([{'.includes(mark)) {
-      depth += 1;
-    } else if (!')]}'.includes(mark) || (depth === 0 && isInBrackets)) {
-      return stop;
-    } else {
-      depth = Math.max(depth - 1, 0);
-    }
+    end = search(LINE_END, text, below);
   }
 
-  return text.length;
+  return undefined;
 }
 
-function trimEnd(text: string, start: number, end: number): number {
-  let trimmed = end;
+/** A part of a multipart form ends at the boundary that opened it. */
+function partBody(text: string, label: Span): Span | undefined {
+  PART_NAME.lastIndex = label.start;
 
-  while (trimmed > start && (text[trimmed - 1] === ' ' || text[trimmed - 1] === '\t')) {
-    trimmed -= 1;
+  const boundary = PART_NAME.exec(text)?.[1];
+  const start = boundary && matchEnd(/[^]*?\r\n\r\n/y, text, label.end);
+
+  if (typeof start !== 'number') {
+    return undefined;
   }
 
-  return trimmed;
+  const end = text.indexOf(`\r\n${boundary}`, start);
+
+  return end < 0 ? restOf(text, start) : { start, end };
 }

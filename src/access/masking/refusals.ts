@@ -14,19 +14,16 @@ export interface Refusal {
 
 export const REFUSALS = {
   binary: {
-    cause: 'is binary, or text that is not UTF-8',
+    cause: 'is binary, or is UTF-16 or other text that is not UTF-8',
     fix: 'Send it as uncompressed UTF-8 text, or to a topic without sensitive fields.',
   },
-  utf16: { cause: 'is UTF-16 or UTF-32', fix: 'Send it as UTF-8.' },
-  brokenJson: { cause: 'has broken JSON and holds a sensitive name', fix: 'Send complete, valid JSON.' },
-  brokenXml: { cause: 'has broken XML and holds a sensitive name', fix: 'Send complete, well-formed XML.' },
   tooDeep: { cause: `is nested more than ${MAX_DEPTH} levels deep`, fix: 'Send a flatter document.' },
   tooManyLayers: {
     cause: `has text nested within text more than ${MAX_LAYERS} times`,
     fix: 'Encode it fewer times.',
   },
   declarations: {
-    cause: 'declares XML entities or attribute defaults, which could hide a sensitive field',
+    cause: 'declares XML entities, which could hide a sensitive field',
     fix: 'Expand them, and leave the declarations out.',
   },
 } satisfies Record<string, Refusal>;

@@ -1,272 +1,152 @@
-// Walks any text from left to right. Every value starts here, since a format cannot be told from a first
-// character: JSON and XML are documents met on the way, of which there may be one, many or none.
+// Walks any text from left to right. Every value starts here, since a format cannot be told from a first character.
+// Documents that are met on the way are masked by their grammar. All else is plain text, a broken document too.
 
-import { BACKSLASHES, decode, type Escaping, PERCENT, VERBATIM, XML_ATTRIBUTE } from './escapes.js';
-import { Finder, matchesAt } from './finder.js';
-import { maskJson } from './json.js';
-import { findLabel, type Label } from './labels.js';
-import type { Layer } from './layer.js';
-import { isEncodedForm, plainValueOf } from './plain-value.js';
+import { Finder, matchesAt, search, type Span } from './finder.js';
+import { FormReader } from './form.js';
+import { JsonReader } from './json.js';
+import { findLabel, hiddenLabelEnd } from './labels.js';
+import { type Layer, MASK } from './layer.js';
+import { restOf, valueAfter } from './plain-value.js';
 import { REFUSALS } from './refusals.js';
-import { isListedTag, maskXml } from './xml.js';
+import { XmlReader } from './xml.js';
 
-/** Where something other than plain words may begin. */
-const MARK = /[{}[\]()<"'\n]|%[\da-fA-F]{2}|\\["u]|&(?:#[\dxX]|(?:lt|quot|apos|amp);)/g;
+const READERS = { json: JsonReader, xml: XmlReader, form: FormReader };
 
-const LINE_END = /[\r\n]/g;
-const URL_PART_END = /[\s&"<>]/g;
-const URL_PART_EDGE = /[\s&"<>=?]/;
-const WORD_EDGE = /\s/;
+/** An object, an element, a query, an array that starts a line, or a string that holds an object. */
+const DOCUMENT_START = /[{<]|(?<=[\w/])\?|(?<=\n)\[|"(?=\[?\{\\")/g;
+const NOT_SPACE = /\S/g;
+const LINE_END = /[ \t]*(?:[\r\n]|$)/y;
+const IN_END_TAG = /(?<=<\/(?:[\w.-]{1,64}:)?)/y;
 
-/** An apostrophe or an inch mark has a word on the wrong side. */
-const BEFORE_QUOTATION = /(?<=^|[\s=:,;([{])/y;
-const AFTER_QUOTATION = /[\s,;&)\]}]|$/y;
-
-export function maskText(layer: Layer): void {
-  new TextScanner(layer, layer.text.length - layer.text.trimStart().length).scan();
+export function scanText(layer: Layer): void {
+  new TextScanner(layer).scan();
 }
 
 class TextScanner {
   private readonly text: string;
-  private position: number;
 
-  /** All before this is masked or was handed to an inner layer, and must not be touched again. */
-  private settled: number;
-  private openBrackets = 0;
-  private formVerdict: boolean | undefined;
+  /** All before this has been dealt with. It is never left at white space. */
+  private settled = 0;
+  private hasPassedPlainText = false;
 
-  /** The next label, or null if there is no other. */
-  private label: Label | null | undefined;
+  /** How far each reader has looked in vain. To try it again before that would take quadratic time. */
+  private readonly triedUntil = { json: 0, xml: 0, form: 0 };
 
-  /** How far each kind of attempt has looked in vain. To try again before that would take quadratic time. */
-  private readonly triedUntil = { json: 0, xml: 0, percent: 0, backslashes: 0, entities: 0 };
-  private readonly marks: Finder;
-  private readonly lineEnds: Finder;
-  private readonly urlPartEnds: Finder;
-
-  constructor(
-    private readonly layer: Layer,
-    private readonly start: number,
-  ) {
+  constructor(private readonly layer: Layer) {
     this.text = layer.text;
-    this.position = start;
-    this.settled = start;
-    this.marks = new Finder(MARK, this.text);
-    this.lineEnds = new Finder(LINE_END, this.text);
-    this.urlPartEnds = new Finder(URL_PART_END, this.text);
+    this.settle(0);
   }
 
   scan(): void {
-    while (this.position < this.text.length && this.layer.refusal === undefined) {
-      // No label starts with a brace, so the usual value is read without a search for either.
-      if (this.text[this.position] === '{') {
-        this.readJson();
-        continue;
+    const { text, layer } = this;
+    const documentStarts = new Finder(DOCUMENT_START, text);
+    let position = this.readDocument(this.settled);
+    let label: Span | undefined = { start: -1, end: -1 };
+
+    while (this.settled < text.length && layer.refusal === undefined) {
+      const start = documentStarts.next(position);
+
+      if (label !== undefined && label.start < this.settled && start > this.settled) {
+        label = findLabel(text, this.settled, layer.names);
       }
 
-      const mark = this.marks.next(this.position);
-      const label = this.nextLabel();
-
-      if (label !== null && label.start <= mark) {
+      if (label !== undefined && label.start >= this.settled && label.start < start) {
         this.maskValue(label);
+        position = this.settled;
+      } else if (start < text.length) {
+        position = this.readDocument(start);
       } else {
-        this.position = mark;
-        this.readMark();
+        this.passPlainText(start);
       }
     }
   }
 
-  private isForm(): boolean {
-    return (this.formVerdict ??= isEncodedForm(this.text));
+  private maskValue(label: Span): void {
+    // An end tag that no element has claimed comes after its value.
+    if (matchesAt(IN_END_TAG, this.text, label.start)) {
+      this.mask(restOf(this.text, this.settled));
+    } else if (this.passPlainText(label.start)) {
+      this.mask(valueAfter(this.text, label));
+    }
   }
 
-  private nextLabel(): Label | null {
-    if (this.label === undefined || (this.label !== null && this.label.start < this.position)) {
-      this.label = findLabel(this.text, this.position, this.layer.names) ?? null;
+  /** Returns where to look for the next document. */
+  private readDocument(start: number): number {
+    const { text, layer } = this;
+    const mark = text.charAt(start);
+    const kind = mark === '<' ? 'xml' : '{["'.includes(mark) ? 'json' : 'form';
+
+    if (start < this.triedUntil[kind]) {
+      return start + 1;
     }
 
-    return this.label;
-  }
+    // Plain text may have said what the document is, as in `user={"card": 1}`.
+    const isAlone = !this.hasPassedPlainText && start === this.settled;
+    const reader = new READERS[kind](layer, start);
+    const isWellFormed = reader.read(isAlone ? layer.scope : layer.names.anywhere);
 
-  private maskValue(label: Label): void {
-    const setting = { isInBrackets: this.openBrackets > 0, isEncodedForm: this.isForm() };
-    const value = plainValueOf(this.text, label, setting);
-
-    if (value !== undefined) {
-      this.layer.mask(value.start, value.end, value.replacement);
+    if (reader.isTooDeep) {
+      layer.giveUp(start, REFUSALS.tooDeep);
     }
 
-    this.settle(value?.next ?? label.end);
+    if (!isWellFormed || (kind === 'json' && !this.isSurelyJson({ start, end: reader.position }, isAlone))) {
+      this.triedUntil[kind] = reader.isTooDeep ? text.length : reader.position;
+
+      return start + 1;
+    }
+
+    if (this.passPlainText(start)) {
+      reader.findings.forEach((finding) => layer.apply(finding));
+      this.settle(reader.position);
+    }
+
+    return this.settled;
   }
 
-  private readMark(): void {
-    switch (this.text.charAt(this.position)) {
+  /** `["card"]` and `"card"` are JSON, and also how a label starts. Within a quotation, `\\"` does not end a string. */
+  private isSurelyJson({ start, end }: Span, isAlone: boolean): boolean {
+    const { text } = this;
+
+    switch (text.charAt(start)) {
       case '{':
+        return isAlone || !text.slice(start, end).includes('\\\\"');
       case '[':
-        return this.readJson();
-      case '<':
-        return this.readXml();
-      case '"':
-        return this.readQuotation(BACKSLASHES);
-      case "'":
-        return this.readQuotation(VERBATIM);
-      case '%':
-        return this.readUrlPart();
-      case '\\':
-        return this.readEscaped('backslashes', BACKSLASHES, this.lineEnds.next(this.position));
-      case '&':
-        return this.readEscaped('entities', XML_ATTRIBUTE, this.text.length);
-      case '(':
-        return this.pass(this.openBrackets + 1);
-      case '\n':
-        return this.pass(0);
+        return matchesAt(LINE_END, text, end);
       default:
-        return this.pass(Math.max(this.openBrackets - 1, 0));
+        return (isAlone && text.slice(end).trim() === '') || /^"\[?\{.*\}\]?"$/s.test(text.slice(start, end));
     }
   }
 
-  private readJson(): void {
-    if (this.position >= this.triedUntil.json) {
-      const reading = maskJson(this.layer, this.position);
+  /** Passes text in which no label shows. Returns false if escapes hid one, which takes all the rest. */
+  private passPlainText(end: number): boolean {
+    const { text, settled } = this;
+    const labelEnd =
+      end > settled
+        ? hiddenLabelEnd(text.slice(settled, end), this.layer.names, end < text.length)
+        : undefined;
 
-      if (reading.kind === 'complete') {
-        return this.settle(reading.end);
-      }
+    this.hasPassedPlainText ||= end > settled;
+    this.settled = end;
 
-      if (reading.kind === 'too-deep' || reading.isEvident) {
-        this.layer.giveUp(this.position, reading.kind === 'broken' ? REFUSALS.brokenJson : REFUSALS.tooDeep);
-
-        return this.settle(this.text.length);
-      }
-
-      this.triedUntil.json = reading.end;
+    if (labelEnd !== undefined) {
+      this.mask(restOf(text, settled + labelEnd));
     }
 
-    this.pass(this.openBrackets + 1);
+    return labelEnd === undefined;
   }
 
-  /** Loose markup within other text, such as HTML, is read on as plain text, but for its listed elements. */
-  private readXml(): void {
-    const isListed = isListedTag(this.layer, this.position);
-
-    if (isListed || this.position >= this.triedUntil.xml) {
-      const reading = maskXml(this.layer, this.position);
-      const isWholeValue = this.layer.depth === 0 && this.position === this.start;
-
-      if (reading.kind === 'complete') {
-        return this.settle(reading.end);
-      }
-
-      if (isListed || (isWholeValue && (reading.kind === 'too-deep' || reading.isEvident))) {
-        this.layer.giveUp(this.position, reading.kind === 'broken' ? REFUSALS.brokenXml : REFUSALS.tooDeep);
-
-        return this.settle(this.text.length);
-      }
-
-      this.triedUntil.xml = reading.end;
+  private mask({ start, end }: Span): void {
+    if (end > start) {
+      this.layer.apply({ start, end, replacement: MASK });
     }
 
-    this.pass();
-  }
-
-  /** A quotation on one line, such as logfmt's `msg="..."`. No value inside it runs past its end. */
-  private readQuotation(escaping: Escaping): void {
-    const { text, position } = this;
-
-    if (!matchesAt(BEFORE_QUOTATION, text, position)) {
-      return this.pass();
-    }
-
-    const lineEnd = this.lineEnds.next(position);
-    let end = position + 1;
-
-    while (end < lineEnd && text[end] !== text[position]) {
-      end += text[end] === '\\' ? 2 : 1;
-    }
-
-    if (end >= lineEnd || !matchesAt(AFTER_QUOTATION, text, end + 1)) {
-      return this.pass();
-    }
-
-    // Apostrophes in two fields of a form are no pair.
-    if (this.isForm() && text.slice(position, end).includes('&')) {
-      return this.pass();
-    }
-
-    this.layer.descend([{ start: position + 1, end, escaping }]);
-    this.settle(end + 1);
-  }
-
-  /** A name or a value of a form or a URL, with a percent escape in it. */
-  private readUrlPart(): void {
-    if (this.position < this.triedUntil.percent) {
-      return this.pass();
-    }
-
-    const start = this.wordStart(URL_PART_EDGE);
-    const end = this.beforeLabel(this.urlPartEnds.next(this.position));
-    const equals = this.text.slice(start, end).indexOf('=');
-
-    if (equals < 0 || this.text[start - 1] === '=') {
-      return this.readStretch('percent', PERCENT, start, end);
-    }
-
-    const nameAndEquals = `${decode(this.text.slice(start, start + equals), PERCENT)}=`;
-
-    if (findLabel(nameAndEquals, 0, this.layer.names)?.end === nameAndEquals.length) {
-      return this.maskValue({ start, end: start + equals + 1, separator: 'equals', quote: '' });
-    }
-
-    this.readStretch('percent', PERCENT, start, end);
-  }
-
-  /** Escaped text with nothing around it to show where it ends, as when a log prints `{\"card\":1}`. */
-  private readEscaped(kind: 'backslashes' | 'entities', escaping: Escaping, end: number): void {
-    if (this.position < this.triedUntil[kind]) {
-      return this.pass();
-    }
-
-    this.readStretch(kind, escaping, this.wordStart(WORD_EDGE), this.beforeLabel(end));
-  }
-
-  /** A stretch stops short of a label that is written plainly, whose value may well run past its end. */
-  private beforeLabel(end: number): number {
-    return Math.min(end, this.nextLabel()?.start ?? end);
-  }
-
-  private readStretch(
-    kind: keyof typeof this.triedUntil,
-    escaping: Escaping,
-    start: number,
-    end: number,
-  ): void {
-    if (!this.layer.names.mayBeIn(this.text.slice(start, end))) {
-      this.triedUntil[kind] = end;
-
-      return this.pass();
-    }
-
-    this.layer.descend([{ start, end, escaping }]);
+    this.hasPassedPlainText = true;
     this.settle(end);
   }
 
-  private wordStart(edge: RegExp): number {
-    let start = this.position;
+  private settle(end: number): void {
+    const isAtText = end === this.text.length || this.text[end] === '{';
 
-    while (start > this.settled && !edge.test(this.text.charAt(start - 1))) {
-      start -= 1;
-    }
-
-    return start;
-  }
-
-  private pass(openBrackets = this.openBrackets): void {
-    this.openBrackets = openBrackets;
-    this.position += 1;
-  }
-
-  private settle(position: number): void {
-    this.position = position;
-    this.settled = position;
+    this.settled = isAtText ? end : search(NOT_SPACE, this.text, end);
   }
 }

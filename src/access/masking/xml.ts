@@ -1,292 +1,186 @@
 // Reads one XML element, with the prolog before it, and masks listed elements and attributes by local name.
 // It checks what masking relies on, which is that tags nest and that quotes and sections close.
 
-import { MASK } from './edits.js';
-import { type Escaping, VERBATIM, XML_ATTRIBUTE, XML_TEXT } from './escapes.js';
-import { matchEnd, matchesAt, search } from './finder.js';
-import { Findings, type Layer, type Piece, type Reading } from './layer.js';
-import { MAX_DEPTH, REFUSALS } from './refusals.js';
+import { decode, type Escaping, VERBATIM, XML_ATTRIBUTE, XML_TEXT } from './escapes.js';
+import { search, type Span } from './finder.js';
+import { endsInLabel, holdsLabel, MAX_LABEL_LENGTH, NAMING_KEY, VALUE_KEY } from './labels.js';
+import { MASK } from './layer.js';
+import { joinScopes, OFF_PATH, type Scope } from './names.js';
+import { Reader } from './reader.js';
+import { REFUSALS } from './refusals.js';
 
-const NAME = /[A-Za-z_\u00c0-\ufefe][\w.:\u00b7-\ufefe-]*/y;
-const SPACES = /[ \t\r\n]*/y;
-const EQUALS = /[ \t\r\n]*=[ \t\r\n]*(?=["'])/y;
-const TAG_START = /</g;
-const NAME_END = /[\s/>]|$/y;
-const NAMESPACE_DECLARATION = /^xmlns(?::|$)/;
+const NAME = String.raw`[A-Za-z_\xc0-\ufefe][\w.:\xb7-\ufefe-]*`;
+const START_TAG = new RegExp(`<${NAME}`, 'y');
+const ATTRIBUTE = new RegExp(String.raw`\s*(${NAME})\s*=\s*("[^"]*"|'[^']*')`, 'y');
+const START_TAG_END = /\s*\/?>/y;
+const END_TAG = new RegExp(String.raw`</${NAME}\s*>`, 'y');
+const MARKUP = /</g;
 
-/** The declarations inside a DOCTYPE are read as a part of the prolog, which leaves its `]>` between them. */
-const PROLOG_FILLER = /[\s\]>]*/y;
-const DECLARATION = /<!(?:DOCTYPE|ELEMENT|ATTLIST|ENTITY|NOTATION)\s/iy;
-const DECLARATION_MARK = /["'[>]/g;
+/** One that never closes takes all the rest, so that no later attempt searches for its end again. */
+const ASIDE = /<!--([^]*?)(?:-->|$)|<\?([^]*?)(?:\?>|$)/y;
+const CDATA = /<!\[CDATA\[([^]*?)(?:\]\]>|$)/y;
 
-export function maskXml(layer: Layer, start: number): Reading {
-  return new XmlReader(layer, start).read();
-}
+/** An attribute's default is a value far from its element, so a declaration that has one is not passed. */
+const DECLARATION = /<!DOCTYPE\s+[^\s<>[]+([^<>[]*)\[?|<!(?:ELEMENT|ATTLIST|NOTATION)\s[^<>"']*|[\s\]>]+/iy;
+const ENTITY = /<!ENTITY\s/iy;
 
-/** Whether the `<` at the position opens or closes an element with a listed name. */
-export function isListedTag({ text, names }: Layer, position: number): boolean {
-  const start = position + (text[position + 1] === '/' ? 2 : 1);
-  const end = matchEnd(NAME, text, start);
+type Piece = Span & { readonly escaping: Escaping };
 
-  return end !== undefined && matchesAt(NAME_END, text, end) && isListed(names, text.slice(start, end));
-}
+export class XmlReader extends Reader {
+  /** The end of the latest text, if a listed name may be in it. If it ends as in `<b>Card:</b>`, the next text is its value. */
+  private previous = '';
 
-function isListed(names: Layer['names'], name: string): boolean {
-  const colon = name.lastIndexOf(':');
+  /** Whether the latest element said `<name>card</name>`. */
+  private hasNamedSecret = false;
 
-  return names.has(name) || (colon >= 0 && names.has(name.slice(colon + 1)));
-}
-
-class XmlReader {
-  private readonly text: string;
-  private readonly findings = new Findings();
-  private readonly openElements: string[] = [];
-  private hasSeenRoot = false;
-
-  /** A word in angle brackets is common in plain text. End tags, attributes and prologs are not. */
-  private isEvident = false;
-
-  /** The content of a listed element, while it is being read. */
-  private secret: { readonly start: number; readonly depth: number } | undefined;
-
-  /** The text and CDATA since the last tag, which a parser would join. */
-  private content: Piece[] = [];
-
-  constructor(
-    private readonly layer: Layer,
-    private position: number,
-  ) {
-    this.text = layer.text;
-  }
-
-  read(): Reading {
-    while (!this.hasSeenRoot || this.openElements.length > 0) {
-      this.readText();
-
-      if (!this.readMarkup()) {
-        return { kind: 'broken', end: this.position, isEvident: this.isEvident };
-      }
-
-      if (this.openElements.length > MAX_DEPTH) {
-        return { kind: 'too-deep', end: this.position };
-      }
+  read(scope: Scope): boolean {
+    while (this.readAside(ASIDE) || this.readAside(DECLARATION)) {
+      // The prolog is passed one part at a time.
     }
-
-    this.findings.applyTo(this.layer, MASK);
-
-    return { kind: 'complete', end: this.position };
-  }
-
-  private readText(): void {
-    const start = this.position;
-
-    if (this.hasSeenRoot) {
-      this.position = search(TAG_START, this.text, start);
-      this.addContent({ start, end: this.position, escaping: XML_TEXT });
-    } else {
-      this.consume(PROLOG_FILLER);
-    }
-  }
-
-  private readMarkup(): boolean {
-    if (this.take('</')) {
-      return this.readEndTag();
-    }
-
-    if (this.take('<!--')) {
-      return this.readAside('-->');
-    }
-
-    if (this.take('<?')) {
-      this.isEvident ||= this.text.startsWith('xml', this.position);
-
-      return this.readAside('?>');
-    }
-
-    if (this.hasSeenRoot && this.take('<![CDATA[')) {
-      return this.readCdata();
-    }
-
-    if (!this.hasSeenRoot && matchesAt(DECLARATION, this.text, this.position)) {
-      return this.readDeclaration();
-    }
-
-    return this.take('<') && this.readStartTag();
-  }
-
-  private readStartTag(): boolean {
-    const name = this.consume(NAME);
-
-    if (name === '') {
-      return false;
-    }
-
-    this.endContent();
-    this.hasSeenRoot = true;
-
-    for (this.consume(SPACES); !this.take('>'); this.consume(SPACES)) {
-      if (this.take('/>')) {
-        this.isEvident = true;
-
-        return true;
-      }
-
-      if (!this.readAttribute()) {
-        return false;
-      }
-    }
-
-    this.openElements.push(name);
-
-    if (this.secret === undefined && isListed(this.layer.names, name)) {
-      this.secret = { start: this.position, depth: this.openElements.length };
-    }
-
-    return true;
-  }
-
-  private readAttribute(): boolean {
-    const name = this.consume(NAME);
-
-    if (name === '' || this.consume(EQUALS) === '') {
-      return false;
-    }
-
-    const quote = this.text.charAt(this.position++);
-    const value = this.readUntil(quote, XML_ATTRIBUTE);
-
-    this.isEvident = true;
-
-    // A namespace is a name, not data, and the document would mean something else without it.
-    if (value !== undefined && this.secret === undefined && !NAMESPACE_DECLARATION.test(name)) {
-      if (isListed(this.layer.names, name)) {
-        this.findings.secrets.push(value);
-      } else {
-        this.addInnerText([value]);
-      }
-    }
-
-    return value !== undefined;
-  }
-
-  private readEndTag(): boolean {
-    const tagStart = this.position - '</'.length;
-    const name = this.consume(NAME);
-
-    this.isEvident = true;
-    this.endContent();
-    this.consume(SPACES);
-
-    if (this.secret?.depth === this.openElements.length) {
-      this.findings.secrets.push({ start: this.secret.start, end: tagStart });
-      this.secret = undefined;
-    }
-
-    return name === this.openElements.pop() && this.take('>');
-  }
-
-  private readCdata(): boolean {
-    const section = this.readUntil(']]>', VERBATIM);
-
-    this.isEvident = true;
-
-    if (section !== undefined) {
-      this.addContent(section);
-    }
-
-    return section !== undefined;
-  }
-
-  /** A comment or a processing instruction. */
-  private readAside(terminator: string): boolean {
-    const aside = this.readUntil(terminator, VERBATIM);
-
-    if (aside !== undefined && this.secret === undefined) {
-      this.addInnerText([aside]);
-    }
-
-    return aside !== undefined;
-  }
-
-  private readDeclaration(): boolean {
-    const keyword = this.consume(DECLARATION).toUpperCase();
-    const start = this.position;
-    let hasLiteral = false;
-
-    this.isEvident = true;
-
-    for (;;) {
-      this.position = search(DECLARATION_MARK, this.text, this.position);
-
-      const mark = this.text.charAt(this.position++);
-      const literal = mark === '"' || mark === "'" ? this.readUntil(mark, VERBATIM) : undefined;
-
-      if (literal === undefined) {
-        break;
-      }
-
-      hasLiteral = true;
-      this.addInnerText([literal]);
-    }
-
-    const hasDefault = keyword.startsWith('<!ATTLIST') && hasLiteral;
 
     // Entities can spell a name out of parts, or hold a value far from its element.
-    if (
-      keyword.startsWith('<!ENTITY') ||
-      (hasDefault && this.layer.names.areIn(this.text.slice(start, this.position)))
-    ) {
-      this.layer.refuse(REFUSALS.declarations);
+    if (this.consume(ENTITY) !== '') {
+      this.layer.refusal ??= REFUSALS.declarations;
     }
 
-    return this.position < this.text.length;
+    return this.readElement(scope, 1) && !this.isValue(this.text.slice(this.position));
   }
 
-  private addContent(piece: Piece): void {
-    if (this.secret === undefined && piece.end > piece.start) {
-      this.content.push(piece);
-    }
-  }
+  private readElement(outer: Scope, depth: number): boolean {
+    const name = this.consume(START_TAG).slice(1);
+    const entered = this.hasNamedSecret && VALUE_KEY.test(name) ? undefined : this.enter(outer, name);
 
-  private endContent(): void {
-    if (this.content.length > 0) {
-      this.addInnerText(this.content);
-      this.content = [];
-    }
-  }
-
-  private addInnerText(pieces: readonly Piece[]): void {
-    const [first] = pieces as [Piece];
-
-    if (pieces.length > 1 || this.layer.names.mayBeIn(this.text.slice(first.start, first.end))) {
-      this.findings.innerTexts.push(pieces);
-    }
-  }
-
-  /** Passes the terminator too. */
-  private readUntil(terminator: string, escaping: Escaping): Piece | undefined {
+    // A path from the top may name the root element, or start inside it.
+    const scope = joinScopes(entered ?? OFF_PATH, depth === 1 ? outer : OFF_PATH);
+    const namesSecret = name !== '' && this.readAttributes(outer, scope);
+    const tagEnd = name === '' ? '' : this.consume(START_TAG_END);
     const start = this.position;
-    const end = this.text.indexOf(terminator, start);
+    const countBefore = this.findings.length;
 
-    this.position = end < 0 ? this.text.length : end + terminator.length;
+    if (tagEnd === '' || tagEnd.endsWith('/>') || !this.mayOpen(depth) || !this.readContent(scope, depth)) {
+      return tagEnd.endsWith('/>');
+    }
 
-    return end < 0 ? undefined : { start, end, escaping };
+    if (entered === undefined || namesSecret) {
+      this.findings.length = countBefore;
+      this.findings.push({ start, end: this.position, replacement: MASK });
+    }
+
+    this.hasNamedSecret = NAMING_KEY.test(name) && this.previous !== '' && !this.enter(outer, this.previous);
+
+    return this.consume(END_TAG).slice('</'.length, -1).trimEnd() === name;
   }
 
-  /** Empty if the pattern does not match here. */
-  private consume(pattern: RegExp): string {
-    const start = this.position;
+  /** Returns whether one of them says that the element is a listed field, as `name="card"` does. */
+  private readAttributes(outer: Scope, scope: Scope): boolean {
+    const attributes: (Span & { name: string; value: string })[] = [];
 
-    this.position = matchEnd(pattern, this.text, start) ?? start;
+    for (let match = this.match(ATTRIBUTE); match !== null; match = this.match(ATTRIBUTE)) {
+      const [name = '', value = ''] = [match[1], match[2]?.slice(1, -1)];
 
-    return this.text.slice(start, this.position);
+      // A namespace is a name, not data, and the document would mean something else without it.
+      if (!/^xmlns(?::|$)/.test(name)) {
+        attributes.push({ name, value, start: this.position - 1 - value.length, end: this.position - 1 });
+      }
+    }
+
+    const namesSecret = attributes.some(
+      ({ name, value }) => NAMING_KEY.test(name) && !this.enter(outer, value),
+    );
+
+    for (const { name, start, end } of attributes) {
+      const inner = namesSecret && VALUE_KEY.test(name) ? undefined : this.enter(scope, name);
+
+      if (inner === undefined) {
+        this.findings.push({ start, end, replacement: MASK });
+      } else {
+        this.noteInner({ start, end }, XML_ATTRIBUTE, inner);
+      }
+    }
+
+    return namesSecret;
   }
 
-  private take(markup: string): boolean {
-    const isThere = this.text.startsWith(markup, this.position);
+  /** Reads up to the end tag. */
+  private readContent(scope: Scope, depth: number): boolean {
+    for (let pieces: Piece[] = []; ;) {
+      const start = this.position;
 
-    this.position += isThere ? markup.length : 0;
+      this.position = search(MARKUP, this.text, start);
 
-    return isThere;
+      if (this.position > start) {
+        pieces.push({ start, end: this.position, escaping: XML_TEXT });
+      }
+
+      const isTag = !'!?'.includes(this.text[this.position + 1] ?? '/');
+      const section = isTag ? undefined : this.match(CDATA)?.[1];
+
+      if (section !== undefined) {
+        const end = this.position - ']]>'.length;
+
+        pieces.push({ start: end - section.length, end, escaping: VERBATIM });
+      } else if (isTag || !this.readAside(ASIDE)) {
+        if (pieces.length > 0) {
+          this.noteText(pieces, scope);
+          pieces = [];
+        }
+
+        if (this.text.startsWith('</', this.position)) {
+          return true;
+        }
+
+        if (!this.readElement(scope, depth + 1)) {
+          return false;
+        }
+      }
+    }
+  }
+
+  /** A parser joins the text and the CDATA sections between two tags, so a field may lie across them. */
+  private noteText(all: readonly Piece[], scope: Scope): void {
+    const rawOf = ({ start, end }: Span): string => this.text.slice(start, end);
+    const pieces = all.filter((piece) => rawOf(piece).trim() !== '');
+    const joined = all.map((piece) => decode(rawOf(piece), piece.escaping)).join('');
+    const isSecret = this.isValue(joined) || (pieces.length > 1 && holdsLabel(joined, this.layer.names));
+
+    if (pieces.length > 0) {
+      this.previous = this.layer.names.mayBeIn(joined) ? joined.trimEnd().slice(-MAX_LABEL_LENGTH) : '';
+    }
+
+    for (const { start, end, escaping } of pieces) {
+      if (isSecret) {
+        this.findings.push({ start, end, replacement: MASK });
+      } else {
+        this.noteInner({ start, end }, escaping, scope);
+      }
+    }
+  }
+
+  private isValue(text: string): boolean {
+    const first = this.previous && text.charAt(search(/\S/g, text, 0));
+
+    return first !== '' && endsInLabel(this.previous + (':='.includes(first) ? first : ''), this.layer.names);
+  }
+
+  /** Passes a comment or the like, whose text is in the pattern's first group that matches. */
+  private readAside(pattern: RegExp): boolean {
+    const match = this.match(pattern);
+    const content = match?.[1] ?? match?.[2];
+
+    if (match !== null && content !== undefined) {
+      const start = match.index + match[0].lastIndexOf(content);
+
+      this.noteInner({ start, end: start + content.length }, VERBATIM, OFF_PATH);
+    }
+
+    return match !== null;
+  }
+
+  private enter(scope: Scope, name: string): Scope | undefined {
+    const { names } = this.layer;
+    const whole = names.enter(scope, name);
+    const local = name.includes(':') ? names.enter(scope, name.slice(name.lastIndexOf(':') + 1)) : OFF_PATH;
+
+    return whole && local && joinScopes(whole, local);
   }
 }

@@ -2,7 +2,7 @@
 
 import { test } from 'tap';
 import { Masker } from '../../../src/access/masking/masker.js';
-import { checkCases, mask } from './samples.js';
+import { checkCases } from './samples.js';
 
 const raw = String.raw;
 
@@ -32,48 +32,88 @@ test('XML elements and attributes are masked by local name', async (t) => {
   ]);
 });
 
-test('a plain value ends at its line, or where a neighbour plainly starts', async (t) => {
+test('a form or a query is masked field by field', async (t) => {
   checkCases(t, [
     'a=1&card=«4111+1111»&b=2&CARD=«»&c=',
-    'card=«a,b=c;d=e»&x=1',
-    "card=«'a»&x=1&card=«(b»&y=2",
-    "a='&card=«1'»&b=2",
-    'card=«» user=bob',
+    "a='&card=«1'»&gift-card=2&flag",
     '%63ard=«1»&user%5Bcard%5D=«2»&card+number=«3»&card%20number=«4»&%E5%AF%86%E7%A0%81=«5»&b=%20',
     'user[card]=«1»&card[]=«2»&card[0][cvv]=«3»&user.card=«4»&card.cvv=«5»&b=2',
     'GET /pay?card=«4111» HTTP/1.1',
-    'level=info card=«4111 1111 1111 1111» user=bob',
-    raw`card="«41 \" 11»" password='«it''s»' user=bob`,
-    'password=«"a"b c» user=bob',
-    'password=«a&b;c, d» user=bob',
-    'password=«Bearer YWJjZA==»',
-    'Server=db;Password=«p w»;User=sa',
-    'pay --card=«4111» --user=bob',
-    'card = «4111 1111»  \r\nuser = bob',
-    'password=«ab\\\r\ncd»\r\nuser=bob',
-    'Card: «4111 1111 1111 1111»\r\nPassword: «a=1; b=2»\r\nHost: x',
-    'card: «4111», user: bob',
-    'Card Number : «4111»\nнов. ПАРОЛЬ: «тайна»\n密码：«秘密»\n用户password=«1»',
-    'User(card=«4111», name=Bo) and {card=«(1) 2»} and [card: «3»] done',
-    `{'card': '«4111»', 'password': «{'a': '}'}→'***'», 'id': 1}`,
-    `params["card"] = "«1»"; [card] => «2»`,
-    '\u001b[36mcard\u001b[0m=«4111» user=bob',
-    'password=«"never closed\nuser=bob»',
-    'discard=1 cardholder=2 gift-card=3 card_id=4 my card is lost, card.js:12',
+    'GET /pay?card=«4111»&id=7 took 3 ms',
+    'GET /pay?id=7&card=«4111 1111 took 3 ms»',
   ]);
 });
 
-test('the lines under a name belong to its value', async (t) => {
+test('a quoted value ends at its quote, unless anything may carry it on', async (t) => {
   checkCases(t, [
+    raw`card="«41 \" 11»" password='«a b»' user=bob`,
+    `{'card': '«4111»', 'id': 1}`,
+    '{"password"=>"«S3CRET»", "id"=>1}',
+    '{:password=>"«a&b=S3CRET»"}',
+    'password="«S3CRET»" was refused',
+    `password: «'one\\n' +\n  'two', id: 1»`,
+    `password=«'it''s' user=bob»`,
+    `User{password=«'a', b=c'}»`,
+    'password=«"a"b c user=bob»',
+    'password=«"never closed\nuser=bob»',
+  ]);
+});
+
+test('any other plain value takes the rest of the text that holds it', async (t) => {
+  checkCases(t, [
+    'java -Dpassword=«S3CRET -jar app.jar»',
+    'level=info password=«a b=c\nd=e»\n',
+    'card=«a,b=c;d=e&x=1»',
+    "card='«a&b=c»'",
+    'password=«a&b=c d»',
+    'password=«Bearer YWJjZA==»',
+    'pay --card «visa --user bob»',
+    'User(card=«4111, name=Bo)»',
+    'DB_PASSWORD=«1»',
+    'PGPASSWORD=«1 psql»',
+    'the password «is S3CRET»',
+    'нов. ПАРОЛЬ: «тайна»',
+    '用户password：«秘密»',
+    raw`{\x22password\x22:«\x22S3CRET\x22}»`,
+    '\u001b[36mcard\u001b[0m=«4111 user=bob»',
+    'INFO\u001b[1mpass\u001b[0mword=«1»',
+    '{"log":"password=«a b=c»","id":1}',
+  ]);
+});
+
+test('a name is left alone in a sentence, and inside another word', async (t) => {
+  checkCases(t, [
+    'discard=1 cardholder=2 card_id=4',
+    'Your card was declined. Call 555 0100.',
+    '{"type":"card.created","error":"card declined","url":"/card/new"}',
+    'msg="password reset" user=42',
+  ]);
+});
+
+test('a field that has a line to itself ends at the next field', async (t) => {
+  checkCases(t, [
+    'Card: «4111 1111 1111 1111»\r\nPassword: «a=1; b=2»\r\nHost: x',
+    'card = «4111 1111»\r\nuser = bob',
     'user:\n  card:\n    «number: 1\n\n    cvv: 2»\n  name: Bo\n',
     'password: «|\r\n  one\r\n  two»\r\nuser: bob',
-    'card:\n«- 1\n- 2»\nuser: bob',
     '- card: «1»\n  user: bob\n- card: «2»',
-    'Your card:\n«4111 1111»\nThanks',
     'card:\nuser: bob',
-    'INFO user.card:\n  «number: 1\n  cvv: 2»\nINFO done',
+    'card:\n«- a: 1\n- b: 2\nuser: bob»',
+    'password=«ab\\\r\ncd=e\r\nuser=bob»',
+    'password: «one\ntwo\nuser: bob»',
     '--b\r\nContent-Disposition: form-data; name="card"\r\n\r\n«41\r\n--11»\r\n--b\r\n' +
       'Content-Disposition: form-data; name="user"\r\n\r\nbob\r\n--b--\r\n',
+  ]);
+});
+
+test('a value that is named by its neighbour is masked', async (t) => {
+  checkCases(t, [
+    '[{"name":"CARD","value":«4111→"***"»},{"name":"id","value":7},{"type":"card","value":8}]',
+    '{"pairs":[["card","«1»"],["id","card"]],"ways":["card","cash"]}',
+    '<a><name>card</name><value>«1»</value><name>id</name><value>2</value></a>',
+    '["pay","--card","«4111»","--user","bob"]',
+    '<a><input name="card" value="«1»"/><field name="card">«2»</field><field name="id">3</field></a>',
+    '<p><b>Card:</b>«4111»<b>User:</b>bob</p>',
   ]);
 });
 
@@ -94,19 +134,19 @@ test('one format is masked inside another, in the escapes of the outer one', asy
     raw`{"body":"{\"card\":«4111→\"***\"»,\"note\":\"\u00e9\"}"}`,
     raw`"{\"a\":\"{\\\"card\\\":«1→\\\"***\\\"»}\"}"`,
     raw`{"body":"\u003ccard\u003e«1»\u003c\/card\u003e","b":"<a card=\"«2»\"/>"}`,
-    raw`{"url":"https://x/?a=1\u0026card=«1»\u0026b=2","text":"a\ncard: «2»\nb"}`,
-    '{"html":"<p>Your card<br>is ready, password=«1»"}',
+    raw`{"url":"https://x/?a=1\u0026card=«1»\u0026b=2","text":"a\ncard: «2\nb»"}`,
+    '{"html":"<p>Ready<br>password=«1»"}',
     '<a b="{&quot;card&quot;:«1→&quot;***&quot;»}">{"card":«2→"***"»}</a>',
     '<a><![CDATA[{"card":«1→"***"»}]]></a>',
-    '<a>&lt;card&gt;«1»&lt;/card&gt; &#99;ard=«2»&amp;b=3</a>',
-    '<a>ca<![CDATA[rd=«41»]]><!-- x -->«11→»</a>',
+    '<a>&lt;card&gt;«1»&lt;/card&gt; &#99;ard=«2&amp;b=3»</a>',
+    '<a>«ca»<![CDATA[«rd=41»]]><!-- x -->«11»</a>',
     'a=1&data=%7B%22card%22%3A+«1→%22***%22»%7D&next=%2Fpay%3Fcard%3D«2»%26b%3D3&c=4',
-    'data={"card":«1→"***"»}&note=card:«2»&b=3',
+    'data={"card":«1→"***"»}&note=card:«2&b=3»',
     '10:00 INFO got {"card": «1→"***"»} from <a><card>«2»</card></a> with password=«3»',
-    raw`msg="paid by card: «4111»" body="{\"card\":\"«1»\"}" user=bob`,
-    raw`body={\"card\":\"«1»\"}`,
-    'body=&lt;card&gt;«1»&lt;/card&gt;',
-    'see <br> and <card>«1»</card>',
+    raw`msg="paid" body="{\"card\":\"«1»\"}" user=bob`,
+    raw`body={\"card\":«\"1\"}»`,
+    'body=&lt;card&gt;«1&lt;/card&gt;»',
+    'see <br> and <card>«1</card>»',
   ]);
 });
 
@@ -119,9 +159,56 @@ test('names match in any letter case, script and normal form', async (t) => {
   );
 });
 
-test('a name may hold any character', async (t) => {
-  const odd = new Masker(['a/b', 'x.y', '(pin)', '𐐀', 'R&D']);
+test('names match whatever parts their words', async (t) => {
+  const spellings = ['cardNumber', 'card_number', 'card-number', 'CARD_NUMBER', 'CardNumber'];
 
-  t.equal(mask(raw`{"a\/b":1,"xzy":2,"(PIN)":3}`, odd), raw`{"a\/b":"***","xzy":2,"(PIN)":"***"}`);
-  t.equal(mask('a𐐨=1 𐐨 b=2&𐐨=3&R%26D=4', odd), 'a𐐨=1 𐐨 b=2&𐐨=***&R%26D=***');
+  for (const listed of spellings) {
+    checkCases(
+      t,
+      spellings.map((name) => `{"${name}":"«1»","a":"<${name}>«2»</${name}>","card":3,"b":"x ${name}=«4»"}`),
+      new Masker([listed]),
+    );
+  }
+});
+
+test('a path masks that path at any depth, or from the top after a dollar sign', async (t) => {
+  checkCases(
+    t,
+    [
+      '{"user":{"card":"«1»","a":{"card":2}},"card":3,"all":[{"user":[{"Card":"«4»"}]}],"user.card":"«5»"}',
+      raw`{"user":"{\"card\":\"«1»\"}","order":"{\"card\":2}"}`,
+      '{"pin":"«1»","a":{"pin":2},"items":[{"sku":"«3»"}],"keys":{"a":"«4»","b":"«5»"}}',
+      '<a pin="«1»"><user card="«2»"><card>«3»</card></user><card>4</card><pin>«5»</pin><b><pin>6</pin></b></a>',
+      'user[card]=«1»&user.card=«2»&card=3&pin=«4»',
+      'INFO user={"card":"«1»","order":{"card":2}}',
+      '{ user: { card: «4111 } }»',
+    ],
+    new Masker(['user.card', '$.pin', '$.items[*].sku', 'keys.*']),
+  );
+});
+
+test('a star stands for any letters', async (t) => {
+  checkCases(
+    t,
+    [
+      '{"password":"«1»","oldPassword2":"«2»","x_pass_word_y":"«3»","pass":4,"api_x_key":"«5»","key":6,"apis":7}',
+      '<a dbPasswordHash="«1»"><apiKey>«2»</apiKey></a>',
+      'set mypasswords=«1 2»',
+      'set api_old_key=«1 2»',
+    ],
+    new Masker(['*password*', 'api*key']),
+  );
+});
+
+test('a stored name that is really a list masks each of its names', async (t) => {
+  const using = new Masker(['card cvv', 'pin;pan', 'a/b', '(iban)', 'R&D', '𐐀', '#']);
+
+  checkCases(
+    t,
+    [
+      '{"card":"«1»","cvv":"«2»","card cvv":"«3»","pin":"«4»","pan":"«5»","id":6}',
+      raw`{"a\/b":"«1»","(IBAN)":"«2»","r&d":"«3»","𐐨":"«4»","#":"«5»","r":6}`,
+    ],
+    using,
+  );
 });

@@ -1,6 +1,7 @@
 // The masker, held against real parsers on random documents.
 
 import { deepStrictEqual, equal, ok } from 'node:assert/strict';
+import { inspect } from 'node:util';
 import * as fc from 'fast-check';
 import { XMLParser } from 'fast-xml-parser';
 import { test } from 'tap';
@@ -39,10 +40,6 @@ const carrier = fc.constantFrom(
     wrap: (body) => new URLSearchParams({ body, id: '1' }).toString(),
     unwrap: (text) => new URLSearchParams(text).get('body'),
   },
-  {
-    wrap: (body) => `level=info msg=${JSON.stringify(body)}`,
-    unwrap: (text) => JSON.parse(text.slice('level=info msg='.length)),
-  },
 );
 
 /** Checks the bytes, and that a second masking changes nothing. */
@@ -76,16 +73,6 @@ function maskXmlTree(nodes) {
 
     return Object.fromEntries(entries);
   });
-}
-
-function unlessRefused(text) {
-  try {
-    return mask(text);
-  } catch (error) {
-    equal(error.reason, 'UNINSPECTABLE_VALUE');
-
-    return undefined;
-  }
 }
 
 test('JSON parses to what was sent, with the listed fields replaced', async (t) => {
@@ -130,7 +117,8 @@ test('a byte order mark and blank lines around a document change nothing', async
 
 test('documents are masked on log lines, whatever the other lines hold', async (t) => {
   const prefix = fc.constantFrom('', '[INFO] ', '10:00:01 WARN (main) got ', '<13>host app[7]: ', 'body=');
-  const lines = fc.array(fc.tuple(prefix, fc.oneof(jsonDocument, xmlDocument)), {
+  const jsonObject = jsonDocument.filter(({ sent }) => sent.startsWith('{') && !sent.includes('\\\\"'));
+  const lines = fc.array(fc.tuple(prefix, fc.oneof(jsonObject, xmlDocument)), {
     minLength: 1,
     maxLength: 3,
   });
@@ -156,10 +144,28 @@ test('a document carried in others is masked, and every level still parses', asy
   holds(t, [anyDocument, fc.array(carrier, { minLength: 1, maxLength: 4 })], check, RUNS);
 });
 
-test('a document that is cut short is masked or refused, and never leaks', async (t) => {
+test('a document that is cut short is masked, and never leaks', async (t) => {
   const check = ({ sent }, length) => {
-    ok(!unlessRefused(sent.slice(0, length % (sent.length + 1)))?.includes(SECRET));
+    ok(!mask(sent.slice(0, length % (sent.length + 1))).includes(SECRET));
   };
 
   holds(t, [anyDocument, fc.nat()], check, RUNS);
+});
+
+test('a document never leaks, however loggers have quoted, escaped and coloured it', async (t) => {
+  const hex = (mark) => mark.charCodeAt(0).toString(16).padStart(2, '0');
+  const bytesOf = (text) => Buffer.from(text).toString('latin1');
+  const logger = fc.constantFrom(
+    (text) => `level=info msg=${JSON.stringify(text)} user=bob`,
+    (text) => inspect({ text }, { colors: true, breakLength: 20, maxStringLength: null }),
+    (text) => `"POST /" 200 "${bytesOf(text).replaceAll(/["\\]|[^ -~]/g, (mark) => `\\x${hex(mark)}`)}"`,
+    (text) => `got ${encodeURIComponent(text)} from 10.0.0.1`,
+    (text) => `got ${escapeXml(text)}`,
+    (text) => JSON.stringify({ text }),
+  );
+  const check = ({ sent }, loggers) => {
+    ok(!mask(loggers.reduce((text, log) => log(text), sent)).includes(SECRET));
+  };
+
+  holds(t, [anyDocument, fc.array(logger, { minLength: 1, maxLength: 3 })], check, 2 * RUNS);
 });

@@ -63,7 +63,7 @@ test('a listed header is masked whole, other headers are masked within, and keys
 test('a header that cannot be inspected is refused if it holds a listed name', async (t) => {
   const utf16 = Buffer.from('card=4111', 'utf16le');
 
-  for (const value of ['\0card=4111', utf16, Buffer.from(utf16).swap16(), '{"card":41']) {
+  for (const value of ['\0card=4111', utf16, Buffer.from(utf16).swap16()]) {
     t.match(errorOf([{ headers: { first: '', second: value } }])?.message, /the value of its header 1 /);
   }
 });
@@ -111,10 +111,10 @@ test('every known field of a batch from any encoder is kept', async (t) => {
 });
 
 test("a refusal lists every record at fault, and gives the first one's cause and fix", async (t) => {
-  const error = errorOf(['fine', '{"card":', 'card=1', '\0'].map((value) => ({ value })));
+  const error = errorOf(['fine', gzipSync(''), 'card=1', '\0'].map((value) => ({ value })));
 
   t.strictSame(error.refusedRecords, [1, 3]);
-  t.match(error.message, /record 1 .* broken JSON .* Send complete, valid JSON\. In all, 2 records/);
+  t.match(error.message, /record 1 .* is binary.* Send it as uncompressed UTF-8 .* In all, 2 records/);
 });
 
 test('what is not UTF-8 text is refused', async (t) => {
@@ -130,8 +130,8 @@ test('what is not UTF-8 text is refused', async (t) => {
   checkRefusals(t, /is UTF-16/, [...utf16, ...utf16.map((bytes) => Buffer.from(bytes).swap16())]);
 });
 
-test('a broken document is refused if it holds a listed name', async (t) => {
-  checkRefusals(t, /broken JSON/, [
+test('a broken document is masked as plain text', async (t) => {
+  const broken = [
     '{"card":"4111',
     '{"card" "4111"}',
     '{"a":1,"card":4111,}',
@@ -141,8 +141,6 @@ test('a broken document is refused if it holds a listed name', async (t) => {
     raw`{"a":"{\"card\":\"4111"}`,
     '{"a":1}\n{"card":4111',
     'INFO {"card":"4111...',
-  ]);
-  checkRefusals(t, /broken XML/, [
     '<card>4111',
     '<a><card>4111</a>',
     '<a card="4111',
@@ -150,7 +148,12 @@ test('a broken document is refused if it holds a listed name', async (t) => {
     '<a><p:card><![CDATA[4111</p:card></a>',
     '<?xml version="1.0"?><a>&#99;ard=4111',
     'INFO 4111</card>',
-  ]);
+    '<!DOCTYPE a [<!ATTLIST a card CDATA "4111">]><a/>',
+  ];
+
+  for (const value of broken) {
+    t.match(mask(value), /^(?!.*4111).*\*\*\*/s, value);
+  }
 });
 
 test('a broken document without a listed name passes unchanged', async (t) => {
@@ -168,7 +171,6 @@ test('declarations that could hide a field are refused', async (t) => {
   checkRefusals(t, /declares XML entities/, [
     '<!DOCTYPE a [<!ENTITY x "&#60;ca"><!ENTITY y "rd=4111">]><a>&x;&y;</a>',
     '<!DOCTYPE a [<!ENTITY x "4111">]><a><card>&x;</card></a>',
-    '<!DOCTYPE a [<!ATTLIST a card CDATA "4111">]><a/>',
   ]);
 });
 

@@ -8,7 +8,7 @@ import { encodeWithOurs } from '../../record/wire-samples.js';
 export const NAMES = [
   'card',
   'password',
-  'card number',
+  'card_number',
   'пароль',
   '密码',
   'şifre',
@@ -28,11 +28,11 @@ export function mask(value, using = masker) {
 }
 
 /** In a case, `«text»` marks what must become `***`, and `«text→other»` what must become something else. */
-export function checkCases(t, cases) {
+export function checkCases(t, cases, using = masker) {
   for (const marked of cases) {
     const sent = marked.replaceAll(/«([^»→]*)[^»]*»/g, '$1');
     const stored = marked.replaceAll(/«[^»→]*(?:→([^»]*))?»/g, (_, other) => other ?? '***');
 
-    t.strictSame([mask(sent), mask(stored)], [stored, stored], JSON.stringify(sent));
+    t.strictSame([mask(sent, using), mask(stored, using)], [stored, stored], JSON.stringify(sent));
   }
 }
