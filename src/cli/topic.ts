@@ -6,6 +6,7 @@ import { lossesOf } from '../base/retention.js';
 import type { Topic, TopicDescription } from '../client/index.js';
 import { confirm, isAtTerminal, TERMINAL_YES_OPTION, YES_OPTION } from './confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from './output.js';
+import { fieldsNoLongerMasked } from './masked-fields.js';
 import { formatDifferences, report } from './report.js';
 import { withSession } from './session.js';
 import { formatTable, type Row } from './table.js';
@@ -100,11 +101,20 @@ function alter(name: string, options: SettingOptions & { yes?: boolean }, comman
       await confirm(`shorten the retention of topic ${quote(name)}, and delete ${losses}`);
     }
 
+    const before = settings.sensitiveFields && (await client.admin.describeTopic(name));
     const topic = await client.admin.alterTopic({ name, ...settings });
+    const stoppedMasking = before && fieldsNoLongerMasked(before, topic);
+    const stopped = stoppedMasking?.length
+      ? ` It stopped masking ${stoppedMasking.map(quote).join(', ')}, as the fields given replace the list.`
+      : '';
     const moving =
       settings.replicas === undefined ? '' : ' "towpath cluster health --wait" waits for its replicas.';
 
-    await report(json, topic, `Altered topic ${quote(topic.name)}.${moving}`);
+    await report(
+      json,
+      { ...topic, stoppedMasking },
+      `Altered topic ${quote(topic.name)}.${stopped}${moving}`,
+    );
 
     if (setsPermission(options)) {
       await warnIfUnenforced(client);

@@ -2,10 +2,11 @@
 
 import { quote, TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
+import { isFieldName, isPathOrPattern } from '../base/field-name.js';
 import { isInScope } from '../base/topic-name.js';
 import { formatDuration, formatSize, KIB } from '../base/units.js';
 import type { Circumstances } from './decision.js';
-import { requireFeatureLevel } from './feature-level.js';
+import { type LevelView, requireFeatureLevel } from './feature-level.js';
 import {
   type FieldList,
   haveSameNames,
@@ -84,6 +85,8 @@ export function checkList(circumstances: Circumstances, root: string, list: Fiel
     );
   }
 
+  checkNewFields(circumstances, root, list.sensitiveFields);
+
   if (list.exemptSubtopics.length > 0) {
     requireFeatureLevel(circumstances, FeatureLevel.two, 'An exempt subtopic');
   }
@@ -112,6 +115,30 @@ export function checkList(circumstances: Circumstances, root: string, list: Fiel
 
     requireFeatureLevel(circumstances, FeatureLevel.two, 'Passing sensitive fields down to subtopics');
     checkCount(name, fields);
+  }
+}
+
+/** A name that masks nothing would let its user believe that a field is safe. One that is stored already may stay. */
+export function checkNewFields(
+  view: LevelView & { readonly state: MetadataState },
+  topic: string,
+  names: readonly string[],
+): void {
+  const { listOn } = view.state;
+  const stored = joinFields(listOn(topic)?.sensitiveFields ?? [], inheritedBy(topic, listOn));
+  const added = names.filter((name) => !stored.includes(name));
+  const misfit = added.find((name) => !isFieldName(name));
+
+  if (misfit !== undefined) {
+    throw invalidSetting(
+      `${quote(misfit)} is not a field's name. Give each name by itself, such as card, user.card or *password*. ` +
+        'Within a name, write "_" for a space or another mark: card_number also masks "card number".',
+    );
+  }
+
+  // A leader of the older release would look for the dots and stars themselves.
+  if (added.some(isPathOrPattern)) {
+    requireFeatureLevel(view, FeatureLevel.two, 'A sensitive field with a path or a wildcard');
   }
 }
 

@@ -24,7 +24,7 @@ test('an application is made, owns a topic, is given a new secret and is deleted
     /Application +till\nPermission +publish\nPublish tags +eu\n.*\nSensitive fields +pan/,
   );
 
-  const refused = await till('produce cards --tag eu --json', '{"pan":1}\n\n{"pan":\nlast\n');
+  const refused = await till('produce cards --tag eu --json', '{"pan":1}\n\n{"pan":\0\nlast\n');
 
   failsWith(t, refused, 1, /^error: Line 3: .*\n1 message .* up to line 4 was written too, except line 3,/);
   t.match(refused.stdout, /^{.*"offset":0}\n$/);
@@ -33,6 +33,7 @@ test('an application is made, owns a topic, is given a new secret and is deleted
   t.has(documentOf(await towpath('topic alter cards --no-publish-tag --no-sensitive-field --json')), {
     application: 'till',
     permission: 'publish',
+    stoppedMasking: ['pan'],
   });
   t.match(await client.admin.describeTopic('cards'), {
     publishTags: { length: 0 },

@@ -2,6 +2,7 @@
 
 import { differencesOf } from '../../base/differences.js';
 import { quote, someOf, TowpathError } from '../../base/error.js';
+import { spellingOf } from '../../base/field-name.js';
 import { normalizeTopicName } from '../../base/topic-name.js';
 import type { Rights } from '../../gen/towpath/v1/access_pb.js';
 import type { CreateTopicRequest } from '../../gen/towpath/v1/admin_pb.js';
@@ -45,8 +46,4 @@ export function compareTopic(
       { ...rights, application: topic.application, permission: [rights.publish, rights.subscribe] },
     ),
   ];
-}
-
-function spellingOf(name: string): string {
-  return name.toLowerCase();
 }

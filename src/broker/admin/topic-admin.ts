@@ -10,6 +10,7 @@ import { throwIfAborted } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import { RightsSchema } from '../../gen/towpath/v1/access_pb.js';
 import * as admin from '../../gen/towpath/v1/admin_pb.js';
+import { checkNewFields } from '../../metadata/decide-subtree.js';
 import { requireFeatureLevel } from '../../metadata/feature-level.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
@@ -54,7 +55,7 @@ export class TopicAdmin {
     const change = { case: 'createTopic', value: request } as const;
     const asking = { requestId: request.requestId, author: caller.authorFor(name) };
 
-    await this.checkLevel(request, signal);
+    await this.checkLevel(name, request, signal);
 
     const { subjectId, changed } = await this.parts.changes.make(change, signal, asking);
     const topic = await this.settle({ id: subjectId, name }, scopeOf(request), signal);
@@ -74,7 +75,7 @@ export class TopicAdmin {
     const name = checkTopicName(request.name);
     const asking = { requestId: request.requestId, author: caller.authorFor(name) };
 
-    await this.checkLevel(request, signal);
+    await this.checkLevel(name, request, signal);
 
     // Any node may mask the error of a delivery, so all are told.
     const { subjectId } = await this.parts.changes.makeEverywhere(
@@ -194,9 +195,15 @@ export class TopicAdmin {
     }
   }
 
-  /** A metadata leader of the older release would drop an exemption without a word. */
-  private async checkLevel({ settings }: Change, signal: AbortSignal): Promise<void> {
+  /** A metadata leader of the older release would drop an exemption without a word, and take any field's name. */
+  private async checkLevel(name: string, { settings }: Change, signal: AbortSignal): Promise<void> {
     const { metadata } = this.parts;
+    const fields = settings?.sensitiveFields?.names.map((field) => field.trim()) ?? [];
+
+    if (fields.length > 0 && metadata.state.featureLevel < FeatureLevel.two) {
+      await metadata.refresh(signal);
+      checkNewFields(metadata, name, fields);
+    }
 
     if (settings?.exemptSubtopics?.names.length) {
       await metadata.refresh(signal);
