@@ -3,6 +3,7 @@
 import type { Clock, ClusterTime } from './clock.js';
 import type { Disk } from './disk.js';
 import type { Logger } from './logger.js';
+import type { MaskWorker } from './mask-worker.js';
 import type { Outbound } from './outbound.js';
 import type { Passwords } from './passwords.js';
 import type { PeerNetwork } from './peer-network.js';
@@ -15,6 +16,7 @@ export interface Env {
   readonly network: PeerNetwork;
   readonly outbound: Outbound;
   readonly passwords: Passwords;
+  readonly maskWorker: MaskWorker;
   readonly logger: Logger;
 
   /** The same for as long as the machine keeps what was written but not synced. Absent if that cannot be known. */

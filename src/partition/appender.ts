@@ -19,6 +19,7 @@ import type { Holders } from '../replication/write-waiters.js';
 import { nextAppendTimeMs } from './append-time.js';
 import { FORWARDER_ID, ForwardTable, isAfter } from './forward-table.js';
 import { type Load, proposeLoad, proposeNonce } from './load.js';
+import { type Maskers, MaskingLine } from './masking-line.js';
 import { NonceTable } from './nonce-table.js';
 import { ProducerTable, type WrittenBatch } from './producer-table.js';
 import { commandEntry, type PartitionState } from './state.js';
@@ -26,14 +27,11 @@ import type { TopicView } from './topic-view.js';
 
 const WIRE_HOLDERS = { leader: WireHolders.LEADER, majority: WireHolders.MAJORITY, all: WireHolders.ALL };
 
-export interface Mask {
-  /** Throws if a record cannot be inspected. */
-  mask(batch: ScannedBatch): ScannedBatch;
-}
+const NO_FIELDS: readonly string[] = [];
 
 /** What an appender needs of the layers above it. */
 export interface AppenderHooks {
-  readonly maskOf: (sensitiveFields: readonly string[]) => Mask;
+  readonly maskers: Maskers;
   readonly onAppend: (batch: ScannedBatch) => void;
 
   /** Throws while the partition takes only what comes from a backup. */
@@ -70,7 +68,7 @@ function detached(bytes: Uint8Array): Uint8Array {
 
 export class Appender {
   private projection: Projection | undefined;
-  private masking: { readonly revision: number; readonly mask: Mask } | undefined;
+  private readonly line: MaskingLine;
 
   constructor(
     private readonly clock: ClusterTime,
@@ -78,17 +76,57 @@ export class Appender {
     private readonly state: PartitionState,
     private readonly topic: () => TopicView,
     private readonly hooks: AppenderHooks,
-  ) {}
+  ) {
+    this.line = new MaskingLine(hooks.maskers);
+  }
 
-  /** Takes its place in the log before it returns, so batches are appended in call order. */
-  async append(batch: PlacedBatch, sequence: Sequence, leaderOnly: boolean): Promise<AppendedBatch> {
+  /** Takes its place in line before it returns, so batches are appended in call order. */
+  append(batch: PlacedBatch, sequence: Sequence, leaderOnly: boolean): Promise<AppendedBatch> {
+    return this.line.pass({
+      batch,
+      fields: () => this.fieldsToMask(batch, sequence),
+      propose: (masked) => this.appendMasked(batch, masked, sequence, leaderOnly),
+    });
+  }
+
+  /** Appends the batch, unless its first record is already here. Either way, resolves with the last that is. */
+  forward(batch: PlacedBatch, marks: Record<'first' | 'last', ForwardMark>): Promise<ForwardMark> {
+    return this.line.pass({
+      batch,
+      fields: () => this.fieldsToMask(batch, undefined),
+      propose: (masked) => this.forwardMasked(batch, masked, marks),
+    });
+  }
+
+  /** Every way into a partition but a restore is masked, and nothing before that touches a disk. */
+  private fieldsToMask(batch: PlacedBatch, sequence: Sequence | undefined): readonly string[] {
+    if (!this.state.settings?.sensitiveFields.length) {
+      return NO_FIELDS;
+    }
+
+    const { projection, settings } = this.prepare();
+
+    // A retry of what is in the log is only answered.
+    if (sequence && projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs())) {
+      return NO_FIELDS;
+    }
+
+    return settings.sensitiveFields;
+  }
+
+  private async appendMasked(
+    batch: PlacedBatch,
+    masked: ScannedBatch,
+    sequence: Sequence,
+    leaderOnly: boolean,
+  ): Promise<AppendedBatch> {
     const { projection, settings, everyone, nowMs } = this.prepare();
     const holders: Holders = leaderOnly ? 'leader' : everyone;
 
     // A retry is looked for before any refusal: what was written once must not be reported as refused.
     const { index, baseOffset, appendTimeMs, flush } =
       projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs()) ??
-      this.propose(projection, settings, { batch, sequence, holders, appendTimeMs: nowMs });
+      this.propose(projection, settings, { batch, masked, sequence, holders, appendTimeMs: nowMs });
 
     await this.group.whenHeld(index, holders);
 
@@ -100,9 +138,9 @@ export class Appender {
     });
   }
 
-  /** Appends the batch, unless its first record is already here. Either way, resolves with the last that is. */
-  async forward(
+  private async forwardMasked(
     batch: PlacedBatch,
+    masked: ScannedBatch,
     { first, last }: Record<'first' | 'last', ForwardMark>,
   ): Promise<ForwardMark> {
     const { projection, settings, everyone: holders, nowMs: appendTimeMs } = this.prepare();
@@ -119,7 +157,7 @@ export class Appender {
     if (!isRepeat) {
       const sequence = { producerId: FORWARDER_ID, epoch: 0, firstSequence: 0, retryAgeMs: undefined };
 
-      this.propose(projection, settings, { batch, sequence, holders, appendTimeMs, mark: last });
+      this.propose(projection, settings, { batch, masked, sequence, holders, appendTimeMs, mark: last });
     }
 
     await this.group.whenHeld(projection.lastIndex, holders);
@@ -204,13 +242,14 @@ export class Appender {
     settings: WriteSettings,
     write: {
       batch: PlacedBatch;
+      masked: ScannedBatch;
       sequence: Sequence;
       holders: Holders;
       appendTimeMs: number;
       mark?: ForwardMark;
     },
   ): Omit<WrittenBatch, 'firstSequence' | 'recordCount'> {
-    const { sequence, appendTimeMs, mark } = write;
+    const { masked: batch, sequence, appendTimeMs, mark } = write;
     const obstacle = this.group.obstacleTo(write.holders);
 
     const { partitionCount } = write.batch;
@@ -223,11 +262,13 @@ export class Appender {
     this.hooks.checkIsOpen();
     checkRecordSizes(write.batch, settings.maxMessageBytes);
 
+    // A mask can be longer than the value that it hides.
+    checkRecordSizes(batch, settings.maxMessageBytes);
+
     if (obstacle !== undefined) {
       throw obstacle;
     }
 
-    const batch = settings.sensitiveFields.length === 0 ? write.batch : this.masked(write.batch, settings);
     const flush = settings.syncFlush;
 
     // A nonce in the log shows that the level has risen, even if this node has not heard yet.
@@ -266,23 +307,6 @@ export class Appender {
     projection.lastAppendTimeMs = appendTimeMs;
 
     return { index, flush, baseOffset: records.baseOffset, appendTimeMs };
-  }
-
-  /** Every way into a partition but a restore passes here, and nothing before here touches a disk. */
-  private masked(
-    batch: ScannedBatch,
-    { revision, sensitiveFields, maxMessageBytes }: WriteSettings,
-  ): ScannedBatch {
-    if (this.masking?.revision !== revision) {
-      this.masking = { revision, mask: this.hooks.maskOf(sensitiveFields) };
-    }
-
-    const masked = this.masking.mask.mask(batch);
-
-    // A mask can be longer than the value that it hides.
-    checkRecordSizes(masked, maxMessageBytes);
-
-    return masked;
   }
 
   /** Nothing unless this replica may decide. When it first may, the applied state is all that the log holds. */

@@ -12,6 +12,7 @@ import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory-lock.js';
 import { createLogger } from './logger.js';
+import { MaskThread } from './mask-thread.js';
 import { keepNewFilesPrivate } from './private-directory.js';
 
 export type { Recovery };
@@ -34,6 +35,7 @@ export async function recoverDirectory(dataDir: string, signal: AbortSignal): Pr
     network: new TcpNetwork(),
     outbound: new RealOutbound({}),
     passwords: new ScryptPasswords(),
+    maskWorker: new MaskThread(),
     logger,
     bootId: await readBootId(),
   };

@@ -1,7 +1,7 @@
 // Keeps this node's replicas as the metadata says they should be: opens those placed here, repairs those that
 // fail, and removes those that were deleted or have moved away.
 
-import { Masker } from '../../access/masking/masker.js';
+import { Maskers } from '../../access/masking/maskers.js';
 import { messageOf, TowpathError } from '../../base/error.js';
 import { type GroupId, METADATA_GROUP, type NodeId, randomNonce, topicIdOf } from '../../base/ids.js';
 import { endFromWire } from '../../base/log-end.js';
@@ -27,6 +27,7 @@ export class Replicas {
   /** Why each of these could not be opened. */
   private readonly unopened = new Map<GroupId, unknown>();
   private readonly repairs: RepairSchedule;
+  private readonly maskers: Maskers;
 
   /** Replicas are opened and removed by one pass at a time. */
   private readonly passes = new Limiter(1);
@@ -53,6 +54,7 @@ export class Replicas {
     private readonly meters: Meters,
   ) {
     this.repairs = new RepairSchedule(env.clock);
+    this.maskers = new Maskers(env.clock, env.maskWorker);
   }
 
   /** The replica, if it is here and running. A newcomer counts once it votes, as it may be far behind until then. */
@@ -274,7 +276,7 @@ export class Replicas {
         return { voters: destinationOf(current), learners: [], epoch: current.epoch };
       },
       topic: currentTopic,
-      maskOf: (names) => new Masker(names),
+      maskers: this.maskers,
       onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
       checkIsOpen: () => this.metadata.state.checkIsOpen(),
       featureLevel: () => this.metadata.state.featureLevel,
