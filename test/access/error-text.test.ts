@@ -48,11 +48,12 @@ test("a handler's error is on no disk, and in no trace, log topic, dead letter o
   await eventually(async () => (await letters()).length === 3);
   await subscriber.close();
 
-  const [plain] = await letters();
+  const [plain, json] = await letters();
   const { attempts } = await admin.listAttempts('pay', 'billing');
   const events = await listOf(client.read('events', { stopAtEnd: true }));
 
   t.equal(plain.lastError, 'Declined: card=***');
+  t.match(json.lastError, /^{"code":7,"card":"\*\*\*","padding":"x{400}/, 'a long one keeps its start');
   t.match(JSON.stringify(attempts), 'card=***');
   t.notMatch(JSON.stringify(attempts) + events.map(({ value }) => value).join(), 'S3CRET');
   t.strictSame(findAnywhere(['S3CRET', 'Declined']), ['Declined']);
