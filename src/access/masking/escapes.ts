@@ -18,7 +18,7 @@ const MAX_CODE_POINT = 0x10ffff;
 export const COLOUR = String.raw`(?:(?:\x1b|\^\[)(?:\[[\d;:?]{0,32}[a-zA-Z]|\(B)|\[[\d;]{1,32}m)`;
 
 /** The start of whatever can spell a letter, or split a name. */
-export const DISGUISE = String.raw`\\[xuU\d]|%[\da-fA-Fu]{2}|&#|&amp;|<!|\[[\d;:]{0,32}[mK]|[\0-\x08\x1b]`;
+export const DISGUISE = String.raw`\\[xuU\d]|%[\da-fA-Fu]{2}|&#|&amp;|<!|\[[\d;:]{0,32}[mK]|[\0-\x08\x1b]|\sb["']`;
 
 function character(codePoint: number): string {
   return codePoint <= MAX_CODE_POINT ? String.fromCodePoint(codePoint) : '\ufffd';
@@ -83,6 +83,9 @@ const CODE_POINT = String.raw`\\{1,64}(?:[xu]\{[\da-fA-F]{1,6}\}|u[\da-fA-F]{4}|
 /** Only the bytes of one character are taken together, so that every position in the result has its own source. */
 const TRAILING_BYTE = String.raw`(?:(?:\\{1,64}x|%)[89abAB][\da-fA-F]|\\{1,64}2[0-7]{2})`;
 
+/** Where a long string or line was cut into pieces. */
+const JOINT = String.raw`\\\r?\n|["']\s{0,8}[+.\\]?\s{1,256}b?["']`;
+
 function decodeAny(escape: string): string {
   const body = escape.replace(/^\\+/, '');
 
@@ -102,15 +105,15 @@ function decodeAny(escape: string): string {
     return bytes.length === 1 ? character(bytes[0] as number) : Buffer.from(bytes).toString();
   }
 
-  // A space of no width lets a colour code part two words, and also stand inside one.
-  return body === escape ? '\u200b' : (CONTROLS[body] ?? (/\w/.test(body) ? ' ' : body));
+  // A space of no width lets a colour code or a joint part two words, and also stand inside one.
+  return body === escape || /^\s/.test(body) ? '\u200b' : (CONTROLS[body] ?? (/\w/.test(body) ? ' ' : body));
 }
 
 /** For text whose writer is not known: the escapes of every common language, and a terminal's codes. */
 export const ANY_ESCAPES: Escaping = {
   pattern: new RegExp(
     String.raw`${CODE_POINT}|${BYTE}${TRAILING_BYTE}{0,3}|\\{1,64}[abefnrtv0"'/]|${XML_TEXT.pattern.source}|&nbsp;|` +
-      String.raw`(?:${COLOUR}|[\0-\x08]){1,16}`,
+      String.raw`(?:${COLOUR}|${JOINT}|[\0-\x08]){1,16}`,
     'g',
   ),
   decode: decodeAny,

@@ -2,7 +2,7 @@
 
 import { decode, PERCENT } from './escapes.js';
 import { matchesAt } from './finder.js';
-import { BODY_IN_KEY } from './labels.js';
+import { BODY_IN_KEY, holdsLabel } from './labels.js';
 import { MASK } from './layer.js';
 import type { Scope } from './names.js';
 import { Reader } from './reader.js';
@@ -29,7 +29,7 @@ export class FormReader extends Reader {
       const hasNext = inner === undefined ? matchesAt(NEXT_FIELD, text, span.end) : text[span.end] === '&';
 
       // One pair, such as `DB_PASSWORD=x`, is no evidence of a form. Nor is `card='a&b=c'` one.
-      const isAlone = isLast && start === first && (value === undefined || layer.names.find(name, 0));
+      const isAlone = isLast && start === first && (value === undefined || holdsLabel(name, layer.names));
 
       if ((inner === undefined ? value?.startsWith("'") : isAlone) || !(isLast || hasNext)) {
         this.position = start > first ? start : span.end;

@@ -10,6 +10,7 @@ import { Reader } from './reader.js';
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const SPACE = 0x20;
+const MASKED_VALUE = `"${MASK}"`;
 const SCALAR = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null/y;
 const ESCAPE = new RegExp(BACKSLASHES.pattern.source, 'y');
 
@@ -21,7 +22,6 @@ export class JsonReader extends Reader {
   read(scope: Scope | undefined, depth = 1, isItem = false): boolean {
     const first = String.fromCharCode(this.peek());
     const start = this.position;
-    const countBefore = this.findings.length;
     const inner = scope ?? OFF_PATH;
     const isWellFormed =
       first === '{'
@@ -36,8 +36,7 @@ export class JsonReader extends Reader {
     this.suspectString = undefined;
 
     if (scope === undefined) {
-      this.findings.length = countBefore;
-      this.findings.push({ start, end, replacement: `"${MASK}"` });
+      this.noteSecret(start, MASKED_VALUE);
     } else if (first === '"' && (scope.length > 0 || this.layer.isSuspect(start, end))) {
       this.suspectString = { start: start + 1, end: end - 1 };
       this.noteInner(this.suspectString, BACKSLASHES, scope);
@@ -109,21 +108,27 @@ export class JsonReader extends Reader {
 
   private skipString(): boolean {
     const { text } = this;
-    let position: number | undefined = this.position + 1;
+    let position = this.position + 1;
 
-    while (position !== undefined && position < text.length) {
+    while (position < text.length) {
       const code = text.charCodeAt(position);
 
-      this.position = position + 1;
-
       if (code === QUOTE || code < SPACE) {
-        return code === QUOTE;
+        break;
       }
 
-      position = code === BACKSLASH ? matchEnd(ESCAPE, text, position) : position + 1;
+      const next = code === BACKSLASH ? matchEnd(ESCAPE, text, position) : position + 1;
+
+      if (next === undefined) {
+        break;
+      }
+
+      position = next;
     }
 
-    return false;
+    this.position = Math.min(position + 1, text.length);
+
+    return text.charCodeAt(position) === QUOTE;
   }
 
   private take(mark: string): boolean {

@@ -13,12 +13,12 @@ export const VALUE_KEY = /^(?:value|string)$/i;
 /** A whole body ends up as a key when it is parsed as the wrong type. A key such as `card:type` is left alone. */
 export const BODY_IN_KEY = /[={<]/;
 
-const CLOSING = String.raw`(?:\\{0,16}["'\x60”’»\]*\u200b]|&(?:quot|apos|#\w{2,3});|${COLOUR})`;
+const CLOSING = String.raw`(?:\\{0,16}["'\x60”’»\]*\u200b]|(?:\\{1,16}(?:x|u00)|%)2[27]|&(?:quot|apos|#\w{2,3});|${COLOUR})`;
 const PATH = String.raw`(?:\.[\p{L}\p{N}_\-]{1,64}|\[[^\[\]\s=&]{0,64}\]){0,8}`;
 const BLANKS = String.raw`[ \t\xa0\u202f\u3000]{0,256}`;
 
 /** In `card=>1`, the `>` may belong to the value. */
-const SEPARATOR = String.raw`(?:(?<=[\s"'\]])=>|=>(?=[\s"'])|:=(?= )|[:=：＝>]|&gt;)`;
+const SEPARATOR = String.raw`(?:(?<=[\s"'\]])=>|=>(?=[\s"'])|:=(?= )|[:=：＝>]|&gt;|%3[AD])`;
 
 /** What is kept between a name and its value. It decides only how the result reads, and not what is a label. */
 const LEAD = new RegExp(
@@ -30,10 +30,10 @@ const WORD = String.raw`(?:\p{Lu}?[\p{Ll}\p{Lo}\p{M}]{1,24}(?:['’\-]\p{Ll}{1,2
 const NEXT_WORD = String.raw`(?:[,.;!?]? |/)${WORD}`;
 const SENTENCE_END = String.raw`[.!?]{0,3}(?:[\r\n]|["')](?:[\s,)}]|$)|$)`;
 
-/** Three ordinary words follow, or the sentence ends after fewer, or the text does. `card.created` is one word. */
+/** Three ordinary words follow and lead to no `:`, or the sentence ends after fewer, or the text does. `card.created` is one word. */
 const PROSE = new RegExp(
   String.raw`(?:\.\p{Ll}{1,24}){0,4}` +
-    String.raw`(?:(?:${NEXT_WORD}){3}(?![:=])|(?:${NEXT_WORD}){1,2}${SENTENCE_END}|[\s.!?"')\]]{0,8}$)`,
+    String.raw`(?:(?:${NEXT_WORD}){3}(?!(?:${NEXT_WORD}){0,4} ?[:=])|(?:${NEXT_WORD}){1,2}${SENTENCE_END}|[\s.!?"')\]]{0,8}$)`,
   'uy',
 );
 

@@ -30,6 +30,15 @@ export abstract class Reader {
     return !this.isTooDeep;
   }
 
+  /** Masks all from the start to the position, in place of what was found there. */
+  protected noteSecret(start: number, replacement: string): void {
+    while ((this.findings.at(-1)?.start ?? -1) >= start) {
+      this.findings.pop();
+    }
+
+    this.findings.push({ start, end: this.position, replacement });
+  }
+
   /** Notes a text within the document, if it may hold something to mask. */
   protected noteInner({ start, end }: Span, escaping: Escaping, scope: Scope): void {
     if (scope.length > 0 || this.layer.names.mayBeIn(this.text.slice(start, end))) {

@@ -55,15 +55,13 @@ export class XmlReader extends Reader {
     const namesSecret = name !== '' && this.readAttributes(outer, scope);
     const tagEnd = name === '' ? '' : this.consume(START_TAG_END);
     const start = this.position;
-    const countBefore = this.findings.length;
 
     if (tagEnd === '' || tagEnd.endsWith('/>') || !this.mayOpen(depth) || !this.readContent(scope, depth)) {
       return tagEnd.endsWith('/>');
     }
 
     if (entered === undefined || namesSecret) {
-      this.findings.length = countBefore;
-      this.findings.push({ start, end: this.position, replacement: MASK });
+      this.noteSecret(start, MASK);
     }
 
     this.hasNamedSecret = NAMING_KEY.test(name) && this.previous !== '' && !this.enter(outer, this.previous);
@@ -73,6 +71,10 @@ export class XmlReader extends Reader {
 
   /** Returns whether one of them says that the element is a listed field, as `name="card"` does. */
   private readAttributes(outer: Scope, scope: Scope): boolean {
+    if (this.text[this.position] === '>') {
+      return false;
+    }
+
     const attributes: (Span & { name: string; value: string })[] = [];
 
     for (let match = this.match(ATTRIBUTE); match !== null; match = this.match(ATTRIBUTE)) {
