@@ -26,12 +26,14 @@ import type { Traffic } from './traffic.js';
 const PREFIX_BYTES = 5;
 
 const PLAIN_LIMIT: RequestLimit = { maxBytes: MAX_PLAIN_REQUEST_BYTES, tooLarge: plainRequestTooLarge };
+
+/** The code and the words "larger than max" are gRPC's own, which clients look for. */
 const BULKY_LIMIT: RequestLimit = {
   maxBytes: MAX_GRPC_MESSAGE_BYTES,
   tooLarge: () =>
     new TowpathError(
-      'BATCH_TOO_LARGE',
-      `A request is over ${formatSize(MAX_GRPC_MESSAGE_BYTES)}. Send less.`,
+      'INVALID_ARGUMENT',
+      `The request is larger than max (${formatSize(MAX_GRPC_MESSAGE_BYTES)}). Send less.`,
       {
         code: Code.ResourceExhausted,
       },
@@ -75,17 +77,23 @@ export class GrpcStream {
   ) {
     const { stream } = call;
     const isDuplex = method?.kind === 'bidi_streaming';
+    const refuse = (error: TowpathError): void =>
+      void this.finish(statusOf(isDuplex ? error.withOutcome('unknown') : error));
+    const drop = (): void => {
+      this.close();
+      setImmediate(() => this.reset());
+    };
 
     this.session = stream.session;
     stream.removeAllListeners('data').removeAllListeners('end');
     this.limit = method && isBulky(method) ? BULKY_LIMIT : PLAIN_LIMIT;
-    this.writer = new ResponseWriter(traffic, stream, () => {
-      this.close();
-      setImmediate(() => this.reset());
-    });
-    this.reader = new RequestReader(traffic.intake, stream, (error) => {
-      void this.finish(statusOf(isDuplex ? error.withOutcome('unknown') : error));
-    });
+    this.writer = new ResponseWriter(traffic, stream, drop, () => stream.session?.socket?.bytesWritten ?? 0);
+    this.reader = new RequestReader(
+      traffic.intake,
+      stream,
+      refuse,
+      () => stream.session?.socket?.bytesRead ?? 0,
+    );
   }
 
   /** The next request. It is decoded in a turn that has time for it. */

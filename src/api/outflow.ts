@@ -12,11 +12,11 @@ import { PACE_CHECK_MS } from './pace.js';
 const CROWDED_BYTES = 96 * MIB;
 
 /** Past this, a call that can be made again is refused rather than given a large answer. */
-const FULL_BYTES = 192 * MIB;
+const FULL_BYTES = 256 * MIB;
 const MAX_SMALL_ANSWER_BYTES = 64 * KIB;
 
 /** Past this, calls are dropped at once. Only thousands of streams take it so far. */
-const MAX_BYTES = 384 * MIB;
+const MAX_BYTES = 448 * MIB;
 
 export interface Receiver {
   readonly heldBytes: number;

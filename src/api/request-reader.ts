@@ -35,7 +35,7 @@ export class RequestReader implements Sender {
   private hasEnded = false;
   private failure: TowpathError | undefined;
   private claims: ByteClaim[] = [];
-  private readonly pace = new Pace(PATIENCE_MS);
+  private readonly pace: Pace;
 
   /** What the current read waits for. */
   private wakeUp: Deferred | undefined;
@@ -46,8 +46,13 @@ export class RequestReader implements Sender {
 
     /** Called if the node takes its room back, which may happen between reads too. */
     private readonly onRefused?: (error: TowpathError) => void,
+
+    /** All that has been read from the connection, if other streams share it. */
+    linkBytes?: () => number,
   ) {
     const push = source.push.bind(source);
+
+    this.pace = new Pace(PATIENCE_MS, linkBytes);
 
     // A paused stream goes on filling its buffer as far as flow control allows, and has no event for that.
     source.push = (chunk: Buffer | null) => {
@@ -88,7 +93,9 @@ export class RequestReader implements Sender {
       return this.readCompressed(length, limit, compression);
     }
 
-    await this.claim(length, length);
+    if (length > FREE_BYTES) {
+      await this.claim(length, length);
+    }
 
     return this.takeWhole(length) ?? this.gatherAll(length);
   }

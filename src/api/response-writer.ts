@@ -31,16 +31,16 @@ export interface Outgoing {
 }
 
 /** The pieces are copies, since one that is stuck in a socket must not keep the whole alive. */
-export function outgoingOf(bytes: Uint8Array, prefix: Uint8Array = NO_BYTES): Outgoing {
-  function* pieces(): Generator<Uint8Array> {
-    yield Buffer.concat([prefix, bytes.subarray(0, PIECE_BYTES)]);
-
-    for (let start = PIECE_BYTES; start < bytes.length; start += PIECE_BYTES) {
-      yield Buffer.from(bytes.subarray(start, start + PIECE_BYTES));
-    }
+function* copiesOf(prefix: Uint8Array, bytes: Uint8Array): Generator<Uint8Array> {
+  for (let start = 0; start < bytes.length; start += PIECE_BYTES) {
+    yield Buffer.concat([start === 0 ? prefix : NO_BYTES, bytes.subarray(start, start + PIECE_BYTES)]);
   }
+}
 
-  return { heldBytes: bytes.length, length: prefix.length + bytes.length, pieces: pieces() };
+export function outgoingOf(bytes: Uint8Array, prefix: Uint8Array = NO_BYTES): Outgoing {
+  const pieces = bytes.length > PIECE_BYTES ? copiesOf(prefix, bytes) : [Buffer.concat([prefix, bytes])];
+
+  return { heldBytes: bytes.length, length: prefix.length + bytes.length, pieces };
 }
 
 function costOf({ heldBytes }: Outgoing): number {
@@ -49,7 +49,7 @@ function costOf({ heldBytes }: Outgoing): number {
 
 export class ResponseWriter implements Receiver {
   heldBytes = 0;
-  private readonly pace = new Pace(PATIENCE_MS);
+  private readonly pace: Pace;
   private readonly queue = new Queue<{ response: Outgoing; taken: Deferred }>();
   private isClosed = false;
   private endWrite: (() => void) | undefined;
@@ -60,7 +60,12 @@ export class ResponseWriter implements Receiver {
 
     /** Ends the call in a way that frees what the target holds. */
     private readonly reset: () => void,
-  ) {}
+
+    /** All that has been written to the connection, if other calls share it. */
+    linkBytes?: () => number,
+  ) {
+    this.pace = new Pace(PATIENCE_MS, linkBytes);
+  }
 
   /** Resolves when the connection has taken the response, or the writer has been closed. */
   write(response: Outgoing): Promise<void> {

@@ -103,7 +103,10 @@ test('no method inflates more than it may take, and bad bytes are named', async 
   }
 
   t.equal(await call(session, '/grpc.health.v1.Health/Check', zeroes(0), GZIP), OK);
-  t.equal(await call(session, 'Publish', zeroes(16 * MIB + 1), GZIP), 'BATCH_TOO_LARGE');
+  t.equal(
+    await call(session, 'Publish', framed(gzipSync(publishOf(16 * MIB)), true), GZIP),
+    'INVALID_ARGUMENT',
+  );
   t.equal(await call(session, 'Publish', framed(publishOf(1), true), GZIP), 'INVALID_ARGUMENT');
   t.equal(await call(session, 'Publish', zeroes(1), { 'grpc-encoding': 'snappy' }), 'INVALID_ARGUMENT');
   t.equal(await call(session, 'Publish', framed(publishOf(9)).subarray(0, -1)), 'INVALID_ARGUMENT');
@@ -145,7 +148,9 @@ test('stalled uploads lose their room to a request that waits, and a slow one ke
   const { connect, checkPace } = await portsWith(t, broker);
   const session = connect();
   const body = framed(LARGE);
-  const [slow, ...stalled] = countTo(40).map(() => begin(session, 'Publish'));
+  const slowSession = connect();
+  const slow = begin(slowSession, 'Publish');
+  const stalled = countTo(40).map(() => begin(session, 'Publish'));
 
   // What 5 Mbit/s moves between two checks.
   const stepBytes = 300 * KIB;
@@ -155,16 +160,16 @@ test('stalled uploads lose their room to a request that waits, and a slow one ke
 
   for (const { stream } of [slow, ...stalled]) {
     stream.resume().write(body.subarray(0, sentBytes));
-    await roundTrips([session]);
+    await roundTrips([slowSession, session]);
   }
 
-  const healthy = call(session, 'Publish', body);
+  const healthy = call(connect(), 'Publish', body);
 
   for (let checks = 0; checks < 7; checks += 1) {
     await new Promise((resolve) =>
       slow.stream.write(body.subarray(sentBytes, (sentBytes += stepBytes)), resolve),
     );
-    await roundTrips([session], 2);
+    await roundTrips([slowSession], 2);
     t.equal(broker.heldCount, 0);
     checkPace();
   }

@@ -34,7 +34,9 @@ for (const [path, api] of Object.entries(PAGES)) {
   test(`${path}: untaken pages are bounded, and stalled clients make way while a slow one goes on`, async (t) => {
     const { connect, checkPace } = await portsWith(t, api);
     const session = connect();
-    const [slow, ...stalled] = countTo(24).map(() => begin(session, path));
+    const slowSession = connect();
+    const slow = begin(slowSession, path);
+    const stalled = countTo(31).map(() => begin(session, path));
     const outcomes = [];
 
     for (const { stream, outcome } of [slow, ...stalled]) {
@@ -42,11 +44,12 @@ for (const [path, api] of Object.entries(PAGES)) {
       void outcome.then((text) => outcomes.push(text));
     }
 
+    await roundTrips([session], 3);
     t.equal(await call(session, path, NO_FIELDS), 'BUSY');
 
     // Each round takes what 5 Mbit/s moves between two checks.
     for (let checks = 0; checks < 11; checks += 1) {
-      for (let takenBytes = 0; takenBytes < 300_000; await roundTrips([session])) {
+      for (let takenBytes = 0; takenBytes < 300_000; await roundTrips([slowSession])) {
         takenBytes += slow.stream.read()?.length ?? 0;
       }
 
@@ -54,12 +57,39 @@ for (const [path, api] of Object.entries(PAGES)) {
     }
 
     t.equal(await call(session, path, NO_FIELDS), '0');
-    t.strictSame(outcomes, Array(13).fill(DROPPED), 'no more are dropped than must be');
+    t.strictSame(outcomes, Array(21).fill(DROPPED), 'no more are dropped than must be');
 
     slow.stream.resume();
     t.equal(await slow.outcome, '0');
   });
 }
+
+test('calls that share a busy connection get longer to take their turn, but not for ever', async (t) => {
+  const { connect, checkPace } = await portsWith(t, PAGES.Fetch);
+  const session = connect();
+  const [moving, ...waiting] = countTo(14).map(() => begin(session, 'Fetch'));
+  let dropCount = 0;
+
+  async function runChecks(count) {
+    for (const _ of countTo(count)) {
+      moving.stream.read();
+      await roundTrips([session], 3);
+      checkPace();
+    }
+
+    await roundTrips([session], 3);
+  }
+
+  for (const { stream, outcome } of [moving, ...waiting]) {
+    await once(stream.end(NO_FIELDS), 'response');
+    void outcome.then((text) => (dropCount += Number(text === DROPPED)));
+  }
+
+  await runChecks(60);
+  t.equal(dropCount, 0);
+  await runChecks(1);
+  t.equal(dropCount, 3);
+});
 
 test('readers and members of a large record wait for room, and get it when others leave', async (t) => {
   const { broker, client } = await brokerWith(t, { large: { maxMessageBytes: BigInt(8 * MIB) }, orders: {} });
