@@ -162,7 +162,12 @@ export class MeasuredRecord {
   /** With the framing inside the record. */
   readonly encodedLength: number;
 
-  constructor(record: RecordInput) {
+  constructor(
+    record: RecordInput,
+
+    /** Fields that are encoded already, and that only a node writes. */
+    readonly encodedFields?: Uint8Array,
+  ) {
     if (
       typeof record !== 'object' ||
       record === null ||
@@ -211,6 +216,7 @@ export class MeasuredRecord {
     }
 
     this.size = size;
+    length += encodedFields?.length ?? 0;
     this.encodedLength = this.onlyFor === 0 ? length : length + 2;
   }
 }
@@ -274,6 +280,11 @@ export class BatchWriter {
     if (record.onlyFor !== 0) {
       this.buffer[this.byteLength++] = RECORD_ONLY_FOR;
       this.buffer[this.byteLength++] = record.onlyFor;
+    }
+
+    if (record.encodedFields !== undefined) {
+      this.buffer.set(record.encodedFields, this.byteLength);
+      this.byteLength += record.encodedFields.length;
     }
 
     this.recordCount += 1;

@@ -2,7 +2,7 @@
 
 import { parentPort } from 'node:worker_threads';
 import { toBinary } from '@bufbuild/protobuf';
-import { MaskerCache } from '../access/masking/maskers.js';
+import { MaskerCache } from '../broker/replicas/maskers.js';
 import { errorToWire } from '../base/error-codec.js';
 import { TowpathError } from '../base/error.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';

@@ -1,6 +1,6 @@
 // Masks in the simulator's own thread, and takes fake time for it as a worker takes real time.
 
-import { MaskerCache } from '../../src/access/masking/maskers.js';
+import { MaskerCache } from '../../src/broker/replicas/maskers.js';
 import { Limiter } from '../../src/base/scheduling.js';
 import type { Clock } from '../../src/env/clock.js';
 import type { MaskWorker } from '../../src/env/mask-worker.js';

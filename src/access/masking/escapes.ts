@@ -4,15 +4,13 @@
 export interface Escaping {
   /** Global. Finds one escape. */
   readonly pattern: RegExp;
-  readonly decode: (escape: string) => string;
 
   /** For a replacement, which is asterisks and perhaps quotes, as the layers within have written them. */
   readonly encode: (replacement: string) => string;
 }
 
-const CONTROLS: Record<string, string> = { b: '\b', e: '\x1b', f: '\f', n: '\n', r: '\r', t: '\t' };
+const SHORT: Record<string, string> = { b: '\b', e: '\x1b', f: '\f', n: '\n', r: '\r', t: '\t' };
 const ENTITIES: Record<string, string> = { lt: '<', gt: '>', amp: '&', quot: '"', apos: "'", nbsp: ' ' };
-const MAX_CODE_POINT = 0x10ffff;
 
 /** A terminal's code. Logs keep its escape character, write it as `^[`, or drop it. */
 export const COLOUR = String.raw`(?:(?:\x1b|\^\[)(?:\[[\d;:?]{0,32}[a-zA-Z]|\(B)|\[[\d;]{1,32}m)`;
@@ -20,63 +18,7 @@ export const COLOUR = String.raw`(?:(?:\x1b|\^\[)(?:\[[\d;:?]{0,32}[a-zA-Z]|\(B)
 /** The start of whatever can spell a letter, or split a name. */
 export const DISGUISE = String.raw`\\[xuU\d]|%[\da-fA-Fu]{2}|&#|&amp;|<!|\[[\d;:]{0,32}[mK]|[\0-\x08\x1b]|\sb["']`;
 
-function character(codePoint: number): string {
-  return codePoint <= MAX_CODE_POINT ? String.fromCodePoint(codePoint) : '\ufffd';
-}
-
-function decodeBackslash(escape: string): string {
-  const letter = escape.charAt(1);
-
-  return letter === 'u' ? String.fromCharCode(parseInt(escape.slice(2), 16)) : (CONTROLS[letter] ?? letter);
-}
-
-function decodeEntity(escape: string): string {
-  if (escape[1] !== '#') {
-    return ENTITIES[escape.slice(1, -1)] ?? escape;
-  }
-
-  return character(/x/i.test(escape) ? parseInt(escape.slice(3), 16) : parseInt(escape.slice(2), 10));
-}
-
-/** A byte that begins no UTF-8 sequence is read as Latin-1, which is what old forms send. */
-function decodePercent(escape: string): string {
-  if (escape.length > 3) {
-    return Buffer.from(escape.replaceAll('%', ''), 'hex').toString();
-  }
-
-  return escape === '+' ? ' ' : String.fromCharCode(parseInt(escape.slice(1), 16));
-}
-
-export const VERBATIM: Escaping = {
-  pattern: /[^\s\S]/g,
-  decode: (escape) => escape,
-  encode: (replacement) => replacement,
-};
-
-export const BACKSLASHES: Escaping = {
-  pattern: /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g,
-  decode: decodeBackslash,
-  encode: (replacement) => replacement.replaceAll(/["\\]/g, '\\$&'),
-};
-
-export const XML_TEXT: Escaping = {
-  pattern: /&(?:#\d+|#[xX][\da-fA-F]+|lt|gt|amp|quot|apos);/g,
-  decode: decodeEntity,
-  encode: (replacement) => replacement.replaceAll('&', '&amp;'),
-};
-
-export const XML_ATTRIBUTE: Escaping = {
-  ...XML_TEXT,
-  encode: (replacement) => XML_TEXT.encode(replacement).replaceAll('"', '&quot;').replaceAll("'", '&apos;'),
-};
-
-export const PERCENT: Escaping = {
-  pattern:
-    /\+|%(?:[cd][\da-f]%[89ab]|e[\da-f]%[89ab][\da-f]%[89ab]|f[0-4](?:%[89ab][\da-f]){2}%[89ab]|[\da-f])[\da-f]/gi,
-  decode: decodePercent,
-  encode: (replacement) => encodeURIComponent(replacement).replaceAll("'", '%27'),
-};
-
+const ENTITY = /&(?:#\d+|#[xX][\da-fA-F]+|lt|gt|amp|quot|apos);/g;
 const BYTE = String.raw`(?:\\{1,64}(?:x[\da-fA-F]{2}|[0-3][0-7]{2})|%[\da-fA-F]{2}|#0[0-3][0-7])`;
 const CODE_POINT = String.raw`\\{1,64}(?:[xu]\{[\da-fA-F]{1,6}\}|u[\da-fA-F]{4}|U[\da-fA-F]{8})|%u[\da-fA-F]{4}`;
 
@@ -86,72 +28,85 @@ const TRAILING_BYTE = String.raw`(?:(?:\\{1,64}x|%)[89abAB][\da-fA-F]|\\{1,64}2[
 /** Where a long string or line was cut into pieces. */
 const JOINT = String.raw`\\\r?\n|["']\s{0,8}[+.\\]?\s{1,256}b?["']`;
 
-function decodeAny(escape: string): string {
-  const body = escape.replace(/^\\+/, '');
+export const VERBATIM: Escaping = { pattern: /(?!)/g, encode: (text) => text };
+export const XML_TEXT: Escaping = { pattern: ENTITY, encode: (text) => text.replaceAll('&', '&amp;') };
 
-  if (escape.startsWith('&')) {
-    return decodeEntity(escape);
-  }
+export const XML_ATTRIBUTE: Escaping = {
+  pattern: ENTITY,
+  encode: (text) => XML_TEXT.encode(text).replaceAll('"', '&quot;').replaceAll("'", '&apos;'),
+};
 
-  if (/^(?:%?u|U|x\{)./.test(body)) {
-    return character(parseInt(body.replaceAll(/[^\da-f]/gi, ''), 16));
-  }
+export const BACKSLASHES: Escaping = {
+  pattern: /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g,
+  encode: (text) => text.replaceAll(/["\\]/g, '\\$&'),
+};
 
-  if (/^[x%#\d]./.test(body)) {
-    const bytes = (escape.match(/[x%]..|\d{3}/g) ?? []).map((byte) =>
-      /^\d/.test(byte) ? parseInt(byte, 8) : parseInt(byte.slice(1), 16),
-    );
-
-    return bytes.length === 1 ? character(bytes[0] as number) : Buffer.from(bytes).toString();
-  }
-
-  // A space of no width lets a colour code or a joint part two words, and also stand inside one.
-  return body === escape || /^\s/.test(body) ? '\u200b' : (CONTROLS[body] ?? (/\w/.test(body) ? ' ' : body));
-}
+export const PERCENT: Escaping = {
+  pattern: /\+|%[c-f][\da-f](?:%[89ab][\da-f]){1,3}|%[\da-f]{2}/gi,
+  encode: (text) => encodeURIComponent(text).replaceAll("'", '%27'),
+};
 
 /** For text whose writer is not known: the escapes of every common language, and a terminal's codes. */
 export const ANY_ESCAPES: Escaping = {
+  ...VERBATIM,
   pattern: new RegExp(
-    String.raw`${CODE_POINT}|${BYTE}${TRAILING_BYTE}{0,3}|\\{1,64}[abefnrtv0"'/]|${XML_TEXT.pattern.source}|&nbsp;|` +
+    String.raw`${CODE_POINT}|${BYTE}${TRAILING_BYTE}{0,3}|\\{1,64}[abefnrtv0"'/]|${ENTITY.source}|&nbsp;|` +
       String.raw`(?:${COLOUR}|${JOINT}|[\0-\x08]){1,16}`,
     'g',
   ),
-  decode: decodeAny,
-  encode: (replacement) => replacement,
 };
 
-export function decode(raw: string, escaping: Escaping): string {
-  return raw.search(escaping.pattern) < 0 ? raw : raw.replace(escaping.pattern, escaping.decode);
+/** No escape is spelt like one of another kind, so this serves for all. */
+function meaningOf(escape: string): string {
+  if (escape.length === 2 && escape[0] === '\\' && escape[1] !== '\n') {
+    const letter = escape.charAt(1);
+
+    return SHORT[letter] ?? ('av0'.includes(letter) ? ' ' : letter);
+  }
+
+  if (escape.startsWith('\\\\')) {
+    return meaningOf(escape.replace(/^\\+/, '\\'));
+  }
+
+  if (/^(?:&#|[\\%][uU]|\\x\{)/.test(escape)) {
+    const codePoint = parseInt(escape.replaceAll(/[^\da-f]/gi, ''), /^&#\d/.test(escape) ? 10 : 16);
+
+    return codePoint <= 0x10ffff ? String.fromCodePoint(codePoint) : '\ufffd';
+  }
+
+  // A byte that begins no UTF-8 sequence is read as Latin-1, which is what old forms send.
+  if (/^(?:[%#]|\\[x\d])/.test(escape)) {
+    const digits = escape.match(/[x%]..|\d{3}/g) ?? [];
+    const bytes = digits.map((byte) => (/^\d/.test(byte) ? parseInt(byte, 8) : parseInt(byte.slice(1), 16)));
+
+    return Buffer.from(bytes).toString(bytes.length === 1 ? 'latin1' : 'utf8');
+  }
+
+  // A space of no width lets a colour code or a joint part two words, and also stand inside one.
+  return escape === '+' ? ' ' : (ENTITIES[escape.slice(1, -1)] ?? '\u200b');
+}
+
+export function decode(raw: string, { pattern }: Escaping): string {
+  return raw.search(pattern) < 0 ? raw : raw.replace(pattern, meaningOf);
 }
 
 /** Turns positions in decoded text into positions in the raw text. They must be asked for in order. */
-export class RawPositions {
-  private nextEscape: RegExpExecArray | null;
+export function rawPositions(raw: string, { pattern }: Escaping): (position: number) => number {
+  const escapeFrom = (position: number): RegExpExecArray | null => {
+    pattern.lastIndex = position;
 
-  /** By how much the raw text is longer, up to the next escape. */
-  private excess = 0;
+    return pattern.exec(raw);
+  };
+  let next = escapeFrom(0);
 
-  constructor(
-    private readonly raw: string,
-    private readonly escaping: Escaping,
-  ) {
-    this.nextEscape = this.escapeFrom(0);
-  }
+  // By how much the raw text is longer, up to the next escape.
+  let excess = 0;
 
-  of(position: number): number {
-    while (this.nextEscape !== null && this.nextEscape.index < position + this.excess) {
-      const { 0: escape, index } = this.nextEscape;
-
-      this.excess += escape.length - this.escaping.decode(escape).length;
-      this.nextEscape = this.escapeFrom(index + escape.length);
+  return (position) => {
+    for (; next !== null && next.index < position + excess; next = escapeFrom(next.index + next[0].length)) {
+      excess += next[0].length - meaningOf(next[0]).length;
     }
 
-    return position + this.excess;
-  }
-
-  private escapeFrom(position: number): RegExpExecArray | null {
-    this.escaping.pattern.lastIndex = position;
-
-    return this.escaping.pattern.exec(this.raw);
-  }
+    return position + excess;
+  };
 }

@@ -1,7 +1,7 @@
 // Finds where plain text may give a value to a listed name. There are too many ways to write that to list them, so
 // every mention of a name is a label unless it plainly is a word of a sentence.
 
-import { ANY_ESCAPES, COLOUR, decode, RawPositions } from './escapes.js';
+import { ANY_ESCAPES, COLOUR, decode, rawPositions } from './escapes.js';
 import { matchEnd, matchesAt, type Span } from './finder.js';
 import type { Names } from './names.js';
 import { MAX_LAYERS } from './refusals.js';
@@ -74,9 +74,7 @@ export function hiddenLabelEnd(text: string, names: Names, goesOn: boolean, dept
   const before = plainer.slice(0, label?.start);
   const end = hiddenLabelEnd(before, names, goesOn || label !== undefined, depth + 1) ?? label?.end;
 
-  return end === undefined
-    ? undefined
-    : new RawPositions(text, ANY_ESCAPES).of(Math.min(end, plainer.length));
+  return end === undefined ? undefined : rawPositions(text, ANY_ESCAPES)(Math.min(end, plainer.length));
 }
 
 export function holdsLabel(text: string, names: Names): boolean {

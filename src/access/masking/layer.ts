@@ -4,7 +4,7 @@
 // Scanners hand each stretch of a layer to at most one inner layer, and there are at most `MAX_LAYERS` of those
 // within each other. That bounds the recursion and keeps the time linear.
 
-import { decode, type Escaping, RawPositions } from './escapes.js';
+import { decode, type Escaping, rawPositions } from './escapes.js';
 import { Finder, type Span } from './finder.js';
 import { holdsLabel } from './labels.js';
 import { joinScopes, type Names, type Scope } from './names.js';
@@ -76,14 +76,14 @@ export class Layer {
     const raw = this.text.slice(start, end);
     const inner = new Layer(decode(raw, escaping), names, scan, joinScopes(scope, names.top), depth + 1);
     const edits = inner.inspect();
-    const positions = new RawPositions(raw, escaping);
+    const rawOf = rawPositions(raw, escaping);
 
     this.refusal ??= inner.refusal;
 
     for (const edit of edits) {
       this.edits.push({
-        start: start + positions.of(edit.start),
-        end: start + positions.of(edit.end),
+        start: start + rawOf(edit.start),
+        end: start + rawOf(edit.end),
         replacement: escaping.encode(edit.replacement),
       });
     }

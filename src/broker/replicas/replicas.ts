@@ -1,7 +1,6 @@
 // Keeps this node's replicas as the metadata says they should be: opens those placed here, repairs those that
 // fail, and removes those that were deleted or have moved away.
 
-import { Maskers } from '../../access/masking/maskers.js';
 import { messageOf, TowpathError } from '../../base/error.js';
 import { type GroupId, METADATA_GROUP, type NodeId, randomNonce, topicIdOf } from '../../base/ids.js';
 import { endFromWire } from '../../base/log-end.js';
@@ -15,6 +14,7 @@ import { Replica, type ReplicaSpec } from '../../partition/replica.js';
 import type { GroupHost } from '../../replication/host.js';
 import type { Meters } from '../monitor/meters.js';
 import { allTargets, type Target } from '../target.js';
+import { Maskers } from './maskers.js';
 import { RepairSchedule } from './repair-schedule.js';
 import { findReplicaFolders, folderOf } from './replica-folders.js';
 

@@ -1,7 +1,7 @@
 // Batches that take long to mask: they leave the event loop free, and keep their place among a partition's writes.
 
 import { test } from 'tap';
-import { Maskers } from '../../../src/access/masking/maskers.js';
+import { Maskers } from '../../../src/broker/replicas/maskers.js';
 import { systemClock } from '../../../src/base/system.js';
 import { MIB } from '../../../src/base/units.js';
 import { MaskingLine } from '../../../src/partition/masking-line.js';

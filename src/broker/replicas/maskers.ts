@@ -1,10 +1,10 @@
 // Decides where a node masks each batch, so that no turn of its event loop is spent on masking for long.
 
+import { Masker } from '../../access/masking/masker.js';
 import { KIB } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
 import type { MaskWorker } from '../../env/mask-worker.js';
 import type { ScannedBatch } from '../../record/scan.js';
-import { Masker } from './masker.js';
 
 const MAX_CACHED_MASKERS = 256;
 
