@@ -51,7 +51,7 @@ test("the README's table lists every page", async (t) => {
 
   t.strictSame(
     listed.map(({ target }) => target).toSorted(),
-    [...pagesIn('docs'), 'CONTRIBUTING.md', 'examples/README.md'].toSorted(),
+    [...pagesIn('docs'), 'CHANGELOG.md', 'CONTRIBUTING.md', 'examples/README.md'].toSorted(),
   );
 });
 

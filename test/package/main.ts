@@ -95,6 +95,7 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
     t.strictSame(
       list('.').filter((name) => name !== 'node_modules'),
       [
+        'CHANGELOG.md',
         'CONTRIBUTING.md',
         'LICENSE',
         'README.md',
