@@ -9,6 +9,10 @@ import { checkReplay, checkShop } from './shop-checks.js';
 
 /** Calls that need feature level 2. Add one for each feature that does. */
 const NEW_CALLS = {
+  'a sensitive field with a wildcard': ({ admin }) =>
+    admin.createTopic({ name: 'logins', sensitiveFields: ['*password*'] }),
+  'a sensitive field with a path': ({ admin }) =>
+    admin.alterTopic({ name: 'made.old', sensitiveFields: ['pin', 'user.card'] }),
   'an exempt subtopic': ({ admin }) =>
     admin.createTopic({ name: 'cards', sensitiveFields: ['pin'], exemptSubtopics: ['cards.test'] }),
 };
