@@ -2,13 +2,11 @@
 
 import { abortable, withTimeout } from '../../src/base/wait.js';
 import type { Outbound, PushResult } from '../../src/env/outbound.js';
-import type { FakeClock, ProcessClock } from './fake-clock.js';
+import type { ProcessClock } from './fake-clock.js';
 
 export class FakeOutbound {
   /** By URL or mail address. A receiver may answer late or never. With no result, it accepts. */
   readonly receivers = new Map<string, (request) => PushResult | void | Promise<PushResult | void>>();
-
-  constructor(private readonly clock: FakeClock) {}
 
   /** A process that is paused or dead hears no answer. */
   forProcess(clock: ProcessClock): Outbound {

@@ -51,7 +51,7 @@ export class SimCluster {
   readonly clock = new FakeClock();
   readonly random: FakeRandom;
   readonly network: FakeNetwork;
-  readonly outbound = new FakeOutbound(this.clock);
+  readonly outbound = new FakeOutbound();
   readonly machines = new Map<number, Machine>();
 
   /** Every connection that a client has made and not closed. */

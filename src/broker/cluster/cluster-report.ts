@@ -22,7 +22,7 @@ import { partitionName } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { clockProblems } from '../clock/clock-problems.js';
 import type { ClusterClock } from '../clock/cluster-clock.js';
-import { allTargets } from '../target.js';
+import { allTargets, type Target } from '../target.js';
 
 const REPORT_TIMEOUT_MS = 2 * SECOND_MS;
 const MAX_PROBLEMS = 1000;
@@ -82,7 +82,6 @@ export async function reportCluster(
     replicaCount: targets.filter(({ placement }) => placement.replicas.includes(id)).length,
     leaderCount: reports.get(id)?.led.filter(({ group }) => Number(group) !== METADATA_GROUP).length ?? 0,
   }));
-  const glosses = deadLetterGlosses(state);
   const groups: GroupSummary[] = [
     {
       group: METADATA_GROUP,
@@ -92,14 +91,7 @@ export async function reportCluster(
       target: led.get(METADATA_GROUP)?.hasArrived === false ? roster.voters : undefined,
       where: {},
     },
-    ...targets.map(({ topic: { name }, partition, group, placement: { replicas, move } }) => ({
-      group,
-      replicas,
-      newcomers: move?.newcomers ?? [],
-      target: move?.target,
-      name: partitionName(name, partition) + (glosses.get(name) ?? ''),
-      where: { topic: name, partition },
-    })),
+    ...partitionSummaries(state, targets),
   ];
 
   return create(GetClusterResponseSchema, {
@@ -121,6 +113,19 @@ export async function reportCluster(
       ...groups.flatMap(moveProblems),
     ].slice(0, MAX_PROBLEMS),
   });
+}
+
+function partitionSummaries(state: MetadataState, targets: readonly Target[]): GroupSummary[] {
+  const glosses = deadLetterGlosses(state);
+
+  return targets.map(({ topic: { name }, partition, group, placement: { replicas, move } }) => ({
+    group,
+    replicas,
+    newcomers: move?.newcomers ?? [],
+    target: move?.target,
+    name: partitionName(name, partition) + (glosses.get(name) ?? ''),
+    where: { topic: name, partition },
+  }));
 }
 
 /** By topic: whose dead letters it holds, which its name does not say. */
