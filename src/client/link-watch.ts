@@ -3,8 +3,8 @@
 // A ping waits behind all that is queued in either direction, so a late answer proves nothing. Any byte from the node
 // does, and a node that is taking in a long request sends a few now and then for that purpose.
 //
-//   nothing is heard for 5 s while a call is open      the node is frozen or cut off: the socket is closed
-//   bytes are heard while a probe is still unanswered  the link is congested: timeouts leave that time out
+//   nothing is heard for 5 s while a call or ping waits  the node is frozen or cut off: the socket is closed
+//   bytes are heard while a probe is still unanswered    the link is congested: timeouts leave that time out
 
 import type { Socket } from 'node:net';
 import { KIB, SECOND_MS } from '../base/units.js';
@@ -14,6 +14,9 @@ const TICK_MS = 250;
 
 /** Counted in ticks, so that a stall of this process is not held against the node. */
 const MAX_SILENT_TICKS = (5 * SECOND_MS) / TICK_MS;
+
+/** A ping leaves after a second of an open call, so after this much silence one is unanswered. */
+const PING_OUT_TICKS = (1.5 * SECOND_MS) / TICK_MS;
 
 /** A tick that moves less cannot have built up a queue, and needs no probe. Pings and probes stay below it. */
 const BULK_BYTES = KIB;
@@ -74,7 +77,10 @@ export class LinkWatch {
   private tick(): void {
     this.isTicking = false;
 
-    if (this.openCalls > 0) {
+    // A ping outlives the call that caused it. Otherwise the next write would go to a frozen node, with an unknown outcome.
+    const isPingOut = this.silentTicks >= PING_OUT_TICKS && this.socket?.destroyed === false;
+
+    if (this.openCalls > 0 || isPingOut) {
       this.tickLater();
 
       if (this.socket?.destroyed === false) {
