@@ -108,7 +108,7 @@ export class BrokerNode {
 
     // Following the metadata also fails if its group stops.
     this.background = [
-      clock.run(signal),
+      clock.run(this.parts.replicas.newestAppendTimeMs, signal),
       this.parts.replicas.follow(signal),
       this.parts.replicas.repair(signal),
       sweep(clock, metadata, this.parts.replicas, signal),

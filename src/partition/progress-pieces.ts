@@ -2,15 +2,19 @@
 // Retries are coded by hand, since a partition may have millions and the library takes 10 µs for each.
 
 import { create, toBinary } from '@bufbuild/protobuf';
-import { PartitionSnapshotSchema } from '../gen/towpath/internal/v1/partition_pb.js';
+import {
+  PartitionSnapshotSchema,
+  ProgressChangeSchema,
+  StoredRetrySchema,
+} from '../gen/towpath/internal/v1/partition_pb.js';
 import { BackwardWriter, MAX_FIELD_BYTES } from '../record/backward-writer.js';
 import { Progress, type Retry } from './progress.js';
 
 const RETRIES_PER_PIECE = 1000;
 
-const SNAPSHOT = { subscriptions: 4 };
-const CHANGE = { subscriptionId: 1, retries: 4 };
-const RETRY = { offset: 1, attempts: 2, dueTimeMs: 3, error: 4, delayMs: 5, isPrimeSuspect: 6 };
+const SNAPSHOT = PartitionSnapshotSchema.field;
+const CHANGE = ProgressChangeSchema.field;
+const RETRY = StoredRetrySchema.field;
 
 const RETRY_FRAMING_BYTES = 7 * MAX_FIELD_BYTES;
 const MAX_BYTES_PER_CHARACTER = 3;
@@ -38,22 +42,22 @@ function encodeRetries(subscriptionId: number, retries: readonly [number, Retry]
     const end = writer.position;
 
     if (isPrimeSuspect) {
-      writer.uint32(RETRY.isPrimeSuspect, 1);
+      writer.uint32(RETRY.isPrimeSuspect.number, 1);
     }
 
     if (error !== '') {
-      writer.text(RETRY.error, error);
+      writer.text(RETRY.error.number, error);
     }
 
-    writer.uint32(RETRY.delayMs, delayMs);
-    writer.int64(RETRY.dueTimeMs, BigInt(dueTimeMs));
-    writer.uint32(RETRY.attempts, attempts);
-    writer.int64(RETRY.offset, BigInt(offset));
-    writer.enclose(CHANGE.retries, end);
+    writer.uint32(RETRY.delayMs.number, delayMs);
+    writer.int64(RETRY.dueTimeMs.number, BigInt(dueTimeMs));
+    writer.uint32(RETRY.attempts.number, attempts);
+    writer.int64(RETRY.offset.number, BigInt(offset));
+    writer.enclose(CHANGE.retries.number, end);
   }
 
-  writer.uint32(CHANGE.subscriptionId, subscriptionId);
-  writer.enclose(SNAPSHOT.subscriptions, maxBytes);
+  writer.uint32(CHANGE.subscriptionId.number, subscriptionId);
+  writer.enclose(SNAPSHOT.subscriptions.number, maxBytes);
 
   // A copy lets go of the room that was not needed.
   return Buffer.from(writer.finish());

@@ -183,7 +183,8 @@ test('a wiped node that may have been the only voter keeps its partition offline
 
     const [{ from, to }] = await client.admin.drainNode((await replicasOf(client))[0]);
 
-    await cluster.until(() => groupOn(cluster, to[0])?.leader === to[0]);
+    // The move ends a few milliseconds after the hand-over, which a slower poll may miss.
+    await cluster.until(() => groupOn(cluster, to[0])?.leader === to[0], 60_000, 1);
     cluster.wipe(to[0]);
     await cluster.start(to[0]);
     await cluster.sleep(10_000);

@@ -179,6 +179,80 @@ story('a wrong clock brings on no retry and no expiry, and signs no post', {}, a
   t.equal(member.seen.length, 1);
 });
 
+story(
+  'a clock that is wrong on the first node to be upgraded does not spread to the others',
+  { supportedLevel: 1 },
+  async (t, s, cluster) => {
+    await s.send(['kept']);
+    await cluster.sleep(2000);
+    await cluster.stop(1);
+    cluster.machine(1).skewMs = JUMP_MS;
+    cluster.machine(1).disk.damage('time', () => Buffer.alloc(0));
+
+    for (const id of cluster.ids) {
+      await cluster.install(id);
+      await cluster.sleep(14_000);
+    }
+
+    t.strictSame(await problemsSeenBy(cluster, 2), ['CLOCK_SKEWED 1']);
+
+    for (const id of cluster.ids) {
+      t.strictSame(await cluster.valuesOn(id, 'orders'), ['kept']);
+    }
+  },
+);
+
+story('retention goes on while only one node is upgraded', { supportedLevel: 1 }, async (t, s, cluster) => {
+  await s.admin.alterTopic({ name: 'orders', retentionMs: 5000 });
+  await cluster.install(1);
+  await s.send(['expires']);
+  await cluster.sleep(7000);
+  t.strictSame(await cluster.valuesOn(1, 'orders'), []);
+});
+
+story(
+  'a lone node that has no stored time notices a jump by its records',
+  { nodes: 1 },
+  async (t, s, cluster) => {
+    await s.send(['kept']);
+    await cluster.stop(1);
+    cluster.machine(1).disk.damage('time', () => Buffer.alloc(0));
+    cluster.machine(1).skewMs = JUMP_MS;
+    await cluster.start(1);
+    await cluster.sleep(14_000);
+    t.strictSame(await cluster.valuesOn(1, 'orders'), ['kept']);
+  },
+);
+
+story('a renewal during a jump skips nothing', { nodes: 1 }, async (t, s, cluster) => {
+  await s.subscribe({ expireTime: new Date(cluster.clock.wallMs() + DAY_MS) });
+  cluster.machine(1).skewMs = JUMP_MS;
+  await cluster.sleep(2000);
+  await s.send(['due']);
+  await s.admin.renewSubscription('orders', 'billing', null);
+  t.equal((await s.describe()).lag, 1);
+});
+
+story(
+  'a clock that is behind at a start does not take the time back, with or without a peer',
+  {},
+  async (t, _s, cluster) => {
+    const errorMs = () => cluster.machine(1).process.node.foundations.clock.wallMs() - cluster.clock.wallMs();
+
+    cluster.ids.forEach((id) => cluster.kill(id));
+    cluster.machine(1).skewMs = -JUMP_MS;
+    await cluster.start(1);
+    t.ok(Math.abs(errorMs()) < MINUTE_MS);
+
+    cluster.kill(1);
+    cluster.clock.jumpWall(2 * DAY_MS);
+    await Promise.all([cluster.start(1), cluster.start(2)]);
+    await cluster.sleep(3000);
+    t.ok(Math.abs(errorMs()) < 1000);
+    t.match(await problemsSeenBy(cluster, 2), { length: 2, 1: 'CLOCK_SKEWED 1' });
+  },
+);
+
 story('a wrong clock ends no session', { adminPassword: 'correct horse' }, async (t, _s, cluster) => {
   const { token } = await cluster.call(1, 'signIn', { name: 'admin', password: 'correct horse' });
 

@@ -18,6 +18,7 @@ function steady(output) {
     .replaceAll(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, 'TIME')
     .replaceAll(/(?<=:\d+ +)\d+$/gm, 'PID')
     .replaceAll(/\S+\/towpath-dev-\w+/g, 'FOLDER')
+    .replaceAll(/\b[0-9a-f]{12}_/g, 'NONCE_')
     .replaceAll(/ +/g, ' ')
     .trim();
 }

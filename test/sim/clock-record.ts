@@ -2,6 +2,7 @@
 
 import { SECOND_MS } from '../../src/base/units.js';
 import { PRECISION_MS } from '../../src/broker/clock/cluster-clock.js';
+import { membersIn } from '../../src/metadata/roster.js';
 import type { SimCluster } from './sim-cluster.js';
 
 /** A reading counts for this long, though its clock has been set right. */
@@ -53,7 +54,8 @@ export class ClockRecord {
     }
 
     for (const { id, process } of [...machines.values()].filter((machine) => machine.process?.node)) {
-      const members = [id, ...process.node.foundations.mesh.peers];
+      const { mesh, metadata } = process.node.foundations;
+      const members = [...new Set([id, ...mesh.peers, ...membersIn(metadata.state.roster.nodes)])];
       const wrongCount = members.filter(isWrong).length;
 
       this.hasHadWrongMajority ||= wrongCount > members.length / 2;

@@ -150,7 +150,7 @@ export class SimCluster {
   }
 
   /** Polls, and resolves with how long it took. */
-  async until(test: () => unknown, limitMs = 60_000): Promise<number> {
+  async until(test: () => unknown, limitMs = 60_000, intervalMs = 50): Promise<number> {
     const startMs = this.clock.monotonicMs();
 
     while (!(await test())) {
@@ -158,7 +158,7 @@ export class SimCluster {
         throw new Error(`Still not true after ${limitMs} ms: ${String(test)}`);
       }
 
-      await this.sleep(50);
+      await this.sleep(intervalMs);
     }
 
     return this.clock.monotonicMs() - startMs;

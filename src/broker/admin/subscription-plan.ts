@@ -5,7 +5,7 @@ import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../../base/error.js';
 import { retry } from '../../base/retry.js';
 import { checkTopicName, type TreeScope } from '../../base/topic-name.js';
-import type { Clock } from '../../env/clock.js';
+import type { ClusterTime } from '../../env/clock.js';
 import type { MoveStepSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import { Edge, type Position, PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import type * as wire from '../../gen/towpath/v1/subscription_pb.js';
@@ -22,7 +22,7 @@ export const END = create(PositionSchema, { at: { case: 'edge', value: Edge.END 
 export type Step = MessageInitShape<typeof MoveStepSchema> & { toOffset: bigint };
 
 export interface PlanParts {
-  readonly clock: Clock;
+  readonly clock: ClusterTime;
   readonly metadata: Metadata;
   readonly routes: Routes;
   readonly calls: PeerCalls;
@@ -88,7 +88,7 @@ export function planRenewal(
   { topic, settings, expireTimeMs }: SubscriptionInfo,
   signal: AbortSignal,
 ): Promise<Step[]> {
-  const lapsed = expireTimeMs <= parts.clock.wallMs() ? targetsIn(parts, topic, settings.scope) : [];
+  const lapsed = expireTimeMs <= parts.clock.earliestMs() ? targetsIn(parts, topic, settings.scope) : [];
 
   return mapTargets(lapsed, async (target) => {
     const expiry = create(PositionSchema, { at: { case: 'timeMs', value: BigInt(expireTimeMs) } });

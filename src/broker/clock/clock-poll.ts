@@ -2,7 +2,7 @@
 // slow the network or either process is.
 //
 //   question = f64 the asker's monotonic time
-//   answer   = the question, and f64 each: the fields of `Testimony`, in order
+//   answer   = the question, and f64 each: the fields of `Sample`, in order
 
 import { FeatureLevel } from '../../base/feature-level.js';
 import type { NodeId } from '../../base/ids.js';
@@ -20,14 +20,14 @@ const ANSWER_BYTES = 5 * 8;
 const MAX_READING_AGE_MS = 5 * SECOND_MS;
 
 /** What a node says of the time, in milliseconds since 1970. */
-export interface Testimony {
+export interface Sample {
   readonly machineMs: number;
 
   /** Its bounds on the cluster's time. Infinite while it has none. */
   readonly lowMs: number;
   readonly highMs: number;
 
-  /** Infinite while it has none. */
+  /** Infinite while it has none that a majority stands behind. */
   readonly steadyMs: number;
 }
 
@@ -53,7 +53,7 @@ export class ClockPoll {
   constructor(
     private readonly clock: Clock,
     private readonly mesh: Mesh,
-    private readonly owner: { testify(): Testimony; heard(): void },
+    private readonly owner: { sample(): Sample; heard(): void },
   ) {
     mesh.listen({
       connected: (link) => this.ask(link),
@@ -62,9 +62,17 @@ export class ClockPoll {
     });
   }
 
-  /** This node and the others, but for those whose release does not tell the time. */
+  /** This node's and the others', whether they are up or not. */
   get clockCount(): number {
-    return 1 + this.mesh.peers.filter((peer) => this.mesh.levelOf(peer) !== FeatureLevel.one).length;
+    return 1 + this.mesh.peers.length;
+  }
+
+  /** Whether so many nodes run a release that does not tell the time that there can be no majority. */
+  get lacksVoters(): boolean {
+    return (
+      this.mesh.linked.filter((peer) => this.mesh.levelOf(peer) === FeatureLevel.one).length >=
+      this.clockCount / 2
+    );
   }
 
   get readings(): Map<NodeId, Reading> {
@@ -85,7 +93,7 @@ export class ClockPoll {
 
   private receive(link: Link, body: Buffer): void {
     if (body.length === QUESTION_BYTES) {
-      const { machineMs, lowMs, highMs, steadyMs } = this.owner.testify();
+      const { machineMs, lowMs, highMs, steadyMs } = this.owner.sample();
 
       link.send('control', FrameType.time, [body, pack([machineMs, lowMs, highMs, steadyMs])]);
     } else {

@@ -8,17 +8,17 @@
 // The time is kept as bounds, so that doubt always keeps a record longer: it is stamped by the high bound, and expires
 // by the low one.
 
-import { present } from '../../base/assert.js';
+import { assert, present } from '../../base/assert.js';
 import { messageOf } from '../../base/error.js';
 import type { NodeId } from '../../base/ids.js';
-import { MINUTE_MS, SECOND_MS } from '../../base/units.js';
+import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../base/units.js';
 import { Condition, every, sleep } from '../../base/wait.js';
 import type { Clock, ClusterTime, Timer } from '../../env/clock.js';
 import type { Env } from '../../env/env.js';
 import type { Mesh } from '../../peer/mesh.js';
 import { readLastTime, writeLastTime } from '../../storage/last-time.js';
 import { type Bounds, boundsOfMajority, clamp, confine, UNBOUNDED, widthOf } from './bounds.js';
-import { ClockPoll, type Testimony } from './clock-poll.js';
+import { ClockPoll, type Sample } from './clock-poll.js';
 import { MAX_SKEW_MS, SteadyTime } from './steady-time.js';
 
 const POLL_INTERVAL_MS = SECOND_MS;
@@ -29,6 +29,9 @@ export const PRECISION_MS = 100;
 
 /** A node that has heard no majority this long after its start goes on with the clocks that it has. */
 const ALONE_AFTER_MS = 2 * SECOND_MS;
+
+/** A node whose newest record is older may have a clock that has jumped. */
+const LONGEST_QUIET_MS = DAY_MS;
 
 export interface ClockOptions {
   readonly nodeId: NodeId;
@@ -52,8 +55,12 @@ export class ClusterClock implements ClusterTime {
     lastTimeMs: number | undefined,
   ) {
     this.machine = env.clock;
-    this.poll = new ClockPoll(env.clock, mesh, { testify: () => this.testify(), heard: () => this.review() });
-    this.steady = new SteadyTime(env, lastTimeMs && lastTimeMs - env.clock.monotonicMs());
+    this.poll = new ClockPoll(env.clock, mesh, { sample: () => this.sample(), heard: () => this.review() });
+    this.steady = new SteadyTime(env);
+
+    if (lastTimeMs !== undefined) {
+      this.steady.resumeAt(lastTimeMs);
+    }
   }
 
   static async open(
@@ -65,7 +72,9 @@ export class ClusterClock implements ClusterTime {
   }
 
   get isSet(): boolean {
-    return this.isBounded || this.monotonicMs() - this.runningSinceMs >= ALONE_AFTER_MS;
+    return (
+      this.isBounded || this.poll.lacksVoters || this.monotonicMs() - this.runningSinceMs >= ALONE_AFTER_MS
+    );
   }
 
   /** How far the cluster's time has jumped, if retention does not go by that yet. */
@@ -95,10 +104,15 @@ export class ClusterClock implements ClusterTime {
     this.machine.defer(callback);
   }
 
+  /** In doubt it is the later time, by which more has expired, unless the earlier follows on from the last known. */
   wallMs(): number {
-    return this.isBounded
-      ? this.timeAt(clamp(this.steady.offsetMs ?? this.agreed.lowMs, this.agreed))
-      : this.machine.wallMs();
+    const { lowMs, highMs } = this.agreed;
+
+    if (!this.isBounded) {
+      return this.timeAt(Math.max(this.machineOffsetMs, this.steady.offsetMs ?? -Infinity));
+    }
+
+    return this.timeAt(this.steady.couldBe(lowMs) ? lowMs : highMs);
   }
 
   earliestMs(): number {
@@ -121,12 +135,16 @@ export class ClusterClock implements ClusterTime {
     return this.machine.wallMs() - this.wallMs();
   }
 
-  /** Call once the mesh knows the members. Runs until the signal is aborted. */
-  async run(signal: AbortSignal): Promise<void> {
+  /** Runs until the signal is aborted. The newest record's time stands in for a stored one that is missing. */
+  async run(newestAppendTimeMs: number, signal: AbortSignal): Promise<void> {
     const ticker = every(this, POLL_INTERVAL_MS, () => {
       this.review();
       this.poll.askAll();
     });
+
+    if (newestAppendTimeMs > 0 && this.machine.wallMs() - newestAppendTimeMs > LONGEST_QUIET_MS) {
+      this.steady.resumeAt(newestAppendTimeMs);
+    }
 
     this.runningSinceMs = this.monotonicMs();
     this.review();
@@ -147,6 +165,14 @@ export class ClusterClock implements ClusterTime {
     return widthOf(this.agreed) < Infinity;
   }
 
+  private get isKnown(): boolean {
+    return widthOf(this.agreed) <= MAX_SKEW_MS;
+  }
+
+  private get machineOffsetMs(): number {
+    return this.machine.wallMs() - this.monotonicMs();
+  }
+
   private timeAt(offsetMs: number): number {
     const machineMs = this.machine.wallMs();
     const timeMs = Math.max(Math.floor(this.monotonicMs() + offsetMs), 0);
@@ -155,7 +181,7 @@ export class ClusterClock implements ClusterTime {
   }
 
   private machineReadings(): Map<NodeId, Bounds> {
-    const ownMs = this.machine.wallMs() - this.monotonicMs();
+    const ownMs = this.machineOffsetMs;
     const ofPeers = [...this.poll.readings].map(([node, { machine }]) => [node, machine] as const);
 
     return new Map([[this.options.nodeId, { lowMs: ownMs, highMs: ownMs }], ...ofPeers]);
@@ -173,23 +199,26 @@ export class ClusterClock implements ClusterTime {
       boundsOfMajority([...this.machineReadings().values()], this.poll.clockCount),
     );
 
-    if (widthOf(this.agreed) <= MAX_SKEW_MS && !this.options.isTrusted) {
+    assert(this.agreed.lowMs <= this.agreed.highMs, 'any two majorities share a clock');
+
+    // Early in an upgrade, retention has only this machine's clock to go by, as it had before.
+    if ((this.isKnown || this.poll.lacksVoters) && !this.options.isTrusted) {
       this.steady.follow(
-        this.agreed.lowMs,
+        this.isKnown ? this.agreed.lowMs : this.machineOffsetMs,
         readings.flatMap(({ steadyMs }) => steadyMs ?? []),
       );
       this.reviewed.notify();
     }
   }
 
-  private testify(): Testimony {
+  private sample(): Sample {
     const nowMs = this.monotonicMs();
 
     return {
       machineMs: this.machine.wallMs(),
       lowMs: nowMs + this.agreed.lowMs,
       highMs: nowMs + this.agreed.highMs,
-      steadyMs: nowMs + (this.steady.offsetMs ?? Infinity),
+      steadyMs: this.isKnown ? nowMs + (this.steady.offsetMs ?? Infinity) : Infinity,
     };
   }
 

@@ -13,45 +13,70 @@ export const JUMP_HOLD_MS = 10 * MINUTE_MS;
 /** A node cannot tell a long stop from a clock that was set forward meanwhile. Up to this much is taken for a stop. */
 const RESTART_ALLOWANCE_MS = 5 * MINUTE_MS;
 
-export class SteadyTime {
-  private jump: { readonly offsetMs: number; readonly sinceMs: number } | undefined;
+interface Jump {
+  readonly offsetMs: number;
+  readonly sinceMs: number;
 
-  /** Whether it has met the cluster's time since the start. Until then it is behind by the time of the stop. */
+  /** False if it was there at the start, when it may be only the length of the stop. */
+  readonly wasSeen: boolean;
+}
+
+function isNear(leftMs: number, rightMs: number): boolean {
+  return Math.abs(leftMs - rightMs) <= MAX_SKEW_MS;
+}
+
+export class SteadyTime {
+  private currentMs: number | undefined;
+  private jump: Jump | undefined;
+
+  /** Whether it has met the cluster's time since the start. Until then it is behind by the length of the stop. */
   private hasCaughtUp = false;
 
-  constructor(
-    private readonly env: Pick<Env, 'clock' | 'logger'>,
+  constructor(private readonly env: Pick<Env, 'clock' | 'logger'>) {}
 
-    /** Begins where the last run left it. Absent at the first start. */
-    public offsetMs: number | undefined,
-  ) {}
+  /** Absent until a new node has learnt the time. */
+  get offsetMs(): number | undefined {
+    return this.currentMs;
+  }
 
   /** How far the time has jumped while this node ran, if that does not count yet. */
   get heldJumpMs(): number | undefined {
-    return this.hasCaughtUp && this.jump ? this.jump.offsetMs - (this.offsetMs ?? 0) : undefined;
+    return this.jump?.wasSeen ? this.jump.offsetMs - (this.currentMs ?? 0) : undefined;
   }
 
-  /** A peer's steady time vouches for the agreed one, and is where a new node begins. */
+  /** Goes on from where an earlier run left off, unless it has a time already. */
+  resumeAt(timeMs: number): void {
+    this.currentMs ??= timeMs - this.env.clock.monotonicMs();
+  }
+
+  /** Whether the time could be this with no jump. */
+  couldBe(offsetMs: number): boolean {
+    const gainMs = offsetMs - (this.currentMs ?? offsetMs);
+
+    return gainMs >= -MAX_SKEW_MS && gainMs <= (this.hasCaughtUp ? MAX_SKEW_MS : RESTART_ALLOWANCE_MS);
+  }
+
   follow(agreedMs: number, ofPeers: readonly number[]): void {
     const nowMs = this.env.clock.monotonicMs();
-    const isNear = (otherMs: number): boolean => Math.abs(agreedMs - otherMs) <= MAX_SKEW_MS;
-    const steadyMs = (this.offsetMs ??= ofPeers[0] ?? agreedMs);
-    const isRestart = !this.hasCaughtUp && agreedMs > steadyMs && agreedMs - steadyMs <= RESTART_ALLOWANCE_MS;
-    const jump = this.jump && isNear(this.jump.offsetMs) ? this.jump : undefined;
+    const isSameJump = this.jump !== undefined && isNear(this.jump.offsetMs, agreedMs);
+    const hasLastedHere = isSameJump && nowMs - (this.jump?.sinceMs ?? nowMs) >= JUMP_HOLD_MS;
+    const hasLastedOnPeer = ofPeers.some((peerMs) => isNear(peerMs, agreedMs));
 
-    if (
-      isNear(steadyMs) ||
-      isRestart ||
-      ofPeers.some(isNear) ||
-      nowMs - (jump?.sinceMs ?? nowMs) >= JUMP_HOLD_MS
-    ) {
-      this.offsetMs = agreedMs;
+    // A new node waits out a jump forward that its peers are waiting out.
+    this.currentMs ??= Math.min(agreedMs, ...ofPeers);
+
+    if (this.couldBe(agreedMs) || hasLastedHere || hasLastedOnPeer) {
+      this.currentMs = agreedMs;
       this.hasCaughtUp = true;
       this.jump = undefined;
-    } else if (jump === undefined) {
-      this.jump = { offsetMs: agreedMs, sinceMs: nowMs };
-      this.env.logger[this.hasCaughtUp ? 'warn' : 'info'](
-        { bySeconds: Math.round((agreedMs - steadyMs) / SECOND_MS) },
+    } else if (!isSameJump) {
+      this.jump = {
+        offsetMs: agreedMs,
+        sinceMs: nowMs,
+        wasSeen: this.hasCaughtUp || this.jump !== undefined,
+      };
+      this.env.logger.warn(
+        { bySeconds: Math.round((agreedMs - this.currentMs) / SECOND_MS) },
         `The time is far from where it last was. Retention goes by the new time once that has lasted ${formatDuration(JUMP_HOLD_MS)}`,
       );
     }

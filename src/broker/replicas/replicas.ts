@@ -95,6 +95,13 @@ export class Replicas {
     return [...this.replicas.values()];
   }
 
+  /** 0 if there is no record. */
+  get newestAppendTimeMs(): number {
+    return this.all()
+      .flatMap(({ group }) => group.log.segments)
+      .reduce((newestMs, { summary }) => Math.max(newestMs, summary.lastAppendTimeMs), 0);
+  }
+
   failures(): Map<GroupId, string> {
     return new Map([...this.faults()].map(([group, cause]) => [group, messageOf(cause)]));
   }
