@@ -1,7 +1,7 @@
 // Keeps slow connections to the gRPC port, and drops dead ones. A ping waits behind all the data that is queued on its
 // connection, in either direction, so both ends go by whether any bytes move.
 
-import type { Http2Server, Http2Session } from 'node:http2';
+import type { Http2Server, Http2Session, ServerHttp2Session } from 'node:http2';
 import { Deferred } from '../base/deferred.js';
 import { KIB, SECOND_MS } from '../base/units.js';
 import { every } from '../base/wait.js';
@@ -24,6 +24,9 @@ interface Watched {
   traffic: Traffic;
   silentTicks: number;
   uploadTicksLeft: number;
+
+  /** How many ticks have brought data since anything was written. */
+  unansweredTicks: number;
 
   /** The ping that is behind the upload. What was sent with its answer is read by the next tick. */
   backlog?: { readonly arrived: Deferred; isAnswered: boolean } | undefined;
@@ -54,6 +57,17 @@ function trafficOf({ socket }: Http2Session): Traffic {
   return { bytesRead, bytesWritten, queuedBytes: writeQueueSize };
 }
 
+/** A client cannot see its own bytes arrive. These frames tell it so, mean nothing else, and need no answer. */
+function showLife(session: ServerHttp2Session, unansweredTicks: number): void {
+  if (unansweredTicks === 1) {
+    session.setLocalWindowSize((session.state.effectiveLocalWindowSize ?? 0) + 1);
+  } else {
+    // Node sends a window update only when it next decodes something, which under TLS takes a whole record. It sends
+    // this at once: that a host which cannot exist has no alternative services.
+    session.altsvc('clear', 'https://towpath.invalid');
+  }
+}
+
 export class GrpcKeepalive {
   private readonly sessions = new Map<Http2Session, Watched>();
   private timer: Timer | undefined;
@@ -63,7 +77,12 @@ export class GrpcKeepalive {
   watch(server: Http2Server): void {
     server.on('session', (session) => {
       this.timer ??= every(this.clock, TICK_MS, () => this.tick());
-      this.sessions.set(session, { traffic: trafficOf(session), silentTicks: 0, uploadTicksLeft: 0 });
+      this.sessions.set(session, {
+        traffic: trafficOf(session),
+        silentTicks: 0,
+        uploadTicksLeft: 0,
+        unansweredTicks: 0,
+      });
       session.once('close', () => this.forget(session));
     });
   }
@@ -104,7 +123,10 @@ export class GrpcKeepalive {
       const before = state.traffic;
       const now = (state.traffic = trafficOf(session));
       const isMoving = now.bytesRead > before.bytesRead || now.queuedBytes < before.queuedBytes;
+      const hasBroughtData = now.bytesRead - before.bytesRead >= LEAST_DATA_BYTES;
 
+      state.unansweredTicks =
+        now.bytesWritten === before.bytesWritten ? state.unansweredTicks + Number(hasBroughtData) : 0;
       state.silentTicks = isMoving ? 0 : state.silentTicks + 1;
       state.uploadTicksLeft =
         now.bytesRead - before.bytesRead >= LEAST_UPLOAD_BYTES
@@ -120,12 +142,8 @@ export class GrpcKeepalive {
         session.destroy();
       } else if (state.silentTicks === PING_AFTER_TICKS) {
         session.ping(() => {});
-      } else if (
-        now.bytesRead - before.bytesRead >= LEAST_DATA_BYTES &&
-        now.bytesWritten === before.bytesWritten
-      ) {
-        // A client cannot see its own bytes arrive. One more byte of window tells it so, and needs no answer.
-        session.setLocalWindowSize((session.state.effectiveLocalWindowSize ?? 0) + 1);
+      } else if (hasBroughtData && state.unansweredTicks > 0) {
+        showLife(session as ServerHttp2Session, state.unansweredTicks);
       }
     }
   }

@@ -1,10 +1,11 @@
 // The SDK on a real connection that is slow. Each transfer outlasts the wait for a ping, and the client's timeout.
 
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import t from 'tap';
+import { makeCertificate } from '../../bench/certificate.js';
 import { connect } from '../../src/client/index.js';
 import { startDaemon } from '../../src/server/daemon.js';
 import { recordsOf } from './stories.js';
@@ -14,24 +15,37 @@ const BYTES_PER_SECOND = 100_000;
 const SEVEN_SECONDS_OF_BYTES = Buffer.alloc(7 * BYTES_PER_SECOND);
 
 /** The node advertises the proxy, so that there is no way round it. It has one topic, with the given values. */
-async function slowLink(t, ...values) {
+async function slowLink(t, { values = [], isSecure = false } = {}) {
   const proxy = await new ThrottlingProxy().listen();
-  const dataDir = await mkdtemp(join(tmpdir(), 'towpath-'));
+  const folder = await mkdtemp(join(tmpdir(), 'towpath-'));
   const ports = { listen: '127.0.0.1:0', httpListen: '127.0.0.1:0', peerListen: '127.0.0.1:0' };
   const logger = pino({ level: 'silent' });
-  const daemon = await startDaemon({ dataDir, nodeId: 1, ...ports, advertise: proxy.address, logger });
+  const { cert, key } = makeCertificate('node');
+  const files = { cert: join(folder, 'cert'), key: join(folder, 'key'), ca: join(folder, 'cert') };
+
+  await Promise.all([writeFile(files.cert, cert), writeFile(files.key, key)]);
+
+  const tls = isSecure ? files : undefined;
+  const daemon = await startDaemon({
+    dataDir: join(folder, 'node'),
+    nodeId: 1,
+    ...ports,
+    advertise: proxy.address,
+    tls,
+    logger,
+  });
 
   await daemon.joined;
   proxy.target = daemon.address;
 
-  const client = await connect({ servers: [proxy.address], timeoutMs: 4000 });
+  const client = await connect({ servers: [proxy.address], timeoutMs: 4000, tls: isSecure && { ca: cert } });
   const setUp = { timeoutMs: 25_000 };
 
   t.teardown(async () => {
     await client.close({ timeoutMs: 1 });
     proxy.close();
     await daemon.close();
-    await rm(dataDir, { recursive: true });
+    await rm(folder, { recursive: true });
   });
 
   await client.admin.createTopic({ name: 'orders' }, setUp);
@@ -41,10 +55,10 @@ async function slowLink(t, ...values) {
   return { proxy, client };
 }
 
-t.jobs = 5;
+t.jobs = 6;
 
 void t.test('an ack that waits behind a long write is in time', async (t) => {
-  const { client } = await slowLink(t, 'question');
+  const { client } = await slowLink(t, { values: ['question'] });
   const producer = client.producer();
   let confirmed: Promise<boolean>;
 
@@ -83,8 +97,19 @@ void t.test(
   },
 );
 
+void t.test(
+  'a write succeeds though one of its TLS records takes longer than a node may be silent',
+  async (t) => {
+    const { proxy, client } = await slowLink(t, { isSecure: true });
+
+    proxy.bytesPerSecond = 2000;
+    await client.producer({ timeoutMs: 25_000 }).send('orders', { value: Buffer.alloc(16_384) });
+    t.equal(proxy.connectionCount, 1);
+  },
+);
+
 void t.test('a long read succeeds on its first connection', async (t) => {
-  const { proxy, client } = await slowLink(t, SEVEN_SECONDS_OF_BYTES);
+  const { proxy, client } = await slowLink(t, { values: [SEVEN_SECONDS_OF_BYTES] });
   const sizes = [];
 
   for await (const { value } of client.read('orders', {
@@ -99,7 +124,7 @@ void t.test('a long read succeeds on its first connection', async (t) => {
 });
 
 void t.test('the time that a delivery spends on the link does not count against its deadline', async (t) => {
-  const { client } = await slowLink(t, SEVEN_SECONDS_OF_BYTES);
+  const { client } = await slowLink(t, { values: [SEVEN_SECONDS_OF_BYTES] });
   const attempts = [];
 
   await client
