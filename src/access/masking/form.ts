@@ -7,9 +7,14 @@ import { MASK } from './layer.js';
 import type { Scope } from './names.js';
 import { Reader } from './reader.js';
 
-/** An encoder leaves no space, double quote or brace as it is, and no `=` in a value but the padding of Base64. */
-const FIELD = /(?!-)([\w.~*%+$[\]\xc0-\ufefe-]*)(?:=([^\s&="<>{}\\`]*=*))?/y;
-const NEXT_FIELD = /&(?:[^\s&=]{1,256}=|$)/y;
+/** An encoder leaves no space, double quote or brace as it is. A value has `=` only as padding, or in a URL's query. */
+const PLAIN = String.raw`[^\s&="<>{}\\\x60]*`;
+const FIELD = new RegExp(
+  String.raw`(?!-)([\w.~*%+$[\]\xc0-\ufefe-]*)(?:=((?:(?:https?:)?/[\w./:%~-]*\?[\w-]*=)?${PLAIN}=*))?`,
+  'y',
+);
+const NEXT_PAIR = /&[^\s&=]{1,256}=/y;
+const NEXT_FIELD = new RegExp(`${NEXT_PAIR.source}|&$`, 'y');
 const FORM_END = /\s*$/y;
 const QUERY_END = /\s*$| HTTP\/\d/y;
 
@@ -28,8 +33,12 @@ export class FormReader extends Reader {
       const isLast = matchesAt(isQuery ? QUERY_END : FORM_END, text, span.end);
       const hasNext = inner === undefined ? matchesAt(NEXT_FIELD, text, span.end) : text[span.end] === '&';
 
-      // One pair, such as `DB_PASSWORD=x`, is no evidence of a form. Nor is `card='a&b=c'` one.
-      const isAlone = isLast && start === first && (value === undefined || holdsLabel(name, layer.names));
+      // One pair, such as `DB_PASSWORD=a&b`, is no evidence of a form. Nor is `card='a&b=c'` one.
+      const isAlone =
+        start === first &&
+        (value === undefined
+          ? isLast
+          : !matchesAt(NEXT_PAIR, text, span.end) && holdsLabel(name, layer.names));
 
       if ((inner === undefined ? value?.startsWith("'") : isAlone) || !(isLast || hasNext)) {
         this.position = start > first ? start : span.end;

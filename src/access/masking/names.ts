@@ -26,8 +26,8 @@ const TEXT_GAP = String.raw`[ _+.\xad\u0300-\u036f\u200b-\u2015\-]*`;
 const TEXT_FILLER = String.raw`[\w\xc0-\u1fff\u3040-\ud7ff\-]{0,64}`;
 const WORD_END = String.raw`[\u0300-\u036f]?(?![\p{M}_\-]{0,2}[\p{L}\p{N}])`;
 
-/** The letter of a flag or a code is no part of the word after it, as in `-Dcard`. Some scripts part no words. */
-const WORD_START = /(?<![\p{L}\p{M}])|(?<=(?:(?<!\w)-|[\d`])[a-zA-Z]|\p{Lo}\p{M}?)|\p{Lu}|\p{Lo}/uy;
+/** The letter of a flag or a code is no part of the word after it, as in `-Dcard` and `^Mcard`. Some scripts part no words. */
+const WORD_START = /(?<![\p{L}\p{M}])|(?<=(?:(?<!\w)-|[\d`^])[a-zA-Z]|\p{Lo}\p{M}?)|\p{Lu}|\p{Lo}/uy;
 
 /** Letters that are the same in some language, though their capitals do not say so. */
 const LOOKALIKES = ['iIıİ', 'σςΣ'];

@@ -109,7 +109,7 @@ class TextScanner {
 
     switch (text.charAt(start)) {
       case '{':
-        return isAlone || !text.slice(start, end).includes('\\\\"');
+        return isAlone || matchesAt(LINE_END, text, end) || !text.slice(start, end).includes('\\\\"');
       case '[':
         return matchesAt(LINE_END, text, end);
       default:
