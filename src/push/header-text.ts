@@ -46,7 +46,8 @@ export function tagsText(tags: readonly string[]): HeaderText {
   const kept: string[] = [];
   let room = MAX_HEADER_CHARACTERS;
 
-  for (const tag of tags) {
+  // A record may have millions, and no more than these could fit.
+  for (const tag of tags.slice(0, MAX_HEADER_CHARACTERS)) {
     const text = tag.length > room ? tag : percentEncode(Buffer.from(tag), room + 1);
 
     if (text.length <= room) {

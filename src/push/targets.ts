@@ -9,7 +9,7 @@ import { type RawDeliveredBatch, RawDeliveredBatchSchema } from '../gen/towpath/
 import type { PushSettings } from '../metadata/push-settings.js';
 import type { MetadataState } from '../metadata/state.js';
 import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
-import { mapBatch } from '../record/decode.js';
+import { mapBatch, type RecordFields } from '../record/decode.js';
 import { BatchWriter, MeasuredRecord } from '../record/encode.js';
 import { envelopeOf, type PushMessage } from './envelope.js';
 import { signatureHeaders } from './signing.js';
@@ -45,7 +45,7 @@ export class PushTargets {
     return batches.flatMap(({ batch, topic, idPrefix, baseOffset, offsets, appendTimeMs }) => {
       const topicOwner = this.state.topicsByName.get(topic)?.application ?? '';
 
-      return mapBatch(batch, ({ key, value, headers, tags }, position) => ({
+      const messageOf = ({ key, value, headers, tags }: RecordFields, position: number): PushMessage => ({
         id: idPrefix + (offsets[position] ?? Number(baseOffset) + position),
         topic,
         topicOwner,
@@ -58,7 +58,9 @@ export class PushTargets {
         headers,
         tags,
         filterTag: settings.filterTag,
-      }));
+      });
+
+      return mapBatch(batch, messageOf, 'content-type');
     });
   }
 

@@ -64,8 +64,15 @@ export function decodeBatch<R extends RecordFields>(batch: Uint8Array, create: (
   return records;
 }
 
-/** For objects that are made whole. `build` is lent each record's fields, in one object that it must not keep. */
-export function mapBatch<R>(batch: Uint8Array, build: (fields: RecordFields, position: number) => R): R[] {
+/**
+ * For objects that are made whole. `build` is lent each record's fields, in one object that it must not keep.
+ * A record may have millions of headers. With `onlyHeader`, a name in lower case, just the first of that name is built.
+ */
+export function mapBatch<R>(
+  batch: Uint8Array,
+  build: (fields: RecordFields, position: number) => R,
+  onlyHeader?: string,
+): R[] {
   const bytes = asBuffer(batch);
   const reader = new WireReader(bytes);
   const records: R[] = [];
@@ -79,7 +86,7 @@ export function mapBatch<R>(batch: Uint8Array, build: (fields: RecordFields, pos
   };
 
   for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
-    decodeRecord(bytes, reader, end, fields);
+    decodeRecord(bytes, reader, end, fields, onlyHeader);
     records.push(build(fields, records.length));
 
     fields.key = fields.value = fields.timestampMs = fields.routing = undefined;
@@ -89,7 +96,13 @@ export function mapBatch<R>(batch: Uint8Array, build: (fields: RecordFields, pos
   return records;
 }
 
-function decodeRecord(bytes: Buffer, reader: WireReader, end: number, record: RecordFields): void {
+function decodeRecord(
+  bytes: Buffer,
+  reader: WireReader,
+  end: number,
+  record: RecordFields,
+  onlyHeader?: string,
+): void {
   let headers: Header[] | undefined;
   let tags: string[] | undefined;
 
@@ -103,13 +116,24 @@ function decodeRecord(bytes: Buffer, reader: WireReader, end: number, record: Re
       case RECORD_VALUE:
         record.value = readBytes(bytes, reader, end);
         break;
-      case RECORD_HEADER:
-        record.headers = headers ??= [];
-        headers.push(decodeHeader(bytes, reader, reader.contentEnd(end)));
+      case RECORD_HEADER: {
+        const headerEnd = reader.contentEnd(end);
+
+        if (onlyHeader === undefined) {
+          record.headers = headers ??= [];
+          headers.push(decodeHeader(bytes, reader, headerEnd));
+        } else if (record.headers.length === 0 && headerEnd - reader.position > onlyHeader.length) {
+          const header = decodeHeader(bytes, reader, headerEnd);
+
+          record.headers = header[0].toLowerCase() === onlyHeader ? [header] : NONE;
+        }
+
+        reader.position = headerEnd;
         break;
+      }
       case RECORD_TAG:
         record.tags = tags ??= [];
-        tags.push(readBytes(bytes, reader, end).toString());
+        tags.push(readText(bytes, reader, end));
         break;
       case RECORD_TIMESTAMP:
         record.timestampMs = reader.int64(end);
@@ -137,7 +161,7 @@ function decodeHeader(bytes: Buffer, reader: WireReader, end: number): Header {
     const tag = reader.uint32(end);
 
     if (tag === HEADER_NAME) {
-      name = readBytes(bytes, reader, end).toString();
+      name = readText(bytes, reader, end);
     } else if (tag === HEADER_VALUE) {
       value = readBytes(bytes, reader, end);
     } else {
@@ -156,7 +180,7 @@ function decodeOrigin(bytes: Buffer, reader: WireReader, end: number, earlier: O
     const tag = reader.uint32(end);
 
     if (tag === ORIGIN_ID || tag === ORIGIN_TOPIC) {
-      origin[tag === ORIGIN_ID ? 'id' : 'topic'] = readBytes(bytes, reader, end).toString();
+      origin[tag === ORIGIN_ID ? 'id' : 'topic'] = readText(bytes, reader, end);
     } else {
       reader.skipUnknown(tag, LAST_ORIGIN_FIELD, end);
     }
@@ -172,4 +196,13 @@ function readBytes(bytes: Buffer, reader: WireReader, end: number): Buffer {
   reader.position = contentEnd;
 
   return content;
+}
+
+function readText(bytes: Buffer, reader: WireReader, end: number): string {
+  const contentEnd = reader.contentEnd(end);
+  const start = reader.position;
+
+  reader.position = contentEnd;
+
+  return bytes.toString(undefined, start, contentEnd);
 }
