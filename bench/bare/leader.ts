@@ -7,7 +7,6 @@ import { open } from 'node:fs/promises';
 import { connect, type Socket } from 'node:net';
 import { promisify } from 'node:util';
 import { Server, ServerCredentials, type ServerDuplexStream, type ServerWritableStream } from '@grpc/grpc-js';
-import { withWideWindows } from '../../src/api/flow-control.js';
 import { present } from '../../src/base/assert.js';
 import { readUint64 } from '../../src/base/bytes.js';
 import { Queue } from '../../src/base/queue.js';
@@ -19,6 +18,7 @@ import { LOOPBACK } from '../sandbox.js';
 import { Feed } from './feed.js';
 import { LogFile } from './log-file.js';
 import { APPEND, checkedBatch, COUNT_BYTES, FOLLOW } from './protocol.js';
+import { withWideWindows } from './wide-windows.js';
 
 type Call = ServerDuplexStream<Buffer, number>;
 

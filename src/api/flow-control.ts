@@ -9,10 +9,10 @@ import { KIB, MIB, SECOND_MS } from '../base/units.js';
 
 const POOL_BYTES = 32 * MIB;
 const NARROWEST_BYTES = 64 * KIB;
-const WIDEST_BYTES = 8 * MIB;
+export const WIDEST_BYTES = 8 * MIB;
 
 /** Node reopens this as data arrives, read or not, so it bounds only what is on its way. */
-const CONNECTION_WINDOW_BYTES = 32 * MIB;
+export const CONNECTION_WINDOW_BYTES = 32 * MIB;
 
 /** A connection is uploading once it has been read this much between two reviews, and for some reviews after. */
 const UPLOAD_BYTES = 32 * KIB;

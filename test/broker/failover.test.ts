@@ -256,9 +256,7 @@ test('a producer on a node that is cut off is not told that a new partition does
 
     cluster.isolate(3);
     await (await cluster.connect([1])).admin.alterTopic({ name: 'orders', partitions: 2 });
-    await t.rejects(send(), { reason: 'NO_LEADER', retryable: true });
-    await cluster.sleep(100);
-    t.equal((await send()).offset, 0, 'and its next try goes to another node');
+    t.match(await send(), { partition: 1, offset: 0 }, 'it asks another node');
   }));
 
 for (const [what, strike] of [

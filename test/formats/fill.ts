@@ -56,7 +56,8 @@ async function addTopics({ admin }: Client, root: string): Promise<void> {
     description: 'Commandes payées',
     application: `${root}-shop`,
     permission: 'publish',
-    sensitiveFields: ['card'],
+    sensitiveFields: ['card', '*password*', '$.user.pin'],
+    exemptSubtopics: [`${root}.plain`],
     logging: true,
     syncReplication: true,
     maxMessageBytes: 64 * KIB,
@@ -68,6 +69,11 @@ async function addTopics({ admin }: Client, root: string): Promise<void> {
   await admin.alterTopic({ name: root, logTopic: `${root}-events` });
   await admin.createTopic({ ...small, name: `${root}-gone` });
   await admin.deleteTopic(`${root}-gone`);
+
+  // Its list stays on its name.
+  await admin.createTopic({ ...small, name: `${root}-former`, sensitiveFields: ['cvv'] });
+  await admin.createTopic({ ...small, name: `${root}-former.eu` });
+  await admin.deleteTopic(`${root}-former`);
 }
 
 /** Those that would call out are paused, so that opening the directory calls no one. */

@@ -1,5 +1,5 @@
 // Writes a sample of today's stored formats: `node build/test/formats/make.js test/formats/samples/NAME`.
-// A sample is made once, when a format gets a new version, and is never changed.
+// A sample is made once, for each feature level, and is never changed.
 
 import { rejects } from 'node:assert/strict';
 import { cp, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';

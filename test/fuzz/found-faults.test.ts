@@ -7,6 +7,7 @@ import { LogOpener } from '../../src/replication/log-opener.js';
 import { encodeBlock, packNumbers } from '../../src/storage/block.js';
 import { decodeCheckpoint } from '../../src/storage/checkpoint.js';
 import { createEntry, decodeEntry } from '../../src/storage/entry.js';
+import { FlushMarks } from '../../src/storage/flush-marks.js';
 import { decodeIndex, encodeIndex } from '../../src/storage/segment-index.js';
 import { VoteStore } from '../../src/storage/vote-store.js';
 import {
@@ -99,7 +100,8 @@ test('an index with a sound checksum that miscounts its entries does not outlast
     return encodeIndex({ summary: { ...summary, lastIndex: 2 }, points });
   });
 
-  const { segments } = await rig.run(new LogOpener(rig.resources, votes).open(spec));
+  const marks = await rig.run(FlushMarks.open(rig.resources.disk));
+  const { segments } = await rig.run(new LogOpener(rig.resources, votes, marks).open(spec));
 
   t.strictSame(
     segments.map(({ summary }) => summary.lastIndex),

@@ -205,7 +205,10 @@ test('events that a failing or stuck store cannot take are counted, and none wai
   const appends = [() => Promise.reject(new Error('No space left on device')), () => new Promise(() => {})];
   const store = { append: () => appends.shift()(), trim: async () => {} };
   const journal = new Journal(
-    { clock: systemClock, logger: pino({ level: 'silent' }) },
+    {
+      clock: { ...systemClock, earliestMs: Date.now, latestMs: Date.now },
+      logger: pino({ level: 'silent' }),
+    },
     { nodeId: 1, state: new MetadataState(), store, isLowOnDisk: () => false },
   );
   const publish = () =>

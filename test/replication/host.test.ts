@@ -2,6 +2,7 @@
 
 import { test } from 'tap';
 import { METADATA_GROUP } from '../../src/base/ids.js';
+import { FrameType } from '../../src/peer/frames.js';
 import { Link } from '../../src/peer/link.js';
 import { Group } from '../../src/replication/group.js';
 import { SimCluster } from '../sim/sim-cluster.js';
@@ -21,7 +22,15 @@ test('1,000 idle partitions hold no election and touch no disk, and their heartb
 
     await cluster.sleep(12_000);
     t.same({ disk: diskOperations(), log: logLines() }, before);
-    t.equal(frames.calls.length, 12 * 6 * 2, 'a heartbeat frame and a reply for each bunch and direction');
+
+    const timeFrames = frames.calls.filter(({ args: [, type] }) => type === FrameType.time).length;
+
+    t.equal(timeFrames, 12 * 6 * 2, 'a question about the time and an answer for each second and direction');
+    t.equal(
+      frames.calls.length - timeFrames,
+      12 * 6 * 2,
+      'a heartbeat frame and a reply for each bunch and direction',
+    );
     t.equal(
       ticks.calls.filter(({ receiver }) => receiver.id !== METADATA_GROUP).length,
       3 * 1000 * 3,
