@@ -1,17 +1,20 @@
-// One POST on one connection. The result is known with the final status; the body is then read only to keep the
-// connection. Node's client passes over interim answers, also a `100 Continue` that nobody asked for.
+// One POST on one connection. The result is known with the status; the body is then read only to keep the connection.
 
-import { type IncomingMessage, STATUS_CODES } from 'node:http';
+import { STATUS_CODES } from 'node:http';
+import type { Dispatcher } from 'undici';
 import { KIB, SECOND_MS } from '../base/units.js';
 import { onAbort } from '../base/wait.js';
 import type { HttpPost, PushResult } from '../env/outbound.js';
-import type { HttpEndpoint } from './http-endpoint.js';
+import type { HttpConnection, HttpEndpoint } from './http-endpoint.js';
 import { CANCELLED, describeFailure, noAnswerWithin } from './push-failure.js';
 
 const MAX_BODY_BYTES = 64 * KIB;
+const SWITCHING_PROTOCOLS = 101;
 
 /** The pusher does not count these, so a receiver that never ends its bodies would gather connections. */
 const MAX_DRAINING = 64;
+
+type ResponseHeaders = Record<string, string | string[] | undefined>;
 
 /** Reads seconds or an HTTP date. How much of it to grant is for the caller to decide. */
 export function parseRetryAfter(value: string, nowMs: number): number | undefined {
@@ -29,73 +32,111 @@ export function parseRetryAfter(value: string, nowMs: number): number | undefine
   return Number.isNaN(dateMs) ? undefined : Math.max(0, dateMs - nowMs);
 }
 
-function resultOf({ statusCode: status = 0, headers }: IncomingMessage): PushResult {
-  const kind = Math.floor(status / 100);
-
-  if (kind === 2) {
+function resultOf(status: number, headers: ResponseHeaders): PushResult {
+  if (status >= 200 && status < 300) {
     return { status };
   }
 
-  const retryAfterMs = parseRetryAfter(headers['retry-after'] ?? '', Date.now());
+  const [retryAfter = ''] = [headers['retry-after']].flat();
+  const retryAfterMs = parseRetryAfter(retryAfter, Date.now());
   const answer = `${status} ${STATUS_CODES[status] ?? ''}`.trim();
-  const error = `The endpoint answered ${answer}.${kind === 3 ? ' Redirects are not followed.' : ''}`;
+  const error = `The endpoint answered ${answer}.${status >= 300 && status < 400 ? ' Redirects are not followed.' : ''}`;
 
   return retryAfterMs === undefined ? { error, status } : { error, status, retryAfterMs };
 }
 
-function drain(endpoint: HttpEndpoint, response: IncomingMessage): void {
-  let bytes = 0;
+export class HttpExchange implements Dispatcher.DispatchHandler {
+  private state: 'asking' | 'draining' | 'ended' = 'asking';
+  private bodyBytes = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private stopListening: (() => void) | undefined;
 
-  endpoint.draining += 1;
-  response.on('close', () => (endpoint.draining -= 1));
-  response.on('data', (chunk: Buffer) => {
-    bytes += chunk.length;
+  /** `open` holds the exchange for as long as it has the connection. Only the first call of `settle` counts. */
+  constructor(
+    private readonly endpoint: HttpEndpoint,
+    private readonly connection: HttpConnection,
+    private readonly open: Set<HttpExchange>,
+    private readonly settle: (result: PushResult) => void,
+  ) {}
 
-    if (bytes > MAX_BODY_BYTES) {
-      response.destroy();
-    }
-  });
+  start({ headers, body, timeoutMs }: HttpPost, signal: AbortSignal): void {
+    const { path, headers: ownHeaders } = this.endpoint;
 
-  if (endpoint.draining > MAX_DRAINING) {
-    response.destroy();
-  }
-}
-
-/** Rejects only if the request cannot be written. Either signal cancels it. */
-export function exchange(
-  endpoint: HttpEndpoint,
-  { headers, body, timeoutMs }: HttpPost,
-  signals: readonly AbortSignal[],
-): Promise<PushResult> {
-  return new Promise((resolve) => {
-    const request = endpoint.request(headers);
-    let answer: PushResult | undefined;
-
-    function end(failure: PushResult): void {
-      resolve(answer ?? failure);
-      request.destroy();
-    }
+    this.open.add(this);
+    this.stopListening = onAbort(signal, () => this.fail(CANCELLED));
 
     // After a stall, timers run before sockets are read, and the answer may be there already.
-    const timer = setTimeout(() => setImmediate(end, noAnswerWithin(timeoutMs)), timeoutMs);
-    const listeners = signals.map((signal) => onAbort(signal, () => end(CANCELLED)));
+    this.timer = setTimeout(() => setImmediate(() => this.fail(noAnswerWithin(timeoutMs))), timeoutMs);
 
-    request.on('response', (response) => {
-      answer = resultOf(response);
-      drain(endpoint, response);
+    this.connection.client.dispatch(
+      { method: 'POST', path, headers: { ...headers, ...ownHeaders }, body },
+      this,
+    );
+  }
 
-      // By then a body that came with the status has been read, and the next post can have this connection.
-      setImmediate(resolve, answer);
-    });
-    request.on('upgrade', (response, socket) => {
-      resolve(resultOf(response));
-      socket.destroy();
-    });
-    request.on('error', (error) => end({ error: describeFailure(error) }));
-    request.on('close', () => {
-      clearTimeout(timer);
-      listeners.forEach((stopListening) => stopListening());
-    });
-    request.end(body);
-  });
+  fail(result: PushResult): void {
+    this.settle(result);
+    this.end(false);
+  }
+
+  /** By this method undici tells which of its two handler interfaces is meant. */
+  onRequestStart(): void {}
+
+  onResponseStart(_controller: unknown, status: number, headers: ResponseHeaders): void {
+    if (status === SWITCHING_PROTOCOLS) {
+      this.settle(resultOf(status, headers));
+      this.dropBody();
+    }
+
+    if (status < 200 || this.state !== 'asking') {
+      return;
+    }
+
+    this.settle(resultOf(status, headers));
+    this.state = 'draining';
+    this.endpoint.draining += 1;
+
+    if (this.endpoint.draining > MAX_DRAINING) {
+      this.dropBody();
+    }
+  }
+
+  onResponseData(_controller: unknown, chunk: Buffer): void {
+    this.bodyBytes += chunk.length;
+
+    if (this.bodyBytes > MAX_BODY_BYTES) {
+      this.dropBody();
+    }
+  }
+
+  onResponseEnd(): void {
+    this.end(true);
+  }
+
+  onResponseError(_controller: unknown, error: Error): void {
+    this.fail(
+      error.message === 'bad upgrade' ? resultOf(SWITCHING_PROTOCOLS, {}) : { error: describeFailure(error) },
+    );
+  }
+
+  /** Not from inside undici's parser, which may also have the end of the body at hand. */
+  private dropBody(): void {
+    queueMicrotask(() => this.end(false));
+  }
+
+  private end(isReusable: boolean): void {
+    if (this.state === 'ended') {
+      return;
+    }
+
+    if (this.state === 'draining') {
+      this.endpoint.draining -= 1;
+    }
+
+    this.state = 'ended';
+    clearTimeout(this.timer);
+    this.stopListening?.();
+    this.open.delete(this);
+    this.endpoint.giveBack(this.connection, isReusable);
+  }
 }

@@ -1,18 +1,18 @@
-// Posts to endpoints at addresses that the guard has passed. It reads no proxy variable: a
+// Posts to endpoints through undici, at addresses that the guard has passed. It reads no proxy variable: a
 // proxy would choose the address itself.
 
 import type { LookupAddress } from 'node:dns';
 import type { LookupFunction } from 'node:net';
+import { buildConnector } from 'undici';
 import { TowpathError } from '../base/error.js';
 import { systemClock } from '../base/system.js';
 import { SECOND_MS } from '../base/units.js';
-import { sharedAbortController } from '../base/wait.js';
 import type { HttpPost, PushResult } from '../env/outbound.js';
 import type { DestinationGuard } from './destination-guard.js';
-import { type ConnectOptions, HttpEndpoint, MAX_CONNECTIONS } from './http-endpoint.js';
-import { exchange } from './http-exchange.js';
+import { type Connector, HttpEndpoint, MAX_CONNECTIONS } from './http-endpoint.js';
+import { HttpExchange } from './http-exchange.js';
 import { NameCache, type Resolver, systemResolver } from './name-cache.js';
-import { CANCELLED, describeFailure } from './push-failure.js';
+import { CANCELLED } from './push-failure.js';
 
 const SWEEP_INTERVAL_MS = 30 * SECOND_MS;
 
@@ -28,21 +28,29 @@ function lookupsAtOnce(): number {
 
 export class HttpSender {
   private readonly endpoints = new Map<string, HttpEndpoint>();
-  private readonly closing = sharedAbortController();
+  private readonly exchanges = new Set<HttpExchange>();
   private readonly sweeper = setInterval(() => this.sweep(), SWEEP_INTERVAL_MS).unref();
   private readonly names: NameCache;
-  private readonly connectOptions: ConnectOptions;
+  private readonly connector: Connector;
+  private isClosed = false;
 
   constructor(
     private readonly guard: DestinationGuard,
     { resolver = systemResolver, ca }: HttpSenderOptions,
   ) {
     this.names = new NameCache(resolver, systemClock, lookupsAtOnce());
-    this.connectOptions = { lookup: this.lookup, autoSelectFamily: true, ca };
+
+    // It returns the socket, though its type does not say so. Each exchange has its own timeout.
+    this.connector = buildConnector({
+      lookup: this.lookup,
+      autoSelectFamily: true,
+      timeout: 0,
+      ca,
+    }) as Connector;
   }
 
   post(post: HttpPost, signal: AbortSignal): Promise<PushResult> {
-    if (this.closing.signal.aborted || signal.aborted) {
+    if (this.isClosed || signal.aborted) {
       return Promise.resolve(CANCELLED);
     }
 
@@ -52,20 +60,23 @@ export class HttpSender {
       return Promise.resolve({ error: endpoint });
     }
 
-    if (endpoint.isFull) {
+    const connection = endpoint.take();
+
+    if (connection === undefined) {
       return Promise.resolve({ error: `${MAX_CONNECTIONS} requests to this endpoint are open already.` });
     }
 
-    return exchange(endpoint, post, [signal, this.closing.signal]).catch((error: unknown) => ({
-      error: describeFailure(error),
-    }));
+    return new Promise((resolve) => {
+      new HttpExchange(endpoint, connection, this.exchanges, resolve).start(post, signal);
+    });
   }
 
   close(): void {
-    this.closing.abort();
+    this.isClosed = true;
     clearInterval(this.sweeper);
     this.names.close();
-    this.endpoints.forEach((endpoint) => endpoint.close());
+    this.exchanges.forEach((exchange) => exchange.fail(CANCELLED));
+    this.endpoints.forEach((endpoint) => endpoint.closeIdle());
     this.endpoints.clear();
   }
 
@@ -77,7 +88,7 @@ export class HttpSender {
       return refusal;
     }
 
-    const endpoint = new HttpEndpoint(new URL(url), this.connectOptions);
+    const endpoint = new HttpEndpoint(new URL(url), this.connector);
 
     this.endpoints.set(url, endpoint);
 
@@ -107,7 +118,7 @@ export class HttpSender {
   private sweep(): void {
     for (const [url, endpoint] of this.endpoints) {
       if (endpoint.checkAbandoned()) {
-        endpoint.close();
+        endpoint.closeIdle();
         this.endpoints.delete(url);
       }
     }

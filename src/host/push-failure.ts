@@ -10,7 +10,7 @@ const CAUSES: Partial<Record<string, string>> = {
   ECONNREFUSED: 'The connection was refused',
   ECONNRESET: 'The connection was reset',
   EPIPE: 'The connection was reset',
-  HPE_INVALID_CONSTANT: 'The port does not speak HTTP',
+  UND_ERR_SOCKET: 'The connection was closed before an answer came',
   ENOTFOUND: 'The host name was not found',
   EAI_AGAIN: 'DNS gave no answer for the host name',
   EHOSTUNREACH: 'The host cannot be reached',

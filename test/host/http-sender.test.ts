@@ -1,7 +1,9 @@
 // Posts to real servers on loopback. Every name goes to a fake resolver, which knows only loopback addresses.
 
+import { Readable } from 'node:stream';
 import { test } from 'tap';
 import { parseRetryAfter } from '../../src/host/http-exchange.js';
+import { passOverContinue } from '../../src/host/pass-continue.js';
 import { RealOutbound } from '../../src/host/real-outbound.js';
 import { CERTIFICATE } from './certificate.js';
 import { startReceiver } from './receivers.js';
@@ -80,6 +82,18 @@ test('only the final answer counts, whatever interim ones come before it', async
   t.equal(receiver.connections.opened, 5, 'each connection is used again');
   t.match(await post(`${receiver.url}/100-500`), { status: 500, error: /answered 500/ });
   t.match(await post(`${receiver.url}/100-0`, { timeoutMs: 100 }), { error: /Timed out/ });
+});
+
+test('an interim answer is passed over wherever it is split between two chunks', async (t) => {
+  const answer = 'HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK';
+
+  for (let at = 1; at < answer.length; at += 1) {
+    const socket = new Readable({ read() {} });
+
+    passOverContinue(socket);
+    [answer.slice(0, at), answer.slice(at)].forEach((part) => socket.push(Buffer.from(part)));
+    t.equal(String(socket.read()), answer.replace('100', '102'));
+  }
 });
 
 test('a switch of protocols is a failure', async (t) => {
