@@ -141,8 +141,9 @@ export class LogCheck {
   }
 
   private checkRemovedPrefixes(story: PartitionStory): void {
+    // A miss is seen the moment that it happens, and an append time is rounded down to a whole millisecond.
     for (const { offset } of story.misses.filter(
-      (miss) => !story.couldStartAt(miss.offset + 1, miss.seenMs),
+      (miss) => !story.couldStartAt(miss.offset + 1, miss.seenMs + 1),
     )) {
       this.anomalies.add(
         'lost-write',

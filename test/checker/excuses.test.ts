@@ -51,7 +51,7 @@ test('a subscription may miss a record only if retention could have removed it b
   }
 
   t.strictSame(missedAt(110), []);
-  t.strictSame(missedAt(109), ['lost-write']);
+  t.strictSame(missedAt(108), ['lost-write']);
 });
 
 test('retention does not explain a missing tail', async (t) => {

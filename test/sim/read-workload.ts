@@ -104,7 +104,14 @@ export class ReadWorkload {
     const sentMs = history.sends.get(String(value))?.sentMs ?? 0;
     const earlyByMs = Math.floor(ageMs - (cluster.clock.monotonicMs() - sentMs)) - 1;
 
-    if (earlyByMs > clocks.earlyByMs || -ageMs > clocks.lateByMs) {
+    const isWrong = (): boolean => earlyByMs > clocks.earlyByMs || -ageMs > clocks.lateByMs;
+
+    // A node may have started since the clocks were last looked at.
+    if (isWrong()) {
+      clocks.look();
+    }
+
+    if (isWrong()) {
       trace.fail(`A record that was sent at ${sentMs} ms has an append time ${-earlyByMs} ms from then.`);
     }
   }
