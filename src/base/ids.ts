@@ -1,6 +1,7 @@
 // The names that Towpath gives to things.
 
 import type { Random } from '../env/random.js';
+import { parseMessageId } from './message-id.js';
 
 /** From 1. */
 export type NodeId = number;
@@ -28,17 +29,6 @@ export function partitionOf(group: GroupId): number {
   return group % GROUPS_PER_TOPIC;
 }
 
-/** Hexadecimal. Ids from before feature level 2 have none. */
-const NONCE = '[0-9a-f]{12}';
-const MESSAGE_ID = new RegExp(`^(?:(${NONCE})_)?(\\d{1,10})-(\\d{1,5})-(\\d{1,15})$`);
-
-export interface MessageId {
-  readonly topicId: number;
-  readonly partition: number;
-  readonly nonce: string;
-  readonly offset: number;
-}
-
 /** A message id is this, followed by the record's offset. */
 export function messageIdPrefix(group: GroupId, nonce: string): string {
   return `${nonce && `${nonce}_`}${topicIdOf(group)}-${partitionOf(group)}-`;
@@ -48,18 +38,6 @@ export function parseIdPrefix(prefix: string): { group: GroupId; nonce: string }
   const { topicId = 0, partition = 0, nonce = '' } = parseMessageId(`${prefix}0`) ?? {};
 
   return { group: groupIdOf(topicId, partition), nonce };
-}
-
-export function parseMessageId(id: string): MessageId | undefined {
-  const [, nonce = '', topicId, partition, offset] = MESSAGE_ID.exec(id) ?? [];
-
-  return offset === undefined
-    ? undefined
-    : { topicId: Number(topicId), partition: Number(partition), nonce, offset: Number(offset) };
-}
-
-export function isNonce(text: string): boolean {
-  return new RegExp(`^${NONCE}$`).test(text);
 }
 
 export function randomNonce(random: Random): string {

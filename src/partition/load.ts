@@ -4,7 +4,7 @@
 
 import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
-import { isNonce } from '../base/ids.js';
+import { isNonce } from '../base/message-id.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import type { ProgressChange } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { BackupBatch } from '../gen/towpath/v1/backup_pb.js';

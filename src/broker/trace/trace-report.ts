@@ -3,14 +3,8 @@
 import { create } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
 import { quote, TowpathError } from '../../base/error.js';
-import {
-  type MessageId,
-  messageIdPrefix,
-  type NodeId,
-  parseMessageId,
-  partitionOf,
-  topicIdOf,
-} from '../../base/ids.js';
+import { messageIdPrefix, type NodeId, partitionOf, topicIdOf } from '../../base/ids.js';
+import { type MessageId, parseMessageId } from '../../base/message-id.js';
 import type { Limiter } from '../../base/scheduling.js';
 import { SECOND_MS } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';

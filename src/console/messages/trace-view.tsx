@@ -1,7 +1,7 @@
 // Finds messages by id or by key, and says what happened to each.
 
 import type { VNode } from 'preact';
-import { parseMessageId } from '../../base/ids.js';
+import { parseMessageId } from '../../base/message-id.js';
 import type { TraceMessageResponse } from '../../gen/towpath/v1/trace_pb.js';
 import { api } from '../data/api.js';
 import { plural } from '../data/format.js';
