@@ -40,6 +40,7 @@ async function setUp(t, adminPassword, topics) {
   }
 
   return {
+    broker,
     address: broker.address,
     client,
     towpath: clientOf(t, broker.address, token),

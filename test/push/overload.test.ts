@@ -1,8 +1,7 @@
 // A receiver that says it is overloaded slows its whole subscription.
 
 import { test } from 'tap';
-import { connect } from '../../src/client/index.js';
-import { startBroker } from '../../src/server/testing.js';
+import { brokerWith } from '../cli/broker.js';
 import { startReceiver } from '../host/receivers.js';
 import { numbers, sorted, story } from '../subscription/stories.js';
 import { receive, triesOf, URL } from './receiver.js';
@@ -144,14 +143,8 @@ test("a test's clock moves through the wait", async (t) => {
   const receiver = await startReceiver(t, (response) =>
     response.writeHead(status, { 'retry-after': 600 }).end(),
   );
-  const broker = await startBroker();
-  const client = await connect({ servers: [broker.address] });
+  const { broker, client } = await brokerWith(t, { name: 'orders' });
 
-  t.teardown(async () => {
-    await client.close();
-    await broker.close();
-  });
-  await client.admin.createTopic({ name: 'orders' });
   await client.admin.createSubscription({ topic: 'orders', name: 'hook', url: receiver.url, order: 'key' });
   await client.producer().sendBatch('orders', keyed(100));
   await broker.clock.advance('9m');

@@ -1,24 +1,10 @@
 // The test broker's clock, and subscriptions over real gRPC.
 
 import { test } from 'tap';
-import { connect } from '../../src/client/index.js';
-import { startBroker } from '../../src/server/testing.js';
-
-async function start(t) {
-  const broker = await startBroker();
-  const client = await connect({ servers: [broker.address] });
-
-  t.teardown(async () => {
-    await client.close();
-    await broker.close();
-  });
-  await client.admin.createTopic({ name: 'orders' });
-
-  return { broker, client };
-}
+import { brokerWith } from '../cli/broker.js';
 
 test('decay makes 176 retries in exactly 86,015 s, and one call passes them all', async (t) => {
-  const { broker, client } = await start(t);
+  const { broker, client } = await brokerWith(t, { name: 'orders' });
   const times = [];
 
   await client.producer().send('orders', { value: 'bad' });
@@ -40,7 +26,7 @@ test('decay makes 176 retries in exactly 86,015 s, and one call passes them all'
 });
 
 test('the clock stops where it is told, and moves expiry and retention with it', async (t) => {
-  const { broker, client } = await start(t);
+  const { broker, client } = await brokerWith(t, { name: 'orders' });
   const expireTime = new Date(Date.now() + 3_600_000);
   let attempts = 0;
 
