@@ -244,3 +244,46 @@ story(
     t.same(await storedPlaces(s, topics[0]), placesBy(4));
   },
 );
+
+story(
+  'a node whose metadata lags logs by the new count, once each and in order',
+  { partitions: 3 },
+  async (t, s) => {
+    const { cluster } = s;
+    const leaders = await Promise.all([0, 1, 2].map((partition) => leaderOf(s.client, 'orders', partition)));
+    const { lagging, current, topics } = await makeMetadataLag(s, ([logTopic]) =>
+      s.admin.alterTopic({ name: 'orders', logTopic }),
+    );
+    const producer = (await cluster.connect([lagging])).producer();
+    const [logTopic] = topics;
+    const home = partitionForKey('orders', 5);
+    const logged = [];
+
+    await current.admin.alterTopic({ name: logTopic, partitions: 5 });
+
+    // Events go on coming while the first ones wait, and while those are placed again.
+    for (const value of numbers(200)) {
+      await producer.send('orders', { value }, { partition: leaders.indexOf(lagging) });
+      await cluster.sleep(50);
+
+      if (value === '50') {
+        cluster.network.heal();
+      }
+    }
+
+    await cluster.whenHealthy();
+    await cluster.sleep(1000);
+
+    for (const { partition, value } of await messagesIn(s, logTopic)) {
+      const { offset, count } = JSON.parse(value);
+
+      logged.push(...numbers(count, offset).map((each) => `${each} in ${partition}`));
+    }
+
+    t.not(home, 0, 'the key has moved');
+    t.same(
+      logged,
+      numbers(200).map((offset) => `${offset} in ${home}`),
+    );
+  },
+);

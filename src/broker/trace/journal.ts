@@ -2,22 +2,19 @@
 // topics. Those who report an event never wait and never fail: what cannot be kept is dropped, and counted.
 
 import { storableError } from '../../access/error-text.js';
-import type { Permits } from '../../access/permits.js';
 import { messageOf } from '../../base/error.js';
-import { type GroupId, type NodeId, parseIdPrefix, topicIdOf } from '../../base/ids.js';
+import { type GroupId, parseIdPrefix, topicIdOf } from '../../base/ids.js';
 import { Coalescer } from '../../base/scheduling.js';
 import { MINUTE_MS } from '../../base/units.js';
 import { every, withTimeout } from '../../base/wait.js';
 import type { Timer } from '../../env/clock.js';
 import type { NodeEnv } from '../../env/env.js';
 import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
-import type { MetadataState } from '../../metadata/state.js';
 import type { DeliveryEvent, DeliveryJournal } from '../../subscription/journal.js';
 import type { Occasion } from '../audit.js';
 import { LossCount } from '../loss-count.js';
-import type { WritePath } from '../write/write-path.js';
 import type { EventStore, LoggedEvent } from './event-store.js';
-import { LogTopicWriter } from './log-topic-writer.js';
+import { type LogTopicParts, LogTopicWriter } from './log-topic-writer.js';
 
 /** Events gather for this long, which is also how much of them a crash loses. */
 const GATHER_MS = 200;
@@ -33,11 +30,7 @@ const TRIM_INTERVAL_MS = MINUTE_MS;
 /** How long a shutdown waits for log topics. */
 const DRAIN_TIMEOUT_MS = 500;
 
-export interface JournalParts {
-  readonly nodeId: NodeId;
-  readonly state: MetadataState;
-  readonly permits: Permits;
-  readonly writes: WritePath;
+export interface JournalParts extends LogTopicParts {
   readonly store: EventStore | undefined;
   readonly isLowOnDisk: () => boolean;
 }
