@@ -29,6 +29,8 @@ export class MaskThread implements MaskWorker {
   private worker: Worker | undefined;
   private idleTimer: NodeJS.Timeout | undefined;
 
+  constructor(private readonly main = MAIN) {}
+
   mask(names: readonly string[], batch: Uint8Array): Promise<MaskedBatch> {
     return this.turns.run(async () => {
       const reply = await this.ask(names, new Uint8Array(batch));
@@ -42,28 +44,24 @@ export class MaskThread implements MaskWorker {
   }
 
   private async ask(names: readonly string[], bytes: Uint8Array<ArrayBuffer>): Promise<MaskReply> {
-    const worker = (this.worker ??= new Worker(MAIN, {
-      execArgv: [],
-      resourceLimits: { maxOldGenerationSizeMb: MAX_HEAP_MIB },
-    }));
-
     clearTimeout(this.idleTimer);
-    worker.ref();
-    worker.postMessage({ names, bytes } satisfies MaskRequest, [bytes.buffer]);
 
     try {
+      const worker = (this.worker ??= new Worker(this.main, {
+        execArgv: [],
+        resourceLimits: { maxOldGenerationSizeMb: MAX_HEAP_MIB },
+      }));
+
+      worker.ref();
+      worker.postMessage({ names, bytes } satisfies MaskRequest, [bytes.buffer]);
+
       return ((await once(worker, 'message')) as [MaskReply])[0];
     } catch (cause) {
       this.stop();
 
-      // A retry would only end the next thread too.
-      throw new TowpathError(
-        'UNINSPECTABLE_VALUE',
-        `The batch could not be masked: ${messageOf(cause)}. Send fewer or smaller records at a time.`,
-        { cause },
-      );
+      throw failureOf(cause);
     } finally {
-      worker.unref();
+      this.worker?.unref();
       this.idleTimer = setTimeout(() => this.stop(), IDLE_MS).unref();
     }
   }
@@ -72,4 +70,17 @@ export class MaskThread implements MaskWorker {
     void this.worker?.terminate();
     this.worker = undefined;
   }
+}
+
+/** A batch that fills the heap would end the next thread too. Any other failure is the node's, and may pass. */
+function failureOf(cause: unknown): TowpathError {
+  return (cause as NodeJS.ErrnoException | undefined)?.code === 'ERR_WORKER_OUT_OF_MEMORY'
+    ? new TowpathError(
+        'UNINSPECTABLE_VALUE',
+        `The batch could not be masked: ${messageOf(cause)}. Send fewer or smaller records at a time.`,
+        { cause },
+      )
+    : new TowpathError('BUSY', `The node could not run its masking thread: ${messageOf(cause)}. Try again.`, {
+        cause,
+      });
 }

@@ -50,6 +50,15 @@ test('the thread refuses records as the event loop does', async (t) => {
   });
 });
 
+test('a write may be retried when the thread cannot start', async (t) => {
+  const thread = new MaskThread(new URL('missing.js', import.meta.url));
+
+  await t.rejects(thread.mask(['card'], batchOf('card=4111').bytes), {
+    retryable: true,
+    message: /masking thread/,
+  });
+});
+
 test('many small batches are spread over turns of the event loop', async (t) => {
   const maskers = new Maskers(systemClock, undefined);
   const results = Array.from({ length: 100 }, () =>
