@@ -15,8 +15,17 @@ const ENTITIES: Record<string, string> = { lt: '<', gt: '>', amp: '&', quot: '"'
 /** A terminal's code. Logs keep its escape character, write it as `^[`, or drop it. */
 export const COLOUR = String.raw`(?:(?:\x1b|\^\[)(?:\[[\d;:?]{0,32}[a-zA-Z]|\(B)|\[[\d;]{1,32}m)`;
 
+/**
+ * A compatibility form, such as a full-width letter or a ligature. The property also takes in capitals, so the usual
+ * ones are left out, with marks of punctuation and what is invisible: ordinary text then needs no second reading.
+ */
+const COMPATIBLE = String.raw`[^\P{Changes_When_NFKC_Casefolded}\0-\xa9\xc0-\xdf\u0370-\u052f\p{Po}\p{Ps}\p{Pe}\p{DI}]`;
+
+/** A longer form stands for a whole phrase, and would let a text grow eighteenfold. */
+const MAX_LIGATURE_LENGTH = 3;
+
 /** The start of whatever can spell a letter, or split a name. */
-export const DISGUISE = String.raw`\\[xuU\d]|%[\da-fA-Fu]{2}|&#|&amp;|<!|\[[\d;:]{0,32}[mK]|[\0-\x08\x1b]|\sb["']`;
+export const DISGUISE = String.raw`\\[xuU\d]|[%=][\da-fA-Fu]{2}|=\\[rn]|&#|&amp;|<!|\[[\d;:]{0,32}[mK]|[\0-\x08\x1b]|\sb["']|${COMPATIBLE}`;
 
 const ENTITY = /&(?:#\d+|#[xX][\da-fA-F]+|lt|gt|amp|quot|apos);/g;
 const BYTE = String.raw`(?:\\{1,64}(?:x[\da-fA-F]{2}|[0-3][0-7]{2})|%[\da-fA-F]{2}|#0[0-3][0-7])`;
@@ -46,18 +55,34 @@ export const PERCENT: Escaping = {
   encode: (text) => encodeURIComponent(text).replaceAll("'", '%27'),
 };
 
-/** For text whose writer is not known: the escapes of every common language, and a terminal's codes. */
+/** It is kept out of `ANY_ESCAPES`, where it would take the `=` and the first digits from `%63ard=4111`. */
+export const QUOTED_PRINTABLE: Escaping = {
+  ...VERBATIM,
+  pattern: /=[c-f][\da-f](?:(?:=\r?\n)?=[89ab][\da-f]){1,3}|=[\da-f]{2}|=\r?\n/gi,
+};
+
+/** For text whose writer is not known: the escapes of every common language, a terminal's codes, and compatibility forms. */
 export const ANY_ESCAPES: Escaping = {
   ...VERBATIM,
   pattern: new RegExp(
     String.raw`${CODE_POINT}|${BYTE}${TRAILING_BYTE}{0,3}|\\{1,64}[abefnrtv0"'/]|${ENTITY.source}|&nbsp;|` +
-      String.raw`(?:${COLOUR}|${JOINT}|[\0-\x08]){1,16}`,
-    'g',
+      String.raw`(?:${COLOUR}|${JOINT}|[\0-\x08]){1,16}|${COMPATIBLE}`,
+    'gu',
   ),
 };
 
 /** No escape is spelt like one of another kind, so this serves for all. */
 function meaningOf(escape: string): string {
+  if (escape.charCodeAt(0) > 0x7f) {
+    const plain = escape.normalize('NFKC');
+
+    return plain.length > MAX_LIGATURE_LENGTH ? escape : plain;
+  }
+
+  if (escape[0] === '=') {
+    return escape.endsWith('\n') ? '' : meaningOf(escape.replaceAll(/=\r?\n/g, '').replaceAll('=', '%'));
+  }
+
   if (escape.length === 2 && escape[0] === '\\' && escape[1] !== '\n') {
     const letter = escape.charAt(1);
 
@@ -102,11 +127,15 @@ export function rawPositions(raw: string, { pattern }: Escaping): (position: num
   // By how much the raw text is longer, up to the next escape.
   let excess = 0;
 
+  // A position among the letters of a ligature counts as its end.
+  let passed = 0;
+
   return (position) => {
     for (; next !== null && next.index < position + excess; next = escapeFrom(next.index + next[0].length)) {
       excess += next[0].length - meaningOf(next[0]).length;
+      passed = next.index + next[0].length;
     }
 
-    return position + excess;
+    return Math.max(position + excess, passed);
   };
 }

@@ -1,8 +1,8 @@
 // Reads the fields of an encoded form, or of a URL's query, and masks the values of listed names.
 
-import { decode, PERCENT } from './escapes.js';
+import { decode, PERCENT, QUOTED_PRINTABLE } from './escapes.js';
 import { matchesAt } from './finder.js';
-import { BODY_IN_KEY, holdsLabel } from './labels.js';
+import { BODY_IN_KEY, findLabel, holdsLabel } from './labels.js';
 import { MASK } from './layer.js';
 import type { Scope } from './names.js';
 import { Reader } from './reader.js';
@@ -26,7 +26,7 @@ export class FormReader extends Reader {
     const first = this.position;
 
     for (let start = first; ; start = ++this.position) {
-      const [, rawName = '', value] = this.match(FIELD) ?? [];
+      const [field = '', rawName = '', value] = this.match(FIELD) ?? [];
       const name = decode(rawName, PERCENT);
       const span = { start: this.position - (value ?? rawName).length, end: this.position };
       const inner = value === undefined ? scope : layer.names.enter(scope, name);
@@ -38,7 +38,8 @@ export class FormReader extends Reader {
         start === first &&
         (value === undefined
           ? isLast
-          : !matchesAt(NEXT_PAIR, text, span.end) && holdsLabel(name, layer.names));
+          : !matchesAt(NEXT_PAIR, text, span.end) &&
+            (holdsLabel(name, layer.names) || this.isQuotedLabel(field)));
 
       if ((inner === undefined ? value?.startsWith("'") : isAlone) || !(isLast || hasNext)) {
         this.position = start > first ? start : span.end;
@@ -60,5 +61,12 @@ export class FormReader extends Reader {
         return true;
       }
     }
+  }
+
+  /** Whether the field's `=` spells a letter of a name in quoted-printable, as in `c=61rd:4111`. */
+  private isQuotedLabel(field: string): boolean {
+    const label = findLabel(decode(field, QUOTED_PRINTABLE), 0, this.layer.names);
+
+    return label !== undefined && label.start <= field.indexOf('=');
   }
 }

@@ -1,7 +1,7 @@
 // Finds where plain text may give a value to a listed name. There are too many ways to write that to list them, so
 // every mention of a name is a label unless it plainly is a word of a sentence.
 
-import { ANY_ESCAPES, COLOUR, decode, rawPositions } from './escapes.js';
+import { ANY_ESCAPES, COLOUR, decode, type Escaping, QUOTED_PRINTABLE, rawPositions } from './escapes.js';
 import { matchEnd, matchesAt, type Span } from './finder.js';
 import type { Names } from './names.js';
 import { MAX_LAYERS } from './refusals.js';
@@ -59,8 +59,22 @@ export function findLabel(text: string, from: number, names: Names): Span | unde
 }
 
 /** Where the first label ends that shows only once escapes are undone. `goesOn` says that more text follows. */
-export function hiddenLabelEnd(text: string, names: Names, goesOn: boolean, depth = 0): number | undefined {
-  const plainer = names.mayBeIn(text) ? decode(text, ANY_ESCAPES) : text;
+export function hiddenLabelEnd(text: string, names: Names, goesOn: boolean): number | undefined {
+  const ends = [ANY_ESCAPES, QUOTED_PRINTABLE].flatMap(
+    (outermost) => labelEndUnder(outermost, text, names, goesOn) ?? [],
+  );
+
+  return ends.length > 0 ? Math.min(...ends) : undefined;
+}
+
+function labelEndUnder(
+  escaping: Escaping,
+  text: string,
+  names: Names,
+  goesOn: boolean,
+  depth = 0,
+): number | undefined {
+  const plainer = names.mayBeIn(text) ? decode(text, escaping) : text;
 
   if (plainer === text) {
     return undefined;
@@ -72,9 +86,10 @@ export function hiddenLabelEnd(text: string, names: Names, goesOn: boolean, dept
 
   const label = findLabel(goesOn ? plainer + MORE : plainer, 0, names);
   const before = plainer.slice(0, label?.start);
-  const end = hiddenLabelEnd(before, names, goesOn || label !== undefined, depth + 1) ?? label?.end;
+  const end =
+    labelEndUnder(ANY_ESCAPES, before, names, goesOn || label !== undefined, depth + 1) ?? label?.end;
 
-  return end === undefined ? undefined : rawPositions(text, ANY_ESCAPES)(Math.min(end, plainer.length));
+  return end === undefined ? undefined : rawPositions(text, escaping)(Math.min(end, plainer.length));
 }
 
 export function holdsLabel(text: string, names: Names): boolean {

@@ -2,7 +2,7 @@
 // keys of a document, and generously in plain text.
 
 import { pathsOf, stepsOf } from '../../base/field-name.js';
-import { ANY_ESCAPES, decode, DISGUISE } from './escapes.js';
+import { ANY_ESCAPES, decode, DISGUISE, QUOTED_PRINTABLE } from './escapes.js';
 import { matchesAt, type Span } from './finder.js';
 
 interface Step {
@@ -19,6 +19,7 @@ export const OFF_PATH: Scope = [];
 /** ASCII punctuation, spaces, dashes and invisible marks. Accents count too, since capitals often drop them. */
 const SEPARATOR = String.raw`[\s!-\/:-@\[-\x60\{-~\xad\u0300-\u036f\u200b-\u2015]`;
 const SEPARATORS = new RegExp(SEPARATOR, 'gu');
+const INNER_SEPARATORS = new RegExp(`(?<!^|${SEPARATOR})${SEPARATOR}+(?!$|${SEPARATOR})`, 'gu');
 const KEY_GAP = `${SEPARATOR}*`;
 const TEXT_GAP = String.raw`[ _+.\xad\u0300-\u036f\u200b-\u2015\-]*`;
 
@@ -31,6 +32,11 @@ const WORD_START = /(?<![\p{L}\p{M}])|(?<=(?:(?<!\w)-|[\d`^])[a-zA-Z]|\p{Lo}\p{M
 
 /** Letters that are the same in some language, though their capitals do not say so. */
 const LOOKALIKES = ['iIıİ', 'σςΣ'];
+
+/** `suspect` has about this many letters at most, since each takes time to compile. The start of a name will do there. */
+const SUSPECT_LETTERS = 1024;
+
+const letterPatterns = new Map<string, string>();
 
 /** In both cases, with and without its accents. The `i` flag would make a long list take a second to compile. */
 function letterPattern(letter: string): string {
@@ -45,12 +51,24 @@ function letterPattern(letter: string): string {
     : `[${singles.replaceAll(/[\\\]^-]/g, '\\$&')}]`;
 }
 
-function wordPattern(word: string, gap: string): string {
+function cachedLetterPattern(letter: string): string {
+  const pattern = letterPatterns.get(letter) ?? letterPattern(letter);
+
+  // The cache is bounded by keeping to the alphabets, whose letters recur.
+  if (letter < '\u2000') {
+    letterPatterns.set(letter, pattern);
+  }
+
+  return pattern;
+}
+
+function wordPattern(word: string, gap: string, maxLetters = Infinity): string {
   const letters = word.normalize('NFC').replaceAll(SEPARATORS, '');
 
   // A sharp s is one letter or two, and two may have a separator between them, as in `access_secret`.
   return ((letters || word).match(/ss|./gisu) ?? [])
-    .map((letter) => (/^(?:ss|ß)$/iu.test(letter) ? `(?:[sS]${gap}[sS]|[ßẞ])` : letterPattern(letter)))
+    .slice(0, maxLetters)
+    .map((letter) => (/^(?:ss|ß)$/iu.test(letter) ? `(?:[sS]${gap}[sS]|[ßẞ])` : cachedLetterPattern(letter)))
     .join(letters && gap);
 }
 
@@ -75,18 +93,23 @@ export class Names {
   private groupCount = 0;
 
   constructor(names: readonly string[]) {
-    const paths = names.flatMap(pathsOf);
+    const paths = [...new Set(names.flatMap((name) => [name, name.normalize('NFKC')]))].flatMap(pathsOf);
     const plain = paths.filter(({ isRooted, steps }) => !isRooted && steps.length === 1);
     const longer = paths.filter((path) => !plain.includes(path));
     const chains = longer.map(({ steps }) => this.chainOf(steps));
     const heads = (isRooted: boolean): Step[] =>
       chains.filter((_, at) => longer[at]?.isRooted === isRooted).flatMap((chain) => chain.slice(0, 1));
     const words = paths.flatMap(({ steps }) => steps.map((step) => wordsOf(step).find(Boolean)));
-    const needles = words.flatMap((word) => (word === undefined ? [] : wordPattern(word, KEY_GAP)));
+    const maxLetters = Math.max(Math.ceil(SUSPECT_LETTERS / words.length), 4);
+    const needles = words.flatMap((word) =>
+      word === undefined ? [] : wordPattern(word, KEY_GAP, maxLetters),
+    );
     const pattern = this.keyPattern(plain.flatMap(({ steps }) => steps));
 
     this.top = heads(true);
-    this.anywhere = chains.flat().filter((step) => !step.pattern.test(''));
+    this.anywhere = chains.flatMap((chain, at) =>
+      chain.filter((_, place) => wordsOf(longer[at]?.steps[place] ?? '').some(Boolean)),
+    );
     this.firstSteps = [{ pattern, next: undefined }, ...heads(false)];
     this.suspect = new RegExp([...needles, DISGUISE].join('|'), 'gu');
     this.inText = this.textPattern(
@@ -98,12 +121,12 @@ export class Names {
   enter(scope: Scope, key: string): Scope | undefined {
     const whole = this.take(scope, key);
 
-    if (whole === undefined || !/[.[%&\\\p{Cc}]/u.test(key)) {
+    if (whole === undefined || !/[.[%&=\\]|[^ -~]/.test(key)) {
       return whole;
     }
 
     // The key may spell a path, and may have been coloured or escaped before it was put in its document.
-    const stepwise = stepsOf(decode(key, ANY_ESCAPES)).reduce<Scope | undefined>(
+    const stepwise = stepsOf(decode(decode(key, QUOTED_PRINTABLE), ANY_ESCAPES)).reduce<Scope | undefined>(
       (at, step) => at && this.take(at, step),
       scope,
     );
@@ -133,10 +156,11 @@ export class Names {
   }
 
   private take(scope: Scope, key: string): Scope | undefined {
+    const letters = key.replaceAll(INNER_SEPARATORS, '');
     let reached = OFF_PATH;
 
     for (const { pattern, next } of joinScopes(this.firstSteps, scope)) {
-      if (pattern.test(key)) {
+      if (pattern.test(letters)) {
         if (next === undefined) {
           return undefined;
         }
@@ -155,8 +179,9 @@ export class Names {
     );
   }
 
+  /** For a key without the separators between its words. A gap after each letter would take many times as long to compile. */
   private keyPattern(steps: readonly string[]): RegExp {
-    const patterns = steps.map((step) => this.stepPattern(wordsOf(step), KEY_GAP, '[^]*'));
+    const patterns = steps.map((step) => this.stepPattern(wordsOf(step), '', '[^]*'));
 
     return new RegExp(`^${SEPARATOR}{0,3}(?:${patterns.join('|') || '(?!)'})${SEPARATOR}{0,3}$`, 'u');
   }

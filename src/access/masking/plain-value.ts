@@ -20,8 +20,8 @@ const FIELD = {
   '=': new RegExp(`${NAME} ?= ?[^\\s=]`, 'y'),
 };
 
-/** These can open something that goes on in the next line, whatever that line looks like. */
-const OPENS_MORE = /["'`([{<\\]/;
+/** These can open something that goes on in the next line, whatever that line looks like. So does a soft line break. */
+const OPENS_MORE = /["'`([{<\\]|[^=]=$/;
 
 const PART_NAME = /(?<=(?:^|\n)(--[^\r\n]{1,72})\r\ncontent-disposition: form-data; name=")/iy;
 

@@ -20,6 +20,34 @@ test('a JSON value of any type becomes a string, and every other byte stays', as
   ]);
 });
 
+test('a name is found in compatibility forms, such as full-width letters', async (t) => {
+  checkCases(t, [
+    '{"ｐａｓｓｗｏｒｄ":"«1»","ＣＡＲＤ＿Ｎｕｍｂｅｒ":"«2»","𝐜𝐚𝐫𝐝":"«3»","ⓒard":"«4»","ｄｉｓｃａｒｄ":5}',
+    raw`{"\uff43ard":"«1»","note":"ﬁne ｃａｒｄ＝«4111»","id":7}`,
+    '<a><ｃａｒｄ>«1</ｃａｒｄ></a>»',
+    '%EF%BD%83ard=«1»&b=2',
+    '㍿ ﷺ paſſword: «S3CRET»',
+    'ｍｙ ｃａｒｄ ｉｓ ｌｏｓｔ',
+  ]);
+  t.equal(new Masker(['ｐｉｎ']).maskText('{"pin":1,"ｐｉｎ":2}'), '{"pin":"***","ｐｉｎ":"***"}');
+  t.equal(new Masker(['パス']).maskText('{"ﾊﾟｽ":1}'), '{"ﾊﾟｽ":"***"}');
+});
+
+test('a name is found in quoted-printable, and a soft line break ends no value', async (t) => {
+  checkCases(t, [
+    '=70assword: «S3CRET»',
+    'p=61ssword:«S3CRET»',
+    'Hello,\r\nyour pass=\r\nword: «S3CRET»',
+    '=D0=BF=D0=\r\n=B0=D1=80=D0=BE=D0=BB=D1=8C: «S3CRET»',
+    '=EF=BD=83ard: «4111»',
+    'password: «S3=\r\nCRET: too»',
+    '{"=70assword":"«S3CRET»","id":7}',
+    raw`{"mail":"pass=\r\nword: «S3CRET»","id":7}`,
+    'see %63ard=«4111»',
+    'id=41 total=20 user=bob',
+  ]);
+});
+
 test('XML elements and attributes are masked by local name', async (t) => {
   checkCases(t, [
     '<?xml version="1.0"?>\r\n<a>\r\n  <Card type="visa">«4111»</Card >\r\n  <id>1</id>\r\n</a>',
