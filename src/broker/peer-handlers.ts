@@ -52,6 +52,10 @@ export function peerHandlers(parts: PeerHandlerParts): CallHandlers {
       };
     },
 
+    async findMark({ group, like }) {
+      return { reached: await replicaOf(group).appender.findMark(present(like, 'a search has a mark')) };
+    },
+
     async settle({ group, revision }, signal) {
       await replicaOf(group).appender.settle(revision, signal);
 

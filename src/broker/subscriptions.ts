@@ -10,9 +10,8 @@ import { sleep } from '../base/wait.js';
 import type { NodeEnv } from '../env/env.js';
 import { WindowAddressSchema } from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
-import { isAfter } from '../partition/forward-table.js';
 import type { PeerCalls } from '../peer/calls.js';
-import { type Forward, Forwarder } from '../push/forwarder.js';
+import { Forwarder, type ForwardTargets } from '../push/forwarder.js';
 import { Pushers } from '../push/pushers.js';
 import { PushTargets } from '../push/targets.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
@@ -89,13 +88,24 @@ export class Subscriptions {
     await writes.appendOnBehalf(targetOf(topic, partition), scanBatch(joinRecords(letters)), -1, signal);
   };
 
-  private readonly forward: Forward = async (group, batch, marks, signal) => {
-    const { routes, calls } = this.parts;
-    const { reached } = await routes.onLeader(this.targetOf(group), (leader) =>
-      calls.call(leader, 'forward', { ...marks, batch, group: BigInt(group) }, signal),
-    );
+  private readonly forwardTargets: ForwardTargets = {
+    append: async (group, batch, marks, signal) => {
+      const { routes, calls } = this.parts;
+      const { reached } = await routes.onLeader(this.targetOf(group), (leader) =>
+        calls.call(leader, 'forward', { ...marks, batch, group: BigInt(group) }, signal),
+      );
 
-    return (mark) => !isAfter(mark, present(reached, 'a forward has a result'));
+      return present(reached, 'a forward has a result');
+    },
+
+    findMark: async (group, like, signal) => {
+      const { routes, calls } = this.parts;
+      const { reached } = await routes.onLeader(this.targetOf(group), (leader) =>
+        calls.call(leader, 'findMark', { like, group: BigInt(group) }, signal),
+      );
+
+      return reached;
+    },
   };
 
   /** A node that is not told, or would not understand, learns of the overload from its own first refusal. */
@@ -163,7 +173,7 @@ export class Subscriptions {
       readBudget,
       windows: this.windows,
       targets: this.pushTargets,
-      forwarder: new Forwarder(clock, permits, this.forward),
+      forwarder: new Forwarder(clock, permits, this.forwardTargets),
       announceWait: this.announceWait,
       leads: (group) => replicas.get(group)?.group.decidingTerm !== undefined,
     });

@@ -28,6 +28,9 @@ export interface ClusterTime extends Clock {
   /** It is surely no earlier than this. Delete by it. */
   earliestMs(): number;
 
+  /** As `earliestMs`, but it believes at once several clocks that say the cluster was stopped for long. Hide by it. */
+  presumedMs(): number;
+
   /** It is surely no later than this. Stamp by it what is deleted by age. */
   latestMs(): number;
 

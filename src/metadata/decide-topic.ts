@@ -3,6 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { present } from '../base/assert.js';
 import { quote, someOf, TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
 import { groupIdOf } from '../base/ids.js';
 import { checkTopicName, isInScope, isReserved } from '../base/topic-name.js';
 import { DAY_MS, MIB } from '../base/units.js';
@@ -290,6 +291,10 @@ function putTopic(
     topic: { ...topic, settings: settingsToWire(settings) },
     loggerId,
     firstOffsets: current?.stored.firstOffsets,
+    earlierPartitionCounts: [
+      ...(current?.stored.earlierPartitionCounts ?? []),
+      ...(current && count > 0 && state.featureLevel >= FeatureLevel.two ? [kept.length] : []),
+    ],
     revision: (current?.revision ?? 0) + 1,
     placements: [...kept, ...added.map((replicas) => ({ replicas: [...replicas] }))],
   });

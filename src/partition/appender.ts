@@ -17,7 +17,7 @@ import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
 import { nextAppendTimeMs } from './append-time.js';
-import { FORWARDER_ID, ForwardTable, isAfter } from './forward-table.js';
+import { covers, FORWARDER_ID, ForwardTable, partitionCountOf } from './forward-table.js';
 import { type Load, proposeLoad, proposeNonce } from './load.js';
 import { type Maskers, MaskingLine } from './masking-line.js';
 import { NonceTable } from './nonce-table.js';
@@ -145,9 +145,9 @@ export class Appender {
   ): Promise<ForwardMark> {
     const { projection, settings, everyone: holders, nowMs: appendTimeMs } = this.prepare();
     const known = projection.forwards.latestLike(first);
-    const isRepeat = known !== undefined && !isAfter(first, known);
+    const isRepeat = covers(known, first);
 
-    if (isRepeat && first.generation < known.generation) {
+    if (projection.forwards.isOutdated(first)) {
       throw new TowpathError(
         'BUSY',
         'The node that forwards has not yet heard of a change. It will try again.',
@@ -163,6 +163,22 @@ export class Appender {
     await this.group.whenHeld(projection.lastIndex, holders);
 
     return isRepeat ? known : last;
+  }
+
+  /** The last mark under a count of partitions that the topic has outgrown. It fails until no more can follow. */
+  async findMark(like: ForwardMark): Promise<ForwardMark | undefined> {
+    const { projection, settings, everyone } = this.prepare();
+
+    if (settings.partitionCount <= partitionCountOf(like)) {
+      throw new TowpathError(
+        'BUSY',
+        `${this.group.name} has not yet heard that its topic has more partitions.`,
+      );
+    }
+
+    await this.group.whenHeld(projection.lastIndex, everyone);
+
+    return projection.forwards.latestLike(like);
   }
 
   /** Appends what the log lacks of a part of a backup. Resolves with the log's end, once that is committed. */

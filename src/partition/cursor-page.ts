@@ -97,6 +97,7 @@ export function transplanted(
     ...progress.marks,
     epoch: 0,
     moveNumber: Math.min(whole.moveNumber, moveNumber),
+    resetNumber: Math.min(progress.marks.resetNumber, moveNumber),
     suspectBelow: Math.min(progress.marks.suspectBelow, endOffset),
     handedBack: progress.marks.handedBack.filter((offset) => offset < endOffset),
   };

@@ -22,6 +22,9 @@ export interface Marks {
   /** Of the latest create, seek or renew that has been carried out here. */
   readonly moveNumber: number;
 
+  /** Of the latest of those that forgot what was settled. */
+  readonly resetNumber: number;
+
   /** Of the latest claim. No lower one is accepted. */
   readonly epoch: number;
 
@@ -55,7 +58,15 @@ export class Progress {
 
   /** By offset. None is settled. The window bounds them. */
   readonly retries = new Map<number, Retry>();
-  marks: Marks = { moveNumber: 0, epoch: 0, suspectBelow: 0, handedBack: [], deadLettered: 0, missed: 0 };
+  marks: Marks = {
+    moveNumber: 0,
+    resetNumber: 0,
+    epoch: 0,
+    suspectBelow: 0,
+    handedBack: [],
+    deadLettered: 0,
+    missed: 0,
+  };
 
   /** The lowest offset that is not settled. */
   get cursor(): number {
@@ -113,6 +124,7 @@ export class Progress {
 
     this.marks = {
       moveNumber: change.moveNumber,
+      resetNumber: change.resetNumber || change.moveNumber,
       epoch: Number(change.epoch),
       suspectBelow: Number(change.suspectBelow),
       handedBack: change.handedBack.map(Number),
@@ -122,7 +134,7 @@ export class Progress {
   }
 
   toChange(subscriptionId: number): ProgressChange {
-    const { moveNumber, epoch, suspectBelow, handedBack, deadLettered, missed } = this.marks;
+    const { moveNumber, resetNumber, epoch, suspectBelow, handedBack, deadLettered, missed } = this.marks;
 
     return create(ProgressChangeSchema, {
       subscriptionId,
@@ -136,6 +148,7 @@ export class Progress {
         isPrimeSuspect,
       })),
       moveNumber,
+      resetNumber,
       epoch: BigInt(epoch),
       suspectBelow: BigInt(suspectBelow),
       handedBack: handedBack.map(BigInt),

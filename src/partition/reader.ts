@@ -74,7 +74,8 @@ export class PartitionReader {
     const isStale = (await this.group.catchUp(signal)) === 'stale';
     const at = position?.at;
     const fromTimeMs = at?.case === 'timeMs' ? Number(at.value) : -Infinity;
-    const start = await this.firstOffsetSince(fromTimeMs);
+    const shownFromMs = oldestLiveTimeMs(this.topic().settings.retentionMs, this.clock.presumedMs());
+    const start = await this.firstOffsetSince(Math.max(fromTimeMs, shownFromMs));
     const { endOffset } = this;
 
     if (at?.case !== 'offset' && at?.case !== 'offsetOrStart') {
@@ -103,7 +104,7 @@ export class PartitionReader {
     return { offset, endOffset, isStale };
   }
 
-  /** The oldest offset that can be read, as far as this replica knows. */
+  /** The oldest offset that retention has surely not passed, as far as this replica knows. */
   startOffset(): Promise<number> {
     return this.firstOffsetSince(-Infinity);
   }
@@ -146,7 +147,7 @@ export class PartitionReader {
   }
 
   private get oldestLiveTimeMs(): number {
-    return oldestLiveTimeMs(this.topic().settings.retentionMs, this.clock);
+    return oldestLiveTimeMs(this.topic().settings.retentionMs, this.clock.earliestMs());
   }
 
   /** The first record that has not expired and was appended at or after the time, or else the end. */

@@ -13,8 +13,8 @@ export function segmentBytesFor({ segmentBytes, retentionBytes }: Settings): num
   return Math.min(segmentBytes, Math.max(Math.floor(retentionBytes / 4), KIB));
 }
 
-export function oldestLiveTimeMs(retentionMs: number, clock: ClusterTime): number {
-  return Math.max(clock.earliestMs() - retentionMs + 1, 0);
+export function oldestLiveTimeMs(retentionMs: number, nowMs: number): number {
+  return Math.max(nowMs - retentionMs + 1, 0);
 }
 
 /** The open segment is closed well before its first record expires, so that it is ready to go with its last. */
@@ -30,7 +30,11 @@ export function newFirstSegment(
   { retentionMs, retentionBytes }: Settings,
   clock: ClusterTime,
 ): SegmentView | undefined {
-  const isLive = holdsRecordsSince(segments, oldestLiveTimeMs(retentionMs, clock), clock.latestMs());
+  const isLive = holdsRecordsSince(
+    segments,
+    oldestLiveTimeMs(retentionMs, clock.earliestMs()),
+    clock.latestMs(),
+  );
   let bytesAfter =
     retentionBytes === Infinity ? 0 : segments.reduce((total, { summary }) => total + summary.size, 0);
   let first: SegmentView | undefined;

@@ -1,5 +1,6 @@
 // Appends a delivery's records to another topic, each once. Every target partition gets its records in source order,
-// and remembers the last, so whatever a failover sends again is recognised there.
+// and remembers the last, so whatever a failover sends again is recognised there. If the target has grown since, a
+// record now belongs elsewhere, so the partitions that its earlier counts chose are asked first.
 
 import { create, toBinary } from '@bufbuild/protobuf';
 import { refuse } from '../access/permit.js';
@@ -15,31 +16,36 @@ import { type ForwardMark, ForwardMarkSchema } from '../gen/towpath/internal/v1/
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { RecordSchema } from '../gen/towpath/v1/record_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { TopicInfo } from '../metadata/topic-tree.js';
+import { covers, generationOf } from '../partition/forward-table.js';
+import type { Marks } from '../partition/progress.js';
 import { partitionForKey } from '../record/partitioner.js';
 import { isCountChange } from '../record/placed-batch.js';
 import { joinRecords, keyOf } from '../record/scan.js';
 import { splitBatch, withoutRouting } from '../record/select.js';
 import type { Picked } from '../subscription/window.js';
 
-/** More than a topic can have partitions. */
-const GENERATIONS_PER_MOVE = 2048;
-
 /** Gives this node's metadata time to catch up with a leader that knows of more partitions. */
 const PLACE_AGAIN_AFTER_MS = 100;
 
-/** One attempt, on a partition's leader. It resolves with a test for whether that partition now has a record. */
-export type Forward = (
-  target: GroupId,
-  batch: Uint8Array,
-  placing: { readonly first: ForwardMark; readonly last: ForwardMark; readonly partitionCount: number },
-  signal: AbortSignal,
-) => Promise<(mark: ForwardMark) => boolean>;
+/** Each is one attempt, on a partition's leader, and resolves with the mark that the partition has reached. */
+export interface ForwardTargets {
+  append(
+    target: GroupId,
+    batch: Uint8Array,
+    placing: { readonly first: ForwardMark; readonly last: ForwardMark; readonly partitionCount: number },
+    signal: AbortSignal,
+  ): Promise<ForwardMark>;
+  findMark(target: GroupId, like: ForwardMark, signal: AbortSignal): Promise<ForwardMark | undefined>;
+}
 
+/** A window's partition, for as long as one pusher holds it. */
 export interface Source {
   readonly group: GroupId;
+  readonly marks: Pick<Marks, 'moveNumber' | 'resetNumber'>;
 
-  /** Of the latest move that its window has made. */
-  readonly moveNumber: number;
+  /** The final marks under the target's earlier counts, by target partition and count. */
+  readonly finalMarks: Map<string, Promise<ForwardMark | undefined>>;
 }
 
 /** The records that went to one partition, by their place in the delivery. */
@@ -51,16 +57,23 @@ export interface Share {
 interface Parcel {
   readonly position: number;
   readonly record: Uint8Array;
+  readonly key: Uint8Array | undefined;
   readonly term: bigint;
   readonly offset: bigint;
 }
 
 interface Placing {
-  readonly markOf: (parcel: Parcel) => ForwardMark;
+  readonly source: Source;
+  readonly target: TopicInfo;
+  readonly markOf: (parcel: Parcel, partitionCount?: number) => ForwardMark;
   readonly check: (batch: Uint8Array) => void;
 
   /** 0 while some node would not check it. */
   readonly partitionCount: number;
+}
+
+function partitionFor(source: Source, { key }: Parcel, partitionCount: number): number {
+  return key ? partitionForKey(key, partitionCount) : partitionOf(source.group) % partitionCount;
 }
 
 function shareOf(parcels: readonly Parcel[], failure: TowpathError | undefined): Share {
@@ -82,11 +95,29 @@ function entriesOf(
   );
 }
 
+function parcelsOf(picked: Picked): Parcel[] {
+  const stored = entriesOf(picked.stored);
+
+  return entriesOf(picked.batches).map(({ batch, record, offset }, position) => {
+    const origin = { id: batch.idPrefix + offset, topic: batch.topic };
+    const stamp = toBinary(RecordSchema, create(RecordSchema, { origin }));
+    const place = stored[position] as (typeof stored)[number];
+
+    return {
+      position,
+      record: Buffer.concat([withoutRouting(record), stamp]),
+      key: keyOf(record),
+      term: place.batch.term,
+      offset: place.offset,
+    };
+  });
+}
+
 export class Forwarder {
   constructor(
     private readonly clock: Clock,
     private readonly permits: Permits,
-    private readonly attempt: Forward,
+    private readonly targets: ForwardTargets,
   ) {}
 
   /**
@@ -126,56 +157,38 @@ export class Forwarder {
     signal: AbortSignal,
   ): Promise<Share[]> {
     const { state } = this.permits;
-    const { id: topicId, name, placements } = state.existingTopic(subscription.settings.toTopic);
-    const partitionCount = state.featureLevel >= FeatureLevel.two ? placements.length : 0;
-    const stored = entriesOf(picked.stored);
+    const target = state.existingTopic(subscription.settings.toTopic);
+    const count = target.placements.length;
+    const partitionCount = state.featureLevel >= FeatureLevel.two ? count : 0;
     const shares = new Map<number, Parcel[]>();
 
     // A new leader's log may know of a seek before its metadata does.
-    const moveNumber = Math.max(subscription.stored.moveNumber, source.moveNumber);
-
-    // With more partitions, a key may go where later records have been, and must not pass for a repeat there.
-    const generation = BigInt(moveNumber * GENERATIONS_PER_MOVE + placements.length);
-    const origin = { subscriptionId: subscription.id, sourceGroup: BigInt(source.group), generation };
-    const markOf = ({ term, offset }: Parcel): ForwardMark =>
-      create(ForwardMarkSchema, { ...origin, term, offset });
+    const moveNumber = Math.max(subscription.stored.moveNumber, source.marks.moveNumber);
+    const { resetNumber } = source.marks;
+    const origin = { subscriptionId: subscription.id, sourceGroup: BigInt(source.group), resetNumber };
+    const markOf = ({ term, offset }: Parcel, placedBy = count): ForwardMark =>
+      create(ForwardMarkSchema, { ...origin, generation: generationOf(moveNumber, placedBy), term, offset });
 
     // Before each attempt, so that a revocation also stops what waits for the target to come back.
     const check = (batch: Uint8Array): void => {
       const creator = this.permits.ofCreator(subscription);
 
       picked.batches.forEach(({ topic }) => refuse(creator.whyNot('subscribe', topic)));
-      creator.checkBatch(name, batch);
+      creator.checkBatch(target.name, batch);
     };
 
-    entriesOf(picked.batches).forEach(({ batch, record, offset }, position) => {
-      if (!positions.has(position)) {
-        return;
-      }
-
-      const key = keyOf(record);
-      const partition = key
-        ? partitionForKey(key, placements.length)
-        : partitionOf(source.group) % placements.length;
-      const stamp = toBinary(
-        RecordSchema,
-        create(RecordSchema, { origin: { id: batch.idPrefix + offset, topic: batch.topic } }),
-      );
-      const place = stored[position] as (typeof stored)[number];
+    for (const parcel of parcelsOf(picked).filter(({ position }) => positions.has(position))) {
+      const partition = partitionFor(source, parcel, count);
       const share = shares.get(partition) ?? [];
 
-      share.push({
-        position,
-        record: Buffer.concat([withoutRouting(record), stamp]),
-        term: place.batch.term,
-        offset: place.offset,
-      });
+      share.push(parcel);
       shares.set(partition, share);
-    });
+    }
 
     // All must have ended before the window gives these records out again.
+    const placing = { source, target, markOf, check, partitionCount };
     const ends = [...shares].map(([partition, parcels]) =>
-      this.deliver(groupIdOf(topicId, partition), parcels, { markOf, check, partitionCount }, signal),
+      this.deliver(groupIdOf(target.id, partition), parcels, placing, signal),
     );
 
     return (await Promise.all(ends)).flat();
@@ -185,32 +198,68 @@ export class Forwarder {
   private async deliver(
     target: GroupId,
     parcels: readonly Parcel[],
-    { markOf, check, partitionCount }: Placing,
+    placing: Placing,
     signal: AbortSignal,
   ): Promise<Share[]> {
+    const { markOf, check, partitionCount } = placing;
     let rest = parcels;
 
     try {
+      for (const count of placing.target.stored.earlierPartitionCounts) {
+        rest = await this.unsentUnder(count, rest, placing, signal);
+      }
+
       while (rest.length > 0) {
         const batch = joinRecords(rest.map(({ record }) => record));
         const marks = { first: markOf(rest[0] as Parcel), last: markOf(rest.at(-1) as Parcel) };
-        const isThere = await retry(this.clock, signal, async () => {
+        const reached = await retry(this.clock, signal, async () => {
           check(batch);
 
-          return this.attempt(target, batch, { ...marks, partitionCount }, signal);
+          return this.targets.append(target, batch, { ...marks, partitionCount }, signal);
         });
 
-        rest = isThere(marks.last) ? [] : rest.filter((parcel) => !isThere(markOf(parcel)));
+        rest = covers(reached, marks.last) ? [] : rest.filter((parcel) => !covers(reached, markOf(parcel)));
       }
 
       return [shareOf(parcels, undefined)];
     } catch (error) {
-      const arrived = parcels.slice(0, parcels.length - rest.length);
+      const failed = new Set(rest);
+      const arrived = parcels.filter((parcel) => !failed.has(parcel));
 
       return [
         ...(arrived.length > 0 ? [shareOf(arrived, undefined)] : []),
         shareOf(rest, TowpathError.from(error)),
       ];
     }
+  }
+
+  /** Leaves out what arrived while the target had this earlier count of partitions. */
+  private async unsentUnder(
+    count: number,
+    parcels: readonly Parcel[],
+    { source, target, markOf }: Placing,
+    signal: AbortSignal,
+  ): Promise<Parcel[]> {
+    const { finalMarks } = source;
+    const unsent: Parcel[] = [];
+
+    for (const parcel of parcels) {
+      const group = groupIdOf(target.id, partitionFor(source, parcel, count));
+      const mark = markOf(parcel, count);
+      const name = `${group} ${count}`;
+
+      if (!finalMarks.has(name)) {
+        const found = retry(this.clock, signal, () => this.targets.findMark(group, mark, signal));
+
+        finalMarks.set(name, found);
+        found.catch(() => finalMarks.delete(name));
+      }
+
+      if (!covers(await finalMarks.get(name), mark)) {
+        unsent.push(parcel);
+      }
+    }
+
+    return unsent;
   }
 }

@@ -15,7 +15,7 @@ import { type DeliveryJournal, type Span, spansAt, spansOf } from '../subscripti
 import type { Tenure } from '../subscription/tenure.js';
 import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/window.js';
 import type { PushMessage } from './envelope.js';
-import type { Forwarder } from './forwarder.js';
+import type { Forwarder, Source } from './forwarder.js';
 import { askedWaitMs, type Round } from './overload.js';
 import type { PushTargets } from './targets.js';
 import type { Lane, Throttle } from './throttle.js';
@@ -46,6 +46,7 @@ interface Taken extends Picked {
 export class Pusher {
   private readonly holdId: string;
   private readonly forwards: boolean;
+  private readonly finalMarks: Source['finalMarks'] = new Map();
   private readonly life: ReturnType<typeof linkSignals>;
 
   constructor(private readonly parts: PusherParts) {
@@ -138,7 +139,7 @@ export class Pusher {
 
   private async forward(taken: Taken): Promise<void> {
     const { subscription, group, ledger } = this.parts.tenure.window.parts;
-    const source = { group, moveNumber: ledger.progress.marks.moveNumber };
+    const source = { group, marks: ledger.progress.marks, finalMarks: this.finalMarks };
     const shares = await this.parts.forwarder
       .forward(subscription(), source, taken, this.life.scope.signal)
       .catch((error: unknown) => [

@@ -17,7 +17,8 @@ const MAX_KEY_BYTES = 256;
 export async function inspect(window: Window, signal: AbortSignal): Promise<InspectResponse> {
   const { clock, replica, ledger } = window.parts;
 
-  window.missBelow((await replica.reader.seek(undefined, signal)).offset);
+  await replica.reader.seek(undefined, signal);
+  window.missBelow(await replica.reader.startOffset());
   await ledger.commit();
 
   const { cursor, settled, retries, marks } = ledger.committed;

@@ -296,7 +296,7 @@ export class Window {
 
     if (step.skipFromOffset === undefined) {
       ledger.reset();
-      ledger.mark({ suspectBelow: 0, handedBack: [] });
+      ledger.mark({ resetNumber: moveNumber, suspectBelow: 0, handedBack: [] });
     }
 
     // The end is lower than when the move was planned only after a loss, and new records must not count as settled.

@@ -318,3 +318,22 @@ story('a node that was down for long takes the time from its peers at once', {},
     Math.abs(cluster.machine(3).process.node.foundations.clock.earliestMs() - cluster.clock.wallMs()) < 200,
   );
 });
+
+story(
+  'a cluster that was stopped for long shows readers nothing that expired meanwhile',
+  {},
+  async (t, s, cluster) => {
+    await s.subscribe();
+    await s.send(['expired']);
+    cluster.machines.forEach((machine) => (machine.skewMs = JUMP_MS));
+    await Promise.all(cluster.ids.map((id) => restart(cluster, id)));
+    await s.send(['fresh']);
+    await cluster.sleep(2000);
+
+    for (const id of cluster.ids) {
+      t.strictSame(await cluster.valuesOn(id, 'orders'), ['fresh']);
+    }
+
+    t.equal((await s.describe()).lag, 2, 'nothing is given up while the clocks could be wrong');
+  },
+);

@@ -172,3 +172,36 @@ story('a new leader that has not heard of a seek forwards it all the same', {}, 
   await s.whenCaughtUp();
   t.equal((await s.cluster.valuesOn(s.cluster.others(leader)[0], 'queue')).length, 20);
 });
+
+const CHANGES = {
+  'more partitions in the target': (s, round) => s.admin.alterTopic({ name: 'queue', partitions: round + 2 }),
+  'a new scope': (s, round) =>
+    s.admin.alterSubscription({ topic: 'orders', name: 'billing', scope: round % 2 ? 'topic' : 'tree' }),
+};
+
+for (const [name, change] of Object.entries(CHANGES)) {
+  story(`a failover that meets ${name} forwards nothing twice`, {}, async (t, s) => {
+    const { cluster } = s;
+    let sent = 0;
+
+    await s.admin.createTopic({ name: 'orders.eu' });
+    await s.admin.createTopic({ name: 'queue' });
+    await s.subscribe({ toTopic: 'queue' });
+
+    for (let round = 0; round < 8; round += 1) {
+      const { leader } = (await s.admin.describeTopic('orders')).partitions[0];
+
+      for (let burst = 0; burst < 3; burst += 1, sent += 20) {
+        await s.send(numbers(20, sent).map((key) => ({ key, value: key })));
+      }
+
+      await cluster.sleep(cluster.random.below(20));
+      cluster.kill(leader);
+      await Promise.all([change(s, round), cluster.start(leader)]);
+      await cluster.whenHealthy();
+    }
+
+    await s.whenCaughtUp();
+    t.strictSame(sorted(await cluster.valuesOn(1, 'queue')), sorted(numbers(sent)));
+  });
+}

@@ -42,7 +42,7 @@ export class PushWorkload {
     const url = `https://endpoint.test/${this.topic}`;
 
     this.parts.cluster.outbound.receivers.set(url, (request) => this.receive(request));
-    this.created = this.create(url);
+    this.created = this.create(url).then(() => this.growCopy());
   }
 
   /** From now on the endpoint behaves. Resolves once both subscriptions have settled everything. */
@@ -125,6 +125,19 @@ export class PushWorkload {
         }
 
         await cluster.sleep(500);
+      }
+    }
+  }
+
+  /** Keys then go to other partitions of the copy, also those of records that a failover forwards again. */
+  private async growCopy(): Promise<void> {
+    const { cluster, random } = this.parts;
+
+    for (let partitions = 3; partitions <= 5 && !this.isCalm; partitions += 1) {
+      await cluster.sleep(random.between(500, 4000));
+
+      if ((await this.client.admin.describeCluster().catch(this.onError))?.featureLevel >= 2) {
+        await this.client.admin.alterTopic({ name: this.copy, partitions }).catch(this.onError);
       }
     }
   }

@@ -123,6 +123,14 @@ export class ClusterClock implements ClusterTime {
     );
   }
 
+  presumedMs(): number {
+    const hasWitnesses = this.isKnown && this.poll.clockCount > 1 && !this.poll.lacksVoters;
+
+    return hasWitnesses && this.steady.unconfirmedStartMs !== undefined
+      ? this.timeAt(this.agreed.lowMs)
+      : this.earliestMs();
+  }
+
   latestMs(): number {
     const highMs = this.isBounded
       ? this.agreed.highMs

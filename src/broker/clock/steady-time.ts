@@ -44,6 +44,13 @@ export class SteadyTime {
     return this.jump?.wasSeen ? this.jump.offsetMs - (this.currentMs ?? 0) : undefined;
   }
 
+  /** The time at which the node found itself at its start, if that is later and does not count yet. */
+  get unconfirmedStartMs(): number | undefined {
+    const { jump, currentMs = Infinity } = this;
+
+    return jump && !jump.wasSeen && jump.offsetMs > currentMs ? jump.offsetMs : undefined;
+  }
+
   /** Goes on from where an earlier run left off, unless it has a time already. */
   resumeAt(timeMs: number): void {
     this.currentMs ??= timeMs - this.env.clock.monotonicMs();

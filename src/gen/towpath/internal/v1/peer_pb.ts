@@ -34,7 +34,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/peer.proto.
  */
 export const file_towpath_internal_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiiwEKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgSFwoPcGFydGl0aW9uX2NvdW50GAUgASgNIj0KDkFwcGVuZFJlc3BvbnNlEisKCGFwcGVuZGVkGAEgASgLMhkudG93cGF0aC52MS5BcHBlbmRlZEJhdGNoIqgBCg5Gb3J3YXJkUmVxdWVzdBINCgVncm91cBgBIAEoBBINCgViYXRjaBgCIAEoDBIvCgVmaXJzdBgDIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSLgoEbGFzdBgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSFwoPcGFydGl0aW9uX2NvdW50GAUgASgNIkQKD0ZvcndhcmRSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayIwCg1TZXR0bGVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhAKCHJldmlzaW9uGAIgASgNIhAKDlNldHRsZVJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UibgoTTGlzdFByb2dyZXNzUmVxdWVzdBINCgVncm91cBgBIAEoBBIdChVhZnRlcl9zdWJzY3JpcHRpb25faWQYAiABKA0SKQoMZWFybGllcl9tYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrIocBChRMaXN0UHJvZ3Jlc3NSZXNwb25zZRI6Cg1zdWJzY3JpcHRpb25zGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIQCghoYXNfbW9yZRgCIAEoCBIhCgRtYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrIl0KDVN1cnZleVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSKQoMZWFybGllcl9tYXJrGAIgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhIKCndhbnRzX21hcmsYAyABKAgiiAEKDlN1cnZleVJlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEiEKBG1hcmsYAyABKAsyEy50b3dwYXRoLnYxLkxvZ01hcmsSFAoMY3Vyc29yX2NvdW50GAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIoIBCgtMb2FkUmVxdWVzdBINCgVncm91cBgBIAEoBBIoCgdiYXRjaGVzGAIgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaBI6Cg1zdWJzY3JpcHRpb25zGAMgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZSIiCgxMb2FkUmVzcG9uc2USEgoKZW5kX29mZnNldBgBIAEoBCIgCg9TdGFuZGluZ1JlcXVlc3QSDQoFZ3JvdXAYASABKAQiRwoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDRIMCgR0ZXJtGAMgASgEIisKDEZlbmNlUmVxdWVzdBINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEIjsKDUZlbmNlUmVzcG9uc2USKgoEbGFzdBgBIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZCJKCgxGb3JjZVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDAoEdGVybRgCIAEoBBIOCgZ2b3RlcnMYAyADKA0SDQoFZXBvY2gYBCABKA0iDwoNRm9yY2VSZXNwb25zZSIWChRBd2FpdFJlcGxpY2FzUmVxdWVzdCIXChVBd2FpdFJlcGxpY2FzUmVzcG9uc2UiJQoUQXdhaXRNZXRhZGF0YVJlcXVlc3QSDQoFaW5kZXgYASABKAQiFwoVQXdhaXRNZXRhZGF0YVJlc3BvbnNlIj4KEkRlbGF5UHVzaGVzUmVxdWVzdBIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SDwoHd2FpdF9tcxgCIAEoDSIVChNEZWxheVB1c2hlc1Jlc3BvbnNlIg4KDFRlcm1zUmVxdWVzdCKfAgoNVGVybXNSZXNwb25zZRIuCgZncm91cHMYASADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwVGVybRIUCgxkaXJlY3RvcnlfaWQYAiABKAkSMgoMbWV0YWRhdGFfZW5kGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkEg8KB21lbWJlcnMYBCADKA0STQoOcGVlcl9hZGRyZXNzZXMYBSADKAsyNS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2UuUGVlckFkZHJlc3Nlc0VudHJ5GjQKElBlZXJBZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBIlUKCUdyb3VwVGVybRINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEEisKBWZsb29yGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkIuoFCg1DaGFuZ2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSOAoNcmVnaXN0ZXJfbm9kZRgCIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjYKDGNyZWF0ZV90b3BpYxgDIAEoCzIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0SAASNgoMdXBkYXRlX3RvcGljGAQgASgLMh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3RIABI2CgxkZWxldGVfdG9waWMYBSABKAsyHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdEgAEj8KDHN1YnNjcmlwdGlvbhgGIAEoCzInLnRvd3BhdGguaW50ZXJuYWwudjEuU3Vic2NyaXB0aW9uQ2hhbmdlSAASMgoHcmVncm91cBgHIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuUmVncm91cGluZ0gAEjgKC2ZpbmlzaF9tb3ZlGAggASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5GaW5pc2hlZE1vdmVIABIbChFvcGVuX2RlYWRfbGV0dGVycxgJIAEoDUgAEjMKBmFjY2VzcxgKIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuQWNjZXNzQ2hhbmdlSAASNQoHY2x1c3RlchgMIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQ2x1c3RlckNoYW5nZUgAEjgKDWJlZ2luX3Jlc3RvcmUYDSABKAsyHy50b3dwYXRoLnYxLkJlZ2luUmVzdG9yZVJlcXVlc3RIABI6Cg5maW5pc2hfcmVzdG9yZRgOIAEoCzIgLnRvd3BhdGgudjEuRmluaXNoUmVzdG9yZVJlcXVlc3RIABIrCgZhdXRob3IYCyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvckIICgZjaGFuZ2UiQgoGQXV0aG9yEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSDwoHbWFuYWdlcxgDIAEoCBINCgVhZG1pbhgEIAEoCCLeAgoNQ2x1c3RlckNoYW5nZRIwCgVhZG1pdBgBIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEi0KBWRyYWluGAIgASgLMhwudG93cGF0aC52MS5EcmFpbk5vZGVSZXF1ZXN0SAASLwoGcmVtb3ZlGAMgASgLMh0udG93cGF0aC52MS5SZW1vdmVOb2RlUmVxdWVzdEgAEjgKCXJlYmFsYW5jZRgEIAEoCzIjLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlcXVlc3RIABIvCgZhcnJpdmUYBSABKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkFycml2YWxzSAASFQoLdGlkeV9yb3N0ZXIYBiABKA1IABIuCgZyZXZpdmUYByABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJldml2YWxIAEIJCgdyZXF1ZXN0IjoKCEFycml2YWxzEi4KCGFycml2YWxzGAEgAygLMhwudG93cGF0aC5pbnRlcm5hbC52MS5BcnJpdmFsIlQKB0Fycml2YWwSDQoFZ3JvdXAYASABKAQSDQoFZXBvY2gYAiABKA0SKwoFZmxvb3IYAyABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQiJwoHUmV2aXZhbBINCgVncm91cBgBIAEoBBINCgVlcG9jaBgCIAEoDSLeAwoSU3Vic2NyaXB0aW9uQ2hhbmdlEjcKBmNyZWF0ZRgBIAEoCzIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBnVwZGF0ZRgCIAEoCzIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjUKBXJlbmV3GAMgASgLMiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3RIABIzCgRzZWVrGAQgASgLMiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBmRlbGV0ZRgFIAEoCzIlLnRvd3BhdGgudjEuRGVsZXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEkQKDXJvdGF0ZV9zZWNyZXQYCSABKAsyKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3RIABInCgRtb3ZlGAYgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEicKBWJhc2lzGAggASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SDgoGc2VjcmV0GAogASgMQgkKB3JlcXVlc3QibQoKUmVncm91cGluZxIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SIgoGbWVtYmVyGAIgASgLMhIudG93cGF0aC52MS5NZW1iZXISDQoFam9pbnMYAyABKAgSEwoLbGVhdmluZ19pZHMYBCADKAkiPAoMRmluaXNoZWRNb3ZlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRITCgttb3ZlX251bWJlchgCIAEoDSJECg5DaGFuZ2VSZXNwb25zZRINCgVpbmRleBgBIAEoBBISCgpzdWJqZWN0X2lkGAIgASgNEg8KB2NoYW5nZWQYAyABKAgiDwoNUmVwb3J0UmVxdWVzdCKzAwoOUmVwb3J0UmVzcG9uc2USKgoDbGVkGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5MZWRHcm91cBJDCghmYWlsdXJlcxgCIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuRmFpbHVyZXNFbnRyeRJDCghzdXNwZWN0cxgDIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuU3VzcGVjdHNFbnRyeRIWCg5pc19sb3dfb25fZGlzaxgEIAEoCBIXCg9kaXNrX2ZyZWVfYnl0ZXMYBSABKAQSGAoQZGlza190b3RhbF9ieXRlcxgGIAEoBBIRCglsb2dfYnl0ZXMYByABKAQSFAoMYXdhaXRzX3BlZXJzGAggASgIEhUKDWF1ZGl0X2ZhaWx1cmUYCSABKAkaLwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBGi8KDVN1c3BlY3RzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ASJVCghMZWRHcm91cBINCgVncm91cBgBIAEoBBIOCgZiZWhpbmQYAiADKA0SEwoLaGFzX2Fycml2ZWQYAyABKAgSFQoNYnl0ZXNfdG9fY29weRgEIAEoBDLeEgoLUGVlclNlcnZpY2USUQoGQXBwZW5kEiIudG93cGF0aC5pbnRlcm5hbC52MS5BcHBlbmRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5BcHBlbmRSZXNwb25zZRJUCgdGb3J3YXJkEiMudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkUmVxdWVzdBokLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZFJlc3BvbnNlElEKBlNldHRsZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlUmVzcG9uc2USSwoESG9sZBIgLnRvd3BhdGguaW50ZXJuYWwudjEuSG9sZFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLkhvbGRSZXNwb25zZRJLCgRUYWtlEiAudG93cGF0aC5pbnRlcm5hbC52MS5UYWtlUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuVGFrZVJlc3BvbnNlEmYKDVJlcG9ydE91dGNvbWUSKS50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydE91dGNvbWVSZXF1ZXN0GioudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRPdXRjb21lUmVzcG9uc2USVAoHSW5zcGVjdBIjLnRvd3BhdGguaW50ZXJuYWwudjEuSW5zcGVjdFJlcXVlc3QaJC50b3dwYXRoLmludGVybmFsLnYxLkluc3BlY3RSZXNwb25zZRJgCgtBd2FpdEN1cnNvchInLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRDdXJzb3JSZXF1ZXN0GigudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdEN1cnNvclJlc3BvbnNlEksKBFNpZnQSIC50b3dwYXRoLmludGVybmFsLnYxLlNpZnRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0UmVzcG9uc2USSwoETG9hZBIgLnRvd3BhdGguaW50ZXJuYWwudjEuTG9hZFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLkxvYWRSZXNwb25zZRJLCgRTZWVrEiAudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1Jlc3BvbnNlEksKBFB1bGwSIC50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVzcG9uc2USYwoMTGlzdFByb2dyZXNzEigudG93cGF0aC5pbnRlcm5hbC52MS5MaXN0UHJvZ3Jlc3NSZXF1ZXN0GikudG93cGF0aC5pbnRlcm5hbC52MS5MaXN0UHJvZ3Jlc3NSZXNwb25zZRJRCgZTdXJ2ZXkSIi50b3dwYXRoLmludGVybmFsLnYxLlN1cnZleVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlN1cnZleVJlc3BvbnNlElcKCFN0YW5kaW5nEiQudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1JlcXVlc3QaJS50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVzcG9uc2USTgoFRmVuY2USIS50b3dwYXRoLmludGVybmFsLnYxLkZlbmNlUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuRmVuY2VSZXNwb25zZRJOCgVGb3JjZRIhLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yY2VSZXF1ZXN0GiIudG93cGF0aC5pbnRlcm5hbC52MS5Gb3JjZVJlc3BvbnNlElEKBkNoYW5nZRIiLnRvd3BhdGguaW50ZXJuYWwudjEuQ2hhbmdlUmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuQ2hhbmdlUmVzcG9uc2USUQoGUmVwb3J0EiIudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZRJdCgpGaW5kRXZlbnRzEiYudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kRXZlbnRzUmVxdWVzdBonLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEV2ZW50c1Jlc3BvbnNlEloKCUtlZXBBdWRpdBIlLnRvd3BhdGguaW50ZXJuYWwudjEuS2VlcEF1ZGl0UmVxdWVzdBomLnRvd3BhdGguaW50ZXJuYWwudjEuS2VlcEF1ZGl0UmVzcG9uc2USbwoQRmluZEF1ZGl0RW50cmllcxIsLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEF1ZGl0RW50cmllc1JlcXVlc3QaLS50b3dwYXRoLmludGVybmFsLnYxLkZpbmRBdWRpdEVudHJpZXNSZXNwb25zZRJgCgtGaW5kRmlndXJlcxInLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEZpZ3VyZXNSZXF1ZXN0GigudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kRmlndXJlc1Jlc3BvbnNlEk4KBVRlcm1zEiEudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1JlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2USZgoNQXdhaXRNZXRhZGF0YRIpLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0TWV0YWRhdGFSZXNwb25zZRJmCg1Bd2FpdFJlcGxpY2FzEikudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdFJlcGxpY2FzUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRSZXBsaWNhc1Jlc3BvbnNlEmAKC0RlbGF5UHVzaGVzEicudG93cGF0aC5pbnRlcm5hbC52MS5EZWxheVB1c2hlc1JlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkRlbGF5UHVzaGVzUmVzcG9uc2ViBnByb3RvMw", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_backup, file_towpath_v1_broker, file_towpath_v1_cluster, file_towpath_v1_subscription]);
+  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiiwEKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgSFwoPcGFydGl0aW9uX2NvdW50GAUgASgNIj0KDkFwcGVuZFJlc3BvbnNlEisKCGFwcGVuZGVkGAEgASgLMhkudG93cGF0aC52MS5BcHBlbmRlZEJhdGNoIqgBCg5Gb3J3YXJkUmVxdWVzdBINCgVncm91cBgBIAEoBBINCgViYXRjaBgCIAEoDBIvCgVmaXJzdBgDIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSLgoEbGFzdBgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSFwoPcGFydGl0aW9uX2NvdW50GAUgASgNIkQKD0ZvcndhcmRSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayJQCg9GaW5kTWFya1JlcXVlc3QSDQoFZ3JvdXAYASABKAQSLgoEbGlrZRgCIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsiRQoQRmluZE1hcmtSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayIwCg1TZXR0bGVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhAKCHJldmlzaW9uGAIgASgNIhAKDlNldHRsZVJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UibgoTTGlzdFByb2dyZXNzUmVxdWVzdBINCgVncm91cBgBIAEoBBIdChVhZnRlcl9zdWJzY3JpcHRpb25faWQYAiABKA0SKQoMZWFybGllcl9tYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrIocBChRMaXN0UHJvZ3Jlc3NSZXNwb25zZRI6Cg1zdWJzY3JpcHRpb25zGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIQCghoYXNfbW9yZRgCIAEoCBIhCgRtYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrIl0KDVN1cnZleVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSKQoMZWFybGllcl9tYXJrGAIgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhIKCndhbnRzX21hcmsYAyABKAgiiAEKDlN1cnZleVJlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEiEKBG1hcmsYAyABKAsyEy50b3dwYXRoLnYxLkxvZ01hcmsSFAoMY3Vyc29yX2NvdW50GAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIoIBCgtMb2FkUmVxdWVzdBINCgVncm91cBgBIAEoBBIoCgdiYXRjaGVzGAIgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaBI6Cg1zdWJzY3JpcHRpb25zGAMgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZSIiCgxMb2FkUmVzcG9uc2USEgoKZW5kX29mZnNldBgBIAEoBCIgCg9TdGFuZGluZ1JlcXVlc3QSDQoFZ3JvdXAYASABKAQiRwoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDRIMCgR0ZXJtGAMgASgEIisKDEZlbmNlUmVxdWVzdBINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEIjsKDUZlbmNlUmVzcG9uc2USKgoEbGFzdBgBIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZCJKCgxGb3JjZVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDAoEdGVybRgCIAEoBBIOCgZ2b3RlcnMYAyADKA0SDQoFZXBvY2gYBCABKA0iDwoNRm9yY2VSZXNwb25zZSIWChRBd2FpdFJlcGxpY2FzUmVxdWVzdCIXChVBd2FpdFJlcGxpY2FzUmVzcG9uc2UiJQoUQXdhaXRNZXRhZGF0YVJlcXVlc3QSDQoFaW5kZXgYASABKAQiFwoVQXdhaXRNZXRhZGF0YVJlc3BvbnNlIj4KEkRlbGF5UHVzaGVzUmVxdWVzdBIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SDwoHd2FpdF9tcxgCIAEoDSIVChNEZWxheVB1c2hlc1Jlc3BvbnNlIg4KDFRlcm1zUmVxdWVzdCKfAgoNVGVybXNSZXNwb25zZRIuCgZncm91cHMYASADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwVGVybRIUCgxkaXJlY3RvcnlfaWQYAiABKAkSMgoMbWV0YWRhdGFfZW5kGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkEg8KB21lbWJlcnMYBCADKA0STQoOcGVlcl9hZGRyZXNzZXMYBSADKAsyNS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2UuUGVlckFkZHJlc3Nlc0VudHJ5GjQKElBlZXJBZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBIlUKCUdyb3VwVGVybRINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEEisKBWZsb29yGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkIuoFCg1DaGFuZ2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSOAoNcmVnaXN0ZXJfbm9kZRgCIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjYKDGNyZWF0ZV90b3BpYxgDIAEoCzIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0SAASNgoMdXBkYXRlX3RvcGljGAQgASgLMh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3RIABI2CgxkZWxldGVfdG9waWMYBSABKAsyHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdEgAEj8KDHN1YnNjcmlwdGlvbhgGIAEoCzInLnRvd3BhdGguaW50ZXJuYWwudjEuU3Vic2NyaXB0aW9uQ2hhbmdlSAASMgoHcmVncm91cBgHIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuUmVncm91cGluZ0gAEjgKC2ZpbmlzaF9tb3ZlGAggASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5GaW5pc2hlZE1vdmVIABIbChFvcGVuX2RlYWRfbGV0dGVycxgJIAEoDUgAEjMKBmFjY2VzcxgKIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuQWNjZXNzQ2hhbmdlSAASNQoHY2x1c3RlchgMIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQ2x1c3RlckNoYW5nZUgAEjgKDWJlZ2luX3Jlc3RvcmUYDSABKAsyHy50b3dwYXRoLnYxLkJlZ2luUmVzdG9yZVJlcXVlc3RIABI6Cg5maW5pc2hfcmVzdG9yZRgOIAEoCzIgLnRvd3BhdGgudjEuRmluaXNoUmVzdG9yZVJlcXVlc3RIABIrCgZhdXRob3IYCyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvckIICgZjaGFuZ2UiQgoGQXV0aG9yEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSDwoHbWFuYWdlcxgDIAEoCBINCgVhZG1pbhgEIAEoCCLeAgoNQ2x1c3RlckNoYW5nZRIwCgVhZG1pdBgBIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEi0KBWRyYWluGAIgASgLMhwudG93cGF0aC52MS5EcmFpbk5vZGVSZXF1ZXN0SAASLwoGcmVtb3ZlGAMgASgLMh0udG93cGF0aC52MS5SZW1vdmVOb2RlUmVxdWVzdEgAEjgKCXJlYmFsYW5jZRgEIAEoCzIjLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlcXVlc3RIABIvCgZhcnJpdmUYBSABKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkFycml2YWxzSAASFQoLdGlkeV9yb3N0ZXIYBiABKA1IABIuCgZyZXZpdmUYByABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJldml2YWxIAEIJCgdyZXF1ZXN0IjoKCEFycml2YWxzEi4KCGFycml2YWxzGAEgAygLMhwudG93cGF0aC5pbnRlcm5hbC52MS5BcnJpdmFsIlQKB0Fycml2YWwSDQoFZ3JvdXAYASABKAQSDQoFZXBvY2gYAiABKA0SKwoFZmxvb3IYAyABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQiJwoHUmV2aXZhbBINCgVncm91cBgBIAEoBBINCgVlcG9jaBgCIAEoDSLeAwoSU3Vic2NyaXB0aW9uQ2hhbmdlEjcKBmNyZWF0ZRgBIAEoCzIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBnVwZGF0ZRgCIAEoCzIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjUKBXJlbmV3GAMgASgLMiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3RIABIzCgRzZWVrGAQgASgLMiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBmRlbGV0ZRgFIAEoCzIlLnRvd3BhdGgudjEuRGVsZXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEkQKDXJvdGF0ZV9zZWNyZXQYCSABKAsyKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3RIABInCgRtb3ZlGAYgASgLMhkudG93cGF0aC5pbnRlcm5hbC52MS5Nb3ZlEicKBWJhc2lzGAggASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SDgoGc2VjcmV0GAogASgMQgkKB3JlcXVlc3QibQoKUmVncm91cGluZxIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SIgoGbWVtYmVyGAIgASgLMhIudG93cGF0aC52MS5NZW1iZXISDQoFam9pbnMYAyABKAgSEwoLbGVhdmluZ19pZHMYBCADKAkiPAoMRmluaXNoZWRNb3ZlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRITCgttb3ZlX251bWJlchgCIAEoDSJECg5DaGFuZ2VSZXNwb25zZRINCgVpbmRleBgBIAEoBBISCgpzdWJqZWN0X2lkGAIgASgNEg8KB2NoYW5nZWQYAyABKAgiDwoNUmVwb3J0UmVxdWVzdCKzAwoOUmVwb3J0UmVzcG9uc2USKgoDbGVkGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5MZWRHcm91cBJDCghmYWlsdXJlcxgCIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuRmFpbHVyZXNFbnRyeRJDCghzdXNwZWN0cxgDIAMoCzIxLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2UuU3VzcGVjdHNFbnRyeRIWCg5pc19sb3dfb25fZGlzaxgEIAEoCBIXCg9kaXNrX2ZyZWVfYnl0ZXMYBSABKAQSGAoQZGlza190b3RhbF9ieXRlcxgGIAEoBBIRCglsb2dfYnl0ZXMYByABKAQSFAoMYXdhaXRzX3BlZXJzGAggASgIEhUKDWF1ZGl0X2ZhaWx1cmUYCSABKAkaLwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBGi8KDVN1c3BlY3RzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ASJVCghMZWRHcm91cBINCgVncm91cBgBIAEoBBIOCgZiZWhpbmQYAiADKA0SEwoLaGFzX2Fycml2ZWQYAyABKAgSFQoNYnl0ZXNfdG9fY29weRgEIAEoBDK3EwoLUGVlclNlcnZpY2USUQoGQXBwZW5kEiIudG93cGF0aC5pbnRlcm5hbC52MS5BcHBlbmRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5BcHBlbmRSZXNwb25zZRJUCgdGb3J3YXJkEiMudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkUmVxdWVzdBokLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZFJlc3BvbnNlElcKCEZpbmRNYXJrEiQudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kTWFya1JlcXVlc3QaJS50b3dwYXRoLmludGVybmFsLnYxLkZpbmRNYXJrUmVzcG9uc2USUQoGU2V0dGxlEiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVSZXNwb25zZRJLCgRIb2xkEiAudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuSG9sZFJlc3BvbnNlEksKBFRha2USIC50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5UYWtlUmVzcG9uc2USZgoNUmVwb3J0T3V0Y29tZRIpLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydE91dGNvbWVSZXNwb25zZRJUCgdJbnNwZWN0EiMudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVxdWVzdBokLnRvd3BhdGguaW50ZXJuYWwudjEuSW5zcGVjdFJlc3BvbnNlEmAKC0F3YWl0Q3Vyc29yEicudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdEN1cnNvclJlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVzcG9uc2USSwoEU2lmdBIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNpZnRSZXNwb25zZRJLCgRMb2FkEiAudG93cGF0aC5pbnRlcm5hbC52MS5Mb2FkUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuTG9hZFJlc3BvbnNlEksKBFNlZWsSIC50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUmVzcG9uc2USSwoEUHVsbBIgLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlB1bGxSZXNwb25zZRJjCgxMaXN0UHJvZ3Jlc3MSKC50b3dwYXRoLmludGVybmFsLnYxLkxpc3RQcm9ncmVzc1JlcXVlc3QaKS50b3dwYXRoLmludGVybmFsLnYxLkxpc3RQcm9ncmVzc1Jlc3BvbnNlElEKBlN1cnZleRIiLnRvd3BhdGguaW50ZXJuYWwudjEuU3VydmV5UmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuU3VydmV5UmVzcG9uc2USVwoIU3RhbmRpbmcSJC50b3dwYXRoLmludGVybmFsLnYxLlN0YW5kaW5nUmVxdWVzdBolLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXNwb25zZRJOCgVGZW5jZRIhLnRvd3BhdGguaW50ZXJuYWwudjEuRmVuY2VSZXF1ZXN0GiIudG93cGF0aC5pbnRlcm5hbC52MS5GZW5jZVJlc3BvbnNlEk4KBUZvcmNlEiEudG93cGF0aC5pbnRlcm5hbC52MS5Gb3JjZVJlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLkZvcmNlUmVzcG9uc2USUQoGQ2hhbmdlEiIudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VSZXNwb25zZRJRCgZSZXBvcnQSIi50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlJlcG9ydFJlc3BvbnNlEl0KCkZpbmRFdmVudHMSJi50b3dwYXRoLmludGVybmFsLnYxLkZpbmRFdmVudHNSZXF1ZXN0GicudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kRXZlbnRzUmVzcG9uc2USWgoJS2VlcEF1ZGl0EiUudG93cGF0aC5pbnRlcm5hbC52MS5LZWVwQXVkaXRSZXF1ZXN0GiYudG93cGF0aC5pbnRlcm5hbC52MS5LZWVwQXVkaXRSZXNwb25zZRJvChBGaW5kQXVkaXRFbnRyaWVzEiwudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kQXVkaXRFbnRyaWVzUmVxdWVzdBotLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEF1ZGl0RW50cmllc1Jlc3BvbnNlEmAKC0ZpbmRGaWd1cmVzEicudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kRmlndXJlc1JlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkZpbmRGaWd1cmVzUmVzcG9uc2USTgoFVGVybXMSIS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXNwb25zZRJmCg1Bd2FpdE1ldGFkYXRhEikudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdE1ldGFkYXRhUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlc3BvbnNlEmYKDUF3YWl0UmVwbGljYXMSKS50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0UmVwbGljYXNSZXF1ZXN0GioudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdFJlcGxpY2FzUmVzcG9uc2USYAoLRGVsYXlQdXNoZXMSJy50b3dwYXRoLmludGVybmFsLnYxLkRlbGF5UHVzaGVzUmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuRGVsYXlQdXNoZXNSZXNwb25zZWIGcHJvdG8z", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_backup, file_towpath_v1_broker, file_towpath_v1_cluster, file_towpath_v1_subscription]);
 
 /**
  * @generated from message towpath.internal.v1.AppendRequest
@@ -153,6 +153,51 @@ export const ForwardResponseSchema: GenMessage<ForwardResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_peer, 3);
 
 /**
+ * Asks how far a subscription came under a count of partitions that the topic has outgrown. It needs feature level 2.
+ *
+ * @generated from message towpath.internal.v1.FindMarkRequest
+ */
+export type FindMarkRequest = Message<"towpath.internal.v1.FindMarkRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * Has the subscription, the source and the count.
+   *
+   * @generated from field: towpath.internal.v1.ForwardMark like = 2;
+   */
+  like?: ForwardMark | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.FindMarkRequest.
+ * Use `create(FindMarkRequestSchema)` to create a new message.
+ */
+export const FindMarkRequestSchema: GenMessage<FindMarkRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 4);
+
+/**
+ * @generated from message towpath.internal.v1.FindMarkResponse
+ */
+export type FindMarkResponse = Message<"towpath.internal.v1.FindMarkResponse"> & {
+  /**
+   * Committed and final. Absent if nothing was forwarded.
+   *
+   * @generated from field: towpath.internal.v1.ForwardMark reached = 1;
+   */
+  reached?: ForwardMark | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.FindMarkResponse.
+ * Use `create(FindMarkResponseSchema)` to create a new message.
+ */
+export const FindMarkResponseSchema: GenMessage<FindMarkResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 5);
+
+/**
  * Waits until the partition has committed this revision of its topic's settings.
  *
  * @generated from message towpath.internal.v1.SettleRequest
@@ -174,7 +219,7 @@ export type SettleRequest = Message<"towpath.internal.v1.SettleRequest"> & {
  * Use `create(SettleRequestSchema)` to create a new message.
  */
 export const SettleRequestSchema: GenMessage<SettleRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 4);
+  messageDesc(file_towpath_internal_v1_peer, 6);
 
 /**
  * @generated from message towpath.internal.v1.SettleResponse
@@ -187,7 +232,7 @@ export type SettleResponse = Message<"towpath.internal.v1.SettleResponse"> & {
  * Use `create(SettleResponseSchema)` to create a new message.
  */
 export const SettleResponseSchema: GenMessage<SettleResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 5);
+  messageDesc(file_towpath_internal_v1_peer, 7);
 
 /**
  * Waits until the replica is current, and turns a position into an offset.
@@ -211,7 +256,7 @@ export type SeekRequest = Message<"towpath.internal.v1.SeekRequest"> & {
  * Use `create(SeekRequestSchema)` to create a new message.
  */
 export const SeekRequestSchema: GenMessage<SeekRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 6);
+  messageDesc(file_towpath_internal_v1_peer, 8);
 
 /**
  * @generated from message towpath.internal.v1.SeekResponse
@@ -250,7 +295,7 @@ export type SeekResponse = Message<"towpath.internal.v1.SeekResponse"> & {
  * Use `create(SeekResponseSchema)` to create a new message.
  */
 export const SeekResponseSchema: GenMessage<SeekResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 7);
+  messageDesc(file_towpath_internal_v1_peer, 9);
 
 /**
  * Reads committed records from an offset that a seek has confirmed.
@@ -308,7 +353,7 @@ export type PullRequest = Message<"towpath.internal.v1.PullRequest"> & {
  * Use `create(PullRequestSchema)` to create a new message.
  */
 export const PullRequestSchema: GenMessage<PullRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 8);
+  messageDesc(file_towpath_internal_v1_peer, 10);
 
 /**
  * @generated from message towpath.internal.v1.PullResponse
@@ -325,7 +370,7 @@ export type PullResponse = Message<"towpath.internal.v1.PullResponse"> & {
  * Use `create(PullResponseSchema)` to create a new message.
  */
 export const PullResponseSchema: GenMessage<PullResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 9);
+  messageDesc(file_towpath_internal_v1_peer, 11);
 
 /**
  * Waits until the replica is current, and gives a page of its subscriptions' committed progress.
@@ -354,7 +399,7 @@ export type ListProgressRequest = Message<"towpath.internal.v1.ListProgressReque
  * Use `create(ListProgressRequestSchema)` to create a new message.
  */
 export const ListProgressRequestSchema: GenMessage<ListProgressRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 10);
+  messageDesc(file_towpath_internal_v1_peer, 12);
 
 /**
  * @generated from message towpath.internal.v1.ListProgressResponse
@@ -381,7 +426,7 @@ export type ListProgressResponse = Message<"towpath.internal.v1.ListProgressResp
  * Use `create(ListProgressResponseSchema)` to create a new message.
  */
 export const ListProgressResponseSchema: GenMessage<ListProgressResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 11);
+  messageDesc(file_towpath_internal_v1_peer, 13);
 
 /**
  * Waits until the replica is current, checks that it has all that lay below the mark, and says what it holds.
@@ -412,7 +457,7 @@ export type SurveyRequest = Message<"towpath.internal.v1.SurveyRequest"> & {
  * Use `create(SurveyRequestSchema)` to create a new message.
  */
 export const SurveyRequestSchema: GenMessage<SurveyRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 12);
+  messageDesc(file_towpath_internal_v1_peer, 14);
 
 /**
  * @generated from message towpath.internal.v1.SurveyResponse
@@ -451,7 +496,7 @@ export type SurveyResponse = Message<"towpath.internal.v1.SurveyResponse"> & {
  * Use `create(SurveyResponseSchema)` to create a new message.
  */
 export const SurveyResponseSchema: GenMessage<SurveyResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 13);
+  messageDesc(file_towpath_internal_v1_peer, 15);
 
 /**
  * Appends what the partition still lacks of these parts of a backup.
@@ -480,7 +525,7 @@ export type LoadRequest = Message<"towpath.internal.v1.LoadRequest"> & {
  * Use `create(LoadRequestSchema)` to create a new message.
  */
 export const LoadRequestSchema: GenMessage<LoadRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 14);
+  messageDesc(file_towpath_internal_v1_peer, 16);
 
 /**
  * @generated from message towpath.internal.v1.LoadResponse
@@ -497,7 +542,7 @@ export type LoadResponse = Message<"towpath.internal.v1.LoadResponse"> & {
  * Use `create(LoadResponseSchema)` to create a new message.
  */
 export const LoadResponseSchema: GenMessage<LoadResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 15);
+  messageDesc(file_towpath_internal_v1_peer, 17);
 
 /**
  * Asks whether a replica knows that it has lost entries.
@@ -516,7 +561,7 @@ export type StandingRequest = Message<"towpath.internal.v1.StandingRequest"> & {
  * Use `create(StandingRequestSchema)` to create a new message.
  */
 export const StandingRequestSchema: GenMessage<StandingRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 16);
+  messageDesc(file_towpath_internal_v1_peer, 18);
 
 /**
  * @generated from message towpath.internal.v1.StandingResponse
@@ -543,7 +588,7 @@ export type StandingResponse = Message<"towpath.internal.v1.StandingResponse"> &
  * Use `create(StandingResponseSchema)` to create a new message.
  */
 export const StandingResponseSchema: GenMessage<StandingResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 17);
+  messageDesc(file_towpath_internal_v1_peer, 19);
 
 /**
  * Makes a replica back only a log with an entry of this term, which must be new to it.
@@ -567,7 +612,7 @@ export type FenceRequest = Message<"towpath.internal.v1.FenceRequest"> & {
  * Use `create(FenceRequestSchema)` to create a new message.
  */
 export const FenceRequestSchema: GenMessage<FenceRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 18);
+  messageDesc(file_towpath_internal_v1_peer, 20);
 
 /**
  * @generated from message towpath.internal.v1.FenceResponse
@@ -584,7 +629,7 @@ export type FenceResponse = Message<"towpath.internal.v1.FenceResponse"> & {
  * Use `create(FenceResponseSchema)` to create a new message.
  */
 export const FenceResponseSchema: GenMessage<FenceResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 19);
+  messageDesc(file_towpath_internal_v1_peer, 21);
 
 /**
  * Gives one fenced replica that entry, a configuration.
@@ -618,7 +663,7 @@ export type ForceRequest = Message<"towpath.internal.v1.ForceRequest"> & {
  * Use `create(ForceRequestSchema)` to create a new message.
  */
 export const ForceRequestSchema: GenMessage<ForceRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 20);
+  messageDesc(file_towpath_internal_v1_peer, 22);
 
 /**
  * @generated from message towpath.internal.v1.ForceResponse
@@ -631,7 +676,7 @@ export type ForceResponse = Message<"towpath.internal.v1.ForceResponse"> & {
  * Use `create(ForceResponseSchema)` to create a new message.
  */
 export const ForceResponseSchema: GenMessage<ForceResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 21);
+  messageDesc(file_towpath_internal_v1_peer, 23);
 
 /**
  * Answers once the node's replicas are as the current metadata says, with nothing left of those that moved away.
@@ -646,7 +691,7 @@ export type AwaitReplicasRequest = Message<"towpath.internal.v1.AwaitReplicasReq
  * Use `create(AwaitReplicasRequestSchema)` to create a new message.
  */
 export const AwaitReplicasRequestSchema: GenMessage<AwaitReplicasRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 22);
+  messageDesc(file_towpath_internal_v1_peer, 24);
 
 /**
  * @generated from message towpath.internal.v1.AwaitReplicasResponse
@@ -659,7 +704,7 @@ export type AwaitReplicasResponse = Message<"towpath.internal.v1.AwaitReplicasRe
  * Use `create(AwaitReplicasResponseSchema)` to create a new message.
  */
 export const AwaitReplicasResponseSchema: GenMessage<AwaitReplicasResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 23);
+  messageDesc(file_towpath_internal_v1_peer, 25);
 
 /**
  * Answers once the node has applied this entry of the metadata log.
@@ -678,7 +723,7 @@ export type AwaitMetadataRequest = Message<"towpath.internal.v1.AwaitMetadataReq
  * Use `create(AwaitMetadataRequestSchema)` to create a new message.
  */
 export const AwaitMetadataRequestSchema: GenMessage<AwaitMetadataRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 24);
+  messageDesc(file_towpath_internal_v1_peer, 26);
 
 /**
  * @generated from message towpath.internal.v1.AwaitMetadataResponse
@@ -691,7 +736,7 @@ export type AwaitMetadataResponse = Message<"towpath.internal.v1.AwaitMetadataRe
  * Use `create(AwaitMetadataResponseSchema)` to create a new message.
  */
 export const AwaitMetadataResponseSchema: GenMessage<AwaitMetadataResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 25);
+  messageDesc(file_towpath_internal_v1_peer, 27);
 
 /**
  * Has a node send nothing to a subscription's receiver for a while, since that is overloaded. From feature level 2.
@@ -715,7 +760,7 @@ export type DelayPushesRequest = Message<"towpath.internal.v1.DelayPushesRequest
  * Use `create(DelayPushesRequestSchema)` to create a new message.
  */
 export const DelayPushesRequestSchema: GenMessage<DelayPushesRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 26);
+  messageDesc(file_towpath_internal_v1_peer, 28);
 
 /**
  * @generated from message towpath.internal.v1.DelayPushesResponse
@@ -728,7 +773,7 @@ export type DelayPushesResponse = Message<"towpath.internal.v1.DelayPushesRespon
  * Use `create(DelayPushesResponseSchema)` to create a new message.
  */
 export const DelayPushesResponseSchema: GenMessage<DelayPushesResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 27);
+  messageDesc(file_towpath_internal_v1_peer, 29);
 
 /**
  * @generated from message towpath.internal.v1.TermsRequest
@@ -741,7 +786,7 @@ export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
  * Use `create(TermsRequestSchema)` to create a new message.
  */
 export const TermsRequestSchema: GenMessage<TermsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 28);
+  messageDesc(file_towpath_internal_v1_peer, 30);
 
 /**
  * @generated from message towpath.internal.v1.TermsResponse
@@ -782,7 +827,7 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
  * Use `create(TermsResponseSchema)` to create a new message.
  */
 export const TermsResponseSchema: GenMessage<TermsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 29);
+  messageDesc(file_towpath_internal_v1_peer, 31);
 
 /**
  * @generated from message towpath.internal.v1.GroupTerm
@@ -811,7 +856,7 @@ export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
  * Use `create(GroupTermSchema)` to create a new message.
  */
 export const GroupTermSchema: GenMessage<GroupTerm> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 30);
+  messageDesc(file_towpath_internal_v1_peer, 32);
 
 /**
  * @generated from message towpath.internal.v1.ChangeRequest
@@ -914,7 +959,7 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
  * Use `create(ChangeRequestSchema)` to create a new message.
  */
 export const ChangeRequestSchema: GenMessage<ChangeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 31);
+  messageDesc(file_towpath_internal_v1_peer, 33);
 
 /**
  * Who asked for a change. The node that took the call has checked that they may.
@@ -952,7 +997,7 @@ export type Author = Message<"towpath.internal.v1.Author"> & {
  * Use `create(AuthorSchema)` to create a new message.
  */
 export const AuthorSchema: GenMessage<Author> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 32);
+  messageDesc(file_towpath_internal_v1_peer, 34);
 
 /**
  * @generated from message towpath.internal.v1.ClusterChange
@@ -1013,7 +1058,7 @@ export type ClusterChange = Message<"towpath.internal.v1.ClusterChange"> & {
  * Use `create(ClusterChangeSchema)` to create a new message.
  */
 export const ClusterChangeSchema: GenMessage<ClusterChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 33);
+  messageDesc(file_towpath_internal_v1_peer, 35);
 
 /**
  * Partitions whose members are those of their placements at these epochs.
@@ -1032,7 +1077,7 @@ export type Arrivals = Message<"towpath.internal.v1.Arrivals"> & {
  * Use `create(ArrivalsSchema)` to create a new message.
  */
 export const ArrivalsSchema: GenMessage<Arrivals> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 34);
+  messageDesc(file_towpath_internal_v1_peer, 36);
 
 /**
  * @generated from message towpath.internal.v1.Arrival
@@ -1059,7 +1104,7 @@ export type Arrival = Message<"towpath.internal.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 35);
+  messageDesc(file_towpath_internal_v1_peer, 37);
 
 /**
  * Begins a new epoch for a partition whose loss is about to be accepted, if it is still at this one.
@@ -1083,7 +1128,7 @@ export type Revival = Message<"towpath.internal.v1.Revival"> & {
  * Use `create(RevivalSchema)` to create a new message.
  */
 export const RevivalSchema: GenMessage<Revival> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 36);
+  messageDesc(file_towpath_internal_v1_peer, 38);
 
 /**
  * @generated from message towpath.internal.v1.SubscriptionChange
@@ -1157,7 +1202,7 @@ export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange
  * Use `create(SubscriptionChangeSchema)` to create a new message.
  */
 export const SubscriptionChangeSchema: GenMessage<SubscriptionChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 37);
+  messageDesc(file_towpath_internal_v1_peer, 39);
 
 /**
  * Changes a subscription's members, if at all, and shares its partitions out again.
@@ -1195,7 +1240,7 @@ export type Regrouping = Message<"towpath.internal.v1.Regrouping"> & {
  * Use `create(RegroupingSchema)` to create a new message.
  */
 export const RegroupingSchema: GenMessage<Regrouping> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 38);
+  messageDesc(file_towpath_internal_v1_peer, 40);
 
 /**
  * @generated from message towpath.internal.v1.FinishedMove
@@ -1217,7 +1262,7 @@ export type FinishedMove = Message<"towpath.internal.v1.FinishedMove"> & {
  * Use `create(FinishedMoveSchema)` to create a new message.
  */
 export const FinishedMoveSchema: GenMessage<FinishedMove> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 39);
+  messageDesc(file_towpath_internal_v1_peer, 41);
 
 /**
  * @generated from message towpath.internal.v1.ChangeResponse
@@ -1248,7 +1293,7 @@ export type ChangeResponse = Message<"towpath.internal.v1.ChangeResponse"> & {
  * Use `create(ChangeResponseSchema)` to create a new message.
  */
 export const ChangeResponseSchema: GenMessage<ChangeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 40);
+  messageDesc(file_towpath_internal_v1_peer, 42);
 
 /**
  * @generated from message towpath.internal.v1.ReportRequest
@@ -1261,7 +1306,7 @@ export type ReportRequest = Message<"towpath.internal.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 41);
+  messageDesc(file_towpath_internal_v1_peer, 43);
 
 /**
  * @generated from message towpath.internal.v1.ReportResponse
@@ -1328,7 +1373,7 @@ export type ReportResponse = Message<"towpath.internal.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 42);
+  messageDesc(file_towpath_internal_v1_peer, 44);
 
 /**
  * @generated from message towpath.internal.v1.LedGroup
@@ -1362,7 +1407,7 @@ export type LedGroup = Message<"towpath.internal.v1.LedGroup"> & {
  * Use `create(LedGroupSchema)` to create a new message.
  */
 export const LedGroupSchema: GenMessage<LedGroup> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 43);
+  messageDesc(file_towpath_internal_v1_peer, 45);
 
 /**
  * Calls that one node forwards to another. They travel in peer frames, not over gRPC.
@@ -1387,6 +1432,14 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof ForwardRequestSchema;
     output: typeof ForwardResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.FindMark
+   */
+  findMark: {
+    methodKind: "unary";
+    input: typeof FindMarkRequestSchema;
+    output: typeof FindMarkResponseSchema;
   },
   /**
    * @generated from rpc towpath.internal.v1.PeerService.Settle
