@@ -287,3 +287,31 @@ story(
     );
   },
 );
+
+story(
+  'a Publish that is repeated after partitions were added is written once',
+  { partitions: 2 },
+  async (t, s) => {
+    const records = numbers(20).map((key) =>
+      toBinary(RecordSchema, create(RecordSchema, { key: Buffer.from(key), value: Buffer.from(key) })),
+    );
+    const publish = async (requestId) => {
+      const { results } = await s.cluster.call(1, 'publish', { topic: 'orders', records, requestId });
+
+      return results.map(({ partition, result }) => ({ partition, id: result.value.id }));
+    };
+    const first = await publish('first');
+
+    await s.admin.alterTopic({ name: 'orders', partitions: 3 });
+
+    const second = await publish('second');
+
+    await s.admin.alterTopic({ name: 'orders', partitions: 5 });
+    t.same([await publish('first'), await publish('second')], [first, second]);
+    t.same(
+      second.map(({ partition }) => partition),
+      numbers(20).map((key) => partitionForKey(key, 3)),
+    );
+    t.equal((await messagesIn(s, 'orders')).length, 40);
+  },
+);

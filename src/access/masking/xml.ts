@@ -13,6 +13,7 @@ const NAME = String.raw`[A-Za-z_\xc0-\ufefe][\w.:\xb7-\ufefe-]*`;
 const START_TAG = new RegExp(`<${NAME}`, 'y');
 const ATTRIBUTE = new RegExp(String.raw`\s*(${NAME})\s*=\s*("[^"]*"|'[^']*')`, 'y');
 const START_TAG_END = /\s*\/?>/y;
+const TEXT_AHEAD = /\s*>\s*(?:[^<\s]|<!\[CDATA\[)/y;
 const END_TAG = new RegExp(String.raw`</${NAME}\s*>`, 'y');
 const MARKUP = /</g;
 
@@ -52,7 +53,7 @@ export class XmlReader extends Reader {
 
     // A path from the top may name the root element, or start inside it.
     const scope = joinScopes(entered ?? OFF_PATH, depth === 1 ? outer : OFF_PATH);
-    const namesSecret = name !== '' && this.readAttributes(outer, scope);
+    const namesSecret = name !== '' && this.readAttributes(outer, scope, entered === undefined);
     const tagEnd = name === '' ? '' : this.consume(START_TAG_END);
     const start = this.position;
 
@@ -70,7 +71,7 @@ export class XmlReader extends Reader {
   }
 
   /** Returns whether one of them says that the element is a listed field, as `name="card"` does. */
-  private readAttributes(outer: Scope, scope: Scope): boolean {
+  private readAttributes(outer: Scope, scope: Scope, isListed: boolean): boolean {
     if (this.text[this.position] === '>') {
       return false;
     }
@@ -90,8 +91,13 @@ export class XmlReader extends Reader {
       ({ name, value }) => NAMING_KEY.test(name) && !this.enter(outer, value),
     );
 
+    // Attributes describe an element's text. Where it has none, they are its value.
+    TEXT_AHEAD.lastIndex = this.position;
+
+    const areValue = isListed && !TEXT_AHEAD.test(this.text);
+
     for (const { name, start, end } of attributes) {
-      const inner = namesSecret && VALUE_KEY.test(name) ? undefined : this.enter(scope, name);
+      const inner = areValue || (namesSecret && VALUE_KEY.test(name)) ? undefined : this.enter(scope, name);
 
       if (inner === undefined) {
         this.findings.push({ start, end, replacement: MASK });

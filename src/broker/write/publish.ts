@@ -110,9 +110,23 @@ export class Publisher {
     isStale: boolean,
     writer: Writer,
   ): Promise<Share[]> {
-    const isInDoubt =
-      isStale && request.partition === undefined && request.records.some((record) => keyOf(record));
-    const shares = await this.writeOnce(request, [...request.records.keys()], topic, isInDoubt, writer);
+    const isPlacedHere = request.partition === undefined;
+    const isInDoubt = isStale && isPlacedHere && request.records.some((record) => keyOf(record));
+    const shares: Share[] = [];
+    let unplaced = [...request.records.keys()];
+
+    // A repeat goes first where its original may have gone. A leader answers it, and refuses any other by the count.
+    for (const count of request.requestId && isPlacedHere ? topic.stored.earlierPartitionCounts : []) {
+      const tried = await this.writeOnce(request, unplaced, topic, count, writer);
+
+      shares.push(...tried.filter(({ outcome }) => !isCountChange(outcome)));
+      unplaced = placesOf(tried.filter(({ outcome }) => isCountChange(outcome)));
+    }
+
+    shares.push(
+      ...(await this.writeOnce(request, unplaced, topic, isInDoubt ? topic.placements.length : 0, writer)),
+    );
+
     const refused = shares.filter(({ outcome }) => isCountChange(outcome));
     const others = shares.filter((share) => !refused.includes(share));
 
@@ -125,11 +139,9 @@ export class Publisher {
         this.metadata.becomeCurrent(limit),
       );
 
-      const places = refused.flatMap((share) => share.places).sort((left, right) => left - right);
-
       return [
         ...others,
-        ...(await this.writeOnce(request, places, this.metadata.state.latestOf(topic), false, writer)),
+        ...(await this.writeOnce(request, placesOf(refused), this.metadata.state.latestOf(topic), 0, writer)),
       ];
     } catch (error) {
       const outcome = TowpathError.from(error).withOutcome('not-written');
@@ -140,19 +152,23 @@ export class Publisher {
     }
   }
 
-  /** The records take their places in line before this returns. */
+  /** The records take their places in line before this returns. With a count of 0, none is stated. */
   private writeOnce(
     request: RawPublishRequest,
     wanted: readonly number[],
     topic: TopicInfo,
-    statesCount: boolean,
+    partitionCount: number,
     { caller, signal }: Writer,
   ): Promise<Share[]> {
     const recordsAt = (places: readonly number[]): Uint8Array[] =>
       places.map((place) => request.records[place] as Uint8Array);
-    const producerId = producerIdOf(caller.permit.principal.id, request.requestId, recordsAt(wanted));
-    const partitionCount = statesCount ? topic.placements.length : 0;
-    const shares = [...this.partition(request, wanted, topic.placements.length, producerId)];
+    const count = partitionCount || topic.placements.length;
+
+    // Under each count a partition gets another share of the records, and so they must be another producer's.
+    const growths = topic.stored.earlierPartitionCounts.filter((earlier) => earlier < count);
+    const scope = [caller.permit.principal.id, ...(request.partition === undefined ? growths : [])];
+    const producerId = producerIdOf(scope, request.requestId, recordsAt(wanted));
+    const shares = [...this.partition(request, wanted, count, producerId)];
 
     return Promise.all(
       shares.map(async ([partition, places]) => {
@@ -226,12 +242,20 @@ export class Publisher {
 }
 
 /** A request with an id is the only batch of a producer of its own, so a partition knows it when it comes again. */
-function producerIdOf(callerId: number, requestId: string, records: Uint8Array[]): ProducerId | undefined {
+function producerIdOf(
+  scope: readonly number[],
+  requestId: string,
+  records: Uint8Array[],
+): ProducerId | undefined {
   return !requestId
     ? undefined
     : hashOf(
-        JSON.stringify([callerId, requestId, hashOf(joinRecords(records)).toString('hex')]),
+        JSON.stringify([...scope, requestId, hashOf(joinRecords(records)).toString('hex')]),
       ).readBigUInt64LE() || 1n;
+}
+
+function placesOf(shares: readonly Share[]): number[] {
+  return shares.flatMap((share) => share.places).sort((left, right) => left - right);
 }
 
 function checkCount(records: Uint8Array[]): Uint8Array[] {

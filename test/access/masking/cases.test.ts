@@ -57,6 +57,7 @@ test('XML elements and attributes are masked by local name', async (t) => {
     '<!DOCTYPE a SYSTEM "a.dtd" [<!ELEMENT card ANY><!ATTLIST a card CDATA #IMPLIED>]><a card="«1»"/>',
     '<a><!-- <card>«1»</card> --><?audit card="«2»"?><пароль>«&#52;&amp;»</пароль></a>',
     '<card>«1»</card>\n<card>«2»</card>',
+    '<a><card number="«1»"/><card number="«2»">«<cvv>3</cvv>»</card><card type="visa">«4»</card></a>',
   ]);
 });
 

@@ -134,11 +134,14 @@ const xmlSecret = secretText
   .map((sent) => ({ sent, stored: '***' }));
 
 function xmlElement(names, contents) {
-  return fc
-    .tuple(names, xmlAttributes, space, contents)
-    .map(([name, attributes, gap, content]) =>
-      join('<', name, attributes, gap, '>', content, '</', name, '>'),
+  return fc.tuple(names, xmlAttributes, space, contents).map(([name, attributes, gap, content]) => {
+    const areValue = content.stored === '***' && /^\s*(?:<card|$)/.test(content.sent);
+    const hidden = attributes.map((parts) =>
+      parts.with(-2, { sent: join(parts.at(-2)).sent, stored: '***' }),
     );
+
+    return join('<', name, areValue ? hidden : attributes, gap, '>', content, '</', name, '>');
+  });
 }
 
 export const xmlDocument = fc.letrec((tie) => ({

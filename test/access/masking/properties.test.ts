@@ -53,13 +53,20 @@ function masked({ sent, stored }) {
   return result;
 }
 
+function hasValueInAttributes(node) {
+  const name = Object.keys(node).find((key) => key !== ':@');
+  const first = node[name].find((child) => child['#text']?.trim() !== '');
+
+  return isListed(name) && first?.['#text'] === undefined;
+}
+
 function maskXmlTree(nodes) {
   return nodes.map((node) => {
     const entries = Object.entries(node).map(([name, content]) => {
       if (name === ':@') {
         const attributes = Object.entries(content).map(([key, value]) => [
           key,
-          isListed(key) ? '***' : value,
+          isListed(key) || hasValueInAttributes(node) ? '***' : value,
         ]);
 
         return [name, Object.fromEntries(attributes)];
