@@ -3,7 +3,7 @@
 
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
-import { findRecords, tagsOf } from '../record/select.js';
+import { findRecords } from '../record/select.js';
 import { type Permit, refuse } from './permit.js';
 import type { Permits } from './permits.js';
 
@@ -42,11 +42,11 @@ export class MemberCheck {
     const { member } = this;
 
     for (const { topic, batch } of batches) {
-      const [barred] = member.mayReadRecord(topic, [])
+      const [barred] = member.mayReadAll(topic)
         ? []
-        : findRecords(batch, (record) => !member.mayReadRecord(topic, tagsOf(record)), 1);
+        : findRecords(batch, (record) => member.whyNotReadRecord(topic, record) !== undefined, 1);
 
-      refuse(barred && member.whyNotRead(topic, tagsOf(barred.record)));
+      refuse(barred && member.whyNotReadRecord(topic, barred.record));
     }
   }
 }

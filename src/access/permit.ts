@@ -15,7 +15,8 @@ import {
   type Principal,
 } from '../metadata/access-state.js';
 import { NO_RIGHTS, unionOf } from '../metadata/rights.js';
-import { findMistagged, tagsOf } from '../record/select.js';
+import { findMistagged } from '../record/select.js';
+import { TagSet } from '../record/tag-set.js';
 
 export type Right = 'publish' | 'subscribe' | 'manage';
 
@@ -84,10 +85,26 @@ export class Permit {
     return publish || subscribe || manage;
   }
 
-  mayReadRecord(topic: string, tags: readonly string[]): boolean {
+  /** Whether it may read a topic's records whatever their tags. */
+  mayReadAll(topic: string): boolean {
     const { subscribe, subscribeTags } = this.rightsOn(topic);
 
-    return subscribe && (subscribeTags.length === 0 || tags.some((tag) => subscribeTags.includes(tag)));
+    return subscribe && subscribeTags.length === 0;
+  }
+
+  /** For one encoded record, of whose tags one must be allowed. */
+  whyNotReadRecord(topic: string, record: Uint8Array): string | undefined {
+    const { subscribe, subscribeTags } = this.rightsOn(topic);
+
+    if (subscribeTags.length === 0 || !subscribe) {
+      return subscribe ? undefined : this.lacks('subscribe', topic);
+    }
+
+    const allowed = new TagSet(subscribeTags);
+
+    return allowed.isAnyIn(record)
+      ? undefined
+      : this.whyNotTags('subscribe', topic, allowed.strangerIn(record));
   }
 
   whyNotAdmin(): string | undefined {
@@ -136,9 +153,9 @@ export class Permit {
       return;
     }
 
-    const allowed = publishTags.map((tag) => Buffer.from(tag));
+    const allowed = new TagSet(publishTags);
     const refused = findMistagged(batch, allowed, MAX_REFUSED_RECORDS);
-    const reason = refused[0] && this.whyNotTags('publish', topic, tagsOf(refused[0].record));
+    const reason = refused[0] && this.whyNotTags('publish', topic, allowed.strangerIn(refused[0].record));
 
     if (reason !== undefined) {
       throw new TowpathError('PERMISSION_DENIED', reason, {

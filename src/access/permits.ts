@@ -32,10 +32,8 @@ export class Permits {
   }
 
   /** Why a redriven letter may not go out. Its topic and tags need not be those that the subscription has now. */
-  whyLetterHeld(subscription: SubscriptionInfo, topic: string, tags: readonly string[]): string | undefined {
-    const creator = this.ofCreator(subscription);
-
-    return creator.mayReadRecord(topic, tags) ? undefined : creator.whyNotRead(topic, tags);
+  whyLetterHeld(subscription: SubscriptionInfo, topic: string, record: Uint8Array): string | undefined {
+    return this.ofCreator(subscription).whyNotReadRecord(topic, record);
   }
 
   /** Why a topic's events do not go to its log topic. */

@@ -17,7 +17,12 @@ export interface PushMessage {
   readonly key: Buffer | undefined;
   readonly value: Buffer | undefined;
   readonly headers: readonly (readonly [string, Buffer])[];
+
+  /** Only the first, if there are more than a header could hold. */
   readonly tags: readonly string[];
+
+  /** Still encoded, with all of its tags. */
+  readonly record: Uint8Array;
 
   /** Empty if the subscription has none. */
   readonly filterTag: string;

@@ -1,7 +1,7 @@
 // Carries a record's key, tags and content type, which may be any bytes and of any length, in HTTP and mail headers.
 
 /** A line of mail holds 998 characters, and these values have no space at which to fold. */
-const MAX_HEADER_CHARACTERS = 900;
+export const MAX_HEADER_CHARACTERS = 900;
 
 /** What `encodeURIComponent` would escape. */
 const NEEDS_ESCAPE = /[^\w.!~*'()-]/g;

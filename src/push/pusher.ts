@@ -225,7 +225,7 @@ export class Pusher {
       const position = positions[0] as number;
       const message = messages[position] as PushMessage;
       const isHeld =
-        window.parts.holdsLetters && window.parts.whyLetterHeld(message.topic, message.tags) !== undefined;
+        window.parts.holdsLetters && window.parts.whyLetterHeld(message.topic, message.record) !== undefined;
 
       if (window.isActive && !isHeld && !signal.aborted) {
         const subscription = window.parts.subscription();

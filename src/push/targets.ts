@@ -11,10 +11,15 @@ import type { MetadataState } from '../metadata/state.js';
 import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
 import { mapBatch, type RecordFields } from '../record/decode.js';
 import { BatchWriter, MeasuredRecord } from '../record/encode.js';
+import { splitBatch } from '../record/select.js';
 import { envelopeOf, type PushMessage } from './envelope.js';
+import { MAX_HEADER_CHARACTERS } from './header-text.js';
 import { signatureHeaders } from './signing.js';
 
 const SAMPLE_VALUE = 'This is a test message from Towpath.';
+
+/** One tag more than a header could hold shows that some are left out. */
+const POSTED = { header: 'content-type', maxTags: MAX_HEADER_CHARACTERS + 1 };
 
 export class PushTargets {
   constructor(
@@ -44,6 +49,7 @@ export class PushTargets {
 
     return batches.flatMap(({ batch, topic, idPrefix, baseOffset, offsets, appendTimeMs }) => {
       const topicOwner = this.state.topicsByName.get(topic)?.application ?? '';
+      const records = splitBatch(batch);
 
       const messageOf = ({ key, value, headers, tags }: RecordFields, position: number): PushMessage => ({
         id: idPrefix + (offsets[position] ?? Number(baseOffset) + position),
@@ -57,10 +63,11 @@ export class PushTargets {
         value,
         headers,
         tags,
+        record: records[position] as Uint8Array,
         filterTag: settings.filterTag,
       });
 
-      return mapBatch(batch, messageOf, 'content-type');
+      return mapBatch(batch, messageOf, POSTED);
     });
   }
 

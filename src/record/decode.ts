@@ -45,6 +45,13 @@ export interface RecordFields {
   routing?: Routing | undefined;
 }
 
+/** What to build of a record, which may have millions of headers or tags. */
+export interface Excerpt {
+  /** A name in lower case. Just the first header of that name is built. */
+  readonly header: string;
+  readonly maxTags: number;
+}
+
 const EMPTY = Buffer.alloc(0);
 const NONE: readonly never[] = Object.freeze([]);
 
@@ -64,14 +71,11 @@ export function decodeBatch<R extends RecordFields>(batch: Uint8Array, create: (
   return records;
 }
 
-/**
- * For objects that are made whole. `build` is lent each record's fields, in one object that it must not keep.
- * A record may have millions of headers. With `onlyHeader`, a name in lower case, just the first of that name is built.
- */
+/** For objects that are made whole. `build` is lent each record's fields, in one object that it must not keep. */
 export function mapBatch<R>(
   batch: Uint8Array,
   build: (fields: RecordFields, position: number) => R,
-  onlyHeader?: string,
+  excerpt?: Excerpt,
 ): R[] {
   const bytes = asBuffer(batch);
   const reader = new WireReader(bytes);
@@ -86,7 +90,7 @@ export function mapBatch<R>(
   };
 
   for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
-    decodeRecord(bytes, reader, end, fields, onlyHeader);
+    decodeRecord(bytes, reader, end, fields, excerpt);
     records.push(build(fields, records.length));
 
     fields.key = fields.value = fields.timestampMs = fields.routing = undefined;
@@ -101,7 +105,7 @@ function decodeRecord(
   reader: WireReader,
   end: number,
   record: RecordFields,
-  onlyHeader?: string,
+  excerpt?: Excerpt,
 ): void {
   let headers: Header[] | undefined;
   let tags: string[] | undefined;
@@ -119,13 +123,13 @@ function decodeRecord(
       case RECORD_HEADER: {
         const headerEnd = reader.contentEnd(end);
 
-        if (onlyHeader === undefined) {
+        if (excerpt === undefined) {
           record.headers = headers ??= [];
           headers.push(decodeHeader(bytes, reader, headerEnd));
-        } else if (record.headers.length === 0 && headerEnd - reader.position > onlyHeader.length) {
+        } else if (record.headers.length === 0 && headerEnd - reader.position > excerpt.header.length) {
           const header = decodeHeader(bytes, reader, headerEnd);
 
-          record.headers = header[0].toLowerCase() === onlyHeader ? [header] : NONE;
+          record.headers = header[0].toLowerCase() === excerpt.header ? [header] : NONE;
         }
 
         reader.position = headerEnd;
@@ -133,7 +137,13 @@ function decodeRecord(
       }
       case RECORD_TAG:
         record.tags = tags ??= [];
-        tags.push(readText(bytes, reader, end));
+
+        if (excerpt === undefined || tags.length < excerpt.maxTags) {
+          tags.push(readText(bytes, reader, end));
+        } else {
+          reader.position = reader.contentEnd(end);
+        }
+
         break;
       case RECORD_TIMESTAMP:
         record.timestampMs = reader.int64(end);

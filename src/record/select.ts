@@ -1,12 +1,12 @@
 // Looks inside well-formed batches, for the features that go by a record's key or tags, and cuts out the records
 // that they choose.
 
-import { asBuffer } from '../base/bytes.js';
 import type { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
-import { RECORD_ONLY_FOR, RECORD_ORIGIN, RECORD_TAG } from './format.js';
+import { RECORD_ONLY_FOR, RECORD_ORIGIN } from './format.js';
 import { joinRecords, nextRecord, sliceBatch } from './scan.js';
+import { nextTag, type TagSet } from './tag-set.js';
 import { WireReader } from './wire.js';
 
 const BATCH_OBJECT_BYTES = 512;
@@ -50,41 +50,14 @@ export function findRecords(
   return found;
 }
 
-/** Whether an encoded record carries at least one of the tags. */
-export function hasAnyTag(record: Uint8Array, tags: readonly Buffer[]): boolean {
-  const reader = new WireReader(record);
-
-  while (reader.position < record.length) {
-    const field = reader.uint32(record.length);
-
-    if (field === RECORD_TAG) {
-      const end = reader.contentEnd(record.length);
-
-      if (tags.some((tag) => tag.compare(record, reader.position, end) === 0)) {
-        return true;
-      }
-
-      reader.position = end;
-    } else {
-      reader.skipUnknown(field, 0, record.length);
-    }
-  }
-
-  return false;
-}
-
 /** The first records that have no tag, or one that is not allowed. It builds nothing for the others, of which there may be millions. */
 export function findMistagged(
   batch: Uint8Array,
-  allowed: readonly Uint8Array[],
+  allowed: TagSet,
   limit: number,
 ): { record: Uint8Array; place: number }[] {
   const reader = new WireReader(batch);
   const found: { record: Uint8Array; place: number }[] = [];
-  let tagEnd = 0;
-
-  const isHere = (tag: Uint8Array): boolean =>
-    tag.length === tagEnd - reader.position && tag.every((byte, at) => byte === batch[reader.position + at]);
 
   for (
     let place = 0, end = nextRecord(reader);
@@ -92,46 +65,22 @@ export function findMistagged(
     place += 1, end = nextRecord(reader)
   ) {
     const start = reader.position;
-    let isAllowed = true;
+    let tagEnd = nextTag(reader, end);
+    let isAllowed = tagEnd !== undefined;
 
-    while (reader.position < end) {
-      const field = reader.uint32(end);
-
-      if (field === RECORD_TAG) {
-        tagEnd = reader.contentEnd(end);
-        isAllowed &&= allowed.some(isHere);
-        reader.position = tagEnd;
-      } else {
-        reader.skipUnknown(field, 0, end);
-      }
+    for (; isAllowed && tagEnd !== undefined; tagEnd = nextTag(reader, end)) {
+      isAllowed = allowed.has(reader, tagEnd);
+      reader.position = tagEnd;
     }
 
-    if (!isAllowed || tagEnd <= start) {
+    if (!isAllowed) {
       found.push({ record: batch.subarray(start, end), place });
     }
+
+    reader.position = end;
   }
 
   return found;
-}
-
-export function tagsOf(record: Uint8Array): string[] {
-  const reader = new WireReader(record);
-  const tags: string[] = [];
-
-  while (reader.position < record.length) {
-    const field = reader.uint32(record.length);
-
-    if (field === RECORD_TAG) {
-      const end = reader.contentEnd(record.length);
-
-      tags.push(asBuffer(record).toString('utf8', reader.position, end));
-      reader.position = end;
-    } else {
-      reader.skipUnknown(field, 0, record.length);
-    }
-  }
-
-  return tags;
 }
 
 /** Whether an encoded record may be delivered in this way. */

@@ -13,7 +13,7 @@ import {
 } from '../gen/towpath/internal/v1/raw_pb.js';
 import { RecordSchema } from '../gen/towpath/v1/record_pb.js';
 import { joinRecords, keyOf } from '../record/scan.js';
-import { splitBatch, tagsOf } from '../record/select.js';
+import { splitBatch } from '../record/select.js';
 import type { Stretch } from './stretch.js';
 
 /** A letter's own key only keeps the order of a redrive, so a long one is cut and its checksum added. */
@@ -79,13 +79,13 @@ export function unwrapLetters(batches: readonly RawDeliveredBatch[]): RawDeliver
 export function heldLetters(
   stretch: Stretch,
   chosen: RangeSet,
-  whyHeld: (topic: string, tags: readonly string[]) => string | undefined,
+  whyHeld: (topic: string, record: Uint8Array) => string | undefined,
 ): { offset: number; reason: string }[] {
   const held: { offset: number; reason: string }[] = [];
 
   stretch.every((sealed, offset) => {
     const letter = chosen.has(offset) ? openLetter(sealed) : undefined;
-    const reason = letter && whyHeld(letter.topic, tagsOf(letter.record));
+    const reason = letter && whyHeld(letter.topic, letter.record);
 
     if (reason !== undefined) {
       held.push({ offset, reason });

@@ -30,7 +30,7 @@ export interface WindowParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly whyHeld: () => string | undefined;
 
   /** Why they do not let out one redriven letter, of the topic and with the tags that it first had. */
-  readonly whyLetterHeld: (topic: string, tags: readonly string[]) => string | undefined;
+  readonly whyLetterHeld: (topic: string, record: Uint8Array) => string | undefined;
   readonly storableError: (topic: string, error: string) => string;
   readonly writeLetters: WriteLetters;
   readonly journal: DeliveryJournal;

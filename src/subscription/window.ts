@@ -8,7 +8,8 @@ import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order, SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
 import { stateOf } from '../metadata/subscription-info.js';
-import { hasAnyTag, isFor } from '../record/select.js';
+import { isFor } from '../record/select.js';
+import { TagSet } from '../record/tag-set.js';
 import { heldLetters, unwrapLetters } from './dead-letter.js';
 import { noteHandBack } from './hand-back.js';
 import { KeyedLine } from './keyed-line.js';
@@ -320,9 +321,9 @@ export class Window {
       return count;
     }
 
-    const tags = [Buffer.from(filterTag)];
+    const tags = new TagSet([filterTag]);
     const others = stretch.offsetsWhere(
-      (record) => (filterTag !== '' && !hasAnyTag(record, tags)) || !isFor(record, type),
+      (record) => (filterTag !== '' && !tags.isAnyIn(record)) || !isFor(record, type),
     );
     const unsettled = others.intersection(ledger.progress.settled.gaps(stretch.start, stretch.end).ranges());
 

@@ -240,7 +240,7 @@ export class Windows {
       holdsLetters: isReserved(topic),
       subscription: () => opened.subscription,
       whyHeld: () => permits.whyHeld(opened.subscription, isReserved(topic) ? undefined : topic),
-      whyLetterHeld: (origin, tags) => permits.whyLetterHeld(opened.subscription, origin, tags),
+      whyLetterHeld: (origin, record) => permits.whyLetterHeld(opened.subscription, origin, record),
       storableError: (origin, error) => storableError(metadata.state, origin, error),
       writeLetters,
       journal,

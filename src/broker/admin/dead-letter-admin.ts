@@ -11,7 +11,6 @@ import {
 import { SiftAction, type SiftResponse } from '../../gen/towpath/internal/v1/window_pb.js';
 import type { DeadLetterFilter, ListDeadLettersRequest } from '../../gen/towpath/v1/subscription_pb.js';
 import { LETTERS_PARTITION } from '../../metadata/subscription-info.js';
-import { tagsOf } from '../../record/select.js';
 import type { Context } from '../handler.js';
 import { badPageToken, MAX_PAGE_SIZE, pageSizeOf } from './paging.js';
 import type { SubscriptionReportParts } from './subscription-report.js';
@@ -72,7 +71,9 @@ export async function listDeadLetters(
   let stepCount = 0;
 
   for await (const { letters, nextOffset, endOffset } of steps(parts, request, plan, signal)) {
-    const deadLetters = letters.filter(({ topic, record }) => permit.mayReadRecord(topic, tagsOf(record)));
+    const deadLetters = letters.filter(
+      ({ topic, record }) => permit.whyNotReadRecord(topic, record) === undefined,
+    );
 
     if (deadLetters.length > 0 || ++stepCount === MAX_STEPS_PER_PAGE) {
       const nextPageToken = nextOffset < endOffset ? String(nextOffset) : '';

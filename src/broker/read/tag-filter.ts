@@ -4,7 +4,7 @@ import { TowpathError } from '../../base/error.js';
 import { RangeSet } from '../../base/range-set.js';
 import { MAX_TAG_BYTES } from '../../base/tag.js';
 import type { RawDeliveredBatch, RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { hasAnyTag } from '../../record/select.js';
+import { TagSet } from '../../record/tag-set.js';
 import { Stretch } from '../../subscription/stretch.js';
 
 const MAX_TAGS = 32;
@@ -21,7 +21,7 @@ export interface Filtered {
 }
 
 export class TagFilter {
-  private constructor(private readonly tags: readonly Buffer[]) {}
+  private constructor(private readonly tags: TagSet) {}
 
   /** Without tags there is no filter, and no record is looked at. */
   static of(tags: readonly string[]): TagFilter | undefined {
@@ -42,11 +42,11 @@ export class TagFilter {
       );
     }
 
-    return encoded.length === 0 ? undefined : new TagFilter(encoded);
+    return encoded.length === 0 ? undefined : new TagFilter(new TagSet(tags));
   }
 
   passes(record: Uint8Array): boolean {
-    return hasAnyTag(record, this.tags);
+    return this.tags.isAnyIn(record);
   }
 
   /** Looks no further than the last record that it may take. */
