@@ -1,24 +1,30 @@
 // The metadata as a backup holds it: all that users have set up, and nothing that belongs to these nodes or to
 // today's connections. Its version is the feature level of the cluster that it was taken from.
 
-import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { create, mergeFromBinary, toBinary } from '@bufbuild/protobuf';
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { assert } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { LATEST_LEVEL } from '../base/feature-level.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
 import { checkTopicName, isReserved } from '../base/topic-name.js';
-import { formatSize, MIB } from '../base/units.js';
+import { formatSize, KIB, MIB } from '../base/units.js';
+import type { Clock } from '../env/clock.js';
 import type { StoredPrincipal } from '../gen/towpath/internal/v1/access_pb.js';
-import { CatalogSchema } from '../gen/towpath/internal/v1/backup_pb.js';
+import { type Catalog, CatalogSchema } from '../gen/towpath/internal/v1/backup_pb.js';
 import { MetadataSnapshotSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import { inTurns, piecesOf } from '../replication/pieces.js';
 import { ADMIN, DEFAULT_APPLICATION, isUser } from './access-state.js';
-import { MetadataState, type TopicInfo } from './state.js';
+import { encodeSnapshot, MetadataState, type TopicInfo } from './state.js';
 import { deadLetterTopicName } from './subscription-info.js';
 import { checkSubscriptionSettings } from './subscription-settings.js';
 import { checkSettings } from './topic-settings.js';
 
 /** With its placements, it must fit one entry of the metadata log. */
 const MAX_CATALOG_BYTES = 10 * MIB;
+
+/** Far above any one topic, subscription, principal or grant, which is decoded in one turn. */
+const MAX_PIECE_BYTES = 512 * KIB;
 
 export interface ExportedCatalog {
   readonly bytes: Uint8Array;
@@ -30,7 +36,11 @@ export interface ExportedCatalog {
  * The subscriptions may be taken from an earlier catalog, so that each is as it was before its cursors were read.
  * One that is not durable would not outlive its members, and is left out.
  */
-export function encodeCatalog(state: MetadataState, earlier = state): ExportedCatalog {
+export async function encodeCatalog(
+  clock: Clock,
+  state: MetadataState,
+  earlier = state,
+): Promise<ExportedCatalog> {
   const subscriptions = [...earlier.subscriptionsById.values()].filter(
     ({ id, settings }) => settings.durable && state.subscriptionsById.has(id),
   );
@@ -55,7 +65,13 @@ export function encodeCatalog(state: MetadataState, earlier = state): ExportedCa
     })),
     access: { ...access, putPrincipals: access.putPrincipals.map(withoutSessions) },
   });
-  const bytes = toBinary(CatalogSchema, create(CatalogSchema, { version: state.featureLevel, metadata }));
+  const head = toBinary(CatalogSchema, create(CatalogSchema, { version: state.featureLevel }));
+  const body = Buffer.concat(await inTurns(clock, encodeSnapshot(metadata)));
+  const bytes = new BinaryWriter()
+    .raw(head)
+    .tag(CatalogSchema.field.metadata.number, WireType.LengthDelimited)
+    .bytes(body)
+    .finish();
 
   if (bytes.length > MAX_CATALOG_BYTES) {
     throw new TowpathError(
@@ -75,19 +91,20 @@ function withoutSessions(principal: StoredPrincipal): StoredPrincipal {
 }
 
 /** Applying a command must never fail, so the catalog is first applied to a state of its own, which is returned. */
-export function decodeCatalog(bytes: Uint8Array): MetadataState {
+export async function decodeCatalog(clock: Clock, bytes: Uint8Array): Promise<MetadataState> {
   const state = new MetadataState();
   let version = 0;
 
   try {
     assert(bytes.length <= MAX_CATALOG_BYTES, 'a catalog is within its bound');
 
-    const catalog = fromBinary(CatalogSchema, bytes);
+    const catalog = create(CatalogSchema);
 
+    await inTurns(clock, readInto(catalog, bytes));
     version = catalog.version;
     assert(version >= 1 && version <= LATEST_LEVEL, 'a catalog has a known version');
     assert(catalog.metadata !== undefined, 'a catalog has its metadata');
-    state.restore(toBinary(MetadataSnapshotSchema, catalog.metadata));
+    state.replaceWith(catalog.metadata);
     checkWhole(state);
   } catch (cause) {
     throw new TowpathError(
@@ -100,6 +117,14 @@ export function decodeCatalog(bytes: Uint8Array): MetadataState {
   }
 
   return state;
+}
+
+function* readInto(catalog: Catalog, bytes: Uint8Array): Iterable<Uint8Array> {
+  for (const piece of piecesOf(bytes, CatalogSchema)) {
+    assert(piece.length <= MAX_PIECE_BYTES, 'each item of a catalog is small');
+    mergeFromBinary(CatalogSchema, catalog, piece);
+    yield piece;
+  }
 }
 
 function checkWhole(state: MetadataState): void {

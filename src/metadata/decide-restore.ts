@@ -18,7 +18,6 @@ import type {
   PartitionExtent,
 } from '../gen/towpath/v1/backup_pb.js';
 import { ADMIN } from './access-state.js';
-import { decodeCatalog } from './catalog.js';
 import type { Circumstances, Decision } from './decision.js';
 import { requireFeatureLevel } from './feature-level.js';
 import { checkIsEmpty } from './restore-emptiness.js';
@@ -71,7 +70,11 @@ export function decideFinishRestore(
 }
 
 /** A restore that is resumed is checked for expiry again, as time has passed, and may be given a longer retention. */
-export function decideBeginRestore(circumstances: Circumstances, request: BeginRestoreRequest): Decision {
+export function decideBeginRestore(
+  circumstances: Circumstances,
+  request: BeginRestoreRequest,
+  catalog: MetadataState | undefined,
+): Decision {
   const { state, wallMs } = circumstances;
   const { backupId } = request;
   const resumes = state.isRestoring && state.restoration?.backupId === backupId;
@@ -87,7 +90,7 @@ export function decideBeginRestore(circumstances: Circumstances, request: BeginR
     checkIsEmpty(state, backupId);
   }
 
-  const source = resumes ? state : decodeCatalog(request.catalog);
+  const source = resumes ? state : present(catalog, 'a restore begins with its catalog');
 
   requireFeatureLevel(circumstances, source.featureLevel, 'This backup');
 

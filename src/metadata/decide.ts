@@ -15,6 +15,7 @@ import {
 import { type Circumstances, type Decision, unknownChange } from './decision.js';
 import { checkExpectation } from './expectation.js';
 import { withinBudget } from './size-budget.js';
+import type { MetadataState } from './state.js';
 
 /** Nodes may come and go during a restore, and people sign in. */
 const ALLOWED_IN_RESTORE: readonly ChangeRequest['change']['case'][] = [
@@ -25,7 +26,12 @@ const ALLOWED_IN_RESTORE: readonly ChangeRequest['change']['case'][] = [
   'finishRestore',
 ];
 
-export function decide(circumstances: Circumstances, { change }: ChangeRequest): Decision {
+/** `catalog` is that of a restore which is to begin, already decoded. */
+export function decide(
+  circumstances: Circumstances,
+  { change }: ChangeRequest,
+  catalog?: MetadataState,
+): Decision {
   if (!ALLOWED_IN_RESTORE.includes(change.case)) {
     circumstances.state.checkIsOpen();
   }
@@ -54,7 +60,7 @@ export function decide(circumstances: Circumstances, { change }: ChangeRequest):
     case 'access':
       return { subjectId: 0, access: decideAccess(circumstances, change.value) };
     case 'beginRestore':
-      return decideBeginRestore(circumstances, change.value);
+      return decideBeginRestore(circumstances, change.value, catalog);
     case 'finishRestore':
       return decideFinishRestore(circumstances, change.value);
     case undefined:

@@ -17,6 +17,7 @@ import {
 import { AuthorSchema, type ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
+import { decodeCatalog } from './catalog.js';
 import { decide } from './decide.js';
 import type { Decision } from './decision.js';
 import { commonLevel, type LevelView, nextLevel } from './feature-level.js';
@@ -152,6 +153,13 @@ export class Metadata implements LevelView {
     return this.turns.run(async () => {
       const { state, group, levelOf } = this;
       const { founders, isUp } = this.options;
+      const { change } = request;
+
+      // This takes many turns of the event loop, so it comes before all that the decision rests on.
+      const catalog =
+        change.case === 'beginRestore' && !state.isRestoring
+          ? await decodeCatalog(this.env.clock, change.value.catalog)
+          : undefined;
 
       await this.becomeReady(signal);
 
@@ -175,7 +183,7 @@ export class Metadata implements LevelView {
 
       const author = request.author ?? create(AuthorSchema);
       const circumstances = { state, author, wallMs: this.env.clock.wallMs(), isUp, levelOf };
-      const { subjectId, ...command } = decide(circumstances, request);
+      const { subjectId, ...command } = decide(circumstances, request, catalog);
       const changed = (command.change ?? command.access) !== undefined;
 
       if (changed) {

@@ -1,7 +1,7 @@
 // The cluster's metadata, as every node derives it from the metadata log. Applying a command never fails: all
 // checking is done by the leader, before it is appended.
 
-import { create, fromBinary, mergeFromBinary, toBinary } from '@bufbuild/protobuf';
+import { create, fromBinary, mergeFromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { levelFromWire } from '../base/feature-level.js';
@@ -45,16 +45,31 @@ export const RESTORE_UNFINISHED =
   'The cluster is being restored from a backup, and is not open for use yet. ' +
   'Wait for "towpath backup restore", or run it again if it was interrupted.';
 
-/** Topics and subscriptions are replaced and never changed, so the pieces stay as they were at the snapshot. */
-function* encodeSnapshot({ topics, subscriptions, ...rest }: MetadataSnapshot): Iterable<Uint8Array> {
-  const parts = [
-    rest,
-    ...topics.map((topic) => ({ topics: [topic] })),
-    ...subscriptions.map((one) => ({ subscriptions: [one] })),
-  ];
+const GRANTS_PER_PIECE = 64;
 
-  for (const part of parts) {
-    yield toBinary(MetadataSnapshotSchema, { ...create(MetadataSnapshotSchema), ...part });
+/** Topics, subscriptions and grants are replaced and never changed, so the pieces stay as they were at the snapshot. */
+export function* encodeSnapshot({
+  topics,
+  subscriptions,
+  access,
+  ...rest
+}: MetadataSnapshot): Iterable<Uint8Array> {
+  const encode = (part: MessageInitShape<typeof MetadataSnapshotSchema>): Uint8Array =>
+    toBinary(MetadataSnapshotSchema, create(MetadataSnapshotSchema, part));
+  const grants = access?.putGrants ?? [];
+
+  yield encode({ ...rest, topics: [], subscriptions: [], access: access && { ...access, putGrants: [] } });
+
+  for (let first = 0; first < grants.length; first += GRANTS_PER_PIECE) {
+    yield encode({ access: { putGrants: grants.slice(first, first + GRANTS_PER_PIECE) } });
+  }
+
+  for (const topic of topics) {
+    yield encode({ topics: [topic] });
+  }
+
+  for (const subscription of subscriptions) {
+    yield encode({ subscriptions: [subscription] });
   }
 }
 
@@ -204,7 +219,7 @@ export class MetadataState extends TopicTree implements StateMachine {
   *restoreInPieces(bytes: Uint8Array): Iterable<Uint8Array> {
     const snapshot = create(MetadataSnapshotSchema);
 
-    for (const piece of piecesOf(bytes)) {
+    for (const piece of piecesOf(bytes, MetadataSnapshotSchema)) {
       mergeFromBinary(MetadataSnapshotSchema, snapshot, piece);
       yield piece;
     }
@@ -233,7 +248,7 @@ export class MetadataState extends TopicTree implements StateMachine {
     });
   }
 
-  private replaceWith(snapshot: MetadataSnapshot): void {
+  replaceWith(snapshot: MetadataSnapshot): void {
     const { clusterId, nextTopicId, nextSubscriptionId, roster, topics, subscriptions, served } = snapshot;
 
     for (const table of [

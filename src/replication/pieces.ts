@@ -3,7 +3,8 @@
 // Protobuf messages that are laid end to end read as one, whose lists are joined. So a snapshot can be written as many
 // small messages, and any snapshot can be read a few fields at a time.
 
-import { BinaryReader } from '@bufbuild/protobuf/wire';
+import type { DescMessage } from '@bufbuild/protobuf';
+import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { KIB } from '../base/units.js';
 import type { Clock } from '../env/clock.js';
 
@@ -28,17 +29,29 @@ export async function inTurns(clock: Clock, work: Iterable<Uint8Array>): Promise
   return pieces;
 }
 
-/** Splits a message between its fields. */
-export function* piecesOf(message: Uint8Array): Iterable<Uint8Array> {
+/** Splits a message between its fields. With its schema, a large message within it is split too, unless it is a list's item. */
+export function* piecesOf(message: Uint8Array, schema?: DescMessage): Iterable<Uint8Array> {
   const reader = new BinaryReader(message);
+  let start = 0;
 
-  for (let start = 0; start < message.length; start = reader.pos) {
-    while (reader.pos < Math.min(start + TURN_BYTES, message.length)) {
-      const [field, wireType] = reader.tag();
+  while (reader.pos < message.length) {
+    const fieldStart = reader.pos;
+    const [number, wireType] = reader.tag();
+    const content = reader.skip(wireType, number);
+    const field =
+      content.length > TURN_BYTES ? schema?.fields.find((one) => one.number === number) : undefined;
 
-      reader.skip(wireType, field);
+    if (field?.fieldKind === 'message' && wireType === WireType.LengthDelimited) {
+      yield message.subarray(start, fieldStart);
+
+      for (const piece of piecesOf(new BinaryReader(content).bytes(), field.message)) {
+        yield new BinaryWriter().tag(number, wireType).bytes(piece).finish();
+      }
+
+      start = reader.pos;
+    } else if (reader.pos >= Math.min(start + TURN_BYTES, message.length)) {
+      yield message.subarray(start, reader.pos);
+      start = reader.pos;
     }
-
-    yield message.subarray(start, reader.pos);
   }
 }

@@ -120,7 +120,7 @@ async function exportCatalog(
   signal: AbortSignal,
 ): Promise<InitOf<'exportCatalog'>> {
   const { state } = parts.metadata;
-  const earlier = earlierCatalog.length === 0 ? undefined : decodeCatalog(earlierCatalog);
+  const earlier = earlierCatalog.length === 0 ? undefined : await decodeCatalog(parts.clock, earlierCatalog);
 
   await prepare(parts, signal);
 
@@ -131,7 +131,7 @@ async function exportCatalog(
     );
   }
 
-  const { bytes, topics, subscriptionIds } = encodeCatalog(state, earlier);
+  const { bytes, topics, subscriptionIds } = await encodeCatalog(parts.clock, state, earlier);
 
   return {
     catalog: bytes,
