@@ -80,7 +80,11 @@ function meaningOf(escape: string): string {
   }
 
   if (escape[0] === '=') {
-    return escape.endsWith('\n') ? '' : meaningOf(escape.replaceAll(/=\r?\n/g, '').replaceAll('=', '%'));
+    if (escape.length > 3) {
+      return Buffer.from(escape.replaceAll(/[=\r\n]/g, ''), 'hex').toString();
+    }
+
+    return escape.endsWith('\n') ? '' : String.fromCharCode(parseInt(escape.slice(1), 16));
   }
 
   if (escape.length === 2 && escape[0] === '\\' && escape[1] !== '\n') {
