@@ -28,7 +28,7 @@ const MAY_IMPORT = {
   partition: ['record', 'storage', 'replication'],
   access: ['record', 'metadata'],
   subscription: ['record', 'metadata', 'partition', 'access'],
-  push: ['record', 'metadata', 'access', 'subscription'],
+  push: ['record', 'metadata', 'partition', 'access', 'subscription'],
   broker: ['record', ...CORE, ...FEATURES],
   history: ['broker', 'peer'],
   host: [],
