@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { formatDuration, formatSize, GIB } from '../src/base/units.js';
-import { integerArgument, positiveDurationArgument, sizeArgument } from '../src/cli/arguments.js';
+import { integerArgument, positiveDurationArgument, sizeArgument } from '../src/cli/terminal/arguments.js';
 import { FULL_SETTINGS, type Settings, type Workload } from './workload.js';
 import { WORKLOADS } from './workloads/index.js';
 

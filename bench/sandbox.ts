@@ -7,7 +7,7 @@ import { TowpathError } from '../src/base/error.js';
 import { systemClock } from '../src/base/system.js';
 import { KIB } from '../src/base/units.js';
 import { Condition, linkSignals, sleep, throwIfAborted, timedOut } from '../src/base/wait.js';
-import { findFreePorts } from '../src/cli/free-ports.js';
+import { findFreePorts } from '../src/cli/serve/free-ports.js';
 
 export const LOOPBACK = '127.0.0.1';
 

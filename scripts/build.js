@@ -73,7 +73,7 @@ async function bundleCommand() {
       sourcemap: true,
       license: { fileName: 'licenses.md' },
       rolldownOptions: {
-        input: ['dist/cli/main.js', 'dist/cli/dev-node.js'],
+        input: ['dist/cli/main.js', 'dist/cli/serve/dev-node.js'],
         output: { chunkFileNames: '[name].js', minifyInternalExports: false, sourcemapExcludeSources: true },
       },
     },

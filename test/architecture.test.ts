@@ -12,7 +12,7 @@ const SOURCE = new URL('../../src/', import.meta.url);
 const SHARED = ['base', 'gen', 'env'];
 const SHARED_WITH_BROWSER = ['base', 'gen'];
 const CORE = ['raft', 'storage', 'peer', 'replication', 'metadata', 'partition'];
-const FEATURES = ['access', 'subscription', 'push'];
+const FEATURES = ['access', 'masking', 'subscription', 'push'];
 
 /** What each folder may import beside itself and the shared three. Imports of types count. */
 const MAY_IMPORT = {
@@ -27,15 +27,18 @@ const MAY_IMPORT = {
   metadata: ['replication'],
   partition: ['record', 'storage', 'replication'],
   access: ['record', 'metadata'],
-  subscription: ['record', 'metadata', 'partition', 'access'],
+  masking: ['record', 'metadata'],
+  subscription: ['record', 'metadata', 'partition', 'access', 'masking'],
   push: ['record', 'metadata', 'partition', 'access', 'subscription'],
   broker: ['record', ...CORE, ...FEATURES],
   history: ['broker', 'peer'],
   host: [],
   api: ['broker', 'history', 'record'],
   server: ['record', ...CORE, ...FEATURES, 'broker', 'history', 'host', 'api'],
+  testing: ['server'],
+  offline: ['record', 'storage', 'replication', 'metadata', 'broker', 'host'],
   client: ['record'],
-  cli: ['client', 'record', 'server'],
+  cli: ['client', 'record', 'server', 'offline'],
   console: [],
 };
 
@@ -224,7 +227,7 @@ test('importing the SDK loads no server code', async (t) => {
   );
   const serverCode = [...serverFolders, 'level', 'pino', '@grpc/reflection', 'grpc-health-check', 'zod'];
   const sdk = loadedBy('client/index.js');
-  const server = loadedBy('server/testing.js');
+  const server = loadedBy('testing/index.js');
 
   t.strictSame(
     serverCode.filter((name) => sdk.has(name)),
@@ -234,7 +237,7 @@ test('importing the SDK loads no server code', async (t) => {
 });
 
 test('a node does not load nodemailer before it mails', async (t) => {
-  const server = loadedBy('server/testing.js');
+  const server = loadedBy('testing/index.js');
 
   t.notOk(server.has('nodemailer'));
 });

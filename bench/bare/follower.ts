@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { open } from 'node:fs/promises';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { present } from '../../src/base/assert.js';
-import { tuneHeap } from '../../src/cli/tune-heap.js';
+import { tuneHeap } from '../../src/cli/serve/tune-heap.js';
 import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 import { LogFile } from './log-file.js';

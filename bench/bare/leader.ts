@@ -10,7 +10,7 @@ import { Server, ServerCredentials, type ServerDuplexStream, type ServerWritable
 import { present } from '../../src/base/assert.js';
 import { readUint64 } from '../../src/base/bytes.js';
 import { Queue } from '../../src/base/queue.js';
-import { tuneHeap } from '../../src/cli/tune-heap.js';
+import { tuneHeap } from '../../src/cli/serve/tune-heap.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../../src/record/format.js';
 import { scanBatch } from '../../src/record/scan.js';
 import { announcePort } from '../program.js';

@@ -3,7 +3,7 @@
 
 import type { Settings } from 'node:http2';
 import type { Server } from '@grpc/grpc-js';
-import { CONNECTION_WINDOW_BYTES, http2ServersOf, WIDEST_BYTES } from '../../src/api/flow-control.js';
+import { CONNECTION_WINDOW_BYTES, http2ServersOf, WIDEST_BYTES } from '../../src/api/grpc/flow-control.js';
 
 /** Runs `bind`, which must bind the server, and returns its port. */
 export async function withWideWindows(server: Server, bind: () => Promise<number>): Promise<number> {

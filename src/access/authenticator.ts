@@ -11,7 +11,7 @@ import {
   KEY_PREFIX,
   type Principal,
   type UserInfo,
-} from '../metadata/access-state.js';
+} from '../metadata/access/access-state.js';
 import { hashOf, isSameHash, newSessionToken, normalizePassword, userIdOf } from './secrets.js';
 import { type Attempt, SignInThrottle } from './sign-in-throttle.js';
 

@@ -7,7 +7,7 @@ import {
   ExplainGrantsResponseSchema,
   type Grant,
 } from '../gen/towpath/v1/access_pb.js';
-import { type AccessState, ADMIN, type GranteeKey } from '../metadata/access-state.js';
+import { type AccessState, ADMIN, type GranteeKey } from '../metadata/access/access-state.js';
 import { type Right, sumOf } from './permit.js';
 
 export function explainEverything(reason: string): ExplainGrantsResponse {

@@ -2,7 +2,7 @@
 // all that the creator is: otherwise joining would be a way round its own grants.
 
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
+import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import { findRecords } from '../record/select.js';
 import { type Permit, refuse } from './permit.js';
 import type { Permits } from './permits.js';

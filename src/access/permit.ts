@@ -13,8 +13,8 @@ import {
   type GranteeKey,
   isUser,
   type Principal,
-} from '../metadata/access-state.js';
-import { NO_RIGHTS, unionOf } from '../metadata/rights.js';
+} from '../metadata/access/access-state.js';
+import { NO_RIGHTS, unionOf } from '../metadata/access/rights.js';
 import { findMistagged } from '../record/select.js';
 import { TagSet } from '../record/tag-set.js';
 

@@ -1,9 +1,9 @@
 // Whose permit counts: a caller's own, or for what the broker does by itself, that of whoever set it up.
 
 import { quote } from '../base/error.js';
-import { ANONYMOUS, isUser, type Principal } from '../metadata/access-state.js';
+import { ANONYMOUS, isUser, type Principal } from '../metadata/access/access-state.js';
 import type { MetadataState, TopicInfo } from '../metadata/state.js';
-import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
+import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import { Permit } from './permit.js';
 
 export class Permits {

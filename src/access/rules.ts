@@ -24,10 +24,14 @@ import type {
   CreateSubscriptionRequest,
   UpdateSubscriptionRequest,
 } from '../gen/towpath/v1/subscription_pb.js';
-import { DEFAULT_APPLICATION } from '../metadata/access-state.js';
-import { ownerRights } from '../metadata/decide-grant.js';
-import { updatedSettings } from '../metadata/decide-subscription.js';
-import { filterTagsOf, type SubscriptionInfo, subscriptionKey } from '../metadata/subscription-info.js';
+import { DEFAULT_APPLICATION } from '../metadata/access/access-state.js';
+import { ownerRights } from '../metadata/access/decide-grant.js';
+import { updatedSettings } from '../metadata/subscriptions/decide-subscription.js';
+import {
+  filterTagsOf,
+  type SubscriptionInfo,
+  subscriptionKey,
+} from '../metadata/subscriptions/subscription-info.js';
 import type { MethodName, RequestOf } from '../record/methods.js';
 import type { Proof } from './authenticator.js';
 import type { Permit } from './permit.js';

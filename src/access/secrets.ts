@@ -8,7 +8,7 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import type { Random } from '../env/random.js';
-import { KEY_PREFIX } from '../metadata/access-state.js';
+import { KEY_PREFIX } from '../metadata/access/access-state.js';
 
 const SECRET_BYTES = 32;
 const MIN_PASSWORD_LENGTH = 8;

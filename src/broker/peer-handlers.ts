@@ -4,7 +4,7 @@
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { endToWire } from '../base/log-end.js';
-import { restoreHasFinished } from '../metadata/decide-restore.js';
+import { restoreHasFinished } from '../metadata/backup/decide-restore.js';
 import { pageOfProgress } from '../partition/cursor-page.js';
 import { boundsSince, markOf } from '../partition/log-mark.js';
 import type { Replica } from '../partition/replica.js';
@@ -13,7 +13,7 @@ import type { Pushers } from '../push/pushers.js';
 import { scanBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Windows } from '../subscription/windows.js';
-import type { Audit } from './audit.js';
+import type { Audit } from './audit/audit.js';
 import { findEvents } from './trace/event-search.js';
 import type { Journal } from './trace/journal.js';
 import type { Subject } from './monitor/figures.js';

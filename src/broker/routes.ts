@@ -3,7 +3,7 @@
 import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isTransient } from '../base/retry.js';
-import { holdersOf, type Placement } from '../metadata/placement.js';
+import { holdersOf, type Placement } from '../metadata/cluster/placement.js';
 import type { MetadataState } from '../metadata/state.js';
 import { partitionName } from '../partition/replica.js';
 import type { Replicas } from './replicas/replicas.js';

@@ -2,7 +2,7 @@
 
 import { quote, TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf } from '../base/ids.js';
-import type { Placement } from '../metadata/placement.js';
+import type { Placement } from '../metadata/cluster/placement.js';
 import type { MetadataState, TopicInfo } from '../metadata/state.js';
 
 export interface Target {

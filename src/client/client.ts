@@ -5,19 +5,19 @@ import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
 import type { Method } from '../record/methods.js';
-import { Access } from './access.js';
-import { Admin } from './admin.js';
-import { CredentialTrial } from './credential-trial.js';
-import type { GroupMember } from './group-member.js';
+import { Access } from './admin/access.js';
+import { Admin } from './admin/admin.js';
+import { CredentialTrial } from './connection/credential-trial.js';
+import type { GroupMember } from './subscriber/group-member.js';
 import { CALL_RULES, type CallOptions, checkOptions, type Rule } from './options.js';
-import { Producer, type ProducerOptions } from './producer.js';
-import type { ReadOptions } from './read-options.js';
-import { Reader } from './reader.js';
-import { clientClosed, Router } from './router.js';
-import { SECURITY_RULES, securityOf, type SecurityOptions } from './security.js';
-import { Subscriber } from './subscriber.js';
-import type { SubscribeOptions } from './subscribe-options.js';
-import type { Transport } from './transport.js';
+import { Producer, type ProducerOptions } from './producer/producer.js';
+import type { ReadOptions } from './reader/read-options.js';
+import { Reader } from './reader/reader.js';
+import { clientClosed, Router } from './connection/router.js';
+import { SECURITY_RULES, securityOf, type SecurityOptions } from './connection/security.js';
+import { Subscriber } from './subscriber/subscriber.js';
+import type { SubscribeOptions } from './subscriber/subscribe-options.js';
+import type { Transport } from './connection/transport.js';
 
 export interface ConnectOptions extends SecurityOptions {
   /** Any of the cluster's nodes, as `host:port`. One that works is enough. Default: `127.0.0.1:7400`. */

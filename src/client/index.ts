@@ -4,7 +4,7 @@
 
 import { systemClock, systemRandom } from '../base/system.js';
 import { type Client, type ConnectOptions, openClient } from './client.js';
-import { grpcTransport } from './grpc-transport.js';
+import { grpcTransport } from './connection/grpc-transport.js';
 
 export {
   type ErrorDetails,
@@ -16,37 +16,43 @@ export {
 export type { Header, Origin } from '../record/decode.js';
 export type { DeliveryType } from '../record/delivery-type.js';
 export type { HeaderInput, RecordInput } from '../record/encode.js';
-export type { Access, ExplainGrantsOptions, ListGrantsOptions } from './access.js';
-export type { Admin, DeleteTopicOptions } from './admin.js';
-export type { AuditEntry, AuditLog, AuditOutcome, ListAuditEntriesOptions } from './audit.js';
+export type { Access, ExplainGrantsOptions, ListGrantsOptions } from './admin/access.js';
+export type { Admin, DeleteTopicOptions } from './admin/admin.js';
+export type { AuditEntry, AuditLog, AuditOutcome, ListAuditEntriesOptions } from './admin/audit.js';
 export type { Client, ConnectOptions } from './client.js';
-export type { DrainNodeOptions, RebalanceOptions, RemoveNodeOptions } from './cluster-admin.js';
-export type { ClusterDescription, NodeDescription, NodeState, PartitionMove, Problem } from './cluster.js';
-export type { DeadLetter, DeadLetterOptions } from './dead-letter.js';
-export type { DeliveredBatch, DeliveredMessage } from './delivered-message.js';
-export type { Grant, Grantee, GrantExplanation, NewGrant, Rights } from './grant.js';
-export type { ListOptions } from './listing.js';
+export type { DrainNodeOptions, RebalanceOptions, RemoveNodeOptions } from './admin/cluster-admin.js';
+export type {
+  ClusterDescription,
+  NodeDescription,
+  NodeState,
+  PartitionMove,
+  Problem,
+} from './admin/cluster.js';
+export type { DeadLetter, DeadLetterOptions } from './admin/dead-letter.js';
+export type { DeliveredBatch, DeliveredMessage } from './subscriber/delivered-message.js';
+export type { Grant, Grantee, GrantExplanation, NewGrant, Rights } from './admin/grant.js';
+export type { ListOptions } from './admin/listing.js';
 export type { Message } from './message.js';
 export type { CallOptions } from './options.js';
 export type { Position } from './position.js';
-export type { ListPrincipalsOptions, UserSettings } from './principal-admin.js';
-export type { Application, ApplicationWithSecret, Caller, Role, User } from './principal.js';
-export type { Producer, ProducerOptions, SendOptions } from './producer.js';
-export type { ReadOptions } from './read-options.js';
-export type { MessageBatch, Reader } from './reader.js';
-export type { RotateSecretOptions } from './rotation.js';
-export type { TlsOptions } from './security.js';
-export type { Durability, SendResult } from './send-result.js';
-export type { Assignment, RunOptions, SubscribeOptions } from './subscribe-options.js';
-export type { Subscriber } from './subscriber.js';
-export type { ListSubscriptionsOptions, SeekOptions, TestOutcome } from './subscription-admin.js';
+export type { ListPrincipalsOptions, UserSettings } from './admin/principal-admin.js';
+export type { Application, ApplicationWithSecret, Caller, Role, User } from './admin/principal.js';
+export type { Producer, ProducerOptions, SendOptions } from './producer/producer.js';
+export type { ReadOptions } from './reader/read-options.js';
+export type { MessageBatch, Reader } from './reader/reader.js';
+export type { RotateSecretOptions } from './admin/rotation.js';
+export type { TlsOptions } from './connection/security.js';
+export type { Durability, SendResult } from './producer/send-result.js';
+export type { Assignment, RunOptions, SubscribeOptions } from './subscriber/subscribe-options.js';
+export type { Subscriber } from './subscriber/subscriber.js';
+export type { ListSubscriptionsOptions, SeekOptions, TestOutcome } from './admin/subscription-admin.js';
 export type {
   CursorMove,
   MemberDescription,
   StuckMessage,
   SubscriptionDescription,
   SubscriptionPartition,
-} from './subscription-description.js';
+} from './admin/subscription-description.js';
 export type {
   NewSubscription,
   Order,
@@ -56,8 +62,14 @@ export type {
   Subscription,
   SubscriptionSettings,
   SubscriptionState,
-} from './subscription.js';
-export type { PartitionDescription, Permission, Topic, TopicDescription, TopicSettings } from './topic.js';
+} from './admin/subscription.js';
+export type {
+  PartitionDescription,
+  Permission,
+  Topic,
+  TopicDescription,
+  TopicSettings,
+} from './admin/topic.js';
 export type {
   AttemptList,
   DeliveryAttempt,
@@ -70,7 +82,7 @@ export type {
   Trace,
   TraceEvent,
   TraceOptions,
-} from './trace.js';
+} from './admin/trace.js';
 
 /** Connects to a cluster. Fails at once if no server can be reached; from then on, reconnects by itself. */
 export function connect(options: ConnectOptions = {}): Promise<Client> {

@@ -8,8 +8,8 @@ import { fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { BatchOperation, Level } from 'level';
 import { MIB } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
-import { isMatch, isOutdatedBy, isWithdrawal, newestFirst } from '../broker/audit-entry.js';
-import type { AuditStore } from '../broker/audit-keeper.js';
+import { isMatch, isOutdatedBy, isWithdrawal, newestFirst } from '../broker/audit/entry.js';
+import type { AuditStore } from '../broker/audit/keeper.js';
 import {
   type AuditEntry,
   AuditEntrySchema,

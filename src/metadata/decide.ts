@@ -1,17 +1,17 @@
 // Turns a request into the command that carries it out, or refuses it. It changes nothing.
 
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
-import { decideAccess } from './decide-access.js';
-import { decideCluster, decideRegistration } from './decide-cluster.js';
-import { decideRegrouping } from './decide-members.js';
-import { decideBeginRestore, decideFinishRestore } from './decide-restore.js';
-import { decideFinishedMove, decideSubscription } from './decide-subscription.js';
+import { decideAccess } from './access/decide-access.js';
+import { decideCluster, decideRegistration } from './cluster/decide-cluster.js';
+import { decideRegrouping } from './subscriptions/decide-members.js';
+import { decideBeginRestore, decideFinishRestore } from './backup/decide-restore.js';
+import { decideFinishedMove, decideSubscription } from './subscriptions/decide-subscription.js';
 import {
   decideCreateTopic,
   decideDeadLetters,
   decideDeleteTopic,
   decideUpdateTopic,
-} from './decide-topic.js';
+} from './topics/decide-topic.js';
 import { type Circumstances, type Decision, unknownChange } from './decision.js';
 import { checkExpectation } from './expectation.js';
 import { withinBudget } from './size-budget.js';

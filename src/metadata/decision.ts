@@ -14,7 +14,7 @@ import type { Author } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { LevelView } from './feature-level.js';
 import { invalidSetting } from './invalid-setting.js';
 import type { MetadataState, TopicInfo } from './state.js';
-import type { SubscriptionInfo } from './subscription-info.js';
+import type { SubscriptionInfo } from './subscriptions/subscription-info.js';
 
 const MAX_OVERLAP_MS = 30 * DAY_MS;
 

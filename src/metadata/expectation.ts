@@ -7,8 +7,8 @@ import type { AccessChange } from '../gen/towpath/internal/v1/access_pb.js';
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import { type Rights, RightsSchema } from '../gen/towpath/v1/access_pb.js';
 import { TopicSettingsSchema, type UpdateTopicRequest } from '../gen/towpath/v1/admin_pb.js';
-import { granteeKey } from './access-state.js';
-import { NO_RIGHTS } from './rights.js';
+import { granteeKey } from './access/access-state.js';
+import { NO_RIGHTS } from './access/rights.js';
 import type { MetadataState } from './state.js';
 
 interface Expectation {

@@ -6,7 +6,7 @@
 import { someOf, TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
-import { membersIn } from './roster.js';
+import { membersIn } from './cluster/roster.js';
 import type { MetadataState } from './state.js';
 
 /** `Metadata` is one, and so are a decision's `Circumstances`. */

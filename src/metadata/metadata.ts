@@ -17,13 +17,13 @@ import {
 import { AuthorSchema, type ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Group } from '../replication/group.js';
 import type { GroupHost } from '../replication/host.js';
-import { decodeCatalog } from './catalog.js';
+import { decodeCatalog } from './backup/catalog.js';
 import { decide } from './decide.js';
 import type { Decision } from './decision.js';
 import { commonLevel, type LevelView, nextLevel } from './feature-level.js';
-import { foundingRoster, membersIn } from './roster.js';
+import { foundingRoster, membersIn } from './cluster/roster.js';
 import { MetadataState, type TopicInfo, topicNotFound } from './state.js';
-import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
+import { type SubscriptionInfo, subscriptionKey } from './subscriptions/subscription-info.js';
 
 /** Small, because start-up replays the open segment. */
 const SEGMENT_BYTES = MIB;

@@ -23,9 +23,9 @@ import {
 import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
 import type { StateMachine } from '../replication/applier.js';
 import { piecesOf } from '../replication/pieces.js';
-import { AccessState } from './access-state.js';
-import type { Placement } from './placement.js';
-import { idsIn } from './roster.js';
+import { AccessState } from './access/access-state.js';
+import type { Placement } from './cluster/placement.js';
+import { idsIn } from './cluster/roster.js';
 import {
   deadLetterTopicName,
   REDRIVE_PARTITION,
@@ -33,10 +33,10 @@ import {
   subscriptionInfoOf,
   subscriptionKey,
   subscriptionNotFound,
-} from './subscription-info.js';
-import { type TopicInfo, TopicTree } from './topic-tree.js';
+} from './subscriptions/subscription-info.js';
+import { type TopicInfo, TopicTree } from './topics/topic-tree.js';
 
-export { type TopicInfo, topicNotFound } from './topic-tree.js';
+export { type TopicInfo, topicNotFound } from './topics/topic-tree.js';
 
 /** A retry is recognised for as long as its request is among this many latest changes. */
 const MAX_SERVED_REQUESTS = 1024;

@@ -14,8 +14,8 @@ import type { CertificatePaths } from '../host/certificate-files.js';
 import { Certificates } from '../host/certificates.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
-import { type DirectoryLock, lockDirectory } from './directory-lock.js';
-import { DiskWithReserve } from './disk-reserve.js';
+import { type DirectoryLock, lockDirectory } from './directory/directory-lock.js';
+import { DiskWithReserve } from './directory/disk-reserve.js';
 import { MaskThread } from './mask-thread.js';
 import { type BoundAddresses, endpointsOf, type PortOptions, Ports, reachable } from './ports.js';
 

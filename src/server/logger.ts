@@ -3,7 +3,7 @@
 import { pino, stdTimeFunctions } from 'pino';
 import { isColorSupported, prettyFactory } from 'pino-pretty';
 import type { Logger } from '../env/logger.js';
-import type { LogLevel } from './config-settings.js';
+import type { LogLevel } from './config/settings.js';
 import { LogStream } from './log-stream.js';
 
 export function createLogger(level: LogLevel): Logger {

@@ -1,15 +1,15 @@
 // A node's three ports: gRPC, HTTP and peers. They are bound before the node starts, which must know its addresses.
 
 import { hostname } from 'node:os';
-import { GrpcServer } from '../api/grpc-server.js';
-import { HttpServer } from '../api/http-server.js';
-import { Traffic } from '../api/traffic.js';
+import { GrpcServer } from '../api/grpc/server.js';
+import { HttpServer } from '../api/http/server.js';
+import { Traffic } from '../api/traffic/traffic.js';
 import { Metrics } from '../api/metrics.js';
 import { formatAddress, parseAddress } from '../base/address.js';
 import { Deferred } from '../base/deferred.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import type { NodeOptions } from '../broker/assembly.js';
-import type { BrokerApi } from '../broker/broker-api.js';
+import type { BrokerApi } from '../broker/calls/broker-api.js';
 import type { BrokerNode } from '../broker/node.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsSource } from '../env/tls-source.js';

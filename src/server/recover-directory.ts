@@ -10,10 +10,10 @@ import { FileDisk } from '../host/file-disk.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { TcpNetwork } from '../host/tcp-network.js';
-import { lockDirectory } from './directory-lock.js';
+import { lockDirectory } from './directory/directory-lock.js';
 import { createLogger } from './logger.js';
 import { MaskThread } from './mask-thread.js';
-import { keepNewFilesPrivate } from './private-directory.js';
+import { keepNewFilesPrivate } from './directory/private-directory.js';
 
 export type { Recovery };
 

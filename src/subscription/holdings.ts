@@ -10,7 +10,7 @@ import type { Clock, Timer } from '../env/clock.js';
 import type { RawSubscribeResponseSchema } from '../gen/towpath/internal/v1/raw_pb.js';
 import { type Suspicion, type TakeResponse, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
-import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import { bytesOfBatches, weightOfBatches } from '../record/select.js';
 import { type DeliveryJournal, type Span, spansAt, spansOf } from './journal.js';
 import { Room } from './room.js';

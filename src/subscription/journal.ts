@@ -3,7 +3,7 @@
 import { type GroupId, parseIdPrefix } from '../base/ids.js';
 import { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import { countRecords } from '../record/select.js';
 
 /** Records of one partition that were appended together. A redriven letter is where it first was. */

@@ -2,7 +2,7 @@
 // that it is assigned, passes settlements on, and leaves.
 
 import { create } from '@bufbuild/protobuf';
-import { storableError } from '../access/error-text.js';
+import { storableError } from '../masking/error-text.js';
 import { isDenial, quote, TowpathError } from '../base/error.js';
 import { errorToWire } from '../base/error-codec.js';
 import { type GroupId, randomId } from '../base/ids.js';
@@ -28,8 +28,8 @@ import {
   SubscriptionState,
 } from '../gen/towpath/v1/broker_pb.js';
 import { type Member, MemberSchema } from '../gen/towpath/v1/subscription_pb.js';
-import { stateOf, type SubscriptionInfo } from '../metadata/subscription-info.js';
-import { MAX_ACK_DEADLINE_MS } from '../metadata/subscription-settings.js';
+import { stateOf, type SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
+import { MAX_ACK_DEADLINE_MS } from '../metadata/subscriptions/subscription-settings.js';
 import { Feed } from './feed.js';
 import { Holdings, type MemberConnection } from './holdings.js';
 import type { MemberParts } from './member-parts.js';

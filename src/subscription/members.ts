@@ -4,7 +4,7 @@ import { quote, TowpathError } from '../base/error.js';
 import { abortable } from '../base/wait.js';
 import type { Join, SubscribeRequest } from '../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
-import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import type { MemberConnection } from './holdings.js';
 import type { MemberParts } from './member-parts.js';
 import { MemberSession } from './member-session.js';

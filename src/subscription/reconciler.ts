@@ -6,7 +6,7 @@ import { type NodeId, topicIdOf } from '../base/ids.js';
 import { MINUTE_MS, SECOND_MS } from '../base/units.js';
 import { DEFAULT_TIMEOUT_MS, withTimeout } from '../base/wait.js';
 import { FinishedMoveSchema, RegroupingSchema } from '../gen/towpath/internal/v1/peer_pb.js';
-import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import { followMetadata } from './follow-metadata.js';
 import type { MemberParts } from './member-parts.js';
 import { inspectWindow } from './window-calls.js';

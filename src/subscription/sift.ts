@@ -12,7 +12,7 @@ import {
   SiftResponseSchema,
 } from '../gen/towpath/internal/v1/window_pb.js';
 import type { DeadLetterFilter } from '../gen/towpath/v1/subscription_pb.js';
-import { REDRIVE_PARTITION } from '../metadata/subscription-info.js';
+import { REDRIVE_PARTITION } from '../metadata/subscriptions/subscription-info.js';
 import { keyOf } from '../record/scan.js';
 import { openLetter } from './dead-letter.js';
 import { Stretch } from './stretch.js';

@@ -5,7 +5,7 @@ import { messageOf } from '../base/error.js';
 import { RangeSet } from '../base/range-set.js';
 import { MIB, SECOND_MS } from '../base/units.js';
 import { sleep } from '../base/wait.js';
-import { LETTERS_PARTITION } from '../metadata/subscription-info.js';
+import { LETTERS_PARTITION } from '../metadata/subscriptions/subscription-info.js';
 import { spansOf } from './journal.js';
 import { openLetter, originalBatchOf, originOf, sealLetter } from './dead-letter.js';
 import { Stretch } from './stretch.js';

@@ -2,7 +2,7 @@
 
 import type { GroupId } from '../base/ids.js';
 import type { Env } from '../env/env.js';
-import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import type { Ledger } from '../partition/ledger.js';
 import type { Replica } from '../partition/replica.js';
 import type { DeliveryJournal, DeliveryMeter } from './journal.js';

@@ -7,7 +7,7 @@ import { Condition } from '../base/wait.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order, SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
-import { stateOf } from '../metadata/subscription-info.js';
+import { stateOf } from '../metadata/subscriptions/subscription-info.js';
 import { isFor } from '../record/select.js';
 import { TagSet } from '../record/tag-set.js';
 import { heldLetters, unwrapLetters } from './dead-letter.js';

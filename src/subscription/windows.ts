@@ -2,7 +2,7 @@
 // kept until the term ends or its subscription is deleted.
 
 import { create } from '@bufbuild/protobuf';
-import { storableError } from '../access/error-text.js';
+import { storableError } from '../masking/error-text.js';
 import type { Permits } from '../access/permits.js';
 import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
@@ -14,7 +14,7 @@ import { linkSignals, throwIfAborted } from '../base/wait.js';
 import type { Env } from '../env/env.js';
 import * as wire from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
-import type { SubscriptionInfo } from '../metadata/subscription-info.js';
+import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import type { Replica } from '../partition/replica.js';
 import { followMetadata } from './follow-metadata.js';
 import { inspect } from './inspect.js';

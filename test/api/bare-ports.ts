@@ -5,9 +5,9 @@ import { connect } from 'node:http2';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { create, toBinary } from '@bufbuild/protobuf';
-import { GrpcServer } from '../../src/api/grpc-server.js';
-import { HttpServer } from '../../src/api/http-server.js';
-import { Traffic } from '../../src/api/traffic.js';
+import { GrpcServer } from '../../src/api/grpc/server.js';
+import { HttpServer } from '../../src/api/http/server.js';
+import { Traffic } from '../../src/api/traffic/traffic.js';
 import { PublishRequestSchema } from '../../src/gen/towpath/v1/broker_pb.js';
 import { FakeLogger } from '../sim/fake-logger.js';
 

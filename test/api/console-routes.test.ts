@@ -1,5 +1,5 @@
 import { test } from 'tap';
-import { HttpServer } from '../../src/api/http-server.js';
+import { HttpServer } from '../../src/api/http/server.js';
 import { TowpathError } from '../../src/base/error.js';
 import { FakeLogger } from '../sim/fake-logger.js';
 

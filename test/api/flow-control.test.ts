@@ -2,7 +2,7 @@
 
 import { connect } from 'node:http2';
 import { test } from 'tap';
-import { GrpcServer } from '../../src/api/grpc-server.js';
+import { GrpcServer } from '../../src/api/grpc/server.js';
 import { KIB, MIB } from '../../src/base/units.js';
 import { makeCertificate } from '../../bench/certificate.js';
 import { eventually } from '../e2e/process-cluster.js';

@@ -3,7 +3,7 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:http2';
 import { test } from 'tap';
-import { GrpcKeepalive } from '../../src/api/grpc-keepalive.js';
+import { GrpcKeepalive } from '../../src/api/grpc/keepalive.js';
 import { sleep } from '../../src/base/wait.js';
 import { ThrottlingProxy } from '../client/throttling-proxy.js';
 import { FakeClock } from '../sim/fake-clock.js';

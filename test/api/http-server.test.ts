@@ -3,7 +3,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { test } from 'tap';
-import { HttpServer } from '../../src/api/http-server.js';
+import { HttpServer } from '../../src/api/http/server.js';
 import { parseAddress } from '../../src/base/address.js';
 import { Deferred } from '../../src/base/deferred.js';
 import { TowpathError } from '../../src/base/error.js';

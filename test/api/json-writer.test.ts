@@ -3,7 +3,7 @@
 import { create, fromBinary, ScalarType, toBinary, toJson } from '@bufbuild/protobuf';
 import fc from 'fast-check';
 import { test } from 'tap';
-import { jsonPiecesOf } from '../../src/api/json-writer.js';
+import { jsonPiecesOf } from '../../src/api/http/json-writer.js';
 import { KIB } from '../../src/base/units.js';
 import { FetchResponseSchema } from '../../src/gen/towpath/v1/broker_pb.js';
 import { RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';

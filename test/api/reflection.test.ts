@@ -3,7 +3,7 @@
 import { once } from 'node:events';
 import { Client, credentials } from '@grpc/grpc-js';
 import { test } from 'tap';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 
 /** A request whose field 7, `list_services`, is `*`. */
 const LIST_SERVICES = Buffer.from('\x3a\x01*', 'latin1');

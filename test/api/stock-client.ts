@@ -5,7 +5,7 @@ import { Client, credentials, Metadata } from '@grpc/grpc-js';
 import { AdminService } from '../../src/gen/towpath/v1/admin_pb.js';
 import { BrokerService } from '../../src/gen/towpath/v1/broker_pb.js';
 import { ErrorSchema } from '../../src/gen/towpath/v1/error_pb.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 
 const METHODS = { ...BrokerService.method, ...AdminService.method };
 

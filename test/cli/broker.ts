@@ -1,7 +1,7 @@
 // A broker in the test's process, with the SDK to set things up and to see what a command did.
 
 import { connect } from '../../src/client/index.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 import { clientOf } from './cli-process.js';
 
 export const ADMIN_PASSWORD = 'correct horse';

@@ -1,10 +1,10 @@
 // Picking ports for processes that have yet to bind them.
 
 import { test } from 'tap';
-import { findFreePorts } from '../../src/cli/free-ports.js';
+import { findFreePorts } from '../../src/cli/serve/free-ports.js';
 import { outputOf } from '../e2e/outside-programs.js';
 
-const MODULE = new URL('../../src/cli/free-ports.js', import.meta.url);
+const MODULE = new URL('../../src/cli/serve/free-ports.js', import.meta.url);
 
 // Drawn freely, two sets of this size would share about seven.
 const COUNT = 400;

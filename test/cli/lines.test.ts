@@ -1,7 +1,7 @@
 // Cutting input into lines.
 
 import { test } from 'tap';
-import { LineSplitter } from '../../src/cli/lines.js';
+import { LineSplitter } from '../../src/cli/produce/lines.js';
 
 function split(input, chunkBytes, maxLineBytes = 100) {
   const lines = [];

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'tap';
 import { connect } from '../../src/client/index.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 import { failsWith, run, start } from './cli-process.js';
 
 const scratch = fs.mkdtempSync(join(tmpdir(), 'towpath-log-'));

@@ -1,7 +1,7 @@
 // Reading a message from a line of JSON.
 
 import { test } from 'tap';
-import { recordFromJson } from '../../src/cli/record-json.js';
+import { recordFromJson } from '../../src/cli/produce/record-json.js';
 
 function read(line) {
   return recordFromJson(Buffer.from(line));

@@ -4,7 +4,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { test } from 'tap';
 import { Deferred } from '../../src/base/deferred.js';
 import { TowpathError } from '../../src/base/error.js';
-import { SendWindow } from '../../src/cli/send-window.js';
+import { SendWindow } from '../../src/cli/produce/send-window.js';
 
 function setUp() {
   const sends = [];

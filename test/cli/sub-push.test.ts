@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { Webhook } from 'standardwebhooks';
 import { test } from 'tap';
-import { formatRate, rateArgument } from '../../src/cli/push-settings.js';
+import { formatRate, rateArgument } from '../../src/cli/subscription/push-settings.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { brokerWith } from './broker.js';
 import { failsWith, jsonLines, run } from './cli-process.js';

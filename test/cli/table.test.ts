@@ -1,7 +1,7 @@
 // Tables for people and for `awk`.
 
 import { test } from 'tap';
-import { formatKey, formatTable } from '../../src/cli/table.js';
+import { formatKey, formatTable } from '../../src/cli/terminal/table.js';
 
 test('every row of a long table is one line, in the same columns', (t) => {
   const rows = Array.from({ length: 120 }, (_, order) => [order, 'a\nb']);

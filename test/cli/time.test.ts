@@ -1,7 +1,7 @@
 // Times on the command line.
 
 import { test } from 'tap';
-import { formatSpan, parseTime } from '../../src/cli/time.js';
+import { formatSpan, parseTime } from '../../src/cli/terminal/time.js';
 
 const NOW_MS = Date.UTC(2025, 5, 30, 12);
 

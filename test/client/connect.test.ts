@@ -3,13 +3,13 @@
 import { createServer } from 'node:net';
 import { setTimeout as pause } from 'node:timers/promises';
 import { test } from 'tap';
-import { findFreePorts } from '../../src/cli/free-ports.js';
+import { findFreePorts } from '../../src/cli/serve/free-ports.js';
 import { openClient } from '../../src/client/client.js';
-import { grpcTransport } from '../../src/client/grpc-transport.js';
+import { grpcTransport } from '../../src/client/connection/grpc-transport.js';
 import { systemClock, systemRandom } from '../../src/base/system.js';
 import { DAY_MS } from '../../src/base/units.js';
 import { connect, TowpathError } from '../../src/client/index.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 import { brokerWith } from '../cli/broker.js';
 
 test('a mistyped or misplaced argument is refused, with the part that is wrong', async (t) => {

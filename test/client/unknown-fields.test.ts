@@ -1,7 +1,7 @@
 // A field that would be passed over is refused, in the SDK and in `produce --input json`.
 
 import { test } from 'tap';
-import { recordFromJson } from '../../src/cli/record-json.js';
+import { recordFromJson } from '../../src/cli/produce/record-json.js';
 import { failOn, story } from '../subscription/stories.js';
 
 story(

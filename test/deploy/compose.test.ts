@@ -3,7 +3,7 @@
 import { readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'tap';
-import { SETTING_NAMES, variableOf } from '../../src/server/config-settings.js';
+import { SETTING_NAMES, variableOf } from '../../src/server/config/settings.js';
 import { ROOT } from '../e2e/outside-programs.js';
 import { contextPaths } from './image.js';
 import { COMPOSE, Project } from './project.js';

@@ -4,7 +4,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'tap';
-import { loadConfig } from '../../src/server/config.js';
+import { loadConfig } from '../../src/server/config/config.js';
 import { BIN, needs, ROOT, run } from '../e2e/outside-programs.js';
 
 const SYSTEMD = needs('systemd 250 or later', 'systemd-analyze --help | grep -e --offline');

@@ -12,7 +12,7 @@ import { mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DEFAULT_ADDRESS } from '../../src/base/address.js';
-import { SETTINGS, variableOf } from '../../src/server/config-settings.js';
+import { SETTINGS, variableOf } from '../../src/server/config/settings.js';
 import { ROOT, run } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { sourceOf } from './markdown.js';

@@ -2,7 +2,7 @@
 
 import { test } from 'tap';
 import { create } from '@bufbuild/protobuf';
-import { grpcTransport } from '../../src/client/grpc-transport.js';
+import { grpcTransport } from '../../src/client/connection/grpc-transport.js';
 import { LocateRequestSchema } from '../../src/gen/towpath/v1/broker_pb.js';
 import { methods } from '../../src/record/methods.js';
 import { eventually, ProcessCluster } from './process-cluster.js';

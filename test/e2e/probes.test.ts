@@ -2,7 +2,7 @@
 
 import { join } from 'node:path';
 import { test } from 'tap';
-import { findFreePorts } from '../../src/cli/free-ports.js';
+import { findFreePorts } from '../../src/cli/serve/free-ports.js';
 import { folderWith, holdPort, start } from '../cli/cli-process.js';
 import { serveArguments } from '../server/node-process.js';
 import { eventually, ProcessCluster } from './process-cluster.js';

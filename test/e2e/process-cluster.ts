@@ -6,7 +6,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import { findFreePorts } from '../../src/cli/free-ports.js';
+import { findFreePorts } from '../../src/cli/serve/free-ports.js';
 import { type Client, connect, type ConnectOptions } from '../../src/client/index.js';
 import { BIN } from './outside-programs.js';
 

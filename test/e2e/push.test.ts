@@ -3,7 +3,7 @@
 import { Webhook } from 'standardwebhooks';
 import { test } from 'tap';
 import { connect } from '../../src/client/index.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 import { startReceiver, startRelay } from '../host/receivers.js';
 import { eventually, ProcessCluster } from './process-cluster.js';
 

@@ -4,7 +4,7 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { Command, Option } from 'commander';
-import { durationArgument, integerArgument } from '../../src/cli/arguments.js';
+import { durationArgument, integerArgument } from '../../src/cli/terminal/arguments.js';
 import { commandFor, TARGETS } from './targets.js';
 
 const HANG_MS = 20_000;

@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { pino } from 'pino';
 import { test } from 'tap';
 import { LevelEventStore } from '../../src/history/level-event-store.js';
-import { lockDirectory } from '../../src/server/directory-lock.js';
-import { startBroker } from '../../src/server/testing.js';
+import { lockDirectory } from '../../src/server/directory/directory-lock.js';
+import { startBroker } from '../../src/testing/index.js';
 
 const logger = pino({ level: 'silent' });
 

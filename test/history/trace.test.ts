@@ -8,7 +8,7 @@ import { Journal } from '../../src/broker/trace/journal.js';
 import { connect } from '../../src/client/index.js';
 import { AppendedBatchSchema } from '../../src/gen/towpath/v1/broker_pb.js';
 import { MetadataState } from '../../src/metadata/state.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 import { brokerWith } from '../cli/broker.js';
 import { eventually } from '../e2e/process-cluster.js';
 

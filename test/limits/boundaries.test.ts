@@ -5,7 +5,7 @@ import { connect } from 'node:net';
 import { test } from 'tap';
 import { parseAddress } from '../../src/base/address.js';
 import { DAY_MS, GIB, HOUR_MS, KIB, MIB, MINUTE_MS } from '../../src/base/units.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 import { countTo } from '../api/stock-client.js';
 import { needs } from '../e2e/outside-programs.js';
 import { eventually, ProcessCluster } from '../e2e/process-cluster.js';

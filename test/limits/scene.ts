@@ -6,7 +6,7 @@ import { fromBinary, fromJson, toBinary } from '@bufbuild/protobuf';
 import { parseAddress } from '../../src/base/address.js';
 import { MIB } from '../../src/base/units.js';
 import { SubscribeRequestSchema, SubscribeResponseSchema } from '../../src/gen/towpath/v1/broker_pb.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 import { JSON_TYPE, send } from '../api/http-client.js';
 import { countTo, StockClient } from '../api/stock-client.js';
 

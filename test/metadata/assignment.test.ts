@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { equal, ok } from 'node:assert/strict';
 import { test } from 'tap';
-import { assignPartitions } from '../../src/metadata/assignment.js';
+import { assignPartitions } from '../../src/metadata/subscriptions/assignment.js';
 
 test('shares stay even, and a join or a leave moves only what that member gains or had', async (t) => {
   const holds = fc.property(

@@ -5,7 +5,7 @@ import { test } from 'tap';
 import { systemClock } from '../../src/base/system.js';
 import { AccessEditSchema } from '../../src/gen/towpath/internal/v1/access_pb.js';
 import { CatalogSchema } from '../../src/gen/towpath/internal/v1/backup_pb.js';
-import { decodeCatalog, encodeCatalog } from '../../src/metadata/catalog.js';
+import { decodeCatalog, encodeCatalog } from '../../src/metadata/backup/catalog.js';
 import { foundCluster } from './found-cluster.js';
 
 const GRANTS = 10_000;

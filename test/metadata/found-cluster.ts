@@ -5,7 +5,7 @@ import { LATEST_LEVEL } from '../../src/base/feature-level.js';
 import { MetadataCommandSchema } from '../../src/gen/towpath/internal/v1/metadata_pb.js';
 import { AuthorSchema, ChangeRequestSchema } from '../../src/gen/towpath/internal/v1/peer_pb.js';
 import { decide } from '../../src/metadata/decide.js';
-import { foundingRoster } from '../../src/metadata/roster.js';
+import { foundingRoster } from '../../src/metadata/cluster/roster.js';
 import { MetadataState } from '../../src/metadata/state.js';
 
 export function foundCluster(nodeCount = 1) {

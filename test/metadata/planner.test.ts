@@ -1,7 +1,7 @@
 // Where new partitions go.
 
 import { test } from 'tap';
-import { placePartitions } from '../../src/metadata/planner.js';
+import { placePartitions } from '../../src/metadata/cluster/planner.js';
 
 function place(nodeCount, count, replicas, { down = 0, clusterPlacements = [] } = {}) {
   const nodes = Array.from({ length: nodeCount }, (_, position) => position + 1);

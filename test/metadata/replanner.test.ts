@@ -2,8 +2,8 @@
 
 import fc from 'fast-check';
 import { test } from 'tap';
-import { placePartitions, Tally } from '../../src/metadata/planner.js';
-import { Replanner } from '../../src/metadata/replanner.js';
+import { placePartitions, Tally } from '../../src/metadata/cluster/planner.js';
+import { Replanner } from '../../src/metadata/cluster/replanner.js';
 
 const SHAPES = fc.array(
   fc.record({ count: fc.integer({ min: 1, max: 12 }), replicas: fc.integer({ min: 1, max: 3 }) }),

@@ -79,7 +79,7 @@ export const BUGS: Record<string, readonly Edit[]> = {
     edit('partition/reader', "(await this.group.catchUp(signal)) === 'stale'", 'false'),
   ],
 
-  'resumed-read-repeats': [edit('client/read-progress', 'lastOffset + 1', 'lastOffset')],
+  'resumed-read-repeats': [edit('client/reader/read-progress', 'lastOffset + 1', 'lastOffset')],
 
   'retention-too-early': [
     edit('partition/retention', 'earliestMs() - retentionMs', 'earliestMs() - retentionMs / 100'),

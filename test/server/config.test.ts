@@ -2,7 +2,7 @@
 
 import { join } from 'node:path';
 import { test } from 'tap';
-import { loadConfig } from '../../src/server/config.js';
+import { loadConfig } from '../../src/server/config/config.js';
 
 const CLUSTER = '1=127.0.0.1:7402,2=127.0.0.1:7412';
 const FILE = 'node-id: 2\ndata-dir: /srv/écluse\ncluster:\n  1: 127.0.0.1:7402\n  2: 127.0.0.1:7412\n';

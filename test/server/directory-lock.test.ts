@@ -4,7 +4,7 @@ import { existsSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Level } from 'level';
 import { test } from 'tap';
-import { isReserveKept } from '../../src/server/disk-reserve.js';
+import { isReserveKept } from '../../src/server/directory/disk-reserve.js';
 import { folderWith, run } from '../cli/cli-process.js';
 import { needs } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';

@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { test } from 'tap';
 import { KIB, MIB } from '../../src/base/units.js';
 import { connect } from '../../src/client/index.js';
-import { DiskWithReserve } from '../../src/server/disk-reserve.js';
+import { DiskWithReserve } from '../../src/server/directory/disk-reserve.js';
 import { start } from '../cli/cli-process.js';
 import { needs } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';

@@ -6,7 +6,7 @@ import { closeSync, constants, openSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'tap';
 import { MIB } from '../../src/base/units.js';
-import { findFreePorts } from '../../src/cli/free-ports.js';
+import { findFreePorts } from '../../src/cli/serve/free-ports.js';
 import { connect } from '../../src/client/index.js';
 import { LogStream } from '../../src/server/log-stream.js';
 import { folderWith } from '../cli/cli-process.js';

@@ -2,7 +2,7 @@
 
 import { join } from 'node:path';
 import { test } from 'tap';
-import { readSecretFile } from '../../src/server/secret-file.js';
+import { readSecretFile } from '../../src/server/config/secret-file.js';
 
 const PASSWORD = 'écluse n° 7: ouverte';
 

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { test } from 'tap';
 import { connect } from '../../src/client/index.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 
 const PROGRAM = `
   import { connect } from 'towpath';

@@ -2,7 +2,7 @@
 
 import { SECOND_MS } from '../../src/base/units.js';
 import { PRECISION_MS } from '../../src/broker/clock/cluster-clock.js';
-import { membersIn } from '../../src/metadata/roster.js';
+import { membersIn } from '../../src/metadata/cluster/roster.js';
 import type { SimCluster } from './sim-cluster.js';
 
 /** A reading counts for this long, though its clock has been set right. */

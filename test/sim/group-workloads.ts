@@ -2,7 +2,7 @@
 // the other, and has each judged.
 
 import type { Client } from '../../src/client/client.js';
-import { deadLetterTopicName } from '../../src/metadata/subscription-info.js';
+import { deadLetterTopicName } from '../../src/metadata/subscriptions/subscription-info.js';
 import { describeAnomalies } from '../checker/check.js';
 import { checkForwarding } from '../checker/check-forwarding.js';
 import { checkGroup } from '../checker/check-group.js';

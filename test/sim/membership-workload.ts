@@ -1,7 +1,7 @@
 // Adds, drains and removes nodes, rebalances, and changes topics' replicas. It waits for no move, so that they overlap.
 
 import type { Client } from '../../src/client/client.js';
-import type { NodeDescription } from '../../src/client/cluster.js';
+import type { NodeDescription } from '../../src/client/admin/cluster.js';
 import { NodeState } from '../../src/gen/towpath/v1/cluster_pb.js';
 import type { MetadataState } from '../../src/metadata/state.js';
 import type { Supervisor } from './supervisor.js';

@@ -1,6 +1,6 @@
 // Watches the cluster's health as an operator would, and accepts a loss only where no whole copy is left.
 
-import type { Problem } from '../../src/client/cluster.js';
+import type { Problem } from '../../src/client/admin/cluster.js';
 import type { Client } from '../../src/client/client.js';
 import type { MembershipWorkload } from './membership-workload.js';
 import type { WorkloadParts } from './topic-workload.js';

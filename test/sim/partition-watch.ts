@@ -1,6 +1,6 @@
 // Follows where each partition is, by the metadata of all the nodes, which may know more than a client has heard.
 
-import { destinationOf, holdersOf, type Placement } from '../../src/metadata/placement.js';
+import { destinationOf, holdersOf, type Placement } from '../../src/metadata/cluster/placement.js';
 import type { SimCluster } from './sim-cluster.js';
 import { folderOf } from './stored-log.js';
 

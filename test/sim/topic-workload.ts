@@ -1,7 +1,7 @@
 // Creates, alters and deletes topics with random settings, and knows which exist.
 
 import { DAY_MS, KIB } from '../../src/base/units.js';
-import type { TopicSettings } from '../../src/client/topic.js';
+import type { TopicSettings } from '../../src/client/admin/topic.js';
 import type { Client } from '../../src/client/client.js';
 import type { History } from '../checker/history.js';
 import type { ClockRecord } from './clock-record.js';

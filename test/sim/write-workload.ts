@@ -5,7 +5,7 @@ import { create, toBinary } from '@bufbuild/protobuf';
 import { errorFromWire } from '../../src/base/error-codec.js';
 import { KIB } from '../../src/base/units.js';
 import type { Client } from '../../src/client/client.js';
-import type { Producer } from '../../src/client/producer.js';
+import type { Producer } from '../../src/client/producer/producer.js';
 import { RawPublishRequestSchema } from '../../src/gen/towpath/internal/v1/raw_pb.js';
 import { Holders } from '../../src/gen/towpath/v1/broker_pb.js';
 import { RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';

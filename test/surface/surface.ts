@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
 import { createProgram } from '../../src/cli/main.js';
 import { connect } from '../../src/client/index.js';
-import { startBroker } from '../../src/server/testing.js';
+import { startBroker } from '../../src/testing/index.js';
 import { ROOT } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { membersOfExport } from './members.js';
@@ -71,7 +71,7 @@ export async function surface(): Promise<string[]> {
   return [
     ...commandLines(createProgram()),
     ...exportLines('towpath', 'src/client/index.ts'),
-    ...exportLines('towpath/testing', 'src/server/testing.ts'),
+    ...exportLines('towpath/testing', 'src/testing/index.ts'),
     ...reasons().map((reason) => `reason ${reason}`),
     ...(await metricLines()),
   ].toSorted();

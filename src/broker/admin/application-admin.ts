@@ -6,10 +6,10 @@ import { isReserved } from '../../base/topic-name.js';
 import type { Env } from '../../env/env.js';
 import type { StoredApplicationSchema } from '../../gen/towpath/internal/v1/access_pb.js';
 import * as wire from '../../gen/towpath/v1/access_pb.js';
-import { type ApplicationInfo, isApplication } from '../../metadata/access-state.js';
+import { type ApplicationInfo, isApplication } from '../../metadata/access/access-state.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import type { Caller } from '../gate.js';
-import type { Handlers } from '../handler.js';
+import type { Caller } from '../calls/gate.js';
+import type { Handlers } from '../calls/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { pageByName } from './paging.js';
 

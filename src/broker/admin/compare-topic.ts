@@ -6,10 +6,10 @@ import { spellingOf } from '../../base/field-name.js';
 import { normalizeTopicName } from '../../base/topic-name.js';
 import type { Rights } from '../../gen/towpath/v1/access_pb.js';
 import type { CreateTopicRequest } from '../../gen/towpath/v1/admin_pb.js';
-import { ownerRights } from '../../metadata/decide-grant.js';
-import { NO_RIGHTS } from '../../metadata/rights.js';
+import { ownerRights } from '../../metadata/access/decide-grant.js';
+import { NO_RIGHTS } from '../../metadata/access/rights.js';
 import type { TopicInfo } from '../../metadata/state.js';
-import { settingsFromWire } from '../../metadata/topic-settings.js';
+import { settingsFromWire } from '../../metadata/topics/topic-settings.js';
 
 /** Names the settings that differ. Throws if a field that the caller counts on being masked would be stored. */
 export function compareTopic(

@@ -10,8 +10,8 @@ import {
 } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { SiftAction, type SiftResponse } from '../../gen/towpath/internal/v1/window_pb.js';
 import type { DeadLetterFilter, ListDeadLettersRequest } from '../../gen/towpath/v1/subscription_pb.js';
-import { LETTERS_PARTITION } from '../../metadata/subscription-info.js';
-import type { Context } from '../handler.js';
+import { LETTERS_PARTITION } from '../../metadata/subscriptions/subscription-info.js';
+import type { Context } from '../calls/handler.js';
 import { badPageToken, MAX_PAGE_SIZE, pageSizeOf } from './paging.js';
 import type { SubscriptionReportParts } from './subscription-report.js';
 

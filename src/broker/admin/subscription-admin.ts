@@ -15,13 +15,13 @@ import {
 import type { Position } from '../../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import * as wire from '../../gen/towpath/v1/subscription_pb.js';
-import { initialSettings, updatedSettings } from '../../metadata/decide-subscription.js';
-import { type SubscriptionInfo, subscriptionKey } from '../../metadata/subscription-info.js';
-import { subscriptionSettingsFromWire } from '../../metadata/subscription-settings.js';
+import { initialSettings, updatedSettings } from '../../metadata/subscriptions/decide-subscription.js';
+import { type SubscriptionInfo, subscriptionKey } from '../../metadata/subscriptions/subscription-info.js';
+import { subscriptionSettingsFromWire } from '../../metadata/subscriptions/subscription-settings.js';
 import { formatSecret } from '../../push/signing.js';
 import type { PushTargets } from '../../push/targets.js';
 import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
-import type { Context } from '../handler.js';
+import type { Context } from '../calls/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import type { Target } from '../target.js';
 import { mapTargets, savedButUnsettled } from './fan-out.js';

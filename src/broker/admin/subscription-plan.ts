@@ -10,7 +10,7 @@ import type { MoveStepSchema } from '../../gen/towpath/internal/v1/metadata_pb.j
 import { Edge, type Position, PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import type * as wire from '../../gen/towpath/v1/subscription_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import type { SubscriptionInfo } from '../../metadata/subscription-info.js';
+import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { seek } from '../read/cursor.js';
 import type { Routes } from '../routes.js';

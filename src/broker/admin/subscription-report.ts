@@ -11,16 +11,16 @@ import { SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import * as wire from '../../gen/towpath/v1/subscription_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { shownUrl } from '../../metadata/push-url.js';
+import { shownUrl } from '../../metadata/subscriptions/push-url.js';
 import {
   filterTagsOf,
   stateOf,
   type SubscriptionInfo,
   subscriptionKey,
-} from '../../metadata/subscription-info.js';
+} from '../../metadata/subscriptions/subscription-info.js';
 import { sourceOf } from '../../subscription/source.js';
 import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
-import type { Context } from '../handler.js';
+import type { Context } from '../calls/handler.js';
 import { pageOf } from './paging.js';
 
 /** Long enough to ride out an election. */

@@ -17,8 +17,8 @@ import {
   AcceptLossResponseSchema,
 } from '../../gen/towpath/v1/admin_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { holdersOf } from '../../metadata/placement.js';
-import { membersIn } from '../../metadata/roster.js';
+import { holdersOf } from '../../metadata/cluster/placement.js';
+import { membersIn } from '../../metadata/cluster/roster.js';
 import { partitionName } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import type { MetadataChanges } from '../metadata-changes.js';

@@ -3,10 +3,10 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { NodeId } from '../../base/ids.js';
 import type { PartitionMoveSchema } from '../../gen/towpath/v1/cluster_pb.js';
-import { planMoves } from '../../metadata/layout.js';
+import { planMoves } from '../../metadata/cluster/layout.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { holdersOf } from '../../metadata/placement.js';
-import type { Handlers } from '../handler.js';
+import { holdersOf } from '../../metadata/cluster/placement.js';
+import type { Handlers } from '../calls/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { allTargets, type Target } from '../target.js';
 

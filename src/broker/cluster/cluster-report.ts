@@ -15,9 +15,9 @@ import {
   NodeState,
 } from '../../gen/towpath/v1/cluster_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { foundingRoster, membersIn } from '../../metadata/roster.js';
+import { foundingRoster, membersIn } from '../../metadata/cluster/roster.js';
 import { type MetadataState, RESTORE_UNFINISHED } from '../../metadata/state.js';
-import { deadLetterTopicName } from '../../metadata/subscription-info.js';
+import { deadLetterTopicName } from '../../metadata/subscriptions/subscription-info.js';
 import { partitionName } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { clockProblems } from '../clock/clock-problems.js';

@@ -3,7 +3,7 @@
 import type { NodeId } from '../../base/ids.js';
 import type { Ban } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { membersIn } from '../../metadata/roster.js';
+import { membersIn } from '../../metadata/cluster/roster.js';
 import type { Mesh } from '../../peer/mesh.js';
 
 export type Addresses = Readonly<Record<NodeId, string>>;

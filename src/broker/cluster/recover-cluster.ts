@@ -13,7 +13,7 @@ import {
   StoredRosterSchema,
 } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import { NodeState } from '../../gen/towpath/v1/cluster_pb.js';
-import { foundersOf } from '../../metadata/placement.js';
+import { foundersOf } from '../../metadata/cluster/placement.js';
 import type { MetadataState } from '../../metadata/state.js';
 import type { Configuration } from '../../raft/configuration.js';
 import type { Group } from '../../replication/group.js';

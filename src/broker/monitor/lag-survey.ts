@@ -6,7 +6,7 @@ import { RangeSet } from '../../base/range-set.js';
 import { isInScope, parentOf } from '../../base/topic-name.js';
 import type { Clock } from '../../env/clock.js';
 import type { MetadataState } from '../../metadata/state.js';
-import { LETTERS_PARTITION, type SubscriptionInfo } from '../../metadata/subscription-info.js';
+import { LETTERS_PARTITION, type SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import type { Replica } from '../../partition/replica.js';
 import { Stretch } from '../../subscription/stretch.js';
 import type { Replicas } from '../replicas/replicas.js';

@@ -4,7 +4,7 @@
 import { isReserved } from '../../base/topic-name.js';
 import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { MetadataState } from '../../metadata/state.js';
-import type { SubscriptionInfo } from '../../metadata/subscription-info.js';
+import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import { countRecords } from '../../record/select.js';
 import type { DeliveryMeter, Pushed } from '../../subscription/journal.js';
 

@@ -6,7 +6,7 @@ import type { Metadata } from '../../metadata/metadata.js';
 import type { Replica } from '../../partition/replica.js';
 import type { Mesh } from '../../peer/mesh.js';
 import type { GroupHost } from '../../replication/host.js';
-import type { Audit } from '../audit.js';
+import type { Audit } from '../audit/audit.js';
 import type { DiskGuard } from '../replicas/disk-guard.js';
 import type { Replicas } from '../replicas/replicas.js';
 import { type Target, targetsOf } from '../target.js';

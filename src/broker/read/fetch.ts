@@ -6,7 +6,7 @@ import { onAbort } from '../../base/wait.js';
 import type { RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { FetchRequest } from '../../gen/towpath/v1/broker_pb.js';
 import { weightOfBatches } from '../../record/select.js';
-import type { Context } from '../handler.js';
+import type { Context } from '../calls/handler.js';
 import { targetOf } from '../target.js';
 import { Cursor, MAX_RESPONSE_RECORDS, type PullLimits } from './cursor.js';
 import type { ReadParts } from './read-session.js';

@@ -12,7 +12,7 @@ import {
 } from '../../gen/towpath/v1/browse_pb.js';
 import { keyOf } from '../../record/scan.js';
 import { badPageToken, pageSizeOf } from '../admin/paging.js';
-import type { Context } from '../handler.js';
+import type { Context } from '../calls/handler.js';
 import { type Target, targetOf, targetsOf } from '../target.js';
 import { BackwardReader, type ReadingPlan } from './backward-reader.js';
 import { seek } from './cursor.js';

@@ -14,8 +14,8 @@ import {
 import type { Position, ReadRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { bytesOfBatches, weightOfBatches } from '../../record/select.js';
-import type { Sink } from '../call.js';
-import type { Caller } from '../gate.js';
+import type { Sink } from '../calls/call.js';
+import type { Caller } from '../calls/gate.js';
 import type { Meters } from '../monitor/meters.js';
 import type { Target } from '../target.js';
 import { Cursor, type CursorParts, MAX_RESPONSE_RECORDS, type PullLimits } from './cursor.js';

@@ -1,6 +1,6 @@
 // Decides where a node masks each batch, so that no turn of its event loop is spent on masking for long.
 
-import { Masker } from '../../access/masking/masker.js';
+import { Masker } from '../../masking/masker.js';
 import { KIB } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
 import type { MaskWorker } from '../../env/mask-worker.js';

@@ -8,7 +8,7 @@ import { Limiter } from '../../base/scheduling.js';
 import { sleep } from '../../base/wait.js';
 import type { NodeEnv } from '../../env/env.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { destinationOf, foundersOf, holdersOf } from '../../metadata/placement.js';
+import { destinationOf, foundersOf, holdersOf } from '../../metadata/cluster/placement.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import { Replica, type ReplicaSpec } from '../../partition/replica.js';
 import type { GroupHost } from '../../replication/host.js';

@@ -1,7 +1,7 @@
 // Takes the publishes and deliveries of topics whose logging is on, and hands them in groups to the store and to log
 // topics. Those who report an event never wait and never fail: what cannot be kept is dropped, and counted.
 
-import { storableError } from '../../access/error-text.js';
+import { storableError } from '../../masking/error-text.js';
 import { messageOf } from '../../base/error.js';
 import { type GroupId, parseIdPrefix, topicIdOf } from '../../base/ids.js';
 import { Coalescer } from '../../base/scheduling.js';
@@ -11,8 +11,8 @@ import type { Timer } from '../../env/clock.js';
 import type { NodeEnv } from '../../env/env.js';
 import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
 import type { DeliveryEvent, DeliveryJournal } from '../../subscription/journal.js';
-import type { Occasion } from '../audit.js';
-import { LossCount } from '../loss-count.js';
+import type { Occasion } from '../audit/audit.js';
+import { LossCount } from './loss-count.js';
 import type { EventStore, LoggedEvent } from './event-store.js';
 import { type LogTopicParts, LogTopicWriter } from './log-topic-writer.js';
 

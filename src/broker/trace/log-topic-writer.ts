@@ -17,7 +17,7 @@ import { BatchWriter, MeasuredRecord } from '../../record/encode.js';
 import { partitionForKey } from '../../record/partitioner.js';
 import { isCountChange } from '../../record/placed-batch.js';
 import { scanBatch } from '../../record/scan.js';
-import { LossCount } from '../loss-count.js';
+import { LossCount } from './loss-count.js';
 import { targetOf } from '../target.js';
 import type { WritePath } from '../write/write-path.js';
 import { delayOf, type LoggedEvent } from './event-store.js';

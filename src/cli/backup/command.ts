@@ -1,9 +1,9 @@
 // `towpath backup`: copying a running cluster into a directory, and from there into an empty cluster.
 
 import { type Command, Option } from 'commander';
-import { filledArgument } from '../arguments.js';
-import { retentionArgument } from '../topic-settings.js';
-import { examples } from '../usage.js';
+import { filledArgument } from '../terminal/arguments.js';
+import { retentionArgument } from '../topic/settings.js';
+import { examples } from '../terminal/usage.js';
 import type * as Actions from './actions.js';
 
 /** They load the codecs of every call, which help and other commands can do without. */

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { messageOf, TowpathError } from '../../base/error.js';
 import { MIB } from '../../base/units.js';
 import type { Client } from '../../client/index.js';
-import { countOf, printWarning, withProgress } from '../output.js';
+import { countOf, printWarning, withProgress } from '../terminal/output.js';
 import { type Measurement, runLoad } from './load.js';
 import { BATCH_BYTES, RecordSource, recordsPerBatch } from './records.js';
 import { openTopicTarget } from './topic-target.js';

@@ -9,12 +9,12 @@ import {
   integerArgument,
   positiveDurationArgument,
   sizeArgument,
-} from '../arguments.js';
-import { interruptSignal } from '../interrupt.js';
-import { countOf, printJson, printLine, printNote } from '../output.js';
-import { withSession } from '../session.js';
-import { formatTable } from '../table.js';
-import { examples } from '../usage.js';
+} from '../terminal/arguments.js';
+import { interruptSignal } from '../terminal/interrupt.js';
+import { countOf, printJson, printLine, printNote } from '../terminal/output.js';
+import { withSession } from '../connection/session.js';
+import { formatTable } from '../terminal/table.js';
+import { examples } from '../terminal/usage.js';
 import { benchCluster, type BenchOptions, type BenchResult } from './cluster-bench.js';
 import { formatFigure, LATENCY_MEANING } from './figures.js';
 import { MIN_RECORD_BYTES } from './records.js';

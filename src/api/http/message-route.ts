@@ -1,0 +1,102 @@
+// `POST /v1/topics/NAME/messages`, whose body is the message: a Publish for curl and incoming webhooks.
+
+import type { IncomingMessage } from 'node:http';
+import { create, toBinary } from '@bufbuild/protobuf';
+import type { FastifyInstance } from 'fastify';
+import { quote, TowpathError } from '../../base/error.js';
+import { errorFromWire } from '../../base/error-codec.js';
+import type { BrokerApi } from '../../broker/calls/broker-api.js';
+import { type RawPublishRequest, RawPublishRequestSchema } from '../../gen/towpath/internal/v1/raw_pb.js';
+import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
+import { MAX_RECORD_BYTES } from '../../record/format.js';
+import type { BodyLimit, HttpCalls } from './calls.js';
+
+const LIMIT: BodyLimit = { maxBytes: MAX_RECORD_BYTES, reason: 'RECORD_TOO_LARGE' };
+const PARAMETERS = ['key', 'tag', 'partition', 'acks'];
+const ACKS = new Map([
+  ['0', 0],
+  ['1', 1],
+  ['-1', -1],
+  ['all', -1],
+]);
+
+function invalid(message: string): TowpathError {
+  return new TowpathError('INVALID_ARGUMENT', message);
+}
+
+function queryOf({ url = '' }: IncomingMessage): URLSearchParams {
+  const text = /\?(.*)/s.exec(url)?.[1] ?? '';
+  const query = new URLSearchParams(text);
+
+  // The parser would put a stand-in for each bad byte, and so give different keys one value.
+  try {
+    decodeURIComponent(text);
+  } catch {
+    throw invalid('The query is not percent-encoded UTF-8. Write a percent sign as %25.');
+  }
+
+  for (const name of new Set(query.keys())) {
+    if (!PARAMETERS.includes(name)) {
+      throw invalid(`${quote(name)} is not a query parameter. Use ${PARAMETERS.join(', ')}.`);
+    }
+
+    if (name !== 'tag' && query.getAll(name).length > 1) {
+      throw invalid(`The query parameter ${quote(name)} is given twice. Only "tag" may repeat.`);
+    }
+  }
+
+  return query;
+}
+
+function partitionOf(text: string | null): number | undefined {
+  if (text !== null && !/^\d{1,9}$/.test(text)) {
+    throw invalid(`${quote(text)} is not a partition. Write a whole number from 0.`);
+  }
+
+  return text === null ? undefined : Number(text);
+}
+
+function acksOf(text: string | null): number | undefined {
+  if (text !== null && !ACKS.has(text)) {
+    throw invalid(`${quote(text)} is not an acks level. Write 0, 1, -1 or all.`);
+  }
+
+  return text === null ? undefined : ACKS.get(text);
+}
+
+function publishRequestOf(request: IncomingMessage, topic: string, value: Buffer): RawPublishRequest {
+  const query = queryOf(request);
+  const key = query.get('key');
+  const contentType = request.headers['content-type'];
+  const record = create(RecordSchema, {
+    key: key === null ? undefined : Buffer.from(key),
+    value,
+    headers: contentType ? [{ name: 'content-type', value: Buffer.from(contentType, 'latin1') }] : [],
+    tags: query.getAll('tag'),
+  });
+
+  return create(RawPublishRequestSchema, {
+    topic,
+    records: [toBinary(RecordSchema, record)],
+    partition: partitionOf(query.get('partition')),
+    acks: acksOf(query.get('acks')),
+  });
+}
+
+export function addMessageRoute(app: FastifyInstance, api: Promise<BrokerApi>, calls: HttpCalls): void {
+  app.post<{ Params: { topic: string } }>('/v1/topics/:topic/messages', async ({ raw, params }, reply) => {
+    const { results } = await calls.run(raw, LIMIT, async (call, body) =>
+      (await api).publish(call, publishRequestOf(raw, params.topic, body)),
+    );
+    const { partition, result } = results[0] ?? {};
+
+    if (result?.case === 'error') {
+      throw errorFromWire(result.value);
+    }
+
+    // With acks=0, nothing is known yet.
+    return result?.case === 'published'
+      ? { id: result.value.id, partition, offset: Number(result.value.offset) }
+      : reply.code(202).send({});
+  });
+}

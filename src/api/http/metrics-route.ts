@@ -1,0 +1,74 @@
+// `GET /metrics`. It names every topic and subscription, so with access control on it is for an admin, or for a
+// scraper with a token of its own that opens nothing else.
+
+import { createHash, timingSafeEqual } from 'node:crypto';
+import { create } from '@bufbuild/protobuf';
+import type { FastifyInstance } from 'fastify';
+import { TowpathError } from '../../base/error.js';
+import type { BrokerApi } from '../../broker/calls/broker-api.js';
+import type { Call } from '../../broker/calls/call.js';
+import { GetCallerRequestSchema } from '../../gen/towpath/v1/access_pb.js';
+import type { BodyLimit, HttpCalls } from './calls.js';
+import type { Metrics } from '../metrics.js';
+
+const NO_BODY: BodyLimit = { maxBytes: 0, reason: 'BATCH_TOO_LARGE' };
+
+const REFUSAL =
+  'The metrics are for admins, and for scrapers with the token in --metrics-token-file. Give that token.';
+
+export interface MetricsOptions {
+  readonly metrics: Metrics;
+  readonly metricsToken?: string | undefined;
+  readonly hasAccessControl: boolean;
+
+  /** False while the node opens its data, or waits to join. */
+  readonly hasStarted: () => boolean;
+}
+
+function isSame(left: string, right: string): boolean {
+  const hashOf = (text: string): Buffer => createHash('sha256').update(text).digest();
+
+  return timingSafeEqual(hashOf(left), hashOf(right));
+}
+
+async function checkScraper(
+  api: Promise<BrokerApi>,
+  call: Call,
+  { metricsToken, hasAccessControl, hasStarted }: MetricsOptions,
+): Promise<void> {
+  if (metricsToken === undefined ? !hasAccessControl : isSame(call.token ?? '', metricsToken)) {
+    return;
+  }
+
+  if (!hasAccessControl) {
+    throw new TowpathError('UNAUTHENTICATED', REFUSAL);
+  }
+
+  if (!hasStarted()) {
+    throw new TowpathError(
+      'UNAVAILABLE',
+      'The node is starting or waiting to join, and cannot tell an admin yet. Give the token in --metrics-token-file.',
+    );
+  }
+
+  const { admin } = await (await api).getCaller(call, create(GetCallerRequestSchema));
+
+  if (!admin) {
+    throw new TowpathError('PERMISSION_DENIED', REFUSAL);
+  }
+}
+
+export function addMetricsRoute(
+  app: FastifyInstance,
+  api: Promise<BrokerApi>,
+  calls: HttpCalls,
+  options: MetricsOptions,
+): void {
+  const { metrics } = options;
+
+  app.get('/metrics', async ({ raw }, reply) => {
+    await calls.run(raw, NO_BODY, (call) => checkScraper(api, call, options));
+
+    return reply.type(metrics.contentType).send(await metrics.scrape());
+  });
+}

@@ -1,0 +1,266 @@
+// The audit log. An entry goes to the node's own log, and to the store of every node that can be reached, so it needs
+// no quorum and outlives the node that made it. No change is tried until its intent is durable (audit-entry.ts), and it
+// is answered once its outcome is kept too, or after a second.
+
+import { create, toJson } from '@bufbuild/protobuf';
+import type { Permit } from '../../access/permit.js';
+import { Allowance, type Pace } from '../../base/allowance.js';
+import { Deferred } from '../../base/deferred.js';
+import { messageOf, TowpathError } from '../../base/error.js';
+import { FeatureLevel } from '../../base/feature-level.js';
+import type { NodeId } from '../../base/ids.js';
+import { SECOND_MS } from '../../base/units.js';
+import { abortable, throwIfAborted, withTimeout } from '../../base/wait.js';
+import type { Env } from '../../env/env.js';
+import {
+  type AuditEntry,
+  AuditEntrySchema,
+  AuditOutcome,
+  type ListAuditEntriesRequest,
+  type ListAuditEntriesResponse,
+  ListAuditEntriesResponseSchema,
+} from '../../gen/towpath/v1/access_pb.js';
+import type { Principal } from '../../metadata/access/access-state.js';
+import { type MethodName, methods } from '../../record/methods.js';
+import { isOutdatedBy, newestFirst } from './entry.js';
+import { AuditKeeper, type AuditStore } from './keeper.js';
+import { askEveryNode, askNodes, everyNode, type EveryNodeParts } from '../every-node.js';
+import { pageSizeOf } from '../admin/paging.js';
+
+const KEEP_TIMEOUT_MS = SECOND_MS;
+const ASK_TIMEOUT_MS = 5 * SECOND_MS;
+const MAX_DETAIL_LENGTH = 4096;
+
+/** Anyone who can connect can cause a denial. */
+const DENIALS: Pace = { burst: 200, intervalMs: 100 };
+
+/** A catalog holds secrets. The rest says nothing to a reader. */
+const OMITTED_FIELDS = ['requestId', 'catalog', 'earlierCatalog', 'extents'];
+
+export interface Occasion {
+  readonly principal: Principal;
+  readonly action: MethodName;
+  readonly clientAddress: string | undefined;
+}
+
+/** Says how a change ended: with no outcome if nothing was changed. It never rejects. */
+export type EndChange = (outcome?: AuditOutcome.DONE | AuditOutcome.UNKNOWN) => Promise<void>;
+
+export interface AuditParts extends EveryNodeParts {
+  readonly nodeId: NodeId;
+  readonly store: AuditStore | undefined;
+  readonly isLowOnDisk: () => boolean;
+}
+
+function withoutSecrets(field: string, value: unknown): unknown {
+  if (field === 'url' && typeof value === 'string') {
+    // A token may be anywhere after the host.
+    return URL.parse(value)?.origin ?? '';
+  }
+
+  return field === 'password' ? '***' : value;
+}
+
+function detailOf(action: MethodName, request: object): string {
+  const { schema } = methods[action].request;
+
+  // They go before the request becomes JSON, since a catalog can take megabytes.
+  const shown = Object.entries(request).filter(
+    ([field]) => field !== '$typeName' && !OMITTED_FIELDS.includes(field),
+  );
+
+  try {
+    return JSON.stringify(toJson(schema, create(schema, Object.fromEntries(shown))), withoutSecrets);
+  } catch (error) {
+    // A field mask with a path that no field has is the one thing that JSON cannot spell.
+    return messageOf(error);
+  }
+}
+
+function hex(value: number, digits: number): string {
+  return value.toString(16).padStart(digits, '0');
+}
+
+export class Audit {
+  /** Absent if the node has no store. */
+  readonly keeper: AuditKeeper | undefined;
+
+  private readonly denials: Allowance;
+  private skipped = 0;
+  private sequence = 0;
+
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'disk' | 'logger'>,
+    private readonly parts: AuditParts,
+  ) {
+    this.keeper = parts.store && new AuditKeeper(env, parts.store, parts.isLowOnDisk);
+    this.denials = new Allowance(env.clock, DENIALS);
+  }
+
+  /** Resolves once the intent is durable. If it rejects, the change must not be tried. */
+  async beginChange(
+    occasion: Occasion & { readonly permit: Permit },
+    request: object,
+    signal: AbortSignal,
+  ): Promise<EndChange> {
+    const { nodeId, state } = this.parts;
+    const intent = this.newEntry(occasion, {
+      outcome: AuditOutcome.UNKNOWN,
+      detail: detailOf(occasion.action, request),
+      skipped: 0,
+      admin: occasion.permit.isAdmin,
+    });
+
+    // A node of an older release could not withdraw an intent.
+    const keepers = state.featureLevel >= FeatureLevel.two ? everyNode(this.parts) : [nodeId];
+    const { id, admin } = intent;
+    const withdraw = (): Promise<void> => this.spread(create(AuditEntrySchema, { id, admin }), keepers);
+
+    try {
+      await this.secure(intent, keepers, signal);
+    } catch (error) {
+      void withdraw();
+      throw error;
+    }
+
+    return (outcome) => (outcome === undefined ? withdraw() : this.note({ ...intent, outcome }));
+  }
+
+  noteDenial(occasion: Occasion, reason: string): void {
+    if (this.denials.waitMs > 0) {
+      this.skipped += 1;
+
+      return;
+    }
+
+    this.denials.spend();
+    void this.note(
+      this.newEntry(occasion, {
+        outcome: AuditOutcome.DENIED,
+        detail: reason,
+        skipped: this.skipped,
+        admin: false,
+      }),
+    );
+    this.skipped = 0;
+  }
+
+  /** Stores an entry of any node's here. It rejects unless that of a change is durable. */
+  async keep(entry: AuditEntry): Promise<void> {
+    await this.keeper?.keep(entry);
+  }
+
+  /** This node's part of a page, and one more. */
+  async find(query: ListAuditEntriesRequest, signal: AbortSignal): Promise<AuditEntry[]> {
+    return (await this.keeper?.find(query, pageSizeOf(query) + 1, signal)) ?? [];
+  }
+
+  async list(query: ListAuditEntriesRequest, signal: AbortSignal): Promise<ListAuditEntriesResponse> {
+    const { answers, missingNodes } = await askEveryNode(
+      this.parts,
+      'findAuditEntries',
+      { query },
+      ASK_TIMEOUT_MS,
+      signal,
+    );
+    const byId = new Map<string, AuditEntry>();
+
+    for (const entry of answers.flatMap((answer) => answer.entries)) {
+      if (!isOutdatedBy(entry, byId.get(entry.id))) {
+        byId.set(entry.id, entry);
+      }
+    }
+
+    const entries = [...byId.values()].sort(newestFirst).slice(0, pageSizeOf(query));
+
+    throwIfAborted(signal);
+
+    return create(ListAuditEntriesResponseSchema, {
+      entries,
+      missingNodes,
+      nextPageToken: byId.size > entries.length ? entries.at(-1)?.id : '',
+    });
+  }
+
+  private newEntry(
+    { principal, action, clientAddress }: Occasion,
+    { detail, ...rest }: Pick<AuditEntry, 'outcome' | 'detail' | 'skipped' | 'admin'>,
+  ): AuditEntry {
+    const { nodeId: node } = this.parts;
+    const timeMs = this.env.clock.wallMs();
+
+    this.sequence = (this.sequence + 1) % 2 ** 32;
+
+    return create(AuditEntrySchema, {
+      ...rest,
+      id: hex(timeMs, 12) + hex(this.sequence, 8) + hex(node, 8),
+      timeMs: BigInt(timeMs),
+      node,
+      principal: principal.name,
+      clientAddress,
+      action: action.replace(/^./, (first) => first.toUpperCase()),
+      detail: detail.slice(0, MAX_DETAIL_LENGTH).replace(/\p{Surrogate}$/u, ''),
+    });
+  }
+
+  /** It never rejects. */
+  private note(entry: AuditEntry): Promise<void> {
+    const { logger } = this.env;
+    const { principal, clientAddress, action, detail, outcome, skipped } = entry;
+    const fields = { principal, clientAddress: clientAddress || undefined, action, detail };
+
+    if (outcome === AuditOutcome.DENIED) {
+      logger.warn({ ...fields, skipped }, 'Denied a call');
+    } else {
+      logger.info(
+        fields,
+        outcome === AuditOutcome.DONE ? 'Served a change' : 'A change may or may not have been made',
+      );
+    }
+
+    return this.spread(entry, everyNode(this.parts));
+  }
+
+  /** It never rejects. */
+  private async spread(entry: AuditEntry, nodes: readonly NodeId[]): Promise<void> {
+    if (this.keeper !== undefined) {
+      await askNodes(this.parts, nodes, 'keepAudit', { entry }, KEEP_TIMEOUT_MS);
+    }
+  }
+
+  /** Waits until most of the nodes have the entry. If they fail or are slow, one will do. */
+  private async secure(entry: AuditEntry, nodes: readonly NodeId[], signal: AbortSignal): Promise<void> {
+    if (this.keeper === undefined) {
+      return;
+    }
+
+    const copies = nodes.map((node) => this.parts.calls.call(node, 'keepAudit', { entry }, signal));
+    const enough = new Deferred();
+    let count = 0;
+
+    void Promise.allSettled(
+      copies.map(async (copy) => {
+        await copy;
+        count += 1;
+
+        if (2 * count > nodes.length) {
+          enough.resolve();
+        }
+      }),
+    ).then(() => enough.resolve());
+
+    await withTimeout(this.env.clock, KEEP_TIMEOUT_MS, [signal], (limit) =>
+      abortable(enough.promise, limit),
+    ).catch(() => {});
+    await abortable(Promise.any(copies), signal).catch((error: unknown) => {
+      const cause = error instanceof AggregateError ? error.errors[nodes.indexOf(this.parts.nodeId)] : error;
+
+      throwIfAborted(signal);
+      throw new TowpathError(
+        'UNAVAILABLE',
+        `The change was not made, since no node could write it to the audit log (${messageOf(cause)}). ` +
+          'Check "towpath cluster health".',
+      );
+    });
+  }
+}

@@ -1,0 +1,328 @@
+// The SDK's producer: checks each send, and takes it through admission to the batching below.
+
+import { TowpathError } from '../../base/error.js';
+import { type ProducerId, randomProducerId } from '../../base/ids.js';
+import { checkTopicName } from '../../base/topic-name.js';
+import { MIB, SECOND_MS } from '../../base/units.js';
+import { abortable, throwIfAborted, withTimeout } from '../../base/wait.js';
+import type { Random } from '../../env/random.js';
+import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
+import { measureChecked, type MeasuredRecord, type RecordInput } from '../../record/encode.js';
+import { IdempotentSender } from '../../record/idempotent-sender.js';
+import { AdmissionQueue, type Send } from './admission-queue.js';
+import { addAll, type Fates, resultsOrThrow } from './batch-send.js';
+import { Dispatcher } from './dispatcher.js';
+import { CALL_RULES, type CallOptions, checkOptions, RULES } from '../options.js';
+import { fateAt, OutgoingBatch } from './outgoing-batch.js';
+import type { PartitionWriter, PartitionWriterHooks } from './partition-writer.js';
+import type { Router } from '../connection/router.js';
+import { isBadCredentials } from '../connection/security.js';
+import { receiptOf, type SendResult } from './send-result.js';
+import { TopicWriter } from './topic-writer.js';
+
+export interface ProducerOptions {
+  /**
+   * 0: do not wait. 1: wait for the leader, though a failover may lose the message. -1 (default): wait for a
+   * majority, or for every replica on a topic with synchronous replication.
+   */
+  readonly acks?: 0 | 1 | -1 | undefined;
+
+  /** How long a send may wait for room, and then how long it is retried, in milliseconds. Default: the client's. */
+  readonly timeoutMs?: number | undefined;
+
+  /** Sends wait while this many bytes are unacknowledged. Default: 32 MiB. */
+  readonly bufferBytes?: number | undefined;
+}
+
+export interface SendOptions {
+  /** Default: by key, and without one, the same partition for a whole batch. */
+  readonly partition?: number | undefined;
+
+  /** Ends the wait. A message that was already on its way may still be written. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+const PRODUCER_RULES = {
+  acks: { expected: '0, 1 or -1', accepts: (value: unknown) => value === 0 || value === 1 || value === -1 },
+  timeoutMs: RULES.positive,
+  bufferBytes: RULES.positive,
+};
+const SEND_RULES = { partition: RULES.partition, signal: RULES.signal };
+const NO_OPTIONS: SendOptions = {};
+const SECOND_OPINION_MS = 3 * SECOND_MS;
+
+export class Producer {
+  private readonly acks: number;
+  private readonly timeoutMs: number;
+  private readonly id: ProducerId;
+  private readonly dispatcher: Dispatcher;
+
+  /** By each spelling of a name that has been used. */
+  private readonly topics = new Map<string, TopicWriter>();
+  private readonly senders: { abort(error: TowpathError): void }[] = [];
+  private readonly scheduled = new Set<PartitionWriter>();
+  private readonly admission: AdmissionQueue;
+  private isClosing = false;
+
+  /** Set once closing has given up on what was left. */
+  private abandoned: TowpathError | undefined;
+
+  /** @internal */
+  constructor(
+    private readonly router: Router,
+    private readonly random: Random,
+    options: ProducerOptions,
+    private readonly onClosed: () => void,
+  ) {
+    checkOptions('producer', options, PRODUCER_RULES);
+
+    this.acks = options.acks ?? -1;
+    this.timeoutMs = options.timeoutMs ?? router.timeoutMs;
+    this.id = randomProducerId(random);
+
+    // At acks 0 no caller waits for the replies, but without them batches could not be kept in order across nodes.
+    this.dispatcher = new Dispatcher(router, this.acks === -1 ? -1 : 1);
+    this.admission = new AdmissionQueue(router.linkClock, {
+      bufferBytes: options.bufferBytes ?? 32 * MIB,
+      timeoutMs: this.timeoutMs,
+      lookUp: (send) => this.lookUp(send),
+    });
+  }
+
+  /**
+   * Resolves when the message is acknowledged. Messages for one partition are written in call order, at most once
+   * each, and batched behind the call. Do not change a record's buffers until then. A record that the
+   * broker refuses, for its value or its tags, fails alone.
+   */
+  send(topic: string, record: RecordInput, options: SendOptions = NO_OPTIONS): Promise<SendResult> {
+    try {
+      const measured = measureChecked(record);
+
+      return this.submit(topic, 1, measured.size, options, (writer, partition) => {
+        const batch = writer.add(measured, partition);
+        const position = batch.writer.recordCount - 1;
+
+        return batch.ending.promise.then((ending) => {
+          const fate = fateAt(ending, position);
+
+          return fate instanceof TowpathError ? Promise.reject(fate) : fate;
+        });
+      });
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /**
+   * Like `send`, with one promise for many records and a result for each. If one record is invalid, none is sent.
+   * It is not atomic: an error whose outcome is `unknown` may have left some of them written. If the error has
+   * `refusedRecords`, the broker refused the records at those places, and wrote all the others.
+   */
+  async sendBatch(
+    topic: string,
+    records: readonly RecordInput[],
+    options: SendOptions = NO_OPTIONS,
+  ): Promise<SendResult[]> {
+    return resultsOrThrow(await this.sendEach(topic, records, options));
+  }
+
+  /**
+   * `sendBatch` for a caller that accounts for each record. It rejects if none was sent, or at the signal.
+   * @internal
+   */
+  async sendEach(
+    topic: string,
+    records: readonly RecordInput[],
+    options: SendOptions = NO_OPTIONS,
+  ): Promise<Fates> {
+    if (!Array.isArray(records)) {
+      throw new TowpathError('INVALID_ARGUMENT', 'sendBatch takes an array of records. Use send for one.');
+    }
+
+    const measured = new Array<MeasuredRecord>(records.length);
+    let largestRecordBytes = 0;
+
+    for (let order = 0; order < measured.length; order += 1) {
+      const record = measureChecked(records[order] as RecordInput);
+
+      measured[order] = record;
+      largestRecordBytes = Math.max(largestRecordBytes, record.size);
+    }
+
+    return this.submit(topic, measured.length, largestRecordBytes, options, (writer, partition) =>
+      addAll(writer, measured, partition),
+    );
+  }
+
+  /** Resolves once no send is left unsettled. Each one's own promise says how it ended. */
+  async flush(options: CallOptions = {}): Promise<void> {
+    checkOptions('flush', options, CALL_RULES);
+
+    const { signal, timeoutMs = 2 * this.timeoutMs } = options;
+
+    await withTimeout(this.router.linkClock, timeoutMs, [signal], (scope) => this.admission.whenEmpty(scope));
+  }
+
+  /** Takes no more sends and waits for those under way. If the wait is cut short, they fail with `CLOSED`. */
+  async close(options: CallOptions = {}): Promise<void> {
+    checkOptions('close', options, CALL_RULES);
+
+    const { signal, timeoutMs = 2 * this.timeoutMs } = options;
+
+    this.isClosing = true;
+
+    // Of several calls, the least patient ends the wait for all.
+    await withTimeout(this.router.linkClock, timeoutMs, [signal], async (scope) => {
+      await this.admission.whenEmpty(scope).catch(() => {});
+
+      const abandoned = new TowpathError(
+        'CLOSED',
+        'The producer was closed before this send was acknowledged.',
+      );
+
+      this.abandoned = abandoned;
+      this.admission.rejectAll(abandoned);
+      this.senders.forEach((sender) => sender.abort(abandoned));
+      this.topics.forEach((topic) => topic.abort(abandoned));
+      this.dispatcher.close();
+    });
+
+    this.onClosed();
+  }
+
+  private submit<T>(
+    name: string,
+    recordCount: number,
+    largestRecordBytes: number,
+    options: SendOptions,
+    add: (topic: TopicWriter, partition: number | undefined) => Promise<T>,
+  ): Promise<T> {
+    if (this.isClosing) {
+      throw new TowpathError('CLOSED', 'The producer is closed. Make a new one to go on.');
+    }
+
+    if (options !== NO_OPTIONS) {
+      checkOptions('send', options, SEND_RULES);
+      throwIfAborted(options.signal);
+    }
+
+    const { partition, signal } = options;
+    const topic = this.topics.get(name) ?? this.addTopic(name);
+    const result = this.admission.mayPass(topic, largestRecordBytes, partition)
+      ? add(topic, partition)
+      : this.admission.enqueue({ topic, recordCount, largestRecordBytes, partition, signal }, () =>
+          add(topic, partition),
+        );
+
+    return interruptible(result, signal);
+  }
+
+  /** A partition that a node without a quorum does not know may be new, so the other nodes get a moment to say. */
+  private async lookUp({ topic, partition = 0 }: Send): Promise<void> {
+    const { router, timeoutMs } = this;
+    const name = topic.route.topic;
+    const located = await router.locate(name, { timeoutMs });
+    const isInDoubt =
+      located.stale && partition >= Math.max(located.leaders.length, topic.route.leaders.length);
+
+    topic.update(
+      isInDoubt
+        ? await router
+            .locate(name, { timeoutMs: Math.min(timeoutMs, SECOND_OPINION_MS) }, partition)
+            .catch(() => located)
+        : located,
+    );
+  }
+
+  private addTopic(spelling: string): TopicWriter {
+    const name = checkTopicName(spelling);
+    const topic =
+      this.topics.get(name) ??
+      new TopicWriter(name, this.random.below(2 ** 20), {
+        hooksFor: (writer, partition) => this.hooksFor(writer, partition),
+        locateBeyond: (wanted, count) => this.router.locate(wanted, { timeoutMs: this.timeoutMs }, count),
+      });
+
+    this.topics.set(name, topic).set(spelling, topic);
+
+    return topic;
+  }
+
+  private hooksFor(topic: TopicWriter, partition: number): PartitionWriterHooks {
+    const { dispatcher, timeoutMs } = this;
+    const sender = new IdempotentSender<OutgoingBatch, AppendedBatch>(
+      this.router.clock,
+      this.id,
+      ({ bytes: batch, partitionCount }, sequence) => {
+        const refusal =
+          partitionCount > 0 && sequence.retryAgeMs === undefined ? topic.whyReturned() : undefined;
+
+        return refusal === undefined
+          ? dispatcher
+              .append(topic.route, partition, { batch, partitionCount }, sequence)
+              .catch((error: unknown) => this.failAttempt(error))
+          : Promise.reject(refusal);
+      },
+      { dropRefused: (batch, refusal) => batch.dropRefused(refusal), areReceiptsFinal: this.acks === -1 },
+      this.router.linkClock,
+    );
+
+    this.senders.push(sender);
+
+    return {
+      deliver: async (bytes, recordCount, partitionCount) => {
+        if (this.abandoned !== undefined) {
+          return this.abandoned;
+        }
+
+        const batch = new OutgoingBatch(bytes, recordCount, partitionCount);
+
+        try {
+          const receipt = receiptOf(partition, await sender.send(batch, timeoutMs));
+
+          return batch.isWhole ? receipt : batch.settle(receipt);
+        } catch (error) {
+          return batch.isWhole ? TowpathError.from(error) : batch.settle(TowpathError.from(error));
+        }
+      },
+      advanceReceipt: this.acks === 0 ? receiptOf(partition, undefined) : undefined,
+      schedule: (writer) => this.schedule(writer),
+      account: (bytes) => this.admission.account(bytes),
+    };
+  }
+
+  /** With bad credentials, each batch that waits would only try them once more. */
+  private failAttempt(error: unknown): never {
+    const failure = TowpathError.from(error);
+
+    if (isBadCredentials(failure)) {
+      this.senders.forEach((sender) => sender.abort(failure));
+    }
+
+    throw failure;
+  }
+
+  private schedule(writer: PartitionWriter): void {
+    if (this.scheduled.size === 0) {
+      this.router.clock.defer(() => {
+        const due = [...this.scheduled];
+
+        this.scheduled.clear();
+        due.forEach((scheduled) => scheduled.sendIfDue());
+      });
+    }
+
+    this.scheduled.add(writer);
+  }
+}
+
+/** Once a send has been made, an abort cannot say that it was not written. */
+function interruptible<T>(result: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (signal === undefined) {
+    return result;
+  }
+
+  return abortable(result, signal).catch((error: unknown) => {
+    throw signal.aborted ? TowpathError.from(error).withOutcome('unknown') : error;
+  });
+}

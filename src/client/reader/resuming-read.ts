@@ -1,0 +1,238 @@
+// One read, carried from node to node: when its node is lost, is silent, or is more stale than another.
+
+import { present } from '../../base/assert.js';
+import { TowpathError } from '../../base/error.js';
+import { isTransient, retryDelayMs } from '../../base/retry.js';
+import { SECOND_MS } from '../../base/units.js';
+import { abortable, linkSignals, sleep, throwIfAborted, timedOut } from '../../base/wait.js';
+import type { Timer } from '../../env/clock.js';
+import type { RawDeliveredBatch, RawReadResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
+import { methods } from '../../record/methods.js';
+import { findFresherNode } from './fresher-node.js';
+import { decodeMessages, type Message } from '../message.js';
+import type { ReadOptions } from './read-options.js';
+import { type ReadPlan, ReadProgress } from './read-progress.js';
+import type { MessageBatch } from './reader.js';
+import type { Connection, Router } from '../connection/router.js';
+
+/** How long to wait for a direct connection to a leader before reading through another node. */
+const DIRECT_PATIENCE_MS = 250;
+
+/** Longer than a node looks for a replica, so that one which works gets to say what is wrong. */
+const FIRST_RESPONSE_MS = 15 * SECOND_MS;
+
+/** A time during which no node has served the read. */
+interface Trouble {
+  readonly deadlineMs: number;
+  failures: number;
+  lastFailure: TowpathError | undefined;
+}
+
+interface Run extends MessageBatch {
+  readonly messages: Message[];
+  lastTerm: bigint;
+}
+
+export class ResumingRead {
+  private readonly plan: ReadPlan;
+  private readonly progress: ReadProgress;
+  private readonly timeoutMs: number;
+  private trouble: Trouble | undefined;
+  private isStale = false;
+
+  /** Where the next stream goes, if the last was left for it. */
+  private fresher: Connection | undefined;
+
+  /** Looks for a fresher node, while the present stream is stale. */
+  private search: AbortController | undefined;
+
+  constructor(
+    private readonly router: Router,
+    topic: string,
+    private readonly options: ReadOptions,
+    private readonly signal: AbortSignal,
+  ) {
+    const { scope = 'topic', tags = [], from = 'start', partition, stopAtEnd = false } = options;
+
+    this.plan = { topic, scope, tags: [...tags], from, partition, stopAtEnd };
+    this.progress = new ReadProgress(this.plan);
+    this.timeoutMs = options.timeoutMs ?? router.timeoutMs;
+  }
+
+  async *batches(): AsyncGenerator<MessageBatch, void> {
+    const { clock } = this.router;
+
+    for (;;) {
+      try {
+        return yield* this.streamOnce();
+      } catch (error) {
+        throwIfAborted(this.signal);
+
+        const failure = TowpathError.from(error).withOutcome('not-written');
+        const trouble = this.currentTrouble();
+
+        if (!isTransient(failure)) {
+          throw failure;
+        }
+
+        trouble.lastFailure = failure;
+        await sleep(clock, retryDelayMs(++trouble.failures), this.signal);
+
+        if (clock.monotonicMs() >= trouble.deadlineMs) {
+          throw timedOut(failure);
+        }
+      }
+    }
+  }
+
+  private currentTrouble(): Trouble {
+    const deadlineMs = this.router.clock.monotonicMs() + this.timeoutMs;
+
+    return (this.trouble ??= { deadlineMs, failures: 0, lastFailure: undefined });
+  }
+
+  private async *streamOnce(): AsyncGenerator<MessageBatch, void> {
+    const { clock, linkClock } = this.router;
+    const { deadlineMs, lastFailure } = this.currentTrouble();
+    const { scope, release } = linkSignals([this.signal]);
+    const deadline = linkClock.after(deadlineMs - clock.monotonicMs(), () =>
+      scope.abort(timedOut(lastFailure)),
+    );
+    let connection: Connection | undefined;
+    let silence: Timer | undefined;
+
+    try {
+      connection = await this.connect(scope.signal);
+
+      const noAnswer = new TowpathError('UNAVAILABLE', `${connection.address} does not answer the read.`);
+      const responses = connection.channel.serverStream(
+        methods.read,
+        this.progress.nextRequest(),
+        scope.signal,
+      );
+
+      silence = linkClock.after(FIRST_RESPONSE_MS, () => scope.abort(noAnswer));
+
+      for await (const response of responses) {
+        deadline.cancel();
+        silence.cancel();
+        throwIfAborted(scope.signal);
+        this.noteResponse(response, connection, scope);
+        yield* this.deliver(response.batches);
+        this.progress.notePassed(response);
+      }
+    } catch (error) {
+      if (connection !== undefined) {
+        this.router.noteFailure(connection, error);
+      }
+
+      throw error;
+    } finally {
+      deadline.cancel();
+      silence?.cancel();
+      this.stopSearch();
+      release();
+    }
+  }
+
+  /** A leader is sure to have a replica, and learns of commits first. */
+  private async connect(signal: AbortSignal): Promise<Connection> {
+    const { router, fresher } = this;
+
+    this.fresher = undefined;
+
+    if (fresher !== undefined && !fresher.channel.isBroken) {
+      return fresher;
+    }
+
+    if (this.options.local) {
+      return abortable(router.connectTo(present(router.servers[0], 'a client has a server')), signal);
+    }
+
+    // A tree has no one leader, and its root may be no topic.
+    if (this.plan.scope !== 'topic') {
+      return abortable(router.connect(), signal);
+    }
+
+    const timeoutMs = this.currentTrouble().deadlineMs - router.clock.monotonicMs();
+    const { leaders } = await router.locate(this.plan.topic, { signal, timeoutMs });
+    const leader = leaders[this.plan.partition ?? 0] ?? 0;
+
+    return abortable(router.connectPatiently(leader, DIRECT_PATIENCE_MS), signal);
+  }
+
+  private noteResponse(response: RawReadResponse, connection: Connection, stream: AbortController): void {
+    const { onOpen, onStale, local, stopAtEnd } = this.options;
+    const isFirst = !this.progress.hasBegun;
+    const hasTurnedStale = response.stale && !this.isStale;
+
+    this.trouble = undefined;
+    this.isStale = response.stale;
+    this.progress.noteResponse(response);
+
+    if (!response.stale) {
+      this.stopSearch();
+    } else if (this.search === undefined && !local && !stopAtEnd) {
+      void this.leaveForFresherNode(connection, stream);
+    }
+
+    if (isFirst) {
+      onOpen?.();
+    }
+
+    if (hasTurnedStale) {
+      onStale?.();
+    }
+  }
+
+  private async leaveForFresherNode(stale: Connection, stream: AbortController): Promise<void> {
+    const { signal } = (this.search = new AbortController());
+    const fresher = await findFresherNode(this.router, stale, this.plan, signal);
+
+    if (!signal.aborted) {
+      this.fresher = fresher;
+      stream.abort(new TowpathError('UNAVAILABLE', `${stale.address} has lost touch with a leader.`));
+    }
+  }
+
+  private stopSearch(): void {
+    this.search?.abort();
+    this.search = undefined;
+  }
+
+  private *deliver(batches: readonly RawDeliveredBatch[]): Generator<MessageBatch, void> {
+    for (const { lastTerm, ...batch } of decodeRuns(batches)) {
+      throwIfAborted(this.signal);
+      this.progress.noteDelivery(
+        batch.topic,
+        batch.partition,
+        present(batch.messages.at(-1), 'a batch has messages').offset,
+        lastTerm,
+      );
+      yield batch;
+    }
+
+    // The stream may have ended well meanwhile, while the caller has dropped part of the last batch.
+    throwIfAborted(this.signal);
+  }
+}
+
+/** Joins the neighbours that are of one partition, as a slow producer makes many small batches. */
+function decodeRuns(batches: readonly RawDeliveredBatch[]): Run[] {
+  const runs: Run[] = [];
+
+  for (const batch of batches) {
+    const { topic, partition, term } = batch;
+    const messages = decodeMessages(batch);
+    const run = runs.at(-1);
+
+    if (run?.topic === topic && run.partition === partition) {
+      messages.forEach((message) => run.messages.push(message));
+      run.lastTerm = term;
+    } else {
+      runs.push({ topic, partition, messages, lastTerm: term });
+    }
+  }
+
+  return runs;
+}

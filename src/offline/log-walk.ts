@@ -1,0 +1,266 @@
+// Reads one log's folder from end to end, a chunk at a time, and judges it as a starting node would. Damage ends
+// only the segment that it is in.
+
+import { messageOf } from '../base/error.js';
+import { MIB } from '../base/units.js';
+import type { Disk, File } from '../env/disk.js';
+import { scanBatch } from '../record/scan.js';
+import { readFile } from '../storage/files.js';
+import type { Checkpoint } from '../storage/checkpoint.js';
+import { decodeEntry, type Entry } from '../storage/entry.js';
+import { type FileKind, type LogFile, LogFolder } from '../storage/log-folder.js';
+import { type Scan, scanSegment } from '../storage/segment-file.js';
+import { addToIndex, canFollow, encodeIndex, type SegmentIndex } from '../storage/segment-index.js';
+import { SET_ASIDE_MARK } from '../storage/set-aside.js';
+import { type Finding, findingOf, type FindingKind } from './finding.js';
+
+const CHUNK_BYTES = MIB;
+
+export interface LogPlace {
+  /** From the data directory. */
+  readonly path: string;
+
+  /** Entries up to here are known to have been flushed. */
+  readonly flushedIndex: number;
+
+  /** Whether the machine may have lost power with the log open, which can leave any bytes at its end. */
+  readonly mayBeTorn: boolean;
+}
+
+export type Sighting =
+  | { readonly type: 'entry'; readonly entry: Entry; readonly file: string; readonly byte: number }
+  | { readonly type: 'checkpoint'; readonly checkpoint: Checkpoint }
+  | { readonly type: 'finding'; readonly finding: Finding };
+
+type Walk<Result = void> = AsyncGenerator<Sighting, Result>;
+
+function found(kind: FindingKind, file: string, byte: number | null, message: string): Sighting {
+  return { type: 'finding', finding: { kind, file, byte, message } };
+}
+
+/** A fault behind the checksum, which only a bug or a hand could have made. */
+function faultInRecords({ records, payload }: Entry): string | undefined {
+  try {
+    const isCounted = records === undefined || scanBatch(payload).recordCount === records.recordCount;
+
+    return isCounted ? undefined : 'it holds another number of records than its header says';
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+/** Like `scanSegment`, but it waits for its reader, who may be printing to a slow pipe. */
+async function* walkEntries(handle: File, file: string, index: SegmentIndex): Walk<Scan> {
+  const { summary } = index;
+  const fileSize = await handle.size();
+  let chunk: Buffer = Buffer.alloc(0);
+  let chunkStart = summary.size;
+
+  while (summary.size < fileSize) {
+    const byte = summary.size;
+    const decoded = decodeEntry(chunk, byte - chunkStart);
+
+    if (decoded.status === 'damaged') {
+      return { index, fault: decoded.cause };
+    }
+
+    if (decoded.status === 'short') {
+      chunkStart = byte;
+      chunk = await handle.read(byte, Math.min(Math.max(decoded.neededBytes, CHUNK_BYTES), fileSize - byte));
+
+      if (chunk.length < decoded.neededBytes) {
+        return { index, fault: 'it ends in the middle of an entry', isCutShort: true };
+      }
+    } else if (canFollow(summary, decoded.entry)) {
+      const { entry } = decoded;
+      const fault = faultInRecords(entry);
+
+      addToIndex(index, entry);
+      yield fault === undefined
+        ? { type: 'entry', entry, file, byte }
+        : found('damage', file, byte, `entry ${entry.index}: ${fault}`);
+    } else {
+      return { index, fault: `entry ${decoded.entry.index} is out of place` };
+    }
+  }
+
+  return { index, fault: undefined };
+}
+
+export function walkLog(disk: Disk, place: LogPlace): Walk {
+  return new LogWalker(disk, place).walk();
+}
+
+class LogWalker {
+  private readonly folder: LogFolder;
+  private files: LogFile[] = [];
+
+  /** Where the segment before ended. Not known after damage. */
+  private previous: SegmentIndex['summary'] | undefined;
+
+  constructor(
+    private readonly disk: Disk,
+    private readonly place: LogPlace,
+  ) {
+    this.folder = new LogFolder(disk, place.path);
+  }
+
+  async *walk(): Walk {
+    const { path, flushedIndex } = this.place;
+
+    this.files = await this.folder.list();
+    yield* this.strayFiles();
+
+    const [install] = this.baseIndexesOf('install');
+    const segments = this.baseIndexesOf('log');
+    const checkpoints = this.baseIndexesOf('checkpoint');
+    const removingBefore = this.baseIndexesOf('start').at(-1) ?? 0;
+    const start = removingBefore || segments[0];
+
+    if (install !== undefined) {
+      const file = this.folder.pathOf(install, 'install');
+
+      yield found('leftover', file, null, 'a snapshot was being installed, and will replace this log');
+      yield* this.checkpoint(install, 'install');
+
+      return;
+    }
+
+    if (start !== undefined && !checkpoints.includes(start)) {
+      yield found('damage', this.folder.pathOf(start, 'checkpoint'), null, 'it is missing');
+    } else if (start === undefined && flushedIndex > 0) {
+      yield found('damage', path, null, `it is missing or empty, and held entries up to ${flushedIndex}`);
+    }
+
+    for (const baseIndex of this.baseIndexesOf('checkpoint').filter(
+      (other) => other >= removingBefore && !segments.includes(other),
+    )) {
+      yield found('damage', this.folder.pathOf(baseIndex, 'log'), null, 'it is missing');
+    }
+
+    for (const baseIndex of segments) {
+      if (baseIndex < removingBefore) {
+        const message = 'retention was removing it, and the node will finish that';
+
+        yield found('leftover', this.folder.pathOf(baseIndex, 'log'), null, message);
+      } else {
+        yield* this.segment(baseIndex, baseIndex === segments.at(-1));
+      }
+    }
+  }
+
+  private async *strayFiles(): Walk {
+    const { path } = this.place;
+
+    for (const name of await this.disk.list(path)) {
+      if (name.includes(SET_ASIDE_MARK)) {
+        yield found('set-aside', `${path}/${name}`, null, 'the node set it aside after damage');
+      }
+    }
+
+    for (const { name } of this.files.filter((file) => file.kind === 'temporary')) {
+      yield found('leftover', `${path}/${name}`, null, 'it was being written, and the node will remove it');
+    }
+  }
+
+  private async *checkpoint(baseIndex: number, kind: 'checkpoint' | 'install'): Walk<Checkpoint | undefined> {
+    const file = this.folder.pathOf(baseIndex, kind);
+
+    try {
+      const checkpoint = await this.folder.readCheckpoint(baseIndex, kind);
+
+      yield { type: 'checkpoint', checkpoint };
+
+      return checkpoint;
+    } catch (error) {
+      yield { type: 'finding', finding: findingOf(file, error) };
+
+      return undefined;
+    }
+  }
+
+  private async *segment(baseIndex: number, isOpen: boolean): Walk {
+    const file = this.folder.pathOf(baseIndex, 'log');
+    const { previous } = this;
+    const checkpoint = this.baseIndexesOf('checkpoint').includes(baseIndex)
+      ? yield* this.checkpoint(baseIndex, 'checkpoint')
+      : undefined;
+    let handle: File | undefined;
+
+    this.previous = undefined;
+
+    try {
+      handle = await this.disk.open(file);
+
+      const { index } = await scanSegment(handle, file, { beforeIndex: baseIndex });
+      const { lastIndex, endOffset } = index.summary;
+
+      if (index.points[0]?.index !== baseIndex) {
+        yield found('damage', file, 0, `it is the segment that starts at entry ${index.points[0]?.index}`);
+
+        return;
+      }
+
+      if (previous && (previous.lastIndex !== lastIndex || previous.endOffset !== endOffset)) {
+        const end = `entry ${previous.lastIndex} and offset ${previous.endOffset}`;
+
+        yield found('damage', file, 0, `it does not follow on from the segment before, which ends at ${end}`);
+      }
+
+      if (checkpoint && checkpoint.endOffset !== endOffset) {
+        yield found('damage', file, 0, `it starts at offset ${endOffset}, and its checkpoint says otherwise`);
+      }
+
+      const scan = yield* walkEntries(handle, file, index);
+
+      yield* isOpen ? this.openEnd(file, scan) : this.closedEnd(baseIndex, scan);
+    } catch (error) {
+      yield { type: 'finding', finding: findingOf(file, error) };
+    } finally {
+      await handle?.close();
+    }
+  }
+
+  private *openEnd(file: string, { index, fault, isCutShort }: Scan): Generator<Sighting> {
+    const { size, lastIndex } = index.summary;
+    const { flushedIndex, mayBeTorn } = this.place;
+
+    if (lastIndex < flushedIndex) {
+      const loss = `flushed entries ${lastIndex + 1} to ${flushedIndex} are lost`;
+
+      yield found('damage', file, size, `${fault ?? 'it ends early'}; ${loss}`);
+    } else if (fault !== undefined && (isCutShort || mayBeTorn)) {
+      yield found('torn-tail', file, size, `${fault}; the node will cut it after entry ${lastIndex}`);
+    } else if (fault !== undefined) {
+      yield found('damage', file, size, fault);
+    }
+  }
+
+  /** A segment is flushed before the next is made, so a closed one is never merely torn. */
+  private async *closedEnd(baseIndex: number, { index, fault }: Scan): Walk {
+    if (fault !== undefined) {
+      yield found('damage', this.folder.pathOf(baseIndex, 'log'), index.summary.size, fault);
+
+      return;
+    }
+
+    const file = this.folder.pathOf(baseIndex, 'index');
+    const expected = encodeIndex(index);
+    const stored = await readFile(this.disk, file).catch(() => undefined);
+
+    this.previous = index.summary;
+
+    if (stored === undefined) {
+      yield found('rebuildable-index', file, null, 'it is missing or unreadable; the node will rebuild it');
+    } else if (!stored.equals(expected)) {
+      const differing = expected.findIndex((byte, position) => byte !== stored[position]);
+      const byte = differing < 0 ? expected.length : differing;
+
+      yield found('rebuildable-index', file, byte, 'it does not match its segment, and can be rebuilt');
+    }
+  }
+
+  private baseIndexesOf(kind: FileKind): number[] {
+    return this.files.filter((file) => file.kind === kind).map((file) => file.baseIndex);
+  }
+}
