@@ -13,7 +13,7 @@ import { type BrokerApi, createBrokerApi } from './calls/broker-api.js';
 import { DiskGuard } from './replicas/disk-guard.js';
 import type { EventStore } from './trace/event-store.js';
 import type { Foundations } from './foundations.js';
-import { Journal } from './trace/journal.js';
+import { Tracer } from './trace/tracer.js';
 import { MetadataChanges } from './metadata-changes.js';
 import type { FigureStore } from './monitor/figures.js';
 import { LagSurvey } from './monitor/lag-survey.js';
@@ -80,7 +80,7 @@ export interface Assembly {
   readonly replicas: Replicas;
   readonly calls: PeerCalls;
   readonly writes: WritePath;
-  readonly journal: Journal;
+  readonly tracer: Tracer;
   readonly audit: Audit;
   readonly changes: MetadataChanges;
   readonly diskGuard: DiskGuard;
@@ -114,20 +114,20 @@ export function assemble(
   const diskGuard = new DiskGuard(env, mesh, options.minFreeBytes);
   const survey = new LagSurvey(clock, state, replicas);
   const changes = new MetadataChanges(env, basics);
-  const journal = new Journal(env, { ...basics, isLowOnDisk, store: options.eventStore });
+  const tracer = new Tracer(env, { ...basics, isLowOnDisk, store: options.eventStore });
   const audit = new Audit(env, { ...basics, isLowOnDisk, store: options.auditStore });
   const recorder = new Recorder(env, { state, meters, survey, isLowOnDisk, store: options.figureStore });
   const authenticator =
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
   const readBudget = new ReadBudget();
-  const parts = { ...basics, changes, journal, audit, authenticator, readBudget, random, passwords, reaches };
+  const parts = { ...basics, changes, tracer, audit, authenticator, readBudget, random, passwords, reaches };
 
   const subscriptions = new Subscriptions(env, { ...parts, replicas, closed });
   const { windows, members, atWindow, pushTargets, pushers } = subscriptions;
   const { directoryId } = identity.current;
   const own = { nodeId, mesh, book, host, metadata, replicas, diskGuard };
 
-  calls.serve(peerHandlers({ ...own, directoryId, windows, pushers, journal, audit, recorder }));
+  calls.serve(peerHandlers({ ...own, directoryId, windows, pushers, tracer, audit, recorder }));
 
   return {
     api: createBrokerApi({ ...parts, members, atWindow, pushTargets }, closed),
@@ -136,7 +136,7 @@ export function assemble(
     replicas,
     calls,
     writes,
-    journal,
+    tracer,
     audit,
     changes,
     diskGuard,

@@ -104,7 +104,7 @@ export class BrokerNode {
     mesh.welcome = (hello) => welcome({ clock, metadata, changes, book, identity }, hello, signal);
     mesh.start();
     void mesh.banned.then((ban) => this.obey(ban));
-    this.parts.journal.start();
+    this.parts.tracer.start();
 
     // Following the metadata also fails if its group stops.
     this.background = [
@@ -214,7 +214,7 @@ export class BrokerNode {
 
     // Writes that are held up by the hand-over follow the leadership to its new node, so the hand-over comes first.
     await host.handOverAll();
-    await this.parts.journal.drain();
+    await this.parts.tracer.drain();
     await withTimeout(this.env.clock, DRAIN_TIMEOUT_MS, [], (signal) =>
       this.parts.writes.close(reason, signal),
     );
@@ -222,7 +222,7 @@ export class BrokerNode {
     this.closed.abort(reason);
     mesh.close();
     await Promise.all(this.background);
-    await this.parts.journal.close();
+    await this.parts.tracer.close();
     await this.parts.recorder.close();
     await host.close();
   }

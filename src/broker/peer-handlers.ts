@@ -15,7 +15,7 @@ import type { Group } from '../replication/group.js';
 import type { Windows } from '../subscription/windows.js';
 import type { Audit } from './audit/audit.js';
 import { findEvents } from './trace/event-search.js';
-import type { Journal } from './trace/journal.js';
+import type { Tracer } from './trace/tracer.js';
 import type { Subject } from './monitor/figures.js';
 import type { Recorder } from './monitor/recorder.js';
 import { reportOf, type SelfReportParts, termsOf } from './cluster/self-report.js';
@@ -24,7 +24,7 @@ import { sequenceFromWire } from './write/sequence-codec.js';
 export interface PeerHandlerParts extends SelfReportParts {
   readonly windows: Windows;
   readonly pushers: Pushers;
-  readonly journal: Journal;
+  readonly tracer: Tracer;
   readonly audit: Audit;
   readonly recorder: Recorder;
 }

@@ -15,7 +15,7 @@ import { Forwarder, type ForwardTargets } from '../push/forwarder.js';
 import { Pushers } from '../push/pushers.js';
 import { PushTargets } from '../push/targets.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
-import type { DeliveryJournal, DeliveryMeter } from '../subscription/journal.js';
+import type { DeliveryTracer, DeliveryMeter } from '../subscription/delivery-tracer.js';
 import { Members } from '../subscription/members.js';
 import { Reconciler } from '../subscription/reconciler.js';
 import type { Tenure } from '../subscription/tenure.js';
@@ -37,7 +37,7 @@ export interface SubscriptionsParts {
   readonly routes: Routes;
   readonly calls: PeerCalls;
   readonly writes: WritePath;
-  readonly journal: DeliveryJournal;
+  readonly tracer: DeliveryTracer;
   readonly meters: DeliveryMeter;
   readonly readBudget: ReadBudget;
   readonly reaches: (node: NodeId) => boolean;
@@ -125,7 +125,7 @@ export class Subscriptions {
     private readonly parts: SubscriptionsParts,
   ) {
     const { clock, random, logger } = env;
-    const { nodeId, metadata, permits, changes, replicas, writes, journal, meters, reaches, closed } = parts;
+    const { nodeId, metadata, permits, changes, replicas, writes, tracer, meters, reaches, closed } = parts;
     const { readBudget } = parts;
     const { atWindow, writeLetters } = this;
     const change = changes.make.bind(changes);
@@ -139,7 +139,7 @@ export class Subscriptions {
       permits,
       atWindow,
       ownReplica,
-      journal,
+      tracer,
       readBudget,
       change,
       closed,
@@ -151,7 +151,7 @@ export class Subscriptions {
         metadata,
         permits,
         writeLetters,
-        journal,
+        tracer,
         meters,
         closed,
         replicaOf: (group: GroupId) => replicas.running(group),
@@ -169,7 +169,7 @@ export class Subscriptions {
     });
     this.pushers = new Pushers(env, {
       metadata,
-      journal,
+      tracer,
       readBudget,
       windows: this.windows,
       targets: this.pushTargets,

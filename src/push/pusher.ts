@@ -11,7 +11,7 @@ import type { PushResult } from '../env/outbound.js';
 import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
 import { bytesOfBatches, weightOfBatches } from '../record/select.js';
-import { type DeliveryJournal, type Span, spansAt, spansOf } from '../subscription/journal.js';
+import { type DeliveryTracer, type Span, spansAt, spansOf } from '../subscription/delivery-tracer.js';
 import type { Tenure } from '../subscription/tenure.js';
 import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/window.js';
 import type { PushMessage } from './envelope.js';
@@ -28,7 +28,7 @@ export interface PusherParts {
   readonly throttle: Throttle;
   readonly targets: PushTargets;
   readonly forwarder: Forwarder;
-  readonly journal: DeliveryJournal;
+  readonly tracer: DeliveryTracer;
 }
 
 interface Taken extends Picked {
@@ -117,7 +117,7 @@ export class Pusher {
   }
 
   private async take(maxBytes: number): Promise<Taken | undefined> {
-    const { tenure, throttle, journal } = this.parts;
+    const { tenure, throttle, tracer } = this.parts;
     const appetite = {
       maxBytes,
       maxRecords: this.forwards ? RECORDS_TO_FORWARD : throttle.lookahead,
@@ -132,7 +132,7 @@ export class Pusher {
         ...picked,
         bytes: bytesOfBatches(picked.batches),
         unreported: new RangeSet(),
-        spans: picked.batches.some(({ topic }) => journal.isOn(topic)) ? spansOf(picked.batches) : [],
+        spans: picked.batches.some(({ topic }) => tracer.isOn(topic)) ? spansOf(picked.batches) : [],
       }
     );
   }
@@ -258,7 +258,7 @@ export class Pusher {
   ): void {
     const { status } = result;
     const error = result.error?.slice(0, MAX_ERROR_LENGTH);
-    const { tenure, journal } = this.parts;
+    const { tenure, tracer } = this.parts;
     const { clock, subscription, meters } = tenure.window.parts;
 
     // What was cut short by the end of the hold is no attempt, and nor is a failed batch.
@@ -279,7 +279,7 @@ export class Pusher {
     }
 
     if (taken.spans.length > 0 && (error === undefined || isFailure)) {
-      journal.noteDelivery({
+      tracer.noteDelivery({
         subscription: subscription(),
         spans: spansAt(taken.spans, positions),
         attempt: taken.attempt,

@@ -12,7 +12,7 @@ import { type Suspicion, type TakeResponse, Verdict } from '../gen/towpath/inter
 import type { AssignedPartition } from '../gen/towpath/v1/broker_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import { bytesOfBatches, weightOfBatches } from '../record/select.js';
-import { type DeliveryJournal, type Span, spansAt, spansOf } from './journal.js';
+import { type DeliveryTracer, type Span, spansAt, spansOf } from './delivery-tracer.js';
 import { Room } from './room.js';
 import { type TopicAt, topicsOf } from './source.js';
 import { type Outcome, recalled } from './tenure.js';
@@ -40,7 +40,7 @@ export interface HoldingsParts extends MemberConnection {
   readonly clock: Clock;
   readonly maxDeliveries: number;
   readonly subscription: () => SubscriptionInfo;
-  readonly journal: DeliveryJournal;
+  readonly tracer: DeliveryTracer;
   readonly readBudget: ReadBudget;
   readonly storableError: (topic: string, error: string) => string;
 
@@ -232,7 +232,7 @@ export class Holdings {
       lease,
       taken,
       unsettled: RangeSet.of(0, recordCount),
-      spans: batches.some(({ topic }) => this.parts.journal.isOn(topic)) ? spansOf(batches) : [],
+      spans: batches.some(({ topic }) => this.parts.tracer.isOn(topic)) ? spansOf(batches) : [],
       topicAt: topicsOf(batches, lease.source.topic),
       dropped: new Deferred(),
       deadlineMs: 0,
@@ -305,11 +305,11 @@ export class Holdings {
 
   /** Only what counts is noted: an ack, or the failure of one record. */
   private note({ spans, taken }: Held, records: RangeSet, { verdict, error }: Ruling): void {
-    const { journal, subscription } = this.parts;
+    const { tracer, subscription } = this.parts;
     const isAttempt = records.size === 1 && (verdict === Verdict.FAILED || verdict === Verdict.BLAMED);
 
     if (spans.length > 0 && (isAttempt || (verdict === Verdict.HANDLED && records.size > 0))) {
-      journal.noteDelivery({
+      tracer.noteDelivery({
         subscription: subscription(),
         spans: spansAt(spans, records),
         attempt: taken.attempt,

@@ -7,7 +7,7 @@ import type { Env } from '../env/env.js';
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { Replica } from '../partition/replica.js';
-import type { DeliveryJournal } from './journal.js';
+import type { DeliveryTracer } from './delivery-tracer.js';
 import type { AtWindow } from './window-calls.js';
 
 export interface MemberParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
@@ -15,7 +15,7 @@ export interface MemberParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly metadata: Metadata;
   readonly permits: Permits;
   readonly atWindow: AtWindow;
-  readonly journal: DeliveryJournal;
+  readonly tracer: DeliveryTracer;
   readonly readBudget: ReadBudget;
 
   /** This node's replica, if it runs. */

@@ -82,7 +82,7 @@ export class MemberSession {
       ...connection,
       maxDeliveries: join.maxDeliveries,
       subscription: () => this.subscription,
-      journal: parts.journal,
+      tracer: parts.tracer,
       storableError: (topic, error) => storableError(parts.metadata.state, topic, error),
       readBudget: parts.readBudget,
       announce: (stalled) => this.announce(stalled),

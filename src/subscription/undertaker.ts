@@ -6,7 +6,7 @@ import { RangeSet } from '../base/range-set.js';
 import { MIB, SECOND_MS } from '../base/units.js';
 import { sleep } from '../base/wait.js';
 import { LETTERS_PARTITION } from '../metadata/subscriptions/subscription-info.js';
-import { spansOf } from './journal.js';
+import { spansOf } from './delivery-tracer.js';
 import { openLetter, originalBatchOf, originOf, sealLetter } from './dead-letter.js';
 import { Stretch } from './stretch.js';
 import type { WindowParts } from './window-parts.js';
@@ -100,13 +100,13 @@ export class Undertaker {
   }
 
   private note(sealed: Uint8Array): void {
-    const { journal, subscription } = this.parts;
+    const { tracer, subscription } = this.parts;
     const letter = openLetter(sealed);
 
-    if (journal.isOn(letter.topic)) {
+    if (tracer.isOn(letter.topic)) {
       const spans = spansOf([originalBatchOf(letter)]);
 
-      journal.noteDelivery({
+      tracer.noteDelivery({
         subscription: subscription(),
         spans,
         attempt: letter.attempts,

@@ -5,7 +5,7 @@ import type { Env } from '../env/env.js';
 import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import type { Ledger } from '../partition/ledger.js';
 import type { Replica } from '../partition/replica.js';
-import type { DeliveryJournal, DeliveryMeter } from './journal.js';
+import type { DeliveryTracer, DeliveryMeter } from './delivery-tracer.js';
 
 /** Appends sealed letters to a partition of a subscription's dead-letter topic, which it makes on first need. */
 export type WriteLetters = (
@@ -33,7 +33,7 @@ export interface WindowParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly whyLetterHeld: (topic: string, record: Uint8Array) => string | undefined;
   readonly storableError: (topic: string, error: string) => string;
   readonly writeLetters: WriteLetters;
-  readonly journal: DeliveryJournal;
+  readonly tracer: DeliveryTracer;
   readonly meters: DeliveryMeter;
 
   /** Aborted when the term ends, the subscription is deleted or the node shuts down. */

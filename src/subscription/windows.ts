@@ -18,7 +18,7 @@ import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-in
 import type { Replica } from '../partition/replica.js';
 import { followMetadata } from './follow-metadata.js';
 import { inspect } from './inspect.js';
-import type { DeliveryJournal, DeliveryMeter } from './journal.js';
+import type { DeliveryTracer, DeliveryMeter } from './delivery-tracer.js';
 import { sift } from './sift.js';
 import { Tenure } from './tenure.js';
 import { Window } from './window.js';
@@ -31,7 +31,7 @@ export interface WindowsParts {
   /** Throws unless the replica is running here. */
   readonly replicaOf: (group: GroupId) => Replica;
   readonly writeLetters: WriteLetters;
-  readonly journal: DeliveryJournal;
+  readonly tracer: DeliveryTracer;
   readonly meters: DeliveryMeter;
 
   /** Aborted when the node shuts down. */
@@ -200,7 +200,7 @@ export class Windows {
   }
 
   private openWindow(key: string, group: GroupId, subscriptionId: number): OpenWindow {
-    const { metadata, permits, replicaOf, writeLetters, journal, meters, closed } = this.parts;
+    const { metadata, permits, replicaOf, writeLetters, tracer, meters, closed } = this.parts;
     const subscription = metadata.state.subscriptionsById.get(subscriptionId);
 
     if (subscription === undefined) {
@@ -243,7 +243,7 @@ export class Windows {
       whyLetterHeld: (origin, record) => permits.whyLetterHeld(opened.subscription, origin, record),
       storableError: (origin, error) => storableError(metadata.state, origin, error),
       writeLetters,
-      journal,
+      tracer,
       meters,
       closed: scope.signal,
     });

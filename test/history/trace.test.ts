@@ -4,7 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { pino } from 'pino';
 import { test } from 'tap';
 import { systemClock } from '../../src/base/system.js';
-import { Journal } from '../../src/broker/trace/journal.js';
+import { Tracer } from '../../src/broker/trace/tracer.js';
 import { connect } from '../../src/client/index.js';
 import { AppendedBatchSchema } from '../../src/gen/towpath/v1/broker_pb.js';
 import { MetadataState } from '../../src/metadata/state.js';
@@ -204,7 +204,7 @@ test('more searches by key than a node runs at once all get their answer', async
 test('events that a failing or stuck store cannot take are counted, and none waits for it', async (t) => {
   const appends = [() => Promise.reject(new Error('No space left on device')), () => new Promise(() => {})];
   const store = { append: () => appends.shift()(), trim: async () => {} };
-  const journal = new Journal(
+  const tracer = new Tracer(
     {
       clock: { ...systemClock, earliestMs: Date.now, latestMs: Date.now },
       logger: pino({ level: 'silent' }),
@@ -212,12 +212,12 @@ test('events that a failing or stuck store cannot take are counted, and none wai
     { nodeId: 1, state: new MetadataState(), store, isLowOnDisk: () => false },
   );
   const publish = () =>
-    journal.notePublish({ principal: { name: 'anonymous' } }, 65_536, create(AppendedBatchSchema), 1);
+    tracer.notePublish({ principal: { name: 'anonymous' } }, 65_536, create(AppendedBatchSchema), 1);
 
   publish();
-  await journal.current();
-  t.equal(journal.droppedEvents, 1);
+  await tracer.current();
+  t.equal(tracer.droppedEvents, 1);
 
   run(0, 210_000).forEach(publish);
-  t.equal(journal.droppedEvents, 10_001);
+  t.equal(tracer.droppedEvents, 10_001);
 });

@@ -15,7 +15,7 @@ import { clearDeadLetters, listDeadLetters } from '../admin/dead-letter-admin.js
 import { fetch } from '../read/fetch.js';
 import { grantHandlers } from '../admin/grant-admin.js';
 import type { Handlers, UnaryName } from './handler.js';
-import type { Journal } from '../trace/journal.js';
+import type { Tracer } from '../trace/tracer.js';
 import { locate } from '../endpoints.js';
 import { listMessages } from '../read/message-list.js';
 import { getMetricHistory } from '../monitor/metric-history.js';
@@ -43,14 +43,14 @@ export type HandlerParts = ReadParts &
   ClusterReportParts & {
     readonly logger: Logger;
     readonly writes: WritePath;
-    readonly journal: Journal;
+    readonly tracer: Tracer;
     readonly members: Members;
     readonly audit: Audit;
   };
 
 export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
   const { metadata, members, audit } = parts;
-  const publisher = new Publisher(parts, metadata, parts.writes, parts.journal);
+  const publisher = new Publisher(parts, metadata, parts.writes, parts.tracer);
   const topics = new TopicAdmin(parts);
   const subscriptions = new SubscriptionAdmin(parts);
   const keyScans = new Limiter(KEY_SCANS_AT_ONCE);

@@ -6,7 +6,7 @@ import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js'
 import type { MetadataState } from '../../metadata/state.js';
 import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import { countRecords } from '../../record/select.js';
-import type { DeliveryMeter, Pushed } from '../../subscription/journal.js';
+import type { DeliveryMeter, Pushed } from '../../subscription/delivery-tracer.js';
 
 export const COUNTED = [
   'messagesIn',

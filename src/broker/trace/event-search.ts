@@ -14,7 +14,7 @@ import {
 } from '../../gen/towpath/internal/v1/history_pb.js';
 import { DeliveryOutcome } from '../../gen/towpath/v1/trace_pb.js';
 import { delayOf, type EventStore, type LoggedEvent } from './event-store.js';
-import type { Journal } from './journal.js';
+import type { Tracer } from './tracer.js';
 
 /** Keeps a response under 4 MiB, with the longest names and errors. */
 export const MAX_TRACE_EVENTS = 2000;
@@ -34,11 +34,11 @@ interface Found {
 }
 
 export async function findEvents(
-  { nodeId, journal }: { readonly nodeId: NodeId; readonly journal: Journal },
+  { nodeId, tracer }: { readonly nodeId: NodeId; readonly tracer: Tracer },
   { about }: FindEventsRequest,
   signal: AbortSignal,
 ): Promise<FindEventsResponse> {
-  const store = await journal.current();
+  const store = await tracer.current();
   let found: Found = { events: [], truncated: false };
 
   if (store !== undefined && about.case === 'messages') {
@@ -50,7 +50,7 @@ export async function findEvents(
   return create(FindEventsResponseSchema, {
     events: found.events.map(({ event, offset }) => eventToWire(event, offset, nodeId)),
     truncated: found.truncated,
-    droppedEvents: BigInt(journal.droppedEvents),
+    droppedEvents: BigInt(tracer.droppedEvents),
     removedUntilTimeMs: BigInt((await store?.removedUntilMs()) ?? 0),
   });
 }

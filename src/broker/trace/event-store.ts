@@ -3,7 +3,7 @@
 import type { GroupId } from '../../base/ids.js';
 import type { Range } from '../../base/range-set.js';
 import type { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
-import type { DeliveryEvent } from '../../subscription/journal.js';
+import type { DeliveryEvent } from '../../subscription/delivery-tracer.js';
 
 /** An event concerns any number of records that were appended together. */
 interface Subject {

@@ -25,7 +25,7 @@ import type { Sink } from '../calls/call.js';
 import type { Caller } from '../calls/gate.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
-import type { Journal } from '../trace/journal.js';
+import type { Tracer } from '../trace/tracer.js';
 import { Budget } from './budget.js';
 import { sequenceFromWire } from './sequence-codec.js';
 import { BATCH_OVERHEAD_BYTES, checkAcks, type WritePath } from './write-path.js';
@@ -39,7 +39,7 @@ export interface ProduceParts {
   readonly metadata: Metadata;
   readonly routes: Routes;
   readonly writes: WritePath;
-  readonly journal: Journal;
+  readonly tracer: Tracer;
 }
 
 export class ProduceSession {
@@ -180,7 +180,7 @@ export class ProduceSession {
       result.result = { case: 'appended', value: appended };
 
       if (topic.settings.logging) {
-        this.parts.journal.notePublish(this.caller, target.group, appended, scanned.recordCount);
+        this.parts.tracer.notePublish(this.caller, target.group, appended, scanned.recordCount);
       }
     } catch (error) {
       this.caller.noteFailure(error);

@@ -24,7 +24,7 @@ import { isCountChange, type PlacedBatch } from '../../record/placed-batch.js';
 import { checkRecordSizes, joinRecords, keyOf, scanBatch, type ScannedBatch } from '../../record/scan.js';
 import type { Context } from '../calls/handler.js';
 import { type Target, targetOf } from '../target.js';
-import type { Journal } from '../trace/journal.js';
+import type { Tracer } from '../trace/tracer.js';
 import { type Acks, checkAcks, type WritePath } from './write-path.js';
 
 /** Keeps the response under 4 MiB, and the work for each record short. */
@@ -56,7 +56,7 @@ export class Publisher {
     private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
     private readonly metadata: Metadata,
     private readonly writes: WritePath,
-    private readonly journal: Journal,
+    private readonly tracer: Tracer,
   ) {}
 
   async publish(request: RawPublishRequest, { caller, signal }: Context): Promise<PublishResponse> {
@@ -181,7 +181,7 @@ export class Publisher {
         if (outcome instanceof TowpathError) {
           this.noteFailure(request, topic, outcome);
         } else if (topic.settings.logging) {
-          this.journal.notePublish(caller, target.group, outcome, batch.recordCount);
+          this.tracer.notePublish(caller, target.group, outcome, batch.recordCount);
         }
 
         return { partition, places, outcome };

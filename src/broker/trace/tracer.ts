@@ -10,7 +10,7 @@ import { every, withTimeout } from '../../base/wait.js';
 import type { Timer } from '../../env/clock.js';
 import type { NodeEnv } from '../../env/env.js';
 import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
-import type { DeliveryEvent, DeliveryJournal } from '../../subscription/journal.js';
+import type { DeliveryEvent, DeliveryTracer } from '../../subscription/delivery-tracer.js';
 import type { Occasion } from '../audit/audit.js';
 import { LossCount } from './loss-count.js';
 import type { EventStore, LoggedEvent } from './event-store.js';
@@ -30,7 +30,7 @@ const TRIM_INTERVAL_MS = MINUTE_MS;
 /** How long a shutdown waits for log topics. */
 const DRAIN_TIMEOUT_MS = 500;
 
-export interface JournalParts extends LogTopicParts {
+export interface TracerParts extends LogTopicParts {
   readonly store: EventStore | undefined;
   readonly isLowOnDisk: () => boolean;
 }
@@ -40,7 +40,7 @@ function shortened(error: string): string {
   return error.slice(0, MAX_ERROR_CHARACTERS).replace(/\p{Surrogate}$/u, '');
 }
 
-export class Journal implements DeliveryJournal {
+export class Tracer implements DeliveryTracer {
   private gathered: LoggedEvent[] = [];
   private gatheredRanges = 0;
   private readonly unstored: { events: LoggedEvent[]; ranges: number }[] = [];
@@ -54,7 +54,7 @@ export class Journal implements DeliveryJournal {
 
   constructor(
     private readonly env: Pick<NodeEnv, 'clock' | 'logger'>,
-    private readonly parts: JournalParts,
+    private readonly parts: TracerParts,
   ) {
     this.logTopics = new LogTopicWriter(env, parts);
     this.losses = new LossCount(env, 'The history is not keeping all events, so traces will have gaps');

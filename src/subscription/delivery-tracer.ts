@@ -27,7 +27,7 @@ export interface DeliveryEvent {
   readonly error?: string | undefined;
 }
 
-export interface DeliveryJournal {
+export interface DeliveryTracer {
   /** Whether anything is recorded for this topic. */
   isOn(topic: string): boolean;
 
