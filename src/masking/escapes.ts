@@ -76,7 +76,10 @@ function meaningOf(escape: string): string {
   if (escape.charCodeAt(0) > 0x7f) {
     const plain = escape.normalize('NFKC');
 
-    return plain.length > MAX_LIGATURE_LENGTH ? escape : plain;
+    // A symbol that is spelt with letters, as ™ is, still ends a word.
+    const ending = /\P{L}/u.test(escape) && /\w$/.test(plain) ? '\u200b' : '';
+
+    return plain.length > MAX_LIGATURE_LENGTH ? escape : plain + ending;
   }
 
   if (escape[0] === '=') {

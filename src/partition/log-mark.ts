@@ -27,7 +27,7 @@ export async function boundsSince(
   signal: AbortSignal,
 ): Promise<{ startOffset: number; endOffset: number }> {
   const { name } = replica.group;
-  const { offset: startOffset, endOffset, isStale } = await replica.reader.seek(undefined, signal);
+  const { endOffset, isStale } = await replica.reader.seek(undefined, signal);
 
   if (isStale) {
     throw new TowpathError(
@@ -44,7 +44,7 @@ export async function boundsSince(
     );
   }
 
-  return { startOffset, endOffset };
+  return { startOffset: Math.min(await replica.reader.startOffset(), endOffset), endOffset };
 }
 
 async function isReplaced({ reader }: Replica, mark: LogMark, signal: AbortSignal): Promise<boolean> {

@@ -315,3 +315,25 @@ story(
     t.equal((await messagesIn(s, 'orders')).length, 40);
   },
 );
+
+story(
+  'a Publish that is repeated after one of its partitions failed writes the rest once',
+  { partitions: 2, replicas: 1 },
+  async (t, s) => {
+    const records = KEYS.map((key) =>
+      toBinary(RecordSchema, create(RecordSchema, { key: Buffer.from(key) })),
+    );
+    const down = await leaderOf(s.client, 'orders', 0);
+    const request = { topic: 'orders', records, requestId: 'once' };
+    const publish = async () =>
+      (await s.cluster.call(s.cluster.others(down)[0], 'publish', request, 40_000)).results;
+
+    await s.admin.alterTopic({ name: 'orders', partitions: 4 });
+    s.cluster.kill(down);
+    t.same(new Set((await publish()).map(({ result }) => result.case)), new Set(['error', 'published']));
+    await s.cluster.start(down);
+    await s.cluster.whenHealthy();
+    await publish();
+    t.same((await messagesIn(s)).map(({ key }) => String(key)).sort(), KEYS.toSorted());
+  },
+);

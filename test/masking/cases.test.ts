@@ -27,6 +27,8 @@ test('a name is found in compatibility forms, such as full-width letters', async
     '<a><ｃａｒｄ>«1</ｃａｒｄ></a>»',
     '%EF%BD%83ard=«1»&b=2',
     '㍿ ﷺ paſſword: «S3CRET»',
+    'see №%63ard=«4111»',
+    raw`™\u0063ard: «4111»`,
     'ｍｙ ｃａｒｄ ｉｓ ｌｏｓｔ',
   ]);
   t.equal(new Masker(['ｐｉｎ']).maskText('{"pin":1,"ｐｉｎ":2}'), '{"pin":"***","ｐｉｎ":"***"}');

@@ -102,54 +102,66 @@ export class Publisher {
 
   /**
    * A count of partitions that a quorum has confirmed since the call began is current enough. Any other is stated, and
-   * the records that a leader refuses for it are placed again once there is a quorum. It never rejects.
+   * the records that a leader refuses for it are placed again. A request with an id begins with the topic's first count,
+   * since it may be a repeat: a leader answers what it has, and refuses the rest. It never rejects.
    */
-  private async write(
+  private write(
     request: RawPublishRequest,
     topic: TopicInfo,
     isStale: boolean,
     writer: Writer,
   ): Promise<Share[]> {
-    const isPlacedHere = request.partition === undefined;
-    const isInDoubt = isStale && isPlacedHere && request.records.some((record) => keyOf(record));
-    const shares: Share[] = [];
-    let unplaced = [...request.records.keys()];
+    const places = [...request.records.keys()];
+    const dependsOnCount =
+      request.partition === undefined &&
+      (request.requestId !== '' || request.records.some((record) => keyOf(record)));
 
-    // A repeat goes first where its original may have gone. A leader answers it, and refuses any other by the count.
-    for (const count of request.requestId && isPlacedHere ? topic.stored.earlierPartitionCounts : []) {
-      const tried = await this.writeOnce(request, unplaced, topic, count, writer);
+    return dependsOnCount
+      ? this.place(request, places, { topic, isStale, count: countAfter(0, request, topic) }, writer)
+      : this.writeOnce(request, places, topic, 0, writer);
+  }
 
-      shares.push(...tried.filter(({ outcome }) => !isCountChange(outcome)));
-      unplaced = placesOf(tried.filter(({ outcome }) => isCountChange(outcome)));
-    }
+  /** Each refused share goes on by itself, so that its batches are the same in every repeat, whatever else fails. */
+  private async place(
+    request: RawPublishRequest,
+    places: readonly number[],
+    { topic, isStale, count }: { topic: TopicInfo; isStale: boolean; count: number },
+    writer: Writer,
+  ): Promise<Share[]> {
+    const isLast = count === topic.placements.length;
+    const shares = await this.writeOnce(request, places, topic, isLast && !isStale ? 0 : count, writer);
+    const placeAgain = async (share: Share): Promise<Share[]> => {
+      try {
+        const latest = isLast ? await this.currentTopic(topic, writer) : topic;
+        const next = {
+          topic: latest,
+          isStale: isStale && !isLast,
+          count: countAfter(count, request, latest),
+        };
 
-    shares.push(
-      ...(await this.writeOnce(request, unplaced, topic, isInDoubt ? topic.placements.length : 0, writer)),
+        return await this.place(request, share.places, next, writer);
+      } catch (error) {
+        const outcome = TowpathError.from(error).withOutcome('not-written');
+
+        this.noteFailure(request, topic, outcome);
+
+        return [{ ...share, outcome }];
+      }
+    };
+
+    return (
+      await Promise.all(
+        shares.map(async (share) => (isCountChange(share.outcome) ? placeAgain(share) : share)),
+      )
+    ).flat();
+  }
+
+  private async currentTopic(topic: TopicInfo, { signal }: Writer): Promise<TopicInfo> {
+    await withTimeout(this.env.clock, RETRY_TIMEOUT_MS, [signal], (limit) =>
+      this.metadata.becomeCurrent(limit),
     );
 
-    const refused = shares.filter(({ outcome }) => isCountChange(outcome));
-    const others = shares.filter((share) => !refused.includes(share));
-
-    if (refused.length === 0) {
-      return shares;
-    }
-
-    try {
-      await withTimeout(this.env.clock, RETRY_TIMEOUT_MS, [writer.signal], (limit) =>
-        this.metadata.becomeCurrent(limit),
-      );
-
-      return [
-        ...others,
-        ...(await this.writeOnce(request, placesOf(refused), this.metadata.state.latestOf(topic), 0, writer)),
-      ];
-    } catch (error) {
-      const outcome = TowpathError.from(error).withOutcome('not-written');
-
-      this.noteFailure(request, topic, outcome);
-
-      return [...others, ...refused.map((share) => ({ ...share, outcome }))];
-    }
+    return this.metadata.state.latestOf(topic);
   }
 
   /** The records take their places in line before this returns. With a count of 0, none is stated. */
@@ -254,8 +266,12 @@ function producerIdOf(
       ).readBigUInt64LE() || 1n;
 }
 
-function placesOf(shares: readonly Share[]): number[] {
-  return shares.flatMap((share) => share.places).sort((left, right) => left - right);
+function countAfter(
+  count: number,
+  { requestId }: RawPublishRequest,
+  { stored, placements }: TopicInfo,
+): number {
+  return (requestId && stored.earlierPartitionCounts.find((earlier) => earlier > count)) || placements.length;
 }
 
 function checkCount(records: Uint8Array[]): Uint8Array[] {
