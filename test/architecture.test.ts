@@ -20,32 +20,33 @@ const MAY_IMPORT = {
   gen: [],
   env: [],
   record: [],
+  protocol: ['record'],
   raft: [],
   storage: [],
   peer: [],
   replication: ['raft', 'storage', 'peer'],
   metadata: ['replication'],
   partition: ['record', 'storage', 'replication'],
-  access: ['record', 'metadata'],
+  access: ['record', 'protocol', 'metadata'],
   masking: ['record', 'metadata'],
   subscription: ['record', 'metadata', 'partition', 'access', 'masking'],
   push: ['record', 'metadata', 'partition', 'access', 'subscription'],
-  broker: ['record', ...CORE, ...FEATURES],
+  broker: ['record', 'protocol', ...CORE, ...FEATURES],
   history: ['broker', 'peer'],
   host: [],
-  api: ['broker', 'history', 'record'],
+  api: ['broker', 'history', 'record', 'protocol'],
   server: ['record', ...CORE, ...FEATURES, 'broker', 'history', 'host', 'api'],
   testing: ['server'],
   offline: ['record', 'storage', 'replication', 'metadata', 'broker', 'host'],
-  client: ['record'],
-  cli: ['client', 'record', 'server', 'offline'],
+  client: ['record', 'protocol'],
+  cli: ['client', 'record', 'protocol', 'server', 'offline'],
   console: [],
 };
 
 const DETERMINISTIC = [...CORE, ...FEATURES, 'broker'];
 
 /** What those may import is held to the same rule, except that it may handle a `Date` that it is given. */
-const FOUNDATIONS = [...SHARED, 'record'];
+const FOUNDATIONS = [...SHARED, 'record', 'protocol'];
 const REAL_CLOCK_AND_RANDOM = 'base/system.ts';
 
 /** The only outside modules that deterministic code may use. None reaches a file, socket, clock or entropy. */
@@ -223,7 +224,7 @@ test('raft/ to broker/ use no real file, socket, timer, date or randomness', asy
 
 test('importing the SDK loads no server code', async (t) => {
   const serverFolders = Object.keys(MAY_IMPORT).filter(
-    (folder) => ![...SHARED, 'client', 'record'].includes(folder),
+    (folder) => ![...SHARED, 'client', 'record', 'protocol'].includes(folder),
   );
   const serverCode = [...serverFolders, 'level', 'pino', '@grpc/reflection', 'grpc-health-check', 'zod'];
   const sdk = loadedBy('client/index.js');

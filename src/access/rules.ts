@@ -32,7 +32,7 @@ import {
   type SubscriptionInfo,
   subscriptionKey,
 } from '../metadata/subscriptions/subscription-info.js';
-import type { MethodName, RequestOf } from '../record/methods.js';
+import type { MethodName, RequestOf } from '../protocol/methods.js';
 import type { Proof } from './authenticator.js';
 import type { Permit } from './permit.js';
 import { type Permits, whyNotTrace } from './permits.js';

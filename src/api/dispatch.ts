@@ -2,10 +2,10 @@
 // by the broker's call of the same name, which is where access is checked.
 
 import { TowpathError } from '../base/error.js';
-import { type BrokerApi, onlyLooks } from '../broker/calls/broker-api.js';
+import { type BrokerApi, onlyLooks } from '../broker/rpc/broker-api.js';
 import type { Logger } from '../env/logger.js';
-import { type Method, methods } from '../record/methods.js';
-import { checkRequestBounds } from '../record/request-bounds.js';
+import { type Method, methods } from '../protocol/methods.js';
+import { checkRequestBounds } from '../protocol/request-bounds.js';
 import type { Traffic } from './traffic/traffic.js';
 
 export const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client cancelled the call.');

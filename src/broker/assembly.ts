@@ -9,7 +9,7 @@ import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { PeerCalls } from '../peer/calls.js';
 import { Audit } from './audit/audit.js';
 import type { AuditStore } from './audit/keeper.js';
-import { type BrokerApi, createBrokerApi } from './calls/broker-api.js';
+import { type BrokerApi, createBrokerApi } from './rpc/broker-api.js';
 import { DiskGuard } from './replicas/disk-guard.js';
 import type { EventStore } from './trace/event-store.js';
 import type { Foundations } from './foundations.js';

@@ -11,7 +11,7 @@ import { scrub } from '../replication/scrub.js';
 import { writeIdentity } from '../storage/identity.js';
 import { endMoves } from './cluster/arrivals.js';
 import { assemble, type Assembly, type NodeOptions } from './assembly.js';
-import type { BrokerApi } from './calls/broker-api.js';
+import type { BrokerApi } from './rpc/broker-api.js';
 import { type Foundations, openFoundations } from './foundations.js';
 import type { Readings } from './monitor/readings.js';
 import { claimDirectory } from './cluster/node-identity.js';

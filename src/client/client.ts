@@ -4,7 +4,7 @@ import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../base/address.js
 import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
-import type { Method } from '../record/methods.js';
+import type { Method } from '../protocol/methods.js';
 import { Access } from './admin/access.js';
 import { Admin } from './admin/admin.js';
 import { CredentialTrial } from './connection/credential-trial.js';

@@ -9,7 +9,7 @@ import { formatAddress, parseAddress } from '../base/address.js';
 import { Deferred } from '../base/deferred.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import type { NodeOptions } from '../broker/assembly.js';
-import type { BrokerApi } from '../broker/calls/broker-api.js';
+import type { BrokerApi } from '../broker/rpc/broker-api.js';
 import type { BrokerNode } from '../broker/node.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsSource } from '../env/tls-source.js';

@@ -3,7 +3,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { create } from '@bufbuild/protobuf';
-import { methods } from '../../src/record/methods.js';
+import { methods } from '../../src/protocol/methods.js';
 import { ProcessCluster } from '../e2e/process-cluster.js';
 import { ADMIN_PASSWORD } from './scenes.js';
 

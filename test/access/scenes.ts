@@ -2,7 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { test } from 'tap';
-import { methods } from '../../src/record/methods.js';
+import { methods } from '../../src/protocol/methods.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 
 export const ADMIN_PASSWORD = 'correct horse';

@@ -6,7 +6,7 @@ import { test } from 'tap';
 import { AdminService } from '../../src/gen/towpath/v1/admin_pb.js';
 import { BrokerService } from '../../src/gen/towpath/v1/broker_pb.js';
 import { ErrorSchema, Outcome } from '../../src/gen/towpath/v1/error_pb.js';
-import { SERVICES } from '../../src/record/methods.js';
+import { SERVICES } from '../../src/protocol/methods.js';
 import { httpBroker } from './http-client.js';
 
 function valuesOf({ batches }) {

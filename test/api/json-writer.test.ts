@@ -7,7 +7,7 @@ import { jsonPiecesOf } from '../../src/api/http/json-writer.js';
 import { KIB } from '../../src/base/units.js';
 import { FetchResponseSchema } from '../../src/gen/towpath/v1/broker_pb.js';
 import { RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';
-import { SERVICES } from '../../src/record/methods.js';
+import { SERVICES } from '../../src/protocol/methods.js';
 
 const SCALARS = {
   [ScalarType.BOOL]: fc.boolean(),

@@ -1,7 +1,7 @@
 // The calls by which people look around: the levels of the tree, and a topic's messages from the newest on.
 
 import { create } from '@bufbuild/protobuf';
-import { methods } from '../../src/record/methods.js';
+import { methods } from '../../src/protocol/methods.js';
 import { FakeRandom } from '../sim/fake-random.js';
 import { numbers, story } from '../subscription/stories.js';
 

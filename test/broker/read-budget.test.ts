@@ -2,7 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { KIB, MIB } from '../../src/base/units.js';
-import { methods } from '../../src/record/methods.js';
+import { methods } from '../../src/protocol/methods.js';
 import { numbers, story } from '../subscription/stories.js';
 
 const URL = 'https://partner.test/hook';

@@ -6,8 +6,8 @@ import { RawPublishRequestSchema } from '../../src/gen/towpath/internal/v1/raw_p
 import { DeleteTopicRequestSchema } from '../../src/gen/towpath/v1/admin_pb.js';
 import { RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';
 import { MAX_PRODUCERS } from '../../src/partition/producer-table.js';
-import { methods } from '../../src/record/methods.js';
-import { checkRequestBounds } from '../../src/record/request-bounds.js';
+import { methods } from '../../src/protocol/methods.js';
+import { checkRequestBounds } from '../../src/protocol/request-bounds.js';
 import { leaderOf, numbers, SimCluster, watch } from '../sim/sim-cluster.js';
 
 const MIB = 1024 * 1024;

@@ -3,8 +3,8 @@
 import { test } from 'tap';
 import { KIB } from '../../src/base/units.js';
 import { ReadProgress } from '../../src/client/reader/read-progress.js';
-import { methods } from '../../src/record/methods.js';
-import { checkRequestBounds } from '../../src/record/request-bounds.js';
+import { methods } from '../../src/protocol/methods.js';
+import { checkRequestBounds } from '../../src/protocol/request-bounds.js';
 import { numbers } from '../sim/sim-cluster.js';
 import { requestsTo, storiesOn } from './stories.js';
 

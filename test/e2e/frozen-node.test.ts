@@ -4,7 +4,7 @@ import { test } from 'tap';
 import { create } from '@bufbuild/protobuf';
 import { grpcTransport } from '../../src/client/connection/grpc-transport.js';
 import { LocateRequestSchema } from '../../src/gen/towpath/v1/broker_pb.js';
-import { methods } from '../../src/record/methods.js';
+import { methods } from '../../src/protocol/methods.js';
 import { eventually, ProcessCluster } from './process-cluster.js';
 
 test('with a frozen leader', async (t) => {

@@ -5,10 +5,10 @@ import { TowpathError } from '../../src/base/error.js';
 import { errorFromWire, errorToWire } from '../../src/base/error-codec.js';
 import { Queue } from '../../src/base/queue.js';
 import { abortReason, Condition, linkSignals, onAbort, sharedAbortController } from '../../src/base/wait.js';
-import type { BrokerApi } from '../../src/broker/calls/broker-api.js';
+import type { BrokerApi } from '../../src/broker/rpc/broker-api.js';
 import type { Channel } from '../../src/client/connection/transport.js';
 import type { Clock } from '../../src/env/clock.js';
-import { methods } from '../../src/record/methods.js';
+import { methods } from '../../src/protocol/methods.js';
 import { ClientLink, Lane } from './client-link.js';
 import type { ProcessClock } from './fake-clock.js';
 

@@ -9,7 +9,7 @@ import type { Producer } from '../../src/client/producer/producer.js';
 import { RawPublishRequestSchema } from '../../src/gen/towpath/internal/v1/raw_pb.js';
 import { Holders } from '../../src/gen/towpath/v1/broker_pb.js';
 import { RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';
-import { methods } from '../../src/record/methods.js';
+import { methods } from '../../src/protocol/methods.js';
 import { ENTRY_HEADER_BYTES } from '../../src/storage/entry.js';
 import { SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
 import type { Acknowledgement, Acks, Send } from '../checker/history.js';

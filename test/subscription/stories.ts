@@ -3,7 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { test } from 'tap';
 import { SubscribeRequestSchema } from '../../src/gen/towpath/v1/broker_pb.js';
-import { methods } from '../../src/record/methods.js';
+import { methods } from '../../src/protocol/methods.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 
 export class Story {

@@ -4,7 +4,7 @@ import type { MethodDefinition, ServerWritableStream, UntypedHandleCall } from '
 import { formatAddress } from '../../base/address.js';
 import { TowpathError } from '../../base/error.js';
 import { sharedAbortController } from '../../base/wait.js';
-import type { Call, Sink } from '../../broker/calls/call.js';
+import type { Call, Sink } from '../../broker/rpc/call.js';
 import type { Logger } from '../../env/logger.js';
 import { tokenOf } from '../authorization.js';
 import { CLIENT_LEFT, decodeRequest, encodeAnswer, noteFailure, type Operation } from '../dispatch.js';

@@ -7,7 +7,7 @@ import {
   type ServerMethodDefinition,
 } from '@grpc/grpc-js';
 import { TowpathError } from '../../base/error.js';
-import type { Method } from '../../record/methods.js';
+import type { Method } from '../../protocol/methods.js';
 import { undecodable } from '../dispatch.js';
 import { type BaseCall, GrpcStream, type Status, statusOf } from './stream.js';
 import type { Traffic } from '../traffic/traffic.js';

@@ -6,7 +6,7 @@ import { formatAddress } from '../../base/address.js';
 import { TowpathError } from '../../base/error.js';
 import { formatSize } from '../../base/units.js';
 import { onAbort, sharedAbortController } from '../../base/wait.js';
-import type { Call } from '../../broker/calls/call.js';
+import type { Call } from '../../broker/rpc/call.js';
 import { tokenOf } from '../authorization.js';
 import { CLIENT_LEFT } from '../dispatch.js';
 import { HttpError } from './errors.js';

@@ -6,7 +6,7 @@ import { codeToHttpStatus, errorToJson } from '@connectrpc/connect/protocol-conn
 import { type ErrorDetails, type Reason, TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
 import { ErrorSchema } from '../../gen/towpath/v1/error_pb.js';
-import { REASON_TRAILER } from '../../record/methods.js';
+import { REASON_TRAILER } from '../../protocol/methods.js';
 
 /** An error for which HTTP has a better status than its gRPC code maps to. */
 export class HttpError extends TowpathError {

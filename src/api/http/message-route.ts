@@ -5,7 +5,7 @@ import { create, toBinary } from '@bufbuild/protobuf';
 import type { FastifyInstance } from 'fastify';
 import { quote, TowpathError } from '../../base/error.js';
 import { errorFromWire } from '../../base/error-codec.js';
-import type { BrokerApi } from '../../broker/calls/broker-api.js';
+import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import { type RawPublishRequest, RawPublishRequestSchema } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
 import { MAX_RECORD_BYTES } from '../../record/format.js';

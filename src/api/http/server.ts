@@ -9,7 +9,7 @@ import { fastify, type FastifyInstance, type FastifyReply, type FastifyRequest }
 import { parseAddress } from '../../base/address.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { KIB, MINUTE_MS, SECOND_MS } from '../../base/units.js';
-import type { BrokerApi } from '../../broker/calls/broker-api.js';
+import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { Logger } from '../../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../../env/tls-source.js';
 import { addConnectRoutes } from './connect-routes.js';

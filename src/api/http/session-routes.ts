@@ -4,8 +4,8 @@ import { create } from '@bufbuild/protobuf';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { TowpathError } from '../../base/error.js';
 import { KIB } from '../../base/units.js';
-import type { BrokerApi } from '../../broker/calls/broker-api.js';
-import type { Call } from '../../broker/calls/call.js';
+import type { BrokerApi } from '../../broker/rpc/broker-api.js';
+import type { Call } from '../../broker/rpc/call.js';
 import {
   GetCallerRequestSchema,
   SignInRequestSchema,

@@ -8,8 +8,8 @@ import type { StoredApplicationSchema } from '../../gen/towpath/internal/v1/acce
 import * as wire from '../../gen/towpath/v1/access_pb.js';
 import { type ApplicationInfo, isApplication } from '../../metadata/access/access-state.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import type { Caller } from '../calls/gate.js';
-import type { Handlers } from '../calls/handler.js';
+import type { Caller } from '../gate.js';
+import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { pageByName } from './paging.js';
 

@@ -11,7 +11,7 @@ import {
 import { SiftAction, type SiftResponse } from '../../gen/towpath/internal/v1/window_pb.js';
 import type { DeadLetterFilter, ListDeadLettersRequest } from '../../gen/towpath/v1/subscription_pb.js';
 import { LETTERS_PARTITION } from '../../metadata/subscriptions/subscription-info.js';
-import type { Context } from '../calls/handler.js';
+import type { Context } from '../rpc/handler.js';
 import { badPageToken, MAX_PAGE_SIZE, pageSizeOf } from './paging.js';
 import type { SubscriptionReportParts } from './subscription-report.js';
 

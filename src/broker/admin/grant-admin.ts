@@ -7,7 +7,7 @@ import { checkTreeName } from '../../base/topic-name.js';
 import { type ExplainGrantsRequest, type Grant, GrantSchema } from '../../gen/towpath/v1/access_pb.js';
 import { type AccessState, type GranteeKey, granteeKey } from '../../metadata/access/access-state.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import type { Handlers } from '../calls/handler.js';
+import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { pageOf, pageSizeOf } from './paging.js';
 

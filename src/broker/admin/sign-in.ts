@@ -7,7 +7,7 @@ import type { Env } from '../../env/env.js';
 import { PrincipalKind } from '../../gen/towpath/v1/access_pb.js';
 import { isUser } from '../../metadata/access/access-state.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import type { Handlers } from '../calls/handler.js';
+import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 
 const SESSION_MS = 7 * DAY_MS;

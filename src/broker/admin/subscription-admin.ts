@@ -21,7 +21,7 @@ import { subscriptionSettingsFromWire } from '../../metadata/subscriptions/subsc
 import { formatSecret } from '../../push/signing.js';
 import type { PushTargets } from '../../push/targets.js';
 import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
-import type { Context } from '../calls/handler.js';
+import type { Context } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import type { Target } from '../target.js';
 import { mapTargets, savedButUnsettled } from './fan-out.js';

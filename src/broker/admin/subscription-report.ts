@@ -20,7 +20,7 @@ import {
 } from '../../metadata/subscriptions/subscription-info.js';
 import { sourceOf } from '../../subscription/source.js';
 import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
-import type { Context } from '../calls/handler.js';
+import type { Context } from '../rpc/handler.js';
 import { pageOf } from './paging.js';
 
 /** Long enough to ride out an election. */

@@ -16,7 +16,7 @@ import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { endpointsOf } from '../endpoints.js';
-import type { Context } from '../calls/handler.js';
+import type { Context } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { seek } from '../read/cursor.js';
 import type { Routes } from '../routes.js';

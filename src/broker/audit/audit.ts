@@ -21,7 +21,7 @@ import {
   ListAuditEntriesResponseSchema,
 } from '../../gen/towpath/v1/access_pb.js';
 import type { Principal } from '../../metadata/access/access-state.js';
-import { type MethodName, methods } from '../../record/methods.js';
+import { type MethodName, methods } from '../../protocol/methods.js';
 import { isOutdatedBy, newestFirst } from './entry.js';
 import { AuditKeeper, type AuditStore } from './keeper.js';
 import { askEveryNode, askNodes, everyNode, type EveryNodeParts } from '../every-node.js';

@@ -16,10 +16,10 @@ import {
 import { decodeCatalog, encodeCatalog } from '../../metadata/backup/catalog.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import { encodeCursors } from '../../partition/cursor-page.js';
-import type { InitOf } from '../../record/methods.js';
+import type { InitOf } from '../../protocol/methods.js';
 import { countRecords } from '../../record/select.js';
 import { badPageToken } from '../admin/paging.js';
-import type { Handlers } from '../calls/handler.js';
+import type { Handlers } from '../rpc/handler.js';
 import type { Target } from '../target.js';
 import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
 

@@ -11,8 +11,8 @@ import { restorationOf, restoreHasFinished } from '../../metadata/backup/decide-
 import type { MetadataState } from '../../metadata/state.js';
 import { decodeCursors, transplanted } from '../../partition/cursor-page.js';
 import { partitionName } from '../../partition/replica.js';
-import { MAX_IMPORT_BATCHES } from '../../record/request-bounds.js';
-import type { Handlers } from '../calls/handler.js';
+import { MAX_IMPORT_BATCHES } from '../../protocol/request-bounds.js';
+import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { exportedTopic } from './backup-export.js';
 import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';

@@ -6,7 +6,7 @@ import type { PartitionMoveSchema } from '../../gen/towpath/v1/cluster_pb.js';
 import { planMoves } from '../../metadata/cluster/layout.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { holdersOf } from '../../metadata/cluster/placement.js';
-import type { Handlers } from '../calls/handler.js';
+import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { allTargets, type Target } from '../target.js';
 

@@ -22,7 +22,7 @@ import { IdempotentSender } from '../../record/idempotent-sender.js';
 import { partitionForKey } from '../../record/partitioner.js';
 import { isCountChange, type PlacedBatch } from '../../record/placed-batch.js';
 import { checkRecordSizes, joinRecords, keyOf, scanBatch, type ScannedBatch } from '../../record/scan.js';
-import type { Context } from '../calls/handler.js';
+import type { Context } from '../rpc/handler.js';
 import { type Target, targetOf } from '../target.js';
 import type { Tracer } from '../trace/tracer.js';
 import { type Acks, checkAcks, type WritePath } from './write-path.js';

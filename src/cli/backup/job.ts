@@ -9,7 +9,7 @@ import {
   methods,
   type RequestOf,
   type ResponseOf,
-} from '../../record/methods.js';
+} from '../../protocol/methods.js';
 
 /** Each holds a page or two, which bounds the memory. */
 export const PARTITIONS_AT_ONCE = 4;

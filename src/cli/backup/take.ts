@@ -29,7 +29,7 @@ import type {
   ExportedTopic,
   LogMark,
 } from '../../gen/towpath/v1/backup_pb.js';
-import { MAX_IMPORT_BATCHES } from '../../record/request-bounds.js';
+import { MAX_IMPORT_BATCHES } from '../../protocol/request-bounds.js';
 import type { Folder } from './folder.js';
 import { FrameWriter } from './frames.js';
 import { type Call, inParallel, type Meter, PARTITIONS_AT_ONCE } from './job.js';

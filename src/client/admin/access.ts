@@ -4,7 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { randomId } from '../../base/ids.js';
 import { checkTreeName } from '../../base/topic-name.js';
 import * as wire from '../../gen/towpath/v1/access_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import {
   AUDIT_RULES,
   type AuditEntry,

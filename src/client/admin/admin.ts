@@ -7,7 +7,7 @@ import { checkSubscriptionName } from '../../base/subscription-name.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import * as wire from '../../gen/towpath/v1/admin_pb.js';
 import { ListAttemptsRequestSchema, TraceMessageRequestSchema } from '../../gen/towpath/v1/trace_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import { ClusterAdmin } from './cluster-admin.js';
 import { allPages, LIST_RULES, type ListOptions } from './listing.js';
 import { CALL_RULES, type CallOptions, checkObject, checkOptions, RULES } from '../options.js';

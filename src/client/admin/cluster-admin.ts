@@ -5,7 +5,7 @@ import { randomId } from '../../base/ids.js';
 import { checkTopicName, isReserved } from '../../base/topic-name.js';
 import { AcceptLossRequestSchema } from '../../gen/towpath/v1/admin_pb.js';
 import * as wire from '../../gen/towpath/v1/cluster_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import { type ClusterDescription, movesFromWire, type PartitionMove } from './cluster.js';
 import { viewCluster } from './cluster-view.js';
 import { CALL_RULES, type CallOptions, checkOptions, checkValue, RULES, wholeNumber } from '../options.js';

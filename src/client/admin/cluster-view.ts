@@ -5,7 +5,7 @@ import { create } from '@bufbuild/protobuf';
 import { SECOND_MS } from '../../base/units.js';
 import { abortable, linkSignals, throwIfAborted, withTimeout } from '../../base/wait.js';
 import { GetClusterRequestSchema } from '../../gen/towpath/v1/cluster_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import { type ClusterDescription, clusterFromWire } from './cluster.js';
 import type { CallOptions } from '../options.js';
 import type { Router } from '../connection/router.js';

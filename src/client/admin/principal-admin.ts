@@ -4,7 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { randomId } from '../../base/ids.js';
 import type { Random } from '../../env/random.js';
 import * as wire from '../../gen/towpath/v1/access_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import { allPages, type ListOptions } from './listing.js';
 import {
   CALL_RULES,

@@ -6,7 +6,7 @@ import { checkSubscriptionName } from '../../base/subscription-name.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import type { Random } from '../../env/random.js';
 import * as wire from '../../gen/towpath/v1/subscription_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import {
   DEAD_LETTER_RULES,
   type DeadLetter,

@@ -19,7 +19,7 @@ import { DAY_MS, formatSize, MIB, SECOND_MS } from '../../base/units.js';
 import { abortReason, onAbort, timedOut } from '../../base/wait.js';
 import { ErrorSchema } from '../../gen/towpath/v1/error_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../../record/format.js';
-import { ERROR_TRAILER, type Method } from '../../record/methods.js';
+import { ERROR_TRAILER, type Method } from '../../protocol/methods.js';
 import { channelCredentials } from './grpc-connector.js';
 import { LinkClock } from './link-clock.js';
 import { LinkWatch } from './link-watch.js';

@@ -8,7 +8,7 @@ import { isTransient, retry } from '../../base/retry.js';
 import { abortable, sharedAbortController, throwIfAborted, timedOut, withTimeout } from '../../base/wait.js';
 import type { Clock, Timer } from '../../env/clock.js';
 import { LocateRequestSchema, type LocateResponse } from '../../gen/towpath/v1/broker_pb.js';
-import { type Method, methods } from '../../record/methods.js';
+import { type Method, methods } from '../../protocol/methods.js';
 import type { CredentialTrial } from './credential-trial.js';
 import { LinkClock } from './link-clock.js';
 import type { CallOptions } from '../options.js';

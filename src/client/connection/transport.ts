@@ -1,7 +1,7 @@
 // How the SDK reaches a node. gRPC is one way; the simulator has another, in memory.
 // Every failure is a `TowpathError`.
 
-import type { Method } from '../../record/methods.js';
+import type { Method } from '../../protocol/methods.js';
 
 export interface CallLimits {
   readonly signal: AbortSignal;

@@ -10,7 +10,7 @@ import {
   RawProduceRequestSchema,
 } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { ProduceResponse, ProduceResult } from '../../gen/towpath/v1/broker_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import type { Connection } from '../connection/router.js';
 import type { Duplex } from '../connection/transport.js';
 

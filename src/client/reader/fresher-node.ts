@@ -8,7 +8,7 @@ import { SECOND_MS } from '../../base/units.js';
 import { sleep, withTimeout } from '../../base/wait.js';
 import { GetTopicRequestSchema } from '../../gen/towpath/v1/admin_pb.js';
 import { ReadRequestSchema } from '../../gen/towpath/v1/broker_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import { positionToWire } from '../position.js';
 import type { ReadPlan } from './read-progress.js';
 import type { Connection, Router } from '../connection/router.js';

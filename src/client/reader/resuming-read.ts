@@ -7,7 +7,7 @@ import { SECOND_MS } from '../../base/units.js';
 import { abortable, linkSignals, sleep, throwIfAborted, timedOut } from '../../base/wait.js';
 import type { Timer } from '../../env/clock.js';
 import type { RawDeliveredBatch, RawReadResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import { findFresherNode } from './fresher-node.js';
 import { decodeMessages, type Message } from '../message.js';
 import type { ReadOptions } from './read-options.js';

@@ -15,7 +15,7 @@ import {
   withTimeout,
 } from '../../base/wait.js';
 import type { Membership } from '../../gen/towpath/v1/broker_pb.js';
-import { methods } from '../../record/methods.js';
+import { methods } from '../../protocol/methods.js';
 import { type Handler, HandlerPool } from './handler-pool.js';
 import type { CallOptions } from '../options.js';
 import type { Router } from '../connection/router.js';

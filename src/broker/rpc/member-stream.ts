@@ -14,7 +14,7 @@ import type { MetadataState } from '../../metadata/state.js';
 import type { MemberEvent } from '../../subscription/holdings.js';
 import type { Members } from '../../subscription/members.js';
 import type { Call, Sink } from './call.js';
-import type { Caller } from './gate.js';
+import type { Caller } from '../gate.js';
 import type { Meters } from '../monitor/meters.js';
 
 interface MemberStream {

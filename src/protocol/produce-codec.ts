@@ -10,8 +10,8 @@ import type {
   ProduceResult,
   ProducerSequence,
 } from '../gen/towpath/v1/broker_pb.js';
-import { BackwardWriter, MAX_FIELD_BYTES } from './backward-writer.js';
-import { OrderedReader } from './ordered-reader.js';
+import { BackwardWriter, MAX_FIELD_BYTES } from '../record/backward-writer.js';
+import { OrderedReader } from '../record/ordered-reader.js';
 
 // The field numbers of broker.proto.
 const REQUEST = { requestId: 1, acks: 2, batches: 3 };

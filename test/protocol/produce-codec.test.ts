@@ -4,9 +4,9 @@ import { ok } from 'node:assert/strict';
 import { create, equals, fromBinary, toBinary } from '@bufbuild/protobuf';
 import * as fc from 'fast-check';
 import { test } from 'tap';
-import { methods } from '../../src/record/methods.js';
-import { decodeProduceRequest, decodeProduceResponse } from '../../src/record/produce-codec.js';
-import { holds } from './wire-samples.js';
+import { methods } from '../../src/protocol/methods.js';
+import { decodeProduceRequest, decodeProduceResponse } from '../../src/protocol/produce-codec.js';
+import { holds } from '../record/wire-samples.js';
 
 const uint32 = fc.oneof(fc.constantFrom(0, 127, 128, 2 ** 32 - 1), fc.nat());
 const optional = (value) => fc.option(value, { nil: undefined });

@@ -9,7 +9,7 @@ import { type ListedMessage, ListedMessageSchema } from '../../gen/towpath/v1/br
 import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
 import { bytesOfBatches, splitBatch, weightOfBatches } from '../../record/select.js';
 import type { Target } from '../target.js';
-import { Cursor, type CursorParts } from './cursor.js';
+import { Cursor, type CursorParts } from '../read/cursor.js';
 
 /** Keeps a full page under 4 MiB. */
 const MAX_RECORD_BYTES = 8 * KIB - 128;

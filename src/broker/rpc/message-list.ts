@@ -12,12 +12,12 @@ import {
 } from '../../gen/towpath/v1/browse_pb.js';
 import { keyOf } from '../../record/scan.js';
 import { badPageToken, pageSizeOf } from '../admin/paging.js';
-import type { Context } from '../calls/handler.js';
+import type { Context } from './handler.js';
 import { type Target, targetOf, targetsOf } from '../target.js';
 import { BackwardReader, type ReadingPlan } from './backward-reader.js';
-import { seek } from './cursor.js';
+import { seek } from '../read/cursor.js';
 import type { ReadParts } from './read-session.js';
-import { TagFilter } from './tag-filter.js';
+import { TagFilter } from '../read/tag-filter.js';
 
 /** What one call looks at, beyond the first stretch of each partition. */
 const MAX_SCAN_RECORDS = 200_000;

@@ -8,8 +8,8 @@ import * as raw from '../../src/gen/towpath/internal/v1/raw_pb.js';
 import * as broker from '../../src/gen/towpath/v1/broker_pb.js';
 import { RecordBatchSchema, RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';
 import { file_towpath_v1_subscription } from '../../src/gen/towpath/v1/subscription_pb.js';
-import { methods, SERVICES } from '../../src/record/methods.js';
-import { encodeWithOurs, foreignRecord, holds, recordInputs } from './wire-samples.js';
+import { methods, SERVICES } from '../../src/protocol/methods.js';
+import { encodeWithOurs, foreignRecord, holds, recordInputs } from '../record/wire-samples.js';
 
 const twins = raw.file_towpath_internal_v1_raw.messages;
 const publicSchemaOf = (name) =>

@@ -14,13 +14,13 @@ import {
 import type { Position, ReadRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { bytesOfBatches, weightOfBatches } from '../../record/select.js';
-import type { Sink } from '../calls/call.js';
-import type { Caller } from '../calls/gate.js';
+import type { Sink } from './call.js';
+import type { Caller } from '../gate.js';
 import type { Meters } from '../monitor/meters.js';
 import type { Target } from '../target.js';
-import { Cursor, type CursorParts, MAX_RESPONSE_RECORDS, type PullLimits } from './cursor.js';
+import { Cursor, type CursorParts, MAX_RESPONSE_RECORDS, type PullLimits } from '../read/cursor.js';
 import { ReadScope } from './read-scope.js';
-import { TagFilter } from './tag-filter.js';
+import { TagFilter } from '../read/tag-filter.js';
 
 const RESPONSE_BYTES = 512 * KIB;
 const TAKE = { maxRecords: MAX_RESPONSE_RECORDS, maxWaitMs: 0 };

@@ -1,7 +1,7 @@
 // The shape of the work behind a unary call, once its caller has been let in.
 
-import type { InitOf, MethodName, RequestOf } from '../../record/methods.js';
-import type { Caller } from './gate.js';
+import type { InitOf, MethodName, RequestOf } from '../../protocol/methods.js';
+import type { Caller } from '../gate.js';
 
 export type UnaryName = Exclude<MethodName, 'produce' | 'read' | 'subscribe'>;
 

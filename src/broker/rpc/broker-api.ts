@@ -4,15 +4,15 @@ import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../../base/error.js';
 import { abortable, DEFAULT_TIMEOUT_MS, linkSignals, throwIfAborted, withTimeout } from '../../base/wait.js';
 import { AuditOutcome } from '../../gen/towpath/v1/access_pb.js';
-import { type MethodName, methods, type RequestOf, type ResponseOf } from '../../record/methods.js';
+import { type MethodName, methods, type RequestOf, type ResponseOf } from '../../protocol/methods.js';
 import type { Call, Sink } from './call.js';
-import { MAX_FETCH_WAIT_MS } from '../read/fetch.js';
-import { admit, type Caller, type GateParts } from './gate.js';
+import { MAX_FETCH_WAIT_MS } from './fetch.js';
+import { admit, type Caller, type GateParts } from '../gate.js';
 import type { Context, UnaryName } from './handler.js';
 import { type HandlerParts, unaryHandlers } from './handlers.js';
 import { serveMember } from './member-stream.js';
 import { type ProduceParts, ProduceSession } from '../write/produce-session.js';
-import { ReadSession } from '../read/read-session.js';
+import { ReadSession } from './read-session.js';
 
 /** A call is ended this long before its client would give up, so that the client hears why. */
 const DEADLINE_MARGIN_MS = 200;

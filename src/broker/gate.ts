@@ -8,19 +8,19 @@ import {
   missingCredentials,
   type Proof,
   UNCHECKED,
-} from '../../access/authenticator.js';
-import { type Permit, refuse } from '../../access/permit.js';
-import type { Permits } from '../../access/permits.js';
-import { type Asker, type Rule, RULES } from '../../access/rules.js';
-import { isDenial, TowpathError } from '../../base/error.js';
-import { checkTreeName } from '../../base/topic-name.js';
-import { abortable } from '../../base/wait.js';
-import { type Author, AuthorSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
-import { ANONYMOUS, type Principal } from '../../metadata/access/access-state.js';
-import type { Metadata } from '../../metadata/metadata.js';
-import type { MethodName } from '../../record/methods.js';
-import type { Audit, Occasion } from '../audit/audit.js';
-import type { Call } from './call.js';
+} from '../access/authenticator.js';
+import { type Permit, refuse } from '../access/permit.js';
+import type { Permits } from '../access/permits.js';
+import { type Asker, type Rule, RULES } from '../access/rules.js';
+import { isDenial, TowpathError } from '../base/error.js';
+import { checkTreeName } from '../base/topic-name.js';
+import { abortable } from '../base/wait.js';
+import { type Author, AuthorSchema } from '../gen/towpath/internal/v1/peer_pb.js';
+import { ANONYMOUS, type Principal } from '../metadata/access/access-state.js';
+import type { Metadata } from '../metadata/metadata.js';
+import type { MethodName } from '../protocol/methods.js';
+import type { Audit, Occasion } from './audit/audit.js';
+import type { Call } from './rpc/call.js';
 
 export interface GateParts {
   readonly metadata: Metadata;

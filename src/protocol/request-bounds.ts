@@ -5,7 +5,7 @@ import type { DescMessage } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { formatSize, KIB } from '../base/units.js';
 import { type Method, methods } from './methods.js';
-import { tagOf, WireReader, WireType } from './wire.js';
+import { tagOf, WireReader, WireType } from '../record/wire.js';
 
 /** Above every limit on records or batches in a request, whose own errors say more. */
 const MAX_FIELDS = 20_000;

@@ -34,7 +34,7 @@ import {
   encodeProduceRequest,
   encodeProduceResponse,
 } from './produce-codec.js';
-import { fieldLength, tagOf, WireType, writeFieldStart } from './wire.js';
+import { fieldLength, tagOf, WireType, writeFieldStart } from '../record/wire.js';
 
 export interface Codec<T> {
   readonly schema: DescMessage;

@@ -6,11 +6,11 @@ import { onAbort } from '../../base/wait.js';
 import type { RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { FetchRequest } from '../../gen/towpath/v1/broker_pb.js';
 import { weightOfBatches } from '../../record/select.js';
-import type { Context } from '../calls/handler.js';
+import type { Context } from './handler.js';
 import { targetOf } from '../target.js';
-import { Cursor, MAX_RESPONSE_RECORDS, type PullLimits } from './cursor.js';
+import { Cursor, MAX_RESPONSE_RECORDS, type PullLimits } from '../read/cursor.js';
 import type { ReadParts } from './read-session.js';
-import { TagFilter } from './tag-filter.js';
+import { TagFilter } from '../read/tag-filter.js';
 
 const MAX_FETCH_BYTES = 3 * MIB;
 

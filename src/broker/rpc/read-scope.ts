@@ -8,7 +8,7 @@ import { checkTopicName, isInScope, type TreeScope } from '../../base/topic-name
 import type { PartitionCursor, ReadRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { type TopicInfo, topicNotFound } from '../../metadata/state.js';
-import type { Caller } from '../calls/gate.js';
+import type { Caller } from '../gate.js';
 import { type Target, targetOf, targetsOf } from '../target.js';
 
 export interface ScopeChange {
