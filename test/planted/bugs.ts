@@ -82,7 +82,11 @@ export const BUGS: Record<string, readonly Edit[]> = {
   'resumed-read-repeats': [edit('client/reader/read-progress', 'lastOffset + 1', 'lastOffset')],
 
   'retention-too-early': [
-    edit('partition/retention', 'earliestMs() - retentionMs', 'earliestMs() - retentionMs / 100'),
+    edit(
+      'partition/retention',
+      '(retentionMs, clock.earliestMs())',
+      '(retentionMs / 100, clock.earliestMs())',
+    ),
   ],
 
   'retention-by-the-machines-clock': [

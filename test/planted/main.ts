@@ -4,6 +4,7 @@ import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { BUGS } from './bugs.js';
+import { misplacedEdits } from './places.js';
 
 const HUNT = fileURLToPath(new URL('hunt.js', import.meta.url));
 
@@ -14,6 +15,13 @@ const { values, positionals } = parseArgs({
 
 if (positionals.some((bug) => !Object.hasOwn(BUGS, bug))) {
   console.error(`The bugs are:\n${Object.keys(BUGS).join('\n')}`);
+  process.exit(2);
+}
+
+const misplaced = misplacedEdits();
+
+if (misplaced.length > 0) {
+  console.error(`These patterns in test/planted/bugs.ts no longer fit the code:\n${misplaced.join('\n')}`);
   process.exit(2);
 }
 
