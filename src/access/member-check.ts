@@ -27,13 +27,13 @@ export class MemberCheck {
     }
 
     const topics = permits.state.topicsIn(root, settings.scope).map(({ name }) => name);
-    const delivered = topics.filter((name) => permits.whyHeld(subscription, name) === undefined);
+    const delivered = topics.filter((name) => permits.whyBlocked(subscription, name) === undefined);
 
     refuse(permits.whyNotUse(member, subscription));
     [root, ...delivered].forEach((name) => refuse(member.whyNotRead(name, filterTagsOf(settings))));
 
     // A member would otherwise wait for ever, and not be told why.
-    refuse(delivered.length === 0 ? permits.whyHeld(subscription, root) : undefined);
+    refuse(delivered.length === 0 ? permits.whyBlocked(subscription, root) : undefined);
     this.basis = basis;
   }
 

@@ -21,7 +21,7 @@ export class Permits {
   }
 
   /** Why a subscription delivers nothing from a topic. Without one, from its redriven dead letters. */
-  whyHeld(subscription: SubscriptionInfo, topic: string | undefined): string | undefined {
+  whyBlocked(subscription: SubscriptionInfo, topic: string | undefined): string | undefined {
     const { settings } = subscription;
     const creator = this.ofCreator(subscription);
     const reason =
@@ -32,7 +32,7 @@ export class Permits {
   }
 
   /** Why a redriven letter may not go out. Its topic and tags need not be those that the subscription has now. */
-  whyLetterHeld(subscription: SubscriptionInfo, topic: string, record: Uint8Array): string | undefined {
+  whyLetterBlocked(subscription: SubscriptionInfo, topic: string, record: Uint8Array): string | undefined {
     return this.ofCreator(subscription).whyNotReadRecord(topic, record);
   }
 

@@ -147,7 +147,7 @@ export class BrokerNode {
       identity.current,
       signal,
     );
-    book.forgetHearsay();
+    book.forgetReported();
     await replicas.startCreating(signal);
 
     try {

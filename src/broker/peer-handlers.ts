@@ -12,7 +12,7 @@ import type { CallHandlers } from '../peer/calls.js';
 import type { Pushers } from '../push/pushers.js';
 import { scanBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
-import type { Windows } from '../subscription/windows.js';
+import type { Windows } from '../subscription/window/windows.js';
 import type { Audit } from './audit/audit.js';
 import { findEvents } from './trace/event-search.js';
 import type { Tracer } from './trace/tracer.js';

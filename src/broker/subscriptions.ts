@@ -16,12 +16,12 @@ import { Pushers } from '../push/pushers.js';
 import { PushTargets } from '../push/targets.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
 import type { DeliveryTracer, DeliveryMeter } from '../subscription/delivery-tracer.js';
-import { Members } from '../subscription/members.js';
+import { Members } from '../subscription/member/members.js';
 import { Reconciler } from '../subscription/reconciler.js';
-import type { Tenure } from '../subscription/tenure.js';
+import type { Ownership } from '../subscription/window/ownership.js';
 import type { AtWindow, WindowCalls } from '../subscription/window-calls.js';
-import type { WriteLetters } from '../subscription/window-parts.js';
-import { Windows } from '../subscription/windows.js';
+import type { WriteLetters } from '../subscription/window/parts.js';
+import { Windows } from '../subscription/window/windows.js';
 import type { MetadataChanges } from './metadata-changes.js';
 import type { Replicas } from './replicas/replicas.js';
 import type { Routes } from './routes.js';
@@ -192,10 +192,10 @@ export class Subscriptions {
    */
   async untilQuiet(quietMs: number, signal: AbortSignal): Promise<number> {
     const { windows, members, reconciler, pushers } = this;
-    const waitEndOf = ({ window }: Tenure): number | undefined =>
+    const waitEndOf = ({ window }: Ownership): number | undefined =>
       pushers.waitEndTimeMs(window.parts.subscription().id);
-    const isBusy = (tenure: Tenure): boolean =>
-      waitEndOf(tenure) === undefined ? tenure.hasWork : tenure.window.outCount > 0;
+    const isBusy = (ownership: Ownership): boolean =>
+      waitEndOf(ownership) === undefined ? ownership.hasWork : ownership.window.outCount > 0;
 
     pushers.pass();
     windows.all.forEach(({ window }) => window.changed.notify());
@@ -211,7 +211,8 @@ export class Subscriptions {
     return windows.all
       .filter(({ isHeld, window }) => isHeld && window.isActive)
       .reduce(
-        (soonest, tenure) => Math.min(soonest, waitEndOf(tenure) ?? tenure.window.line.nextDueTimeMs),
+        (soonest, ownership) =>
+          Math.min(soonest, waitEndOf(ownership) ?? ownership.window.ordering.nextDueTimeMs),
         Infinity,
       );
   }

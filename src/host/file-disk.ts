@@ -12,7 +12,7 @@ export const PRIVATE_FOLDER_MODE = 0o700;
 export type SyncObserver = (elapsedMs: number) => void;
 
 /** The right to change the directory. */
-export interface Ownership {
+export interface FileOwner {
   /** Rejects if another process may be using it. */
   confirm(): Promise<void>;
 }
@@ -52,7 +52,7 @@ class RealFile implements File {
   constructor(
     private readonly handle: FileHandle,
     private readonly observeSync: SyncObserver | undefined,
-    private readonly ownership: Ownership | undefined,
+    private readonly ownership: FileOwner | undefined,
   ) {}
 
   read(position: number, length: number): Promise<Buffer> {
@@ -96,7 +96,7 @@ class RealFile implements File {
 }
 
 export class FileDisk implements Disk {
-  private ownership: Ownership | undefined;
+  private ownership: FileOwner | undefined;
   private blockBytes: Promise<number> | undefined;
 
   constructor(
@@ -105,7 +105,7 @@ export class FileDisk implements Disk {
   ) {}
 
   /** From now on, nothing is changed or reported as synced once the ownership is lost. */
-  dependOn(ownership: Ownership): void {
+  dependOn(ownership: FileOwner): void {
     this.ownership = ownership;
   }
 

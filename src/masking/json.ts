@@ -16,7 +16,7 @@ const ESCAPE = new RegExp(BACKSLASHES.pattern.source, 'y');
 
 export class JsonReader extends Reader {
   /** The value that was read last, if that was a string that may hold a listed name. */
-  private suspectString: Span | undefined;
+  private candidateString: Span | undefined;
 
   /** Without a scope, the value is sensitive. */
   read(scope: Scope | undefined, depth = 1, isItem = false): boolean {
@@ -33,13 +33,13 @@ export class JsonReader extends Reader {
             : this.consume(SCALAR) !== '';
     const end = this.position;
 
-    this.suspectString = undefined;
+    this.candidateString = undefined;
 
     if (scope === undefined) {
       this.noteSecret(start, MASKED_VALUE);
-    } else if (first === '"' && (scope.length > 0 || this.layer.isSuspect(start, end))) {
-      this.suspectString = { start: start + 1, end: end - 1 };
-      this.noteInner(this.suspectString, BACKSLASHES, scope);
+    } else if (first === '"' && (scope.length > 0 || this.layer.passesPrefilter(start, end))) {
+      this.candidateString = { start: start + 1, end: end - 1 };
+      this.noteInner(this.candidateString, BACKSLASHES, scope);
     }
 
     return isWellFormed;
@@ -55,7 +55,7 @@ export class JsonReader extends Reader {
         return false;
       }
 
-      const item = this.suspectString && this.decoded(this.suspectString);
+      const item = this.candidateString && this.decoded(this.candidateString);
 
       isAfterLabel = !!item && (endsInLabel(item, names) || (isItem && isFirst && !names.enter(scope, item)));
     }
@@ -76,14 +76,14 @@ export class JsonReader extends Reader {
         return false;
       }
 
-      const mayBeListed = scope.length > 0 || namesSecret || layer.isSuspect(start, key.end);
+      const mayBeListed = scope.length > 0 || namesSecret || layer.passesPrefilter(start, key.end);
 
       if (!this.read(mayBeListed ? this.enter(scope, key, namesSecret) : OFF_PATH, depth + 1)) {
         return false;
       }
 
-      if (this.suspectString !== undefined && NAMING_KEY.test(this.decoded(key))) {
-        namesSecret ||= layer.names.enter(scope, this.decoded(this.suspectString)) === undefined;
+      if (this.candidateString !== undefined && NAMING_KEY.test(this.decoded(key))) {
+        namesSecret ||= layer.names.enter(scope, this.decoded(this.candidateString)) === undefined;
       }
     }
 

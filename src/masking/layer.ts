@@ -28,7 +28,7 @@ export class Layer {
   /** Once set, the edits mean nothing and scanners may stop. */
   refusal: Refusal | undefined;
   private readonly edits: Edit[] = [];
-  private readonly suspects: Finder;
+  private readonly prefilter: Finder;
 
   constructor(
     readonly text: string,
@@ -37,14 +37,14 @@ export class Layer {
     readonly scope: Scope,
     private readonly depth = 0,
   ) {
-    this.suspects = new Finder(names.suspect, text);
+    this.prefilter = new Finder(names.prefilter, text);
   }
 
   /** Returns the edits, in order. They do not overlap. */
   inspect(): readonly Edit[] {
     if (this.depth > MAX_LAYERS) {
       this.giveUp(0, REFUSALS.tooManyLayers);
-    } else if (this.scope.length > 0 || this.isSuspect(0, this.text.length)) {
+    } else if (this.scope.length > 0 || this.passesPrefilter(0, this.text.length)) {
       this.scan(this);
     }
 
@@ -52,8 +52,8 @@ export class Layer {
   }
 
   /** Whether a stretch is worth a closer look. Stretches must be asked about in order. */
-  isSuspect(start: number, end: number): boolean {
-    return this.suspects.next(start) < end;
+  passesPrefilter(start: number, end: number): boolean {
+    return this.prefilter.next(start) < end;
   }
 
   /** For a rest that cannot be read. Without a listed name it has nothing to hide. */

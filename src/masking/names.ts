@@ -33,8 +33,8 @@ const WORD_START = /(?<![\p{L}\p{M}])|(?<=(?:(?<!\w)-|[\d`^])[a-zA-Z]|\p{Lo}\p{M
 /** Letters that are the same in some language, though their capitals do not say so. */
 const LOOKALIKES = ['iIıİ', 'σςΣ'];
 
-/** `suspect` has about this many letters at most, since each takes time to compile. The start of a name will do there. */
-const SUSPECT_LETTERS = 1024;
+/** `prefilter` has about this many letters at most, since each takes time to compile. The start of a name will do there. */
+const PREFILTER_LETTERS = 1024;
 
 const letterPatterns = new Map<string, string>();
 
@@ -79,7 +79,7 @@ function wordsOf(step: string): string[] {
 
 export class Names {
   /** Global. Text in which this finds nothing holds no listed name, however it is decoded. */
-  readonly suspect: RegExp;
+  readonly prefilter: RegExp;
 
   /** At the top of a document. */
   readonly top: Scope;
@@ -100,7 +100,7 @@ export class Names {
     const heads = (isRooted: boolean): Step[] =>
       chains.filter((_, at) => longer[at]?.isRooted === isRooted).flatMap((chain) => chain.slice(0, 1));
     const words = paths.flatMap(({ steps }) => steps.map((step) => wordsOf(step).find(Boolean)));
-    const maxLetters = Math.max(Math.ceil(SUSPECT_LETTERS / words.length), 4);
+    const maxLetters = Math.max(Math.ceil(PREFILTER_LETTERS / words.length), 4);
     const needles = words.flatMap((word) =>
       word === undefined ? [] : wordPattern(word, KEY_GAP, maxLetters),
     );
@@ -111,7 +111,7 @@ export class Names {
       chain.filter((_, place) => wordsOf(longer[at]?.steps[place] ?? '').some(Boolean)),
     );
     this.firstSteps = [{ pattern, next: undefined }, ...heads(false)];
-    this.suspect = new RegExp([...needles, DISGUISE].join('|'), 'gu');
+    this.prefilter = new RegExp([...needles, DISGUISE].join('|'), 'gu');
     this.inText = this.textPattern(
       paths.flatMap(({ steps }) => steps.findLast((step) => wordsOf(step).some(Boolean)) ?? []),
     );
@@ -135,7 +135,7 @@ export class Names {
   }
 
   mayBeIn(text: string): boolean {
-    return matchesAt(this.suspect, text, 0);
+    return matchesAt(this.prefilter, text, 0);
   }
 
   /** The next listed name in plain text. It may end a longer name, as in `DB_PASSWORD`, but not a word. */

@@ -3,16 +3,16 @@
 import type { ChangeRequest } from '../gen/towpath/internal/v1/peer_pb.js';
 import { decideAccess } from './access/decide-access.js';
 import { decideCluster, decideRegistration } from './cluster/decide-cluster.js';
-import { decideRegrouping } from './subscriptions/decide-members.js';
+import { decideMemberChange } from './subscriptions/decide-members.js';
 import { decideBeginRestore, decideFinishRestore } from './backup/decide-restore.js';
-import { decideFinishedMove, decideSubscription } from './subscriptions/decide-subscription.js';
+import { decideFinishedSeek, decideSubscription } from './subscriptions/decide-subscription.js';
 import {
   decideCreateTopic,
   decideDeadLetters,
   decideDeleteTopic,
   decideUpdateTopic,
 } from './topics/decide-topic.js';
-import { type Circumstances, type Decision, unknownChange } from './decision.js';
+import { type DecisionContext, type Decision, unknownChange } from './decision.js';
 import { checkExpectation } from './expectation.js';
 import { withinBudget } from './size-budget.js';
 import type { MetadataState } from './state.js';
@@ -28,41 +28,41 @@ const ALLOWED_IN_RESTORE: readonly ChangeRequest['change']['case'][] = [
 
 /** `catalog` is that of a restore which is to begin, already decoded. */
 export function decide(
-  circumstances: Circumstances,
+  context: DecisionContext,
   { change }: ChangeRequest,
   catalog?: MetadataState,
 ): Decision {
   if (!ALLOWED_IN_RESTORE.includes(change.case)) {
-    circumstances.state.checkIsOpen();
+    context.state.checkIsOpen();
   }
 
-  checkExpectation(circumstances.state, change);
+  checkExpectation(context.state, change);
 
   switch (change.case) {
     case 'registerNode':
-      return decideRegistration(circumstances, change.value);
+      return decideRegistration(context, change.value);
     case 'cluster':
-      return decideCluster(circumstances, change.value);
+      return decideCluster(context, change.value);
     case 'createTopic':
-      return withinBudget(circumstances.state, decideCreateTopic(circumstances, change.value));
+      return withinBudget(context.state, decideCreateTopic(context, change.value));
     case 'updateTopic':
-      return withinBudget(circumstances.state, decideUpdateTopic(circumstances, change.value));
+      return withinBudget(context.state, decideUpdateTopic(context, change.value));
     case 'deleteTopic':
-      return decideDeleteTopic(circumstances, change.value);
+      return decideDeleteTopic(context, change.value);
     case 'subscription':
-      return withinBudget(circumstances.state, decideSubscription(circumstances, change.value));
-    case 'regroup':
-      return withinBudget(circumstances.state, decideRegrouping(circumstances, change.value));
-    case 'finishMove':
-      return decideFinishedMove(circumstances, change.value);
+      return withinBudget(context.state, decideSubscription(context, change.value));
+    case 'changeMembers':
+      return withinBudget(context.state, decideMemberChange(context, change.value));
+    case 'finishSeek':
+      return decideFinishedSeek(context, change.value);
     case 'openDeadLetters':
-      return decideDeadLetters(circumstances, change.value);
+      return decideDeadLetters(context, change.value);
     case 'access':
-      return { subjectId: 0, access: decideAccess(circumstances, change.value) };
+      return { subjectId: 0, access: decideAccess(context, change.value) };
     case 'beginRestore':
-      return decideBeginRestore(circumstances, change.value, catalog);
+      return decideBeginRestore(context, change.value, catalog);
     case 'finishRestore':
-      return decideFinishRestore(circumstances, change.value);
+      return decideFinishRestore(context, change.value);
     case undefined:
       throw unknownChange();
   }

@@ -18,7 +18,7 @@ import type { SubscriptionInfo } from './subscriptions/subscription-info.js';
 
 const MAX_OVERLAP_MS = 30 * DAY_MS;
 
-export interface Circumstances extends LevelView {
+export interface DecisionContext extends LevelView {
   readonly state: MetadataState;
   readonly wallMs: number;
   readonly isUp: (node: NodeId) => boolean;

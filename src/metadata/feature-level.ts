@@ -9,7 +9,7 @@ import type { NodeId } from '../base/ids.js';
 import { membersIn } from './cluster/roster.js';
 import type { MetadataState } from './state.js';
 
-/** `Metadata` is one, and so are a decision's `Circumstances`. */
+/** `Metadata` is one, and so are a decision's `DecisionContext`. */
 export interface LevelView {
   readonly state: Pick<MetadataState, 'featureLevel' | 'roster'>;
 

@@ -182,8 +182,8 @@ export class Metadata implements LevelView {
       }
 
       const author = request.author ?? create(AuthorSchema);
-      const circumstances = { state, author, wallMs: this.env.clock.wallMs(), isUp, levelOf };
-      const { subjectId, ...command } = decide(circumstances, request, catalog);
+      const context = { state, author, wallMs: this.env.clock.wallMs(), isUp, levelOf };
+      const { subjectId, ...command } = decide(context, request, catalog);
       const changed = (command.change ?? command.access) !== undefined;
 
       if (changed) {

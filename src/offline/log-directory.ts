@@ -115,12 +115,12 @@ async function checkNodeFiles(disk: Disk): Promise<{ table: VoteTable | undefine
 async function replayMetadata(disk: Disk): Promise<MetadataState> {
   const state = new MetadataState();
 
-  for await (const sighting of walkLog(disk, { path: METADATA, flushedIndex: 0, mayBeTorn: true })) {
+  for await (const item of walkLog(disk, { path: METADATA, flushedIndex: 0, mayBeTorn: true })) {
     try {
-      if (sighting.type === 'checkpoint') {
-        state.restore(groupStateOf(sighting.checkpoint).machine);
-      } else if (sighting.type === 'entry' && sighting.entry.kind === 'command') {
-        state.apply(sighting.entry);
+      if (item.type === 'checkpoint') {
+        state.restore(groupStateOf(item.checkpoint).machine);
+      } else if (item.type === 'entry' && item.entry.kind === 'command') {
+        state.apply(item.entry);
       }
     } catch {
       continue;

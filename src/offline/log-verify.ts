@@ -41,15 +41,15 @@ export async function verifyDirectory(
     logs.push(report);
     onProgress(report);
 
-    for await (const sighting of walkLog(directory.disk, log)) {
-      if (sighting.type === 'finding') {
-        findings.push(sighting.finding);
-        report.sound &&= !isSerious(sighting.finding);
-      } else if (sighting.type === 'checkpoint') {
-        report.startOffset ??= sighting.checkpoint.endOffset;
-        report.endOffset = sighting.checkpoint.endOffset;
+    for await (const item of walkLog(directory.disk, log)) {
+      if (item.type === 'finding') {
+        findings.push(item.finding);
+        report.sound &&= !isSerious(item.finding);
+      } else if (item.type === 'checkpoint') {
+        report.startOffset ??= item.checkpoint.endOffset;
+        report.endOffset = item.checkpoint.endOffset;
       } else {
-        const { entry } = sighting;
+        const { entry } = item;
 
         report.entryCount += 1;
         report.recordCount += entry.records?.recordCount ?? 0;

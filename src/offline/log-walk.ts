@@ -27,14 +27,14 @@ export interface LogPlace {
   readonly mayBeTorn: boolean;
 }
 
-export type Sighting =
+export type LogItem =
   | { readonly type: 'entry'; readonly entry: Entry; readonly file: string; readonly byte: number }
   | { readonly type: 'checkpoint'; readonly checkpoint: Checkpoint }
   | { readonly type: 'finding'; readonly finding: Finding };
 
-type Walk<Result = void> = AsyncGenerator<Sighting, Result>;
+type Walk<Result = void> = AsyncGenerator<LogItem, Result>;
 
-function found(kind: FindingKind, file: string, byte: number | null, message: string): Sighting {
+function found(kind: FindingKind, file: string, byte: number | null, message: string): LogItem {
   return { type: 'finding', finding: { kind, file, byte, message } };
 }
 
@@ -221,7 +221,7 @@ class LogWalker {
     }
   }
 
-  private *openEnd(file: string, { index, fault, isCutShort }: Scan): Generator<Sighting> {
+  private *openEnd(file: string, { index, fault, isCutShort }: Scan): Generator<LogItem> {
     const { size, lastIndex } = index.summary;
     const { flushedIndex, mayBeTorn } = this.place;
 

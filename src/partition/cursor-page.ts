@@ -82,12 +82,12 @@ function parse(bytes: Uint8Array): CursorPage | undefined {
 }
 
 /**
- * Progress as it may stand in the restored cluster. No member has a claim there. A move that the catalog has not
+ * Progress as it may stand in the restored cluster. No member has a claim there. A seek that the catalog has not
  * heard of must not use up the next one's number. And whatever is published past the backup's end is new.
  */
-export function transplanted(
+export function restoredProgress(
   whole: ProgressChange,
-  { moveNumber, endOffset }: { readonly moveNumber: number; readonly endOffset: number },
+  { seekNumber, endOffset }: { readonly seekNumber: number; readonly endOffset: number },
 ): ProgressChange {
   const progress = new Progress();
 
@@ -96,9 +96,9 @@ export function transplanted(
   progress.marks = {
     ...progress.marks,
     epoch: 0,
-    moveNumber: Math.min(whole.moveNumber, moveNumber),
-    resetNumber: Math.min(progress.marks.resetNumber, moveNumber),
-    suspectBelow: Math.min(progress.marks.suspectBelow, endOffset),
+    seekNumber: Math.min(whole.seekNumber, seekNumber),
+    resetNumber: Math.min(progress.marks.resetNumber, seekNumber),
+    quarantineBelow: Math.min(progress.marks.quarantineBelow, endOffset),
     handedBack: progress.marks.handedBack.filter((offset) => offset < endOffset),
   };
 

@@ -11,25 +11,25 @@ export const FORWARDER_ID = 0n;
 export const IMPORT_EPOCH = 1;
 
 /** More than a topic can have partitions. */
-const GENERATIONS_PER_MOVE = 2048;
+const GENERATIONS_PER_SEEK = 2048;
 
-export function generationOf(moveNumber: number, partitionCount: number): bigint {
-  return BigInt(moveNumber * GENERATIONS_PER_MOVE + partitionCount);
+export function generationOf(seekNumber: number, partitionCount: number): bigint {
+  return BigInt(seekNumber * GENERATIONS_PER_SEEK + partitionCount);
 }
 
 export function partitionCountOf({ generation }: ForwardMark): number {
-  return Number(generation) % GENERATIONS_PER_MOVE;
+  return Number(generation) % GENERATIONS_PER_SEEK;
 }
 
-function moveNumberOf({ generation }: ForwardMark): number {
-  return Math.floor(Number(generation) / GENERATIONS_PER_MOVE);
+function seekNumberOf({ generation }: ForwardMark): number {
+  return Math.floor(Number(generation) / GENERATIONS_PER_SEEK);
 }
 
 /** Whether a partition that has reached one mark has the other's record, if its count of partitions sent that there. */
 export function covers(reached: ForwardMark | undefined, mark: ForwardMark): reached is ForwardMark {
   return (
     reached !== undefined &&
-    moveNumberOf(reached) >= (mark.resetNumber || moveNumberOf(mark)) &&
+    seekNumberOf(reached) >= (mark.resetNumber || seekNumberOf(mark)) &&
     (reached.term - mark.term || reached.offset - mark.offset) >= 0n
   );
 }
@@ -55,7 +55,7 @@ export class ForwardTable {
     return this.fromSourceOf(mark).find((other) => partitionCountOf(other) === partitionCountOf(mark));
   }
 
-  /** Whether its source has already forwarded by a later move or count. */
+  /** Whether its source has already forwarded by a later seek or count. */
   isOutdated(mark: ForwardMark): boolean {
     return this.fromSourceOf(mark).some(({ generation }) => generation > mark.generation);
   }

@@ -60,7 +60,7 @@ export class Ledger {
     this.progress.marks = { ...this.progress.marks, ...marks };
 
     // A position or a claim must outlast a power cut, even where records need not.
-    this.pending().flush ||= marks.moveNumber !== undefined || marks.epoch !== undefined;
+    this.pending().flush ||= marks.seekNumber !== undefined || marks.epoch !== undefined;
   }
 
   reset(): void {

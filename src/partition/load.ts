@@ -21,7 +21,7 @@ export interface Load {
 }
 
 /** The log's end, with all that this leader has proposed. */
-interface Tip {
+interface ProposedEnd {
   readonly nonces: NonceTable;
   hasRestrictions: boolean;
   lastIndex: number;
@@ -33,7 +33,7 @@ interface Tip {
 export function proposeLoad(
   group: Group,
   state: PartitionState,
-  tip: Tip,
+  tip: ProposedEnd,
   load: Load & { readonly featureLevel: number },
 ): void {
   const obstacle = group.obstacleTo('majority');
@@ -56,7 +56,7 @@ export function proposeLoad(
 }
 
 /** Sees to it that the next records get this nonce. */
-export function proposeNonce(group: Group, tip: Tip, nonce: string, flush: boolean): void {
+export function proposeNonce(group: Group, tip: ProposedEnd, nonce: string, flush: boolean): void {
   if (tip.nonces.at(tip.endOffset) !== nonce) {
     const run = { fromOffset: BigInt(tip.endOffset), nonce };
 
@@ -65,7 +65,7 @@ export function proposeNonce(group: Group, tip: Tip, nonce: string, flush: boole
   }
 }
 
-function proposeBatch(group: Group, tip: Tip, given: BackupBatch, featureLevel: number): void {
+function proposeBatch(group: Group, tip: ProposedEnd, given: BackupBatch, featureLevel: number): void {
   const { bytes, recordCount, hasRestrictions } = scanBatch(given.batch);
   const baseOffset = Number(given.baseOffset);
   const appendTimeMs = Number(given.appendTimeMs);

@@ -38,11 +38,11 @@ function encodeRetries(subscriptionId: number, retries: readonly [number, Retry]
   );
   const writer = new BackwardWriter(maxBytes);
 
-  for (const [offset, { attempts, dueTimeMs, error, delayMs, isPrimeSuspect }] of retries.toReversed()) {
+  for (const [offset, { attempts, dueTimeMs, error, delayMs, isExclusive }] of retries.toReversed()) {
     const end = writer.position;
 
-    if (isPrimeSuspect) {
-      writer.uint32(RETRY.isPrimeSuspect.number, 1);
+    if (isExclusive) {
+      writer.uint32(RETRY.isExclusive.number, 1);
     }
 
     if (error !== '') {

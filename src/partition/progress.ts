@@ -14,13 +14,13 @@ export interface Retry {
   readonly error: string;
 
   /** Whether it is delivered only while its member holds nothing else. */
-  readonly isPrimeSuspect: boolean;
+  readonly isExclusive: boolean;
 }
 
 /** The numbers that each change carries whole. */
 export interface Marks {
   /** Of the latest create, seek or renew that has been carried out here. */
-  readonly moveNumber: number;
+  readonly seekNumber: number;
 
   /** Of the latest of those that forgot what was settled. */
   readonly resetNumber: number;
@@ -29,7 +29,7 @@ export interface Marks {
   readonly epoch: number;
 
   /** Unsettled records below this were part of a crash or a failed batch, and are delivered singly. */
-  readonly suspectBelow: number;
+  readonly quarantineBelow: number;
 
   /** Records that a member has begun and handed back once. Some may have been settled since. The window bounds them. */
   readonly handedBack: readonly number[];
@@ -59,10 +59,10 @@ export class Progress {
   /** By offset. None is settled. The window bounds them. */
   readonly retries = new Map<number, Retry>();
   marks: Marks = {
-    moveNumber: 0,
+    seekNumber: 0,
     resetNumber: 0,
     epoch: 0,
-    suspectBelow: 0,
+    quarantineBelow: 0,
     handedBack: [],
     deadLettered: 0,
     missed: 0,
@@ -105,13 +105,13 @@ export class Progress {
       this.reset();
     }
 
-    for (const { offset, attempts, dueTimeMs, delayMs, error, isPrimeSuspect } of change.retries) {
+    for (const { offset, attempts, dueTimeMs, delayMs, error, isExclusive } of change.retries) {
       this.retries.set(Number(offset), {
         attempts,
         dueTimeMs: Number(dueTimeMs),
         delayMs,
         error,
-        isPrimeSuspect,
+        isExclusive,
       });
     }
 
@@ -123,10 +123,10 @@ export class Progress {
     }
 
     this.marks = {
-      moveNumber: change.moveNumber,
-      resetNumber: change.resetNumber || change.moveNumber,
+      seekNumber: change.seekNumber,
+      resetNumber: change.resetNumber || change.seekNumber,
       epoch: Number(change.epoch),
-      suspectBelow: Number(change.suspectBelow),
+      quarantineBelow: Number(change.quarantineBelow),
       handedBack: change.handedBack.map(Number),
       deadLettered: Number(change.deadLettered),
       missed: Number(change.missed),
@@ -134,23 +134,23 @@ export class Progress {
   }
 
   toChange(subscriptionId: number): ProgressChange {
-    const { moveNumber, resetNumber, epoch, suspectBelow, handedBack, deadLettered, missed } = this.marks;
+    const { seekNumber, resetNumber, epoch, quarantineBelow, handedBack, deadLettered, missed } = this.marks;
 
     return create(ProgressChangeSchema, {
       subscriptionId,
       settled: runsToWire(this.settled),
-      retries: [...this.retries].map(([offset, { attempts, dueTimeMs, delayMs, error, isPrimeSuspect }]) => ({
+      retries: [...this.retries].map(([offset, { attempts, dueTimeMs, delayMs, error, isExclusive }]) => ({
         offset: BigInt(offset),
         attempts,
         dueTimeMs: BigInt(dueTimeMs),
         delayMs,
         error,
-        isPrimeSuspect,
+        isExclusive,
       })),
-      moveNumber,
+      seekNumber,
       resetNumber,
       epoch: BigInt(epoch),
-      suspectBelow: BigInt(suspectBelow),
+      quarantineBelow: BigInt(quarantineBelow),
       handedBack: handedBack.map(BigInt),
       deadLettered: BigInt(deadLettered),
       missed: BigInt(missed),

@@ -28,7 +28,7 @@ const ENVELOPE_BYTES = 64;
 /** How much a delivery may keep alive of what was read beside it, if that is also more than its own size. */
 const MAX_SPARE_BYTES = 64 * KIB;
 
-export interface Sought {
+export interface SeekResult {
   readonly offset: number;
   readonly endOffset: number;
   readonly isStale: boolean;
@@ -68,7 +68,7 @@ export class PartitionReader {
   ) {}
 
   /** Waits until the replica has every write that was acknowledged before the call, and resolves a position. */
-  async seek(position: Position | undefined, signal: AbortSignal): Promise<Sought> {
+  async seek(position: Position | undefined, signal: AbortSignal): Promise<SeekResult> {
     this.refuseIfHealing();
 
     const isStale = (await this.group.catchUp(signal)) === 'stale';

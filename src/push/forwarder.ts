@@ -23,7 +23,7 @@ import { partitionForKey } from '../record/partitioner.js';
 import { isCountChange } from '../record/placed-batch.js';
 import { joinRecords, keyOf } from '../record/scan.js';
 import { splitBatch, withoutRouting } from '../record/select.js';
-import type { Picked } from '../subscription/window.js';
+import type { Picked } from '../subscription/window/window.js';
 
 /** Gives this node's metadata time to catch up with a leader that knows of more partitions. */
 const PLACE_AGAIN_AFTER_MS = 100;
@@ -33,7 +33,7 @@ export interface ForwardTargets {
   append(
     target: GroupId,
     batch: Uint8Array,
-    placing: { readonly first: ForwardMark; readonly last: ForwardMark; readonly partitionCount: number },
+    plan: { readonly first: ForwardMark; readonly last: ForwardMark; readonly partitionCount: number },
     signal: AbortSignal,
   ): Promise<ForwardMark>;
   findMark(target: GroupId, like: ForwardMark, signal: AbortSignal): Promise<ForwardMark | undefined>;
@@ -42,7 +42,7 @@ export interface ForwardTargets {
 /** A window's partition, for as long as one pusher holds it. */
 export interface Source {
   readonly group: GroupId;
-  readonly marks: Pick<Marks, 'moveNumber' | 'resetNumber'>;
+  readonly marks: Pick<Marks, 'seekNumber' | 'resetNumber'>;
 
   /** The final marks under the target's earlier counts, by target partition and count. */
   readonly finalMarks: Map<string, Promise<ForwardMark | undefined>>;
@@ -54,7 +54,7 @@ export interface Share {
   readonly failure: TowpathError | undefined;
 }
 
-interface Parcel {
+interface ForwardedRecord {
   readonly position: number;
   readonly record: Uint8Array;
   readonly key: Uint8Array | undefined;
@@ -62,23 +62,23 @@ interface Parcel {
   readonly offset: bigint;
 }
 
-interface Placing {
+interface ForwardPlan {
   readonly source: Source;
   readonly target: TopicInfo;
-  readonly markOf: (parcel: Parcel, partitionCount?: number) => ForwardMark;
+  readonly markOf: (item: ForwardedRecord, partitionCount?: number) => ForwardMark;
   readonly check: (batch: Uint8Array) => void;
 
   /** 0 while some node would not check it. */
   readonly partitionCount: number;
 }
 
-function partitionFor(source: Source, { key }: Parcel, partitionCount: number): number {
+function partitionFor(source: Source, { key }: ForwardedRecord, partitionCount: number): number {
   return key ? partitionForKey(key, partitionCount) : partitionOf(source.group) % partitionCount;
 }
 
-function shareOf(parcels: readonly Parcel[], failure: TowpathError | undefined): Share {
+function shareOf(records: readonly ForwardedRecord[], failure: TowpathError | undefined): Share {
   return {
-    positions: new RangeSet(parcels.map(({ position }) => ({ start: position, end: position + 1 }))),
+    positions: new RangeSet(records.map(({ position }) => ({ start: position, end: position + 1 }))),
     failure,
   };
 }
@@ -95,7 +95,7 @@ function entriesOf(
   );
 }
 
-function parcelsOf(picked: Picked): Parcel[] {
+function recordsOf(picked: Picked): ForwardedRecord[] {
   const stored = entriesOf(picked.stored);
 
   return entriesOf(picked.batches).map(({ batch, record, offset }, position) => {
@@ -160,14 +160,14 @@ export class Forwarder {
     const target = state.existingTopic(subscription.settings.toTopic);
     const count = target.placements.length;
     const partitionCount = state.featureLevel >= FeatureLevel.two ? count : 0;
-    const shares = new Map<number, Parcel[]>();
+    const shares = new Map<number, ForwardedRecord[]>();
 
     // A new leader's log may know of a seek before its metadata does.
-    const moveNumber = Math.max(subscription.stored.moveNumber, source.marks.moveNumber);
+    const seekNumber = Math.max(subscription.stored.seekNumber, source.marks.seekNumber);
     const { resetNumber } = source.marks;
     const origin = { subscriptionId: subscription.id, sourceGroup: BigInt(source.group), resetNumber };
-    const markOf = ({ term, offset }: Parcel, placedBy = count): ForwardMark =>
-      create(ForwardMarkSchema, { ...origin, generation: generationOf(moveNumber, placedBy), term, offset });
+    const markOf = ({ term, offset }: ForwardedRecord, placedBy = count): ForwardMark =>
+      create(ForwardMarkSchema, { ...origin, generation: generationOf(seekNumber, placedBy), term, offset });
 
     // Before each attempt, so that a revocation also stops what waits for the target to come back.
     const check = (batch: Uint8Array): void => {
@@ -177,18 +177,18 @@ export class Forwarder {
       creator.checkBatch(target.name, batch);
     };
 
-    for (const parcel of parcelsOf(picked).filter(({ position }) => positions.has(position))) {
-      const partition = partitionFor(source, parcel, count);
+    for (const item of recordsOf(picked).filter(({ position }) => positions.has(position))) {
+      const partition = partitionFor(source, item, count);
       const share = shares.get(partition) ?? [];
 
-      share.push(parcel);
+      share.push(item);
       shares.set(partition, share);
     }
 
     // All must have ended before the window gives these records out again.
-    const placing = { source, target, markOf, check, partitionCount };
-    const ends = [...shares].map(([partition, parcels]) =>
-      this.deliver(groupIdOf(target.id, partition), parcels, placing, signal),
+    const plan = { source, target, markOf, check, partitionCount };
+    const ends = [...shares].map(([partition, records]) =>
+      this.deliver(groupIdOf(target.id, partition), records, plan, signal),
     );
 
     return (await Promise.all(ends)).flat();
@@ -197,34 +197,37 @@ export class Forwarder {
   /** Resolves with the share that the partition is known to have, and the share that failed. */
   private async deliver(
     target: GroupId,
-    parcels: readonly Parcel[],
-    placing: Placing,
+    records: readonly ForwardedRecord[],
+    plan: ForwardPlan,
     signal: AbortSignal,
   ): Promise<Share[]> {
-    const { markOf, check, partitionCount } = placing;
-    let rest = parcels;
+    const { markOf, check, partitionCount } = plan;
+    let rest = records;
 
     try {
-      for (const count of placing.target.stored.earlierPartitionCounts) {
-        rest = await this.unsentUnder(count, rest, placing, signal);
+      for (const count of plan.target.stored.earlierPartitionCounts) {
+        rest = await this.unsentUnder(count, rest, plan, signal);
       }
 
       while (rest.length > 0) {
         const batch = joinRecords(rest.map(({ record }) => record));
-        const marks = { first: markOf(rest[0] as Parcel), last: markOf(rest.at(-1) as Parcel) };
+        const marks = {
+          first: markOf(rest[0] as ForwardedRecord),
+          last: markOf(rest.at(-1) as ForwardedRecord),
+        };
         const reached = await retry(this.clock, signal, async () => {
           check(batch);
 
           return this.targets.append(target, batch, { ...marks, partitionCount }, signal);
         });
 
-        rest = covers(reached, marks.last) ? [] : rest.filter((parcel) => !covers(reached, markOf(parcel)));
+        rest = covers(reached, marks.last) ? [] : rest.filter((item) => !covers(reached, markOf(item)));
       }
 
-      return [shareOf(parcels, undefined)];
+      return [shareOf(records, undefined)];
     } catch (error) {
       const failed = new Set(rest);
-      const arrived = parcels.filter((parcel) => !failed.has(parcel));
+      const arrived = records.filter((item) => !failed.has(item));
 
       return [
         ...(arrived.length > 0 ? [shareOf(arrived, undefined)] : []),
@@ -236,16 +239,16 @@ export class Forwarder {
   /** Leaves out what arrived while the target had this earlier count of partitions. */
   private async unsentUnder(
     count: number,
-    parcels: readonly Parcel[],
-    { source, target, markOf }: Placing,
+    records: readonly ForwardedRecord[],
+    { source, target, markOf }: ForwardPlan,
     signal: AbortSignal,
-  ): Promise<Parcel[]> {
+  ): Promise<ForwardedRecord[]> {
     const { finalMarks } = source;
-    const unsent: Parcel[] = [];
+    const unsent: ForwardedRecord[] = [];
 
-    for (const parcel of parcels) {
-      const group = groupIdOf(target.id, partitionFor(source, parcel, count));
-      const mark = markOf(parcel, count);
+    for (const item of records) {
+      const group = groupIdOf(target.id, partitionFor(source, item, count));
+      const mark = markOf(item, count);
       const name = `${group} ${count}`;
 
       if (!finalMarks.has(name)) {
@@ -256,7 +259,7 @@ export class Forwarder {
       }
 
       if (!covers(await finalMarks.get(name), mark)) {
-        unsent.push(parcel);
+        unsent.push(item);
       }
     }
 

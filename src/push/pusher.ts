@@ -8,12 +8,12 @@ import { RangeSet } from '../base/range-set.js';
 import type { ReadClaim } from '../base/read-budget.js';
 import { linkSignals } from '../base/wait.js';
 import type { PushResult } from '../env/outbound.js';
-import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+import { Quarantine, Disposition } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
 import { bytesOfBatches, weightOfBatches } from '../record/select.js';
 import { type DeliveryTracer, type Span, spansAt, spansOf } from '../subscription/delivery-tracer.js';
-import type { Tenure } from '../subscription/tenure.js';
-import { MAX_DELIVERY_BYTES, type Picked, type Ruling } from '../subscription/window.js';
+import type { Ownership } from '../subscription/window/ownership.js';
+import { MAX_DELIVERY_BYTES, type Picked, type RecordOutcome } from '../subscription/window/window.js';
 import type { PushMessage } from './envelope.js';
 import type { Forwarder, Source } from './forwarder.js';
 import { askedWaitMs, type Round } from './overload.js';
@@ -24,7 +24,7 @@ const RECORDS_TO_FORWARD = 10_000;
 const MAX_ERROR_LENGTH = 512;
 
 export interface PusherParts {
-  readonly tenure: Tenure;
+  readonly ownership: Ownership;
   readonly throttle: Throttle;
   readonly targets: PushTargets;
   readonly forwarder: Forwarder;
@@ -50,34 +50,34 @@ export class Pusher {
   private readonly life: ReturnType<typeof linkSignals>;
 
   constructor(private readonly parts: PusherParts) {
-    const { random, subscription, closed } = parts.tenure.window.parts;
+    const { random, subscription, closed } = parts.ownership.window.parts;
 
     this.holdId = randomId(random);
     this.forwards = subscription().settings.toTopic !== '';
     this.life = linkSignals([closed]);
   }
 
-  /** Rejects when its hold ends, after a move, a change of rules or the end of the term. */
+  /** Rejects when its hold ends, after a seek, a change of rules or the end of the term. */
   async run(): Promise<void> {
-    const { tenure } = this.parts;
+    const { ownership } = this.parts;
 
     try {
-      await Promise.race([tenure.hold(this.holdId, 0, this.life.scope.signal), this.pump()]);
+      await Promise.race([ownership.hold(this.holdId, 0, this.life.scope.signal), this.pump()]);
     } finally {
       this.life.release();
     }
   }
 
   private async pump(): Promise<void> {
-    const { tenure, throttle } = this.parts;
+    const { ownership, throttle } = this.parts;
     const { signal } = this.life.scope;
-    const suspicion = Suspicion.UNSPECIFIED;
+    const quarantine = Quarantine.UNSPECIFIED;
 
     for (;;) {
-      await tenure.wait(this.holdId, Infinity, signal);
-      await throttle.whenHungry(signal);
+      await ownership.wait(this.holdId, Infinity, signal);
+      await throttle.whenReadyForMore(signal);
 
-      const unreserve = await throttle.room.reserve({ bytes: MAX_DELIVERY_BYTES, suspicion }, signal);
+      const unreserve = await throttle.room.reserve({ bytes: MAX_DELIVERY_BYTES, quarantine }, signal);
       let claim: ReadClaim | undefined;
       let pushed: Promise<void> | undefined;
 
@@ -87,7 +87,7 @@ export class Pusher {
         const taken = await this.takeWithin(claim);
 
         if (taken !== undefined) {
-          const vacate = throttle.room.occupy({ bytes: taken.bytes, suspicion });
+          const vacate = throttle.room.occupy({ bytes: taken.bytes, quarantine });
 
           claim.resize(weightOfBatches(taken.batches));
           pushed = (this.forwards ? this.forward(taken) : this.send(taken))
@@ -110,22 +110,22 @@ export class Pusher {
       return taken;
     }
 
-    this.report(taken, RangeSet.of(0, taken.offsets.size), { verdict: Verdict.UNTRIED });
+    this.report(taken, RangeSet.of(0, taken.offsets.size), { disposition: Disposition.RELEASED });
 
     // Not awaited, which would keep the record here meanwhile.
     return room.then(() => this.takeWithin(claim));
   }
 
   private async take(maxBytes: number): Promise<Taken | undefined> {
-    const { tenure, throttle, tracer } = this.parts;
-    const appetite = {
+    const { ownership, throttle, tracer } = this.parts;
+    const credit = {
       maxBytes,
       maxRecords: this.forwards ? RECORDS_TO_FORWARD : throttle.lookahead,
-      maxSuspicion: Suspicion.PRIME_SUSPECT,
+      maxQuarantine: Quarantine.EXCLUSIVE,
       endOffset: Infinity,
       ownEndOffset: 0,
     };
-    const picked = await tenure.take(this.holdId, appetite, this.life.scope.signal);
+    const picked = await ownership.take(this.holdId, credit, this.life.scope.signal);
 
     return (
       picked && {
@@ -138,7 +138,7 @@ export class Pusher {
   }
 
   private async forward(taken: Taken): Promise<void> {
-    const { subscription, group, ledger } = this.parts.tenure.window.parts;
+    const { subscription, group, ledger } = this.parts.ownership.window.parts;
     const source = { group, marks: ledger.progress.marks, finalMarks: this.finalMarks };
     const shares = await this.parts.forwarder
       .forward(subscription(), source, taken, this.life.scope.signal)
@@ -147,8 +147,8 @@ export class Pusher {
       ]);
 
     for (const { positions, failure } of shares) {
-      if (failure !== undefined && this.parts.tenure.window.heldBecause !== undefined) {
-        this.report(taken, positions, { verdict: Verdict.UNTRIED });
+      if (failure !== undefined && this.parts.ownership.window.blockedBecause !== undefined) {
+        this.report(taken, positions, { disposition: Disposition.RELEASED });
         continue;
       }
 
@@ -169,16 +169,16 @@ export class Pusher {
 
       if (tried.size < positions.size) {
         positions.deleteAll(tried);
-        this.report(taken, positions, { verdict: Verdict.UNTRIED });
+        this.report(taken, positions, { disposition: Disposition.RELEASED });
       }
     }
   }
 
   /** Resolves once every message has been tried or given back. */
   private async send(taken: Taken): Promise<void> {
-    const { tenure, throttle, targets } = this.parts;
-    const { order } = tenure.window.rules;
-    const messages = targets.messagesOf(tenure.window.parts.subscription(), taken.batches, taken.attempt);
+    const { ownership, throttle, targets } = this.parts;
+    const { order } = ownership.window.rules;
+    const messages = targets.messagesOf(ownership.window.parts.subscription(), taken.batches, taken.attempt);
     const lanes = new Map<string | number, number[]>();
     const ended = new Deferred();
 
@@ -207,14 +207,14 @@ export class Pusher {
     positions: number[],
     onEnd: () => void,
   ): Lane {
-    const { tenure, throttle, targets } = this.parts;
-    const { window } = tenure;
+    const { ownership, throttle, targets } = this.parts;
+    const { window } = ownership;
     const { signal } = this.life.scope;
 
     const giveBack = (): void => {
       if (positions.length > 0) {
         this.report(taken, new RangeSet(positions.map((start) => ({ start, end: start + 1 }))), {
-          verdict: Verdict.UNTRIED,
+          disposition: Disposition.RELEASED,
         });
       }
 
@@ -224,10 +224,11 @@ export class Pusher {
     const sendNext = async (round: Round): Promise<boolean> => {
       const position = positions[0] as number;
       const message = messages[position] as PushMessage;
-      const isHeld =
-        window.parts.holdsLetters && window.parts.whyLetterHeld(message.topic, message.record) !== undefined;
+      const isBlocked =
+        window.parts.holdsLetters &&
+        window.parts.whyLetterBlocked(message.topic, message.record) !== undefined;
 
-      if (window.isActive && !isHeld && !signal.aborted) {
+      if (window.isActive && !isBlocked && !signal.aborted) {
         const subscription = window.parts.subscription();
         const result = await targets.send(subscription, message, signal);
 
@@ -258,8 +259,8 @@ export class Pusher {
   ): void {
     const { status } = result;
     const error = result.error?.slice(0, MAX_ERROR_LENGTH);
-    const { tenure, tracer } = this.parts;
-    const { clock, subscription, meters } = tenure.window.parts;
+    const { ownership, tracer } = this.parts;
+    const { clock, subscription, meters } = ownership.window.parts;
 
     // What was cut short by the end of the hold is no attempt, and nor is a failed batch.
     const isFailure = error !== undefined && positions.size === 1 && !this.life.scope.signal.aborted;
@@ -291,7 +292,7 @@ export class Pusher {
 
     if (error !== undefined) {
       this.report(taken, positions, {
-        verdict: Verdict.FAILED,
+        disposition: Disposition.FAILED,
         error,
         isUrgent: true,
         leastDelayMs: askedWaitMs(result),
@@ -302,7 +303,7 @@ export class Pusher {
 
     if (taken.unreported.size === 0) {
       clock.defer(() => {
-        this.report(taken, taken.unreported, { verdict: Verdict.HANDLED });
+        this.report(taken, taken.unreported, { disposition: Disposition.ACKED });
         taken.unreported = new RangeSet();
       });
     }
@@ -310,11 +311,11 @@ export class Pusher {
     taken.unreported.addAll(positions);
   }
 
-  private report({ delivery }: Taken, positions: RangeSet, ruling: Ruling): void {
+  private report({ delivery }: Taken, positions: RangeSet, outcome: RecordOutcome): void {
     if (!this.life.scope.signal.aborted) {
       // It fails only if the hold has ended, which `run` hears of too.
-      this.parts.tenure
-        .report(this.holdId, { ...ruling, delivery, records: positions.ranges() })
+      this.parts.ownership
+        .report(this.holdId, { ...outcome, delivery, records: positions.ranges() })
         .catch(() => {});
     }
   }

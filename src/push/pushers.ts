@@ -9,14 +9,14 @@ import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import type { SubscriptionSettings } from '../metadata/subscriptions/subscription-settings.js';
 import { followMetadata } from '../subscription/follow-metadata.js';
-import type { Windows } from '../subscription/windows.js';
+import type { Windows } from '../subscription/window/windows.js';
 import { Pusher, type PusherParts } from './pusher.js';
 import { MAX_MAILS_IN_FLIGHT, MAX_POSTS_IN_FLIGHT, Throttle } from './throttle.js';
 
 /** How soon a new leader begins to push, and a wait for an overloaded receiver is seen to have ended. */
 const PASS_INTERVAL_MS = SECOND_MS / 4;
 
-export interface PushersParts extends Omit<PusherParts, 'tenure' | 'throttle'> {
+export interface PushersParts extends Omit<PusherParts, 'ownership' | 'throttle'> {
   readonly metadata: Metadata;
   readonly windows: Windows;
   readonly readBudget: ReadBudget;
@@ -27,7 +27,7 @@ export interface PushersParts extends Omit<PusherParts, 'tenure' | 'throttle'> {
 }
 
 /** One subscription's pushing from this node. */
-interface Outlet {
+interface PushState {
   readonly throttle: Throttle;
   readonly running: Set<GroupId>;
   settings: SubscriptionSettings;
@@ -38,7 +38,7 @@ interface Outlet {
 
 export class Pushers {
   /** By subscription id. */
-  private outlets = new Map<number, Outlet>();
+  private pushStates = new Map<number, PushState>();
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'logger'>,
@@ -55,7 +55,7 @@ export class Pushers {
 
   /** Every node waits, also one that leads none of the partitions now, since it may before the wait is over. */
   wait(subscriptionId: number, waitMs: number): void {
-    const throttle = this.outlets.get(subscriptionId)?.throttle;
+    const throttle = this.pushStates.get(subscriptionId)?.throttle;
 
     throttle?.overload.wait(waitMs);
     throttle?.review();
@@ -63,7 +63,7 @@ export class Pushers {
 
   /** The wall time until which a subscription sends nothing to its overloaded receiver, if there is one. */
   waitEndTimeMs(subscriptionId: number): number | undefined {
-    const overload = this.outlets.get(subscriptionId)?.throttle.overload;
+    const overload = this.pushStates.get(subscriptionId)?.throttle.overload;
 
     return overload?.isWaiting ? overload.end.wallMs : undefined;
   }
@@ -75,13 +75,13 @@ export class Pushers {
       ({ type }) => type !== DeliveryType.PULL && !isRestoring,
     );
 
-    this.outlets = new Map(pushing.map((subscription) => [subscription.id, this.tend(subscription)]));
+    this.pushStates = new Map(pushing.map((subscription) => [subscription.id, this.reconcile(subscription)]));
   }
 
-  private tend(subscription: SubscriptionInfo): Outlet {
+  private reconcile(subscription: SubscriptionInfo): PushState {
     const { metadata, leads } = this.parts;
     const { state } = metadata;
-    const outlet = this.outlets.get(subscription.id) ?? {
+    const pushState = this.pushStates.get(subscription.id) ?? {
       throttle: new Throttle(
         this.env.clock,
         subscription.type === DeliveryType.MAIL ? MAX_MAILS_IN_FLIGHT : MAX_POSTS_IN_FLIGHT,
@@ -96,37 +96,41 @@ export class Pushers {
     // Pausing is how an operator ends a wait that is too long.
     if (
       (['url', 'mail', 'paused'] as const).some(
-        (name) => outlet.settings[name] !== subscription.settings[name],
+        (name) => pushState.settings[name] !== subscription.settings[name],
       )
     ) {
-      outlet.throttle.overload.forget();
+      pushState.throttle.overload.forget();
     }
 
-    outlet.settings = subscription.settings;
+    pushState.settings = subscription.settings;
 
-    if (outlet.sources.version !== state.version) {
-      outlet.sources = { version: state.version, groups: state.sourcesOf(subscription) };
+    if (pushState.sources.version !== state.version) {
+      pushState.sources = { version: state.version, groups: state.sourcesOf(subscription) };
     }
 
-    const { groups } = outlet.sources;
+    const { groups } = pushState.sources;
     const real = groups.filter((group) => topicIdOf(group) !== state.deadLettersOf(subscription)?.id);
 
     // The rate is shared out by partition, which takes no word between nodes.
-    outlet.throttle.ratePerSecond =
+    pushState.throttle.ratePerSecond =
       (subscription.settings.ratePerSecond * (real.filter(leads).length || 1)) / (real.length || 1);
-    outlet.throttle.review();
+    pushState.throttle.review();
 
-    for (const group of groups.filter((one) => !outlet.running.has(one) && leads(one))) {
-      outlet.running.add(group);
-      void this.push(subscription, group, outlet.throttle).finally(() => outlet.running.delete(group));
+    for (const group of groups.filter((one) => !pushState.running.has(one) && leads(one))) {
+      pushState.running.add(group);
+      void this.push(subscription, group, pushState.throttle).finally(() => pushState.running.delete(group));
     }
 
-    return outlet;
+    return pushState;
   }
 
   private async push({ id, name }: SubscriptionInfo, group: GroupId, throttle: Throttle): Promise<void> {
     try {
-      await new Pusher({ ...this.parts, throttle, tenure: this.parts.windows.tenureOf(group, id) }).run();
+      await new Pusher({
+        ...this.parts,
+        throttle,
+        ownership: this.parts.windows.ownershipOf(group, id),
+      }).run();
     } catch (error) {
       this.env.logger.debug({ subscription: name, err: error }, 'A pusher has ended');
     }

@@ -62,7 +62,7 @@ export class Throttle {
     return Math.min(4 * this.maxInFlight, Math.ceil(this.ratePerSecond) || Infinity);
   }
 
-  whenHungry(signal: AbortSignal): Promise<void> {
+  whenReadyForMore(signal: AbortSignal): Promise<void> {
     return this.drained.until(() => this.waiting.length < this.lookahead && !this.overload.isWaiting, signal);
   }
 

@@ -13,7 +13,7 @@ import type { Checkpoint } from '../storage/checkpoint.js';
 import type { Log } from '../storage/log.js';
 import { Applier, type StateMachine } from './applier.js';
 import { type ContinueWith, DiskEffects, type DiskGroup, type DiskServices } from './disk-effects.js';
-import { Leadership, type Surroundings } from './leadership.js';
+import { Leadership, type PeerView } from './leadership.js';
 import type { Membership } from './membership.js';
 import type { GroupMessage } from './message-codec.js';
 import { type Freshness, ReadBarrier } from './read-barrier.js';
@@ -25,7 +25,7 @@ import { type Holders, WriteWaiters } from './write-waiters.js';
 const STALE_AFTER_TICKS = ticksIn(2000);
 
 /** What a group needs of the host that runs it. */
-export interface GroupServices extends DiskServices, Surroundings {
+export interface GroupServices extends DiskServices, PeerView {
   readonly clock: Clock;
 
   /** Whether the node's groups together hold as much in memory as they may. */

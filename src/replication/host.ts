@@ -43,7 +43,7 @@ const COMMIT_HINT_TICKS = ticksIn(200);
 const HAND_OVER_TIMEOUT_MS = 1500;
 
 /** What the peers of a node that lost its votes know of one group. */
-export interface Recollection {
+export interface RecoveredVote {
   readonly term: number;
   readonly floor: LogEnd;
 }
@@ -194,7 +194,7 @@ export class GroupHost {
   }
 
   /** For a node with no vote table: takes what its peers know of each group, and starts taking part. */
-  restoreVotes(known: ReadonlyMap<GroupId, Recollection>): Promise<void> {
+  restoreVotes(known: ReadonlyMap<GroupId, RecoveredVote>): Promise<void> {
     for (const id of new Set([...known.keys(), ...this.votes.groups])) {
       const term = Math.max(known.get(id)?.term ?? 0, this.votes.get(id).term);
       const floor = known.get(id)?.floor;

@@ -20,7 +20,7 @@ const HAND_BACK_TICKS = ticksIn(5000);
 const HAND_OVER_PAUSE_TICKS = ticksIn(3000);
 
 /** What a leader needs to know of the other nodes. */
-export interface Surroundings {
+export interface PeerView {
   reaches(node: NodeId): boolean;
   isLowOnDisk(node: NodeId): boolean;
 
@@ -41,7 +41,7 @@ export class Leadership {
 
   constructor(
     private readonly raft: Raft<Entry>,
-    private readonly nodes: Surroundings,
+    private readonly nodes: PeerView,
   ) {
     this.term = raft.term;
     this.olderCommitIndex = raft.commitIndex;

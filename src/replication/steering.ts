@@ -9,7 +9,7 @@ import { type Configuration, type MembershipChange, membersOf } from '../raft/co
 export type Step = MembershipChange | { readonly kind: 'hand-over'; readonly node: NodeId };
 
 /** What the leader knows of the nodes. */
-export interface Helm {
+export interface SteeringView {
   readonly leader: NodeId;
   readonly hasCaughtUp: (node: NodeId) => boolean;
 
@@ -31,7 +31,11 @@ export function isAsWanted(current: Configuration, wanted: Configuration): boole
 }
 
 /** Nothing if the group is as wanted, or has to wait. */
-export function nextStep(current: Configuration, wanted: Configuration, helm: Helm): Step | undefined {
+export function nextStep(
+  current: Configuration,
+  wanted: Configuration,
+  view: SteeringView,
+): Step | undefined {
   // An earlier leader knew a later plan than this one has heard of.
   if (wanted.epoch < current.epoch || isAsWanted(current, wanted)) {
     return undefined;
@@ -39,9 +43,9 @@ export function nextStep(current: Configuration, wanted: Configuration, helm: He
 
   const [stray] = without(current.learners, membersOf(wanted));
   const absent = without(membersOf(wanted), membersOf(current));
-  const newcomer = absent.find((node) => wanted.learners.includes(node) || helm.mayFill(node));
+  const newcomer = absent.find((node) => wanted.learners.includes(node) || view.mayFill(node));
   const awaited = without(wanted.voters, current.voters);
-  const ready = without(awaited, absent).find(helm.hasCaughtUp);
+  const ready = without(awaited, absent).find(view.hasCaughtUp);
 
   if (stray !== undefined) {
     return { kind: 'remove', node: stray };
@@ -55,13 +59,13 @@ export function nextStep(current: Configuration, wanted: Configuration, helm: He
     return ready === undefined ? undefined : { kind: 'promote', node: ready };
   }
 
-  return shrinkingStep(current, wanted, helm);
+  return shrinkingStep(current, wanted, view);
 }
 
 function shrinkingStep(
   current: Configuration,
   wanted: Configuration,
-  { leader, hasCaughtUp }: Helm,
+  { leader, hasCaughtUp }: SteeringView,
 ): Step | undefined {
   const surplus = without(current.voters, wanted.voters);
   const leaving = surplus.find((node) => !hasCaughtUp(node)) ?? surplus[0];

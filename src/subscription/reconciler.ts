@@ -1,14 +1,14 @@
-// Finishes what a call or a crash has left undone. The metadata leader carries moves to their partitions, removes the
+// Finishes what a call or a crash has left undone. The metadata leader carries seeks to their partitions, removes the
 // members of lost nodes, and follows the topic tree. Every node removes the members that it no longer serves.
 
 import { create } from '@bufbuild/protobuf';
 import { type NodeId, topicIdOf } from '../base/ids.js';
 import { MINUTE_MS, SECOND_MS } from '../base/units.js';
 import { DEFAULT_TIMEOUT_MS, withTimeout } from '../base/wait.js';
-import { FinishedMoveSchema, RegroupingSchema } from '../gen/towpath/internal/v1/peer_pb.js';
+import { FinishedSeekSchema, MemberChangeSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import { followMetadata } from './follow-metadata.js';
-import type { MemberParts } from './member-parts.js';
+import type { MemberParts } from './member/parts.js';
 import { inspectWindow } from './window-calls.js';
 
 const PASS_INTERVAL_MS = SECOND_MS / 2;
@@ -66,7 +66,7 @@ export class Reconciler {
     this.absences = new Map();
 
     for (const subscription of metadata.state.subscriptionsById.values()) {
-      const { members, pendingMove } = subscription.stored;
+      const { members, pendingSeek } = subscription.stored;
       const absent = members.filter(({ id, node }) =>
         node === nodeId ? !serves(id) : leads && !reaches(node),
       );
@@ -77,23 +77,23 @@ export class Reconciler {
         .map(({ id }) => id)
         .filter((id) => nowMs - (earlier.get(id) ?? nowMs) >= ABSENCE_GRACE_MS);
 
-      if (leavingIds.length > 0 || (leads && this.needsRegrouping(subscription))) {
-        const value = create(RegroupingSchema, { subscriptionId: subscription.id, leavingIds });
+      if (leavingIds.length > 0 || (leads && this.needsReassignment(subscription))) {
+        const value = create(MemberChangeSchema, { subscriptionId: subscription.id, leavingIds });
 
-        this.start(`regroup ${subscription.id}`, (signal) =>
-          this.parts.change({ case: 'regroup', value }, signal),
+        this.start(`changeMembers ${subscription.id}`, (signal) =>
+          this.parts.change({ case: 'changeMembers', value }, signal),
         );
       }
 
-      if (leads && pendingMove !== undefined) {
-        this.start(`move ${subscription.id} ${subscription.stored.moveNumber}`, (signal) =>
-          this.finishMove(subscription, signal),
+      if (leads && pendingSeek !== undefined) {
+        this.start(`seek ${subscription.id} ${subscription.stored.seekNumber}`, (signal) =>
+          this.finishSeek(subscription, signal),
         );
       }
     }
   }
 
-  private needsRegrouping(subscription: SubscriptionInfo): boolean {
+  private needsReassignment(subscription: SubscriptionInfo): boolean {
     const { clock, metadata } = this.parts;
     const { state } = metadata;
     const { stored, settings, description } = subscription;
@@ -118,18 +118,18 @@ export class Reconciler {
     return !isRight;
   }
 
-  /** A window makes its move as soon as it learns of it, and an inspection returns once that is committed. */
-  private async finishMove({ id, stored }: SubscriptionInfo, signal: AbortSignal): Promise<void> {
+  /** A window makes its seek as soon as it learns of it, and an inspection returns once that is committed. */
+  private async finishSeek({ id, stored }: SubscriptionInfo, signal: AbortSignal): Promise<void> {
     const { metadata, change } = this.parts;
-    const groups = stored.pendingMove?.steps.map(({ group }) => Number(group)) ?? [];
-    const value = create(FinishedMoveSchema, { subscriptionId: id, moveNumber: stored.moveNumber });
+    const groups = stored.pendingSeek?.steps.map(({ group }) => Number(group)) ?? [];
+    const value = create(FinishedSeekSchema, { subscriptionId: id, seekNumber: stored.seekNumber });
 
     await Promise.all(
       groups
         .filter((group) => !metadata.state.isDeleted(topicIdOf(group)))
         .map((group) => inspectWindow(this.parts, id, group, signal)),
     );
-    await change({ case: 'finishMove', value }, signal);
+    await change({ case: 'finishSeek', value }, signal);
   }
 
   /** A job that fails is started again by a later pass. */

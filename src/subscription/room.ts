@@ -5,21 +5,21 @@
 
 import { MIB } from '../base/units.js';
 import { WaitingLine } from '../base/waiting-line.js';
-import { Suspicion } from '../gen/towpath/internal/v1/window_pb.js';
+import { Quarantine } from '../gen/towpath/internal/v1/window_pb.js';
 
 /** No more is taken while the member holds this much. */
 const MAX_HELD_BYTES = 16 * MIB;
 
 export interface Claim {
   readonly bytes: number;
-  readonly suspicion: Suspicion;
+  readonly quarantine: Quarantine;
 }
 
 /** Frees the room again. */
 export type Vacate = () => void;
 
 export class Room {
-  private readonly used = { deliveries: 0, bytes: 0, suspects: 0, primeSuspects: 0, pauses: 0 };
+  private readonly used = { deliveries: 0, bytes: 0, quarantined: 0, exclusive: 0, pauses: 0 };
 
   /** At most one for each feed. */
   private readonly waiting = new WaitingLine<Claim, Vacate>(() => this.grant());
@@ -35,12 +35,12 @@ export class Room {
   }
 
   /** Takes room without asking, in place of a reservation. */
-  occupy({ bytes, suspicion }: Claim): Vacate {
+  occupy({ bytes, quarantine }: Claim): Vacate {
     const count = (sign: number): void => {
       this.used.deliveries += sign;
       this.used.bytes += sign * bytes;
-      this.used.suspects += sign * Number(suspicion !== Suspicion.UNSPECIFIED);
-      this.used.primeSuspects += sign * Number(suspicion === Suspicion.PRIME_SUSPECT);
+      this.used.quarantined += sign * Number(quarantine !== Quarantine.UNSPECIFIED);
+      this.used.exclusive += sign * Number(quarantine === Quarantine.EXCLUSIVE);
     };
 
     count(1);
@@ -66,13 +66,13 @@ export class Room {
     for (const waiter of this.waiting) {
       const claim = waiter.want;
       const isFull = used.deliveries >= this.maxDeliveries || used.bytes >= MAX_HELD_BYTES;
-      const needsQuiet = claim.suspicion === Suspicion.PRIME_SUSPECT && used.deliveries > 0;
+      const needsQuiet = claim.quarantine === Quarantine.EXCLUSIVE && used.deliveries > 0;
 
-      if (isFull || needsQuiet || used.primeSuspects > 0 || used.pauses > 0) {
+      if (isFull || needsQuiet || used.exclusive > 0 || used.pauses > 0) {
         return;
       }
 
-      if (claim.suspicion === Suspicion.UNSPECIFIED || used.suspects === 0) {
+      if (claim.quarantine === Quarantine.UNSPECIFIED || used.quarantined === 0) {
         waiter.grant(this.occupy(claim));
       }
     }

@@ -116,7 +116,7 @@ test('no page of cursors is exported that an import would refuse', async (t) => 
     const progress = new Progress();
     const error = 'x'.repeat(bytes);
 
-    progress.retries.set(0, { attempts: 1, dueTimeMs: 1, delayMs: 1, error, isPrimeSuspect: false });
+    progress.retries.set(0, { attempts: 1, dueTimeMs: 1, delayMs: 1, error, isExclusive: false });
 
     return progress;
   }

@@ -157,11 +157,11 @@ test('a seek that has not reached its partition is finished in the restored clus
     s.cluster.machine(1).disk.latencyMs = ({ kind, path }) =>
       kind.startsWith('sync') && path.startsWith('partitions/') ? 5000 : 0.125;
     void s.admin.seekSubscription('orders', 'billing', { to: 2 }).catch(() => {});
-    await s.cluster.until(() => s.cluster.states[0].subscriptionsById.get(1).stored.pendingMove);
+    await s.cluster.until(() => s.cluster.states[0].subscriptionsById.get(1).stored.pendingSeek);
 
     const taken = await s.backUp();
 
-    t.ok(s.cluster.states[0].subscriptionsById.get(1).stored.pendingMove);
+    t.ok(s.cluster.states[0].subscriptionsById.get(1).stored.pendingSeek);
 
     return taken;
   });

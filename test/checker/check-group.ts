@@ -56,10 +56,10 @@ class PartitionCheck {
   }
 
   checkCursors(): void {
-    const sightings = this.ownOf(this.history.cursors);
+    const observations = this.ownOf(this.history.cursors);
 
-    for (const { cursor, askedStep } of sightings) {
-      const earlier = sightings.find((other) => other.answeredStep < askedStep && other.cursor > cursor);
+    for (const { cursor, askedStep } of observations) {
+      const earlier = observations.find((other) => other.answeredStep < askedStep && other.cursor > cursor);
 
       if (earlier !== undefined) {
         this.report(
@@ -183,7 +183,7 @@ export function checkGroup(history: GroupHistory, { replicas, wasOvertaken }: Gr
     totals: {
       handlerCalls: history.calls.length,
       confirmedAcks: history.calls.filter(({ confirmedAckStep }) => confirmedAckStep !== undefined).length,
-      cursorSightings: history.cursors.length,
+      cursorObservations: history.cursors.length,
       deadLetters: history.deadLetters.length,
     },
   };

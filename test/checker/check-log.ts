@@ -1,7 +1,7 @@
 // Builds each partition's one true log from replicas, promises and deliveries, and finds where they disagree.
 //
-// A sighting that an excuse covers proves nothing about the log, and neither does an acknowledgement at acks 1.
-// Every other sighting is firm: it must agree with all the rest, and be in the replicas at the end.
+// An observation that an excuse covers proves nothing about the log, and neither does an acknowledgement at acks 1.
+// Every other observation is firm: it must agree with all the rest, and be in the replicas at the end.
 
 import type { Anomalies } from './anomalies.js';
 import type { FinalReplica, History, Send } from './history.js';
@@ -207,7 +207,7 @@ export class LogCheck {
     return send;
   }
 
-  /** A firm sighting from before the end, which the replicas must bear out. */
+  /** A firm observation from before the end, which the replicas must bear out. */
   private demand(story: PartitionStory, offset: number, send: Send, witness: string, finalEnd: number): void {
     const isReplaced = (story.log.get(offset) ?? send) !== send;
 

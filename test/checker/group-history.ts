@@ -31,7 +31,7 @@ export interface HandlerCall extends Place {
   confirmedAckStep?: number;
 }
 
-export interface CursorSighting {
+export interface CursorObservation {
   readonly partition: number;
   readonly cursor: number;
   readonly missed: number;
@@ -41,7 +41,7 @@ export interface CursorSighting {
 
 export class GroupHistory {
   readonly calls: HandlerCall[] = [];
-  readonly cursors: CursorSighting[] = [];
+  readonly cursors: CursorObservation[] = [];
   readonly deadLetters: (Place & { readonly attempts: number })[] = [];
   private step = 0;
 
@@ -67,8 +67,8 @@ export class GroupHistory {
     call.confirmedAckStep = sentStep;
   }
 
-  sawCursor(sighting: Omit<CursorSighting, 'answeredStep'>): void {
-    this.cursors.push({ ...sighting, answeredStep: this.nextStep() });
+  sawCursor(observation: Omit<CursorObservation, 'answeredStep'>): void {
+    this.cursors.push({ ...observation, answeredStep: this.nextStep() });
   }
 
   /** Call for each, once the group has caught up. */

@@ -23,7 +23,8 @@ for (const [nodes, room] of [
 ]) {
   test(`a cluster of ${nodes} has room for ${room} members and assigned partitions`, async (t) => {
     const { state, change } = foundCluster(nodes);
-    const join = (subscriptionId, id) => change('regroup', { subscriptionId, member: { id }, joins: true });
+    const join = (subscriptionId, id) =>
+      change('changeMembers', { subscriptionId, member: { id }, joins: true });
 
     change('createTopic', { name: 'wide', settings: { partitions: 999 } });
 
@@ -40,7 +41,12 @@ for (const [nodes, room] of [
     });
     t.doesNotThrow(
       () =>
-        change('regroup', { subscriptionId: 1, member: { id: 'back' }, joins: true, leavingIds: ['first'] }),
+        change('changeMembers', {
+          subscriptionId: 1,
+          member: { id: 'back' },
+          joins: true,
+          leavingIds: ['first'],
+        }),
       'a member that comes back takes its own place',
     );
   });

@@ -10,7 +10,7 @@ import { MetadataState } from '../../src/metadata/state.js';
 
 export function foundCluster(nodeCount = 1) {
   const state = new MetadataState();
-  const circumstances = {
+  const context = {
     state,
     wallMs: 1,
     isUp: () => true,
@@ -20,7 +20,7 @@ export function foundCluster(nodeCount = 1) {
   const apply = (command) =>
     state.apply({ payload: toBinary(MetadataCommandSchema, create(MetadataCommandSchema, command)) });
   const change = (kind, value) =>
-    apply(decide(circumstances, create(ChangeRequestSchema, { change: { case: kind, value } })));
+    apply(decide(context, create(ChangeRequestSchema, { change: { case: kind, value } })));
   const founders = Array.from(
     { length: nodeCount },
     (_, order) => [order + 1, `node${order + 1}:1`] as const,

@@ -18,11 +18,11 @@ function placeOn(nodes, shapes) {
   const topics = [];
 
   for (const { count, replicas } of shapes) {
-    const clusterPlacements = topics.flatMap(({ lineups }) => lineups);
+    const clusterPlacements = topics.flatMap(({ replicaLists }) => replicaLists);
 
     topics.push({
       replicas,
-      lineups: placePartitions({
+      replicaLists: placePartitions({
         nodes,
         isUp: () => true,
         clusterPlacements,
@@ -36,8 +36,8 @@ function placeOn(nodes, shapes) {
   return topics;
 }
 
-function spreadOf(nodes, lineups, kind) {
-  const counts = nodes.map((node) => new Tally(lineups)[kind](node));
+function spreadOf(nodes, replicaLists, kind) {
+  const counts = nodes.map((node) => new Tally(replicaLists)[kind](node));
 
   return Math.max(...counts) - Math.min(...counts);
 }
@@ -48,7 +48,7 @@ test('a rebalance evens out each topic and the cluster, and a second one moves n
       fc.property(SHAPES, fc.integer({ min: 3, max: 9 }), (shapes, nodeCount) => {
         const nodes = range(nodeCount);
         const topics = placeOn(range(3), shapes);
-        const all = () => topics.flatMap(({ lineups }) => lineups);
+        const all = () => topics.flatMap(({ replicaLists }) => replicaLists);
 
         new Replanner(topics, nodes, () => true).rebalance();
 
@@ -58,10 +58,10 @@ test('a rebalance evens out each topic and the cluster, and a second one moves n
 
         return (
           JSON.stringify(topics) === once &&
-          topics.every(({ lineups, replicas }) =>
-            lineups.every((lineup) => new Set(lineup).size === replicas),
+          topics.every(({ replicaLists, replicas }) =>
+            replicaLists.every((replicaList) => new Set(replicaList).size === replicas),
           ) &&
-          topics.every(({ lineups }) => spreadOf(nodes, lineups, 'held') <= 1) &&
+          topics.every(({ replicaLists }) => spreadOf(nodes, replicaLists, 'held') <= 1) &&
           spreadOf(nodes, all(), 'held') <= 1
         );
       }),
@@ -71,24 +71,24 @@ test('a rebalance evens out each topic and the cluster, and a second one moves n
 });
 
 test('a rebalance spreads the leaders of a topic that began on one node', async (t) => {
-  const topics = [{ replicas: 3, lineups: range(10).map(() => [1]) }];
+  const topics = [{ replicas: 3, replicaLists: range(10).map(() => [1]) }];
 
   new Replanner(topics, range(5), () => true).rebalance();
   t.same(
-    [spreadOf(range(5), topics[0].lineups, 'held'), spreadOf(range(5), topics[0].lineups, 'led')],
+    [spreadOf(range(5), topics[0].replicaLists, 'held'), spreadOf(range(5), topics[0].replicaLists, 'led')],
     [0, 0],
   );
 });
 
 test('a drain moves only the replicas of that node, to nodes that are up', async (t) => {
   const topics = placeOn(range(6), [{ count: 12, replicas: 3 }]);
-  const before = [...topics[0].lineups];
+  const before = [...topics[0].replicaLists];
 
   new Replanner(topics, [2, 3, 4, 5, 6], (node) => node !== 6).refit();
 
-  for (const [partition, lineup] of topics[0].lineups.entries()) {
-    const left = before[partition].filter((node) => !lineup.includes(node));
-    const came = lineup.filter((node) => !before[partition].includes(node));
+  for (const [partition, replicaList] of topics[0].replicaLists.entries()) {
+    const left = before[partition].filter((node) => !replicaList.includes(node));
+    const came = replicaList.filter((node) => !before[partition].includes(node));
 
     t.same(
       [left, came.length, came.includes(6)],

@@ -3,7 +3,7 @@ import {
   decodeCursors,
   encodeCursors,
   pageOfProgress,
-  transplanted,
+  restoredProgress,
 } from '../../src/partition/cursor-page.js';
 import { Progress } from '../../src/partition/progress.js';
 
@@ -11,7 +11,7 @@ function failingAt(offsets, error = '') {
   const progress = new Progress();
 
   for (const offset of offsets) {
-    progress.retries.set(offset, { attempts: 1, dueTimeMs: 1, delayMs: 1, error, isPrimeSuspect: false });
+    progress.retries.set(offset, { attempts: 1, dueTimeMs: 1, delayMs: 1, error, isExclusive: false });
   }
 
   return progress;
@@ -35,10 +35,10 @@ test("nothing past a backup's end counts as settled or failed", async (t) => {
   const progress = failingAt([3, 20]);
 
   progress.settle(4, 15);
-  progress.marks = { ...progress.marks, suspectBelow: 21 };
-  t.match(transplanted(progress.toChange(1), { moveNumber: 1, endOffset: 10 }), {
+  progress.marks = { ...progress.marks, quarantineBelow: 21 };
+  t.match(restoredProgress(progress.toChange(1), { seekNumber: 1, endOffset: 10 }), {
     settled: [4n, 6n],
     retries: { length: 1, 0: { offset: 3n } },
-    suspectBelow: 10n,
+    quarantineBelow: 10n,
   });
 });

@@ -22,7 +22,7 @@ function failingState() {
     dueTimeMs: BigInt(START_WALL_MS + position),
     delayMs: position,
     error: position < 100 ? `失敗 ${position} 💥` : '',
-    isPrimeSuspect: position % 7 === 0,
+    isExclusive: position % 7 === 0,
   }));
 
   for (const subscriptionId of [1, 2, 300]) {

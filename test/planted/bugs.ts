@@ -100,12 +100,14 @@ export const BUGS: Record<string, readonly Edit[]> = {
   'payload-checksum-unchecked': [edit('storage/entry', 'header.readUInt32LE(8) !== crc32(payload)', 'false')],
 
   'ack-confirmed-before-commit': [
-    edit('subscription/tenure', 'await (isUrgent ?', 'ledger.commitSoon(); return; (isUrgent ?'),
+    edit('subscription/window/ownership', 'await (isUrgent ?', 'ledger.commitSoon(); return; (isUrgent ?'),
   ],
 
-  'given-back-counts-as-handled': [edit('subscription/tenure', 'Verdict.UNTRIED', 'Verdict.HANDLED')],
+  'given-back-counts-as-handled': [
+    edit('subscription/window/ownership', 'Disposition.RELEASED', 'Disposition.ACKED'),
+  ],
 
-  'key-order-ignored': [edit('subscription/window', 'order === Order.KEY', 'false')],
+  'key-order-ignored': [edit('subscription/window/window', 'order === Order.KEY', 'false')],
 
   'forwarded-again-after-failover': [
     edit('partition/appender', 'new ForwardTable(this.state.forwards.all)', 'new ForwardTable()'),
@@ -113,7 +115,7 @@ export const BUGS: Record<string, readonly Edit[]> = {
 
   'push-goes-on-past-a-failure': [edit('push/pusher', 'result.error === undefined && ', '')],
 
-  'dead-letter-dropped': [edit('subscription/undertaker', 'if (letters.length > 0)', 'if (false)')],
+  'dead-letter-dropped': [edit('subscription/dead-letters/writer', 'if (letters.length > 0)', 'if (false)')],
 };
 
 export function applyEdit(source: string, { file, find, put }: Edit): string {

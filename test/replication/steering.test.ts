@@ -6,7 +6,7 @@ import { nextStep } from '../../src/replication/steering.js';
 
 /** Follows the steps until there is none. */
 function stepsOf(voters, wanted, { behind = [], unfit = [], epoch = 0 } = {}) {
-  const helm = {
+  const view = {
     leader: voters[0],
     hasCaughtUp: (node) => !behind.includes(node),
     mayFill: (node) => !unfit.includes(node),
@@ -15,11 +15,11 @@ function stepsOf(voters, wanted, { behind = [], unfit = [], epoch = 0 } = {}) {
   const steps = [];
   let current = { voters, learners: [], epoch };
 
-  for (let step = nextStep(current, goal, helm); step !== undefined; step = nextStep(current, goal, helm)) {
+  for (let step = nextStep(current, goal, view); step !== undefined; step = nextStep(current, goal, view)) {
     steps.push(`${step.kind} ${step.node ?? step.voters}`);
 
     if (step.kind === 'hand-over') {
-      helm.leader = step.node;
+      view.leader = step.node;
     } else {
       current = { ...applyChange(current, step), epoch: goal.epoch };
     }

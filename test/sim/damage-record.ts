@@ -88,7 +88,7 @@ export class DamageRecord {
   hasHarmedOnlyReplica(topic: string, sinceMs: number, partition?: number): boolean {
     return this.partitions
       .filter((known) => known.topic === topic && known.id === (partition ?? known.id))
-      .flatMap((known) => known.lonersSince(sinceMs))
+      .flatMap((known) => known.soleVotersSince(sinceMs))
       .some((node) => (this.harmedUntilMs.get(node) ?? -Infinity) >= sinceMs);
   }
 
@@ -177,7 +177,7 @@ export class DamageRecord {
     if (
       (damaged.some((node) => placement.replicas.join() === `${node}`) &&
         logs.every((log) => log.lastIndex === 0)) ||
-      placement.move?.loners.some((node) => this.wiped.has(node))
+      placement.move?.soleVoters.some((node) => this.wiped.has(node))
     ) {
       return true;
     }

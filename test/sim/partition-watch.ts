@@ -26,7 +26,7 @@ export class Partition {
   }
 
   /** The nodes that may have been its only voter at some time since then. */
-  lonersSince(sinceMs: number): number[] {
+  soleVotersSince(sinceMs: number): number[] {
     return this.lineupsSince(sinceMs).flatMap((lineup) => (lineup.length === 1 ? lineup : []));
   }
 
@@ -48,7 +48,7 @@ export class Partition {
     return [...this.past.filter(({ untilMs }) => untilMs >= sinceMs), this].flatMap(({ placement }) => [
       placement.replicas,
       destinationOf(placement),
-      ...(placement.move?.loners.map((node) => [node]) ?? []),
+      ...(placement.move?.soleVoters.map((node) => [node]) ?? []),
     ]);
   }
 }

@@ -301,9 +301,9 @@ story('a seek whose node dies half way is finished for it', { partitions: 3 }, a
   const survivor = s.cluster.machine(s.cluster.others(metadataLeader)[0]).process.node.foundations.metadata;
 
   await s.cluster.until(() => {
-    const { moveNumber, pendingMove } = survivor.state.subscriptionsById.get(1).stored;
+    const { seekNumber, pendingSeek } = survivor.state.subscriptionsById.get(1).stored;
 
-    return moveNumber === 2 && pendingMove === undefined;
+    return seekNumber === 2 && pendingSeek === undefined;
   });
   t.strictSame(
     (await s.describe()).partitions.map(({ cursor }) => cursor),
@@ -404,7 +404,7 @@ story('two changes of scope at once move the new topics only once', {}, async (t
 
   const { state } = s.cluster.machine(1).process.node.foundations.metadata;
 
-  t.equal(state.subscriptionsById.get(1).stored.moveNumber, 2, 'one for the create, and one for the scope');
+  t.equal(state.subscriptionsById.get(1).stored.seekNumber, 2, 'one for the create, and one for the scope');
 });
 
 test('the lag is not known while a partition does not answer', (t) =>

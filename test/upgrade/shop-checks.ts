@@ -1,19 +1,19 @@
 // What must hold of the shop's record at the end, whatever was done to the cluster meanwhile.
 
-import { CARD, isPoison, keyOf, type Shop, type Sighting, sightingOf } from './shop.js';
+import { CARD, isPoison, keyOf, type Shop, type Observation, observationOf } from './shop.js';
 
 /** A forwarded message goes by the id of its origin. */
-async function sightingsIn(messages): Promise<Sighting[]> {
-  const sightings = [];
+async function observationsIn(messages): Promise<Observation[]> {
+  const observations = [];
 
   for await (const { id, origin, value } of messages) {
-    sightings.push(sightingOf(origin?.id ?? id, value));
+    observations.push(observationOf(origin?.id ?? id, value));
   }
 
-  return sightings;
+  return observations;
 }
 
-const numbersOf = (sightings: readonly Sighting[]) => sightings.map(({ number }) => number);
+const numbersOf = (observations: readonly Observation[]) => observations.map(({ number }) => number);
 
 /** Keeps each key's own order. */
 const byKey = (numbers: Iterable<number>) => [...numbers].sort((left, right) => keyOf(left) - keyOf(right));
@@ -32,19 +32,19 @@ export async function checkShop(t, shop: Shop): Promise<void> {
   const { client, acknowledged, handled, posts } = shop;
   const all = byKey([...acknowledged.keys()].sort((left, right) => left - right));
   const accepted = posts.filter(({ isAccepted }) => isAccepted);
-  const seen: Sighting[] = [...handled, ...posts];
+  const seen: Observation[] = [...handled, ...posts];
 
   t.strictSame(shop.failures, [], 'no send, subscriber or signature has failed');
 
   for (const topic of ['orders', 'archive']) {
-    const stored = await sightingsIn(client.read(topic, { stopAtEnd: true }));
+    const stored = await observationsIn(client.read(topic, { stopAtEnd: true }));
 
     checkSame(t, byKey(numbersOf(stored)), all, `${topic} has each order once, and each key in order`);
     seen.push(...stored);
   }
 
   for (const [name, delivered] of Object.entries({ billing: handled, partner: accepted })) {
-    const letters = await sightingsIn(client.admin.listDeadLetters('orders', name));
+    const letters = await observationsIn(client.admin.listDeadLetters('orders', name));
 
     // A failover may repeat a delivery, so only the first of each counts.
     checkSame(

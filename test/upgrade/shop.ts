@@ -24,23 +24,23 @@ export const isPoison = (number: number) => number % POISON_EVERY === 7;
 
 const failsAt = (number: number, attempt: number) => isPoison(number) || (number % 29 === 5 && attempt === 1);
 
-export interface Sighting {
+export interface Observation {
   readonly number: number;
   readonly id: string;
   readonly text: string;
 }
 
-export function sightingOf(id: string, value: Buffer): Sighting {
+export function observationOf(id: string, value: Buffer): Observation {
   return { id, number: JSON.parse(String(value)).number, text: String(value) };
 }
 
 export class Shop {
   /** The id of each order, by its number. */
   readonly acknowledged = new Map<number, string>();
-  readonly handled: Sighting[] = [];
+  readonly handled: Observation[] = [];
 
   /** Every post, also those that were refused. */
-  readonly posts: (Sighting & { webhookId: string; isAccepted: boolean })[] = [];
+  readonly posts: (Observation & { webhookId: string; isAccepted: boolean })[] = [];
   readonly failures: string[] = [];
 
   private producing: Promise<void>[] = [];
@@ -82,8 +82,8 @@ export class Shop {
   /** Resolves once later orders of every key have been written, handled and pushed. */
   async whenFurther(): Promise<void> {
     const next = Math.max(0, ...this.acknowledged.keys()) + KEYS;
-    const reaches = (sightings: Sighting[]) =>
-      new Set(sightings.filter(({ number }) => number >= next).map(({ number }) => keyOf(number))).size ===
+    const reaches = (observations: Observation[]) =>
+      new Set(observations.filter(({ number }) => number >= next).map(({ number }) => keyOf(number))).size ===
       KEYS;
 
     await eventually(() => this.failures.length > 0 || (reaches(this.handled) && reaches(this.posts)));
@@ -152,20 +152,20 @@ export class Shop {
     return client.subscribe('orders', 'billing', { create: false }).run({
       concurrency: 4,
       eachMessage: ({ id, value, attempt }) => {
-        const sighting = sightingOf(id, value);
+        const observation = observationOf(id, value);
 
-        if (failsAt(sighting.number, attempt)) {
-          throw new Error(`Order ${sighting.number} cannot be billed.`);
+        if (failsAt(observation.number, attempt)) {
+          throw new Error(`Order ${observation.number} cannot be billed.`);
         }
 
-        this.handled.push(sighting);
+        this.handled.push(observation);
       },
     });
   }
 
   private answer({ headers, body }): number {
-    const sighting = sightingOf(headers['towpath-message-id'], body);
-    const usual = failsAt(sighting.number, Number(headers['towpath-attempt'])) ? 500 : 200;
+    const observation = observationOf(headers['towpath-message-id'], body);
+    const usual = failsAt(observation.number, Number(headers['towpath-attempt'])) ? 500 : 200;
     const status = this.isOverloaded ? 429 : usual;
 
     try {
@@ -175,7 +175,7 @@ export class Shop {
     }
 
     this.isOverloaded = false;
-    this.posts.push({ ...sighting, webhookId: headers['webhook-id'], isAccepted: status === 200 });
+    this.posts.push({ ...observation, webhookId: headers['webhook-id'], isAccepted: status === 200 });
 
     return status;
   }

@@ -292,7 +292,7 @@ export class SubscriptionAdmin {
     const value = create(SubscriptionChangeSchema, {
       request,
       basis,
-      move: { steps },
+      seekPlan: { steps },
       secret: this.parts.random.bytes(SECRET_BYTES),
     });
     const author = caller.authorFor(checkTopicName(topic));
@@ -310,10 +310,10 @@ export class SubscriptionAdmin {
     const latest = (): SubscriptionInfo => metadata.state.latestOfSubscription({ id, topic, name });
 
     try {
-      const { moveNumber } = latest().stored;
+      const { seekNumber } = latest().stored;
 
       await metadata.group.until(
-        () => latest().stored.pendingMove === undefined || latest().stored.moveNumber > moveNumber,
+        () => latest().stored.pendingSeek === undefined || latest().stored.seekNumber > seekNumber,
         signal,
       );
 

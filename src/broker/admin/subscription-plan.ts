@@ -6,7 +6,7 @@ import { quote, TowpathError } from '../../base/error.js';
 import { retry } from '../../base/retry.js';
 import { checkTopicName, type TreeScope } from '../../base/topic-name.js';
 import type { ClusterTime } from '../../env/clock.js';
-import type { MoveStepSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
+import type { SeekStepSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import { Edge, type Position, PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import type * as wire from '../../gen/towpath/v1/subscription_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
@@ -19,7 +19,7 @@ import { mapTargets } from './fan-out.js';
 
 export const END = create(PositionSchema, { at: { case: 'edge', value: Edge.END } });
 
-export type Step = MessageInitShape<typeof MoveStepSchema> & { toOffset: bigint };
+export type Step = MessageInitShape<typeof SeekStepSchema> & { toOffset: bigint };
 
 export interface PlanParts {
   readonly clock: ClusterTime;

@@ -9,7 +9,7 @@ import type { LoadRequestSchema } from '../../gen/towpath/internal/v1/peer_pb.js
 import type { PartitionExtent } from '../../gen/towpath/v1/backup_pb.js';
 import { restorationOf, restoreHasFinished } from '../../metadata/backup/decide-restore.js';
 import type { MetadataState } from '../../metadata/state.js';
-import { decodeCursors, transplanted } from '../../partition/cursor-page.js';
+import { decodeCursors, restoredProgress } from '../../partition/cursor-page.js';
 import { partitionName } from '../../partition/replica.js';
 import { MAX_IMPORT_BATCHES } from '../../protocol/request-bounds.js';
 import type { Handlers } from '../rpc/handler.js';
@@ -75,9 +75,9 @@ export function importHandlers(
 
       // A subscription that was made after the catalog was taken is not here, and its id may yet go to another.
       const subscriptions = decodeCursors(request.cursors).flatMap((whole) => {
-        const moveNumber = state.subscriptionsById.get(whole.subscriptionId)?.stored.moveNumber;
+        const seekNumber = state.subscriptionsById.get(whole.subscriptionId)?.stored.seekNumber;
 
-        return moveNumber === undefined ? [] : [transplanted(whole, { moveNumber, endOffset })];
+        return seekNumber === undefined ? [] : [restoredProgress(whole, { seekNumber, endOffset })];
       });
 
       await load(parts, request, { subscriptions }, signal);

@@ -14,7 +14,7 @@ import type { Addresses } from './peer-book.js';
 
 const RETRY_MS = 250;
 
-export interface Applicant {
+export interface JoinParts {
   readonly identity: { current: Identity };
   readonly mesh: Mesh;
   readonly votes: VoteStore;
@@ -27,11 +27,11 @@ export interface Applicant {
  */
 export async function askToJoin(
   env: Pick<Env, 'clock' | 'disk' | 'logger'>,
-  applicant: Applicant,
+  parts: JoinParts,
   address: string,
   signal: AbortSignal | undefined,
 ): Promise<Addresses> {
-  const { identity, mesh, peerAddress } = applicant;
+  const { identity, mesh, peerAddress } = parts;
   const isMember = identity.current.clusterId !== '';
 
   for (let tries = 1; ; tries += 1) {
@@ -41,7 +41,7 @@ export async function askToJoin(
 
     if (!(answer instanceof TowpathError)) {
       if (!isMember) {
-        await storeWelcome(env, applicant, answer);
+        await storeWelcome(env, parts, answer);
       }
 
       return answer.welcome?.peerAddresses ?? {};
@@ -65,7 +65,7 @@ export async function askToJoin(
 
 async function storeWelcome(
   { disk }: Pick<Env, 'disk'>,
-  { identity, votes }: Applicant,
+  { identity, votes }: JoinParts,
   { clusterId, founders, welcome }: Hello,
 ): Promise<void> {
   const { admission, peerAddresses: firstPeers } = present(welcome, 'a newcomer is refused or welcomed');

@@ -10,7 +10,7 @@ export type Addresses = Readonly<Record<NodeId, string>>;
 
 export class PeerBook {
   /** What peers have said, for a node whose own metadata is not yet current. */
-  private readonly hearsay = new Map<NodeId, string>();
+  private readonly reported = new Map<NodeId, string>();
 
   constructor(
     private readonly mesh: Mesh,
@@ -31,19 +31,19 @@ export class PeerBook {
   }
 
   hear(addresses: Addresses): void {
-    toMap(addresses).forEach((address, id) => this.hearsay.set(id, address));
+    toMap(addresses).forEach((address, id) => this.reported.set(id, address));
     this.update();
   }
 
   /** Call once the metadata is current. */
-  forgetHearsay(): void {
-    this.hearsay.clear();
+  forgetReported(): void {
+    this.reported.clear();
     this.update();
   }
 
   update(): void {
     const { roster, featureLevel } = this.metadata.state;
-    const known = [...(roster.nodes.length === 0 ? this.given : toMap(this.stored)), ...this.hearsay];
+    const known = [...(roster.nodes.length === 0 ? this.given : toMap(this.stored)), ...this.reported];
 
     this.mesh.raiseFeatureLevel(featureLevel);
     this.mesh.setBans(roster.bans);

@@ -212,7 +212,7 @@ function survivorsState(
       members: [],
       assignments: [],
       epoch: subscription.epoch + BigInt(LEAP),
-      moveNumber: subscription.moveNumber + LEAP,
+      seekNumber: subscription.seekNumber + LEAP,
     })),
   };
 }

@@ -11,7 +11,7 @@ import type { Identity } from '../../storage/identity.js';
 import { markAsWiped } from '../../storage/set-aside.js';
 import { folderOf } from '../replicas/replica-folders.js';
 import type { Replicas } from '../replicas/replicas.js';
-import { askPeers, type Inquiry, type PeerMemory } from './term-recovery.js';
+import { askPeers, type TermRecoveryParts, type PeerMemory } from './term-recovery.js';
 
 /** The floor of a replica that once held something, though no one knows what. */
 const ANY_ENTRY: LogEnd = { lastIndex: 1, lastTerm: 1 };
@@ -19,7 +19,7 @@ const ANY_ENTRY: LogEnd = { lastIndex: 1, lastTerm: 1 };
 /** The floor of one that may have gone further than any other. */
 const BEYOND_ALL: LogEnd = { lastIndex: 1, lastTerm: Number.MAX_SAFE_INTEGER };
 
-export interface RejoiningParts extends Omit<Inquiry, 'needsWitness'> {
+export interface RejoiningParts extends Omit<TermRecoveryParts, 'needsWitness'> {
   readonly host: GroupHost;
   readonly metadata: Metadata;
   readonly replicas: Replicas;
@@ -77,7 +77,7 @@ async function markWiped(
   for (const { group, placement } of missing) {
     const isForgotten = !votes.has(group) && placement.replicas.some((node) => wipedPeers.includes(node));
 
-    if (placement.move?.loners.includes(nodeId)) {
+    if (placement.move?.soleVoters.includes(nodeId)) {
       votes.suspect(group, BEYOND_ALL);
     } else if (isForgotten || placement.replicas.every((node) => node === nodeId)) {
       votes.suspect(group, ANY_ENTRY);

@@ -20,7 +20,7 @@ import type { Env } from '../../env/env.js';
 import type { TermsResponse } from '../../gen/towpath/internal/v1/peer_pb.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import type { Mesh } from '../../peer/mesh.js';
-import type { Recollection } from '../../replication/host.js';
+import type { RecoveredVote } from '../../replication/host.js';
 import type { PeerBook } from './peer-book.js';
 
 const POLL_MS = 20;
@@ -29,13 +29,13 @@ const POLL_MS = 20;
 const POLLS_PER_ROUND = 25;
 
 export interface PeerMemory {
-  readonly groups: ReadonlyMap<GroupId, Recollection>;
+  readonly groups: ReadonlyMap<GroupId, RecoveredVote>;
 
   /** The data directory that each node answered from. */
   readonly directories: ReadonlyMap<NodeId, string>;
 }
 
-export interface Inquiry {
+export interface TermRecoveryParts {
   readonly nodeId: NodeId;
   readonly mesh: Mesh;
   readonly calls: PeerCalls;
@@ -49,10 +49,10 @@ type Answers = ReadonlyMap<NodeId, TermsResponse>;
 
 export async function askPeers(
   { clock, logger }: Pick<Env, 'clock' | 'logger'>,
-  inquiry: Inquiry,
+  parts: TermRecoveryParts,
   signal: AbortSignal,
 ): Promise<PeerMemory> {
-  const { nodeId, mesh, calls } = inquiry;
+  const { nodeId, mesh, calls } = parts;
   let reported = '';
 
   for (;;) {
@@ -67,10 +67,10 @@ export async function askPeers(
       );
 
     try {
-      const awaited = awaitedAfter(inquiry, await askAll());
+      const awaited = awaitedAfter(parts, await askAll());
       const second = awaited === undefined ? await askAll() : undefined;
 
-      if (second !== undefined && awaitedAfter(inquiry, second) === undefined && areLinksSame()) {
+      if (second !== undefined && awaitedAfter(parts, second) === undefined && areLinksSame()) {
         return memoryOf(second);
       }
 
@@ -94,7 +94,10 @@ export async function askPeers(
 }
 
 /** Who has yet to answer, in words. It also lets the mesh look for them. */
-function awaitedAfter({ nodeId, book, needsWitness }: Inquiry, answers: Answers): string | undefined {
+function awaitedAfter(
+  { nodeId, book, needsWitness }: TermRecoveryParts,
+  answers: Answers,
+): string | undefined {
   const [witness, furthest] = [...answers].reduce((best, other) =>
     compareEnds(endFromWire(other[1].metadataEnd), endFromWire(best[1].metadataEnd)) > 0 ? other : best,
   );
@@ -112,7 +115,7 @@ function awaitedAfter({ nodeId, book, needsWitness }: Inquiry, answers: Answers)
 }
 
 function memoryOf(answers: Answers): PeerMemory {
-  const groups = new Map<GroupId, Recollection>();
+  const groups = new Map<GroupId, RecoveredVote>();
 
   for (const { group, term, floor } of [...answers.values()].flatMap((answer) => answer.groups)) {
     const known = groups.get(Number(group));

@@ -16,7 +16,7 @@ import type { PeerBook } from './peer-book.js';
 /** The newcomer waits no longer than a handshake takes, and then asks again. */
 const WELCOME_TIMEOUT_MS = 2 * SECOND_MS;
 
-export interface Doorway {
+export interface WelcomeParts {
   readonly clock: Clock;
   readonly metadata: Metadata;
   readonly changes: MetadataChanges;
@@ -25,10 +25,10 @@ export interface Doorway {
 }
 
 /** A refusal has no full stop, as the newcomer makes it the end of a sentence of its own. */
-export async function welcome(doorway: Doorway, hello: Hello, closed: AbortSignal): Promise<Welcome> {
+export async function welcome(parts: WelcomeParts, hello: Hello, closed: AbortSignal): Promise<Welcome> {
   try {
-    return await withTimeout(doorway.clock, WELCOME_TIMEOUT_MS, [closed], (signal) =>
-      letIn(doorway, hello, signal),
+    return await withTimeout(parts.clock, WELCOME_TIMEOUT_MS, [closed], (signal) =>
+      letIn(parts, hello, signal),
     );
   } catch (error) {
     const { reason, message, retryable } = TowpathError.from(error);
@@ -39,7 +39,7 @@ export async function welcome(doorway: Doorway, hello: Hello, closed: AbortSigna
 
 /** One that has a member's id takes its place, as after a lost disk. That needs no quorum, which it may be needed for. */
 async function letIn(
-  { metadata, changes, book, identity }: Doorway,
+  { metadata, changes, book, identity }: WelcomeParts,
   { from: id, directoryId, clusterId, joiningAddress: peerAddress }: Hello,
   signal: AbortSignal,
 ): Promise<Welcome> {

@@ -8,7 +8,7 @@ import type { Clock } from '../../env/clock.js';
 import type { MetadataState } from '../../metadata/state.js';
 import { LETTERS_PARTITION, type SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import type { Replica } from '../../partition/replica.js';
-import { Stretch } from '../../subscription/stretch.js';
+import { RecordSlice } from '../../partition/record-slice.js';
 import type { Replicas } from '../replicas/replicas.js';
 
 export interface Lag {
@@ -49,7 +49,7 @@ export class LagSurvey {
     this.appendTimes = new Map();
 
     for (const subscription of this.state.subscriptionsById.values()) {
-      if (nowMs < subscription.expireTimeMs && subscription.stored.pendingMove === undefined) {
+      if (nowMs < subscription.expireTimeMs && subscription.stored.pendingSeek === undefined) {
         const deadLetters = this.state.deadLettersOf(subscription)?.name;
 
         for (const name of deadLetters === undefined
@@ -130,7 +130,8 @@ export class LagSurvey {
       this.appendTimes.get(key) ??
       earlier.get(key) ??
       Number(
-        (await Stretch.readRecord(replica.reader, offset, signal))?.batch.appendTimeMs ?? this.clock.wallMs(),
+        (await RecordSlice.readRecord(replica.reader, offset, signal))?.batch.appendTimeMs ??
+          this.clock.wallMs(),
       );
 
     this.appendTimes.set(key, appendTimeMs);

@@ -5,7 +5,7 @@ import { RangeSet } from '../../base/range-set.js';
 import { MAX_TAG_BYTES } from '../../base/tag.js';
 import type { RawDeliveredBatch, RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { TagSet } from '../../record/tag-set.js';
-import { Stretch } from '../../subscription/stretch.js';
+import { RecordSlice } from '../../partition/record-slice.js';
 
 const MAX_TAGS = 32;
 
@@ -51,10 +51,10 @@ export class TagFilter {
 
   /** Looks no further than the last record that it may take. */
   apply(pulled: RawFetchResponse, maxRecords = Infinity): Filtered {
-    const stretch = new Stretch(pulled.batches, Number(pulled.nextOffset));
+    const slice = new RecordSlice(pulled.batches, Number(pulled.nextOffset));
     const chosen = new RangeSet();
 
-    stretch.every((record, offset) => {
+    slice.every((record, offset) => {
       if (this.passes(record)) {
         chosen.add(offset);
       }
@@ -62,11 +62,11 @@ export class TagFilter {
       return chosen.size < maxRecords;
     });
 
-    const nextOffset = chosen.size < maxRecords ? stretch.end : chosen.end;
+    const nextOffset = chosen.size < maxRecords ? slice.end : chosen.end;
     const last = pulled.batches.findLast(({ baseOffset }) => baseOffset < nextOffset);
 
     return {
-      batches: stretch.select(chosen),
+      batches: slice.select(chosen),
       nextOffset: BigInt(nextOffset),
       previousTerm: last?.term ?? 0n,
       endsUnseen: last !== undefined && chosen.end < nextOffset,

@@ -3,7 +3,7 @@
 import { Limiter } from '../../base/scheduling.js';
 import type { Logger } from '../../env/logger.js';
 import { SiftAction } from '../../gen/towpath/internal/v1/window_pb.js';
-import type { Members } from '../../subscription/members.js';
+import type { Members } from '../../subscription/member/members.js';
 import { acceptLoss } from '../cluster/accept-loss.js';
 import { type ApplicationAdminParts, applicationHandlers } from '../admin/application-admin.js';
 import type { Audit } from '../audit/audit.js';

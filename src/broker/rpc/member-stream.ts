@@ -11,8 +11,8 @@ import {
 } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { SubscribeRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { MetadataState } from '../../metadata/state.js';
-import type { MemberEvent } from '../../subscription/holdings.js';
-import type { Members } from '../../subscription/members.js';
+import type { MemberEvent } from '../../subscription/member/in-flight.js';
+import type { Members } from '../../subscription/member/members.js';
 import type { Call, Sink } from './call.js';
 import type { Caller } from '../gate.js';
 import type { Meters } from '../monitor/meters.js';

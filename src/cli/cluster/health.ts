@@ -10,17 +10,17 @@ import type { Target } from '../connection/target.js';
 
 const POLL_INTERVAL_MS = 100;
 
-type Sighting = ClusterDescription | TowpathError;
+type ProbeResult = ClusterDescription | TowpathError;
 
 /** Connects anew each time, so that one node that is cut off from the rest does not have the last word. */
-function look(target: Target, waitMs: number, signal: AbortSignal): Promise<Sighting> {
+function probe(target: Target, waitMs: number, signal: AbortSignal): Promise<ProbeResult> {
   return withClient({ ...target, timeoutMs: waitMs, signal }, (client) =>
     client.admin.describeCluster({ signal }),
   ).catch((error: unknown) => TowpathError.from(error));
 }
 
-function describeWait(sighting: Sighting | undefined): string {
-  const cause = sighting instanceof TowpathError ? sighting : sighting?.problems[0];
+function describeWait(result: ProbeResult | undefined): string {
+  const cause = result instanceof TowpathError ? result : result?.problems[0];
 
   return `Waiting for the cluster. ${cause?.message ?? ''}`;
 }
@@ -34,16 +34,16 @@ export async function waitForHealth(
   waitMs: number,
   stop?: AbortSignal,
 ): Promise<ClusterDescription> {
-  let last: Sighting | undefined;
+  let last: ProbeResult | undefined;
 
   async function poll(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      const sighting = await look(target, waitMs, signal);
+      const result = await probe(target, waitMs, signal);
 
       // A try that the deadline cut short says less than the one before it.
-      last = signal.aborted && sighting instanceof TowpathError ? last : sighting;
+      last = signal.aborted && result instanceof TowpathError ? last : result;
 
-      if (sighting instanceof TowpathError ? isDenial(sighting) : sighting.healthy) {
+      if (result instanceof TowpathError ? isDenial(result) : result.healthy) {
         return;
       }
 

@@ -3,7 +3,7 @@
 import { mapBatch } from '../../record/decode.js';
 import type { LogDirectory, StoredLog } from '../../offline/log-directory.js';
 import { describeFinding, isSerious } from '../../offline/finding.js';
-import { type Sighting, walkLog } from '../../offline/log-walk.js';
+import { type LogItem, walkLog } from '../../offline/log-walk.js';
 import { dataToJson, headersToJson } from '../consume/message-json.js';
 import { printWarning, writeOutput } from '../terminal/output.js';
 
@@ -13,7 +13,7 @@ const FLUSH_CHARACTERS = 64 * 1024;
 const COLUMNS = { INDEX: 9, TERM: 5, KIND: 13, OFFSETS: 19, TIME: 24, PRODUCER: 20, SIZE: 0 };
 const WIDTHS = Object.values(COLUMNS);
 
-type SightedEntry = Extract<Sighting, { type: 'entry' }>;
+type EntryItem = Extract<LogItem, { type: 'entry' }>;
 
 export interface DumpOptions {
   readonly json: boolean;
@@ -24,7 +24,7 @@ interface Layout {
   readonly opening: string;
   readonly closing: string;
   heading(log: StoredLog): string;
-  entry(log: StoredLog, sighted: SightedEntry): string;
+  entry(log: StoredLog, sighted: EntryItem): string;
 }
 
 /** Null for none, and for a number that no date can hold. */
@@ -33,7 +33,7 @@ function timeOf(timeMs: number | undefined): string | null {
 }
 
 /** With the field names of `consume --json`. */
-function recordsOf({ records, payload }: SightedEntry['entry']): object[] {
+function recordsOf({ records, payload }: EntryItem['entry']): object[] {
   if (records === undefined) {
     return [];
   }
@@ -126,11 +126,11 @@ export async function dumpLogs({ disk, logs }: LogDirectory, options: DumpOption
   for (const log of logs) {
     pending += layout.heading(log);
 
-    for await (const sighting of walkLog(disk, log)) {
-      pending += sighting.type === 'entry' ? layout.entry(log, sighting) : '';
+    for await (const item of walkLog(disk, log)) {
+      pending += item.type === 'entry' ? layout.entry(log, item) : '';
 
       // On a terminal, a warning then stands where its fault is.
-      if (sighting.type === 'finding' || pending.length >= FLUSH_CHARACTERS) {
+      if (item.type === 'finding' || pending.length >= FLUSH_CHARACTERS) {
         if (!(await writeOutput(pending))) {
           return faults;
         }
@@ -138,9 +138,9 @@ export async function dumpLogs({ disk, logs }: LogDirectory, options: DumpOption
         pending = '';
       }
 
-      if (sighting.type === 'finding') {
-        printWarning(describeFinding(sighting.finding));
-        faults += Number(isSerious(sighting.finding));
+      if (item.type === 'finding') {
+        printWarning(describeFinding(item.finding));
+        faults += Number(isSerious(item.finding));
       }
     }
   }

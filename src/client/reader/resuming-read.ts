@@ -22,7 +22,7 @@ const DIRECT_PATIENCE_MS = 250;
 const FIRST_RESPONSE_MS = 15 * SECOND_MS;
 
 /** A time during which no node has served the read. */
-interface Trouble {
+interface Outage {
   readonly deadlineMs: number;
   failures: number;
   lastFailure: TowpathError | undefined;
@@ -37,7 +37,7 @@ export class ResumingRead {
   private readonly plan: ReadPlan;
   private readonly progress: ReadProgress;
   private readonly timeoutMs: number;
-  private trouble: Trouble | undefined;
+  private outage: Outage | undefined;
   private isStale = false;
 
   /** Where the next stream goes, if the last was left for it. */
@@ -69,26 +69,26 @@ export class ResumingRead {
         throwIfAborted(this.signal);
 
         const failure = TowpathError.from(error).withOutcome('not-written');
-        const trouble = this.currentTrouble();
+        const outage = this.currentTrouble();
 
         if (!isTransient(failure)) {
           throw failure;
         }
 
-        trouble.lastFailure = failure;
-        await sleep(clock, retryDelayMs(++trouble.failures), this.signal);
+        outage.lastFailure = failure;
+        await sleep(clock, retryDelayMs(++outage.failures), this.signal);
 
-        if (clock.monotonicMs() >= trouble.deadlineMs) {
+        if (clock.monotonicMs() >= outage.deadlineMs) {
           throw timedOut(failure);
         }
       }
     }
   }
 
-  private currentTrouble(): Trouble {
+  private currentTrouble(): Outage {
     const deadlineMs = this.router.clock.monotonicMs() + this.timeoutMs;
 
-    return (this.trouble ??= { deadlineMs, failures: 0, lastFailure: undefined });
+    return (this.outage ??= { deadlineMs, failures: 0, lastFailure: undefined });
   }
 
   private async *streamOnce(): AsyncGenerator<MessageBatch, void> {
@@ -166,7 +166,7 @@ export class ResumingRead {
     const isFirst = !this.progress.hasBegun;
     const hasTurnedStale = response.stale && !this.isStale;
 
-    this.trouble = undefined;
+    this.outage = undefined;
     this.isStale = response.stale;
     this.progress.noteResponse(response);
 

@@ -25,7 +25,7 @@ import {
   type UserInfo,
 } from './access-state.js';
 import { decideRemoveGrant, decideSetGrant } from './decide-grant.js';
-import { type Circumstances, type Edit, overlapEndOf, unknownChange } from '../decision.js';
+import { type DecisionContext, type Edit, overlapEndOf, unknownChange } from '../decision.js';
 import { invalidSetting } from '../invalid-setting.js';
 
 const NAME = /^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$/;
@@ -36,19 +36,19 @@ const MAX_ROLES = 500;
 const MAX_ROLES_PER_USER = 32;
 const MAX_SESSIONS_PER_USER = 32;
 
-export function decideAccess(circumstances: Circumstances, { name, request }: AccessChange): Edit {
-  const { state, wallMs } = circumstances;
+export function decideAccess(context: DecisionContext, { name, request }: AccessChange): Edit {
+  const { state, wallMs } = context;
   const { access } = state;
 
   switch (request.case) {
     case 'createApplication':
-      return createApplication(circumstances, name, request.value);
+      return createApplication(context, name, request.value);
     case 'rotateSecret':
       return rotateSecret(access.existingApplication(name), request.value, wallMs);
     case 'deleteApplication':
-      return deleteApplication(circumstances, access.existingApplication(name));
+      return deleteApplication(context, access.existingApplication(name));
     case 'createUser':
-      return createPrincipal(circumstances, name, {
+      return createPrincipal(context, name, {
         case: 'user',
         value: { ...request.value, roles: checkRoles(access, request.value.roles) },
       });
@@ -104,7 +104,7 @@ function checkRoom(count: number, most: number, nouns: string): void {
 }
 
 function createPrincipal(
-  { state: { access }, wallMs }: Circumstances,
+  { state: { access }, wallMs }: DecisionContext,
   name: string,
   kind: StoredPrincipal['kind'],
 ): Edit {
@@ -140,12 +140,12 @@ function putApplication(current: ApplicationInfo, changes: Partial<StoredApplica
   };
 }
 
-function createApplication(circumstances: Circumstances, name: string, fresh: StoredApplication): Edit {
-  const existing = circumstances.state.access.principalsByName.get(name);
+function createApplication(context: DecisionContext, name: string, fresh: StoredApplication): Edit {
+  const existing = context.state.access.principalsByName.get(name);
 
   return isApplication(existing) && isRetry(existing, fresh)
     ? putApplication(existing, { secretHash: fresh.secretHash })
-    : createPrincipal(circumstances, name, { case: 'application', value: fresh });
+    : createPrincipal(context, name, { case: 'application', value: fresh });
 }
 
 function rotateSecret(current: ApplicationInfo, rotation: SecretRotation, wallMs: number): Edit {
@@ -164,7 +164,7 @@ function rotateSecret(current: ApplicationInfo, rotation: SecretRotation, wallMs
   });
 }
 
-function deleteApplication({ state }: Circumstances, { id, name }: ApplicationInfo): Edit {
+function deleteApplication({ state }: DecisionContext, { id, name }: ApplicationInfo): Edit {
   const owned = [...state.topicsById.values()].filter(({ application }) => application === name);
 
   checkNotBuiltIn('application', name, DEFAULT_APPLICATION);

@@ -18,7 +18,7 @@ import type {
   PartitionExtent,
 } from '../../gen/towpath/v1/backup_pb.js';
 import { ADMIN } from '../access/access-state.js';
-import type { Circumstances, Decision } from '../decision.js';
+import type { DecisionContext, Decision } from '../decision.js';
 import { requireFeatureLevel } from '../feature-level.js';
 import { checkIsEmpty } from './restore-emptiness.js';
 import { placeTopics } from './restore-placement.js';
@@ -48,7 +48,7 @@ export function restoreHasFinished(): TowpathError {
 
 /** Retention starts with this change, and records may have expired since the restore began. */
 export function decideFinishRestore(
-  { state, wallMs }: Circumstances,
+  { state, wallMs }: DecisionContext,
   { backupId, allowExpired }: FinishRestoreRequest,
 ): Decision {
   const { isFinished, extents } = restorationOf(state, backupId);
@@ -71,11 +71,11 @@ export function decideFinishRestore(
 
 /** A restore that is resumed is checked for expiry again, as time has passed, and may be given a longer retention. */
 export function decideBeginRestore(
-  circumstances: Circumstances,
+  context: DecisionContext,
   request: BeginRestoreRequest,
   catalog: MetadataState | undefined,
 ): Decision {
-  const { state, wallMs } = circumstances;
+  const { state, wallMs } = context;
   const { backupId } = request;
   const resumes = state.isRestoring && state.restoration?.backupId === backupId;
 
@@ -92,7 +92,7 @@ export function decideBeginRestore(
 
   const source = resumes ? state : present(catalog, 'a restore begins with its catalog');
 
-  requireFeatureLevel(circumstances, source.featureLevel, 'This backup');
+  requireFeatureLevel(context, source.featureLevel, 'This backup');
 
   const topics = [...source.topicsById.values()];
   const extentsOf = extentsByTopic(topics, request.extents);
@@ -105,7 +105,7 @@ export function decideBeginRestore(
 
   const value = resumes
     ? { ...state.whole(), topics: retained.map((topic) => storedOf(topic)) }
-    : filledFrom(circumstances, source, { backupId, topics: retained, extentsOf });
+    : filledFrom(context, source, { backupId, topics: retained, extentsOf });
 
   return { subjectId: 0, change: { case: 'found', value } };
 }
@@ -144,21 +144,21 @@ function storedOf({ stored, settings }: TopicInfo, changes: Partial<TopicSetting
 
 /** The catalog, on this cluster's nodes. Its admin stays, so that the session which restores goes on. */
 function filledFrom(
-  circumstances: Circumstances,
+  context: DecisionContext,
   catalog: MetadataState,
   { backupId, topics, extentsOf }: { backupId: string; topics: readonly TopicInfo[]; extentsOf: ExtentsOf },
 ): MetadataSnapshot {
-  const { state } = circumstances;
+  const { state } = context;
   const { clusterId, featureLevel, roster, served } = state.whole();
   const admin = state.access.existingUser(ADMIN);
   const access = catalog.access.snapshot();
-  const lineups = placeTopics(circumstances, topics);
+  const replicaLists = placeTopics(context, topics);
   const extents = topics
     .flatMap(extentsOf)
     .map((extent) => [groupIdOf(extent.topicId, extent.partition), extent] as const);
 
   const restored = (topic: TopicInfo): StoredTopic => {
-    const own = present(lineups.get(topic.id), 'every topic has been placed');
+    const own = present(replicaLists.get(topic.id), 'every topic has been placed');
 
     // Dead letters ask for more replicas than a small cluster has, and get them when it grows.
     const fitted = isReserved(topic.name) ? {} : { replicas: own[0]?.length ?? 1 };

@@ -1,18 +1,18 @@
 // Places the partitions of a backup on the nodes of the cluster that it is restored into.
 
 import { TowpathError } from '../../base/error.js';
-import type { Circumstances } from '../decision.js';
-import { type Lineup, placePartitions } from '../cluster/planner.js';
+import type { DecisionContext } from '../decision.js';
+import { type ReplicaList, placePartitions } from '../cluster/planner.js';
 import type { TopicInfo } from '../state.js';
 
 /** By topic id. Topics with as many replicas are placed in one go, as each go counts all that came before. */
 export function placeTopics(
-  { state, isUp }: Circumstances,
+  { state, isUp }: DecisionContext,
   topics: readonly TopicInfo[],
-): Map<number, Lineup[]> {
+): Map<number, ReplicaList[]> {
   const nodes = state.activeNodes;
   const replicasOf = ({ settings }: TopicInfo): number => Math.min(settings.replicas, nodes.length);
-  const placed = new Map<number, Lineup[]>();
+  const placed = new Map<number, ReplicaList[]>();
 
   if (nodes.length === 0) {
     throw new TowpathError('UNAVAILABLE', 'The cluster has no active node yet. Try again.');
@@ -22,11 +22,11 @@ export function placeTopics(
     const alike = topics.filter((topic) => replicasOf(topic) === replicas);
     const count = alike.reduce((total, { settings }) => total + settings.partitions, 0);
     const clusterPlacements = [...placed.values()].flat();
-    const lineups = [
+    const replicaLists = [
       ...placePartitions({ nodes, isUp, clusterPlacements, topicPlacements: [], count, replicas }),
     ];
 
-    alike.forEach(({ id, settings }) => placed.set(id, lineups.splice(0, settings.partitions)));
+    alike.forEach(({ id, settings }) => placed.set(id, replicaLists.splice(0, settings.partitions)));
   }
 
   return placed;

@@ -13,7 +13,7 @@ import {
 } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import type { Arrival, ClusterChange, Revival } from '../../gen/towpath/internal/v1/peer_pb.js';
 import { type DrainNodeRequest, NodeState, type RemoveNodeRequest } from '../../gen/towpath/v1/cluster_pb.js';
-import { type Circumstances, type Decision, unknownChange } from '../decision.js';
+import { type DecisionContext, type Decision, unknownChange } from '../decision.js';
 import { planMoves } from './layout.js';
 import { arrived, destinationOf, holdersOf, type Placement, revived } from './placement.js';
 import { idsIn, nodeNotFound, rosterWith } from './roster.js';
@@ -22,49 +22,49 @@ import type { MetadataState } from '../state.js';
 /** Each node keeps a link to every other. */
 const MAX_NODES = 64;
 
-export function decideCluster(circumstances: Circumstances, { request }: ClusterChange): Decision {
-  const { state, isUp } = circumstances;
+export function decideCluster(context: DecisionContext, { request }: ClusterChange): Decision {
+  const { state, isUp } = context;
 
   switch (request.case) {
     case 'admit':
-      return decideAdmission(circumstances, request.value);
+      return decideAdmission(context, request.value);
     case 'drain':
-      return decideDrain(circumstances, request.value);
+      return decideDrain(context, request.value);
     case 'remove':
-      return decideRemoval(circumstances, request.value);
+      return decideRemoval(context, request.value);
     case 'rebalance':
       return layOut(
-        circumstances,
+        context,
         state.roster.nodes,
         planMoves(state, 'rebalance', { nodes: state.activeNodes, isUp }),
       );
     case 'arrive':
-      return decideArrivals(circumstances, request.value.arrivals);
+      return decideArrivals(context, request.value.arrivals);
     case 'tidyRoster': {
       const gone = request.value === state.roster.epoch ? emptyLeavers(state) : [];
 
       return layOut(
-        circumstances,
+        context,
         state.roster.nodes.filter(({ id }) => !gone.includes(id)),
         [],
       );
     }
     case 'revive':
-      return decideRevival(circumstances, request.value);
+      return decideRevival(context, request.value);
     case undefined:
       throw unknownChange();
   }
 }
 
 /** A node has caught up with the metadata, and says where it is reached. */
-export function decideRegistration(circumstances: Circumstances, node: StoredNode): Decision {
-  const known = circumstances.state.nodes.get(node.id);
+export function decideRegistration(context: DecisionContext, node: StoredNode): Decision {
+  const known = context.state.nodes.get(node.id);
 
-  if (known === undefined || known.isDead || circumstances.state.banOn(node)) {
+  if (known === undefined || known.isDead || context.state.banOn(node)) {
     throw nodeNotFound(node.id);
   }
 
-  return putNode(circumstances, {
+  return putNode(context, {
     ...node,
     state: known.state === NodeState.JOINING ? NodeState.ACTIVE : known.state,
   });
@@ -79,12 +79,12 @@ export function emptyLeavers(state: MetadataState): NodeId[] {
   );
 }
 
-function decideAdmission(circumstances: Circumstances, node: StoredNode): Decision {
-  const { nodes } = circumstances.state;
+function decideAdmission(context: DecisionContext, node: StoredNode): Decision {
+  const { nodes } = context.state;
   const known = nodes.get(node.id);
 
   // The request may have been held up since before the node was removed.
-  if (circumstances.state.banOn(node)) {
+  if (context.state.banOn(node)) {
     throw nodeNotFound(node.id);
   }
 
@@ -96,14 +96,14 @@ function decideAdmission(circumstances: Circumstances, node: StoredNode): Decisi
     throw new TowpathError('LIMIT_REACHED', `the cluster has ${MAX_NODES} nodes, which is the most`);
   }
 
-  return putNode(circumstances, {
+  return putNode(context, {
     ...(known ?? { ...node, state: NodeState.JOINING }),
     peerAddress: node.peerAddress,
   });
 }
 
-function decideDrain(circumstances: Circumstances, { id, cancel }: DrainNodeRequest): Decision {
-  const node = existingNode(circumstances.state, id);
+function decideDrain(context: DecisionContext, { id, cancel }: DrainNodeRequest): Decision {
+  const node = existingNode(context.state, id);
 
   if (node.isDead || node.address === '') {
     throw new TowpathError(
@@ -113,31 +113,28 @@ function decideDrain(circumstances: Circumstances, { id, cancel }: DrainNodeRequ
   }
 
   if (cancel) {
-    return putNode(circumstances, { ...node, state: NodeState.ACTIVE });
+    return putNode(context, { ...node, state: NodeState.ACTIVE });
   }
 
-  checkRoomWithout(circumstances.state, node);
+  checkRoomWithout(context.state, node);
 
   // To remove a node is to drain it too.
-  return putNode(
-    circumstances,
-    node.state === NodeState.LEAVING ? node : { ...node, state: NodeState.DRAINING },
-  );
+  return putNode(context, node.state === NodeState.LEAVING ? node : { ...node, state: NodeState.DRAINING });
 }
 
-function decideRemoval(circumstances: Circumstances, { id, dead }: RemoveNodeRequest): Decision {
-  const node = existingNode(circumstances.state, id);
+function decideRemoval(context: DecisionContext, { id, dead }: RemoveNodeRequest): Decision {
+  const node = existingNode(context.state, id);
 
-  if (dead && !node.isDead && circumstances.isUp(id)) {
+  if (dead && !node.isDead && context.isUp(id)) {
     throw new TowpathError(
       'INVALID_ARGUMENT',
       `Node ${id} is up. Remove it without --dead, which loses nothing.`,
     );
   }
 
-  checkRoomWithout(circumstances.state, node);
+  checkRoomWithout(context.state, node);
 
-  return putNode(circumstances, { ...node, state: NodeState.LEAVING, isDead: node.isDead || dead });
+  return putNode(context, { ...node, state: NodeState.LEAVING, isDead: node.isDead || dead });
 }
 
 function existingNode({ nodes }: MetadataState, id: NodeId): StoredNode {
@@ -177,8 +174,8 @@ function checkRoomWithout(state: MetadataState, { id }: StoredNode): void {
 }
 
 /** A report from before the latest change of a move is void. */
-function decideArrivals(circumstances: Circumstances, arrivals: readonly Arrival[]): Decision {
-  const { state } = circumstances;
+function decideArrivals(context: DecisionContext, arrivals: readonly Arrival[]): Decision {
+  const { state } = context;
   const placements = arrivals.flatMap(({ group, epoch, floor }) => {
     const placement = state.placementOf(Number(group));
 
@@ -187,18 +184,18 @@ function decideArrivals(circumstances: Circumstances, arrivals: readonly Arrival
       : [];
   });
 
-  return layOut(circumstances, state.roster.nodes, placements);
+  return layOut(context, state.roster.nodes, placements);
 }
 
-function decideRevival(circumstances: Circumstances, { group, epoch }: Revival): Decision {
-  const { state } = circumstances;
+function decideRevival(context: DecisionContext, { group, epoch }: Revival): Decision {
+  const { state } = context;
   const placement = state.placementOf(Number(group));
 
   if (placement?.epoch !== epoch) {
     throw new TowpathError('BUSY', "The partition's nodes have changed meanwhile. Try again.");
   }
 
-  return layOut(circumstances, state.roster.nodes, [
+  return layOut(context, state.roster.nodes, [
     create(GroupPlacementSchema, { group, placement: revived(placement, state.deadNodes) }),
   ]);
 }
@@ -207,8 +204,8 @@ function decideRevival(circumstances: Circumstances, { group, epoch }: Revival):
  * A partition that has fewer replicas than its topic asks for gets them as soon as there are nodes. One that is on its
  * way off a node that is made active again stays.
  */
-function putNode(circumstances: Circumstances, node: StoredNode): Decision {
-  const { state, isUp } = circumstances;
+function putNode(context: DecisionContext, node: StoredNode): Decision {
+  const { state, isUp } = context;
   const nodes = [...state.roster.nodes.filter(({ id }) => id !== node.id), node];
   const startOf = (placement: Placement): readonly NodeId[] =>
     node.state === NodeState.ACTIVE && placement.replicas.includes(node.id)
@@ -219,11 +216,11 @@ function putNode(circumstances: Circumstances, node: StoredNode): Decision {
       ? []
       : planMoves(state, 'refit', { nodes: idsIn(nodes, NodeState.ACTIVE), isUp, startOf });
 
-  return layOut(circumstances, nodes, moves);
+  return layOut(context, nodes, moves);
 }
 
 function layOut(
-  { state, isUp }: Circumstances,
+  { state, isUp }: DecisionContext,
   nodes: readonly StoredNode[],
   placements: GroupPlacement[],
 ): Decision {

@@ -8,7 +8,7 @@ import { destinationOf, movedTo, type Placement } from './placement.js';
 import { Replanner } from './replanner.js';
 import type { MetadataState, TopicInfo } from '../state.js';
 
-export interface Prospect {
+export interface LayoutInput {
   /** Those that may hold replicas. */
   readonly nodes: readonly NodeId[];
   readonly isUp: (node: NodeId) => boolean;
@@ -24,19 +24,19 @@ export interface Prospect {
 export function planMoves(
   state: MetadataState,
   goal: 'refit' | 'rebalance',
-  { nodes, isUp, replicasOf = ({ settings }) => settings.replicas, startOf = destinationOf }: Prospect,
+  { nodes, isUp, replicasOf = ({ settings }) => settings.replicas, startOf = destinationOf }: LayoutInput,
 ): GroupPlacement[] {
   const plans = [...state.topicsById.values()].map((topic) => ({
     topic,
     replicas: replicasOf(topic),
-    lineups: topic.placements.map(startOf),
+    replicaLists: topic.placements.map(startOf),
   }));
 
   new Replanner(plans, nodes, isUp)[goal]();
 
-  return plans.flatMap(({ topic, lineups }) =>
+  return plans.flatMap(({ topic, replicaLists }) =>
     topic.placements.flatMap((placement, partition) => {
-      const target = present(lineups[partition], 'a plan has every partition');
+      const target = present(replicaLists[partition], 'a plan has every partition');
       const group = BigInt(groupIdOf(topic.id, partition));
 
       return target.join() === destinationOf(placement).join()

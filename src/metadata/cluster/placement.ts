@@ -39,14 +39,14 @@ export function movedTo(placement: Placement, target: readonly NodeId[]): Placem
       newcomers: [...new Set([...(move?.newcomers ?? []), ...target])].filter(
         (node) => !replicas.includes(node),
       ),
-      loners: withLoner(move?.loners ?? [], target),
+      soleVoters: withSoleVoter(move?.soleVoters ?? [], target),
       isRevival: move?.isRevival,
     },
   });
 }
 
-function withLoner(loners: NodeId[], voters: readonly NodeId[]): NodeId[] {
-  return voters.length === 1 ? [...new Set([...loners, ...voters])] : loners;
+function withSoleVoter(soleVoters: NodeId[], voters: readonly NodeId[]): NodeId[] {
+  return voters.length === 1 ? [...new Set([...soleVoters, ...voters])] : soleVoters;
 }
 
 export function arrived(placement: Placement, floor: EntryId | undefined): Placement {
@@ -61,7 +61,7 @@ export function revived(placement: Placement, lost: readonly NodeId[]): Placemen
   const replicas = left.length > 0 ? left : target.slice(0, 1);
   const move = create(ReplicaMoveSchema, {
     newcomers: leftOf(placement.move?.newcomers),
-    loners: withLoner(leftOf(placement.move?.loners), replicas),
+    soleVoters: withSoleVoter(leftOf(placement.move?.soleVoters), replicas),
     isRevival: true,
   });
 

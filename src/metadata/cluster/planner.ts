@@ -3,17 +3,17 @@
 import type { NodeId } from '../../base/ids.js';
 
 /** One partition's nodes, in order of preference as leader. */
-export type Lineup = readonly NodeId[];
+export type ReplicaList = readonly NodeId[];
 
 export interface PlacementRequest {
   readonly nodes: readonly NodeId[];
 
   /** A node that is down gets a replica only if there are not enough others. */
   readonly isUp: (node: NodeId) => boolean;
-  readonly clusterPlacements: readonly Lineup[];
+  readonly clusterPlacements: readonly ReplicaList[];
 
   /** The topic's own, which are among the cluster's. */
-  readonly topicPlacements: readonly Lineup[];
+  readonly topicPlacements: readonly ReplicaList[];
   readonly count: number;
   readonly replicas: number;
 }
@@ -21,15 +21,15 @@ export interface PlacementRequest {
 export class Tally {
   private readonly counts = new Map<string, number>();
 
-  constructor(lineups: readonly Lineup[]) {
-    lineups.forEach((lineup) => this.add(lineup));
+  constructor(replicaLists: readonly ReplicaList[]) {
+    replicaLists.forEach((replicaList) => this.add(replicaList));
   }
 
-  add(lineup: Lineup, times = 1): void {
+  add(replicaList: ReplicaList, times = 1): void {
     const keys = [
-      ...lineup.map((node) => `holds ${node}`),
-      `leads ${lineup[0]}`,
-      `heir ${lineup[0]} ${lineup[1]}`,
+      ...replicaList.map((node) => `holds ${node}`),
+      `leads ${replicaList[0]}`,
+      `heir ${replicaList[0]} ${replicaList[1]}`,
     ];
 
     keys.forEach((key) => this.counts.set(key, (this.counts.get(key) ?? 0) + times));
@@ -60,7 +60,7 @@ export function rank(nodes: readonly NodeId[], scoresOf: (node: NodeId) => numbe
 }
 
 /** For new partitions. */
-export function placePartitions(request: PlacementRequest): Lineup[] {
+export function placePartitions(request: PlacementRequest): ReplicaList[] {
   const { nodes, isUp, replicas } = request;
   const cluster = new Tally(request.clusterPlacements);
   const topic = new Tally(request.topicPlacements);
@@ -75,11 +75,11 @@ export function placePartitions(request: PlacementRequest): Lineup[] {
       nodes.filter((node) => node !== leader),
       (node) => [Number(!isUp(node)), topic.held(node), cluster.inherited(leader, node), cluster.held(node)],
     ).slice(0, replicas - 1);
-    const lineup = [leader, ...rank(followers, (node) => [cluster.inherited(leader, node)])];
+    const replicaList = [leader, ...rank(followers, (node) => [cluster.inherited(leader, node)])];
 
-    cluster.add(lineup);
-    topic.add(lineup);
+    cluster.add(replicaList);
+    topic.add(replicaList);
 
-    return lineup;
+    return replicaList;
   });
 }

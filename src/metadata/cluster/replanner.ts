@@ -1,17 +1,17 @@
 // Changes the nodes of existing partitions, with as few moves as it takes.
 
 import type { NodeId } from '../../base/ids.js';
-import { type Lineup, rank, Tally } from './planner.js';
+import { type ReplicaList, rank, Tally } from './planner.js';
 
 export interface TopicPlan {
   readonly replicas: number;
 
   /** One for each partition. They are replaced as the plan goes on. */
-  readonly lineups: Lineup[];
+  readonly replicaLists: ReplicaList[];
 }
 
 /** Returns a partition's better lineup, or nothing. */
-type Revision = (lineup: Lineup, topic: Tally, replicas: number) => Lineup | undefined;
+type Revision = (replicaList: ReplicaList, topic: Tally, replicas: number) => ReplicaList | undefined;
 
 export class Replanner {
   private readonly cluster: Tally;
@@ -24,22 +24,22 @@ export class Replanner {
     private readonly nodes: readonly NodeId[],
     private readonly isUp: (node: NodeId) => boolean,
   ) {
-    this.cluster = new Tally(topics.flatMap(({ lineups }) => lineups));
-    this.tallies = new Map(topics.map((topic) => [topic, new Tally(topic.lineups)]));
+    this.cluster = new Tally(topics.flatMap(({ replicaLists }) => replicaLists));
+    this.tallies = new Map(topics.map((topic) => [topic, new Tally(topic.replicaLists)]));
   }
 
   /** Gives each partition as many replicas as its topic asks for, or as there are nodes, and only on those nodes. */
   refit(): void {
-    this.sweep((lineup, topic, replicas) =>
-      this.refitted(lineup, topic, Math.min(replicas, this.nodes.length)),
+    this.sweep((replicaList, topic, replicas) =>
+      this.refitted(replicaList, topic, Math.min(replicas, this.nodes.length)),
     );
   }
 
   /** Each change lowers the sum of the squares of the topic's counts, or else of the cluster's, so this ends. */
   rebalance(): void {
     this.refit();
-    this.sweepUntilStill((lineup, topic) => this.withLighterHolder(lineup, topic));
-    this.sweepUntilStill((lineup, topic) => this.withLighterLeader(lineup, topic));
+    this.sweepUntilStill((replicaList, topic) => this.withLighterHolder(replicaList, topic));
+    this.sweepUntilStill((replicaList, topic) => this.withLighterLeader(replicaList, topic));
   }
 
   private sweepUntilStill(revise: Revision): void {
@@ -52,17 +52,17 @@ export class Replanner {
   private sweep(revise: Revision): boolean {
     let hasChanged = false;
 
-    for (const [{ lineups, replicas }, topic] of this.tallies) {
-      lineups.forEach((lineup, partition) => {
-        const revised = revise(lineup, topic, replicas);
+    for (const [{ replicaLists, replicas }, topic] of this.tallies) {
+      replicaLists.forEach((replicaList, partition) => {
+        const revised = revise(replicaList, topic, replicas);
 
         if (revised !== undefined) {
           for (const tally of [topic, this.cluster]) {
-            tally.add(lineup, -1);
+            tally.add(replicaList, -1);
             tally.add(revised);
           }
 
-          lineups[partition] = revised;
+          replicaLists[partition] = revised;
           hasChanged = true;
         }
       });
@@ -71,11 +71,11 @@ export class Replanner {
     return hasChanged;
   }
 
-  private refitted(lineup: Lineup, topic: Tally, count: number): Lineup | undefined {
-    const [leader = 0] = lineup;
-    const staying = lineup.filter((node) => this.nodes.includes(node));
+  private refitted(replicaList: ReplicaList, topic: Tally, count: number): ReplicaList | undefined {
+    const [leader = 0] = replicaList;
+    const staying = replicaList.filter((node) => this.nodes.includes(node));
 
-    if (staying.length === lineup.length && staying.length === count) {
+    if (staying.length === replicaList.length && staying.length === count) {
       return undefined;
     }
 
@@ -94,20 +94,20 @@ export class Replanner {
     );
   }
 
-  private withLighterHolder(lineup: Lineup, topic: Tally): Lineup | undefined {
-    const others = this.nodes.filter((node) => !lineup.includes(node));
-    const shift = this.findShift(lineup, others, (node) => [topic.held(node), this.cluster.held(node)]);
+  private withLighterHolder(replicaList: ReplicaList, topic: Tally): ReplicaList | undefined {
+    const others = this.nodes.filter((node) => !replicaList.includes(node));
+    const shift = this.findShift(replicaList, others, (node) => [topic.held(node), this.cluster.held(node)]);
 
-    return shift && lineup.map((node) => (node === shift.from ? shift.to : node));
+    return shift && replicaList.map((node) => (node === shift.from ? shift.to : node));
   }
 
-  private withLighterLeader(lineup: Lineup, topic: Tally): Lineup | undefined {
-    const shift = this.findShift(lineup.slice(0, 1), lineup.slice(1), (node) => [
+  private withLighterLeader(replicaList: ReplicaList, topic: Tally): ReplicaList | undefined {
+    const shift = this.findShift(replicaList.slice(0, 1), replicaList.slice(1), (node) => [
       topic.led(node),
       this.cluster.led(node),
     ]);
 
-    return shift && [shift.to, ...lineup.filter((node) => node !== shift.to)];
+    return shift && [shift.to, ...replicaList.filter((node) => node !== shift.to)];
   }
 
   /** From the most loaded source to the least loaded sink, if that evens the two out. Nodes that are down stay as they are. */

@@ -4,10 +4,10 @@ import { create, equals } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../../base/error.js';
 import { type GroupId, topicIdOf } from '../../base/ids.js';
 import { AssignmentSchema, StoredSubscriptionSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
-import type { Regrouping } from '../../gen/towpath/internal/v1/peer_pb.js';
+import type { MemberChange } from '../../gen/towpath/internal/v1/peer_pb.js';
 import type { Member } from '../../gen/towpath/v1/subscription_pb.js';
 import { assignPartitions } from './assignment.js';
-import { type Circumstances, type Decision, putSubscription, removal } from '../decision.js';
+import { type DecisionContext, type Decision, putSubscription, removal } from '../decision.js';
 import type { MetadataState } from '../state.js';
 import type { SubscriptionInfo } from './subscription-info.js';
 
@@ -17,16 +17,16 @@ const MAX_MEMBERS = 1000;
 const ROOM_PER_NODE = 10_000;
 const MAX_CLUSTER_ROOM = 100_000;
 
-export function decideRegrouping({ state }: Circumstances, regrouping: Regrouping): Decision {
-  const subscription = state.subscriptionsById.get(regrouping.subscriptionId);
+export function decideMemberChange({ state }: DecisionContext, change: MemberChange): Decision {
+  const subscription = state.subscriptionsById.get(change.subscriptionId);
 
   if (subscription === undefined) {
-    return { subjectId: regrouping.subscriptionId };
+    return { subjectId: change.subscriptionId };
   }
 
   const { stored, settings, id } = subscription;
   const sources = state.sourcesOf(subscription);
-  const members = membersAfter(stored.members, regrouping);
+  const members = membersAfter(stored.members, change);
 
   if (members.length === 0 && !settings.durable) {
     return { subjectId: id, change: removal(state, [], [subscription]) };
@@ -39,12 +39,12 @@ export function decideRegrouping({ state }: Circumstances, regrouping: Regroupin
   // The redrive queue is nearly always empty, and must not take the place of a real partition.
   const isRedrive = (group: GroupId): boolean => topicIdOf(group) === state.deadLettersOf(subscription)?.id;
   const kinds = [sources.filter((group) => !isRedrive(group)), sources.filter(isRedrive)];
-  const regrouped = { ...stored, members, ...reassign(subscription, regrouping, members, kinds) };
+  const changed = { ...stored, members, ...reassign(subscription, change, members, kinds) };
 
-  return equals(StoredSubscriptionSchema, stored, regrouped) ? { subjectId: id } : putSubscription(regrouped);
+  return equals(StoredSubscriptionSchema, stored, changed) ? { subjectId: id } : putSubscription(changed);
 }
 
-function membersAfter(members: readonly Member[], { member, joins, leavingIds }: Regrouping): Member[] {
+function membersAfter(members: readonly Member[], { member, joins, leavingIds }: MemberChange): Member[] {
   const staying = members.filter(({ id }) => !leavingIds.includes(id));
 
   if (member !== undefined && joins && !staying.some(({ id }) => id === member.id)) {
@@ -57,7 +57,7 @@ function membersAfter(members: readonly Member[], { member, joins, leavingIds }:
 /** Each kind of partition is shared out by itself. */
 function reassign(
   { stored }: SubscriptionInfo,
-  { member: heir, leavingIds }: Regrouping,
+  { member: heir, leavingIds }: MemberChange,
   members: readonly Member[],
   kinds: readonly GroupId[][],
 ): Pick<SubscriptionInfo['stored'], 'assignments' | 'epoch'> {

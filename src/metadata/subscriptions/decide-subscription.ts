@@ -9,11 +9,11 @@ import { checkTrimmed } from '../../base/tag.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import { MAX_TIMESTAMP_MS } from '../../base/units.js';
 import {
-  type Move,
+  type SeekPlan,
   type StoredSubscription,
   StoredSubscriptionSchema,
 } from '../../gen/towpath/internal/v1/metadata_pb.js';
-import type { FinishedMove, SubscriptionChange } from '../../gen/towpath/internal/v1/peer_pb.js';
+import type { FinishedSeek, SubscriptionChange } from '../../gen/towpath/internal/v1/peer_pb.js';
 import { Order } from '../../gen/towpath/v1/broker_pb.js';
 import {
   type CreateSubscriptionRequest,
@@ -21,7 +21,7 @@ import {
   SubscriptionSettingsSchema,
   type UpdateSubscriptionRequest,
 } from '../../gen/towpath/v1/subscription_pb.js';
-import { type Circumstances, type Decision, overlapEndOf, putSubscription, removal } from '../decision.js';
+import { type DecisionContext, type Decision, overlapEndOf, putSubscription, removal } from '../decision.js';
 import { changesByMask } from '../field-mask.js';
 import { invalidSetting } from '../invalid-setting.js';
 import { checkNoCycle } from '../topics/flows.js';
@@ -39,12 +39,12 @@ import {
 const MAX_TOPIC_SUBSCRIPTIONS = 500;
 const MAX_CLUSTER_SUBSCRIPTIONS = 10_000;
 
-export function decideSubscription(circumstances: Circumstances, change: SubscriptionChange): Decision {
-  const { state, wallMs, author } = circumstances;
-  const { request, move, basis } = change;
+export function decideSubscription(context: DecisionContext, change: SubscriptionChange): Decision {
+  const { state, wallMs, author } = context;
+  const { request, seekPlan, basis } = change;
 
   if (request.case === 'create') {
-    return decideCreate(circumstances, request.value, change);
+    return decideCreate(context, request.value, change);
   }
 
   const current = state.existingSubscription(present(request.value, 'a change has its request'));
@@ -84,7 +84,7 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
   if (request.case === 'update') {
     const settings = updatedSettings(current, request.value);
 
-    checkForwarding(circumstances, current.topic, settings, current);
+    checkForwarding(context, current.topic, settings, current);
     subscription.settings = subscriptionSettingsToWire(settings);
   }
 
@@ -92,15 +92,15 @@ export function decideSubscription(circumstances: Circumstances, change: Subscri
     subscription.expireTimeMs = checkExpiry(request.value.expireTimeMs, wallMs);
   }
 
-  return putSubscription(withMove({ ...stored, subscription, creatorId }, move));
+  return putSubscription(withSeek({ ...stored, subscription, creatorId }, seekPlan));
 }
 
-export function decideFinishedMove({ state }: Circumstances, finished: FinishedMove): Decision {
+export function decideFinishedSeek({ state }: DecisionContext, finished: FinishedSeek): Decision {
   const stored = state.subscriptionsById.get(finished.subscriptionId)?.stored;
-  const isPending = stored?.pendingMove !== undefined && stored.moveNumber === finished.moveNumber;
+  const isPending = stored?.pendingSeek !== undefined && stored.seekNumber === finished.seekNumber;
 
   return isPending
-    ? putSubscription({ ...stored, pendingMove: undefined })
+    ? putSubscription({ ...stored, pendingSeek: undefined })
     : { subjectId: finished.subscriptionId };
 }
 
@@ -150,11 +150,11 @@ export function updatedSettings(
 }
 
 function decideCreate(
-  circumstances: Circumstances,
+  context: DecisionContext,
   request: CreateSubscriptionRequest,
-  { move, secret }: SubscriptionChange,
+  { seekPlan, secret }: SubscriptionChange,
 ): Decision {
-  const { state, wallMs, author } = circumstances;
+  const { state, wallMs, author } = context;
   const name = checkSubscriptionName(request.name);
   const topic = state.existingTopic(request.topic).name;
   const settings = initialSettings(state, request);
@@ -173,7 +173,7 @@ function decideCreate(
 
   checkTrimmed([settings.filterTag], []);
   checkRoom(state, topic);
-  checkForwarding(circumstances, topic, settings, undefined);
+  checkForwarding(context, topic, settings, undefined);
 
   const stored = create(StoredSubscriptionSchema, {
     secret: settings.url === '' ? undefined : secret,
@@ -190,22 +190,22 @@ function decideCreate(
     },
   });
 
-  return putSubscription(withMove(stored, move));
+  return putSubscription(withSeek(stored, seekPlan));
 }
 
 /** A target that has been deleted since does not stand in the way of other changes. */
 function checkForwarding(
-  circumstances: Circumstances,
+  context: DecisionContext,
   root: string,
   { toTopic: into, scope }: SubscriptionSettings,
   current: SubscriptionInfo | undefined,
 ): void {
   if (into !== '' && into !== current?.settings.toTopic) {
-    circumstances.state.existingTopic(into);
+    context.state.existingTopic(into);
   }
 
   if (into !== '') {
-    checkNoCycle(circumstances, { root, scope, into }, { subscriptionId: current?.id });
+    checkNoCycle(context, { root, scope, into }, { subscriptionId: current?.id });
   }
 }
 
@@ -227,19 +227,19 @@ function decideRotation(
   });
 }
 
-function withMove(stored: StoredSubscription, move: Move | undefined): StoredSubscription {
-  if (move === undefined || move.steps.length === 0) {
+function withSeek(stored: StoredSubscription, seekPlan: SeekPlan | undefined): StoredSubscription {
+  if (seekPlan === undefined || seekPlan.steps.length === 0) {
     return stored;
   }
 
-  if (stored.pendingMove !== undefined) {
+  if (stored.pendingSeek !== undefined) {
     throw new TowpathError(
       'BUSY',
       'An earlier create, seek or renew has not reached every partition yet. Check "towpath cluster health".',
     );
   }
 
-  return { ...stored, moveNumber: stored.moveNumber + 1, pendingMove: move };
+  return { ...stored, seekNumber: stored.seekNumber + 1, pendingSeek: seekPlan };
 }
 
 function checkExpiry(expireTimeMs: bigint | undefined, wallMs: number): bigint | undefined {

@@ -5,7 +5,7 @@ import { FeatureLevel } from '../../base/feature-level.js';
 import { isFieldName, isPathOrPattern } from '../../base/field-name.js';
 import { isInScope } from '../../base/topic-name.js';
 import { formatDuration, formatSize, KIB } from '../../base/units.js';
-import type { Circumstances } from '../decision.js';
+import type { DecisionContext } from '../decision.js';
 import { type LevelView, requireFeatureLevel } from '../feature-level.js';
 import {
   type FieldList,
@@ -75,8 +75,8 @@ export function initialList(state: MetadataState, name: string, given: FieldList
 }
 
 /** Throws unless the author may put this list on the topic, and it can hold for the whole subtree. */
-export function checkList(circumstances: Circumstances, root: string, list: FieldList): void {
-  const { state, author } = circumstances;
+export function checkList(context: DecisionContext, root: string, list: FieldList): void {
+  const { state, author } = context;
   const stranger = list.exemptSubtopics.find((name) => name === root || !isInScope(name, root, 'tree'));
 
   if (stranger !== undefined) {
@@ -85,10 +85,10 @@ export function checkList(circumstances: Circumstances, root: string, list: Fiel
     );
   }
 
-  checkNewFields(circumstances, root, list.sensitiveFields);
+  checkNewFields(context, root, list.sensitiveFields);
 
   if (list.exemptSubtopics.length > 0) {
-    requireFeatureLevel(circumstances, FeatureLevel.two, 'An exempt subtopic');
+    requireFeatureLevel(context, FeatureLevel.two, 'An exempt subtopic');
   }
 
   if (isSameList(list, state.listOn(root) ?? NO_FIELDS)) {
@@ -113,7 +113,7 @@ export function checkList(circumstances: Circumstances, root: string, list: Fiel
       );
     }
 
-    requireFeatureLevel(circumstances, FeatureLevel.two, 'Passing sensitive fields down to subtopics');
+    requireFeatureLevel(context, FeatureLevel.two, 'Passing sensitive fields down to subtopics');
     checkCount(name, fields);
   }
 }

@@ -19,7 +19,7 @@ import {
 import { DEFAULT_APPLICATION } from '../access/access-state.js';
 import { decideGrantsOfDeleted, decideOwnerGrant } from '../access/decide-grant.js';
 import { checkList, initialList, withinLimitsOf } from './decide-subtree.js';
-import { type Circumstances, type Decision, removal } from '../decision.js';
+import { type DecisionContext, type Decision, removal } from '../decision.js';
 import { changesByMask } from '../field-mask.js';
 import { invalidSetting } from '../invalid-setting.js';
 import { checkNoCycle } from './flows.js';
@@ -42,8 +42,8 @@ const MAX_CLUSTER_PARTITIONS = 10_000;
 /** A letter holds a whole record of any size, and says where it came from. */
 const DEAD_LETTER_SETTINGS = { partitions: 2, retentionMs: 14 * DAY_MS, maxMessageBytes: 9 * MIB };
 
-export function decideCreateTopic(circumstances: Circumstances, request: CreateTopicRequest): Decision {
-  const { state, author } = circumstances;
+export function decideCreateTopic(context: DecisionContext, request: CreateTopicRequest): Decision {
+  const { state, author } = context;
   const name = checkTopicName(request.name);
   const parent = author.manages ? undefined : state.topicAbove(name);
   const application = state.access.existingApplication(
@@ -79,19 +79,14 @@ export function decideCreateTopic(circumstances: Circumstances, request: CreateT
   };
 
   checkSettings(settings);
-  checkList(circumstances, name, settings);
+  checkList(context, name, settings);
   checkRoom(state, settings.replicas);
 
-  const topic = { ...newTopic(circumstances, name), application };
+  const topic = { ...newTopic(context, name), application };
 
   // One who may only publish above has no grant to give.
   return {
-    ...putTopic(
-      circumstances,
-      topic,
-      { ...settings, ...decideLogTopic(circumstances, name, given) },
-      undefined,
-    ),
+    ...putTopic(context, topic, { ...settings, ...decideLogTopic(context, name, given) }, undefined),
     access: author.manages
       ? decideOwnerGrant(state.access, { name, application }, request.ownership)
       : undefined,
@@ -112,7 +107,7 @@ function checkRoom({ activeNodes: { length: count }, nodes }: MetadataState, rep
 
 /** What follows from a request that names a log topic. One that was named earlier may since have been deleted. */
 function decideLogTopic(
-  circumstances: Circumstances,
+  context: DecisionContext,
   name: string,
   { logTopic: spelling, logging = true }: Partial<TopicSettings>,
 ): Partial<TopicSettings> {
@@ -120,11 +115,11 @@ function decideLogTopic(
     return {};
   }
 
-  const { state } = circumstances;
+  const { state } = context;
   const logTopic = checkTopicName(spelling);
 
   checkNoCycle(
-    circumstances,
+    context,
     { root: name, scope: 'topic', into: logTopic },
     { topicId: state.topicsByName.get(name)?.id },
   );
@@ -139,8 +134,8 @@ function decideLogTopic(
 }
 
 /** Dead letters are kept as safely as the topic that they come from, and as is usual where there are nodes enough. */
-export function decideDeadLetters(circumstances: Circumstances, subscriptionId: number): Decision {
-  const { state } = circumstances;
+export function decideDeadLetters(context: DecisionContext, subscriptionId: number): Decision {
+  const { state } = context;
   const subscription = state.subscriptionsById.get(subscriptionId);
   const name = deadLetterTopicName(subscriptionId);
 
@@ -152,10 +147,10 @@ export function decideDeadLetters(circumstances: Circumstances, subscriptionId: 
   const usual = defaultSettings(Infinity);
   const settings = { ...usual, ...DEAD_LETTER_SETTINGS, replicas: Math.max(replicas, usual.replicas) };
 
-  return putTopic(circumstances, newTopic(circumstances, name), settings, undefined);
+  return putTopic(context, newTopic(context, name), settings, undefined);
 }
 
-export function decideDeleteTopic({ state, wallMs }: Circumstances, request: DeleteTopicRequest): Decision {
+export function decideDeleteTopic({ state, wallMs }: DecisionContext, request: DeleteTopicRequest): Decision {
   const name = checkTopicName(request.name);
   const scope = request.recursive ? 'tree' : 'topic';
   const topics = state.topicsIn(name, scope);
@@ -189,7 +184,7 @@ function topicInUse(name: string, blockers: readonly SubscriptionInfo[]): Towpat
   );
 }
 
-function newTopic({ state, wallMs }: Circumstances, name: string): Topic {
+function newTopic({ state, wallMs }: DecisionContext, name: string): Topic {
   return create(TopicSchema, {
     name,
     id: state.nextTopicId,
@@ -198,8 +193,8 @@ function newTopic({ state, wallMs }: Circumstances, name: string): Topic {
   });
 }
 
-export function decideUpdateTopic(circumstances: Circumstances, request: UpdateTopicRequest): Decision {
-  const { state } = circumstances;
+export function decideUpdateTopic(context: DecisionContext, request: UpdateTopicRequest): Decision {
+  const { state } = context;
   const current = state.existingTopic(request.name);
   const given = settingsFromWire(request.settings);
   const changes = changesByMask(
@@ -211,11 +206,11 @@ export function decideUpdateTopic(circumstances: Circumstances, request: UpdateT
   const settings = {
     ...current.settings,
     ...changes,
-    ...decideLogTopic(circumstances, current.name, changes),
+    ...decideLogTopic(context, current.name, changes),
   };
 
   checkSettings(settings);
-  checkList(circumstances, current.name, settings);
+  checkList(context, current.name, settings);
 
   if (settings.partitions < current.settings.partitions) {
     throw invalidSetting(
@@ -234,16 +229,16 @@ export function decideUpdateTopic(circumstances: Circumstances, request: UpdateT
   const topic = { ...present(current.stored.topic, 'a stored topic has its description'), application };
 
   // To name the log topic again is to take over the writing to it.
-  const loggerId = changes.logTopic === undefined ? current.stored.loggerId : circumstances.author.id;
+  const loggerId = changes.logTopic === undefined ? current.stored.loggerId : context.author.id;
 
   return {
-    ...putTopic(circumstances, topic, settings, current, loggerId),
+    ...putTopic(context, topic, settings, current, loggerId),
     access: ownership && decideOwnerGrant(state.access, { name, application, formerOwner }, ownership),
   };
 }
 
 /** The topic's placements, with a move for each that has another number of replicas than this. */
-function resized({ state, isUp }: Circumstances, topic: TopicInfo, replicas: number): readonly Placement[] {
+function resized({ state, isUp }: DecisionContext, topic: TopicInfo, replicas: number): readonly Placement[] {
   if (replicas === topic.settings.replicas) {
     return topic.placements;
   }
@@ -258,14 +253,14 @@ function resized({ state, isUp }: Circumstances, topic: TopicInfo, replicas: num
 }
 
 function putTopic(
-  circumstances: Circumstances,
+  context: DecisionContext,
   topic: Topic,
   settings: TopicSettings,
   current: TopicInfo | undefined,
-  loggerId = circumstances.author.id,
+  loggerId = context.author.id,
 ): Decision {
-  const { state, isUp } = circumstances;
-  const kept = current === undefined ? [] : resized(circumstances, current, settings.replicas);
+  const { state, isUp } = context;
+  const kept = current === undefined ? [] : resized(context, current, settings.replicas);
   const count = settings.partitions - kept.length;
 
   // The limit must not keep a failing message from its dead letter.

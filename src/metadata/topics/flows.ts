@@ -2,7 +2,7 @@
 
 import { quote } from '../../base/error.js';
 import { isInScope, type TreeScope } from '../../base/topic-name.js';
-import type { Circumstances } from '../decision.js';
+import type { DecisionContext } from '../decision.js';
 import { invalidSetting } from '../invalid-setting.js';
 
 export interface Flow {
@@ -13,7 +13,7 @@ export interface Flow {
 
 /** Flows go by name, so that a topic which is made later, or made again, cannot close a cycle. */
 export function checkNoCycle(
-  { state, author }: Circumstances,
+  { state, author }: DecisionContext,
   added: Flow,
   replaced: { readonly subscriptionId?: number; readonly topicId?: number },
 ): void {

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKzAgoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IAEIICgZjaGFuZ2UiLgoITm9uY2VSdW4SEwoLZnJvbV9vZmZzZXQYASABKAQSDQoFbm9uY2UYAiABKAkihAEKC0ZvcndhcmRNYXJrEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIUCgxzb3VyY2VfZ3JvdXAYAiABKAQSEgoKZ2VuZXJhdGlvbhgDIAEoBBIMCgR0ZXJtGAQgASgEEg4KBm9mZnNldBgFIAEoBBIUCgxyZXNldF9udW1iZXIYBiABKA0iigIKDlByb2dyZXNzQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIOCgZyZXNldHMYAiABKAgSDwoHc2V0dGxlZBgDIAMoBBIxCgdyZXRyaWVzGAQgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXRyeRITCgttb3ZlX251bWJlchgFIAEoDRINCgVlcG9jaBgGIAEoBBIVCg1zdXNwZWN0X2JlbG93GAcgASgEEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEEhMKC2hhbmRlZF9iYWNrGAogAygEEhQKDHJlc2V0X251bWJlchgLIAEoDSJ/CgtTdG9yZWRSZXRyeRIOCgZvZmZzZXQYASABKAQSEAoIYXR0ZW1wdHMYAiABKA0SEwoLZHVlX3RpbWVfbXMYAyABKAMSDQoFZXJyb3IYBCABKAkSEAoIZGVsYXlfbXMYBSABKA0SGAoQaXNfcHJpbWVfc3VzcGVjdBgGIAEoCCKdAQoNV3JpdGVTZXR0aW5ncxIQCghyZXZpc2lvbhgBIAEoDRISCgpzeW5jX2ZsdXNoGAIgASgIEhgKEHN5bmNfcmVwbGljYXRpb24YAyABKAgSGQoRbWF4X21lc3NhZ2VfYnl0ZXMYBCABKA0SGAoQc2Vuc2l0aXZlX2ZpZWxkcxgFIAMoCRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0ilQMKEVBhcnRpdGlvblNuYXBzaG90EhsKE2xhc3RfYXBwZW5kX3RpbWVfbXMYASABKAMSNAoIc2V0dGluZ3MYAiABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldyaXRlU2V0dGluZ3MSPQoJcHJvZHVjZXJzGAMgASgLMioudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9kdWNlclRhYmxlU25hcHNob3QSOgoNc3Vic2NyaXB0aW9ucxgEIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USGAoQaGFzX3Jlc3RyaWN0aW9ucxgFIAEoCBIzCglmb3J3YXJkZWQYBiADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEjQKCmZvcndhcmRpbmcYByABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi0KBm5vbmNlcxgIIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW4ibQoVUHJvZHVjZXJUYWJsZVNuYXBzaG90EjYKCXByb2R1Y2VycxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUHJvZHVjZXISHAoUZm9yZ290dGVuX3Rocm91Z2hfbXMYAiABKAMiXgoOU3RvcmVkUHJvZHVjZXISCgoCaWQYASABKAYSDQoFZXBvY2gYAiABKA0SMQoHYmF0Y2hlcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQmF0Y2gihgEKC1N0b3JlZEJhdGNoEhYKDmZpcnN0X3NlcXVlbmNlGAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRINCgVpbmRleBgDIAEoBBITCgtiYXNlX29mZnNldBgEIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgFIAEoAxINCgVmbHVzaBgGIAEoCGIGcHJvdG8z");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKzAgoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IAEIICgZjaGFuZ2UiLgoITm9uY2VSdW4SEwoLZnJvbV9vZmZzZXQYASABKAQSDQoFbm9uY2UYAiABKAkihAEKC0ZvcndhcmRNYXJrEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIUCgxzb3VyY2VfZ3JvdXAYAiABKAQSEgoKZ2VuZXJhdGlvbhgDIAEoBBIMCgR0ZXJtGAQgASgEEg4KBm9mZnNldBgFIAEoBBIUCgxyZXNldF9udW1iZXIYBiABKA0ijQIKDlByb2dyZXNzQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIOCgZyZXNldHMYAiABKAgSDwoHc2V0dGxlZBgDIAMoBBIxCgdyZXRyaWVzGAQgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXRyeRITCgtzZWVrX251bWJlchgFIAEoDRINCgVlcG9jaBgGIAEoBBIYChBxdWFyYW50aW5lX2JlbG93GAcgASgEEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEEhMKC2hhbmRlZF9iYWNrGAogAygEEhQKDHJlc2V0X251bWJlchgLIAEoDSJ7CgtTdG9yZWRSZXRyeRIOCgZvZmZzZXQYASABKAQSEAoIYXR0ZW1wdHMYAiABKA0SEwoLZHVlX3RpbWVfbXMYAyABKAMSDQoFZXJyb3IYBCABKAkSEAoIZGVsYXlfbXMYBSABKA0SFAoMaXNfZXhjbHVzaXZlGAYgASgIIp0BCg1Xcml0ZVNldHRpbmdzEhAKCHJldmlzaW9uGAEgASgNEhIKCnN5bmNfZmx1c2gYAiABKAgSGAoQc3luY19yZXBsaWNhdGlvbhgDIAEoCBIZChFtYXhfbWVzc2FnZV9ieXRlcxgEIAEoDRIYChBzZW5zaXRpdmVfZmllbGRzGAUgAygJEhcKD3BhcnRpdGlvbl9jb3VudBgGIAEoDSKVAwoRUGFydGl0aW9uU25hcHNob3QSGwoTbGFzdF9hcHBlbmRfdGltZV9tcxgBIAEoAxI0CghzZXR0aW5ncxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5ncxI9Cglwcm9kdWNlcnMYAyABKAsyKi50b3dwYXRoLmludGVybmFsLnYxLlByb2R1Y2VyVGFibGVTbmFwc2hvdBI6Cg1zdWJzY3JpcHRpb25zGAQgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIYChBoYXNfcmVzdHJpY3Rpb25zGAUgASgIEjMKCWZvcndhcmRlZBgGIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSNAoKZm9yd2FyZGluZxgHIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSLQoGbm9uY2VzGAggAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5Ob25jZVJ1biJtChVQcm9kdWNlclRhYmxlU25hcHNob3QSNgoJcHJvZHVjZXJzGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRQcm9kdWNlchIcChRmb3Jnb3R0ZW5fdGhyb3VnaF9tcxgCIAEoAyJeCg5TdG9yZWRQcm9kdWNlchIKCgJpZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIxCgdiYXRjaGVzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRCYXRjaCKGAQoLU3RvcmVkQmF0Y2gSFgoOZmlyc3Rfc2VxdWVuY2UYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEg0KBWluZGV4GAMgASgEEhMKC2Jhc2Vfb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEg0KBWZsdXNoGAYgASgIYgZwcm90bzM");
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -112,7 +112,7 @@ export type ForwardMark = Message<"towpath.internal.v1.ForwardMark"> & {
   sourceGroup: bigint;
 
   /**
-   * 2048 times the subscription's move number, plus the count of partitions by which the record was placed.
+   * 2048 times the subscription's seek number, plus the count of partitions by which the record was placed.
    *
    * @generated from field: uint64 generation = 3;
    */
@@ -131,7 +131,7 @@ export type ForwardMark = Message<"towpath.internal.v1.ForwardMark"> & {
   offset: bigint;
 
   /**
-   * The move that last set the source's position. An older mark says nothing of this record. 0 for the generation's own move.
+   * The seek that last set the source's position. An older mark says nothing of this record. 0 for the generation's own seek.
    *
    * @generated from field: uint32 reset_number = 6;
    */
@@ -178,9 +178,9 @@ export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
   /**
    * These replace the earlier values.
    *
-   * @generated from field: uint32 move_number = 5;
+   * @generated from field: uint32 seek_number = 5;
    */
-  moveNumber: number;
+  seekNumber: number;
 
   /**
    * @generated from field: uint64 epoch = 6;
@@ -188,9 +188,9 @@ export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
   epoch: bigint;
 
   /**
-   * @generated from field: uint64 suspect_below = 7;
+   * @generated from field: uint64 quarantine_below = 7;
    */
-  suspectBelow: bigint;
+  quarantineBelow: bigint;
 
   /**
    * @generated from field: uint64 dead_lettered = 8;
@@ -210,7 +210,7 @@ export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
   handedBack: bigint[];
 
   /**
-   * The latest move that forgot what was settled. 0 if that is not known, when `move_number` stands in.
+   * The latest seek that forgot what was settled. 0 if that is not known, when `seek_number` stands in.
    *
    * @generated from field: uint32 reset_number = 11;
    */
@@ -254,9 +254,9 @@ export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
   delayMs: number;
 
   /**
-   * @generated from field: bool is_prime_suspect = 6;
+   * @generated from field: bool is_exclusive = 6;
    */
-  isPrimeSuspect: boolean;
+  isExclusive: boolean;
 };
 
 /**

@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/window.proto.
  */
 export const file_towpath_internal_v1_window: GenFile = /*@__PURE__*/
-  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL3dpbmRvdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJPCg1XaW5kb3dBZGRyZXNzEg0KBWdyb3VwGAEgASgEEhcKD3N1YnNjcmlwdGlvbl9pZBgCIAEoDRIWCg5tZXRhZGF0YV9pbmRleBgDIAEoBCJhCgtIb2xkUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDwoHaG9sZF9pZBgCIAEoCRINCgVlcG9jaBgDIAEoBCIOCgxIb2xkUmVzcG9uc2Ui8QEKC1Rha2VSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhMKC21heF9yZWNvcmRzGAMgASgNEjUKDW1heF9zdXNwaWNpb24YBCABKA4yHi50b3dwYXRoLmludGVybmFsLnYxLlN1c3BpY2lvbhIXCgplbmRfb2Zmc2V0GAUgASgESACIAQESFgoOb3duX2VuZF9vZmZzZXQYBiABKAQSEQoJbWF4X2J5dGVzGAcgASgNQg0KC19lbmRfb2Zmc2V0Iv0BCgxUYWtlUmVzcG9uc2USEAoIZGVsaXZlcnkYASABKA0SNwoHYmF0Y2hlcxgCIAMoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVsaXZlcmVkQmF0Y2gSFAoMcmVjb3JkX2NvdW50GAMgASgNEg8KB2F0dGVtcHQYBCABKA0SMQoJc3VzcGljaW9uGAUgASgOMh4udG93cGF0aC5pbnRlcm5hbC52MS5TdXNwaWNpb24SIAoFb3JkZXIYBiABKA4yES50b3dwYXRoLnYxLk9yZGVyEhQKDGZpcnN0X29mZnNldBgHIAEoBBIQCghoYXNfbW9yZRgIIAEoCCLoAQoUUmVwb3J0T3V0Y29tZVJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzEg8KB2hvbGRfaWQYAiABKAkSEAoIZGVsaXZlcnkYAyABKA0SKAoHcmVjb3JkcxgEIAMoCzIXLnRvd3BhdGgudjEuUmVjb3JkUmFuZ2USLQoHdmVyZGljdBgFIAEoDjIcLnRvd3BhdGguaW50ZXJuYWwudjEuVmVyZGljdBINCgVlcnJvchgGIAEoCRIRCglpc191cmdlbnQYByABKAgiRgoVUmVwb3J0T3V0Y29tZVJlc3BvbnNlEi0KB3ZlcmRpY3QYASABKA4yHC50b3dwYXRoLmludGVybmFsLnYxLlZlcmRpY3QiRAoOSW5zcGVjdFJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzIlQKD0luc3BlY3RSZXNwb25zZRIvCghwcm9ncmVzcxgBIAEoCzIdLnRvd3BhdGgudjEuUGFydGl0aW9uUHJvZ3Jlc3MSEAoIb2JzdGFjbGUYAiABKAkiWAoSQXdhaXRDdXJzb3JSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIOCgZvZmZzZXQYAiABKAQiFQoTQXdhaXRDdXJzb3JSZXNwb25zZSLtAQoLU2lmdFJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzEiwKBmZpbHRlchgCIAEoCzIcLnRvd3BhdGgudjEuRGVhZExldHRlckZpbHRlchIvCgZhY3Rpb24YAyABKA4yHy50b3dwYXRoLmludGVybmFsLnYxLlNpZnRBY3Rpb24SDgoGb2Zmc2V0GAQgASgEEhcKCmVuZF9vZmZzZXQYBSABKARIAIgBARITCgttYXhfbGV0dGVycxgGIAEoDUINCgtfZW5kX29mZnNldCJ7CgxTaWZ0UmVzcG9uc2USMwoHbGV0dGVycxgBIAMoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmF3RGVhZExldHRlchINCgVjb3VudBgCIAEoDRITCgtuZXh0X29mZnNldBgDIAEoBBISCgplbmRfb2Zmc2V0GAQgASgEKloKCVN1c3BpY2lvbhIZChVTVVNQSUNJT05fVU5TUEVDSUZJRUQQABIVChFTVVNQSUNJT05fU1VTUEVDVBABEhsKF1NVU1BJQ0lPTl9QUklNRV9TVVNQRUNUEAIqpAEKB1ZlcmRpY3QSFwoTVkVSRElDVF9VTlNQRUNJRklFRBAAEhMKD1ZFUkRJQ1RfSEFORExFRBABEhMKD1ZFUkRJQ1RfVU5UUklFRBACEhIKDlZFUkRJQ1RfRkFJTEVEEAMSEgoOVkVSRElDVF9CTEFNRUQQBBIVChFWRVJESUNUX1NVU1BFQ1RFRBAFEhcKE1ZFUkRJQ1RfSEFOREVEX0JBQ0sQBipvCgpTaWZ0QWN0aW9uEhsKF1NJRlRfQUNUSU9OX1VOU1BFQ0lGSUVEEAASFAoQU0lGVF9BQ1RJT05fTElTVBABEhcKE1NJRlRfQUNUSU9OX1JFRFJJVkUQAhIVChFTSUZUX0FDVElPTl9QVVJHRRADYgZwcm90bzM", [file_towpath_internal_v1_raw, file_towpath_v1_broker, file_towpath_v1_subscription]);
+  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL3dpbmRvdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJPCg1XaW5kb3dBZGRyZXNzEg0KBWdyb3VwGAEgASgEEhcKD3N1YnNjcmlwdGlvbl9pZBgCIAEoDRIWCg5tZXRhZGF0YV9pbmRleBgDIAEoBCJhCgtIb2xkUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDwoHaG9sZF9pZBgCIAEoCRINCgVlcG9jaBgDIAEoBCIOCgxIb2xkUmVzcG9uc2Ui8wEKC1Rha2VSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhMKC21heF9yZWNvcmRzGAMgASgNEjcKDm1heF9xdWFyYW50aW5lGAQgASgOMh8udG93cGF0aC5pbnRlcm5hbC52MS5RdWFyYW50aW5lEhcKCmVuZF9vZmZzZXQYBSABKARIAIgBARIWCg5vd25fZW5kX29mZnNldBgGIAEoBBIRCgltYXhfYnl0ZXMYByABKA1CDQoLX2VuZF9vZmZzZXQi/wEKDFRha2VSZXNwb25zZRIQCghkZWxpdmVyeRgBIAEoDRI3CgdiYXRjaGVzGAIgAygLMiYudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWxpdmVyZWRCYXRjaBIUCgxyZWNvcmRfY291bnQYAyABKA0SDwoHYXR0ZW1wdBgEIAEoDRIzCgpxdWFyYW50aW5lGAUgASgOMh8udG93cGF0aC5pbnRlcm5hbC52MS5RdWFyYW50aW5lEiAKBW9yZGVyGAYgASgOMhEudG93cGF0aC52MS5PcmRlchIUCgxmaXJzdF9vZmZzZXQYByABKAQSEAoIaGFzX21vcmUYCCABKAgi8AEKFFJlcG9ydE91dGNvbWVSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhAKCGRlbGl2ZXJ5GAMgASgNEigKB3JlY29yZHMYBCADKAsyFy50b3dwYXRoLnYxLlJlY29yZFJhbmdlEjUKC2Rpc3Bvc2l0aW9uGAUgASgOMiAudG93cGF0aC5pbnRlcm5hbC52MS5EaXNwb3NpdGlvbhINCgVlcnJvchgGIAEoCRIRCglpc191cmdlbnQYByABKAgiTgoVUmVwb3J0T3V0Y29tZVJlc3BvbnNlEjUKC2Rpc3Bvc2l0aW9uGAEgASgOMiAudG93cGF0aC5pbnRlcm5hbC52MS5EaXNwb3NpdGlvbiJECg5JbnNwZWN0UmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MiVAoPSW5zcGVjdFJlc3BvbnNlEi8KCHByb2dyZXNzGAEgASgLMh0udG93cGF0aC52MS5QYXJ0aXRpb25Qcm9ncmVzcxIQCghvYnN0YWNsZRgCIAEoCSJYChJBd2FpdEN1cnNvclJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzEg4KBm9mZnNldBgCIAEoBCIVChNBd2FpdEN1cnNvclJlc3BvbnNlIu0BCgtTaWZ0UmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSLAoGZmlsdGVyGAIgASgLMhwudG93cGF0aC52MS5EZWFkTGV0dGVyRmlsdGVyEi8KBmFjdGlvbhgDIAEoDjIfLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdEFjdGlvbhIOCgZvZmZzZXQYBCABKAQSFwoKZW5kX29mZnNldBgFIAEoBEgAiAEBEhMKC21heF9sZXR0ZXJzGAYgASgNQg0KC19lbmRfb2Zmc2V0InsKDFNpZnRSZXNwb25zZRIzCgdsZXR0ZXJzGAEgAygLMiIudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWFkTGV0dGVyEg0KBWNvdW50GAIgASgNEhMKC25leHRfb2Zmc2V0GAMgASgEEhIKCmVuZF9vZmZzZXQYBCABKAQqWQoKUXVhcmFudGluZRIaChZRVUFSQU5USU5FX1VOU1BFQ0lGSUVEEAASFQoRUVVBUkFOVElORV9TSU5HTEUQARIYChRRVUFSQU5USU5FX0VYQ0xVU0lWRRACKtUBCgtEaXNwb3NpdGlvbhIbChdESVNQT1NJVElPTl9VTlNQRUNJRklFRBAAEhUKEURJU1BPU0lUSU9OX0FDS0VEEAESGAoURElTUE9TSVRJT05fUkVMRUFTRUQQAhIWChJESVNQT1NJVElPTl9GQUlMRUQQAxIdChlESVNQT1NJVElPTl9DUkFTSEVEX0FMT05FEAQSJAogRElTUE9TSVRJT05fQ1JBU0hFRF9BTU9OR19PVEhFUlMQBRIbChdESVNQT1NJVElPTl9IQU5ERURfQkFDSxAGKm8KClNpZnRBY3Rpb24SGwoXU0lGVF9BQ1RJT05fVU5TUEVDSUZJRUQQABIUChBTSUZUX0FDVElPTl9MSVNUEAESFwoTU0lGVF9BQ1RJT05fUkVEUklWRRACEhUKEVNJRlRfQUNUSU9OX1BVUkdFEANiBnByb3RvMw", [file_towpath_internal_v1_raw, file_towpath_v1_broker, file_towpath_v1_subscription]);
 
 /**
  * @generated from message towpath.internal.v1.WindowAddress
@@ -113,9 +113,9 @@ export type TakeRequest = Message<"towpath.internal.v1.TakeRequest"> & {
   maxRecords: number;
 
   /**
-   * @generated from field: towpath.internal.v1.Suspicion max_suspicion = 4;
+   * @generated from field: towpath.internal.v1.Quarantine max_quarantine = 4;
    */
-  maxSuspicion: Suspicion;
+  maxQuarantine: Quarantine;
 
   /**
    * @generated from field: optional uint64 end_offset = 5;
@@ -173,9 +173,9 @@ export type TakeResponse = Message<"towpath.internal.v1.TakeResponse"> & {
   /**
    * Of the delivery, or after a wait, of the one to come.
    *
-   * @generated from field: towpath.internal.v1.Suspicion suspicion = 5;
+   * @generated from field: towpath.internal.v1.Quarantine quarantine = 5;
    */
-  suspicion: Suspicion;
+  quarantine: Quarantine;
 
   /**
    * @generated from field: towpath.v1.Order order = 6;
@@ -229,9 +229,9 @@ export type ReportOutcomeRequest = Message<"towpath.internal.v1.ReportOutcomeReq
   records: RecordRange[];
 
   /**
-   * @generated from field: towpath.internal.v1.Verdict verdict = 5;
+   * @generated from field: towpath.internal.v1.Disposition disposition = 5;
    */
-  verdict: Verdict;
+  disposition: Disposition;
 
   /**
    * @generated from field: string error = 6;
@@ -260,9 +260,9 @@ export type ReportOutcomeResponse = Message<"towpath.internal.v1.ReportOutcomeRe
   /**
    * What it counted as.
    *
-   * @generated from field: towpath.internal.v1.Verdict verdict = 1;
+   * @generated from field: towpath.internal.v1.Disposition disposition = 1;
    */
-  verdict: Verdict;
+  disposition: Disposition;
 };
 
 /**
@@ -273,7 +273,7 @@ export const ReportOutcomeResponseSchema: GenMessage<ReportOutcomeResponse> = /*
   messageDesc(file_towpath_internal_v1_window, 6);
 
 /**
- * Answers once the partition has committed any move that the metadata has for it.
+ * Answers once the partition has committed any seek that the metadata has for it.
  *
  * @generated from message towpath.internal.v1.InspectRequest
  */
@@ -431,87 +431,87 @@ export const SiftResponseSchema: GenMessage<SiftResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_window, 12);
 
 /**
- * @generated from enum towpath.internal.v1.Suspicion
+ * @generated from enum towpath.internal.v1.Quarantine
  */
-export enum Suspicion {
+export enum Quarantine {
   /**
-   * @generated from enum value: SUSPICION_UNSPECIFIED = 0;
+   * @generated from enum value: QUARANTINE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
    * It was part of a crash or a failed batch, and is delivered singly.
    *
-   * @generated from enum value: SUSPICION_SUSPECT = 1;
+   * @generated from enum value: QUARANTINE_SINGLE = 1;
    */
-  SUSPECT = 1,
+  SINGLE = 1,
 
   /**
    * It was out again at another crash, and is delivered while the member holds nothing else.
    *
-   * @generated from enum value: SUSPICION_PRIME_SUSPECT = 2;
+   * @generated from enum value: QUARANTINE_EXCLUSIVE = 2;
    */
-  PRIME_SUSPECT = 2,
+  EXCLUSIVE = 2,
 }
 
 /**
- * Describes the enum towpath.internal.v1.Suspicion.
+ * Describes the enum towpath.internal.v1.Quarantine.
  */
-export const SuspicionSchema: GenEnum<Suspicion> = /*@__PURE__*/
+export const QuarantineSchema: GenEnum<Quarantine> = /*@__PURE__*/
   enumDesc(file_towpath_internal_v1_window, 0);
 
 /**
- * @generated from enum towpath.internal.v1.Verdict
+ * @generated from enum towpath.internal.v1.Disposition
  */
-export enum Verdict {
+export enum Disposition {
   /**
-   * @generated from enum value: VERDICT_UNSPECIFIED = 0;
+   * @generated from enum value: DISPOSITION_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
-   * @generated from enum value: VERDICT_HANDLED = 1;
+   * @generated from enum value: DISPOSITION_ACKED = 1;
    */
-  HANDLED = 1,
+  ACKED = 1,
 
   /**
-   * @generated from enum value: VERDICT_UNTRIED = 2;
+   * @generated from enum value: DISPOSITION_RELEASED = 2;
    */
-  UNTRIED = 2,
+  RELEASED = 2,
 
   /**
    * An attempt if it is of one record.
    *
-   * @generated from enum value: VERDICT_FAILED = 3;
+   * @generated from enum value: DISPOSITION_FAILED = 3;
    */
   FAILED = 3,
 
   /**
    * The member crashed or hung, and can have done so only on this. An attempt if it is of one record.
    *
-   * @generated from enum value: VERDICT_BLAMED = 4;
+   * @generated from enum value: DISPOSITION_CRASHED_ALONE = 4;
    */
-  BLAMED = 4,
+  CRASHED_ALONE = 4,
 
   /**
    * The member crashed or hung while it held this, among others.
    *
-   * @generated from enum value: VERDICT_SUSPECTED = 5;
+   * @generated from enum value: DISPOSITION_CRASHED_AMONG_OTHERS = 5;
    */
-  SUSPECTED = 5,
+  CRASHED_AMONG_OTHERS = 5,
 
   /**
    * The member had begun on it and gave it back. Untried the first time, and to a node that lacks this; then failed.
    *
-   * @generated from enum value: VERDICT_HANDED_BACK = 6;
+   * @generated from enum value: DISPOSITION_HANDED_BACK = 6;
    */
   HANDED_BACK = 6,
 }
 
 /**
- * Describes the enum towpath.internal.v1.Verdict.
+ * Describes the enum towpath.internal.v1.Disposition.
  */
-export const VerdictSchema: GenEnum<Verdict> = /*@__PURE__*/
+export const DispositionSchema: GenEnum<Disposition> = /*@__PURE__*/
   enumDesc(file_towpath_internal_v1_window, 1);
 
 /**

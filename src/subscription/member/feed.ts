@@ -2,21 +2,21 @@
 // lets its hold go and asks for a new one, and the window gives out again whatever was not settled.
 
 import { create } from '@bufbuild/protobuf';
-import { TowpathError } from '../base/error.js';
-import { type GroupId, randomId } from '../base/ids.js';
-import { retryDelayMs } from '../base/retry.js';
-import { abortable, Condition, linkSignals, sharedAbortController, sleep } from '../base/wait.js';
+import { TowpathError } from '../../base/error.js';
+import { type GroupId, randomId } from '../../base/ids.js';
+import { retryDelayMs } from '../../base/retry.js';
+import { abortable, Condition, linkSignals, sharedAbortController, sleep } from '../../base/wait.js';
 import {
-  Suspicion,
+  Quarantine,
   type TakeResponse,
   TakeResponseSchema,
-  Verdict,
-} from '../gen/towpath/internal/v1/window_pb.js';
-import { type AssignedPartition, Order } from '../gen/towpath/v1/broker_pb.js';
-import type { Handed, Holdings, Lease } from './holdings.js';
-import type { MemberParts } from './member-parts.js';
-import { Stretch } from './stretch.js';
-import type { WindowAddress, WindowCalls } from './window-calls.js';
+  Disposition,
+} from '../../gen/towpath/internal/v1/window_pb.js';
+import { type AssignedPartition, Order } from '../../gen/towpath/v1/broker_pb.js';
+import type { SentDelivery, InFlight, MemberHold } from './in-flight.js';
+import type { MemberParts } from './parts.js';
+import { RecordSlice } from '../../partition/record-slice.js';
+import type { WindowAddress, WindowCalls } from '../window-calls.js';
 
 export interface FeedPlan {
   readonly subscriptionId: number;
@@ -40,7 +40,7 @@ export class Feed {
 
   constructor(
     private readonly parts: MemberParts,
-    private readonly holdings: Holdings,
+    private readonly inFlight: InFlight,
     private readonly plan: FeedPlan,
     private readonly stopped: AbortSignal,
   ) {
@@ -74,7 +74,7 @@ export class Feed {
     let unanswered = 0;
 
     // A report outlives the hold, which may well pass on while its last ack is being committed.
-    const lease: Lease = {
+    const hold: MemberHold = {
       source,
       report: (outcome) => {
         const answer = calls.reportOutcome({ ...outcome, window, holdId }, this.stopped);
@@ -92,19 +92,19 @@ export class Feed {
     calls.hold({ window, holdId, epoch: source.epoch }, scope.signal).catch(lose);
 
     try {
-      await this.pump(calls, { window, holdId }, lease, scope.signal);
-      await answered.until(() => unanswered === 0 && !this.holdings.hasAnyOf(lease), scope.signal);
+      await this.pump(calls, { window, holdId }, hold, scope.signal);
+      await answered.until(() => unanswered === 0 && !this.inFlight.hasAnyOf(hold), scope.signal);
     } finally {
       release();
-      this.holdings.recallAllOf(lease);
+      this.inFlight.recallAllOf(hold);
     }
   }
 
   /** Returns once the feed is revoked. Room is taken only when there is something to fill it with. */
   private async pump(
     calls: WindowCalls,
-    hold: { readonly window: WindowAddress; readonly holdId: string },
-    lease: Lease,
+    address: { readonly window: WindowAddress; readonly holdId: string },
+    hold: MemberHold,
     signal: AbortSignal,
   ): Promise<void> {
     const { endOffset } = this.plan;
@@ -115,26 +115,28 @@ export class Feed {
       for (let hasBacklog = false; ;) {
         this.isWaiting = !hasBacklog;
 
-        const suspicion: Suspicion = hasBacklog
-          ? Suspicion.UNSPECIFIED
-          : (await calls.take({ ...hold, endOffset }, scope.signal)).suspicion;
+        const quarantine: Quarantine = hasBacklog
+          ? Quarantine.UNSPECIFIED
+          : (await calls.take({ ...address, endOffset }, scope.signal)).quarantine;
 
         this.isWaiting = false;
         this.failures = 0;
 
         // A take is not cancelled by a revocation, or the window would count as out what never arrived.
-        const handed: Handed | undefined = await this.holdings.fill(
-          lease,
-          suspicion,
+        const delivered: SentDelivery | undefined = await this.inFlight.fill(
+          hold,
+          quarantine,
           scope.signal,
           (maxBytes) =>
-            this.take(calls, { ...hold, endOffset, maxBytes, maxSuspicion: suspicion }, lease, signal),
+            this.take(calls, { ...address, endOffset, maxBytes, maxQuarantine: quarantine }, hold, signal),
         );
 
         hasBacklog =
-          handed !== undefined && handed.taken.hasMore && handed.taken.suspicion === Suspicion.UNSPECIFIED;
+          delivered !== undefined &&
+          delivered.taken.hasMore &&
+          delivered.taken.quarantine === Quarantine.UNSPECIFIED;
         await abortable(
-          Promise.resolve(handed?.taken.order === Order.PARTITION ? handed.done : handed?.sent),
+          Promise.resolve(delivered?.taken.order === Order.PARTITION ? delivered.done : delivered?.sent),
           scope.signal,
         );
       }
@@ -156,9 +158,9 @@ export class Feed {
       holdId: string;
       endOffset: bigint | undefined;
       maxBytes: number;
-      maxSuspicion: Suspicion;
+      maxQuarantine: Quarantine;
     },
-    lease: Lease,
+    hold: MemberHold,
     signal: AbortSignal,
   ): Promise<TakeResponse> {
     const { group, maxRecords } = this.plan;
@@ -174,19 +176,19 @@ export class Feed {
 
     const offset = Number(taken.firstOffset);
     const bounds = { offset, endOffset: offset + taken.recordCount, maxBytes: request.maxBytes };
-    const stretch = await Stretch.read(replica.reader, bounds, signal);
-    const recordCount = stretch.start === offset ? stretch.end - offset : 0;
+    const slice = await RecordSlice.read(replica.reader, bounds, signal);
+    const recordCount = slice.start === offset ? slice.end - offset : 0;
 
     if (recordCount < taken.recordCount) {
       const records = [{ start: recordCount, end: taken.recordCount }];
 
-      lease.report({ delivery: taken.delivery, records, verdict: Verdict.UNTRIED }).catch(() => {});
+      hold.report({ delivery: taken.delivery, records, disposition: Disposition.RELEASED }).catch(() => {});
     }
 
     this.mayReadOwn = recordCount > 0;
 
     return this.mayReadOwn
-      ? { ...taken, batches: [...stretch.batches], recordCount }
+      ? { ...taken, batches: [...slice.batches], recordCount }
       : create(TakeResponseSchema);
   }
 }

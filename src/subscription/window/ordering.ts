@@ -1,11 +1,11 @@
 // The order rule of a window: which unsettled records may go out next. One invariant holds for every order: of the
 // records that it keeps apart, those that are out are all in one delivery, and are the oldest.
 
-import { RangeSet } from '../base/range-set.js';
-import type { Progress } from '../partition/progress.js';
-import type { Stretch } from './stretch.js';
+import { RangeSet } from '../../base/range-set.js';
+import type { Progress } from '../../partition/progress.js';
+import type { RecordSlice } from '../../partition/record-slice.js';
 
-export interface Line {
+export interface Ordering {
   /** Whether it has looked at as many unsettled records as it may, so that later ones wait. */
   readonly isFull: boolean;
 
@@ -16,7 +16,7 @@ export interface Line {
   nextOffset(nowMs: number, endOffset: number): number | undefined;
 
   /** Picks a delivery, which may be empty, from what was read there. It counts as out from now on. */
-  choose(stretch: Stretch, maxRecords: number, nowMs: number): RangeSet;
+  choose(slice: RecordSlice, maxRecords: number, nowMs: number): RangeSet;
 
   /** These are no longer out. The progress already says what became of them. */
   noteReturned(offsets: RangeSet): void;
@@ -27,11 +27,11 @@ export interface Line {
 
 /** Whether a record must be a delivery by itself. */
 export function goesSingly({ marks, retries }: Progress, offset: number): boolean {
-  return offset < marks.suspectBelow || retries.has(offset);
+  return offset < marks.quarantineBelow || retries.has(offset);
 }
 
 /** Strict FIFO. It looks inside no record. */
-export class PartitionLine implements Line {
+export class PartitionOrdering implements Ordering {
   readonly isFull = false;
   private outCount = 0;
 
@@ -49,19 +49,16 @@ export class PartitionLine implements Line {
       : undefined;
   }
 
-  choose(stretch: Stretch, maxRecords: number, nowMs: number): RangeSet {
+  choose(slice: RecordSlice, maxRecords: number, nowMs: number): RangeSet {
     const { progress } = this;
-    const head = this.nextOffset(nowMs, stretch.end);
+    const head = this.nextOffset(nowMs, slice.end);
 
-    if (head === undefined || head < stretch.start) {
+    if (head === undefined || head < slice.start) {
       return new RangeSet();
     }
 
     // Only a member that took more than one record can have failed one that is not the head.
-    const end = [...progress.retries.keys()].reduce(
-      (lowest, offset) => Math.min(lowest, offset),
-      stretch.end,
-    );
+    const end = [...progress.retries.keys()].reduce((lowest, offset) => Math.min(lowest, offset), slice.end);
     const chosen = goesSingly(progress, head)
       ? RangeSet.of(head)
       : progress.settled.gaps(head, end).atRanks(RangeSet.of(0, maxRecords));

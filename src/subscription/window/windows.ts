@@ -2,27 +2,27 @@
 // kept until the term ends or its subscription is deleted.
 
 import { create } from '@bufbuild/protobuf';
-import { storableError } from '../masking/error-text.js';
-import type { Permits } from '../access/permits.js';
-import { present } from '../base/assert.js';
-import { TowpathError } from '../base/error.js';
-import { type GroupId, partitionOf } from '../base/ids.js';
-import { Limiter } from '../base/scheduling.js';
-import { isReserved } from '../base/topic-name.js';
-import { SECOND_MS } from '../base/units.js';
-import { linkSignals, throwIfAborted } from '../base/wait.js';
-import type { Env } from '../env/env.js';
-import * as wire from '../gen/towpath/internal/v1/window_pb.js';
-import type { Metadata } from '../metadata/metadata.js';
-import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
-import type { Replica } from '../partition/replica.js';
-import { followMetadata } from './follow-metadata.js';
+import { storableError } from '../../masking/error-text.js';
+import type { Permits } from '../../access/permits.js';
+import { present } from '../../base/assert.js';
+import { TowpathError } from '../../base/error.js';
+import { type GroupId, partitionOf } from '../../base/ids.js';
+import { Limiter } from '../../base/scheduling.js';
+import { isReserved } from '../../base/topic-name.js';
+import { SECOND_MS } from '../../base/units.js';
+import { linkSignals, throwIfAborted } from '../../base/wait.js';
+import type { Env } from '../../env/env.js';
+import * as wire from '../../gen/towpath/internal/v1/window_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
+import type { Replica } from '../../partition/replica.js';
+import { followMetadata } from '../follow-metadata.js';
 import { inspect } from './inspect.js';
-import type { DeliveryTracer, DeliveryMeter } from './delivery-tracer.js';
-import { sift } from './sift.js';
-import { Tenure } from './tenure.js';
+import type { DeliveryTracer, DeliveryMeter } from '../delivery-tracer.js';
+import { sift } from '../dead-letters/sift.js';
+import { Ownership } from './ownership.js';
 import { Window } from './window.js';
-import type { WriteLetters } from './window-parts.js';
+import type { WriteLetters } from './parts.js';
 
 export interface WindowsParts {
   readonly metadata: Metadata;
@@ -39,7 +39,7 @@ export interface WindowsParts {
 }
 
 interface OpenWindow {
-  readonly tenure: Tenure;
+  readonly ownership: Ownership;
   readonly sifts: Limiter;
 
   /** What the window last followed. */
@@ -59,13 +59,13 @@ export class Windows {
     private readonly parts: WindowsParts,
   ) {}
 
-  get all(): Tenure[] {
-    return [...this.open.values()].map(({ tenure }) => tenure);
+  get all(): Ownership[] {
+    return [...this.open.values()].map(({ ownership }) => ownership);
   }
 
   /** Throws unless this node leads the partition. */
-  tenureOf(group: GroupId, subscriptionId: number): Tenure {
-    return this.current(group, subscriptionId).tenure;
+  ownershipOf(group: GroupId, subscriptionId: number): Ownership {
+    return this.current(group, subscriptionId).ownership;
   }
 
   /** Keeps the windows in step with the metadata until the signal is aborted. */
@@ -80,23 +80,25 @@ export class Windows {
   }
 
   async hold({ window, holdId, epoch }: wire.HoldRequest, signal: AbortSignal): Promise<wire.HoldResponse> {
-    await this.at(window, signal, ({ tenure }) => tenure.hold(holdId, Number(epoch), signal));
+    await this.at(window, signal, ({ ownership }) => ownership.hold(holdId, Number(epoch), signal));
 
     return create(wire.HoldResponseSchema);
   }
 
   take(request: wire.TakeRequest, signal: AbortSignal): Promise<wire.TakeResponse> {
-    const { holdId, maxRecords, maxBytes, maxSuspicion } = request;
+    const { holdId, maxRecords, maxBytes, maxQuarantine } = request;
     const endOffset = Number(request.endOffset ?? Infinity);
 
-    return this.at(request.window, signal, async ({ tenure }) => {
+    return this.at(request.window, signal, async ({ ownership }) => {
       if (maxRecords === 0) {
-        return create(wire.TakeResponseSchema, { suspicion: await tenure.wait(holdId, endOffset, signal) });
+        return create(wire.TakeResponseSchema, {
+          quarantine: await ownership.wait(holdId, endOffset, signal),
+        });
       }
 
-      const taken = await tenure.take(
+      const taken = await ownership.take(
         holdId,
-        { maxRecords, maxBytes, maxSuspicion, endOffset, ownEndOffset: Number(request.ownEndOffset) },
+        { maxRecords, maxBytes, maxQuarantine, endOffset, ownEndOffset: Number(request.ownEndOffset) },
         signal,
       );
 
@@ -106,7 +108,7 @@ export class Windows {
           ...taken,
           recordCount: taken.offsets.size,
           firstOffset: BigInt(taken.offsets.first ?? 0),
-          order: tenure.window.rules.order,
+          order: ownership.window.rules.order,
         },
       );
     });
@@ -116,22 +118,22 @@ export class Windows {
     request: wire.ReportOutcomeRequest,
     signal: AbortSignal,
   ): Promise<wire.ReportOutcomeResponse> {
-    const verdict = await this.at(request.window, signal, ({ tenure }) =>
-      tenure.report(request.holdId, request),
+    const disposition = await this.at(request.window, signal, ({ ownership }) =>
+      ownership.report(request.holdId, request),
     );
 
-    return create(wire.ReportOutcomeResponseSchema, { verdict });
+    return create(wire.ReportOutcomeResponseSchema, { disposition });
   }
 
   inspect({ window }: wire.InspectRequest, signal: AbortSignal): Promise<wire.InspectResponse> {
-    return this.at(window, signal, ({ tenure }) => inspect(tenure.window, signal));
+    return this.at(window, signal, ({ ownership }) => inspect(ownership.window, signal));
   }
 
   async awaitCursor(
     request: wire.AwaitCursorRequest,
     signal: AbortSignal,
   ): Promise<wire.AwaitCursorResponse> {
-    await this.at(request.window, signal, async ({ tenure: { window } }) => {
+    await this.at(request.window, signal, async ({ ownership: { window } }) => {
       const { ledger, closed } = window.parts;
 
       await window.changed.until(() => {
@@ -146,8 +148,8 @@ export class Windows {
   }
 
   sift(request: wire.SiftRequest, signal: AbortSignal): Promise<wire.SiftResponse> {
-    return this.at(request.window, signal, ({ tenure, sifts }) =>
-      sifts.run(() => sift(tenure.window.parts, request, signal)),
+    return this.at(request.window, signal, ({ ownership, sifts }) =>
+      sifts.run(() => sift(ownership.window.parts, request, signal)),
     );
   }
 
@@ -186,7 +188,7 @@ export class Windows {
   }
 
   private refresh(window: OpenWindow): void {
-    const { ledger, replica } = window.tenure.window.parts;
+    const { ledger, replica } = window.ownership.window.parts;
     const { subscriptionsById, topicsVersion } = this.parts.metadata.state;
     const latest = subscriptionsById.get(window.subscription.id);
 
@@ -195,7 +197,7 @@ export class Windows {
     } else if (latest !== window.subscription || topicsVersion !== window.topicsVersion) {
       window.subscription = latest;
       window.topicsVersion = topicsVersion;
-      window.tenure.follow();
+      window.ownership.follow();
     }
   }
 
@@ -213,7 +215,7 @@ export class Windows {
     const ledger = replica.openLedger(subscriptionId);
     const topic = replica.topic().name;
     const { scope, release } = linkSignals([closed]);
-    const opened: Omit<OpenWindow, 'tenure'> = {
+    const opened: Omit<OpenWindow, 'ownership'> = {
       subscription,
       topicsVersion: metadata.state.topicsVersion,
       sifts: new Limiter(1),
@@ -239,18 +241,18 @@ export class Windows {
       ledger,
       holdsLetters: isReserved(topic),
       subscription: () => opened.subscription,
-      whyHeld: () => permits.whyHeld(opened.subscription, isReserved(topic) ? undefined : topic),
-      whyLetterHeld: (origin, record) => permits.whyLetterHeld(opened.subscription, origin, record),
+      whyBlocked: () => permits.whyBlocked(opened.subscription, isReserved(topic) ? undefined : topic),
+      whyLetterBlocked: (origin, record) => permits.whyLetterBlocked(opened.subscription, origin, record),
       storableError: (origin, error) => storableError(metadata.state, origin, error),
       writeLetters,
       tracer,
       meters,
       closed: scope.signal,
     });
-    const whole = Object.assign(opened, { tenure: new Tenure(window) });
+    const whole = Object.assign(opened, { ownership: new Ownership(window) });
 
     this.open.set(key, whole);
-    whole.tenure.follow();
+    whole.ownership.follow();
 
     // Passes on the news of each commit, until the term ends.
     const hasEnded = (): boolean => {

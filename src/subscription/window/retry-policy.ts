@@ -1,9 +1,9 @@
 // When a record that has failed is tried again.
 
-import { SECOND_MS } from '../base/units.js';
-import type { Random } from '../env/random.js';
-import { RetrySchedule } from '../gen/towpath/v1/subscription_pb.js';
-import type { RetryPolicy } from '../metadata/subscriptions/subscription-settings.js';
+import { SECOND_MS } from '../../base/units.js';
+import type { Random } from '../../env/random.js';
+import { RetrySchedule } from '../../gen/towpath/v1/subscription_pb.js';
+import type { RetryPolicy } from '../../metadata/subscriptions/subscription-settings.js';
 
 const BACKOFF = { retries: 3, shortestMs: 10 * SECOND_MS, longestMs: 20 * SECOND_MS };
 const DECAY = { retries: 176, longestMs: 512 * SECOND_MS };

@@ -2,10 +2,10 @@
 
 import { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import type { PartitionReader } from '../partition/reader.js';
+import type { PartitionReader } from './reader.js';
 import { selectRecords, splitBatch, weightOfBatches } from '../record/select.js';
 
-export class Stretch {
+export class RecordSlice {
   constructor(
     readonly batches: readonly RawDeliveredBatch[],
     readonly end: number,
@@ -15,19 +15,19 @@ export class Stretch {
   ) {}
 
   /** Offsets alone, for a delivery whose records are read elsewhere. */
-  static unread(start: number, end: number): Stretch {
-    return new Stretch([], end, start);
+  static unread(start: number, end: number): RecordSlice {
+    return new RecordSlice([], end, start);
   }
 
   static async read(
     reader: PartitionReader,
     bounds: { readonly offset: number; readonly endOffset: number; readonly maxBytes: number },
     signal: AbortSignal,
-  ): Promise<Stretch> {
+  ): Promise<RecordSlice> {
     const pull = { ...bounds, skipExpired: true, maxRecords: Infinity, maxWaitMs: 0 };
     const { batches, nextOffset } = await reader.pull(pull, signal);
 
-    return new Stretch(batches, Number(nextOffset));
+    return new RecordSlice(batches, Number(nextOffset));
   }
 
   /** Nothing if retention has removed it. */
@@ -36,7 +36,7 @@ export class Stretch {
     offset: number,
     signal: AbortSignal,
   ): Promise<{ batch: RawDeliveredBatch; record: Uint8Array } | undefined> {
-    const [batch] = (await Stretch.read(reader, { offset, endOffset: offset + 1, maxBytes: 1 }, signal))
+    const [batch] = (await RecordSlice.read(reader, { offset, endOffset: offset + 1, maxBytes: 1 }, signal))
       .batches;
     const [record] = batch === undefined ? [] : splitBatch(batch.batch);
 

@@ -2,15 +2,15 @@
 // other. Only offsets are kept: a record that had to wait is read again.
 
 import { crc32 } from 'node:zlib';
-import { present } from '../base/assert.js';
-import { Queue } from '../base/queue.js';
-import { RangeSet } from '../base/range-set.js';
-import { countWhile } from '../base/search.js';
-import type { Progress } from '../partition/progress.js';
-import { murmur2 } from '../record/partitioner.js';
-import { keyOf } from '../record/scan.js';
-import { goesSingly, type Line } from './line.js';
-import type { Stretch } from './stretch.js';
+import { present } from '../../base/assert.js';
+import { Queue } from '../../base/queue.js';
+import { RangeSet } from '../../base/range-set.js';
+import { countWhile } from '../../base/search.js';
+import type { Progress } from '../../partition/progress.js';
+import { murmur2 } from '../../record/partitioner.js';
+import { keyOf } from '../../record/scan.js';
+import { goesSingly, type Ordering } from './ordering.js';
+import type { RecordSlice } from '../../partition/record-slice.js';
 
 export const MAX_WINDOW_RECORDS = 100_000;
 
@@ -33,11 +33,11 @@ function fingerprintOf(record: Uint8Array): number | undefined {
   return key && (murmur2(key) >>> 0) * 2 ** 21 + (crc32(key) >>> 11);
 }
 
-export class KeyedLine implements Line {
+export class KeyOrdering implements Ordering {
   /** Every unsettled record below this is in a lane. */
   private frontier = 0;
 
-  /** The frontier must get this far to find all the records that had failed before the line was made. */
+  /** The frontier must get this far to find all the records that had failed before the ordering was made. */
   private readonly inheritedEnd: number;
   private readonly lanesByKey = new Map<number, Lane>();
   private readonly lanesByOffset = new Map<number, Lane>();
@@ -80,14 +80,14 @@ export class KeyedLine implements Line {
     return this.frontier < endOffset && !this.isFull ? this.frontier : undefined;
   }
 
-  choose(stretch: Stretch, maxRecords: number, nowMs: number): RangeSet {
+  choose(slice: RecordSlice, maxRecords: number, nowMs: number): RangeSet {
     const { progress } = this;
     const chosen = new RangeSet();
 
     /** The lanes in this delivery, and the position of the next record of each. */
     const opened = new Map<Lane, number>();
 
-    stretch.every((record, offset) => {
+    slice.every((record, offset) => {
       const lane = progress.settled.has(offset) ? undefined : this.laneOf(record, offset, nowMs);
 
       if (lane === undefined || !(opened.has(lane) || this.ready.has(lane))) {

@@ -5,15 +5,15 @@
 //   3. When A has settled all, or its hold has ended, B's epoch is committed in the partition's log.
 //   4. Only then is B given records. From then on no leader accepts A's epoch.
 
-import { TowpathError } from '../base/error.js';
-import { type Range, RangeSet } from '../base/range-set.js';
-import { Limiter } from '../base/scheduling.js';
-import { linkSignals, onAbort, throwIfAborted } from '../base/wait.js';
-import type { Timer } from '../env/clock.js';
-import { type Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
-import type { Line } from './line.js';
-import { type TopicAt, topicsOf } from './source.js';
-import type { Appetite, Picked, Ruling, Window } from './window.js';
+import { TowpathError } from '../../base/error.js';
+import { type Range, RangeSet } from '../../base/range-set.js';
+import { Limiter } from '../../base/scheduling.js';
+import { linkSignals, onAbort, throwIfAborted } from '../../base/wait.js';
+import type { Timer } from '../../env/clock.js';
+import { type Quarantine, Disposition } from '../../gen/towpath/internal/v1/window_pb.js';
+import type { Ordering } from './ordering.js';
+import { type TopicAt, topicsOf } from '../source.js';
+import type { Credit, Picked, RecordOutcome, Window } from './window.js';
 
 interface Out {
   readonly offsets: RangeSet;
@@ -27,7 +27,7 @@ interface Hold {
   readonly scope: AbortController;
 
   /** Its deliveries are void once the window has another. */
-  readonly line: Line;
+  readonly ordering: Ordering;
 
   /** The member's node bounds them. */
   readonly deliveries: Map<number, Out>;
@@ -35,7 +35,7 @@ interface Hold {
   isCommitted: boolean;
 }
 
-export interface Outcome extends Ruling {
+export interface OutcomeReport extends RecordOutcome {
   readonly delivery: number;
 
   /** By their place in the delivery. Those that are already settled are ignored. */
@@ -47,11 +47,11 @@ export function recalled(cause: string): TowpathError {
 }
 
 const REPLACED = recalled('The partition has passed to another member.');
-const MOVED = recalled('The subscription has been moved or changed.');
+const REPOSITIONED = recalled('The subscription has been moved or changed.');
 
-export class Tenure {
+export class Ownership {
   private holder: Hold | undefined;
-  private heir: Hold | undefined;
+  private successor: Hold | undefined;
   private readonly turns = new Limiter(1);
 
   constructor(readonly window: Window) {}
@@ -61,7 +61,7 @@ export class Tenure {
     const { window } = this;
     const mayDeliver = window.outCount > 0 || window.nextOffset(Infinity) !== undefined;
 
-    return window.undertaker.waiting.size > 0 || (this.isHeld && mayDeliver);
+    return window.deadLetters.waiting.size > 0 || (this.isHeld && mayDeliver);
   }
 
   get isHeld(): boolean {
@@ -71,9 +71,9 @@ export class Tenure {
   follow(): void {
     this.window.follow();
 
-    for (const hold of [this.holder, this.heir]) {
-      if (hold !== undefined && hold.line !== this.window.line) {
-        hold.scope.abort(MOVED);
+    for (const hold of [this.holder, this.successor]) {
+      if (hold !== undefined && hold.ordering !== this.window.ordering) {
+        hold.scope.abort(REPOSITIONED);
       }
     }
   }
@@ -83,7 +83,7 @@ export class Tenure {
     const { window } = this;
     const { ledger, closed } = window.parts;
 
-    if (epoch < Math.max(ledger.progress.marks.epoch, this.heir?.epoch ?? 0)) {
+    if (epoch < Math.max(ledger.progress.marks.epoch, this.successor?.epoch ?? 0)) {
       throw REPLACED;
     }
 
@@ -92,14 +92,14 @@ export class Tenure {
       id,
       epoch,
       scope,
-      line: window.line,
+      ordering: window.ordering,
       deliveries: new Map(),
       lastDelivery: 0,
       isCommitted: false,
     };
 
-    this.heir?.scope.abort(REPLACED);
-    this.heir = hold;
+    this.successor?.scope.abort(REPLACED);
+    this.successor = hold;
     onAbort(scope.signal, () => this.end(hold));
 
     try {
@@ -110,7 +110,7 @@ export class Tenure {
       throwIfAborted(scope.signal);
       this.holder?.scope.abort(REPLACED);
       this.holder = hold;
-      this.heir = undefined;
+      this.successor = undefined;
 
       ledger.mark({ epoch });
       await ledger.commit();
@@ -123,8 +123,8 @@ export class Tenure {
     }
   }
 
-  /** Resolves once a delivery may be there, with how far it would be under suspicion. */
-  async wait(holdId: string, endOffset: number, signal: AbortSignal): Promise<Suspicion> {
+  /** Resolves once a delivery may be there, with how far it would be under quarantine. */
+  async wait(holdId: string, endOffset: number, signal: AbortSignal): Promise<Quarantine> {
     const { window } = this;
     const { clock } = window.parts;
     let alarm: Timer | undefined;
@@ -134,7 +134,7 @@ export class Tenure {
       await window.changed.until(() => {
         offset = this.mayTake(holdId) ? window.nextOffset(endOffset) : undefined;
 
-        const waitMs = window.line.nextDueTimeMs - clock.wallMs();
+        const waitMs = window.ordering.nextDueTimeMs - clock.wallMs();
 
         alarm?.cancel();
 
@@ -148,18 +148,18 @@ export class Tenure {
       alarm?.cancel();
     }
 
-    return window.suspicionOf(offset as number);
+    return window.quarantineOf(offset as number);
   }
 
   /** Does not wait for records. */
   take(
     holdId: string,
-    appetite: Appetite,
+    credit: Credit,
     signal: AbortSignal,
   ): Promise<(Picked & { delivery: number }) | undefined> {
     return this.turns.run(async () => {
-      const stretch = this.mayTake(holdId) ? await this.window.read(appetite, signal) : undefined;
-      const picked = stretch && this.mayTake(holdId) ? this.window.pick(stretch, appetite) : undefined;
+      const slice = this.mayTake(holdId) ? await this.window.read(credit, signal) : undefined;
+      const picked = slice && this.mayTake(holdId) ? this.window.pick(slice, credit) : undefined;
       const hold = this.find(holdId);
 
       if (picked === undefined) {
@@ -178,11 +178,11 @@ export class Tenure {
   }
 
   /** Takes effect before it returns, and resolves with what it counted as, once that is committed. */
-  async report(holdId: string, outcome: Outcome): Promise<Verdict> {
-    const { delivery, records, isUrgent } = outcome;
+  async report(holdId: string, report: OutcomeReport): Promise<Disposition> {
+    const { delivery, records, isUrgent } = report;
     const { deliveries } = this.find(holdId);
     const out = deliveries.get(delivery);
-    let verdict = Verdict.UNSPECIFIED;
+    let disposition = Disposition.UNSPECIFIED;
 
     if (out !== undefined) {
       const offsets = out.unsettled.intersection(out.offsets.atRanks(new RangeSet(records)).ranges());
@@ -195,16 +195,16 @@ export class Tenure {
 
       // The member's node has masked it too, unless that runs the older release or has yet to hear of a new field.
       const topic = out.topicAt(records[0]?.start ?? 0);
-      const error = outcome.error && this.window.parts.storableError(topic, outcome.error);
+      const error = report.error && this.window.parts.storableError(topic, report.error);
 
-      verdict = this.window.book(offsets, { ...outcome, error });
+      disposition = this.window.applyOutcome(offsets, { ...report, error });
       this.window.changed.notify();
 
       // The member is leaving, perhaps with the node soon after, and a letter that is lost costs another attempt.
-      if (outcome.verdict === Verdict.HANDED_BACK) {
-        const { changed, undertaker, parts } = this.window;
+      if (report.disposition === Disposition.HANDED_BACK) {
+        const { changed, deadLetters, parts } = this.window;
 
-        await changed.until(() => !undertaker.waiting.has(offsets.first ?? NaN), parts.closed);
+        await changed.until(() => !deadLetters.waiting.has(offsets.first ?? NaN), parts.closed);
       }
     }
 
@@ -212,11 +212,11 @@ export class Tenure {
 
     await (isUrgent ? ledger.commit() : ledger.commitInTime());
 
-    return verdict;
+    return disposition;
   }
 
   private find(holdId: string): Hold {
-    const hold = [this.holder, this.heir].find((candidate) => candidate?.id === holdId);
+    const hold = [this.holder, this.successor].find((candidate) => candidate?.id === holdId);
 
     if (hold === undefined) {
       throw recalled("The member's hold on the partition has ended.");
@@ -226,17 +226,19 @@ export class Tenure {
   }
 
   private mayTake(holdId: string): boolean {
-    return this.find(holdId).isCommitted && this.heir === undefined;
+    return this.find(holdId).isCommitted && this.successor === undefined;
   }
 
   private end(hold: Hold): void {
     const { window } = this;
 
     this.holder = this.holder === hold ? undefined : this.holder;
-    this.heir = this.heir === hold ? undefined : this.heir;
+    this.successor = this.successor === hold ? undefined : this.successor;
 
-    if (hold.line === window.line) {
-      hold.deliveries.forEach(({ unsettled }) => window.book(unsettled, { verdict: Verdict.UNTRIED }));
+    if (hold.ordering === window.ordering) {
+      hold.deliveries.forEach(({ unsettled }) =>
+        window.applyOutcome(unsettled, { disposition: Disposition.RELEASED }),
+      );
     }
 
     window.changed.notify();

@@ -1,23 +1,23 @@
 // The delivery window of one subscription in one partition, on the partition's leader: it picks deliveries, and
-// books what becomes of them. Who may ask is decided by `Tenure`.
+// books what becomes of them. Who may ask is decided by `Ownership`.
 
-import { RangeSet } from '../base/range-set.js';
-import { KIB, MIB } from '../base/units.js';
-import { Condition } from '../base/wait.js';
-import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { Suspicion, Verdict } from '../gen/towpath/internal/v1/window_pb.js';
-import { Order, SubscriptionState } from '../gen/towpath/v1/broker_pb.js';
-import { stateOf } from '../metadata/subscriptions/subscription-info.js';
-import { isFor } from '../record/select.js';
-import { TagSet } from '../record/tag-set.js';
-import { heldLetters, unwrapLetters } from './dead-letter.js';
+import { RangeSet } from '../../base/range-set.js';
+import { KIB, MIB } from '../../base/units.js';
+import { Condition } from '../../base/wait.js';
+import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
+import { Quarantine, Disposition } from '../../gen/towpath/internal/v1/window_pb.js';
+import { Order, SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
+import { stateOf } from '../../metadata/subscriptions/subscription-info.js';
+import { isFor } from '../../record/select.js';
+import { TagSet } from '../../record/tag-set.js';
+import { blockedLetters, unwrapLetters } from '../dead-letters/letter.js';
 import { noteHandBack } from './hand-back.js';
-import { KeyedLine } from './keyed-line.js';
-import { goesSingly, type Line, PartitionLine } from './line.js';
+import { KeyOrdering } from './key-ordering.js';
+import { goesSingly, type Ordering, PartitionOrdering } from './ordering.js';
 import { delayBeforeRetryMs } from './retry-policy.js';
-import { Stretch } from './stretch.js';
-import { Undertaker } from './undertaker.js';
-import type { WindowParts } from './window-parts.js';
+import { RecordSlice } from '../../partition/record-slice.js';
+import { DeadLetterWriter } from '../dead-letters/writer.js';
+import type { WindowParts } from './parts.js';
 
 /** Unless one record is larger. */
 export const MAX_DELIVERY_BYTES = 3 * MIB;
@@ -33,18 +33,18 @@ export interface Picked {
   /** As they are in this partition, which differs for redriven letters. */
   readonly stored: RawDeliveredBatch[];
   readonly attempt: number;
-  readonly suspicion: Suspicion;
+  readonly quarantine: Quarantine;
 
   /** Whether the partition has records after these. */
   readonly hasMore: boolean;
 }
 
-export interface Appetite {
+export interface Credit {
   readonly maxRecords: number;
 
   /** Unless one record is larger. */
   readonly maxBytes: number;
-  readonly maxSuspicion: Suspicion;
+  readonly maxQuarantine: Quarantine;
 
   /** May be infinite. */
   readonly endOffset: number;
@@ -53,8 +53,8 @@ export interface Appetite {
   readonly ownEndOffset: number;
 }
 
-export interface Ruling {
-  readonly verdict: Verdict;
+export interface RecordOutcome {
+  readonly disposition: Disposition;
   readonly error?: string | undefined;
 
   /** A retry waits at least this long, whatever the policy says. */
@@ -64,7 +64,7 @@ export interface Ruling {
   readonly isUrgent?: boolean;
 }
 
-/** What the line was built for. */
+/** What the ordering was built for. */
 interface Rules {
   readonly order: Order;
   readonly filterTag: string;
@@ -73,30 +73,33 @@ interface Rules {
 export class Window {
   /** Notified when something may have become deliverable, or anything else that a waiter tests has changed. */
   readonly changed = new Condition();
-  readonly undertaker: Undertaker;
+  readonly deadLetters: DeadLetterWriter;
 
-  /** A new one is made after a move or a change of rules. What was out is then no longer known. */
-  line: Line;
+  /** A new one is made after a seek or a change of rules. What was out is then no longer known. */
+  ordering: Ordering;
   rules: Rules;
 
   /** Why the grants let nothing out. The records wait, as in a pause. */
-  heldBecause: string | undefined;
+  blockedBecause: string | undefined;
 
   /** With a member, or on their way to being dead letters. */
   private out = new RangeSet();
   private bytesPerRecord = KIB;
 
   constructor(readonly parts: WindowParts) {
-    this.undertaker = new Undertaker(parts, (buried, missed) => this.noteBuried(buried, missed));
+    this.deadLetters = new DeadLetterWriter(parts, (written, missed) =>
+      this.noteDeadLettered(written, missed),
+    );
     this.rules = parts.subscription().settings;
-    this.line = this.newLine();
+    this.ordering = this.newOrdering();
   }
 
   get isActive(): boolean {
     const { subscription, clock } = this.parts;
 
     return (
-      this.heldBecause === undefined && stateOf(subscription(), clock.wallMs()) === SubscriptionState.ACTIVE
+      this.blockedBecause === undefined &&
+      stateOf(subscription(), clock.wallMs()) === SubscriptionState.ACTIVE
     );
   }
 
@@ -108,13 +111,13 @@ export class Window {
   follow(): void {
     const { order, filterTag } = this.parts.subscription().settings;
 
-    this.heldBecause = this.parts.whyHeld();
+    this.blockedBecause = this.parts.whyBlocked();
 
-    if (this.move() || order !== this.rules.order || filterTag !== this.rules.filterTag) {
+    if (this.seek() || order !== this.rules.order || filterTag !== this.rules.filterTag) {
       this.rules = { order, filterTag };
-      this.line = this.newLine();
+      this.ordering = this.newOrdering();
       this.out = new RangeSet();
-      this.undertaker.waiting.clear();
+      this.deadLetters.waiting.clear();
     }
 
     this.changed.notify();
@@ -125,25 +128,25 @@ export class Window {
     const { clock, replica } = this.parts;
 
     return this.isActive
-      ? this.line.nextOffset(clock.wallMs(), Math.min(endOffset, replica.group.endOffset))
+      ? this.ordering.nextOffset(clock.wallMs(), Math.min(endOffset, replica.group.endOffset))
       : undefined;
   }
 
-  suspicionOf(offset: number): Suspicion {
+  quarantineOf(offset: number): Quarantine {
     const { retries, marks } = this.parts.ledger.progress;
 
-    if (retries.get(offset)?.isPrimeSuspect) {
-      return Suspicion.PRIME_SUSPECT;
+    if (retries.get(offset)?.isExclusive) {
+      return Quarantine.EXCLUSIVE;
     }
 
-    return offset < marks.suspectBelow ? Suspicion.SUSPECT : Suspicion.UNSPECIFIED;
+    return offset < marks.quarantineBelow ? Quarantine.SINGLE : Quarantine.UNSPECIFIED;
   }
 
   /** Reads what the next delivery would be picked from. */
   async read(
-    { maxRecords, maxBytes: mostBytes, endOffset, ownEndOffset }: Appetite,
+    { maxRecords, maxBytes: mostBytes, endOffset, ownEndOffset }: Credit,
     signal: AbortSignal,
-  ): Promise<Stretch | undefined> {
+  ): Promise<RecordSlice | undefined> {
     const { replica, ledger, holdsLetters } = this.parts;
     const offset = this.nextOffset(endOffset);
 
@@ -155,37 +158,44 @@ export class Window {
     if (offset < ownEndOffset && this.rules.order === Order.PARTITION && !this.filters && !holdsLetters) {
       const nextSettled = ledger.progress.settled.ranges(offset, offset + maxRecords)[0]?.start ?? Infinity;
 
-      return Stretch.unread(offset, Math.min(ownEndOffset, endOffset, replica.group.endOffset, nextSettled));
+      return RecordSlice.unread(
+        offset,
+        Math.min(ownEndOffset, endOffset, replica.group.endOffset, nextSettled),
+      );
     }
 
     const wanted = goesSingly(ledger.progress, offset) ? 1 : maxRecords;
     const maxBytes = Math.min(Math.ceil(wanted * this.bytesPerRecord) + LEAST_READ_BYTES, mostBytes);
-    const stretch = await Stretch.read(replica.reader, { offset, endOffset, maxBytes }, signal);
+    const slice = await RecordSlice.read(replica.reader, { offset, endOffset, maxBytes }, signal);
 
-    if (stretch.start > offset) {
-      this.missBelow(stretch.start);
+    if (slice.start > offset) {
+      this.missBelow(slice.start);
     }
 
-    return stretch;
+    return slice;
   }
 
-  /** What it returns is out until `book` is called for it. */
-  pick(stretch: Stretch, { maxRecords, maxSuspicion }: Appetite): Picked | undefined {
+  /** What it returns is out until `applyOutcome` is called for it. */
+  pick(slice: RecordSlice, { maxRecords, maxQuarantine }: Credit): Picked | undefined {
     const { clock, ledger, holdsLetters } = this.parts;
-    const passed = this.filter(stretch);
-    const offsets = this.isActive ? this.line.choose(stretch, maxRecords, clock.wallMs()) : new RangeSet();
+    const passed = this.filter(slice);
+    const offsets = this.isActive ? this.ordering.choose(slice, maxRecords, clock.wallMs()) : new RangeSet();
     const { first } = offsets;
 
     // Reads grow where the filter passes over most of them.
-    this.bytesPerRecord = stretch.weight / Math.max(passed, 1) || this.bytesPerRecord;
+    this.bytesPerRecord = slice.weight / Math.max(passed, 1) || this.bytesPerRecord;
 
-    if (first === undefined || this.suspicionOf(first) > maxSuspicion || this.buryHeld(stretch, offsets)) {
-      this.line.noteReturned(offsets);
+    if (
+      first === undefined ||
+      this.quarantineOf(first) > maxQuarantine ||
+      this.deadLetterBlocked(slice, offsets)
+    ) {
+      this.ordering.noteReturned(offsets);
 
       return undefined;
     }
 
-    const batches = stretch.select(offsets);
+    const batches = slice.select(offsets);
 
     this.out.addAll(offsets);
 
@@ -194,41 +204,45 @@ export class Window {
       batches: holdsLetters ? unwrapLetters(batches) : batches,
       stored: batches,
       attempt: (ledger.progress.retries.get(first)?.attempts ?? 0) + 1,
-      suspicion: this.suspicionOf(first),
+      quarantine: this.quarantineOf(first),
       hasMore: offsets.end < this.parts.replica.group.endOffset,
     };
   }
 
   /** Takes note of what became of records that were out, and returns what that counted as. The caller commits. */
-  book(offsets: RangeSet, ruling: Ruling): Verdict {
-    const verdict =
-      ruling.verdict === Verdict.HANDED_BACK ? noteHandBack(this.parts.ledger, offsets) : ruling.verdict;
+  applyOutcome(offsets: RangeSet, outcome: RecordOutcome): Disposition {
+    const disposition =
+      outcome.disposition === Disposition.HANDED_BACK
+        ? noteHandBack(this.parts.ledger, offsets)
+        : outcome.disposition;
     const { clock, ledger } = this.parts;
     const { retries, marks } = ledger.progress;
     const last = offsets.end - 1;
-    const isAttempt = offsets.size === 1 && (verdict === Verdict.FAILED || verdict === Verdict.BLAMED);
-    const isCrash = verdict === Verdict.BLAMED || verdict === Verdict.SUSPECTED;
-    const isPrimeSuspect = isCrash && offsets.size === 1 && last < marks.suspectBelow;
+    const isAttempt =
+      offsets.size === 1 && (disposition === Disposition.FAILED || disposition === Disposition.CRASHED_ALONE);
+    const isCrash =
+      disposition === Disposition.CRASHED_ALONE || disposition === Disposition.CRASHED_AMONG_OTHERS;
+    const isExclusive = isCrash && offsets.size === 1 && last < marks.quarantineBelow;
 
-    if (verdict === Verdict.HANDLED) {
+    if (disposition === Disposition.ACKED) {
       ledger.settle(offsets);
     }
 
-    if (isPrimeSuspect) {
+    if (isExclusive) {
       const uncharged = { attempts: 0, dueTimeMs: clock.wallMs(), delayMs: 0, error: '' };
 
-      ledger.putRetry(last, { ...(retries.get(last) ?? uncharged), isPrimeSuspect });
+      ledger.putRetry(last, { ...(retries.get(last) ?? uncharged), isExclusive });
     }
 
-    if (isCrash || (verdict === Verdict.FAILED && !isAttempt)) {
-      ledger.mark({ suspectBelow: Math.max(marks.suspectBelow, offsets.end) });
+    if (isCrash || (disposition === Disposition.FAILED && !isAttempt)) {
+      ledger.mark({ quarantineBelow: Math.max(marks.quarantineBelow, offsets.end) });
     }
 
-    if (!isAttempt || this.charge(last, ruling)) {
+    if (!isAttempt || this.countAttempt(last, outcome)) {
       this.noteReturned(offsets);
     }
 
-    return verdict;
+    return disposition;
   }
 
   /**
@@ -248,7 +262,7 @@ export class Window {
         ledger.putRetry(offset, { ...retry, dueTimeMs: nowMs + retry.delayMs }),
       );
       ledger.commitSoon();
-      this.line.rearrange();
+      this.ordering.rearrange();
     }
 
     this.changed.notify();
@@ -263,7 +277,7 @@ export class Window {
 
     if (missed.size > 0) {
       this.miss(missed);
-      this.line.rearrange();
+      this.ordering.rearrange();
       this.parts.ledger.commitSoon();
       this.changed.notify();
     }
@@ -275,21 +289,21 @@ export class Window {
     return !holdsLetters && (this.rules.filterTag !== '' || replica.hasRestrictions);
   }
 
-  private newLine(): Line {
+  private newOrdering(): Ordering {
     const { progress } = this.parts.ledger;
     const { order } = this.rules;
 
     return order === Order.PARTITION
-      ? new PartitionLine(progress)
-      : new KeyedLine(progress, order === Order.KEY);
+      ? new PartitionOrdering(progress)
+      : new KeyOrdering(progress, order === Order.KEY);
   }
 
-  /** Returns whether there was a move to make. */
-  private move(): boolean {
+  /** Returns whether there was a seek to make. */
+  private seek(): boolean {
     const { group, ledger, subscription } = this.parts;
-    const { moveNumber, pendingMove } = subscription().stored;
-    const isNew = moveNumber > ledger.progress.marks.moveNumber;
-    const step = isNew ? pendingMove?.steps.find((other) => Number(other.group) === group) : undefined;
+    const { seekNumber, pendingSeek } = subscription().stored;
+    const isNew = seekNumber > ledger.progress.marks.seekNumber;
+    const step = isNew ? pendingSeek?.steps.find((other) => Number(other.group) === group) : undefined;
 
     if (step === undefined) {
       return false;
@@ -297,35 +311,35 @@ export class Window {
 
     if (step.skipFromOffset === undefined) {
       ledger.reset();
-      ledger.mark({ resetNumber: moveNumber, suspectBelow: 0, handedBack: [] });
+      ledger.mark({ resetNumber: seekNumber, quarantineBelow: 0, handedBack: [] });
     }
 
-    // The end is lower than when the move was planned only after a loss, and new records must not count as settled.
+    // The end is lower than when the seek was planned only after a loss, and new records must not count as settled.
     const toOffset = Math.min(Number(step.toOffset), this.parts.replica.group.endOffset);
 
     ledger.settle(RangeSet.of(Number(step.skipFromOffset ?? 0), toOffset));
-    ledger.mark({ moveNumber });
+    ledger.mark({ seekNumber });
     ledger.commitSoon();
 
     return true;
   }
 
   /** Settles the records that lack the tag or are for another type of delivery, and returns how many are left. */
-  private filter(stretch: Stretch): number {
+  private filter(slice: RecordSlice): number {
     const { ledger, subscription } = this.parts;
     const { filterTag } = this.rules;
     const { type } = subscription();
-    const count = stretch.end - stretch.start;
+    const count = slice.end - slice.start;
 
     if (!this.filters) {
       return count;
     }
 
     const tags = new TagSet([filterTag]);
-    const others = stretch.offsetsWhere(
+    const others = slice.offsetsWhere(
       (record) => (filterTag !== '' && !tags.isAnyIn(record)) || !isFor(record, type),
     );
-    const unsettled = others.intersection(ledger.progress.settled.gaps(stretch.start, stretch.end).ranges());
+    const unsettled = others.intersection(ledger.progress.settled.gaps(slice.start, slice.end).ranges());
 
     if (unsettled.size > 0) {
       ledger.settle(unsettled);
@@ -336,20 +350,20 @@ export class Window {
   }
 
   /** Takes the chosen letters that the grants do not let out back among the dead. Returns whether there were any. */
-  private buryHeld(stretch: Stretch, chosen: RangeSet): boolean {
-    const held = this.parts.holdsLetters ? heldLetters(stretch, chosen, this.parts.whyLetterHeld) : [];
+  private deadLetterBlocked(slice: RecordSlice, chosen: RangeSet): boolean {
+    const blocked = this.parts.holdsLetters ? blockedLetters(slice, chosen, this.parts.whyLetterBlocked) : [];
 
-    for (const { offset, reason } of held) {
+    for (const { offset, reason } of blocked) {
       chosen.deleteAll(RangeSet.of(offset));
       this.out.add(offset);
-      this.undertaker.bury(offset, { attempts: 0, lastError: reason });
+      this.deadLetters.write(offset, { attempts: 0, lastError: reason });
     }
 
-    return held.length > 0;
+    return blocked.length > 0;
   }
 
   /** Counts a failed attempt, and returns whether the record gets another. */
-  private charge(offset: number, { error = '', leastDelayMs = 0 }: Ruling): boolean {
+  private countAttempt(offset: number, { error = '', leastDelayMs = 0 }: RecordOutcome): boolean {
     const { clock, random, ledger, subscription } = this.parts;
     const { retries } = ledger.progress;
     const attempts = (retries.get(offset)?.attempts ?? 0) + 1;
@@ -358,31 +372,31 @@ export class Window {
     const keepsError = retries.size < MAX_STORED_ERRORS || Boolean(retries.get(offset)?.error);
 
     if (delayMs === undefined) {
-      this.undertaker.bury(offset, { attempts, lastError: error });
+      this.deadLetters.write(offset, { attempts, lastError: error });
     } else {
       ledger.putRetry(offset, {
         attempts,
         dueTimeMs: clock.wallMs() + delayMs,
         delayMs,
         error: keepsError ? error : '',
-        isPrimeSuspect: retries.get(offset)?.isPrimeSuspect ?? false,
+        isExclusive: retries.get(offset)?.isExclusive ?? false,
       });
     }
 
     return delayMs !== undefined;
   }
 
-  private noteBuried(buried: RangeSet, missed: RangeSet): void {
+  private noteDeadLettered(written: RangeSet, missed: RangeSet): void {
     const { ledger } = this.parts;
 
-    ledger.settle(buried);
-    ledger.mark({ deadLettered: ledger.progress.marks.deadLettered + buried.size });
+    ledger.settle(written);
+    ledger.mark({ deadLettered: ledger.progress.marks.deadLettered + written.size });
 
     if (missed.size > 0) {
       this.miss(missed);
     }
 
-    this.noteReturned(buried);
+    this.noteReturned(written);
     this.noteReturned(missed);
     ledger.commitSoon();
   }
@@ -400,7 +414,7 @@ export class Window {
 
   private noteReturned(offsets: RangeSet): void {
     this.out.deleteAll(offsets);
-    this.line.noteReturned(offsets);
+    this.ordering.noteReturned(offsets);
     this.changed.notify();
   }
 }

@@ -1,42 +1,42 @@
 // Turns the records of one window whose retries have run out into dead letters. A record stays unsettled until its
 // letter is committed, so a failover in between can repeat a letter but not lose one.
 
-import { messageOf } from '../base/error.js';
-import { RangeSet } from '../base/range-set.js';
-import { MIB, SECOND_MS } from '../base/units.js';
-import { sleep } from '../base/wait.js';
-import { LETTERS_PARTITION } from '../metadata/subscriptions/subscription-info.js';
-import { spansOf } from './delivery-tracer.js';
-import { openLetter, originalBatchOf, originOf, sealLetter } from './dead-letter.js';
-import { Stretch } from './stretch.js';
-import type { WindowParts } from './window-parts.js';
+import { messageOf } from '../../base/error.js';
+import { RangeSet } from '../../base/range-set.js';
+import { MIB, SECOND_MS } from '../../base/units.js';
+import { sleep } from '../../base/wait.js';
+import { LETTERS_PARTITION } from '../../metadata/subscriptions/subscription-info.js';
+import { spansOf } from '../delivery-tracer.js';
+import { openLetter, originalBatchOf, originOf, sealLetter } from './letter.js';
+import { RecordSlice } from '../../partition/record-slice.js';
+import type { WindowParts } from '../window/parts.js';
 
 const MAX_LETTERS_AT_ONCE = 100;
 const RETRY_DELAY_MS = SECOND_MS;
 
-export interface Casualty {
+export interface LastFailure {
   readonly attempts: number;
   readonly lastError: string;
 }
 
 /** Those that retention took before their letter was written are `missed`. */
-export type OnBuried = (buried: RangeSet, missed: RangeSet) => void;
+export type OnWritten = (written: RangeSet, missed: RangeSet) => void;
 
-export class Undertaker {
+export class DeadLetterWriter {
   /** Why the latest letters could not be written. */
   failure: string | undefined;
 
   /** By offset. They count as out, so the window bounds them. */
-  readonly waiting = new Map<number, Casualty>();
+  readonly waiting = new Map<number, LastFailure>();
   private isWorking = false;
 
   constructor(
     private readonly parts: WindowParts,
-    private readonly onBuried: OnBuried,
+    private readonly onWritten: OnWritten,
   ) {}
 
-  bury(offset: number, casualty: Casualty): void {
-    this.waiting.set(offset, casualty);
+  write(offset: number, lastFailure: LastFailure): void {
+    this.waiting.set(offset, lastFailure);
 
     if (!this.isWorking) {
       void this.work();
@@ -50,7 +50,7 @@ export class Undertaker {
 
     while (this.waiting.size > 0 && !closed.aborted) {
       try {
-        await this.burySome();
+        await this.writeSome();
         this.failure = undefined;
       } catch (error) {
         this.failure = messageOf(error);
@@ -61,13 +61,13 @@ export class Undertaker {
     this.isWorking = false;
   }
 
-  private async burySome(): Promise<void> {
+  private async writeSome(): Promise<void> {
     const { subscription, writeLetters, closed } = this.parts;
-    const taken: { offset: number; casualty: Casualty; letter: Uint8Array | undefined }[] = [];
+    const taken: { offset: number; lastFailure: LastFailure; letter: Uint8Array | undefined }[] = [];
     let bytes = 0;
 
-    for (const [offset, casualty] of this.waiting) {
-      const letter = await this.letterFor(offset, casualty);
+    for (const [offset, lastFailure] of this.waiting) {
+      const letter = await this.letterFor(offset, lastFailure);
 
       bytes += letter?.length ?? 0;
 
@@ -75,11 +75,11 @@ export class Undertaker {
         break;
       }
 
-      taken.push({ offset, casualty, letter });
+      taken.push({ offset, lastFailure, letter });
     }
 
     const letters = taken.flatMap(({ letter }) => (letter === undefined ? [] : [letter]));
-    const buried = new RangeSet();
+    const written = new RangeSet();
     const missed = new RangeSet();
 
     if (letters.length > 0) {
@@ -89,14 +89,14 @@ export class Undertaker {
     }
 
     // A seek may have given a record a new life meanwhile.
-    for (const { offset, casualty, letter } of taken) {
-      if (this.waiting.get(offset) === casualty) {
+    for (const { offset, lastFailure, letter } of taken) {
+      if (this.waiting.get(offset) === lastFailure) {
         this.waiting.delete(offset);
-        (letter === undefined ? missed : buried).add(offset);
+        (letter === undefined ? missed : written).add(offset);
       }
     }
 
-    this.onBuried(buried, missed);
+    this.onWritten(written, missed);
   }
 
   private note(sealed: Uint8Array): void {
@@ -116,11 +116,11 @@ export class Undertaker {
     }
   }
 
-  private async letterFor(offset: number, casualty: Casualty): Promise<Uint8Array | undefined> {
+  private async letterFor(offset: number, lastFailure: LastFailure): Promise<Uint8Array | undefined> {
     const { clock, replica, holdsLetters, closed } = this.parts;
-    const found = await Stretch.readRecord(replica.reader, offset, closed);
+    const found = await RecordSlice.readRecord(replica.reader, offset, closed);
     const origin = found && (holdsLetters ? openLetter(found.record) : originOf(found.batch, found.record));
 
-    return origin && sealLetter(origin, { ...casualty, deadTimeMs: BigInt(clock.wallMs()) });
+    return origin && sealLetter(origin, { ...lastFailure, deadTimeMs: BigInt(clock.wallMs()) });
   }
 }

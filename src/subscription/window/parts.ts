@@ -1,11 +1,11 @@
 // What a partition's delivery window works with.
 
-import type { GroupId } from '../base/ids.js';
-import type { Env } from '../env/env.js';
-import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
-import type { Ledger } from '../partition/ledger.js';
-import type { Replica } from '../partition/replica.js';
-import type { DeliveryTracer, DeliveryMeter } from './delivery-tracer.js';
+import type { GroupId } from '../../base/ids.js';
+import type { Env } from '../../env/env.js';
+import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
+import type { Ledger } from '../../partition/ledger.js';
+import type { Replica } from '../../partition/replica.js';
+import type { DeliveryTracer, DeliveryMeter } from '../delivery-tracer.js';
 
 /** Appends sealed letters to a partition of a subscription's dead-letter topic, which it makes on first need. */
 export type WriteLetters = (
@@ -27,10 +27,10 @@ export interface WindowParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly subscription: () => SubscriptionInfo;
 
   /** Why the grants let nothing out of this partition. */
-  readonly whyHeld: () => string | undefined;
+  readonly whyBlocked: () => string | undefined;
 
   /** Why they do not let out one redriven letter, of the topic and with the tags that it first had. */
-  readonly whyLetterHeld: (topic: string, record: Uint8Array) => string | undefined;
+  readonly whyLetterBlocked: (topic: string, record: Uint8Array) => string | undefined;
   readonly storableError: (topic: string, error: string) => string;
   readonly writeLetters: WriteLetters;
   readonly tracer: DeliveryTracer;

@@ -3,18 +3,18 @@
 
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { crc32 } from 'node:zlib';
-import { present } from '../base/assert.js';
-import type { RangeSet } from '../base/range-set.js';
+import { present } from '../../base/assert.js';
+import type { RangeSet } from '../../base/range-set.js';
 import {
   type RawDeadLetter,
   RawDeadLetterSchema,
   type RawDeliveredBatch,
   RawDeliveredBatchSchema,
-} from '../gen/towpath/internal/v1/raw_pb.js';
-import { RecordSchema } from '../gen/towpath/v1/record_pb.js';
-import { joinRecords, keyOf } from '../record/scan.js';
-import { splitBatch } from '../record/select.js';
-import type { Stretch } from './stretch.js';
+} from '../../gen/towpath/internal/v1/raw_pb.js';
+import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
+import { joinRecords, keyOf } from '../../record/scan.js';
+import { splitBatch } from '../../record/select.js';
+import type { RecordSlice } from '../../partition/record-slice.js';
 
 /** A letter's own key only keeps the order of a redrive, so a long one is cut and its checksum added. */
 const MAX_KEY_BYTES = 256;
@@ -76,23 +76,23 @@ export function unwrapLetters(batches: readonly RawDeliveredBatch[]): RawDeliver
 }
 
 /** Those of the chosen letters for which there is a reason not to deliver them. */
-export function heldLetters(
-  stretch: Stretch,
+export function blockedLetters(
+  slice: RecordSlice,
   chosen: RangeSet,
-  whyHeld: (topic: string, record: Uint8Array) => string | undefined,
+  whyBlocked: (topic: string, record: Uint8Array) => string | undefined,
 ): { offset: number; reason: string }[] {
-  const held: { offset: number; reason: string }[] = [];
+  const blocked: { offset: number; reason: string }[] = [];
 
-  stretch.every((sealed, offset) => {
+  slice.every((sealed, offset) => {
     const letter = chosen.has(offset) ? openLetter(sealed) : undefined;
-    const reason = letter && whyHeld(letter.topic, letter.record);
+    const reason = letter && whyBlocked(letter.topic, letter.record);
 
     if (reason !== undefined) {
-      held.push({ offset, reason });
+      blocked.push({ offset, reason });
     }
 
     return true;
   });
 
-  return held;
+  return blocked;
 }

@@ -2,21 +2,21 @@
 // is redriven or purged is marked as settled there. A redrive first copies it to the subscription's redrive queue.
 
 import { create } from '@bufbuild/protobuf';
-import { RangeSet } from '../base/range-set.js';
-import { MIB } from '../base/units.js';
-import type { RawDeadLetter } from '../gen/towpath/internal/v1/raw_pb.js';
+import { RangeSet } from '../../base/range-set.js';
+import { MIB } from '../../base/units.js';
+import type { RawDeadLetter } from '../../gen/towpath/internal/v1/raw_pb.js';
 import {
   SiftAction,
   type SiftRequest,
   type SiftResponse,
   SiftResponseSchema,
-} from '../gen/towpath/internal/v1/window_pb.js';
-import type { DeadLetterFilter } from '../gen/towpath/v1/subscription_pb.js';
-import { REDRIVE_PARTITION } from '../metadata/subscriptions/subscription-info.js';
-import { keyOf } from '../record/scan.js';
-import { openLetter } from './dead-letter.js';
-import { Stretch } from './stretch.js';
-import type { WindowParts } from './window-parts.js';
+} from '../../gen/towpath/internal/v1/window_pb.js';
+import type { DeadLetterFilter } from '../../gen/towpath/v1/subscription_pb.js';
+import { REDRIVE_PARTITION } from '../../metadata/subscriptions/subscription-info.js';
+import { keyOf } from '../../record/scan.js';
+import { openLetter } from './letter.js';
+import { RecordSlice } from '../../partition/record-slice.js';
+import type { WindowParts } from '../window/parts.js';
 
 function matcherOf(filter: DeadLetterFilter | undefined): (letter: RawDeadLetter) => boolean {
   const { key, beforeTimeMs = Infinity } = filter ?? {};
@@ -40,12 +40,12 @@ export async function sift(
   const { settled } = ledger.progress;
   const endOffset = Number(request.endOffset ?? (await replica.reader.seek(undefined, signal)).endOffset);
   const offset = settled.nextOutside(Number(request.offset));
-  const stretch = await Stretch.read(replica.reader, { offset, endOffset, maxBytes: MIB }, signal);
+  const slice = await RecordSlice.read(replica.reader, { offset, endOffset, maxBytes: MIB }, signal);
   const matches = matcherOf(request.filter);
   const found: { sealed: Uint8Array; letter: RawDeadLetter }[] = [];
   const offsets = new RangeSet();
 
-  stretch.every((sealed, at) => {
+  slice.every((sealed, at) => {
     const letter = openLetter(sealed);
 
     if (!settled.has(at) && matches(letter)) {
@@ -68,7 +68,7 @@ export async function sift(
 
   if (request.action !== SiftAction.LIST) {
     ledger.settle(offsets);
-    ledger.settle(RangeSet.of(offset, stretch.start));
+    ledger.settle(RangeSet.of(offset, slice.start));
   }
 
   await ledger.commit();
@@ -76,7 +76,7 @@ export async function sift(
   return create(SiftResponseSchema, {
     letters: request.action === SiftAction.LIST ? found.map(({ letter }) => letter) : [],
     count: found.length,
-    nextOffset: BigInt(found.length < request.maxLetters ? stretch.end : offsets.end),
+    nextOffset: BigInt(found.length < request.maxLetters ? slice.end : offsets.end),
     endOffset: BigInt(endOffset),
   });
 }

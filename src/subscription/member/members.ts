@@ -1,13 +1,13 @@
 // The Subscribe streams of this node.
 
-import { quote, TowpathError } from '../base/error.js';
-import { abortable } from '../base/wait.js';
-import type { Join, SubscribeRequest } from '../gen/towpath/v1/broker_pb.js';
-import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
-import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
-import type { MemberConnection } from './holdings.js';
-import type { MemberParts } from './member-parts.js';
-import { MemberSession } from './member-session.js';
+import { quote, TowpathError } from '../../base/error.js';
+import { abortable } from '../../base/wait.js';
+import type { Join, SubscribeRequest } from '../../gen/towpath/v1/broker_pb.js';
+import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
+import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
+import type { MemberConnection } from './in-flight.js';
+import type { MemberParts } from './parts.js';
+import { MemberSession } from './session.js';
 
 const MAX_RECORDS = 50_000;
 const MAX_DELIVERIES = 1024;

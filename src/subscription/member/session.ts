@@ -2,13 +2,13 @@
 // that it is assigned, passes settlements on, and leaves.
 
 import { create } from '@bufbuild/protobuf';
-import { storableError } from '../masking/error-text.js';
-import { isDenial, quote, TowpathError } from '../base/error.js';
-import { errorToWire } from '../base/error-codec.js';
-import { type GroupId, randomId } from '../base/ids.js';
-import { retry } from '../base/retry.js';
-import { Limiter } from '../base/scheduling.js';
-import { SECOND_MS } from '../base/units.js';
+import { storableError } from '../../masking/error-text.js';
+import { isDenial, quote, TowpathError } from '../../base/error.js';
+import { errorToWire } from '../../base/error-codec.js';
+import { type GroupId, randomId } from '../../base/ids.js';
+import { retry } from '../../base/retry.js';
+import { Limiter } from '../../base/scheduling.js';
+import { SECOND_MS } from '../../base/units.js';
 import {
   abortable,
   abortReason,
@@ -16,9 +16,9 @@ import {
   DEFAULT_TIMEOUT_MS,
   linkSignals,
   withTimeout,
-} from '../base/wait.js';
-import { RegroupingSchema } from '../gen/towpath/internal/v1/peer_pb.js';
-import { Verdict } from '../gen/towpath/internal/v1/window_pb.js';
+} from '../../base/wait.js';
+import { MemberChangeSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
+import { Disposition } from '../../gen/towpath/internal/v1/window_pb.js';
 import {
   type AssignedPartition,
   AssignedPartitionSchema,
@@ -26,17 +26,17 @@ import {
   type Settlement,
   type SubscribeRequest,
   SubscriptionState,
-} from '../gen/towpath/v1/broker_pb.js';
-import { type Member, MemberSchema } from '../gen/towpath/v1/subscription_pb.js';
-import { stateOf, type SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
-import { MAX_ACK_DEADLINE_MS } from '../metadata/subscriptions/subscription-settings.js';
+} from '../../gen/towpath/v1/broker_pb.js';
+import { type Member, MemberSchema } from '../../gen/towpath/v1/subscription_pb.js';
+import { stateOf, type SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
+import { MAX_ACK_DEADLINE_MS } from '../../metadata/subscriptions/subscription-settings.js';
 import { Feed } from './feed.js';
-import { Holdings, type MemberConnection } from './holdings.js';
-import type { MemberParts } from './member-parts.js';
-import { sourceOf } from './source.js';
-import { inspectWindow } from './window-calls.js';
+import { InFlight, type MemberConnection } from './in-flight.js';
+import type { MemberParts } from './parts.js';
+import { sourceOf } from '../source.js';
+import { inspectWindow } from '../window-calls.js';
 
-const VERDICTS = { ack: Verdict.HANDLED, nack: Verdict.FAILED, release: Verdict.UNTRIED };
+const DISPOSITIONS = { ack: Disposition.ACKED, nack: Disposition.FAILED, release: Disposition.RELEASED };
 const HANDED_BACK_ERROR = 'A member began on it and handed it back, more than once.';
 
 /** The stream is not read while this many settlements are unanswered. */
@@ -48,7 +48,7 @@ const LEAVE_TIMEOUT_MS = 5 * SECOND_MS;
 export class MemberSession {
   readonly member: Member;
 
-  private readonly holdings: Holdings;
+  private readonly inFlight: InFlight;
   private readonly feeds = new Map<string, Feed>();
 
   /** Outlives the call, so that a client's last words still reach the windows. */
@@ -77,7 +77,7 @@ export class MemberSession {
       node: nodeId,
       joinTimeMs: BigInt(clock.wallMs()),
     });
-    this.holdings = new Holdings({
+    this.inFlight = new InFlight({
       clock,
       ...connection,
       maxDeliveries: join.maxDeliveries,
@@ -92,7 +92,7 @@ export class MemberSession {
   /** Whether the member holds nothing, and every feed waits for its window. */
   get isIdle(): boolean {
     return (
-      this.hasFeeds && this.holdings.isEmpty && [...this.feeds.values()].every(({ isWaiting }) => isWaiting)
+      this.hasFeeds && this.inFlight.isEmpty && [...this.feeds.values()].every(({ isWaiting }) => isWaiting)
     );
   }
 
@@ -122,14 +122,15 @@ export class MemberSession {
       const ends = metadata.state
         .sourcesOf(this.subscription)
         .filter(
-          (group) => !permits.whyHeld(this.subscription, sourceOf(metadata.state, group)?.topic || undefined),
+          (group) =>
+            !permits.whyBlocked(this.subscription, sourceOf(metadata.state, group)?.topic || undefined),
         )
         .map(async (group) => [group, await this.endOf(group, signal)] as const);
 
       this.ends = new Map(await Promise.all(ends));
     }
 
-    await this.regroup({ member: this.member, joins: true, leavingIds: [previousMemberId] }, signal);
+    await this.changeMembers({ member: this.member, joins: true, leavingIds: [previousMemberId] }, signal);
   }
 
   /** Returns when the client leaves. */
@@ -161,16 +162,16 @@ export class MemberSession {
       }
 
       if (kind.case === 'extend') {
-        this.holdings.extend(
+        this.inFlight.extend(
           Number(kind.value.deliveryId),
           Math.min(kind.value.durationMs, MAX_ACK_DEADLINE_MS),
         );
       } else if (kind.case === 'readiness') {
-        this.holdings.noteReadiness(kind.value.stalled);
+        this.inFlight.noteReadiness(kind.value.stalled);
       } else if (kind.case === 'release' && kind.value.begun) {
-        void this.settle({ ...kind.value, error: HANDED_BACK_ERROR }, Verdict.HANDED_BACK);
+        void this.settle({ ...kind.value, error: HANDED_BACK_ERROR }, Disposition.HANDED_BACK);
       } else {
-        void this.settle(kind.value, VERDICTS[kind.case]);
+        void this.settle(kind.value, DISPOSITIONS[kind.case]);
       }
 
       await this.answered.until(() => this.unanswered < MAX_UNANSWERED, signal);
@@ -179,13 +180,14 @@ export class MemberSession {
 
   private async settle(
     { deliveryId, records, error, confirmationId: id }: Settlement,
-    verdict: Verdict,
+    disposition: Disposition,
   ): Promise<void> {
     this.unanswered += 1;
 
-    const isUrgent = id !== 0n || verdict === Verdict.FAILED || verdict === Verdict.HANDED_BACK;
-    const refusal = await this.holdings
-      .settle(Number(deliveryId), records, { verdict, isUrgent, error })
+    const isUrgent =
+      id !== 0n || disposition === Disposition.FAILED || disposition === Disposition.HANDED_BACK;
+    const refusal = await this.inFlight
+      .settle(Number(deliveryId), records, { disposition, isUrgent, error })
       .catch((failure: unknown) => errorToWire(TowpathError.from(failure)));
 
     if (refusal || id !== 0n) {
@@ -275,7 +277,7 @@ export class MemberSession {
 
       this.feeds.set(
         key,
-        former.get(key) ?? new Feed(this.parts, this.holdings, plan, this.life.scope.signal),
+        former.get(key) ?? new Feed(this.parts, this.inFlight, plan, this.life.scope.signal),
       );
       former.delete(key);
 
@@ -316,7 +318,7 @@ export class MemberSession {
     this.ends?.delete(group);
 
     if (this.ends?.size && !own.some((assignment) => this.ends?.has(Number(assignment.group)))) {
-      this.holdings.noteReadiness(true);
+      this.inFlight.noteReadiness(true);
     }
   }
 
@@ -330,7 +332,7 @@ export class MemberSession {
 
   private announce(stalled: boolean): Promise<void> {
     return this.announcements
-      .run(() => this.regroup({ member: { ...this.member, stalled } }, this.life.scope.signal))
+      .run(() => this.changeMembers({ member: { ...this.member, stalled } }, this.life.scope.signal))
       .catch(() => {});
   }
 
@@ -350,21 +352,21 @@ export class MemberSession {
     this.feeds.forEach((feed) => feed.revoke());
 
     await briefly(async (signal) => {
-      await this.holdings.abandon(this.hasCrashed);
+      await this.inFlight.abandon(this.hasCrashed);
       await this.answered.until(() => this.unanswered === 0, signal);
     });
 
     this.life.release();
-    await briefly((signal) => this.regroup({ leavingIds: [this.member.id] }, signal));
+    await briefly((signal) => this.changeMembers({ leavingIds: [this.member.id] }, signal));
   }
 
-  private async regroup(
+  private async changeMembers(
     change: { member?: Member; joins?: boolean; leavingIds?: string[] },
     signal: AbortSignal,
   ): Promise<void> {
-    const value = create(RegroupingSchema, { ...change, subscriptionId: this.subscription.id });
+    const value = create(MemberChangeSchema, { ...change, subscriptionId: this.subscription.id });
 
-    await this.parts.change({ case: 'regroup', value }, signal);
+    await this.parts.change({ case: 'changeMembers', value }, signal);
   }
 }
 

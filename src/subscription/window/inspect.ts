@@ -1,13 +1,13 @@
 // Says how far a window has come, and what is in its way.
 
 import { create } from '@bufbuild/protobuf';
-import { type InspectResponse, InspectResponseSchema } from '../gen/towpath/internal/v1/window_pb.js';
-import { Order } from '../gen/towpath/v1/broker_pb.js';
-import { type StuckMessage, StuckMessageSchema } from '../gen/towpath/v1/subscription_pb.js';
-import type { Retry } from '../partition/progress.js';
-import { keyOf } from '../record/scan.js';
-import { MAX_FAILING_RECORDS, MAX_WINDOW_RECORDS } from './keyed-line.js';
-import { Stretch } from './stretch.js';
+import { type InspectResponse, InspectResponseSchema } from '../../gen/towpath/internal/v1/window_pb.js';
+import { Order } from '../../gen/towpath/v1/broker_pb.js';
+import { type StuckMessage, StuckMessageSchema } from '../../gen/towpath/v1/subscription_pb.js';
+import type { Retry } from '../../partition/progress.js';
+import { keyOf } from '../../record/scan.js';
+import { MAX_FAILING_RECORDS, MAX_WINDOW_RECORDS } from './key-ordering.js';
+import { RecordSlice } from '../../partition/record-slice.js';
 import type { Window } from './window.js';
 
 const MAX_STUCK_RECORDS = 10;
@@ -25,12 +25,12 @@ export async function inspect(window: Window, signal: AbortSignal): Promise<Insp
   const { endOffset } = replica.group;
   const failing = [...retries].sort(([left], [right]) => left - right).slice(0, MAX_STUCK_RECORDS);
   const response = create(InspectResponseSchema, {
-    obstacle: window.heldBecause ?? obstacleOf(window),
+    obstacle: window.blockedBecause ?? obstacleOf(window),
     progress: {
       cursor: BigInt(cursor),
       endOffset: BigInt(endOffset),
       lag: BigInt(endOffset - settled.size),
-      inFlight: window.outCount - window.undertaker.waiting.size,
+      inFlight: window.outCount - window.deadLetters.waiting.size,
       retrying: retries.size,
       deadLettered: BigInt(marks.deadLettered),
       missed: BigInt(marks.missed),
@@ -39,7 +39,7 @@ export async function inspect(window: Window, signal: AbortSignal): Promise<Insp
       ),
     },
   });
-  const oldest = await Stretch.readRecord(replica.reader, cursor, signal);
+  const oldest = await RecordSlice.readRecord(replica.reader, cursor, signal);
 
   if (oldest !== undefined && response.progress !== undefined) {
     const ageMs = Math.max(clock.wallMs() - Number(oldest.batch.appendTimeMs), 0);
@@ -58,7 +58,7 @@ async function describeStuck(
   retry: Retry,
   signal: AbortSignal,
 ): Promise<StuckMessage> {
-  const found = await Stretch.readRecord(window.parts.replica.reader, offset, signal);
+  const found = await RecordSlice.readRecord(window.parts.replica.reader, offset, signal);
 
   return create(StuckMessageSchema, {
     offset: BigInt(offset),
@@ -69,14 +69,14 @@ async function describeStuck(
   });
 }
 
-function obstacleOf({ undertaker, line, rules, parts }: Window): string {
+function obstacleOf({ deadLetters, ordering, rules, parts }: Window): string {
   const { retries, cursor, marks } = parts.ledger.progress;
 
-  if (undertaker.failure !== undefined) {
-    return `A dead letter cannot be written. ${undertaker.failure}`;
+  if (deadLetters.failure !== undefined) {
+    return `A dead letter cannot be written. ${deadLetters.failure}`;
   }
 
-  if (line.isFull) {
+  if (ordering.isFull) {
     return `The window is full: ${MAX_WINDOW_RECORDS} messages are unsettled or ${MAX_FAILING_RECORDS} are failing, and later ones wait.`;
   }
 
@@ -88,7 +88,7 @@ function obstacleOf({ undertaker, line, rules, parts }: Window): string {
     return 'Messages have failed, and later ones with their keys wait.';
   }
 
-  return cursor < marks.suspectBelow
-    ? `After a crash or a failed batch, the messages before offset ${marks.suspectBelow} are delivered one at a time.`
+  return cursor < marks.quarantineBelow
+    ? `After a crash or a failed batch, the messages before offset ${marks.quarantineBelow} are delivered one at a time.`
     : '';
 }
