@@ -1,5 +1,6 @@
 // Reads a known number of a source's records through a system's consumer.
 
+import { present } from '../src/base/assert.js';
 import { TowpathError } from '../src/base/error.js';
 import { abortReason, linkSignals } from '../src/base/wait.js';
 import type { RecordSource } from '../src/cli/bench/records.js';
@@ -52,7 +53,9 @@ export async function followFor(
     }
   }
 
-  await deployment.follow(accept, scope.signal).finally(release);
+  await present(deployment.follow, 'a system that is read has consumers')(accept, scope.signal).finally(
+    release,
+  );
 
   if (elapsedMs === undefined) {
     throw abortReason(scope.signal);

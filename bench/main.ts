@@ -12,6 +12,7 @@ import { runSuite } from './suite.js';
 import { firstFigureOf } from './summary.js';
 import type { MissingSystem, System } from './system.js';
 import { bareSystem } from './systems/bare.js';
+import { ceilingSystem } from './systems/ceiling.js';
 import { findNats } from './systems/nats.js';
 import { findRabbitMq } from './systems/rabbitmq.js';
 import { findRedis } from './systems/redis.js';
@@ -32,6 +33,7 @@ async function main(signal: AbortSignal): Promise<void> {
   const known: (System | MissingSystem)[] = [
     towpathSystem,
     bareSystem,
+    ceilingSystem,
     findNats(),
     findRedis(),
     findRabbitMq(),

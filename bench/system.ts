@@ -8,6 +8,10 @@ import type { Sandbox, Server } from './sandbox.js';
 /** The system that the others are baselines for. */
 export const SUBJECT = 'towpath';
 
+/** The data path alone: on gRPC, and at its cheapest. */
+export const BARE = 'bare';
+export const CEILING = 'ceiling';
+
 /** The other brokers. */
 export const PEERS = ['nats', 'redis', 'rabbitmq'];
 
@@ -48,8 +52,9 @@ export interface Deployment extends Target {
   /**
    * One consumer reads the log from its start, as fast as the official client allows, and goes on with the tail.
    * Resolves once the signal is aborted. It may be called again. `accept` does not throw, and keeps no value.
+   * Absent if the system has no consumers.
    */
-  follow(accept: (value: Buffer) => void, signal: AbortSignal): Promise<void>;
+  readonly follow?: (accept: (value: Buffer) => void, signal: AbortSignal) => Promise<void>;
 }
 
 export interface FailoverCluster {

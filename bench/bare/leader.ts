@@ -17,7 +17,7 @@ import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 import { Feed } from './feed.js';
 import { LogFile } from './log-file.js';
-import { APPEND, checkedBatch, COUNT_BYTES, FOLLOW } from './protocol.js';
+import { APPEND, checkedBatch, COUNT_BYTES, FOLLOW, heldByMajority } from './protocol.js';
 import { withWideWindows } from './wide-windows.js';
 
 type Call = ServerDuplexStream<Buffer, number>;
@@ -88,12 +88,9 @@ function serveConsumer(call: ServerWritableStream<Buffer, Buffer>): void {
 }
 
 function replyToHeld(): void {
-  const positions = [log, ...followers]
-    .map((replica) => replica.heldBytes)
-    .sort((left, right) => right - left);
-  const heldByMajority = present(positions[Math.floor(positions.length / 2)], 'there is a replica');
+  const heldBytes = heldByMajority([log, ...followers]);
 
-  for (const held of unanswered.shiftWhile((waiting) => waiting.endPosition <= heldByMajority)) {
+  for (const held of unanswered.shiftWhile((waiting) => waiting.endPosition <= heldBytes)) {
     commitPosition = held.endPosition;
     feeds.forEach((feed) => feed.offer(held.frame, held.endPosition));
     held.call.write(held.recordCount);

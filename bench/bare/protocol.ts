@@ -8,16 +8,16 @@
 
 import { crc32 } from 'node:zlib';
 import type { MethodDefinition } from '@grpc/grpc-js';
-import { assert } from '../../src/base/assert.js';
+import { assert, present } from '../../src/base/assert.js';
 import { readUint64, writeUint64 } from '../../src/base/bytes.js';
 import type { BenchRecord } from '../../src/cli/bench/records.js';
 import { decodeBatch, type RecordFields } from '../../src/record/decode.js';
 import { BATCH_RECORD, RECORD_VALUE } from '../../src/record/format.js';
 import { fieldLength, writeFieldStart } from '../../src/record/wire.js';
 
-const CRC_POSITION = 4;
 const NONE: readonly never[] = [];
 
+export const CRC_POSITION = 4;
 export const FRAME_HEADER_BYTES = 8;
 export const COUNT_BYTES = 8;
 
@@ -39,9 +39,9 @@ export function encodeFrame(records: readonly BenchRecord[]): Buffer {
   return frame;
 }
 
-/** The length of the whole frame that starts with this header. */
-export function frameLength(header: Buffer): number {
-  return FRAME_HEADER_BYTES + header.readUInt32LE();
+/** The length of the whole frame that starts here. */
+export function frameLength(bytes: Buffer, start = 0): number {
+  return FRAME_HEADER_BYTES + bytes.readUInt32LE(start);
 }
 
 /** The whole frames at the start of the bytes. */
@@ -57,9 +57,14 @@ export function framesOf(bytes: Buffer): Buffer[] {
   return frames;
 }
 
-/** With Towpath's own decoder, and an object for each record. It does not check the CRC. */
+/** It does not check the CRC. */
 export function decodeFrame(frame: Buffer): RecordFields[] {
-  return decodeBatch(frame.subarray(FRAME_HEADER_BYTES), emptyRecord);
+  return decodeRecords(frame.subarray(FRAME_HEADER_BYTES));
+}
+
+/** With Towpath's own decoder, and an object for each record. */
+export function decodeRecords(batch: Buffer): RecordFields[] {
+  return decodeBatch(batch, emptyRecord);
 }
 
 function emptyRecord(): RecordFields {
@@ -81,6 +86,13 @@ export function encodeCount(count: number): Buffer {
   writeUint64(bytes, count, 0);
 
   return bytes;
+}
+
+/** How many bytes of the log a majority of the replicas hold. */
+export function heldByMajority(replicas: readonly { readonly heldBytes: number }[]): number {
+  const positions = replicas.map(({ heldBytes }) => heldBytes).sort((left, right) => right - left);
+
+  return present(positions[Math.floor(positions.length / 2)], 'there is a replica');
 }
 
 export const APPEND: MethodDefinition<Buffer, number> = {

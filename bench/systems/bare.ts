@@ -1,8 +1,6 @@
-// The bare pipeline: Towpath's data path with nothing else, and so its ceiling. It has no terms, indexes,
+// The bare pipeline: Towpath's data path on gRPC, with nothing else. It has no terms, indexes,
 // deduplication or per-record API. This file starts its servers, which are in `bench/bare/`, and is their client.
 
-import { stat } from 'node:fs/promises';
-import { join } from 'node:path';
 import { Client, credentials } from '@grpc/grpc-js';
 import { Deferred } from '../../src/base/deferred.js';
 import { Queue } from '../../src/base/queue.js';
@@ -10,19 +8,28 @@ import { MIB } from '../../src/base/units.js';
 import { onAbort } from '../../src/base/wait.js';
 import type { Target } from '../../src/cli/bench/load.js';
 import { recordsPerBatch } from '../../src/cli/bench/records.js';
-import { APPEND, decodeFrame, encodeFrame, FOLLOW, framesOf } from '../bare/protocol.js';
-import { readLogs } from '../bare/read-back.js';
-import { startProgram } from '../program.js';
+import {
+  APPEND,
+  checkedBatch,
+  decodeFrame,
+  encodeFrame,
+  FOLLOW,
+  frameLength,
+  framesOf,
+} from '../bare/protocol.js';
+import { startReplicas } from '../replicas.js';
 import { LOOPBACK, type Sandbox } from '../sandbox.js';
-import { BATCH_WINDOWS, type Deployment, sendOver, type Setup, type System } from '../system.js';
+import { BARE, BATCH_WINDOWS, type Deployment, sendOver, type Setup, type System } from '../system.js';
 import { packageVersion } from '../versions.js';
 
+const PIPELINE = { folder: 'bare', lengthAt: frameLength, batchOf: checkedBatch };
+
 export const bareSystem: System = {
-  name: 'bare',
+  name: BARE,
   version: `on grpc-js ${packageVersion('@grpc/grpc-js')}`,
   promise:
     'a majority of the replicas have written the batch, and fsynced it where the workload says so. ' +
-    'It is a ceiling and not a broker: it has no elections, recovery, indexes or deduplication.',
+    'It is a yardstick and not a broker: it has no elections, recovery, indexes or deduplication.',
 
   approach: ({ style, recordBytes, partitions }) =>
     partitions > 1
@@ -36,38 +43,17 @@ export const bareSystem: System = {
   start,
 };
 
-async function start({ replicas, fsync, connections }: Setup, sandbox: Sandbox): Promise<Deployment> {
-  const flush = fsync ? 'fsync' : 'no-fsync';
-  const leaderLog = join(sandbox.folder, 'leader');
-  const followerLogs = Array.from({ length: replicas - 1 }, (_, order) =>
-    join(sandbox.folder, `follower-${order}`),
-  );
-  const followerPorts = await Promise.all(
-    followerLogs.map((log) => startProgram(sandbox, 'bare/follower', [log, flush])),
-  );
-  const port = await startProgram(sandbox, 'bare/leader', [leaderLog, flush, ...followerPorts]);
-  const reader = openConnection(port, sandbox);
-  let sentBytes = 0;
+async function start(setup: Setup, sandbox: Sandbox): Promise<Deployment> {
+  const replicas = await startReplicas(PIPELINE, setup, sandbox);
+  const reader = openConnection(replicas.port, sandbox);
+  let logBytes = 0;
 
   return {
-    send: await sendOver(connections, async () =>
-      openStream(openConnection(port, sandbox), sandbox, (frame) => (sentBytes += frame.length)),
+    send: await sendOver(setup.connections, async () =>
+      openStream(openConnection(replicas.port, sandbox), sandbox, (frame) => (logBytes += frame.length)),
     ),
-
     follow: (accept, signal) => follow(reader, accept, signal),
-
-    async readBack(verifier) {
-      // One replica may still be behind the majority.
-      for (const log of [leaderLog, ...followerLogs]) {
-        await sandbox.eventually(async () => {
-          if ((await stat(log)).size < sentBytes) {
-            throw new Error('A replica lacks some of what was sent.');
-          }
-        });
-      }
-
-      await readLogs(leaderLog, followerLogs, verifier);
-    },
+    readBack: (verifier) => replicas.readBack(logBytes, verifier),
   };
 }
 

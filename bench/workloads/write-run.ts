@@ -3,8 +3,8 @@
 import { type Measurement, runLoad } from '../../src/cli/bench/load.js';
 import { RecordSource } from '../../src/cli/bench/records.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
-import { meterCpu } from '../machine.js';
 import type { Sandbox } from '../sandbox.js';
+import { COST_HEADINGS, meterCost } from '../server-cost.js';
 import type { Approach, Setup, System } from '../system.js';
 import { verify } from '../verify.js';
 import { CUT_SHORT, type Outcome, type Repeat, type Settings, WARM_UP_SHARE } from '../workload.js';
@@ -21,7 +21,7 @@ export const WRITE_HEADINGS = {
   p50Ms: 'p50 ms',
   p99Ms: 'p99 ms',
   p999Ms: 'p99.9 ms',
-  cpuSecondsPerMillion: 'CPU s/million',
+  ...COST_HEADINGS,
   recordsInFlight: 'In flight',
 };
 
@@ -77,9 +77,9 @@ async function measure(
     best = trial.recordsPerSecond > best.recordsPerSecond ? trial : best;
   }
 
-  const cpuPerMillion = meterCpu(sandbox.processIds);
+  const costOf = meterCost(sandbox.processIds);
   const { records, elapsedMs, ...figures } = await load(best.window, 1);
-  const cpuSecondsPerMillion = cpuPerMillion(records);
+  const cost = costOf(records);
 
   // Sends on different connections may overtake each other.
   await verify(deployment, new Verifier(source, false, setup.connections === 1), signal);
@@ -87,7 +87,7 @@ async function measure(
   return {
     side,
     call,
-    figures: { ...figures, cpuSecondsPerMillion, recordsInFlight: best.window * recordsPerSend },
+    figures: { ...figures, ...cost, recordsInFlight: best.window * recordsPerSend },
     remarks: elapsedMs < durationMs ? [CUT_SHORT] : [],
     details: { records, elapsedMs, verifiedRecords: source.count, trials },
   };

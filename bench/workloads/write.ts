@@ -2,7 +2,8 @@
 
 import { KIB } from '../../src/base/units.js';
 import { LATENCY_MEANING } from '../../src/cli/bench/figures.js';
-import { PEERS, REPLICATED, type Setup, SINGLE, SUBJECT } from '../system.js';
+import { COST_MEANING } from '../server-cost.js';
+import { BARE, CEILING, PEERS, REPLICATED, type Setup, SINGLE, SUBJECT } from '../system.js';
 import { firstChoice, type Goal, inTurn, type Repeat, scaled, type Workload } from '../workload.js';
 import { measureWriting, WRITE_HEADINGS, type WriteFigure, type Writer } from './write-run.js';
 
@@ -33,7 +34,9 @@ function writing({
 }: Writing): Workload<WriteFigure> {
   return {
     ...rest,
-    method: isOneAtATime ? [VERIFIED, ONE_AT_A_TIME] : [VERIFIED, TUNED, LATENCY_MEANING],
+    method: isOneAtATime
+      ? [VERIFIED, ONE_AT_A_TIME, COST_MEANING]
+      : [VERIFIED, TUNED, LATENCY_MEANING, COST_MEANING],
     headings: { [firstFigure]: WRITE_HEADINGS[firstFigure], ...WRITE_HEADINGS },
 
     async *measure(repeat) {
@@ -71,34 +74,36 @@ export const WRITE_WORKLOADS = [
     name: 'r3-100b',
     description: 'three replicas with fsync, 100 B, in bulk',
     sides: (repeat) => everySystem(repeat, REPLICATED),
-    goals: [rate(15, ['nats']), rate(0.7, ['bare'])],
+    goals: [rate(15, ['nats']), rate(0.7, [BARE])],
   }),
   writing({
     name: 'r3-1kib',
     description: 'three replicas with fsync, 1 KiB, in bulk',
     sides: (repeat) => everySystem(repeat, { ...REPLICATED, recordBytes: KIB }),
-    goals: [rate(4, ['nats']), rate(0.7, ['bare'])],
+    goals: [rate(4, ['nats']), rate(0.7, [BARE])],
   }),
   writing({
     name: 'r3-100b-each',
     description: 'three replicas with fsync, 100 B, one promise for each message',
 
-    // The bare client does not gather messages into batches, so here it would be no ceiling.
+    // The yardsticks' clients do not gather messages into batches, so here they would show no limit.
     sides: (repeat) =>
-      everySystem(repeat, { ...REPLICATED, style: 'each' }).filter(({ side }) => side !== 'bare'),
+      everySystem(repeat, { ...REPLICATED, style: 'each' }).filter(
+        ({ side }) => side !== BARE && side !== CEILING,
+      ),
     goals: [rate(10, ['nats'])],
   }),
   writing({
     name: 'r1-100b',
     description: 'one replica without fsync, 100 B, in bulk',
     sides: (repeat) => everySystem(repeat, SINGLE),
-    goals: [rate(0.7, ['bare']), rate(1, PEERS)],
+    goals: [rate(0.7, [BARE]), rate(1, PEERS)],
   }),
   writing({
     name: 'r1-1kib',
     description: 'one replica without fsync, 1 KiB, in bulk',
     sides: (repeat) => everySystem(repeat, { ...SINGLE, recordBytes: KIB }),
-    goals: [rate(0.7, ['bare']), rate(1, PEERS)],
+    goals: [rate(0.7, [BARE]), rate(1, PEERS)],
   }),
   writing({
     name: 'one-at-a-time',
@@ -109,12 +114,23 @@ export const WRITE_WORKLOADS = [
     goals: [{ side: SUBJECT, figure: 'p50Ms', over: ['nats'], bound: { atMost: 1 } }],
   }),
   writing({
+    name: 'one-at-a-time-fsync',
+    description: 'three replicas with fsync, 100 B, one message at a time',
+    sides: (repeat) => everySystem(repeat, { ...REPLICATED, style: 'each' }),
+    isOneAtATime: true,
+    firstFigure: 'p50Ms',
+    goals: [{ side: SUBJECT, figure: 'p50Ms', over: [BARE], bound: { atMost: 1.3 } }],
+  }),
+  writing({
     name: 'connections',
     description: 'three replicas with fsync, 100 B, 200 connections with one message in flight on each',
     sides: (repeat) =>
       everySystem(repeat, { ...REPLICATED, style: 'each', connections: scaled(repeat, 200, 2) }),
     isOneAtATime: true,
-    goals: [rate(0.7, ['bare'])],
+    goals: [
+      { side: SUBJECT, figure: 'cpuSecondsPerMillion', over: [CEILING], bound: { atMost: 2.5 } },
+      rate(0.7, [BARE]),
+    ],
   }),
   writing({
     name: 'sync-replication',

@@ -22,14 +22,14 @@ test('every system runs as three processes, and gives back all that it took', as
   const out = join(temporaryFolder(t), 'results');
   const { stdout } = await bench(
     folder,
-    `--quick --duration 40ms --scale 0.02 --workload connections --system towpath bare nats --json --out ${out}`,
+    `--quick --duration 40ms --scale 0.02 --workload connections --system towpath bare ceiling nats --json --out ${out}`,
   );
   const { workloads, skipped, warnings } = JSON.parse(stdout);
   const outcomes = workloads[0].repeats[0];
 
   t.strictSame(
     outcomes.map(({ side }) => side),
-    ['towpath', 'bare', ...NATS.map(({ name }) => name)],
+    ['towpath', 'bare', 'ceiling', ...NATS.map(({ name }) => name)],
   );
   t.equal(skipped.length, 1 - NATS.length);
   t.match(warnings[0], /do not count/);
