@@ -3,6 +3,7 @@
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { joinSmall } from '../base/bytes.js';
+import { Coalescer } from '../base/scheduling.js';
 import type { Disk, File } from '../env/disk.js';
 import { blockSizeOf } from './block-size.js';
 
@@ -98,6 +99,7 @@ class RealFile implements File {
 export class FileDisk implements Disk {
   private ownership: FileOwner | undefined;
   private blockBytes: Promise<number> | undefined;
+  private readonly directorySyncs = new Map<string, { readonly syncs: Coalescer; callers: number }>();
 
   constructor(
     private readonly root: string,
@@ -155,7 +157,26 @@ export class FileDisk implements Disk {
     return { freeBytes: stats.bavail * blockBytes, totalBytes: stats.blocks * blockBytes };
   }
 
+  /** Those who ask while the directory is being synced share the next sync, as the logs of a new topic do. */
   async syncDirectory(path: string): Promise<void> {
+    const shared = this.directorySyncs.get(path) ?? {
+      syncs: new Coalescer(() => this.syncNow(path)),
+      callers: 0,
+    };
+
+    this.directorySyncs.set(path, shared);
+    shared.callers += 1;
+
+    try {
+      await shared.syncs.run();
+    } finally {
+      if (--shared.callers === 0) {
+        this.directorySyncs.delete(path);
+      }
+    }
+  }
+
+  private async syncNow(path: string): Promise<void> {
     // Windows cannot sync a directory, and journals changes to one by itself.
     if (process.platform === 'win32') {
       return;

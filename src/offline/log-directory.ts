@@ -10,6 +10,7 @@ import type { Disk } from '../env/disk.js';
 import { readBootId } from '../host/boot-id.js';
 import { MetadataState } from '../metadata/state.js';
 import { groupStateOf } from '../replication/stored-forms.js';
+import { TEMPORARY_SUFFIX } from '../storage/files.js';
 import { readFlushMarks } from '../storage/flush-marks.js';
 import { readIdentity } from '../storage/identity.js';
 import { hasRebooted, readVoteTable } from '../storage/vote-store.js';
@@ -163,7 +164,9 @@ export async function openLogDirectory(given: string): Promise<LogDirectory> {
   const voted = [...(table?.votes ?? [])]
     .filter(([group, { commitHint }]) => commitHint.lastIndex > 0 && !state.isDeleted(topicIdOf(group)))
     .map(([group]) => pathOf(group));
-  const listed = (await disk.list(REPLICAS_FOLDER)).map((name) => `${REPLICAS_FOLDER}/${name}`);
+  const listed = (await disk.list(REPLICAS_FOLDER))
+    .filter((name) => !name.endsWith(TEMPORARY_SUFFIX))
+    .map((name) => `${REPLICAS_FOLDER}/${name}`);
   const paths = [...new Set([METADATA, ...listed, ...voted])];
 
   paths.sort(new Intl.Collator('en', { numeric: true }).compare);

@@ -3,7 +3,7 @@
 import { posix } from 'node:path';
 import type { Disk } from '../env/disk.js';
 
-const TEMPORARY_SUFFIX = '.tmp';
+export const TEMPORARY_SUFFIX = '.tmp';
 
 export async function readFile(disk: Disk, path: string): Promise<Buffer> {
   const file = await disk.open(path);
@@ -19,9 +19,9 @@ export function folderOf(path: string): string {
   return path.includes('/') ? posix.dirname(path) : '';
 }
 
-/** Durable and atomic: after a crash the path holds the old contents or the new. */
-export async function replaceFile(disk: Disk, path: string, contents: Uint8Array): Promise<void> {
-  const file = await disk.create(path + TEMPORARY_SUFFIX);
+/** Makes the contents durable, but not the file's name. */
+export async function writeFile(disk: Disk, path: string, contents: Uint8Array): Promise<void> {
+  const file = await disk.create(path);
 
   try {
     await file.write(0, [contents]);
@@ -29,7 +29,11 @@ export async function replaceFile(disk: Disk, path: string, contents: Uint8Array
   } finally {
     await file.close();
   }
+}
 
+/** Durable and atomic: after a crash the path holds the old contents or the new. */
+export async function replaceFile(disk: Disk, path: string, contents: Uint8Array): Promise<void> {
+  await writeFile(disk, path + TEMPORARY_SUFFIX, contents);
   await disk.rename(path + TEMPORARY_SUFFIX, path);
   await disk.syncDirectory(folderOf(path));
 }

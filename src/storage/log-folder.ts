@@ -10,9 +10,12 @@
 
 import type { Disk } from '../env/disk.js';
 import { damaged } from './block.js';
-import { folderOf, readFile, replaceFile } from './files.js';
+import { folderOf, readFile, replaceFile, TEMPORARY_SUFFIX, writeFile } from './files.js';
 import { type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint.js';
 import { encodeSegmentHeader } from './segment-file.js';
+
+/** How a rename says that its target is taken: by a folder with files, a mount point, a link, or on Windows any folder. */
+const TARGET_TAKEN = ['ENOTEMPTY', 'EEXIST', 'EBUSY', 'ENOTDIR', 'EPERM'];
 
 export type FileKind = 'log' | 'index' | 'checkpoint' | 'install' | 'start';
 
@@ -41,6 +44,41 @@ export class LogFolder {
         ? { name, baseIndex: Number(match[1]), kind: match[3] ? 'temporary' : (match[2] as FileKind) }
         : [];
     });
+  }
+
+  /**
+   * Makes the folder, with an empty log that follows the checkpoint. It is filled under a temporary name, so a crash
+   * leaves all of it or none. Returns false, having changed nothing, if something is in the folder's place.
+   */
+  async create(checkpoint: Checkpoint): Promise<boolean> {
+    const { disk } = this;
+    const draft = new LogFolder(disk, this.path + TEMPORARY_SUFFIX);
+    const baseIndex = checkpoint.index + 1;
+
+    await disk.makeDirectory(draft.path);
+    await writeFile(disk, draft.pathOf(baseIndex, 'checkpoint'), encodeCheckpoint(checkpoint));
+    await writeFile(
+      disk,
+      draft.pathOf(baseIndex, 'log'),
+      encodeSegmentHeader(baseIndex, checkpoint.endOffset),
+    );
+    await draft.sync();
+
+    try {
+      await disk.rename(draft.path, this.path);
+    } catch (error) {
+      if (!TARGET_TAKEN.includes((error as NodeJS.ErrnoException).code ?? '')) {
+        throw error;
+      }
+
+      await disk.remove(draft.path);
+
+      return false;
+    }
+
+    await disk.syncDirectory(folderOf(this.path));
+
+    return true;
   }
 
   async make(): Promise<void> {

@@ -49,7 +49,24 @@ export async function recoverLog(
   options: RecoveryOptions,
 ): Promise<RecoveredLog> {
   const folder = new LogFolder(resources.disk, options.path);
-  const files = await settleFolder(folder, options.initial);
+  const { initial } = options;
+  const found = await folder.list();
+
+  if (found.length === 0 && options.flushedIndex === 0 && (await folder.create(initial))) {
+    const segment = Segment.empty(resources, folder, initial.index + 1, initial.endOffset);
+
+    segment.hasCheckpoint = true;
+
+    return {
+      folder,
+      segments: [segment],
+      oldestCheckpoint: initial,
+      newestCheckpoint: initial,
+      configurationEntries: [],
+    };
+  }
+
+  const files = await settleFolder(folder, found, initial);
   const baseIndexesOf = (kind: LogFile['kind']): number[] =>
     files.filter((file) => file.kind === kind).map((file) => file.baseIndex);
   const checkpoints = new Set(baseIndexesOf('checkpoint'));
@@ -95,8 +112,11 @@ export async function recoverLog(
 }
 
 /** Returns the folder's files once nothing in it is half done. */
-async function settleFolder(folder: LogFolder, initial: Checkpoint): Promise<LogFile[]> {
-  const found = await folder.list();
+async function settleFolder(
+  folder: LogFolder,
+  found: readonly LogFile[],
+  initial: Checkpoint,
+): Promise<LogFile[]> {
   const install = found.find((file) => file.kind === 'install');
 
   // If only the process died, what it did last may not be durable yet, and we are about to build on it.

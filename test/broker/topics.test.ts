@@ -191,12 +191,14 @@ test('a node that missed more metadata than the log keeps is brought up to date 
     t.notOk(cluster.segmentsOn(3).some((path) => path.startsWith('partitions/1-')));
   }));
 
-test('a folder that no topic claims is reported and left alone', (t) =>
+test('a folder that no topic claims is reported and left alone, and a half-made one is removed', (t) =>
   SimCluster.run({ nodes: 1 }, async (cluster) => {
     const { disk, logger } = cluster.machine(1);
 
     await disk.forProcess().makeDirectory('partitions/99-0');
     await disk.forProcess().create('partitions/99-0/notes.txt');
+    await disk.forProcess().makeDirectory('partitions/98-0.tmp');
+    await disk.forProcess().create('partitions/98-0.tmp/0000000000000001.log');
     await restartAll(cluster);
     await cluster.machine(1).process.node.joined;
     t.match(
@@ -204,6 +206,7 @@ test('a folder that no topic claims is reported and left alone', (t) =>
       [{ fields: { path: 'partitions/99-0' } }],
     );
     t.ok(disk.paths().includes('partitions/99-0/notes.txt'));
+    t.notOk(disk.paths().some((path) => path.includes('98-0')));
   }));
 
 test('a data directory is refused to another node, or another set of founders', (t) =>

@@ -77,6 +77,7 @@ function flipIn(pattern: RegExp): Fault {
       (damage.mayForget(node) && (!damage.isAlone || !path.startsWith('metadata/')));
     const paths = disk
       .paths()
+      .filter((path) => !path.includes('.tmp/'))
       .filter((path) => pattern.test(path) && isInScope(path) && disk.bytesOf(path).length > 0);
 
     if (paths.length === 0) {

@@ -56,6 +56,25 @@ test('a new log is empty and starts from its initial checkpoint', async (t) => {
   t.strictSame([recovered.oldestCheckpoint, recovered.newestCheckpoint], [INITIAL, INITIAL]);
 });
 
+test('a new log takes four fsyncs, and is not read back', async (t) => {
+  const rig = new LogRig();
+  const operations = rig.watchDisk();
+
+  await rig.open();
+
+  t.equal(operations.filter(({ kind }) => kind.startsWith('sync')).length, 4);
+  t.notOk(operations.some(({ kind }) => kind === 'read'));
+});
+
+test('a new log is made among the files that its folder already has', async (t) => {
+  const rig = new LogRig();
+
+  await rig.run(rig.disk.makeDirectory('log').then(() => rig.disk.create('log/notes')));
+  await rig.open();
+
+  t.strictSame(rig.device.paths(), [pathOf(1, 'checkpoint'), pathOf(1, 'log'), 'log/notes']);
+});
+
 test('a tail that is torn at any byte is cut back to the last whole entry, and the log goes on', async (t) => {
   const rig = await LogRig.start();
   const entries = await rig.append(3);
