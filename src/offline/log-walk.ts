@@ -2,19 +2,16 @@
 // only the segment that it is in.
 
 import { messageOf } from '../base/error.js';
-import { MIB } from '../base/units.js';
 import type { Disk, File } from '../env/disk.js';
 import { scanBatch } from '../record/scan.js';
 import { readFile } from '../storage/files.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
-import { decodeEntry, type Entry } from '../storage/entry.js';
+import type { Entry } from '../storage/entry.js';
 import { type FileKind, type LogFile, LogFolder } from '../storage/log-folder.js';
-import { type Scan, scanSegment } from '../storage/segment-file.js';
-import { addToIndex, canFollow, encodeIndex, type SegmentIndex } from '../storage/segment-index.js';
+import { type Scan, SegmentScanner } from '../storage/segment-file.js';
+import { encodeIndex, type SegmentIndex } from '../storage/segment-index.js';
 import { SET_ASIDE_MARK } from '../storage/set-aside.js';
 import { type Finding, findingOf, type FindingKind } from './finding.js';
-
-const CHUNK_BYTES = MIB;
 
 export interface LogPlace {
   /** From the data directory. */
@@ -49,42 +46,19 @@ function faultInRecords({ records, payload }: Entry): string | undefined {
   }
 }
 
-/** Like `scanSegment`, but it waits for its reader, who may be printing to a slow pipe. */
-async function* walkEntries(handle: File, file: string, index: SegmentIndex): Walk<Scan> {
-  const { summary } = index;
-  const fileSize = await handle.size();
-  let chunk: Buffer = Buffer.alloc(0);
-  let chunkStart = summary.size;
+async function* walkEntries(scanner: SegmentScanner, file: string): Walk {
+  let byte = scanner.index.summary.size;
 
-  while (summary.size < fileSize) {
-    const byte = summary.size;
-    const decoded = decodeEntry(chunk, byte - chunkStart);
-
-    if (decoded.status === 'damaged') {
-      return { index, fault: decoded.cause };
-    }
-
-    if (decoded.status === 'short') {
-      chunkStart = byte;
-      chunk = await handle.read(byte, Math.min(Math.max(decoded.neededBytes, CHUNK_BYTES), fileSize - byte));
-
-      if (chunk.length < decoded.neededBytes) {
-        return { index, fault: 'it ends in the middle of an entry', isCutShort: true };
-      }
-    } else if (canFollow(summary, decoded.entry)) {
-      const { entry } = decoded;
+  for await (const entries of scanner.chunks()) {
+    for (const entry of entries) {
       const fault = faultInRecords(entry);
 
-      addToIndex(index, entry);
       yield fault === undefined
         ? { type: 'entry', entry, file, byte }
         : found('damage', file, byte, `entry ${entry.index}: ${fault}`);
-    } else {
-      return { index, fault: `entry ${decoded.entry.index} is out of place` };
+      byte += entry.size;
     }
   }
-
-  return { index, fault: undefined };
 }
 
 export function walkLog(disk: Disk, place: LogPlace): Walk {
@@ -192,7 +166,8 @@ class LogWalker {
     try {
       handle = await this.disk.open(file);
 
-      const { index } = await scanSegment(handle, file, { beforeIndex: baseIndex });
+      const scanner = await SegmentScanner.open(handle, file);
+      const { index } = scanner;
       const { lastIndex, endOffset } = index.summary;
 
       if (index.points[0]?.index !== baseIndex) {
@@ -211,9 +186,8 @@ class LogWalker {
         yield found('damage', file, 0, `it starts at offset ${endOffset}, and its checkpoint says otherwise`);
       }
 
-      const scan = yield* walkEntries(handle, file, index);
-
-      yield* isOpen ? this.openEnd(file, scan) : this.closedEnd(baseIndex, scan);
+      yield* walkEntries(scanner, file);
+      yield* isOpen ? this.openEnd(file, scanner) : this.closedEnd(baseIndex, scanner);
     } catch (error) {
       yield { type: 'finding', finding: findingOf(file, error) };
     } finally {

@@ -40,45 +40,83 @@ export interface Scan {
   readonly isCutShort?: boolean;
 }
 
-export async function scanSegment(file: File, path: string, options: ScanOptions = {}): Promise<Scan> {
-  const fileSize = await file.size();
+/** Reads a segment a chunk at a time, at its caller's pace. It is the scan of what it has returned so far. */
+export class SegmentScanner implements Scan {
+  fault: string | undefined;
+  isCutShort = false;
 
-  // More than our own header is read, because a newer version's may be longer and must still be recognised.
-  let chunk = await file.read(0, Math.min(fileSize, SCAN_CHUNK_BYTES));
-  let chunkStart = 0;
+  private chunkStart = 0;
 
-  const header = new NumberReader(decodeBlock(FORMAT, chunk, path), path);
-  const index = emptyIndex({ position: SEGMENT_HEADER_BYTES, index: header.next(), offset: header.next() });
-  const { summary } = index;
+  private constructor(
+    private readonly file: File,
+    private readonly fileSize: number,
+    private chunk: Buffer,
+    readonly index: SegmentIndex,
+  ) {}
 
-  if (!header.isDone) {
-    throw damaged(path, 'its header is too long');
-  }
+  /** Throws if the segment's header is damaged. */
+  static async open(file: File, path: string): Promise<SegmentScanner> {
+    const fileSize = await file.size();
 
-  while (summary.size < fileSize && summary.lastIndex + 1 !== options.beforeIndex) {
-    const decoded = decodeEntry(chunk, summary.size - chunkStart);
+    // More than our own header is read, because a newer version's may be longer and must still be recognised.
+    const chunk = await file.read(0, Math.min(fileSize, SCAN_CHUNK_BYTES));
+    const header = new NumberReader(decodeBlock(FORMAT, chunk, path), path);
+    const index = emptyIndex({ position: SEGMENT_HEADER_BYTES, index: header.next(), offset: header.next() });
 
-    if (decoded.status === 'damaged') {
-      return { index, fault: decoded.cause };
+    if (!header.isDone) {
+      throw damaged(path, 'its header is too long');
     }
 
-    if (decoded.status === 'short') {
-      chunkStart = summary.size;
-      chunk = await file.read(
-        chunkStart,
-        Math.min(Math.max(decoded.neededBytes, SCAN_CHUNK_BYTES), fileSize - chunkStart),
-      );
+    return new SegmentScanner(file, fileSize, chunk, index);
+  }
 
-      if (chunk.length < decoded.neededBytes) {
-        return { index, fault: 'it ends in the middle of an entry', isCutShort: true };
+  /** Yields the sound entries of each chunk, and ends at the first fault. */
+  async *chunks(beforeIndex?: number): AsyncGenerator<Entry[]> {
+    const { index, fileSize } = this;
+    const { summary } = index;
+    let entries: Entry[] = [];
+
+    while (this.fault === undefined && summary.size < fileSize && summary.lastIndex + 1 !== beforeIndex) {
+      const decoded = decodeEntry(this.chunk, summary.size - this.chunkStart);
+
+      if (decoded.status === 'damaged') {
+        this.fault = decoded.cause;
+      } else if (decoded.status === 'short') {
+        yield entries;
+        entries = [];
+        await this.readChunk(decoded.neededBytes);
+      } else if (canFollow(summary, decoded.entry)) {
+        addToIndex(index, decoded.entry);
+        entries.push(decoded.entry);
+      } else {
+        this.fault = `entry ${decoded.entry.index} is out of place`;
       }
-    } else if (canFollow(summary, decoded.entry)) {
-      addToIndex(index, decoded.entry);
-      options.onEntry?.(decoded.entry);
-    } else {
-      return { index, fault: `entry ${decoded.entry.index} is out of place` };
     }
+
+    yield entries;
   }
 
-  return { index, fault: undefined };
+  private async readChunk(neededBytes: number): Promise<void> {
+    const start = this.index.summary.size;
+    const length = Math.min(Math.max(neededBytes, SCAN_CHUNK_BYTES), this.fileSize - start);
+
+    this.chunk = await this.file.read(start, length);
+    this.chunkStart = start;
+
+    if (this.chunk.length < neededBytes) {
+      this.fault = 'it ends in the middle of an entry';
+      this.isCutShort = true;
+    }
+  }
+}
+
+export async function scanSegment(file: File, path: string, options: ScanOptions = {}): Promise<Scan> {
+  const scanner = await SegmentScanner.open(file, path);
+
+  for await (const entries of scanner.chunks(options.beforeIndex)) {
+    entries.forEach((entry) => options.onEntry?.(entry));
+  }
+
+  // Not the scanner itself, which would keep its last chunk alive.
+  return { index: scanner.index, fault: scanner.fault, isCutShort: scanner.isCutShort };
 }
