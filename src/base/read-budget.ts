@@ -6,7 +6,8 @@
 // The exception is a record that is far larger than its read may be. Those wait for a pool: one for clients, which the
 // transport keeps moving by dropping those that have stalled, and one for pushes, which their timeouts keep moving.
 
-import { type ByteClaim, BytePool } from './byte-pool.js';
+import { Budget, Claim } from './budget.js';
+import { Deferred } from './deferred.js';
 import { KIB, MIB } from './units.js';
 import { abortable } from './wait.js';
 import { WaitingLine } from './waiting-line.js';
@@ -36,41 +37,40 @@ export interface ReadClaim {
   release(this: void): void;
 }
 
-export class ReadBudget {
-  /** Called in turn whenever a claim shrinks, for as long as there is room. */
-  readonly awaitingRoom = new Set<() => void>();
+export class ReadBudget extends Budget {
   private readonly largeRecords = {
-    clients: new BytePool(LARGE_RECORDS_BYTES),
-    pushes: new BytePool(LARGE_RECORDS_BYTES),
+    clients: new Budget(LARGE_RECORDS_BYTES, 'both-ends'),
+    pushes: new Budget(LARGE_RECORDS_BYTES, 'both-ends'),
   };
-  private claimedBytes = 0;
 
-  get isSpent(): boolean {
-    return this.claimedBytes >= BUDGET_BYTES;
+  constructor() {
+    super(BUDGET_BYTES);
   }
 
   /** For a consumer that reads once. One that reads on and on has a `ReadAccount`. */
   claim(wantedBytes: number, onRelease?: () => void): ReadClaim {
-    const shareBytes = Math.floor((BUDGET_BYTES - this.claimedBytes) * SHARE_OF_FREE);
+    const shareBytes = Math.floor(this.freeBytes * SHARE_OF_FREE);
     const maxBytes = Math.min(wantedBytes, Math.max(shareBytes, LEAST_CLAIM_BYTES));
     let ownBytes = maxBytes;
     let isReleased = false;
-    let large: ByteClaim | undefined;
+    let large: Claim | undefined;
+    let admitted: Deferred | undefined;
 
     const resize = (bytes: number): void => {
       if (!isReleased) {
-        this.claimedBytes += bytes - ownBytes;
+        const freedBytes = ownBytes - bytes;
+
         ownBytes = bytes;
-        this.offerRoom();
+        this.release(freedBytes);
       }
     };
 
     const admit: ReadClaim['admit'] = (bytes, signal, pool = 'clients') => {
       if (!isReleased && bytes > 2 * maxBytes) {
-        large ??= this.largeRecords[pool].claim(bytes);
+        large ??= new Claim(this.largeRecords[pool], bytes, () => admitted?.resolve());
       }
 
-      return large?.turn && abortable(large.turn.promise, signal);
+      return large?.isWaiting ? abortable((admitted ??= new Deferred()).promise, signal) : undefined;
     };
 
     const release = (): void => {
@@ -82,19 +82,9 @@ export class ReadBudget {
       }
     };
 
-    this.claimedBytes += maxBytes;
+    this.take(maxBytes);
 
     return { maxBytes, resize, admit, release };
-  }
-
-  private offerRoom(): void {
-    for (const take of this.awaitingRoom) {
-      if (this.isSpent) {
-        break;
-      }
-
-      take();
-    }
   }
 }
 
@@ -105,18 +95,16 @@ export class ReadAccount {
   private claimCount = 0;
 
   private readonly grant = (): void => {
+    this.budget.withdraw(this.grant);
+
     for (const waiter of this.waiting) {
       if (this.claimCount > 0 && this.budget.isSpent) {
-        this.budget.awaitingRoom.add(this.grant);
-
-        return;
+        return this.budget.onRoom(this.grant);
       }
 
       this.claimCount += 1;
       waiter.grant(this.budget.claim(waiter.want, this.noteReleased));
     }
-
-    this.budget.awaitingRoom.delete(this.grant);
   };
 
   private readonly noteReleased = (): void => {

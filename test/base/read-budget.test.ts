@@ -82,5 +82,5 @@ test("a consumer's partitions take turns, and all go on as soon as the budget ha
 
   crowd.release();
   t.match(await waiting, { maxBytes: MIB });
-  t.equal(budget.awaitingRoom.size, 0);
+  t.notOk(budget.hasWaiters);
 });

@@ -6,24 +6,49 @@ import {
   type ServerInterceptor,
   type ServerMethodDefinition,
 } from '@grpc/grpc-js';
-import { TowpathError } from '../../base/error.js';
-import type { Method } from '../../protocol/methods.js';
-import { undecodable } from '../dispatch.js';
-import { type BaseCall, GrpcStream, type Status, statusOf } from './stream.js';
+import { type Operation, undecodable } from '../dispatch.js';
 import type { Traffic } from '../traffic/traffic.js';
+import type { GrpcCalls } from './calls.js';
+import { type BaseCall, GrpcStream, type Status } from './stream.js';
 
 type Listener = Parameters<ServerInterceptingCallInterface['start']>[0];
 
-/** Hands its stream to a handler of `GrpcCalls`, as the call's one request. */
+function ignore(): void {}
+
+/** Goes straight to `GrpcCalls`. The listener of grpc-js never hears of it, and so makes no stream objects of its own. */
 class BrokerCall extends ServerInterceptingCall {
-  protected listener: Listener | undefined;
-  private isHandedOver = false;
+  constructor(
+    private readonly base: BaseCall,
+    private readonly stream: GrpcStream,
+    private readonly calls: GrpcCalls,
+    private readonly operation: Operation,
+  ) {
+    super(base);
+  }
+
+  override start(): void {
+    this.base.start({
+      onReceiveMetadata: (metadata) => this.calls.serve(this.operation, this.stream, metadata),
+      onReceiveMessage: ignore,
+      onReceiveHalfClose: ignore,
+      onCancel: () => this.stream.close(),
+    });
+  }
+}
+
+/** For health and reflection, whose handlers come from libraries. */
+class LibraryCall extends ServerInterceptingCall {
+  private readonly requests: AsyncIterator<unknown>;
+  private listener: Listener | undefined;
+  private lastSent: Promise<void> | undefined;
 
   constructor(
     private readonly base: BaseCall,
-    protected readonly stream: GrpcStream,
+    private readonly stream: GrpcStream,
+    private readonly method: ServerMethodDefinition<unknown, unknown>,
   ) {
     super(base);
+    this.requests = stream.requests.iterate((bytes) => this.decode(bytes));
   }
 
   override start(listener: Listener): void {
@@ -38,42 +63,23 @@ class BrokerCall extends ServerInterceptingCall {
   }
 
   override startRead(): void {
-    if (this.isHandedOver) {
-      this.listener?.onReceiveHalfClose();
-    } else {
-      this.isHandedOver = true;
-      this.listener?.onReceiveMessage(this.stream);
-    }
-  }
-}
-
-/** For health and reflection, whose handlers come from libraries. */
-class LibraryCall extends BrokerCall {
-  constructor(
-    base: BaseCall,
-    stream: GrpcStream,
-    private readonly method: ServerMethodDefinition<unknown, unknown>,
-  ) {
-    super(base, stream);
-  }
-
-  override startRead(): void {
-    this.readNext().catch((error: unknown) => this.stream.finish(statusOf(TowpathError.from(error))));
+    this.readNext().catch((error: unknown) => this.stream.fail(error));
   }
 
   override sendMessage(message: unknown, callback: () => void): void {
-    void this.stream.send(this.method.responseSerialize(message)).then(callback);
+    this.lastSent = this.stream.sendAndWait(this.method.responseSerialize(message));
+    void this.lastSent.then(callback);
   }
 
   override sendStatus(result: Status): void {
-    void this.stream.finish(result);
+    this.stream.finish(result);
   }
 
   /** Their handlers answer without waiting, so a client that takes no responses must not be read. */
   private async readNext(): Promise<void> {
-    await this.stream.whenSent();
+    await this.lastSent;
 
-    const { done, value } = await this.stream.read((bytes) => this.decode(bytes));
+    const { done, value } = await this.requests.next();
 
     if (done) {
       this.listener?.onReceiveHalfClose();
@@ -91,16 +97,20 @@ class LibraryCall extends BrokerCall {
   }
 }
 
-/** `methods` are the broker's, by path. */
 export function interceptorOf(
   traffic: Traffic,
-  methods: ReadonlyMap<string, Method<unknown, unknown>>,
+  calls: GrpcCalls,
+  operations: readonly Operation[],
 ): ServerInterceptor {
+  const byPath = new Map(operations.map((operation) => [operation.method.path, operation]));
+
   return (definition, call) => {
     const base = call as BaseCall;
-    const method = methods.get(definition.path);
-    const stream = new GrpcStream(traffic, base, method);
+    const operation = byPath.get(definition.path);
+    const stream = new GrpcStream(traffic, base, operation?.method);
 
-    return method ? new BrokerCall(base, stream) : new LibraryCall(base, stream, definition);
+    return operation
+      ? new BrokerCall(base, stream, calls, operation)
+      : new LibraryCall(base, stream, definition);
   };
 }

@@ -29,6 +29,11 @@ const SERVER_OPTIONS: ServerOptions = {
   'grpc.enable_channelz': 0,
 };
 
+/** grpc-js needs a handler and codecs for each path that it is to accept. */
+function intercepted(): never {
+  throw new Error('The interceptor serves the calls of the broker');
+}
+
 /** grpc-js gives new connections the new certificate, and leaves the open ones alone. */
 class ReloadingCredentials extends ServerCredentials {
   constructor(certificates: TlsSource) {
@@ -59,15 +64,13 @@ export class GrpcServer {
     const calls = new GrpcCalls(logger, traffic, this.keepalive);
     const operations = operationsOf(api);
     const methods = operations.map(({ method }) => method);
-    const interceptor = interceptorOf(traffic, new Map(methods.map((method) => [method.path, method])));
+    const interceptor = interceptorOf(traffic, calls, operations);
 
     this.server = new Server({ ...SERVER_OPTIONS, interceptors: [interceptor] });
     this.windows = new UploadWindows(new Set(methods.filter(isBulky).map(({ path }) => path)));
 
-    for (const operation of operations) {
-      const { definition, handler } = calls.routeOf(operation);
-
-      this.server.addService({ [definition.path]: definition }, { [definition.path]: handler });
+    for (const { path } of methods) {
+      this.server.register(path, intercepted, intercepted, intercepted, 'unary');
     }
 
     this.setServing(false);

@@ -5,9 +5,8 @@ import { headerTimeout } from '@connectrpc/connect/protocol-connect';
 import { formatAddress } from '../../base/address.js';
 import { TowpathError } from '../../base/error.js';
 import { formatSize } from '../../base/units.js';
-import { onAbort, sharedAbortController } from '../../base/wait.js';
-import type { Call } from '../../broker/rpc/call.js';
 import { tokenOf } from '../authorization.js';
+import { ClientCall } from '../client-call.js';
 import { CLIENT_LEFT } from '../dispatch.js';
 import { HttpError } from './errors.js';
 import { RequestReader } from '../traffic/request-reader.js';
@@ -16,6 +15,8 @@ import { Traffic } from '../traffic/traffic.js';
 
 /** Requests can be pipelined, so the number of connections is no bound on them. */
 const MAX_CALLS = 4096;
+
+const TIMEOUT_HEADER = headerTimeout.toLowerCase();
 
 export interface BodyLimit {
   readonly maxBytes: number;
@@ -30,7 +31,7 @@ function tooLarge({ maxBytes, reason }: BodyLimit): TowpathError {
 }
 
 function timeoutOf({ headers }: IncomingMessage): number | undefined {
-  const text = headers[headerTimeout.toLowerCase()];
+  const text = headers[TIMEOUT_HEADER];
 
   if (text !== undefined && !/^\d{1,10}$/.test(String(text))) {
     throw new TowpathError('INVALID_ARGUMENT', `${headerTimeout} is not a number. Give whole milliseconds.`);
@@ -39,15 +40,12 @@ function timeoutOf({ headers }: IncomingMessage): number | undefined {
   return text === undefined ? undefined : Number(text);
 }
 
-function callOf(request: IncomingMessage, signal: AbortSignal): Call {
+function describe(call: ClientCall, request: IncomingMessage): void {
   const { remoteAddress: host, remotePort: port = 0 } = request.socket;
 
-  return {
-    token: tokenOf(request.headers.authorization) ?? sessionOf(request),
-    clientAddress: host === undefined ? undefined : formatAddress({ host, port }),
-    signal,
-    timeoutMs: timeoutOf(request),
-  };
+  call.token = tokenOf(request.headers.authorization) ?? sessionOf(request);
+  call.clientAddress = host === undefined ? undefined : formatAddress({ host, port });
+  call.timeoutMs = timeoutOf(request);
 }
 
 async function readBody(
@@ -71,7 +69,9 @@ async function readBody(
     : reader.readToEnd(limit));
 
   // A socket that is left paused would not show that its client has gone.
-  await reader.isAtEnd();
+  while (!reader.hasBytes() && !reader.hasEnded) {
+    await new Promise<void>((resolve) => reader.onChange(resolve));
+  }
 
   return body;
 }
@@ -85,7 +85,7 @@ export class HttpCalls {
   async run<T>(
     request: IncomingMessage,
     limit: BodyLimit,
-    serve: (call: Call, body: Buffer) => Promise<T>,
+    serve: (call: ClientCall, body: Buffer) => Promise<T>,
   ): Promise<T> {
     const { socket } = request;
     const { intake, turns } = this.traffic;
@@ -101,19 +101,22 @@ export class HttpCalls {
       );
     }
 
-    const controller = sharedAbortController();
-    const leave = (): void => controller.abort(CLIENT_LEFT);
     const reader = new RequestReader(intake, request);
+    const call = new ClientCall(() => reader.release());
 
     // After a refusal the rest of the body is read and dropped, since a reset could overtake the answer.
-    onAbort(controller.signal, (reason) => reader.close(reason));
+    const leave = (): void => {
+      reader.close(CLIENT_LEFT);
+      call.end(CLIENT_LEFT);
+    };
 
     // The socket, because a pipelined request's response never hears that the client has gone.
     socket.setMaxListeners(0).once('close', leave);
     this.callCount += 1;
 
     try {
-      const call = { ...callOf(request, controller.signal), releaseRequest: () => reader.release() };
+      describe(call, request);
+
       const body = await readBody(request, reader, limit);
 
       return await turns.run(() => serve(call, body));

@@ -121,8 +121,9 @@ class ConnectRoute {
     { contentType, isBinary }: { contentType: string; isBinary: boolean },
   ): Promise<void> {
     return this.calls.run(request, this.limit, async (call, body) => {
-      const timeoutMs = call.timeoutMs && Math.min(call.timeoutMs, MAX_UNARY_TIMEOUT_MS);
-      const answer = await this.answer({ ...call, timeoutMs }, body, isBinary);
+      call.timeoutMs &&= Math.min(call.timeoutMs, MAX_UNARY_TIMEOUT_MS);
+
+      const answer = await this.answer(call, body, isBinary);
       const response = reply.hijack().raw;
 
       response.writeHead(200, {
@@ -130,7 +131,7 @@ class ConnectRoute {
         'content-type': contentType,
         ...(answer.length === undefined ? {} : { 'content-length': answer.length }),
       });
-      await this.writerOf(response, call).write(answer);
+      await this.writerOf(response, call).writeAndWait(answer);
       response.end();
     });
   }
@@ -154,7 +155,7 @@ class ConnectRoute {
       const decoded = await this.decode(openEnvelope(body), isBinary);
       const writer = this.writerOf(response, call);
       const send = async (message: unknown): Promise<void> =>
-        writer.write(this.outgoing(this.operation.method.response.encode(message), isBinary));
+        writer.writeAndWait(this.outgoing(this.operation.method.response.encode(message), isBinary));
 
       // The stream may last for ever, and keeps nothing large of its request.
       call.releaseRequest?.();
@@ -162,7 +163,7 @@ class ConnectRoute {
       try {
         await this.operation.serve(call, decoded, { send });
       } finally {
-        await writer.whenIdle();
+        await new Promise<void>((resolve) => writer.onIdle(resolve));
       }
     };
 
@@ -190,9 +191,9 @@ class ConnectRoute {
     const isStream = methodKind === 'server_streaming';
 
     if (!isBinary && bytes.length > MAX_SHORT_BYTES) {
-      const pieces = isStream ? jsonEnvelopeOf(output, bytes) : jsonPiecesOf(output, bytes);
+      const content = isStream ? jsonEnvelopeOf(output, bytes) : jsonPiecesOf(output, bytes);
 
-      return { heldBytes: bytes.length, pieces };
+      return { heldBytes: bytes.length, content };
     }
 
     const whole = isBinary ? bytes : Buffer.concat([...jsonPiecesOf(output, bytes)]);

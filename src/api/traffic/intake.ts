@@ -4,7 +4,7 @@
 // size of request has a pool of its own, so that a flood of large ones holds up no small one. A request waits for
 // a pool only while it holds nothing of that pool or a later one, so no two can wait for each other.
 
-import { BytePool } from '../../base/byte-pool.js';
+import { Budget } from '../../base/budget.js';
 import { KIB, MIB } from '../../base/units.js';
 import type { Clock, Timer } from '../../env/clock.js';
 import { PACE_CHECK_MS } from './pace.js';
@@ -25,7 +25,7 @@ const MAX_EARLY_BYTES = 128 * MIB;
 export interface Tier {
   /** The largest request that draws on it. */
   readonly requestBytes: number;
-  readonly pool: BytePool;
+  readonly pool: Budget;
 }
 
 export interface Sender {
@@ -42,7 +42,7 @@ export class Intake {
 
   private readonly tiers = TIERS.map(({ requestBytes, poolBytes }) => ({
     requestBytes,
-    pool: new BytePool(poolBytes),
+    pool: new Budget(poolBytes, 'both-ends'),
   }));
 
   /** First comes the one that has gone unread the longest. */

@@ -2,8 +2,7 @@
 // its request has no room, which slows the client.
 
 import type { Readable } from 'node:stream';
-import type { ByteClaim } from '../../base/byte-pool.js';
-import { Deferred } from '../../base/deferred.js';
+import { Claim } from '../../base/budget.js';
 import { TowpathError } from '../../base/error.js';
 import { Queue } from '../../base/queue.js';
 import { SECOND_MS } from '../../base/units.js';
@@ -25,6 +24,9 @@ export interface RequestLimit {
 
 /** It serves one read at a time. What a read returns keeps its room until `release`, the next read or `close`. */
 export class RequestReader implements Sender {
+  /** Whether the last byte has arrived. Some may be unread. */
+  hasEnded = false;
+
   private readonly chunks = new Queue<Buffer>();
 
   /** How much of the first chunk has been read. */
@@ -32,13 +34,12 @@ export class RequestReader implements Sender {
 
   /** What has arrived and is unread, here or in the source's own buffer. */
   private earlyBytes = 0;
-  private hasEnded = false;
   private failure: TowpathError | undefined;
-  private claims: ByteClaim[] = [];
+  private claims: Claim[] = [];
   private readonly pace: Pace;
 
   /** What the current read waits for. */
-  private wakeUp: Deferred | undefined;
+  private waiter: (() => void) | undefined;
 
   constructor(
     private readonly intake: Intake,
@@ -68,17 +69,26 @@ export class RequestReader implements Sender {
     });
   }
 
-  /** Waits for more bytes or the end. A client that keeps a request's room meanwhile counts as stalled. */
-  async isAtEnd(): Promise<boolean> {
+  /** Throws once the reader is closed. */
+  hasBytes(): boolean {
     this.throwIfClosed();
 
-    while (this.chunks.length === 0 && !this.hasEnded) {
-      await this.awaitChunk();
+    return this.chunks.length > 0;
+  }
+
+  /** Calls back once, on more bytes, the end or `close`. A client that keeps a request's room meanwhile counts as stalled. */
+  onChange(waiter: () => void): void {
+    if (this.claims.length > 0) {
+      this.intake.arriving.add(this);
     }
 
-    this.intake.arriving.delete(this);
+    this.waiter = waiter;
+    this.source.resume();
+  }
 
-    return this.chunks.length === 0;
+  /** The next bytes, if they have arrived in one chunk and are too few to need room. */
+  readNow(length: number): Buffer | undefined {
+    return length > FREE_BYTES ? undefined : this.takeWhole(length);
   }
 
   /** A request of a known length, or the framing before one. */
@@ -133,13 +143,13 @@ export class RequestReader implements Sender {
       this.chunks.drain();
       this.intake.arriving.delete(this);
       this.release();
-      this.wake();
       this.source.resume();
+      this.wake();
     }
   }
 
   isInTheWay(): boolean {
-    return this.claims.at(-1)?.pool.hasWaiters === true && this.pace.check();
+    return this.claims.at(-1)?.budget.hasWaiters === true && this.pace.check();
   }
 
   refuse(): void {
@@ -185,17 +195,17 @@ export class RequestReader implements Sender {
   private async claim(requestBytes: number, bytes: number): Promise<void> {
     this.throwIfClosed();
 
-    const claim = this.intake.tierFor(requestBytes).pool.claim(bytes);
+    const claim = new Claim(this.intake.tierFor(requestBytes).pool, bytes, () => this.wake());
 
     this.claims.push(claim);
 
-    if (claim.turn !== undefined) {
-      void claim.turn.promise.then(() => this.wake());
+    if (claim.isWaiting) {
       this.intake.noteWaiting();
     }
 
-    while (claim.turn !== undefined) {
-      await this.sleep();
+    while (claim.isWaiting) {
+      await new Promise<void>((resolve) => (this.waiter = resolve));
+      this.throwIfClosed();
     }
   }
 
@@ -243,7 +253,8 @@ export class RequestReader implements Sender {
       const chunk = this.chunks.first;
 
       if (chunk === undefined) {
-        await this.awaitChunk();
+        await new Promise<void>((resolve) => this.onChange(resolve));
+        this.throwIfClosed();
       } else {
         const copied = this.take(chunk, length - filled).copy(bytes, filled);
 
@@ -251,8 +262,6 @@ export class RequestReader implements Sender {
         this.pace.noteMoved(copied, length);
       }
     }
-
-    this.intake.arriving.delete(this);
 
     return filled === length ? bytes : bytes.subarray(0, filled);
   }
@@ -296,24 +305,15 @@ export class RequestReader implements Sender {
     }
   }
 
-  private awaitChunk(): Promise<void> {
+  private wake(): void {
+    const { waiter } = this;
+
     if (this.claims.length > 0) {
-      this.intake.arriving.add(this);
+      this.intake.arriving.delete(this);
     }
 
-    this.source.resume();
-
-    return this.sleep();
-  }
-
-  private async sleep(): Promise<void> {
-    await (this.wakeUp ??= new Deferred()).promise;
-    this.throwIfClosed();
-  }
-
-  private wake(): void {
-    this.wakeUp?.resolve();
-    this.wakeUp = undefined;
+    this.waiter = undefined;
+    waiter?.();
   }
 
   private throwIfClosed(): void {

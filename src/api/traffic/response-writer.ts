@@ -1,4 +1,6 @@
 // Writes the responses of one call in order and within the node's `Outflow`, whatever the protocol.
+//
+// One write is under way at a time. The small responses that gather behind it share the next one.
 
 import type { Writable } from 'node:stream';
 import { Deferred } from '../../base/deferred.js';
@@ -26,8 +28,8 @@ export interface Outgoing {
   /** Of all its pieces, if that is known before they are made. */
   readonly length?: number;
 
-  /** Each is made only when the one before it has been taken. An empty one only lets other work run. */
-  readonly pieces: Iterable<Uint8Array>;
+  /** All of it, or its pieces. Each is made only when the one before it has been taken. An empty one only lets other work run. */
+  readonly content: Uint8Array | Iterator<Uint8Array>;
 }
 
 /** The pieces are copies, since one that is stuck in a socket must not keep the whole alive. */
@@ -38,9 +40,10 @@ function* copiesOf(prefix: Uint8Array, bytes: Uint8Array): Generator<Uint8Array>
 }
 
 export function outgoingOf(bytes: Uint8Array, prefix: Uint8Array = NO_BYTES): Outgoing {
-  const pieces = bytes.length > PIECE_BYTES ? copiesOf(prefix, bytes) : [Buffer.concat([prefix, bytes])];
+  const content =
+    prefix.length + bytes.length > PIECE_BYTES ? copiesOf(prefix, bytes) : Buffer.concat([prefix, bytes]);
 
-  return { heldBytes: bytes.length, length: prefix.length + bytes.length, pieces };
+  return { heldBytes: bytes.length, length: prefix.length + bytes.length, content };
 }
 
 function costOf({ heldBytes }: Outgoing): number {
@@ -50,9 +53,13 @@ function costOf({ heldBytes }: Outgoing): number {
 export class ResponseWriter implements Receiver {
   heldBytes = 0;
   private readonly pace: Pace;
-  private readonly queue = new Queue<{ response: Outgoing; taken: Deferred }>();
+  private readonly queue = new Queue<{ response: Outgoing; onTaken: (() => void) | undefined }>();
+  private onceIdle: (() => void) | undefined;
+  private isWriting = false;
   private isClosed = false;
-  private endWrite: (() => void) | undefined;
+
+  /** How many responses are over once the write that is under way has been taken. */
+  private endingCount = 0;
 
   constructor(
     private readonly parts: Pick<Traffic, 'outflow' | 'turns'>,
@@ -67,37 +74,44 @@ export class ResponseWriter implements Receiver {
     this.pace = new Pace(PATIENCE_MS, linkBytes);
   }
 
-  /** Resolves when the connection has taken the response, or the writer has been closed. */
-  write(response: Outgoing): Promise<void> {
+  /** Calls back when the connection has taken the response, or the writer has been closed. */
+  write(response: Outgoing, onTaken?: () => void): void {
     if (this.isClosed) {
-      return Promise.resolve();
+      return onTaken?.();
     }
 
-    const taken = new Deferred();
-
-    this.queue.push({ response, taken });
+    this.queue.push({ response, onTaken });
     this.heldBytes += costOf(response);
     this.parts.outflow.add(this, costOf(response));
 
-    if (this.queue.length === 1) {
-      this.writeAll().catch(() => this.drop());
+    if (!this.isWriting) {
+      this.isWriting = true;
+      this.writeNext();
     }
+  }
+
+  /** Resolves in a turn that has time for the next response, since a socket with room would let them go on without a pause. */
+  writeAndWait(response: Outgoing): Promise<void> {
+    const taken = new Deferred();
+
+    this.write(response, () => void this.parts.turns.run(taken.resolve));
 
     return taken.promise;
   }
 
-  async whenIdle(): Promise<void> {
-    await this.queue.last?.taken.promise;
+  /** For the end of the call: calls back when all has been taken, or the writer has been closed. */
+  onIdle(callback: () => void): void {
+    if (this.queue.length === 0) {
+      callback();
+    } else {
+      this.onceIdle = callback;
+    }
   }
 
   /** For a call that has ended. A stream never calls back for a write that its end overtook. */
   close(): void {
     this.isClosed = true;
-    this.endWrite?.();
-
-    while (this.queue.length > 0) {
-      this.finishFirst();
-    }
+    this.finish(this.queue.length);
   }
 
   hasStalled(): boolean {
@@ -109,47 +123,85 @@ export class ResponseWriter implements Receiver {
     this.reset();
   }
 
-  private async writeAll(): Promise<void> {
-    const { target, queue, parts } = this;
+  private readonly writeNext = (): void => {
+    const { target } = this;
 
-    for (let next = queue.first; next !== undefined; next = queue.first) {
-      for (const piece of next.response.pieces) {
-        // The call's deadline can end the stream in the middle of a response.
-        if (target.writableEnded || target.destroyed) {
-          return this.drop();
-        }
-
-        if (piece.length > 0) {
-          await new Promise<void>((resolve) => {
-            this.endWrite = resolve;
-            target.write(piece, () => resolve());
-          });
-        }
-
-        // The next piece or response takes work, and a socket with room would let that go on without a pause.
-        if (parts.turns.isOver) {
-          await parts.turns.next();
-        }
-
-        if (this.isClosed) {
-          return;
-        }
-
-        this.pace.restart();
-        parts.outflow.noteMoved(this, 0);
-      }
-
-      this.finishFirst();
+    if (this.isClosed) {
+      return;
     }
+
+    // The call's deadline can end the stream in the middle of a response.
+    if (target.writableEnded || target.destroyed) {
+      return this.drop();
+    }
+
+    try {
+      const piece = this.nextPiece();
+
+      if (piece.length > 0) {
+        target.write(piece, this.noteTaken);
+      } else {
+        queueMicrotask(this.noteTaken);
+      }
+    } catch {
+      this.drop();
+    }
+  };
+
+  private nextPiece(): Uint8Array {
+    const wholes: Uint8Array[] = [];
+    let content = this.queue.first?.response.content;
+
+    if (content !== undefined && !(content instanceof Uint8Array)) {
+      const next = content.next();
+
+      this.endingCount = Number(next.done === true);
+
+      return next.done ? NO_BYTES : next.value;
+    }
+
+    for (let bytes = 0; content instanceof Uint8Array && bytes + content.length <= PIECE_BYTES;) {
+      wholes.push(content);
+      bytes += content.length;
+      content = this.queue.at(wholes.length)?.response.content;
+    }
+
+    this.endingCount = wholes.length;
+
+    return wholes.length === 1 ? (wholes[0] as Uint8Array) : Buffer.concat(wholes);
   }
 
-  private finishFirst(): void {
-    const first = this.queue.shift();
+  private readonly noteTaken = (): void => {
+    this.pace.restart();
 
-    if (first !== undefined) {
-      this.heldBytes -= costOf(first.response);
-      this.parts.outflow.noteMoved(this, costOf(first.response));
-      first.taken.resolve();
+    if (this.endingCount === 0) {
+      this.parts.outflow.noteMoved(this, 0);
+    }
+
+    this.finish(this.endingCount);
+    this.isWriting = this.queue.length > 0;
+
+    if (this.isWriting) {
+      void this.parts.turns.run(this.writeNext);
+    }
+  };
+
+  private finish(count: number): void {
+    for (let left = count; left > 0; left -= 1) {
+      const first = this.queue.shift();
+
+      if (first !== undefined) {
+        this.heldBytes -= costOf(first.response);
+        this.parts.outflow.noteMoved(this, costOf(first.response));
+        first.onTaken?.();
+      }
+    }
+
+    if (this.queue.length === 0) {
+      const { onceIdle } = this;
+
+      this.onceIdle = undefined;
+      onceIdle?.();
     }
   }
 }
