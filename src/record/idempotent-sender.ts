@@ -10,8 +10,11 @@
 // if an earlier attempt was written, since the leader refuses a known number with another count of records.
 // Once it is sure that the batch was never written whole, it is also sure that none behind it was written, since
 // the leader passes no gap. Those are then in no doubt, whatever became of their replies.
+//
+// Each event changes the state and then calls `advance`, which alone makes attempts and calls completions. So an
+// attempt may end before it returns, and a completion may call the sender again.
 
-import { Deferred } from '../base/deferred.js';
+import type { Completion } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import type { ProducerId } from '../base/ids.js';
 import { isTransient, retryDelayMs } from '../base/retry.js';
@@ -35,8 +38,19 @@ export interface Sequence {
   readonly retryAgeMs: number | undefined;
 }
 
-/** Sends one batch. It must end by itself, also when the other side has died. */
-export type Attempt<Batch, Receipt> = (batch: Batch, sequence: Sequence) => Promise<Receipt>;
+/** Sends one batch. It must end by itself, also when the other side has died. To throw is to reject. */
+export type Attempt<Batch, Receipt> = (
+  batch: Batch,
+  sequence: Sequence,
+  completion: Completion<Receipt>,
+) => void;
+
+export interface SendLimits {
+  readonly timeoutMs: number;
+
+  /** Ends the caller's wait. A batch that may have been written goes on, lest it leave a gap for others. */
+  readonly signal?: AbortSignal | undefined;
+}
 
 export interface Shortening<Batch> {
   /** Takes the records that the error names out of the batch. The error's outcome is theirs. */
@@ -46,21 +60,40 @@ export interface Shortening<Batch> {
   readonly areReceiptsFinal: boolean;
 }
 
-interface Pending<Batch, Receipt> {
-  readonly batch: Batch;
-  readonly result: Deferred<Receipt>;
-  readonly timeoutMs: number;
-  readonly timer: Timer;
-  firstSequence: number;
-  state: 'waiting' | 'in-flight' | 'settled';
+/** One batch, from `send` until it is settled. It is also the completion of its attempt, of which it has one at a time. */
+class Pending<Batch, Receipt> implements Completion<Receipt> {
+  firstSequence = 0;
+  state: 'waiting' | 'in-flight' | 'settled' = 'waiting';
 
   /** Whether it has lost records since it was numbered. */
-  isShortened: boolean;
+  isShortened = false;
+  attemptStartedMs = 0;
 
   /** When the first attempt that may have been written was made. */
   uncertainSinceMs: number | undefined;
   failingSinceMs: number | undefined;
   lastFailure: TowpathError | undefined;
+
+  /** What the caller is told. Once set, it does not change. */
+  answer: Receipt | TowpathError | undefined;
+  isAnswered = false;
+  stopListening: (() => void) | undefined;
+
+  constructor(
+    readonly batch: Batch,
+    readonly caller: Completion<Receipt>,
+    readonly timeoutMs: number,
+    readonly deadlineMs: number,
+    private readonly endAttempt: (item: Pending<Batch, Receipt>, result: Receipt | TowpathError) => void,
+  ) {}
+
+  resolve(receipt: Receipt): void {
+    this.endAttempt(this, receipt);
+  }
+
+  reject(error: TowpathError): void {
+    this.endAttempt(this, error);
+  }
 }
 
 export class IdempotentSender<
@@ -69,6 +102,14 @@ export class IdempotentSender<
 > {
   /** In sequence order. The first is not settled. The callers' budgets bound it. */
   private readonly pending: Pending<Batch, Receipt>[] = [];
+
+  /** Those whose callers have yet to be given their answer. */
+  private readonly answered: Pending<Batch, Receipt>[] = [];
+  private isAdvancing = false;
+
+  /** Due no later than any batch's deadline. It outlasts the batch that set it, so that the next needs none. */
+  private deadlineTimer: Timer | undefined;
+  private deadlineTimerDueMs = Infinity;
   private epoch = 0;
   private nextSequence = 0;
   private attemptsInFlight = 0;
@@ -91,7 +132,7 @@ export class IdempotentSender<
     private readonly shortening?: Shortening<Batch>,
 
     /** For the batches' timeouts. It may stand still while they cross a slow link. */
-    private readonly timeoutClock: Pick<Clock, 'after'> = clock,
+    private readonly timeoutClock: Pick<Clock, 'after' | 'monotonicMs'> = clock,
   ) {}
 
   /** Whether the last attempts failed. */
@@ -99,28 +140,19 @@ export class IdempotentSender<
     return this.failedRounds > 0;
   }
 
-  /** The signal ends the caller's wait. A batch that may have been written goes on, lest it leave a gap for others. */
-  send(batch: Batch, timeoutMs: number, signal?: AbortSignal): Promise<Receipt> {
-    const item: Pending<Batch, Receipt> = {
-      batch,
-      result: new Deferred(),
-      timeoutMs,
-      timer: this.timeoutClock.after(timeoutMs, () => this.giveUp(item, timedOut(this.latestFailure(item)))),
-      firstSequence: this.nextSequence,
-      state: 'waiting',
-      isShortened: false,
-      uncertainSinceMs: undefined,
-      failingSinceMs: undefined,
-      lastFailure: undefined,
-    };
+  send(batch: Batch, { timeoutMs, signal }: SendLimits, completion: Completion<Receipt>): void {
+    const deadlineMs = this.timeoutClock.monotonicMs() + timeoutMs;
+    const item = new Pending(batch, completion, timeoutMs, deadlineMs, this.endAttempt);
 
+    item.firstSequence = this.nextSequence;
     this.nextSequence += batch.recordCount;
     this.pending.push(item);
-    this.sendWhatFits();
+    this.watchDeadline(deadlineMs, timeoutMs);
+    this.advance();
 
-    return signal
-      ? item.result.promise.finally(onAbort(signal, (reason) => this.withdraw(item, reason)))
-      : item.result.promise;
+    if (signal !== undefined && !item.isAnswered) {
+      item.stopListening = onAbort(signal, (reason) => this.withdraw(item, reason));
+    }
   }
 
   /** Gives up on every unsettled batch. */
@@ -128,6 +160,47 @@ export class IdempotentSender<
     for (const item of this.pending.splice(0)) {
       this.giveUp(item, error);
     }
+
+    this.release();
+    this.advance();
+  }
+
+  /** Cancels the timer that an idle sender keeps. Call it before dropping a sender that has had only a short life. */
+  release(): void {
+    if (this.pending.length === 0) {
+      this.deadlineTimer?.cancel();
+      this.deadlineTimerDueMs = Infinity;
+    }
+  }
+
+  private watchDeadline(deadlineMs: number, delayMs: number): void {
+    if (deadlineMs < this.deadlineTimerDueMs) {
+      this.deadlineTimer?.cancel();
+      this.deadlineTimerDueMs = deadlineMs;
+      this.deadlineTimer = this.timeoutClock.after(delayMs, () => this.expire());
+
+      // While a batch is unsettled, its attempt or the pause before the next keeps the process alive.
+      this.deadlineTimer.unref?.();
+    }
+  }
+
+  private expire(): void {
+    const nowMs = this.timeoutClock.monotonicMs();
+    const dueMs = Math.max(nowMs, this.deadlineTimerDueMs);
+
+    let nextMs = Infinity;
+
+    for (const item of this.pending.filter(({ state }) => state !== 'settled')) {
+      if (item.deadlineMs <= dueMs) {
+        this.giveUp(item, timedOut(this.latestFailure(item)));
+      } else {
+        nextMs = Math.min(nextMs, item.deadlineMs);
+      }
+    }
+
+    this.deadlineTimerDueMs = Infinity;
+    this.watchDeadline(nextMs, nextMs - nowMs);
+    this.advance();
   }
 
   private withdraw(item: Pending<Batch, Receipt>, reason: TowpathError): void {
@@ -136,51 +209,100 @@ export class IdempotentSender<
     if (item.state === 'waiting' && item.uncertainSinceMs === undefined) {
       this.giveUp(item, failure);
     } else {
-      item.result.reject(failure.withOutcome('unknown'));
+      this.answer(item, failure.withOutcome('unknown'));
     }
+
+    this.advance();
   }
 
   private latestFailure(item: Pending<Batch, Receipt>): TowpathError | undefined {
     return this.pending[0]?.lastFailure ?? item.lastFailure;
   }
 
-  private sendWhatFits(): void {
-    // After a failure one batch goes first, so that a partition with no leader is not sent the whole window.
-    const window = this.failedRounds === 0 ? MAX_BATCHES_IN_FLIGHT : 1;
+  /** Makes the attempts that are due, and gives callers their answers. */
+  private advance(): void {
+    if (this.isAdvancing) {
+      return;
+    }
 
-    if (this.state.kind === 'sending') {
-      let bytes = 0;
+    this.isAdvancing = true;
 
-      for (const item of this.pending.slice(0, window)) {
-        if (item.state === 'waiting' && bytes < MAX_BYTES_IN_FLIGHT) {
-          void this.makeAttempt(item);
+    try {
+      do {
+        for (let next = this.nextToSend(); next !== undefined; next = this.nextToSend()) {
+          this.makeAttempt(next);
         }
-
-        bytes += item.batch.bytes?.length ?? 0;
-      }
+      } while (this.completeNext());
+    } finally {
+      this.isAdvancing = false;
     }
   }
 
-  private async makeAttempt(item: Pending<Batch, Receipt>): Promise<void> {
+  private nextToSend(): Pending<Batch, Receipt> | undefined {
+    if (this.state.kind !== 'sending') {
+      return undefined;
+    }
+
+    // After a failure one batch goes first, so that a partition with no leader is not sent the whole window.
+    const window = Math.min(this.failedRounds === 0 ? MAX_BATCHES_IN_FLIGHT : 1, this.pending.length);
+
+    for (let position = 0, bytes = 0; position < window && bytes < MAX_BYTES_IN_FLIGHT; position += 1) {
+      const item = this.pending[position] as Pending<Batch, Receipt>;
+
+      if (item.state === 'waiting') {
+        return item;
+      }
+
+      bytes += item.batch.bytes?.length ?? 0;
+    }
+
+    return undefined;
+  }
+
+  /** Returns whether there was a caller to answer. */
+  private completeNext(): boolean {
+    const item = this.answered.shift();
+
+    if (item?.answer instanceof TowpathError) {
+      item.caller.reject(item.answer);
+    } else {
+      item?.caller.resolve(item.answer as Receipt);
+    }
+
+    return item !== undefined;
+  }
+
+  private makeAttempt(item: Pending<Batch, Receipt>): void {
     const startedMs = this.clock.monotonicMs();
     const { uncertainSinceMs, firstSequence } = item;
     const retryAgeMs = uncertainSinceMs === undefined ? undefined : Math.ceil(startedMs - uncertainSinceMs);
 
     item.state = 'in-flight';
+    item.attemptStartedMs = startedMs;
     this.attemptsInFlight += 1;
 
     try {
-      const sequence = { producerId: this.producerId, epoch: this.epoch, firstSequence, retryAgeMs };
+      this.attempt(
+        item.batch,
+        { producerId: this.producerId, epoch: this.epoch, firstSequence, retryAgeMs },
+        item,
+      );
+    } catch (error) {
+      item.reject(TowpathError.from(error));
+    }
+  }
 
-      item.result.resolve(await this.attempt(item.batch, sequence));
+  private readonly endAttempt = (item: Pending<Batch, Receipt>, result: Receipt | TowpathError): void => {
+    if (result instanceof TowpathError) {
+      this.noteFailure(item, result, item.attemptStartedMs);
+    } else {
       this.failedRounds = 0;
+      this.answer(item, result);
       this.settle(item);
 
       if (item.isShortened && this.shortening?.areReceiptsFinal) {
         this.noteGapBehind(item);
       }
-    } catch (error) {
-      this.noteFailure(item, TowpathError.from(error), startedMs);
     }
 
     this.attemptsInFlight -= 1;
@@ -189,8 +311,8 @@ export class IdempotentSender<
       this.recover();
     }
 
-    this.sendWhatFits();
-  }
+    this.advance();
+  };
 
   private noteFailure(item: Pending<Batch, Receipt>, failure: TowpathError, startedMs: number): void {
     if (item.state === 'settled') {
@@ -277,7 +399,7 @@ export class IdempotentSender<
     if (oldest?.lastFailure !== undefined && isTransient(oldest.lastFailure)) {
       const timer = this.clock.after(retryDelayMs(this.failedRounds), () => {
         this.state = { kind: 'sending' };
-        this.sendWhatFits();
+        this.advance();
       });
 
       this.state = { kind: 'resting', timer };
@@ -311,14 +433,22 @@ export class IdempotentSender<
   private giveUp(item: Pending<Batch, Receipt>, failure: TowpathError): void {
     const uncertain = item.state === 'in-flight' || item.uncertainSinceMs !== undefined;
 
-    item.result.reject(failure.withOutcome(uncertain ? 'unknown' : 'not-written'));
+    this.answer(item, failure.withOutcome(uncertain ? 'unknown' : 'not-written'));
     this.settle(item);
-    this.sendWhatFits();
+  }
+
+  /** Only the first answer counts. */
+  private answer(item: Pending<Batch, Receipt>, answer: Receipt | TowpathError): void {
+    if (!item.isAnswered) {
+      item.isAnswered = true;
+      item.answer = answer;
+      item.stopListening?.();
+      this.answered.push(item);
+    }
   }
 
   private settle(item: Pending<Batch, Receipt>): void {
     item.state = 'settled';
-    item.timer.cancel();
 
     while (this.pending[0]?.state === 'settled') {
       this.pending.shift();

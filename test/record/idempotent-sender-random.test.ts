@@ -2,6 +2,7 @@
 
 import { deepStrictEqual, equal, ok } from 'node:assert/strict';
 import { test } from 'tap';
+import { completeWith, Deferred } from '../../src/base/deferred.js';
 import { TowpathError } from '../../src/base/error.js';
 import { sleep } from '../../src/base/wait.js';
 import { IdempotentSender } from '../../src/record/idempotent-sender.js';
@@ -11,6 +12,18 @@ import { ModelLeader } from './model-leader.js';
 
 const BATCH_COUNT = 60;
 const SEEDS = Array.from({ length: 100 }, (_, seed) => seed);
+
+function attemptOver(link) {
+  return (batch, sequence, completion) => completeWith(link(batch, sequence), completion);
+}
+
+function send(sender, batch, timeoutMs) {
+  const completion = new Deferred();
+
+  sender.send(batch, { timeoutMs }, completion);
+
+  return completion.promise;
+}
 
 function faultyLink(clock, random, leader) {
   const lost = new TowpathError('UNAVAILABLE', 'The connection was lost.', { outcome: 'unknown' });
@@ -44,14 +57,14 @@ async function run(seed, optionsOf) {
   const clock = new FakeClock();
   const random = new FakeRandom(seed);
   const leader = new ModelLeader();
-  const sender = new IdempotentSender(clock, 7n, faultyLink(clock, random, leader));
+  const sender = new IdempotentSender(clock, 7n, attemptOver(faultyLink(clock, random, leader)));
   const sent = [];
 
   for (let id = 0; id < BATCH_COUNT; id += 1) {
     const { timeoutMs, isRefused } = optionsOf(random);
 
     sent.push(
-      sender.send({ id, recordCount: 1 + random.below(3), isRefused }, timeoutMs).catch((error) => error),
+      send(sender, { id, recordCount: 1 + random.below(3), isRefused }, timeoutMs).catch((error) => error),
     );
     await clock.advance(random.oneIn(8) ? random.below(30) : 0);
   }
@@ -59,6 +72,7 @@ async function run(seed, optionsOf) {
   const results = await clock.run(Promise.all(sent));
 
   await clock.advance(1000);
+  sender.release();
   equal(clock.pendingCount, 0, 'the sender has come to rest');
 
   return { leader, results };
@@ -141,7 +155,7 @@ async function runWithRefusals(seed, linkOf, dropsRefused, leastGood = 0) {
   const sender = new IdempotentSender(
     clock,
     7n,
-    linkOf(clock, random, leader),
+    attemptOver(linkOf(clock, random, leader)),
     dropsRefused ? { dropRefused, areReceiptsFinal: true } : undefined,
   );
   const sent = [];
@@ -152,7 +166,7 @@ async function runWithRefusals(seed, linkOf, dropsRefused, leastGood = 0) {
       { length: 1 + random.below(4) },
       (_, place) => ++count * (place >= leastGood && random.oneIn(12) ? -1 : 1),
     );
-    const sending = sender.send({ id, records, recordCount: records.length }, 50_000);
+    const sending = send(sender, { id, records, recordCount: records.length }, 50_000);
 
     sent.push(
       sending.then(

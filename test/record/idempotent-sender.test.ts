@@ -21,19 +21,17 @@ class Story {
   /** By id: the receipt, or `REASON outcome`. */
   results = {};
 
-  sender = new IdempotentSender(this.clock, 7n, (batch, sequence) => {
-    const reply = new Deferred();
-
+  sender = new IdempotentSender(this.clock, 7n, (batch, sequence, reply) => {
     this.attempts.push(`${batch.id} ${sequence.epoch}:${sequence.firstSequence}`);
     this.inFlight.push({ batch, sequence, reply });
-
-    return reply.promise;
   });
 
   /** Each batch has two records. */
   send(id, { timeoutMs = 10_000, isRefused = false } = {}) {
-    const sent = this.sender.send({ id, recordCount: 2, isRefused }, timeoutMs);
+    const completion = new Deferred();
+    const sent = completion.promise;
 
+    this.sender.send({ id, recordCount: 2, isRefused }, { timeoutMs }, completion);
     sent.then(
       (receipt) => (this.results[id] = receipt),
       (error) => (this.results[id] = `${error.reason} ${error.outcome}`),
@@ -92,7 +90,46 @@ test('batches are pipelined, and numbered by their records in call order', async
   t.strictSame(story.attempts, ['a 0:0', 'b 0:2', 'c 0:4']);
 
   await story.deliverTheRest();
-  t.strictSame([story.results, story.clock.pendingCount], [{ a: 0, b: 1, c: 2 }, 0]);
+  t.strictSame(story.results, { a: 0, b: 1, c: 2 });
+});
+
+test('one timer serves all batches, each by its own deadline, and lapses when the sender is idle', async (t) => {
+  const story = new Story();
+
+  story.send('a');
+  await story.deliverTheRest();
+  story.send('b');
+  story.send('c');
+  await story.deliver('b');
+  t.equal(story.clock.pendingCount, 1);
+
+  await story.clock.advance(9999);
+  t.strictSame(story.results, { a: 0, b: 1 });
+
+  await story.clock.advance(1);
+  t.strictSame([story.results.c, story.clock.pendingCount], ['TIMED_OUT unknown', 0]);
+});
+
+test('an attempt may end before it returns, and a completion may send the next batch', (t) => {
+  const leader = new ModelLeader();
+  const sender = new IdempotentSender(new FakeClock(), 7n, (batch, sequence, completion) =>
+    completion.resolve(leader.append(batch, sequence)),
+  );
+  const refused = [];
+
+  function sendFrom(id) {
+    if (id < 20_000) {
+      sender.send(
+        { id, recordCount: 1, isRefused: id === 5 },
+        { timeoutMs: 1000 },
+        { resolve: () => sendFrom(id + 1), reject: () => sendFrom(id + refused.push(id)) },
+      );
+    }
+  }
+
+  sendFrom(0);
+  t.strictSame([leader.written.length, leader.written.at(-1), refused], [19_999, 19_999, [5]]);
+  t.end();
 });
 
 test('after a lost reply the batch is sent again as it was, with its age, and written once', async (t) => {

@@ -2,6 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { hashOf } from '../../access/secrets.js';
+import { completeWith, Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
 import type { ProducerId } from '../../base/ids.js';
@@ -221,10 +222,14 @@ export class Publisher {
     const sender = new IdempotentSender<ScannedBatch, AppendedBatch>(
       this.env.clock,
       producerId,
-      (_, sequence) => this.writes.appendSequenced(target, batch, sequence, acks),
+      (_, sequence, completion) =>
+        completeWith(this.writes.appendSequenced(target, batch, sequence, acks), completion),
     );
+    const appended = new Deferred<AppendedBatch>();
 
-    return sender.send(batch, RETRY_TIMEOUT_MS, signal);
+    sender.send(batch, { timeoutMs: RETRY_TIMEOUT_MS, signal }, appended);
+
+    return appended.promise.finally(() => sender.release());
   }
 
   /** The places in the request of each partition's records. */

@@ -1,6 +1,7 @@
 // Takes a client's batch to its partition's leader, here or one hop away.
 
 import { present } from '../../base/assert.js';
+import { completeWith, Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { type NodeId, randomProducerId } from '../../base/ids.js';
@@ -125,9 +126,13 @@ export class WritePath {
       );
     }
 
-    return this.admit(batch, () =>
-      budget.hold(costOf(batch), sender.send(batch, ON_BEHALF_TIMEOUT_MS, signal)),
-    );
+    return this.admit(batch, () => {
+      const appended = new Deferred<AppendedBatch>();
+
+      sender.send(batch, { timeoutMs: ON_BEHALF_TIMEOUT_MS, signal }, appended);
+
+      return budget.hold(costOf(batch), appended.promise);
+    });
   }
 
   /** Refuses further writes, lets those in flight finish until the signal is aborted, and gives up on the rest. */
@@ -211,8 +216,11 @@ export class WritePath {
       sender: new IdempotentSender(
         this.env.clock,
         randomProducerId(this.env.random),
-        async (batch, sequence) =>
-          this.attempt(targetOf(state.latestOf(topic), partition), batch, sequence, leaderOnly),
+        (batch, sequence, completion) =>
+          completeWith(
+            this.attempt(targetOf(state.latestOf(topic), partition), batch, sequence, leaderOnly),
+            completion,
+          ),
       ),
     };
 

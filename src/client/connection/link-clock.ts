@@ -35,6 +35,7 @@ export class LinkClock implements Clock {
 
   after(delayMs: number, callback: () => void): Timer {
     let allowedForMs = this.discountedMs;
+    let isUnreferenced = false;
 
     const fire = (): void => {
       const owedMs = this.discountedMs - allowedForMs;
@@ -43,13 +44,23 @@ export class LinkClock implements Clock {
 
       if (owedMs > 0) {
         timer = this.clock.after(Math.max(owedMs, Math.min(delayMs, LEAST_EXTENSION_MS)), fire);
+
+        if (isUnreferenced) {
+          timer.unref?.();
+        }
       } else {
         callback();
       }
     };
     let timer = this.clock.after(delayMs, fire);
 
-    return { cancel: () => timer.cancel() };
+    return {
+      cancel: () => timer.cancel(),
+      unref: () => {
+        isUnreferenced = true;
+        timer.unref?.();
+      },
+    };
   }
 
   defer(callback: () => void): void {

@@ -1,5 +1,6 @@
 // The SDK's producer: checks each send, and takes it through admission to the batching below.
 
+import { completeWith, Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { type ProducerId, randomProducerId } from '../../base/ids.js';
 import { checkTopicName } from '../../base/topic-name.js';
@@ -253,15 +254,18 @@ export class Producer {
     const sender = new IdempotentSender<OutgoingBatch, AppendedBatch>(
       this.router.clock,
       this.id,
-      ({ bytes: batch, partitionCount }, sequence) => {
+      ({ bytes: batch, partitionCount }, sequence, completion) => {
         const refusal =
           partitionCount > 0 && sequence.retryAgeMs === undefined ? topic.whyReturned() : undefined;
 
-        return refusal === undefined
-          ? dispatcher
-              .append(topic.route, partition, { batch, partitionCount }, sequence)
-              .catch((error: unknown) => this.failAttempt(error))
-          : Promise.reject(refusal);
+        completeWith(
+          refusal === undefined
+            ? dispatcher
+                .append(topic.route, partition, { batch, partitionCount }, sequence)
+                .catch((error: unknown) => this.failAttempt(error))
+            : Promise.reject(refusal),
+          completion,
+        );
       },
       { dropRefused: (batch, refusal) => batch.dropRefused(refusal), areReceiptsFinal: this.acks === -1 },
       this.router.linkClock,
@@ -278,7 +282,11 @@ export class Producer {
         const batch = new OutgoingBatch(bytes, recordCount, partitionCount);
 
         try {
-          const receipt = receiptOf(partition, await sender.send(batch, timeoutMs));
+          const appended = new Deferred<AppendedBatch>();
+
+          sender.send(batch, { timeoutMs }, appended);
+
+          const receipt = receiptOf(partition, await appended.promise);
 
           return batch.isWhole ? receipt : batch.settle(receipt);
         } catch (error) {
