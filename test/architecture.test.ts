@@ -27,7 +27,7 @@ const MAY_IMPORT = {
   replication: ['raft', 'storage', 'peer'],
   metadata: ['replication'],
   partition: ['record', 'storage', 'replication'],
-  access: ['record', 'protocol', 'metadata'],
+  access: ['record', 'metadata'],
   masking: ['record', 'metadata'],
   subscription: ['record', 'metadata', 'partition', 'access', 'masking'],
   push: ['record', 'metadata', 'partition', 'access', 'subscription'],
@@ -216,6 +216,16 @@ test('every folder imports only what the table allows', async (t) => {
     "and so was the console's",
   );
   t.strictSame(modules.flatMap(layeringFaults), []);
+});
+
+test('the gate, the write and the read know no protocol', async (t) => {
+  const core = modules.filter(({ path }) => /^broker\/(gate\.ts|write\/|read\/)/.test(path));
+  const faults = core.flatMap(({ path, imports }) =>
+    imports.filter(({ name }) => name.startsWith('protocol/')).map(({ name }) => `${path} imports ${name}`),
+  );
+
+  t.ok(core.length >= 3, 'they were found');
+  t.strictSame(faults, []);
 });
 
 test('raft/ to broker/ use no real file, socket, timer, date or randomness', async (t) => {

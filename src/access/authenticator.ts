@@ -66,6 +66,16 @@ function identityOf(
   return { principal: principal as Principal, proof, verify };
 }
 
+function splitToken(token: string): { name: string; secret: string } {
+  const colon = token.indexOf(':');
+
+  return { name: token.slice(0, Math.min(colon, MAX_NAME_LENGTH)), secret: token.slice(colon + 1) };
+}
+
+function quickHashOf(name: string, password: string, user: UserInfo | undefined): Buffer {
+  return hashOf(`${name}:${password}:${user?.kind.value.passwordHash}`);
+}
+
 export class Authenticator {
   private readonly throttle: SignInThrottle;
 
@@ -87,17 +97,31 @@ export class Authenticator {
   }
 
   async identify(token: string, host: string): Promise<Identity> {
-    const colon = token.indexOf(':');
+    return this.recognize(token, host) ?? this.byPassword(token, host);
+  }
 
-    if (colon < 0) {
+  /** Like `identify`, but at once. Nothing for a password that has yet to go through the slow hash. */
+  recognize(token: string, host: string): Identity | undefined {
+    if (!token.includes(':')) {
       return this.bySession(token);
     }
 
-    const [name, secret] = [token.slice(0, Math.min(colon, MAX_NAME_LENGTH)), token.slice(colon + 1)];
+    const { name, secret } = splitToken(token);
 
-    return name.startsWith(KEY_PREFIX)
-      ? this.bySecret(name, secret)
-      : this.byPassword({ name, host }, normalizePassword(secret));
+    if (name.startsWith(KEY_PREFIX)) {
+      return this.bySecret(name, secret);
+    }
+
+    const user = this.userNamed(name);
+    const known = user && this.proven.get(user);
+
+    if (known === undefined || !isSameHash(known, quickHashOf(name, normalizePassword(secret), user))) {
+      return undefined;
+    }
+
+    this.throttle.check({ name, host });
+
+    return this.identityByPassword(user, true);
   }
 
   /** Whom a token names, if there is such a one. Anything else might be a password in the wrong place. */
@@ -167,19 +191,31 @@ export class Authenticator {
     return identityOf(this.userOf(id), { kind: 'session', hash }, holds, NO_SESSION);
   }
 
-  private async byPassword(attempt: Attempt, password: string): Promise<Identity> {
-    const user = this.userOf(this.access.principalsByName.get(attempt.name)?.id ?? 0);
+  private async byPassword(token: string, host: string): Promise<Identity> {
+    const { name, secret } = splitToken(token);
+    const user = this.userNamed(name);
     const stamp = user && this.stampOf(user.id);
-    const isRight = await this.prove(attempt, user, password);
-    const holds = (): boolean => isRight && this.stampOf(user?.id ?? 0) === stamp;
+    const isRight = await this.prove({ name, host }, user, normalizePassword(secret));
 
-    return identityOf(user, { kind: 'password' }, holds, WRONG_PASSWORD);
+    return this.identityByPassword(user, isRight && this.stampOf(user?.id ?? 0) === stamp);
+  }
+
+  /** It holds until the password changes. */
+  private identityByPassword(user: UserInfo | undefined, isRight: boolean): Identity {
+    const id = user?.id ?? 0;
+    const stamp = this.stampOf(id);
+
+    return identityOf(
+      user,
+      { kind: 'password' },
+      () => isRight && this.stampOf(id) === stamp,
+      WRONG_PASSWORD,
+    );
   }
 
   private async prove(attempt: Attempt, user: UserInfo | undefined, password: string): Promise<boolean> {
-    const hash = hashOf(`${attempt.name}:${password}:${user?.kind.value.passwordHash}`);
+    const hash = quickHashOf(attempt.name, password, user);
     const key = hash.toString('hex');
-    const known = user && this.proven.get(user);
     const shared = this.proving.get(key);
 
     if (shared !== undefined) {
@@ -187,10 +223,6 @@ export class Authenticator {
     }
 
     this.throttle.check(attempt);
-
-    if (known !== undefined && isSameHash(known, hash)) {
-      return true;
-    }
 
     if (this.proving.size >= MAX_WAITING_PASSWORDS) {
       throw new TowpathError('SIGN_IN_THROTTLED', 'Too many sign-ins are waiting. Try again in a moment.');
@@ -213,6 +245,10 @@ export class Authenticator {
     return user?.name === ADMIN
       ? isSameHash(hashOf(password), hashOf(normalizePassword(this.adminPassword)))
       : this.env.passwords.verify(password, user?.kind.value.passwordHash);
+  }
+
+  private userNamed(name: string): UserInfo | undefined {
+    return this.userOf(this.access.principalsByName.get(name)?.id ?? 0);
   }
 
   private userOf(id: number): UserInfo | undefined {

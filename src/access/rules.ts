@@ -1,4 +1,4 @@
-// Who may make each call. A rule gives the reason for a denial, or nothing. It runs on current metadata, before
+// The rules of who may do what. A rule gives the reason for a denial, or nothing. It runs on current metadata, before
 // anything is looked up, so that a denial does not tell what exists.
 //
 // A rule is the door. What a list or a stream then holds is checked item by item, where it is put together.
@@ -32,10 +32,9 @@ import {
   type SubscriptionInfo,
   subscriptionKey,
 } from '../metadata/subscriptions/subscription-info.js';
-import type { MethodName, RequestOf } from '../protocol/methods.js';
 import type { Proof } from './authenticator.js';
 import type { Permit } from './permit.js';
-import { type Permits, whyNotTrace } from './permits.js';
+import type { Permits } from './permits.js';
 
 export interface Asker {
   readonly permit: Permit;
@@ -45,98 +44,21 @@ export interface Asker {
 
 export type Rule<Request> = (asker: Asker, request: Request) => string | undefined;
 
-/** These two are opened before their first request. Each batch, and the join, is checked as it comes. */
-type Duplex = 'produce' | 'subscribe';
-
 type Names = { readonly topic: string; readonly name: string };
 
-const anyone = (): undefined => undefined;
-const admins = ({ permit }: Asker): string | undefined => permit.whyNotAdmin();
+export const anyone = (): undefined => undefined;
+export const admins = ({ permit }: Asker): string | undefined => permit.whyNotAdmin();
 
-const managers = ({ permit }: Asker): string | undefined =>
+export const managers = ({ permit }: Asker): string | undefined =>
   permit.managesAnything
     ? undefined
     : `${permit.title} has no manage grant on any topic, which this call needs.`;
 
-const selfOrAdmins: Rule<{ readonly name: string }> = ({ permit }, { name }) =>
+export const selfOrAdmins: Rule<{ readonly name: string }> = ({ permit }, { name }) =>
   name === permit.principal.name ? undefined : permit.whyNotAdmin();
 
-export const RULES: {
-  readonly [Name in MethodName]: Rule<Name extends Duplex ? undefined : RequestOf<Name>>;
-} = {
-  publish: ({ permit }, { topic }) => permit.whyNot('publish', checkTopicName(topic)),
-  produce: anyone,
-  read,
-  fetch: ({ permit }, { topic, tags }) => permit.whyNotRead(checkTopicName(topic), tags),
-  subscribe: anyone,
-  locate: ({ permit }, { topic }) => (topic === '' ? undefined : permit.whyNotSee(checkTopicName(topic))),
-
-  createTopic,
-  getTopic: ({ permit }, { name }) => permit.whyNotSee(checkTopicName(name)),
-  listTopics: anyone,
-  listBranches: anyone,
-  listMessages: ({ permit }, { topic, tags }) => permit.whyNotRead(checkTopicName(topic), tags),
-  updateTopic,
-  deleteTopic,
-  traceMessage: ({ permit }, { topic }) => whyNotTrace(permit, checkTopicName(topic)),
-
-  createSubscription,
-  getSubscription: use,
-  listSubscriptions: anyone,
-  listAttempts: use,
-  listDeadLetters: (asker, request) =>
-    asker.permit.whyNot('subscribe', checkTopicName(request.topic)) ?? use(asker, request),
-  updateSubscription,
-  renewSubscription: control,
-  seekSubscription: control,
-  rotateSubscriptionSecret: control,
-  testSubscription,
-  redriveDeadLetters: control,
-  purgeDeadLetters: control,
-  deleteSubscription: (asker, request) => (isCreator(asker, request) ? undefined : control(asker, request)),
-
-  getCluster: ({ permit }) => permit.whyNotManageTree(ROOT),
-  getMetricHistory,
-  acceptLoss: admins,
-  rebalanceCluster: admins,
-  drainNode: admins,
-  removeNode: admins,
-
-  getCaller: anyone,
-  signIn: anyone,
-  signOut: anyone,
-  createApplication: admins,
-  getApplication: (asker, request) => selfOrAdmins(asker, request) && managers(asker),
-  listApplications: managers,
-  rotateApplicationSecret: admins,
-  deleteApplication: admins,
-  createUser: admins,
-  getUser: selfOrAdmins,
-  listUsers: admins,
-  updateUser,
-  deleteUser: admins,
-  createRole: admins,
-  getRole: managers,
-  listRoles: managers,
-  deleteRole: admins,
-  setGrant: ({ permit }, { grant }) => permit.whyNotManageTree(checkTreeName(grant?.topic ?? '')),
-  listGrants: anyone,
-  removeGrant: ({ permit }, { topic }) => permit.whyNotManageTree(checkTreeName(topic)),
-  explainGrants,
-  listAuditEntries: admins,
-
-  exportCatalog: admins,
-  exportCursors: admins,
-  exportBounds: admins,
-  exportRecords: admins,
-  beginRestore: admins,
-  importRecords: admins,
-  importCursors: admins,
-  finishRestore: admins,
-};
-
 /** A wider read passes over the topics that the caller may not read, as long as there is one that it may. */
-function read({ permit, permits }: Asker, { topic, scope, tags }: ReadRequest): string | undefined {
+export function read({ permit, permits }: Asker, { topic, scope, tags }: ReadRequest): string | undefined {
   const root = checkTopicName(topic);
   const refusal = permit.whyNotRead(root, tags);
   const hasAny = (): boolean =>
@@ -145,7 +67,7 @@ function read({ permit, permits }: Asker, { topic, scope, tags }: ReadRequest): 
   return refusal === undefined || hasAny() ? undefined : refusal;
 }
 
-function createTopic(asker: Asker, request: CreateTopicRequest): string | undefined {
+export function createTopic(asker: Asker, request: CreateTopicRequest): string | undefined {
   const { permit, permits } = asker;
   const name = checkTopicName(request.name);
   const notManager = permit.whyNotManageTree(name);
@@ -183,7 +105,7 @@ function givesAnything(
   return !owners.includes(application) || !equals(RightsSchema, inherited, ownerRights(inherited, ownership));
 }
 
-function updateTopic(asker: Asker, request: UpdateTopicRequest): string | undefined {
+export function updateTopic(asker: Asker, request: UpdateTopicRequest): string | undefined {
   const { permit } = asker;
   const name = checkTopicName(request.name);
 
@@ -202,7 +124,7 @@ function logTopic(
 }
 
 /** Even alone, a topic's end names the subscriptions below it. */
-function deleteTopic({ permit }: Asker, { name }: DeleteTopicRequest): string | undefined {
+export function deleteTopic({ permit }: Asker, { name }: DeleteTopicRequest): string | undefined {
   return permit.whyNotManageTree(checkTopicName(name));
 }
 
@@ -212,11 +134,11 @@ function find({ permits }: Asker, { topic, name }: Names): SubscriptionInfo | un
   );
 }
 
-function isCreator(asker: Asker, names: Names): boolean {
+export function isCreator(asker: Asker, names: Names): boolean {
   return find(asker, names)?.stored.creatorId === asker.permit.principal.id;
 }
 
-function use(asker: Asker, names: Names): string | undefined {
+export function use(asker: Asker, names: Names): string | undefined {
   const { permit, permits } = asker;
   const topic = checkTopicName(names.topic);
   const subscription = find(asker, names);
@@ -229,7 +151,7 @@ function use(asker: Asker, names: Names): string | undefined {
 }
 
 /** A subscription may cover a subtree, so to change another's takes a manager of it all. */
-function control(asker: Asker, names: Names): string | undefined {
+export function control(asker: Asker, names: Names): string | undefined {
   const topic = checkTopicName(names.topic);
   const notManager = asker.permit.whyNotManageTree(topic);
   const isAnothers = find(asker, names) !== undefined && !isCreator(asker, names);
@@ -241,7 +163,7 @@ function control(asker: Asker, names: Names): string | undefined {
   );
 }
 
-function createSubscription(asker: Asker, request: CreateSubscriptionRequest): string | undefined {
+export function createSubscription(asker: Asker, request: CreateSubscriptionRequest): string | undefined {
   const { permit } = asker;
   const { filterTag = '', toTopic } = request.settings ?? {};
 
@@ -256,7 +178,7 @@ function createSubscription(asker: Asker, request: CreateSubscriptionRequest): s
 }
 
 /** A change that would leave the subscription held is refused now, rather than found out later. */
-function updateSubscription(asker: Asker, request: UpdateSubscriptionRequest): string | undefined {
+export function updateSubscription(asker: Asker, request: UpdateSubscriptionRequest): string | undefined {
   const { permit, permits } = asker;
   const refusal = control(asker, request);
   const current = find(asker, request);
@@ -283,7 +205,7 @@ function updateSubscription(asker: Asker, request: UpdateSubscriptionRequest): s
 }
 
 /** The sample of a subscription that forwards is a write to its target. */
-function testSubscription(asker: Asker, names: Names): string | undefined {
+export function testSubscription(asker: Asker, names: Names): string | undefined {
   const subscription = find(asker, names);
   const settings = subscription?.settings;
 
@@ -295,7 +217,7 @@ function testSubscription(asker: Asker, names: Names): string | undefined {
   );
 }
 
-function getMetricHistory(
+export function getMetricHistory(
   asker: Asker,
   { topic, subscription: name }: GetMetricHistoryRequest,
 ): string | undefined {
@@ -307,7 +229,7 @@ function getMetricHistory(
 }
 
 /** A session that was left open must not be enough to take an account for good. */
-function updateUser({ permit, proof }: Asker, { name, roles }: UpdateUserRequest): string | undefined {
+export function updateUser({ permit, proof }: Asker, { name, roles }: UpdateUserRequest): string | undefined {
   if (permit.isAdmin || name !== permit.principal.name || roles !== undefined) {
     return permit.whyNotAdmin();
   }
@@ -317,7 +239,10 @@ function updateUser({ permit, proof }: Asker, { name, roles }: UpdateUserRequest
     : 'A new password takes the old one. Call with NAME:PASSWORD as the token.';
 }
 
-function explainGrants({ permit }: Asker, { topic, subject }: ExplainGrantsRequest): string | undefined {
+export function explainGrants(
+  { permit }: Asker,
+  { topic, subject }: ExplainGrantsRequest,
+): string | undefined {
   const isOwn =
     subject.case === undefined ||
     (subject.case === 'role'

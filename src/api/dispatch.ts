@@ -2,7 +2,8 @@
 // by the broker's call of the same name, which is where access is checked.
 
 import { TowpathError } from '../base/error.js';
-import { type BrokerApi, onlyLooks } from '../broker/rpc/broker-api.js';
+import type { BrokerApi } from '../broker/rpc/broker-api.js';
+import { OPERATIONS } from '../broker/rpc/operations.js';
 import type { Logger } from '../env/logger.js';
 import { type Method, methods } from '../protocol/methods.js';
 import { checkRequestBounds } from '../protocol/request-bounds.js';
@@ -24,7 +25,7 @@ export interface Operation {
 export function operationsOf(api: Promise<BrokerApi>): Operation[] {
   return (Object.keys(methods) as (keyof typeof methods)[]).map((name) => ({
     method: methods[name] as Method<unknown, unknown>,
-    onlyLooks: onlyLooks(name),
+    onlyLooks: OPERATIONS[name].effect === 'look',
 
     async serve(...args) {
       const broker = await api;

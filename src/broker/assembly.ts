@@ -13,6 +13,7 @@ import { type BrokerApi, createBrokerApi } from './rpc/broker-api.js';
 import { DiskGuard } from './replicas/disk-guard.js';
 import type { EventStore } from './trace/event-store.js';
 import type { Foundations } from './foundations.js';
+import { Gate } from './gate.js';
 import { Tracer } from './trace/tracer.js';
 import { MetadataChanges } from './metadata-changes.js';
 import type { FigureStore } from './monitor/figures.js';
@@ -119,6 +120,7 @@ export function assemble(
   const recorder = new Recorder(env, { state, meters, survey, isLowOnDisk, store: options.figureStore });
   const authenticator =
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
+  const gate = new Gate(metadata, permits, authenticator, audit, () => false);
   const readBudget = new ReadBudget();
   const parts = { ...basics, changes, tracer, audit, authenticator, readBudget, random, passwords, reaches };
 
@@ -130,7 +132,7 @@ export function assemble(
   calls.serve(peerHandlers({ ...own, directoryId, windows, pushers, tracer, audit, recorder }));
 
   return {
-    api: createBrokerApi({ ...parts, members, atWindow, pushTargets }, closed),
+    api: createBrokerApi({ ...parts, gate, members, atWindow, pushTargets }, closed),
     takeReadings: () => takeReadings({ ...own, meters, survey, audit }, closed),
     subscriptions,
     replicas,

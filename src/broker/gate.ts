@@ -1,5 +1,7 @@
-// The one way in, whatever the transport. It finds out who calls, applies the call's rule, and for as long as a stream
-// is open, checks its credentials and its own conditions again after each change.
+// The one way in, whatever the protocol. The gate finds out who calls, checks what they may do, and audits denials.
+//
+// A refusal always rests on metadata that a quorum has confirmed since it was asked for. So does a permission, unless
+// it is for a write and the node's metadata is fresh. The gate then answers at once, with no promise.
 
 import { create } from '@bufbuild/protobuf';
 import {
@@ -9,55 +11,161 @@ import {
   type Proof,
   UNCHECKED,
 } from '../access/authenticator.js';
-import { type Permit, refuse } from '../access/permit.js';
+import { type Permit, refuse, type Right } from '../access/permit.js';
 import type { Permits } from '../access/permits.js';
-import { type Asker, type Rule, RULES } from '../access/rules.js';
+import type { Asker } from '../access/rules.js';
 import { isDenial, TowpathError } from '../base/error.js';
 import { checkTreeName } from '../base/topic-name.js';
 import { abortable } from '../base/wait.js';
 import { type Author, AuthorSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import { ANONYMOUS, type Principal } from '../metadata/access/access-state.js';
 import type { Metadata } from '../metadata/metadata.js';
-import type { MethodName } from '../protocol/methods.js';
 import type { Audit, Occasion } from './audit/audit.js';
-import type { Call } from './rpc/call.js';
 
-export interface GateParts {
-  readonly metadata: Metadata;
-  readonly permits: Permits;
+export interface Credentials {
+  /** `KEY:SECRET`, `NAME:PASSWORD` or a session's token, if the client gave one. */
+  readonly token?: string | undefined;
 
-  /** Absent while access control is off. */
-  readonly authenticator: Authenticator | undefined;
-  readonly audit: Audit;
+  /** `host:port`, if the transport knows it. */
+  readonly clientAddress?: string | undefined;
 }
 
-/** Someone who has been let in for one call. */
+/** What a call or a connection wants to be let in for. */
+export interface Purpose {
+  /** Its name in the audit log. */
+  readonly action: string;
+
+  /** Gives the reason for a denial, or nothing. Default: valid credentials are enough. */
+  readonly whyNot?: (asker: Asker) => string | undefined;
+
+  /** Whether fresh metadata is enough to let it in. Default: a quorum is asked first. */
+  readonly trustsFresh?: boolean;
+}
+
+/** The signal is read only if the gate has to wait, so it may be a `Deadline`. */
+export interface Cancellation {
+  readonly signal: AbortSignal;
+}
+
+export class Gate {
+  constructor(
+    readonly metadata: Metadata,
+    readonly permits: Permits,
+
+    /** Absent while access control is off. */
+    private readonly authenticator: Authenticator | undefined,
+    readonly audit: Audit,
+
+    /** Whether a quorum has confirmed this node's metadata lately enough for a write to go by it. */
+    readonly isFresh: () => boolean,
+  ) {}
+
+  /** Authenticates, and applies the purpose's rule. It never throws: a refusal is a rejected promise. */
+  admit(credentials: Credentials, purpose: Purpose, cancellation: Cancellation): Caller | Promise<Caller> {
+    const { authenticator } = this;
+
+    if (authenticator === undefined) {
+      return new Caller(this, UNCHECKED, purpose, credentials.clientAddress);
+    }
+
+    return (
+      (purpose.trustsFresh && this.isFresh()
+        ? this.tryAdmit(authenticator, credentials, purpose)
+        : undefined) ?? this.confirmAndAdmit(authenticator, credentials, purpose, cancellation)
+    );
+  }
+
+  private tryAdmit(
+    authenticator: Authenticator,
+    { token, clientAddress }: Credentials,
+    purpose: Purpose,
+  ): Caller | undefined {
+    try {
+      const identity = token ? authenticator.recognize(token, hostOf(clientAddress)) : undefined;
+
+      return identity && new Caller(this, identity, purpose, clientAddress);
+    } catch {
+      // The secret or the grant may be newer than this node's metadata.
+      return undefined;
+    }
+  }
+
+  private async confirmAndAdmit(
+    authenticator: Authenticator,
+    { token, clientAddress }: Credentials,
+    purpose: Purpose,
+    { signal }: Cancellation,
+  ): Promise<Caller> {
+    try {
+      if (!token) {
+        throw missingCredentials();
+      }
+
+      await this.metadata.refresh(signal);
+
+      const identity = await abortable(authenticator.identify(token, hostOf(clientAddress)), signal);
+
+      return new Caller(this, identity, purpose, clientAddress);
+    } catch (error) {
+      if (error instanceof TowpathError && isDenial(error)) {
+        const principal = token ? authenticator.claimantOf(token) : ANONYMOUS;
+
+        this.audit.noteDenial({ principal, action: purpose.action, clientAddress }, error.message);
+      }
+
+      throw error;
+    }
+  }
+}
+
+function hostOf(clientAddress: string | undefined): string {
+  return clientAddress?.replace(/:\d+$/, '') ?? '';
+}
+
+/** Someone who has been let in, for one call or for a connection. */
 export class Caller implements Asker, Occasion {
+  readonly action: string;
   readonly permit: Permit;
   readonly permits: Permits;
   readonly principal: Principal;
   readonly proof: Proof;
   private readonly conditions: (() => void)[] = [];
 
+  /** Throws unless the credentials hold and the purpose's rule lets them in. */
   constructor(
-    private readonly parts: GateParts,
-    identity: Identity,
-    readonly action: MethodName,
+    private readonly gate: Gate,
+    private readonly identity: Identity,
+    private readonly purpose: Purpose,
     readonly clientAddress: string | undefined,
   ) {
-    this.permits = parts.permits;
-    this.permit = parts.permits.of(identity.principal);
+    this.action = purpose.action;
+    this.permits = gate.permits;
+    this.permit = gate.permits.of(identity.principal);
     this.principal = identity.principal;
     this.proof = identity.proof;
-    this.require(() => identity.verify());
+    this.readmit();
   }
 
-  /** Throws unless the call's rule lets it in. */
-  checkRule(request: unknown): void {
-    refuse(this.permit.isEnforced ? (RULES[this.action] as Rule<unknown>)(this, request) : undefined);
+  /** Throws unless it would still be let in. */
+  readmit(): void {
+    if (this.permit.isEnforced) {
+      this.verify();
+      refuse(this.purpose.whyNot?.(this));
+    }
   }
 
-  /** Adds something that must hold now, and whenever the call is checked again. It throws if it does not. */
+  /** Checks a right on a topic. It returns nothing if the caller may go on at once, and rejects if it may not at all. */
+  authorize(right: Right, topic: string, cancellation: Cancellation): Promise<void> | undefined {
+    const { gate, permit } = this;
+
+    if (!permit.isEnforced || (gate.isFresh() && permit.rightsOn(topic)[right])) {
+      return undefined;
+    }
+
+    return gate.metadata.refresh(cancellation.signal).then(() => refuse(permit.whyNot(right, topic)));
+  }
+
+  /** Adds something that must hold now, and whenever the caller is verified. It throws if it does not. */
   require(condition: () => void): void {
     if (this.permit.isEnforced) {
       condition();
@@ -65,13 +173,15 @@ export class Caller implements Asker, Occasion {
     }
   }
 
+  /** Throws unless the credentials and the conditions still hold. */
   verify(): void {
+    this.identity.verify();
     this.conditions.forEach((condition) => condition());
   }
 
-  /** Rejects as soon as a condition fails. The metadata also wakes its waiters twice a second, which covers expiry. */
+  /** Rejects as soon as `verify` throws. The metadata also wakes its waiters twice a second, which covers expiry. */
   watch(signal: AbortSignal): Promise<void> {
-    return this.parts.metadata.group.until(() => {
+    return this.gate.metadata.group.until(() => {
       this.verify();
 
       return false;
@@ -93,49 +203,7 @@ export class Caller implements Asker, Occasion {
   /** Puts the failure in the audit log, if it is a denial. */
   noteFailure(error: unknown): void {
     if (error instanceof TowpathError && isDenial(error)) {
-      this.parts.audit.noteDenial(this, error.message);
+      this.gate.audit.noteDenial(this, error.message);
     }
-  }
-}
-
-export async function admit(
-  parts: GateParts,
-  call: Call,
-  action: MethodName,
-  request: unknown,
-  signal: AbortSignal,
-): Promise<Caller> {
-  const { metadata, authenticator, audit } = parts;
-  const { token, clientAddress } = call;
-
-  if (authenticator === undefined) {
-    return new Caller(parts, UNCHECKED, action, clientAddress);
-  }
-
-  try {
-    if (!token) {
-      throw missingCredentials();
-    }
-
-    await metadata.refresh(signal);
-
-    const identity = await abortable(
-      authenticator.identify(token, clientAddress?.replace(/:\d+$/, '') ?? ''),
-      signal,
-    );
-    const caller = new Caller(parts, identity, action, clientAddress);
-
-    caller.checkRule(request);
-
-    return caller;
-  } catch (error) {
-    if (error instanceof TowpathError && isDenial(error)) {
-      audit.noteDenial(
-        { principal: token ? authenticator.claimantOf(token) : ANONYMOUS, action, clientAddress },
-        error.message,
-      );
-    }
-
-    throw error;
   }
 }

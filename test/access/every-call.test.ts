@@ -4,7 +4,7 @@
 
 import { readdirSync } from 'node:fs';
 import { test } from 'tap';
-import { RULES } from '../../src/access/rules.js';
+import { OPERATIONS } from '../../src/broker/rpc/operations.js';
 import { guardedCluster } from './guarded.js';
 import { granteeOf } from './scenes.js';
 import { overGrpc, overHttp, overPlainPost } from './transports.js';
@@ -112,7 +112,7 @@ const verdictOf = (reason) =>
 test('every call has a rule, and a case here', async (t) => {
   const names = new Set(descriptors.map(({ localName }) => localName));
 
-  t.strictSame(new Set(Object.keys(RULES)), names);
+  t.strictSame(new Set(Object.keys(OPERATIONS)), names);
   t.strictSame(new Set(Object.keys(CALLS)), names);
 });
 

@@ -2,7 +2,7 @@
 // no quorum and outlives the node that made it. No change is tried until its intent is durable (audit-entry.ts), and it
 // is answered once its outcome is kept too, or after a second.
 
-import { create, toJson } from '@bufbuild/protobuf';
+import { create } from '@bufbuild/protobuf';
 import type { Permit } from '../../access/permit.js';
 import { Allowance, type Pace } from '../../base/allowance.js';
 import { Deferred } from '../../base/deferred.js';
@@ -21,7 +21,6 @@ import {
   ListAuditEntriesResponseSchema,
 } from '../../gen/towpath/v1/access_pb.js';
 import type { Principal } from '../../metadata/access/access-state.js';
-import { type MethodName, methods } from '../../protocol/methods.js';
 import { isOutdatedBy, newestFirst } from './entry.js';
 import { AuditKeeper, type AuditStore } from './keeper.js';
 import { askEveryNode, askNodes, everyNode, type EveryNodeParts } from '../every-node.js';
@@ -34,12 +33,9 @@ const MAX_DETAIL_LENGTH = 4096;
 /** Anyone who can connect can cause a denial. */
 const DENIALS: Pace = { burst: 200, intervalMs: 100 };
 
-/** A catalog holds secrets. The rest says nothing to a reader. */
-const OMITTED_FIELDS = ['requestId', 'catalog', 'earlierCatalog', 'extents'];
-
 export interface Occasion {
   readonly principal: Principal;
-  readonly action: MethodName;
+  readonly action: string;
   readonly clientAddress: string | undefined;
 }
 
@@ -50,31 +46,6 @@ export interface AuditParts extends EveryNodeParts {
   readonly nodeId: NodeId;
   readonly store: AuditStore | undefined;
   readonly isLowOnDisk: () => boolean;
-}
-
-function withoutSecrets(field: string, value: unknown): unknown {
-  if (field === 'url' && typeof value === 'string') {
-    // A token may be anywhere after the host.
-    return URL.parse(value)?.origin ?? '';
-  }
-
-  return field === 'password' ? '***' : value;
-}
-
-function detailOf(action: MethodName, request: object): string {
-  const { schema } = methods[action].request;
-
-  // They go before the request becomes JSON, since a catalog can take megabytes.
-  const shown = Object.entries(request).filter(
-    ([field]) => field !== '$typeName' && !OMITTED_FIELDS.includes(field),
-  );
-
-  try {
-    return JSON.stringify(toJson(schema, create(schema, Object.fromEntries(shown))), withoutSecrets);
-  } catch (error) {
-    // A field mask with a path that no field has is the one thing that JSON cannot spell.
-    return messageOf(error);
-  }
 }
 
 function hex(value: number, digits: number): string {
@@ -100,13 +71,13 @@ export class Audit {
   /** Resolves once the intent is durable. If it rejects, the change must not be tried. */
   async beginChange(
     occasion: Occasion & { readonly permit: Permit },
-    request: object,
+    detail: string,
     signal: AbortSignal,
   ): Promise<EndChange> {
     const { nodeId, state } = this.parts;
     const intent = this.newEntry(occasion, {
       outcome: AuditOutcome.UNKNOWN,
-      detail: detailOf(occasion.action, request),
+      detail,
       skipped: 0,
       admin: occasion.permit.isAdmin,
     });

@@ -1,12 +1,8 @@
 // What a transport tells the broker about a call, and gives it to answer through.
 
-export interface Call {
-  /** `KEY:SECRET`, `NAME:PASSWORD` or a session's token, if the client gave one. */
-  readonly token?: string | undefined;
+import type { Credentials } from '../gate.js';
 
-  /** `host:port`, if the transport knows it. */
-  readonly clientAddress?: string | undefined;
-
+export interface Call extends Credentials {
   /** Aborted when the client has gone, or its connection has taken all of the answer. */
   readonly signal: AbortSignal;
 

@@ -8,7 +8,10 @@ export type UnaryName = Exclude<MethodName, 'produce' | 'read' | 'subscribe'>;
 export interface Context {
   readonly caller: Caller;
 
-  /** Aborted at the deadline, when the client has gone, and when the node shuts down. */
+  /**
+   * Aborted at the deadline, when the client has gone, and when the node shuts down. It is made when it is first read,
+   * so a handler that is called for each message reads it only in order to wait.
+   */
   readonly signal: AbortSignal;
 
   /** Aborted once the transport no longer holds the response, which may be long after the handler has returned. */

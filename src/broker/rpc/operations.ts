@@ -1,0 +1,144 @@
+// What each call does, and who may make it. A call that is missing here does not compile.
+
+import { whyNotTrace } from '../../access/permits.js';
+import * as rules from '../../access/rules.js';
+import { checkTopicName, checkTreeName, ROOT } from '../../base/topic-name.js';
+import type { MethodName, RequestOf } from '../../protocol/methods.js';
+import type { Purpose } from '../gate.js';
+
+/**
+ * - `look` is not audited. A unary one is checked again before it is answered, and its answer may be thrown away.
+ * - `change` is audited, with its intent stored before it begins.
+ * - `write` carries data. There are too many to audit.
+ */
+export type Effect = 'look' | 'change' | 'write';
+
+/** These two are opened before their first request. Each batch, and the join, is checked as it comes. */
+type Duplex = 'produce' | 'subscribe';
+
+interface Operation<Request> {
+  readonly effect: Effect;
+  readonly rule: rules.Rule<Request>;
+
+  /** Whether fresh metadata is enough to let it in. Default: a quorum is asked first. */
+  readonly trustsFresh?: true;
+}
+
+const { admins, anyone, control, managers, selfOrAdmins, use } = rules;
+
+export const OPERATIONS: {
+  readonly [Name in MethodName]: Operation<Name extends Duplex ? undefined : RequestOf<Name>>;
+} = {
+  publish: {
+    effect: 'write',
+    trustsFresh: true,
+    rule: ({ permit }, { topic }) => permit.whyNot('publish', checkTopicName(topic)),
+  },
+  produce: { effect: 'write', rule: anyone },
+  read: { effect: 'look', rule: rules.read },
+  fetch: {
+    effect: 'look',
+    rule: ({ permit }, { topic, tags }) => permit.whyNotRead(checkTopicName(topic), tags),
+  },
+  subscribe: { effect: 'look', rule: anyone },
+  locate: {
+    effect: 'look',
+    rule: ({ permit }, { topic }) => (topic === '' ? undefined : permit.whyNotSee(checkTopicName(topic))),
+  },
+
+  createTopic: { effect: 'change', rule: rules.createTopic },
+  getTopic: { effect: 'look', rule: ({ permit }, { name }) => permit.whyNotSee(checkTopicName(name)) },
+  listTopics: { effect: 'look', rule: anyone },
+  listBranches: { effect: 'look', rule: anyone },
+  listMessages: {
+    effect: 'look',
+    rule: ({ permit }, { topic, tags }) => permit.whyNotRead(checkTopicName(topic), tags),
+  },
+  updateTopic: { effect: 'change', rule: rules.updateTopic },
+  deleteTopic: { effect: 'change', rule: rules.deleteTopic },
+  traceMessage: {
+    effect: 'look',
+    rule: ({ permit }, { topic }) => whyNotTrace(permit, checkTopicName(topic)),
+  },
+
+  createSubscription: { effect: 'change', rule: rules.createSubscription },
+  getSubscription: { effect: 'look', rule: use },
+  listSubscriptions: { effect: 'look', rule: anyone },
+  listAttempts: { effect: 'look', rule: use },
+  listDeadLetters: {
+    effect: 'look',
+    rule: (asker, request) =>
+      asker.permit.whyNot('subscribe', checkTopicName(request.topic)) ?? use(asker, request),
+  },
+  updateSubscription: { effect: 'change', rule: rules.updateSubscription },
+  renewSubscription: { effect: 'change', rule: control },
+  seekSubscription: { effect: 'change', rule: control },
+  rotateSubscriptionSecret: { effect: 'change', rule: control },
+  testSubscription: { effect: 'change', rule: rules.testSubscription },
+  redriveDeadLetters: { effect: 'change', rule: control },
+  purgeDeadLetters: { effect: 'change', rule: control },
+  deleteSubscription: {
+    effect: 'change',
+    rule: (asker, request) => (rules.isCreator(asker, request) ? undefined : control(asker, request)),
+  },
+
+  getCluster: { effect: 'look', rule: ({ permit }) => permit.whyNotManageTree(ROOT) },
+  getMetricHistory: { effect: 'look', rule: rules.getMetricHistory },
+  acceptLoss: { effect: 'change', rule: admins },
+  rebalanceCluster: { effect: 'change', rule: admins },
+  drainNode: { effect: 'change', rule: admins },
+  removeNode: { effect: 'change', rule: admins },
+
+  getCaller: { effect: 'look', rule: anyone },
+  signIn: { effect: 'change', rule: anyone },
+  signOut: { effect: 'change', rule: anyone },
+  createApplication: { effect: 'change', rule: admins },
+  getApplication: {
+    effect: 'look',
+    rule: (asker, request) => selfOrAdmins(asker, request) && managers(asker),
+  },
+  listApplications: { effect: 'look', rule: managers },
+  rotateApplicationSecret: { effect: 'change', rule: admins },
+  deleteApplication: { effect: 'change', rule: admins },
+  createUser: { effect: 'change', rule: admins },
+  getUser: { effect: 'look', rule: selfOrAdmins },
+  listUsers: { effect: 'look', rule: admins },
+  updateUser: { effect: 'change', rule: rules.updateUser },
+  deleteUser: { effect: 'change', rule: admins },
+  createRole: { effect: 'change', rule: admins },
+  getRole: { effect: 'look', rule: managers },
+  listRoles: { effect: 'look', rule: managers },
+  deleteRole: { effect: 'change', rule: admins },
+  setGrant: {
+    effect: 'change',
+    rule: ({ permit }, { grant }) => permit.whyNotManageTree(checkTreeName(grant?.topic ?? '')),
+  },
+  listGrants: { effect: 'look', rule: anyone },
+  removeGrant: {
+    effect: 'change',
+    rule: ({ permit }, { topic }) => permit.whyNotManageTree(checkTreeName(topic)),
+  },
+  explainGrants: { effect: 'look', rule: rules.explainGrants },
+  listAuditEntries: { effect: 'look', rule: admins },
+
+  // A backup begins with it, and is audited as a whole.
+  exportCatalog: { effect: 'change', rule: admins },
+  exportCursors: { effect: 'look', rule: admins },
+  exportBounds: { effect: 'look', rule: admins },
+  exportRecords: { effect: 'look', rule: admins },
+  beginRestore: { effect: 'change', rule: admins },
+  importRecords: { effect: 'write', rule: admins },
+  importCursors: { effect: 'write', rule: admins },
+  finishRestore: { effect: 'change', rule: admins },
+};
+
+/** A dry run only looks. */
+export function effectOf(name: MethodName, request: object): Effect {
+  return 'dryRun' in request && request.dryRun === true ? 'look' : OPERATIONS[name].effect;
+}
+
+export function purposeOf(name: MethodName, request: object | undefined): Purpose {
+  const { rule, trustsFresh } = OPERATIONS[name] as Operation<unknown>;
+
+  return { action: name, whyNot: (asker) => rule(asker, request), trustsFresh };
+}
