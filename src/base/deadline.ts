@@ -2,7 +2,7 @@
 // is made only when someone waits on it.
 
 import type { Clock, Timer } from '../env/clock.js';
-import { linkSignals, throwIfAborted, timedOut } from './wait.js';
+import { linkSignals, timedOut } from './wait.js';
 
 export class Deadline {
   /** On the monotonic clock. */
@@ -11,11 +11,11 @@ export class Deadline {
   private timer: Timer | undefined;
   private isReleased = false;
 
-  /** It also passes when one of the parents is aborted. */
+  /** It also passes when one of the parents is aborted, which may be made on demand too. */
   constructor(
     private readonly clock: Clock,
     timeoutMs: number,
-    private readonly parents: readonly AbortSignal[],
+    private readonly parents: () => readonly AbortSignal[],
   ) {
     this.deadlineMs = clock.monotonicMs() + timeoutMs;
   }
@@ -23,10 +23,6 @@ export class Deadline {
   /** Aborted at the deadline, with any of the parents, and on release. Read it only in order to wait. */
   get signal(): AbortSignal {
     return (this.linked ??= this.link()).scope.signal;
-  }
-
-  throwIfCancelled(): void {
-    this.parents.forEach(throwIfAborted);
   }
 
   /** Must be called when the call ends. */
@@ -37,7 +33,7 @@ export class Deadline {
   }
 
   private link(): ReturnType<typeof linkSignals> {
-    const linked = linkSignals(this.parents);
+    const linked = linkSignals(this.parents());
     const leftMs = this.deadlineMs - this.clock.monotonicMs();
 
     if (this.isReleased) {

@@ -11,7 +11,7 @@ function start() {
   const parent = new AbortController();
   const costs = () => [clock.pendingCount, getEventListeners(parent.signal, 'abort').length];
 
-  return { clock, parent, costs, deadline: new Deadline(clock, 100, [parent.signal]) };
+  return { clock, parent, costs, deadline: new Deadline(clock, 100, () => [parent.signal]) };
 }
 
 test('it has a timer and a listener only between the first read of its signal and its release', async (t) => {
@@ -39,7 +39,6 @@ test('a signal that is first read after a cancellation or the release is aborted
   cancelled.parent.abort();
   released.deadline.release();
 
-  t.throws(() => cancelled.deadline.throwIfCancelled(), { reason: 'CANCELLED' });
   t.ok(cancelled.deadline.signal.aborted);
   t.ok(released.deadline.signal.aborted);
   t.strictSame(released.costs(), [0, 0]);

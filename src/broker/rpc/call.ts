@@ -1,10 +1,14 @@
 // What a transport tells the broker about a call, and gives it to answer through.
 
+import type { TowpathError } from '../../base/error.js';
 import type { Credentials } from '../gate.js';
 
 export interface Call extends Credentials {
-  /** Aborted when the client has gone, or its connection has taken all of the answer. */
+  /** Aborted when the client has gone, or its connection has taken all of the answer. It may be made on first use. */
   readonly signal: AbortSignal;
+
+  /** Why the signal is aborted, if it is. Asking makes no signal. */
+  readonly endReason?: TowpathError | undefined;
 
   /** How long the client will wait, if it said. */
   readonly timeoutMs: number | undefined;

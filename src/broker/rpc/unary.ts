@@ -3,7 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import { Deadline } from '../../base/deadline.js';
 import { TowpathError } from '../../base/error.js';
-import { abortable, DEFAULT_TIMEOUT_MS } from '../../base/wait.js';
+import { abortable, DEFAULT_TIMEOUT_MS, throwIfAborted } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import { AuditOutcome } from '../../gen/towpath/v1/access_pb.js';
 import { methods } from '../../protocol/methods.js';
@@ -29,13 +29,17 @@ class UnaryContext implements Context {
   constructor(
     readonly caller: Caller,
     private readonly deadline: Deadline,
-    readonly answered: AbortSignal,
+    private readonly call: Call,
   ) {
     this.deadlineMs = deadline.deadlineMs;
   }
 
   get signal(): AbortSignal {
     return this.deadline.signal;
+  }
+
+  get answered(): AbortSignal {
+    return this.call.signal;
   }
 }
 
@@ -51,18 +55,22 @@ export class UnaryServer {
   ) {}
 
   async serve(name: UnaryName, handler: Handler, call: Call, request: object): Promise<object> {
-    const deadline = new Deadline(this.clock, timeoutOf(name, call), [call.signal, this.closed]);
+    const deadline = new Deadline(this.clock, timeoutOf(name, call), () => [call.signal, this.closed]);
     const effect = effectOf(name, request);
     let caller: Caller | undefined;
 
     try {
-      deadline.throwIfCancelled();
+      throwIfAborted(this.closed);
+
+      if (call.endReason !== undefined) {
+        throw call.endReason;
+      }
 
       const admitted = this.gate.admit(call, purposeOf(name, request), deadline);
 
       caller = admitted instanceof Caller ? admitted : await admitted;
 
-      const context = new UnaryContext(caller, deadline, call.signal);
+      const context = new UnaryContext(caller, deadline, call);
       const response = await (effect === 'change'
         ? this.change(name, handler, request, context)
         : handler(request, context));
