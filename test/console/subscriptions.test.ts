@@ -197,7 +197,8 @@ test('operating subscriptions in the console', BROWSER, async (t) => {
           delivered.push(headers['towpath-key']);
         }
 
-        response.writeHead(isUp ? 204 : 503).end();
+        // A 503 would slow the subscription down, and the six failures would take a minute.
+        response.writeHead(isUp ? 204 : 500).end();
       });
       const letter = (key) =>
         rows('Dead letters').filter({ has: page.getByRole('cell', { name: key, exact: true }) });
@@ -253,7 +254,7 @@ test('operating subscriptions in the console', BROWSER, async (t) => {
       await rows('Attempts').filter({ hasText: 'Delivered' }).first().waitFor();
       await click('Failures');
       await rows('Attempts').filter({ hasText: 'Delivered' }).first().waitFor({ state: 'detached' });
-      t.match(await rows('Attempts').first().innerText(), /503/);
+      t.match(await rows('Attempts').first().innerText(), /\b500\b/);
 
       await follow('Charts');
       await Promise.all(['Oldest unsettled message', 'Pushes a second', 'Push delay'].map(see));

@@ -1,4 +1,4 @@
-// What can be told of `up.sh` and the compose file without starting a service. containers.test.ts starts them.
+// What can be told of `up.sh` and the compose file without starting a service. containers.long.test.ts starts them.
 
 import { readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
