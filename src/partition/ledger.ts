@@ -1,43 +1,33 @@
-// A leader's copy of one subscription's progress. Changes take effect here at once, and go to the log together, one
-// entry at a time. It dies with the term.
+// A leader's copy of one subscription's progress. Changes take effect here at once, and reach the log in steps, through
+// the partition's one writer of progress. A ledger ends with the term.
 
-import { Deferred } from '../base/deferred.js';
 import type { RangeSet } from '../base/range-set.js';
-import { retry } from '../base/retry.js';
-import { Coalescer } from '../base/scheduling.js';
-import { sharedAbortController } from '../base/wait.js';
-import type { Clock, Timer } from '../env/clock.js';
 import type { Group } from '../replication/group.js';
 import { type Marks, Progress, type Retry } from './progress.js';
-import { commandEntry, type PartitionState } from './state.js';
-
-/** Changes that are not urgent are written at most this often. A failover repeats the work of about this long. */
-const PACE_MS = 100;
+import { ProgressStep } from './progress-step.js';
+import type { ProgressWriter } from './progress-writer.js';
+import type { PartitionState } from './state.js';
 
 export class Ledger {
   /** As it will be once all is committed. Change it only through this class. */
   readonly progress: Progress;
 
-  private readonly term: number | undefined;
-  private readonly writes = new Coalescer(() => this.write());
-  private readonly closed = sharedAbortController();
-  private lastWriteMs = -Infinity;
-  private paced: { readonly timer: Timer; readonly committed: Deferred } | undefined;
-  private unwritten: { step: Progress; resets: boolean; flush: boolean } | undefined;
+  /** Steps are committed in order, so the wait for this one covers all. */
+  private latest: ProgressStep | undefined;
+  private closedBecause: Error | undefined;
 
   /** There must be one ledger for a subscription in a term, so that the applied state is all that the log holds. */
   constructor(
-    private readonly clock: Clock,
     private readonly group: Group,
     private readonly state: PartitionState,
+    private readonly writer: ProgressWriter,
     private readonly subscriptionId: number,
   ) {
-    this.term = group.decidingTerm;
     this.progress = this.committed.copy();
   }
 
   get isCurrent(): boolean {
-    return this.term !== undefined && this.group.decidingTerm === this.term;
+    return this.writer.isCurrent;
   }
 
   get committed(): Progress {
@@ -47,58 +37,49 @@ export class Ledger {
   settle(offsets: RangeSet): void {
     for (const { start, end } of offsets.ranges()) {
       this.progress.settle(start, end);
-      this.pending().step.settle(start, end);
+      this.openStep().gained.settle(start, end);
     }
   }
 
   putRetry(offset: number, next: Retry): void {
     this.progress.retries.set(offset, next);
-    this.pending().step.retries.set(offset, next);
+    this.openStep().gained.retries.set(offset, next);
   }
 
   mark(marks: Partial<Marks>): void {
-    this.progress.marks = { ...this.progress.marks, ...marks };
+    const step = this.openStep();
 
-    // A position or a claim must outlast a power cut, even where records need not.
-    this.pending().flush ||= marks.seekNumber !== undefined || marks.epoch !== undefined;
+    this.progress.marks = { ...this.progress.marks, ...marks };
+    step.changesMarks = true;
+
+    // A position or an owner's epoch must outlast a power cut, even where records need not.
+    step.needsFlush ||= marks.seekNumber !== undefined || marks.epoch !== undefined;
   }
 
   reset(): void {
-    const pending = this.pending();
+    const step = this.openStep();
 
     this.progress.reset();
-    pending.step.reset();
-    pending.resets = true;
+    step.gained.reset();
+    step.resets = true;
   }
 
-  /** Resolves once every change so far is committed. It fails only when the term has ended. */
+  /** Resolves once every change so far is committed. It fails only when the term has ended or the ledger is closed. */
   commit(): Promise<void> {
-    const { paced } = this;
-    const committed = this.writes.run();
-
-    if (paced !== undefined) {
-      this.paced = undefined;
-      paced.timer.cancel();
-      committed.then(paced.committed.resolve, paced.committed.reject);
+    if (this.hasUnwritten) {
+      this.writer.writeNow();
     }
 
-    return committed;
+    return this.whenCommitted();
   }
 
-  /** The same, but under load it lets changes gather, since each entry costs every replica an fsync. */
+  /** As `commit`, but under load it lets changes gather first. */
   commitInTime(): Promise<void> {
-    const waitMs = Math.ceil(this.lastWriteMs + PACE_MS - this.clock.monotonicMs());
-
-    if (waitMs <= 0 || this.closed.signal.aborted) {
-      return this.commit();
+    if (this.hasUnwritten) {
+      this.writer.writeInTime();
     }
 
-    this.paced ??= {
-      timer: this.clock.after(waitMs, () => void this.commit().catch(() => {})),
-      committed: new Deferred(),
-    };
-
-    return this.paced.committed.promise;
+    return this.whenCommitted();
   }
 
   /** For changes that nobody waits for. If they are lost, the next leader makes them again. */
@@ -106,54 +87,37 @@ export class Ledger {
     this.commitInTime().catch(() => {});
   }
 
+  /** What has not been proposed by now never is. */
   close(reason: Error): void {
-    this.closed.abort(reason);
-    this.paced?.timer.cancel();
-    this.paced?.committed.reject(reason);
-    this.paced = undefined;
-  }
+    this.closedBecause = reason;
 
-  private pending(): NonNullable<Ledger['unwritten']> {
-    return (this.unwritten ??= { step: new Progress(), resets: false, flush: false });
-  }
-
-  private async write(): Promise<void> {
-    const { clock, group } = this;
-    const { signal } = this.closed;
-    const index = await retry(
-      clock,
-      signal,
-      async () => this.propose(),
-      () => this.isCurrent,
-    );
-
-    await group.until(() => !this.isCurrent || group.appliedIndex >= index, signal);
-
-    if (!this.isCurrent) {
-      throw group.notLeading().withOutcome('unknown');
+    if (this.latest !== undefined) {
+      this.writer.remove(this.latest);
+      this.latest.committed.reject(reason);
     }
   }
 
-  private propose(): number {
-    const { group, unwritten } = this;
+  private get hasUnwritten(): boolean {
+    return this.latest !== undefined && this.writer.has(this.latest);
+  }
 
-    if (!this.isCurrent || this.closed.signal.aborted) {
-      throw group.notLeading();
+  private openStep(): ProgressStep {
+    if (this.latest === undefined || !this.hasUnwritten) {
+      this.latest = new ProgressStep(this.subscriptionId, this.progress);
+
+      if (this.closedBecause === undefined) {
+        this.writer.add(this.latest);
+      }
     }
 
-    if (unwritten === undefined) {
-      return 0;
+    return this.latest;
+  }
+
+  private whenCommitted(): Promise<void> {
+    if (this.closedBecause !== undefined || !this.isCurrent) {
+      return Promise.reject(this.closedBecause ?? this.group.notLeading());
     }
 
-    unwritten.step.marks = this.progress.marks;
-
-    const value = { ...unwritten.step.toChange(this.subscriptionId), resets: unwritten.resets };
-    const flush = unwritten.flush || this.state.settings?.syncFlush !== false;
-    const index = group.propose(commandEntry({ case: 'progress', value }, flush));
-
-    this.unwritten = undefined;
-    this.lastWriteMs = this.clock.monotonicMs();
-
-    return index;
+    return this.latest?.committed.promise ?? Promise.resolve();
   }
 }

@@ -12,6 +12,7 @@ import type { GroupHost } from '../replication/host.js';
 import { Appender, type AppenderHooks } from './appender.js';
 import { Ledger } from './ledger.js';
 import type { Progress } from './progress.js';
+import { ProgressWriter } from './progress-writer.js';
 import { PartitionReader } from './reader.js';
 import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
 import { commandEntry, PartitionState } from './state.js';
@@ -31,6 +32,10 @@ export class Replica {
   readonly appender: Appender;
   readonly reader: PartitionReader;
   readonly topic: () => TopicView;
+  private readonly featureLevel: () => number;
+
+  /** Of the latest term in which a ledger was opened here. */
+  private progressWriter: ProgressWriter | undefined;
 
   private constructor(
     private readonly clock: ClusterTime,
@@ -42,6 +47,7 @@ export class Replica {
     readonly run: string,
   ) {
     this.topic = spec.topic;
+    this.featureLevel = spec.featureLevel;
     this.appender = new Appender(clock, group, state, spec.topic, spec);
     this.reader = new PartitionReader(clock, group, state, spec.topic);
     this.followSettings();
@@ -106,7 +112,11 @@ export class Replica {
       throw group.notLeading();
     }
 
-    return new Ledger(clock, group, state, subscriptionId);
+    if (!this.progressWriter?.isCurrent) {
+      this.progressWriter = new ProgressWriter(clock, group, state, this.featureLevel, group.decidingTerm);
+    }
+
+    return new Ledger(group, state, this.progressWriter, subscriptionId);
   }
 
   /** On the leader, drops the progress of the subscriptions that are gone. */

@@ -7,7 +7,7 @@ import {
   PartitionCommandSchema,
   type PartitionSnapshot,
   PartitionSnapshotSchema,
-  type ProgressChange,
+  type ProgressBatch,
   type WriteSettings,
 } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { StateMachine } from '../replication/applier.js';
@@ -73,7 +73,10 @@ export class PartitionState implements StateMachine {
         this.settings = change.value;
         break;
       case 'progress':
-        this.advance(this.subscriptions, change.value);
+        this.progressToChange(change.value.subscriptionId).apply(change.value);
+        break;
+      case 'progressBatch':
+        this.applyBatch(change.value);
         break;
       case 'forgetSubscriptionId':
         this.subscriptions.delete(change.value);
@@ -113,7 +116,9 @@ export class PartitionState implements StateMachine {
 
     for (const piece of piecesOf(bytes)) {
       mergeFromBinary(PartitionSnapshotSchema, snapshot, piece);
-      snapshot.subscriptions.splice(0).forEach((change) => this.advance(subscriptions, change));
+      snapshot.subscriptions
+        .splice(0)
+        .forEach((change) => this.progressToChange(change.subscriptionId, subscriptions).apply(change));
       yield piece;
     }
 
@@ -127,12 +132,21 @@ export class PartitionState implements StateMachine {
     this.subscriptions = subscriptions;
   }
 
-  private advance(subscriptions: Map<number, Progress>, change: ProgressChange): void {
-    const known = subscriptions.get(change.subscriptionId) ?? new Progress();
+  private applyBatch({ changes, runs }: ProgressBatch): void {
+    changes.forEach((change) => this.progressToChange(change.subscriptionId).apply(change));
+
+    for (const { start, count, subscriptionIds } of runs) {
+      subscriptionIds.forEach((id) => this.progressToChange(id).settle(Number(start), Number(start + count)));
+    }
+  }
+
+  private progressToChange(subscriptionId: number, subscriptions = this.subscriptions): Progress {
+    const known = subscriptions.get(subscriptionId) ?? new Progress();
     const progress = this.frozen.has(known) ? known.copy() : known;
 
-    progress.apply(change);
-    subscriptions.set(change.subscriptionId, progress);
+    subscriptions.set(subscriptionId, progress);
+
+    return progress;
   }
 }
 

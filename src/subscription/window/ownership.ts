@@ -5,10 +5,11 @@
 //   3. When A has settled all, or its hold has ended, B's epoch is committed in the partition's log.
 //   4. Only then is B given records. From then on no leader accepts A's epoch.
 
+import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { type Range, RangeSet } from '../../base/range-set.js';
 import { Limiter } from '../../base/scheduling.js';
-import { linkSignals, onAbort, throwIfAborted } from '../../base/wait.js';
+import { abortable, linkSignals, onAbort, throwIfAborted } from '../../base/wait.js';
 import type { Timer } from '../../env/clock.js';
 import { type Quarantine, Disposition } from '../../gen/towpath/internal/v1/window_pb.js';
 import type { Ordering } from './ordering.js';
@@ -117,7 +118,7 @@ export class Ownership {
       hold.isCommitted = true;
       window.changed.notify();
 
-      await window.changed.until(() => false, scope.signal);
+      await abortable(new Deferred().promise, scope.signal);
     } finally {
       release();
     }

@@ -344,6 +344,7 @@ export class Window {
     if (unsettled.size > 0) {
       ledger.settle(unsettled);
       ledger.commitSoon();
+      this.changed.notify();
     }
 
     return count - others.size;

@@ -54,6 +54,9 @@ const DELETED = new TowpathError('SUBSCRIPTION_NOT_FOUND', 'The subscription has
 export class Windows {
   private readonly open = new Map<string, OpenWindow>();
 
+  /** The same windows, by their partition. */
+  private readonly watched = new Map<Replica, Set<OpenWindow>>();
+
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random' | 'logger'>,
     private readonly parts: WindowsParts,
@@ -222,6 +225,7 @@ export class Windows {
       close: (reason) => {
         if (this.open.get(key) === opened) {
           this.open.delete(key);
+          this.watched.get(replica)?.delete(whole);
           scope.abort(reason);
           release();
           ledger.close(reason);
@@ -249,23 +253,44 @@ export class Windows {
       meters,
       closed: scope.signal,
     });
-    const whole = Object.assign(opened, { ownership: new Ownership(window) });
+    const whole: OpenWindow = Object.assign(opened, { ownership: new Ownership(window) });
 
     this.open.set(key, whole);
     whole.ownership.follow();
-
-    // Passes on the news of each commit, until the term ends.
-    const hasEnded = (): boolean => {
-      window.changed.notify();
-
-      return !ledger.isCurrent;
-    };
-
-    void replica.group
-      .until(hasEnded, scope.signal)
-      .catch(() => {})
-      .then(() => whole.close(replica.group.notLeading()));
+    this.watch(replica, whole);
 
     return whole;
+  }
+
+  /** Wakes a partition's windows when it has new records, and closes them when the term ends. */
+  private watch(replica: Replica, added: OpenWindow): void {
+    const { group } = replica;
+    const known = this.watched.get(replica);
+
+    if (known !== undefined) {
+      known.add(added);
+
+      return;
+    }
+
+    const windows = new Set([added]);
+    let { endOffset, decidingTerm } = group;
+
+    // Most entries of a partition with many subscriptions may be their progress, which wakes none of them.
+    const areAllClosed = (): boolean => {
+      if (group.endOffset !== endOffset || group.decidingTerm !== decidingTerm) {
+        ({ endOffset, decidingTerm } = group);
+        windows.forEach((window) => this.refresh(window));
+        windows.forEach(({ ownership }) => ownership.window.changed.notify());
+      }
+
+      return windows.size === 0 && this.watched.delete(replica);
+    };
+
+    this.watched.set(replica, windows);
+    group.until(areAllClosed, this.parts.closed).catch(() => {
+      windows.forEach((window) => window.close(group.notLeading()));
+      this.watched.delete(replica);
+    });
   }
 }

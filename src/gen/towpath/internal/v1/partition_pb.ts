@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSKzAgoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IAEIICgZjaGFuZ2UiLgoITm9uY2VSdW4SEwoLZnJvbV9vZmZzZXQYASABKAQSDQoFbm9uY2UYAiABKAkihAEKC0ZvcndhcmRNYXJrEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIUCgxzb3VyY2VfZ3JvdXAYAiABKAQSEgoKZ2VuZXJhdGlvbhgDIAEoBBIMCgR0ZXJtGAQgASgEEg4KBm9mZnNldBgFIAEoBBIUCgxyZXNldF9udW1iZXIYBiABKA0ijQIKDlByb2dyZXNzQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIOCgZyZXNldHMYAiABKAgSDwoHc2V0dGxlZBgDIAMoBBIxCgdyZXRyaWVzGAQgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXRyeRITCgtzZWVrX251bWJlchgFIAEoDRINCgVlcG9jaBgGIAEoBBIYChBxdWFyYW50aW5lX2JlbG93GAcgASgEEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEEhMKC2hhbmRlZF9iYWNrGAogAygEEhQKDHJlc2V0X251bWJlchgLIAEoDSJ7CgtTdG9yZWRSZXRyeRIOCgZvZmZzZXQYASABKAQSEAoIYXR0ZW1wdHMYAiABKA0SEwoLZHVlX3RpbWVfbXMYAyABKAMSDQoFZXJyb3IYBCABKAkSEAoIZGVsYXlfbXMYBSABKA0SFAoMaXNfZXhjbHVzaXZlGAYgASgIIp0BCg1Xcml0ZVNldHRpbmdzEhAKCHJldmlzaW9uGAEgASgNEhIKCnN5bmNfZmx1c2gYAiABKAgSGAoQc3luY19yZXBsaWNhdGlvbhgDIAEoCBIZChFtYXhfbWVzc2FnZV9ieXRlcxgEIAEoDRIYChBzZW5zaXRpdmVfZmllbGRzGAUgAygJEhcKD3BhcnRpdGlvbl9jb3VudBgGIAEoDSKVAwoRUGFydGl0aW9uU25hcHNob3QSGwoTbGFzdF9hcHBlbmRfdGltZV9tcxgBIAEoAxI0CghzZXR0aW5ncxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5ncxI9Cglwcm9kdWNlcnMYAyABKAsyKi50b3dwYXRoLmludGVybmFsLnYxLlByb2R1Y2VyVGFibGVTbmFwc2hvdBI6Cg1zdWJzY3JpcHRpb25zGAQgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIYChBoYXNfcmVzdHJpY3Rpb25zGAUgASgIEjMKCWZvcndhcmRlZBgGIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSNAoKZm9yd2FyZGluZxgHIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSLQoGbm9uY2VzGAggAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5Ob25jZVJ1biJtChVQcm9kdWNlclRhYmxlU25hcHNob3QSNgoJcHJvZHVjZXJzGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRQcm9kdWNlchIcChRmb3Jnb3R0ZW5fdGhyb3VnaF9tcxgCIAEoAyJeCg5TdG9yZWRQcm9kdWNlchIKCgJpZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIxCgdiYXRjaGVzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRCYXRjaCKGAQoLU3RvcmVkQmF0Y2gSFgoOZmlyc3Rfc2VxdWVuY2UYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEg0KBWluZGV4GAMgASgEEhMKC2Jhc2Vfb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEg0KBWZsdXNoGAYgASgIYgZwcm90bzM");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLxAgoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IABI8Cg5wcm9ncmVzc19iYXRjaBgHIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NCYXRjaEgAQggKBmNoYW5nZSIuCghOb25jZVJ1bhITCgtmcm9tX29mZnNldBgBIAEoBBINCgVub25jZRgCIAEoCSKEAQoLRm9yd2FyZE1hcmsSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhQKDHNvdXJjZV9ncm91cBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEgwKBHRlcm0YBCABKAQSDgoGb2Zmc2V0GAUgASgEEhQKDHJlc2V0X251bWJlchgGIAEoDSKNAgoOUHJvZ3Jlc3NDaGFuZ2USFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEg4KBnJlc2V0cxgCIAEoCBIPCgdzZXR0bGVkGAMgAygEEjEKB3JldHJpZXMYBCADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFJldHJ5EhMKC3NlZWtfbnVtYmVyGAUgASgNEg0KBWVwb2NoGAYgASgEEhgKEHF1YXJhbnRpbmVfYmVsb3cYByABKAQSFQoNZGVhZF9sZXR0ZXJlZBgIIAEoBBIOCgZtaXNzZWQYCSABKAQSEwoLaGFuZGVkX2JhY2sYCiADKAQSFAoMcmVzZXRfbnVtYmVyGAsgASgNInQKDVByb2dyZXNzQmF0Y2gSNAoHY2hhbmdlcxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USLQoEcnVucxgCIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlZFJ1biJECgpTZXR0bGVkUnVuEg0KBXN0YXJ0GAEgASgEEg0KBWNvdW50GAIgASgEEhgKEHN1YnNjcmlwdGlvbl9pZHMYAyADKA0iewoLU3RvcmVkUmV0cnkSDgoGb2Zmc2V0GAEgASgEEhAKCGF0dGVtcHRzGAIgASgNEhMKC2R1ZV90aW1lX21zGAMgASgDEg0KBWVycm9yGAQgASgJEhAKCGRlbGF5X21zGAUgASgNEhQKDGlzX2V4Y2x1c2l2ZRgGIAEoCCKdAQoNV3JpdGVTZXR0aW5ncxIQCghyZXZpc2lvbhgBIAEoDRISCgpzeW5jX2ZsdXNoGAIgASgIEhgKEHN5bmNfcmVwbGljYXRpb24YAyABKAgSGQoRbWF4X21lc3NhZ2VfYnl0ZXMYBCABKA0SGAoQc2Vuc2l0aXZlX2ZpZWxkcxgFIAMoCRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0ilQMKEVBhcnRpdGlvblNuYXBzaG90EhsKE2xhc3RfYXBwZW5kX3RpbWVfbXMYASABKAMSNAoIc2V0dGluZ3MYAiABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldyaXRlU2V0dGluZ3MSPQoJcHJvZHVjZXJzGAMgASgLMioudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9kdWNlclRhYmxlU25hcHNob3QSOgoNc3Vic2NyaXB0aW9ucxgEIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USGAoQaGFzX3Jlc3RyaWN0aW9ucxgFIAEoCBIzCglmb3J3YXJkZWQYBiADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEjQKCmZvcndhcmRpbmcYByABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi0KBm5vbmNlcxgIIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW4ibQoVUHJvZHVjZXJUYWJsZVNuYXBzaG90EjYKCXByb2R1Y2VycxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUHJvZHVjZXISHAoUZm9yZ290dGVuX3Rocm91Z2hfbXMYAiABKAMiXgoOU3RvcmVkUHJvZHVjZXISCgoCaWQYASABKAYSDQoFZXBvY2gYAiABKA0SMQoHYmF0Y2hlcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQmF0Y2gihgEKC1N0b3JlZEJhdGNoEhYKDmZpcnN0X3NlcXVlbmNlGAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRINCgVpbmRleBgDIAEoBBITCgtiYXNlX29mZnNldBgEIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgFIAEoAxINCgVmbHVzaBgGIAEoCGIGcHJvdG8z");
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -61,6 +61,14 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
      */
     value: NonceRun;
     case: "nonce";
+  } | {
+    /**
+     * From feature level 2.
+     *
+     * @generated from field: towpath.internal.v1.ProgressBatch progress_batch = 7;
+     */
+    value: ProgressBatch;
+    case: "progressBatch";
   } | { case: undefined; value?: undefined };
 };
 
@@ -225,6 +233,59 @@ export const ProgressChangeSchema: GenMessage<ProgressChange> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_partition, 3);
 
 /**
+ * One step each of several subscriptions.
+ *
+ * @generated from message towpath.internal.v1.ProgressBatch
+ */
+export type ProgressBatch = Message<"towpath.internal.v1.ProgressBatch"> & {
+  /**
+   * @generated from field: repeated towpath.internal.v1.ProgressChange changes = 1;
+   */
+  changes: ProgressChange[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.SettledRun runs = 2;
+   */
+  runs: SettledRun[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.ProgressBatch.
+ * Use `create(ProgressBatchSchema)` to create a new message.
+ */
+export const ProgressBatchSchema: GenMessage<ProgressBatch> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 4);
+
+/**
+ * The step of subscriptions that have settled these consecutive offsets, and changed nothing else.
+ *
+ * @generated from message towpath.internal.v1.SettledRun
+ */
+export type SettledRun = Message<"towpath.internal.v1.SettledRun"> & {
+  /**
+   * @generated from field: uint64 start = 1;
+   */
+  start: bigint;
+
+  /**
+   * @generated from field: uint64 count = 2;
+   */
+  count: bigint;
+
+  /**
+   * @generated from field: repeated uint32 subscription_ids = 3;
+   */
+  subscriptionIds: number[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.SettledRun.
+ * Use `create(SettledRunSchema)` to create a new message.
+ */
+export const SettledRunSchema: GenMessage<SettledRun> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 5);
+
+/**
  * @generated from message towpath.internal.v1.StoredRetry
  */
 export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
@@ -264,7 +325,7 @@ export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
  * Use `create(StoredRetrySchema)` to create a new message.
  */
 export const StoredRetrySchema: GenMessage<StoredRetry> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 4);
+  messageDesc(file_towpath_internal_v1_partition, 6);
 
 /**
  * The topic settings that govern writes.
@@ -312,7 +373,7 @@ export type WriteSettings = Message<"towpath.internal.v1.WriteSettings"> & {
  * Use `create(WriteSettingsSchema)` to create a new message.
  */
 export const WriteSettingsSchema: GenMessage<WriteSettings> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 5);
+  messageDesc(file_towpath_internal_v1_partition, 7);
 
 /**
  * @generated from message towpath.internal.v1.PartitionSnapshot
@@ -364,7 +425,7 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
  * Use `create(PartitionSnapshotSchema)` to create a new message.
  */
 export const PartitionSnapshotSchema: GenMessage<PartitionSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 6);
+  messageDesc(file_towpath_internal_v1_partition, 8);
 
 /**
  * @generated from message towpath.internal.v1.ProducerTableSnapshot
@@ -390,7 +451,7 @@ export type ProducerTableSnapshot = Message<"towpath.internal.v1.ProducerTableSn
  * Use `create(ProducerTableSnapshotSchema)` to create a new message.
  */
 export const ProducerTableSnapshotSchema: GenMessage<ProducerTableSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 7);
+  messageDesc(file_towpath_internal_v1_partition, 9);
 
 /**
  * @generated from message towpath.internal.v1.StoredProducer
@@ -419,7 +480,7 @@ export type StoredProducer = Message<"towpath.internal.v1.StoredProducer"> & {
  * Use `create(StoredProducerSchema)` to create a new message.
  */
 export const StoredProducerSchema: GenMessage<StoredProducer> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 8);
+  messageDesc(file_towpath_internal_v1_partition, 10);
 
 /**
  * @generated from message towpath.internal.v1.StoredBatch
@@ -461,5 +522,5 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
  * Use `create(StoredBatchSchema)` to create a new message.
  */
 export const StoredBatchSchema: GenMessage<StoredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 9);
+  messageDesc(file_towpath_internal_v1_partition, 11);
 
