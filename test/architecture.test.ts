@@ -9,16 +9,17 @@ import { test } from 'tap';
 /** The tests run from a build folder beside `src/`. */
 const SOURCE = new URL('../../src/', import.meta.url);
 
-const SHARED = ['base', 'gen', 'env'];
-const SHARED_WITH_BROWSER = ['base', 'gen'];
+const SHARED = ['base', 'gen', 'env', 'settings'];
+const SHARED_WITH_BROWSER = ['base', 'gen', 'settings'];
 const CORE = ['raft', 'storage', 'peer', 'replication', 'metadata', 'partition'];
 const FEATURES = ['access', 'masking', 'subscription', 'push'];
 
-/** What each folder may import beside itself and the shared three. Imports of types count. */
+/** What each folder may import beside itself and the shared ones. Imports of types count. */
 const MAY_IMPORT = {
   base: [],
   gen: [],
   env: [],
+  settings: [],
   record: [],
   protocol: ['record'],
   raft: [],

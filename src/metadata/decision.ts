@@ -12,7 +12,7 @@ import {
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Author } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { LevelView } from './feature-level.js';
-import { invalidSetting } from './invalid-setting.js';
+import { invalidSetting } from '../settings/invalid-setting.js';
 import type { MetadataState, TopicInfo } from './state.js';
 import type { SubscriptionInfo } from './subscriptions/subscription-info.js';
 

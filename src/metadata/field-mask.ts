@@ -3,7 +3,7 @@
 import type { DescMessage } from '@bufbuild/protobuf';
 import type { FieldMask } from '@bufbuild/protobuf/wkt';
 import { quote } from '../base/error.js';
-import { invalidSetting } from './invalid-setting.js';
+import { invalidSetting } from '../settings/invalid-setting.js';
 
 /** Without a mask, the settings that were given. With one, those that it names, given or else by default. */
 export function changesByMask<Settings>(

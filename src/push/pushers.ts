@@ -7,7 +7,7 @@ import type { Env } from '../env/env.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
-import type { SubscriptionSettings } from '../metadata/subscriptions/subscription-settings.js';
+import type { SubscriptionSettings } from '../settings/subscription.js';
 import { followMetadata } from '../subscription/follow-metadata.js';
 import type { Windows } from '../subscription/window/windows.js';
 import { Pusher, type PusherParts } from './pusher.js';

@@ -6,7 +6,7 @@ import { randomId } from '../base/ids.js';
 import type { NodeEnv } from '../env/env.js';
 import type { PushResult } from '../env/outbound.js';
 import { type RawDeliveredBatch, RawDeliveredBatchSchema } from '../gen/towpath/internal/v1/raw_pb.js';
-import type { PushSettings } from '../metadata/subscriptions/push-settings.js';
+import type { SubscriptionSettings } from '../settings/subscription.js';
 import type { MetadataState } from '../metadata/state.js';
 import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
 import { mapBatch, type RecordFields } from '../record/decode.js';
@@ -31,7 +31,7 @@ export class PushTargets {
   ) {}
 
   /** Throws if this node can tell that nothing would ever get there. */
-  check({ url, mail }: PushSettings): void {
+  check({ url, mail }: SubscriptionSettings): void {
     const { outbound } = this.env;
     const refusal = (url && outbound.refusalOfUrl(url)) || (mail && outbound.refusalOfMail());
 

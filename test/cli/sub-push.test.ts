@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { Webhook } from 'standardwebhooks';
 import { test } from 'tap';
-import { formatRate, rateArgument } from '../../src/cli/subscription/push-settings.js';
+import { RATE } from '../../src/settings/rate.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { brokerWith } from './broker.js';
 import { failsWith, jsonLines, run } from './cli-process.js';
@@ -101,10 +101,10 @@ test('wrong usage names the flag', async (t) => {
 
 test('a rate has a unit, and is shown as it was given', async (t) => {
   for (const rate of ['50/s', '7/m', '100/h', '0.0011/s']) {
-    t.equal(formatRate(rateArgument(rate)), rate);
+    t.equal(RATE.format(RATE.parse(rate)), rate);
   }
 
   for (const rate of ['50', '0/s', '-1/s', '5/d', '/s']) {
-    t.throws(() => rateArgument(rate), /such as 50\/s/, rate);
+    t.throws(() => RATE.parse(rate), /such as 50\/s/, rate);
   }
 });

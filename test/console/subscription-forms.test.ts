@@ -55,6 +55,7 @@ test('creating and editing subscriptions in the console', BROWSER, async (t) => 
       for (const [label, wrong, error, right] of [
         ['Topic', 'nothing', /"nothing"/, 'orders'],
         ['Name', 'taken', /already has/, 'billing'],
+        ['Filter tag', 'x'.repeat(256), /at most 255 bytes/, ''],
         ['Ack deadline', '13h', /from 100ms to 12h/, '30s'],
         ['Delays', '8d', /at most 7d/, '1s, 2m'],
       ] as const) {

@@ -24,6 +24,10 @@ function find(name: string, path: string) {
       return { node, path };
     }
 
+    if (node.type === 'VariableDeclaration' && node.declarations[0].id.name === name) {
+      return { node: node.declarations[0].id, path };
+    }
+
     if (link !== undefined && statement.source?.value.startsWith('.')) {
       const target = join(dirname(path), statement.source.value.replace(/\.js$/, '.d.ts'));
 
@@ -44,6 +48,10 @@ function membersOfReference(name: string, [subject, keys] = [], path: string): s
       return membersOf(subject, path).filter((member) => literalsOf(keys).includes(member));
     case 'Omit':
       return membersOf(subject, path).filter((member) => !literalsOf(keys).includes(member));
+    case 'Given':
+    case 'Shown':
+      // These have a member for each row of `typeof` a table.
+      return membersOfReference(subject.exprName.name, [], path);
     default: {
       const found = find(name, path);
 

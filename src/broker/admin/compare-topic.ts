@@ -3,13 +3,12 @@
 import { differencesOf } from '../../base/differences.js';
 import { quote, someOf, TowpathError } from '../../base/error.js';
 import { spellingOf } from '../../base/field-name.js';
-import { normalizeTopicName } from '../../base/topic-name.js';
 import type { Rights } from '../../gen/towpath/v1/access_pb.js';
 import type { CreateTopicRequest } from '../../gen/towpath/v1/admin_pb.js';
 import { ownerRights } from '../../metadata/access/decide-grant.js';
 import { NO_RIGHTS } from '../../metadata/access/rights.js';
 import type { TopicInfo } from '../../metadata/state.js';
-import { settingsFromWire } from '../../metadata/topics/topic-settings.js';
+import { TOPIC_SETTINGS } from '../../settings/topic.js';
 
 /** Names the settings that differ. Throws if a field that the caller counts on being masked would be stored. */
 export function compareTopic(
@@ -17,7 +16,7 @@ export function compareTopic(
   topic: TopicInfo,
   rights: Rights = NO_RIGHTS,
 ): string[] {
-  const { sensitiveFields, logTopic, ...others } = settingsFromWire(settings);
+  const { sensitiveFields, ...others } = TOPIC_SETTINGS.fromWire(settings);
   const masked = new Set(topic.maskedFields.map(spellingOf));
   const lacking = sensitiveFields?.filter((name) => !masked.has(spellingOf(name))) ?? [];
 
@@ -34,7 +33,7 @@ export function compareTopic(
   const { publish, subscribe } = ownerRights(rights, ownership);
 
   return [
-    ...differencesOf({ ...others, logTopic: logTopic && normalizeTopicName(logTopic) }, topic.settings),
+    ...differencesOf(others, topic.settings),
     ...(sensitiveFields !== undefined && masksMore ? ['sensitiveFields'] : []),
     ...differencesOf(
       {

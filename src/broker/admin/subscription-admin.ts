@@ -17,7 +17,7 @@ import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import * as wire from '../../gen/towpath/v1/subscription_pb.js';
 import { initialSettings, updatedSettings } from '../../metadata/subscriptions/decide-subscription.js';
 import { type SubscriptionInfo, subscriptionKey } from '../../metadata/subscriptions/subscription-info.js';
-import { subscriptionSettingsFromWire } from '../../metadata/subscriptions/subscription-settings.js';
+import { SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
 import { formatSecret } from '../../push/signing.js';
 import type { PushTargets } from '../../push/targets.js';
 import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
@@ -106,7 +106,7 @@ export class SubscriptionAdmin {
     const found = metadata.state.latestOfSubscription(subscription);
     const secret = outcome.changed ? found.stored.secret : undefined;
     const wanted = {
-      ...subscriptionSettingsFromWire(request.settings),
+      ...SUBSCRIPTION_SETTINGS.fromWire(request.settings),
       expireTimeMs: request.expireTimeMs === undefined ? undefined : Number(request.expireTimeMs),
     };
 

@@ -76,7 +76,7 @@ export function verify(directory: string, command: Command): Promise<void> {
 
 export function restore(
   directory: string,
-  { retention, allowExpired }: { retention?: number | 'forever'; allowExpired?: boolean },
+  { retention, allowExpired }: { retention?: number; allowExpired?: boolean },
   command: Command,
 ): Promise<void> {
   return run(
@@ -87,7 +87,7 @@ export function restore(
       withSession(command, ({ client }) =>
         restoreBackup(
           { call: callsOf(client), folder: new DiskFolder(directory), meter, warn: printWarning },
-          { minRetentionMs: retention === 'forever' ? Infinity : retention, allowExpired },
+          { minRetentionMs: retention, allowExpired },
         ),
       ),
   );

@@ -1,8 +1,8 @@
 // `towpath backup`: copying a running cluster into a directory, and from there into an empty cluster.
 
 import { type Command, Option } from 'commander';
-import { filledArgument } from '../terminal/arguments.js';
-import { retentionArgument } from '../topic/settings.js';
+import { argument, filledArgument } from '../terminal/arguments.js';
+import { TOPIC_ROWS } from '../../settings/topic.js';
 import { examples } from '../terminal/usage.js';
 import type * as Actions from './actions.js';
 
@@ -55,7 +55,7 @@ export function addBackupCommand(program: Command): void {
         '--retention <duration>',
         'give this retention, or "forever", to every topic that has a shorter one',
       )
-        .argParser(retentionArgument)
+        .argParser(argument(TOPIC_ROWS.retentionMs.parse))
         .conflicts('allowExpired'),
     )
     .option('--allow-expired', 'go ahead although messages are past their retention, and lose those')

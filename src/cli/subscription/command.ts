@@ -15,18 +15,17 @@ import { addPushCommands, showSecret } from './push.js';
 import { commandOnSubscription, nameInFull, warnIfIdle } from './name.js';
 import { descriptionToJson, formatDescription, formatMoves, formatSubscriptions } from './report.js';
 import {
-  addSettingOptions,
+  addSubscriptionOptions,
   expireTimeOf,
   type Expiry,
   expiryArgument,
   formatExpiry,
-  type SettingOptions,
   SETTINGS_HELP,
   settingsOf,
 } from './settings.js';
 import { examples, UsageError } from '../terminal/usage.js';
 
-interface CreateOptions extends SettingOptions {
+interface CreateOptions {
   readonly from?: Position;
   readonly expires?: Expiry;
   readonly nonDurable?: boolean;
@@ -83,7 +82,7 @@ async function create(topic: string, name: string, options: CreateOptions, comma
 async function alter(
   topic: string,
   name: string,
-  options: SettingOptions & { takeOver?: boolean; yes?: boolean },
+  options: { takeOver?: boolean; yes?: boolean },
   command: Command,
 ): Promise<void> {
   const settings = { ...settingsOf(options), takeOver: options.takeOver };
@@ -208,7 +207,7 @@ async function remove(
 }
 
 function addDefiningCommands(sub: Command): void {
-  addSettingOptions(commandOnSubscription(sub, 'create'), { showDefaults: true })
+  addSubscriptionOptions(commandOnSubscription(sub, 'create'), { isCreate: true })
     .summary('make a subscription')
     .description(
       'Make a subscription. Its name is a letter, followed by letters, digits and "-". With --url, ' +
@@ -238,10 +237,8 @@ function addDefiningCommands(sub: Command): void {
     )
     .action(create);
 
-  addSettingOptions(commandOnSubscription(sub, 'alter'), { showDefaults: false })
+  addSubscriptionOptions(commandOnSubscription(sub, 'alter'), { isCreate: false })
     .description('change the settings that are given')
-    .option('--no-filter-tag', 'deliver messages whatever their tags')
-    .option('--no-rate', 'post or mail with no limit on the rate')
     .option('--take-over', 'become its creator, so that it delivers what you may read')
     .addHelpText('after', SETTINGS_HELP)
     .option(...TERMINAL_YES_OPTION)

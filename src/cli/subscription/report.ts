@@ -9,8 +9,7 @@ import type {
 } from '../../client/index.js';
 import { dataToJson } from '../consume/message-json.js';
 import { countOf } from '../terminal/output.js';
-import { targetOf } from './push-settings.js';
-import { formatExpiry, settingRows } from './settings.js';
+import { formatExpiry, settingRows, targetOf } from './settings.js';
 import { formatKey, formatTable, type Row } from '../terminal/table.js';
 import { formatSpan } from '../terminal/time.js';
 

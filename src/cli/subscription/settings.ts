@@ -1,32 +1,26 @@
 // A subscription's settings on the command line: how each is given, and how it is shown.
 
 import { type Command, InvalidArgumentError } from 'commander';
-import { DAY_MS, formatDuration, parseDuration } from '../../base/units.js';
-import type { Order, RetryPolicy, Scope, Subscription, SubscriptionSettings } from '../../client/index.js';
-import {
-  choiceArgument,
-  durationArgumentWithin,
-  filledArgument,
-  scopeArgument,
-  timeArgument,
-} from '../terminal/arguments.js';
-import { addPushOptions, PUSH_HELP, type PushOptions, pushRows, pushSettingsOf } from './push-settings.js';
+import type { Subscription, SubscriptionSettings } from '../../client/index.js';
+import { SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
+import { appliesTo } from '../../settings/table.js';
+import { timeArgument } from '../terminal/arguments.js';
+import { addSettingOptions, describeSettings, givenSettings } from '../terminal/setting-options.js';
 import type { Row } from '../terminal/table.js';
 
 const NEVER = 'never';
-const NO_RETRIES = 'none';
-const MAX_RETRY_WAIT_MS = 7 * DAY_MS;
+const TARGETS = ['url', 'toTopic', 'mail'];
 
-const NAMED_POLICIES = new Map<string, RetryPolicy>([
-  ['backoff', 'backoff'],
-  ['BACKOFF_RETRY', 'backoff'],
-  ['decay', 'decay'],
-  ['DECAY_RETRY', 'decay'],
-  ['EXPONENTIAL_DECAY_RETRY', 'decay'],
-  [NO_RETRIES, []],
-]);
+export const SETTINGS_HELP = `
+Types, by the target that is given; a subscription keeps its type:
+  pull       none: members take the messages, as "towpath consume -g" does
+  http       --url: each is posted and signed, and any 2xx answer is success
+  topic      --to-topic: each is forwarded once, in partition order
+  mail       --mail: each is mailed through the broker's SMTP relay
 
-export const SETTINGS_HELP = `${PUSH_HELP}
+Formats, for http and mail:
+  simplified the message's value alone
+  json, xml  an envelope with the value, its id, topic, tag and time
 
 Scopes:
   topic      the topic alone
@@ -48,36 +42,6 @@ Retry policies, after which a message becomes a dead letter:
 /** The word stands in for null, which commander would turn into an empty string. */
 export type Expiry = Date | typeof NEVER;
 
-export interface SettingOptions extends PushOptions {
-  readonly scope?: Scope;
-
-  /** False comes from `--no-filter-tag`. */
-  readonly filterTag?: string | false;
-  readonly order?: Order;
-  readonly retry?: RetryPolicy;
-  readonly ackDeadline?: number;
-}
-
-function readRetry(text: string): RetryPolicy {
-  try {
-    return NAMED_POLICIES.get(text) ?? text.split(',').map(parseDuration);
-  } catch {
-    throw new InvalidArgumentError(
-      `Write backoff, decay, ${NO_RETRIES}, or a list of waits such as 1s,5s,1m.`,
-    );
-  }
-}
-
-function retryArgument(text: string): RetryPolicy {
-  const retry = readRetry(text);
-
-  if (typeof retry !== 'string' && retry.some((waitMs) => waitMs > MAX_RETRY_WAIT_MS)) {
-    throw new InvalidArgumentError(`Write waits of at most ${formatDuration(MAX_RETRY_WAIT_MS)} each.`);
-  }
-
-  return retry;
-}
-
 export function expiryArgument(text: string): Expiry {
   try {
     return text === NEVER ? NEVER : timeArgument(text);
@@ -92,61 +56,44 @@ export function expireTimeOf(expiry: Expiry = NEVER): Date | null {
   return expiry === NEVER ? null : expiry;
 }
 
-/** Those that can be changed later. The defaults only hold for a new subscription, so `alter` shows none. */
-export function addSettingOptions(command: Command, { showDefaults }: { showDefaults: boolean }): Command {
-  const help = (text: string, fallback: string): string =>
-    showDefaults ? `${text} (default: ${fallback})` : text;
+/** Those that can be changed later. */
+export function addSubscriptionOptions(command: Command, { isCreate }: { isCreate: boolean }): Command {
+  addSettingOptions(command, SUBSCRIPTION_SETTINGS, { isCreate, mayEmpty: !isCreate });
 
-  return addPushOptions(command, help)
-    .option('--scope <scope>', help('topic, children or tree', 'topic'), scopeArgument)
-    .option(
-      '--order <order>',
-      help('partition, key or none', 'partition, but key for http or mail from several partitions'),
-      choiceArgument<Order>('partition', 'key', 'none'),
-    )
-    .option('--retry <policy>', help('backoff, decay, none or a list of waits', 'backoff'), retryArgument)
-    .option(
-      '--ack-deadline <duration>',
-      help('how long a member may take over a message, from 100ms to 12h', '5m'),
-      durationArgumentWithin('100ms', '12h'),
-    )
-    .option('--filter-tag <tag>', 'deliver only the messages that carry this tag', filledArgument);
+  for (const option of command.options.filter((each) => TARGETS.includes(each.attributeName()))) {
+    option.conflicts(TARGETS.filter((target) => target !== option.attributeName()));
+  }
+
+  return command;
 }
 
-/** Picks the settings from among a command's options. Those that were not given are undefined. */
-export function settingsOf(options: SettingOptions): SubscriptionSettings {
-  return {
-    scope: options.scope,
-    filterTag: options.filterTag === false ? null : options.filterTag,
-    order: options.order,
-    retry: options.retry,
-    ackDeadlineMs: options.ackDeadline,
-    ...pushSettingsOf(options),
-  };
+export function settingsOf(options: object): SubscriptionSettings {
+  return givenSettings(SUBSCRIPTION_SETTINGS, options);
+}
+
+/** Null for a pull subscription. */
+export function targetOf({ url, toTopic, mail }: Subscription): string | null {
+  return url ?? toTopic ?? mail;
 }
 
 export function formatExpiry({ expireTime }: Subscription): string {
   return expireTime?.toISOString() ?? NEVER;
 }
 
-function formatRetry(retry: RetryPolicy): string {
-  return typeof retry === 'string' ? retry : retry.map(formatDuration).join(',') || NO_RETRIES;
-}
-
-/** Spelled as the options take them. */
+/** Only those that the type has a use for. Whether it is paused is shown as its state. */
 export function settingRows(subscription: Subscription): Row[] {
-  const memberRows = [
-    ['Ack deadline', formatDuration(subscription.ackDeadlineMs)],
-    ['Durable', subscription.durable ? 'yes' : 'no'],
-  ];
+  const { type } = subscription;
+  const target = targetOf(subscription);
+  const shown = SUBSCRIPTION_SETTINGS.convert(subscription, (setting, value) =>
+    appliesTo(setting, type) && ![...TARGETS, 'paused'].includes(setting.name) ? value : undefined,
+  );
+  const { format, ratePerSecond, pushTimeoutMs, ...others } = describeSettings(SUBSCRIPTION_SETTINGS, shown);
 
   return [
-    ...pushRows(subscription),
+    ['Type', type],
+    ...(target === null ? [] : [['Target', target]]),
+    ...[format, ratePerSecond, pushTimeoutMs].filter(Boolean),
     ['Expires', formatExpiry(subscription)],
-    ['Scope', subscription.scope],
-    ['Filter tag', subscription.filterTag ?? '-'],
-    ['Order', subscription.order],
-    ['Retry', formatRetry(subscription.retry)],
-    ...(subscription.type === 'pull' ? memberRows : []),
+    ...Object.values(others),
   ];
 }

@@ -11,14 +11,7 @@ import { formatDifferences, report } from '../terminal/report.js';
 import { withSession } from '../connection/session.js';
 import { formatTable, type Row } from '../terminal/table.js';
 import { deleteTopic } from './delete.js';
-import {
-  addSettingOptions,
-  formatRetention,
-  setsPermission,
-  type SettingOptions,
-  settingRows,
-  settingsOf,
-} from './settings.js';
+import { addTopicOptions, formatRetention, setsPermission, settingRows, settingsOf } from './settings.js';
 import { treeOf } from './tree.js';
 import { warnIfUnenforced } from '../access/unenforced.js';
 import { examples, UsageError } from '../terminal/usage.js';
@@ -65,13 +58,11 @@ function formatTopic(topic: TopicDescription): string {
   return `${facts}\n\n${partitions}`;
 }
 
-function create(
-  name: string,
-  { ifNotExists, ...options }: SettingOptions & { ifNotExists?: boolean },
-  command: Command,
-): Promise<void> {
+function create(name: string, options: { ifNotExists?: boolean }, command: Command): Promise<void> {
+  const settings = settingsOf(options);
+
   return withSession(command, async ({ client, json }) => {
-    const topic = await client.admin.createTopic({ name, ifNotExists, ...settingsOf(options) });
+    const topic = await client.admin.createTopic({ name, ifNotExists: options.ifNotExists, ...settings });
     const shape = `${countOf(topic.partitionCount, 'partition')} and ${countOf(topic.replicas, 'replica')}`;
     const sentence = topic.created
       ? `Created topic ${quote(topic.name)} with ${shape}.`
@@ -79,16 +70,16 @@ function create(
 
     await report(json, topic, sentence);
 
-    if (topic.created && setsPermission(options)) {
+    if (topic.created && setsPermission(settings)) {
       await warnIfUnenforced(client);
     }
   });
 }
 
-function alter(name: string, options: SettingOptions & { yes?: boolean }, command: Command): Promise<void> {
+function alter(name: string, options: { yes?: boolean }, command: Command): Promise<void> {
   const settings = settingsOf(options);
 
-  if (Object.values(settings).every((value) => value === undefined)) {
+  if (Object.keys(settings).length === 0) {
     throw new UsageError(
       'Give a setting to change, such as --retention 7d. See "towpath topic alter --help".',
     );
@@ -116,7 +107,7 @@ function alter(name: string, options: SettingOptions & { yes?: boolean }, comman
       `Altered topic ${quote(topic.name)}.${stopped}${moving}`,
     );
 
-    if (setsPermission(options)) {
+    if (setsPermission(settings)) {
       await warnIfUnenforced(client);
     }
   });
@@ -156,7 +147,7 @@ export function addTopicCommand(program: Command): void {
     .description('manage topics')
     .addHelpText('after', examples('towpath topic create orders -p 3', 'towpath topic describe orders'));
 
-  addSettingOptions(topic.command('create'), { showDefaults: true })
+  addTopicOptions(topic.command('create'), { isCreate: true })
     .description('make a topic')
     .argument('<name>', 'levels of A-Z, a-z, 0-9, "_" and "-", joined by "."')
     .option(
@@ -173,7 +164,7 @@ export function addTopicCommand(program: Command): void {
     )
     .action(create);
 
-  addSettingOptions(topic.command('alter'), { showDefaults: false })
+  addTopicOptions(topic.command('alter'), { isCreate: false })
     .description('change the settings that are given')
     .argument('<name>')
     .option(...TERMINAL_YES_OPTION)

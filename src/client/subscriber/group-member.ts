@@ -21,7 +21,8 @@ import type { CallOptions } from '../options.js';
 import type { Router } from '../connection/router.js';
 import type { SubscribeOptions } from './subscribe-options.js';
 import { SubscribeStream } from './subscribe-stream.js';
-import { type NewSubscription, stateFromWire, subscriptionSettingsToWire } from '../admin/subscription.js';
+import { SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
+import { type NewSubscription, stateFromWire } from '../admin/subscription.js';
 import type { SubscriptionAdmin } from '../admin/subscription-admin.js';
 
 const DEFAULT_BATCH_SIZE = { eachMessage: 500, eachBatch: 30_000 };
@@ -169,7 +170,7 @@ export class GroupMember {
   private async compare(wanted: NewSubscription, timeoutMs: number): Promise<void> {
     const { topic, name } = this.plan;
     const comparable = (settings: NewSubscription): object => ({
-      ...subscriptionSettingsToWire(settings),
+      ...SUBSCRIPTION_SETTINGS.fromSdk(settings),
       expireTime: settings.expireTime,
     });
 

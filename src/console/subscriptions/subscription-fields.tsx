@@ -1,16 +1,19 @@
-// The fields of a subscription's form, in sections, with a line on each setting.
+// The fields of a subscription's form, in sections. The table of settings says what is in each.
 
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 import { normalizeTopicName } from '../../base/topic-name.js';
+import { SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
+import { appliesTo, type NamedSetting } from '../../settings/table.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
 import { CheckField, DurationField, SelectField, TextField, type TextFieldProps } from '../ui/fields.js';
 import type { FormState } from '../ui/form.js';
 import { FormSection } from '../ui/form-section.js';
+import { SettingFields } from '../ui/setting-fields.js';
 import { PositionFields } from './position-fields.js';
-import { postsOrMails, type SubscriptionValues } from './subscription-values.js';
+import type { SubscriptionValues } from './subscription-values.js';
 
 const MAX_SUGGESTIONS = 20;
 
@@ -61,6 +64,10 @@ interface SectionProps {
   readonly creator?: string;
 }
 
+export function settingsFor({ type }: SubscriptionValues): NamedSetting[] {
+  return SUBSCRIPTION_SETTINGS.settings.filter((setting) => appliesTo(setting, type));
+}
+
 function optionsOf<Value extends string>(names: Record<Value, string>): [Value, string][] {
   return Object.entries(names) as [Value, string][];
 }
@@ -77,7 +84,8 @@ function TopicField(props: TextFieldProps): VNode {
   return <TextField {...props} suggestions={found?.topics.map(({ name }) => name) ?? []} />;
 }
 
-function Source({ form: { field, values }, creator }: SectionProps): VNode {
+function Source({ form, creator }: SectionProps): VNode {
+  const { field, values } = form;
   const isNew = creator === undefined;
   const { subscribeTags } = useCaller().rightsOn(normalizeTopicName(values.topic.trim()));
   const hadTopic = useRef(values.topic !== '').current;
@@ -99,22 +107,17 @@ function Source({ form: { field, values }, creator }: SectionProps): VNode {
         placeholder="billing"
         help="A letter, then letters, digits and hyphens."
       />
-      <SelectField
-        {...field('scope')}
-        label="Scope"
-        options={optionsOf(SCOPE_NAMES)}
-        help={
-          isNew
-            ? 'A wider scope also takes in subtopics that are added later.'
-            : 'Topics that a wider scope brings in begin at their end.'
-        }
-      />
-      <TextField
-        {...field('filterTag')}
-        label="Filter tag"
-        placeholder="None"
-        suggestions={subscribeTags}
-        help="Delivers only the messages that carry this tag."
+      <SettingFields
+        settings={settingsFor(values)}
+        section="source"
+        form={form}
+        changes={{
+          scope: {
+            options: optionsOf(SCOPE_NAMES),
+            ...(!isNew && { help: 'Topics that a wider scope brings in begin at their end.' }),
+          },
+          filterTag: { suggestions: subscribeTags },
+        }}
       />
       {isNew && (
         <PositionFields
@@ -126,30 +129,6 @@ function Source({ form: { field, values }, creator }: SectionProps): VNode {
         />
       )}
     </FormSection>
-  );
-}
-
-function Sending({ form: { field, values } }: SectionProps): VNode {
-  return (
-    <>
-      <SelectField
-        {...field('format')}
-        label="Format"
-        options={optionsOf(FORMAT_NAMES)}
-        help={FORMAT_HELP[values.format]}
-      />
-      <DurationField
-        {...field('pushTimeoutMs')}
-        label="Timeout"
-        help="An attempt that takes longer has failed. From 100ms to 5m."
-      />
-      <TextField
-        {...field('ratePerSecond')}
-        label="Rate limit"
-        placeholder="No limit"
-        help="The most messages a second, over the whole cluster."
-      />
-    </>
   );
 }
 
@@ -170,46 +149,26 @@ function Delivery({ form, creator }: SectionProps): VNode {
         options={optionsOf(TYPE_NAMES)}
         help={TYPE_HELP[type]}
       />
-      {type === 'pull' && (
-        <DurationField
-          {...field('ackDeadlineMs')}
-          label="Ack deadline"
-          help="A member's time for each message. From 100ms to 12h."
-        />
-      )}
-      {type === 'http' && (
-        <TextField
-          {...field('url')}
-          label="URL"
-          placeholder="https://example.com/hook"
-          help={
-            isNew
-              ? 'Credentials in it are sent as Basic authentication.'
-              : 'Only its host is shown. To change it, write out the whole URL.'
-          }
-        />
-      )}
-      {type === 'topic' && (
-        <TopicField
-          {...field('toTopic')}
-          label="Target topic"
-          help="It must exist, and must not lead back here."
-        />
-      )}
-      {type === 'mail' && (
-        <TextField
-          {...field('mail')}
-          label="Mail address"
-          placeholder="ops@example.com"
-          help="One address, without a name."
-        />
-      )}
-      {postsOrMails(values) && <Sending form={form} />}
+      <SettingFields
+        settings={settingsFor(values)}
+        section="delivery"
+        form={form}
+        changes={{
+          url: {
+            placeholder: 'https://example.com/hook',
+            ...(!isNew && { help: 'Only its host is shown. To change it, write out the whole URL.' }),
+          },
+          toTopic: { Text: TopicField },
+          mail: { placeholder: 'ops@example.com' },
+          format: { options: optionsOf(FORMAT_NAMES), help: FORMAT_HELP[values.format] },
+        }}
+      />
     </FormSection>
   );
 }
 
-function Failures({ form: { field, values }, creator }: SectionProps): VNode {
+function Failures({ form, creator }: SectionProps): VNode {
+  const { field, values } = form;
   const isForwarding = values.type === 'topic';
   const order = isForwarding ? 'partition' : values.order;
   const orders = optionsOf(ORDER_NAMES).filter(([name]) => name !== 'auto' || creator === undefined);
@@ -219,19 +178,14 @@ function Failures({ form: { field, values }, creator }: SectionProps): VNode {
       title="Order and retries"
       about="When its retries run out, a message is kept for 14 days as a dead letter."
     >
-      <SelectField
-        {...field('order')}
-        value={order}
-        label="Order"
-        disabled={isForwarding}
-        options={orders}
-        help={ORDER_HELP[order]}
-      />
-      <SelectField
-        {...field('retry')}
-        label="Retries"
-        options={optionsOf(RETRY_NAMES)}
-        help={RETRY_HELP[values.retry]}
+      <SettingFields
+        settings={settingsFor(values)}
+        section="failures"
+        form={form}
+        changes={{
+          order: { value: order, disabled: isForwarding, options: orders, help: ORDER_HELP[order] },
+          retry: { options: optionsOf(RETRY_NAMES), help: RETRY_HELP[values.retry] },
+        }}
       />
       {values.retry === 'list' && (
         <TextField
@@ -245,7 +199,9 @@ function Failures({ form: { field, values }, creator }: SectionProps): VNode {
   );
 }
 
-function Lifetime({ form: { field, values } }: SectionProps): VNode {
+function Lifetime({ form }: SectionProps): VNode {
+  const { field, values } = form;
+
   return (
     <FormSection
       title="Lifetime"
@@ -257,18 +213,7 @@ function Lifetime({ form: { field, values } }: SectionProps): VNode {
         placeholder="Never"
         help="Such as 12h or 30d. From then on it gets nothing."
       />
-      <CheckField
-        {...field('paused')}
-        label="Begin paused"
-        help="Keeps its place, and delivers nothing until it is resumed."
-      />
-      {values.type === 'pull' && (
-        <CheckField
-          {...field('durable')}
-          label="Durable"
-          help="Otherwise it goes with its last member, or after 10 minutes if none joins."
-        />
-      )}
+      <SettingFields settings={settingsFor(values)} section="lifetime" form={form} />
     </FormSection>
   );
 }

@@ -2,18 +2,20 @@
 
 import type { VNode } from 'preact';
 import { HOUR_MS } from '../../base/units.js';
+import type { Section } from '../../settings/table.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import type { Member, Subscription, SubscriptionPartition } from '../../gen/towpath/v1/subscription_pb.js';
 import { formatCount, formatSpan, plural } from '../data/format.js';
 import { links } from '../shell/links.js';
 import { DELIVERY_TYPE_NAMES, Tags } from '../ui/message-viewer.js';
 import { Card, Facts, None, Notice, type Stat, Stats, Time } from '../ui/page.js';
+import { factsOf } from '../ui/setting-fields.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { Expiry, Target } from './labels.js';
 import { progressOf } from './progress.js';
 import { Members, partitionName, Partitions, StuckMessages } from './progress-tables.js';
-import { FORMAT_NAMES, ORDER_NAMES, RETRY_NAMES, SCOPE_NAMES } from './subscription-fields.js';
-import { postsOrMails, valuesOf } from './subscription-values.js';
+import { FORMAT_NAMES, ORDER_NAMES, RETRY_NAMES, SCOPE_NAMES, settingsFor } from './subscription-fields.js';
+import { valuesOf } from './subscription-values.js';
 
 const MAX_OBSTACLES = 3;
 
@@ -81,7 +83,26 @@ function Obstacles({ partitions }: SummaryProps): VNode | null {
 function Settings({ subscription }: SummaryProps): VNode {
   const { topic, type, settings, creator, createTimeMs, expireTimeMs } = subscription;
   const values = valuesOf(subscription);
-  const isPull = type === DeliveryType.PULL;
+  const shown = {
+    scope: SCOPE_NAMES[values.scope],
+    filterTag: <Tags tags={values.filterTag ? [values.filterTag] : []} />,
+    format: FORMAT_NAMES[values.format],
+    ratePerSecond: values.ratePerSecond ? `${values.ratePerSecond} a second` : undefined,
+    order: ORDER_NAMES[values.order],
+    retry: values.retry === 'list' ? `After ${values.delays}` : RETRY_NAMES[values.retry],
+
+    // These are shown as the target and the state.
+    url: false,
+    toTopic: false,
+    mail: false,
+    paused: false,
+  };
+  const factsIn = (...sections: Section[]): object =>
+    factsOf(
+      settingsFor(values).filter(({ form }) => sections.includes(form.section)),
+      values,
+      shown,
+    );
 
   return (
     <Card title="Settings">
@@ -89,9 +110,7 @@ function Settings({ subscription }: SummaryProps): VNode {
         <Facts
           facts={{
             Topic: <a href={links.topic(topic)}>{topic}</a>,
-            Scope: SCOPE_NAMES[values.scope],
-            'Filter tag': <Tags tags={values.filterTag ? [values.filterTag] : []} />,
-            Durable: values.durable ? 'Yes' : 'No, it goes with its last member',
+            ...factsIn('source', 'lifetime'),
             Expires: <Expiry expireTimeMs={expireTimeMs} />,
             Created: (
               <>
@@ -104,15 +123,9 @@ function Settings({ subscription }: SummaryProps): VNode {
         <Facts
           facts={{
             Delivery: DELIVERY_TYPE_NAMES[type],
-            Target: !isPull && <Target settings={settings} />,
-            'Ack deadline': isPull && values.ackDeadlineMs,
-            ...(postsOrMails(values) && {
-              Format: FORMAT_NAMES[values.format],
-              Timeout: values.pushTimeoutMs,
-              'Rate limit': values.ratePerSecond ? `${values.ratePerSecond} a second` : <None>No limit</None>,
-            }),
-            Order: ORDER_NAMES[values.order],
-            Retries: values.retry === 'list' ? `After ${values.delays}` : RETRY_NAMES[values.retry],
+            Target: type !== DeliveryType.PULL && <Target settings={settings} />,
+            ...factsIn('delivery'),
+            ...factsIn('failures'),
           }}
         />
       </div>

@@ -1,26 +1,23 @@
 // A subscription's settings as a form holds them, and on their way to a request.
 
 import { create } from '@bufbuild/protobuf';
-import { scopeFromWire, WIRE_SCOPES } from '../../base/scope-codec.js';
 import { checkSubscriptionName } from '../../base/subscription-name.js';
-import { checkTopicName, type TreeScope } from '../../base/topic-name.js';
+import { checkTopicName } from '../../base/topic-name.js';
 import { formatDuration, parseDuration } from '../../base/units.js';
-import { Order } from '../../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import {
-  PushFormat,
-  RetrySchedule,
   type Subscription,
   type SubscriptionSettings,
   SubscriptionSettingsSchema,
 } from '../../gen/towpath/v1/subscription_pb.js';
+import { type HeldRetryPolicy, RETRY_POLICY } from '../../settings/retry-policy.js';
+import { type Order, SUBSCRIPTION_ROWS, SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
+import { appliesTo, type Inputs } from '../../settings/table.js';
 import { unlessBlank } from '../ui/field-text.js';
 import { type FormOptions, insist, required } from '../ui/form.js';
+import { SettingsForm } from '../ui/settings-form.js';
 import { isSame } from '../ui/use-edit.js';
 import { initialPosition, POSITION_CHECKS, type PositionValues } from './position-fields.js';
-
-/** The most that the wire has room for. The broker's own limits are lower. */
-const MAX_WIRE_MS = 2 ** 32 - 1;
 
 const TYPES = {
   pull: DeliveryType.PULL,
@@ -28,54 +25,49 @@ const TYPES = {
   topic: DeliveryType.TOPIC,
   mail: DeliveryType.MAIL,
 };
-const ORDERS = { auto: undefined, partition: Order.PARTITION, key: Order.KEY, none: Order.NONE };
-const FORMATS = { simplified: PushFormat.SIMPLIFIED, json: PushFormat.JSON, xml: PushFormat.XML };
-const SCHEDULES = {
-  backoff: RetrySchedule.BACKOFF,
-  decay: RetrySchedule.DECAY,
-  list: RetrySchedule.LIST,
-  none: RetrySchedule.LIST,
-};
 
-/** A setting has the name that it has on the wire. */
-const DEFAULTS = {
+/** The fields that are not settings. */
+const OTHER_DEFAULTS = {
   topic: '',
   name: '',
-  scope: 'topic' as TreeScope,
-  filterTag: '',
   type: 'pull' as keyof typeof TYPES,
-  url: '',
-  toTopic: '',
-  mail: '',
-  format: 'simplified' as keyof typeof FORMATS,
-  pushTimeoutMs: '20s',
-  ratePerSecond: '',
-  ackDeadlineMs: '5m',
-  order: 'auto' as keyof typeof ORDERS,
-  retry: 'backoff' as keyof typeof SCHEDULES,
   delays: '1s, 5s, 1m',
   lifetime: '',
-  durable: true,
-  paused: false,
   takeOver: false,
 };
 
-export type SubscriptionValues = typeof DEFAULTS & PositionValues;
+/** A retry of `list` stands for what is in `delays`. */
+export type SubscriptionValues = typeof OTHER_DEFAULTS &
+  PositionValues &
+  Omit<Inputs<typeof SUBSCRIPTION_ROWS>, 'order' | 'retry'> & {
+    order: Order | 'auto';
+    retry: 'backoff' | 'decay' | 'list' | 'none';
+  };
+
+const { order: ORDER } = SUBSCRIPTION_ROWS;
+
+const SETTINGS = new SettingsForm(SUBSCRIPTION_SETTINGS, {
+  spellings: {
+    ratePerSecond: { parse: parseRate, format: String },
+    order: {
+      parse: (_text, { order, type }: SubscriptionValues) =>
+        order === 'auto' || type === 'topic' ? undefined : ORDER.parse(order),
+      format: ORDER.format,
+    },
+    retry: {
+      parse: (text, { delays }) => (text === 'list' ? parseDelays(delays) : RETRY_POLICY.parse(text)),
+      format: (policy) => (policy.delaysMs.length > 0 ? 'list' : RETRY_POLICY.format(policy)),
+    },
+  },
+
+  // The broker refuses a setting that is not for the type of delivery, so what was typed for another is left out.
+  isShown: (setting, { type }) => appliesTo(setting, type),
+});
 
 export function initialValues(topic: string, filterTag: string): SubscriptionValues {
-  return { ...DEFAULTS, ...initialPosition('end'), topic, filterTag };
-}
+  const values = { ...OTHER_DEFAULTS, ...initialPosition('end'), ...SETTINGS.valuesOf() };
 
-export function postsOrMails({ type }: SubscriptionValues): boolean {
-  return type === 'http' || type === 'mail';
-}
-
-function parseWait(text: string): number {
-  const waitMs = parseDuration(text.trim());
-
-  insist(waitMs <= MAX_WIRE_MS, 'That is too long.');
-
-  return waitMs;
+  return { ...values, topic, filterTag, order: 'auto' } as SubscriptionValues;
 }
 
 function filled(text: string): string {
@@ -84,8 +76,13 @@ function filled(text: string): string {
   return text.trim();
 }
 
-function parseDelays(text: string): number[] {
-  return filled(text).split(',').map(parseWait);
+function parseDelays(text: string): HeldRetryPolicy {
+  // Each by itself first, for the message that names the one at fault.
+  filled(text)
+    .split(',')
+    .forEach((delay) => parseDuration(delay.trim()));
+
+  return RETRY_POLICY.parse(text);
 }
 
 function parseRate(text: string): number {
@@ -99,93 +96,45 @@ export function expiryOf(lifetime: string, startMs: number): bigint | undefined 
   return unlessBlank(lifetime, (text) => BigInt(startMs + parseDuration(text)));
 }
 
-/** Only the fields on show are checked. The broker checks the ranges. */
+/** Only the fields on show are checked. */
 export const CHECKS: FormOptions<SubscriptionValues>['check'] = {
   ...POSITION_CHECKS,
+  ...SETTINGS.checks,
   topic: (text) => checkTopicName(filled(text)),
   name: (text) => checkSubscriptionName(filled(text)),
   url: (text, { type }) => type === 'http' && required(text),
   toTopic: (text, { type }) => type === 'topic' && checkTopicName(filled(text)),
   mail: (text, { type }) => type === 'mail' && required(text),
-  pushTimeoutMs: (text, values) => postsOrMails(values) && parseWait(text),
-  ratePerSecond: (text, values) => postsOrMails(values) && unlessBlank(text, parseRate),
-  ackDeadlineMs: (text, { type }) => type === 'pull' && parseWait(text),
+  retry: undefined,
   delays: (text, { retry }) => retry === 'list' && parseDelays(text),
   lifetime: (text) => expiryOf(text, 0),
 };
 
 export const BLAME: FormOptions<SubscriptionValues>['blame'] = {
   name: /^SUBSCRIPTION_EXISTS/,
+  ...SETTINGS.blame,
   offset: /^OFFSET_OUT_OF_RANGE/,
   toTopic: /would go round|has no publish grant/,
-  filterTag: /A filter tag|only with the tags/,
+  filterTag: /subscription's filter-tag|only with the tags/,
   topic: /^LIMIT_REACHED|has no subscribe grant/,
   mail: /is not a mail address|--smtp-url/,
   url: /not a URL|The URL has|--push-allow/,
-  pushTimeoutMs: /subscription's push-timeout/,
-  ratePerSecond: /subscription's rate/,
-  ackDeadlineMs: /subscription's ack-deadline/,
   delays: /A retry policy/,
   lifetime: /An expiry/,
 };
 
-function nameIn<Name extends string>(
-  table: Record<Name, unknown>,
-  value: unknown,
-  otherwise: NoInfer<Name>,
-): Name {
-  return (Object.keys(table) as Name[]).find((name) => table[name] === value) ?? otherwise;
-}
-
-export function valuesOf({
-  topic,
-  name,
-  type,
-  settings = create(SubscriptionSettingsSchema),
-}: Subscription): SubscriptionValues {
-  const delaysMs = settings.retry?.delaysMs ?? [];
-  const schedule = nameIn(SCHEDULES, settings.retry?.schedule, 'backoff');
-
+export function valuesOf({ topic, name, type, settings }: Subscription): SubscriptionValues {
   return {
-    ...initialValues(topic, settings.filterTag ?? ''),
+    ...initialValues(topic, ''),
+    ...SETTINGS.valuesOf(settings),
     name,
-    scope: scopeFromWire(settings.scope ?? WIRE_SCOPES.topic),
-    type: nameIn(TYPES, type, 'pull'),
-    url: settings.url ?? '',
-    toTopic: settings.toTopic ?? '',
-    mail: settings.mail ?? '',
-    format: nameIn(FORMATS, settings.format, 'simplified'),
-    pushTimeoutMs: formatDuration(settings.pushTimeoutMs ?? 0),
-    ratePerSecond: settings.ratePerSecond ? String(settings.ratePerSecond) : '',
-    ackDeadlineMs: formatDuration(settings.ackDeadlineMs ?? 0),
-    order: nameIn(ORDERS, settings.order, 'partition'),
-    retry: schedule === 'list' && delaysMs.length === 0 ? 'none' : schedule,
-    delays: delaysMs.map(formatDuration).join(', ') || DEFAULTS.delays,
-    durable: settings.durable ?? true,
-    paused: settings.paused ?? false,
-  };
+    type: Object.entries(TYPES).find(([, wire]) => wire === type)?.[0] ?? 'pull',
+    delays: settings?.retry?.delaysMs.map(formatDuration).join(', ') || OTHER_DEFAULTS.delays,
+  } as SubscriptionValues;
 }
 
-/** The broker refuses a setting that is not for the type of delivery, so what was typed for another is left out. */
 export function settingsOf(values: SubscriptionValues): SubscriptionSettings {
-  const { type, retry } = values;
-
-  return create(SubscriptionSettingsSchema, {
-    scope: WIRE_SCOPES[values.scope],
-    filterTag: values.filterTag.trim(),
-    paused: values.paused,
-    order: type === 'topic' ? undefined : ORDERS[values.order],
-    retry: { schedule: SCHEDULES[retry], delaysMs: retry === 'list' ? parseDelays(values.delays) : [] },
-    ...(type === 'pull' && { ackDeadlineMs: parseWait(values.ackDeadlineMs), durable: values.durable }),
-    ...(type === 'http' && { url: values.url.trim() }),
-    ...(type === 'topic' && { toTopic: values.toTopic.trim() }),
-    ...(type === 'mail' && { mail: values.mail.trim() }),
-    ...(postsOrMails(values) && {
-      format: FORMATS[values.format],
-      pushTimeoutMs: parseWait(values.pushTimeoutMs),
-      ratePerSecond: unlessBlank(values.ratePerSecond, parseRate) ?? 0,
-    }),
-  });
+  return SETTINGS.toWire(values);
 }
 
 /** Only what the user changed: a URL is shown with its secrets hidden, and must not be saved that way. */

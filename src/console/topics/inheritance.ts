@@ -1,11 +1,12 @@
 // What a new topic takes from the nearest topic above it, so that adding one opens nothing by oversight.
 
 import { checkTopicName, parentOf, ROOT } from '../../base/topic-name.js';
-import { NO_LIMIT } from '../../base/units.js';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
+import { ownershipOf } from '../../settings/ownership.js';
+import { TOPIC_SETTINGS } from '../../settings/topic.js';
 import { api, type CallOptions } from '../data/api.js';
 import type { Caller } from '../data/caller.js';
-import { DEFAULT_VALUES, ownerValuesOf, settingsOf, type TopicValues, valuesOf } from './topic-values.js';
+import { type TopicValues, valuesOf } from './topic-values.js';
 
 function isTopicName(name: string): boolean {
   try {
@@ -29,10 +30,9 @@ async function nearestTopic(name: string, options: CallOptions): Promise<Topic |
 
 /** The limits that are below the defaults. One who only publishes may ask for no more. */
 function tighterLimitsOf(topic: Topic): Partial<TopicValues> {
-  const usual = settingsOf(DEFAULT_VALUES);
-  const sizeOf = (limit = NO_LIMIT): number => (limit === NO_LIMIT ? Infinity : Number(limit));
+  const limits = TOPIC_SETTINGS.withDefaults(topic.settings);
   const tighter = (['retentionMs', 'retentionBytes', 'maxMessageBytes'] as const).filter(
-    (name) => sizeOf(topic.settings?.[name]) < sizeOf(usual[name]),
+    (name) => limits[name] < TOPIC_SETTINGS.defaults[name],
   );
 
   return Object.fromEntries(tighter.map((name) => [name, valuesOf(topic)[name]]));
@@ -58,7 +58,7 @@ export async function loadInherited(
     : topic.ownerRights;
 
   return {
-    ...ownerValuesOf({ application, ownerRights }),
+    ...ownershipOf({ application, ownerRights }),
     ...(!caller.managesTree(name) && tighterLimitsOf(topic)),
   };
 }

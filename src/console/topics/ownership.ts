@@ -4,7 +4,7 @@
 import { create } from '@bufbuild/protobuf';
 import { type Ownership, OwnershipSchema } from '../../gen/towpath/v1/admin_pb.js';
 import { loadStanding } from './grant-rows.js';
-import { ownershipOf, type TopicValues } from './topic-values.js';
+import { ownershipToWire, type TopicValues } from './topic-values.js';
 
 const RIGHTS_FIELDS: readonly string[] = ['permission', 'publishTags', 'subscribeTags'];
 
@@ -17,7 +17,7 @@ export async function decideOwnership(
   values: TopicValues,
   { edited, isNew }: { edited: readonly string[]; isNew: boolean },
 ): Promise<Ownership> {
-  const shown = ownershipOf(values);
+  const shown = ownershipToWire(values);
   const { application } = shown;
 
   if (edited.some((field) => RIGHTS_FIELDS.includes(field))) {

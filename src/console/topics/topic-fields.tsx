@@ -1,14 +1,25 @@
-// The fields of a topic's form, in sections, with a line on each setting.
+// The fields of a topic's form, in sections. The table of settings says what is in each.
 
 import type { VNode } from 'preact';
+import { OWNERSHIP_SETTINGS } from '../../settings/ownership.js';
+import { TOPIC_SETTINGS } from '../../settings/topic.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
-import { CheckField, DurationField, SelectField, SizeField, TextField } from '../ui/fields.js';
+import { TextField } from '../ui/fields.js';
 import type { FormState } from '../ui/form.js';
 import { FormSection } from '../ui/form-section.js';
-import { NamesField } from '../ui/names-field.js';
+import { SettingFields } from '../ui/setting-fields.js';
 import { permits, type TopicValues } from './topic-values.js';
+
+const { settings } = TOPIC_SETTINGS;
+
+const PERMISSIONS = [
+  ['both', 'Publish and subscribe'],
+  ['publish', 'Publish'],
+  ['subscribe', 'Subscribe'],
+  ['none', 'Neither'],
+] as const;
 
 interface SectionProps {
   readonly form: FormState<TopicValues>;
@@ -19,7 +30,9 @@ interface SectionProps {
   readonly mayLog: boolean;
 }
 
-function Basics({ form: { field }, isNew }: SectionProps): VNode {
+function Basics({ form, isNew }: SectionProps): VNode {
+  const { field } = form;
+
   return (
     <FormSection title="Basics" about="The name is for good. Partitions can be added, but not removed.">
       <TextField
@@ -30,27 +43,13 @@ function Basics({ form: { field }, isNew }: SectionProps): VNode {
         placeholder="orders.paid"
         help="Letters, digits, _ and -. A dot begins a subtopic."
       />
-      <TextField
-        {...field('description')}
-        label="Description"
-        help="What is in it, for those who come across it."
-      />
-      <TextField
-        {...field('partitions')}
-        label="Partitions"
-        help="Lanes that are read in parallel. Adding some moves keys."
-      />
-      <TextField
-        {...field('replicas')}
-        label="Replicas"
-        placeholder="3, or all nodes if there are fewer"
-        help="Copies of each partition. Three survive the loss of a node. A change copies in the background."
-      />
+      <SettingFields settings={settings} section="basics" form={form} />
     </FormSection>
   );
 }
 
-function Owner({ form: { field, values }, mayOwn }: SectionProps): VNode {
+function Owner({ form, mayOwn }: SectionProps): VNode {
+  const { values } = form;
   const { managesAnything, accessControl } = useCaller();
   const { value: found } = useData(
     async (signal) =>
@@ -66,112 +65,49 @@ function Owner({ form: { field, values }, mayOwn }: SectionProps): VNode {
 
   return (
     <FormSection title="Owner" about={about}>
-      <TextField
-        {...field('application')}
-        label="Application"
-        disabled={!mayOwn}
-        suggestions={found?.applications.map(({ name }) => name)}
-        help="It must exist. It keeps a grant that it has here, unless you change the permission or tags."
-      />
-      <SelectField
-        {...field('permission')}
-        label="Permission"
-        disabled={!mayOwn}
-        options={[
-          ['both', 'Publish and subscribe'],
-          ['publish', 'Publish'],
-          ['subscribe', 'Subscribe'],
-          ['none', 'Neither'],
-        ]}
-        help="What that application may do here, and in subtopics where it has no grant of its own."
-      />
-      <NamesField
-        {...field('publishTags')}
-        label="Publish tags"
-        disabled={!mayOwn || !permits(values, 'publish')}
-        help="If any, its messages must have tags, and only these."
-      />
-      <NamesField
-        {...field('subscribeTags')}
-        label="Subscribe tags"
-        disabled={!mayOwn || !permits(values, 'subscribe')}
-        help="If any, it may read only messages with one of these tags."
+      <SettingFields
+        settings={OWNERSHIP_SETTINGS.settings}
+        section="owner"
+        form={form}
+        changes={{
+          application: { disabled: !mayOwn, suggestions: found?.applications.map(({ name }) => name) },
+          permission: { disabled: !mayOwn, options: PERMISSIONS },
+          publishTags: { disabled: !mayOwn || !permits(values, 'publish') },
+          subscribeTags: { disabled: !mayOwn || !permits(values, 'subscribe') },
+        }}
       />
     </FormSection>
   );
 }
 
-function Storage({ form: { field } }: SectionProps): VNode {
+function Storage({ form }: SectionProps): VNode {
   return (
     <FormSection
       title="Storage"
       about="How long messages are kept, and how safe one is when it is acknowledged."
     >
-      <DurationField
-        {...field('retentionMs')}
-        label="Retention time"
-        help="How long a message is kept: such as 12h, 7d or forever."
-      />
-      <SizeField
-        {...field('retentionBytes')}
-        label="Size limit"
-        placeholder="No limit"
-        help="Past this, such as 10GB, a partition drops its oldest data."
-      />
-      <SizeField
-        {...field('maxMessageBytes')}
-        label="Largest message"
-        help="A larger one is refused. From 1KiB to 8MiB."
-      />
-      <SizeField
-        {...field('segmentBytes')}
-        label="Segment size"
-        help="Disk is freed one such file at a time. From 1KiB to 1GiB."
-      />
-      <CheckField
-        {...field('syncReplication')}
-        label="Synchronous replication"
-        help="Waits for every replica, not just most. Writes then fail while one is down."
-      />
-      <CheckField
-        {...field('syncFlush')}
-        label="Synchronous flush"
-        help="Waits for the disk. Without it writes are faster, but a power cut can lose some."
-      />
+      <SettingFields settings={settings} section="storage" form={form} />
     </FormSection>
   );
 }
 
-function Records({ form: { field, values }, mayOwn, mayLog }: SectionProps): VNode {
+function Records({ form, mayOwn, mayLog }: SectionProps): VNode {
+  const { values } = form;
+
   return (
     <FormSection
       title="Logging and masking"
       about="What is recorded about each message, and what is kept out of it."
     >
-      <CheckField
-        {...field('logging')}
-        label="Logging"
-        help="Records each publish and delivery, for tracing."
-      />
-      <TextField
-        {...field('logTopic')}
-        label="Log topic"
-        placeholder="None"
-        disabled={!values.logging || !mayLog}
-        help="An existing topic that also gets those events, as JSON."
-      />
-      <NamesField
-        {...field('sensitiveFields')}
-        label="Sensitive fields"
-        wide
-        help="Their values become *** before a message is stored, here and in every subtopic. They add to the fields of the topics above. A message that cannot be inspected is refused."
-      />
-      <NamesField
-        {...field('exemptSubtopics')}
-        label="Exempt subtopics"
-        wide
-        disabled={!mayOwn}
-        help="The whole names of subtopics that, with all below them, do not inherit these fields."
+      <SettingFields
+        settings={settings}
+        section="records"
+        form={form}
+        changes={{
+          logTopic: { disabled: !values.logging || !mayLog },
+          sensitiveFields: { wide: true },
+          exemptSubtopics: { wide: true, disabled: !mayOwn },
+        }}
       />
     </FormSection>
   );

@@ -1,15 +1,18 @@
 // A topic's settings and partitions.
 
 import type { ComponentChildren, VNode } from 'preact';
-import { formatDuration, formatSize, NO_LIMIT } from '../../base/units.js';
 import type { Partition, Topic } from '../../gen/towpath/v1/admin_pb.js';
+import { capitalize } from '../../settings/table.js';
+import { TOPIC_ROWS, TOPIC_SETTINGS } from '../../settings/topic.js';
 import { formatCount } from '../data/format.js';
 import { links } from '../shell/links.js';
 import { Tags } from '../ui/message-viewer.js';
 import { Badge, Card, Facts, None, Stats, Time } from '../ui/page.js';
 import { Pager, usePageOf } from '../ui/pager.js';
+import { factsOf } from '../ui/setting-fields.js';
 import { type Column, Table } from '../ui/table.js';
 import { RightBadges } from './rights.js';
+import { valuesOf } from './topic-values.js';
 
 const PAGE_SIZE = 25;
 
@@ -50,21 +53,15 @@ const COLUMNS: readonly Column<Partition>[] = [
 ];
 
 export function retentionTimeOf({ settings }: Topic): string {
-  return settings?.retentionMs === NO_LIMIT ? 'Forever' : formatDuration(Number(settings?.retentionMs));
+  return capitalize(TOPIC_ROWS.retentionMs.format(TOPIC_SETTINGS.withDefaults(settings).retentionMs));
 }
 
 function Settings({ topic }: { topic: Topic }): VNode {
-  const {
-    retentionBytes,
-    maxMessageBytes,
-    segmentBytes,
-    syncReplication,
-    syncFlush,
-    logging,
-    logTopic,
-    sensitiveFields,
-    exemptSubtopics,
-  } = topic.settings ?? {};
+  const values = valuesOf(topic);
+  const { retentionBytes, logTopic } = values;
+
+  // The page's head has the basics.
+  const settings = TOPIC_SETTINGS.settings.filter(({ form }) => form.section !== 'basics');
   const inherited = topic.inheritedSensitiveFields.map(
     ({ topic: above, names }) => [`Inherited from ${above}`, <Tags tags={names} />] as const,
   );
@@ -75,20 +72,12 @@ function Settings({ topic }: { topic: Topic }): VNode {
         facts={{
           Application: topic.application,
           Permission: <RightBadges rights={topic.ownerRights} />,
-          'Retention time': retentionTimeOf(topic),
-          'Size limit':
-            retentionBytes === NO_LIMIT ? 'None' : `${formatSize(Number(retentionBytes))} a partition`,
-          'Largest message': formatSize(Number(maxMessageBytes)),
-          'Segment size': formatSize(Number(segmentBytes)),
-          'Synchronous replication': syncReplication
-            ? 'On: waits for every replica'
-            : 'Off: waits for a majority',
-          'Synchronous flush': syncFlush ? 'On: waits for the disk' : 'Off',
-          Logging: logging ? 'On' : 'Off',
-          'Log topic': logTopic ? <a href={links.topic(logTopic)}>{logTopic}</a> : <None />,
-          'Sensitive fields': <Tags tags={sensitiveFields?.names ?? []} />,
+          ...factsOf(settings, values, {
+            retentionMs: retentionTimeOf(topic),
+            retentionBytes: retentionBytes ? `${retentionBytes} a partition` : undefined,
+            logTopic: logTopic ? <a href={links.topic(logTopic)}>{logTopic}</a> : undefined,
+          }),
           ...Object.fromEntries(inherited),
-          'Exempt subtopics': <Tags tags={exemptSubtopics?.names ?? []} />,
           Created: <Time ms={topic.createTimeMs} />,
         }}
       />

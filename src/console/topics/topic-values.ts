@@ -2,63 +2,42 @@
 
 import { create } from '@bufbuild/protobuf';
 import { checkTopicName } from '../../base/topic-name.js';
-import { formatDuration, formatSize, NO_LIMIT, parseDuration, parseSize } from '../../base/units.js';
 import {
   type Ownership,
-  OwnershipSchema,
-  Permission,
   type Topic,
   type TopicSettings,
   TopicSettingsSchema,
 } from '../../gen/towpath/v1/admin_pb.js';
-import { parseWholeNumber, unlessBlank } from '../ui/field-text.js';
+import { type OWNERSHIP_ROWS, OWNERSHIP_SETTINGS, ownershipOf } from '../../settings/ownership.js';
+import type { Inputs } from '../../settings/table.js';
+import { TOPIC_ROWS, TOPIC_SETTINGS } from '../../settings/topic.js';
+import { unlessBlank } from '../ui/field-text.js';
 import { type FormOptions, required } from '../ui/form.js';
+import { SettingsForm } from '../ui/settings-form.js';
 
-const PERMISSIONS = {
-  both: Permission.BOTH,
-  publish: Permission.PUBLISH,
-  subscribe: Permission.SUBSCRIBE,
-  none: Permission.NONE,
-};
+export type TopicValues = { name: string } & Inputs<typeof TOPIC_ROWS> & Inputs<typeof OWNERSHIP_ROWS>;
 
-/** A setting has the name that it has on the wire. */
-export const DEFAULT_VALUES = {
+const SETTINGS = new SettingsForm(TOPIC_SETTINGS, {
+  spellings: {
+    replicas: { parse: (text) => unlessBlank(text, TOPIC_ROWS.replicas.parse), format: String },
+    logTopic: {
+      parse: (text, { logging }: TopicValues) => (logging ? checkTopicName(text) : ''),
+      format: String,
+    },
+  },
+});
+const OWNERSHIP = new SettingsForm(OWNERSHIP_SETTINGS, { spellings: {} });
+
+export const DEFAULT_VALUES: TopicValues = {
   name: '',
-  description: '',
-  partitions: '1',
+  ...SETTINGS.valuesOf(),
+  ...OWNERSHIP.valuesOf(),
   replicas: '',
-  retentionMs: '3d',
-  retentionBytes: '',
-  segmentBytes: '64MiB',
-  maxMessageBytes: '1MiB',
-  syncReplication: false,
-  syncFlush: true,
-  logging: false,
-  logTopic: '',
-  sensitiveFields: [] as string[],
-  exemptSubtopics: [] as string[],
-  application: 'default',
-  permission: 'both' as keyof typeof PERMISSIONS,
-  publishTags: [] as string[],
-  subscribeTags: [] as string[],
 };
 
-export type TopicValues = typeof DEFAULT_VALUES;
-
-function parseRetentionTime(text: string): bigint {
-  return /^for ?ever$/i.test(text.trim()) ? NO_LIMIT : BigInt(parseDuration(text));
-}
-
-/** The broker checks the ranges. */
 export const CHECKS: FormOptions<TopicValues>['check'] = {
+  ...SETTINGS.checks,
   name: (name) => checkTopicName(name.trim()),
-  partitions: parseWholeNumber,
-  replicas: (text) => unlessBlank(text, parseWholeNumber),
-  retentionMs: parseRetentionTime,
-  retentionBytes: (text) => unlessBlank(text, parseSize),
-  segmentBytes: parseSize,
-  maxMessageBytes: parseSize,
-  logTopic: (text, { logging }) => logging && unlessBlank(text, checkTopicName),
   application: required,
 };
 
@@ -66,13 +45,9 @@ export const CHECKS: FormOptions<TopicValues>['check'] = {
 export const BLAME: FormOptions<TopicValues>['blame'] = {
   name: /^(TOPIC_EXISTS|INVALID_NAME)/,
   application: /^APPLICATION_NOT_FOUND/,
+  ...SETTINGS.blame,
   replicas: /^NOT_ENOUGH_NODES|topic's replicas|number of replicas/,
   partitions: /topic's partitions|can only get more|^LIMIT_REACHED.* partitions/,
-  retentionBytes: /topic's retention-bytes/,
-  retentionMs: /topic's retention /,
-  segmentBytes: /topic's segment-bytes/,
-  maxMessageBytes: /topic's max-message-bytes/,
-  description: /topic's description/,
   sensitiveFields: /field's name|sensitive fields/,
   exemptSubtopics: /exempt subtopic/,
   publishTags: /publish tags/,
@@ -80,69 +55,23 @@ export const BLAME: FormOptions<TopicValues>['blame'] = {
   logTopic: /log topic|would go round/,
 };
 
-export function ownerValuesOf({
-  application,
-  ownerRights,
-}: Pick<Topic, 'application' | 'ownerRights'>): Pick<
-  TopicValues,
-  'application' | 'permission' | 'publishTags' | 'subscribeTags'
-> {
-  const { publish, subscribe, publishTags = [], subscribeTags = [] } = ownerRights ?? {};
-  const permission = publish ? (subscribe ? 'both' : 'publish') : subscribe ? 'subscribe' : 'none';
-
-  return { application, permission, publishTags, subscribeTags };
-}
-
 export function valuesOf(topic: Topic): TopicValues {
-  const settings = topic.settings ?? create(TopicSettingsSchema);
-
-  return {
-    ...ownerValuesOf(topic),
-    name: topic.name,
-    description: settings.description ?? '',
-    partitions: String(settings.partitions),
-    replicas: String(settings.replicas),
-    retentionMs: settings.retentionMs === NO_LIMIT ? 'forever' : formatDuration(Number(settings.retentionMs)),
-    retentionBytes: settings.retentionBytes === NO_LIMIT ? '' : formatSize(Number(settings.retentionBytes)),
-    segmentBytes: formatSize(Number(settings.segmentBytes)),
-    maxMessageBytes: formatSize(Number(settings.maxMessageBytes)),
-    syncReplication: settings.syncReplication ?? false,
-    syncFlush: settings.syncFlush ?? true,
-    logging: settings.logging ?? false,
-    logTopic: settings.logTopic ?? '',
-    sensitiveFields: settings.sensitiveFields?.names ?? [],
-    exemptSubtopics: settings.exemptSubtopics?.names ?? [],
-  };
+  return { name: topic.name, ...SETTINGS.valuesOf(topic.settings), ...ownershipOf(topic) };
 }
 
 export function settingsOf(values: TopicValues): TopicSettings {
-  return create(TopicSettingsSchema, {
-    description: values.description,
-    partitions: parseWholeNumber(values.partitions),
-    replicas: unlessBlank(values.replicas, parseWholeNumber),
-    retentionMs: parseRetentionTime(values.retentionMs),
-    retentionBytes: BigInt(unlessBlank(values.retentionBytes, parseSize) ?? NO_LIMIT),
-    segmentBytes: BigInt(parseSize(values.segmentBytes)),
-    maxMessageBytes: BigInt(parseSize(values.maxMessageBytes)),
-    syncReplication: values.syncReplication,
-    syncFlush: values.syncFlush,
-    logging: values.logging,
-    logTopic: values.logging ? values.logTopic.trim() : '',
-    sensitiveFields: { names: values.sensitiveFields },
-    exemptSubtopics: { names: values.exemptSubtopics },
-  });
+  return SETTINGS.toWire(values);
 }
 
 export function permits({ permission }: TopicValues, right: 'publish' | 'subscribe'): boolean {
   return permission === right || permission === 'both';
 }
 
-export function ownershipOf(values: TopicValues): Ownership {
-  return create(OwnershipSchema, {
-    application: values.application.trim(),
-    permission: PERMISSIONS[values.permission],
-    publishTags: { names: permits(values, 'publish') ? values.publishTags : [] },
-    subscribeTags: { names: permits(values, 'subscribe') ? values.subscribeTags : [] },
+export function ownershipToWire(values: TopicValues): Ownership {
+  return OWNERSHIP.toWire({
+    ...values,
+    publishTags: permits(values, 'publish') ? values.publishTags : [],
+    subscribeTags: permits(values, 'subscribe') ? values.subscribeTags : [],
   });
 }
 

@@ -5,12 +5,6 @@ import { insist } from './form.js';
 
 export const OFFSET = /^\d{1,15}$/;
 
-export function parseWholeNumber(text: string): number {
-  insist(/^\d{1,9}$/.test(text.trim()), 'Write a whole number.');
-
-  return Number(text);
-}
-
 export function unlessBlank<T>(text: string, parse: (text: string) => T): T | undefined {
   return text.trim() === '' ? undefined : parse(text.trim());
 }

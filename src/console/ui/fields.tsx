@@ -92,11 +92,6 @@ export function DurationField(props: TextFieldProps): VNode {
   return <TextField placeholder="Such as 90s, 15m or 7d" {...props} />;
 }
 
-/** Its text is for `parseSize`, and comes from `formatSize`. */
-export function SizeField(props: TextFieldProps): VNode {
-  return <TextField placeholder="Such as 64KiB or 10GB" {...props} />;
-}
-
 export function TextArea(props: Labels & Binding<string> & { readonly rows?: number }): VNode {
   const { value, onChange, rows = 6 } = props;
 

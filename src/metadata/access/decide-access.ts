@@ -26,7 +26,7 @@ import {
 } from './access-state.js';
 import { decideRemoveGrant, decideSetGrant } from './decide-grant.js';
 import { type DecisionContext, type Edit, overlapEndOf, unknownChange } from '../decision.js';
-import { invalidSetting } from '../invalid-setting.js';
+import { invalidSetting } from '../../settings/invalid-setting.js';
 
 const NAME = /^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$/;
 

@@ -9,7 +9,7 @@ import { type Grant, GrantSchema, type Rights, RightsSchema } from '../../gen/to
 import { type Ownership, Permission } from '../../gen/towpath/v1/admin_pb.js';
 import { type AccessState, ADMIN, granteeKey } from './access-state.js';
 import type { Edit } from '../decision.js';
-import { invalidSetting } from '../invalid-setting.js';
+import { invalidSetting } from '../../settings/invalid-setting.js';
 import { intersectionOf, NO_RIGHTS, unionOf } from './rights.js';
 import type { MetadataState, TopicInfo } from '../state.js';
 

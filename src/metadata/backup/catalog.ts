@@ -18,7 +18,7 @@ import { ADMIN, DEFAULT_APPLICATION, isUser } from '../access/access-state.js';
 import { encodeSnapshot, MetadataState, type TopicInfo } from '../state.js';
 import { deadLetterTopicName } from '../subscriptions/subscription-info.js';
 import { checkSubscriptionSettings } from '../subscriptions/subscription-settings.js';
-import { checkSettings } from '../topics/topic-settings.js';
+import { TOPIC_SETTINGS } from '../../settings/topic.js';
 
 /** With its placements, it must fit one entry of the metadata log. */
 const MAX_CATALOG_BYTES = 10 * MIB;
@@ -146,7 +146,7 @@ function checkWhole(state: MetadataState): void {
     );
 
     // Dead letters may be larger than any topic's messages.
-    checkSettings(holdsLetters ? { ...settings, maxMessageBytes: MIB } : settings);
+    TOPIC_SETTINGS.check(holdsLetters ? { ...settings, maxMessageBytes: MIB } : settings);
   }
 
   for (const { topic, name, settings } of subscriptionsById.values()) {

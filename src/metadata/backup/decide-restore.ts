@@ -24,7 +24,7 @@ import { checkIsEmpty } from './restore-emptiness.js';
 import { placeTopics } from './restore-placement.js';
 import { checkNoneExpires, oldestTimeMs, withRetention } from './restore-retention.js';
 import type { MetadataState, TopicInfo } from '../state.js';
-import { settingsToWire, type TopicSettings } from '../topics/topic-settings.js';
+import { TOPIC_SETTINGS, type TopicSettings } from '../../settings/topic.js';
 
 const MAX_BACKUP_ID_LENGTH = 64;
 
@@ -139,7 +139,7 @@ function extentsByTopic(topics: readonly TopicInfo[], extents: readonly Partitio
 function storedOf({ stored, settings }: TopicInfo, changes: Partial<TopicSettings> = {}): StoredTopic {
   const topic = present(stored.topic, 'a stored topic has its description');
 
-  return { ...stored, topic: { ...topic, settings: settingsToWire({ ...settings, ...changes }) } };
+  return { ...stored, topic: { ...topic, settings: TOPIC_SETTINGS.toWire({ ...settings, ...changes }) } };
 }
 
 /** The catalog, on this cluster's nodes. Its admin stays, so that the session which restores goes on. */

@@ -8,7 +8,7 @@ import { TopicSettingsSchema } from '../../gen/towpath/v1/admin_pb.js';
 import type { PartitionExtent } from '../../gen/towpath/v1/backup_pb.js';
 import type { MetadataState, TopicInfo } from '../state.js';
 import { deadLetterTopicName } from '../subscriptions/subscription-info.js';
-import { checkSettings, defaultSettings, settingsFromWire } from '../topics/topic-settings.js';
+import { TOPIC_SETTINGS } from '../../settings/topic.js';
 
 /** Infinite if there are no records. */
 export function oldestTimeMs(extents: readonly PartitionExtent[]): number {
@@ -24,13 +24,15 @@ export function withRetention(
   ageMs: number,
 ): TopicInfo {
   const { name, settings } = topic;
-  const { retentionMs } = settingsFromWire(create(TopicSettingsSchema, { retentionMs: minRetentionMs }));
+  const { retentionMs } = TOPIC_SETTINGS.fromWire(
+    create(TopicSettingsSchema, { retentionMs: minRetentionMs }),
+  );
 
   if (retentionMs === undefined) {
     return topic;
   }
 
-  checkSettings({ ...defaultSettings(1), retentionMs });
+  TOPIC_SETTINGS.check({ retentionMs });
 
   return retentionMs <= settings.retentionMs || (isReserved(name) && ageMs < settings.retentionMs)
     ? topic

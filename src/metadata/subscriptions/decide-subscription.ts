@@ -23,18 +23,13 @@ import {
 } from '../../gen/towpath/v1/subscription_pb.js';
 import { type DecisionContext, type Decision, overlapEndOf, putSubscription, removal } from '../decision.js';
 import { changesByMask } from '../field-mask.js';
-import { invalidSetting } from '../invalid-setting.js';
+import { invalidSetting } from '../../settings/invalid-setting.js';
 import { checkNoCycle } from '../topics/flows.js';
 import { deliveryTypeOf, leavesTheCluster } from './push-settings.js';
 import type { MetadataState } from '../state.js';
 import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
-import {
-  checkSubscriptionSettings,
-  DEFAULT_SUBSCRIPTION_SETTINGS,
-  type SubscriptionSettings,
-  subscriptionSettingsFromWire,
-  subscriptionSettingsToWire,
-} from './subscription-settings.js';
+import { SUBSCRIPTION_SETTINGS, type SubscriptionSettings } from '../../settings/subscription.js';
+import { checkSubscriptionSettings, subscriptionSettingsToWire } from './subscription-settings.js';
 
 const MAX_TOPIC_SUBSCRIPTIONS = 500;
 const MAX_CLUSTER_SUBSCRIPTIONS = 10_000;
@@ -108,8 +103,8 @@ export function initialSettings(
   state: MetadataState,
   request: CreateSubscriptionRequest,
 ): SubscriptionSettings {
-  const given = subscriptionSettingsFromWire(request.settings);
-  const settings = { ...DEFAULT_SUBSCRIPTION_SETTINGS, ...given };
+  const given = SUBSCRIPTION_SETTINGS.fromWire(request.settings);
+  const settings = { ...SUBSCRIPTION_SETTINGS.defaults, ...given };
   const partitions = state
     .topicsIn(checkTopicName(request.topic), settings.scope)
     .flatMap(({ placements }) => placements);
@@ -125,10 +120,10 @@ export function updatedSettings(
   current: SubscriptionInfo,
   request: UpdateSubscriptionRequest,
 ): SubscriptionSettings {
-  const given = subscriptionSettingsFromWire(request.settings);
+  const given = SUBSCRIPTION_SETTINGS.fromWire(request.settings);
   const settings = {
     ...current.settings,
-    ...changesByMask(SubscriptionSettingsSchema, request.updateMask, given, DEFAULT_SUBSCRIPTION_SETTINGS),
+    ...changesByMask(SubscriptionSettingsSchema, request.updateMask, given, SUBSCRIPTION_SETTINGS.defaults),
   };
 
   checkSubscriptionSettings(settings);

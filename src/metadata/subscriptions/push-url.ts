@@ -1,6 +1,6 @@
 // Which URLs a subscription may post to, and how much of one is shown.
 
-import { invalidSetting } from '../invalid-setting.js';
+import { invalidSetting } from '../../settings/invalid-setting.js';
 
 const MAX_URL_LENGTH = 2048;
 const MASK = '***';

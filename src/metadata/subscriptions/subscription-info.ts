@@ -7,11 +7,7 @@ import { SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
 import type { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import type { Subscription } from '../../gen/towpath/v1/subscription_pb.js';
 import { deliveryTypeOf, leavesTheCluster } from './push-settings.js';
-import {
-  DEFAULT_SUBSCRIPTION_SETTINGS,
-  type SubscriptionSettings,
-  subscriptionSettingsFromWire,
-} from './subscription-settings.js';
+import { SUBSCRIPTION_SETTINGS, type SubscriptionSettings } from '../../settings/subscription.js';
 
 /** The partitions of a subscription's dead-letter topic. */
 export const LETTERS_PARTITION = 0;
@@ -33,14 +29,11 @@ export interface SubscriptionInfo {
 export function subscriptionInfoOf(stored: StoredSubscription): SubscriptionInfo {
   const description = present(stored.subscription, 'a stored subscription has its description');
   const { id, topic, name, expireTimeMs } = description;
-  const settings = {
-    ...DEFAULT_SUBSCRIPTION_SETTINGS,
-    ...subscriptionSettingsFromWire(description.settings),
-  };
+  const settings = { ...SUBSCRIPTION_SETTINGS.withDefaults(description.settings) };
 
   // Release 0.1.0 stored its own default for every type of delivery.
   if (!leavesTheCluster(settings)) {
-    settings.pushTimeoutMs = DEFAULT_SUBSCRIPTION_SETTINGS.pushTimeoutMs;
+    settings.pushTimeoutMs = SUBSCRIPTION_SETTINGS.defaults.pushTimeoutMs;
   }
 
   return {

@@ -4,7 +4,7 @@ import { quote, TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { isFieldName, isPathOrPattern } from '../../base/field-name.js';
 import { isInScope } from '../../base/topic-name.js';
-import { formatDuration, formatSize, KIB } from '../../base/units.js';
+import { KIB } from '../../base/units.js';
 import type { DecisionContext } from '../decision.js';
 import { type LevelView, requireFeatureLevel } from '../feature-level.js';
 import {
@@ -16,20 +16,16 @@ import {
   type ListOn,
   NO_FIELDS,
 } from './inheritance.js';
-import { invalidSetting } from '../invalid-setting.js';
+import { invalidSetting } from '../../settings/invalid-setting.js';
 import type { MetadataState, TopicInfo } from '../state.js';
-import type { TopicSettings } from './topic-settings.js';
+import { labelOf } from '../../settings/table.js';
+import { TOPIC_ROWS, type TopicSettings } from '../../settings/topic.js';
 
 /** Of a topic's own and inherited fields together. Masking takes longer with each name. */
 const MAX_MASKED_FIELDS = 256;
 const MAX_MASKED_BYTES = 4 * KIB;
 
-const LIMITS = [
-  { name: 'retentionMs', label: 'retention', format: formatDuration },
-  { name: 'retentionBytes', label: 'retention-bytes', format: formatSize },
-  { name: 'maxMessageBytes', label: 'max-message-bytes', format: formatSize },
-  { name: 'partitions', label: 'partitions', format: String },
-] as const;
+const LIMITS = ['retentionMs', 'retentionBytes', 'maxMessageBytes', 'partitions'] as const;
 
 /**
  * For a subtopic that is added by `publish` alone. A default that is looser than the parent's limit gives way to it,
@@ -45,13 +41,13 @@ export function withinLimitsOf(
   // A size limit is for each partition, so more partitions would loosen it.
   const isSized = parent.settings.retentionBytes < Infinity;
 
-  for (const { name, label, format } of LIMITS.filter((limit) => isSized || limit.name !== 'partitions')) {
+  for (const name of LIMITS.filter((limit) => isSized || limit !== 'partitions')) {
     const most = parent.settings[name];
 
     if ((given[name] ?? 0) > most) {
       throw new TowpathError(
         'PERMISSION_DENIED',
-        `A subtopic's ${label} can be at most ${format(most)}, as in ${quote(parent.name)}. More takes a manage grant.`,
+        `A subtopic's ${labelOf(name)} can be at most ${TOPIC_ROWS[name].format(most)}, as in ${quote(parent.name)}. More takes a manage grant.`,
       );
     }
 

@@ -21,20 +21,14 @@ import { decideGrantsOfDeleted, decideOwnerGrant } from '../access/decide-grant.
 import { checkList, initialList, withinLimitsOf } from './decide-subtree.js';
 import { type DecisionContext, type Decision, removal } from '../decision.js';
 import { changesByMask } from '../field-mask.js';
-import { invalidSetting } from '../invalid-setting.js';
+import { invalidSetting } from '../../settings/invalid-setting.js';
 import { checkNoCycle } from './flows.js';
 import { planMoves } from '../cluster/layout.js';
 import { destinationOf, type Placement } from '../cluster/placement.js';
 import { placePartitions } from '../cluster/planner.js';
 import { type MetadataState, type TopicInfo, topicNotFound } from '../state.js';
 import { deadLetterTopicName, type SubscriptionInfo } from '../subscriptions/subscription-info.js';
-import {
-  checkSettings,
-  defaultSettings,
-  settingsFromWire,
-  settingsToWire,
-  type TopicSettings,
-} from './topic-settings.js';
+import { defaultSettings, TOPIC_SETTINGS, type TopicSettings } from '../../settings/topic.js';
 
 /** Every partition costs heartbeats, and the whole metadata must fit one peer frame. */
 const MAX_CLUSTER_PARTITIONS = 10_000;
@@ -49,11 +43,11 @@ export function decideCreateTopic(context: DecisionContext, request: CreateTopic
   const application = state.access.existingApplication(
     request.ownership?.application || (parent?.application ?? DEFAULT_APPLICATION),
   ).name;
-  const given = settingsFromWire(request.settings);
+  const given = TOPIC_SETTINGS.fromWire(request.settings);
   const asked = { ...defaultSettings(state.activeNodes.length), ...given };
   const existing = state.topicsByName.get(name);
 
-  checkSettings(asked);
+  TOPIC_SETTINGS.check(asked);
 
   if (existing !== undefined && request.ifNotExists) {
     return { subjectId: existing.id };
@@ -78,7 +72,7 @@ export function decideCreateTopic(context: DecisionContext, request: CreateTopic
     ...initialList(state, name, asked),
   };
 
-  checkSettings(settings);
+  TOPIC_SETTINGS.check(settings);
   checkList(context, name, settings);
   checkRoom(state, settings.replicas);
 
@@ -109,14 +103,13 @@ function checkRoom({ activeNodes: { length: count }, nodes }: MetadataState, rep
 function decideLogTopic(
   context: DecisionContext,
   name: string,
-  { logTopic: spelling, logging = true }: Partial<TopicSettings>,
+  { logTopic, logging = true }: Partial<TopicSettings>,
 ): Partial<TopicSettings> {
-  if (spelling === undefined || spelling === '') {
+  if (logTopic === undefined || logTopic === '') {
     return {};
   }
 
   const { state } = context;
-  const logTopic = checkTopicName(spelling);
 
   checkNoCycle(
     context,
@@ -196,7 +189,7 @@ function newTopic({ state, wallMs }: DecisionContext, name: string): Topic {
 export function decideUpdateTopic(context: DecisionContext, request: UpdateTopicRequest): Decision {
   const { state } = context;
   const current = state.existingTopic(request.name);
-  const given = settingsFromWire(request.settings);
+  const given = TOPIC_SETTINGS.fromWire(request.settings);
   const changes = changesByMask(
     TopicSettingsSchema,
     request.updateMask,
@@ -209,7 +202,7 @@ export function decideUpdateTopic(context: DecisionContext, request: UpdateTopic
     ...decideLogTopic(context, current.name, changes),
   };
 
-  checkSettings(settings);
+  TOPIC_SETTINGS.check(settings);
   checkList(context, current.name, settings);
 
   if (settings.partitions < current.settings.partitions) {
@@ -283,7 +276,7 @@ function putTopic(
     replicas: Math.min(settings.replicas, state.activeNodes.length),
   });
   const stored = create(StoredTopicSchema, {
-    topic: { ...topic, settings: settingsToWire(settings) },
+    topic: { ...topic, settings: TOPIC_SETTINGS.toWire(settings) },
     loggerId,
     firstOffsets: current?.stored.firstOffsets,
     earlierPartitionCounts: [

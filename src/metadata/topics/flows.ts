@@ -3,7 +3,7 @@
 import { quote } from '../../base/error.js';
 import { isInScope, type TreeScope } from '../../base/topic-name.js';
 import type { DecisionContext } from '../decision.js';
-import { invalidSetting } from '../invalid-setting.js';
+import { invalidSetting } from '../../settings/invalid-setting.js';
 
 export interface Flow {
   readonly root: string;

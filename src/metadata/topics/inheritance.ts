@@ -4,7 +4,7 @@
 import { create } from '@bufbuild/protobuf';
 import { isAtOrBelow, namesAbove, parentOf } from '../../base/topic-name.js';
 import { type LeftList, LeftListSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
-import type { TopicSettings } from './topic-settings.js';
+import type { TopicSettings } from '../../settings/topic.js';
 
 export type FieldList = Pick<TopicSettings, 'sensitiveFields' | 'exemptSubtopics'>;
 

@@ -16,7 +16,7 @@ import {
   NO_FIELDS,
 } from './inheritance.js';
 import type { Placement } from '../cluster/placement.js';
-import { defaultSettings, settingsFromWire, type TopicSettings } from './topic-settings.js';
+import { defaultSettings, TOPIC_SETTINGS, type TopicSettings } from '../../settings/topic.js';
 
 export interface TopicInfo {
   readonly id: number;
@@ -136,7 +136,7 @@ export class TopicTree {
       application,
       settings: wire,
     } = present(stored.topic, 'a stored topic has its description');
-    const settings = { ...defaultSettings(1), ...settingsFromWire(wire) };
+    const settings = { ...defaultSettings(1), ...TOPIC_SETTINGS.fromWire(wire) };
     const topic: TopicInfo = {
       id,
       name,

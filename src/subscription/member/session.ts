@@ -29,7 +29,7 @@ import {
 } from '../../gen/towpath/v1/broker_pb.js';
 import { type Member, MemberSchema } from '../../gen/towpath/v1/subscription_pb.js';
 import { stateOf, type SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
-import { MAX_ACK_DEADLINE_MS } from '../../metadata/subscriptions/subscription-settings.js';
+import { MAX_ACK_DEADLINE_MS } from '../../settings/subscription.js';
 import { Feed } from './feed.js';
 import { InFlight, type MemberConnection } from './in-flight.js';
 import type { MemberParts } from './parts.js';
