@@ -3,10 +3,14 @@
 import { fileURLToPath } from 'node:url';
 import type { Sandbox } from './sandbox.js';
 
-/** `name` is its path below `bench/`, without the extension. Resolves with its port. */
+/** `name` is its path below `bench/`, without the extension. */
+export function programPath(name: string): string {
+  return fileURLToPath(new URL(`${name}.js`, import.meta.url));
+}
+
+/** Resolves with its port. */
 export async function startProgram(sandbox: Sandbox, name: string, args: readonly string[]): Promise<string> {
-  const program = fileURLToPath(new URL(`${name}.js`, import.meta.url));
-  const server = sandbox.spawn(process.execPath, [program, ...args]);
+  const server = sandbox.spawn(process.execPath, [programPath(name), ...args]);
   const [port] = await server.printed(/(?<=Listening on port )\d+(?=\.)/);
 
   return port;

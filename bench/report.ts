@@ -119,11 +119,11 @@ function formatWorkload({ name, description, headings, sides }: WorkloadResult):
 function formatGoals(workloads: readonly WorkloadResult[]): string[] {
   const rows = workloads.flatMap(({ name, headings, goals }) =>
     goals.map((goal) => {
-      const { side, figure, over, bound, value } = goal;
+      const { side, figure, over, plus, bound, value } = goal;
 
       return [
         name,
-        `${headings[figure]}, ${side}${over ? ` over ${over.join(', ')}` : ''}`,
+        `${headings[figure]}, ${side}${over ? ` over ${over.join(', ')}` : ''}${plus ? ` plus ${plus}` : ''}`,
         value ? formatFigure(value.median) : '',
         value ? formatRange(value) : '',
         'atLeast' in bound ? `at least ${bound.atLeast}` : `at most ${bound.atMost}`,

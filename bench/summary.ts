@@ -73,12 +73,12 @@ export function firstFigureOf({ headings }: Pick<Workload, 'headings'>): string 
 }
 
 function judge(goal: Goal, repeats: Repeats): GoalResult {
-  const { side, figure, over, bound } = goal;
+  const { side, figure, over, plus, bound } = goal;
   const hardest = 'atLeast' in bound ? Math.min : Math.max;
   const meets = (value: number): boolean =>
     'atLeast' in bound ? value >= bound.atLeast : value <= bound.atMost;
   const values = repeats.flatMap((repeat) => {
-    const candidates = over ? ratiosIn(repeat, figure, side, over) : figureIn(repeat, figure, side);
+    const candidates = over ? ratiosIn(repeat, figure, side, over, plus) : figureIn(repeat, figure, side);
 
     return candidates.length === 0 ? [] : hardest(...candidates);
   });
@@ -89,7 +89,9 @@ function judge(goal: Goal, repeats: Repeats): GoalResult {
     value,
     isMet: value && meets(value.median),
     isMetByRepeat: values.map(meets),
-    absent: [side, ...(over ?? [])].filter((name) => figureIn(repeats.flat(), figure, name).length === 0),
+    absent: [side, ...(over ?? []), ...(plus ? [plus] : [])].filter(
+      (name) => figureIn(repeats.flat(), figure, name).length === 0,
+    ),
   };
 }
 
@@ -104,12 +106,14 @@ function ratiosIn(
   figure: string,
   side: string,
   over: readonly string[],
+  plus?: string,
 ): number[] {
   const [own = NaN] = figureIn(repeat, figure, side);
+  const [added = NaN] = plus === undefined ? [0] : figureIn(repeat, figure, plus);
 
   return over
     .flatMap((other) => figureIn(repeat, figure, other))
-    .map((theirs) => own / theirs)
+    .map((theirs) => own / (theirs + added))
     .filter(Number.isFinite);
 }
 

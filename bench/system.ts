@@ -55,6 +55,9 @@ export interface Deployment extends Target {
    * Absent if the system has no consumers.
    */
   readonly follow?: (accept: (value: Buffer) => void, signal: AbortSignal) => Promise<void>;
+
+  /** How many elections there have been since the start was over. Absent if they are not counted. */
+  readonly countElections?: () => Promise<number>;
 }
 
 export interface FailoverCluster {
@@ -94,6 +97,9 @@ export interface System {
   /** The same for the replicated setup, with a client that outlives a server. Absent if its failover is not timed. */
   readonly startForFailover?: StartForFailover;
 }
+
+/** All that a run of writes needs of a system. */
+export type Starter = Pick<System, 'start'>;
 
 /** A system that is not installed. */
 export interface MissingSystem {

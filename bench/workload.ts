@@ -51,6 +51,9 @@ export interface Goal<Figure extends string = string> {
 
   /** Of several, the one that makes the goal hardest. */
   readonly over?: readonly string[];
+
+  /** A side whose figure is added to that of `over`, before the ratio is taken. */
+  readonly plus?: string;
   readonly bound: { readonly atLeast: number } | { readonly atMost: number };
 }
 

@@ -1,10 +1,9 @@
 // The bare pipeline: Towpath's data path on gRPC, with nothing else. It has no terms, indexes,
 // deduplication or per-record API. This file starts its servers, which are in `bench/bare/`, and is their client.
 
-import { Client, credentials } from '@grpc/grpc-js';
+import type { Client } from '@grpc/grpc-js';
 import { Deferred } from '../../src/base/deferred.js';
 import { Queue } from '../../src/base/queue.js';
-import { MIB } from '../../src/base/units.js';
 import { onAbort } from '../../src/base/wait.js';
 import type { Target } from '../../src/cli/bench/load.js';
 import { recordsPerBatch } from '../../src/cli/bench/records.js';
@@ -17,6 +16,7 @@ import {
   frameLength,
   framesOf,
 } from '../bare/protocol.js';
+import { openGrpcConnection } from '../grpc-connection.js';
 import { startReplicas } from '../replicas.js';
 import { LOOPBACK, type Sandbox } from '../sandbox.js';
 import { BARE, BATCH_WINDOWS, type Deployment, sendOver, type Setup, type System } from '../system.js';
@@ -45,31 +45,17 @@ export const bareSystem: System = {
 
 async function start(setup: Setup, sandbox: Sandbox): Promise<Deployment> {
   const replicas = await startReplicas(PIPELINE, setup, sandbox);
-  const reader = openConnection(replicas.port, sandbox);
+  const address = `${LOOPBACK}:${replicas.port}`;
+  const reader = openGrpcConnection(address, sandbox);
   let logBytes = 0;
 
   return {
     send: await sendOver(setup.connections, async () =>
-      openStream(openConnection(replicas.port, sandbox), sandbox, (frame) => (logBytes += frame.length)),
+      openStream(openGrpcConnection(address, sandbox), sandbox, (frame) => (logBytes += frame.length)),
     ),
     follow: (accept, signal) => follow(reader, accept, signal),
     readBack: (verifier) => replicas.readBack(logBytes, verifier),
   };
-}
-
-/** Without a subchannel pool of its own, it would share one TCP connection with the other clients. */
-function openConnection(port: string, sandbox: Sandbox): Client {
-  const client = new Client(`${LOOPBACK}:${port}`, credentials.createInsecure(), {
-    'grpc-node.flow_control_window': 8 * MIB,
-    'grpc.use_local_subchannel_pool': 1,
-    'grpc.enable_retries': 0,
-    'grpc.enable_http_proxy': 0,
-    'grpc.enable_channelz': 0,
-  });
-
-  sandbox.onClose(() => client.close());
-
-  return client;
 }
 
 function follow(client: Client, accept: (value: Buffer) => void, signal: AbortSignal): Promise<void> {

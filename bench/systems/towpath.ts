@@ -1,7 +1,12 @@
 // Towpath as its users run it: `towpath serve` processes with default settings, and the public SDK.
 
 import type { Target } from '../../src/cli/bench/load.js';
-import { type BenchRecord, type RecordSource, recordsPerBatch } from '../../src/cli/bench/records.js';
+import {
+  type BenchRecord,
+  onlyRecord,
+  type RecordSource,
+  recordsPerBatch,
+} from '../../src/cli/bench/records.js';
 import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
 import { type Client, connect } from '../../src/client/index.js';
@@ -18,7 +23,7 @@ import {
 } from '../system.js';
 import { verify } from '../verify.js';
 import { packageVersion } from '../versions.js';
-import { startCluster, startWithTopic, TOPIC } from './towpath-cluster.js';
+import { startCluster, startSettled, startWithTopic, TOPIC } from './towpath-cluster.js';
 
 const MESSAGE_WINDOWS = [1024, 4096, 16_384];
 const KEYS = 10_000;
@@ -41,28 +46,30 @@ export const towpathSystem: System = {
 
 async function start(setup: Setup, sandbox: Sandbox): Promise<Deployment> {
   const { signal } = sandbox;
-  const client = await startWithTopic(setup, sandbox);
-  const call = setup.style === 'bulk' ? 'sendBatch' : 'send';
-  const openTarget = (through: Client): Promise<Target> =>
-    openTopicTarget(through, { topic: TOPIC, acks: -1, call, signal });
-  const target = await openTarget(client);
-  const servers = await leadersOf(client, signal);
+  const { client, leaders, countElections } = await startSettled(setup, sandbox);
+  const target = await openTopicTarget(client, { topic: TOPIC, acks: -1, call: 'send', signal });
+
+  // A client that began with another node would hold a connection to that one too.
+  const servers = leaders.map(({ address }) => address);
 
   // Clients share no connections: each channel has a subchannel pool of its own.
   const send = await sendOver(setup.connections, async () => {
     const writer = await connect({ servers, signal });
+    const producer = writer.producer({ acks: -1 });
 
     sandbox.onClose(() => writer.close({ signal }));
 
-    const own = await openTarget(writer);
-
-    return (records) => own.send(records);
+    return setup.style === 'bulk'
+      ? (records) => producer.sendBatch(TOPIC, records)
+      : (records) => producer.send(TOPIC, onlyRecord(records));
   });
+  const withKeys = setup.style === 'bulk' ? withFixedKeys : withNextKey;
 
   return {
     send: setup.partitions > 1 ? withKeys(send) : send,
     readBack: (verifier, until) => target.readBack(verifier, until),
     follow: (accept, until) => follow(client, accept, until),
+    countElections,
   };
 }
 
@@ -84,25 +91,24 @@ async function startForFailover(sandbox: Sandbox, source: RecordSource): Promise
   };
 }
 
-/** Their addresses. A client that began with another node would hold a connection to that one too. */
-async function leadersOf(client: Client, signal: AbortSignal): Promise<string[]> {
-  const { nodes } = await client.admin.describeCluster({ signal });
-  const { partitions } = await client.admin.describeTopic(TOPIC, { signal });
-
-  return nodes
-    .filter(({ id }) => partitions.some(({ leader }) => leader === id))
-    .flatMap(({ address }) => address ?? []);
+function keyOf(order: number): Buffer {
+  return Buffer.from(`key-${order % KEYS}`);
 }
 
-/** A load uses its records again and again, so each is given its key once. */
-function withKeys(send: Target['send']): Target['send'] {
+/** Each message has the next key, so every connection writes to every partition. */
+function withNextKey(send: Target['send']): Target['send'] {
+  let count = 0;
+
+  return (records) => send(records.map(({ value }) => ({ key: keyOf(count++), value })));
+}
+
+/** A load in bulk uses its records again and again, so each is given its key once. */
+function withFixedKeys(send: Target['send']): Target['send'] {
   const keyed = new WeakMap<readonly BenchRecord[], readonly BenchRecord[]>();
   let count = 0;
 
   return (records) => {
-    const withKey =
-      keyed.get(records) ??
-      records.map(({ value }) => ({ key: Buffer.from(`key-${count++ % KEYS}`), value }));
+    const withKey = keyed.get(records) ?? records.map(({ value }) => ({ key: keyOf(count++), value }));
 
     keyed.set(records, withKey);
 

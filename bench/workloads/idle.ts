@@ -3,18 +3,11 @@
 import { systemClock } from '../../src/base/system.js';
 import { SECOND_MS } from '../../src/base/units.js';
 import { sleep } from '../../src/base/wait.js';
-import type { Client } from '../../src/client/index.js';
 import { cpuSecondsOf } from '../machine.js';
 import { residentMegabytesOf } from '../resident-memory.js';
 import type { Sandbox } from '../sandbox.js';
 import { REPLICATED, SUBJECT } from '../system.js';
-import {
-  expectHealth,
-  startCluster,
-  startWithTopic,
-  TOPIC,
-  type TowpathNode,
-} from '../systems/towpath-cluster.js';
+import { expectHealth, startSettled } from '../systems/towpath-cluster.js';
 import { onSubject, type Outcome, type Repeat, scaled, type Workload } from '../workload.js';
 import { worstOf } from './worst.js';
 
@@ -46,20 +39,7 @@ async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure
   const { signal } = sandbox;
   const { durationMs } = repeat.settings;
   const partitions = scaled(repeat, PARTITIONS);
-  const nodes = await startCluster(REPLICATED.replicas, sandbox);
-  const metricsUrls = await Promise.all(nodes.map(metricsUrlOf));
-  const client = await startWithTopic({ ...REPLICATED, partitions }, sandbox, { nodes });
-  const producer = client.producer();
-
-  await Promise.all(
-    Array.from({ length: partitions }, (_, partition) =>
-      producer.send(TOPIC, { value: 'once' }, { partition, signal }),
-    ),
-  );
-  await sandbox.eventually(() => expectPreferredLeaders(client, signal));
-
-  // A scrape is work for the nodes, so the first comes before they settle and the last after the measuring.
-  const electionsBefore = await countElections(metricsUrls, signal);
+  const { client, nodes, countElections } = await startSettled({ ...REPLICATED, partitions }, sandbox);
 
   await sleep(systemClock, scaled(repeat, SETTLE_MS), signal);
 
@@ -68,7 +48,7 @@ async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure
     processIds.map((processId) => corePercentOf(processId, durationMs, signal)),
   );
   const residentMegabytes = worstOf(processIds.map(residentMegabytesOf));
-  const elections = (await countElections(metricsUrls, signal)) - electionsBefore;
+  const elections = await countElections();
 
   // Partitions that had lost their leaders would be cheap too.
   await expectHealth(client, signal);
@@ -78,16 +58,6 @@ async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure
     call: `${partitions.toLocaleString('en-US')} partitions`,
     figures: { corePercent: worstOf(corePercents), elections, residentMegabytes },
   };
-}
-
-/** Until then, leaderships are still being handed back, and each of those is an election. */
-async function expectPreferredLeaders(client: Client, signal: AbortSignal): Promise<void> {
-  const { partitions } = await client.admin.describeTopic(TOPIC, { signal });
-  const unsettled = partitions.find(({ leader, replicas }) => leader !== replicas[0]);
-
-  if (unsettled !== undefined) {
-    throw new Error(`Partition ${unsettled.id} is not led by its preferred replica.`);
-  }
 }
 
 async function corePercentOf(
@@ -107,28 +77,4 @@ async function corePercentOf(
   }
 
   return (100 * (secondsAfter - secondsBefore) * SECOND_MS) / (performance.now() - startMs);
-}
-
-/** The node picks its HTTP port, and logs it. */
-async function metricsUrlOf({ server }: TowpathNode): Promise<string> {
-  const [address] = await server.printed(/(?<="httpAddress":")[^"]+(?=")/);
-
-  return `http://${address}/metrics`;
-}
-
-async function countElections(metricsUrls: readonly string[], signal: AbortSignal): Promise<number> {
-  let elections = 0;
-
-  for (const url of metricsUrls) {
-    const response = await fetch(url, { signal });
-    const won = /^towpath_elections_won_total (\d+)$/m.exec(await response.text())?.[1];
-
-    if (won === undefined) {
-      throw new Error(`${url} does not count elections.`);
-    }
-
-    elections += Number(won);
-  }
-
-  return elections;
 }

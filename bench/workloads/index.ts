@@ -2,6 +2,7 @@
 
 import type { Workload } from '../workload.js';
 import { COST_WORKLOADS } from './cost.js';
+import { createWorkload } from './create.js';
 import { failoverWorkload } from './failover.js';
 import { idleWorkload } from './idle.js';
 import { latencyWorkload } from './latency.js';
@@ -9,11 +10,16 @@ import { memoryWorkload } from './memory.js';
 import { pushWorkload } from './push.js';
 import { READ_WORKLOADS } from './read.js';
 import { readGroupWorkload } from './read-group.js';
+import { STEADY_WORKLOADS } from './steady.js';
 import { storedSizeWorkload } from './stored-size.js';
+import { thinClientsWorkload } from './thin-clients.js';
 import { WRITE_WORKLOADS } from './write.js';
 
 export const WORKLOADS: readonly Workload[] = [
   ...WRITE_WORKLOADS,
+  thinClientsWorkload,
+  ...STEADY_WORKLOADS,
+  createWorkload,
   latencyWorkload,
   ...READ_WORKLOADS,
   readGroupWorkload,

@@ -2,15 +2,13 @@
 // schedule, and timed from when they were due, so a stall counts against every send that it holds up.
 
 import { present } from '../../src/base/assert.js';
-import { Deferred } from '../../src/base/deferred.js';
-import { systemClock } from '../../src/base/system.js';
 import { SECOND_MS } from '../../src/base/units.js';
-import { abortable, every } from '../../src/base/wait.js';
-import { RecordBuffer, RecordSource, recordsPerBatch } from '../../src/cli/bench/records.js';
+import { RecordSource, recordsPerBatch } from '../../src/cli/bench/records.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
 import { followFor } from '../follow.js';
+import { offer, quantileOf, TICK_MS } from '../open-loop.js';
 import type { Sandbox } from '../sandbox.js';
-import { type Deployment, REPLICATED, SUBJECT, type System } from '../system.js';
+import { BARE, REPLICATED, SUBJECT, type System } from '../system.js';
 import { verify } from '../verify.js';
 import {
   CUT_SHORT,
@@ -25,9 +23,7 @@ import {
 import { measureWriting } from './write-run.js';
 
 const SHARE_OF_TOP_RATE = 0.25;
-
-/** The shortest that a timer can wait. */
-const INTERVAL_MS = 1;
+const INTERVAL_MS = TICK_MS;
 const SENDS_PER_SECOND = SECOND_MS / INTERVAL_MS;
 
 const HEADINGS = {
@@ -38,12 +34,6 @@ const HEADINGS = {
 };
 
 type Figure = keyof typeof HEADINGS;
-
-interface Schedule {
-  readonly startMs: number;
-  readonly sends: number;
-  readonly recordsPerSend: number;
-}
 
 export const latencyWorkload: Workload<Figure> = {
   name: 'latency',
@@ -56,7 +46,7 @@ export const latencyWorkload: Workload<Figure> = {
       "For both sides it includes the lateness of Node's timer, which is up to a millisecond when idle.",
   ],
   headings: HEADINGS,
-  goals: [{ side: SUBJECT, figure: 'p99Ms', over: ['bare'], bound: { atMost: 2 } }],
+  goals: [{ side: SUBJECT, figure: 'p99Ms', over: [BARE], bound: { atMost: 2 } }],
 
   async *measure(repeat) {
     const { systems, settings } = repeat;
@@ -68,7 +58,7 @@ export const latencyWorkload: Workload<Figure> = {
 
     const rate = firstChoice(repeat, SUBJECT, 'offeredPerSecond') ?? (await rateToOffer(towpath, repeat));
 
-    for (const system of inTurn(repeat, systems).filter(({ name }) => name === SUBJECT || name === 'bare')) {
+    for (const system of inTurn(repeat, systems).filter(({ name }) => name === SUBJECT || name === BARE)) {
       yield await repeat.inSandbox(
         2 * settings.durationMs,
         (sandbox) => measure(system, rate, settings, sandbox),
@@ -114,58 +104,21 @@ async function measure(
 
   await Promise.all([
     followFor(deployment, { source, records: sends * recordsPerSend, onRecord }, signal),
-    offer(deployment, source, { startMs, sends, recordsPerSend }, signal),
+    offer(deployment, source, { startMs, intervalMs: INTERVAL_MS, sends, recordsPerSend }, signal),
   ]);
   await verify(deployment, new Verifier(source), signal);
 
   const measured = latenciesMs.subarray(Math.floor((sends * WARM_UP_SHARE) / (1 + WARM_UP_SHARE))).sort();
-  const quantile = (share: number): number | null => measured[Math.ceil(share * measured.length) - 1] ?? null;
 
   return {
     side: system.name,
     call: present(system.approach(REPLICATED), 'it writes in bulk').call,
     figures: {
-      p99Ms: quantile(0.99),
-      p50Ms: quantile(0.5),
-      p999Ms: quantile(0.999),
+      p99Ms: quantileOf(measured, 0.99),
+      p50Ms: quantileOf(measured, 0.5),
+      p999Ms: quantileOf(measured, 0.999),
       offeredPerSecond: recordsPerSend * SENDS_PER_SECOND,
     },
     remarks: sends < wanted ? [CUT_SHORT] : [],
   };
-}
-
-/** Makes each send as soon as it is due, however many are in flight. Resolves when all are acknowledged. */
-async function offer(
-  deployment: Deployment,
-  source: RecordSource,
-  { startMs, sends, recordsPerSend }: Schedule,
-  signal: AbortSignal,
-): Promise<void> {
-  const done = new Deferred();
-  const idle: RecordBuffer[] = [];
-  let made = 0;
-  let acknowledged = 0;
-
-  async function send(): Promise<void> {
-    const buffer = idle.pop() ?? new RecordBuffer(recordsPerSend, source.recordBytes);
-
-    source.fill(buffer);
-    await deployment.send(buffer.records);
-    idle.push(buffer);
-    acknowledged += 1;
-
-    if (acknowledged === sends) {
-      done.resolve();
-    }
-  }
-
-  const timer = every(systemClock, INTERVAL_MS, () => {
-    const due = Math.min(sends, Math.floor((performance.now() - startMs) / INTERVAL_MS) + 1);
-
-    for (; made < due; made += 1) {
-      send().catch((error: unknown) => done.reject(error));
-    }
-  });
-
-  await abortable(done.promise, signal).finally(() => timer.cancel());
 }

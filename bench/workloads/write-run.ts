@@ -5,7 +5,7 @@ import { RecordSource } from '../../src/cli/bench/records.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
 import type { Sandbox } from '../sandbox.js';
 import { COST_HEADINGS, meterCost } from '../server-cost.js';
-import type { Approach, Setup, System } from '../system.js';
+import type { Approach, Setup, Starter } from '../system.js';
 import { verify } from '../verify.js';
 import { CUT_SHORT, type Outcome, type Repeat, type Settings, WARM_UP_SHARE } from '../workload.js';
 
@@ -15,6 +15,11 @@ const TRIAL_SHARE = 0.125;
 /** With the warm-up, the trials and the read-back. */
 const DURATIONS_IN_A_RUN = 4;
 
+export const VERIFIED =
+  'Each run has fresh servers and a warm-up. Afterwards every record is read back and checked.';
+export const ONE_AT_A_TIME =
+  'Each client has its own connections, and sends its next message once the last is acknowledged.';
+
 export const WRITE_HEADINGS = {
   recordsPerSecond: 'Records/s',
   megabytesPerSecond: 'MB/s',
@@ -22,6 +27,7 @@ export const WRITE_HEADINGS = {
   p99Ms: 'p99 ms',
   p999Ms: 'p99.9 ms',
   ...COST_HEADINGS,
+  elections: 'Elections',
   recordsInFlight: 'In flight',
 };
 
@@ -29,9 +35,12 @@ export type WriteFigure = keyof typeof WRITE_HEADINGS;
 
 export interface Writer {
   readonly side: string;
-  readonly system: System;
+  readonly system: Starter;
   readonly setup: Setup;
   readonly approach: Approach;
+
+  /** For a server that only answers, so that there is nothing to read back. */
+  readonly keepsNothing?: true;
 }
 
 export function measureWriting(
@@ -48,7 +57,7 @@ export function measureWriting(
 }
 
 async function measure(
-  { side, system, setup, approach }: Writer,
+  { side, system, setup, approach, keepsNothing }: Writer,
   { durationMs, maxDiskBytes }: Settings,
   sandbox: Sandbox,
 ): Promise<Outcome<WriteFigure>> {
@@ -80,15 +89,18 @@ async function measure(
   const costOf = meterCost(sandbox.processIds);
   const { records, elapsedMs, ...figures } = await load(best.window, 1);
   const cost = costOf(records);
+  const elections = (await deployment.countElections?.()) ?? null;
 
-  // Sends on different connections may overtake each other.
-  await verify(deployment, new Verifier(source, false, setup.connections === 1), signal);
+  if (!keepsNothing) {
+    // Sends on different connections may overtake each other.
+    await verify(deployment, new Verifier(source, false, setup.connections === 1), signal);
+  }
 
   return {
     side,
     call,
-    figures: { ...figures, ...cost, recordsInFlight: best.window * recordsPerSend },
+    figures: { ...figures, ...cost, elections, recordsInFlight: best.window * recordsPerSend },
     remarks: elapsedMs < durationMs ? [CUT_SHORT] : [],
-    details: { records, elapsedMs, verifiedRecords: source.count, trials },
+    details: { records, elapsedMs, verifiedRecords: keepsNothing ? 0 : source.count, trials },
   };
 }

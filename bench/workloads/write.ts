@@ -3,11 +3,20 @@
 import { KIB } from '../../src/base/units.js';
 import { LATENCY_MEANING } from '../../src/cli/bench/figures.js';
 import { COST_MEANING } from '../server-cost.js';
-import { BARE, CEILING, PEERS, REPLICATED, type Setup, SINGLE, SUBJECT } from '../system.js';
+import { BARE, CEILING, PEERS, REPLICATED, type Setup, SINGLE, SUBJECT, type System } from '../system.js';
 import { firstChoice, type Goal, inTurn, type Repeat, scaled, type Workload } from '../workload.js';
-import { measureWriting, WRITE_HEADINGS, type WriteFigure, type Writer } from './write-run.js';
+import {
+  measureWriting,
+  ONE_AT_A_TIME,
+  VERIFIED,
+  WRITE_HEADINGS,
+  type WriteFigure,
+  type Writer,
+} from './write-run.js';
 
-type Side = Omit<Writer, 'approach'>;
+interface Side extends Pick<Writer, 'side' | 'setup'> {
+  readonly system: System;
+}
 
 interface Writing extends Pick<Workload<WriteFigure>, 'name' | 'description' | 'goals'> {
   readonly sides: (repeat: Repeat) => Side[];
@@ -19,12 +28,9 @@ interface Writing extends Pick<Workload<WriteFigure>, 'name' | 'description' | '
   readonly firstFigure?: WriteFigure;
 }
 
-const VERIFIED =
-  'Each run has fresh servers and a warm-up. Afterwards every record is read back and checked.';
 const TUNED =
   'A side whose client can keep several sends in flight tries a few windows ' +
   'in its first run, and keeps the fastest. "In flight" counts records.';
-const ONE_AT_A_TIME = 'Each TCP connection sends its next message once the last is acknowledged.';
 
 function writing({
   sides,
@@ -63,6 +69,10 @@ function variants({ systems }: Repeat, setups: Record<string, Setup>): Side[] {
   return systems
     .filter(({ name }) => name === SUBJECT)
     .flatMap((system) => Object.entries(setups).map(([side, setup]) => ({ side, system, setup })));
+}
+
+function manyConnections(repeat: Repeat): Setup {
+  return { ...REPLICATED, style: 'each', connections: scaled(repeat, 200, 2) };
 }
 
 function rate(atLeast: number, over: readonly string[], side = SUBJECT): Goal<WriteFigure> {
@@ -116,7 +126,8 @@ export const WRITE_WORKLOADS = [
   writing({
     name: 'one-at-a-time-fsync',
     description: 'three replicas with fsync, 100 B, one message at a time',
-    sides: (repeat) => everySystem(repeat, { ...REPLICATED, style: 'each' }),
+    sides: (repeat) =>
+      everySystem(repeat, { ...REPLICATED, style: 'each' }).filter(({ side }) => side !== CEILING),
     isOneAtATime: true,
     firstFigure: 'p50Ms',
     goals: [{ side: SUBJECT, figure: 'p50Ms', over: [BARE], bound: { atMost: 1.3 } }],
@@ -124,12 +135,26 @@ export const WRITE_WORKLOADS = [
   writing({
     name: 'connections',
     description: 'three replicas with fsync, 100 B, 200 connections with one message in flight on each',
-    sides: (repeat) =>
-      everySystem(repeat, { ...REPLICATED, style: 'each', connections: scaled(repeat, 200, 2) }),
+    sides: (repeat) => everySystem(repeat, manyConnections(repeat)),
     isOneAtATime: true,
     goals: [
       { side: SUBJECT, figure: 'cpuSecondsPerMillion', over: [CEILING], bound: { atMost: 2.5 } },
       rate(0.7, [BARE]),
+    ],
+  }),
+  writing({
+    name: 'connections-spread',
+    description:
+      'three replicas with fsync, 100 B, 200 clients with one message in flight each, over 1,000 partitions or 1',
+    sides: (repeat) =>
+      variants(repeat, {
+        '1,000 partitions': { ...manyConnections(repeat), partitions: scaled(repeat, 1000, 4) },
+        '1 partition': manyConnections(repeat),
+      }),
+    isOneAtATime: true,
+    goals: [
+      rate(0.6, ['1 partition'], '1,000 partitions'),
+      { side: '1,000 partitions', figure: 'elections', bound: { atMost: 0 } },
     ],
   }),
   writing({

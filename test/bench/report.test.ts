@@ -81,6 +81,17 @@ test('a goal is held against the hardest of several sides, or against none', asy
   );
 });
 
+test('a goal may be held against the sum of two sides, and is not judged without both', async (t) => {
+  const goals = ['hen', 'fox'].map((plus) => ({ ...goal({ atMost: 1.5 }, ['dog']), plus }));
+  const result = resultOf(goals, { cat: 12, dog: 5, hen: 3 });
+
+  t.match(result.goals, [
+    { value: { median: 1.5 }, isMet: true },
+    { isMet: null, absent: ['fox'] },
+  ]);
+  t.match(textOf(result), /cat over dog plus hen/);
+});
+
 test('a goal says which sides it lacked, and is not judged without any', async (t) => {
   const goals = [['dog', 'fox'], ['fox'], ['hen'], ['elk']].map((over) => goal({ atLeast: 1 }, over));
   const result = resultOf(goals, { cat: 10, dog: 5, hen: null, elk: 0 });
