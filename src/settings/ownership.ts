@@ -9,7 +9,7 @@ import { type RowsFor, setting, SettingTable } from './table.js';
 /** What the application that owns a topic may do there. */
 export type Permission = 'publish' | 'subscribe' | 'both' | 'none';
 
-const PERMISSION = choice<Permission, wire.Permission>({
+const PERMISSION = choice<Permission, number>({
   publish: wire.Permission.PUBLISH,
   subscribe: wire.Permission.SUBSCRIBE,
   both: wire.Permission.BOTH,
@@ -57,9 +57,13 @@ export const OWNERSHIP_ROWS = {
   }),
 } satisfies RowsFor<wire.Ownership>;
 
+/** @internal */
 export const OWNERSHIP_SETTINGS = new SettingTable('topic', wire.OwnershipSchema, OWNERSHIP_ROWS);
 
-/** The settings that a topic's owner and its grant amount to. */
+/**
+ * The settings that a topic's owner and its grant amount to.
+ * @internal
+ */
 export function ownershipOf({
   application,
   ownerRights,

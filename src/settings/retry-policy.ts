@@ -10,7 +10,7 @@ const MAX_DELAY_MS = 7 * DAY_MS;
 const MAX_DELAY = formatDuration(MAX_DELAY_MS);
 const NO_RETRIES = 'none';
 
-const { BACKOFF, DECAY, LIST } = RetrySchedule;
+const { BACKOFF, DECAY, LIST }: Record<'BACKOFF' | 'DECAY' | 'LIST', number> = RetrySchedule;
 const SCHEDULES = new Map([
   ['backoff', BACKOFF],
   ['decay', DECAY],
@@ -26,7 +26,8 @@ const SCHEDULES = new Map([
 export type RetryPolicy = 'backoff' | 'decay' | readonly number[];
 
 export interface HeldRetryPolicy {
-  readonly schedule: RetrySchedule;
+  /** A `RetrySchedule`. */
+  readonly schedule: number;
   readonly delaysMs: readonly number[];
 }
 

@@ -27,12 +27,12 @@ const SCOPE: Kind<Scope, Scope> = {
   fromWire: scopeFromWire,
   toWire: (scope) => WIRE_SCOPES[scope],
 };
-const ORDER = choice<Order, WireOrder>({
+const ORDER = choice<Order, number>({
   partition: WireOrder.PARTITION,
   key: WireOrder.KEY,
   none: WireOrder.NONE,
 });
-const FORMAT = choice<PushFormat, wire.PushFormat>(
+const FORMAT = choice<PushFormat, number>(
   { simplified: wire.PushFormat.SIMPLIFIED, json: wire.PushFormat.JSON, xml: wire.PushFormat.XML },
   'simplified',
 );
@@ -158,11 +158,19 @@ export const SUBSCRIPTION_ROWS = {
   }),
 } satisfies RowsFor<wire.SubscriptionSettings>;
 
+/** @internal */
 export const SUBSCRIPTION_SETTINGS = new SettingTable(
   'subscription',
   wire.SubscriptionSettingsSchema,
   SUBSCRIPTION_ROWS,
 );
 
-/** As the broker holds them: a tag or a target that it does not have is empty, and no limit on the rate is 0. */
-export type SubscriptionSettings = Held<typeof SUBSCRIPTION_ROWS>;
+/**
+ * As the broker holds them: a tag or a target that it does not have is empty, and no limit on the rate is 0.
+ * @internal
+ */
+export interface SubscriptionSettings extends Held<typeof SUBSCRIPTION_ROWS> {
+  readonly format: wire.PushFormat;
+  readonly order: WireOrder;
+  readonly retry: { readonly schedule: wire.RetrySchedule; readonly delaysMs: readonly number[] };
+}

@@ -1,5 +1,8 @@
 // A table of settings: one row for each field of a protobuf message. The broker's defaults and checks, the SDK's types,
 // the flags with their help, the console's forms and docs/settings.md all follow from the rows.
+//
+// The rows' types are among the SDK's declarations, which name no generated type. So a row types an enum as a number,
+// and whatever does name such a type is marked as internal.
 
 import { create, type DescMessage, type MessageInitShape, type MessageShape } from '@bufbuild/protobuf';
 import type { Kind } from './kinds.js';
@@ -101,6 +104,7 @@ export function appliesTo({ onlyFor }: Setting, type: string): boolean {
   return onlyFor?.some((each) => each === type) ?? true;
 }
 
+/** @internal */
 export class SettingTable<Of extends Rows = Rows, Schema extends DescMessage = DescMessage> {
   /** In the order in which they are shown. */
   readonly settings: readonly NamedSetting[];

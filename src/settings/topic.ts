@@ -160,6 +160,7 @@ export const TOPIC_ROWS = {
   }),
 } satisfies RowsFor<wire.TopicSettings>;
 
+/** @internal */
 export const TOPIC_SETTINGS = new SettingTable('topic', wire.TopicSettingsSchema, TOPIC_ROWS);
 
 /** As the broker holds them: no limit is infinite, no log topic is empty, and inherited fields are left out. */

@@ -3,14 +3,14 @@
 import { SECOND_MS } from '../../base/units.js';
 import type { Random } from '../../env/random.js';
 import { RetrySchedule } from '../../gen/towpath/v1/subscription_pb.js';
-import type { HeldRetryPolicy } from '../../settings/retry-policy.js';
+import type { SubscriptionSettings } from '../../settings/subscription.js';
 
 const BACKOFF = { retries: 3, shortestMs: 10 * SECOND_MS, longestMs: 20 * SECOND_MS };
 const DECAY = { retries: 176, longestMs: 512 * SECOND_MS };
 
 /** The wait before the nth retry, from 1. Nothing if the retries have run out. */
 export function delayBeforeRetryMs(
-  { schedule, delaysMs }: HeldRetryPolicy,
+  { schedule, delaysMs }: SubscriptionSettings['retry'],
   nth: number,
   random: Random,
 ): number | undefined {
