@@ -23,14 +23,17 @@ export interface Operation {
 
 /** Calls that come before the broker is ready wait for it. */
 export function operationsOf(api: Promise<BrokerApi>): Operation[] {
+  let ready: BrokerApi | undefined;
+
   return (Object.keys(methods) as (keyof typeof methods)[]).map((name) => ({
     method: methods[name] as Method<unknown, unknown>,
     onlyLooks: OPERATIONS[name].effect === 'look',
 
-    async serve(...args) {
-      const broker = await api;
+    serve(...args) {
+      const run = (broker: BrokerApi): Promise<unknown> =>
+        Reflect.apply(broker[name], broker, args) as Promise<unknown>;
 
-      return Reflect.apply(broker[name], broker, args) as unknown;
+      return ready === undefined ? api.then((broker) => run((ready = broker))) : run(ready);
     },
   }));
 }
@@ -58,18 +61,20 @@ export function undecodable(cause: unknown): TowpathError {
 }
 
 /** A unary call's response, in a turn that has time for it. */
-export async function encodeAnswer(
+export function encodeAnswer(
   { turns, outflow }: Traffic,
   operation: Operation,
   response: unknown,
-): Promise<Uint8Array> {
-  const bytes = await turns.run(() => operation.method.response.encode(response));
+): Uint8Array | Promise<Uint8Array> {
+  return turns.run(() => {
+    const bytes = operation.method.response.encode(response);
 
-  if (operation.onlyLooks) {
-    outflow.checkRoom(bytes.length);
-  }
+    if (operation.onlyLooks) {
+      outflow.checkRoom(bytes.length);
+    }
 
-  return bytes;
+    return bytes;
+  });
 }
 
 /** Logs a failure that is the node's own, and not the caller's. */

@@ -1,4 +1,4 @@
-// Calls from one node to another. They start in the order made, and end with their link.
+// Calls from one node to another. Those about one group start in the order made, as do those about none. They end with their link.
 //
 //   call    = u32 id, u8 name length, name, request
 //   reply   = u32 id, u8 0 and the response, or 1 and a towpath.v1.Error
@@ -17,7 +17,6 @@ import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { errorFromWire, errorToWire } from '../base/error-codec.js';
 import type { NodeId } from '../base/ids.js';
-import { MIB } from '../base/units.js';
 import { onAbort, sharedAbortController, throwIfAborted } from '../base/wait.js';
 import { PeerService } from '../gen/towpath/internal/v1/peer_pb.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
@@ -41,9 +40,6 @@ export type CallHandlers = {
 
 type AnyMessage = MessageShape<DescMessage>;
 
-/** A peer that does not read its link is sent no more calls once this much waits for it. */
-const MAX_BACKLOG_BYTES = 32 * MIB;
-
 /** The calls under way on one link. */
 interface Traffic {
   readonly outgoing: Map<number, Deferred<Buffer>>;
@@ -58,6 +54,13 @@ function header(id: number, ...bytes: number[]): Buffer {
   encoded.writeUInt32LE(id, 0);
 
   return encoded;
+}
+
+/** A call, its cancellation and its reply share a flow. */
+function flowOf(request: AnyMessage): string {
+  const { group, window } = request as { group?: bigint; window?: { group: bigint } };
+
+  return `calls ${group ?? window?.group ?? 'of no group'}`;
 }
 
 export class PeerCalls {
@@ -94,7 +97,7 @@ export class PeerCalls {
     const response =
       node === this.nodeId
         ? await this.handle(name, request, signal ?? sharedAbortController().signal)
-        : fromBinary(output, await this.send(node, name, toBinary(input, request), signal));
+        : fromBinary(output, await this.send(node, name, flowOf(request), toBinary(input, request), signal));
 
     return response as ResponseOf<Name>;
   }
@@ -109,6 +112,7 @@ export class PeerCalls {
   private send(
     node: NodeId,
     name: CallName,
+    flow: string,
     request: Uint8Array,
     signal: AbortSignal | undefined,
   ): Promise<Buffer> {
@@ -121,7 +125,7 @@ export class PeerCalls {
       );
     }
 
-    if (link.backlogBytes > MAX_BACKLOG_BYTES) {
+    if (!link.hasRoomFor(flow, request.length)) {
       throw new TowpathError(
         'BUSY',
         `Node ${node} is not keeping up with node ${this.nodeId}. Check its disk.`,
@@ -132,12 +136,12 @@ export class PeerCalls {
     const id = (this.lastId = (this.lastId + 1) % 2 ** 32);
     const reply = new Deferred<Buffer>();
     const stopListening = onAbort(signal, (reason) => {
-      link.send('bulk', FrameType.cancel, [header(id)]);
+      link.sendBulk(flow, FrameType.cancel, [header(id)]);
       reply.reject(reason.withOutcome('unknown'));
     });
 
     outgoing.set(id, reply);
-    link.send('bulk', FrameType.call, [header(id, name.length, ...Buffer.from(name)), request]);
+    link.sendBulk(flow, FrameType.call, [header(id, name.length, ...Buffer.from(name)), request]);
 
     return reply.promise.finally(() => {
       stopListening();
@@ -178,6 +182,7 @@ export class PeerCalls {
   private async answer(link: Link, id: number, name: CallName, request: AnyMessage): Promise<void> {
     const { incoming } = this.trafficOf(link);
     const output: DescMessage = PeerService.method[name].output;
+    const flow = flowOf(request);
     const controller = sharedAbortController();
 
     incoming.set(id, controller);
@@ -185,9 +190,9 @@ export class PeerCalls {
     try {
       const response = await this.handle(name, request, controller.signal);
 
-      link.send('bulk', FrameType.reply, [header(id, 0), toBinary(output, response)]);
+      link.sendBulk(flow, FrameType.reply, [header(id, 0), toBinary(output, response)]);
     } catch (error) {
-      link.send('bulk', FrameType.reply, [
+      link.sendBulk(flow, FrameType.reply, [
         header(id, 1),
         toBinary(ErrorSchema, errorToWire(TowpathError.from(error))),
       ]);

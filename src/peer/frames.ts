@@ -18,6 +18,8 @@ export const FrameType = {
   proof: 8,
   piece: 9,
   time: 10,
+  mark: 11,
+  receipt: 12,
 } as const;
 
 export type FrameType = (typeof FrameType)[keyof typeof FrameType];
@@ -136,8 +138,13 @@ export class FramedSocket {
   }
 
   send(type: FrameType, body: readonly Uint8Array[]): void {
+    this.write(encodeFrame(type, body));
+  }
+
+  /** Whole frames, already encoded. */
+  write(chunks: readonly Uint8Array[]): void {
     if (!this.isClosed) {
-      this.socket.write(encodeFrame(type, body));
+      this.socket.write(chunks);
     }
   }
 

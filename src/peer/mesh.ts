@@ -195,7 +195,11 @@ export class Mesh {
     this.ticker?.cancel();
     this.ticker = undefined;
     this.handshaker.close();
-    this.links.forEach((link) => link.close('shutting down'));
+
+    for (const link of this.links.values()) {
+      link.flush();
+      link.close('shutting down');
+    }
   }
 
   private tick(): void {
@@ -235,7 +239,8 @@ export class Mesh {
 
     this.links.get(peer)?.close('replaced by a new connection');
 
-    const link = new Link(peer, sockets, {
+    const takesPieces = levelFromWire(hello.featureLevel) >= FeatureLevel.two;
+    const link = new Link(this.env.clock, peer, takesPieces, sockets, {
       frame: (source, type, body) => this.listeners.forEach((listener) => listener.frame(source, type, body)),
       closed: (source, reason) => {
         this.links.delete(peer);

@@ -7,7 +7,10 @@ import { sleep } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Mesh } from '../peer/mesh.js';
 
+/** On a link where groups take turns, a backlog holds up only the groups that it belongs to. */
+const FAIR_BACKLOG_BYTES = 16 * MIB;
 const BACKLOG_BYTES = 4 * MIB;
+
 const READS_PER_PEER = 4;
 const FULL_DISK_POLL_MS = SECOND_MS;
 
@@ -34,7 +37,9 @@ export class CatchUpPace {
     this.readers.set(peer, limiter);
 
     return limiter.run(async () => {
-      await this.mesh.linkTo(peer)?.whenBacklogBelow(BACKLOG_BYTES);
+      const link = this.mesh.linkTo(peer);
+
+      await link?.whenBacklogBelow(link.takesPieces ? FAIR_BACKLOG_BYTES : BACKLOG_BYTES);
 
       return read();
     });

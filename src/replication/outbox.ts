@@ -1,24 +1,14 @@
-// Gathers the messages of all groups for each peer, so that one turn of the ready loop costs one frame on each
+// Gathers the messages of all groups for each peer, so that one turn of the ready loop costs one write on each
 // socket. This is what merges the heartbeats.
 
 import { totalLength } from '../base/bytes.js';
 import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
-import { MIB } from '../base/units.js';
 import type { Clock } from '../env/clock.js';
 import { FrameType } from '../peer/frames.js';
 import type { Link } from '../peer/link.js';
 import type { Mesh } from '../peer/mesh.js';
-import { PIECE_BYTES, type SnapshotSender } from './large-snapshots.js';
+import { LARGE_SNAPSHOT_BYTES, type SnapshotSender } from './large-snapshots.js';
 import { encodeMessage, type GroupMessage } from './message-codec.js';
-
-/** A bulk frame takes no more messages past this. */
-const FULL_FRAME_BYTES = MIB;
-
-/**
- * Each group's window bounds what it sends, but many groups add up. Past this backlog appends are dropped; Raft
- * notices, and the follower is caught up from disk at its own pace.
- */
-const MAX_BACKLOG_BYTES = 32 * MIB;
 
 /**
  * A partition's commit notice waits this long at most for an append that says the same. Sent at once, it would
@@ -26,14 +16,9 @@ const MAX_BACKLOG_BYTES = 32 * MIB;
  */
 const COMMIT_NOTICE_DELAY_MS = 2;
 
-interface Gathered {
-  readonly control: Uint8Array[];
-  bulk: Uint8Array[];
-  bulkBytes: number;
-}
-
 export class Outbox {
-  private readonly gathered = new Map<Link, Gathered>();
+  /** The links that have been given something in this turn, each with its messages for the control socket. */
+  private readonly gathered = new Map<Link, Uint8Array[]>();
   private readonly notices = new Map<Link, Map<GroupId, GroupMessage>>();
 
   constructor(
@@ -52,47 +37,45 @@ export class Outbox {
     if (message.type === 'commit' && group !== METADATA_GROUP) {
       this.holdNotice(link, group, message);
     } else if (message.type !== 'append' && message.type !== 'snapshot') {
-      this.gatheredFor(link).control.push(...encodeMessage(group, message));
+      this.gatheredFor(link).push(...encodeMessage(group, message));
     } else if (this.snapshots.isSending(link, group)) {
       // A probe that overtook the snapshot would be rejected, and the snapshot sent again. Raft repeats the probe.
-    } else if (message.type === 'snapshot' && message.snapshot.data.length > PIECE_BYTES) {
+    } else if (message.type === 'snapshot' && message.snapshot.data.length > LARGE_SNAPSHOT_BYTES) {
       this.snapshots.send(link, group, encodeMessage(group, message));
-    } else if (link.backlogBytes <= MAX_BACKLOG_BYTES) {
-      this.notices.get(link)?.delete(group);
-      this.addBulk(link, encodeMessage(group, message));
+    } else {
+      this.addBulk(link, group, encodeMessage(group, message));
     }
   }
 
   flush(): void {
-    for (const [link, gathered] of this.gathered) {
-      if (gathered.control.length > 0) {
-        link.send('control', FrameType.raft, [Buffer.concat(gathered.control)]);
+    for (const [link, control] of this.gathered) {
+      if (control.length > 0) {
+        link.sendControl(FrameType.raft, [Buffer.concat(control)]);
       }
 
-      if (gathered.bulk.length > 0) {
-        sendBulk(link, gathered);
-      }
+      link.flush();
     }
 
     this.gathered.clear();
   }
 
-  private gatheredFor(link: Link): Gathered {
-    const gathered = this.gathered.get(link) ?? { control: [], bulk: [], bulkBytes: 0 };
+  private gatheredFor(link: Link): Uint8Array[] {
+    const control = this.gathered.get(link) ?? [];
 
-    this.gathered.set(link, gathered);
+    this.gathered.set(link, control);
 
-    return gathered;
+    return control;
   }
 
-  private addBulk(link: Link, chunks: readonly Uint8Array[]): void {
-    const gathered = this.gatheredFor(link);
-
-    chunks.forEach((chunk) => gathered.bulk.push(chunk));
-    gathered.bulkBytes += totalLength(chunks);
-
-    if (gathered.bulkBytes >= FULL_FRAME_BYTES) {
-      sendBulk(link, gathered);
+  /**
+   * Each group's window bounds what it sends, but many groups add up. What the link has no room for is dropped; Raft
+   * notices, and the follower is caught up from disk at its own pace.
+   */
+  private addBulk(link: Link, group: GroupId, chunks: readonly Uint8Array[]): void {
+    if (link.hasRoomFor(group, totalLength(chunks))) {
+      this.notices.get(link)?.delete(group);
+      this.gatheredFor(link);
+      link.queueBulk(group, FrameType.raft, chunks);
     }
   }
 
@@ -106,18 +89,10 @@ export class Outbox {
 
   private sendNotices(): void {
     for (const [link, notices] of this.notices) {
-      notices.forEach((notice, group) =>
-        this.gatheredFor(link).control.push(...encodeMessage(group, notice)),
-      );
+      notices.forEach((notice, group) => this.gatheredFor(link).push(...encodeMessage(group, notice)));
     }
 
     this.notices.clear();
     this.flush();
   }
-}
-
-function sendBulk(link: Link, gathered: Gathered): void {
-  link.send('bulk', FrameType.raft, gathered.bulk);
-  gathered.bulk = [];
-  gathered.bulkBytes = 0;
 }

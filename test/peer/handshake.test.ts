@@ -101,7 +101,7 @@ test('nodes with one secret link, and it is never on the wire', async (t) => {
   const [one, two] = [scene.node(1, GUARD), scene.node(2, GUARD)];
 
   await scene.clock.until(() => one.mesh.reaches(2) && two.mesh.reaches(1));
-  two.mesh.linkTo(1).send('bulk', FrameType.raft, [Buffer.alloc(100_000)]);
+  two.mesh.linkTo(1).sendBulk(1, FrameType.raft, [Buffer.alloc(100_000)]);
   await scene.clock.advance(10_000);
 
   const wire = Buffer.concat([...one.written, ...two.written].flat());

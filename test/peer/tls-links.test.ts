@@ -54,7 +54,7 @@ for (const [what, first, second] of [
   test(`nodes with a secret and ${what} link`, async (t) => {
     const [one, two] = await pair(t, first, second);
 
-    (await eventually(() => two.mesh.linkTo(1))).send('bulk', FrameType.raft, [Buffer.alloc(3_000_000)]);
+    (await eventually(() => two.mesh.linkTo(1))).sendBulk(1, FrameType.raft, [Buffer.alloc(3_000_000)]);
     t.equal(await eventually(() => one.frames[0]), 3_000_000);
   });
 }

@@ -17,13 +17,13 @@ test('1,000 idle partitions hold no election and touch no disk, and their heartb
     await cluster.sleep(3000);
 
     const before = { disk: diskOperations(), log: logLines() };
-    const frames = t.capture(Link.prototype, 'send', Reflect.get(Link.prototype, 'send'));
+    const frames = t.capture(Link.prototype, 'sendControl', Reflect.get(Link.prototype, 'sendControl'));
     const ticks = t.capture(Group.prototype, 'tick', Reflect.get(Group.prototype, 'tick'));
 
     await cluster.sleep(12_000);
     t.same({ disk: diskOperations(), log: logLines() }, before);
 
-    const timeFrames = frames.calls.filter(({ args: [, type] }) => type === FrameType.time).length;
+    const timeFrames = frames.calls.filter(({ args: [type] }) => type === FrameType.time).length;
 
     t.equal(timeFrames, 12 * 6 * 2, 'a question about the time and an answer for each second and direction');
     t.equal(

@@ -2,7 +2,7 @@
 
 import { assert } from '../../src/base/assert.js';
 import { Queue } from '../../src/base/queue.js';
-import { KIB } from '../../src/base/units.js';
+import { KIB, SECOND_MS } from '../../src/base/units.js';
 import type { Clock } from '../../src/env/clock.js';
 import type { Socket, SocketEvents } from '../../src/env/peer-network.js';
 import type { Random } from '../../src/env/random.js';
@@ -23,6 +23,7 @@ export interface Process {
 export interface Medium {
   readonly random: Random;
   windowBytes(): number;
+  bytesPerSecond(): number;
   send(from: string, to: string, arrive: () => void): void;
 }
 
@@ -72,6 +73,7 @@ export class FakeSocket implements Socket {
   /** Sent, and not yet read by the peer. */
   private unreadBytes = 0;
   private isPaused = false;
+  private isThrottled = false;
   private isClosed = false;
   private isReset = false;
   private owesDrained = false;
@@ -207,11 +209,22 @@ export class FakeSocket implements Socket {
       this.owesDrained = false;
       this.wakeIfUnread();
       events.drained();
-    } else if (this.inbox.length > 0 && !this.isPaused) {
+    } else if (this.inbox.length > 0 && !this.isPaused && !this.isThrottled) {
       const chunk = this.readChunk();
 
+      this.throttleFor((chunk.length * SECOND_MS) / this.medium.bytesPerSecond());
       this.wakeIfUnread();
       events.data(chunk);
+    }
+  }
+
+  private throttleFor(delayMs: number): void {
+    if (delayMs > 0) {
+      this.isThrottled = true;
+      this.process.clock.after(delayMs, () => {
+        this.isThrottled = false;
+        this.wake();
+      });
     }
   }
 

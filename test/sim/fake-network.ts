@@ -27,6 +27,9 @@ export class FakeNetwork {
   /** How much a connection takes that its reader has not read, before the writer's backlog grows. */
   windowBytes = 256 * KIB;
 
+  /** How fast each connection delivers. What waits meanwhile lies in its window, as it would in the kernel's buffers. */
+  bytesPerSecond = Infinity;
+
   private readonly processes = new Map<string, Process>();
 
   /** The sockets of machines that lost power, whose peers have not been told. */
@@ -41,6 +44,7 @@ export class FakeNetwork {
     this.medium = {
       random,
       windowBytes: () => this.windowBytes,
+      bytesPerSecond: () => this.bytesPerSecond,
       send: (from, to, arrive) => this.send(from, to, arrive),
     };
   }

@@ -87,7 +87,7 @@ export class ClockPoll {
 
   private ask(link: Link | undefined): void {
     if (link !== undefined && this.mesh.levelOf(link.peer) !== FeatureLevel.one) {
-      link.send('control', FrameType.time, [pack([this.clock.monotonicMs()])]);
+      link.sendControl(FrameType.time, [pack([this.clock.monotonicMs()])]);
     }
   }
 
@@ -95,7 +95,7 @@ export class ClockPoll {
     if (body.length === QUESTION_BYTES) {
       const { machineMs, lowMs, highMs, steadyMs } = this.owner.sample();
 
-      link.send('control', FrameType.time, [body, pack([machineMs, lowMs, highMs, steadyMs])]);
+      link.sendControl(FrameType.time, [body, pack([machineMs, lowMs, highMs, steadyMs])]);
     } else {
       this.latest.set(link.peer, this.readingOf(body));
       this.owner.heard();
