@@ -13,7 +13,7 @@ import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { Logger } from '../../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../../env/tls-source.js';
 import { addConnectRoutes } from './connect-routes.js';
-import { addConsoleFiles } from './console-files.js';
+import { addConsoleFiles } from '../console-files.js';
 import { noteFailure, operationsOf } from '../dispatch.js';
 import { HttpCalls } from './calls.js';
 import { bodyOf, headersOf, HttpError, statusOf } from './errors.js';

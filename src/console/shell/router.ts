@@ -5,7 +5,7 @@ import type { VNode } from 'preact';
 import { Store, useStore } from '../data/store.js';
 
 export interface Route {
-  /** Such as `/topics/:name/:tab?`. A new first level must also be listed in `api/http/console-files.ts`. */
+  /** Such as `/topics/:name/:tab?`. A new first level must also be listed in `api/console-files.ts`. */
   readonly path: string;
 
   /** Takes the path's parameters, in order. An optional one that is absent is empty. */

@@ -3,6 +3,7 @@
 import { readFile } from 'node:fs/promises';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 
+/** The path also holds from the bundled command in `cli/`, so long as this file is as deep as that. */
 const BUNDLE = new URL('../console/', import.meta.url);
 
 /** The first level of each view's URL. Any other path is the API's, and gets its errors. */
