@@ -32,7 +32,7 @@ function crowdedStory(name, consume) {
     crowd.forEach(({ release }) => release());
     await s.cluster.sleep(1000);
     t.strictSame(
-      budgetsOf(s).map(({ isEmpty }) => isEmpty),
+      budgetsOf(s).map(({ isIdle }) => isIdle),
       [true, true, true],
     );
   });
@@ -95,7 +95,7 @@ story('a fetch that waits for a record claims nothing', {}, async (t, s) => {
   const fetching = call(s, 'fetch', { topic: 'orders', maxWaitMs: 5000 });
 
   await s.cluster.sleep(1000);
-  t.equal(budgetsOf(s)[0].isEmpty, true);
+  t.equal(budgetsOf(s)[0].isIdle, true);
   await send(s);
   t.not((await fetching).nextOffset, 0n);
 });

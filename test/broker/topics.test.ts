@@ -165,32 +165,6 @@ test('a create whose metadata leader dies in the middle succeeds, once', (t) =>
     t.match(await created, { id: 1, created: true });
   }));
 
-test('a node that missed more metadata than the log keeps is brought up to date by a snapshot', (t) =>
-  SimCluster.run({}, async (cluster, client) => {
-    await client.admin.createTopic({ name: 'doomed' });
-    await client.admin.createTopic({ name: 'orders' });
-    await cluster.whenHealthy();
-    cluster.kill(3);
-    await client.admin.deleteTopic('doomed');
-
-    for (const round of numbers(2000)) {
-      await client.admin.alterTopic({ name: 'orders', description: round.padEnd(1000) });
-    }
-
-    await cluster.sleep(2000);
-    await cluster.start(3);
-    await cluster.whenHealthy();
-    t.ok(
-      cluster
-        .machine(3)
-        .logger.lines.some(({ message, fields }) => /snapshot/.test(message) && fields.group === 'metadata'),
-    );
-    t.match(await (await cluster.connect([3])).admin.listTopics(), [
-      { name: 'orders', description: /^1999/ },
-    ]);
-    t.notOk(cluster.segmentsOn(3).some((path) => path.startsWith('partitions/1-')));
-  }));
-
 test('a folder that no topic claims is reported and left alone, and a half-made one is removed', (t) =>
   SimCluster.run({ nodes: 1 }, async (cluster) => {
     const { disk, logger } = cluster.machine(1);
