@@ -1,6 +1,7 @@
 // A leader's copy of one subscription's progress. Changes take effect here at once, and reach the log in steps, through
 // the partition's one writer of progress. A ledger ends with the term.
 
+import { assert } from '../base/assert.js';
 import type { RangeSet } from '../base/range-set.js';
 import type { Group } from '../replication/group.js';
 import { type Marks, Progress, type Retry } from './progress.js';
@@ -42,12 +43,17 @@ export class Ledger {
   }
 
   putRetry(offset: number, next: Retry): void {
+    assert(!this.progress.settled.has(offset), 'a settled record is never retried');
     this.progress.retries.set(offset, next);
     this.openStep().gained.retries.set(offset, next);
   }
 
   mark(marks: Partial<Marks>): void {
+    const { epoch, seekNumber } = this.progress.marks;
     const step = this.openStep();
+
+    assert((marks.epoch ?? epoch) >= epoch, "a window's epoch never goes back");
+    assert((marks.seekNumber ?? Infinity) > seekNumber, 'seeks are carried out in order, and once');
 
     this.progress.marks = { ...this.progress.marks, ...marks };
     step.changesMarks = true;

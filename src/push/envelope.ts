@@ -18,13 +18,13 @@ export interface PushMessage {
   readonly value: Buffer | undefined;
   readonly headers: readonly (readonly [string, Buffer])[];
 
-  /** Only the first, if there are more than a header could hold. */
+  /** The record's tags. Only the first ones, if there are more than a header could hold. */
   readonly tags: readonly string[];
 
-  /** Still encoded, with all of its tags. */
+  /** The whole record, still encoded, with all of its tags. */
   readonly record: Uint8Array;
 
-  /** Empty if the subscription has none. */
+  /** The subscription's filter tag. Empty if it has none. */
   readonly filterTag: string;
 }
 
@@ -38,7 +38,7 @@ const NO_BYTES = Buffer.alloc(0);
 const XML_DECLARATION = '<?xml version="1.0" encoding="utf-8"?>';
 const XML_NAMESPACE = 'http://mns.aliyuncs.com/doc/v1/';
 
-/** XML 1.0 has no way to write these, not even as references. */
+/** XML 1.0 has no way to write these characters, not even as references. */
 const BEYOND_XML = /[^\t\n\r -\uD7FF\uE000-\uFFFD\u{10000}-\u{10FFFF}]/gu;
 
 const xmlBuilder = new XmlBuilder({ ignoreAttributes: false });

@@ -28,7 +28,7 @@ import type { Picked } from '../subscription/window/window.js';
 /** Gives this node's metadata time to catch up with a leader that knows of more partitions. */
 const PLACE_AGAIN_AFTER_MS = 100;
 
-/** Each is one attempt, on a partition's leader, and resolves with the mark that the partition has reached. */
+/** Each call is one attempt, on a partition's leader, and resolves with the mark that the partition has reached. */
 export interface ForwardTargets {
   append(
     target: GroupId,
@@ -68,7 +68,7 @@ interface ForwardPlan {
   readonly markOf: (item: ForwardedRecord, partitionCount?: number) => ForwardMark;
   readonly check: (batch: Uint8Array) => void;
 
-  /** 0 while some node would not check it. */
+  /** The target's count of partitions, for its leader to check. 0 while some node would not check it. */
   readonly partitionCount: number;
 }
 
@@ -121,7 +121,7 @@ export class Forwarder {
   ) {}
 
   /**
-   * It rides out a failover of the target. Each of the target's partitions succeeds or fails by itself, and a share
+   * A forward rides out the target's failover. Each of the target's partitions succeeds or fails by itself, and a share
    * that failed may have been written.
    */
   forward(
@@ -169,7 +169,7 @@ export class Forwarder {
     const markOf = ({ term, offset }: ForwardedRecord, placedBy = count): ForwardMark =>
       create(ForwardMarkSchema, { ...origin, generation: generationOf(seekNumber, placedBy), term, offset });
 
-    // Before each attempt, so that a revocation also stops what waits for the target to come back.
+    // Grants are checked before each attempt, so that a revocation also stops what waits for the target to come back.
     const check = (batch: Uint8Array): void => {
       const creator = this.permits.ofCreator(subscription);
 
@@ -185,7 +185,7 @@ export class Forwarder {
       shares.set(partition, share);
     }
 
-    // All must have ended before the window gives these records out again.
+    // Every share must have ended before the window gives these records out again.
     const plan = { source, target, markOf, check, partitionCount };
     const ends = [...shares].map(([partition, records]) =>
       this.deliver(groupIdOf(target.id, partition), records, plan, signal),

@@ -9,7 +9,7 @@ const NEEDS_ESCAPE = /[^\w.!~*'()-]/g;
 /** A type and a subtype. What follows them is for the receiver to make sense of. */
 const MEDIA_TYPE = /^[\w!#$%&'*^`|~.+-]{1,127}\/[\w!#$%&'*^`|~.+-]{1,127}([;, \t]|$)/;
 
-/** No header may hold these. */
+/** No header may hold these characters. */
 const CONTROL = /[^\t -~\x80-\xFF]/g;
 
 export interface HeaderText {
@@ -46,7 +46,7 @@ export function tagsText(tags: readonly string[]): HeaderText {
   const kept: string[] = [];
   let room = MAX_HEADER_CHARACTERS;
 
-  // A record may have millions, and no more than these could fit.
+  // A record may have millions of tags, and no more than these could fit.
   for (const tag of tags.slice(0, MAX_HEADER_CHARACTERS)) {
     const text = tag.length > room ? tag : percentEncode(Buffer.from(tag), room + 1);
 

@@ -16,7 +16,7 @@ const LONGEST_WAIT_MS = 30 * SECOND_MS;
 /** The most of a `Retry-After` that is respected. */
 const MAX_RETRY_AFTER_MS = HOUR_MS;
 
-/** Those that Standard Webhooks names, and 529, which some services use for "overloaded". */
+/** The statuses that Standard Webhooks names, and 529, which some services use for "overloaded". */
 const HTTP_OVERLOADS = new Set([429, 502, 503, 504, 529]);
 
 /** A subscription has one mail address, so whatever the relay puts off concerns all its mail. */
@@ -30,7 +30,7 @@ export function askedWaitMs({ retryAfterMs = 0 }: PushResult): number {
 
 /** The sending between two waits. A worker has one message in flight at a time. */
 export interface Round {
-  /** Rises when what the receiver has said so far is forgotten. */
+  /** The generation rises when what the receiver has said so far is forgotten. */
   readonly generation: number;
   workers: number;
   maxWorkers: number;

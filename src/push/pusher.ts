@@ -34,7 +34,7 @@ export interface PusherParts {
 interface Taken extends Picked {
   readonly delivery: number;
 
-  /** Empty unless a topic's logging is on. */
+  /** The records, for the tracer. Empty unless a topic's logging is on. */
   readonly spans: readonly Span[];
 
   readonly bytes: number;
@@ -57,7 +57,7 @@ export class Pusher {
     this.life = linkSignals([closed]);
   }
 
-  /** Rejects when its hold ends, after a seek, a change of rules or the end of the term. */
+  /** Rejects when the pusher's hold ends, after a seek, a change of rules or the end of the term. */
   async run(): Promise<void> {
     const { ownership } = this.parts;
 
@@ -112,7 +112,7 @@ export class Pusher {
 
     this.report(taken, RangeSet.of(0, taken.offsets.size), { disposition: Disposition.RELEASED });
 
-    // Not awaited, which would keep the record here meanwhile.
+    // The wait is returned and not awaited, since this frame would keep the record in memory meanwhile.
     return room.then(() => this.takeWithin(claim));
   }
 
@@ -313,7 +313,7 @@ export class Pusher {
 
   private report({ delivery }: Taken, positions: RangeSet, outcome: RecordOutcome): void {
     if (!this.life.scope.signal.aborted) {
-      // It fails only if the hold has ended, which `run` hears of too.
+      // A report fails only if the hold has ended, which `run` hears of too.
       this.parts.ownership
         .report(this.holdId, { ...outcome, delivery, records: positions.ranges() })
         .catch(() => {});

@@ -22,7 +22,7 @@ export interface PushersParts extends Omit<PusherParts, 'ownership' | 'throttle'
   readonly readBudget: ReadBudget;
   readonly leads: (group: GroupId) => boolean;
 
-  /** Has the other nodes call `wait`. It may fail to reach any of them. */
+  /** Has the other nodes call `wait`. The announcement may fail to reach any of them. */
   readonly announceWait: (subscriptionId: number, waitMs: number) => void;
 }
 
@@ -32,12 +32,12 @@ interface PushState {
   readonly running: Set<GroupId>;
   settings: SubscriptionSettings;
 
-  /** As of a version of the metadata. */
+  /** The subscription's partitions, as of a version of the metadata. */
   sources: { readonly version: number; readonly groups: readonly GroupId[] };
 }
 
 export class Pushers {
-  /** By subscription id. */
+  /** The state of each push subscription, by its id. */
   private pushStates = new Map<number, PushState>();
 
   constructor(

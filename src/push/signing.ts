@@ -6,15 +6,15 @@ import { asBuffer } from '../base/bytes.js';
 import { SECOND_MS } from '../base/units.js';
 
 export interface Signing {
-  /** The same for every attempt, so that a receiver can tell a repeat. */
+  /** The `webhook-id`. It is the same for every attempt, so that a receiver can tell a repeat. */
   readonly id: string;
   readonly timeMs: number;
 
-  /** More than one during a rotation. A receiver needs any one of them. */
+  /** There are two secrets during a rotation, and a receiver needs either. */
   readonly secrets: readonly Uint8Array[];
 }
 
-/** SHA-256's. Our secrets are shorter. */
+/** The block size of SHA-256. Our secrets are shorter. */
 const BLOCK_BYTES = 64;
 const DIGEST_BYTES = 32;
 
@@ -43,7 +43,7 @@ export function signatureHeaders({ id, timeMs, secrets }: Signing, body: Uint8Ar
   return { 'webhook-id': id, 'webhook-timestamp': timestamp, 'webhook-signature': signatures.join(' ') };
 }
 
-/** As the Standard Webhooks libraries take it. */
+/** A secret in the form that the Standard Webhooks libraries take. */
 export function formatSecret(secret: Uint8Array): string {
   return `whsec_${asBuffer(secret).toString('base64')}`;
 }

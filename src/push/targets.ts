@@ -71,7 +71,7 @@ export class PushTargets {
     });
   }
 
-  /** It never rejects. */
+  /** A failure is in the result, so the promise never rejects. */
   send(
     { id, settings, stored }: SubscriptionInfo,
     message: PushMessage,

@@ -14,7 +14,7 @@ export const MAX_POSTS_IN_FLIGHT = 32;
 /** All of a node's subscriptions share the connections to the relay. */
 export const MAX_MAILS_IN_FLIGHT = 4;
 
-/** More than can be in flight, as each may be held by one slow message. */
+/** There may be more deliveries than posts in flight, as one slow message can hold up a whole delivery. */
 const MAX_DELIVERIES = 2 * MAX_POSTS_IN_FLIGHT;
 
 /** Timers are coarser than a high rate, so turns that were missed within this time are made up for. */
@@ -22,10 +22,10 @@ const CATCH_UP_MS = 10;
 
 /** Messages that must be sent one after another. */
 export interface Lane {
-  /** Aborted when its messages are no longer ours to send. */
+  /** Aborted when the lane's messages are no longer this node's to send. */
   readonly signal: AbortSignal;
 
-  /** Resolves with whether there is more. It never rejects. */
+  /** Sends the lane's next message, and resolves with whether the lane has more. It never rejects. */
   sendNext(round: Round): Promise<boolean>;
 
   /** Ends the lane, with no attempt at the messages that it has left. */
@@ -40,7 +40,7 @@ export class Throttle {
   /** This node's share of the subscription's rate. 0 for no limit. */
   ratePerSecond = 0;
 
-  /** The room bounds these. */
+  /** The lanes that have a message to send. The bound on deliveries also bounds these. */
   private readonly waiting = new Queue<Lane>();
   private readonly drained = new Condition();
   private readonly gate = new Limiter(1);
@@ -119,7 +119,7 @@ export class Throttle {
     this.review();
   }
 
-  /** It naps, since the rate may be changed meanwhile. */
+  /** Waits for the rate's next turn, a second at most at a time, since the rate may be changed meanwhile. */
   private async takeInTurn(round: Round): Promise<Lane | undefined> {
     const { clock, waiting, overload } = this;
 

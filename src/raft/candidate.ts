@@ -11,7 +11,7 @@ import type { PreVoteRequest } from './message.js';
 const TIE_BREAK_TICKS = 3;
 
 export class Candidate<E extends Entry> {
-  /** Those who have granted, and whether each is a suspect. */
+  /** The voters that have granted this round's request, and whether each is a suspect. */
   private readonly granted = new Map<NodeId, boolean>();
   private ticks = 0;
 

@@ -6,13 +6,13 @@
 import type { NodeId } from '../base/ids.js';
 
 export interface Configuration {
-  /** In order of preference as leader. Never empty. */
+  /** The voters, in order of preference as leader. There is always at least one. */
   readonly voters: readonly NodeId[];
 
-  /** They get the log, but never campaign or count. */
+  /** Learners get the log, but never campaign or count towards a majority. */
   readonly learners: readonly NodeId[];
 
-  /** Of the plan that it is a step of. The core only carries it. */
+  /** The epoch of the placement that this configuration is a step towards. The core only carries the number. */
   readonly epoch: number;
 }
 

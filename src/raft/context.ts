@@ -1,7 +1,7 @@
 // What a role needs of the core that it runs in.
 
 import type { NodeId } from '../base/ids.js';
-import type { Ballot } from './ballot.js';
+import type { HardState } from './hard-state.js';
 import type { ConfirmedRead, Load } from './effects.js';
 import type { Entry, EntryKit } from './entry.js';
 import type { RaftLog } from './log.js';
@@ -25,13 +25,13 @@ export interface Tuning {
   readonly maxHeldBytes: number;
 }
 
-/** A resting replica wakes when it has heard nothing for this many of its ticks. One may pass by chance. */
-export const RESTLESS_TICKS = 3;
+/** A resting replica wakes when it has heard nothing for this many of its ticks. A single silent tick may be chance. */
+export const WAKE_AFTER_TICKS = 3;
 
 export interface Context<E extends Entry> {
   readonly id: NodeId;
   readonly log: RaftLog<E>;
-  readonly ballot: Ballot;
+  readonly hardState: HardState;
   readonly kit: EntryKit<E>;
   readonly tuning: Tuning;
   send(to: NodeId, message: Message<E>): void;
@@ -39,7 +39,7 @@ export interface Context<E extends Entry> {
   confirmRead(read: ConfirmedRead): void;
 }
 
-/** Such a replica can answer no write, so it should not lead. */
+/** A replica whose disk hangs can answer no write, so it should not lead. */
 export function hasHungDisk<E extends Entry>({ log, tuning }: Context<E>): boolean {
   return log.stalledTicks >= 3 * tuning.electionTicks;
 }

@@ -10,7 +10,7 @@ export interface Vote {
   readonly term: number;
   readonly votedFor: NodeId | undefined;
 
-  /** Set on a suspect: how far its log is known to have reached. It backs no log that ends before that. */
+  /** Set on a suspect: how far its log is known to have reached. The suspect votes for no shorter log. */
   readonly floor?: LogEnd;
 }
 
@@ -18,10 +18,10 @@ export interface Vote {
 export interface Write<E extends Entry> {
   readonly id: number;
 
-  /** Replaces the whole log. */
+  /** A snapshot that replaces the whole log. */
   readonly snapshot: Snapshot | undefined;
 
-  /** Removes this entry and all after it. */
+  /** The index of the first entry to remove. All later entries go too. */
   readonly truncateFrom: number | undefined;
   readonly entries: readonly E[];
 }
@@ -49,14 +49,14 @@ export interface ConfirmedRead {
 }
 
 export interface Effects<E extends Entry> {
-  /** Fsync it, then call `voteStored`. */
+  /** The host fsyncs this vote, and then calls `voteStored`. */
   vote: Vote | undefined;
 
-  /** Make it, then call `written`. */
+  /** The host makes this write, and then calls `written`. */
   write: Write<E> | undefined;
   messages: Envelope<E>[];
 
-  /** Answer each with `entriesLoaded` or `snapshotLoaded`. */
+  /** The host answers each load with `entriesLoaded` or `snapshotLoaded`. */
   loads: Load[];
   reads: ConfirmedRead[];
 }

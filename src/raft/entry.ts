@@ -6,7 +6,7 @@ export interface Entry {
   readonly index: number;
   readonly term: number;
 
-  /** The bytes that it counts for in flow control. */
+  /** The bytes that the entry counts for in flow control. */
   readonly weight: number;
 }
 
@@ -18,7 +18,7 @@ export interface EntryKit<E extends Entry> {
   configurationOf(entry: E): Configuration | undefined;
 }
 
-/** Stands for every entry up to and including `index`. */
+/** A snapshot stands for every entry up to and including `index`. */
 export interface Snapshot {
   readonly index: number;
   readonly term: number;

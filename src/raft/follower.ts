@@ -17,8 +17,8 @@ export class Follower<E extends Entry> {
   private acknowledgedIndex = 0;
   private owesReply = false;
 
-  /** The leader's last index in the first append that came. */
-  private healingIndex: number | undefined;
+  /** The leader's last index as of its first append. A suspect is cleared once its disk holds that much. */
+  private clearingIndex: number | undefined;
 
   constructor(
     private readonly context: Context<E>,
@@ -43,7 +43,7 @@ export class Follower<E extends Entry> {
           type: 'heartbeat-reply',
           term: this.term,
           round: message.round,
-          isSuspect: this.context.ballot.isSuspect,
+          isSuspect: this.context.hardState.isSuspect,
         });
         break;
       case 'commit':
@@ -59,8 +59,8 @@ export class Follower<E extends Entry> {
   flush(): void {
     const index = Math.min(this.matchedIndex, this.context.log.durableIndex);
 
-    if (index >= (this.healingIndex ?? Infinity)) {
-      this.context.ballot.acquit();
+    if (index >= (this.clearingIndex ?? Infinity)) {
+      this.context.hardState.clearSuspect();
     }
 
     if (index > this.acknowledgedIndex || this.owesReply) {
@@ -73,7 +73,7 @@ export class Follower<E extends Entry> {
   private append({ previousIndex, previousTerm, entries, commitIndex, lastIndex }: Append<E>): void {
     const { log } = this.context;
 
-    this.healingIndex ??= lastIndex;
+    this.clearingIndex ??= lastIndex;
 
     // Committed entries are the same in every log, also those that are compacted and cannot be compared.
     if (previousIndex > log.commitIndex && log.termAt(previousIndex) !== previousTerm) {
@@ -123,6 +123,7 @@ export class Follower<E extends Entry> {
   private matchUpTo(index: number): void {
     const { log } = this.context;
 
+    assert(index <= log.lastIndex, 'a follower matches only entries that it has');
     this.matchedIndex = Math.max(this.matchedIndex, index);
 
     // If the disk is behind, the write's completion will prompt the reply.

@@ -32,7 +32,7 @@ export class Leader<E extends Entry> {
   /** Ticks for which there has been nothing to do but send heartbeats. */
   private idleTicks = 0;
 
-  /** Reads that wait for a majority to answer their round, oldest first. Resigning bounds their age. */
+  /** Reads that wait for a majority to answer their round, oldest first. Stepping down bounds their age. */
   private readonly reads = new Queue<{ from: NodeId; id: number; round: number }>();
   private transfer: { target: NodeId; ticksLeft: number; asked: boolean } | undefined;
 
@@ -40,13 +40,18 @@ export class Leader<E extends Entry> {
     private readonly context: Context<E>,
     private readonly term: number,
   ) {
+    const { id, hardState, log } = context;
+
+    assert(hardState.term === term && hardState.votedFor === id, 'a leader has voted for itself in its term');
+    assert(log.lastTerm < term, "a term's first entry is its leader's");
+
     this.trackMembers();
-    this.termStartIndex = context.log.lastIndex + 1;
-    context.log.append(context.kit.termStart(this.termStartIndex, term));
+    this.termStartIndex = log.lastIndex + 1;
+    log.append(context.kit.termStart(this.termStartIndex, term));
   }
 
-  /** It cannot hear a majority, its disk hangs, or its own removal has been committed. */
-  get mustResign(): boolean {
+  /** A leader steps down when it cannot hear a majority, its disk hangs, or its own removal has been committed. */
+  get mustStepDown(): boolean {
     const { id, log, tuning } = this.context;
     const isHeard = (voter: NodeId): boolean =>
       voter === id || (this.followers.get(voter)?.silentTicks ?? Infinity) < 2 * tuning.electionTicks;
@@ -148,6 +153,7 @@ export class Leader<E extends Entry> {
       return 'not-applicable';
     }
 
+    assert(members.voters.length > 0, 'a group always has a voter');
     log.append(kit.configurationEntry(log.lastIndex + 1, this.term, { ...members, epoch }));
     this.trackMembers();
 
@@ -227,7 +233,7 @@ export class Leader<E extends Entry> {
     const { lastIndex, commitIndex, durableIndex, stalledTicks } = this.context.log;
 
     for (const follower of this.followers.values()) {
-      if (!follower.isLevel) {
+      if (!follower.isCaughtUp) {
         return false;
       }
     }
@@ -257,7 +263,7 @@ export class Leader<E extends Entry> {
     }
   }
 
-  /** Waits for the commit too, so that the writes in flight are answered by this leader and not retried. */
+  /** A transfer waits for the commit too, so that the writes in flight are answered by this leader and not retried. */
   private completeTransfer(): void {
     const { transfer } = this;
     const { lastIndex, commitIndex } = this.context.log;

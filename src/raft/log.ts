@@ -30,14 +30,14 @@ export interface StoredLog {
   readonly lastIndex: number;
   readonly commitIndex: number;
 
-  /** A committed one, and every one after it. */
+  /** A committed configuration, and every later one. */
   readonly configurations: readonly IndexedConfiguration[];
 }
 
 export class RaftLog<E extends Entry> {
   lastIndex: number;
 
-  /** Never goes back, and nothing up to it is ever truncated. */
+  /** The commit index never goes back, and no entry up to it is ever truncated. */
   commitIndex: number;
 
   /** The stored log is the same as this one up to here. */
@@ -102,7 +102,7 @@ export class RaftLog<E extends Entry> {
   }
 
   /**
-   * The one that the latest replaces, or the latest itself once that is committed. It may be later than the one at
+   * The configuration that the latest replaces, or the latest once that is committed. It may be later than the one at
    * the commit index, which a restart or a lost message can leave several changes behind.
    */
   get outgoingConfiguration(): Configuration {
@@ -111,14 +111,14 @@ export class RaftLog<E extends Entry> {
     return present(outgoing, 'a committed configuration is known').configuration;
   }
 
-  /** For an index from the commit index on. */
+  /** The configuration in force at an index, which must be the commit index or later. */
   configurationAt(index: number): Configuration {
     const found = this.configurations.findLast((candidate) => candidate.index <= index);
 
     return present(found, 'a committed configuration is known').configuration;
   }
 
-  /** Nothing for an index before the base or after the end. */
+  /** The term of the entry at an index. Nothing for an index before the base or after the end. */
   termAt(index: number): number | undefined {
     return index > this.lastIndex ? undefined : lastWhere(this.terms, (run) => run.firstIndex <= index)?.term;
   }
@@ -135,7 +135,7 @@ export class RaftLog<E extends Entry> {
     this.stalledTicks = awaitsDisk || this.commitIndex > this.durableIndex ? this.stalledTicks + 1 : 0;
   }
 
-  /** At least one entry, from an index that is held. */
+  /** The entries from an index that is still in memory, up to about `maxBytes` but at least one. */
   heldFrom(index: number, maxBytes: number): E[] {
     const entries: E[] = [];
     let bytes = 0;
@@ -172,6 +172,7 @@ export class RaftLog<E extends Entry> {
 
   truncateFrom(index: number): void {
     assert(index > this.commitIndex, 'a committed entry is never truncated');
+    assert(index <= this.lastIndex, 'a truncation begins at an entry of the log');
 
     const write = (this.nextWrite ??= { entries: [] });
 
@@ -239,14 +240,16 @@ export class RaftLog<E extends Entry> {
     return { id, snapshot, truncateFrom, entries };
   }
 
-  /** This write and all before it are complete. */
+  /** Notes that the write with this id, and all before it, are complete. */
   written(id: number): void {
+    assert(id < this.nextWriteId, 'a write completes only after it was handed out');
     this.stalledTicks = 0;
 
     while ((this.writesInFlight[0]?.id ?? Infinity) <= id) {
       this.durableIndex = Math.max(this.durableIndex, this.writesInFlight.shift()?.lastIndex ?? 0);
     }
 
+    assert(this.durableIndex <= this.lastIndex, 'the disk is never trusted past the end of the log');
     this.release();
   }
 
@@ -276,5 +279,7 @@ export class RaftLog<E extends Entry> {
     while ((this.configurations[1]?.index ?? Infinity) <= this.commitIndex) {
       this.configurations.shift();
     }
+
+    assert(this.held.length > 0 || this.heldBytes === 0, 'only held entries count as held bytes');
   }
 }

@@ -27,7 +27,7 @@ export interface VoteReply {
   readonly isSuspect: boolean;
 }
 
-/** With no entries, it only asks whether the logs match at `previousIndex`. */
+/** An append with no entries only asks whether the logs match at `previousIndex`. */
 export interface Append<E extends Entry> {
   readonly type: 'append';
   readonly term: number;
@@ -35,7 +35,7 @@ export interface Append<E extends Entry> {
   readonly previousTerm: number;
   readonly commitIndex: number;
 
-  /** The leader's. A suspect that matches it holds again all that it could have acknowledged. */
+  /** The leader's last index. A suspect that matches it holds again all that it could have acknowledged. */
   readonly lastIndex: number;
   readonly entries: readonly E[];
 }
@@ -67,7 +67,7 @@ export interface Heartbeat {
   readonly term: number;
   readonly commitIndex: number;
 
-  /** Repeated in the reply, which proves that the leader still led after the reads of that round began. */
+  /** The reply repeats the round, which proves that the leader still led after the reads of that round began. */
   readonly round: number;
 
   /** The leader's ticks, and so its heartbeats, may come seldom from now on. */

@@ -8,7 +8,7 @@
 import { assert, present } from '../base/assert.js';
 import type { NodeId } from '../base/ids.js';
 import { Queue } from '../base/queue.js';
-import { type Context, RESTLESS_TICKS } from './context.js';
+import { type Context, WAKE_AFTER_TICKS } from './context.js';
 import type { Load } from './effects.js';
 import type { Entry, Snapshot } from './entry.js';
 import type { HeartbeatReply, Rejected } from './message.js';
@@ -19,7 +19,7 @@ export interface FollowerStatus {
   /** The follower has said, on this connection, that it holds the leader's log up to here. */
   readonly matchIndex: number;
 
-  /** Ticks since its last reply. Infinite after its connection closed. */
+  /** Ticks since the follower's last reply. Infinite after its connection closed. */
   readonly silentTicks: number;
 }
 
@@ -31,7 +31,7 @@ export class Progress<E extends Entry> implements FollowerStatus {
   /** The latest heartbeat round that the follower answered. */
   answeredRound = 0;
 
-  /** Always above `matchIndex`. */
+  /** The index of the next entry to send. It is always above `matchIndex`. */
   private nextIndex: number;
   private announcedCommitIndex = 0;
   private probeIsOut = false;
@@ -52,9 +52,9 @@ export class Progress<E extends Entry> implements FollowerStatus {
     this.nextIndex = context.log.lastIndex + 1;
   }
 
-  /** It holds the whole log, and still answers. */
-  get isLevel(): boolean {
-    return this.matchIndex === this.context.log.lastIndex && this.silentTicks < RESTLESS_TICKS;
+  /** Whether the follower holds the whole log, and still answers. */
+  get isCaughtUp(): boolean {
+    return this.matchIndex === this.context.log.lastIndex && this.silentTicks < WAKE_AFTER_TICKS;
   }
 
   tick(): void {
@@ -216,6 +216,8 @@ export class Progress<E extends Entry> implements FollowerStatus {
     const previousTerm = present(log.termAt(previousIndex), 'an append follows an entry of the log');
     const { commitIndex, lastIndex } = log;
 
+    assert(this.nextIndex > this.matchIndex, 'a follower is never sent what it has acknowledged');
+    assert(this.mode === 'stream' || entries.length === 0, 'entries are sent only where the logs match');
     this.context.send(this.peer, {
       type: 'append',
       term: this.term,

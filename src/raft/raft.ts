@@ -5,10 +5,10 @@ import { assert } from '../base/assert.js';
 import type { NodeId } from '../base/ids.js';
 import { compareEnds, type LogEnd } from '../base/log-end.js';
 import type { Random } from '../env/random.js';
-import { Ballot } from './ballot.js';
+import { HardState } from './hard-state.js';
 import { Candidate } from './candidate.js';
 import type { Configuration, MembershipChange } from './configuration.js';
-import { type Context, hasHungDisk, RESTLESS_TICKS, type Tuning } from './context.js';
+import { type Context, hasHungDisk, WAKE_AFTER_TICKS, type Tuning } from './context.js';
 import { type Effects, type Load, noEffects, type Vote } from './effects.js';
 import type { Entry, EntryKit, Snapshot } from './entry.js';
 import { Follower } from './follower.js';
@@ -37,7 +37,7 @@ export interface RaftOptions<E extends Entry> {
 export class Raft<E extends Entry> {
   private readonly context: Context<E>;
   private readonly log: RaftLog<E>;
-  private readonly ballot: Ballot;
+  private readonly hardState: HardState;
   private role: Role<E> = LEADERLESS;
   private effects = noEffects<E>();
 
@@ -49,13 +49,13 @@ export class Raft<E extends Entry> {
     const { id, kit, tuning, vote } = options;
 
     this.log = new RaftLog(options.log, kit);
-    this.ballot = new Ballot(vote);
+    this.hardState = new HardState(vote);
     this.context = {
       id,
       kit,
       tuning,
       log: this.log,
-      ballot: this.ballot,
+      hardState: this.hardState,
       send: (to, message) => this.effects.messages.push({ to, message }),
       load: (load) => this.effects.loads.push(load),
       confirmRead: (read) => this.effects.reads.push(read),
@@ -65,21 +65,21 @@ export class Raft<E extends Entry> {
 
     // Entries are written while their term is being stored, so a crash can leave the log ahead of the vote.
     if (this.log.lastTerm > vote.term) {
-      this.ballot.cast(this.log.lastTerm, undefined);
+      this.hardState.setVote(this.log.lastTerm, undefined);
     }
   }
 
   get term(): number {
-    return this.ballot.term;
+    return this.hardState.term;
   }
 
   /** `incomplete` is a suspect that knows that it lacks entries which it once held. */
   get standing(): 'sound' | 'suspect' | 'incomplete' {
-    if (!this.ballot.isSuspect) {
+    if (!this.hardState.isSuspect) {
       return 'sound';
     }
 
-    return this.ballot.mayBack(this.log) ? 'suspect' : 'incomplete';
+    return this.hardState.mayVoteFor(this.log) ? 'suspect' : 'incomplete';
   }
 
   get roleName(): Role<E>['kind'] {
@@ -124,7 +124,7 @@ export class Raft<E extends Entry> {
     return { ...this.log.configurationEnd, isCommitted: this.log.configurationIsCommitted };
   }
 
-  /** On a leader, its term's first entry. It must decide nothing until that is applied. */
+  /** On a leader, the index of its term's first entry. The leader must decide nothing until that is applied. */
   get termStartIndex(): number | undefined {
     return this.asLeader?.termStartIndex;
   }
@@ -135,14 +135,14 @@ export class Raft<E extends Entry> {
   }
 
   /**
-   * While this holds the host may tick seldom, as long as every replica's host does so at the same pace. Safety
-   * owes nothing to time, so a wake-up that is missed only makes an election late, by `RESTLESS_TICKS` slow ticks.
+   * While a replica rests its host may tick seldom, if every replica's host does so at the same pace. Safety
+   * owes nothing to time, so a wake-up that is missed only makes an election late, by `WAKE_AFTER_TICKS` slow ticks.
    */
   get isResting(): boolean {
     const { role } = this;
 
     if (role.kind === 'follower') {
-      return role.leaderRests && this.quietTicks < RESTLESS_TICKS;
+      return role.leaderRests && this.quietTicks < WAKE_AFTER_TICKS;
     }
 
     return role.kind === 'leader' && role.isResting;
@@ -164,10 +164,10 @@ export class Raft<E extends Entry> {
 
     if (role.kind === 'leader') {
       role.tick();
-      this.resignIfBound();
+      this.stepDownIfNeeded();
     } else if (++this.quietTicks >= this.timeoutTicks) {
       this.campaign();
-    } else if (role instanceof Candidate && this.ballot.isStored) {
+    } else if (role instanceof Candidate && this.hardState.isStored) {
       role.tick();
     }
   }
@@ -191,7 +191,7 @@ export class Raft<E extends Entry> {
 
       this.role = candidate;
       candidate.ask();
-      this.countVote(candidate, this.context.id, this.ballot.isSuspect);
+      this.countVote(candidate, this.context.id, this.hardState.isSuspect);
     }
   }
 
@@ -203,7 +203,7 @@ export class Raft<E extends Entry> {
     }
 
     if (message.term > this.term && message.type !== 'pre-vote') {
-      this.ballot.cast(message.term, undefined);
+      this.hardState.setVote(message.term, undefined);
       this.role = LEADERLESS;
     }
 
@@ -260,23 +260,23 @@ export class Raft<E extends Entry> {
 
     if (this.role.kind === 'leader') {
       this.role.disconnected(peer);
-      this.resignIfBound();
+      this.stepDownIfNeeded();
     } else if (this.leader === peer) {
       this.campaign();
     }
   }
 
-  /** Takes the very object that the effects held. */
+  /** `vote` must be the very object that the effects held. */
   voteStored(vote: Vote): void {
-    if (this.ballot.noteStored(vote) && this.role.kind === 'candidate') {
-      this.countVote(this.role, this.context.id, this.ballot.isSuspect);
+    if (this.hardState.noteStored(vote) && this.role.kind === 'candidate') {
+      this.countVote(this.role, this.context.id, this.hardState.isSuspect);
     }
   }
 
   /** For a replica that lost its vote: takes the highest term that any peer knows, and treats its vote as spent. */
   restoreTerm(term: number, floor?: LogEnd): void {
-    this.ballot.cast(Math.max(term, this.term), this.context.id);
-    this.ballot.suspect(floor);
+    this.hardState.setVote(Math.max(term, this.term), this.context.id);
+    this.hardState.suspect(floor);
   }
 
   /**
@@ -288,7 +288,7 @@ export class Raft<E extends Entry> {
       return false;
     }
 
-    this.ballot.fence(term, this.context.id);
+    this.hardState.fence(term, this.context.id);
     this.role = LEADERLESS;
 
     return true;
@@ -308,18 +308,18 @@ export class Raft<E extends Entry> {
     return true;
   }
 
-  /** This write and all before it are complete. */
+  /** Notes that the write with this id, and all before it, are complete. */
   written(writeId: number): void {
     this.log.written(writeId);
     this.asLeader?.advanceCommit();
   }
 
-  /** Takes the very object that the effects held. No entries means that they have been compacted since. */
+  /** `load` must be the very object that the effects held. No entries means that they have been compacted since. */
   entriesLoaded(load: Load, entries: readonly E[]): void {
     this.asLeader?.followers.get(load.peer)?.entriesLoaded(load, entries);
   }
 
-  /** Takes the very object that the effects held, and the state at the start of the log. */
+  /** `load` must be the very object that the effects held. The snapshot is the state at the start of the log. */
   snapshotLoaded(load: Load, snapshot: Snapshot): void {
     this.asLeader?.followers.get(load.peer)?.snapshotLoaded(load, snapshot);
   }
@@ -330,23 +330,25 @@ export class Raft<E extends Entry> {
   }
 
   takeEffects(): Effects<E> {
+    assert(this.log.lastTerm <= this.term, "no entry is of a later term than its replica's");
+
     if (this.role.kind === 'leader' || this.role.kind === 'follower') {
       this.role.flush();
     }
 
     // After the flush, so that a leader which removed itself has announced that commit.
     if (!this.log.configuration.voters.includes(this.context.id)) {
-      this.resignIfBound();
+      this.stepDownIfNeeded();
     }
 
     const { effects } = this;
 
     this.effects = noEffects();
-    effects.vote = this.ballot.takeChange();
+    effects.vote = this.hardState.takeChange();
     effects.write = this.log.takeWrite();
 
     // Nothing may be said in a term, or about a vote, that a crash could make this replica forget.
-    if (!this.ballot.isStored) {
+    if (!this.hardState.isStored) {
       this.effects.messages = effects.messages.slice(-MAX_WAITING_MESSAGES);
       effects.messages = [];
     }
@@ -364,17 +366,17 @@ export class Raft<E extends Entry> {
     // A voter whose removal is not yet committed may hold the only log that can win.
     const isVoter = log.configuration.voters.includes(id) || log.outgoingConfiguration.voters.includes(id);
 
-    return isVoter && this.ballot.mayBack(log) && !hasHungDisk(this.context);
+    return isVoter && this.hardState.mayVoteFor(log) && !hasHungDisk(this.context);
   }
 
-  private mayBack(candidate: LogEnd): boolean {
-    return compareEnds(candidate, this.log) >= 0 && this.ballot.mayBack(candidate);
+  private mayVoteFor(candidate: LogEnd): boolean {
+    return compareEnds(candidate, this.log) >= 0 && this.hardState.mayVoteFor(candidate);
   }
 
   private standForElection(): void {
     const candidate = new Candidate(this.context, this.term + 1, 'candidate');
 
-    this.ballot.cast(this.term + 1, this.context.id);
+    this.hardState.setVote(this.term + 1, this.context.id);
     this.restartTimer();
     this.role = candidate;
     candidate.ask();
@@ -394,7 +396,7 @@ export class Raft<E extends Entry> {
     if (candidate.hasWon && candidate.kind === 'pre-candidate') {
       this.standForElection();
     } else if (candidate.hasWon) {
-      this.ballot.acquit();
+      this.hardState.clearSuspect();
       this.role = new Leader(this.context, this.term);
     }
   }
@@ -405,9 +407,9 @@ export class Raft<E extends Entry> {
       role.kind === 'leader' ||
       (role.kind === 'follower' && this.quietTicks < this.context.tuning.electionTicks);
     const outranks = role instanceof Candidate && role.outranks(from, request);
-    const granted = !hearsLeader && !outranks && this.mayBack(request);
+    const granted = !hearsLeader && !outranks && this.mayVoteFor(request);
 
-    // The asker has missed its leader, or was the leader itself.
+    // A leader that is asked stops resting, since the pre-candidate has missed its heartbeats.
     this.wake();
 
     if (role.kind === 'follower' && role.leader === from) {
@@ -420,18 +422,18 @@ export class Raft<E extends Entry> {
       type: 'pre-vote-reply',
       term: request.term,
       granted,
-      isSuspect: this.ballot.isSuspect,
+      isSuspect: this.hardState.isSuspect,
     });
   }
 
-  /** It does not ask whether this replica is a voter, because it may not have heard of its own promotion. */
+  /** A replica votes even if it does not know itself as a voter, because it may not have heard of its promotion. */
   private answerVote(from: NodeId, request: VoteRequest): void {
-    const { votedFor } = this.ballot;
+    const { votedFor } = this.hardState;
     const isFree = votedFor === undefined && this.leader === undefined;
-    const granted = (isFree || votedFor === from) && this.mayBack(request);
+    const granted = (isFree || votedFor === from) && this.mayVoteFor(request);
 
     if (granted && isFree) {
-      this.ballot.cast(this.term, from);
+      this.hardState.setVote(this.term, from);
       this.restartTimer();
       this.role = LEADERLESS;
     }
@@ -440,7 +442,7 @@ export class Raft<E extends Entry> {
       type: 'vote-reply',
       term: this.term,
       granted,
-      isSuspect: this.ballot.isSuspect,
+      isSuspect: this.hardState.isSuspect,
     });
   }
 
@@ -473,8 +475,8 @@ export class Raft<E extends Entry> {
     }
   }
 
-  private resignIfBound(): void {
-    if (this.asLeader?.mustResign) {
+  private stepDownIfNeeded(): void {
+    if (this.asLeader?.mustStepDown) {
       this.role = LEADERLESS;
       this.restartTimer();
     }

@@ -18,7 +18,7 @@ export interface DeliveryEvent {
   readonly subscription: SubscriptionInfo;
   readonly spans: readonly Span[];
 
-  /** For a dead letter, the last one. */
+  /** The number of the attempt. For a dead letter, that of its last. */
   readonly attempt: number;
   readonly outcome: 'delivered' | 'failed' | 'dead-lettered';
 
@@ -31,7 +31,7 @@ export interface DeliveryTracer {
   /** Whether anything is recorded for this topic. */
   isOn(topic: string): boolean;
 
-  /** It neither waits nor throws. */
+  /** Records the event, and neither waits nor throws. */
   noteDelivery(event: DeliveryEvent): void;
 }
 
@@ -40,7 +40,7 @@ export interface Pushed {
   readonly messages: number;
   readonly bytes: number;
 
-  /** Since the append. */
+  /** The time from the record's append to its delivery. */
   readonly delayMs: number;
 }
 
@@ -50,7 +50,7 @@ export interface DeliveryMeter {
   noteDeadLetters(subscription: SubscriptionInfo, letters: number): void;
 }
 
-/** One for each batch. */
+/** One span for each batch. */
 export function spansOf(batches: readonly RawDeliveredBatch[]): Span[] {
   return batches.map(({ idPrefix, baseOffset, offsets, batch, appendTimeMs }) => ({
     ...parseIdPrefix(idPrefix),

@@ -1,6 +1,6 @@
 // How much one member may hold at once. Room is given out in the order asked, so that no partition starves.
 //
-// Only one suspect is out at a time. If the member crashes again with other deliveries beside it, that suspect then goes
+// Only one quarantined record is out at a time. If the member crashes again with others beside it, the record then goes
 // out with nothing beside it, so that a third crash points at one record.
 
 import { MIB } from '../base/units.js';
@@ -21,7 +21,7 @@ export type Vacate = () => void;
 export class Room {
   private readonly used = { deliveries: 0, bytes: 0, quarantined: 0, exclusive: 0, pauses: 0 };
 
-  /** At most one for each feed. */
+  /** The claims that wait for room. A feed has at most one. */
   private readonly waiting = new WaitingLine<Claim, Vacate>(() => this.grant());
 
   constructor(private readonly maxDeliveries: number) {}

@@ -4,7 +4,7 @@ import { type GroupId, partitionOf, topicIdOf } from '../base/ids.js';
 import { isReserved } from '../base/topic-name.js';
 import type { MetadataState } from '../metadata/state.js';
 
-/** The redrive queue has no topic name. Nothing if the topic has been deleted. */
+/** A partition's topic and number, or nothing if the topic has been deleted. The redrive queue has no topic name. */
 export function sourceOf(
   state: MetadataState,
   group: GroupId,

@@ -6,7 +6,7 @@ import { retry } from '../base/retry.js';
 import type { Clock } from '../env/clock.js';
 import type * as wire from '../gen/towpath/internal/v1/window_pb.js';
 
-/** Calls to one node. They start there in the order made. */
+/** The calls to the windows of one node, which start there in the order made. */
 export interface WindowCalls {
   hold(request: MessageInitShape<typeof wire.HoldRequestSchema>, signal: AbortSignal): Promise<unknown>;
   take(
@@ -33,14 +33,17 @@ export interface WindowCalls {
 
 export type WindowAddress = MessageInitShape<typeof wire.WindowAddressSchema>;
 
-/** One attempt, on the node that is believed to lead the partition. It fails if the topic has been deleted. */
+/**
+ * Makes one attempt, on the node that is believed to lead the partition. The attempt fails if the topic has been
+ * deleted.
+ */
 export type AtWindow = <T>(
   subscriptionId: number,
   group: GroupId,
   work: (calls: WindowCalls, window: WindowAddress) => Promise<T>,
 ) => Promise<T>;
 
-/** Keeps trying through a failover, until the signal is aborted. */
+/** Inspects a window, and keeps trying through a failover until the signal is aborted. */
 export function inspectWindow(
   { clock, atWindow }: { readonly clock: Clock; readonly atWindow: AtWindow },
   subscriptionId: number,

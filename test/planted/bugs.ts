@@ -37,7 +37,9 @@ export const BUGS: Record<string, readonly Edit[]> = {
 
   'two-votes-in-a-term': [edit('raft/raft', '(isFree || votedFor === from) && ', '')],
 
-  'floor-ignored': [edit('raft/ballot', 'compareEnds(log, this.current.floor ?? EMPTY_LOG) >= 0', 'true')],
+  'floor-ignored': [
+    edit('raft/hard-state', 'compareEnds(log, this.current.floor ?? EMPTY_LOG) >= 0', 'true'),
+  ],
 
   'old-replica-deleted-before-arrival': [
     edit(

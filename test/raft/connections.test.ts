@@ -118,7 +118,7 @@ test('a preferred survivor that cannot win soon gives way', async (t) => {
   t.equal(c.role, 'leader');
 });
 
-test('a leader resigns at once when a disconnect costs it the majority', async (t) => {
+test('a leader steps down at once when a disconnect costs it the majority', async (t) => {
   const cluster = ledCluster();
   const [a, b, c] = cluster.replicas;
 

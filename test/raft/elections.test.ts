@@ -279,7 +279,7 @@ test('a replica that returns from a partition does not depose the leader', async
   t.equal(a.raft.term, 1);
 });
 
-test('a leader that hears no majority resigns', async (t) => {
+test('a leader that hears no majority steps down', async (t) => {
   const cluster = ledCluster();
   const [a, b, c] = cluster.replicas;
 

@@ -130,7 +130,7 @@ test('an uncommitted configuration survives a restart, and stops counting when i
   t.same(a.raft.configuration, { voters: [1, 2, 3], learners: [4] });
 });
 
-test('a removed leader does not count itself, and resigns when its removal commits', async (t) => {
+test('a removed leader does not count itself, and steps down when its removal commits', async (t) => {
   const cluster = ledCluster();
   const [a, b, c] = cluster.replicas;
 

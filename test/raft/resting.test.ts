@@ -1,5 +1,5 @@
 import { test } from 'tap';
-import { RESTLESS_TICKS } from '../../src/raft/context.js';
+import { WAKE_AFTER_TICKS } from '../../src/raft/context.js';
 import { ledCluster, REST_AFTER_TICKS } from './cluster.js';
 
 const resting = (cluster) => cluster.running.filter(({ raft }) => raft.isResting).map(({ id }) => id);
@@ -68,7 +68,7 @@ test('a group does not rest while a follower is behind, silent or gone', async (
     const cluster = restingCluster();
 
     strike(cluster, cluster.replicas);
-    cluster.tick(RESTLESS_TICKS);
+    cluster.tick(WAKE_AFTER_TICKS);
     t.same(resting(cluster), [], name);
     cluster.tick(2 * REST_AFTER_TICKS);
     t.same(resting(cluster), [], `still ${name}`);
@@ -79,7 +79,7 @@ test('followers that are told nothing wake by themselves', async (t) => {
   const cluster = restingCluster();
 
   cluster.isolate(cluster.replicas[0]);
-  cluster.tick(RESTLESS_TICKS - 1);
+  cluster.tick(WAKE_AFTER_TICKS - 1);
   t.same(resting(cluster), [1, 2, 3]);
   cluster.tick();
   t.same(resting(cluster), []);

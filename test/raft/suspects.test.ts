@@ -98,7 +98,7 @@ test('a replica that had its term restored gives no vote in that term', (t) => {
   t.end();
 });
 
-test('a leader resigns when only its own disk hangs, and not when all are as slow', (t) => {
+test('a leader steps down when only its own disk hangs, and not when all are as slow', (t) => {
   const cluster = ledCluster();
   const [a, b, c] = cluster.replicas;
 

@@ -21,7 +21,7 @@ const MAX_KEY_BYTES = 256;
 
 export type Origin = Pick<RawDeadLetter, 'id' | 'topic' | 'partition' | 'offset' | 'appendTimeMs' | 'record'>;
 
-/** For a batch of one record. */
+/** Where a record came from, given a batch that holds only that record. */
 export function originOf(batch: RawDeliveredBatch, record: Uint8Array): Origin {
   const { idPrefix, topic, partition, baseOffset: offset, appendTimeMs } = batch;
 
@@ -75,7 +75,7 @@ export function unwrapLetters(batches: readonly RawDeliveredBatch[]): RawDeliver
   );
 }
 
-/** Those of the chosen letters for which there is a reason not to deliver them. */
+/** The chosen letters that the grants block, each with the reason. */
 export function blockedLetters(
   slice: RecordSlice,
   chosen: RangeSet,

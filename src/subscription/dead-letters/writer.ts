@@ -1,6 +1,7 @@
 // Turns the records of one window whose retries have run out into dead letters. A record stays unsettled until its
 // letter is committed, so a failover in between can repeat a letter but not lose one.
 
+import { assert } from '../../base/assert.js';
 import { messageOf } from '../../base/error.js';
 import { RangeSet } from '../../base/range-set.js';
 import { MIB, SECOND_MS } from '../../base/units.js';
@@ -19,14 +20,14 @@ export interface LastFailure {
   readonly lastError: string;
 }
 
-/** Those that retention took before their letter was written are `missed`. */
+/** The records that retention took before their letter was written are `missed`. */
 export type OnWritten = (written: RangeSet, missed: RangeSet) => void;
 
 export class DeadLetterWriter {
   /** Why the latest letters could not be written. */
   failure: string | undefined;
 
-  /** By offset. They count as out, so the window bounds them. */
+  /** The records that await their letter, by offset. They count as out, so the window bounds them. */
   readonly waiting = new Map<number, LastFailure>();
   private isWorking = false;
 
@@ -36,6 +37,7 @@ export class DeadLetterWriter {
   ) {}
 
   write(offset: number, lastFailure: LastFailure): void {
+    assert(!this.waiting.has(offset), 'a record awaits one letter at most');
     this.waiting.set(offset, lastFailure);
 
     if (!this.isWorking) {
@@ -88,7 +90,7 @@ export class DeadLetterWriter {
       this.parts.meters.noteDeadLetters(subscription(), letters.length);
     }
 
-    // A seek may have given a record a new life meanwhile.
+    // A seek may have made a record deliverable again meanwhile.
     for (const { offset, lastFailure, letter } of taken) {
       if (this.waiting.get(offset) === lastFailure) {
         this.waiting.delete(offset);

@@ -24,12 +24,12 @@ export interface FeedPlan {
   readonly source: AssignedPartition;
   readonly maxRecords: number;
 
-  /** The offset to stop before, if there is one. */
+  /** The offset that the feed stops before, if there is one. */
   readonly endOffset: bigint | undefined;
 }
 
 export class Feed {
-  /** Whether it waits for the window, and not the other way round. */
+  /** Whether the feed waits for the window to have records, and not for the member to have room. */
   isWaiting = false;
 
   private readonly revoked = sharedAbortController();
@@ -47,7 +47,7 @@ export class Feed {
     void this.run();
   }
 
-  /** It takes no more, and lets its hold go once all that it brought is settled. */
+  /** The feed takes no more, and lets its hold go once all that it brought is settled. */
   revoke(): void {
     this.revoked.abort();
   }

@@ -1,6 +1,7 @@
-// The deliveries that one member holds: their deadlines, and which is to blame when it crashes or hangs.
+// The deliveries that are in flight to one member: their deadlines, and which is to blame when it crashes or hangs.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { assert } from '../../base/assert.js';
 import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { type Range, RangeSet } from '../../base/range-set.js';
@@ -51,10 +52,10 @@ export interface InFlightParts extends MemberConnection {
 export interface SentDelivery {
   readonly taken: Omit<TakeResponse, 'batches'>;
 
-  /** Resolves when the client's connection has taken it. */
+  /** Resolves when the client's connection has taken the delivery. */
   readonly sent: Promise<void>;
 
-  /** Resolves when it is also settled or recalled. */
+  /** Resolves when the delivery is also settled or recalled. */
   readonly done: Promise<void>;
 }
 
@@ -63,10 +64,10 @@ interface InFlightDelivery {
   readonly hold: MemberHold;
   readonly taken: Omit<TakeResponse, 'batches'>;
 
-  /** By their place in the delivery. */
+  /** The records that are not yet settled, by their place in the delivery. */
   readonly unsettled: RangeSet;
 
-  /** Empty unless a topic's logging is on. */
+  /** The records, for the tracer. Empty unless a topic's logging is on. */
   readonly spans: readonly Span[];
   readonly topicAt: TopicAt;
   readonly dropped: Deferred;
@@ -119,7 +120,7 @@ export class InFlight {
     }
   }
 
-  /** Takes effect before it returns, and resolves once that is committed. No ranges stand for all records. */
+  /** Settles records at once, and resolves when that is committed. An empty list of ranges stands for all records. */
   async settle(id: number, ranges: readonly Range[], outcome: RecordOutcome): Promise<void> {
     const { stall } = this;
     const delivery = this.deliveries.get(id);
@@ -154,7 +155,7 @@ export class InFlight {
     );
   }
 
-  /** 0 stands for the subscription's deadline. */
+  /** Puts off a delivery's deadline. A duration of 0 stands for the subscription's ack deadline. */
   extend(id: number, durationMs: number): void {
     const { clock, subscription } = this.parts;
     const delivery = this.deliveries.get(id);
@@ -187,7 +188,7 @@ export class InFlight {
     );
   }
 
-  /** The hold has ended, and the window has already taken these back. */
+  /** Recalls the deliveries of a hold that has ended. The window has already taken them back. */
   recallAllOf(hold: MemberHold): void {
     for (const delivery of this.deliveries.values()) {
       if (delivery.hold === hold) {
@@ -211,7 +212,7 @@ export class InFlight {
       const records = [{ start: 0, end: taken.recordCount }];
       const givenBack = hold.report({ delivery: taken.delivery, records, disposition: Disposition.RELEASED });
 
-      // Not awaited, which would keep the record here meanwhile.
+      // The wait is returned and not awaited, since this frame would keep the record in memory meanwhile.
       return Promise.all([room, givenBack]).then(() => this.takeWithin(claim, hold, signal, take));
     }
 
@@ -241,6 +242,10 @@ export class InFlight {
     };
 
     this.deliveries.set(id, delivery);
+    assert(
+      this.deliveries.size <= this.parts.maxDeliveries,
+      'a member never has more deliveries than it asked for',
+    );
     this.extend(id, 0);
     this.watchDeadline(delivery);
 
@@ -266,7 +271,7 @@ export class InFlight {
       return;
     }
 
-    // Those that run out after the first may only have been waiting behind it.
+    // A delivery that misses its deadline after the first may only have been waiting behind that one.
     const disposition =
       this.stall === undefined || this.deliveries.size === 1
         ? Disposition.CRASHED_ALONE
@@ -283,7 +288,7 @@ export class InFlight {
 
     this.stall = stall;
 
-    // While its standing changes, the member may be about to lose its partitions.
+    // A member whose readiness is being announced may be about to lose its partitions, so it is given nothing.
     if (isNews) {
       this.room.pauseFor(this.parts.announce(stall !== undefined));
     }

@@ -18,10 +18,10 @@ export interface MemberParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   readonly tracer: DeliveryTracer;
   readonly readBudget: ReadBudget;
 
-  /** This node's replica, if it runs. */
+  /** This node's replica of a partition, if one runs here. */
   readonly ownReplica: (group: GroupId) => Replica | undefined;
 
-  /** Resolves once this node has seen the outcome. */
+  /** Changes the metadata, and resolves once this node has seen the outcome. */
   readonly change: (change: ChangeRequest['change'], signal: AbortSignal) => Promise<unknown>;
 
   /** Aborted when the node shuts down. */

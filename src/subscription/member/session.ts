@@ -51,7 +51,7 @@ export class MemberSession {
   private readonly inFlight: InFlight;
   private readonly feeds = new Map<string, Feed>();
 
-  /** Outlives the call, so that a client's last words still reach the windows. */
+  /** This scope outlives the call, so that a client's last words still reach the windows. */
   private readonly life: ReturnType<typeof linkSignals>;
   private readonly announcements = new Limiter(1);
   private readonly answered = new Condition();
@@ -201,7 +201,7 @@ export class MemberSession {
     this.answered.notify();
   }
 
-  /** Follows the member's assignment. It returns only with `stop_at_end`, once the subscription stops delivering. */
+  /** Follows the member's assignment, and returns only with `stop_at_end`, once the subscription stops delivering. */
   private async follow(signal: AbortSignal): Promise<void> {
     const { clock, metadata, nodeId } = this.parts;
     const { state, group } = metadata;
@@ -289,7 +289,7 @@ export class MemberSession {
     return partitions;
   }
 
-  /** Without `stop_at_end`, it only ever fails. */
+  /** Resolves once every cursor has reached its end. Without `stop_at_end`, it never resolves. */
   private async reachEnd(signal: AbortSignal): Promise<void> {
     const { clock, atWindow } = this.parts;
 

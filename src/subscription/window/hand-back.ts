@@ -1,11 +1,11 @@
-// What it costs when a member gives back records that it had begun. A member may stop for reasons of its own, so only
-// a repeat is a failure.
+// What a hand-back costs, which is when a member gives back records that it had begun. A member may stop for reasons
+// of its own, so only a repeat is a failure.
 
 import type { RangeSet } from '../../base/range-set.js';
 import { Disposition } from '../../gen/towpath/internal/v1/window_pb.js';
 import type { Ledger } from '../../partition/ledger.js';
 
-/** Every commit of progress carries these. While so many are unsettled, no hand-back is free. */
+/** The marks list the offsets that were handed back. While this many are unsettled, no hand-back is free. */
 const MAX_HANDED_BACK = 100;
 
 /** Returns what the hand-back counts as. A batch is known by its first record. */

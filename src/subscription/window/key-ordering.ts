@@ -2,7 +2,7 @@
 // other. Only offsets are kept: a record that had to wait is read again.
 
 import { crc32 } from 'node:zlib';
-import { present } from '../../base/assert.js';
+import { assert, present } from '../../base/assert.js';
 import { Queue } from '../../base/queue.js';
 import { RangeSet } from '../../base/range-set.js';
 import { countWhile } from '../../base/search.js';
@@ -14,14 +14,14 @@ import type { RecordSlice } from '../../partition/record-slice.js';
 
 export const MAX_WINDOW_RECORDS = 100_000;
 
-/** Each takes far more room in a checkpoint than a record that only waits. */
+/** A failing record takes far more room in a checkpoint than one that only waits. */
 export const MAX_FAILING_RECORDS = 10_000;
 
 interface Lane {
-  /** Absent for a record that holds nothing back, and so has a lane to itself. */
+  /** The key's fingerprint. Absent for a record that holds nothing back, and so has a lane to itself. */
   readonly key: number | undefined;
 
-  /** In order. Settled ones are dropped when they reach the front, and none is out. */
+  /** The lane's records, in order. Settled ones are dropped when they reach the front while none is out. */
   readonly offsets: Queue<number>;
   outCount: number;
 }
@@ -34,7 +34,7 @@ function fingerprintOf(record: Uint8Array): number | undefined {
 }
 
 export class KeyOrdering implements Ordering {
-  /** Every unsettled record below this is in a lane. */
+  /** Every unsettled record below this offset is in a lane. */
   private frontier = 0;
 
   /** The frontier must get this far to find all the records that had failed before the ordering was made. */
@@ -42,7 +42,7 @@ export class KeyOrdering implements Ordering {
   private readonly lanesByKey = new Map<number, Lane>();
   private readonly lanesByOffset = new Map<number, Lane>();
 
-  /** A lane with nothing out is in one of these: in the order of their turn, or with the earliest due last. */
+  /** A lane with nothing out is either ready, in the order of its turn, or resting, with the earliest due last. */
   private readonly ready = new Set<Lane>();
   private resting: { readonly lane: Lane; readonly dueTimeMs: number }[] = [];
 
@@ -101,6 +101,7 @@ export class KeyOrdering implements Ordering {
         return true;
       }
 
+      assert(opened.has(lane) || lane.outCount === 0, "a key's records are never in two deliveries at once");
       chosen.add(offset);
       opened.set(lane, position + 1);
       this.ready.delete(lane);
@@ -116,6 +117,7 @@ export class KeyOrdering implements Ordering {
     offsets.forEach((offset) => {
       const lane = present(this.lanesByOffset.get(offset), 'a record that is out has a lane');
 
+      assert(lane.outCount > 0, 'a lane gets back only what it gave out');
       lane.outCount -= 1;
 
       if (lane.outCount === 0) {
@@ -132,7 +134,7 @@ export class KeyOrdering implements Ordering {
     idle.forEach((lane) => this.requeue(lane, -Infinity));
   }
 
-  /** Gives the record at the frontier its lane, if there is room. Those past it have none yet. */
+  /** Gives the record at the frontier its lane, if there is room. Records past the frontier have none yet. */
   private laneOf(record: Uint8Array, offset: number, nowMs: number): Lane | undefined {
     if (offset !== this.progress.settled.nextOutside(this.frontier) || this.isFull) {
       return this.lanesByOffset.get(offset);
@@ -170,6 +172,8 @@ export class KeyOrdering implements Ordering {
   /** Finds the place of a lane that has nothing out, or drops it if it is empty. */
   private requeue(lane: Lane, nowMs: number): void {
     const { progress, resting } = this;
+
+    assert(lane.outCount === 0, 'a lane waits for its turn only with nothing out');
 
     for (const offset of lane.offsets.shiftWhile((first) => progress.settled.has(first))) {
       this.lanesByOffset.delete(offset);

@@ -1,12 +1,13 @@
 // The order rule of a window: which unsettled records may go out next. One invariant holds for every order: of the
 // records that it keeps apart, those that are out are all in one delivery, and are the oldest.
 
+import { assert } from '../../base/assert.js';
 import { RangeSet } from '../../base/range-set.js';
 import type { Progress } from '../../partition/progress.js';
 import type { RecordSlice } from '../../partition/record-slice.js';
 
 export interface Ordering {
-  /** Whether it has looked at as many unsettled records as it may, so that later ones wait. */
+  /** Whether the ordering has looked at as many unsettled records as it may, so that later ones wait. */
   readonly isFull: boolean;
 
   /** When the next retry falls due that nothing else holds back. Infinite if there is none. */
@@ -15,10 +16,10 @@ export interface Ordering {
   /** Where to read for the next delivery, if there may be one before the end. */
   nextOffset(nowMs: number, endOffset: number): number | undefined;
 
-  /** Picks a delivery, which may be empty, from what was read there. It counts as out from now on. */
+  /** Picks a delivery, which may be empty, from the slice. The chosen records count as out from now on. */
   choose(slice: RecordSlice, maxRecords: number, nowMs: number): RangeSet;
 
-  /** These are no longer out. The progress already says what became of them. */
+  /** These records are no longer out. The progress already says what became of them. */
   noteReturned(offsets: RangeSet): void;
 
   /** Records that were waiting have been settled, or have new due times. */
@@ -30,7 +31,7 @@ export function goesSingly({ marks, retries }: Progress, offset: number): boolea
   return offset < marks.quarantineBelow || retries.has(offset);
 }
 
-/** Strict FIFO. It looks inside no record. */
+/** Partition order: strict FIFO, which looks inside no record. */
 export class PartitionOrdering implements Ordering {
   readonly isFull = false;
   private outCount = 0;
@@ -69,6 +70,7 @@ export class PartitionOrdering implements Ordering {
   }
 
   noteReturned(offsets: RangeSet): void {
+    assert(offsets.size <= this.outCount, 'in partition order, all that is out is in one delivery');
     this.outCount -= offsets.size;
   }
 

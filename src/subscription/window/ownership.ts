@@ -1,10 +1,11 @@
-// Who holds a window, and which deliveries they have. A partition passes from one member to the next like this:
+// Which member owns a window, and which deliveries it has. A partition passes from one member to the next like this:
 //
 //   1. The metadata gives it to B, with a higher epoch. B's node asks for a hold.
 //   2. A is given nothing more, but what it has still counts, so that B repeats none of it.
 //   3. When A has settled all, or its hold has ended, B's epoch is committed in the partition's log.
 //   4. Only then is B given records. From then on no leader accepts A's epoch.
 
+import { assert } from '../../base/assert.js';
 import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { type Range, RangeSet } from '../../base/range-set.js';
@@ -27,10 +28,10 @@ interface Hold {
   readonly epoch: number;
   readonly scope: AbortController;
 
-  /** Its deliveries are void once the window has another. */
+  /** The window's ordering when the hold began. Once the window has a new one, this hold's deliveries are void. */
   readonly ordering: Ordering;
 
-  /** The member's node bounds them. */
+  /** The deliveries that are out, by number. The member's node bounds how many there are. */
   readonly deliveries: Map<number, Out>;
   lastDelivery: number;
   isCommitted: boolean;
@@ -39,7 +40,7 @@ interface Hold {
 export interface OutcomeReport extends RecordOutcome {
   readonly delivery: number;
 
-  /** By their place in the delivery. Those that are already settled are ignored. */
+  /** The records, by their place in the delivery. Any that are already settled are ignored. */
   readonly records: Range[];
 }
 
@@ -79,7 +80,7 @@ export class Ownership {
     }
   }
 
-  /** Lasts for as long as the hold, and then rejects with why it ended. */
+  /** Takes the window for a member. The call lasts as long as the hold, and then rejects with why that ended. */
   async hold(id: string, epoch: number, signal: AbortSignal): Promise<void> {
     const { window } = this;
     const { ledger, closed } = window.parts;
@@ -110,6 +111,7 @@ export class Ownership {
       );
       throwIfAborted(scope.signal);
       this.holder?.scope.abort(REPLACED);
+      assert(this.holder === undefined, 'a window has one holder at a time');
       this.holder = hold;
       this.successor = undefined;
 
@@ -124,7 +126,7 @@ export class Ownership {
     }
   }
 
-  /** Resolves once a delivery may be there, with how far it would be under quarantine. */
+  /** Resolves once a delivery may be there, with the quarantine that the delivery would be under. */
   async wait(holdId: string, endOffset: number, signal: AbortSignal): Promise<Quarantine> {
     const { window } = this;
     const { clock } = window.parts;
@@ -152,7 +154,7 @@ export class Ownership {
     return window.quarantineOf(offset as number);
   }
 
-  /** Does not wait for records. */
+  /** Takes the next delivery if there is one now, and does not wait for records. */
   take(
     holdId: string,
     credit: Credit,
@@ -167,6 +169,12 @@ export class Ownership {
         return undefined;
       }
 
+      assert(hold === this.holder, 'only the holder is given records');
+      assert(
+        hold.epoch === this.window.parts.ledger.committed.marks.epoch,
+        "a holder's epoch is committed first",
+      );
+
       hold.lastDelivery += 1;
       hold.deliveries.set(hold.lastDelivery, {
         offsets: picked.offsets,
@@ -178,7 +186,7 @@ export class Ownership {
     });
   }
 
-  /** Takes effect before it returns, and resolves with what it counted as, once that is committed. */
+  /** Applies an outcome at once. When that is committed, resolves with the disposition that the outcome counted as. */
   async report(holdId: string, report: OutcomeReport): Promise<Disposition> {
     const { delivery, records, isUrgent } = report;
     const { deliveries } = this.find(holdId);
@@ -194,7 +202,7 @@ export class Ownership {
         deliveries.delete(delivery);
       }
 
-      // The member's node has masked it too, unless that runs the older release or has yet to hear of a new field.
+      // The member's node has masked the error too, unless it runs the older release or has yet to hear of a new field.
       const topic = out.topicAt(records[0]?.start ?? 0);
       const error = report.error && this.window.parts.storableError(topic, report.error);
 

@@ -23,13 +23,13 @@ export interface WindowParts extends Pick<Env, 'clock' | 'random' | 'logger'> {
   /** Whether the partition is of the subscription's dead-letter topic. */
   readonly holdsLetters: boolean;
 
-  /** As this node now knows it. */
+  /** The subscription as this node now knows it. */
   readonly subscription: () => SubscriptionInfo;
 
   /** Why the grants let nothing out of this partition. */
   readonly whyBlocked: () => string | undefined;
 
-  /** Why they do not let out one redriven letter, of the topic and with the tags that it first had. */
+  /** Why the grants block one redriven letter, judged by the topic and the tags that it first had. */
   readonly whyLetterBlocked: (topic: string, record: Uint8Array) => string | undefined;
   readonly storableError: (topic: string, error: string) => string;
   readonly writeLetters: WriteLetters;

@@ -1,6 +1,7 @@
 // The delivery window of one subscription in one partition, on the partition's leader: it picks deliveries, and
-// books what becomes of them. Who may ask is decided by `Ownership`.
+// records what becomes of them. Who may ask is decided by `Ownership`.
 
+import { assert } from '../../base/assert.js';
 import { RangeSet } from '../../base/range-set.js';
 import { KIB, MIB } from '../../base/units.js';
 import { Condition } from '../../base/wait.js';
@@ -19,18 +20,21 @@ import { RecordSlice } from '../../partition/record-slice.js';
 import { DeadLetterWriter } from '../dead-letters/writer.js';
 import type { WindowParts } from './parts.js';
 
-/** Unless one record is larger. */
+/** A delivery holds at most this much, unless one record is larger. */
 export const MAX_DELIVERY_BYTES = 3 * MIB;
 const LEAST_READ_BYTES = 4 * KIB;
 
-/** Keeps a checkpoint small when everything fails. A dead letter always has its error. */
+/**
+ * Only this many retries keep their error, so that a checkpoint stays small when everything fails. A dead letter
+ * always has its error.
+ */
 const MAX_STORED_ERRORS = 100;
 
 export interface Picked {
   readonly offsets: RangeSet;
   readonly batches: RawDeliveredBatch[];
 
-  /** As they are in this partition, which differs for redriven letters. */
+  /** The batches as this partition stores them, which differs for redriven letters. */
   readonly stored: RawDeliveredBatch[];
   readonly attempt: number;
   readonly quarantine: Quarantine;
@@ -42,11 +46,11 @@ export interface Picked {
 export interface Credit {
   readonly maxRecords: number;
 
-  /** Unless one record is larger. */
+  /** The delivery holds at most this much, unless one record is larger. */
   readonly maxBytes: number;
   readonly maxQuarantine: Quarantine;
 
-  /** May be infinite. */
+  /** The offset to stop before, which may be infinite. */
   readonly endOffset: number;
 
   /** The member's node can read the records before this offset from its own replica. */
@@ -60,7 +64,7 @@ export interface RecordOutcome {
   /** A retry waits at least this long, whatever the policy says. */
   readonly leastDelayMs?: number;
 
-  /** Whether to commit it at once, rather than with whatever follows soon. */
+  /** Whether to commit the outcome at once, rather than with whatever follows soon. */
   readonly isUrgent?: boolean;
 }
 
@@ -75,14 +79,14 @@ export class Window {
   readonly changed = new Condition();
   readonly deadLetters: DeadLetterWriter;
 
-  /** A new one is made after a seek or a change of rules. What was out is then no longer known. */
+  /** A new ordering is made after a seek or a change of rules. What was out is then no longer known. */
   ordering: Ordering;
   rules: Rules;
 
   /** Why the grants let nothing out. The records wait, as in a pause. */
   blockedBecause: string | undefined;
 
-  /** With a member, or on their way to being dead letters. */
+  /** The records that are with a member, or on their way to being dead letters. */
   private out = new RangeSet();
   private bytesPerRecord = KIB;
 
@@ -154,7 +158,7 @@ export class Window {
       return undefined;
     }
 
-    // Where nothing needs to look inside them, the records need not cross the network.
+    // Records that nothing needs to look inside need not cross the network.
     if (offset < ownEndOffset && this.rules.order === Order.PARTITION && !this.filters && !holdsLetters) {
       const nextSettled = ledger.progress.settled.ranges(offset, offset + maxRecords)[0]?.start ?? Infinity;
 
@@ -175,7 +179,7 @@ export class Window {
     return slice;
   }
 
-  /** What it returns is out until `applyOutcome` is called for it. */
+  /** Picks a delivery from the slice. Its records are out until `applyOutcome` is called for them. */
   pick(slice: RecordSlice, { maxRecords, maxQuarantine }: Credit): Picked | undefined {
     const { clock, ledger, holdsLetters } = this.parts;
     const passed = this.filter(slice);
@@ -197,7 +201,7 @@ export class Window {
 
     const batches = slice.select(offsets);
 
-    this.out.addAll(offsets);
+    this.noteOut(offsets);
 
     return {
       offsets,
@@ -298,7 +302,7 @@ export class Window {
       : new KeyOrdering(progress, order === Order.KEY);
   }
 
-  /** Returns whether there was a seek to make. */
+  /** Carries out the subscription's pending seek in this partition, and returns whether there was one to make. */
   private seek(): boolean {
     const { group, ledger, subscription } = this.parts;
     const { seekNumber, pendingSeek } = subscription().stored;
@@ -350,13 +354,13 @@ export class Window {
     return count - others.size;
   }
 
-  /** Takes the chosen letters that the grants do not let out back among the dead. Returns whether there were any. */
+  /** Makes the chosen letters that the grants block dead letters again. Returns whether there were any. */
   private deadLetterBlocked(slice: RecordSlice, chosen: RangeSet): boolean {
     const blocked = this.parts.holdsLetters ? blockedLetters(slice, chosen, this.parts.whyLetterBlocked) : [];
 
     for (const { offset, reason } of blocked) {
       chosen.deleteAll(RangeSet.of(offset));
-      this.out.add(offset);
+      this.noteOut(RangeSet.of(offset));
       this.deadLetters.write(offset, { attempts: 0, lastError: reason });
     }
 
@@ -413,8 +417,22 @@ export class Window {
     );
   }
 
+  private noteOut(offsets: RangeSet): void {
+    const ranges = offsets.ranges();
+
+    assert(this.out.intersection(ranges).size === 0, 'a record is never out twice at once');
+    assert(
+      this.parts.ledger.progress.settled.intersection(ranges).size === 0,
+      'a settled record never goes out',
+    );
+    this.out.addAll(offsets);
+  }
+
   private noteReturned(offsets: RangeSet): void {
+    const stillOut = this.out.size - offsets.size;
+
     this.out.deleteAll(offsets);
+    assert(this.out.size === stillOut, 'only records that are out come back');
     this.ordering.noteReturned(offsets);
     this.changed.notify();
   }

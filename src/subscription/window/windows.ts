@@ -28,7 +28,7 @@ export interface WindowsParts {
   readonly metadata: Metadata;
   readonly permits: Permits;
 
-  /** Throws unless the replica is running here. */
+  /** This node's replica of a partition. Throws unless it is running. */
   readonly replicaOf: (group: GroupId) => Replica;
   readonly writeLetters: WriteLetters;
   readonly tracer: DeliveryTracer;
@@ -42,7 +42,7 @@ interface OpenWindow {
   readonly ownership: Ownership;
   readonly sifts: Limiter;
 
-  /** What the window last followed. */
+  /** The subscription and the version of the topics that the window last followed. */
   subscription: SubscriptionInfo;
   topicsVersion: number;
   close(reason: TowpathError): void;
@@ -66,7 +66,7 @@ export class Windows {
     return [...this.open.values()].map(({ ownership }) => ownership);
   }
 
-  /** Throws unless this node leads the partition. */
+  /** Opens the window if need be. Throws unless this node leads the partition. */
   ownershipOf(group: GroupId, subscriptionId: number): Ownership {
     return this.current(group, subscriptionId).ownership;
   }

@@ -1,15 +1,16 @@
-// What a replica has promised: its term, its vote, and whether its word can be relied on.
+// A replica's hard state: its term, its vote, and whether its acknowledgements can be relied on.
 //
 // Plain Raft assumes that what a replica acknowledged stays on its disk. A replica for which that may be false is
 // a suspect. Its vote counts only if every voter agrees, so an election can never rest on an entry's absence from
-// a log that once held it. It stays one until it has matched a leader's whole log, or has won.
+// a log that once held it. A replica stays a suspect until it has matched a leader's whole log, or has won.
 
+import { assert } from '../base/assert.js';
 import type { NodeId } from '../base/ids.js';
 import { compareEnds, EMPTY_LOG, furthestEnd, type LogEnd } from '../base/log-end.js';
 import type { Vote } from './effects.js';
 
-export class Ballot {
-  /** Replaced on each change, so that a completion can be matched by identity. */
+export class HardState {
+  /** The vote is a new object after each change, so that a completion can be matched by identity. */
   private current: Vote;
   private stored: Vote;
   private handedOut: Vote;
@@ -37,25 +38,27 @@ export class Ballot {
   }
 
   /** False for a log that ends before this replica's once did. Else damaged replicas could agree to drop entries. */
-  mayBack(log: LogEnd): boolean {
+  mayVoteFor(log: LogEnd): boolean {
     return compareEnds(log, this.current.floor ?? EMPTY_LOG) >= 0;
   }
 
-  cast(term: number, votedFor: NodeId | undefined): void {
+  setVote(term: number, votedFor: NodeId | undefined): void {
+    assert(term >= this.term, "a replica's term never goes back");
     this.current = { ...this.current, term, votedFor };
   }
 
-  /** The floor never goes down by this. */
+  /** Makes this replica a suspect, and raises its floor. The floor never goes down by this. */
   suspect(floor: LogEnd = EMPTY_LOG): void {
     this.current = { ...this.current, floor: furthestEnd(this.current.floor ?? EMPTY_LOG, floor) };
   }
 
   /** Replaces the floor with one that any entry of this term reaches, and no earlier one. */
   fence(term: number, self: NodeId): void {
+    assert(term > this.term, 'a fence is in a new term');
     this.current = { term, votedFor: self, floor: { lastIndex: 0, lastTerm: term } };
   }
 
-  acquit(): void {
+  clearSuspect(): void {
     if (this.isSuspect) {
       this.current = { term: this.term, votedFor: this.votedFor };
     }
