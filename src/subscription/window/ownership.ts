@@ -5,7 +5,7 @@
 //   3. When A has settled all, or its hold has ended, B's epoch is committed in the partition's log.
 //   4. Only then is B given records. From then on no leader accepts A's epoch.
 
-import { assert } from '../../base/assert.js';
+import { assert, InvariantError } from '../../base/assert.js';
 import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { type Range, RangeSet } from '../../base/range-set.js';
@@ -162,27 +162,13 @@ export class Ownership {
   ): Promise<(Picked & { delivery: number }) | undefined> {
     return this.turns.run(async () => {
       const slice = this.mayTake(holdId) ? await this.window.read(credit, signal) : undefined;
-      const picked = slice && this.mayTake(holdId) ? this.window.pick(slice, credit) : undefined;
-      const hold = this.find(holdId);
 
-      if (picked === undefined) {
-        return undefined;
-      }
+      return this.guarded(() => {
+        const picked = slice && this.mayTake(holdId) ? this.window.pick(slice, credit) : undefined;
+        const hold = this.find(holdId);
 
-      assert(hold === this.holder, 'only the holder is given records');
-      assert(
-        hold.epoch === this.window.parts.ledger.committed.marks.epoch,
-        "a holder's epoch is committed first",
-      );
-
-      hold.lastDelivery += 1;
-      hold.deliveries.set(hold.lastDelivery, {
-        offsets: picked.offsets,
-        unsettled: new RangeSet(picked.offsets.ranges()),
-        topicAt: topicsOf(picked.batches, this.window.parts.replica.topic().name),
+        return picked && { ...picked, delivery: this.noteDelivery(hold, picked) };
       });
-
-      return { ...picked, delivery: hold.lastDelivery };
     });
   }
 
@@ -206,7 +192,7 @@ export class Ownership {
       const topic = out.topicAt(records[0]?.start ?? 0);
       const error = report.error && this.window.parts.storableError(topic, report.error);
 
-      disposition = this.window.applyOutcome(offsets, { ...report, error });
+      disposition = this.guarded(() => this.window.applyOutcome(offsets, { ...report, error }));
       this.window.changed.notify();
 
       // The member is leaving, perhaps with the node soon after, and a letter that is lost costs another attempt.
@@ -222,6 +208,36 @@ export class Ownership {
     await (isUrgent ? ledger.commit() : ledger.commitInTime());
 
     return disposition;
+  }
+
+  /** Returns the delivery's number in its hold. */
+  private noteDelivery(hold: Hold, { offsets, batches }: Picked): number {
+    const { ledger, replica } = this.window.parts;
+
+    assert(hold === this.holder, 'only the holder is given records');
+    assert(hold.epoch === ledger.committed.marks.epoch, "a holder's epoch is committed first");
+
+    hold.lastDelivery += 1;
+    hold.deliveries.set(hold.lastDelivery, {
+      offsets,
+      unsettled: new RangeSet(offsets.ranges()),
+      topicAt: topicsOf(batches, replica.topic().name),
+    });
+
+    return hold.lastDelivery;
+  }
+
+  /** A broken invariant stops the replica, so that another leader builds the window afresh. The caller would only retry. */
+  private guarded<T>(action: () => T): T {
+    try {
+      return action();
+    } catch (error) {
+      if (error instanceof InvariantError) {
+        this.window.parts.replica.group.fail(error);
+      }
+
+      throw error;
+    }
   }
 
   private find(holdId: string): Hold {
