@@ -29,7 +29,8 @@ export type {
   Problem,
 } from './admin/cluster.js';
 export type { DeadLetter, DeadLetterOptions } from './admin/dead-letter.js';
-export type { DeliveredBatch, DeliveredMessage } from './subscriber/delivered-message.js';
+export type { DeliveredBatch } from './subscriber/delivered-batch.js';
+export type { DeliveredMessage } from './subscriber/delivered-message.js';
 export type { Grant, Grantee, GrantExplanation, NewGrant, Rights } from './admin/grant.js';
 export type { ListOptions } from './admin/listing.js';
 export type { Message } from './message.js';
@@ -39,7 +40,8 @@ export type { ListPrincipalsOptions, UserSettings } from './admin/principal-admi
 export type { Application, ApplicationWithSecret, Caller, Role, User } from './admin/principal.js';
 export type { Producer, ProducerOptions, SendOptions } from './producer/producer.js';
 export type { ReadOptions } from './reader/read-options.js';
-export type { MessageBatch, Reader } from './reader/reader.js';
+export type { MessageBatch } from './message.js';
+export type { Reader } from './reader/reader.js';
 export type { RotateSecretOptions } from './admin/rotation.js';
 export type { TlsOptions } from './connection/security.js';
 export type { Durability, SendResult } from './producer/send-result.js';

@@ -104,3 +104,11 @@ export function decodeWith<M>(batch: RawDeliveredBatch, make: MakeMessage<M>): M
     return make(batch, offset, appendTime, fields);
   });
 }
+
+export interface MessageBatch {
+  readonly topic: string;
+  readonly partition: number;
+
+  /** At least one, in offset order. */
+  readonly messages: readonly Message[];
+}

@@ -3,19 +3,11 @@
 import { Limiter } from '../../base/scheduling.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import { linkSignals, onAbort, throwIfAborted } from '../../base/wait.js';
-import type { Message } from '../message.js';
+import type { Message, MessageBatch } from '../message.js';
 import { checkOptions } from '../options.js';
 import { READ_RULES, type ReadOptions } from './read-options.js';
 import { ResumingRead } from './resuming-read.js';
 import type { Router } from '../connection/router.js';
-
-export interface MessageBatch {
-  readonly topic: string;
-  readonly partition: number;
-
-  /** At least one, in offset order. */
-  readonly messages: readonly Message[];
-}
 
 export class Reader implements AsyncIterable<Message> {
   /** @internal */

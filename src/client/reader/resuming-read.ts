@@ -9,10 +9,9 @@ import type { Timer } from '../../env/clock.js';
 import type { RawDeliveredBatch, RawReadResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { methods } from '../../protocol/methods.js';
 import { findFresherNode } from './fresher-node.js';
-import { decodeMessages, type Message } from '../message.js';
+import { decodeMessages, type Message, type MessageBatch } from '../message.js';
 import type { ReadOptions } from './read-options.js';
 import { type ReadPlan, ReadProgress } from './read-progress.js';
-import type { MessageBatch } from './reader.js';
 import type { Connection, Router } from '../connection/router.js';
 
 /** How long to wait for a direct connection to a leader before reading through another node. */

@@ -1,17 +1,28 @@
-// What a subscriber's handler is given.
+// What a subscriber's `eachMessage` handler is given.
 
 import type { Range } from '../../base/range-set.js';
 import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { RecordFields } from '../../record/decode.js';
-import type { Delivery } from './delivery.js';
 import { Message } from '../message.js';
+
+/**
+ * What a message needs of the delivery that it came in.
+ * @internal
+ */
+interface MessageDelivery {
+  readonly attempt: number;
+  readonly signal: AbortSignal;
+  ackNow(range: Range): Promise<boolean>;
+  fail(range: Range, error: unknown): void;
+  extend(durationMs: number | undefined): void;
+}
 
 /**
  * The messages that were decoded together. Each keeps only this, since every field costs on every message.
  * @internal
  */
 export interface DecodedRun {
-  readonly delivery: Delivery;
+  readonly delivery: MessageDelivery;
 
   /** The first message's position in the delivery. */
   readonly start: number;
@@ -63,48 +74,5 @@ export class DeliveredMessage extends Message {
     const start = this.#run.start + this.#run.messages.indexOf(this);
 
     return { start, end: start + 1 };
-  }
-}
-
-/** Messages of one partition that are handled together. */
-export class DeliveredBatch {
-  readonly topic: string;
-  readonly partition: number;
-
-  /** At least one, in order. */
-  readonly messages: readonly DeliveredMessage[];
-  readonly #delivery: Delivery;
-  readonly #range: Range;
-
-  /** @internal */
-  constructor(delivery: Delivery, range: Range) {
-    const { start, messages } = delivery.runAt(range.start);
-    const first = delivery.messageAt(range.start);
-
-    this.topic = first.topic;
-    this.partition = first.partition;
-    this.messages =
-      range.end - range.start === messages.length
-        ? messages
-        : messages.slice(range.start - start, range.end - start);
-    this.#delivery = delivery;
-    this.#range = range;
-  }
-
-  /** As for a message. */
-  get signal(): AbortSignal {
-    return this.#delivery.signal;
-  }
-
-  /** Acknowledges the first `count` messages now, by default all. It resolves as a message's `ack` does. */
-  ack(count = this.messages.length): Promise<boolean> {
-    const { start, end } = this.#range;
-
-    return this.#delivery.ackNow({ start, end: Math.min(start + Math.floor(count), end) });
-  }
-
-  /** As for a message. */
-  extend(durationMs?: number): void {
-    this.#delivery.extend(durationMs);
   }
 }

@@ -6,7 +6,8 @@ import type { Range } from '../../base/range-set.js';
 import { Condition } from '../../base/wait.js';
 import type { Clock, Timer } from '../../env/clock.js';
 import { Order } from '../../gen/towpath/v1/broker_pb.js';
-import { DeliveredBatch, type DeliveredMessage } from './delivered-message.js';
+import { DeliveredBatch } from './delivered-batch.js';
+import type { DeliveredMessage } from './delivered-message.js';
 import type { Delivery } from './delivery.js';
 
 const TURN_MS = 20;

@@ -1,6 +1,7 @@
 // What can be asked of a subscriber.
 
-import type { DeliveredBatch, DeliveredMessage } from './delivered-message.js';
+import type { DeliveredBatch } from './delivered-batch.js';
+import type { DeliveredMessage } from './delivered-message.js';
 import { CALL_RULES, type Rule, RULES, wholeNumber } from '../options.js';
 import type { NewSubscription, SubscriptionState } from '../admin/subscription.js';
 

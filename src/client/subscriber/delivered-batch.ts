@@ -1,0 +1,48 @@
+// What a subscriber's `eachBatch` handler is given.
+
+import type { Range } from '../../base/range-set.js';
+import type { DeliveredMessage } from './delivered-message.js';
+import type { Delivery } from './delivery.js';
+
+/** Messages of one partition that are handled together. */
+export class DeliveredBatch {
+  readonly topic: string;
+  readonly partition: number;
+
+  /** At least one, in order. */
+  readonly messages: readonly DeliveredMessage[];
+  readonly #delivery: Delivery;
+  readonly #range: Range;
+
+  /** @internal */
+  constructor(delivery: Delivery, range: Range) {
+    const { start, messages } = delivery.runAt(range.start);
+    const first = delivery.messageAt(range.start);
+
+    this.topic = first.topic;
+    this.partition = first.partition;
+    this.messages =
+      range.end - range.start === messages.length
+        ? messages
+        : messages.slice(range.start - start, range.end - start);
+    this.#delivery = delivery;
+    this.#range = range;
+  }
+
+  /** As for a message. */
+  get signal(): AbortSignal {
+    return this.#delivery.signal;
+  }
+
+  /** Acknowledges the first `count` messages now, by default all. It resolves as a message's `ack` does. */
+  ack(count = this.messages.length): Promise<boolean> {
+    const { start, end } = this.#range;
+
+    return this.#delivery.ackNow({ start, end: Math.min(start + Math.floor(count), end) });
+  }
+
+  /** As for a message. */
+  extend(durationMs?: number): void {
+    this.#delivery.extend(durationMs);
+  }
+}
