@@ -45,6 +45,8 @@ interface Declaration<Input> {
 }
 
 type TopicSection = 'basics' | 'owner' | 'storage' | 'records';
+
+/** Only the form for a new subscription has `lifetime`. */
 type SubscriptionSection = 'source' | 'delivery' | 'failures' | 'lifetime';
 
 export type Section = TopicSection | SubscriptionSection;

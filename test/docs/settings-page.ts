@@ -3,7 +3,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { format } from 'prettier';
+import { format, resolveConfig } from 'prettier';
 import { OWNERSHIP_SETTINGS } from '../../src/settings/ownership.js';
 import { SUBSCRIPTION_SETTINGS } from '../../src/settings/subscription.js';
 import { capitalize, type NamedSetting } from '../../src/settings/table.js';
@@ -29,14 +29,17 @@ function rowOf(setting: NamedSetting): string {
 }
 
 /** The page with each of its tables made anew. */
-export function settingsPage(): Promise<string> {
+export async function settingsPage(): Promise<string> {
   const tables = [TOPIC_SETTINGS, OWNERSHIP_SETTINGS, SUBSCRIPTION_SETTINGS].map(
     ({ settings }) =>
       `| Setting | Flag | Default | Takes | Meaning |\n|-|-|-|-|-|\n${settings.map(rowOf).join('')}`,
   );
   const page = sourceOf(SETTINGS_PAGE).replaceAll(/^\| Setting .*\n(\|.*\n)+/gm, () => tables.shift());
 
-  return format(page + tables.join('\n'), { parser: 'markdown' });
+  return format(page + tables.join('\n'), {
+    ...(await resolveConfig(join(ROOT, SETTINGS_PAGE))),
+    parser: 'markdown',
+  });
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

@@ -59,9 +59,6 @@ export function retentionTimeOf({ settings }: Topic): string {
 function Settings({ topic }: { topic: Topic }): VNode {
   const values = valuesOf(topic);
   const { retentionBytes, logTopic } = values;
-
-  // The page's head has the basics.
-  const settings = TOPIC_SETTINGS.settings.filter(({ form }) => form.section !== 'basics');
   const inherited = topic.inheritedSensitiveFields.map(
     ({ topic: above, names }) => [`Inherited from ${above}`, <Tags tags={names} />] as const,
   );
@@ -72,7 +69,11 @@ function Settings({ topic }: { topic: Topic }): VNode {
         facts={{
           Application: topic.application,
           Permission: <RightBadges rights={topic.ownerRights} />,
-          ...factsOf(settings, values, {
+          ...factsOf(TOPIC_SETTINGS.settings, values, {
+            // These are shown above the card.
+            description: false,
+            partitions: false,
+            replicas: false,
             retentionMs: retentionTimeOf(topic),
             retentionBytes: retentionBytes ? `${retentionBytes} a partition` : undefined,
             logTopic: logTopic ? <a href={links.topic(logTopic)}>{logTopic}</a> : undefined,
