@@ -2,6 +2,7 @@
 
 import { setMaxListeners } from 'node:events';
 import type { Clock, Timer } from '../env/clock.js';
+import { Deferred } from './deferred.js';
 import { TowpathError } from './error.js';
 import { SECOND_MS } from './units.js';
 
@@ -141,39 +142,104 @@ export function timedOut(lastFailure?: TowpathError): TowpathError {
   return new TowpathError('TIMED_OUT', `Timed out. ${cause}`);
 }
 
+/** A timer may fire this much before its time, and must not take the same beat again. */
+const EARLY_MS = 5;
+
+/**
+ * Until the next whole multiple of the interval. Waking the process costs more than most periodic work does, and work
+ * whose intervals divide one another shares its wake-ups by this.
+ */
+export function msUntilBeat(clock: Clock, intervalMs: number): number {
+  return EARLY_MS + intervalMs - ((clock.monotonicMs() + EARLY_MS) % intervalMs);
+}
+
+/** Like `every`, on whole multiples of the interval. */
+export function onEachBeat(clock: Clock, intervalMs: number, callback: () => void): Timer {
+  return repeat(clock, () => msUntilBeat(clock, intervalMs), callback);
+}
+
 /** Calls back at intervals. After a stall it fires once, not once for each interval that was missed. */
 export function every(clock: Clock, intervalMs: number, callback: () => void): Timer {
-  let timer = clock.after(intervalMs, fire);
+  return repeat(clock, () => intervalMs, callback);
+}
+
+function repeat(clock: Clock, delayMs: () => number, callback: () => void): Timer {
+  let timer = clock.after(delayMs(), fire);
 
   function fire(): void {
-    timer = clock.after(intervalMs, fire);
+    timer = clock.after(delayMs(), fire);
     callback();
   }
 
   return { cancel: () => timer.cancel() };
 }
 
-/** Lets callers wait for something that others announce. */
-export class Condition {
-  private readonly listeners = new Set<() => void>();
+interface Waiter {
+  /** Whether there has been an announcement since its test last ran. */
+  isDue: boolean;
+  runTest(): void;
+}
 
-  /** Announces that what the waiters test may have changed. */
+/** Lets callers wait for something that others announce. An announcement costs a waiter its test, and nothing more. */
+export class Condition {
+  private readonly waiters = new Set<Waiter>();
+  private isScheduled = false;
+
+  /** Announces that what the waiters test may have changed. The tests run once the caller has finished. */
   notify(): void {
-    for (const listener of this.listeners) {
-      listener();
+    for (const waiter of this.waiters) {
+      waiter.isDue = true;
+    }
+
+    if (this.waiters.size > 0 && !this.isScheduled) {
+      this.isScheduled = true;
+      void Promise.resolve().then(() => this.runTests());
     }
   }
 
   /** Resolves as soon as the test passes, and rejects if it throws. */
   async until(test: () => boolean, signal?: AbortSignal): Promise<void> {
-    while (!test()) {
-      let listener: () => void;
-      const notified = new Promise<void>((resolve) => {
-        listener = resolve;
-        this.listeners.add(listener);
-      });
+    if (test()) {
+      return;
+    }
 
-      await abortable(notified, signal).finally(() => this.listeners.delete(listener));
+    const passed = new Deferred();
+    let stopListening: (() => void) | undefined;
+
+    const end = (settle: () => void): void => {
+      this.waiters.delete(waiter);
+      stopListening?.();
+      settle();
+    };
+    const waiter: Waiter = {
+      isDue: false,
+      runTest() {
+        try {
+          if (test()) {
+            end(() => passed.resolve());
+          }
+        } catch (error) {
+          end(() => passed.reject(error));
+        }
+      },
+    };
+
+    this.waiters.add(waiter);
+    stopListening = onAbort(signal, (reason) => end(() => passed.reject(reason)));
+
+    await passed.promise;
+  }
+
+  private runTests(): void {
+    this.isScheduled = false;
+
+    for (const waiter of this.waiters) {
+      if (waiter.isDue) {
+        waiter.runTest();
+
+        // Only now, so that a test which announces something does not run for ever.
+        waiter.isDue = false;
+      }
     }
   }
 }

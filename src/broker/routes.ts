@@ -28,6 +28,16 @@ export class Routes {
     return local?.group.leader ?? (mustGuess ? this.othersInOrder(target)[0] : undefined);
   }
 
+  /** Waits for a replica that is due here to open and to know a leader. */
+  async untilLed({ group: id }: Target, signal: AbortSignal): Promise<void> {
+    const group = (await this.replicas.untilOpened(id, signal))?.group;
+
+    await group?.until(
+      () => (group.leader === this.nodeId ? group.takesProposals : group.leader !== undefined),
+      signal,
+    );
+  }
+
   learnLeader(target: Target, leader: NodeId): void {
     this.guesses.set(this.placementOf(target), leader);
   }

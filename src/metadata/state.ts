@@ -7,9 +7,12 @@ import { TowpathError } from '../base/error.js';
 import { levelFromWire } from '../base/feature-level.js';
 import { type GroupId, groupIdOf, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
 import { checkSubscriptionName } from '../base/subscription-name.js';
+import { ROOT } from '../base/topic-name.js';
+import type { AccessEdit } from '../gen/towpath/internal/v1/access_pb.js';
 import {
   type Ban,
   type Layout,
+  type MemberEdit,
   MetadataCommandSchema,
   type MetadataSnapshot,
   MetadataSnapshotSchema,
@@ -19,13 +22,18 @@ import {
   type StoredRoster,
   StoredRosterSchema,
   type StoredSubscription,
+  type StoredTopic,
 } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
 import type { StateMachine } from '../replication/applier.js';
 import { piecesOf } from '../replication/pieces.js';
 import { AccessState } from './access/access-state.js';
-import type { Placement } from './cluster/placement.js';
+import { Changes, type Inbox } from './changes.js';
+import { destinationOf, type Placement } from './cluster/placement.js';
+import { Tally } from './cluster/planner.js';
 import { idsIn } from './cluster/roster.js';
+import { StoredBytes } from './size-budget.js';
+import { applyMemberEdit } from './subscriptions/member-edit.js';
 import {
   deadLetterTopicName,
   REDRIVE_PARTITION,
@@ -34,6 +42,7 @@ import {
   subscriptionKey,
   subscriptionNotFound,
 } from './subscriptions/subscription-info.js';
+import { SubscriptionTable } from './subscriptions/subscription-table.js';
 import { type TopicInfo, TopicTree } from './topics/topic-tree.js';
 
 export { type TopicInfo, topicNotFound } from './topics/topic-tree.js';
@@ -73,6 +82,10 @@ export function* encodeSnapshot({
   }
 }
 
+export function groupsOf({ id, placements }: TopicInfo): GroupId[] {
+  return placements.map((_, partition) => groupIdOf(id, partition));
+}
+
 export class MetadataState extends TopicTree implements StateMachine {
   /** Empty until the cluster has been founded. */
   clusterId = '';
@@ -80,16 +93,19 @@ export class MetadataState extends TopicTree implements StateMachine {
   /** Ids are never reused, so a lower one that nothing has belongs to something deleted. */
   nextSubscriptionId = 1;
 
-  /** Counts the changes that this process has seen. */
-  version = 0;
+  /** Totals that decisions rest on. */
+  partitionCount = 0;
+  readonly storedBytes = new StoredBytes();
+  readonly tally = new Tally([]);
 
   readonly access = new AccessState();
 
   /** Replaced on each change. */
   roster = create(StoredRosterSchema);
   readonly nodes = new Map<NodeId, StoredNode>();
-  readonly subscriptionsById = new Map<number, SubscriptionInfo>();
-  readonly subscriptionsByKey = new Map<string, SubscriptionInfo>();
+  readonly subscriptions = new SubscriptionTable();
+  readonly subscriptionsById: ReadonlyMap<number, SubscriptionInfo> = this.subscriptions.byId;
+  readonly subscriptionsByKey: ReadonlyMap<string, SubscriptionInfo> = this.subscriptions.byKey;
 
   /** The topic or subscription that each recent request concerned, oldest first. */
   readonly servedRequests = new Map<string, number>();
@@ -97,13 +113,11 @@ export class MetadataState extends TopicTree implements StateMachine {
   /** Absent unless the cluster was filled from a backup, or is being. */
   restoration: StoredRestore | undefined;
 
+  private readonly inboxes = new Set<Inbox>();
+
   /** Meanwhile nothing but the import may touch topics and subscriptions. */
   get isRestoring(): boolean {
     return this.restoration?.isFinished === false;
-  }
-
-  get partitionCount(): number {
-    return [...this.topicsById.values()].reduce((total, topic) => total + topic.placements.length, 0);
   }
 
   /** Those that may be given replicas. */
@@ -162,21 +176,33 @@ export class MetadataState extends TopicTree implements StateMachine {
   /** The partitions that a subscription delivers from: those in its scope, and then its redriven dead letters. */
   sourcesOf(subscription: SubscriptionInfo): GroupId[] {
     const deadLetters = this.deadLettersOf(subscription);
-    const inScope = this.topicsIn(subscription.topic, subscription.settings.scope).flatMap(
-      ({ id, placements }) => placements.map((_, partition) => groupIdOf(id, partition)),
-    );
+    const inScope = this.topicsIn(subscription.topic, subscription.settings.scope).flatMap(groupsOf);
 
     return deadLetters === undefined ? inScope : [...inScope, groupIdOf(deadLetters.id, REDRIVE_PARTITION)];
+  }
+
+  /** It begins with everything in it, and is told of each change until it is closed. */
+  openInbox(): Inbox {
+    const inbox = { changes: new Changes() };
+
+    this.inboxes.add(inbox);
+    this.noteEverything([inbox]);
+
+    return inbox;
+  }
+
+  closeInbox(inbox: Inbox): void {
+    this.inboxes.delete(inbox);
   }
 
   apply({ payload }: { readonly payload: Uint8Array }): void {
     const { requestId, change, access } = fromBinary(MetadataCommandSchema, payload);
 
     assert((change.case ?? access) !== undefined, 'a metadata command is one that this release knows');
-    this.version += 1;
 
     if (access !== undefined) {
       this.access.apply(access);
+      this.noteAccess(access);
       this.topicsVersion += 1;
     }
 
@@ -194,8 +220,12 @@ export class MetadataState extends TopicTree implements StateMachine {
       case 'putSubscription':
         this.remember(requestId, this.putSubscription(change.value).id);
         break;
+      case 'editMembers':
+        this.editMembers(change.value);
+        break;
       case 'putRestore':
         this.restoration = change.value;
+        this.noteEverything();
         break;
       case 'raiseFeatureLevel':
         this.featureLevel = change.value;
@@ -251,17 +281,10 @@ export class MetadataState extends TopicTree implements StateMachine {
   replaceWith(snapshot: MetadataSnapshot): void {
     const { clusterId, nextTopicId, nextSubscriptionId, roster, topics, subscriptions, served } = snapshot;
 
-    for (const table of [
-      this.topicsById,
-      this.topicsByName,
-      this.subscriptionsById,
-      this.subscriptionsByKey,
-      this.servedRequests,
-    ]) {
-      table.clear();
-    }
+    this.subscriptionsById.forEach(({ id }) => this.removeSubscription(id));
+    this.topicsById.forEach((topic) => this.noteTopic(topic, undefined));
+    [this.topicsById, this.topicsByName, this.servedRequests].forEach((table) => table.clear());
 
-    this.version += 1;
     this.topicsVersion += 1;
     this.clusterId = clusterId;
     this.featureLevel = levelFromWire(snapshot.featureLevel);
@@ -280,7 +303,17 @@ export class MetadataState extends TopicTree implements StateMachine {
     served.forEach(({ requestId, subjectId }) => this.remember(requestId, subjectId));
   }
 
+  protected override putTopic(stored: StoredTopic): TopicInfo {
+    const before = this.topicsById.get(stored.topic?.id ?? 0);
+    const topic = super.putTopic(stored);
+
+    this.noteTopic(before, topic);
+
+    return topic;
+  }
+
   private putRoster(roster: StoredRoster): void {
+    this.noteEverything();
     this.roster = roster;
     this.nodes.clear();
     roster.nodes.forEach((node) => this.nodes.set(node.id, node));
@@ -307,22 +340,75 @@ export class MetadataState extends TopicTree implements StateMachine {
 
   private putSubscription(stored: StoredSubscription): SubscriptionInfo {
     const subscription = subscriptionInfoOf(stored);
+    const before = this.subscriptionsById.get(subscription.id);
 
-    this.subscriptionsById.set(subscription.id, subscription);
-    this.subscriptionsByKey.set(subscriptionKey(subscription), subscription);
+    this.subscriptions.put(subscription);
     this.nextSubscriptionId = Math.max(this.nextSubscriptionId, subscription.id + 1);
+    this.noteSubscription(before, subscription);
 
     return subscription;
   }
 
+  private editMembers(edit: MemberEdit): void {
+    const before = present(this.subscriptionsById.get(edit.subscriptionId), 'members have a subscription');
+    const { stored, concerned } = applyMemberEdit(before.stored, edit);
+
+    this.subscriptions.put({ ...before, stored });
+    this.storedBytes.replace(before.stored, stored);
+    this.inboxes.forEach(({ changes }) => concerned.forEach((id) => changes.members.add(id)));
+  }
+
   private remove({ topicIds, subscriptionIds }: Removal): void {
+    topicIds.forEach((id) => this.noteTopic(this.topicsById.get(id), undefined));
     this.removeTopics(topicIds);
+    subscriptionIds.forEach((id) => this.removeSubscription(id));
+  }
 
-    for (const id of subscriptionIds) {
-      const subscription = present(this.subscriptionsById.get(id), 'a deleted subscription existed');
+  private removeSubscription(id: number): void {
+    const subscription = present(this.subscriptionsById.get(id), 'a deleted subscription existed');
 
-      this.subscriptionsByKey.delete(subscriptionKey(subscription));
-      this.subscriptionsById.delete(id);
+    this.subscriptions.delete(subscription);
+    this.noteSubscription(subscription, undefined);
+  }
+
+  private noteSubscription(before: SubscriptionInfo | undefined, after: SubscriptionInfo | undefined): void {
+    this.storedBytes.replace(before?.stored, after?.stored);
+
+    for (const { changes } of this.inboxes) {
+      [before, after].forEach((subscription) => subscription && changes.addWithMembers(subscription));
+    }
+  }
+
+  private noteTopic(before: TopicInfo | undefined, after: TopicInfo | undefined): void {
+    const topic = present(after ?? before, 'a deleted topic existed');
+
+    this.partitionCount += (after?.placements.length ?? 0) - (before?.placements.length ?? 0);
+    this.storedBytes.replace(before?.stored, after?.stored);
+    before?.placements.forEach((placement) => this.tally.add(destinationOf(placement), -1));
+    after?.placements.forEach((placement) => this.tally.add(destinationOf(placement)));
+    this.inboxes.forEach(({ changes }) => changes.topics.set(topic.id, topic));
+    this.noteName(topic.name);
+  }
+
+  /** A grant bears on its own part of the tree. A principal or a role may bear on any. */
+  private noteAccess({ putGrants, removeGrants, ...rest }: AccessEdit): void {
+    const others = [rest.putPrincipals, rest.removePrincipalIds, rest.putRoles, rest.removeRoles].flat();
+    const names = others.length > 0 ? [ROOT] : [...putGrants, ...removeGrants].map(({ topic }) => topic);
+
+    new Set(names).forEach((name) => this.noteName(name));
+  }
+
+  private noteName(name: string): void {
+    for (const { id } of this.subscriptions.touching(name)) {
+      this.inboxes.forEach(({ changes }) => changes.subscriptions.add(id));
+    }
+  }
+
+  private noteEverything(inboxes: Iterable<Inbox> = this.inboxes): void {
+    for (const { changes } of inboxes) {
+      changes.isWhole = true;
+      this.topicsById.forEach((topic) => changes.topics.set(topic.id, topic));
+      this.subscriptionsById.forEach((subscription) => changes.addWithMembers(subscription));
     }
   }
 

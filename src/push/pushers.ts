@@ -5,10 +5,9 @@ import type { ReadBudget } from '../base/read-budget.js';
 import { SECOND_MS } from '../base/units.js';
 import type { Env } from '../env/env.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
+import { type Follower, followMetadata } from '../metadata/follow.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
-import type { SubscriptionSettings } from '../settings/subscription.js';
-import { followMetadata } from '../subscription/follow-metadata.js';
 import type { Windows } from '../subscription/window/windows.js';
 import { Pusher, type PusherParts } from './pusher.js';
 import { MAX_MAILS_IN_FLIGHT, MAX_POSTS_IN_FLIGHT, Throttle } from './throttle.js';
@@ -30,15 +29,15 @@ export interface PushersParts extends Omit<PusherParts, 'ownership' | 'throttle'
 interface PushState {
   readonly throttle: Throttle;
   readonly running: Set<GroupId>;
-  settings: SubscriptionSettings;
+  subscription: SubscriptionInfo;
 
-  /** The subscription's partitions, as of a version of the metadata. */
-  sources: { readonly version: number; readonly groups: readonly GroupId[] };
+  /** Those that it delivers from. */
+  groups: readonly GroupId[];
 }
 
 export class Pushers {
   /** The state of each push subscription, by its id. */
-  private pushStates = new Map<number, PushState>();
+  private readonly pushStates = new Map<number, PushState>();
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'logger'>,
@@ -47,8 +46,10 @@ export class Pushers {
 
   /** Runs until the signal is aborted. */
   run(signal: AbortSignal): Promise<void> {
-    const pass = (): void => this.pass();
-    const follower = { intervalMs: PASS_INTERVAL_MS, onChange: pass, onInterval: pass };
+    const follower: Follower = {
+      onChange: ({ subscriptions }) => subscriptions.forEach((id) => this.follow(id)),
+      interval: { ms: PASS_INTERVAL_MS, call: () => this.pass() },
+    };
 
     return followMetadata(this.env.clock, this.parts.metadata, follower, signal);
   }
@@ -68,19 +69,21 @@ export class Pushers {
     return overload?.isWaiting ? overload.end.wallMs : undefined;
   }
 
-  /** Brings the pushers in step with the metadata, the leaders and the time. */
+  /** Brings the pushers in step with the leaders and the time. */
   pass(): void {
-    const { subscriptionsById, isRestoring } = this.parts.metadata.state;
-    const pushing = [...subscriptionsById.values()].filter(
-      ({ type }) => type !== DeliveryType.PULL && !isRestoring,
-    );
-
-    this.pushStates = new Map(pushing.map((subscription) => [subscription.id, this.reconcile(subscription)]));
+    this.pushStates.forEach((pushState) => this.reconcile(pushState));
   }
 
-  private reconcile(subscription: SubscriptionInfo): PushState {
-    const { metadata, leads } = this.parts;
-    const { state } = metadata;
+  private follow(id: number): void {
+    const { state } = this.parts.metadata;
+    const subscription = state.subscriptionsById.get(id);
+
+    if (subscription === undefined || subscription.type === DeliveryType.PULL || state.isRestoring) {
+      this.pushStates.delete(id);
+
+      return;
+    }
+
     const pushState = this.pushStates.get(subscription.id) ?? {
       throttle: new Throttle(
         this.env.clock,
@@ -88,28 +91,31 @@ export class Pushers {
         this.parts.readBudget,
         (waitMs) => this.parts.announceWait(subscription.id, waitMs),
       ),
-      settings: subscription.settings,
+      subscription,
       running: new Set(),
-      sources: { version: -1, groups: [] },
+      groups: [],
     };
 
     // Pausing is how an operator ends a wait that is too long.
     if (
       (['url', 'mail', 'paused'] as const).some(
-        (name) => pushState.settings[name] !== subscription.settings[name],
+        (name) => pushState.subscription.settings[name] !== subscription.settings[name],
       )
     ) {
       pushState.throttle.overload.forget();
     }
 
-    pushState.settings = subscription.settings;
+    pushState.subscription = subscription;
+    pushState.groups = state.sourcesOf(subscription);
+    this.pushStates.set(id, pushState);
+    this.reconcile(pushState);
+  }
 
-    if (pushState.sources.version !== state.version) {
-      pushState.sources = { version: state.version, groups: state.sourcesOf(subscription) };
-    }
-
-    const { groups } = pushState.sources;
-    const real = groups.filter((group) => topicIdOf(group) !== state.deadLettersOf(subscription)?.id);
+  private reconcile(pushState: PushState): void {
+    const { metadata, leads } = this.parts;
+    const { subscription, groups } = pushState;
+    const deadLettersId = metadata.state.deadLettersOf(subscription)?.id;
+    const real = groups.filter((group) => topicIdOf(group) !== deadLettersId);
 
     // The rate is shared out by partition, which takes no word between nodes.
     pushState.throttle.ratePerSecond =
@@ -120,8 +126,6 @@ export class Pushers {
       pushState.running.add(group);
       void this.push(subscription, group, pushState.throttle).finally(() => pushState.running.delete(group));
     }
-
-    return pushState;
   }
 
   private async push({ id, name }: SubscriptionInfo, group: GroupId, throttle: Throttle): Promise<void> {

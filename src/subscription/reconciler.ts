@@ -6,8 +6,9 @@ import { type NodeId, topicIdOf } from '../base/ids.js';
 import { MINUTE_MS, SECOND_MS } from '../base/units.js';
 import { DEFAULT_TIMEOUT_MS, withTimeout } from '../base/wait.js';
 import { FinishedSeekSchema, MemberChangeSchema } from '../gen/towpath/internal/v1/peer_pb.js';
+import type { Changes } from '../metadata/changes.js';
+import { followMetadata } from '../metadata/follow.js';
 import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
-import { followMetadata } from './follow-metadata.js';
 import type { MemberParts } from './member/parts.js';
 import { inspectWindow } from './window-calls.js';
 
@@ -31,8 +32,8 @@ export class Reconciler {
   /** Since when each member has been found absent in every pass. */
   private absences = new Map<string, number>();
 
-  /** The topics' version against which a subscription's assignments were found to be right. */
-  private readonly checked = new WeakMap<SubscriptionInfo, number>();
+  /** The ids of the subscriptions that have changed since this node, as the leader, last found nothing to do for them. */
+  private readonly unchecked = new Set<number>();
 
   constructor(private readonly parts: ReconcilerParts) {}
 
@@ -43,31 +44,39 @@ export class Reconciler {
   /** Runs until the node shuts down. */
   run(): Promise<void> {
     const { clock, metadata, closed } = this.parts;
-    const follower = {
-      intervalMs: PASS_INTERVAL_MS,
-      onChange: () => this.pass(),
+    const onChange = ({ subscriptions }: Changes): void => subscriptions.forEach((id) => this.check(id));
+    const pass = (): void => {
+      this.removeAbsentMembers();
+
+      if (this.leads) {
+        this.unchecked.forEach((id) => this.check(id));
+      }
 
       // An expiry changes nothing in the metadata, so those who follow it are woken to look at the time.
-      onInterval: () => {
-        this.pass();
-        metadata.group.changed.notify();
-      },
+      metadata.group.changed.notify();
     };
 
-    return followMetadata(clock, metadata, follower, closed);
+    return followMetadata(
+      clock,
+      metadata,
+      { onChange, interval: { ms: PASS_INTERVAL_MS, call: pass } },
+      closed,
+    );
   }
 
-  private pass(): void {
+  private get leads(): boolean {
+    return this.parts.metadata.group.decidingTerm !== undefined;
+  }
+
+  private removeAbsentMembers(): void {
     const { clock, metadata, nodeId, reaches, serves } = this.parts;
-    const leads = metadata.group.decidingTerm !== undefined;
+    const { leads, absences: earlier } = this;
     const nowMs = clock.monotonicMs();
-    const earlier = this.absences;
 
     this.absences = new Map();
 
     for (const subscription of metadata.state.subscriptionsById.values()) {
-      const { members, pendingSeek } = subscription.stored;
-      const absent = members.filter(({ id, node }) =>
+      const absent = subscription.stored.members.filter(({ id, node }) =>
         node === nodeId ? !serves(id) : leads && !reaches(node),
       );
 
@@ -77,45 +86,56 @@ export class Reconciler {
         .map(({ id }) => id)
         .filter((id) => nowMs - (earlier.get(id) ?? nowMs) >= ABSENCE_GRACE_MS);
 
-      if (leavingIds.length > 0 || (leads && this.needsReassignment(subscription))) {
-        const value = create(MemberChangeSchema, { subscriptionId: subscription.id, leavingIds });
-
-        this.start(`changeMembers ${subscription.id}`, (signal) =>
-          this.parts.change({ case: 'changeMembers', value }, signal),
-        );
-      }
-
-      if (leads && pendingSeek !== undefined) {
-        this.start(`seek ${subscription.id} ${subscription.stored.seekNumber}`, (signal) =>
-          this.finishSeek(subscription, signal),
-        );
+      if (leavingIds.length > 0) {
+        this.changeMembers(subscription, leavingIds);
       }
     }
   }
 
-  private needsReassignment(subscription: SubscriptionInfo): boolean {
-    const { clock, metadata } = this.parts;
-    const { state } = metadata;
-    const { stored, settings, description } = subscription;
+  private check(id: number): void {
+    const subscription = this.parts.metadata.state.subscriptionsById.get(id);
 
-    if (stored.members.length === 0) {
-      return !settings.durable && clock.wallMs() - Number(description.createTimeMs) >= FIRST_MEMBER_GRACE_MS;
+    if (subscription === undefined || (this.leads && this.tend(subscription))) {
+      this.unchecked.delete(id);
+    } else {
+      this.unchecked.add(id);
+    }
+  }
+
+  /** Starts what is due. Returns whether there is nothing to do until the subscription changes. */
+  private tend(subscription: SubscriptionInfo): boolean {
+    const { id, stored, settings, description } = subscription;
+    const awaitsFirstMember = stored.members.length === 0 && !settings.durable;
+    const needsChange = awaitsFirstMember
+      ? this.parts.clock.wallMs() - Number(description.createTimeMs) >= FIRST_MEMBER_GRACE_MS
+      : stored.members.length > 0 && !this.assignsEverySource(subscription);
+
+    if (needsChange) {
+      this.changeMembers(subscription, []);
     }
 
-    if (this.checked.get(subscription) === state.topicsVersion) {
-      return false;
+    if (stored.pendingSeek !== undefined) {
+      this.start(`seek ${id} ${stored.seekNumber}`, (signal) => this.finishSeek(subscription, signal));
     }
 
-    const sources = new Set(state.sourcesOf(subscription));
-    const isRight =
-      sources.size === stored.assignments.length &&
-      stored.assignments.every(({ group }) => sources.has(Number(group)));
+    return !awaitsFirstMember && !needsChange && stored.pendingSeek === undefined;
+  }
 
-    if (isRight) {
-      this.checked.set(subscription, state.topicsVersion);
-    }
+  private assignsEverySource(subscription: SubscriptionInfo): boolean {
+    const { assignments } = subscription.stored;
+    const sources = new Set(this.parts.metadata.state.sourcesOf(subscription));
 
-    return !isRight;
+    return (
+      sources.size === assignments.length && assignments.every(({ group }) => sources.has(Number(group)))
+    );
+  }
+
+  private changeMembers({ id }: SubscriptionInfo, leavingIds: string[]): void {
+    const value = create(MemberChangeSchema, { subscriptionId: id, leavingIds });
+
+    this.start(`changeMembers ${id}`, (signal) =>
+      this.parts.change({ case: 'changeMembers', value }, signal),
+    );
   }
 
   /** A window makes its seek as soon as it learns of it, and an inspection returns once that is committed. */

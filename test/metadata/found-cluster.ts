@@ -8,17 +8,27 @@ import { decide } from '../../src/metadata/decide.js';
 import { foundingRoster } from '../../src/metadata/cluster/roster.js';
 import { MetadataState } from '../../src/metadata/state.js';
 
-export function foundCluster(nodeCount = 1) {
+export function foundCluster(nodeCount = 1, featureLevel: number = LATEST_LEVEL) {
   const state = new MetadataState();
   const context = {
     state,
     wallMs: 1,
     isUp: () => true,
     levelOf: () => LATEST_LEVEL,
-    author: create(AuthorSchema),
+    author: create(AuthorSchema, { manages: true }),
   };
-  const apply = (command) =>
-    state.apply({ payload: toBinary(MetadataCommandSchema, create(MetadataCommandSchema, command)) });
+
+  /** Returns the size of the command. */
+  function apply(command) {
+    const payload = toBinary(MetadataCommandSchema, create(MetadataCommandSchema, command));
+
+    if ((command.change ?? command.access) !== undefined) {
+      state.apply({ payload });
+    }
+
+    return payload.length;
+  }
+
   const change = (kind, value) =>
     apply(decide(context, create(ChangeRequestSchema, { change: { case: kind, value } })));
   const founders = Array.from(
@@ -29,7 +39,7 @@ export function foundCluster(nodeCount = 1) {
   apply({
     change: {
       case: 'found',
-      value: { clusterId: 'c', featureLevel: LATEST_LEVEL, roster: foundingRoster(new Map(founders)) },
+      value: { clusterId: 'c', featureLevel, roster: foundingRoster(new Map(founders)) },
     },
   });
 

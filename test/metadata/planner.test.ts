@@ -1,7 +1,7 @@
 // Where new partitions go.
 
 import { test } from 'tap';
-import { placePartitions } from '../../src/metadata/cluster/planner.js';
+import { placePartitions, Tally } from '../../src/metadata/cluster/planner.js';
 
 function place(nodeCount, count, replicas, { down = 0, clusterPlacements = [] } = {}) {
   const nodes = Array.from({ length: nodeCount }, (_, position) => position + 1);
@@ -9,7 +9,7 @@ function place(nodeCount, count, replicas, { down = 0, clusterPlacements = [] } 
   return placePartitions({
     nodes,
     isUp: (node) => node !== down,
-    clusterPlacements,
+    cluster: new Tally(clusterPlacements),
     topicPlacements: [],
     count,
     replicas,

@@ -25,7 +25,7 @@ function placeOn(nodes, shapes) {
       replicaLists: placePartitions({
         nodes,
         isUp: () => true,
-        clusterPlacements,
+        cluster: new Tally(clusterPlacements),
         topicPlacements: [],
         count,
         replicas,

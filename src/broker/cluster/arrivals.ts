@@ -2,22 +2,24 @@
 // drops the nodes that are leaving and hold nothing, and raises the feature level. A crash only delays any of these.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import { type GroupId, groupIdOf, type NodeId } from '../../base/ids.js';
+import { type GroupId, type NodeId } from '../../base/ids.js';
 import { endToWire } from '../../base/log-end.js';
 import { SECOND_MS } from '../../base/units.js';
-import { sleep, throwIfAborted, withTimeout } from '../../base/wait.js';
+import { msUntilBeat, sleep, throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
 import type { ArrivalSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
 import { emptyLeavers } from '../../metadata/cluster/decide-cluster.js';
+import type { Changes } from '../../metadata/changes.js';
+import { followMetadata } from '../../metadata/follow.js';
 import { nextLevel } from '../../metadata/feature-level.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { rosterWith } from '../../metadata/cluster/roster.js';
-import type { MetadataState } from '../../metadata/state.js';
+import { groupsOf } from '../../metadata/state.js';
 import type { Group } from '../../replication/group.js';
 import type { GroupHost } from '../../replication/host.js';
 import type { ClusterRequest, MetadataChanges } from '../metadata-changes.js';
 
-const PASS_INTERVAL_MS = 200;
+const PASS_INTERVAL_MS = 250;
 const CHANGE_TIMEOUT_MS = 5 * SECOND_MS;
 
 export interface ArrivalParts {
@@ -29,21 +31,39 @@ export interface ArrivalParts {
 
 /** Runs until the signal is aborted. */
 export async function endMoves(
-  { clock, logger }: Pick<Env, 'clock' | 'logger'>,
+  env: Pick<Env, 'clock' | 'logger'>,
   parts: ArrivalParts,
   closed: AbortSignal,
 ): Promise<void> {
   const { state } = parts.metadata;
-  let moving = { version: -1, groups: new Set<GroupId>() };
+  const moving = new Set<GroupId>();
 
-  for (;;) {
-    await sleep(clock, PASS_INTERVAL_MS, closed);
-
-    if (moving.version !== state.version) {
-      moving = { version: state.version, groups: movingGroupsOf(state) };
+  function onChange({ topics }: Changes): void {
+    for (const group of [...topics.values()].flatMap(groupsOf)) {
+      if (state.placementOf(group)?.move === undefined) {
+        moving.delete(group);
+      } else {
+        moving.add(group);
+      }
     }
+  }
 
-    for (const request of dueRequests(parts, moving.groups)) {
+  await Promise.all([
+    followMetadata(env.clock, parts.metadata, { onChange }, closed),
+    sendRequests(env, parts, moving, closed),
+  ]);
+}
+
+async function sendRequests(
+  { clock, logger }: Pick<Env, 'clock' | 'logger'>,
+  parts: ArrivalParts,
+  moving: ReadonlySet<GroupId>,
+  closed: AbortSignal,
+): Promise<void> {
+  for (;;) {
+    await sleep(clock, msUntilBeat(clock, PASS_INTERVAL_MS), closed);
+
+    for (const request of dueRequests(parts, moving)) {
       await withTimeout(clock, CHANGE_TIMEOUT_MS, [closed], (signal) =>
         parts.changes.makeCluster(request, signal),
       ).catch((error: unknown) => {
@@ -52,14 +72,6 @@ export async function endMoves(
       });
     }
   }
-}
-
-function movingGroupsOf({ topicsById }: MetadataState): Set<GroupId> {
-  return new Set(
-    [...topicsById.values()].flatMap(({ id, placements }) =>
-      placements.flatMap(({ move }, partition) => (move === undefined ? [] : [groupIdOf(id, partition)])),
-    ),
-  );
 }
 
 function dueRequests(

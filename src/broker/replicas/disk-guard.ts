@@ -1,12 +1,16 @@
 // Watches the free space. Below a floor, the node tells its peers, and no partition with a replica here takes
 // records. What is left is for votes, elections, deletes and retention.
 
-import { MIB } from '../../base/units.js';
-import { sleep } from '../../base/wait.js';
+import { GIB, MIB } from '../../base/units.js';
+import { msUntilBeat, sleep } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
 import type { Mesh } from '../../peer/mesh.js';
 
-const CHECK_INTERVAL_MS = 100;
+const NEAR_INTERVAL_MS = 100;
+
+/** No disk takes this much between two checks, so a node that is further from its floor need not wake for them. */
+const FAR_BYTES = 4 * GIB;
+const FAR_INTERVAL_MS = 250;
 
 /** The default floor is the smaller of these. */
 const DEFAULT_FLOOR_BYTES = 256 * MIB;
@@ -15,6 +19,7 @@ const DEFAULT_FLOOR_SHARE = 0.1;
 export class DiskGuard {
   /** As of the last check. */
   space = { freeBytes: 0, totalBytes: 0 };
+  private isFar = false;
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'disk' | 'logger'>,
@@ -29,6 +34,8 @@ export class DiskGuard {
       this.minFreeBytes ?? Math.min(DEFAULT_FLOOR_BYTES, Math.floor(totalBytes * DEFAULT_FLOOR_SHARE));
     const isLow = freeBytes < floorBytes;
 
+    this.isFar = freeBytes - floorBytes >= FAR_BYTES;
+
     if (this.mesh.announceLowOnDisk(isLow)) {
       if (isLow) {
         logger.warn({ freeBytes, floorBytes }, 'The disk is nearly full; writes are refused');
@@ -40,8 +47,10 @@ export class DiskGuard {
 
   /** Runs until the signal is aborted. A disk that cannot say keeps its last standing; its writes will tell. */
   async watch(signal: AbortSignal): Promise<void> {
+    const { clock } = this.env;
+
     for (;;) {
-      await sleep(this.env.clock, CHECK_INTERVAL_MS, signal);
+      await sleep(clock, msUntilBeat(clock, this.isFar ? FAR_INTERVAL_MS : NEAR_INTERVAL_MS), signal);
       await this.check().catch(() => {});
     }
   }

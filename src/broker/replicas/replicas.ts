@@ -1,19 +1,29 @@
 // Keeps this node's replicas as the metadata says they should be: opens those placed here, repairs those that
 // fail, and removes those that were deleted or have moved away.
 
+import { present } from '../../base/assert.js';
 import { messageOf, TowpathError } from '../../base/error.js';
-import { type GroupId, METADATA_GROUP, type NodeId, randomNonce, topicIdOf } from '../../base/ids.js';
+import {
+  type GroupId,
+  METADATA_GROUP,
+  type NodeId,
+  partitionOf,
+  randomNonce,
+  topicIdOf,
+} from '../../base/ids.js';
 import { endFromWire } from '../../base/log-end.js';
 import { Limiter } from '../../base/scheduling.js';
-import { sleep } from '../../base/wait.js';
+import { Condition, msUntilBeat, sleep } from '../../base/wait.js';
 import type { NodeEnv } from '../../env/env.js';
+import type { Changes } from '../../metadata/changes.js';
+import { followMetadata } from '../../metadata/follow.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { destinationOf, foundersOf, holdersOf } from '../../metadata/cluster/placement.js';
-import type { TopicInfo } from '../../metadata/state.js';
+import { groupsOf, type TopicInfo } from '../../metadata/state.js';
 import { Replica, type ReplicaSpec } from '../../partition/replica.js';
 import type { GroupHost } from '../../replication/host.js';
 import type { Meters } from '../monitor/meters.js';
-import { allTargets, type Target } from '../target.js';
+import { allTargets, type Target, targetOf } from '../target.js';
 import { Maskers } from './maskers.js';
 import { RepairSchedule } from './repair-schedule.js';
 import { findReplicaFolders, folderOf } from './replica-folders.js';
@@ -26,6 +36,7 @@ export class Replicas {
 
   /** Why each of these could not be opened. */
   private readonly unopened = new Map<GroupId, unknown>();
+  private readonly tried = new Condition();
   private readonly repairs: RepairSchedule;
   private readonly maskers: Maskers;
 
@@ -36,6 +47,9 @@ export class Replicas {
   private readonly stored = new Set<GroupId>();
   private readonly diskJobs = new Limiter(CONCURRENT_DISK_JOBS);
   private strangeFolders: readonly string[] = [];
+
+  /** The folders that could not be removed. Every pass tries again. */
+  private readonly unremoved = new Set<GroupId>();
 
   /** The replicas that have been stopped because they moved away. Each stop has a token of its own. */
   private readonly retired = new Map<GroupId, symbol>();
@@ -91,6 +105,16 @@ export class Replicas {
     return replica;
   }
 
+  /** Waits while a replica that is placed here has yet to be tried. */
+  async untilOpened(id: GroupId, signal: AbortSignal): Promise<Replica | undefined> {
+    const isAwaited = (): boolean =>
+      this.isPlacedHere(id) && !this.replicas.has(id) && !this.unopened.has(id);
+
+    await this.tried.until(() => !isAwaited(), signal);
+
+    return this.get(id);
+  }
+
   all(): Replica[] {
     return [...this.replicas.values()];
   }
@@ -128,24 +152,24 @@ export class Replicas {
   }
 
   /** Follows the metadata until the signal is aborted. */
-  async follow(signal: AbortSignal): Promise<void> {
-    const { state, group } = this.metadata;
+  follow(signal: AbortSignal): Promise<void> {
+    const onChange = ({ isWhole, topics }: Changes): Promise<void> =>
+      this.reconcile(signal, isWhole ? undefined : [...topics.values()].flatMap(groupsOf));
 
-    for (;;) {
-      const { version } = state;
-
-      await this.reconcile(signal);
-      await group.until(() => state.version !== version, signal);
-    }
+    return followMetadata(this.env.clock, this.metadata, { onChange }, signal);
   }
 
   /** Repairs failed replicas until the signal is aborted. */
   async repair(signal: AbortSignal): Promise<void> {
-    for (;;) {
-      await sleep(this.env.clock, REPAIR_INTERVAL_MS, signal);
+    const { clock } = this.env;
 
-      if (this.faults().size > 0) {
-        await this.reconcile(signal);
+    for (;;) {
+      await sleep(clock, msUntilBeat(clock, REPAIR_INTERVAL_MS), signal);
+
+      const failed = [...this.faults().keys()];
+
+      if (failed.length > 0) {
+        await this.reconcile(signal, failed);
       }
     }
   }
@@ -183,15 +207,17 @@ export class Replicas {
   }
 
   private placedHere(): Target[] {
-    return allTargets(this.metadata.state).filter(({ placement }) =>
-      holdersOf(placement).includes(this.self.nodeId),
-    );
+    return allTargets(this.metadata.state).filter(({ group }) => this.isPlacedHere(group));
+  }
+
+  private isPlacedHere(group: GroupId): boolean {
+    const placement = this.metadata.state.placementOf(group);
+
+    return placement !== undefined && holdersOf(placement).includes(this.self.nodeId);
   }
 
   private hasMovedAway(group: GroupId): boolean {
-    const placement = this.metadata.state.placementOf(group);
-
-    return placement?.floor !== undefined && !holdersOf(placement).includes(this.self.nodeId);
+    return this.metadata.state.placementOf(group)?.floor !== undefined && !this.isPlacedHere(group);
   }
 
   private leftovers(): GroupId[] {
@@ -211,33 +237,60 @@ export class Replicas {
     return new Map(ids.map((id) => [id, this.faultOf(id)]));
   }
 
-  private reconcile(signal: AbortSignal): Promise<void> {
-    return this.passes.run(async () => {
-      const { state } = this.metadata;
-      const deleted = [...this.stored].filter((group) => state.isDeleted(topicIdOf(group)));
+  /** Looks at these groups, or else at all. */
+  private reconcile(signal: AbortSignal, groups?: readonly GroupId[]): Promise<void> {
+    return this.passes.run(() => {
+      const { topicsById } = this.metadata.state;
+      const due = new Set([
+        ...this.unremoved,
+        ...(groups ?? [...this.stored, ...[...topicsById.values()].flatMap(groupsOf)]),
+      ]);
 
-      // Until the cluster knows this directory, the node cannot tell a new replica from one that it has lost.
-      const isKnown = state.nodes.get(this.self.nodeId)?.directoryId === this.self.directoryId;
-      const faults = this.faults();
-      const isDue = (group: GroupId): boolean =>
-        faults.has(group)
-          ? this.repairs.takeTurn(group, faults.get(group))
-          : !this.replicas.has(group) && (this.mayCreate || this.stored.has(group));
-      const due = (isKnown ? this.placedHere() : []).filter(({ group }) => isDue(group));
+      this.unremoved.clear();
 
-      for (const replica of this.replicas.values()) {
-        replica.followSettings();
-        replica.group.followWanted();
+      for (const group of due) {
+        this.replicas.get(group)?.followSettings();
+        this.replicas.get(group)?.group.followWanted();
       }
 
-      await this.runJobs(signal, [
-        ...deleted.map((group) => () => this.destroy(group)),
-        ...this.leftovers()
-          .filter((group) => !this.retired.has(group))
-          .map((group) => () => this.retire(group)),
-        ...due.map((target) => () => this.open(target)),
-      ]);
+      return this.runJobs(
+        signal,
+        [...due].flatMap((group) => this.jobFor(group) ?? []),
+      );
     });
+  }
+
+  /** What brings the group's replica here in line with the metadata, if anything is to be done now. */
+  private jobFor(group: GroupId): (() => Promise<void>) | undefined {
+    const { state } = this.metadata;
+    const isStored = this.stored.has(group);
+
+    if (isStored && state.isDeleted(topicIdOf(group))) {
+      return () => this.destroy(group);
+    }
+
+    if (isStored && this.hasMovedAway(group)) {
+      return this.retired.has(group) ? undefined : () => this.retire(group);
+    }
+
+    // Until the cluster knows this directory, the node cannot tell a new replica from one that it has lost.
+    const isKnown = state.nodes.get(this.self.nodeId)?.directoryId === this.self.directoryId;
+
+    if (!isKnown || !this.isPlacedHere(group)) {
+      return undefined;
+    }
+
+    const target = targetOf(
+      present(state.topicsById.get(topicIdOf(group)), 'a placement has a topic'),
+      partitionOf(group),
+    );
+    const fault = this.faultOf(group);
+    const isDue =
+      fault === undefined
+        ? !this.replicas.has(group) && (this.mayCreate || isStored)
+        : this.repairs.takeTurn(group, fault);
+
+    return isDue ? () => this.open(target) : undefined;
   }
 
   /**
@@ -304,6 +357,8 @@ export class Replicas {
       this.unopened.set(id, error);
       this.env.logger.error({ topic: topic.name, partition, err: error }, 'A replica cannot be opened');
     }
+
+    this.tried.notify();
   }
 
   /** Old configurations in other logs may name this node as a voter, though it has nothing of what it then held. */
@@ -339,6 +394,7 @@ export class Replicas {
       this.retired.delete(group);
     } catch (error) {
       this.env.logger.error({ path: folderOf(group), err: error }, "A replica's folder cannot be removed");
+      this.unremoved.add(group);
     }
   }
 }

@@ -1,7 +1,7 @@
 // A node's housekeeping: retention, and dropping what no one needs any more.
 
 import { SECOND_MS } from '../../base/units.js';
-import { sleep } from '../../base/wait.js';
+import { msUntilBeat, sleep } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { hasTurn } from '../../replication/tuning.js';
@@ -19,7 +19,7 @@ export async function sweep(
   let lastSweepMs = clock.monotonicMs();
 
   for (;;) {
-    await sleep(clock, SWEEP_INTERVAL_MS, signal);
+    await sleep(clock, msUntilBeat(clock, SWEEP_INTERVAL_MS), signal);
     metadata.compact();
 
     const nowMs = clock.monotonicMs();

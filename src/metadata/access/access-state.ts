@@ -94,6 +94,10 @@ export class AccessState {
     return this.grants.get(grantee)?.get(name);
   }
 
+  grantsOn(names: readonly string[]): Grant[] {
+    return [...this.grants.values()].flatMap((own) => names.flatMap((name) => own.get(name) ?? []));
+  }
+
   /** The one of a grantee's grants that counts on a name. */
   nearestGrant(name: string, grantee: GranteeKey): Grant | undefined {
     let grant: Grant | undefined;

@@ -3,7 +3,7 @@
 import { create, equals } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../../base/error.js';
 import { checkTrimmed, MAX_TAG_BYTES } from '../../base/tag.js';
-import { checkTreeName, namesAbove, parentOf, ROOT } from '../../base/topic-name.js';
+import { checkTreeName, parentOf, ROOT } from '../../base/topic-name.js';
 import { formatSize, MIB } from '../../base/units.js';
 import { type Grant, GrantSchema, type Rights, RightsSchema } from '../../gen/towpath/v1/access_pb.js';
 import { type Ownership, Permission } from '../../gen/towpath/v1/admin_pb.js';
@@ -107,12 +107,11 @@ export function decideOwnerGrant(
 /** A later topic of the same name must not inherit a deleted one's grants. Those that a subtopic lives under stay. */
 export function decideGrantsOfDeleted(state: MetadataState, deleted: readonly TopicInfo[]): Edit {
   const names = new Set(deleted.map(({ name }) => name));
-  const sheltering = namesAbove([...state.topicsByName.keys()].filter((other) => !names.has(other)));
-
-  return withdrawal(
-    state.access,
-    state.access.allGrants.filter(({ topic }) => names.has(topic) && !sheltering.has(topic)),
+  const bare = [...names].filter((name) =>
+    state.topicsIn(name, 'tree').every((topic) => names.has(topic.name)),
   );
+
+  return withdrawal(state.access, state.access.grantsOn(bare));
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { TowpathError } from '../../base/error.js';
 import type { DecisionContext } from '../decision.js';
-import { type ReplicaList, placePartitions } from '../cluster/planner.js';
+import { type ReplicaList, placePartitions, Tally } from '../cluster/planner.js';
 import type { TopicInfo } from '../state.js';
 
 /** By topic id. Topics with as many replicas are placed in one go, as each go counts all that came before. */
@@ -21,10 +21,8 @@ export function placeTopics(
   for (const replicas of new Set(topics.map(replicasOf))) {
     const alike = topics.filter((topic) => replicasOf(topic) === replicas);
     const count = alike.reduce((total, { settings }) => total + settings.partitions, 0);
-    const clusterPlacements = [...placed.values()].flat();
-    const replicaLists = [
-      ...placePartitions({ nodes, isUp, clusterPlacements, topicPlacements: [], count, replicas }),
-    ];
+    const cluster = new Tally([...placed.values()].flat());
+    const replicaLists = [...placePartitions({ nodes, isUp, cluster, topicPlacements: [], count, replicas })];
 
     alike.forEach(({ id, settings }) => placed.set(id, replicaLists.splice(0, settings.partitions)));
   }

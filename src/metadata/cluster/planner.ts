@@ -10,7 +10,7 @@ export interface PlacementRequest {
 
   /** A node that is down gets a replica only if there are not enough others. */
   readonly isUp: (node: NodeId) => boolean;
-  readonly clusterPlacements: readonly ReplicaList[];
+  readonly cluster: Tally;
 
   /** The topic's own, which are among the cluster's. */
   readonly topicPlacements: readonly ReplicaList[];
@@ -19,9 +19,10 @@ export interface PlacementRequest {
 }
 
 export class Tally {
-  private readonly counts = new Map<string, number>();
-
-  constructor(replicaLists: readonly ReplicaList[]) {
+  constructor(
+    replicaLists: readonly ReplicaList[],
+    private readonly counts = new Map<string, number>(),
+  ) {
     replicaLists.forEach((replicaList) => this.add(replicaList));
   }
 
@@ -33,6 +34,10 @@ export class Tally {
     ];
 
     keys.forEach((key) => this.counts.set(key, (this.counts.get(key) ?? 0) + times));
+  }
+
+  copy(): Tally {
+    return new Tally([], new Map(this.counts));
   }
 
   held(node: NodeId): number {
@@ -62,7 +67,7 @@ export function rank(nodes: readonly NodeId[], scoresOf: (node: NodeId) => numbe
 /** For new partitions. */
 export function placePartitions(request: PlacementRequest): ReplicaList[] {
   const { nodes, isUp, replicas } = request;
-  const cluster = new Tally(request.clusterPlacements);
+  const cluster = request.cluster.copy();
   const topic = new Tally(request.topicPlacements);
   const up = nodes.filter(isUp);
 

@@ -11,7 +11,10 @@ export function assignPartitions(
   members: readonly string[],
   owners: ReadonlyMap<GroupId, string>,
 ): Map<GroupId, string> {
-  const shares = new Map(members.map((member) => [member, [] as GroupId[]]));
+  // A member that has nothing, and has as many before it as there are partitions, gets nothing.
+  const owning = new Set(owners.values());
+  const candidates = members.filter((member, position) => position < partitions.length || owning.has(member));
+  const shares = new Map(candidates.map((member) => [member, [] as GroupId[]]));
   const unowned: GroupId[] = [];
 
   for (const partition of partitions) {

@@ -2,13 +2,19 @@
 
 import { create, equals } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../../base/error.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import { type GroupId, topicIdOf } from '../../base/ids.js';
-import { AssignmentSchema, StoredSubscriptionSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
+import {
+  AssignmentSchema,
+  type MemberEdit,
+  MemberEditSchema,
+} from '../../gen/towpath/internal/v1/metadata_pb.js';
 import type { MemberChange } from '../../gen/towpath/internal/v1/peer_pb.js';
-import type { Member } from '../../gen/towpath/v1/subscription_pb.js';
+import { type Member, MemberSchema } from '../../gen/towpath/v1/subscription_pb.js';
 import { assignPartitions } from './assignment.js';
 import { type DecisionContext, type Decision, putSubscription, removal } from '../decision.js';
 import type { MetadataState } from '../state.js';
+import { applyMemberEdit, membersAfter } from './member-edit.js';
 import type { SubscriptionInfo } from './subscription-info.js';
 
 const MAX_MEMBERS = 1000;
@@ -26,7 +32,10 @@ export function decideMemberChange({ state }: DecisionContext, change: MemberCha
 
   const { stored, settings, id } = subscription;
   const sources = state.sourcesOf(subscription);
-  const members = membersAfter(stored.members, change);
+  const asked = new Set(change.leavingIds);
+  const leavingIds = stored.members.filter((other) => asked.has(other.id)).map((other) => other.id);
+  const member = memberToPut(stored.members, change);
+  const members = membersAfter(stored.members, { member, leavingIds });
 
   if (members.length === 0 && !settings.durable) {
     return { subjectId: id, change: removal(state, [], [subscription]) };
@@ -37,21 +46,40 @@ export function decideMemberChange({ state }: DecisionContext, change: MemberCha
   }
 
   // The redrive queue is nearly always empty, and must not take the place of a real partition.
-  const isRedrive = (group: GroupId): boolean => topicIdOf(group) === state.deadLettersOf(subscription)?.id;
+  const deadLettersId = state.deadLettersOf(subscription)?.id;
+  const isRedrive = (group: GroupId): boolean => topicIdOf(group) === deadLettersId;
   const kinds = [sources.filter((group) => !isRedrive(group)), sources.filter(isRedrive)];
-  const changed = { ...stored, members, ...reassign(subscription, change, members, kinds) };
+  const edit = create(MemberEditSchema, {
+    subscriptionId: id,
+    leavingIds,
+    member,
+    ...reassign(subscription, change, members, kinds),
+  });
 
-  return equals(StoredSubscriptionSchema, stored, changed) ? { subjectId: id } : putSubscription(changed);
-}
-
-function membersAfter(members: readonly Member[], { member, joins, leavingIds }: MemberChange): Member[] {
-  const staying = members.filter(({ id }) => !leavingIds.includes(id));
-
-  if (member !== undefined && joins && !staying.some(({ id }) => id === member.id)) {
-    return [...staying, member];
+  if (
+    member === undefined &&
+    leavingIds.length + edit.assignments.length + edit.unassignedGroups.length === 0
+  ) {
+    return { subjectId: id };
   }
 
-  return staying.map((other) => (other.id === member?.id ? member : other));
+  return state.featureLevel >= FeatureLevel.two
+    ? { subjectId: id, change: { case: 'editMembers', value: edit } }
+    : putSubscription(applyMemberEdit(stored, edit).stored);
+}
+
+/** Nothing if the member is listed as it asks to be, or is not listed and does not join. */
+function memberToPut(
+  members: readonly Member[],
+  { member, joins, leavingIds }: MemberChange,
+): Member | undefined {
+  if (member === undefined) {
+    return undefined;
+  }
+
+  const listed = leavingIds.includes(member.id) ? undefined : members.find(({ id }) => id === member.id);
+
+  return (listed === undefined ? joins : !equals(MemberSchema, listed, member)) ? member : undefined;
 }
 
 /** Each kind of partition is shared out by itself. */
@@ -60,42 +88,37 @@ function reassign(
   { member: heir, leavingIds }: MemberChange,
   members: readonly Member[],
   kinds: readonly GroupId[][],
-): Pick<SubscriptionInfo['stored'], 'assignments' | 'epoch'> {
+): Pick<MemberEdit, 'assignments' | 'unassignedGroups' | 'epoch'> {
   const responsive = members.filter(({ stalled }) => !stalled);
   const eligible = (responsive.length > 0 ? responsive : members).map(({ id }) => id);
-  const positions = new Map(members.map(({ id }, position) => [id, position]));
   const before = new Map(
-    stored.assignments.map(({ group, member, epoch }) => [
-      Number(group),
-      { owner: stored.members[member]?.id ?? '', epoch },
-    ]),
+    stored.assignments.map(({ group, member }) => [Number(group), stored.members[member]?.id ?? '']),
   );
   const inherited = new Map(
-    [...before].map(([group, { owner }]) => [group, heir && leavingIds.includes(owner) ? heir.id : owner]),
+    [...before].map(([group, owner]) => [group, heir && leavingIds.includes(owner) ? heir.id : owner]),
   );
-  const nextEpoch = stored.epoch + 1n;
+  const after = new Map(
+    kinds.flatMap((partitions) => [...assignPartitions(partitions, eligible, inherited)]),
+  );
+  const epoch = stored.epoch + 1n;
 
-  const assignments = kinds
-    .flatMap((partitions) => [...assignPartitions(partitions, eligible, inherited)])
-    .sort(([left], [right]) => left - right)
+  const assignments = [...after]
+    .filter(([group, owner]) => before.get(group) !== owner || leavingIds.includes(owner))
     .map(([group, owner]) => {
-      const earlier = before.get(group);
-      const epoch = earlier?.owner === owner ? earlier.epoch : nextEpoch;
+      const member = members.findIndex(({ id }) => id === owner);
 
-      return create(AssignmentSchema, { group: BigInt(group), member: positions.get(owner), epoch });
+      return create(AssignmentSchema, { group: BigInt(group), member, epoch });
     });
 
   return {
     assignments,
-    epoch: assignments.some(({ epoch }) => epoch === nextEpoch) ? nextEpoch : stored.epoch,
+    unassignedGroups: [...before.keys()].filter((group) => !after.has(group)).map(BigInt),
+    epoch: assignments.length > 0 ? epoch : stored.epoch,
   };
 }
 
 function checkRoom(state: MetadataState, { name, stored }: SubscriptionInfo, sourceCount: number): void {
-  const total = [...state.subscriptionsById.values()].reduce(
-    (sum, other) => sum + other.stored.assignments.length + other.stored.members.length,
-    sourceCount - stored.assignments.length,
-  );
+  const total = state.subscriptions.memberAndAssignmentCount + sourceCount - stored.assignments.length;
 
   if (stored.members.length >= MAX_MEMBERS) {
     throw new TowpathError(

@@ -245,8 +245,8 @@ function checkExpiry(expireTimeMs: bigint | undefined, wallMs: number): bigint |
   return expireTimeMs;
 }
 
-function checkRoom({ subscriptionsById }: MetadataState, topic: string): void {
-  const siblings = [...subscriptionsById.values()].filter((other) => other.topic === topic);
+function checkRoom({ subscriptions, subscriptionsById }: MetadataState, topic: string): void {
+  const siblings = subscriptions.on(topic);
 
   if (siblings.length >= MAX_TOPIC_SUBSCRIPTIONS || subscriptionsById.size >= MAX_CLUSTER_SUBSCRIPTIONS) {
     throw new TowpathError(

@@ -147,7 +147,7 @@ export function decideDeleteTopic({ state, wallMs }: DecisionContext, request: D
   const name = checkTopicName(request.name);
   const scope = request.recursive ? 'tree' : 'topic';
   const topics = state.topicsIn(name, scope);
-  const below = [...state.subscriptionsById.values()].filter(({ topic }) => isInScope(topic, name, 'tree'));
+  const below = state.subscriptions.atOrBelow(name);
   const blockers = below.filter(({ expireTimeMs }) => wallMs < expireTimeMs);
 
   if (topics.length === 0) {
@@ -268,9 +268,7 @@ function putTopic(
   const added = placePartitions({
     nodes: state.activeNodes,
     isUp,
-    clusterPlacements: [...state.topicsById.values()].flatMap(({ placements }) =>
-      placements.map(destinationOf),
-    ),
+    cluster: state.tally,
     topicPlacements: kept.map(destinationOf),
     count,
     replicas: Math.min(settings.replicas, state.activeNodes.length),

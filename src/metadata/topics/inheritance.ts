@@ -2,7 +2,7 @@
 // that it exempts. An exemption is part of the list, so only who may change the list can give one.
 
 import { create } from '@bufbuild/protobuf';
-import { isAtOrBelow, namesAbove, parentOf } from '../../base/topic-name.js';
+import { isAtOrBelow, parentOf } from '../../base/topic-name.js';
 import { type LeftList, LeftListSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import type { TopicSettings } from '../../settings/topic.js';
 
@@ -41,14 +41,11 @@ export function joinFields(own: readonly string[], inherited: readonly Inherited
 /** Of the lists of deleted topics, those that stay because a topic lives below them. So a delete unmasks nothing. */
 export function listsLeftBy(
   deleted: readonly (FieldList & { readonly name: string })[],
-  topics: readonly string[],
+  hasTopicBelow: (name: string) => boolean,
 ): Map<string, LeftList> {
-  const lists = deleted.filter(({ sensitiveFields }) => sensitiveFields.length > 0);
-  const sheltering = namesAbove(lists.length === 0 ? [] : topics);
-
   return new Map(
-    lists
-      .filter(({ name }) => sheltering.has(name))
+    deleted
+      .filter(({ name, sensitiveFields }) => sensitiveFields.length > 0 && hasTopicBelow(name))
       .map(({ name, sensitiveFields, exemptSubtopics }) => [
         name,
         create(LeftListSchema, {

@@ -3,6 +3,7 @@
 import { present } from '../../base/assert.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
+import { PrefixMap } from '../../base/prefix-map.js';
 import { checkTopicName, isInScope, parentOf, type TreeScope } from '../../base/topic-name.js';
 import type { LeftList, StoredTopic } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import {
@@ -52,7 +53,7 @@ export class TopicTree {
   /** Counts the changes that this process has seen to topics, or to who may use them. */
   topicsVersion = 0;
   readonly topicsById = new Map<number, TopicInfo>();
-  readonly topicsByName = new Map<string, TopicInfo>();
+  readonly topicsByName = new PrefixMap<TopicInfo>();
 
   /** By the name of the deleted topic. */
   leftLists = new Map<string, LeftList>();
@@ -99,12 +100,11 @@ export class TopicTree {
 
   /** In name order. */
   topicsIn(root: string, scope: TreeScope): TopicInfo[] {
-    const candidates =
-      scope === 'topic' ? [this.topicsByName.get(root) ?? []].flat() : [...this.topicsById.values()];
+    const below = scope === 'topic' ? [] : this.topicsByName.startingWith(`${root}.`);
 
-    return candidates
-      .filter(({ name }) => isInScope(name, root, scope))
-      .sort((left, right) => (left.name < right.name ? -1 : 1));
+    return [this.topicsByName.get(root) ?? [], below]
+      .flat()
+      .filter(({ name }) => isInScope(name, root, scope));
   }
 
   protected changeTopic(stored: StoredTopic): TopicInfo {
@@ -114,15 +114,15 @@ export class TopicTree {
     this.leftLists.delete(topic.name);
 
     if (!isSameList(before, topic.settings)) {
-      this.passFieldsDown();
+      this.passFieldsDown(1, this.topicsIn(topic.name, 'tree'));
     }
 
     return topic;
   }
 
   /** A higher revision is what makes a partition's leader put the fields in its log. */
-  protected passFieldsDown(revisions = 1): void {
-    for (const { name, settings, maskedFields, stored } of this.topicsById.values()) {
+  protected passFieldsDown(revisions = 1, topics: Iterable<TopicInfo> = this.topicsById.values()): void {
+    for (const { name, settings, maskedFields, stored } of topics) {
       if (!haveSameNames(maskedFields, joinFields(settings.sensitiveFields, this.inheritedBy(name)))) {
         this.putTopic({ ...stored, revision: stored.revision + revisions });
       }
@@ -171,7 +171,7 @@ export class TopicTree {
         ...going.map(({ name, settings }) => ({ name, ...settings })),
       ];
 
-      this.leftLists = listsLeftBy(lists, [...this.topicsByName.keys()]);
+      this.leftLists = listsLeftBy(lists, (name) => this.topicsByName.startingWith(`${name}.`).length > 0);
     }
   }
 }

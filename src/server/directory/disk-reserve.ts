@@ -23,7 +23,10 @@ const WHOLE_SHARE = 1 / 8;
 /** The reserve shrinks to keep this much free, and grows only into what is free beyond twice this. */
 const HEADROOM_BYTES = MIB;
 
-/** A running node looks at its reserve ten times a second. */
+/** A reserve that was found whole is not looked at for this long, while the disk has room. */
+const WHOLE_FOR_MS = 900;
+
+/** Twice the longest time between a running node's looks at its reserve. */
 const KEEPER_PATIENCE_MS = 2 * SECOND_MS;
 const KEEPER_POLL_MS = 50;
 
@@ -35,6 +38,7 @@ export class DiskWithReserve extends FileDisk {
   private readonly adjuster = new Coalescer(() => this.adjust());
   private largestBytes = 0;
   private mayGrow = false;
+  private takenForWholeUntilMs = 0;
 
   constructor(root: string, observeSync?: SyncObserver) {
     super(root, observeSync);
@@ -53,10 +57,19 @@ export class DiskWithReserve extends FileDisk {
 
   /** What the reserve has given up does not count as free, or records would be let in to fill it. */
   override async space(): Promise<Space> {
+    const found = await super.space();
+
+    // Each look is a trip to the thread pool, which is most of what an idle node does.
+    if (found.freeBytes >= HEADROOM_BYTES && performance.now() < this.takenForWholeUntilMs) {
+      return found;
+    }
+
     await this.makeRoom();
 
     const { freeBytes, totalBytes } = await super.space();
     const owedBytes = Math.max(wholeBytesOf(totalBytes) - (await this.reservedBytes()), 0);
+
+    this.takenForWholeUntilMs = owedBytes === 0 ? performance.now() + WHOLE_FOR_MS : 0;
 
     return { freeBytes: Math.max(freeBytes - owedBytes, 0), totalBytes };
   }
@@ -111,6 +124,7 @@ export class DiskWithReserve extends FileDisk {
     const growBytes = Math.min(freeBytes - 2 * HEADROOM_BYTES, wholeBytesOf(totalBytes) - reservedBytes);
 
     if (shrinkBytes > 0) {
+      this.takenForWholeUntilMs = 0;
       await truncate(this.reservePath, reservedBytes - shrinkBytes);
     } else if (growBytes > 0 && this.mayGrow) {
       // A file system that compresses would keep no room for zeros.

@@ -4,6 +4,7 @@ import { quote, TowpathError } from '../../base/error.js';
 import { abortable } from '../../base/wait.js';
 import type { Join, SubscribeRequest } from '../../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
+import { type Follower, followMetadata } from '../../metadata/follow.js';
 import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import type { MemberConnection } from './in-flight.js';
 import type { MemberParts } from './parts.js';
@@ -13,6 +14,7 @@ const MAX_RECORDS = 50_000;
 const MAX_DELIVERIES = 1024;
 const DEFAULT_DELIVERIES = 16;
 const MAX_NAME_BYTES = 255;
+const REVIEW_INTERVAL_MS = 250;
 
 /** Each throws if the caller may not be a member. */
 export interface Admission {
@@ -50,6 +52,7 @@ export class Members {
   /** By member id. */
   private readonly sessions = new Map<string, MemberSession>();
   private callCount = 0;
+  private following: Promise<void> | undefined;
 
   constructor(private readonly parts: MemberParts) {}
 
@@ -110,10 +113,22 @@ export class Members {
 
       session = new MemberSession(this.parts, subscription, join, connection);
       this.sessions.set(session.member.id, session);
+      this.following ??= this.follow();
       await session.run(requests, signal);
     } finally {
       this.callCount -= 1;
       this.sessions.delete(session?.member.id ?? '');
     }
+  }
+
+  /** Runs from the first member on. It fails only as the node shuts down, which ends the sessions too. */
+  private follow(): Promise<void> {
+    const { clock, metadata, closed } = this.parts;
+    const follower: Follower = {
+      onChange: ({ members }) => members.forEach((id) => this.sessions.get(id)?.noteChange()),
+      interval: { ms: REVIEW_INTERVAL_MS, call: () => this.sessions.forEach((session) => session.review()) },
+    };
+
+    return followMetadata(clock, metadata, follower, closed).catch(() => {});
   }
 }

@@ -62,6 +62,10 @@ export class MemberSession {
   private hasFeeds = false;
   private hasCrashed = false;
 
+  /** Whether the metadata has changed for this member since it last looked. Others' joins and leaves need not. */
+  private isOutdated = false;
+  private readonly news = new Condition();
+
   constructor(
     private readonly parts: MemberParts,
     private subscription: SubscriptionInfo,
@@ -94,6 +98,16 @@ export class MemberSession {
     return (
       this.hasFeeds && this.inFlight.isEmpty && [...this.feeds.values()].every(({ isWaiting }) => isWaiting)
     );
+  }
+
+  noteChange(): void {
+    this.isOutdated = true;
+    this.news.notify();
+  }
+
+  /** An expiry and the loss of a quorum change nothing in the metadata. */
+  review(): void {
+    this.news.notify();
   }
 
   async run(requests: AsyncIterator<SubscribeRequest>, signal: AbortSignal): Promise<void> {
@@ -208,6 +222,8 @@ export class MemberSession {
     let told = '';
 
     for (;;) {
+      this.isOutdated = false;
+
       const subscription = (this.subscription = state.latestOfSubscription(this.subscription));
       const standing = stateOf(subscription, clock.wallMs());
       const listed = subscription.stored.members.find(({ id }) => id === this.member.id);
@@ -243,11 +259,8 @@ export class MemberSession {
         return;
       }
 
-      await group.until(
-        () =>
-          group.isStale ||
-          state.subscriptionsById.get(subscription.id) !== subscription ||
-          stateOf(subscription, clock.wallMs()) !== standing,
+      await this.news.until(
+        () => this.isOutdated || group.isStale || stateOf(subscription, clock.wallMs()) !== standing,
         signal,
       );
     }

@@ -13,10 +13,10 @@ import { SECOND_MS } from '../../base/units.js';
 import { linkSignals, throwIfAborted } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
 import * as wire from '../../gen/towpath/internal/v1/window_pb.js';
+import { type Follower, followMetadata } from '../../metadata/follow.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import type { Replica } from '../../partition/replica.js';
-import { followMetadata } from '../follow-metadata.js';
 import { inspect } from './inspect.js';
 import type { DeliveryTracer, DeliveryMeter } from '../delivery-tracer.js';
 import { sift } from '../dead-letters/sift.js';
@@ -52,7 +52,8 @@ const REVIEW_INTERVAL_MS = SECOND_MS;
 const DELETED = new TowpathError('SUBSCRIPTION_NOT_FOUND', 'The subscription has been deleted.');
 
 export class Windows {
-  private readonly open = new Map<string, OpenWindow>();
+  /** By subscription id, and then by partition. */
+  private readonly open = new Map<number, Map<GroupId, OpenWindow>>();
 
   /** The same windows, by their partition. */
   private readonly watched = new Map<Replica, Set<OpenWindow>>();
@@ -63,7 +64,9 @@ export class Windows {
   ) {}
 
   get all(): Ownership[] {
-    return [...this.open.values()].map(({ ownership }) => ownership);
+    return [...this.open.values()].flatMap((windows) =>
+      [...windows.values()].map(({ ownership }) => ownership),
+    );
   }
 
   /** Opens the window if need be. Throws unless this node leads the partition. */
@@ -73,10 +76,10 @@ export class Windows {
 
   /** Keeps the windows in step with the metadata until the signal is aborted. */
   follow(signal: AbortSignal): Promise<void> {
-    const follower = {
-      intervalMs: REVIEW_INTERVAL_MS,
-      onChange: () => this.open.forEach((window) => this.refresh(window)),
-      onInterval: () => this.review(),
+    const follower: Follower = {
+      onChange: ({ subscriptions }) =>
+        subscriptions.forEach((id) => this.open.get(id)?.forEach((window) => this.refresh(window))),
+      interval: { ms: REVIEW_INTERVAL_MS, call: () => this.review() },
     };
 
     return followMetadata(this.env.clock, this.parts.metadata, follower, signal);
@@ -171,14 +174,13 @@ export class Windows {
   }
 
   private current(group: GroupId, subscriptionId: number): OpenWindow {
-    const key = `${group} ${subscriptionId}`;
-    const known = this.open.get(key);
+    const known = this.open.get(subscriptionId)?.get(group);
 
     if (known !== undefined) {
       this.refresh(known);
     }
 
-    return this.open.get(key) ?? this.openWindow(key, group, subscriptionId);
+    return this.open.get(subscriptionId)?.get(group) ?? this.openWindow(group, subscriptionId);
   }
 
   private review(): void {
@@ -204,7 +206,7 @@ export class Windows {
     }
   }
 
-  private openWindow(key: string, group: GroupId, subscriptionId: number): OpenWindow {
+  private openWindow(group: GroupId, subscriptionId: number): OpenWindow {
     const { metadata, permits, replicaOf, writeLetters, tracer, meters, closed } = this.parts;
     const subscription = metadata.state.subscriptionsById.get(subscriptionId);
 
@@ -218,13 +220,19 @@ export class Windows {
     const ledger = replica.openLedger(subscriptionId);
     const topic = replica.topic().name;
     const { scope, release } = linkSignals([closed]);
+    const siblings = this.open.get(subscriptionId) ?? new Map<GroupId, OpenWindow>();
     const opened: Omit<OpenWindow, 'ownership'> = {
       subscription,
       topicsVersion: metadata.state.topicsVersion,
       sifts: new Limiter(1),
       close: (reason) => {
-        if (this.open.get(key) === opened) {
-          this.open.delete(key);
+        if (siblings.get(group) === opened) {
+          siblings.delete(group);
+
+          if (siblings.size === 0) {
+            this.open.delete(subscriptionId);
+          }
+
           this.watched.get(replica)?.delete(whole);
           scope.abort(reason);
           release();
@@ -255,7 +263,7 @@ export class Windows {
     });
     const whole: OpenWindow = Object.assign(opened, { ownership: new Ownership(window) });
 
-    this.open.set(key, whole);
+    this.open.set(subscriptionId, siblings.set(group, whole));
     whole.ownership.follow();
     this.watch(replica, whole);
 

@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/metadata.proto.
  */
 export const file_towpath_internal_v1_metadata: GenFile = /*@__PURE__*/
-  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIs4DCg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRI2CgVmb3VuZBgCIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuTWV0YWRhdGFTbmFwc2hvdEgAEi4KB2xheV9vdXQYAyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkxheW91dEgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABI5CgtwdXRfcmVzdG9yZRgIIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmVzdG9yZUgAEh0KE3JhaXNlX2ZlYXR1cmVfbGV2ZWwYCSABKA1IABIvCgZhY2Nlc3MYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXRCCAoGY2hhbmdlIjYKB1JlbW92YWwSEQoJdG9waWNfaWRzGAEgAygNEhgKEHN1YnNjcmlwdGlvbl9pZHMYAiADKA0idAoGTGF5b3V0EjEKBnJvc3RlchgBIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUm9zdGVyEjcKCnBsYWNlbWVudHMYAiADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwUGxhY2VtZW50IlIKDkdyb3VwUGxhY2VtZW50Eg0KBWdyb3VwGAEgASgEEjEKCXBsYWNlbWVudBgCIAEoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50IoUBCgxTdG9yZWRSb3N0ZXISLgoFbm9kZXMYASADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGUSDgoGdm90ZXJzGAIgAygNEg0KBWVwb2NoGAMgASgNEiYKBGJhbnMYBCADKAsyGC50b3dwYXRoLmludGVybmFsLnYxLkJhbiIwCgNCYW4SFAoMZGlyZWN0b3J5X2lkGAEgASgJEhMKC2lzX3JlcGxhY2VkGAIgASgIItIBCgpTdG9yZWROb2RlEgoKAmlkGAEgASgNEg8KB2FkZHJlc3MYAiABKAkSFAoMcGVlcl9hZGRyZXNzGAMgASgJEhQKDGRpcmVjdG9yeV9pZBgEIAEoCRILCgN1cmwYBSABKAkSFgoOcHVibGljX2FkZHJlc3MYBiABKAkSEgoKcHVibGljX3VybBgHIAEoCRILCgN0bHMYCCABKAgSJAoFc3RhdGUYCSABKA4yFS50b3dwYXRoLnYxLk5vZGVTdGF0ZRIPCgdpc19kZWFkGAogASgIIsEBCgtTdG9yZWRUb3BpYxIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSEAoIcmV2aXNpb24YAiABKA0SMgoKcGxhY2VtZW50cxgDIAMoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuUGxhY2VtZW50EhEKCWxvZ2dlcl9pZBgEIAEoDRIVCg1maXJzdF9vZmZzZXRzGAUgAygEEiAKGGVhcmxpZXJfcGFydGl0aW9uX2NvdW50cxgGIAMoDSKbAQoJUGxhY2VtZW50EhAKCHJlcGxpY2FzGAEgAygNEg0KBWVwb2NoGAIgASgNEhAKCGZvdW5kZXJzGAMgAygNEisKBWZsb29yGAQgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkEi4KBG1vdmUYBSABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlJlcGxpY2FNb3ZlIiYKB0VudHJ5SWQSDQoFaW5kZXgYASABKAQSDAoEdGVybRgCIAEoBCJZCgtSZXBsaWNhTW92ZRIOCgZ0YXJnZXQYASADKA0SEQoJbmV3Y29tZXJzGAIgAygNEhMKC3NvbGVfdm90ZXJzGAMgAygNEhIKCmlzX3Jldml2YWwYBCABKAgi3wIKElN0b3JlZFN1YnNjcmlwdGlvbhIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbhITCgtzZWVrX251bWJlchgCIAEoDRIzCgxwZW5kaW5nX3NlZWsYAyABKAsyHS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtQbGFuEiMKB21lbWJlcnMYBCADKAsyEi50b3dwYXRoLnYxLk1lbWJlchI0Cgthc3NpZ25tZW50cxgFIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQXNzaWdubWVudBINCgVlcG9jaBgGIAEoBBIOCgZzZWNyZXQYByABKAwSFQoNZm9ybWVyX3NlY3JldBgIIAEoDBIbChNvdmVybGFwX2VuZF90aW1lX21zGAkgASgDEhIKCmNyZWF0b3JfaWQYCiABKA0SDQoFbm9uY2UYCyABKAkiOAoIU2Vla1BsYW4SLAoFc3RlcHMYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtTdGVwImAKCFNlZWtTdGVwEg0KBWdyb3VwGAEgASgEEhEKCXRvX29mZnNldBgCIAEoBBIdChBza2lwX2Zyb21fb2Zmc2V0GAMgASgESACIAQFCEwoRX3NraXBfZnJvbV9vZmZzZXQiOgoKQXNzaWdubWVudBINCgVncm91cBgBIAEoBBIOCgZtZW1iZXIYAiABKA0SDQoFZXBvY2gYAyABKAQi/wMKEE1ldGFkYXRhU25hcHNob3QSEgoKY2x1c3Rlcl9pZBgBIAEoCRIxCgZyb3N0ZXIYAiABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFJvc3RlchIwCgZ0b3BpY3MYAyADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFRvcGljEhUKDW5leHRfdG9waWNfaWQYBCABKA0SMgoGc2VydmVkGAUgAygLMiIudG93cGF0aC5pbnRlcm5hbC52MS5TZXJ2ZWRSZXF1ZXN0Ej4KDXN1YnNjcmlwdGlvbnMYBiADKAsyJy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFN1YnNjcmlwdGlvbhIcChRuZXh0X3N1YnNjcmlwdGlvbl9pZBgHIAEoDRIvCgZhY2Nlc3MYCCABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXQSGQoRbmV4dF9wcmluY2lwYWxfaWQYCSABKA0SMwoHcmVzdG9yZRgKIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmVzdG9yZRIVCg1mZWF0dXJlX2xldmVsGAsgASgNEjEKCmxlZnRfbGlzdHMYDCADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkxlZnRMaXN0IkwKCExlZnRMaXN0EgwKBG5hbWUYASABKAkSGAoQc2Vuc2l0aXZlX2ZpZWxkcxgCIAMoCRIYChBleGVtcHRfc3VidG9waWNzGAMgAygJIsYBCg1TdG9yZWRSZXN0b3JlEhEKCWJhY2t1cF9pZBgBIAEoCRITCgtpc19maW5pc2hlZBgCIAEoCBJACgdleHRlbnRzGAMgAygLMi8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXN0b3JlLkV4dGVudHNFbnRyeRpLCgxFeHRlbnRzRW50cnkSCwoDa2V5GAEgASgEEioKBXZhbHVlGAIgASgLMhsudG93cGF0aC52MS5QYXJ0aXRpb25FeHRlbnQ6AjgBIjcKDVNlcnZlZFJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRISCgpzdWJqZWN0X2lkGAIgASgNYgZwcm90bzM", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_backup, file_towpath_v1_cluster, file_towpath_v1_subscription]);
+  fileDesc("CiJ0b3dwYXRoL2ludGVybmFsL3YxL21ldGFkYXRhLnByb3RvEhN0b3dwYXRoLmludGVybmFsLnYxIocECg9NZXRhZGF0YUNvbW1hbmQSEgoKcmVxdWVzdF9pZBgBIAEoCRI2CgVmb3VuZBgCIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuTWV0YWRhdGFTbmFwc2hvdEgAEi4KB2xheV9vdXQYAyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkxheW91dEgAEjUKCXB1dF90b3BpYxgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVG9waWNIABIuCgZyZW1vdmUYBSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJlbW92YWxIABJDChBwdXRfc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb25IABI5CgtwdXRfcmVzdG9yZRgIIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmVzdG9yZUgAEh0KE3JhaXNlX2ZlYXR1cmVfbGV2ZWwYCSABKA1IABI3CgxlZGl0X21lbWJlcnMYCiABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLk1lbWJlckVkaXRIABIvCgZhY2Nlc3MYByABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFjY2Vzc0VkaXRCCAoGY2hhbmdlIr4BCgpNZW1iZXJFZGl0EhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRITCgtsZWF2aW5nX2lkcxgCIAMoCRIiCgZtZW1iZXIYAyABKAsyEi50b3dwYXRoLnYxLk1lbWJlchI0Cgthc3NpZ25tZW50cxgEIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQXNzaWdubWVudBIZChF1bmFzc2lnbmVkX2dyb3VwcxgFIAMoBBINCgVlcG9jaBgGIAEoBCI2CgdSZW1vdmFsEhEKCXRvcGljX2lkcxgBIAMoDRIYChBzdWJzY3JpcHRpb25faWRzGAIgAygNInQKBkxheW91dBIxCgZyb3N0ZXIYASABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFJvc3RlchI3CgpwbGFjZW1lbnRzGAIgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Hcm91cFBsYWNlbWVudCJSCg5Hcm91cFBsYWNlbWVudBINCgVncm91cBgBIAEoBBIxCglwbGFjZW1lbnQYAiABKAsyHi50b3dwYXRoLmludGVybmFsLnYxLlBsYWNlbWVudCKFAQoMU3RvcmVkUm9zdGVyEi4KBW5vZGVzGAEgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlEg4KBnZvdGVycxgCIAMoDRINCgVlcG9jaBgDIAEoDRImCgRiYW5zGAQgAygLMhgudG93cGF0aC5pbnRlcm5hbC52MS5CYW4iMAoDQmFuEhQKDGRpcmVjdG9yeV9pZBgBIAEoCRITCgtpc19yZXBsYWNlZBgCIAEoCCLSAQoKU3RvcmVkTm9kZRIKCgJpZBgBIAEoDRIPCgdhZGRyZXNzGAIgASgJEhQKDHBlZXJfYWRkcmVzcxgDIAEoCRIUCgxkaXJlY3RvcnlfaWQYBCABKAkSCwoDdXJsGAUgASgJEhYKDnB1YmxpY19hZGRyZXNzGAYgASgJEhIKCnB1YmxpY191cmwYByABKAkSCwoDdGxzGAggASgIEiQKBXN0YXRlGAkgASgOMhUudG93cGF0aC52MS5Ob2RlU3RhdGUSDwoHaXNfZGVhZBgKIAEoCCLBAQoLU3RvcmVkVG9waWMSIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEhAKCHJldmlzaW9uGAIgASgNEjIKCnBsYWNlbWVudHMYAyADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLlBsYWNlbWVudBIRCglsb2dnZXJfaWQYBCABKA0SFQoNZmlyc3Rfb2Zmc2V0cxgFIAMoBBIgChhlYXJsaWVyX3BhcnRpdGlvbl9jb3VudHMYBiADKA0imwEKCVBsYWNlbWVudBIQCghyZXBsaWNhcxgBIAMoDRINCgVlcG9jaBgCIAEoDRIQCghmb3VuZGVycxgDIAMoDRIrCgVmbG9vchgEIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZBIuCgRtb3ZlGAUgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5SZXBsaWNhTW92ZSImCgdFbnRyeUlkEg0KBWluZGV4GAEgASgEEgwKBHRlcm0YAiABKAQiWQoLUmVwbGljYU1vdmUSDgoGdGFyZ2V0GAEgAygNEhEKCW5ld2NvbWVycxgCIAMoDRITCgtzb2xlX3ZvdGVycxgDIAMoDRISCgppc19yZXZpdmFsGAQgASgIIt8CChJTdG9yZWRTdWJzY3JpcHRpb24SLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SEwoLc2Vla19udW1iZXIYAiABKA0SMwoMcGVuZGluZ19zZWVrGAMgASgLMh0udG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUGxhbhIjCgdtZW1iZXJzGAQgAygLMhIudG93cGF0aC52MS5NZW1iZXISNAoLYXNzaWdubWVudHMYBSADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkFzc2lnbm1lbnQSDQoFZXBvY2gYBiABKAQSDgoGc2VjcmV0GAcgASgMEhUKDWZvcm1lcl9zZWNyZXQYCCABKAwSGwoTb3ZlcmxhcF9lbmRfdGltZV9tcxgJIAEoAxISCgpjcmVhdG9yX2lkGAogASgNEg0KBW5vbmNlGAsgASgJIjgKCFNlZWtQbGFuEiwKBXN0ZXBzGAEgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5TZWVrU3RlcCJgCghTZWVrU3RlcBINCgVncm91cBgBIAEoBBIRCgl0b19vZmZzZXQYAiABKAQSHQoQc2tpcF9mcm9tX29mZnNldBgDIAEoBEgAiAEBQhMKEV9za2lwX2Zyb21fb2Zmc2V0IjoKCkFzc2lnbm1lbnQSDQoFZ3JvdXAYASABKAQSDgoGbWVtYmVyGAIgASgNEg0KBWVwb2NoGAMgASgEIv8DChBNZXRhZGF0YVNuYXBzaG90EhIKCmNsdXN0ZXJfaWQYASABKAkSMQoGcm9zdGVyGAIgASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSb3N0ZXISMAoGdG9waWNzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRUb3BpYxIVCg1uZXh0X3RvcGljX2lkGAQgASgNEjIKBnNlcnZlZBgFIAMoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2VydmVkUmVxdWVzdBI+Cg1zdWJzY3JpcHRpb25zGAYgAygLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRTdWJzY3JpcHRpb24SHAoUbmV4dF9zdWJzY3JpcHRpb25faWQYByABKA0SLwoGYWNjZXNzGAggASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5BY2Nlc3NFZGl0EhkKEW5leHRfcHJpbmNpcGFsX2lkGAkgASgNEjMKB3Jlc3RvcmUYCiABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFJlc3RvcmUSFQoNZmVhdHVyZV9sZXZlbBgLIAEoDRIxCgpsZWZ0X2xpc3RzGAwgAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5MZWZ0TGlzdCJMCghMZWZ0TGlzdBIMCgRuYW1lGAEgASgJEhgKEHNlbnNpdGl2ZV9maWVsZHMYAiADKAkSGAoQZXhlbXB0X3N1YnRvcGljcxgDIAMoCSLGAQoNU3RvcmVkUmVzdG9yZRIRCgliYWNrdXBfaWQYASABKAkSEwoLaXNfZmluaXNoZWQYAiABKAgSQAoHZXh0ZW50cxgDIAMoCzIvLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmVzdG9yZS5FeHRlbnRzRW50cnkaSwoMRXh0ZW50c0VudHJ5EgsKA2tleRgBIAEoBBIqCgV2YWx1ZRgCIAEoCzIbLnRvd3BhdGgudjEuUGFydGl0aW9uRXh0ZW50OgI4ASI3Cg1TZXJ2ZWRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoKc3ViamVjdF9pZBgCIAEoDWIGcHJvdG8z", [file_towpath_internal_v1_access, file_towpath_v1_admin, file_towpath_v1_backup, file_towpath_v1_cluster, file_towpath_v1_subscription]);
 
 /**
  * A decision of the metadata leader. Applying one never fails.
@@ -84,6 +84,14 @@ export type MetadataCommand = Message<"towpath.internal.v1.MetadataCommand"> & {
      */
     value: number;
     case: "raiseFeatureLevel";
+  } | {
+    /**
+     * From feature level 2. Below it, the whole subscription is put.
+     *
+     * @generated from field: towpath.internal.v1.MemberEdit edit_members = 10;
+     */
+    value: MemberEdit;
+    case: "editMembers";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -100,6 +108,58 @@ export type MetadataCommand = Message<"towpath.internal.v1.MetadataCommand"> & {
  */
 export const MetadataCommandSchema: GenMessage<MetadataCommand> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_metadata, 0);
+
+/**
+ * A change of a subscription's members, or of who owns its partitions.
+ *
+ * @generated from message towpath.internal.v1.MemberEdit
+ */
+export type MemberEdit = Message<"towpath.internal.v1.MemberEdit"> & {
+  /**
+   * @generated from field: uint32 subscription_id = 1;
+   */
+  subscriptionId: number;
+
+  /**
+   * Each is a member until now.
+   *
+   * @generated from field: repeated string leaving_ids = 2;
+   */
+  leavingIds: string[];
+
+  /**
+   * Replaces the member with its id, or else comes last.
+   *
+   * @generated from field: towpath.v1.Member member = 3;
+   */
+  member?: Member | undefined;
+
+  /**
+   * Those that are new or have another owner, by the members' positions after the edit.
+   *
+   * @generated from field: repeated towpath.internal.v1.Assignment assignments = 4;
+   */
+  assignments: Assignment[];
+
+  /**
+   * @generated from field: repeated uint64 unassigned_groups = 5;
+   */
+  unassignedGroups: bigint[];
+
+  /**
+   * The highest that any assignment has had.
+   *
+   * @generated from field: uint64 epoch = 6;
+   */
+  epoch: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.MemberEdit.
+ * Use `create(MemberEditSchema)` to create a new message.
+ */
+export const MemberEditSchema: GenMessage<MemberEdit> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_metadata, 1);
 
 /**
  * @generated from message towpath.internal.v1.Removal
@@ -121,7 +181,7 @@ export type Removal = Message<"towpath.internal.v1.Removal"> & {
  * Use `create(RemovalSchema)` to create a new message.
  */
 export const RemovalSchema: GenMessage<Removal> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 1);
+  messageDesc(file_towpath_internal_v1_metadata, 2);
 
 /**
  * A change of the nodes, or of where partitions are. No topic's revision rises by it.
@@ -147,7 +207,7 @@ export type Layout = Message<"towpath.internal.v1.Layout"> & {
  * Use `create(LayoutSchema)` to create a new message.
  */
 export const LayoutSchema: GenMessage<Layout> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 2);
+  messageDesc(file_towpath_internal_v1_metadata, 3);
 
 /**
  * @generated from message towpath.internal.v1.GroupPlacement
@@ -169,7 +229,7 @@ export type GroupPlacement = Message<"towpath.internal.v1.GroupPlacement"> & {
  * Use `create(GroupPlacementSchema)` to create a new message.
  */
 export const GroupPlacementSchema: GenMessage<GroupPlacement> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 3);
+  messageDesc(file_towpath_internal_v1_metadata, 4);
 
 /**
  * @generated from message towpath.internal.v1.StoredRoster
@@ -209,7 +269,7 @@ export type StoredRoster = Message<"towpath.internal.v1.StoredRoster"> & {
  * Use `create(StoredRosterSchema)` to create a new message.
  */
 export const StoredRosterSchema: GenMessage<StoredRoster> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 4);
+  messageDesc(file_towpath_internal_v1_metadata, 5);
 
 /**
  * A data directory that may never come back.
@@ -235,7 +295,7 @@ export type Ban = Message<"towpath.internal.v1.Ban"> & {
  * Use `create(BanSchema)` to create a new message.
  */
 export const BanSchema: GenMessage<Ban> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 5);
+  messageDesc(file_towpath_internal_v1_metadata, 6);
 
 /**
  * @generated from message towpath.internal.v1.StoredNode
@@ -301,7 +361,7 @@ export type StoredNode = Message<"towpath.internal.v1.StoredNode"> & {
  * Use `create(StoredNodeSchema)` to create a new message.
  */
 export const StoredNodeSchema: GenMessage<StoredNode> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 6);
+  messageDesc(file_towpath_internal_v1_metadata, 7);
 
 /**
  * @generated from message towpath.internal.v1.StoredTopic
@@ -353,7 +413,7 @@ export type StoredTopic = Message<"towpath.internal.v1.StoredTopic"> & {
  * Use `create(StoredTopicSchema)` to create a new message.
  */
 export const StoredTopicSchema: GenMessage<StoredTopic> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 7);
+  messageDesc(file_towpath_internal_v1_metadata, 8);
 
 /**
  * @generated from message towpath.internal.v1.Placement
@@ -398,7 +458,7 @@ export type Placement = Message<"towpath.internal.v1.Placement"> & {
  * Use `create(PlacementSchema)` to create a new message.
  */
 export const PlacementSchema: GenMessage<Placement> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 8);
+  messageDesc(file_towpath_internal_v1_metadata, 9);
 
 /**
  * @generated from message towpath.internal.v1.EntryId
@@ -420,7 +480,7 @@ export type EntryId = Message<"towpath.internal.v1.EntryId"> & {
  * Use `create(EntryIdSchema)` to create a new message.
  */
 export const EntryIdSchema: GenMessage<EntryId> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 9);
+  messageDesc(file_towpath_internal_v1_metadata, 10);
 
 /**
  * @generated from message towpath.internal.v1.ReplicaMove
@@ -458,7 +518,7 @@ export type ReplicaMove = Message<"towpath.internal.v1.ReplicaMove"> & {
  * Use `create(ReplicaMoveSchema)` to create a new message.
  */
 export const ReplicaMoveSchema: GenMessage<ReplicaMove> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 10);
+  messageDesc(file_towpath_internal_v1_metadata, 11);
 
 /**
  * @generated from message towpath.internal.v1.StoredSubscription
@@ -541,7 +601,7 @@ export type StoredSubscription = Message<"towpath.internal.v1.StoredSubscription
  * Use `create(StoredSubscriptionSchema)` to create a new message.
  */
 export const StoredSubscriptionSchema: GenMessage<StoredSubscription> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 11);
+  messageDesc(file_towpath_internal_v1_metadata, 12);
 
 /**
  * Sets a subscription's position in some partitions. One that no seek has named begins at its first record.
@@ -560,7 +620,7 @@ export type SeekPlan = Message<"towpath.internal.v1.SeekPlan"> & {
  * Use `create(SeekPlanSchema)` to create a new message.
  */
 export const SeekPlanSchema: GenMessage<SeekPlan> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 12);
+  messageDesc(file_towpath_internal_v1_metadata, 13);
 
 /**
  * @generated from message towpath.internal.v1.SeekStep
@@ -589,7 +649,7 @@ export type SeekStep = Message<"towpath.internal.v1.SeekStep"> & {
  * Use `create(SeekStepSchema)` to create a new message.
  */
 export const SeekStepSchema: GenMessage<SeekStep> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 13);
+  messageDesc(file_towpath_internal_v1_metadata, 14);
 
 /**
  * @generated from message towpath.internal.v1.Assignment
@@ -618,7 +678,7 @@ export type Assignment = Message<"towpath.internal.v1.Assignment"> & {
  * Use `create(AssignmentSchema)` to create a new message.
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 14);
+  messageDesc(file_towpath_internal_v1_metadata, 15);
 
 /**
  * @generated from message towpath.internal.v1.MetadataSnapshot
@@ -698,7 +758,7 @@ export type MetadataSnapshot = Message<"towpath.internal.v1.MetadataSnapshot"> &
  * Use `create(MetadataSnapshotSchema)` to create a new message.
  */
 export const MetadataSnapshotSchema: GenMessage<MetadataSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 15);
+  messageDesc(file_towpath_internal_v1_metadata, 16);
 
 /**
  * The sensitive fields of a deleted topic. They stay on its name for as long as there is a topic below.
@@ -727,7 +787,7 @@ export type LeftList = Message<"towpath.internal.v1.LeftList"> & {
  * Use `create(LeftListSchema)` to create a new message.
  */
 export const LeftListSchema: GenMessage<LeftList> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 16);
+  messageDesc(file_towpath_internal_v1_metadata, 17);
 
 /**
  * @generated from message towpath.internal.v1.StoredRestore
@@ -756,7 +816,7 @@ export type StoredRestore = Message<"towpath.internal.v1.StoredRestore"> & {
  * Use `create(StoredRestoreSchema)` to create a new message.
  */
 export const StoredRestoreSchema: GenMessage<StoredRestore> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 17);
+  messageDesc(file_towpath_internal_v1_metadata, 18);
 
 /**
  * @generated from message towpath.internal.v1.ServedRequest
@@ -780,5 +840,5 @@ export type ServedRequest = Message<"towpath.internal.v1.ServedRequest"> & {
  * Use `create(ServedRequestSchema)` to create a new message.
  */
 export const ServedRequestSchema: GenMessage<ServedRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_metadata, 18);
+  messageDesc(file_towpath_internal_v1_metadata, 19);
 
