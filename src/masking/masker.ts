@@ -45,14 +45,11 @@ export class Masker {
       }
     });
 
+    // The message names no place, since each hop counts the records in its own way and corrects only `refusedRecords`.
     if (firstFault !== undefined) {
-      const count =
-        refusedRecords.length > 1 ? ` In all, ${refusedRecords.length} records were refused.` : '';
-
       throw new TowpathError(
         'UNINSPECTABLE_VALUE',
-        `The topic has sensitive fields, and record ${refusedRecords[0]} of the batch cannot be inspected for them: ` +
-          `${firstFault}${count}`,
+        `The topic has sensitive fields, and a record cannot be inspected for them: ${firstFault}`,
         { refusedRecords },
       );
     }

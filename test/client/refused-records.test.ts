@@ -24,7 +24,7 @@ test('a refused send fails alone, and the others keep their order and learn thei
     values.map((value) => (value === BINARY ? 'UNINSPECTABLE_VALUE not-written' : offset++)),
   );
   t.ok((await storedValues('cards')).join() === good.join());
-  t.match(fates[0].message, /the record cannot be inspected/);
+  t.match(fates[0].message, /a record cannot be inspected/);
   t.notMatch(fates[1].message, /of the batch|In all/);
   t.has(await producer.send('cards', { value: 'later' }), { offset: good.length });
 });

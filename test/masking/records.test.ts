@@ -114,7 +114,7 @@ test("a refusal lists every record at fault, and gives the first one's cause and
   const error = errorOf(['fine', gzipSync(''), 'card=1', '\0'].map((value) => ({ value })));
 
   t.strictSame(error.refusedRecords, [1, 3]);
-  t.match(error.message, /record 1 .* is binary.* Send it as uncompressed UTF-8 .* In all, 2 records/);
+  t.match(error.message, /cannot be inspected .* is binary.* Send it as uncompressed UTF-8 /);
 });
 
 test('what is not UTF-8 text is refused', async (t) => {

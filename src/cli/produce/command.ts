@@ -101,7 +101,7 @@ async function stream({ client, json }: Session, topic: string, options: Produce
   const interrupted = interruptSignal();
   const { scope: reading } = linkSignals([interrupted]);
   const window = new SendWindow({
-    send: async (records) => (await producer.sendEach(topic, records, { partition })).fates,
+    send: async (records) => (await producer.sendEach(topic, records, { partition })).results,
     fail: (error) => reading.abort(error),
     acknowledge: async (results) => {
       if (json && !(await writeOutput(results.map(acknowledgementLine).join('')))) {

@@ -5,7 +5,7 @@ import { someOf, TowpathError } from '../../base/error.js';
 import { MIB } from '../../base/units.js';
 import { Condition } from '../../base/wait.js';
 import type { RecordInput, SendResult } from '../../client/index.js';
-import type { Fate } from '../../client/producer/outgoing-batch.js';
+import type { RecordResult } from '../../client/producer/producer-batch.js';
 import { countOf } from '../terminal/output.js';
 import type { InputRecord } from './input.js';
 
@@ -16,7 +16,7 @@ const WINDOW_BYTES = 8 * MIB;
 const RECORD_OVERHEAD_BYTES = 256;
 
 export interface SendWindowHooks {
-  send(records: readonly RecordInput[]): Promise<Fate[]>;
+  send(records: readonly RecordInput[]): Promise<RecordResult[]>;
 
   /** Called for one chunk at a time, in input order, and for no record after one that failed. */
   acknowledge(results: readonly SendResult[]): Promise<void>;
@@ -28,7 +28,7 @@ export interface SendWindowHooks {
 interface Chunk {
   /** Of each record. Raw input has none. */
   readonly lines: readonly (number | undefined)[];
-  readonly fates: Promise<Fate[]>;
+  readonly results: Promise<RecordResult[]>;
 }
 
 function formatLines(lines: readonly number[]): string {
@@ -63,7 +63,7 @@ export class SendWindow {
     const lines = records.map(({ lineNumber }) => lineNumber);
     const chunk = {
       lines,
-      fates: this.hooks
+      results: this.hooks
         .send(records.map(({ record }) => record))
         .catch((error: unknown) => lines.map(() => TowpathError.from(error))),
     };
@@ -107,43 +107,43 @@ export class SendWindow {
     return `${done}; the rest up to line ${doubt.lastLine} may have been written, and nothing after it was.`;
   }
 
-  private async settle({ lines, fates: settled }: Chunk): Promise<void> {
-    const fates = await settled;
+  private async settle({ lines, results: settled }: Chunk): Promise<void> {
+    const results = await settled;
     const firstFailure =
-      this.failure === undefined ? fates.findIndex((fate) => fate instanceof TowpathError) : 0;
-    const results = (firstFailure < 0 ? fates : fates.slice(0, firstFailure)) as SendResult[];
+      this.failure === undefined ? results.findIndex((result) => result instanceof TowpathError) : 0;
+    const written = (firstFailure < 0 ? results : results.slice(0, firstFailure)) as SendResult[];
 
     // Before the wait for stdout, so that no more is sent meanwhile.
-    fates
-      .slice(results.length)
-      .forEach((fate, place) => this.noteAfterFailure(fate, lines[results.length + place]));
+    results
+      .slice(written.length)
+      .forEach((result, place) => this.noteAfterFailure(result, lines[written.length + place]));
 
-    if (results.length > 0) {
-      this.acknowledgedCount += results.length;
-      this.lastAcknowledgedLine = lines[results.length - 1];
-      await this.hooks.acknowledge(results).catch((error: unknown) => this.fail(TowpathError.from(error)));
+    if (written.length > 0) {
+      this.acknowledgedCount += written.length;
+      this.lastAcknowledgedLine = lines[written.length - 1];
+      await this.hooks.acknowledge(written).catch((error: unknown) => this.fail(TowpathError.from(error)));
     }
   }
 
   /** For the first record that failed, and all after it. */
-  private noteAfterFailure(fate: Fate, line: number | undefined): void {
-    if (!(fate instanceof TowpathError)) {
+  private noteAfterFailure(result: RecordResult, line: number | undefined): void {
+    if (!(result instanceof TowpathError)) {
       this.doubt = { lastLine: line };
 
       return;
     }
 
-    const isRefusedLine = fate.refusedRecords.length > 0 && line !== undefined;
+    const isRefusedLine = result.refusedRecords.length > 0 && line !== undefined;
 
-    if (isRefusedLine && fate.outcome === 'not-written') {
+    if (isRefusedLine && result.outcome === 'not-written') {
       this.refusedLines?.push(line);
     } else {
       this.refusedLines = undefined;
-      this.doubt = fate.outcome === 'unknown' ? { lastLine: line } : this.doubt;
+      this.doubt = result.outcome === 'unknown' ? { lastLine: line } : this.doubt;
     }
 
     if (this.failure === undefined) {
-      this.fail(isRefusedLine ? new TowpathError(fate.reason, `Line ${line}: ${fate.message}`) : fate);
+      this.fail(isRefusedLine ? new TowpathError(result.reason, `Line ${line}: ${result.message}`) : result);
     }
   }
 

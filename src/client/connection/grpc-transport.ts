@@ -21,10 +21,11 @@ import { ErrorSchema } from '../../gen/towpath/v1/error_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../../record/format.js';
 import { ERROR_TRAILER, type Method } from '../../protocol/methods.js';
 import { channelCredentials } from './grpc-connector.js';
+import { GrpcPipeline } from './grpc-pipeline.js';
 import { LinkClock } from './link-clock.js';
-import { LinkWatch } from './link-watch.js';
+import { LinkWatch, Ticker } from './link-watch.js';
 import { explainTlsFailure } from './tls-failure.js';
-import type { CallLimits, Channel, Duplex, Security, Transport } from './transport.js';
+import type { CallLimits, Channel, Duplex, ResponseListener, Security, Transport } from './transport.js';
 
 /** grpc-js keeps a deadline in a timer, which overflows at 25 days. */
 const LONGEST_DEADLINE_MS = 20 * DAY_MS;
@@ -63,12 +64,14 @@ function timeoutHeader(timeoutMs: number): string {
   return wholeMs < 1e8 ? `${wholeMs}m` : `${Math.ceil(wholeMs / SECOND_MS)}S`;
 }
 
+const ticker = new Ticker(systemClock);
+
 class GrpcChannel implements Channel {
   isBroken = false;
   private hasConnected = false;
   private readonly linkClock = new LinkClock(systemClock);
   private congestionListener: ((durationMs: number) => void) | undefined;
-  private readonly watch = new LinkWatch(systemClock, {
+  private readonly watch = new LinkWatch(systemClock, ticker, {
     probe: (timeoutMs) => this.probe(timeoutMs),
     onCongestion: (durationMs) => {
       this.linkClock.discount(durationMs);
@@ -203,6 +206,33 @@ class GrpcChannel implements Channel {
       end: () => call.end(),
       responses: this.responsesOf(call, signal),
     };
+  }
+
+  pipeline<Request, Response>(
+    method: Method<Request, Response>,
+    signal: AbortSignal,
+    listener: ResponseListener<Response>,
+  ): (request: Request) => void {
+    this.throwIfBroken();
+
+    const endStream = this.watch.beginStream();
+    const pipeline = new GrpcPipeline(
+      this.#client.getChannel(),
+      method,
+      this.headers(),
+      this.watch,
+      (response) => listener.onResponse(response),
+      (ending) => {
+        const error = Object.assign(new Error(ending.details), ending);
+
+        stopListening();
+        endStream();
+        listener.onEnd(ending.code === status.OK ? undefined : this.translate(error, signal));
+      },
+    );
+    const stopListening = onAbort(signal, () => pipeline.cancel());
+
+    return (request) => pipeline.write(request);
   }
 
   close(): void {

@@ -5,6 +5,8 @@
 //
 //   nothing is heard for 5 s while a call or ping waits  the node is frozen or cut off: the socket is closed
 //   bytes are heard while a probe is still unanswered    the link is congested: timeouts leave that time out
+//
+// A probe is a call of its own, so none is made while the other calls are answered within a tick.
 
 import type { Socket } from 'node:net';
 import { KIB, SECOND_MS } from '../../base/units.js';
@@ -35,11 +37,29 @@ function keepReading(socket: Socket): void {
   (Reflect.get(socket, '_handle') as { readStart(): number } | null)?.readStart();
 }
 
+/** One timer for all connections, so that a process with many wakes no more often than a process with one. */
+export class Ticker {
+  private readonly due: (() => void)[] = [];
+
+  constructor(private readonly clock: Clock) {}
+
+  onNextTick(callback: () => void): void {
+    if (this.due.push(callback) === 1) {
+      this.clock.after(TICK_MS, () => this.due.splice(0).forEach((due) => due())).unref?.();
+    }
+  }
+}
+
 export class LinkWatch {
   hasGivenUp = false;
 
   private socket: Socket | undefined;
   private openCalls = 0;
+
+  /** A call counts as one request, which its end answers. In a pipeline each request counts. */
+  private requestCount = 0;
+  private requestCountAtLastTick = 0;
+  private answerCount = 0;
   private isTicking = false;
   private silentTicks = 0;
   private bytesRead = 0;
@@ -51,6 +71,7 @@ export class LinkWatch {
 
   constructor(
     private readonly clock: Clock,
+    private readonly ticker: Ticker,
     private readonly hooks: LinkWatchHooks,
   ) {}
 
@@ -60,6 +81,18 @@ export class LinkWatch {
 
   /** Returns what to call when the call has ended. */
   beginCall(): () => void {
+    const endStream = this.beginStream();
+
+    this.noteRequest();
+
+    return () => {
+      this.noteAnswers(1);
+      endStream();
+    };
+  }
+
+  /** Like `beginCall`, for a stream that notes its own requests and answers. */
+  beginStream(): () => void {
     this.openCalls += 1;
 
     if (!this.isTicking) {
@@ -69,9 +102,17 @@ export class LinkWatch {
     return () => void (this.openCalls -= 1);
   }
 
+  noteRequest(): void {
+    this.requestCount += 1;
+  }
+
+  noteAnswers(count: number): void {
+    this.answerCount += count;
+  }
+
   private tickLater(): void {
     this.isTicking = true;
-    this.clock.after(TICK_MS, () => this.tick()).unref?.();
+    this.ticker.onNextTick(() => this.tick());
   }
 
   private tick(): void {
@@ -94,9 +135,11 @@ export class LinkWatch {
     const nowMs = this.clock.monotonicMs();
     const isHeard = bytesRead > this.bytesRead;
     const movedBytes = bytesRead - this.bytesRead + bytesWritten - this.bytesWritten;
+    const isAnswerLate = this.answerCount < this.requestCountAtLastTick;
 
     // What is sent while a probe is out queues behind it, and so needs the next one.
     this.isProbeDue ||= movedBytes >= BULK_BYTES;
+    this.requestCountAtLastTick = this.requestCount;
     this.bytesRead = bytesRead;
     this.bytesWritten = bytesWritten;
     this.silentTicks = isHeard ? 0 : this.silentTicks + 1;
@@ -105,7 +148,7 @@ export class LinkWatch {
       this.hasGivenUp = true;
       socket.destroy();
     } else if (this.waitingSinceMs === undefined) {
-      if (this.isProbeDue) {
+      if (this.isProbeDue && isAnswerLate) {
         this.isProbeDue = false;
         this.waitingSinceMs = nowMs;
         void this.probe();

@@ -110,6 +110,11 @@ export class Router {
 
   /** A working connection: to the given node if there is one, and meanwhile to any. */
   async connect(nodeId?: NodeId): Promise<Connection> {
+    return this.connected(nodeId) ?? this.dialAll();
+  }
+
+  /** Like `connect`, but nothing if no connection works now. */
+  connected(nodeId?: NodeId): Connection | undefined {
     const working = this.working();
     const direct = working.find((connection) => connection.nodeId === nodeId);
 
@@ -117,7 +122,7 @@ export class Router {
       this.dialInBackground(this.addresses[nodeId]);
     }
 
-    return direct ?? working[0] ?? this.dialAll();
+    return direct ?? working[0];
   }
 
   /** A connection to this address and no other. */

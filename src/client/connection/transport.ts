@@ -1,6 +1,7 @@
 // How the SDK reaches a node. gRPC is one way; the simulator has another, in memory.
 // Every failure is a `TowpathError`.
 
+import type { TowpathError } from '../../base/error.js';
 import type { Method } from '../../protocol/methods.js';
 
 export interface CallLimits {
@@ -15,6 +16,13 @@ export interface Duplex<Request, Response> {
   /** Says that no more requests will come. The responses go on until the node has dealt with them all. */
   end(): void;
   readonly responses: AsyncIterable<Response>;
+}
+
+export interface ResponseListener<Response> {
+  onResponse(response: Response): void;
+
+  /** Called once, last, and never before `pipeline` has returned. There is no failure if the node ended the stream. */
+  onEnd(failure?: TowpathError): void;
 }
 
 /** A connection to one address. It is made once, and not made again after it breaks. */
@@ -44,6 +52,16 @@ export interface Channel {
     method: Method<Request, Response>,
     signal: AbortSignal,
   ): Duplex<Request, Response>;
+
+  /**
+   * A stream in which each request has one response. Returns what writes a request, which must not be called after the
+   * end. Neither direction has back-pressure, so the caller bounds what is unanswered.
+   */
+  pipeline<Request, Response>(
+    method: Method<Request, Response>,
+    signal: AbortSignal,
+    listener: ResponseListener<Response>,
+  ): (request: Request) => void;
 
   /** Calls that are under way go on. */
   close(): void;

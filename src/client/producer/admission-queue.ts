@@ -1,40 +1,26 @@
 // Lets a producer's sends into its buffer in call order. A send waits here while the buffer is full, or while its
-// topic needs a fresh look.
+// topic is looked up.
 
-import { Deferred } from '../../base/deferred.js';
+import type { Budget } from '../../base/budget.js';
 import { TowpathError } from '../../base/error.js';
 import { Queue } from '../../base/queue.js';
 import { abortReason, Condition, timedOut } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
+import type { Send } from './send.js';
 import type { TopicWriter } from './topic-writer.js';
 
 const MAX_WAITING_RECORDS = 2_000_000;
 
-export interface AdmissionOptions {
-  readonly bufferBytes: number;
-
-  /** A send that has waited for longer is refused when its turn comes. */
-  readonly timeoutMs: number;
-
-  /** Brings the route of the send's topic up to date, or throws. */
-  lookUp(send: Send): Promise<void>;
-}
-
-export interface Send {
-  readonly topic: TopicWriter;
-  readonly recordCount: number;
-  readonly largestRecordBytes: number;
-  readonly partition: number | undefined;
-  readonly signal: AbortSignal | undefined;
-}
-
 /** It holds the caller's keys and values, not a copy. */
 interface WaitingSend {
-  readonly send: Send;
+  readonly send: AnySend;
+  readonly topic: TopicWriter;
+  readonly partition: number | undefined;
+  readonly signal: AbortSignal | undefined;
   readonly sinceMs: number;
-  admit(): void;
-  reject(error: unknown): void;
 }
+
+type AnySend = Pick<Send<unknown>, 'recordCount' | 'largestRecordBytes' | 'addTo' | 'fail'>;
 
 interface Lookup {
   readonly startedMs: number;
@@ -42,28 +28,43 @@ interface Lookup {
 }
 
 /** An empty batch takes a place too. */
-function weightOf({ recordCount }: Send): number {
+function weightOf({ recordCount }: AnySend): number {
   return Math.max(recordCount, 1);
 }
 
 export class AdmissionQueue {
   private readonly waiting = new Queue<WaitingSend>();
-  private readonly drained = new Condition();
+  private readonly emptied = new Condition();
   private waitingRecords = 0;
-  private bufferedBytes = 0;
 
   constructor(
     private readonly clock: Clock,
-    private readonly options: AdmissionOptions,
+    private readonly buffer: Budget,
+
+    /** A send that has waited for longer is refused when its turn comes. */
+    private readonly timeoutMs: number,
+
+    /** Brings the topic's route up to date, or throws. */
+    private readonly refreshRoute: (topic: TopicWriter, partition: number | undefined) => Promise<void>,
   ) {}
 
-  /** Whether a send may enter the buffer at once. */
-  mayPass(topic: TopicWriter, largestRecordBytes: number, partition: number | undefined): boolean {
-    return this.waiting.length === 0 && this.hasRoom() && !topic.isInDoubt(largestRecordBytes, partition);
-  }
+  /** Adds the send's records to the topic's batches, now or in its turn. Throws if too many are waiting. */
+  admit(
+    send: AnySend,
+    topic: TopicWriter,
+    partition: number | undefined,
+    signal: AbortSignal | undefined,
+  ): void {
+    if (
+      this.waiting.length === 0 &&
+      !this.buffer.isSpent &&
+      !topic.needsLookup(send.largestRecordBytes, partition)
+    ) {
+      send.addTo(topic, partition);
 
-  /** Calls `add` when the send's turn has come, and settles like it. Throws if too many are waiting. */
-  enqueue<T>(send: Send, add: () => Promise<T>): Promise<T> {
+      return;
+    }
+
     // One call that is over the bound by itself could never succeed, so it may wait alone.
     if (this.waiting.length > 0 && this.waitingRecords + weightOf(send) > MAX_WAITING_RECORDS) {
       throw new TowpathError(
@@ -73,41 +74,26 @@ export class AdmissionQueue {
       );
     }
 
-    const { promise, resolve, reject } = new Deferred<T>();
-    const admit = (): void => void add().then(resolve, reject);
-
-    this.waiting.push({ send, sinceMs: this.clock.monotonicMs(), admit, reject });
+    this.waiting.push({ send, topic, partition, signal, sinceMs: this.clock.monotonicMs() });
     this.waitingRecords += weightOf(send);
 
     if (this.waiting.length === 1) {
       void this.admitInTurn();
     }
-
-    return promise;
-  }
-
-  /** Notes bytes that enter the buffer, or with a negative number, leave it. */
-  account(bytes: number): void {
-    this.bufferedBytes += bytes;
-
-    if (bytes < 0) {
-      this.drained.notify();
-    }
   }
 
   /** Resolves once no send waits and the buffer is empty. */
-  whenEmpty(signal: AbortSignal): Promise<void> {
-    return this.drained.until(() => this.waiting.length === 0 && this.bufferedBytes === 0, signal);
+  async whenEmpty(signal: AbortSignal): Promise<void> {
+    do {
+      await this.emptied.until(() => this.waiting.length === 0, signal);
+      await this.buffer.whenIdle(signal);
+    } while (this.waiting.length > 0);
   }
 
   rejectAll(error: TowpathError): void {
-    this.waiting.drain().forEach((waiting) => waiting.reject(error));
+    this.waiting.drain().forEach(({ send }) => send.fail(error));
     this.waitingRecords = 0;
-    this.drained.notify();
-  }
-
-  private hasRoom(): boolean {
-    return this.bufferedBytes < this.options.bufferBytes;
+    this.emptied.notify();
   }
 
   /** A send stays first in the queue while it is dealt with, so that none overtakes it. */
@@ -115,17 +101,17 @@ export class AdmissionQueue {
     const lookups = new Map<TopicWriter, Lookup>();
 
     for (let first = this.waiting.first; first !== undefined; first = this.waiting.first) {
-      const { topic, largestRecordBytes, partition } = first.send;
+      const { send, topic, partition } = first;
 
-      if (!this.hasRoom()) {
-        await this.drained.until(() => this.hasRoom());
+      while (this.buffer.isSpent) {
+        await this.buffer.whenRoom();
       }
 
-      // A refusal stands only if the topic was looked at after the send was made, as its settings may have changed.
-      const isInDoubt = topic.isInDoubt(largestRecordBytes, partition);
+      // A refusal stands only if the topic was looked up after the send was made, as its settings may have changed.
+      const needsLookup = topic.needsLookup(send.largestRecordBytes, partition);
 
-      if (isInDoubt && (lookups.get(topic)?.startedMs ?? -Infinity) < first.sinceMs) {
-        lookups.set(topic, await this.lookUp(first.send));
+      if (needsLookup && (lookups.get(topic)?.startedMs ?? -Infinity) < first.sinceMs) {
+        lookups.set(topic, await this.lookUp(first));
       }
 
       // All were rejected meanwhile.
@@ -133,26 +119,26 @@ export class AdmissionQueue {
         return;
       }
 
-      const lookupFailure = isInDoubt ? lookups.get(topic)?.failure : undefined;
+      const lookupFailure = needsLookup ? lookups.get(topic)?.failure : undefined;
       const failure = lookupFailure ?? this.refusalOf(first);
 
-      this.waitingRecords -= weightOf(first.send);
+      this.waitingRecords -= weightOf(send);
 
       if (failure === undefined) {
-        first.admit();
+        send.addTo(topic, partition);
       } else {
-        first.reject(failure);
+        send.fail(failure);
       }
     }
 
-    this.drained.notify();
+    this.emptied.notify();
   }
 
-  private async lookUp(send: Send): Promise<Lookup> {
+  private async lookUp({ topic, partition }: WaitingSend): Promise<Lookup> {
     const startedMs = this.clock.monotonicMs();
 
     try {
-      await this.options.lookUp(send);
+      await this.refreshRoute(topic, partition);
 
       return { startedMs, failure: undefined };
     } catch (error) {
@@ -161,17 +147,17 @@ export class AdmissionQueue {
   }
 
   /** Why a send whose turn has come must not be made after all. */
-  private refusalOf({ send, sinceMs }: WaitingSend): TowpathError | undefined {
-    const topicRefusal = send.topic.refusal(send.largestRecordBytes, send.partition);
+  private refusalOf({ send, topic, partition, signal, sinceMs }: WaitingSend): TowpathError | undefined {
+    const topicRefusal = topic.refusal(send.largestRecordBytes, partition);
 
     if (topicRefusal !== undefined) {
       return topicRefusal;
     }
 
-    if (send.signal?.aborted) {
-      return abortReason(send.signal);
+    if (signal?.aborted) {
+      return abortReason(signal);
     }
 
-    return this.clock.monotonicMs() - sinceMs > this.options.timeoutMs ? timedOut() : undefined;
+    return this.clock.monotonicMs() - sinceMs > this.timeoutMs ? timedOut() : undefined;
   }
 }

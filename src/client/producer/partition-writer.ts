@@ -1,11 +1,20 @@
 // Gathers one producer's records for one partition into batches. The load sets their size, not a timer: a batch
 // leaves when it is full, or as soon as few enough are on their way.
 
-import { Deferred } from '../../base/deferred.js';
+import type { Budget } from '../../base/budget.js';
+import type { TowpathError } from '../../base/error.js';
 import { KIB } from '../../base/units.js';
-import { BatchWriter, type MeasuredRecord } from '../../record/encode.js';
-import type { Ending } from './outgoing-batch.js';
-import type { Receipt } from './send-result.js';
+import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
+import type { MeasuredRecord } from '../../record/encode.js';
+import type { IdempotentSender, SendLimits } from '../../record/idempotent-sender.js';
+import type { FlushScheduler } from './flush-scheduler.js';
+import {
+  type BatchOwner,
+  type BatchResult,
+  ProducerBatch,
+  type RecordListener,
+  type Serial,
+} from './producer-batch.js';
 
 /** Larger ones are written a little faster, but a read of a few records must load and check their whole batch. */
 const FULL_BATCH_BYTES = 256 * KIB;
@@ -13,46 +22,31 @@ const FULL_BATCH_BYTES = 256 * KIB;
 /** A batch that is not full waits while this many are unsettled. */
 const EAGER_BATCHES = 2;
 
-/** A record's number in the order of its topic's sends, from 1. It is negative if the caller chose the partition. */
-export type Call = number;
+/** Its attempts never end before they return, so no batch ends while a record is being placed. */
+export type BatchSender = IdempotentSender<ProducerBatch, AppendedBatch>;
 
-export interface OpenBatch {
-  readonly writer: BatchWriter;
-
-  /** One for each record. */
-  readonly calls: Call[];
-
-  /** The count of partitions that it states, or 0 for none. */
-  readonly partitionCount: number;
-  readonly ending: Deferred<Ending>;
+/** What all of a producer's partitions share. */
+export interface Batching {
+  readonly acks: number;
+  readonly limits: SendLimits;
+  readonly buffer: Budget;
+  readonly scheduler: FlushScheduler;
 }
 
-export interface PartitionWriterHooks {
-  /** It never rejects. */
-  deliver(batch: Uint8Array, recordCount: number, partitionCount: number): Promise<Ending>;
-
-  /** For acks 0: what every send gets at the end of its turn, whatever becomes of its batch. */
-  readonly advanceReceipt: Receipt | undefined;
-
-  /** Asks for `sendIfDue` to be called once this turn's records have been added. */
-  schedule(writer: PartitionWriter): void;
-
-  /** Reports bytes that enter the producer's buffer, or with a negative number, leave it. */
-  account(bytes: number): void;
-}
-
-export class PartitionWriter {
-  private open: OpenBatch | undefined;
+export class PartitionWriter implements BatchOwner {
+  private open: ProducerBatch | undefined;
   private unsettledBatches = 0;
 
   /** The next batch is likely to be about as large as the last. */
   private lastBatchBytes = 0;
 
   constructor(
-    private readonly hooks: PartitionWriterHooks,
+    readonly partition: number,
+    private readonly sender: BatchSender,
+    private readonly batching: Batching,
 
-    /** Hears that the partition is done with a batch, and says how the batch ends for its callers. */
-    private readonly conclude: (batch: OpenBatch, ending: Ending) => Ending | Promise<Ending>,
+    /** Hears that the partition is done with a batch, and decides what becomes of its records. */
+    private readonly conclude: (batch: ProducerBatch, result: BatchResult) => void,
   ) {}
 
   get isIdle(): boolean {
@@ -66,70 +60,90 @@ export class PartitionWriter {
     );
   }
 
-  /** Returns the batch whose last record it now is. */
-  add(record: MeasuredRecord, call: Call, partitionCount: number): OpenBatch {
+  add(
+    record: MeasuredRecord,
+    serial: Serial,
+    listener: RecordListener | undefined,
+    partitionCount: number,
+  ): void {
     const batch =
       this.open?.partitionCount === partitionCount && this.hasRoomFor(record)
         ? this.open
         : this.begin(partitionCount);
     const bytesBefore = batch.writer.byteLength;
 
-    batch.writer.add(record);
-    batch.calls.push(call);
-    this.hooks.account(batch.writer.byteLength - bytesBefore);
-
-    return batch;
+    batch.add(record, serial, listener);
+    this.batching.buffer.take(batch.writer.byteLength - bytesBefore);
   }
 
   sendIfDue(): void {
-    this.answerInAdvance();
-
     if (this.unsettledBatches < EAGER_BATCHES) {
       this.send();
+    } else if (this.batching.acks === 0) {
+      this.open?.reportEarly();
     }
   }
 
-  private answerInAdvance(): void {
-    if (this.hooks.advanceReceipt !== undefined) {
-      this.open?.ending.resolve(this.hooks.advanceReceipt);
-    }
+  /** Fails every batch, sent or not. */
+  abort(error: TowpathError): void {
+    const unsent = this.seal();
+
+    this.sender.abort(error);
+    unsent?.reject(error.withOutcome('not-written'));
   }
 
-  private begin(partitionCount: number): OpenBatch {
+  onBatchEnded(batch: ProducerBatch, result: BatchResult): void {
+    const { scheduler, buffer } = this.batching;
+
+    this.unsettledBatches -= 1;
+    scheduler.batchesInFlight -= 1;
+
+    if (this.open !== undefined) {
+      scheduler.schedule(this);
+    }
+
+    this.conclude(batch, result);
+    buffer.release(batch.writer.byteLength);
+  }
+
+  private begin(partitionCount: number): ProducerBatch {
     this.send();
-    this.hooks.schedule(this);
-    this.open = {
-      writer: new BatchWriter(Math.min(Math.ceil(this.lastBatchBytes * 1.25), FULL_BATCH_BYTES)),
-      calls: [],
+    this.batching.scheduler.schedule(this);
+    this.open = new ProducerBatch(
+      this,
+      Math.min(Math.ceil(this.lastBatchBytes * 1.25), FULL_BATCH_BYTES),
       partitionCount,
-      ending: new Deferred(),
-    };
+    );
 
     return this.open;
   }
 
   private send(): void {
-    if (this.open === undefined) {
-      return;
+    const batch = this.seal();
+
+    if (batch !== undefined) {
+      this.sender.send(batch, this.batching.limits, batch);
+    }
+  }
+
+  /** Ends the open batch, if there is one. From here on it counts as unsettled. */
+  private seal(): ProducerBatch | undefined {
+    const batch = this.open;
+
+    if (batch === undefined) {
+      return undefined;
     }
 
-    const batch = this.open;
-    const { writer } = batch;
+    if (this.batching.acks === 0) {
+      batch.reportEarly();
+    }
 
-    this.answerInAdvance();
+    batch.seal();
     this.open = undefined;
-    this.lastBatchBytes = writer.byteLength;
+    this.lastBatchBytes = batch.bytes.length;
     this.unsettledBatches += 1;
+    this.batching.scheduler.batchesInFlight += 1;
 
-    void this.hooks
-      .deliver(writer.finish(), writer.recordCount, batch.partitionCount)
-      .then((ending) => {
-        this.unsettledBatches -= 1;
-        this.hooks.schedule(this);
-
-        return this.conclude(batch, ending);
-      })
-      .then(batch.ending.resolve)
-      .then(() => this.hooks.account(-writer.byteLength));
+    return batch;
   }
 }

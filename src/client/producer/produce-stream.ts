@@ -1,101 +1,158 @@
 // One producer's Produce stream to one node. Batches that are ready together travel in one request.
 
-import { create } from '@bufbuild/protobuf';
-import { Deferred } from '../../base/deferred.js';
-import { TowpathError } from '../../base/error.js';
+import { isDenial, TowpathError } from '../../base/error.js';
+import { errorFromWire } from '../../base/error-codec.js';
+import { Queue } from '../../base/queue.js';
 import { MIB } from '../../base/units.js';
-import {
-  type RawProduceBatch,
-  type RawProduceRequest,
-  RawProduceRequestSchema,
-} from '../../gen/towpath/internal/v1/raw_pb.js';
+import type { RawProduceBatch, RawProduceRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { ProduceResponse, ProduceResult } from '../../gen/towpath/v1/broker_pb.js';
 import { methods } from '../../protocol/methods.js';
-import type { Connection } from '../connection/router.js';
-import type { Duplex } from '../connection/transport.js';
+import { isCountChange } from '../../record/placed-batch.js';
+import type { Connection, Router } from '../connection/router.js';
+import type { ResponseListener } from '../connection/transport.js';
+import type { Attempt } from './attempt.js';
+import { SilenceWatch } from './silence-watch.js';
 
 /** A request takes no more batches once it would pass this. */
 const REQUEST_BYTES = MIB / 2;
 
-export class ProduceStream {
-  /** Resolves when the stream has ended, for whatever reason. */
-  readonly ended: Promise<void>;
+/** Counted for each batch, which keeps a request of tiny ones within the 4,096 that a node takes. */
+const BATCH_OVERHEAD_BYTES = 128;
 
-  /** Why the stream ended. */
-  failure: TowpathError | undefined;
+export class ProduceStream implements ResponseListener<ProduceResponse> {
+  private readonly write: (request: RawProduceRequest) => void;
+  private readonly watch: SilenceWatch;
 
-  private readonly duplex: Duplex<RawProduceRequest, ProduceResponse>;
-
-  /** The producer's buffer bounds these. */
-  private readonly awaited = new Map<bigint, Deferred<ProduceResult>[]>();
-  private gathering:
-    { batches: RawProduceBatch[]; results: Deferred<ProduceResult>[]; bytes: number } | undefined;
-  private nextRequestId = 1n;
+  /** The attempts of each request since the oldest that has no response. Their ids are consecutive. */
+  private readonly requests = new Queue<Attempt[]>();
+  private gathered: Attempt[] = [];
+  private gatheredBytes = 0;
+  private nextRequestId = 1;
 
   constructor(
-    readonly connection: Connection,
+    private readonly router: Router,
+    private readonly connection: Connection,
     private readonly acks: number,
-    signal: AbortSignal,
+    stopped: AbortSignal,
+    private readonly onEnded: () => void,
   ) {
-    this.duplex = connection.channel.duplex(methods.produce, signal);
-    this.ended = this.receive();
+    this.watch = new SilenceWatch(router, connection, stopped, () => this.unanswered());
+    this.write = connection.channel.pipeline(methods.produce, stopped, this);
   }
 
-  append(batch: RawProduceBatch): Promise<ProduceResult> {
-    const result = new Deferred<ProduceResult>();
+  /** The batch leaves with the next `flush`, or when its request is full. */
+  append(attempt: Attempt): void {
+    const bytes = attempt.batch.batch.length + BATCH_OVERHEAD_BYTES;
 
-    if ((this.gathering?.bytes ?? 0) + batch.batch.length > REQUEST_BYTES) {
-      this.sendGathered();
+    if (this.gatheredBytes + bytes > REQUEST_BYTES) {
+      this.flush();
     }
 
-    if (this.gathering === undefined) {
-      this.gathering = { batches: [], results: [], bytes: 0 };
-      queueMicrotask(() => this.sendGathered());
-    }
-
-    this.gathering.batches.push(batch);
-    this.gathering.results.push(result);
-    this.gathering.bytes += batch.batch.length;
-
-    return result.promise;
+    this.gathered.push(attempt);
+    this.gatheredBytes += bytes;
   }
 
-  private sendGathered(): void {
-    const { gathering, failure } = this;
+  flush(): void {
+    const attempts = this.gathered;
 
-    this.gathering = undefined;
-
-    if (failure !== undefined) {
-      gathering?.results.forEach((result) => result.reject(failure.withOutcome('not-written')));
-    } else if (gathering !== undefined) {
-      const requestId = this.nextRequestId++;
-
-      this.awaited.set(requestId, gathering.results);
-      void this.duplex.send(
-        create(RawProduceRequestSchema, { requestId, acks: this.acks, batches: gathering.batches }),
-      );
+    if (attempts.length === 0) {
+      return;
     }
+
+    const requestId = this.nextRequestId++;
+    const nowMs = this.router.linkClock.monotonicMs();
+    const batches: RawProduceBatch[] = [];
+
+    for (const attempt of attempts) {
+      attempt.sentMs = nowMs;
+      batches.push(attempt.batch);
+    }
+
+    this.gathered = [];
+    this.gatheredBytes = 0;
+    this.requests.push(attempts);
+    this.write({
+      $typeName: 'towpath.internal.v1.RawProduceRequest',
+      requestId: BigInt(requestId),
+      acks: this.acks,
+      batches,
+    });
+    this.watch.start();
   }
 
-  private async receive(): Promise<void> {
-    let failure = new TowpathError('UNAVAILABLE', `${this.connection.address} ended the stream.`);
+  onResponse({ requestId, results }: ProduceResponse): void {
+    const { requests } = this;
+    const oldestId = this.nextRequestId - requests.length;
+    const attempts = requests.at(Number(requestId) - oldestId) ?? [];
 
-    try {
-      for await (const { requestId, results } of this.duplex.responses) {
-        results.forEach((result, position) => this.awaited.get(requestId)?.[position]?.resolve(result));
-        this.awaited.delete(requestId);
+    for (let place = 0; place < attempts.length; place += 1) {
+      const attempt = attempts[place] as Attempt;
+
+      if (!attempt.hasEnded) {
+        this.conclude(attempt, results[place]);
       }
-    } catch (error) {
-      failure = TowpathError.from(error);
     }
+
+    // An answered request that waits behind an older one must not keep its batches.
+    attempts.length = 0;
+
+    while (requests.first?.length === 0) {
+      requests.shift();
+    }
+  }
+
+  onEnd(failure = new TowpathError('UNAVAILABLE', `${this.connection.address} ended the stream.`)): void {
+    const sent = this.unanswered();
+    const unsent = this.gathered.splice(0);
+
+    this.requests.drain();
+    this.onEnded();
 
     // Whatever the stream's own error says, a request that got no response may have been written.
-    this.failure = failure.withOutcome('unknown');
+    rejectAll(sent, failure.withOutcome('unknown'));
+    rejectAll(unsent, failure.withOutcome('not-written'));
+  }
 
-    for (const result of [...this.awaited.values()].flat()) {
-      result.reject(this.failure);
+  private unanswered(): Attempt[] {
+    const { requests } = this;
+
+    return Array.from({ length: requests.length }, (_, place) => requests.at(place) ?? [])
+      .flat()
+      .filter(({ hasEnded }) => !hasEnded);
+  }
+
+  private conclude(attempt: Attempt, answer: ProduceResult | undefined): void {
+    if (answer?.result.value === undefined) {
+      attempt.reject(TowpathError.from('A result was empty.'));
+
+      return;
     }
 
-    this.awaited.clear();
+    const { result, leader, partitionCount } = answer;
+    const { route } = attempt;
+
+    route.isOutdated ||= partitionCount !== route.leaders.length;
+    attempt.noteLeader(leader ?? 0);
+
+    if (result.case === 'appended') {
+      attempt.resolve(result.value);
+
+      return;
+    }
+
+    const error = errorFromWire(result.value);
+    const isCallersFault = isDenial(error) || isCountChange(error) || error.refusedRecords.length > 0;
+
+    route.isOutdated ||= error.reason === 'RECORD_TOO_LARGE';
+
+    if (!isCallersFault && (leader === undefined || leader === this.connection.nodeId)) {
+      this.router.demote(this.connection);
+    }
+
+    attempt.reject(error);
   }
+}
+
+function rejectAll(attempts: readonly Attempt[], failure: TowpathError): void {
+  attempts.forEach((attempt) => attempt.reject(failure));
 }

@@ -1,24 +1,27 @@
 // The SDK's producer: checks each send, and takes it through admission to the batching below.
+//
+//   Send -> AdmissionQueue -> TopicWriter -> PartitionWriter -> IdempotentSender -> Dispatcher -> ProduceStream
+//
+// Results come back by callback, through the Attempt and the ProducerBatch. The only promise is the caller's own.
 
-import { completeWith, Deferred } from '../../base/deferred.js';
+import { Budget } from '../../base/budget.js';
 import { TowpathError } from '../../base/error.js';
 import { type ProducerId, randomProducerId } from '../../base/ids.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import { MIB, SECOND_MS } from '../../base/units.js';
-import { abortable, throwIfAborted, withTimeout } from '../../base/wait.js';
+import { throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { Random } from '../../env/random.js';
-import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
 import { measureChecked, type MeasuredRecord, type RecordInput } from '../../record/encode.js';
 import { IdempotentSender } from '../../record/idempotent-sender.js';
-import { AdmissionQueue, type Send } from './admission-queue.js';
-import { addAll, type Fates, resultsOrThrow } from './batch-send.js';
-import { Dispatcher } from './dispatcher.js';
-import { CALL_RULES, type CallOptions, checkOptions, RULES } from '../options.js';
-import { fateAt, OutgoingBatch } from './outgoing-batch.js';
-import type { PartitionWriter, PartitionWriterHooks } from './partition-writer.js';
 import type { Router } from '../connection/router.js';
 import { isBadCredentials } from '../connection/security.js';
-import { receiptOf, type SendResult } from './send-result.js';
+import { CALL_RULES, type CallOptions, checkOptions, RULES } from '../options.js';
+import { AdmissionQueue } from './admission-queue.js';
+import { Dispatcher } from './dispatcher.js';
+import { FlushScheduler } from './flush-scheduler.js';
+import type { Batching, BatchSender } from './partition-writer.js';
+import { BatchSend, type RecordResults, resultsOrThrow, type Send, SingleSend } from './send.js';
+import type { SendResult } from './send-result.js';
 import { TopicWriter } from './topic-writer.js';
 
 export interface ProducerOptions {
@@ -50,7 +53,7 @@ const PRODUCER_RULES = {
 };
 const SEND_RULES = { partition: RULES.partition, signal: RULES.signal };
 const NO_OPTIONS: SendOptions = {};
-const SECOND_OPINION_MS = 3 * SECOND_MS;
+const ASK_OTHER_NODES_MS = 3 * SECOND_MS;
 
 export class Producer {
   private readonly acks: number;
@@ -60,13 +63,9 @@ export class Producer {
 
   /** By each spelling of a name that has been used. */
   private readonly topics = new Map<string, TopicWriter>();
-  private readonly senders: { abort(error: TowpathError): void }[] = [];
-  private readonly scheduled = new Set<PartitionWriter>();
+  private readonly batching: Batching;
   private readonly admission: AdmissionQueue;
   private isClosing = false;
-
-  /** Set once closing has given up on what was left. */
-  private abandoned: TowpathError | undefined;
 
   /** @internal */
   constructor(
@@ -82,12 +81,19 @@ export class Producer {
     this.id = randomProducerId(random);
 
     // At acks 0 no caller waits for the replies, but without them batches could not be kept in order across nodes.
-    this.dispatcher = new Dispatcher(router, this.acks === -1 ? -1 : 1);
-    this.admission = new AdmissionQueue(router.linkClock, {
-      bufferBytes: options.bufferBytes ?? 32 * MIB,
-      timeoutMs: this.timeoutMs,
-      lookUp: (send) => this.lookUp(send),
-    });
+    this.dispatcher = new Dispatcher(router, this.acks === -1 ? -1 : 1, (error) => this.noteFailure(error));
+    this.batching = {
+      acks: this.acks,
+      limits: { timeoutMs: this.timeoutMs },
+      buffer: new Budget(options.bufferBytes ?? 32 * MIB),
+      scheduler: new FlushScheduler(router.clock, this.dispatcher),
+    };
+    this.admission = new AdmissionQueue(
+      router.linkClock,
+      this.batching.buffer,
+      this.timeoutMs,
+      (topic, partition) => this.refreshRoute(topic, partition),
+    );
   }
 
   /**
@@ -97,18 +103,7 @@ export class Producer {
    */
   send(topic: string, record: RecordInput, options: SendOptions = NO_OPTIONS): Promise<SendResult> {
     try {
-      const measured = measureChecked(record);
-
-      return this.submit(topic, 1, measured.size, options, (writer, partition) => {
-        const batch = writer.add(measured, partition);
-        const position = batch.writer.recordCount - 1;
-
-        return batch.ending.promise.then((ending) => {
-          const fate = fateAt(ending, position);
-
-          return fate instanceof TowpathError ? Promise.reject(fate) : fate;
-        });
-      });
+      return this.submit(topic, new SingleSend(measureChecked(record)), options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -135,7 +130,7 @@ export class Producer {
     topic: string,
     records: readonly RecordInput[],
     options: SendOptions = NO_OPTIONS,
-  ): Promise<Fates> {
+  ): Promise<RecordResults> {
     if (!Array.isArray(records)) {
       throw new TowpathError('INVALID_ARGUMENT', 'sendBatch takes an array of records. Use send for one.');
     }
@@ -150,9 +145,7 @@ export class Producer {
       largestRecordBytes = Math.max(largestRecordBytes, record.size);
     }
 
-    return this.submit(topic, measured.length, largestRecordBytes, options, (writer, partition) =>
-      addAll(writer, measured, partition),
-    );
+    return this.submit(topic, new BatchSend(measured, largestRecordBytes), options);
   }
 
   /** Resolves once no send is left unsettled. Each one's own promise says how it ended. */
@@ -181,23 +174,15 @@ export class Producer {
         'The producer was closed before this send was acknowledged.',
       );
 
-      this.abandoned = abandoned;
       this.admission.rejectAll(abandoned);
-      this.senders.forEach((sender) => sender.abort(abandoned));
-      this.topics.forEach((topic) => topic.abort(abandoned));
+      this.abortAll(abandoned);
       this.dispatcher.close();
     });
 
     this.onClosed();
   }
 
-  private submit<T>(
-    name: string,
-    recordCount: number,
-    largestRecordBytes: number,
-    options: SendOptions,
-    add: (topic: TopicWriter, partition: number | undefined) => Promise<T>,
-  ): Promise<T> {
+  private submit<T>(name: string, send: Send<T>, options: SendOptions): Promise<T> {
     if (this.isClosing) {
       throw new TowpathError('CLOSED', 'The producer is closed. Make a new one to go on.');
     }
@@ -208,28 +193,28 @@ export class Producer {
     }
 
     const { partition, signal } = options;
-    const topic = this.topics.get(name) ?? this.addTopic(name);
-    const result = this.admission.mayPass(topic, largestRecordBytes, partition)
-      ? add(topic, partition)
-      : this.admission.enqueue({ topic, recordCount, largestRecordBytes, partition, signal }, () =>
-          add(topic, partition),
-        );
 
-    return interruptible(result, signal);
+    this.admission.admit(send, this.topics.get(name) ?? this.addTopic(name), partition, signal);
+
+    if (signal !== undefined) {
+      send.endOn(signal);
+    }
+
+    return send.promise;
   }
 
   /** A partition that a node without a quorum does not know may be new, so the other nodes get a moment to say. */
-  private async lookUp({ topic, partition = 0 }: Send): Promise<void> {
+  private async refreshRoute(topic: TopicWriter, partition = 0): Promise<void> {
     const { router, timeoutMs } = this;
     const name = topic.route.topic;
     const located = await router.locate(name, { timeoutMs });
-    const isInDoubt =
+    const mayBeNew =
       located.stale && partition >= Math.max(located.leaders.length, topic.route.leaders.length);
 
     topic.update(
-      isInDoubt
+      mayBeNew
         ? await router
-            .locate(name, { timeoutMs: Math.min(timeoutMs, SECOND_OPINION_MS) }, partition)
+            .locate(name, { timeoutMs: Math.min(timeoutMs, ASK_OTHER_NODES_MS) }, partition)
             .catch(() => located)
         : located,
     );
@@ -239,8 +224,8 @@ export class Producer {
     const name = checkTopicName(spelling);
     const topic =
       this.topics.get(name) ??
-      new TopicWriter(name, this.random.below(2 ** 20), {
-        hooksFor: (writer, partition) => this.hooksFor(writer, partition),
+      new TopicWriter(name, this.random.below(2 ** 20), this.batching, {
+        senderFor: (writer, partition) => this.senderFor(writer, partition),
         locateBeyond: (wanted, count) => this.router.locate(wanted, { timeoutMs: this.timeoutMs }, count),
       });
 
@@ -249,88 +234,33 @@ export class Producer {
     return topic;
   }
 
-  private hooksFor(topic: TopicWriter, partition: number): PartitionWriterHooks {
-    const { dispatcher, timeoutMs } = this;
-    const sender = new IdempotentSender<OutgoingBatch, AppendedBatch>(
+  private senderFor(topic: TopicWriter, partition: number): BatchSender {
+    return new IdempotentSender(
       this.router.clock,
       this.id,
-      ({ bytes: batch, partitionCount }, sequence, completion) => {
+      (batch, sequence, completion) => {
         const refusal =
-          partitionCount > 0 && sequence.retryAgeMs === undefined ? topic.whyReturned() : undefined;
+          batch.partitionCount > 0 && sequence.retryAgeMs === undefined ? topic.whyReturned() : undefined;
 
-        completeWith(
-          refusal === undefined
-            ? dispatcher
-                .append(topic.route, partition, { batch, partitionCount }, sequence)
-                .catch((error: unknown) => this.failAttempt(error))
-            : Promise.reject(refusal),
-          completion,
-        );
+        if (refusal === undefined) {
+          this.dispatcher.append(topic.route, partition, batch, sequence, completion);
+        } else {
+          queueMicrotask(() => completion.reject(refusal));
+        }
       },
       { dropRefused: (batch, refusal) => batch.dropRefused(refusal), areReceiptsFinal: this.acks === -1 },
       this.router.linkClock,
     );
-
-    this.senders.push(sender);
-
-    return {
-      deliver: async (bytes, recordCount, partitionCount) => {
-        if (this.abandoned !== undefined) {
-          return this.abandoned;
-        }
-
-        const batch = new OutgoingBatch(bytes, recordCount, partitionCount);
-
-        try {
-          const appended = new Deferred<AppendedBatch>();
-
-          sender.send(batch, { timeoutMs }, appended);
-
-          const receipt = receiptOf(partition, await appended.promise);
-
-          return batch.isWhole ? receipt : batch.settle(receipt);
-        } catch (error) {
-          return batch.isWhole ? TowpathError.from(error) : batch.settle(TowpathError.from(error));
-        }
-      },
-      advanceReceipt: this.acks === 0 ? receiptOf(partition, undefined) : undefined,
-      schedule: (writer) => this.schedule(writer),
-      account: (bytes) => this.admission.account(bytes),
-    };
   }
 
   /** With bad credentials, each batch that waits would only try them once more. */
-  private failAttempt(error: unknown): never {
-    const failure = TowpathError.from(error);
-
+  private noteFailure(failure: TowpathError): void {
     if (isBadCredentials(failure)) {
-      this.senders.forEach((sender) => sender.abort(failure));
+      this.abortAll(failure);
     }
-
-    throw failure;
   }
 
-  private schedule(writer: PartitionWriter): void {
-    if (this.scheduled.size === 0) {
-      this.router.clock.defer(() => {
-        const due = [...this.scheduled];
-
-        this.scheduled.clear();
-        due.forEach((scheduled) => scheduled.sendIfDue());
-      });
-    }
-
-    this.scheduled.add(writer);
+  private abortAll(error: TowpathError): void {
+    this.topics.forEach((topic) => topic.abort(error));
   }
-}
-
-/** Once a send has been made, an abort cannot say that it was not written. */
-function interruptible<T>(result: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (signal === undefined) {
-    return result;
-  }
-
-  return abortable(result, signal).catch((error: unknown) => {
-    throw signal.aborted ? TowpathError.from(error).withOutcome('unknown') : error;
-  });
 }

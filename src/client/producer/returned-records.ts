@@ -1,57 +1,47 @@
-// The records of one topic that came back unwritten because its count of partitions has changed. They wait here to be
-// sent again in call order, and their batches end with the fates that they then meet.
+// The records of one topic that came back unwritten because its count of partitions has changed. They wait here, still
+// counted in the producer's buffer, to be sent again in call order.
 
-import { Deferred } from '../../base/deferred.js';
+import type { Budget } from '../../base/budget.js';
 import { mapBatch } from '../../record/decode.js';
 import { MeasuredRecord } from '../../record/encode.js';
-import { isCountChange } from '../../record/placed-batch.js';
-import { type Ending, type Fate, fateAt } from './outgoing-batch.js';
-import type { Call, OpenBatch } from './partition-writer.js';
+import { fieldLength } from '../../record/wire.js';
+import type { ProducerBatch, RecordListener, Serial } from './producer-batch.js';
 
 export interface ReturnedRecord {
   readonly record: MeasuredRecord;
-  readonly call: Call;
+  readonly serial: Serial;
+  readonly listener: RecordListener | undefined;
 
   /** The one that it came back from. */
   readonly partition: number;
-  readonly fate: Deferred<Fate>;
-}
-
-export function isReturned(ending: Ending): boolean {
-  return Array.isArray(ending) ? ending.some(isCountChange) : isCountChange(ending);
 }
 
 export class ReturnedRecords {
-  /** The producer's buffer bounds these. */
   private waiting: ReturnedRecord[] = [];
 
-  /** Resolves once all that came back of the batch has its fate. */
-  keep({ writer, calls }: OpenBatch, partition: number, ending: Ending): Promise<Fate[]> {
+  constructor(private readonly buffer: Budget) {}
+
+  keep({ bytes, serials, listeners }: ProducerBatch, partition: number): void {
     // They are taken from the batch, since at acks 0 the callers' own buffers may have changed.
-    const fates = mapBatch(writer.finish(), async ({ timestampMs, routing, ...content }, position) => {
-      const known = fateAt(ending, position);
-
-      if (!isCountChange(known)) {
-        return known;
-      }
-
+    mapBatch(bytes, ({ timestampMs, routing, ...content }, place) => {
       const record = new MeasuredRecord({ ...content, timestamp: timestampMs, onlyFor: routing?.onlyFor });
-      const fate = new Deferred<Fate>();
 
-      this.waiting.push({ record, call: calls[position] as Call, partition, fate });
-
-      return fate.promise;
+      this.waiting.push({ record, serial: serials[place] as Serial, listener: listeners[place], partition });
+      this.buffer.take(fieldLength(record.encodedLength));
     });
-
-    return Promise.all(fates);
   }
 
-  /** Takes out those that were sent before the given call, in call order. */
-  takeBefore(limit: number): ReturnedRecord[] {
-    const taken = this.waiting.filter(({ call }) => Math.abs(call) < limit);
+  /** Hands over, in call order, those that were sent before the given one. Returns how many there were. */
+  takeBefore(limit: Serial, take: (returned: ReturnedRecord) => void): number {
+    const taken = this.waiting.filter(({ serial }) => Math.abs(serial) < limit);
 
-    this.waiting = this.waiting.filter(({ call }) => Math.abs(call) >= limit);
+    this.waiting = this.waiting.filter(({ serial }) => Math.abs(serial) >= limit);
 
-    return taken.sort((left, right) => Math.abs(left.call) - Math.abs(right.call));
+    for (const returned of taken.sort((left, right) => Math.abs(left.serial) - Math.abs(right.serial))) {
+      take(returned);
+      this.buffer.release(fieldLength(returned.record.encodedLength));
+    }
+
+    return taken.length;
   }
 }

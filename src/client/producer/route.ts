@@ -7,6 +7,6 @@ export interface Route {
   leaders: number[];
   maxMessageBytes: number;
 
-  /** Set when the topic may have changed in a way that needs a fresh look before the next send. */
+  /** Set when the topic may have changed in a way that needs a lookup before the next send. */
   isOutdated: boolean;
 }

@@ -2,12 +2,11 @@
 // before a ping gives up on it. From here it looks just like a slow leader, which must not be left, so another
 // node is asked who leads.
 
-import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import type { NodeId } from '../../base/ids.js';
 import { SECOND_MS } from '../../base/units.js';
 import { sleep } from '../../base/wait.js';
-import type { ProduceResult } from '../../gen/towpath/v1/broker_pb.js';
+import type { Attempt } from './attempt.js';
 import type { Route } from './route.js';
 import type { Connection, Router } from '../connection/router.js';
 
@@ -16,44 +15,23 @@ const SILENCE_MS = SECOND_MS;
 const ASK_INTERVAL_MS = 200;
 const ASK_TIMEOUT_MS = SECOND_MS;
 
-export interface Destination {
-  readonly route: Route;
-  readonly partition: number;
-
-  /** When the attempt was made. 0 if none was known. */
-  readonly believedLeader: NodeId;
-}
-
-interface Attempt {
-  readonly destination: Destination;
-  readonly sinceMs: number;
-  readonly result: Deferred<ProduceResult>;
-}
-
 export class SilenceWatch {
-  /** Those without an answer, oldest first. The senders' windows bound them. */
-  private readonly attempts = new Set<Attempt>();
   private isWatching = false;
 
   constructor(
     private readonly router: Router,
     private readonly connection: Connection,
     private readonly stopped: AbortSignal,
+
+    /** The stream's attempts that have no answer, oldest first. */
+    private readonly unanswered: () => Attempt[],
   ) {}
 
-  /** Settles like the answer, or fails with an unknown outcome once the batch is better sent elsewhere. */
-  over(destination: Destination, answer: Promise<ProduceResult>): Promise<ProduceResult> {
-    const result = new Deferred<ProduceResult>();
-    const attempt = { destination, sinceMs: this.router.linkClock.monotonicMs(), result };
-
-    this.attempts.add(attempt);
-    void answer.then(result.resolve, result.reject).then(() => this.attempts.delete(attempt));
-
+  /** Watches until no attempt is left. One that is better sent elsewhere fails with an unknown outcome. */
+  start(): void {
     if (!this.isWatching) {
       void this.watch();
     }
-
-    return result.promise;
   }
 
   /** One timer serves all attempts, so a stream that answers pays for one a second. */
@@ -63,17 +41,17 @@ export class SilenceWatch {
     this.isWatching = true;
 
     for (
-      let [oldest] = this.attempts;
+      let [oldest] = this.unanswered();
       oldest !== undefined && !this.stopped.aborted;
-      [oldest] = this.attempts
+      [oldest] = this.unanswered()
     ) {
-      const patienceMs = Math.ceil(oldest.sinceMs + SILENCE_MS - linkClock.monotonicMs());
+      const remainingMs = Math.ceil(oldest.sentMs + SILENCE_MS - linkClock.monotonicMs());
 
-      if (patienceMs <= 0) {
+      if (remainingMs <= 0) {
         await this.askAnotherNode();
       }
 
-      await sleep(clock, patienceMs > 0 ? patienceMs : ASK_INTERVAL_MS, this.stopped).catch(() => {});
+      await sleep(clock, remainingMs > 0 ? remainingMs : ASK_INTERVAL_MS, this.stopped).catch(() => {});
     }
 
     this.isWatching = false;
@@ -86,7 +64,7 @@ export class SilenceWatch {
     router.demote(connection);
 
     const other = router.working().find(({ nodeId }) => nodeId !== connection.nodeId);
-    const routes = new Set([...this.attempts].map(({ destination }) => destination.route));
+    const routes = new Set(this.unanswered().map(({ route }) => route));
     const limits = { signal: this.stopped, timeoutMs: ASK_TIMEOUT_MS };
 
     if (other === undefined) {
@@ -115,20 +93,16 @@ export class SilenceWatch {
       known === silentNode ? leaders[partition] || known : known,
     );
 
-    for (const attempt of this.attempts) {
-      const { route: attempted, partition, believedLeader } = attempt.destination;
-      const leader = leaders[partition] || silentNode;
+    for (const attempt of this.unanswered()) {
+      const { route: attempted, batch, believedLeader } = attempt;
+      const leader = leaders[batch.partition] || silentNode;
 
       // A node that only passes the batch on to the right leader is left for nothing less than a direct way there.
       const hasBetterWay = leader !== silentNode && (leader !== believedLeader || connected.has(leader));
 
       if (attempted === route && hasBetterWay) {
-        if (partition < route.leaders.length) {
-          route.leaders[partition] = leader;
-        }
-
-        this.attempts.delete(attempt);
-        attempt.result.reject(failure);
+        attempt.noteLeader(leader);
+        attempt.reject(failure);
       }
     }
   }

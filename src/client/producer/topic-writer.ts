@@ -13,36 +13,29 @@ import type { LocateResponse } from '../../gen/towpath/v1/broker_pb.js';
 import type { MeasuredRecord } from '../../record/encode.js';
 import { recordTooLarge } from '../../record/format.js';
 import { partitionForKey } from '../../record/partitioner.js';
-import { partitionCountChanged } from '../../record/placed-batch.js';
-import { type Ending, fateAt } from './outgoing-batch.js';
-import { type OpenBatch, PartitionWriter, type PartitionWriterHooks } from './partition-writer.js';
-import { isReturned, type ReturnedRecord, ReturnedRecords } from './returned-records.js';
+import { isCountChange, partitionCountChanged } from '../../record/placed-batch.js';
+import { type Batching, type BatchSender, PartitionWriter } from './partition-writer.js';
+import type { BatchResult, ProducerBatch, RecordListener, Serial } from './producer-batch.js';
+import { ReturnedRecords } from './returned-records.js';
 import type { Route } from './route.js';
 
 export interface TopicWriterHooks {
-  hooksFor(topic: TopicWriter, partition: number): PartitionWriterHooks;
+  senderFor(topic: TopicWriter, partition: number): BatchSender;
 
   /** Asks until a node has a quorum, or knows of more partitions than these. */
   locateBeyond(topic: string, partitionCount: number): Promise<LocateResponse>;
 }
 
-/** The record is the batch's last. */
-function shareFate({ fate }: ReturnedRecord, batch: OpenBatch): void {
-  const position = batch.writer.recordCount - 1;
-
-  void batch.ending.promise.then((ending) => fate.resolve(fateAt(ending, position)));
-}
-
 export class TopicWriter {
   readonly route: Route;
+  nextSerial: Serial = 1;
 
   /** Every batch that is not settled was placed by this count. */
   private partitionCount = 0;
-  private readonly returned = new ReturnedRecords();
+  private readonly returned: ReturnedRecords;
   private isDraining = false;
   private isLocating = false;
-  private lastCall = 0;
-  private lastWrittenCall = 0;
+  private lastWrittenSerial = 0;
   private readonly writers: (PartitionWriter | undefined)[] = [];
 
   /** Whether the route came from a node with no quorum. */
@@ -53,8 +46,10 @@ export class TopicWriter {
 
     /** Records without a key go here until the batch leaves. */
     private keylessPartition: number,
+    private readonly batching: Batching,
     private readonly hooks: TopicWriterHooks,
   ) {
+    this.returned = new ReturnedRecords(batching.buffer);
     this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true };
   }
 
@@ -75,15 +70,14 @@ export class TopicWriter {
     return this.isDraining ? partitionCountChanged(topic, this.partitionCount, leaders.length) : undefined;
   }
 
-  /** Fails the records that wait to be placed again. */
+  /** Fails every record that has no result yet. */
   abort(error: TowpathError): void {
-    const failure = error.withOutcome('not-written');
-
-    this.returned.takeBefore(Infinity).forEach(({ fate }) => fate.resolve(failure));
+    this.failReturned(error);
+    this.writers.forEach((writer) => writer?.abort(error));
   }
 
-  /** Whether the topic needs a fresh look before these records are taken or refused. */
-  isInDoubt(largestRecordBytes: number, partition: number | undefined): boolean {
+  /** Whether the topic must be looked up again before these records are taken or refused. */
+  needsLookup(largestRecordBytes: number, partition: number | undefined): boolean {
     return this.route.isOutdated || this.refusal(largestRecordBytes, partition) !== undefined;
   }
 
@@ -112,41 +106,50 @@ export class TopicWriter {
       : undefined;
   }
 
-  /** Returns the batch whose last record it now is. */
-  add(record: MeasuredRecord, chosenPartition: number | undefined): OpenBatch {
-    const partition = chosenPartition ?? this.partitionFor(record);
+  add(record: MeasuredRecord, chosenPartition: number | undefined, listener: RecordListener): void {
+    const serial = this.nextSerial++;
 
-    this.lastCall += 1;
-
-    return this.writerOf(partition).add(
+    this.writerOf(chosenPartition ?? this.partitionFor(record)).add(
       record,
-      chosenPartition === undefined ? this.lastCall : -this.lastCall,
+      chosenPartition === undefined ? serial : -serial,
+      listener,
       this.partitionCount,
     );
   }
 
   private writerOf(partition: number): PartitionWriter {
-    return (this.writers[partition] ??= new PartitionWriter(
-      this.hooks.hooksFor(this, partition),
-      (batch, ending) => this.conclude(batch, partition, ending),
+    return this.writers[partition] ?? this.addWriter(partition);
+  }
+
+  private addWriter(partition: number): PartitionWriter {
+    const sender = this.hooks.senderFor(this, partition);
+
+    return (this.writers[partition] = new PartitionWriter(partition, sender, this.batching, (batch, result) =>
+      this.conclude(batch, partition, result),
     ));
   }
 
-  private conclude(batch: OpenBatch, partition: number, ending: Ending): Ending | Promise<Ending> {
-    const later = isReturned(ending) ? this.returned.keep(batch, partition, ending) : undefined;
-    const lastWritten = batch.calls.findLast(
-      (_, position) => !(fateAt(ending, position) instanceof TowpathError),
-    );
+  private conclude(batch: ProducerBatch, partition: number, result: BatchResult): void {
+    if (!(result instanceof TowpathError)) {
+      this.lastWrittenSerial = Math.max(this.lastWrittenSerial, Math.abs(batch.serials.at(-1) ?? 0));
+      batch.report(result);
+    } else if (isCountChange(result)) {
+      this.returned.keep(batch, partition);
 
-    this.lastWrittenCall = Math.max(this.lastWrittenCall, Math.abs(lastWritten ?? 0));
-
-    if (later !== undefined && !this.isLocating && this.route.leaders.length === this.partitionCount) {
-      void this.locateNewCount();
+      if (!this.isLocating && this.route.leaders.length === this.partitionCount) {
+        void this.locateNewCount();
+      }
+    } else {
+      batch.report(result);
     }
 
     this.takeUpNewCount();
+  }
 
-    return later ?? ending;
+  private failReturned(error: TowpathError): void {
+    const failure = error.withOutcome('not-written');
+
+    this.returned.takeBefore(Infinity, ({ serial, listener }) => listener?.onResult(serial, failure));
   }
 
   private async locateNewCount(): Promise<void> {
@@ -156,7 +159,7 @@ export class TopicWriter {
     try {
       this.update(await this.hooks.locateBeyond(this.route.topic, this.partitionCount));
     } catch (error) {
-      this.abort(TowpathError.from(error));
+      this.failReturned(TowpathError.from(error));
     }
 
     this.isLocating = false;
@@ -168,13 +171,12 @@ export class TopicWriter {
       return;
     }
 
-    const overtaken = this.returned.takeBefore(this.lastWrittenCall);
+    const overtakenCount = this.returned.takeBefore(
+      this.lastWrittenSerial,
+      ({ record, serial, listener, partition }) => this.writerOf(partition).add(record, serial, listener, 0),
+    );
 
-    for (const returned of overtaken) {
-      shareFate(returned, this.writerOf(returned.partition).add(returned.record, returned.call, 0));
-    }
-
-    if (overtaken.length > 0) {
+    if (overtakenCount > 0) {
       return;
     }
 
@@ -182,16 +184,21 @@ export class TopicWriter {
     this.partitionCount = this.route.leaders.length;
     this.keylessPartition %= this.partitionCount;
 
-    for (const returned of this.returned.takeBefore(Infinity)) {
-      const chosenPartition = returned.call < 0 ? returned.partition : undefined;
-      const refusal = this.refusal(returned.record.size, chosenPartition);
+    this.returned.takeBefore(Infinity, ({ record, serial, listener, partition }) => {
+      const chosenPartition = serial < 0 ? partition : undefined;
+      const refusal = this.refusal(record.size, chosenPartition);
 
       if (refusal === undefined) {
-        shareFate(returned, this.add(returned.record, chosenPartition));
+        this.writerOf(chosenPartition ?? this.partitionFor(record)).add(
+          record,
+          serial,
+          listener,
+          this.partitionCount,
+        );
       } else {
-        returned.fate.resolve(refusal);
+        listener?.onResult(serial, refusal);
       }
-    }
+    });
   }
 
   private partitionFor(record: MeasuredRecord): number {

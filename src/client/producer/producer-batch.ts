@@ -1,0 +1,124 @@
+// One batch of one partition, from its first record until each record has its result. The records come from callers
+// who know nothing of each other, so when the broker refuses some, the batch goes on without them.
+
+import type { Completion } from '../../base/deferred.js';
+import { TowpathError } from '../../base/error.js';
+import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
+import { BatchWriter, type MeasuredRecord } from '../../record/encode.js';
+import { joinRecords } from '../../record/scan.js';
+import { splitBatch } from '../../record/select.js';
+import { type Receipt, receiptOf, SendResult } from './send-result.js';
+
+export type RecordResult = SendResult | TowpathError;
+export type BatchResult = Receipt | TowpathError;
+
+/** A record's number in the order of its topic's sends, from 1. It is negative if the caller chose the partition. */
+export type Serial = number;
+
+export interface RecordListener {
+  onResult(serial: Serial, result: RecordResult): void;
+}
+
+export interface BatchOwner {
+  readonly partition: number;
+  onBatchEnded(batch: ProducerBatch, result: BatchResult): void;
+}
+
+const NO_BYTES = new Uint8Array(0);
+
+export class ProducerBatch implements Completion<AppendedBatch> {
+  readonly writer: BatchWriter;
+
+  /** Empty until the batch is sealed. */
+  bytes: Uint8Array = NO_BYTES;
+
+  /** One of each for each record. A listener is absent once it has had its result. */
+  serials: Serial[] = [];
+  listeners: (RecordListener | undefined)[] = [];
+
+  /** With acks 0, once the first records have their results: what any later one gets at once. */
+  private earlyReceipt: Receipt | undefined;
+
+  constructor(
+    private readonly owner: BatchOwner,
+    expectedBytes: number,
+
+    /** The count of partitions that it states, or 0 for none. */
+    readonly partitionCount: number,
+  ) {
+    this.writer = new BatchWriter(expectedBytes);
+  }
+
+  get recordCount(): number {
+    return this.serials.length;
+  }
+
+  add(record: MeasuredRecord, serial: Serial, listener: RecordListener | undefined): void {
+    this.writer.add(record);
+    this.serials.push(serial);
+
+    if (this.earlyReceipt === undefined) {
+      this.listeners.push(listener);
+    } else {
+      this.listeners.push(undefined);
+      listener?.onResult(serial, new SendResult(this.earlyReceipt, 0));
+    }
+  }
+
+  seal(): void {
+    this.bytes = this.writer.finish();
+  }
+
+  /** For acks 0, where the callers do not hear what becomes of the batch. */
+  reportEarly(): void {
+    if (this.earlyReceipt === undefined) {
+      this.earlyReceipt = receiptOf(this.owner.partition, undefined);
+      this.report(this.earlyReceipt);
+      this.listeners.fill(undefined);
+    }
+  }
+
+  report(result: BatchResult): void {
+    const { serials, listeners } = this;
+    const isFailure = result instanceof TowpathError;
+
+    for (let place = 0; place < listeners.length; place += 1) {
+      listeners[place]?.onResult(
+        serials[place] as Serial,
+        isFailure ? result : new SendResult(result, place),
+      );
+    }
+  }
+
+  /** Fails the records that the refusal names, and keeps the others. Its message is about the first of them. */
+  dropRefused({ reason, message, code, outcome, refusedRecords }: TowpathError): void {
+    const refused = new Set(refusedRecords);
+    const isKept = (_: unknown, place: number): boolean => !refused.has(place);
+    const details = { code, outcome, refusedRecords: [0] };
+    const ofFirst = new TowpathError(reason, message, details);
+    const ofLater = new TowpathError(
+      reason,
+      `This record was refused like an earlier one, of which the broker said: ${message}`,
+      details,
+    );
+
+    for (const place of refused) {
+      this.listeners[place]?.onResult(
+        this.serials[place] as Serial,
+        place === refusedRecords[0] ? ofFirst : ofLater,
+      );
+    }
+
+    this.bytes = joinRecords(splitBatch(this.bytes).filter(isKept));
+    this.serials = this.serials.filter(isKept);
+    this.listeners = this.listeners.filter(isKept);
+  }
+
+  resolve(appended: AppendedBatch): void {
+    this.owner.onBatchEnded(this, receiptOf(this.owner.partition, appended));
+  }
+
+  reject(error: TowpathError): void {
+    this.owner.onBatchEnded(this, error);
+  }
+}

@@ -1,0 +1,141 @@
+// One call of `send` or `sendBatch`, from the check of its records until the caller's promise settles.
+
+import { Deferred } from '../../base/deferred.js';
+import { TowpathError } from '../../base/error.js';
+import { onAbort } from '../../base/wait.js';
+import type { MeasuredRecord } from '../../record/encode.js';
+import type { RecordListener, RecordResult } from './producer-batch.js';
+import type { SendResult } from './send-result.js';
+import type { TopicWriter } from './topic-writer.js';
+
+export interface RecordResults {
+  /** One for each record. */
+  readonly results: RecordResult[];
+  readonly hasFailures: boolean;
+}
+
+export abstract class Send<T> extends Deferred<T> implements RecordListener {
+  abstract readonly recordCount: number;
+  abstract readonly largestRecordBytes: number;
+  private isSettled = false;
+  private stopListening: (() => void) | undefined;
+
+  /** Copies the records into their batches, and lets go of the caller's buffers. */
+  abstract addTo(topic: TopicWriter, partition: number | undefined): void;
+  abstract onResult(serial: number, result: RecordResult): void;
+
+  /** Once a send has been made, an abort cannot say that it was not written. */
+  endOn(signal: AbortSignal): void {
+    if (!this.isSettled) {
+      this.stopListening = onAbort(signal, (reason) => this.reject(reason.withOutcome('unknown')));
+    }
+  }
+
+  fail(error: TowpathError): void {
+    this.isSettled = true;
+    this.stopListening?.();
+    this.reject(error);
+  }
+
+  protected succeed(value: T): void {
+    this.isSettled = true;
+    this.stopListening?.();
+    this.resolve(value);
+  }
+}
+
+export class SingleSend extends Send<SendResult> {
+  readonly recordCount = 1;
+  readonly largestRecordBytes: number;
+  private record: MeasuredRecord | undefined;
+
+  constructor(record: MeasuredRecord) {
+    super();
+    this.largestRecordBytes = record.size;
+    this.record = record;
+  }
+
+  addTo(topic: TopicWriter, partition: number | undefined): void {
+    topic.add(this.record as MeasuredRecord, partition, this);
+    this.record = undefined;
+  }
+
+  onResult(_serial: number, result: RecordResult): void {
+    if (result instanceof TowpathError) {
+      this.fail(result);
+    } else {
+      this.succeed(result);
+    }
+  }
+}
+
+/** Its records may spread over many batches. Their serial numbers are consecutive, and so tell their places. */
+export class BatchSend extends Send<RecordResults> {
+  readonly recordCount: number;
+  private readonly results: RecordResult[];
+  private firstSerial = 0;
+  private resultCount = 0;
+  private hasFailures = false;
+
+  constructor(
+    private records: readonly MeasuredRecord[],
+    readonly largestRecordBytes: number,
+  ) {
+    super();
+    this.recordCount = records.length;
+    this.results = new Array<RecordResult>(records.length);
+  }
+
+  addTo(topic: TopicWriter, partition: number | undefined): void {
+    this.firstSerial = topic.nextSerial;
+
+    for (const record of this.records) {
+      topic.add(record, partition, this);
+    }
+
+    this.records = [];
+    this.succeedIfComplete();
+  }
+
+  onResult(serial: number, result: RecordResult): void {
+    this.results[Math.abs(serial) - this.firstSerial] = result;
+    this.hasFailures ||= result instanceof TowpathError;
+    this.resultCount += 1;
+    this.succeedIfComplete();
+  }
+
+  private succeedIfComplete(): void {
+    if (this.resultCount === this.recordCount) {
+      this.succeed({ results: this.results, hasFailures: this.hasFailures });
+    }
+  }
+}
+
+function isFailure(result: RecordResult): result is TowpathError {
+  return result instanceof TowpathError;
+}
+
+/** The error has `refusedRecords` only if those are surely not written, and all the others surely are. */
+export function resultsOrThrow({ results, hasFailures }: RecordResults): SendResult[] {
+  const failures = hasFailures ? results.filter(isFailure) : [];
+  const [first] = failures;
+
+  if (first === undefined) {
+    return results as SendResult[];
+  }
+
+  const isCertain = failures.every(({ outcome }) => outcome === 'not-written');
+  const outcome = isCertain && failures.length === results.length ? 'not-written' : 'unknown';
+  const other = failures.find(({ refusedRecords }) => refusedRecords.length === 0);
+
+  if (other !== undefined) {
+    throw other.withOutcome(outcome);
+  }
+
+  const refusedRecords = isCertain
+    ? results.flatMap((result, place) => (isFailure(result) ? [place] : []))
+    : [];
+  const message = `The broker refused ${failures.length} of ${results.length}, first record ${results.indexOf(first)}. ${first.message}`;
+
+  throw new TowpathError(first.reason, message, { code: first.code, outcome, refusedRecords });
+}
