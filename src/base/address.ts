@@ -1,6 +1,6 @@
 // Network addresses, written `host:port` or `[ipv6]:port`.
 
-import { quote, TowpathError } from './error.js';
+import { ParseError } from './parse-error.js';
 
 /** Where a broker listens for clients if nobody has said. */
 export const DEFAULT_ADDRESS = '127.0.0.1:7400';
@@ -16,10 +16,7 @@ export function parseAddress(text: string): Address {
   const port = Number(match?.[3]);
 
   if (host === undefined || port > 65_535) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `${quote(text)} is not an address. Write HOST:PORT, such as ${DEFAULT_ADDRESS} or [::1]:7400.`,
-    );
+    throw new ParseError(text, 'an address', `Write HOST:PORT, such as ${DEFAULT_ADDRESS} or [::1]:7400.`);
   }
 
   return { host, port };

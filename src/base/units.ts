@@ -1,6 +1,6 @@
 // Sizes and durations: their constants, and their spelling for people.
 
-import { quote, TowpathError } from './error.js';
+import { ParseError } from './parse-error.js';
 
 export const KIB = 1024;
 export const MIB = 1024 * KIB;
@@ -57,9 +57,10 @@ export function parseDuration(text: string): number {
   const milliseconds = text.trim().endsWith('M') ? undefined : parseQuantity(text, DURATION_UNITS);
 
   if (milliseconds === undefined) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `${quote(text)} is not a duration. Write a number and a unit, such as 500ms, 90s, 15m, 72h or 7d.`,
+    throw new ParseError(
+      text,
+      'a duration',
+      'Write a number and a unit, such as 500ms, 90s, 15m, 72h or 7d.',
     );
   }
 
@@ -71,10 +72,7 @@ export function parseSize(text: string): number {
   const bytes = parseQuantity(text, SIZE_UNITS, 'B');
 
   if (bytes === undefined) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `${quote(text)} is not a size. Write bytes or a number and a unit, such as 1024, 64KiB or 10GB.`,
-    );
+    throw new ParseError(text, 'a size', 'Write bytes or a number and a unit, such as 1024, 64KiB or 10GB.');
   }
 
   return bytes;

@@ -7,7 +7,7 @@ import type { Random } from '../env/random.js';
 import type { Method } from '../protocol/methods.js';
 import { Access } from './admin/access.js';
 import { Admin } from './admin/admin.js';
-import { CredentialTrial } from './connection/credential-trial.js';
+import { CredentialCheck } from './connection/credential-check.js';
 import type { GroupMember } from './subscriber/group-member.js';
 import { CALL_RULES, type CallOptions, checkOptions, type Rule } from './options.js';
 import { Producer, type ProducerOptions } from './producer/producer.js';
@@ -132,11 +132,11 @@ export async function openClient(env: ClientEnv, options: ConnectOptions): Promi
   const { servers = [DEFAULT_ADDRESS], timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
   const addresses = servers.map((server) => formatAddress(parseAddress(server)));
   const security = securityOf(options);
-  const trial = security.authorization === undefined ? undefined : new CredentialTrial();
+  const credentialCheck = security.authorization === undefined ? undefined : new CredentialCheck();
 
   // Only the closure holds the token, so that printing a client does not show it.
   const transport: Transport = (address) => env.transport(address, security);
-  const router = new Router(env.clock, transport, addresses, timeoutMs, trial);
+  const router = new Router(env.clock, transport, addresses, timeoutMs, credentialCheck);
 
   try {
     await router.open(signal);

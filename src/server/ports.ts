@@ -54,6 +54,22 @@ export interface BoundAddresses {
   readonly peerAddress: string;
 }
 
+export class ListenError extends TowpathError {
+  /** `flag` is the one that the user can change the address with. */
+  constructor(
+    readonly address: string,
+    flag: string,
+    cause: unknown,
+  ) {
+    const message = messageOf(cause).includes('EADDRINUSE')
+      ? `The address ${address} is already in use. Stop the program that has it, or choose another with ${flag}.`
+      : `Cannot listen on ${address} (${/\bE[A-Z_]{4,}\b/.exec(messageOf(cause))?.[0] ?? messageOf(cause)}). ` +
+        `Give ${flag} an address of this machine.`;
+
+    super('CANNOT_START', message, { cause });
+  }
+}
+
 /** Returns the address that was bound. */
 async function bind(flag: string, address: string, listen: () => Promise<number>): Promise<string> {
   const { host } = parseAddress(address);
@@ -61,12 +77,7 @@ async function bind(flag: string, address: string, listen: () => Promise<number>
   try {
     return formatAddress({ host, port: await listen() });
   } catch (error) {
-    const message = messageOf(error).includes('EADDRINUSE')
-      ? `The address ${address} is already in use. Stop the program that has it, or choose another with ${flag}.`
-      : `Cannot listen on ${address} (${/\bE[A-Z_]{4,}\b/.exec(messageOf(error))?.[0] ?? messageOf(error)}). ` +
-        `Give ${flag} an address of this machine.`;
-
-    throw new TowpathError('CANNOT_START', message, { cause: error });
+    throw new ListenError(address, flag, error);
   }
 }
 

@@ -57,7 +57,7 @@ test('the declarations take undefined, bring the types of Node, and leave the in
   const { status, stdout } = compile('--project', folder, '--listFiles');
 
   t.equal(status, 0);
-  t.match(stdout, /client\/producer\.d\.ts/);
+  t.match(stdout, /client\/producer\/producer\.d\.ts/);
   t.same(
     stdout.split('\n').filter((line) => /error TS|types\/gen\/|client\/router/.test(line)),
     [],

@@ -6,6 +6,7 @@ import { dirname } from 'node:path';
 import { messageOf } from '../../base/error.js';
 import { linkSignals } from '../../base/wait.js';
 import { loadConfig } from '../../server/config/config.js';
+import { ListenError } from '../../server/ports.js';
 import type { NodePlan, NodeReport } from './dev-cluster.js';
 import { interruptSignal } from '../terminal/interrupt.js';
 import { survivePipeErrors } from '../terminal/output.js';
@@ -40,7 +41,10 @@ try {
   await runNode(config, stop.signal, ({ address, httpAddress }) => void report({ address, httpAddress }));
 } catch (error) {
   // The daemon's advice names the flags of `serve`.
-  await report({ failure: messageOf(error).replaceAll(/--(peer-|http-)?listen/g, '--port') });
+  const failure =
+    error instanceof ListenError ? new ListenError(error.address, '--port', error.cause) : error;
+
+  await report({ failure: messageOf(failure) });
   process.exitCode = 1;
 }
 

@@ -1,7 +1,8 @@
 // Readers for the values of options. What they refuse, commander reports as wrong usage of that option.
 
 import { InvalidArgumentError } from 'commander';
-import { quote, TowpathError } from '../../base/error.js';
+import { TowpathError } from '../../base/error.js';
+import { ParseError } from '../../base/parse-error.js';
 import { parseDuration, parseSize } from '../../base/units.js';
 import type { Position, Scope } from '../../client/index.js';
 import { parseTime } from './time.js';
@@ -16,7 +17,7 @@ export function argument<T>(parse: ArgumentReader<T>): ArgumentReader<T> {
     } catch (error) {
       // Commander shows the text itself.
       throw error instanceof TowpathError
-        ? new InvalidArgumentError(error.message.replace(`${quote(text)} is`, 'It is'))
+        ? new InvalidArgumentError(error instanceof ParseError ? error.messageWithoutText : error.message)
         : error;
     }
   };

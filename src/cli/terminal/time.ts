@@ -1,6 +1,6 @@
 // Times as people write and read them: ISO 8601, or relative to now.
 
-import { quote, TowpathError } from '../../base/error.js';
+import { ParseError } from '../../base/parse-error.js';
 import { DAY_MS, HOUR_MS, MINUTE_MS, parseDuration, SECOND_MS } from '../../base/units.js';
 
 const ISO_TIME =
@@ -28,9 +28,10 @@ export function parseTime(text: string, nowMs: number): Date {
   const time = readIsoTime(text) ?? (/^[+-]/.test(text) ? readRelativeTime(text, nowMs) : undefined);
 
   if (time === undefined) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `${quote(text)} is not a time. Write ISO 8601, such as 2025-06-30T12:00:00Z, or a distance from now, such as -15m.`,
+    throw new ParseError(
+      text,
+      'a time',
+      'Write ISO 8601, such as 2025-06-30T12:00:00Z, or a distance from now, such as -15m.',
     );
   }
 

@@ -9,7 +9,7 @@ import { abortable, sharedAbortController, throwIfAborted, timedOut, withTimeout
 import type { Clock, Timer } from '../../env/clock.js';
 import { LocateRequestSchema, type LocateResponse } from '../../gen/towpath/v1/broker_pb.js';
 import { type Method, methods } from '../../protocol/methods.js';
-import type { CredentialTrial } from './credential-trial.js';
+import type { CredentialCheck } from './credential-check.js';
 import { LinkClock } from './link-clock.js';
 import type { CallOptions } from '../options.js';
 import type { CallLimits, Channel, Transport } from './transport.js';
@@ -23,7 +23,7 @@ const REDIAL_AFTER_MS = 1000;
 const BRIEF_WAIT_MS = 250;
 
 /** A client whose nodes are all replaced must have heard of the new ones by then. */
-const SURVEY_INTERVAL_MS = 5000;
+const ADDRESS_REFRESH_MS = 5000;
 
 export interface Connection {
   readonly address: string;
@@ -66,7 +66,7 @@ export class Router {
 
   /** After a timeout, calls give the other nodes a moment to connect, or the next would meet the same silence. */
   private replacement = Promise.resolve();
-  private surveyTimer: Timer | undefined;
+  private refreshTimer: Timer | undefined;
 
   constructor(
     readonly clock: Clock,
@@ -75,7 +75,7 @@ export class Router {
     readonly timeoutMs: number,
 
     /** Absent if the client has no credentials. */
-    private readonly trial?: CredentialTrial,
+    private readonly credentialCheck?: CredentialCheck,
   ) {
     this.linkClock = new LinkClock(clock);
   }
@@ -105,7 +105,7 @@ export class Router {
       throw new TowpathError('INVALID_ARGUMENT', `${this.mismatch.message} Give the servers of one cluster.`);
     }
 
-    this.surveyLater();
+    this.refreshAddressesLater();
   }
 
   /** A working connection: to the given node if there is one, and meanwhile to any. */
@@ -131,7 +131,7 @@ export class Router {
   }
 
   /** Like `connect`, but gives the node a moment to answer, for a stream that will stay where it starts. */
-  async connectPatiently(nodeId: NodeId, patienceMs: number): Promise<Connection> {
+  async connectWithin(nodeId: NodeId, waitMs: number): Promise<Connection> {
     const fallback = await this.connect(nodeId);
     const dial = this.dials.get(this.addresses[nodeId] ?? '');
 
@@ -139,7 +139,7 @@ export class Router {
       return fallback;
     }
 
-    return withTimeout(this.clock, patienceMs, [], (signal) => abortable(dial, signal)).catch(() => fallback);
+    return withTimeout(this.clock, waitMs, [], (signal) => abortable(dial, signal)).catch(() => fallback);
   }
 
   /** The node could not serve a call. It may be frozen or cut off, so the others are tried first from now on. */
@@ -222,7 +222,7 @@ export class Router {
   }
 
   close(): void {
-    this.surveyTimer?.cancel();
+    this.refreshTimer?.cancel();
     this.closing.abort(clientClosed());
 
     for (const { channel } of this.connections.splice(0)) {
@@ -262,17 +262,17 @@ export class Router {
   }
 
   /** Learns the nodes' addresses now and then. It makes no connection, and keeps no program from ending. */
-  private surveyLater(): void {
-    this.surveyTimer = this.clock.after(SURVEY_INTERVAL_MS, () => {
+  private refreshAddressesLater(): void {
+    this.refreshTimer = this.clock.after(ADDRESS_REFRESH_MS, () => {
       const [connection] = this.working();
 
       if (connection !== undefined) {
-        this.locateOn(connection, '', { signal: this.closed, timeoutMs: SURVEY_INTERVAL_MS }).catch(() => {});
+        this.locateOn(connection, '', { signal: this.closed, timeoutMs: ADDRESS_REFRESH_MS }).catch(() => {});
       }
 
-      this.surveyLater();
+      this.refreshAddressesLater();
     });
-    this.surveyTimer.unref?.();
+    this.refreshTimer.unref?.();
   }
 
   /** It never rejects. */
@@ -291,7 +291,7 @@ export class Router {
     if (this.cluster === undefined && clusterId !== '') {
       this.cluster = { id: clusterId, address };
 
-      // Those were of no cluster when they were greeted, and may have joined any since.
+      // Those were of no cluster at their handshake, and may have joined any since.
       this.connections.filter((other) => other.address !== address).forEach(({ channel }) => channel.close());
     }
 
@@ -343,7 +343,7 @@ export class Router {
   }
 
   private dial(address: string): Promise<Connection> {
-    const dial = this.dials.get(address) ?? this.greet(address).finally(() => this.dials.delete(address));
+    const dial = this.dials.get(address) ?? this.handshake(address).finally(() => this.dials.delete(address));
 
     this.dials.set(address, dial);
     this.lastDialMs.set(address, this.clock.monotonicMs());
@@ -351,7 +351,7 @@ export class Router {
     return dial;
   }
 
-  private async greet(address: string): Promise<Connection> {
+  private async handshake(address: string): Promise<Connection> {
     throwIfAborted(this.closed);
 
     const channel = this.transport(address);
@@ -362,7 +362,8 @@ export class Router {
       const options = { signal: this.closed, timeoutMs: DIAL_TIMEOUT_MS };
       const ask = (): Promise<LocateResponse> =>
         channel.unary(methods.locate, create(LocateRequestSchema), options);
-      const located = await (this.trial?.greetWhenSafe(channel.whenConnected?.(options), ask) ?? ask());
+      const located = await (this.credentialCheck?.handshakeWhenSafe(channel.whenConnected?.(options), ask) ??
+        ask());
       const connection = { address, nodeId: located.nodeId, channel };
 
       throwIfAborted(this.closed);
@@ -382,7 +383,7 @@ export class Router {
 
       channel.close();
 
-      // Nothing but the greeting was sent.
+      // Nothing but the handshake was sent.
       throw failure.reason === 'TIMED_OUT'
         ? new TowpathError('UNAVAILABLE', `Cannot reach ${address} (no answer).`)
         : failure.withOutcome('not-written');

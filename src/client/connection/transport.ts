@@ -33,7 +33,7 @@ export interface Channel {
   /** Connects without making a call. It rejects only on silence: after any other failure, a call says why. */
   whenConnected?(limits: CallLimits): Promise<void>;
 
-  /** Calls back with each stretch of time, just ended, in which calls waited behind bytes that were on their way. */
+  /** Calls back with each interval, just ended, in which calls waited behind bytes that were on their way. */
   onCongestion?(listener: (durationMs: number) => void): void;
 
   unary<Request, Response>(

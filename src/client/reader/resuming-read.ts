@@ -15,7 +15,7 @@ import { type ReadPlan, ReadProgress } from './read-progress.js';
 import type { Connection, Router } from '../connection/router.js';
 
 /** How long to wait for a direct connection to a leader before reading through another node. */
-const DIRECT_PATIENCE_MS = 250;
+const DIRECT_CONNECT_MS = 250;
 
 /** Longer than a node looks for a replica, so that one which works gets to say what is wrong. */
 const FIRST_RESPONSE_MS = 15 * SECOND_MS;
@@ -68,7 +68,7 @@ export class ResumingRead {
         throwIfAborted(this.signal);
 
         const failure = TowpathError.from(error).withOutcome('not-written');
-        const outage = this.currentTrouble();
+        const outage = this.currentOutage();
 
         if (!isTransient(failure)) {
           throw failure;
@@ -84,7 +84,7 @@ export class ResumingRead {
     }
   }
 
-  private currentTrouble(): Outage {
+  private currentOutage(): Outage {
     const deadlineMs = this.router.clock.monotonicMs() + this.timeoutMs;
 
     return (this.outage ??= { deadlineMs, failures: 0, lastFailure: undefined });
@@ -92,7 +92,7 @@ export class ResumingRead {
 
   private async *streamOnce(): AsyncGenerator<MessageBatch, void> {
     const { clock, linkClock } = this.router;
-    const { deadlineMs, lastFailure } = this.currentTrouble();
+    const { deadlineMs, lastFailure } = this.currentOutage();
     const { scope, release } = linkSignals([this.signal]);
     const deadline = linkClock.after(deadlineMs - clock.monotonicMs(), () =>
       scope.abort(timedOut(lastFailure)),
@@ -153,11 +153,11 @@ export class ResumingRead {
       return abortable(router.connect(), signal);
     }
 
-    const timeoutMs = this.currentTrouble().deadlineMs - router.clock.monotonicMs();
+    const timeoutMs = this.currentOutage().deadlineMs - router.clock.monotonicMs();
     const { leaders } = await router.locate(this.plan.topic, { signal, timeoutMs });
     const leader = leaders[this.plan.partition ?? 0] ?? 0;
 
-    return abortable(router.connectPatiently(leader, DIRECT_PATIENCE_MS), signal);
+    return abortable(router.connectWithin(leader, DIRECT_CONNECT_MS), signal);
   }
 
   private noteResponse(response: RawReadResponse, connection: Connection, stream: AbortController): void {

@@ -26,7 +26,7 @@ const RUN_BYTES = 512 * KIB;
 type Settlement = MessageInitShape<typeof SettlementSchema>;
 
 /** The stream that a delivery came by. */
-export interface Uplink {
+export interface DeliveryStream {
   readonly clock: Clock;
   settle(kind: 'ack' | 'nack' | 'release', settlement: Settlement): void;
 
@@ -105,7 +105,7 @@ export class Delivery {
   private controller: AbortController | undefined;
 
   constructor(
-    private readonly uplink: Uplink,
+    private readonly stream: DeliveryStream,
     { id, attempt, order, source, batches }: RawDelivery,
   ) {
     this.id = id;
@@ -181,7 +181,7 @@ export class Delivery {
     this.unsentAcks.addAll(this.takeOut([range]));
 
     if (isFirst && this.unsentAcks.size > 0) {
-      this.uplink.clock.defer(() => this.flush());
+      this.stream.clock.defer(() => this.flush());
     }
   }
 
@@ -228,7 +228,7 @@ export class Delivery {
     }
 
     if (this.unsettled.size > 0) {
-      this.uplink.extend(this.id, Math.min(Math.ceil(durationMs ?? 0), 2 ** 32 - 1));
+      this.stream.extend(this.id, Math.min(Math.ceil(durationMs ?? 0), 2 ** 32 - 1));
     }
   }
 
@@ -236,12 +236,12 @@ export class Delivery {
     this.isRecalled = true;
     this.unsettled.delete(0, Infinity);
     this.controller?.abort();
-    this.uplink.forget(this.id);
+    this.stream.forget(this.id);
   }
 
   /** Sends the acks that have gathered. */
   flush(): void {
-    const { unsentAcks, confirmation, uplink } = this;
+    const { unsentAcks, confirmation, stream } = this;
     const settlement = { deliveryId: this.id, records: unsentAcks.ranges() };
 
     if (unsentAcks.size === 0) {
@@ -252,9 +252,9 @@ export class Delivery {
     this.confirmation = undefined;
 
     if (confirmation === undefined) {
-      uplink.settle('ack', settlement);
+      stream.settle('ack', settlement);
     } else {
-      void uplink.ackConfirmed(settlement).then(confirmation.resolve);
+      void stream.ackConfirmed(settlement).then(confirmation.resolve);
     }
 
     this.forgetIfDone();
@@ -296,14 +296,14 @@ export class Delivery {
   ): void {
     if (positions.size > 0) {
       this.flush();
-      this.uplink.settle(kind, { deliveryId: this.id, records: positions.ranges(), ...details });
+      this.stream.settle(kind, { deliveryId: this.id, records: positions.ranges(), ...details });
       this.forgetIfDone();
     }
   }
 
   private forgetIfDone(): void {
     if (this.unsettled.size === 0) {
-      this.uplink.forget(this.id);
+      this.stream.forget(this.id);
     }
   }
 }

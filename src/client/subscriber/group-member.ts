@@ -68,10 +68,10 @@ export class GroupMember {
   private memberId = '';
 
   /** Aborted when a stop will wait for the handlers no longer. */
-  private readonly patience = sharedAbortController();
+  private readonly drainEnded = sharedAbortController();
 
   /** Since when no node has served the member. */
-  private trouble: { readonly sinceMs: number; failures: number } | undefined;
+  private outage: { readonly sinceMs: number; failures: number } | undefined;
 
   constructor(
     private readonly router: Router,
@@ -106,7 +106,7 @@ export class GroupMember {
 
     try {
       while (!(await this.tryToServe())) {
-        await sleep(this.router.clock, retryDelayMs(this.trouble?.failures ?? 1), this.stopping.signal);
+        await sleep(this.router.clock, retryDelayMs(this.outage?.failures ?? 1), this.stopping.signal);
       }
     } catch (error) {
       if (!this.stopping.signal.aborted) {
@@ -124,7 +124,7 @@ export class GroupMember {
     const { clock } = this.router;
     const { timeoutMs = this.router.timeoutMs, create = true } = this.plan.options;
 
-    this.trouble ??= { sinceMs: clock.monotonicMs(), failures: 0 };
+    this.outage ??= { sinceMs: clock.monotonicMs(), failures: 0 };
 
     try {
       if (typeof create === 'object' && this.memberId === '') {
@@ -136,7 +136,7 @@ export class GroupMember {
       return true;
     } catch (error) {
       const failure = TowpathError.from(error).withOutcome('not-written');
-      const trouble = (this.trouble ??= { sinceMs: clock.monotonicMs(), failures: 0 });
+      const outage = (this.outage ??= { sinceMs: clock.monotonicMs(), failures: 0 });
 
       // One that is not durable goes when its only member's stream breaks. Any other was deleted on purpose.
       const mayCreate =
@@ -146,11 +146,11 @@ export class GroupMember {
         await this.create(create === true ? {} : create, timeoutMs);
       } else if (!isTransient(failure)) {
         throw failure;
-      } else if (clock.monotonicMs() - trouble.sinceMs >= timeoutMs) {
+      } else if (clock.monotonicMs() - outage.sinceMs >= timeoutMs) {
         throw timedOut(failure);
       }
 
-      trouble.failures += 1;
+      outage.failures += 1;
 
       return false;
     }
@@ -234,7 +234,7 @@ export class GroupMember {
 
   private noteMembership({ memberId, state, partitions }: Membership): void {
     this.memberId = memberId;
-    this.trouble = undefined;
+    this.outage = undefined;
     this.plan.options.onAssignment?.({
       memberId,
       state: stateFromWire(state),
@@ -247,11 +247,11 @@ export class GroupMember {
   }
 
   private async drain({ signal, timeoutMs }: CallOptions): Promise<void> {
-    const { router, plan, patience } = this;
+    const { router, plan, drainEnded } = this;
     const limitMs = timeoutMs ?? (plan.isIteration ? ITERATION_DRAIN_MS : router.timeoutMs);
 
-    await withTimeout(router.clock, limitMs, [signal, patience.signal, router.closed], (limit) =>
+    await withTimeout(router.clock, limitMs, [signal, drainEnded.signal, router.closed], (limit) =>
       this.pool.drain(limit),
-    ).catch(() => patience.abort());
+    ).catch(() => drainEnded.abort());
   }
 }

@@ -13,12 +13,12 @@ import {
   SubscribeRequestSchema,
   SubscriptionState,
 } from '../../gen/towpath/v1/broker_pb.js';
-import { Delivery, sourceKeyOf, type Uplink } from './delivery.js';
+import { Delivery, sourceKeyOf, type DeliveryStream } from './delivery.js';
 import type { HandlerPool } from './handler-pool.js';
 import type { LinkClock } from '../connection/link-clock.js';
 import type { Duplex } from '../connection/transport.js';
 
-export class SubscribeStream implements Uplink {
+export class SubscribeStream implements DeliveryStream {
   /** The broker bounds these. */
   private readonly deliveries = new Map<bigint, Delivery>();
   private readonly confirmations = new Map<bigint, Deferred<boolean>>();
@@ -92,11 +92,11 @@ export class SubscribeStream implements Uplink {
     this.send({ case: 'readiness', value: { stalled: this.pool.isStalled } });
   }
 
-  settle(...[kind, value]: Parameters<Uplink['settle']>): void {
+  settle(...[kind, value]: Parameters<DeliveryStream['settle']>): void {
     this.send({ case: kind, value });
   }
 
-  ackConfirmed(...[settlement]: Parameters<Uplink['ackConfirmed']>): Promise<boolean> {
+  ackConfirmed(...[settlement]: Parameters<DeliveryStream['ackConfirmed']>): Promise<boolean> {
     const confirmation = new Deferred<boolean>();
     const confirmationId = ++this.lastConfirmationId;
 

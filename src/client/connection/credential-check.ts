@@ -4,20 +4,20 @@
 import { TowpathError } from '../../base/error.js';
 import { isBadCredentials } from './security.js';
 
-export class CredentialTrial {
+export class CredentialCheck {
   /** Resolves with whether the credentials were accepted. */
   private running: Promise<boolean> | undefined;
   private latestRefusal: TowpathError | undefined;
 
-  /** Greets once connected, unless another node has refused the credentials since this call. */
-  async greetWhenSafe<T>(connected: Promise<void> | undefined, greet: () => Promise<T>): Promise<T> {
+  /** Makes the handshake once connected, unless another node has refused the credentials since this call. */
+  async handshakeWhenSafe<T>(connected: Promise<void> | undefined, handshake: () => Promise<T>): Promise<T> {
     const earlierRefusal = this.latestRefusal;
 
     await connected;
 
     while (this.running !== undefined) {
       if (await this.running) {
-        return greet();
+        return handshake();
       }
     }
 
@@ -25,16 +25,16 @@ export class CredentialTrial {
       throw this.latestRefusal;
     }
 
-    const greeting = greet();
+    const answer = handshake();
 
-    this.running = this.verdictOf(greeting);
+    this.running = this.isAccepted(answer);
 
-    return greeting;
+    return answer;
   }
 
-  private async verdictOf(greeting: Promise<unknown>): Promise<boolean> {
+  private async isAccepted(answer: Promise<unknown>): Promise<boolean> {
     try {
-      await greeting;
+      await answer;
 
       return true;
     } catch (error) {
