@@ -4,6 +4,7 @@ import { DAY_MS, KIB } from '../base/units.js';
 import type { ClusterTime } from '../env/clock.js';
 import type { SegmentView } from '../storage/log.js';
 import { holdsRecordsSince } from '../storage/segment-age.js';
+import { SEGMENT_HEADER_BYTES } from '../storage/segment-index.js';
 import type { TopicView } from './topic-view.js';
 
 type Settings = TopicView['settings'];
@@ -24,6 +25,10 @@ export function isDueToRoll(open: SegmentView, { retentionMs }: Settings, nowMs:
   return firstAppendTimeMs > 0 && nowMs - firstAppendTimeMs >= Math.min(retentionMs / 2, DAY_MS);
 }
 
+function entryBytesOf({ size }: SegmentView['summary']): number {
+  return size - SEGMENT_HEADER_BYTES;
+}
+
 /** The segment at which the log should now start, if that is not the first. */
 export function newFirstSegment(
   segments: readonly SegmentView[],
@@ -36,13 +41,15 @@ export function newFirstSegment(
     clock.latestMs(),
   );
   let bytesAfter =
-    retentionBytes === Infinity ? 0 : segments.reduce((total, { summary }) => total + summary.size, 0);
+    retentionBytes === Infinity
+      ? 0
+      : segments.reduce((total, { summary }) => total + entryBytesOf(summary), 0);
   let first: SegmentView | undefined;
 
   for (const [position, { summary }] of segments.entries()) {
     const next = segments[position + 1];
 
-    bytesAfter -= summary.size;
+    bytesAfter -= entryBytesOf(summary);
 
     if (next === undefined || (isLive(position) && bytesAfter < retentionBytes)) {
       break;

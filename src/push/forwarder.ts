@@ -122,7 +122,8 @@ export class Forwarder {
 
   /**
    * A forward rides out the target's failover. Each of the target's partitions succeeds or fails by itself, and a share
-   * that failed may have been written.
+   * that failed may have been written. One that is refused for its count must go back to the window, and not on to
+   * another partition, where its mark could pass over an earlier record that has failed.
    */
   forward(
     subscription: SubscriptionInfo,
@@ -131,29 +132,21 @@ export class Forwarder {
     signal: AbortSignal,
   ): Promise<Share[]> {
     return withTimeout(this.clock, DEFAULT_TIMEOUT_MS, [signal], async (limit) => {
-      const ended: Share[] = [];
+      const shares = await this.place(subscription, source, picked, limit);
 
-      for (let unplaced = RangeSet.of(0, picked.offsets.size); ;) {
-        const shares = await this.place(subscription, source, picked, unplaced, limit);
-        const refused = shares.filter(({ failure }) => isCountChange(failure));
-
-        if (refused.length === 0 || limit.aborted) {
-          return [...ended, ...shares];
-        }
-
-        ended.push(...shares.filter((share) => !refused.includes(share)));
-        unplaced = new RangeSet(refused.flatMap(({ positions }) => positions.ranges()));
+      if (shares.some(({ failure }) => isCountChange(failure))) {
         await sleep(this.clock, PLACE_AGAIN_AFTER_MS, limit).catch(() => {});
       }
+
+      return shares;
     });
   }
 
-  /** Sends the records at these positions, by the count of partitions that this node now knows. */
+  /** Sends the records by the count of partitions that this node now knows. */
   private async place(
     subscription: SubscriptionInfo,
     source: Source,
     picked: Picked,
-    positions: RangeSet,
     signal: AbortSignal,
   ): Promise<Share[]> {
     const { state } = this.permits;
@@ -177,7 +170,7 @@ export class Forwarder {
       creator.checkBatch(target.name, batch);
     };
 
-    for (const item of recordsOf(picked).filter(({ position }) => positions.has(position))) {
+    for (const item of recordsOf(picked)) {
       const partition = partitionFor(source, item, count);
       const share = shares.get(partition) ?? [];
 

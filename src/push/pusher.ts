@@ -10,6 +10,7 @@ import { linkSignals } from '../base/wait.js';
 import type { PushResult } from '../env/outbound.js';
 import { Quarantine, Disposition } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
+import { isCountChange } from '../record/placed-batch.js';
 import { bytesOfBatches, weightOfBatches } from '../record/select.js';
 import { type DeliveryTracer, type Span, spansAt, spansOf } from '../subscription/delivery-tracer.js';
 import type { Ownership } from '../subscription/window/ownership.js';
@@ -147,7 +148,10 @@ export class Pusher {
       ]);
 
     for (const { positions, failure } of shares) {
-      if (failure !== undefined && this.parts.ownership.window.blockedBecause !== undefined) {
+      if (
+        isCountChange(failure) ||
+        (failure !== undefined && this.parts.ownership.window.blockedBecause !== undefined)
+      ) {
         this.report(taken, positions, { disposition: Disposition.RELEASED });
         continue;
       }

@@ -7,8 +7,11 @@ import type { Place } from './group-history.js';
 export interface Forwarding {
   readonly topic: string;
 
-  /** The target's records, each partition's in order, with the places that they came from. */
-  readonly forwarded: readonly (Place & { readonly copyPartition: number })[];
+  /**
+   * The target's records, each partition's in order, with the places that they came from. Where the target gains partitions,
+   * only those of one `line`, which is their key, keep their order.
+   */
+  readonly forwarded: readonly (Place & { readonly copyPartition: number; readonly line?: string })[];
 
   /** The subscription's dead letters. */
   readonly unforwarded: readonly Omit<Place, 'value'>[];
@@ -25,7 +28,7 @@ export function checkForwarding(
   const dead = new Set(unforwarded.map(nameOf));
 
   for (const record of forwarded) {
-    const path = `${record.partition} ${record.copyPartition}`;
+    const path = `${record.partition} ${record.copyPartition} ${record.line}`;
 
     if (values.has(nameOf(record))) {
       anomalies.add('duplicate', `${nameOf(record)} was forwarded twice.`);

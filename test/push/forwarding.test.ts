@@ -1,5 +1,7 @@
 // Forwarding into another topic.
 
+import { groupIdOf } from '../../src/base/ids.js';
+import { partitionForKey } from '../../src/record/partitioner.js';
 import { numbers, sorted, story } from '../subscription/stories.js';
 
 async function messagesIn(s, topic) {
@@ -205,3 +207,33 @@ for (const [name, change] of Object.entries(CHANGES)) {
     t.strictSame(sorted(await cluster.valuesOn(1, 'queue')), sorted(numbers(sent)));
   });
 }
+
+story('a share that fails is not passed over by one that a new count has refused', {}, async (t, s) => {
+  const { cluster } = s;
+  const keyIn = (before, after) =>
+    numbers(200).find((key) => partitionForKey(key, 2) === before && partitionForKey(key, 3) === after);
+
+  await s.admin.createTopic({ name: 'queue', partitions: 2, maxMessageBytes: 1024 });
+  await s.subscribe({ toTopic: 'queue', retry: [10] });
+  await s.whenCaughtUp();
+
+  // The count rises between the two shares of one delivery.
+  for (const id of cluster.ids) {
+    const { appender } = cluster.machine(id).process.node.parts.replicas.get(groupIdOf(2, 1));
+    const forward = appender.forward.bind(appender);
+
+    appender.forward = async (...attempt) => {
+      await s.admin.alterTopic({ name: 'queue', partitions: 3 });
+
+      return forward(...attempt);
+    };
+  }
+
+  await s.send([
+    { key: keyIn(0, 2), value: 'first' },
+    { key: keyIn(0, 0), value: 'x'.repeat(2000) },
+    { key: keyIn(1, 2), value: 'last' },
+  ]);
+  await s.whenCaughtUp();
+  t.strictSame(sorted(await cluster.valuesOn(1, 'queue')), sorted(['first', 'last']));
+});

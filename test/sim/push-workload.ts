@@ -14,11 +14,18 @@ export class PushWorkload {
 
   /** The topic that is forwarded into, and what it holds at the end. */
   readonly copy: string;
-  readonly forwarded: { partition: number; offset: number; value: string; copyPartition: number }[] = [];
+  readonly forwarded: {
+    partition: number;
+    offset: number;
+    value: string;
+    copyPartition: number;
+    line: string;
+  }[] = [];
   readonly unforwarded: { partition: number; offset: number }[] = [];
 
   private created: Promise<void> = Promise.resolve();
   private isCalm = false;
+  private readonly growsCopy: boolean;
 
   constructor(
     private readonly parts: WorkloadParts,
@@ -29,6 +36,7 @@ export class PushWorkload {
     const { random } = parts;
     const order = random.pick(['partition', 'key', 'none'] as const);
 
+    this.growsCopy = random.oneIn(2);
     this.copy = `copy-of-${topic}`;
     this.history = new GroupHistory({
       topic,
@@ -79,10 +87,15 @@ export class PushWorkload {
       this.unforwarded.push({ partition, offset });
     }
 
-    for await (const { origin, value, partition: copyPartition } of client.read(this.copy, {
+    for await (const { origin, key, value, partition: copyPartition } of client.read(this.copy, {
       stopAtEnd: true,
     })) {
-      this.forwarded.push({ ...placeOf(origin.id), value: String(value), copyPartition });
+      this.forwarded.push({
+        ...placeOf(origin.id),
+        value: String(value),
+        copyPartition,
+        line: this.growsCopy ? String(key) : '',
+      });
     }
   }
 
@@ -133,7 +146,7 @@ export class PushWorkload {
   private async growCopy(): Promise<void> {
     const { cluster, random } = this.parts;
 
-    for (let partitions = 3; partitions <= 5 && !this.isCalm; partitions += 1) {
+    for (let partitions = 3; partitions <= 5 && this.growsCopy && !this.isCalm; partitions += 1) {
       await cluster.sleep(random.between(500, 4000));
 
       if ((await this.client.admin.describeCluster().catch(this.onError))?.featureLevel >= 2) {
