@@ -120,7 +120,7 @@ export function assemble(
   const recorder = new Recorder(env, { state, meters, survey, isLowOnDisk, store: options.figureStore });
   const authenticator =
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
-  const gate = new Gate(metadata, permits, authenticator, audit, () => false);
+  const gate = new Gate(metadata, permits, authenticator, audit);
   const readBudget = new ReadBudget();
   const parts = { ...basics, changes, tracer, audit, authenticator, readBudget, random, passwords, reaches };
 

@@ -7,13 +7,13 @@ import type { Env } from '../env/env.js';
 import { Metadata } from '../metadata/metadata.js';
 import { Mesh } from '../peer/mesh.js';
 import { GroupHost } from '../replication/host.js';
-import { FlushMarks } from '../storage/flush-marks.js';
+import { openNodeStorage } from '../replication/node-storage.js';
 import type { Identity } from '../storage/identity.js';
-import { VoteStore } from '../storage/vote-store.js';
 import { ClusterClock } from './clock/cluster-clock.js';
 import { askToJoin } from './cluster/ask-to-join.js';
 import type { NodeOptions } from './assembly.js';
 import { PeerBook } from './cluster/peer-book.js';
+import { folderOf } from './replicas/replica-folders.js';
 
 const DEFAULT_MOVE_BYTES_PER_SECOND = 100 * MIB;
 
@@ -48,11 +48,15 @@ export async function openFoundations(
     supportedLevel: options.supportedLevel,
   });
   const clock = await ClusterClock.open(env, mesh, { nodeId, isTrusted: options.trustsClock ?? false });
-  const marks = await FlushMarks.open(env.disk);
-  const votes = await VoteStore.open(env.disk, env.bootId);
-  const host = new GroupHost(env, { nodeId, moveBytesPerSecond }, mesh, votes, marks);
+  const storage = await openNodeStorage(env, folderOf);
+  const { votes } = storage;
+  const host = new GroupHost(env, { nodeId, moveBytesPerSecond }, mesh, storage);
 
   mesh.raiseFeatureLevel(stored.featureLevel ?? FeatureLevel.one);
+
+  if ((stored.featureLevel ?? FeatureLevel.one) >= FeatureLevel.two) {
+    host.enableJournal();
+  }
 
   try {
     const members =

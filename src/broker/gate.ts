@@ -55,9 +55,6 @@ export class Gate {
     /** Absent while access control is off. */
     private readonly authenticator: Authenticator | undefined,
     readonly audit: Audit,
-
-    /** Whether a quorum has confirmed this node's metadata lately enough for a write to go by it. */
-    readonly isFresh: () => boolean,
   ) {}
 
   /** Authenticates, and applies the purpose's rule. It never throws: a refusal is a rejected promise. */
@@ -69,7 +66,7 @@ export class Gate {
     }
 
     return (
-      (purpose.trustsFresh && this.isFresh()
+      (purpose.trustsFresh && this.metadata.isFresh()
         ? this.tryAdmit(authenticator, credentials, purpose)
         : undefined) ?? this.confirmAndAdmit(authenticator, credentials, purpose, cancellation)
     );
@@ -158,7 +155,7 @@ export class Caller implements Asker, Occasion {
   authorize(right: Right, topic: string, cancellation: Cancellation): Promise<void> | undefined {
     const { gate, permit } = this;
 
-    if (!permit.isEnforced || (gate.isFresh() && permit.rightsOn(topic)[right])) {
+    if (!permit.isEnforced || (gate.metadata.isFresh() && permit.rightsOn(topic)[right])) {
       return undefined;
     }
 

@@ -189,6 +189,10 @@ export class BrokerNode {
       identity.current = { ...identity.current, clusterId, featureLevel };
       await writeIdentity(this.env.disk, identity.current);
     }
+
+    if (featureLevel >= FeatureLevel.two) {
+      this.foundations.host.enableJournal();
+    }
   }
 
   private obey({ isReplaced }: Ban): void {

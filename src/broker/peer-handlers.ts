@@ -2,6 +2,7 @@
 // It forwards nothing, so no call takes more than one hop.
 
 import { present } from '../base/assert.js';
+import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { endToWire } from '../base/log-end.js';
 import { restoreHasFinished } from '../metadata/backup/decide-restore.js';
@@ -10,7 +11,8 @@ import { boundsSince, markOf } from '../partition/log-mark.js';
 import type { Replica } from '../partition/replica.js';
 import type { CallHandlers } from '../peer/calls.js';
 import type { Pushers } from '../push/pushers.js';
-import { scanBatch } from '../record/scan.js';
+import type { Receipt } from '../partition/receipt.js';
+import { scanPlaced } from '../record/placed-batch.js';
 import type { Group } from '../replication/group.js';
 import type { Windows } from '../subscription/window/windows.js';
 import type { Audit } from './audit/audit.js';
@@ -19,7 +21,7 @@ import type { Tracer } from './trace/tracer.js';
 import type { Subject } from './monitor/figures.js';
 import type { Recorder } from './monitor/recorder.js';
 import { reportOf, type SelfReportParts, termsOf } from './cluster/self-report.js';
-import { sequenceFromWire } from './write/sequence-codec.js';
+import { receiptToWire, sequenceFromWire } from './write/wire.js';
 
 export interface PeerHandlerParts extends SelfReportParts {
   readonly windows: Windows;
@@ -36,9 +38,11 @@ export function peerHandlers(parts: PeerHandlerParts): CallHandlers {
   return {
     async append({ group, batch, sequence, leaderOnly, partitionCount }) {
       const identity = sequenceFromWire(present(sequence, 'a forwarded batch has a sequence'));
-      const placed = { ...scanBatch(batch), partitionCount };
+      const appended = new Deferred<Receipt>();
 
-      return { appended: await replicaOf(group).appender.append(placed, identity, leaderOnly) };
+      replicaOf(group).appender.append(scanPlaced(batch, partitionCount), identity, leaderOnly, appended);
+
+      return { appended: receiptToWire(await appended.promise) };
     },
 
     async forward({ group, batch, first, last, partitionCount }) {
@@ -48,7 +52,7 @@ export function peerHandlers(parts: PeerHandlerParts): CallHandlers {
       };
 
       return {
-        reached: await replicaOf(group).appender.forward({ ...scanBatch(batch), partitionCount }, marks),
+        reached: await replicaOf(group).appender.forward(scanPlaced(batch, partitionCount), marks),
       };
     },
 

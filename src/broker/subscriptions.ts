@@ -85,7 +85,7 @@ export class Subscriptions {
       'the topic has been made',
     );
 
-    await writes.appendOnBehalf(targetOf(topic, partition), scanBatch(joinRecords(letters)), -1, signal);
+    await writes.appendOwn(targetOf(topic, partition), scanBatch(joinRecords(letters)), signal);
   };
 
   private readonly forwardTargets: ForwardTargets = {
@@ -160,12 +160,7 @@ export class Subscriptions {
     this.members = new Members(memberParts);
     this.reconciler = new Reconciler({ ...memberParts, reaches, serves: (id) => this.members.has(id) });
     this.pushTargets = new PushTargets(env, metadata.state, async (topic, batch, signal) => {
-      await writes.appendOnBehalf(
-        targetOf(metadata.state.existingTopic(topic), 0),
-        scanBatch(batch),
-        -1,
-        signal,
-      );
+      await writes.appendOwn(targetOf(metadata.state.existingTopic(topic), 0), scanBatch(batch), signal);
     });
     this.pushers = new Pushers(env, {
       metadata,

@@ -1,5 +1,6 @@
 // The real disk. What it makes is for this process's user alone.
 
+import { constants } from 'node:fs';
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { joinSmall } from '../base/bytes.js';
@@ -9,6 +10,9 @@ import { blockSizeOf } from './block-size.js';
 
 export const PRIVATE_FILE_MODE = 0o600;
 export const PRIVATE_FOLDER_MODE = 0o700;
+
+/** Saves a second trip to the thread pool. Elsewhere it is missing, or flushes less than `fdatasync` does in Node. */
+const FLUSH_FLAG = process.platform === 'linux' ? constants.O_DSYNC : 0;
 
 export type SyncObserver = (elapsedMs: number) => void;
 
@@ -52,6 +56,7 @@ export async function readAt(handle: FileHandle, position: number, length: numbe
 class RealFile implements File {
   constructor(
     private readonly handle: FileHandle,
+    private readonly flushesWrites: boolean,
     private readonly observeSync: SyncObserver | undefined,
     private readonly ownership: FileOwner | undefined,
   ) {}
@@ -63,12 +68,18 @@ class RealFile implements File {
   async write(position: number, chunks: readonly Uint8Array[]): Promise<void> {
     await this.ownership?.confirm();
 
+    const startMs = performance.now();
+
     // A write that fills the disk is short, and only the next one fails.
     for (let rest = joinSmall(chunks), next = position; rest.length > 0;) {
       const { bytesWritten } = await this.handle.writev(rest, next);
 
       rest = skipBytes(rest, bytesWritten);
       next += bytesWritten;
+    }
+
+    if (this.flushesWrites) {
+      await (FLUSH_FLAG ? this.noteSynced(startMs) : this.sync());
     }
   }
 
@@ -85,14 +96,18 @@ class RealFile implements File {
     const startMs = performance.now();
 
     await this.handle.datasync();
-    this.observeSync?.(performance.now() - startMs);
-
-    // An acknowledgement may follow.
-    await this.ownership?.confirm();
+    await this.noteSynced(startMs);
   }
 
   close(): Promise<void> {
     return this.handle.close();
+  }
+
+  private noteSynced(startMs: number): Promise<void> | undefined {
+    this.observeSync?.(performance.now() - startMs);
+
+    // An acknowledgement may follow.
+    return this.ownership?.confirm();
   }
 }
 
@@ -112,15 +127,16 @@ export class FileDisk implements Disk {
   }
 
   async open(path: string): Promise<File> {
-    return new RealFile(await open(join(this.root, path), 'r+'), this.observeSync, this.ownership);
+    return new RealFile(await open(join(this.root, path), 'r+'), false, this.observeSync, this.ownership);
   }
 
-  async create(path: string): Promise<File> {
+  async create(path: string, { flushesWrites } = { flushesWrites: false }): Promise<File> {
     await this.ownership?.confirm();
 
-    const handle = await open(join(this.root, path), 'w+', PRIVATE_FILE_MODE);
+    const flags = constants.O_RDWR | constants.O_CREAT | constants.O_TRUNC | (flushesWrites ? FLUSH_FLAG : 0);
+    const handle = await open(join(this.root, path), flags, PRIVATE_FILE_MODE);
 
-    return new RealFile(handle, this.observeSync, this.ownership);
+    return new RealFile(handle, flushesWrites, this.observeSync, this.ownership);
   }
 
   async list(path: string): Promise<string[]> {

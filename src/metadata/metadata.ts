@@ -31,6 +31,9 @@ const SEGMENT_BYTES = MIB;
 /** More than any group goes through between two changes of the metadata. */
 const TERMS_PER_ENTRY = 2 ** 20;
 
+/** Half of the second within which a revoked grant must stop. */
+const FRESH_MS = 500;
+
 export interface MetadataOptions {
   readonly nodeId: NodeId;
 
@@ -53,6 +56,10 @@ export class Metadata implements LevelView {
   /** Each decision is made on the state that the one before it left. */
   private readonly turns = new Limiter(1);
   private lastProposal = { term: 0, index: 0 };
+
+  /** The state holds every change that was made before this, on the monotonic clock. */
+  private confirmedMs = -Infinity;
+  private isRenewing = false;
 
   private constructor(
     private readonly env: Pick<Env, 'clock' | 'random'>,
@@ -95,8 +102,31 @@ export class Metadata implements LevelView {
   }
 
   /** Waits until the state is current, or there is no quorum to ask. Resolves with whether it may be stale. */
-  async refresh(signal: AbortSignal): Promise<{ isStale: boolean }> {
-    return { isStale: (await this.group.catchUp(signal)) === 'stale' };
+  async refresh(signal: AbortSignal | undefined): Promise<{ isStale: boolean }> {
+    const askedMs = this.env.clock.monotonicMs();
+    const isStale = (await this.group.catchUp(signal)) === 'stale';
+
+    this.confirmedMs = isStale ? this.confirmedMs : Math.max(this.confirmedMs, askedMs);
+
+    return { isStale };
+  }
+
+  /**
+   * Whether the state was current a moment ago, and no change is known to be on its way. Writes go by that, rather than
+   * ask a quorum for each message. Asking keeps it so, by a refresh in the background.
+   */
+  isFresh(): boolean {
+    const { group } = this;
+    const ageMs = this.env.clock.monotonicMs() - this.confirmedMs;
+
+    if (ageMs >= FRESH_MS / 2 && ageMs < FRESH_MS && !this.isRenewing) {
+      this.isRenewing = true;
+      void this.refresh(undefined)
+        .catch(() => {})
+        .finally(() => (this.isRenewing = false));
+    }
+
+    return ageMs < FRESH_MS && group.appliedIndex === group.end.lastIndex;
   }
 
   /** Like `refresh`, but waits for a quorum for as long as it takes. */

@@ -15,6 +15,7 @@ import { readFlushMarks } from '../storage/flush-marks.js';
 import { readIdentity } from '../storage/identity.js';
 import { hasRebooted, readVoteTable } from '../storage/vote-store.js';
 import { readOnlyDisk } from './read-only-disk.js';
+import { replayedDisk } from './replayed-disk.js';
 import { type Finding, findingOf } from './finding.js';
 import { type LogPlace, walkLog } from './log-walk.js';
 
@@ -36,7 +37,7 @@ export interface LogDirectory {
   readonly disk: Disk;
   readonly logs: readonly StoredLog[];
 
-  /** About the identity and the votes. None if only one log was asked for. */
+  /** About the identity, the votes and the journal. None if only one log was asked for. */
   readonly findings: readonly Finding[];
 }
 
@@ -133,7 +134,7 @@ async function replayMetadata(disk: Disk): Promise<MetadataState> {
 
 export async function openLogDirectory(given: string): Promise<LogDirectory> {
   const { root, only } = await locate(given);
-  const disk = readOnlyDisk(root);
+  const { disk, findings: ofJournal } = await replayedDisk(readOnlyDisk(root));
   const { table, findings } = await checkNodeFiles(disk);
   const state = await replayMetadata(disk);
   const marks = await readFlushMarks(disk);
@@ -171,5 +172,5 @@ export async function openLogDirectory(given: string): Promise<LogDirectory> {
 
   paths.sort(new Intl.Collator('en', { numeric: true }).compare);
 
-  return { root, disk, logs: paths.map(describe), findings };
+  return { root, disk, logs: paths.map(describe), findings: [...findings, ...ofJournal] };
 }

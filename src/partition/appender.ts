@@ -1,16 +1,11 @@
 // A partition leader's decisions: which batches become entries, with which offsets and times, and when to reply.
 
-import { create } from '@bufbuild/protobuf';
+import { type Completion, Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import { messageIdPrefix } from '../base/ids.js';
 import type { ClusterTime } from '../env/clock.js';
 import type { ForwardMark, WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
-import {
-  type AppendedBatch,
-  AppendedBatchSchema,
-  Holders as WireHolders,
-} from '../gen/towpath/v1/broker_pb.js';
 import type { Sequence } from '../record/idempotent-sender.js';
 import { partitionCountChanged, type PlacedBatch } from '../record/placed-batch.js';
 import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
@@ -22,10 +17,9 @@ import { type Load, proposeLoad, proposeNonce } from './load.js';
 import { type Maskers, MaskingLine } from './masking-line.js';
 import { NonceTable } from './nonce-table.js';
 import { ProducerTable, type WrittenBatch } from './producer-table.js';
+import type { Receipt } from './receipt.js';
 import { commandEntry, type PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
-
-const WIRE_HOLDERS = { leader: WireHolders.LEADER, majority: WireHolders.MAJORITY, all: WireHolders.ALL };
 
 const NO_FIELDS: readonly string[] = [];
 
@@ -61,11 +55,6 @@ interface Projection {
   readonly leastRevision: number;
 }
 
-/** A view keeps its whole request alive for as long as the entry is cached, so a small part of one is copied. */
-function detached(bytes: Uint8Array): Uint8Array {
-  return bytes.buffer.byteLength > 2 * bytes.length + Buffer.poolSize ? Buffer.from(bytes) : bytes;
-}
-
 export class Appender {
   private projection: Projection | undefined;
   private readonly line: MaskingLine;
@@ -81,21 +70,27 @@ export class Appender {
   }
 
   /** Takes its place in line before it returns, so batches are appended in call order. */
-  append(batch: PlacedBatch, sequence: Sequence, leaderOnly: boolean): Promise<AppendedBatch> {
-    return this.line.pass({
+  append(batch: PlacedBatch, sequence: Sequence, leaderOnly: boolean, completion: Completion<Receipt>): void {
+    this.line.pass({
       batch,
       fields: () => this.fieldsToMask(batch, sequence),
-      propose: (masked) => this.appendMasked(batch, masked, sequence, leaderOnly),
+      propose: (masked) => this.appendMasked(batch, masked, sequence, leaderOnly, completion),
+      reject: (error) => completion.reject(error),
     });
   }
 
   /** Appends the batch, unless its first record is already here. Either way, resolves with the last that is. */
   forward(batch: PlacedBatch, marks: Record<'first' | 'last', ForwardMark>): Promise<ForwardMark> {
-    return this.line.pass({
+    const reached = new Deferred<ForwardMark>();
+
+    this.line.pass({
       batch,
       fields: () => this.fieldsToMask(batch, undefined),
-      propose: (masked) => this.forwardMasked(batch, masked, marks),
+      propose: (masked) => this.forwardMasked(batch, masked, marks, reached),
+      reject: (error) => reached.reject(error),
     });
+
+    return reached.promise;
   }
 
   /** Every way into a partition but a restore is masked, and nothing before that touches a disk. */
@@ -114,12 +109,13 @@ export class Appender {
     return settings.sensitiveFields;
   }
 
-  private async appendMasked(
+  private appendMasked(
     batch: PlacedBatch,
     masked: ScannedBatch,
     sequence: Sequence,
     leaderOnly: boolean,
-  ): Promise<AppendedBatch> {
+    completion: Completion<Receipt>,
+  ): void {
     const { projection, settings, everyone, nowMs } = this.prepare();
     const holders: Holders = leaderOnly ? 'leader' : everyone;
 
@@ -128,21 +124,22 @@ export class Appender {
       projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs()) ??
       this.propose(projection, settings, { batch, masked, sequence, holders, appendTimeMs: nowMs });
 
-    await this.group.whenHeld(index, holders);
+    const idPrefix = messageIdPrefix(this.group.id, projection.nonces.at(baseOffset));
 
-    return create(AppendedBatchSchema, {
-      baseOffset: BigInt(baseOffset),
-      appendTimeMs: BigInt(appendTimeMs),
-      durability: { holders: WIRE_HOLDERS[holders], flushed: flush },
-      idPrefix: messageIdPrefix(this.group.id, projection.nonces.at(baseOffset)),
-    });
+    this.group.onHeld(
+      index,
+      holders,
+      { baseOffset, appendTimeMs, holders, isFlushed: flush, idPrefix },
+      completion,
+    );
   }
 
-  private async forwardMasked(
+  private forwardMasked(
     batch: PlacedBatch,
     masked: ScannedBatch,
     { first, last }: Record<'first' | 'last', ForwardMark>,
-  ): Promise<ForwardMark> {
+    completion: Completion<ForwardMark>,
+  ): void {
     const { projection, settings, everyone: holders, nowMs: appendTimeMs } = this.prepare();
     const known = projection.forwards.latestLike(first);
     const isRepeat = covers(known, first);
@@ -160,9 +157,7 @@ export class Appender {
       this.propose(projection, settings, { batch, masked, sequence, holders, appendTimeMs, mark: last });
     }
 
-    await this.group.whenHeld(projection.lastIndex, holders);
-
-    return isRepeat ? known : last;
+    this.group.onHeld(projection.lastIndex, holders, isRepeat ? known : last, completion);
   }
 
   /** The last mark under a count of partitions that the topic has outgrown. It fails until no more can follow. */
@@ -309,7 +304,7 @@ export class Appender {
       producerEpoch: sequence.epoch,
       firstSequence: sequence.firstSequence,
     };
-    const index = this.group.propose({ kind: 'records', flush, payload: detached(batch.bytes), records });
+    const index = this.group.propose({ kind: 'records', flush, payload: batch.bytes, records });
 
     if (mark === undefined) {
       projection.producers.record({ index, flush, records });

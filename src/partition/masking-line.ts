@@ -1,7 +1,6 @@
 // Keeps a partition's writes in call order while a large batch is masked elsewhere. Nothing is decided about a write
 // until it is masked and first in line, so a change of leader or of settings during the wait is met as any other is.
 
-import { present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { Limiter } from '../base/scheduling.js';
 import { KIB, MIB } from '../base/units.js';
@@ -21,14 +20,17 @@ export interface Maskers {
   mask(names: readonly string[], batch: ScannedBatch): ScannedBatch | Promise<ScannedBatch>;
 }
 
-export interface Write<Result> {
+export interface Write {
   readonly batch: ScannedBatch;
 
   /** The fields to mask, as things stand now: the same array for as long as they stay the same. */
   fields(): readonly string[];
 
   /** Must take its place in the log before it returns. */
-  propose(masked: ScannedBatch): Promise<Result>;
+  propose(masked: ScannedBatch): void;
+
+  /** Told of whatever is thrown on the way. */
+  reject(error: TowpathError): void;
 }
 
 interface Masking {
@@ -42,9 +44,13 @@ export class MaskingLine {
 
   constructor(private readonly maskers: Maskers) {}
 
-  pass<Result>(write: Write<Result>): Promise<Result> {
+  private get isEmpty(): boolean {
+    return this.waitingBytes === 0;
+  }
+
+  pass(write: Write): void {
     try {
-      if (this.waitingBytes > 0 || this.maskers.waitingBytes >= MAX_NODE_BYTES) {
+      if (!this.isEmpty || this.maskers.waitingBytes >= MAX_NODE_BYTES) {
         return this.join(write);
       }
 
@@ -52,12 +58,12 @@ export class MaskingLine {
 
       return masking.masked instanceof Promise ? this.wait(write, masking) : write.propose(masking.masked);
     } catch (error) {
-      return Promise.reject(error as Error);
+      write.reject(TowpathError.from(error));
     }
   }
 
-  private join<Result>(write: Write<Result>): Promise<Result> {
-    if (this.waitingBytes === 0 && write.fields().length === 0) {
+  private join(write: Write): void {
+    if (this.isEmpty && write.fields().length === 0) {
       return write.propose(write.batch);
     }
 
@@ -65,40 +71,36 @@ export class MaskingLine {
       throw new TowpathError('BUSY', 'Too many messages are waiting to be masked. Send less, or try again.');
     }
 
-    return this.wait(write, undefined);
+    this.wait(write, undefined);
   }
 
-  private begin(write: Write<unknown>): Masking {
+  private begin(write: Write): Masking {
     const fields = write.fields();
 
     return { fields, masked: fields.length === 0 ? write.batch : this.maskers.mask(fields, write.batch) };
   }
 
-  private async wait<Result>(write: Write<Result>, begun: Masking | undefined): Promise<Result> {
+  private wait(write: Write, begun: Masking | undefined): void {
     const bytes = write.batch.bytes.length + OVERHEAD_BYTES;
-    let proposed: Promise<Result> | undefined;
 
     this.count(bytes);
 
-    await this.turns.run(async () => {
+    void this.turns.run(async () => {
       try {
-        for (let masking = begun; proposed === undefined; masking = undefined) {
+        for (let masking = begun; ; masking = undefined) {
           const { fields, masked } = masking ?? this.begin(write);
           const batch = await masked;
 
           if (write.fields() === fields) {
-            proposed = write.propose(batch);
-
-            // It may fail before the turn has ended and the caller is handed it.
-            proposed.catch(() => {});
+            return write.propose(batch);
           }
         }
+      } catch (error) {
+        write.reject(TowpathError.from(error));
       } finally {
         this.count(-bytes);
       }
     });
-
-    return present(proposed, 'a turn ends with a proposal');
   }
 
   private count(bytes: number): void {

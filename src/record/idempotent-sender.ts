@@ -19,7 +19,7 @@ import { TowpathError } from '../base/error.js';
 import type { ProducerId } from '../base/ids.js';
 import { isTransient, retryDelayMs } from '../base/retry.js';
 import { MIB } from '../base/units.js';
-import { onAbort, timedOut } from '../base/wait.js';
+import { timedOut } from '../base/wait.js';
 import type { Clock, Timer } from '../env/clock.js';
 import { isCountChange } from './placed-batch.js';
 
@@ -47,9 +47,6 @@ export type Attempt<Batch, Receipt> = (
 
 export interface SendLimits {
   readonly timeoutMs: number;
-
-  /** Ends the caller's wait. A batch that may have been written goes on, lest it leave a gap for others. */
-  readonly signal?: AbortSignal | undefined;
 }
 
 export interface Shortening<Batch> {
@@ -77,7 +74,6 @@ class Pending<Batch, Receipt> implements Completion<Receipt> {
   /** What the caller is told. Once set, it does not change. */
   answer: Receipt | TowpathError | undefined;
   isAnswered = false;
-  stopListening: (() => void) | undefined;
 
   constructor(
     readonly batch: Batch,
@@ -140,7 +136,7 @@ export class IdempotentSender<
     return this.failedRounds > 0;
   }
 
-  send(batch: Batch, { timeoutMs, signal }: SendLimits, completion: Completion<Receipt>): void {
+  send(batch: Batch, { timeoutMs }: SendLimits, completion: Completion<Receipt>): void {
     const deadlineMs = this.timeoutClock.monotonicMs() + timeoutMs;
     const item = new Pending(batch, completion, timeoutMs, deadlineMs, this.endAttempt);
 
@@ -149,9 +145,22 @@ export class IdempotentSender<
     this.pending.push(item);
     this.watchDeadline(deadlineMs, timeoutMs);
     this.advance();
+  }
 
-    if (signal !== undefined && !item.isAnswered) {
-      item.stopListening = onAbort(signal, (reason) => this.withdraw(item, reason));
+  /** Ends the caller's wait. A batch that may have been written goes on, lest it leave a gap for others. */
+  withdraw(batch: Batch, reason: TowpathError): void {
+    const item = this.pending.find((other) => other.batch === batch);
+
+    if (item !== undefined) {
+      const failure = reason.reason === 'TIMED_OUT' ? timedOut(this.latestFailure(item)) : reason;
+
+      if (item.state === 'waiting' && item.uncertainSinceMs === undefined) {
+        this.giveUp(item, failure);
+      } else {
+        this.answer(item, failure.withOutcome('unknown'));
+      }
+
+      this.advance();
     }
   }
 
@@ -200,18 +209,6 @@ export class IdempotentSender<
 
     this.deadlineTimerDueMs = Infinity;
     this.watchDeadline(nextMs, nextMs - nowMs);
-    this.advance();
-  }
-
-  private withdraw(item: Pending<Batch, Receipt>, reason: TowpathError): void {
-    const failure = reason.reason === 'TIMED_OUT' ? timedOut(this.latestFailure(item)) : reason;
-
-    if (item.state === 'waiting' && item.uncertainSinceMs === undefined) {
-      this.giveUp(item, failure);
-    } else {
-      this.answer(item, failure.withOutcome('unknown'));
-    }
-
     this.advance();
   }
 
@@ -442,7 +439,6 @@ export class IdempotentSender<
     if (!item.isAnswered) {
       item.isAnswered = true;
       item.answer = answer;
-      item.stopListening?.();
       this.answered.push(item);
     }
   }

@@ -42,14 +42,26 @@ export interface ScannedBatch {
   readonly hasRestrictions: boolean;
 }
 
-export function scanBatch(bytes: Uint8Array): ScannedBatch {
-  if (bytes.length > MAX_BATCH_BYTES) {
+export function checkBatchSize(bytes: number): void {
+  if (bytes === 0) {
+    throw noRecords();
+  }
+
+  if (bytes > MAX_BATCH_BYTES) {
     throw new TowpathError(
       'BATCH_TOO_LARGE',
-      `A batch of ${bytes.length} bytes is over the limit of ${formatSize(MAX_BATCH_BYTES)}. ` +
+      `A batch of ${bytes} bytes is over the limit of ${formatSize(MAX_BATCH_BYTES)}. ` +
         'Send fewer or smaller records at a time.',
     );
   }
+}
+
+function noRecords(): TowpathError {
+  return new TowpathError('INVALID_ARGUMENT', 'The batch has no records. Send at least one.');
+}
+
+export function scanBatch(bytes: Uint8Array): ScannedBatch {
+  checkBatchSize(bytes.length);
 
   const reader = new WireReader(bytes);
   const found = { hasRestrictions: false };
@@ -62,7 +74,7 @@ export function scanBatch(bytes: Uint8Array): ScannedBatch {
   }
 
   if (recordCount === 0) {
-    throw new TowpathError('INVALID_ARGUMENT', 'The batch has no records. Send at least one.');
+    throw noRecords();
   }
 
   return { bytes, recordCount, largestRecordBytes, hasRestrictions: found.hasRestrictions };

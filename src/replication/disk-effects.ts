@@ -6,7 +6,7 @@ import type { Logger } from '../env/logger.js';
 import type { Load, Vote, Write } from '../raft/effects.js';
 import type { Raft } from '../raft/raft.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
-import type { Entry } from '../storage/entry.js';
+import { type Entry, sizeOf } from '../storage/entry.js';
 import type { Log } from '../storage/log.js';
 import type { CatchUpPace } from './catch-up-pace.js';
 import { checkpointOf, snapshotOf } from './stored-forms.js';
@@ -29,8 +29,8 @@ export interface DiskServices {
   /** Resolves once it is durable that the group acknowledges entries without an fsync. */
   noteSkippedFlush(group: GroupId): Promise<void>;
 
-  /** Resolves once a restart would find every group committed at least as far as is flushed now. */
-  storeCommitHints(): Promise<void>;
+  /** Resolves once a restart would find the group committed at least this far, whatever else is damaged. */
+  storeCommitHint(group: GroupId, hint: LogEnd): Promise<void>;
 
   /** Counts the bytes against the node's bound until the write is done. */
   trackWrite(bytes: number, done: Promise<unknown>): void;
@@ -38,10 +38,6 @@ export interface DiskServices {
 
 /** Runs an action as an input to the group once some work is done, and stops the group if the work fails. */
 export type ContinueWith = <T>(work: Promise<T>, action: (result: T) => void) => void;
-
-function sizeOf(entries: readonly Entry[]): number {
-  return entries.reduce((total, entry) => total + entry.size, 0);
-}
 
 export class DiskEffects {
   private readonly hint = { wantedIndex: 0, storedIndex: 0 };
@@ -69,7 +65,10 @@ export class DiskEffects {
   storeHint(hint: LogEnd | undefined): number {
     if (hint !== undefined && hint.lastIndex > this.hint.wantedIndex) {
       this.hint.wantedIndex = hint.lastIndex;
-      this.continueWith(this.host.storeCommitHints(), () => (this.hint.storedIndex = hint.lastIndex));
+      this.continueWith(
+        this.host.storeCommitHint(this.group.id, hint),
+        () => (this.hint.storedIndex = hint.lastIndex),
+      );
     }
 
     return this.hint.storedIndex;
@@ -99,10 +98,17 @@ export class DiskEffects {
     }
 
     // Every later write waits for the note too, since its completion speaks for all before it.
-    const done = Promise.all(this.skippedFlushNoted ? [...steps, this.skippedFlushNoted] : steps);
+    if (this.skippedFlushNoted !== undefined) {
+      steps.push(this.skippedFlushNoted);
+    }
+
+    const done: Promise<unknown> = (steps.length === 1 && steps[0]) || Promise.all(steps);
     const weight = entries.reduce((total, entry) => total + entry.weight, 0);
 
-    this.raiseAllowances(sizeOf(entries));
+    if (this.allowances.size > 0) {
+      this.raiseAllowances(sizeOf(entries));
+    }
+
     this.host.trackWrite(weight, done);
     this.continueWith(done, () => raft.written(id));
   }

@@ -1,6 +1,6 @@
 // One replica of one Raft group: joins the pure core to a log and a state machine, and carries out its effects.
 
-import { present } from '../base/assert.js';
+import { type Completion, Deferred } from '../base/deferred.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
 import type { LogEnd } from '../base/log-end.js';
@@ -225,10 +225,17 @@ export class Group {
   }
 
   /** For an entry of the leader's log. Beyond `leader`, it also waits until the entry is applied here. */
-  whenHeld(index: number, holders: Holders): Promise<void> {
+  onHeld<T>(index: number, holders: Holders, value: T, completion: Completion<T>): void {
+    this.writes.add(index, holders, value, completion);
     this.host.schedule(this);
+  }
 
-    return this.writes.add(index, holders);
+  whenHeld(index: number, holders: Holders): Promise<void> {
+    const held = new Deferred();
+
+    this.onHeld(index, holders, undefined, held);
+
+    return held.promise;
   }
 
   /** Resolves once this replica has applied all that was committed before the call, or has no leader to ask. */
@@ -404,25 +411,23 @@ export class Group {
   }
 
   private releaseWrites(): void {
-    if (this.writes.isEmpty) {
+    const { writes, leadership, appliedIndex } = this;
+
+    if (leadership === undefined) {
       return;
     }
 
-    const { heldByAll } = present(this.leadership, 'only a leader has waiting writes');
-    const { appliedIndex } = this;
+    writes.release('leader', this.raft.durableIndex);
+    writes.release('majority', appliedIndex);
 
-    this.writes.release({
-      leader: this.raft.durableIndex,
-      majority: appliedIndex,
-      all: Math.min(appliedIndex, heldByAll),
-    });
+    if (writes.waitsFor('all')) {
+      writes.release('all', Math.min(appliedIndex, leadership.heldByAll));
+    }
 
-    if (this.writes.waitsFor('all')) {
-      const down = this.replicaDown();
+    const down = writes.waitsFor('all') ? this.replicaDown() : undefined;
 
-      if (down !== undefined) {
-        this.writes.fail(down, 'all');
-      }
+    if (down !== undefined) {
+      writes.fail(down, ['all']);
     }
   }
 

@@ -1,7 +1,7 @@
 // Runs all of a node's Raft groups: one ticker, one ready loop, one vote table, and the bounds that they share.
 
 import { TowpathError } from '../base/error.js';
-import type { GroupId, NodeId } from '../base/ids.js';
+import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
 import type { LogEnd } from '../base/log-end.js';
 import { MIB } from '../base/units.js';
 import { every, sharedAbortController, withTimeout } from '../base/wait.js';
@@ -13,7 +13,6 @@ import type { Mesh } from '../peer/mesh.js';
 import { Raft } from '../raft/raft.js';
 import { isDamage } from '../storage/block.js';
 import { folderOf } from '../storage/files.js';
-import type { FlushMarks } from '../storage/flush-marks.js';
 import { Log } from '../storage/log.js';
 import { StorageResources } from '../storage/resources.js';
 import type { VoteStore } from '../storage/vote-store.js';
@@ -24,6 +23,7 @@ import { SnapshotReceiver, SnapshotSender } from './large-snapshots.js';
 import { LogOpener } from './log-opener.js';
 import { Membership } from './membership.js';
 import { decodeMessages } from './message-codec.js';
+import type { NodeStorage } from './node-storage.js';
 import { Outbox } from './outbox.js';
 import { inTurns } from './pieces.js';
 import { encodeGroupState, entryKit, groupStateOf, storedLogOf } from './stored-forms.js';
@@ -39,7 +39,9 @@ const MAX_UNWRITTEN_BYTES = 64 * MIB;
 /** Moves share one rate. With few at a time, each ends soon, and so does its fsync of every write. */
 const MAX_FILLING_GROUPS = 16;
 
-const COMMIT_HINT_TICKS = ticksIn(200);
+/** The flush marks carry the commit hints. The vote table, which costs far more to write, is their second copy. */
+const MARK_SYNC_TICKS = ticksIn(200);
+const HINT_COPY_TICKS = ticksIn(5000);
 const HAND_OVER_TIMEOUT_MS = 1500;
 
 /** What the peers of a node that lost its votes know of one group. */
@@ -56,6 +58,7 @@ export interface HostOptions {
 }
 
 export class GroupHost {
+  readonly votes: VoteStore;
   electionsWon = 0;
 
   private readonly groups = new Map<GroupId, Group>();
@@ -86,11 +89,12 @@ export class GroupHost {
     private readonly env: Env,
     { nodeId, moveBytesPerSecond }: HostOptions,
     private readonly mesh: Mesh,
-    readonly votes: VoteStore,
-    private readonly marks: FlushMarks,
+    private readonly storage: NodeStorage,
   ) {
+    const { votes } = storage;
     const keeper = new VoteKeeper(env.disk, votes);
 
+    this.votes = votes;
     this.nodeId = nodeId;
     this.services = {
       clock: env.clock,
@@ -105,12 +109,12 @@ export class GroupHost {
       send: (to, group, message) => this.outbox.add(to, group, message),
       storeVote: (group, vote) => keeper.storeVote(group, vote),
       noteSkippedFlush: (group) => keeper.noteSkippedFlush(group),
-      storeCommitHints: () => keeper.storeCommitHints(this.groups.values()),
+      storeCommitHint: (group, hint) => keeper.storeCommitHint(group, hint),
       trackWrite: (bytes, done) => this.trackWrite(bytes, done),
     };
     this.keeper = keeper;
     this.resources = new StorageResources(env.disk, env.clock);
-    this.opener = new LogOpener(this.resources, votes, marks);
+    this.opener = new LogOpener(this.resources, storage);
     this.outbox = new Outbox(env.clock, mesh, new SnapshotSender(env, mesh));
     this.ticker = every(env.clock, TICK_MS, () => this.tick());
 
@@ -164,7 +168,11 @@ export class GroupHost {
     await inTurns(this.env.clock, machine.restoreInPieces(groupStateOf(recovered.newestCheckpoint).machine));
 
     const { term, votedFor, floor, commitHint } = this.votes.get(id);
-    const log = new Log(this.resources, recovered, (error) => group.fail(error), this.marks.of(id));
+    const { marks, journal } = this.storage;
+
+    // The metadata stays out of the journal, so that damage there cannot cost a node all its topics.
+    const durability = { group: id, marks, journal: id === METADATA_GROUP ? undefined : journal };
+    const log = new Log(this.resources, recovered, (error) => group.fail(error), durability);
     const raft = new Raft({
       id: this.nodeId,
       random: this.env.random,
@@ -238,7 +246,7 @@ export class GroupHost {
     await this.env.disk.syncDirectory(folderOf(path));
     this.votes.forget(id);
     this.ledElsewhere.delete(id);
-    await this.marks.clear(id);
+    await this.storage.marks.clear(id);
   }
 
   /** Gives away each leadership that another node can take, and waits a moment for them to. */
@@ -250,6 +258,11 @@ export class GroupHost {
         leaving.map((group) => group.until(() => (group.leader ?? this.nodeId) !== this.nodeId, signal)),
       ),
     );
+  }
+
+  /** Call once no release that lacks the journal can open the data directory. */
+  enableJournal(): void {
+    this.storage.journal.isEnabled = true;
   }
 
   /** Stops every group, and flushes the logs and the vote table. */
@@ -264,12 +277,13 @@ export class GroupHost {
       this.all.map(async (group) => {
         // What is flushed cannot be lost, so a clean stop makes no suspect, whatever the machine does next.
         if ((await this.closeGroup(group, reason)) && running.includes(group)) {
-          this.keeper.noteCommitHint(group);
+          this.noteCommitHint(group);
           this.votes.update(group.id, { skipsFlush: false });
         }
       }),
     );
-    await Promise.all([this.votes.close(), this.marks.close()]);
+    await this.storage.journal.close();
+    await Promise.all([this.votes.close(), this.storage.marks.close()]);
   }
 
   /** Returns whether its log is flushed. */
@@ -318,20 +332,28 @@ export class GroupHost {
     for (const group of groups) {
       const wasFilling = group.isFilling;
 
-      // Its log may have been flushed only since it came to rest.
-      if (group.isResting) {
-        this.keeper.noteCommitHint(group);
+      if (!group.stopped) {
+        this.noteCommitHint(group);
       }
 
       group.tick(this.votes.isComplete);
       this.fillingGroups += Number(group.isFilling) - Number(wasFilling);
     }
 
+    if (++this.ticks % MARK_SYNC_TICKS === 0) {
+      void this.storage.marks.sync();
+    }
+
     // Without the vote table no group can go on safely.
-    if (++this.ticks % COMMIT_HINT_TICKS === 0) {
-      this.keeper
-        .storeCommitHints(this.all.filter((group) => !group.isResting))
-        .catch((error: unknown) => this.groups.forEach((group) => group.fail(error)));
+    if (this.ticks % HINT_COPY_TICKS === 0) {
+      this.votes.flush().catch((error: unknown) => this.groups.forEach((group) => group.fail(error)));
+    }
+  }
+
+  private noteCommitHint({ id, commitHint }: Group): void {
+    if (commitHint !== undefined) {
+      this.storage.marks.raiseCommitHint(id, commitHint);
+      this.keeper.noteCommitHint(id, commitHint);
     }
   }
 

@@ -2,17 +2,19 @@
 // before a byte is cut, and so before it says a word to a peer.
 
 import { messageOf } from '../base/error.js';
-import type { GroupId } from '../base/ids.js';
+import { type GroupId, METADATA_GROUP } from '../base/ids.js';
 import { EMPTY_LOG } from '../base/log-end.js';
 import type { Logger } from '../env/logger.js';
 import { damaged, isDamage } from '../storage/block.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import type { FlushMarks } from '../storage/flush-marks.js';
+import type { Journal } from '../storage/journal/journal.js';
 import { type RecoveredLog, recoverLog } from '../storage/recovery.js';
 import type { StorageResources } from '../storage/resources.js';
 import { Salvager } from '../storage/salvage.js';
 import { awaitsRefill } from '../storage/set-aside.js';
 import type { VoteStore } from '../storage/vote-store.js';
+import type { NodeStorage } from './node-storage.js';
 import { extentOf } from './stored-forms.js';
 
 export interface LogSpec {
@@ -38,11 +40,18 @@ function isLoss({ canRefill }: LogSpec, error: unknown): boolean {
 }
 
 export class LogOpener {
+  private readonly votes: VoteStore;
+  private readonly marks: FlushMarks;
+  private readonly journal: Journal;
+
   constructor(
     private readonly resources: StorageResources,
-    private readonly votes: VoteStore,
-    private readonly marks: FlushMarks,
-  ) {}
+    { votes, marks, journal }: NodeStorage,
+  ) {
+    this.votes = votes;
+    this.marks = marks;
+    this.journal = journal;
+  }
 
   async open(spec: LogSpec): Promise<RecoveredLog> {
     const salvageAndRecover = async (fault: unknown): Promise<RecoveredLog> => {
@@ -56,6 +65,11 @@ export class LogOpener {
     };
 
     const hasLostVotes = !this.votes.isComplete || !this.votes.has(spec.id);
+
+    if (spec.id !== METADATA_GROUP) {
+      await this.catchUp(spec.id, hasLostVotes);
+    }
+
     const hasLostFloor = hasLostVotes && (await awaitsRefill(this.resources.disk, spec.path));
     const recovered = isLoss(spec, spec.knownDamage)
       ? await salvageAndRecover(spec.knownDamage)
@@ -74,6 +88,17 @@ export class LogOpener {
     return recovered;
   }
 
+  /** A partition's segments are behind the journal, and its hint in the vote table is behind that in its mark. */
+  private async catchUp(id: GroupId, hasLostVotes: boolean): Promise<void> {
+    const { commitHint } = this.marks.get(id);
+
+    await this.journal.release(id);
+
+    if (!hasLostVotes && commitHint.lastIndex > this.votes.get(id).commitHint.lastIndex) {
+      this.votes.update(id, { commitHint });
+    }
+  }
+
   private recover({ id, path, logger, initial, checksAll }: LogSpec): Promise<RecoveredLog> {
     const { commitHint, mayBeTorn } = this.votes.get(id);
 
@@ -82,7 +107,7 @@ export class LogOpener {
       logger,
       initial,
       checksAll,
-      flushedIndex: Math.max(commitHint.lastIndex, this.marks.get(id).lastIndex),
+      flushedIndex: Math.max(commitHint.lastIndex, this.marks.get(id).end.lastIndex),
 
       // A killed process leaves a short tail, never a wrong one, and a power cut can leave either. But so can
       // damage to flushed entries, so whatever is cut may have been acknowledged.
@@ -116,7 +141,7 @@ export class LogOpener {
     votes.suspect(id, commitHint);
 
     if (!hintCoversAll) {
-      votes.suspect(id, this.marks.get(id));
+      votes.suspect(id, this.marks.get(id).end);
       votes.suspect(id, { lastTerm, lastIndex: lastIndex + Number(survey.endsInDamage && !mayBeTorn) });
     }
 

@@ -1,12 +1,12 @@
 // Writes what running groups must not forget to the node's vote table.
 
 import type { GroupId } from '../base/ids.js';
+import type { LogEnd } from '../base/log-end.js';
 import type { Disk } from '../env/disk.js';
 import type { Vote } from '../raft/effects.js';
 import { discardSetAside, keepSetAside } from '../storage/set-aside.js';
 import type { VoteStore } from '../storage/vote-store.js';
 import type { DiskGroup } from './disk-effects.js';
-import type { Group } from './group.js';
 
 export class VoteKeeper {
   constructor(
@@ -37,19 +37,15 @@ export class VoteKeeper {
     return this.votes.flush();
   }
 
-  storeCommitHints(groups: Iterable<Group>): Promise<void> {
-    for (const group of groups) {
-      if (!group.stopped) {
-        this.noteCommitHint(group);
-      }
-    }
+  storeCommitHint(group: GroupId, commitHint: LogEnd): Promise<void> {
+    this.noteCommitHint(group, commitHint);
 
     return this.votes.flush();
   }
 
-  noteCommitHint({ id, commitHint }: Group): void {
-    if (commitHint !== undefined && commitHint.lastIndex > this.votes.get(id).commitHint.lastIndex) {
-      this.votes.update(id, { commitHint });
+  noteCommitHint(group: GroupId, commitHint: LogEnd): void {
+    if (commitHint.lastIndex > this.votes.get(group).commitHint.lastIndex) {
+      this.votes.update(group, { commitHint });
     }
   }
 }

@@ -1,78 +1,76 @@
 // The writes that wait, on a leader, until enough replicas hold them.
 
-import { Deferred } from '../base/deferred.js';
+import type { Completion } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
+import { Queue } from '../base/queue.js';
 import { ticksIn } from './tuning.js';
 
 /** Ends a wait that nothing else would, such as one on a disk that hangs. The sender then tries again. */
 const MAX_WAIT_TICKS = ticksIn(10_000);
 
-export type Holders = 'leader' | 'majority' | 'all';
+const ALL_HOLDERS = ['leader', 'majority', 'all'] as const;
+
+export type Holders = (typeof ALL_HOLDERS)[number];
 
 interface Waiter {
   readonly index: number;
-  readonly holders: Holders;
-  readonly held: Deferred;
   readonly lastTick: number;
+  readonly value: unknown;
+  readonly completion: Completion<unknown>;
 }
 
 export class WriteWaiters {
-  /** The senders' windows and the wait's limit bound these. */
-  private waiters: Waiter[] = [];
+  /** In order of arrival. That is the log's order, but for a retry, which waits a little longer than it must. */
+  private readonly queues: Partial<Record<Holders, Queue<Waiter>>> = {};
   private ticks = 0;
 
-  get isEmpty(): boolean {
-    return this.waiters.length === 0;
-  }
-
   waitsFor(holders: Holders): boolean {
-    return this.waiters.some((waiter) => waiter.holders === holders);
+    return this.queues[holders]?.first !== undefined;
   }
 
-  add(index: number, holders: Holders): Promise<void> {
-    const held = new Deferred();
-
-    this.waiters.push({ index, holders, held, lastTick: this.ticks + MAX_WAIT_TICKS });
-
-    return held.promise;
+  /** The senders' windows and the wait's limit bound the queues. */
+  add<T>(index: number, holders: Holders, value: T, completion: Completion<T>): void {
+    (this.queues[holders] ??= new Queue()).push({
+      index,
+      lastTick: this.ticks + MAX_WAIT_TICKS,
+      value,
+      completion,
+    });
   }
 
-  /** Takes the index up to which each set of replicas holds the log. */
-  release(reached: Readonly<Record<Holders, number>>): void {
-    for (const { held } of this.take(({ index, holders }) => index <= reached[holders])) {
-      held.resolve();
+  /** Takes the index up to which these replicas hold the log. */
+  release(holders: Holders, heldIndex: number): void {
+    const queue = this.queues[holders];
+
+    while (queue?.first !== undefined && queue.first.index <= heldIndex) {
+      const { value, completion } = queue.shift() as Waiter;
+
+      completion.resolve(value);
     }
   }
 
   /** The entries are in the log, so each may yet be committed. Default: every waiter. */
-  fail(error: TowpathError, holders?: Holders): void {
-    for (const { held } of this.take((waiter) => waiter.holders === (holders ?? waiter.holders))) {
-      held.reject(error.withOutcome('unknown'));
+  fail(error: TowpathError, which: readonly Holders[] = ALL_HOLDERS): void {
+    for (const { completion } of which.flatMap((holders) => this.queues[holders]?.drain() ?? [])) {
+      completion.reject(error.withOutcome('unknown'));
     }
   }
 
   tick(): void {
     this.ticks += 1;
 
-    for (const { held } of this.take(({ lastTick }) => lastTick <= this.ticks)) {
-      held.reject(
-        new TowpathError('BUSY', 'The replicas are slow to write. Check their disks.', {
-          outcome: 'unknown',
-        }),
-      );
+    for (const holders of ALL_HOLDERS) {
+      const queue = this.queues[holders];
+
+      while (queue?.first !== undefined && queue.first.lastTick <= this.ticks) {
+        queue
+          .shift()
+          ?.completion.reject(
+            new TowpathError('BUSY', 'The replicas are slow to write. Check their disks.', {
+              outcome: 'unknown',
+            }),
+          );
+      }
     }
-  }
-
-  private take(test: (waiter: Waiter) => boolean): Waiter[] {
-    const taken: Waiter[] = [];
-    const kept: Waiter[] = [];
-
-    for (const waiter of this.waiters) {
-      (test(waiter) ? taken : kept).push(waiter);
-    }
-
-    this.waiters = kept;
-
-    return taken;
   }
 }

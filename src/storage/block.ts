@@ -34,7 +34,11 @@ function checksum(block: Buffer, length: number): number {
 }
 
 export function encodeBlock(format: Format, ...body: Uint8Array[]): Buffer {
-  const block = Buffer.concat([Buffer.alloc(BLOCK_HEADER_BYTES), ...body]);
+  return sealBlock(format, Buffer.concat([Buffer.alloc(BLOCK_HEADER_BYTES), ...body]));
+}
+
+/** Fills in the header of a block whose body is in place. */
+export function sealBlock(format: Format, block: Buffer): Buffer {
   const length = block.length - BLOCK_HEADER_BYTES;
 
   block.write(format.magic, 0, 4, 'latin1');

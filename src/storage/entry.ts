@@ -15,7 +15,8 @@ import { crc32 } from 'node:zlib';
 import { assert } from '../base/assert.js';
 import { readUint64, writeUint64 } from '../base/bytes.js';
 import type { ProducerId } from '../base/ids.js';
-import { MIB } from '../base/units.js';
+import { Slabs } from '../base/slab.js';
+import { KIB, MIB } from '../base/units.js';
 
 export const ENTRY_HEADER_BYTES = 72;
 export const MAX_PAYLOAD_BYTES = 12 * MIB;
@@ -65,9 +66,27 @@ export interface Entry extends Draft {
   readonly weight: number;
 }
 
+/** Entries stay in the tail cache long after the requests that brought them, so they have slabs of their own. */
+const slabs = new Slabs(16 * KIB);
+const MAX_SLAB_PAYLOAD_BYTES = 4 * KIB;
+
+/** A view keeps its whole buffer alive, so one that is a small part of it is copied. */
+function detached(payload: Uint8Array): Uint8Array {
+  if (payload.length > MAX_SLAB_PAYLOAD_BYTES) {
+    return payload.buffer.byteLength > 2 * payload.length ? Buffer.from(payload) : payload;
+  }
+
+  const copy = slabs.take(payload.length);
+
+  copy.set(payload);
+
+  return copy;
+}
+
 export function createEntry(index: number, term: number, draft: Draft): Entry {
-  const { kind, flush, payload, records } = draft;
-  const header = Buffer.allocUnsafe(ENTRY_HEADER_BYTES).fill(0);
+  const { kind, flush, records } = draft;
+  const header = slabs.take(ENTRY_HEADER_BYTES);
+  const payload = detached(draft.payload);
   const size = ENTRY_HEADER_BYTES + payload.length;
 
   assert(payload.length <= MAX_PAYLOAD_BYTES, 'a payload is within its bound');
@@ -182,6 +201,10 @@ function decodeRecordsHeader(header: Buffer): RecordsHeader {
     producerEpoch: header.readUInt32LE(52),
     firstSequence: readUint64(header, 64),
   };
+}
+
+export function sizeOf(entries: readonly Entry[]): number {
+  return entries.reduce((total, entry) => total + entry.size, 0);
 }
 
 /** The offset after the entry's last record, if it has records. */

@@ -1,17 +1,21 @@
 // One replica's log on disk: a run of segments, changed by one job at a time, in the order asked.
 //
-// Appends that arrive while a write is under way share the next write, and writes that finish while an fsync is
-// under way share the next fsync. After any failure the log takes no more changes: a failed fsync may have dropped
+// A small append that needs a flush goes to the node's journal, at once if no job is waiting. Any other goes to the
+// segment: appends that arrive while a write is under way share the next write, and writes that finish while an fsync
+// is under way share the next fsync. After any failure the log takes no more changes: a failed fsync may have dropped
 // the pages that it could not write, and a second one would then succeed.
 
 import { assert, present } from '../base/assert.js';
+import type { GroupId } from '../base/ids.js';
+import type { LogEnd } from '../base/log-end.js';
 import { Coalescer, Limiter } from '../base/scheduling.js';
 import { lastWhere } from '../base/search.js';
 import { MIB } from '../base/units.js';
 import type { Timer } from '../env/clock.js';
 import type { Checkpoint } from './checkpoint.js';
-import type { Entry } from './entry.js';
-import type { FlushMark } from './flush-marks.js';
+import { type Entry, sizeOf } from './entry.js';
+import type { FlushMarks } from './flush-marks.js';
+import type { Journal, JournaledLog } from './journal/journal.js';
 import type { LogFolder } from './log-folder.js';
 import { LogReader } from './log-reader.js';
 import type { RecoveredLog } from './recovery.js';
@@ -31,7 +35,16 @@ export interface SegmentView {
   readonly summary: Readonly<Summary>;
 }
 
-export class Log {
+/** Where a node notes what its logs have made durable. */
+export interface Durability {
+  readonly group: GroupId;
+  readonly marks: FlushMarks;
+
+  /** Absent for a log that must not depend on any file but its own. */
+  readonly journal: Journal | undefined;
+}
+
+export class Log implements JournaledLog {
   /** A segment is closed rather than grow past this. It takes at least one entry. */
   segmentBytes = 64 * MIB;
   readonly reader: LogReader;
@@ -41,12 +54,21 @@ export class Log {
   private readonly jobs = new Limiter(1);
   private readonly flusher = new Coalescer(() => this.guarded(() => this.flushNow()));
   private segmentList: Segment[];
+  private unfinishedJobs = 0;
+
+  /** The last entry that is durable, in its segment or in the journal. */
   private flushedThrough: number;
+
+  /** The last entry that is durable in its segment. */
+  private syncedThrough: number;
+
+  /** The last entry that has been given to the journal. */
+  private journaledThrough = 0;
 
   /** The append job that is last in line and has not started. */
   private gathering: { entries: Entry[]; held: Promise<void> } | undefined;
 
-  /** The latest fsync that an entry asked for. Later entries do not count as held before it. */
+  /** The latest flush that an entry asked for. Later entries do not count as held before it. */
   private requiredFlush: Promise<void> = Promise.resolve();
   private flushTimer: Timer | undefined;
   private failure: { error: unknown } | undefined;
@@ -55,13 +77,14 @@ export class Log {
     private readonly resources: StorageResources,
     recovered: RecoveredLog,
     private readonly onFailure: (error: unknown) => void,
-    private readonly mark?: FlushMark,
+    private readonly durability?: Durability,
   ) {
     this.folder = recovered.folder;
     this.segmentList = recovered.segments;
     this.cache = new TailCache(resources.tailBudget);
     this.reader = new LogReader(() => this.segmentList, this.cache, resources.consumerReads);
     this.flushedThrough = this.lastIndex;
+    this.syncedThrough = this.lastIndex;
   }
 
   /** Oldest first, and never empty. The last one is open. */
@@ -86,8 +109,15 @@ export class Log {
     return this.flushedThrough;
   }
 
-  /** Resolves, in order, when the entries are held: written, and fsynced as far as any entry so far asks. */
+  /** Resolves when the entries and all before them are held: written, and flushed as far as any entry so far asks. */
   append(entries: readonly Entry[]): Promise<void> {
+    const journal =
+      this.unfinishedJobs === 0 && this.isFlushedOrJournaled ? this.journalFor(entries) : undefined;
+
+    if (journal !== undefined) {
+      return this.appendThrough(journal, entries);
+    }
+
     if (this.gathering === undefined) {
       const gathered: Entry[] = [];
       const written = this.enqueue(() => this.write(gathered));
@@ -105,10 +135,10 @@ export class Log {
   /** Removes this entry and all after it, durably. */
   truncateFrom(index: number): Promise<void> {
     return this.enqueue(async () => {
-      await this.flusher.run();
-      await this.mark?.clear();
+      await this.prepareToShrink();
       this.cache.truncateFrom(index);
       this.flushedThrough = Math.min(this.flushedThrough, index - 1);
+      this.syncedThrough = this.flushedThrough;
 
       // Newest first and one at a time, so that a crash leaves no gap.
       while (this.open.baseIndex > index) {
@@ -128,8 +158,7 @@ export class Log {
     return this.enqueue(async () => {
       const segment = Segment.empty(this.resources, this.folder, checkpoint.index + 1, checkpoint.endOffset);
 
-      await this.flusher.run();
-      await this.mark?.clear();
+      await this.prepareToShrink();
 
       const replaced = this.segmentList;
 
@@ -139,6 +168,7 @@ export class Log {
       await this.resources.smallFileWrites.run(() => this.folder.install(checkpoint));
       segment.hasCheckpoint = true;
       this.flushedThrough = checkpoint.index;
+      this.syncedThrough = checkpoint.index;
       await restore?.();
     });
   }
@@ -192,9 +222,15 @@ export class Log {
     this.cache.pinAfter(index);
   }
 
+  async syncJournaled(): Promise<void> {
+    if (this.syncedThrough < this.journaledThrough) {
+      await this.flusher.run();
+    }
+  }
+
   /** Flushes, unless the log has failed, and closes its files. Returns whether all is flushed. */
   async close(): Promise<boolean> {
-    await this.enqueue(() => this.flusher.run()).catch(() => {});
+    await this.enqueue(() => Promise.all([this.requiredFlush, this.flusher.run()])).catch(() => {});
 
     const isFlushed = this.failure === undefined;
 
@@ -213,6 +249,19 @@ export class Log {
     return present(this.segmentList.at(-1), 'a log has a segment');
   }
 
+  private get end(): LogEnd {
+    const { lastIndex, terms } = this.open.summary;
+
+    return { lastIndex, lastTerm: terms.at(-1)?.term ?? 0 };
+  }
+
+  /** Only then may the journal take more, since its flush says nothing of what went to the segment. */
+  private get isFlushedOrJournaled(): boolean {
+    return (
+      this.failure === undefined && this.lastIndex === Math.max(this.flushedThrough, this.journaledThrough)
+    );
+  }
+
   private segmentAfter(index: number): Segment | undefined {
     const segment = lastWhere(this.segmentList, ({ baseIndex }) => baseIndex <= index + 1);
 
@@ -221,12 +270,17 @@ export class Log {
 
   private enqueue<T>(job: () => Promise<T>): Promise<T> {
     this.gathering = undefined;
+    this.unfinishedJobs += 1;
 
     return this.jobs.run(async () => {
-      // Lets the rest of this turn's appends join, and `append` finish setting the job up.
-      await Promise.resolve();
+      try {
+        // Lets the rest of this turn's appends join, and `append` finish setting the job up.
+        await Promise.resolve();
 
-      return this.guarded(job);
+        return await this.guarded(job);
+      } finally {
+        this.unfinishedJobs -= 1;
+      }
     });
   }
 
@@ -235,16 +289,65 @@ export class Log {
       throw this.failure.error;
     }
 
-    try {
-      return await job();
-    } catch (error) {
-      if (this.failure === undefined) {
-        this.failure = { error };
-        this.onFailure(error);
-      }
+    return job().catch(this.fail);
+  }
 
-      throw error;
+  private readonly fail = (error: unknown): never => {
+    if (this.failure === undefined) {
+      this.failure = { error };
+      this.onFailure(error);
     }
+
+    throw error;
+  };
+
+  private readonly cacheEntry = (entry: Entry, endOffset: number): void => this.cache.add(entry, endOffset);
+
+  /** Nothing if the entries should go straight to the segment. */
+  private journalFor(entries: readonly Entry[]): Journal | undefined {
+    const journal = this.durability?.journal;
+    const suits = journal?.takes(sizeOf(entries)) && entries.some((entry) => entry.flush);
+
+    return suits && this.countFitting(entries) === entries.length ? journal : undefined;
+  }
+
+  private appendThrough(journal: Journal, entries: readonly Entry[]): Promise<void> {
+    const { open } = this;
+    const { group } = present(this.durability, 'a log with a journal has a group');
+    const { copy, flushed } = journal.append(
+      this,
+      { group, baseIndex: open.baseIndex, position: open.summary.size },
+      entries,
+    );
+
+    open.appendLazily(entries, copy, this.cacheEntry);
+
+    const { end } = this;
+
+    this.journaledThrough = end.lastIndex;
+    this.requiredFlush = flushed.then(() => this.noteFlushed(end), this.fail);
+
+    return this.requiredFlush;
+  }
+
+  private noteFlushed(end: LogEnd): Promise<void> | undefined {
+    // The log may have been opened again since, and its mark is then no longer this one's.
+    if (this.failure !== undefined) {
+      throw this.failure.error;
+    }
+
+    this.flushedThrough = Math.max(this.flushedThrough, end.lastIndex);
+
+    return this.durability?.marks.raise(this.durability.group, end);
+  }
+
+  /** Afterwards neither the journal nor the mark can bring back, or miss, what is about to go. */
+  private async prepareToShrink(): Promise<void> {
+    await this.requiredFlush;
+    await this.flusher.run();
+    await this.durability?.journal?.release(this.durability.group);
+    await this.durability?.marks.clear(this.durability.group);
+    this.journaledThrough = 0;
   }
 
   /** Returns the fsync to wait for, wrapped so that the next job does not wait for it too. */
@@ -253,13 +356,24 @@ export class Log {
       this.gathering = undefined;
     }
 
+    // Under a steady load a log would otherwise never find its way back to the journal.
+    if (this.journalFor(entries) !== undefined && !this.isFlushedOrJournaled) {
+      await this.flusher.run();
+    }
+
+    const journal = this.isFlushedOrJournaled ? this.journalFor(entries) : undefined;
+
+    if (journal !== undefined) {
+      return { flush: this.appendThrough(journal, entries) };
+    }
+
     for (let rest = entries; rest.length > 0;) {
       const fitting = rest.slice(0, this.countFitting(rest));
 
       if (fitting.length === 0) {
         await this.rollNow();
       } else {
-        await this.open.append(fitting, (entry, endOffset) => this.cache.add(entry, endOffset));
+        await this.open.append(fitting, this.cacheEntry);
         rest = rest.slice(fitting.length);
       }
     }
@@ -311,13 +425,12 @@ export class Log {
   }
 
   private async flushNow(): Promise<void> {
-    const { lastIndex, terms } = this.open.summary;
-    const lastTerm = terms.at(-1)?.term ?? 0;
+    const { end } = this;
 
-    if (lastIndex > this.flushedThrough) {
+    if (end.lastIndex > this.syncedThrough) {
       await this.open.sync();
-      await this.mark?.raise({ lastIndex, lastTerm });
-      this.flushedThrough = lastIndex;
+      this.syncedThrough = end.lastIndex;
+      await this.noteFlushed(end);
     }
   }
 }

@@ -1,6 +1,8 @@
 // One file of a log: appending to it while it is open, and finding entries in it.
 
-import { present } from '../base/assert.js';
+import { assert, present } from '../base/assert.js';
+import { totalLength } from '../base/bytes.js';
+import { Coalescer } from '../base/scheduling.js';
 import { lastWhere } from '../base/search.js';
 import { damaged } from './block.js';
 import { readFile, replaceFile } from './files.js';
@@ -28,6 +30,9 @@ export interface Target {
   isReached(entry: Entry): boolean;
 }
 
+/** Told of each entry as the segment takes it, with the offset that follows it. */
+type OnAdded = (entry: Entry, endOffset: number) => void;
+
 /** Two points differ in this by the weight of the entries between them. */
 function weightBefore({ position, index }: Point): number {
   return position + index * ENTRY_HEAP_BYTES;
@@ -45,6 +50,11 @@ export class Segment {
   private openIndex: SegmentIndex | undefined;
   private readonly file: PooledFile;
 
+  /** The bytes that follow `writtenSize`. Those that are in the journal may wait here for seconds. */
+  private unwritten: Uint8Array[] = [];
+  private writtenSize: number;
+  private readonly writer = new Coalescer(() => this.writeOut());
+
   constructor(
     private readonly resources: StorageResources,
     private readonly folder: LogFolder,
@@ -56,6 +66,7 @@ export class Segment {
     this.baseIndex = start.index;
     this.baseOffset = start.offset;
     this.summary = index.summary;
+    this.writtenSize = index.summary.size;
     this.openIndex = state === 'open' ? index : undefined;
     this.file = resources.files.add(folder.pathOf(this.baseIndex, 'log'));
   }
@@ -76,23 +87,25 @@ export class Segment {
     return this.summary.lastIndex < this.baseIndex;
   }
 
-  async append(
-    entries: readonly Entry[],
-    onWritten: (entry: Entry, endOffset: number) => void,
-  ): Promise<void> {
-    const index = present(this.openIndex, 'only an open segment takes appends');
-    const chunks = entries.flatMap((entry) => [entry.header, entry.payload]);
-
-    await this.resources.files.use(this.file, (file) => file.write(this.summary.size, chunks));
-
-    for (const entry of entries) {
-      addToIndex(index, entry);
-      onWritten(entry, this.summary.endOffset);
-    }
+  async append(entries: readonly Entry[], onAdded: OnAdded): Promise<void> {
+    entries.forEach(({ header, payload }) => this.unwritten.push(header, payload));
+    await this.writer.run();
+    this.addToIndex(entries, onAdded);
   }
 
-  sync(): Promise<void> {
-    return this.resources.files.sync(this.file);
+  /** Takes entries that are in the journal, as its copy of their bytes. They are written when that is needed. */
+  appendLazily(entries: readonly Entry[], bytes: Uint8Array, onAdded: OnAdded): void {
+    this.unwritten.push(bytes);
+    this.addToIndex(entries, onAdded);
+  }
+
+  /** Makes all that has been appended durable in the file. */
+  async sync(): Promise<void> {
+    if (this.writtenSize < this.summary.size) {
+      await this.writer.run();
+    }
+
+    await this.resources.files.sync(this.file);
   }
 
   /** The segment must be synced, and takes no more appends. */
@@ -105,10 +118,13 @@ export class Segment {
 
   /** Removes this entry and all after it, durably, and leaves the segment open. */
   async truncateFrom(beforeIndex: number): Promise<void> {
+    assert(this.writtenSize === this.summary.size, 'a segment is written before it is cut');
+
     const index = await this.scan(beforeIndex);
 
     this.openIndex = index;
     this.summary = index.summary;
+    this.writtenSize = index.summary.size;
 
     // The index file goes first: left behind, it could pass for the index of what is appended next.
     await this.resources.disk.remove(this.indexPath);
@@ -128,6 +144,11 @@ export class Segment {
     const endWeight = weightBefore(from) + Math.max(maxBytes, 1);
     const to = points.find((point) => weightBefore(point) >= endWeight || point.index > lastIndex);
     const length = Math.max((to?.position ?? this.summary.size) - from.position, 0);
+
+    if (from.position + length > this.writtenSize) {
+      await this.writer.run();
+    }
+
     const bytes = await this.resources.files.use(this.file, (file) => file.read(from.position, length));
     const entries: Entry[] = [];
 
@@ -173,6 +194,26 @@ export class Segment {
 
   private get indexPath(): string {
     return this.folder.pathOf(this.baseIndex, 'index');
+  }
+
+  private addToIndex(entries: readonly Entry[], onAdded: OnAdded): void {
+    const index = present(this.openIndex, 'only an open segment takes appends');
+
+    for (const entry of entries) {
+      addToIndex(index, entry);
+      onAdded(entry, this.summary.endOffset);
+    }
+  }
+
+  /** After a failure the chunks are still first in line, so that no later write lands in their place. */
+  private async writeOut(): Promise<void> {
+    const chunks = [...this.unwritten];
+
+    if (chunks.length > 0) {
+      await this.resources.files.use(this.file, (file) => file.write(this.writtenSize, chunks));
+      this.writtenSize += totalLength(chunks);
+      this.unwritten = this.unwritten.slice(chunks.length);
+    }
   }
 
   private async loadPoints(): Promise<readonly Point[]> {

@@ -6,9 +6,6 @@ import { Queue } from '../base/queue.js';
 import { countWhile } from '../base/search.js';
 import type { Entry } from './entry.js';
 
-/** An entry's header is a slice of one of Node's 8 KiB slabs, and may be all that keeps the slab alive. */
-const ENTRY_OVERHEAD_BYTES = 8192;
-
 interface Slot {
   readonly entry: Entry;
 
@@ -28,12 +25,12 @@ export class TailBudget {
 
   admit(slot: Slot): void {
     this.oldestFirst.push(slot);
-    this.bytes += slot.entry.size + ENTRY_OVERHEAD_BYTES;
+    this.bytes += slot.entry.weight;
 
     while (this.bytes > this.maxBytes) {
       const oldest = this.oldestFirst.shift() as Slot;
 
-      this.bytes -= oldest.entry.size + ENTRY_OVERHEAD_BYTES;
+      this.bytes -= oldest.entry.weight;
 
       // Its log may have dropped it already.
       if (oldest.owner.first === oldest) {

@@ -3,15 +3,17 @@
 import { test } from 'tap';
 import { leaderOf, SimCluster, watch } from '../sim/sim-cluster.js';
 
-const isSegment = (path) => /^partitions\/.*\.log$/.test(path);
+const holdsRecords = (path) => /^(partitions\/.*\.log|journal\/\w+)$/.test(path);
 
 function holdSyncs(cluster, ids) {
-  ids.forEach((id) => cluster.machine(id).disk.holdSyncs(isSegment));
+  ids.forEach((id) => cluster.machine(id).disk.holdSyncs(holdsRecords));
 }
 
 function durableCopies(cluster, text) {
   return cluster.ids.filter((id) =>
-    cluster.segmentsOn(id).some((path) => cluster.machine(id).disk.durableBytesOf(path)?.includes(text)),
+    [...cluster.segmentsOn(id), ...cluster.journalsOn(id)].some((path) =>
+      cluster.machine(id).disk.durableBytesOf(path)?.includes(text),
+    ),
   ).length;
 }
 
@@ -24,6 +26,7 @@ for (const [nodes, acks] of [
   test(`no reply precedes its fsync, with ${nodes} replicas at acks=${acks}`, (t) =>
     SimCluster.run({ nodes }, async (cluster, client) => {
       await client.admin.createTopic({ name: 'orders' });
+      await cluster.whenHealthy();
       holdSyncs(cluster, cluster.ids);
 
       const sent = watch(client.producer({ acks }).send('orders', { value: 'paid-17' }));

@@ -394,13 +394,16 @@ test('on a nearly full disk, writes are refused while reads, elections and delet
   }));
 
 /** Has the leader and one follower acknowledge `paid` while the third is down, and kills both at once. */
+/** Too large for the journal, so it lies in the segments alone. */
+const PAID = 'paid'.repeat(20_000);
+
 async function acknowledgeOnTwo(cluster, client) {
   const producer = await fill(cluster, client, { segmentBytes: 1_000_000 });
   const holder = await leaderOf(client, 'orders');
   const [second, absent] = cluster.others(holder);
 
   cluster.kill(absent);
-  await producer.send('orders', { value: 'paid' });
+  await producer.send('orders', { value: PAID });
   [holder, second].forEach((id) => cluster.kill(id));
 
   return { holder, second, absent };
@@ -414,7 +417,7 @@ test('a file that is cut short, past its commit hint, makes a suspect', (t) =>
     await Promise.all([cluster.start(second), cluster.start(absent)]);
     await cluster.sleep(5000);
     await cluster.start(holder);
-    await expectWholeEverywhere(t, cluster, [...VALUES, 'paid']);
+    await expectWholeEverywhere(t, cluster, [...VALUES, PAID]);
   }));
 
 test('a floor counts the entries beyond the damage, so a shorter whole log is not elected', (t) =>

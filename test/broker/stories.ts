@@ -16,6 +16,7 @@ export async function fill(cluster, client, settings = {}) {
 
   await cluster.whenHealthy();
   await cluster.sleep(500);
+  await cluster.whenDrained();
 
   return producer;
 }

@@ -51,11 +51,9 @@ story('a leader that is only slow is waited for, and sent the batch once', async
   const append = writes.appendSequenced.bind(writes);
   let attempts = 0;
 
-  writes.appendSequenced = async (...batch) => {
+  writes.appendSequenced = (...batch) => {
     attempts += 1;
-    await cluster.sleep(5000);
-
-    return append(...batch);
+    cluster.clock.after(5000, () => append(...batch));
   };
 
   t.equal((await producer.send('orders', { value: 'slow' })).offset, 1);

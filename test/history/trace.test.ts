@@ -212,7 +212,12 @@ test('events that a failing or stuck store cannot take are counted, and none wai
     { nodeId: 1, state: new MetadataState(), store, isLowOnDisk: () => false },
   );
   const publish = () =>
-    tracer.notePublish({ principal: { name: 'anonymous' } }, 65_536, create(AppendedBatchSchema), 1);
+    tracer.notePublish(
+      { principal: { name: 'anonymous' } },
+      65_536,
+      { baseOffset: 0, appendTimeMs: 0, idPrefix: '' },
+      1,
+    );
 
   publish();
   await tracer.current();

@@ -23,6 +23,16 @@ export const BUGS: Record<string, readonly Edit[]> = {
     ),
   ],
 
+  'journal-not-flushed': [edit('storage/journal/writer', 'flushesWrites: true', 'flushesWrites: false')],
+
+  'journal-removed-before-its-segments-are-synced': [
+    edit('storage/log', 'this.syncedThrough < this.journaledThrough', 'false'),
+  ],
+
+  'log-cut-while-in-the-journal': [
+    edit('storage/log', 'await this.durability?.journal?.release(this.durability.group);', ''),
+  ],
+
   'commit-without-majority': [
     edit('raft/configuration', 'descending[Math.floor(voters.length / 2)]', 'descending[0]'),
   ],
@@ -74,7 +84,7 @@ export const BUGS: Record<string, readonly Edit[]> = {
   'unknown-outcome-forgotten': [edit('record/idempotent-sender', 'item.uncertainSinceMs ??= startedMs;', '')],
 
   'synchronous-replication-acks-at-a-majority': [
-    edit('replication/group', 'Math.min(appliedIndex, heldByAll)', 'appliedIndex'),
+    edit('replication/group', 'Math.min(appliedIndex, leadership.heldByAll)', 'appliedIndex'),
   ],
 
   'read-without-read-index': [

@@ -9,6 +9,7 @@
 import { basename } from 'node:path/posix';
 import { compareEnds } from '../../src/base/log-end.js';
 import { folderOf } from '../../src/broker/replicas/replica-folders.js';
+import type { Extent } from '../../src/storage/journal/format.js';
 import type { History } from '../checker/history.js';
 import type { DiskLedger, LedgerEntry } from './disk-ledger.js';
 import { type Partition, PartitionWatch } from './partition-watch.js';
@@ -135,6 +136,15 @@ export class DamageRecord {
     }
 
     this.accepting.forEach((partition) => this.excuse(partition, 'an accepted loss'));
+  }
+
+  /** Any of the node's replicas may become a suspect, and those whose extents are lost have a damaged segment. */
+  noteJournalHarm(node: number, lost: readonly Extent[]): void {
+    this.noteDiskError(node);
+
+    for (const { group, baseIndex } of lost) {
+      this.noteRot(node, `${folderOf(group)}/${String(baseIndex).padStart(16, '0')}.log`);
+    }
   }
 
   /** A node is about to cut the end off a segment. */

@@ -1,5 +1,8 @@
-// Faults of disks: flipped bits, and disks that are full, slow, hung or failing.
+// Faults of disks: flipped bits, cut files, and disks that are full, slow, hung or failing.
 
+import type { Random } from '../../src/env/random.js';
+import { decodeJournal, JOURNAL_HEADER } from '../../src/storage/journal/format.js';
+import type { FakeDisk } from './fake-disk.js';
 import type { Operation } from './fake-disk-process.js';
 import type { Fault, FaultScene } from './fault.js';
 import { endsInGarbage } from './stored-log.js';
@@ -112,7 +115,43 @@ function flipIn(pattern: RegExp): Fault {
   };
 }
 
+/** The journal is read only at a start, so the node is killed first. `harm` changes the file from a position on. */
+function harmJournal(harm: (disk: FakeDisk, path: string, position: number, random: Random) => void): Fault {
+  return async ({ cluster, random, supervisor, damage, node, durationMs, struck }) => {
+    const { disk } = cluster.machine(node);
+    const paths = disk.paths().filter((path) => /^journal\/\w+$/.test(path) && disk.bytesOf(path).length > 0);
+
+    if (paths.length === 0) {
+      return;
+    }
+
+    const path = random.pick(paths);
+    const extentsIn = () => decodeJournal(disk.bytesOf(path), path).extents;
+    const before = extentsIn();
+    const usedBytes = before.reduce((total, { bytes }) => total + bytes.length, JOURNAL_HEADER.length);
+    const position = random.below(Math.min(usedBytes + 8, disk.bytesOf(path).length));
+    const release = supervisor.holdDown(node);
+
+    cluster.kill(node);
+    struck(`${path} at ${position}`);
+    harm(disk, path, position, random);
+
+    const after = extentsIn();
+    const lost = before.filter(({ bytes }) => !after.some((kept) => kept.bytes.equals(bytes)));
+
+    damage.noteJournalHarm(node, lost);
+    await cluster.sleep(durationMs / 4);
+    release();
+  };
+}
+
 export const DISK_FAULTS: Record<string, Fault> = {
+  'bit flip in the journal': harmJournal((disk, path, position, random) =>
+    disk.rot(path, position, random.below(8)),
+  ),
+  'cut journal': harmJournal((disk, path, position) =>
+    disk.damage(path, (bytes) => bytes.subarray(0, position)),
+  ),
   'bit flip in a segment': flipIn(/\.log$/),
   'bit flip in an index': flipIn(/\.index$/),
   'bit flip in a checkpoint': flipIn(/\.checkpoint$/),

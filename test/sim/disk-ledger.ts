@@ -3,7 +3,9 @@
 // It forgets nothing. An acknowledgement may be on its way while a replica loses its copy, and was true when made.
 
 import { compareEnds, type LogEnd } from '../../src/base/log-end.js';
+import { folderOf } from '../../src/broker/replicas/replica-folders.js';
 import type { Entry } from '../../src/storage/entry.js';
+import { decodeJournal, entriesOf, JOURNAL_HEADER } from '../../src/storage/journal/format.js';
 import type { SimCluster } from './sim-cluster.js';
 import { entriesIn, readStoredLog, recordsOf } from './stored-log.js';
 
@@ -32,6 +34,13 @@ export class DiskLedger {
           const folder = path.slice(0, path.lastIndexOf('/'));
 
           entriesIn(bytes).forEach((entry) => this.note(id, folder, entry, isDurable));
+        } else if (path.startsWith('journal/')) {
+          const hasHeader = bytes.subarray(0, JOURNAL_HEADER.length).equals(JOURNAL_HEADER);
+          const file = hasHeader ? bytes : Buffer.concat([JOURNAL_HEADER, bytes]);
+
+          for (const { group, bytes: extent } of decodeJournal(file, path).extents) {
+            entriesIn(entriesOf(extent)).forEach((entry) => this.note(id, folderOf(group), entry, isDurable));
+          }
         }
       };
     }

@@ -35,7 +35,7 @@ export class ProcessDisk implements Disk {
     return this.perform(operation, () => this.openFile(operation));
   }
 
-  create(path: string): Promise<File> {
+  create(path: string, { flushesWrites } = { flushesWrites: false }): Promise<File> {
     const operation: Operation = { kind: 'create', path };
 
     return this.perform(operation, () => {
@@ -47,7 +47,7 @@ export class ProcessDisk implements Disk {
         node.change({ position: 0 });
       }
 
-      return this.openFile(operation);
+      return this.openFile(operation, flushesWrites);
     });
   }
 
@@ -118,7 +118,7 @@ export class ProcessDisk implements Disk {
     return this.perform(operation, () => this.directoryAt(path, operation).sync(mark));
   }
 
-  private openFile(operation: Operation): File {
+  private openFile(operation: Operation, flushesWrites = false): File {
     const node = this.root.find(operation.path);
 
     if (!(node instanceof FileNode)) {
@@ -131,6 +131,12 @@ export class ProcessDisk implements Disk {
     const file: File = new OpenFile(node, operation.path, this.perform, onStored, () =>
       this.openFiles.delete(file),
     );
+
+    const write = file.write.bind(file);
+
+    if (flushesWrites) {
+      file.write = (position, chunks) => write(position, chunks).then(() => file.sync());
+    }
 
     this.openFiles.add(file);
 

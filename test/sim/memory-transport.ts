@@ -52,6 +52,12 @@ class Pipe<T> {
     }
   }
 
+  async forEach(accept: (item: T) => Promise<void> | undefined): Promise<void> {
+    for await (const item of this) {
+      await accept(item);
+    }
+  }
+
   async *[Symbol.asyncIterator](): AsyncIterator<T> {
     for (;;) {
       await this.changed.until(() => this.items.length > 0 || this.ending !== undefined);
@@ -182,7 +188,8 @@ export class MemoryChannel implements Channel {
     toServer(async () => {
       const api = (...args) => this.endpoint.api[name](...args);
       const call = { token: this.token, signal: serverSide.signal, timeoutMs: undefined };
-      const sink = { send: (response) => carry(toClient, responses, copy(method.response, response)) };
+      const send = (response) => carry(toClient, responses, copy(method.response, response));
+      const sink = { send, post: (response, onTaken) => void send(response).then(onTaken) };
       const error = await serve(api, call, requests, sink).catch((thrown) => TowpathError.from(thrown));
 
       if (error) {

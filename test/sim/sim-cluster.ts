@@ -366,6 +366,19 @@ export class SimCluster {
       .filter((path) => /^partitions\/.*\.log$/.test(path));
   }
 
+  journalsOn(id: number): string[] {
+    return this.machine(id)
+      .disk.paths()
+      .filter((path) => path.startsWith('journal/'));
+  }
+
+  /** Resolves once every running node's segments hold all that it has acknowledged. */
+  async whenDrained(): Promise<void> {
+    await this.until(() =>
+      this.ids.every((id) => !this.machine(id).process || this.journalsOn(id).length === 0),
+    );
+  }
+
   private killIfRunning(id: number, process: Machine['process']): void {
     if (this.machine(id).process === process) {
       this.kill(id);

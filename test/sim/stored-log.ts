@@ -1,9 +1,12 @@
-// Reads a replica's log straight off a fake disk, as far as it is sound, without the product's recovery.
+// Reads a replica's log straight off a fake disk, as far as it is sound, without the product's recovery. What the
+// journal has for a segment counts as part of it.
 
+import { folderOf as folderOfGroup } from '../../src/broker/replicas/replica-folders.js';
 import { decodeBatch } from '../../src/record/decode.js';
 import { isDamage } from '../../src/storage/block.js';
 import { type Checkpoint, decodeCheckpoint } from '../../src/storage/checkpoint.js';
 import { decodeEntry, type Entry } from '../../src/storage/entry.js';
+import { decodeJournal, entriesOf, type Extent } from '../../src/storage/journal/format.js';
 import { encodeSegmentHeader, SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
 import type { FakeDisk } from './fake-disk.js';
 
@@ -79,6 +82,22 @@ function checkpointAt(disk: FakeDisk, path: string): Checkpoint | undefined {
   }
 }
 
+export function extentsOn(disk: FakeDisk): Extent[] {
+  return disk
+    .paths()
+    .filter((path) => /^journal\/\w+$/.test(path))
+    .flatMap((path) => decodeJournal(disk.bytesOf(path), path).extents);
+}
+
+function replayed(segment: Buffer, extents: readonly Extent[]): Buffer {
+  const ends = extents.map(({ position, bytes }) => position + entriesOf(bytes).length);
+  const whole = Buffer.concat([segment], Math.max(segment.length, ...ends));
+
+  extents.forEach(({ position, bytes }) => whole.set(entriesOf(bytes), position));
+
+  return whole;
+}
+
 export function readStoredLog(disk: FakeDisk, folder: string): StoredLog {
   const all = disk.paths().filter((path) => path.startsWith(`${folder}/`));
   const removedBefore = baseIndexOf(all.findLast((path) => path.endsWith('.start')) ?? '');
@@ -97,13 +116,18 @@ export function readStoredLog(disk: FakeDisk, folder: string): StoredLog {
     isSound,
   };
   const segments = paths.filter((path) => path.endsWith('.log') && baseIndexOf(path) > index);
+  const extents = extentsOn(disk).filter(({ group }) => folderOfGroup(group) === folder);
   let endOffset = startOffset;
 
   // A log that begins at index 1 needs no checkpoint to say what came before.
   for (const path of install || (checkpoints[0] === undefined && baseIndexOf(segments[0] ?? '') > 1)
     ? []
     : segments) {
-    const bytes = disk.bytesOf(path);
+    const stored = disk.bytesOf(path);
+    const bytes = replayed(
+      stored,
+      extents.filter(({ baseIndex }) => baseIndex === baseIndexOf(path)),
+    );
     let soundBytes = SEGMENT_HEADER_BYTES;
 
     if (!bytes.subarray(0, soundBytes).equals(encodeSegmentHeader(log.lastIndex + 1, endOffset))) {
@@ -121,6 +145,9 @@ export function readStoredLog(disk: FakeDisk, folder: string): StoredLog {
     if (soundBytes < bytes.length) {
       return { ...log, isSound: false };
     }
+
+    // A node that runs on would not replay the journal over a flaw.
+    log.isSound &&= stored.equals(bytes.subarray(0, stored.length));
   }
 
   return log;

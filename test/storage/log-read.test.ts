@@ -130,7 +130,7 @@ test('a search by time sees no record past its last index', async (t) => {
 });
 
 test('a reader that catches up while writes go on skips and repeats nothing at the hand-over', async (t) => {
-  const rig = await LogRig.start({ segmentBytes: 2000, tailCacheBytes: 80_000 });
+  const rig = await LogRig.start({ segmentBytes: 2000, tailCacheBytes: 6000 });
   const { log } = rig;
   const written = await rig.append(100, { flush: false });
   const read = [];

@@ -26,7 +26,7 @@ function cachedIn(log, entries) {
 }
 
 test('logs share one cache budget, and the oldest entries leave first', async (t) => {
-  const rig = new LogRig({ tailCacheBytes: 80_000 });
+  const rig = new LogRig({ tailCacheBytes: 45_000 });
   const [quiet, busy] = await openLogs(rig, 2);
   const entries = new EntryMaker().take(20, { payloadBytes: 10_000 });
 

@@ -3,7 +3,7 @@
 import type { Metadata } from '@grpc/grpc-js';
 import { formatAddress } from '../../base/address.js';
 import { TowpathError } from '../../base/error.js';
-import type { Sink } from '../../broker/rpc/call.js';
+import type { RequestSource, Sink } from '../../broker/rpc/call.js';
 import type { Logger } from '../../env/logger.js';
 import { tokenOf } from '../authorization.js';
 import { ClientCall } from '../client-call.js';
@@ -60,9 +60,16 @@ export class GrpcCalls {
   }
 
   private async serveDuplex(operation: Operation, stream: GrpcStream, call: ClientCall): Promise<void> {
-    const requests = stream.requests.iterate((bytes) => decodeRequest(operation.method, bytes));
+    const decode = (bytes: Buffer): unknown => decodeRequest(operation.method, bytes);
+    const requests: AsyncIterable<unknown> & RequestSource<unknown> = {
+      [Symbol.asyncIterator]: () => stream.requests.iterate(decode),
+      forEach: (accept) =>
+        new Promise((end, fail) =>
+          stream.requests.readAll({ accept: (bytes) => accept(decode(bytes)), end, fail }),
+        ),
+    };
 
-    await operation.serve(call, { [Symbol.asyncIterator]: () => requests }, sinkOf(operation, stream));
+    await operation.serve(call, requests, sinkOf(operation, stream));
     stream.finish();
   }
 
@@ -90,5 +97,8 @@ export class GrpcCalls {
 }
 
 function sinkOf({ method }: Operation, stream: GrpcStream): Sink<unknown> {
-  return { send: async (response) => stream.sendAndWait(method.response.encode(response)) };
+  return {
+    send: async (response) => stream.sendAndWait(method.response.encode(response)),
+    post: (response, onTaken) => stream.send(method.response.encode(response), onTaken),
+  };
 }

@@ -3,8 +3,8 @@
 import { abortable, linkSignals } from '../../base/wait.js';
 import type { MethodName, RequestOf, ResponseOf } from '../../protocol/methods.js';
 import type { Caller, Gate } from '../gate.js';
-import { type ProduceParts, ProduceSession } from '../write/produce-session.js';
-import type { Call, Sink } from './call.js';
+import { type ProduceParts, ProduceSession } from './produce-session.js';
+import type { Call, RequestSource, Sink } from './call.js';
 import type { UnaryName } from './handler.js';
 import { type HandlerParts, unaryHandlers } from './handlers.js';
 import { serveMember } from './member-stream.js';
@@ -16,7 +16,7 @@ export type BrokerParts = HandlerParts & ProduceParts & { readonly gate: Gate };
 
 type Duplex<Name extends MethodName> = (
   call: Call,
-  requests: AsyncIterable<RequestOf<Name>>,
+  requests: AsyncIterable<RequestOf<Name>> & RequestSource<RequestOf<Name>>,
   sink: Sink<ResponseOf<Name>>,
 ) => Promise<void>;
 

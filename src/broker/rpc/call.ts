@@ -20,8 +20,17 @@ export interface Call extends Credentials {
   readonly backlog?: () => Promise<void> | undefined;
 }
 
+/** The incoming half of a stream, for a handler that takes requests as fast as they come. */
+export interface RequestSource<Request> {
+  /** Resolves after the last request. If `accept` returns a promise, no more is read until that settles. */
+  forEach(accept: (request: Request) => Promise<void> | undefined): Promise<void>;
+}
+
 /** The outgoing half of a stream. */
 export interface Sink<Response> {
   /** Resolves when the client's connection has taken the response, or the client has gone. */
   send(response: Response): Promise<void>;
+
+  /** The same with a callback, for a stream that answers every message. */
+  post(response: Response, onTaken: () => void): void;
 }

@@ -19,7 +19,8 @@ import type { Tracer } from '../trace/tracer.js';
 import { locate } from '../endpoints.js';
 import { listMessages } from './message-list.js';
 import { getMetricHistory } from '../monitor/metric-history.js';
-import { Publisher } from '../write/publish.js';
+import { Publisher } from '../write/publisher.js';
+import { publish } from './publish.js';
 import type { ReadParts } from './read-session.js';
 import { sessionHandlers, type SignInParts } from '../admin/sign-in.js';
 import { SubscriptionAdmin, type SubscriptionAdminParts } from '../admin/subscription-admin.js';
@@ -56,7 +57,7 @@ export function unaryHandlers(parts: HandlerParts): Handlers<UnaryName> {
   const keyScans = new Limiter(KEY_SCANS_AT_ONCE);
 
   return {
-    publish: (request, context) => publisher.publish(request, context),
+    publish: (request, context) => publish(publisher, request, context),
 
     async fetch(request, context) {
       const response = await fetch(parts, request, context);

@@ -232,11 +232,10 @@ export class LogTopicWriter {
     }
 
     try {
-      await this.parts.writes.appendOnBehalf(
-        targetOf(this.parts.state.latestOf(lane.topic), lane.partition),
-        { ...scanBatch(batch.finish()), partitionCount: lane.topic.placements.length },
-        -1,
-      );
+      await this.parts.writes.appendOwn(targetOf(this.parts.state.latestOf(lane.topic), lane.partition), {
+        ...scanBatch(batch.finish()),
+        partitionCount: lane.topic.placements.length,
+      });
     } catch (error) {
       if (isCountChange(error) && (await this.learnsOfGrowth(lane))) {
         return;

@@ -9,7 +9,7 @@ import { MINUTE_MS } from '../../base/units.js';
 import { every, withTimeout } from '../../base/wait.js';
 import type { Timer } from '../../env/clock.js';
 import type { NodeEnv } from '../../env/env.js';
-import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
+import type { Receipt } from '../../partition/receipt.js';
 import type { DeliveryEvent, DeliveryTracer } from '../../subscription/delivery-tracer.js';
 import type { Occasion } from '../audit/audit.js';
 import { LossCount } from './loss-count.js';
@@ -78,17 +78,14 @@ export class Tracer implements DeliveryTracer {
   notePublish(
     caller: Omit<Occasion, 'action'>,
     group: GroupId,
-    appended: AppendedBatch,
+    { baseOffset: start, appendTimeMs, idPrefix }: Receipt,
     recordCount: number,
   ): void {
-    const start = Number(appended.baseOffset);
-    const appendTimeMs = Number(appended.appendTimeMs);
-
     // By the time of the reply, the batch may already have been delivered. The append comes before all that.
     this.add({
       kind: 'publish',
       group,
-      nonce: parseIdPrefix(appended.idPrefix).nonce,
+      nonce: parseIdPrefix(idPrefix).nonce,
       ranges: [{ start, end: start + recordCount }],
       appendTimeMs,
       timeMs: appendTimeMs,

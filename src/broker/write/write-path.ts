@@ -1,16 +1,20 @@
-// Takes a client's batch to its partition's leader, here or one hop away.
+// Append, as every protocol calls it: takes a client's batch to its partition's leader, here or one hop away.
+//
+// A batch in flight is one object with a completion. Nothing on its way makes a promise, a timer or a signal for it,
+// unless it has to be forwarded or is slow.
 
 import { present } from '../../base/assert.js';
-import { completeWith, Deferred } from '../../base/deferred.js';
+import { Budget } from '../../base/budget.js';
+import { type Completion, Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { type NodeId, randomProducerId } from '../../base/ids.js';
 import { Turns } from '../../base/turns.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
-import { withTimeout } from '../../base/wait.js';
+import { onAbort, withTimeout } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
-import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
 import type { MetadataState } from '../../metadata/state.js';
+import type { Receipt } from '../../partition/receipt.js';
 import { partitionName } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { IdempotentSender, type Sequence } from '../../record/idempotent-sender.js';
@@ -19,20 +23,17 @@ import { checkRecordSizes } from '../../record/scan.js';
 import type { Replicas } from '../replicas/replicas.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
-import { Budget } from './budget.js';
-import { sequenceToWire } from './sequence-codec.js';
+import { Lane, type LaneWrite } from './lane.js';
+import { receiptFromWire, sequenceToWire } from './wire.js';
 
 /** Clients are slowed while the node has this much of their data unanswered. */
 const MAX_IN_FLIGHT_BYTES = 128 * MIB;
 
-/** A partition that is failing gets only this much of that, so that it cannot hold up the others. */
-const MAX_STUCK_BYTES = 16 * MIB;
-
-/** The same for every client, so that no batch is given up while a later one still depends on it. */
-const ON_BEHALF_TIMEOUT_MS = 30 * SECOND_MS;
-
 /** Longer than a leader lets a write wait, so this ends only a call that the leader never read. */
 const FORWARD_TIMEOUT_MS = 15 * SECOND_MS;
+
+/** Nearly every write has ended by then, and so never needs its caller's signal. */
+const WATCH_AFTER_MS = 200;
 
 /** About what a batch in flight takes beside its bytes. */
 export const BATCH_OVERHEAD_BYTES = 2 * KIB;
@@ -47,6 +48,64 @@ export function checkAcks(acks: number | undefined = -1): Acks {
   return acks;
 }
 
+/** When a caller stops waiting. The signal is read only for a write that is slow. */
+export interface Patience {
+  readonly signal: AbortSignal;
+  readonly deadlineMs?: number;
+}
+
+export interface OnBehalf {
+  readonly acks: Acks;
+
+  /** Whether it must keep its place among the writes that are under way beside it. */
+  readonly isOrdered: boolean;
+
+  /** Default: the write outlives its call. */
+  readonly patience?: Patience | undefined;
+}
+
+/** One batch, from its admission to its answer. */
+class Write implements LaneWrite {
+  isAnswered = false;
+  lane: Lane | undefined;
+  stopListening: (() => void) | undefined;
+
+  constructor(
+    readonly batch: PlacedBatch,
+    readonly startMs: number,
+    private readonly completion: Completion<Receipt>,
+    private readonly onEnd: (write: Write, isWritten: boolean) => void,
+  ) {}
+
+  get bytes(): number {
+    return this.batch.bytes.length + BATCH_OVERHEAD_BYTES;
+  }
+
+  resolve(receipt: Receipt): void {
+    if (this.end(true)) {
+      this.completion.resolve(receipt);
+    }
+  }
+
+  reject(error: TowpathError): void {
+    if (this.end(false)) {
+      this.completion.reject(error);
+    }
+  }
+
+  private end(isWritten: boolean): boolean {
+    if (this.isAnswered) {
+      return false;
+    }
+
+    this.isAnswered = true;
+    this.stopListening?.();
+    this.onEnd(this, isWritten);
+
+    return true;
+  }
+}
+
 export interface WritePathParts {
   readonly nodeId: NodeId;
   readonly state: MetadataState;
@@ -56,25 +115,16 @@ export interface WritePathParts {
   readonly observeWrite: ((elapsedMs: number) => void) | undefined;
 }
 
-/** This node as the producer of one partition. */
-interface Lane {
-  readonly topicId: number;
-  readonly sender: IdempotentSender<PlacedBatch, AppendedBatch>;
-  readonly budget: Budget;
-}
-
-function costOf(batch: PlacedBatch): number {
-  return batch.bytes.length + BATCH_OVERHEAD_BYTES;
-}
-
 export class WritePath {
-  readonly budget = new Budget(MAX_IN_FLIGHT_BYTES);
-
   /** For the work on clients' batches, of which many can fall due at once. */
   readonly turns: Turns;
 
+  private readonly budget = new Budget(MAX_IN_FLIGHT_BYTES);
+
   /** By partition and acks level, apart because a lost acks=1 write leaves a gap in its sender's sequence. */
-  private readonly lanes = new Map<string, Lane>();
+  private readonly lanes = { leader: new Map<number, Lane>(), replicas: new Map<number, Lane>() };
+  private readonly unwatched = new Map<Write, Patience>();
+  private isWatchDue = false;
   private refusal: TowpathError | undefined;
 
   constructor(
@@ -103,136 +153,210 @@ export class WritePath {
     batch: PlacedBatch,
     sequence: Sequence,
     acks: Acks,
-  ): Promise<AppendedBatch> {
-    return this.admit(batch, () => this.attempt(target, batch, sequence, acks !== -1));
+    completion: Completion<Receipt>,
+  ): void {
+    const write = this.admit(batch, completion);
+
+    try {
+      this.checkIsOpen();
+      this.attempt(target, batch, sequence, acks !== -1, write);
+    } catch (error) {
+      write.reject(TowpathError.from(error));
+    }
   }
 
-  /** For any other client, this node is the idempotent producer, and retries in order. */
-  async appendOnBehalf(
+  /** For any other client, this node is the idempotent producer, and retries. */
+  appendOnBehalf(
     target: Target,
     batch: PlacedBatch,
-    acks: Acks,
-    signal?: AbortSignal,
-  ): Promise<AppendedBatch> {
-    const { sender, budget } = this.laneFor(target, acks !== -1);
+    { acks, isOrdered, patience }: OnBehalf,
+    completion: Completion<Receipt>,
+  ): void {
+    const write = this.admit(batch, completion);
 
-    // Refused here, a batch leaves no gap in the sequence that this node shares among its clients.
-    checkRecordSizes(batch, target.topic.settings.maxMessageBytes);
+    try {
+      this.checkIsOpen();
 
-    if (sender.isFailing && budget.isSpent) {
-      throw new TowpathError(
-        'BUSY',
-        `${partitionName(target.topic.name, target.partition)} has too many writes waiting for it. Try again later.`,
-      );
+      // Refused here, a batch leaves no gap in the sequence that this node shares among its clients.
+      checkRecordSizes(batch, target.topic.settings.maxMessageBytes);
+      write.lane = this.laneWithRoom(target, acks !== -1);
+    } catch (error) {
+      return write.reject(TowpathError.from(error));
     }
 
-    return this.admit(batch, () => {
-      const appended = new Deferred<AppendedBatch>();
+    write.lane.budget.take(write.bytes);
 
-      sender.send(batch, { timeoutMs: ON_BEHALF_TIMEOUT_MS, signal }, appended);
+    if (isOrdered) {
+      write.lane.addInOrder(write);
+    } else {
+      write.lane.addToShare(write);
+    }
 
-      return budget.hold(costOf(batch), appended.promise);
-    });
+    if (patience !== undefined && !write.isAnswered) {
+      this.watchSoon(write, patience);
+    }
+  }
+
+  /** For the node's own records, such as dead letters. */
+  appendOwn(target: Target, batch: PlacedBatch, signal?: AbortSignal): Promise<Receipt> {
+    const appended = new Deferred<Receipt>();
+
+    this.appendOnBehalf(
+      target,
+      batch,
+      { acks: -1, isOrdered: true, patience: signal && { signal } },
+      appended,
+    );
+
+    return appended.promise;
   }
 
   /** Refuses further writes, lets those in flight finish until the signal is aborted, and gives up on the rest. */
   async close(reason: TowpathError, signal: AbortSignal): Promise<void> {
     this.refusal = reason;
     await this.budget.whenIdle(signal).catch(() => {});
-    this.lanes.forEach(({ sender }) => sender.abort(reason));
+    Object.values(this.lanes).forEach((lanes) => lanes.forEach((lane) => lane.abort(reason)));
   }
 
-  private admit(batch: PlacedBatch, append: () => Promise<AppendedBatch>): Promise<AppendedBatch> {
+  private checkIsOpen(): void {
     if (this.refusal !== undefined) {
-      return Promise.reject(this.refusal);
+      throw this.refusal;
+    }
+  }
+
+  private admit(batch: PlacedBatch, completion: Completion<Receipt>): Write {
+    const write = new Write(batch, this.env.clock.monotonicMs(), completion, this.noteEnd);
+
+    this.budget.take(write.bytes);
+
+    return write;
+  }
+
+  private readonly noteEnd = (write: Write, isWritten: boolean): void => {
+    if (write.lane !== undefined) {
+      this.unwatched.delete(write);
+      write.lane.budget.release(write.bytes);
     }
 
-    const { clock } = this.env;
-    const startMs = clock.monotonicMs();
-    const appended = this.budget.hold(costOf(batch), append());
+    this.budget.release(write.bytes);
 
-    appended.then(
-      () => this.parts.observeWrite?.(clock.monotonicMs() - startMs),
-      () => {},
-    );
+    if (isWritten) {
+      this.parts.observeWrite?.(this.env.clock.monotonicMs() - write.startMs);
+    }
+  };
 
-    return appended;
+  private watchSoon(write: Write, patience: Patience): void {
+    if (write.lane?.isFailing || (patience.deadlineMs ?? 0) < write.startMs + 2 * WATCH_AFTER_MS) {
+      return watch(write, patience);
+    }
+
+    this.unwatched.set(write, patience);
+
+    if (!this.isWatchDue) {
+      this.isWatchDue = true;
+      this.env.clock.after(WATCH_AFTER_MS, this.watchAll).unref?.();
+    }
   }
 
+  private readonly watchAll = (): void => {
+    const slow = [...this.unwatched];
+
+    this.isWatchDue = false;
+    this.unwatched.clear();
+    slow.forEach(([write, patience]) => watch(write, patience));
+  };
+
+  /** To throw is to reject. */
   private attempt(
     target: Target,
+    placed: PlacedBatch,
+    sequence: Sequence,
+    leaderOnly: boolean,
+    completion: Completion<Receipt>,
+  ): void {
+    const { nodeId, state, replicas, routes } = this.parts;
+
+    // A node of level 1 could still write an earlier attempt, and so a refusal would not be final.
+    const batch = state.featureLevel >= FeatureLevel.two ? placed : { ...placed, partitionCount: 0 };
+    const own = replicas.get(target.group);
+
+    if (own?.group.leader === nodeId) {
+      own.appender.append(batch, sequence, leaderOnly, completion);
+    } else {
+      routes
+        .onLeader(target, (leader) => this.forward(leader, target, batch, sequence, leaderOnly))
+        .then(
+          (receipt) => completion.resolve(receipt),
+          (error: unknown) => completion.reject(TowpathError.from(error)),
+        );
+    }
+  }
+
+  private async forward(
+    leader: NodeId,
+    { group }: Target,
     batch: PlacedBatch,
     sequence: Sequence,
     leaderOnly: boolean,
-  ): Promise<AppendedBatch> {
-    const { nodeId, state, replicas, routes, calls } = this.parts;
+  ): Promise<Receipt> {
+    const request = {
+      group: BigInt(group),
+      batch: batch.bytes,
+      sequence: sequenceToWire(sequence),
+      leaderOnly,
+      partitionCount: batch.partitionCount,
+    };
+    const { appended } = await withTimeout(this.env.clock, FORWARD_TIMEOUT_MS, [], (signal) =>
+      this.parts.calls.call(leader, 'append', request, signal).catch((error: unknown) => {
+        throw signal.aborted
+          ? new TowpathError('BUSY', `Node ${leader} is slow to take writes. Check its disk.`, {
+              outcome: 'unknown',
+            })
+          : error;
+      }),
+    );
 
-    // A node of level 1 could still write an earlier attempt, and so a refusal would not be final.
-    const partitionCount = state.featureLevel >= FeatureLevel.two ? (batch.partitionCount ?? 0) : 0;
-
-    return routes.onLeader(target, async (leader) => {
-      if (leader === nodeId) {
-        return present(replicas.get(target.group), 'a leader has a replica').appender.append(
-          { ...batch, partitionCount },
-          sequence,
-          leaderOnly,
-        );
-      }
-
-      const request = {
-        group: BigInt(target.group),
-        batch: batch.bytes,
-        sequence: sequenceToWire(sequence),
-        leaderOnly,
-        partitionCount,
-      };
-
-      const { appended } = await withTimeout(this.env.clock, FORWARD_TIMEOUT_MS, [], (signal) =>
-        calls.call(leader, 'append', request, signal).catch((error: unknown) => {
-          throw signal.aborted
-            ? new TowpathError('BUSY', `Node ${leader} is slow to take writes. Check its disk.`, {
-                outcome: 'unknown',
-              })
-            : error;
-        }),
-      );
-
-      return present(appended, 'an append has a result');
-    });
+    return receiptFromWire(present(appended, 'an append has a result'));
   }
 
-  private laneFor({ group, partition, topic }: Target, leaderOnly: boolean): Lane {
-    const { state } = this.parts;
-    const key = `${group} ${leaderOnly}`;
-    const existing = this.lanes.get(key);
+  private laneWithRoom(target: Target, leaderOnly: boolean): Lane {
+    const lanes = leaderOnly ? this.lanes.leader : this.lanes.replicas;
+    const lane = lanes.get(target.group) ?? this.addLane(lanes, target, leaderOnly);
 
-    if (existing !== undefined) {
-      return existing;
+    if (lane.isFailing && lane.budget.isSpent) {
+      throw new TowpathError(
+        'BUSY',
+        `${partitionName(target.topic.name, target.partition)} has too many writes waiting for it. Try again later.`,
+      );
     }
-
-    const lane: Lane = {
-      topicId: topic.id,
-      budget: new Budget(MAX_STUCK_BYTES),
-      sender: new IdempotentSender(
-        this.env.clock,
-        randomProducerId(this.env.random),
-        (batch, sequence, completion) =>
-          completeWith(
-            this.attempt(targetOf(state.latestOf(topic), partition), batch, sequence, leaderOnly),
-            completion,
-          ),
-      ),
-    };
-
-    // Dropping those of deleted topics here keeps their number within twice the cluster's partitions.
-    for (const [otherKey, other] of this.lanes) {
-      if (state.isDeleted(other.topicId)) {
-        this.lanes.delete(otherKey);
-      }
-    }
-
-    this.lanes.set(key, lane);
 
     return lane;
+  }
+
+  private addLane(lanes: Map<number, Lane>, { group, partition, topic }: Target, leaderOnly: boolean): Lane {
+    const { clock, random } = this.env;
+    const { state } = this.parts;
+    const sender = new IdempotentSender<PlacedBatch, Receipt>(
+      clock,
+      randomProducerId(random),
+      (batch, sequence, completion) =>
+        this.attempt(targetOf(state.latestOf(topic), partition), batch, sequence, leaderOnly, completion),
+    );
+    const lane = new Lane(clock, topic.id, sender);
+
+    // Dropping those of deleted topics here keeps their number within twice the cluster's partitions.
+    if (lanes.size >= state.partitionCount) {
+      lanes.forEach(({ topicId }, other) => state.isDeleted(topicId) && lanes.delete(other));
+    }
+
+    lanes.set(group, lane);
+
+    return lane;
+  }
+}
+
+function watch(write: Write, patience: Patience): void {
+  if (!write.isAnswered) {
+    write.stopListening = onAbort(patience.signal, (reason) => write.lane?.withdraw(write, reason));
   }
 }

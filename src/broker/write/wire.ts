@@ -1,0 +1,66 @@
+// A batch's identity and its receipt, as they travel to clients and between nodes.
+
+import { create } from '@bufbuild/protobuf';
+import { TowpathError } from '../../base/error.js';
+import {
+  type AppendedBatch,
+  type Durability,
+  Holders,
+  type ProducerSequence,
+  ProducerSequenceSchema,
+} from '../../gen/towpath/v1/broker_pb.js';
+import type { Receipt } from '../../partition/receipt.js';
+import type { Sequence } from '../../record/idempotent-sender.js';
+
+const WIRE_HOLDERS = { leader: Holders.LEADER, majority: Holders.MAJORITY, all: Holders.ALL };
+
+export function sequenceFromWire({
+  producerId,
+  epoch,
+  firstSequence,
+  retryAgeMs,
+}: ProducerSequence): Sequence {
+  if (producerId === 0n || firstSequence >= 2n ** 52n) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      'A sequence needs a random producer_id other than 0, and a first_sequence that counts from 0.',
+    );
+  }
+
+  return { producerId, epoch, firstSequence: Number(firstSequence), retryAgeMs };
+}
+
+export function sequenceToWire({ producerId, epoch, firstSequence, retryAgeMs }: Sequence): ProducerSequence {
+  return create(ProducerSequenceSchema, {
+    producerId,
+    epoch,
+    firstSequence: BigInt(firstSequence),
+    retryAgeMs,
+  });
+}
+
+export function durabilityToWire({ holders, isFlushed }: Receipt): Durability {
+  return { $typeName: 'towpath.v1.Durability', holders: WIRE_HOLDERS[holders], flushed: isFlushed };
+}
+
+export function receiptToWire(receipt: Receipt): AppendedBatch {
+  return {
+    $typeName: 'towpath.v1.AppendedBatch',
+    baseOffset: BigInt(receipt.baseOffset),
+    appendTimeMs: BigInt(receipt.appendTimeMs),
+    durability: durabilityToWire(receipt),
+    idPrefix: receipt.idPrefix,
+  };
+}
+
+export function receiptFromWire({ baseOffset, appendTimeMs, durability, idPrefix }: AppendedBatch): Receipt {
+  const holders = durability?.holders;
+
+  return {
+    baseOffset: Number(baseOffset),
+    appendTimeMs: Number(appendTimeMs),
+    holders: holders === Holders.ALL ? 'all' : holders === Holders.MAJORITY ? 'majority' : 'leader',
+    isFlushed: durability?.flushed ?? false,
+    idPrefix,
+  };
+}
