@@ -63,13 +63,11 @@ export class WriteWaiters {
       const queue = this.queues[holders];
 
       while (queue?.first !== undefined && queue.first.lastTick <= this.ticks) {
-        queue
-          .shift()
-          ?.completion.reject(
-            new TowpathError('BUSY', 'The replicas are slow to write. Check their disks.', {
-              outcome: 'unknown',
-            }),
-          );
+        queue.shift()?.completion.reject(
+          new TowpathError('BUSY', 'The replicas are slow to write. Check their disks.', {
+            outcome: 'unknown',
+          }),
+        );
       }
     }
   }
