@@ -1,14 +1,14 @@
 // `POST /v1/topics/NAME/messages`, whose body is the message: a Publish for curl and incoming webhooks.
 
 import type { IncomingMessage } from 'node:http';
-import { create, toBinary } from '@bufbuild/protobuf';
 import type { FastifyInstance } from 'fastify';
 import { quote, TowpathError } from '../../base/error.js';
 import { errorFromWire } from '../../base/error-codec.js';
 import type { BrokerApi } from '../../broker/rpc/broker-api.js';
-import { type RawPublishRequest, RawPublishRequestSchema } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
+import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
+import { BatchWriter, MeasuredRecord } from '../../record/encode.js';
 import { MAX_RECORD_BYTES } from '../../record/format.js';
+import { fieldLength } from '../../record/wire.js';
 import type { BodyLimit, HttpCalls } from './calls.js';
 
 const LIMIT: BodyLimit = { maxBytes: MAX_RECORD_BYTES, reason: 'RECORD_TOO_LARGE' };
@@ -20,12 +20,18 @@ const ACKS = new Map([
   ['all', -1],
 ]);
 
+const NO_QUERY = new URLSearchParams();
+
 function invalid(message: string): TowpathError {
   return new TowpathError('INVALID_ARGUMENT', message);
 }
 
 function queryOf({ url = '' }: IncomingMessage): URLSearchParams {
-  const text = /\?(.*)/s.exec(url)?.[1] ?? '';
+  if (!url.includes('?')) {
+    return NO_QUERY;
+  }
+
+  const text = url.slice(url.indexOf('?') + 1);
   const query = new URLSearchParams(text);
 
   // The parser would put a stand-in for each bad byte, and so give different keys one value.
@@ -64,23 +70,32 @@ function acksOf(text: string | null): number | undefined {
   return text === null ? undefined : ACKS.get(text);
 }
 
+function encodeRecord(record: MeasuredRecord): Buffer {
+  const writer = new BatchWriter(fieldLength(record.encodedLength));
+
+  writer.add(record);
+
+  return writer.finish().subarray(writer.byteLength - record.encodedLength);
+}
+
 function publishRequestOf(request: IncomingMessage, topic: string, value: Buffer): RawPublishRequest {
   const query = queryOf(request);
-  const key = query.get('key');
   const contentType = request.headers['content-type'];
-  const record = create(RecordSchema, {
-    key: key === null ? undefined : Buffer.from(key),
+  const record = new MeasuredRecord({
+    key: query.get('key'),
     value,
-    headers: contentType ? [{ name: 'content-type', value: Buffer.from(contentType, 'latin1') }] : [],
+    headers: contentType ? [['content-type', Buffer.from(contentType, 'latin1')]] : [],
     tags: query.getAll('tag'),
   });
 
-  return create(RawPublishRequestSchema, {
+  return {
+    $typeName: 'towpath.internal.v1.RawPublishRequest',
     topic,
-    records: [toBinary(RecordSchema, record)],
+    records: [encodeRecord(record)],
     partition: partitionOf(query.get('partition')),
     acks: acksOf(query.get('acks')),
-  });
+    requestId: '',
+  };
 }
 
 export function addMessageRoute(app: FastifyInstance, api: Promise<BrokerApi>, calls: HttpCalls): void {

@@ -114,7 +114,10 @@ export class HttpServer {
     this.addHealthRoutes();
 
     void this.app.register(async (guarded) => {
-      guarded.addHook('onRequest', async (request) => checkProvenance(request.raw, hostNames));
+      guarded.addHook('onRequest', (request, _, done) => {
+        checkProvenance(request.raw, hostNames);
+        done();
+      });
       addConnectRoutes(guarded, operationsOf(api), calls, logger);
       addMessageRoute(guarded, api, calls);
       addMetricsRoute(guarded, api, calls, options);
