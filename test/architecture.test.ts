@@ -146,6 +146,28 @@ function layeringFaults({ path, imports }) {
     .map(({ name }) => `${path} imports ${name}`);
 }
 
+/** One for each import that closes a cycle, as the path around it. */
+function cyclesIn(all) {
+  const byPath = new Map(all.map((module) => [module.path.replace(/x$/, ''), module]));
+  const visited = new Set();
+
+  function cyclesFrom(path, trail) {
+    if (trail.includes(path)) {
+      return [[...trail.slice(trail.indexOf(path)), path].join(' > ')];
+    }
+
+    if (visited.has(path) || !byPath.has(path)) {
+      return [];
+    }
+
+    visited.add(path);
+
+    return byPath.get(path).imports.flatMap(({ name }) => cyclesFrom(name, [...trail, path]));
+  }
+
+  return [...byPath.keys()].flatMap((path) => cyclesFrom(path, []));
+}
+
 function isPure(path, { name, isOurs, bindings }) {
   if (isOurs) {
     return name !== REAL_CLOCK_AND_RANDOM;
@@ -227,6 +249,17 @@ test('the gate, the write and the read know no protocol', async (t) => {
 
   t.ok(core.length >= 3, 'they were found');
   t.strictSame(faults, []);
+});
+
+test('no file imports itself, directly or through others, even for a type', async (t) => {
+  const ring = await Promise.all([
+    moduleOf('console/a.tsx', "import type { B } from './b.js';"),
+    moduleOf('console/b.ts', "export * from './c.js';"),
+    moduleOf('console/c.ts', "import './a.js';"),
+  ]);
+
+  t.strictSame(cyclesIn(ring), ['console/a.ts > console/b.ts > console/c.ts > console/a.ts']);
+  t.strictSame(cyclesIn(modules), []);
 });
 
 test('raft/ to broker/ use no real file, socket, timer, date or randomness', async (t) => {

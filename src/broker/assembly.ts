@@ -5,74 +5,24 @@ import { Permits } from '../access/permits.js';
 import type { NodeId } from '../base/ids.js';
 import { ReadBudget } from '../base/read-budget.js';
 import type { Env } from '../env/env.js';
-import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { PeerCalls } from '../peer/calls.js';
 import { Audit } from './audit/audit.js';
-import type { AuditStore } from './audit/keeper.js';
 import { type BrokerApi, createBrokerApi } from './rpc/broker-api.js';
 import { DiskGuard } from './replicas/disk-guard.js';
-import type { EventStore } from './trace/event-store.js';
 import type { Foundations } from './foundations.js';
 import { Gate } from './gate.js';
 import { Tracer } from './trace/tracer.js';
 import { MetadataChanges } from './metadata-changes.js';
-import type { FigureStore } from './monitor/figures.js';
 import { LagSurvey } from './monitor/lag-survey.js';
 import { Meters } from './monitor/meters.js';
 import { type Readings, takeReadings } from './monitor/readings.js';
 import { Recorder } from './monitor/recorder.js';
+import type { NodeOptions } from './node-options.js';
 import { peerHandlers } from './peer-handlers.js';
 import { Replicas } from './replicas/replicas.js';
 import { Routes } from './routes.js';
 import { Subscriptions } from './subscriptions.js';
 import { WritePath } from './write/write-path.js';
-
-export interface NodeOptions {
-  readonly nodeId: NodeId;
-
-  /** The founding nodes' peer addresses. Default: a new data directory founds a cluster alone. */
-  readonly founders?: ReadonlyMap<NodeId, string>;
-
-  /** A running node's peer address, through which a new data directory joins instead. */
-  readonly join?: string;
-
-  /** For all that this node copies to new replicas. Default: 100 MiB. */
-  readonly moveBytesPerSecond?: number;
-
-  /** Where clients and peers are told to find this node. */
-  readonly address: string;
-  readonly peerAddress: string;
-
-  /** The same for its HTTP port, and for clients outside its network. Default: none. */
-  readonly endpoints?: Pick<StoredNode, 'url' | 'publicAddress' | 'publicUrl' | 'tls'>;
-
-  /** Writes are refused below this much free space. Default: 256 MiB, or a tenth of the disk if that is less. */
-  readonly minFreeBytes?: number;
-
-  /** Keeps the events of topics whose logging is on. Default: none are kept. */
-  readonly eventStore?: EventStore;
-
-  /** Default: none, and the audit log goes only to the node's own log. */
-  readonly auditStore?: AuditStore;
-
-  /** Default: none, and charts are empty. */
-  readonly figureStore?: FigureStore;
-
-  /** Told how long each acknowledged batch took. */
-  readonly observeWrite?: (elapsedMs: number) => void;
-
-  /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
-  readonly adminPassword?: string;
-
-  /** What nodes prove to each other. Default: none, and a node is who it says it is. */
-  readonly clusterSecret?: string;
-
-  /** The highest feature level that the node offers, by which it can stand in for an older release. Default: the latest. */
-  readonly supportedLevel?: number;
-
-  /** Believes the wall clock at once when it jumps, for a test that moves it. Default: false. */
-  readonly trustsClock?: boolean;
-}
 
 /** The parts that a node runs, asks or closes. */
 export interface Assembly {

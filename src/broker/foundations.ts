@@ -11,7 +11,7 @@ import { openNodeStorage } from '../replication/node-storage.js';
 import type { Identity } from '../storage/identity.js';
 import { ClusterClock } from './clock/cluster-clock.js';
 import { askToJoin } from './cluster/ask-to-join.js';
-import type { NodeOptions } from './assembly.js';
+import type { NodeOptions } from './node-options.js';
 import { PeerBook } from './cluster/peer-book.js';
 import { folderOf } from './replicas/replica-folders.js';
 

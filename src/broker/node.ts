@@ -10,7 +10,8 @@ import { type Ban, StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_
 import { scrub } from '../replication/scrub.js';
 import { writeIdentity } from '../storage/identity.js';
 import { endMoves } from './cluster/arrivals.js';
-import { assemble, type Assembly, type NodeOptions } from './assembly.js';
+import { assemble, type Assembly } from './assembly.js';
+import type { NodeOptions } from './node-options.js';
 import type { BrokerApi } from './rpc/broker-api.js';
 import { type Foundations, openFoundations } from './foundations.js';
 import type { Readings } from './monitor/readings.js';

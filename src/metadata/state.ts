@@ -32,7 +32,7 @@ import { Changes, type Inbox } from './changes.js';
 import { destinationOf, type Placement } from './cluster/placement.js';
 import { Tally } from './cluster/planner.js';
 import { idsIn } from './cluster/roster.js';
-import { StoredBytes } from './size-budget.js';
+import { StoredBytes } from './stored-bytes.js';
 import { applyMemberEdit } from './subscriptions/member-edit.js';
 import {
   deadLetterTopicName,

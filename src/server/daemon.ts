@@ -2,7 +2,7 @@
 
 import { resolve } from 'node:path';
 import { systemClock, systemRandom } from '../base/system.js';
-import type { NodeOptions } from '../broker/assembly.js';
+import type { NodeOptions } from '../broker/node-options.js';
 import { BrokerNode } from '../broker/node.js';
 import type { Clock } from '../env/clock.js';
 import { claimFormat } from '../history/format.js';

@@ -8,7 +8,7 @@ import { Metrics } from '../api/metrics.js';
 import { formatAddress, parseAddress } from '../base/address.js';
 import { Deferred } from '../base/deferred.js';
 import { messageOf, TowpathError } from '../base/error.js';
-import type { NodeOptions } from '../broker/assembly.js';
+import type { NodeOptions } from '../broker/node-options.js';
 import type { BrokerApi } from '../broker/rpc/broker-api.js';
 import type { BrokerNode } from '../broker/node.js';
 import type { Logger } from '../env/logger.js';

@@ -26,7 +26,7 @@ export interface ReconcilerParts extends MemberParts {
 }
 
 export class Reconciler {
-  /** At most one of each kind for a subscription. */
+  /** The names of the jobs under way. A subscription has at most one of each kind. */
   private readonly jobs = new Set<string>();
 
   /** Since when each member has been found absent in every pass. */
@@ -138,7 +138,7 @@ export class Reconciler {
     );
   }
 
-  /** A window makes its seek as soon as it learns of it, and an inspection returns once that is committed. */
+  /** A window carries out a seek as soon as it learns of it, and an inspection returns once that is committed. */
   private async finishSeek({ id, stored }: SubscriptionInfo, signal: AbortSignal): Promise<void> {
     const { metadata, change } = this.parts;
     const groups = stored.pendingSeek?.steps.map(({ group }) => Number(group)) ?? [];

@@ -5,7 +5,7 @@ import { type NodeId, randomId } from '../../base/ids.js';
 import type { Env } from '../../env/env.js';
 import { isDamage } from '../../storage/block.js';
 import { type Identity, readIdentity, writeIdentity } from '../../storage/identity.js';
-import type { NodeOptions } from '../assembly.js';
+import type { NodeOptions } from '../node-options.js';
 
 function describeFounders(founders: readonly NodeId[]): string {
   return founders.length === 1 ? `node ${founders.join()} alone` : `nodes ${founders.join(', ')}`;

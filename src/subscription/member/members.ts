@@ -16,9 +16,9 @@ const DEFAULT_DELIVERIES = 16;
 const MAX_NAME_BYTES = 255;
 const REVIEW_INTERVAL_MS = 250;
 
-/** Each throws if the caller may not be a member. */
+/** Each check throws if the caller may not be a member. */
 export interface Admission {
-  /** Before anything is looked up. */
+  /** Called before the subscription is looked up. */
   checkTopic(topic: string): void;
   checkSubscription(subscription: SubscriptionInfo): void;
 }
@@ -49,7 +49,7 @@ function checkJoin({ kind }: SubscribeRequest): Join {
 }
 
 export class Members {
-  /** By member id. */
+  /** The sessions, by member id. */
   private readonly sessions = new Map<string, MemberSession>();
   private callCount = 0;
   private following: Promise<void> | undefined;
