@@ -9,6 +9,10 @@ export class Limiter {
 
   constructor(private free: number) {}
 
+  get hasWaiters(): boolean {
+    return this.waiting.length > 0;
+  }
+
   async run<T>(job: () => Promise<T>): Promise<T> {
     if (this.free > 0) {
       this.free -= 1;

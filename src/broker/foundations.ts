@@ -55,7 +55,7 @@ export async function openFoundations(
   mesh.raiseFeatureLevel(stored.featureLevel ?? FeatureLevel.one);
 
   if ((stored.featureLevel ?? FeatureLevel.one) >= FeatureLevel.two) {
-    host.enableJournal();
+    host.reachLevelTwo();
   }
 
   try {

@@ -192,7 +192,7 @@ export class BrokerNode {
     }
 
     if (featureLevel >= FeatureLevel.two) {
-      this.foundations.host.enableJournal();
+      this.foundations.host.reachLevelTwo();
     }
   }
 

@@ -14,6 +14,12 @@ export interface Tuning {
   /** A group rests once nothing but heartbeats has passed for this long. See `Raft.isResting`. */
   readonly restAfterTicks: number;
 
+  /**
+   * A write that ends within this many ticks does not end a rest, or a node with many partitions would spend most of its
+   * time on heartbeats. With 0, every write does.
+   */
+  readonly promptTicks: number;
+
   /** One append holds about this much, and always at least one entry. */
   readonly maxAppendBytes: number;
 

@@ -9,7 +9,7 @@ import type { Append, FromLeader, TakeOver } from './message.js';
 export class Follower<E extends Entry> {
   readonly kind = 'follower';
 
-  /** Whether the leader's last word was that it rests. */
+  /** Whether the leader last said that it rests. */
   leaderRests = false;
 
   /** This log is known to be the same as the leader's up to here. */
@@ -28,7 +28,9 @@ export class Follower<E extends Entry> {
 
   /** Only an append can carry a commit index beyond what this replica has acknowledged. */
   receive(message: Exclude<FromLeader<E>, TakeOver>): void {
-    this.leaderRests = message.type === 'heartbeat' && message.isResting;
+    if (message.type === 'heartbeat' || this.context.tuning.promptTicks === 0) {
+      this.leaderRests = message.type === 'heartbeat' && message.isResting;
+    }
 
     switch (message.type) {
       case 'append':

@@ -29,8 +29,11 @@ export class Leader<E extends Entry> {
 
   private round = 0;
 
-  /** Ticks for which there has been nothing to do but send heartbeats. */
-  private idleTicks = 0;
+  /** Ticks for which there has been nothing to do but heartbeats, and writes that ended promptly. */
+  private calmTicks = 0;
+
+  /** Ticks since the last moment at which there was nothing to do. */
+  private busyTicks = 0;
 
   /** Reads that wait for a majority to answer their round, oldest first. Stepping down bounds their age. */
   private readonly reads = new Queue<{ from: NodeId; id: number; round: number }>();
@@ -72,20 +75,25 @@ export class Leader<E extends Entry> {
   }
 
   get isResting(): boolean {
-    return this.idleTicks >= this.context.tuning.restAfterTicks && this.isIdle;
+    return this.isCalm && this.isIdle;
   }
 
   wake(): void {
-    this.idleTicks = 0;
+    this.calmTicks = 0;
   }
 
   tick(): void {
     this.followers.forEach((follower) => follower.tick());
-    this.idleTicks = this.isIdle ? this.idleTicks + 1 : 0;
 
-    const { isResting } = this;
+    const { isIdle } = this;
 
-    this.followers.forEach((follower) => follower.sendHeartbeat(this.round, isResting));
+    this.busyTicks = isIdle ? 0 : this.busyTicks + 1;
+    this.calmTicks = this.busyTicks > this.context.tuning.promptTicks ? 0 : this.calmTicks + 1;
+
+    // In a calm group, the append that is under way shows that the leader lives.
+    if (isIdle || !this.isCalm) {
+      this.followers.forEach((follower) => follower.sendHeartbeat(this.round, this.isCalm));
+    }
 
     if (this.transfer !== undefined && --this.transfer.ticksLeft === 0) {
       this.transfer = undefined;
@@ -101,7 +109,9 @@ export class Leader<E extends Entry> {
 
     follower.silentTicks = 0;
 
-    if (message.type !== 'heartbeat-reply') {
+    if (message.type === 'accepted') {
+      this.noteWrite();
+    } else if (message.type !== 'heartbeat-reply') {
       this.wake();
     }
 
@@ -130,7 +140,7 @@ export class Leader<E extends Entry> {
 
     if (refusal === undefined) {
       this.context.log.append(entry);
-      this.wake();
+      this.noteWrite();
     }
 
     return refusal;
@@ -227,6 +237,20 @@ export class Leader<E extends Entry> {
 
     this.releaseReads();
     this.completeTransfer();
+
+    if (this.busyTicks > 0 && this.isIdle) {
+      this.busyTicks = 0;
+    }
+  }
+
+  private get isCalm(): boolean {
+    return this.calmTicks >= this.context.tuning.restAfterTicks;
+  }
+
+  private noteWrite(): void {
+    if (this.context.tuning.promptTicks === 0) {
+      this.wake();
+    }
   }
 
   private get isIdle(): boolean {

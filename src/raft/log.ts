@@ -34,6 +34,12 @@ export interface StoredLog {
   readonly configurations: readonly IndexedConfiguration[];
 }
 
+/**
+ * `awaited`: something committed cannot be applied until the disk has done other work. `busy`: the disk is working
+ * through a queue, so a write that waits is no sign that it hangs.
+ */
+export type DiskStatus = 'usual' | 'awaited' | 'busy';
+
 export class RaftLog<E extends Entry> {
   lastIndex: number;
 
@@ -131,8 +137,10 @@ export class RaftLog<E extends Entry> {
   }
 
   /** A disk that is merely as slow as the others does not count as stalled. */
-  tick(awaitsDisk: boolean): void {
-    this.stalledTicks = awaitsDisk || this.commitIndex > this.durableIndex ? this.stalledTicks + 1 : 0;
+  tick(disk: DiskStatus): void {
+    const isBehind = disk === 'awaited' || this.commitIndex > this.durableIndex;
+
+    this.stalledTicks = isBehind ? this.stalledTicks + Number(disk !== 'busy') : 0;
   }
 
   /** The entries from an index that is still in memory, up to about `maxBytes` but at least one. */

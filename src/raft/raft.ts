@@ -13,7 +13,7 @@ import { type Effects, type Load, noEffects, type Vote } from './effects.js';
 import type { Entry, EntryKit, Snapshot } from './entry.js';
 import { Follower } from './follower.js';
 import { type ChangeRefusal, Leader, type ProposalRefusal } from './leader.js';
-import { RaftLog, type StoredLog } from './log.js';
+import { type DiskStatus, RaftLog, type StoredLog } from './log.js';
 import type { FromLeader, Message, PreVoteRequest, VoteReply, VoteRequest } from './message.js';
 import type { FollowerStatus } from './progress.js';
 
@@ -156,11 +156,10 @@ export class Raft<E extends Entry> {
     return this.asLeader?.followers.get(peer);
   }
 
-  /** `awaitsDisk` says that something committed cannot be applied until the disk has done other work. */
-  tick(awaitsDisk = false): void {
+  tick(disk: DiskStatus = 'usual'): void {
     const { role } = this;
 
-    this.log.tick(awaitsDisk);
+    this.log.tick(disk);
 
     if (role.kind === 'leader') {
       role.tick();

@@ -293,10 +293,10 @@ export class Group {
   }
 
   /** A group that may not take part yet holds no election, but time passes for its readers. */
-  tick(takesPart: boolean): void {
+  tick(takesPart: boolean, isDiskBusy: boolean): void {
     this.step((raft) => {
       if (takesPart) {
-        raft.tick(this.disk.awaitsHint);
+        raft.tick(this.disk.awaitsHint ? 'awaited' : isDiskBusy ? 'busy' : 'usual');
       }
 
       if (this.leadership !== undefined && raft.roleName === 'leader') {

@@ -66,6 +66,12 @@ export class GroupHost {
   /** The stored groups that are not running here, and whose leader has been heard since they last tried to open. */
   private readonly ledElsewhere = new Set<GroupId>();
   private readonly scheduled = new Set<Group>();
+
+  /** Those that have had a turn since the last tick, and so may have a new commit hint. */
+  private readonly active = new Set<Group>();
+
+  /** A follower below feature level 2 expects heartbeats after every write. */
+  private readonly tuning = { ...TUNING, promptTicks: 0 };
   private readonly resources: StorageResources;
   private readonly opener: LogOpener;
   private readonly keeper: VoteKeeper;
@@ -177,7 +183,7 @@ export class GroupHost {
       id: this.nodeId,
       random: this.env.random,
       kit: entryKit,
-      tuning: TUNING,
+      tuning: this.tuning,
       vote: { term, votedFor, floor },
       log: storedLogOf(recovered, commitHint.lastIndex),
     });
@@ -260,8 +266,9 @@ export class GroupHost {
     );
   }
 
-  /** Call once no release that lacks the journal can open the data directory. */
-  enableJournal(): void {
+  /** Call once the identity has feature level 2, so that no older release is a peer or can open the directory. */
+  reachLevelTwo(): void {
+    this.tuning.promptTicks = TUNING.promptTicks;
     this.storage.journal.isEnabled = true;
   }
 
@@ -326,19 +333,25 @@ export class GroupHost {
     const nowMs = this.env.clock.monotonicMs();
     const groups = this.all.filter((group) => !group.isResting || hasTurn(group.id, this.lastTickMs, nowMs));
 
+    const isDiskBusy = this.resources.files.checkIsBusy();
+
     this.lastTickMs = nowMs;
     this.fillingGroups = groups.filter((group) => group.isFilling).length;
 
     for (const group of groups) {
       const wasFilling = group.isFilling;
 
+      group.tick(this.votes.isComplete, isDiskBusy);
+      this.fillingGroups += Number(group.isFilling) - Number(wasFilling);
+    }
+
+    for (const group of this.active) {
       if (!group.stopped) {
         this.noteCommitHint(group);
       }
-
-      group.tick(this.votes.isComplete);
-      this.fillingGroups += Number(group.isFilling) - Number(wasFilling);
     }
+
+    this.active.clear();
 
     if (++this.ticks % MARK_SYNC_TICKS === 0) {
       void this.storage.marks.sync();
@@ -394,6 +407,7 @@ export class GroupHost {
 
     for (const group of groups) {
       group.process();
+      this.active.add(group);
       this.heldBytes += group.heldBytes - (this.heldByGroup.get(group) ?? 0);
       this.heldByGroup.set(group, group.heldBytes);
     }

@@ -20,6 +20,7 @@ export class FilePool {
   private readonly open = new Set<PooledFile>();
   private readonly uses: Limiter;
   private readonly syncs = new Limiter(MAX_CONCURRENT_SYNCS);
+  private hasSynced = false;
 
   constructor(
     private readonly disk: Disk,
@@ -27,6 +28,15 @@ export class FilePool {
   ) {
     // No more are in use than may be open, so there is always an idle one to close.
     this.uses = new Limiter(maxOpenFiles);
+  }
+
+  /** Whether fsyncs or files are being waited for, and an fsync has ended since the last call. */
+  checkIsBusy(): boolean {
+    const { hasSynced } = this;
+
+    this.hasSynced = false;
+
+    return hasSynced && (this.syncs.hasWaiters || this.uses.hasWaiters);
   }
 
   add(path: string): PooledFile {
@@ -53,8 +63,9 @@ export class FilePool {
     });
   }
 
-  sync(file: PooledFile): Promise<void> {
-    return this.syncs.run(() => this.use(file, (handle) => handle.sync()));
+  async sync(file: PooledFile): Promise<void> {
+    await this.syncs.run(() => this.use(file, (handle) => handle.sync()));
+    this.hasSynced = true;
   }
 
   /** Closes the file for good, once those who are using it have finished. */

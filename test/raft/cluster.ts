@@ -15,6 +15,7 @@ const MAX_SETTLE_STEPS = 10_000;
 const DEFAULT_TUNING = {
   electionTicks: ELECTION_TICKS,
   restAfterTicks: REST_AFTER_TICKS,
+  promptTicks: 0,
   maxAppendBytes: 100,
   windowBytes: 1000,
   windowAppends: 8,

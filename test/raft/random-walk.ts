@@ -37,6 +37,7 @@ export class RandomWalk {
     const tuning = {
       electionTicks: ELECTION_TICKS,
       restAfterTicks: 2,
+      promptTicks: seed % 2,
       maxAppendBytes: this.pick([1, 30, 1000]),
       windowBytes: this.pick([20, 1000]),
       windowAppends: this.pick([1, 3, 16]),

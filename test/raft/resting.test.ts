@@ -4,8 +4,8 @@ import { ledCluster, REST_AFTER_TICKS } from './cluster.js';
 
 const resting = (cluster) => cluster.running.filter(({ raft }) => raft.isResting).map(({ id }) => id);
 
-function restingCluster() {
-  const cluster = ledCluster();
+function restingCluster(options?) {
+  const cluster = ledCluster(options);
 
   cluster.tick(REST_AFTER_TICKS);
 
@@ -33,6 +33,23 @@ test('a write wakes the leader at once, and each follower as it arrives', async 
   t.same(resting(cluster), []);
   cluster.tick(REST_AFTER_TICKS);
   t.same(resting(cluster), [1, 2, 3]);
+});
+
+test('where writes may be prompt, one ends no rest, and one that drags on does', async (t) => {
+  const cluster = restingCluster({ tuning: { promptTicks: 3 } });
+  const [a, , c] = cluster.replicas;
+
+  cluster.replicate(a, 'prompt');
+  t.same(resting(cluster), [1, 2, 3]);
+
+  cluster.lose({ to: c, type: 'append' });
+  cluster.replicate(a, 'slow');
+
+  for (const expected of [[2, 3], [2, 3], [2, 3], []]) {
+    a.raft.tick();
+    cluster.settle();
+    t.same(resting(cluster), expected);
+  }
 });
 
 test('a write wakes a leader that has no followers, whose host has its commit to store', async (t) => {

@@ -14,7 +14,8 @@ test('1,000 idle partitions hold no election and touch no disk, and their heartb
 
     await client.admin.createTopic({ name: 'orders', partitions: 1000 });
     await cluster.whenHealthy();
-    await cluster.sleep(3000);
+    await cluster.whenDrained();
+    await cluster.sleep(500);
 
     const before = { disk: diskOperations(), log: logLines() };
     const frames = t.capture(Link.prototype, 'sendControl', Reflect.get(Link.prototype, 'sendControl'));
@@ -71,6 +72,56 @@ test('a leader whose ticks fall behind keeps its resting partition', (t) =>
     t.same([group.term, group.leader], [term, leader]);
   }));
 
+test('writes to many partitions share their flushes, and cause no heartbeats', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = client.producer();
+    const sendToAll = () =>
+      Promise.all(
+        Array.from({ length: 100 }, (_, partition) =>
+          producer.send('orders', { value: 'paid' }, { partition }),
+        ),
+      );
+
+    await client.admin.createTopic({ name: 'orders', partitions: 100 });
+    await cluster.whenHealthy();
+    await cluster.sleep(6000);
+    await sendToAll();
+
+    const { counts } = cluster.machine(1).disk;
+    const syncsBefore = counts.fileSyncs;
+    const ticks = t.capture(Group.prototype, 'tick', Reflect.get(Group.prototype, 'tick'));
+
+    for (let round = 0; round < 5; round += 1) {
+      await sendToAll();
+      await cluster.sleep(200);
+    }
+
+    t.ok(counts.fileSyncs - syncsBefore < 50, `${counts.fileSyncs - syncsBefore} fsyncs for 500 writes`);
+    t.ok(ticks.calls.length < 300, `${ticks.calls.length} ticks of 300 replicas in a second`);
+  }));
+
+test('a leader whose writes queue for a slow disk is not taken for one whose disk hangs', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = client.producer();
+    const elections = () =>
+      cluster.ids.map((id) => cluster.machine(id).process.node.foundations.host.electionsWon);
+
+    await client.admin.createTopic({ name: 'orders', partitions: 120 });
+    await cluster.whenHealthy();
+    await cluster.sleep(6000);
+
+    const before = elections();
+
+    cluster.machine(1).disk.latencyMs = ({ kind, path }) =>
+      kind === 'sync' && path.startsWith('partitions/') ? 400 : 0.1;
+    await Promise.all(
+      Array.from({ length: 120 }, (_, partition) =>
+        producer.send('orders', { value: Buffer.alloc(70_000) }, { partition }),
+      ),
+    );
+    t.same(elections(), before);
+  }));
+
 test('followers learn of a commit without waiting for a heartbeat', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const producer = client.producer();
@@ -117,7 +168,8 @@ test('a replica whose fsync fails stops and is reported, and its partition and i
       t.equal((await producer.send('orders', { value: 'paid' }, { partition })).offset, 0);
     }
 
-    await cluster.sleep(500);
+    // The segment is fsynced when the journal is drained.
+    await cluster.sleep(5500);
     t.match((await client.admin.describeCluster()).problems, [
       { kind: 'REPLICA_FAILED', node: leader, topic: 'orders', partition: 0, message: /EIO/ },
     ]);
