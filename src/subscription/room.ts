@@ -3,6 +3,7 @@
 // Only one quarantined record is out at a time. If the member crashes again with others beside it, the record then goes
 // out with nothing beside it, so that a third crash points at one record.
 
+import { Budget } from '../base/budget.js';
 import { MIB } from '../base/units.js';
 import { WaitingLine } from '../base/waiting-line.js';
 import { Quarantine } from '../gen/towpath/internal/v1/window_pb.js';
@@ -19,7 +20,8 @@ export interface Claim {
 export type Vacate = () => void;
 
 export class Room {
-  private readonly used = { deliveries: 0, bytes: 0, quarantined: 0, exclusive: 0, pauses: 0 };
+  private readonly budget = new Budget(MAX_HELD_BYTES);
+  private readonly used = { deliveries: 0, quarantined: 0, exclusive: 0, pauses: 0 };
 
   /** The claims that wait for room. A feed has at most one. */
   private readonly waiting = new WaitingLine<Claim, Vacate>(() => this.grant());
@@ -38,15 +40,16 @@ export class Room {
   occupy({ bytes, quarantine }: Claim): Vacate {
     const count = (sign: number): void => {
       this.used.deliveries += sign;
-      this.used.bytes += sign * bytes;
       this.used.quarantined += sign * Number(quarantine !== Quarantine.UNSPECIFIED);
       this.used.exclusive += sign * Number(quarantine === Quarantine.EXCLUSIVE);
     };
 
     count(1);
+    this.budget.take(bytes);
 
     return () => {
       count(-1);
+      this.budget.release(bytes);
       this.grant();
     };
   }
@@ -65,7 +68,7 @@ export class Room {
 
     for (const waiter of this.waiting) {
       const claim = waiter.want;
-      const isFull = used.deliveries >= this.maxDeliveries || used.bytes >= MAX_HELD_BYTES;
+      const isFull = used.deliveries >= this.maxDeliveries || this.budget.isSpent;
       const needsQuiet = claim.quarantine === Quarantine.EXCLUSIVE && used.deliveries > 0;
 
       if (isFull || needsQuiet || used.exclusive > 0 || used.pauses > 0) {
