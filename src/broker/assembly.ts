@@ -7,7 +7,17 @@ import { ReadBudget } from '../base/read-budget.js';
 import type { Env } from '../env/env.js';
 import { PeerCalls } from '../peer/calls.js';
 import { Audit } from './audit/audit.js';
-import { type BrokerApi, createBrokerApi } from './rpc/broker-api.js';
+import { reportOf, termsOf } from './cluster/self-report.js';
+import { EveryNode } from './every-node.js';
+import { appendPeerHandlers } from './peer-handlers/append.js';
+import { backupPeerHandlers } from './peer-handlers/backup.js';
+import { historyPeerHandlers } from './peer-handlers/history.js';
+import { metadataPeerHandlers } from './peer-handlers/metadata.js';
+import { readPeerHandlers } from './peer-handlers/read.js';
+import { revivalPeerHandlers } from './peer-handlers/revival.js';
+import { subscriptionPeerHandlers } from './peer-handlers/subscriptions.js';
+import { ReadPath } from './read/read-path.js';
+import { LocalSource } from './read/sources.js';
 import { DiskGuard } from './replicas/disk-guard.js';
 import type { Foundations } from './foundations.js';
 import { Gate } from './gate.js';
@@ -18,9 +28,9 @@ import { Meters } from './monitor/meters.js';
 import { type Readings, takeReadings } from './monitor/readings.js';
 import { Recorder } from './monitor/recorder.js';
 import type { NodeOptions } from './node-options.js';
-import { peerHandlers } from './peer-handlers.js';
 import { Replicas } from './replicas/replicas.js';
 import { Routes } from './routes.js';
+import { type BrokerApi, createBrokerApi } from './rpc/broker-api.js';
 import { Subscriptions } from './subscriptions.js';
 import { WritePath } from './write/write-path.js';
 
@@ -48,7 +58,7 @@ export function assemble(
 ): Assembly {
   const env = { ...machine, clock: foundations.clock };
   const { clock, logger, random, passwords } = env;
-  const { nodeId, adminPassword, observeWrite } = options;
+  const { nodeId, adminPassword, observeWrite, eventStore, auditStore, figureStore } = options;
   const { founders, mesh, book, host, metadata, identity } = foundations;
   const { state } = metadata;
   const reaches = (node: NodeId): boolean => mesh.reaches(node);
@@ -59,31 +69,77 @@ export function assemble(
   const replicas = new Replicas(env, identity.current, host, metadata, meters);
   const routes = new Routes(nodeId, state, replicas, reaches);
   const writes = new WritePath(env, { nodeId, state, replicas, routes, calls, observeWrite });
+  const localSource = new LocalSource(nodeId, replicas);
+  const reads = new ReadPath(clock, state, routes, localSource, calls);
+  const everyNode = new EveryNode(clock, nodeId, state, calls);
   const permits = new Permits(state, adminPassword !== undefined);
-  const basics = { clock, logger, nodeId, founders, metadata, state, permits, meters, routes, calls, writes };
 
   const diskGuard = new DiskGuard(env, mesh, options.minFreeBytes);
   const survey = new LagSurvey(clock, state, replicas);
-  const changes = new MetadataChanges(env, basics);
-  const tracer = new Tracer(env, { ...basics, isLowOnDisk, store: options.eventStore });
-  const audit = new Audit(env, { ...basics, isLowOnDisk, store: options.auditStore });
-  const recorder = new Recorder(env, { state, meters, survey, isLowOnDisk, store: options.figureStore });
+  const changes = new MetadataChanges(env, metadata, calls, everyNode);
+  const tracer = new Tracer(env, {
+    nodeId,
+    metadata,
+    state,
+    permits,
+    writes,
+    isLowOnDisk,
+    store: eventStore,
+  });
+  const audit = new Audit(env, nodeId, state, calls, everyNode, auditStore, isLowOnDisk);
+  const recorder = new Recorder(env, state, meters, survey, figureStore, isLowOnDisk);
   const authenticator =
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
   const gate = new Gate(metadata, permits, authenticator, audit);
   const readBudget = new ReadBudget();
-  const parts = { ...basics, changes, tracer, audit, authenticator, readBudget, random, passwords, reaches };
 
-  const subscriptions = new Subscriptions(env, { ...parts, replicas, closed });
-  const { windows, members, atWindow, pushTargets, pushers } = subscriptions;
-  const { directoryId } = identity.current;
-  const own = { nodeId, mesh, book, host, metadata, replicas, diskGuard };
+  const subscriptions = new Subscriptions(env, {
+    nodeId,
+    metadata,
+    permits,
+    changes,
+    replicas,
+    routes,
+    calls,
+    writes,
+    tracer,
+    meters,
+    readBudget,
+    reaches,
+    closed,
+  });
 
-  calls.serve(peerHandlers({ ...own, directoryId, windows, pushers, tracer, audit, recorder }));
+  calls.serve({
+    ...appendPeerHandlers(replicas),
+    ...readPeerHandlers(localSource),
+    ...subscriptionPeerHandlers(subscriptions.windows, subscriptions.pushers),
+    ...metadataPeerHandlers(metadata),
+    ...backupPeerHandlers(metadata, replicas),
+    ...revivalPeerHandlers(host, replicas),
+    ...historyPeerHandlers(nodeId, audit, recorder, tracer),
+    terms: async () => termsOf(identity.current.directoryId, host, metadata, book),
+    report: async () => reportOf(nodeId, mesh, host, replicas, diskGuard, audit),
+  });
+
+  const core = { gate, writes, reads, readBudget, subscriptions };
+  const cluster = { nodeId, founders, metadata, changes, routes, calls, everyNode, reaches };
+  const services = {
+    ...core,
+    ...cluster,
+    clock,
+    random,
+    passwords,
+    logger,
+    authenticator,
+    audit,
+    tracer,
+    meters,
+  };
 
   return {
-    api: createBrokerApi({ ...parts, gate, members, atWindow, pushTargets }, closed),
-    takeReadings: () => takeReadings({ ...own, meters, survey, audit }, closed),
+    api: createBrokerApi(services, closed),
+    takeReadings: () =>
+      takeReadings({ nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey, audit }, closed),
     subscriptions,
     replicas,
     calls,

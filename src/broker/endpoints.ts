@@ -18,11 +18,9 @@ function joinedNodes({ state }: Metadata): StoredNode[] {
 }
 
 export async function locate(
-  {
-    metadata,
-    routes,
-    nodeId,
-  }: { readonly metadata: Metadata; readonly routes: Routes; readonly nodeId: NodeId },
+  nodeId: NodeId,
+  metadata: Metadata,
+  routes: Routes,
   request: LocateRequest,
   signal: AbortSignal,
 ): Promise<LocateResponse> {

@@ -18,7 +18,8 @@ import type { Grant } from '../gen/towpath/v1/access_pb.js';
 import { expectationOf } from '../metadata/expectation.js';
 import { requireFeatureLevel } from '../metadata/feature-level.js';
 import type { Metadata } from '../metadata/metadata.js';
-import { askEveryNode, type EveryNodeParts } from './every-node.js';
+import type { PeerCalls } from '../peer/calls.js';
+import type { EveryNode } from './every-node.js';
 
 const MAX_REQUEST_ID_LENGTH = 64;
 
@@ -62,7 +63,9 @@ function subjectOf(change: ChangeRequest['change']): string {
 export class MetadataChanges {
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random'>,
-    private readonly parts: EveryNodeParts & { readonly metadata: Metadata },
+    private readonly metadata: Metadata,
+    private readonly calls: PeerCalls,
+    private readonly everyNode: EveryNode,
   ) {}
 
   async make(
@@ -70,7 +73,7 @@ export class MetadataChanges {
     signal: AbortSignal,
     { requestId: clientRequestId = '', author }: Asking = {},
   ): Promise<ChangeResponse> {
-    const { group } = this.parts.metadata;
+    const { group } = this.metadata;
 
     if (clientRequestId.length > MAX_REQUEST_ID_LENGTH) {
       throw new TowpathError(
@@ -81,7 +84,7 @@ export class MetadataChanges {
 
     // A leader of an older release would ignore the expectation, and make the change regardless.
     if (expectationOf(change) !== undefined) {
-      requireFeatureLevel(this.parts.metadata, FeatureLevel.two, 'A change that depends on what was read');
+      requireFeatureLevel(this.metadata, FeatureLevel.two, 'A change that depends on what was read');
     }
 
     // An id that a client uses again for something else is no retry.
@@ -92,7 +95,7 @@ export class MetadataChanges {
         throw group.notLeading();
       }
 
-      return this.parts.calls.call(group.leader, 'change', { requestId, change, author }, signal);
+      return this.calls.call(group.leader, 'change', { requestId, change, author }, signal);
     });
 
     await group
@@ -112,7 +115,7 @@ export class MetadataChanges {
   ): Promise<ChangeResponse> {
     const outcome = await this.make(change, signal, asking);
 
-    await askEveryNode(this.parts, 'awaitMetadata', { index: outcome.index }, SPREAD_TIMEOUT_MS, signal);
+    await this.everyNode.ask('awaitMetadata', { index: outcome.index }, SPREAD_TIMEOUT_MS, signal);
 
     return outcome;
   }

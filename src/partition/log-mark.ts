@@ -8,7 +8,6 @@
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { type LogMark, LogMarkSchema } from '../gen/towpath/v1/backup_pb.js';
-import { PositionSchema } from '../gen/towpath/v1/broker_pb.js';
 import type { Replica } from './replica.js';
 
 /** The committed end, as it is at the call. */
@@ -17,7 +16,7 @@ export async function markOf({ group, reader }: Replica, signal: AbortSignal): P
   const last = { offset: Math.max(endOffset - 1, 0), endOffset, maxRecords: 1, maxBytes: 1 };
   const { batches } = await reader.pull({ ...last, skipExpired: true, maxWaitMs: 0 }, signal);
 
-  return create(LogMarkSchema, { endOffset: BigInt(endOffset), lastTerm: batches[0]?.term });
+  return create(LogMarkSchema, { endOffset: BigInt(endOffset), lastTerm: BigInt(batches[0]?.term ?? 0) });
 }
 
 /** Waits until the replica is current. Throws if it cannot be, or if it has lost records below the mark. */
@@ -27,7 +26,7 @@ export async function boundsSince(
   signal: AbortSignal,
 ): Promise<{ startOffset: number; endOffset: number }> {
   const { name } = replica.group;
-  const { endOffset, isStale } = await replica.reader.seek(undefined, signal);
+  const { endOffset, isStale } = await replica.reader.seek({ at: 'start' }, signal);
 
   if (isStale) {
     throw new TowpathError(
@@ -48,10 +47,11 @@ export async function boundsSince(
 }
 
 async function isReplaced({ reader }: Replica, mark: LogMark, signal: AbortSignal): Promise<boolean> {
-  const at = { case: 'offset' as const, value: mark.endOffset };
-
   try {
-    await reader.seek(create(PositionSchema, { at, previousTerm: mark.lastTerm }), signal);
+    await reader.seek(
+      { at: 'offset', offset: Number(mark.endOffset), previousTerm: Number(mark.lastTerm) },
+      signal,
+    );
 
     return false;
   } catch (error) {

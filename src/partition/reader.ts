@@ -1,25 +1,18 @@
-// Reads one replica's committed records. It hands out none that is past its retention time, whether or not retention
-// has removed it yet.
+// Reads one replica's committed records, for every protocol and for subscriptions. It hands out none that is past its
+// retention time, whether or not retention has removed it yet.
 
-import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { messageIdPrefix, partitionOf } from '../base/ids.js';
 import { KIB } from '../base/units.js';
-import { throwIfAborted, withTimeout } from '../base/wait.js';
+import { throwIfAborted } from '../base/wait.js';
 import type { ClusterTime } from '../env/clock.js';
-import {
-  type RawDeliveredBatch,
-  RawDeliveredBatchSchema,
-  type RawFetchResponse,
-  RawFetchResponseSchema,
-} from '../gen/towpath/internal/v1/raw_pb.js';
-import { Edge, type Position } from '../gen/towpath/v1/broker_pb.js';
 import { sliceBatch } from '../record/scan.js';
 import { bytesOfBatches } from '../record/select.js';
 import type { Group } from '../replication/group.js';
 import type { Entry } from '../storage/entry.js';
 import { oldestLiveTimeMs } from './retention.js';
 import type { PartitionState } from './state.js';
+import { TailWaiters } from './tail-waiters.js';
 import type { TopicView } from './topic-view.js';
 
 /** About what a delivered batch takes beside its records and its topic's name. */
@@ -27,6 +20,41 @@ const ENVELOPE_BYTES = 64;
 
 /** How much a delivery may keep alive of what was read beside it, if that is also more than its own size. */
 const MAX_SPARE_BYTES = 64 * KIB;
+
+/** Where a read begins. */
+export type ReadStart =
+  | { readonly at: 'start' | 'end' }
+  | { readonly at: 'time'; readonly timeMs: number }
+  | {
+      /** `offset` fails if retention has passed it. */
+      readonly at: 'offset' | 'offsetOrStart';
+      readonly offset: number;
+
+      /** That of the record before it, which must not have been lost since. 0 or none asks for no such check. */
+      readonly previousTerm?: number;
+    };
+
+/** Consecutive records of one entry, encoded as they were stored. */
+export interface StoredBatch {
+  readonly topic: string;
+  readonly partition: number;
+  readonly baseOffset: number;
+  readonly appendTimeMs: number;
+  readonly batch: Uint8Array;
+
+  /** With an offset after it, a message's id. */
+  readonly idPrefix: string;
+  readonly term: number;
+}
+
+export interface Page {
+  readonly batches: readonly StoredBatch[];
+  readonly nextOffset: number;
+
+  /** The replica's end, and whether it lacks a leader. */
+  readonly endOffset: number;
+  readonly isStale: boolean;
+}
 
 export interface SeekResult {
   readonly offset: number;
@@ -46,11 +74,13 @@ export interface Pull {
 
   /** 0 only waits for a record. */
   readonly maxRecords: number;
+
+  /** For a first record. May be infinite. */
   readonly maxWaitMs: number;
 }
 
 /** A slow consumer holds a batch for long, and a view of a few records would hold all of a large entry. */
-function detached(batches: RawDeliveredBatch[], entries: readonly Entry[]): RawDeliveredBatch[] {
+function detached(batches: StoredBatch[], entries: readonly Entry[]): StoredBatch[] {
   const usedBytes = bytesOfBatches(batches);
   const spareBytes = entries.reduce((total, { payload }) => total + payload.length, 0) - usedBytes;
 
@@ -60,36 +90,39 @@ function detached(batches: RawDeliveredBatch[], entries: readonly Entry[]): RawD
 }
 
 export class PartitionReader {
+  private readonly tail: TailWaiters;
+
   constructor(
     private readonly clock: ClusterTime,
     private readonly group: Group,
     private readonly state: Pick<PartitionState, 'nonces'>,
     private readonly topic: () => TopicView,
-  ) {}
+  ) {
+    this.tail = new TailWaiters(clock, group, () => this.endOffset);
+  }
 
-  /** Waits until the replica has every write that was acknowledged before the call, and resolves a position. */
-  async seek(position: Position | undefined, signal: AbortSignal): Promise<SeekResult> {
+  /** Waits until the replica has every write that was acknowledged before the call, and finds the offset. */
+  async seek(from: ReadStart, signal: AbortSignal): Promise<SeekResult> {
     this.refuseIfHealing();
 
     const isStale = (await this.group.catchUp(signal)) === 'stale';
-    const at = position?.at;
-    const fromTimeMs = at?.case === 'timeMs' ? Number(at.value) : -Infinity;
+    const fromTimeMs = from.at === 'time' ? from.timeMs : -Infinity;
     const shownFromMs = oldestLiveTimeMs(this.topic().settings.retentionMs, this.clock.presumedMs());
     const start = await this.firstOffsetSince(Math.max(fromTimeMs, shownFromMs));
     const { endOffset } = this;
 
-    if (at?.case !== 'offset' && at?.case !== 'offsetOrStart') {
-      return { offset: at?.case === 'edge' && at.value === Edge.END ? endOffset : start, endOffset, isStale };
+    if (!('offset' in from)) {
+      return { offset: from.at === 'end' ? endOffset : start, endOffset, isStale };
     }
 
-    const offset = at.case === 'offset' ? Number(at.value) : Math.max(Number(at.value), start);
+    const offset = from.at === 'offset' ? from.offset : Math.max(from.offset, start);
 
     // Another replica may have served that offset. Only a leader can say that it does not exist.
     if (offset > endOffset && isStale) {
       throw this.group.notLeading();
     }
 
-    if (offset > endOffset && position?.previousTerm) {
+    if (offset > endOffset && from.previousTerm) {
       throw this.reused(offset - 1);
     }
 
@@ -97,8 +130,8 @@ export class PartitionReader {
       throw this.outOfRange(offset, start);
     }
 
-    if (position?.previousTerm && offset > 0) {
-      await this.checkNotReused(offset - 1, Number(position.previousTerm), signal);
+    if (from.previousTerm && offset > 0) {
+      await this.checkNotReused(offset - 1, from.previousTerm, signal);
     }
 
     return { offset, endOffset, isStale };
@@ -109,36 +142,38 @@ export class PartitionReader {
     return this.firstOffsetSince(-Infinity);
   }
 
-  async pull(pull: Pull, signal: AbortSignal): Promise<RawFetchResponse> {
+  /** A wait also ends when the replica turns stale or fresh, so that the reader hears of it. */
+  async pull(pull: Pull, signal: AbortSignal): Promise<Page> {
+    const { group } = this;
     let { offset } = pull;
-    let batches: RawDeliveredBatch[] | undefined;
 
-    await this.waitForRecord(pull, signal);
+    throwIfAborted(signal);
 
-    while (
-      batches === undefined &&
-      pull.maxRecords > 0 &&
-      offset < Math.min(this.endOffset, pull.endOffset)
-    ) {
-      const entries = await this.readEntries(offset, pull.maxBytes, signal);
+    if (group.stopped || (group.isStale && group.endOffset <= offset && pull.endOffset !== Infinity)) {
+      throw group.notLeading();
+    }
+
+    if (this.endOffset <= offset && pull.maxWaitMs > 0) {
+      await this.tail.wait(offset, pull.maxWaitMs, signal);
+    }
+
+    while (pull.maxRecords > 0 && offset < Math.min(this.endOffset, pull.endOffset)) {
+      const entries =
+        group.log.reader.readCached({ offset }, group.appliedIndex, pull.maxBytes) ??
+        (await this.readEntries(offset, pull.maxBytes, signal));
       const isRecent = (entries[0]?.records?.appendTimeMs ?? -Infinity) >= this.oldestLiveTimeMs;
 
       // A record that a slow clock has stamped lives for as long as one before it does.
       const firstLive = isRecent ? offset : await this.passExpired(offset, pull.skipExpired);
 
       if (firstLive === offset && entries.length > 0) {
-        ({ batches, nextOffset: offset } = this.deliver(entries, { ...pull, offset }));
-      } else {
-        offset = firstLive;
+        return this.pageOf(entries, offset, pull);
       }
+
+      offset = firstLive;
     }
 
-    return create(RawFetchResponseSchema, {
-      batches,
-      nextOffset: BigInt(offset),
-      endOffset: BigInt(this.endOffset),
-      stale: this.group.isStale,
-    });
+    return { batches: [], nextOffset: offset, endOffset: this.endOffset, isStale: group.isStale };
   }
 
   /** While a snapshot is being installed, the log's start is ahead of the applied state. */
@@ -158,29 +193,6 @@ export class PartitionReader {
     );
 
     return Math.max(Math.min(found ?? endOffset, endOffset), log.startOffset);
-  }
-
-  /** Also ends when the replica turns stale or fresh, so that a waiting reader hears of it. */
-  private async waitForRecord({ offset, endOffset, maxWaitMs }: Pull, signal: AbortSignal): Promise<void> {
-    const { group } = this;
-    const { isStale } = group;
-    const isOver = (): boolean => group.endOffset > offset || group.isStale !== isStale;
-
-    if (group.stopped || (isStale && !isOver() && endOffset !== Infinity)) {
-      throw group.notLeading();
-    }
-
-    if (maxWaitMs > 0 && !isOver()) {
-      await withTimeout(this.clock, maxWaitMs, [signal], (scope) => group.until(isOver, scope)).catch(
-        (error: unknown) => {
-          throwIfAborted(signal);
-
-          if (TowpathError.from(error).reason !== 'TIMED_OUT') {
-            throw error;
-          }
-        },
-      );
-    }
   }
 
   /** A replica that is being refilled may take long to catch up, and another can serve the read now. */
@@ -239,14 +251,11 @@ export class PartitionReader {
     return Math.max(offset, start);
   }
 
-  private deliver(
-    entries: readonly Entry[],
-    pull: Pull,
-  ): { batches: RawDeliveredBatch[]; nextOffset: number } {
+  private pageOf(entries: readonly Entry[], offset: number, pull: Pull): Page {
     const topic = this.topic().name;
-    const endOffset = Math.min(pull.endOffset, pull.offset + pull.maxRecords);
-    const batches: RawDeliveredBatch[] = [];
-    let nextOffset = pull.offset;
+    const endOffset = Math.min(pull.endOffset, offset + pull.maxRecords);
+    const batches: StoredBatch[] = [];
+    let nextOffset = offset;
     let bytesLeft = pull.maxBytes;
 
     for (const { records, payload, term } of entries) {
@@ -265,17 +274,15 @@ export class PartitionReader {
         ? { bytes: payload, recordCount: records.recordCount }
         : sliceBatch(payload, { skip, maxRecords, maxBytes: bytesLeft });
 
-      batches.push(
-        create(RawDeliveredBatchSchema, {
-          topic,
-          partition: partitionOf(this.group.id),
-          baseOffset: BigInt(nextOffset),
-          appendTimeMs: BigInt(records.appendTimeMs),
-          batch: bytes,
-          term: BigInt(term),
-          idPrefix: messageIdPrefix(this.group.id, this.state.nonces.at(nextOffset)),
-        }),
-      );
+      batches.push({
+        topic,
+        partition: partitionOf(this.group.id),
+        baseOffset: nextOffset,
+        appendTimeMs: records.appendTimeMs,
+        batch: bytes,
+        idPrefix: messageIdPrefix(this.group.id, this.state.nonces.at(nextOffset)),
+        term,
+      });
       nextOffset += recordCount;
       bytesLeft -= bytes.length + topic.length + ENVELOPE_BYTES;
 
@@ -284,7 +291,12 @@ export class PartitionReader {
       }
     }
 
-    return { batches: detached(batches, entries), nextOffset };
+    return {
+      batches: detached(batches, entries),
+      nextOffset,
+      endOffset: this.endOffset,
+      isStale: this.group.isStale,
+    };
   }
 
   private outOfRange(offset: number, startOffset: number): TowpathError {

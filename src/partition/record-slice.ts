@@ -2,7 +2,8 @@
 
 import { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import type { PartitionReader } from './reader.js';
+import { batchToWire } from './read-codec.js';
+import type { Page, PartitionReader } from './reader.js';
 import { selectRecords, splitBatch, weightOfBatches } from '../record/select.js';
 
 export class RecordSlice {
@@ -13,6 +14,10 @@ export class RecordSlice {
     /** Past the offset that was asked for, if retention has removed that. */
     readonly start = Number(batches[0]?.baseOffset ?? end),
   ) {}
+
+  static of({ batches, nextOffset }: Page): RecordSlice {
+    return new RecordSlice(batches.map(batchToWire), nextOffset);
+  }
 
   /** Offsets alone, for a delivery whose records are read elsewhere. */
   static unread(start: number, end: number): RecordSlice {
@@ -25,9 +30,8 @@ export class RecordSlice {
     signal: AbortSignal,
   ): Promise<RecordSlice> {
     const pull = { ...bounds, skipExpired: true, maxRecords: Infinity, maxWaitMs: 0 };
-    const { batches, nextOffset } = await reader.pull(pull, signal);
 
-    return new RecordSlice(batches, Number(nextOffset));
+    return RecordSlice.of(await reader.pull(pull, signal));
   }
 
   /** Nothing if retention has removed it. */

@@ -10,31 +10,26 @@ import {
   toBinary,
 } from '@bufbuild/protobuf';
 import type { GenMessage } from '@bufbuild/protobuf/codegenv2';
-import { totalLength } from '../base/bytes.js';
 import {
-  type RawDeliveredBatch,
-  RawDeliveredBatchSchema,
-  RawDeliverySchema,
   RawFetchResponseSchema,
   RawListDeadLettersResponseSchema,
   type RawProduceRequest,
   RawProduceRequestSchema,
   RawPublishRequestSchema,
   RawReadResponseSchema,
-  type RawSubscribeResponse,
   RawSubscribeResponseSchema,
 } from '../gen/towpath/internal/v1/raw_pb.js';
 import { AccessService } from '../gen/towpath/v1/access_pb.js';
 import { AdminService } from '../gen/towpath/v1/admin_pb.js';
 import { BackupService } from '../gen/towpath/v1/backup_pb.js';
 import { BrokerService, type ProduceResponse, ProduceResponseSchema } from '../gen/towpath/v1/broker_pb.js';
+import { encodeFetchResponse, encodeReadResponse, encodeSubscribeResponse } from './delivery-codec.js';
 import {
   decodeProduceRequest,
   decodeProduceResponse,
   encodeProduceRequest,
   encodeProduceResponse,
 } from './produce-codec.js';
-import { fieldLength, tagOf, WireType, writeFieldStart } from '../record/wire.js';
 
 export interface Codec<T> {
   readonly schema: DescMessage;
@@ -54,12 +49,11 @@ function decode<Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): 
   return fromBinary(schema, bytes, { readUnknownFields: false });
 }
 
-function codec<Schema extends DescMessage>(schema: Schema): Codec<MessageShape<Schema>> {
-  return {
-    schema,
-    encode: (message) => toBinary(schema, message),
-    decode: (bytes) => decode(schema, bytes),
-  };
+function codec<Schema extends DescMessage>(
+  schema: Schema,
+  encode: (message: MessageShape<Schema>) => Uint8Array = (message) => toBinary(schema, message),
+): Codec<MessageShape<Schema>> {
+  return { schema, encode, decode: (bytes) => decode(schema, bytes) };
 }
 
 const produceRequestCodec: Codec<RawProduceRequest> = {
@@ -72,64 +66,6 @@ const produceResponseCodec: Codec<ProduceResponse> = {
   schema: ProduceResponseSchema,
   encode: (message) => encodeProduceResponse(message) ?? toBinary(ProduceResponseSchema, message),
   decode: (bytes) => decodeProduceResponse(bytes) ?? decode(ProduceResponseSchema, bytes),
-};
-
-const NO_BYTES = new Uint8Array(0);
-
-function fieldStart(schema: DescMessage, name: string, length: number): Buffer {
-  const tag = tagOf(schema.field[name]?.number ?? 0, WireType.bytes);
-  const start = Buffer.allocUnsafe(fieldLength(length) - length);
-
-  writeFieldStart(start, 0, tag, length);
-
-  return start;
-}
-
-/**
- * Encodes a message with a list of delivered `batches`. The library would copy every batch once for
- * each level of nesting, so it encodes only the fields around them, and one copy then joins the pieces.
- */
-function envelopePieces(schema: DescMessage, message: MessageShape<DescMessage>): Uint8Array[] {
-  const { batches } = message as unknown as { batches: RawDeliveredBatch[] };
-  const around = { ...message, batches: [] };
-  const pieces: Uint8Array[] = [toBinary(schema, around)];
-
-  for (const item of batches) {
-    const bare = { ...item, batch: NO_BYTES };
-    const content = [
-      toBinary(RawDeliveredBatchSchema, bare),
-      fieldStart(RawDeliveredBatchSchema, 'batch', item.batch.length),
-      item.batch,
-    ];
-
-    pieces.push(fieldStart(schema, 'batches', totalLength(content)), ...content);
-  }
-
-  return pieces;
-}
-
-function envelopeCodec<Schema extends DescMessage>(schema: Schema): Codec<MessageShape<Schema>> {
-  return {
-    ...codec(schema),
-    encode: (message) => Buffer.concat(envelopePieces(schema, message)),
-  };
-}
-
-const subscribeResponseCodec: Codec<RawSubscribeResponse> = {
-  ...codec(RawSubscribeResponseSchema),
-
-  encode(message) {
-    if (message.event.case !== 'delivery') {
-      return toBinary(RawSubscribeResponseSchema, message);
-    }
-
-    const pieces = envelopePieces(RawDeliverySchema, message.event.value);
-
-    return Buffer.concat([
-      fieldStart(RawSubscribeResponseSchema, 'delivery', totalLength(pieces)),
-      ...pieces,
-    ]);
-  },
 };
 
 function method<Request, Response>(
@@ -159,9 +95,13 @@ export const SERVICES = [BrokerService, AdminService, AccessService, BackupServi
 export const methods = {
   publish: method(publish, codec(RawPublishRequestSchema), codec(publish.output)),
   produce: method(produce, produceRequestCodec, produceResponseCodec),
-  read: method(read, codec(read.input), envelopeCodec(RawReadResponseSchema)),
-  fetch: method(fetch, codec(fetch.input), envelopeCodec(RawFetchResponseSchema)),
-  subscribe: method(subscribe, codec(subscribe.input), subscribeResponseCodec),
+  read: method(read, codec(read.input), codec(RawReadResponseSchema, encodeReadResponse)),
+  fetch: method(fetch, codec(fetch.input), codec(RawFetchResponseSchema, encodeFetchResponse)),
+  subscribe: method(
+    subscribe,
+    codec(subscribe.input),
+    codec(RawSubscribeResponseSchema, encodeSubscribeResponse),
+  ),
   locate: plain(locate),
   createTopic: plain(admin.createTopic),
   getTopic: plain(admin.getTopic),

@@ -26,13 +26,15 @@ export class BackwardWriter {
 
   /** Signed or not. */
   int64(field: number, value: bigint): void {
-    if (value >= 0n && value <= LARGEST_SAFE) {
-      this.varint(Number(value));
-    } else {
-      this.wideVarint(BigInt.asUintN(64, value));
-    }
-
+    this.varint64(value);
     this.tag(field, WireType.varint);
+  }
+
+  packed(field: number, values: readonly bigint[]): void {
+    const end = this.position;
+
+    values.toReversed().forEach((value) => this.varint64(value));
+    this.enclose(field, end);
   }
 
   fixed64(field: number, value: bigint): void {
@@ -50,8 +52,13 @@ export class BackwardWriter {
   bytes(field: number, value: Uint8Array): void {
     const end = this.position;
 
-    this.buffer.set(value, this.take(value.length));
+    this.encoded(value);
     this.enclose(field, end);
+  }
+
+  /** Whole fields, as another encoder wrote them. */
+  encoded(fields: Uint8Array): void {
+    this.buffer.set(fields, this.take(fields.length));
   }
 
   /** Makes one field of all that has been written since `position` was `end`. */
@@ -72,10 +79,14 @@ export class BackwardWriter {
     writeVarint(this.buffer, this.take(varintLength(value)), value);
   }
 
-  private wideVarint(value: bigint): void {
+  private varint64(value: bigint): void {
+    if (value >= 0n && value <= LARGEST_SAFE) {
+      return this.varint(Number(value));
+    }
+
     const digits: number[] = [];
 
-    for (let rest = value; rest > 0n; rest /= 0x80n) {
+    for (let rest = BigInt.asUintN(64, value); rest > 0n; rest /= 0x80n) {
       digits.push(Number(rest % 0x80n) + (rest >= 0x80n ? 0x80 : 0));
     }
 

@@ -163,12 +163,12 @@ export function selectRecords(
   };
 }
 
-export function bytesOfBatches(batches: readonly RawDeliveredBatch[]): number {
+export function bytesOfBatches(batches: readonly { readonly batch: Uint8Array }[]): number {
   return batches.reduce((total, { batch }) => total + batch.length, 0);
 }
 
 /** About what they take in memory. */
-export function weightOfBatches(batches: readonly RawDeliveredBatch[]): number {
+export function weightOfBatches(batches: readonly { readonly batch: Uint8Array }[]): number {
   return bytesOfBatches(batches) + batches.length * BATCH_OBJECT_BYTES;
 }
 

@@ -3,7 +3,8 @@
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { hashOf, newKey, newSecret } from '../../access/secrets.js';
 import { isReserved } from '../../base/topic-name.js';
-import type { Env } from '../../env/env.js';
+import type { Clock } from '../../env/clock.js';
+import type { Random } from '../../env/random.js';
 import type { StoredApplicationSchema } from '../../gen/towpath/internal/v1/access_pb.js';
 import * as wire from '../../gen/towpath/v1/access_pb.js';
 import { type ApplicationInfo, isApplication } from '../../metadata/access/access-state.js';
@@ -13,13 +14,9 @@ import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { pageByName } from './paging.js';
 
-export interface ApplicationAdminParts extends Pick<Env, 'clock' | 'random'> {
-  readonly metadata: Metadata;
-  readonly changes: MetadataChanges;
-}
-
 function describe(
-  { clock, metadata }: ApplicationAdminParts,
+  clock: Clock,
+  metadata: Metadata,
   { id, name, createTimeMs, kind }: ApplicationInfo,
   { permit }: Caller,
 ): wire.Application {
@@ -39,7 +36,10 @@ function describe(
 }
 
 export function applicationHandlers(
-  parts: ApplicationAdminParts,
+  clock: Clock,
+  random: Random,
+  metadata: Metadata,
+  changes: MetadataChanges,
 ): Handlers<
   | 'createApplication'
   | 'getApplication'
@@ -47,7 +47,6 @@ export function applicationHandlers(
   | 'rotateApplicationSecret'
   | 'deleteApplication'
 > {
-  const { random, metadata, changes } = parts;
   const { access } = metadata.state;
 
   /** The request's id goes with the secret, and not with the change: a retry must set the secret that it then shows. */
@@ -67,7 +66,7 @@ export function applicationHandlers(
     const application = access.existingApplication(name);
 
     return {
-      application: describe(parts, application, caller),
+      application: describe(clock, metadata, application, caller),
       secret,
       token: `${application.kind.value.key}:${secret}`,
     };
@@ -94,7 +93,7 @@ export function applicationHandlers(
     async getApplication({ name }, { caller, signal }) {
       await metadata.refresh(signal);
 
-      return { application: describe(parts, access.existingApplication(name), caller) };
+      return { application: describe(clock, metadata, access.existingApplication(name), caller) };
     },
 
     async listApplications(request, { caller, signal }) {
@@ -106,7 +105,7 @@ export function applicationHandlers(
       );
 
       return {
-        applications: items.map((application) => describe(parts, application, caller)),
+        applications: items.map((application) => describe(clock, metadata, application, caller)),
         nextPageToken,
       };
     },

@@ -27,13 +27,10 @@ function granteesIn(access: AccessState, subject: ExplainGrantsRequest['subject'
   }
 }
 
-export function grantHandlers({
-  metadata,
-  changes,
-}: {
-  readonly metadata: Metadata;
-  readonly changes: MetadataChanges;
-}): Handlers<'setGrant' | 'removeGrant' | 'listGrants' | 'explainGrants'> {
+export function grantHandlers(
+  metadata: Metadata,
+  changes: MetadataChanges,
+): Handlers<'setGrant' | 'removeGrant' | 'listGrants' | 'explainGrants'> {
   const { access } = metadata.state;
 
   /** Tells one grant's requests from another's. */

@@ -3,7 +3,7 @@
 import type { Authenticator } from '../../access/authenticator.js';
 import { TowpathError } from '../../base/error.js';
 import { DAY_MS } from '../../base/units.js';
-import type { Env } from '../../env/env.js';
+import type { Clock } from '../../env/clock.js';
 import { PrincipalKind } from '../../gen/towpath/v1/access_pb.js';
 import { isUser } from '../../metadata/access/access-state.js';
 import type { Metadata } from '../../metadata/metadata.js';
@@ -12,18 +12,12 @@ import type { MetadataChanges } from '../metadata-changes.js';
 
 const SESSION_MS = 7 * DAY_MS;
 
-export interface SignInParts extends Pick<Env, 'clock'> {
-  readonly metadata: Metadata;
-  readonly changes: MetadataChanges;
-  readonly authenticator: Authenticator | undefined;
-}
-
-export function sessionHandlers({
-  clock,
-  metadata,
-  changes,
-  authenticator,
-}: SignInParts): Handlers<'getCaller' | 'signIn' | 'signOut'> {
+export function sessionHandlers(
+  clock: Clock,
+  metadata: Metadata,
+  changes: MetadataChanges,
+  authenticator: Authenticator | undefined,
+): Handlers<'getCaller' | 'signIn' | 'signOut'> {
   return {
     async getCaller(_, { caller: { principal, permit } }) {
       const stored = metadata.state.access.principalsById.get(principal.id);

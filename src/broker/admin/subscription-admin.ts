@@ -6,6 +6,7 @@ import { differencesOf } from '../../base/differences.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { checkSubscriptionName } from '../../base/subscription-name.js';
 import { checkTopicName } from '../../base/topic-name.js';
+import type { Clock } from '../../env/clock.js';
 import type { Random } from '../../env/random.js';
 import {
   type ChangeResponse,
@@ -15,6 +16,7 @@ import {
 import type { Position } from '../../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import * as wire from '../../gen/towpath/v1/subscription_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
 import { initialSettings, updatedSettings } from '../../metadata/subscriptions/decide-subscription.js';
 import { type SubscriptionInfo, subscriptionKey } from '../../metadata/subscriptions/subscription-info.js';
 import { SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
@@ -25,27 +27,12 @@ import type { Context } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import type { Target } from '../target.js';
 import { mapTargets, savedButUnsettled } from './fan-out.js';
-import {
-  END,
-  type PlanParts,
-  planRenewal,
-  planSteps,
-  type Step,
-  targetsIn,
-  targetsOfSeek,
-} from './subscription-plan.js';
+import { END, type SeekPlanner, type Step, targetsOfSeek } from './subscription-plan.js';
 import { describeSubscription } from './subscription-report.js';
 
 const SECRET_BYTES = 32;
 
 type Request = Exclude<SubscriptionChange['request'], { case: undefined }>;
-
-export interface SubscriptionAdminParts extends PlanParts {
-  readonly random: Random;
-  readonly changes: MetadataChanges;
-  readonly atWindow: AtWindow;
-  readonly pushTargets: PushTargets;
-}
 
 /**
  * The leader refuses a change whose basis has another expiry than the subscription, so none can come between this check
@@ -66,18 +53,26 @@ function checkExpectedExpiry(
 }
 
 export class SubscriptionAdmin {
-  constructor(private readonly parts: SubscriptionAdminParts) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly random: Random,
+    private readonly metadata: Metadata,
+    private readonly changes: MetadataChanges,
+    private readonly planner: SeekPlanner,
+    private readonly atWindow: AtWindow,
+    private readonly pushTargets: PushTargets,
+  ) {}
 
   async create(
     request: wire.CreateSubscriptionRequest,
     context: Context,
   ): Promise<wire.CreateSubscriptionResponse> {
     const { signal } = context;
-    const { metadata } = this.parts;
+    const { metadata } = this;
     const name = checkSubscriptionName(request.name);
     const settings = initialSettings(metadata.state, request);
 
-    this.parts.pushTargets.check(settings);
+    this.pushTargets.check(settings);
 
     const topic = (await metadata.topic(request.topic, signal)).topic.name;
     const from = request.from?.at.case ? request.from : END;
@@ -87,19 +82,16 @@ export class SubscriptionAdmin {
       from.at.case === 'edge' || from.at.case === 'timeMs' || context.caller.permit.maySee(target.topic.name)
         ? from
         : END;
-    const steps = await planSteps(
-      this.parts,
-      targetsIn(this.parts, topic, settings.scope),
-      fromIn,
-      signal,
-    ).catch((error: unknown) => {
-      // The position is of no account if the subscription is there. The leader says what that means.
-      if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
-        throw error;
-      }
+    const steps = await this.planner
+      .planSteps(this.planner.targetsIn(topic, settings.scope), fromIn, signal)
+      .catch((error: unknown) => {
+        // The position is of no account if the subscription is there. The leader says what that means.
+        if (!metadata.state.subscriptionsByKey.has(subscriptionKey({ topic, name }))) {
+          throw error;
+        }
 
-      return [];
-    });
+        return [];
+      });
     const outcome = await this.change({ request: { case: 'create', value: request }, steps }, context);
 
     const subscription = await this.settle(outcome, request, signal);
@@ -126,16 +118,15 @@ export class SubscriptionAdmin {
   ): Promise<wire.UpdateSubscriptionResponse> {
     const { signal } = context;
     const subscription = await this.replan({ case: 'update', value: request }, context, (current) => {
-      const covered = new Set(this.parts.metadata.state.sourcesOf(current));
+      const covered = new Set(this.metadata.state.sourcesOf(current));
       const settings = updatedSettings(current, request);
-      const wanted = targetsIn(this.parts, current.topic, settings.scope);
+      const wanted = this.planner.targetsIn(current.topic, settings.scope);
 
       if (settings.url !== current.settings.url) {
-        this.parts.pushTargets.check(settings);
+        this.pushTargets.check(settings);
       }
 
-      return planSteps(
-        this.parts,
+      return this.planner.planSteps(
         wanted.filter(({ group }) => !covered.has(group)),
         () => END,
         signal,
@@ -153,7 +144,7 @@ export class SubscriptionAdmin {
     const subscription = await this.replan({ case: 'renew', value: request }, context, (current) => {
       checkExpectedExpiry(current, request);
 
-      return planRenewal(this.parts, current, signal);
+      return this.planner.planRenewal(current, signal);
     });
 
     return create(wire.RenewSubscriptionResponseSchema, { subscription });
@@ -164,25 +155,25 @@ export class SubscriptionAdmin {
     context: Context,
   ): Promise<wire.SeekSubscriptionResponse> {
     const { signal } = context;
-    const { metadata } = this.parts;
+    const { clock, metadata, atWindow } = this;
     const response = create(wire.SeekSubscriptionResponseSchema);
 
     const planFor = async (current: SubscriptionInfo): Promise<Step[]> => {
-      const covered = targetsIn(this.parts, current.topic, current.settings.scope);
+      const covered = this.planner.targetsIn(current.topic, current.settings.scope);
       const targets = targetsOfSeek(
         current,
         covered.filter(({ topic }) => context.caller.permit.maySee(topic.name)),
         request,
       );
-      const steps = await planSteps(
-        this.parts,
+      const steps = await this.planner.planSteps(
         targets,
         () => present(request.to, 'a seek has a position'),
         signal,
       );
       const cursors = await mapTargets(
         targets,
-        async ({ group }) => (await inspectWindow(this.parts, current.id, group, signal)).progress?.cursor,
+        async ({ group }) =>
+          (await inspectWindow({ clock, atWindow }, current.id, group, signal)).progress?.cursor,
       );
 
       response.moves = targets.map(({ topic, partition }, place) =>
@@ -212,7 +203,7 @@ export class SubscriptionAdmin {
       { request: { case: 'rotateSecret', value: request }, steps: [] },
       context,
     );
-    const { secret, overlapEndTimeMs } = this.parts.metadata.state.latestOfSubscription({
+    const { secret, overlapEndTimeMs } = this.metadata.state.latestOfSubscription({
       ...request,
       id,
     }).stored;
@@ -228,7 +219,7 @@ export class SubscriptionAdmin {
     context: Context,
   ): Promise<wire.TestSubscriptionResponse> {
     const { signal } = context;
-    const { clock, metadata, pushTargets } = this.parts;
+    const { clock, metadata, pushTargets } = this;
     const { subscription } = await metadata.subscription(request, signal);
 
     if (subscription.type === DeliveryType.PULL) {
@@ -267,7 +258,7 @@ export class SubscriptionAdmin {
     const { signal } = context;
 
     for (;;) {
-      const { subscription } = await this.parts.metadata.subscription(request.value, signal);
+      const { subscription } = await this.metadata.subscription(request.value, signal);
       const steps = await planFor(subscription);
 
       try {
@@ -293,11 +284,11 @@ export class SubscriptionAdmin {
       request,
       basis,
       seekPlan: { steps },
-      secret: this.parts.random.bytes(SECRET_BYTES),
+      secret: this.random.bytes(SECRET_BYTES),
     });
     const author = caller.authorFor(checkTopicName(topic));
 
-    return this.parts.changes.makeEverywhere({ case: 'subscription', value }, signal, { requestId, author });
+    return this.changes.makeEverywhere({ case: 'subscription', value }, signal, { requestId, author });
   }
 
   /** Waits until every partition has committed its position. */
@@ -306,7 +297,7 @@ export class SubscriptionAdmin {
     { topic, name }: { readonly topic: string; readonly name: string },
     signal: AbortSignal,
   ): Promise<wire.Subscription> {
-    const { clock, metadata } = this.parts;
+    const { clock, metadata } = this;
     const latest = (): SubscriptionInfo => metadata.state.latestOfSubscription({ id, topic, name });
 
     try {

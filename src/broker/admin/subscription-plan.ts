@@ -11,9 +11,8 @@ import { Edge, type Position, PositionSchema } from '../../gen/towpath/v1/broker
 import type * as wire from '../../gen/towpath/v1/subscription_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
-import type { PeerCalls } from '../../peer/calls.js';
-import { seek } from '../read/cursor.js';
-import type { Routes } from '../routes.js';
+import { startFromWire } from '../../partition/read-codec.js';
+import type { ReadPath } from '../read/read-path.js';
 import { type Target, targetsOf } from '../target.js';
 import { mapTargets } from './fan-out.js';
 
@@ -21,15 +20,64 @@ export const END = create(PositionSchema, { at: { case: 'edge', value: Edge.END 
 
 export type Step = MessageInitShape<typeof SeekStepSchema> & { toOffset: bigint };
 
-export interface PlanParts {
-  readonly clock: ClusterTime;
-  readonly metadata: Metadata;
-  readonly routes: Routes;
-  readonly calls: PeerCalls;
-}
+export class SeekPlanner {
+  constructor(
+    private readonly clock: ClusterTime,
+    private readonly metadata: Metadata,
+    private readonly reads: ReadPath,
+  ) {}
 
-export function targetsIn({ metadata }: PlanParts, topic: string, scope: TreeScope): Target[] {
-  return metadata.state.topicsIn(topic, scope).flatMap(targetsOf);
+  targetsIn(topic: string, scope: TreeScope): Target[] {
+    return this.metadata.state.topicsIn(topic, scope).flatMap(targetsOf);
+  }
+
+  /** A step for each target, in their order. */
+  planSteps(
+    targets: readonly Target[],
+    positionIn: (target: Target) => Position,
+    signal: AbortSignal,
+  ): Promise<Step[]> {
+    return mapTargets(targets, async (target) => ({
+      group: BigInt(target.group),
+      toOffset: (await this.resolve(target, positionIn(target), signal)).offset,
+    }));
+  }
+
+  /** Passes over what has been appended since the subscription expired, if it has. */
+  planRenewal({ topic, settings, expireTimeMs }: SubscriptionInfo, signal: AbortSignal): Promise<Step[]> {
+    const lapsed = expireTimeMs <= this.clock.earliestMs() ? this.targetsIn(topic, settings.scope) : [];
+
+    return mapTargets(lapsed, async (target) => {
+      const expiry = create(PositionSchema, { at: { case: 'timeMs', value: BigInt(expireTimeMs) } });
+      const { offset, endOffset } = await this.resolve(target, expiry, signal);
+
+      return { group: BigInt(target.group), skipFromOffset: offset, toOffset: endOffset };
+    });
+  }
+
+  /** Only an offset that a leader has confirmed will do. */
+  private resolve(
+    target: Target,
+    position: Position,
+    signal: AbortSignal,
+  ): Promise<{ offset: bigint; endOffset: bigint }> {
+    return retry(this.clock, signal, async () => {
+      if (this.metadata.state.isDeleted(target.topic.id)) {
+        return { offset: 0n, endOffset: 0n };
+      }
+
+      const { offset, endOffset, isStale } = await this.reads.seek(target, startFromWire(position), signal);
+
+      if (isStale) {
+        throw new TowpathError(
+          'NO_LEADER',
+          `Partition ${target.partition} of topic ${quote(target.topic.name)} has no leader. Check "towpath cluster health".`,
+        );
+      }
+
+      return { offset: BigInt(offset), endOffset: BigInt(endOffset) };
+    });
+  }
 }
 
 /** The partitions that a seek means. */
@@ -67,58 +115,4 @@ export function targetsOfSeek(
   }
 
   return targets;
-}
-
-/** A step for each target, in their order. */
-export function planSteps(
-  parts: PlanParts,
-  targets: readonly Target[],
-  positionIn: (target: Target) => Position,
-  signal: AbortSignal,
-): Promise<Step[]> {
-  return mapTargets(targets, async (target) => ({
-    group: BigInt(target.group),
-    toOffset: (await resolve(parts, target, positionIn(target), signal)).offset,
-  }));
-}
-
-/** Passes over what has been appended since the subscription expired, if it has. */
-export function planRenewal(
-  parts: PlanParts,
-  { topic, settings, expireTimeMs }: SubscriptionInfo,
-  signal: AbortSignal,
-): Promise<Step[]> {
-  const lapsed = expireTimeMs <= parts.clock.earliestMs() ? targetsIn(parts, topic, settings.scope) : [];
-
-  return mapTargets(lapsed, async (target) => {
-    const expiry = create(PositionSchema, { at: { case: 'timeMs', value: BigInt(expireTimeMs) } });
-    const { offset, endOffset } = await resolve(parts, target, expiry, signal);
-
-    return { group: BigInt(target.group), skipFromOffset: offset, toOffset: endOffset };
-  });
-}
-
-/** Only an offset that a leader has confirmed will do. */
-function resolve(
-  parts: PlanParts,
-  target: Target,
-  position: Position,
-  signal: AbortSignal,
-): Promise<{ offset: bigint; endOffset: bigint }> {
-  return retry(parts.clock, signal, async () => {
-    if (parts.metadata.state.isDeleted(target.topic.id)) {
-      return { offset: 0n, endOffset: 0n };
-    }
-
-    const { sought } = await seek(parts, target, position, signal);
-
-    if (sought.stale) {
-      throw new TowpathError(
-        'NO_LEADER',
-        `Partition ${target.partition} of topic ${quote(target.topic.name)} has no leader. Check "towpath cluster health".`,
-      );
-    }
-
-    return sought;
-  });
 }

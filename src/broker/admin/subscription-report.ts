@@ -29,12 +29,6 @@ const INSPECT_TIMEOUT_MS = 3 * SECOND_MS;
 /** Keeps a response under 4 MiB. */
 const MAX_PARTITIONS_WITH_STUCK = 100;
 
-export interface SubscriptionReportParts {
-  readonly clock: Clock;
-  readonly metadata: Metadata;
-  readonly atWindow: AtWindow;
-}
-
 export function describeSubscription(subscription: SubscriptionInfo, wallMs: number): wire.Subscription {
   const { description, stored, type } = subscription;
   const settings = description.settings && {
@@ -53,84 +47,92 @@ export function describeSubscription(subscription: SubscriptionInfo, wallMs: num
   };
 }
 
-export async function listSubscriptions(
-  { clock, metadata }: SubscriptionReportParts,
-  request: wire.ListSubscriptionsRequest,
-  { caller: { permit, permits }, signal }: Context,
-): Promise<wire.ListSubscriptionsResponse> {
-  const root = request.topic === '' ? undefined : checkTopicName(request.topic);
-  const { isStale } = await metadata.refresh(signal);
-  const matches = [...metadata.state.subscriptionsById.values()]
-    .filter(({ topic, name }) => name.startsWith(request.prefix) && isInScope(topic, root ?? topic, 'tree'))
-    .filter((subscription) => permits.whyNotUse(permit, subscription) === undefined);
-  const { items, nextPageToken } = pageOf(matches, subscriptionKey, request);
+export class SubscriptionReporter {
+  constructor(
+    private readonly clock: Clock,
+    private readonly metadata: Metadata,
+    private readonly atWindow: AtWindow,
+  ) {}
 
-  return create(wire.ListSubscriptionsResponseSchema, {
-    subscriptions: items.map((subscription) => describeSubscription(subscription, clock.wallMs())),
-    nextPageToken,
-    stale: isStale,
-  });
-}
+  async list(
+    request: wire.ListSubscriptionsRequest,
+    { caller: { permit, permits }, signal }: Context,
+  ): Promise<wire.ListSubscriptionsResponse> {
+    const { clock, metadata } = this;
+    const root = request.topic === '' ? undefined : checkTopicName(request.topic);
+    const { isStale } = await metadata.refresh(signal);
+    const matches = [...metadata.state.subscriptionsById.values()]
+      .filter(({ topic, name }) => name.startsWith(request.prefix) && isInScope(topic, root ?? topic, 'tree'))
+      .filter((subscription) => permits.whyNotUse(permit, subscription) === undefined);
+    const { items, nextPageToken } = pageOf(matches, subscriptionKey, request);
 
-export async function getSubscription(
-  parts: SubscriptionReportParts,
-  request: wire.GetSubscriptionRequest,
-  { caller: { permit }, signal }: Context,
-): Promise<wire.GetSubscriptionResponse> {
-  const { clock, metadata } = parts;
-  const { subscription, isStale } = await metadata.subscription(request, signal);
-  const { members, assignments } = subscription.stored;
-  const owners = new Map(
-    assignments.map(({ group, member, epoch }) => [Number(group), { member: members[member]?.id, epoch }]),
-  );
-  const all = await Promise.all(
-    metadata.state.sourcesOf(subscription).map(async (group) =>
-      create(wire.SubscriptionPartitionSchema, {
-        ...sourceOf(metadata.state, group),
-        ...owners.get(group),
-        ...(await inspect(parts, subscription, group, signal)),
-      }),
-    ),
-  );
-  const partitions = all.filter(({ topic, redrive }) => redrive || permit.maySee(topic));
-  const tags = filterTagsOf(subscription.settings);
+    return create(wire.ListSubscriptionsResponseSchema, {
+      subscriptions: items.map((subscription) => describeSubscription(subscription, clock.wallMs())),
+      nextPageToken,
+      stale: isStale,
+    });
+  }
 
-  // A stuck record shows its key. One in the redrive queue may be of any topic that the subscription has covered.
-  const showsStuck = partitions.filter(
-    ({ topic, redrive, progress }) =>
-      progress?.stuck.length &&
-      !(redrive ? permit.whyNotManageTree(subscription.topic) : permit.whyNotRead(topic, tags)),
-  );
-  const kept = new Set(showsStuck.slice(0, MAX_PARTITIONS_WITH_STUCK));
-
-  partitions.filter((partition) => !kept.has(partition)).forEach(({ progress }) => progress?.stuck.splice(0));
-
-  return create(wire.GetSubscriptionResponseSchema, {
-    subscription: describeSubscription(subscription, clock.wallMs()),
-    members,
-    partitions,
-    stale: isStale,
-  });
-}
-
-async function inspect(
-  parts: SubscriptionReportParts,
-  subscription: SubscriptionInfo,
-  group: GroupId,
-  signal: AbortSignal,
-): Promise<Pick<wire.SubscriptionPartition, 'progress' | 'obstacle'>> {
-  const { clock } = parts;
-
-  try {
-    const { progress, obstacle } = await withTimeout(clock, INSPECT_TIMEOUT_MS, [signal], (limit) =>
-      inspectWindow(parts, subscription.id, group, limit),
+  async get(
+    request: wire.GetSubscriptionRequest,
+    { caller: { permit }, signal }: Context,
+  ): Promise<wire.GetSubscriptionResponse> {
+    const { clock, metadata } = this;
+    const { subscription, isStale } = await metadata.subscription(request, signal);
+    const { members, assignments } = subscription.stored;
+    const owners = new Map(
+      assignments.map(({ group, member, epoch }) => [Number(group), { member: members[member]?.id, epoch }]),
     );
+    const all = await Promise.all(
+      metadata.state.sourcesOf(subscription).map(async (group) =>
+        create(wire.SubscriptionPartitionSchema, {
+          ...sourceOf(metadata.state, group),
+          ...owners.get(group),
+          ...(await this.inspect(subscription, group, signal)),
+        }),
+      ),
+    );
+    const partitions = all.filter(({ topic, redrive }) => redrive || permit.maySee(topic));
+    const tags = filterTagsOf(subscription.settings);
 
-    return { progress, obstacle: progress?.lag ? (whyIdle(subscription, clock.wallMs()) ?? obstacle) : '' };
-  } catch (error) {
-    throwIfAborted(signal);
+    // A stuck record shows its key. One in the redrive queue may be of any topic that the subscription has covered.
+    const showsStuck = partitions.filter(
+      ({ topic, redrive, progress }) =>
+        progress?.stuck.length &&
+        !(redrive ? permit.whyNotManageTree(subscription.topic) : permit.whyNotRead(topic, tags)),
+    );
+    const kept = new Set(showsStuck.slice(0, MAX_PARTITIONS_WITH_STUCK));
 
-    return { obstacle: `The partition's leader does not answer. ${messageOf(error)}` };
+    partitions
+      .filter((partition) => !kept.has(partition))
+      .forEach(({ progress }) => progress?.stuck.splice(0));
+
+    return create(wire.GetSubscriptionResponseSchema, {
+      subscription: describeSubscription(subscription, clock.wallMs()),
+      members,
+      partitions,
+      stale: isStale,
+    });
+  }
+
+  private async inspect(
+    subscription: SubscriptionInfo,
+    group: GroupId,
+    signal: AbortSignal,
+  ): Promise<Pick<wire.SubscriptionPartition, 'progress' | 'obstacle'>> {
+    const { clock, atWindow } = this;
+
+    try {
+      const { progress, obstacle } = await withTimeout(clock, INSPECT_TIMEOUT_MS, [signal], (limit) =>
+        inspectWindow({ clock, atWindow }, subscription.id, group, limit),
+      );
+
+      return { progress, obstacle: progress?.lag ? (whyIdle(subscription, clock.wallMs()) ?? obstacle) : '' };
+    } catch (error) {
+      throwIfAborted(signal);
+
+      return { obstacle: `The partition's leader does not answer. ${messageOf(error)}` };
+    }
   }
 }
 

@@ -18,20 +18,12 @@ import type { PeerCalls } from '../../peer/calls.js';
 import { endpointsOf } from '../endpoints.js';
 import type { Context } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
-import { seek } from '../read/cursor.js';
+import type { ReadPath } from '../read/read-path.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetsOf } from '../target.js';
 import { compareTopic } from './compare-topic.js';
 import { mapTargets, savedButUnsettled } from './fan-out.js';
 import { pageOf } from './paging.js';
-
-export interface TopicAdminParts {
-  readonly clock: Clock;
-  readonly metadata: Metadata;
-  readonly changes: MetadataChanges;
-  readonly routes: Routes;
-  readonly calls: PeerCalls;
-}
 
 type Change = admin.CreateTopicRequest | admin.UpdateTopicRequest;
 
@@ -45,7 +37,14 @@ function scopeOf(request: Change): TreeScope {
 }
 
 export class TopicAdmin {
-  constructor(private readonly parts: TopicAdminParts) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly metadata: Metadata,
+    private readonly changes: MetadataChanges,
+    private readonly reads: ReadPath,
+    private readonly routes: Routes,
+    private readonly calls: PeerCalls,
+  ) {}
 
   async create(
     request: admin.CreateTopicRequest,
@@ -57,7 +56,7 @@ export class TopicAdmin {
 
     await this.checkLevel(name, request, signal);
 
-    const { subjectId, changed } = await this.parts.changes.make(change, signal, asking);
+    const { subjectId, changed } = await this.changes.make(change, signal, asking);
     const topic = await this.settle({ id: subjectId, name }, scopeOf(request), signal);
     const description = this.describe(topic);
 
@@ -78,7 +77,7 @@ export class TopicAdmin {
     await this.checkLevel(name, request, signal);
 
     // Any node may mask the error of a delivery, so all are told.
-    const { subjectId } = await this.parts.changes.makeEverywhere(
+    const { subjectId } = await this.changes.makeEverywhere(
       { case: 'updateTopic', value: request },
       signal,
       asking,
@@ -90,7 +89,7 @@ export class TopicAdmin {
 
   async delete(request: admin.DeleteTopicRequest, { signal }: Context): Promise<admin.DeleteTopicResponse> {
     checkTopicName(request.name);
-    await this.parts.changes.make({ case: 'deleteTopic', value: request }, signal, {
+    await this.changes.make({ case: 'deleteTopic', value: request }, signal, {
       requestId: request.requestId,
     });
 
@@ -98,7 +97,7 @@ export class TopicAdmin {
   }
 
   async get({ name }: admin.GetTopicRequest, { signal }: Context): Promise<admin.GetTopicResponse> {
-    const { topic, isStale } = await this.parts.metadata.topic(name, signal);
+    const { topic, isStale } = await this.metadata.topic(name, signal);
     const partitions = await Promise.all(
       targetsOf(topic).map((target) => this.describePartition(target, signal)),
     );
@@ -107,7 +106,7 @@ export class TopicAdmin {
       topic: this.describe(topic),
       partitions,
       stale: isStale,
-      endpoints: endpointsOf(this.parts.metadata),
+      endpoints: endpointsOf(this.metadata),
     });
   }
 
@@ -115,7 +114,7 @@ export class TopicAdmin {
     request: admin.ListTopicsRequest,
     { caller, signal }: Context,
   ): Promise<admin.ListTopicsResponse> {
-    const { isStale } = await this.parts.metadata.refresh(signal);
+    const { isStale } = await this.metadata.refresh(signal);
     const matches = this.visibleTo(caller, normalizeTopicName(request.prefix));
     const { items, nextPageToken } = pageOf(matches, ({ name }) => name, request);
 
@@ -130,7 +129,7 @@ export class TopicAdmin {
     request: admin.ListBranchesRequest,
     { caller, signal }: Context,
   ): Promise<admin.ListBranchesResponse> {
-    const { isStale } = await this.parts.metadata.refresh(signal);
+    const { isStale } = await this.metadata.refresh(signal);
     const prefix = normalizeTopicName(request.prefix);
     const branches = new Map<string, { name: string; topic?: TopicInfo; descendantCount: number }>();
 
@@ -156,13 +155,13 @@ export class TopicAdmin {
   }
 
   private visibleTo({ permit }: Context['caller'], prefix: string): TopicInfo[] {
-    return [...this.parts.metadata.state.topicsByName.values()].filter(
+    return [...this.metadata.state.topicsByName.values()].filter(
       ({ name }) => name.startsWith(prefix) && !isReserved(name) && permit.maySee(name),
     );
   }
 
   private describe({ name, application, stored }: TopicInfo): admin.Topic {
-    const { state } = this.parts.metadata;
+    const { state } = this.metadata;
     const grant = state.access.nearestGrant(name, `app ${application}`);
 
     return {
@@ -179,14 +178,14 @@ export class TopicAdmin {
     const partition = { id: target.partition, replicas, movingTo: move?.target };
 
     try {
-      const { offset, endOffset, stale, leader } = (await seek(this.parts, target, undefined, signal)).sought;
+      const { offset, endOffset, isStale, leader } = await this.reads.seek(target, { at: 'start' }, signal);
 
       return create(admin.PartitionSchema, {
         ...partition,
-        leader: leader || undefined,
-        startOffset: offset,
-        endOffset,
-        stale,
+        leader,
+        startOffset: BigInt(offset),
+        endOffset: BigInt(endOffset),
+        stale: isStale,
       });
     } catch {
       throwIfAborted(signal);
@@ -197,7 +196,7 @@ export class TopicAdmin {
 
   /** A metadata leader of the older release would drop an exemption without a word, and take any field's name. */
   private async checkLevel(name: string, { settings }: Change, signal: AbortSignal): Promise<void> {
-    const { metadata } = this.parts;
+    const { metadata } = this;
     const fields = settings?.sensitiveFields?.names.map((field) => field.trim()) ?? [];
 
     if (fields.length > 0 && metadata.state.featureLevel < FeatureLevel.two) {
@@ -217,7 +216,7 @@ export class TopicAdmin {
     scope: TreeScope,
     signal: AbortSignal,
   ): Promise<TopicInfo> {
-    const { clock, metadata, routes, calls } = this.parts;
+    const { clock, metadata, routes, calls } = this;
     const { state } = metadata;
 
     const settleOne = (target: Target): Promise<unknown> =>

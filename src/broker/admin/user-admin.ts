@@ -12,16 +12,11 @@ import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { pageByName } from './paging.js';
 
-export interface UserAdminParts extends Pick<Env, 'passwords'> {
-  readonly metadata: Metadata;
-  readonly changes: MetadataChanges;
-}
-
-export function userHandlers({
-  passwords,
-  metadata,
-  changes,
-}: UserAdminParts): Handlers<'createUser' | 'getUser' | 'listUsers' | 'updateUser' | 'deleteUser'> {
+export function userHandlers(
+  passwords: Env['passwords'],
+  metadata: Metadata,
+  changes: MetadataChanges,
+): Handlers<'createUser' | 'getUser' | 'listUsers' | 'updateUser' | 'deleteUser'> {
   const { access } = metadata.state;
   const hash = (password: string, signal: AbortSignal): Promise<string> =>
     abortable(passwords.hash(checkPassword(password)), signal);
@@ -72,10 +67,10 @@ export function userHandlers({
   };
 }
 
-export function roleHandlers({
-  metadata,
-  changes,
-}: UserAdminParts): Handlers<'createRole' | 'getRole' | 'listRoles' | 'deleteRole'> {
+export function roleHandlers(
+  metadata: Metadata,
+  changes: MetadataChanges,
+): Handlers<'createRole' | 'getRole' | 'listRoles' | 'deleteRole'> {
   const { access } = metadata.state;
 
   function describe(name: string, { permit }: Caller): wire.Role {

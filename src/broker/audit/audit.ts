@@ -21,9 +21,11 @@ import {
   ListAuditEntriesResponseSchema,
 } from '../../gen/towpath/v1/access_pb.js';
 import type { Principal } from '../../metadata/access/access-state.js';
+import type { MetadataState } from '../../metadata/state.js';
+import type { PeerCalls } from '../../peer/calls.js';
 import { isOutdatedBy, newestFirst } from './entry.js';
 import { AuditKeeper, type AuditStore } from './keeper.js';
-import { askEveryNode, askNodes, everyNode, type EveryNodeParts } from '../every-node.js';
+import type { EveryNode } from '../every-node.js';
 import { pageSizeOf } from '../admin/paging.js';
 
 const KEEP_TIMEOUT_MS = SECOND_MS;
@@ -42,12 +44,6 @@ export interface Occasion {
 /** Says how a change ended: with no outcome if nothing was changed. It never rejects. */
 export type EndChange = (outcome?: AuditOutcome.DONE | AuditOutcome.UNKNOWN) => Promise<void>;
 
-export interface AuditParts extends EveryNodeParts {
-  readonly nodeId: NodeId;
-  readonly store: AuditStore | undefined;
-  readonly isLowOnDisk: () => boolean;
-}
-
 function hex(value: number, digits: number): string {
   return value.toString(16).padStart(digits, '0');
 }
@@ -62,9 +58,15 @@ export class Audit {
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'disk' | 'logger'>,
-    private readonly parts: AuditParts,
+
+    private readonly nodeId: NodeId,
+    private readonly state: MetadataState,
+    private readonly calls: PeerCalls,
+    private readonly everyNode: EveryNode,
+    store: AuditStore | undefined,
+    isLowOnDisk: () => boolean,
   ) {
-    this.keeper = parts.store && new AuditKeeper(env, parts.store, parts.isLowOnDisk);
+    this.keeper = store && new AuditKeeper(env, store, isLowOnDisk);
     this.denials = new Allowance(env.clock, DENIALS);
   }
 
@@ -74,7 +76,7 @@ export class Audit {
     detail: string,
     signal: AbortSignal,
   ): Promise<EndChange> {
-    const { nodeId, state } = this.parts;
+    const { nodeId, state } = this;
     const intent = this.newEntry(occasion, {
       outcome: AuditOutcome.UNKNOWN,
       detail,
@@ -83,7 +85,7 @@ export class Audit {
     });
 
     // A node of an older release could not withdraw an intent.
-    const keepers = state.featureLevel >= FeatureLevel.two ? everyNode(this.parts) : [nodeId];
+    const keepers = state.featureLevel >= FeatureLevel.two ? this.everyNode.ids : [nodeId];
     const { id, admin } = intent;
     const withdraw = (): Promise<void> => this.spread(create(AuditEntrySchema, { id, admin }), keepers);
 
@@ -127,8 +129,7 @@ export class Audit {
   }
 
   async list(query: ListAuditEntriesRequest, signal: AbortSignal): Promise<ListAuditEntriesResponse> {
-    const { answers, missingNodes } = await askEveryNode(
-      this.parts,
+    const { answers, missingNodes } = await this.everyNode.ask(
       'findAuditEntries',
       { query },
       ASK_TIMEOUT_MS,
@@ -157,7 +158,7 @@ export class Audit {
     { principal, action, clientAddress }: Occasion,
     { detail, ...rest }: Pick<AuditEntry, 'outcome' | 'detail' | 'skipped' | 'admin'>,
   ): AuditEntry {
-    const { nodeId: node } = this.parts;
+    const { nodeId: node } = this;
     const timeMs = this.env.clock.wallMs();
 
     this.sequence = (this.sequence + 1) % 2 ** 32;
@@ -189,13 +190,13 @@ export class Audit {
       );
     }
 
-    return this.spread(entry, everyNode(this.parts));
+    return this.spread(entry, this.everyNode.ids);
   }
 
   /** It never rejects. */
   private async spread(entry: AuditEntry, nodes: readonly NodeId[]): Promise<void> {
     if (this.keeper !== undefined) {
-      await askNodes(this.parts, nodes, 'keepAudit', { entry }, KEEP_TIMEOUT_MS);
+      await this.everyNode.ask('keepAudit', { entry }, KEEP_TIMEOUT_MS, undefined, nodes);
     }
   }
 
@@ -205,7 +206,7 @@ export class Audit {
       return;
     }
 
-    const copies = nodes.map((node) => this.parts.calls.call(node, 'keepAudit', { entry }, signal));
+    const copies = nodes.map((node) => this.calls.call(node, 'keepAudit', { entry }, signal));
     const enough = new Deferred();
     let count = 0;
 
@@ -224,7 +225,7 @@ export class Audit {
       abortable(enough.promise, limit),
     ).catch(() => {});
     await abortable(Promise.any(copies), signal).catch((error: unknown) => {
-      const cause = error instanceof AggregateError ? error.errors[nodes.indexOf(this.parts.nodeId)] : error;
+      const cause = error instanceof AggregateError ? error.errors[nodes.indexOf(this.nodeId)] : error;
 
       throwIfAborted(signal);
       throw new TowpathError(

@@ -6,6 +6,7 @@ import { TowpathError } from '../../base/error.js';
 import { type NodeId, parseIdPrefix } from '../../base/ids.js';
 import { isReserved } from '../../base/topic-name.js';
 import { MIB } from '../../base/units.js';
+import type { Clock } from '../../env/clock.js';
 import {
   type ExportedTopic,
   ExportedTopicSchema,
@@ -14,14 +15,16 @@ import {
   type LogMark,
 } from '../../gen/towpath/v1/backup_pb.js';
 import { decodeCatalog, encodeCatalog } from '../../metadata/backup/catalog.js';
+import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import { encodeCursors } from '../../partition/cursor-page.js';
+import type { PeerCalls } from '../../peer/calls.js';
 import type { InitOf } from '../../protocol/methods.js';
 import { countRecords } from '../../record/select.js';
 import { badPageToken } from '../admin/paging.js';
 import type { Handlers } from '../rpc/handler.js';
 import type { Target } from '../target.js';
-import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
+import { type BackupRoute, requireCurrent } from './backup-route.js';
 
 /** Only bytes bound a page. */
 const PAGE = { maxBytes: 2 * MIB, maxRecords: 2 ** 31 };
@@ -46,34 +49,28 @@ function subscriptionIdIn(pageToken: string): number {
   return id;
 }
 
-async function prepare({ metadata }: BackupParts, signal: AbortSignal): Promise<void> {
+async function prepare(metadata: Metadata, signal: AbortSignal): Promise<void> {
   await requireCurrent(metadata, signal);
   metadata.state.checkIsOpen();
 }
 
 export function exportHandlers(
-  parts: BackupParts,
+  clock: Clock,
+  metadata: Metadata,
+  route: BackupRoute,
+  calls: PeerCalls,
 ): Handlers<'exportCatalog' | 'exportCursors' | 'exportBounds' | 'exportRecords'> {
-  const { routes, calls } = parts;
-
   return {
-    exportCatalog: ({ earlierCatalog }, { signal }) => exportCatalog(parts, earlierCatalog, signal),
+    exportCatalog: ({ earlierCatalog }, { signal }) => exportCatalog(clock, metadata, earlierCatalog, signal),
 
     async exportCursors(request, { signal }) {
       const { earlierMark } = request;
       const afterSubscriptionId = subscriptionIdIn(request.pageToken);
 
-      await prepare(parts, signal);
+      await prepare(metadata, signal);
 
-      const { subscriptions, hasMore, mark } = await atPartition(parts, request, signal, (target) =>
-        routes.onAnyReplica(target, (node) =>
-          calls.call(
-            node,
-            'listProgress',
-            { group: BigInt(target.group), afterSubscriptionId, earlierMark },
-            signal,
-          ),
-        ),
+      const { subscriptions, hasMore, mark } = await route.onAnyReplica(request, signal, (node, { group }) =>
+        calls.call(node, 'listProgress', { group: BigInt(group), afterSubscriptionId, earlierMark }, signal),
       );
 
       return {
@@ -87,12 +84,10 @@ export function exportHandlers(
     async exportBounds(request, { signal }) {
       const { earlierMark } = request;
 
-      await prepare(parts, signal);
+      await prepare(metadata, signal);
 
-      const { startOffset, mark } = await atPartition(parts, request, signal, (target) =>
-        routes.onAnyReplica(target, (node) =>
-          calls.call(node, 'survey', { group: BigInt(target.group), earlierMark, wantsMark: true }, signal),
-        ),
+      const { startOffset, mark } = await route.onAnyReplica(request, signal, (node, { group }) =>
+        calls.call(node, 'survey', { group: BigInt(group), earlierMark, wantsMark: true }, signal),
       );
 
       return { startOffset, mark };
@@ -105,24 +100,25 @@ export function exportHandlers(
         throw new TowpathError('INVALID_ARGUMENT', 'mark is missing. Give the one from ExportBounds.');
       }
 
-      await prepare(parts, signal);
+      await prepare(metadata, signal);
 
-      return atPartition(parts, request, signal, (target) =>
-        routes.onAnyReplica(target, (node) => readPage(parts, { node, target }, { offset, mark }, signal)),
+      return route.onAnyReplica(request, signal, (node, target) =>
+        readPage(calls, { node, target }, { offset, mark }, signal),
       );
     },
   };
 }
 
 async function exportCatalog(
-  parts: BackupParts,
+  clock: Clock,
+  metadata: Metadata,
   earlierCatalog: Uint8Array,
   signal: AbortSignal,
 ): Promise<InitOf<'exportCatalog'>> {
-  const { state } = parts.metadata;
-  const earlier = earlierCatalog.length === 0 ? undefined : await decodeCatalog(parts.clock, earlierCatalog);
+  const { state } = metadata;
+  const earlier = earlierCatalog.length === 0 ? undefined : await decodeCatalog(clock, earlierCatalog);
 
-  await prepare(parts, signal);
+  await prepare(metadata, signal);
 
   if (earlier !== undefined && earlier.clusterId !== state.clusterId) {
     throw new TowpathError(
@@ -131,7 +127,7 @@ async function exportCatalog(
     );
   }
 
-  const { bytes, topics, subscriptionIds } = await encodeCatalog(parts.clock, state, earlier);
+  const { bytes, topics, subscriptionIds } = await encodeCatalog(clock, state, earlier);
 
   return {
     catalog: bytes,
@@ -142,7 +138,7 @@ async function exportCatalog(
 }
 
 async function readPage(
-  { calls }: BackupParts,
+  calls: PeerCalls,
   { node, target }: { node: NodeId; target: Target },
   { offset, mark }: { offset: bigint; mark: LogMark },
   signal: AbortSignal,

@@ -8,33 +8,37 @@ import { throwIfAborted } from '../../base/wait.js';
 import type { LoadRequestSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
 import type { PartitionExtent } from '../../gen/towpath/v1/backup_pb.js';
 import { restorationOf, restoreHasFinished } from '../../metadata/backup/decide-restore.js';
+import type { Metadata } from '../../metadata/metadata.js';
 import type { MetadataState } from '../../metadata/state.js';
 import { decodeCursors, restoredProgress } from '../../partition/cursor-page.js';
 import { partitionName } from '../../partition/replica.js';
+import type { PeerCalls } from '../../peer/calls.js';
 import { MAX_IMPORT_BATCHES } from '../../protocol/request-bounds.js';
 import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { exportedTopic } from './backup-export.js';
-import { atPartition, type BackupParts, requireCurrent } from './backup-route.js';
+import { type BackupRoute, type Place, requireCurrent } from './backup-route.js';
 
 const CHECKS_AT_ONCE = 64;
-
-export interface ImportParts extends BackupParts {
-  readonly changes: MetadataChanges;
-}
-
-interface Place {
-  readonly topicId: number;
-  readonly partition: number;
-}
 
 type Load = Pick<MessageInitShape<typeof LoadRequestSchema>, 'batches' | 'subscriptions'>;
 
 export function importHandlers(
-  parts: ImportParts,
+  metadata: Metadata,
+  changes: MetadataChanges,
+  route: BackupRoute,
+  calls: PeerCalls,
 ): Handlers<'beginRestore' | 'importRecords' | 'importCursors' | 'finishRestore'> {
-  const { metadata, changes } = parts;
   const { state } = metadata;
+
+  /** Resolves with the partition's committed end. */
+  async function load(place: Place, content: Load, signal: AbortSignal): Promise<bigint> {
+    const { endOffset } = await route.onLeader(place, signal, (leader, { group }) =>
+      calls.call(leader, 'load', { ...content, group: BigInt(group) }, signal),
+    );
+
+    return endOffset;
+  }
 
   return {
     async beginRestore(request, { signal }) {
@@ -65,7 +69,7 @@ export function importHandlers(
         );
       }
 
-      return { endOffset: await load(parts, request, { batches }, signal) };
+      return { endOffset: await load(request, { batches }, signal) };
     },
 
     async importCursors(request, { signal }) {
@@ -80,12 +84,17 @@ export function importHandlers(
         return seekNumber === undefined ? [] : [restoredProgress(whole, { seekNumber, endOffset })];
       });
 
-      await load(parts, request, { subscriptions }, signal);
+      await load(request, { subscriptions }, signal);
     },
 
     async finishRestore(request, { signal }) {
       await requireCurrent(metadata, signal);
-      await checkIsComplete(parts, Object.values(restorationOf(state, request.backupId).extents), signal);
+      await checkIsComplete(
+        route,
+        calls,
+        Object.values(restorationOf(state, request.backupId).extents),
+        signal,
+      );
       await changes.makeEverywhere({ case: 'finishRestore', value: request }, signal, {});
     },
   };
@@ -112,32 +121,23 @@ function declaredEnd(
   return Number(endOffset);
 }
 
-/** Resolves with the partition's committed end. */
-async function load(parts: BackupParts, place: Place, content: Load, signal: AbortSignal): Promise<bigint> {
-  const { routes, calls } = parts;
-  const { endOffset } = await atPartition(parts, place, signal, (target) =>
-    routes.onLeader(target, (leader) =>
-      calls.call(leader, 'load', { ...content, group: BigInt(target.group) }, signal),
-    ),
-  );
-
-  return endOffset;
-}
-
 async function checkIsComplete(
-  parts: BackupParts,
+  route: BackupRoute,
+  calls: PeerCalls,
   extents: readonly PartitionExtent[],
   signal: AbortSignal,
 ): Promise<void> {
-  const { routes, calls } = parts;
   const turns = new Limiter(CHECKS_AT_ONCE);
 
   async function check(wanted: PartitionExtent): Promise<void> {
     throwIfAborted(signal);
 
-    await atPartition(parts, wanted, signal, async (target) => {
-      const { endOffset, cursorCount } = await routes.onAnyReplica(target, (node) =>
-        calls.call(node, 'survey', { group: BigInt(target.group) }, signal),
+    await route.onAnyReplica(wanted, signal, async (node, target) => {
+      const { endOffset, cursorCount } = await calls.call(
+        node,
+        'survey',
+        { group: BigInt(target.group) },
+        signal,
       );
       const unfinished = (lack: string): TowpathError =>
         new TowpathError(

@@ -10,12 +10,6 @@ import type { Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import { allTargets, type Target } from '../target.js';
 
-export interface ClusterAdminParts {
-  readonly metadata: Metadata;
-  readonly changes: MetadataChanges;
-  readonly reaches: (node: NodeId) => boolean;
-}
-
 type Moves = { moves: MessageInitShape<typeof PartitionMoveSchema>[] };
 
 function movesOf(targets: readonly Target[]): Moves {
@@ -26,11 +20,11 @@ function movesOf(targets: readonly Target[]): Moves {
   };
 }
 
-export function clusterHandlers({
-  metadata,
-  changes,
-  reaches,
-}: ClusterAdminParts): Handlers<'rebalanceCluster' | 'drainNode' | 'removeNode'> {
+export function clusterHandlers(
+  metadata: Metadata,
+  changes: MetadataChanges,
+  reaches: (node: NodeId) => boolean,
+): Handlers<'rebalanceCluster' | 'drainNode' | 'removeNode'> {
   const { state } = metadata;
   const movesOff = (node: NodeId): Moves =>
     movesOf(

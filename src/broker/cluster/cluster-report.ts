@@ -29,14 +29,6 @@ const MAX_PROBLEMS = 1000;
 
 type Problem = MessageInitShape<typeof ProblemSchema>;
 
-export interface ClusterReportParts {
-  readonly clock: ClusterClock;
-  readonly nodeId: NodeId;
-  readonly founders: ReadonlyMap<NodeId, string>;
-  readonly metadata: Metadata;
-  readonly calls: PeerCalls;
-}
-
 interface GroupSummary {
   readonly group: GroupId;
   readonly name: string;
@@ -49,18 +41,23 @@ interface GroupSummary {
 }
 
 export async function reportCluster(
-  parts: ClusterReportParts,
+  clock: ClusterClock,
+  nodeId: NodeId,
+  founders: ReadonlyMap<NodeId, string>,
+  metadata: Metadata,
+  calls: PeerCalls,
   signal: AbortSignal,
 ): Promise<GetClusterResponse> {
-  const { state, group: metadataGroup } = parts.metadata;
+  const { state, group: metadataGroup } = metadata;
 
-  await parts.metadata.refresh(signal);
+  await metadata.refresh(signal);
 
-  const roster = state.nodes.size > 0 ? state.roster : foundingRoster(parts.founders);
+  const roster = state.nodes.size > 0 ? state.roster : foundingRoster(founders);
   const known = roster.nodes;
   const targets = allTargets(state);
   const reports = await collectReports(
-    parts,
+    clock,
+    calls,
     known.map(({ id }) => id),
     signal,
   );
@@ -75,7 +72,7 @@ export async function reportCluster(
     state: nodeState,
     metadataVoter: roster.voters.includes(id),
     up: reports.has(id),
-    featureLevel: parts.metadata.levelOf(id),
+    featureLevel: metadata.levelOf(id),
     diskFreeBytes: reports.get(id)?.diskFreeBytes,
     diskTotalBytes: reports.get(id)?.diskTotalBytes,
     logBytes: reports.get(id)?.logBytes,
@@ -97,7 +94,7 @@ export async function reportCluster(
   return create(GetClusterResponseSchema, {
     clusterId: state.clusterId,
     featureLevel: state.featureLevel,
-    nodeId: parts.nodeId,
+    nodeId,
     metadataLeader: metadataGroup.leader,
     nodes,
     topicCount: [...state.topicsByName.keys()].filter((name) => !isReserved(name)).length,
@@ -108,7 +105,7 @@ export async function reportCluster(
       ...(state.isRestoring ? [{ kind: 'RESTORE_UNFINISHED', message: RESTORE_UNFINISHED }] : []),
       ...known.flatMap((node) => nodeProblems(node, reports.get(node.id))),
       ...[...reports].flatMap(([node, report]) => auditProblems(node, report)),
-      ...clockProblems(parts.clock, parts.nodeId),
+      ...clockProblems(clock, nodeId),
       ...groups.flatMap((group) => groupProblems(group, led.get(group.group), reports)),
       ...groups.flatMap(moveProblems),
     ].slice(0, MAX_PROBLEMS),
@@ -140,7 +137,8 @@ function deadLetterGlosses({ subscriptionsById }: MetadataState): Map<string, st
 
 /** Leaves out the nodes that do not answer. */
 async function collectReports(
-  { clock, calls }: ClusterReportParts,
+  clock: ClusterClock,
+  calls: PeerCalls,
   nodes: readonly NodeId[],
   signal: AbortSignal,
 ): Promise<Map<NodeId, ReportResponse>> {

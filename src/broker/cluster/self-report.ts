@@ -12,24 +12,12 @@ import type { DiskGuard } from '../replicas/disk-guard.js';
 import type { Replicas } from '../replicas/replicas.js';
 import type { PeerBook } from './peer-book.js';
 
-export interface SelfReportParts {
-  readonly nodeId: NodeId;
-  readonly directoryId: string;
-  readonly mesh: Mesh;
-  readonly book: PeerBook;
-  readonly host: GroupHost;
-  readonly metadata: Metadata;
-  readonly replicas: Replicas;
-  readonly diskGuard: DiskGuard;
-  readonly audit: Audit;
-}
-
-export function termsOf({
-  host,
-  directoryId,
-  metadata,
-  book,
-}: SelfReportParts): MessageInitShape<typeof TermsResponseSchema> {
+export function termsOf(
+  directoryId: string,
+  host: GroupHost,
+  metadata: Metadata,
+  book: PeerBook,
+): MessageInitShape<typeof TermsResponseSchema> {
   // A group's own term may be a moment ahead of the table's.
   const stored = host.votes.groups.map((id) => ({
     group: BigInt(id),
@@ -50,14 +38,14 @@ export function termsOf({
   };
 }
 
-export function reportOf({
-  nodeId,
-  mesh,
-  host,
-  replicas,
-  diskGuard,
-  audit,
-}: SelfReportParts): MessageInitShape<typeof ReportResponseSchema> {
+export function reportOf(
+  nodeId: NodeId,
+  mesh: Mesh,
+  host: GroupHost,
+  replicas: Replicas,
+  diskGuard: DiskGuard,
+  audit: Audit,
+): MessageInitShape<typeof ReportResponseSchema> {
   const led = host.all.filter((group) => group.decidingTerm !== undefined);
   const suspects = host.all.filter((group) => group.standing !== 'sound');
 

@@ -4,10 +4,11 @@ import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../../base/error.js';
 import { DAY_MS, HOUR_MS, SECOND_MS } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
+import type { Clock } from '../../env/clock.js';
 import type { Figures } from '../../gen/towpath/internal/v1/history_pb.js';
 import * as wire from '../../gen/towpath/v1/monitor_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { askEveryNode, type EveryNodeParts } from '../every-node.js';
+import type { EveryNode } from '../every-node.js';
 import { addFigures, noFigures, type Subject } from './figures.js';
 import { TICK_MS } from './recorder.js';
 
@@ -18,7 +19,9 @@ const ASK_TIMEOUT_MS = 3 * SECOND_MS;
 const GRACE_MS = SECOND_MS;
 
 export async function getMetricHistory(
-  parts: EveryNodeParts & { readonly metadata: Metadata },
+  clock: Clock,
+  metadata: Metadata,
+  everyNode: EveryNode,
   request: wire.GetMetricHistoryRequest,
   signal: AbortSignal,
 ): Promise<wire.GetMetricHistoryResponse> {
@@ -28,12 +31,12 @@ export async function getMetricHistory(
     throw new TowpathError('INVALID_ARGUMENT', 'The history goes back 24 hours. Ask for less.');
   }
 
-  const subject = await subjectOf(parts.metadata, request, signal);
+  const subject = await subjectOf(metadata, request, signal);
   const stepMs = Math.ceil(durationMs / MAX_POINTS / TICK_MS) * TICK_MS;
   const stepCount = Math.ceil(durationMs / stepMs);
-  const startTimeMs = Math.floor((parts.clock.wallMs() - GRACE_MS) / TICK_MS) * TICK_MS - stepCount * stepMs;
+  const startTimeMs = Math.floor((clock.wallMs() - GRACE_MS) / TICK_MS) * TICK_MS - stepCount * stepMs;
   const query = { subject, stepMs, stepCount, startTimeMs: BigInt(startTimeMs) };
-  const { answers, missingNodes } = await askEveryNode(parts, 'findFigures', query, ASK_TIMEOUT_MS, signal);
+  const { answers, missingNodes } = await everyNode.ask('findFigures', query, ASK_TIMEOUT_MS, signal);
 
   throwIfAborted(signal);
 

@@ -24,14 +24,6 @@ import { COUNTED, type Counts, type Meters } from './meters.js';
 export const TICK_MS = 10 * SECOND_MS;
 const SUBJECTS_PER_TICK = 100;
 
-export interface RecorderParts {
-  readonly state: MetadataState;
-  readonly meters: Meters;
-  readonly survey: LagSurvey;
-  readonly store: FigureStore | undefined;
-  readonly isLowOnDisk: () => boolean;
-}
-
 export class Recorder {
   /** What has not been stored yet, the oldest first. */
   private readonly pending = new Map<Subject, Figures>();
@@ -41,20 +33,25 @@ export class Recorder {
 
   constructor(
     private readonly env: Pick<NodeEnv, 'clock' | 'logger'>,
-    private readonly parts: RecorderParts,
+
+    private readonly state: MetadataState,
+    private readonly meters: Meters,
+    private readonly survey: LagSurvey,
+    private readonly store: FigureStore | undefined,
+    private readonly isLowOnDisk: () => boolean,
   ) {}
 
   /** Runs until the signal is aborted. Ticks fall on whole multiples of the wall clock, so that the nodes agree. */
   async run(signal: AbortSignal): Promise<void> {
     const { clock } = this.env;
 
-    while (this.parts.store !== undefined) {
+    while (this.store !== undefined) {
       await sleep(clock, TICK_MS - (clock.wallMs() % TICK_MS), signal);
 
       const endTimeMs = Math.round(clock.wallMs() / TICK_MS) * TICK_MS;
 
-      this.gather(endTimeMs, await this.parts.survey.take(signal));
-      await this.store(SUBJECTS_PER_TICK);
+      this.gather(endTimeMs, await this.survey.take(signal));
+      await this.flush(SUBJECTS_PER_TICK);
 
       // A timer that fires a moment early must not make two ticks of one.
       await sleep(clock, SECOND_MS, signal);
@@ -65,14 +62,13 @@ export class Recorder {
   close(): Promise<void> {
     this.gather(Math.ceil(this.env.clock.wallMs() / TICK_MS) * TICK_MS, []);
 
-    return this.store(Infinity);
+    return this.flush(Infinity);
   }
 
   async find(subject: Subject, steps: Steps): Promise<Figures[]> {
     const sums = Array.from({ length: steps.stepCount }, noFigures);
     const pending = this.pending.get(subject);
-    const stored =
-      this.parts.store?.find(subject, steps.startTimeMs, this.env.clock.wallMs() + TICK_MS) ?? [];
+    const stored = this.store?.find(subject, steps.startTimeMs, this.env.clock.wallMs() + TICK_MS) ?? [];
 
     if (pending !== undefined) {
       spread(sums, steps, pending);
@@ -86,7 +82,7 @@ export class Recorder {
   }
 
   private gather(endTimeMs: number, lags: readonly Lag[]): void {
-    const { meters, state } = this.parts;
+    const { meters, state } = this;
     const note = (subject: Subject, part: Figures): void => {
       const sum = this.pending.get(subject) ?? { ...noFigures(), startTimeMs: BigInt(endTimeMs - TICK_MS) };
 
@@ -125,8 +121,8 @@ export class Recorder {
   }
 
   /** It never rejects. A chart with a gap is better than a node that stops. */
-  private async store(most: number): Promise<void> {
-    const { store, isLowOnDisk } = this.parts;
+  private async flush(most: number): Promise<void> {
+    const { store, isLowOnDisk } = this;
     const waiting = [...this.pending];
     const due = new Map([...waiting.slice(0, most), ...waiting.filter(([subject]) => subject === 'node')]);
 

@@ -1,99 +1,54 @@
-// A place in one partition, read from whichever replica can serve it: this node's own, or another's, one hop away.
+// A place in one partition: offsets in, stored batches out. When its replica fails it goes on at another.
 
-import { create } from '@bufbuild/protobuf';
-import { present } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
-import type { NodeId } from '../../base/ids.js';
-import { isTransient, retry } from '../../base/retry.js';
-import { SECOND_MS } from '../../base/units.js';
-import type { Clock } from '../../env/clock.js';
-import type { SeekResponse } from '../../gen/towpath/internal/v1/peer_pb.js';
-import type { RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { Edge, type Position, PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
-import type { MetadataState } from '../../metadata/state.js';
-import type { PeerCalls } from '../../peer/calls.js';
-import type { Routes } from '../routes.js';
-import { type Target, targetOf } from '../target.js';
+import { isTransient } from '../../base/retry.js';
+import type { Page, Pull, ReadStart } from '../../partition/reader.js';
+import type { Target } from '../target.js';
+import type { Found, Source } from './sources.js';
 
-/** How long a read looks for a replica before it leaves the retrying to its client. */
-const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
+export type PullLimits = Pick<Pull, 'maxBytes' | 'maxRecords' | 'maxWaitMs'>;
 
-/** To answer in JSON takes an object for each record, and a response's bytes could hold a million. */
-export const MAX_RESPONSE_RECORDS = 50_000;
-
-export interface CursorParts {
-  readonly clock: Clock;
-  readonly state: MetadataState;
-  readonly routes: Routes;
-  readonly calls: PeerCalls;
-}
-
-export interface PullLimits {
-  readonly maxBytes: number;
-
-  /** 0 only waits for a record. */
-  readonly maxRecords: number;
-  readonly maxWaitMs: number;
-}
-
-/** One try at each replica. */
-export function seek(
-  { routes, calls }: Pick<CursorParts, 'routes' | 'calls'>,
-  target: Target,
-  position: Position | undefined,
-  signal: AbortSignal,
-): Promise<{ node: NodeId; sought: SeekResponse }> {
-  return routes.onAnyReplica(target, async (node) => {
-    const sought = await calls.call(node, 'seek', { group: BigInt(target.group), position }, signal);
-
-    if (sought.leader !== 0) {
-      routes.learnLeader(target, sought.leader);
-    }
-
-    return { node, sought };
-  });
+/** A replica that has confirmed an offset. */
+export interface Attachment extends Found {
+  readonly source: Source;
 }
 
 export class Cursor {
-  offset = 0;
+  offset: number;
 
-  /** The replica's end, and whether it had a leader, when it last answered. */
-  endOffset = 0;
-  isStale = false;
+  /** The replica's end, and whether it lacked a leader, when it last answered. */
+  endOffset: number;
+  isStale: boolean;
 
   /** The offset to stop before, if there is one. */
   stopOffset: number | undefined;
-  private node: NodeId = 0;
-  private replicaRun = '';
-  private lastTerm = 0n;
 
-  private constructor(
-    private readonly parts: CursorParts,
+  /** That of the record before `offset`, or 0. Another replica finds by it whether the record has been lost. */
+  private lastTerm: number;
+
+  /** A read from the start or from a time passes over expired records until its first delivery. */
+  private skipsExpired: boolean;
+
+  constructor(
     readonly target: Target,
+    start: ReadStart,
+    private attachment: Attachment,
+    private readonly attach: (start: ReadStart) => Promise<Attachment>,
     private readonly signal: AbortSignal,
-
-    /** A read from the start or from a time passes over expired records until its first delivery. */
-    private skipsExpired: boolean,
-  ) {}
-
-  static async open(
-    parts: CursorParts,
-    target: Target,
-    from: Position | undefined,
-    signal: AbortSignal,
-  ): Promise<Cursor> {
-    const at = from?.at;
-    const isExact = at?.case === 'offset' || (at?.case === 'edge' && at.value === Edge.END);
-    const cursor = new Cursor(parts, target, signal, !isExact);
-
-    cursor.lastTerm = from?.previousTerm ?? 0n;
-    await cursor.attach(from);
-
-    return cursor;
+  ) {
+    this.offset = attachment.offset;
+    this.endOffset = attachment.endOffset;
+    this.isStale = attachment.isStale;
+    this.lastTerm = ('offset' in start && start.previousTerm) || 0;
+    this.skipsExpired = start.at !== 'offset' && start.at !== 'end';
   }
 
   get isDone(): boolean {
     return this.offset >= (this.stopOffset ?? Infinity);
+  }
+
+  get isAtEnd(): boolean {
+    return this.offset >= this.endOffset;
   }
 
   /** Returns a function that moves it back to where it is now. */
@@ -103,69 +58,42 @@ export class Cursor {
     return () => void Object.assign(this, { offset, lastTerm, skipsExpired });
   }
 
-  /** Moves past the records that it returns. */
-  async pull(limits: PullLimits): Promise<RawFetchResponse> {
-    const request = {
-      ...limits,
-      group: BigInt(this.target.group),
-      offset: BigInt(this.offset),
-      skipExpired: this.skipsExpired,
-      endOffset: this.stopOffset === undefined ? undefined : BigInt(this.stopOffset),
-    };
-    const pullOnce = async (): Promise<RawFetchResponse> =>
-      present(
-        (
-          await this.parts.calls.call(
-            this.node,
-            'pull',
-            { ...request, replicaRun: this.replicaRun },
-            this.signal,
-          )
-        ).fetched,
-        'a pull has a result',
-      );
+  /** Waits for a record and reads none, so that an idle reader holds no memory. The time may be infinite. */
+  wait(maxWaitMs: number): Promise<Page> {
+    return this.pull({ maxBytes: 0, maxRecords: 0, maxWaitMs });
+  }
 
-    const fetched = await pullOnce().catch(async (error: unknown) => {
+  /** Moves past the records that it returns. */
+  async pull({ maxBytes, maxRecords, maxWaitMs }: PullLimits): Promise<Page> {
+    const { offset, skipsExpired: skipExpired, stopOffset: endOffset = Infinity } = this;
+    const pull = { offset, skipExpired, endOffset, maxBytes, maxRecords, maxWaitMs };
+    let page: Page;
+
+    try {
+      page = await this.pullOnce(pull);
+    } catch (error) {
       if (this.signal.aborted || !isTransient(TowpathError.from(error))) {
         throw error;
       }
 
-      await this.attach(
-        create(PositionSchema, {
-          at: { case: this.skipsExpired ? 'offsetOrStart' : 'offset', value: request.offset },
-          previousTerm: this.lastTerm,
-        }),
-      );
+      const at = skipExpired ? 'offsetOrStart' : 'offset';
 
-      return pullOnce();
-    });
+      this.attachment = await this.attach({ at, offset, previousTerm: this.lastTerm });
+      page = await this.pullOnce(pull);
+    }
 
-    this.offset = Number(fetched.nextOffset);
-    this.endOffset = Number(fetched.endOffset);
-    this.isStale = fetched.stale;
-    this.lastTerm = fetched.batches.at(-1)?.term ?? this.lastTerm;
-    this.skipsExpired &&= fetched.batches.length === 0;
+    this.offset = page.nextOffset;
+    this.endOffset = page.endOffset;
+    this.isStale = page.isStale;
+    this.lastTerm = page.batches.at(-1)?.term ?? this.lastTerm;
+    this.skipsExpired &&= page.batches.length === 0;
 
-    return fetched;
+    return page;
   }
 
-  private async attach(position: Position | undefined): Promise<void> {
-    const { clock, state } = this.parts;
-    const { target, signal } = this;
-    const giveUpMs = clock.monotonicMs() + SEARCH_TIMEOUT_MS;
+  private pullOnce(pull: Pull): Promise<Page> {
+    const { source, run } = this.attachment;
 
-    const { node, sought } = await retry(
-      clock,
-      signal,
-      async () =>
-        seek(this.parts, targetOf(state.latestOf(target.topic), target.partition), position, signal),
-      () => clock.monotonicMs() < giveUpMs,
-    );
-
-    this.node = node;
-    this.replicaRun = sought.replicaRun;
-    this.offset = Number(sought.offset);
-    this.endOffset = Number(sought.endOffset);
-    this.isStale = sought.stale;
+    return source.pull(this.target.group, run, pull, this.signal);
   }
 }

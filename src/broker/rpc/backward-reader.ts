@@ -3,13 +3,12 @@
 
 import { create, fromBinary } from '@bufbuild/protobuf';
 import { KIB, SECOND_MS } from '../../base/units.js';
-import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import { type ListedMessage, ListedMessageSchema } from '../../gen/towpath/v1/browse_pb.js';
 import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
+import type { StoredBatch } from '../../partition/reader.js';
 import { bytesOfBatches, splitBatch, weightOfBatches } from '../../record/select.js';
 import type { Target } from '../target.js';
-import { Cursor, type CursorParts } from '../read/cursor.js';
+import type { ReadPath } from '../read/read-path.js';
 
 /** Keeps a full page under 4 MiB. */
 const MAX_RECORD_BYTES = 8 * KIB - 128;
@@ -35,15 +34,15 @@ export interface ReadingPlan {
   readonly maxBytes: number;
 }
 
-function glimpseOf(
-  batch: RawDeliveredBatch,
-  encoded: Uint8Array,
-  offset: number,
-  isWanted: boolean,
-): Glimpse {
+function glimpseOf(batch: StoredBatch, encoded: Uint8Array, offset: number, isWanted: boolean): Glimpse {
   const { idPrefix, partition, appendTimeMs } = batch;
-  const place = { id: idPrefix + offset, partition, offset: BigInt(offset), appendTimeMs };
-  const glimpse = { offset, appendTimeMs: Number(appendTimeMs) };
+  const place = {
+    id: idPrefix + offset,
+    partition,
+    offset: BigInt(offset),
+    appendTimeMs: BigInt(appendTimeMs),
+  };
+  const glimpse = { offset, appendTimeMs };
 
   if (!isWanted) {
     return { ...glimpse, listedBytes: 0, describe: undefined };
@@ -96,7 +95,7 @@ export class BackwardReader {
   private stretchRecords: number;
 
   constructor(
-    private readonly parts: CursorParts,
+    private readonly reads: ReadPath,
     readonly target: Target,
     private readonly plan: ReadingPlan,
     private startOffset: number,
@@ -123,14 +122,13 @@ export class BackwardReader {
   async fill(signal: AbortSignal): Promise<void> {
     while (this.next === undefined && !this.isDone) {
       const wanted = Math.max(this.endOffset - this.stretchRecords, this.startOffset);
-      const from = create(PositionSchema, { at: { case: 'offsetOrStart', value: BigInt(wanted) } });
-      const cursor = await Cursor.open(this.parts, this.target, from, signal);
+      const cursor = await this.reads.open(this.target, { at: 'offsetOrStart', offset: wanted }, signal);
 
       cursor.stopOffset = this.endOffset = Math.min(this.endOffset, cursor.endOffset);
 
       const limits = { maxBytes: this.plan.maxBytes, maxRecords: MAX_STRETCH_RECORDS, maxWaitMs: SECOND_MS };
       const batches = cursor.isDone ? [] : (await cursor.pull(limits)).batches;
-      const first = Number(batches[0]?.baseOffset ?? cursor.offset);
+      const first = batches[0]?.baseOffset ?? cursor.offset;
 
       // Retention may have moved on.
       this.startOffset = first > wanted ? first : this.startOffset;
@@ -152,9 +150,9 @@ export class BackwardReader {
     }
   }
 
-  private glimpsesOf(batch: RawDeliveredBatch): Glimpse[] {
+  private glimpsesOf(batch: StoredBatch): Glimpse[] {
     return splitBatch(batch.batch).map((record, position) =>
-      glimpseOf(batch, record, Number(batch.baseOffset) + position, this.plan.matches(record)),
+      glimpseOf(batch, record, batch.baseOffset + position, this.plan.matches(record)),
     );
   }
 }

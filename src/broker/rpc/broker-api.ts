@@ -3,16 +3,15 @@
 import { abortable, linkSignals } from '../../base/wait.js';
 import type { MethodName, RequestOf, ResponseOf } from '../../protocol/methods.js';
 import type { Caller, Gate } from '../gate.js';
-import { type ProduceParts, ProduceSession } from './produce-session.js';
+import { ProduceSession } from './produce-session.js';
 import type { Call, RequestSource, Sink } from './call.js';
 import type { UnaryName } from './handler.js';
-import { type HandlerParts, unaryHandlers } from './handlers.js';
+import { unaryHandlers } from './handlers.js';
 import { serveMember } from './member-stream.js';
 import { purposeOf } from './operations.js';
 import { ReadSession } from './read-session.js';
+import type { Services } from './services.js';
 import { type Handler, UnaryServer } from './unary.js';
-
-export type BrokerParts = HandlerParts & ProduceParts & { readonly gate: Gate };
 
 type Duplex<Name extends MethodName> = (
   call: Call,
@@ -29,9 +28,12 @@ export type BrokerApi = {
 };
 
 /** The signal is aborted when the node shuts down. */
-export function createBrokerApi(parts: BrokerParts, closed: AbortSignal): BrokerApi {
-  const server = new UnaryServer(parts.clock, parts.gate, parts.audit, parts.members, closed);
-  const unary = Object.entries(unaryHandlers(parts)).map(([name, handler]) => [
+export function createBrokerApi(services: Services, closed: AbortSignal): BrokerApi {
+  const { clock, logger, gate, writes, reads, readBudget, metadata, routes, audit, tracer, meters } =
+    services;
+  const { members } = services.subscriptions;
+  const server = new UnaryServer(clock, gate, audit, members, closed);
+  const unary = Object.entries(unaryHandlers(services)).map(([name, handler]) => [
     name,
     (call: Call, request: object) => server.serve(name as UnaryName, handler as Handler, call, request),
   ]);
@@ -40,18 +42,28 @@ export function createBrokerApi(parts: BrokerParts, closed: AbortSignal): Broker
     ...(Object.fromEntries(unary) as Pick<BrokerApi, UnaryName>),
 
     produce: (call, requests, sink) =>
-      serveStream(parts.gate, closed, { call, name: 'produce' }, (caller, signal) =>
-        new ProduceSession(parts, caller, sink, signal).run(requests, call.releaseRequest),
+      serveStream(gate, closed, { call, name: 'produce' }, (caller, signal) =>
+        new ProduceSession({ logger, metadata, routes, writes, tracer }, caller, sink, signal).run(
+          requests,
+          call.releaseRequest,
+        ),
       ),
 
     read: (call, request, sink) =>
-      serveStream(parts.gate, closed, { call, name: 'read', request }, (caller, signal) =>
-        new ReadSession(parts, caller, request, sink, signal).run(),
+      serveStream(gate, closed, { call, name: 'read', request }, (caller, signal) =>
+        new ReadSession({ metadata, reads, readBudget, meters }, caller, request, sink, signal).run(),
       ),
 
     subscribe: (call, requests, sink) =>
-      serveStream(parts.gate, closed, { call, name: 'subscribe' }, (caller, signal) =>
-        serveMember(parts, caller, { requests, sink, backlog: call.backlog }, signal),
+      serveStream(gate, closed, { call, name: 'subscribe' }, (caller, signal) =>
+        serveMember(
+          members,
+          metadata.state,
+          meters,
+          caller,
+          { requests, sink, backlog: call.backlog },
+          signal,
+        ),
       ),
   };
 }

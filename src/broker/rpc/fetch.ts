@@ -1,35 +1,45 @@
 // The Fetch call: one page of one partition, for a client that cannot stream.
 
-import type { ReadClaim } from '../../base/read-budget.js';
+import { create } from '@bufbuild/protobuf';
+import type { ReadBudget, ReadClaim } from '../../base/read-budget.js';
 import { MIB, MINUTE_MS } from '../../base/units.js';
 import { onAbort } from '../../base/wait.js';
-import type { RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
+import type { Clock } from '../../env/clock.js';
+import { type RawFetchResponse, RawFetchResponseSchema } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { FetchRequest } from '../../gen/towpath/v1/broker_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import { batchToWire, startFromWire } from '../../partition/read-codec.js';
+import type { Page } from '../../partition/reader.js';
 import { weightOfBatches } from '../../record/select.js';
+import type { ReadPath } from '../read/read-path.js';
 import type { Context } from './handler.js';
 import { targetOf } from '../target.js';
-import { Cursor, MAX_RESPONSE_RECORDS, type PullLimits } from '../read/cursor.js';
-import type { ReadParts } from './read-session.js';
-import { TagFilter } from '../read/tag-filter.js';
+import type { PullLimits } from '../read/cursor.js';
+import { TagFilter } from './tag-filter.js';
 
 const MAX_FETCH_BYTES = 3 * MIB;
 
 /** The offsets that a filtered batch names can take more room than its records. */
 const MAX_FILTERED_FETCH_BYTES = MIB;
 
+/** To answer in JSON takes an object for each record, and a response's bytes could hold a million. */
+export const MAX_RESPONSE_RECORDS = 50_000;
+
 export const MAX_FETCH_WAIT_MS = MINUTE_MS;
 
-type Pull = (maxRecords: number, maxWaitMs: number) => Promise<RawFetchResponse>;
+type Pull = (maxRecords: number, maxWaitMs: number) => Promise<Page>;
 
 export async function fetch(
-  parts: ReadParts,
+  clock: Clock,
+  metadata: Metadata,
+  reads: ReadPath,
+  readBudget: ReadBudget,
   request: FetchRequest,
   { signal, answered, deadlineMs }: Context,
 ): Promise<RawFetchResponse> {
-  const { clock, metadata, readBudget } = parts;
   const { topic } = await metadata.topic(request.topic, signal, [request.partition]);
   const filter = TagFilter.of(request.tags);
-  const cursor = await Cursor.open(parts, targetOf(topic, request.partition), request.from, signal);
+  const cursor = await reads.open(targetOf(topic, request.partition), startFromWire(request.from), signal);
   const wantedBytes = Math.min(request.maxBytes || MIB, filter ? MAX_FILTERED_FETCH_BYTES : MAX_FETCH_BYTES);
   let claim: ReadClaim | undefined;
 
@@ -37,21 +47,21 @@ export async function fetch(
   const pull: Pull = async (maxRecords, maxWaitMs) => {
     claim?.release();
 
-    if (cursor.offset >= cursor.endOffset) {
-      const waited = await cursor.pull({ maxBytes: 0, maxRecords: 0, maxWaitMs });
+    if (cursor.isAtEnd) {
+      const waited = await cursor.wait(maxWaitMs);
 
-      if (cursor.offset >= cursor.endOffset) {
+      if (cursor.isAtEnd) {
         return waited;
       }
     }
 
     claim = readBudget.claim(wantedBytes);
 
-    const pulled = await cursor.pull({ maxBytes: claim.maxBytes, maxRecords, maxWaitMs: 0 });
+    const page = await cursor.pull({ maxBytes: claim.maxBytes, maxRecords, maxWaitMs: 0 });
 
-    claim.resize(weightOfBatches(pulled.batches));
+    claim.resize(weightOfBatches(page.batches));
 
-    return pulled;
+    return page;
   };
 
   // A wait that would outlast the call ends just before it, with no records rather than an error.
@@ -61,12 +71,16 @@ export async function fetch(
 
   try {
     if (filter !== undefined) {
-      return await fetchFiltered(parts, pull, filter, { maxRecords, maxWaitMs });
+      return await fetchFiltered(clock, pull, filter, { maxRecords, maxWaitMs });
     }
 
-    const pulled = await pull(maxRecords, maxWaitMs);
+    const page = await pull(maxRecords, maxWaitMs);
 
-    return { ...pulled, previousTerm: pulled.batches.at(-1)?.term ?? 0n };
+    return responseOf(page, {
+      batches: page.batches.map(batchToWire),
+      nextOffset: BigInt(page.nextOffset),
+      previousTerm: BigInt(page.batches.at(-1)?.term ?? 0),
+    });
   } finally {
     if (claim !== undefined) {
       onAbort(answered, claim.release);
@@ -74,9 +88,16 @@ export async function fetch(
   }
 }
 
+function responseOf(
+  { endOffset, isStale }: Page,
+  taken: Pick<RawFetchResponse, 'batches' | 'nextOffset' | 'previousTerm'>,
+): RawFetchResponse {
+  return create(RawFetchResponseSchema, { ...taken, endOffset: BigInt(endOffset), stale: isStale });
+}
+
 /** Records that are left out do not end the wait. */
 async function fetchFiltered(
-  { clock }: ReadParts,
+  clock: Clock,
   pull: Pull,
   filter: TagFilter,
   { maxRecords, maxWaitMs }: Omit<PullLimits, 'maxBytes'>,
@@ -86,14 +107,14 @@ async function fetchFiltered(
   let previousTerm = 0n;
 
   for (;;) {
-    const pulled = await pull(MAX_RESPONSE_RECORDS, waitLeftMs);
-    const { batches, nextOffset, ...filtered } = filter.apply(pulled, maxRecords);
+    const page = await pull(MAX_RESPONSE_RECORDS, waitLeftMs);
+    const { batches, nextOffset, ...filtered } = filter.apply(page, maxRecords);
 
     previousTerm = filtered.previousTerm || previousTerm;
     waitLeftMs = Math.floor(waitEndMs - clock.monotonicMs());
 
-    if (batches.length > 0 || pulled.batches.length === 0 || waitLeftMs <= 0) {
-      return { ...pulled, batches, nextOffset, previousTerm };
+    if (batches.length > 0 || page.batches.length === 0 || waitLeftMs <= 0) {
+      return responseOf(page, { batches, nextOffset, previousTerm });
     }
   }
 }

@@ -24,11 +24,9 @@ interface MemberStream {
 }
 
 export function serveMember(
-  {
-    members,
-    state,
-    meters,
-  }: { readonly members: Members; readonly state: MetadataState; readonly meters: Meters },
+  members: Members,
+  state: MetadataState,
+  meters: Meters,
   caller: Caller,
   { requests, sink, backlog }: MemberStream,
   signal: AbortSignal,

@@ -1,23 +1,23 @@
 // The ListMessages call: merges a topic's partitions, newest first. A page token is how far each has come.
 
 import { create } from '@bufbuild/protobuf';
+import type { ReadBudget } from '../../base/read-budget.js';
 import { Limiter } from '../../base/scheduling.js';
 import { KIB, MIB } from '../../base/units.js';
 import { onAbort, throwIfAborted } from '../../base/wait.js';
-import { PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
 import {
   type ListMessagesRequest,
   type ListMessagesResponse,
   ListMessagesResponseSchema,
 } from '../../gen/towpath/v1/browse_pb.js';
+import type { Metadata } from '../../metadata/metadata.js';
 import { keyOf } from '../../record/scan.js';
 import { badPageToken, pageSizeOf } from '../admin/paging.js';
 import type { Context } from './handler.js';
 import { type Target, targetOf, targetsOf } from '../target.js';
 import { BackwardReader, type ReadingPlan } from './backward-reader.js';
-import { seek } from '../read/cursor.js';
-import type { ReadParts } from './read-session.js';
-import { TagFilter } from '../read/tag-filter.js';
+import type { ReadPath } from '../read/read-path.js';
+import { TagFilter } from './tag-filter.js';
 
 /** What one call looks at, beyond the first stretch of each partition. */
 const MAX_SCAN_RECORDS = 200_000;
@@ -58,7 +58,7 @@ class Listing {
   pageBytes = 0;
 
   constructor(
-    private readonly parts: ReadParts,
+    private readonly reads: ReadPath,
     private readonly request: ListMessagesRequest,
     private readonly maxBytes: number,
     private readonly signal: AbortSignal,
@@ -75,7 +75,7 @@ class Listing {
           throwIfAborted(this.signal);
           this.response.missingPartitions.push(target.partition);
 
-          return new BackwardReader(this.parts, target, plan, 0, 0);
+          return new BackwardReader(this.reads, target, plan, 0, 0);
         }),
       ),
     );
@@ -124,17 +124,17 @@ class Listing {
     plan: ReadingPlan,
     knownEnd: number | undefined,
   ): Promise<BackwardReader> {
-    const { parts, signal } = this;
+    const { reads, signal } = this;
 
     if (knownEnd === 0) {
-      return new BackwardReader(parts, target, plan, 0, 0);
+      return new BackwardReader(reads, target, plan, 0, 0);
     }
 
-    const { offset, endOffset, stale } = (await seek(parts, target, undefined, signal)).sought;
-    const end = Math.min(knownEnd ?? (await this.firstEndOf(target)), Number(endOffset));
-    const reader = new BackwardReader(parts, target, plan, Number(offset), end);
+    const { offset, endOffset, isStale } = await reads.seek(target, { at: 'start' }, signal);
+    const end = Math.min(knownEnd ?? (await this.firstEndOf(target)), endOffset);
+    const reader = new BackwardReader(reads, target, plan, offset, end);
 
-    this.response.stale ||= stale;
+    this.response.stale ||= isStale;
     await reader.fill(signal);
 
     return reader;
@@ -147,11 +147,8 @@ class Listing {
       return Number(until.value ?? Infinity) + 1;
     }
 
-    const after = create(PositionSchema, {
-      at: { case: 'timeMs', value: BigInt(Math.min(Number(until.value), Number.MAX_SAFE_INTEGER)) + 1n },
-    });
-
-    return Number((await seek(this.parts, target, after, this.signal)).sought.offset);
+    return (await this.reads.seek(target, { at: 'time', timeMs: Number(until.value) + 1 }, this.signal))
+      .offset;
   }
 }
 
@@ -160,14 +157,16 @@ function timeOf({ next }: BackwardReader): number {
 }
 
 export async function listMessages(
-  parts: ReadParts,
+  metadata: Metadata,
+  reads: ReadPath,
+  readBudget: ReadBudget,
   request: ListMessagesRequest,
   { signal, answered }: Context,
 ): Promise<ListMessagesResponse> {
   const { partition } = request;
-  const { topic } = await parts.metadata.topic(request.topic, signal, [partition ?? 0]);
-  const claim = parts.readBudget.claim(LISTING_BYTES);
-  const listing = new Listing(parts, request, claim.maxBytes, signal);
+  const { topic } = await metadata.topic(request.topic, signal, [partition ?? 0]);
+  const claim = readBudget.claim(LISTING_BYTES);
+  const listing = new Listing(reads, request, claim.maxBytes, signal);
 
   onAbort(answered, claim.release);
   await listing.open(partition === undefined ? targetsOf(topic) : [targetOf(topic, partition)]);

@@ -1,37 +1,41 @@
 // The Read call: streams each partition in its scope, and says which are stale.
 
-import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { create } from '@bufbuild/protobuf';
 import { Deferred } from '../../base/deferred.js';
 import { ReadAccount, type ReadBudget, type ReadClaim } from '../../base/read-budget.js';
 import { Limiter } from '../../base/scheduling.js';
-import { KIB, MINUTE_MS } from '../../base/units.js';
+import { KIB } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
+import type { RawReadResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import {
-  type RawFetchResponse,
-  type RawReadResponse,
-  RawReadResponseSchema,
-} from '../../gen/towpath/internal/v1/raw_pb.js';
-import type { Position, ReadRequest } from '../../gen/towpath/v1/broker_pb.js';
+  OpenedPartitionSchema,
+  PassedRecordsSchema,
+  type Position,
+  type ReadRequest,
+} from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
+import { batchToWire, startFromWire } from '../../partition/read-codec.js';
+import type { Page } from '../../partition/reader.js';
 import { bytesOfBatches, weightOfBatches } from '../../record/select.js';
 import type { Sink } from './call.js';
 import type { Caller } from '../gate.js';
 import type { Meters } from '../monitor/meters.js';
 import type { Target } from '../target.js';
-import { Cursor, type CursorParts, MAX_RESPONSE_RECORDS, type PullLimits } from '../read/cursor.js';
+import type { Cursor } from '../read/cursor.js';
+import type { ReadPath } from '../read/read-path.js';
+import { MAX_RESPONSE_RECORDS } from './fetch.js';
 import { ReadScope } from './read-scope.js';
-import { TagFilter } from '../read/tag-filter.js';
+import { TagFilter } from './tag-filter.js';
 
 const RESPONSE_BYTES = 512 * KIB;
-const TAKE = { maxRecords: MAX_RESPONSE_RECORDS, maxWaitMs: 0 };
-const WAIT: PullLimits = { maxBytes: 0, maxRecords: 0, maxWaitMs: MINUTE_MS };
 
 /** However many partitions a stream has, it holds at most this many responses in memory. */
 const RESPONSES_IN_HAND = 4;
 
-type ResponseFields = Omit<MessageInitShape<typeof RawReadResponseSchema>, '$typeName'>;
+type ResponseFields = Partial<Omit<RawReadResponse, '$typeName' | 'stale'>>;
 
-export interface ReadParts extends CursorParts {
+export interface ReadParts {
+  readonly reads: ReadPath;
   readonly metadata: Metadata;
   readonly meters: Meters;
   readonly readBudget: ReadBudget;
@@ -39,7 +43,7 @@ export interface ReadParts extends CursorParts {
 
 export class ReadSession {
   private readonly turns = new Limiter(RESPONSES_IN_HAND);
-  private readonly reads: ReadAccount;
+  private readonly account: ReadAccount;
   private readonly staleCursors = new Set<Cursor>();
   private filter: TagFilter | undefined;
 
@@ -54,7 +58,7 @@ export class ReadSession {
     private readonly responses: Sink<RawReadResponse>,
     private readonly signal: AbortSignal,
   ) {
-    this.reads = new ReadAccount(parts.readBudget);
+    this.account = new ReadAccount(parts.readBudget);
   }
 
   async run(): Promise<void> {
@@ -110,7 +114,7 @@ export class ReadSession {
   ): Promise<Cursor[]> {
     const openOne = async (target: Target): Promise<Cursor> => {
       const own = scope.cursors.get(target.group);
-      const cursor = await Cursor.open(this.parts, target, own?.from ?? from, this.signal);
+      const cursor = await this.parts.reads.open(target, startFromWire(own?.from ?? from), this.signal);
 
       cursor.stopOffset = this.request.stopAtEnd
         ? Math.min(Number(own?.endOffset ?? cursor.endOffset), Number.MAX_SAFE_INTEGER)
@@ -137,29 +141,33 @@ export class ReadSession {
     while (!cursor.isDone && !scope.hasDropped(cursor.target)) {
       throwIfAborted(this.signal);
 
-      if (cursor.offset >= cursor.endOffset) {
-        await cursor.pull(WAIT);
+      if (cursor.isAtEnd) {
+        await cursor.wait(Infinity);
       }
 
       await this.turns.run(async () => {
-        const claim = await this.reads.claim(RESPONSE_BYTES, this.signal);
+        const claim = await this.account.claim(RESPONSE_BYTES, this.signal);
 
-        await this.sendNext(scope, cursor, claim).finally(claim.release);
+        try {
+          await this.sendNext(scope, cursor, claim);
+        } finally {
+          claim.release();
+        }
       });
     }
   }
 
   private async sendNext(scope: ReadScope, cursor: Cursor, claim: ReadClaim): Promise<void> {
-    const { maxBytes } = claim;
+    const limits = { maxBytes: claim.maxBytes, maxRecords: MAX_RESPONSE_RECORDS, maxWaitMs: 0 };
     const rewind = cursor.mark();
-    const pulled = cursor.offset < cursor.endOffset ? await cursor.pull({ ...TAKE, maxBytes }) : undefined;
+    const page = cursor.isAtEnd ? undefined : await cursor.pull(limits);
 
     // Batches name their topic, and another may have been opened under that name by now.
     if (scope.hasDropped(cursor.target)) {
       return;
     }
 
-    const room = claim.admit(bytesOfBatches(pulled?.batches ?? []), this.signal);
+    const room = claim.admit(bytesOfBatches(page?.batches ?? []), this.signal);
 
     // The waits are returned, not awaited, so that the records are not kept here meanwhile.
     if (room !== undefined) {
@@ -168,27 +176,25 @@ export class ReadSession {
       return room.then(() => this.sendNext(scope, cursor, claim));
     }
 
-    claim.resize(weightOfBatches(pulled?.batches ?? []));
+    claim.resize(weightOfBatches(page?.batches ?? []));
     this.noteFreshness(cursor);
 
-    if (pulled !== undefined && pulled.batches.length > 0) {
-      return this.send(scope, this.select(cursor.target, pulled));
+    if (page !== undefined && page.batches.length > 0) {
+      return this.send(scope, this.select(cursor.target, page));
     }
 
     return this.hasFreshnessChanged(scope) ? this.send(scope, {}) : undefined;
   }
 
-  private select({ topic, partition }: Target, pulled: RawFetchResponse): ResponseFields {
+  private select({ topic, partition }: Target, page: Page): ResponseFields {
     if (this.filter === undefined) {
-      return { batches: pulled.batches };
+      return { batches: page.batches.map(batchToWire) };
     }
 
-    const { batches, nextOffset, previousTerm, endsUnseen } = this.filter.apply(pulled);
+    const { batches, nextOffset, previousTerm, endsUnseen } = this.filter.apply(page);
+    const passed = { topicId: topic.id, partition, nextOffset, previousTerm };
 
-    return {
-      batches,
-      passed: endsUnseen ? [{ topicId: topic.id, partition, nextOffset, previousTerm }] : [],
-    };
+    return { batches, passed: endsUnseen ? [create(PassedRecordsSchema, passed)] : [] };
   }
 
   private noteFreshness(cursor: Cursor): void {
@@ -209,26 +215,35 @@ export class ReadSession {
     return this.send(scope, {
       deletedTopicIds,
       deletionCount: scope.deletionCount,
-      opened: cursors.map(({ target, offset, endOffset, stopOffset = endOffset, isStale }) => ({
-        topic: target.topic.name,
-        topicId: target.topic.id,
-        partition: target.partition,
-        startOffset: BigInt(offset),
-        endOffset: BigInt(stopOffset),
-        stale: isStale,
-      })),
+      opened: cursors.map(({ target, offset, endOffset, stopOffset = endOffset, isStale }) =>
+        create(OpenedPartitionSchema, {
+          topic: target.topic.name,
+          topicId: target.topic.id,
+          partition: target.partition,
+          startOffset: BigInt(offset),
+          endOffset: BigInt(stopOffset),
+          stale: isStale,
+        }),
+      ),
     });
   }
 
   private send(scope: ReadScope, fields: ResponseFields): Promise<void> {
+    const { batches = [], opened = [], passed = [], deletedTopicIds = [], deletionCount = 0 } = fields;
+
     this.caller.verify();
     this.isStale = scope.isStale || this.staleCursors.size > 0;
+    this.parts.meters.noteSent(batches);
 
-    const response = create(RawReadResponseSchema, { ...fields, stale: this.isStale });
-
-    this.parts.meters.noteSent(response.batches);
-
-    return this.responses.send(response);
+    return this.responses.send({
+      $typeName: 'towpath.internal.v1.RawReadResponse',
+      stale: this.isStale,
+      batches,
+      opened,
+      passed,
+      deletedTopicIds,
+      deletionCount,
+    });
   }
 }
 

@@ -34,7 +34,8 @@ interface Found {
 }
 
 export async function findEvents(
-  { nodeId, tracer }: { readonly nodeId: NodeId; readonly tracer: Tracer },
+  nodeId: NodeId,
+  tracer: Tracer,
   { about }: FindEventsRequest,
   signal: AbortSignal,
 ): Promise<FindEventsResponse> {

@@ -1,18 +1,18 @@
 // Finds the messages that a trace is about in their topic's log: one by its place, or those with a key by a bounded scan.
 
-import { create, fromBinary } from '@bufbuild/protobuf';
+import { fromBinary } from '@bufbuild/protobuf';
 import type { Limiter } from '../../base/scheduling.js';
 import { parseIdPrefix } from '../../base/ids.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import { throwIfAborted, withTimeout } from '../../base/wait.js';
-import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { type Position, PositionSchema } from '../../gen/towpath/v1/broker_pb.js';
+import type { Clock } from '../../env/clock.js';
 import { type Origin, RecordSchema } from '../../gen/towpath/v1/record_pb.js';
 import type { TopicInfo } from '../../metadata/state.js';
+import type { ReadStart, StoredBatch } from '../../partition/reader.js';
 import { partitionForKey } from '../../record/partitioner.js';
 import { keyOf } from '../../record/scan.js';
 import { splitBatch } from '../../record/select.js';
-import { Cursor, type CursorParts, seek } from '../read/cursor.js';
+import type { ReadPath } from '../read/read-path.js';
 import { type Target, targetsOf } from '../target.js';
 import type { Place } from './event-store.js';
 
@@ -52,7 +52,7 @@ class Scan {
   private bytes = 0;
 
   constructor(
-    private readonly parts: CursorParts,
+    private readonly reads: ReadPath,
     readonly target: Target,
     private readonly matches: (record: Uint8Array) => boolean,
 
@@ -78,10 +78,10 @@ class Scan {
   }
 
   /** The first seek is one try, so that a partition which is down does not hold up the answer. */
-  async bounds(from: Position | undefined, signal: AbortSignal): Promise<{ start: number; end: number }> {
-    const { sought } = await seek(this.parts, this.target, from, signal);
+  async bounds(from: ReadStart, signal: AbortSignal): Promise<{ start: number; end: number }> {
+    const { offset, endOffset } = await this.reads.seek(this.target, from, signal);
 
-    return { start: Number(sought.offset), end: Number(sought.endOffset) };
+    return { start: offset, end: endOffset };
   }
 
   async forwards(start: number, end: number, signal: AbortSignal): Promise<void> {
@@ -126,8 +126,7 @@ class Scan {
       return;
     }
 
-    const from = create(PositionSchema, { at: { case: 'offsetOrStart', value: BigInt(start) } });
-    const cursor = await Cursor.open(this.parts, this.target, from, signal);
+    const cursor = await this.reads.open(this.target, { at: 'offsetOrStart', offset: start }, signal);
 
     cursor.stopOffset = Math.min(end, cursor.endOffset);
 
@@ -140,7 +139,7 @@ class Scan {
     }
   }
 
-  private search({ batch, baseOffset, appendTimeMs, idPrefix }: RawDeliveredBatch): void {
+  private search({ batch, baseOffset, appendTimeMs, idPrefix }: StoredBatch): void {
     const records = splitBatch(batch);
 
     this.records += records.length;
@@ -150,8 +149,8 @@ class Scan {
       if (this.matches(record)) {
         this.found.push({
           ...parseIdPrefix(idPrefix),
-          offset: Number(baseOffset) + position,
-          appendTimeMs: Number(appendTimeMs),
+          offset: baseOffset + position,
+          appendTimeMs,
           ...detailsOf(record),
         });
       }
@@ -174,7 +173,7 @@ function detailsOf(record: Uint8Array): Pick<FoundMessage, 'key' | 'origin'> {
 }
 
 async function runScans(
-  { clock }: CursorParts,
+  clock: Clock,
   scans: readonly Scan[],
   signal: AbortSignal,
   work: (scan: Scan, signal: AbortSignal) => Promise<void>,
@@ -194,14 +193,15 @@ async function runScans(
 }
 
 export function findByOffset(
-  parts: CursorParts,
+  clock: Clock,
+  reads: ReadPath,
   target: Target,
   offset: number,
   signal: AbortSignal,
 ): Promise<Search> {
-  return runScans(parts, [new Scan(parts, target, () => true, 1)], signal, (scan, limit) =>
+  return runScans(clock, [new Scan(reads, target, () => true, 1)], signal, (scan, limit) =>
     scan.run(async () => {
-      const { start, end } = await scan.bounds(undefined, limit);
+      const { start, end } = await scan.bounds({ at: 'start' }, limit);
 
       await scan.forwards(Math.max(offset, start), Math.min(offset + 1, end), limit);
     }, limit),
@@ -210,7 +210,8 @@ export function findByOffset(
 
 /** The first messages from a time on, or without one the newest. */
 export async function findByKey(
-  parts: CursorParts,
+  clock: Clock,
+  reads: ReadPath,
   turns: Limiter,
   topic: TopicInfo,
   { key, sinceTimeMs }: { readonly key: Uint8Array; readonly sinceTimeMs: bigint | undefined },
@@ -224,24 +225,22 @@ export async function findByKey(
     return own?.length === key.length && Buffer.compare(own, key) === 0;
   };
   const scans = [...targets.splice(home, 1), ...targets].map(
-    (target) => new Scan(parts, target, matches, target.partition === home ? 1 : 1 / targets.length),
+    (target) => new Scan(reads, target, matches, target.partition === home ? 1 : 1 / targets.length),
   );
-  const from =
-    sinceTimeMs === undefined
-      ? undefined
-      : create(PositionSchema, { at: { case: 'timeMs', value: sinceTimeMs } });
+  const from: ReadStart =
+    sinceTimeMs === undefined ? { at: 'start' } : { at: 'time', timeMs: Number(sinceTimeMs) };
   const search = async (scan: Scan, limit: AbortSignal): Promise<void> => {
     const { start, end } = await scan.bounds(from, limit);
 
-    await (from === undefined ? scan.backwards(start, end, limit) : scan.forwards(start, end, limit));
+    await (sinceTimeMs === undefined ? scan.backwards(start, end, limit) : scan.forwards(start, end, limit));
     scan.found.splice(MAX_MESSAGES + 1);
   };
-  const { messages, isTruncated, missingPartitions } = await runScans(parts, scans, signal, (scan, limit) =>
+  const { messages, isTruncated, missingPartitions } = await runScans(clock, scans, signal, (scan, limit) =>
     turns.run(() => scan.run(() => search(scan, limit), limit)),
   );
 
   return {
-    messages: from === undefined ? messages.slice(-MAX_MESSAGES) : messages.slice(0, MAX_MESSAGES),
+    messages: sinceTimeMs === undefined ? messages.slice(-MAX_MESSAGES) : messages.slice(0, MAX_MESSAGES),
     isTruncated: isTruncated || messages.length > MAX_MESSAGES,
     missingPartitions: missingPartitions.sort((left, right) => left - right),
   };

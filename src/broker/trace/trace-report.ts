@@ -5,18 +5,19 @@ import { present } from '../../base/assert.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { messageIdPrefix, type NodeId, partitionOf, topicIdOf } from '../../base/ids.js';
 import { type MessageId, parseMessageId } from '../../base/message-id.js';
-import type { Limiter } from '../../base/scheduling.js';
+import { Limiter } from '../../base/scheduling.js';
 import { SECOND_MS } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
+import type { Clock } from '../../env/clock.js';
 import type { FoundEvent } from '../../gen/towpath/internal/v1/history_pb.js';
 import * as wire from '../../gen/towpath/v1/trace_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { MetadataState, TopicInfo } from '../../metadata/state.js';
 import type { RequestInitOf } from '../../peer/calls.js';
-import { askEveryNode, type EveryNodeParts } from '../every-node.js';
+import type { EveryNode } from '../every-node.js';
 import type { Caller } from '../gate.js';
 import type { Context } from '../rpc/handler.js';
-import type { CursorParts } from '../read/cursor.js';
+import type { ReadPath } from '../read/read-path.js';
 import { targetOf } from '../target.js';
 import { MAX_TRACE_EVENTS } from './event-search.js';
 import { findByKey, findByOffset, type FoundMessage, type Search } from './message-search.js';
@@ -25,9 +26,8 @@ const ASK_TIMEOUT_MS = 5 * SECOND_MS;
 const DEFAULT_ATTEMPTS = 50;
 const MAX_ATTEMPTS = 1000;
 
-export interface TraceParts extends CursorParts, EveryNodeParts {
-  readonly metadata: Metadata;
-}
+/** How many partitions a node scans at once, for all traces by key. */
+const KEY_SCANS_AT_ONCE = 8;
 
 interface Gathered {
   readonly events: FoundEvent[];
@@ -37,97 +37,126 @@ interface Gathered {
   readonly removedUntilMs: number;
 }
 
-export async function traceMessage(
-  parts: TraceParts,
-  keyScans: Limiter,
-  { topic: name, by, sinceTimeMs }: wire.TraceMessageRequest,
-  { caller, signal }: Context,
-): Promise<wire.TraceMessageResponse> {
-  const { topic } = await parts.metadata.topic(name, signal);
-  let search: Search;
-  let places: readonly Omit<FoundMessage, 'appendTimeMs'>[];
+export class TraceReporter {
+  private readonly keyScans = new Limiter(KEY_SCANS_AT_ONCE);
 
-  if (by.case === 'key') {
-    search = await findByKey(parts, keyScans, topic, { key: by.value, sinceTimeMs }, signal);
-    places = search.messages;
-  } else if (by.case === 'id') {
-    const { partition, nonce, offset } = parseId(parts.state, caller, topic, by.value);
-    const target = targetOf(topic, partition);
+  constructor(
+    private readonly clock: Clock,
+    private readonly metadata: Metadata,
+    private readonly reads: ReadPath,
+    private readonly everyNode: EveryNode,
+  ) {}
 
-    const found = await findByOffset(parts, target, offset, signal);
+  async traceMessage(
+    { topic: name, by, sinceTimeMs }: wire.TraceMessageRequest,
+    { caller, signal }: Context,
+  ): Promise<wire.TraceMessageResponse> {
+    const { topic } = await this.metadata.topic(name, signal);
+    let search: Search;
+    let places: readonly Omit<FoundMessage, 'appendTimeMs'>[];
 
-    search = { ...found, messages: found.messages.filter((message) => message.nonce === nonce) };
-    places = [{ group: target.group, nonce, offset }];
-  } else {
-    throw new TowpathError('INVALID_ARGUMENT', 'A trace needs a message id or a key. Give one of them.');
+    if (by.case === 'key') {
+      search = await findByKey(
+        this.clock,
+        this.reads,
+        this.keyScans,
+        topic,
+        { key: by.value, sinceTimeMs },
+        signal,
+      );
+      places = search.messages;
+    } else if (by.case === 'id') {
+      const { partition, nonce, offset } = parseId(this.metadata.state, caller, topic, by.value);
+      const target = targetOf(topic, partition);
+
+      const found = await findByOffset(this.clock, this.reads, target, offset, signal);
+
+      search = { ...found, messages: found.messages.filter((message) => message.nonce === nonce) };
+      places = [{ group: target.group, nonce, offset }];
+    } else {
+      throw new TowpathError('INVALID_ARGUMENT', 'A trace needs a message id or a key. Give one of them.');
+    }
+
+    const wanted = places.map(({ group, offset }) => ({ group: BigInt(group), offset: BigInt(offset) }));
+    const gathered = await this.askAll(
+      { about: { case: 'messages', value: { places: wanted, sinceTimeMs } } },
+      signal,
+    );
+    const visible = gathered.events.filter(
+      (event) => places.some((place) => isAbout(event, place)) && isVisible(caller, topic.name, event),
+    );
+    const events = visible.sort(inTimeOrder).slice(0, MAX_TRACE_EVENTS);
+    const last = events.at(-1);
+
+    // Events may outlast their message, or be at hand while its partition is not.
+    const messages =
+      search.messages.length === 0 && last !== undefined
+        ? places.map((place) => ({ ...place, appendTimeMs: Number(last.appendTimeMs) }))
+        : search.messages;
+
+    return create(wire.TraceMessageResponseSchema, {
+      messages: messages.map((message) => traceOf(message, events)),
+      logging: topic.settings.logging,
+      scanTruncated: search.isTruncated,
+      eventsTruncated: gathered.isTruncated || visible.length > events.length,
+      eventsRemoved: messages.some(
+        ({ appendTimeMs }) => Math.max(appendTimeMs, Number(sinceTimeMs ?? 0)) <= gathered.removedUntilMs,
+      ),
+      missingNodes: gathered.missingNodes,
+      missingPartitions: search.missingPartitions,
+      droppedEvents: gathered.droppedEvents,
+    });
   }
 
-  const wanted = places.map(({ group, offset }) => ({ group: BigInt(group), offset: BigInt(offset) }));
-  const gathered = await askAll(
-    parts,
-    { about: { case: 'messages', value: { places: wanted, sinceTimeMs } } },
-    signal,
-  );
-  const visible = gathered.events.filter(
-    (event) => places.some((place) => isAbout(event, place)) && isVisible(caller, topic.name, event),
-  );
-  const events = visible.sort(inTimeOrder).slice(0, MAX_TRACE_EVENTS);
-  const last = events.at(-1);
+  async listAttempts(
+    request: wire.ListAttemptsRequest,
+    { caller: { permit }, signal }: Context,
+  ): Promise<wire.ListAttemptsResponse> {
+    const { metadata } = this;
+    const { state } = metadata;
+    const { subscription } = await metadata.subscription(request, signal);
+    const limit = Math.min(request.limit || DEFAULT_ATTEMPTS, MAX_ATTEMPTS);
+    const query = { subscriptionId: subscription.id, limit, failedOnly: request.failedOnly };
+    const { events, missingNodes, droppedEvents } = await this.askAll(
+      { about: { case: 'attempts', value: query } },
+      signal,
+    );
+    const topicOf = (group: bigint): string | undefined =>
+      state.topicsById.get(topicIdOf(Number(group)))?.name;
+    const newest = events
+      .filter(({ group }) => permit.maySee(topicOf(group) ?? subscription.topic))
+      .sort((left, right) => inTimeOrder(right, left))
+      .slice(0, limit);
 
-  // Events may outlast their message, or be at hand while its partition is not.
-  const messages =
-    search.messages.length === 0 && last !== undefined
-      ? places.map((place) => ({ ...place, appendTimeMs: Number(last.appendTimeMs) }))
-      : search.messages;
+    return create(wire.ListAttemptsResponseSchema, {
+      attempts: newest.map(({ group, nonce, offset, event }) => ({
+        id: messageIdPrefix(Number(group), nonce) + offset,
+        topic: topicOf(group),
+        partition: partitionOf(Number(group)),
+        offset,
+        event,
+      })),
+      logging: state
+        .topicsIn(subscription.topic, subscription.settings.scope)
+        .some(({ settings }) => settings.logging),
+      missingNodes,
+      droppedEvents,
+    });
+  }
 
-  return create(wire.TraceMessageResponseSchema, {
-    messages: messages.map((message) => traceOf(message, events)),
-    logging: topic.settings.logging,
-    scanTruncated: search.isTruncated,
-    eventsTruncated: gathered.isTruncated || visible.length > events.length,
-    eventsRemoved: messages.some(
-      ({ appendTimeMs }) => Math.max(appendTimeMs, Number(sinceTimeMs ?? 0)) <= gathered.removedUntilMs,
-    ),
-    missingNodes: gathered.missingNodes,
-    missingPartitions: search.missingPartitions,
-    droppedEvents: gathered.droppedEvents,
-  });
-}
+  private async askAll(request: RequestInitOf<'findEvents'>, signal: AbortSignal): Promise<Gathered> {
+    const { answers, missingNodes } = await this.everyNode.ask('findEvents', request, ASK_TIMEOUT_MS, signal);
 
-export async function listAttempts(
-  parts: TraceParts,
-  request: wire.ListAttemptsRequest,
-  { caller: { permit }, signal }: Context,
-): Promise<wire.ListAttemptsResponse> {
-  const { metadata, state } = parts;
-  const { subscription } = await metadata.subscription(request, signal);
-  const limit = Math.min(request.limit || DEFAULT_ATTEMPTS, MAX_ATTEMPTS);
-  const query = { subscriptionId: subscription.id, limit, failedOnly: request.failedOnly };
-  const { events, missingNodes, droppedEvents } = await askAll(
-    parts,
-    { about: { case: 'attempts', value: query } },
-    signal,
-  );
-  const topicOf = (group: bigint): string | undefined => state.topicsById.get(topicIdOf(Number(group)))?.name;
-  const newest = events
-    .filter(({ group }) => permit.maySee(topicOf(group) ?? subscription.topic))
-    .sort((left, right) => inTimeOrder(right, left))
-    .slice(0, limit);
+    throwIfAborted(signal);
 
-  return create(wire.ListAttemptsResponseSchema, {
-    attempts: newest.map(({ group, nonce, offset, event }) => ({
-      id: messageIdPrefix(Number(group), nonce) + offset,
-      topic: topicOf(group),
-      partition: partitionOf(Number(group)),
-      offset,
-      event,
-    })),
-    logging: state
-      .topicsIn(subscription.topic, subscription.settings.scope)
-      .some(({ settings }) => settings.logging),
-    missingNodes,
-    droppedEvents,
-  });
+    return {
+      events: answers.flatMap(({ events }) => events),
+      isTruncated: answers.some(({ truncated }) => truncated),
+      missingNodes,
+      droppedEvents: answers.reduce((total, { droppedEvents }) => total + droppedEvents, 0n),
+      removedUntilMs: Math.max(0, ...answers.map(({ removedUntilTimeMs }) => Number(removedUntilTimeMs))),
+    };
+  }
 }
 
 function parseId(state: MetadataState, { permit }: Caller, topic: TopicInfo, id: string): MessageId {
@@ -154,24 +183,6 @@ function parseId(state: MetadataState, { permit }: Caller, topic: TopicInfo, id:
   }
 
   return parsed;
-}
-
-async function askAll(
-  parts: TraceParts,
-  request: RequestInitOf<'findEvents'>,
-  signal: AbortSignal,
-): Promise<Gathered> {
-  const { answers, missingNodes } = await askEveryNode(parts, 'findEvents', request, ASK_TIMEOUT_MS, signal);
-
-  throwIfAborted(signal);
-
-  return {
-    events: answers.flatMap(({ events }) => events),
-    isTruncated: answers.some(({ truncated }) => truncated),
-    missingNodes,
-    droppedEvents: answers.reduce((total, { droppedEvents }) => total + droppedEvents, 0n),
-    removedUntilMs: Math.max(0, ...answers.map(({ removedUntilTimeMs }) => Number(removedUntilTimeMs))),
-  };
 }
 
 /** A subscriber learns nothing of the subscriptions that it could not describe. A manager sees all of its topic's. */

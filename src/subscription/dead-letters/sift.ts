@@ -38,7 +38,9 @@ export async function sift(
 ): Promise<SiftResponse> {
   const { replica, ledger, subscription, writeLetters, closed } = parts;
   const { settled } = ledger.progress;
-  const endOffset = Number(request.endOffset ?? (await replica.reader.seek(undefined, signal)).endOffset);
+  const endOffset = Number(
+    request.endOffset ?? (await replica.reader.seek({ at: 'start' }, signal)).endOffset,
+  );
   const offset = settled.nextOutside(Number(request.offset));
   const slice = await RecordSlice.read(replica.reader, { offset, endOffset, maxBytes: MIB }, signal);
   const matches = matcherOf(request.filter);

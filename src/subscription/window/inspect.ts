@@ -17,7 +17,7 @@ const MAX_KEY_BYTES = 256;
 export async function inspect(window: Window, signal: AbortSignal): Promise<InspectResponse> {
   const { clock, replica, ledger } = window.parts;
 
-  await replica.reader.seek(undefined, signal);
+  await replica.reader.seek({ at: 'start' }, signal);
   window.missBelow(await replica.reader.startOffset());
   await ledger.commit();
 

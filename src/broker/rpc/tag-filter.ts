@@ -3,8 +3,9 @@
 import { TowpathError } from '../../base/error.js';
 import { RangeSet } from '../../base/range-set.js';
 import { MAX_TAG_BYTES } from '../../base/tag.js';
-import type { RawDeliveredBatch, RawFetchResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
+import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { TagSet } from '../../record/tag-set.js';
+import type { Page } from '../../partition/reader.js';
 import { RecordSlice } from '../../partition/record-slice.js';
 
 const MAX_TAGS = 32;
@@ -50,8 +51,8 @@ export class TagFilter {
   }
 
   /** Looks no further than the last record that it may take. */
-  apply(pulled: RawFetchResponse, maxRecords = Infinity): Filtered {
-    const slice = new RecordSlice(pulled.batches, Number(pulled.nextOffset));
+  apply(page: Page, maxRecords = Infinity): Filtered {
+    const slice = RecordSlice.of(page);
     const chosen = new RangeSet();
 
     slice.every((record, offset) => {
@@ -63,12 +64,12 @@ export class TagFilter {
     });
 
     const nextOffset = chosen.size < maxRecords ? slice.end : chosen.end;
-    const last = pulled.batches.findLast(({ baseOffset }) => baseOffset < nextOffset);
+    const last = page.batches.findLast(({ baseOffset }) => baseOffset < nextOffset);
 
     return {
       batches: slice.select(chosen),
       nextOffset: BigInt(nextOffset),
-      previousTerm: last?.term ?? 0n,
+      previousTerm: BigInt(last?.term ?? 0),
       endsUnseen: last !== undefined && chosen.end < nextOffset,
     };
   }

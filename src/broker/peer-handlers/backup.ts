@@ -1,0 +1,49 @@
+// What this node's replicas do for a backup or a restore.
+
+import { restoreHasFinished } from '../../metadata/backup/decide-restore.js';
+import type { Metadata } from '../../metadata/metadata.js';
+import { pageOfProgress } from '../../partition/cursor-page.js';
+import { boundsSince, markOf } from '../../partition/log-mark.js';
+import type { CallHandlers } from '../../peer/calls.js';
+import type { Replicas } from '../replicas/replicas.js';
+
+export function backupPeerHandlers(
+  metadata: Metadata,
+  replicas: Replicas,
+): Pick<CallHandlers, 'listProgress' | 'survey' | 'load'> {
+  return {
+    async listProgress({ group, afterSubscriptionId, earlierMark }, signal) {
+      const replica = replicas.running(Number(group));
+
+      await boundsSince(replica, earlierMark, signal);
+
+      // The mark is taken after the page, so that no cursor is past it.
+      const page = pageOfProgress(replica.progress, afterSubscriptionId);
+
+      return { ...page, mark: await markOf(replica, signal) };
+    },
+
+    async survey({ group, earlierMark, wantsMark }, signal) {
+      const replica = replicas.running(Number(group));
+      const { startOffset, endOffset } = await boundsSince(replica, earlierMark, signal);
+
+      return {
+        startOffset: BigInt(startOffset),
+        endOffset: BigInt(endOffset),
+        mark: wantsMark ? await markOf(replica, signal) : undefined,
+        cursorCount: replica.progress.size,
+        replicaRun: replica.run,
+      };
+    },
+
+    async load(request) {
+      const { appender } = replicas.running(Number(request.group));
+
+      if (!metadata.state.isRestoring) {
+        throw restoreHasFinished();
+      }
+
+      return { endOffset: BigInt(await appender.load(request)) };
+    },
+  };
+}

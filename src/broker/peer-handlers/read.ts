@@ -1,0 +1,43 @@
+// Serves this node's replicas to the `RemoteSource` of other nodes.
+
+import { batchToWire, startFromWire } from '../../partition/read-codec.js';
+import type { CallHandlers } from '../../peer/calls.js';
+import type { LocalSource } from '../read/sources.js';
+
+export function readPeerHandlers(local: LocalSource): Pick<CallHandlers, 'seek' | 'pull'> {
+  return {
+    async seek({ group, position }, signal) {
+      const { offset, endOffset, isStale, leader, run } = await local.seek(
+        Number(group),
+        startFromWire(position),
+        signal,
+      );
+
+      return {
+        offset: BigInt(offset),
+        endOffset: BigInt(endOffset),
+        stale: isStale,
+        leader,
+        replicaRun: run,
+      };
+    },
+
+    async pull(request, signal) {
+      const pull = {
+        ...request,
+        offset: Number(request.offset),
+        endOffset: Number(request.endOffset ?? Infinity),
+      };
+      const page = await local.pull(Number(request.group), request.replicaRun, pull, signal);
+
+      return {
+        fetched: {
+          batches: page.batches.map(batchToWire),
+          nextOffset: BigInt(page.nextOffset),
+          endOffset: BigInt(page.endOffset),
+          stale: page.isStale,
+        },
+      };
+    },
+  };
+}
