@@ -244,7 +244,9 @@ test('every folder imports only what the table allows', async (t) => {
 test('the gate, the write and the read know no protocol', async (t) => {
   const core = modules.filter(({ path }) => /^broker\/(gate\.ts|write\/|read\/)/.test(path));
   const faults = core.flatMap(({ path, imports }) =>
-    imports.filter(({ name }) => name.startsWith('protocol/')).map(({ name }) => `${path} imports ${name}`),
+    imports
+      .filter(({ name }) => /^(protocol|broker\/rpc)\//.test(name))
+      .map(({ name }) => `${path} imports ${name}`),
   );
 
   t.ok(core.length >= 3, 'they were found');
