@@ -19,7 +19,7 @@ import type { VoteStore } from '../storage/vote-store.js';
 import { CatchUpPace } from './catch-up-pace.js';
 import { Group, type GroupServices } from './group.js';
 import type { GroupSpec } from './group-spec.js';
-import { SnapshotReceiver, SnapshotSender } from './large-snapshots.js';
+import { SnapshotSender } from './large-snapshots.js';
 import { LogOpener } from './log-opener.js';
 import { Membership } from './membership.js';
 import { decodeMessages } from './message-codec.js';
@@ -76,7 +76,6 @@ export class GroupHost {
   private readonly opener: LogOpener;
   private readonly keeper: VoteKeeper;
   private readonly outbox: Outbox;
-  private readonly snapshots = new SnapshotReceiver();
   private readonly nodeId: NodeId;
   private readonly closed = sharedAbortController();
   private readonly ticker: Timer;
@@ -121,17 +120,14 @@ export class GroupHost {
     this.keeper = keeper;
     this.resources = new StorageResources(env.disk, env.clock);
     this.opener = new LogOpener(this.resources, storage);
-    this.outbox = new Outbox(env.clock, mesh, new SnapshotSender(env, mesh));
+    this.outbox = new Outbox(env.clock, mesh, new SnapshotSender(env));
     this.ticker = every(env.clock, TICK_MS, () => this.tick());
 
     mesh.listen({
       frame: (link, type, body) => {
-        const joined = type === FrameType.piece ? this.snapshots.add(link, body) : undefined;
-        const frame = type === FrameType.raft ? body : joined;
-
         // Until it has its terms back, a node could vote twice in one of them.
-        if (frame !== undefined && votes.isComplete) {
-          this.receive(link, frame);
+        if (type === FrameType.raft && votes.isComplete) {
+          this.receive(link, body);
         }
       },
       disconnected: ({ peer }) =>

@@ -21,10 +21,7 @@ interface Outgoing {
 export class SnapshotSender {
   private readonly outgoing = new WeakMap<Link, Outgoing>();
 
-  constructor(
-    private readonly env: Pick<Env, 'clock' | 'logger'>,
-    _mesh?: unknown,
-  ) {}
+  constructor(private readonly env: Pick<Env, 'clock' | 'logger'>) {}
 
   isSending(link: Link, group: GroupId): boolean {
     return this.outgoing.get(link)?.groups.has(group) ?? false;
@@ -50,11 +47,5 @@ export class SnapshotSender {
       );
       this.env.clock.after(RETRY_MS, finish).unref?.();
     }
-  }
-}
-
-export class SnapshotReceiver {
-  add(_link: Link, _piece: Buffer): Buffer | undefined {
-    return undefined;
   }
 }
