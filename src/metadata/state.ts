@@ -1,7 +1,7 @@
 // The cluster's metadata, as every node derives it from the metadata log. Applying a command never fails: all
 // checking is done by the leader, before it is appended.
 
-import { create, fromBinary, mergeFromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { create, fromBinary, mergeFromBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { levelFromWire } from '../base/feature-level.js';
@@ -33,6 +33,7 @@ import { destinationOf, type Placement } from './cluster/placement.js';
 import { Tally } from './cluster/planner.js';
 import { idsIn } from './cluster/roster.js';
 import { StoredBytes } from './stored-bytes.js';
+import { encodeSnapshot } from './snapshot.js';
 import { applyMemberEdit } from './subscriptions/member-edit.js';
 import {
   deadLetterTopicName,
@@ -53,34 +54,6 @@ const MAX_SERVED_REQUESTS = 1024;
 export const RESTORE_UNFINISHED =
   'The cluster is being restored from a backup, and is not open for use yet. ' +
   'Wait for "towpath backup restore", or run it again if it was interrupted.';
-
-const GRANTS_PER_PIECE = 64;
-
-/** Topics, subscriptions and grants are replaced and never changed, so the pieces stay as they were at the snapshot. */
-export function* encodeSnapshot({
-  topics,
-  subscriptions,
-  access,
-  ...rest
-}: MetadataSnapshot): Iterable<Uint8Array> {
-  const encode = (part: MessageInitShape<typeof MetadataSnapshotSchema>): Uint8Array =>
-    toBinary(MetadataSnapshotSchema, create(MetadataSnapshotSchema, part));
-  const grants = access?.putGrants ?? [];
-
-  yield encode({ ...rest, topics: [], subscriptions: [], access: access && { ...access, putGrants: [] } });
-
-  for (let first = 0; first < grants.length; first += GRANTS_PER_PIECE) {
-    yield encode({ access: { putGrants: grants.slice(first, first + GRANTS_PER_PIECE) } });
-  }
-
-  for (const topic of topics) {
-    yield encode({ topics: [topic] });
-  }
-
-  for (const subscription of subscriptions) {
-    yield encode({ subscriptions: [subscription] });
-  }
-}
 
 export function groupsOf({ id, placements }: TopicInfo): GroupId[] {
   return placements.map((_, partition) => groupIdOf(id, partition));

@@ -6,7 +6,7 @@ import { quote } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { retry } from '../../base/retry.js';
 import { checkTopicName, isReserved, normalizeTopicName, type TreeScope } from '../../base/topic-name.js';
-import { throwIfAborted } from '../../base/wait.js';
+import { throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import { RightsSchema } from '../../gen/towpath/v1/access_pb.js';
 import * as admin from '../../gen/towpath/v1/admin_pb.js';
@@ -24,6 +24,8 @@ import { type Target, targetsOf } from '../target.js';
 import { compareTopic } from './compare-topic.js';
 import { mapTargets, savedButUnsettled } from './fan-out.js';
 import { pageOf } from './paging.js';
+
+const LEADER_PATIENCE_MS = 1000;
 
 type Change = admin.CreateTopicRequest | admin.UpdateTopicRequest;
 
@@ -221,6 +223,11 @@ export class TopicAdmin {
 
     const settleOne = (target: Target): Promise<unknown> =>
       retry(clock, signal, async () => {
+        // Asking again and again would take time from the opening of a thousand. A failed attempt names the cause.
+        await withTimeout(clock, LEADER_PATIENCE_MS, [signal], (limit) =>
+          routes.untilLed(target, limit),
+        ).catch(() => {});
+
         const revision = state.topicsById.get(target.topic.id)?.revision;
         const request = { group: BigInt(target.group), revision };
 

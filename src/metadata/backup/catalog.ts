@@ -15,7 +15,8 @@ import { type Catalog, CatalogSchema } from '../../gen/towpath/internal/v1/backu
 import { MetadataSnapshotSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import { inTurns, piecesOf } from '../../replication/pieces.js';
 import { ADMIN, DEFAULT_APPLICATION, isUser } from '../access/access-state.js';
-import { encodeSnapshot, MetadataState, type TopicInfo } from '../state.js';
+import { encodeSnapshot } from '../snapshot.js';
+import { MetadataState, type TopicInfo } from '../state.js';
 import { deadLetterTopicName } from '../subscriptions/subscription-info.js';
 import { checkSubscriptionSettings } from '../subscriptions/subscription-settings.js';
 import { TOPIC_SETTINGS } from '../../settings/topic.js';
