@@ -49,14 +49,14 @@ test('a lone send leaves in its own turn, and costs one promise and no timer', a
   const { clock, producer, requests, answer } = await producerOn(1);
   const timerCount = clock.pendingCount;
   let promiseCount = 0;
-  let sent;
+  const sends = [];
 
   const hook = createHook({ init: (_id, type) => void (promiseCount += Number(type === 'PROMISE')) });
 
   await new Promise((resolve) =>
     setImmediate(() => {
       hook.enable();
-      sent = producer.send('orders', { value: 'paid' });
+      sends.push(producer.send('orders', { value: 'paid' }));
       process.nextTick(() => {
         const added = clock.pendingCount - timerCount;
 
@@ -68,7 +68,7 @@ test('a lone send leaves in its own turn, and costs one promise and no timer', a
   );
 
   t.equal(promiseCount, 1);
-  t.equal((await sent).offset, 1);
+  t.match(await Promise.all(sends), [{ offset: 1 }]);
 });
 
 test('behind a request in flight, the sends of a whole turn share the next, which may be answered first', async (t) => {

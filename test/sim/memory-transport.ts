@@ -142,6 +142,23 @@ export class MemoryChannel implements Channel {
     return this.open(method, signal, (api, call, requests, sink) => api(call, requests, sink));
   }
 
+  pipeline(method, signal, listener) {
+    const { send, responses } = this.duplex(method, signal);
+
+    async function receive() {
+      for await (const response of responses) {
+        listener.onResponse(response);
+      }
+    }
+
+    receive().then(
+      () => listener.onEnd(),
+      (error) => listener.onEnd(error),
+    );
+
+    return (request) => void send(request);
+  }
+
   close(): void {
     this.isClosed = true;
   }

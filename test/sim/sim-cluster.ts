@@ -16,7 +16,6 @@ import { fakeMaskWorker } from './fake-mask-worker.js';
 import { fakePasswords } from './fake-passwords.js';
 import { FakeRandom } from './fake-random.js';
 import { type Endpoint, MemoryChannel } from './memory-transport.js';
-import { PipelinedChannel } from './pipelined-channel.js';
 
 export interface Machine {
   readonly id: number;
@@ -310,7 +309,7 @@ export class SimCluster {
   }
 
   openChannel(address: string, isReachable = true, token = this.adminToken): MemoryChannel {
-    const channel = new PipelinedChannel(
+    const channel = new MemoryChannel(
       this.clock,
       address,
       isReachable ? this.endpointAt(address) : undefined,
