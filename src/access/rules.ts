@@ -36,20 +36,20 @@ import type { Proof } from './authenticator.js';
 import type { Permit } from './permit.js';
 import type { Permits } from './permits.js';
 
-export interface Asker {
+export interface Requester {
   readonly permit: Permit;
   readonly permits: Permits;
   readonly proof: Proof;
 }
 
-export type Rule<Request> = (asker: Asker, request: Request) => string | undefined;
+export type Rule<Request> = (requester: Requester, request: Request) => string | undefined;
 
 type Names = { readonly topic: string; readonly name: string };
 
 export const anyone = (): undefined => undefined;
-export const admins = ({ permit }: Asker): string | undefined => permit.whyNotAdmin();
+export const admins = ({ permit }: Requester): string | undefined => permit.whyNotAdmin();
 
-export const managers = ({ permit }: Asker): string | undefined =>
+export const managers = ({ permit }: Requester): string | undefined =>
   permit.managesAnything
     ? undefined
     : `${permit.title} has no manage grant on any topic, which this call needs.`;
@@ -58,7 +58,10 @@ export const selfOrAdmins: Rule<{ readonly name: string }> = ({ permit }, { name
   name === permit.principal.name ? undefined : permit.whyNotAdmin();
 
 /** A wider read passes over the topics that the caller may not read, as long as there is one that it may. */
-export function read({ permit, permits }: Asker, { topic, scope, tags }: ReadRequest): string | undefined {
+export function read(
+  { permit, permits }: Requester,
+  { topic, scope, tags }: ReadRequest,
+): string | undefined {
   const root = checkTopicName(topic);
   const refusal = permit.whyNotRead(root, tags);
   const hasAny = (): boolean =>
@@ -67,8 +70,8 @@ export function read({ permit, permits }: Asker, { topic, scope, tags }: ReadReq
   return refusal === undefined || hasAny() ? undefined : refusal;
 }
 
-export function createTopic(asker: Asker, request: CreateTopicRequest): string | undefined {
-  const { permit, permits } = asker;
+export function createTopic(requester: Requester, request: CreateTopicRequest): string | undefined {
+  const { permit, permits } = requester;
   const name = checkTopicName(request.name);
   const notManager = permit.whyNotManageTree(name);
 
@@ -77,7 +80,7 @@ export function createTopic(asker: Asker, request: CreateTopicRequest): string |
   }
 
   if (notManager === undefined) {
-    return logTopic(asker, request);
+    return logTopic(requester, request);
   }
 
   if (!permit.rightsOn(parentOf(name) ?? ROOT).publish || !permit.rightsOn(name).publish) {
@@ -86,14 +89,14 @@ export function createTopic(asker: Asker, request: CreateTopicRequest): string |
 
   const { logTopic: into, exemptSubtopics } = request.settings ?? {};
 
-  return into || exemptSubtopics?.names.length || givesAnything(asker, name, request)
+  return into || exemptSubtopics?.names.length || givesAnything(requester, name, request)
     ? `A subtopic has the owner and the grants from above. To choose its owner, permission, tags, log topic or exempt subtopics takes more. ${notManager}`
     : undefined;
 }
 
 /** Whether a request asks for an owner or for rights that do not pass down to the new topic anyway. */
 function givesAnything(
-  { permit, permits: { state } }: Asker,
+  { permit, permits: { state } }: Requester,
   name: string,
   { ownership }: CreateTopicRequest,
 ): boolean {
@@ -105,43 +108,43 @@ function givesAnything(
   return !owners.includes(application) || !equals(RightsSchema, inherited, ownerRights(inherited, ownership));
 }
 
-export function updateTopic(asker: Asker, request: UpdateTopicRequest): string | undefined {
-  const { permit } = asker;
+export function updateTopic(requester: Requester, request: UpdateTopicRequest): string | undefined {
+  const { permit } = requester;
   const name = checkTopicName(request.name);
 
   return (
     (request.ownership ? permit.whyNotManageTree(name) : permit.whyNot('manage', name)) ??
-    logTopic(asker, request)
+    logTopic(requester, request)
   );
 }
 
 /** Events have no tags. */
 function logTopic(
-  { permit }: Asker,
+  { permit }: Requester,
   { settings }: CreateTopicRequest | UpdateTopicRequest,
 ): string | undefined {
   return settings?.logTopic ? permit.whyNotWrite(checkTopicName(settings.logTopic), []) : undefined;
 }
 
 /** Even alone, a topic's end names the subscriptions below it. */
-export function deleteTopic({ permit }: Asker, { name }: DeleteTopicRequest): string | undefined {
+export function deleteTopic({ permit }: Requester, { name }: DeleteTopicRequest): string | undefined {
   return permit.whyNotManageTree(checkTopicName(name));
 }
 
-function find({ permits }: Asker, { topic, name }: Names): SubscriptionInfo | undefined {
+function find({ permits }: Requester, { topic, name }: Names): SubscriptionInfo | undefined {
   return permits.state.subscriptionsByKey.get(
     subscriptionKey({ topic: checkTopicName(topic), name: checkSubscriptionName(name) }),
   );
 }
 
-export function isCreator(asker: Asker, names: Names): boolean {
-  return find(asker, names)?.stored.creatorId === asker.permit.principal.id;
+export function isCreator(requester: Requester, names: Names): boolean {
+  return find(requester, names)?.stored.creatorId === requester.permit.principal.id;
 }
 
-export function use(asker: Asker, names: Names): string | undefined {
-  const { permit, permits } = asker;
+export function use(requester: Requester, names: Names): string | undefined {
+  const { permit, permits } = requester;
   const topic = checkTopicName(names.topic);
-  const subscription = find(asker, names);
+  const subscription = find(requester, names);
 
   if (permit.rightsOn(topic).manage) {
     return undefined;
@@ -151,24 +154,27 @@ export function use(asker: Asker, names: Names): string | undefined {
 }
 
 /** A subscription may cover a subtree, so to change another's takes a manager of it all. */
-export function control(asker: Asker, names: Names): string | undefined {
+export function control(requester: Requester, names: Names): string | undefined {
   const topic = checkTopicName(names.topic);
-  const notManager = asker.permit.whyNotManageTree(topic);
-  const isAnothers = find(asker, names) !== undefined && !isCreator(asker, names);
+  const notManager = requester.permit.whyNotManageTree(topic);
+  const isAnothers = find(requester, names) !== undefined && !isCreator(requester, names);
 
   return (
     notManager &&
-    (asker.permit.whyNot('subscribe', topic) ??
+    (requester.permit.whyNot('subscribe', topic) ??
       (isAnothers ? `Subscription ${quote(names.name)} was created by another. ${notManager}` : undefined))
   );
 }
 
-export function createSubscription(asker: Asker, request: CreateSubscriptionRequest): string | undefined {
-  const { permit } = asker;
+export function createSubscription(
+  requester: Requester,
+  request: CreateSubscriptionRequest,
+): string | undefined {
+  const { permit } = requester;
   const { filterTag = '', toTopic } = request.settings ?? {};
 
-  if (request.ifNotExists && find(asker, request) !== undefined) {
-    return use(asker, request);
+  if (request.ifNotExists && find(requester, request) !== undefined) {
+    return use(requester, request);
   }
 
   return (
@@ -178,10 +184,13 @@ export function createSubscription(asker: Asker, request: CreateSubscriptionRequ
 }
 
 /** A change that would leave the subscription held is refused now, rather than found out later. */
-export function updateSubscription(asker: Asker, request: UpdateSubscriptionRequest): string | undefined {
-  const { permit, permits } = asker;
-  const refusal = control(asker, request);
-  const current = find(asker, request);
+export function updateSubscription(
+  requester: Requester,
+  request: UpdateSubscriptionRequest,
+): string | undefined {
+  const { permit, permits } = requester;
+  const refusal = control(requester, request);
+  const current = find(requester, request);
 
   if (refusal !== undefined || current === undefined) {
     return refusal;
@@ -205,31 +214,36 @@ export function updateSubscription(asker: Asker, request: UpdateSubscriptionRequ
 }
 
 /** The sample of a subscription that forwards is a write to its target. */
-export function testSubscription(asker: Asker, names: Names): string | undefined {
-  const subscription = find(asker, names);
+export function testSubscription(requester: Requester, names: Names): string | undefined {
+  const subscription = find(requester, names);
   const settings = subscription?.settings;
 
   return (
-    control(asker, names) ??
+    control(requester, names) ??
     (subscription && settings?.toTopic
-      ? asker.permits.ofCreator(subscription).whyNotWrite(settings.toTopic, filterTagsOf(settings))
+      ? requester.permits.ofCreator(subscription).whyNotWrite(settings.toTopic, filterTagsOf(settings))
       : undefined)
   );
 }
 
 export function getMetricHistory(
-  asker: Asker,
+  requester: Requester,
   { topic, subscription: name }: GetMetricHistoryRequest,
 ): string | undefined {
   if (name !== '') {
-    return use(asker, { topic, name });
+    return use(requester, { topic, name });
   }
 
-  return topic === '' ? asker.permit.whyNotManageTree(ROOT) : asker.permit.whyNotSee(checkTopicName(topic));
+  return topic === ''
+    ? requester.permit.whyNotManageTree(ROOT)
+    : requester.permit.whyNotSee(checkTopicName(topic));
 }
 
 /** A session that was left open must not be enough to take an account for good. */
-export function updateUser({ permit, proof }: Asker, { name, roles }: UpdateUserRequest): string | undefined {
+export function updateUser(
+  { permit, proof }: Requester,
+  { name, roles }: UpdateUserRequest,
+): string | undefined {
   if (permit.isAdmin || name !== permit.principal.name || roles !== undefined) {
     return permit.whyNotAdmin();
   }
@@ -240,7 +254,7 @@ export function updateUser({ permit, proof }: Asker, { name, roles }: UpdateUser
 }
 
 export function explainGrants(
-  { permit }: Asker,
+  { permit }: Requester,
   { topic, subject }: ExplainGrantsRequest,
 ): string | undefined {
   const isOwn =

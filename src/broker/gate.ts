@@ -13,14 +13,14 @@ import {
 } from '../access/authenticator.js';
 import { type Permit, refuse, type Right } from '../access/permit.js';
 import type { Permits } from '../access/permits.js';
-import type { Asker } from '../access/rules.js';
+import type { Requester } from '../access/rules.js';
 import { isDenial, TowpathError } from '../base/error.js';
 import { checkTreeName } from '../base/topic-name.js';
 import { abortable } from '../base/wait.js';
 import { type Author, AuthorSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import { ANONYMOUS, type Principal } from '../metadata/access/access-state.js';
 import type { Metadata } from '../metadata/metadata.js';
-import type { Audit, Occasion } from './audit/audit.js';
+import type { Audit, AuditedCall } from './audit/audit.js';
 
 export interface Credentials {
   /** `KEY:SECRET`, `NAME:PASSWORD` or a session's token, if the client gave one. */
@@ -36,7 +36,7 @@ export interface Purpose {
   readonly action: string;
 
   /** Gives the reason for a denial, or nothing. Default: valid credentials are enough. */
-  readonly whyNot?: (asker: Asker) => string | undefined;
+  readonly whyNot?: (requester: Requester) => string | undefined;
 
   /** Whether fresh metadata is enough to let it in. Default: a quorum is asked first. */
   readonly trustsFresh?: boolean;
@@ -120,7 +120,7 @@ function hostOf(clientAddress: string | undefined): string {
 }
 
 /** Someone who has been let in, for one call or for a connection. */
-export class Caller implements Asker, Occasion {
+export class Caller implements Requester, AuditedCall {
   readonly action: string;
   readonly permit: Permit;
   readonly permits: Permits;

@@ -29,7 +29,7 @@ const SPREAD_TIMEOUT_MS = SECOND_MS;
 export type ClusterRequest = MessageInitShape<typeof ClusterChangeSchema>['request'];
 
 /** Empty for a node's own changes. */
-export interface Asking {
+export interface ChangeOrigin {
   /** With the same id, a change that is asked for again is not made again. */
   readonly requestId?: string | undefined;
   readonly author?: Author;
@@ -71,7 +71,7 @@ export class MetadataChanges {
   async make(
     change: ChangeRequest['change'],
     signal: AbortSignal,
-    { requestId: clientRequestId = '', author }: Asking = {},
+    { requestId: clientRequestId = '', author }: ChangeOrigin = {},
   ): Promise<ChangeResponse> {
     const { group } = this.metadata;
 
@@ -111,17 +111,17 @@ export class MetadataChanges {
   async makeEverywhere(
     change: ChangeRequest['change'],
     signal: AbortSignal,
-    asking: Asking,
+    origin: ChangeOrigin,
   ): Promise<ChangeResponse> {
-    const outcome = await this.make(change, signal, asking);
+    const outcome = await this.make(change, signal, origin);
 
     await this.everyNode.ask('awaitMetadata', { index: outcome.index }, SPREAD_TIMEOUT_MS, signal);
 
     return outcome;
   }
 
-  async makeCluster(request: ClusterRequest, signal: AbortSignal, asking?: Asking): Promise<void> {
-    await this.make({ case: 'cluster', value: create(ClusterChangeSchema, { request }) }, signal, asking);
+  async makeCluster(request: ClusterRequest, signal: AbortSignal, origin?: ChangeOrigin): Promise<void> {
+    await this.make({ case: 'cluster', value: create(ClusterChangeSchema, { request }) }, signal, origin);
   }
 
   async makeAccess(

@@ -11,7 +11,7 @@ export class RecordSlice {
     readonly batches: readonly RawDeliveredBatch[],
     readonly end: number,
 
-    /** Past the offset that was asked for, if retention has removed that. */
+    /** The first offset. It is past the one that was asked for, if retention has removed that. */
     readonly start = Number(batches[0]?.baseOffset ?? end),
   ) {}
 
@@ -34,7 +34,7 @@ export class RecordSlice {
     return RecordSlice.of(await reader.pull(pull, signal));
   }
 
-  /** Nothing if retention has removed it. */
+  /** Reads one record. Nothing if retention has removed it. */
   static async readRecord(
     reader: PartitionReader,
     offset: number,
@@ -47,7 +47,7 @@ export class RecordSlice {
     return batch && record && { batch, record };
   }
 
-  /** About what it took of its read's `maxBytes`. */
+  /** About how much of its read's `maxBytes` the slice took. */
   get weight(): number {
     return weightOfBatches(this.batches);
   }

@@ -155,7 +155,7 @@ test('a seek that has not reached its partition is finished in the restored clus
 
     // The seek is in the metadata at once, and takes long to be committed in the partition.
     s.cluster.machine(1).disk.latencyMs = ({ kind, path }) =>
-      kind.startsWith('sync') && path.startsWith('partitions/') ? 5000 : 0.125;
+      kind.startsWith('sync') && /^(partitions|journal)\//.test(path) ? 5000 : 0.125;
     void s.admin.seekSubscription('orders', 'billing', { to: 2 }).catch(() => {});
     await s.cluster.until(() => s.cluster.states[0].subscriptionsById.get(1).stored.pendingSeek);
 

@@ -35,7 +35,7 @@ const MAX_DETAIL_LENGTH = 4096;
 /** Anyone who can connect can cause a denial. */
 const DENIALS: Pace = { burst: 200, intervalMs: 100 };
 
-export interface Occasion {
+export interface AuditedCall {
   readonly principal: Principal;
   readonly action: string;
   readonly clientAddress: string | undefined;
@@ -72,16 +72,16 @@ export class Audit {
 
   /** Resolves once the intent is durable. If it rejects, the change must not be tried. */
   async beginChange(
-    occasion: Occasion & { readonly permit: Permit },
+    call: AuditedCall & { readonly permit: Permit },
     detail: string,
     signal: AbortSignal,
   ): Promise<EndChange> {
     const { nodeId, state } = this;
-    const intent = this.newEntry(occasion, {
+    const intent = this.newEntry(call, {
       outcome: AuditOutcome.UNKNOWN,
       detail,
       skipped: 0,
-      admin: occasion.permit.isAdmin,
+      admin: call.permit.isAdmin,
     });
 
     // A node of an older release could not withdraw an intent.
@@ -99,7 +99,7 @@ export class Audit {
     return (outcome) => (outcome === undefined ? withdraw() : this.note({ ...intent, outcome }));
   }
 
-  noteDenial(occasion: Occasion, reason: string): void {
+  noteDenial(call: AuditedCall, reason: string): void {
     if (this.denials.waitMs > 0) {
       this.skipped += 1;
 
@@ -108,7 +108,7 @@ export class Audit {
 
     this.denials.spend();
     void this.note(
-      this.newEntry(occasion, {
+      this.newEntry(call, {
         outcome: AuditOutcome.DENIED,
         detail: reason,
         skipped: this.skipped,
@@ -155,7 +155,7 @@ export class Audit {
   }
 
   private newEntry(
-    { principal, action, clientAddress }: Occasion,
+    { principal, action, clientAddress }: AuditedCall,
     { detail, ...rest }: Pick<AuditEntry, 'outcome' | 'detail' | 'skipped' | 'admin'>,
   ): AuditEntry {
     const { nodeId: node } = this;

@@ -15,7 +15,7 @@ const MAX_RECORD_BYTES = 8 * KIB - 128;
 const MAX_KEY_BYTES = KIB;
 const MAX_STRETCH_RECORDS = 20_000;
 
-export interface Glimpse {
+export interface MessageSummary {
   readonly offset: number;
   readonly appendTimeMs: number;
 
@@ -34,7 +34,12 @@ export interface ReadingPlan {
   readonly maxBytes: number;
 }
 
-function glimpseOf(batch: StoredBatch, encoded: Uint8Array, offset: number, isWanted: boolean): Glimpse {
+function summaryOf(
+  batch: StoredBatch,
+  encoded: Uint8Array,
+  offset: number,
+  isWanted: boolean,
+): MessageSummary {
   const { idPrefix, partition, appendTimeMs } = batch;
   const place = {
     id: idPrefix + offset,
@@ -42,16 +47,16 @@ function glimpseOf(batch: StoredBatch, encoded: Uint8Array, offset: number, isWa
     offset: BigInt(offset),
     appendTimeMs: BigInt(appendTimeMs),
   };
-  const glimpse = { offset, appendTimeMs };
+  const summary = { offset, appendTimeMs };
 
   if (!isWanted) {
-    return { ...glimpse, listedBytes: 0, describe: undefined };
+    return { ...summary, listedBytes: 0, describe: undefined };
   }
 
   const content = encoded.length > MAX_RECORD_BYTES ? shortened(encoded) : Buffer.from(encoded);
 
   return {
-    ...glimpse,
+    ...summary,
     listedBytes: Math.min(encoded.length, MAX_RECORD_BYTES),
     describe: describer(place, content),
   };
@@ -91,7 +96,7 @@ export class BackwardReader {
   bytesRead = 0;
 
   /** The newest last. */
-  private glimpses: Glimpse[] = [];
+  private summaries: MessageSummary[] = [];
   private stretchRecords: number;
 
   constructor(
@@ -106,8 +111,8 @@ export class BackwardReader {
     this.stretchRecords = plan.firstRecords;
   }
 
-  get next(): Glimpse | undefined {
-    return this.glimpses.at(-1);
+  get next(): MessageSummary | undefined {
+    return this.summaries.at(-1);
   }
 
   get isDone(): boolean {
@@ -115,7 +120,7 @@ export class BackwardReader {
   }
 
   take(): void {
-    this.endOffset = this.glimpses.pop()?.offset ?? this.endOffset;
+    this.endOffset = this.summaries.pop()?.offset ?? this.endOffset;
   }
 
   /** Afterwards there is a next one, unless it is done. */
@@ -136,7 +141,7 @@ export class BackwardReader {
 
       // A stretch that did not fit lacks its newest records, which come first. A shorter one is tried.
       if (cursor.isDone) {
-        this.glimpses = batches.flatMap((batch) => this.glimpsesOf(batch));
+        this.summaries = batches.flatMap((batch) => this.summariesOf(batch));
         this.stretchRecords = Math.min(
           this.stretchRecords * (4 * weightOfBatches(batches) < limits.maxBytes ? 4 : 1),
           MAX_STRETCH_RECORDS,
@@ -150,9 +155,9 @@ export class BackwardReader {
     }
   }
 
-  private glimpsesOf(batch: StoredBatch): Glimpse[] {
+  private summariesOf(batch: StoredBatch): MessageSummary[] {
     return splitBatch(batch.batch).map((record, position) =>
-      glimpseOf(batch, record, batch.baseOffset + position, this.plan.matches(record)),
+      summaryOf(batch, record, batch.baseOffset + position, this.plan.matches(record)),
     );
   }
 }

@@ -67,8 +67,8 @@ export const OPERATIONS: {
   listAttempts: { effect: 'look', rule: use },
   listDeadLetters: {
     effect: 'look',
-    rule: (asker, request) =>
-      asker.permit.whyNot('subscribe', checkTopicName(request.topic)) ?? use(asker, request),
+    rule: (requester, request) =>
+      requester.permit.whyNot('subscribe', checkTopicName(request.topic)) ?? use(requester, request),
   },
   updateSubscription: { effect: 'change', rule: rules.updateSubscription },
   renewSubscription: { effect: 'change', rule: control },
@@ -79,7 +79,8 @@ export const OPERATIONS: {
   purgeDeadLetters: { effect: 'change', rule: control },
   deleteSubscription: {
     effect: 'change',
-    rule: (asker, request) => (rules.isCreator(asker, request) ? undefined : control(asker, request)),
+    rule: (requester, request) =>
+      rules.isCreator(requester, request) ? undefined : control(requester, request),
   },
 
   getCluster: { effect: 'look', rule: ({ permit }) => permit.whyNotManageTree(ROOT) },
@@ -95,7 +96,7 @@ export const OPERATIONS: {
   createApplication: { effect: 'change', rule: admins },
   getApplication: {
     effect: 'look',
-    rule: (asker, request) => selfOrAdmins(asker, request) && managers(asker),
+    rule: (requester, request) => selfOrAdmins(requester, request) && managers(requester),
   },
   listApplications: { effect: 'look', rule: managers },
   rotateApplicationSecret: { effect: 'change', rule: admins },
@@ -140,5 +141,5 @@ export function effectOf(name: MethodName, request: object): Effect {
 export function purposeOf(name: MethodName, request: object | undefined): Purpose {
   const { rule, trustsFresh } = OPERATIONS[name] as Operation<unknown>;
 
-  return { action: name, whyNot: (asker) => rule(asker, request), trustsFresh };
+  return { action: name, whyNot: (requester) => rule(requester, request), trustsFresh };
 }

@@ -11,7 +11,7 @@ import type { Timer } from '../../env/clock.js';
 import type { NodeEnv } from '../../env/env.js';
 import type { Receipt } from '../../partition/receipt.js';
 import type { DeliveryEvent, DeliveryTracer } from '../../subscription/delivery-tracer.js';
-import type { Occasion } from '../audit/audit.js';
+import type { AuditedCall } from '../audit/audit.js';
 import { LossCount } from './loss-count.js';
 import type { EventStore, LoggedEvent } from './event-store.js';
 import { type LogTopicParts, LogTopicWriter } from './log-topic-writer.js';
@@ -76,7 +76,7 @@ export class Tracer implements DeliveryTracer {
   }
 
   notePublish(
-    caller: Omit<Occasion, 'action'>,
+    caller: Omit<AuditedCall, 'action'>,
     group: GroupId,
     { baseOffset: start, appendTimeMs, idPrefix }: Receipt,
     recordCount: number,

@@ -58,7 +58,7 @@ export async function sift(
     return found.length < request.maxLetters;
   });
 
-  // Once begun, the copy is not cancelled with the call, as the letters would be both queued and listed.
+  // Once begun, a redrive's copy is not cancelled with the call, as the letters would be both queued and listed.
   if (request.action === SiftAction.REDRIVE && found.length > 0) {
     await writeLetters(
       subscription(),

@@ -52,7 +52,7 @@ export class Members {
   /** The sessions, by member id. */
   private readonly sessions = new Map<string, MemberSession>();
   private callCount = 0;
-  private following: Promise<void> | undefined;
+  private isFollowing = false;
 
   constructor(private readonly parts: MemberParts) {}
 
@@ -113,7 +113,7 @@ export class Members {
 
       session = new MemberSession(this.parts, subscription, join, connection);
       this.sessions.set(session.member.id, session);
-      this.following ??= this.follow();
+      this.follow();
       await session.run(requests, signal);
     } finally {
       this.callCount -= 1;
@@ -121,14 +121,19 @@ export class Members {
     }
   }
 
-  /** Runs from the first member on. It fails only as the node shuts down, which ends the sessions too. */
-  private follow(): Promise<void> {
+  /** Follows the metadata from the first member on, until the node shuts down, which ends the sessions too. */
+  private follow(): void {
+    if (this.isFollowing) {
+      return;
+    }
+
     const { clock, metadata, closed } = this.parts;
     const follower: Follower = {
       onChange: ({ members }) => members.forEach((id) => this.sessions.get(id)?.noteChange()),
       interval: { ms: REVIEW_INTERVAL_MS, call: () => this.sessions.forEach((session) => session.review()) },
     };
 
-    return followMetadata(clock, metadata, follower, closed).catch(() => {});
+    this.isFollowing = true;
+    followMetadata(clock, metadata, follower, closed).catch(() => {});
   }
 }

@@ -13,7 +13,7 @@ import type { Window } from './window.js';
 const MAX_STUCK_RECORDS = 10;
 const MAX_KEY_BYTES = 256;
 
-/** Reports only what is committed, on a leader that has been confirmed since the call began. */
+/** An inspection reports only what is committed, on a leader that has been confirmed since the call began. */
 export async function inspect(window: Window, signal: AbortSignal): Promise<InspectResponse> {
   const { clock, replica, ledger } = window.parts;
 
