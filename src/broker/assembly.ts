@@ -57,9 +57,9 @@ export function assemble(
   closed: AbortSignal,
 ): Assembly {
   const env = { ...machine, clock: foundations.clock };
-  const { clock, logger, random, passwords } = env;
+  const { clock } = env;
   const { nodeId, adminPassword, observeWrite, eventStore, auditStore, figureStore } = options;
-  const { founders, mesh, book, host, metadata, identity } = foundations;
+  const { founders, mesh, host, metadata, identity } = foundations;
   const { state } = metadata;
   const reaches = (node: NodeId): boolean => mesh.reaches(node);
   const isLowOnDisk = (): boolean => mesh.isLowOnDisk(nodeId);
@@ -109,6 +109,35 @@ export function assemble(
     closed,
   });
 
+  const core = { gate, writes, reads, readBudget, subscriptions };
+  const cluster = { nodeId, founders, metadata, changes, routes, calls, everyNode, reaches };
+  const running = { subscriptions, replicas, calls, writes, tracer, audit, changes, diskGuard, recorder };
+
+  servePeers(foundations, running, localSource);
+
+  return {
+    ...running,
+    api: createBrokerApi({ ...env, ...core, ...cluster, authenticator, audit, tracer, meters }, closed),
+    takeReadings: () =>
+      takeReadings({ nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey, audit }, closed),
+  };
+}
+
+function servePeers(
+  { identity, mesh, book, host, metadata }: Foundations,
+  {
+    calls,
+    replicas,
+    subscriptions,
+    audit,
+    recorder,
+    tracer,
+    diskGuard,
+  }: Omit<Assembly, 'api' | 'takeReadings'>,
+  localSource: LocalSource,
+): void {
+  const { nodeId, directoryId } = identity.current;
+
   calls.serve({
     ...appendPeerHandlers(replicas),
     ...readPeerHandlers(localSource),
@@ -117,37 +146,7 @@ export function assemble(
     ...backupPeerHandlers(metadata, replicas),
     ...revivalPeerHandlers(host, replicas),
     ...historyPeerHandlers(nodeId, audit, recorder, tracer),
-    terms: async () => termsOf(identity.current.directoryId, host, metadata, book),
+    terms: async () => termsOf(directoryId, host, metadata, book),
     report: async () => reportOf(nodeId, mesh, host, replicas, diskGuard, audit),
   });
-
-  const core = { gate, writes, reads, readBudget, subscriptions };
-  const cluster = { nodeId, founders, metadata, changes, routes, calls, everyNode, reaches };
-  const services = {
-    ...core,
-    ...cluster,
-    clock,
-    random,
-    passwords,
-    logger,
-    authenticator,
-    audit,
-    tracer,
-    meters,
-  };
-
-  return {
-    api: createBrokerApi(services, closed),
-    takeReadings: () =>
-      takeReadings({ nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey, audit }, closed),
-    subscriptions,
-    replicas,
-    calls,
-    writes,
-    tracer,
-    audit,
-    changes,
-    diskGuard,
-    recorder,
-  };
 }

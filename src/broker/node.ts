@@ -132,7 +132,7 @@ export class BrokerNode {
 
   private async join(signal: AbortSignal): Promise<void> {
     const { nodeId: id, address, peerAddress } = this.options;
-    const { identity, metadata, book } = this.foundations;
+    const { identity, mesh, book, host, metadata } = this.foundations;
     const { calls, changes, replicas } = this.parts;
     const node = create(StoredNodeSchema, {
       ...this.options.endpoints,
@@ -144,7 +144,7 @@ export class BrokerNode {
 
     await learnWhatIsLost(
       this.env,
-      { ...this.foundations, nodeId: id, calls, replicas },
+      { nodeId: id, mesh, book, host, metadata, calls, replicas },
       identity.current,
       signal,
     );

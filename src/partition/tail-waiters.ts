@@ -2,7 +2,7 @@
 // limit has a timer.
 
 import { MINUTE_MS } from '../base/units.js';
-import { every, onAbort } from '../base/wait.js';
+import { every, onAbort, throwIfAborted } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Group } from '../replication/group.js';
 
@@ -12,7 +12,7 @@ const RECHECK_INTERVAL_MS = MINUTE_MS;
 interface Waiter {
   readonly offset: number;
   readonly wasStale: boolean;
-  end(error?: unknown): void;
+  readonly end: (error?: unknown) => void;
 }
 
 export class TailWaiters {
@@ -31,7 +31,8 @@ export class TailWaiters {
    */
   wait(offset: number, maxWaitMs: number, signal: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
-      let stopListening: (() => void) | undefined;
+      throwIfAborted(signal);
+
       const timer = maxWaitMs === Infinity ? undefined : this.clock.after(maxWaitMs, () => waiter.end());
       const waiter: Waiter = {
         offset,
@@ -39,14 +40,14 @@ export class TailWaiters {
         end: (error) => {
           this.waiters.delete(waiter);
           timer?.cancel();
-          stopListening?.();
+          stopListening();
 
           return error === undefined ? resolve() : reject(error);
         },
       };
+      const stopListening = onAbort(signal, waiter.end);
 
       this.waiters.add(waiter);
-      stopListening = onAbort(signal, waiter.end);
 
       if (!this.isWatching) {
         this.isWatching = true;

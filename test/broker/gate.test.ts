@@ -13,17 +13,20 @@ const NO_WAIT = {
   },
 };
 
-function gateOf({ cluster }, isFresh) {
+function gateOf({ cluster }) {
   const { env, foundations, parts } = cluster.machine(1).process.node;
   const { metadata } = foundations;
   const authenticator = new Authenticator(env, metadata.state.access, ADMIN_PASSWORD);
 
-  return new Gate(metadata, new Permits(metadata.state, true), authenticator, parts.audit, isFresh);
+  return new Gate(metadata, new Permits(metadata.state, true), authenticator, parts.audit);
 }
 
 scene('on fresh metadata a write is let in at once, and is refused only after a quorum', async (t, s) => {
   const { token } = await s.app('shop', { orders: PUBLISH });
-  const gate = gateOf(s, () => true);
+  const gate = gateOf(s);
+
+  await gate.metadata.refresh(WAIT.signal);
+
   const caller = gate.admit({ token }, WRITE, NO_WAIT);
   const admin = { token: s.cluster.adminToken };
 
@@ -41,8 +44,16 @@ scene('on fresh metadata a write is let in at once, and is refused only after a 
 
 scene('on metadata that is not fresh, a write asks a quorum', async (t, s) => {
   const { token } = await s.app('shop', { orders: PUBLISH });
-  const admitted = gateOf(s, () => false).admit({ token }, WRITE, WAIT);
+  const gate = gateOf(s);
+
+  await s.cluster.sleep(1000);
+
+  const admitted = gate.admit({ token }, WRITE, WAIT);
 
   t.type(admitted, Promise);
-  await t.resolves((await admitted).authorize('publish', 'orders', WAIT));
+
+  const caller = await admitted;
+
+  await s.cluster.sleep(1000);
+  await t.resolves(caller.authorize('publish', 'orders', WAIT));
 });

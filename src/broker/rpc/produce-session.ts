@@ -1,7 +1,6 @@
 // One Produce stream: starts each request's batches in the order that they came, and answers each request when
 // its batches have ended.
 
-import { refuse } from '../../access/permit.js';
 import { Budget } from '../../base/budget.js';
 import type { Completion } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
@@ -176,14 +175,10 @@ export class ProduceSession {
     partitionCount,
   }: RawProduceBatch): Promise<TopicInfo | TowpathError> {
     const { metadata } = this.parts;
-    const { permit } = this.caller;
 
     try {
       // A denial comes first, so that it does not tell whether there is such a topic.
-      if (permit.whyNot('publish', checkTopicName(name)) !== undefined) {
-        await metadata.refresh(this.signal);
-        refuse(permit.whyNot('publish', checkTopicName(name)));
-      }
+      await this.caller.authorize('publish', checkTopicName(name), { signal: this.signal });
 
       const { topic, isStale } = await metadata.topic(name, this.signal, [partition]);
 
