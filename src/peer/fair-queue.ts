@@ -14,6 +14,9 @@ import type { SendWindow } from './send-window.js';
 /** A frame up to this size is short, and is never cut. */
 const LEAST_PIECE_BYTES = 32 * KIB;
 
+/** About what a frame that waits takes beside its bytes. Raft's probes are tiny, and go on while a peer reads nothing. */
+const FRAME_OVERHEAD_BYTES = 512;
+
 /** A group's id for its Raft messages, and a name for anything else. */
 export type FlowKey = number | string;
 
@@ -82,7 +85,7 @@ export class FairQueue {
     const flow = this.flows.get(key) ?? { key, frames: new Queue(), backlogBytes: 0 };
 
     flow.frames.push(frame);
-    this.count(flow, frame, frame.bytes);
+    this.count(flow, frame, frame.bytes + FRAME_OVERHEAD_BYTES);
 
     if (flow.frames.length === 1) {
       this.flows.set(key, flow);
@@ -139,6 +142,7 @@ export class FairQueue {
     this.count(flow, frame, -bytes);
 
     if (isLast) {
+      this.count(flow, frame, -FRAME_OVERHEAD_BYTES);
       flow.frames.shift();
       frame.onSent?.();
     }
