@@ -65,6 +65,11 @@ export class Link {
     return this.waiting.backlogBytes + this.sockets.bulk.socket.backlogBytes;
   }
 
+  /** Whether a bulk frame would wait behind much else. */
+  get isBulkBusy(): boolean {
+    return this.backlogBytes > LIGHT_FLOW_BYTES || (this.window?.roomBytes ?? 0) <= 0;
+  }
+
   hasRoomFor(flow: FlowKey, bytes: number): boolean {
     const { backlogBytes } = this;
 

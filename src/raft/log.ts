@@ -93,7 +93,7 @@ export class RaftLog<E extends Entry> {
 
   /** The latest configuration, committed or not. */
   get configuration(): Configuration {
-    return this.configurationAt(this.lastIndex);
+    return present(this.configurations.at(-1), 'a committed configuration is known').configuration;
   }
 
   /** The entry of the latest configuration. If that is compacted, a later one that is committed. */
@@ -126,7 +126,13 @@ export class RaftLog<E extends Entry> {
 
   /** The term of the entry at an index. Nothing for an index before the base or after the end. */
   termAt(index: number): number | undefined {
-    return index > this.lastIndex ? undefined : lastWhere(this.terms, (run) => run.firstIndex <= index)?.term;
+    const last = present(this.terms.at(-1), 'a log has a base');
+
+    if (index >= last.firstIndex) {
+      return index > this.lastIndex ? undefined : last.term;
+    }
+
+    return lastWhere(this.terms, (run) => run.firstIndex <= index)?.term;
   }
 
   /** The last index, no later than `index`, that does not hold a term above `term`. It may be before the base. */

@@ -3,7 +3,7 @@
 
 import { totalLength } from '../base/bytes.js';
 import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
-import type { Clock } from '../env/clock.js';
+import type { Clock, Timer } from '../env/clock.js';
 import { FrameType } from '../peer/frames.js';
 import type { Link } from '../peer/link.js';
 import type { Mesh } from '../peer/mesh.js';
@@ -11,7 +11,7 @@ import { LARGE_SNAPSHOT_BYTES, type SnapshotSender } from './large-snapshots.js'
 import { encodeMessage, type GroupMessage } from './message-codec.js';
 
 /**
- * A partition's commit notice waits this long at most for an append that says the same. Sent at once, it would
+ * A partition's commit notice waits this long at most for any other write to its peer. Sent at once, it would
  * hold up the producer's reply and wake each follower twice for one write.
  */
 const COMMIT_NOTICE_DELAY_MS = 2;
@@ -19,6 +19,7 @@ const COMMIT_NOTICE_DELAY_MS = 2;
 export class Outbox {
   /** The links that have been given something in this turn, each with its messages for the control socket. */
   private readonly gathered = new Map<Link, Uint8Array[]>();
+  private noticeTimer: Timer | undefined;
   private readonly notices = new Map<Link, Map<GroupId, GroupMessage>>();
 
   constructor(
@@ -49,6 +50,15 @@ export class Outbox {
 
   flush(): void {
     for (const [link, control] of this.gathered) {
+      const notices = this.takeNotices(link);
+
+      // They say no more than the peer has acknowledged, so either socket will do, and they take one that is written anyway.
+      if (control.length > 0 || link.isBulkBusy) {
+        notices.forEach((notice) => control.push(notice));
+      } else if (notices.length > 0) {
+        link.queueBulk('commits', FrameType.raft, notices);
+      }
+
       if (control.length > 0) {
         link.sendControl(FrameType.raft, [Buffer.concat(control)]);
       }
@@ -57,6 +67,11 @@ export class Outbox {
     }
 
     this.gathered.clear();
+
+    if (this.notices.size === 0) {
+      this.noticeTimer?.cancel();
+      this.noticeTimer = undefined;
+    }
   }
 
   private gatheredFor(link: Link): Uint8Array[] {
@@ -80,19 +95,21 @@ export class Outbox {
   }
 
   private holdNotice(link: Link, group: GroupId, notice: GroupMessage): void {
-    if (this.notices.size === 0) {
-      this.clock.after(COMMIT_NOTICE_DELAY_MS, () => this.sendNotices());
-    }
+    const notices = this.notices.get(link) ?? new Map<GroupId, GroupMessage>();
 
-    this.notices.set(link, (this.notices.get(link) ?? new Map<GroupId, GroupMessage>()).set(group, notice));
+    this.notices.set(link, notices.set(group, notice));
+    this.noticeTimer ??= this.clock.after(COMMIT_NOTICE_DELAY_MS, () => {
+      this.notices.forEach((_, waiting) => this.gatheredFor(waiting));
+      this.flush();
+    });
   }
 
-  private sendNotices(): void {
-    for (const [link, notices] of this.notices) {
-      notices.forEach((notice, group) => this.gatheredFor(link).push(...encodeMessage(group, notice)));
-    }
+  private takeNotices(link: Link): Uint8Array[] {
+    const encoded: Uint8Array[] = [];
 
-    this.notices.clear();
-    this.flush();
+    this.notices.get(link)?.forEach((notice, group) => encoded.push(...encodeMessage(group, notice)));
+    this.notices.delete(link);
+
+    return encoded;
   }
 }
