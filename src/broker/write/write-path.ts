@@ -12,6 +12,7 @@ import { type NodeId, randomProducerId } from '../../base/ids.js';
 import { Turns } from '../../base/turns.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import { onAbort, withTimeout } from '../../base/wait.js';
+import type { Timer } from '../../env/clock.js';
 import type { Env } from '../../env/env.js';
 import type { MetadataState } from '../../metadata/state.js';
 import type { Receipt } from '../../partition/receipt.js';
@@ -124,7 +125,7 @@ export class WritePath {
   /** By partition and acks level, apart because a lost acks=1 write leaves a gap in its sender's sequence. */
   private readonly lanes = { leader: new Map<number, Lane>(), replicas: new Map<number, Lane>() };
   private readonly unwatched = new Map<Write, Patience>();
-  private isWatchDue = false;
+  private watchTimer: Timer | undefined;
   private refusal: TowpathError | undefined;
 
   constructor(
@@ -215,6 +216,7 @@ export class WritePath {
   async close(reason: TowpathError, signal: AbortSignal): Promise<void> {
     this.refusal = reason;
     await this.budget.whenIdle(signal).catch(() => {});
+    this.watchTimer?.cancel();
     Object.values(this.lanes).forEach((lanes) => lanes.forEach((lane) => lane.abort(reason)));
   }
 
@@ -252,18 +254,22 @@ export class WritePath {
 
     this.unwatched.set(write, patience);
 
-    if (!this.isWatchDue) {
-      this.isWatchDue = true;
-      this.env.clock.after(WATCH_AFTER_MS, this.watchAll).unref?.();
-    }
+    this.watchTimer ??= this.env.clock.after(WATCH_AFTER_MS, this.watchSlow);
   }
 
-  private readonly watchAll = (): void => {
-    const slow = [...this.unwatched];
+  /** A write is watched within twice the interval. */
+  private readonly watchSlow = (): void => {
+    const startedByMs = this.env.clock.monotonicMs() - WATCH_AFTER_MS;
 
-    this.isWatchDue = false;
-    this.unwatched.clear();
-    slow.forEach(([write, patience]) => watch(write, patience));
+    for (const [write, patience] of this.unwatched) {
+      if (write.startMs <= startedByMs) {
+        this.unwatched.delete(write);
+        watch(write, patience);
+      }
+    }
+
+    this.watchTimer =
+      this.unwatched.size > 0 ? this.env.clock.after(WATCH_AFTER_MS, this.watchSlow) : undefined;
   };
 
   /** To throw is to reject. */
