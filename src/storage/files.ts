@@ -1,6 +1,7 @@
 // Reading and replacing a small file as a whole.
 
 import { posix } from 'node:path';
+import type { Limiter } from '../base/scheduling.js';
 import type { Disk } from '../env/disk.js';
 
 export const TEMPORARY_SUFFIX = '.tmp';
@@ -19,13 +20,18 @@ export function folderOf(path: string): string {
   return path.includes('/') ? posix.dirname(path) : '';
 }
 
-/** Makes the contents durable, but not the file's name. */
-export async function writeFile(disk: Disk, path: string, contents: Uint8Array): Promise<void> {
+/** Makes the contents durable, but not the file's name. With `syncs`, its fsync takes a turn there. */
+export async function writeFile(
+  disk: Disk,
+  path: string,
+  contents: Uint8Array,
+  syncs?: Limiter,
+): Promise<void> {
   const file = await disk.create(path);
 
   try {
     await file.write(0, [contents]);
-    await file.sync();
+    await (syncs?.run(() => file.sync()) ?? file.sync());
   } finally {
     await file.close();
   }

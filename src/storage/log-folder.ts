@@ -8,6 +8,7 @@
 //
 // The log starts at its oldest segment, which has a checkpoint.
 
+import type { Limiter } from '../base/scheduling.js';
 import type { Disk } from '../env/disk.js';
 import { damaged } from './block.js';
 import { folderOf, readFile, replaceFile, TEMPORARY_SUFFIX, writeFile } from './files.js';
@@ -50,19 +51,20 @@ export class LogFolder {
    * Makes the folder, with an empty log that follows the checkpoint. It is filled under a temporary name, so a crash
    * leaves all of it or none. Returns false, having changed nothing, if something is in the folder's place.
    */
-  async create(checkpoint: Checkpoint): Promise<boolean> {
+  async create(checkpoint: Checkpoint, syncs: Limiter): Promise<boolean> {
     const { disk } = this;
     const draft = new LogFolder(disk, this.path + TEMPORARY_SUFFIX);
     const baseIndex = checkpoint.index + 1;
 
     await disk.makeDirectory(draft.path);
-    await writeFile(disk, draft.pathOf(baseIndex, 'checkpoint'), encodeCheckpoint(checkpoint));
+    await writeFile(disk, draft.pathOf(baseIndex, 'checkpoint'), encodeCheckpoint(checkpoint), syncs);
     await writeFile(
       disk,
       draft.pathOf(baseIndex, 'log'),
       encodeSegmentHeader(baseIndex, checkpoint.endOffset),
+      syncs,
     );
-    await draft.sync();
+    await syncs.run(() => draft.sync());
 
     try {
       await disk.rename(draft.path, this.path);

@@ -52,7 +52,11 @@ export async function recoverLog(
   const { initial } = options;
   const found = await folder.list();
 
-  if (found.length === 0 && options.flushedIndex === 0 && (await folder.create(initial))) {
+  if (
+    found.length === 0 &&
+    options.flushedIndex === 0 &&
+    (await folder.create(initial, resources.newLogSyncs))
+  ) {
     const segment = Segment.empty(resources, folder, initial.index + 1, initial.endOffset);
 
     segment.hasCheckpoint = true;

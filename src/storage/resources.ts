@@ -11,6 +11,9 @@ import { TailBudget } from './tail-cache.js';
 /** Logs that were made together also roll together, and each such write opens a file and syncs it. */
 const MAX_SMALL_FILE_WRITES = 4;
 
+/** Half of the threads that do file work, so that a new topic's fsyncs never hold up votes and reads. */
+const MAX_NEW_LOG_SYNCS = 8;
+
 /** Each holds whole entries in memory, and a thread of the pool that writes need too. */
 const MAX_CONSUMER_READS = 8;
 
@@ -34,6 +37,8 @@ export class StorageResources {
 
   /** For writing indexes, checkpoints and new segments, which does not go through the pool. */
   readonly smallFileWrites = new Limiter(MAX_SMALL_FILE_WRITES);
+
+  readonly newLogSyncs = new Limiter(MAX_NEW_LOG_SYNCS);
 
   /** Replication and applying do not take turns with these. */
   readonly consumerReads = new Limiter(MAX_CONSUMER_READS);

@@ -29,7 +29,12 @@ import { RepairSchedule } from './repair-schedule.js';
 import { findReplicaFolders, folderOf } from './replica-folders.js';
 
 const CONCURRENT_DISK_JOBS = 8;
+
+/** New replicas that open together share their wake-ups, votes and first writes. Storage bounds their fsyncs. */
+const CONCURRENT_CREATIONS = 64;
 const REPAIR_INTERVAL_MS = 250;
+
+type Job = () => Promise<void>;
 
 export class Replicas {
   private readonly replicas = new Map<GroupId, Replica>();
@@ -46,6 +51,7 @@ export class Replicas {
   /** Every group that has a folder on this disk. */
   private readonly stored = new Set<GroupId>();
   private readonly diskJobs = new Limiter(CONCURRENT_DISK_JOBS);
+  private readonly creations = new Limiter(CONCURRENT_CREATIONS);
   private strangeFolders: readonly string[] = [];
 
   /** The folders that could not be removed. Every pass tries again. */
@@ -253,15 +259,12 @@ export class Replicas {
         this.replicas.get(group)?.group.followWanted();
       }
 
-      return this.runJobs(
-        signal,
-        [...due].flatMap((group) => this.jobFor(group) ?? []),
-      );
+      return this.runJobs(signal, [...due], (group) => this.jobFor(group));
     });
   }
 
   /** What brings the group's replica here in line with the metadata, if anything is to be done now. */
-  private jobFor(group: GroupId): (() => Promise<void>) | undefined {
+  private jobFor(group: GroupId): Job | undefined {
     const { state } = this.metadata;
     const isStored = this.stored.has(group);
 
@@ -309,15 +312,23 @@ export class Replicas {
         this.retired.get(group) === token && this.hasMovedAway(group) ? group : [],
       );
 
-      await this.runJobs(
-        signal,
-        due.map((group) => () => this.destroy(group)),
-      );
+      await this.runJobs(signal, due, (group) => () => this.destroy(group));
     });
   }
 
-  private async runJobs(signal: AbortSignal, jobs: readonly (() => Promise<void>)[]): Promise<void> {
-    await Promise.all(jobs.map((job) => this.diskJobs.run(async () => (signal.aborted ? undefined : job()))));
+  private async runJobs(
+    signal: AbortSignal,
+    groups: readonly GroupId[],
+    jobFor: (group: GroupId) => Job | undefined,
+  ): Promise<void> {
+    await Promise.all(
+      groups.flatMap((group) => {
+        const job = jobFor(group);
+        const turns = this.stored.has(group) ? this.diskJobs : this.creations;
+
+        return job === undefined ? [] : turns.run(async () => (signal.aborted ? undefined : job()));
+      }),
+    );
   }
 
   private async open({ topic, partition, group: id, placement }: Target): Promise<void> {
