@@ -204,11 +204,8 @@ export class Condition {
     }
 
     const passed = new Deferred();
-    let stopListening: (() => void) | undefined;
-
     const end = (settle: () => void): void => {
       this.waiters.delete(waiter);
-      stopListening?.();
       settle();
     };
     const waiter: Waiter = {
@@ -225,9 +222,14 @@ export class Condition {
     };
 
     this.waiters.add(waiter);
-    stopListening = onAbort(signal, (reason) => end(() => passed.reject(reason)));
 
-    await passed.promise;
+    const stopListening = onAbort(signal, (reason) => end(() => passed.reject(reason)));
+
+    try {
+      await passed.promise;
+    } finally {
+      stopListening();
+    }
   }
 
   private runTests(): void {

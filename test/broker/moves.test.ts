@@ -40,7 +40,7 @@ test('a new replica is filled at the bounded rate, and votes only when it has ca
     t.ok((await client.admin.describeCluster()).moveBytes > 2 * KIB);
     t.same(await cluster.valuesOn(movingTo[1], 'orders'), VALUES, 'its node reads from another meanwhile');
 
-    cluster.machine(first).disk.holdSyncs((path) => path.startsWith('partitions/'));
+    cluster.machine(first).disk.holdSyncs((path) => /^(partitions|journal)\//.test(path));
 
     const sending = watch(producer.send('orders', { value: 'during' }));
 

@@ -30,7 +30,9 @@ function withHelpers(cluster) {
 
       return {
         topics: [...changes.topics.values()].map(({ name }) => name),
-        subscriptions: [...changes.subscriptions].map((id) => state.subscriptionsById.get(id)?.topic).sort(),
+        subscriptions: [...changes.subscriptions]
+          .map((id) => String(state.subscriptionsById.get(id)?.topic))
+          .sort(),
         members: [...changes.members].sort(),
       };
     },
