@@ -164,6 +164,21 @@ export class SimCluster {
     return this.clock.monotonicMs() - startMs;
   }
 
+  /** As `until`, for a test that makes a call and stays true once it is. Calls cost more than idle time, so they thin out. */
+  async untilSettled(test: () => Promise<unknown>, limitMs = 60_000): Promise<void> {
+    const startMs = this.clock.monotonicMs();
+
+    while (!(await test())) {
+      const waitedMs = this.clock.monotonicMs() - startMs;
+
+      if (waitedMs > limitMs) {
+        throw new Error(`Still not true after ${limitMs} ms: ${String(test)}`);
+      }
+
+      await this.sleep(Math.max(50, Math.floor(Math.min(waitedMs / 20, limitMs - waitedMs))));
+    }
+  }
+
   async start(id: number, overrides = {}): Promise<void> {
     const machine = this.machine(id);
     const { address, peerAddress, logger } = machine;
@@ -335,11 +350,13 @@ export class SimCluster {
     const client = await this.connect();
     let problems;
 
-    await this.until(async () => ({ problems } = await client.admin.describeCluster()).healthy).catch(() => {
-      throw new Error(
-        `The cluster never became healthy: ${problems.map(({ message }) => message).join(' ')}`,
-      );
-    });
+    await this.untilSettled(async () => ({ problems } = await client.admin.describeCluster()).healthy).catch(
+      () => {
+        throw new Error(
+          `The cluster never became healthy: ${problems.map(({ message }) => message).join(' ')}`,
+        );
+      },
+    );
     await client.close();
   }
 

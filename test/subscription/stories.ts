@@ -88,7 +88,7 @@ export class Story {
   }
 
   whenCaughtUp(name = 'billing', limitMs?) {
-    return this.cluster.until(async () => {
+    return this.cluster.untilSettled(async () => {
       const { lag, stale } = await this.describe(name);
 
       return lag === 0 && !stale;
