@@ -1,6 +1,6 @@
 // What a small send costs the SDK, in timers, turns of the event loop, requests and probes.
 
-import { createHook } from 'node:async_hooks';
+import { promiseHooks } from 'node:v8';
 import { test } from 'tap';
 import { openClient } from '../../src/client/client.js';
 import { LinkWatch, Ticker } from '../../src/client/connection/link-watch.js';
@@ -51,17 +51,16 @@ test('a lone send leaves in its own turn, and costs one promise and no timer', a
   let promiseCount = 0;
   const sends = [];
 
-  const hook = createHook({ init: (_id, type) => void (promiseCount += Number(type === 'PROMISE')) });
-
   await new Promise((resolve) =>
     setImmediate(() => {
-      hook.enable();
+      const stopCounting = promiseHooks.onInit(() => (promiseCount += 1));
+
       sends.push(producer.send('orders', { value: 'paid' }));
       process.nextTick(() => {
         const added = clock.pendingCount - timerCount;
 
         answer(requests.pop());
-        hook.disable();
+        stopCounting();
         resolve(t.equal(added, 0));
       });
     }),
