@@ -125,7 +125,8 @@ test('a node that missed every change of the members is found by the new ones', 
     cluster.kill(4);
 
     for (const id of [5, 6, 7]) {
-      await cluster.join(id);
+      cluster.enlist(id);
+      await cluster.start(id, { join: cluster.machine(1).peerAddress });
       await cluster.machine(id).process.node.joined;
     }
 

@@ -17,10 +17,11 @@ async function slowDown(cluster) {
   await cluster.whenHealthy();
 }
 
+/** Counts what is still only in the journal too. */
 function bytesOn(cluster, id) {
-  return cluster
-    .segmentsOn(id)
-    .reduce((total, path) => total + cluster.machine(id).disk.bytesOf(path).length, 0);
+  const replicas = cluster.machine(id).process.node.parts.replicas.all();
+
+  return replicas.reduce((total, { logBytes }) => total + logBytes, 0);
 }
 
 test('a new replica is filled at the bounded rate, and votes only when it has caught up', (t) =>
