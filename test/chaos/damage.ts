@@ -13,6 +13,7 @@ const FILE_PATTERNS = {
   index: /\.index$/,
   checkpoint: /\.checkpoint$/,
   votes: /^votes\.[ab]$/,
+  journal: /^journal\/\w+$/,
 };
 
 export type FileKind = keyof typeof FILE_PATTERNS;

@@ -57,6 +57,7 @@ export class Faults {
     'damage an index': () => this.harmStopped('index'),
     'damage a checkpoint': () => this.harmStopped('checkpoint'),
     'damage vote files': () => this.harmStopped('votes'),
+    'damage the journal': () => this.harmStopped('journal'),
     'wipe a directory': () => this.wipe(),
     'grow and shrink': () => this.growAndShrink(),
   };
