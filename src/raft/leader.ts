@@ -83,16 +83,18 @@ export class Leader<E extends Entry> {
   }
 
   tick(): void {
-    this.followers.forEach((follower) => follower.tick());
+    // In a calm group, an append that is under way shows that the leader lives, and its reply may take its time.
+    const asks = !this.isCalm || this.isIdle;
 
-    const { isIdle } = this;
+    if (asks) {
+      this.followers.forEach((follower) => follower.tick());
+    }
 
-    this.busyTicks = isIdle ? 0 : this.busyTicks + 1;
+    this.busyTicks = this.isIdle ? 0 : this.busyTicks + 1;
     this.calmTicks = this.busyTicks > this.context.tuning.promptTicks ? 0 : this.calmTicks + 1;
 
-    // In a calm group, the append that is under way shows that the leader lives.
-    if (isIdle || !this.isCalm) {
-      this.followers.forEach((follower) => follower.sendHeartbeat(this.round, this.isCalm));
+    if (asks || !this.isCalm) {
+      this.followers.forEach((follower) => follower.sendHeartbeat(this.round, this.isResting));
     }
 
     if (this.transfer !== undefined && --this.transfer.ticksLeft === 0) {
@@ -193,7 +195,10 @@ export class Leader<E extends Entry> {
   }
 
   disconnected(peer: NodeId): void {
-    this.followers.get(peer)?.disconnected();
+    if (this.followers.has(peer)) {
+      this.followers.get(peer)?.disconnected();
+      this.wake();
+    }
 
     // A reply goes only on its request's connection, and a restarted peer numbers its reads afresh.
     for (const read of this.reads.drain()) {

@@ -19,7 +19,7 @@ const BUNCH_MS = 1000;
 export const TUNING: Tuning = {
   electionTicks: 10,
   restAfterTicks: ticksIn(2000),
-  promptTicks: ticksIn(500),
+  promptTicks: ticksIn(1500),
   maxAppendBytes: MIB,
   windowBytes: 8 * MIB,
   windowAppends: 256,

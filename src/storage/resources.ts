@@ -26,7 +26,7 @@ export interface StorageLimits {
 }
 
 export const DEFAULT_STORAGE_LIMITS: StorageLimits = {
-  maxOpenFiles: 512,
+  maxOpenFiles: 2048,
   tailCacheBytes: 4 * MIB,
   maxLoadedIndexes: 64,
 };

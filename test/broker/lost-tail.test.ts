@@ -12,7 +12,7 @@ const withoutLastEntry = (bytes) => bytes.subarray(0, -entriesIn(bytes, SEGMENT_
 /** Its last write is in the journal. The change is given the file up to its last extent's end, and that extent. */
 const inJournal = (change) => ({
   value: 'paid',
-  apply(cluster, id) {
+  apply: (cluster, id) => {
     const [path] = cluster.journalsOn(id);
 
     cluster.machine(id).disk.damage(path, (bytes) => {

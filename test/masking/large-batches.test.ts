@@ -71,10 +71,12 @@ test('many small batches are spread over turns of the event loop', async (t) => 
 
 test('writes that wait for the masker are bounded', async (t) => {
   const line = new MaskingLine({ waitingBytes: 0, mask: () => new Promise(() => {}) });
-  const write = { batch: batchOf(Buffer.alloc(8 * MIB)), fields: () => ['card'], propose: undefined };
+  const reasons = [];
+  const reject = ({ reason }) => reasons.push(reason);
+  const write = { batch: batchOf(Buffer.alloc(8 * MIB)), fields: () => ['card'], propose: undefined, reject };
 
-  Array.from({ length: 4 }, () => line.pass(write));
-  await t.rejects(line.pass(write), { reason: 'BUSY' });
+  Array.from({ length: 5 }, () => line.pass(write));
+  t.strictSame(reasons, ['BUSY']);
 });
 
 test('large and small messages are stored once and in order, through a change of fields and a failover', (t) =>
