@@ -20,7 +20,8 @@ import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
 import type { Tracer } from '../trace/tracer.js';
 import { receiptToWire, sequenceFromWire } from '../write/wire.js';
-import { BATCH_OVERHEAD_BYTES, checkAcks, type WritePath } from '../write/write-path.js';
+import { BATCH_OVERHEAD_BYTES } from '../write/write.js';
+import { checkAcks, type WritePath } from '../write/write-path.js';
 import type { RequestSource, Sink } from './call.js';
 
 /** The stream is not read while this much of it is unanswered. */

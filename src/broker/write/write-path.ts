@@ -10,7 +10,7 @@ import { TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { type NodeId, randomProducerId } from '../../base/ids.js';
 import { Turns } from '../../base/turns.js';
-import { KIB, MIB, SECOND_MS } from '../../base/units.js';
+import { MIB, SECOND_MS } from '../../base/units.js';
 import { onAbort, withTimeout } from '../../base/wait.js';
 import type { Timer } from '../../env/clock.js';
 import type { Env } from '../../env/env.js';
@@ -24,8 +24,10 @@ import { checkRecordSizes } from '../../record/scan.js';
 import type { Replicas } from '../replicas/replicas.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
-import { Lane, type LaneWrite } from './lane.js';
+import { Lane } from './lane.js';
+import { Waves } from './waves.js';
 import { receiptFromWire, sequenceToWire } from './wire.js';
+import { Write } from './write.js';
 
 /** Clients are slowed while the node has this much of their data unanswered. */
 const MAX_IN_FLIGHT_BYTES = 128 * MIB;
@@ -35,9 +37,6 @@ const FORWARD_TIMEOUT_MS = 15 * SECOND_MS;
 
 /** Nearly every write has ended by then, and so never needs its caller's signal. */
 const WATCH_AFTER_MS = 200;
-
-/** About what a batch in flight takes beside its bytes. */
-export const BATCH_OVERHEAD_BYTES = 2 * KIB;
 
 export type Acks = 0 | 1 | -1;
 
@@ -65,48 +64,6 @@ export interface OnBehalf {
   readonly patience?: Patience | undefined;
 }
 
-/** One batch, from its admission to its answer. */
-class Write implements LaneWrite {
-  isAnswered = false;
-  lane: Lane | undefined;
-  stopListening: (() => void) | undefined;
-
-  constructor(
-    readonly batch: PlacedBatch,
-    readonly startMs: number,
-    private readonly completion: Completion<Receipt>,
-    private readonly onEnd: (write: Write, isWritten: boolean) => void,
-  ) {}
-
-  get bytes(): number {
-    return this.batch.bytes.length + BATCH_OVERHEAD_BYTES;
-  }
-
-  resolve(receipt: Receipt): void {
-    if (this.end(true)) {
-      this.completion.resolve(receipt);
-    }
-  }
-
-  reject(error: TowpathError): void {
-    if (this.end(false)) {
-      this.completion.reject(error);
-    }
-  }
-
-  private end(isWritten: boolean): boolean {
-    if (this.isAnswered) {
-      return false;
-    }
-
-    this.isAnswered = true;
-    this.stopListening?.();
-    this.onEnd(this, isWritten);
-
-    return true;
-  }
-}
-
 export interface WritePathParts {
   readonly nodeId: NodeId;
   readonly state: MetadataState;
@@ -121,6 +78,7 @@ export class WritePath {
   readonly turns: Turns;
 
   private readonly budget = new Budget(MAX_IN_FLIGHT_BYTES);
+  private readonly waves: Waves;
 
   /** By partition and acks level, apart because a lost acks=1 write leaves a gap in its sender's sequence. */
   private readonly lanes = { leader: new Map<number, Lane>(), replicas: new Map<number, Lane>() };
@@ -133,6 +91,7 @@ export class WritePath {
     private readonly parts: WritePathParts,
   ) {
     this.turns = new Turns(env.clock);
+    this.waves = new Waves(env.clock);
   }
 
   /** Whether a client's next batch must await `whenReady`. */
@@ -156,14 +115,7 @@ export class WritePath {
     acks: Acks,
     completion: Completion<Receipt>,
   ): void {
-    const write = this.admit(batch, completion);
-
-    try {
-      this.checkIsOpen();
-      this.attempt(target, batch, sequence, acks !== -1, write);
-    } catch (error) {
-      write.reject(TowpathError.from(error));
-    }
+    this.admit(batch, completion, (write) => this.attempt(target, batch, sequence, acks !== -1, write));
   }
 
   /** For any other client, this node is the idempotent producer, and retries. */
@@ -173,29 +125,22 @@ export class WritePath {
     { acks, isOrdered, patience }: OnBehalf,
     completion: Completion<Receipt>,
   ): void {
-    const write = this.admit(batch, completion);
-
-    try {
-      this.checkIsOpen();
-
+    this.admit(batch, completion, (write) => {
       // Refused here, a batch leaves no gap in the sequence that this node shares among its clients.
       checkRecordSizes(batch, target.topic.settings.maxMessageBytes);
       write.lane = this.laneWithRoom(target, acks !== -1);
-    } catch (error) {
-      return write.reject(TowpathError.from(error));
-    }
+      write.lane.budget.take(write.bytes);
 
-    write.lane.budget.take(write.bytes);
+      if (isOrdered) {
+        write.lane.addInOrder(write);
+      } else {
+        write.lane.addToShare(write);
+      }
 
-    if (isOrdered) {
-      write.lane.addInOrder(write);
-    } else {
-      write.lane.addToShare(write);
-    }
-
-    if (patience !== undefined && !write.isAnswered) {
-      this.watchSoon(write, patience);
-    }
+      if (patience !== undefined && !write.isAnswered) {
+        this.watchSoon(write, patience);
+      }
+    });
   }
 
   /** For the node's own records, such as dead letters. */
@@ -220,18 +165,15 @@ export class WritePath {
     Object.values(this.lanes).forEach((lanes) => lanes.forEach((lane) => lane.abort(reason)));
   }
 
-  private checkIsOpen(): void {
+  private admit(batch: PlacedBatch, completion: Completion<Receipt>, begin: (write: Write) => void): void {
     if (this.refusal !== undefined) {
-      throw this.refusal;
+      return completion.reject(this.refusal);
     }
-  }
 
-  private admit(batch: PlacedBatch, completion: Completion<Receipt>): Write {
-    const write = new Write(batch, this.env.clock.monotonicMs(), completion, this.noteEnd);
+    const write = new Write(batch, this.env.clock.monotonicMs(), begin, completion, this.noteEnd);
 
     this.budget.take(write.bytes);
-
-    return write;
+    this.waves.add(write, batch.bytes.length, write.startMs);
   }
 
   private readonly noteEnd = (write: Write, isWritten: boolean): void => {
@@ -240,6 +182,7 @@ export class WritePath {
       write.lane.budget.release(write.bytes);
     }
 
+    this.waves.noteEnd(write);
     this.budget.release(write.bytes);
 
     if (isWritten) {

@@ -198,7 +198,7 @@ export class Journal {
     file.writer = undefined;
 
     await Promise.all(
-      [...(file.groups ?? [])].map(([group, log]) =>
+      [...(file.groups ?? [])].map(async ([group, log]) =>
         log === undefined
           ? unsynced.add(group)
           : this.syncs.run(() => log.syncJournaled()).catch(() => unsynced.add(group)),
