@@ -35,6 +35,9 @@ export class Leader<E extends Entry> {
   /** Ticks since the last moment at which there was nothing to do. */
   private busyTicks = 0;
 
+  /** What the last tick's heartbeats said. Followers that have not been told of a rest would take it for silence. */
+  private hasAnnouncedRest = false;
+
   /** Reads that wait for a majority to answer their round, oldest first. Stepping down bounds their age. */
   private readonly reads = new Queue<{ from: NodeId; id: number; round: number }>();
   private transfer: { target: NodeId; ticksLeft: number; asked: boolean } | undefined;
@@ -75,7 +78,7 @@ export class Leader<E extends Entry> {
   }
 
   get isResting(): boolean {
-    return this.isCalm && this.isIdle;
+    return this.followersRest && this.isIdle;
   }
 
   wake(): void {
@@ -83,8 +86,8 @@ export class Leader<E extends Entry> {
   }
 
   tick(): void {
-    // In a calm group, an append that is under way shows that the leader lives, and its reply may take its time.
-    const asks = !this.isCalm || this.isIdle;
+    // To followers that rest, an append that is under way shows that the leader lives, and its reply may take its time.
+    const asks = !this.followersRest || this.isIdle;
 
     if (asks) {
       this.followers.forEach((follower) => follower.tick());
@@ -94,7 +97,8 @@ export class Leader<E extends Entry> {
     this.calmTicks = this.busyTicks > this.context.tuning.promptTicks ? 0 : this.calmTicks + 1;
 
     if (asks || !this.isCalm) {
-      this.followers.forEach((follower) => follower.sendHeartbeat(this.round, this.isResting));
+      this.hasAnnouncedRest = this.isCalm;
+      this.followers.forEach((follower) => follower.sendHeartbeat(this.round, this.isCalm));
     }
 
     if (this.transfer !== undefined && --this.transfer.ticksLeft === 0) {
@@ -250,6 +254,10 @@ export class Leader<E extends Entry> {
 
   private get isCalm(): boolean {
     return this.calmTicks >= this.context.tuning.restAfterTicks;
+  }
+
+  private get followersRest(): boolean {
+    return this.isCalm && this.hasAnnouncedRest;
   }
 
   private noteWrite(): void {

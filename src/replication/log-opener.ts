@@ -90,12 +90,20 @@ export class LogOpener {
 
   /** A partition's segments are behind the journal, and its hint in the vote table is behind that in its mark. */
   private async catchUp(id: GroupId, hasLostVotes: boolean): Promise<void> {
-    const { commitHint } = this.marks.get(id);
+    const { end, commitHint } = this.marks.get(id);
 
-    await this.journal.release(id);
+    // A log without a mark may be about to be made anew.
+    await (end.lastIndex > 0 ? this.journal.drain(id) : this.journal.release(id));
 
     if (!hasLostVotes && commitHint.lastIndex > this.votes.get(id).commitHint.lastIndex) {
       this.votes.update(id, { commitHint });
+    }
+  }
+
+  /** Must come before the log shrinks. */
+  private async leaveJournal(id: GroupId): Promise<void> {
+    if (id !== METADATA_GROUP) {
+      await this.journal.release(id);
     }
   }
 
@@ -111,20 +119,23 @@ export class LogOpener {
 
       // A killed process leaves a short tail, never a wrong one, and a power cut can leave either. But so can
       // damage to flushed entries, so whatever is cut may have been acknowledged.
-      beforeCut: (tail) => {
+      beforeCut: async (tail) => {
         if (!tail.isCutShort && !mayBeTorn) {
           throw damaged(tail.path, tail.fault);
         }
 
+        await this.leaveJournal(id);
         this.votes.suspect(id);
-
-        return this.votes.flush();
+        await this.votes.flush();
       },
     });
   }
 
   private async salvage(spec: LogSpec, damage: unknown): Promise<void> {
     const { id, path, initial, logger } = spec;
+
+    await this.leaveJournal(id);
+
     const { votes } = this;
     const { commitHint, mayBeTorn } = votes.get(id);
     const salvager = new Salvager(this.resources.disk, {

@@ -52,6 +52,16 @@ test('where writes may be prompt, one ends no rest, and one that drags on does',
   }
 });
 
+test('a leader that turns calm during a write tells its followers before it rests', async (t) => {
+  const cluster = ledCluster({ tuning: { promptTicks: 3 } });
+
+  cluster.tick(REST_AFTER_TICKS - 1);
+  cluster.replicas[0].propose('paid');
+  cluster.replicas[0].raft.tick();
+  cluster.settle();
+  t.same(resting(cluster), [1, 2, 3]);
+});
+
 test('a write wakes a leader that has no followers, whose host has its commit to store', async (t) => {
   const cluster = ledCluster({ voters: 1 });
 

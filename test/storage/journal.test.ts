@@ -46,7 +46,7 @@ class JournalRig extends LogRig {
     const { journal, marks, logger, resources } = this;
     const flushedIndex = marks.get(group).end.lastIndex;
 
-    await journal.release(group);
+    await journal.drain(group);
 
     const recovered = await recoverLog(resources, {
       path: folderOf(group),
@@ -193,6 +193,22 @@ test('a segment that cannot be written keeps its extents, and holds up no other 
   rig.losePower();
   await rig.boot();
   t.strictSame(await rig.contentsOf(0), namesOf([entries[0]]));
+});
+
+test('on a full disk, a log whose extents are in its segments opens, but cannot be cut', async (t) => {
+  const rig = await JournalRig.of(2);
+  const entries = await rig.appendToAll();
+
+  rig.losePower();
+  rig.device.failWhen(({ kind, path }) => kind === 'write' && !path.startsWith('log-1/'), 'ENOSPC');
+  await rig.boot({ opens: false });
+  await rig.run(rig.openLog(1));
+  t.strictSame(await rig.contentsOf(1), namesOf([entries[1]]));
+  await t.rejects(rig.run(rig.journal.release(1)), { code: 'ENOSPC' });
+
+  rig.device.stopFailing();
+  await rig.wait(5100);
+  t.strictSame(rig.journalFiles(), [], 'no half-made copy is left either');
 });
 
 test('a failed write fails the logs that shared it, and the others go on in a new file', async (t) => {

@@ -18,7 +18,7 @@ import { fieldLength } from '../../record/wire.js';
 import type { Caller } from '../gate.js';
 import { type Target, targetOf } from '../target.js';
 import type { Tracer } from '../trace/tracer.js';
-import { RETRY_TIMEOUT_MS } from './lane.js';
+import { RETRY_TIMEOUT_MS } from './proxy-producer.js';
 import { countAfter, type Layout, placeRecords, type Publication, type Share } from './placing.js';
 import type { Patience, WritePath } from './write-path.js';
 
@@ -128,9 +128,11 @@ export class Publisher {
 
     try {
       // Below level 2 no leader would check the count.
-      return topic && metadata.state.featureLevel >= FeatureLevel.two && metadata.isFresh()
-        ? this.plan(job, topic, false)
-        : undefined;
+      const isUsable = topic && metadata.state.featureLevel >= FeatureLevel.two && metadata.isFresh();
+      const plan = isUsable ? this.plan(job, topic, false) : undefined;
+
+      // A write that nobody awaits would be overtaken by its client's next one while it was placed again.
+      return job.publication.acks === 0 && plan?.shares[0]?.batch.partitionCount ? undefined : plan;
     } catch {
       return undefined;
     }

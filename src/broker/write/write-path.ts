@@ -24,7 +24,7 @@ import { checkRecordSizes } from '../../record/scan.js';
 import type { Replicas } from '../replicas/replicas.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
-import { Lane } from './lane.js';
+import { ProxyProducer } from './proxy-producer.js';
 import { Waves } from './waves.js';
 import { receiptFromWire, sequenceToWire } from './wire.js';
 import { Write } from './write.js';
@@ -81,7 +81,10 @@ export class WritePath {
   private readonly waves: Waves;
 
   /** By partition and acks level, apart because a lost acks=1 write leaves a gap in its sender's sequence. */
-  private readonly lanes = { leader: new Map<number, Lane>(), replicas: new Map<number, Lane>() };
+  private readonly proxies = {
+    leader: new Map<number, ProxyProducer>(),
+    replicas: new Map<number, ProxyProducer>(),
+  };
   private readonly unwatched = new Map<Write, Patience>();
   private watchTimer: Timer | undefined;
   private refusal: TowpathError | undefined;
@@ -128,13 +131,13 @@ export class WritePath {
     this.admit(batch, completion, (write) => {
       // Refused here, a batch leaves no gap in the sequence that this node shares among its clients.
       checkRecordSizes(batch, target.topic.settings.maxMessageBytes);
-      write.lane = this.laneWithRoom(target, acks !== -1);
-      write.lane.budget.take(write.bytes);
+      write.proxy = this.proxyWithRoom(target, acks !== -1);
+      write.proxy.budget.take(write.bytes);
 
       if (isOrdered) {
-        write.lane.addInOrder(write);
+        write.proxy.addInOrder(write);
       } else {
-        write.lane.addToShare(write);
+        write.proxy.addToShare(write);
       }
 
       if (patience !== undefined && !write.isAnswered) {
@@ -162,7 +165,7 @@ export class WritePath {
     this.refusal = reason;
     await this.budget.whenIdle(signal).catch(() => {});
     this.watchTimer?.cancel();
-    Object.values(this.lanes).forEach((lanes) => lanes.forEach((lane) => lane.abort(reason)));
+    Object.values(this.proxies).forEach((proxies) => proxies.forEach((proxy) => proxy.abort(reason)));
   }
 
   private admit(batch: PlacedBatch, completion: Completion<Receipt>, begin: (write: Write) => void): void {
@@ -177,9 +180,9 @@ export class WritePath {
   }
 
   private readonly noteEnd = (write: Write, isWritten: boolean): void => {
-    if (write.lane !== undefined) {
+    if (write.proxy !== undefined) {
       this.unwatched.delete(write);
-      write.lane.budget.release(write.bytes);
+      write.proxy.budget.release(write.bytes);
     }
 
     this.waves.noteEnd(write);
@@ -191,7 +194,7 @@ export class WritePath {
   };
 
   private watchSoon(write: Write, patience: Patience): void {
-    if (write.lane?.isFailing || (patience.deadlineMs ?? 0) < write.startMs + 2 * WATCH_AFTER_MS) {
+    if (write.proxy?.isFailing || (patience.deadlineMs ?? 0) < write.startMs + 2 * WATCH_AFTER_MS) {
       return watch(write, patience);
     }
 
@@ -268,21 +271,25 @@ export class WritePath {
     return receiptFromWire(present(appended, 'an append has a result'));
   }
 
-  private laneWithRoom(target: Target, leaderOnly: boolean): Lane {
-    const lanes = leaderOnly ? this.lanes.leader : this.lanes.replicas;
-    const lane = lanes.get(target.group) ?? this.addLane(lanes, target, leaderOnly);
+  private proxyWithRoom(target: Target, leaderOnly: boolean): ProxyProducer {
+    const proxies = leaderOnly ? this.proxies.leader : this.proxies.replicas;
+    const proxy = proxies.get(target.group) ?? this.addProxy(proxies, target, leaderOnly);
 
-    if (lane.isFailing && lane.budget.isSpent) {
+    if (proxy.isFailing && proxy.budget.isSpent) {
       throw new TowpathError(
         'BUSY',
         `${partitionName(target.topic.name, target.partition)} has too many writes waiting for it. Try again later.`,
       );
     }
 
-    return lane;
+    return proxy;
   }
 
-  private addLane(lanes: Map<number, Lane>, { group, partition, topic }: Target, leaderOnly: boolean): Lane {
+  private addProxy(
+    proxies: Map<number, ProxyProducer>,
+    { group, partition, topic }: Target,
+    leaderOnly: boolean,
+  ): ProxyProducer {
     const { clock, random } = this.env;
     const { state } = this.parts;
     const sender = new IdempotentSender<PlacedBatch, Receipt>(
@@ -291,21 +298,21 @@ export class WritePath {
       (batch, sequence, completion) =>
         this.attempt(targetOf(state.latestOf(topic), partition), batch, sequence, leaderOnly, completion),
     );
-    const lane = new Lane(clock, topic.id, sender);
+    const proxy = new ProxyProducer(clock, topic.id, sender);
 
     // Dropping those of deleted topics here keeps their number within twice the cluster's partitions.
-    if (lanes.size >= state.partitionCount) {
-      lanes.forEach(({ topicId }, other) => state.isDeleted(topicId) && lanes.delete(other));
+    if (proxies.size >= state.partitionCount) {
+      proxies.forEach(({ topicId }, other) => state.isDeleted(topicId) && proxies.delete(other));
     }
 
-    lanes.set(group, lane);
+    proxies.set(group, proxy);
 
-    return lane;
+    return proxy;
   }
 }
 
 function watch(write: Write, patience: Patience): void {
   if (!write.isAnswered) {
-    write.stopListening = onAbort(patience.signal, (reason) => write.lane?.withdraw(write, reason));
+    write.stopListening = onAbort(patience.signal, (reason) => write.proxy?.withdraw(write, reason));
   }
 }

@@ -5,16 +5,16 @@ import { TowpathError } from '../../base/error.js';
 import { KIB } from '../../base/units.js';
 import type { Receipt } from '../../partition/receipt.js';
 import type { PlacedBatch } from '../../record/placed-batch.js';
-import type { Lane, LaneWrite } from './lane.js';
+import type { ProxyProducer, ProxiedWrite } from './proxy-producer.js';
 import type { Wave, WaveMember } from './waves.js';
 
 /** About what a batch in flight takes beside its bytes. */
 export const BATCH_OVERHEAD_BYTES = 2 * KIB;
 
-export class Write implements LaneWrite, WaveMember {
+export class Write implements ProxiedWrite, WaveMember {
   isAnswered = false;
   wave: Wave | undefined;
-  lane: Lane | undefined;
+  proxy: ProxyProducer | undefined;
   stopListening: (() => void) | undefined;
 
   constructor(

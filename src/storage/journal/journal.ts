@@ -5,7 +5,7 @@
 // log that cannot, because it has failed or the node has restarted, the file is replayed instead.
 //
 // A replay writes bytes to positions and judges nothing. That is safe by one rule: a log does not shrink, and is not
-// opened, while any journal file holds an extent of it. So an extent is never out of date, and their order does not matter.
+// made anew, while any journal file holds an extent of it. So an extent is never out of date, and their order does not matter.
 
 import { present } from '../../base/assert.js';
 import { type GroupId, randomId } from '../../base/ids.js';
@@ -14,7 +14,7 @@ import { MIB, SECOND_MS } from '../../base/units.js';
 import type { Timer } from '../../env/clock.js';
 import type { Env } from '../../env/env.js';
 import type { Entry } from '../entry.js';
-import { readFile, replaceFile } from '../files.js';
+import { readFile, replaceFile, TEMPORARY_SUFFIX } from '../files.js';
 import {
   decodeJournal,
   type Destination,
@@ -60,6 +60,9 @@ interface JournalFile {
   groups: Map<GroupId, JournaledLog | undefined> | undefined;
   writer: JournalWriter | undefined;
 
+  /** The groups whose extents are durable in their segments. */
+  readonly drained: Set<GroupId>;
+
   /** Why the last drain left it. */
   error?: unknown;
 }
@@ -97,7 +100,7 @@ export class Journal {
     await env.disk.syncDirectory(JOURNAL_FOLDER);
 
     for (const path of await listJournalFiles(env.disk)) {
-      journal.files.add({ path, groups: undefined, writer: undefined });
+      journal.files.add({ path, groups: undefined, writer: undefined, drained: new Set() });
     }
 
     await journal.drains.run();
@@ -129,20 +132,14 @@ export class Journal {
     return { copy, flushed };
   }
 
-  /** Resolves once no file holds an extent of this group, durably. Its log must append nothing meanwhile. */
-  async release(group: GroupId): Promise<void> {
-    const findHolder = (): JournalFile | undefined =>
-      [...this.files].find(({ groups }) => groups?.has(group) ?? true);
+  /** Resolves once the group's segments durably hold all its extents. Its log must append nothing meanwhile. */
+  drain(group: GroupId): Promise<void> {
+    return this.drainUntilNone(({ groups, drained }) => (groups?.has(group) ?? true) && !drained.has(group));
+  }
 
-    if (findHolder() !== undefined) {
-      await this.drains.run();
-    }
-
-    const holder = findHolder();
-
-    if (holder !== undefined) {
-      throw holder.error;
-    }
+  /** Like `drain`, but the extents are also gone, durably. On a full disk that may wait for other logs. */
+  release(group: GroupId): Promise<void> {
+    return this.drainUntilNone(({ groups }) => groups?.has(group) ?? true);
   }
 
   /** Call once the logs are closed. It leaves no file, unless one cannot be replayed. */
@@ -152,11 +149,23 @@ export class Journal {
     await this.drains.run();
   }
 
+  private async drainUntilNone(isInTheWay: (file: JournalFile) => boolean): Promise<void> {
+    if ([...this.files].some(isInTheWay)) {
+      await this.drains.run();
+    }
+
+    const file = [...this.files].find(isInTheWay);
+
+    if (file !== undefined) {
+      throw file.error;
+    }
+  }
+
   private startFile(): NonNullable<Journal['current']> {
     const path = `${JOURNAL_FOLDER}/${randomId(this.env.random)}`;
 
     this.current = { writer: new JournalWriter(this.env.disk, path, this.lastWrite), groups: new Map() };
-    this.files.add({ path, ...this.current });
+    this.files.add({ path, ...this.current, drained: new Set() });
     this.drainAfter(DRAIN_AFTER_MS);
 
     return this.current;
@@ -192,38 +201,44 @@ export class Journal {
 
   private async drainFile(file: JournalFile): Promise<void> {
     const { disk } = this.env;
-    const unsynced = new Set<GroupId>();
 
     await file.writer?.close();
     file.writer = undefined;
 
     await Promise.all(
-      [...(file.groups ?? [])].map(async ([group, log]) =>
-        log === undefined
-          ? unsynced.add(group)
-          : this.syncs.run(() => log.syncJournaled()).catch(() => unsynced.add(group)),
-      ),
+      [...(file.groups ?? [])].map(async ([group, log]) => {
+        if (log !== undefined) {
+          // A log that fails reports that itself, and is replayed.
+          await this.syncs
+            .run(() => log.syncJournaled())
+            .then(
+              () => file.drained.add(group),
+              () => {},
+            );
+        }
+      }),
     );
 
-    if (file.groups === undefined || unsynced.size > 0) {
-      await this.replayFile(file, file.groups && unsynced);
+    if (file.groups === undefined || [...file.groups.keys()].some((group) => !file.drained.has(group))) {
+      await this.replayFile(file);
     }
 
+    await disk.remove(file.path + TEMPORARY_SUFFIX);
     await disk.remove(file.path);
     await disk.syncDirectory(JOURNAL_FOLDER);
     this.files.delete(file);
   }
 
-  /** Default: for every group. It throws if some cannot be, and leaves only their extents in the file. */
-  private async replayFile(file: JournalFile, groups: ReadonlySet<GroupId> | undefined): Promise<void> {
+  /** It throws if some groups cannot be replayed, and leaves only their extents in the file if there is room for that. */
+  private async replayFile(file: JournalFile): Promise<void> {
     const { disk, logger } = this.env;
     const { path } = file;
     const exists = (await listJournalFiles(disk)).includes(path);
     const { extents, harmed } = decodeJournal(exists ? await readFile(disk, path) : JOURNAL_HEADER, path);
-    const wanted = extents.filter(({ group }) => groups?.has(group) ?? true);
+    const wanted = extents.filter(({ group }) => !file.drained.has(group));
 
     // In this run, a log that needs a replay has failed, and is a suspect already.
-    if (groups === undefined && (harmed === 'unknown' || harmed.size > 0)) {
+    if (file.groups === undefined && (harmed === 'unknown' || harmed.size > 0)) {
       logger.warn(
         { path },
         'A journal file is torn or damaged. The replicas that it may concern are suspects',
@@ -235,9 +250,13 @@ export class Journal {
 
     const { left, error } = await replay(disk, bySegment(disk, wanted, this.hooks.folderOf));
 
+    const stuck = new Map(left.map(({ group }) => [group, undefined]));
+
+    [...file.groups.keys()].filter((group) => !stuck.has(group)).forEach((group) => file.drained.add(group));
+
     if (left.length > 0) {
       await replaceFile(disk, path, Buffer.concat([JOURNAL_HEADER, ...left.map(({ bytes }) => bytes)]));
-      file.groups = new Map(left.map(({ group }) => [group, undefined]));
+      file.groups = stuck;
 
       throw present(error, 'extents are left for a reason');
     }

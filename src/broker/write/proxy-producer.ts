@@ -5,7 +5,7 @@
 
 import { Budget } from '../../base/budget.js';
 import type { Completion } from '../../base/deferred.js';
-import type { TowpathError } from '../../base/error.js';
+import { TowpathError } from '../../base/error.js';
 import { isTransient } from '../../base/retry.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
@@ -22,20 +22,26 @@ export const RETRY_TIMEOUT_MS = 30 * SECOND_MS;
 /** A shared batch still goes through the journal. */
 const MAX_SHARED_BYTES = 32 * KIB;
 
+const FATE_UNKNOWN = new TowpathError(
+  'UNAVAILABLE',
+  'The partition changed its leader, and it is not known whether this was written. Try again.',
+  { outcome: 'unknown' },
+);
+
 /** One client's batch. It is told its outcome once, and ignores any later word. */
-export interface LaneWrite extends Completion<Receipt> {
+export interface ProxiedWrite extends Completion<Receipt> {
   readonly batch: PlacedBatch;
   readonly isAnswered: boolean;
 }
 
-export class Lane {
+export class ProxyProducer {
   readonly budget = new Budget(MAX_STUCK_BYTES);
 
-  private gathered: LaneWrite[] = [];
+  private gathered: ProxiedWrite[] = [];
   private gatheredBytes = 0;
 
   /** Those that the sender has, by the batch that it was given. */
-  private readonly sent = new Map<PlacedBatch, readonly LaneWrite[]>();
+  private readonly sent = new Map<PlacedBatch, readonly ProxiedWrite[]>();
 
   constructor(
     private readonly clock: Pick<Clock, 'defer'>,
@@ -48,12 +54,12 @@ export class Lane {
   }
 
   /** The write goes behind all before it, and ahead of all after it. */
-  addInOrder(write: LaneWrite): void {
+  addInOrder(write: ProxiedWrite): void {
     this.sendGathered();
     this.send([write]);
   }
 
-  addToShare(write: LaneWrite): void {
+  addToShare(write: ProxiedWrite): void {
     const { length } = write.batch.bytes;
 
     // Alone, a write can still be withdrawn while its partition has no leader.
@@ -74,7 +80,7 @@ export class Lane {
   }
 
   /** Ends a client's wait. Its batch goes on if it may have been written, or if other clients wait for it too. */
-  withdraw(write: LaneWrite, reason: TowpathError): void {
+  withdraw(write: ProxiedWrite, reason: TowpathError): void {
     this.sendGathered();
 
     for (const [batch, writes] of this.sent) {
@@ -101,7 +107,7 @@ export class Lane {
     }
   };
 
-  private send(writes: readonly LaneWrite[]): void {
+  private send(writes: readonly ProxiedWrite[]): void {
     const batch = concatBatches(writes.map((write) => write.batch));
 
     this.sent.set(batch, writes);
@@ -121,18 +127,26 @@ export class Lane {
         },
 
         reject: (error) => {
-          const waiting = writes.filter((write) => !write.isAnswered);
-          const isRefusal = error.outcome === 'not-written' && !isTransient(error) && !isGivenUp(error);
-
           this.sent.delete(batch);
-
-          // The refusal may concern only one of them.
-          waiting.forEach((write) =>
-            isRefusal && writes.length > 1 ? this.send([write]) : write.reject(error),
-          );
+          this.fail(writes, error);
         },
       },
     );
+  }
+
+  /** A refusal of a shared batch may concern only one of its writes, and counts the records of them all. */
+  private fail(writes: readonly ProxiedWrite[], error: TowpathError): void {
+    const isRefusal = error.outcome === 'not-written' && !isTransient(error) && !isGivenUp(error);
+
+    for (const write of writes.filter(({ isAnswered }) => !isAnswered)) {
+      if (writes.length === 1 || (!isRefusal && error.refusedRecords.length === 0)) {
+        write.reject(error);
+      } else if (isRefusal) {
+        this.send([write]);
+      } else {
+        write.reject(FATE_UNKNOWN);
+      }
+    }
   }
 }
 
