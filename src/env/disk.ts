@@ -20,8 +20,11 @@ export interface Disk {
   /** Opens an existing file for reading and writing. */
   open(path: string): Promise<File>;
 
-  /** Creates an empty file, in place of any that is there. With `flushesWrites`, each write includes its `sync`. */
-  create(path: string, options?: { readonly flushesWrites: boolean }): Promise<File>;
+  /** Creates an empty file, in place of any that is there. */
+  create(path: string): Promise<File>;
+
+  /** Like `create`, but each write to the file includes its `sync`. */
+  createFlushing(path: string): Promise<File>;
 
   /** The names in a directory, sorted. None if there is no such directory. */
   list(path: string): Promise<string[]>;

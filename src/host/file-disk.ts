@@ -130,13 +130,12 @@ export class FileDisk implements Disk {
     return new RealFile(await open(join(this.root, path), 'r+'), false, this.observeSync, this.ownership);
   }
 
-  async create(path: string, { flushesWrites } = { flushesWrites: false }): Promise<File> {
-    await this.ownership?.confirm();
+  create(path: string): Promise<File> {
+    return this.createFile(path, false);
+  }
 
-    const flags = constants.O_RDWR | constants.O_CREAT | constants.O_TRUNC | (flushesWrites ? FLUSH_FLAG : 0);
-    const handle = await open(join(this.root, path), flags, PRIVATE_FILE_MODE);
-
-    return new RealFile(handle, flushesWrites, this.observeSync, this.ownership);
+  createFlushing(path: string): Promise<File> {
+    return this.createFile(path, true);
   }
 
   async list(path: string): Promise<string[]> {
@@ -190,6 +189,15 @@ export class FileDisk implements Disk {
         this.directorySyncs.delete(path);
       }
     }
+  }
+
+  private async createFile(path: string, flushesWrites: boolean): Promise<File> {
+    await this.ownership?.confirm();
+
+    const flags = constants.O_RDWR | constants.O_CREAT | constants.O_TRUNC | (flushesWrites ? FLUSH_FLAG : 0);
+    const handle = await open(join(this.root, path), flags, PRIVATE_FILE_MODE);
+
+    return new RealFile(handle, flushesWrites, this.observeSync, this.ownership);
   }
 
   private async syncNow(path: string): Promise<void> {

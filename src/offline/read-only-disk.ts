@@ -52,6 +52,7 @@ export function readOnlyDisk(root: string): Disk {
     open: (path) => openToRead(root, path),
     list: (path) => list(join(root, path)),
     create: refuse,
+    createFlushing: refuse,
     makeDirectory: refuse,
     rename: refuse,
     remove: refuse,

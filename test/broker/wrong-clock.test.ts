@@ -337,3 +337,15 @@ story(
     t.equal((await s.describe()).lag, 2, 'nothing is given up while the clocks could be wrong');
   },
 );
+
+test('a node that joins during a jump back does not make that count', (t) =>
+  SimCluster.run({ nodes: 1, spares: 1 }, async (cluster) => {
+    await cluster.sleep(2000);
+    cluster.machine(1).skewMs = -JUMP_MS;
+    await cluster.sleep(2000);
+    await cluster.join(2);
+    await cluster.sleep(5000);
+    cluster.machine(1).skewMs = 0;
+    await cluster.sleep(10_000);
+    t.strictSame(await problemsSeenBy(cluster, 1), []);
+  }));

@@ -4,12 +4,11 @@ import { test } from 'tap';
 import { ProtocolError } from '../../src/peer/frames.js';
 import { decodeMessages, encodeMessage } from '../../src/replication/message-codec.js';
 import { LogOpener } from '../../src/replication/log-opener.js';
+import { openNodeStorage } from '../../src/replication/node-storage.js';
 import { encodeBlock, packNumbers } from '../../src/storage/block.js';
 import { decodeCheckpoint } from '../../src/storage/checkpoint.js';
 import { createEntry, decodeEntry } from '../../src/storage/entry.js';
-import { FlushMarks } from '../../src/storage/flush-marks.js';
 import { decodeIndex, encodeIndex } from '../../src/storage/segment-index.js';
-import { VoteStore } from '../../src/storage/vote-store.js';
 import {
   checkpointAfter,
   EntryMaker,
@@ -91,7 +90,7 @@ test('an index with a sound checksum that points outside its segment is rebuilt'
 
 test('an index with a sound checksum that miscounts its entries does not outlast a salvage', async (t) => {
   const rig = await threeSegments();
-  const votes = await rig.run(VoteStore.open(rig.disk, 'boot'));
+  const storage = await rig.run(openNodeStorage({ ...rig, bootId: 'boot' }, () => 'log'));
   const spec = { id: 1, path: 'log', logger: rig.logger, initial: INITIAL };
 
   rig.device.damage(pathOf(1, 'index'), (bytes) => {
@@ -100,8 +99,7 @@ test('an index with a sound checksum that miscounts its entries does not outlast
     return encodeIndex({ summary: { ...summary, lastIndex: 2 }, points });
   });
 
-  const marks = await rig.run(FlushMarks.open(rig.resources.disk));
-  const { segments } = await rig.run(new LogOpener(rig.resources, votes, marks).open(spec));
+  const { segments } = await rig.run(new LogOpener(rig.resources, storage).open(spec));
 
   t.strictSame(
     segments.map(({ summary }) => summary.lastIndex),

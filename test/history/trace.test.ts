@@ -1,12 +1,10 @@
 // Traces and log topics through the SDK, against a real broker.
 
-import { create } from '@bufbuild/protobuf';
 import { pino } from 'pino';
 import { test } from 'tap';
 import { systemClock } from '../../src/base/system.js';
 import { Tracer } from '../../src/broker/trace/tracer.js';
 import { connect } from '../../src/client/index.js';
-import { AppendedBatchSchema } from '../../src/gen/towpath/v1/broker_pb.js';
 import { MetadataState } from '../../src/metadata/state.js';
 import { startBroker } from '../../src/testing/index.js';
 import { brokerWith } from '../cli/broker.js';

@@ -23,7 +23,7 @@ export const BUGS: Record<string, readonly Edit[]> = {
     ),
   ],
 
-  'journal-not-flushed': [edit('storage/journal/writer', 'flushesWrites: true', 'flushesWrites: false')],
+  'journal-not-flushed': [edit('storage/journal/writer', 'disk.createFlushing(', 'disk.create(')],
 
   'journal-removed-before-its-segments-are-synced': [
     edit('storage/log', 'this.syncedThrough < this.journaledThrough', 'false'),

@@ -35,7 +35,11 @@ export class ProcessDisk implements Disk {
     return this.perform(operation, () => this.openFile(operation));
   }
 
-  create(path: string, { flushesWrites } = { flushesWrites: false }): Promise<File> {
+  createFlushing(path: string): Promise<File> {
+    return this.create(path, true);
+  }
+
+  create(path: string, flushesWrites = false): Promise<File> {
     const operation: Operation = { kind: 'create', path };
 
     return this.perform(operation, () => {

@@ -230,7 +230,7 @@ test('a failed write fails the logs that shared it, and the others go on in a ne
 for (const [part, position, harmed] of [
   ['entries', 60, new Set([0])],
   ['header', 10, 'unknown'],
-]) {
+] as const) {
   test(`damage to an extent's ${part} is known as a loss, and costs no other log anything`, async (t) => {
     const rig = await JournalRig.of(2);
     const entries = await rig.appendToAll();

@@ -69,8 +69,8 @@ export class SteadyTime {
     const hasLastedHere = isSameJump && nowMs - (this.jump?.sinceMs ?? nowMs) >= JUMP_HOLD_MS;
     const hasLastedOnPeer = ofPeers.some((peerMs) => isNear(peerMs, agreedMs));
 
-    // A new node waits out a jump forward that its peers are waiting out.
-    this.currentMs ??= Math.min(agreedMs, ...ofPeers);
+    // A new node waits out a jump that its peers are waiting out. They would otherwise take its word that it has lasted.
+    this.currentMs ??= ofPeers.length > 0 ? Math.min(...ofPeers) : agreedMs;
 
     if (this.couldBe(agreedMs) || hasLastedHere || hasLastedOnPeer) {
       this.currentMs = agreedMs;

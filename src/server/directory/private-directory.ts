@@ -13,7 +13,8 @@ const OWNER = 0o700;
 const STICKY = 0o1000;
 
 /** What a node keeps at the top of its directory. Anything else there is the operator's. */
-const OWN_NAME = /^(identity|votes|flushed|time|reserve|audit-backlog|history|metadata|partitions)($|\.)/;
+const OWN_NAME =
+  /^(identity|votes|flushed|time|reserve|audit-backlog|history|journal|metadata|partitions)($|\.)/;
 
 /** LevelDB takes its files' modes from the umask. That is the whole process's, so only a command may set it. */
 export function keepNewFilesPrivate(): void {

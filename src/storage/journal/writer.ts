@@ -94,7 +94,7 @@ export class JournalWriter {
 
   private async create(): Promise<File> {
     await this.previous;
-    this.file = await this.disk.create(this.path, { flushesWrites: true });
+    this.file = await this.disk.createFlushing(this.path);
     await this.disk.syncDirectory(JOURNAL_FOLDER);
 
     return this.file;
