@@ -5,13 +5,13 @@ import { once } from 'node:events';
 import { open } from 'node:fs/promises';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { present } from '../../src/base/assert.js';
-import { tuneHeap } from '../../src/cli/serve/tune-heap.js';
+import { tuneV8 } from '../../src/cli/serve/tune-v8.js';
 import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 import { LogFile } from './log-file.js';
 import { encodeCount } from './protocol.js';
 
-tuneHeap();
+tuneV8();
 
 const [path, flush] = process.argv.slice(2);
 const file = await open(present(path, 'a follower is given a file'), 'ax');

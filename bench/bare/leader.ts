@@ -10,7 +10,7 @@ import { Server, ServerCredentials, type ServerDuplexStream, type ServerWritable
 import { present } from '../../src/base/assert.js';
 import { readUint64 } from '../../src/base/bytes.js';
 import { Queue } from '../../src/base/queue.js';
-import { tuneHeap } from '../../src/cli/serve/tune-heap.js';
+import { tuneV8 } from '../../src/cli/serve/tune-v8.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../../src/record/format.js';
 import { scanBatch } from '../../src/record/scan.js';
 import { announcePort } from '../program.js';
@@ -27,7 +27,7 @@ interface Follower {
   heldBytes: number;
 }
 
-tuneHeap();
+tuneV8();
 
 const [path, flush, ...followerPorts] = process.argv.slice(2);
 const file = await open(present(path, 'a leader is given a file'), 'ax+');

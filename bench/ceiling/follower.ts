@@ -4,7 +4,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { present } from '../../src/base/assert.js';
-import { tuneHeap } from '../../src/cli/serve/tune-heap.js';
+import { tuneV8 } from '../../src/cli/serve/tune-v8.js';
 import { encodeCount } from '../bare/protocol.js';
 import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
@@ -12,7 +12,7 @@ import { checkedBatchOfEntry, entryLength } from './entry.js';
 import { splitter } from './splitter.js';
 import { TurnLog } from './turn-log.js';
 
-tuneHeap();
+tuneV8();
 
 const [path, flush] = process.argv.slice(2);
 const log = new TurnLog(present(path, 'a follower is given a file'), flush === 'fsync', acknowledge);

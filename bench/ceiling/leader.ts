@@ -7,7 +7,7 @@ import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { present } from '../../src/base/assert.js';
 import { joinSmall, readUint64 } from '../../src/base/bytes.js';
 import { Queue } from '../../src/base/queue.js';
-import { tuneHeap } from '../../src/cli/serve/tune-heap.js';
+import { tuneV8 } from '../../src/cli/serve/tune-v8.js';
 import { scanBatch } from '../../src/record/scan.js';
 import { checkedBatch, COUNT_BYTES, heldByMajority } from '../bare/protocol.js';
 import { announcePort } from '../program.js';
@@ -29,7 +29,7 @@ interface Unanswered {
   readonly endPosition: number;
 }
 
-tuneHeap();
+tuneV8();
 
 const [path, flush, ...followerPorts] = process.argv.slice(2);
 const log = new TurnLog(present(path, 'a leader is given a file'), flush === 'fsync', replyToHeld);

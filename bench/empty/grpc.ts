@@ -2,14 +2,14 @@
 
 import { promisify } from 'node:util';
 import { type handleUnaryCall, Server, ServerCredentials } from '@grpc/grpc-js';
-import { tuneHeap } from '../../src/cli/serve/tune-heap.js';
+import { tuneV8 } from '../../src/cli/serve/tune-v8.js';
 import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 import { PUBLISH } from './publish.js';
 
 const ANSWER = Buffer.alloc(0);
 
-tuneHeap();
+tuneV8();
 
 const publish: handleUnaryCall<Buffer, Buffer> = (_call, answer) => answer(null, ANSWER);
 const server = new Server({ 'grpc.enable_channelz': 0 });

@@ -2,14 +2,14 @@
 
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { tuneHeap } from '../../src/cli/serve/tune-heap.js';
+import { tuneV8 } from '../../src/cli/serve/tune-v8.js';
 import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 
 const ANSWER = JSON.stringify({ id: '0'.repeat(32), partition: 0, offset: 10_000 });
 const HEADERS = { 'content-type': 'application/json', 'content-length': ANSWER.length };
 
-tuneHeap();
+tuneV8();
 
 const server = createServer((request, response) => {
   request.on('end', () => response.writeHead(200, HEADERS).end(ANSWER)).resume();

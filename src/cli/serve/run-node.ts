@@ -9,7 +9,7 @@ import { type Daemon, startDaemon } from '../../server/daemon.js';
 import { createLogger } from '../../server/logger.js';
 import { keepNewFilesPrivate } from '../../server/directory/private-directory.js';
 import { whenAborted } from '../terminal/interrupt.js';
-import { tuneHeap } from './tune-heap.js';
+import { tuneV8 } from './tune-v8.js';
 
 function warnOfExposure(config: LoadedConfig, logger: Logger): void {
   const fields = { node: config.nodeId };
@@ -45,7 +45,7 @@ export async function runNode(
     return;
   }
 
-  tuneHeap();
+  tuneV8();
   keepNewFilesPrivate();
 
   const starting = startDaemon({ ...config, dataDir, tls, logger, signal: stop });

@@ -9,10 +9,13 @@ const FLAGS = {
 
   // V8 would put a request's objects straight into the old space, where they keep its buffers alive.
   'allocation-site-pretenuring': '--no-allocation-site-pretenuring',
+
+  // Code that runs once a turn would take minutes of light traffic to be optimised. Later releases have a middle tier for it, and no such flag.
+  ...(process.versions.node.startsWith('20.') && { 'interrupt-budget': '--interrupt-budget=8000' }),
 };
 
 /** Leaves alone what Node was started with. */
-export function tuneHeap(): void {
+export function tuneV8(): void {
   const given = process.execArgv.join(' ').replaceAll('_', '-');
 
   for (const [name, flag] of Object.entries(FLAGS)) {
