@@ -90,7 +90,9 @@ test('an index with a sound checksum that points outside its segment is rebuilt'
 
 test('an index with a sound checksum that miscounts its entries does not outlast a salvage', async (t) => {
   const rig = await threeSegments();
-  const storage = await rig.run(openNodeStorage({ ...rig, bootId: 'boot' }, () => 'log'));
+  const storage = await rig.run(
+    openNodeStorage({ clock: rig.clock, disk: rig.disk, logger: rig.logger, bootId: 'boot' }, () => 'log'),
+  );
   const spec = { id: 1, path: 'log', logger: rig.logger, initial: INITIAL };
 
   rig.device.damage(pathOf(1, 'index'), (bytes) => {
