@@ -173,7 +173,14 @@ export class LogCheck {
         continue;
       }
 
-      if (before !== undefined && before.order > send.order) {
+      // Added partitions can bring a key here while its message waits. It then has an order only among that key's.
+      const wasMoved = send.placed !== undefined && send.placed.partition !== story.partition;
+
+      if (
+        before !== undefined &&
+        before.order > send.order &&
+        !(wasMoved && send.placed.key !== before.placed?.key)
+      ) {
         this.anomalies.add(
           'reordered-sends',
           `${story.name}: ${send.value} is at ${offset}, after ${before.value}, which was sent later.`,

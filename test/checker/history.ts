@@ -78,6 +78,9 @@ export interface Send {
   readonly acks: Acks;
   readonly storedBytes: number;
 
+  /** For a send that its key places: where that was by the count of partitions when it was sent. */
+  placed?: { readonly key: string; readonly partition: number };
+
   /** Its place among all sends. */
   readonly order: number;
   readonly sentMs: number;

@@ -9,6 +9,7 @@ import type { Producer } from '../../src/client/producer/producer.js';
 import { RawPublishRequestSchema } from '../../src/gen/towpath/internal/v1/raw_pb.js';
 import { Holders } from '../../src/gen/towpath/v1/broker_pb.js';
 import { RecordSchema } from '../../src/gen/towpath/v1/record_pb.js';
+import { partitionForKey } from '../../src/record/partitioner.js';
 import { methods } from '../../src/protocol/methods.js';
 import { ENTRY_HEADER_BYTES } from '../../src/storage/entry.js';
 import { SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
@@ -92,6 +93,11 @@ export class WriteWorkload {
     length?: number,
   ): Promise<boolean> {
     const send = this.begin(topic, name, acks, length);
+    const { key } = recordFor(send.value);
+
+    if (partition === undefined && key) {
+      send.placed = { key, partition: partitionForKey(key, topic.partitionCount) };
+    }
 
     await producer.send(topic.name, recordFor(send.value), { partition }).then(
       (result) => this.acknowledge(topic, send, result),
