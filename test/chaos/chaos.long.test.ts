@@ -10,7 +10,7 @@ import tap, { test } from 'tap';
 import { eventually } from '../e2e/process-cluster.js';
 
 const MAIN = fileURLToPath(new URL('main.js', import.meta.url));
-const KINDS_OF_FAULT = 16;
+const KINDS_OF_FAULT = 17;
 
 /** A run lasts until it has met every fault, however busy the machine. One that is ended here still shows its output. */
 const RUN_LIMIT_MS = 540_000;

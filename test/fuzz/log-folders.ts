@@ -7,6 +7,7 @@ import { deepStrictEqual, equal, ok } from 'node:assert/strict';
 import { LogOpener } from '../../src/replication/log-opener.js';
 import { isDamage } from '../../src/storage/block.js';
 import { FlushMarks } from '../../src/storage/flush-marks.js';
+import { Journal } from '../../src/storage/journal/journal.js';
 import { Log } from '../../src/storage/log.js';
 import { SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
 import { VoteStore } from '../../src/storage/vote-store.js';
@@ -97,9 +98,10 @@ function forge(random, { device }) {
 /** As a node does: damage that opening does not meet is met by the scrub or a reader, and the log is opened again. */
 async function openAndRead(rig, votes, checksAll, knownDamage) {
   const spec = { id: GROUP, path: 'log', logger: rig.logger, initial: INITIAL, checksAll, knownDamage };
-  const recovered = await new LogOpener(rig.resources, votes, await FlushMarks.open(rig.resources.disk)).open(
-    spec,
-  );
+  const { clock, disk, logger } = rig;
+  const marks = await FlushMarks.open(disk);
+  const journal = await Journal.open({ clock, disk, logger }, {});
+  const recovered = await new LogOpener(rig.resources, { votes, marks, journal }).open(spec);
   const log = new Log(rig.resources, recovered, () => {});
 
   try {
