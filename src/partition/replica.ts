@@ -19,7 +19,7 @@ import { commandEntry, PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
 
 export interface ReplicaSpec
-  extends AppenderHooks, Pick<GroupSpec, 'id' | 'path' | 'founders' | 'wanted' | 'firstOffset'> {
+  extends AppenderHooks, Pick<GroupSpec, 'id' | 'path' | 'founders' | 'wanted' | 'placedOn' | 'firstOffset'> {
   /** The topic as this node now knows it. */
   readonly topic: () => TopicView;
 }
@@ -58,13 +58,12 @@ export class Replica {
     host: GroupHost,
     spec: ReplicaSpec,
   ): Promise<Replica> {
-    const { id, path, founders, wanted, firstOffset, topic } = spec;
     const state = new PartitionState();
-    const name = partitionName(topic().name, partitionOf(id));
+    const name = partitionName(spec.topic().name, partitionOf(spec.id));
 
     return new Replica(
       clock,
-      await host.open({ id, name, path, founders, wanted, firstOffset, machine: state }),
+      await host.open({ ...spec, name, machine: state }),
       state,
       spec,
       randomId(random),

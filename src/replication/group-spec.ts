@@ -19,6 +19,9 @@ export interface GroupSpec {
 
   /** The members that its leader steers it towards. */
   readonly wanted: () => Configuration;
+
+  /** The nodes that keep a replica just now, which during a move are more. Default: the wanted voters. */
+  readonly placedOn?: () => readonly NodeId[];
   readonly machine: StateMachine;
 
   /** Reads the whole log at once. For a small one that cannot be repaired while the node runs. */

@@ -186,7 +186,7 @@ export class Group {
     }
 
     return standing === 'incomplete'
-      ? refusals.lostData(name, this.membership.isMeantToBeAlone, this.id !== METADATA_GROUP)
+      ? refusals.lostData(name, this.membership.isOnlyReplica, this.id !== METADATA_GROUP)
       : refusals.noLeader(name, voters, standing === 'suspect');
   }
 

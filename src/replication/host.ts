@@ -145,7 +145,17 @@ export class GroupHost {
    * this is its repair.
    */
   async open(spec: GroupSpec): Promise<Group> {
-    const { id, name, path, founders, wanted, machine, checksAll, hintsBeforeApplying = false } = spec;
+    const {
+      id,
+      name,
+      path,
+      founders,
+      wanted,
+      placedOn,
+      machine,
+      checksAll,
+      hintsBeforeApplying = false,
+    } = spec;
     const logger = this.env.logger.child({ group: path });
     const data = encodeGroupState({
       configuration: { voters: founders, learners: [], epoch: 0 },
@@ -193,7 +203,7 @@ export class GroupHost {
       checkpoint: recovered.newestCheckpoint,
       log,
       raft,
-      membership: new Membership(this.nodeId, raft, log, wanted),
+      membership: new Membership(this.nodeId, raft, log, wanted, placedOn),
     });
 
     this.groups.set(id, group);

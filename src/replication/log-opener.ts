@@ -7,6 +7,7 @@ import { EMPTY_LOG } from '../base/log-end.js';
 import type { Logger } from '../env/logger.js';
 import { damaged, isDamage } from '../storage/block.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
+import { markedFloor, markFloor, unmarkFloor } from '../storage/floor-mark.js';
 import type { FlushMarks } from '../storage/flush-marks.js';
 import type { Journal } from '../storage/journal/journal.js';
 import { type RecoveredLog, recoverLog } from '../storage/recovery.js';
@@ -68,6 +69,7 @@ export class LogOpener {
 
     if (spec.id !== METADATA_GROUP) {
       await this.catchUp(spec.id, hasLostVotes);
+      await this.restoreFloor(spec);
     }
 
     const hasLostFloor = hasLostVotes && (await awaitsRefill(this.resources.disk, spec.path));
@@ -97,6 +99,23 @@ export class LogOpener {
 
     if (!hasLostVotes && commitHint.lastIndex > this.votes.get(id).commitHint.lastIndex) {
       this.votes.update(id, { commitHint });
+    }
+  }
+
+  /**
+   * Votes that were lost may have been restored from peers that knew no floor. The replica's log may still name it as
+   * the only voter, and it would then elect itself.
+   */
+  private async restoreFloor({ id, path }: LogSpec): Promise<void> {
+    const { disk } = this.resources;
+    const marked = await markedFloor(disk, path);
+    const { floor = EMPTY_LOG } = this.votes.get(id);
+    const isFenced = floor.lastIndex === 0 && floor.lastTerm > 0;
+
+    if (marked.lastIndex > 0 && isFenced) {
+      await unmarkFloor(disk, path);
+    } else if (marked.lastIndex > 0) {
+      this.votes.suspect(id, marked);
     }
   }
 
@@ -157,6 +176,10 @@ export class LogOpener {
     }
 
     await votes.flush();
+
+    if (id !== METADATA_GROUP) {
+      await markFloor(this.resources.disk, path, votes.get(id).floor);
+    }
 
     logger.error(
       { cause: messageOf(damage), reached: votes.get(id).floor?.lastIndex },

@@ -16,6 +16,7 @@ export class Membership {
 
     /** The members that the group should have, as far as this node has heard. */
     readonly wanted: () => Configuration,
+    private readonly placedOn: () => readonly NodeId[] = () => wanted().voters,
   ) {}
 
   get voters(): readonly NodeId[] {
@@ -30,8 +31,8 @@ export class Membership {
     return membersOf(this.raft.configuration);
   }
 
-  get isMeantToBeAlone(): boolean {
-    return this.wanted().voters.every((voter) => voter === this.nodeId);
+  get isOnlyReplica(): boolean {
+    return this.placedOn().every((node) => node === this.nodeId);
   }
 
   /** Every node that may rely on what this replica has said. A newcomer's log does not yet name its leader. */

@@ -4,6 +4,7 @@ import type { GroupId } from '../base/ids.js';
 import type { LogEnd } from '../base/log-end.js';
 import type { Disk } from '../env/disk.js';
 import type { Vote } from '../raft/effects.js';
+import { unmarkFloor } from '../storage/floor-mark.js';
 import { discardSetAside, keepSetAside } from '../storage/set-aside.js';
 import type { VoteStore } from '../storage/vote-store.js';
 import type { DiskGroup } from './disk-effects.js';
@@ -19,6 +20,10 @@ export class VoteKeeper {
 
     this.votes.update(id, { term, votedFor, floor });
     await this.votes.flush();
+
+    if (hadFloor && !floor?.lastIndex) {
+      await unmarkFloor(this.disk, path);
+    }
 
     // Only a fence takes a floor's index away without clearing it.
     if (hadFloor && floor?.lastIndex === 0) {

@@ -2,12 +2,9 @@
 //
 //   NAME.damaged-N            until the log has been refilled
 //   NAME.damaged-N.accepted   for good, after an operator accepted the loss
-//
-// A log that went with its whole data directory has an empty one, named `wiped.log.damaged-0`.
 
 import { MIB } from '../base/units.js';
 import type { Disk, File } from '../env/disk.js';
-import { folderOf } from './files.js';
 
 export const SET_ASIDE_MARK = '.damaged-';
 
@@ -30,14 +27,6 @@ export async function awaitsRefill(disk: Disk, folder: string): Promise<boolean>
   const paths = await listSetAside(disk, folder);
 
   return paths.some((path) => path.includes(`.log${SET_ASIDE_MARK}`) && !path.endsWith(ACCEPTED_SUFFIX));
-}
-
-/** Makes the folder of a log that is gone, as one that awaits a refill. */
-export async function markAsWiped(disk: Disk, folder: string): Promise<void> {
-  await disk.makeDirectory(folder);
-  await (await disk.create(`${folder}/wiped.log${SET_ASIDE_MARK}0`)).close();
-  await disk.syncDirectory(folder);
-  await disk.syncDirectory(folderOf(folder));
 }
 
 /** Copies a file from a position on, durably. A copy that fails is removed, so that tries do not fill the disk. */

@@ -24,6 +24,12 @@ function bytesOn(cluster, id) {
   return replicas.reduce((total, { logBytes }) => total + logBytes, 0);
 }
 
+/** The node stays up, and its replica stays closed until its disk stops failing. */
+async function closeReplica(cluster, id) {
+  await cluster.machine(id).process.node.foundations.host.stop(65_536);
+  cluster.machine(id).disk.failWhen(({ path }) => path.startsWith('partitions'));
+}
+
 test('a new replica is filled at the bounded rate, and votes only when it has caught up', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const producer = await fill(cluster, client, { replicas: 1, syncFlush: false });
@@ -175,6 +181,45 @@ test('a replica that was removed and made again backs no voter that missed it al
     for (const id of [a, b, c, d, e]) {
       t.same(await cluster.valuesOn(id, 'orders'), [...VALUES, 'paid']);
     }
+  }));
+
+test('a founder that was given its partition again does not begin it anew when it loses its votes', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client, { replicas: 1 });
+
+    const [{ from, to }] = await client.admin.drainNode((await replicasOf(client))[0]);
+
+    await cluster.until(() => cluster.segmentsOn(from[0]).length === 0);
+    await client.admin.drainNode(from[0], { cancel: true });
+    await closeReplica(cluster, to[0]);
+    await client.admin.alterTopic({ name: 'orders', replicas: 3 }, { timeoutMs: 300 }).catch(() => {});
+    await cluster.until(() => groupOn(cluster, from[0]));
+
+    await cluster.stop(from[0]);
+    ['votes.a', 'votes.b'].forEach((path) => cluster.machine(from[0]).disk.rot(path, 40, 1));
+    await cluster.start(from[0]);
+    await cluster.sleep(10_000);
+    t.equal(groupOn(cluster, from[0]).standing, 'incomplete');
+
+    cluster.machine(to[0]).disk.stopFailing();
+    await cluster.whenHealthy();
+    t.same(await cluster.valuesOn(from[0], 'orders'), VALUES);
+  }));
+
+test('a newcomer that is to be the only replica does not call its partition lost', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await fill(cluster, client, { replicas: 1 });
+
+    const [first] = await client.admin.drainNode((await replicasOf(client))[0]);
+
+    await cluster.whenHealthy();
+    await closeReplica(cluster, first.to[0]);
+
+    const [{ to }] = await client.admin.drainNode(first.to[0]);
+
+    await cluster.until(() => groupOn(cluster, to[0]));
+    t.match(groupOn(cluster, to[0]), { standing: 'incomplete' });
+    t.equal(groupOn(cluster, to[0]).notLeading().reason, 'NO_LEADER');
   }));
 
 test('a wiped node that may have been the only voter keeps its partition offline', (t) =>

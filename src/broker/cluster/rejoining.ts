@@ -8,7 +8,7 @@ import type { Env } from '../../env/env.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { GroupHost } from '../../replication/host.js';
 import type { Identity } from '../../storage/identity.js';
-import { markAsWiped } from '../../storage/set-aside.js';
+import { markFloor } from '../../storage/floor-mark.js';
 import { folderOf } from '../replicas/replica-folders.js';
 import type { Replicas } from '../replicas/replicas.js';
 import { askPeers, type TermRecoveryParts, type PeerMemory } from './term-recovery.js';
@@ -93,8 +93,6 @@ async function markWiped(
 
   // The floors would go with the votes, if those were lost too.
   for (const { group } of missing) {
-    if ((votes.get(group).floor?.lastIndex ?? 0) > 0) {
-      await markAsWiped(disk, folderOf(group));
-    }
+    await markFloor(disk, folderOf(group), votes.get(group).floor);
   }
 }

@@ -18,10 +18,11 @@ import type { NodeEnv } from '../../env/env.js';
 import type { Changes } from '../../metadata/changes.js';
 import { followMetadata } from '../../metadata/follow.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { destinationOf, foundersOf, holdersOf } from '../../metadata/cluster/placement.js';
+import { destinationOf, foundersOf, holdersOf, type Placement } from '../../metadata/cluster/placement.js';
 import { groupsOf, type TopicInfo } from '../../metadata/state.js';
 import { Replica, type ReplicaSpec } from '../../partition/replica.js';
 import type { GroupHost } from '../../replication/host.js';
+import { markFloor } from '../../storage/floor-mark.js';
 import type { Meters } from '../monitor/meters.js';
 import { allTargets, type Target, targetOf } from '../target.js';
 import { Maskers } from './maskers.js';
@@ -336,16 +337,14 @@ export class Replicas {
 
     // A replica outlives its topic for a moment.
     const currentTopic = (): TopicInfo => (latest = this.metadata.state.topicsById.get(topic.id) ?? latest);
+    const placed = (): Placement => currentTopic().placements[partition] ?? placement;
     const spec: ReplicaSpec = {
       id,
       path: folderOf(id),
       founders: foundersOf(placement),
       firstOffset: Number(topic.stored.firstOffsets[partition] ?? 0),
-      wanted() {
-        const current = currentTopic().placements[partition] ?? placement;
-
-        return { voters: destinationOf(current), learners: [], epoch: current.epoch };
-      },
+      wanted: () => ({ voters: destinationOf(placed()), learners: [], epoch: placed().epoch }),
+      placedOn: () => holdersOf(placed()),
       topic: currentTopic,
       maskers: this.maskers,
       onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
@@ -359,6 +358,7 @@ export class Replicas {
     try {
       if (!this.stored.has(id)) {
         await this.storeFloor(id);
+        await markFloor(this.env.disk, spec.path, this.host.votes.get(id).floor);
       }
 
       this.stored.add(id);
