@@ -235,6 +235,7 @@ export class Log implements JournaledLog {
     const isFlushed = this.failure === undefined;
 
     this.flushTimer?.cancel();
+    this.durability?.journal?.drainSoon(this.durability.group);
     this.failure ??= { error: new Error(`${this.folder.path} is closed`) };
     await this.jobs.run(() => Promise.all(this.segmentList.map((segment) => segment.retire())));
 
@@ -409,6 +410,7 @@ export class Log implements JournaledLog {
 
     const { lastIndex, endOffset } = this.open.summary;
 
+    this.durability?.journal?.drainSoon(this.durability.group);
     await this.flusher.run();
     await Promise.all([
       this.resources.smallFileWrites.run(() => this.open.close()),

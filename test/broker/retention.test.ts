@@ -192,6 +192,15 @@ test('a reader that waits on a follower through a slow snapshot install is told 
     cluster.isolate(follower);
     await (await cluster.connect([leader])).producer().send('orders', { value: 'gone' });
     await cluster.sleep(8000);
+
+    // The install would otherwise wait for the journal, and not begin.
+    await cluster.until(
+      () =>
+        !cluster
+          .machine(follower)
+          .disk.paths()
+          .some((path) => path.startsWith('journal/')),
+    );
     cluster.machine(follower).disk.holdSyncs((path) => path.startsWith('partitions'));
     cluster.network.heal();
     await ended;

@@ -111,18 +111,32 @@ test('a large append is written once, to its segment, and takes the small ones b
   t.strictSame(await rig.contentsOf(0), namesOf(entries));
 });
 
-test('the journal is gone within seconds, and the segments alone then hold everything', async (t) => {
+test('the journal is gone within half a minute, and the segments alone then hold everything', async (t) => {
   const rig = await JournalRig.of(3, { tailCacheBytes: 0 });
   const entries = await rig.appendToAll();
 
   t.strictSame(await rig.contentsOf(0), namesOf([entries[0]]), 'what is not in its segment yet can be read');
-  await rig.wait(5100);
+  await rig.wait(30_100);
   t.strictSame(rig.journalFiles(), []);
 
   rig.losePower();
   await rig.boot();
   t.strictSame(await rig.contentsOf(2), namesOf([entries[2]]));
 });
+
+for (const end of ['roll', 'close']) {
+  test(`what may be about to be deleted leaves the journal within seconds of a ${end}`, async (t) => {
+    const rig = await JournalRig.of(2);
+
+    await rig.appendToAll();
+    await rig.wait(6000);
+    t.equal(rig.journalFiles().length, 1);
+
+    await rig.run(rig.logs[0][end]());
+    await rig.wait(5100);
+    t.strictSame(rig.journalFiles(), []);
+  });
+}
 
 test('after a crash at any step, every log has what it acknowledged and nothing that it cut', async (t) => {
   const faults = await atEveryCrashPoint(async (nth, crash) => {
@@ -170,7 +184,7 @@ test('a log whose fsync fails in a drain is made whole from the journal', async 
   const entries = await rig.appendToAll();
 
   rig.device.failAt(1, ({ kind, path }) => kind === 'sync' && path.startsWith('log-0/'));
-  await rig.wait(5100);
+  await rig.wait(30_100);
   t.equal(rig.failures.length, 1);
   t.strictSame(rig.journalFiles(), []);
 
@@ -207,7 +221,7 @@ test('on a full disk, a log whose extents are in its segments opens, but cannot 
   await t.rejects(rig.run(rig.journal.release(1)), { code: 'ENOSPC' });
 
   rig.device.stopFailing();
-  await rig.wait(5100);
+  await rig.wait(30_100);
   t.strictSame(rig.journalFiles(), [], 'no half-made copy is left either');
 });
 

@@ -1,6 +1,6 @@
 // The node's journal, in which the small appends of all its partitions share one flushed write.
 //
-// An append is durable once it is here, and stays in its segment's memory. Every few seconds the journal is drained: a
+// An append is durable once it is here, and stays in its segment's memory. Now and then the journal is drained: a
 // new file takes the appends, each log in the old one writes and fsyncs its segment, and the old file is removed. For a
 // log that cannot, because it has failed or the node has restarted, the file is replayed instead.
 //
@@ -26,9 +26,12 @@ import {
 import { bySegment, replay } from './replay.js';
 import { JournalWriter } from './writer.js';
 
-/** A drain costs an fsync for each log. Waiting longer would keep expired messages here past their promised end. */
-const DRAIN_AFTER_MS = 5 * SECOND_MS;
-const DRAIN_AT_BYTES = 8 * MIB;
+/** A drain costs a write and an fsync for each log, so it is rare. */
+const DRAIN_AFTER_MS = 30 * SECOND_MS;
+const DRAIN_AT_BYTES = 16 * MIB;
+
+/** Waiting longer would keep expired or deleted messages here past their promised end. */
+const DRAIN_SOON_MS = 5 * SECOND_MS;
 
 /** While a drain is slow, appends past this go straight to their segments, and so wait for the same disk. */
 const MAX_FILE_BYTES = 32 * MIB;
@@ -78,7 +81,7 @@ export class Journal {
 
   /** The last write to the file before the current one, while that is under way. */
   private lastWrite: Promise<void> | undefined;
-  private timer: Timer | undefined;
+  private nextDrain: { readonly dueMs: number; readonly timer: Timer } | undefined;
   private isClosed = false;
 
   private constructor(
@@ -126,10 +129,17 @@ export class Journal {
     groups.set(place.group, log);
 
     if (!wasFull && writer.size >= DRAIN_AT_BYTES) {
-      this.drainAfter(0);
+      this.drainWithin(0);
     }
 
     return { copy, flushed };
+  }
+
+  /** Call when a log closes a segment, which may be removed at any time from then on. */
+  drainSoon(group: GroupId): void {
+    if (this.current?.groups.has(group)) {
+      this.drainWithin(DRAIN_SOON_MS);
+    }
   }
 
   /** Resolves once the group's segments durably hold all its extents. Its log must append nothing meanwhile. */
@@ -166,22 +176,27 @@ export class Journal {
 
     this.current = { writer: new JournalWriter(this.env.disk, path, this.lastWrite), groups: new Map() };
     this.files.add({ path, ...this.current, drained: new Set() });
-    this.drainAfter(DRAIN_AFTER_MS);
+    this.drainWithin(DRAIN_AFTER_MS);
 
     return this.current;
   }
 
-  private drainAfter(delayMs: number): void {
-    this.timer?.cancel();
-    this.timer = this.env.clock.after(delayMs, () => void this.drains.run());
+  private drainWithin(delayMs: number): void {
+    const { clock } = this.env;
+    const dueMs = clock.monotonicMs() + delayMs;
+
+    if (!this.isClosed && dueMs < (this.nextDrain?.dueMs ?? Infinity)) {
+      this.nextDrain?.timer.cancel();
+      this.nextDrain = { dueMs, timer: clock.after(delayMs, () => void this.drains.run()) };
+    }
   }
 
   /** It never rejects. */
   private async drainFiles(): Promise<void> {
     const files = [...this.files];
 
-    this.timer?.cancel();
-    this.timer = undefined;
+    this.nextDrain?.timer.cancel();
+    this.nextDrain = undefined;
     this.lastWrite = this.current?.writer.flush();
     this.current = undefined;
     await this.lastWrite?.catch(() => {});
@@ -194,8 +209,8 @@ export class Journal {
       });
     }
 
-    if (this.files.size > 0 && this.timer === undefined && !this.isClosed) {
-      this.drainAfter(DRAIN_AFTER_MS);
+    if (files.some((file) => this.files.has(file))) {
+      this.drainWithin(DRAIN_SOON_MS);
     }
   }
 
