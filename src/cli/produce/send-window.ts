@@ -5,7 +5,7 @@ import { someOf, TowpathError } from '../../base/error.js';
 import { MIB } from '../../base/units.js';
 import { Condition } from '../../base/wait.js';
 import type { RecordInput, SendResult } from '../../client/index.js';
-import type { RecordResult } from '../../client/producer/producer-batch.js';
+import type { RecordResult } from '../../client/producer/recipients.js';
 import { countOf } from '../terminal/output.js';
 import type { InputRecord } from './input.js';
 

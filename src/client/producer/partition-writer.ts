@@ -8,13 +8,8 @@ import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
 import type { MeasuredRecord } from '../../record/encode.js';
 import type { IdempotentSender, SendLimits } from '../../record/idempotent-sender.js';
 import type { FlushScheduler } from './flush-scheduler.js';
-import {
-  type BatchOwner,
-  type BatchResult,
-  ProducerBatch,
-  type RecordListener,
-  type Serial,
-} from './producer-batch.js';
+import { type BatchOwner, type BatchResult, ProducerBatch } from './producer-batch.js';
+import type { RecordListener, Serial } from './recipients.js';
 
 /** Larger ones are written a little faster, but a read of a few records must load and check their whole batch. */
 const FULL_BATCH_BYTES = 256 * KIB;

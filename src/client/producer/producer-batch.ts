@@ -7,17 +7,10 @@ import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
 import { BatchWriter, type MeasuredRecord } from '../../record/encode.js';
 import { joinRecords } from '../../record/scan.js';
 import { splitBatch } from '../../record/select.js';
+import { Recipients, type RecordListener, type Serial } from './recipients.js';
 import { type Receipt, receiptOf, SendResult } from './send-result.js';
 
-export type RecordResult = SendResult | TowpathError;
 export type BatchResult = Receipt | TowpathError;
-
-/** A record's number in the order of its topic's sends, from 1. It is negative if the caller chose the partition. */
-export type Serial = number;
-
-export interface RecordListener {
-  onResult(serial: Serial, result: RecordResult): void;
-}
 
 export interface BatchOwner {
   readonly partition: number;
@@ -32,9 +25,7 @@ export class ProducerBatch implements Completion<AppendedBatch> {
   /** Empty until the batch is sealed. */
   bytes: Uint8Array = NO_BYTES;
 
-  /** One of each for each record. A listener is absent once it has had its result. */
-  serials: Serial[] = [];
-  listeners: (RecordListener | undefined)[] = [];
+  recipients = new Recipients();
 
   /** With acks 0, once the first records have their results: what any later one gets at once. */
   private earlyReceipt: Receipt | undefined;
@@ -50,17 +41,16 @@ export class ProducerBatch implements Completion<AppendedBatch> {
   }
 
   get recordCount(): number {
-    return this.serials.length;
+    return this.recipients.count;
   }
 
   add(record: MeasuredRecord, serial: Serial, listener: RecordListener | undefined): void {
     this.writer.add(record);
-    this.serials.push(serial);
 
     if (this.earlyReceipt === undefined) {
-      this.listeners.push(listener);
+      this.recipients.add(serial, listener);
     } else {
-      this.listeners.push(undefined);
+      this.recipients.add(serial, undefined);
       listener?.onResult(serial, new SendResult(this.earlyReceipt, 0));
     }
   }
@@ -74,25 +64,19 @@ export class ProducerBatch implements Completion<AppendedBatch> {
     if (this.earlyReceipt === undefined) {
       this.earlyReceipt = receiptOf(this.owner.partition, undefined);
       this.report(this.earlyReceipt);
-      this.listeners.fill(undefined);
     }
   }
 
   report(result: BatchResult): void {
-    const { serials, listeners } = this;
-    const isFailure = result instanceof TowpathError;
-
-    for (let place = 0; place < listeners.length; place += 1) {
-      listeners[place]?.onResult(
-        serials[place] as Serial,
-        isFailure ? result : new SendResult(result, place),
-      );
-    }
+    this.recipients.report(
+      result instanceof TowpathError ? () => result : (place) => new SendResult(result, place),
+    );
   }
 
   /** Fails the records that the refusal names, and keeps the others. Its message is about the first of them. */
   dropRefused({ reason, message, code, outcome, refusedRecords }: TowpathError): void {
     const refused = new Set(refusedRecords);
+    const recipients = this.recipients.all();
     const isKept = (_: unknown, place: number): boolean => !refused.has(place);
     const details = { code, outcome, refusedRecords: [0] };
     const ofFirst = new TowpathError(reason, message, details);
@@ -103,15 +87,14 @@ export class ProducerBatch implements Completion<AppendedBatch> {
     );
 
     for (const place of refused) {
-      this.listeners[place]?.onResult(
-        this.serials[place] as Serial,
-        place === refusedRecords[0] ? ofFirst : ofLater,
-      );
+      const recipient = recipients[place];
+
+      recipient?.listener?.onResult(recipient.serial, place === refusedRecords[0] ? ofFirst : ofLater);
     }
 
     this.bytes = joinRecords(splitBatch(this.bytes).filter(isKept));
-    this.serials = this.serials.filter(isKept);
-    this.listeners = this.listeners.filter(isKept);
+    this.recipients = new Recipients();
+    recipients.filter(isKept).forEach(({ serial, listener }) => this.recipients.add(serial, listener));
   }
 
   resolve(appended: AppendedBatch): void {

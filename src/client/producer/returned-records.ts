@@ -5,12 +5,11 @@ import type { Budget } from '../../base/budget.js';
 import { mapBatch } from '../../record/decode.js';
 import { MeasuredRecord } from '../../record/encode.js';
 import { fieldLength } from '../../record/wire.js';
-import type { ProducerBatch, RecordListener, Serial } from './producer-batch.js';
+import type { ProducerBatch } from './producer-batch.js';
+import type { Recipient, Serial } from './recipients.js';
 
-export interface ReturnedRecord {
+export interface ReturnedRecord extends Recipient {
   readonly record: MeasuredRecord;
-  readonly serial: Serial;
-  readonly listener: RecordListener | undefined;
 
   /** The one that it came back from. */
   readonly partition: number;
@@ -21,12 +20,14 @@ export class ReturnedRecords {
 
   constructor(private readonly buffer: Budget) {}
 
-  keep({ bytes, serials, listeners }: ProducerBatch, partition: number): void {
+  keep(batch: ProducerBatch, partition: number): void {
+    const recipients = batch.recipients.all();
+
     // They are taken from the batch, since at acks 0 the callers' own buffers may have changed.
-    mapBatch(bytes, ({ timestampMs, routing, ...content }, place) => {
+    mapBatch(batch.bytes, ({ timestampMs, routing, ...content }, place) => {
       const record = new MeasuredRecord({ ...content, timestamp: timestampMs, onlyFor: routing?.onlyFor });
 
-      this.waiting.push({ record, serial: serials[place] as Serial, listener: listeners[place], partition });
+      this.waiting.push({ ...(recipients[place] as Recipient), record, partition });
       this.buffer.take(fieldLength(record.encodedLength));
     });
   }

@@ -4,7 +4,7 @@ import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { onAbort } from '../../base/wait.js';
 import type { MeasuredRecord } from '../../record/encode.js';
-import type { RecordListener, RecordResult } from './producer-batch.js';
+import type { RecordListener, RecordResult } from './recipients.js';
 import type { SendResult } from './send-result.js';
 import type { TopicWriter } from './topic-writer.js';
 
@@ -72,7 +72,9 @@ export class SingleSend extends Send<SendResult> {
 /** Its records may spread over many batches. Their serial numbers are consecutive, and so tell their places. */
 export class BatchSend extends Send<RecordResults> {
   readonly recordCount: number;
-  private readonly results: RecordResult[];
+
+  /** Made when the first is known, so that it is not carried through the wait. */
+  private results: RecordResult[] = [];
   private firstSerial = 0;
   private resultCount = 0;
   private hasFailures = false;
@@ -83,7 +85,6 @@ export class BatchSend extends Send<RecordResults> {
   ) {
     super();
     this.recordCount = records.length;
-    this.results = new Array<RecordResult>(records.length);
   }
 
   addTo(topic: TopicWriter, partition: number | undefined): void {
@@ -98,6 +99,10 @@ export class BatchSend extends Send<RecordResults> {
   }
 
   onResult(serial: number, result: RecordResult): void {
+    if (this.resultCount === 0) {
+      this.results = new Array<RecordResult>(this.recordCount);
+    }
+
     this.results[Math.abs(serial) - this.firstSerial] = result;
     this.hasFailures ||= result instanceof TowpathError;
     this.resultCount += 1;

@@ -15,7 +15,8 @@ import { recordTooLarge } from '../../record/format.js';
 import { partitionForKey } from '../../record/partitioner.js';
 import { isCountChange, partitionCountChanged } from '../../record/placed-batch.js';
 import { type Batching, type BatchSender, PartitionWriter } from './partition-writer.js';
-import type { BatchResult, ProducerBatch, RecordListener, Serial } from './producer-batch.js';
+import type { BatchResult, ProducerBatch } from './producer-batch.js';
+import type { RecordListener, Serial } from './recipients.js';
 import { ReturnedRecords } from './returned-records.js';
 import type { Route } from './route.js';
 
@@ -131,7 +132,7 @@ export class TopicWriter {
 
   private conclude(batch: ProducerBatch, partition: number, result: BatchResult): void {
     if (!(result instanceof TowpathError)) {
-      this.lastWrittenSerial = Math.max(this.lastWrittenSerial, Math.abs(batch.serials.at(-1) ?? 0));
+      this.lastWrittenSerial = Math.max(this.lastWrittenSerial, Math.abs(batch.recipients.lastSerial));
       batch.report(result);
     } else if (isCountChange(result)) {
       this.returned.keep(batch, partition);
