@@ -363,3 +363,37 @@ test('a drain that is called off keeps the replicas that have not left', (t) =>
     await cluster.until(async () => (await client.admin.describeCluster()).moveCount === 0);
     t.same(await replicasOf(client), before);
   }));
+
+test('a wiped node removes the floor that it marked for a partition that then moves away', (t) =>
+  SimCluster.run({ nodes: 4 }, async (cluster, client) => {
+    const marks = (id) =>
+      cluster
+        .machine(id)
+        .disk.paths()
+        .filter((path) => path.includes('floor-'));
+
+    await fill(cluster, client, { replicas: 3 });
+
+    const [first] = await replicasOf(client);
+    const [{ to }] = await client.admin.drainNode(first);
+
+    await cluster.whenHealthy();
+    await client.admin.drainNode(first, { cancel: true });
+    cluster.wipe(to[0]);
+
+    // It is cut off once it has marked the floor, and before it may open the replica.
+    cluster
+      .machine(to[0])
+      .disk.failWhen(({ path }) => path.includes('floor-') && void cluster.isolate(to[0]));
+    await cluster.start(to[0]);
+    await cluster.until(() => marks(to[0]).length > 0);
+    cluster.machine(to[0]).disk.stopFailing();
+    await client.admin.drainNode(to[0]);
+    await cluster.sleep(20_000);
+    t.notOk((await replicasOf(client)).includes(to[0]));
+
+    cluster.network.heal();
+    await cluster.whenHealthy();
+    await cluster.sleep(5_000);
+    t.same(marks(to[0]), []);
+  }));

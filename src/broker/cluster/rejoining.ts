@@ -3,13 +3,10 @@
 
 import type { NodeId } from '../../base/ids.js';
 import { endFromWire, type LogEnd } from '../../base/log-end.js';
-import type { Disk } from '../../env/disk.js';
 import type { Env } from '../../env/env.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { GroupHost } from '../../replication/host.js';
 import type { Identity } from '../../storage/identity.js';
-import { markFloor } from '../../storage/floor-mark.js';
-import { folderOf } from '../replicas/replica-folders.js';
 import type { Replicas } from '../replicas/replicas.js';
 import { askPeers, type TermRecoveryParts, type PeerMemory } from './term-recovery.js';
 
@@ -26,7 +23,7 @@ export interface RejoiningParts extends Omit<TermRecoveryParts, 'needsWitness'> 
 }
 
 export async function learnWhatIsLost(
-  env: Pick<Env, 'clock' | 'disk' | 'logger'>,
+  env: Pick<Env, 'clock' | 'logger'>,
   parts: RejoiningParts,
   { directoryId, clusterId }: Identity,
   signal: AbortSignal,
@@ -48,7 +45,7 @@ export async function learnWhatIsLost(
 
   if (isWiped(nodeId, directoryId)) {
     env.logger.warn({}, 'This node had another data directory before. Its replicas are fetched again');
-    await markWiped(env.disk, parts, async () => {
+    await markWiped(parts, async () => {
       const { directories } = memory ?? (await ask());
 
       return [...directories]
@@ -64,7 +61,6 @@ export async function learnWhatIsLost(
  * only when needed.
  */
 async function markWiped(
-  disk: Disk,
   { nodeId, host: { votes }, replicas }: RejoiningParts,
   findWipedPeers: () => Promise<NodeId[]>,
 ): Promise<void> {
@@ -93,6 +89,6 @@ async function markWiped(
 
   // The floors would go with the votes, if those were lost too.
   for (const { group } of missing) {
-    await markFloor(disk, folderOf(group), votes.get(group).floor);
+    await replicas.startFolder(group);
   }
 }

@@ -158,6 +158,12 @@ export class Replicas {
     return this.placedHere().filter(({ group }) => !this.stored.has(group));
   }
 
+  /** Begins a replica's folder with the floor that the vote table has for it. */
+  async startFolder(group: GroupId): Promise<void> {
+    await markFloor(this.env.disk, folderOf(group), this.host.votes.get(group).floor);
+    this.stored.add(group);
+  }
+
   /** Follows the metadata until the signal is aborted. */
   follow(signal: AbortSignal): Promise<void> {
     const onChange = ({ isWhole, topics }: Changes): Promise<void> =>
@@ -358,10 +364,9 @@ export class Replicas {
     try {
       if (!this.stored.has(id)) {
         await this.storeFloor(id);
-        await markFloor(this.env.disk, spec.path, this.host.votes.get(id).floor);
+        await this.startFolder(id);
       }
 
-      this.stored.add(id);
       this.replicas.set(id, await Replica.open(this.env, this.host, spec));
       this.unopened.delete(id);
     } catch (error) {
