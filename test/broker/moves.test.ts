@@ -382,9 +382,13 @@ test('a wiped node removes the floor that it marked for a partition that then mo
     cluster.wipe(to[0]);
 
     // It is cut off once it has marked the floor, and before it may open the replica.
-    cluster
-      .machine(to[0])
-      .disk.failWhen(({ path }) => path.includes('floor-') && void cluster.isolate(to[0]));
+    cluster.machine(to[0]).disk.failWhen(({ path }) => {
+      if (path.includes('floor-')) {
+        cluster.isolate(to[0]);
+      }
+
+      return false;
+    });
     await cluster.start(to[0]);
     await cluster.until(() => marks(to[0]).length > 0);
     cluster.machine(to[0]).disk.stopFailing();
