@@ -134,7 +134,7 @@ test('a replica whose fsync fails stops and is reported, and its partition and i
     }
 
     // The segment is fsynced when the journal is drained.
-    await cluster.sleep(5500);
+    await cluster.until(async () => !(await client.admin.describeCluster()).healthy);
     t.match((await client.admin.describeCluster()).problems, [
       { kind: 'REPLICA_FAILED', node: leader, topic: 'orders', partition: 0, message: /EIO/ },
     ]);
