@@ -12,7 +12,7 @@ const SOURCE = new URL('../../src/', import.meta.url);
 const SHARED = ['base', 'gen', 'env', 'settings'];
 const SHARED_WITH_BROWSER = ['base', 'gen', 'settings'];
 const CORE = ['raft', 'storage', 'peer', 'replication', 'metadata', 'partition'];
-const FEATURES = ['access', 'masking', 'subscription', 'push'];
+const FEATURES = ['access', 'masking', 'subscription', 'push', 'coordinator'];
 
 /** What each folder may import beside itself and the shared ones. Imports of types count. */
 const MAY_IMPORT = {
@@ -32,11 +32,13 @@ const MAY_IMPORT = {
   masking: ['record', 'metadata'],
   subscription: ['record', 'metadata', 'partition', 'access', 'masking'],
   push: ['record', 'metadata', 'partition', 'access', 'subscription'],
+  coordinator: ['metadata', 'partition'],
   broker: ['record', 'protocol', ...CORE, ...FEATURES],
+  kafka: ['record', 'storage', 'metadata', 'partition', 'access', 'coordinator', 'broker'],
   history: ['broker', 'peer'],
   host: [],
-  api: ['broker', 'history', 'record', 'protocol'],
-  server: ['record', ...CORE, ...FEATURES, 'broker', 'history', 'host', 'api'],
+  api: ['broker', 'kafka', 'history', 'record', 'protocol'],
+  server: ['record', ...CORE, ...FEATURES, 'broker', 'kafka', 'history', 'host', 'api'],
   testing: ['server'],
   offline: ['record', 'storage', 'replication', 'metadata', 'broker', 'host'],
   client: ['record', 'protocol'],
@@ -44,7 +46,7 @@ const MAY_IMPORT = {
   console: [],
 };
 
-const DETERMINISTIC = [...CORE, ...FEATURES, 'broker'];
+const DETERMINISTIC = [...CORE, ...FEATURES, 'broker', 'kafka'];
 
 /** What those may import is held to the same rule, except that it may handle a `Date` that it is given. */
 const FOUNDATIONS = [...SHARED, 'record', 'protocol'];
@@ -58,6 +60,7 @@ const PROOFS = { 'node:crypto': ['createHash', 'createHmac', 'hash', 'timingSafe
 /** What some may use as well, to write envelopes and check secrets. The rest of `node:crypto` holds entropy. */
 const ALSO_PURE_IN = {
   push: { 'fast-xml-builder': ['default'], 'node:crypto': ['createHash', 'hash'] },
+  record: { '@node-rs/crc32': ['crc32c'], snappy: ['*'], 'lz4-napi': ['*'], '@bokuweb/zstd-wasm': ['*'] },
   peer: PROOFS,
   access: PROOFS,
 };

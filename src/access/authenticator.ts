@@ -3,6 +3,7 @@
 import { TowpathError } from '../base/error.js';
 import { HOUR_MS } from '../base/units.js';
 import type { Env } from '../env/env.js';
+import type { ScramVerifier } from '../gen/towpath/internal/v1/access_pb.js';
 import {
   type AccessState,
   ADMIN,
@@ -12,6 +13,7 @@ import {
   type Principal,
   type UserInfo,
 } from '../metadata/access/access-state.js';
+import { passwordSalting, SALT_BYTES, type Salting, SECRET_SALTING, verifierOf } from './scram.js';
 import { hashOf, isSameHash, newSessionToken, normalizePassword, userIdOf } from './secrets.js';
 import { type Attempt, SignInThrottle } from './sign-in-throttle.js';
 
@@ -26,6 +28,8 @@ const MAX_LOCAL_SESSIONS = 256;
 
 const WRONG_SECRET = 'The key or the secret is wrong, or no longer valid. Check the token.';
 const WRONG_PASSWORD = 'The name or the password is wrong, or no longer valid. Check the token.';
+const WRONG_PROOF =
+  'The name or the secret is wrong, or no longer valid. One that was set before feature level 2 works only with PLAIN, until it is changed.';
 const NO_SESSION =
   'The token is not valid. Give KEY:SECRET or NAME:PASSWORD, or if a session has ended, run "towpath login" again.';
 
@@ -66,6 +70,10 @@ function identityOf(
   return { principal: principal as Principal, proof, verify };
 }
 
+function refuseProof(): never {
+  throw new TowpathError('UNAUTHENTICATED', WRONG_PROOF);
+}
+
 function splitToken(token: string): { name: string; secret: string } {
   const colon = token.indexOf(':');
 
@@ -88,6 +96,10 @@ export class Authenticator {
   /** When each session ends that was opened without a quorum, by its hash. */
   private readonly localSessions = new Map<string, number>();
 
+  /** Made when SCRAM is first used. */
+  private saltSeed: Buffer | undefined;
+  private adminVerifier: Promise<ScramVerifier> | undefined;
+
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random' | 'passwords'>,
     private readonly access: AccessState,
@@ -109,7 +121,7 @@ export class Authenticator {
     const { name, secret } = splitToken(token);
 
     if (name.startsWith(KEY_PREFIX)) {
-      return this.bySecret(name, secret);
+      return this.bySecret(name, hashOf(secret));
     }
 
     const user = this.userNamed(name);
@@ -120,6 +132,58 @@ export class Authenticator {
     }
 
     this.throttle.check({ name, host });
+
+    return this.identityByPassword(user, true);
+  }
+
+  /** How a client is to stretch its secret for SCRAM. A name that is not known gets an answer that looks the same. */
+  saltingOf(name: string): Salting {
+    if (name.startsWith(KEY_PREFIX)) {
+      return SECRET_SALTING;
+    }
+
+    this.saltSeed ??= this.env.random.bytes(SALT_BYTES);
+
+    return (
+      this.userNamed(name)?.kind.value.scram ??
+      passwordSalting(hashOf(this.saltSeed.toString('hex') + name).subarray(0, SALT_BYTES))
+    );
+  }
+
+  /** `proves` tries the client's SCRAM proof on a verifier. */
+  async byProof(
+    name: string,
+    host: string,
+    proves: (verifier: ScramVerifier | undefined) => boolean,
+  ): Promise<Identity> {
+    if (name.startsWith(KEY_PREFIX)) {
+      const stored = this.access.applicationsByKey.get(name)?.kind.value;
+      const hash = proves(stored?.scram)
+        ? stored?.secretHash
+        : proves(stored?.formerScram)
+          ? stored?.formerSecretHash
+          : undefined;
+
+      return hash === undefined ? refuseProof() : this.bySecret(name, hash);
+    }
+
+    const attempt = { name: name.slice(0, MAX_NAME_LENGTH), host };
+    const adminVerifier =
+      name === ADMIN
+        ? await (this.adminVerifier ??= verifierOf(
+            this.env.passwords,
+            this.adminPassword,
+            this.saltingOf(ADMIN),
+          ))
+        : undefined;
+    const user = this.userNamed(name);
+
+    this.throttle.check(attempt);
+
+    if (!proves(adminVerifier ?? user?.kind.value.scram)) {
+      this.throttle.charge(attempt);
+      refuseProof();
+    }
 
     return this.identityByPassword(user, true);
   }
@@ -162,8 +226,7 @@ export class Authenticator {
     return this.localSessions.delete(hash.toString('hex'));
   }
 
-  private bySecret(key: string, secret: string): Identity {
-    const hash = hashOf(secret);
+  private bySecret(key: string, hash: Uint8Array): Identity {
     const holds = (): boolean => {
       const stored = this.access.applicationsByKey.get(key)?.kind.value;
 

@@ -7,6 +7,7 @@ import type { Call } from '../broker/rpc/call.js';
 export class ClientCall implements Call {
   token: string | undefined;
   clientAddress: string | undefined;
+  isPublic = false;
   timeoutMs: number | undefined;
   endReason: TowpathError | undefined;
   private controller: AbortController | undefined;

@@ -1,4 +1,4 @@
-// The node's metrics, in Prometheus's format. Labels are topics, partitions and subscriptions that exist, so the
+// The node's metrics, in Prometheus's format. Labels are topics, partitions, subscriptions and groups that exist, so the
 // cluster's limits bound them.
 
 import { monitorEventLoopDelay } from 'node:perf_hooks';
@@ -15,7 +15,7 @@ const LOOP_WINDOW_MS = 30 * SECOND_MS;
 
 const QUORUM_HELP = '1 if this node knows a leader of the metadata.';
 
-type Labels = Partial<Record<'topic' | 'partition' | 'subscription', string | number>>;
+type Labels = Partial<Record<'topic' | 'partition' | 'subscription' | 'group', string | number>>;
 type Samples = (readings: Readings) => number | (readonly [Labels, number])[];
 
 const ofTopics =
@@ -39,6 +39,13 @@ const ofLags =
         (lag) =>
           [{ topic: lag.subscription.topic, subscription: lag.subscription.name }, value(lag)] as const,
       )
+      .filter(([, sample]) => sample !== Infinity);
+
+const ofGroups =
+  (value: (lag: Readings['groupLags'][number]) => number): Samples =>
+  (readings) =>
+    readings.groupLags
+      .map((lag) => [{ topic: lag.topic, group: lag.group }, value(lag)] as const)
       .filter(([, sample]) => sample !== Infinity);
 
 const ofReplicas =
@@ -87,6 +94,15 @@ const METRICS: Record<string, [help: string, samples: Samples]> = {
   retention_headroom_seconds: [
     'Time until the first of those messages is past its retention time.',
     ofLags(({ headroomMs }) => headroomMs / SECOND_MS),
+  ],
+  group_lag_messages: [
+    'Messages past the committed offsets of a consumer group that this node coordinates.',
+    ofGroups(({ messages }) => messages),
+  ],
+  group_lag_seconds: ['Age of the oldest of those messages.', ofGroups(({ ageMs }) => ageMs / SECOND_MS)],
+  group_retention_headroom_seconds: [
+    'Time until the first of those messages is past its retention time.',
+    ofGroups(({ headroomMs }) => headroomMs / SECOND_MS),
   ],
   end_offset: ["The next offset of this node's replica.", ofReplicas('endOffset')],
   log_bytes: ["Size of this node's replica on disk.", ofReplicas('logBytes')],

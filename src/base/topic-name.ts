@@ -59,6 +59,9 @@ export function isReserved(name: string): boolean {
   return name.startsWith('__');
 }
 
+/** Its partitions' leaders coordinate the consumer groups of Kafka's clients, and their logs hold those groups' offsets. */
+export const GROUPS_TOPIC = '__groups';
+
 export type TreeScope = 'topic' | 'children' | 'tree';
 
 export function isInScope(name: string, root: string, scope: TreeScope): boolean {

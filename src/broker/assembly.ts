@@ -8,9 +8,12 @@ import type { Env } from '../env/env.js';
 import { PeerCalls } from '../peer/calls.js';
 import { Audit } from './audit/audit.js';
 import { reportOf, termsOf } from './cluster/self-report.js';
+import { ConsumerGroups } from './consumer-groups.js';
+import type { Core } from './core.js';
 import { EveryNode } from './every-node.js';
 import { appendPeerHandlers } from './peer-handlers/append.js';
 import { backupPeerHandlers } from './peer-handlers/backup.js';
+import { groupPeerHandlers } from './peer-handlers/groups.js';
 import { historyPeerHandlers } from './peer-handlers/history.js';
 import { metadataPeerHandlers } from './peer-handlers/metadata.js';
 import { readPeerHandlers } from './peer-handlers/read.js';
@@ -21,8 +24,10 @@ import { LocalSource } from './read/sources.js';
 import { DiskGuard } from './replicas/disk-guard.js';
 import type { Foundations } from './foundations.js';
 import { Gate } from './gate.js';
+import { Leaders } from './leaders.js';
 import { Tracer } from './trace/tracer.js';
 import { MetadataChanges } from './metadata-changes.js';
+import { GroupLagSurvey } from './monitor/group-lag.js';
 import { LagSurvey } from './monitor/lag-survey.js';
 import { Meters } from './monitor/meters.js';
 import { type Readings, takeReadings } from './monitor/readings.js';
@@ -30,13 +35,13 @@ import { Recorder } from './monitor/recorder.js';
 import type { NodeOptions } from './node-options.js';
 import { Replicas } from './replicas/replicas.js';
 import { Routes } from './routes.js';
-import { type BrokerApi, createBrokerApi } from './rpc/broker-api.js';
+import { createBrokerApi } from './rpc/broker-api.js';
 import { Subscriptions } from './subscriptions.js';
 import { WritePath } from './write/write-path.js';
 
 /** The parts that a node runs, asks or closes. */
 export interface Assembly {
-  readonly api: BrokerApi;
+  readonly core: Core;
   readonly subscriptions: Subscriptions;
   readonly replicas: Replicas;
   readonly calls: PeerCalls;
@@ -92,6 +97,9 @@ export function assemble(
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
   const gate = new Gate(metadata, permits, authenticator, audit);
   const readBudget = new ReadBudget();
+  const leaders = new Leaders(nodeId, replicas, everyNode);
+  const groups = new ConsumerGroups(env, metadata, changes, replicas);
+  const groupSurvey = new GroupLagSurvey(clock, state, groups, reads);
 
   const subscriptions = new Subscriptions(env, {
     nodeId,
@@ -109,17 +117,25 @@ export function assemble(
     closed,
   });
 
-  const core = { gate, writes, reads, readBudget, subscriptions };
+  const core = { gate, writes, reads, readBudget, subscriptions, groups, leaders, tracer, meters };
   const cluster = { nodeId, founders, metadata, changes, routes, calls, everyNode, reaches };
   const running = { subscriptions, replicas, calls, writes, tracer, audit, changes, diskGuard, recorder };
 
-  servePeers(foundations, running, localSource);
+  const api = createBrokerApi(
+    { ...env, ...core, ...cluster, authenticator, audit, unpacker: replicas.unpacker },
+    closed,
+  );
+
+  servePeers(foundations, running, { localSource, leaders, groups });
 
   return {
     ...running,
-    api: createBrokerApi({ ...env, ...core, ...cluster, authenticator, audit, tracer, meters }, closed),
+    core: { ...env, ...core, nodeId, metadata, reaches, replicas, api, closed },
     takeReadings: () =>
-      takeReadings({ nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey, audit }, closed),
+      takeReadings(
+        { nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey, groupSurvey, audit },
+        closed,
+      ),
   };
 }
 
@@ -133,15 +149,16 @@ function servePeers(
     recorder,
     tracer,
     diskGuard,
-  }: Omit<Assembly, 'api' | 'takeReadings'>,
-  localSource: LocalSource,
+  }: Omit<Assembly, 'core' | 'takeReadings'>,
+  { localSource, leaders, groups }: { localSource: LocalSource; leaders: Leaders; groups: ConsumerGroups },
 ): void {
   const { nodeId, directoryId } = identity.current;
 
   calls.serve({
     ...appendPeerHandlers(replicas),
-    ...readPeerHandlers(localSource),
+    ...readPeerHandlers(localSource, leaders),
     ...subscriptionPeerHandlers(subscriptions.windows, subscriptions.pushers),
+    ...groupPeerHandlers(groups),
     ...metadataPeerHandlers(metadata),
     ...backupPeerHandlers(metadata, replicas),
     ...revivalPeerHandlers(host, replicas),

@@ -1,6 +1,7 @@
 // Tells clients where the nodes are: for routing, and for people who want an address to copy.
 
 import { create } from '@bufbuild/protobuf';
+import { FeatureLevel } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
 import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { type Endpoint, EndpointSchema } from '../gen/towpath/v1/admin_pb.js';
@@ -17,12 +18,17 @@ function joinedNodes({ state }: Metadata): StoredNode[] {
   return [...state.nodes.values()].filter(({ address }) => address !== '');
 }
 
+/** A client that came in by a public port is told a node's public address, if that has one. */
+export function addressOf({ address, publicAddress }: StoredNode, isPublic: boolean): string {
+  return (isPublic && publicAddress) || address;
+}
+
 export async function locate(
   nodeId: NodeId,
   metadata: Metadata,
   routes: Routes,
   request: LocateRequest,
-  signal: AbortSignal,
+  { signal, isPublic }: { readonly signal: AbortSignal; readonly isPublic: boolean },
 ): Promise<LocateResponse> {
   const found = request.topic === '' ? undefined : await metadata.topic(request.topic, signal);
   const topic = found?.topic;
@@ -30,10 +36,11 @@ export async function locate(
   return create(LocateResponseSchema, {
     clusterId: metadata.state.clusterId,
     nodeId,
-    addresses: Object.fromEntries(joinedNodes(metadata).map(({ id, address }) => [id, address])),
+    addresses: Object.fromEntries(joinedNodes(metadata).map((node) => [node.id, addressOf(node, isPublic)])),
     leaders: topic && targetsOf(topic).map((target) => routes.leaderOf(target) ?? 0),
     maxMessageBytes: topic?.settings.maxMessageBytes,
     stale: found?.isStale,
+    takesCompression: metadata.state.featureLevel >= FeatureLevel.two,
   });
 }
 

@@ -14,6 +14,8 @@ import {
 import { type Permit, refuse, type Right } from '../access/permit.js';
 import type { Permits } from '../access/permits.js';
 import type { Requester } from '../access/rules.js';
+import type { ScramExchange } from '../access/scram.js';
+import { present } from '../base/assert.js';
 import { isDenial, TowpathError } from '../base/error.js';
 import { checkTreeName } from '../base/topic-name.js';
 import { abortable } from '../base/wait.js';
@@ -25,6 +27,9 @@ import type { Audit, AuditedCall } from './audit/audit.js';
 export interface Credentials {
   /** `KEY:SECRET`, `NAME:PASSWORD` or a session's token, if the client gave one. */
   readonly token?: string | undefined;
+
+  /** For a client that proves itself in another way, or has already. `token` is then only `NAME:`, whom it claims to be. */
+  readonly identify?: (authenticator: Authenticator, host: string) => Identity | Promise<Identity>;
 
   /** `host:port`, if the transport knows it. */
   readonly clientAddress?: string | undefined;
@@ -57,6 +62,31 @@ export class Gate {
     readonly audit: Audit,
   ) {}
 
+  get isEnforced(): boolean {
+    return this.authenticator !== undefined;
+  }
+
+  /** Answers a client's first SCRAM message. Its last one makes the credentials to be admitted with. */
+  async beginScram(
+    exchange: ScramExchange,
+    { signal }: Cancellation,
+  ): Promise<{ challenge: string; credentialsOf: (clientFinal: string) => Credentials }> {
+    const { name } = exchange;
+
+    await this.metadata.refresh(signal);
+
+    return {
+      challenge: exchange.challenge(
+        present(this.authenticator, 'SCRAM needs access control').saltingOf(name),
+      ),
+      credentialsOf: (clientFinal) => ({
+        token: `${name}:`,
+        identify: (authenticator, host) =>
+          authenticator.byProof(name, host, (verifier) => exchange.proves(clientFinal, verifier)),
+      }),
+    };
+  }
+
   /** Authenticates, and applies the purpose's rule. It never throws: a refusal is a rejected promise. */
   admit(credentials: Credentials, purpose: Purpose, cancellation: Cancellation): Caller | Promise<Caller> {
     const { authenticator } = this;
@@ -66,7 +96,7 @@ export class Gate {
     }
 
     return (
-      (purpose.trustsFresh && this.metadata.isFresh()
+      (purpose.trustsFresh && credentials.identify === undefined && this.metadata.isFresh()
         ? this.tryAdmit(authenticator, credentials, purpose)
         : undefined) ?? this.confirmAndAdmit(authenticator, credentials, purpose, cancellation)
     );
@@ -89,7 +119,7 @@ export class Gate {
 
   private async confirmAndAdmit(
     authenticator: Authenticator,
-    { token, clientAddress }: Credentials,
+    { token, identify, clientAddress }: Credentials,
     purpose: Purpose,
     { signal }: Cancellation,
   ): Promise<Caller> {
@@ -100,7 +130,9 @@ export class Gate {
 
       await this.metadata.refresh(signal);
 
-      const identity = await abortable(authenticator.identify(token, hostOf(clientAddress)), signal);
+      const host = hostOf(clientAddress);
+      const identifying = identify?.(authenticator, host) ?? authenticator.identify(token, host);
+      const identity = await abortable(Promise.resolve(identifying), signal);
 
       return new Caller(this, identity, purpose, clientAddress);
     } catch (error) {
@@ -141,6 +173,15 @@ export class Caller implements Requester, AuditedCall {
     this.principal = identity.principal;
     this.proof = identity.proof;
     this.readmit();
+  }
+
+  /** For the calls that are made on behalf of a connection. */
+  get credentials(): Credentials {
+    return {
+      token: `${this.principal.name}:`,
+      identify: () => this.identity,
+      clientAddress: this.clientAddress,
+    };
   }
 
   /** Throws unless it would still be let in. */

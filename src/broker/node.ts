@@ -11,6 +11,7 @@ import { scrub } from '../replication/scrub.js';
 import { writeIdentity } from '../storage/identity.js';
 import { endMoves } from './cluster/arrivals.js';
 import { assemble, type Assembly } from './assembly.js';
+import type { Core } from './core.js';
 import type { NodeOptions } from './node-options.js';
 import type { BrokerApi } from './rpc/broker-api.js';
 import { type Foundations, openFoundations } from './foundations.js';
@@ -26,6 +27,7 @@ const DRAIN_TIMEOUT_MS = 2000;
 
 export class BrokerNode {
   readonly api: BrokerApi;
+  readonly core: Core;
   readonly subscriptions: Subscriptions;
 
   private readonly parts: Assembly;
@@ -43,7 +45,8 @@ export class BrokerNode {
     private readonly foundations: Foundations,
   ) {
     this.parts = assemble(env, options, foundations, this.closed.signal);
-    this.api = this.parts.api;
+    this.core = this.parts.core;
+    this.api = this.core.api;
     this.subscriptions = this.parts.subscriptions;
   }
 

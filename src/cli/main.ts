@@ -12,6 +12,7 @@ import { addConsumeCommand } from './consume/command.js';
 import { addDevCommand } from './serve/dev.js';
 import { addDlqCommand } from './subscription/dlq.js';
 import { addGrantCommand } from './access/grant.js';
+import { addGroupCommand } from './group/command.js';
 import { addLogCommand } from './log/command.js';
 import { addLoginCommands } from './connection/login.js';
 import { addNodeCommand } from './cluster/node.js';
@@ -63,6 +64,7 @@ export function createProgram(): Command {
   addTraceCommand(program);
   addSubCommand(program);
   addDlqCommand(program);
+  addGroupCommand(program);
   addAppCommand(program);
   addUserCommand(program);
   addRoleCommand(program);

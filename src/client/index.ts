@@ -13,6 +13,8 @@ export {
   type Reason,
   TowpathError,
 } from '../base/error.js';
+export type { Compression } from '../record/compression.js';
+export { NULL_HEADER_VALUE } from '../record/format.js';
 export type { Header, Origin } from '../record/decode.js';
 export type { DeliveryType } from '../record/delivery-type.js';
 export type { HeaderInput, RecordInput } from '../record/encode.js';
@@ -32,6 +34,13 @@ export type { DeadLetter, DeadLetterOptions } from './admin/dead-letter.js';
 export type { DeliveredBatch } from './subscriber/delivered-batch.js';
 export type { DeliveredMessage } from './subscriber/delivered-message.js';
 export type { Grant, Grantee, GrantExplanation, NewGrant, Rights } from './admin/grant.js';
+export type {
+  Group,
+  GroupDescription,
+  GroupMember,
+  GroupPartition,
+  SeekGroupOptions,
+} from './admin/group-admin.js';
 export type { ListOptions } from './admin/listing.js';
 export type { Message, MessageBatch } from './message.js';
 export type { CallOptions } from './options.js';

@@ -1,9 +1,9 @@
 // All that a node knows of the world. With fakes in its place, a node is deterministic.
 
+import type { BatchWorker } from './batch-worker.js';
 import type { Clock, ClusterTime } from './clock.js';
 import type { Disk } from './disk.js';
 import type { Logger } from './logger.js';
-import type { MaskWorker } from './mask-worker.js';
 import type { Outbound } from './outbound.js';
 import type { Passwords } from './passwords.js';
 import type { PeerNetwork } from './peer-network.js';
@@ -16,7 +16,7 @@ export interface Env {
   readonly network: PeerNetwork;
   readonly outbound: Outbound;
   readonly passwords: Passwords;
-  readonly maskWorker: MaskWorker;
+  readonly batchWorker: BatchWorker;
   readonly logger: Logger;
 
   /** The same for as long as the machine keeps what was written but not synced. Absent if that cannot be known. */

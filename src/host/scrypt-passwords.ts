@@ -2,7 +2,8 @@
 //
 //   hash = "scrypt" $ N $ r $ p $ salt $ key        with salt and key in base64url
 
-import { randomBytes, scrypt, timingSafeEqual } from 'node:crypto';
+import { pbkdf2, randomBytes, scrypt, timingSafeEqual } from 'node:crypto';
+import { promisify } from 'node:util';
 import { Limiter } from '../base/scheduling.js';
 import type { Passwords } from '../env/passwords.js';
 
@@ -10,6 +11,7 @@ import type { Passwords } from '../env/passwords.js';
 const COSTS = [2 ** 15, 8, 3];
 const SALT_BYTES = 16;
 const KEY_BYTES = 32;
+const DIGEST_BYTES = { sha256: 32, sha512: 64 };
 
 export class ScryptPasswords implements Passwords {
   /** The same four threads do every fsync. */
@@ -28,6 +30,15 @@ export class ScryptPasswords implements Passwords {
     const derived = await this.derive(password, salt, fields.slice(1, 4).map(Number));
 
     return key !== undefined && timingSafeEqual(derived, Buffer.from(key, 'base64url'));
+  }
+
+  stretch(
+    password: string,
+    salt: Uint8Array,
+    iterations: number,
+    hash: 'sha256' | 'sha512',
+  ): Promise<Buffer> {
+    return this.turns.run(() => promisify(pbkdf2)(password, salt, iterations, DIGEST_BYTES[hash], hash));
   }
 
   private derive(password: string, salt: string, [N = 0, r = 0, p = 0]: readonly number[]): Promise<Buffer> {

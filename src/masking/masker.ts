@@ -7,6 +7,7 @@ import { TowpathError } from '../base/error.js';
 import { RecordSchema } from '../gen/towpath/v1/record_pb.js';
 import { mapBatch, type RecordFields } from '../record/decode.js';
 import { BatchWriter, type HeaderInput, MeasuredRecord } from '../record/encode.js';
+import { NULL_HEADER_VALUE } from '../record/format.js';
 import { scanBatch, type ScannedBatch } from '../record/scan.js';
 import { holdsLabel } from './labels.js';
 import { Layer, MASK } from './layer.js';
@@ -75,7 +76,7 @@ export class Masker {
     }
 
     for (const [name, content] of fields.headers) {
-      const masked = this.maskHeader(name, content);
+      const masked = content === NULL_HEADER_VALUE ? content : this.maskHeader(name, content);
 
       if (isRefusal(masked)) {
         return `the value of its header ${headers.length} ${masked.cause}. ${masked.fix}`;

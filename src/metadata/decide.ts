@@ -10,6 +10,7 @@ import {
   decideCreateTopic,
   decideDeadLetters,
   decideDeleteTopic,
+  decideGroupsTopic,
   decideUpdateTopic,
 } from './topics/decide-topic.js';
 import { type DecisionContext, type Decision, unknownChange } from './decision.js';
@@ -57,6 +58,8 @@ export function decide(
       return decideFinishedSeek(context, change.value);
     case 'openDeadLetters':
       return decideDeadLetters(context, change.value);
+    case 'openGroups':
+      return decideGroupsTopic(context);
     case 'access':
       return { subjectId: 0, access: decideAccess(context, change.value) };
     case 'beginRestore':

@@ -29,7 +29,7 @@ import { type SubscriptionInfo, subscriptionKey } from './subscriptions/subscrip
 const SEGMENT_BYTES = MIB;
 
 /** More than any group goes through between two changes of the metadata. */
-const TERMS_PER_ENTRY = 2 ** 20;
+export const TERMS_PER_ENTRY = 2 ** 20;
 
 /** Half of the second within which a revoked grant must stop. */
 const FRESH_MS = 500;

@@ -3,7 +3,8 @@
 
 import { messageOf } from '../base/error.js';
 import type { Disk, File } from '../env/disk.js';
-import { scanBatch } from '../record/scan.js';
+import { loadCodec } from '../record/compression.js';
+import { compressionOfBatch, scanEncoded, unpack } from '../record/unpack.js';
 import { readFile } from '../storage/files.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import type { Entry } from '../storage/entry.js';
@@ -35,12 +36,17 @@ function found(kind: FindingKind, file: string, byte: number | null, message: st
   return { type: 'finding', finding: { kind, file, byte, message } };
 }
 
-/** A fault behind the checksum, which only a bug or a hand could have made. */
-function faultInRecords({ records, payload }: Entry): string | undefined {
-  try {
-    const isCounted = records === undefined || scanBatch(payload).recordCount === records.recordCount;
+/** The entry with its records as a plain batch. Or else a fault behind the checksum, which only a bug or a hand could have made. */
+async function unpacked(entry: Entry): Promise<Entry | string> {
+  const { records, payload: bytes, encoding } = entry;
+  const batch = { bytes, encoding };
 
-    return isCounted ? undefined : 'it holds another number of records than its header says';
+  try {
+    const codec = await loadCodec(compressionOfBatch(batch));
+
+    return records === undefined || scanEncoded(batch, codec).recordCount === records.recordCount
+      ? { ...entry, payload: unpack(batch, codec) }
+      : 'it holds another number of records than its header says';
   } catch (error) {
     return messageOf(error);
   }
@@ -51,11 +57,11 @@ async function* walkEntries(scanner: SegmentScanner, file: string): Walk {
 
   for await (const entries of scanner.chunks()) {
     for (const entry of entries) {
-      const fault = faultInRecords(entry);
+      const outcome = await unpacked(entry);
 
-      yield fault === undefined
-        ? { type: 'entry', entry, file, byte }
-        : found('damage', file, byte, `entry ${entry.index}: ${fault}`);
+      yield typeof outcome === 'string'
+        ? found('damage', file, byte, `entry ${entry.index}: ${outcome}`)
+        : { type: 'entry', entry: outcome, file, byte };
       byte += entry.size;
     }
   }

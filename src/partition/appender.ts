@@ -189,6 +189,15 @@ export class Appender {
     return endOffset;
   }
 
+  /** Deletes the records below a committed offset. Resolves once that is committed. */
+  async deleteBefore(offset: number): Promise<void> {
+    this.hooks.checkIsOpen();
+    await this.group.whenHeld(
+      this.group.propose(commandEntry({ case: 'deleteBefore', value: BigInt(offset) })),
+      'majority',
+    );
+  }
+
   /** On the leader, proposes the topic's settings if the log has only older ones. */
   syncSettings(): void {
     const projection = this.project();
@@ -304,7 +313,8 @@ export class Appender {
       producerEpoch: sequence.epoch,
       firstSequence: sequence.firstSequence,
     };
-    const index = this.group.propose({ kind: 'records', flush, payload: batch.bytes, records });
+    const { bytes: payload, encoding } = batch;
+    const index = this.group.propose({ kind: 'records', flush, payload, encoding, records });
 
     if (mark === undefined) {
       projection.producers.record({ index, flush, records });

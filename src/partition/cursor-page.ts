@@ -1,11 +1,18 @@
-// Subscriptions' progress on its way into a backup, and out of one.
+// Subscriptions' progress and consumer groups' offsets, on their way into a backup, and out of one.
 
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { RangeSet } from '../base/range-set.js';
 import { formatSize, MIB } from '../base/units.js';
 import { type CursorPage, CursorPageSchema } from '../gen/towpath/internal/v1/backup_pb.js';
-import { type ProgressChange, ProgressChangeSchema } from '../gen/towpath/internal/v1/partition_pb.js';
+import {
+  type ConsumerGroupChange,
+  ConsumerGroupChangeSchema,
+  type ProgressChange,
+  ProgressChangeSchema,
+  StoredGenerationSchema,
+} from '../gen/towpath/internal/v1/partition_pb.js';
+import type { GroupTable } from './group-table.js';
 import { Progress } from './progress.js';
 
 const VERSION = 1;
@@ -18,6 +25,8 @@ const MAX_PAGE_BYTES = 4 * MIB;
 
 /** Above what a page adds to one subscription's progress: a version, a tag and a length. */
 const ENVELOPE_BYTES = 8;
+
+type Cursors = Pick<CursorPage, 'subscriptions' | 'consumerGroups'>;
 
 export function pageOfProgress(
   all: ReadonlyMap<number, Progress>,
@@ -50,13 +59,45 @@ export function pageOfProgress(
   return { subscriptions, hasMore: subscriptions.length < rest.length };
 }
 
-export function encodeCursors(subscriptions: ProgressChange[]): Uint8Array {
-  return subscriptions.length === 0
-    ? new Uint8Array()
-    : toBinary(CursorPageSchema, create(CursorPageSchema, { version: VERSION, subscriptions }));
+/** A group's members are of today's connections, and stay out. Its offsets are bounded to fit a page. */
+export function pageOfGroups(
+  table: GroupTable,
+  afterName: string,
+): { consumerGroups: ConsumerGroupChange[]; hasMore: boolean } {
+  const rest = table
+    .whole()
+    .filter(({ name, offsets }) => name > afterName && offsets.length > 0)
+    .sort((left, right) => (left.name < right.name ? -1 : 1));
+  const consumerGroups: ConsumerGroupChange[] = [];
+  let bytes = 0;
+
+  for (const group of rest) {
+    const generation = create(StoredGenerationSchema, { protocolType: group.generation?.protocolType });
+    const whole = { ...group, generation };
+
+    bytes += toBinary(ConsumerGroupChangeSchema, whole).length + ENVELOPE_BYTES;
+
+    if (bytes > PAGE_BYTES && consumerGroups.length > 0) {
+      break;
+    }
+
+    consumerGroups.push(whole);
+  }
+
+  return { consumerGroups, hasMore: consumerGroups.length < rest.length };
 }
 
-export function decodeCursors(bytes: Uint8Array): ProgressChange[] {
+/** A release that knows no groups never meets them, since it refuses the catalog of a cluster that has any. */
+export function encodeCursors({ subscriptions, consumerGroups }: Cursors): Uint8Array {
+  return subscriptions.length + consumerGroups.length === 0
+    ? new Uint8Array()
+    : toBinary(
+        CursorPageSchema,
+        create(CursorPageSchema, { version: VERSION, subscriptions, consumerGroups }),
+      );
+}
+
+export function decodeCursors(bytes: Uint8Array): Cursors {
   const page = parse(bytes);
 
   if (page !== undefined && page.version > VERSION) {
@@ -70,7 +111,7 @@ export function decodeCursors(bytes: Uint8Array): ProgressChange[] {
     throw new TowpathError('INVALID_ARGUMENT', 'The cursors cannot be read. Send a page as it was exported.');
   }
 
-  return page.subscriptions;
+  return page;
 }
 
 function parse(bytes: Uint8Array): CursorPage | undefined {
@@ -103,4 +144,21 @@ export function restoredProgress(
   };
 
   return progress.toChange(whole.subscriptionId);
+}
+
+/** A group as it may stand in the restored cluster. Whatever is published past the backup's end is new. */
+export function restoredGroup(
+  whole: ConsumerGroupChange,
+  endOf: (partition: bigint) => bigint | undefined,
+): ConsumerGroupChange {
+  const offsets = whole.offsets.flatMap((committed) => {
+    const end = endOf(committed.partition);
+
+    // Terms begin again there, and a client would wait for the epoch that it had seen.
+    return end === undefined
+      ? []
+      : { ...committed, offset: committed.offset < end ? committed.offset : end, leaderEpoch: -1 };
+  });
+
+  return { ...whole, offsets, removedPartitions: [], deletes: false };
 }

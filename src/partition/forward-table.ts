@@ -7,8 +7,8 @@ import type { ForwardMark } from '../gen/towpath/internal/v1/partition_pb.js';
 /** The entries that hold forwarded records have this producer, which no client can. */
 export const FORWARDER_ID = 0n;
 
-/** With that producer, this epoch stands for records from a backup, which have no mark. */
-export const IMPORT_EPOCH = 1;
+/** With that producer, this epoch stands for records with no mark: from a backup, or a Kafka producer that is not idempotent. */
+export const UNNUMBERED_EPOCH = 1;
 
 /** More than a topic can have partitions. */
 const GENERATIONS_PER_SEEK = 2048;

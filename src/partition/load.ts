@@ -6,18 +6,19 @@ import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import { isNonce } from '../base/message-id.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
-import type { ProgressChange } from '../gen/towpath/internal/v1/partition_pb.js';
+import type { ConsumerGroupChange, ProgressChange } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { BackupBatch } from '../gen/towpath/v1/backup_pb.js';
 import { scanBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import { nextAppendTimeMs } from './append-time.js';
-import { FORWARDER_ID, IMPORT_EPOCH } from './forward-table.js';
+import { FORWARDER_ID, UNNUMBERED_EPOCH } from './forward-table.js';
 import type { NonceTable } from './nonce-table.js';
 import { commandEntry, type PartitionState } from './state.js';
 
 export interface Load {
   readonly batches: readonly BackupBatch[];
   readonly subscriptions: readonly ProgressChange[];
+  readonly consumerGroups: readonly ConsumerGroupChange[];
 }
 
 /** The log's end, with all that this leader has proposed. */
@@ -52,6 +53,10 @@ export function proposeLoad(
     if (!state.subscriptions.has(progress.subscriptionId)) {
       tip.lastIndex = group.propose(commandEntry({ case: 'progress', value: { ...progress, resets: true } }));
     }
+  }
+
+  for (const value of load.consumerGroups) {
+    tip.lastIndex = group.propose(commandEntry({ case: 'consumerGroup', value }));
   }
 }
 
@@ -101,7 +106,7 @@ function proposeBatch(group: Group, tip: ProposedEnd, given: BackupBatch, featur
     tip.hasRestrictions = true;
   }
 
-  const producer = { producerId: FORWARDER_ID, producerEpoch: IMPORT_EPOCH, firstSequence: 0 };
+  const producer = { producerId: FORWARDER_ID, producerEpoch: UNNUMBERED_EPOCH, firstSequence: 0 };
   const records = { ...producer, baseOffset, recordCount, appendTimeMs };
 
   // The copy keeps the tail cache from holding the whole request.

@@ -10,12 +10,30 @@ import {
 } from '../gen/towpath/internal/v1/partition_pb.js';
 import { MAX_BATCHES_IN_FLIGHT, type Sequence } from '../record/idempotent-sender.js';
 import type { Entry } from '../storage/entry.js';
+import { FORWARDER_ID, UNNUMBERED_EPOCH } from './forward-table.js';
 
 /** Past this, the producer that wrote longest ago is forgotten. */
 export const MAX_PRODUCERS = 2048;
 
 /** Allows for a retry's time on the network, and for leaders' clocks that differ. */
 const CLOCK_SLACK_MS = 5 * SECOND_MS;
+
+/** Kafka's sequences go on from 0 when they reach this. */
+const KAFKA_SEQUENCE_LIMIT = 2 ** 31;
+
+/** A Kafka producer's numbering of a batch. */
+export interface KafkaSequence extends Sequence {
+  /** Whether the batch follows none that was refused, so that a producer who is not known may go on from it. */
+  readonly mayResume: boolean;
+}
+
+/** For a batch whose producer does not number it, and so cannot retry it safely. */
+export const UNNUMBERED: Sequence = {
+  producerId: FORWARDER_ID,
+  epoch: UNNUMBERED_EPOCH,
+  firstSequence: 0,
+  retryAgeMs: undefined,
+};
 
 export interface WrittenBatch {
   readonly firstSequence: number;
@@ -89,35 +107,49 @@ export class ProducerTable {
   }
 
   /** Returns the original if this is a retry, and nothing if the batch is the next one. Otherwise it throws. */
-  findOriginal(sequence: Sequence, recordCount: number, nowMs: number): WrittenBatch | undefined {
+  findOriginal(
+    sequence: Sequence | KafkaSequence,
+    recordCount: number,
+    nowMs: number,
+  ): WrittenBatch | undefined {
     const { producerId, epoch, firstSequence, retryAgeMs } = sequence;
     const producer = this.producers.get(producerId);
+    const isKafka = 'mayResume' in sequence;
+
+    if (producer === undefined && isKafka && sequence.mayResume) {
+      return undefined;
+    }
 
     if (producer === undefined && retryAgeMs !== undefined && this.mayHaveForgotten(nowMs - retryAgeMs)) {
       throw forgotten(`more than ${MAX_PRODUCERS} other producers have written since`);
     }
 
     if (producer !== undefined && epoch < producer.epoch) {
-      throw forgotten(`its producer has moved on to epoch ${producer.epoch}`);
+      const cause = `its producer has moved on to epoch ${producer.epoch}`;
+
+      throw isKafka
+        ? new TowpathError('PRODUCER_FENCED', `The batch is refused: ${cause}.`)
+        : forgotten(cause);
     }
 
     const batches = producer?.epoch === epoch ? producer.batches : [];
     const last = batches.at(-1);
-    const expected = last === undefined ? 0 : last.firstSequence + last.recordCount;
-
-    if (firstSequence > expected) {
-      throw new TowpathError(
-        'SEQUENCE_GAP',
-        `The batch has sequence ${firstSequence} where ${expected} is next. ` +
-          'Send the earlier batches first, or raise the epoch and start from 0.',
-      );
-    }
+    const next = last === undefined ? 0 : last.firstSequence + last.recordCount;
+    const expected = isKafka ? next % KAFKA_SEQUENCE_LIMIT : next;
 
     if (firstSequence === expected) {
       return undefined;
     }
 
     const original = batches.find((batch) => batch.firstSequence === firstSequence);
+
+    if (original === undefined && firstSequence > expected) {
+      throw new TowpathError(
+        'SEQUENCE_GAP',
+        `The batch has sequence ${firstSequence} where ${expected} is next. ` +
+          'Send the earlier batches first, or raise the epoch and start from 0.',
+      );
+    }
 
     if (original?.recordCount !== recordCount) {
       throw forgotten(`it is none of its producer's last ${MAX_BATCHES_IN_FLIGHT} batches`);
@@ -127,7 +159,7 @@ export class ProducerTable {
   }
 
   record({ index, flush, records }: Pick<Entry, 'index' | 'flush' | 'records'>): void {
-    if (records === undefined) {
+    if (records === undefined || records.producerId === FORWARDER_ID) {
       return;
     }
 

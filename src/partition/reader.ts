@@ -6,6 +6,7 @@ import { messageIdPrefix, partitionOf } from '../base/ids.js';
 import { KIB } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { ClusterTime } from '../env/clock.js';
+import { Encoding } from '../record/encoding.js';
 import { sliceBatch } from '../record/scan.js';
 import { bytesOfBatches } from '../record/select.js';
 import type { Group } from '../replication/group.js';
@@ -13,6 +14,7 @@ import type { Entry } from '../storage/entry.js';
 import { oldestLiveTimeMs } from './retention.js';
 import type { PartitionState } from './state.js';
 import { TailWaiters } from './tail-waiters.js';
+import { TimestampIndex } from './timestamp-index.js';
 import type { TopicView } from './topic-view.js';
 
 /** About what a delivered batch takes beside its records and its topic's name. */
@@ -34,7 +36,7 @@ export type ReadStart =
       readonly previousTerm?: number;
     };
 
-/** Consecutive records of one entry, encoded as they were stored. */
+/** Consecutive records of one entry, as a plain batch. */
 export interface StoredBatch {
   readonly topic: string;
   readonly partition: number;
@@ -90,13 +92,15 @@ function detached(batches: StoredBatch[], entries: readonly Entry[]): StoredBatc
 }
 
 export class PartitionReader {
-  private readonly tail: TailWaiters;
+  readonly tail: TailWaiters;
+  private index: TimestampIndex | undefined;
 
   constructor(
     private readonly clock: ClusterTime,
     private readonly group: Group,
-    private readonly state: Pick<PartitionState, 'nonces'>,
+    private readonly state: Pick<PartitionState, 'nonces' | 'deletedBefore'>,
     private readonly topic: () => TopicView,
+    private readonly unpack: (entry: Entry) => Promise<Uint8Array>,
   ) {
     this.tail = new TailWaiters(clock, group, () => this.endOffset);
   }
@@ -145,39 +149,123 @@ export class PartitionReader {
   /** A wait also ends when the replica turns stale or fresh, so that the reader hears of it. */
   async pull(pull: Pull, signal: AbortSignal): Promise<Page> {
     const { group } = this;
-    let { offset } = pull;
 
     throwIfAborted(signal);
 
-    if (group.stopped || (group.isStale && group.endOffset <= offset && pull.endOffset !== Infinity)) {
+    if (group.stopped || (group.isStale && group.endOffset <= pull.offset && pull.endOffset !== Infinity)) {
       throw group.notLeading();
     }
 
-    if (this.endOffset <= offset && pull.maxWaitMs > 0) {
-      await this.tail.wait(offset, pull.maxWaitMs, signal);
+    if (this.endOffset <= pull.offset && pull.maxWaitMs > 0) {
+      await this.tail.wait(pull.offset, pull.maxWaitMs, signal);
     }
 
-    while (pull.maxRecords > 0 && offset < Math.min(this.endOffset, pull.endOffset)) {
+    const found = pull.maxRecords > 0 ? await this.liveEntries(pull, signal) : undefined;
+    const { offset = pull.offset, entries = [] } = found ?? {};
+    const isPlain = entries.every(({ encoding }) => encoding === Encoding.plain);
+
+    return this.pageOf(isPlain ? entries : await this.unpacked(entries, pull, signal), offset, pull);
+  }
+
+  /** Whole entries with records, as they are stored, from the one that holds the offset. None at the end. */
+  async readStored(
+    bounds: Pick<Pull, 'offset' | 'maxBytes' | 'skipExpired'>,
+    signal: AbortSignal,
+  ): Promise<Entry[]> {
+    const { entries } = await this.liveEntries({ ...bounds, endOffset: Infinity }, signal);
+
+    return entries.filter(({ records }) => records !== undefined);
+  }
+
+  /** For a committed entry. */
+  plainOf(entry: Entry): Uint8Array | Promise<Uint8Array> {
+    return entry.encoding === Encoding.plain ? entry.payload : this.unpack(entry);
+  }
+
+  get timestamps(): TimestampIndex {
+    return (this.index ??= new TimestampIndex({
+      read: (offset, maxBytes, signal) => this.readStored({ offset, maxBytes, skipExpired: true }, signal),
+      plainOf: (entry) => this.plainOf(entry),
+    }));
+  }
+
+  /** No record below this is left. Some above it may have expired. */
+  get leastOffset(): number {
+    return Math.max(this.group.log.startOffset, this.state.deletedBefore);
+  }
+
+  /** The offset of the first record that is in this entry or a later one, or else the end. */
+  async offsetAtIndex(index: number): Promise<number> {
+    const { group } = this;
+
+    for (let next = index; next <= group.appliedIndex;) {
+      const from = { index: Math.max(next, group.log.firstIndex) };
+      const entries = await this.fromLog(group.log.reader.read(from, group.appliedIndex, 64 * KIB));
+      const records = entries.find((entry) => entry.records !== undefined)?.records;
+
+      if (records !== undefined) {
+        return records.baseOffset;
+      }
+
+      next = Math.max((entries.at(-1)?.index ?? 0) + 1, group.log.firstIndex);
+    }
+
+    return this.endOffset;
+  }
+
+  /** The offset is later than the one asked for, if records before it have expired and may be skipped. */
+  private async liveEntries(
+    pull: Pick<Pull, 'offset' | 'endOffset' | 'maxBytes' | 'skipExpired'>,
+    signal: AbortSignal,
+  ): Promise<{ offset: number; entries: Entry[] }> {
+    const { group } = this;
+    let { offset } = pull;
+
+    while (offset < Math.min(this.endOffset, pull.endOffset)) {
       const entries =
         group.log.reader.readCached({ offset }, group.appliedIndex, pull.maxBytes) ??
         (await this.readEntries(offset, pull.maxBytes, signal));
       const isRecent = (entries[0]?.records?.appendTimeMs ?? -Infinity) >= this.oldestLiveTimeMs;
 
       // A record that a slow clock has stamped lives for as long as one before it does.
-      const firstLive = isRecent ? offset : await this.passExpired(offset, pull.skipExpired);
+      const firstLive =
+        isRecent && offset >= this.state.deletedBefore
+          ? offset
+          : await this.passExpired(offset, pull.skipExpired);
 
       if (firstLive === offset && entries.length > 0) {
-        return this.pageOf(entries, offset, pull);
+        return { offset, entries };
       }
 
       offset = firstLive;
     }
 
-    return { batches: [], nextOffset: offset, endOffset: this.endOffset, isStale: group.isStale };
+    return { offset, entries: [] };
+  }
+
+  /** As many of the entries as the pull can take, each with its plain batch as its payload. */
+  private async unpacked(entries: readonly Entry[], pull: Pull, signal: AbortSignal): Promise<Entry[]> {
+    const plain: Entry[] = [];
+    const endOffset = Math.min(pull.endOffset, pull.offset + pull.maxRecords);
+    let bytes = 0;
+
+    for (const entry of entries) {
+      if (plain.length > 0 && (bytes >= pull.maxBytes || (entry.records?.baseOffset ?? 0) >= endOffset)) {
+        break;
+      }
+
+      const payload = await this.plainOf(entry);
+
+      throwIfAborted(signal);
+      plain.push({ ...entry, payload });
+      bytes += payload.length;
+    }
+
+    return plain;
   }
 
   /** While a snapshot is being installed, the log's start is ahead of the applied state. */
-  private get endOffset(): number {
+  get endOffset(): number {
     return Math.max(this.group.endOffset, this.group.log.startOffset);
   }
 
@@ -192,7 +280,7 @@ export class PartitionReader {
       log.reader.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex, this.clock.latestMs()),
     );
 
-    return Math.max(Math.min(found ?? endOffset, endOffset), log.startOffset);
+    return Math.max(Math.min(found ?? endOffset, endOffset), this.leastOffset);
   }
 
   /** A replica that is being refilled may take long to catch up, and another can serve the read now. */
@@ -301,7 +389,7 @@ export class PartitionReader {
 
   private outOfRange(offset: number, startOffset: number): TowpathError {
     const { endOffset } = this;
-    const cause = offset < startOffset ? 'retention has removed it' : 'it is past the end';
+    const cause = offset < startOffset ? 'retention or a deletion has removed it' : 'it is past the end';
 
     return new TowpathError(
       'OFFSET_OUT_OF_RANGE',

@@ -10,6 +10,7 @@ import type { Group } from '../replication/group.js';
 import type { GroupSpec } from '../replication/group-spec.js';
 import type { GroupHost } from '../replication/host.js';
 import { Appender, type AppenderHooks } from './appender.js';
+import type { GroupTable } from './group-table.js';
 import { Ledger } from './ledger.js';
 import type { Progress } from './progress.js';
 import { ProgressWriter } from './progress-writer.js';
@@ -17,11 +18,13 @@ import { PartitionReader } from './reader.js';
 import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
 import { commandEntry, PartitionState } from './state.js';
 import type { TopicView } from './topic-view.js';
+import type { Unpacker } from './unpacker.js';
 
 export interface ReplicaSpec
   extends AppenderHooks, Pick<GroupSpec, 'id' | 'path' | 'founders' | 'wanted' | 'placedOn' | 'firstOffset'> {
   /** The topic as this node now knows it. */
   readonly topic: () => TopicView;
+  readonly unpacker: Unpacker;
 }
 
 export function partitionName(topic: string, partition: number): string {
@@ -49,7 +52,9 @@ export class Replica {
     this.topic = spec.topic;
     this.featureLevel = spec.featureLevel;
     this.appender = new Appender(clock, group, state, spec.topic, spec);
-    this.reader = new PartitionReader(clock, group, state, spec.topic);
+    this.reader = new PartitionReader(clock, group, state, spec.topic, (entry) =>
+      spec.unpacker.plainOf(run, entry),
+    );
     this.followSettings();
   }
 
@@ -86,6 +91,11 @@ export class Replica {
 
   get logBytes(): number {
     return this.group.log.segments.reduce((total, { summary }) => total + summary.size, 0);
+  }
+
+  /** As committed. */
+  get consumerGroups(): GroupTable {
+    return this.state.consumerGroups;
   }
 
   /** As committed, by subscription id. */
@@ -132,7 +142,10 @@ export class Replica {
   rollIfDue(): void {
     const open = present(this.group.log.segments.at(-1), 'a log has a segment');
 
-    if (!this.group.stopped && isDueToRoll(open, this.topic().settings, this.clock.earliestMs())) {
+    if (
+      !this.group.stopped &&
+      isDueToRoll(open, this.topic().settings, this.clock.earliestMs(), this.state.deletedBefore)
+    ) {
       this.group.roll();
     }
   }
@@ -149,6 +162,8 @@ export class Replica {
   private newFirstIndex(): number | undefined {
     const { stopped, log } = this.group;
 
-    return stopped ? undefined : newFirstSegment(log.segments, this.topic().settings, this.clock)?.baseIndex;
+    return stopped
+      ? undefined
+      : newFirstSegment(log.segments, this.topic().settings, this.clock, this.state.deletedBefore)?.baseIndex;
   }
 }

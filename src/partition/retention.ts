@@ -18,11 +18,18 @@ export function oldestLiveTimeMs(retentionMs: number, nowMs: number): number {
   return Math.max(nowMs - retentionMs + 1, 0);
 }
 
-/** The open segment is closed well before its first record expires, so that it is ready to go with its last. */
-export function isDueToRoll(open: SegmentView, { retentionMs }: Settings, nowMs: number): boolean {
+/** The open segment is closed well before its first record expires, or once that is deleted, so that it is ready to go with its last. */
+export function isDueToRoll(
+  open: SegmentView,
+  { retentionMs }: Settings,
+  nowMs: number,
+  deletedBefore = 0,
+): boolean {
   const { firstAppendTimeMs } = open.summary;
 
-  return firstAppendTimeMs > 0 && nowMs - firstAppendTimeMs >= Math.min(retentionMs / 2, DAY_MS);
+  const isOld = nowMs - firstAppendTimeMs >= Math.min(retentionMs / 2, DAY_MS);
+
+  return firstAppendTimeMs > 0 && (isOld || open.baseOffset < deletedBefore);
 }
 
 function entryBytesOf({ size }: SegmentView['summary']): number {
@@ -34,6 +41,7 @@ export function newFirstSegment(
   segments: readonly SegmentView[],
   { retentionMs, retentionBytes }: Settings,
   clock: ClusterTime,
+  deletedBefore = 0,
 ): SegmentView | undefined {
   const isLive = holdsRecordsSince(
     segments,
@@ -51,7 +59,10 @@ export function newFirstSegment(
 
     bytesAfter -= entryBytesOf(summary);
 
-    if (next === undefined || (isLive(position) && bytesAfter < retentionBytes)) {
+    if (
+      next === undefined ||
+      (isLive(position) && bytesAfter < retentionBytes && summary.endOffset > deletedBefore)
+    ) {
       break;
     }
 

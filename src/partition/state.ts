@@ -3,6 +3,7 @@
 import { create, fromBinary, mergeFromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import {
+  type ConsumerGroupChange,
   type ForwardMark,
   PartitionCommandSchema,
   type PartitionSnapshot,
@@ -13,7 +14,8 @@ import {
 import type { StateMachine } from '../replication/applier.js';
 import { piecesOf } from '../replication/pieces.js';
 import type { Draft, Entry } from '../storage/entry.js';
-import { FORWARDER_ID, ForwardTable, IMPORT_EPOCH } from './forward-table.js';
+import { FORWARDER_ID, ForwardTable, UNNUMBERED_EPOCH } from './forward-table.js';
+import { encodeGroup, GroupTable } from './group-table.js';
 import { NonceTable } from './nonce-table.js';
 import { ProducerTable } from './producer-table.js';
 import { Progress } from './progress.js';
@@ -38,6 +40,10 @@ export class PartitionState implements StateMachine {
   producers = new ProducerTable();
   forwards = new ForwardTable();
   nonces = new NonceTable();
+  consumerGroups = new GroupTable();
+
+  /** The records below this offset have been deleted on request, whether or not they are still in a segment. */
+  deletedBefore = 0;
 
   /** Whether any record has ever been only for one type of delivery. Until then, no window needs to look. */
   hasRestrictions = false;
@@ -57,7 +63,7 @@ export class PartitionState implements StateMachine {
 
       if (entry.records.producerId !== FORWARDER_ID) {
         this.producers.record(entry);
-      } else if (entry.records.producerEpoch !== IMPORT_EPOCH) {
+      } else if (entry.records.producerEpoch !== UNNUMBERED_EPOCH) {
         this.forwards.record(present(this.forwarding, 'forwarded records follow their mark'));
       }
 
@@ -91,6 +97,12 @@ export class PartitionState implements StateMachine {
       case 'nonce':
         this.nonces.record(change.value);
         break;
+      case 'consumerGroup':
+        this.consumerGroups.apply(change.value);
+        break;
+      case 'deleteBefore':
+        this.deletedBefore = Math.max(this.deletedBefore, Number(change.value));
+        break;
     }
   }
 
@@ -103,22 +115,25 @@ export class PartitionState implements StateMachine {
       forwarded: this.forwards.all,
       forwarding: this.forwarding,
       nonces: this.nonces.all,
+      deletedBefore: BigInt(this.deletedBefore),
     });
 
     this.subscriptions.forEach((progress) => this.frozen.add(progress));
 
-    return encodeSnapshot(head, [...this.subscriptions]);
+    return encodeSnapshot(head, [...this.subscriptions], this.consumerGroups.whole());
   }
 
   *restoreInPieces(bytes: Uint8Array): Iterable<Uint8Array> {
     const snapshot = create(PartitionSnapshotSchema);
     const subscriptions = new Map<number, Progress>();
+    const consumerGroups = new GroupTable();
 
     for (const piece of piecesOf(bytes)) {
       mergeFromBinary(PartitionSnapshotSchema, snapshot, piece);
       snapshot.subscriptions
         .splice(0)
         .forEach((change) => this.progressToChange(change.subscriptionId, subscriptions).apply(change));
+      snapshot.consumerGroups.splice(0).forEach((change) => consumerGroups.apply(change));
       yield piece;
     }
 
@@ -130,6 +145,8 @@ export class PartitionState implements StateMachine {
     this.forwarding = snapshot.forwarding;
     this.nonces = new NonceTable(snapshot.nonces);
     this.subscriptions = subscriptions;
+    this.consumerGroups = consumerGroups;
+    this.deletedBefore = Number(snapshot.deletedBefore);
   }
 
   private applyBatch({ changes, runs }: ProgressBatch): void {
@@ -150,10 +167,18 @@ export class PartitionState implements StateMachine {
   }
 }
 
-function* encodeSnapshot(head: PartitionSnapshot, subscriptions: [number, Progress][]): Iterable<Uint8Array> {
+function* encodeSnapshot(
+  head: PartitionSnapshot,
+  subscriptions: [number, Progress][],
+  consumerGroups: ConsumerGroupChange[],
+): Iterable<Uint8Array> {
   yield toBinary(PartitionSnapshotSchema, head);
 
   for (const [id, progress] of subscriptions) {
     yield* encodeProgress(id, progress);
+  }
+
+  for (const group of consumerGroups) {
+    yield encodeGroup(group);
   }
 }

@@ -33,27 +33,31 @@ export class TailWaiters {
     return new Promise((resolve, reject) => {
       throwIfAborted(signal);
 
-      const timer = maxWaitMs === Infinity ? undefined : this.clock.after(maxWaitMs, () => waiter.end());
-      const waiter: Waiter = {
-        offset,
-        wasStale: this.group.isStale,
-        end: (error) => {
-          this.waiters.delete(waiter);
-          timer?.cancel();
-          stopListening();
+      const end = (error?: unknown): void => {
+        timer?.cancel();
+        stopListening();
+        stopWaiting();
 
-          return error === undefined ? resolve() : reject(error);
-        },
+        return error === undefined ? resolve() : reject(error);
       };
-      const stopListening = onAbort(signal, waiter.end);
-
-      this.waiters.add(waiter);
-
-      if (!this.isWatching) {
-        this.isWatching = true;
-        void this.watch();
-      }
+      const timer = maxWaitMs === Infinity ? undefined : this.clock.after(maxWaitMs, () => end());
+      const stopListening = onAbort(signal, end);
+      const stopWaiting = this.listen(offset, end);
     });
+  }
+
+  /** The same with a callback, which is called until the function that this returns is. */
+  listen(offset: number, end: Waiter['end']): () => void {
+    const waiter: Waiter = { offset, wasStale: this.group.isStale, end };
+
+    this.waiters.add(waiter);
+
+    if (!this.isWatching) {
+      this.isWatching = true;
+      void this.watch();
+    }
+
+    return () => void this.waiters.delete(waiter);
   }
 
   /** It ends with the first change that finds nobody waiting, so a reader who keeps up does not renew it. */

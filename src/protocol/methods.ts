@@ -58,7 +58,7 @@ function codec<Schema extends DescMessage>(
 
 const produceRequestCodec: Codec<RawProduceRequest> = {
   schema: RawProduceRequestSchema,
-  encode: encodeProduceRequest,
+  encode: (message) => encodeProduceRequest(message) ?? toBinary(RawProduceRequestSchema, message),
   decode: (bytes) => decodeProduceRequest(bytes) ?? decode(RawProduceRequestSchema, bytes),
 };
 
@@ -128,6 +128,10 @@ export const methods = {
   purgeDeadLetters: plain(admin.purgeDeadLetters),
   traceMessage: plain(admin.traceMessage),
   listAttempts: plain(admin.listAttempts),
+  listGroups: plain(admin.listGroups),
+  getGroup: plain(admin.getGroup),
+  seekGroup: plain(admin.seekGroup),
+  deleteGroup: plain(admin.deleteGroup),
   acceptLoss: plain(admin.acceptLoss),
   getCluster: plain(admin.getCluster),
   rebalanceCluster: plain(admin.rebalanceCluster),

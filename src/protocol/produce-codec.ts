@@ -26,10 +26,14 @@ const DURABILITY = { holders: 1, flushed: 2 };
 const FRAMING_BYTES = 10 * MAX_FIELD_BYTES;
 const MAX_BYTES_PER_CHARACTER = 3;
 
-export function encodeProduceRequest({ requestId, acks, batches }: RawProduceRequest): Buffer {
+export function encodeProduceRequest({ requestId, acks, batches }: RawProduceRequest): Buffer | undefined {
   let maxBytes = FRAMING_BYTES;
 
-  for (const { topic, batch } of batches) {
+  for (const { topic, batch, compressed } of batches) {
+    if (compressed !== undefined) {
+      return undefined;
+    }
+
     maxBytes += FRAMING_BYTES + topic.length * MAX_BYTES_PER_CHARACTER + batch.length;
   }
 

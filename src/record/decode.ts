@@ -3,11 +3,13 @@
 import { asBuffer } from '../base/bytes.js';
 import { type DeliveryType, deliveryTypeFromWire } from './delivery-type.js';
 import {
+  HEADER_IS_NULL,
   HEADER_NAME,
   HEADER_VALUE,
   LAST_HEADER_FIELD,
   LAST_ORIGIN_FIELD,
   LAST_RECORD_FIELD,
+  NULL_HEADER_VALUE,
   ORIGIN_ID,
   ORIGIN_TOPIC,
   RECORD_HEADER,
@@ -21,6 +23,7 @@ import {
 import { nextRecord } from './scan.js';
 import { WireReader } from './wire.js';
 
+/** A null value is `NULL_HEADER_VALUE`. */
 export type Header = readonly [name: string, value: Buffer];
 
 /** The message that another was forwarded from. */
@@ -166,6 +169,7 @@ function decodeRecord(
 function decodeHeader(bytes: Buffer, reader: WireReader, end: number): Header {
   let name = '';
   let value: Buffer = EMPTY;
+  let isNull = false;
 
   while (reader.position < end) {
     const tag = reader.uint32(end);
@@ -174,12 +178,14 @@ function decodeHeader(bytes: Buffer, reader: WireReader, end: number): Header {
       name = readText(bytes, reader, end);
     } else if (tag === HEADER_VALUE) {
       value = readBytes(bytes, reader, end);
+    } else if (tag === HEADER_IS_NULL) {
+      isNull = reader.int64(end) !== 0;
     } else {
       reader.skipUnknown(tag, LAST_HEADER_FIELD, end);
     }
   }
 
-  return [name, value];
+  return [name, isNull && value.length === 0 ? NULL_HEADER_VALUE : value];
 }
 
 /** An origin that comes twice is merged, as protobuf has it. */

@@ -5,8 +5,10 @@ import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import { type DeliveryType, WIRE_DELIVERY_TYPES } from './delivery-type.js';
 import {
   BATCH_RECORD,
+  HEADER_IS_NULL,
   HEADER_NAME,
   HEADER_VALUE,
+  NULL_HEADER_VALUE,
   RECORD_HEADER,
   RECORD_KEY,
   RECORD_ONLY_FOR,
@@ -20,7 +22,8 @@ import { fieldLength, varintLength, writeFieldStart, writeVarint } from './wire.
 /** Text is stored as UTF-8. */
 export type Data = string | Uint8Array;
 
-export type HeaderInput = readonly [name: string, value: Data];
+/** A null value differs from an empty one. */
+export type HeaderInput = readonly [name: string, value: Data | null];
 
 export interface RecordInput {
   /** Picks the partition. Absent (or null) differs from empty. */
@@ -30,7 +33,7 @@ export interface RecordInput {
   readonly value?: Data | null | undefined;
 
   /** As pairs, if a name repeats. */
-  readonly headers?: readonly HeaderInput[] | Readonly<Record<string, Data>> | undefined;
+  readonly headers?: readonly HeaderInput[] | Readonly<Record<string, Data | null>> | undefined;
   readonly tags?: readonly string[] | undefined;
 
   /** The producer's own time: a date, or milliseconds since the Unix epoch. The broker only carries it. */
@@ -198,7 +201,7 @@ export class MeasuredRecord {
 
     for (const [name, value] of this.headers) {
       const nameLength = textLength(name, "a header's name");
-      const valueLength = byteLength(value, "a header's value");
+      const valueLength = value === null ? 0 : byteLength(value, "a header's value");
 
       size += nameLength + valueLength;
       length += fieldLength(fieldLength(nameLength) + fieldLength(valueLength));
@@ -262,11 +265,17 @@ export class BatchWriter {
 
     for (const [name, value] of record.headers) {
       const nameLength = Buffer.byteLength(name);
-      const valueLength = Buffer.byteLength(value);
+      const valueLength = value === null ? 0 : Buffer.byteLength(value);
 
       this.startField(RECORD_HEADER, fieldLength(nameLength) + fieldLength(valueLength));
       this.writeField(HEADER_NAME, name, nameLength);
-      this.writeField(HEADER_VALUE, value, valueLength);
+
+      // The flag takes as many bytes as an empty value.
+      if (value === null || value === NULL_HEADER_VALUE) {
+        this.startField(HEADER_IS_NULL, 1);
+      } else {
+        this.writeField(HEADER_VALUE, value, valueLength);
+      }
     }
 
     for (const tag of record.tags) {

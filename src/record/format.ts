@@ -4,7 +4,7 @@
 //   record  = [ 0a length key ] [ 12 length value ] ( 1a length header )* ( 22 length tag )* [ 28 timestamp ]
 //             [ 30 only-for ] [ 3a length origin ]
 //   origin  = [ 0a length id ] [ 12 length topic ]
-//   header  = [ 0a length name ] [ 12 length value ]
+//   header  = [ 0a length name ] [ 12 length value ] [ 18 is-null ]
 //
 // We write fields in that order. Other encoders may use any order, repeat a field (the last one counts) and
 // add fields that we do not know. Two batches laid end to end are one batch.
@@ -31,7 +31,13 @@ export const LAST_ORIGIN_FIELD = 2;
 
 export const HEADER_NAME = tagOf(1, WireType.bytes);
 export const HEADER_VALUE = tagOf(2, WireType.bytes);
+export const HEADER_IS_NULL = tagOf(3, WireType.varint);
+
+/** A stored header may have anything as its field 3, from before that had a meaning. */
 export const LAST_HEADER_FIELD = 2;
+
+/** Stands for a header's null value, which Kafka's producers can write. It is empty, and is told by `===`. */
+export const NULL_HEADER_VALUE: Buffer = Buffer.alloc(0);
 
 /** The largest record that any topic can take. */
 export const MAX_RECORD_BYTES = 8 * MIB;

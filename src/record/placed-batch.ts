@@ -1,5 +1,6 @@
 // A batch that states the count of partitions by which its own was chosen, and the refusal when that count is out of date.
 
+import { assert } from '../base/assert.js';
 import { quote, TowpathError } from '../base/error.js';
 import { scanBatch, type ScannedBatch } from './scan.js';
 
@@ -19,6 +20,8 @@ export function concatBatches(batches: readonly PlacedBatch[]): PlacedBatch {
   if (batches.length === 1) {
     return batches[0] as PlacedBatch;
   }
+
+  assert(!batches.some(({ encoding }) => encoding), 'only plain batches are joined');
 
   const counts = batches.flatMap(({ partitionCount }) => partitionCount || []);
 

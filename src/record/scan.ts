@@ -32,6 +32,9 @@ import { fieldLength, malformed, WireReader, writeFieldStart } from './wire.js';
 export interface ScannedBatch {
   readonly bytes: Uint8Array;
 
+  /** Default: plain. */
+  readonly encoding?: number | undefined;
+
   /** At least 1. */
   readonly recordCount: number;
 

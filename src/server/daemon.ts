@@ -16,7 +16,7 @@ import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { type DirectoryLock, lockDirectory } from './directory/directory-lock.js';
 import { DiskWithReserve } from './directory/disk-reserve.js';
-import { MaskThread } from './mask-thread.js';
+import { batchThreads } from './batch-thread.js';
 import { type BoundAddresses, endpointsOf, type PortOptions, Ports, reachable } from './ports.js';
 
 export interface DaemonOptions extends PortOptions {
@@ -138,7 +138,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       network: ports.network,
       outbound,
       passwords: new ScryptPasswords(),
-      maskWorker: new MaskThread(),
+      batchWorker: batchThreads(),
       logger,
       bootId,
     };

@@ -1,8 +1,10 @@
-// A node's three ports: gRPC, HTTP and peers. They are bound before the node starts, which must know its addresses.
+// A node's ports: for clients, for HTTP and for peers. They are bound before the node starts, which must know its addresses.
 
 import { hostname } from 'node:os';
+import { ClientPort } from '../api/client-port.js';
 import { GrpcServer } from '../api/grpc/server.js';
 import { HttpServer } from '../api/http/server.js';
+import { KafkaServer } from '../api/kafka/server.js';
 import { Traffic } from '../api/traffic/traffic.js';
 import { Metrics } from '../api/metrics.js';
 import { formatAddress, parseAddress } from '../base/address.js';
@@ -14,16 +16,23 @@ import type { BrokerNode } from '../broker/node.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsSource } from '../env/tls-source.js';
 import { TcpNetwork } from '../host/tcp-network.js';
+import type { KafkaOptions, Parts } from '../kafka/api.js';
 
 const SCHEME = /^https?:\/\//;
 
-export interface PortOptions {
+export interface PortOptions extends Partial<KafkaOptions> {
   readonly nodeId: number;
 
   /** `host:port`. Port 0 picks a free one. */
   readonly listen: string;
   readonly httpListen: string;
   readonly peerListen: string;
+
+  /** A second port for clients, who are told the nodes' public addresses there. Default: none. */
+  readonly publicListen?: string;
+
+  /** Whether the ports for clients also speak Kafka's protocol. Default: true. */
+  readonly kafka?: boolean;
 
   /** The founding nodes' peer addresses. Default: this node alone. */
   readonly cluster?: ReadonlyMap<number, string>;
@@ -119,19 +128,29 @@ export class Ports {
   readonly metrics = new Metrics();
 
   private readonly api = new Deferred<BrokerApi>();
+  private readonly kafkaParts = new Deferred<Parts>();
+  private readonly clients: ClientPort;
   private readonly grpc: GrpcServer;
   private readonly http: HttpServer;
   private node: BrokerNode | undefined;
 
   constructor(
     private readonly options: PortOptions,
-    private readonly certificates: TlsSource | undefined,
+    certificates: TlsSource | undefined,
   ) {
-    const { logger, adminPassword, metricsToken } = options;
+    const { logger, adminPassword, metricsToken, kafka = true } = options;
     const traffic = new Traffic();
 
     this.network = new TcpNetwork(certificates);
     this.grpc = new GrpcServer(this.api.promise, logger, traffic);
+    this.clients = new ClientPort(
+      {
+        grpc: this.grpc,
+        kafka: kafka ? new KafkaServer(this.kafkaParts.promise, logger, traffic) : undefined,
+      },
+      logger,
+      certificates,
+    );
     this.http = new HttpServer(this.api.promise, {
       logger,
       traffic,
@@ -146,10 +165,16 @@ export class Ports {
   }
 
   async listen(): Promise<BoundAddresses> {
-    const { listen, httpListen, peerListen } = this.options;
+    const { listen, httpListen, peerListen, publicListen } = this.options;
+
+    if (publicListen !== undefined) {
+      await bind('--public-listen', publicListen, () =>
+        this.clients.listen(publicListen, { isPublic: true }),
+      );
+    }
 
     return {
-      address: await bind('--listen', listen, () => this.grpc.listen(listen, this.certificates)),
+      address: await bind('--listen', listen, () => this.clients.listen(listen)),
       httpAddress: await bind('--http-listen', httpListen, () => this.http.listen(httpListen)),
       peerAddress: await bind('--peer-listen', peerListen, () => this.network.listen(peerListen)),
     };
@@ -157,7 +182,10 @@ export class Ports {
 
   /** Calls have waited until now. */
   serve(node: BrokerNode): void {
+    const { autoCreateTopics = false, defaultPartitions = 1 } = this.options;
+
     this.node = node;
+    this.kafkaParts.resolve({ ...node.core, options: { autoCreateTopics, defaultPartitions } });
     this.api.resolve(node.api);
     this.metrics.watch(() => node.takeReadings());
     this.grpc.setServing(true);
@@ -170,6 +198,8 @@ export class Ports {
   async close(): Promise<void> {
     this.network.close();
     this.metrics.close();
+    this.clients.stopListening();
     await Promise.all([this.grpc.close(), this.http.close()]);
+    this.clients.close();
   }
 }

@@ -12,7 +12,7 @@ import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory/directory-lock.js';
 import { createLogger } from './logger.js';
-import { MaskThread } from './mask-thread.js';
+import { batchThreads } from './batch-thread.js';
 import { keepNewFilesPrivate } from './directory/private-directory.js';
 
 export type { Recovery };
@@ -35,7 +35,7 @@ export async function recoverDirectory(dataDir: string, signal: AbortSignal): Pr
     network: new TcpNetwork(),
     outbound: new RealOutbound({}),
     passwords: new ScryptPasswords(),
-    maskWorker: new MaskThread(),
+    batchWorker: batchThreads(),
     logger,
     bootId: await readBootId(),
   };

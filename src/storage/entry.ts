@@ -4,12 +4,12 @@
 //    4  u32  payload length                24  u64  index           52  u32  producer epoch
 //    8  u32  checksum of the payload       32  u64  base offset     56  u64  producer id
 //   12  u8   kind                          40  u64  append time     64  u64  first sequence
-//   13  u8   payload encoding (0: plain)                            72       payload
+//   13  u8   payload encoding                                       72       payload
 //   14  u8   flags (1: flush)
 //   15  u8   0
 //
 // Numbers are little-endian and checksums are CRC-32. The header has a checksum of its own so that a damaged length
-// is never believed. Bytes 32 to 71 are zero unless the entry holds records.
+// is never believed. Byte 13 and bytes 32 to 71 are zero unless the entry holds records.
 
 import { crc32 } from 'node:zlib';
 import { assert } from '../base/assert.js';
@@ -27,6 +27,9 @@ export const ENTRY_HEAP_BYTES = 512;
 /** A kind's code is its position here, plus one. */
 const KINDS = ['records', 'command', 'term-start', 'configuration'] as const;
 const FLAG_FLUSH = 1;
+
+/** `record/encoding.ts` names them. */
+const LAST_ENCODING = 5;
 
 /** A time is written again in an index, and sent to readers as an int64. */
 const TIME_LIMIT_MS = 2 ** 63;
@@ -50,11 +53,15 @@ export interface Draft {
   readonly flush: boolean;
   readonly payload: Uint8Array;
 
+  /** Of records. Default: 0, for a plain batch. */
+  readonly encoding?: number | undefined;
+
   /** Set for the kind `records`. The other kinds take no offset. */
   readonly records?: RecordsHeader;
 }
 
 export interface Entry extends Draft {
+  readonly encoding: number;
   readonly index: number;
   readonly term: number;
   readonly header: Uint8Array;
@@ -84,7 +91,7 @@ function detached(payload: Uint8Array): Uint8Array {
 }
 
 export function createEntry(index: number, term: number, draft: Draft): Entry {
-  const { kind, flush, records } = draft;
+  const { kind, flush, records, encoding = 0 } = draft;
   const header = slabs.take(ENTRY_HEADER_BYTES);
   const payload = detached(draft.payload);
   const size = ENTRY_HEADER_BYTES + payload.length;
@@ -95,6 +102,7 @@ export function createEntry(index: number, term: number, draft: Draft): Entry {
   header.writeUInt32LE(payload.length, 4);
   header.writeUInt32LE(crc32(payload), 8);
   header[12] = KINDS.indexOf(kind) + 1;
+  header[13] = encoding;
   header[14] = flush ? FLAG_FLUSH : 0;
   writeUint64(header, term, 16);
   writeUint64(header, index, 24);
@@ -110,7 +118,18 @@ export function createEntry(index: number, term: number, draft: Draft): Entry {
 
   header.writeUInt32LE(crc32(header.subarray(4)), 0);
 
-  return { kind, flush, payload, records, index, term, header, size, weight: size + ENTRY_HEAP_BYTES };
+  return {
+    kind,
+    flush,
+    payload,
+    encoding,
+    records,
+    index,
+    term,
+    header,
+    size,
+    weight: size + ENTRY_HEAP_BYTES,
+  };
 }
 
 export type Decoded =
@@ -131,10 +150,15 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
   }
 
   const kind = KINDS[header.readUInt8(12) - 1];
+  const encoding = header.readUInt8(13);
   const payloadLength = header.readUInt32LE(4);
   const size = ENTRY_HEADER_BYTES + payloadLength;
 
-  if (kind === undefined || header[13] !== 0 || payloadLength > MAX_PAYLOAD_BYTES) {
+  if (
+    kind === undefined ||
+    encoding > (kind === 'records' ? LAST_ENCODING : 0) ||
+    payloadLength > MAX_PAYLOAD_BYTES
+  ) {
     return { status: 'damaged', cause: 'an entry has an unknown kind, encoding or length' };
   }
 
@@ -159,7 +183,10 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
 
   const weight = size + ENTRY_HEAP_BYTES;
 
-  return { status: 'whole', entry: { kind, flush, payload, records, index, term, header, size, weight } };
+  return {
+    status: 'whole',
+    entry: { kind, flush, payload, encoding, records, index, term, header, size, weight },
+  };
 }
 
 /** Of the numbers that are counted on from. A time is only ever compared. */

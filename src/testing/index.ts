@@ -31,7 +31,7 @@ export interface TestClock {
 }
 
 export interface TestBroker {
-  /** For `connect({ servers: [address] })`. */
+  /** For `connect({ servers: [address] })`, and for a Kafka client. */
   readonly address: string;
 
   /** The `host:port` of the HTTP API. */
@@ -56,6 +56,7 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
     httpListen: '127.0.0.1:0',
     peerListen: '127.0.0.1:0',
     pushAllow: LOOPBACK_RANGES,
+    autoCreateTopics: true,
     smtpUrl,
     adminPassword: options.adminPassword,
     logger,

@@ -5,6 +5,7 @@ import { connect } from 'node:http2';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { create, toBinary } from '@bufbuild/protobuf';
+import { ClientPort } from '../../src/api/client-port.js';
 import { GrpcServer } from '../../src/api/grpc/server.js';
 import { HttpServer } from '../../src/api/http/server.js';
 import { Traffic } from '../../src/api/traffic/traffic.js';
@@ -76,15 +77,16 @@ export async function portsWith(t, api) {
   const traffic = new Traffic({ after: (_, callback) => ({ cancel() {}, place: checks.push(callback) }) });
   const logger = new FakeLogger();
   const grpc = new GrpcServer(Promise.resolve(api), logger, traffic);
+  const port = new ClientPort({ grpc }, logger);
   const http = new HttpServer(Promise.resolve(api), {
     logger,
     traffic,
     hostNames: 'any',
     isReady: () => true,
   });
-  const address = `127.0.0.1:${await grpc.listen('127.0.0.1:0')}`;
+  const address = `127.0.0.1:${await port.listen('127.0.0.1:0')}`;
 
-  t.teardown(() => Promise.all([grpc.close(), http.close()]));
+  t.teardown(() => Promise.all([grpc.close(), http.close()]).then(() => port.close()));
 
   return {
     httpAddress: `127.0.0.1:${await http.listen('127.0.0.1:0')}`,

@@ -2,6 +2,7 @@
 
 import { connect } from 'node:http2';
 import { test } from 'tap';
+import { ClientPort } from '../../src/api/client-port.js';
 import { GrpcServer } from '../../src/api/grpc/server.js';
 import { KIB, MIB } from '../../src/base/units.js';
 import { makeCertificate } from '../../bench/certificate.js';
@@ -59,10 +60,11 @@ test('a connection that uploads may send 8 MiB on a stream and 32 MiB in all bef
 test('and so may a connection over TLS', async (t) => {
   const current = makeCertificate('node');
   const server = new GrpcServer(Promise.resolve(API), new FakeLogger());
-  const port = await server.listen('127.0.0.1:0', { current, onChange() {} });
+  const clients = new ClientPort({ grpc: server }, new FakeLogger(), { current, onChange() {} });
+  const port = await clients.listen('127.0.0.1:0');
   const session = connect(`https://127.0.0.1:${port}`, { ca: current.cert });
 
-  t.teardown(() => server.close());
+  t.teardown(() => server.close().then(() => clients.close()));
   t.strictSame(await windowsAfterUpload(session), { stream: 8 * MIB, isWide: true });
   session.close();
 });

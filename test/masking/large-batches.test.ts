@@ -6,7 +6,7 @@ import { systemClock } from '../../src/base/system.js';
 import { MIB } from '../../src/base/units.js';
 import { MaskingLine } from '../../src/partition/masking-line.js';
 import { scanBatch } from '../../src/record/scan.js';
-import { MaskThread } from '../../src/server/mask-thread.js';
+import { batchThreads } from '../../src/server/batch-thread.js';
 import { brokerWith } from '../cli/broker.js';
 import { encodeWithOurs } from '../record/wire-samples.js';
 import { SimCluster } from '../sim/sim-cluster.js';
@@ -44,18 +44,18 @@ test('a node answers small writes while it masks a large message of JSON within 
 test('the thread refuses records as the event loop does', async (t) => {
   const batch = encodeWithOurs([{ value: 'fine' }, { value: '\0' }]);
 
-  await t.rejects(new MaskThread().mask(['card'], batch), {
+  await t.rejects(batchThreads().mask(['card'], { bytes: batch }), {
     reason: 'UNINSPECTABLE_VALUE',
     refusedRecords: [1],
   });
 });
 
 test('a write may be retried when the thread cannot start', async (t) => {
-  const thread = new MaskThread(new URL('missing.js', import.meta.url));
+  const thread = batchThreads(new URL('missing.js', import.meta.url));
 
-  await t.rejects(thread.mask(['card'], batchOf('card=4111').bytes), {
+  await t.rejects(thread.mask(['card'], batchOf('card=4111')), {
     retryable: true,
-    message: /masking thread/,
+    message: /thread for batches/,
   });
 });
 

@@ -12,7 +12,7 @@ import { FakeDisk } from './fake-disk.js';
 import { FakeLogger, type LogLine } from './fake-logger.js';
 import { FakeNetwork } from './fake-network.js';
 import { FakeOutbound } from './fake-outbound.js';
-import { fakeMaskWorker } from './fake-mask-worker.js';
+import { fakeBatchWorker } from './fake-batch-worker.js';
 import { fakePasswords } from './fake-passwords.js';
 import { FakeRandom } from './fake-random.js';
 import { type Endpoint, MemoryChannel } from './memory-transport.js';
@@ -192,7 +192,7 @@ export class SimCluster {
       network: this.network.attach(peerAddress, clock),
       outbound: this.outbound.forProcess(clock),
       passwords: fakePasswords,
-      maskWorker: fakeMaskWorker(clock),
+      batchWorker: fakeBatchWorker(clock),
       logger,
       bootId: `boot ${machine.boots}`,
     };

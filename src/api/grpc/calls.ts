@@ -1,5 +1,6 @@
 // Adapts a gRPC call to the broker's shapes of call: credentials, deadlines and errors.
 
+import type { Socket } from 'node:net';
 import type { Metadata } from '@grpc/grpc-js';
 import { formatAddress } from '../../base/address.js';
 import { TowpathError } from '../../base/error.js';
@@ -11,6 +12,13 @@ import { decodeRequest, encodeAnswer, noteFailure, type Operation } from '../dis
 import type { Traffic } from '../traffic/traffic.js';
 import type { GrpcKeepalive } from './keepalive.js';
 import type { GrpcStream } from './stream.js';
+
+/** A session hands out only a proxy of its socket, which passes a property on. */
+const IS_PUBLIC = Symbol('came in by the public port');
+
+export function markAsPublic(socket: Socket): void {
+  Reflect.set(socket, IS_PUBLIC, true);
+}
 
 export class GrpcCalls {
   constructor(
@@ -83,6 +91,7 @@ export class GrpcCalls {
 
     call.token = tokenOf(metadata.get('authorization')[0]?.toString());
     call.clientAddress = host === undefined ? undefined : formatAddress({ host, port });
+    call.isPublic = Reflect.get(stream.session?.socket ?? {}, IS_PUBLIC) === true;
     call.timeoutMs = Number.isFinite(timeoutMs) ? timeoutMs : undefined;
 
     // The deadline may have passed in this very turn, before its timer has run.

@@ -35,7 +35,7 @@ interface Connection {
   uploadReview: number;
 }
 
-/** Once it is bound. grpc-js has no public way to its HTTP/2 servers, and so is pinned to one version. */
+/** grpc-js has no public way to its HTTP/2 servers, and so is pinned to one version. */
 export function http2ServersOf(server: Server): Http2Server[] {
   return [...(server as unknown as { http2Servers: ReadonlyMap<Http2Server, unknown> }).http2Servers.keys()];
 }

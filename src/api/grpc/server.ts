@@ -1,17 +1,16 @@
-// The gRPC port: the broker's calls, health and reflection.
+// gRPC on the client port: the broker's calls, health and reflection.
 
-import { Server, ServerCredentials, type ServerOptions } from '@grpc/grpc-js';
+import type { Socket } from 'node:net';
+import { type ConnectionInjector, Server, ServerCredentials, type ServerOptions } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { systemClock } from '../../base/system.js';
-import { MINUTE_MS } from '../../base/units.js';
 import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { Logger } from '../../env/logger.js';
-import type { TlsMaterial, TlsSource } from '../../env/tls-source.js';
 import { SERVICES } from '../../protocol/methods.js';
 import { isBulky } from '../../protocol/request-bounds.js';
 import { operationsOf } from '../dispatch.js';
 import { http2ServersOf, UploadWindows } from './flow-control.js';
-import { GrpcCalls } from './calls.js';
+import { GrpcCalls, markAsPublic } from './calls.js';
 import { interceptorOf } from './interceptor.js';
 import { GrpcKeepalive } from './keepalive.js';
 import { addReflection } from './reflection.js';
@@ -19,10 +18,6 @@ import { Traffic } from '../traffic/traffic.js';
 
 /** How long a shutdown lets clients take their last responses. */
 const CLOSE_TIMEOUT_MS = 500;
-
-/** So that clients cannot take the file descriptors which the logs need. */
-const MAX_CONNECTIONS = 8192;
-const DROP_WARNING_INTERVAL_MS = MINUTE_MS;
 
 const SERVER_OPTIONS: ServerOptions = {
   'grpc.max_concurrent_streams': 1024,
@@ -34,33 +29,15 @@ function intercepted(): never {
   throw new Error('The interceptor serves the calls of the broker');
 }
 
-/** grpc-js gives new connections the new certificate, and leaves the open ones alone. */
-class ReloadingCredentials extends ServerCredentials {
-  constructor(certificates: TlsSource) {
-    const pair = (): TlsMaterial => ({ cert: certificates.current.cert, key: certificates.current.key });
-
-    super({}, pair());
-    certificates.onChange(() => this.updateSecureContextOptions(pair()));
-  }
-
-  override _equals(other: ServerCredentials): boolean {
-    return other === this;
-  }
-}
-
 export class GrpcServer {
   private readonly server: Server;
   private readonly health = new HealthImplementation();
   private readonly windows: UploadWindows;
   private readonly keepalive = new GrpcKeepalive(systemClock);
-  private dropWarnedMs = -Infinity;
+  private readonly injector: ConnectionInjector;
 
   /** Calls that come before the broker is ready wait for it. */
-  constructor(
-    api: Promise<BrokerApi>,
-    private readonly logger: Logger,
-    traffic = new Traffic(),
-  ) {
+  constructor(api: Promise<BrokerApi>, logger: Logger, traffic = new Traffic()) {
     const calls = new GrpcCalls(logger, traffic, this.keepalive);
     const operations = operationsOf(api);
     const methods = operations.map(({ method }) => method);
@@ -76,27 +53,21 @@ export class GrpcServer {
     this.setServing(false);
     this.health.addToServer(this.server);
     addReflection(this.server, SERVICES);
-  }
-
-  /** Returns the port. */
-  async listen(address: string, certificates?: TlsSource): Promise<number> {
-    const credentials = certificates
-      ? new ReloadingCredentials(certificates)
-      : ServerCredentials.createInsecure();
-    const port = await new Promise<number>((resolve, reject) => {
-      this.server.bindAsync(`dns:${address}`, credentials, (error, port) =>
-        error ? reject(error) : resolve(port),
-      );
-    });
+    this.injector = this.server.createConnectionInjector(ServerCredentials.createInsecure());
 
     for (const http2Server of http2ServersOf(this.server)) {
-      http2Server.maxConnections = MAX_CONNECTIONS;
-      http2Server.on('drop', () => this.warnOfDrop());
       this.windows.watch(http2Server);
       this.keepalive.watch(http2Server);
     }
+  }
 
-    return port;
+  /** Takes a connection of the client port, which has ended its TLS. */
+  accept(socket: Socket, isPublic: boolean): void {
+    if (isPublic) {
+      markAsPublic(socket);
+    }
+
+    this.injector.injectConnection(socket);
   }
 
   setServing(isServing: boolean): void {
@@ -117,15 +88,5 @@ export class GrpcServer {
 
     this.server.forceShutdown();
     this.windows.close();
-  }
-
-  private warnOfDrop(): void {
-    if (performance.now() - this.dropWarnedMs >= DROP_WARNING_INTERVAL_MS) {
-      this.dropWarnedMs = performance.now();
-      this.logger.warn(
-        { connections: MAX_CONNECTIONS },
-        'The gRPC port is full, and drops new connections. Share one client in each program, or add nodes',
-      );
-    }
   }
 }

@@ -1,10 +1,11 @@
 // The calls for applications. A secret is hashed here, and goes no further.
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import { SECRET_SALTING, storableVerifier } from '../../access/scram.js';
 import { hashOf, newKey, newSecret } from '../../access/secrets.js';
 import { isReserved } from '../../base/topic-name.js';
 import type { Clock } from '../../env/clock.js';
-import type { Random } from '../../env/random.js';
+import type { Env } from '../../env/env.js';
 import type { StoredApplicationSchema } from '../../gen/towpath/internal/v1/access_pb.js';
 import * as wire from '../../gen/towpath/v1/access_pb.js';
 import { type ApplicationInfo, isApplication } from '../../metadata/access/access-state.js';
@@ -36,8 +37,7 @@ function describe(
 }
 
 export function applicationHandlers(
-  clock: Clock,
-  random: Random,
+  { clock, random, passwords }: Pick<Env, 'clock' | 'random' | 'passwords'>,
   metadata: Metadata,
   changes: MetadataChanges,
 ): Handlers<
@@ -60,6 +60,7 @@ export function applicationHandlers(
     await store({
       key: newKey(random),
       secretHash: hashOf(secret),
+      scram: await storableVerifier(passwords, metadata.state, secret, SECRET_SALTING),
       requestId: requestId && hashOf(requestId).toString('hex'),
     });
 

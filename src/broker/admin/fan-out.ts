@@ -8,9 +8,9 @@ import type { Target } from '../target.js';
 const PARTITIONS_AT_ONCE = 32;
 
 /** The work may retry for as long as the call's signal lets it: that is aborted at the deadline, and once the call has failed. */
-export function mapTargets<T>(
-  targets: readonly Target[],
-  work: (target: Target) => Promise<T>,
+export function mapTargets<Each extends Target, T>(
+  targets: readonly Each[],
+  work: (target: Each) => Promise<T>,
 ): Promise<T[]> {
   const turns = new Limiter(PARTITIONS_AT_ONCE);
 

@@ -1,9 +1,11 @@
 // The calls for users and their roles. A password is hashed here, and goes no further.
 
 import { create } from '@bufbuild/protobuf';
+import { passwordSalting, SALT_BYTES, storableVerifier } from '../../access/scram.js';
 import { checkPassword } from '../../access/secrets.js';
 import { abortable } from '../../base/wait.js';
 import type { Env } from '../../env/env.js';
+import type { StoredUser } from '../../gen/towpath/internal/v1/access_pb.js';
 import * as wire from '../../gen/towpath/v1/access_pb.js';
 import { isUser, type UserInfo } from '../../metadata/access/access-state.js';
 import type { Metadata } from '../../metadata/metadata.js';
@@ -13,19 +15,31 @@ import type { MetadataChanges } from '../metadata-changes.js';
 import { pageByName } from './paging.js';
 
 export function userHandlers(
-  passwords: Env['passwords'],
+  { passwords, random }: Pick<Env, 'passwords' | 'random'>,
   metadata: Metadata,
   changes: MetadataChanges,
 ): Handlers<'createUser' | 'getUser' | 'listUsers' | 'updateUser' | 'deleteUser'> {
   const { access } = metadata.state;
-  const hash = (password: string, signal: AbortSignal): Promise<string> =>
-    abortable(passwords.hash(checkPassword(password)), signal);
+  const hash = async (
+    password: string,
+    signal: AbortSignal,
+  ): Promise<Pick<StoredUser, 'passwordHash' | 'scram'>> => ({
+    passwordHash: await abortable(passwords.hash(checkPassword(password)), signal),
+
+    // Kafka's clients prove a password as it is spelt, and not in its normal form.
+    scram: await storableVerifier(
+      passwords,
+      metadata.state,
+      password,
+      passwordSalting(random.bytes(SALT_BYTES)),
+    ),
+  });
   const describe = ({ name, createTimeMs, kind }: UserInfo): wire.User =>
     create(wire.UserSchema, { name, createTimeMs, roles: kind.value.roles });
 
   return {
     async createUser(request, { signal }) {
-      const value = { passwordHash: await hash(request.password, signal), roles: request.roles };
+      const value = { ...(await hash(request.password, signal)), roles: request.roles };
 
       await changes.makeAccess(request, { case: 'createUser', value }, signal);
 
@@ -35,7 +49,7 @@ export function userHandlers(
     async updateUser(request, { signal }) {
       const { password, roles, expectedRoles } = request;
       const value = {
-        passwordHash: password === undefined ? undefined : await hash(password, signal),
+        ...(password !== undefined && (await hash(password, signal))),
         roles,
         expectedRoles,
       };

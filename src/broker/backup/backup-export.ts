@@ -4,7 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
 import { type NodeId, parseIdPrefix } from '../../base/ids.js';
-import { isReserved } from '../../base/topic-name.js';
+import { GROUPS_TOPIC, isReserved } from '../../base/topic-name.js';
 import { MIB } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
 import {
@@ -64,19 +64,26 @@ export function exportHandlers(
     exportCatalog: ({ earlierCatalog }, { signal }) => exportCatalog(clock, metadata, earlierCatalog, signal),
 
     async exportCursors(request, { signal }) {
-      const { earlierMark } = request;
-      const afterSubscriptionId = subscriptionIdIn(request.pageToken);
+      const { earlierMark, pageToken, topicId } = request;
 
       await prepare(metadata, signal);
 
-      const { subscriptions, hasMore, mark } = await route.onAnyReplica(request, signal, (node, { group }) =>
-        calls.call(node, 'listProgress', { group: BigInt(group), afterSubscriptionId, earlierMark }, signal),
+      const after =
+        metadata.state.topicsById.get(topicId)?.name === GROUPS_TOPIC
+          ? { afterGroupName: pageToken }
+          : { afterSubscriptionId: subscriptionIdIn(pageToken) };
+      const page = await route.onAnyReplica(request, signal, (node, { group }) =>
+        calls.call(node, 'listProgress', { ...after, group: BigInt(group), earlierMark }, signal),
       );
+      const { subscriptions, consumerGroups, hasMore, mark } = page;
 
       return {
-        cursors: encodeCursors(subscriptions),
-        nextPageToken: hasMore ? String(subscriptions.at(-1)?.subscriptionId) : '',
+        cursors: encodeCursors(page),
+        nextPageToken: hasMore
+          ? (consumerGroups.at(-1)?.name ?? String(subscriptions.at(-1)?.subscriptionId))
+          : '',
         subscriptionIds: subscriptions.map(({ subscriptionId }) => subscriptionId),
+        groupCount: consumerGroups.length,
         mark,
       };
     },

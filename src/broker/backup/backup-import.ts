@@ -10,7 +10,7 @@ import type { PartitionExtent } from '../../gen/towpath/v1/backup_pb.js';
 import { restorationOf, restoreHasFinished } from '../../metadata/backup/decide-restore.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { MetadataState } from '../../metadata/state.js';
-import { decodeCursors, restoredProgress } from '../../partition/cursor-page.js';
+import { decodeCursors, restoredGroup, restoredProgress } from '../../partition/cursor-page.js';
 import { partitionName } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { MAX_IMPORT_BATCHES } from '../../protocol/request-bounds.js';
@@ -21,7 +21,7 @@ import { type BackupRoute, type Place, requireCurrent } from './backup-route.js'
 
 const CHECKS_AT_ONCE = 64;
 
-type Load = Pick<MessageInitShape<typeof LoadRequestSchema>, 'batches' | 'subscriptions'>;
+type Load = Pick<MessageInitShape<typeof LoadRequestSchema>, 'batches' | 'subscriptions' | 'consumerGroups'>;
 
 export function importHandlers(
   metadata: Metadata,
@@ -76,15 +76,20 @@ export function importHandlers(
       await requireCurrent(metadata, signal);
 
       const endOffset = declaredEnd(state, request);
+      const { extents } = restorationOf(state, request.backupId);
+      const page = decodeCursors(request.cursors);
+      const consumerGroups = page.consumerGroups.map((whole) =>
+        restoredGroup(whole, (partition) => extents[String(partition)]?.endOffset),
+      );
 
       // A subscription that was made after the catalog was taken is not here, and its id may yet go to another.
-      const subscriptions = decodeCursors(request.cursors).flatMap((whole) => {
+      const subscriptions = page.subscriptions.flatMap((whole) => {
         const seekNumber = state.subscriptionsById.get(whole.subscriptionId)?.stored.seekNumber;
 
         return seekNumber === undefined ? [] : [restoredProgress(whole, { seekNumber, endOffset })];
       });
 
-      await load(request, { subscriptions }, signal);
+      await load(request, { subscriptions, consumerGroups }, signal);
     },
 
     async finishRestore(request, { signal }) {

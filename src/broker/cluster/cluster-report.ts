@@ -3,7 +3,7 @@
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { quote } from '../../base/error.js';
 import { type GroupId, METADATA_GROUP, type NodeId } from '../../base/ids.js';
-import { isReserved } from '../../base/topic-name.js';
+import { GROUPS_TOPIC, isReserved } from '../../base/topic-name.js';
 import { SECOND_MS } from '../../base/units.js';
 import { throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { StoredNode } from '../../gen/towpath/internal/v1/metadata_pb.js';
@@ -113,7 +113,7 @@ export async function reportCluster(
 }
 
 function partitionSummaries(state: MetadataState, targets: readonly Target[]): GroupSummary[] {
-  const glosses = deadLetterGlosses(state);
+  const glosses = deadLetterGlosses(state).set(GROUPS_TOPIC, " (consumer groups' offsets)");
 
   return targets.map(({ topic: { name }, partition, group, placement: { replicas, move } }) => ({
     group,

@@ -83,7 +83,7 @@ export class Meters implements DeliveryMeter {
     subscriptions.forEach((_, id) => state.isSubscriptionDeleted(id) && subscriptions.delete(id));
   }
 
-  private noteOut(topic: string, subscriptionId: number | undefined, messages: number, bytes: number): void {
+  noteOut(topic: string, subscriptionId: number | undefined, messages: number, bytes: number): void {
     for (const counts of this.countsOf(topic, subscriptionId)) {
       counts.messagesOut += messages;
       counts.bytesOut += bytes;

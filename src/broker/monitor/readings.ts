@@ -1,4 +1,5 @@
-// Everything that this node can say of itself at one moment, for a scraper. It asks no other node, and needs no quorum.
+// Everything that this node can say of itself at one moment, for a scraper. It needs no quorum, and asks other nodes only
+// about the partitions of its consumer groups.
 
 import { type GroupId, METADATA_GROUP, partitionOf } from '../../base/ids.js';
 import { isReserved } from '../../base/topic-name.js';
@@ -10,6 +11,7 @@ import type { Audit } from '../audit/audit.js';
 import type { DiskGuard } from '../replicas/disk-guard.js';
 import type { Replicas } from '../replicas/replicas.js';
 import { type Target, targetsOf } from '../target.js';
+import type { GroupLag, GroupLagSurvey } from './group-lag.js';
 import { type Lag, type LagSurvey, leads } from './lag-survey.js';
 import { type Counts, type Meters, noCounts } from './meters.js';
 
@@ -22,6 +24,7 @@ export interface ReadingsParts {
   readonly diskGuard: DiskGuard;
   readonly meters: Meters;
   readonly survey: LagSurvey;
+  readonly groupSurvey: GroupLagSurvey;
   readonly audit: Audit;
 }
 
@@ -39,6 +42,7 @@ export interface Readings {
   readonly topics: readonly (Counts & { readonly topic: string })[];
   readonly subscriptions: readonly (Counts & { readonly topic: string; readonly subscription: string })[];
   readonly lags: readonly Lag[];
+  readonly groupLags: readonly GroupLag[];
   readonly replicas: readonly { topic: string; partition: number; endOffset: number; logBytes: number }[];
 }
 
@@ -52,6 +56,7 @@ export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): P
     state.placementOf(group.id)?.replicas.find((node) => mesh.reaches(node)) === nodeId;
 
   const lags = await survey.take(signal, (replica) => leads(replica) || standsIn(replica));
+  const groupLags = await parts.groupSurvey.take(signal);
   const led = host.all.filter(({ id, decidingTerm }) => id !== METADATA_GROUP && decidingTerm !== undefined);
   const topics = [...state.topicsById.values()];
   const targets = topics.flatMap(targetsOf);
@@ -81,6 +86,7 @@ export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): P
     ]).size,
     disk: { ...diskGuard.space, isLow: mesh.isLowOnDisk(nodeId) },
     lags,
+    groupLags,
 
     // A counter that appeared only with its first event would hide that event from `rate`.
     topics: topics

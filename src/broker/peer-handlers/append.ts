@@ -16,11 +16,12 @@ export function appendPeerHandlers(
   const replicaOf = (group: bigint): Replica => replicas.running(Number(group));
 
   return {
-    async append({ group, batch, sequence, leaderOnly, partitionCount }) {
+    async append({ group, batch, sequence, leaderOnly, partitionCount, facts }) {
       const identity = sequenceFromWire(present(sequence, 'a forwarded batch has a sequence'));
+      const placed = facts ? { ...facts, bytes: batch, partitionCount } : scanPlaced(batch, partitionCount);
       const appended = new Deferred<Receipt>();
 
-      replicaOf(group).appender.append(scanPlaced(batch, partitionCount), identity, leaderOnly, appended);
+      replicaOf(group).appender.append(placed, identity, leaderOnly, appended);
 
       return { appended: receiptToWire(await appended.promise) };
     },

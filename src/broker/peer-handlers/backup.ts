@@ -1,8 +1,9 @@
 // What this node's replicas do for a backup or a restore.
 
+import { GROUPS_TOPIC } from '../../base/topic-name.js';
 import { restoreHasFinished } from '../../metadata/backup/decide-restore.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { pageOfProgress } from '../../partition/cursor-page.js';
+import { pageOfGroups, pageOfProgress } from '../../partition/cursor-page.js';
 import { boundsSince, markOf } from '../../partition/log-mark.js';
 import type { CallHandlers } from '../../peer/calls.js';
 import type { Replicas } from '../replicas/replicas.js';
@@ -12,13 +13,16 @@ export function backupPeerHandlers(
   replicas: Replicas,
 ): Pick<CallHandlers, 'listProgress' | 'survey' | 'load'> {
   return {
-    async listProgress({ group, afterSubscriptionId, earlierMark }, signal) {
+    async listProgress({ group, afterSubscriptionId, afterGroupName, earlierMark }, signal) {
       const replica = replicas.running(Number(group));
 
       await boundsSince(replica, earlierMark, signal);
 
       // The mark is taken after the page, so that no cursor is past it.
-      const page = pageOfProgress(replica.progress, afterSubscriptionId);
+      const page =
+        replica.topic().name === GROUPS_TOPIC
+          ? pageOfGroups(replica.consumerGroups, afterGroupName)
+          : pageOfProgress(replica.progress, afterSubscriptionId);
 
       return { ...page, mark: await markOf(replica, signal) };
     },
@@ -31,7 +35,7 @@ export function backupPeerHandlers(
         startOffset: BigInt(startOffset),
         endOffset: BigInt(endOffset),
         mark: wantsMark ? await markOf(replica, signal) : undefined,
-        cursorCount: replica.progress.size,
+        cursorCount: replica.progress.size + replica.consumerGroups.groups.size,
         replicaRun: replica.run,
       };
     },

@@ -1,11 +1,23 @@
-// Serves this node's replicas to the `RemoteSource` of other nodes.
+// Serves this node's replicas to the `RemoteSource` and the `Leaders` of other nodes.
 
 import { batchToWire, startFromWire } from '../../partition/read-codec.js';
 import type { CallHandlers } from '../../peer/calls.js';
+import type { Leaders } from '../leaders.js';
 import type { LocalSource } from '../read/sources.js';
 
-export function readPeerHandlers(local: LocalSource): Pick<CallHandlers, 'seek' | 'pull'> {
+export function readPeerHandlers(
+  local: LocalSource,
+  leaders: Leaders,
+): Pick<CallHandlers, 'findLeaders' | 'seek' | 'pull'> {
   return {
+    findLeaders: async ({ groups }) => ({
+      leaders: groups.flatMap((group) => {
+        const leader = leaders.knownHere(Number(group));
+
+        return leader === undefined ? [] : { group, node: leader.node, term: BigInt(leader.term) };
+      }),
+    }),
+
     async seek({ group, position }, signal) {
       const { offset, endOffset, isStale, leader, run } = await local.seek(
         Number(group),

@@ -3,8 +3,9 @@
 import { Masker } from '../../masking/masker.js';
 import { KIB } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
-import type { MaskWorker } from '../../env/mask-worker.js';
+import type { BatchWorker } from '../../env/batch-worker.js';
 import type { ScannedBatch } from '../../record/scan.js';
+import { compressionOfBatch, unpack } from '../../record/unpack.js';
 
 const MAX_CACHED_MASKERS = 256;
 
@@ -39,15 +40,15 @@ export class Maskers {
 
   constructor(
     private readonly clock: Clock,
-    private readonly worker: MaskWorker,
+    private readonly worker: BatchWorker,
   ) {}
 
   mask(names: readonly string[], batch: ScannedBatch): ScannedBatch | Promise<ScannedBatch> {
     const key = names.join();
     const cost = batch.bytes.length * (1 + key.length / LETTERS_PER_PASS);
 
-    if (cost > TURN_BYTES || key.length > MAX_LETTERS_ON_LOOP) {
-      return this.worker.mask(names, batch.bytes);
+    if (cost > TURN_BYTES || key.length > MAX_LETTERS_ON_LOOP || compressionOfBatch(batch) !== 'none') {
+      return this.worker.mask(names, batch);
     }
 
     // A small batch waits for a later turn, and never behind a large one.
@@ -61,6 +62,6 @@ export class Maskers {
 
     this.spentBytes += cost;
 
-    return this.cache.of(names, key).mask(batch);
+    return this.cache.of(names, key).mask({ bytes: unpack(batch) });
   }
 }

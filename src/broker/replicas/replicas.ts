@@ -21,6 +21,7 @@ import type { Metadata } from '../../metadata/metadata.js';
 import { destinationOf, foundersOf, holdersOf, type Placement } from '../../metadata/cluster/placement.js';
 import { groupsOf, type TopicInfo } from '../../metadata/state.js';
 import { Replica, type ReplicaSpec } from '../../partition/replica.js';
+import { Unpacker } from '../../partition/unpacker.js';
 import type { GroupHost } from '../../replication/host.js';
 import { markFloor } from '../../storage/floor-mark.js';
 import type { Meters } from '../monitor/meters.js';
@@ -38,6 +39,8 @@ const REPAIR_INTERVAL_MS = 250;
 type Job = () => Promise<void>;
 
 export class Replicas {
+  readonly unpacker: Unpacker;
+
   private readonly replicas = new Map<GroupId, Replica>();
 
   /** Why each of these could not be opened. */
@@ -75,7 +78,8 @@ export class Replicas {
     private readonly meters: Meters,
   ) {
     this.repairs = new RepairSchedule(env.clock);
-    this.maskers = new Maskers(env.clock, env.maskWorker);
+    this.maskers = new Maskers(env.clock, env.batchWorker);
+    this.unpacker = new Unpacker(env.batchWorker);
   }
 
   /** The replica, if it is here and running. A newcomer counts once it votes, as it may be far behind until then. */
@@ -353,6 +357,7 @@ export class Replicas {
       placedOn: () => holdersOf(placed()),
       topic: currentTopic,
       maskers: this.maskers,
+      unpacker: this.unpacker,
       onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
       checkIsOpen: () => this.metadata.state.checkIsOpen(),
       featureLevel: () => this.metadata.state.featureLevel,

@@ -43,10 +43,12 @@ export function createBrokerApi(services: Services, closed: AbortSignal): Broker
 
     produce: (call, requests, sink) =>
       serveStream(gate, closed, { call, name: 'produce' }, (caller, signal) =>
-        new ProduceSession({ logger, metadata, routes, writes, tracer }, caller, sink, signal).run(
-          requests,
-          call.releaseRequest,
-        ),
+        new ProduceSession(
+          { logger, metadata, routes, writes, tracer, unpacker: services.unpacker },
+          caller,
+          sink,
+          signal,
+        ).run(requests, call.releaseRequest),
       ),
 
     read: (call, request, sink) =>

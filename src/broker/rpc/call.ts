@@ -10,6 +10,9 @@ export interface Call extends Credentials {
   /** Why the signal is aborted, if it is. Asking makes no signal. */
   readonly endReason?: TowpathError | undefined;
 
+  /** Whether it came in by the public port. Default: false. */
+  readonly isPublic?: boolean;
+
   /** How long the client will wait, if it said. */
   readonly timeoutMs: number | undefined;
 

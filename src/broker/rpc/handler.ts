@@ -17,6 +17,9 @@ export interface Context {
   /** Aborted once the transport no longer holds the response, which may be long after the handler has returned. */
   readonly answered: AbortSignal;
 
+  /** Whether the call came in by the public port. */
+  readonly isPublic: boolean;
+
   /** On the monotonic clock. */
   readonly deadlineMs: number;
 }

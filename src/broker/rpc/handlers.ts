@@ -4,6 +4,7 @@ import { SiftAction } from '../../gen/towpath/internal/v1/window_pb.js';
 import { applicationHandlers } from '../admin/application-admin.js';
 import { DeadLetterAdmin } from '../admin/dead-letter-admin.js';
 import { grantHandlers } from '../admin/grant-admin.js';
+import { GroupAdmin } from '../admin/group-admin.js';
 import { sessionHandlers } from '../admin/sign-in.js';
 import { SubscriptionAdmin } from '../admin/subscription-admin.js';
 import { SeekPlanner } from '../admin/subscription-plan.js';
@@ -60,7 +61,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
       return response;
     },
 
-    locate: (request, { signal }) => locate(nodeId, metadata, routes, request, signal),
+    locate: (request, context) => locate(nodeId, metadata, routes, request, context),
 
     createTopic: (request, context) => topics.create(request, context),
     updateTopic: (request, context) => topics.update(request, context),
@@ -94,12 +95,13 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     getCluster: (_, { signal }) => reportCluster(clock, nodeId, founders, metadata, calls, signal),
     getMetricHistory: (request, { signal }) => getMetricHistory(clock, metadata, everyNode, request, signal),
 
+    ...new GroupAdmin(clock, metadata, services.groups, planner, reads, routes, calls).handlers,
     ...clusterHandlers(metadata, changes, reaches),
     ...exportHandlers(clock, metadata, backupRoute, calls),
     ...importHandlers(metadata, changes, backupRoute, calls),
     ...sessionHandlers(clock, metadata, changes, authenticator),
-    ...applicationHandlers(clock, random, metadata, changes),
-    ...userHandlers(passwords, metadata, changes),
+    ...applicationHandlers({ clock, random, passwords }, metadata, changes),
+    ...userHandlers({ passwords, random }, metadata, changes),
     ...roleHandlers(metadata, changes),
     ...grantHandlers(metadata, changes),
     listAuditEntries: (request, { signal }) => audit.list(request, signal),

@@ -83,6 +83,12 @@ export const OPERATIONS: {
       rules.isCreator(requester, request) ? undefined : control(requester, request),
   },
 
+  // Only a group's coordinator knows whose it is, and checks that.
+  listGroups: { effect: 'look', rule: anyone },
+  getGroup: { effect: 'look', rule: anyone },
+  seekGroup: { effect: 'change', rule: anyone },
+  deleteGroup: { effect: 'change', rule: anyone },
+
   getCluster: { effect: 'look', rule: ({ permit }) => permit.whyNotManageTree(ROOT) },
   getMetricHistory: { effect: 'look', rule: rules.getMetricHistory },
   acceptLoss: { effect: 'change', rule: admins },

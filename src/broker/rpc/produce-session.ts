@@ -5,16 +5,21 @@ import { Budget } from '../../base/budget.js';
 import type { Completion } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import { checkTopicName, normalizeTopicName } from '../../base/topic-name.js';
 import { MIB } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
 import type { Logger } from '../../env/logger.js';
 import type { RawProduceBatch, RawProduceRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
-import type { ProduceResponse, ProduceResult } from '../../gen/towpath/v1/broker_pb.js';
+import type { CompressedBatch, ProduceResponse, ProduceResult } from '../../gen/towpath/v1/broker_pb.js';
+import { requireFeatureLevel } from '../../metadata/feature-level.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import type { Receipt } from '../../partition/receipt.js';
+import type { Unpacker } from '../../partition/unpacker.js';
+import { compressionFromWire, encodingOf } from '../../record/encoding.js';
 import { partitionCountChanged, scanPlaced } from '../../record/placed-batch.js';
+import { checkBatchSize, type ScannedBatch } from '../../record/scan.js';
 import type { Caller } from '../gate.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
@@ -34,6 +39,7 @@ export interface ProduceParts {
   readonly routes: Routes;
   readonly writes: WritePath;
   readonly tracer: Tracer;
+  readonly unpacker: Unpacker;
 }
 
 /** The answer to one request, as it fills. */
@@ -125,7 +131,7 @@ export class ProduceSession {
     }
 
     for (const [place, batch] of batches.entries()) {
-      const topic = this.parts.writes.mustWait ? undefined : this.cachedTopic(batch);
+      const topic = this.parts.writes.mustWait || batch.compressed ? undefined : this.cachedTopic(batch);
 
       if (topic === undefined) {
         return this.startSlowly(answer, batches, place);
@@ -149,7 +155,41 @@ export class ProduceSession {
         await writes.whenReady(this.signal);
       }
 
-      this.append(answer, from + behind, this.cachedTopic(batch) ?? (await this.currentTopic(batch)), batch);
+      const topic = this.cachedTopic(batch) ?? (await this.currentTopic(batch));
+      const inflated =
+        topic instanceof TowpathError
+          ? undefined
+          : batch.compressed && (await this.inflate(topic, batch.compressed));
+
+      this.append(answer, from + behind, topic, batch, inflated);
+    }
+  }
+
+  /** Checks a compressed batch, and its tags if the grant has any. */
+  private async inflate(
+    { name }: TopicInfo,
+    { compression, content }: CompressedBatch,
+  ): Promise<ScannedBatch | TowpathError> {
+    const { metadata, unpacker } = this.parts;
+    const { permit } = this.caller;
+
+    try {
+      requireFeatureLevel(metadata, FeatureLevel.two, 'A compressed batch');
+      checkBatchSize(content.length);
+
+      const batch = await unpacker.scan({
+        bytes: content,
+        encoding: encodingOf(compressionFromWire(compression)),
+      });
+
+      permit.checkBatch(
+        name,
+        permit.rightsOn(name).publishTags.length > 0 ? await unpacker.unpack(batch) : content,
+      );
+
+      return batch;
+    } catch (error) {
+      return TowpathError.from(error);
     }
   }
 
@@ -200,6 +240,7 @@ export class ProduceSession {
     place: number,
     topic: TopicInfo | TowpathError,
     sent: RawProduceBatch,
+    inflated?: ScannedBatch | TowpathError,
   ): void {
     const { writes } = this.parts;
     const slot = new Slot(this, answer, place);
@@ -212,11 +253,19 @@ export class ProduceSession {
       slot.partitionCount = topic.placements.length;
       slot.target = targetOf(topic, sent.partition);
 
-      const batch = scanPlaced(sent.batch, sent.partitionCount);
+      if (inflated instanceof TowpathError) {
+        throw inflated;
+      }
+
+      const { partitionCount } = sent;
+      const batch = inflated ? { ...inflated, partitionCount } : scanPlaced(sent.batch, partitionCount);
       const acks = checkAcks(answer.acks);
 
       slot.recordCount = batch.recordCount;
-      this.caller.permit.checkBatch(topic.name, batch.bytes);
+
+      if (inflated === undefined) {
+        this.caller.permit.checkBatch(topic.name, batch.bytes);
+      }
 
       // What a client has sent is written even if it then leaves, as it may at acks=0.
       if (sent.sequence === undefined) {

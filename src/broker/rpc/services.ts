@@ -6,9 +6,11 @@ import type { NodeId } from '../../base/ids.js';
 import type { ReadBudget } from '../../base/read-budget.js';
 import type { Env } from '../../env/env.js';
 import type { Metadata } from '../../metadata/metadata.js';
+import type { Unpacker } from '../../partition/unpacker.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import type { Audit } from '../audit/audit.js';
 import type { ClusterClock } from '../clock/cluster-clock.js';
+import type { ConsumerGroups } from '../consumer-groups.js';
 import type { EveryNode } from '../every-node.js';
 import type { Gate } from '../gate.js';
 import type { MetadataChanges } from '../metadata-changes.js';
@@ -28,6 +30,8 @@ export interface Services extends Pick<Env, 'random' | 'passwords' | 'logger'> {
   readonly reads: ReadPath;
   readonly readBudget: ReadBudget;
   readonly subscriptions: Subscriptions;
+  readonly groups: ConsumerGroups;
+  readonly unpacker: Unpacker;
 
   // The cluster.
   readonly nodeId: NodeId;

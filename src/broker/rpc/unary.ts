@@ -38,6 +38,10 @@ class UnaryContext implements Context {
     return this.deadline.signal;
   }
 
+  get isPublic(): boolean {
+    return this.call.isPublic === true;
+  }
+
   get answered(): AbortSignal {
     return this.call.signal;
   }

@@ -16,7 +16,7 @@ import type { Timer } from '../../env/clock.js';
 import type { Env } from '../../env/env.js';
 import type { MetadataState } from '../../metadata/state.js';
 import type { Receipt } from '../../partition/receipt.js';
-import { partitionName } from '../../partition/replica.js';
+import { partitionName, type Replica } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { IdempotentSender, type Sequence } from '../../record/idempotent-sender.js';
 import type { PlacedBatch } from '../../record/placed-batch.js';
@@ -119,6 +119,17 @@ export class WritePath {
     completion: Completion<Receipt>,
   ): void {
     this.admit(batch, completion, (write) => this.attempt(target, batch, sequence, acks !== -1, write));
+  }
+
+  /** The same, for a client that finds the leader itself. It fails unless this replica leads. */
+  appendHere(
+    { appender }: Replica,
+    batch: PlacedBatch,
+    sequence: Sequence,
+    acks: Acks,
+    completion: Completion<Receipt>,
+  ): void {
+    this.admit(batch, completion, (write) => appender.append(batch, sequence, acks !== -1, write));
   }
 
   /** For any other client, this node is the idempotent producer, and retries. */
@@ -257,6 +268,7 @@ export class WritePath {
       sequence: sequenceToWire(sequence),
       leaderOnly,
       partitionCount: batch.partitionCount,
+      facts: batch.encoding ? { ...batch, encoding: batch.encoding } : undefined,
     };
     const { appended } = await withTimeout(this.env.clock, FORWARD_TIMEOUT_MS, [], (signal) =>
       this.parts.calls.call(leader, 'append', request, signal).catch((error: unknown) => {

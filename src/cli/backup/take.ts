@@ -55,6 +55,7 @@ interface Slot {
 interface Cursors {
   readonly file: BackupFile | undefined;
   readonly subscriptionIds: readonly number[];
+  readonly groupCount: number;
   readonly mark: LogMark | undefined;
 }
 
@@ -119,7 +120,8 @@ class Taking {
   private withCursors(key: string, inCatalog: ReadonlySet<number>): BackupPartition {
     const copied = present(this.copied.get(key), 'every partition of the last catalog has been copied');
     const cursors = this.cursors.get(key);
-    const cursorCount = cursors?.subscriptionIds.filter((id) => inCatalog.has(id)).length ?? 0;
+    const { subscriptionIds = [], groupCount = 0 } = cursors ?? {};
+    const cursorCount = subscriptionIds.filter((id) => inCatalog.has(id)).length + groupCount;
 
     return { ...copied, cursors: cursors?.file, extent: { ...extentOf(copied), cursorCount } };
   }
@@ -184,6 +186,7 @@ class Taking {
   private async copyCursors({ key, place }: Slot): Promise<void> {
     const { call, folder, meter } = this.parts;
     const subscriptionIds: number[] = [];
+    let groupCount = 0;
     let mark: LogMark | undefined;
 
     const file = await FrameWriter.fill(folder, `${key}.cursors`, async (writer) => {
@@ -197,12 +200,13 @@ class Taking {
         }
 
         subscriptionIds.push(...page.subscriptionIds);
+        groupCount += page.groupCount;
         mark = page.mark;
         pageToken = page.nextPageToken;
       } while (pageToken !== '');
     });
 
-    this.cursors.set(key, { file, subscriptionIds, mark });
+    this.cursors.set(key, { file, subscriptionIds, groupCount, mark });
     meter.advance(1);
   }
 

@@ -1,7 +1,7 @@
 // How messages are spelled in JSON. Bytes are text if they are UTF-8, and else base64 under a name that says so.
 
 import { isUtf8 } from 'node:buffer';
-import type { DeadLetter, Header, Message } from '../../client/index.js';
+import { type DeadLetter, type Header, type Message, NULL_HEADER_VALUE } from '../../client/index.js';
 
 /** As in `{ key: 'o-17' }`, `{ key: null }` and `{ keyBase64: '/w==' }`. */
 export function dataToJson(name: 'key' | 'value', data: Buffer | undefined): object {
@@ -13,7 +13,7 @@ export function dataToJson(name: 'key' | 'value', data: Buffer | undefined): obj
 export function headersToJson(headers: readonly Header[]): unknown[] {
   return headers.map(([name, data]) => [
     name,
-    isUtf8(data) ? data.toString() : { base64: data.toString('base64') },
+    data === NULL_HEADER_VALUE ? null : isUtf8(data) ? data.toString() : { base64: data.toString('base64') },
   ]);
 }
 

@@ -8,6 +8,7 @@ import { abortReason, linkSignals } from '../../base/wait.js';
 import type { DeliveryType, SendResult } from '../../client/index.js';
 import type { HeaderInput } from '../../record/encode.js';
 import { recordTooLarge } from '../../record/format.js';
+import { type Compression, COMPRESSIONS } from '../../record/compression.js';
 import { acksArgument, choiceArgument, integerArgument, repeated } from '../terminal/arguments.js';
 import { interruptSignal } from '../terminal/interrupt.js';
 import { lineError } from './lines.js';
@@ -25,6 +26,7 @@ interface ProduceOptions {
   readonly onlyFor?: DeliveryType;
   readonly partition?: number;
   readonly acks?: 0 | 1 | -1;
+  readonly compression?: Compression;
   readonly input: InputOptions['format'];
 }
 
@@ -97,7 +99,7 @@ async function stream({ client, json }: Session, topic: string, options: Produce
 
   // Before any reading, so that a wrong topic is reported before a line is typed.
   const limitBytes = await lookUpLimit();
-  const producer = client.producer({ acks });
+  const producer = client.producer({ acks, compression: options.compression });
   const interrupted = interruptSignal();
   const { scope: reading } = linkSignals([interrupted]);
   const window = new SendWindow({
@@ -187,6 +189,11 @@ export function addProduceCommand(program: Command): void {
       choiceArgument(...DELIVERY_TYPES),
     )
     .option('-p, --partition <id>', 'the partition (default: by key)', integerArgument(0))
+    .option(
+      '--compression <name>',
+      `${COMPRESSIONS.join(', ')} (default: none)`,
+      choiceArgument(...COMPRESSIONS),
+    )
     .option(
       '--acks <level>',
       'wait for nothing (0), the leader (1), or a majority (-1 or all) (default: all)',

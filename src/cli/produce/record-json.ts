@@ -83,7 +83,9 @@ function readHeaders(headers: unknown): HeaderInput[] {
     readText(name, "A header's name"),
     isObject(value) && 'base64' in value
       ? readBase64(value.base64, "A header's value")
-      : readText(value, "A header's value"),
+      : value === null
+        ? null
+        : readText(value, "A header's value"),
   ]);
 }
 

@@ -116,6 +116,7 @@ export async function startDevCluster(options: DevClusterOptions): Promise<DevCl
       httpListen: `${HOST}:${portOf(order, HTTP_PORT_STEP)}`,
       cluster,
       pushAllow: LOOPBACK_RANGES.join(','),
+      autoCreateTopics: 'true',
       logLevel,
     };
 

@@ -43,7 +43,12 @@ async function serve({ config: file, ...flags }: ServeOptions, command: Command)
   process.on('SIGHUP', () => {});
 
   const { loadConfig } = await import('../../server/config/config.js');
-  const sources = { flags, variables: process.env, file: file ?? (process.env.TOWPATH_CONFIG || undefined) };
+  const typed = Object.entries(flags).filter(([name]) => command.getOptionValueSource(name) === 'cli');
+  const sources = {
+    flags: Object.fromEntries(typed),
+    variables: process.env,
+    file: file ?? (process.env.TOWPATH_CONFIG || undefined),
+  };
   const config = await loadConfig(sources).catch((error: unknown) => {
     throw error instanceof TowpathError ? new UsageError(error.message) : error;
   });

@@ -9,7 +9,7 @@ import { methods } from '../../protocol/methods.js';
 import { type ClusterDescription, movesFromWire, type PartitionMove } from './cluster.js';
 import { viewCluster } from './cluster-view.js';
 import { CALL_RULES, type CallOptions, checkOptions, checkValue, RULES, wholeNumber } from '../options.js';
-import { SubscriptionAdmin } from './subscription-admin.js';
+import { GroupAdmin } from './group-admin.js';
 
 const NODE_ID = wholeNumber(1, 2 ** 32 - 1);
 
@@ -29,7 +29,7 @@ export interface RemoveNodeOptions extends CallOptions {
 }
 
 /** A call that starts moves resolves with them once they are saved. `describeCluster` shows how far they are. */
-export class ClusterAdmin extends SubscriptionAdmin {
+export class ClusterAdmin extends GroupAdmin {
   /**
    * Brings back a partition that is offline because no replica has a whole copy, with the most that any has left.
    * Every node must be up, or removed as dead. Offsets from `endOffset` on will be used again.

@@ -12,6 +12,8 @@ import { ProduceStream } from './produce-stream.js';
 import type { ProducerBatch } from './producer-batch.js';
 import type { Route } from './route.js';
 
+const NO_BYTES = new Uint8Array(0);
+
 export class Dispatcher {
   private readonly streams = new Map<Connection, ProduceStream>();
   private readonly stopped = sharedAbortController();
@@ -29,16 +31,18 @@ export class Dispatcher {
   append(
     route: Route,
     partition: number,
-    { bytes, partitionCount }: ProducerBatch,
+    sent: ProducerBatch,
     { producerId, epoch, firstSequence, retryAgeMs }: Sequence,
     completion: Completion<AppendedBatch>,
   ): void {
+    const compressed = route.compress && sent.compressedBy(route.compress);
     const batch: RawProduceBatch = {
       $typeName: 'towpath.internal.v1.RawProduceBatch',
       topic: route.topic,
       partition,
-      batch: bytes,
-      partitionCount,
+      batch: compressed === undefined ? sent.bytes : NO_BYTES,
+      compressed,
+      partitionCount: sent.partitionCount,
       sequence: {
         $typeName: 'towpath.v1.ProducerSequence',
         producerId,

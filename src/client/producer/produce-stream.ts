@@ -42,7 +42,7 @@ export class ProduceStream implements ResponseListener<ProduceResponse> {
 
   /** The batch leaves with the next `flush`, or when its request is full. */
   append(attempt: Attempt): void {
-    const bytes = attempt.batch.batch.length + BATCH_OVERHEAD_BYTES;
+    const bytes = (attempt.batch.compressed?.content ?? attempt.batch.batch).length + BATCH_OVERHEAD_BYTES;
 
     if (this.gatheredBytes + bytes > REQUEST_BYTES) {
       this.flush();

@@ -3,11 +3,12 @@
 
 import type { Completion } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
-import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
+import type { AppendedBatch, CompressedBatch } from '../../gen/towpath/v1/broker_pb.js';
 import { BatchWriter, type MeasuredRecord } from '../../record/encode.js';
 import { joinRecords } from '../../record/scan.js';
 import { splitBatch } from '../../record/select.js';
 import { Recipients, type RecordListener, type Serial } from './recipients.js';
+import type { Compress } from './route.js';
 import { type Receipt, receiptOf, SendResult } from './send-result.js';
 
 export type BatchResult = Receipt | TowpathError;
@@ -26,6 +27,8 @@ export class ProducerBatch implements Completion<AppendedBatch> {
   bytes: Uint8Array = NO_BYTES;
 
   recipients = new Recipients();
+
+  private compressed: CompressedBatch | undefined;
 
   /** With acks 0, once the first records have their results: what any later one gets at once. */
   private earlyReceipt: Receipt | undefined;
@@ -57,6 +60,13 @@ export class ProducerBatch implements Completion<AppendedBatch> {
 
   seal(): void {
     this.bytes = this.writer.finish();
+  }
+
+  /** Nothing if that saves nothing. It is done once for all attempts. */
+  compressedBy(compress: Compress): CompressedBatch | undefined {
+    this.compressed ??= compress(this.bytes);
+
+    return this.compressed.content.length < this.bytes.length ? this.compressed : undefined;
   }
 
   /** For acks 0, where the callers do not hear what becomes of the batch. */
@@ -93,6 +103,7 @@ export class ProducerBatch implements Completion<AppendedBatch> {
     }
 
     this.bytes = joinRecords(splitBatch(this.bytes).filter(isKept));
+    this.compressed = undefined;
     this.recipients = new Recipients();
     recipients.filter(isKept).forEach(({ serial, listener }) => this.recipients.add(serial, listener));
   }

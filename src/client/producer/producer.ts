@@ -5,12 +5,14 @@
 // Results come back by callback, through the Attempt and the ProducerBatch. The only promise is the caller's own.
 
 import { Budget } from '../../base/budget.js';
+import { asBuffer } from '../../base/bytes.js';
 import { TowpathError } from '../../base/error.js';
 import { type ProducerId, randomProducerId } from '../../base/ids.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import { MIB, SECOND_MS } from '../../base/units.js';
 import { throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { Random } from '../../env/random.js';
+import { type Compression, COMPRESSIONS, loadCodec } from '../../record/compression.js';
 import { measureChecked, type MeasuredRecord, type RecordInput } from '../../record/encode.js';
 import { IdempotentSender } from '../../record/idempotent-sender.js';
 import type { Router } from '../connection/router.js';
@@ -20,6 +22,7 @@ import { AdmissionQueue } from './admission-queue.js';
 import { Dispatcher } from './dispatcher.js';
 import { FlushScheduler } from './flush-scheduler.js';
 import type { Batching, BatchSender } from './partition-writer.js';
+import type { Compress } from './route.js';
 import { BatchSend, type RecordResults, resultsOrThrow, type Send, SingleSend } from './send.js';
 import type { SendResult } from './send-result.js';
 import { TopicWriter } from './topic-writer.js';
@@ -36,6 +39,9 @@ export interface ProducerOptions {
 
   /** Sends wait while this many bytes are unacknowledged. Default: 32 MiB. */
   readonly bufferBytes?: number | undefined;
+
+  /** Each batch is compressed on the event loop, and is stored and replicated so. Default: `'none'`. */
+  readonly compression?: Compression | undefined;
 }
 
 export interface SendOptions {
@@ -50,14 +56,33 @@ const PRODUCER_RULES = {
   acks: { expected: '0, 1 or -1', accepts: (value: unknown) => value === 0 || value === 1 || value === -1 },
   timeoutMs: RULES.positive,
   bufferBytes: RULES.positive,
+  compression: {
+    expected: "'none', 'gzip', 'snappy', 'lz4' or 'zstd'",
+    accepts: (value: unknown) => COMPRESSIONS.some((name) => name === value),
+  },
 };
 const SEND_RULES = { partition: RULES.partition, signal: RULES.signal };
 const NO_OPTIONS: SendOptions = {};
 const ASK_OTHER_NODES_MS = 3 * SECOND_MS;
 
+async function compressorOf(name: Compression): Promise<Compress | undefined> {
+  const codec = name === 'none' ? undefined : await loadCodec(name);
+  const compression = COMPRESSIONS.indexOf(name);
+
+  return (
+    codec &&
+    ((batch) => ({
+      $typeName: 'towpath.v1.CompressedBatch',
+      compression,
+      content: codec.compress(asBuffer(batch)),
+    }))
+  );
+}
+
 export class Producer {
   private readonly acks: number;
   private readonly timeoutMs: number;
+  private readonly compression: Compression;
   private readonly id: ProducerId;
   private readonly dispatcher: Dispatcher;
 
@@ -78,6 +103,7 @@ export class Producer {
 
     this.acks = options.acks ?? -1;
     this.timeoutMs = options.timeoutMs ?? router.timeoutMs;
+    this.compression = options.compression ?? 'none';
     this.id = randomProducerId(random);
 
     // At acks 0 no caller waits for the replies, but without them batches could not be kept in order across nodes.
@@ -211,6 +237,7 @@ export class Producer {
     const mayBeNew =
       located.stale && partition >= Math.max(located.leaders.length, topic.route.leaders.length);
 
+    topic.route.compress = located.takesCompression ? await compressorOf(this.compression) : undefined;
     topic.update(
       mayBeNew
         ? await router

@@ -144,22 +144,24 @@ function createApplication(context: DecisionContext, name: string, fresh: Stored
   const existing = context.state.access.principalsByName.get(name);
 
   return isApplication(existing) && isRetry(existing, fresh)
-    ? putApplication(existing, { secretHash: fresh.secretHash })
+    ? putApplication(existing, { secretHash: fresh.secretHash, scram: fresh.scram })
     : createPrincipal(context, name, { case: 'application', value: fresh });
 }
 
 function rotateSecret(current: ApplicationInfo, rotation: SecretRotation, wallMs: number): Edit {
   const fresh = present(rotation.fresh, 'a rotation has its secret');
-  const { key, secretHash } = current.kind.value;
+  const { key, secretHash, scram } = current.kind.value;
 
   if (isRetry(current, fresh)) {
-    return putApplication(current, { secretHash: fresh.secretHash });
+    return putApplication(current, { secretHash: fresh.secretHash, scram: fresh.scram });
   }
 
   return putApplication(current, {
     ...fresh,
     key: key || fresh.key,
+    scram: fresh.scram,
     formerSecretHash: secretHash,
+    formerScram: scram,
     overlapEndTimeMs: overlapEndOf(rotation.overlapMs, wallMs),
   });
 }
@@ -194,7 +196,11 @@ function changedUser(current: UserInfo, changes: Partial<StoredUser>): UserInfo 
   return { ...current, kind: { case: 'user', value: { ...current.kind.value, ...changes } } };
 }
 
-function updateUser(access: AccessState, current: UserInfo, { passwordHash, roles }: UserUpdate): Edit {
+function updateUser(
+  access: AccessState,
+  current: UserInfo,
+  { passwordHash, scram, roles }: UserUpdate,
+): Edit {
   if (current.name === ADMIN) {
     throw invalidSetting(
       `The user ${quote(ADMIN)} is built in. For a new password, change each node's --admin-password-file and restart it.`,
@@ -202,7 +208,7 @@ function updateUser(access: AccessState, current: UserInfo, { passwordHash, role
   }
 
   const changes = {
-    ...(passwordHash !== undefined && { passwordHash, sessions: [] }),
+    ...(passwordHash !== undefined && { passwordHash, scram, sessions: [] }),
     ...(roles !== undefined && { roles: checkRoles(access, roles.names) }),
   };
 

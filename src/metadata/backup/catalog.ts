@@ -7,7 +7,7 @@ import { assert } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
 import { LATEST_LEVEL } from '../../base/feature-level.js';
 import { checkSubscriptionName } from '../../base/subscription-name.js';
-import { checkTopicName, isReserved } from '../../base/topic-name.js';
+import { checkTopicName, GROUPS_TOPIC, isReserved } from '../../base/topic-name.js';
 import { formatSize, KIB, MIB } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
 import type { StoredPrincipal } from '../../gen/towpath/internal/v1/access_pb.js';
@@ -47,7 +47,7 @@ export async function encodeCatalog(
   );
   const letterTopics = new Set(subscriptions.map(({ id }) => deadLetterTopicName(id)));
   const topics = [...state.topicsById.values()]
-    .filter(({ name }) => !isReserved(name) || letterTopics.has(name))
+    .filter(({ name }) => !isReserved(name) || name === GROUPS_TOPIC || letterTopics.has(name))
     .sort((left, right) => left.id - right.id);
   const access = state.access.snapshot();
   const metadata = create(MetadataSnapshotSchema, {
@@ -142,7 +142,7 @@ function checkWhole(state: MetadataState): void {
     const holdsLetters = letterTopics.has(name);
 
     assert(
-      holdsLetters ? settings.partitions === 2 : checkTopicName(name) === name,
+      holdsLetters ? settings.partitions === 2 : name === GROUPS_TOPIC || checkTopicName(name) === name,
       'a topic is well formed',
     );
 

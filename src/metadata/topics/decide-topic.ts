@@ -5,7 +5,7 @@ import { present } from '../../base/assert.js';
 import { quote, someOf, TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { groupIdOf } from '../../base/ids.js';
-import { checkTopicName, isInScope, isReserved } from '../../base/topic-name.js';
+import { checkTopicName, GROUPS_TOPIC, isInScope, isReserved } from '../../base/topic-name.js';
 import { DAY_MS, MIB } from '../../base/units.js';
 import { StoredTopicSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import {
@@ -35,6 +35,9 @@ const MAX_CLUSTER_PARTITIONS = 10_000;
 
 /** A letter holds a whole record of any size, and says where it came from. */
 const DEAD_LETTER_SETTINGS = { partitions: 2, retentionMs: 14 * DAY_MS, maxMessageBytes: 9 * MIB };
+
+/** A group stays with its partition, so the count never changes. A start replays the open segment. */
+const GROUPS_SETTINGS = { partitions: 8, segmentBytes: 4 * MIB };
 
 export function decideCreateTopic(context: DecisionContext, request: CreateTopicRequest): Decision {
   const { state, author } = context;
@@ -141,6 +144,15 @@ export function decideDeadLetters(context: DecisionContext, subscriptionId: numb
   const settings = { ...usual, ...DEAD_LETTER_SETTINGS, replicas: Math.max(replicas, usual.replicas) };
 
   return putTopic(context, newTopic(context, name), settings, undefined);
+}
+
+/** It gets the usual number of replicas as soon as there are nodes enough. */
+export function decideGroupsTopic(context: DecisionContext): Decision {
+  const settings = { ...defaultSettings(Infinity), ...GROUPS_SETTINGS };
+
+  return context.state.topicsByName.has(GROUPS_TOPIC)
+    ? { subjectId: 0 }
+    : putTopic(context, newTopic(context, GROUPS_TOPIC), settings, undefined);
 }
 
 export function decideDeleteTopic({ state, wallMs }: DecisionContext, request: DeleteTopicRequest): Decision {

@@ -17,7 +17,7 @@ import {
 import { readSecretFile } from './secret-file.js';
 
 export interface ConfigSources {
-  /** A switch is `true`, and anything else is text. */
+  /** A switch is a boolean, and anything else is text. */
   readonly flags: Readonly<Partial<Record<SettingName, string | boolean>>>;
   readonly variables: Readonly<Record<string, string | undefined>>;
 
@@ -61,6 +61,12 @@ export async function loadConfig({ flags, variables, file }: ConfigSources): Pro
   if (config.join !== undefined && !given.has('nodeId')) {
     throw invalid(
       '--join needs --node-id. Give one that "towpath node list" does not show, or that of the node to replace.',
+    );
+  }
+
+  if (config.publicListen !== undefined && config.advertisePublic === undefined) {
+    throw invalid(
+      '--public-listen needs --advertise-public, the address at which its clients reach this node.',
     );
   }
 
@@ -142,9 +148,11 @@ export function openingsOf(
     .map(({ name, lack, risk }) => ({ lack, risk, flag: flagOf(name) }));
 }
 
-/** The first of the three listeners that is beyond loopback. */
-export function exposedListener(config: Config): 'listen' | 'httpListen' | 'peerListen' | undefined {
-  return (['listen', 'httpListen', 'peerListen'] as const).find((name) => !isLoopback(config[name]));
+const LISTENERS = ['listen', 'httpListen', 'peerListen', 'publicListen'] as const;
+
+/** The first listener that is beyond loopback. */
+export function exposedListener(config: Config): (typeof LISTENERS)[number] | undefined {
+  return LISTENERS.find((name) => config[name] !== undefined && !isLoopback(config[name]));
 }
 
 function checkExposure(config: Config): void {

@@ -7,12 +7,13 @@ import { DEFAULT_ADDRESS, formatAddress, parseAddress } from '../../base/address
 import { messageOf, quote, TowpathError } from '../../base/error.js';
 import type { NodeId } from '../../base/ids.js';
 import { MIB, parseSize } from '../../base/units.js';
+import { TOPIC_ROWS, TOPIC_SETTINGS } from '../../settings/topic.js';
 import { parseRange, parseSender, parseSmtpUrl } from './push.js';
 
 type Zod = typeof z;
 
 export interface Setting {
-  /** What stands for the value in the help. A setting without one is a switch. */
+  /** What stands for the value in the help. A setting without one is a switch, whose flag turns it from its default. */
   readonly placeholder?: string;
   readonly help: string;
 
@@ -92,6 +93,14 @@ function parseNodeId(spelling: string): NodeId {
   }
 
   return id;
+}
+
+function parsePartitions(spelling: string): number {
+  const partitions = TOPIC_ROWS.partitions.parse(spelling);
+
+  TOPIC_SETTINGS.check({ partitions });
+
+  return partitions;
 }
 
 function parseMoveRate(spelling: string): number {
@@ -197,7 +206,7 @@ export const SETTINGS = {
   },
   listen: {
     placeholder: 'host:port',
-    help: 'the gRPC address for clients; port 0 picks a free one',
+    help: 'the address for gRPC and Kafka clients; port 0 picks a free one',
     default: DEFAULT_ADDRESS,
     schema: text(parseListenAddress),
   },
@@ -212,6 +221,27 @@ export const SETTINGS = {
     help: "the address for other nodes; with --cluster, this node's entry there if that is on loopback",
     default: '127.0.0.1:7402',
     schema: text(parseListenAddress),
+  },
+  publicListen: {
+    placeholder: 'host:port',
+    help: "a second address for clients, who are told each node's --advertise-public there",
+    schema: text(parseListenAddress),
+  },
+  kafka: {
+    help: 'serve only gRPC to clients, and no Kafka',
+    default: 'true',
+    schema: switchSchema,
+  },
+  autoCreateTopics: {
+    help: 'create a topic that a Kafka client asks about, if it wants that and may',
+    default: 'false',
+    schema: switchSchema,
+  },
+  defaultPartitions: {
+    placeholder: 'count',
+    help: 'the partitions of a topic that a Kafka client creates without saying',
+    default: '1',
+    schema: text(parsePartitions),
   },
   cluster: {
     placeholder: 'id=host:port,...',
@@ -340,7 +370,9 @@ export function keyOf(name: SettingName): string {
 }
 
 export function flagOf(name: SettingName): string {
-  return `--${keyOf(name)}`;
+  const { default: fallback }: Setting = SETTINGS[name];
+
+  return `--${fallback === 'true' ? 'no-' : ''}${keyOf(name)}`;
 }
 
 export function variableOf(name: SettingName): string {

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/broker.proto.
  */
 export const file_towpath_v1_broker: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKaAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBARISCgpyZXF1ZXN0X2lkGAUgASgJQgcKBV9hY2tzQgwKCl9wYXJ0aXRpb24iPQoPUHVibGlzaFJlc3BvbnNlEioKB3Jlc3VsdHMYASADKAsyGS50b3dwYXRoLnYxLlB1Ymxpc2hSZXN1bHQiggEKDVB1Ymxpc2hSZXN1bHQSEQoJcGFydGl0aW9uGAEgASgNEjAKCXB1Ymxpc2hlZBgCIAEoCzIbLnRvd3BhdGgudjEuUHVibGlzaGVkUmVjb3JkSAASIgoFZXJyb3IYAyABKAsyES50b3dwYXRoLnYxLkVycm9ySABCCAoGcmVzdWx0IoEBCg9QdWJsaXNoZWRSZWNvcmQSCgoCaWQYASABKAkSEwoGb2Zmc2V0GAIgASgESACIAQESFgoOYXBwZW5kX3RpbWVfbXMYAyABKAMSKgoKZHVyYWJpbGl0eRgEIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eUIJCgdfb2Zmc2V0IkMKCkR1cmFiaWxpdHkSJAoHaG9sZGVycxgBIAEoDjITLnRvd3BhdGgudjEuSG9sZGVycxIPCgdmbHVzaGVkGAIgASgIImsKDlByb2R1Y2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAQSEQoEYWNrcxgCIAEoEUgAiAEBEikKB2JhdGNoZXMYAyADKAsyGC50b3dwYXRoLnYxLlByb2R1Y2VCYXRjaEIHCgVfYWNrcyKhAQoMUHJvZHVjZUJhdGNoEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRImCgViYXRjaBgDIAEoCzIXLnRvd3BhdGgudjEuUmVjb3JkQmF0Y2gSLgoIc2VxdWVuY2UYBCABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USFwoPcGFydGl0aW9uX2NvdW50GAUgASgNInoKEFByb2R1Y2VyU2VxdWVuY2USEwoLcHJvZHVjZXJfaWQYASABKAYSDQoFZXBvY2gYAiABKA0SFgoOZmlyc3Rfc2VxdWVuY2UYAyABKAQSGQoMcmV0cnlfYWdlX21zGAQgASgNSACIAQFCDwoNX3JldHJ5X2FnZV9tcyJRCg9Qcm9kdWNlUmVzcG9uc2USEgoKcmVxdWVzdF9pZBgBIAEoBBIqCgdyZXN1bHRzGAIgAygLMhkudG93cGF0aC52MS5Qcm9kdWNlUmVzdWx0IqUBCg1Qcm9kdWNlUmVzdWx0Ei0KCGFwcGVuZGVkGAEgASgLMhkudG93cGF0aC52MS5BcHBlbmRlZEJhdGNoSAASIgoFZXJyb3IYAiABKAsyES50b3dwYXRoLnYxLkVycm9ySAASEwoGbGVhZGVyGAMgASgNSAGIAQESFwoPcGFydGl0aW9uX2NvdW50GAQgASgNQggKBnJlc3VsdEIJCgdfbGVhZGVyInsKDUFwcGVuZGVkQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFgoOYXBwZW5kX3RpbWVfbXMYAiABKAMSKgoKZHVyYWJpbGl0eRgDIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglpZF9wcmVmaXgYBCABKAkiiQEKCFBvc2l0aW9uEiAKBGVkZ2UYASABKA4yEC50b3dwYXRoLnYxLkVkZ2VIABIQCgZvZmZzZXQYAiABKARIABIRCgd0aW1lX21zGAMgASgDSAASGQoPb2Zmc2V0X29yX3N0YXJ0GAQgASgESAASFQoNcHJldmlvdXNfdGVybRgFIAEoBEIECgJhdCLvAQoLUmVhZFJlcXVlc3QSDQoFdG9waWMYASABKAkSIgoEZnJvbRgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEgoKcGFydGl0aW9ucxgDIAMoDRITCgtzdG9wX2F0X2VuZBgEIAEoCBIsCgdjdXJzb3JzGAUgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25DdXJzb3ISIAoFc2NvcGUYBiABKA4yES50b3dwYXRoLnYxLlNjb3BlEgwKBHRhZ3MYByADKAkSDgoGcmVzdW1lGAggASgIEhYKDmRlbGV0aW9uX2NvdW50GAkgASgNIoIBCg9QYXJ0aXRpb25DdXJzb3ISEQoJcGFydGl0aW9uGAEgASgNEiIKBGZyb20YAiABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhcKCmVuZF9vZmZzZXQYAyABKARIAIgBARIQCgh0b3BpY19pZBgEIAEoDUINCgtfZW5kX29mZnNldCLVAQoMUmVhZFJlc3BvbnNlEisKB2JhdGNoZXMYASADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEisKBm9wZW5lZBgCIAMoCzIbLnRvd3BhdGgudjEuT3BlbmVkUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIEikKBnBhc3NlZBgEIAMoCzIZLnRvd3BhdGgudjEuUGFzc2VkUmVjb3JkcxIZChFkZWxldGVkX3RvcGljX2lkcxgFIAMoDRIWCg5kZWxldGlvbl9jb3VudBgGIAEoDSJ+Cg9PcGVuZWRQYXJ0aXRpb24SDQoFdG9waWMYASABKAkSEAoIdG9waWNfaWQYAiABKA0SEQoJcGFydGl0aW9uGAMgASgNEhQKDHN0YXJ0X29mZnNldBgEIAEoBBISCgplbmRfb2Zmc2V0GAUgASgEEg0KBXN0YWxlGAYgASgIImAKDVBhc3NlZFJlY29yZHMSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEhMKC25leHRfb2Zmc2V0GAMgASgEEhUKDXByZXZpb3VzX3Rlcm0YBCABKAQiuQEKDkRlbGl2ZXJlZEJhdGNoEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtiYXNlX29mZnNldBgDIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgEIAEoAxImCgViYXRjaBgFIAEoCzIXLnRvd3BhdGgudjEuUmVjb3JkQmF0Y2gSDwoHb2Zmc2V0cxgGIAMoBBIRCglpZF9wcmVmaXgYByABKAkSDAoEdGVybRgIIAEoBCKfAQoMRmV0Y2hSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRIiCgRmcm9tGAMgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIRCgltYXhfYnl0ZXMYBCABKA0SEwoLbWF4X3JlY29yZHMYBSABKA0SEwoLbWF4X3dhaXRfbXMYBiABKA0SDAoEdGFncxgHIAMoCSKLAQoNRmV0Y2hSZXNwb25zZRIrCgdiYXRjaGVzGAEgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBITCgtuZXh0X29mZnNldBgCIAEoBBISCgplbmRfb2Zmc2V0GAMgASgEEg0KBXN0YWxlGAQgASgIEhUKDXByZXZpb3VzX3Rlcm0YBSABKAQiHgoNTG9jYXRlUmVxdWVzdBINCgV0b3BpYxgBIAEoCSLgAQoOTG9jYXRlUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIPCgdub2RlX2lkGAIgASgNEjwKCWFkZHJlc3NlcxgDIAMoCzIpLnRvd3BhdGgudjEuTG9jYXRlUmVzcG9uc2UuQWRkcmVzc2VzRW50cnkSDwoHbGVhZGVycxgEIAMoDRIZChFtYXhfbWVzc2FnZV9ieXRlcxgFIAEoDRINCgVzdGFsZRgGIAEoCBowCg5BZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBIq8CChBTdWJzY3JpYmVSZXF1ZXN0EiAKBGpvaW4YASABKAsyEC50b3dwYXRoLnYxLkpvaW5IABIlCgNhY2sYAiABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABImCgRuYWNrGAMgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASKQoHcmVsZWFzZRgEIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEicKBmV4dGVuZBgFIAEoCzIVLnRvd3BhdGgudjEuRXh0ZW5zaW9uSAASIgoFbGVhdmUYBiABKAsyES50b3dwYXRoLnYxLkxlYXZlSAASKgoJcmVhZGluZXNzGAcgASgLMhUudG93cGF0aC52MS5SZWFkaW5lc3NIAEIGCgRraW5kIp4BCgRKb2luEg0KBXRvcGljGAEgASgJEhQKDHN1YnNjcmlwdGlvbhgCIAEoCRITCgttZW1iZXJfbmFtZRgDIAEoCRITCgttYXhfcmVjb3JkcxgEIAEoDRIWCg5tYXhfZGVsaXZlcmllcxgFIAEoDRIaChJwcmV2aW91c19tZW1iZXJfaWQYBiABKAkSEwoLc3RvcF9hdF9lbmQYByABKAgiggEKClNldHRsZW1lbnQSEwoLZGVsaXZlcnlfaWQYASABKAQSKAoHcmVjb3JkcxgCIAMoCzIXLnRvd3BhdGgudjEuUmVjb3JkUmFuZ2USDQoFZXJyb3IYAyABKAkSFwoPY29uZmlybWF0aW9uX2lkGAQgASgEEg0KBWJlZ3VuGAUgASgIIikKC1JlY29yZFJhbmdlEg0KBXN0YXJ0GAEgASgNEgsKA2VuZBgCIAEoDSI1CglFeHRlbnNpb24SEwoLZGVsaXZlcnlfaWQYASABKAQSEwoLZHVyYXRpb25fbXMYAiABKA0iHAoJUmVhZGluZXNzEg8KB3N0YWxsZWQYASABKAgiBwoFTGVhdmUizAEKEVN1YnNjcmliZVJlc3BvbnNlEiwKCm1lbWJlcnNoaXAYASABKAsyFi50b3dwYXRoLnYxLk1lbWJlcnNoaXBIABIoCghkZWxpdmVyeRgCIAEoCzIULnRvd3BhdGgudjEuRGVsaXZlcnlIABIwCgxjb25maXJtYXRpb24YAyABKAsyGC50b3dwYXRoLnYxLkNvbmZpcm1hdGlvbkgAEiQKBnJlY2FsbBgEIAEoCzISLnRvd3BhdGgudjEuUmVjYWxsSABCBwoFZXZlbnQiqgEKCk1lbWJlcnNoaXASEQoJbWVtYmVyX2lkGAEgASgJEjEKCnBhcnRpdGlvbnMYAiADKAsyHS50b3dwYXRoLnYxLkFzc2lnbmVkUGFydGl0aW9uEiwKBXN0YXRlGAMgASgOMh0udG93cGF0aC52MS5TdWJzY3JpcHRpb25TdGF0ZRIXCg9hY2tfZGVhZGxpbmVfbXMYBCABKA0SDwoHc3RhbGxlZBgFIAEoCCJVChFBc3NpZ25lZFBhcnRpdGlvbhINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SDQoFZXBvY2gYAyABKAQSDwoHcmVkcml2ZRgEIAEoCCKlAQoIRGVsaXZlcnkSCgoCaWQYASABKAQSKwoHYmF0Y2hlcxgCIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSDwoHYXR0ZW1wdBgDIAEoDRItCgZzb3VyY2UYBCABKAsyHS50b3dwYXRoLnYxLkFzc2lnbmVkUGFydGl0aW9uEiAKBW9yZGVyGAUgASgOMhEudG93cGF0aC52MS5PcmRlciJRCgxDb25maXJtYXRpb24SCgoCaWQYASABKAQSEwoLZGVsaXZlcnlfaWQYAiABKAQSIAoFZXJyb3IYAyABKAsyES50b3dwYXRoLnYxLkVycm9yIjYKBlJlY2FsbBITCgtkZWxpdmVyeV9pZBgBIAEoBBIXCg9kZWFkbGluZV9taXNzZWQYAiABKAgqXQoHSG9sZGVycxIXChNIT0xERVJTX1VOU1BFQ0lGSUVEEAASEgoOSE9MREVSU19MRUFERVIQARIUChBIT0xERVJTX01BSk9SSVRZEAISDwoLSE9MREVSU19BTEwQAyo6CgRFZGdlEhQKEEVER0VfVU5TUEVDSUZJRUQQABIOCgpFREdFX1NUQVJUEAESDAoIRURHRV9FTkQQAipTCgVTY29wZRIVChFTQ09QRV9VTlNQRUNJRklFRBAAEg8KC1NDT1BFX1RPUElDEAESEgoOU0NPUEVfQ0hJTERSRU4QAhIOCgpTQ09QRV9UUkVFEAMqlQEKEVN1YnNjcmlwdGlvblN0YXRlEiIKHlNVQlNDUklQVElPTl9TVEFURV9VTlNQRUNJRklFRBAAEh0KGVNVQlNDUklQVElPTl9TVEFURV9BQ1RJVkUQARIdChlTVUJTQ1JJUFRJT05fU1RBVEVfUEFVU0VEEAISHgoaU1VCU0NSSVBUSU9OX1NUQVRFX0VYUElSRUQQAypSCgVPcmRlchIVChFPUkRFUl9VTlNQRUNJRklFRBAAEhMKD09SREVSX1BBUlRJVElPThABEg0KCU9SREVSX0tFWRACEg4KCk9SREVSX05PTkUQAzKlAwoNQnJva2VyU2VydmljZRJCCgdQdWJsaXNoEhoudG93cGF0aC52MS5QdWJsaXNoUmVxdWVzdBobLnRvd3BhdGgudjEuUHVibGlzaFJlc3BvbnNlEkYKB1Byb2R1Y2USGi50b3dwYXRoLnYxLlByb2R1Y2VSZXF1ZXN0GhsudG93cGF0aC52MS5Qcm9kdWNlUmVzcG9uc2UoATABEjsKBFJlYWQSFy50b3dwYXRoLnYxLlJlYWRSZXF1ZXN0GhgudG93cGF0aC52MS5SZWFkUmVzcG9uc2UwARI8CgVGZXRjaBIYLnRvd3BhdGgudjEuRmV0Y2hSZXF1ZXN0GhkudG93cGF0aC52MS5GZXRjaFJlc3BvbnNlEkwKCVN1YnNjcmliZRIcLnRvd3BhdGgudjEuU3Vic2NyaWJlUmVxdWVzdBodLnRvd3BhdGgudjEuU3Vic2NyaWJlUmVzcG9uc2UoATABEj8KBkxvY2F0ZRIZLnRvd3BhdGgudjEuTG9jYXRlUmVxdWVzdBoaLnRvd3BhdGgudjEuTG9jYXRlUmVzcG9uc2ViBnByb3RvMw", [file_towpath_v1_error, file_towpath_v1_record]);
+  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKaAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBARISCgpyZXF1ZXN0X2lkGAUgASgJQgcKBV9hY2tzQgwKCl9wYXJ0aXRpb24iPQoPUHVibGlzaFJlc3BvbnNlEioKB3Jlc3VsdHMYASADKAsyGS50b3dwYXRoLnYxLlB1Ymxpc2hSZXN1bHQiggEKDVB1Ymxpc2hSZXN1bHQSEQoJcGFydGl0aW9uGAEgASgNEjAKCXB1Ymxpc2hlZBgCIAEoCzIbLnRvd3BhdGgudjEuUHVibGlzaGVkUmVjb3JkSAASIgoFZXJyb3IYAyABKAsyES50b3dwYXRoLnYxLkVycm9ySABCCAoGcmVzdWx0IoEBCg9QdWJsaXNoZWRSZWNvcmQSCgoCaWQYASABKAkSEwoGb2Zmc2V0GAIgASgESACIAQESFgoOYXBwZW5kX3RpbWVfbXMYAyABKAMSKgoKZHVyYWJpbGl0eRgEIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eUIJCgdfb2Zmc2V0IkMKCkR1cmFiaWxpdHkSJAoHaG9sZGVycxgBIAEoDjITLnRvd3BhdGgudjEuSG9sZGVycxIPCgdmbHVzaGVkGAIgASgIImsKDlByb2R1Y2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAQSEQoEYWNrcxgCIAEoEUgAiAEBEikKB2JhdGNoZXMYAyADKAsyGC50b3dwYXRoLnYxLlByb2R1Y2VCYXRjaEIHCgVfYWNrcyLSAQoMUHJvZHVjZUJhdGNoEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRImCgViYXRjaBgDIAEoCzIXLnRvd3BhdGgudjEuUmVjb3JkQmF0Y2gSLgoIc2VxdWVuY2UYBCABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USFwoPcGFydGl0aW9uX2NvdW50GAUgASgNEi8KCmNvbXByZXNzZWQYBiABKAsyGy50b3dwYXRoLnYxLkNvbXByZXNzZWRCYXRjaCJQCg9Db21wcmVzc2VkQmF0Y2gSLAoLY29tcHJlc3Npb24YASABKA4yFy50b3dwYXRoLnYxLkNvbXByZXNzaW9uEg8KB2NvbnRlbnQYAiABKAwiegoQUHJvZHVjZXJTZXF1ZW5jZRITCgtwcm9kdWNlcl9pZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIWCg5maXJzdF9zZXF1ZW5jZRgDIAEoBBIZCgxyZXRyeV9hZ2VfbXMYBCABKA1IAIgBAUIPCg1fcmV0cnlfYWdlX21zIlEKD1Byb2R1Y2VSZXNwb25zZRISCgpyZXF1ZXN0X2lkGAEgASgEEioKB3Jlc3VsdHMYAiADKAsyGS50b3dwYXRoLnYxLlByb2R1Y2VSZXN1bHQipQEKDVByb2R1Y2VSZXN1bHQSLQoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2hIABIiCgVlcnJvchgCIAEoCzIRLnRvd3BhdGgudjEuRXJyb3JIABITCgZsZWFkZXIYAyABKA1IAYgBARIXCg9wYXJ0aXRpb25fY291bnQYBCABKA1CCAoGcmVzdWx0QgkKB19sZWFkZXIiewoNQXBwZW5kZWRCYXRjaBITCgtiYXNlX29mZnNldBgBIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgCIAEoAxIqCgpkdXJhYmlsaXR5GAMgASgLMhYudG93cGF0aC52MS5EdXJhYmlsaXR5EhEKCWlkX3ByZWZpeBgEIAEoCSKJAQoIUG9zaXRpb24SIAoEZWRnZRgBIAEoDjIQLnRvd3BhdGgudjEuRWRnZUgAEhAKBm9mZnNldBgCIAEoBEgAEhEKB3RpbWVfbXMYAyABKANIABIZCg9vZmZzZXRfb3Jfc3RhcnQYBCABKARIABIVCg1wcmV2aW91c190ZXJtGAUgASgEQgQKAmF0Iu8BCgtSZWFkUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIiCgRmcm9tGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhISCgpwYXJ0aXRpb25zGAMgAygNEhMKC3N0b3BfYXRfZW5kGAQgASgIEiwKB2N1cnNvcnMYBSADKAsyGy50b3dwYXRoLnYxLlBhcnRpdGlvbkN1cnNvchIgCgVzY29wZRgGIAEoDjIRLnRvd3BhdGgudjEuU2NvcGUSDAoEdGFncxgHIAMoCRIOCgZyZXN1bWUYCCABKAgSFgoOZGVsZXRpb25fY291bnQYCSABKA0iggEKD1BhcnRpdGlvbkN1cnNvchIRCglwYXJ0aXRpb24YASABKA0SIgoEZnJvbRgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SFwoKZW5kX29mZnNldBgDIAEoBEgAiAEBEhAKCHRvcGljX2lkGAQgASgNQg0KC19lbmRfb2Zmc2V0ItUBCgxSZWFkUmVzcG9uc2USKwoHYmF0Y2hlcxgBIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSKwoGb3BlbmVkGAIgAygLMhsudG93cGF0aC52MS5PcGVuZWRQYXJ0aXRpb24SDQoFc3RhbGUYAyABKAgSKQoGcGFzc2VkGAQgAygLMhkudG93cGF0aC52MS5QYXNzZWRSZWNvcmRzEhkKEWRlbGV0ZWRfdG9waWNfaWRzGAUgAygNEhYKDmRlbGV0aW9uX2NvdW50GAYgASgNIn4KD09wZW5lZFBhcnRpdGlvbhINCgV0b3BpYxgBIAEoCRIQCgh0b3BpY19pZBgCIAEoDRIRCglwYXJ0aXRpb24YAyABKA0SFAoMc3RhcnRfb2Zmc2V0GAQgASgEEhIKCmVuZF9vZmZzZXQYBSABKAQSDQoFc3RhbGUYBiABKAgiYAoNUGFzc2VkUmVjb3JkcxIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SEwoLbmV4dF9vZmZzZXQYAyABKAQSFQoNcHJldmlvdXNfdGVybRgEIAEoBCK5AQoORGVsaXZlcmVkQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEhMKC2Jhc2Vfb2Zmc2V0GAMgASgEEhYKDmFwcGVuZF90aW1lX21zGAQgASgDEiYKBWJhdGNoGAUgASgLMhcudG93cGF0aC52MS5SZWNvcmRCYXRjaBIPCgdvZmZzZXRzGAYgAygEEhEKCWlkX3ByZWZpeBgHIAEoCRIMCgR0ZXJtGAggASgEIp8BCgxGZXRjaFJlcXVlc3QSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEiIKBGZyb20YAyABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhEKCW1heF9ieXRlcxgEIAEoDRITCgttYXhfcmVjb3JkcxgFIAEoDRITCgttYXhfd2FpdF9tcxgGIAEoDRIMCgR0YWdzGAcgAygJIosBCg1GZXRjaFJlc3BvbnNlEisKB2JhdGNoZXMYASADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEhMKC25leHRfb2Zmc2V0GAIgASgEEhIKCmVuZF9vZmZzZXQYAyABKAQSDQoFc3RhbGUYBCABKAgSFQoNcHJldmlvdXNfdGVybRgFIAEoBCIeCg1Mb2NhdGVSZXF1ZXN0Eg0KBXRvcGljGAEgASgJIvsBCg5Mb2NhdGVSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SPAoJYWRkcmVzc2VzGAMgAygLMikudG93cGF0aC52MS5Mb2NhdGVSZXNwb25zZS5BZGRyZXNzZXNFbnRyeRIPCgdsZWFkZXJzGAQgAygNEhkKEW1heF9tZXNzYWdlX2J5dGVzGAUgASgNEg0KBXN0YWxlGAYgASgIEhkKEXRha2VzX2NvbXByZXNzaW9uGAcgASgIGjAKDkFkZHJlc3Nlc0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoCToCOAEirwIKEFN1YnNjcmliZVJlcXVlc3QSIAoEam9pbhgBIAEoCzIQLnRvd3BhdGgudjEuSm9pbkgAEiUKA2FjaxgCIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEiYKBG5hY2sYAyABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABIpCgdyZWxlYXNlGAQgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASJwoGZXh0ZW5kGAUgASgLMhUudG93cGF0aC52MS5FeHRlbnNpb25IABIiCgVsZWF2ZRgGIAEoCzIRLnRvd3BhdGgudjEuTGVhdmVIABIqCglyZWFkaW5lc3MYByABKAsyFS50b3dwYXRoLnYxLlJlYWRpbmVzc0gAQgYKBGtpbmQingEKBEpvaW4SDQoFdG9waWMYASABKAkSFAoMc3Vic2NyaXB0aW9uGAIgASgJEhMKC21lbWJlcl9uYW1lGAMgASgJEhMKC21heF9yZWNvcmRzGAQgASgNEhYKDm1heF9kZWxpdmVyaWVzGAUgASgNEhoKEnByZXZpb3VzX21lbWJlcl9pZBgGIAEoCRITCgtzdG9wX2F0X2VuZBgHIAEoCCKCAQoKU2V0dGxlbWVudBITCgtkZWxpdmVyeV9pZBgBIAEoBBIoCgdyZWNvcmRzGAIgAygLMhcudG93cGF0aC52MS5SZWNvcmRSYW5nZRINCgVlcnJvchgDIAEoCRIXCg9jb25maXJtYXRpb25faWQYBCABKAQSDQoFYmVndW4YBSABKAgiKQoLUmVjb3JkUmFuZ2USDQoFc3RhcnQYASABKA0SCwoDZW5kGAIgASgNIjUKCUV4dGVuc2lvbhITCgtkZWxpdmVyeV9pZBgBIAEoBBITCgtkdXJhdGlvbl9tcxgCIAEoDSIcCglSZWFkaW5lc3MSDwoHc3RhbGxlZBgBIAEoCCIHCgVMZWF2ZSLMAQoRU3Vic2NyaWJlUmVzcG9uc2USLAoKbWVtYmVyc2hpcBgBIAEoCzIWLnRvd3BhdGgudjEuTWVtYmVyc2hpcEgAEigKCGRlbGl2ZXJ5GAIgASgLMhQudG93cGF0aC52MS5EZWxpdmVyeUgAEjAKDGNvbmZpcm1hdGlvbhgDIAEoCzIYLnRvd3BhdGgudjEuQ29uZmlybWF0aW9uSAASJAoGcmVjYWxsGAQgASgLMhIudG93cGF0aC52MS5SZWNhbGxIAEIHCgVldmVudCKqAQoKTWVtYmVyc2hpcBIRCgltZW1iZXJfaWQYASABKAkSMQoKcGFydGl0aW9ucxgCIAMoCzIdLnRvd3BhdGgudjEuQXNzaWduZWRQYXJ0aXRpb24SLAoFc3RhdGUYAyABKA4yHS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblN0YXRlEhcKD2Fja19kZWFkbGluZV9tcxgEIAEoDRIPCgdzdGFsbGVkGAUgASgIIlUKEUFzc2lnbmVkUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRINCgVlcG9jaBgDIAEoBBIPCgdyZWRyaXZlGAQgASgIIqUBCghEZWxpdmVyeRIKCgJpZBgBIAEoBBIrCgdiYXRjaGVzGAIgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBIPCgdhdHRlbXB0GAMgASgNEi0KBnNvdXJjZRgEIAEoCzIdLnRvd3BhdGgudjEuQXNzaWduZWRQYXJ0aXRpb24SIAoFb3JkZXIYBSABKA4yES50b3dwYXRoLnYxLk9yZGVyIlEKDENvbmZpcm1hdGlvbhIKCgJpZBgBIAEoBBITCgtkZWxpdmVyeV9pZBgCIAEoBBIgCgVlcnJvchgDIAEoCzIRLnRvd3BhdGgudjEuRXJyb3IiNgoGUmVjYWxsEhMKC2RlbGl2ZXJ5X2lkGAEgASgEEhcKD2RlYWRsaW5lX21pc3NlZBgCIAEoCCpdCgdIb2xkZXJzEhcKE0hPTERFUlNfVU5TUEVDSUZJRUQQABISCg5IT0xERVJTX0xFQURFUhABEhQKEEhPTERFUlNfTUFKT1JJVFkQAhIPCgtIT0xERVJTX0FMTBADKoMBCgtDb21wcmVzc2lvbhIbChdDT01QUkVTU0lPTl9VTlNQRUNJRklFRBAAEhQKEENPTVBSRVNTSU9OX0daSVAQARIWChJDT01QUkVTU0lPTl9TTkFQUFkQAhITCg9DT01QUkVTU0lPTl9MWjQQAxIUChBDT01QUkVTU0lPTl9aU1REEAQqOgoERWRnZRIUChBFREdFX1VOU1BFQ0lGSUVEEAASDgoKRURHRV9TVEFSVBABEgwKCEVER0VfRU5EEAIqUwoFU2NvcGUSFQoRU0NPUEVfVU5TUEVDSUZJRUQQABIPCgtTQ09QRV9UT1BJQxABEhIKDlNDT1BFX0NISUxEUkVOEAISDgoKU0NPUEVfVFJFRRADKpUBChFTdWJzY3JpcHRpb25TdGF0ZRIiCh5TVUJTQ1JJUFRJT05fU1RBVEVfVU5TUEVDSUZJRUQQABIdChlTVUJTQ1JJUFRJT05fU1RBVEVfQUNUSVZFEAESHQoZU1VCU0NSSVBUSU9OX1NUQVRFX1BBVVNFRBACEh4KGlNVQlNDUklQVElPTl9TVEFURV9FWFBJUkVEEAMqUgoFT3JkZXISFQoRT1JERVJfVU5TUEVDSUZJRUQQABITCg9PUkRFUl9QQVJUSVRJT04QARINCglPUkRFUl9LRVkQAhIOCgpPUkRFUl9OT05FEAMypQMKDUJyb2tlclNlcnZpY2USQgoHUHVibGlzaBIaLnRvd3BhdGgudjEuUHVibGlzaFJlcXVlc3QaGy50b3dwYXRoLnYxLlB1Ymxpc2hSZXNwb25zZRJGCgdQcm9kdWNlEhoudG93cGF0aC52MS5Qcm9kdWNlUmVxdWVzdBobLnRvd3BhdGgudjEuUHJvZHVjZVJlc3BvbnNlKAEwARI7CgRSZWFkEhcudG93cGF0aC52MS5SZWFkUmVxdWVzdBoYLnRvd3BhdGgudjEuUmVhZFJlc3BvbnNlMAESPAoFRmV0Y2gSGC50b3dwYXRoLnYxLkZldGNoUmVxdWVzdBoZLnRvd3BhdGgudjEuRmV0Y2hSZXNwb25zZRJMCglTdWJzY3JpYmUSHC50b3dwYXRoLnYxLlN1YnNjcmliZVJlcXVlc3QaHS50b3dwYXRoLnYxLlN1YnNjcmliZVJlc3BvbnNlKAEwARI/CgZMb2NhdGUSGS50b3dwYXRoLnYxLkxvY2F0ZVJlcXVlc3QaGi50b3dwYXRoLnYxLkxvY2F0ZVJlc3BvbnNlYgZwcm90bzM", [file_towpath_v1_error, file_towpath_v1_record]);
 
 /**
  * Records for one topic. The broker retries through a failover until the deadline, for at most 30 seconds.
@@ -281,6 +281,13 @@ export type ProduceBatch = Message<"towpath.v1.ProduceBatch"> & {
    * @generated from field: uint32 partition_count = 5;
    */
   partitionCount: number;
+
+  /**
+   * In place of `batch`, where `LocateResponse.takes_compression` says so.
+   *
+   * @generated from field: towpath.v1.CompressedBatch compressed = 6;
+   */
+  compressed?: CompressedBatch | undefined;
 };
 
 /**
@@ -289,6 +296,34 @@ export type ProduceBatch = Message<"towpath.v1.ProduceBatch"> & {
  */
 export const ProduceBatchSchema: GenMessage<ProduceBatch> = /*@__PURE__*/
   messageDesc(file_towpath_v1_broker, 6);
+
+/**
+ * A `RecordBatch` that is compressed as a whole. It is stored and replicated so, and every read still gets plain records.
+ *
+ * @generated from message towpath.v1.CompressedBatch
+ */
+export type CompressedBatch = Message<"towpath.v1.CompressedBatch"> & {
+  /**
+   * How it is compressed.
+   *
+   * @generated from field: towpath.v1.Compression compression = 1;
+   */
+  compression: Compression;
+
+  /**
+   * It may inflate to as much as a plain batch can have.
+   *
+   * @generated from field: bytes content = 2;
+   */
+  content: Uint8Array;
+};
+
+/**
+ * Describes the message towpath.v1.CompressedBatch.
+ * Use `create(CompressedBatchSchema)` to create a new message.
+ */
+export const CompressedBatchSchema: GenMessage<CompressedBatch> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 7);
 
 /**
  * A batch's identity, by which a retry is recognised. Keep at most 16 batches in flight for a partition.
@@ -331,7 +366,7 @@ export type ProducerSequence = Message<"towpath.v1.ProducerSequence"> & {
  * Use `create(ProducerSequenceSchema)` to create a new message.
  */
 export const ProducerSequenceSchema: GenMessage<ProducerSequence> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 7);
+  messageDesc(file_towpath_v1_broker, 8);
 
 /**
  * What became of one request's batches.
@@ -359,7 +394,7 @@ export type ProduceResponse = Message<"towpath.v1.ProduceResponse"> & {
  * Use `create(ProduceResponseSchema)` to create a new message.
  */
 export const ProduceResponseSchema: GenMessage<ProduceResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 8);
+  messageDesc(file_towpath_v1_broker, 9);
 
 /**
  * What became of one batch.
@@ -410,7 +445,7 @@ export type ProduceResult = Message<"towpath.v1.ProduceResult"> & {
  * Use `create(ProduceResultSchema)` to create a new message.
  */
 export const ProduceResultSchema: GenMessage<ProduceResult> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 9);
+  messageDesc(file_towpath_v1_broker, 10);
 
 /**
  * Where a batch was appended.
@@ -452,7 +487,7 @@ export type AppendedBatch = Message<"towpath.v1.AppendedBatch"> & {
  * Use `create(AppendedBatchSchema)` to create a new message.
  */
 export const AppendedBatchSchema: GenMessage<AppendedBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 10);
+  messageDesc(file_towpath_v1_broker, 11);
 
 /**
  * A place in a partition.
@@ -513,7 +548,7 @@ export type Position = Message<"towpath.v1.Position"> & {
  * Use `create(PositionSchema)` to create a new message.
  */
 export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 11);
+  messageDesc(file_towpath_v1_broker, 12);
 
 /**
  * What to read. The node reads its own replica where it has one.
@@ -594,7 +629,7 @@ export type ReadRequest = Message<"towpath.v1.ReadRequest"> & {
  * Use `create(ReadRequestSchema)` to create a new message.
  */
 export const ReadRequestSchema: GenMessage<ReadRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 12);
+  messageDesc(file_towpath_v1_broker, 13);
 
 /**
  * Where a read stands in one partition.
@@ -636,7 +671,7 @@ export type PartitionCursor = Message<"towpath.v1.PartitionCursor"> & {
  * Use `create(PartitionCursorSchema)` to create a new message.
  */
 export const PartitionCursorSchema: GenMessage<PartitionCursor> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 13);
+  messageDesc(file_towpath_v1_broker, 14);
 
 /**
  * The next part of a read. It stays under 4 MiB unless a single record is larger. To keep cursors, apply
@@ -694,7 +729,7 @@ export type ReadResponse = Message<"towpath.v1.ReadResponse"> & {
  * Use `create(ReadResponseSchema)` to create a new message.
  */
 export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 14);
+  messageDesc(file_towpath_v1_broker, 15);
 
 /**
  * A partition that a read has taken in.
@@ -750,7 +785,7 @@ export type OpenedPartition = Message<"towpath.v1.OpenedPartition"> & {
  * Use `create(OpenedPartitionSchema)` to create a new message.
  */
 export const OpenedPartitionSchema: GenMessage<OpenedPartition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 15);
+  messageDesc(file_towpath_v1_broker, 16);
 
 /**
  * How far a filtered read has come in one partition, beyond the last record that it delivered.
@@ -792,7 +827,7 @@ export type PassedRecords = Message<"towpath.v1.PassedRecords"> & {
  * Use `create(PassedRecordsSchema)` to create a new message.
  */
 export const PassedRecordsSchema: GenMessage<PassedRecords> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 16);
+  messageDesc(file_towpath_v1_broker, 17);
 
 /**
  * Committed records from one partition, all with one append time.
@@ -862,7 +897,7 @@ export type DeliveredBatch = Message<"towpath.v1.DeliveredBatch"> & {
  * Use `create(DeliveredBatchSchema)` to create a new message.
  */
 export const DeliveredBatchSchema: GenMessage<DeliveredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 17);
+  messageDesc(file_towpath_v1_broker, 18);
 
 /**
  * What to fetch.
@@ -927,7 +962,7 @@ export type FetchRequest = Message<"towpath.v1.FetchRequest"> & {
  * Use `create(FetchRequestSchema)` to create a new message.
  */
 export const FetchRequestSchema: GenMessage<FetchRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 18);
+  messageDesc(file_towpath_v1_broker, 19);
 
 /**
  * The records that were fetched.
@@ -976,7 +1011,7 @@ export type FetchResponse = Message<"towpath.v1.FetchResponse"> & {
  * Use `create(FetchResponseSchema)` to create a new message.
  */
 export const FetchResponseSchema: GenMessage<FetchResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 19);
+  messageDesc(file_towpath_v1_broker, 20);
 
 /**
  * What to locate.
@@ -997,7 +1032,7 @@ export type LocateRequest = Message<"towpath.v1.LocateRequest"> & {
  * Use `create(LocateRequestSchema)` to create a new message.
  */
 export const LocateRequestSchema: GenMessage<LocateRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 20);
+  messageDesc(file_towpath_v1_broker, 21);
 
 /**
  * Hints for routing. A wrong hint costs one hop, never a record.
@@ -1046,6 +1081,13 @@ export type LocateResponse = Message<"towpath.v1.LocateResponse"> & {
    * @generated from field: bool stale = 6;
    */
   stale: boolean;
+
+  /**
+   * Whether every node takes a `CompressedBatch`, which needs feature level 2.
+   *
+   * @generated from field: bool takes_compression = 7;
+   */
+  takesCompression: boolean;
 };
 
 /**
@@ -1053,7 +1095,7 @@ export type LocateResponse = Message<"towpath.v1.LocateResponse"> & {
  * Use `create(LocateResponseSchema)` to create a new message.
  */
 export const LocateResponseSchema: GenMessage<LocateResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 21);
+  messageDesc(file_towpath_v1_broker, 22);
 
 /**
  * What a member says. The first request is a join. A stream that ends without a leave counts as a crash.
@@ -1130,7 +1172,7 @@ export type SubscribeRequest = Message<"towpath.v1.SubscribeRequest"> & {
  * Use `create(SubscribeRequestSchema)` to create a new message.
  */
 export const SubscribeRequestSchema: GenMessage<SubscribeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 22);
+  messageDesc(file_towpath_v1_broker, 23);
 
 /**
  * The subscription to join, and how much the member takes at a time.
@@ -1196,7 +1238,7 @@ export type Join = Message<"towpath.v1.Join"> & {
  * Use `create(JoinSchema)` to create a new message.
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 23);
+  messageDesc(file_towpath_v1_broker, 24);
 
 /**
  * Some or all of one delivery's records. Any settlement also restarts the delivery's deadline.
@@ -1246,7 +1288,7 @@ export type Settlement = Message<"towpath.v1.Settlement"> & {
  * Use `create(SettlementSchema)` to create a new message.
  */
 export const SettlementSchema: GenMessage<Settlement> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 24);
+  messageDesc(file_towpath_v1_broker, 25);
 
 /**
  * A run of a delivery's records, which count from 0 through all its batches.
@@ -1274,7 +1316,7 @@ export type RecordRange = Message<"towpath.v1.RecordRange"> & {
  * Use `create(RecordRangeSchema)` to create a new message.
  */
 export const RecordRangeSchema: GenMessage<RecordRange> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 25);
+  messageDesc(file_towpath_v1_broker, 26);
 
 /**
  * More time for one delivery.
@@ -1303,7 +1345,7 @@ export type Extension = Message<"towpath.v1.Extension"> & {
  * Use `create(ExtensionSchema)` to create a new message.
  */
 export const ExtensionSchema: GenMessage<Extension> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 26);
+  messageDesc(file_towpath_v1_broker, 27);
 
 /**
  * A member that misses a deadline is stalled without saying so, until it settles that delivery after all
@@ -1325,7 +1367,7 @@ export type Readiness = Message<"towpath.v1.Readiness"> & {
  * Use `create(ReadinessSchema)` to create a new message.
  */
 export const ReadinessSchema: GenMessage<Readiness> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 27);
+  messageDesc(file_towpath_v1_broker, 28);
 
 /**
  * The member goes, and is charged nothing. Before that, it should release with `begun` what it has begun.
@@ -1340,7 +1382,7 @@ export type Leave = Message<"towpath.v1.Leave"> & {
  * Use `create(LeaveSchema)` to create a new message.
  */
 export const LeaveSchema: GenMessage<Leave> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 28);
+  messageDesc(file_towpath_v1_broker, 29);
 
 /**
  * What the broker tells a member. A client ignores an event that it does not know.
@@ -1393,7 +1435,7 @@ export type SubscribeResponse = Message<"towpath.v1.SubscribeResponse"> & {
  * Use `create(SubscribeResponseSchema)` to create a new message.
  */
 export const SubscribeResponseSchema: GenMessage<SubscribeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 29);
+  messageDesc(file_towpath_v1_broker, 30);
 
 /**
  * A member's place in its group.
@@ -1442,7 +1484,7 @@ export type Membership = Message<"towpath.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 30);
+  messageDesc(file_towpath_v1_broker, 31);
 
 /**
  * A partition that a member owns.
@@ -1484,7 +1526,7 @@ export type AssignedPartition = Message<"towpath.v1.AssignedPartition"> & {
  * Use `create(AssignedPartitionSchema)` to create a new message.
  */
 export const AssignedPartitionSchema: GenMessage<AssignedPartition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 31);
+  messageDesc(file_towpath_v1_broker, 32);
 
 /**
  * Records that a member holds until it settles them. It stays under 4 MiB unless a single record is larger.
@@ -1533,7 +1575,7 @@ export type Delivery = Message<"towpath.v1.Delivery"> & {
  * Use `create(DeliverySchema)` to create a new message.
  */
 export const DeliverySchema: GenMessage<Delivery> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 32);
+  messageDesc(file_towpath_v1_broker, 33);
 
 /**
  * The outcome of a settlement.
@@ -1568,7 +1610,7 @@ export type Confirmation = Message<"towpath.v1.Confirmation"> & {
  * Use `create(ConfirmationSchema)` to create a new message.
  */
 export const ConfirmationSchema: GenMessage<Confirmation> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 33);
+  messageDesc(file_towpath_v1_broker, 34);
 
 /**
  * The member no longer holds a delivery. What it had not settled is delivered again, to it or to another.
@@ -1597,7 +1639,7 @@ export type Recall = Message<"towpath.v1.Recall"> & {
  * Use `create(RecallSchema)` to create a new message.
  */
 export const RecallSchema: GenMessage<Recall> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 34);
+  messageDesc(file_towpath_v1_broker, 35);
 
 /**
  * The replicas that hold a write.
@@ -1641,6 +1683,54 @@ export const HoldersSchema: GenEnum<Holders> = /*@__PURE__*/
   enumDesc(file_towpath_v1_broker, 0);
 
 /**
+ * The ways to compress a batch.
+ *
+ * @generated from enum towpath.v1.Compression
+ */
+export enum Compression {
+  /**
+   * Not at all.
+   *
+   * @generated from enum value: COMPRESSION_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * One gzip member or several.
+   *
+   * @generated from enum value: COMPRESSION_GZIP = 1;
+   */
+  GZIP = 1,
+
+  /**
+   * One raw Snappy block.
+   *
+   * @generated from enum value: COMPRESSION_SNAPPY = 2;
+   */
+  SNAPPY = 2,
+
+  /**
+   * One LZ4 frame of independent blocks.
+   *
+   * @generated from enum value: COMPRESSION_LZ4 = 3;
+   */
+  LZ4 = 3,
+
+  /**
+   * Zstandard frames, with no dictionary.
+   *
+   * @generated from enum value: COMPRESSION_ZSTD = 4;
+   */
+  ZSTD = 4,
+}
+
+/**
+ * Describes the enum towpath.v1.Compression.
+ */
+export const CompressionSchema: GenEnum<Compression> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_broker, 1);
+
+/**
  * One end of a partition.
  *
  * @generated from enum towpath.v1.Edge
@@ -1672,7 +1762,7 @@ export enum Edge {
  * Describes the enum towpath.v1.Edge.
  */
 export const EdgeSchema: GenEnum<Edge> = /*@__PURE__*/
-  enumDesc(file_towpath_v1_broker, 1);
+  enumDesc(file_towpath_v1_broker, 2);
 
 /**
  * Which part of the topic tree is meant.
@@ -1713,7 +1803,7 @@ export enum Scope {
  * Describes the enum towpath.v1.Scope.
  */
 export const ScopeSchema: GenEnum<Scope> = /*@__PURE__*/
-  enumDesc(file_towpath_v1_broker, 2);
+  enumDesc(file_towpath_v1_broker, 3);
 
 /**
  * Whether a subscription delivers.
@@ -1754,7 +1844,7 @@ export enum SubscriptionState {
  * Describes the enum towpath.v1.SubscriptionState.
  */
 export const SubscriptionStateSchema: GenEnum<SubscriptionState> = /*@__PURE__*/
-  enumDesc(file_towpath_v1_broker, 3);
+  enumDesc(file_towpath_v1_broker, 4);
 
 /**
  * What a record holds back until it is acknowledged or dead-lettered.
@@ -1795,7 +1885,7 @@ export enum Order {
  * Describes the enum towpath.v1.Order.
  */
 export const OrderSchema: GenEnum<Order> = /*@__PURE__*/
-  enumDesc(file_towpath_v1_broker, 4);
+  enumDesc(file_towpath_v1_broker, 5);
 
 /**
  * Writes and reads records. Any node answers any call.

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/access.proto.
  */
 export const file_towpath_internal_v1_access: GenFile = /*@__PURE__*/
-  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL2FjY2Vzcy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLiAQoKQWNjZXNzRWRpdBIcChRyZW1vdmVfcHJpbmNpcGFsX2lkcxgBIAMoDRIUCgxyZW1vdmVfcm9sZXMYAiADKAkSKAoNcmVtb3ZlX2dyYW50cxgDIAMoCzIRLnRvd3BhdGgudjEuR3JhbnQSPAoOcHV0X3ByaW5jaXBhbHMYBCADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFByaW5jaXBhbBIRCglwdXRfcm9sZXMYBSADKAkSJQoKcHV0X2dyYW50cxgGIAMoCzIRLnRvd3BhdGgudjEuR3JhbnQiuwEKD1N0b3JlZFByaW5jaXBhbBIKCgJpZBgBIAEoDRIMCgRuYW1lGAIgASgJEhYKDmNyZWF0ZV90aW1lX21zGAMgASgDEj0KC2FwcGxpY2F0aW9uGAQgASgLMiYudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRBcHBsaWNhdGlvbkgAEi8KBHVzZXIYBSABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFVzZXJIAEIGCgRraW5kIoIBChFTdG9yZWRBcHBsaWNhdGlvbhILCgNrZXkYASABKAkSEwoLc2VjcmV0X2hhc2gYAiABKAwSGgoSZm9ybWVyX3NlY3JldF9oYXNoGAMgASgMEhsKE292ZXJsYXBfZW5kX3RpbWVfbXMYBCABKAMSEgoKcmVxdWVzdF9pZBgFIAEoCSJoCgpTdG9yZWRVc2VyEhUKDXBhc3N3b3JkX2hhc2gYASABKAkSDQoFcm9sZXMYAiADKAkSNAoIc2Vzc2lvbnMYAyADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFNlc3Npb24iNQoNU3RvcmVkU2Vzc2lvbhIMCgRoYXNoGAEgASgMEhYKDmV4cGlyZV90aW1lX21zGAIgASgDItEECgxBY2Nlc3NDaGFuZ2USDAoEbmFtZRgBIAEoCRJEChJjcmVhdGVfYXBwbGljYXRpb24YAiABKAsyJi50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZEFwcGxpY2F0aW9uSAASPAoNcm90YXRlX3NlY3JldBgDIAEoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU2VjcmV0Um90YXRpb25IABIcChJkZWxldGVfYXBwbGljYXRpb24YBCABKAhIABI2CgtjcmVhdGVfdXNlchgFIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVXNlckgAEjYKC3VwZGF0ZV91c2VyGAYgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5Vc2VyVXBkYXRlSAASFQoLZGVsZXRlX3VzZXIYByABKAhIABI6CgxvcGVuX3Nlc3Npb24YCCABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFNlc3Npb25IABIXCg1jbG9zZV9zZXNzaW9uGAkgASgMSAASFQoLY3JlYXRlX3JvbGUYCiABKAhIABIVCgtkZWxldGVfcm9sZRgLIAEoCEgAEiYKCXNldF9ncmFudBgMIAEoCzIRLnRvd3BhdGgudjEuR3JhbnRIABIpCgxyZW1vdmVfZ3JhbnQYDSABKAsyES50b3dwYXRoLnYxLkdyYW50SAASKQoOZXhwZWN0ZWRfZ3JhbnQYDiABKAsyES50b3dwYXRoLnYxLkdyYW50QgkKB3JlcXVlc3QibwoOU2VjcmV0Um90YXRpb24SNQoFZnJlc2gYASABKAsyJi50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZEFwcGxpY2F0aW9uEhcKCm92ZXJsYXBfbXMYAiABKA1IAIgBAUINCgtfb3ZlcmxhcF9tcyKHAQoKVXNlclVwZGF0ZRIaCg1wYXNzd29yZF9oYXNoGAEgASgJSACIAQESIAoFcm9sZXMYAiABKAsyES50b3dwYXRoLnYxLk5hbWVzEikKDmV4cGVjdGVkX3JvbGVzGAMgASgLMhEudG93cGF0aC52MS5OYW1lc0IQCg5fcGFzc3dvcmRfaGFzaGIGcHJvdG8z", [file_towpath_v1_access]);
+  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL2FjY2Vzcy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLiAQoKQWNjZXNzRWRpdBIcChRyZW1vdmVfcHJpbmNpcGFsX2lkcxgBIAMoDRIUCgxyZW1vdmVfcm9sZXMYAiADKAkSKAoNcmVtb3ZlX2dyYW50cxgDIAMoCzIRLnRvd3BhdGgudjEuR3JhbnQSPAoOcHV0X3ByaW5jaXBhbHMYBCADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFByaW5jaXBhbBIRCglwdXRfcm9sZXMYBSADKAkSJQoKcHV0X2dyYW50cxgGIAMoCzIRLnRvd3BhdGgudjEuR3JhbnQiuwEKD1N0b3JlZFByaW5jaXBhbBIKCgJpZBgBIAEoDRIMCgRuYW1lGAIgASgJEhYKDmNyZWF0ZV90aW1lX21zGAMgASgDEj0KC2FwcGxpY2F0aW9uGAQgASgLMiYudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRBcHBsaWNhdGlvbkgAEi8KBHVzZXIYBSABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFVzZXJIAEIGCgRraW5kIu8BChFTdG9yZWRBcHBsaWNhdGlvbhILCgNrZXkYASABKAkSEwoLc2VjcmV0X2hhc2gYAiABKAwSGgoSZm9ybWVyX3NlY3JldF9oYXNoGAMgASgMEhsKE292ZXJsYXBfZW5kX3RpbWVfbXMYBCABKAMSEgoKcmVxdWVzdF9pZBgFIAEoCRIxCgVzY3JhbRgGIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2NyYW1WZXJpZmllchI4Cgxmb3JtZXJfc2NyYW0YByABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlNjcmFtVmVyaWZpZXIikQEKDVNjcmFtVmVyaWZpZXISDAoEc2FsdBgBIAEoDBISCgppdGVyYXRpb25zGAIgASgNEi4KBnNoYTI1NhgDIAEoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuU2NyYW1LZXlzEi4KBnNoYTUxMhgEIAEoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuU2NyYW1LZXlzIjMKCVNjcmFtS2V5cxISCgpzdG9yZWRfa2V5GAEgASgMEhIKCnNlcnZlcl9rZXkYAiABKAwimwEKClN0b3JlZFVzZXISFQoNcGFzc3dvcmRfaGFzaBgBIAEoCRINCgVyb2xlcxgCIAMoCRI0CghzZXNzaW9ucxgDIAMoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkU2Vzc2lvbhIxCgVzY3JhbRgEIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU2NyYW1WZXJpZmllciI1Cg1TdG9yZWRTZXNzaW9uEgwKBGhhc2gYASABKAwSFgoOZXhwaXJlX3RpbWVfbXMYAiABKAMi0QQKDEFjY2Vzc0NoYW5nZRIMCgRuYW1lGAEgASgJEkQKEmNyZWF0ZV9hcHBsaWNhdGlvbhgCIAEoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQXBwbGljYXRpb25IABI8Cg1yb3RhdGVfc2VjcmV0GAMgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5TZWNyZXRSb3RhdGlvbkgAEhwKEmRlbGV0ZV9hcHBsaWNhdGlvbhgEIAEoCEgAEjYKC2NyZWF0ZV91c2VyGAUgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRVc2VySAASNgoLdXBkYXRlX3VzZXIYBiABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlVzZXJVcGRhdGVIABIVCgtkZWxldGVfdXNlchgHIAEoCEgAEjoKDG9wZW5fc2Vzc2lvbhgIIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkU2Vzc2lvbkgAEhcKDWNsb3NlX3Nlc3Npb24YCSABKAxIABIVCgtjcmVhdGVfcm9sZRgKIAEoCEgAEhUKC2RlbGV0ZV9yb2xlGAsgASgISAASJgoJc2V0X2dyYW50GAwgASgLMhEudG93cGF0aC52MS5HcmFudEgAEikKDHJlbW92ZV9ncmFudBgNIAEoCzIRLnRvd3BhdGgudjEuR3JhbnRIABIpCg5leHBlY3RlZF9ncmFudBgOIAEoCzIRLnRvd3BhdGgudjEuR3JhbnRCCQoHcmVxdWVzdCJvCg5TZWNyZXRSb3RhdGlvbhI1CgVmcmVzaBgBIAEoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQXBwbGljYXRpb24SFwoKb3ZlcmxhcF9tcxgCIAEoDUgAiAEBQg0KC19vdmVybGFwX21zIroBCgpVc2VyVXBkYXRlEhoKDXBhc3N3b3JkX2hhc2gYASABKAlIAIgBARIgCgVyb2xlcxgCIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoOZXhwZWN0ZWRfcm9sZXMYAyABKAsyES50b3dwYXRoLnYxLk5hbWVzEjEKBXNjcmFtGAQgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5TY3JhbVZlcmlmaWVyQhAKDl9wYXNzd29yZF9oYXNoYgZwcm90bzM", [file_towpath_v1_access]);
 
 /**
  * What one metadata command does to them. Removals come first.
@@ -138,6 +138,18 @@ export type StoredApplication = Message<"towpath.internal.v1.StoredApplication">
    * @generated from field: string request_id = 5;
    */
   requestId: string;
+
+  /**
+   * Of the same two secrets. Absent for one that was set below feature level 2.
+   *
+   * @generated from field: towpath.internal.v1.ScramVerifier scram = 6;
+   */
+  scram?: ScramVerifier | undefined;
+
+  /**
+   * @generated from field: towpath.internal.v1.ScramVerifier former_scram = 7;
+   */
+  formerScram?: ScramVerifier | undefined;
 };
 
 /**
@@ -146,6 +158,60 @@ export type StoredApplication = Message<"towpath.internal.v1.StoredApplication">
  */
 export const StoredApplicationSchema: GenMessage<StoredApplication> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_access, 2);
+
+/**
+ * @generated from message towpath.internal.v1.ScramVerifier
+ */
+export type ScramVerifier = Message<"towpath.internal.v1.ScramVerifier"> & {
+  /**
+   * @generated from field: bytes salt = 1;
+   */
+  salt: Uint8Array;
+
+  /**
+   * @generated from field: uint32 iterations = 2;
+   */
+  iterations: number;
+
+  /**
+   * @generated from field: towpath.internal.v1.ScramKeys sha256 = 3;
+   */
+  sha256?: ScramKeys | undefined;
+
+  /**
+   * @generated from field: towpath.internal.v1.ScramKeys sha512 = 4;
+   */
+  sha512?: ScramKeys | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ScramVerifier.
+ * Use `create(ScramVerifierSchema)` to create a new message.
+ */
+export const ScramVerifierSchema: GenMessage<ScramVerifier> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_access, 3);
+
+/**
+ * @generated from message towpath.internal.v1.ScramKeys
+ */
+export type ScramKeys = Message<"towpath.internal.v1.ScramKeys"> & {
+  /**
+   * @generated from field: bytes stored_key = 1;
+   */
+  storedKey: Uint8Array;
+
+  /**
+   * @generated from field: bytes server_key = 2;
+   */
+  serverKey: Uint8Array;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ScramKeys.
+ * Use `create(ScramKeysSchema)` to create a new message.
+ */
+export const ScramKeysSchema: GenMessage<ScramKeys> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_access, 4);
 
 /**
  * @generated from message towpath.internal.v1.StoredUser
@@ -169,6 +235,13 @@ export type StoredUser = Message<"towpath.internal.v1.StoredUser"> & {
    * @generated from field: repeated towpath.internal.v1.StoredSession sessions = 3;
    */
   sessions: StoredSession[];
+
+  /**
+   * Absent for a password that was set below feature level 2.
+   *
+   * @generated from field: towpath.internal.v1.ScramVerifier scram = 4;
+   */
+  scram?: ScramVerifier | undefined;
 };
 
 /**
@@ -176,7 +249,7 @@ export type StoredUser = Message<"towpath.internal.v1.StoredUser"> & {
  * Use `create(StoredUserSchema)` to create a new message.
  */
 export const StoredUserSchema: GenMessage<StoredUser> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_access, 3);
+  messageDesc(file_towpath_internal_v1_access, 5);
 
 /**
  * @generated from message towpath.internal.v1.StoredSession
@@ -200,7 +273,7 @@ export type StoredSession = Message<"towpath.internal.v1.StoredSession"> & {
  * Use `create(StoredSessionSchema)` to create a new message.
  */
 export const StoredSessionSchema: GenMessage<StoredSession> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_access, 4);
+  messageDesc(file_towpath_internal_v1_access, 6);
 
 /**
  * Secrets and passwords are hashed by the node that took the call, and go no further.
@@ -305,7 +378,7 @@ export type AccessChange = Message<"towpath.internal.v1.AccessChange"> & {
  * Use `create(AccessChangeSchema)` to create a new message.
  */
 export const AccessChangeSchema: GenMessage<AccessChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_access, 5);
+  messageDesc(file_towpath_internal_v1_access, 7);
 
 /**
  * @generated from message towpath.internal.v1.SecretRotation
@@ -329,7 +402,7 @@ export type SecretRotation = Message<"towpath.internal.v1.SecretRotation"> & {
  * Use `create(SecretRotationSchema)` to create a new message.
  */
 export const SecretRotationSchema: GenMessage<SecretRotation> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_access, 6);
+  messageDesc(file_towpath_internal_v1_access, 8);
 
 /**
  * @generated from message towpath.internal.v1.UserUpdate
@@ -351,6 +424,13 @@ export type UserUpdate = Message<"towpath.internal.v1.UserUpdate"> & {
    * @generated from field: towpath.v1.Names expected_roles = 3;
    */
   expectedRoles?: Names | undefined;
+
+  /**
+   * With `password_hash`.
+   *
+   * @generated from field: towpath.internal.v1.ScramVerifier scram = 4;
+   */
+  scram?: ScramVerifier | undefined;
 };
 
 /**
@@ -358,5 +438,5 @@ export type UserUpdate = Message<"towpath.internal.v1.UserUpdate"> & {
  * Use `create(UserUpdateSchema)` to create a new message.
  */
 export const UserUpdateSchema: GenMessage<UserUpdate> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_access, 7);
+  messageDesc(file_towpath_internal_v1_access, 9);
 

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLxAgoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IABI8Cg5wcm9ncmVzc19iYXRjaBgHIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NCYXRjaEgAQggKBmNoYW5nZSIuCghOb25jZVJ1bhITCgtmcm9tX29mZnNldBgBIAEoBBINCgVub25jZRgCIAEoCSKEAQoLRm9yd2FyZE1hcmsSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhQKDHNvdXJjZV9ncm91cBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEgwKBHRlcm0YBCABKAQSDgoGb2Zmc2V0GAUgASgEEhQKDHJlc2V0X251bWJlchgGIAEoDSKNAgoOUHJvZ3Jlc3NDaGFuZ2USFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEg4KBnJlc2V0cxgCIAEoCBIPCgdzZXR0bGVkGAMgAygEEjEKB3JldHJpZXMYBCADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZFJldHJ5EhMKC3NlZWtfbnVtYmVyGAUgASgNEg0KBWVwb2NoGAYgASgEEhgKEHF1YXJhbnRpbmVfYmVsb3cYByABKAQSFQoNZGVhZF9sZXR0ZXJlZBgIIAEoBBIOCgZtaXNzZWQYCSABKAQSEwoLaGFuZGVkX2JhY2sYCiADKAQSFAoMcmVzZXRfbnVtYmVyGAsgASgNInQKDVByb2dyZXNzQmF0Y2gSNAoHY2hhbmdlcxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USLQoEcnVucxgCIAMoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU2V0dGxlZFJ1biJECgpTZXR0bGVkUnVuEg0KBXN0YXJ0GAEgASgEEg0KBWNvdW50GAIgASgEEhgKEHN1YnNjcmlwdGlvbl9pZHMYAyADKA0iewoLU3RvcmVkUmV0cnkSDgoGb2Zmc2V0GAEgASgEEhAKCGF0dGVtcHRzGAIgASgNEhMKC2R1ZV90aW1lX21zGAMgASgDEg0KBWVycm9yGAQgASgJEhAKCGRlbGF5X21zGAUgASgNEhQKDGlzX2V4Y2x1c2l2ZRgGIAEoCCKdAQoNV3JpdGVTZXR0aW5ncxIQCghyZXZpc2lvbhgBIAEoDRISCgpzeW5jX2ZsdXNoGAIgASgIEhgKEHN5bmNfcmVwbGljYXRpb24YAyABKAgSGQoRbWF4X21lc3NhZ2VfYnl0ZXMYBCABKA0SGAoQc2Vuc2l0aXZlX2ZpZWxkcxgFIAMoCRIXCg9wYXJ0aXRpb25fY291bnQYBiABKA0ilQMKEVBhcnRpdGlvblNuYXBzaG90EhsKE2xhc3RfYXBwZW5kX3RpbWVfbXMYASABKAMSNAoIc2V0dGluZ3MYAiABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldyaXRlU2V0dGluZ3MSPQoJcHJvZHVjZXJzGAMgASgLMioudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9kdWNlclRhYmxlU25hcHNob3QSOgoNc3Vic2NyaXB0aW9ucxgEIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USGAoQaGFzX3Jlc3RyaWN0aW9ucxgFIAEoCBIzCglmb3J3YXJkZWQYBiADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEjQKCmZvcndhcmRpbmcYByABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrEi0KBm5vbmNlcxgIIAMoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW4ibQoVUHJvZHVjZXJUYWJsZVNuYXBzaG90EjYKCXByb2R1Y2VycxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUHJvZHVjZXISHAoUZm9yZ290dGVuX3Rocm91Z2hfbXMYAiABKAMiXgoOU3RvcmVkUHJvZHVjZXISCgoCaWQYASABKAYSDQoFZXBvY2gYAiABKA0SMQoHYmF0Y2hlcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQmF0Y2gihgEKC1N0b3JlZEJhdGNoEhYKDmZpcnN0X3NlcXVlbmNlGAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRINCgVpbmRleBgDIAEoBBITCgtiYXNlX29mZnNldBgEIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgFIAEoAxINCgVmbHVzaBgGIAEoCGIGcHJvdG8z");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLOAwoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IABI8Cg5wcm9ncmVzc19iYXRjaBgHIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NCYXRjaEgAEkIKDmNvbnN1bWVyX2dyb3VwGAggASgLMigudG93cGF0aC5pbnRlcm5hbC52MS5Db25zdW1lckdyb3VwQ2hhbmdlSAASFwoNZGVsZXRlX2JlZm9yZRgJIAEoBEgAQggKBmNoYW5nZSLlAQoTQ29uc3VtZXJHcm91cENoYW5nZRIMCgRuYW1lGAEgASgJEhAKCG93bmVyX2lkGAIgASgNEg8KB3RpbWVfbXMYAyABKAMSOQoKZ2VuZXJhdGlvbhgEIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkR2VuZXJhdGlvbhI1CgdvZmZzZXRzGAUgAygLMiQudG93cGF0aC5pbnRlcm5hbC52MS5Db21taXR0ZWRPZmZzZXQSGgoScmVtb3ZlZF9wYXJ0aXRpb25zGAYgAygEEg8KB2RlbGV0ZXMYByABKAgiXAoPQ29tbWl0dGVkT2Zmc2V0EhEKCXBhcnRpdGlvbhgBIAEoBBIOCgZvZmZzZXQYAiABKBISFAoMbGVhZGVyX2Vwb2NoGAMgASgREhAKCG1ldGFkYXRhGAQgASgJIpIBChBTdG9yZWRHZW5lcmF0aW9uEg4KBm51bWJlchgBIAEoBRIVCg1wcm90b2NvbF90eXBlGAIgASgJEhAKCHByb3RvY29sGAMgASgJEhEKCWxlYWRlcl9pZBgEIAEoCRIyCgdtZW1iZXJzGAUgAygLMiEudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRNZW1iZXIi8gEKDFN0b3JlZE1lbWJlchIKCgJpZBgBIAEoCRIYCgtpbnN0YW5jZV9pZBgCIAEoCUgAiAEBEhEKCWNsaWVudF9pZBgDIAEoCRITCgtjbGllbnRfaG9zdBgEIAEoCRIaChJzZXNzaW9uX3RpbWVvdXRfbXMYBSABKA0SHAoUcmViYWxhbmNlX3RpbWVvdXRfbXMYBiABKA0SNgoJcHJvdG9jb2xzGAcgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5NZW1iZXJQcm90b2NvbBISCgphc3NpZ25tZW50GAggASgMQg4KDF9pbnN0YW5jZV9pZCIwCg5NZW1iZXJQcm90b2NvbBIMCgRuYW1lGAEgASgJEhAKCG1ldGFkYXRhGAIgASgMIi4KCE5vbmNlUnVuEhMKC2Zyb21fb2Zmc2V0GAEgASgEEg0KBW5vbmNlGAIgASgJIoQBCgtGb3J3YXJkTWFyaxIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SFAoMc291cmNlX2dyb3VwGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSDAoEdGVybRgEIAEoBBIOCgZvZmZzZXQYBSABKAQSFAoMcmVzZXRfbnVtYmVyGAYgASgNIo0CCg5Qcm9ncmVzc0NoYW5nZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SDgoGcmVzZXRzGAIgASgIEg8KB3NldHRsZWQYAyADKAQSMQoHcmV0cmllcxgEIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmV0cnkSEwoLc2Vla19udW1iZXIYBSABKA0SDQoFZXBvY2gYBiABKAQSGAoQcXVhcmFudGluZV9iZWxvdxgHIAEoBBIVCg1kZWFkX2xldHRlcmVkGAggASgEEg4KBm1pc3NlZBgJIAEoBBITCgtoYW5kZWRfYmFjaxgKIAMoBBIUCgxyZXNldF9udW1iZXIYCyABKA0idAoNUHJvZ3Jlc3NCYXRjaBI0CgdjaGFuZ2VzGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRItCgRydW5zGAIgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVkUnVuIkQKClNldHRsZWRSdW4SDQoFc3RhcnQYASABKAQSDQoFY291bnQYAiABKAQSGAoQc3Vic2NyaXB0aW9uX2lkcxgDIAMoDSJ7CgtTdG9yZWRSZXRyeRIOCgZvZmZzZXQYASABKAQSEAoIYXR0ZW1wdHMYAiABKA0SEwoLZHVlX3RpbWVfbXMYAyABKAMSDQoFZXJyb3IYBCABKAkSEAoIZGVsYXlfbXMYBSABKA0SFAoMaXNfZXhjbHVzaXZlGAYgASgIIp0BCg1Xcml0ZVNldHRpbmdzEhAKCHJldmlzaW9uGAEgASgNEhIKCnN5bmNfZmx1c2gYAiABKAgSGAoQc3luY19yZXBsaWNhdGlvbhgDIAEoCBIZChFtYXhfbWVzc2FnZV9ieXRlcxgEIAEoDRIYChBzZW5zaXRpdmVfZmllbGRzGAUgAygJEhcKD3BhcnRpdGlvbl9jb3VudBgGIAEoDSLwAwoRUGFydGl0aW9uU25hcHNob3QSGwoTbGFzdF9hcHBlbmRfdGltZV9tcxgBIAEoAxI0CghzZXR0aW5ncxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5ncxI9Cglwcm9kdWNlcnMYAyABKAsyKi50b3dwYXRoLmludGVybmFsLnYxLlByb2R1Y2VyVGFibGVTbmFwc2hvdBI6Cg1zdWJzY3JpcHRpb25zGAQgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIYChBoYXNfcmVzdHJpY3Rpb25zGAUgASgIEjMKCWZvcndhcmRlZBgGIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSNAoKZm9yd2FyZGluZxgHIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSLQoGbm9uY2VzGAggAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5Ob25jZVJ1bhJBCg9jb25zdW1lcl9ncm91cHMYCSADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2USFgoOZGVsZXRlZF9iZWZvcmUYCiABKAQibQoVUHJvZHVjZXJUYWJsZVNuYXBzaG90EjYKCXByb2R1Y2VycxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUHJvZHVjZXISHAoUZm9yZ290dGVuX3Rocm91Z2hfbXMYAiABKAMiXgoOU3RvcmVkUHJvZHVjZXISCgoCaWQYASABKAYSDQoFZXBvY2gYAiABKA0SMQoHYmF0Y2hlcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQmF0Y2gihgEKC1N0b3JlZEJhdGNoEhYKDmZpcnN0X3NlcXVlbmNlGAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRINCgVpbmRleBgDIAEoBBITCgtiYXNlX29mZnNldBgEIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgFIAEoAxINCgVmbHVzaBgGIAEoCGIGcHJvdG8z");
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -69,6 +69,20 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
      */
     value: ProgressBatch;
     case: "progressBatch";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.ConsumerGroupChange consumer_group = 8;
+     */
+    value: ConsumerGroupChange;
+    case: "consumerGroup";
+  } | {
+    /**
+     * The records below this offset are deleted.
+     *
+     * @generated from field: uint64 delete_before = 9;
+     */
+    value: bigint;
+    case: "deleteBefore";
   } | { case: undefined; value?: undefined };
 };
 
@@ -78,6 +92,208 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
  */
 export const PartitionCommandSchema: GenMessage<PartitionCommand> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_partition, 0);
+
+/**
+ * A step of one consumer group, in a partition of the topic `__groups`. The whole of it is one such step from nothing.
+ *
+ * @generated from message towpath.internal.v1.ConsumerGroupChange
+ */
+export type ConsumerGroupChange = Message<"towpath.internal.v1.ConsumerGroupChange"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * The principal that it belongs to. 0 for anonymous.
+   *
+   * @generated from field: uint32 owner_id = 2;
+   */
+  ownerId: number;
+
+  /**
+   * @generated from field: int64 time_ms = 3;
+   */
+  timeMs: bigint;
+
+  /**
+   * Absent if it stays as it is.
+   *
+   * @generated from field: towpath.internal.v1.StoredGeneration generation = 4;
+   */
+  generation?: StoredGeneration | undefined;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.CommittedOffset offsets = 5;
+   */
+  offsets: CommittedOffset[];
+
+  /**
+   * @generated from field: repeated uint64 removed_partitions = 6;
+   */
+  removedPartitions: bigint[];
+
+  /**
+   * @generated from field: bool deletes = 7;
+   */
+  deletes: boolean;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ConsumerGroupChange.
+ * Use `create(ConsumerGroupChangeSchema)` to create a new message.
+ */
+export const ConsumerGroupChangeSchema: GenMessage<ConsumerGroupChange> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 1);
+
+/**
+ * @generated from message towpath.internal.v1.CommittedOffset
+ */
+export type CommittedOffset = Message<"towpath.internal.v1.CommittedOffset"> & {
+  /**
+   * Its Raft group, so that a topic which is made again under the same name has no offsets.
+   *
+   * @generated from field: uint64 partition = 1;
+   */
+  partition: bigint;
+
+  /**
+   * @generated from field: sint64 offset = 2;
+   */
+  offset: bigint;
+
+  /**
+   * @generated from field: sint32 leader_epoch = 3;
+   */
+  leaderEpoch: number;
+
+  /**
+   * @generated from field: string metadata = 4;
+   */
+  metadata: string;
+};
+
+/**
+ * Describes the message towpath.internal.v1.CommittedOffset.
+ * Use `create(CommittedOffsetSchema)` to create a new message.
+ */
+export const CommittedOffsetSchema: GenMessage<CommittedOffset> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 2);
+
+/**
+ * A group's members, as they were when their assignments were handed out.
+ *
+ * @generated from message towpath.internal.v1.StoredGeneration
+ */
+export type StoredGeneration = Message<"towpath.internal.v1.StoredGeneration"> & {
+  /**
+   * @generated from field: int32 number = 1;
+   */
+  number: number;
+
+  /**
+   * @generated from field: string protocol_type = 2;
+   */
+  protocolType: string;
+
+  /**
+   * @generated from field: string protocol = 3;
+   */
+  protocol: string;
+
+  /**
+   * @generated from field: string leader_id = 4;
+   */
+  leaderId: string;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.StoredMember members = 5;
+   */
+  members: StoredMember[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.StoredGeneration.
+ * Use `create(StoredGenerationSchema)` to create a new message.
+ */
+export const StoredGenerationSchema: GenMessage<StoredGeneration> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 3);
+
+/**
+ * @generated from message towpath.internal.v1.StoredMember
+ */
+export type StoredMember = Message<"towpath.internal.v1.StoredMember"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: optional string instance_id = 2;
+   */
+  instanceId?: string | undefined;
+
+  /**
+   * @generated from field: string client_id = 3;
+   */
+  clientId: string;
+
+  /**
+   * @generated from field: string client_host = 4;
+   */
+  clientHost: string;
+
+  /**
+   * @generated from field: uint32 session_timeout_ms = 5;
+   */
+  sessionTimeoutMs: number;
+
+  /**
+   * @generated from field: uint32 rebalance_timeout_ms = 6;
+   */
+  rebalanceTimeoutMs: number;
+
+  /**
+   * The one that it likes best first.
+   *
+   * @generated from field: repeated towpath.internal.v1.MemberProtocol protocols = 7;
+   */
+  protocols: MemberProtocol[];
+
+  /**
+   * @generated from field: bytes assignment = 8;
+   */
+  assignment: Uint8Array;
+};
+
+/**
+ * Describes the message towpath.internal.v1.StoredMember.
+ * Use `create(StoredMemberSchema)` to create a new message.
+ */
+export const StoredMemberSchema: GenMessage<StoredMember> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 4);
+
+/**
+ * @generated from message towpath.internal.v1.MemberProtocol
+ */
+export type MemberProtocol = Message<"towpath.internal.v1.MemberProtocol"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: bytes metadata = 2;
+   */
+  metadata: Uint8Array;
+};
+
+/**
+ * Describes the message towpath.internal.v1.MemberProtocol.
+ * Use `create(MemberProtocolSchema)` to create a new message.
+ */
+export const MemberProtocolSchema: GenMessage<MemberProtocol> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 5);
 
 /**
  * The ids of the records from this offset on, up to the next run, have this nonce.
@@ -101,7 +317,7 @@ export type NonceRun = Message<"towpath.internal.v1.NonceRun"> & {
  * Use `create(NonceRunSchema)` to create a new message.
  */
 export const NonceRunSchema: GenMessage<NonceRun> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 1);
+  messageDesc(file_towpath_internal_v1_partition, 6);
 
 /**
  * The last record that one subscription has forwarded here from one partition.
@@ -151,7 +367,7 @@ export type ForwardMark = Message<"towpath.internal.v1.ForwardMark"> & {
  * Use `create(ForwardMarkSchema)` to create a new message.
  */
 export const ForwardMarkSchema: GenMessage<ForwardMark> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 2);
+  messageDesc(file_towpath_internal_v1_partition, 7);
 
 /**
  * A step of one subscription's progress. The whole of it is one such step from nothing.
@@ -230,7 +446,7 @@ export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
  * Use `create(ProgressChangeSchema)` to create a new message.
  */
 export const ProgressChangeSchema: GenMessage<ProgressChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 3);
+  messageDesc(file_towpath_internal_v1_partition, 8);
 
 /**
  * One step each of several subscriptions.
@@ -254,7 +470,7 @@ export type ProgressBatch = Message<"towpath.internal.v1.ProgressBatch"> & {
  * Use `create(ProgressBatchSchema)` to create a new message.
  */
 export const ProgressBatchSchema: GenMessage<ProgressBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 4);
+  messageDesc(file_towpath_internal_v1_partition, 9);
 
 /**
  * The step of subscriptions that have settled these consecutive offsets, and changed nothing else.
@@ -283,7 +499,7 @@ export type SettledRun = Message<"towpath.internal.v1.SettledRun"> & {
  * Use `create(SettledRunSchema)` to create a new message.
  */
 export const SettledRunSchema: GenMessage<SettledRun> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 5);
+  messageDesc(file_towpath_internal_v1_partition, 10);
 
 /**
  * @generated from message towpath.internal.v1.StoredRetry
@@ -325,7 +541,7 @@ export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
  * Use `create(StoredRetrySchema)` to create a new message.
  */
 export const StoredRetrySchema: GenMessage<StoredRetry> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 6);
+  messageDesc(file_towpath_internal_v1_partition, 11);
 
 /**
  * The topic settings that govern writes.
@@ -373,7 +589,7 @@ export type WriteSettings = Message<"towpath.internal.v1.WriteSettings"> & {
  * Use `create(WriteSettingsSchema)` to create a new message.
  */
 export const WriteSettingsSchema: GenMessage<WriteSettings> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 7);
+  messageDesc(file_towpath_internal_v1_partition, 12);
 
 /**
  * @generated from message towpath.internal.v1.PartitionSnapshot
@@ -418,6 +634,16 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
    * @generated from field: repeated towpath.internal.v1.NonceRun nonces = 8;
    */
   nonces: NonceRun[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.ConsumerGroupChange consumer_groups = 9;
+   */
+  consumerGroups: ConsumerGroupChange[];
+
+  /**
+   * @generated from field: uint64 deleted_before = 10;
+   */
+  deletedBefore: bigint;
 };
 
 /**
@@ -425,7 +651,7 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
  * Use `create(PartitionSnapshotSchema)` to create a new message.
  */
 export const PartitionSnapshotSchema: GenMessage<PartitionSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 8);
+  messageDesc(file_towpath_internal_v1_partition, 13);
 
 /**
  * @generated from message towpath.internal.v1.ProducerTableSnapshot
@@ -451,7 +677,7 @@ export type ProducerTableSnapshot = Message<"towpath.internal.v1.ProducerTableSn
  * Use `create(ProducerTableSnapshotSchema)` to create a new message.
  */
 export const ProducerTableSnapshotSchema: GenMessage<ProducerTableSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 9);
+  messageDesc(file_towpath_internal_v1_partition, 14);
 
 /**
  * @generated from message towpath.internal.v1.StoredProducer
@@ -480,7 +706,7 @@ export type StoredProducer = Message<"towpath.internal.v1.StoredProducer"> & {
  * Use `create(StoredProducerSchema)` to create a new message.
  */
 export const StoredProducerSchema: GenMessage<StoredProducer> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 10);
+  messageDesc(file_towpath_internal_v1_partition, 15);
 
 /**
  * @generated from message towpath.internal.v1.StoredBatch
@@ -522,5 +748,5 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
  * Use `create(StoredBatchSchema)` to create a new message.
  */
 export const StoredBatchSchema: GenMessage<StoredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 11);
+  messageDesc(file_towpath_internal_v1_partition, 16);
 

@@ -12,7 +12,7 @@ import type { FindAuditEntriesRequestSchema, FindAuditEntriesResponseSchema, Fin
 import { file_towpath_internal_v1_history } from "./history_pb.js";
 import type { EntryId, SeekPlan, StoredNode } from "./metadata_pb.js";
 import { file_towpath_internal_v1_metadata } from "./metadata_pb.js";
-import type { ForwardMark, ProgressChange } from "./partition_pb.js";
+import type { CommittedOffset, ConsumerGroupChange, ForwardMark, ProgressChange } from "./partition_pb.js";
 import { file_towpath_internal_v1_partition } from "./partition_pb.js";
 import type { RawFetchResponse } from "./raw_pb.js";
 import { file_towpath_internal_v1_raw } from "./raw_pb.js";
@@ -26,6 +26,8 @@ import type { AppendedBatch, Position, ProducerSequence } from "../../v1/broker_
 import { file_towpath_v1_broker } from "../../v1/broker_pb.js";
 import type { DrainNodeRequest, RebalanceClusterRequest, RemoveNodeRequest } from "../../v1/cluster_pb.js";
 import { file_towpath_v1_cluster } from "../../v1/cluster_pb.js";
+import type { GroupMember } from "../../v1/group_pb.js";
+import { file_towpath_v1_group } from "../../v1/group_pb.js";
 import type { CreateSubscriptionRequest, DeleteSubscriptionRequest, Member, RenewSubscriptionRequest, RotateSubscriptionSecretRequest, SeekSubscriptionRequest, Subscription, UpdateSubscriptionRequest } from "../../v1/subscription_pb.js";
 import { file_towpath_v1_subscription } from "../../v1/subscription_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -34,7 +36,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/peer.proto.
  */
 export const file_towpath_internal_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiiwEKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgSFwoPcGFydGl0aW9uX2NvdW50GAUgASgNIj0KDkFwcGVuZFJlc3BvbnNlEisKCGFwcGVuZGVkGAEgASgLMhkudG93cGF0aC52MS5BcHBlbmRlZEJhdGNoIqgBCg5Gb3J3YXJkUmVxdWVzdBINCgVncm91cBgBIAEoBBINCgViYXRjaBgCIAEoDBIvCgVmaXJzdBgDIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSLgoEbGFzdBgEIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSFwoPcGFydGl0aW9uX2NvdW50GAUgASgNIkQKD0ZvcndhcmRSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayJQCg9GaW5kTWFya1JlcXVlc3QSDQoFZ3JvdXAYASABKAQSLgoEbGlrZRgCIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsiRQoQRmluZE1hcmtSZXNwb25zZRIxCgdyZWFjaGVkGAEgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayIwCg1TZXR0bGVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEhAKCHJldmlzaW9uGAIgASgNIhAKDlNldHRsZVJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UibgoTTGlzdFByb2dyZXNzUmVxdWVzdBINCgVncm91cBgBIAEoBBIdChVhZnRlcl9zdWJzY3JpcHRpb25faWQYAiABKA0SKQoMZWFybGllcl9tYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrIocBChRMaXN0UHJvZ3Jlc3NSZXNwb25zZRI6Cg1zdWJzY3JpcHRpb25zGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIQCghoYXNfbW9yZRgCIAEoCBIhCgRtYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrIl0KDVN1cnZleVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSKQoMZWFybGllcl9tYXJrGAIgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhIKCndhbnRzX21hcmsYAyABKAgiiAEKDlN1cnZleVJlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEiEKBG1hcmsYAyABKAsyEy50b3dwYXRoLnYxLkxvZ01hcmsSFAoMY3Vyc29yX2NvdW50GAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIoIBCgtMb2FkUmVxdWVzdBINCgVncm91cBgBIAEoBBIoCgdiYXRjaGVzGAIgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaBI6Cg1zdWJzY3JpcHRpb25zGAMgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZSIiCgxMb2FkUmVzcG9uc2USEgoKZW5kX29mZnNldBgBIAEoBCIgCg9TdGFuZGluZ1JlcXVlc3QSDQoFZ3JvdXAYASABKAQiRwoQU3RhbmRpbmdSZXNwb25zZRIVCg1pc19pbmNvbXBsZXRlGAEgASgIEg4KBmxlYWRlchgCIAEoDRIMCgR0ZXJtGAMgASgEIisKDEZlbmNlUmVxdWVzdBINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEIjsKDUZlbmNlUmVzcG9uc2USKgoEbGFzdBgBIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZCJKCgxGb3JjZVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDAoEdGVybRgCIAEoBBIOCgZ2b3RlcnMYAyADKA0SDQoFZXBvY2gYBCABKA0iDwoNRm9yY2VSZXNwb25zZSIWChRBd2FpdFJlcGxpY2FzUmVxdWVzdCIXChVBd2FpdFJlcGxpY2FzUmVzcG9uc2UiJQoUQXdhaXRNZXRhZGF0YVJlcXVlc3QSDQoFaW5kZXgYASABKAQiFwoVQXdhaXRNZXRhZGF0YVJlc3BvbnNlIj4KEkRlbGF5UHVzaGVzUmVxdWVzdBIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SDwoHd2FpdF9tcxgCIAEoDSIVChNEZWxheVB1c2hlc1Jlc3BvbnNlIg4KDFRlcm1zUmVxdWVzdCKfAgoNVGVybXNSZXNwb25zZRIuCgZncm91cHMYASADKAsyHi50b3dwYXRoLmludGVybmFsLnYxLkdyb3VwVGVybRIUCgxkaXJlY3RvcnlfaWQYAiABKAkSMgoMbWV0YWRhdGFfZW5kGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkEg8KB21lbWJlcnMYBCADKA0STQoOcGVlcl9hZGRyZXNzZXMYBSADKAsyNS50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2UuUGVlckFkZHJlc3Nlc0VudHJ5GjQKElBlZXJBZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBIlUKCUdyb3VwVGVybRINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEEisKBWZsb29yGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkIvMFCg1DaGFuZ2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSOAoNcmVnaXN0ZXJfbm9kZRgCIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEjYKDGNyZWF0ZV90b3BpYxgDIAEoCzIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0SAASNgoMdXBkYXRlX3RvcGljGAQgASgLMh4udG93cGF0aC52MS5VcGRhdGVUb3BpY1JlcXVlc3RIABI2CgxkZWxldGVfdG9waWMYBSABKAsyHi50b3dwYXRoLnYxLkRlbGV0ZVRvcGljUmVxdWVzdEgAEj8KDHN1YnNjcmlwdGlvbhgGIAEoCzInLnRvd3BhdGguaW50ZXJuYWwudjEuU3Vic2NyaXB0aW9uQ2hhbmdlSAASOwoOY2hhbmdlX21lbWJlcnMYByABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLk1lbWJlckNoYW5nZUgAEjgKC2ZpbmlzaF9zZWVrGAggASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5GaW5pc2hlZFNlZWtIABIbChFvcGVuX2RlYWRfbGV0dGVycxgJIAEoDUgAEjMKBmFjY2VzcxgKIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuQWNjZXNzQ2hhbmdlSAASNQoHY2x1c3RlchgMIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuQ2x1c3RlckNoYW5nZUgAEjgKDWJlZ2luX3Jlc3RvcmUYDSABKAsyHy50b3dwYXRoLnYxLkJlZ2luUmVzdG9yZVJlcXVlc3RIABI6Cg5maW5pc2hfcmVzdG9yZRgOIAEoCzIgLnRvd3BhdGgudjEuRmluaXNoUmVzdG9yZVJlcXVlc3RIABIrCgZhdXRob3IYCyABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvckIICgZjaGFuZ2UiQgoGQXV0aG9yEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSDwoHbWFuYWdlcxgDIAEoCBINCgVhZG1pbhgEIAEoCCLeAgoNQ2x1c3RlckNoYW5nZRIwCgVhZG1pdBgBIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkTm9kZUgAEi0KBWRyYWluGAIgASgLMhwudG93cGF0aC52MS5EcmFpbk5vZGVSZXF1ZXN0SAASLwoGcmVtb3ZlGAMgASgLMh0udG93cGF0aC52MS5SZW1vdmVOb2RlUmVxdWVzdEgAEjgKCXJlYmFsYW5jZRgEIAEoCzIjLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlcXVlc3RIABIvCgZhcnJpdmUYBSABKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkFycml2YWxzSAASFQoLdGlkeV9yb3N0ZXIYBiABKA1IABIuCgZyZXZpdmUYByABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLlJldml2YWxIAEIJCgdyZXF1ZXN0IjoKCEFycml2YWxzEi4KCGFycml2YWxzGAEgAygLMhwudG93cGF0aC5pbnRlcm5hbC52MS5BcnJpdmFsIlQKB0Fycml2YWwSDQoFZ3JvdXAYASABKAQSDQoFZXBvY2gYAiABKA0SKwoFZmxvb3IYAyABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQiJwoHUmV2aXZhbBINCgVncm91cBgBIAEoBBINCgVlcG9jaBgCIAEoDSLnAwoSU3Vic2NyaXB0aW9uQ2hhbmdlEjcKBmNyZWF0ZRgBIAEoCzIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBnVwZGF0ZRgCIAEoCzIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjUKBXJlbmV3GAMgASgLMiQudG93cGF0aC52MS5SZW5ld1N1YnNjcmlwdGlvblJlcXVlc3RIABIzCgRzZWVrGAQgASgLMiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdEgAEjcKBmRlbGV0ZRgFIAEoCzIlLnRvd3BhdGgudjEuRGVsZXRlU3Vic2NyaXB0aW9uUmVxdWVzdEgAEkQKDXJvdGF0ZV9zZWNyZXQYCSABKAsyKy50b3dwYXRoLnYxLlJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3RIABIwCglzZWVrX3BsYW4YBiABKAsyHS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtQbGFuEicKBWJhc2lzGAggASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SDgoGc2VjcmV0GAogASgMQgkKB3JlcXVlc3QibwoMTWVtYmVyQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIiCgZtZW1iZXIYAiABKAsyEi50b3dwYXRoLnYxLk1lbWJlchINCgVqb2lucxgDIAEoCBITCgtsZWF2aW5nX2lkcxgEIAMoCSI8CgxGaW5pc2hlZFNlZWsSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhMKC3NlZWtfbnVtYmVyGAIgASgNIkQKDkNoYW5nZVJlc3BvbnNlEg0KBWluZGV4GAEgASgEEhIKCnN1YmplY3RfaWQYAiABKA0SDwoHY2hhbmdlZBgDIAEoCCIPCg1SZXBvcnRSZXF1ZXN0IrMDCg5SZXBvcnRSZXNwb25zZRIqCgNsZWQYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkxlZEdyb3VwEkMKCGZhaWx1cmVzGAIgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5GYWlsdXJlc0VudHJ5EkMKCHN1c3BlY3RzGAMgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5TdXNwZWN0c0VudHJ5EhYKDmlzX2xvd19vbl9kaXNrGAQgASgIEhcKD2Rpc2tfZnJlZV9ieXRlcxgFIAEoBBIYChBkaXNrX3RvdGFsX2J5dGVzGAYgASgEEhEKCWxvZ19ieXRlcxgHIAEoBBIUCgxhd2FpdHNfcGVlcnMYCCABKAgSFQoNYXVkaXRfZmFpbHVyZRgJIAEoCRovCg1GYWlsdXJlc0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEaLwoNU3VzcGVjdHNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBIlUKCExlZEdyb3VwEg0KBWdyb3VwGAEgASgEEg4KBmJlaGluZBgCIAMoDRITCgtoYXNfYXJyaXZlZBgDIAEoCBIVCg1ieXRlc190b19jb3B5GAQgASgEMrcTCgtQZWVyU2VydmljZRJRCgZBcHBlbmQSIi50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlc3BvbnNlElQKB0ZvcndhcmQSIy50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkUmVzcG9uc2USVwoIRmluZE1hcmsSJC50b3dwYXRoLmludGVybmFsLnYxLkZpbmRNYXJrUmVxdWVzdBolLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZE1hcmtSZXNwb25zZRJRCgZTZXR0bGUSIi50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlc3BvbnNlEksKBEhvbGQSIC50b3dwYXRoLmludGVybmFsLnYxLkhvbGRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVzcG9uc2USSwoEVGFrZRIgLnRvd3BhdGguaW50ZXJuYWwudjEuVGFrZVJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXNwb25zZRJmCg1SZXBvcnRPdXRjb21lEikudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRPdXRjb21lUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlc3BvbnNlElQKB0luc3BlY3QSIy50b3dwYXRoLmludGVybmFsLnYxLkluc3BlY3RSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVzcG9uc2USYAoLQXdhaXRDdXJzb3ISJy50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRDdXJzb3JSZXNwb25zZRJLCgRTaWZ0EiAudG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0UmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlc3BvbnNlEksKBExvYWQSIC50b3dwYXRoLmludGVybmFsLnYxLkxvYWRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5Mb2FkUmVzcG9uc2USSwoEU2VlaxIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1JlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXNwb25zZRJLCgRQdWxsEiAudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlc3BvbnNlEmMKDExpc3RQcm9ncmVzcxIoLnRvd3BhdGguaW50ZXJuYWwudjEuTGlzdFByb2dyZXNzUmVxdWVzdBopLnRvd3BhdGguaW50ZXJuYWwudjEuTGlzdFByb2dyZXNzUmVzcG9uc2USUQoGU3VydmV5EiIudG93cGF0aC5pbnRlcm5hbC52MS5TdXJ2ZXlSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5TdXJ2ZXlSZXNwb25zZRJXCghTdGFuZGluZxIkLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXF1ZXN0GiUudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1Jlc3BvbnNlEk4KBUZlbmNlEiEudG93cGF0aC5pbnRlcm5hbC52MS5GZW5jZVJlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLkZlbmNlUmVzcG9uc2USTgoFRm9yY2USIS50b3dwYXRoLmludGVybmFsLnYxLkZvcmNlUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yY2VSZXNwb25zZRJRCgZDaGFuZ2USIi50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlc3BvbnNlElEKBlJlcG9ydBIiLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVxdWVzdBojLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0UmVzcG9uc2USXQoKRmluZEV2ZW50cxImLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEV2ZW50c1JlcXVlc3QaJy50b3dwYXRoLmludGVybmFsLnYxLkZpbmRFdmVudHNSZXNwb25zZRJaCglLZWVwQXVkaXQSJS50b3dwYXRoLmludGVybmFsLnYxLktlZXBBdWRpdFJlcXVlc3QaJi50b3dwYXRoLmludGVybmFsLnYxLktlZXBBdWRpdFJlc3BvbnNlEm8KEEZpbmRBdWRpdEVudHJpZXMSLC50b3dwYXRoLmludGVybmFsLnYxLkZpbmRBdWRpdEVudHJpZXNSZXF1ZXN0Gi0udG93cGF0aC5pbnRlcm5hbC52MS5GaW5kQXVkaXRFbnRyaWVzUmVzcG9uc2USYAoLRmluZEZpZ3VyZXMSJy50b3dwYXRoLmludGVybmFsLnYxLkZpbmRGaWd1cmVzUmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEZpZ3VyZXNSZXNwb25zZRJOCgVUZXJtcxIhLnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXF1ZXN0GiIudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1Jlc3BvbnNlEmYKDUF3YWl0TWV0YWRhdGESKS50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0TWV0YWRhdGFSZXF1ZXN0GioudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdE1ldGFkYXRhUmVzcG9uc2USZgoNQXdhaXRSZXBsaWNhcxIpLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRSZXBsaWNhc1JlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0UmVwbGljYXNSZXNwb25zZRJgCgtEZWxheVB1c2hlcxInLnRvd3BhdGguaW50ZXJuYWwudjEuRGVsYXlQdXNoZXNSZXF1ZXN0GigudG93cGF0aC5pbnRlcm5hbC52MS5EZWxheVB1c2hlc1Jlc3BvbnNlYgZwcm90bzM", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_backup, file_towpath_v1_broker, file_towpath_v1_cluster, file_towpath_v1_subscription]);
+  fileDesc("Ch50b3dwYXRoL2ludGVybmFsL3YxL3BlZXIucHJvdG8SE3Rvd3BhdGguaW50ZXJuYWwudjEiuwEKDUFwcGVuZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSDQoFYmF0Y2gYAiABKAwSLgoIc2VxdWVuY2UYAyABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USEwoLbGVhZGVyX29ubHkYBCABKAgSFwoPcGFydGl0aW9uX2NvdW50GAUgASgNEi4KBWZhY3RzGAYgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5CYXRjaEZhY3RzImwKCkJhdGNoRmFjdHMSEAoIZW5jb2RpbmcYASABKA0SFAoMcmVjb3JkX2NvdW50GAIgASgNEhwKFGxhcmdlc3RfcmVjb3JkX2J5dGVzGAMgASgNEhgKEGhhc19yZXN0cmljdGlvbnMYBCABKAgiPQoOQXBwZW5kUmVzcG9uc2USKwoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2giqAEKDkZvcndhcmRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEg0KBWJhdGNoGAIgASgMEi8KBWZpcnN0GAMgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxIuCgRsYXN0GAQgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxIXCg9wYXJ0aXRpb25fY291bnQYBSABKA0iRAoPRm9yd2FyZFJlc3BvbnNlEjEKB3JlYWNoZWQYASABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrIlAKD0ZpbmRNYXJrUmVxdWVzdBINCgVncm91cBgBIAEoBBIuCgRsaWtlGAIgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyayJFChBGaW5kTWFya1Jlc3BvbnNlEjEKB3JlYWNoZWQYASABKAsyIC50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRNYXJrIjAKDVNldHRsZVJlcXVlc3QSDQoFZ3JvdXAYASABKAQSEAoIcmV2aXNpb24YAiABKA0iEAoOU2V0dGxlUmVzcG9uc2UigQEKFUxpc3RHcm91cE5hbWVzUmVxdWVzdBINCgVncm91cBgBIAEoBBIrCgZhdXRob3IYAiABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvchIOCgZwcmVmaXgYAyABKAkSDQoFYWZ0ZXIYBCABKAkSDQoFbGltaXQYBSABKA0iJwoWTGlzdEdyb3VwTmFtZXNSZXNwb25zZRINCgVuYW1lcxgBIAMoCSJgChREZXNjcmliZUdyb3VwUmVxdWVzdBINCgVncm91cBgBIAEoBBIrCgZhdXRob3IYAiABKAsyGy50b3dwYXRoLmludGVybmFsLnYxLkF1dGhvchIMCgRuYW1lGAMgASgJIpkBChVEZXNjcmliZUdyb3VwUmVzcG9uc2USDQoFc3RhdGUYASABKAkSEAoIb3duZXJfaWQYAiABKA0SKAoHbWVtYmVycxgDIAMoCzIXLnRvd3BhdGgudjEuR3JvdXBNZW1iZXISNQoHb2Zmc2V0cxgEIAMoCzIkLnRvd3BhdGguaW50ZXJuYWwudjEuQ29tbWl0dGVkT2Zmc2V0IqYBChJDaGFuZ2VHcm91cFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSKwoGYXV0aG9yGAIgASgLMhsudG93cGF0aC5pbnRlcm5hbC52MS5BdXRob3ISDAoEbmFtZRgDIAEoCRIPCgdkZWxldGVzGAQgASgIEjUKB29mZnNldHMYBSADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLkNvbW1pdHRlZE9mZnNldCIVChNDaGFuZ2VHcm91cFJlc3BvbnNlIkQKC1NlZWtSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEiYKCHBvc2l0aW9uGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbiJmCgxTZWVrUmVzcG9uc2USDgoGb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQSDQoFc3RhbGUYAyABKAgSDgoGbGVhZGVyGAQgASgNEhMKC3JlcGxpY2FfcnVuGAUgASgJIrwBCgtQdWxsUmVxdWVzdBINCgVncm91cBgBIAEoBBIOCgZvZmZzZXQYAiABKAQSFAoMc2tpcF9leHBpcmVkGAMgASgIEhcKCmVuZF9vZmZzZXQYBCABKARIAIgBARIRCgltYXhfYnl0ZXMYBSABKA0SEwoLbWF4X3JlY29yZHMYBiABKA0SEwoLbWF4X3dhaXRfbXMYByABKA0SEwoLcmVwbGljYV9ydW4YCCABKAlCDQoLX2VuZF9vZmZzZXQiRgoMUHVsbFJlc3BvbnNlEjYKB2ZldGNoZWQYASABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLlJhd0ZldGNoUmVzcG9uc2UiiAEKE0xpc3RQcm9ncmVzc1JlcXVlc3QSDQoFZ3JvdXAYASABKAQSHQoVYWZ0ZXJfc3Vic2NyaXB0aW9uX2lkGAIgASgNEikKDGVhcmxpZXJfbWFyaxgDIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxIYChBhZnRlcl9ncm91cF9uYW1lGAQgASgJIsoBChRMaXN0UHJvZ3Jlc3NSZXNwb25zZRI6Cg1zdWJzY3JpcHRpb25zGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIQCghoYXNfbW9yZRgCIAEoCBIhCgRtYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEkEKD2NvbnN1bWVyX2dyb3VwcxgEIAMoCzIoLnRvd3BhdGguaW50ZXJuYWwudjEuQ29uc3VtZXJHcm91cENoYW5nZSJdCg1TdXJ2ZXlSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEikKDGVhcmxpZXJfbWFyaxgCIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxISCgp3YW50c19tYXJrGAMgASgIIogBCg5TdXJ2ZXlSZXNwb25zZRIUCgxzdGFydF9vZmZzZXQYASABKAQSEgoKZW5kX29mZnNldBgCIAEoBBIhCgRtYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhQKDGN1cnNvcl9jb3VudBgEIAEoDRITCgtyZXBsaWNhX3J1bhgFIAEoCSLFAQoLTG9hZFJlcXVlc3QSDQoFZ3JvdXAYASABKAQSKAoHYmF0Y2hlcxgCIAMoCzIXLnRvd3BhdGgudjEuQmFja3VwQmF0Y2gSOgoNc3Vic2NyaXB0aW9ucxgDIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NDaGFuZ2USQQoPY29uc3VtZXJfZ3JvdXBzGAQgAygLMigudG93cGF0aC5pbnRlcm5hbC52MS5Db25zdW1lckdyb3VwQ2hhbmdlIiIKDExvYWRSZXNwb25zZRISCgplbmRfb2Zmc2V0GAEgASgEIiAKD1N0YW5kaW5nUmVxdWVzdBINCgVncm91cBgBIAEoBCJHChBTdGFuZGluZ1Jlc3BvbnNlEhUKDWlzX2luY29tcGxldGUYASABKAgSDgoGbGVhZGVyGAIgASgNEgwKBHRlcm0YAyABKAQiKwoMRmVuY2VSZXF1ZXN0Eg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQiOwoNRmVuY2VSZXNwb25zZRIqCgRsYXN0GAEgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkIkoKDEZvcmNlUmVxdWVzdBINCgVncm91cBgBIAEoBBIMCgR0ZXJtGAIgASgEEg4KBnZvdGVycxgDIAMoDRINCgVlcG9jaBgEIAEoDSIPCg1Gb3JjZVJlc3BvbnNlIhYKFEF3YWl0UmVwbGljYXNSZXF1ZXN0IhcKFUF3YWl0UmVwbGljYXNSZXNwb25zZSIlChRBd2FpdE1ldGFkYXRhUmVxdWVzdBINCgVpbmRleBgBIAEoBCIXChVBd2FpdE1ldGFkYXRhUmVzcG9uc2UiPgoSRGVsYXlQdXNoZXNSZXF1ZXN0EhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIPCgd3YWl0X21zGAIgASgNIhUKE0RlbGF5UHVzaGVzUmVzcG9uc2UiDgoMVGVybXNSZXF1ZXN0Ip8CCg1UZXJtc1Jlc3BvbnNlEi4KBmdyb3VwcxgBIAMoCzIeLnRvd3BhdGguaW50ZXJuYWwudjEuR3JvdXBUZXJtEhQKDGRpcmVjdG9yeV9pZBgCIAEoCRIyCgxtZXRhZGF0YV9lbmQYAyABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQSDwoHbWVtYmVycxgEIAMoDRJNCg5wZWVyX2FkZHJlc3NlcxgFIAMoCzI1LnRvd3BhdGguaW50ZXJuYWwudjEuVGVybXNSZXNwb25zZS5QZWVyQWRkcmVzc2VzRW50cnkaNAoSUGVlckFkZHJlc3Nlc0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoCToCOAEiVQoJR3JvdXBUZXJtEg0KBWdyb3VwGAEgASgEEgwKBHRlcm0YAiABKAQSKwoFZmxvb3IYAyABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLkVudHJ5SWQiigYKDUNoYW5nZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRI4Cg1yZWdpc3Rlcl9ub2RlGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWROb2RlSAASNgoMY3JlYXRlX3RvcGljGAMgASgLMh4udG93cGF0aC52MS5DcmVhdGVUb3BpY1JlcXVlc3RIABI2Cgx1cGRhdGVfdG9waWMYBCABKAsyHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdEgAEjYKDGRlbGV0ZV90b3BpYxgFIAEoCzIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0SAASPwoMc3Vic2NyaXB0aW9uGAYgASgLMicudG93cGF0aC5pbnRlcm5hbC52MS5TdWJzY3JpcHRpb25DaGFuZ2VIABI7Cg5jaGFuZ2VfbWVtYmVycxgHIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuTWVtYmVyQ2hhbmdlSAASOAoLZmluaXNoX3NlZWsYCCABKAsyIS50b3dwYXRoLmludGVybmFsLnYxLkZpbmlzaGVkU2Vla0gAEhsKEW9wZW5fZGVhZF9sZXR0ZXJzGAkgASgNSAASMwoGYWNjZXNzGAogASgLMiEudG93cGF0aC5pbnRlcm5hbC52MS5BY2Nlc3NDaGFuZ2VIABI1CgdjbHVzdGVyGAwgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5DbHVzdGVyQ2hhbmdlSAASOAoNYmVnaW5fcmVzdG9yZRgNIAEoCzIfLnRvd3BhdGgudjEuQmVnaW5SZXN0b3JlUmVxdWVzdEgAEjoKDmZpbmlzaF9yZXN0b3JlGA4gASgLMiAudG93cGF0aC52MS5GaW5pc2hSZXN0b3JlUmVxdWVzdEgAEhUKC29wZW5fZ3JvdXBzGA8gASgISAASKwoGYXV0aG9yGAsgASgLMhsudG93cGF0aC5pbnRlcm5hbC52MS5BdXRob3JCCAoGY2hhbmdlIkIKBkF1dGhvchIKCgJpZBgBIAEoDRIMCgRuYW1lGAIgASgJEg8KB21hbmFnZXMYAyABKAgSDQoFYWRtaW4YBCABKAgi3gIKDUNsdXN0ZXJDaGFuZ2USMAoFYWRtaXQYASABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE5vZGVIABItCgVkcmFpbhgCIAEoCzIcLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVxdWVzdEgAEi8KBnJlbW92ZRgDIAEoCzIdLnRvd3BhdGgudjEuUmVtb3ZlTm9kZVJlcXVlc3RIABI4CglyZWJhbGFuY2UYBCABKAsyIy50b3dwYXRoLnYxLlJlYmFsYW5jZUNsdXN0ZXJSZXF1ZXN0SAASLwoGYXJyaXZlGAUgASgLMh0udG93cGF0aC5pbnRlcm5hbC52MS5BcnJpdmFsc0gAEhUKC3RpZHlfcm9zdGVyGAYgASgNSAASLgoGcmV2aXZlGAcgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5SZXZpdmFsSABCCQoHcmVxdWVzdCI6CghBcnJpdmFscxIuCghhcnJpdmFscxgBIAMoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuQXJyaXZhbCJUCgdBcnJpdmFsEg0KBWdyb3VwGAEgASgEEg0KBWVwb2NoGAIgASgNEisKBWZsb29yGAMgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkIicKB1Jldml2YWwSDQoFZ3JvdXAYASABKAQSDQoFZXBvY2gYAiABKA0i5wMKElN1YnNjcmlwdGlvbkNoYW5nZRI3CgZjcmVhdGUYASABKAsyJS50b3dwYXRoLnYxLkNyZWF0ZVN1YnNjcmlwdGlvblJlcXVlc3RIABI3CgZ1cGRhdGUYAiABKAsyJS50b3dwYXRoLnYxLlVwZGF0ZVN1YnNjcmlwdGlvblJlcXVlc3RIABI1CgVyZW5ldxgDIAEoCzIkLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXF1ZXN0SAASMwoEc2VlaxgEIAEoCzIjLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlcXVlc3RIABI3CgZkZWxldGUYBSABKAsyJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3RIABJECg1yb3RhdGVfc2VjcmV0GAkgASgLMisudG93cGF0aC52MS5Sb3RhdGVTdWJzY3JpcHRpb25TZWNyZXRSZXF1ZXN0SAASMAoJc2Vla19wbGFuGAYgASgLMh0udG93cGF0aC5pbnRlcm5hbC52MS5TZWVrUGxhbhInCgViYXNpcxgIIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg4KBnNlY3JldBgKIAEoDEIJCgdyZXF1ZXN0Im8KDE1lbWJlckNoYW5nZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SIgoGbWVtYmVyGAIgASgLMhIudG93cGF0aC52MS5NZW1iZXISDQoFam9pbnMYAyABKAgSEwoLbGVhdmluZ19pZHMYBCADKAkiPAoMRmluaXNoZWRTZWVrEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRITCgtzZWVrX251bWJlchgCIAEoDSJECg5DaGFuZ2VSZXNwb25zZRINCgVpbmRleBgBIAEoBBISCgpzdWJqZWN0X2lkGAIgASgNEg8KB2NoYW5nZWQYAyABKAgiJAoSRmluZExlYWRlcnNSZXF1ZXN0Eg4KBmdyb3VwcxgBIAMoBCJIChNGaW5kTGVhZGVyc1Jlc3BvbnNlEjEKB2xlYWRlcnMYASADKAsyIC50b3dwYXRoLmludGVybmFsLnYxLktub3duTGVhZGVyIjgKC0tub3duTGVhZGVyEg0KBWdyb3VwGAEgASgEEgwKBG5vZGUYAiABKA0SDAoEdGVybRgDIAEoBCIPCg1SZXBvcnRSZXF1ZXN0IrMDCg5SZXBvcnRSZXNwb25zZRIqCgNsZWQYASADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLkxlZEdyb3VwEkMKCGZhaWx1cmVzGAIgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5GYWlsdXJlc0VudHJ5EkMKCHN1c3BlY3RzGAMgAygLMjEudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZS5TdXNwZWN0c0VudHJ5EhYKDmlzX2xvd19vbl9kaXNrGAQgASgIEhcKD2Rpc2tfZnJlZV9ieXRlcxgFIAEoBBIYChBkaXNrX3RvdGFsX2J5dGVzGAYgASgEEhEKCWxvZ19ieXRlcxgHIAEoBBIUCgxhd2FpdHNfcGVlcnMYCCABKAgSFQoNYXVkaXRfZmFpbHVyZRgJIAEoCRovCg1GYWlsdXJlc0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEaLwoNU3VzcGVjdHNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBIlUKCExlZEdyb3VwEg0KBWdyb3VwGAEgASgEEg4KBmJlaGluZBgCIAMoDRITCgtoYXNfYXJyaXZlZBgDIAEoCBIVCg1ieXRlc190b19jb3B5GAQgASgEMs4WCgtQZWVyU2VydmljZRJRCgZBcHBlbmQSIi50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkFwcGVuZFJlc3BvbnNlElQKB0ZvcndhcmQSIy50b3dwYXRoLmludGVybmFsLnYxLkZvcndhcmRSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkUmVzcG9uc2USVwoIRmluZE1hcmsSJC50b3dwYXRoLmludGVybmFsLnYxLkZpbmRNYXJrUmVxdWVzdBolLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZE1hcmtSZXNwb25zZRJRCgZTZXR0bGUSIi50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZVJlc3BvbnNlEksKBEhvbGQSIC50b3dwYXRoLmludGVybmFsLnYxLkhvbGRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5Ib2xkUmVzcG9uc2USSwoEVGFrZRIgLnRvd3BhdGguaW50ZXJuYWwudjEuVGFrZVJlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlRha2VSZXNwb25zZRJmCg1SZXBvcnRPdXRjb21lEikudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRPdXRjb21lUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuUmVwb3J0T3V0Y29tZVJlc3BvbnNlElQKB0luc3BlY3QSIy50b3dwYXRoLmludGVybmFsLnYxLkluc3BlY3RSZXF1ZXN0GiQudG93cGF0aC5pbnRlcm5hbC52MS5JbnNwZWN0UmVzcG9uc2USYAoLQXdhaXRDdXJzb3ISJy50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0Q3Vyc29yUmVxdWVzdBooLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRDdXJzb3JSZXNwb25zZRJLCgRTaWZ0EiAudG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0UmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdFJlc3BvbnNlEksKBExvYWQSIC50b3dwYXRoLmludGVybmFsLnYxLkxvYWRSZXF1ZXN0GiEudG93cGF0aC5pbnRlcm5hbC52MS5Mb2FkUmVzcG9uc2USaQoOTGlzdEdyb3VwTmFtZXMSKi50b3dwYXRoLmludGVybmFsLnYxLkxpc3RHcm91cE5hbWVzUmVxdWVzdBorLnRvd3BhdGguaW50ZXJuYWwudjEuTGlzdEdyb3VwTmFtZXNSZXNwb25zZRJmCg1EZXNjcmliZUdyb3VwEikudG93cGF0aC5pbnRlcm5hbC52MS5EZXNjcmliZUdyb3VwUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuRGVzY3JpYmVHcm91cFJlc3BvbnNlEmAKC0NoYW5nZUdyb3VwEicudG93cGF0aC5pbnRlcm5hbC52MS5DaGFuZ2VHcm91cFJlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZUdyb3VwUmVzcG9uc2USSwoEU2VlaxIgLnRvd3BhdGguaW50ZXJuYWwudjEuU2Vla1JlcXVlc3QaIS50b3dwYXRoLmludGVybmFsLnYxLlNlZWtSZXNwb25zZRJLCgRQdWxsEiAudG93cGF0aC5pbnRlcm5hbC52MS5QdWxsUmVxdWVzdBohLnRvd3BhdGguaW50ZXJuYWwudjEuUHVsbFJlc3BvbnNlEmMKDExpc3RQcm9ncmVzcxIoLnRvd3BhdGguaW50ZXJuYWwudjEuTGlzdFByb2dyZXNzUmVxdWVzdBopLnRvd3BhdGguaW50ZXJuYWwudjEuTGlzdFByb2dyZXNzUmVzcG9uc2USUQoGU3VydmV5EiIudG93cGF0aC5pbnRlcm5hbC52MS5TdXJ2ZXlSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5TdXJ2ZXlSZXNwb25zZRJXCghTdGFuZGluZxIkLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhbmRpbmdSZXF1ZXN0GiUudG93cGF0aC5pbnRlcm5hbC52MS5TdGFuZGluZ1Jlc3BvbnNlEk4KBUZlbmNlEiEudG93cGF0aC5pbnRlcm5hbC52MS5GZW5jZVJlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLkZlbmNlUmVzcG9uc2USTgoFRm9yY2USIS50b3dwYXRoLmludGVybmFsLnYxLkZvcmNlUmVxdWVzdBoiLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yY2VSZXNwb25zZRJRCgZDaGFuZ2USIi50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlcXVlc3QaIy50b3dwYXRoLmludGVybmFsLnYxLkNoYW5nZVJlc3BvbnNlEmAKC0ZpbmRMZWFkZXJzEicudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kTGVhZGVyc1JlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkZpbmRMZWFkZXJzUmVzcG9uc2USUQoGUmVwb3J0EiIudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXF1ZXN0GiMudG93cGF0aC5pbnRlcm5hbC52MS5SZXBvcnRSZXNwb25zZRJdCgpGaW5kRXZlbnRzEiYudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kRXZlbnRzUmVxdWVzdBonLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEV2ZW50c1Jlc3BvbnNlEloKCUtlZXBBdWRpdBIlLnRvd3BhdGguaW50ZXJuYWwudjEuS2VlcEF1ZGl0UmVxdWVzdBomLnRvd3BhdGguaW50ZXJuYWwudjEuS2VlcEF1ZGl0UmVzcG9uc2USbwoQRmluZEF1ZGl0RW50cmllcxIsLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEF1ZGl0RW50cmllc1JlcXVlc3QaLS50b3dwYXRoLmludGVybmFsLnYxLkZpbmRBdWRpdEVudHJpZXNSZXNwb25zZRJgCgtGaW5kRmlndXJlcxInLnRvd3BhdGguaW50ZXJuYWwudjEuRmluZEZpZ3VyZXNSZXF1ZXN0GigudG93cGF0aC5pbnRlcm5hbC52MS5GaW5kRmlndXJlc1Jlc3BvbnNlEk4KBVRlcm1zEiEudG93cGF0aC5pbnRlcm5hbC52MS5UZXJtc1JlcXVlc3QaIi50b3dwYXRoLmludGVybmFsLnYxLlRlcm1zUmVzcG9uc2USZgoNQXdhaXRNZXRhZGF0YRIpLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRNZXRhZGF0YVJlcXVlc3QaKi50b3dwYXRoLmludGVybmFsLnYxLkF3YWl0TWV0YWRhdGFSZXNwb25zZRJmCg1Bd2FpdFJlcGxpY2FzEikudG93cGF0aC5pbnRlcm5hbC52MS5Bd2FpdFJlcGxpY2FzUmVxdWVzdBoqLnRvd3BhdGguaW50ZXJuYWwudjEuQXdhaXRSZXBsaWNhc1Jlc3BvbnNlEmAKC0RlbGF5UHVzaGVzEicudG93cGF0aC5pbnRlcm5hbC52MS5EZWxheVB1c2hlc1JlcXVlc3QaKC50b3dwYXRoLmludGVybmFsLnYxLkRlbGF5UHVzaGVzUmVzcG9uc2ViBnByb3RvMw", [file_towpath_internal_v1_access, file_towpath_internal_v1_history, file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_raw, file_towpath_internal_v1_window, file_towpath_v1_admin, file_towpath_v1_backup, file_towpath_v1_broker, file_towpath_v1_cluster, file_towpath_v1_group, file_towpath_v1_subscription]);
 
 /**
  * @generated from message towpath.internal.v1.AppendRequest
@@ -66,6 +68,13 @@ export type AppendRequest = Message<"towpath.internal.v1.AppendRequest"> & {
    * @generated from field: uint32 partition_count = 5;
    */
   partitionCount: number;
+
+  /**
+   * For a batch that is not plain. From feature level 2.
+   *
+   * @generated from field: towpath.internal.v1.BatchFacts facts = 6;
+   */
+  facts?: BatchFacts | undefined;
 };
 
 /**
@@ -74,6 +83,40 @@ export type AppendRequest = Message<"towpath.internal.v1.AppendRequest"> & {
  */
 export const AppendRequestSchema: GenMessage<AppendRequest> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_peer, 0);
+
+/**
+ * What the node that took a batch has found in it, which spares the leader inflating it again.
+ *
+ * @generated from message towpath.internal.v1.BatchFacts
+ */
+export type BatchFacts = Message<"towpath.internal.v1.BatchFacts"> & {
+  /**
+   * @generated from field: uint32 encoding = 1;
+   */
+  encoding: number;
+
+  /**
+   * @generated from field: uint32 record_count = 2;
+   */
+  recordCount: number;
+
+  /**
+   * @generated from field: uint32 largest_record_bytes = 3;
+   */
+  largestRecordBytes: number;
+
+  /**
+   * @generated from field: bool has_restrictions = 4;
+   */
+  hasRestrictions: boolean;
+};
+
+/**
+ * Describes the message towpath.internal.v1.BatchFacts.
+ * Use `create(BatchFactsSchema)` to create a new message.
+ */
+export const BatchFactsSchema: GenMessage<BatchFacts> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 1);
 
 /**
  * @generated from message towpath.internal.v1.AppendResponse
@@ -90,7 +133,7 @@ export type AppendResponse = Message<"towpath.internal.v1.AppendResponse"> & {
  * Use `create(AppendResponseSchema)` to create a new message.
  */
 export const AppendResponseSchema: GenMessage<AppendResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 1);
+  messageDesc(file_towpath_internal_v1_peer, 2);
 
 /**
  * Appends the batch if its first record comes after the partition's mark, and else nothing.
@@ -131,7 +174,7 @@ export type ForwardRequest = Message<"towpath.internal.v1.ForwardRequest"> & {
  * Use `create(ForwardRequestSchema)` to create a new message.
  */
 export const ForwardRequestSchema: GenMessage<ForwardRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 2);
+  messageDesc(file_towpath_internal_v1_peer, 3);
 
 /**
  * @generated from message towpath.internal.v1.ForwardResponse
@@ -150,7 +193,7 @@ export type ForwardResponse = Message<"towpath.internal.v1.ForwardResponse"> & {
  * Use `create(ForwardResponseSchema)` to create a new message.
  */
 export const ForwardResponseSchema: GenMessage<ForwardResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 3);
+  messageDesc(file_towpath_internal_v1_peer, 4);
 
 /**
  * Asks how far a subscription came under a count of partitions that the topic has outgrown. It needs feature level 2.
@@ -176,7 +219,7 @@ export type FindMarkRequest = Message<"towpath.internal.v1.FindMarkRequest"> & {
  * Use `create(FindMarkRequestSchema)` to create a new message.
  */
 export const FindMarkRequestSchema: GenMessage<FindMarkRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 4);
+  messageDesc(file_towpath_internal_v1_peer, 5);
 
 /**
  * @generated from message towpath.internal.v1.FindMarkResponse
@@ -195,7 +238,7 @@ export type FindMarkResponse = Message<"towpath.internal.v1.FindMarkResponse"> &
  * Use `create(FindMarkResponseSchema)` to create a new message.
  */
 export const FindMarkResponseSchema: GenMessage<FindMarkResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 5);
+  messageDesc(file_towpath_internal_v1_peer, 6);
 
 /**
  * Waits until the partition has committed this revision of its topic's settings.
@@ -219,7 +262,7 @@ export type SettleRequest = Message<"towpath.internal.v1.SettleRequest"> & {
  * Use `create(SettleRequestSchema)` to create a new message.
  */
 export const SettleRequestSchema: GenMessage<SettleRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 6);
+  messageDesc(file_towpath_internal_v1_peer, 7);
 
 /**
  * @generated from message towpath.internal.v1.SettleResponse
@@ -232,7 +275,174 @@ export type SettleResponse = Message<"towpath.internal.v1.SettleResponse"> & {
  * Use `create(SettleResponseSchema)` to create a new message.
  */
 export const SettleResponseSchema: GenMessage<SettleResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 7);
+  messageDesc(file_towpath_internal_v1_peer, 8);
+
+/**
+ * Asks for the first names, in order, of the consumer groups that the author may use.
+ *
+ * @generated from message towpath.internal.v1.ListGroupNamesRequest
+ */
+export type ListGroupNamesRequest = Message<"towpath.internal.v1.ListGroupNamesRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: towpath.internal.v1.Author author = 2;
+   */
+  author?: Author | undefined;
+
+  /**
+   * @generated from field: string prefix = 3;
+   */
+  prefix: string;
+
+  /**
+   * @generated from field: string after = 4;
+   */
+  after: string;
+
+  /**
+   * @generated from field: uint32 limit = 5;
+   */
+  limit: number;
+};
+
+/**
+ * Describes the message towpath.internal.v1.ListGroupNamesRequest.
+ * Use `create(ListGroupNamesRequestSchema)` to create a new message.
+ */
+export const ListGroupNamesRequestSchema: GenMessage<ListGroupNamesRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 9);
+
+/**
+ * @generated from message towpath.internal.v1.ListGroupNamesResponse
+ */
+export type ListGroupNamesResponse = Message<"towpath.internal.v1.ListGroupNamesResponse"> & {
+  /**
+   * @generated from field: repeated string names = 1;
+   */
+  names: string[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.ListGroupNamesResponse.
+ * Use `create(ListGroupNamesResponseSchema)` to create a new message.
+ */
+export const ListGroupNamesResponseSchema: GenMessage<ListGroupNamesResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 10);
+
+/**
+ * @generated from message towpath.internal.v1.DescribeGroupRequest
+ */
+export type DescribeGroupRequest = Message<"towpath.internal.v1.DescribeGroupRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: towpath.internal.v1.Author author = 2;
+   */
+  author?: Author | undefined;
+
+  /**
+   * @generated from field: string name = 3;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message towpath.internal.v1.DescribeGroupRequest.
+ * Use `create(DescribeGroupRequestSchema)` to create a new message.
+ */
+export const DescribeGroupRequestSchema: GenMessage<DescribeGroupRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 11);
+
+/**
+ * @generated from message towpath.internal.v1.DescribeGroupResponse
+ */
+export type DescribeGroupResponse = Message<"towpath.internal.v1.DescribeGroupResponse"> & {
+  /**
+   * @generated from field: string state = 1;
+   */
+  state: string;
+
+  /**
+   * @generated from field: uint32 owner_id = 2;
+   */
+  ownerId: number;
+
+  /**
+   * @generated from field: repeated towpath.v1.GroupMember members = 3;
+   */
+  members: GroupMember[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.CommittedOffset offsets = 4;
+   */
+  offsets: CommittedOffset[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.DescribeGroupResponse.
+ * Use `create(DescribeGroupResponseSchema)` to create a new message.
+ */
+export const DescribeGroupResponseSchema: GenMessage<DescribeGroupResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 12);
+
+/**
+ * Deletes a consumer group that has no members, or else sets its offsets.
+ *
+ * @generated from message towpath.internal.v1.ChangeGroupRequest
+ */
+export type ChangeGroupRequest = Message<"towpath.internal.v1.ChangeGroupRequest"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: towpath.internal.v1.Author author = 2;
+   */
+  author?: Author | undefined;
+
+  /**
+   * @generated from field: string name = 3;
+   */
+  name: string;
+
+  /**
+   * @generated from field: bool deletes = 4;
+   */
+  deletes: boolean;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.CommittedOffset offsets = 5;
+   */
+  offsets: CommittedOffset[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.ChangeGroupRequest.
+ * Use `create(ChangeGroupRequestSchema)` to create a new message.
+ */
+export const ChangeGroupRequestSchema: GenMessage<ChangeGroupRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 13);
+
+/**
+ * @generated from message towpath.internal.v1.ChangeGroupResponse
+ */
+export type ChangeGroupResponse = Message<"towpath.internal.v1.ChangeGroupResponse"> & {
+};
+
+/**
+ * Describes the message towpath.internal.v1.ChangeGroupResponse.
+ * Use `create(ChangeGroupResponseSchema)` to create a new message.
+ */
+export const ChangeGroupResponseSchema: GenMessage<ChangeGroupResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 14);
 
 /**
  * Waits until the replica is current, and turns a position into an offset.
@@ -256,7 +466,7 @@ export type SeekRequest = Message<"towpath.internal.v1.SeekRequest"> & {
  * Use `create(SeekRequestSchema)` to create a new message.
  */
 export const SeekRequestSchema: GenMessage<SeekRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 8);
+  messageDesc(file_towpath_internal_v1_peer, 15);
 
 /**
  * @generated from message towpath.internal.v1.SeekResponse
@@ -295,7 +505,7 @@ export type SeekResponse = Message<"towpath.internal.v1.SeekResponse"> & {
  * Use `create(SeekResponseSchema)` to create a new message.
  */
 export const SeekResponseSchema: GenMessage<SeekResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 9);
+  messageDesc(file_towpath_internal_v1_peer, 16);
 
 /**
  * Reads committed records from an offset that a seek has confirmed.
@@ -353,7 +563,7 @@ export type PullRequest = Message<"towpath.internal.v1.PullRequest"> & {
  * Use `create(PullRequestSchema)` to create a new message.
  */
 export const PullRequestSchema: GenMessage<PullRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 10);
+  messageDesc(file_towpath_internal_v1_peer, 17);
 
 /**
  * @generated from message towpath.internal.v1.PullResponse
@@ -370,7 +580,7 @@ export type PullResponse = Message<"towpath.internal.v1.PullResponse"> & {
  * Use `create(PullResponseSchema)` to create a new message.
  */
 export const PullResponseSchema: GenMessage<PullResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 11);
+  messageDesc(file_towpath_internal_v1_peer, 18);
 
 /**
  * Waits until the replica is current, and gives a page of its subscriptions' committed progress.
@@ -392,6 +602,13 @@ export type ListProgressRequest = Message<"towpath.internal.v1.ListProgressReque
    * @generated from field: towpath.v1.LogMark earlier_mark = 3;
    */
   earlierMark?: LogMark | undefined;
+
+  /**
+   * In a partition of `__groups`, which has consumer groups in place of subscriptions.
+   *
+   * @generated from field: string after_group_name = 4;
+   */
+  afterGroupName: string;
 };
 
 /**
@@ -399,7 +616,7 @@ export type ListProgressRequest = Message<"towpath.internal.v1.ListProgressReque
  * Use `create(ListProgressRequestSchema)` to create a new message.
  */
 export const ListProgressRequestSchema: GenMessage<ListProgressRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 12);
+  messageDesc(file_towpath_internal_v1_peer, 19);
 
 /**
  * @generated from message towpath.internal.v1.ListProgressResponse
@@ -419,6 +636,11 @@ export type ListProgressResponse = Message<"towpath.internal.v1.ListProgressResp
    * @generated from field: towpath.v1.LogMark mark = 3;
    */
   mark?: LogMark | undefined;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.ConsumerGroupChange consumer_groups = 4;
+   */
+  consumerGroups: ConsumerGroupChange[];
 };
 
 /**
@@ -426,7 +648,7 @@ export type ListProgressResponse = Message<"towpath.internal.v1.ListProgressResp
  * Use `create(ListProgressResponseSchema)` to create a new message.
  */
 export const ListProgressResponseSchema: GenMessage<ListProgressResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 13);
+  messageDesc(file_towpath_internal_v1_peer, 20);
 
 /**
  * Waits until the replica is current, checks that it has all that lay below the mark, and says what it holds.
@@ -457,7 +679,7 @@ export type SurveyRequest = Message<"towpath.internal.v1.SurveyRequest"> & {
  * Use `create(SurveyRequestSchema)` to create a new message.
  */
 export const SurveyRequestSchema: GenMessage<SurveyRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 14);
+  messageDesc(file_towpath_internal_v1_peer, 21);
 
 /**
  * @generated from message towpath.internal.v1.SurveyResponse
@@ -496,7 +718,7 @@ export type SurveyResponse = Message<"towpath.internal.v1.SurveyResponse"> & {
  * Use `create(SurveyResponseSchema)` to create a new message.
  */
 export const SurveyResponseSchema: GenMessage<SurveyResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 15);
+  messageDesc(file_towpath_internal_v1_peer, 22);
 
 /**
  * Appends what the partition still lacks of these parts of a backup.
@@ -518,6 +740,11 @@ export type LoadRequest = Message<"towpath.internal.v1.LoadRequest"> & {
    * @generated from field: repeated towpath.internal.v1.ProgressChange subscriptions = 3;
    */
   subscriptions: ProgressChange[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.ConsumerGroupChange consumer_groups = 4;
+   */
+  consumerGroups: ConsumerGroupChange[];
 };
 
 /**
@@ -525,7 +752,7 @@ export type LoadRequest = Message<"towpath.internal.v1.LoadRequest"> & {
  * Use `create(LoadRequestSchema)` to create a new message.
  */
 export const LoadRequestSchema: GenMessage<LoadRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 16);
+  messageDesc(file_towpath_internal_v1_peer, 23);
 
 /**
  * @generated from message towpath.internal.v1.LoadResponse
@@ -542,7 +769,7 @@ export type LoadResponse = Message<"towpath.internal.v1.LoadResponse"> & {
  * Use `create(LoadResponseSchema)` to create a new message.
  */
 export const LoadResponseSchema: GenMessage<LoadResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 17);
+  messageDesc(file_towpath_internal_v1_peer, 24);
 
 /**
  * Asks whether a replica knows that it has lost entries.
@@ -561,7 +788,7 @@ export type StandingRequest = Message<"towpath.internal.v1.StandingRequest"> & {
  * Use `create(StandingRequestSchema)` to create a new message.
  */
 export const StandingRequestSchema: GenMessage<StandingRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 18);
+  messageDesc(file_towpath_internal_v1_peer, 25);
 
 /**
  * @generated from message towpath.internal.v1.StandingResponse
@@ -588,7 +815,7 @@ export type StandingResponse = Message<"towpath.internal.v1.StandingResponse"> &
  * Use `create(StandingResponseSchema)` to create a new message.
  */
 export const StandingResponseSchema: GenMessage<StandingResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 19);
+  messageDesc(file_towpath_internal_v1_peer, 26);
 
 /**
  * Makes a replica back only a log with an entry of this term, which must be new to it.
@@ -612,7 +839,7 @@ export type FenceRequest = Message<"towpath.internal.v1.FenceRequest"> & {
  * Use `create(FenceRequestSchema)` to create a new message.
  */
 export const FenceRequestSchema: GenMessage<FenceRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 20);
+  messageDesc(file_towpath_internal_v1_peer, 27);
 
 /**
  * @generated from message towpath.internal.v1.FenceResponse
@@ -629,7 +856,7 @@ export type FenceResponse = Message<"towpath.internal.v1.FenceResponse"> & {
  * Use `create(FenceResponseSchema)` to create a new message.
  */
 export const FenceResponseSchema: GenMessage<FenceResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 21);
+  messageDesc(file_towpath_internal_v1_peer, 28);
 
 /**
  * Gives one fenced replica that entry, a configuration.
@@ -663,7 +890,7 @@ export type ForceRequest = Message<"towpath.internal.v1.ForceRequest"> & {
  * Use `create(ForceRequestSchema)` to create a new message.
  */
 export const ForceRequestSchema: GenMessage<ForceRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 22);
+  messageDesc(file_towpath_internal_v1_peer, 29);
 
 /**
  * @generated from message towpath.internal.v1.ForceResponse
@@ -676,7 +903,7 @@ export type ForceResponse = Message<"towpath.internal.v1.ForceResponse"> & {
  * Use `create(ForceResponseSchema)` to create a new message.
  */
 export const ForceResponseSchema: GenMessage<ForceResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 23);
+  messageDesc(file_towpath_internal_v1_peer, 30);
 
 /**
  * Answers once the node's replicas are as the current metadata says, with nothing left of those that moved away.
@@ -691,7 +918,7 @@ export type AwaitReplicasRequest = Message<"towpath.internal.v1.AwaitReplicasReq
  * Use `create(AwaitReplicasRequestSchema)` to create a new message.
  */
 export const AwaitReplicasRequestSchema: GenMessage<AwaitReplicasRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 24);
+  messageDesc(file_towpath_internal_v1_peer, 31);
 
 /**
  * @generated from message towpath.internal.v1.AwaitReplicasResponse
@@ -704,7 +931,7 @@ export type AwaitReplicasResponse = Message<"towpath.internal.v1.AwaitReplicasRe
  * Use `create(AwaitReplicasResponseSchema)` to create a new message.
  */
 export const AwaitReplicasResponseSchema: GenMessage<AwaitReplicasResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 25);
+  messageDesc(file_towpath_internal_v1_peer, 32);
 
 /**
  * Answers once the node has applied this entry of the metadata log.
@@ -723,7 +950,7 @@ export type AwaitMetadataRequest = Message<"towpath.internal.v1.AwaitMetadataReq
  * Use `create(AwaitMetadataRequestSchema)` to create a new message.
  */
 export const AwaitMetadataRequestSchema: GenMessage<AwaitMetadataRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 26);
+  messageDesc(file_towpath_internal_v1_peer, 33);
 
 /**
  * @generated from message towpath.internal.v1.AwaitMetadataResponse
@@ -736,7 +963,7 @@ export type AwaitMetadataResponse = Message<"towpath.internal.v1.AwaitMetadataRe
  * Use `create(AwaitMetadataResponseSchema)` to create a new message.
  */
 export const AwaitMetadataResponseSchema: GenMessage<AwaitMetadataResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 27);
+  messageDesc(file_towpath_internal_v1_peer, 34);
 
 /**
  * Has a node send nothing to a subscription's receiver for a while, since that is overloaded. From feature level 2.
@@ -760,7 +987,7 @@ export type DelayPushesRequest = Message<"towpath.internal.v1.DelayPushesRequest
  * Use `create(DelayPushesRequestSchema)` to create a new message.
  */
 export const DelayPushesRequestSchema: GenMessage<DelayPushesRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 28);
+  messageDesc(file_towpath_internal_v1_peer, 35);
 
 /**
  * @generated from message towpath.internal.v1.DelayPushesResponse
@@ -773,7 +1000,7 @@ export type DelayPushesResponse = Message<"towpath.internal.v1.DelayPushesRespon
  * Use `create(DelayPushesResponseSchema)` to create a new message.
  */
 export const DelayPushesResponseSchema: GenMessage<DelayPushesResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 29);
+  messageDesc(file_towpath_internal_v1_peer, 36);
 
 /**
  * @generated from message towpath.internal.v1.TermsRequest
@@ -786,7 +1013,7 @@ export type TermsRequest = Message<"towpath.internal.v1.TermsRequest"> & {
  * Use `create(TermsRequestSchema)` to create a new message.
  */
 export const TermsRequestSchema: GenMessage<TermsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 30);
+  messageDesc(file_towpath_internal_v1_peer, 37);
 
 /**
  * @generated from message towpath.internal.v1.TermsResponse
@@ -827,7 +1054,7 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
  * Use `create(TermsResponseSchema)` to create a new message.
  */
 export const TermsResponseSchema: GenMessage<TermsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 31);
+  messageDesc(file_towpath_internal_v1_peer, 38);
 
 /**
  * @generated from message towpath.internal.v1.GroupTerm
@@ -856,7 +1083,7 @@ export type GroupTerm = Message<"towpath.internal.v1.GroupTerm"> & {
  * Use `create(GroupTermSchema)` to create a new message.
  */
 export const GroupTermSchema: GenMessage<GroupTerm> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 32);
+  messageDesc(file_towpath_internal_v1_peer, 39);
 
 /**
  * @generated from message towpath.internal.v1.ChangeRequest
@@ -944,6 +1171,14 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
      */
     value: FinishRestoreRequest;
     case: "finishRestore";
+  } | {
+    /**
+     * Makes the topic that holds consumer groups. From feature level 2.
+     *
+     * @generated from field: bool open_groups = 15;
+     */
+    value: boolean;
+    case: "openGroups";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -959,7 +1194,7 @@ export type ChangeRequest = Message<"towpath.internal.v1.ChangeRequest"> & {
  * Use `create(ChangeRequestSchema)` to create a new message.
  */
 export const ChangeRequestSchema: GenMessage<ChangeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 33);
+  messageDesc(file_towpath_internal_v1_peer, 40);
 
 /**
  * Who asked for a change. The node that took the call has checked that they may.
@@ -997,7 +1232,7 @@ export type Author = Message<"towpath.internal.v1.Author"> & {
  * Use `create(AuthorSchema)` to create a new message.
  */
 export const AuthorSchema: GenMessage<Author> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 34);
+  messageDesc(file_towpath_internal_v1_peer, 41);
 
 /**
  * @generated from message towpath.internal.v1.ClusterChange
@@ -1058,7 +1293,7 @@ export type ClusterChange = Message<"towpath.internal.v1.ClusterChange"> & {
  * Use `create(ClusterChangeSchema)` to create a new message.
  */
 export const ClusterChangeSchema: GenMessage<ClusterChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 35);
+  messageDesc(file_towpath_internal_v1_peer, 42);
 
 /**
  * Partitions whose members are those of their placements at these epochs.
@@ -1077,7 +1312,7 @@ export type Arrivals = Message<"towpath.internal.v1.Arrivals"> & {
  * Use `create(ArrivalsSchema)` to create a new message.
  */
 export const ArrivalsSchema: GenMessage<Arrivals> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 36);
+  messageDesc(file_towpath_internal_v1_peer, 43);
 
 /**
  * @generated from message towpath.internal.v1.Arrival
@@ -1104,7 +1339,7 @@ export type Arrival = Message<"towpath.internal.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 37);
+  messageDesc(file_towpath_internal_v1_peer, 44);
 
 /**
  * Begins a new epoch for a partition whose loss is about to be accepted, if it is still at this one.
@@ -1128,7 +1363,7 @@ export type Revival = Message<"towpath.internal.v1.Revival"> & {
  * Use `create(RevivalSchema)` to create a new message.
  */
 export const RevivalSchema: GenMessage<Revival> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 38);
+  messageDesc(file_towpath_internal_v1_peer, 45);
 
 /**
  * @generated from message towpath.internal.v1.SubscriptionChange
@@ -1202,7 +1437,7 @@ export type SubscriptionChange = Message<"towpath.internal.v1.SubscriptionChange
  * Use `create(SubscriptionChangeSchema)` to create a new message.
  */
 export const SubscriptionChangeSchema: GenMessage<SubscriptionChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 39);
+  messageDesc(file_towpath_internal_v1_peer, 46);
 
 /**
  * Changes a subscription's members, if at all, and shares its partitions out again.
@@ -1240,7 +1475,7 @@ export type MemberChange = Message<"towpath.internal.v1.MemberChange"> & {
  * Use `create(MemberChangeSchema)` to create a new message.
  */
 export const MemberChangeSchema: GenMessage<MemberChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 40);
+  messageDesc(file_towpath_internal_v1_peer, 47);
 
 /**
  * @generated from message towpath.internal.v1.FinishedSeek
@@ -1262,7 +1497,7 @@ export type FinishedSeek = Message<"towpath.internal.v1.FinishedSeek"> & {
  * Use `create(FinishedSeekSchema)` to create a new message.
  */
 export const FinishedSeekSchema: GenMessage<FinishedSeek> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 41);
+  messageDesc(file_towpath_internal_v1_peer, 48);
 
 /**
  * @generated from message towpath.internal.v1.ChangeResponse
@@ -1293,7 +1528,72 @@ export type ChangeResponse = Message<"towpath.internal.v1.ChangeResponse"> & {
  * Use `create(ChangeResponseSchema)` to create a new message.
  */
 export const ChangeResponseSchema: GenMessage<ChangeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 42);
+  messageDesc(file_towpath_internal_v1_peer, 49);
+
+/**
+ * From feature level 2.
+ *
+ * @generated from message towpath.internal.v1.FindLeadersRequest
+ */
+export type FindLeadersRequest = Message<"towpath.internal.v1.FindLeadersRequest"> & {
+  /**
+   * @generated from field: repeated uint64 groups = 1;
+   */
+  groups: bigint[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.FindLeadersRequest.
+ * Use `create(FindLeadersRequestSchema)` to create a new message.
+ */
+export const FindLeadersRequestSchema: GenMessage<FindLeadersRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 50);
+
+/**
+ * @generated from message towpath.internal.v1.FindLeadersResponse
+ */
+export type FindLeadersResponse = Message<"towpath.internal.v1.FindLeadersResponse"> & {
+  /**
+   * Of those that the node has a replica of, and knows a leader for.
+   *
+   * @generated from field: repeated towpath.internal.v1.KnownLeader leaders = 1;
+   */
+  leaders: KnownLeader[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.FindLeadersResponse.
+ * Use `create(FindLeadersResponseSchema)` to create a new message.
+ */
+export const FindLeadersResponseSchema: GenMessage<FindLeadersResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 51);
+
+/**
+ * @generated from message towpath.internal.v1.KnownLeader
+ */
+export type KnownLeader = Message<"towpath.internal.v1.KnownLeader"> & {
+  /**
+   * @generated from field: uint64 group = 1;
+   */
+  group: bigint;
+
+  /**
+   * @generated from field: uint32 node = 2;
+   */
+  node: number;
+
+  /**
+   * @generated from field: uint64 term = 3;
+   */
+  term: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.KnownLeader.
+ * Use `create(KnownLeaderSchema)` to create a new message.
+ */
+export const KnownLeaderSchema: GenMessage<KnownLeader> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_peer, 52);
 
 /**
  * @generated from message towpath.internal.v1.ReportRequest
@@ -1306,7 +1606,7 @@ export type ReportRequest = Message<"towpath.internal.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 43);
+  messageDesc(file_towpath_internal_v1_peer, 53);
 
 /**
  * @generated from message towpath.internal.v1.ReportResponse
@@ -1373,7 +1673,7 @@ export type ReportResponse = Message<"towpath.internal.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 44);
+  messageDesc(file_towpath_internal_v1_peer, 54);
 
 /**
  * @generated from message towpath.internal.v1.LedGroup
@@ -1407,7 +1707,7 @@ export type LedGroup = Message<"towpath.internal.v1.LedGroup"> & {
  * Use `create(LedGroupSchema)` to create a new message.
  */
 export const LedGroupSchema: GenMessage<LedGroup> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_peer, 45);
+  messageDesc(file_towpath_internal_v1_peer, 55);
 
 /**
  * Calls that one node forwards to another. They travel in peer frames, not over gRPC.
@@ -1506,6 +1806,32 @@ export const PeerService: GenService<{
     output: typeof LoadResponseSchema;
   },
   /**
+   * To the leader of a partition of `__groups`.
+   *
+   * @generated from rpc towpath.internal.v1.PeerService.ListGroupNames
+   */
+  listGroupNames: {
+    methodKind: "unary";
+    input: typeof ListGroupNamesRequestSchema;
+    output: typeof ListGroupNamesResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.DescribeGroup
+   */
+  describeGroup: {
+    methodKind: "unary";
+    input: typeof DescribeGroupRequestSchema;
+    output: typeof DescribeGroupResponseSchema;
+  },
+  /**
+   * @generated from rpc towpath.internal.v1.PeerService.ChangeGroup
+   */
+  changeGroup: {
+    methodKind: "unary";
+    input: typeof ChangeGroupRequestSchema;
+    output: typeof ChangeGroupResponseSchema;
+  },
+  /**
    * To any of a partition's replicas.
    *
    * @generated from rpc towpath.internal.v1.PeerService.Seek
@@ -1576,6 +1902,14 @@ export const PeerService: GenService<{
   /**
    * To any node.
    *
+   * @generated from rpc towpath.internal.v1.PeerService.FindLeaders
+   */
+  findLeaders: {
+    methodKind: "unary";
+    input: typeof FindLeadersRequestSchema;
+    output: typeof FindLeadersResponseSchema;
+  },
+  /**
    * @generated from rpc towpath.internal.v1.PeerService.Report
    */
   report: {

@@ -1,0 +1,112 @@
+// Where each consumer group's coordinator is, and the coordinators that run on this node.
+
+import { present } from '../base/assert.js';
+import { quote, TowpathError } from '../base/error.js';
+import { FeatureLevel } from '../base/feature-level.js';
+import type { GroupId } from '../base/ids.js';
+import { GROUPS_TOPIC } from '../base/topic-name.js';
+import { Coordinator } from '../coordinator/coordinator.js';
+import type { Refusal } from '../coordinator/protocol.js';
+import type { NodeEnv } from '../env/env.js';
+import { requireFeatureLevel } from '../metadata/feature-level.js';
+import type { Metadata } from '../metadata/metadata.js';
+import { partitionForKey } from '../record/partitioner.js';
+import type { MetadataChanges } from './metadata-changes.js';
+import type { Replicas } from './replicas/replicas.js';
+import { type Target, targetOf, targetsOf } from './target.js';
+
+const MAX_GROUP_NAME_BYTES = 1024;
+
+export function isGroupName(name: string): boolean {
+  return name !== '' && Buffer.byteLength(name) <= MAX_GROUP_NAME_BYTES;
+}
+
+export function checkGroupName(name: string): void {
+  if (!isGroupName(name)) {
+    throw new TowpathError(
+      'INVALID_NAME',
+      `A group's name has 1 to ${MAX_GROUP_NAME_BYTES} bytes. Check it.`,
+    );
+  }
+}
+
+export function groupNotFound(name: string): TowpathError {
+  return new TowpathError(
+    'GROUP_NOT_FOUND',
+    `There is no consumer group ${quote(name)}. See "towpath group list".`,
+  );
+}
+
+export class ConsumerGroups {
+  /** Each starts when it is first needed, and its members' sessions with it. */
+  private readonly coordinators = new Map<GroupId, Coordinator>();
+
+  constructor(
+    private readonly env: Pick<NodeEnv, 'clock' | 'random'>,
+    private readonly metadata: Metadata,
+    private readonly changes: MetadataChanges,
+    private readonly replicas: Replicas,
+  ) {}
+
+  /** The partitions of the topic that holds the groups. None until the first group is used. */
+  get targets(): Target[] {
+    const topic = this.metadata.state.topicsByName.get(GROUPS_TOPIC);
+
+    return topic === undefined ? [] : targetsOf(topic);
+  }
+
+  /** The partition whose leader is the group's coordinator. */
+  targetOf(name: string): Target | undefined {
+    const topic = this.metadata.state.topicsByName.get(GROUPS_TOPIC);
+
+    return topic && targetOf(topic, partitionForKey(name, topic.placements.length));
+  }
+
+  /** The same, but it makes the topic if there is none. */
+  async open(name: string, signal: AbortSignal): Promise<Target> {
+    if (this.targetOf(name) === undefined) {
+      requireFeatureLevel(this.metadata, FeatureLevel.two, 'A consumer group');
+      await this.changes.make({ case: 'openGroups', value: true }, signal);
+    }
+
+    return present(this.targetOf(name), 'the topic has been made');
+  }
+
+  coordinatorOf(name: string): Coordinator | Refusal {
+    const target = this.targetOf(name);
+
+    return isGroupName(name)
+      ? ((target && this.coordinatorAt(target.group)) ?? 'NOT_COORDINATOR')
+      : 'INVALID_GROUP_ID';
+  }
+
+  /** Of every partition that this node leads. */
+  local(): Coordinator[] {
+    return this.targets.flatMap(({ group }) => this.coordinatorAt(group) ?? []);
+  }
+
+  /** Nothing unless this node leads the partition. During a restore, a group's offsets may be still to come. */
+  coordinatorAt(group: GroupId): Coordinator | undefined {
+    const known = this.coordinators.get(group);
+    const replica = this.replicas.get(group);
+    const term = this.metadata.state.isRestoring ? undefined : replica?.group.decidingTerm;
+
+    if (known?.isCurrent || replica === undefined || term === undefined) {
+      return known?.isCurrent ? known : undefined;
+    }
+
+    const coordinator = new Coordinator(this.env, this.metadata.state, replica, term);
+    const close = (): void => {
+      coordinator.close();
+
+      if (this.coordinators.get(group) === coordinator) {
+        this.coordinators.delete(group);
+      }
+    };
+
+    this.coordinators.set(group, coordinator);
+    replica.group.until(() => !coordinator.isCurrent).then(close, close);
+
+    return coordinator;
+  }
+}

@@ -1,0 +1,18 @@
+// What a `BatchWorker` does, wherever it runs.
+
+import type { BatchWorker, EncodedBatch } from '../../env/batch-worker.js';
+import { type Codec, loadCodec } from '../../record/compression.js';
+import { compressionOfBatch, scanEncoded, unpack } from '../../record/unpack.js';
+import { MaskerCache } from './maskers.js';
+
+export function batchJobs(
+  codecOf: (batch: EncodedBatch) => Codec | Promise<Codec> = (batch) => loadCodec(compressionOfBatch(batch)),
+): BatchWorker {
+  const maskers = new MaskerCache();
+
+  return {
+    mask: async (names, batch) => maskers.of(names).mask({ bytes: unpack(batch, await codecOf(batch)) }),
+    scan: async (batch) => scanEncoded(batch, await codecOf(batch)),
+    unpack: async (batch) => ({ bytes: unpack(batch, await codecOf(batch)) }),
+  };
+}

@@ -1,0 +1,82 @@
+// One of Kafka's requests: its number, the versions that are served, its two messages and the work between them.
+
+import type { Core } from '../broker/core.js';
+import type { Caller } from '../broker/gate.js';
+import type { Dialect } from './codec/bytes.js';
+import type { Type } from './codec/types.js';
+import type { RefusedBatches } from './refused-batches.js';
+import type { SignIn } from './sign-in.js';
+
+export interface KafkaOptions {
+  /** Whether a client that asks about a topic which does not exist makes it so, if it wants to and may. */
+  readonly autoCreateTopics: boolean;
+
+  /** For those topics, and for one that a client creates without saying. */
+  readonly defaultPartitions: number;
+}
+
+export interface Parts extends Core {
+  readonly options: KafkaOptions;
+}
+
+/** What a handler knows of the connection that its request came on. */
+export interface Client {
+  /** `host:port` */
+  readonly address: string | undefined;
+
+  /** Whether it came in by the public port, and so must be told the nodes' public addresses. */
+  readonly isPublic: boolean;
+  readonly signIn: SignIn;
+  readonly refusedBatches: RefusedBatches;
+
+  /** Aborted when the client has gone, or the node shuts down. */
+  readonly signal: AbortSignal;
+
+  /** Puts a fault of the client's in the node's log. */
+  warn(cause: string): void;
+
+  /** Closes the connection once the answers so far have been sent. */
+  end(cause: string): void;
+}
+
+export interface Context extends Dialect {
+  readonly client: Client;
+  readonly clientId: string;
+  readonly caller: Caller;
+
+  /** Lets the connection's next request begin before this one is answered. The answers still leave in order. */
+  readOn(): void;
+
+  /** For one that may wait long: frees the room that the request takes. Nothing of its bytes may be kept after this. */
+  releaseRequest(): void;
+
+  /** Calls back when the connection has taken the answer, or has closed. */
+  onSent(callback: () => void): void;
+}
+
+export interface Api<Request = unknown, Response = unknown> {
+  readonly name: string;
+  readonly key: number;
+  readonly versions: readonly [first: number, last: number];
+  readonly flexibleSince: number;
+  readonly request: Type<Request, never>;
+  readonly response: Type<unknown, Response>;
+
+  /** Whether it is served before a sign-in. Its context then has no caller. */
+  readonly isOpen?: true;
+
+  /** Nothing means that no answer is sent. To throw is to close the connection, after which a client tries again. */
+  serve(
+    this: void,
+    parts: Parts,
+    request: Request,
+    context: Context,
+  ): Response | undefined | Promise<Response | undefined>;
+}
+
+/** Gives a handler the types of the declarations beside it. */
+export function defineApi<Request, Response>(
+  api: Omit<Api<Request, Response>, 'serve'> & Pick<Api<NoInfer<Request>, NoInfer<Response>>, 'serve'>,
+): Api {
+  return api as Api;
+}

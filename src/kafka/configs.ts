@@ -1,0 +1,178 @@
+// Kafka's names for a topic's settings. One that cannot be honoured is refused by name, unless ignoring it is harmless.
+
+import { quote } from '../base/error.js';
+import { invalidSetting } from '../settings/invalid-setting.js';
+import { defaultSettings, type TopicSettings } from '../settings/topic.js';
+
+/** The types that DescribeConfigs tells. */
+const ConfigType = { boolean: 1, string: 2, int: 3, long: 5, list: 7 } as const;
+
+const LONG_MAX = '9223372036854775807';
+
+interface Config {
+  readonly type: number;
+
+  /** Absent for one that has the same value on every topic. */
+  readonly setting?: keyof TopicSettings;
+  show(settings: TopicSettings): string;
+
+  /** Returns the setting's value. `replicas` is what the topic has. */
+  parse(value: string, name: string, replicas: number): unknown;
+}
+
+function wholeNumber(value: string, name: string): number {
+  if (!/^-?\d{1,19}$/.test(value)) {
+    throw invalidSetting(`${name} cannot be ${quote(value)}. Give a whole number.`);
+  }
+
+  return Number(value);
+}
+
+function number(setting: 'segmentBytes' | 'maxMessageBytes'): Config {
+  return { type: ConfigType.int, setting, show: (settings) => String(settings[setting]), parse: wholeNumber };
+}
+
+/** -1 stands for none, and so does the greatest number that Kafka has. */
+function limit(setting: 'retentionMs' | 'retentionBytes'): Config {
+  return {
+    type: ConfigType.long,
+    setting,
+    show: (settings) => String(settings[setting] === Infinity ? -1 : settings[setting]),
+    parse(value, name) {
+      const parsed = wholeNumber(value, name);
+
+      return parsed === -1 || parsed > Number.MAX_SAFE_INTEGER ? Infinity : parsed;
+    },
+  };
+}
+
+function fixed(type: number, only: string, reason: string): Config {
+  return {
+    type,
+    show: () => only,
+    parse(value, name) {
+      if (value !== only) {
+        throw invalidSetting(
+          `${name} cannot be ${quote(value)}: ${reason}. Leave it out, or give ${quote(only)}.`,
+        );
+      }
+    },
+  };
+}
+
+function majorityOf(replicas: number): number {
+  return Math.floor(replicas / 2) + 1;
+}
+
+const CONFIGS: ReadonlyMap<string, Config> = new Map(
+  Object.entries({
+    'cleanup.policy': fixed(ConfigType.list, 'delete', 'topics are not compacted'),
+    'compression.type': { type: ConfigType.string, show: () => 'producer', parse() {} },
+    'flush.messages': {
+      type: ConfigType.long,
+      setting: 'syncFlush',
+      show: ({ syncFlush }) => (syncFlush ? '1' : LONG_MAX),
+      parse: (value, name) => wholeNumber(value, name) <= 1,
+    },
+    'max.message.bytes': number('maxMessageBytes'),
+    'message.timestamp.type': fixed(
+      ConfigType.string,
+      'CreateTime',
+      "a record keeps its producer's timestamp",
+    ),
+    'min.insync.replicas': {
+      type: ConfigType.int,
+      setting: 'syncReplication',
+      show: ({ syncReplication, replicas }) => String(syncReplication ? replicas : majorityOf(replicas)),
+      parse(value, name, replicas) {
+        if (wholeNumber(value, name) > replicas) {
+          throw invalidSetting(
+            `${name} cannot be ${value} for a topic whose replicas number ${replicas}. Ask for no more.`,
+          );
+        }
+
+        return Number(value) > majorityOf(replicas);
+      },
+    },
+    'remote.storage.enable': fixed(ConfigType.boolean, 'false', 'there is no tiered storage'),
+    'retention.bytes': limit('retentionBytes'),
+    'retention.ms': limit('retentionMs'),
+    'segment.bytes': number('segmentBytes'),
+    'unclean.leader.election.enable': fixed(
+      ConfigType.boolean,
+      'false',
+      'only an operator can accept a loss',
+    ),
+  } satisfies Record<string, Config>),
+);
+
+/** These tune Kafka's own files, compaction and checks, and change nothing that a client reads here. */
+const IGNORED = new Set([
+  ...['segment.ms', 'segment.jitter.ms', 'segment.index.bytes', 'index.interval.bytes', 'preallocate'],
+  ...['flush.ms', 'file.delete.delay.ms', 'local.retention.ms', 'local.retention.bytes'],
+  ...['delete.retention.ms', 'min.cleanable.dirty.ratio', 'min.compaction.lag.ms', 'max.compaction.lag.ms'],
+  ...['compression.gzip.level', 'compression.lz4.level', 'compression.zstd.level'],
+  ...['message.format.version', 'message.downconversion.enable', 'message.timestamp.difference.max.ms'],
+  ...['message.timestamp.before.max.ms', 'message.timestamp.after.max.ms'],
+  ...['leader.replication.throttled.replicas', 'follower.replication.throttled.replicas'],
+]);
+
+/** What may have settings. */
+export const Resource = { topic: 2, node: 4 } as const;
+
+/** Where DescribeConfigs says that a value comes from. */
+export const Source = { topic: 1, node: 4, default: 5 } as const;
+
+export interface ShownConfig {
+  readonly name: string;
+  readonly value: string;
+  readonly readOnly: boolean;
+  readonly configSource: number;
+  readonly configType: number;
+}
+
+export function showConfigs(settings: TopicSettings): ShownConfig[] {
+  const defaults = { ...defaultSettings(1), replicas: settings.replicas };
+
+  return [...CONFIGS].map(([name, config]) => ({
+    name,
+    value: config.show(settings),
+    readOnly: false,
+    configSource: config.show(settings) === config.show(defaults) ? Source.default : Source.topic,
+    configType: config.type,
+  }));
+}
+
+/** Every setting that Kafka has a name for, at its default. */
+export function resetConfigs(): Partial<TopicSettings> {
+  return parseConfigs(
+    [...CONFIGS.keys()].map((name) => ({ name, value: null })),
+    1,
+  );
+}
+
+/** A null value stands for the default. It throws an error that names the first that is refused. */
+export function parseConfigs(
+  configs: readonly { readonly name: string; readonly value: string | null }[],
+  replicas: number,
+): Partial<TopicSettings> {
+  const settings: Record<string, unknown> = {};
+
+  for (const { name, value } of configs.filter((config) => !IGNORED.has(config.name))) {
+    const config = CONFIGS.get(name);
+
+    if (config === undefined) {
+      throw invalidSetting(
+        `${quote(name)} is not a setting of a topic here. Use ${[...CONFIGS.keys()].join(', ')}.`,
+      );
+    }
+
+    const parsed = value === null ? undefined : config.parse(value.trim(), name, replicas);
+
+    if (config.setting !== undefined) {
+      settings[config.setting] = parsed ?? defaultSettings(1)[config.setting];
+    }
+  }
+
+  return settings;
+}

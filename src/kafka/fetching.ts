@@ -1,0 +1,254 @@
+// The work of one Fetch: reads its partitions within the client's limits and the node's, and waits while there is too little.
+
+import { refuse } from '../access/permit.js';
+import type { ReadClaim } from '../base/read-budget.js';
+import { KIB, MIB, MINUTE_MS } from '../base/units.js';
+import { onAbort, throwIfAborted } from '../base/wait.js';
+import type { Replica } from '../partition/replica.js';
+import { Encoding } from '../record/encoding.js';
+import { kafkaFromPlain } from '../record/kafka/convert.js';
+import { endOffsetOf, type Entry } from '../storage/entry.js';
+import type { Context, Parts } from './api.js';
+import { Failure } from './errors.js';
+import { epochOf } from './leader-epoch.js';
+
+const MAX_RESPONSE_BYTES = 8 * MIB;
+const MAX_WAIT_MS = MINUTE_MS;
+
+/** Converting this much is worth a look at how long the turn has lasted. */
+const TURN_CHECK_BYTES = 64 * KIB;
+
+/** The readers of a tail share its entries, and so one conversion of each. */
+const converted = new WeakMap<Entry, Buffer>();
+
+export interface FetchedBatch {
+  readonly bytes: Uint8Array;
+  readonly baseOffset: number;
+  readonly leaderEpoch: number;
+}
+
+export interface FetchLimits {
+  readonly maxWaitMs: number;
+  readonly minBytes: number;
+  readonly maxBytes: number;
+}
+
+/** One partition of a fetch. */
+export class FetchedPartition {
+  batches: FetchedBatch[] = [];
+  bytes = 0;
+  nextOffset: number;
+
+  constructor(
+    public source: Replica | Failure,
+    readonly fetchOffset: number,
+    readonly maxBytes: number,
+  ) {
+    this.nextOffset = fetchOffset;
+  }
+
+  get hasNews(): boolean {
+    return this.source instanceof Failure || this.source.reader.endOffset !== this.nextOffset;
+  }
+
+  clear(): void {
+    this.batches = [];
+    this.bytes = 0;
+    this.nextOffset = this.fetchOffset;
+  }
+}
+
+export class Fetching {
+  private claim: ReadClaim | undefined;
+  private bytes = 0;
+
+  constructor(
+    private readonly parts: Pick<Parts, 'clock' | 'readBudget' | 'meters' | 'writes'>,
+    private readonly context: Context,
+    private readonly partitions: readonly FetchedPartition[],
+    private readonly limits: FetchLimits,
+  ) {
+    context.onSent(() => this.claim?.release());
+  }
+
+  async run(): Promise<void> {
+    const { clock } = this.parts;
+    const { partitions, limits } = this;
+    const deadlineMs = clock.monotonicMs() + Math.min(limits.maxWaitMs, MAX_WAIT_MS);
+
+    for (;;) {
+      let isFull = false;
+
+      for (const partition of partitions) {
+        if (partition.hasNews) {
+          isFull = (await this.read(partition)) || isFull;
+        }
+      }
+
+      const leftMs = deadlineMs - clock.monotonicMs();
+      const hasFailure = partitions.some(({ source }) => source instanceof Failure);
+      const admitted = this.claim?.admit(this.bytes, this.context.client.signal);
+
+      if (admitted !== undefined) {
+        partitions.forEach((partition) => partition.clear());
+        this.bytes = 0;
+        await admitted;
+      } else if (
+        isFull ||
+        hasFailure ||
+        this.bytes >= limits.minBytes ||
+        leftMs <= 0 ||
+        partitions.length === 0
+      ) {
+        return this.finish();
+      } else if (!partitions.some(({ hasNews }) => hasNews)) {
+        await this.awaitNews(leftMs);
+      }
+    }
+  }
+
+  /** Resolves with whether a limit has kept something back. */
+  private async read(partition: FetchedPartition): Promise<boolean> {
+    const { source: replica, nextOffset: offset } = partition;
+    const { signal } = this.context.client;
+
+    if (replica instanceof Failure) {
+      return false;
+    }
+
+    this.claim ??= this.parts.readBudget.claim(
+      Math.min(Math.max(this.limits.maxBytes, 1), MAX_RESPONSE_BYTES),
+    );
+
+    const roomOf = (): number =>
+      Math.min(partition.maxBytes - partition.bytes, (this.claim?.maxBytes ?? 0) - this.bytes);
+
+    try {
+      if (offset < replica.reader.leastOffset || offset > replica.reader.endOffset) {
+        await replica.reader.seek({ at: 'offset', offset }, signal);
+      }
+
+      if (roomOf() <= 0 && this.bytes > 0) {
+        return true;
+      }
+
+      const entries = await replica.reader.readStored(
+        { offset, maxBytes: Math.max(roomOf(), 1), skipExpired: false },
+        signal,
+      );
+      const tags = this.tagsFor(replica);
+
+      for (const entry of entries) {
+        const bytes =
+          tags.length === 0 && entry.encoding === Encoding.kafka
+            ? entry.payload
+            : await this.convert(replica, entry, tags);
+
+        // The first batch goes whatever its size, or a client with too low a limit could never get past it.
+        if (bytes.length > roomOf() && this.bytes > 0) {
+          return true;
+        }
+
+        partition.batches.push({
+          bytes,
+          baseOffset: entry.records?.baseOffset ?? 0,
+          leaderEpoch: epochOf(entry.term),
+        });
+        partition.nextOffset = endOffsetOf(entry) ?? offset;
+        partition.bytes += bytes.length;
+        this.bytes += bytes.length;
+      }
+    } catch (error) {
+      throwIfAborted(signal);
+      this.context.caller.noteFailure(error);
+      this.fail(partition, Failure.of(error));
+    }
+
+    return false;
+  }
+
+  /** Those of which a record must have one, or none if the client may read all. The grant may have gone during a wait. */
+  private tagsFor(replica: Replica): readonly string[] {
+    const { permit } = this.context.caller;
+    const { name } = replica.topic();
+
+    refuse(permit.whyNot('subscribe', name));
+
+    return permit.rightsOn(name).subscribeTags;
+  }
+
+  private async convert({ reader }: Replica, entry: Entry, tags: readonly string[]): Promise<Buffer> {
+    const known = tags.length === 0 ? converted.get(entry) : undefined;
+
+    if (known !== undefined) {
+      return known;
+    }
+
+    const plain = await reader.plainOf(entry);
+    const appendTimeMs = entry.records?.appendTimeMs ?? 0;
+    const work = (): Buffer => {
+      if (tags.length > 0) {
+        return kafkaFromPlain(plain, appendTimeMs, (record) => record.tags.some((tag) => tags.includes(tag)));
+      }
+
+      const batch = converted.get(entry) ?? kafkaFromPlain(plain, appendTimeMs);
+
+      converted.set(entry, batch);
+
+      return batch;
+    };
+
+    return plain.length < TURN_CHECK_BYTES ? work() : this.parts.writes.turns.run(work);
+  }
+
+  private fail(partition: FetchedPartition, failure: Failure): void {
+    this.bytes -= partition.bytes;
+    partition.clear();
+    partition.source = failure;
+  }
+
+  /** A fetch that has nothing holds no memory meanwhile. */
+  private async awaitNews(maxWaitMs: number): Promise<void> {
+    const { signal } = this.context.client;
+    const stops: (() => void)[] = [];
+
+    if (this.bytes === 0) {
+      this.claim?.release();
+      this.claim = undefined;
+    }
+
+    this.claim?.resize(this.bytes);
+
+    await new Promise<void>((resolve) => {
+      const timer = this.parts.clock.after(Math.ceil(maxWaitMs), resolve);
+      const wake = (): void => resolve();
+
+      stops.push(() => timer.cancel(), onAbort(signal, wake));
+
+      for (const { source, nextOffset } of this.partitions) {
+        if (!(source instanceof Failure)) {
+          stops.push(source.reader.tail.listen(nextOffset, wake));
+        }
+      }
+    });
+
+    stops.forEach((stop) => stop());
+    throwIfAborted(signal);
+
+    for (const partition of this.partitions) {
+      if (!(partition.source instanceof Failure) && partition.source.group.decidingTerm === undefined) {
+        this.fail(partition, new Failure('NOT_LEADER_OR_FOLLOWER'));
+      }
+    }
+  }
+
+  private finish(): void {
+    this.claim?.resize(this.bytes);
+
+    for (const { source, fetchOffset, nextOffset, bytes } of this.partitions) {
+      if (!(source instanceof Failure) && bytes > 0) {
+        this.parts.meters.noteOut(source.topic().name, undefined, nextOffset - fetchOffset, bytes);
+      }
+    }
+  }
+}

@@ -1,0 +1,124 @@
+// Fetch: stored batches from several partitions, as a long poll. A Kafka batch goes out as it came, and a plain one is
+// converted. A client whose grant is limited to tags gets only those records, in batches that span the others' offsets.
+//
+// Version 7 brings sessions, which a broker may decline, as this one does. Version 13 names topics by id, and is not served.
+
+import { placeBatch } from '../../record/kafka/format.js';
+import { defineApi } from '../api.js';
+import * as t from '../codec/types.js';
+import { Code, Failure } from '../errors.js';
+import { type FetchedBatch, FetchedPartition, Fetching } from '../fetching.js';
+import { findTopics, ledReplica, withTopics } from '../topics.js';
+
+/** Empty and never null, which some clients cannot read. */
+const batches: t.Type<Buffer | null, readonly FetchedBatch[] | null> = {
+  ...t.nullableBytes,
+  write(writer, given) {
+    const length = (given ?? []).reduce((total, { bytes }) => total + bytes.length, 0);
+
+    writer.length(length, 4);
+    writer.expect(length);
+
+    for (const { bytes, baseOffset, leaderEpoch } of given ?? []) {
+      const position = writer.copy(bytes);
+
+      placeBatch(writer.bytes, position, baseOffset, leaderEpoch);
+    }
+  },
+};
+
+const PARTITION = t.struct({
+  index: t.int32,
+  errorCode: t.int16,
+  highWatermark: t.int64OrNone,
+  lastStableOffset: t.int64OrNone,
+  logStartOffset: t.since(5, t.int64OrNone),
+  abortedTransactions: t.rows({ producerId: t.int64, firstOffset: t.int64 }),
+  preferredReadReplica: t.since(11, t.int32OrNone),
+  records: batches,
+});
+
+export const FETCH = defineApi({
+  name: 'Fetch',
+  key: 1,
+  versions: [4, 12],
+  flexibleSince: 12,
+  request: t.struct({
+    replicaId: t.int32OrNone,
+    maxWaitMs: t.int32,
+    minBytes: t.int32,
+    maxBytes: t.int32,
+    isolationLevel: t.int8,
+    sessionId: t.since(7, t.int32),
+    sessionEpoch: t.since(7, t.int32OrNone),
+    topics: t.rows({
+      name: t.string,
+      partitions: t.rows({
+        index: t.int32,
+        currentLeaderEpoch: t.since(9, t.int32OrNone),
+        fetchOffset: t.int64,
+        lastFetchedEpoch: t.since(12, t.int32OrNone),
+        logStartOffset: t.since(5, t.int64OrNone),
+        maxBytes: t.int32,
+      }),
+    }),
+    forgottenTopics: t.since(7, t.rows({ name: t.string, partitions: t.array(t.int32) })),
+    rackId: t.since(11, t.string),
+  }),
+  response: t.struct({
+    throttleTimeMs: t.int32,
+    errorCode: t.since(7, t.int16),
+    sessionId: t.since(7, t.int32),
+    topics: t.rows({ name: t.string, partitions: t.array(PARTITION) }),
+  }),
+
+  async serve(parts, request, context) {
+    if (request.sessionEpoch > 0) {
+      return { errorCode: Code.FETCH_SESSION_ID_NOT_FOUND };
+    }
+
+    context.releaseRequest();
+
+    const found = await findTopics(parts.metadata, context, request.topics, 'subscribe');
+    const topics = withTopics(request.topics, found).map(([{ name, partitions }, topic]) => ({
+      name,
+      partitions: partitions.map(({ index, currentLeaderEpoch, fetchOffset, maxBytes }) => ({
+        index,
+        fetched: new FetchedPartition(
+          ledReplica(parts, topic, index, currentLeaderEpoch),
+          fetchOffset,
+          maxBytes,
+        ),
+      })),
+    }));
+    const all = topics.flatMap(({ partitions }) => partitions.map(({ fetched }) => fetched));
+
+    await new Fetching(parts, context, all, request).run();
+
+    return {
+      topics: topics.map(({ name, partitions }) => ({
+        name,
+        partitions: partitions.map(({ index, fetched }) => answerOf(index, fetched)),
+      })),
+    };
+  },
+});
+
+function answerOf(
+  index: number,
+  { source, batches: records }: FetchedPartition,
+): t.WrittenOf<typeof PARTITION> {
+  if (source instanceof Failure) {
+    return { index, errorCode: source.errorCode };
+  }
+
+  const { endOffset, leastOffset } = source.reader;
+
+  return {
+    index,
+    highWatermark: endOffset,
+    lastStableOffset: endOffset,
+    logStartOffset: leastOffset,
+    records,
+  };
+}

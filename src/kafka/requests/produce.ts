@@ -1,0 +1,258 @@
+// Produce: one batch for each of several partitions, which is checked and then stored as it came.
+//
+// The connection's next request begins as soon as these batches have their places in line, so writes overlap and keep
+// their order. At acks=0 there is no answer, and a failure closes the connection, which makes the client look again.
+// Versions 0 to 2 carry formats from before 2017 and are refused, but librdkafka compresses only if they are listed.
+
+import { type Completion, Deferred } from '../../base/deferred.js';
+import { TowpathError } from '../../base/error.js';
+import type { GroupId } from '../../base/ids.js';
+import type { Acks } from '../../broker/write/write-path.js';
+import { type KafkaSequence, UNNUMBERED } from '../../partition/producer-table.js';
+import type { Receipt } from '../../partition/receipt.js';
+import type { Replica } from '../../partition/replica.js';
+import { Encoding } from '../../record/encoding.js';
+import type { Sequence } from '../../record/idempotent-sender.js';
+import { At, MAGIC, malformed } from '../../record/kafka/format.js';
+import { checkKafkaHeader, isIntact } from '../../record/kafka/scan.js';
+import type { ScannedBatch } from '../../record/scan.js';
+import { type Context, defineApi, type Parts } from '../api.js';
+import * as t from '../codec/types.js';
+import { Code, Failure } from '../errors.js';
+import { findTopics, type FoundTopic, ledReplica, partitionIn, withTopics } from '../topics.js';
+
+type Used = Pick<Parts, 'metadata' | 'replicas' | 'writes' | 'tracer' | 'closed'>;
+
+const REQUEST = t.struct({
+  transactionalId: t.since(3, t.nullableString),
+  acks: t.int16,
+  timeoutMs: t.int32,
+  topics: t.rows({ name: t.string, partitions: t.rows({ index: t.int32, records: t.nullableBytes }) }),
+});
+
+const RESPONSE = t.struct({
+  topics: t.rows({
+    name: t.string,
+    partitions: t.rows({
+      index: t.int32,
+      errorCode: t.int16,
+      baseOffset: t.int64OrNone,
+      logAppendTimeMs: t.since(2, t.int64OrNone),
+      logStartOffset: t.since(5, t.int64OrNone),
+      recordErrors: t.since(8, t.rows({ batchIndex: t.int32, batchIndexErrorMessage: t.nullableString })),
+      errorMessage: t.since(8, t.nullableString),
+    }),
+  }),
+  throttleTimeMs: t.since(1, t.int32),
+});
+
+export const PRODUCE = defineApi({
+  name: 'Produce',
+  key: 0,
+  versions: [0, 11],
+  flexibleSince: 9,
+  request: REQUEST,
+  response: RESPONSE,
+
+  serve(parts, request, context) {
+    const found = findTopics(parts.metadata, context, request.topics, 'publish');
+
+    return found instanceof Promise
+      ? found.then((topics) => new Production(parts, request, context, topics).run())
+      : new Production(parts, request, context, found).run();
+  },
+});
+
+/** Faults of the client's own, which it cannot mend by trying again, and may not show. */
+const LOGGED_CODES: readonly number[] = [Code.CORRUPT_MESSAGE, Code.INVALID_RECORD, Code.MESSAGE_TOO_LARGE];
+
+/** One partition's batch, and its part of the answer. */
+class Slot implements Completion<Receipt> {
+  errorCode: number = Code.NONE;
+  errorMessage: string | null = null;
+  baseOffset = -1;
+  logStartOffset = -1;
+  recordCount = 0;
+  replica: Replica | undefined;
+
+  constructor(
+    private readonly production: Production,
+    readonly topic: FoundTopic,
+    readonly index: number,
+    public records: Buffer | null,
+  ) {}
+
+  resolve(receipt: Receipt): void {
+    this.baseOffset = receipt.baseOffset;
+    this.logStartOffset = this.replica?.reader.leastOffset ?? -1;
+    this.production.noteEnd(this, receipt);
+  }
+
+  reject(cause: TowpathError | Failure): void {
+    ({ errorCode: this.errorCode, errorMessage: this.errorMessage } = Failure.of(cause));
+    this.production.noteEnd(this, undefined);
+  }
+}
+
+class Production {
+  private readonly topics: { readonly name: string; readonly partitions: Slot[] }[];
+  private readonly answer = new Deferred<t.WrittenOf<typeof RESPONSE> | undefined>();
+  private readonly acks: number;
+  private unended = 1;
+
+  constructor(
+    private readonly parts: Used,
+    { acks, topics }: t.ReadOf<typeof REQUEST>,
+    private readonly context: Context,
+    found: readonly FoundTopic[],
+  ) {
+    this.acks = acks;
+    this.topics = withTopics(topics, found).map(([{ name, partitions }, topic]) => ({
+      name,
+      partitions: partitions.map(({ index, records }) => new Slot(this, topic, index, records)),
+    }));
+  }
+
+  run(): Promise<t.WrittenOf<typeof RESPONSE> | undefined> {
+    void this.startAll();
+
+    return this.answer.promise;
+  }
+
+  /** For its own slots. */
+  noteEnd(
+    { topic, replica, recordCount, errorCode, errorMessage }: Slot,
+    receipt: Receipt | undefined,
+  ): void {
+    const { client, caller } = this.context;
+
+    if (receipt !== undefined && replica !== undefined) {
+      client.refusedBatches.noteWritten(replica.group.id);
+
+      if (!(topic instanceof Failure) && topic.settings.logging) {
+        this.parts.tracer.notePublish(caller, replica.group.id, receipt, recordCount);
+      }
+    } else if (this.acks === 0) {
+      client.end(`A write at acks=0 has failed with error ${errorCode}. ${errorMessage ?? ''}`.trim());
+    } else if (LOGGED_CODES.includes(errorCode)) {
+      client.warn(errorMessage ?? '');
+    }
+
+    this.countEnd();
+  }
+
+  private countEnd(): void {
+    if (--this.unended === 0) {
+      this.answer.resolve(this.acks === 0 ? undefined : { topics: this.topics });
+    }
+  }
+
+  /** It waits only for a batch that is compressed or looked into, or while the node has no room. */
+  private async startAll(): Promise<void> {
+    const { writes, closed } = this.parts;
+
+    for (const slot of this.topics.flatMap(({ partitions }) => partitions)) {
+      this.unended += 1;
+
+      try {
+        if (writes.mustWait) {
+          await writes.whenReady(closed);
+        }
+
+        const starting = this.start(slot);
+
+        if (starting !== undefined) {
+          await starting;
+        }
+      } catch (error) {
+        this.context.caller.noteFailure(error);
+        slot.reject(TowpathError.from(error));
+      }
+    }
+
+    this.context.readOn();
+    this.countEnd();
+  }
+
+  private start(slot: Slot): Promise<void> | undefined {
+    const { records, topic, index } = slot;
+    const group = partitionIn(topic, index);
+
+    slot.records = null;
+
+    if (group instanceof Failure || records === null) {
+      return void slot.reject(group instanceof Failure ? group : malformed('it is null'));
+    }
+
+    const refusal = this.whyNotRead(records);
+
+    if (refusal !== undefined) {
+      return void slot.reject(refusal);
+    }
+
+    const sequence = this.sequenceOf(group, records);
+    const replica = ledReplica(this.parts, topic, index);
+
+    if (replica instanceof Failure) {
+      return void slot.reject(replica);
+    }
+
+    checkKafkaHeader(records);
+
+    const { unpacker } = this.parts.replicas;
+    const { permit } = this.context.caller;
+    const scanned = unpacker.scan({ bytes: records, encoding: Encoding.kafka });
+    const { name } = replica.topic();
+    const append = (batch: ScannedBatch): void => {
+      slot.replica = replica;
+      slot.recordCount = batch.recordCount;
+      this.parts.writes.appendHere(replica, batch, sequence, this.acks as Acks, slot);
+    };
+
+    if (permit.rightsOn(name).publishTags.length === 0) {
+      return scanned instanceof Promise ? scanned.then(append) : void append(scanned);
+    }
+
+    return Promise.resolve(scanned).then(async (batch) => {
+      permit.checkBatch(name, await unpacker.unpack(batch));
+      append(batch);
+    });
+  }
+
+  private whyNotRead(records: Buffer): Failure | undefined {
+    if (this.acks !== -1 && this.acks !== 0 && this.acks !== 1) {
+      return new Failure('INVALID_REQUIRED_ACKS');
+    }
+
+    if (this.context.version < 3 || (records[At.magic] ?? MAGIC) < MAGIC) {
+      return new Failure(
+        'UNSUPPORTED_FOR_MESSAGE_FORMAT',
+        'Only the record batches of Kafka 0.11 and later are taken.',
+      );
+    }
+
+    return isIntact(records)
+      ? undefined
+      : new Failure('CORRUPT_MESSAGE', 'The records are not one batch whose length and CRC are as it says.');
+  }
+
+  private sequenceOf(group: GroupId, batch: Buffer): Sequence | KafkaSequence {
+    const producerId = batch.readBigInt64BE(At.producerId);
+    const epoch = batch.readInt16BE(At.producerEpoch);
+    const firstSequence = batch.readInt32BE(At.baseSequence);
+
+    if (producerId < 0n) {
+      return UNNUMBERED;
+    }
+
+    if (producerId === 0n || epoch < 0 || firstSequence < 0) {
+      throw malformed('its producer id is none that was given out, or its epoch or its sequence is negative');
+    }
+
+    const sequence = { producerId, epoch, firstSequence, retryAgeMs: undefined, mayResume: false };
+
+    sequence.mayResume = this.context.client.refusedBatches.noteStarted(group, sequence);
+
+    return sequence;
+  }
+}

@@ -1,0 +1,150 @@
+// Turns a Kafka batch into a plain one and back, for a reader of the other protocol.
+//
+// Tags are headers named `towpath-tag`. A plain record without a timestamp gets its append time, since Kafka's
+// programs count on one. Kafka has no words for a record's origin, or for the type of delivery that it is only for.
+
+import { isUtf8 } from 'node:buffer';
+import { type Header, mapBatch, type RecordFields } from '../decode.js';
+import { BatchWriter, type HeaderInput, MeasuredRecord } from '../encode.js';
+import { NULL_HEADER_VALUE } from '../format.js';
+import { varintLength, writeVarint } from '../wire.js';
+import { At, checksumOf, MAGIC, NO_TIMESTAMP, TAG_HEADER, writeInt64 } from './format.js';
+import { KafkaRecordReader } from './record-reader.js';
+
+/** For a batch that has been scanned. `records` are inflated. */
+export function plainFromKafka(batch: Buffer, records: Buffer): Buffer {
+  const reader = new KafkaRecordReader(batch, records);
+  const writer = new BatchWriter(records.length + 8 * batch.readInt32BE(At.recordCount));
+
+  while (reader.next()) {
+    const key = reader.content();
+    const value = reader.content();
+    const headers: HeaderInput[] = [];
+    const tags: string[] = [];
+
+    for (let left = reader.headerCount(); left > 0; left -= 1) {
+      const name = String(reader.content());
+      const content = reader.content();
+
+      if (name === TAG_HEADER && content !== null && isUtf8(content)) {
+        tags.push(content.toString());
+      } else {
+        headers.push([name, content]);
+      }
+    }
+
+    const timestamp = reader.timestampMs === NO_TIMESTAMP ? undefined : reader.timestampMs;
+
+    writer.add(new MeasuredRecord({ key, value, headers, tags, timestamp }));
+  }
+
+  return writer.finish();
+}
+
+/** The batch spans the offsets of the records that `keeps` leaves out too, so that a consumer moves past them. */
+export function kafkaFromPlain(
+  plain: Uint8Array,
+  appendTimeMs: number,
+  keeps: (record: RecordFields) => boolean = () => true,
+): Buffer {
+  const writer = new KafkaBatchWriter(plain.length);
+  const places = mapBatch(plain, (record, place) => {
+    if (keeps(record)) {
+      writer.add(record, place, record.timestampMs ?? appendTimeMs);
+    }
+  });
+
+  return writer.finish(places.length);
+}
+
+/** Only a delta between two dates more than 142,000 years apart is not exact. */
+function zigzag(value: number): number {
+  return value < 0 ? -2 * value - 1 : 2 * value;
+}
+
+function fieldLength(content: Uint8Array | undefined): number {
+  return content === undefined ? 1 : varintLength(zigzag(content.length)) + content.length;
+}
+
+function headerFieldsOf({ headers, tags }: RecordFields): (Buffer | undefined)[] {
+  const all = [...headers, ...tags.map((tag): Header => [TAG_HEADER, Buffer.from(tag)])];
+
+  return all.flatMap(([name, value]) => [Buffer.from(name), value === NULL_HEADER_VALUE ? undefined : value]);
+}
+
+class KafkaBatchWriter {
+  private bytes: Buffer;
+  private position: number = At.records;
+  private count = 0;
+  private baseTimestampMs = NO_TIMESTAMP;
+  private maxTimestampMs = NO_TIMESTAMP;
+
+  constructor(expectedBytes: number) {
+    this.bytes = Buffer.allocUnsafe(At.records + 16 + Math.ceil(expectedBytes * 1.125));
+  }
+
+  add(record: RecordFields, place: number, timestampMs: number): void {
+    const { key, value } = record;
+    const headerFields = record.headers.length + record.tags.length > 0 ? headerFieldsOf(record) : [];
+
+    if (this.count++ === 0) {
+      this.baseTimestampMs = this.maxTimestampMs = timestampMs;
+    }
+
+    const delta = timestampMs - this.baseTimestampMs;
+    const length = headerFields.reduce(
+      (total, field) => total + fieldLength(field),
+      1 +
+        varintLength(zigzag(delta)) +
+        varintLength(zigzag(place)) +
+        fieldLength(key) +
+        fieldLength(value) +
+        varintLength(zigzag(headerFields.length / 2)),
+    );
+
+    if (this.position + 5 + length > this.bytes.length) {
+      this.bytes = Buffer.concat([this.bytes.subarray(0, this.position)], 2 * (this.position + 5 + length));
+    }
+
+    this.number(length);
+    this.bytes[this.position++] = 0;
+    this.number(delta);
+    this.number(place);
+    this.field(key);
+    this.field(value);
+    this.number(headerFields.length / 2);
+    headerFields.forEach((field) => this.field(field));
+    this.maxTimestampMs = Math.max(this.maxTimestampMs, timestampMs);
+  }
+
+  finish(offsetCount: number): Buffer {
+    const batch = this.bytes.subarray(0, this.position);
+
+    batch.fill(0, 0, At.producerId);
+    batch.writeInt32BE(batch.length - At.leaderEpoch, At.length);
+    batch[At.magic] = MAGIC;
+    batch.writeInt32BE(offsetCount - 1, At.lastOffsetDelta);
+    writeInt64(batch, this.baseTimestampMs, At.baseTimestamp);
+    writeInt64(batch, this.maxTimestampMs, At.maxTimestamp);
+
+    // It has no producer, epoch or sequence, which are then each -1.
+    batch.fill(0xff, At.producerId, At.recordCount);
+    batch.writeInt32BE(this.count, At.recordCount);
+    batch.writeUInt32BE(checksumOf(batch), At.checksum);
+
+    return batch;
+  }
+
+  private number(value: number): void {
+    this.position = writeVarint(this.bytes, this.position, zigzag(value));
+  }
+
+  private field(content: Uint8Array | undefined): void {
+    this.number(content?.length ?? -1);
+
+    if (content !== undefined) {
+      this.bytes.set(content, this.position);
+      this.position += content.length;
+    }
+  }
+}

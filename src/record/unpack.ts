@@ -1,0 +1,37 @@
+// Makes the plain batch of one in any encoding. It holds the thread that calls it, so a node has a worker for large ones.
+
+import { asBuffer } from '../base/bytes.js';
+import type { EncodedBatch } from '../env/batch-worker.js';
+import { type Codec, type Compression, inflateWith } from './compression.js';
+import { compressionIn, Encoding } from './encoding.js';
+import { plainFromKafka } from './kafka/convert.js';
+import { At, compressionOf } from './kafka/format.js';
+import { scanKafkaBatch } from './kafka/scan.js';
+import { scanBatch, type ScannedBatch } from './scan.js';
+
+export function compressionOfBatch({ bytes, encoding = Encoding.plain }: EncodedBatch): Compression {
+  return encoding === Encoding.kafka ? compressionOf(asBuffer(bytes)) : compressionIn(encoding);
+}
+
+/** The part that may be compressed, inflated. A batch that is not compressed needs no codec. */
+function contentOf(batch: EncodedBatch, codec: Codec | undefined): Buffer {
+  const content = batch.encoding === Encoding.kafka ? batch.bytes.subarray(At.records) : batch.bytes;
+
+  return asBuffer(codec === undefined ? content : inflateWith(codec, compressionOfBatch(batch), content));
+}
+
+export function unpack(batch: EncodedBatch, codec?: Codec): Uint8Array {
+  const content = contentOf(batch, codec);
+
+  return batch.encoding === Encoding.kafka ? plainFromKafka(asBuffer(batch.bytes), content) : content;
+}
+
+/** Checks every record. The result has the batch as it is to be stored. */
+export function scanEncoded(batch: EncodedBatch, codec?: Codec): ScannedBatch {
+  const { bytes, encoding } = batch;
+  const content = contentOf(batch, codec);
+
+  return encoding === Encoding.kafka
+    ? scanKafkaBatch(asBuffer(bytes), content)
+    : { ...scanBatch(content), bytes, encoding };
+}
