@@ -83,8 +83,6 @@ export async function updateTopic(
     return settings;
   }
 
-  TOPIC_SETTINGS.check(settings);
-
   if (!validateOnly) {
     const request = create(UpdateTopicRequestSchema, { name, settings: TOPIC_SETTINGS.toWire(settings) });
 

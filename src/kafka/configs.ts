@@ -1,8 +1,8 @@
 // Kafka's names for a topic's settings. One that cannot be honoured is refused by name, unless ignoring it is harmless.
 
-import { quote } from '../base/error.js';
+import { messageOf, quote } from '../base/error.js';
 import { invalidSetting } from '../settings/invalid-setting.js';
-import { defaultSettings, type TopicSettings } from '../settings/topic.js';
+import { defaultSettings, TOPIC_SETTINGS, type TopicSettings } from '../settings/topic.js';
 
 /** The types that DescribeConfigs tells. */
 const ConfigType = { boolean: 1, string: 2, int: 3, long: 5, list: 7 } as const;
@@ -151,6 +151,16 @@ export function resetConfigs(): Partial<TopicSettings> {
   );
 }
 
+function checked(name: string, setting: keyof TopicSettings, value: unknown): unknown {
+  try {
+    TOPIC_SETTINGS.check({ [setting]: value });
+  } catch (error) {
+    throw invalidSetting(`${name} is refused. ${messageOf(error)}`);
+  }
+
+  return value;
+}
+
 /** A null value stands for the default. It throws an error that names the first that is refused. */
 export function parseConfigs(
   configs: readonly { readonly name: string; readonly value: string | null }[],
@@ -170,7 +180,7 @@ export function parseConfigs(
     const parsed = value === null ? undefined : config.parse(value.trim(), name, replicas);
 
     if (config.setting !== undefined) {
-      settings[config.setting] = parsed ?? defaultSettings(1)[config.setting];
+      settings[config.setting] = checked(name, config.setting, parsed ?? defaultSettings(1)[config.setting]);
     }
   }
 

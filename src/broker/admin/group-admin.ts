@@ -5,6 +5,7 @@ import { refuse } from '../../access/permit.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { type GroupId, type NodeId, partitionOf, topicIdOf } from '../../base/ids.js';
 import { retry } from '../../base/retry.js';
+import { checkTopicName } from '../../base/topic-name.js';
 import { throwIfAborted } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import {
@@ -96,6 +97,10 @@ export class GroupAdmin {
     const { signal, caller } = context;
     const name = await this.current(request.name, context);
     const { state } = this.metadata;
+
+    // A denial comes first, so that it does not tell whether there is such a topic.
+    refuse(topic === '' ? undefined : caller.permit.whyNot('subscribe', checkTopicName(topic)));
+
     const known = topic === '' ? (await this.fetch(name, context)).offsets : [];
     const topics =
       topic === ''

@@ -104,8 +104,6 @@ async function createTopic(
 
   const given = { partitions, replicas, ...parseConfigs(configs, replicas) };
 
-  TOPIC_SETTINGS.check(given);
-
   const request = create(CreateTopicRequestSchema, {
     name: checkName(name),
     settings: TOPIC_SETTINGS.toWire(given),

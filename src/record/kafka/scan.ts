@@ -1,7 +1,6 @@
 // Checks a batch from a Kafka producer. What passes can be read by any Kafka consumer, and be turned into a plain batch.
 
 import { isUtf8 } from 'node:buffer';
-import { TowpathError } from '../../base/error.js';
 import { Encoding } from '../encoding.js';
 import { MAX_FREE_FRAMING_BYTES } from '../format.js';
 import { checkBatchSize, type ScannedBatch } from '../scan.js';
@@ -39,10 +38,7 @@ export function checkKafkaHeader(batch: Buffer): void {
   }
 
   if (refused !== undefined) {
-    throw new TowpathError(
-      'INVALID_ARGUMENT',
-      `A producer cannot send a batch with the attribute "${refused}".`,
-    );
+    throw malformed(`it has the attribute "${refused}", which is not taken from a producer`);
   }
 }
 
