@@ -391,11 +391,7 @@ export class ConsumerGroup {
     this.state = 'CompletingRebalance';
     this.members.forEach((member) => (member.hasSynced = !joined.includes(member)));
 
-    for (const member of joined) {
-      member.noteAlive();
-      member.join.end(this.joinedAs(member));
-    }
-
+    joined.forEach((member) => member.join.end(this.joinedAs(member)));
     this.setDeadline(() => {
       const unsynced = [...this.members.values()].filter(({ hasSynced }) => !hasSynced);
 
@@ -426,11 +422,8 @@ export class ConsumerGroup {
       return;
     }
 
-    for (const member of this.members.values()) {
-      if (member.sync.isWaiting) {
-        member.noteAlive();
-        member.sync.end(refusal ?? { protocolType, protocol, assignment: member.assignment });
-      }
+    for (const { sync, assignment } of this.members.values()) {
+      sync.end(refusal ?? { protocolType, protocol, assignment });
     }
 
     if (refusal === undefined) {

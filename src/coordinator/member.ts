@@ -22,6 +22,8 @@ export function weightOf({ clientId, instanceId = '', protocols }: Profile): num
 class Wait<Outcome> {
   private outcome: Deferred<Outcome | Refusal> | undefined;
 
+  constructor(private readonly onEnd: () => void) {}
+
   get isWaiting(): boolean {
     return this.outcome !== undefined;
   }
@@ -34,14 +36,17 @@ class Wait<Outcome> {
   }
 
   end(outcome: Outcome | Refusal): void {
-    this.outcome?.resolve(outcome);
-    this.outcome = undefined;
+    if (this.outcome !== undefined) {
+      this.outcome.resolve(outcome);
+      this.outcome = undefined;
+      this.onEnd();
+    }
   }
 }
 
 export class Member {
-  readonly join = new Wait<JoinOutcome>();
-  readonly sync = new Wait<Synced>();
+  readonly join = new Wait<JoinOutcome>(() => this.noteAlive());
+  readonly sync = new Wait<Synced>(() => this.noteAlive());
   assignment: Uint8Array = new Uint8Array();
 
   /** In the current generation. */
@@ -73,18 +78,20 @@ export class Member {
     );
   }
 
-  /** Starts its session again. That does not run out while it waits for the others, since it sends no heartbeats then. */
+  /** Starts its session again. A member sends no heartbeats while it waits, so its session begins when a wait ends. */
   noteAlive(): void {
     this.timer?.cancel();
-    this.timer = this.clock.after(this.profile.sessionTimeoutMs, () =>
-      this.join.isWaiting || this.sync.isWaiting ? this.noteAlive() : this.onSilent(this),
-    );
+    this.timer = this.clock.after(this.profile.sessionTimeoutMs, () => {
+      if (!this.join.isWaiting && !this.sync.isWaiting) {
+        this.onSilent(this);
+      }
+    });
   }
 
   close(refusal: Refusal): void {
-    this.timer?.cancel();
     this.join.end(refusal);
     this.sync.end(refusal);
+    this.timer?.cancel();
   }
 
   toStored(): StoredMember {

@@ -12,7 +12,7 @@ const GUARDED = { adminPassword: 'mind the lock' };
 const tagged = (value) => ({ value, headers: [['towpath-tag', value]] });
 
 async function application(client, name, rights) {
-  const { token } = await client.access.createApplication(name);
+  const { token } = await client.access.createApplication({ name });
 
   await client.access.setGrant({ topic: 'orders', application: name, ...rights });
 
@@ -25,7 +25,11 @@ async function scram(kafka, bits, token, { isBare = false } = {}) {
   const hash = `sha${bits}`;
   const hmac = (key, text) => createHmac(hash, key).update(text).digest();
   const say = async (text) =>
-    String(isBare ? await kafka.exchange(Buffer.from(text)) : (await kafka.call('SaslAuthenticate', { authBytes: Buffer.from(text) })).authBytes);
+    String(
+      isBare
+        ? await kafka.exchange(Buffer.from(text))
+        : (await kafka.call('SaslAuthenticate', { authBytes: Buffer.from(text) })).authBytes,
+    );
 
   await kafka.call('SaslHandshake', { mechanism: `SCRAM-SHA-${bits}` }, { version: isBare ? 0 : 1 });
 
@@ -37,7 +41,10 @@ async function scram(kafka, bits, token, { isBare = false } = {}) {
   const mask = hmac(createHash(hash).update(clientKey).digest(), signed);
   const proof = Buffer.from(clientKey.map((byte, place) => byte ^ mask[place])).toString('base64');
 
-  return (await say(`c=biws,r=${nonce},p=${proof}`)) === `v=${hmac(hmac(salted, 'Server Key'), signed).toString('base64')}`;
+  return (
+    (await say(`c=biws,r=${nonce},p=${proof}`)) ===
+    `v=${hmac(hmac(salted, 'Server Key'), signed).toString('base64')}`
+  );
 }
 
 test('nothing but ApiVersions and SASL is served before a sign-in, which must come soon', (t) =>
@@ -45,7 +52,10 @@ test('nothing but ApiVersions and SASL is served before a sign-in, which must co
     const [early, halfway, idle] = [1, 1, 1].map((id) => new Kafka(cluster, id));
 
     t.equal((await early.call('ApiVersions')).errorCode, 0);
-    t.match(await early.call('SaslHandshake', { mechanism: 'GSSAPI' }), { errorCode: 33, mechanisms: { length: 3 } });
+    t.match(await early.call('SaslHandshake', { mechanism: 'GSSAPI' }), {
+      errorCode: 33,
+      mechanisms: { length: 3 },
+    });
     t.match(await early.call('SaslAuthenticate'), { errorCode: 34 });
     await t.rejects(early.call('Metadata'), CONNECTION_LOST);
     t.match(early.warnings, [/Metadata came before a SASL sign-in/]);
@@ -58,7 +68,7 @@ test('nothing but ApiVersions and SASL is served before a sign-in, which must co
 
 test('applications and users sign in by each mechanism, also with bare tokens', (t) =>
   SimCluster.run(GUARDED, async (cluster, client) => {
-    const { token } = await client.access.createApplication('shop');
+    const { token } = await client.access.createApplication({ name: 'shop' });
 
     await client.access.createUser({ name: 'ana', password: 'a lock keeper' });
 
@@ -84,7 +94,7 @@ test('applications and users sign in by each mechanism, also with bare tokens', 
 
 test('a former secret signs in for as long as its overlap, and its connection ends with that', (t) =>
   SimCluster.run({ ...GUARDED, nodes: 1 }, async (cluster, client) => {
-    const { token: former } = await client.access.createApplication('shop');
+    const { token: former } = await client.access.createApplication({ name: 'shop' });
     const { token } = await client.access.rotateApplicationSecret('shop', { overlapMs: 5000 });
     const [old, fresh] = [new Kafka(cluster, 1), new Kafka(cluster, 1)];
 
@@ -102,7 +112,10 @@ test('guessing is throttled by either mechanism', (t) =>
     }
 
     t.notOk(await scram(new Kafka(cluster, 1), 256, cluster.adminToken));
-    t.match(await new Kafka(cluster, 1).signIn(cluster.adminToken), { errorCode: 58, errorMessage: /Too many/ });
+    t.match(await new Kafka(cluster, 1).signIn(cluster.adminToken), {
+      errorCode: 58,
+      errorMessage: /Too many/,
+    });
   }));
 
 test('a client sees and does only what its grants allow, and learns nothing of other topics', (t) =>
@@ -118,16 +131,21 @@ test('a client sees and does only what its grants allow, and learns nothing of o
       (await kafka.ask('ListOffsets', { timestamp: -1 }, { topic: 'salaries' })).errorCode,
       (await kafka.ask('DeleteRecords', { offset: -1 })).errorCode,
       (await kafka.call('CreateTopics', { topics: [{ name: 'other' }] })).topics[0].errorCode,
-      (await kafka.call('CreateTopics', { topics: [{ name: 'salaries' }], validateOnly: true })).topics[0].errorCode,
+      (await kafka.call('CreateTopics', { topics: [{ name: 'salaries' }], validateOnly: true })).topics[0]
+        .errorCode,
       (await kafka.call('DeleteTopics', { topics: [{ name: 'orders' }] })).results[0].errorCode,
       (await kafka.call('CreatePartitions', { topics: [{ name: 'orders', count: 2 }] })).results[0].errorCode,
       (await kafka.call('AlterConfigs', { resources: [{ type: 2, name: 'orders' }] })).results[0].errorCode,
-      (await kafka.call('DescribeConfigs', { resources: [{ type: 2, name: 'salaries' }] })).results[0].errorCode,
+      (await kafka.call('DescribeConfigs', { resources: [{ type: 2, name: 'salaries' }] })).results[0]
+        .errorCode,
       ...named.topics.map(({ errorCode }) => errorCode),
     ];
 
     t.same(denied.map(nameOfCode), Array(12).fill('TOPIC_AUTHORIZATION_FAILED'));
-    t.same((await kafka.call('Metadata', { topics: null })).topics.map(({ name }) => name), ['orders']);
+    t.same(
+      (await kafka.call('Metadata', { topics: null })).topics.map(({ name }) => name),
+      ['orders'],
+    );
     t.equal((await kafka.produce(['a'])).error, 'NONE');
   }));
 
@@ -139,9 +157,14 @@ test('tag limits hold for writes and reads, also inside compressed batches', (t)
     const kafka = await atLeader(cluster, client, token);
     const producer = (await cluster.connect(cluster.ids, { token })).producer({ compression: 'gzip' });
 
-    t.equal((await kafka.produce([tagged('red'), tagged('blue')], { compression: 'gzip' })).error, 'TOPIC_AUTHORIZATION_FAILED');
+    t.equal(
+      (await kafka.produce([tagged('red'), tagged('blue')], { compression: 'gzip' })).error,
+      'TOPIC_AUTHORIZATION_FAILED',
+    );
     t.equal((await kafka.produce(['untagged'])).error, 'TOPIC_AUTHORIZATION_FAILED');
-    await t.rejects(producer.send('orders', { value: 'x'.repeat(999), tags: ['blue'] }), { reason: 'PERMISSION_DENIED' });
+    await t.rejects(producer.send('orders', { value: 'x'.repeat(999), tags: ['blue'] }), {
+      reason: 'PERMISSION_DENIED',
+    });
 
     await admin.produce(['blue', 'red', 'blue'].map(tagged), { compression: 'snappy' });
     await client.producer().send('orders', { value: 'posing', headers: { 'towpath-tag': 'red' } });
@@ -151,7 +174,11 @@ test('tag limits hold for writes and reads, also inside compressed batches', (t)
 
     t.same(
       batchesIn(records).map((batch) => [batch.records.map(({ offset }) => offset), batch.nextOffset]),
-      [[[1], 3], [[], 4], [[4], 5]],
+      [
+        [[1], 3],
+        [[], 4],
+        [[4], 5],
+      ],
     );
     t.notOk(records.includes('blue'));
   }));
@@ -176,18 +203,29 @@ test('a group belongs to the application that first used it, for as long as that
     await withOrders(cluster, client);
     await client.admin.createTopic({ name: 'salaries' });
 
-    const tokens = [await application(client, 'shop', { subscribe: true }), await application(client, 'rival', { subscribe: true })];
+    const tokens = [
+      await application(client, 'shop', { subscribe: true }),
+      await application(client, 'rival', { subscribe: true }),
+    ];
     const owner = new Consumer(await atCoordinator(cluster, 'billing', tokens[0]));
     const rival = new Consumer(await atCoordinator(cluster, 'billing', tokens[1]));
     const { admin } = await cluster.connect(cluster.ids, { token: tokens[1] });
 
     await client.admin.seekGroup('billing', { topic: 'orders', to: 'start' });
-    t.same([await owner.commit(5), await owner.commit(5, {}, 'salaries')], ['NONE', 'TOPIC_AUTHORIZATION_FAILED']);
-    t.same([(await rival.join()).error, await rival.commit(6), await rival.committed()], Array(3).fill('GROUP_AUTHORIZATION_FAILED'));
+    t.same(
+      [await owner.commit(5), await owner.commit(5, {}, 'salaries')],
+      ['NONE', 'TOPIC_AUTHORIZATION_FAILED'],
+    );
+    t.same(
+      [(await rival.join()).error, await rival.commit(6), await rival.committed()],
+      Array(3).fill('GROUP_AUTHORIZATION_FAILED'),
+    );
     t.same([(await rival.kafka.call('ListGroups')).groups, await admin.listGroups()], [[], []]);
     await t.rejects(admin.describeGroup('billing'), { reason: 'PERMISSION_DENIED' });
     await t.rejects(admin.deleteGroup('billing'), { reason: 'PERMISSION_DENIED' });
-    await t.rejects(admin.seekGroup('mine', { topic: 'salaries', to: 'end' }), { reason: 'PERMISSION_DENIED' });
+    await t.rejects(admin.seekGroup('mine', { topic: 'salaries', to: 'end' }), {
+      reason: 'PERMISSION_DENIED',
+    });
     await t.rejects(admin.seekGroup('mine', { topic: 'absent', to: 'end' }), { reason: 'PERMISSION_DENIED' });
     t.equal((await client.admin.describeGroup('billing')).owner, 'shop');
 
