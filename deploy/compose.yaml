@@ -2,6 +2,9 @@
 # docs/deployment.md has the addresses and the profiles.
 #
 # TLS is off, so every port is published on loopback only.
+#
+# A client is told each node's address, and the host cannot reach the containers' names. So a node has two ports for
+# clients: on 7400, containers are told those names, and on 7403, the host is told the published ports.
 
 name: towpath
 
@@ -32,6 +35,7 @@ x-node: &node
 
 x-settings: &settings
   TOWPATH_CLUSTER: 1=towpath-1:7402,2=towpath-2:7402,3=towpath-3:7402
+  TOWPATH_PUBLIC_LISTEN: 0.0.0.0:7403
   TOWPATH_ADMIN_PASSWORD_FILE: /run/secrets/admin-password
   TOWPATH_CLUSTER_SECRET_FILE: /run/secrets/cluster-secret
   TOWPATH_METRICS_TOKEN_FILE: /run/secrets/metrics-token
@@ -47,7 +51,7 @@ services:
       TOWPATH_ADVERTISE_PUBLIC: 127.0.0.1:7400
       TOWPATH_ADVERTISE_PUBLIC_HTTP: 127.0.0.1:7401
     ports:
-      - 127.0.0.1:7400:7400
+      - 127.0.0.1:7400:7403
       - 127.0.0.1:7401:7401
     volumes:
       - data-1:/var/lib/towpath
@@ -62,7 +66,7 @@ services:
       TOWPATH_ADVERTISE_PUBLIC: 127.0.0.1:7410
       TOWPATH_ADVERTISE_PUBLIC_HTTP: 127.0.0.1:7411
     ports:
-      - 127.0.0.1:7410:7400
+      - 127.0.0.1:7410:7403
       - 127.0.0.1:7411:7401
     volumes:
       - data-2:/var/lib/towpath
@@ -77,7 +81,7 @@ services:
       TOWPATH_ADVERTISE_PUBLIC: 127.0.0.1:7420
       TOWPATH_ADVERTISE_PUBLIC_HTTP: 127.0.0.1:7421
     ports:
-      - 127.0.0.1:7420:7400
+      - 127.0.0.1:7420:7403
       - 127.0.0.1:7421:7401
     volumes:
       - data-3:/var/lib/towpath

@@ -29,4 +29,5 @@ cat <<END
 
 Console:  http://127.0.0.1:7401, as admin, with the password in $here/secrets/admin-password
 Clients:  export TOWPATH_SERVER=127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420
+Kafka:    the same addresses, with SASL; see docs/deployment.md
 END

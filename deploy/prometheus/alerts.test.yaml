@@ -282,3 +282,83 @@ tests:
       - { alertname: TowpathSubscriptionLagging, eval_time: 55m }
       - { alertname: TowpathMessagesAboutToExpire, eval_time: 55m }
       - { alertname: TowpathDeadLetters, eval_time: 55m }
+
+  - interval: 1m
+    input_series:
+      - series: 'towpath_group_lag_seconds{topic="orders",group="billing",instance="a"}'
+        values: 5x29 700x30
+    alert_rule_test:
+      - { alertname: TowpathGroupLagging, eval_time: 30m }
+      - alertname: TowpathGroupLagging
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: { severity: warn, topic: orders, group: billing }
+            exp_annotations:
+              summary: Group billing on orders is over 10 minutes behind.
+              runbook: docs/monitoring.md#towpathgrouplagging
+
+  - interval: 1m
+    input_series:
+      - series: 'towpath_group_retention_headroom_seconds{topic="orders",group="billing",instance="a"}'
+        values: 1000x60
+      - series: 'towpath_group_lag_seconds{topic="orders",group="billing",instance="a"}'
+        values: 5x29 2000x30
+    alert_rule_test:
+      - { alertname: TowpathGroupMessagesAboutToExpire, eval_time: 30m }
+      - alertname: TowpathGroupMessagesAboutToExpire
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: { severity: page, topic: orders, group: billing }
+            exp_annotations:
+              summary: Group billing on orders is about to miss messages.
+              runbook: docs/monitoring.md#towpathgroupmessagesabouttoexpire
+
+  # A group has no coordinator from minute 20 to minute 200. Another node then takes over, and the group catches up.
+  - interval: 1m
+    input_series:
+      - series: 'towpath_group_lag_seconds{topic="orders",group="billing",instance="a"}'
+        values: 2000x19 stale
+      - series: 'towpath_group_retention_headroom_seconds{topic="orders",group="billing",instance="a"}'
+        values: 1000x19 stale
+      - series: 'towpath_group_lag_seconds{topic="orders",group="billing",instance="b"}'
+        values: _x200 0x20
+      - series: 'towpath_led_partitions{instance="a"}'
+        values: 1x19 stale
+      - series: 'towpath_led_partitions{instance="b"}'
+        values: 1x199 2x20
+      - series: 'towpath_partitions{instance="b"}'
+        values: 2x220
+    alert_rule_test:
+      - alertname: TowpathGroupLagging
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: { severity: warn, topic: orders, group: billing }
+            exp_annotations:
+              summary: Group billing on orders is over 10 minutes behind.
+              runbook: docs/monitoring.md#towpathgrouplagging
+      - alertname: TowpathGroupMessagesAboutToExpire
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: { severity: page, topic: orders, group: billing }
+            exp_annotations:
+              summary: Group billing on orders is about to miss messages.
+              runbook: docs/monitoring.md#towpathgroupmessagesabouttoexpire
+      - { alertname: TowpathGroupLagging, eval_time: 205m }
+      - { alertname: TowpathGroupMessagesAboutToExpire, eval_time: 205m }
+
+  # A node is cut off, and what it says of a group that another now coordinates is out of date.
+  - interval: 1m
+    input_series:
+      - series: 'towpath_group_lag_seconds{topic="orders",group="billing",instance="a"}'
+        values: 2000x60
+      - series: 'towpath_group_retention_headroom_seconds{topic="orders",group="billing",instance="a"}'
+        values: 1000x60
+      - series: 'towpath_has_quorum{instance="a"}'
+        values: 0x60
+      - series: 'towpath_led_partitions{instance="b"}'
+        values: 2x60
+      - series: 'towpath_partitions{instance="b"}'
+        values: 2x60
+    alert_rule_test:
+      - { alertname: TowpathGroupLagging, eval_time: 55m }
+      - { alertname: TowpathGroupMessagesAboutToExpire, eval_time: 55m }

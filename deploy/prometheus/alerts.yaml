@@ -151,3 +151,38 @@ groups:
         annotations:
           summary: '{{ $labels.subscription }} on {{ $labels.topic }} has dead letters.'
           runbook: docs/monitoring.md#towpathdeadletters
+
+      # The consumer groups of Kafka's clients, with the same two clauses as for subscriptions.
+      - alert: TowpathGroupLagging
+        expr: |
+          max by (topic, group) (
+            towpath_group_lag_seconds
+            unless on (instance) (towpath_has_quorum == 0 and on () sum(towpath_led_partitions) >= max(towpath_partitions))
+          ) > 600
+          or max by (topic, group) (ALERTS{alertname="TowpathGroupLagging"}) and on () (
+            sum(towpath_led_partitions) < max(towpath_partitions)
+            or max(towpath_leaderless_partitions) > 0
+            or min(up{job="towpath"}) == 0 unless max(towpath_partitions)
+          )
+        for: 10m
+        labels: { severity: warn }
+        annotations:
+          summary: 'Group {{ $labels.group }} on {{ $labels.topic }} is over 10 minutes behind.'
+          runbook: docs/monitoring.md#towpathgrouplagging
+
+      - alert: TowpathGroupMessagesAboutToExpire
+        expr: |
+          min by (topic, group) (
+            towpath_group_retention_headroom_seconds < 3600 and towpath_group_retention_headroom_seconds < towpath_group_lag_seconds
+            unless on (instance) (towpath_has_quorum == 0 and on () sum(towpath_led_partitions) >= max(towpath_partitions))
+          )
+          or max by (topic, group) (ALERTS{alertname="TowpathGroupMessagesAboutToExpire"}) and on () (
+            sum(towpath_led_partitions) < max(towpath_partitions)
+            or max(towpath_leaderless_partitions) > 0
+            or min(up{job="towpath"}) == 0 unless max(towpath_partitions)
+          )
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: 'Group {{ $labels.group }} on {{ $labels.topic }} is about to miss messages.'
+          runbook: docs/monitoring.md#towpathgroupmessagesabouttoexpire

@@ -298,6 +298,7 @@ test('topics in the console', BROWSER, async (t) => {
         'Overview',
         'Topics',
         'Subscriptions',
+        'Kafka groups',
       ]);
 
       await page.getByRole('link', { name: 'Add subtopic' }).click();

@@ -74,5 +74,5 @@ test('ports are published on loopback only, and the peer port not at all', COMPO
   const ports = Object.values(services).flatMap((service) => service.ports ?? []);
 
   t.strictSame(new Set(ports.map((port) => port.host_ip)), new Set(['127.0.0.1']));
-  t.strictSame(new Set(ports.map((port) => port.target)), new Set([7400, 7401, 9090]));
+  t.strictSame(new Set(ports.map((port) => port.target)), new Set([7403, 7401, 9090]));
 });

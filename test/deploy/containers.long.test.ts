@@ -13,6 +13,7 @@ import { NAMESPACES, startIn, succeeded } from './sandbox.js';
 import { Stack } from './stack.js';
 
 const PROMETHEUS = needs('Prometheus', 'test -x /usr/bin/prometheus');
+const KCAT = needs('kcat', 'test -x /usr/bin/kcat');
 const NODES = ['towpath-1', 'towpath-2', 'towpath-3'];
 const NOBODY = 65_534;
 
@@ -20,6 +21,15 @@ const FETCH = `
   const response = await fetch(process.argv[1], JSON.parse(process.argv[2]));
 
   console.log(JSON.stringify({ status: response.status, body: await response.text() }));
+`;
+
+/** An empty Locate request over gRPC. The addresses are plain text in the answer. */
+const LOCATE = `
+  const session = http2.connect('http://' + process.argv[1]);
+  const headers = { 'content-type': 'application/grpc', authorization: 'Bearer ' + process.env.TOWPATH_TOKEN };
+  const call = session.request({ ':method': 'POST', ':path': '/towpath.v1.BrokerService/Locate', ...headers });
+
+  call.on('close', () => session.close()).end(Buffer.alloc(5)).pipe(process.stdout);
 `;
 
 /** This machine's Prometheus, with the user and the data folder of the official image. */
@@ -64,11 +74,19 @@ async function setUp(t) {
     succeeded(startIn({ ...image, networkOf: network.hostPid, variables }, command));
   const host = {
     sh: (line: string) => onHost('sh', '-c', line),
+    locate: (address: string) => onHost('node', '--eval', LOCATE, address),
     fetch: async (url: string, init = {}) =>
       JSON.parse(await onHost('node', '--input-type=module', '--eval', FETCH, url, JSON.stringify(init))),
   };
 
-  return { stack, image, host, token };
+  // A container of the user's own, which has the nodes' names and none of the published ports.
+  const { pid } = await network.plug('client', 40);
+  const mounts = [{ source: network.hostsFile, target: '/etc/hosts' }];
+  const container = {
+    sh: (line: string) => succeeded(startIn({ ...image, networkOf: pid, mounts }, ['sh', '-c', line])),
+  };
+
+  return { stack, image, host, container, token };
 }
 
 test(
@@ -78,7 +96,7 @@ test(
     // As an engine's is, whatever the caller's.
     process.umask(0o022);
 
-    const { stack, image, host, token } = await setUp(t);
+    const { stack, image, host, container, token } = await setUp(t);
     const consumeAll = async () =>
       (await host.sh('towpath consume orders --exit')).trim().split('\n').toSorted();
 
@@ -140,6 +158,43 @@ test(
           ...[0, 1, 2].map((index) => `127.0.0.1:74${index}0 http://127.0.0.1:74${index}1`),
         ],
       );
+    });
+
+    await t.test(
+      'kcat writes and reads from the host and from a container, each at its own addresses',
+      KCAT,
+      async (t) => {
+        const [name, password] = token.split(':');
+        const sasl = `-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN -X sasl.username=${name} -X sasl.password=${password}`;
+        const sides = [
+          { side: 'host', shell: host, addresses: ['127.0.0.1:7400', '127.0.0.1:7410', '127.0.0.1:7420'] },
+          { side: 'container', shell: container, addresses: NODES.map((node) => `${node}:7400`) },
+        ].map((one) => ({ ...one, kcat: `timeout 60 kcat -b ${one.addresses[1]} ${sasl}` }));
+        const written = sides.flatMap(({ side }) => [0, 1, 2].map((partition) => `${side}-${partition}`));
+
+        await host.sh('towpath topic create events --partitions 3');
+
+        for (const { side, shell, addresses, kcat } of sides) {
+          const { brokers } = JSON.parse(await shell.sh(`${kcat} -L -J`));
+
+          t.strictSame(brokers.map((broker) => broker.name).toSorted(), addresses);
+          await shell.sh(`for p in 0 1 2; do echo ${side}-$p | ${kcat} -P -t events -p $p || exit; done`);
+        }
+
+        for (const { side, shell, kcat } of sides) {
+          const read = await shell.sh(`${kcat} -G ${side} -X auto.offset.reset=earliest -e -q events`);
+
+          t.strictSame(read.trim().split('\n').toSorted(), written.toSorted(), side);
+        }
+      },
+    );
+
+    await t.test("the host's gRPC clients are told the published ports too", async (t) => {
+      t.strictSame((await host.locate('127.0.0.1:7420')).match(/(127\.0\.0\.1|towpath-\d):74\d\d/g), [
+        '127.0.0.1:7400',
+        '127.0.0.1:7410',
+        '127.0.0.1:7420',
+      ]);
     });
 
     await t.test('the host opens the console and signs in', async (t) => {

@@ -8,6 +8,7 @@ import { post, session } from '../data/api.js';
 import { CallerContext, loadCaller } from '../data/caller.js';
 import { useStore } from '../data/store.js';
 import { useData } from '../data/use-data.js';
+import { groupRoutes } from '../groups/routes.js';
 import { overviewRoutes } from '../overview/routes.js';
 import { subscriptionRoutes } from '../subscriptions/routes.js';
 import { topicRoutes } from '../topics/routes.js';
@@ -18,7 +19,7 @@ import { Frame } from './frame.js';
 import { useUrl, viewOf } from './router.js';
 import { SignIn } from './sign-in.js';
 
-const ROUTES = [...overviewRoutes, ...topicRoutes, ...subscriptionRoutes, ...accessRoutes];
+const ROUTES = [...overviewRoutes, ...topicRoutes, ...subscriptionRoutes, ...groupRoutes, ...accessRoutes];
 const CALLER_POLL_MS = 30_000;
 
 function View(): VNode {

@@ -26,6 +26,7 @@ const SECTIONS: readonly Section[] = [
   { href: '/', label: 'Overview', icon: 'pulse' },
   { href: '/topics', label: 'Topics', icon: 'tree' },
   { href: '/subscriptions', label: 'Subscriptions', icon: 'inbox' },
+  { href: '/groups', label: 'Kafka groups', icon: 'users' },
   { href: '/applications', label: 'Applications', icon: 'box', isFor: (caller) => caller.managesAnything },
   { href: '/users', label: 'Users', icon: 'user', isFor: (caller) => caller.admin },
   { href: '/roles', label: 'Roles', icon: 'shield', isFor: (caller) => caller.managesAnything },

@@ -9,6 +9,9 @@ export const links = {
   subscription: (topic: string, name: string, tab?: string): string =>
     hrefOf(['subscriptions', topic, name, ...(tab ? [tab] : [])]),
   newSubscription: (topic?: string): string => hrefOf(['subscriptions', 'new'], { topic }),
+
+  // In the query, because a browser takes `.` and `..` out of a path however they are encoded.
+  group: (name: string): string => hrefOf(['groups', 'show'], { name }),
   message: (topic: string, partition: number, offset: bigint): string =>
     hrefOf(['topics', topic, 'messages'], { partition: String(partition), offset: String(offset) }),
   application: (name: string): string => hrefOf(['applications', name]),

@@ -10,19 +10,13 @@ import type {
 import { api } from '../data/api.js';
 import { formatCount, plural } from '../data/format.js';
 import { FormDialog } from '../ui/dialog.js';
-import { SelectField } from '../ui/fields.js';
-import { type FormState, insist, useForm } from '../ui/form.js';
+import { useForm } from '../ui/form.js';
 import { Empty } from '../ui/loaded.js';
 import { None } from '../ui/page.js';
 import { type Column, Table } from '../ui/table.js';
 import { toast } from '../ui/toast.js';
-import {
-  initialPosition,
-  POSITION_CHECKS,
-  PositionFields,
-  positionOf,
-  type PositionValues,
-} from './position-fields.js';
+import { initialPosition, positionOf } from './position-fields.js';
+import { SEEK_BLAME, seekChecksOf, SeekFields } from './seek-fields.js';
 
 interface SeekDialogProps {
   readonly subscription: Subscription;
@@ -64,47 +58,6 @@ const COLUMNS: readonly Column<CursorMove>[] = [
   { title: 'Messages', kind: 'number', cell: effectOf },
 ];
 
-function optionsOf(names: readonly string[]): (readonly [string, string])[] {
-  return [['', 'All'], ...[...new Set(names)].map((name) => [name, name] as const)];
-}
-
-function hasSeveralTopics(partitions: readonly SubscriptionPartition[]): boolean {
-  return new Set(partitions.map(({ topic }) => topic)).size > 1;
-}
-
-interface SeekFieldsProps {
-  readonly form: FormState<PositionValues & { sourceTopic: string; partition: string }>;
-  readonly movable: readonly SubscriptionPartition[];
-}
-
-function SeekFields({ form: { field }, movable }: SeekFieldsProps): VNode {
-  return (
-    <div class="fields">
-      <PositionFields
-        label="Move to"
-        help="Back delivers messages again; forward skips them."
-        position={field('position')}
-        time={field('time')}
-        offset={field('offset')}
-      />
-      {hasSeveralTopics(movable) && (
-        <SelectField
-          {...field('sourceTopic')}
-          label="Topic"
-          options={optionsOf(movable.map(({ topic }) => topic))}
-          help="Moves it in this topic alone."
-        />
-      )}
-      <SelectField
-        {...field('partition')}
-        label="Partition"
-        options={optionsOf(movable.map(({ partition }) => String(partition)))}
-        help="Moves it in this partition alone."
-      />
-    </div>
-  );
-}
-
 function Moves({ moves }: { moves: readonly CursorMove[] }): VNode {
   return (
     <div class="card moves" role="status">
@@ -131,15 +84,8 @@ export function SeekDialog({
   const form = useForm(
     { ...initialPosition('start'), sourceTopic: '', partition: '' },
     {
-      check: {
-        ...POSITION_CHECKS,
-        sourceTopic: (text, { position }) =>
-          insist(
-            position !== 'offset' || text !== '' || !hasSeveralTopics(movable),
-            'An offset belongs to one topic. Choose it.',
-          ),
-      },
-      blame: { offset: /^OFFSET_OUT_OF_RANGE/, partition: /^PARTITION_NOT_FOUND/ },
+      check: seekChecksOf(movable),
+      blame: SEEK_BLAME,
 
       async submit(values, { requestId, isRepeat }) {
         const dryRun = preview?.values !== values;

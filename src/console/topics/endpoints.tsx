@@ -8,6 +8,7 @@ import { CopyButton, Snippet } from '../ui/copy.js';
 import { Badge, Card, None } from '../ui/page.js';
 import { Table } from '../ui/table.js';
 import { Segments } from '../ui/tabs.js';
+import { kafkaSnippetsOf } from './kafka-snippets.js';
 import { snippetsOf } from './snippets.js';
 
 interface EndpointsProps {
@@ -75,17 +76,40 @@ function Network({
   );
 }
 
+function kafkaAdviceOf(
+  client: string,
+  { needsToken, isPublic }: { needsToken: boolean; isPublic: boolean },
+): string {
+  const signIn =
+    client === 'Java'
+      ? "Replace APP_KEY and APP_SECRET with an application's key and secret."
+      : "Set APP_KEY and APP_SECRET to an application's key and secret first.";
+
+  return [
+    "Over Kafka's protocol.",
+    needsToken && signIn,
+    isPublic && "The public addresses must lead to the nodes' --public-listen.",
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
 function Snippets({ topic, endpoints }: EndpointsProps): VNode {
   const { accessControl: needsToken } = useCaller();
   const hasPublic = endpoints.some((endpoint) => endpoint.public);
   const isPublic = useQuery('network') === 'public' && hasPublic;
-  const all = snippetsOf({
+  const reach = {
     topic: topic.name,
     needsToken,
     endpoints: endpoints.filter((one) => one.public === isPublic),
-  });
+  };
+  const ofKafka = kafkaSnippetsOf(reach);
+  const all = new Map([...snippetsOf(reach), ...ofKafka]);
   const asked = useQuery('client');
   const client = all.has(asked) ? asked : ([...all.keys()][0] ?? '');
+  const advice = ofKafka.has(client)
+    ? kafkaAdviceOf(client, { needsToken, isPublic })
+    : needsToken && "Set TOWPATH_TOKEN to an application's token first.";
   const actions = (
     <>
       {hasPublic && (
@@ -106,11 +130,7 @@ function Snippets({ topic, endpoints }: EndpointsProps): VNode {
   );
 
   return (
-    <Card
-      title="Snippets"
-      description={needsToken && "Set TOWPATH_TOKEN to an application's token first."}
-      actions={actions}
-    >
+    <Card title="Snippets" description={advice} actions={actions}>
       <div class="stack">
         {Object.entries(all.get(client) ?? {}).map(([purpose, text]) => (
           <div key={purpose} class="field">
@@ -128,7 +148,7 @@ export function Endpoints({ topic, endpoints }: EndpointsProps): VNode {
     <>
       <Network
         title="Internal endpoints"
-        about="For clients in the cluster's network. Any node takes any call."
+        about="For clients in the cluster's network. Any node takes any call. Kafka's clients use the gRPC address."
         topic={topic}
         endpoints={endpoints.filter((endpoint) => !endpoint.public)}
       />

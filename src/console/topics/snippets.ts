@@ -1,31 +1,6 @@
 // Commands and code that publish to a topic and read it. A topic's name has nothing in it that needs quoting.
 
-import type { Endpoint } from '../../gen/towpath/v1/admin_pb.js';
-
-interface Reach {
-  readonly topic: string;
-
-  /** Those of one network. */
-  readonly endpoints: readonly Endpoint[];
-  readonly needsToken: boolean;
-}
-
-/** By what each does. */
-type Snippets = Readonly<Record<string, string>>;
-
-const VALUE = '{"hello":"world"}';
-
-function addressesOf({ endpoints }: Reach): string[] {
-  return [...new Set(endpoints.map(({ address }) => address).filter(Boolean))];
-}
-
-function hasTls({ endpoints }: Reach): boolean {
-  return endpoints.some(({ tls }) => tls);
-}
-
-function command(...lines: (string | false)[]): string {
-  return lines.filter(Boolean).join(' \\\n  ');
-}
+import { addressesOf, command, hasTls, type Reach, type Snippets, VALUE } from './reach.js';
 
 function curl({ topic, endpoints, needsToken }: Reach): Snippets | undefined {
   const url = endpoints.find((endpoint) => endpoint.url !== '')?.url;

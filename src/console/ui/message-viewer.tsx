@@ -130,7 +130,7 @@ export function RecordViewer({ record, facts }: RecordViewerProps): VNode {
       <span class="mono muted">
         <VisibleText text={header.name} />:{' '}
       </span>
-      <InlineBytes bytes={header.value} />
+      {header.isNull ? <None>null</None> : <InlineBytes bytes={header.value} />}
     </div>
   ));
 

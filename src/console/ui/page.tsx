@@ -16,6 +16,9 @@ export function useTitle(title: string): void {
 interface PageProps {
   readonly title: string;
 
+  /** Default: the title. */
+  readonly heading?: ComponentChildren;
+
   /** The views above this one. */
   readonly crumbs?: readonly { readonly label: string; readonly href: string }[];
   readonly badges?: ComponentChildren;
@@ -24,7 +27,7 @@ interface PageProps {
   readonly children?: ComponentChildren;
 }
 
-export function Page({ title, crumbs, badges, description, actions, children }: PageProps): VNode {
+export function Page({ title, heading, crumbs, badges, description, actions, children }: PageProps): VNode {
   useTitle(title);
 
   return (
@@ -41,7 +44,7 @@ export function Page({ title, crumbs, badges, description, actions, children }: 
             </nav>
           )}
           <div class="row">
-            <h1>{title}</h1>
+            <h1>{heading ?? title}</h1>
             {badges}
           </div>
           {description && <p class="muted">{description}</p>}
