@@ -46,6 +46,7 @@ test('three processes lose nothing through every kind of fault', async (t) => {
   t.match(run.output, /[1-9]\d* {2}A damaged replica is whole again/);
   t.match(run.output, /[1-9]\d{3,} {2}acknowledged/);
   t.match(run.output, /[1-9]\d{2,} {2}confirmedAcks/);
+  t.match(run.output, /[1-9]\d+ {2}kafkaCommits/);
   t.match(run.output, /[1-9]\d{2,} {2}orders that reached partner/);
 });
 

@@ -11,6 +11,7 @@ import { FakeRandom } from '../sim/fake-random.js';
 import { Damage } from './damage.js';
 import { Faults, whenWritten } from './faults.js';
 import { Groups } from './groups.js';
+import { ChaosKafka } from './kafka.js';
 import { CARD } from './ledger.js';
 import { type Gauge, kilobytesIn, Levels, processGauges, stillClimbing } from './levels.js';
 import { NodeLogs } from './node-logs.js';
@@ -50,6 +51,7 @@ export class ChaosRun {
   private readonly supervisor: Supervisor;
   private readonly workload: Workload;
   private readonly groups: Groups;
+  private readonly kafka: ChaosKafka;
   private readonly pipeline: Pipeline;
   private readonly damage: Damage;
   private readonly logs: NodeLogs;
@@ -66,6 +68,13 @@ export class ChaosRun {
     this.random = new FakeRandom(options.seed);
     this.workload = new Workload(cluster, this.history, this.random.fork());
     this.groups = new Groups(cluster, this.random.fork());
+    this.kafka = new ChaosKafka(
+      cluster,
+      this.history,
+      this.random.fork(),
+      this.workload.lanes,
+      this.groups.events,
+    );
     this.pipeline = new Pipeline(cluster);
     this.damage = new Damage(cluster, this.random.fork());
     this.logs = new NodeLogs(cluster);
@@ -90,7 +99,7 @@ export class ChaosRun {
 
   /** An unfinished run has no final replicas, so its history cannot be judged. */
   findings(isFinished: boolean): Findings {
-    const { history, logs, workload, groups, pipeline } = this;
+    const { history, logs, workload, groups, kafka, pipeline } = this;
     const levels = this.soak?.levels ?? [];
 
     logs.catchUp();
@@ -98,7 +107,8 @@ export class ChaosRun {
 
     const verdict = isFinished ? checkHistory(history) : undefined;
     const ofGroups = isFinished ? groups.judge(history) : undefined;
-    const anomalies = [verdict, ...(ofGroups?.verdicts ?? [])]
+    const ofKafka = kafka.workload.judge();
+    const anomalies = [verdict, ofKafka, ...(ofGroups?.verdicts ?? [])]
       .filter((one) => one?.anomalies.length)
       .map(describeAnomalies);
 
@@ -110,13 +120,19 @@ export class ChaosRun {
       groupEvents: groups.events,
       pipelineErrors: pipeline.errors,
       levels,
-      totals: verdict && { ...verdict.totals, ...ofGroups.totals, ...pipeline.ledger.totals() },
+      totals: verdict && {
+        ...verdict.totals,
+        ...ofGroups.totals,
+        ...ofKafka.totals,
+        ...pipeline.ledger.totals(),
+      },
       failures: [
         ...anomalies,
         ...this.unexplainedExits.slice(0, 5),
         ...logs.bugs.slice(0, 5),
         ...workload.surprises.slice(0, 5),
         ...groups.surprises.slice(0, 5),
+        ...kafka.surprises.slice(0, 5),
         ...pipeline.ledger.problems.slice(0, 5),
         ...(isFinished ? [...pipeline.ledger.losses().slice(0, 5), ...stillClimbing(levels)] : []),
       ],
@@ -128,6 +144,7 @@ export class ChaosRun {
     this.supervisor.retire();
     this.workload.abandon();
     this.groups.abandon();
+    this.kafka.workload.abandon();
     this.pipeline.abandon();
     this.soak?.stop();
     await Promise.all(this.cluster.ids.map((id) => this.cluster.stop(id)));
@@ -151,6 +168,7 @@ export class ChaosRun {
     await cluster.whenHealthy();
     await workload.start();
     await this.groups.start();
+    this.kafka.start();
     await this.pipeline.start();
     await whenWritten(workload.lanes, Date.now());
 
@@ -225,12 +243,13 @@ export class ChaosRun {
     this.options.note('Healing');
     await cluster.whenHealthy();
     await whenWritten(workload.lanes, Date.now());
-    await workload.stopWriting();
+    await Promise.all([workload.stopWriting(), this.kafka.stopWriting()]);
     await eventually(() =>
       workload.lanes.every(({ followedOffset, promises }) => followedOffset > (promises.at(-1)?.offset ?? 0)),
     );
     await workload.stopReading();
     await this.groups.finish(this.options.durationMs);
+    await this.kafka.finish();
     await this.pipeline.finish();
   }
 

@@ -2,10 +2,10 @@
 
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { decodeBatch, type RecordFields } from '../../src/record/decode.js';
 import { decodeEntry, type Entry } from '../../src/storage/entry.js';
 import { encodeSegmentHeader, SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
 import type { ReplicaFacts } from '../checker/history.js';
+import { recordsOf } from '../sim/stored-log.js';
 
 async function readSegment(path: string): Promise<{ baseOffset: number; entries: Entry[] }> {
   const bytes = await readFile(path);
@@ -29,17 +29,6 @@ async function readSegment(path: string): Promise<{ baseOffset: number; entries:
   }
 
   return { baseOffset, entries };
-}
-
-function recordsOf({ records, payload }: Entry): ReplicaFacts['records'] {
-  if (records === undefined) {
-    return [];
-  }
-
-  return decodeBatch(payload, () => ({}) as RecordFields).map(({ value }, position) => ({
-    offset: records.baseOffset + position,
-    value: String(value),
-  }));
 }
 
 /** Throws if a segment is not whole. */

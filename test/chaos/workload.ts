@@ -15,7 +15,7 @@ const PROBE_INTERVAL_MS = 300;
 const PROBE_LIMIT_MS = 4000;
 
 /** An entry's header and a batch's framing, with a share of segment headers and of entries without records. */
-const RECORD_OVERHEAD_BYTES = 128 + TRAIT_BYTES;
+export const RECORD_OVERHEAD_BYTES = 128 + TRAIT_BYTES;
 
 function hasExpired({ settings }: Lane, { reason }: TowpathError): boolean {
   return reason === 'OFFSET_OUT_OF_RANGE' && settings.retentionBytes !== undefined;

@@ -12,6 +12,7 @@ export type AnomalyKind =
   | 'fresh-read-missed-write'
   | 'replicas-differ'
   | 'two-leaders'
+  | 'two-owners'
   | 'durability-overclaimed'
   | 'message-unhandled'
   | 'handled-out-of-order'

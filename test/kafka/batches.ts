@@ -3,7 +3,7 @@
 import { crc32c } from '@node-rs/crc32';
 import { COMPRESSIONS, loadCodec } from '../../src/record/compression.js';
 
-const CODECS = await Promise.all(COMPRESSIONS.map(loadCodec));
+export const CODECS = await Promise.all(COMPRESSIONS.map(loadCodec));
 
 export function varint(value: number): Buffer {
   const digits: number[] = [];
@@ -18,7 +18,9 @@ export function varint(value: number): Buffer {
 }
 
 function field(content): Buffer {
-  return content === null ? varint(-1) : Buffer.concat([varint(Buffer.byteLength(content)), Buffer.from(content)]);
+  return content === null
+    ? varint(-1)
+    : Buffer.concat([varint(Buffer.byteLength(content)), Buffer.from(content)]);
 }
 
 /** Sets the length and the checksum to fit the rest. */
@@ -31,7 +33,14 @@ export function sealed(batch: Buffer): Buffer {
 
 /** A record may be just its value. `content` stands in for the encoded records. */
 export function batchOf(given, options = {}): Buffer {
-  const { compression = 'none', producerId = -1, epoch = -1, sequence = -1, attributes = 0, content } = options;
+  const {
+    compression = 'none',
+    producerId = -1,
+    epoch = -1,
+    sequence = -1,
+    attributes = 0,
+    content,
+  } = options;
   const records = given.map((record) => ({
     key: null,
     value: null,
@@ -53,7 +62,10 @@ export function batchOf(given, options = {}): Buffer {
   header.writeInt16BE(code | attributes, 21);
   header.writeInt32BE(records.length - 1, 23);
   header.writeBigInt64BE(BigInt(baseMs), 27);
-  header.writeBigInt64BE(BigInt(options.maxTimestamp ?? Math.max(...records.map(({ timestamp }) => timestamp))), 35);
+  header.writeBigInt64BE(
+    BigInt(options.maxTimestamp ?? Math.max(...records.map(({ timestamp }) => timestamp))),
+    35,
+  );
   header.writeBigInt64BE(BigInt(producerId), 43);
   header.writeInt16BE(epoch, 51);
   header.writeInt32BE(sequence, 53);
@@ -103,7 +115,12 @@ export function batchesIn(bytes: Buffer, encoding: BufferEncoding = 'utf8') {
       return { ...start, headers: Array.from({ length: number() }, () => [text('utf8'), text()]) };
     });
 
-    batches.push({ batch, records, leaderEpoch: batch.readInt32BE(12), nextOffset: baseOffset + batch.readInt32BE(23) + 1 });
+    batches.push({
+      batch,
+      records,
+      leaderEpoch: batch.readInt32BE(12),
+      nextOffset: baseOffset + batch.readInt32BE(23) + 1,
+    });
   }
 
   return batches;

@@ -17,15 +17,7 @@ import { startBroker } from '../../src/testing/index.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { FakeLogger } from '../sim/fake-logger.js';
 import { batchOf } from './batches.js';
-import { decodeResponse, encodeRequest } from './connection.js';
-
-function framed(request: Buffer, length = request.length): Buffer {
-  const frame = Buffer.concat([Buffer.alloc(4), request]);
-
-  frame.writeUInt32BE(length);
-
-  return frame;
-}
+import { decodeResponse, encodeRequest, framed } from './connection.js';
 
 async function nodeWith(t, options = {}) {
   const dataDir = await mkdtemp(join(tmpdir(), 'towpath-kafka-'));
@@ -60,9 +52,15 @@ test('a test can point kafkajs at startBroker, and read the same topic with the 
   const client = await connect({ servers: [broker.address] });
   const received = new Deferred();
 
-  t.teardown(() => Promise.all([producer.disconnect(), consumer.disconnect(), client.close()]).then(() => broker.close()));
+  t.teardown(() =>
+    Promise.all([producer.disconnect(), consumer.disconnect(), client.close()]).then(() => broker.close()),
+  );
   await producer.connect();
-  await producer.send({ topic: 'orders', compression: kafkajs.CompressionTypes.GZIP, messages: [{ key: 'o-17', value: 'paid' }] });
+  await producer.send({
+    topic: 'orders',
+    compression: kafkajs.CompressionTypes.GZIP,
+    messages: [{ key: 'o-17', value: 'paid' }],
+  });
   await consumer.subscribe({ topic: 'orders', fromBeginning: true });
   await consumer.run({ eachMessage: async ({ message }) => received.resolve(String(message.value)) });
   t.equal(await received.promise, 'paid');
@@ -71,14 +69,17 @@ test('a test can point kafkajs at startBroker, and read the same topic with the 
     t.same([String(key), String(value)], ['o-17', 'paid']);
   }
 
-  await eventually(async () => (await client.admin.describeGroup('billing')).partitions[0].committedOffset === 1);
+  await eventually(
+    async () => (await client.admin.describeGroup('billing')).partitions[0].committedOffset === 1,
+  );
 });
 
 test('a bad frame closes its connection with one line that names the cause, and no other client notices', async (t) => {
   const node = await nodeWith(t);
   const bystander = dial(parseAddress(node.address));
   const metadata = encodeRequest('Metadata', { topics: [{ name: 'orders' }] }, 1);
-  const withCount = (count) => Buffer.concat([metadata.subarray(0, 14), framed(metadata.subarray(18), count)]);
+  const withCount = (count) =>
+    Buffer.concat([metadata.subarray(0, 14), framed(metadata.subarray(18), count)]);
   const cases = [
     [framed(metadata, 2 ** 30), /1073741824 bytes is over the limit/],
     [framed(metadata, 9999), /ended in the middle of a request/],
@@ -108,12 +109,19 @@ test('what a client sent at acks=0 is written, though it leaves at once', async 
   const node = await nodeWith(t);
   const client = await connect({ servers: [node.address] });
   const records = batchOf(['x'.repeat(9000)], { compression: 'gzip' });
-  const frame = framed(encodeRequest('Produce', { acks: 0, topics: [{ name: 'orders', partitions: [{ records }] }] }, 7));
+  const frame = framed(
+    encodeRequest('Produce', { acks: 0, topics: [{ name: 'orders', partitions: [{ records }] }] }, 7),
+  );
 
   t.teardown(() => client.close());
   await client.admin.createTopic({ name: 'orders' });
   dial(parseAddress(node.address)).end(Buffer.concat(Array(500).fill(frame)));
-  await t.resolves(eventually(async () => (await client.admin.describeTopic('orders')).partitions[0].endOffset === 500, 20_000));
+  await t.resolves(
+    eventually(
+      async () => (await client.admin.describeTopic('orders')).partitions[0].endOffset === 500,
+      20_000,
+    ),
+  );
 });
 
 test('the public port tells its clients the public addresses, in both protocols', async (t) => {
@@ -135,7 +143,9 @@ test('the public port tells its clients the public addresses, in both protocols'
 
 test('without Kafka, the port answers only in HTTP/2', async (t) => {
   const node = await nodeWith(t, { kafka: false });
-  const socket = dial(parseAddress(node.address)).end(framed(encodeRequest('ApiVersions', { }, 0, 0x7f7f7f7f)));
+  const socket = dial(parseAddress(node.address)).end(
+    framed(encodeRequest('ApiVersions', {}, 0, 0x7f7f7f7f)),
+  );
 
   t.notOk((await buffer(socket)).includes(Buffer.alloc(4, 0x7f)));
 });

@@ -11,6 +11,7 @@ import type { LogLine } from './fake-logger.js';
 import { FakeRandom } from './fake-random.js';
 import { FaultSchedule } from './fault-schedule.js';
 import { GroupWorkloads } from './group-workloads.js';
+import { SimKafka } from './kafka-workload.js';
 import { MembershipWorkload } from './membership-workload.js';
 import { Operator } from './operator.js';
 import { ReadWorkload } from './read-workload.js';
@@ -132,6 +133,9 @@ class Simulation {
     const reads = new ReadWorkload(parts, topics, clients);
     const writes = (this.writes = new WriteWorkload(parts, topics, clients));
     const groups = (this.groups = new GroupWorkloads(parts, topics, clients[1]));
+
+    // The groups' own partitions make a run slower, so only every other seed has them.
+    const kafka = this.seed % 2 === 0 ? new SimKafka(parts, topics, writes) : undefined;
     const schedule = (this.schedule = new FaultSchedule({
       cluster,
       random: random.fork(),
@@ -147,6 +151,7 @@ class Simulation {
     const loads = Promise.all([
       topics.run(() => isHealed),
       writes.run(() => isHealed && writes.acknowledgedCount >= LEAST_WRITES),
+      kafka?.run(() => isHealed),
     ]);
     const changing = membership.run(() => isHealed);
     const reading = reads.run();
@@ -167,11 +172,13 @@ class Simulation {
     await this.demandProgress(topics, writes, reads, clients[0]);
     await this.demandWhole(operator);
     await groups.finish();
+    await kafka?.finish();
     await this.demandWhole(operator);
     reads.stop();
     await reading;
     judgeRun(parts, topics.all);
     groups.judge();
+    kafka?.judge();
   }
 
   private async noteRest(isOver: () => boolean): Promise<void> {

@@ -2,12 +2,15 @@
 // journal has for a segment counts as part of it.
 
 import { folderOf as folderOfGroup } from '../../src/broker/replicas/replica-folders.js';
+import { COMPRESSIONS } from '../../src/record/compression.js';
 import { decodeBatch } from '../../src/record/decode.js';
+import { compressionOfBatch, unpack } from '../../src/record/unpack.js';
 import { isDamage } from '../../src/storage/block.js';
 import { type Checkpoint, decodeCheckpoint } from '../../src/storage/checkpoint.js';
 import { decodeEntry, type Entry } from '../../src/storage/entry.js';
 import { decodeJournal, entriesOf, type Extent } from '../../src/storage/journal/format.js';
 import { encodeSegmentHeader, SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
+import { CODECS } from '../kafka/batches.js';
 import type { FakeDisk } from './fake-disk.js';
 
 export interface StoredLog {
@@ -60,10 +63,15 @@ export function valuesIn(batch: Uint8Array): string[] {
   return decodeBatch(batch, () => ({ value: undefined })).map(({ value }) => String(value));
 }
 
-export function recordsOf({ records, payload }: Entry): { offset: number; value: string }[] {
-  return records
-    ? valuesIn(payload).map((value, position) => ({ offset: records.baseOffset + position, value }))
-    : [];
+export function recordsOf({ records, payload, encoding }: Entry): { offset: number; value: string }[] {
+  if (records === undefined) {
+    return [];
+  }
+
+  const batch = { bytes: payload, encoding };
+  const plain = unpack(batch, CODECS[COMPRESSIONS.indexOf(compressionOfBatch(batch))]);
+
+  return valuesIn(plain).map((value, position) => ({ offset: records.baseOffset + position, value }));
 }
 
 function baseIndexOf(path: string): number {

@@ -15,6 +15,7 @@ import { ENTRY_HEADER_BYTES } from '../../src/storage/entry.js';
 import { SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
 import type { Acknowledgement, Acks, Send } from '../checker/history.js';
 import { recordFor, TRAIT_BYTES } from '../groups/traits.js';
+import { type Bookkeeper, KAFKA_FRAMING_BYTES } from '../kafka/load/producer.js';
 import { folderOf, valuesIn } from './stored-log.js';
 import type { SimTopic, TopicWorkload, WorkloadParts } from './topic-workload.js';
 
@@ -105,6 +106,23 @@ export class WriteWorkload {
     );
 
     return send.ending === 'acknowledged';
+  }
+
+  /** Kafka's answers claim nothing, so they are held to what the topic's settings promise. */
+  booksForKafka(topic: SimTopic, partition: number): Bookkeeper {
+    return {
+      begin: (producer, acks) => this.begin(topic, producer, acks, 0, KAFKA_FRAMING_BYTES),
+      acknowledged: (send, offset) => {
+        const isOn = (setting): boolean => send.sentMs > topic.onSinceMs[setting];
+        const holders = send.acks === 1 ? 'leader' : isOn('syncReplication') ? 'all' : 'majority';
+
+        this.acknowledge(topic, send, {
+          partition,
+          offset,
+          durability: { holders, flushed: isOn('syncFlush') },
+        });
+      },
+    };
   }
 
   /** Delivers requests again, as a proxy might. Only those whose records are safe: a lost one may be written anew. */
@@ -202,7 +220,13 @@ export class WriteWorkload {
     return random.oneIn(150) ? random.between(KIB / 2, 1.5 * KIB) : 0;
   }
 
-  private begin(topic: SimTopic, producer: string, acks: Acks, length = this.drawLength()): Send {
+  private begin(
+    topic: SimTopic,
+    producer: string,
+    acks: Acks,
+    length = this.drawLength(),
+    moreBytes = 0,
+  ): Send {
     const { history } = this.parts;
     const value = `v${history.sends.size}`.padEnd(length, '.');
 
@@ -211,7 +235,7 @@ export class WriteWorkload {
       producer,
       value,
       acks,
-      storedBytes: value.length + FRAMING_BYTES,
+      storedBytes: value.length + FRAMING_BYTES + moreBytes,
     });
   }
 
