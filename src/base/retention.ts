@@ -1,20 +1,33 @@
-// What a change of retention would delete, in words for those who ask first.
+// The limits that delete a topic's messages, and what a change of them would delete.
 
 import { formatDuration, formatSize } from './units.js';
 
-/** Null is no limit. In a change, undefined leaves a limit as it is. */
-export interface RetentionLimits {
+/** Infinite for no limit. */
+export interface Retention {
+  readonly retentionMs: number;
+  readonly retentionBytes: number;
+}
+
+/** Null is no limit. In a change, undefined leaves a setting as it is. */
+export interface RetentionSettings {
   readonly retentionMs?: number | null | undefined;
   readonly retentionBytes?: number | null | undefined;
+  readonly cleanup?: string | undefined;
+}
+
+/** The limits that apply. A topic that is only compacted has none. */
+export function retentionOf({ retentionMs, retentionBytes, cleanup }: RetentionSettings): Retention {
+  return cleanup === 'compact'
+    ? { retentionMs: Infinity, retentionBytes: Infinity }
+    : { retentionMs: retentionMs ?? Infinity, retentionBytes: retentionBytes ?? Infinity };
 }
 
 /** A phrase such as "messages older than 1h", or undefined if the change deletes nothing. */
-export function lossesOf(current: RetentionLimits, change: RetentionLimits): string | undefined {
-  const lowered = (name: keyof RetentionLimits): number | undefined => {
-    const limit = change[name] ?? Infinity;
-
-    return limit < (current[name] ?? Infinity) ? limit : undefined;
-  };
+export function lossesOf(current: RetentionSettings, change: RetentionSettings): string | undefined {
+  const given = Object.entries(change).filter(([, value]) => value !== undefined);
+  const [before, after] = [retentionOf(current), retentionOf({ ...current, ...Object.fromEntries(given) })];
+  const lowered = (name: keyof Retention): number | undefined =>
+    after[name] < before[name] ? after[name] : undefined;
 
   const [ms, bytes] = [lowered('retentionMs'), lowered('retentionBytes')];
   const losses = [

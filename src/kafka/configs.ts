@@ -28,6 +28,10 @@ function wholeNumber(value: string, name: string): number {
   return Number(value);
 }
 
+function itemsOf(list: string): string[] {
+  return list.split(',').map((item) => item.trim());
+}
+
 function number(setting: 'segmentBytes' | 'maxMessageBytes'): Config {
   return { type: ConfigType.int, setting, show: (settings) => String(settings[setting]), parse: wholeNumber };
 }
@@ -66,7 +70,12 @@ function majorityOf(replicas: number): number {
 
 const CONFIGS: ReadonlyMap<string, Config> = new Map(
   Object.entries({
-    'cleanup.policy': fixed(ConfigType.list, 'delete', 'topics are not compacted'),
+    'cleanup.policy': {
+      type: ConfigType.list,
+      setting: 'cleanup',
+      show: ({ cleanup }) => cleanup,
+      parse: (value) => [...new Set(itemsOf(value))].toSorted().join(),
+    },
     'compression.type': { type: ConfigType.string, show: () => 'producer', parse() {} },
     'flush.messages': {
       type: ConfigType.long,
@@ -141,6 +150,19 @@ export function showConfigs(settings: TopicSettings): ShownConfig[] {
     configSource: config.show(settings) === config.show(defaults) ? Source.default : Source.topic,
     configType: config.type,
   }));
+}
+
+/** The value of a list once these items are added to it, or taken from it. It throws for a setting of another type. */
+export function editList(settings: TopicSettings, name: string, items: string, isAdding: boolean): string {
+  const config = CONFIGS.get(name);
+
+  if (config?.type !== ConfigType.list) {
+    throw invalidSetting(`${quote(name)} is not a list, and can only be set or deleted.`);
+  }
+
+  const [current, given] = [itemsOf(config.show(settings)), itemsOf(items)];
+
+  return (isAdding ? [...current, ...given] : current.filter((item) => !given.includes(item))).join();
 }
 
 /** Every setting that Kafka has a name for, at its default. */

@@ -1,6 +1,7 @@
 // Reads one replica's committed records, for every protocol and for subscriptions. It hands out none that is past its
 // retention time, whether or not retention has removed it yet.
 
+import { retentionOf } from '../base/retention.js';
 import { TowpathError } from '../base/error.js';
 import { messageIdPrefix, partitionOf } from '../base/ids.js';
 import { KIB } from '../base/units.js';
@@ -111,7 +112,10 @@ export class PartitionReader {
 
     const isStale = (await this.group.catchUp(signal)) === 'stale';
     const fromTimeMs = from.at === 'time' ? from.timeMs : -Infinity;
-    const shownFromMs = oldestLiveTimeMs(this.topic().settings.retentionMs, this.clock.presumedMs());
+    const shownFromMs = oldestLiveTimeMs(
+      retentionOf(this.topic().settings).retentionMs,
+      this.clock.presumedMs(),
+    );
     const start = await this.firstOffsetSince(Math.max(fromTimeMs, shownFromMs));
     const { endOffset } = this;
 
@@ -270,7 +274,7 @@ export class PartitionReader {
   }
 
   private get oldestLiveTimeMs(): number {
-    return oldestLiveTimeMs(this.topic().settings.retentionMs, this.clock.earliestMs());
+    return oldestLiveTimeMs(retentionOf(this.topic().settings).retentionMs, this.clock.earliestMs());
   }
 
   /** The first record that has not expired and was appended at or after the time, or else the end. */

@@ -1,5 +1,6 @@
 // Which of a replica's segments to close and to remove. Each replica decides for itself, by the cluster's time.
 
+import { retentionOf } from '../base/retention.js';
 import { DAY_MS, KIB } from '../base/units.js';
 import type { ClusterTime } from '../env/clock.js';
 import type { SegmentView } from '../storage/log.js';
@@ -10,8 +11,10 @@ import type { TopicView } from './topic-view.js';
 type Settings = TopicView['settings'];
 
 /** Only whole segments are removed, so a size limit needs segments that are well below it. */
-export function segmentBytesFor({ segmentBytes, retentionBytes }: Settings): number {
-  return Math.min(segmentBytes, Math.max(Math.floor(retentionBytes / 4), KIB));
+export function segmentBytesFor(settings: Settings): number {
+  const { retentionBytes } = retentionOf(settings);
+
+  return Math.min(settings.segmentBytes, Math.max(Math.floor(retentionBytes / 4), KIB));
 }
 
 export function oldestLiveTimeMs(retentionMs: number, nowMs: number): number {
@@ -21,13 +24,12 @@ export function oldestLiveTimeMs(retentionMs: number, nowMs: number): number {
 /** The open segment is closed well before its first record expires, or once that is deleted, so that it is ready to go with its last. */
 export function isDueToRoll(
   open: SegmentView,
-  { retentionMs }: Settings,
+  settings: Settings,
   nowMs: number,
   deletedBefore = 0,
 ): boolean {
   const { firstAppendTimeMs } = open.summary;
-
-  const isOld = nowMs - firstAppendTimeMs >= Math.min(retentionMs / 2, DAY_MS);
+  const isOld = nowMs - firstAppendTimeMs >= Math.min(retentionOf(settings).retentionMs / 2, DAY_MS);
 
   return firstAppendTimeMs > 0 && (isOld || open.baseOffset < deletedBefore);
 }
@@ -39,10 +41,11 @@ function entryBytesOf({ size }: SegmentView['summary']): number {
 /** The segment at which the log should now start, if that is not the first. */
 export function newFirstSegment(
   segments: readonly SegmentView[],
-  { retentionMs, retentionBytes }: Settings,
+  settings: Settings,
   clock: ClusterTime,
   deletedBefore = 0,
 ): SegmentView | undefined {
+  const { retentionMs, retentionBytes } = retentionOf(settings);
   const isLive = holdsRecordsSince(
     segments,
     oldestLiveTimeMs(retentionMs, clock.earliestMs()),

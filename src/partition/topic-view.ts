@@ -10,9 +10,10 @@ export interface TopicView {
   /** Its own sensitive fields, and those that it inherits. */
   readonly maskedFields: readonly string[];
   readonly settings: {
-    /** Both are infinite for no limit. */
+    /** Both are infinite for no limit. `retentionOf` says whether they apply. */
     readonly retentionMs: number;
     readonly retentionBytes: number;
+    readonly cleanup: string;
     readonly segmentBytes: number;
     readonly maxMessageBytes: number;
     readonly syncReplication: boolean;

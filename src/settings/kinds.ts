@@ -110,6 +110,18 @@ export function choice<Name extends string, Held>(
   };
 }
 
+/** A choice that is held by its name, and is a number only on the wire. */
+export function namedChoice<Name extends string>(numbers: Readonly<Record<Name, number>>): Kind<Name, Name> {
+  const names = Object.keys(numbers) as Name[];
+
+  return {
+    ...choice(Object.fromEntries(names.map((name) => [name, name])) as Record<Name, Name>),
+    fromWire: (wire) =>
+      wire === 0 ? undefined : (names.find((name) => numbers[name] === wire) ?? (wire as Name)),
+    toWire: (name) => numbers[name],
+  };
+}
+
 interface Bounds {
   readonly min: number;
   readonly max?: number;

@@ -10,6 +10,7 @@ import {
   count,
   duration,
   list,
+  namedChoice,
   orNoLimit,
   orNull,
   size,
@@ -23,6 +24,11 @@ const MAX_SENSITIVE_FIELDS = 64;
 const MAX_SENSITIVE_BYTES = 1024;
 const MAX_EXEMPT_SUBTOPICS = 64;
 
+const CLEANUP = namedChoice({
+  delete: wire.Cleanup.DELETE,
+  compact: wire.Cleanup.COMPACT,
+  'compact,delete': wire.Cleanup.COMPACT_DELETE,
+});
 const FIELD_NAMES = { ...list('name'), check: checkSensitiveFields };
 const SUBTOPIC_NAMES = { ...list('name', checkTopicName), check: checkExemptSubtopics };
 
@@ -73,6 +79,16 @@ export const TOPIC_ROWS = {
       section: 'storage',
       label: 'Size limit',
       hint: 'Past this, such as 10GB, a partition drops its oldest data.',
+    },
+  }),
+
+  /** What lets a message go: the retention (default), a later message with its key, or either. */
+  cleanup: setting(CLEANUP, {
+    default: 'delete',
+    help: 'what lets a message go: the retention, a later message with its key, or either',
+    form: {
+      section: 'storage',
+      hint: 'With "compact" alone, the retention time and the size limit do not apply.',
     },
   }),
 

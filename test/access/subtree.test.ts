@@ -149,6 +149,7 @@ scene("a publisher's subtopic has its parent's owner, and no looser limits", asy
     { retentionMs: null },
     { retentionBytes: null },
     { maxMessageBytes: 4096 },
+    { cleanup: 'compact' },
     { partitions: 2 },
     { application: 'default' },
     { application: 'till' },

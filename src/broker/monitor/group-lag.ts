@@ -1,6 +1,7 @@
 // How far behind each consumer group is that this node coordinates. The partitions that a group reads may be anywhere,
 // so this asks other nodes, and leaves out what they do not answer in time.
 
+import { retentionOf } from '../../base/retention.js';
 import { type GroupId, partitionOf, topicIdOf } from '../../base/ids.js';
 import { SECOND_MS } from '../../base/units.js';
 import { withTimeout } from '../../base/wait.js';
@@ -64,7 +65,9 @@ export class GroupLagSurvey {
       lag.messages += messages;
       lag.ageMs = Math.max(lag.ageMs, ageMs);
       lag.headroomMs =
-        lag.messages === 0 ? Infinity : Math.max(target.topic.settings.retentionMs - lag.ageMs, 0);
+        lag.messages === 0
+          ? Infinity
+          : Math.max(retentionOf(target.topic.settings).retentionMs - lag.ageMs, 0);
       lags.set(key, lag);
     };
 

@@ -1,6 +1,7 @@
 // How far behind each subscription is, in the partitions that this node speaks for. It goes by the progress in their
 // logs, so it opens no window, and covers a subscription that nobody has asked for since a failover.
 
+import { retentionOf } from '../../base/retention.js';
 import { partitionOf, topicIdOf } from '../../base/ids.js';
 import { RangeSet } from '../../base/range-set.js';
 import { isInScope, parentOf } from '../../base/topic-name.js';
@@ -114,7 +115,10 @@ export class LagSurvey {
 
         lag.messages += unsettled.size;
         lag.ageMs = Math.max(lag.ageMs, ageMs);
-        lag.headroomMs = Math.min(lag.headroomMs, Math.max(replica.topic().settings.retentionMs - ageMs, 0));
+        lag.headroomMs = Math.min(
+          lag.headroomMs,
+          Math.max(retentionOf(replica.topic().settings).retentionMs - ageMs, 0),
+        );
       }
     }
   }

@@ -1,6 +1,7 @@
 // A topic's settings on the command line, together with those of its owner.
 
 import type { Command } from 'commander';
+import { retentionOf } from '../../base/retention.js';
 import type { Topic, TopicSettings } from '../../client/index.js';
 import { OWNERSHIP_SETTINGS } from '../../settings/ownership.js';
 import { TOPIC_ROWS, TOPIC_SETTINGS } from '../../settings/topic.js';
@@ -27,8 +28,8 @@ export function setsPermission({ permission, publishTags, subscribeTags }: Topic
   return Boolean(permission ?? (publishTags?.length || subscribeTags?.length));
 }
 
-export function formatRetention({ retentionMs }: Topic): string {
-  return TOPIC_ROWS.retentionMs.format(retentionMs ?? Infinity);
+export function formatRetention(topic: Topic): string {
+  return TOPIC_ROWS.retentionMs.format(retentionOf(topic).retentionMs);
 }
 
 export function settingRows(topic: Topic): Row[] {

@@ -1,6 +1,7 @@
 // A topic's settings and partitions.
 
 import type { ComponentChildren, VNode } from 'preact';
+import { retentionOf } from '../../base/retention.js';
 import type { Partition, Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { capitalize } from '../../settings/table.js';
 import { TOPIC_ROWS, TOPIC_SETTINGS } from '../../settings/topic.js';
@@ -53,7 +54,9 @@ const COLUMNS: readonly Column<Partition>[] = [
 ];
 
 export function retentionTimeOf({ settings }: Topic): string {
-  return capitalize(TOPIC_ROWS.retentionMs.format(TOPIC_SETTINGS.withDefaults(settings).retentionMs));
+  return capitalize(
+    TOPIC_ROWS.retentionMs.format(retentionOf(TOPIC_SETTINGS.withDefaults(settings)).retentionMs),
+  );
 }
 
 function Settings({ topic }: { topic: Topic }): VNode {

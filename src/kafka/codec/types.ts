@@ -174,8 +174,8 @@ export function orElse<Read, Written>(type: Type<Read, Written>, fallback: Read)
 export const int32OrNone = orElse(int32, -1);
 export const int64OrNone = orElse(int64, -1);
 
-/** The operations that a client may do on something, which are never told. */
-export const untoldOperations = orElse(int32, -(2 ** 31));
+/** The operations that a client may do on something, which are told only if it asks. */
+export const operations = orElse(int32, -(2 ** 31));
 
 export type Struct<Fields extends Record<string, AnyType>> = Type<
   { readonly [Name in keyof Fields]: ReadOf<Fields[Name]> },

@@ -2,14 +2,15 @@
 // that it names. A node's settings are changed only where it is started.
 
 import { quote } from '../../base/error.js';
+import { invalidSetting } from '../../settings/invalid-setting.js';
 import type { TopicSettings } from '../../settings/topic.js';
 import { forEachNamed, updateTopic } from '../admin-call.js';
 import { type Context, defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
-import { parseConfigs, resetConfigs, Resource } from '../configs.js';
+import { editList, parseConfigs, resetConfigs, Resource } from '../configs.js';
 import { errorOf, Failure } from '../errors.js';
 
-const Operation = { set: 0, delete: 1 };
+const Operation = { set: 0, delete: 1, append: 2, subtract: 3 };
 
 const RESPONSE = t.struct({
   throttleTimeMs: t.int32,
@@ -32,7 +33,7 @@ export const ALTER_CONFIGS = defineApi({
   response: RESPONSE,
 
   serve: (parts, request, context) =>
-    alter(parts, context, request, (configs, replicas) => ({
+    alter(parts, context, request, (configs, { replicas }) => ({
       ...resetConfigs(),
       ...parseConfigs(configs, replicas),
     })),
@@ -54,20 +55,30 @@ export const INCREMENTAL_ALTER_CONFIGS = defineApi({
   response: RESPONSE,
 
   serve: (parts, request, context) =>
-    alter(parts, context, request, (configs, replicas) => {
-      const other = configs.find(
-        ({ operation }) => operation !== Operation.set && operation !== Operation.delete,
-      );
-      const values = configs.map(({ name, operation, value }) => ({
-        name,
-        value: operation === Operation.set ? value : null,
-      }));
-
-      return other === undefined
-        ? parseConfigs(values, replicas)
-        : new Failure('INVALID_CONFIG', `${quote(other.name)} can only be set or deleted.`);
-    }),
+    alter(parts, context, request, (configs, settings) =>
+      parseConfigs(
+        configs.map((config) => ({ name: config.name, value: valueAfter(config, settings) })),
+        settings.replicas,
+      ),
+    ),
 });
+
+function valueAfter(
+  { name, operation, value }: { name: string; operation: number; value: string | null },
+  settings: TopicSettings,
+): string | null {
+  switch (operation) {
+    case Operation.set:
+      return value;
+    case Operation.delete:
+      return null;
+    case Operation.append:
+    case Operation.subtract:
+      return editList(settings, name, value ?? '', operation === Operation.append);
+    default:
+      throw invalidSetting(`There is no operation ${operation} on ${quote(name)}.`);
+  }
+}
 
 async function alter<Config>(
   parts: Pick<Parts, 'api' | 'metadata'>,
@@ -80,7 +91,7 @@ async function alter<Config>(
     }[];
     readonly validateOnly: boolean;
   },
-  settingsOf: (configs: readonly Config[], replicas: number) => Partial<TopicSettings> | Failure,
+  settingsOf: (configs: readonly Config[], current: TopicSettings) => Partial<TopicSettings>,
 ): Promise<t.WrittenOf<typeof RESPONSE>> {
   const results = await forEachNamed(
     request.resources,
@@ -88,7 +99,7 @@ async function alter<Config>(
     async ({ type, name, configs }) =>
       type === Resource.topic
         ? updateTopic(parts, context, { name, validateOnly: request.validateOnly }, ({ settings }) =>
-            settingsOf(configs, settings.replicas),
+            settingsOf(configs, settings),
           )
         : new Failure('INVALID_REQUEST', "Only a topic's settings can be changed here."),
   );

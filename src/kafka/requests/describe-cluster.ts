@@ -4,6 +4,7 @@ import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { errorOf, Failure } from '../errors.js';
 import { brokersFor, controllerOf } from '../nodes.js';
+import { clusterOperations } from '../operations.js';
 
 const BROKER_ENDPOINTS = 1;
 
@@ -24,15 +25,16 @@ export const DESCRIBE_CLUSTER = defineApi({
     clusterId: t.string,
     controllerId: t.int32OrNone,
     brokers: t.rows({ nodeId: t.int32, host: t.string, port: t.int32, rack: t.nullableString }),
-    clusterAuthorizedOperations: t.untoldOperations,
+    clusterAuthorizedOperations: t.operations,
   }),
 
-  serve: (parts, { endpointType }, { client }) =>
+  serve: (parts, { endpointType, includeClusterAuthorizedOperations: isAsked }, { client, caller }) =>
     endpointType === BROKER_ENDPOINTS
       ? {
           clusterId: parts.metadata.state.clusterId,
           controllerId: controllerOf(parts),
           brokers: brokersFor(parts, client),
+          clusterAuthorizedOperations: isAsked ? clusterOperations(caller.permit) : undefined,
         }
       : errorOf(new Failure('INVALID_REQUEST', 'There are no controllers apart from the brokers.')),
 });

@@ -5,6 +5,7 @@ import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { errorOf } from '../errors.js';
 import { coordinatorFor } from '../groups.js';
+import { GROUP_OPERATIONS } from '../operations.js';
 
 export const DESCRIBE_GROUPS = defineApi({
   name: 'DescribeGroups',
@@ -28,7 +29,7 @@ export const DESCRIBE_GROUPS = defineApi({
         metadata: t.bytes,
         assignment: t.bytes,
       }),
-      authorizedOperations: t.since(3, t.untoldOperations),
+      authorizedOperations: t.since(3, t.operations),
     }),
   }),
 
@@ -53,7 +54,14 @@ export const DESCRIBE_GROUPS = defineApi({
         assignment: isStable ? member.assignment : undefined,
       }));
 
-      return { groupId, state, protocolType, protocol: isStable ? protocol : '', members };
+      return {
+        groupId,
+        state,
+        protocolType,
+        protocol: isStable ? protocol : '',
+        members,
+        authorizedOperations: request.includeAuthorizedOperations ? GROUP_OPERATIONS : undefined,
+      };
     }),
   }),
 });

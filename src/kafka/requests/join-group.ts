@@ -53,7 +53,7 @@ export const JOIN_GROUP = defineApi({
       clientId,
       clientHost: client.address?.replace(/:\d+$/, '') ?? '',
       sessionTimeoutMs,
-      rebalanceTimeoutMs: version === 0 ? sessionTimeoutMs : request.rebalanceTimeoutMs,
+      rebalanceTimeoutMs: request.rebalanceTimeoutMs > 0 ? request.rebalanceTimeoutMs : sessionTimeoutMs,
       protocolType,
       protocols,
       takesIdFirst: version >= 4,

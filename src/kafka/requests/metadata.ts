@@ -17,6 +17,7 @@ import { type Context, defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
 import { Code, Failure } from '../errors.js';
 import { brokersFor, controllerOf } from '../nodes.js';
+import { clusterOperations, topicOperations } from '../operations.js';
 import { findCurrentTopics, type FoundTopic, topicWithUuid, uuidOf, withTopics } from '../topics.js';
 
 const PARTITION = t.struct({
@@ -51,13 +52,15 @@ export const METADATA = defineApi({
       topicId: t.since(10, t.uuid),
       isInternal: t.since(1, t.bool),
       partitions: t.array(PARTITION),
-      topicAuthorizedOperations: t.since(8, t.untoldOperations),
+      topicAuthorizedOperations: t.since(8, t.operations),
     }),
-    clusterAuthorizedOperations: t.since(8, t.upTo(10, t.untoldOperations)),
+    clusterAuthorizedOperations: t.since(8, t.upTo(10, t.operations)),
   }),
 
-  async serve(parts, { topics: asked, allowAutoTopicCreation }, context) {
+  async serve(parts, request, context) {
     const { metadata } = parts;
+    const { topics: asked, allowAutoTopicCreation } = request;
+    const { permit } = context.caller;
 
     await metadata.refresh(context.client.signal);
 
@@ -89,12 +92,22 @@ export const METADATA = defineApi({
         ...found.map(([{ name }, topic]) =>
           topic instanceof Failure
             ? { name, errorCode: topic.errorCode }
-            : { name, topicId: uuidOf(metadata, topic), partitions: partitionsOf(parts, topic, leaders) },
+            : {
+                name,
+                topicId: uuidOf(metadata, topic),
+                partitions: partitionsOf(parts, topic, leaders),
+                topicAuthorizedOperations: request.includeTopicAuthorizedOperations
+                  ? topicOperations(permit, name)
+                  : undefined,
+              },
         ),
         ...named.flatMap(({ name, topicId }) =>
           name === null ? { topicId, errorCode: Code.UNKNOWN_TOPIC_ID } : [],
         ),
       ],
+      clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
+        ? clusterOperations(permit)
+        : undefined,
     };
   },
 });

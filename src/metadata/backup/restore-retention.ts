@@ -1,6 +1,7 @@
 // Records keep their append times through a restore. This finds those that would expire, and lengthens retention.
 
 import { create } from '@bufbuild/protobuf';
+import { retentionOf } from '../../base/retention.js';
 import { quote, someOf, TowpathError } from '../../base/error.js';
 import { isReserved } from '../../base/topic-name.js';
 import { HOUR_MS } from '../../base/units.js';
@@ -44,7 +45,7 @@ export function checkNoneExpires(
   topics: readonly TopicInfo[],
   ageOf: (topic: TopicInfo) => number,
 ): void {
-  const expiring = topics.filter((topic) => ageOf(topic) >= topic.settings.retentionMs);
+  const expiring = topics.filter((topic) => ageOf(topic) >= retentionOf(topic.settings).retentionMs);
 
   if (expiring.length === 0) {
     return;

@@ -1,5 +1,6 @@
 // Decides what a topic takes from the topics above it, and whether it may pass a change on to those below.
 
+import { retentionOf } from '../../base/retention.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { isFieldName, isPathOrPattern } from '../../base/field-name.js';
@@ -37,6 +38,13 @@ export function withinLimitsOf(
   given: Partial<TopicSettings>,
 ): TopicSettings {
   const bounded = { ...settings };
+
+  if (settings.cleanup === 'compact' && Object.values(retentionOf(parent.settings)).some(Number.isFinite)) {
+    throw new TowpathError(
+      'PERMISSION_DENIED',
+      `A subtopic of ${quote(parent.name)} must keep to its retention. Cleanup "compact" alone takes a manage grant.`,
+    );
+  }
 
   // A size limit is for each partition, so more partitions would loosen it.
   const isSized = parent.settings.retentionBytes < Infinity;

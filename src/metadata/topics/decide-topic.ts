@@ -20,6 +20,7 @@ import { DEFAULT_APPLICATION } from '../access/access-state.js';
 import { decideGrantsOfDeleted, decideOwnerGrant } from '../access/decide-grant.js';
 import { checkList, initialList, withinLimitsOf } from './decide-subtree.js';
 import { type DecisionContext, type Decision, removal } from '../decision.js';
+import { requireFeatureLevel } from '../feature-level.js';
 import { changesByMask } from '../field-mask.js';
 import { invalidSetting } from '../../settings/invalid-setting.js';
 import { checkNoCycle } from './flows.js';
@@ -267,6 +268,10 @@ function putTopic(
   const { state, isUp } = context;
   const kept = current === undefined ? [] : resized(context, current, settings.replicas);
   const count = settings.partitions - kept.length;
+
+  if (settings.cleanup !== 'delete') {
+    requireFeatureLevel(context, FeatureLevel.two, 'A compacted topic');
+  }
 
   // The limit must not keep a failing message from its dead letter.
   if (count > 0 && state.partitionCount + count > MAX_CLUSTER_PARTITIONS && !isReserved(topic.name)) {

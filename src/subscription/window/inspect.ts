@@ -1,6 +1,7 @@
 // Says how far a window has come, and what is in its way.
 
 import { create } from '@bufbuild/protobuf';
+import { retentionOf } from '../../base/retention.js';
 import { type InspectResponse, InspectResponseSchema } from '../../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../../gen/towpath/v1/broker_pb.js';
 import { type StuckMessage, StuckMessageSchema } from '../../gen/towpath/v1/subscription_pb.js';
@@ -43,7 +44,7 @@ export async function inspect(window: Window, signal: AbortSignal): Promise<Insp
 
   if (oldest !== undefined && response.progress !== undefined) {
     const ageMs = Math.max(clock.wallMs() - Number(oldest.batch.appendTimeMs), 0);
-    const leftMs = Math.max(replica.topic().settings.retentionMs - ageMs, 0);
+    const leftMs = Math.max(retentionOf(replica.topic().settings).retentionMs - ageMs, 0);
 
     response.progress.lagMs = BigInt(ageMs);
     response.progress.retentionLeftMs = leftMs === Infinity ? undefined : BigInt(leftMs);
