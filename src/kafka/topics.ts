@@ -73,7 +73,29 @@ export function findTopics(
     : findCurrentTopics(metadata, context, wanted, need);
 }
 
-/** The same, by metadata that a quorum has confirmed. It does not end with its client, whose write may be at acks=0. */
+/** The same, for topics that are named by id. A client asks for metadata and tries again after an unknown id. */
+export async function findTopicsById(
+  metadata: Metadata,
+  context: Context,
+  wanted: readonly (Wanted & { readonly topicId: string })[],
+  need: Need,
+): Promise<FoundTopic[]> {
+  const named = wanted.flatMap((each) => {
+    const topic = topicWithUuid(metadata, each.topicId);
+
+    return topic === undefined ? [] : { ...each, name: topic.name };
+  });
+  const found = withTopics(named, await findTopics(metadata, context, named, need));
+  const byId = new Map(found.map(([{ topicId }, topic]) => [topicId, topic]));
+
+  // The name may have passed to another topic meanwhile.
+  return wanted.map(
+    ({ topicId }) =>
+      (topicWithUuid(metadata, topicId) && byId.get(topicId)) ?? new Failure('UNKNOWN_TOPIC_ID'),
+  );
+}
+
+/** Like `findTopics`, by metadata that a quorum has confirmed. It does not end with its client, whose write may be at acks=0. */
 export async function findCurrentTopics(
   metadata: Metadata,
   context: Context,

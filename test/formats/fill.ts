@@ -2,8 +2,12 @@
 
 import { GIB, KIB } from '../../src/base/units.js';
 import type { Client } from '../../src/client/index.js';
+import { COMPRESSIONS } from '../../src/record/compression.js';
 import { recordsOf, type StockClient } from '../api/stock-client.js';
 import { eventually } from '../e2e/process-cluster.js';
+import { batchOf } from '../kafka/batches.js';
+import { SocketConnection } from '../kafka/connection.js';
+import { Consumer } from '../kafka/stories.js';
 
 export const ADMIN_PASSWORD = 'the towpath is muddy';
 export const USER_PASSWORD = 'mind the écluse';
@@ -95,6 +99,35 @@ async function addSubscriptions({ admin }: Client, topic: string): Promise<strin
   return [created.secret, rotated.secret];
 }
 
+/** Leaves batches in each encoding, deleted records, and a group that has had a member. */
+async function useKafka(client: Client, root: string, address: string): Promise<void> {
+  const topic = `${root}-prices`;
+  const kafka = new SocketConnection(address);
+  const ask = (name, partition, request = {}) =>
+    kafka.call(name, { ...request, topics: [{ name: topic, partitions: [partition] }] });
+
+  await client.admin.createTopic({ name: topic, replicas: 1, segmentBytes: KIB, cleanup: 'compact' });
+  await kafka.call('SaslHandshake', { mechanism: 'PLAIN' });
+  await kafka.call('SaslAuthenticate', { authBytes: Buffer.from(`\0admin\0${ADMIN_PASSWORD}`) });
+
+  for (const [sequence, compression] of COMPRESSIONS.entries()) {
+    const record = { key: compression, value: compression.repeat(50), headers: [['empty', null]] };
+    const records = batchOf([record], { compression, producerId: 78, epoch: 0, sequence });
+
+    await ask('Produce', { records }, { acks: -1 });
+    await client.producer({ compression }).send(topic, record);
+  }
+
+  await ask('DeleteRecords', { offset: 1 });
+  await client.admin.seekGroup(`${root}-readers`, { topic, to: 3 });
+
+  const member = new Consumer(kafka, { groupId: `${root}-readers` });
+
+  await member.settle();
+  await kafka.call('LeaveGroup', { groupId: `${root}-readers`, members: [{ memberId: member.memberId }] });
+  kafka.close();
+}
+
 /** One at a time, so that segments close. */
 async function sendOrders(client: Client, root: string, first: number): Promise<void> {
   const producer = client.producer();
@@ -153,7 +186,12 @@ async function consumeOrders(client: Client, root: string): Promise<void> {
 }
 
 /** `signIn` turns a user's password into a session. */
-export async function fill(client: Client, stock: StockClient, root: string, signIn): Promise<Secrets> {
+export async function fill(
+  client: Client,
+  stock: StockClient,
+  root: string,
+  { signIn, address },
+): Promise<Secrets> {
   const tokens = await addAccess(client, root, signIn);
 
   await addTopics(client, root);
@@ -163,6 +201,7 @@ export async function fill(client: Client, stock: StockClient, root: string, sig
   await sendOrders(client, root, 0);
   await produceOnce(stock, root);
   await consumeOrders(client, root);
+  await useKafka(client, root, address);
 
   // These put the progress above into checkpoints.
   await sendOrders(client, root, 6);

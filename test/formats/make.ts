@@ -93,14 +93,15 @@ async function makeSample(cluster: ProcessCluster, scratch: string, target: stri
   const client = await cluster.connect();
   const stock = new StockClient(cluster.address(1), TOKEN);
   const signIn = async (token) => (await (await cluster.connect([1], { token })).access.signIn()).token;
+  const access = { signIn, address: cluster.address(1) };
 
   // The one is in the metadata's checkpoint, and the other in its log.
-  const early = await fill(client, stock, 'early', signIn);
+  const early = await fill(client, stock, 'early', access);
 
   await growAndShrink(cluster, client, 2);
   await compactMetadata(cluster, client);
 
-  const late = await fill(client, stock, 'late', signIn);
+  const late = await fill(client, stock, 'late', access);
 
   stock.close();
   await growAndShrink(cluster, client, 3);

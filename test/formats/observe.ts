@@ -58,6 +58,7 @@ export async function observeContents(client: Client) {
   return toJson({
     topics: await Promise.all(topics),
     subscriptions: await Promise.all(subscriptions),
+    groups: await Promise.all((await admin.listGroups()).map(({ name }) => admin.describeGroup(name))),
     applications: await access.listApplications(),
     users: await access.listUsers(),
     roles: await access.listRoles(),

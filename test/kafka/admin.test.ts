@@ -33,8 +33,8 @@ test('a newer ApiVersions is answered with error 35 in version 0, and the connec
     t.equal(refusal.errorCode, 35);
     t.same(refusal.apiKeys, (await kafka.call('ApiVersions')).apiKeys);
     t.same(refusal.apiKeys[0], { apiKey: 0, minVersion: 0, maxVersion: 11 });
-    await t.rejects(kafka.call('Fetch', {}, { version: 13 }), CONNECTION_LOST);
-    t.match(kafka.warnings, [/Fetch is served in versions 4 to 12, and not 13/]);
+    await t.rejects(kafka.call('Fetch', {}, { version: 14 }), CONNECTION_LOST);
+    t.match(kafka.warnings, [/Fetch is served in versions 4 to 13, and not 14/]);
   }));
 
 test("Kafka's names for settings map to ours, and back", (t) =>

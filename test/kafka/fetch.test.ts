@@ -14,7 +14,11 @@ test('a fetch returns its first batch whatever the limit, and is bounded in all'
     const producer = client.producer();
     const counts = async (maxBytes, partitionBytes) => {
       const partitions = [0, 1, 2].map((index) => ({ index, fetchOffset: 0, maxBytes: partitionBytes }));
-      const { topics } = await kafka.call('Fetch', { maxBytes, minBytes: 1, topics: [{ name: 'orders', partitions }] });
+      const { topics } = await kafka.call(
+        'Fetch',
+        { maxBytes, minBytes: 1, topics: [{ name: 'orders', partitions }] },
+        { version: 12 },
+      );
 
       return topics[0].partitions.map(({ records }) => batchesIn(records).length);
     };
@@ -35,12 +39,20 @@ test('a fetch at the end has empty records, and one past it is out of range', (t
     await kafka.produce(['a', 'b']);
 
     for (const version of [4, 12]) {
-      t.match(await kafka.fetch(2, { version }), { error: 'NONE', records: Buffer.alloc(0), highWatermark: 2, lastStableOffset: 2 });
+      t.match(await kafka.fetch(2, { version }), {
+        error: 'NONE',
+        records: Buffer.alloc(0),
+        highWatermark: 2,
+        lastStableOffset: 2,
+      });
     }
 
     t.equal((await kafka.fetch(3)).error, 'OFFSET_OUT_OF_RANGE');
     t.equal((await kafka.fetch(-1)).error, 'OFFSET_OUT_OF_RANGE');
-    t.equal((await new Kafka(cluster, cluster.others(kafka.nodeId)[0]).fetch()).error, 'NOT_LEADER_OR_FOLLOWER');
+    t.equal(
+      (await new Kafka(cluster, cluster.others(kafka.nodeId)[0]).fetch()).error,
+      'NOT_LEADER_OR_FOLLOWER',
+    );
   }));
 
 test('a long poll waits for as many bytes as it asks for, or for its time', (t) =>
@@ -77,12 +89,27 @@ test('a seek by time goes by the timestamps inside batches, and trusts no batch 
     await kafka.produce(at(100, 300, 200), { compression: 'zstd', maxTimestamp: 100 });
     await kafka.produce(at(150, 250), { maxTimestamp: 9000 });
     await client.producer().sendBatch('orders', at(50, 500, 400));
-    t.same(await Promise.all([0, 101, 300, 301, 501].map(found)), [[0, 100], [1, 300], [1, 300], [6, 500], [-1, -1]]);
-    t.same(await Promise.all([-1, -2, -3].map(found)), [[8, -1], [0, -1], [6, 500]]);
+    t.same(await Promise.all([0, 101, 300, 301, 501].map(found)), [
+      [0, 100],
+      [1, 300],
+      [1, 300],
+      [6, 500],
+      [-1, -1],
+    ]);
+    t.same(await Promise.all([-1, -2, -3].map(found)), [
+      [8, -1],
+      [0, -1],
+      [6, 500],
+    ]);
 
     await kafka.produce(at(450, 600));
     await kafka.ask('DeleteRecords', { offset: 7 });
-    t.same(await Promise.all([0, 401, 501, -3].map(found)), [[7, 400], [8, 450], [9, 600], [9, 600]]);
+    t.same(await Promise.all([0, 401, 501, -3].map(found)), [
+      [7, 400],
+      [8, 450],
+      [9, 600],
+      [9, 600],
+    ]);
   }));
 
 test("epochs rise with each leader, and Raft's own entries move no epoch's end", (t) =>
@@ -102,10 +129,19 @@ test("epochs rise with each leader, and Raft's own entries move no epoch's end",
     t.same([leaderId, isrNodes.length, offlineReplicas], [kafka.nodeId, 2, [first.nodeId]]);
     t.match(await endOf(old), { leaderEpoch: old, endOffset: 2 });
     await kafka.produce(['c']);
-    t.match([await endOf(old), await endOf(now), await endOf(now + 1)], [{ endOffset: 2 }, { endOffset: 3 }, { endOffset: -1 }]);
-    t.same(batchesIn((await kafka.fetch()).records).map(({ leaderEpoch }) => leaderEpoch), [old, now]);
+    t.match(
+      [await endOf(old), await endOf(now), await endOf(now + 1)],
+      [{ endOffset: 2 }, { endOffset: 3 }, { endOffset: -1 }],
+    );
+    t.same(
+      batchesIn((await kafka.fetch()).records).map(({ leaderEpoch }) => leaderEpoch),
+      [old, now],
+    );
     t.equal((await kafka.fetch(0, { partition: { currentLeaderEpoch: old } })).error, 'FENCED_LEADER_EPOCH');
-    t.equal((await kafka.fetch(0, { partition: { currentLeaderEpoch: now + 1 } })).error, 'UNKNOWN_LEADER_EPOCH');
+    t.equal(
+      (await kafka.fetch(0, { partition: { currentLeaderEpoch: now + 1 } })).error,
+      'UNKNOWN_LEADER_EPOCH',
+    );
   }));
 
 test('after an accepted loss the epoch still fits, and a consumer learns where its records were cut', (t) =>
@@ -137,11 +173,17 @@ test('a node names the leaders of partitions that it has no replica of', (t) =>
     cluster.kill(first.nodeId);
 
     const { nodeId } = await atLeader(cluster, client);
-    const stranger = new Kafka(cluster, cluster.ids.find((id) => !replicas.includes(id)));
+    const stranger = new Kafka(
+      cluster,
+      cluster.ids.find((id) => !replicas.includes(id)),
+    );
     const { brokers, topics } = await stranger.call('Metadata', { topics: null });
 
     t.equal(topics[0].partitions[0].leaderId, nodeId);
-    t.same(brokers.map((broker) => broker.nodeId), cluster.others(first.nodeId));
+    t.same(
+      brokers.map((broker) => broker.nodeId),
+      cluster.others(first.nodeId),
+    );
   }));
 
 test('deleted records are gone for every reader, through restarts, and then from the disks', (t) =>
@@ -160,12 +202,17 @@ test('deleted records are gone for every reader, through restarts, and then from
     const kafka = await atLeader(cluster, client);
 
     t.same(await cluster.valuesOn(cluster.others(kafka.nodeId)[0], 'orders'), ['d']);
-    t.match([await kafka.fetch(2), await kafka.offsetAt(-2)], [{ error: 'OFFSET_OUT_OF_RANGE' }, { offset: 3 }]);
+    t.match(
+      [await kafka.fetch(2), await kafka.offsetAt(-2)],
+      [{ error: 'OFFSET_OUT_OF_RANGE' }, { offset: 3 }],
+    );
 
     await kafka.ask('DeleteRecords', { offset: -1 });
     await cluster.sleep(10_000);
     t.same(
-      cluster.ids.map((id) => cluster.machine(id).disk).flatMap((disk) => disk.paths().filter((path) => disk.bytesOf(path).includes('gone-a'))),
+      cluster.ids
+        .map((id) => cluster.machine(id).disk)
+        .flatMap((disk) => disk.paths().filter((path) => disk.bytesOf(path).includes('gone-a'))),
       [],
     );
     t.match(await kafka.produce(['e']), { baseOffset: 4, logStartOffset: 4 });
@@ -178,5 +225,37 @@ test('expired records are out of range', (t) =>
     await kafka.produce(['old']);
     await cluster.sleep(2100);
     await kafka.produce(['new']);
-    t.match([await kafka.fetch(0), await kafka.offsetAt(-2)], [{ error: 'OFFSET_OUT_OF_RANGE' }, { offset: 1 }]);
+    t.match(
+      [await kafka.fetch(0), await kafka.offsetAt(-2)],
+      [{ error: 'OFFSET_OUT_OF_RANGE' }, { offset: 1 }],
+    );
+  }));
+
+test('a fetch by id does not reach a later topic of the same name', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const kafka = await withOrders(cluster, client);
+    const idOf = async () =>
+      (await kafka.call('Metadata', { topics: [{ name: 'orders' }] })).topics[0].topicId;
+    const former = await idOf();
+
+    await client.admin.deleteTopic('orders');
+    await withOrders(cluster, client);
+    await kafka.produce(['new']);
+
+    const ids = [former, await idOf()];
+    const { topics } = await kafka.call('Fetch', {
+      topics: ids.map((topicId) => ({ topicId, partitions: [{}] })),
+    });
+
+    t.same(
+      topics.map(({ topicId, partitions: [{ errorCode, highWatermark }] }) => [
+        topicId,
+        errorCode,
+        highWatermark,
+      ]),
+      [
+        [ids[0], 100, -1],
+        [ids[1], 0, 1],
+      ],
+    );
   }));

@@ -25,11 +25,15 @@ export class Kafka extends KafkaConnection {
 
   /** Takes a batch, or the records and the options for one. */
   produce(given, { acks = -1, topic, version, ...options } = {}) {
-    return this.ask('Produce', { records: Buffer.isBuffer(given) ? given : batchOf(given, options) }, { acks, topic, version });
+    return this.ask(
+      'Produce',
+      { records: Buffer.isBuffer(given) ? given : batchOf(given, options) },
+      { acks, topic, version },
+    );
   }
 
   async fetch(fetchOffset = 0, { partition = {}, ...request } = {}) {
-    const limits = { minBytes: 1, maxBytes: 2 ** 24, ...request };
+    const limits = { version: 12, minBytes: 1, maxBytes: 2 ** 24, ...request };
     const answer = await this.ask('Fetch', { fetchOffset, maxBytes: 2 ** 20, ...partition }, limits);
 
     return { ...answer, values: recordsIn(answer.records).map(({ value }) => value) };
@@ -49,7 +53,12 @@ export async function atLeader(cluster, client, token?: string, topic = 'orders'
 
     kafka = leader && cluster.machine(leader).process && new Kafka(cluster, leader);
 
-    const group = kafka && cluster.machine(leader).process.node.parts.replicas.all().find((each) => each.topic().name === topic)?.group;
+    const group =
+      kafka &&
+      cluster
+        .machine(leader)
+        .process.node.parts.replicas.all()
+        .find((each) => each.topic().name === topic)?.group;
 
     return group?.decidingTerm !== undefined;
   });
@@ -83,7 +92,9 @@ export async function atCoordinator(cluster, name = 'billing', token = cluster.a
 
     found = nodeId > 0 && cluster.machine(nodeId).process ? await connect(nodeId) : undefined;
 
-    return found && nameOfCode((await found.call('Heartbeat', { groupId: name })).errorCode) !== 'NOT_COORDINATOR';
+    return (
+      found && nameOfCode((await found.call('Heartbeat', { groupId: name })).errorCode) !== 'NOT_COORDINATOR'
+    );
   });
 
   return found;
@@ -105,7 +116,12 @@ export class Consumer {
 
   async join(request = {}, version?: number) {
     const protocols = [{ name: 'range', metadata: Buffer.from([0xff, 0xfe]) }];
-    const usual = { sessionTimeoutMs: 10_000, rebalanceTimeoutMs: 30_000, protocolType: 'consumer', protocols };
+    const usual = {
+      sessionTimeoutMs: 10_000,
+      rebalanceTimeoutMs: 30_000,
+      protocolType: 'consumer',
+      protocols,
+    };
     const answer = await this.kafka.call('JoinGroup', { ...usual, ...this.claim, ...request }, { version });
     const error = nameOfCode(answer.errorCode);
 

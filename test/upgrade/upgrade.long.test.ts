@@ -15,6 +15,8 @@ const NEW_CALLS = {
     admin.alterTopic({ name: 'made.old', sensitiveFields: ['pin', 'user.card'] }),
   'an exempt subtopic': ({ admin }) =>
     admin.createTopic({ name: 'cards', sensitiveFields: ['pin'], exemptSubtopics: ['cards.test'] }),
+  'a compacted topic': ({ admin }) => admin.createTopic({ name: 'prices', cleanup: 'compact' }),
+  "a Kafka group's offsets": ({ admin }) => admin.seekGroup('audit', { topic: 'made.old', to: 'start' }),
 };
 
 const REFUSAL = /Run the newer release|upgrade node 3/;

@@ -1,14 +1,14 @@
 // Fetch: stored batches from several partitions, as a long poll. A Kafka batch goes out as it came, and a plain one is
 // converted. A client whose grant is limited to tags gets only those records, in batches that span the others' offsets.
 //
-// Version 7 brings sessions, which a broker may decline, as this one does. Version 13 names topics by id, and is not served.
+// Version 7 brings sessions, which a broker may decline, as this one does. Version 13 names topics by id.
 
 import { placeBatch } from '../../record/kafka/format.js';
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { Code, Failure } from '../errors.js';
 import { type FetchedBatch, FetchedPartition, Fetching } from '../fetching.js';
-import { findTopics, ledReplica, withTopics } from '../topics.js';
+import { findTopics, findTopicsById, ledReplica, withTopics } from '../topics.js';
 
 /** Empty and never null, which some clients cannot read. */
 const batches: t.Type<Buffer | null, readonly FetchedBatch[] | null> = {
@@ -27,6 +27,8 @@ const batches: t.Type<Buffer | null, readonly FetchedBatch[] | null> = {
   },
 };
 
+const TOPIC = { name: t.upTo(12, t.string), topicId: t.since(13, t.uuid) };
+
 const PARTITION = t.struct({
   index: t.int32,
   errorCode: t.int16,
@@ -41,7 +43,7 @@ const PARTITION = t.struct({
 export const FETCH = defineApi({
   name: 'Fetch',
   key: 1,
-  versions: [4, 12],
+  versions: [4, 13],
   flexibleSince: 12,
   request: t.struct({
     replicaId: t.int32OrNone,
@@ -52,7 +54,7 @@ export const FETCH = defineApi({
     sessionId: t.since(7, t.int32),
     sessionEpoch: t.since(7, t.int32OrNone),
     topics: t.rows({
-      name: t.string,
+      ...TOPIC,
       partitions: t.rows({
         index: t.int32,
         currentLeaderEpoch: t.since(9, t.int32OrNone),
@@ -62,14 +64,14 @@ export const FETCH = defineApi({
         maxBytes: t.int32,
       }),
     }),
-    forgottenTopics: t.since(7, t.rows({ name: t.string, partitions: t.array(t.int32) })),
+    forgottenTopics: t.since(7, t.rows({ ...TOPIC, partitions: t.array(t.int32) })),
     rackId: t.since(11, t.string),
   }),
   response: t.struct({
     throttleTimeMs: t.int32,
     errorCode: t.since(7, t.int16),
     sessionId: t.since(7, t.int32),
-    topics: t.rows({ name: t.string, partitions: t.array(PARTITION) }),
+    topics: t.rows({ ...TOPIC, partitions: t.array(PARTITION) }),
   }),
 
   async serve(parts, request, context) {
@@ -79,9 +81,11 @@ export const FETCH = defineApi({
 
     context.releaseRequest();
 
-    const found = await findTopics(parts.metadata, context, request.topics, 'subscribe');
-    const topics = withTopics(request.topics, found).map(([{ name, partitions }, topic]) => ({
+    const find = context.version < 13 ? findTopics : findTopicsById;
+    const found = await find(parts.metadata, context, request.topics, 'subscribe');
+    const topics = withTopics(request.topics, found).map(([{ name, topicId, partitions }, topic]) => ({
       name,
+      topicId,
       partitions: partitions.map(({ index, currentLeaderEpoch, fetchOffset, maxBytes }) => ({
         index,
         fetched: new FetchedPartition(
@@ -96,8 +100,9 @@ export const FETCH = defineApi({
     await new Fetching(parts, context, all, request).run();
 
     return {
-      topics: topics.map(({ name, partitions }) => ({
+      topics: topics.map(({ name, topicId, partitions }) => ({
         name,
+        topicId,
         partitions: partitions.map(({ index, fetched }) => answerOf(index, fetched)),
       })),
     };

@@ -13,7 +13,7 @@ const PASSING = [
   ...['LEADER_NOT_AVAILABLE', 'NOT_LEADER_OR_FOLLOWER', 'UNKNOWN_TOPIC_OR_PARTITION', 'REQUEST_TIMED_OUT'],
   ...['NOT_ENOUGH_REPLICAS', 'NOT_ENOUGH_REPLICAS_AFTER_APPEND', 'KAFKA_STORAGE_ERROR'],
   ...['FENCED_LEADER_EPOCH', 'UNKNOWN_LEADER_EPOCH', 'COORDINATOR_NOT_AVAILABLE', 'NOT_COORDINATOR'],
-  'NO_ANSWER',
+  ...['UNKNOWN_TOPIC_ID', 'NO_ANSWER'],
 ];
 
 export interface Place {
@@ -76,14 +76,14 @@ export class KafkaClient {
     const key = `${topic} ${partition}`;
 
     if (!this.leaders.has(key)) {
-      const { partitions } = await this.callAny(
+      const { partitions, topicId } = await this.callAny(
         'Metadata',
         { topics: [{ name: topic }] },
         { partOf: ({ topics }) => topics[0] },
       );
 
       if (partitions?.[partition]?.leaderId > 0) {
-        this.leaders.set(key, partitions[partition]);
+        this.leaders.set(key, { ...partitions[partition], topicId });
       }
     }
 
@@ -100,7 +100,7 @@ export class KafkaClient {
     const answer = await this.call(
       leader.leaderId,
       name,
-      { ...request, topics: [{ name: topic, partitions }] },
+      { ...request, topics: [{ name: topic, topicId: leader.topicId, partitions }] },
       { partOf: ({ topics }) => topics[0].partitions[0] },
     );
 
