@@ -4,7 +4,7 @@ import { barX, plot, ruleY, text } from '@observablehq/plot';
 import { parseHTML } from 'linkedom';
 import { formatFigure } from '../src/cli/bench/figures.js';
 import { firstFigureOf, type WorkloadResult } from './summary.js';
-import { SUBJECT } from './system.js';
+import { SUBJECT, SUBJECT_ON_KAFKA } from './system.js';
 
 // An image cannot tell the colour of the page around it. These stand out from white and from black alike.
 const INK = '#777c85';
@@ -48,7 +48,7 @@ export function chartOf(result: WorkloadResult, isProvisional: boolean): string 
       barX(bars, {
         x: 'median',
         y: 'side',
-        fill: ({ side }) => (side === SUBJECT ? SUBJECT_FILL : OTHER_FILL),
+        fill: ({ side }) => (side === SUBJECT || side === SUBJECT_ON_KAFKA ? SUBJECT_FILL : OTHER_FILL),
       }),
       ruleY(bars, { x1: 'min', x2: 'max', y: 'side', strokeWidth: 2, marker: 'tick' }),
       text(bars, {

@@ -13,10 +13,12 @@ import { firstFigureOf } from './summary.js';
 import type { MissingSystem, System } from './system.js';
 import { bareSystem } from './systems/bare.js';
 import { ceilingSystem } from './systems/ceiling.js';
+import { findKafka } from './systems/kafka.js';
 import { findNats } from './systems/nats.js';
 import { findRabbitMq } from './systems/rabbitmq.js';
 import { findRedis } from './systems/redis.js';
 import { towpathSystem } from './systems/towpath.js';
+import { towpathKafkaSystem } from './systems/towpath-kafka.js';
 
 async function writeFiles(report: Report, folder: string): Promise<void> {
   writeFileSync(join(folder, 'report.json'), `${JSON.stringify(report, undefined, 2)}\n`);
@@ -34,6 +36,8 @@ async function main(signal: AbortSignal): Promise<void> {
     towpathSystem,
     bareSystem,
     ceilingSystem,
+    towpathKafkaSystem,
+    ...findKafka(),
     findNats(),
     findRedis(),
     findRabbitMq(),
@@ -43,8 +47,8 @@ async function main(signal: AbortSignal): Promise<void> {
   const systems = chosen.filter((system) => 'start' in system);
   const skipped = chosen.filter((system) => 'reason' in system);
 
-  for (const { name, reason } of skipped) {
-    if (process.env['CI']) {
+  for (const { name, reason, isOptional } of skipped) {
+    if (process.env['CI'] && !isOptional) {
       throw new Error(`${name} may not be skipped when CI is set: ${reason}`);
     }
 

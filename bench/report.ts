@@ -5,7 +5,7 @@ import { formatDuration } from '../src/base/units.js';
 import { formatFigure } from '../src/cli/bench/figures.js';
 import type { Machine } from './machine.js';
 import type { GoalResult, Spread, WorkloadResult } from './summary.js';
-import type { MissingSystem, System } from './system.js';
+import { KAFKA, KAFKA_FSYNC, type MissingSystem, type System } from './system.js';
 import { FULL_SETTINGS, type Settings } from './workload.js';
 
 export interface Report {
@@ -25,7 +25,7 @@ export interface Report {
 }
 
 const NOTES = [
-  'The client and the servers share the same cores, and talk over loopback. Kafka and Redpanda were not run.',
+  'The client and the servers share the same cores, and talk over loopback. Redpanda was not run.',
   'The sides of a workload run in one order, and in the next repeat in the other.',
   'A ratio is taken within each repeat. That in the last column of a table is of the first figure. A goal is ' +
     'judged by the median of its repeats, and against several sides, by the hardest in each repeat.',
@@ -36,14 +36,23 @@ const NATS_NOTE =
   'In bulk, Towpath gains on NATS mostly by batching: it takes, stores and acknowledges whole batches, ' +
   'and NATS single messages. Other versions of NATS may be faster.';
 
+const KAFKA_NOTE =
+  'Kafka runs with larger limits on batches and fetches than it ships with, and with socket buffers that the kernel ' +
+  'sizes. Before the usual warm-up it has a longer one of small requests, for the JVM to compile its code.';
+
 export function reportOf(facts: Omit<Report, 'warnings' | 'notes'>): Report {
   const { systems } = facts;
+  const hasAny = (...names: string[]): boolean => systems.some(({ name }) => names.includes(name));
 
   return {
     ...facts,
     warnings: warningsAbout(facts),
     systems: systems.map(({ name, version, promise }) => ({ name, version, promise })),
-    notes: systems.some(({ name }) => name === 'nats') ? [...NOTES, NATS_NOTE] : NOTES,
+    notes: [
+      ...NOTES,
+      ...(hasAny('nats') ? [NATS_NOTE] : []),
+      ...(hasAny(KAFKA, KAFKA_FSYNC) ? [KAFKA_NOTE] : []),
+    ],
   };
 }
 

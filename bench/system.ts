@@ -1,7 +1,7 @@
 // What the suite needs from a system in order to measure it.
 
 import { present } from '../src/base/assert.js';
-import type { Target } from '../src/cli/bench/load.js';
+import type { Load, Target } from '../src/cli/bench/load.js';
 import type { RecordSource } from '../src/cli/bench/records.js';
 import type { Sandbox, Server } from './sandbox.js';
 
@@ -12,7 +12,13 @@ export const SUBJECT = 'towpath';
 export const BARE = 'bare';
 export const CEILING = 'ceiling';
 
-/** The other brokers. */
+/** Those that one bare Kafka client drives: Towpath, and Kafka with flush.messages=1 and as shipped. */
+export const SUBJECT_ON_KAFKA = 'towpath-kafka';
+export const KAFKA_FSYNC = 'kafka-fsync';
+export const KAFKA = 'kafka';
+export const ON_KAFKA = [SUBJECT_ON_KAFKA, KAFKA_FSYNC, KAFKA];
+
+/** The other brokers, which are driven by their own Node clients. */
 export const PEERS = ['nats', 'redis', 'rabbitmq'];
 
 /** The servers to start, and how they are written to. */
@@ -58,6 +64,12 @@ export interface Deployment extends Target {
 
   /** How many elections there have been since the start was over. Absent if they are not counted. */
   readonly countElections?: () => Promise<number>;
+
+  /** Whether sends may overtake each other although the setup has one connection. */
+  readonly isUnordered?: boolean;
+
+  /** Work that the servers need before the usual warm-up. It is given the length of the measured load. */
+  readonly warmUp?: (durationMs: number) => Promise<void>;
 }
 
 export interface FailoverCluster {
@@ -72,6 +84,8 @@ export interface FailoverCluster {
 
 export type StartForFailover = (sandbox: Sandbox, source: RecordSource) => Promise<FailoverCluster>;
 
+export type Shape = Pick<Load, 'recordsPerSend' | 'window'>;
+
 /** How a system's client writes in a setup. */
 export interface Approach {
   /** Names the client's call in the report. */
@@ -80,6 +94,9 @@ export interface Approach {
 
   /** The numbers of sends in flight to try. The fastest is kept. */
   readonly windows: readonly number[];
+
+  /** Sends of other sizes to try beside those. */
+  readonly otherShapes?: readonly Shape[];
 }
 
 export interface System {
@@ -105,6 +122,9 @@ export type Starter = Pick<System, 'start'>;
 export interface MissingSystem {
   readonly name: string;
   readonly reason: string;
+
+  /** Whether it may be missing in CI too, as no package of it can be installed there. */
+  readonly isOptional?: true;
 }
 
 /** For the systems that send batches of 256 KiB: 4, 8 and 16 MiB in flight. */

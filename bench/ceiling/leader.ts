@@ -10,10 +10,11 @@ import { Queue } from '../../src/base/queue.js';
 import { tuneV8 } from '../../src/cli/serve/tune-v8.js';
 import { scanBatch } from '../../src/record/scan.js';
 import { checkedBatch, COUNT_BYTES, heldByMajority } from '../bare/protocol.js';
+import { messageLength } from '../kafka/frame.js';
 import { announcePort } from '../program.js';
 import { LOOPBACK } from '../sandbox.js';
 import { encodeHeader } from './entry.js';
-import { encodeResponse, messageLength, recordsOf, requestIdOf } from './produce.js';
+import { encodeResponse, recordsOf, requestIdOf } from './produce.js';
 import { splitter } from './splitter.js';
 import { TurnLog } from './turn-log.js';
 

@@ -1,5 +1,5 @@
-// What a client and the ceiling's leader say to each other: Kafka's Produce, version 3, for one partition. In place of
-// Kafka's own batch it carries the bare pipeline's frame, as Node has no CRC-32C. Numbers are big-endian.
+// The leader's side of Kafka's Produce, version 3, for one partition. In place of Kafka's own batch a request carries
+// the bare pipeline's frame, as Node has no CRC-32C. Numbers are big-endian.
 //
 //   request  = size 4  API key 2  version 2  correlation id 4  client id  transactional id  acks 2  timeout 4
 //              topics 4  topic  partitions 4  partition 4  length of the records 4  records
@@ -9,17 +9,12 @@
 // A string is a length of two bytes, which is -1 for none, and its bytes.
 
 import { assert } from '../../src/base/assert.js';
+import { CLIENT_ID_POSITION, REQUEST_ID_POSITION, RESPONSE_ID_POSITION, SIZE_BYTES } from '../kafka/frame.js';
 
-export const SIZE_BYTES = 4;
+export const TOPIC = 'bench';
 
 const PRODUCE = 0;
-const VERSION = 3;
-const TOPIC = 'bench';
-const TIMEOUT_MS = 30_000;
 const TWO_TO_THE_32 = 2 ** 32;
-
-const REQUEST_ID_POSITION = 8;
-const CLIENT_ID_POSITION = 12;
 
 const ONE_PARTITION = [
   integer(1, 4),
@@ -28,18 +23,6 @@ const ONE_PARTITION = [
   integer(1, 4),
   integer(0, 4),
 ];
-const REQUEST_START = Buffer.concat([
-  integer(0, SIZE_BYTES),
-  integer(PRODUCE, 2),
-  integer(VERSION, 2),
-  integer(0, 4),
-  integer(-1, 2),
-  integer(-1, 2),
-  integer(-1, 2),
-  integer(TIMEOUT_MS, 4),
-  ...ONE_PARTITION,
-  integer(0, 4),
-]);
 const RESPONSE = Buffer.concat([Buffer.alloc(SIZE_BYTES + 4), ...ONE_PARTITION, Buffer.alloc(2 + 8 + 8 + 4)]);
 const BASE_OFFSET_POSITION = RESPONSE.length - 20;
 
@@ -51,21 +34,6 @@ function integer(value: number, length: number): Buffer {
   bytes.writeIntBE(value, 0, length);
 
   return bytes;
-}
-
-/** The length of the whole request or response that starts here. */
-export function messageLength(bytes: Buffer, start: number): number {
-  return SIZE_BYTES + bytes.readInt32BE(start);
-}
-
-export function encodeRequest(correlationId: number, records: Buffer): Buffer {
-  const request = Buffer.concat([REQUEST_START, records]);
-
-  request.writeInt32BE(request.length - SIZE_BYTES);
-  request.writeInt32BE(correlationId, REQUEST_ID_POSITION);
-  request.writeInt32BE(records.length, REQUEST_START.length - 4);
-
-  return request;
 }
 
 export function requestIdOf(request: Buffer): number {
@@ -92,13 +60,9 @@ export function encodeResponse(correlationId: number, baseOffset: number): Buffe
   const response = Buffer.allocUnsafe(RESPONSE.length);
 
   response.set(RESPONSE);
-  response.writeInt32BE(correlationId, SIZE_BYTES);
+  response.writeInt32BE(correlationId, RESPONSE_ID_POSITION);
   response.writeUInt32BE(Math.floor(baseOffset / TWO_TO_THE_32), BASE_OFFSET_POSITION);
   response.writeUInt32BE(baseOffset % TWO_TO_THE_32, BASE_OFFSET_POSITION + 4);
 
   return response;
-}
-
-export function responseIdOf(response: Buffer): number {
-  return response.readInt32BE(SIZE_BYTES);
 }

@@ -1,16 +1,12 @@
 // The ceiling: the least that three Node processes can do for a replicated write. Unlike the bare pipeline it has no
 // gRPC, promises or consumers. This file starts its servers, which are in `bench/ceiling/`, and is their client.
 
-import { once } from 'node:events';
-import { connect } from 'node:net';
-import { Deferred } from '../../src/base/deferred.js';
-import { Queue } from '../../src/base/queue.js';
-import type { Target } from '../../src/cli/bench/load.js';
 import { recordsPerBatch } from '../../src/cli/bench/records.js';
 import { encodeFrame } from '../bare/protocol.js';
 import { checkedBatchOfEntry, entryLength } from '../ceiling/entry.js';
-import { encodeRequest, messageLength, responseIdOf } from '../ceiling/produce.js';
-import { splitter } from '../ceiling/splitter.js';
+import { TOPIC } from '../ceiling/produce.js';
+import { openConnection } from '../kafka/connection.js';
+import { encodeProduce } from '../kafka/messages.js';
 import { startReplicas } from '../replicas.js';
 import { LOOPBACK, type Sandbox } from '../sandbox.js';
 import { BATCH_WINDOWS, CEILING, type Deployment, sendOver, type Setup, type System } from '../system.js';
@@ -41,47 +37,17 @@ async function start(setup: Setup, sandbox: Sandbox): Promise<Deployment> {
   let logBytes = 0;
 
   return {
-    send: await sendOver(setup.connections, () =>
-      openConnection(replicas.port, sandbox, (frame) => (logBytes += entryLength(frame, 0))),
-    ),
+    send: await sendOver(setup.connections, async () => {
+      const exchange = await openConnection({ host: LOOPBACK, port: Number(replicas.port) }, sandbox);
+
+      return (records) => {
+        const frame = encodeFrame(records);
+
+        logBytes += entryLength(frame, 0);
+
+        return exchange(encodeProduce(TOPIC, frame));
+      };
+    }),
     readBack: (verifier) => replicas.readBack(logBytes, verifier),
-  };
-}
-
-async function openConnection(
-  port: string,
-  sandbox: Sandbox,
-  onFrame: (frame: Buffer) => void,
-): Promise<Target['send']> {
-  const socket = connect({ host: LOOPBACK, port: Number(port), noDelay: true });
-  const unanswered = new Queue<Deferred>();
-  let requests = 0;
-  let responses = 0;
-
-  function onResponse(response: Buffer): void {
-    responses += 1;
-
-    if (responseIdOf(response) === responses) {
-      unanswered.shift()?.resolve();
-    } else {
-      socket.destroy(new Error(`The leader answered request ${responseIdOf(response)}, not ${responses}.`));
-    }
-  }
-
-  socket.on('data', splitter(messageLength, onResponse));
-  socket.on('error', (error) => unanswered.drain().forEach((reply) => reply.reject(error)));
-  sandbox.onClose(() => socket.destroy());
-  await once(socket, 'connect');
-
-  return (records) => {
-    const frame = encodeFrame(records);
-    const reply = new Deferred();
-
-    onFrame(frame);
-    requests += 1;
-    unanswered.push(reply);
-    socket.write(encodeRequest(requests, frame));
-
-    return reply.promise;
   };
 }

@@ -1,15 +1,15 @@
 // One run of one system under a closed loop of writes: fresh servers, a warm-up, the measured load, and the read-back.
 
 import { type Measurement, runLoad } from '../../src/cli/bench/load.js';
-import { RecordSource } from '../../src/cli/bench/records.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
+import { LongSendSource } from '../long-sends.js';
 import type { Sandbox } from '../sandbox.js';
 import { COST_HEADINGS, meterCost } from '../server-cost.js';
-import type { Approach, Setup, Starter } from '../system.js';
+import type { Approach, Setup, Shape, Starter } from '../system.js';
 import { verify } from '../verify.js';
 import { CUT_SHORT, type Outcome, type Repeat, type Settings, WARM_UP_SHARE } from '../workload.js';
 
-/** The length of each window's trial, as a share of the measured time. */
+/** The length of each trial, as a share of the measured time. */
 const TRIAL_SHARE = 0.125;
 
 /** With the warm-up, the trials and the read-back. */
@@ -29,6 +29,7 @@ export const WRITE_HEADINGS = {
   ...COST_HEADINGS,
   elections: 'Elections',
   recordsInFlight: 'In flight',
+  recordsPerSend: 'In a send',
 };
 
 export type WriteFigure = keyof typeof WRITE_HEADINGS;
@@ -62,44 +63,54 @@ async function measure(
   sandbox: Sandbox,
 ): Promise<Outcome<WriteFigure>> {
   const { signal } = sandbox;
-  const { call, recordsPerSend, windows } = approach;
-  const candidates = windows.length > 1 ? windows : [];
+  const { call, recordsPerSend, windows, otherShapes = [] } = approach;
+  const shapes = [...windows.map((window) => ({ recordsPerSend, window })), ...otherShapes];
+  const candidates = shapes.length > 1 ? shapes : [];
   const maxBytes = maxDiskBytes / setup.replicas / (1 + WARM_UP_SHARE + TRIAL_SHARE * candidates.length);
-  const source = new RecordSource(setup.recordBytes);
+  const source = new LongSendSource(setup.recordBytes);
   const deployment = await system.start(setup, sandbox);
 
-  function load(window: number, share: number): Promise<Measurement> {
+  function load(shape: Shape, share: number): Promise<Measurement> {
     const limits = { durationMs: durationMs * share, maxBytes: maxBytes * share };
 
-    return runLoad(deployment, source, { recordsPerSend, window, ...limits }, signal);
+    return runLoad(deployment, source, { ...shape, ...limits }, signal);
   }
 
   const trials = [];
-  let best = { window: Math.max(...windows), recordsPerSecond: 0 };
+  let best = { recordsPerSend, window: Math.max(...windows), recordsPerSecond: 0 };
 
-  await load(best.window, WARM_UP_SHARE);
+  await deployment.warmUp?.(durationMs);
+  await load(best, WARM_UP_SHARE);
 
-  for (const window of candidates) {
-    const trial = { window, recordsPerSecond: (await load(window, TRIAL_SHARE)).recordsPerSecond };
+  for (const shape of candidates) {
+    const trial = { ...shape, recordsPerSecond: (await load(shape, TRIAL_SHARE)).recordsPerSecond };
 
     trials.push(trial);
     best = trial.recordsPerSecond > best.recordsPerSecond ? trial : best;
   }
 
   const costOf = meterCost(sandbox.processIds);
-  const { records, elapsedMs, ...figures } = await load(best.window, 1);
+  const { records, elapsedMs, ...figures } = await load(best, 1);
   const cost = costOf(records);
   const elections = (await deployment.countElections?.()) ?? null;
 
   if (!keepsNothing) {
     // Sends on different connections may overtake each other.
-    await verify(deployment, new Verifier(source, false, setup.connections === 1), signal);
+    const isOrdered = setup.connections === 1 && !deployment.isUnordered;
+
+    await verify(deployment, new Verifier(source, false, isOrdered), signal);
   }
 
   return {
     side,
     call,
-    figures: { ...figures, ...cost, elections, recordsInFlight: best.window * recordsPerSend },
+    figures: {
+      ...figures,
+      ...cost,
+      elections,
+      recordsInFlight: best.window * best.recordsPerSend,
+      recordsPerSend: best.recordsPerSend,
+    },
     remarks: elapsedMs < durationMs ? [CUT_SHORT] : [],
     details: { records, elapsedMs, verifiedRecords: keepsNothing ? 0 : source.count, trials },
   };

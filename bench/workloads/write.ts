@@ -3,7 +3,19 @@
 import { KIB } from '../../src/base/units.js';
 import { LATENCY_MEANING } from '../../src/cli/bench/figures.js';
 import { COST_MEANING } from '../server-cost.js';
-import { BARE, CEILING, PEERS, REPLICATED, type Setup, SINGLE, SUBJECT, type System } from '../system.js';
+import {
+  BARE,
+  CEILING,
+  KAFKA_FSYNC,
+  ON_KAFKA,
+  PEERS,
+  REPLICATED,
+  type Setup,
+  SINGLE,
+  SUBJECT,
+  SUBJECT_ON_KAFKA,
+  type System,
+} from '../system.js';
 import { firstChoice, type Goal, inTurn, type Repeat, scaled, type Workload } from '../workload.js';
 import {
   measureWriting,
@@ -29,8 +41,9 @@ interface Writing extends Pick<Workload<WriteFigure>, 'name' | 'description' | '
 }
 
 const TUNED =
-  'A side whose client can keep several sends in flight tries a few windows ' +
-  'in its first run, and keeps the fastest. "In flight" counts records.';
+  'A side whose client can keep several sends in flight tries a few windows in its first run, and keeps the ' +
+  'fastest. The bare Kafka client tries sizes of batch too, and has a connection for each send in flight. ' +
+  '"In flight" and "In a send" count records.';
 
 function writing({
   sides,
@@ -51,9 +64,14 @@ function writing({
 
         if (approach !== undefined) {
           const inFlight = isOneAtATime ? setup.connections : firstChoice(repeat, side, 'recordsInFlight');
-          const windows = inFlight === undefined ? approach.windows : [inFlight / approach.recordsPerSend];
+          const { call } = approach;
+          const recordsPerSend = firstChoice(repeat, side, 'recordsPerSend') ?? approach.recordsPerSend;
+          const chosen =
+            inFlight === undefined
+              ? approach
+              : { call, recordsPerSend, windows: [inFlight / recordsPerSend] };
 
-          yield await measureWriting({ side, system, setup, approach: { ...approach, windows } }, repeat);
+          yield await measureWriting({ side, system, setup, approach: chosen }, repeat);
         }
       }
     },
@@ -75,31 +93,37 @@ function manyConnections(repeat: Repeat): Setup {
   return { ...REPLICATED, style: 'each', connections: scaled(repeat, 200, 2) };
 }
 
+function manyPartitions(repeat: Repeat): Setup {
+  return { ...manyConnections(repeat), partitions: scaled(repeat, 1000, 4) };
+}
+
 function rate(atLeast: number, over: readonly string[], side = SUBJECT): Goal<WriteFigure> {
   return { side, figure: 'recordsPerSecond', over, bound: { atLeast } };
 }
+
+const TWICE_KAFKA = rate(2, [KAFKA_FSYNC], SUBJECT_ON_KAFKA);
 
 export const WRITE_WORKLOADS = [
   writing({
     name: 'r3-100b',
     description: 'three replicas with fsync, 100 B, in bulk',
     sides: (repeat) => everySystem(repeat, REPLICATED),
-    goals: [rate(15, ['nats']), rate(0.7, [BARE])],
+    goals: [rate(15, ['nats']), rate(0.7, [BARE]), TWICE_KAFKA],
   }),
   writing({
     name: 'r3-1kib',
     description: 'three replicas with fsync, 1 KiB, in bulk',
     sides: (repeat) => everySystem(repeat, { ...REPLICATED, recordBytes: KIB }),
-    goals: [rate(4, ['nats']), rate(0.7, [BARE])],
+    goals: [rate(4, ['nats']), rate(0.7, [BARE]), TWICE_KAFKA],
   }),
   writing({
     name: 'r3-100b-each',
     description: 'three replicas with fsync, 100 B, one promise for each message',
 
-    // The yardsticks' clients do not gather messages into batches, so here they would show no limit.
+    // The bare clients do not gather messages into batches, so here they would show no limit.
     sides: (repeat) =>
       everySystem(repeat, { ...REPLICATED, style: 'each' }).filter(
-        ({ side }) => side !== BARE && side !== CEILING,
+        ({ side }) => ![BARE, CEILING, ...ON_KAFKA].includes(side),
       ),
     goals: [rate(10, ['nats'])],
   }),
@@ -140,17 +164,22 @@ export const WRITE_WORKLOADS = [
     goals: [
       { side: SUBJECT, figure: 'cpuSecondsPerMillion', over: [CEILING], bound: { atMost: 2.5 } },
       rate(0.7, [BARE]),
+      TWICE_KAFKA,
     ],
   }),
   writing({
     name: 'connections-spread',
     description:
       'three replicas with fsync, 100 B, 200 clients with one message in flight each, over 1,000 partitions or 1',
-    sides: (repeat) =>
-      variants(repeat, {
-        '1,000 partitions': { ...manyConnections(repeat), partitions: scaled(repeat, 1000, 4) },
+    sides: (repeat) => [
+      ...variants(repeat, {
+        '1,000 partitions': manyPartitions(repeat),
         '1 partition': manyConnections(repeat),
       }),
+      ...everySystem(repeat, manyPartitions(repeat))
+        .filter(({ side }) => ON_KAFKA.includes(side))
+        .map((own) => ({ ...own, side: `${own.side}, 1,000` })),
+    ],
     isOneAtATime: true,
     goals: [
       rate(0.6, ['1 partition'], '1,000 partitions'),

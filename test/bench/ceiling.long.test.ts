@@ -2,8 +2,10 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'tap';
 import { encodeFrame } from '../../bench/bare/protocol.js';
-import { encodeRequest, messageLength, recordsOf } from '../../bench/ceiling/produce.js';
+import { recordsOf, TOPIC } from '../../bench/ceiling/produce.js';
 import { splitter } from '../../bench/ceiling/splitter.js';
+import { messageLength } from '../../bench/kafka/frame.js';
+import { encodeProduce } from '../../bench/kafka/messages.js';
 import { Sandbox } from '../../bench/sandbox.js';
 import { meterCost } from '../../bench/server-cost.js';
 import { REPLICATED } from '../../bench/system.js';
@@ -16,7 +18,7 @@ import { temporaryFolder } from './leftovers.js';
 
 test('requests come out whole, however the reads cut them', async (t) => {
   const frames = [1, 40, 7].map((length) => encodeFrame([{ value: Buffer.alloc(length, length) }]));
-  const stream = Buffer.concat(frames.map((frame, order) => encodeRequest(order, frame)));
+  const stream = Buffer.concat(frames.map((frame) => encodeProduce(TOPIC, frame)));
 
   for (const readBytes of [1, 3, 57, 100, stream.length]) {
     const found = [];

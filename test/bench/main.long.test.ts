@@ -13,8 +13,10 @@ const MAIN = fileURLToPath(new URL('../../bench/main.js', import.meta.url));
 /** Empty where it is not installed. With CI set, the suite itself then fails. */
 const NATS = [findNats()].filter((system) => 'start' in system);
 
-function bench(folder, args) {
-  return promisify(execFile)(process.execPath, [MAIN, '--data-dir', folder, ...args.split(' ')]);
+function bench(folder, args, variables = {}) {
+  return promisify(execFile)(process.execPath, [MAIN, '--data-dir', folder, ...args.split(' ')], {
+    env: { ...process.env, ...variables },
+  });
 }
 
 test('every system runs as three processes, and gives back all that it took', async (t) => {
@@ -22,14 +24,14 @@ test('every system runs as three processes, and gives back all that it took', as
   const out = join(temporaryFolder(t), 'results');
   const { stdout } = await bench(
     folder,
-    `--quick --duration 40ms --scale 0.02 --workload connections --system towpath bare ceiling nats --json --out ${out}`,
+    `--quick --duration 40ms --scale 0.02 --workload connections --system towpath bare ceiling towpath-kafka nats --json --out ${out}`,
   );
   const { workloads, skipped, warnings } = JSON.parse(stdout);
   const outcomes = workloads[0].repeats[0];
 
   t.strictSame(
     outcomes.map(({ side }) => side),
-    ['towpath', 'bare', 'ceiling', ...NATS.map(({ name }) => name)],
+    ['towpath', 'bare', 'ceiling', 'towpath-kafka', ...NATS.map(({ name }) => name)],
   );
   t.equal(skipped.length, 1 - NATS.length);
   t.match(warnings[0], /do not count/);
@@ -60,6 +62,16 @@ test('Ctrl-C ends the suite and removes its data', async (t) => {
 
 test('an unknown workload is wrong usage, and the known ones are listed', async (t) => {
   await t.rejects(bench(temporaryFolder(t), '--workload r2'), { code: 2, stderr: /r3-100b, r3-1kib/ });
+});
+
+test('where there is no Kafka, the report says so and how to get it, in CI too', async (t) => {
+  const { stdout } = await bench(
+    temporaryFolder(t),
+    '--quick --duration 40ms --workload one-at-a-time --system ceiling kafka-fsync kafka',
+    { CI: 'true', KAFKA_HOME: temporaryFolder(t) },
+  );
+
+  t.match(stdout, /^SKIPPED kafka-fsync: .*KAFKA_HOME.*\nSKIPPED kafka: /m);
 });
 
 test('where there is no nats-server, the reason says how to get it', async (t) => {

@@ -66,6 +66,53 @@ test('the first run tries every window, and the repeats keep the fastest', async
   );
 });
 
+test('sends of other sizes are tried too, after the servers have had their own warm-up', async (t) => {
+  const events = [];
+  const system = {
+    ...fakeSystem('tuned', () => {
+      const target = memoryTarget();
+
+      return {
+        ...target,
+        warmUp: async () => events.push('warm-up'),
+        send(records) {
+          events.push(records.length);
+
+          return target.send(records);
+        },
+      };
+    }),
+    approach: () => ({
+      call: 'push',
+      recordsPerSend: 10,
+      windows: [2],
+      otherShapes: [{ recordsPerSend: 40, window: 3 }],
+    }),
+  };
+  const [{ repeats }] = await runSuite(suiteOf(t, [system], { repeats: 2 }));
+  const [first, second] = repeats.flat();
+  const { trials } = first.details;
+  const [{ recordsPerSend, window }] = trials.toSorted(
+    (left, right) => right.recordsPerSecond - left.recordsPerSecond,
+  );
+
+  t.strictSame([...new Set(events)], ['warm-up', 10, 40]);
+  t.equal(trials.length, 2);
+  t.hasStrict(second.figures, { recordsPerSend, recordsInFlight: window * recordsPerSend });
+  t.strictSame([events.at(-1), second.details.trials], [recordsPerSend, []]);
+});
+
+test('Towpath through Kafka is judged against Kafka with fsync, in bulk and on many connections', async (t) => {
+  const systems = ['towpath-kafka', 'kafka-fsync'].map((name) => fakeSystem(name));
+  const names = ['r3-100b', 'r3-1kib', 'connections'];
+  const results = await runSuite(tinySuite(t, systems, [...names, 'r3-100b-each'], { maxDiskBytes: 60_000 }));
+
+  t.strictSame(
+    results.map(({ name, goals }) => [name, goals.find(({ isMet }) => isMet !== null).bound]),
+    names.map((name) => [name, { atLeast: 2 }]),
+  );
+});
+
 test('a run that meets the disk limit says so, and is still read back with its warm-up', async (t) => {
   const [{ repeats }] = await runSuite(suiteOf(t, [fakeSystem('towpath')]));
 
