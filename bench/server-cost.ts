@@ -25,8 +25,7 @@ export function meterCost(processIds: readonly number[]): (records: number) => S
   const processes = processIds.map((processId) => `/proc/${processId}`);
   const threads = (): string[] => processes.flatMap(threadsOf);
 
-  // The process's own count is in hundredths of a second, which is too coarse for a light load.
-  const nanoseconds = meter(() => countsIn(threads(), 'schedstat', /^(\d+) /g));
+  const nanoseconds = meterNanoseconds(threads);
   const systemCalls = meter(() => countsIn(processes, 'io', /^sysc[rw]: (\d+)$/gm));
   const wakeUps = meter(() => countsIn(threads(), 'status', /^voluntary_ctxt_switches:\s*(\d+)$/gm));
   const coarseCpu = meterCpu(processIds);
@@ -40,6 +39,22 @@ export function meterCost(processIds: readonly number[]): (records: number) => S
       wakeUpsPerRecord: perRecord(wakeUps()),
     };
   };
+}
+
+/** Returns a function that gives the share of the processes' CPU since this call that a JVM's compilers took, or NaN. */
+export function meterCompiling(processIds: readonly number[]): () => number {
+  const threads = (): string[] => processIds.flatMap((processId) => threadsOf(`/proc/${processId}`));
+  const compilers = (): string[] =>
+    threads().filter((thread) => sumOf([...countsIn([thread], 'comm', /^C([12]) Compiler/g).values()]) > 0);
+  const all = meterNanoseconds(threads);
+  const compiling = meterNanoseconds(compilers);
+
+  return () => compiling() / all();
+}
+
+/** A process's own count is in hundredths of a second, which is too coarse for a light load. */
+function meterNanoseconds(threads: () => string[]): () => number {
+  return meter(() => countsIn(threads(), 'schedstat', /^(\d+) /g));
 }
 
 /** Returns a function that gives the rise in the counts, or NaN if there are none. */

@@ -39,7 +39,9 @@ export interface Installation {
 export interface KafkaTopic {
   readonly name: string;
   readonly partitions: number;
-  readonly fsync: boolean;
+
+  /** Kafka's flush.messages. Default: it never fsyncs before an answer. */
+  readonly flushMessages: number | undefined;
 }
 
 /** Undefined unless KAFKA_HOME, or else the script on PATH, leads to a release's tree. */
@@ -109,7 +111,7 @@ export async function startNodes(
 /** Every node has a replica of each partition. The first node leads the first, the second the next, and so on. */
 export async function createTopic(
   addresses: readonly string[],
-  { name, partitions, fsync }: KafkaTopic,
+  { name, partitions, flushMessages }: KafkaTopic,
   sandbox: Sandbox,
 ): Promise<void> {
   const exchange = await openConnection(parseAddress(present(addresses[0], 'there is a node')), sandbox);
@@ -117,7 +119,8 @@ export async function createTopic(
     index,
     brokerIds: addresses.map((_address, order) => 1 + ((index + order) % addresses.length)),
   }));
-  const configs = fsync ? [{ name: 'flush.messages', value: '1' }] : [];
+  const configs =
+    flushMessages === undefined ? [] : [{ name: 'flush.messages', value: String(flushMessages) }];
   const request = createTopics.encode({ topics: [{ name, assignments, configs }], timeoutMs: TIMEOUT_MS });
 
   expectSuccess(createTopics.decode(await exchange(request)).topics[0], 'CreateTopics');

@@ -5,6 +5,7 @@ import { runLoad } from '../../src/cli/bench/load.js';
 import { RecordSource } from '../../src/cli/bench/records.js';
 import { kafkaApproach, openKafkaTarget } from '../kafka/client.js';
 import type { Sandbox } from '../sandbox.js';
+import { meterCompiling } from '../server-cost.js';
 import {
   type Deployment,
   KAFKA,
@@ -16,11 +17,19 @@ import {
 import { createTopic, findInstallation, type Installation, startNodes } from './kafka-cluster.js';
 import { TOPIC } from './towpath-cluster.js';
 
-const WARM_UP_TOPIC = 'warm-up';
-const WARM_UP_CONNECTIONS = 16;
+const WARM_UP = {
+  topic: 'warm-up',
+  connections: 16,
+  recordBytes: 100,
+  recordsPerSendInBulk: 10,
 
-/** The length of the JVM's own warm-up, as a multiple of the measured time. */
-const WARM_UP_DURATIONS = 5;
+  /** Seldom enough to cost little, and often enough that the compiled code allows for it. */
+  requestsPerFsync: 20,
+
+  /** It ends with the first round in which the compilers take less than this share of the CPU. */
+  compilingShare: 0.05,
+  maxRounds: 12,
+};
 
 const REASON =
   'Apache Kafka was not found. Unpack a release, and set KAFKA_HOME to its folder or put its bin folder on PATH.';
@@ -54,32 +63,49 @@ export function findKafka(): (System | MissingSystem)[] {
 }
 
 async function start(installation: Installation, setup: Setup, sandbox: Sandbox): Promise<Deployment> {
-  const { replicas, partitions, fsync, recordBytes } = setup;
+  const { replicas, partitions, fsync } = setup;
   const addresses = await startNodes(installation, replicas, sandbox);
+
+  await createTopic(addresses, { name: TOPIC, partitions, flushMessages: fsync ? 1 : undefined }, sandbox);
+
+  return {
+    ...(await openKafkaTarget(present(addresses[0], 'there is a node'), TOPIC, setup, sandbox)),
+    warmUp: (durationMs) => warmUp(addresses, setup, durationMs, sandbox),
+  };
+}
+
+/**
+ * The JVM compiles a method fully after thousands of calls, which would take many minutes of large or fsynced requests.
+ * So the same leaders first take small ones on a topic of their own, in rounds as long as the measured load.
+ */
+async function warmUp(
+  addresses: readonly string[],
+  { replicas, partitions, fsync, style }: Setup,
+  durationMs: number,
+  sandbox: Sandbox,
+): Promise<void> {
+  const { topic, connections } = WARM_UP;
+  const recordsPerSend = style === 'bulk' ? WARM_UP.recordsPerSendInBulk : 1;
+  const flushMessages = fsync ? WARM_UP.requestsPerFsync * recordsPerSend : undefined;
+
+  await createTopic(
+    addresses,
+    { name: topic, partitions: Math.min(partitions, replicas), flushMessages },
+    sandbox,
+  );
+
   const address = present(addresses[0], 'there is a node');
+  const target = await openKafkaTarget(address, topic, { style: 'each', connections }, sandbox);
+  const source = new RecordSource(WARM_UP.recordBytes);
+  const load = { recordsPerSend, window: connections, durationMs, maxBytes: Infinity };
 
-  /**
-   * The JVM compiles a method fully after thousands of calls, which would take minutes of large or fsynced requests.
-   * So the same leaders first take small ones without fsync, on a topic of their own.
-   */
-  async function warmUp(durationMs: number): Promise<void> {
-    const topic = { name: WARM_UP_TOPIC, partitions: Math.min(partitions, replicas), fsync: false };
-    const writing = { style: 'each', connections: WARM_UP_CONNECTIONS } as const;
-    const load = {
-      recordsPerSend: 1,
-      window: WARM_UP_CONNECTIONS,
-      durationMs: WARM_UP_DURATIONS * durationMs,
-      maxBytes: Infinity,
-    };
+  for (let round = 0; round < WARM_UP.maxRounds; round += 1) {
+    const compilingShare = meterCompiling(sandbox.processIds);
 
-    await createTopic(addresses, topic, sandbox);
+    await runLoad(target, source, load, sandbox.signal);
 
-    const target = await openKafkaTarget(address, WARM_UP_TOPIC, writing, sandbox);
-
-    await runLoad(target, new RecordSource(recordBytes), load, sandbox.signal);
+    if (compilingShare() < WARM_UP.compilingShare) {
+      return;
+    }
   }
-
-  await createTopic(addresses, { name: TOPIC, partitions, fsync }, sandbox);
-
-  return { ...(await openKafkaTarget(address, TOPIC, setup, sandbox)), warmUp };
 }

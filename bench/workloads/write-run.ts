@@ -4,7 +4,7 @@ import { type Measurement, runLoad } from '../../src/cli/bench/load.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
 import { LongSendSource } from '../long-sends.js';
 import type { Sandbox } from '../sandbox.js';
-import { COST_HEADINGS, meterCost } from '../server-cost.js';
+import { COST_HEADINGS, meterCompiling, meterCost } from '../server-cost.js';
 import type { Approach, Setup, Shape, Starter } from '../system.js';
 import { verify } from '../verify.js';
 import { CUT_SHORT, type Outcome, type Repeat, type Settings, WARM_UP_SHARE } from '../workload.js';
@@ -89,9 +89,11 @@ async function measure(
     best = trial.recordsPerSecond > best.recordsPerSecond ? trial : best;
   }
 
+  const compilingShare = meterCompiling(sandbox.processIds);
   const costOf = meterCost(sandbox.processIds);
   const { records, elapsedMs, ...figures } = await load(best, 1);
   const cost = costOf(records);
+  const compiling = Math.round(100 * compilingShare());
   const elections = (await deployment.countElections?.()) ?? null;
 
   if (!keepsNothing) {
@@ -111,7 +113,10 @@ async function measure(
       recordsInFlight: best.window * best.recordsPerSend,
       recordsPerSend: best.recordsPerSend,
     },
-    remarks: elapsedMs < durationMs ? [CUT_SHORT] : [],
+    remarks: [
+      ...(elapsedMs < durationMs ? [CUT_SHORT] : []),
+      ...(Number.isNaN(compiling) ? [] : [`In one run the JVM's compilers took ${compiling}% of the CPU.`]),
+    ],
     details: { records, elapsedMs, verifiedRecords: keepsNothing ? 0 : source.count, trials },
   };
 }
