@@ -63,7 +63,7 @@ export function assemble(
 ): Assembly {
   const env = { ...machine, clock: foundations.clock };
   const { clock } = env;
-  const { nodeId, adminPassword, observeWrite, eventStore, auditStore, figureStore } = options;
+  const { nodeId, adminPassword, observeWrite, eventStore: store, auditStore, figureStore } = options;
   const { founders, mesh, host, metadata, identity } = foundations;
   const { state } = metadata;
   const reaches = (node: NodeId): boolean => mesh.reaches(node);
@@ -82,15 +82,7 @@ export function assemble(
   const diskGuard = new DiskGuard(env, mesh, options.minFreeBytes);
   const survey = new LagSurvey(clock, state, replicas);
   const changes = new MetadataChanges(env, metadata, calls, everyNode);
-  const tracer = new Tracer(env, {
-    nodeId,
-    metadata,
-    state,
-    permits,
-    writes,
-    isLowOnDisk,
-    store: eventStore,
-  });
+  const tracer = new Tracer(env, { nodeId, metadata, state, permits, writes, isLowOnDisk, store });
   const audit = new Audit(env, nodeId, state, calls, everyNode, auditStore, isLowOnDisk);
   const recorder = new Recorder(env, state, meters, survey, figureStore, isLowOnDisk);
   const authenticator =

@@ -28,6 +28,10 @@ import type {
 } from './protocol.js';
 
 const MAX_MEMBERS = 1000;
+const MAX_PROTOCOLS = 32;
+
+/** About what an id that has been offered takes in memory. */
+const OFFER_BYTES = 512;
 
 /** For the members' metadata, and again for their assignments. A generation must fit one entry. */
 const MAX_BYTES = 4 * MIB;
@@ -84,7 +88,10 @@ export class ConsumerGroup {
   }
 
   get weight(): number {
-    return [...this.members.values()].reduce((total, { profile }) => total + weightOf(profile), 0);
+    return [...this.members.values()].reduce(
+      (total, { profile }) => total + weightOf(profile),
+      this.protocolType.length + this.offeredIds.size * OFFER_BYTES,
+    );
   }
 
   join(join: Join): JoinOutcome | Promise<JoinOutcome> {
@@ -169,13 +176,21 @@ export class ConsumerGroup {
   /** An operator removes a static member by its instance alone. */
   leave(claim: Claim): Refusal | undefined {
     if (this.offeredIds.has(claim.memberId)) {
-      return void this.withdraw(claim.memberId);
+      this.withdraw(claim.memberId);
+
+      return undefined;
     }
 
     const member =
       claim.memberId === '' ? (this.staticMember(claim) ?? 'UNKNOWN_MEMBER_ID') : this.find(claim);
 
-    return typeof member === 'string' ? member : void this.expel([member]);
+    if (typeof member === 'string') {
+      return member;
+    }
+
+    this.expel([member]);
+
+    return undefined;
   }
 
   /** One who is no member may commit only for a group that has none. A member may until it has joined again. */
@@ -236,7 +251,11 @@ export class ConsumerGroup {
     const isOtherType =
       join.protocolType === '' || (others.length > 0 && join.protocolType !== this.protocolType);
 
-    if (isOtherType || !join.protocols.some(({ name }) => isShared(name))) {
+    if (
+      isOtherType ||
+      join.protocols.length > MAX_PROTOCOLS ||
+      !join.protocols.some(({ name }) => isShared(name))
+    ) {
       return 'INCONSISTENT_GROUP_PROTOCOL';
     }
 

@@ -114,14 +114,16 @@ export class Coordinator {
   }
 
   async join({ principalId }: Requester, name: string, join: Join): Promise<JoinOutcome> {
-    const liveBytes = [...this.live.values()].reduce((total, { weight }) => total + weight, weightOf(join));
+    const known = this.live.get(name)?.group.members.get(join.memberId);
+    const grownBytes = weightOf(join) - (known === undefined ? 0 : weightOf(known.profile));
+    const liveBytes = [...this.live.values()].reduce((total, { weight }) => total + weight, grownBytes);
     const isFull = liveBytes > MAX_BYTES || (!this.live.has(name) && this.live.size >= MAX_LIVE_GROUPS);
 
     if (join.sessionTimeoutMs < MIN_SESSION_MS || join.sessionTimeoutMs > MAX_SESSION_MS) {
       return 'INVALID_SESSION_TIMEOUT';
     }
 
-    if (isFull && join.memberId === '') {
+    if (isFull && grownBytes > 0) {
       return 'GROUP_MAX_SIZE_REACHED';
     }
 

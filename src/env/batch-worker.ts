@@ -1,4 +1,4 @@
-// Masks and inflates batches away from the event loop, since a large one can take seconds.
+// Masks, inflates and converts batches away from the event loop, since a large one can take seconds.
 
 export interface EncodedBatch {
   readonly bytes: Uint8Array;
@@ -13,6 +13,15 @@ export interface CheckedBatch extends EncodedBatch {
   readonly hasRestrictions: boolean;
 }
 
+/** What a Kafka consumer is to see of a batch. */
+export interface KafkaView {
+  /** For a record that has no timestamp. */
+  readonly defaultTimeMs: number;
+
+  /** A record must have one of these, unless there are none. */
+  readonly tags: readonly string[];
+}
+
 export interface BatchWorker {
   /** Takes a well-formed batch, and fails as `Masker.mask` does. The result is plain. Batches are masked in call order. */
   mask(names: readonly string[], batch: EncodedBatch): Promise<CheckedBatch>;
@@ -22,4 +31,7 @@ export interface BatchWorker {
 
   /** As `unpack`. */
   unpack(batch: EncodedBatch): Promise<EncodedBatch>;
+
+  /** As `toKafka`. */
+  toKafka(view: KafkaView, batch: EncodedBatch): Promise<EncodedBatch>;
 }

@@ -12,6 +12,7 @@ import { DELETE_TOPICS } from './requests/delete-topics.js';
 import { DESCRIBE_CLUSTER } from './requests/describe-cluster.js';
 import { DESCRIBE_CONFIGS } from './requests/describe-configs.js';
 import { DESCRIBE_GROUPS } from './requests/describe-groups.js';
+import { DESCRIBE_LOG_DIRS } from './requests/describe-log-dirs.js';
 import { FETCH } from './requests/fetch.js';
 import { FIND_COORDINATOR } from './requests/find-coordinator.js';
 import { HEARTBEAT } from './requests/heartbeat.js';
@@ -45,7 +46,7 @@ export const API_VERSIONS: Api = defineApi({
 });
 
 export const APIS: readonly Api[] = [
-  [API_VERSIONS, SASL_HANDSHAKE, SASL_AUTHENTICATE, METADATA, DESCRIBE_CLUSTER],
+  [API_VERSIONS, SASL_HANDSHAKE, SASL_AUTHENTICATE, METADATA, DESCRIBE_CLUSTER, DESCRIBE_LOG_DIRS],
   [INIT_PRODUCER_ID, PRODUCE, FETCH, LIST_OFFSETS, OFFSET_FOR_LEADER_EPOCH, DELETE_RECORDS],
   [FIND_COORDINATOR, JOIN_GROUP, SYNC_GROUP, HEARTBEAT, LEAVE_GROUP],
   [OFFSET_COMMIT, OFFSET_FETCH, OFFSET_DELETE, LIST_GROUPS, DESCRIBE_GROUPS, DELETE_GROUPS],

@@ -2,24 +2,17 @@
 
 import { refuse } from '../access/permit.js';
 import type { ReadClaim } from '../base/read-budget.js';
-import { KIB, MIB, MINUTE_MS } from '../base/units.js';
+import { MIB, MINUTE_MS } from '../base/units.js';
 import { onAbort, throwIfAborted } from '../base/wait.js';
 import type { Replica } from '../partition/replica.js';
 import { Encoding } from '../record/encoding.js';
-import { kafkaFromPlain } from '../record/kafka/convert.js';
-import { endOffsetOf, type Entry } from '../storage/entry.js';
+import { endOffsetOf } from '../storage/entry.js';
 import type { Context, Parts } from './api.js';
 import { Failure } from './errors.js';
 import { epochOf } from './leader-epoch.js';
 
 const MAX_RESPONSE_BYTES = 8 * MIB;
 const MAX_WAIT_MS = MINUTE_MS;
-
-/** Converting this much is worth a look at how long the turn has lasted. */
-const TURN_CHECK_BYTES = 64 * KIB;
-
-/** The readers of a tail share its entries, and so one conversion of each. */
-const converted = new WeakMap<Entry, Buffer>();
 
 export interface FetchedBatch {
   readonly bytes: Uint8Array;
@@ -142,7 +135,7 @@ export class Fetching {
         const bytes =
           tags.length === 0 && entry.encoding === Encoding.kafka
             ? entry.payload
-            : await this.convert(replica, entry, tags);
+            : await this.parts.writes.turns.run(() => replica.reader.kafkaOf(entry, tags));
 
         // The first batch goes whatever its size, or a client with too low a limit could never get past it.
         if (bytes.length > roomOf() && this.bytes > 0) {
@@ -175,30 +168,6 @@ export class Fetching {
     refuse(permit.whyNot('subscribe', name));
 
     return permit.rightsOn(name).subscribeTags;
-  }
-
-  private async convert({ reader }: Replica, entry: Entry, tags: readonly string[]): Promise<Buffer> {
-    const known = tags.length === 0 ? converted.get(entry) : undefined;
-
-    if (known !== undefined) {
-      return known;
-    }
-
-    const plain = await reader.plainOf(entry);
-    const appendTimeMs = entry.records?.appendTimeMs ?? 0;
-    const work = (): Buffer => {
-      if (tags.length > 0) {
-        return kafkaFromPlain(plain, appendTimeMs, (record) => record.tags.some((tag) => tags.includes(tag)));
-      }
-
-      const batch = converted.get(entry) ?? kafkaFromPlain(plain, appendTimeMs);
-
-      converted.set(entry, batch);
-
-      return batch;
-    };
-
-    return plain.length < TURN_CHECK_BYTES ? work() : this.parts.writes.turns.run(work);
   }
 
   private fail(partition: FetchedPartition, failure: Failure): void {

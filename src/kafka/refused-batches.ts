@@ -2,18 +2,17 @@
 // refused looks just the same when its second arrives, and that would overtake the first. So a connection remembers
 // where each partition's unwritten batches begin.
 
-import type { GroupId } from '../base/ids.js';
 import type { Sequence } from '../record/idempotent-sender.js';
 
 /** Only the entries of deleted topics could take it past the partitions of a cluster. */
 const MAX_ENTRIES = 20_000;
 
 export class RefusedBatches {
-  private readonly firstUnwritten = new Map<GroupId, Sequence>();
+  private readonly firstUnwritten = new Map<string, Sequence>();
 
   /** Returns whether no earlier batch of the same producer is under way, or has been refused. */
-  noteStarted(group: GroupId, sequence: Sequence): boolean {
-    const first = this.firstUnwritten.get(group);
+  noteStarted(partition: string, sequence: Sequence): boolean {
+    const first = this.firstUnwritten.get(partition);
 
     if (
       first?.producerId === sequence.producerId &&
@@ -23,14 +22,14 @@ export class RefusedBatches {
       return false;
     }
 
-    if (this.firstUnwritten.set(group, sequence).size > MAX_ENTRIES) {
-      this.firstUnwritten.delete(this.firstUnwritten.keys().next().value as GroupId);
+    if (this.firstUnwritten.set(partition, sequence).size > MAX_ENTRIES) {
+      this.firstUnwritten.delete(this.firstUnwritten.keys().next().value as string);
     }
 
     return true;
   }
 
-  noteWritten(group: GroupId): void {
-    this.firstUnwritten.delete(group);
+  noteWritten(partition: string): void {
+    this.firstUnwritten.delete(partition);
   }
 }

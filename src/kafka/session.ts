@@ -60,7 +60,7 @@ class Exchange implements Context {
     readonly client: KafkaSession,
     private readonly connection: Connection,
     private readonly budget: Budget,
-    private readonly bytes: number,
+    private bytes: number,
   ) {
     budget.take(bytes);
   }
@@ -80,6 +80,13 @@ class Exchange implements Context {
 
   onSent(callback: () => void): void {
     this.afterSending = callback;
+  }
+
+  /** An answer counts against the connection's room too, since it can be far longer than its request. */
+  setAnswer(answer: Buffer | null): void {
+    this.answer = answer;
+    this.bytes += answer?.length ?? 0;
+    this.budget.take(answer?.length ?? 0);
   }
 
   readonly noteSent = (): void => {
@@ -237,7 +244,7 @@ export class KafkaSession implements Client {
   }
 
   private finish(exchange: Exchange, answer: Buffer | null): void {
-    exchange.answer = answer;
+    exchange.setAnswer(answer);
     exchange.readOn();
     this.sendAnswers();
   }

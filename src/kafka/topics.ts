@@ -81,7 +81,7 @@ export async function findTopicsById(
   need: Need,
 ): Promise<FoundTopic[]> {
   const named = wanted.flatMap((each) => {
-    const topic = topicWithUuid(metadata, each.topicId);
+    const topic = topicWithUuid(metadata, context, each.topicId);
 
     return topic === undefined ? [] : { ...each, name: topic.name };
   });
@@ -91,7 +91,7 @@ export async function findTopicsById(
   // The name may have passed to another topic meanwhile.
   return wanted.map(
     ({ topicId }) =>
-      (topicWithUuid(metadata, topicId) && byId.get(topicId)) ?? new Failure('UNKNOWN_TOPIC_ID'),
+      (topicWithUuid(metadata, context, topicId) && byId.get(topicId)) ?? new Failure('UNKNOWN_TOPIC_ID'),
   );
 }
 
@@ -164,10 +164,12 @@ export function uuidOf({ state }: Metadata, { id }: Pick<TopicInfo, 'id'>): stri
   return state.clusterId.padStart(24, '0') + id.toString(16).padStart(8, '0');
 }
 
-export function topicWithUuid(metadata: Metadata, uuid: string): TopicInfo | undefined {
+/** Ids can be guessed, so one is unknown to a client that may not see its topic. */
+export function topicWithUuid(metadata: Metadata, { caller }: Context, uuid: string): TopicInfo | undefined {
   const topic = metadata.state.topicsById.get(Number.parseInt(uuid.slice(24), 16));
+  const isNamed = topic !== undefined && uuidOf(metadata, topic) === uuid && !isReserved(topic.name);
 
-  return topic && uuidOf(metadata, topic) === uuid && !isReserved(topic.name) ? topic : undefined;
+  return isNamed && caller.permit.maySee(topic.name) ? topic : undefined;
 }
 
 /** For a topic that is to be made or grown. */
@@ -180,7 +182,9 @@ export function whyNotPartitions(count: number, assignments: readonly unknown[] 
   }
 
   try {
-    return void TOPIC_SETTINGS.check({ partitions: count });
+    TOPIC_SETTINGS.check({ partitions: count });
+
+    return undefined;
   } catch (error) {
     return new Failure('INVALID_PARTITIONS', messageOf(error));
   }

@@ -8,11 +8,12 @@ import {
   ConsumerGroupChangeSchema,
   PartitionSnapshotSchema,
   type StoredGeneration,
+  StoredGenerationSchema,
 } from '../gen/towpath/internal/v1/partition_pb.js';
 
 /** About what each takes in memory beside its text and bytes. */
 const GROUP_BYTES = 512;
-const MEMBER_BYTES = 256;
+const MEMBER_BYTES = 512;
 const OFFSET_BYTES = 128;
 
 export interface StoredGroup {
@@ -32,9 +33,9 @@ export function weightOfOffset(offset: CommittedOffset | undefined): number {
 }
 
 export function weightOfGeneration(generation: StoredGeneration | undefined): number {
-  return (generation?.members ?? [])
-    .flatMap(({ protocols, assignment }) => [assignment, ...protocols.map(({ metadata }) => metadata)])
-    .reduce((total, { length }) => total + length + MEMBER_BYTES, 0);
+  return generation === undefined
+    ? 0
+    : toBinary(StoredGenerationSchema, generation).length + generation.members.length * MEMBER_BYTES;
 }
 
 export class GroupTable {

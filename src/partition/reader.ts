@@ -17,6 +17,7 @@ import type { PartitionState } from './state.js';
 import { TailWaiters } from './tail-waiters.js';
 import { TimestampIndex } from './timestamp-index.js';
 import type { TopicView } from './topic-view.js';
+import type { Unpacker } from './unpacker.js';
 
 /** About what a delivered batch takes beside its records and its topic's name. */
 const ENVELOPE_BYTES = 64;
@@ -101,7 +102,8 @@ export class PartitionReader {
     private readonly group: Group,
     private readonly state: Pick<PartitionState, 'nonces' | 'deletedBefore'>,
     private readonly topic: () => TopicView,
-    private readonly unpack: (entry: Entry) => Promise<Uint8Array>,
+    private readonly unpacker: Unpacker,
+    private readonly run: string,
   ) {
     this.tail = new TailWaiters(clock, group, () => this.endOffset);
   }
@@ -183,13 +185,18 @@ export class PartitionReader {
 
   /** For a committed entry. */
   plainOf(entry: Entry): Uint8Array | Promise<Uint8Array> {
-    return entry.encoding === Encoding.plain ? entry.payload : this.unpack(entry);
+    return entry.encoding === Encoding.plain ? entry.payload : this.unpacker.plainOf(this.run, entry);
+  }
+
+  /** As `Unpacker.kafkaOf`. */
+  kafkaOf(entry: Entry, tags: readonly string[] = []): Promise<Uint8Array> {
+    return this.unpacker.kafkaOf(this.run, entry, tags);
   }
 
   get timestamps(): TimestampIndex {
     return (this.index ??= new TimestampIndex({
       read: (offset, maxBytes, signal) => this.readStored({ offset, maxBytes, skipExpired: true }, signal),
-      plainOf: (entry) => this.plainOf(entry),
+      kafkaOf: (entry) => this.kafkaOf(entry),
     }));
   }
 

@@ -52,9 +52,7 @@ export class Replica {
     this.topic = spec.topic;
     this.featureLevel = spec.featureLevel;
     this.appender = new Appender(clock, group, state, spec.topic, spec);
-    this.reader = new PartitionReader(clock, group, state, spec.topic, (entry) =>
-      spec.unpacker.plainOf(run, entry),
-    );
+    this.reader = new PartitionReader(clock, group, state, spec.topic, spec.unpacker, run);
     this.followSettings();
   }
 

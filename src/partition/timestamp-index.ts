@@ -4,9 +4,9 @@
 import { asBuffer } from '../base/bytes.js';
 import { Limiter } from '../base/scheduling.js';
 import { MIB } from '../base/units.js';
-import { mapBatch } from '../record/decode.js';
 import { Encoding } from '../record/encoding.js';
 import { At, readInt64 } from '../record/kafka/format.js';
+import { KafkaRecordReader } from '../record/kafka/record-reader.js';
 import { endOffsetOf, type Entry, sizeOf } from '../storage/entry.js';
 
 const CHUNK_BYTES = MIB;
@@ -20,7 +20,9 @@ export interface Stamped {
 export interface TimestampSource {
   /** The entries with records from an offset on, or from the log's start if that has passed it. None at the end. */
   read(offset: number, maxBytes: number, signal: AbortSignal): Promise<Entry[]>;
-  plainOf(entry: Entry): Uint8Array | Promise<Uint8Array>;
+
+  /** As a Kafka consumer sees it, and not compressed. */
+  kafkaOf(entry: Entry): Promise<Uint8Array>;
 }
 
 /** It begins where the one before it ends. */
@@ -42,13 +44,12 @@ export class TimestampIndex {
       let offset = startOffset;
 
       for await (const { endOffset, maxTimestampMs } of this.chunksFrom(startOffset, signal)) {
-        for await (const record of this.recordsSince(
-          timeMs,
-          maxTimestampMs < timeMs ? endOffset : offset,
-          endOffset,
-          signal,
-        )) {
-          return record;
+        for await (const entry of maxTimestampMs < timeMs ? [] : this.entriesIn(offset, endOffset, signal)) {
+          for (const record of (await this.greatestOf(entry)) < timeMs ? [] : await this.recordsOf(entry)) {
+            if (record.offset >= startOffset && record.timestampMs >= timeMs) {
+              return record;
+            }
+          }
         }
 
         offset = endOffset;
@@ -66,16 +67,9 @@ export class TimestampIndex {
 
       for await (const { endOffset, maxTimestampMs } of this.chunksFrom(startOffset, signal)) {
         // The first chunk may still count records that are gone.
-        for await (const { timestampMs } of this.recordsSince(
-          -Infinity,
-          isFirst ? startOffset : endOffset,
-          endOffset,
-          signal,
-        )) {
-          greatest = Math.max(greatest, timestampMs);
-        }
-
-        greatest = isFirst ? greatest : Math.max(greatest, maxTimestampMs);
+        greatest = isFirst
+          ? await this.greatestIn(startOffset, endOffset, signal)
+          : Math.max(greatest, maxTimestampMs);
         isFirst = false;
       }
 
@@ -115,44 +109,49 @@ export class TimestampIndex {
     }
   }
 
-  private async *recordsSince(
-    timeMs: number,
+  private async *entriesIn(
     startOffset: number,
     endOffset: number,
     signal: AbortSignal,
-  ): AsyncGenerator<Stamped> {
+  ): AsyncGenerator<Entry> {
     for (let next = startOffset; next < endOffset;) {
       const entries = await this.source.read(next, CHUNK_BYTES, signal);
+      const last = entries.at(-1);
 
-      next = entries.length === 0 ? endOffset : next;
+      yield* entries;
+      next = (last && endOffsetOf(last)) ?? endOffset;
+    }
+  }
 
-      for (const entry of entries) {
-        const timestamps = (await this.greatestOf(entry)) < timeMs ? [] : await this.timestampsOf(entry);
+  private async greatestIn(startOffset: number, endOffset: number, signal: AbortSignal): Promise<number> {
+    let greatest = -Infinity;
 
-        for (const [place, timestampMs] of timestamps.entries()) {
-          const offset = (entry.records?.baseOffset ?? 0) + place;
-
-          if (offset >= startOffset && timestampMs >= timeMs) {
-            yield { offset, timestampMs, term: entry.term };
-          }
-        }
-
-        next = endOffsetOf(entry) ?? next;
+    for await (const entry of this.entriesIn(startOffset, endOffset, signal)) {
+      for (const { offset, timestampMs } of await this.recordsOf(entry)) {
+        greatest = offset < startOffset ? greatest : Math.max(greatest, timestampMs);
       }
     }
+
+    return greatest;
   }
 
   /** A Kafka batch's own word for it was checked when it was written. */
   private async greatestOf(entry: Entry): Promise<number> {
-    return entry.encoding === Encoding.kafka
-      ? readInt64(asBuffer(entry.payload), At.maxTimestamp)
-      : (await this.timestampsOf(entry)).reduce((greatest, each) => Math.max(greatest, each), -Infinity);
+    const batch = entry.encoding === Encoding.kafka ? entry.payload : await this.source.kafkaOf(entry);
+
+    return readInt64(asBuffer(batch), At.maxTimestamp);
   }
 
-  /** As a Kafka consumer sees them. */
-  private async timestampsOf(entry: Entry): Promise<number[]> {
-    const absent = entry.encoding === Encoding.kafka ? -1 : (entry.records?.appendTimeMs ?? -1);
+  private async recordsOf(entry: Entry): Promise<Generator<Stamped>> {
+    return recordsIn(asBuffer(await this.source.kafkaOf(entry)), entry);
+  }
+}
 
-    return mapBatch(await this.source.plainOf(entry), ({ timestampMs }) => timestampMs ?? absent);
+function* recordsIn(batch: Buffer, { records, term }: Entry): Generator<Stamped> {
+  const reader = new KafkaRecordReader(batch, batch.subarray(At.records));
+
+  for (let offset = records?.baseOffset ?? 0; reader.next(); offset += 1) {
+    yield { offset, timestampMs: reader.timestampMs, term };
+    reader.skip();
   }
 }

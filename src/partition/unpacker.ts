@@ -1,10 +1,12 @@
-// Decides where a node looks inside a batch that is not plain, and keeps the plain form of those that were read last.
+// Decides where a node looks inside a batch, or turns it into another encoding, and keeps the forms that were made last.
 // The readers of a tail then share one conversion, and so do the pages of one large batch.
 
 import { KIB, MIB } from '../base/units.js';
 import type { BatchWorker, EncodedBatch } from '../env/batch-worker.js';
+import { Encoding } from '../record/encoding.js';
+import { NO_TIMESTAMP } from '../record/kafka/format.js';
 import type { ScannedBatch } from '../record/scan.js';
-import { compressionOfBatch, scanEncoded, unpack } from '../record/unpack.js';
+import { compressionOfBatch, scanEncoded, toKafka, unpack } from '../record/unpack.js';
 import { type Entry, ENTRY_HEAP_BYTES } from '../storage/entry.js';
 
 /** A batch that is larger, or compressed, goes to the worker. */
@@ -12,8 +14,12 @@ const MAX_BYTES_ON_LOOP = 256 * KIB;
 const MAX_CACHED_BYTES = 16 * MIB;
 
 interface Cached {
-  readonly plain: Promise<Uint8Array>;
+  readonly form: Promise<Uint8Array>;
   bytes: number;
+}
+
+function fitsLoop(batch: EncodedBatch): boolean {
+  return batch.bytes.length <= MAX_BYTES_ON_LOOP && compressionOfBatch(batch) === 'none';
 }
 
 export class Unpacker {
@@ -30,29 +36,46 @@ export class Unpacker {
 
   /** For a batch that has been scanned. */
   async unpack(batch: EncodedBatch): Promise<Uint8Array> {
-    return batch.bytes.length <= MAX_BYTES_ON_LOOP && compressionOfBatch(batch) === 'none'
-      ? unpack(batch)
-      : (await this.worker.unpack(batch)).bytes;
+    return fitsLoop(batch) ? unpack(batch) : (await this.worker.unpack(batch)).bytes;
   }
 
   /** For a committed entry of the replica with this run. */
   plainOf(run: string, { index, payload, encoding }: Entry): Promise<Uint8Array> {
-    const key = `${run} ${index}`;
+    return this.shared(`${run} ${index}`, () => this.unpack({ bytes: payload, encoding }));
+  }
+
+  /** The same as an uncompressed Kafka batch, with only the records that have one of the tags, if any are given. */
+  kafkaOf(
+    run: string,
+    { index, payload, encoding, records }: Entry,
+    tags: readonly string[],
+  ): Promise<Uint8Array> {
+    const batch = { bytes: payload, encoding };
+    const defaultTimeMs =
+      encoding === Encoding.kafka ? NO_TIMESTAMP : (records?.appendTimeMs ?? NO_TIMESTAMP);
+    const view = { defaultTimeMs, tags };
+
+    return this.shared(`${run} ${index} ${JSON.stringify(tags)}`, async () =>
+      fitsLoop(batch) ? toKafka(batch, view) : (await this.worker.toKafka(view, batch)).bytes,
+    );
+  }
+
+  private shared(key: string, make: () => Promise<Uint8Array>): Promise<Uint8Array> {
     const known = this.cache.get(key);
 
     if (known !== undefined) {
-      return known.plain;
+      return known.form;
     }
 
-    const cached: Cached = { plain: this.unpack({ bytes: payload, encoding }), bytes: 0 };
+    const cached: Cached = { form: make(), bytes: 0 };
 
     this.cache.set(key, cached);
-    cached.plain.then(
-      (plain) => this.admit(key, cached, plain.length + ENTRY_HEAP_BYTES),
+    cached.form.then(
+      ({ length }) => this.admit(key, cached, length + key.length + ENTRY_HEAP_BYTES),
       () => this.cache.delete(key),
     );
 
-    return cached.plain;
+    return cached.form;
   }
 
   /** The newest stays whatever its size. */

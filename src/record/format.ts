@@ -34,7 +34,7 @@ export const HEADER_VALUE = tagOf(2, WireType.bytes);
 export const HEADER_IS_NULL = tagOf(3, WireType.varint);
 
 /** A stored header may have anything as its field 3, from before that had a meaning. */
-export const LAST_HEADER_FIELD = 2;
+export const LAST_HEADER_FIELD = 3;
 
 /** Stands for a header's null value, which Kafka's producers can write. It is empty, and is told by `===`. */
 export const NULL_HEADER_VALUE: Buffer = Buffer.alloc(0);

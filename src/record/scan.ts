@@ -7,6 +7,7 @@ import { formatSize, MAX_TIMESTAMP_MS } from '../base/units.js';
 import { DeliveryType } from '../gen/towpath/v1/record_pb.js';
 import {
   BATCH_RECORD,
+  HEADER_IS_NULL,
   HEADER_NAME,
   HEADER_VALUE,
   LAST_BATCH_FIELD,
@@ -155,6 +156,8 @@ function scanHeader(reader: WireReader, end: number): number {
       size += scanText(reader, end, 'a header name');
     } else if (tag === HEADER_VALUE) {
       size += scanBytes(reader, end);
+    } else if (tag === HEADER_IS_NULL) {
+      reader.int64(end);
     } else {
       reader.skipUnknown(tag, LAST_HEADER_FIELD, end);
     }

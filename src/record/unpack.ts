@@ -1,10 +1,10 @@
-// Makes the plain batch of one in any encoding. It holds the thread that calls it, so a node has a worker for large ones.
+// Makes the plain batch, or Kafka's, of one in any encoding. It holds the thread that calls it, so a node has a worker for large ones.
 
 import { asBuffer } from '../base/bytes.js';
-import type { EncodedBatch } from '../env/batch-worker.js';
+import type { EncodedBatch, KafkaView } from '../env/batch-worker.js';
 import { type Codec, type Compression, inflateWith } from './compression.js';
 import { compressionIn, Encoding } from './encoding.js';
-import { plainFromKafka } from './kafka/convert.js';
+import { kafkaFromPlain, plainFromKafka } from './kafka/convert.js';
 import { At, compressionOf } from './kafka/format.js';
 import { scanKafkaBatch } from './kafka/scan.js';
 import { scanBatch, type ScannedBatch } from './scan.js';
@@ -24,6 +24,15 @@ export function unpack(batch: EncodedBatch, codec?: Codec): Uint8Array {
   const content = contentOf(batch, codec);
 
   return batch.encoding === Encoding.kafka ? plainFromKafka(asBuffer(batch.bytes), content) : content;
+}
+
+/** The result is not compressed. */
+export function toKafka(batch: EncodedBatch, { defaultTimeMs, tags }: KafkaView, codec?: Codec): Uint8Array {
+  return kafkaFromPlain(
+    unpack(batch, codec),
+    defaultTimeMs,
+    (record) => tags.length === 0 || record.tags.some((tag) => tags.includes(tag)),
+  );
 }
 
 /** Checks every record. The result has the batch as it is to be stored. */

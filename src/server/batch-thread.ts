@@ -8,7 +8,7 @@ import { errorFromWire } from '../base/error-codec.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
-import type { BatchWorker, CheckedBatch, EncodedBatch } from '../env/batch-worker.js';
+import type { BatchWorker, CheckedBatch, EncodedBatch, KafkaView } from '../env/batch-worker.js';
 import { ErrorSchema } from '../gen/towpath/v1/error_pb.js';
 
 /** This path holds from the command's bundle too, which lies beside `server/`. */
@@ -20,11 +20,11 @@ const IDLE_MS = 30 * SECOND_MS;
 /** Each job that a thread has been handed is a copy, and may inflate to many times its size. */
 const CONCURRENT_INFLATIONS = 8;
 
-export interface Job {
-  readonly kind: keyof BatchWorker;
-  readonly batch: EncodedBatch;
-  readonly names?: readonly string[];
-}
+export type Job = { readonly batch: EncodedBatch } & (
+  | { readonly kind: 'scan' | 'unpack' }
+  | { readonly kind: 'mask'; readonly names: readonly string[] }
+  | { readonly kind: 'toKafka'; readonly view: KafkaView }
+);
 
 export type Reply = { readonly id: number } & (
   { readonly result: EncodedBatch } | { readonly error: Uint8Array }
@@ -39,6 +39,7 @@ export function batchThreads(main = MAIN): BatchWorker {
     mask: (names, batch) => masking.run<CheckedBatch>({ kind: 'mask', names, batch }),
     scan: (batch) => inflating.run<CheckedBatch>({ kind: 'scan', batch }),
     unpack: (batch) => inflating.run({ kind: 'unpack', batch }),
+    toKafka: (view, batch) => inflating.run({ kind: 'toKafka', view, batch }),
   };
 }
 
@@ -100,14 +101,14 @@ class BatchThread {
   private stop(cause?: unknown): void {
     void this.worker?.terminate();
     this.worker = undefined;
-    this.unanswered.forEach((answer) => answer.reject(failureOf(cause)));
+    [...this.unanswered.values()].forEach((answer, place) => answer.reject(failureOf(cause, place === 0)));
     this.unanswered.clear();
   }
 }
 
-/** A batch that fills the heap would end the next thread too. Any other failure is the node's, and may pass. */
-function failureOf(cause: unknown): TowpathError {
-  return (cause as NodeJS.ErrnoException | undefined)?.code === 'ERR_WORKER_OUT_OF_MEMORY'
+/** A batch that fills the heap would end the next thread too. Any other failure, and that of a job which only waited, may pass. */
+function failureOf(cause: unknown, wasRunning: boolean): TowpathError {
+  return wasRunning && (cause as NodeJS.ErrnoException | undefined)?.code === 'ERR_WORKER_OUT_OF_MEMORY'
     ? new TowpathError(
         'UNINSPECTABLE_VALUE',
         `The batch could not be inspected: ${messageOf(cause)}. Send fewer or smaller records at a time.`,

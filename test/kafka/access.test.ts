@@ -232,3 +232,33 @@ test('a group belongs to the application that first used it, for as long as that
     await client.access.deleteApplication('shop');
     t.equal(await rival.commit(6), 'NONE');
   }));
+
+test('a client is told of the sizes and the operations that its grants cover', (t) =>
+  SimCluster.run({ ...GUARDED, nodes: 1 }, async (cluster, client) => {
+    await (await withOrders(cluster, client)).produce(['x'.repeat(5000)]);
+    await client.admin.createTopic({ name: 'salaries' });
+
+    const kafka = await atLeader(cluster, client, await application(client, 'shop', { publish: true }));
+    const [{ topics }] = (await kafka.call('DescribeLogDirs', { topics: null })).results;
+    const metadata = await kafka.call('Metadata', { topics: null, includeTopicAuthorizedOperations: true });
+
+    t.same(
+      topics.map(({ name, partitions }) => [name, Math.floor(partitions[0].size / 1000)]),
+      [['orders', 5]],
+    );
+    t.same(
+      metadata.topics.map((topic) => topic.topicAuthorizedOperations),
+      [2 ** 4 + 2 ** 8 + 2 ** 10],
+    );
+
+    const topicId = metadata.topics[0].topicId.replace(/1$/, '2');
+
+    t.match(
+      (await kafka.call('Metadata', { topics: [{ topicId }] })).topics,
+      [{ errorCode: 100, name: null }],
+      'salaries has this id',
+    );
+    t.match((await kafka.call('DeleteTopics', { topics: [{ topicId }] })).results, [
+      { errorCode: 100, errorMessage: null },
+    ]);
+  }));

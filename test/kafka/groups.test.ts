@@ -36,7 +36,10 @@ test("a second member's join keeps the first, and their bytes are passed on unre
     const { members, generation, leaderId } = await first.join();
 
     t.same([generation, leaderId], [2, first.memberId]);
-    t.same(members.map(({ metadata }) => metadata.toString('hex')), ['fffe', 'fffe']);
+    t.same(
+      members.map(({ metadata }) => metadata.toString('hex')),
+      ['fffe', 'fffe'],
+    );
     t.equal(await first.commit(6), 'REBALANCE_IN_PROGRESS');
     t.same([await first.sync(members), await joining], [first.memberId, second.memberId]);
     t.same([await first.heartbeat(), await second.heartbeat()], ['NONE', 'NONE']);
@@ -48,13 +51,27 @@ test("a second member's join keeps the first, and their bytes are passed on unre
 
 test('members that start together need one rebalance, and vote for a protocol that all know', (t) =>
   SimCluster.run({ nodes: 1 }, async (cluster) => {
-    const join = async (...names) => (await consumer(cluster)).join({ protocols: names.map((name) => ({ name })) });
-    const joined = await Promise.all([join('range', 'sticky'), join('odd', 'sticky', 'range'), join('sticky', 'range')]);
+    const join = async (...names) =>
+      (await consumer(cluster)).join({ protocols: names.map((name) => ({ name })) });
+    const joined = await Promise.all([
+      join('range', 'sticky'),
+      join('odd', 'sticky', 'range'),
+      join('sticky', 'range'),
+    ]);
 
-    t.same(joined.map(({ generation, protocol }) => [generation, protocol]), Array(3).fill([1, 'sticky']));
+    t.same(
+      joined.map(({ generation, protocol }) => [generation, protocol]),
+      Array(3).fill([1, 'sticky']),
+    );
     t.equal((await join('odd')).error, 'INCONSISTENT_GROUP_PROTOCOL');
-    t.equal((await (await consumer(cluster)).join({ protocolType: 'connect' })).error, 'INCONSISTENT_GROUP_PROTOCOL');
-    t.equal((await (await consumer(cluster)).join({ sessionTimeoutMs: 10 })).error, 'INVALID_SESSION_TIMEOUT');
+    t.equal(
+      (await (await consumer(cluster)).join({ protocolType: 'connect' })).error,
+      'INCONSISTENT_GROUP_PROTOCOL',
+    );
+    t.equal(
+      (await (await consumer(cluster)).join({ sessionTimeoutMs: 10 })).error,
+      'INVALID_SESSION_TIMEOUT',
+    );
   }));
 
 test('a member that falls silent, leaves or does not join again is dropped', (t) =>
@@ -69,7 +86,9 @@ test('a member that falls silent, leaves or does not join again is dropped', (t)
     const newcomer = await consumer(cluster);
     const joining = watch(newcomer.settle());
 
-    t.ok((await cluster.until(async () => (await first.heartbeat()) && joining.isSettled, 40_000, 500)) > 29_000);
+    t.ok(
+      (await cluster.until(async () => (await first.heartbeat()) && joining.isSettled, 40_000, 500)) > 29_000,
+    );
     t.equal(await first.heartbeat(), 'UNKNOWN_MEMBER_ID');
 
     await newcomer.kafka.call('LeaveGroup', newcomer.claim, { version: 2 });
@@ -93,10 +112,17 @@ test('a static member restarts without a rebalance, and its former self is fence
     const [former, other] = await stablePair(cluster, [{ groupInstanceId: 'a' }, { groupInstanceId: 'b' }]);
     const restarted = await consumer(cluster, { groupInstanceId: 'a' });
 
-    t.match(await restarted.join({}, 5), { generation: 1, leaderId: former.memberId, members: { length: 0 } });
+    t.match(await restarted.join({}, 5), {
+      generation: 1,
+      leaderId: former.memberId,
+      members: { length: 0 },
+    });
     t.equal(await restarted.sync(), former.memberId, 'it has the assignment that it had');
     t.same([await former.heartbeat(), await other.heartbeat()], ['FENCED_INSTANCE_ID', 'NONE']);
-    t.match(await (await consumer(cluster, { groupInstanceId: 'a' })).join(), { generation: 1, skipAssignment: true });
+    t.match(await (await consumer(cluster, { groupInstanceId: 'a' })).join(), {
+      generation: 1,
+      skipAssignment: true,
+    });
 
     await other.kafka.call('LeaveGroup', { groupId: 'billing', members: [{ groupInstanceId: 'a' }] });
     t.equal(await other.heartbeat(), 'REBALANCE_IN_PROGRESS');
@@ -137,9 +163,16 @@ test('offsets outlast the segments that brought them, and reach the nodes that j
     await withOrders(cluster, client, { partitions: 200 });
 
     const [early, busy] = [await consumer(cluster), await consumer(cluster)];
-    const partitions = Array.from({ length: 199 }, (_, place) => ({ index: place + 1, offset: 1, metadata: 'x'.repeat(4096) }));
+    const partitions = Array.from({ length: 199 }, (_, place) => ({
+      index: place + 1,
+      offset: 1,
+      metadata: 'x'.repeat(4096),
+    }));
     const bytesOn = (id) =>
-      cluster.machine(id).process.node.parts.replicas.all().reduce((total, { logBytes }) => total + logBytes, 0);
+      cluster
+        .machine(id)
+        .process.node.parts.replicas.all()
+        .reduce((total, { logBytes }) => total + logBytes, 0);
 
     await early.commit(5);
 
@@ -170,8 +203,15 @@ test('offsets do not expire, go with their topic, and are bounded', (t) =>
     await client.admin.createTopic({ name: 'orders', partitions: 350 });
     t.equal((await member.committed()).offset, -1);
 
-    const partitions = Array.from({ length: 350 }, (_, index) => ({ index, offset: 1, metadata: 'ん'.repeat(4096) }));
-    const { topics } = await member.kafka.call('OffsetCommit', { ...member.claim, topics: [{ name: 'orders', partitions }] });
+    const partitions = Array.from({ length: 350 }, (_, index) => ({
+      index,
+      offset: 1,
+      metadata: 'ん'.repeat(4096),
+    }));
+    const { topics } = await member.kafka.call('OffsetCommit', {
+      ...member.claim,
+      topics: [{ name: 'orders', partitions }],
+    });
 
     t.equal(nameOfCode(topics[0].partitions[0].errorCode), 'INVALID_COMMIT_OFFSET_SIZE');
   }));
@@ -183,17 +223,24 @@ test("Kafka's admin calls describe and delete a group, and its offsets", (t) =>
     const member = await consumer(cluster);
     const { kafka } = member;
     const metadata = Buffer.concat([Buffer.from([0, 0, 0, 0, 0, 1, 0, 6]), Buffer.from('orders')]);
-    const remove = async () => nameOfCode((await kafka.call('DeleteGroups', { groups: ['billing'] })).results[0].errorCode);
+    const remove = async () =>
+      nameOfCode((await kafka.call('DeleteGroups', { groups: ['billing'] })).results[0].errorCode);
     const forget = async () => (await kafka.ask('OffsetDelete', {}, { groupId: 'billing' })).error;
 
     await member.settle({ protocols: [{ name: 'range', metadata }] });
     await member.commit(5);
     t.match((await kafka.call('DescribeGroups', { groups: ['billing'] })).groups, [
-      { state: 'Stable', protocol: 'range', members: [{ clientId: 'test', clientHost: '/10.0.0.9', metadata }] },
+      {
+        state: 'Stable',
+        protocol: 'range',
+        members: [{ clientId: 'test', clientHost: '/10.0.0.9', metadata }],
+      },
     ]);
     t.same([await remove(), await forget()], ['NON_EMPTY_GROUP', 'GROUP_SUBSCRIBED_TO_TOPIC']);
     t.same((await kafka.call('ListGroups', { statesFilter: ['empty'] })).groups, []);
-    t.match(await new Kafka(cluster, cluster.others(kafka.nodeId)[0]).call('Heartbeat', member.claim), { errorCode: 16 });
+    t.match(await new Kafka(cluster, cluster.others(kafka.nodeId)[0]).call('Heartbeat', member.claim), {
+      errorCode: 16,
+    });
 
     await kafka.call('LeaveGroup', { groupId: 'billing', members: [member.claim] });
     t.same([await forget(), (await member.committed()).offset], ['NONE', -1]);
@@ -237,8 +284,45 @@ test('an operator sees a group with its lag, and moves it once it has no members
     await t.rejects(admin.seekGroup('billing', { to: 9 }), { reason: 'OFFSET_OUT_OF_RANGE' });
 
     await admin.seekGroup('a/β', { to: 'end', topic: 'orders' });
-    t.same((await admin.listGroups()).map(({ name, lag }) => [name, lag]), [['a/β', 0], ['billing', 3]]);
+    t.same(
+      (await admin.listGroups()).map(({ name, lag }) => [name, lag]),
+      [
+        ['a/β', 0],
+        ['billing', 3],
+      ],
+    );
     await admin.deleteGroup('billing');
     t.same((await admin.listGroups()).length, 1);
     t.same((await admin.listTopics()).length, 1, 'the topic that holds them is not shown');
+  }));
+
+test("a member cannot grow past its coordinator's room by joining again, or repeat itself into a long answer", (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await withOrders(cluster, client);
+
+    const kafka = await atCoordinator(cluster);
+    const names = Array.from({ length: 200 }, (_, number) => `group-${number}`);
+    const neighbours = names.filter((name) => partitionForKey(name, 8) === partitionForKey('billing', 8));
+    const members = neighbours.slice(0, 10).map((groupId) => new Consumer(kafka, { groupId }));
+    const protocols = [{ name: 'range', metadata: Buffer.alloc(4_000_000) }];
+    const errors = [];
+
+    for (const member of members) {
+      await member.join();
+    }
+
+    for (const member of members) {
+      errors.push((await member.join({ protocols })).error);
+    }
+
+    t.same(errors, [...Array(8).fill('NONE'), ...Array(2).fill('GROUP_MAX_SIZE_REACHED')]);
+
+    const many = Array.from({ length: 33 }, (_, number) => ({ name: `assignor-${number}` }));
+    const asked = { name: 'orders', partitionIndexes: [0, 0] };
+    const { groups } = await kafka.call('OffsetFetch', {
+      groups: [{ groupId: 'billing', topics: [asked, asked] }],
+    });
+
+    t.equal((await new Consumer(kafka).join({ protocols: many })).error, 'INCONSISTENT_GROUP_PROTOCOL');
+    t.equal(groups[0].topics.flatMap(({ partitions }) => partitions).length, 1);
   }));

@@ -15,7 +15,16 @@ import { atLeader, Kafka, withOrders } from './stories.js';
 const RECORDS = [
   { key: null, value: null, headers: [], timestamp: -1 },
   { key: '', value: '', headers: [['', '']], timestamp: 0 },
-  { key: 'é', value: 'paid', headers: [['a', null], ['a', 'b'], ['towpath-tag', 'red']], timestamp: 1_600_000_000_000 },
+  {
+    key: 'é',
+    value: 'paid',
+    headers: [
+      ['a', null],
+      ['a', 'b'],
+      ['towpath-tag', 'red'],
+    ],
+    timestamp: 1_600_000_000_000,
+  },
 ];
 
 async function messagesOf(client) {
@@ -45,9 +54,15 @@ for (const compression of COMPRESSIONS) {
       const [, absent, empty, full] = await messagesOf(client);
 
       t.same(batch.subarray(16), sent.subarray(16));
-      t.strictSame(records, RECORDS.map((record, place) => ({ offset: place + 1, ...record })));
+      t.strictSame(
+        records,
+        RECORDS.map((record, place) => ({ offset: place + 1, ...record })),
+      );
       t.strictSame([absent.key, absent.value, absent.timestamp], [undefined, undefined, undefined]);
-      t.strictSame([empty.key, empty.value, empty.timestamp], [Buffer.alloc(0), Buffer.alloc(0), new Date(0)]);
+      t.strictSame(
+        [empty.key, empty.value, empty.timestamp],
+        [Buffer.alloc(0), Buffer.alloc(0), new Date(0)],
+      );
       t.not(empty.headers[0][1], NULL_HEADER_VALUE);
       t.equal(full.headers[0][1], NULL_HEADER_VALUE);
       t.strictSame([String(full.key), full.headers.join(), full.tags], ['é', 'a,,a,b', ['red']]);
@@ -62,10 +77,16 @@ for (const compression of COMPRESSIONS) {
       const follower = await cluster.connect([cluster.others(kafka.nodeId)[0]], { onlyThese: true });
       const values = Array.from({ length: 20 }, (_, place) => String(place).padEnd(KIB, 'x'));
 
-      await follower.producer({ compression }).sendBatch('orders', values.map((value) => ({ value })));
+      await follower.producer({ compression }).sendBatch(
+        'orders',
+        values.map((value) => ({ value })),
+      );
       t.same((await kafka.fetch()).values, values);
       t.same(await cluster.valuesOn(cluster.others(kafka.nodeId)[1], 'orders', { from: 7 }), values.slice(7));
-      t.same(cluster.ids.map((id) => storedBytesOn(cluster, id) < 5 * KIB), Array(3).fill(compression !== 'none'));
+      t.same(
+        cluster.ids.map((id) => storedBytesOn(cluster, id) < 5 * KIB),
+        Array(3).fill(compression !== 'none'),
+      );
     }));
 }
 
@@ -96,7 +117,8 @@ test('a retried batch gets its first offsets, also from the next leader', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const kafka = await withOrders(cluster, client);
     const { producerId } = await kafka.call('InitProducerId');
-    const send = (to, sequence, epoch = 0) => to.produce([`${sequence}a`, `${sequence}b`], { producerId, epoch, sequence });
+    const send = (to, sequence, epoch = 0) =>
+      to.produce([`${sequence}a`, `${sequence}b`], { producerId, epoch, sequence });
 
     await Promise.all([0, 2, 4].map((sequence) => send(kafka, sequence)));
     cluster.kill(kafka.nodeId);
@@ -154,7 +176,10 @@ test('answers leave in the order of their requests, though a later write ends fi
 
     await cluster.sleep(200);
     t.same(await cluster.valuesOn(1, 'quick'), ['first', 'quick']);
-    t.same(answers.map(({ isSettled }) => isSettled), [false, false]);
+    t.same(
+      answers.map(({ isSettled }) => isSettled),
+      [false, false],
+    );
     cluster.machine(1).disk.releaseSyncs();
     t.match(await Promise.all(sending), [{ baseOffset: 0 }, { baseOffset: 1 }]);
   }));
@@ -190,7 +215,12 @@ test('each partition of a request has its own outcome', (t) =>
 
     t.same(
       answer.topics.map((topic) => topic.partitions.map(({ errorCode }) => errorCode)),
-      [[0, 6, 3, 3], [3, 3, 3, 3], [17, 17, 17, 17], [17, 17, 17, 17]],
+      [
+        [0, 6, 3, 3],
+        [3, 3, 3, 3],
+        [17, 17, 17, 17],
+        [17, 17, 17, 17],
+      ],
     );
     t.equal((await kafka.produce(['paid'], { acks: 2 })).error, 'INVALID_REQUIRED_ACKS');
 
@@ -217,17 +247,33 @@ test('a bad batch gets its error and one line in the log, and nothing of it is s
       [batchOf(['a']).subarray(0, 40), 'CORRUPT_MESSAGE', /length/],
       [Buffer.concat([batchOf(['a']), batchOf(['b'])]), 'CORRUPT_MESSAGE', /not one batch/],
       [lying((batch) => batch.writeInt32BE(2 ** 31 - 1, 57)), 'INVALID_RECORD', /count/],
-      [lying((batch) => [batch.writeInt32BE(3, 57), batch.writeInt32BE(2, 23)]), 'INVALID_RECORD', /3 records/],
+      [
+        lying((batch) => [batch.writeInt32BE(3, 57), batch.writeInt32BE(2, 23)]),
+        'INVALID_RECORD',
+        /3 records/,
+      ],
       [lying((batch) => (batch[61] = 0x7e)), 'INVALID_RECORD', /length of 63/],
       [lying((batch) => (batch[64] = 2)), 'INVALID_RECORD', /offset delta/],
       [lying((batch) => (batch[22] = 5)), 'INVALID_RECORD', /no compression 5/],
       [batchOf(['a'], { attributes: 32 }), 'INVALID_RECORD', /control/],
       [batchOf([{ headers: [[Buffer.from([0xff]), 'a']] }]), 'INVALID_RECORD', /UTF-8/],
       [batchOf([{ timestamp: 2 ** 53 }]), 'INVALID_RECORD', /timestamp/],
-      [batchOf(['a'], { content: Buffer.concat([varint(-5), Buffer.alloc(9)]) }), 'INVALID_RECORD', /length of -5/],
+      [
+        batchOf(['a'], { content: Buffer.concat([varint(-5), Buffer.alloc(9)]) }),
+        'INVALID_RECORD',
+        /length of -5/,
+      ],
       [batchOf(['a'], { compression: 'lz4', content: bomb }), 'INVALID_RECORD', /not valid lz4/],
-      [batchOf(['a'], { compression: 'gzip', content: bomb }), 'MESSAGE_TOO_LARGE', /inflates to more than 16MiB/],
-      [batchOf(['x'.repeat(2 * MIB)], { compression: 'zstd' }), 'MESSAGE_TOO_LARGE', /over the topic's limit/],
+      [
+        batchOf(['a'], { compression: 'gzip', content: bomb }),
+        'MESSAGE_TOO_LARGE',
+        /inflates to more than 16MiB/,
+      ],
+      [
+        batchOf(['x'.repeat(2 * MIB)], { compression: 'zstd' }),
+        'MESSAGE_TOO_LARGE',
+        /over the topic's limit/,
+      ],
     ];
 
     for (const [batch, error, cause] of cases) {
@@ -243,7 +289,13 @@ test('masking applies inside a compressed batch, whichever protocol brings it', 
   SimCluster.run({}, async (cluster, client) => {
     const kafka = await withOrders(cluster, client, { sensitiveFields: ['card'] });
     const value = `{"card":"4111","pad":"${'x'.repeat(200)}"}`;
-    const record = { value, headers: [['card', '4111'], ['note', null]] };
+    const record = {
+      value,
+      headers: [
+        ['card', '4111'],
+        ['note', null],
+      ],
+    };
 
     for (const compression of ['none', 'snappy']) {
       await kafka.produce([record], { compression });
@@ -252,9 +304,18 @@ test('masking applies inside a compressed batch, whichever protocol brings it', 
 
     t.strictSame(
       recordsIn((await kafka.fetch()).records).map(({ value, headers }) => ({ value, headers })),
-      Array(4).fill({ value: value.replace('4111', '***'), headers: [['card', '***'], ['note', null]] }),
+      Array(4).fill({
+        value: value.replace('4111', '***'),
+        headers: [
+          ['card', '***'],
+          ['note', null],
+        ],
+      }),
     );
-    t.match(await kafka.produce(['\0'], { compression: 'gzip' }), { error: 'INVALID_RECORD', errorMessage: /inspected/ });
+    t.match(await kafka.produce(['\0'], { compression: 'gzip' }), {
+      error: 'INVALID_RECORD',
+      errorMessage: /inspected/,
+    });
   }));
 
 test('a subscription filters what a Kafka client wrote by its tag', (t) =>
@@ -263,8 +324,24 @@ test('a subscription filters what a Kafka client wrote by its tag', (t) =>
     const tagged = (value) => ({ value, headers: [['towpath-tag', value]] });
 
     await client.admin.createTopic({ name: 'copy' });
-    await client.admin.createSubscription({ topic: 'orders', name: 'reds', filterTag: 'red', toTopic: 'copy' });
+    await client.admin.createSubscription({
+      topic: 'orders',
+      name: 'reds',
+      filterTag: 'red',
+      toTopic: 'copy',
+    });
     await kafka.produce(['blue', 'red', 'green', 'red'].map(tagged), { compression: 'lz4' });
     await cluster.until(async () => (await cluster.valuesOn(1, 'copy')).length >= 2);
     t.same(await cluster.valuesOn(1, 'copy'), ['red', 'red']);
+  }));
+
+test("a producer's second batch does not overtake a first that came before its topic", (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const kafka = new Kafka(cluster, 1);
+    const send = async (sequence) =>
+      (await kafka.produce(['a'], { producerId: 7, epoch: 0, sequence })).error;
+
+    t.equal(await send(0), 'UNKNOWN_TOPIC_OR_PARTITION');
+    await withOrders(cluster, client);
+    t.same([await send(1), await send(0), await send(1)], ['OUT_OF_ORDER_SEQUENCE_NUMBER', 'NONE', 'NONE']);
   }));

@@ -27,5 +27,6 @@ export function fakeBatchWorker(clock: Clock): BatchWorker {
     mask: (names, batch) => slowly(masking, batch, () => jobs.mask(names, batch)),
     scan: (batch) => slowly(inflating, batch, () => jobs.scan(batch)),
     unpack: (batch) => slowly(inflating, batch, () => jobs.unpack(batch)),
+    toKafka: (view, batch) => slowly(inflating, batch, () => jobs.toKafka(view, batch)),
   };
 }

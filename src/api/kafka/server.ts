@@ -6,16 +6,16 @@ import { formatAddress } from '../../base/address.js';
 import { Allowance } from '../../base/allowance.js';
 import { messageOf, TowpathError } from '../../base/error.js';
 import { systemClock } from '../../base/system.js';
-import { KIB, MINUTE_MS, SECOND_MS } from '../../base/units.js';
+import { MINUTE_MS, SECOND_MS } from '../../base/units.js';
+import type { Turns } from '../../base/turns.js';
 import type { Logger } from '../../env/logger.js';
 import type { Parts } from '../../kafka/api.js';
 import { KafkaSession } from '../../kafka/session.js';
 import { RequestReader } from '../traffic/request-reader.js';
-import { ResponseWriter } from '../traffic/response-writer.js';
+import { outgoingOf, ResponseWriter } from '../traffic/response-writer.js';
 import type { Traffic } from '../traffic/traffic.js';
 
 const LENGTH_BYTES = 4;
-const PIECE_BYTES = 256 * KIB;
 
 /** A client that is being cut off has this long to take its last answers. */
 const LINGER_MS = 5 * SECOND_MS;
@@ -54,11 +54,7 @@ export class KafkaServer {
       address,
       isPublic,
       warn: (cause) => this.warn(address, cause),
-      send: (frame, onTaken) =>
-        writer.write(
-          { heldBytes: frame.length, content: frame.length > PIECE_BYTES ? piecesOf(frame) : frame },
-          onTaken,
-        ),
+      send: (frame, onTaken) => writer.write(outgoingOf(frame), onTaken),
       releaseRequest: () => reader.release(),
       end() {
         reader.close(CLIENT_LEFT);
@@ -76,7 +72,7 @@ export class KafkaServer {
     });
 
     try {
-      await readRequests(reader, session);
+      await readRequests(reader, session, this.traffic.turns);
     } catch (error) {
       session.end(error === CLIENT_LEFT ? undefined : messageOf(error));
     } finally {
@@ -92,7 +88,7 @@ export class KafkaServer {
   }
 }
 
-async function readRequests(reader: RequestReader, session: KafkaSession): Promise<void> {
+async function readRequests(reader: RequestReader, session: KafkaSession, turns: Turns): Promise<void> {
   while (!session.isEnding) {
     if (!reader.hasBytes()) {
       if (reader.hasEnded) {
@@ -108,7 +104,7 @@ async function readRequests(reader: RequestReader, session: KafkaSession): Promi
     const frame =
       reader.readNow(length) ?? (await reader.read(length, limitOf(session.maxRequestBytes, prefix)));
 
-    await session.accept(frame);
+    await turns.run(() => session.accept(frame));
   }
 }
 
@@ -121,11 +117,4 @@ function limitOf(maxBytes: number, prefix?: Buffer): { maxBytes: number; tooLarg
         `A request of ${prefix?.readUInt32BE()} bytes is over the limit of ${maxBytes}.${OPENINGS.get(prefix?.[0] ?? 0) ?? ''}`,
       ),
   };
-}
-
-/** A write reports only its end, so a large answer is written in pieces to see that it moves. */
-function* piecesOf(frame: Buffer): Generator<Uint8Array> {
-  for (let start = 0; start < frame.length; start += PIECE_BYTES) {
-    yield frame.subarray(start, start + PIECE_BYTES);
-  }
 }

@@ -199,7 +199,11 @@ export class GroupAdmin {
   private boundsOf(target: Target, known: KnownBounds, signal: AbortSignal): Promise<Found | undefined> {
     const bounds =
       known.get(target.group) ??
-      this.reads.seek(target, { at: 'start' }, signal).catch(() => void throwIfAborted(signal));
+      this.reads.seek(target, { at: 'start' }, signal).catch(() => {
+        throwIfAborted(signal);
+
+        return undefined;
+      });
 
     known.set(target.group, bounds);
 

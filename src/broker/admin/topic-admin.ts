@@ -210,6 +210,11 @@ export class TopicAdmin {
       await metadata.refresh(signal);
       requireFeatureLevel(metadata, FeatureLevel.two, 'An exempt subtopic');
     }
+
+    if ((settings?.cleanup ?? 0) > admin.Cleanup.DELETE) {
+      await metadata.refresh(signal);
+      requireFeatureLevel(metadata, FeatureLevel.two, 'A compacted topic');
+    }
   }
 
   /** Waits until every partition in the scope has a leader that has committed its topic's settings. */

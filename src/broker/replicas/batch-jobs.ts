@@ -2,7 +2,7 @@
 
 import type { BatchWorker, EncodedBatch } from '../../env/batch-worker.js';
 import { type Codec, loadCodec } from '../../record/compression.js';
-import { compressionOfBatch, scanEncoded, unpack } from '../../record/unpack.js';
+import { compressionOfBatch, scanEncoded, toKafka, unpack } from '../../record/unpack.js';
 import { MaskerCache } from './maskers.js';
 
 export function batchJobs(
@@ -14,5 +14,6 @@ export function batchJobs(
     mask: async (names, batch) => maskers.of(names).mask({ bytes: unpack(batch, await codecOf(batch)) }),
     scan: async (batch) => scanEncoded(batch, await codecOf(batch)),
     unpack: async (batch) => ({ bytes: unpack(batch, await codecOf(batch)) }),
+    toKafka: async (view, batch) => ({ bytes: toKafka(batch, view, await codecOf(batch)) }),
   };
 }

@@ -35,16 +35,18 @@ export const DELETE_TOPICS = defineApi({
       [...topics, ...topicNames.map((name) => ({ name, topicId: t.uuid.fallback }))],
       ({ name, topicId }) => name ?? topicId,
       async (asked) => {
-        const name = asked.name ?? topicWithUuid(metadata, asked.topicId)?.name;
+        const name = asked.name ?? topicWithUuid(metadata, context, asked.topicId)?.name;
 
         if (name === undefined) {
           return new Failure('UNKNOWN_TOPIC_ID');
         }
 
-        return void (await api.deleteTopic(
+        await api.deleteTopic(
           callOf(context, timeoutMs),
           create(DeleteTopicRequestSchema, { name: checkName(name) }),
-        ));
+        );
+
+        return undefined;
       },
     );
 

@@ -70,7 +70,7 @@ export const METADATA = defineApi({
         : undefined;
     const named = (asked ?? []).map(({ name, topicId }) => ({
       topicId,
-      name: name || (topicWithUuid(metadata, topicId)?.name ?? name),
+      name: name || (topicWithUuid(metadata, context, topicId)?.name ?? name),
     }));
     const wanted = [...new Set(all ?? named.flatMap(({ name }) => name ?? []))].map((name) => ({ name }));
     const found = withTopics(wanted, await findCurrentTopics(metadata, context, wanted, 'see'));

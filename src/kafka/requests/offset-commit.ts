@@ -1,5 +1,5 @@
 // OffsetCommit: stores a group's offsets in one entry, and answers once a majority has flushed it. It takes a
-// subscribe grant on each topic. Versions 2 to 4 ask for a retention, which is ignored, since offsets do not expire.
+// subscribe grant on each topic. Versions up to 4 give a time or a retention, which is ignored, since offsets do not expire.
 
 import { create } from '@bufbuild/protobuf';
 import { CommittedOffsetSchema } from '../../gen/towpath/internal/v1/partition_pb.js';
@@ -14,20 +14,21 @@ const MAX_METADATA_LENGTH = 4096;
 export const OFFSET_COMMIT = defineApi({
   name: 'OffsetCommit',
   key: 8,
-  versions: [2, 8],
+  versions: [1, 8],
   flexibleSince: 8,
   request: t.struct({
     groupId: t.string,
     generation: t.int32OrNone,
     memberId: t.string,
     groupInstanceId: t.since(7, t.nullableString),
-    retentionTimeMs: t.upTo(4, t.int64OrNone),
+    retentionTimeMs: t.since(2, t.upTo(4, t.int64OrNone)),
     topics: t.rows({
       name: t.string,
       partitions: t.rows({
         index: t.int32,
         offset: t.int64,
         leaderEpoch: t.since(6, t.int32OrNone),
+        commitTimeMs: t.upTo(1, t.int64OrNone),
         metadata: t.nullableString,
       }),
     }),

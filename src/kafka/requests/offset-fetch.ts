@@ -62,7 +62,7 @@ async function offsetsOf(
   const { isStale } = await parts.metadata.refresh(context.client.signal);
   const coordinator = await currentCoordinatorFor(parts, context, name);
   const committed = typeof coordinator === 'string' ? [] : coordinator.offsetsOf(name);
-  const wanted = asked ?? namesOf(parts, context, committed);
+  const wanted = asked === null ? namesOf(parts, context, committed) : withoutRepeats(asked);
   const found = await findTopics(parts.metadata, context, wanted, 'see');
   const isUnsure = isStale && found.some((topic) => topic instanceof Failure);
   const errorCode =
@@ -87,6 +87,20 @@ async function offsetsOf(
   }));
 
   return { topics: errorCode === Code.NONE || context.version < 2 ? topics : [], errorCode };
+}
+
+/** An offset's metadata is a thousand times as long as the question for it. */
+function withoutRepeats(
+  asked: NonNullable<t.ReadOf<typeof ASKED>>,
+): { name: string; partitionIndexes: number[] }[] {
+  const seen = new Map(asked.map(({ name }) => [name, new Set<number>()]));
+  const isFirst = (name: string, index: number): boolean =>
+    !seen.get(name)?.has(index) && Boolean(seen.get(name)?.add(index));
+
+  return asked.map(({ name, partitionIndexes }) => ({
+    name,
+    partitionIndexes: partitionIndexes.filter((index) => isFirst(name, index)),
+  }));
 }
 
 /** The partitions of these offsets that the client may see. */

@@ -6,7 +6,6 @@
 
 import { type Completion, Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
-import type { GroupId } from '../../base/ids.js';
 import type { Acks } from '../../broker/write/write-path.js';
 import { type KafkaSequence, UNNUMBERED } from '../../partition/producer-table.js';
 import type { Receipt } from '../../partition/receipt.js';
@@ -19,7 +18,7 @@ import type { ScannedBatch } from '../../record/scan.js';
 import { type Context, defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
 import { Code, Failure } from '../errors.js';
-import { findTopics, type FoundTopic, ledReplica, partitionIn, withTopics } from '../topics.js';
+import { findTopics, type FoundTopic, ledReplica, withTopics } from '../topics.js';
 
 type Used = Pick<Parts, 'metadata' | 'replicas' | 'writes' | 'tracer' | 'closed'>;
 
@@ -77,6 +76,9 @@ class Slot implements Completion<Receipt> {
 
   constructor(
     private readonly production: Production,
+
+    /** The topic's name and the partition. */
+    readonly key: string,
     readonly topic: FoundTopic,
     readonly index: number,
     public records: Buffer | null,
@@ -109,7 +111,9 @@ class Production {
     this.acks = acks;
     this.topics = withTopics(topics, found).map(([{ name, partitions }, topic]) => ({
       name,
-      partitions: partitions.map(({ index, records }) => new Slot(this, topic, index, records)),
+      partitions: partitions.map(
+        ({ index, records }) => new Slot(this, `${name}/${index}`, topic, index, records),
+      ),
     }));
   }
 
@@ -121,13 +125,13 @@ class Production {
 
   /** For its own slots. */
   noteEnd(
-    { topic, replica, recordCount, errorCode, errorMessage }: Slot,
+    { key, topic, replica, recordCount, errorCode, errorMessage }: Slot,
     receipt: Receipt | undefined,
   ): void {
     const { client, caller } = this.context;
 
     if (receipt !== undefined && replica !== undefined) {
-      client.refusedBatches.noteWritten(replica.group.id);
+      client.refusedBatches.noteWritten(key);
 
       if (!(topic instanceof Failure) && topic.settings.logging) {
         this.parts.tracer.notePublish(caller, replica.group.id, receipt, recordCount);
@@ -174,27 +178,27 @@ class Production {
     this.countEnd();
   }
 
-  private start(slot: Slot): Promise<void> | undefined {
+  private start(slot: Slot): Promise<void> | void {
     const { records, topic, index } = slot;
-    const group = partitionIn(topic, index);
 
     slot.records = null;
 
-    if (group instanceof Failure || records === null) {
-      return void slot.reject(group instanceof Failure ? group : malformed('it is null'));
+    if (records === null || (topic instanceof Failure && topic.errorCode === Code.INVALID_TOPIC_EXCEPTION)) {
+      return slot.reject(topic instanceof Failure ? topic : malformed('it is null'));
     }
 
     const refusal = this.whyNotRead(records);
 
     if (refusal !== undefined) {
-      return void slot.reject(refusal);
+      return slot.reject(refusal);
     }
 
-    const sequence = this.sequenceOf(group, records);
+    // This comes first, so that the connection remembers a batch whose partition the node has not heard of yet.
+    const sequence = this.sequenceOf(slot, records);
     const replica = ledReplica(this.parts, topic, index);
 
     if (replica instanceof Failure) {
-      return void slot.reject(replica);
+      return slot.reject(replica);
     }
 
     checkKafkaHeader(records);
@@ -209,8 +213,11 @@ class Production {
       this.parts.writes.appendHere(replica, batch, sequence, this.acks as Acks, slot);
     };
 
-    if (permit.rightsOn(name).publishTags.length === 0) {
-      return scanned instanceof Promise ? scanned.then(append) : void append(scanned);
+    const { publish, publishTags } = permit.rightsOn(name);
+
+    // The grant may have gone while an earlier batch waited.
+    if (publish && publishTags.length === 0) {
+      return scanned instanceof Promise ? scanned.then(append) : append(scanned);
     }
 
     return Promise.resolve(scanned).then(async (batch) => {
@@ -236,7 +243,7 @@ class Production {
       : new Failure('CORRUPT_MESSAGE', 'The records are not one batch whose length and CRC are as it says.');
   }
 
-  private sequenceOf(group: GroupId, batch: Buffer): Sequence | KafkaSequence {
+  private sequenceOf({ key }: Slot, batch: Buffer): Sequence | KafkaSequence {
     const producerId = batch.readBigInt64BE(At.producerId);
     const epoch = batch.readInt16BE(At.producerEpoch);
     const firstSequence = batch.readInt32BE(At.baseSequence);
@@ -251,7 +258,7 @@ class Production {
 
     const sequence = { producerId, epoch, firstSequence, retryAgeMs: undefined, mayResume: false };
 
-    sequence.mayResume = this.context.client.refusedBatches.noteStarted(group, sequence);
+    sequence.mayResume = this.context.client.refusedBatches.noteStarted(key, sequence);
 
     return sequence;
   }

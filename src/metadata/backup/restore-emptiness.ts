@@ -1,6 +1,7 @@
 // Whether a cluster is empty enough to take a restore.
 
 import { quote, TowpathError } from '../../base/error.js';
+import { GROUPS_TOPIC } from '../../base/topic-name.js';
 import { AccessState } from '../access/access-state.js';
 import type { MetadataState } from '../state.js';
 
@@ -23,6 +24,13 @@ export function checkIsEmpty(state: MetadataState, backupId: string): void {
     refuse(
       'This backup has already been restored into this cluster.',
       'To begin again, use nodes with empty data directories.',
+    );
+  }
+
+  if (state.nextTopicId === 2 && state.topicsByName.has(GROUPS_TOPIC)) {
+    refuse(
+      'The cluster is not empty: a Kafka consumer has reached it, and begun a group.',
+      'Start the nodes on empty data directories with --no-kafka, restore, and then restart them without it.',
     );
   }
 

@@ -61,6 +61,11 @@ export class KafkaRecordReader {
     return true;
   }
 
+  /** Passes what is left of the current record. */
+  skip(): void {
+    this.position = this.end;
+  }
+
   /** Passes a key, a value or a header's name, and returns its length, which is -1 for null. */
   field(): number {
     const length = this.number(5);

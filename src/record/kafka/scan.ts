@@ -2,7 +2,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import { Encoding } from '../encoding.js';
-import { MAX_FREE_FRAMING_BYTES } from '../format.js';
+import { MAX_FREE_FRAMING_BYTES, MAX_RECORD_BYTES, recordTooLarge } from '../format.js';
 import { checkBatchSize, type ScannedBatch } from '../scan.js';
 import { At, Attribute, checksumOf, MAGIC, malformed, readInt64, writeInt64 } from './format.js';
 import { KafkaRecordReader } from './record-reader.js';
@@ -59,6 +59,11 @@ export function scanKafkaBatch(batch: Buffer, records: Buffer): ScannedBatch {
     size += Math.max(headerCount * PLAIN_HEADER_FRAMING_BYTES - MAX_FREE_FRAMING_BYTES / 2, 0);
     largestRecordBytes = Math.max(largestRecordBytes, size);
     maxTimestampMs = Math.max(maxTimestampMs, reader.timestampMs);
+  }
+
+  // Whatever its topic allows, a record of millions of headers must not be unpacked.
+  if (largestRecordBytes > MAX_RECORD_BYTES) {
+    throw recordTooLarge(largestRecordBytes, MAX_RECORD_BYTES);
   }
 
   if (readInt64(batch, At.maxTimestamp) !== maxTimestampMs) {
