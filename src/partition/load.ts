@@ -2,21 +2,27 @@
 // can be sent again after a failover. Records are checked as a client's are, but neither masked nor held to the
 // topic's size limit: they have passed both, under the settings of their day.
 
+import { asBuffer } from '../base/bytes.js';
 import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import { isNonce } from '../base/message-id.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import type { ConsumerGroupChange, ProgressChange } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { BackupBatch } from '../gen/towpath/v1/backup_pb.js';
-import { scanBatch } from '../record/scan.js';
+import { Encoding, isEncoding } from '../record/encoding.js';
+import { checkKafkaHeader, isIntact } from '../record/kafka/scan.js';
+import type { ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import { nextAppendTimeMs } from './append-time.js';
 import { FORWARDER_ID, UNNUMBERED_EPOCH } from './forward-table.js';
 import type { NonceTable } from './nonce-table.js';
 import { commandEntry, type PartitionState } from './state.js';
+import type { Unpacker } from './unpacker.js';
+
+type LoadedBatch = BackupBatch & { readonly scanned: ScannedBatch };
 
 export interface Load {
-  readonly batches: readonly BackupBatch[];
+  readonly batches: readonly LoadedBatch[];
   readonly subscriptions: readonly ProgressChange[];
   readonly consumerGroups: readonly ConsumerGroupChange[];
 }
@@ -28,6 +34,27 @@ interface ProposedEnd {
   lastIndex: number;
   endOffset: number;
   lastAppendTimeMs: number;
+}
+
+export async function scanLoaded(unpacker: Unpacker, batches: readonly BackupBatch[]): Promise<LoadedBatch[]> {
+  const loaded: LoadedBatch[] = [];
+
+  for (const given of batches) {
+    const { encoding, baseOffset } = given;
+    const bytes = asBuffer(given.batch);
+
+    if (!isEncoding(encoding) || (encoding === Encoding.kafka && !isIntact(bytes))) {
+      throw new TowpathError('MALFORMED_BATCH', `The batch at offset ${baseOffset} is not of encoding ${encoding}. Send the batches as they were exported.`);
+    }
+
+    if (encoding === Encoding.kafka) {
+      checkKafkaHeader(bytes);
+    }
+
+    loaded.push({ ...given, scanned: await unpacker.scan({ bytes, encoding }) });
+  }
+
+  return loaded;
 }
 
 /** If it throws, the tip still tells how far it came. */
@@ -70,8 +97,9 @@ export function proposeNonce(group: Group, tip: ProposedEnd, nonce: string, flus
   }
 }
 
-function proposeBatch(group: Group, tip: ProposedEnd, given: BackupBatch, featureLevel: number): void {
-  const { bytes, recordCount, hasRestrictions } = scanBatch(given.batch);
+function proposeBatch(group: Group, tip: ProposedEnd, given: LoadedBatch, featureLevel: number): void {
+  const { bytes, recordCount, hasRestrictions } = given.scanned;
+  const { encoding } = given;
   const baseOffset = Number(given.baseOffset);
   const appendTimeMs = Number(given.appendTimeMs);
   const misfit = (fault: string): TowpathError =>
@@ -99,6 +127,10 @@ function proposeBatch(group: Group, tip: ProposedEnd, given: BackupBatch, featur
     throw misfit('the nonce of its ids is malformed, or needs a higher feature level');
   }
 
+  if (encoding !== Encoding.plain && featureLevel < FeatureLevel.two) {
+    throw misfit('its encoding needs a higher feature level');
+  }
+
   proposeNonce(group, tip, given.idNonce, true);
 
   if (hasRestrictions && !tip.hasRestrictions) {
@@ -110,7 +142,7 @@ function proposeBatch(group: Group, tip: ProposedEnd, given: BackupBatch, featur
   const records = { ...producer, baseOffset, recordCount, appendTimeMs };
 
   // The copy keeps the tail cache from holding the whole request.
-  tip.lastIndex = group.propose({ kind: 'records', flush: true, payload: Buffer.from(bytes), records });
+  tip.lastIndex = group.propose({ kind: 'records', flush: true, payload: Buffer.from(bytes), encoding, records });
   tip.endOffset += recordCount;
   tip.lastAppendTimeMs = appendTimeMs;
 }

@@ -38,13 +38,16 @@ export type ReadStart =
       readonly previousTerm?: number;
     };
 
-/** Consecutive records of one entry, as a plain batch. */
+/** Consecutive records of one entry. */
 export interface StoredBatch {
   readonly topic: string;
   readonly partition: number;
   readonly baseOffset: number;
   readonly appendTimeMs: number;
   readonly batch: Uint8Array;
+
+  /** Plain, unless it was pulled as stored. */
+  readonly encoding?: number;
 
   /** With an offset after it, a message's id. */
   readonly idPrefix: string;
@@ -81,6 +84,9 @@ export interface Pull {
 
   /** For a first record. May be infinite. */
   readonly maxWaitMs: number;
+
+  /** Whether an entry that is wanted whole keeps its encoding. */
+  readonly asStored?: boolean;
 }
 
 /** A slow consumer holds a batch for long, and a view of a few records would hold all of a large entry. */
@@ -170,7 +176,7 @@ export class PartitionReader {
     const { offset = pull.offset, entries = [] } = found ?? {};
     const isPlain = entries.every(({ encoding }) => encoding === Encoding.plain);
 
-    return this.pageOf(isPlain ? entries : await this.unpacked(entries, pull, signal), offset, pull);
+    return this.pageOf(isPlain ? entries : await this.unpacked(entries, { ...pull, offset }, signal), offset, pull);
   }
 
   /** Whole entries with records, as they are stored, from the one that holds the offset. None at the end. */
@@ -254,22 +260,25 @@ export class PartitionReader {
     return { offset, entries: [] };
   }
 
-  /** As many of the entries as the pull can take, each with its plain batch as its payload. */
+  /** As many of the entries as the pull can take, each with its plain batch as its payload unless it may stay as it is. */
   private async unpacked(entries: readonly Entry[], pull: Pull, signal: AbortSignal): Promise<Entry[]> {
     const plain: Entry[] = [];
     const endOffset = Math.min(pull.endOffset, pull.offset + pull.maxRecords);
     let bytes = 0;
 
     for (const entry of entries) {
-      if (plain.length > 0 && (bytes >= pull.maxBytes || (entry.records?.baseOffset ?? 0) >= endOffset)) {
+      const { baseOffset = 0, recordCount = 0 } = entry.records ?? {};
+
+      if (plain.length > 0 && (bytes >= pull.maxBytes || baseOffset >= endOffset)) {
         break;
       }
 
-      const payload = await this.plainOf(entry);
+      const stays = pull.asStored && baseOffset >= pull.offset && baseOffset + recordCount <= endOffset;
+      const taken = stays ? entry : { ...entry, payload: await this.plainOf(entry), encoding: Encoding.plain };
 
       throwIfAborted(signal);
-      plain.push({ ...entry, payload });
-      bytes += payload.length;
+      plain.push(taken);
+      bytes += taken.payload.length;
     }
 
     return plain;
@@ -357,7 +366,7 @@ export class PartitionReader {
     let nextOffset = offset;
     let bytesLeft = pull.maxBytes;
 
-    for (const { records, payload, term } of entries) {
+    for (const { records, payload, term, encoding } of entries) {
       if (records === undefined) {
         continue;
       }
@@ -368,7 +377,8 @@ export class PartitionReader {
 
       const skip = nextOffset - records.baseOffset;
       const maxRecords = endOffset - nextOffset;
-      const isWhole = skip === 0 && records.recordCount <= maxRecords && payload.length <= bytesLeft;
+      const fits = payload.length <= bytesLeft || encoding !== Encoding.plain;
+      const isWhole = skip === 0 && records.recordCount <= maxRecords && fits;
       const { bytes, recordCount } = isWhole
         ? { bytes: payload, recordCount: records.recordCount }
         : sliceBatch(payload, { skip, maxRecords, maxBytes: bytesLeft });
@@ -379,6 +389,7 @@ export class PartitionReader {
         baseOffset: nextOffset,
         appendTimeMs: records.appendTimeMs,
         batch: bytes,
+        encoding,
         idPrefix: messageIdPrefix(this.group.id, this.state.nonces.at(nextOffset)),
         term,
       });

@@ -6,6 +6,10 @@ import { type Compression, COMPRESSIONS } from './compression.js';
 /** The codes after these stand for a plain batch that is compressed as a whole. */
 export const Encoding = { plain: 0, kafka: 1 } as const;
 
+export function isEncoding(code: number): boolean {
+  return code < Encoding.kafka + COMPRESSIONS.length;
+}
+
 export function encodingOf(compression: Compression): number {
   return compression === 'none' ? Encoding.plain : Encoding.kafka + COMPRESSIONS.indexOf(compression);
 }

@@ -2,6 +2,7 @@
 
 import { test } from 'tap';
 import { DAY_MS, MIB } from '../../src/base/units.js';
+import { partitionForKey } from '../../src/record/partitioner.js';
 import { grow } from '../broker/stories.js';
 import { SimCluster, watch } from '../sim/sim-cluster.js';
 import { nameOfCode } from './connection.js';

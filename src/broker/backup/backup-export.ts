@@ -20,7 +20,6 @@ import type { TopicInfo } from '../../metadata/state.js';
 import { encodeCursors } from '../../partition/cursor-page.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import type { InitOf } from '../../protocol/methods.js';
-import { countRecords } from '../../record/select.js';
 import { badPageToken } from '../admin/paging.js';
 import type { Handlers } from '../rpc/handler.js';
 import type { Target } from '../target.js';
@@ -101,7 +100,7 @@ export function exportHandlers(
     },
 
     async exportRecords(request, { signal }) {
-      const { offset, mark } = request;
+      const { offset, mark, asStored } = request;
 
       if (mark === undefined) {
         throw new TowpathError('INVALID_ARGUMENT', 'mark is missing. Give the one from ExportBounds.');
@@ -110,7 +109,7 @@ export function exportHandlers(
       await prepare(metadata, signal);
 
       return route.onAnyReplica(request, signal, (node, target) =>
-        readPage(calls, { node, target }, { offset, mark }, signal),
+        readPage(calls, { node, target }, { offset, mark, asStored }, signal),
       );
     },
   };
@@ -147,23 +146,23 @@ async function exportCatalog(
 async function readPage(
   calls: PeerCalls,
   { node, target }: { node: NodeId; target: Target },
-  { offset, mark }: { offset: bigint; mark: LogMark },
+  { offset, mark, asStored }: { offset: bigint; mark: LogMark; asStored: boolean },
   signal: AbortSignal,
 ): Promise<ExportRecordsResponse> {
   const group = BigInt(target.group);
   const { endOffset } = mark;
   const { replicaRun } = await calls.call(node, 'survey', { group, earlierMark: mark }, signal);
-  const pull = { ...PAGE, group, offset, endOffset, skipExpired: true, replicaRun };
-  const { fetched } = await calls.call(node, 'pull', pull, signal);
-  const batches = present(fetched, 'a pull has a result').batches.map(
-    ({ baseOffset, appendTimeMs, batch, idPrefix }) => ({
-      baseOffset,
-      appendTimeMs,
-      batch,
-      recordCount: countRecords(batch),
-      idNonce: parseIdPrefix(idPrefix).nonce,
-    }),
-  );
+  const pull = { ...PAGE, group, offset, endOffset, skipExpired: true, replicaRun, asStored };
+  const { fetched, encodings } = await calls.call(node, 'pull', pull, signal);
+  const { batches: pulled, nextOffset } = present(fetched, 'a pull has a result');
+  const batches = pulled.map(({ baseOffset, appendTimeMs, batch, idPrefix }, place) => ({
+    baseOffset,
+    appendTimeMs,
+    batch,
+    encoding: encodings[place] ?? 0,
+    recordCount: Number((pulled[place + 1]?.baseOffset ?? nextOffset) - baseOffset),
+    idNonce: parseIdPrefix(idPrefix).nonce,
+  }));
 
   return create(ExportRecordsResponseSchema, { batches });
 }

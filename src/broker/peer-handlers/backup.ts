@@ -4,6 +4,7 @@ import { GROUPS_TOPIC } from '../../base/topic-name.js';
 import { restoreHasFinished } from '../../metadata/backup/decide-restore.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { pageOfGroups, pageOfProgress } from '../../partition/cursor-page.js';
+import { scanLoaded } from '../../partition/load.js';
 import { boundsSince, markOf } from '../../partition/log-mark.js';
 import type { CallHandlers } from '../../peer/calls.js';
 import type { Replicas } from '../replicas/replicas.js';
@@ -41,13 +42,14 @@ export function backupPeerHandlers(
     },
 
     async load(request) {
+      const batches = await scanLoaded(replicas.unpacker, request.batches);
       const { appender } = replicas.running(Number(request.group));
 
       if (!metadata.state.isRestoring) {
         throw restoreHasFinished();
       }
 
-      return { endOffset: BigInt(await appender.load(request)) };
+      return { endOffset: BigInt(await appender.load({ ...request, batches })) };
     },
   };
 }

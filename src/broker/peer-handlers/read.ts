@@ -49,6 +49,7 @@ export function readPeerHandlers(
           endOffset: BigInt(page.endOffset),
           stale: page.isStale,
         },
+        encodings: request.asStored ? page.batches.map(({ encoding = 0 }) => encoding) : [],
       };
     },
   };

@@ -219,7 +219,7 @@ class Taking {
 
     const records = await FrameWriter.fill(folder, `${key}.records`, async (writer) => {
       for (let offset = startOffset; offset < endOffset && !hasFailed();) {
-        const { batches } = await call('exportRecords', { ...place, offset, mark });
+        const { batches } = await call('exportRecords', { ...place, offset, mark, asStored: true });
         const [first, last] = [batches[0], batches.at(-1)];
         const pageStart = first?.baseOffset ?? endOffset;
 
