@@ -55,12 +55,13 @@ const REAL_CLOCK_AND_RANDOM = 'base/system.ts';
 /** The only outside modules that deterministic code may use. None reaches a file, socket, clock or entropy. */
 const PURE_MODULES = /^(@bufbuild\/protobuf(\/.*)?|node:(buffer|events|path|zlib))$/;
 
+const WHOLE = ['*'];
 const PROOFS = { 'node:crypto': ['createHash', 'createHmac', 'hash', 'timingSafeEqual'] };
 
-/** What some may use as well, to write envelopes and check secrets. The rest of `node:crypto` holds entropy. */
+/** What some may use as well, to write envelopes, compress and check secrets. The rest of `node:crypto` holds entropy. */
 const ALSO_PURE_IN = {
   push: { 'fast-xml-builder': ['default'], 'node:crypto': ['createHash', 'hash'] },
-  record: { '@node-rs/crc32': ['crc32c'], snappy: ['*'], 'lz4-napi': ['*'], '@bokuweb/zstd-wasm': ['*'] },
+  record: { '@node-rs/crc32': ['crc32c'], snappy: WHOLE, 'lz4-napi': WHOLE, '@bokuweb/zstd-wasm': WHOLE },
   peer: PROOFS,
   access: PROOFS,
 };
@@ -178,7 +179,11 @@ function isPure(path, { name, isOurs, bindings }) {
 
   const allowed = ALSO_PURE_IN[folderOf(path)]?.[name];
 
-  return PURE_MODULES.test(name) || (bindings?.length > 0 && bindings.every((one) => allowed?.includes(one)));
+  return (
+    PURE_MODULES.test(name) ||
+    allowed === WHOLE ||
+    (bindings?.length > 0 && bindings.every((one) => allowed?.includes(one)))
+  );
 }
 
 function determinismFaults({ path, imports, globals }) {

@@ -6,7 +6,6 @@ import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import { Caller, type Credentials, type Gate, type Purpose } from '../broker/gate.js';
 import type { Random } from '../env/random.js';
-import type { Client } from './api.js';
 
 /** Its name in the audit log. Each request is checked as it comes. */
 const PURPOSE: Purpose = { action: 'kafka' };
@@ -15,6 +14,12 @@ const SCRAM_HASHES: Readonly<Record<string, ScramHash>> = {
   'SCRAM-SHA-256': 'sha256',
   'SCRAM-SHA-512': 'sha512',
 };
+
+interface Applicant {
+  readonly address: string | undefined;
+  readonly signal: AbortSignal;
+  end(cause: string): void;
+}
 
 type Step = (token: string) => Promise<string>;
 
@@ -29,7 +34,7 @@ export class SignIn {
   constructor(
     private readonly gate: Gate,
     private readonly random: Random,
-    private readonly client: Pick<Client, 'address' | 'signal' | 'end'>,
+    private readonly client: Applicant,
   ) {
     const admitted = gate.isEnforced
       ? undefined
