@@ -2,7 +2,11 @@
 
 import { deepStrictEqual, equal } from 'node:assert/strict';
 import { TowpathError } from '../../src/base/error.js';
+import { mapBatch } from '../../src/record/decode.js';
+import { NULL_HEADER_VALUE } from '../../src/record/format.js';
+import { kafkaFromPlain } from '../../src/record/kafka/convert.js';
 import { keyOf, scanBatch, sliceBatch } from '../../src/record/scan.js';
+import { recordsIn } from '../kafka/batches.js';
 import { decodeWithLibrary, decodeWithOurs, encodeWithOurs, field } from '../record/wire-samples.js';
 import { mutate, some, unlessRefused } from './mutate.js';
 
@@ -13,7 +17,7 @@ export function sampleBatch(random) {
     some(random, 4, () => ({
       key: data(),
       value: data(),
-      headers: random.oneIn(2) ? [['écluse', random.bytes(2)]] : [],
+      headers: random.oneIn(2) ? [['écluse', random.pick([null, '', random.bytes(2)])]] : [],
       tags: random.oneIn(2) ? ['urgent', '船'] : [],
       timestamp: random.pick([undefined, -1, 1_750_000_000_000]),
     })),
@@ -28,11 +32,23 @@ function spoiledBatch(random) {
     return mutate(random, batch);
   }
 
-  const record = encodeWithOurs([{ key: 'k', headers: { name: 'é' }, tags: ['é'], timestamp: 5 }]).subarray(
-    2,
-  );
+  const record = encodeWithOurs([
+    { key: 'k', headers: { name: 'é', none: null }, tags: ['é'], timestamp: 5 },
+  ]).subarray(2);
 
   return Buffer.concat([batch, field(1, mutate(random, record))]);
+}
+
+/** What a Kafka consumer is to get of each record's key, value and headers. */
+function contentsOf(batch) {
+  const hex = (data) =>
+    data === undefined || data === NULL_HEADER_VALUE ? null : Buffer.from(data).toString('hex');
+
+  return mapBatch(batch, ({ key, value, headers, tags }) => [
+    hex(key),
+    hex(value),
+    [...headers, ...tags.map((tag) => ['towpath-tag', tag])].map(([name, data]) => [name, hex(data)]),
+  ]);
 }
 
 export function fuzzBatch(random, note) {
@@ -52,5 +68,9 @@ export function fuzzBatch(random, note) {
     equal(decodeWithLibrary(bytes).length, scanned.recordCount);
     equal(scanBatch(slice.bytes).recordCount, slice.recordCount);
     deepStrictEqual(decodeWithOurs(slice.bytes), decoded.slice(skip, skip + slice.recordCount));
+    deepStrictEqual(
+      recordsIn(kafkaFromPlain(bytes, 0), 'hex').map(({ key, value, headers }) => [key, value, headers]),
+      contentsOf(bytes),
+    );
   }
 }

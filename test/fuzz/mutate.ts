@@ -4,7 +4,7 @@ import { crc32 } from 'node:zlib';
 import { BLOCK_HEADER_BYTES } from '../../src/storage/block.js';
 import { ENTRY_HEADER_BYTES } from '../../src/storage/entry.js';
 
-/** Little-endian numbers and varints at the edges of their ranges. */
+/** Numbers in either byte order, and varints, at the edges of their ranges. */
 const EDGES = [
   '00',
   '01',
@@ -19,6 +19,10 @@ const EDGES = [
   'ffffffffffff1f00',
   'ffffffffffffffff',
   'ffffffffffffffffff01',
+  '7fff',
+  '7fffffff',
+  '80000000',
+  '7fffffffffffffff',
 ].map((hex) => Buffer.from(hex, 'hex'));
 
 function overwritten(bytes, position, patch) {

@@ -12,6 +12,13 @@ const RUNS = {
   'log-folder': [200, 'rotted, suspect', 'rotted, sound', 'forged, suspect', 'forged, sound'],
   'live-calls': [4, 'hello refused', 'link closed', 'call answered', 'call refused, NO_LEADER'],
   'live-raft': [3, 'link closed', 'link kept'],
+  inflating: [
+    400,
+    ...['gzip', 'snappy', 'lz4', 'zstd'].flatMap((name) => [`${name} inflated`, `${name} refused`]),
+  ],
+  'kafka-batch': [1000, 'accepted', 'refused', 'corrupt'],
+  'kafka-codec': [1000, 'accepted', 'refused'],
+  'live-kafka': [6, 'served', 'refused', 'closed', 'written', 'not written'],
 };
 
 for (const target of Object.keys(TARGETS)) {

@@ -6,6 +6,10 @@ import { MIB } from '../../src/base/units.js';
 import { FakeRandom } from '../sim/fake-random.js';
 import { fuzzBatch } from './batches.js';
 import { fuzzEntry } from './entries.js';
+import { fuzzInflating } from './inflating.js';
+import { fuzzKafkaBatch } from './kafka-batches.js';
+import { fuzzKafkaCodec } from './kafka-requests.js';
+import { fuzzLiveKafka } from './live-kafka.js';
 import { fuzzLiveCalls, fuzzLiveRaft } from './live-node.js';
 import { fuzzLogFolder } from './log-folders.js';
 import { fuzzFraming, fuzzRaftCodec } from './peer-frames.js';
@@ -21,6 +25,10 @@ export const TARGETS = {
   'log-folder': fuzzLogFolder,
   'live-calls': fuzzLiveCalls,
   'live-raft': fuzzLiveRaft,
+  inflating: fuzzInflating,
+  'kafka-batch': fuzzKafkaBatch,
+  'kafka-codec': fuzzKafkaCodec,
+  'live-kafka': fuzzLiveKafka,
 };
 
 /** Adds what the case reached to `outcomes`. An error says how to run the case again. */
