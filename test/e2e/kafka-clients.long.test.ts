@@ -1,6 +1,7 @@
 // Stock Kafka clients against three real processes with TLS and SASL, through rebalances and kills.
 
 import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
 import { Admin } from '@platformatic/kafka';
 import { test } from 'tap';
 import { AUTHORITY, guarded } from './guarded-cluster.js';
@@ -14,7 +15,10 @@ const PROGRAMS = needs(
   'command -v kcat && /usr/bin/python3 -c "import confluent_kafka"',
 );
 
-const WRITE_INTERVAL_MS = 40;
+const WRITE_INTERVAL_MS = 200;
+
+/** To describe a group is work for every node. */
+const POLL_INTERVAL_MS = 300;
 
 /** Each client spreads these over all the partitions. */
 const KEYS = ['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h'];
@@ -22,6 +26,21 @@ const KEYS = ['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h'];
 /** librdkafka sends a batch as it is unless compressing makes it smaller. */
 function valueOf(number) {
   return String(number).padEnd(200, '.');
+}
+
+/** Resolves once the group is as wanted, and says how it was if it never is. */
+function whenGroup(admin, name, isAsWanted) {
+  return eventually(async () => {
+    await pause(POLL_INTERVAL_MS);
+
+    const group = await admin.describeGroup(name);
+
+    if (!isAsWanted(group)) {
+      throw new Error(JSON.stringify(group));
+    }
+
+    return true;
+  });
 }
 
 /** Gives each client its topic, and an application that may write that and read those whose compression it knows. */
@@ -61,10 +80,9 @@ function startLoad(t, clients) {
     },
   };
   const timer = setInterval(() => {
-    producers.forEach((producer) =>
-      producer.write(`${KEYS[load.count % KEYS.length]}:${valueOf(load.count)}`),
-    );
-    load.count += 1;
+    const lines = KEYS.map((key) => `${key}:${valueOf(load.count++)}`).join('\n');
+
+    producers.forEach((producer) => producer.write(lines));
   }, WRITE_INTERVAL_MS);
 
   t.teardown(() => clearInterval(timer));
@@ -91,29 +109,23 @@ async function whenFlowing({ admin }, clients, memberCount) {
     );
   }
 
+  const hasMoved = ({ topic, partition, committedOffset }) => committedOffset > ends.get(topic)[partition];
+
   for (const { name, topics } of clients) {
-    await eventually(async () => {
-      const group = await admin.describeGroup(name);
-      const moved = group.partitions.filter(
-        ({ topic, partition, committedOffset }) => committedOffset > ends.get(topic)[partition],
-      );
-
-      if (
-        group.state !== 'Stable' ||
-        group.members.length !== memberCount ||
-        moved.length < topics.length * PARTITIONS
-      ) {
-        throw new Error(JSON.stringify(group));
-      }
-
-      return true;
-    });
+    await whenGroup(
+      admin,
+      name,
+      ({ state, members, partitions }) =>
+        state === 'Stable' &&
+        members.length === memberCount &&
+        partitions.filter(hasMoved).length === topics.length * PARTITIONS,
+    );
   }
 }
 
 async function whenCaughtUp({ admin }, clients) {
   for (const { name } of clients) {
-    await eventually(async () => (await admin.describeGroup(name)).partitions.every(({ lag }) => lag === 0));
+    await whenGroup(admin, name, ({ partitions }) => partitions.every(({ lag }) => lag === 0));
   }
 }
 
@@ -160,7 +172,7 @@ function placesOf(client) {
  */
 async function killAmidWrites(cluster, victim, load) {
   const others = cluster.ids.filter((id) => id !== victim);
-  const enough = load.count + KEYS.length;
+  const enough = load.count + 2 * KEYS.length;
 
   others.forEach((id) => cluster.signal(id, 'SIGSTOP'));
   await eventually(() => load.count >= enough);

@@ -52,5 +52,5 @@ async function consume() {
   await consumer.disconnect();
 }
 
-await { produce, consume }[role]();
+await (role === 'produce' ? produce() : consume());
 [role]();

@@ -79,5 +79,5 @@ async function consume() {
   await consumer.close();
 }
 
-await { produce, consume }[role]();
+await (role === 'produce' ? produce() : consume());
 [role]();
