@@ -53,4 +53,3 @@ async function consume() {
 }
 
 await (role === 'produce' ? produce() : consume());
-[role]();

@@ -80,4 +80,3 @@ async function consume() {
 }
 
 await (role === 'produce' ? produce() : consume());
-[role]();
