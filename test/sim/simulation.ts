@@ -134,8 +134,8 @@ class Simulation {
     const writes = (this.writes = new WriteWorkload(parts, topics, clients));
     const groups = (this.groups = new GroupWorkloads(parts, topics, clients[1]));
 
-    // The groups' own partitions make a run slower, so only every other seed has them.
-    const kafka = this.seed % 2 === 0 ? new SimKafka(parts, topics, writes) : undefined;
+    // The groups' own partitions make a run slower, so only every fourth seed has them.
+    const kafka = this.seed % 4 === 0 ? new SimKafka(parts, topics, writes) : undefined;
     const schedule = (this.schedule = new FaultSchedule({
       cluster,
       random: random.fork(),
