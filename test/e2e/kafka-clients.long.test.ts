@@ -180,6 +180,15 @@ async function killAmidWrites(cluster, victim, load) {
   others.forEach((id) => cluster.signal(id, 'SIGCONT'));
 }
 
+/** Resolves with the clients whose member failed. One that any move of a leader ends may do so at any time. */
+async function leave(clients, members) {
+  const exitCodes = await Promise.all(members.map((member) => member.finish()));
+
+  return clients
+    .filter(({ restartsMembers }, place) => exitCodes[place] !== 0 && !restartsMembers)
+    .map(({ name }) => name);
+}
+
 async function readLog(sdk, topic) {
   const records = [];
 
@@ -212,7 +221,6 @@ test(
       ca: join(folder, 'ca'),
     });
     const startMembers = () => clients.map((client) => startProgram(t, 'consume', client));
-    const leave = (members) => Promise.all(members.map((member) => member.finish()));
     const load = startLoad(t, clients);
     const firsts = startMembers();
 
@@ -253,19 +261,22 @@ test(
         cluster.isRunning(victim),
         `all goes on without node ${victim}, a leader and the coordinator of ${hit.join(', ')}`,
       );
-      cluster.spawn(victim);
-      await cluster.whenHealthy();
       spared = spared.filter(({ name }) => !hit.includes(name));
+
+      if (spared.length > 0) {
+        cluster.spawn(victim);
+        await cluster.whenHealthy();
+      }
     }
 
     t.strictSame(await load.finish(), [0, 0, 0, 0], 'every write was acknowledged');
 
     // Members leave only when nothing is on its way, since an interrupted kcat commits a record that it has not printed.
     await whenCaughtUp(sdk, clients);
-    t.strictSame(await leave(firsts), [0, 0, 0, 0], 'the first members leave');
+    t.strictSame(await leave(clients, firsts), [], 'the first members leave');
     await writeToEachPartition(sdk, clients);
     await whenCaughtUp(sdk, clients);
-    t.strictSame(await leave(seconds), [0, 0, 0, 0], 'the second members leave');
+    t.strictSame(await leave(clients, seconds), [], 'the second members leave');
 
     const numbers = Array.from({ length: load.count }, (_, number) => number);
     const sent = KEYS.map((_, place) => numbers.filter((number) => number % KEYS.length === place).join());

@@ -57,7 +57,7 @@ async function consume() {
     groupId: name,
     groupInstanceId: instanceId,
     deserializers: stringDeserializers,
-    sessionTimeout: 30_000,
+    sessionTimeout: 10_000,
     heartbeatInterval: 500,
     maxWaitTime: 200,
     minBytes: 10_000,
