@@ -1,6 +1,7 @@
 // Lets a Kafka client's change go through Towpath's own call for it, with that call's rule and its entry in the audit log.
 
 import { create } from '@bufbuild/protobuf';
+import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import type { Call } from '../broker/rpc/call.js';
 import { AuditOutcome } from '../gen/towpath/v1/access_pb.js';
@@ -15,6 +16,9 @@ import { findCurrentTopics } from './topics.js';
 const LEAST_TIMEOUT_MS = 5 * SECOND_MS;
 const MAX_TIMEOUT_MS = 600 * SECOND_MS;
 
+/** Of one request. Most of a change's time is spent waiting, such as for a new topic's elections. */
+const CONCURRENT_CHANGES = 32;
+
 export function callOf({ caller, client }: Context, timeoutMs?: number): Call {
   return {
     ...caller.credentials,
@@ -24,7 +28,7 @@ export function callOf({ caller, client }: Context, timeoutMs?: number): Call {
   };
 }
 
-/** Does the work for each in turn. A name that comes twice is refused, as it is by Kafka. */
+/** Does the work for each. A name that comes twice is refused, as it is by Kafka. */
 export async function forEachNamed<Item, Result>(
   items: readonly Item[],
   nameOf: (item: Item) => string,
@@ -32,18 +36,16 @@ export async function forEachNamed<Item, Result>(
 ): Promise<[Item, Result | Failure][]> {
   const distinct = new Map(items.map((item) => [nameOf(item), item]));
   const repeated = new Set(items.filter((item) => distinct.get(nameOf(item)) !== item).map(nameOf));
-  const results: [Item, Result | Failure][] = [];
+  const turns = new Limiter(CONCURRENT_CHANGES);
 
-  for (const [name, item] of distinct) {
-    results.push([
+  return Promise.all(
+    [...distinct].map(async ([name, item]): Promise<[Item, Result | Failure]> => [
       item,
       repeated.has(name)
         ? new Failure('INVALID_REQUEST', 'The request names it more than once.')
-        : await work(item).catch((error: unknown) => Failure.of(error)),
-    ]);
-  }
-
-  return results;
+        : await turns.run(() => work(item)).catch((error: unknown) => Failure.of(error)),
+    ]),
+  );
 }
 
 /** For a change that Towpath's own protocol has no call for. The log has the intent before the work begins. */
