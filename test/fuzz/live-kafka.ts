@@ -58,6 +58,13 @@ function sum(counts) {
   return counts.reduce((total, count) => total + count, 0);
 }
 
+/** With no answer to go by, any batch after the first may have been taken for its repeat. */
+function totalsOf(counts) {
+  const written = counts.filter((count) => count > 0);
+
+  return written.length === 0 ? [0] : written.map((_, place) => sum(written.slice(0, place + 1)));
+}
+
 /** Resolves with the numbers of records that it may have stored. */
 async function sendOne(cluster, kafka, frame, note) {
   const decoded = unlessRefused(TowpathError, () => decodeRequest(frame));
@@ -70,7 +77,7 @@ async function sendOne(cluster, kafka, frame, note) {
     ok(mayWait, `${name} is answered`);
     note(isSilent ? 'written at acks=0' : 'waiting');
 
-    return [isSilent ? sum(countsIn(request)) : 0];
+    return isSilent ? totalsOf(countsIn(request)) : [0];
   }
 
   if (answer === undefined) {
@@ -83,8 +90,8 @@ async function sendOne(cluster, kafka, frame, note) {
         : /^(A field|An array|The arrays|A number|A string|There is no request)|served in versions|SASL/,
     );
 
-    // At acks=0, one of two batches may have been written before the other failed.
-    return [0, ...(isSilent && countsIn(request).length > 1 ? countsIn(request) : [])];
+    // At acks=0, some of several batches may have been written before another failed.
+    return [0, ...(isSilent && countsIn(request).length > 1 ? totalsOf(countsIn(request)) : [])];
   }
 
   // Of the frames that cannot be read, only an ApiVersions of an unknown version is answered.
