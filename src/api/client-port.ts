@@ -16,8 +16,11 @@ const DROP_WARNING_INTERVAL_MS = MINUTE_MS;
 /** For a client's TLS handshake, and again for its first byte. */
 const ARRIVAL_TIMEOUT_MS = 120 * SECOND_MS;
 
-/** HTTP/2 opens with "PRI". A Kafka frame that began so would be over a gigabyte long. */
-const HTTP2_OPENING = 'P'.charCodeAt(0);
+/**
+ * HTTP/2 opens with "PRI", and TLS with 0x16. A Kafka frame that began so would be hundreds of megabytes long. A client
+ * that wrongly speaks TLS needs an answer to find its mistake, and HTTP/2 gives one.
+ */
+const NOT_KAFKA = new Set(['P'.charCodeAt(0), 0x16]);
 
 export interface Protocol {
   accept(socket: Socket, isPublic: boolean): void;
@@ -129,7 +132,7 @@ export class ClientPort {
     socket.once('data', (opening: Buffer) => {
       clearTimeout(timer);
       socket.pause().unshift(opening);
-      (opening[0] === HTTP2_OPENING ? grpc : kafka).accept(socket, isPublic);
+      (NOT_KAFKA.has(opening.readUInt8()) ? grpc : kafka).accept(socket, isPublic);
     });
   }
 

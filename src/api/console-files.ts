@@ -7,7 +7,16 @@ import type { FastifyInstance, FastifyReply } from 'fastify';
 const BUNDLE = new URL('../console/', import.meta.url);
 
 /** The first level of each view's URL. Any other path is the API's, and gets its errors. */
-const SECTIONS = ['topics', 'new-topic', 'subscriptions', 'applications', 'users', 'roles', 'audit'];
+const SECTIONS = [
+  'topics',
+  'new-topic',
+  'subscriptions',
+  'groups',
+  'applications',
+  'users',
+  'roles',
+  'audit',
+];
 
 const ASSET_NAME = /^[\w-]+\.(\w+)$/;
 const ASSET_TYPES = new Map([

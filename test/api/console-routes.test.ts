@@ -41,7 +41,14 @@ async function serverWith(t) {
 test("every view's URL serves the page under a strict policy, and its files may be kept for good", async (t) => {
   const { get } = await serverWith(t);
 
-  for (const path of ['/', '/topics', '/topics/a.b.js/messages?key=1', '/subscriptions/a.b/c', '/audit']) {
+  for (const path of [
+    '/',
+    '/topics',
+    '/topics/a.b.js/messages?key=1',
+    '/subscriptions/a.b/c',
+    '/groups/show?name=a.b',
+    '/audit',
+  ]) {
     const { status, headers } = await get(path);
 
     t.strictSame(

@@ -124,7 +124,11 @@ test('no page of cursors is exported that an import would refuse', async (t) => 
   const all = new Map([1_000_000, 4_190_000, 4_200_000].map((bytes, at) => [at + 1, progressOf(bytes)]));
 
   for (const afterId of [0, 1]) {
-    t.equal(decodeCursors(encodeCursors(pageOfProgress(all, afterId).subscriptions)).length, 1);
+    t.equal(
+      decodeCursors(encodeCursors({ ...pageOfProgress(all, afterId), consumerGroups: [] })).subscriptions
+        .length,
+      1,
+    );
   }
 
   t.throws(() => pageOfProgress(all, 2), { reason: 'LIMIT_REACHED' });

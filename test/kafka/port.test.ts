@@ -88,7 +88,6 @@ test('a bad frame closes its connection with one line that names the cause, and 
     [framed(withCount(2)), /runs past the end/],
     [framed(withCount(2 ** 31 - 1)), /items in all/],
     [Buffer.from('GET / HTTP/1.1\r\n\r\n'), /looks like HTTP/],
-    [Buffer.from('16030100', 'hex'), /looks like TLS/],
   ];
 
   t.teardown(() => bystander.destroy());

@@ -24,7 +24,11 @@ test('large progress comes in pages that have each subscription once', async (t)
   for (let hasMore = true; hasMore;) {
     const page = pageOfProgress(all, pages.flat().at(-1) ?? 0);
 
-    pages.push(decodeCursors(encodeCursors(page.subscriptions)).map(({ subscriptionId }) => subscriptionId));
+    pages.push(
+      decodeCursors(encodeCursors({ ...page, consumerGroups: [] })).subscriptions.map(
+        ({ subscriptionId }) => subscriptionId,
+      ),
+    );
     hasMore = page.hasMore;
   }
 

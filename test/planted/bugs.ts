@@ -71,8 +71,8 @@ export const BUGS: Record<string, readonly Edit[]> = {
   'batches-taken-in-any-order': [
     edit(
       'partition/producer-table',
-      'if (firstSequence > expected) {',
-      'if (firstSequence > expected) { return undefined;',
+      '&& firstSequence > expected) {',
+      '&& firstSequence > expected) { return undefined;',
     ),
     edit(
       'partition/producer-table',

@@ -13,15 +13,22 @@ const optional = (value) => fc.option(value, { nil: undefined });
 const few = (item) => fc.array(item, { maxLength: 3 });
 const upTo = (largest) => fc.oneof(fc.constantFrom(0n, largest), fc.bigInt(0n, largest));
 
-const USUAL = { uint64: upTo(2n ** 49n - 1n), int64: upTo(2n ** 49n - 1n), text: fc.string(), failures: [] };
+const USUAL = {
+  uint64: upTo(2n ** 49n - 1n),
+  int64: upTo(2n ** 49n - 1n),
+  text: fc.string(),
+  failures: [],
+  compressed: fc.constant(undefined),
+};
 const ANY = {
+  compressed: optional(fc.record({ compression: fc.nat(4), content: fc.uint8Array() })),
   uint64: upTo(2n ** 64n - 1n),
   int64: fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
   text: fc.string({ unit: 'binary' }).filter((text) => !text.startsWith('\ufeff')),
   failures: [fc.constant({ case: 'error', value: { message: 'No.' } }), fc.constant({ case: undefined })],
 };
 
-function requests({ uint64, text }) {
+function requests({ uint64, text, compressed }) {
   const sequence = fc.record({
     producerId: ANY.uint64,
     epoch: uint32,
@@ -38,6 +45,7 @@ function requests({ uint64, text }) {
         topic: text,
         partition: uint32,
         batch,
+        compressed,
         sequence: optional(sequence),
         partitionCount: uint32,
       }),

@@ -81,7 +81,15 @@ function fieldOf(number, contents) {
 export const foreignRecord = message(
   fieldOf(1, bytes),
   fieldOf(2, bytes),
-  fieldOf(3, message(fieldOf(1, text), fieldOf(2, bytes), unknownField(3))),
+  fieldOf(
+    3,
+    message(
+      fieldOf(1, text),
+      fieldOf(2, bytes),
+      fc.nat(1).map((flag) => varintField(3, flag)),
+      unknownField(4),
+    ),
+  ),
   fieldOf(4, text),
   timestamp.map((value) => varintField(5, value)),
   fc.nat(4).map((value) => varintField(6, value)),

@@ -23,11 +23,8 @@ const LINGER_MS = 5 * SECOND_MS;
 /** A client that repeats its fault must not fill the log. */
 const WARNING_PACE = { burst: 100, intervalMs: SECOND_MS };
 
-/** What other protocols look like as a length. */
-const OPENINGS = new Map([
-  [0x16, ' It looks like TLS, which is off on this port.'],
-  ['G'.charCodeAt(0), ' It looks like HTTP, which has a port of its own.'],
-]);
+/** What "GET " is as a length. */
+const HTTP_OPENING = Buffer.from('GET ').readUInt32BE();
 
 const CLIENT_LEFT = new TowpathError('CANCELLED', 'The client has gone.');
 
@@ -102,19 +99,21 @@ async function readRequests(reader: RequestReader, session: KafkaSession, turns:
     const prefix = reader.readNow(LENGTH_BYTES) ?? (await reader.read(LENGTH_BYTES, limitOf(LENGTH_BYTES)));
     const length = prefix.readUInt32BE();
     const frame =
-      reader.readNow(length) ?? (await reader.read(length, limitOf(session.maxRequestBytes, prefix)));
+      reader.readNow(length) ?? (await reader.read(length, limitOf(session.maxRequestBytes, length)));
 
     await turns.run(() => session.accept(frame));
   }
 }
 
-function limitOf(maxBytes: number, prefix?: Buffer): { maxBytes: number; tooLarge: () => TowpathError } {
+function limitOf(maxBytes: number, length?: number): { maxBytes: number; tooLarge: () => TowpathError } {
+  const hint = length === HTTP_OPENING ? ' It looks like HTTP, which has a port of its own.' : '';
+
   return {
     maxBytes,
     tooLarge: () =>
       new TowpathError(
         'INVALID_ARGUMENT',
-        `A request of ${prefix?.readUInt32BE()} bytes is over the limit of ${maxBytes}.${OPENINGS.get(prefix?.[0] ?? 0) ?? ''}`,
+        `A request of ${length} bytes is over the limit of ${maxBytes}.${hint}`,
       ),
   };
 }
