@@ -3,7 +3,7 @@
 import { systemClock } from '../../src/base/system.js';
 import type { History } from '../checker/history.js';
 import type { ProcessCluster } from '../e2e/process-cluster.js';
-import { SocketConnection } from '../kafka/connection.js';
+import { CONNECTION_LOST, SocketConnection } from '../kafka/connection.js';
 import { KAFKA_FRAMING_BYTES } from '../kafka/load/producer.js';
 import { KafkaWorkload } from '../kafka/load/workload.js';
 import type { FakeRandom } from '../sim/fake-random.js';
@@ -11,8 +11,14 @@ import type { Tally } from './tally.js';
 import type { Lane } from './topics.js';
 import { RECORD_OVERHEAD_BYTES } from './workload.js';
 
-const LONGEST_REST_MS = 200;
+const LONGEST_REST_MS = 400;
 const CATCH_UP_LIMIT_MS = 180_000;
+
+const NOWHERE = {
+  isClosed: true,
+  call: () => Promise.reject(new Error(CONNECTION_LOST.message)),
+  close() {},
+};
 
 export class ChaosKafka {
   /** Errors that no fault of the run gives a reason for. */
@@ -33,7 +39,9 @@ export class ChaosKafka {
       random,
       history,
       nodes: cluster.ids,
-      connect: (node) => new SocketConnection(cluster.address(node)),
+
+      // A client may still take a node that has been removed for a leader.
+      connect: (node) => (cluster.ids.includes(node) ? new SocketConnection(cluster.address(node)) : NOWHERE),
       places: () => lanes.map(({ topic, partition }) => ({ topic, partition })),
       mayHaveLost: () => false,
       mayExpire: (topic) => lanes.some((lane) => lane.topic === topic && lane.settings.retentionBytes),
