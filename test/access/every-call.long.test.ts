@@ -54,6 +54,9 @@ const CALLS = {
   redriveDeadLetters: ['manager', group],
   purgeDeadLetters: ['manager', group],
   deleteSubscription: ['manager', { topic, name: 'doomed' }],
+  seekGroup: ['subscriber', { name: 'readers', topic, to: { at: { case: 'offsetOrStart', value: 0n } } }],
+  getGroup: ['subscriber', { name: 'readers' }],
+  deleteGroup: ['subscriber', { name: 'readers' }],
   setGrant: ['manager', { grant: { topic, grantee } }],
   removeGrant: ['manager', { topic, grantee }],
   explainGrants: ['manager', { topic, subject: { case: 'application', value: 'default' } }],
@@ -88,6 +91,7 @@ const CALLS = {
   listBranches: ['anyone', {}],
   listTopics: ['anyone', {}],
   listSubscriptions: ['anyone', {}],
+  listGroups: ['anyone', {}],
   listGrants: ['anyone', {}],
   getCaller: ['anyone', {}],
   signIn: ['anyone', {}],
@@ -119,6 +123,8 @@ test('every call has a rule, and a case here', async (t) => {
 test('every call refuses all but those with its grant, on every transport, direct or forwarded', async (t) => {
   const { cluster, admin, adminToken } = await guardedCluster(t, { nodes: 2 });
   const tokens = { absent: undefined, forged: 'tpk_0:tps_0', admin: adminToken };
+
+  const seekGroup = descriptors.find(({ localName }) => localName === 'seekGroup');
 
   await admin('createTopic', { name: topic, settings: { replicas: 1 } });
   await admin('createSubscription', group);
@@ -161,6 +167,11 @@ test('every call refuses all but those with its grant, on every transport, direc
       const renewed = async (attempt) => {
         if (method.localName === 'deleteSubscription') {
           await admin('createSubscription', { ...request, ifNotExists: true });
+        }
+
+        // A Kafka group is its first user's.
+        if (['getGroup', 'deleteGroup'].includes(method.localName)) {
+          await overGrpc(cluster.address(node), seekGroup, CALLS.seekGroup[1], tokens.subscriber);
         }
 
         return attempt();

@@ -9,6 +9,7 @@
 // run either; test/package/ installs the package.
 
 import { test } from 'tap';
+import { needs } from '../e2e/outside-programs.js';
 import { nodesOf } from './markdown.js';
 import { Reader } from './reader.js';
 
@@ -48,8 +49,10 @@ async function follow(reader, { lang, value }) {
   return script === 'npx towpath dev' ? reader.towpathDev() : reader.type(script);
 }
 
-for (const page of ['README.md', 'docs/getting-started.md']) {
-  test(`${page} works as it is written`, async (t) => {
+const PAGES = { 'README.md': needs('kcat', 'command -v kcat'), 'docs/getting-started.md': {} };
+
+for (const [page, options] of Object.entries(PAGES)) {
+  test(`${page} works as it is written`, options, async (t) => {
     const reader = new Reader();
     const steps = (await nodesOf(page)).filter(
       ({ type, url }) => type === 'code' || url?.startsWith('http://127.0.0.1'),

@@ -210,15 +210,16 @@ test('the HTTP port takes headers of 16 KiB, and 1,024 connections until one of 
   t.equal(await eventually(() => statusOf(`Filler: ${text(16 * KIB)}\r\n`)), 431);
 });
 
-test('the gRPC port takes 8,192 connections until one of them closes', MANY_FILES, async (t) => {
+test('the client port takes 8,192 connections until one of them closes', MANY_FILES, async (t) => {
   const cluster = await ProcessCluster.start(t, { nodes: 1 });
   const sockets = [];
 
-  // A server speaks first, with its settings.
+  // The server answers HTTP/2's preface with its settings.
   function isGreeted() {
     const socket = connect(parseAddress(cluster.address(1))).on('error', () => {});
 
     sockets.push(socket);
+    socket.write('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n');
 
     return new Promise((resolve) =>
       socket.once('data', () => resolve(true)).once('close', () => resolve(false)),
@@ -235,7 +236,7 @@ test('the gRPC port takes 8,192 connections until one of them closes', MANY_FILE
 
   t.equal(greeted, 8192);
   t.notOk(await isGreeted());
-  await eventually(() => cluster.log(1).includes('The gRPC port is full'));
+  await eventually(() => cluster.log(1).includes('The client port is full'));
   sockets[0].destroy();
   t.ok(await eventually(isGreeted));
 });

@@ -2,7 +2,8 @@
 //
 // The broker's own assertions, or the demand for progress, often end a run before the checker sees it. The hunt goes
 // on past a few of those, and then settles for them. Some bugs in the Raft core need a longer chain of elections
-// than a whole cluster meets, so the core's own random walk gets a turn at what the simulator missed.
+// than a whole cluster meets, and some in the journal a crash at one exact step. So the journal's crash points and the
+// core's own random walk get a turn at what the simulator missed.
 
 import { register } from 'node:module';
 
@@ -13,12 +14,20 @@ Error.stackTraceLimit = 0;
 
 const ENOUGH_OTHER_FAILURES = 3;
 
+const WALK_SEEDS = 5000;
 const WALK_STEPS = 6000;
+
+async function crashJournal(): Promise<string | undefined> {
+  const { crashWhileAppendingAndCutting } = await import('../storage/journal-rig.js');
+  const [fault] = await crashWhileAppendingAndCutting();
+
+  return fault && `the journal's crash points, ${fault.split('\n')[0]}`;
+}
 
 async function walk(): Promise<string | undefined> {
   const { RandomWalk } = await import('../raft/random-walk.js');
 
-  for (let seed = 1; seed <= 10 * Number(seedCount); seed += 1) {
+  for (let seed = 1; seed <= WALK_SEEDS; seed += 1) {
     try {
       new RandomWalk(seed, seed % 2 === 0 ? 3 : 5).run(WALK_STEPS);
     } catch (error) {
@@ -49,7 +58,7 @@ async function hunt(): Promise<boolean> {
     }
   }
 
-  const stop = others[0] ?? (await walk());
+  const stop = others[0] ?? (await crashJournal()) ?? (await walk());
 
   console.log(stop ? `stopped ${bug}: ${stop}` : `MISSED  ${bug}: ${seedCount} seeds passed`);
 

@@ -1,5 +1,6 @@
 // What a node with many partitions does while nobody writes.
 
+import { dirname } from 'node:path/posix';
 import { test } from 'tap';
 import { METADATA_GROUP } from '../../src/base/ids.js';
 import { FrameType } from '../../src/peer/frames.js';
@@ -7,9 +8,8 @@ import { Link } from '../../src/peer/link.js';
 import { Group } from '../../src/replication/group.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 
-test('1,000 idle partitions hold no election and touch no disk, and their heartbeats share frames', (t) =>
+test('1,000 idle partitions hold no election and leave the disk to the scrub, and their heartbeats share frames', (t) =>
   SimCluster.run({}, async (cluster, client) => {
-    const diskOperations = () => cluster.ids.map((id) => cluster.machine(id).disk.counts.operations);
     const logLines = () => cluster.ids.map((id) => cluster.machine(id).logger.lines.length);
 
     await client.admin.createTopic({ name: 'orders', partitions: 1000 });
@@ -17,12 +17,31 @@ test('1,000 idle partitions hold no election and touch no disk, and their heartb
     await cluster.whenDrained();
     await cluster.sleep(500);
 
-    const before = { disk: diskOperations(), log: logLines() };
+    const linesBefore = logLines();
+    const disks = cluster.ids.map((id) => {
+      const operations = [];
+
+      cluster.machine(id).disk.failWhen((operation) => operations.push(operation) === 0);
+
+      return operations;
+    });
     const frames = t.capture(Link.prototype, 'sendControl', Reflect.get(Link.prototype, 'sendControl'));
     const ticks = t.capture(Group.prototype, 'tick', Reflect.get(Group.prototype, 'tick'));
 
     await cluster.sleep(12_000);
-    t.same({ disk: diskOperations(), log: logLines() }, before);
+    t.same(logLines(), linesBefore);
+
+    for (const operations of disks) {
+      t.same(
+        operations.filter(({ kind }) => !['open', 'size', 'read', 'close'].includes(kind)),
+        [],
+      );
+      t.equal(
+        new Set(operations.map(({ path }) => dirname(path))).size,
+        12 * 4,
+        'the scrub reads 4 logs a second',
+      );
+    }
 
     const timeFrames = frames.calls.filter(({ args: [type] }) => type === FrameType.time).length;
 
