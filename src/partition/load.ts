@@ -36,7 +36,10 @@ interface ProposedEnd {
   lastAppendTimeMs: number;
 }
 
-export async function scanLoaded(unpacker: Unpacker, batches: readonly BackupBatch[]): Promise<LoadedBatch[]> {
+export async function scanLoaded(
+  unpacker: Unpacker,
+  batches: readonly BackupBatch[],
+): Promise<LoadedBatch[]> {
   const loaded: LoadedBatch[] = [];
 
   for (const given of batches) {
@@ -44,7 +47,10 @@ export async function scanLoaded(unpacker: Unpacker, batches: readonly BackupBat
     const bytes = asBuffer(given.batch);
 
     if (!isEncoding(encoding) || (encoding === Encoding.kafka && !isIntact(bytes))) {
-      throw new TowpathError('MALFORMED_BATCH', `The batch at offset ${baseOffset} is not of encoding ${encoding}. Send the batches as they were exported.`);
+      throw new TowpathError(
+        'MALFORMED_BATCH',
+        `The batch at offset ${baseOffset} is not of encoding ${encoding}. Send the batches as they were exported.`,
+      );
     }
 
     if (encoding === Encoding.kafka) {
@@ -142,7 +148,13 @@ function proposeBatch(group: Group, tip: ProposedEnd, given: LoadedBatch, featur
   const records = { ...producer, baseOffset, recordCount, appendTimeMs };
 
   // The copy keeps the tail cache from holding the whole request.
-  tip.lastIndex = group.propose({ kind: 'records', flush: true, payload: Buffer.from(bytes), encoding, records });
+  tip.lastIndex = group.propose({
+    kind: 'records',
+    flush: true,
+    payload: Buffer.from(bytes),
+    encoding,
+    records,
+  });
   tip.endOffset += recordCount;
   tip.lastAppendTimeMs = appendTimeMs;
 }

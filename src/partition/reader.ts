@@ -176,7 +176,11 @@ export class PartitionReader {
     const { offset = pull.offset, entries = [] } = found ?? {};
     const isPlain = entries.every(({ encoding }) => encoding === Encoding.plain);
 
-    return this.pageOf(isPlain ? entries : await this.unpacked(entries, { ...pull, offset }, signal), offset, pull);
+    return this.pageOf(
+      isPlain ? entries : await this.unpacked(entries, { ...pull, offset }, signal),
+      offset,
+      pull,
+    );
   }
 
   /** Whole entries with records, as they are stored, from the one that holds the offset. None at the end. */
@@ -274,7 +278,9 @@ export class PartitionReader {
       }
 
       const stays = pull.asStored && baseOffset >= pull.offset && baseOffset + recordCount <= endOffset;
-      const taken = stays ? entry : { ...entry, payload: await this.plainOf(entry), encoding: Encoding.plain };
+      const taken = stays
+        ? entry
+        : { ...entry, payload: await this.plainOf(entry), encoding: Encoding.plain };
 
       throwIfAborted(signal);
       plain.push(taken);

@@ -26,7 +26,9 @@ test('any Kafka batch comes back the same from its plain form', async (t) => {
     fc.property(fc.array(record, { minLength: 1 }), fc.nat(4), (records, code) => {
       const batch = { bytes: batchOf(records, { compression: COMPRESSIONS[code] }), encoding: 1 };
       const plain = unpack(batch, codecs[code]);
-      const sizes = [scanEncoded(batch, codecs[code]), scanBatch(plain)].map(({ recordCount, largestRecordBytes }) => [recordCount, largestRecordBytes]);
+      const sizes = [scanEncoded(batch, codecs[code]), scanBatch(plain)].map(
+        ({ recordCount, largestRecordBytes }) => [recordCount, largestRecordBytes],
+      );
 
       deepStrictEqual(recordsIn(kafkaFromPlain(plain, 0), 'hex'), recordsIn(batch.bytes, 'hex'));
       deepStrictEqual(sizes[0], sizes[1]);
@@ -45,7 +47,10 @@ test('a record of many empty headers counts for what it takes in its plain form'
 test("Java's framing of snappy is read", async (t) => {
   const blocks = ['first ', 'second'].map((text) => compressSync(text));
   const header = Buffer.from('82534e41505059000000000100000001', 'hex');
-  const framed = Buffer.concat([header, ...blocks.flatMap((block) => [Buffer.from([0, 0, 0, block.length]), block])]);
+  const framed = Buffer.concat([
+    header,
+    ...blocks.flatMap((block) => [Buffer.from([0, 0, 0, block.length]), block]),
+  ]);
 
   t.equal(String(inflateWith(await loadCodec('snappy'), 'snappy', framed)), 'first second');
 });
@@ -58,6 +63,8 @@ for (const compression of COMPRESSIONS.slice(1)) {
     t.equal(inflate(16 * MIB).length, 16 * MIB);
     t.throws(() => inflate(16 * MIB + 1), { reason: 'BATCH_TOO_LARGE' });
     t.throws(() => inflate(24 * MIB), { reason: 'BATCH_TOO_LARGE' });
-    t.throws(() => inflateWith(codec, compression, codec.compress(Buffer.alloc(KIB, 'ab')).subarray(0, -5)), { reason: 'MALFORMED_BATCH' });
+    t.throws(() => inflateWith(codec, compression, codec.compress(Buffer.alloc(KIB, 'ab')).subarray(0, -5)), {
+      reason: 'MALFORMED_BATCH',
+    });
   });
 }
