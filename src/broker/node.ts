@@ -101,11 +101,25 @@ export class BrokerNode {
     const { signal } = this.closed;
     const { clock, identity, mesh, book, host, metadata } = this.foundations;
     const { diskGuard, recorder, changes, audit } = this.parts;
+    const { nodeId, peerAddress } = this.options;
 
     await diskGuard.check();
     await audit.keeper?.load();
     await this.parts.replicas.load(signal);
-    mesh.welcome = (hello) => welcome({ clock, metadata, changes, book, identity }, hello, signal);
+    mesh.welcome = (hello) =>
+      welcome(
+        {
+          clock,
+          metadata,
+          changes,
+          book,
+          identity,
+          votes: host.votes,
+          ownAddress: { [nodeId]: peerAddress },
+        },
+        hello,
+        signal,
+      );
     mesh.start();
     void mesh.banned.then((ban) => this.obey(ban));
     this.parts.tracer.start();

@@ -263,3 +263,25 @@ test('a newcomer without metadata still calls the founder, which has lost its vo
     await cluster.start(1);
     await t.resolves(cluster.machine(2).process.node.joined);
   }));
+
+test('a newcomer that was admitted and never told gets in, though the founder has lost its votes since', (t) =>
+  SimCluster.run({ nodes: 1, spares: 1 }, async (cluster, client) => {
+    const { disk, process } = cluster.machine(1);
+
+    await client.admin.createTopic({ name: 'orders' });
+    cluster.enlist(2);
+    cluster.machine(2).disk.failWhen(() => process.node.foundations.metadata.state.nodes.has(2));
+    cluster.start(2).catch(() => {});
+    await cluster.until(() => process.node.foundations.metadata.group.membership.members.includes(2));
+    await cluster.sleep(100);
+    cluster.kill(2);
+    cluster.kill(1);
+    cluster.machine(2).disk.stopFailing();
+    disk.rot('votes.a', 40, 1);
+    disk.rot('votes.b', 40, 1);
+
+    await cluster.start(1);
+    await cluster.start(2);
+    await cluster.whenHealthy();
+    t.match(await client.admin.listTopics(), [{ name: 'orders' }]);
+  }));

@@ -5,6 +5,7 @@
 //   - written without sync flush: when a power cut or a wipe takes its last copy;
 //   - written with it: once an operator has accepted the loss, since until then the partition must stay offline;
 //   - either way: when rot hits the last entries of a log that a crash may also have torn. The two look alike.
+//     In the journal those are the entries whose flush mark a power cut may have taken.
 
 import { basename } from 'node:path/posix';
 import { compareEnds } from '../../src/base/log-end.js';
@@ -19,6 +20,9 @@ import type { Trace } from './trace.js';
 
 /** Where the vote files are. */
 const TOP_FOLDER = '';
+
+/** A flush mark is fsynced within 200 ms, and the fsync takes a few more. */
+const UNMARKED_MS = 220;
 
 interface Loss {
   readonly partition: Partition;
@@ -38,6 +42,10 @@ export class DamageRecord {
   /** The nodes that cannot vouch for the ends of their logs: after a power cut, a disk error or lost votes. */
   private readonly shaken = new Set<number>();
   private readonly wiped = new Set<number>();
+
+  /** By node: when each of these ended its process, since it was last whole. */
+  private readonly powerCuts = new Map<number, number[]>();
+  private readonly journalHarms = new Map<number, number[]>();
   private readonly rotten = new Map<string, Set<number>>();
 
   /** Node and path. */
@@ -108,6 +116,7 @@ export class DamageRecord {
   notePowerLoss(nodes: readonly number[], heldBefore: ReadonlySet<LedgerEntry>): void {
     nodes.forEach((node) => this.noteDiskError(node));
     this.excuseAfterHarm('a power cut', heldBefore);
+    nodes.forEach((node) => this.noteEnd(this.powerCuts, node));
   }
 
   noteWipe(node: number, heldBefore: ReadonlySet<LedgerEntry>): void {
@@ -145,6 +154,8 @@ export class DamageRecord {
     for (const { group, baseIndex } of lost) {
       this.noteRot(node, `${folderOf(group)}/${String(baseIndex).padStart(16, '0')}.log`);
     }
+
+    this.noteEnd(this.journalHarms, node);
   }
 
   /** A node is about to cut the end off a segment. */
@@ -232,6 +243,8 @@ export class DamageRecord {
     [this.shaken, this.wiped, this.rotten, this.rottenFiles, this.accepting].forEach((marks) =>
       marks.clear(),
     );
+    this.powerCuts.clear();
+    this.journalHarms.clear();
     this.forgetful = undefined;
     this.isAlone &&= nodeCount === 1;
   }
@@ -263,6 +276,24 @@ export class DamageRecord {
       log !== undefined &&
       ![log.configuration, log.outgoingConfiguration].some(({ voters }) => voters.includes(node))
     );
+  }
+
+  /** It takes both a power cut and harm to the journal, in either order, to lose an entry without a trace. */
+  private noteEnd(ends: Map<number, number[]>, node: number): void {
+    ends.set(node, [...(ends.get(node) ?? []), this.cluster.clock.monotonicMs()]);
+
+    if (!this.powerCuts.has(node) || !this.journalHarms.has(node)) {
+      return;
+    }
+
+    const endsMs = [...this.powerCuts.get(node), ...this.journalHarms.get(node)];
+    const isUnmarked = ({ firstWrittenMs, writtenBy }: LedgerEntry): boolean =>
+      writtenBy.has(node) &&
+      endsMs.some((endMs) => firstWrittenMs <= endMs && endMs - firstWrittenMs <= UNMARKED_MS);
+
+    for (const partition of this.partitions.filter(({ folder }) => this.rotten.get(folder)?.has(node))) {
+      this.excuse(partition, 'harm to the journal that looks like a torn tail', isUnmarked);
+    }
   }
 
   private noteHarm(node: number): void {

@@ -10,8 +10,9 @@ import { type Hello, type Welcome, WelcomeSchema } from '../../gen/towpath/inter
 import { NodeState } from '../../gen/towpath/v1/cluster_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { Identity } from '../../storage/identity.js';
+import type { VoteStore } from '../../storage/vote-store.js';
 import type { MetadataChanges } from '../metadata-changes.js';
-import type { PeerBook } from './peer-book.js';
+import type { Addresses, PeerBook } from './peer-book.js';
 
 /** The newcomer waits no longer than a handshake takes, and then asks again. */
 const WELCOME_TIMEOUT_MS = 2 * SECOND_MS;
@@ -21,6 +22,8 @@ export interface WelcomeParts {
   readonly metadata: Metadata;
   readonly changes: MetadataChanges;
   readonly book: PeerBook;
+  readonly ownAddress: Addresses;
+  readonly votes: Pick<VoteStore, 'isComplete'>;
   readonly identity: { readonly current: Identity };
 }
 
@@ -39,7 +42,7 @@ export async function welcome(parts: WelcomeParts, hello: Hello, closed: AbortSi
 
 /** One that has a member's id takes its place, as after a lost disk. That needs no quorum, which it may be needed for. */
 async function letIn(
-  { metadata, changes, book, identity }: WelcomeParts,
+  { metadata, changes, book, identity, votes, ownAddress }: WelcomeParts,
   { from: id, directoryId, clusterId, joiningAddress: peerAddress }: Hello,
   signal: AbortSignal,
 ): Promise<Welcome> {
@@ -48,6 +51,12 @@ async function letIn(
   // A member only makes sure of the cluster. Had it been removed, it must not be let in again with its old files.
   if (clusterId !== '') {
     return create(WelcomeSchema, { peerAddresses: book.stored });
+  }
+
+  // Without its votes, this node can decide nothing until it has heard from every member, and so from this one. That
+  // may have been admitted and never told.
+  if (!votes.isComplete && identity.current.clusterId !== '' && group.membership.members.includes(id)) {
+    return create(WelcomeSchema, { peerAddresses: { ...book.stored, ...ownAddress } });
   }
 
   await metadata.refresh(signal);
