@@ -81,7 +81,7 @@ test('nothing rides along in unknown fields or in earlier repeats of a field', a
   const secret = 'card=4111';
   const record = Buffer.concat([
     ...[field(1, secret), field(1, 'key'), field(2, secret), field(2, 'value'), field(99, secret)],
-    field(3, Buffer.concat([field(1, 'name'), field(2, secret), field(2, 'value'), field(3, secret)])),
+    field(3, Buffer.concat([field(1, 'name'), field(2, secret), field(2, 'value'), field(4, secret)])),
     field(7, Buffer.concat([field(1, secret), field(1, 'id'), field(3, secret)])),
   ]);
   const { bytes } = masker.mask(scanBatch(Buffer.concat([field(2, secret), field(1, record)])));
