@@ -37,6 +37,7 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [1318, 'newcomers without metadata find a founder that has lost its votes'],
   [1367, 'a stale route does not refuse a write to a partition that an alter added'],
   [1483, "a power cut and a cut journal together may take an only replica's last writes"],
+  [1607, 'a wiped node does not let a removed founder back in without its admission'],
   [1957, 'a damaged only voter goes on from its learner once the loss is accepted'],
   [9133, 'the scrub does not stop a replica that is installing a snapshot'],
   [9180, 'a topic made while a wiped node rejoins is not taken for lost'],

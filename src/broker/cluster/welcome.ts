@@ -53,9 +53,13 @@ async function letIn(
     return create(WelcomeSchema, { peerAddresses: book.stored });
   }
 
-  // Without its votes, this node can decide nothing until it has heard from every member, and so from this one. That
-  // may have been admitted and never told.
-  if (!votes.isComplete && identity.current.clusterId !== '' && group.membership.members.includes(id)) {
+  const { voters, members } = group.membership;
+  const { nodeId, clusterId: ownClusterId } = identity.current;
+  const isOnlyVoter = ownClusterId !== '' && voters.length === 1 && voters[0] === nodeId;
+
+  // An only voter without its votes admits no one until it has heard from every member, and this one may have been
+  // admitted and never told. Any other node's list of members may be out of date.
+  if (!votes.isComplete && isOnlyVoter && members.includes(id)) {
     return create(WelcomeSchema, { peerAddresses: { ...book.stored, ...ownAddress } });
   }
 
