@@ -41,6 +41,9 @@ export interface Setup {
 
   /** For Towpath alone: whether an acknowledgement waits for every replica. Default: for a majority. */
   readonly syncReplication?: boolean;
+
+  /** For the bare Kafka client alone: how many batches are in flight on one connection. Default: each has its own. */
+  readonly pipelined?: number;
 }
 
 /** The two setups that the others vary. */

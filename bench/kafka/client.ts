@@ -4,6 +4,7 @@
 //
 // Kafka takes a connection's next request only when it has answered the last, so requests that are to overlap need a
 // connection each. The client therefore has lanes: each is connected to every leader, and carries one send at a time.
+// In a pipelined setup the lanes share their connections, as the sends of one stock producer do.
 
 import { type Address, parseAddress } from '../../src/base/address.js';
 import { present } from '../../src/base/assert.js';
@@ -37,12 +38,16 @@ interface Leader {
 }
 
 /** It is measured on three replicas only. */
-export function kafkaApproach({ replicas, style, recordBytes }: Setup): Approach | undefined {
+export function kafkaApproach({ replicas, style, recordBytes, pipelined }: Setup): Approach | undefined {
   const call = 'bare Kafka client';
   const recordsPerSend = recordsPerBatch(recordBytes);
 
   if (replicas === 1) {
     return undefined;
+  }
+
+  if (pipelined !== undefined) {
+    return { call, recordsPerSend, windows: [pipelined] };
   }
 
   return style === 'each'
@@ -62,10 +67,10 @@ export function kafkaApproach({ replicas, style, recordBytes }: Setup): Approach
 export async function openKafkaTarget(
   address: string,
   topic: string,
-  { style, connections }: Pick<Setup, 'style' | 'connections'>,
+  { style, connections, pipelined }: Pick<Setup, 'style' | 'connections' | 'pipelined'>,
   sandbox: Sandbox,
 ): Promise<Deployment> {
-  const laneCount = style === 'bulk' ? Math.max(...BULK_WINDOWS) : connections;
+  const laneCount = pipelined ?? (style === 'bulk' ? Math.max(...BULK_WINDOWS) : connections);
   const bootstrap = await openConnection(parseAddress(address), sandbox);
   const client = new TopicClient(
     topic,
@@ -79,10 +84,12 @@ export async function openKafkaTarget(
 
   await readOn(() => {});
 
+  const shared = pipelined === undefined ? undefined : await client.connect();
+
   return {
-    send: await sendOver(laneCount, () => client.openLane()),
+    send: await sendOver(laneCount, async () => client.laneOn(shared ?? (await client.connect()))),
     readBack: (verifier) => readOn((partition, value) => verifier.accept(partition, value)),
-    isUnordered: laneCount > 1,
+    isUnordered: laneCount > 1 && shared === undefined,
   };
 }
 
@@ -130,8 +137,7 @@ class TopicClient {
   }
 
   /** Each send, on whichever lane, goes to the next partition. */
-  async openLane(): Promise<Target['send']> {
-    const exchanges = await this.connect();
+  laneOn(exchanges: readonly Exchange[]): Target['send'] {
     let own: { count: number; request: PreparedRequest } | undefined;
 
     return async (records) => {
@@ -174,7 +180,7 @@ class TopicClient {
   }
 
   /** Opens one connection to each node that leads, and returns each partition's. */
-  private async connect(): Promise<Exchange[]> {
+  async connect(): Promise<Exchange[]> {
     const byNode = new Map<number, Exchange>();
 
     for (const { nodeId, address } of this.leaders) {

@@ -42,7 +42,7 @@ interface Writing extends Pick<Workload<WriteFigure>, 'name' | 'description' | '
 
 const TUNED =
   'A side whose client can keep several sends in flight tries a few windows in its first run, and keeps the ' +
-  'fastest. The bare Kafka client tries sizes of batch too, and has a connection for each send in flight. ' +
+  'fastest. Unless it is pipelined, the bare Kafka client tries sizes of batch too, and has a connection for each send in flight. ' +
   '"In flight" and "In a send" count records.';
 
 function writing({
@@ -103,6 +103,18 @@ function rate(atLeast: number, over: readonly string[], side = SUBJECT): Goal<Wr
 
 const TWICE_KAFKA = rate(2, [KAFKA_FSYNC], SUBJECT_ON_KAFKA);
 
+function pipelining(name: string, size: string, recordBytes: number): Workload<WriteFigure> {
+  return writing({
+    name,
+    description: `three replicas with fsync, ${size}, with 16 batches of 256 KiB in flight on one Kafka connection`,
+    sides: (repeat) =>
+      everySystem(repeat, { ...REPLICATED, recordBytes, pipelined: 16 }).filter(({ side }) =>
+        ON_KAFKA.includes(side),
+      ),
+    goals: [TWICE_KAFKA],
+  });
+}
+
 export const WRITE_WORKLOADS = [
   writing({
     name: 'r3-100b',
@@ -116,6 +128,8 @@ export const WRITE_WORKLOADS = [
     sides: (repeat) => everySystem(repeat, { ...REPLICATED, recordBytes: KIB }),
     goals: [rate(4, ['nats']), rate(0.7, [BARE]), TWICE_KAFKA],
   }),
+  pipelining('pipelined-100b', '100 B', 100),
+  pipelining('pipelined-1kib', '1 KiB', KIB),
   writing({
     name: 'r3-100b-each',
     description: 'three replicas with fsync, 100 B, one promise for each message',

@@ -104,7 +104,7 @@ test('sends of other sizes are tried too, after the servers have had their own w
 
 test('Towpath through Kafka is judged against Kafka with fsync, in bulk and on many connections', async (t) => {
   const systems = ['towpath-kafka', 'kafka-fsync'].map((name) => fakeSystem(name));
-  const names = ['r3-100b', 'r3-1kib', 'connections'];
+  const names = ['r3-100b', 'r3-1kib', 'pipelined-100b', 'pipelined-1kib', 'connections'];
   const results = await runSuite(tinySuite(t, systems, [...names, 'r3-100b-each'], { maxDiskBytes: 60_000 }));
 
   t.strictSame(
