@@ -11,12 +11,18 @@ export interface CheckedBatch extends EncodedBatch {
   readonly recordCount: number;
   readonly largestRecordBytes: number;
   readonly hasRestrictions: boolean;
+  readonly hasKeyless: boolean;
+  readonly hasDirectives: boolean;
 }
 
 /** What a Kafka consumer is to see of a batch. */
 export interface KafkaView {
   /** For a record that has no timestamp. */
   readonly defaultTimeMs: number;
+  readonly offsetCount: number;
+
+  /** For a batch from an archive: where its records lie among those offsets, encoded. */
+  readonly runs?: Uint8Array | undefined;
 
   /** A record must have one of these, unless there are none. */
   readonly tags: readonly string[];
@@ -31,6 +37,9 @@ export interface BatchWorker {
 
   /** As `unpack`. */
   unpack(batch: EncodedBatch): Promise<EncodedBatch>;
+
+  /** As `pack`, into the compression of this encoding. */
+  pack(encoding: number, plain: EncodedBatch): Promise<EncodedBatch>;
 
   /** As `toKafka`. */
   toKafka(view: KafkaView, batch: EncodedBatch): Promise<EncodedBatch>;

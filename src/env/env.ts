@@ -8,6 +8,7 @@ import type { Outbound } from './outbound.js';
 import type { Passwords } from './passwords.js';
 import type { PeerNetwork } from './peer-network.js';
 import type { Random } from './random.js';
+import type { Scratch } from './scratch.js';
 
 export interface Env {
   readonly clock: Clock;
@@ -17,6 +18,7 @@ export interface Env {
   readonly outbound: Outbound;
   readonly passwords: Passwords;
   readonly batchWorker: BatchWorker;
+  readonly scratch: Scratch;
   readonly logger: Logger;
 
   /** The same for as long as the machine keeps what was written but not synced. Absent if that cannot be known. */

@@ -239,7 +239,7 @@ export class Metadata implements LevelView {
     const kept = this.group.log.segments.at(-2);
 
     if (kept?.hasCheckpoint && kept.baseIndex > this.group.log.firstIndex) {
-      this.group.compactBefore(kept.baseIndex);
+      void this.group.moveStart(kept.baseIndex);
     }
   }
 

@@ -1,81 +1,76 @@
-// A partition leader's decisions: which batches become entries, with which offsets and times, and when to reply.
+// A partition leader's decisions about its writers' batches: which become entries, and when to reply.
 
+import { fromBinary } from '@bufbuild/protobuf';
 import { type Completion, Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
-import { FeatureLevel } from '../base/feature-level.js';
 import { messageIdPrefix } from '../base/ids.js';
 import type { ClusterTime } from '../env/clock.js';
-import type { ForwardMark, WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
+import { AnnexSchema, type ForwardMark } from '../gen/towpath/internal/v1/partition_pb.js';
+import { AppendedBatchSchema, type DivertedRecord } from '../gen/towpath/v1/broker_pb.js';
 import type { Sequence } from '../record/idempotent-sender.js';
+import { checkKeys } from '../record/keyless.js';
 import { partitionCountChanged, type PlacedBatch } from '../record/placed-batch.js';
 import { checkRecordSizes, type ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
 import type { Holders } from '../replication/write-waiters.js';
-import { nextAppendTimeMs } from './append-time.js';
-import { covers, FORWARDER_ID, ForwardTable, partitionCountOf } from './forward-table.js';
-import { type Load, proposeLoad, proposeNonce } from './load.js';
-import { type Maskers, MaskingLine } from './masking-line.js';
-import { NonceTable } from './nonce-table.js';
-import { ProducerTable, type WrittenBatch } from './producer-table.js';
+import { covers, FORWARDER_ID, partitionCountOf } from './forward-table.js';
+import { type Load, proposeLoad } from './load.js';
+import { forgotten, type WrittenBatch } from './producer-table.js';
+import type { Basis, Proposal, Proposer, ProposerHooks } from './proposer.js';
 import type { Receipt } from './receipt.js';
 import { commandEntry, type PartitionState } from './state.js';
-import type { TopicView } from './topic-view.js';
+import type { Directives, Diverter } from './table/diverter.js';
+import { isCompacted } from './topic-view.js';
+import type { Participant } from './transactions/participant.js';
+import type { Unpacker } from './unpacker.js';
+import type { WriteLine } from './write-line.js';
 
 const NO_FIELDS: readonly string[] = [];
 
-/** What an appender needs of the layers above it. */
-export interface AppenderHooks {
-  readonly maskers: Maskers;
-  readonly onAppend: (batch: ScannedBatch) => void;
-
-  /** Throws while the partition takes only what comes from a backup. */
-  readonly checkIsOpen: () => void;
-  readonly featureLevel: () => number;
-  readonly drawNonce: () => string;
+export interface AppenderParts {
+  readonly group: Group;
+  readonly state: PartitionState;
+  readonly line: WriteLine;
+  readonly proposer: Proposer;
+  readonly diverter: Diverter;
+  readonly participant: Participant;
+  readonly unpacker: Unpacker;
 }
 
-/** The state as it will be once all that this leader has proposed is applied. It dies with the term. */
-interface Projection {
-  readonly term: number;
-  readonly producers: ProducerTable;
-  readonly forwards: ForwardTable;
-  readonly nonces: NonceTable;
-
-  /** For the ids of this leader's records. */
-  readonly nonce: string;
-  hasRestrictions: boolean;
-
-  /** Of the latest records. */
-  lastIndex: number;
-  endOffset: number;
-  lastAppendTimeMs: number;
-  settingsRevision: number;
-
-  /** The topic's when the term began. A log that was cut by an accepted loss has gone back to older settings. */
-  readonly leastRevision: number;
+/** One batch, as it came and as it is to be stored. */
+interface Append {
+  readonly batch: PlacedBatch;
+  readonly masked: ScannedBatch;
+  readonly sequence: Sequence;
+  readonly holders: Holders;
+  readonly completion: Completion<Receipt>;
 }
 
 export class Appender {
-  private projection: Projection | undefined;
-  private readonly line: MaskingLine;
+  private readonly group: Group;
+  private readonly proposer: Proposer;
 
   constructor(
     private readonly clock: ClusterTime,
-    private readonly group: Group,
-    private readonly state: PartitionState,
-    private readonly topic: () => TopicView,
-    private readonly hooks: AppenderHooks,
+    private readonly parts: AppenderParts,
+    private readonly hooks: Pick<ProposerHooks, 'topic' | 'checkIsOpen' | 'featureLevel'>,
   ) {
-    this.line = new MaskingLine(hooks.maskers);
+    this.group = parts.group;
+    this.proposer = parts.proposer;
   }
 
   /** Takes its place in line before it returns, so batches are appended in call order. */
   append(batch: PlacedBatch, sequence: Sequence, leaderOnly: boolean, completion: Completion<Receipt>): void {
-    this.line.pass({
+    const directives = batch.hasDirectives && !sequence.transaction ? this.parts.diverter.begin(batch) : undefined;
+
+    this.parts.line.pass({
       batch,
       fields: () => this.fieldsToMask(batch, sequence),
-      propose: (masked) => this.appendMasked(batch, masked, sequence, leaderOnly, completion),
-      reject: (error) => completion.reject(error),
+      propose: (masked) => this.appendMasked(batch, masked, sequence, leaderOnly, completion, directives),
+      reject: (error) => {
+        directives?.end();
+        completion.reject(error);
+      },
     });
   }
 
@@ -83,7 +78,7 @@ export class Appender {
   forward(batch: PlacedBatch, marks: Record<'first' | 'last', ForwardMark>): Promise<ForwardMark> {
     const reached = new Deferred<ForwardMark>();
 
-    this.line.pass({
+    this.parts.line.pass({
       batch,
       fields: () => this.fieldsToMask(batch, undefined),
       propose: (masked) => this.forwardMasked(batch, masked, marks, reached),
@@ -93,76 +88,9 @@ export class Appender {
     return reached.promise;
   }
 
-  /** Every way into a partition but a restore is masked, and nothing before that touches a disk. */
-  private fieldsToMask(batch: PlacedBatch, sequence: Sequence | undefined): readonly string[] {
-    if (!this.state.settings?.sensitiveFields.length) {
-      return NO_FIELDS;
-    }
-
-    const { projection, settings } = this.prepare();
-
-    // A retry of what is in the log is only answered.
-    if (sequence && projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs())) {
-      return NO_FIELDS;
-    }
-
-    return settings.sensitiveFields;
-  }
-
-  private appendMasked(
-    batch: PlacedBatch,
-    masked: ScannedBatch,
-    sequence: Sequence,
-    leaderOnly: boolean,
-    completion: Completion<Receipt>,
-  ): void {
-    const { projection, settings, everyone, nowMs } = this.prepare();
-    const holders: Holders = leaderOnly ? 'leader' : everyone;
-
-    // A retry is looked for before any refusal: what was written once must not be reported as refused.
-    const { index, baseOffset, appendTimeMs, flush } =
-      projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs()) ??
-      this.propose(projection, settings, { batch, masked, sequence, holders, appendTimeMs: nowMs });
-
-    const idPrefix = messageIdPrefix(this.group.id, projection.nonces.at(baseOffset));
-
-    this.group.onHeld(
-      index,
-      holders,
-      { baseOffset, appendTimeMs, holders, isFlushed: flush, idPrefix },
-      completion,
-    );
-  }
-
-  private forwardMasked(
-    batch: PlacedBatch,
-    masked: ScannedBatch,
-    { first, last }: Record<'first' | 'last', ForwardMark>,
-    completion: Completion<ForwardMark>,
-  ): void {
-    const { projection, settings, everyone: holders, nowMs: appendTimeMs } = this.prepare();
-    const known = projection.forwards.latestLike(first);
-    const isRepeat = covers(known, first);
-
-    if (projection.forwards.isOutdated(first)) {
-      throw new TowpathError(
-        'BUSY',
-        'The node that forwards has not yet heard of a change. It will try again.',
-      );
-    }
-
-    if (!isRepeat) {
-      const sequence = { producerId: FORWARDER_ID, epoch: 0, firstSequence: 0, retryAgeMs: undefined };
-
-      this.propose(projection, settings, { batch, masked, sequence, holders, appendTimeMs, mark: last });
-    }
-
-    this.group.onHeld(projection.lastIndex, holders, isRepeat ? known : last, completion);
-  }
-
   /** The last mark under a count of partitions that the topic has outgrown. It fails until no more can follow. */
   async findMark(like: ForwardMark): Promise<ForwardMark | undefined> {
-    const { projection, settings, everyone } = this.prepare();
+    const { projection, settings, everyone } = this.proposer.prepare();
 
     if (settings.partitionCount <= partitionCountOf(like)) {
       throw new TowpathError(
@@ -178,9 +106,13 @@ export class Appender {
 
   /** Appends what the log lacks of a part of a backup. Resolves with the log's end, once that is committed. */
   async load(load: Load): Promise<number> {
-    const { projection } = this.prepare();
+    const { projection } = this.proposer.prepare();
 
-    proposeLoad(this.group, this.state, projection, { ...load, featureLevel: this.hooks.featureLevel() });
+    proposeLoad(this.group, this.parts.state, projection, { ...load, featureLevel: this.hooks.featureLevel() });
+
+    if (load.rows.length > 0) {
+      await this.parts.diverter.load(load.rows);
+    }
 
     const { lastIndex, endOffset } = projection;
 
@@ -198,160 +130,177 @@ export class Appender {
     );
   }
 
-  /** On the leader, proposes the topic's settings if the log has only older ones. */
-  syncSettings(): void {
-    const projection = this.project();
-    const { revision, settings, maskedFields, placements } = this.topic();
-
-    if (projection !== undefined && projection.settingsRevision < revision && this.group.takesProposals) {
-      const { syncFlush, syncReplication, maxMessageBytes } = settings;
-      const value = {
-        revision,
-        syncFlush,
-        syncReplication,
-        maxMessageBytes,
-        sensitiveFields: [...maskedFields],
-        partitionCount: placements.length,
-      };
-
-      this.group.propose(commandEntry({ case: 'settings', value }));
-      projection.settingsRevision = revision;
-    }
-  }
-
   /** On the leader, resolves once this revision of the settings is in force. */
   settle(revision: number, signal: AbortSignal): Promise<void> {
     return this.group.until(() => {
-      this.syncSettings();
+      this.proposer.syncSettings();
 
-      if ((this.project()?.settingsRevision ?? 0) < revision) {
+      if ((this.proposer.project()?.settingsRevision ?? 0) < revision) {
         throw this.group.notLeading();
       }
 
-      return (this.state.settings?.revision ?? 0) >= revision;
+      return (this.parts.state.settings?.revision ?? 0) >= revision;
     }, signal);
   }
 
-  private prepare(): { projection: Projection; settings: WriteSettings; everyone: Holders; nowMs: number } {
-    const projection = this.project();
-    const { settings } = this.state;
-
-    if (projection === undefined || settings === undefined || settings.revision < projection.leastRevision) {
-      this.syncSettings();
-
-      throw this.group.notLeading();
+  /** Every way into a partition but a restore is masked, and nothing before that touches a disk. */
+  private fieldsToMask(batch: PlacedBatch, sequence: Sequence | undefined): readonly string[] {
+    if (!this.parts.state.settings?.sensitiveFields.length) {
+      return NO_FIELDS;
     }
 
-    if (!this.clock.isSet) {
+    const { projection, settings } = this.proposer.prepare();
+
+    // A retry of what is in the log is only answered.
+    if (sequence && projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs())) {
+      return NO_FIELDS;
+    }
+
+    return settings.sensitiveFields;
+  }
+
+  /** Returns a promise only if the batch needs something looked up. */
+  private appendMasked(
+    batch: PlacedBatch,
+    masked: ScannedBatch,
+    sequence: Sequence,
+    leaderOnly: boolean,
+    completion: Completion<Receipt>,
+    directives: Directives | undefined,
+  ): Promise<void> | void {
+    const basis = this.proposer.prepare();
+    const append: Append = { batch, masked, sequence, holders: leaderOnly ? 'leader' : basis.everyone, completion };
+
+    // A retry is looked for before any refusal: what was written once must not be reported as refused.
+    const original = basis.projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs());
+
+    if (original !== undefined) {
+      directives?.end();
+
+      return original.hasDiverted ? void this.answerAgain(basis, append, original) : this.answer(basis, append, original);
+    }
+
+    this.check(basis, append);
+
+    if (batch.hasKeyless && isCompacted(this.hooks.topic().settings)) {
+      return this.parts.unpacker.unpack(batch).then((plain) => checkKeys(this.hooks.topic().name, plain));
+    }
+
+    if (directives !== undefined) {
+      return this.appendDirected(basis, append, directives);
+    }
+
+    return sequence.transaction === undefined
+      ? this.answer(basis, append, this.proposer.propose(basis, { batch: masked, sequence }))
+      : this.appendInTransaction(basis, append);
+  }
+
+  private async appendDirected(earlier: Basis, append: Append, directives: Directives): Promise<void> {
+    const finish = await this.parts.diverter.decide(earlier, directives, append.masked);
+    const basis = this.proposer.prepareAgain(earlier);
+    const { diverted, ...proposal } = finish(basis);
+
+    this.answer(basis, append, this.proposer.propose(basis, { ...proposal, sequence: append.sequence }), diverted);
+    directives.end();
+  }
+
+  private appendInTransaction(earlier: Basis, append: Append): Promise<void> | void {
+    const { batch, masked, sequence, holders } = append;
+    const proposal: Proposal = { batch: masked, sequence };
+
+    if (batch.hasDirectives || holders === 'leader') {
       throw new TowpathError(
-        'UNAVAILABLE',
-        `${this.group.name} has a leader that is still asking its peers for the time.`,
+        'INVALID_ARGUMENT',
+        'A transaction takes acks -1, and no record with an idempotency key or a time to be delivered.',
       );
     }
 
-    return {
-      projection,
-      settings,
-      everyone: settings.syncReplication ? 'all' : 'majority',
-      nowMs: nextAppendTimeMs(projection.lastAppendTimeMs, this.clock.latestMs(), this.hooks.featureLevel()),
-    };
+    return this.parts.participant.propose(earlier, sequence, proposal, (basis, written) =>
+      this.answer(basis, append, written),
+    );
   }
 
-  private propose(
-    projection: Projection,
-    settings: WriteSettings,
-    write: {
-      batch: PlacedBatch;
-      masked: ScannedBatch;
-      sequence: Sequence;
-      holders: Holders;
-      appendTimeMs: number;
-      mark?: ForwardMark;
-    },
-  ): Omit<WrittenBatch, 'firstSequence' | 'recordCount'> {
-    const { masked: batch, sequence, appendTimeMs, mark } = write;
-    const obstacle = this.group.obstacleTo(write.holders);
+  private answer(
+    { projection }: Basis,
+    { holders, completion }: Append,
+    { index, baseOffset, appendTimeMs, flush }: WrittenBatch,
+    diverted?: readonly DivertedRecord[],
+  ): void {
+    const idPrefix = messageIdPrefix(this.group.id, projection.nonces.at(baseOffset));
 
-    const { partitionCount } = write.batch;
+    this.group.onHeld(index, holders, { baseOffset, appendTimeMs, holders, isFlushed: flush, idPrefix, diverted }, completion);
+  }
+
+  /** What became of each record is too much to keep for every producer, so it is read from the batch's entry. */
+  private async answerAgain(basis: Basis, append: Append, original: WrittenBatch): Promise<void> {
+    const { index } = original;
+
+    try {
+      await this.group.whenHeld(index, append.holders);
+
+      const [entry] = await this.group.log.reader.read({ index }, index, 1).catch((error: unknown) => {
+        this.group.fail(error);
+        throw this.group.notLeading();
+      });
+
+      if (entry?.annex === undefined) {
+        throw forgotten('the log no longer has it');
+      }
+
+      const { diverted } = fromBinary(AppendedBatchSchema, fromBinary(AnnexSchema, entry.annex).diverted);
+
+      this.answer(this.proposer.prepareAgain(basis), append, original, diverted);
+    } catch (error) {
+      append.completion.reject(TowpathError.from(error).withOutcome('unknown'));
+    }
+  }
+
+  private forwardMasked(
+    batch: PlacedBatch,
+    masked: ScannedBatch,
+    { first, last }: Record<'first' | 'last', ForwardMark>,
+    completion: Completion<ForwardMark>,
+  ): void {
+    const basis = this.proposer.prepare();
+    const { projection, everyone: holders } = basis;
+    const known = projection.forwards.latestLike(first);
+    const isRepeat = covers(known, first);
+    const topic = this.hooks.topic();
+
+    if (projection.forwards.isOutdated(first)) {
+      throw new TowpathError(
+        'BUSY',
+        'The node that forwards has not yet heard of a change. It will try again.',
+      );
+    }
+
+    if (!isRepeat) {
+      const sequence = { producerId: FORWARDER_ID, epoch: 0, firstSequence: 0 };
+
+      this.check(basis, { batch, masked, holders });
+
+      if (batch.hasKeyless && isCompacted(topic.settings)) {
+        checkKeys(topic.name, batch.bytes);
+      }
+
+      this.proposer.propose(basis, { batch: masked, sequence, mark: last });
+    }
+
+    this.group.onHeld(projection.lastIndex, holders, isRepeat ? known : last, completion);
+  }
+
+  private check({ settings }: Basis, { batch, masked, holders }: Pick<Append, 'batch' | 'masked' | 'holders'>): void {
+    const { partitionCount } = batch;
 
     // The count is the committed one, so every later leader refuses the batch too, whatever its metadata says.
     if (partitionCount && partitionCount < settings.partitionCount) {
-      throw partitionCountChanged(this.topic().name, partitionCount, settings.partitionCount);
+      throw partitionCountChanged(this.hooks.topic().name, partitionCount, settings.partitionCount);
     }
 
-    this.hooks.checkIsOpen();
-    checkRecordSizes(write.batch, settings.maxMessageBytes);
-
-    // A mask can be longer than the value that it hides.
     checkRecordSizes(batch, settings.maxMessageBytes);
 
-    if (obstacle !== undefined) {
-      throw obstacle;
-    }
-
-    const flush = settings.syncFlush;
-
-    // A nonce in the log shows that the level has risen, even if this node has not heard yet.
-    if (projection.nonces.at(Infinity) !== '' || this.hooks.featureLevel() >= FeatureLevel.two) {
-      proposeNonce(this.group, projection, projection.nonce, flush);
-    }
-
-    if (batch.hasRestrictions && !projection.hasRestrictions) {
-      this.group.propose(commandEntry({ case: 'hasRestrictions', value: true }, flush));
-      projection.hasRestrictions = true;
-    }
-
-    if (mark !== undefined) {
-      this.group.propose(commandEntry({ case: 'forwarding', value: mark }, flush));
-    }
-
-    const records = {
-      baseOffset: projection.endOffset,
-      recordCount: batch.recordCount,
-      appendTimeMs,
-      producerId: sequence.producerId,
-      producerEpoch: sequence.epoch,
-      firstSequence: sequence.firstSequence,
-    };
-    const { bytes: payload, encoding } = batch;
-    const index = this.group.propose({ kind: 'records', flush, payload, encoding, records });
-
-    if (mark === undefined) {
-      projection.producers.record({ index, flush, records });
-    } else {
-      projection.forwards.record(mark);
-    }
-
-    this.hooks.onAppend(batch);
-    projection.lastIndex = index;
-    projection.endOffset += batch.recordCount;
-    projection.lastAppendTimeMs = appendTimeMs;
-
-    return { index, flush, baseOffset: records.baseOffset, appendTimeMs };
-  }
-
-  /** Nothing unless this replica may decide. When it first may, the applied state is all that the log holds. */
-  private project(): Projection | undefined {
-    const term = this.group.decidingTerm;
-
-    if (term === undefined) {
-      this.projection = undefined;
-    } else if (term !== this.projection?.term) {
-      this.projection = {
-        term,
-        producers: ProducerTable.fromSnapshot(this.state.producers.snapshot()),
-        forwards: new ForwardTable(this.state.forwards.all),
-        nonces: new NonceTable(this.state.nonces.all),
-        nonce: this.hooks.drawNonce(),
-        hasRestrictions: this.state.hasRestrictions,
-        lastIndex: this.group.appliedIndex,
-        endOffset: this.group.endOffset,
-        lastAppendTimeMs: this.state.lastAppendTimeMs,
-        settingsRevision: this.state.settings?.revision ?? 0,
-        leastRevision: this.topic().revision,
-      };
-    }
-
-    return this.projection;
+    // A mask can be longer than the value that it hides.
+    checkRecordSizes(masked, settings.maxMessageBytes);
+    this.proposer.checkCanWrite(holders);
   }
 }

@@ -13,18 +13,22 @@ import { Encoding, isEncoding } from '../record/encoding.js';
 import { checkKafkaHeader, isIntact } from '../record/kafka/scan.js';
 import type { ScannedBatch } from '../record/scan.js';
 import type { Group } from '../replication/group.js';
+import { MAX_GAP_OFFSETS } from '../storage/entry.js';
 import { nextAppendTimeMs } from './append-time.js';
 import { FORWARDER_ID, UNNUMBERED_EPOCH } from './forward-table.js';
 import type { NonceTable } from './nonce-table.js';
 import { commandEntry, type PartitionState } from './state.js';
+import type { RowChange } from './table/rows.js';
 import type { Unpacker } from './unpacker.js';
 
-type LoadedBatch = BackupBatch & { readonly scanned: ScannedBatch };
+/** A gap has nothing to scan. */
+type LoadedBatch = BackupBatch & { readonly scanned: Pick<ScannedBatch, 'bytes' | 'recordCount' | 'hasRestrictions'> };
 
 export interface Load {
   readonly batches: readonly LoadedBatch[];
   readonly subscriptions: readonly ProgressChange[];
   readonly consumerGroups: readonly ConsumerGroupChange[];
+  readonly rows: readonly RowChange[];
 }
 
 /** The log's end, with all that this leader has proposed. */
@@ -43,7 +47,7 @@ export async function scanLoaded(
   const loaded: LoadedBatch[] = [];
 
   for (const given of batches) {
-    const { encoding, baseOffset } = given;
+    const { encoding, baseOffset, recordCount } = given;
     const bytes = asBuffer(given.batch);
 
     if (!isEncoding(encoding) || (encoding === Encoding.kafka && !isIntact(bytes))) {
@@ -57,7 +61,9 @@ export async function scanLoaded(
       checkKafkaHeader(bytes);
     }
 
-    loaded.push({ ...given, scanned: await unpacker.scan({ bytes, encoding }) });
+    const isGap = bytes.length === 0 && encoding === Encoding.plain && recordCount > 0 && recordCount <= MAX_GAP_OFFSETS;
+
+    loaded.push({ ...given, scanned: isGap ? { bytes, recordCount, hasRestrictions: false } : await unpacker.scan({ bytes, encoding }) });
   }
 
   return loaded;
@@ -133,7 +139,7 @@ function proposeBatch(group: Group, tip: ProposedEnd, given: LoadedBatch, featur
     throw misfit('the nonce of its ids is malformed, or needs a higher feature level');
   }
 
-  if (encoding !== Encoding.plain && featureLevel < FeatureLevel.two) {
+  if ((encoding !== Encoding.plain || bytes.length === 0) && featureLevel < FeatureLevel.two) {
     throw misfit('its encoding needs a higher feature level');
   }
 

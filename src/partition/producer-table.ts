@@ -9,7 +9,7 @@ import {
   ProducerTableSnapshotSchema,
 } from '../gen/towpath/internal/v1/partition_pb.js';
 import { MAX_BATCHES_IN_FLIGHT, type Sequence } from '../record/idempotent-sender.js';
-import type { Entry } from '../storage/entry.js';
+import type { RecordsHeader } from '../storage/entry.js';
 import { FORWARDER_ID, UNNUMBERED_EPOCH } from './forward-table.js';
 
 /** Past this, the producer that wrote longest ago is forgotten. */
@@ -37,7 +37,10 @@ export const UNNUMBERED: Sequence = {
 
 export interface WrittenBatch {
   readonly firstSequence: number;
+
+  /** As it was sent. */
   readonly recordCount: number;
+  readonly hasDiverted: boolean;
   readonly index: number;
   readonly baseOffset: number;
   readonly appendTimeMs: number;
@@ -51,7 +54,7 @@ interface ProducerState {
   readonly batches: WrittenBatch[];
 }
 
-function forgotten(cause: string): TowpathError {
+export function forgotten(cause: string): TowpathError {
   return new TowpathError(
     'SEQUENCE_FORGOTTEN',
     `It is not known whether this batch was written before: ${cause}. ` +
@@ -75,9 +78,10 @@ export class ProducerTable {
     for (const { id, epoch, batches } of snapshot?.producers ?? []) {
       table.producers.set(id, {
         epoch,
-        batches: batches.map(({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush }) => ({
+        batches: batches.map(({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush, hasDiverted }) => ({
           firstSequence: Number(firstSequence),
           recordCount,
+          hasDiverted,
           index: Number(index),
           baseOffset: Number(baseOffset),
           appendTimeMs: Number(appendTimeMs),
@@ -158,23 +162,25 @@ export class ProducerTable {
     return original;
   }
 
-  record({ index, flush, records }: Pick<Entry, 'index' | 'flush' | 'records'>): void {
-    if (records === undefined || records.producerId === FORWARDER_ID) {
-      return;
+  /** `sequenceCount` is 0 unless the entry has diverted records. */
+  record(entry: { index: number; flush: boolean; records: RecordsHeader }, sequenceCount = 0): WrittenBatch {
+    const { index, flush, records } = entry;
+    const { producerId, producerEpoch, firstSequence, baseOffset, appendTimeMs, transaction = 'data' } = records;
+    const recordCount = sequenceCount || records.recordCount;
+    const batch = { firstSequence, recordCount, hasDiverted: sequenceCount > 0, index, baseOffset, appendTimeMs, flush };
+
+    if (producerId !== FORWARDER_ID && transaction === 'data' && recordCount > 0) {
+      this.remember(producerId, producerEpoch, batch);
     }
 
-    const {
-      producerId,
-      producerEpoch: epoch,
-      firstSequence,
-      recordCount,
-      baseOffset,
-      appendTimeMs,
-    } = records;
+    return batch;
+  }
+
+  private remember(producerId: ProducerId, epoch: number, batch: WrittenBatch): void {
     const known = this.producers.get(producerId);
     const producer = known?.epoch === epoch ? known : { epoch, batches: [] };
 
-    producer.batches.push({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush });
+    producer.batches.push(batch);
 
     if (producer.batches.length > MAX_BATCHES_IN_FLIGHT) {
       producer.batches.shift();
@@ -187,7 +193,7 @@ export class ProducerTable {
       const [oldestId, oldest] = this.producers.entries().next().value as [ProducerId, ProducerState];
 
       this.producers.delete(oldestId);
-      this.forgottenThroughMs = oldest.batches.at(-1)?.appendTimeMs ?? appendTimeMs;
+      this.forgottenThroughMs = oldest.batches.at(-1)?.appendTimeMs ?? batch.appendTimeMs;
     }
   }
 

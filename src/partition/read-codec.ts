@@ -3,7 +3,8 @@
 import { create } from '@bufbuild/protobuf';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { Edge, type Position, PositionSchema } from '../gen/towpath/v1/broker_pb.js';
-import type { ReadStart, StoredBatch } from './reader.js';
+import type { StoredBatch } from './page.js';
+import type { ReadStart } from './reader.js';
 
 /** A client's largest values round up past 64 bits as numbers. No log has an offset, a time or a term near them. */
 function clamped(value: number): bigint {

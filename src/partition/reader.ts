@@ -1,17 +1,18 @@
 // Reads one replica's committed records, for every protocol and for subscriptions. It hands out none that is past its
-// retention time, whether or not retention has removed it yet.
+// retention time, whether or not retention has removed it yet, and none of a transaction that has not committed.
 
-import { retentionOf } from '../base/retention.js';
 import { TowpathError } from '../base/error.js';
-import { messageIdPrefix, partitionOf } from '../base/ids.js';
+import { partitionOf } from '../base/ids.js';
+import { retentionOf } from '../base/retention.js';
 import { KIB } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { ClusterTime } from '../env/clock.js';
 import { Encoding } from '../record/encoding.js';
-import { sliceBatch } from '../record/scan.js';
-import { bytesOfBatches } from '../record/select.js';
 import type { Group } from '../replication/group.js';
-import type { Entry } from '../storage/entry.js';
+import { endOffsetOf, type Entry, sizeOf } from '../storage/entry.js';
+import { expand, isArchivedGap } from './compaction/archive.js';
+import { ArchiveReader } from './compaction/archive-reader.js';
+import { cutPage, hasRecords, type Page, type Piece, type Pull } from './page.js';
 import { oldestLiveTimeMs } from './retention.js';
 import type { PartitionState } from './state.js';
 import { TailWaiters } from './tail-waiters.js';
@@ -19,11 +20,7 @@ import { TimestampIndex } from './timestamp-index.js';
 import type { TopicView } from './topic-view.js';
 import type { Unpacker } from './unpacker.js';
 
-/** About what a delivered batch takes beside its records and its topic's name. */
-const ENVELOPE_BYTES = 64;
-
-/** How much a delivery may keep alive of what was read beside it, if that is also more than its own size. */
-const MAX_SPARE_BYTES = 64 * KIB;
+const NO_BATCH = new Uint8Array();
 
 /** Where a read begins. */
 export type ReadStart =
@@ -38,80 +35,32 @@ export type ReadStart =
       readonly previousTerm?: number;
     };
 
-/** Consecutive records of one entry. */
-export interface StoredBatch {
-  readonly topic: string;
-  readonly partition: number;
-  readonly baseOffset: number;
-  readonly appendTimeMs: number;
-  readonly batch: Uint8Array;
-
-  /** Plain, unless it was pulled as stored. */
-  readonly encoding?: number;
-
-  /** With an offset after it, a message's id. */
-  readonly idPrefix: string;
-  readonly term: number;
-}
-
-export interface Page {
-  readonly batches: readonly StoredBatch[];
-  readonly nextOffset: number;
-
-  /** The replica's end, and whether it lacks a leader. */
-  readonly endOffset: number;
-  readonly isStale: boolean;
-}
-
 export interface SeekResult {
   readonly offset: number;
   readonly endOffset: number;
   readonly isStale: boolean;
 }
 
-export interface Pull {
-  readonly offset: number;
-
-  /** Whether to move on to the start if retention has passed the offset, rather than fail. */
-  readonly skipExpired: boolean;
-
-  /** The offset to stop before. May be infinite. */
-  readonly endOffset: number;
-  readonly maxBytes: number;
-
-  /** 0 only waits for a record. */
-  readonly maxRecords: number;
-
-  /** For a first record. May be infinite. */
-  readonly maxWaitMs: number;
-
-  /** Whether an entry that is wanted whole keeps its encoding. */
-  readonly asStored?: boolean;
-}
-
-/** A slow consumer holds a batch for long, and a view of a few records would hold all of a large entry. */
-function detached(batches: StoredBatch[], entries: readonly Entry[]): StoredBatch[] {
-  const usedBytes = bytesOfBatches(batches);
-  const spareBytes = entries.reduce((total, { payload }) => total + payload.length, 0) - usedBytes;
-
-  return spareBytes > Math.max(usedBytes, MAX_SPARE_BYTES)
-    ? batches.map((view) => ({ ...view, batch: Buffer.from(view.batch) }))
-    : batches;
+/** For Kafka's consumers, who may ask to read what is not committed. */
+export interface StoredRead extends Pick<Pull, 'offset' | 'maxBytes' | 'skipExpired'> {
+  readonly isCommittedOnly: boolean;
 }
 
 export class PartitionReader {
   readonly tail: TailWaiters;
+  readonly archive: ArchiveReader;
   private index: TimestampIndex | undefined;
 
   constructor(
     private readonly clock: ClusterTime,
     private readonly group: Group,
-    private readonly state: Pick<PartitionState, 'nonces' | 'deletedBefore'>,
+    private readonly state: Pick<PartitionState, 'nonces' | 'deletedBefore' | 'hasGaps' | 'transactions'>,
     private readonly topic: () => TopicView,
     private readonly unpacker: Unpacker,
     private readonly run: string,
   ) {
-    this.tail = new TailWaiters(clock, group, () => this.endOffset);
+    this.tail = new TailWaiters(clock, group, this);
+    this.archive = new ArchiveReader(group, (read) => this.fromLog(read));
   }
 
   /** Waits until the replica has every write that was acknowledged before the call, and finds the offset. */
@@ -125,7 +74,7 @@ export class PartitionReader {
       this.clock.presumedMs(),
     );
     const start = await this.firstOffsetSince(Math.max(fromTimeMs, shownFromMs));
-    const { endOffset } = this;
+    const { endOffset, highWatermark } = this;
 
     if (!('offset' in from)) {
       return { offset: from.at === 'end' ? endOffset : start, endOffset, isStale };
@@ -134,15 +83,15 @@ export class PartitionReader {
     const offset = from.at === 'offset' ? from.offset : Math.max(from.offset, start);
 
     // Another replica may have served that offset. Only a leader can say that it does not exist.
-    if (offset > endOffset && isStale) {
+    if (offset > highWatermark && isStale) {
       throw this.group.notLeading();
     }
 
-    if (offset > endOffset && from.previousTerm) {
+    if (offset > highWatermark && from.previousTerm) {
       throw this.reused(offset - 1);
     }
 
-    if (offset < start || offset > endOffset) {
+    if (offset < start || offset > highWatermark) {
       throw this.outOfRange(offset, start);
     }
 
@@ -164,7 +113,7 @@ export class PartitionReader {
 
     throwIfAborted(signal);
 
-    if (group.stopped || (group.isStale && group.endOffset <= pull.offset && pull.endOffset !== Infinity)) {
+    if (group.stopped || (group.isStale && this.endOffset <= pull.offset && pull.endOffset !== Infinity)) {
       throw group.notLeading();
     }
 
@@ -172,25 +121,38 @@ export class PartitionReader {
       await this.tail.wait(pull.offset, pull.maxWaitMs, signal);
     }
 
-    const found = pull.maxRecords > 0 ? await this.liveEntries(pull, signal) : undefined;
+    const endOffset = Math.min(pull.endOffset, pull.leftOut ? this.highWatermark : this.endOffset);
+    const found = pull.maxRecords > 0 ? await this.liveEntries({ ...pull, endOffset }, signal) : undefined;
     const { offset = pull.offset, entries = [] } = found ?? {};
-    const isPlain = entries.every(({ encoding }) => encoding === Encoding.plain);
+    const bounds = { ...pull, offset, endOffset };
+    const visible = this.state.hasGaps ? entries.map((entry) => this.visible(entry, pull.leftOut)) : entries;
+    const isPlain = visible.every(({ encoding, kind }) => encoding === Encoding.plain && kind !== 'archived');
+    const content = isPlain
+      ? { pieces: visible, heldBytes: sizeOf(entries) }
+      : await this.unpacked(visible, bounds, signal);
+    const source = { group: group.id, topic: this.topic().name, nonces: this.state.nonces };
+    const { batches, nextOffset } = cutPage(source, content, bounds);
 
-    return this.pageOf(
-      isPlain ? entries : await this.unpacked(entries, { ...pull, offset }, signal),
-      offset,
-      pull,
-    );
+    return { batches, nextOffset, endOffset: this.endOffset, isStale: group.isStale, compactedOffset: this.archive.endOffset };
   }
 
-  /** Whole entries with records, as they are stored, from the one that holds the offset. None at the end. */
-  async readStored(
-    bounds: Pick<Pull, 'offset' | 'maxBytes' | 'skipExpired'>,
-    signal: AbortSignal,
-  ): Promise<Entry[]> {
-    const { entries } = await this.liveEntries({ ...bounds, endOffset: Infinity }, signal);
+  /** Whole entries that take offsets, as they are stored, from the one that holds the offset. None at the end. */
+  async readStored({ isCommittedOnly, ...bounds }: StoredRead, signal: AbortSignal): Promise<Entry[]> {
+    const endOffset = isCommittedOnly ? this.endOffset : this.highWatermark;
+    const { entries } = await this.liveEntries({ ...bounds, endOffset }, signal);
+    const taken = entries.filter(({ records }) => records?.recordCount && records.baseOffset < endOffset);
 
-    return entries.filter(({ records }) => records !== undefined);
+    return isCommittedOnly && this.state.hasGaps ? taken.map((entry) => this.visible(entry, undefined)) : taken;
+  }
+
+  /** How many offsets from this one on have no record. In the log, it sees only a gap at the very beginning. */
+  async countAbsentFrom(from: number, signal: AbortSignal): Promise<number> {
+    const offset = Math.max(from, this.archive.endOffset);
+    const pull = { offset, endOffset: Infinity, skipExpired: true, maxBytes: KIB, maxRecords: 1, maxWaitMs: 0 };
+    const page = this.state.hasGaps ? await this.pull(pull, signal) : undefined;
+    const gapEnd = page?.batches.find(hasRecords)?.baseOffset ?? page?.nextOffset ?? offset;
+
+    return gapEnd - offset + (await this.archive.countAbsentFrom(from));
   }
 
   /** For a committed entry. */
@@ -205,14 +167,16 @@ export class PartitionReader {
 
   get timestamps(): TimestampIndex {
     return (this.index ??= new TimestampIndex({
-      read: (offset, maxBytes, signal) => this.readStored({ offset, maxBytes, skipExpired: true }, signal),
+      read: (offset, maxBytes, signal) => this.readStored({ offset, maxBytes, skipExpired: true, isCommittedOnly: true }, signal),
       kafkaOf: (entry) => this.kafkaOf(entry),
     }));
   }
 
   /** No record below this is left. Some above it may have expired. */
   get leastOffset(): number {
-    return Math.max(this.group.log.startOffset, this.state.deletedBefore);
+    const { attachments, startOffset } = this.group.log;
+
+    return Math.max(attachments.archive?.ref.baseOffset ?? startOffset, this.state.deletedBefore);
   }
 
   /** The offset of the first record that is in this entry or a later one, or else the end. */
@@ -231,7 +195,7 @@ export class PartitionReader {
       next = Math.max((entries.at(-1)?.index ?? 0) + 1, group.log.firstIndex);
     }
 
-    return this.endOffset;
+    return this.highWatermark;
   }
 
   /** The offset is later than the one asked for, if records before it have expired and may be skipped. */
@@ -242,11 +206,15 @@ export class PartitionReader {
     const { group } = this;
     let { offset } = pull;
 
-    while (offset < Math.min(this.endOffset, pull.endOffset)) {
+    while (offset < pull.endOffset) {
       const entries =
         group.log.reader.readCached({ offset }, group.appliedIndex, pull.maxBytes) ??
         (await this.readEntries(offset, pull.maxBytes, signal));
-      const isRecent = (entries[0]?.records?.appendTimeMs ?? -Infinity) >= this.oldestLiveTimeMs;
+      const [first] = entries;
+
+      // An archived entry has the time of its latest record.
+      const oldestMs = first?.kind === 'archived' ? 0 : (first?.records?.appendTimeMs ?? -Infinity);
+      const isRecent = oldestMs >= this.oldestLiveTimeMs;
 
       // A record that a slow clock has stamped lives for as long as one before it does.
       const firstLive =
@@ -264,35 +232,62 @@ export class PartitionReader {
     return { offset, entries: [] };
   }
 
+  /** An entry of a transaction that does not count is a gap. */
+  private visible(entry: Entry, leftOut: Pull['leftOut']): Entry {
+    const { records } = entry;
+    const isHidden =
+      records?.transaction === 'data' &&
+      (this.state.transactions.isAborted(records) || records.baseOffset >= (leftOut?.[String(records.producerId)] ?? Infinity));
+
+    return isHidden ? { ...entry, payload: NO_BATCH, encoding: Encoding.plain } : entry;
+  }
+
   /** As many of the entries as the pull can take, each with its plain batch as its payload unless it may stay as it is. */
-  private async unpacked(entries: readonly Entry[], pull: Pull, signal: AbortSignal): Promise<Entry[]> {
-    const plain: Entry[] = [];
-    const endOffset = Math.min(pull.endOffset, pull.offset + pull.maxRecords);
-    let bytes = 0;
+  private async unpacked(
+    entries: readonly Entry[],
+    pull: Pull,
+    signal: AbortSignal,
+  ): Promise<{ pieces: Piece[]; heldBytes: number }> {
+    const pieces: Piece[] = [];
+    let heldBytes = 0;
+    let recordsLeft = pull.maxRecords;
 
     for (const entry of entries) {
-      const { baseOffset = 0, recordCount = 0 } = entry.records ?? {};
+      const { baseOffset = 0, recordCount = 0, transaction } = entry.records ?? {};
+      const isArchived = entry.kind === 'archived';
 
-      if (plain.length > 0 && (bytes >= pull.maxBytes || baseOffset >= endOffset)) {
+      if (heldBytes > 0 && (heldBytes >= pull.maxBytes || baseOffset >= pull.endOffset || recordsLeft <= 0)) {
         break;
       }
 
-      const stays = pull.asStored && baseOffset >= pull.offset && baseOffset + recordCount <= endOffset;
-      const taken = stays
-        ? entry
-        : { ...entry, payload: await this.plainOf(entry), encoding: Encoding.plain };
+      const isWhole = baseOffset >= pull.offset && baseOffset + recordCount <= pull.endOffset && recordCount <= recordsLeft;
+      const stays = pull.asStored && isWhole && !isArchived && transaction === undefined;
+      const payload = stays ? entry.payload : await this.plainOf(entry);
 
       throwIfAborted(signal);
-      plain.push(taken);
-      bytes += taken.payload.length;
+      heldBytes += payload.length;
+
+      for (const piece of isArchived ? expand(entry, payload, pull.offset) : [stays ? entry : { ...entry, payload, encoding: Encoding.plain }]) {
+        const pieceEnd = endOffsetOf(piece) ?? 0;
+
+        pieces.push(piece);
+        recordsLeft -= piece.records && piece.payload.length > 0 ? pieceEnd - Math.max(piece.records.baseOffset, pull.offset) : 0;
+      }
     }
 
-    return plain;
+    return { pieces, heldBytes };
   }
 
-  /** While a snapshot is being installed, the log's start is ahead of the applied state. */
-  get endOffset(): number {
+  /** The offset after the last committed record. While a snapshot is being installed, the log's start is ahead of the applied state. */
+  get highWatermark(): number {
     return Math.max(this.group.endOffset, this.group.log.startOffset);
+  }
+
+  /** The last stable offset, where readers wait: the high watermark, unless a transaction is open. */
+  get endOffset(): number {
+    const { group, state } = this;
+
+    return Math.max(state.transactions.oldest?.firstOffset ?? group.endOffset, group.log.startOffset);
   }
 
   private get oldestLiveTimeMs(): number {
@@ -301,10 +296,12 @@ export class PartitionReader {
 
   /** The first record that has not expired and was appended at or after the time, or else the end. */
   private async firstOffsetSince(timeMs: number): Promise<number> {
-    const { log, appliedIndex, endOffset } = this.group;
-    const found = await this.fromLog(
-      log.reader.offsetAtTime(Math.max(timeMs, this.oldestLiveTimeMs), appliedIndex, this.clock.latestMs()),
-    );
+    const { log, appliedIndex } = this.group;
+    const { endOffset } = this;
+    const fromMs = Math.max(timeMs, this.oldestLiveTimeMs);
+    const coarse = await this.fromLog(log.reader.offsetAtTime(fromMs, appliedIndex, this.clock.latestMs()));
+    const isInArchive = coarse !== undefined && coarse < this.archive.endOffset && fromMs > 0;
+    const found = isInArchive ? await this.archive.offsetAtTime(fromMs, coarse) : coarse;
 
     return Math.max(Math.min(found ?? endOffset, endOffset), this.leastOffset);
   }
@@ -321,7 +318,7 @@ export class PartitionReader {
   private async checkNotReused(offset: number, term: number, signal: AbortSignal): Promise<void> {
     const [entry] = await this.readEntries(offset, 1, signal);
 
-    if (entry !== undefined && entry.term !== term) {
+    if (entry !== undefined && !isArchivedGap(entry, offset) && entry.term !== term) {
       throw this.reused(offset);
     }
   }
@@ -365,58 +362,8 @@ export class PartitionReader {
     return Math.max(offset, start);
   }
 
-  private pageOf(entries: readonly Entry[], offset: number, pull: Pull): Page {
-    const topic = this.topic().name;
-    const endOffset = Math.min(pull.endOffset, offset + pull.maxRecords);
-    const batches: StoredBatch[] = [];
-    let nextOffset = offset;
-    let bytesLeft = pull.maxBytes;
-
-    for (const { records, payload, term, encoding } of entries) {
-      if (records === undefined) {
-        continue;
-      }
-
-      if (nextOffset >= endOffset || (batches.length > 0 && payload.length > bytesLeft)) {
-        break;
-      }
-
-      const skip = nextOffset - records.baseOffset;
-      const maxRecords = endOffset - nextOffset;
-      const fits = payload.length <= bytesLeft || encoding !== Encoding.plain;
-      const isWhole = skip === 0 && records.recordCount <= maxRecords && fits;
-      const { bytes, recordCount } = isWhole
-        ? { bytes: payload, recordCount: records.recordCount }
-        : sliceBatch(payload, { skip, maxRecords, maxBytes: bytesLeft });
-
-      batches.push({
-        topic,
-        partition: partitionOf(this.group.id),
-        baseOffset: nextOffset,
-        appendTimeMs: records.appendTimeMs,
-        batch: bytes,
-        encoding,
-        idPrefix: messageIdPrefix(this.group.id, this.state.nonces.at(nextOffset)),
-        term,
-      });
-      nextOffset += recordCount;
-      bytesLeft -= bytes.length + topic.length + ENVELOPE_BYTES;
-
-      if (skip + recordCount < records.recordCount) {
-        break;
-      }
-    }
-
-    return {
-      batches: detached(batches, entries),
-      nextOffset,
-      endOffset: this.endOffset,
-      isStale: this.group.isStale,
-    };
-  }
-
   private outOfRange(offset: number, startOffset: number): TowpathError {
-    const { endOffset } = this;
+    const { highWatermark: endOffset } = this;
     const cause = offset < startOffset ? 'retention or a deletion has removed it' : 'it is past the end';
 
     return new TowpathError(

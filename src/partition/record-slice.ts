@@ -1,9 +1,10 @@
-// Consecutive records of one partition, as read for one delivery.
+// Consecutive offsets of one partition, with their records and their gaps, as read for one delivery.
 
 import { RangeSet } from '../base/range-set.js';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { batchToWire } from './read-codec.js';
-import type { Page, PartitionReader } from './reader.js';
+import { hasRecords, type Page } from './page.js';
+import type { PartitionReader } from './reader.js';
 import { selectRecords, splitBatch, weightOfBatches } from '../record/select.js';
 
 export class RecordSlice {
@@ -34,7 +35,7 @@ export class RecordSlice {
     return RecordSlice.of(await reader.pull(pull, signal));
   }
 
-  /** Reads one record. Nothing if retention has removed it. */
+  /** Reads one record. Nothing if retention or compaction has removed it. */
   static async readRecord(
     reader: PartitionReader,
     offset: number,
@@ -50,6 +51,19 @@ export class RecordSlice {
   /** About how much of its read's `maxBytes` the slice took. */
   get weight(): number {
     return weightOfBatches(this.batches);
+  }
+
+  /** The offsets that have no record. */
+  get gaps(): RangeSet {
+    const gaps = new RangeSet();
+
+    this.batches.forEach((batch, position) => {
+      if (!hasRecords(batch)) {
+        gaps.add(Number(batch.baseOffset), this.endOf(position));
+      }
+    });
+
+    return gaps;
   }
 
   /** Goes through the encoded records for as long as the visitor returns true. */
@@ -77,8 +91,11 @@ export class RecordSlice {
 
   select(offsets: RangeSet): RawDeliveredBatch[] {
     return this.batches.flatMap(
-      (batch, position) =>
-        selectRecords(batch, Number(this.batches[position + 1]?.baseOffset ?? this.end), offsets) ?? [],
+      (batch, position) => (hasRecords(batch) && selectRecords(batch, this.endOf(position), offsets)) || [],
     );
+  }
+
+  private endOf(position: number): number {
+    return Number(this.batches[position + 1]?.baseOffset ?? this.end);
   }
 }

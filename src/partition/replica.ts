@@ -1,31 +1,45 @@
 // One replica of one partition on this node.
 
-import { present } from '../base/assert.js';
 import { quote } from '../base/error.js';
 import { partitionOf, randomId } from '../base/ids.js';
 import type { RangeSet } from '../base/range-set.js';
 import type { ClusterTime } from '../env/clock.js';
 import type { NodeEnv } from '../env/env.js';
+import type { StoredTransaction } from '../gen/towpath/internal/v1/transaction_pb.js';
 import type { Group } from '../replication/group.js';
 import type { GroupSpec } from '../replication/group-spec.js';
 import type { GroupHost } from '../replication/host.js';
-import { Appender, type AppenderHooks } from './appender.js';
+import { refsOf } from '../storage/attachment.js';
+import { Appender } from './appender.js';
 import type { GroupTable } from './group-table.js';
 import { Ledger } from './ledger.js';
 import type { Progress } from './progress.js';
 import { ProgressWriter } from './progress-writer.js';
+import { Proposer, type ProposerHooks } from './proposer.js';
 import { PartitionReader } from './reader.js';
-import { isDueToRoll, newFirstSegment, segmentBytesFor } from './retention.js';
+import { segmentBytesFor } from './retention.js';
 import { commandEntry, PartitionState } from './state.js';
+import { Diverter } from './table/diverter.js';
+import { KeyClaims, type KeyPeers } from './table/key-claims.js';
+import { Scheduler } from './table/scheduler.js';
+import { Table } from './table/table.js';
 import type { TopicView } from './topic-view.js';
-import type { Unpacker } from './unpacker.js';
+import { type Coordinators, Participant } from './transactions/participant.js';
+import type { TransactionTable } from './transactions/transaction-table.js';
+import { Upkeep, type UpkeepHooks } from './upkeep.js';
+import { type Maskers, WriteLine } from './write-line.js';
 
 export interface ReplicaSpec
-  extends AppenderHooks, Pick<GroupSpec, 'id' | 'path' | 'founders' | 'wanted' | 'placedOn' | 'firstOffset'> {
-  /** The topic as this node now knows it. */
-  readonly topic: () => TopicView;
-  readonly unpacker: Unpacker;
+  extends
+    ProposerHooks,
+    KeyPeers,
+    Coordinators,
+    UpkeepHooks,
+    Pick<GroupSpec, 'id' | 'path' | 'founders' | 'wanted' | 'placedOn' | 'firstOffset' | 'readAttachment'> {
+  readonly maskers: Maskers;
 }
+
+type ReplicaEnv = Pick<NodeEnv, 'clock' | 'random' | 'disk' | 'scratch' | 'logger'>;
 
 export function partitionName(topic: string, partition: number): string {
   return `Partition ${partition} of topic ${quote(topic)}`;
@@ -34,14 +48,23 @@ export function partitionName(topic: string, partition: number): string {
 export class Replica {
   readonly appender: Appender;
   readonly reader: PartitionReader;
+  readonly table: Table;
+  readonly claims: KeyClaims;
+  readonly scheduler: Scheduler;
+  readonly participant: Participant;
+  readonly upkeep: Upkeep;
+
+  /** The topic as this node now knows it. */
   readonly topic: () => TopicView;
+  private readonly clock: ClusterTime;
+  private readonly proposer: Proposer;
   private readonly featureLevel: () => number;
 
   /** Of the latest term in which a ledger was opened here. */
   private progressWriter: ProgressWriter | undefined;
 
   private constructor(
-    private readonly clock: ClusterTime,
+    env: ReplicaEnv,
     readonly group: Group,
     private readonly state: PartitionState,
     spec: ReplicaSpec,
@@ -49,33 +72,55 @@ export class Replica {
     /** Differs each time the replica is opened, when it may have lost records. */
     readonly run: string,
   ) {
+    const { clock } = env;
+    const { unpacker } = spec;
+    const line = new WriteLine(spec.maskers);
+    const table = new Table(env, group, state);
+    const proposer = new Proposer(clock, group, state, table, spec);
+    const claims = new KeyClaims(clock, group, line, proposer, spec);
+    const diverter = new Diverter(clock, { group, line, proposer, claims, unpacker }, spec);
+    const participant = new Participant(clock, group, state, { line, proposer }, spec);
+
+    this.clock = clock;
     this.topic = spec.topic;
     this.featureLevel = spec.featureLevel;
-    this.appender = new Appender(clock, group, state, spec.topic, spec);
-    this.reader = new PartitionReader(clock, group, state, spec.topic, spec.unpacker, run);
+    this.table = table;
+    this.proposer = proposer;
+    this.claims = claims;
+    this.participant = participant;
+    this.appender = new Appender(clock, { group, state, line, proposer, diverter, participant, unpacker }, spec);
+    this.reader = new PartitionReader(clock, group, state, spec.topic, unpacker, run);
+    this.scheduler = new Scheduler(clock, group, state, { table, line, proposer });
+    this.upkeep = new Upkeep(env, group, state, { reader: this.reader, table }, spec);
+    this.followTable();
     this.followSettings();
   }
 
-  static async open(
-    { clock, random }: Pick<NodeEnv, 'clock' | 'random'>,
-    host: GroupHost,
-    spec: ReplicaSpec,
-  ): Promise<Replica> {
+  static async open(env: ReplicaEnv, host: GroupHost, spec: ReplicaSpec): Promise<Replica> {
     const state = new PartitionState();
     const name = partitionName(spec.topic().name, partitionOf(spec.id));
+    const group = await host.open({ ...spec, name, machine: state });
+    const { clock, random, disk, scratch, logger } = env;
 
-    return new Replica(
-      clock,
-      await host.open({ ...spec, name, machine: state }),
-      state,
-      spec,
-      randomId(random),
-    );
+    return new Replica({ clock, random, disk, scratch, logger: logger.child({ group: spec.path }) }, group, state, spec, randomId(random));
   }
 
-  /** Whether retention would remove a segment now. */
-  get hasExpiredSegments(): boolean {
-    return this.newFirstIndex() !== undefined;
+  /** Whether a reader may meet offsets without a record from this one on. */
+  mayHaveGapsFrom(offset: number): boolean {
+    return this.state.hasGaps || offset < this.reader.archive.endOffset;
+  }
+
+  /** These three are as committed. */
+  get tableSummary(): PartitionState['table'] {
+    return this.state.table;
+  }
+
+  get transactions(): TransactionTable {
+    return this.state.transactions;
+  }
+
+  get coordinated(): ReadonlyMap<string, StoredTransaction> {
+    return this.state.coordinated;
   }
 
   get hasRestrictions(): boolean {
@@ -88,7 +133,10 @@ export class Replica {
   }
 
   get logBytes(): number {
-    return this.group.log.segments.reduce((total, { summary }) => total + summary.size, 0);
+    const { segments, attachments } = this.group.log;
+    const sizes = [...segments.map(({ summary }) => summary.size), ...refsOf(attachments).map(({ size }) => size)];
+
+    return sizes.reduce((total, size) => total + size, 0);
   }
 
   /** As committed. */
@@ -108,7 +156,7 @@ export class Replica {
 
   followSettings(): void {
     this.group.log.segmentBytes = segmentBytesFor(this.topic().settings);
-    this.appender.syncSettings();
+    this.proposer.syncSettings();
   }
 
   /** Throws unless this replica leads. */
@@ -137,31 +185,26 @@ export class Replica {
     }
   }
 
-  rollIfDue(): void {
-    const open = present(this.group.log.segments.at(-1), 'a log has a segment');
-
-    if (
-      !this.group.stopped &&
-      isDueToRoll(open, this.topic().settings, this.clock.earliestMs(), this.state.deletedBefore)
-    ) {
-      this.group.roll();
-    }
+  /** For about once a second. */
+  sweep(): void {
+    this.followSettings();
+    this.participant.sweep();
+    this.table.sweep(this.topic().settings.dedupeWindowMs);
   }
 
-  removeExpiredSegments(): void {
-    const firstIndex = this.newFirstIndex();
+  private followTable(): void {
+    const { table, scheduler } = this;
 
-    if (firstIndex !== undefined) {
-      this.state.nonces.forgetBefore(this.group.log.startOffset);
-      this.group.compactBefore(firstIndex);
-    }
-  }
-
-  private newFirstIndex(): number | undefined {
-    const { stopped, log } = this.group;
-
-    return stopped
-      ? undefined
-      : newFirstSegment(log.segments, this.topic().settings, this.clock, this.state.deletedBefore)?.baseIndex;
+    this.state.tableListener = {
+      changed(index, previousIndex) {
+        table.noteChange(index, previousIndex);
+        scheduler.wake();
+      },
+      restored() {
+        table.noteRestore();
+        scheduler.wake();
+      },
+    };
+    scheduler.wake();
   }
 }

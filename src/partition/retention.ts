@@ -6,7 +6,7 @@ import type { ClusterTime } from '../env/clock.js';
 import type { SegmentView } from '../storage/log.js';
 import { holdsRecordsSince } from '../storage/segment-age.js';
 import { SEGMENT_HEADER_BYTES } from '../storage/segment-index.js';
-import type { TopicView } from './topic-view.js';
+import { isCompacted, type TopicView } from './topic-view.js';
 
 type Settings = TopicView['settings'];
 
@@ -21,7 +21,7 @@ export function oldestLiveTimeMs(retentionMs: number, nowMs: number): number {
   return Math.max(nowMs - retentionMs + 1, 0);
 }
 
-/** The open segment is closed well before its first record expires, or once that is deleted, so that it is ready to go with its last. */
+/** The open segment is closed well before its first record expires, or once that is deleted or due to be compacted, so that it is ready to go with its last. */
 export function isDueToRoll(
   open: SegmentView,
   settings: Settings,
@@ -29,7 +29,8 @@ export function isDueToRoll(
   deletedBefore = 0,
 ): boolean {
   const { firstAppendTimeMs } = open.summary;
-  const isOld = nowMs - firstAppendTimeMs >= Math.min(retentionOf(settings).retentionMs / 2, DAY_MS);
+  const lagMs = isCompacted(settings) ? settings.maxCompactionLagMs : Infinity;
+  const isOld = nowMs - firstAppendTimeMs >= Math.min(retentionOf(settings).retentionMs / 2, lagMs, DAY_MS);
 
   return firstAppendTimeMs > 0 && (isOld || open.baseOffset < deletedBefore);
 }

@@ -1,8 +1,10 @@
-// A partition's state, as every replica derives it from the log. It looks at entries' headers, never at records.
+// A partition's state, as every replica derives it from the log. It looks at entries' headers and annexes, never at records.
 
 import { create, fromBinary, mergeFromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { assert, present } from '../base/assert.js';
 import {
+  AnnexSchema,
+  type CompactionMark,
   type ConsumerGroupChange,
   type ForwardMark,
   PartitionCommandSchema,
@@ -11,15 +13,18 @@ import {
   type ProgressBatch,
   type WriteSettings,
 } from '../gen/towpath/internal/v1/partition_pb.js';
+import { type TableSummary, TableSummarySchema } from '../gen/towpath/internal/v1/table_pb.js';
+import type { StoredTransaction } from '../gen/towpath/internal/v1/transaction_pb.js';
 import type { StateMachine } from '../replication/applier.js';
 import { piecesOf } from '../replication/pieces.js';
-import type { Draft, Entry } from '../storage/entry.js';
+import type { Draft, Entry, RecordsHeader } from '../storage/entry.js';
 import { FORWARDER_ID, ForwardTable, UNNUMBERED_EPOCH } from './forward-table.js';
 import { encodeGroup, GroupTable } from './group-table.js';
 import { NonceTable } from './nonce-table.js';
 import { ProducerTable } from './producer-table.js';
 import { Progress } from './progress.js';
 import { encodeProgress } from './progress-pieces.js';
+import { TransactionTable } from './transactions/transaction-table.js';
 
 export function commandEntry(
   change: MessageInitShape<typeof PartitionCommandSchema>['change'],
@@ -30,6 +35,25 @@ export function commandEntry(
     flush,
     payload: toBinary(PartitionCommandSchema, create(PartitionCommandSchema, { change })),
   };
+}
+
+export const MAX_COMPACTION_MARKS = 32;
+
+/** What a checkpoint knows of the partition's table, as in `TableSummary`. */
+interface Summary {
+  readonly firstIndex: number;
+  readonly lastIndex: number;
+  readonly scheduledCount: number;
+  readonly lastReleased: Uint8Array;
+}
+
+export interface TableListener {
+  changed(index: number, previousIndex: number): void;
+  restored(): void;
+}
+
+function summaryOf({ firstIndex, lastIndex, scheduledCount, lastReleased }: TableSummary): Summary {
+  return { firstIndex: Number(firstIndex), lastIndex: Number(lastIndex), scheduledCount: Number(scheduledCount), lastReleased: Uint8Array.from(lastReleased) };
 }
 
 export class PartitionState implements StateMachine {
@@ -48,6 +72,18 @@ export class PartitionState implements StateMachine {
   /** Whether any record has ever been only for one type of delivery. Until then, no window needs to look. */
   hasRestrictions = false;
 
+  /** Whether the log has ever had offsets without a record for readers. Until then, no reader needs to look. */
+  hasGaps = false;
+
+  /** The oldest first. */
+  compactionMarks: readonly CompactionMark[] = [];
+  transactions = new TransactionTable();
+
+  /** In a partition of `__groups`, by transactional id. */
+  coordinated = new Map<string, StoredTransaction>();
+  table = summaryOf(create(TableSummarySchema));
+  tableListener: TableListener | undefined;
+
   /** By subscription id. */
   subscriptions = new Map<number, Progress>();
 
@@ -59,15 +95,7 @@ export class PartitionState implements StateMachine {
 
   apply(entry: Entry): void {
     if (entry.records !== undefined) {
-      this.lastAppendTimeMs = entry.records.appendTimeMs;
-
-      if (entry.records.producerId !== FORWARDER_ID) {
-        this.producers.record(entry);
-      } else if (entry.records.producerEpoch !== UNNUMBERED_EPOCH) {
-        this.forwards.record(present(this.forwarding, 'forwarded records follow their mark'));
-      }
-
-      return;
+      return this.applyRecords(entry, entry.records);
     }
 
     const { change } = fromBinary(PartitionCommandSchema, entry.payload);
@@ -103,10 +131,21 @@ export class PartitionState implements StateMachine {
       case 'deleteBefore':
         this.deletedBefore = Math.max(this.deletedBefore, Number(change.value));
         break;
+      case 'compacted':
+        this.compactionMarks = [...this.compactionMarks, change.value].slice(-MAX_COMPACTION_MARKS);
+        break;
+      case 'transaction':
+        this.coordinated.set(change.value.id, change.value);
+        break;
+      case 'forgetTransactionalId':
+        this.coordinated.delete(change.value);
+        break;
     }
   }
 
   snapshotInPieces(): Iterable<Uint8Array> {
+    const { firstIndex, lastIndex, scheduledCount, lastReleased } = this.table;
+    const table = { firstIndex: BigInt(firstIndex), lastIndex: BigInt(lastIndex), scheduledCount: BigInt(scheduledCount), lastReleased };
     const head = create(PartitionSnapshotSchema, {
       lastAppendTimeMs: BigInt(this.lastAppendTimeMs),
       settings: this.settings,
@@ -116,6 +155,11 @@ export class PartitionState implements StateMachine {
       forwarding: this.forwarding,
       nonces: this.nonces.all,
       deletedBefore: BigInt(this.deletedBefore),
+      compactionMarks: [...this.compactionMarks],
+      hasGaps: this.hasGaps,
+      table: lastIndex === 0 ? undefined : table,
+      ...this.transactions.snapshot(),
+      transactions: [...this.coordinated.values()],
     });
 
     this.subscriptions.forEach((progress) => this.frozen.add(progress));
@@ -147,6 +191,40 @@ export class PartitionState implements StateMachine {
     this.subscriptions = subscriptions;
     this.consumerGroups = consumerGroups;
     this.deletedBefore = Number(snapshot.deletedBefore);
+    this.compactionMarks = snapshot.compactionMarks;
+    this.hasGaps = snapshot.hasGaps;
+    this.transactions = new TransactionTable(snapshot);
+    this.coordinated = new Map(snapshot.transactions.map((transaction) => [transaction.id, transaction]));
+    this.table = summaryOf(snapshot.table ?? create(TableSummarySchema));
+    this.tableListener?.restored();
+  }
+
+  private applyRecords({ index, flush, payload, annex: bytes }: Entry, records: RecordsHeader): void {
+    const annex = bytes && fromBinary(AnnexSchema, bytes);
+
+    this.lastAppendTimeMs = records.appendTimeMs;
+    this.hasGaps ||= records.transaction !== undefined || (payload.length === 0 && records.recordCount > 0);
+    this.producers.record({ index, flush, records }, annex?.sequenceCount);
+
+    if (records.producerId === FORWARDER_ID && records.producerEpoch !== UNNUMBERED_EPOCH) {
+      this.forwards.record(present(this.forwarding, 'forwarded records follow their mark'));
+    }
+
+    if (records.transaction !== undefined) {
+      this.transactions.apply(records, annex).forEach((change) => this.consumerGroups.apply(change));
+    }
+
+    if (annex?.rows.length) {
+      const before = this.table;
+
+      this.table = {
+        firstIndex: before.firstIndex || index,
+        lastIndex: index,
+        scheduledCount: Math.max(before.scheduledCount + annex.scheduledChange, 0),
+        lastReleased: annex.lastReleased.length > 0 ? Uint8Array.from(annex.lastReleased) : before.lastReleased,
+      };
+      this.tableListener?.changed(index, before.lastIndex);
+    }
   }
 
   private applyBatch({ changes, runs }: ProgressBatch): void {

@@ -11,6 +11,7 @@ const RECHECK_INTERVAL_MS = MINUTE_MS;
 
 interface Waiter {
   readonly offset: number;
+  readonly isCommittedOnly: boolean;
   readonly wasStale: boolean;
   readonly end: (error?: unknown) => void;
 }
@@ -22,7 +23,7 @@ export class TailWaiters {
   constructor(
     private readonly clock: Clock,
     private readonly group: Group,
-    private readonly endOffset: () => number,
+    private readonly ends: Readonly<Record<'endOffset' | 'highWatermark', number>>,
   ) {}
 
   /**
@@ -47,8 +48,8 @@ export class TailWaiters {
   }
 
   /** The same with a callback, which is called until the function that this returns is. */
-  listen(offset: number, end: Waiter['end']): () => void {
-    const waiter: Waiter = { offset, wasStale: this.group.isStale, end };
+  listen(offset: number, end: Waiter['end'], isCommittedOnly = true): () => void {
+    const waiter: Waiter = { offset, isCommittedOnly, wasStale: this.group.isStale, end };
 
     this.waiters.add(waiter);
 
@@ -82,11 +83,11 @@ export class TailWaiters {
   }
 
   private wake(): void {
-    const endOffset = this.endOffset();
+    const { endOffset, highWatermark } = this.ends;
     const { isStale } = this.group;
 
     for (const waiter of this.waiters) {
-      if (endOffset > waiter.offset || isStale !== waiter.wasStale) {
+      if ((waiter.isCommittedOnly ? endOffset : highWatermark) > waiter.offset || isStale !== waiter.wasStale) {
         waiter.end();
       }
     }

@@ -150,8 +150,8 @@ export class TimestampIndex {
 function* recordsIn(batch: Buffer, { records, term }: Entry): Generator<Stamped> {
   const reader = new KafkaRecordReader(batch, batch.subarray(At.records));
 
-  for (let offset = records?.baseOffset ?? 0; reader.next(); offset += 1) {
-    yield { offset, timestampMs: reader.timestampMs, term };
+  while (reader.next()) {
+    yield { offset: (records?.baseOffset ?? 0) + reader.offsetDelta, timestampMs: reader.timestampMs, term };
     reader.skip();
   }
 }

@@ -14,9 +14,17 @@ export interface TopicView {
     readonly retentionMs: number;
     readonly retentionBytes: number;
     readonly cleanup: string;
+    readonly tombstoneRetentionMs: number;
+    readonly minCompactionLagMs: number;
+    readonly maxCompactionLagMs: number;
+    readonly dedupeWindowMs: number;
     readonly segmentBytes: number;
     readonly maxMessageBytes: number;
     readonly syncReplication: boolean;
     readonly syncFlush: boolean;
   };
+}
+
+export function isCompacted({ cleanup }: { readonly cleanup: string }): boolean {
+  return cleanup !== 'delete';
 }

@@ -8,8 +8,11 @@ import {
   HEADER_IS_NULL,
   HEADER_NAME,
   HEADER_VALUE,
+  MAX_IDEMPOTENCY_KEY_BYTES,
   NULL_HEADER_VALUE,
+  RECORD_DELIVER_AT,
   RECORD_HEADER,
+  RECORD_IDEMPOTENCY_KEY,
   RECORD_KEY,
   RECORD_ONLY_FOR,
   RECORD_TAG,
@@ -41,10 +44,16 @@ export interface RecordInput {
 
   /** Only subscriptions of this type deliver it. Default: every type. */
   readonly onlyFor?: DeliveryType | null | undefined;
+
+  /** At most 256 bytes. Within the topic's dedupe window, a later message with the same one is not written. */
+  readonly idempotencyKey?: string | null | undefined;
+
+  /** Keeps the message out of its topic until then, at most a year ahead: a date, or milliseconds since the Unix epoch. */
+  readonly deliverAt?: Date | number | null | undefined;
 }
 
 const NONE: readonly never[] = [];
-const FIELDS = new Set(['key', 'value', 'headers', 'tags', 'timestamp', 'onlyFor']);
+const FIELDS = new Set(['key', 'value', 'headers', 'tags', 'timestamp', 'onlyFor', 'idempotencyKey', 'deliverAt']);
 
 function invalid(cause: string): TowpathError {
   return new TowpathError('INVALID_ARGUMENT', `The record is invalid: ${cause}.`);
@@ -122,17 +131,38 @@ function tagsOf({ tags }: RecordInput): readonly string[] {
   return tags.length === 0 ? NONE : tags.slice();
 }
 
-function timestampOf({ timestamp }: RecordInput): number | undefined {
-  const milliseconds = timestamp instanceof Date ? timestamp.getTime() : (timestamp ?? undefined);
+function millisecondsOf(time: RecordInput['timestamp'], what: string): number | undefined {
+  const milliseconds = time instanceof Date ? time.getTime() : (time ?? undefined);
 
   if (
     milliseconds !== undefined &&
     !(Number.isInteger(milliseconds) && Math.abs(milliseconds) <= MAX_TIMESTAMP_MS)
   ) {
-    throw invalid('the timestamp must be a Date or whole milliseconds since 1970');
+    throw invalid(`${what} must be a Date or whole milliseconds since 1970`);
   }
 
   return milliseconds;
+}
+
+function encodeDirectives({ idempotencyKey, deliverAt }: RecordInput): Uint8Array | undefined {
+  if ((idempotencyKey ?? deliverAt ?? undefined) === undefined) {
+    return undefined;
+  }
+
+  const keyLength = textLength(idempotencyKey ?? '', 'the idempotency key');
+  const deliverAtMs = Math.max(millisecondsOf(deliverAt, 'deliverAt') ?? 0, 0);
+
+  if (idempotencyKey === '' || keyLength > MAX_IDEMPOTENCY_KEY_BYTES) {
+    throw invalid(`the idempotency key must have 1 to ${MAX_IDEMPOTENCY_KEY_BYTES} bytes`);
+  }
+
+  const fields = Buffer.allocUnsafe(fieldLength(keyLength) + 1 + varintLength(deliverAtMs));
+  const keyStart = writeFieldStart(fields, 0, RECORD_IDEMPOTENCY_KEY, keyLength);
+
+  fields.write(idempotencyKey ?? '', keyStart);
+  writeFieldStart(fields, keyStart + keyLength, RECORD_DELIVER_AT, deliverAtMs);
+
+  return fields;
 }
 
 /** 0 for every type. */
@@ -165,12 +195,10 @@ export class MeasuredRecord {
   /** With the framing inside the record. */
   readonly encodedLength: number;
 
-  constructor(
-    record: RecordInput,
+  /** Its directives, or else the fields that only a node writes. */
+  readonly encodedFields: Uint8Array | undefined;
 
-    /** Fields that are encoded already, and that only a node writes. */
-    readonly encodedFields?: Uint8Array,
-  ) {
+  constructor(record: RecordInput, encodedFields?: Uint8Array) {
     if (
       typeof record !== 'object' ||
       record === null ||
@@ -189,8 +217,9 @@ export class MeasuredRecord {
 
     this.headers = headersOf(record);
     this.tags = tagsOf(record);
-    this.timestampMs = timestampOf(record);
+    this.timestampMs = millisecondsOf(record.timestamp, 'the timestamp');
     this.onlyFor = onlyForOf(record);
+    this.encodedFields = encodedFields ?? encodeDirectives(record);
     this.keyLength = this.key === undefined ? 0 : byteLength(this.key, 'the key');
     this.valueLength = this.value === undefined ? 0 : byteLength(this.value, 'the value');
 
@@ -219,7 +248,7 @@ export class MeasuredRecord {
     }
 
     this.size = size;
-    length += encodedFields?.length ?? 0;
+    length += this.encodedFields?.length ?? 0;
     this.encodedLength = this.onlyFor === 0 ? length : length + 2;
   }
 }

@@ -2,7 +2,7 @@
 //
 //   batch   = ( 0a length record )*
 //   record  = [ 0a length key ] [ 12 length value ] ( 1a length header )* ( 22 length tag )* [ 28 timestamp ]
-//             [ 30 only-for ] [ 3a length origin ]
+//             [ 30 only-for ] [ 3a length origin ] [ 42 length idempotency-key ] [ 48 deliver-at ]
 //   origin  = [ 0a length id ] [ 12 length topic ]
 //   header  = [ 0a length name ] [ 12 length value ] [ 18 is-null ]
 //
@@ -23,7 +23,17 @@ export const RECORD_TAG = tagOf(4, WireType.bytes);
 export const RECORD_TIMESTAMP = tagOf(5, WireType.varint);
 export const RECORD_ONLY_FOR = tagOf(6, WireType.varint);
 export const RECORD_ORIGIN = tagOf(7, WireType.bytes);
+
+/** A record from before feature level 2 may have anything in the later ones. */
 export const LAST_RECORD_FIELD = 7;
+
+/** These two are directives: they say how to write the record, and the leader takes them out. */
+export const RECORD_IDEMPOTENCY_KEY = tagOf(8, WireType.bytes);
+export const RECORD_DELIVER_AT = tagOf(9, WireType.varint);
+
+export function isDirective(tag: number): boolean {
+  return tag >= tagOf(8, 0) && tag < tagOf(10, 0);
+}
 
 export const ORIGIN_ID = tagOf(1, WireType.bytes);
 export const ORIGIN_TOPIC = tagOf(2, WireType.bytes);
@@ -50,6 +60,8 @@ export const MAX_FREE_FRAMING_BYTES = MIB / 2;
 
 /** The largest gRPC message that the broker or the SDK takes. */
 export const MAX_GRPC_MESSAGE_BYTES = 16 * MIB;
+
+export const MAX_IDEMPOTENCY_KEY_BYTES = 256;
 
 export function recordTooLarge(recordBytes: number, maxMessageBytes: number): TowpathError {
   return new TowpathError(

@@ -21,6 +21,7 @@ import { isTransient, retryDelayMs } from '../base/retry.js';
 import { MIB } from '../base/units.js';
 import { timedOut } from '../base/wait.js';
 import type { Clock, Timer } from '../env/clock.js';
+import type { TransactionClaim } from '../gen/towpath/internal/v1/transaction_pb.js';
 import { isCountChange } from './placed-batch.js';
 
 /** A partition remembers this many batches of each producer, so no more may be in flight. */
@@ -36,6 +37,9 @@ export interface Sequence {
 
   /** Set if an earlier attempt may have been written: how long ago the first was made. */
   readonly retryAgeMs: number | undefined;
+
+  /** Set by the node that takes a batch of a transaction. */
+  readonly transaction?: TransactionClaim | undefined;
 }
 
 /** Sends one batch. It must end by itself, also when the other side has died. To throw is to reject. */

@@ -10,6 +10,7 @@ import {
   HEADER_IS_NULL,
   HEADER_NAME,
   HEADER_VALUE,
+  isDirective,
   LAST_BATCH_FIELD,
   LAST_HEADER_FIELD,
   LAST_ORIGIN_FIELD,
@@ -44,7 +45,13 @@ export interface ScannedBatch {
 
   /** Whether any record is only for one type of delivery. */
   readonly hasRestrictions: boolean;
+  readonly hasKeyless: boolean;
+
+  /** Whether any record has an idempotency key, or a time to be delivered. */
+  readonly hasDirectives: boolean;
 }
+
+type Findings = Record<'hasRestrictions' | 'hasKeyless' | 'hasDirectives', boolean>;
 
 export function checkBatchSize(bytes: number): void {
   if (bytes === 0) {
@@ -68,7 +75,7 @@ export function scanBatch(bytes: Uint8Array): ScannedBatch {
   checkBatchSize(bytes.length);
 
   const reader = new WireReader(bytes);
-  const found = { hasRestrictions: false };
+  const found = { hasRestrictions: false, hasKeyless: false, hasDirectives: false };
   let recordCount = 0;
   let largestRecordBytes = 0;
 
@@ -81,7 +88,9 @@ export function scanBatch(bytes: Uint8Array): ScannedBatch {
     throw noRecords();
   }
 
-  return { bytes, recordCount, largestRecordBytes, hasRestrictions: found.hasRestrictions };
+  const { hasRestrictions, hasKeyless, hasDirectives } = found;
+
+  return { bytes, recordCount, largestRecordBytes, hasRestrictions, hasKeyless, hasDirectives };
 }
 
 export function checkRecordSizes({ largestRecordBytes }: ScannedBatch, maxMessageBytes: number): void {
@@ -108,15 +117,19 @@ export function nextRecord(reader: WireReader): number | undefined {
 }
 
 /** Returns the record's size. */
-function scanRecord(reader: WireReader, end: number, found: { hasRestrictions: boolean }): number {
+function scanRecord(reader: WireReader, end: number, found: Findings): number {
   const leastSize = end - reader.position - MAX_FREE_FRAMING_BYTES;
   let size = 0;
+  let hasKey = false;
 
   while (reader.position < end) {
     const tag = reader.uint32(end);
 
     switch (tag) {
       case RECORD_KEY:
+        hasKey = true;
+        size += scanBytes(reader, end);
+        break;
       case RECORD_VALUE:
         size += scanBytes(reader, end);
         break;
@@ -139,9 +152,12 @@ function scanRecord(reader: WireReader, end: number, found: { hasRestrictions: b
         scanOrigin(reader, reader.contentEnd(end));
         break;
       default:
+        found.hasDirectives ||= isDirective(tag);
         reader.skipUnknown(tag, LAST_RECORD_FIELD, end);
     }
   }
+
+  found.hasKeyless ||= !hasKey;
 
   return Math.max(size, leastSize);
 }
@@ -233,6 +249,23 @@ export function keyOf(record: Uint8Array): Uint8Array | undefined {
   }
 
   return key;
+}
+
+/** Whether one encoded record has a value, which may be empty. */
+export function hasValue(record: Uint8Array): boolean {
+  const reader = new WireReader(record);
+
+  while (reader.position < record.length) {
+    const tag = reader.uint32(record.length);
+
+    if (tag === RECORD_VALUE) {
+      return true;
+    }
+
+    reader.skipUnknown(tag, 0, record.length);
+  }
+
+  return false;
 }
 
 /** Makes one batch of encoded records. */

@@ -3,10 +3,11 @@
 import { asBuffer } from '../base/bytes.js';
 import type { EncodedBatch, KafkaView } from '../env/batch-worker.js';
 import { type Codec, type Compression, inflateWith } from './compression.js';
-import { compressionIn, Encoding } from './encoding.js';
+import { compressionIn, Encoding, encodingOf } from './encoding.js';
 import { kafkaFromPlain, plainFromKafka } from './kafka/convert.js';
 import { At, compressionOf } from './kafka/format.js';
 import { scanKafkaBatch } from './kafka/scan.js';
+import { decodeRuns } from './runs.js';
 import { scanBatch, type ScannedBatch } from './scan.js';
 
 export function compressionOfBatch({ bytes, encoding = Encoding.plain }: EncodedBatch): Compression {
@@ -27,12 +28,22 @@ export function unpack(batch: EncodedBatch, codec?: Codec): Uint8Array {
 }
 
 /** The result is not compressed. */
-export function toKafka(batch: EncodedBatch, { defaultTimeMs, tags }: KafkaView, codec?: Codec): Uint8Array {
+export function toKafka(batch: EncodedBatch, view: KafkaView, codec?: Codec): Uint8Array {
+  const { defaultTimeMs, offsetCount, tags } = view;
+  const runs = view.runs ? decodeRuns(view.runs) : [{ offsetDelta: 0, count: offsetCount, appendTimeMs: defaultTimeMs }];
+
   return kafkaFromPlain(
     unpack(batch, codec),
-    defaultTimeMs,
+    { runs, offsetCount },
     (record) => tags.length === 0 || record.tags.some((tag) => tags.includes(tag)),
   );
+}
+
+/** The batch stays plain if it would grow. */
+export function pack(plain: Uint8Array, compression: Compression, codec: Codec): EncodedBatch {
+  const bytes = codec.compress(asBuffer(plain));
+
+  return bytes.length < plain.length ? { bytes, encoding: encodingOf(compression) } : { bytes: plain };
 }
 
 /** Checks every record. The result has the batch as it is to be stored. */

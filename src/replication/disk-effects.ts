@@ -2,14 +2,18 @@
 
 import { type GroupId, METADATA_GROUP, type NodeId } from '../base/ids.js';
 import type { LogEnd } from '../base/log-end.js';
+import { MIB } from '../base/units.js';
 import type { Logger } from '../env/logger.js';
 import type { Load, Vote, Write } from '../raft/effects.js';
 import type { Raft } from '../raft/raft.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import { type Entry, sizeOf } from '../storage/entry.js';
 import type { Log } from '../storage/log.js';
+import type { AttachmentFetcher } from './attachment-fetcher.js';
 import type { CatchUpPace } from './catch-up-pace.js';
 import { checkpointOf, snapshotOf } from './stored-forms.js';
+
+const ATTACHMENT_READ_BYTES = 2 * MIB;
 
 export interface DiskGroup {
   readonly id: GroupId;
@@ -19,6 +23,7 @@ export interface DiskGroup {
   readonly logger: Logger;
   readonly raft: Raft<Entry>;
   readonly log: Log;
+  readonly fetcher: AttachmentFetcher | undefined;
 }
 
 /** What the disk work of all a node's groups shares. */
@@ -75,14 +80,14 @@ export class DiskEffects {
   }
 
   write({ id, snapshot, truncateFrom, entries }: Write<Entry>): void {
-    const { log, logger, raft } = this.group;
+    const { log, logger, raft, fetcher } = this.group;
     const steps: Promise<void>[] = [];
 
     if (snapshot !== undefined) {
       const checkpoint = checkpointOf(snapshot.data);
 
       logger.info({ index: checkpoint.index }, "Installing the leader's snapshot");
-      steps.push(log.install(checkpoint, () => this.applier.restore(checkpoint)));
+      steps.push(log.install(checkpoint, () => this.applier.restore(checkpoint), fetcher?.take(checkpoint)));
     }
 
     if (truncateFrom !== undefined) {
@@ -123,6 +128,21 @@ export class DiskEffects {
     );
 
     this.continueWith(needed, (deliver) => deliver?.());
+  }
+
+  /** For a follower's `AttachmentFetcher`. None if the log no longer has that attachment. */
+  async loadAttachment(peer: NodeId, id: number, index: number): Promise<Entry[]> {
+    const { raft, log } = this.group;
+    const { pace } = this.host;
+    const attachment = Object.values(log.attachments).find((held) => held?.ref.id === id);
+    const entries =
+      attachment && (await pace.run(peer, () => log.reader.readAttachment(attachment, index, ATTACHMENT_READ_BYTES)));
+
+    if (entries !== undefined && raft.configuration.learners.includes(peer)) {
+      await pace.admitMove(peer, sizeOf(entries));
+    }
+
+    return entries ?? [];
   }
 
   private raiseAllowances(bytes: number): void {

@@ -3,6 +3,7 @@
 import type { GroupId, NodeId } from '../base/ids.js';
 import type { Configuration } from '../raft/configuration.js';
 import type { StateMachine } from './applier.js';
+import type { ReadAttachment } from './attachment-fetcher.js';
 
 export interface GroupSpec {
   readonly id: GroupId;
@@ -23,6 +24,9 @@ export interface GroupSpec {
   /** The nodes that keep a replica just now, which during a move are more. Default: the wanted voters. */
   readonly placedOn?: () => readonly NodeId[];
   readonly machine: StateMachine;
+
+  /** Absent for a group whose checkpoints never have attachments. */
+  readonly readAttachment?: ReadAttachment;
 
   /** Reads the whole log at once. For a small one that cannot be repaired while the node runs. */
   readonly checksAll?: boolean;

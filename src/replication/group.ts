@@ -7,17 +7,21 @@ import type { LogEnd } from '../base/log-end.js';
 import { Condition } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Logger } from '../env/logger.js';
+import type { Snapshot } from '../raft/entry.js';
 import type { Raft } from '../raft/raft.js';
+import type { Attachments } from '../storage/attachment.js';
 import { createEntry, type Draft, type Entry } from '../storage/entry.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
 import type { Log } from '../storage/log.js';
 import { Applier, type StateMachine } from './applier.js';
+import type { AttachmentFetcher } from './attachment-fetcher.js';
 import { type ContinueWith, DiskEffects, type DiskGroup, type DiskServices } from './disk-effects.js';
 import { Leadership, type PeerView } from './leadership.js';
 import type { Membership } from './membership.js';
 import type { GroupMessage } from './message-codec.js';
 import { type Freshness, ReadBarrier } from './read-barrier.js';
 import * as refusals from './refusals.js';
+import { checkpointOf } from './stored-forms.js';
 import { ticksIn } from './tuning.js';
 import { type Holders, WriteWaiters } from './write-waiters.js';
 
@@ -72,9 +76,11 @@ export class Group {
   private readonly raft: Raft<Entry>;
   private readonly applier: Applier;
   private readonly disk: DiskEffects;
+  private readonly fetcher: AttachmentFetcher | undefined;
   private readonly hintsBeforeApplying: boolean;
   private readonly writes = new WriteWaiters();
   private readonly reads = new ReadBarrier();
+  private readonly chores = new Set<Promise<unknown>>();
   private leadership: Leadership | undefined;
   private leaderlessTicks = 0;
 
@@ -97,6 +103,7 @@ export class Group {
     this.logger = parts.logger;
     this.raft = parts.raft;
     this.log = parts.log;
+    this.fetcher = parts.fetcher;
     this.membership = parts.membership;
     this.hintsBeforeApplying = parts.hintsBeforeApplying;
     this.applier = new Applier(host.clock, parts, this.continueWith);
@@ -153,6 +160,11 @@ export class Group {
     return this.leadership === undefined ? 0 : this.raft.heldBytes;
   }
 
+  /** On a leader, no member that is up needs the entries up to here from it. Infinite elsewhere. */
+  get heldByLive(): number {
+    return this.leadership?.heldByLive ?? Infinity;
+  }
+
   /** On a leader, the members that are down or have not caught up. */
   get behindMembers(): NodeId[] {
     return this.leadership?.behindMembers ?? [];
@@ -170,6 +182,11 @@ export class Group {
 
   get term(): number {
     return this.raft.term;
+  }
+
+  /** Nothing for an entry that is not in the log, or just before it. */
+  termAt(index: number): number | undefined {
+    return this.raft.termAt(index);
   }
 
   /** Why this replica cannot act as the leader. */
@@ -261,12 +278,18 @@ export class Group {
     this.continueWith(this.log.roll(), () => {});
   }
 
-  /** Removes the segments before the one with this base index, which must have its checkpoint. */
-  compactBefore(baseIndex: number): void {
-    this.step(() => {
-      this.raft.compactTo(baseIndex - 1);
-      this.continueWith(this.log.removeBefore(baseIndex), () => {});
+  /** As `Log.moveStart`. It never rejects: a failure stops the group. */
+  moveStart(baseIndex: number, changes?: Attachments): Promise<void> {
+    const moved = this.step((raft) => {
+      raft.compactTo(baseIndex - 1);
+
+      return this.log.moveStart(baseIndex, changes);
     });
+
+    return Promise.resolve(moved).then(
+      () => this.host.schedule(this),
+      (error: unknown) => this.fail(error),
+    );
   }
 
   /** Starts giving the leadership away. Returns false if this replica does not lead, or no other could. */
@@ -281,6 +304,44 @@ export class Group {
     if (this.isResting && this.membership.arrival === undefined) {
       this.step((raft) => raft.wake());
     }
+  }
+
+  receive(from: NodeId, message: GroupMessage): void {
+    this.step((raft) => {
+      if (message.type !== 'snapshot' || this.fetcher === undefined || !this.lacks(message.snapshot)) {
+        raft.receive(from, message);
+      } else if (this.fetcher.prepare(from, checkpointOf(message.snapshot.data))) {
+        raft.receive(from, message);
+
+        // The install takes its place in the log's line before any other job can.
+        this.process();
+      }
+    });
+  }
+
+  /** For a follower's `AttachmentFetcher`. Damage stops this replica, as in any read. */
+  loadAttachment(peer: NodeId, id: number, index: number): Promise<Entry[]> {
+    return this.disk.loadAttachment(peer, id, index).catch((error: unknown) => {
+      this.fail(error);
+      throw this.notLeading();
+    });
+  }
+
+  /** For a group that has stopped. Returns whether its log is flushed. */
+  async close(): Promise<boolean> {
+    const [isFlushed] = await Promise.all([this.log.close(), this.fetcher?.stop(), ...this.chores]);
+
+    return isFlushed;
+  }
+
+  /** Has `close` wait for work in the log's folder, which must end soon once the group has stopped. */
+  track(work: Promise<unknown>): void {
+    const chore = work.then(
+      () => this.chores.delete(chore),
+      () => this.chores.delete(chore),
+    ) as Promise<unknown>;
+
+    this.chores.add(chore);
   }
 
   /** Gives the core an input, and returns its answer. Nothing if the group has stopped. */
@@ -347,6 +408,10 @@ export class Group {
     this.writes.fail(reason);
     this.reads.fail(reason);
     this.changed.notify();
+  }
+
+  private lacks({ index, term }: Snapshot): boolean {
+    return index > this.raft.commitIndex && this.raft.termAt(index) !== term;
   }
 
   private guarded<T>(action: () => T): T | undefined {

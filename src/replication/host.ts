@@ -16,6 +16,7 @@ import { folderOf } from '../storage/files.js';
 import { Log } from '../storage/log.js';
 import { StorageResources } from '../storage/resources.js';
 import type { VoteStore } from '../storage/vote-store.js';
+import { AttachmentFetcher } from './attachment-fetcher.js';
 import { CatchUpPace } from './catch-up-pace.js';
 import { Group, type GroupServices } from './group.js';
 import type { GroupSpec } from './group-spec.js';
@@ -164,7 +165,7 @@ export class GroupHost {
     const initial = { index: 0, term: 0, endOffset: spec.firstOffset ?? 0, data };
     const failed = this.groups.get(id);
 
-    await failed?.log.close();
+    await failed?.close();
 
     const recovered = await this.opener.open({
       id,
@@ -202,6 +203,7 @@ export class GroupHost {
       hintsBeforeApplying,
       checkpoint: recovered.newestCheckpoint,
       log,
+      fetcher: spec.readAttachment && new AttachmentFetcher(log, spec.readAttachment, logger),
       raft,
       membership: new Membership(this.nodeId, raft, log, wanted, placedOn),
     });
@@ -305,7 +307,7 @@ export class GroupHost {
     group.stop(reason);
     this.schedule(group);
 
-    return group.log.close();
+    return group.close();
   }
 
   /**
@@ -387,7 +389,7 @@ export class GroupHost {
 
       // For a group that is not running here, it is as if the message were lost.
       if (group !== undefined && !group.stopped) {
-        group.step((raft) => raft.receive(link.peer, message));
+        group.receive(link.peer, message);
       } else if (
         message.type === 'heartbeat' &&
         this.votes.has(id) &&

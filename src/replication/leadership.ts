@@ -62,6 +62,14 @@ export class Leadership {
     );
   }
 
+  /** Every member that is up holds the log up to here. */
+  get heldByLive(): number {
+    const { raft } = this;
+    const live = membersOf(raft.configuration).filter((member) => !this.isDown(member));
+
+    return Math.min(...live.map((member) => raft.follower(member)?.matchIndex ?? Infinity));
+  }
+
   get downVoters(): NodeId[] {
     return this.raft.configuration.voters.filter((voter) => this.isDown(voter));
   }

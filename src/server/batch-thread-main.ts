@@ -16,6 +16,10 @@ function run(job: Job): Promise<EncodedBatch> {
     return jobs.mask(job.names, job.batch);
   }
 
+  if (job.kind === 'pack') {
+    return jobs.pack(job.encoding, job.batch);
+  }
+
   return job.kind === 'toKafka' ? jobs.toKafka(job.view, job.batch) : jobs[job.kind](job.batch);
 }
 

@@ -23,6 +23,7 @@ const CONCURRENT_INFLATIONS = 8;
 export type Job = { readonly batch: EncodedBatch } & (
   | { readonly kind: 'scan' | 'unpack' }
   | { readonly kind: 'mask'; readonly names: readonly string[] }
+  | { readonly kind: 'pack'; readonly encoding: number }
   | { readonly kind: 'toKafka'; readonly view: KafkaView }
 );
 
@@ -39,6 +40,7 @@ export function batchThreads(main = MAIN): BatchWorker {
     mask: (names, batch) => masking.run<CheckedBatch>({ kind: 'mask', names, batch }),
     scan: (batch) => inflating.run<CheckedBatch>({ kind: 'scan', batch }),
     unpack: (batch) => inflating.run({ kind: 'unpack', batch }),
+    pack: (encoding, batch) => inflating.run({ kind: 'pack', encoding, batch }),
     toKafka: (view, batch) => inflating.run({ kind: 'toKafka', view, batch }),
   };
 }

@@ -49,13 +49,17 @@ export function sealBlock(format: Format, block: Buffer): Buffer {
   return block;
 }
 
+export function blockVersionOf(block: Buffer): number {
+  return block.readUInt32LE(4);
+}
+
 /** Returns the body. Bytes after it are ignored. */
 export function decodeBlock(format: Format, block: Buffer, path: string): Buffer {
   if (block.length < BLOCK_HEADER_BYTES || block.toString('latin1', 0, 4) !== format.magic) {
     throw damaged(path, `it does not begin like a Towpath ${format.name}`);
   }
 
-  const version = block.readUInt32LE(4);
+  const version = blockVersionOf(block);
   const length = block.readUInt32LE(8);
 
   if (BLOCK_HEADER_BYTES + length > block.length || block.readUInt32LE(12) !== checksum(block, length)) {

@@ -5,11 +5,18 @@
 //    8  u32  checksum of the payload       32  u64  base offset     56  u64  producer id
 //   12  u8   kind                          40  u64  append time     64  u64  first sequence
 //   13  u8   payload encoding                                       72       payload
-//   14  u8   flags (1: flush)
+//   14  u8   flags
 //   15  u8   0
 //
+//   flags   = 1 flush + 2 annex + 4 × ( 1 part of a transaction, 2 its commit, 3 its abort )
+//   payload = [ u32 length, annex ], batch or command
+//
 // Numbers are little-endian and checksums are CRC-32. The header has a checksum of its own so that a damaged length
-// is never believed. Byte 13 and bytes 32 to 71 are zero unless the entry holds records.
+// is never believed. Byte 13 and bytes 32 to 71 are zero unless the entry is of records.
+//
+// The record count is that of the offsets which the entry takes. The records that are present are as many, or none if
+// the batch is empty, or in an archive those that the annex lists. The annex also has the count of sequence numbers,
+// if that differs.
 
 import { crc32 } from 'node:zlib';
 import { assert } from '../base/assert.js';
@@ -21,12 +28,19 @@ import { KIB, MIB } from '../base/units.js';
 export const ENTRY_HEADER_BYTES = 72;
 export const MAX_PAYLOAD_BYTES = 12 * MIB;
 
+/** A longer gap takes several entries, since a Kafka batch cannot span 2^31 offsets. */
+export const MAX_GAP_OFFSETS = 2 ** 30;
+
 /** About what an entry's objects take on the heap. That is several times the bytes of a small one. */
 export const ENTRY_HEAP_BYTES = 512;
 
 /** A kind's code is its position here, plus one. */
-const KINDS = ['records', 'command', 'term-start', 'configuration'] as const;
+const KINDS = ['records', 'command', 'term-start', 'configuration', 'archived'] as const;
 const FLAG_FLUSH = 1;
+const FLAG_ANNEX = 2;
+const ROLE_SHIFT = 2;
+const ROLES = [undefined, 'data', 'commit', 'abort'] as const;
+const ANNEX_LENGTH_BYTES = 4;
 
 /** `record/encoding.ts` names them. */
 const LAST_ENCODING = 5;
@@ -43,6 +57,9 @@ export interface RecordsHeader {
   readonly producerId: ProducerId;
   readonly producerEpoch: number;
   readonly firstSequence: number;
+
+  /** Its role in a transaction of its producer's. The last two are markers, and have no batch. */
+  readonly transaction?: (typeof ROLES)[number];
 }
 
 /** An entry before it has a place in a log. */
@@ -56,14 +73,19 @@ export interface Draft {
   /** Of records. Default: 0, for a plain batch. */
   readonly encoding?: number | undefined;
 
-  /** Set for the kind `records`. The other kinds take no offset. */
+  /** Set for the kinds `records` and `archived`. The others take no offset. */
   readonly records?: RecordsHeader;
+
+  /** What goes with the batch. */
+  readonly annex?: Uint8Array | undefined;
 }
 
 export interface Entry extends Draft {
   readonly encoding: number;
   readonly index: number;
   readonly term: number;
+
+  /** All that comes before the batch or the command. */
   readonly header: Uint8Array;
 
   /** Header and payload together. */
@@ -90,20 +112,34 @@ function detached(payload: Uint8Array): Uint8Array {
   return copy;
 }
 
+function takesOffsets(kind: EntryKind | undefined): boolean {
+  return kind === 'records' || kind === 'archived';
+}
+
+function headerWith(annex: Uint8Array): Buffer {
+  const header = Buffer.alloc(ENTRY_HEADER_BYTES + ANNEX_LENGTH_BYTES + annex.length);
+
+  header.set(annex, header.writeUInt32LE(annex.length, ENTRY_HEADER_BYTES));
+
+  return header;
+}
+
 export function createEntry(index: number, term: number, draft: Draft): Entry {
   const { kind, flush, records, encoding = 0 } = draft;
-  const header = slabs.take(ENTRY_HEADER_BYTES);
+  const header = draft.annex === undefined ? slabs.take(ENTRY_HEADER_BYTES) : headerWith(draft.annex);
+  const annex = draft.annex && header.subarray(ENTRY_HEADER_BYTES + ANNEX_LENGTH_BYTES);
   const payload = detached(draft.payload);
-  const size = ENTRY_HEADER_BYTES + payload.length;
+  const size = header.length + payload.length;
 
-  assert(payload.length <= MAX_PAYLOAD_BYTES, 'a payload is within its bound');
-  assert((kind === 'records') === (records !== undefined), 'only records take offsets');
+  assert(size - ENTRY_HEADER_BYTES <= MAX_PAYLOAD_BYTES, 'a payload is within its bound');
+  assert(takesOffsets(kind) === (records !== undefined), 'only records take offsets');
 
-  header.writeUInt32LE(payload.length, 4);
-  header.writeUInt32LE(crc32(payload), 8);
+  header.writeUInt32LE(size - ENTRY_HEADER_BYTES, 4);
+  header.writeUInt32LE(annex === undefined ? crc32(payload) : checksumOfBoth(header, payload), 8);
   header[12] = KINDS.indexOf(kind) + 1;
   header[13] = encoding;
-  header[14] = flush ? FLAG_FLUSH : 0;
+  header[14] =
+    (flush ? FLAG_FLUSH : 0) | (annex ? FLAG_ANNEX : 0) | (ROLES.indexOf(records?.transaction) << ROLE_SHIFT);
   writeUint64(header, term, 16);
   writeUint64(header, index, 24);
 
@@ -116,20 +152,18 @@ export function createEntry(index: number, term: number, draft: Draft): Entry {
     writeUint64(header, records.firstSequence, 64);
   }
 
-  header.writeUInt32LE(crc32(header.subarray(4)), 0);
+  header.writeUInt32LE(crc32(header.subarray(4, ENTRY_HEADER_BYTES)), 0);
 
-  return {
-    kind,
-    flush,
-    payload,
-    encoding,
-    records,
-    index,
-    term,
-    header,
-    size,
-    weight: size + ENTRY_HEAP_BYTES,
-  };
+  const weight = size + ENTRY_HEAP_BYTES;
+
+  return { kind, flush, payload, encoding, records, annex, index, term, header, size, weight };
+}
+
+/** Given no bytes, zlib forgets the checksum that it was to go on from. */
+function checksumOfBoth(header: Buffer, payload: Uint8Array): number {
+  const ofAnnex = crc32(header.subarray(ENTRY_HEADER_BYTES));
+
+  return payload.length === 0 ? ofAnnex : crc32(payload, ofAnnex);
 }
 
 export type Decoded =
@@ -156,7 +190,7 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
 
   if (
     kind === undefined ||
-    encoding > (kind === 'records' ? LAST_ENCODING : 0) ||
+    encoding > (takesOffsets(kind) ? LAST_ENCODING : 0) ||
     payloadLength > MAX_PAYLOAD_BYTES
   ) {
     return { status: 'damaged', cause: 'an entry has an unknown kind, encoding or length' };
@@ -173,7 +207,7 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
   }
 
   const flush = (header.readUInt8(14) & FLAG_FLUSH) !== 0;
-  const records = kind === 'records' ? decodeRecordsHeader(header) : undefined;
+  const records = takesOffsets(kind) ? decodeRecordsHeader(header) : undefined;
   const index = readUint64(header, 24);
   const term = readUint64(header, 16);
 
@@ -182,11 +216,39 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
   }
 
   const weight = size + ENTRY_HEAP_BYTES;
+  const entry = { kind, flush, payload, encoding, records, annex: undefined, index, term, header, size, weight };
 
-  return {
-    status: 'whole',
-    entry: { kind, flush, payload, encoding, records, index, term, header, size, weight },
-  };
+  return header.readUInt8(14) & FLAG_ANNEX
+    ? withAnnex(entry, bytes.subarray(position, position + size))
+    : { status: 'whole', entry };
+}
+
+function withAnnex(entry: Entry, bytes: Buffer): Decoded {
+  const start = ENTRY_HEADER_BYTES + ANNEX_LENGTH_BYTES;
+  const end = bytes.length < start ? Infinity : start + bytes.readUInt32LE(ENTRY_HEADER_BYTES);
+  const parts = { header: bytes.subarray(0, end), annex: bytes.subarray(start, end), payload: bytes.subarray(end) };
+
+  return end > bytes.length
+    ? { status: 'damaged', cause: "an entry's annex is longer than its payload" }
+    : { status: 'whole', entry: { ...entry, ...parts } };
+}
+
+/** For whole entries that lie end to end. Nothing if they do not. */
+export function decodeEntries(bytes: Buffer): Entry[] | undefined {
+  const entries: Entry[] = [];
+
+  for (let position = 0; position < bytes.length;) {
+    const decoded = decodeEntry(bytes, position);
+
+    if (decoded.status !== 'whole') {
+      return undefined;
+    }
+
+    entries.push(decoded.entry);
+    position += decoded.entry.size;
+  }
+
+  return entries;
 }
 
 /** Of the numbers that are counted on from. A time is only ever compared. */
@@ -227,6 +289,7 @@ function decodeRecordsHeader(header: Buffer): RecordsHeader {
     producerId: header.readBigUInt64LE(56),
     producerEpoch: header.readUInt32LE(52),
     firstSequence: readUint64(header, 64),
+    transaction: ROLES[(header.readUInt8(14) >> ROLE_SHIFT) % ROLES.length],
   };
 }
 
@@ -235,6 +298,6 @@ export function sizeOf(entries: readonly Entry[]): number {
 }
 
 /** The offset after the entry's last record, if it has records. */
-export function endOffsetOf({ records }: Entry): number | undefined {
+export function endOffsetOf({ records }: Pick<Entry, 'records'>): number | undefined {
   return records && records.baseOffset + records.recordCount;
 }

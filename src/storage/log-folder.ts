@@ -6,13 +6,13 @@
 //   0000000000000001.install      a checkpoint that is replacing everything else in the folder
 //   0000000000000001.start        everything before this segment is being removed
 //
-// The log starts at its oldest segment, which has a checkpoint.
+// The log starts at its oldest segment, which has a checkpoint. That may name attachments, in folders beside these files.
 
 import type { Limiter } from '../base/scheduling.js';
 import type { Disk } from '../env/disk.js';
 import { damaged } from './block.js';
 import { folderOf, readFile, replaceFile, TEMPORARY_SUFFIX, writeFile } from './files.js';
-import { type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint.js';
+import { type AttachmentRef, type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint.js';
 import { encodeSegmentHeader } from './segment-file.js';
 
 /** How a rename says that its target is taken: by a folder with files, a mount point, a link, or on Windows any folder. */
@@ -118,6 +118,16 @@ export class LogFolder {
 
   writeCheckpoint(checkpoint: Checkpoint, kind: 'checkpoint' | 'install' = 'checkpoint'): Promise<void> {
     return replaceFile(this.disk, this.pathOf(checkpoint.index + 1, kind), encodeCheckpoint(checkpoint));
+  }
+
+  /** Writes nothing if the checkpoint names just these, so that retention works on a full disk. */
+  async nameAttachments(baseIndex: number, attachments: readonly AttachmentRef[]): Promise<void> {
+    const checkpoint = await this.readCheckpoint(baseIndex);
+    const idsOf = (refs: readonly AttachmentRef[] = []): string => refs.map(({ id }) => id).toSorted((left, right) => left - right).join();
+
+    if (idsOf(checkpoint.attachments) !== idsOf(attachments)) {
+      await this.writeCheckpoint({ ...checkpoint, attachments });
+    }
   }
 
   /** Moves the start in one step. A file that goes missing in any other way is then known to be damage. */

@@ -1,10 +1,12 @@
 // Reads one log, from its tail cache or its segments. Reads wait for no job, so a segment may be removed under one.
+// A read by offset or time also finds the archive, as if it were a first segment.
 
 import { present } from '../base/assert.js';
 import type { Limiter } from '../base/scheduling.js';
 import { lastWhere } from '../base/search.js';
-import { endOffsetOf, type Entry } from './entry.js';
-import type { Segment, Target } from './segment.js';
+import type { Attachment, Attachments } from './attachment.js';
+import type { Entry } from './entry.js';
+import { type Segment, type Target, targetOf } from './segment.js';
 import { holdsRecordsSince } from './segment-age.js';
 import type { Start, TailCache } from './tail-cache.js';
 
@@ -12,6 +14,7 @@ export class LogReader {
   constructor(
     /** As they are at the moment, oldest first. */
     private readonly segments: () => readonly Segment[],
+    private readonly attachments: () => Attachments,
     private readonly cache: TailCache,
     private readonly consumerReads: Limiter,
   ) {}
@@ -23,18 +26,18 @@ export class LogReader {
 
   /**
    * Entries that weigh about `maxBytes`, none after `lastIndex`. The start must have been written and be no later
-   * than that entry. Returns none if, and only if, the start has been removed.
+   * than that entry. Returns none if, and only if, the start has been removed, or has moved to another archive.
    */
   async read(start: Start, lastIndex: number, maxBytes: number): Promise<Entry[]> {
     const cached = this.readCached(start, lastIndex, maxBytes);
     const target = targetOf(start);
-    const segment = lastWhere(this.segments(), ({ baseIndex, baseOffset }) =>
+    const segment = lastWhere('index' in start ? this.segments() : this.withArchive(), ({ baseIndex, baseOffset }) =>
       target.isAfter({ position: 0, index: baseIndex, offset: baseOffset, appendTimeMs: 0 }),
     );
 
     return (
       cached ??
-      (segment && (await this.unlessRemoved(segment, () => segment.read(target, lastIndex, maxBytes)))) ??
+      (segment && (await this.unlessRemoved(segment, () => segment.read(target, this.boundIn(segment, lastIndex), maxBytes)))) ??
       []
     );
   }
@@ -56,14 +59,16 @@ export class LogReader {
   async offsetAtTime(timeMs: number, lastIndex: number, nowMs = Infinity): Promise<number | undefined> {
     // An append time of 0 stands for no record.
     const fromMs = Math.max(timeMs, 1);
-    const isRecent = holdsRecordsSince(this.segments(), fromMs, nowMs);
-    const segment = this.segments().find((_, position) => isRecent(position));
+    const segments = this.withArchive();
+    const isRecent = holdsRecordsSince(segments, fromMs, nowMs);
+    const segment = segments.find((_, position) => isRecent(position));
+    const bound = this.boundIn(segment, lastIndex);
 
-    if (segment === undefined || segment.baseIndex > lastIndex) {
+    if (segment === undefined || segment.baseIndex > bound) {
       return undefined;
     }
 
-    if (segment.summary.firstAppendTimeMs >= fromMs && segment.summary.lastIndex <= lastIndex) {
+    if (segment.summary.firstAppendTimeMs >= fromMs && segment.summary.lastIndex <= bound) {
       return segment.baseOffset;
     }
 
@@ -72,7 +77,7 @@ export class LogReader {
       isReached: (entry) => (entry.records?.appendTimeMs ?? 0) >= fromMs,
     };
     const entries = await this.unlessRemoved(segment, () =>
-      this.consumerReads.run(() => segment.read(target, lastIndex, 1)),
+      this.consumerReads.run(() => segment.read(target, bound, 1)),
     );
 
     return entries === undefined
@@ -106,6 +111,22 @@ export class LogReader {
     };
   }
 
+  /** About `maxBytes` of an attachment's entries. Nothing if the log no longer has it. */
+  async readAttachment(attachment: Attachment, index: number, maxBytes: number): Promise<Entry[] | undefined> {
+    return this.unlessRemoved(attachment.segment, () => attachment.read(index, maxBytes));
+  }
+
+  private withArchive(): readonly Segment[] {
+    const { archive } = this.attachments();
+
+    return archive === undefined ? this.segments() : [archive.segment, ...this.segments()];
+  }
+
+  /** An archive numbers its own entries, and all of them are committed. */
+  private boundIn(segment: Segment | undefined, lastIndex: number): number {
+    return segment === this.attachments().archive?.segment ? Infinity : lastIndex;
+  }
+
   private get oldest(): Segment {
     return present(this.segments()[0], 'a log has a segment');
   }
@@ -119,25 +140,11 @@ export class LogReader {
     try {
       return await read();
     } catch (error) {
-      if (this.segments().includes(segment)) {
+      if (this.withArchive().includes(segment) || segment === this.attachments().table?.segment) {
         throw error;
       }
 
       return undefined;
     }
   }
-}
-
-function targetOf(start: Start): Target {
-  if ('index' in start) {
-    return {
-      isAfter: (point) => point.index <= start.index,
-      isReached: (entry) => entry.index >= start.index,
-    };
-  }
-
-  return {
-    isAfter: (point) => point.offset <= start.offset,
-    isReached: (entry) => (endOffsetOf(entry) ?? 0) > start.offset,
-  };
 }

@@ -12,7 +12,8 @@ import { Coalescer, Limiter } from '../base/scheduling.js';
 import { lastWhere } from '../base/search.js';
 import { MIB } from '../base/units.js';
 import type { Timer } from '../env/clock.js';
-import type { Checkpoint } from './checkpoint.js';
+import { type Attachment, type Attachments, AttachmentWriter, refsOf } from './attachment.js';
+import type { AttachmentRef, Checkpoint } from './checkpoint.js';
 import { type Entry, sizeOf } from './entry.js';
 import type { FlushMarks } from './flush-marks.js';
 import type { Journal, JournaledLog } from './journal/journal.js';
@@ -49,6 +50,9 @@ export class Log implements JournaledLog {
   segmentBytes = 64 * MIB;
   readonly reader: LogReader;
 
+  /** Those of the oldest checkpoint. They change in the same step as the log's start. An archive ends there. */
+  attachments: Attachments;
+
   private readonly folder: LogFolder;
   private readonly cache: TailCache;
   private readonly jobs = new Limiter(1);
@@ -81,8 +85,9 @@ export class Log implements JournaledLog {
   ) {
     this.folder = recovered.folder;
     this.segmentList = recovered.segments;
+    this.attachments = recovered.attachments;
     this.cache = new TailCache(resources.tailBudget);
-    this.reader = new LogReader(() => this.segmentList, this.cache, resources.consumerReads);
+    this.reader = new LogReader(() => this.segmentList, () => this.attachments, this.cache, resources.consumerReads);
     this.flushedThrough = this.lastIndex;
     this.syncedThrough = this.lastIndex;
   }
@@ -96,6 +101,15 @@ export class Log implements JournaledLog {
     return this.oldest.baseIndex;
   }
 
+  get isBusy(): boolean {
+    return this.unfinishedJobs > 0;
+  }
+
+  get path(): string {
+    return this.folder.path;
+  }
+
+  /** Of the oldest segment. An archive has records from before it. */
   get startOffset(): number {
     return this.oldest.baseOffset;
   }
@@ -154,13 +168,14 @@ export class Log implements JournaledLog {
   }
 
   /** Replaces the whole log with an empty one that follows the checkpoint. Later changes also wait for `restore`. */
-  install(checkpoint: Checkpoint, restore?: () => Promise<void>): Promise<void> {
+  install(checkpoint: Checkpoint, restore?: () => Promise<void>, attachments: Attachments = {}): Promise<void> {
     return this.enqueue(async () => {
       const segment = Segment.empty(this.resources, this.folder, checkpoint.index + 1, checkpoint.endOffset);
 
       await this.prepareToShrink();
 
       const replaced = this.segmentList;
+      const detached = this.attach(attachments);
 
       this.segmentList = [segment];
       this.cache.truncateFrom(0);
@@ -170,6 +185,7 @@ export class Log implements JournaledLog {
       this.flushedThrough = checkpoint.index;
       this.syncedThrough = checkpoint.index;
       await restore?.();
+      await Promise.all(detached.map((old) => old.remove()));
     });
   }
 
@@ -201,19 +217,47 @@ export class Log implements JournaledLog {
     return this.enqueue(() => this.folder.readCheckpoint(this.firstIndex));
   }
 
-  /** Removes the segments before the one with this base index, which must have its checkpoint. */
-  removeBefore(baseIndex: number): Promise<void> {
+  /** Makes an attachment, which the log does not have until it is given to `moveStart` or `install`. */
+  writeAttachment(
+    start: Omit<AttachmentRef, 'size'>,
+    fill: (writer: AttachmentWriter) => Promise<void>,
+  ): Promise<Attachment> {
+    return AttachmentWriter.write(this.resources, this.path, start, fill);
+  }
+
+  /**
+   * Removes the segments before the one with this base index, which must have its checkpoint, and replaces the
+   * attachments that are named. It does nothing if the start has passed that segment meanwhile.
+   */
+  moveStart(baseIndex: number, changes: Attachments = {}): Promise<void> {
     return this.enqueue(async () => {
+      const first = this.segmentAfter(baseIndex - 1);
+
+      if (first === undefined) {
+        await Promise.all(Object.values(changes).map(async (unused) => unused?.remove()));
+
+        return;
+      }
+
+      const attachments = { ...this.attachments, ...changes };
+      const archiveEnd = attachments.archive?.segment.summary.endOffset ?? first.baseOffset;
+
+      assert(first.hasCheckpoint, 'a log starts at a checkpoint');
+      assert(archiveEnd === first.baseOffset, 'an archive ends where its log starts');
+      await this.resources.smallFileWrites.run(() => this.folder.nameAttachments(baseIndex, refsOf(attachments)));
+
       const removed = this.segmentList.filter((segment) => segment.baseIndex < baseIndex);
+      const detached = this.attach(attachments);
 
       this.segmentList = this.segmentList.slice(removed.length);
-      assert(this.oldest.hasCheckpoint, 'a log starts at a checkpoint');
 
       if (removed[0] !== undefined) {
         await this.folder.beginRemoval(removed[0].baseIndex, baseIndex);
         await Promise.all(removed.map((segment) => segment.retire()));
         await this.folder.finishRemoval();
       }
+
+      await Promise.all(detached.map((old) => old.remove()));
     });
   }
 
@@ -237,7 +281,11 @@ export class Log implements JournaledLog {
     this.flushTimer?.cancel();
     this.durability?.journal?.drainSoon(this.durability.group);
     this.failure ??= { error: new Error(`${this.folder.path} is closed`) };
-    await this.jobs.run(() => Promise.all(this.segmentList.map((segment) => segment.retire())));
+    await this.jobs.run(() => {
+      const attached = Object.values(this.attachments).flatMap((attachment) => attachment?.segment ?? []);
+
+      return Promise.all([...attached, ...this.segmentList].map((segment) => segment.retire()));
+    });
 
     return isFlushed;
   }
@@ -261,6 +309,16 @@ export class Log implements JournaledLog {
     return (
       this.failure === undefined && this.lastIndex === Math.max(this.flushedThrough, this.journaledThrough)
     );
+  }
+
+  /** Returns those that it had, and has no longer. */
+  private attach(attachments: Attachments): Attachment[] {
+    const kept = Object.values(attachments);
+    const detached = Object.values(this.attachments).flatMap((old) => (old && !kept.includes(old) ? old : []));
+
+    this.attachments = attachments;
+
+    return detached;
   }
 
   private segmentAfter(index: number): Segment | undefined {

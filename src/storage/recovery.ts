@@ -5,6 +5,7 @@ import { present } from '../base/assert.js';
 import { MIB } from '../base/units.js';
 import type { Disk, File } from '../env/disk.js';
 import type { Logger } from '../env/logger.js';
+import { Attachment, attachmentName, type Attachments, byKind, listAttachments } from './attachment.js';
 import { damaged, isDamage } from './block.js';
 import { readFile, replaceFile } from './files.js';
 import type { Checkpoint } from './checkpoint.js';
@@ -37,6 +38,7 @@ export interface RecoveredLog {
 
   /** At least one, all flushed. The last is open. */
   readonly segments: Segment[];
+  readonly attachments: Attachments;
   readonly oldestCheckpoint: Checkpoint;
   readonly newestCheckpoint: Checkpoint;
 
@@ -64,6 +66,7 @@ export async function recoverLog(
     return {
       folder,
       segments: [segment],
+      attachments: {},
       oldestCheckpoint: initial,
       newestCheckpoint: initial,
       configurationEntries: [],
@@ -106,13 +109,33 @@ export async function recoverLog(
     segments.push(segment);
   }
 
+  const oldestCheckpoint = await folder.readCheckpoint(present(baseIndexes[0], 'a log has a segment'));
+
   return {
     folder,
     segments,
-    oldestCheckpoint: await folder.readCheckpoint(present(baseIndexes[0], 'a log has a segment')),
+    attachments: await openAttachments(resources, folder.path, oldestCheckpoint),
+    oldestCheckpoint,
     newestCheckpoint: await folder.readCheckpoint(newestBaseIndex),
     configurationEntries: reader.configurationEntries.filter((entry) => entry.index >= newestBaseIndex),
   };
+}
+
+/** Any others were being written, or were about to be removed. */
+async function openAttachments(
+  resources: StorageResources,
+  path: string,
+  { attachments: refs = [] }: Checkpoint,
+): Promise<Attachments> {
+  const opened = await Promise.all(refs.map((ref) => Attachment.open(resources, path, ref)));
+
+  for (const name of await listAttachments(resources.disk, path)) {
+    if (!refs.some((ref) => attachmentName(ref) === name)) {
+      await resources.disk.remove(`${path}/${name}`);
+    }
+  }
+
+  return byKind(opened);
 }
 
 /** Returns the folder's files once nothing in it is half done. */

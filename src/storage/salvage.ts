@@ -3,6 +3,7 @@
 
 import { furthestEnd, type LogEnd } from '../base/log-end.js';
 import type { Disk, File } from '../env/disk.js';
+import { listAttachments, scanAttachment } from './attachment.js';
 import { readFile } from './files.js';
 import type { Checkpoint } from './checkpoint.js';
 import { type LogFile, LogFolder } from './log-folder.js';
@@ -76,6 +77,10 @@ export class Salvager {
     for (const { name } of this.files.filter((file) => !this.isKept(file)).reverse()) {
       await disk.rename(`${folder.path}/${name}`, `${folder.path}/${name}${suffix}`);
       await folder.sync();
+    }
+
+    for (const name of start === undefined ? await listAttachments(disk, folder.path) : []) {
+      await disk.rename(`${folder.path}/${name}`, `${folder.path}/${name}${suffix}`);
     }
 
     await this.removeWrongIndexes();
@@ -162,7 +167,7 @@ export class Salvager {
     }
   }
 
-  /** Nothing if it is missing or lost. */
+  /** Nothing if it is missing or lost, or if it is the oldest and an attachment is. */
   private async readCheckpoint(baseIndex: number): Promise<Checkpoint | undefined> {
     const checkpoint = this.has(baseIndex, 'checkpoint')
       ? await this.unlessLost(this.folder.readCheckpoint(baseIndex))
@@ -170,6 +175,12 @@ export class Salvager {
 
     if (checkpoint?.index !== baseIndex - 1) {
       return undefined;
+    }
+
+    for (const ref of baseIndex === this.files[0]?.baseIndex ? (checkpoint.attachments ?? []) : []) {
+      if ((await this.unlessLost(scanAttachment(this.disk, this.folder.path, ref))) === undefined) {
+        return undefined;
+      }
     }
 
     this.soundCheckpoints.add(baseIndex);

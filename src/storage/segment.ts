@@ -6,7 +6,7 @@ import { Coalescer } from '../base/scheduling.js';
 import { lastWhere } from '../base/search.js';
 import { damaged } from './block.js';
 import { readFile, replaceFile } from './files.js';
-import { decodeEntry, ENTRY_HEAP_BYTES, type Entry } from './entry.js';
+import { decodeEntry, endOffsetOf, ENTRY_HEAP_BYTES, type Entry } from './entry.js';
 import type { PooledFile } from './file-pool.js';
 import type { LogFolder } from './log-folder.js';
 import type { StorageResources } from './resources.js';
@@ -20,6 +20,7 @@ import {
   type SegmentIndex,
   type Summary,
 } from './segment-index.js';
+import type { Start } from './tail-cache.js';
 
 /** What a read is looking for. */
 export interface Target {
@@ -28,6 +29,20 @@ export interface Target {
 
   /** False for the entries before it, and true for it. */
   isReached(entry: Entry): boolean;
+}
+
+export function targetOf(start: Start): Target {
+  if ('index' in start) {
+    return {
+      isAfter: (point) => point.index <= start.index,
+      isReached: (entry) => entry.index >= start.index,
+    };
+  }
+
+  return {
+    isAfter: (point) => point.offset <= start.offset,
+    isReached: (entry) => (endOffsetOf(entry) ?? 0) > start.offset,
+  };
 }
 
 /** Told of each entry as the segment takes it, with the offset that follows it. */
@@ -135,8 +150,7 @@ export class Segment {
 
   /** From the target on: about `maxBytes` of entries, none after `lastIndex`, each checked. */
   async read(target: Target, lastIndex: number, maxBytes: number): Promise<Entry[]> {
-    const points =
-      this.openIndex?.points ?? (await this.resources.pointsOf(this.summary, () => this.loadPoints()));
+    const points = this.openIndex?.points ?? (await this.closedPoints());
     const from = present(
       lastWhere(points, (point) => target.isAfter(point)),
       'the target is in this segment',
@@ -170,6 +184,11 @@ export class Segment {
     }
 
     return entries;
+  }
+
+  /** For a closed segment: the offset of a record near this byte, and no later than it. */
+  async offsetAtPosition(position: number): Promise<number> {
+    return lastWhere(await this.closedPoints(), (point) => point.position <= position)?.offset ?? this.baseOffset;
   }
 
   /** Checks the file's header, and the checkpoint if there is one. */
@@ -214,6 +233,10 @@ export class Segment {
       this.writtenSize += totalLength(chunks);
       this.unwritten = this.unwritten.slice(chunks.length);
     }
+  }
+
+  private closedPoints(): Promise<readonly Point[]> {
+    return this.resources.pointsOf(this.summary, () => this.loadPoints());
   }
 
   private async loadPoints(): Promise<readonly Point[]> {

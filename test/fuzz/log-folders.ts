@@ -42,7 +42,7 @@ async function writeLog(random, rig) {
   }
 
   if (random.oneIn(3)) {
-    await log.removeBefore(random.pick(log.segments.filter((segment) => segment.hasCheckpoint)).baseIndex);
+    await log.moveStart(random.pick(log.segments.filter((segment) => segment.hasCheckpoint)).baseIndex);
   }
 
   votes.update(GROUP, { commitHint, mayBeTorn: random.oneIn(2) });

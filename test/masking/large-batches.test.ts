@@ -4,7 +4,7 @@ import { test } from 'tap';
 import { Maskers } from '../../src/broker/replicas/maskers.js';
 import { systemClock } from '../../src/base/system.js';
 import { MIB } from '../../src/base/units.js';
-import { MaskingLine } from '../../src/partition/masking-line.js';
+import { WriteLine } from '../../src/partition/write-line.js';
 import { scanBatch } from '../../src/record/scan.js';
 import { batchThreads } from '../../src/server/batch-thread.js';
 import { brokerWith } from '../cli/broker.js';
@@ -70,7 +70,7 @@ test('many small batches are spread over turns of the event loop', async (t) => 
 });
 
 test('writes that wait for the masker are bounded', async (t) => {
-  const line = new MaskingLine({ waitingBytes: 0, mask: () => new Promise(() => {}) });
+  const line = new WriteLine({ waitingBytes: 0, mask: () => new Promise(() => {}) });
   const reasons = [];
   const reject = ({ reason }) => reasons.push(reason);
   const write = { batch: batchOf(Buffer.alloc(8 * MIB)), fields: () => ['card'], propose: undefined, reject };

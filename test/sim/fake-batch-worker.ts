@@ -27,6 +27,7 @@ export function fakeBatchWorker(clock: Clock): BatchWorker {
     mask: (names, batch) => slowly(masking, batch, () => jobs.mask(names, batch)),
     scan: (batch) => slowly(inflating, batch, () => jobs.scan(batch)),
     unpack: (batch) => slowly(inflating, batch, () => jobs.unpack(batch)),
+    pack: (encoding, batch) => slowly(inflating, batch, () => jobs.pack(encoding, batch)),
     toKafka: (view, batch) => slowly(inflating, batch, () => jobs.toKafka(view, batch)),
   };
 }

@@ -91,7 +91,7 @@ const CHANGES = {
   'installing a checkpoint from within the log': installing(WITHIN),
   'removing old segments': {
     prepare: fillEightWithCheckpoints,
-    steps: [(rig) => rig.log.removeBefore(7)],
+    steps: [(rig) => rig.log.moveStart(7)],
     stages: [
       [
         state(INITIAL, OLD.slice(0, 8)),

@@ -166,7 +166,7 @@ test('a read of what has been removed gives nothing, though the cache may still 
   const entries = await rig.append(8);
 
   await rig.run(log.storeCheckpoint(checkpointAfter(entries[2])));
-  await rig.run(log.removeBefore(4));
+  await rig.run(log.moveStart(4));
 
   t.strictSame([log.firstIndex, log.startOffset], [4, 6]);
   t.strictSame(await rig.run(log.reader.read({ index: 3 }, 8, 1e6)), []);
@@ -187,7 +187,7 @@ test('a read that races a removal gives the entries or nothing, and never fails'
     rig.device.latencyMs = () => random.below(8);
 
     const [read] = await rig.run(
-      Promise.all([rig.log.reader.read({ index: 1 }, 5, 1e6), rig.log.removeBefore(4)]),
+      Promise.all([rig.log.reader.read({ index: 1 }, 5, 1e6), rig.log.moveStart(4)]),
     );
 
     lengths.add(read.length);

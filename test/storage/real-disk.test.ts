@@ -50,7 +50,7 @@ test('a log is appended to, truncated, trimmed, torn, reopened and replaced', as
   await Promise.all(entries.map((entry) => first.append([entry])));
   await first.truncateFrom(12);
   await first.storeCheckpoint(checkpointAfter(entries[2]));
-  await first.removeBefore(4);
+  await first.moveStart(4);
   await first.close();
 
   const lastSegment = join(folder, pathOf(10, 'log'));

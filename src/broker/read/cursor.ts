@@ -2,7 +2,8 @@
 
 import { TowpathError } from '../../base/error.js';
 import { isTransient } from '../../base/retry.js';
-import type { Page, Pull, ReadStart } from '../../partition/reader.js';
+import type { Page, Pull } from '../../partition/page.js';
+import type { ReadStart } from '../../partition/reader.js';
 import type { Target } from '../target.js';
 import type { Found, Source } from './sources.js';
 

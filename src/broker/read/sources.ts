@@ -7,7 +7,8 @@ import type { GroupId, NodeId } from '../../base/ids.js';
 import { MINUTE_MS } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
 import { batchFromWire, startToWire } from '../../partition/read-codec.js';
-import type { Page, Pull, ReadStart, SeekResult } from '../../partition/reader.js';
+import type { Page, Pull } from '../../partition/page.js';
+import type { ReadStart, SeekResult } from '../../partition/reader.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import type { Replicas } from '../replicas/replicas.js';
 

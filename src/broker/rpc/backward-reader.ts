@@ -5,7 +5,7 @@ import { create, fromBinary } from '@bufbuild/protobuf';
 import { KIB, SECOND_MS } from '../../base/units.js';
 import { type ListedMessage, ListedMessageSchema } from '../../gen/towpath/v1/browse_pb.js';
 import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
-import type { StoredBatch } from '../../partition/reader.js';
+import type { StoredBatch } from '../../partition/page.js';
 import { bytesOfBatches, splitBatch, weightOfBatches } from '../../record/select.js';
 import type { Target } from '../target.js';
 import type { ReadPath } from '../read/read-path.js';

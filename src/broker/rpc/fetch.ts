@@ -9,7 +9,7 @@ import { type RawFetchResponse, RawFetchResponseSchema } from '../../gen/towpath
 import type { FetchRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { batchToWire, startFromWire } from '../../partition/read-codec.js';
-import type { Page } from '../../partition/reader.js';
+import type { Page } from '../../partition/page.js';
 import { weightOfBatches } from '../../record/select.js';
 import type { ReadPath } from '../read/read-path.js';
 import type { Context } from './handler.js';

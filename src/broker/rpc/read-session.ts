@@ -15,7 +15,7 @@ import {
 } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { batchToWire, startFromWire } from '../../partition/read-codec.js';
-import type { Page } from '../../partition/reader.js';
+import type { Page } from '../../partition/page.js';
 import { bytesOfBatches, weightOfBatches } from '../../record/select.js';
 import type { Sink } from './call.js';
 import type { Caller } from '../gate.js';

@@ -5,7 +5,7 @@ import { RangeSet } from '../../base/range-set.js';
 import { MAX_TAG_BYTES } from '../../base/tag.js';
 import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { TagSet } from '../../record/tag-set.js';
-import type { Page } from '../../partition/reader.js';
+import type { Page } from '../../partition/page.js';
 import { RecordSlice } from '../../partition/record-slice.js';
 
 const MAX_TAGS = 32;

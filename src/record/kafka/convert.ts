@@ -1,14 +1,17 @@
 // Turns a Kafka batch into a plain one and back, for a reader of the other protocol.
 //
-// Tags are headers named `towpath-tag`. A plain record without a timestamp gets its append time, since Kafka's
+// Tags and directives are headers. A plain record without a timestamp gets its append time, since Kafka's
 // programs count on one. Kafka has no words for a record's origin, or for the type of delivery that it is only for.
 
 import { isUtf8 } from 'node:buffer';
+import { quote } from '../../base/error.js';
+import { parseInstant } from '../../base/instant.js';
 import { type Header, mapBatch, type RecordFields } from '../decode.js';
 import { BatchWriter, type HeaderInput, MeasuredRecord } from '../encode.js';
 import { NULL_HEADER_VALUE } from '../format.js';
+import type { Run } from '../runs.js';
 import { varintLength, writeVarint } from '../wire.js';
-import { At, checksumOf, MAGIC, NO_TIMESTAMP, TAG_HEADER, writeInt64 } from './format.js';
+import { At, Attribute, checksumOf, DELIVER_AT_HEADER, IDEMPOTENCY_KEY_HEADER, MAGIC, malformed, NO_TIMESTAMP, TAG_HEADER, writeInt64 } from './format.js';
 import { KafkaRecordReader } from './record-reader.js';
 
 /** For a batch that has been scanned. `records` are inflated. */
@@ -21,6 +24,8 @@ export function plainFromKafka(batch: Buffer, records: Buffer): Buffer {
     const value = reader.content();
     const headers: HeaderInput[] = [];
     const tags: string[] = [];
+    let idempotencyKey: string | undefined;
+    let deliverAt: number | undefined;
 
     for (let left = reader.headerCount(); left > 0; left -= 1) {
       const name = String(reader.content());
@@ -28,6 +33,10 @@ export function plainFromKafka(batch: Buffer, records: Buffer): Buffer {
 
       if (name === TAG_HEADER && content !== null && isUtf8(content)) {
         tags.push(content.toString());
+      } else if (name === IDEMPOTENCY_KEY_HEADER) {
+        idempotencyKey = textOf(name, content);
+      } else if (name === DELIVER_AT_HEADER) {
+        deliverAt = timeOf(textOf(name, content));
       } else {
         headers.push([name, content]);
       }
@@ -35,26 +44,72 @@ export function plainFromKafka(batch: Buffer, records: Buffer): Buffer {
 
     const timestamp = reader.timestampMs === NO_TIMESTAMP ? undefined : reader.timestampMs;
 
-    writer.add(new MeasuredRecord({ key, value, headers, tags, timestamp }));
+    writer.add(new MeasuredRecord({ key, value, headers, tags, timestamp, idempotencyKey, deliverAt }));
   }
 
   return writer.finish();
 }
 
-/** The batch spans the offsets of the records that `keeps` leaves out too, so that a consumer moves past them. */
+function textOf(header: string, content: Buffer | null): string {
+  if (content === null || !isUtf8(content)) {
+    throw malformed(`its header ${header} is null, or not UTF-8`);
+  }
+
+  return content.toString();
+}
+
+function timeOf(text: string): number {
+  const timeMs = parseInstant(text);
+
+  if (timeMs === undefined) {
+    throw malformed(`${DELIVER_AT_HEADER} is ${quote(text)}, not milliseconds since 1970 or a time such as 2030-01-31T09:00:00Z`);
+  }
+
+  return timeMs;
+}
+
+/** The batch spans all the offsets, also those of gaps and of the records that `keeps` leaves out, so that a consumer moves past them. */
 export function kafkaFromPlain(
   plain: Uint8Array,
-  appendTimeMs: number,
-  keeps: (record: RecordFields) => boolean = () => true,
+  { runs, offsetCount }: { readonly runs: readonly Run[]; readonly offsetCount: number },
+  keeps: (record: RecordFields) => boolean,
 ): Buffer {
   const writer = new KafkaBatchWriter(plain.length);
-  const places = mapBatch(plain, (record, place) => {
+  let runIndex = 0;
+  let placeInRun = 0;
+
+  mapBatch(plain, (record) => {
+    const { offsetDelta, count, appendTimeMs } = runs[runIndex] as Run;
+
     if (keeps(record)) {
-      writer.add(record, place, record.timestampMs ?? appendTimeMs);
+      writer.add(record, offsetDelta + placeInRun, record.timestampMs ?? appendTimeMs);
     }
+
+    placeInRun = (placeInRun + 1) % count;
+    runIndex += Number(placeInRun === 0);
   });
 
-  return writer.finish(places.length);
+  return writer.finish(offsetCount);
+}
+
+/** A batch without records, by which a consumer passes these offsets. */
+export function kafkaGap(offsetCount: number): Buffer {
+  return new KafkaBatchWriter(0).finish(offsetCount);
+}
+
+interface Control {
+  readonly producerId: bigint;
+  readonly producerEpoch: number;
+}
+
+/** The control batch that ends a transaction. Its key is a version and a type, and its value a version and an epoch. */
+export function kafkaMarker(marker: Control & { readonly appendTimeMs: number }, commits: boolean): Buffer {
+  const writer = new KafkaBatchWriter(0);
+  const key = Buffer.of(0, 0, 0, Number(commits));
+
+  writer.add({ key, value: Buffer.alloc(6), headers: [], tags: [], timestampMs: undefined }, 0, marker.appendTimeMs);
+
+  return writer.finish(1, marker);
 }
 
 /** Only a delta between two dates more than 142,000 years apart is not exact. */
@@ -117,7 +172,7 @@ class KafkaBatchWriter {
     this.maxTimestampMs = Math.max(this.maxTimestampMs, timestampMs);
   }
 
-  finish(offsetCount: number): Buffer {
+  finish(offsetCount: number, control?: Control): Buffer {
     const batch = this.bytes.subarray(0, this.position);
 
     batch.fill(0, 0, At.producerId);
@@ -130,6 +185,13 @@ class KafkaBatchWriter {
     // It has no producer, epoch or sequence, which are then each -1.
     batch.fill(0xff, At.producerId, At.recordCount);
     batch.writeInt32BE(this.count, At.recordCount);
+
+    if (control !== undefined) {
+      batch.writeInt16BE(Attribute.transactional | Attribute.control, At.attributes);
+      batch.writeBigInt64BE(BigInt.asIntN(64, control.producerId), At.producerId);
+      batch.writeInt16BE(control.producerEpoch % 2 ** 15, At.producerEpoch);
+    }
+
     batch.writeUInt32BE(checksumOf(batch), At.checksum);
 
     return batch;

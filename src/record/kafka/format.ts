@@ -39,6 +39,10 @@ export const Attribute = { compression: 7, appendTime: 8, transactional: 16, con
 /** A record has one header of this name for each of its tags. */
 export const TAG_HEADER = 'towpath-tag';
 
+/** These carry a record's directives. The time is in milliseconds since 1970, or in ISO 8601 with its zone. */
+export const IDEMPOTENCY_KEY_HEADER = 'towpath-idempotency-key';
+export const DELIVER_AT_HEADER = 'towpath-deliver-at';
+
 const TWO_TO_THE_32 = 2 ** 32;
 
 export function malformed(cause: string): TowpathError {

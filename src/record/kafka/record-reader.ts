@@ -7,6 +7,9 @@ export class KafkaRecordReader {
   /** Of the current record. Its key, value and headers follow, and must be read in that order. */
   timestampMs = 0;
 
+  /** Its offset less the batch's. */
+  offsetDelta = 0;
+
   /** Where the bytes that `field` has passed end. */
   position = 0;
 
@@ -52,10 +55,7 @@ export class KafkaRecordReader {
       throw malformed('a timestamp is not a date in milliseconds');
     }
 
-    if (this.number(5) !== this.place) {
-      throw malformed(`record ${this.place} has another offset delta`);
-    }
-
+    this.offsetDelta = this.number(5);
     this.place += 1;
 
     return true;

@@ -4,13 +4,15 @@ import { isUtf8 } from 'node:buffer';
 import { Encoding } from '../encoding.js';
 import { MAX_FREE_FRAMING_BYTES, MAX_RECORD_BYTES, recordTooLarge } from '../format.js';
 import { checkBatchSize, type ScannedBatch } from '../scan.js';
-import { At, Attribute, checksumOf, MAGIC, malformed, readInt64, writeInt64 } from './format.js';
+import { At, Attribute, checksumOf, DELIVER_AT_HEADER, IDEMPOTENCY_KEY_HEADER, MAGIC, malformed, readInt64, writeInt64 } from './format.js';
 import { KafkaRecordReader } from './record-reader.js';
 
 /** The most that a header's framing takes in a plain batch. A record's size must be as safe there as here. */
 const PLAIN_HEADER_FRAMING_BYTES = 15;
 
-const REFUSED_ATTRIBUTES = ['appendTime', 'transactional', 'control', 'deleteHorizon'] as const;
+const REFUSED_ATTRIBUTES = ['appendTime', 'control', 'deleteHorizon'] as const;
+
+const DIRECTIVE_HEADERS = [IDEMPOTENCY_KEY_HEADER, DELIVER_AT_HEADER].map((name) => Buffer.from(name));
 
 /** Whether the batch has arrived as it was sent. Only then does anything else in it mean something. */
 export function isIntact(batch: Buffer): boolean {
@@ -47,14 +49,26 @@ export function scanKafkaBatch(batch: Buffer, records: Buffer): ScannedBatch {
   const reader = new KafkaRecordReader(batch, records);
   let largestRecordBytes = 0;
   let maxTimestampMs = -Infinity;
+  let hasKeyless = false;
+  let hasDirectives = false;
 
-  while (reader.next()) {
-    let size = Math.max(reader.field(), 0) + Math.max(reader.field(), 0);
+  for (let place = 0; reader.next(); place += 1) {
+    const keyLength = reader.field();
+    let size = Math.max(keyLength, 0) + Math.max(reader.field(), 0);
     const headerCount = reader.headerCount();
 
-    for (let left = headerCount; left > 0; left -= 1) {
-      size += scanHeaderName(reader) + Math.max(reader.field(), 0);
+    if (reader.offsetDelta !== place) {
+      throw malformed(`record ${place} has another offset delta`);
     }
+
+    for (let left = headerCount; left > 0; left -= 1) {
+      const name = scanHeaderName(reader);
+
+      size += name.length + Math.max(reader.field(), 0);
+      hasDirectives ||= DIRECTIVE_HEADERS.some((header) => header.length === name.length && header.equals(name));
+    }
+
+    hasKeyless ||= keyLength === -1;
 
     size += Math.max(headerCount * PLAIN_HEADER_FRAMING_BYTES - MAX_FREE_FRAMING_BYTES / 2, 0);
     largestRecordBytes = Math.max(largestRecordBytes, size);
@@ -76,16 +90,18 @@ export function scanKafkaBatch(batch: Buffer, records: Buffer): ScannedBatch {
     recordCount: batch.readInt32BE(At.recordCount),
     largestRecordBytes,
     hasRestrictions: false,
+    hasKeyless,
+    hasDirectives,
     encoding: Encoding.kafka,
   };
 }
 
-function scanHeaderName(reader: KafkaRecordReader): number {
+function scanHeaderName(reader: KafkaRecordReader): Buffer {
   const name = reader.content();
 
   if (name === null || !isUtf8(name)) {
     throw malformed("a header's name is null, or not UTF-8");
   }
 
-  return name.length;
+  return name;
 }

@@ -16,17 +16,21 @@ import type { DeleteGroupRequestSchema, DeleteGroupResponseSchema, GetGroupReque
 import { file_towpath_v1_group } from "./group_pb.js";
 import type { GetMetricHistoryRequestSchema, GetMetricHistoryResponseSchema } from "./monitor_pb.js";
 import { file_towpath_v1_monitor } from "./monitor_pb.js";
+import type { CancelScheduledRequestSchema, CancelScheduledResponseSchema, ListScheduledRequestSchema, ListScheduledResponseSchema } from "./schedule_pb.js";
+import { file_towpath_v1_schedule } from "./schedule_pb.js";
 import type { CreateSubscriptionRequestSchema, CreateSubscriptionResponseSchema, DeleteSubscriptionRequestSchema, DeleteSubscriptionResponseSchema, GetSubscriptionRequestSchema, GetSubscriptionResponseSchema, ListDeadLettersRequestSchema, ListDeadLettersResponseSchema, ListSubscriptionsRequestSchema, ListSubscriptionsResponseSchema, PurgeDeadLettersRequestSchema, PurgeDeadLettersResponseSchema, RedriveDeadLettersRequestSchema, RedriveDeadLettersResponseSchema, RenewSubscriptionRequestSchema, RenewSubscriptionResponseSchema, RotateSubscriptionSecretRequestSchema, RotateSubscriptionSecretResponseSchema, SeekSubscriptionRequestSchema, SeekSubscriptionResponseSchema, TestSubscriptionRequestSchema, TestSubscriptionResponseSchema, UpdateSubscriptionRequestSchema, UpdateSubscriptionResponseSchema } from "./subscription_pb.js";
 import { file_towpath_v1_subscription } from "./subscription_pb.js";
 import type { ListAttemptsRequestSchema, ListAttemptsResponseSchema, TraceMessageRequestSchema, TraceMessageResponseSchema } from "./trace_pb.js";
 import { file_towpath_v1_trace } from "./trace_pb.js";
+import type { OpenTransaction } from "./transaction_pb.js";
+import { file_towpath_v1_transaction } from "./transaction_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/v1/admin.proto.
  */
 export const file_towpath_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIvwECg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKwoQZXhlbXB0X3N1YnRvcGljcxgNIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoHY2xlYW51cBgOIAEoDjITLnRvd3BhdGgudjEuQ2xlYW51cEgLiAEBQg0KC19wYXJ0aXRpb25zQgsKCV9yZXBsaWNhc0IPCg1fcmV0ZW50aW9uX21zQhIKEF9yZXRlbnRpb25fYnl0ZXNCEAoOX3NlZ21lbnRfYnl0ZXNCFAoSX21heF9tZXNzYWdlX2J5dGVzQhMKEV9zeW5jX3JlcGxpY2F0aW9uQg0KC19zeW5jX2ZsdXNoQg4KDF9kZXNjcmlwdGlvbkIKCghfbG9nZ2luZ0IMCgpfbG9nX3RvcGljQgoKCF9jbGVhbnVwIqABCglPd25lcnNoaXASEwoLYXBwbGljYXRpb24YASABKAkSKgoKcGVybWlzc2lvbhgCIAEoDjIWLnRvd3BhdGgudjEuUGVybWlzc2lvbhInCgxwdWJsaXNoX3RhZ3MYAyABKAsyES50b3dwYXRoLnYxLk5hbWVzEikKDnN1YnNjcmliZV90YWdzGAQgASgLMhEudG93cGF0aC52MS5OYW1lcyLmAQoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIoCgxvd25lcl9yaWdodHMYBiABKAsyEi50b3dwYXRoLnYxLlJpZ2h0cxI/Chppbmhlcml0ZWRfc2Vuc2l0aXZlX2ZpZWxkcxgHIAMoCzIbLnRvd3BhdGgudjEuSW5oZXJpdGVkRmllbGRzIi8KD0luaGVyaXRlZEZpZWxkcxINCgV0b3BpYxgBIAEoCRINCgVuYW1lcxgCIAMoCSK/AQoJUGFydGl0aW9uEgoKAmlkGAEgASgNEhMKBmxlYWRlchgCIAEoDUgAiAEBEhAKCHJlcGxpY2FzGAMgAygNEhkKDHN0YXJ0X29mZnNldBgEIAEoBEgBiAEBEhcKCmVuZF9vZmZzZXQYBSABKARIAogBARINCgVzdGFsZRgGIAEoCBIRCgltb3ZpbmdfdG8YByADKA1CCQoHX2xlYWRlckIPCg1fc3RhcnRfb2Zmc2V0Qg0KC19lbmRfb2Zmc2V0IqQBChJDcmVhdGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIrCghzZXR0aW5ncxgCIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIVCg1pZl9ub3RfZXhpc3RzGAMgASgIEhIKCnJlcXVlc3RfaWQYBCABKAkSKAoJb3duZXJzaGlwGAUgASgLMhUudG93cGF0aC52MS5Pd25lcnNoaXAiXQoTQ3JlYXRlVG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSDwoHY3JlYXRlZBgCIAEoCBITCgtkaWZmZXJlbmNlcxgDIAMoCSIfCg9HZXRUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCSKXAQoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIEicKCWVuZHBvaW50cxgEIAMoCzIULnRvd3BhdGgudjEuRW5kcG9pbnQiUwoIRW5kcG9pbnQSDAoEbm9kZRgBIAEoDRIOCgZwdWJsaWMYAiABKAgSDwoHYWRkcmVzcxgDIAEoCRILCgN1cmwYBCABKAkSCwoDdGxzGAUgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgiTAoTTGlzdEJyYW5jaGVzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkicwoUTGlzdEJyYW5jaGVzUmVzcG9uc2USJAoIYnJhbmNoZXMYASADKAsyEi50b3dwYXRoLnYxLkJyYW5jaBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFdG90YWwYAyABKA0SDQoFc3RhbGUYBCABKAgiUgoGQnJhbmNoEgwKBG5hbWUYASABKAkSIAoFdG9waWMYAiABKAsyES50b3dwYXRoLnYxLlRvcGljEhgKEGRlc2NlbmRhbnRfY291bnQYAyABKA0i4wEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwEiMKCGV4cGVjdGVkGAYgASgLMhEudG93cGF0aC52MS5Ub3BpYyI3ChNVcGRhdGVUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYyJYChJEZWxldGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhEKCXJlY3Vyc2l2ZRgDIAEoCBINCgVmb3JjZRgEIAEoCCIVChNEZWxldGVUb3BpY1Jlc3BvbnNlIjUKEUFjY2VwdExvc3NSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDSI+ChJBY2NlcHRMb3NzUmVzcG9uc2USFAoMc3RhcnRfb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQqZwoHQ2xlYW51cBIXChNDTEVBTlVQX1VOU1BFQ0lGSUVEEAASEgoOQ0xFQU5VUF9ERUxFVEUQARITCg9DTEVBTlVQX0NPTVBBQ1QQAhIaChZDTEVBTlVQX0NPTVBBQ1RfREVMRVRFEAMqhAEKClBlcm1pc3Npb24SGgoWUEVSTUlTU0lPTl9VTlNQRUNJRklFRBAAEhYKElBFUk1JU1NJT05fUFVCTElTSBABEhgKFFBFUk1JU1NJT05fU1VCU0NSSUJFEAISEwoPUEVSTUlTU0lPTl9CT1RIEAMSEwoPUEVSTUlTU0lPTl9OT05FEAQynxUKDEFkbWluU2VydmljZRJOCgtDcmVhdGVUb3BpYxIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5DcmVhdGVUb3BpY1Jlc3BvbnNlEkUKCEdldFRvcGljEhsudG93cGF0aC52MS5HZXRUb3BpY1JlcXVlc3QaHC50b3dwYXRoLnYxLkdldFRvcGljUmVzcG9uc2USSwoKTGlzdFRvcGljcxIdLnRvd3BhdGgudjEuTGlzdFRvcGljc1JlcXVlc3QaHi50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXNwb25zZRJRCgxMaXN0QnJhbmNoZXMSHy50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1Jlc3BvbnNlElEKDExpc3RNZXNzYWdlcxIfLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpMaXN0R3JvdXBzEh0udG93cGF0aC52MS5MaXN0R3JvdXBzUmVxdWVzdBoeLnRvd3BhdGgudjEuTGlzdEdyb3Vwc1Jlc3BvbnNlEkUKCEdldEdyb3VwEhsudG93cGF0aC52MS5HZXRHcm91cFJlcXVlc3QaHC50b3dwYXRoLnYxLkdldEdyb3VwUmVzcG9uc2USSAoJU2Vla0dyb3VwEhwudG93cGF0aC52MS5TZWVrR3JvdXBSZXF1ZXN0Gh0udG93cGF0aC52MS5TZWVrR3JvdXBSZXNwb25zZRJOCgtEZWxldGVHcm91cBIeLnRvd3BhdGgudjEuRGVsZXRlR3JvdXBSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVHcm91cFJlc3BvbnNlEksKCkFjY2VwdExvc3MSHS50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXF1ZXN0Gh4udG93cGF0aC52MS5BY2NlcHRMb3NzUmVzcG9uc2USSwoKR2V0Q2x1c3RlchIdLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlcXVlc3QaHi50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXNwb25zZRJdChBSZWJhbGFuY2VDbHVzdGVyEiMudG93cGF0aC52MS5SZWJhbGFuY2VDbHVzdGVyUmVxdWVzdBokLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlc3BvbnNlEkgKCURyYWluTm9kZRIcLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVxdWVzdBodLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVzcG9uc2USSwoKUmVtb3ZlTm9kZRIdLnRvd3BhdGgudjEuUmVtb3ZlTm9kZVJlcXVlc3QaHi50b3dwYXRoLnYxLlJlbW92ZU5vZGVSZXNwb25zZRJdChBHZXRNZXRyaWNIaXN0b3J5EiMudG93cGF0aC52MS5HZXRNZXRyaWNIaXN0b3J5UmVxdWVzdBokLnRvd3BhdGgudjEuR2V0TWV0cmljSGlzdG9yeVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_cluster, file_towpath_v1_group, file_towpath_v1_monitor, file_towpath_v1_subscription, file_towpath_v1_trace]);
+  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIuwGCg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKwoQZXhlbXB0X3N1YnRvcGljcxgNIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoHY2xlYW51cBgOIAEoDjITLnRvd3BhdGgudjEuQ2xlYW51cEgLiAEBEiMKFnRvbWJzdG9uZV9yZXRlbnRpb25fbXMYDyABKANIDIgBARIdChBkZWR1cGVfd2luZG93X21zGBAgASgDSA2IAQESIgoVbWluX2NvbXBhY3Rpb25fbGFnX21zGBEgASgDSA6IAQESIgoVbWF4X2NvbXBhY3Rpb25fbGFnX21zGBIgASgDSA+IAQFCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWNCCgoIX2NsZWFudXBCGQoXX3RvbWJzdG9uZV9yZXRlbnRpb25fbXNCEwoRX2RlZHVwZV93aW5kb3dfbXNCGAoWX21pbl9jb21wYWN0aW9uX2xhZ19tc0IYChZfbWF4X2NvbXBhY3Rpb25fbGFnX21zIqABCglPd25lcnNoaXASEwoLYXBwbGljYXRpb24YASABKAkSKgoKcGVybWlzc2lvbhgCIAEoDjIWLnRvd3BhdGgudjEuUGVybWlzc2lvbhInCgxwdWJsaXNoX3RhZ3MYAyABKAsyES50b3dwYXRoLnYxLk5hbWVzEikKDnN1YnNjcmliZV90YWdzGAQgASgLMhEudG93cGF0aC52MS5OYW1lcyLmAQoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIoCgxvd25lcl9yaWdodHMYBiABKAsyEi50b3dwYXRoLnYxLlJpZ2h0cxI/Chppbmhlcml0ZWRfc2Vuc2l0aXZlX2ZpZWxkcxgHIAMoCzIbLnRvd3BhdGgudjEuSW5oZXJpdGVkRmllbGRzIi8KD0luaGVyaXRlZEZpZWxkcxINCgV0b3BpYxgBIAEoCRINCgVuYW1lcxgCIAMoCSKPAgoJUGFydGl0aW9uEgoKAmlkGAEgASgNEhMKBmxlYWRlchgCIAEoDUgAiAEBEhAKCHJlcGxpY2FzGAMgAygNEhkKDHN0YXJ0X29mZnNldBgEIAEoBEgBiAEBEhcKCmVuZF9vZmZzZXQYBSABKARIAogBARINCgVzdGFsZRgGIAEoCBIRCgltb3ZpbmdfdG8YByADKA0SNQoQb3Blbl90cmFuc2FjdGlvbhgIIAEoCzIbLnRvd3BhdGgudjEuT3BlblRyYW5zYWN0aW9uEhcKD3NjaGVkdWxlZF9jb3VudBgJIAEoBEIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQiIwoTQ29tcGFjdFRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJIhYKFENvbXBhY3RUb3BpY1Jlc3BvbnNlIqQBChJDcmVhdGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIrCghzZXR0aW5ncxgCIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIVCg1pZl9ub3RfZXhpc3RzGAMgASgIEhIKCnJlcXVlc3RfaWQYBCABKAkSKAoJb3duZXJzaGlwGAUgASgLMhUudG93cGF0aC52MS5Pd25lcnNoaXAiXQoTQ3JlYXRlVG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSDwoHY3JlYXRlZBgCIAEoCBITCgtkaWZmZXJlbmNlcxgDIAMoCSIfCg9HZXRUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCSKXAQoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIEicKCWVuZHBvaW50cxgEIAMoCzIULnRvd3BhdGgudjEuRW5kcG9pbnQiUwoIRW5kcG9pbnQSDAoEbm9kZRgBIAEoDRIOCgZwdWJsaWMYAiABKAgSDwoHYWRkcmVzcxgDIAEoCRILCgN1cmwYBCABKAkSCwoDdGxzGAUgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgiTAoTTGlzdEJyYW5jaGVzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkicwoUTGlzdEJyYW5jaGVzUmVzcG9uc2USJAoIYnJhbmNoZXMYASADKAsyEi50b3dwYXRoLnYxLkJyYW5jaBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFdG90YWwYAyABKA0SDQoFc3RhbGUYBCABKAgiUgoGQnJhbmNoEgwKBG5hbWUYASABKAkSIAoFdG9waWMYAiABKAsyES50b3dwYXRoLnYxLlRvcGljEhgKEGRlc2NlbmRhbnRfY291bnQYAyABKA0i4wEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwEiMKCGV4cGVjdGVkGAYgASgLMhEudG93cGF0aC52MS5Ub3BpYyI3ChNVcGRhdGVUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYyJYChJEZWxldGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhEKCXJlY3Vyc2l2ZRgDIAEoCBINCgVmb3JjZRgEIAEoCCIVChNEZWxldGVUb3BpY1Jlc3BvbnNlIjUKEUFjY2VwdExvc3NSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDSI+ChJBY2NlcHRMb3NzUmVzcG9uc2USFAoMc3RhcnRfb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQqZwoHQ2xlYW51cBIXChNDTEVBTlVQX1VOU1BFQ0lGSUVEEAASEgoOQ0xFQU5VUF9ERUxFVEUQARITCg9DTEVBTlVQX0NPTVBBQ1QQAhIaChZDTEVBTlVQX0NPTVBBQ1RfREVMRVRFEAMqhAEKClBlcm1pc3Npb24SGgoWUEVSTUlTU0lPTl9VTlNQRUNJRklFRBAAEhYKElBFUk1JU1NJT05fUFVCTElTSBABEhgKFFBFUk1JU1NJT05fU1VCU0NSSUJFEAISEwoPUEVSTUlTU0lPTl9CT1RIEAMSEwoPUEVSTUlTU0lPTl9OT05FEAQypBcKDEFkbWluU2VydmljZRJOCgtDcmVhdGVUb3BpYxIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5DcmVhdGVUb3BpY1Jlc3BvbnNlEkUKCEdldFRvcGljEhsudG93cGF0aC52MS5HZXRUb3BpY1JlcXVlc3QaHC50b3dwYXRoLnYxLkdldFRvcGljUmVzcG9uc2USSwoKTGlzdFRvcGljcxIdLnRvd3BhdGgudjEuTGlzdFRvcGljc1JlcXVlc3QaHi50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXNwb25zZRJRCgxMaXN0QnJhbmNoZXMSHy50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1Jlc3BvbnNlElEKDExpc3RNZXNzYWdlcxIfLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlElEKDENvbXBhY3RUb3BpYxIfLnRvd3BhdGgudjEuQ29tcGFjdFRvcGljUmVxdWVzdBogLnRvd3BhdGgudjEuQ29tcGFjdFRvcGljUmVzcG9uc2USVAoNTGlzdFNjaGVkdWxlZBIgLnRvd3BhdGgudjEuTGlzdFNjaGVkdWxlZFJlcXVlc3QaIS50b3dwYXRoLnYxLkxpc3RTY2hlZHVsZWRSZXNwb25zZRJaCg9DYW5jZWxTY2hlZHVsZWQSIi50b3dwYXRoLnYxLkNhbmNlbFNjaGVkdWxlZFJlcXVlc3QaIy50b3dwYXRoLnYxLkNhbmNlbFNjaGVkdWxlZFJlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpMaXN0R3JvdXBzEh0udG93cGF0aC52MS5MaXN0R3JvdXBzUmVxdWVzdBoeLnRvd3BhdGgudjEuTGlzdEdyb3Vwc1Jlc3BvbnNlEkUKCEdldEdyb3VwEhsudG93cGF0aC52MS5HZXRHcm91cFJlcXVlc3QaHC50b3dwYXRoLnYxLkdldEdyb3VwUmVzcG9uc2USSAoJU2Vla0dyb3VwEhwudG93cGF0aC52MS5TZWVrR3JvdXBSZXF1ZXN0Gh0udG93cGF0aC52MS5TZWVrR3JvdXBSZXNwb25zZRJOCgtEZWxldGVHcm91cBIeLnRvd3BhdGgudjEuRGVsZXRlR3JvdXBSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVHcm91cFJlc3BvbnNlEksKCkFjY2VwdExvc3MSHS50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXF1ZXN0Gh4udG93cGF0aC52MS5BY2NlcHRMb3NzUmVzcG9uc2USSwoKR2V0Q2x1c3RlchIdLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlcXVlc3QaHi50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXNwb25zZRJdChBSZWJhbGFuY2VDbHVzdGVyEiMudG93cGF0aC52MS5SZWJhbGFuY2VDbHVzdGVyUmVxdWVzdBokLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlc3BvbnNlEkgKCURyYWluTm9kZRIcLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVxdWVzdBodLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVzcG9uc2USSwoKUmVtb3ZlTm9kZRIdLnRvd3BhdGgudjEuUmVtb3ZlTm9kZVJlcXVlc3QaHi50b3dwYXRoLnYxLlJlbW92ZU5vZGVSZXNwb25zZRJdChBHZXRNZXRyaWNIaXN0b3J5EiMudG93cGF0aC52MS5HZXRNZXRyaWNIaXN0b3J5UmVxdWVzdBokLnRvd3BhdGgudjEuR2V0TWV0cmljSGlzdG9yeVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_cluster, file_towpath_v1_group, file_towpath_v1_monitor, file_towpath_v1_schedule, file_towpath_v1_subscription, file_towpath_v1_trace, file_towpath_v1_transaction]);
 
 /**
  * A topic's settings. In a response, every field is set.
@@ -136,6 +140,35 @@ export type TopicSettings = Message<"towpath.v1.TopicSettings"> & {
    * @generated from field: optional towpath.v1.Cleanup cleanup = 14;
    */
   cleanup?: Cleanup | undefined;
+
+  /**
+   * In a compacted topic: how long a record without a value outlasts its key's earlier ones, in milliseconds.
+   * Default: 24 hours.
+   *
+   * @generated from field: optional int64 tombstone_retention_ms = 15;
+   */
+  tombstoneRetentionMs?: bigint | undefined;
+
+  /**
+   * How long an idempotency key is remembered, in milliseconds: 1 second to 30 days. Default: 10 minutes.
+   *
+   * @generated from field: optional int64 dedupe_window_ms = 16;
+   */
+  dedupeWindowMs?: bigint | undefined;
+
+  /**
+   * In a compacted topic: how long a record is left alone, in milliseconds. Default: 0.
+   *
+   * @generated from field: optional int64 min_compaction_lag_ms = 17;
+   */
+  minCompactionLagMs?: bigint | undefined;
+
+  /**
+   * In a compacted topic: compaction begins once a record has waited this long, in milliseconds. Default: 24 hours.
+   *
+   * @generated from field: optional int64 max_compaction_lag_ms = 18;
+   */
+  maxCompactionLagMs?: bigint | undefined;
 };
 
 /**
@@ -332,6 +365,20 @@ export type Partition = Message<"towpath.v1.Partition"> & {
    * @generated from field: repeated uint32 moving_to = 7;
    */
   movingTo: number[];
+
+  /**
+   * The oldest one, which readers wait for. Absent if there is none.
+   *
+   * @generated from field: towpath.v1.OpenTransaction open_transaction = 8;
+   */
+  openTransaction?: OpenTransaction | undefined;
+
+  /**
+   * How many scheduled messages wait to enter it.
+   *
+   * @generated from field: uint64 scheduled_count = 9;
+   */
+  scheduledCount: bigint;
 };
 
 /**
@@ -340,6 +387,42 @@ export type Partition = Message<"towpath.v1.Partition"> & {
  */
 export const PartitionSchema: GenMessage<Partition> = /*@__PURE__*/
   messageDesc(file_towpath_v1_admin, 4);
+
+/**
+ * The topic to compact.
+ *
+ * @generated from message towpath.v1.CompactTopicRequest
+ */
+export type CompactTopicRequest = Message<"towpath.v1.CompactTopicRequest"> & {
+  /**
+   * The topic's name. Its cleanup must include compaction.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message towpath.v1.CompactTopicRequest.
+ * Use `create(CompactTopicRequestSchema)` to create a new message.
+ */
+export const CompactTopicRequestSchema: GenMessage<CompactTopicRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 5);
+
+/**
+ * Every replica has been compacted.
+ *
+ * @generated from message towpath.v1.CompactTopicResponse
+ */
+export type CompactTopicResponse = Message<"towpath.v1.CompactTopicResponse"> & {
+};
+
+/**
+ * Describes the message towpath.v1.CompactTopicResponse.
+ * Use `create(CompactTopicResponseSchema)` to create a new message.
+ */
+export const CompactTopicResponseSchema: GenMessage<CompactTopicResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 6);
 
 /**
  * The topic to create.
@@ -390,7 +473,7 @@ export type CreateTopicRequest = Message<"towpath.v1.CreateTopicRequest"> & {
  * Use `create(CreateTopicRequestSchema)` to create a new message.
  */
 export const CreateTopicRequestSchema: GenMessage<CreateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 5);
+  messageDesc(file_towpath_v1_admin, 7);
 
 /**
  * The topic, ready for writes.
@@ -426,7 +509,7 @@ export type CreateTopicResponse = Message<"towpath.v1.CreateTopicResponse"> & {
  * Use `create(CreateTopicResponseSchema)` to create a new message.
  */
 export const CreateTopicResponseSchema: GenMessage<CreateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 6);
+  messageDesc(file_towpath_v1_admin, 8);
 
 /**
  * The topic to describe.
@@ -447,7 +530,7 @@ export type GetTopicRequest = Message<"towpath.v1.GetTopicRequest"> & {
  * Use `create(GetTopicRequestSchema)` to create a new message.
  */
 export const GetTopicRequestSchema: GenMessage<GetTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 7);
+  messageDesc(file_towpath_v1_admin, 9);
 
 /**
  * A topic and its partitions.
@@ -489,7 +572,7 @@ export type GetTopicResponse = Message<"towpath.v1.GetTopicResponse"> & {
  * Use `create(GetTopicResponseSchema)` to create a new message.
  */
 export const GetTopicResponseSchema: GenMessage<GetTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 8);
+  messageDesc(file_towpath_v1_admin, 10);
 
 /**
  * Where a node is reached from one network.
@@ -538,7 +621,7 @@ export type Endpoint = Message<"towpath.v1.Endpoint"> & {
  * Use `create(EndpointSchema)` to create a new message.
  */
 export const EndpointSchema: GenMessage<Endpoint> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 9);
+  messageDesc(file_towpath_v1_admin, 11);
 
 /**
  * The topics to list.
@@ -573,7 +656,7 @@ export type ListTopicsRequest = Message<"towpath.v1.ListTopicsRequest"> & {
  * Use `create(ListTopicsRequestSchema)` to create a new message.
  */
 export const ListTopicsRequestSchema: GenMessage<ListTopicsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 10);
+  messageDesc(file_towpath_v1_admin, 12);
 
 /**
  * One page of topics.
@@ -608,7 +691,7 @@ export type ListTopicsResponse = Message<"towpath.v1.ListTopicsResponse"> & {
  * Use `create(ListTopicsResponseSchema)` to create a new message.
  */
 export const ListTopicsResponseSchema: GenMessage<ListTopicsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 11);
+  messageDesc(file_towpath_v1_admin, 13);
 
 /**
  * The level to list.
@@ -644,7 +727,7 @@ export type ListBranchesRequest = Message<"towpath.v1.ListBranchesRequest"> & {
  * Use `create(ListBranchesRequestSchema)` to create a new message.
  */
 export const ListBranchesRequestSchema: GenMessage<ListBranchesRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 12);
+  messageDesc(file_towpath_v1_admin, 14);
 
 /**
  * One page of a level.
@@ -686,7 +769,7 @@ export type ListBranchesResponse = Message<"towpath.v1.ListBranchesResponse"> & 
  * Use `create(ListBranchesResponseSchema)` to create a new message.
  */
 export const ListBranchesResponseSchema: GenMessage<ListBranchesResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 13);
+  messageDesc(file_towpath_v1_admin, 15);
 
 /**
  * A name in the tree that is a topic, has topics below it, or both.
@@ -721,7 +804,7 @@ export type Branch = Message<"towpath.v1.Branch"> & {
  * Use `create(BranchSchema)` to create a new message.
  */
 export const BranchSchema: GenMessage<Branch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 14);
+  messageDesc(file_towpath_v1_admin, 16);
 
 /**
  * The settings to change.
@@ -779,7 +862,7 @@ export type UpdateTopicRequest = Message<"towpath.v1.UpdateTopicRequest"> & {
  * Use `create(UpdateTopicRequestSchema)` to create a new message.
  */
 export const UpdateTopicRequestSchema: GenMessage<UpdateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 15);
+  messageDesc(file_towpath_v1_admin, 17);
 
 /**
  * The topic after the change.
@@ -800,7 +883,7 @@ export type UpdateTopicResponse = Message<"towpath.v1.UpdateTopicResponse"> & {
  * Use `create(UpdateTopicResponseSchema)` to create a new message.
  */
 export const UpdateTopicResponseSchema: GenMessage<UpdateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 16);
+  messageDesc(file_towpath_v1_admin, 18);
 
 /**
  * The topic to delete.
@@ -842,7 +925,7 @@ export type DeleteTopicRequest = Message<"towpath.v1.DeleteTopicRequest"> & {
  * Use `create(DeleteTopicRequestSchema)` to create a new message.
  */
 export const DeleteTopicRequestSchema: GenMessage<DeleteTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 17);
+  messageDesc(file_towpath_v1_admin, 19);
 
 /**
  * The delete is committed. Each replica frees its disk as soon as it learns of it.
@@ -857,7 +940,7 @@ export type DeleteTopicResponse = Message<"towpath.v1.DeleteTopicResponse"> & {
  * Use `create(DeleteTopicResponseSchema)` to create a new message.
  */
 export const DeleteTopicResponseSchema: GenMessage<DeleteTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 18);
+  messageDesc(file_towpath_v1_admin, 20);
 
 /**
  * The partition whose loss to accept.
@@ -885,7 +968,7 @@ export type AcceptLossRequest = Message<"towpath.v1.AcceptLossRequest"> & {
  * Use `create(AcceptLossRequestSchema)` to create a new message.
  */
 export const AcceptLossRequestSchema: GenMessage<AcceptLossRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 19);
+  messageDesc(file_towpath_v1_admin, 21);
 
 /**
  * What is left of the partition, which takes writes again.
@@ -913,7 +996,7 @@ export type AcceptLossResponse = Message<"towpath.v1.AcceptLossResponse"> & {
  * Use `create(AcceptLossResponseSchema)` to create a new message.
  */
 export const AcceptLossResponseSchema: GenMessage<AcceptLossResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 20);
+  messageDesc(file_towpath_v1_admin, 22);
 
 /**
  * What lets a topic's records go.
@@ -1082,6 +1165,36 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof DeleteTopicRequestSchema;
     output: typeof DeleteTopicResponseSchema;
+  },
+  /**
+   * Compacts all that is committed, up to any open transaction, and returns when every replica has.
+   *
+   * @generated from rpc towpath.v1.AdminService.CompactTopic
+   */
+  compactTopic: {
+    methodKind: "unary";
+    input: typeof CompactTopicRequestSchema;
+    output: typeof CompactTopicResponseSchema;
+  },
+  /**
+   * Lists the messages that wait to enter a topic.
+   *
+   * @generated from rpc towpath.v1.AdminService.ListScheduled
+   */
+  listScheduled: {
+    methodKind: "unary";
+    input: typeof ListScheduledRequestSchema;
+    output: typeof ListScheduledResponseSchema;
+  },
+  /**
+   * Fails with `MESSAGE_NOT_SCHEDULED` if the message has entered the topic, or was cancelled before.
+   *
+   * @generated from rpc towpath.v1.AdminService.CancelScheduled
+   */
+  cancelScheduled: {
+    methodKind: "unary";
+    input: typeof CancelScheduledRequestSchema;
+    output: typeof CancelScheduledResponseSchema;
   },
   /**
    * Creates a subscription, and returns once every partition has committed where it begins.

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/backup.proto.
  */
 export const file_towpath_v1_backup: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2JhY2t1cC5wcm90bxIKdG93cGF0aC52MSIvChRFeHBvcnRDYXRhbG9nUmVxdWVzdBIXCg9lYXJsaWVyX2NhdGFsb2cYASABKAwigQEKFUV4cG9ydENhdGFsb2dSZXNwb25zZRIPCgdjYXRhbG9nGAEgASgMEhIKCmNsdXN0ZXJfaWQYAiABKAkSKQoGdG9waWNzGAMgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljEhgKEHN1YnNjcmlwdGlvbl9pZHMYBCADKA0idQoNRXhwb3J0ZWRUb3BpYxIKCgJpZBgBIAEoDRIMCgRuYW1lGAIgASgJEhcKD3BhcnRpdGlvbl9jb3VudBgDIAEoDRIaChJob2xkc19kZWFkX2xldHRlcnMYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDSIwCgdMb2dNYXJrEhIKCmVuZF9vZmZzZXQYASABKAQSEQoJbGFzdF90ZXJtGAIgASgEInoKFEV4cG9ydEN1cnNvcnNSZXF1ZXN0EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJEikKDGVhcmxpZXJfbWFyaxgEIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyayKTAQoVRXhwb3J0Q3Vyc29yc1Jlc3BvbnNlEg8KB2N1cnNvcnMYASABKAwSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEhgKEHN1YnNjcmlwdGlvbl9pZHMYAyADKA0SIQoEbWFyaxgEIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxITCgtncm91cF9jb3VudBgFIAEoDSJlChNFeHBvcnRCb3VuZHNSZXF1ZXN0EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRIpCgxlYXJsaWVyX21hcmsYAyABKAsyEy50b3dwYXRoLnYxLkxvZ01hcmsiTwoURXhwb3J0Qm91bmRzUmVzcG9uc2USFAoMc3RhcnRfb2Zmc2V0GAEgASgEEiEKBG1hcmsYAiABKAsyEy50b3dwYXRoLnYxLkxvZ01hcmsigQEKFEV4cG9ydFJlY29yZHNSZXF1ZXN0EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRIOCgZvZmZzZXQYAyABKAQSIQoEbWFyaxgEIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxIRCglhc19zdG9yZWQYBSABKAgiQQoVRXhwb3J0UmVjb3Jkc1Jlc3BvbnNlEigKB2JhdGNoZXMYASADKAsyFy50b3dwYXRoLnYxLkJhY2t1cEJhdGNoIoMBCgtCYWNrdXBCYXRjaBITCgtiYXNlX29mZnNldBgBIAEoBBIUCgxyZWNvcmRfY291bnQYAiABKA0SFgoOYXBwZW5kX3RpbWVfbXMYAyABKAMSDQoFYmF0Y2gYBCABKAwSEAoIaWRfbm9uY2UYBSABKAkSEAoIZW5jb2RpbmcYBiABKA0isgEKE0JlZ2luUmVzdG9yZVJlcXVlc3QSEQoJYmFja3VwX2lkGAEgASgJEg8KB2NhdGFsb2cYAiABKAwSLAoHZXh0ZW50cxgDIAMoCzIbLnRvd3BhdGgudjEuUGFydGl0aW9uRXh0ZW50Eh0KEG1pbl9yZXRlbnRpb25fbXMYBCABKANIAIgBARIVCg1hbGxvd19leHBpcmVkGAUgASgIQhMKEV9taW5fcmV0ZW50aW9uX21zIpQBCg9QYXJ0aXRpb25FeHRlbnQSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEhQKDHN0YXJ0X29mZnNldBgDIAEoBBISCgplbmRfb2Zmc2V0GAQgASgEEhwKFGZpcnN0X2FwcGVuZF90aW1lX21zGAUgASgDEhQKDGN1cnNvcl9jb3VudBgGIAEoDSJBChRCZWdpblJlc3RvcmVSZXNwb25zZRIpCgZ0b3BpY3MYASADKAsyGS50b3dwYXRoLnYxLkV4cG9ydGVkVG9waWMieAoUSW1wb3J0UmVjb3Jkc1JlcXVlc3QSEQoJYmFja3VwX2lkGAEgASgJEhAKCHRvcGljX2lkGAIgASgNEhEKCXBhcnRpdGlvbhgDIAEoDRIoCgdiYXRjaGVzGAQgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaCIrChVJbXBvcnRSZWNvcmRzUmVzcG9uc2USEgoKZW5kX29mZnNldBgBIAEoBCJfChRJbXBvcnRDdXJzb3JzUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSEAoIdG9waWNfaWQYAiABKA0SEQoJcGFydGl0aW9uGAMgASgNEg8KB2N1cnNvcnMYBCABKAwiFwoVSW1wb3J0Q3Vyc29yc1Jlc3BvbnNlIkAKFEZpbmlzaFJlc3RvcmVSZXF1ZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRIVCg1hbGxvd19leHBpcmVkGAIgASgIIhcKFUZpbmlzaFJlc3RvcmVSZXNwb25zZTK5BQoNQmFja3VwU2VydmljZRJUCg1FeHBvcnRDYXRhbG9nEiAudG93cGF0aC52MS5FeHBvcnRDYXRhbG9nUmVxdWVzdBohLnRvd3BhdGgudjEuRXhwb3J0Q2F0YWxvZ1Jlc3BvbnNlElQKDUV4cG9ydEN1cnNvcnMSIC50b3dwYXRoLnYxLkV4cG9ydEN1cnNvcnNSZXF1ZXN0GiEudG93cGF0aC52MS5FeHBvcnRDdXJzb3JzUmVzcG9uc2USUQoMRXhwb3J0Qm91bmRzEh8udG93cGF0aC52MS5FeHBvcnRCb3VuZHNSZXF1ZXN0GiAudG93cGF0aC52MS5FeHBvcnRCb3VuZHNSZXNwb25zZRJUCg1FeHBvcnRSZWNvcmRzEiAudG93cGF0aC52MS5FeHBvcnRSZWNvcmRzUmVxdWVzdBohLnRvd3BhdGgudjEuRXhwb3J0UmVjb3Jkc1Jlc3BvbnNlElEKDEJlZ2luUmVzdG9yZRIfLnRvd3BhdGgudjEuQmVnaW5SZXN0b3JlUmVxdWVzdBogLnRvd3BhdGgudjEuQmVnaW5SZXN0b3JlUmVzcG9uc2USVAoNSW1wb3J0UmVjb3JkcxIgLnRvd3BhdGgudjEuSW1wb3J0UmVjb3Jkc1JlcXVlc3QaIS50b3dwYXRoLnYxLkltcG9ydFJlY29yZHNSZXNwb25zZRJUCg1JbXBvcnRDdXJzb3JzEiAudG93cGF0aC52MS5JbXBvcnRDdXJzb3JzUmVxdWVzdBohLnRvd3BhdGgudjEuSW1wb3J0Q3Vyc29yc1Jlc3BvbnNlElQKDUZpbmlzaFJlc3RvcmUSIC50b3dwYXRoLnYxLkZpbmlzaFJlc3RvcmVSZXF1ZXN0GiEudG93cGF0aC52MS5GaW5pc2hSZXN0b3JlUmVzcG9uc2ViBnByb3RvMw");
+  fileDesc("Chd0b3dwYXRoL3YxL2JhY2t1cC5wcm90bxIKdG93cGF0aC52MSIvChRFeHBvcnRDYXRhbG9nUmVxdWVzdBIXCg9lYXJsaWVyX2NhdGFsb2cYASABKAwigQEKFUV4cG9ydENhdGFsb2dSZXNwb25zZRIPCgdjYXRhbG9nGAEgASgMEhIKCmNsdXN0ZXJfaWQYAiABKAkSKQoGdG9waWNzGAMgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljEhgKEHN1YnNjcmlwdGlvbl9pZHMYBCADKA0idQoNRXhwb3J0ZWRUb3BpYxIKCgJpZBgBIAEoDRIMCgRuYW1lGAIgASgJEhcKD3BhcnRpdGlvbl9jb3VudBgDIAEoDRIaChJob2xkc19kZWFkX2xldHRlcnMYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDSLGAQoHTG9nTWFyaxISCgplbmRfb2Zmc2V0GAEgASgEEhEKCWxhc3RfdGVybRgCIAEoBBJEChFvcGVuX3RyYW5zYWN0aW9ucxgDIAMoCzIpLnRvd3BhdGgudjEuTG9nTWFyay5PcGVuVHJhbnNhY3Rpb25zRW50cnkSFQoNbGFzdF9yZWxlYXNlZBgEIAEoDBo3ChVPcGVuVHJhbnNhY3Rpb25zRW50cnkSCwoDa2V5GAEgASgGEg0KBXZhbHVlGAIgASgEOgI4ASIjChNQYXVzZUNvbW1pdHNSZXF1ZXN0EgwKBGVuZHMYASABKAgiJQoUUGF1c2VDb21taXRzUmVzcG9uc2USDQoFdGFsbHkYASABKAkiiAEKFEV4cG9ydEN1cnNvcnNSZXF1ZXN0EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJEikKDGVhcmxpZXJfbWFyaxgEIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxIMCgRrZXlzGAUgASgIIpMBChVFeHBvcnRDdXJzb3JzUmVzcG9uc2USDwoHY3Vyc29ycxgBIAEoDBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSGAoQc3Vic2NyaXB0aW9uX2lkcxgDIAMoDRIhCgRtYXJrGAQgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhMKC2dyb3VwX2NvdW50GAUgASgNImUKE0V4cG9ydEJvdW5kc1JlcXVlc3QSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEikKDGVhcmxpZXJfbWFyaxgDIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyayJhChRFeHBvcnRCb3VuZHNSZXNwb25zZRIUCgxzdGFydF9vZmZzZXQYASABKAQSIQoEbWFyaxgCIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxIQCghoYXNfa2V5cxgDIAEoCCKBAQoURXhwb3J0UmVjb3Jkc1JlcXVlc3QSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEg4KBm9mZnNldBgDIAEoBBIhCgRtYXJrGAQgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhEKCWFzX3N0b3JlZBgFIAEoCCJBChVFeHBvcnRSZWNvcmRzUmVzcG9uc2USKAoHYmF0Y2hlcxgBIAMoCzIXLnRvd3BhdGgudjEuQmFja3VwQmF0Y2gigwEKC0JhY2t1cEJhdGNoEhMKC2Jhc2Vfb2Zmc2V0GAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRIWCg5hcHBlbmRfdGltZV9tcxgDIAEoAxINCgViYXRjaBgEIAEoDBIQCghpZF9ub25jZRgFIAEoCRIQCghlbmNvZGluZxgGIAEoDSKyAQoTQmVnaW5SZXN0b3JlUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSDwoHY2F0YWxvZxgCIAEoDBIsCgdleHRlbnRzGAMgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25FeHRlbnQSHQoQbWluX3JldGVudGlvbl9tcxgEIAEoA0gAiAEBEhUKDWFsbG93X2V4cGlyZWQYBSABKAhCEwoRX21pbl9yZXRlbnRpb25fbXMiqwEKD1BhcnRpdGlvbkV4dGVudBIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SFAoMc3RhcnRfb2Zmc2V0GAMgASgEEhIKCmVuZF9vZmZzZXQYBCABKAQSHAoUZmlyc3RfYXBwZW5kX3RpbWVfbXMYBSABKAMSFAoMY3Vyc29yX2NvdW50GAYgASgNEhUKDWxhc3RfcmVsZWFzZWQYByABKAwiQQoUQmVnaW5SZXN0b3JlUmVzcG9uc2USKQoGdG9waWNzGAEgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljIngKFEltcG9ydFJlY29yZHNSZXF1ZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRIQCgh0b3BpY19pZBgCIAEoDRIRCglwYXJ0aXRpb24YAyABKA0SKAoHYmF0Y2hlcxgEIAMoCzIXLnRvd3BhdGgudjEuQmFja3VwQmF0Y2giKwoVSW1wb3J0UmVjb3Jkc1Jlc3BvbnNlEhIKCmVuZF9vZmZzZXQYASABKAQiXwoUSW1wb3J0Q3Vyc29yc1JlcXVlc3QSEQoJYmFja3VwX2lkGAEgASgJEhAKCHRvcGljX2lkGAIgASgNEhEKCXBhcnRpdGlvbhgDIAEoDRIPCgdjdXJzb3JzGAQgASgMIhcKFUltcG9ydEN1cnNvcnNSZXNwb25zZSJAChRGaW5pc2hSZXN0b3JlUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSFQoNYWxsb3dfZXhwaXJlZBgCIAEoCCIXChVGaW5pc2hSZXN0b3JlUmVzcG9uc2UyjAYKDUJhY2t1cFNlcnZpY2USVAoNRXhwb3J0Q2F0YWxvZxIgLnRvd3BhdGgudjEuRXhwb3J0Q2F0YWxvZ1JlcXVlc3QaIS50b3dwYXRoLnYxLkV4cG9ydENhdGFsb2dSZXNwb25zZRJUCg1FeHBvcnRDdXJzb3JzEiAudG93cGF0aC52MS5FeHBvcnRDdXJzb3JzUmVxdWVzdBohLnRvd3BhdGgudjEuRXhwb3J0Q3Vyc29yc1Jlc3BvbnNlElEKDFBhdXNlQ29tbWl0cxIfLnRvd3BhdGgudjEuUGF1c2VDb21taXRzUmVxdWVzdBogLnRvd3BhdGgudjEuUGF1c2VDb21taXRzUmVzcG9uc2USUQoMRXhwb3J0Qm91bmRzEh8udG93cGF0aC52MS5FeHBvcnRCb3VuZHNSZXF1ZXN0GiAudG93cGF0aC52MS5FeHBvcnRCb3VuZHNSZXNwb25zZRJUCg1FeHBvcnRSZWNvcmRzEiAudG93cGF0aC52MS5FeHBvcnRSZWNvcmRzUmVxdWVzdBohLnRvd3BhdGgudjEuRXhwb3J0UmVjb3Jkc1Jlc3BvbnNlElEKDEJlZ2luUmVzdG9yZRIfLnRvd3BhdGgudjEuQmVnaW5SZXN0b3JlUmVxdWVzdBogLnRvd3BhdGgudjEuQmVnaW5SZXN0b3JlUmVzcG9uc2USVAoNSW1wb3J0UmVjb3JkcxIgLnRvd3BhdGgudjEuSW1wb3J0UmVjb3Jkc1JlcXVlc3QaIS50b3dwYXRoLnYxLkltcG9ydFJlY29yZHNSZXNwb25zZRJUCg1JbXBvcnRDdXJzb3JzEiAudG93cGF0aC52MS5JbXBvcnRDdXJzb3JzUmVxdWVzdBohLnRvd3BhdGgudjEuSW1wb3J0Q3Vyc29yc1Jlc3BvbnNlElQKDUZpbmlzaFJlc3RvcmUSIC50b3dwYXRoLnYxLkZpbmlzaFJlc3RvcmVSZXF1ZXN0GiEudG93cGF0aC52MS5GaW5pc2hSZXN0b3JlUmVzcG9uc2ViBnByb3RvMw");
 
 /**
  * Asks for the catalog.
@@ -144,6 +144,20 @@ export type LogMark = Message<"towpath.v1.LogMark"> & {
    * @generated from field: uint64 last_term = 2;
    */
   lastTerm: bigint;
+
+  /**
+   * By producer id, the first offsets of the transactions that were open. Their records are left out.
+   *
+   * @generated from field: map<fixed64, uint64> open_transactions = 3;
+   */
+  openTransactions: { [key: string]: bigint };
+
+  /**
+   * Opaque. It tells which scheduled messages had entered the topic.
+   *
+   * @generated from field: bytes last_released = 4;
+   */
+  lastReleased: Uint8Array;
 };
 
 /**
@@ -152,6 +166,48 @@ export type LogMark = Message<"towpath.v1.LogMark"> & {
  */
 export const LogMarkSchema: GenMessage<LogMark> = /*@__PURE__*/
   messageDesc(file_towpath_v1_backup, 3);
+
+/**
+ * Begins a pause, or ends it.
+ *
+ * @generated from message towpath.v1.PauseCommitsRequest
+ */
+export type PauseCommitsRequest = Message<"towpath.v1.PauseCommitsRequest"> & {
+  /**
+   * Default: it begins.
+   *
+   * @generated from field: bool ends = 1;
+   */
+  ends: boolean;
+};
+
+/**
+ * Describes the message towpath.v1.PauseCommitsRequest.
+ * Use `create(PauseCommitsRequestSchema)` to create a new message.
+ */
+export const PauseCommitsRequestSchema: GenMessage<PauseCommitsRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 4);
+
+/**
+ * Every transaction that has committed has done so in all its partitions.
+ *
+ * @generated from message towpath.v1.PauseCommitsResponse
+ */
+export type PauseCommitsResponse = Message<"towpath.v1.PauseCommitsResponse"> & {
+  /**
+   * Opaque. It stays the same only while none commits.
+   *
+   * @generated from field: string tally = 1;
+   */
+  tally: string;
+};
+
+/**
+ * Describes the message towpath.v1.PauseCommitsResponse.
+ * Use `create(PauseCommitsResponseSchema)` to create a new message.
+ */
+export const PauseCommitsResponseSchema: GenMessage<PauseCommitsResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_backup, 5);
 
 /**
  * Asks for a page of one partition's cursors.
@@ -186,6 +242,14 @@ export type ExportCursorsRequest = Message<"towpath.v1.ExportCursorsRequest"> & 
    * @generated from field: towpath.v1.LogMark earlier_mark = 4;
    */
   earlierMark?: LogMark | undefined;
+
+  /**
+   * Asks for the idempotency keys of the records below `earlier_mark`, which is then the one from `ExportBounds`.
+   * Default: false.
+   *
+   * @generated from field: bool keys = 5;
+   */
+  keys: boolean;
 };
 
 /**
@@ -193,7 +257,7 @@ export type ExportCursorsRequest = Message<"towpath.v1.ExportCursorsRequest"> & 
  * Use `create(ExportCursorsRequestSchema)` to create a new message.
  */
 export const ExportCursorsRequestSchema: GenMessage<ExportCursorsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 4);
+  messageDesc(file_towpath_v1_backup, 6);
 
 /**
  * A page of about 2 MiB at most, or one subscription's cursor of up to 4 MiB. A larger one fails with `LIMIT_REACHED`.
@@ -242,7 +306,7 @@ export type ExportCursorsResponse = Message<"towpath.v1.ExportCursorsResponse"> 
  * Use `create(ExportCursorsResponseSchema)` to create a new message.
  */
 export const ExportCursorsResponseSchema: GenMessage<ExportCursorsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 5);
+  messageDesc(file_towpath_v1_backup, 7);
 
 /**
  * Asks where one partition's records begin and end.
@@ -277,7 +341,7 @@ export type ExportBoundsRequest = Message<"towpath.v1.ExportBoundsRequest"> & {
  * Use `create(ExportBoundsRequestSchema)` to create a new message.
  */
 export const ExportBoundsRequestSchema: GenMessage<ExportBoundsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 6);
+  messageDesc(file_towpath_v1_backup, 8);
 
 /**
  * The bounds, as of some moment during the call.
@@ -298,6 +362,13 @@ export type ExportBoundsResponse = Message<"towpath.v1.ExportBoundsResponse"> & 
    * @generated from field: towpath.v1.LogMark mark = 2;
    */
   mark?: LogMark | undefined;
+
+  /**
+   * Whether the partition may have idempotency keys.
+   *
+   * @generated from field: bool has_keys = 3;
+   */
+  hasKeys: boolean;
 };
 
 /**
@@ -305,7 +376,7 @@ export type ExportBoundsResponse = Message<"towpath.v1.ExportBoundsResponse"> & 
  * Use `create(ExportBoundsResponseSchema)` to create a new message.
  */
 export const ExportBoundsResponseSchema: GenMessage<ExportBoundsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 7);
+  messageDesc(file_towpath_v1_backup, 9);
 
 /**
  * Asks for a page of one partition's records.
@@ -354,7 +425,7 @@ export type ExportRecordsRequest = Message<"towpath.v1.ExportRecordsRequest"> & 
  * Use `create(ExportRecordsRequestSchema)` to create a new message.
  */
 export const ExportRecordsRequestSchema: GenMessage<ExportRecordsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 8);
+  messageDesc(file_towpath_v1_backup, 10);
 
 /**
  * A page of about 2 MiB at most, unless one record is larger.
@@ -375,7 +446,7 @@ export type ExportRecordsResponse = Message<"towpath.v1.ExportRecordsResponse"> 
  * Use `create(ExportRecordsResponseSchema)` to create a new message.
  */
 export const ExportRecordsResponseSchema: GenMessage<ExportRecordsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 9);
+  messageDesc(file_towpath_v1_backup, 11);
 
 /**
  * Records that were appended together.
@@ -391,7 +462,7 @@ export type BackupBatch = Message<"towpath.v1.BackupBatch"> & {
   baseOffset: bigint;
 
   /**
-   * How many there are.
+   * How many offsets they take.
    *
    * @generated from field: uint32 record_count = 2;
    */
@@ -405,7 +476,7 @@ export type BackupBatch = Message<"towpath.v1.BackupBatch"> & {
   appendTimeMs: bigint;
 
   /**
-   * An encoded `RecordBatch`, unless `encoding` says otherwise.
+   * An encoded `RecordBatch`, unless `encoding` says otherwise. Empty for offsets that have no record.
    *
    * @generated from field: bytes batch = 4;
    */
@@ -431,7 +502,7 @@ export type BackupBatch = Message<"towpath.v1.BackupBatch"> & {
  * Use `create(BackupBatchSchema)` to create a new message.
  */
 export const BackupBatchSchema: GenMessage<BackupBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 10);
+  messageDesc(file_towpath_v1_backup, 12);
 
 /**
  * What is to be restored.
@@ -480,7 +551,7 @@ export type BeginRestoreRequest = Message<"towpath.v1.BeginRestoreRequest"> & {
  * Use `create(BeginRestoreRequestSchema)` to create a new message.
  */
 export const BeginRestoreRequestSchema: GenMessage<BeginRestoreRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 11);
+  messageDesc(file_towpath_v1_backup, 13);
 
 /**
  * What a backup has of one partition.
@@ -529,6 +600,13 @@ export type PartitionExtent = Message<"towpath.v1.PartitionExtent"> & {
    * @generated from field: uint32 cursor_count = 6;
    */
   cursorCount: number;
+
+  /**
+   * From its mark.
+   *
+   * @generated from field: bytes last_released = 7;
+   */
+  lastReleased: Uint8Array;
 };
 
 /**
@@ -536,7 +614,7 @@ export type PartitionExtent = Message<"towpath.v1.PartitionExtent"> & {
  * Use `create(PartitionExtentSchema)` to create a new message.
  */
 export const PartitionExtentSchema: GenMessage<PartitionExtent> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 12);
+  messageDesc(file_towpath_v1_backup, 14);
 
 /**
  * The topics exist, and take imports.
@@ -557,7 +635,7 @@ export type BeginRestoreResponse = Message<"towpath.v1.BeginRestoreResponse"> & 
  * Use `create(BeginRestoreResponseSchema)` to create a new message.
  */
 export const BeginRestoreResponseSchema: GenMessage<BeginRestoreResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 13);
+  messageDesc(file_towpath_v1_backup, 15);
 
 /**
  * Records for one partition.
@@ -600,7 +678,7 @@ export type ImportRecordsRequest = Message<"towpath.v1.ImportRecordsRequest"> & 
  * Use `create(ImportRecordsRequestSchema)` to create a new message.
  */
 export const ImportRecordsRequestSchema: GenMessage<ImportRecordsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 14);
+  messageDesc(file_towpath_v1_backup, 16);
 
 /**
  * A majority of the replicas has flushed the records.
@@ -621,7 +699,7 @@ export type ImportRecordsResponse = Message<"towpath.v1.ImportRecordsResponse"> 
  * Use `create(ImportRecordsResponseSchema)` to create a new message.
  */
 export const ImportRecordsResponseSchema: GenMessage<ImportRecordsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 15);
+  messageDesc(file_towpath_v1_backup, 17);
 
 /**
  * Cursors for one partition.
@@ -663,7 +741,7 @@ export type ImportCursorsRequest = Message<"towpath.v1.ImportCursorsRequest"> & 
  * Use `create(ImportCursorsRequestSchema)` to create a new message.
  */
 export const ImportCursorsRequestSchema: GenMessage<ImportCursorsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 16);
+  messageDesc(file_towpath_v1_backup, 18);
 
 /**
  * A majority of the replicas has flushed the cursors.
@@ -678,7 +756,7 @@ export type ImportCursorsResponse = Message<"towpath.v1.ImportCursorsResponse"> 
  * Use `create(ImportCursorsResponseSchema)` to create a new message.
  */
 export const ImportCursorsResponseSchema: GenMessage<ImportCursorsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 17);
+  messageDesc(file_towpath_v1_backup, 19);
 
 /**
  * The restore to end.
@@ -706,7 +784,7 @@ export type FinishRestoreRequest = Message<"towpath.v1.FinishRestoreRequest"> & 
  * Use `create(FinishRestoreRequestSchema)` to create a new message.
  */
 export const FinishRestoreRequestSchema: GenMessage<FinishRestoreRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 18);
+  messageDesc(file_towpath_v1_backup, 20);
 
 /**
  * The cluster is open for use.
@@ -721,7 +799,7 @@ export type FinishRestoreResponse = Message<"towpath.v1.FinishRestoreResponse"> 
  * Use `create(FinishRestoreResponseSchema)` to create a new message.
  */
 export const FinishRestoreResponseSchema: GenMessage<FinishRestoreResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_backup, 19);
+  messageDesc(file_towpath_v1_backup, 21);
 
 /**
  * Copies a running cluster out, and into an empty one. Only admins may call it. Any node answers, never from stale
@@ -730,11 +808,13 @@ export const FinishRestoreResponseSchema: GenMessage<FinishRestoreResponse> = /*
  * An export that keeps this order can repeat a delivery, but never skips one:
  *
  *  1. `ExportCatalog`.
- *  2. `ExportCursors` for every partition of that catalog.
+ *  2. `ExportCursors` for every partition of that catalog, but those of `__groups`.
  *  3. `ExportCatalog` again, given the first. The steps below are for the partitions of this second catalog.
- *  4. `ExportBounds` for every partition of the topics that hold no dead letters.
- *  5. Only when all of those have answered, `ExportBounds` for every partition of those that do.
- *  6. `ExportRecords` for every partition, within its bounds.
+ *  4. `PauseCommits`, and then `ExportCursors` for every partition of `__groups`.
+ *  5. `ExportBounds` for every partition of the topics that hold no dead letters.
+ *  6. Only when all of those have answered, `ExportBounds` for every partition of those that do.
+ *  7. `PauseCommits` with `ends`. If its tally is not that of step 4, a transaction may be cut in two: go back there.
+ *  8. `ExportRecords` for every partition, within its bounds, and `ExportCursors` with `keys`.
  *
  * Each call for a partition is given the `LogMark` of the one before, and fails with `OFFSET_REUSED` if the log has
  * lost records below it. The export must then begin again.
@@ -753,7 +833,7 @@ export const BackupService: GenService<{
     output: typeof ExportCatalogResponseSchema;
   },
   /**
-   * How far the subscriptions have come in one partition.
+   * How far the subscriptions have come in one partition, and its scheduled messages.
    *
    * @generated from rpc towpath.v1.BackupService.ExportCursors
    */
@@ -763,7 +843,17 @@ export const BackupService: GenService<{
     output: typeof ExportCursorsResponseSchema;
   },
   /**
-   * Where one partition's committed records begin and end.
+   * Keeps transactions from committing for 30 seconds, or lets them go on.
+   *
+   * @generated from rpc towpath.v1.BackupService.PauseCommits
+   */
+  pauseCommits: {
+    methodKind: "unary";
+    input: typeof PauseCommitsRequestSchema;
+    output: typeof PauseCommitsResponseSchema;
+  },
+  /**
+   * Where one partition's committed records begin and end. Compaction rests for a minute after this call or the next.
    *
    * @generated from rpc towpath.v1.BackupService.ExportBounds
    */

@@ -8,13 +8,15 @@ import type { Error } from "./error_pb.js";
 import { file_towpath_v1_error } from "./error_pb.js";
 import type { Record, RecordBatch } from "./record_pb.js";
 import { file_towpath_v1_record } from "./record_pb.js";
+import type { CommitTransactionRequestSchema, CommitTransactionResponseSchema, InitTransactionsRequestSchema, InitTransactionsResponseSchema, TransactionRef } from "./transaction_pb.js";
+import { file_towpath_v1_transaction } from "./transaction_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/v1/broker.proto.
  */
 export const file_towpath_v1_broker: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKaAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBARISCgpyZXF1ZXN0X2lkGAUgASgJQgcKBV9hY2tzQgwKCl9wYXJ0aXRpb24iPQoPUHVibGlzaFJlc3BvbnNlEioKB3Jlc3VsdHMYASADKAsyGS50b3dwYXRoLnYxLlB1Ymxpc2hSZXN1bHQiggEKDVB1Ymxpc2hSZXN1bHQSEQoJcGFydGl0aW9uGAEgASgNEjAKCXB1Ymxpc2hlZBgCIAEoCzIbLnRvd3BhdGgudjEuUHVibGlzaGVkUmVjb3JkSAASIgoFZXJyb3IYAyABKAsyES50b3dwYXRoLnYxLkVycm9ySABCCAoGcmVzdWx0IoEBCg9QdWJsaXNoZWRSZWNvcmQSCgoCaWQYASABKAkSEwoGb2Zmc2V0GAIgASgESACIAQESFgoOYXBwZW5kX3RpbWVfbXMYAyABKAMSKgoKZHVyYWJpbGl0eRgEIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eUIJCgdfb2Zmc2V0IkMKCkR1cmFiaWxpdHkSJAoHaG9sZGVycxgBIAEoDjITLnRvd3BhdGgudjEuSG9sZGVycxIPCgdmbHVzaGVkGAIgASgIImsKDlByb2R1Y2VSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAQSEQoEYWNrcxgCIAEoEUgAiAEBEikKB2JhdGNoZXMYAyADKAsyGC50b3dwYXRoLnYxLlByb2R1Y2VCYXRjaEIHCgVfYWNrcyLSAQoMUHJvZHVjZUJhdGNoEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRImCgViYXRjaBgDIAEoCzIXLnRvd3BhdGgudjEuUmVjb3JkQmF0Y2gSLgoIc2VxdWVuY2UYBCABKAsyHC50b3dwYXRoLnYxLlByb2R1Y2VyU2VxdWVuY2USFwoPcGFydGl0aW9uX2NvdW50GAUgASgNEi8KCmNvbXByZXNzZWQYBiABKAsyGy50b3dwYXRoLnYxLkNvbXByZXNzZWRCYXRjaCJQCg9Db21wcmVzc2VkQmF0Y2gSLAoLY29tcHJlc3Npb24YASABKA4yFy50b3dwYXRoLnYxLkNvbXByZXNzaW9uEg8KB2NvbnRlbnQYAiABKAwiegoQUHJvZHVjZXJTZXF1ZW5jZRITCgtwcm9kdWNlcl9pZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIWCg5maXJzdF9zZXF1ZW5jZRgDIAEoBBIZCgxyZXRyeV9hZ2VfbXMYBCABKA1IAIgBAUIPCg1fcmV0cnlfYWdlX21zIlEKD1Byb2R1Y2VSZXNwb25zZRISCgpyZXF1ZXN0X2lkGAEgASgEEioKB3Jlc3VsdHMYAiADKAsyGS50b3dwYXRoLnYxLlByb2R1Y2VSZXN1bHQipQEKDVByb2R1Y2VSZXN1bHQSLQoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2hIABIiCgVlcnJvchgCIAEoCzIRLnRvd3BhdGgudjEuRXJyb3JIABITCgZsZWFkZXIYAyABKA1IAYgBARIXCg9wYXJ0aXRpb25fY291bnQYBCABKA1CCAoGcmVzdWx0QgkKB19sZWFkZXIiewoNQXBwZW5kZWRCYXRjaBITCgtiYXNlX29mZnNldBgBIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgCIAEoAxIqCgpkdXJhYmlsaXR5GAMgASgLMhYudG93cGF0aC52MS5EdXJhYmlsaXR5EhEKCWlkX3ByZWZpeBgEIAEoCSKJAQoIUG9zaXRpb24SIAoEZWRnZRgBIAEoDjIQLnRvd3BhdGgudjEuRWRnZUgAEhAKBm9mZnNldBgCIAEoBEgAEhEKB3RpbWVfbXMYAyABKANIABIZCg9vZmZzZXRfb3Jfc3RhcnQYBCABKARIABIVCg1wcmV2aW91c190ZXJtGAUgASgEQgQKAmF0Iu8BCgtSZWFkUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIiCgRmcm9tGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhISCgpwYXJ0aXRpb25zGAMgAygNEhMKC3N0b3BfYXRfZW5kGAQgASgIEiwKB2N1cnNvcnMYBSADKAsyGy50b3dwYXRoLnYxLlBhcnRpdGlvbkN1cnNvchIgCgVzY29wZRgGIAEoDjIRLnRvd3BhdGgudjEuU2NvcGUSDAoEdGFncxgHIAMoCRIOCgZyZXN1bWUYCCABKAgSFgoOZGVsZXRpb25fY291bnQYCSABKA0iggEKD1BhcnRpdGlvbkN1cnNvchIRCglwYXJ0aXRpb24YASABKA0SIgoEZnJvbRgCIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SFwoKZW5kX29mZnNldBgDIAEoBEgAiAEBEhAKCHRvcGljX2lkGAQgASgNQg0KC19lbmRfb2Zmc2V0ItUBCgxSZWFkUmVzcG9uc2USKwoHYmF0Y2hlcxgBIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSKwoGb3BlbmVkGAIgAygLMhsudG93cGF0aC52MS5PcGVuZWRQYXJ0aXRpb24SDQoFc3RhbGUYAyABKAgSKQoGcGFzc2VkGAQgAygLMhkudG93cGF0aC52MS5QYXNzZWRSZWNvcmRzEhkKEWRlbGV0ZWRfdG9waWNfaWRzGAUgAygNEhYKDmRlbGV0aW9uX2NvdW50GAYgASgNIn4KD09wZW5lZFBhcnRpdGlvbhINCgV0b3BpYxgBIAEoCRIQCgh0b3BpY19pZBgCIAEoDRIRCglwYXJ0aXRpb24YAyABKA0SFAoMc3RhcnRfb2Zmc2V0GAQgASgEEhIKCmVuZF9vZmZzZXQYBSABKAQSDQoFc3RhbGUYBiABKAgiYAoNUGFzc2VkUmVjb3JkcxIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SEwoLbmV4dF9vZmZzZXQYAyABKAQSFQoNcHJldmlvdXNfdGVybRgEIAEoBCK5AQoORGVsaXZlcmVkQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEhMKC2Jhc2Vfb2Zmc2V0GAMgASgEEhYKDmFwcGVuZF90aW1lX21zGAQgASgDEiYKBWJhdGNoGAUgASgLMhcudG93cGF0aC52MS5SZWNvcmRCYXRjaBIPCgdvZmZzZXRzGAYgAygEEhEKCWlkX3ByZWZpeBgHIAEoCRIMCgR0ZXJtGAggASgEIp8BCgxGZXRjaFJlcXVlc3QSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEiIKBGZyb20YAyABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhEKCW1heF9ieXRlcxgEIAEoDRITCgttYXhfcmVjb3JkcxgFIAEoDRITCgttYXhfd2FpdF9tcxgGIAEoDRIMCgR0YWdzGAcgAygJIosBCg1GZXRjaFJlc3BvbnNlEisKB2JhdGNoZXMYASADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEhMKC25leHRfb2Zmc2V0GAIgASgEEhIKCmVuZF9vZmZzZXQYAyABKAQSDQoFc3RhbGUYBCABKAgSFQoNcHJldmlvdXNfdGVybRgFIAEoBCIeCg1Mb2NhdGVSZXF1ZXN0Eg0KBXRvcGljGAEgASgJIvsBCg5Mb2NhdGVSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SPAoJYWRkcmVzc2VzGAMgAygLMikudG93cGF0aC52MS5Mb2NhdGVSZXNwb25zZS5BZGRyZXNzZXNFbnRyeRIPCgdsZWFkZXJzGAQgAygNEhkKEW1heF9tZXNzYWdlX2J5dGVzGAUgASgNEg0KBXN0YWxlGAYgASgIEhkKEXRha2VzX2NvbXByZXNzaW9uGAcgASgIGjAKDkFkZHJlc3Nlc0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoCToCOAEirwIKEFN1YnNjcmliZVJlcXVlc3QSIAoEam9pbhgBIAEoCzIQLnRvd3BhdGgudjEuSm9pbkgAEiUKA2FjaxgCIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEiYKBG5hY2sYAyABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABIpCgdyZWxlYXNlGAQgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASJwoGZXh0ZW5kGAUgASgLMhUudG93cGF0aC52MS5FeHRlbnNpb25IABIiCgVsZWF2ZRgGIAEoCzIRLnRvd3BhdGgudjEuTGVhdmVIABIqCglyZWFkaW5lc3MYByABKAsyFS50b3dwYXRoLnYxLlJlYWRpbmVzc0gAQgYKBGtpbmQingEKBEpvaW4SDQoFdG9waWMYASABKAkSFAoMc3Vic2NyaXB0aW9uGAIgASgJEhMKC21lbWJlcl9uYW1lGAMgASgJEhMKC21heF9yZWNvcmRzGAQgASgNEhYKDm1heF9kZWxpdmVyaWVzGAUgASgNEhoKEnByZXZpb3VzX21lbWJlcl9pZBgGIAEoCRITCgtzdG9wX2F0X2VuZBgHIAEoCCKCAQoKU2V0dGxlbWVudBITCgtkZWxpdmVyeV9pZBgBIAEoBBIoCgdyZWNvcmRzGAIgAygLMhcudG93cGF0aC52MS5SZWNvcmRSYW5nZRINCgVlcnJvchgDIAEoCRIXCg9jb25maXJtYXRpb25faWQYBCABKAQSDQoFYmVndW4YBSABKAgiKQoLUmVjb3JkUmFuZ2USDQoFc3RhcnQYASABKA0SCwoDZW5kGAIgASgNIjUKCUV4dGVuc2lvbhITCgtkZWxpdmVyeV9pZBgBIAEoBBITCgtkdXJhdGlvbl9tcxgCIAEoDSIcCglSZWFkaW5lc3MSDwoHc3RhbGxlZBgBIAEoCCIHCgVMZWF2ZSLMAQoRU3Vic2NyaWJlUmVzcG9uc2USLAoKbWVtYmVyc2hpcBgBIAEoCzIWLnRvd3BhdGgudjEuTWVtYmVyc2hpcEgAEigKCGRlbGl2ZXJ5GAIgASgLMhQudG93cGF0aC52MS5EZWxpdmVyeUgAEjAKDGNvbmZpcm1hdGlvbhgDIAEoCzIYLnRvd3BhdGgudjEuQ29uZmlybWF0aW9uSAASJAoGcmVjYWxsGAQgASgLMhIudG93cGF0aC52MS5SZWNhbGxIAEIHCgVldmVudCKqAQoKTWVtYmVyc2hpcBIRCgltZW1iZXJfaWQYASABKAkSMQoKcGFydGl0aW9ucxgCIAMoCzIdLnRvd3BhdGgudjEuQXNzaWduZWRQYXJ0aXRpb24SLAoFc3RhdGUYAyABKA4yHS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblN0YXRlEhcKD2Fja19kZWFkbGluZV9tcxgEIAEoDRIPCgdzdGFsbGVkGAUgASgIIlUKEUFzc2lnbmVkUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRINCgVlcG9jaBgDIAEoBBIPCgdyZWRyaXZlGAQgASgIIqUBCghEZWxpdmVyeRIKCgJpZBgBIAEoBBIrCgdiYXRjaGVzGAIgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBIPCgdhdHRlbXB0GAMgASgNEi0KBnNvdXJjZRgEIAEoCzIdLnRvd3BhdGgudjEuQXNzaWduZWRQYXJ0aXRpb24SIAoFb3JkZXIYBSABKA4yES50b3dwYXRoLnYxLk9yZGVyIlEKDENvbmZpcm1hdGlvbhIKCgJpZBgBIAEoBBITCgtkZWxpdmVyeV9pZBgCIAEoBBIgCgVlcnJvchgDIAEoCzIRLnRvd3BhdGgudjEuRXJyb3IiNgoGUmVjYWxsEhMKC2RlbGl2ZXJ5X2lkGAEgASgEEhcKD2RlYWRsaW5lX21pc3NlZBgCIAEoCCpdCgdIb2xkZXJzEhcKE0hPTERFUlNfVU5TUEVDSUZJRUQQABISCg5IT0xERVJTX0xFQURFUhABEhQKEEhPTERFUlNfTUFKT1JJVFkQAhIPCgtIT0xERVJTX0FMTBADKoMBCgtDb21wcmVzc2lvbhIbChdDT01QUkVTU0lPTl9VTlNQRUNJRklFRBAAEhQKEENPTVBSRVNTSU9OX0daSVAQARIWChJDT01QUkVTU0lPTl9TTkFQUFkQAhITCg9DT01QUkVTU0lPTl9MWjQQAxIUChBDT01QUkVTU0lPTl9aU1REEAQqOgoERWRnZRIUChBFREdFX1VOU1BFQ0lGSUVEEAASDgoKRURHRV9TVEFSVBABEgwKCEVER0VfRU5EEAIqUwoFU2NvcGUSFQoRU0NPUEVfVU5TUEVDSUZJRUQQABIPCgtTQ09QRV9UT1BJQxABEhIKDlNDT1BFX0NISUxEUkVOEAISDgoKU0NPUEVfVFJFRRADKpUBChFTdWJzY3JpcHRpb25TdGF0ZRIiCh5TVUJTQ1JJUFRJT05fU1RBVEVfVU5TUEVDSUZJRUQQABIdChlTVUJTQ1JJUFRJT05fU1RBVEVfQUNUSVZFEAESHQoZU1VCU0NSSVBUSU9OX1NUQVRFX1BBVVNFRBACEh4KGlNVQlNDUklQVElPTl9TVEFURV9FWFBJUkVEEAMqUgoFT3JkZXISFQoRT1JERVJfVU5TUEVDSUZJRUQQABITCg9PUkRFUl9QQVJUSVRJT04QARINCglPUkRFUl9LRVkQAhIOCgpPUkRFUl9OT05FEAMypQMKDUJyb2tlclNlcnZpY2USQgoHUHVibGlzaBIaLnRvd3BhdGgudjEuUHVibGlzaFJlcXVlc3QaGy50b3dwYXRoLnYxLlB1Ymxpc2hSZXNwb25zZRJGCgdQcm9kdWNlEhoudG93cGF0aC52MS5Qcm9kdWNlUmVxdWVzdBobLnRvd3BhdGgudjEuUHJvZHVjZVJlc3BvbnNlKAEwARI7CgRSZWFkEhcudG93cGF0aC52MS5SZWFkUmVxdWVzdBoYLnRvd3BhdGgudjEuUmVhZFJlc3BvbnNlMAESPAoFRmV0Y2gSGC50b3dwYXRoLnYxLkZldGNoUmVxdWVzdBoZLnRvd3BhdGgudjEuRmV0Y2hSZXNwb25zZRJMCglTdWJzY3JpYmUSHC50b3dwYXRoLnYxLlN1YnNjcmliZVJlcXVlc3QaHS50b3dwYXRoLnYxLlN1YnNjcmliZVJlc3BvbnNlKAEwARI/CgZMb2NhdGUSGS50b3dwYXRoLnYxLkxvY2F0ZVJlcXVlc3QaGi50b3dwYXRoLnYxLkxvY2F0ZVJlc3BvbnNlYgZwcm90bzM", [file_towpath_v1_error, file_towpath_v1_record]);
+  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKaAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBARISCgpyZXF1ZXN0X2lkGAUgASgJQgcKBV9hY2tzQgwKCl9wYXJ0aXRpb24iPQoPUHVibGlzaFJlc3BvbnNlEioKB3Jlc3VsdHMYASADKAsyGS50b3dwYXRoLnYxLlB1Ymxpc2hSZXN1bHQiggEKDVB1Ymxpc2hSZXN1bHQSEQoJcGFydGl0aW9uGAEgASgNEjAKCXB1Ymxpc2hlZBgCIAEoCzIbLnRvd3BhdGgudjEuUHVibGlzaGVkUmVjb3JkSAASIgoFZXJyb3IYAyABKAsyES50b3dwYXRoLnYxLkVycm9ySABCCAoGcmVzdWx0IsIBCg9QdWJsaXNoZWRSZWNvcmQSCgoCaWQYASABKAkSEwoGb2Zmc2V0GAIgASgESACIAQESFgoOYXBwZW5kX3RpbWVfbXMYAyABKAMSKgoKZHVyYWJpbGl0eRgEIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglkdXBsaWNhdGUYBSABKAgSGgoNZGVsaXZlcl9hdF9tcxgGIAEoA0gBiAEBQgkKB19vZmZzZXRCEAoOX2RlbGl2ZXJfYXRfbXMiQwoKRHVyYWJpbGl0eRIkCgdob2xkZXJzGAEgASgOMhMudG93cGF0aC52MS5Ib2xkZXJzEg8KB2ZsdXNoZWQYAiABKAgiawoOUHJvZHVjZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoBBIRCgRhY2tzGAIgASgRSACIAQESKQoHYmF0Y2hlcxgDIAMoCzIYLnRvd3BhdGgudjEuUHJvZHVjZUJhdGNoQgcKBV9hY2tzIoMCCgxQcm9kdWNlQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEiYKBWJhdGNoGAMgASgLMhcudG93cGF0aC52MS5SZWNvcmRCYXRjaBIuCghzZXF1ZW5jZRgEIAEoCzIcLnRvd3BhdGgudjEuUHJvZHVjZXJTZXF1ZW5jZRIXCg9wYXJ0aXRpb25fY291bnQYBSABKA0SLwoKY29tcHJlc3NlZBgGIAEoCzIbLnRvd3BhdGgudjEuQ29tcHJlc3NlZEJhdGNoEi8KC3RyYW5zYWN0aW9uGAcgASgLMhoudG93cGF0aC52MS5UcmFuc2FjdGlvblJlZiJQCg9Db21wcmVzc2VkQmF0Y2gSLAoLY29tcHJlc3Npb24YASABKA4yFy50b3dwYXRoLnYxLkNvbXByZXNzaW9uEg8KB2NvbnRlbnQYAiABKAwiegoQUHJvZHVjZXJTZXF1ZW5jZRITCgtwcm9kdWNlcl9pZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIWCg5maXJzdF9zZXF1ZW5jZRgDIAEoBBIZCgxyZXRyeV9hZ2VfbXMYBCABKA1IAIgBAUIPCg1fcmV0cnlfYWdlX21zIlEKD1Byb2R1Y2VSZXNwb25zZRISCgpyZXF1ZXN0X2lkGAEgASgEEioKB3Jlc3VsdHMYAiADKAsyGS50b3dwYXRoLnYxLlByb2R1Y2VSZXN1bHQipQEKDVByb2R1Y2VSZXN1bHQSLQoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2hIABIiCgVlcnJvchgCIAEoCzIRLnRvd3BhdGgudjEuRXJyb3JIABITCgZsZWFkZXIYAyABKA1IAYgBARIXCg9wYXJ0aXRpb25fY291bnQYBCABKA1CCAoGcmVzdWx0QgkKB19sZWFkZXIiqQEKDUFwcGVuZGVkQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFgoOYXBwZW5kX3RpbWVfbXMYAiABKAMSKgoKZHVyYWJpbGl0eRgDIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglpZF9wcmVmaXgYBCABKAkSLAoIZGl2ZXJ0ZWQYBSADKAsyGi50b3dwYXRoLnYxLkRpdmVydGVkUmVjb3JkIrcBCg5EaXZlcnRlZFJlY29yZBINCgVwbGFjZRgBIAEoDRIRCglkdXBsaWNhdGUYAiABKAgSCgoCaWQYAyABKAkSEQoJcGFydGl0aW9uGAQgASgNEhMKBm9mZnNldBgFIAEoBEgAiAEBEhYKDmFwcGVuZF90aW1lX21zGAYgASgDEhoKDWRlbGl2ZXJfYXRfbXMYByABKANIAYgBAUIJCgdfb2Zmc2V0QhAKDl9kZWxpdmVyX2F0X21zIokBCghQb3NpdGlvbhIgCgRlZGdlGAEgASgOMhAudG93cGF0aC52MS5FZGdlSAASEAoGb2Zmc2V0GAIgASgESAASEQoHdGltZV9tcxgDIAEoA0gAEhkKD29mZnNldF9vcl9zdGFydBgEIAEoBEgAEhUKDXByZXZpb3VzX3Rlcm0YBSABKARCBAoCYXQi7wEKC1JlYWRSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEiIKBGZyb20YAiABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhIKCnBhcnRpdGlvbnMYAyADKA0SEwoLc3RvcF9hdF9lbmQYBCABKAgSLAoHY3Vyc29ycxgFIAMoCzIbLnRvd3BhdGgudjEuUGFydGl0aW9uQ3Vyc29yEiAKBXNjb3BlGAYgASgOMhEudG93cGF0aC52MS5TY29wZRIMCgR0YWdzGAcgAygJEg4KBnJlc3VtZRgIIAEoCBIWCg5kZWxldGlvbl9jb3VudBgJIAEoDSKCAQoPUGFydGl0aW9uQ3Vyc29yEhEKCXBhcnRpdGlvbhgBIAEoDRIiCgRmcm9tGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIXCgplbmRfb2Zmc2V0GAMgASgESACIAQESEAoIdG9waWNfaWQYBCABKA1CDQoLX2VuZF9vZmZzZXQi1QEKDFJlYWRSZXNwb25zZRIrCgdiYXRjaGVzGAEgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBIrCgZvcGVuZWQYAiADKAsyGy50b3dwYXRoLnYxLk9wZW5lZFBhcnRpdGlvbhINCgVzdGFsZRgDIAEoCBIpCgZwYXNzZWQYBCADKAsyGS50b3dwYXRoLnYxLlBhc3NlZFJlY29yZHMSGQoRZGVsZXRlZF90b3BpY19pZHMYBSADKA0SFgoOZGVsZXRpb25fY291bnQYBiABKA0ifgoPT3BlbmVkUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhAKCHRvcGljX2lkGAIgASgNEhEKCXBhcnRpdGlvbhgDIAEoDRIUCgxzdGFydF9vZmZzZXQYBCABKAQSEgoKZW5kX29mZnNldBgFIAEoBBINCgVzdGFsZRgGIAEoCCJgCg1QYXNzZWRSZWNvcmRzEhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtuZXh0X29mZnNldBgDIAEoBBIVCg1wcmV2aW91c190ZXJtGAQgASgEIrkBCg5EZWxpdmVyZWRCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SEwoLYmFzZV9vZmZzZXQYAyABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBCABKAMSJgoFYmF0Y2gYBSABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQinwEKDEZldGNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SIgoEZnJvbRgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEQoJbWF4X2J5dGVzGAQgASgNEhMKC21heF9yZWNvcmRzGAUgASgNEhMKC21heF93YWl0X21zGAYgASgNEgwKBHRhZ3MYByADKAkiiwEKDUZldGNoUmVzcG9uc2USKwoHYmF0Y2hlcxgBIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCBIVCg1wcmV2aW91c190ZXJtGAUgASgEIh4KDUxvY2F0ZVJlcXVlc3QSDQoFdG9waWMYASABKAki+wEKDkxvY2F0ZVJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSDwoHbm9kZV9pZBgCIAEoDRI8CglhZGRyZXNzZXMYAyADKAsyKS50b3dwYXRoLnYxLkxvY2F0ZVJlc3BvbnNlLkFkZHJlc3Nlc0VudHJ5Eg8KB2xlYWRlcnMYBCADKA0SGQoRbWF4X21lc3NhZ2VfYnl0ZXMYBSABKA0SDQoFc3RhbGUYBiABKAgSGQoRdGFrZXNfY29tcHJlc3Npb24YByABKAgaMAoOQWRkcmVzc2VzRW50cnkSCwoDa2V5GAEgASgNEg0KBXZhbHVlGAIgASgJOgI4ASKvAgoQU3Vic2NyaWJlUmVxdWVzdBIgCgRqb2luGAEgASgLMhAudG93cGF0aC52MS5Kb2luSAASJQoDYWNrGAIgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASJgoEbmFjaxgDIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEikKB3JlbGVhc2UYBCABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABInCgZleHRlbmQYBSABKAsyFS50b3dwYXRoLnYxLkV4dGVuc2lvbkgAEiIKBWxlYXZlGAYgASgLMhEudG93cGF0aC52MS5MZWF2ZUgAEioKCXJlYWRpbmVzcxgHIAEoCzIVLnRvd3BhdGgudjEuUmVhZGluZXNzSABCBgoEa2luZCKeAQoESm9pbhINCgV0b3BpYxgBIAEoCRIUCgxzdWJzY3JpcHRpb24YAiABKAkSEwoLbWVtYmVyX25hbWUYAyABKAkSEwoLbWF4X3JlY29yZHMYBCABKA0SFgoObWF4X2RlbGl2ZXJpZXMYBSABKA0SGgoScHJldmlvdXNfbWVtYmVyX2lkGAYgASgJEhMKC3N0b3BfYXRfZW5kGAcgASgIIqYBCgpTZXR0bGVtZW50EhMKC2RlbGl2ZXJ5X2lkGAEgASgEEigKB3JlY29yZHMYAiADKAsyFy50b3dwYXRoLnYxLlJlY29yZFJhbmdlEg0KBWVycm9yGAMgASgJEhcKD2NvbmZpcm1hdGlvbl9pZBgEIAEoBBINCgViZWd1bhgFIAEoCBIVCghkZWxheV9tcxgGIAEoDUgAiAEBQgsKCV9kZWxheV9tcyIpCgtSZWNvcmRSYW5nZRINCgVzdGFydBgBIAEoDRILCgNlbmQYAiABKA0iNQoJRXh0ZW5zaW9uEhMKC2RlbGl2ZXJ5X2lkGAEgASgEEhMKC2R1cmF0aW9uX21zGAIgASgNIhwKCVJlYWRpbmVzcxIPCgdzdGFsbGVkGAEgASgIIgcKBUxlYXZlIswBChFTdWJzY3JpYmVSZXNwb25zZRIsCgptZW1iZXJzaGlwGAEgASgLMhYudG93cGF0aC52MS5NZW1iZXJzaGlwSAASKAoIZGVsaXZlcnkYAiABKAsyFC50b3dwYXRoLnYxLkRlbGl2ZXJ5SAASMAoMY29uZmlybWF0aW9uGAMgASgLMhgudG93cGF0aC52MS5Db25maXJtYXRpb25IABIkCgZyZWNhbGwYBCABKAsyEi50b3dwYXRoLnYxLlJlY2FsbEgAQgcKBWV2ZW50IqoBCgpNZW1iZXJzaGlwEhEKCW1lbWJlcl9pZBgBIAEoCRIxCgpwYXJ0aXRpb25zGAIgAygLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIsCgVzdGF0ZRgDIAEoDjIdLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uU3RhdGUSFwoPYWNrX2RlYWRsaW5lX21zGAQgASgNEg8KB3N0YWxsZWQYBSABKAgiVQoRQXNzaWduZWRQYXJ0aXRpb24SDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg0KBWVwb2NoGAMgASgEEg8KB3JlZHJpdmUYBCABKAgipQEKCERlbGl2ZXJ5EgoKAmlkGAEgASgEEisKB2JhdGNoZXMYAiADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEg8KB2F0dGVtcHQYAyABKA0SLQoGc291cmNlGAQgASgLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIgCgVvcmRlchgFIAEoDjIRLnRvd3BhdGgudjEuT3JkZXIiUQoMQ29uZmlybWF0aW9uEgoKAmlkGAEgASgEEhMKC2RlbGl2ZXJ5X2lkGAIgASgEEiAKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvciI2CgZSZWNhbGwSEwoLZGVsaXZlcnlfaWQYASABKAQSFwoPZGVhZGxpbmVfbWlzc2VkGAIgASgIKl0KB0hvbGRlcnMSFwoTSE9MREVSU19VTlNQRUNJRklFRBAAEhIKDkhPTERFUlNfTEVBREVSEAESFAoQSE9MREVSU19NQUpPUklUWRACEg8KC0hPTERFUlNfQUxMEAMqgwEKC0NvbXByZXNzaW9uEhsKF0NPTVBSRVNTSU9OX1VOU1BFQ0lGSUVEEAASFAoQQ09NUFJFU1NJT05fR1pJUBABEhYKEkNPTVBSRVNTSU9OX1NOQVBQWRACEhMKD0NPTVBSRVNTSU9OX0xaNBADEhQKEENPTVBSRVNTSU9OX1pTVEQQBCo6CgRFZGdlEhQKEEVER0VfVU5TUEVDSUZJRUQQABIOCgpFREdFX1NUQVJUEAESDAoIRURHRV9FTkQQAipTCgVTY29wZRIVChFTQ09QRV9VTlNQRUNJRklFRBAAEg8KC1NDT1BFX1RPUElDEAESEgoOU0NPUEVfQ0hJTERSRU4QAhIOCgpTQ09QRV9UUkVFEAMqlQEKEVN1YnNjcmlwdGlvblN0YXRlEiIKHlNVQlNDUklQVElPTl9TVEFURV9VTlNQRUNJRklFRBAAEh0KGVNVQlNDUklQVElPTl9TVEFURV9BQ1RJVkUQARIdChlTVUJTQ1JJUFRJT05fU1RBVEVfUEFVU0VEEAISHgoaU1VCU0NSSVBUSU9OX1NUQVRFX0VYUElSRUQQAypSCgVPcmRlchIVChFPUkRFUl9VTlNQRUNJRklFRBAAEhMKD09SREVSX1BBUlRJVElPThABEg0KCU9SREVSX0tFWRACEg4KCk9SREVSX05PTkUQAzLmBAoNQnJva2VyU2VydmljZRJCCgdQdWJsaXNoEhoudG93cGF0aC52MS5QdWJsaXNoUmVxdWVzdBobLnRvd3BhdGgudjEuUHVibGlzaFJlc3BvbnNlEkYKB1Byb2R1Y2USGi50b3dwYXRoLnYxLlByb2R1Y2VSZXF1ZXN0GhsudG93cGF0aC52MS5Qcm9kdWNlUmVzcG9uc2UoATABEjsKBFJlYWQSFy50b3dwYXRoLnYxLlJlYWRSZXF1ZXN0GhgudG93cGF0aC52MS5SZWFkUmVzcG9uc2UwARI8CgVGZXRjaBIYLnRvd3BhdGgudjEuRmV0Y2hSZXF1ZXN0GhkudG93cGF0aC52MS5GZXRjaFJlc3BvbnNlEkwKCVN1YnNjcmliZRIcLnRvd3BhdGgudjEuU3Vic2NyaWJlUmVxdWVzdBodLnRvd3BhdGgudjEuU3Vic2NyaWJlUmVzcG9uc2UoATABEj8KBkxvY2F0ZRIZLnRvd3BhdGgudjEuTG9jYXRlUmVxdWVzdBoaLnRvd3BhdGgudjEuTG9jYXRlUmVzcG9uc2USXQoQSW5pdFRyYW5zYWN0aW9ucxIjLnRvd3BhdGgudjEuSW5pdFRyYW5zYWN0aW9uc1JlcXVlc3QaJC50b3dwYXRoLnYxLkluaXRUcmFuc2FjdGlvbnNSZXNwb25zZRJgChFDb21taXRUcmFuc2FjdGlvbhIkLnRvd3BhdGgudjEuQ29tbWl0VHJhbnNhY3Rpb25SZXF1ZXN0GiUudG93cGF0aC52MS5Db21taXRUcmFuc2FjdGlvblJlc3BvbnNlYgZwcm90bzM", [file_towpath_v1_error, file_towpath_v1_record, file_towpath_v1_transaction]);
 
 /**
  * Records for one topic. The broker retries through a failover until the deadline, for at most 30 seconds.
@@ -147,7 +149,7 @@ export type PublishedRecord = Message<"towpath.v1.PublishedRecord"> & {
   id: string;
 
   /**
-   * The record's offset in its partition. Always set.
+   * The record's offset in its partition. Absent for a record that was scheduled.
    *
    * @generated from field: optional uint64 offset = 2;
    */
@@ -166,6 +168,20 @@ export type PublishedRecord = Message<"towpath.v1.PublishedRecord"> & {
    * @generated from field: towpath.v1.Durability durability = 4;
    */
   durability?: Durability | undefined;
+
+  /**
+   * True if an earlier record had its idempotency key. The result, with its partition, is then that record's.
+   *
+   * @generated from field: bool duplicate = 5;
+   */
+  duplicate: boolean;
+
+  /**
+   * For a record that was scheduled: when it enters the topic, in milliseconds since the Unix epoch.
+   *
+   * @generated from field: optional int64 deliver_at_ms = 6;
+   */
+  deliverAtMs?: bigint | undefined;
 };
 
 /**
@@ -288,6 +304,13 @@ export type ProduceBatch = Message<"towpath.v1.ProduceBatch"> & {
    * @generated from field: towpath.v1.CompressedBatch compressed = 6;
    */
   compressed?: CompressedBatch | undefined;
+
+  /**
+   * Makes the batch a part of a transaction. That takes a sequence, and acks -1. Default: none.
+   *
+   * @generated from field: towpath.v1.TransactionRef transaction = 7;
+   */
+  transaction?: TransactionRef | undefined;
 };
 
 /**
@@ -454,7 +477,7 @@ export const ProduceResultSchema: GenMessage<ProduceResult> = /*@__PURE__*/
  */
 export type AppendedBatch = Message<"towpath.v1.AppendedBatch"> & {
   /**
-   * The first record's offset. The others follow without gaps.
+   * The first record's offset. The others follow without gaps. Those that were diverted take none.
    *
    * @generated from field: uint64 base_offset = 1;
    */
@@ -480,6 +503,13 @@ export type AppendedBatch = Message<"towpath.v1.AppendedBatch"> & {
    * @generated from field: string id_prefix = 4;
    */
   idPrefix: string;
+
+  /**
+   * The records that were not appended, in order.
+   *
+   * @generated from field: repeated towpath.v1.DivertedRecord diverted = 5;
+   */
+  diverted: DivertedRecord[];
 };
 
 /**
@@ -488,6 +518,69 @@ export type AppendedBatch = Message<"towpath.v1.AppendedBatch"> & {
  */
 export const AppendedBatchSchema: GenMessage<AppendedBatch> = /*@__PURE__*/
   messageDesc(file_towpath_v1_broker, 11);
+
+/**
+ * A record that was scheduled, or was a duplicate.
+ *
+ * @generated from message towpath.v1.DivertedRecord
+ */
+export type DivertedRecord = Message<"towpath.v1.DivertedRecord"> & {
+  /**
+   * Its place in the batch, from 0.
+   *
+   * @generated from field: uint32 place = 1;
+   */
+  place: number;
+
+  /**
+   * As in `PublishedRecord`, like the fields below.
+   *
+   * @generated from field: bool duplicate = 2;
+   */
+  duplicate: boolean;
+
+  /**
+   * The message id.
+   *
+   * @generated from field: string id = 3;
+   */
+  id: string;
+
+  /**
+   * The partition.
+   *
+   * @generated from field: uint32 partition = 4;
+   */
+  partition: number;
+
+  /**
+   * The offset, unless it was scheduled.
+   *
+   * @generated from field: optional uint64 offset = 5;
+   */
+  offset?: bigint | undefined;
+
+  /**
+   * When the broker took it.
+   *
+   * @generated from field: int64 append_time_ms = 6;
+   */
+  appendTimeMs: bigint;
+
+  /**
+   * When it is due, if it was scheduled.
+   *
+   * @generated from field: optional int64 deliver_at_ms = 7;
+   */
+  deliverAtMs?: bigint | undefined;
+};
+
+/**
+ * Describes the message towpath.v1.DivertedRecord.
+ * Use `create(DivertedRecordSchema)` to create a new message.
+ */
+export const DivertedRecordSchema: GenMessage<DivertedRecord> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 12);
 
 /**
  * A place in a partition.
@@ -548,7 +641,7 @@ export type Position = Message<"towpath.v1.Position"> & {
  * Use `create(PositionSchema)` to create a new message.
  */
 export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 12);
+  messageDesc(file_towpath_v1_broker, 13);
 
 /**
  * What to read. The node reads its own replica where it has one.
@@ -629,7 +722,7 @@ export type ReadRequest = Message<"towpath.v1.ReadRequest"> & {
  * Use `create(ReadRequestSchema)` to create a new message.
  */
 export const ReadRequestSchema: GenMessage<ReadRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 13);
+  messageDesc(file_towpath_v1_broker, 14);
 
 /**
  * Where a read stands in one partition.
@@ -671,7 +764,7 @@ export type PartitionCursor = Message<"towpath.v1.PartitionCursor"> & {
  * Use `create(PartitionCursorSchema)` to create a new message.
  */
 export const PartitionCursorSchema: GenMessage<PartitionCursor> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 14);
+  messageDesc(file_towpath_v1_broker, 15);
 
 /**
  * The next part of a read. It stays under 4 MiB unless a single record is larger. To keep cursors, apply
@@ -688,7 +781,8 @@ export type ReadResponse = Message<"towpath.v1.ReadResponse"> & {
   batches: DeliveredBatch[];
 
   /**
-   * Sent once for each partition, before its records. The first response has all that the read begins with.
+   * Sent for each partition before its records, and again if compaction moves the end that the read stops at. The first
+   * response has all that the read begins with.
    *
    * @generated from field: repeated towpath.v1.OpenedPartition opened = 2;
    */
@@ -703,7 +797,7 @@ export type ReadResponse = Message<"towpath.v1.ReadResponse"> & {
   stale: boolean;
 
   /**
-   * With `tags`: the partitions in which the read has moved past records that it left out.
+   * The partitions in which the read has moved past offsets that have no record, or none with its `tags`.
    *
    * @generated from field: repeated towpath.v1.PassedRecords passed = 4;
    */
@@ -729,7 +823,7 @@ export type ReadResponse = Message<"towpath.v1.ReadResponse"> & {
  * Use `create(ReadResponseSchema)` to create a new message.
  */
 export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 15);
+  messageDesc(file_towpath_v1_broker, 16);
 
 /**
  * A partition that a read has taken in.
@@ -785,10 +879,10 @@ export type OpenedPartition = Message<"towpath.v1.OpenedPartition"> & {
  * Use `create(OpenedPartitionSchema)` to create a new message.
  */
 export const OpenedPartitionSchema: GenMessage<OpenedPartition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 16);
+  messageDesc(file_towpath_v1_broker, 17);
 
 /**
- * How far a filtered read has come in one partition, beyond the last record that it delivered.
+ * How far a read has come in one partition, beyond the last record that it delivered.
  *
  * @generated from message towpath.v1.PassedRecords
  */
@@ -827,7 +921,7 @@ export type PassedRecords = Message<"towpath.v1.PassedRecords"> & {
  * Use `create(PassedRecordsSchema)` to create a new message.
  */
 export const PassedRecordsSchema: GenMessage<PassedRecords> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 17);
+  messageDesc(file_towpath_v1_broker, 18);
 
 /**
  * Committed records from one partition, all with one append time.
@@ -897,7 +991,7 @@ export type DeliveredBatch = Message<"towpath.v1.DeliveredBatch"> & {
  * Use `create(DeliveredBatchSchema)` to create a new message.
  */
 export const DeliveredBatchSchema: GenMessage<DeliveredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 18);
+  messageDesc(file_towpath_v1_broker, 19);
 
 /**
  * What to fetch.
@@ -962,7 +1056,7 @@ export type FetchRequest = Message<"towpath.v1.FetchRequest"> & {
  * Use `create(FetchRequestSchema)` to create a new message.
  */
 export const FetchRequestSchema: GenMessage<FetchRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 19);
+  messageDesc(file_towpath_v1_broker, 20);
 
 /**
  * The records that were fetched.
@@ -1011,7 +1105,7 @@ export type FetchResponse = Message<"towpath.v1.FetchResponse"> & {
  * Use `create(FetchResponseSchema)` to create a new message.
  */
 export const FetchResponseSchema: GenMessage<FetchResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 20);
+  messageDesc(file_towpath_v1_broker, 21);
 
 /**
  * What to locate.
@@ -1032,7 +1126,7 @@ export type LocateRequest = Message<"towpath.v1.LocateRequest"> & {
  * Use `create(LocateRequestSchema)` to create a new message.
  */
 export const LocateRequestSchema: GenMessage<LocateRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 21);
+  messageDesc(file_towpath_v1_broker, 22);
 
 /**
  * Hints for routing. A wrong hint costs one hop, never a record.
@@ -1083,7 +1177,7 @@ export type LocateResponse = Message<"towpath.v1.LocateResponse"> & {
   stale: boolean;
 
   /**
-   * Whether every node takes a `CompressedBatch`, which needs feature level 2.
+   * Whether every node takes a `CompressedBatch`, a record's idempotency key and its time to deliver. They need feature level 2.
    *
    * @generated from field: bool takes_compression = 7;
    */
@@ -1095,7 +1189,7 @@ export type LocateResponse = Message<"towpath.v1.LocateResponse"> & {
  * Use `create(LocateResponseSchema)` to create a new message.
  */
 export const LocateResponseSchema: GenMessage<LocateResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 22);
+  messageDesc(file_towpath_v1_broker, 23);
 
 /**
  * What a member says. The first request is a join. A stream that ends without a leave counts as a crash.
@@ -1172,7 +1266,7 @@ export type SubscribeRequest = Message<"towpath.v1.SubscribeRequest"> & {
  * Use `create(SubscribeRequestSchema)` to create a new message.
  */
 export const SubscribeRequestSchema: GenMessage<SubscribeRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 23);
+  messageDesc(file_towpath_v1_broker, 24);
 
 /**
  * The subscription to join, and how much the member takes at a time.
@@ -1238,7 +1332,7 @@ export type Join = Message<"towpath.v1.Join"> & {
  * Use `create(JoinSchema)` to create a new message.
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 24);
+  messageDesc(file_towpath_v1_broker, 25);
 
 /**
  * Some or all of one delivery's records. Any settlement also restarts the delivery's deadline.
@@ -1281,6 +1375,14 @@ export type Settlement = Message<"towpath.v1.Settlement"> & {
    * @generated from field: bool begun = 5;
    */
   begun: boolean;
+
+  /**
+   * With a nack: the records wait this many milliseconds, at most 7 days, in place of the subscription's own delay.
+   * It is an attempt for each of them, of which there may be 1,000. Default: by the subscription.
+   *
+   * @generated from field: optional uint32 delay_ms = 6;
+   */
+  delayMs?: number | undefined;
 };
 
 /**
@@ -1288,7 +1390,7 @@ export type Settlement = Message<"towpath.v1.Settlement"> & {
  * Use `create(SettlementSchema)` to create a new message.
  */
 export const SettlementSchema: GenMessage<Settlement> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 25);
+  messageDesc(file_towpath_v1_broker, 26);
 
 /**
  * A run of a delivery's records, which count from 0 through all its batches.
@@ -1316,7 +1418,7 @@ export type RecordRange = Message<"towpath.v1.RecordRange"> & {
  * Use `create(RecordRangeSchema)` to create a new message.
  */
 export const RecordRangeSchema: GenMessage<RecordRange> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 26);
+  messageDesc(file_towpath_v1_broker, 27);
 
 /**
  * More time for one delivery.
@@ -1345,7 +1447,7 @@ export type Extension = Message<"towpath.v1.Extension"> & {
  * Use `create(ExtensionSchema)` to create a new message.
  */
 export const ExtensionSchema: GenMessage<Extension> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 27);
+  messageDesc(file_towpath_v1_broker, 28);
 
 /**
  * A member that misses a deadline is stalled without saying so, until it settles that delivery after all
@@ -1367,7 +1469,7 @@ export type Readiness = Message<"towpath.v1.Readiness"> & {
  * Use `create(ReadinessSchema)` to create a new message.
  */
 export const ReadinessSchema: GenMessage<Readiness> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 28);
+  messageDesc(file_towpath_v1_broker, 29);
 
 /**
  * The member goes, and is charged nothing. Before that, it should release with `begun` what it has begun.
@@ -1382,7 +1484,7 @@ export type Leave = Message<"towpath.v1.Leave"> & {
  * Use `create(LeaveSchema)` to create a new message.
  */
 export const LeaveSchema: GenMessage<Leave> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 29);
+  messageDesc(file_towpath_v1_broker, 30);
 
 /**
  * What the broker tells a member. A client ignores an event that it does not know.
@@ -1435,7 +1537,7 @@ export type SubscribeResponse = Message<"towpath.v1.SubscribeResponse"> & {
  * Use `create(SubscribeResponseSchema)` to create a new message.
  */
 export const SubscribeResponseSchema: GenMessage<SubscribeResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 30);
+  messageDesc(file_towpath_v1_broker, 31);
 
 /**
  * A member's place in its group.
@@ -1484,7 +1586,7 @@ export type Membership = Message<"towpath.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 31);
+  messageDesc(file_towpath_v1_broker, 32);
 
 /**
  * A partition that a member owns.
@@ -1526,7 +1628,7 @@ export type AssignedPartition = Message<"towpath.v1.AssignedPartition"> & {
  * Use `create(AssignedPartitionSchema)` to create a new message.
  */
 export const AssignedPartitionSchema: GenMessage<AssignedPartition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 32);
+  messageDesc(file_towpath_v1_broker, 33);
 
 /**
  * Records that a member holds until it settles them. It stays under 4 MiB unless a single record is larger.
@@ -1575,7 +1677,7 @@ export type Delivery = Message<"towpath.v1.Delivery"> & {
  * Use `create(DeliverySchema)` to create a new message.
  */
 export const DeliverySchema: GenMessage<Delivery> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 33);
+  messageDesc(file_towpath_v1_broker, 34);
 
 /**
  * The outcome of a settlement.
@@ -1610,7 +1712,7 @@ export type Confirmation = Message<"towpath.v1.Confirmation"> & {
  * Use `create(ConfirmationSchema)` to create a new message.
  */
 export const ConfirmationSchema: GenMessage<Confirmation> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 34);
+  messageDesc(file_towpath_v1_broker, 35);
 
 /**
  * The member no longer holds a delivery. What it had not settled is delivered again, to it or to another.
@@ -1639,7 +1741,7 @@ export type Recall = Message<"towpath.v1.Recall"> & {
  * Use `create(RecallSchema)` to create a new message.
  */
 export const RecallSchema: GenMessage<Recall> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_broker, 35);
+  messageDesc(file_towpath_v1_broker, 36);
 
 /**
  * The replicas that hold a write.
@@ -1751,7 +1853,7 @@ export enum Edge {
   START = 1,
 
   /**
-   * The next record to be committed.
+   * The next record to be committed, or else the first of a transaction that is still open.
    *
    * @generated from enum value: EDGE_END = 2;
    */
@@ -1952,6 +2054,26 @@ export const BrokerService: GenService<{
     methodKind: "unary";
     input: typeof LocateRequestSchema;
     output: typeof LocateResponseSchema;
+  },
+  /**
+   * Readies a producer for transactions, and aborts the one that is open under its transactional id.
+   *
+   * @generated from rpc towpath.v1.BrokerService.InitTransactions
+   */
+  initTransactions: {
+    methodKind: "unary";
+    input: typeof InitTransactionsRequestSchema;
+    output: typeof InitTransactionsResponseSchema;
+  },
+  /**
+   * Fails with `TRANSACTION_ABORTED` if the transaction has timed out.
+   *
+   * @generated from rpc towpath.v1.BrokerService.CommitTransaction
+   */
+  commitTransaction: {
+    methodKind: "unary";
+    input: typeof CommitTransactionRequestSchema;
+    output: typeof CommitTransactionResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_towpath_v1_broker, 0);

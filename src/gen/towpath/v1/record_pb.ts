@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/record.proto.
  */
 export const file_towpath_v1_record: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL3JlY29yZC5wcm90bxIKdG93cGF0aC52MSLvAQoGUmVjb3JkEhAKA2tleRgBIAEoDEgAiAEBEhIKBXZhbHVlGAIgASgMSAGIAQESIwoHaGVhZGVycxgDIAMoCzISLnRvd3BhdGgudjEuSGVhZGVyEgwKBHRhZ3MYBCADKAkSGQoMdGltZXN0YW1wX21zGAUgASgDSAKIAQESKgoIb25seV9mb3IYBiABKA4yGC50b3dwYXRoLnYxLkRlbGl2ZXJ5VHlwZRIiCgZvcmlnaW4YByABKAsyEi50b3dwYXRoLnYxLk9yaWdpbkIGCgRfa2V5QggKBl92YWx1ZUIPCg1fdGltZXN0YW1wX21zIiMKBk9yaWdpbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCSI2CgZIZWFkZXISDAoEbmFtZRgBIAEoCRINCgV2YWx1ZRgCIAEoDBIPCgdpc19udWxsGAMgASgIIjIKC1JlY29yZEJhdGNoEiMKB3JlY29yZHMYASADKAsyEi50b3dwYXRoLnYxLlJlY29yZCqOAQoMRGVsaXZlcnlUeXBlEh0KGURFTElWRVJZX1RZUEVfVU5TUEVDSUZJRUQQABIWChJERUxJVkVSWV9UWVBFX1BVTEwQARIWChJERUxJVkVSWV9UWVBFX0hUVFAQAhIXChNERUxJVkVSWV9UWVBFX1RPUElDEAMSFgoSREVMSVZFUllfVFlQRV9NQUlMEARiBnByb3RvMw");
+  fileDesc("Chd0b3dwYXRoL3YxL3JlY29yZC5wcm90bxIKdG93cGF0aC52MSK2AgoGUmVjb3JkEhAKA2tleRgBIAEoDEgAiAEBEhIKBXZhbHVlGAIgASgMSAGIAQESIwoHaGVhZGVycxgDIAMoCzISLnRvd3BhdGgudjEuSGVhZGVyEgwKBHRhZ3MYBCADKAkSGQoMdGltZXN0YW1wX21zGAUgASgDSAKIAQESKgoIb25seV9mb3IYBiABKA4yGC50b3dwYXRoLnYxLkRlbGl2ZXJ5VHlwZRIiCgZvcmlnaW4YByABKAsyEi50b3dwYXRoLnYxLk9yaWdpbhIXCg9pZGVtcG90ZW5jeV9rZXkYCCABKAkSGgoNZGVsaXZlcl9hdF9tcxgJIAEoA0gDiAEBQgYKBF9rZXlCCAoGX3ZhbHVlQg8KDV90aW1lc3RhbXBfbXNCEAoOX2RlbGl2ZXJfYXRfbXMiIwoGT3JpZ2luEgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJIjYKBkhlYWRlchIMCgRuYW1lGAEgASgJEg0KBXZhbHVlGAIgASgMEg8KB2lzX251bGwYAyABKAgiMgoLUmVjb3JkQmF0Y2gSIwoHcmVjb3JkcxgBIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkKo4BCgxEZWxpdmVyeVR5cGUSHQoZREVMSVZFUllfVFlQRV9VTlNQRUNJRklFRBAAEhYKEkRFTElWRVJZX1RZUEVfUFVMTBABEhYKEkRFTElWRVJZX1RZUEVfSFRUUBACEhcKE0RFTElWRVJZX1RZUEVfVE9QSUMQAxIWChJERUxJVkVSWV9UWVBFX01BSUwQBGIGcHJvdG8z");
 
 /**
  * One message in a topic. Its size is the bytes of its key, value, headers and tags.
@@ -26,7 +26,7 @@ export type Record = Message<"towpath.v1.Record"> & {
   key?: Uint8Array | undefined;
 
   /**
-   * The body. Absent differs from empty.
+   * The body. Absent differs from empty, and in a compacted topic it deletes the key.
    *
    * @generated from field: optional bytes value = 2;
    */
@@ -66,6 +66,22 @@ export type Record = Message<"towpath.v1.Record"> & {
    * @generated from field: towpath.v1.Origin origin = 7;
    */
   origin?: Origin | undefined;
+
+  /**
+   * At most 256 bytes. Within the topic's dedupe window, a later record with the same one is not written, and gets
+   * this one's result. It is not stored with the record. Default: none.
+   *
+   * @generated from field: string idempotency_key = 8;
+   */
+  idempotencyKey: string;
+
+  /**
+   * Keeps the record out of its topic until this time, in milliseconds since the Unix epoch, which is at most a year
+   * ahead. It is not stored with the record. Default: now.
+   *
+   * @generated from field: optional int64 deliver_at_ms = 9;
+   */
+  deliverAtMs?: bigint | undefined;
 };
 
 /**

@@ -10,6 +10,8 @@ import type { MetadataSnapshot } from "./metadata_pb.js";
 import { file_towpath_internal_v1_metadata } from "./metadata_pb.js";
 import type { ConsumerGroupChange, ProgressChange } from "./partition_pb.js";
 import { file_towpath_internal_v1_partition } from "./partition_pb.js";
+import type { Row } from "./table_pb.js";
+import { file_towpath_internal_v1_table } from "./table_pb.js";
 import type { BackupBatch, ExportedTopic, PartitionExtent } from "../../v1/backup_pb.js";
 import { file_towpath_v1_backup } from "../../v1/backup_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -18,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/backup.proto.
  */
 export const file_towpath_internal_v1_backup: GenFile = /*@__PURE__*/
-  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL2JhY2t1cC5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCgdDYXRhbG9nEg8KB3ZlcnNpb24YASABKA0SNwoIbWV0YWRhdGEYAiABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLk1ldGFkYXRhU25hcHNob3QinAEKCkN1cnNvclBhZ2USDwoHdmVyc2lvbhgBIAEoDRI6Cg1zdWJzY3JpcHRpb25zGAIgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRJBCg9jb25zdW1lcl9ncm91cHMYAyADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2UiNgoKUmVjb3JkUGFnZRIoCgdiYXRjaGVzGAEgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaCL8AQoITWFuaWZlc3QSEQoJYmFja3VwX2lkGAEgASgJEhIKCmNsdXN0ZXJfaWQYAiABKAkSFgoOY3JlYXRlX3RpbWVfbXMYAyABKAMSMAoHY2F0YWxvZxgEIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQmFja3VwRmlsZRIpCgZ0b3BpY3MYBSADKAsyGS50b3dwYXRoLnYxLkV4cG9ydGVkVG9waWMSGgoSc3Vic2NyaXB0aW9uX2NvdW50GAYgASgNEjgKCnBhcnRpdGlvbnMYByADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLkJhY2t1cFBhcnRpdGlvbiLDAQoPQmFja3VwUGFydGl0aW9uEisKBmV4dGVudBgBIAEoCzIbLnRvd3BhdGgudjEuUGFydGl0aW9uRXh0ZW50EjAKB2N1cnNvcnMYAiABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkJhY2t1cEZpbGUSMAoHcmVjb3JkcxgDIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQmFja3VwRmlsZRIfChdsb3N0X3RvX3JldGVudGlvbl9jb3VudBgEIAEoBCI4CgpCYWNrdXBGaWxlEgwKBG5hbWUYASABKAkSDAoEc2l6ZRgCIAEoBBIOCgZzaGEyNTYYAyABKAxiBnByb3RvMw", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_v1_backup]);
+  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL2JhY2t1cC5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCgdDYXRhbG9nEg8KB3ZlcnNpb24YASABKA0SNwoIbWV0YWRhdGEYAiABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLk1ldGFkYXRhU25hcHNob3QixAEKCkN1cnNvclBhZ2USDwoHdmVyc2lvbhgBIAEoDRI6Cg1zdWJzY3JpcHRpb25zGAIgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRJBCg9jb25zdW1lcl9ncm91cHMYAyADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2USJgoEcm93cxgEIAMoCzIYLnRvd3BhdGguaW50ZXJuYWwudjEuUm93IjYKClJlY29yZFBhZ2USKAoHYmF0Y2hlcxgBIAMoCzIXLnRvd3BhdGgudjEuQmFja3VwQmF0Y2gi/AEKCE1hbmlmZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRISCgpjbHVzdGVyX2lkGAIgASgJEhYKDmNyZWF0ZV90aW1lX21zGAMgASgDEjAKB2NhdGFsb2cYBCABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkJhY2t1cEZpbGUSKQoGdG9waWNzGAUgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljEhoKEnN1YnNjcmlwdGlvbl9jb3VudBgGIAEoDRI4CgpwYXJ0aXRpb25zGAcgAygLMiQudG93cGF0aC5pbnRlcm5hbC52MS5CYWNrdXBQYXJ0aXRpb24iiAIKD0JhY2t1cFBhcnRpdGlvbhIrCgZleHRlbnQYASABKAsyGy50b3dwYXRoLnYxLlBhcnRpdGlvbkV4dGVudBIwCgdjdXJzb3JzGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5CYWNrdXBGaWxlEjAKB3JlY29yZHMYAyABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkJhY2t1cEZpbGUSHwoXbG9zdF90b19yZXRlbnRpb25fY291bnQYBCABKAQSLQoEa2V5cxgFIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQmFja3VwRmlsZRIUCgxhYnNlbnRfY291bnQYBiABKAQiOAoKQmFja3VwRmlsZRIMCgRuYW1lGAEgASgJEgwKBHNpemUYAiABKAQSDgoGc2hhMjU2GAMgASgMYgZwcm90bzM", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_table, file_towpath_v1_backup]);
 
 /**
  * @generated from message towpath.internal.v1.Catalog
@@ -70,6 +72,13 @@ export type CursorPage = Message<"towpath.internal.v1.CursorPage"> & {
    * @generated from field: repeated towpath.internal.v1.ConsumerGroupChange consumer_groups = 3;
    */
   consumerGroups: ConsumerGroupChange[];
+
+  /**
+   * Of the partition's table, in order.
+   *
+   * @generated from field: repeated towpath.internal.v1.Row rows = 4;
+   */
+  rows: Row[];
 };
 
 /**
@@ -172,6 +181,18 @@ export type BackupPartition = Message<"towpath.internal.v1.BackupPartition"> & {
    * @generated from field: uint64 lost_to_retention_count = 4;
    */
   lostToRetentionCount: bigint;
+
+  /**
+   * @generated from field: towpath.internal.v1.BackupFile keys = 5;
+   */
+  keys?: BackupFile | undefined;
+
+  /**
+   * Offsets within the extent that have no record.
+   *
+   * @generated from field: uint64 absent_count = 6;
+   */
+  absentCount: bigint;
 };
 
 /**

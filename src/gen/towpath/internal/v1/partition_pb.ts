@@ -6,13 +6,17 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { TableSummary } from "./table_pb.js";
+import { file_towpath_internal_v1_table } from "./table_pb.js";
+import type { Opening, StoredTransaction } from "./transaction_pb.js";
+import { file_towpath_internal_v1_transaction } from "./transaction_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLOAwoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IABI8Cg5wcm9ncmVzc19iYXRjaBgHIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NCYXRjaEgAEkIKDmNvbnN1bWVyX2dyb3VwGAggASgLMigudG93cGF0aC5pbnRlcm5hbC52MS5Db25zdW1lckdyb3VwQ2hhbmdlSAASFwoNZGVsZXRlX2JlZm9yZRgJIAEoBEgAQggKBmNoYW5nZSLlAQoTQ29uc3VtZXJHcm91cENoYW5nZRIMCgRuYW1lGAEgASgJEhAKCG93bmVyX2lkGAIgASgNEg8KB3RpbWVfbXMYAyABKAMSOQoKZ2VuZXJhdGlvbhgEIAEoCzIlLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkR2VuZXJhdGlvbhI1CgdvZmZzZXRzGAUgAygLMiQudG93cGF0aC5pbnRlcm5hbC52MS5Db21taXR0ZWRPZmZzZXQSGgoScmVtb3ZlZF9wYXJ0aXRpb25zGAYgAygEEg8KB2RlbGV0ZXMYByABKAgiXAoPQ29tbWl0dGVkT2Zmc2V0EhEKCXBhcnRpdGlvbhgBIAEoBBIOCgZvZmZzZXQYAiABKBISFAoMbGVhZGVyX2Vwb2NoGAMgASgREhAKCG1ldGFkYXRhGAQgASgJIpIBChBTdG9yZWRHZW5lcmF0aW9uEg4KBm51bWJlchgBIAEoBRIVCg1wcm90b2NvbF90eXBlGAIgASgJEhAKCHByb3RvY29sGAMgASgJEhEKCWxlYWRlcl9pZBgEIAEoCRIyCgdtZW1iZXJzGAUgAygLMiEudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRNZW1iZXIi8gEKDFN0b3JlZE1lbWJlchIKCgJpZBgBIAEoCRIYCgtpbnN0YW5jZV9pZBgCIAEoCUgAiAEBEhEKCWNsaWVudF9pZBgDIAEoCRITCgtjbGllbnRfaG9zdBgEIAEoCRIaChJzZXNzaW9uX3RpbWVvdXRfbXMYBSABKA0SHAoUcmViYWxhbmNlX3RpbWVvdXRfbXMYBiABKA0SNgoJcHJvdG9jb2xzGAcgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5NZW1iZXJQcm90b2NvbBISCgphc3NpZ25tZW50GAggASgMQg4KDF9pbnN0YW5jZV9pZCIwCg5NZW1iZXJQcm90b2NvbBIMCgRuYW1lGAEgASgJEhAKCG1ldGFkYXRhGAIgASgMIi4KCE5vbmNlUnVuEhMKC2Zyb21fb2Zmc2V0GAEgASgEEg0KBW5vbmNlGAIgASgJIoQBCgtGb3J3YXJkTWFyaxIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SFAoMc291cmNlX2dyb3VwGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSDAoEdGVybRgEIAEoBBIOCgZvZmZzZXQYBSABKAQSFAoMcmVzZXRfbnVtYmVyGAYgASgNIo0CCg5Qcm9ncmVzc0NoYW5nZRIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SDgoGcmVzZXRzGAIgASgIEg8KB3NldHRsZWQYAyADKAQSMQoHcmV0cmllcxgEIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUmV0cnkSEwoLc2Vla19udW1iZXIYBSABKA0SDQoFZXBvY2gYBiABKAQSGAoQcXVhcmFudGluZV9iZWxvdxgHIAEoBBIVCg1kZWFkX2xldHRlcmVkGAggASgEEg4KBm1pc3NlZBgJIAEoBBITCgtoYW5kZWRfYmFjaxgKIAMoBBIUCgxyZXNldF9udW1iZXIYCyABKA0idAoNUHJvZ3Jlc3NCYXRjaBI0CgdjaGFuZ2VzGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRItCgRydW5zGAIgAygLMh8udG93cGF0aC5pbnRlcm5hbC52MS5TZXR0bGVkUnVuIkQKClNldHRsZWRSdW4SDQoFc3RhcnQYASABKAQSDQoFY291bnQYAiABKAQSGAoQc3Vic2NyaXB0aW9uX2lkcxgDIAMoDSJ7CgtTdG9yZWRSZXRyeRIOCgZvZmZzZXQYASABKAQSEAoIYXR0ZW1wdHMYAiABKA0SEwoLZHVlX3RpbWVfbXMYAyABKAMSDQoFZXJyb3IYBCABKAkSEAoIZGVsYXlfbXMYBSABKA0SFAoMaXNfZXhjbHVzaXZlGAYgASgIIp0BCg1Xcml0ZVNldHRpbmdzEhAKCHJldmlzaW9uGAEgASgNEhIKCnN5bmNfZmx1c2gYAiABKAgSGAoQc3luY19yZXBsaWNhdGlvbhgDIAEoCBIZChFtYXhfbWVzc2FnZV9ieXRlcxgEIAEoDRIYChBzZW5zaXRpdmVfZmllbGRzGAUgAygJEhcKD3BhcnRpdGlvbl9jb3VudBgGIAEoDSLwAwoRUGFydGl0aW9uU25hcHNob3QSGwoTbGFzdF9hcHBlbmRfdGltZV9tcxgBIAEoAxI0CghzZXR0aW5ncxgCIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5ncxI9Cglwcm9kdWNlcnMYAyABKAsyKi50b3dwYXRoLmludGVybmFsLnYxLlByb2R1Y2VyVGFibGVTbmFwc2hvdBI6Cg1zdWJzY3JpcHRpb25zGAQgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRIYChBoYXNfcmVzdHJpY3Rpb25zGAUgASgIEjMKCWZvcndhcmRlZBgGIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSNAoKZm9yd2FyZGluZxgHIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmsSLQoGbm9uY2VzGAggAygLMh0udG93cGF0aC5pbnRlcm5hbC52MS5Ob25jZVJ1bhJBCg9jb25zdW1lcl9ncm91cHMYCSADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2USFgoOZGVsZXRlZF9iZWZvcmUYCiABKAQibQoVUHJvZHVjZXJUYWJsZVNuYXBzaG90EjYKCXByb2R1Y2VycxgBIAMoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkUHJvZHVjZXISHAoUZm9yZ290dGVuX3Rocm91Z2hfbXMYAiABKAMiXgoOU3RvcmVkUHJvZHVjZXISCgoCaWQYASABKAYSDQoFZXBvY2gYAiABKA0SMQoHYmF0Y2hlcxgDIAMoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkQmF0Y2gihgEKC1N0b3JlZEJhdGNoEhYKDmZpcnN0X3NlcXVlbmNlGAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRINCgVpbmRleBgDIAEoBBITCgtiYXNlX29mZnNldBgEIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgFIAEoAxINCgVmbHVzaBgGIAEoCGIGcHJvdG8z");
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLqBAoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IABI8Cg5wcm9ncmVzc19iYXRjaBgHIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NCYXRjaEgAEkIKDmNvbnN1bWVyX2dyb3VwGAggASgLMigudG93cGF0aC5pbnRlcm5hbC52MS5Db25zdW1lckdyb3VwQ2hhbmdlSAASFwoNZGVsZXRlX2JlZm9yZRgJIAEoBEgAEjgKCWNvbXBhY3RlZBgKIAEoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuQ29tcGFjdGlvbk1hcmtIABI9Cgt0cmFuc2FjdGlvbhgLIAEoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVHJhbnNhY3Rpb25IABIhChdmb3JnZXRfdHJhbnNhY3Rpb25hbF9pZBgMIAEoCUgAQggKBmNoYW5nZSLfAQoFQW5uZXgSFgoOc2VxdWVuY2VfY291bnQYASABKA0SEAoIZGl2ZXJ0ZWQYAiABKAwSDAoEcm93cxgDIAEoDBIYChBzY2hlZHVsZWRfY2hhbmdlGAQgASgREhUKDWxhc3RfcmVsZWFzZWQYBSABKAwSLQoHb3BlbmluZxgGIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuT3BlbmluZxI+Cgxncm91cF9jaGFuZ2UYByABKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2UiMQoOQ29tcGFjdGlvbk1hcmsSDgoGb2Zmc2V0GAEgASgEEg8KB3RpbWVfbXMYAiABKAMiyQEKFVN0b3JlZE9wZW5UcmFuc2FjdGlvbhITCgtwcm9kdWNlcl9pZBgBIAEoBhItCgdvcGVuaW5nGAIgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5PcGVuaW5nEhQKDGZpcnN0X29mZnNldBgDIAEoBBIVCg1zdGFydF90aW1lX21zGAQgASgDEj8KDWdyb3VwX2NoYW5nZXMYBSADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2UiOwoTQWJvcnRlZFRyYW5zYWN0aW9ucxITCgtwcm9kdWNlcl9pZBgBIAEoBhIPCgdvZmZzZXRzGAIgAygEIuUBChNDb25zdW1lckdyb3VwQ2hhbmdlEgwKBG5hbWUYASABKAkSEAoIb3duZXJfaWQYAiABKA0SDwoHdGltZV9tcxgDIAEoAxI5CgpnZW5lcmF0aW9uGAQgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRHZW5lcmF0aW9uEjUKB29mZnNldHMYBSADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLkNvbW1pdHRlZE9mZnNldBIaChJyZW1vdmVkX3BhcnRpdGlvbnMYBiADKAQSDwoHZGVsZXRlcxgHIAEoCCJcCg9Db21taXR0ZWRPZmZzZXQSEQoJcGFydGl0aW9uGAEgASgEEg4KBm9mZnNldBgCIAEoEhIUCgxsZWFkZXJfZXBvY2gYAyABKBESEAoIbWV0YWRhdGEYBCABKAkikgEKEFN0b3JlZEdlbmVyYXRpb24SDgoGbnVtYmVyGAEgASgFEhUKDXByb3RvY29sX3R5cGUYAiABKAkSEAoIcHJvdG9jb2wYAyABKAkSEQoJbGVhZGVyX2lkGAQgASgJEjIKB21lbWJlcnMYBSADKAsyIS50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE1lbWJlciLyAQoMU3RvcmVkTWVtYmVyEgoKAmlkGAEgASgJEhgKC2luc3RhbmNlX2lkGAIgASgJSACIAQESEQoJY2xpZW50X2lkGAMgASgJEhMKC2NsaWVudF9ob3N0GAQgASgJEhoKEnNlc3Npb25fdGltZW91dF9tcxgFIAEoDRIcChRyZWJhbGFuY2VfdGltZW91dF9tcxgGIAEoDRI2Cglwcm90b2NvbHMYByADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLk1lbWJlclByb3RvY29sEhIKCmFzc2lnbm1lbnQYCCABKAxCDgoMX2luc3RhbmNlX2lkIjAKDk1lbWJlclByb3RvY29sEgwKBG5hbWUYASABKAkSEAoIbWV0YWRhdGEYAiABKAwiLgoITm9uY2VSdW4SEwoLZnJvbV9vZmZzZXQYASABKAQSDQoFbm9uY2UYAiABKAkihAEKC0ZvcndhcmRNYXJrEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIUCgxzb3VyY2VfZ3JvdXAYAiABKAQSEgoKZ2VuZXJhdGlvbhgDIAEoBBIMCgR0ZXJtGAQgASgEEg4KBm9mZnNldBgFIAEoBBIUCgxyZXNldF9udW1iZXIYBiABKA0ijQIKDlByb2dyZXNzQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIOCgZyZXNldHMYAiABKAgSDwoHc2V0dGxlZBgDIAMoBBIxCgdyZXRyaWVzGAQgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXRyeRITCgtzZWVrX251bWJlchgFIAEoDRINCgVlcG9jaBgGIAEoBBIYChBxdWFyYW50aW5lX2JlbG93GAcgASgEEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEEhMKC2hhbmRlZF9iYWNrGAogAygEEhQKDHJlc2V0X251bWJlchgLIAEoDSJ0Cg1Qcm9ncmVzc0JhdGNoEjQKB2NoYW5nZXMYASADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlByb2dyZXNzQ2hhbmdlEi0KBHJ1bnMYAiADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZWRSdW4iRAoKU2V0dGxlZFJ1bhINCgVzdGFydBgBIAEoBBINCgVjb3VudBgCIAEoBBIYChBzdWJzY3JpcHRpb25faWRzGAMgAygNInsKC1N0b3JlZFJldHJ5Eg4KBm9mZnNldBgBIAEoBBIQCghhdHRlbXB0cxgCIAEoDRITCgtkdWVfdGltZV9tcxgDIAEoAxINCgVlcnJvchgEIAEoCRIQCghkZWxheV9tcxgFIAEoDRIUCgxpc19leGNsdXNpdmUYBiABKAginQEKDVdyaXRlU2V0dGluZ3MSEAoIcmV2aXNpb24YASABKA0SEgoKc3luY19mbHVzaBgCIAEoCBIYChBzeW5jX3JlcGxpY2F0aW9uGAMgASgIEhkKEW1heF9tZXNzYWdlX2J5dGVzGAQgASgNEhgKEHNlbnNpdGl2ZV9maWVsZHMYBSADKAkSFwoPcGFydGl0aW9uX2NvdW50GAYgASgNIsAGChFQYXJ0aXRpb25TbmFwc2hvdBIbChNsYXN0X2FwcGVuZF90aW1lX21zGAEgASgDEjQKCHNldHRpbmdzGAIgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzEj0KCXByb2R1Y2VycxgDIAEoCzIqLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZHVjZXJUYWJsZVNuYXBzaG90EjoKDXN1YnNjcmlwdGlvbnMYBCADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlByb2dyZXNzQ2hhbmdlEhgKEGhhc19yZXN0cmljdGlvbnMYBSABKAgSMwoJZm9yd2FyZGVkGAYgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxI0Cgpmb3J3YXJkaW5nGAcgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxItCgZub25jZXMYCCADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLk5vbmNlUnVuEkEKD2NvbnN1bWVyX2dyb3VwcxgJIAMoCzIoLnRvd3BhdGguaW50ZXJuYWwudjEuQ29uc3VtZXJHcm91cENoYW5nZRIWCg5kZWxldGVkX2JlZm9yZRgKIAEoBBI9ChBjb21wYWN0aW9uX21hcmtzGAsgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Db21wYWN0aW9uTWFyaxIQCghoYXNfZ2FwcxgMIAEoCBIwCgV0YWJsZRgNIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuVGFibGVTdW1tYXJ5EkUKEW9wZW5fdHJhbnNhY3Rpb25zGA4gAygLMioudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRPcGVuVHJhbnNhY3Rpb24SRgoUYWJvcnRlZF90cmFuc2FjdGlvbnMYDyADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkFib3J0ZWRUcmFuc2FjdGlvbnMSPAoMdHJhbnNhY3Rpb25zGBAgAygLMiYudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRUcmFuc2FjdGlvbiJtChVQcm9kdWNlclRhYmxlU25hcHNob3QSNgoJcHJvZHVjZXJzGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRQcm9kdWNlchIcChRmb3Jnb3R0ZW5fdGhyb3VnaF9tcxgCIAEoAyJeCg5TdG9yZWRQcm9kdWNlchIKCgJpZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIxCgdiYXRjaGVzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRCYXRjaCKcAQoLU3RvcmVkQmF0Y2gSFgoOZmlyc3Rfc2VxdWVuY2UYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEg0KBWluZGV4GAMgASgEEhMKC2Jhc2Vfb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEg0KBWZsdXNoGAYgASgIEhQKDGhhc19kaXZlcnRlZBgHIAEoCGIGcHJvdG8z", [file_towpath_internal_v1_table, file_towpath_internal_v1_transaction]);
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -83,6 +87,26 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
      */
     value: bigint;
     case: "deleteBefore";
+  } | {
+    /**
+     * @generated from field: towpath.internal.v1.CompactionMark compacted = 10;
+     */
+    value: CompactionMark;
+    case: "compacted";
+  } | {
+    /**
+     * These two are in a partition of `__groups`.
+     *
+     * @generated from field: towpath.internal.v1.StoredTransaction transaction = 11;
+     */
+    value: StoredTransaction;
+    case: "transaction";
+  } | {
+    /**
+     * @generated from field: string forget_transactional_id = 12;
+     */
+    value: string;
+    case: "forgetTransactionalId";
   } | { case: undefined; value?: undefined };
 };
 
@@ -92,6 +116,154 @@ export type PartitionCommand = Message<"towpath.internal.v1.PartitionCommand"> &
  */
 export const PartitionCommandSchema: GenMessage<PartitionCommand> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_partition, 0);
+
+/**
+ * What an entry of records carries beside its batch, so that the two take effect together. From feature level 2.
+ *
+ * @generated from message towpath.internal.v1.Annex
+ */
+export type Annex = Message<"towpath.internal.v1.Annex"> & {
+  /**
+   * The sequence numbers that the entry takes, if it has diverted records.
+   *
+   * @generated from field: uint32 sequence_count = 1;
+   */
+  sequenceCount: number;
+
+  /**
+   * An encoded `towpath.v1.AppendedBatch` with those records, for answering a retry.
+   *
+   * @generated from field: bytes diverted = 2;
+   */
+  diverted: Uint8Array;
+
+  /**
+   * Encoded `Rows`.
+   *
+   * @generated from field: bytes rows = 3;
+   */
+  rows: Uint8Array;
+
+  /**
+   * By how many they change the count of scheduled messages.
+   *
+   * @generated from field: sint32 scheduled_change = 4;
+   */
+  scheduledChange: number;
+
+  /**
+   * Set if the records are scheduled ones: the row of the last.
+   *
+   * @generated from field: bytes last_released = 5;
+   */
+  lastReleased: Uint8Array;
+
+  /**
+   * Set on a transaction's first entry in the partition.
+   *
+   * @generated from field: towpath.internal.v1.Opening opening = 6;
+   */
+  opening?: Opening | undefined;
+
+  /**
+   * Offsets that count once the transaction commits.
+   *
+   * @generated from field: towpath.internal.v1.ConsumerGroupChange group_change = 7;
+   */
+  groupChange?: ConsumerGroupChange | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.Annex.
+ * Use `create(AnnexSchema)` to create a new message.
+ */
+export const AnnexSchema: GenMessage<Annex> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 1);
+
+/**
+ * By this time every replica had compacted up to this offset.
+ *
+ * @generated from message towpath.internal.v1.CompactionMark
+ */
+export type CompactionMark = Message<"towpath.internal.v1.CompactionMark"> & {
+  /**
+   * @generated from field: uint64 offset = 1;
+   */
+  offset: bigint;
+
+  /**
+   * @generated from field: int64 time_ms = 2;
+   */
+  timeMs: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.CompactionMark.
+ * Use `create(CompactionMarkSchema)` to create a new message.
+ */
+export const CompactionMarkSchema: GenMessage<CompactionMark> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 2);
+
+/**
+ * @generated from message towpath.internal.v1.StoredOpenTransaction
+ */
+export type StoredOpenTransaction = Message<"towpath.internal.v1.StoredOpenTransaction"> & {
+  /**
+   * @generated from field: fixed64 producer_id = 1;
+   */
+  producerId: bigint;
+
+  /**
+   * @generated from field: towpath.internal.v1.Opening opening = 2;
+   */
+  opening?: Opening | undefined;
+
+  /**
+   * @generated from field: uint64 first_offset = 3;
+   */
+  firstOffset: bigint;
+
+  /**
+   * @generated from field: int64 start_time_ms = 4;
+   */
+  startTimeMs: bigint;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.ConsumerGroupChange group_changes = 5;
+   */
+  groupChanges: ConsumerGroupChange[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.StoredOpenTransaction.
+ * Use `create(StoredOpenTransactionSchema)` to create a new message.
+ */
+export const StoredOpenTransactionSchema: GenMessage<StoredOpenTransaction> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 3);
+
+/**
+ * @generated from message towpath.internal.v1.AbortedTransactions
+ */
+export type AbortedTransactions = Message<"towpath.internal.v1.AbortedTransactions"> & {
+  /**
+   * @generated from field: fixed64 producer_id = 1;
+   */
+  producerId: bigint;
+
+  /**
+   * Two for each, in order: its first offset, and its marker's.
+   *
+   * @generated from field: repeated uint64 offsets = 2;
+   */
+  offsets: bigint[];
+};
+
+/**
+ * Describes the message towpath.internal.v1.AbortedTransactions.
+ * Use `create(AbortedTransactionsSchema)` to create a new message.
+ */
+export const AbortedTransactionsSchema: GenMessage<AbortedTransactions> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 4);
 
 /**
  * A step of one consumer group, in a partition of the topic `__groups`. The whole of it is one such step from nothing.
@@ -144,7 +316,7 @@ export type ConsumerGroupChange = Message<"towpath.internal.v1.ConsumerGroupChan
  * Use `create(ConsumerGroupChangeSchema)` to create a new message.
  */
 export const ConsumerGroupChangeSchema: GenMessage<ConsumerGroupChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 1);
+  messageDesc(file_towpath_internal_v1_partition, 5);
 
 /**
  * @generated from message towpath.internal.v1.CommittedOffset
@@ -178,7 +350,7 @@ export type CommittedOffset = Message<"towpath.internal.v1.CommittedOffset"> & {
  * Use `create(CommittedOffsetSchema)` to create a new message.
  */
 export const CommittedOffsetSchema: GenMessage<CommittedOffset> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 2);
+  messageDesc(file_towpath_internal_v1_partition, 6);
 
 /**
  * A group's members, as they were when their assignments were handed out.
@@ -217,7 +389,7 @@ export type StoredGeneration = Message<"towpath.internal.v1.StoredGeneration"> &
  * Use `create(StoredGenerationSchema)` to create a new message.
  */
 export const StoredGenerationSchema: GenMessage<StoredGeneration> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 3);
+  messageDesc(file_towpath_internal_v1_partition, 7);
 
 /**
  * @generated from message towpath.internal.v1.StoredMember
@@ -271,7 +443,7 @@ export type StoredMember = Message<"towpath.internal.v1.StoredMember"> & {
  * Use `create(StoredMemberSchema)` to create a new message.
  */
 export const StoredMemberSchema: GenMessage<StoredMember> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 4);
+  messageDesc(file_towpath_internal_v1_partition, 8);
 
 /**
  * @generated from message towpath.internal.v1.MemberProtocol
@@ -293,7 +465,7 @@ export type MemberProtocol = Message<"towpath.internal.v1.MemberProtocol"> & {
  * Use `create(MemberProtocolSchema)` to create a new message.
  */
 export const MemberProtocolSchema: GenMessage<MemberProtocol> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 5);
+  messageDesc(file_towpath_internal_v1_partition, 9);
 
 /**
  * The ids of the records from this offset on, up to the next run, have this nonce.
@@ -317,7 +489,7 @@ export type NonceRun = Message<"towpath.internal.v1.NonceRun"> & {
  * Use `create(NonceRunSchema)` to create a new message.
  */
 export const NonceRunSchema: GenMessage<NonceRun> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 6);
+  messageDesc(file_towpath_internal_v1_partition, 10);
 
 /**
  * The last record that one subscription has forwarded here from one partition.
@@ -367,7 +539,7 @@ export type ForwardMark = Message<"towpath.internal.v1.ForwardMark"> & {
  * Use `create(ForwardMarkSchema)` to create a new message.
  */
 export const ForwardMarkSchema: GenMessage<ForwardMark> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 7);
+  messageDesc(file_towpath_internal_v1_partition, 11);
 
 /**
  * A step of one subscription's progress. The whole of it is one such step from nothing.
@@ -446,7 +618,7 @@ export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
  * Use `create(ProgressChangeSchema)` to create a new message.
  */
 export const ProgressChangeSchema: GenMessage<ProgressChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 8);
+  messageDesc(file_towpath_internal_v1_partition, 12);
 
 /**
  * One step each of several subscriptions.
@@ -470,7 +642,7 @@ export type ProgressBatch = Message<"towpath.internal.v1.ProgressBatch"> & {
  * Use `create(ProgressBatchSchema)` to create a new message.
  */
 export const ProgressBatchSchema: GenMessage<ProgressBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 9);
+  messageDesc(file_towpath_internal_v1_partition, 13);
 
 /**
  * The step of subscriptions that have settled these consecutive offsets, and changed nothing else.
@@ -499,7 +671,7 @@ export type SettledRun = Message<"towpath.internal.v1.SettledRun"> & {
  * Use `create(SettledRunSchema)` to create a new message.
  */
 export const SettledRunSchema: GenMessage<SettledRun> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 10);
+  messageDesc(file_towpath_internal_v1_partition, 14);
 
 /**
  * @generated from message towpath.internal.v1.StoredRetry
@@ -541,7 +713,7 @@ export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
  * Use `create(StoredRetrySchema)` to create a new message.
  */
 export const StoredRetrySchema: GenMessage<StoredRetry> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 11);
+  messageDesc(file_towpath_internal_v1_partition, 15);
 
 /**
  * The topic settings that govern writes.
@@ -589,7 +761,7 @@ export type WriteSettings = Message<"towpath.internal.v1.WriteSettings"> & {
  * Use `create(WriteSettingsSchema)` to create a new message.
  */
 export const WriteSettingsSchema: GenMessage<WriteSettings> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 12);
+  messageDesc(file_towpath_internal_v1_partition, 16);
 
 /**
  * @generated from message towpath.internal.v1.PartitionSnapshot
@@ -644,6 +816,40 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
    * @generated from field: uint64 deleted_before = 10;
    */
   deletedBefore: bigint;
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.CompactionMark compaction_marks = 11;
+   */
+  compactionMarks: CompactionMark[];
+
+  /**
+   * Whether the log has ever had offsets without a record for readers.
+   *
+   * @generated from field: bool has_gaps = 12;
+   */
+  hasGaps: boolean;
+
+  /**
+   * @generated from field: towpath.internal.v1.TableSummary table = 13;
+   */
+  table?: TableSummary | undefined;
+
+  /**
+   * The oldest first.
+   *
+   * @generated from field: repeated towpath.internal.v1.StoredOpenTransaction open_transactions = 14;
+   */
+  openTransactions: StoredOpenTransaction[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.AbortedTransactions aborted_transactions = 15;
+   */
+  abortedTransactions: AbortedTransactions[];
+
+  /**
+   * @generated from field: repeated towpath.internal.v1.StoredTransaction transactions = 16;
+   */
+  transactions: StoredTransaction[];
 };
 
 /**
@@ -651,7 +857,7 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
  * Use `create(PartitionSnapshotSchema)` to create a new message.
  */
 export const PartitionSnapshotSchema: GenMessage<PartitionSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 13);
+  messageDesc(file_towpath_internal_v1_partition, 17);
 
 /**
  * @generated from message towpath.internal.v1.ProducerTableSnapshot
@@ -677,7 +883,7 @@ export type ProducerTableSnapshot = Message<"towpath.internal.v1.ProducerTableSn
  * Use `create(ProducerTableSnapshotSchema)` to create a new message.
  */
 export const ProducerTableSnapshotSchema: GenMessage<ProducerTableSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 14);
+  messageDesc(file_towpath_internal_v1_partition, 18);
 
 /**
  * @generated from message towpath.internal.v1.StoredProducer
@@ -706,7 +912,7 @@ export type StoredProducer = Message<"towpath.internal.v1.StoredProducer"> & {
  * Use `create(StoredProducerSchema)` to create a new message.
  */
 export const StoredProducerSchema: GenMessage<StoredProducer> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 15);
+  messageDesc(file_towpath_internal_v1_partition, 19);
 
 /**
  * @generated from message towpath.internal.v1.StoredBatch
@@ -718,6 +924,8 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
   firstSequence: bigint;
 
   /**
+   * As it was sent.
+   *
    * @generated from field: uint32 record_count = 2;
    */
   recordCount: number;
@@ -741,6 +949,11 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
    * @generated from field: bool flush = 6;
    */
   flush: boolean;
+
+  /**
+   * @generated from field: bool has_diverted = 7;
+   */
+  hasDiverted: boolean;
 };
 
 /**
@@ -748,5 +961,5 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
  * Use `create(StoredBatchSchema)` to create a new message.
  */
 export const StoredBatchSchema: GenMessage<StoredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 16);
+  messageDesc(file_towpath_internal_v1_partition, 20);
 

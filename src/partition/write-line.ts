@@ -1,4 +1,4 @@
-// Keeps a partition's writes in call order while a large batch is masked elsewhere. Nothing is decided about a write
+// Keeps a partition's writes in call order while one is masked elsewhere, or has something looked up. Nothing is decided about a write
 // until it is masked and first in line, so a change of leader or of settings during the wait is met as any other is.
 
 import { TowpathError } from '../base/error.js';
@@ -26,8 +26,8 @@ export interface Write {
   /** The fields to mask, as things stand now: the same array for as long as they stay the same. */
   fields(): readonly string[];
 
-  /** Must take its place in the log before it returns. */
-  propose(masked: ScannedBatch): void;
+  /** Must take its place in the log before it returns, or before its promise resolves. */
+  propose(masked: ScannedBatch): Promise<void> | void;
 
   /** Told of whatever is thrown on the way. */
   reject(error: TowpathError): void;
@@ -38,7 +38,7 @@ interface Masking {
   readonly masked: ScannedBatch | Promise<ScannedBatch>;
 }
 
-export class MaskingLine {
+export class WriteLine {
   private readonly turns = new Limiter(1);
   private waitingBytes = 0;
 
@@ -56,19 +56,32 @@ export class MaskingLine {
 
       const masking = this.begin(write);
 
-      return masking.masked instanceof Promise ? this.wait(write, masking) : write.propose(masking.masked);
+      return masking.masked instanceof Promise ? this.wait(write, masking) : this.propose(write, masking.masked);
     } catch (error) {
       write.reject(TowpathError.from(error));
     }
   }
 
+  /** Runs other work in its turn, with no write decided meanwhile. */
+  run<T>(job: () => Promise<T>): Promise<T> {
+    return this.hold(OVERHEAD_BYTES, job);
+  }
+
+  private propose(write: Write, masked: ScannedBatch): void {
+    const rest = write.propose(masked)?.catch((error: unknown) => write.reject(TowpathError.from(error)));
+
+    if (rest !== undefined) {
+      void this.hold(write.batch.bytes.length + OVERHEAD_BYTES, () => rest);
+    }
+  }
+
   private join(write: Write): void {
     if (this.isEmpty && write.fields().length === 0) {
-      return write.propose(write.batch);
+      return this.propose(write, write.batch);
     }
 
     if (this.waitingBytes >= MAX_PARTITION_BYTES || this.maskers.waitingBytes >= MAX_NODE_BYTES) {
-      throw new TowpathError('BUSY', 'Too many messages are waiting to be masked. Send less, or try again.');
+      throw new TowpathError('BUSY', 'Too many messages are waiting to be masked or checked. Send less, or try again.');
     }
 
     this.wait(write, undefined);
@@ -81,26 +94,26 @@ export class MaskingLine {
   }
 
   private wait(write: Write, begun: Masking | undefined): void {
-    const bytes = write.batch.bytes.length + OVERHEAD_BYTES;
-
-    this.count(bytes);
-
-    void this.turns.run(async () => {
+    void this.hold(write.batch.bytes.length + OVERHEAD_BYTES, async () => {
       try {
         for (let masking = begun; ; masking = undefined) {
           const { fields, masked } = masking ?? this.begin(write);
           const batch = await masked;
 
           if (write.fields() === fields) {
-            return write.propose(batch);
+            return await write.propose(batch);
           }
         }
       } catch (error) {
         write.reject(TowpathError.from(error));
-      } finally {
-        this.count(-bytes);
       }
     });
+  }
+
+  private hold<T>(bytes: number, job: () => Promise<T>): Promise<T> {
+    this.count(bytes);
+
+    return this.turns.run(() => job().finally(() => this.count(-bytes)));
   }
 
   private count(bytes: number): void {

@@ -1,0 +1,123 @@
+// One compaction of one replica. It reads the archive and the oldest segments twice, as any reader would, and writes a new
+// archive with each key's latest record. The log is not touched, so a crash at any step leaves only a file to remove.
+
+import { MIB } from '../../base/units.js';
+import type { NodeEnv } from '../../env/env.js';
+import { hasValue, keyOf } from '../../record/scan.js';
+import { splitBatch } from '../../record/select.js';
+import type { Group } from '../../replication/group.js';
+import { type Attachment, attachmentName } from '../../storage/attachment.js';
+import { randomAttachmentId } from '../attachment-id.js';
+import type { Page } from '../page.js';
+import type { PartitionReader } from '../reader.js';
+import type { Unpacker } from '../unpacker.js';
+import { ArchiveBuilder } from './archive.js';
+import { Survivors } from './survivors.js';
+
+const PAGE = { maxBytes: MIB / 2, maxRecords: Infinity, maxWaitMs: 0, skipExpired: true };
+
+export interface CleaningPlan {
+  /** What lies before this is dropped, as retention would. */
+  readonly startOffset: number;
+
+  /** Where a segment begins. No transaction is open before it. */
+  readonly endOffset: number;
+
+  /** The tombstones before this offset have had their time. */
+  readonly purgedOffset: number;
+}
+
+export interface CleanerParts {
+  readonly env: Pick<NodeEnv, 'disk' | 'random'>;
+  readonly group: Group;
+  readonly reader: PartitionReader;
+  readonly unpacker: Unpacker;
+
+  /** Awaited between pieces of work. It rejects once the replica has stopped. */
+  readonly pause: () => Promise<void>;
+  readonly signal: AbortSignal;
+}
+
+export async function clean(parts: CleanerParts, plan: CleaningPlan): Promise<Attachment> {
+  const { env, group, unpacker, pause } = parts;
+  const id = randomAttachmentId(env.random);
+  const survivors = new Survivors(env.disk, `${group.log.path}/${attachmentName({ kind: 'spill', id })}`, pause);
+
+  try {
+    const baseOffset = await noteKeys(parts, plan, survivors);
+
+    return await group.log.writeAttachment({ kind: 'archive', id, baseOffset }, (writer) =>
+      copySurvivors(parts, { ...plan, startOffset: baseOffset }, survivors, new ArchiveBuilder(writer, unpacker, baseOffset)),
+    );
+  } finally {
+    await survivors.close();
+  }
+}
+
+async function* pagesOf({ reader, pause, signal }: CleanerParts, { startOffset, endOffset }: CleaningPlan): AsyncGenerator<Page> {
+  for (let offset = startOffset; offset < endOffset;) {
+    const page = await reader.pull({ ...PAGE, offset, endOffset }, signal);
+
+    offset = page.nextOffset;
+    yield page;
+    await pause();
+  }
+}
+
+/** Resolves with the offset from which it has seen every record. More may expire meanwhile, tombstones among them. */
+async function noteKeys(parts: CleanerParts, plan: CleaningPlan, survivors: Survivors): Promise<number> {
+  let { startOffset } = plan;
+  let offset = startOffset;
+
+  for await (const { batches, nextOffset } of pagesOf(parts, plan)) {
+    const firstOffset = batches[0]?.baseOffset ?? nextOffset;
+
+    startOffset = firstOffset > offset ? firstOffset : startOffset;
+    offset = nextOffset;
+
+    for (const { batch, baseOffset } of batches) {
+      splitBatch(batch).forEach((record, place) => {
+        const key = keyOf(record);
+
+        // One without a key is from before the topic was compacted, and stays.
+        if (key !== undefined) {
+          survivors.note(key, baseOffset + place);
+        }
+      });
+    }
+
+    await survivors.spill();
+  }
+
+  return Math.min(startOffset, plan.endOffset);
+}
+
+async function copySurvivors(parts: CleanerParts, plan: CleaningPlan, survivors: Survivors, archive: ArchiveBuilder): Promise<void> {
+  for await (const { batches } of pagesOf(parts, plan)) {
+    for (const batch of batches) {
+      let offset = batch.baseOffset;
+
+      archive.noteTime(batch.appendTimeMs);
+
+      for (const record of splitBatch(batch.batch)) {
+        if (survivors.isUnjudged(offset)) {
+          await survivors.judgeFrom(offset);
+        }
+
+        if (!survivors.isSuperseded(offset)) {
+          const isTombstone = !hasValue(record) && keyOf(record) !== undefined;
+
+          if (!isTombstone || offset >= plan.purgedOffset) {
+            archive.add(batch, record, offset, isTombstone);
+          }
+        }
+
+        offset += 1;
+      }
+    }
+
+    await archive.flush();
+  }
+
+  await archive.finish(plan.endOffset);
+}
