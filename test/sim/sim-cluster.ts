@@ -15,6 +15,7 @@ import { FakeOutbound } from './fake-outbound.js';
 import { fakeBatchWorker } from './fake-batch-worker.js';
 import { fakePasswords } from './fake-passwords.js';
 import { FakeRandom } from './fake-random.js';
+import { FakeScratch } from './fake-scratch.js';
 import { type Endpoint, MemoryChannel } from './memory-transport.js';
 
 export interface Machine {
@@ -193,6 +194,7 @@ export class SimCluster {
       outbound: this.outbound.forProcess(clock),
       passwords: fakePasswords,
       batchWorker: fakeBatchWorker(clock),
+      scratch: new FakeScratch(clock),
       logger,
       bootId: `boot ${machine.boots}`,
     };
