@@ -61,8 +61,8 @@ export const BUGS: Record<string, readonly Edit[]> = {
 
   'no-deduplication-after-failover': [
     edit(
-      'partition/appender',
-      'ProducerTable.fromSnapshot(this.state.producers.snapshot())',
+      'partition/proposer',
+      'ProducerTable.fromSnapshot(state.producers.snapshot())',
       'new ProducerTable()',
     ),
     edit('partition/producer-table', 'last === undefined ? 0 :', 'last === undefined ? firstSequence :'),
@@ -106,7 +106,7 @@ export const BUGS: Record<string, readonly Edit[]> = {
   ],
 
   'append-time-by-the-machines-clock': [
-    edit('partition/appender', 'this.clock.latestMs()', 'this.clock.wallMs() + this.clock.machineSkewMs()'),
+    edit('partition/proposer', 'this.clock.latestMs()', 'this.clock.wallMs() + this.clock.machineSkewMs()'),
   ],
 
   'payload-checksum-unchecked': [edit('storage/entry', 'header.readUInt32LE(8) !== crc32(payload)', 'false')],
@@ -122,7 +122,7 @@ export const BUGS: Record<string, readonly Edit[]> = {
   'key-order-ignored': [edit('subscription/window/window', 'order === Order.KEY', 'false')],
 
   'forwarded-again-after-failover': [
-    edit('partition/appender', 'new ForwardTable(this.state.forwards.all)', 'new ForwardTable()'),
+    edit('partition/proposer', 'new ForwardTable(state.forwards.all)', 'new ForwardTable()'),
   ],
 
   'push-goes-on-past-a-failure': [edit('push/pusher', 'result.error === undefined && ', '')],
