@@ -47,12 +47,15 @@ export type { CallOptions } from './options.js';
 export type { Position } from './position.js';
 export type { ListPrincipalsOptions, UserSettings } from './admin/principal-admin.js';
 export type { Application, ApplicationWithSecret, Caller, Role, User } from './admin/principal.js';
-export type { Producer, ProducerOptions, SendOptions } from './producer/producer.js';
+export type { Producer, ProducerOptions } from './producer/producer.js';
+export type { SendOptions } from './producer/send-options.js';
+export type { Transaction } from './producer/transaction.js';
 export type { ReadOptions } from './reader/read-options.js';
 export type { Reader } from './reader/reader.js';
 export type { RotateSecretOptions } from './admin/rotation.js';
+export type { ScheduledMessage } from './admin/scheduled.js';
 export type { TlsOptions } from './connection/security.js';
-export type { Durability, SendResult } from './producer/send-result.js';
+export type { Durability, ScheduledResult, SendResult } from './producer/send-result.js';
 export type { Assignment, RunOptions, SubscribeOptions } from './subscriber/subscribe-options.js';
 export type { Subscriber } from './subscriber/subscriber.js';
 export type { ListSubscriptionsOptions, SeekOptions, TestOutcome } from './admin/subscription-admin.js';
@@ -74,6 +77,7 @@ export type {
   SubscriptionState,
 } from './admin/subscription.js';
 export type {
+  OpenTransaction,
   PartitionDescription,
   Permission,
   Topic,

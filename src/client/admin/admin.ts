@@ -6,12 +6,18 @@ import { randomId } from '../../base/ids.js';
 import { checkSubscriptionName } from '../../base/subscription-name.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import * as wire from '../../gen/towpath/v1/admin_pb.js';
+import {
+  CancelScheduledRequestSchema,
+  ListScheduledRequestSchema,
+} from '../../gen/towpath/v1/schedule_pb.js';
 import { ListAttemptsRequestSchema, TraceMessageRequestSchema } from '../../gen/towpath/v1/trace_pb.js';
 import { methods } from '../../protocol/methods.js';
 import { ClusterAdmin } from './cluster-admin.js';
-import { allPages, LIST_RULES, type ListOptions } from './listing.js';
-import { CALL_RULES, type CallOptions, checkObject, checkOptions, RULES } from '../options.js';
+import { allPages, LIST_RULES, type ListOptions, MAX_PAGE_SIZE } from './listing.js';
+import { CALL_RULES, type CallOptions, checkObject, checkOptions, checkValue, RULES } from '../options.js';
+import { scheduledFromWire, type ScheduledMessage } from './scheduled.js';
 import {
+  partitionFromWire,
   settingsToWire,
   type Topic,
   type TopicDescription,
@@ -90,15 +96,7 @@ export class Admin extends ClusterAdmin {
       create(wire.GetTopicRequestSchema, { name: checkTopicName(name) }),
       options,
     );
-    const partitions = response.partitions.map((partition) => ({
-      id: partition.id,
-      leader: partition.leader ?? null,
-      replicas: partition.replicas,
-      movingTo: partition.movingTo.length > 0 ? partition.movingTo : null,
-      startOffset: partition.startOffset === undefined ? null : Number(partition.startOffset),
-      endOffset: partition.endOffset === undefined ? null : Number(partition.endOffset),
-      stale: partition.stale,
-    }));
+    const partitions = response.partitions.map(partitionFromWire);
 
     return {
       ...topicFromWire(response.topic),
@@ -134,6 +132,41 @@ export class Admin extends ClusterAdmin {
     });
 
     await this.router.call(methods.deleteTopic, request, options);
+  }
+
+  /** Compacts all that is committed, up to any open transaction, and resolves once every replica has. */
+  async compactTopic(name: string, options?: CallOptions): Promise<void> {
+    checkOptions('compactTopic', options, CALL_RULES);
+
+    const request = create(wire.CompactTopicRequestSchema, { name: checkTopicName(name) });
+
+    await this.router.call(methods.compactTopic, request, options);
+  }
+
+  /** The messages that wait to enter a topic, the soonest first. They come a page at a time, as they may be many. */
+  async *listScheduled(topic: string, options?: CallOptions): AsyncGenerator<ScheduledMessage, void> {
+    checkOptions('listScheduled', options, CALL_RULES);
+
+    const wanted = { topic: checkTopicName(topic), pageSize: MAX_PAGE_SIZE };
+    let pageToken = '';
+
+    do {
+      const request = create(ListScheduledRequestSchema, { ...wanted, pageToken });
+      const page = await this.router.call(methods.listScheduled, request, options);
+
+      yield* page.messages.map((message) => scheduledFromWire(wanted.topic, message));
+      pageToken = page.nextPageToken;
+    } while (pageToken !== '');
+  }
+
+  /** Fails with `MESSAGE_NOT_SCHEDULED` if the message has entered the topic, or was cancelled before. */
+  async cancelScheduled(topic: string, id: string, options?: CallOptions): Promise<void> {
+    checkValue("A scheduled message's id", id, RULES.text);
+    checkOptions('cancelScheduled', options, CALL_RULES);
+
+    const request = create(CancelScheduledRequestSchema, { topic: checkTopicName(topic), id });
+
+    await this.router.call(methods.cancelScheduled, request, options);
   }
 
   /** What happened to the message with an id, or to those with a key, while the topic's logging was on. */

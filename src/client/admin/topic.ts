@@ -33,6 +33,17 @@ export interface Topic
   readonly inheritedSensitiveFields: readonly { readonly topic: string; readonly names: readonly string[] }[];
 }
 
+/** A transaction that keeps a partition's readers waiting. */
+export interface OpenTransaction {
+  readonly transactionalId: string;
+
+  /** Nothing from here on is read until it ends. */
+  readonly firstOffset: number;
+
+  /** When it first wrote to the partition. */
+  readonly startTime: Date;
+}
+
 export interface PartitionDescription {
   readonly id: number;
   readonly leader: number | null;
@@ -48,6 +59,12 @@ export interface PartitionDescription {
 
   /** The next offset to be committed. Null if no replica answered. */
   readonly endOffset: number | null;
+
+  /** The oldest transaction that is open in it. */
+  readonly openTransaction: OpenTransaction | null;
+
+  /** How many scheduled messages wait to enter it. */
+  readonly scheduledCount: number;
 
   /** True if no leader confirmed the offsets. */
   readonly stale: boolean;
@@ -94,6 +111,30 @@ export function settingsToWire(settings: TopicSettings): {
   return {
     settings: TOPIC_SETTINGS.toWire(TOPIC_SETTINGS.fromSdk(settings)),
     ownership: Object.keys(ownership).length > 0 ? OWNERSHIP_SETTINGS.toWire(ownership) : undefined,
+  };
+}
+
+/** @internal */
+export function partitionFromWire(partition: wire.Partition): PartitionDescription {
+  const open = partition.openTransaction;
+
+  return {
+    id: partition.id,
+    leader: partition.leader ?? null,
+    replicas: partition.replicas,
+    movingTo: partition.movingTo.length > 0 ? partition.movingTo : null,
+    startOffset: partition.startOffset === undefined ? null : Number(partition.startOffset),
+    endOffset: partition.endOffset === undefined ? null : Number(partition.endOffset),
+    openTransaction:
+      open === undefined
+        ? null
+        : {
+            transactionalId: open.transactionalId,
+            firstOffset: Number(open.firstOffset),
+            startTime: new Date(Number(open.startTimeMs)),
+          },
+    scheduledCount: Number(partition.scheduledCount),
+    stale: partition.stale,
   };
 }
 

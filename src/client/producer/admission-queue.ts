@@ -7,7 +7,7 @@ import { Queue } from '../../base/queue.js';
 import { abortReason, Condition, timedOut } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import type { Send } from './send.js';
-import type { TopicWriter } from './topic-writer.js';
+import type { Demands, TopicWriter } from './topic-writer.js';
 
 const MAX_WAITING_RECORDS = 2_000_000;
 
@@ -20,7 +20,7 @@ interface WaitingSend {
   readonly sinceMs: number;
 }
 
-type AnySend = Pick<Send<unknown>, 'recordCount' | 'largestRecordBytes' | 'addTo' | 'fail'>;
+type AnySend = Pick<Send<unknown>, 'recordCount' | keyof Demands | 'addTo' | 'fail'>;
 
 interface Lookup {
   readonly startedMs: number;
@@ -55,11 +55,7 @@ export class AdmissionQueue {
     partition: number | undefined,
     signal: AbortSignal | undefined,
   ): void {
-    if (
-      this.waiting.length === 0 &&
-      !this.buffer.isSpent &&
-      !topic.needsLookup(send.largestRecordBytes, partition)
-    ) {
+    if (this.waiting.length === 0 && !this.buffer.isSpent && !topic.needsLookup(send, partition)) {
       send.addTo(topic, partition);
 
       return;
@@ -108,16 +104,18 @@ export class AdmissionQueue {
       }
 
       // A refusal stands only if the topic was looked up after the send was made, as its settings may have changed.
-      const needsLookup = topic.needsLookup(send.largestRecordBytes, partition);
+      const needsLookup = topic.needsLookup(send, partition);
 
       if (needsLookup && (lookups.get(topic)?.startedMs ?? -Infinity) < first.sinceMs) {
         lookups.set(topic, await this.lookUp(first));
       }
 
-      // All were rejected meanwhile.
-      if (this.waiting.shift() !== first) {
+      // All were rejected meanwhile, and any that has come since has a loop of its own.
+      if (this.waiting.first !== first) {
         return;
       }
+
+      this.waiting.shift();
 
       const lookupFailure = needsLookup ? lookups.get(topic)?.failure : undefined;
       const failure = lookupFailure ?? this.refusalOf(first);
@@ -148,7 +146,7 @@ export class AdmissionQueue {
 
   /** Why a send whose turn has come must not be made after all. */
   private refusalOf({ send, topic, partition, signal, sinceMs }: WaitingSend): TowpathError | undefined {
-    const topicRefusal = topic.refusal(send.largestRecordBytes, partition);
+    const topicRefusal = topic.refusal(send, partition);
 
     if (topicRefusal !== undefined) {
       return topicRefusal;

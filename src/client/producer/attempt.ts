@@ -18,6 +18,9 @@ export class Attempt implements Completion<AppendedBatch> {
   constructor(
     readonly route: Route,
     readonly batch: RawProduceBatch,
+
+    /** How many of its records may get a result of their own in the answer. */
+    readonly maxDivertedCount: number,
     private readonly completion: Completion<AppendedBatch>,
 
     /** Hears of a failure before the completion does. */

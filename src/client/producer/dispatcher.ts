@@ -5,6 +5,7 @@ import { TowpathError } from '../../base/error.js';
 import { sharedAbortController } from '../../base/wait.js';
 import type { RawProduceBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { AppendedBatch } from '../../gen/towpath/v1/broker_pb.js';
+import type { TransactionRef } from '../../gen/towpath/v1/transaction_pb.js';
 import type { Sequence } from '../../record/idempotent-sender.js';
 import type { Connection, Router } from '../connection/router.js';
 import { Attempt } from './attempt.js';
@@ -15,6 +16,8 @@ import type { Route } from './route.js';
 const NO_BYTES = new Uint8Array(0);
 
 export class Dispatcher {
+  /** The one that its batches are a part of, if any. */
+  transaction: TransactionRef | undefined;
   private readonly streams = new Map<Connection, ProduceStream>();
   private readonly stopped = sharedAbortController();
   private isFlushDue = false;
@@ -43,6 +46,7 @@ export class Dispatcher {
       batch: compressed === undefined ? sent.bytes : NO_BYTES,
       compressed,
       partitionCount: sent.partitionCount,
+      transaction: this.transaction,
       sequence: {
         $typeName: 'towpath.v1.ProducerSequence',
         producerId,
@@ -51,7 +55,13 @@ export class Dispatcher {
         retryAgeMs,
       },
     };
-    const attempt = new Attempt(route, batch, completion, this.onFailure);
+    const attempt = new Attempt(
+      route,
+      batch,
+      sent.hasDirectives ? sent.recordCount : 0,
+      completion,
+      this.onFailure,
+    );
     const connection = this.router.connected(attempt.believedLeader || undefined);
 
     if (connection === undefined) {

@@ -14,6 +14,9 @@ import type { RecordListener, Serial } from './recipients.js';
 /** Larger ones are written a little faster, but a read of a few records must load and check their whole batch. */
 const FULL_BATCH_BYTES = 256 * KIB;
 
+/** A leader takes no more in a batch that has directives. Only records of a few bytes come to so many. */
+const FULL_BATCH_RECORDS = 40_000;
+
 /** A batch that is not full waits while this many are unsettled. */
 const EAGER_BATCHES = 2;
 
@@ -51,7 +54,9 @@ export class PartitionWriter implements BatchOwner {
   /** Whether the record would go into a batch that has already begun. */
   hasRoomFor(record: MeasuredRecord): boolean {
     return (
-      this.open !== undefined && this.open.writer.byteLength + record.encodedLength + 8 <= FULL_BATCH_BYTES
+      this.open !== undefined &&
+      this.open.recordCount < FULL_BATCH_RECORDS &&
+      this.open.writer.byteLength + record.encodedLength + 8 <= FULL_BATCH_BYTES
     );
   }
 
@@ -76,6 +81,15 @@ export class PartitionWriter implements BatchOwner {
       this.send();
     } else if (this.batching.acks === 0) {
       this.open?.reportEarly();
+    }
+  }
+
+  /** Sends the open batch, however small. */
+  send(): void {
+    const batch = this.seal();
+
+    if (batch !== undefined) {
+      this.sender.send(batch, this.batching.limits, batch);
     }
   }
 
@@ -111,14 +125,6 @@ export class PartitionWriter implements BatchOwner {
     );
 
     return this.open;
-  }
-
-  private send(): void {
-    const batch = this.seal();
-
-    if (batch !== undefined) {
-      this.sender.send(batch, this.batching.limits, batch);
-    }
   }
 
   /** Ends the open batch, if there is one. From here on it counts as unsettled. */

@@ -19,6 +19,9 @@ const REQUEST_BYTES = MIB / 2;
 /** Counted for each batch, which keeps a request of tiny ones within the 4,096 that a node takes. */
 const BATCH_OVERHEAD_BYTES = 128;
 
+/** Counted for each record that may be diverted, which keeps the response within a few MiB however well they compress. */
+const DIVERTED_OVERHEAD_BYTES = 16;
+
 export class ProduceStream implements ResponseListener<ProduceResponse> {
   private readonly write: (request: RawProduceRequest) => void;
   private readonly watch: SilenceWatch;
@@ -42,7 +45,9 @@ export class ProduceStream implements ResponseListener<ProduceResponse> {
 
   /** The batch leaves with the next `flush`, or when its request is full. */
   append(attempt: Attempt): void {
-    const bytes = (attempt.batch.compressed?.content ?? attempt.batch.batch).length + BATCH_OVERHEAD_BYTES;
+    const { batch, maxDivertedCount } = attempt;
+    const overheadBytes = BATCH_OVERHEAD_BYTES + maxDivertedCount * DIVERTED_OVERHEAD_BYTES;
+    const bytes = (batch.compressed?.content ?? batch.batch).length + overheadBytes;
 
     if (this.gatheredBytes + bytes > REQUEST_BYTES) {
       this.flush();

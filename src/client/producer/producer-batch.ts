@@ -9,7 +9,7 @@ import { joinRecords } from '../../record/scan.js';
 import { splitBatch } from '../../record/select.js';
 import { Recipients, type RecordListener, type Serial } from './recipients.js';
 import type { Compress } from './route.js';
-import { type Receipt, receiptOf, SendResult } from './send-result.js';
+import { type Receipt, receiptOf, resultAt, SendResult } from './send-result.js';
 
 export type BatchResult = Receipt | TowpathError;
 
@@ -27,6 +27,7 @@ export class ProducerBatch implements Completion<AppendedBatch> {
   bytes: Uint8Array = NO_BYTES;
 
   recipients = new Recipients();
+  hasDirectives = false;
 
   private compressed: CompressedBatch | undefined;
 
@@ -49,6 +50,7 @@ export class ProducerBatch implements Completion<AppendedBatch> {
 
   add(record: MeasuredRecord, serial: Serial, listener: RecordListener | undefined): void {
     this.writer.add(record);
+    this.hasDirectives ||= record.encodedFields !== undefined;
 
     if (this.earlyReceipt === undefined) {
       this.recipients.add(serial, listener);
@@ -79,7 +81,7 @@ export class ProducerBatch implements Completion<AppendedBatch> {
 
   report(result: BatchResult): void {
     this.recipients.report(
-      result instanceof TowpathError ? () => result : (place) => new SendResult(result, place),
+      result instanceof TowpathError ? () => result : (place) => resultAt(result, place),
     );
   }
 

@@ -2,8 +2,11 @@
 // counted in the producer's buffer, to be sent again in call order.
 
 import type { Budget } from '../../base/budget.js';
+import { asBuffer } from '../../base/bytes.js';
 import { mapBatch } from '../../record/decode.js';
-import { MeasuredRecord } from '../../record/encode.js';
+import { takeDirectives } from '../../record/directives.js';
+import { MeasuredRecord, type RecordInput } from '../../record/encode.js';
+import { splitBatch } from '../../record/select.js';
 import { fieldLength } from '../../record/wire.js';
 import type { ProducerBatch } from './producer-batch.js';
 import type { Recipient, Serial } from './recipients.js';
@@ -15,6 +18,15 @@ export interface ReturnedRecord extends Recipient {
   readonly partition: number;
 }
 
+function directivesOf(encoded: Uint8Array): RecordInput {
+  const { idempotencyKey, deliverAtMs } = takeDirectives(encoded);
+
+  return {
+    idempotencyKey: asBuffer(idempotencyKey).toString() || undefined,
+    deliverAt: deliverAtMs || undefined,
+  };
+}
+
 export class ReturnedRecords {
   private waiting: ReturnedRecord[] = [];
 
@@ -22,10 +34,16 @@ export class ReturnedRecords {
 
   keep(batch: ProducerBatch, partition: number): void {
     const recipients = batch.recipients.all();
+    const directives = batch.hasDirectives ? splitBatch(batch.bytes).map(directivesOf) : [];
 
     // They are taken from the batch, since at acks 0 the callers' own buffers may have changed.
     mapBatch(batch.bytes, ({ timestampMs, routing, ...content }, place) => {
-      const record = new MeasuredRecord({ ...content, timestamp: timestampMs, onlyFor: routing?.onlyFor });
+      const record = new MeasuredRecord({
+        ...content,
+        ...directives[place],
+        timestamp: timestampMs,
+        onlyFor: routing?.onlyFor,
+      });
 
       this.waiting.push({ ...(recipients[place] as Recipient), record, partition });
       this.buffer.take(fieldLength(record.encodedLength));

@@ -11,6 +11,9 @@ export interface Route {
   leaders: number[];
   maxMessageBytes: number;
 
+  /** Whether every node knows idempotency keys and times to deliver. An older one would ignore them. */
+  takesDirectives: boolean;
+
   /** Set when the topic may have changed in a way that needs a lookup before the next send. */
   isOutdated: boolean;
 

@@ -1,6 +1,7 @@
 // What a producer learns about a message that was acknowledged.
 
-import { type AppendedBatch, Holders } from '../../gen/towpath/v1/broker_pb.js';
+import { type AppendedBatch, type DivertedRecord, Holders } from '../../gen/towpath/v1/broker_pb.js';
+import { outcomeAt } from '../../record/diverted.js';
 
 /** How safely a message was held when it was acknowledged. */
 export interface Durability {
@@ -22,7 +23,10 @@ export interface Receipt {
   readonly baseOffset: number | undefined;
   readonly idPrefix: string;
   readonly durability: Durability;
+  readonly diverted: readonly DivertedRecord[];
 }
+
+const NONE: readonly never[] = [];
 
 const HOLDERS = {
   [Holders.UNSPECIFIED]: 'none',
@@ -41,33 +45,69 @@ export function receiptOf(partition: number, appended: AppendedBatch | undefined
       holders: HOLDERS[appended?.durability?.holders ?? Holders.UNSPECIFIED],
       flushed: appended?.durability?.flushed ?? false,
     },
+    diverted: appended?.diverted ?? NONE,
   };
 }
 
 export class SendResult {
   readonly partition: number;
 
-  /** -1 with acks 0. */
+  /** -1 with acks 0. A result that has `deliverAt` has none. */
   readonly offset: number;
+
+  /** True if an earlier message had its idempotency key. Nothing was written, and this is that message's result. */
+  readonly duplicate: boolean;
   readonly #receipt: Receipt;
+  readonly #diverted: DivertedRecord | undefined;
 
   /** @internal */
-  constructor(receipt: Receipt, position: number) {
-    this.partition = receipt.partition;
-    this.offset = receipt.baseOffset === undefined ? -1 : receipt.baseOffset + position;
+  constructor(receipt: Receipt, outcome: DivertedRecord | number) {
     this.#receipt = receipt;
+
+    if (typeof outcome === 'number') {
+      this.partition = receipt.partition;
+      this.offset = receipt.baseOffset === undefined ? -1 : receipt.baseOffset + outcome;
+      this.duplicate = false;
+    } else {
+      this.partition = outcome.partition;
+
+      // The overloads of `send` give a scheduled record the type that admits this.
+      this.offset = (outcome.offset === undefined ? undefined : Number(outcome.offset)) as number;
+      this.duplicate = outcome.duplicate;
+      this.#diverted = outcome;
+    }
   }
 
   /** The message id: opaque, and unique in the cluster. Empty with acks 0. */
   get id(): string {
-    return this.offset < 0 ? '' : this.#receipt.idPrefix + this.offset;
+    return this.#diverted?.id ?? (this.offset < 0 ? '' : this.#receipt.idPrefix + this.offset);
+  }
+
+  /** When the message enters its topic, if it was scheduled. It gets an offset and another id then. */
+  get deliverAt(): Date | undefined {
+    const deliverAtMs = this.#diverted?.deliverAtMs;
+
+    return deliverAtMs === undefined ? undefined : new Date(Number(deliverAtMs));
   }
 
   get durability(): Durability {
     return this.#receipt.durability;
   }
 
-  toJSON(): { id: string; partition: number; offset: number } {
-    return { id: this.id, partition: this.partition, offset: this.offset };
+  toJSON(): { id: string; partition: number; offset: number; duplicate: boolean; deliverAt?: Date } {
+    const { id, partition, offset, duplicate, deliverAt } = this;
+
+    return { id, partition, offset, duplicate, ...(deliverAt && { deliverAt }) };
   }
+}
+
+/** The result of a record with `deliverAt`. */
+export interface ScheduledResult extends Omit<SendResult, 'offset' | 'toJSON'> {
+  /** Undefined, unless its time had already come, so that it was appended at once. */
+  readonly offset: number | undefined;
+}
+
+/** @internal */
+export function resultAt(receipt: Receipt, place: number): SendResult {
+  return new SendResult(receipt, receipt.diverted.length === 0 ? place : outcomeAt(receipt.diverted, place));
 }

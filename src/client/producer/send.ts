@@ -3,10 +3,10 @@
 import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { onAbort } from '../../base/wait.js';
-import type { MeasuredRecord } from '../../record/encode.js';
+import { measureChecked, type MeasuredRecord, type RecordInput } from '../../record/encode.js';
 import type { RecordListener, RecordResult } from './recipients.js';
 import type { SendResult } from './send-result.js';
-import type { TopicWriter } from './topic-writer.js';
+import type { Demands, TopicWriter } from './topic-writer.js';
 
 export interface RecordResults {
   /** One for each record. */
@@ -14,9 +14,10 @@ export interface RecordResults {
   readonly hasFailures: boolean;
 }
 
-export abstract class Send<T> extends Deferred<T> implements RecordListener {
+export abstract class Send<T> extends Deferred<T> implements RecordListener, Demands {
   abstract readonly recordCount: number;
   abstract readonly largestRecordBytes: number;
+  abstract readonly hasDirectives: boolean;
   private isSettled = false;
   private stopListening: (() => void) | undefined;
 
@@ -47,12 +48,15 @@ export abstract class Send<T> extends Deferred<T> implements RecordListener {
 export class SingleSend extends Send<SendResult> {
   readonly recordCount = 1;
   readonly largestRecordBytes: number;
+  readonly hasDirectives: boolean;
   private record: MeasuredRecord | undefined;
 
-  constructor(record: MeasuredRecord) {
+  /** Throws if the record is invalid. */
+  constructor(record: RecordInput) {
     super();
-    this.largestRecordBytes = record.size;
-    this.record = record;
+    this.record = measureChecked(record);
+    this.largestRecordBytes = this.record.size;
+    this.hasDirectives = this.record.encodedFields !== undefined;
   }
 
   addTo(topic: TopicWriter, partition: number | undefined): void {
@@ -72,6 +76,9 @@ export class SingleSend extends Send<SendResult> {
 /** Its records may spread over many batches. Their serial numbers are consecutive, and so tell their places. */
 export class BatchSend extends Send<RecordResults> {
   readonly recordCount: number;
+  readonly largestRecordBytes: number;
+  readonly hasDirectives: boolean;
+  private records: readonly MeasuredRecord[];
 
   /** Made when the first is known, so that it is not carried through the wait. */
   private results: RecordResult[] = [];
@@ -79,12 +86,30 @@ export class BatchSend extends Send<RecordResults> {
   private resultCount = 0;
   private hasFailures = false;
 
-  constructor(
-    private records: readonly MeasuredRecord[],
-    readonly largestRecordBytes: number,
-  ) {
+  /** Throws if any record is invalid. */
+  constructor(records: readonly RecordInput[]) {
     super();
-    this.recordCount = records.length;
+
+    if (!Array.isArray(records)) {
+      throw new TowpathError('INVALID_ARGUMENT', 'sendBatch takes an array of records. Use send for one.');
+    }
+
+    const measured = new Array<MeasuredRecord>(records.length);
+    let largestRecordBytes = 0;
+    let hasDirectives = false;
+
+    for (let order = 0; order < measured.length; order += 1) {
+      const record = measureChecked(records[order] as RecordInput);
+
+      measured[order] = record;
+      largestRecordBytes = Math.max(largestRecordBytes, record.size);
+      hasDirectives ||= record.encodedFields !== undefined;
+    }
+
+    this.records = measured;
+    this.recordCount = measured.length;
+    this.largestRecordBytes = largestRecordBytes;
+    this.hasDirectives = hasDirectives;
   }
 
   addTo(topic: TopicWriter, partition: number | undefined): void {

@@ -19,12 +19,19 @@ import type { BatchResult, ProducerBatch } from './producer-batch.js';
 import type { RecordListener, Serial } from './recipients.js';
 import { ReturnedRecords } from './returned-records.js';
 import type { Route } from './route.js';
+import { upgradePending } from './upgrade-pending.js';
 
 export interface TopicWriterHooks {
   senderFor(topic: TopicWriter, partition: number): BatchSender;
 
   /** Asks until a node has a quorum, or knows of more partitions than these. */
   locateBeyond(topic: string, partitionCount: number): Promise<LocateResponse>;
+}
+
+/** What some records need of their topic. */
+export interface Demands {
+  readonly largestRecordBytes: number;
+  readonly hasDirectives: boolean;
 }
 
 export class TopicWriter {
@@ -51,14 +58,15 @@ export class TopicWriter {
     private readonly hooks: TopicWriterHooks,
   ) {
     this.returned = new ReturnedRecords(batching.buffer);
-    this.route = { topic, leaders: [], maxMessageBytes: 0, isOutdated: true };
+    this.route = { topic, leaders: [], maxMessageBytes: 0, takesDirectives: false, isOutdated: true };
   }
 
-  update({ leaders: located, maxMessageBytes, stale }: LocateResponse): void {
+  update({ leaders: located, maxMessageBytes, stale, takesCompression }: LocateResponse): void {
     // Going back to fewer partitions, on the word of a node that is out of date, would move keys.
     const leaders = stale && located.length < this.route.leaders.length ? this.route.leaders : located;
 
     Object.assign(this.route, { leaders, maxMessageBytes, isOutdated: false });
+    this.route.takesDirectives = takesCompression;
     this.isStale = stale;
     this.isDraining ||= leaders.length !== this.partitionCount;
     this.takeUpNewCount();
@@ -77,14 +85,21 @@ export class TopicWriter {
     this.writers.forEach((writer) => writer?.abort(error));
   }
 
+  sendOpenBatches(): void {
+    this.writers.forEach((writer) => writer?.send());
+  }
+
   /** Whether the topic must be looked up again before these records are taken or refused. */
-  needsLookup(largestRecordBytes: number, partition: number | undefined): boolean {
-    return this.route.isOutdated || this.refusal(largestRecordBytes, partition) !== undefined;
+  needsLookup(demands: Demands, partition: number | undefined): boolean {
+    return this.route.isOutdated || this.refusal(demands, partition) !== undefined;
   }
 
   /** Why the topic, as last seen, would not take these records. */
-  refusal(largestRecordBytes: number, partition: number | undefined): TowpathError | undefined {
-    const { topic, leaders, maxMessageBytes } = this.route;
+  refusal(
+    { largestRecordBytes, hasDirectives }: Demands,
+    partition: number | undefined,
+  ): TowpathError | undefined {
+    const { topic, leaders, maxMessageBytes, takesDirectives } = this.route;
 
     const isUnknown = partition !== undefined && leaders[partition] === undefined;
 
@@ -100,6 +115,10 @@ export class TopicWriter {
         'PARTITION_NOT_FOUND',
         `Topic ${quote(topic)} has no partition ${partition}. Use one from 0 to ${leaders.length - 1}.`,
       );
+    }
+
+    if (hasDirectives && !takesDirectives) {
+      return upgradePending('An idempotency key or a time to be delivered');
     }
 
     return largestRecordBytes > maxMessageBytes
@@ -187,7 +206,8 @@ export class TopicWriter {
 
     this.returned.takeBefore(Infinity, ({ record, serial, listener, partition }) => {
       const chosenPartition = serial < 0 ? partition : undefined;
-      const refusal = this.refusal(record.size, chosenPartition);
+      const demands = { largestRecordBytes: record.size, hasDirectives: record.encodedFields !== undefined };
+      const refusal = this.refusal(demands, chosenPartition);
 
       if (refusal === undefined) {
         this.writerOf(chosenPartition ?? this.partitionFor(record)).add(
