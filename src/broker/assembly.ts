@@ -13,12 +13,15 @@ import type { Core } from './core.js';
 import { EveryNode } from './every-node.js';
 import { appendPeerHandlers } from './peer-handlers/append.js';
 import { backupPeerHandlers } from './peer-handlers/backup.js';
+import { compactionPeerHandlers } from './peer-handlers/compaction.js';
 import { groupPeerHandlers } from './peer-handlers/groups.js';
 import { historyPeerHandlers } from './peer-handlers/history.js';
 import { metadataPeerHandlers } from './peer-handlers/metadata.js';
 import { readPeerHandlers } from './peer-handlers/read.js';
 import { revivalPeerHandlers } from './peer-handlers/revival.js';
 import { subscriptionPeerHandlers } from './peer-handlers/subscriptions.js';
+import { tablePeerHandlers } from './peer-handlers/table.js';
+import { transactionPeerHandlers } from './peer-handlers/transactions.js';
 import { ReadPath } from './read/read-path.js';
 import { LocalSource } from './read/sources.js';
 import { DiskGuard } from './replicas/disk-guard.js';
@@ -33,10 +36,12 @@ import { Meters } from './monitor/meters.js';
 import { type Readings, takeReadings } from './monitor/readings.js';
 import { Recorder } from './monitor/recorder.js';
 import type { NodeOptions } from './node-options.js';
+import { PartitionCalls } from './partition-calls.js';
 import { Replicas } from './replicas/replicas.js';
 import { Routes } from './routes.js';
 import { createBrokerApi } from './rpc/broker-api.js';
 import { Subscriptions } from './subscriptions.js';
+import { Transactions } from './transactions.js';
 import { WritePath } from './write/write-path.js';
 
 /** The parts that a node runs, asks or closes. */
@@ -71,9 +76,12 @@ export function assemble(
 
   const meters = new Meters(state);
   const calls = new PeerCalls(nodeId, mesh);
-  const replicas = new Replicas(env, identity.current, host, metadata, meters);
+  const replicas: Replicas = new Replicas(env, identity.current, host, metadata, meters, (group) =>
+    partitionCalls.peersOf(group),
+  );
   const routes = new Routes(nodeId, state, replicas, reaches);
-  const writes = new WritePath(env, { nodeId, state, replicas, routes, calls, observeWrite });
+  const partitionCalls = new PartitionCalls(clock, nodeId, state, routes, calls);
+  const writes = new WritePath(env, { nodeId, metadata, replicas, routes, calls, observeWrite });
   const localSource = new LocalSource(nodeId, replicas);
   const reads = new ReadPath(clock, state, routes, localSource, calls);
   const everyNode = new EveryNode(clock, nodeId, state, calls);
@@ -91,6 +99,7 @@ export function assemble(
   const readBudget = new ReadBudget();
   const leaders = new Leaders(nodeId, replicas, everyNode);
   const groups = new ConsumerGroups(env, metadata, changes, replicas);
+  const transactions = new Transactions(clock, state, groups, replicas, partitionCalls);
   const groupSurvey = new GroupLagSurvey(clock, state, groups, reads);
 
   const subscriptions = new Subscriptions(env, {
@@ -109,8 +118,19 @@ export function assemble(
     closed,
   });
 
-  const core = { gate, writes, reads, readBudget, subscriptions, groups, leaders, tracer, meters };
-  const cluster = { nodeId, founders, metadata, changes, routes, calls, everyNode, reaches };
+  const core = {
+    gate,
+    writes,
+    reads,
+    readBudget,
+    subscriptions,
+    groups,
+    transactions,
+    leaders,
+    tracer,
+    meters,
+  };
+  const cluster = { nodeId, founders, metadata, changes, routes, calls, partitionCalls, everyNode, reaches };
   const running = { subscriptions, replicas, calls, writes, tracer, audit, changes, diskGuard, recorder };
 
   const api = createBrokerApi(
@@ -118,7 +138,7 @@ export function assemble(
     closed,
   );
 
-  servePeers(foundations, running, { localSource, leaders, groups });
+  servePeers(foundations, running, localSource, core);
 
   return {
     ...running,
@@ -142,7 +162,8 @@ function servePeers(
     tracer,
     diskGuard,
   }: Omit<Assembly, 'core' | 'takeReadings'>,
-  { localSource, leaders, groups }: { localSource: LocalSource; leaders: Leaders; groups: ConsumerGroups },
+  localSource: LocalSource,
+  { leaders, groups, transactions }: Pick<Core, 'leaders' | 'groups' | 'transactions'>,
 ): void {
   const { nodeId, directoryId } = identity.current;
 
@@ -151,6 +172,9 @@ function servePeers(
     ...readPeerHandlers(localSource, leaders),
     ...subscriptionPeerHandlers(subscriptions.windows, subscriptions.pushers),
     ...groupPeerHandlers(groups),
+    ...transactionPeerHandlers(transactions, replicas),
+    ...tablePeerHandlers(replicas),
+    ...compactionPeerHandlers(replicas),
     ...metadataPeerHandlers(metadata),
     ...backupPeerHandlers(metadata, replicas),
     ...revivalPeerHandlers(host, replicas),

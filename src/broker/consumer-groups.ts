@@ -11,6 +11,7 @@ import type { NodeEnv } from '../env/env.js';
 import { requireFeatureLevel } from '../metadata/feature-level.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { partitionForKey } from '../record/partitioner.js';
+import { LeaderRoles } from './leader-roles.js';
 import type { MetadataChanges } from './metadata-changes.js';
 import type { Replicas } from './replicas/replicas.js';
 import { type Target, targetOf, targetsOf } from './target.js';
@@ -38,15 +39,22 @@ export function groupNotFound(name: string): TowpathError {
 }
 
 export class ConsumerGroups {
-  /** Each starts when it is first needed, and its members' sessions with it. */
-  private readonly coordinators = new Map<GroupId, Coordinator>();
+  private readonly coordinators: LeaderRoles<Coordinator>;
 
   constructor(
-    private readonly env: Pick<NodeEnv, 'clock' | 'random'>,
+    env: Pick<NodeEnv, 'clock' | 'random'>,
     private readonly metadata: Metadata,
     private readonly changes: MetadataChanges,
-    private readonly replicas: Replicas,
-  ) {}
+    replicas: Replicas,
+  ) {
+    const { state } = metadata;
+
+    this.coordinators = new LeaderRoles(
+      state,
+      replicas,
+      (replica, term) => new Coordinator(env, state, replica, term),
+    );
+  }
 
   /** The partitions of the topic that holds the groups. None until the first group is used. */
   get targets(): Target[] {
@@ -55,7 +63,7 @@ export class ConsumerGroups {
     return topic === undefined ? [] : targetsOf(topic);
   }
 
-  /** The partition whose leader is the group's coordinator. */
+  /** The partition whose leader coordinates the group, or the transactional id. */
   targetOf(name: string): Target | undefined {
     const topic = this.metadata.state.topicsByName.get(GROUPS_TOPIC);
 
@@ -63,9 +71,9 @@ export class ConsumerGroups {
   }
 
   /** The same, but it makes the topic if there is none. */
-  async open(name: string, signal: AbortSignal): Promise<Target> {
+  async open(name: string, signal: AbortSignal, feature = 'A consumer group'): Promise<Target> {
     if (this.targetOf(name) === undefined) {
-      requireFeatureLevel(this.metadata, FeatureLevel.two, 'A consumer group');
+      requireFeatureLevel(this.metadata, FeatureLevel.two, feature);
       await this.changes.make({ case: 'openGroups', value: true }, signal);
     }
 
@@ -85,28 +93,8 @@ export class ConsumerGroups {
     return this.targets.flatMap(({ group }) => this.coordinatorAt(group) ?? []);
   }
 
-  /** Nothing unless this node leads the partition. During a restore, a group's offsets may be still to come. */
+  /** Nothing unless this node leads the partition. Its members' sessions start with it. */
   coordinatorAt(group: GroupId): Coordinator | undefined {
-    const known = this.coordinators.get(group);
-    const replica = this.replicas.get(group);
-    const term = this.metadata.state.isRestoring ? undefined : replica?.group.decidingTerm;
-
-    if (known?.isCurrent || replica === undefined || term === undefined) {
-      return known?.isCurrent ? known : undefined;
-    }
-
-    const coordinator = new Coordinator(this.env, this.metadata.state, replica, term);
-    const close = (): void => {
-      coordinator.close();
-
-      if (this.coordinators.get(group) === coordinator) {
-        this.coordinators.delete(group);
-      }
-    };
-
-    this.coordinators.set(group, coordinator);
-    replica.group.until(() => !coordinator.isCurrent).then(close, close);
-
-    return coordinator;
+    return this.coordinators.at(group);
   }
 }

@@ -11,6 +11,7 @@ import type { Meters } from './monitor/meters.js';
 import type { Replicas } from './replicas/replicas.js';
 import type { BrokerApi } from './rpc/broker-api.js';
 import type { Tracer } from './trace/tracer.js';
+import type { Transactions } from './transactions.js';
 import type { WritePath } from './write/write-path.js';
 
 export interface Core extends Pick<NodeEnv, 'clock' | 'random' | 'logger'> {
@@ -23,6 +24,7 @@ export interface Core extends Pick<NodeEnv, 'clock' | 'random' | 'logger'> {
   readonly replicas: Replicas;
   readonly readBudget: ReadBudget;
   readonly groups: ConsumerGroups;
+  readonly transactions: Transactions;
   readonly tracer: Tracer;
   readonly meters: Meters;
 

@@ -129,7 +129,7 @@ export class BrokerNode {
       clock.run(this.parts.replicas.newestAppendTimeMs, signal),
       this.parts.replicas.follow(signal),
       this.parts.replicas.repair(signal),
-      sweep(clock, metadata, this.parts.replicas, signal),
+      sweep(clock, metadata, this.parts.replicas, this.core.transactions, signal),
       this.subscriptions.run(),
       diskGuard.watch(signal),
       recorder.run(signal),

@@ -29,6 +29,12 @@ import type { TransactionTable } from './transactions/transaction-table.js';
 import { Upkeep, type UpkeepHooks } from './upkeep.js';
 import { type Maskers, WriteLine } from './write-line.js';
 
+/** What a replica asks of the rest of the cluster. */
+export type ReplicaPeers = Pick<
+  ReplicaSpec,
+  'readAttachment' | 'compactedOn' | 'claimKeys' | 'findKeys' | 'joinTransaction' | 'findOutcome'
+>;
+
 export interface ReplicaSpec
   extends
     ProposerHooks,
@@ -88,7 +94,11 @@ export class Replica {
     this.proposer = proposer;
     this.claims = claims;
     this.participant = participant;
-    this.appender = new Appender(clock, { group, state, line, proposer, diverter, participant, unpacker }, spec);
+    this.appender = new Appender(
+      clock,
+      { group, state, line, proposer, diverter, participant, unpacker },
+      spec,
+    );
     this.reader = new PartitionReader(clock, group, state, spec.topic, unpacker, run);
     this.scheduler = new Scheduler(clock, group, state, { table, line, proposer });
     this.upkeep = new Upkeep(env, group, state, { reader: this.reader, table }, spec);
@@ -102,7 +112,13 @@ export class Replica {
     const group = await host.open({ ...spec, name, machine: state });
     const { clock, random, disk, scratch, logger } = env;
 
-    return new Replica({ clock, random, disk, scratch, logger: logger.child({ group: spec.path }) }, group, state, spec, randomId(random));
+    return new Replica(
+      { clock, random, disk, scratch, logger: logger.child({ group: spec.path }) },
+      group,
+      state,
+      spec,
+      randomId(random),
+    );
   }
 
   /** Whether a reader may meet offsets without a record from this one on. */
@@ -134,7 +150,10 @@ export class Replica {
 
   get logBytes(): number {
     const { segments, attachments } = this.group.log;
-    const sizes = [...segments.map(({ summary }) => summary.size), ...refsOf(attachments).map(({ size }) => size)];
+    const sizes = [
+      ...segments.map(({ summary }) => summary.size),
+      ...refsOf(attachments).map(({ size }) => size),
+    ];
 
     return sizes.reduce((total, size) => total + size, 0);
   }

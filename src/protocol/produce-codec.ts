@@ -29,8 +29,8 @@ const MAX_BYTES_PER_CHARACTER = 3;
 export function encodeProduceRequest({ requestId, acks, batches }: RawProduceRequest): Buffer | undefined {
   let maxBytes = FRAMING_BYTES;
 
-  for (const { topic, batch, compressed } of batches) {
-    if (compressed !== undefined) {
+  for (const { topic, batch, compressed, transaction } of batches) {
+    if (compressed !== undefined || transaction !== undefined) {
       return undefined;
     }
 
@@ -82,7 +82,7 @@ export function encodeProduceResponse({ requestId, results }: ProduceResponse): 
   let maxBytes = FRAMING_BYTES;
 
   for (const { result } of results) {
-    if (result.case !== 'appended') {
+    if (result.case !== 'appended' || result.value.diverted.length > 0) {
       return undefined;
     }
 
@@ -194,6 +194,7 @@ function readAppended(reader: OrderedReader): AppendedBatch {
     appendTimeMs: reader.uint64(APPENDED.appendTimeMs) ?? 0n,
     durability: reader.message(APPENDED.durability, readDurability),
     idPrefix: reader.ascii(APPENDED.idPrefix) ?? '',
+    diverted: [],
   };
 }
 

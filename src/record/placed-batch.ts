@@ -12,7 +12,15 @@ export interface PlacedBatch extends ScannedBatch {
 export function scanPlaced(bytes: Uint8Array, partitionCount: number): PlacedBatch {
   const { recordCount, largestRecordBytes, hasRestrictions, hasKeyless, hasDirectives } = scanBatch(bytes);
 
-  return { bytes, recordCount, largestRecordBytes, hasRestrictions, hasKeyless, hasDirectives, partitionCount };
+  return {
+    bytes,
+    recordCount,
+    largestRecordBytes,
+    hasRestrictions,
+    hasKeyless,
+    hasDirectives,
+    partitionCount,
+  };
 }
 
 /** One batch with the records of all, in order. It is refused for its count if any of them would be. */
@@ -21,7 +29,7 @@ export function concatBatches(batches: readonly PlacedBatch[]): PlacedBatch {
     return batches[0] as PlacedBatch;
   }
 
-  assert(!batches.some(({ encoding, hasDirectives }) => encoding || hasDirectives), 'only plain batches without directives are joined');
+  assert(!batches.some(({ encoding }) => encoding), 'only plain batches are joined');
 
   const counts = batches.flatMap(({ partitionCount }) => partitionCount || []);
 
@@ -31,7 +39,7 @@ export function concatBatches(batches: readonly PlacedBatch[]): PlacedBatch {
     largestRecordBytes: Math.max(...batches.map(({ largestRecordBytes }) => largestRecordBytes)),
     hasRestrictions: batches.some(({ hasRestrictions }) => hasRestrictions),
     hasKeyless: batches.some(({ hasKeyless }) => hasKeyless),
-    hasDirectives: false,
+    hasDirectives: batches.some(({ hasDirectives }) => hasDirectives),
     partitionCount: counts.length === 0 ? 0 : Math.min(...counts),
   };
 }

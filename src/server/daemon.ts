@@ -12,6 +12,7 @@ import { LevelFigureStore } from '../history/level-figure-store.js';
 import { readBootId } from '../host/boot-id.js';
 import type { CertificatePaths } from '../host/certificate-files.js';
 import { Certificates } from '../host/certificates.js';
+import { LevelScratch } from '../host/level-scratch.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { type DirectoryLock, lockDirectory } from './directory/directory-lock.js';
@@ -114,11 +115,13 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   await disk.makeRoom();
 
   const lock = await lockDirectory(options.dataDir, logger);
+  const scratch = new LevelScratch(resolve(options.dataDir, 'scratch'));
 
   async function release(): Promise<void> {
     certificates?.close();
     outbound.close();
     await ports.close();
+    await scratch.close();
     await lock.release();
   }
 
@@ -139,6 +142,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       outbound,
       passwords: new ScryptPasswords(),
       batchWorker: batchThreads(),
+      scratch,
       logger,
       bootId,
     };

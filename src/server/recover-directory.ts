@@ -7,6 +7,7 @@ import { systemClock, systemRandom } from '../base/system.js';
 import { recoverCluster, type Recovery } from '../broker/cluster/recover-cluster.js';
 import { readBootId } from '../host/boot-id.js';
 import { FileDisk } from '../host/file-disk.js';
+import { LevelScratch } from '../host/level-scratch.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { TcpNetwork } from '../host/tcp-network.js';
@@ -36,6 +37,7 @@ export async function recoverDirectory(dataDir: string, signal: AbortSignal): Pr
     outbound: new RealOutbound({}),
     passwords: new ScryptPasswords(),
     batchWorker: batchThreads(),
+    scratch: new LevelScratch(resolve(dataDir, 'scratch')),
     logger,
     bootId: await readBootId(),
   };
@@ -46,6 +48,7 @@ export async function recoverDirectory(dataDir: string, signal: AbortSignal): Pr
     return await recoverCluster(env, signal);
   } finally {
     env.outbound.close();
+    await env.scratch.close();
     await lock.release();
   }
 }

@@ -26,6 +26,12 @@ import { mapTargets, savedButUnsettled } from './fan-out.js';
 import { pageOf } from './paging.js';
 
 const LEADER_PATIENCE_MS = 1000;
+const LEVEL_TWO_TIMES = [
+  'dedupeWindowMs',
+  'tombstoneRetentionMs',
+  'minCompactionLagMs',
+  'maxCompactionLagMs',
+] as const;
 
 type Change = admin.CreateTopicRequest | admin.UpdateTopicRequest;
 
@@ -214,6 +220,15 @@ export class TopicAdmin {
     if ((settings?.cleanup ?? 0) > admin.Cleanup.DELETE) {
       await metadata.refresh(signal);
       requireFeatureLevel(metadata, FeatureLevel.two, 'A compacted topic');
+    }
+
+    if (LEVEL_TWO_TIMES.some((setting) => settings?.[setting] !== undefined)) {
+      await metadata.refresh(signal);
+      requireFeatureLevel(
+        metadata,
+        FeatureLevel.two,
+        'A dedupe window, a tombstone retention or a compaction lag',
+      );
     }
   }
 

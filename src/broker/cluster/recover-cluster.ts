@@ -20,6 +20,7 @@ import type { Group } from '../../replication/group.js';
 import type { GroupHost } from '../../replication/host.js';
 import { type Identity, readIdentity, writeIdentity } from '../../storage/identity.js';
 import { type Foundations, openFoundations } from '../foundations.js';
+import { NO_PEERS } from '../partition-calls.js';
 import { Meters } from '../monitor/meters.js';
 import { findReplicaFolders, folderOf, REPLICAS_FOLDER } from '../replicas/replica-folders.js';
 import { Replicas } from '../replicas/replicas.js';
@@ -119,6 +120,7 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
     host,
     metadata,
     new Meters(state),
+    () => NO_PEERS,
   );
   const clusterId = randomId(env.random);
 

@@ -16,8 +16,8 @@ export function appendPeerHandlers(
   const replicaOf = (group: bigint): Replica => replicas.running(Number(group));
 
   return {
-    async append({ group, batch, sequence, leaderOnly, partitionCount, facts }) {
-      const identity = sequenceFromWire(present(sequence, 'a forwarded batch has a sequence'));
+    async append({ group, batch, sequence, leaderOnly, partitionCount, facts, transaction }) {
+      const identity = sequenceFromWire(present(sequence, 'a forwarded batch has a sequence'), transaction);
       const placed = facts ? { ...facts, bytes: batch, partitionCount } : scanPlaced(batch, partitionCount);
       const appended = new Deferred<Receipt>();
 

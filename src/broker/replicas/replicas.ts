@@ -13,6 +13,7 @@ import {
 } from '../../base/ids.js';
 import { endFromWire } from '../../base/log-end.js';
 import { Limiter } from '../../base/scheduling.js';
+import { GROUPS_TOPIC } from '../../base/topic-name.js';
 import { Condition, msUntilBeat, sleep } from '../../base/wait.js';
 import type { NodeEnv } from '../../env/env.js';
 import type { Changes } from '../../metadata/changes.js';
@@ -20,12 +21,13 @@ import { followMetadata } from '../../metadata/follow.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { destinationOf, foundersOf, holdersOf, type Placement } from '../../metadata/cluster/placement.js';
 import { groupsOf, type TopicInfo } from '../../metadata/state.js';
-import { Replica, type ReplicaSpec } from '../../partition/replica.js';
+import { Replica, type ReplicaPeers, type ReplicaSpec } from '../../partition/replica.js';
 import { Unpacker } from '../../partition/unpacker.js';
 import type { GroupHost } from '../../replication/host.js';
 import { markFloor } from '../../storage/floor-mark.js';
 import type { Meters } from '../monitor/meters.js';
 import { allTargets, type Target, targetOf } from '../target.js';
+import { NodeCleanings } from './cleanings.js';
 import { Maskers } from './maskers.js';
 import { RepairSchedule } from './repair-schedule.js';
 import { findReplicaFolders, folderOf } from './replica-folders.js';
@@ -40,6 +42,7 @@ type Job = () => Promise<void>;
 
 export class Replicas {
   readonly unpacker: Unpacker;
+  readonly cleanings: NodeCleanings;
 
   private readonly replicas = new Map<GroupId, Replica>();
 
@@ -76,10 +79,12 @@ export class Replicas {
     private readonly host: GroupHost,
     private readonly metadata: Metadata,
     private readonly meters: Meters,
+    private readonly peersOf: (group: GroupId) => ReplicaPeers,
   ) {
     this.repairs = new RepairSchedule(env.clock);
     this.maskers = new Maskers(env.clock, env.batchWorker);
     this.unpacker = new Unpacker(env.batchWorker);
+    this.cleanings = new NodeCleanings(env.clock, () => this.appliedCount);
   }
 
   /** The replica, if it is here and running. A newcomer counts once it votes, as it may be far behind until then. */
@@ -223,6 +228,11 @@ export class Replicas {
     }
   }
 
+  /** It changes whenever a replica here, leader or follower, takes a record. */
+  private get appliedCount(): number {
+    return this.all().reduce((total, { group }) => total + group.endOffset, 0);
+  }
+
   private placedHere(): Target[] {
     return allTargets(this.metadata.state).filter(({ group }) => this.isPlacedHere(group));
   }
@@ -349,6 +359,7 @@ export class Replicas {
     const currentTopic = (): TopicInfo => (latest = this.metadata.state.topicsById.get(topic.id) ?? latest);
     const placed = (): Placement => currentTopic().placements[partition] ?? placement;
     const spec: ReplicaSpec = {
+      ...this.peersOf(id),
       id,
       path: folderOf(id),
       founders: foundersOf(placement),
@@ -358,6 +369,8 @@ export class Replicas {
       topic: currentTopic,
       maskers: this.maskers,
       unpacker: this.unpacker,
+      cleanings: this.cleanings,
+      markersTakeOffsets: topic.name !== GROUPS_TOPIC,
       onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
       checkIsOpen: () => this.metadata.state.checkIsOpen(),
       featureLevel: () => this.metadata.state.featureLevel,

@@ -1,10 +1,11 @@
-// A node's housekeeping: retention, and dropping what no one needs any more.
+// A node's housekeeping: retention, compaction, and dropping what no one needs any more.
 
 import { SECOND_MS } from '../../base/units.js';
 import { msUntilBeat, sleep } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { hasTurn } from '../../replication/tuning.js';
+import type { Transactions } from '../transactions.js';
 import type { Replicas } from './replicas.js';
 
 const SWEEP_INTERVAL_MS = SECOND_MS;
@@ -14,6 +15,7 @@ export async function sweep(
   clock: Clock,
   metadata: Metadata,
   replicas: Replicas,
+  transactions: Transactions,
   signal: AbortSignal,
 ): Promise<void> {
   let lastSweepMs = clock.monotonicMs();
@@ -21,6 +23,7 @@ export async function sweep(
   for (;;) {
     await sleep(clock, msUntilBeat(clock, SWEEP_INTERVAL_MS), signal);
     metadata.compact();
+    transactions.startCoordinators();
 
     const nowMs = clock.monotonicMs();
     const swept = replicas
@@ -33,19 +36,19 @@ export async function sweep(
     const mayExpire = !metadata.state.isRestoring;
 
     for (const replica of swept) {
-      replica.followSettings();
+      replica.sweep();
       replica.forgetSubscriptions((id) => metadata.state.isSubscriptionDeleted(id));
 
       if (mayExpire) {
-        replica.rollIfDue();
+        replica.upkeep.sweep();
       }
     }
 
-    const due = swept.filter((replica) => mayExpire && replica.hasExpiredSegments);
+    const due = swept.filter((replica) => mayExpire && replica.upkeep.isDue);
 
     // Retention may have been lengthened while this node was away, so nothing is removed on old settings.
     if (due.length > 0 && !(await metadata.refresh(signal)).isStale) {
-      due.forEach((replica) => replica.removeExpiredSegments());
+      due.forEach((replica) => replica.upkeep.run());
     }
 
     await replicas.removeLeftovers(signal);

@@ -2,9 +2,11 @@
 
 import { SiftAction } from '../../gen/towpath/internal/v1/window_pb.js';
 import { applicationHandlers } from '../admin/application-admin.js';
+import { compactionHandlers } from '../admin/compact-topic.js';
 import { DeadLetterAdmin } from '../admin/dead-letter-admin.js';
 import { grantHandlers } from '../admin/grant-admin.js';
 import { GroupAdmin } from '../admin/group-admin.js';
+import { scheduleHandlers } from '../admin/schedule-admin.js';
 import { sessionHandlers } from '../admin/sign-in.js';
 import { SubscriptionAdmin } from '../admin/subscription-admin.js';
 import { SeekPlanner } from '../admin/subscription-plan.js';
@@ -96,6 +98,9 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     getMetricHistory: (request, { signal }) => getMetricHistory(clock, metadata, everyNode, request, signal),
 
     ...new GroupAdmin(clock, metadata, services.groups, planner, reads, routes, calls).handlers,
+    ...services.transactions.handlers,
+    ...compactionHandlers(clock, metadata, calls),
+    ...scheduleHandlers(clock, metadata, services.partitionCalls),
     ...clusterHandlers(metadata, changes, reaches),
     ...exportHandlers(clock, metadata, backupRoute, calls),
     ...importHandlers(metadata, changes, backupRoute, calls),

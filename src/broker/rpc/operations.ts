@@ -46,6 +46,10 @@ export const OPERATIONS: {
     rule: ({ permit }, { topic }) => (topic === '' ? undefined : permit.whyNotSee(checkTopicName(topic))),
   },
 
+  // Only a transaction's coordinator knows whose its id is, and checks that.
+  initTransactions: { effect: 'write', rule: anyone },
+  commitTransaction: { effect: 'write', trustsFresh: true, rule: anyone },
+
   createTopic: { effect: 'change', rule: rules.createTopic },
   getTopic: { effect: 'look', rule: ({ permit }, { name }) => permit.whyNotSee(checkTopicName(name)) },
   listTopics: { effect: 'look', rule: anyone },
@@ -56,6 +60,19 @@ export const OPERATIONS: {
   },
   updateTopic: { effect: 'change', rule: rules.updateTopic },
   deleteTopic: { effect: 'change', rule: rules.deleteTopic },
+  compactTopic: {
+    effect: 'change',
+    rule: ({ permit }, { name }) => permit.whyNot('manage', checkTopicName(name)),
+  },
+  listScheduled: {
+    effect: 'look',
+    rule: ({ permit }, { topic }) => permit.whyNotRead(checkTopicName(topic), []),
+  },
+  cancelScheduled: {
+    effect: 'change',
+    rule: ({ permit }, { topic }) =>
+      permit.whyNot('publish', checkTopicName(topic)) && permit.whyNot('manage', checkTopicName(topic)),
+  },
   traceMessage: {
     effect: 'look',
     rule: ({ permit }, { topic }) => whyNotTrace(permit, checkTopicName(topic)),

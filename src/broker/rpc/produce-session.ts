@@ -24,7 +24,7 @@ import type { Caller } from '../gate.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
 import type { Tracer } from '../trace/tracer.js';
-import { receiptToWire, sequenceFromWire } from '../write/wire.js';
+import { claimOf, receiptToWire, sequenceFromWire } from '../write/wire.js';
 import { BATCH_OVERHEAD_BYTES } from '../write/write.js';
 import { checkAcks, type WritePath } from '../write/write-path.js';
 import type { RequestSource, Sink } from './call.js';
@@ -268,10 +268,17 @@ export class ProduceSession {
       }
 
       // What a client has sent is written even if it then leaves, as it may at acks=0.
-      if (sent.sequence === undefined) {
+      if (sent.sequence !== undefined) {
+        const sequence = sequenceFromWire(
+          sent.sequence,
+          sent.transaction && claimOf(this.caller, sent.transaction),
+        );
+
+        writes.appendSequenced(slot.target, batch, sequence, acks, slot);
+      } else if (sent.transaction === undefined) {
         writes.appendOnBehalf(slot.target, batch, { acks, isOrdered: true }, slot);
       } else {
-        writes.appendSequenced(slot.target, batch, sequenceFromWire(sent.sequence), acks, slot);
+        throw new TowpathError('INVALID_ARGUMENT', 'A batch of a transaction needs a sequence. Give it one.');
       }
     } catch (error) {
       this.caller.noteFailure(error);

@@ -1,11 +1,10 @@
 // The Publish call: a result for each record.
 
-import type { TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
 import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { PublishResponse, PublishResult } from '../../gen/towpath/v1/broker_pb.js';
-import type { Receipt } from '../../partition/receipt.js';
-import type { Publisher } from '../write/publisher.js';
+import { outcomeAt } from '../../record/diverted.js';
+import type { Publisher, ShareOutcome } from '../write/publisher.js';
 import { durabilityToWire } from '../write/wire.js';
 import { checkAcks } from '../write/write-path.js';
 import type { Context } from './handler.js';
@@ -21,37 +20,41 @@ export async function publish(
 
   for (const share of await publisher.publish(publication, context.caller, context)) {
     share.places.forEach((place, position) => {
-      results[place] = {
-        $typeName: 'towpath.v1.PublishResult',
-        partition: share.partition,
-        result: resultOf(share.outcome, position),
-      };
+      results[place] = resultOf(share, position);
     });
   }
 
   return { $typeName: 'towpath.v1.PublishResponse', results };
 }
 
-function resultOf(outcome: Receipt | TowpathError, position: number): PublishResult['result'] {
+function resultOf({ partition, outcome }: ShareOutcome, position: number): PublishResult {
   if (outcome instanceof Error) {
     // The list would be repeated for each record, so a result names only the first that was refused.
     const value = errorToWire(outcome);
 
     value.refusedRecords = value.refusedRecords.slice(0, 1);
 
-    return { case: 'error', value };
+    return { $typeName: 'towpath.v1.PublishResult', partition, result: { case: 'error', value } };
   }
 
-  const offset = outcome.baseOffset + position;
+  const fate = outcome.diverted === undefined ? position : outcomeAt(outcome.diverted, position);
+  const diverted = typeof fate === 'number' ? undefined : fate;
+  const offset = outcome.baseOffset + (typeof fate === 'number' ? fate : 0);
 
   return {
-    case: 'published',
-    value: {
-      $typeName: 'towpath.v1.PublishedRecord',
-      id: outcome.idPrefix + offset,
-      offset: BigInt(offset),
-      appendTimeMs: BigInt(outcome.appendTimeMs),
-      durability: durabilityToWire(outcome),
+    $typeName: 'towpath.v1.PublishResult',
+    partition: diverted?.partition ?? partition,
+    result: {
+      case: 'published',
+      value: {
+        $typeName: 'towpath.v1.PublishedRecord',
+        id: diverted?.id ?? outcome.idPrefix + offset,
+        offset: diverted === undefined ? BigInt(offset) : diverted.offset,
+        appendTimeMs: diverted?.appendTimeMs ?? BigInt(outcome.appendTimeMs),
+        durability: durabilityToWire(outcome),
+        duplicate: diverted?.duplicate ?? false,
+        deliverAtMs: diverted?.deliverAtMs,
+      },
     },
   };
 }

@@ -15,10 +15,12 @@ import type { EveryNode } from '../every-node.js';
 import type { Gate } from '../gate.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import type { Meters } from '../monitor/meters.js';
+import type { PartitionCalls } from '../partition-calls.js';
 import type { ReadPath } from '../read/read-path.js';
 import type { Routes } from '../routes.js';
 import type { Subscriptions } from '../subscriptions.js';
 import type { Tracer } from '../trace/tracer.js';
+import type { Transactions } from '../transactions.js';
 import type { WritePath } from '../write/write-path.js';
 
 export interface Services extends Pick<Env, 'random' | 'passwords' | 'logger'> {
@@ -31,6 +33,7 @@ export interface Services extends Pick<Env, 'random' | 'passwords' | 'logger'> {
   readonly readBudget: ReadBudget;
   readonly subscriptions: Subscriptions;
   readonly groups: ConsumerGroups;
+  readonly transactions: Transactions;
   readonly unpacker: Unpacker;
 
   // The cluster.
@@ -40,6 +43,7 @@ export interface Services extends Pick<Env, 'random' | 'passwords' | 'logger'> {
   readonly changes: MetadataChanges;
   readonly routes: Routes;
   readonly calls: PeerCalls;
+  readonly partitionCalls: PartitionCalls;
   readonly everyNode: EveryNode;
   readonly reaches: (node: NodeId) => boolean;
 

@@ -78,9 +78,15 @@ export class Tracer implements DeliveryTracer {
   notePublish(
     caller: Omit<AuditedCall, 'action'>,
     group: GroupId,
-    { baseOffset: start, appendTimeMs, idPrefix }: Receipt,
-    recordCount: number,
+    { baseOffset: start, appendTimeMs, idPrefix, diverted }: Receipt,
+    sentCount: number,
   ): void {
+    const recordCount = sentCount - (diverted?.length ?? 0);
+
+    if (recordCount === 0) {
+      return;
+    }
+
     // By the time of the reply, the batch may already have been delivered. The append comes before all that.
     this.add({
       kind: 'publish',

@@ -9,7 +9,7 @@ import { TowpathError } from '../../base/error.js';
 import { isTransient } from '../../base/retry.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
-import type { Receipt } from '../../partition/receipt.js';
+import { type Receipt, shareOf } from '../../partition/receipt.js';
 import type { IdempotentSender } from '../../record/idempotent-sender.js';
 import { concatBatches, type PlacedBatch } from '../../record/placed-batch.js';
 
@@ -116,13 +116,13 @@ export class ProxyProducer {
       { timeoutMs: RETRY_TIMEOUT_MS },
       {
         resolve: (receipt) => {
-          let { baseOffset } = receipt;
+          let place = 0;
 
           this.sent.delete(batch);
 
           for (const write of writes) {
-            write.resolve({ ...receipt, baseOffset });
-            baseOffset += write.batch.recordCount;
+            write.resolve(shareOf(receipt, place, write.batch.recordCount));
+            place += write.batch.recordCount;
           }
         },
 

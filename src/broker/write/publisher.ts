@@ -11,9 +11,11 @@ import type { Env } from '../../env/env.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import type { Receipt } from '../../partition/receipt.js';
+import { isCompacted } from '../../partition/topic-view.js';
 import { IdempotentSender } from '../../record/idempotent-sender.js';
+import { checkKeys } from '../../record/keyless.js';
 import { isCountChange, type PlacedBatch } from '../../record/placed-batch.js';
-import { checkBatchSize, checkRecordSizes } from '../../record/scan.js';
+import { checkBatchSize, checkRecordSizes, joinRecords } from '../../record/scan.js';
 import { fieldLength } from '../../record/wire.js';
 import type { Caller } from '../gate.js';
 import { type Target, targetOf } from '../target.js';
@@ -166,6 +168,10 @@ export class Publisher {
       caller.permit.checkBatch(topic.name, batch.bytes);
       checkRecordSizes(batch, topic.settings.maxMessageBytes);
       targetOf(topic, partition);
+    }
+
+    if (isCompacted(topic.settings) && plan.shares.some(({ batch }) => batch.hasKeyless)) {
+      checkKeys(topic.name, joinRecords(publication.records));
     }
 
     return plan;

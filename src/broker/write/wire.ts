@@ -2,6 +2,8 @@
 
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../../base/error.js';
+import { checkTransactionalId } from '../../coordinator/transactions/steps.js';
+import type { TransactionClaim } from '../../gen/towpath/internal/v1/transaction_pb.js';
 import {
   type AppendedBatch,
   type Durability,
@@ -9,17 +11,17 @@ import {
   type ProducerSequence,
   ProducerSequenceSchema,
 } from '../../gen/towpath/v1/broker_pb.js';
+import type { TransactionRef } from '../../gen/towpath/v1/transaction_pb.js';
 import type { Receipt } from '../../partition/receipt.js';
 import type { Sequence } from '../../record/idempotent-sender.js';
+import type { Caller } from '../gate.js';
 
 const WIRE_HOLDERS = { leader: Holders.LEADER, majority: Holders.MAJORITY, all: Holders.ALL };
 
-export function sequenceFromWire({
-  producerId,
-  epoch,
-  firstSequence,
-  retryAgeMs,
-}: ProducerSequence): Sequence {
+export function sequenceFromWire(
+  { producerId, epoch, firstSequence, retryAgeMs }: ProducerSequence,
+  transaction?: TransactionClaim,
+): Sequence {
   if (producerId === 0n || firstSequence >= 2n ** 52n) {
     throw new TowpathError(
       'INVALID_ARGUMENT',
@@ -27,7 +29,7 @@ export function sequenceFromWire({
     );
   }
 
-  return { producerId, epoch, firstSequence: Number(firstSequence), retryAgeMs };
+  return { producerId, epoch, firstSequence: Number(firstSequence), retryAgeMs, transaction };
 }
 
 export function sequenceToWire({ producerId, epoch, firstSequence, retryAgeMs }: Sequence): ProducerSequence {
@@ -37,6 +39,24 @@ export function sequenceToWire({ producerId, epoch, firstSequence, retryAgeMs }:
     firstSequence: BigInt(firstSequence),
     retryAgeMs,
   });
+}
+
+/** Towpath's own clients leave it to a write to add its partition. */
+export function claimOf(
+  { principal, permit }: Caller,
+  { transactionalId, epoch }: Pick<TransactionRef, 'transactionalId' | 'epoch'>,
+  addsPartition = true,
+): TransactionClaim {
+  checkTransactionalId(transactionalId);
+
+  return {
+    $typeName: 'towpath.internal.v1.TransactionClaim',
+    transactionalId,
+    epoch,
+    addsPartition,
+    principalId: principal.id,
+    isAdmin: permit.isAdmin,
+  };
 }
 
 export function durabilityToWire({ holders, isFlushed }: Receipt): Durability {
@@ -50,10 +70,17 @@ export function receiptToWire(receipt: Receipt): AppendedBatch {
     appendTimeMs: BigInt(receipt.appendTimeMs),
     durability: durabilityToWire(receipt),
     idPrefix: receipt.idPrefix,
+    diverted: [...(receipt.diverted ?? [])],
   };
 }
 
-export function receiptFromWire({ baseOffset, appendTimeMs, durability, idPrefix }: AppendedBatch): Receipt {
+export function receiptFromWire({
+  baseOffset,
+  appendTimeMs,
+  durability,
+  idPrefix,
+  diverted,
+}: AppendedBatch): Receipt {
   const holders = durability?.holders;
 
   return {
@@ -62,5 +89,6 @@ export function receiptFromWire({ baseOffset, appendTimeMs, durability, idPrefix
     holders: holders === Holders.ALL ? 'all' : holders === Holders.MAJORITY ? 'majority' : 'leader',
     isFlushed: durability?.flushed ?? false,
     idPrefix,
+    diverted: diverted.length === 0 ? undefined : diverted,
   };
 }

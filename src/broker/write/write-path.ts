@@ -14,7 +14,8 @@ import { MIB, SECOND_MS } from '../../base/units.js';
 import { onAbort, withTimeout } from '../../base/wait.js';
 import type { Timer } from '../../env/clock.js';
 import type { Env } from '../../env/env.js';
-import type { MetadataState } from '../../metadata/state.js';
+import { requireFeatureLevel } from '../../metadata/feature-level.js';
+import type { Metadata } from '../../metadata/metadata.js';
 import type { Receipt } from '../../partition/receipt.js';
 import { partitionName, type Replica } from '../../partition/replica.js';
 import type { PeerCalls } from '../../peer/calls.js';
@@ -66,7 +67,7 @@ export interface OnBehalf {
 
 export interface WritePathParts {
   readonly nodeId: NodeId;
-  readonly state: MetadataState;
+  readonly metadata: Metadata;
   readonly replicas: Replicas;
   readonly routes: Routes;
   readonly calls: PeerCalls;
@@ -237,11 +238,21 @@ export class WritePath {
     leaderOnly: boolean,
     completion: Completion<Receipt>,
   ): void {
-    const { nodeId, state, replicas, routes } = this.parts;
+    const { nodeId, metadata, replicas, routes } = this.parts;
+    const { state } = metadata;
 
     // A node of level 1 could still write an earlier attempt, and so a refusal would not be final.
     const batch = state.featureLevel >= FeatureLevel.two ? placed : { ...placed, partitionCount: 0 };
     const own = replicas.get(target.group);
+
+    // A leader of level 1 would take such a batch for an ordinary one.
+    if (batch.hasDirectives || sequence.transaction) {
+      requireFeatureLevel(
+        metadata,
+        FeatureLevel.two,
+        'An idempotency key, a time to be delivered or a transaction',
+      );
+    }
 
     if (own?.group.leader === nodeId) {
       own.appender.append(batch, sequence, leaderOnly, completion);
@@ -268,6 +279,7 @@ export class WritePath {
       sequence: sequenceToWire(sequence),
       leaderOnly,
       partitionCount: batch.partitionCount,
+      transaction: sequence.transaction,
       facts: batch.encoding ? { ...batch, encoding: batch.encoding } : undefined,
     };
     const { appended } = await withTimeout(this.env.clock, FORWARD_TIMEOUT_MS, [], (signal) =>
@@ -303,7 +315,7 @@ export class WritePath {
     leaderOnly: boolean,
   ): ProxyProducer {
     const { clock, random } = this.env;
-    const { state } = this.parts;
+    const { state } = this.parts.metadata;
     const sender = new IdempotentSender<PlacedBatch, Receipt>(
       clock,
       randomProducerId(random),
