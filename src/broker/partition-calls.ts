@@ -22,7 +22,14 @@ function alone(): Promise<never> {
 }
 
 /** For replicas that are opened while the node is not running. */
-export const NO_PEERS: ReplicaPeers = { readAttachment: alone, compactedOn: alone, claimKeys: alone, findKeys: alone, joinTransaction: alone, findOutcome: alone };
+export const NO_PEERS: ReplicaPeers = {
+  readAttachment: alone,
+  compactedOn: alone,
+  claimKeys: alone,
+  findKeys: alone,
+  joinTransaction: alone,
+  findOutcome: alone,
+};
 
 export class PartitionCalls {
   constructor(

@@ -23,7 +23,9 @@ export interface ScratchTable {
   range(range: RowRange): Promise<ScratchRow[]>;
 
   /** In order. A row without a value is deleted. */
-  write(rows: readonly { readonly key: Uint8Array; readonly value?: Uint8Array | undefined }[]): Promise<void>;
+  write(
+    rows: readonly { readonly key: Uint8Array; readonly value?: Uint8Array | undefined }[],
+  ): Promise<void>;
 
   /** Frees its space, in the background. */
   discard(): void;

@@ -42,18 +42,28 @@ class LevelTable implements ScratchTable {
     const whole = keys.map((key) => this.keyOf(key));
 
     return this.use(async (database) =>
-      (await database.getMany(whole)).map((stored, place) => stored && unsealed(whole[place] as Buffer, stored)),
+      (await database.getMany(whole)).map(
+        (stored, place) => stored && unsealed(whole[place] as Buffer, stored),
+      ),
     );
   }
 
   range({ after, before, maxRows, maxBytes }: RowRange): Promise<ScratchRow[]> {
-    const bounds = { gt: this.keyOf(after), lt: this.keyOf(before), limit: maxRows, highWaterMarkBytes: maxBytes };
+    const bounds = {
+      gt: this.keyOf(after),
+      lt: this.keyOf(before),
+      limit: maxRows,
+      highWaterMarkBytes: maxBytes,
+    };
 
     return this.use(async (database) => {
       const iterator = database.iterator(bounds);
       const found = await iterator.nextv(maxRows).finally(() => iterator.close());
 
-      return found.map(([key, stored]) => ({ key: key.subarray(PREFIX_BYTES), value: unsealed(key, stored) }));
+      return found.map(([key, stored]) => ({
+        key: key.subarray(PREFIX_BYTES),
+        value: unsealed(key, stored),
+      }));
     });
   }
 
@@ -113,7 +123,11 @@ export class LevelScratch implements Scratch {
     const database = (this.database ??= this.removed.then(() => this.create()));
 
     // After one failed write LevelDB fails them all, so the next table gets a new database.
-    return new LevelTable(database, this.tableCount++, () => void (this.database === database && this.close()));
+    return new LevelTable(
+      database,
+      this.tableCount++,
+      () => void (this.database === database && this.close()),
+    );
   }
 
   /** It never rejects. */

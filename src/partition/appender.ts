@@ -61,7 +61,8 @@ export class Appender {
 
   /** Takes its place in line before it returns, so batches are appended in call order. */
   append(batch: PlacedBatch, sequence: Sequence, leaderOnly: boolean, completion: Completion<Receipt>): void {
-    const directives = batch.hasDirectives && !sequence.transaction ? this.parts.diverter.begin(batch) : undefined;
+    const directives =
+      batch.hasDirectives && !sequence.transaction ? this.parts.diverter.begin(batch) : undefined;
 
     this.parts.line.pass({
       batch,
@@ -108,7 +109,10 @@ export class Appender {
   async load(load: Load): Promise<number> {
     const { projection } = this.proposer.prepare();
 
-    proposeLoad(this.group, this.parts.state, projection, { ...load, featureLevel: this.hooks.featureLevel() });
+    proposeLoad(this.group, this.parts.state, projection, {
+      ...load,
+      featureLevel: this.hooks.featureLevel(),
+    });
 
     if (load.rows.length > 0) {
       await this.parts.diverter.load(load.rows);
@@ -169,15 +173,27 @@ export class Appender {
     directives: Directives | undefined,
   ): Promise<void> | void {
     const basis = this.proposer.prepare();
-    const append: Append = { batch, masked, sequence, holders: leaderOnly ? 'leader' : basis.everyone, completion };
+    const append: Append = {
+      batch,
+      masked,
+      sequence,
+      holders: leaderOnly ? 'leader' : basis.everyone,
+      completion,
+    };
 
     // A retry is looked for before any refusal: what was written once must not be reported as refused.
-    const original = basis.projection.producers.findOriginal(sequence, batch.recordCount, this.clock.earliestMs());
+    const original = basis.projection.producers.findOriginal(
+      sequence,
+      batch.recordCount,
+      this.clock.earliestMs(),
+    );
 
     if (original !== undefined) {
       directives?.end();
 
-      return original.hasDiverted ? void this.answerAgain(basis, append, original) : this.answer(basis, append, original);
+      return original.hasDiverted
+        ? void this.answerAgain(basis, append, original)
+        : this.answer(basis, append, original);
     }
 
     this.check(basis, append);
@@ -200,7 +216,12 @@ export class Appender {
     const basis = this.proposer.prepareAgain(earlier);
     const { diverted, ...proposal } = finish(basis);
 
-    this.answer(basis, append, this.proposer.propose(basis, { ...proposal, sequence: append.sequence }), diverted);
+    this.answer(
+      basis,
+      append,
+      this.proposer.propose(basis, { ...proposal, sequence: append.sequence }),
+      diverted,
+    );
     directives.end();
   }
 
@@ -228,7 +249,12 @@ export class Appender {
   ): void {
     const idPrefix = messageIdPrefix(this.group.id, projection.nonces.at(baseOffset));
 
-    this.group.onHeld(index, holders, { baseOffset, appendTimeMs, holders, isFlushed: flush, idPrefix, diverted }, completion);
+    this.group.onHeld(
+      index,
+      holders,
+      { baseOffset, appendTimeMs, holders, isFlushed: flush, idPrefix, diverted },
+      completion,
+    );
   }
 
   /** What became of each record is too much to keep for every producer, so it is read from the batch's entry. */
@@ -289,7 +315,10 @@ export class Appender {
     this.group.onHeld(projection.lastIndex, holders, isRepeat ? known : last, completion);
   }
 
-  private check({ settings }: Basis, { batch, masked, holders }: Pick<Append, 'batch' | 'masked' | 'holders'>): void {
+  private check(
+    { settings }: Basis,
+    { batch, masked, holders }: Pick<Append, 'batch' | 'masked' | 'holders'>,
+  ): void {
     const { partitionCount } = batch;
 
     // The count is the committed one, so every later leader refuses the batch too, whatever its metadata says.

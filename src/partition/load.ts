@@ -22,7 +22,9 @@ import type { RowChange } from './table/rows.js';
 import type { Unpacker } from './unpacker.js';
 
 /** A gap has nothing to scan. */
-type LoadedBatch = BackupBatch & { readonly scanned: Pick<ScannedBatch, 'bytes' | 'recordCount' | 'hasRestrictions'> };
+type LoadedBatch = BackupBatch & {
+  readonly scanned: Pick<ScannedBatch, 'bytes' | 'recordCount' | 'hasRestrictions'>;
+};
 
 export interface Load {
   readonly batches: readonly LoadedBatch[];
@@ -61,9 +63,15 @@ export async function scanLoaded(
       checkKafkaHeader(bytes);
     }
 
-    const isGap = bytes.length === 0 && encoding === Encoding.plain && recordCount > 0 && recordCount <= MAX_GAP_OFFSETS;
+    const isGap =
+      bytes.length === 0 && encoding === Encoding.plain && recordCount > 0 && recordCount <= MAX_GAP_OFFSETS;
 
-    loaded.push({ ...given, scanned: isGap ? { bytes, recordCount, hasRestrictions: false } : await unpacker.scan({ bytes, encoding }) });
+    loaded.push({
+      ...given,
+      scanned: isGap
+        ? { bytes, recordCount, hasRestrictions: false }
+        : await unpacker.scan({ bytes, encoding }),
+    });
   }
 
   return loaded;

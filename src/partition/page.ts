@@ -104,12 +104,18 @@ export function cutPage(
     const isGap = payload.length === 0;
     const hasTaken = recordsLeft < pull.maxRecords || bytesLeft < pull.maxBytes;
 
-    if (nextOffset >= pull.endOffset || (!isGap && (recordsLeft <= 0 || (hasTaken && payload.length > bytesLeft)))) {
+    if (
+      nextOffset >= pull.endOffset ||
+      (!isGap && (recordsLeft <= 0 || (hasTaken && payload.length > bytesLeft)))
+    ) {
       break;
     }
 
     const skip = nextOffset - records.baseOffset;
-    const maxRecords = Math.min(pull.endOffset - nextOffset, isGap ? records.recordCount - skip : recordsLeft);
+    const maxRecords = Math.min(
+      pull.endOffset - nextOffset,
+      isGap ? records.recordCount - skip : recordsLeft,
+    );
     const fits = payload.length <= bytesLeft || encoding !== Encoding.plain;
     const isWhole = skip === 0 && records.recordCount <= maxRecords && fits;
     const { bytes, recordCount } =

@@ -78,15 +78,17 @@ export class ProducerTable {
     for (const { id, epoch, batches } of snapshot?.producers ?? []) {
       table.producers.set(id, {
         epoch,
-        batches: batches.map(({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush, hasDiverted }) => ({
-          firstSequence: Number(firstSequence),
-          recordCount,
-          hasDiverted,
-          index: Number(index),
-          baseOffset: Number(baseOffset),
-          appendTimeMs: Number(appendTimeMs),
-          flush,
-        })),
+        batches: batches.map(
+          ({ firstSequence, recordCount, index, baseOffset, appendTimeMs, flush, hasDiverted }) => ({
+            firstSequence: Number(firstSequence),
+            recordCount,
+            hasDiverted,
+            index: Number(index),
+            baseOffset: Number(baseOffset),
+            appendTimeMs: Number(appendTimeMs),
+            flush,
+          }),
+        ),
       });
     }
 
@@ -165,9 +167,24 @@ export class ProducerTable {
   /** `sequenceCount` is 0 unless the entry has diverted records. */
   record(entry: { index: number; flush: boolean; records: RecordsHeader }, sequenceCount = 0): WrittenBatch {
     const { index, flush, records } = entry;
-    const { producerId, producerEpoch, firstSequence, baseOffset, appendTimeMs, transaction = 'data' } = records;
+    const {
+      producerId,
+      producerEpoch,
+      firstSequence,
+      baseOffset,
+      appendTimeMs,
+      transaction = 'data',
+    } = records;
     const recordCount = sequenceCount || records.recordCount;
-    const batch = { firstSequence, recordCount, hasDiverted: sequenceCount > 0, index, baseOffset, appendTimeMs, flush };
+    const batch = {
+      firstSequence,
+      recordCount,
+      hasDiverted: sequenceCount > 0,
+      index,
+      baseOffset,
+      appendTimeMs,
+      flush,
+    };
 
     if (producerId !== FORWARDER_ID && transaction === 'data' && recordCount > 0) {
       this.remember(producerId, producerEpoch, batch);

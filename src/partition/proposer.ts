@@ -5,7 +5,11 @@ import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import type { ProducerId } from '../base/ids.js';
 import type { ClusterTime } from '../env/clock.js';
-import { AnnexSchema, type ForwardMark, type WriteSettings } from '../gen/towpath/internal/v1/partition_pb.js';
+import {
+  AnnexSchema,
+  type ForwardMark,
+  type WriteSettings,
+} from '../gen/towpath/internal/v1/partition_pb.js';
 import type { Opening } from '../gen/towpath/internal/v1/transaction_pb.js';
 import type { Sequence } from '../record/idempotent-sender.js';
 import type { ScannedBatch } from '../record/scan.js';
@@ -83,7 +87,8 @@ export interface Proposal {
   readonly mark?: ForwardMark | undefined;
   readonly transaction?: RecordsHeader['transaction'];
   readonly rows?: readonly RowChange[];
-  readonly annex?: Omit<MessageInitShape<typeof AnnexSchema>, '$typeName' | 'rows' | 'scheduledChange'> | undefined;
+  readonly annex?:
+    Omit<MessageInitShape<typeof AnnexSchema>, '$typeName' | 'rows' | 'scheduledChange'> | undefined;
 }
 
 export class Proposer {
@@ -177,7 +182,10 @@ export class Proposer {
     const basis = this.prepare();
 
     if (basis.projection !== earlier.projection || basis.settings !== earlier.settings) {
-      throw new TowpathError('BUSY', `${this.group.name} has just changed its leader or its settings. Try again.`);
+      throw new TowpathError(
+        'BUSY',
+        `${this.group.name} has just changed its leader or its settings. Try again.`,
+      );
     }
 
     return basis;
@@ -242,7 +250,14 @@ export class Proposer {
       transaction,
     };
     const payload = batch?.bytes ?? NO_BATCH;
-    const index = this.group.propose({ kind: 'records', flush, payload, encoding: batch?.encoding, records, annex });
+    const index = this.group.propose({
+      kind: 'records',
+      flush,
+      payload,
+      encoding: batch?.encoding,
+      records,
+      annex,
+    });
 
     if (mark !== undefined) {
       projection.forwards.record(mark);
@@ -272,7 +287,10 @@ export class Proposer {
     const bytes = toBinary(AnnexSchema, create(AnnexSchema, { ...annex, ...changes }));
 
     if (bytes.length + (batch?.bytes.length ?? 0) >= MAX_PAYLOAD_BYTES - 4) {
-      throw new TowpathError('BATCH_TOO_LARGE', 'The batch is too large with its keys and times. Send fewer records at a time.');
+      throw new TowpathError(
+        'BATCH_TOO_LARGE',
+        'The batch is too large with its keys and times. Send fewer records at a time.',
+      );
     }
 
     return bytes;

@@ -133,7 +133,13 @@ export class PartitionReader {
     const source = { group: group.id, topic: this.topic().name, nonces: this.state.nonces };
     const { batches, nextOffset } = cutPage(source, content, bounds);
 
-    return { batches, nextOffset, endOffset: this.endOffset, isStale: group.isStale, compactedOffset: this.archive.endOffset };
+    return {
+      batches,
+      nextOffset,
+      endOffset: this.endOffset,
+      isStale: group.isStale,
+      compactedOffset: this.archive.endOffset,
+    };
   }
 
   /** Whole entries that take offsets, as they are stored, from the one that holds the offset. None at the end. */
@@ -142,13 +148,22 @@ export class PartitionReader {
     const { entries } = await this.liveEntries({ ...bounds, endOffset }, signal);
     const taken = entries.filter(({ records }) => records?.recordCount && records.baseOffset < endOffset);
 
-    return isCommittedOnly && this.state.hasGaps ? taken.map((entry) => this.visible(entry, undefined)) : taken;
+    return isCommittedOnly && this.state.hasGaps
+      ? taken.map((entry) => this.visible(entry, undefined))
+      : taken;
   }
 
   /** How many offsets from this one on have no record. In the log, it sees only a gap at the very beginning. */
   async countAbsentFrom(from: number, signal: AbortSignal): Promise<number> {
     const offset = Math.max(from, this.archive.endOffset);
-    const pull = { offset, endOffset: Infinity, skipExpired: true, maxBytes: KIB, maxRecords: 1, maxWaitMs: 0 };
+    const pull = {
+      offset,
+      endOffset: Infinity,
+      skipExpired: true,
+      maxBytes: KIB,
+      maxRecords: 1,
+      maxWaitMs: 0,
+    };
     const page = this.state.hasGaps ? await this.pull(pull, signal) : undefined;
     const gapEnd = page?.batches.find(hasRecords)?.baseOffset ?? page?.nextOffset ?? offset;
 
@@ -167,7 +182,8 @@ export class PartitionReader {
 
   get timestamps(): TimestampIndex {
     return (this.index ??= new TimestampIndex({
-      read: (offset, maxBytes, signal) => this.readStored({ offset, maxBytes, skipExpired: true, isCommittedOnly: true }, signal),
+      read: (offset, maxBytes, signal) =>
+        this.readStored({ offset, maxBytes, skipExpired: true, isCommittedOnly: true }, signal),
       kafkaOf: (entry) => this.kafkaOf(entry),
     }));
   }
@@ -237,7 +253,8 @@ export class PartitionReader {
     const { records } = entry;
     const isHidden =
       records?.transaction === 'data' &&
-      (this.state.transactions.isAborted(records) || records.baseOffset >= (leftOut?.[String(records.producerId)] ?? Infinity));
+      (this.state.transactions.isAborted(records) ||
+        records.baseOffset >= (leftOut?.[String(records.producerId)] ?? Infinity));
 
     return isHidden ? { ...entry, payload: NO_BATCH, encoding: Encoding.plain } : entry;
   }
@@ -260,18 +277,24 @@ export class PartitionReader {
         break;
       }
 
-      const isWhole = baseOffset >= pull.offset && baseOffset + recordCount <= pull.endOffset && recordCount <= recordsLeft;
+      const isWhole =
+        baseOffset >= pull.offset && baseOffset + recordCount <= pull.endOffset && recordCount <= recordsLeft;
       const stays = pull.asStored && isWhole && !isArchived && transaction === undefined;
       const payload = stays ? entry.payload : await this.plainOf(entry);
 
       throwIfAborted(signal);
       heldBytes += payload.length;
 
-      for (const piece of isArchived ? expand(entry, payload, pull.offset) : [stays ? entry : { ...entry, payload, encoding: Encoding.plain }]) {
+      for (const piece of isArchived
+        ? expand(entry, payload, pull.offset)
+        : [stays ? entry : { ...entry, payload, encoding: Encoding.plain }]) {
         const pieceEnd = endOffsetOf(piece) ?? 0;
 
         pieces.push(piece);
-        recordsLeft -= piece.records && piece.payload.length > 0 ? pieceEnd - Math.max(piece.records.baseOffset, pull.offset) : 0;
+        recordsLeft -=
+          piece.records && piece.payload.length > 0
+            ? pieceEnd - Math.max(piece.records.baseOffset, pull.offset)
+            : 0;
       }
     }
 

@@ -53,7 +53,12 @@ export interface TableListener {
 }
 
 function summaryOf({ firstIndex, lastIndex, scheduledCount, lastReleased }: TableSummary): Summary {
-  return { firstIndex: Number(firstIndex), lastIndex: Number(lastIndex), scheduledCount: Number(scheduledCount), lastReleased: Uint8Array.from(lastReleased) };
+  return {
+    firstIndex: Number(firstIndex),
+    lastIndex: Number(lastIndex),
+    scheduledCount: Number(scheduledCount),
+    lastReleased: Uint8Array.from(lastReleased),
+  };
 }
 
 export class PartitionState implements StateMachine {
@@ -145,7 +150,12 @@ export class PartitionState implements StateMachine {
 
   snapshotInPieces(): Iterable<Uint8Array> {
     const { firstIndex, lastIndex, scheduledCount, lastReleased } = this.table;
-    const table = { firstIndex: BigInt(firstIndex), lastIndex: BigInt(lastIndex), scheduledCount: BigInt(scheduledCount), lastReleased };
+    const table = {
+      firstIndex: BigInt(firstIndex),
+      lastIndex: BigInt(lastIndex),
+      scheduledCount: BigInt(scheduledCount),
+      lastReleased,
+    };
     const head = create(PartitionSnapshotSchema, {
       lastAppendTimeMs: BigInt(this.lastAppendTimeMs),
       settings: this.settings,
@@ -221,7 +231,8 @@ export class PartitionState implements StateMachine {
         firstIndex: before.firstIndex || index,
         lastIndex: index,
         scheduledCount: Math.max(before.scheduledCount + annex.scheduledChange, 0),
-        lastReleased: annex.lastReleased.length > 0 ? Uint8Array.from(annex.lastReleased) : before.lastReleased,
+        lastReleased:
+          annex.lastReleased.length > 0 ? Uint8Array.from(annex.lastReleased) : before.lastReleased,
       };
       this.tableListener?.changed(index, before.lastIndex);
     }

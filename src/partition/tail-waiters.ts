@@ -87,7 +87,10 @@ export class TailWaiters {
     const { isStale } = this.group;
 
     for (const waiter of this.waiters) {
-      if ((waiter.isCommittedOnly ? endOffset : highWatermark) > waiter.offset || isStale !== waiter.wasStale) {
+      if (
+        (waiter.isCommittedOnly ? endOffset : highWatermark) > waiter.offset ||
+        isStale !== waiter.wasStale
+      ) {
         waiter.end();
       }
     }

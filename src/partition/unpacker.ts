@@ -28,7 +28,9 @@ function fitsLoop(batch: EncodedBatch): boolean {
 
 /** Each archive numbers its entries afresh, so one of those goes by its checksum too. */
 function nameOf(run: string, { kind, index, header, records }: Entry): string {
-  return kind === 'archived' ? `${run} ${records?.baseOffset}@${asBuffer(header).toString('hex', 0, 12)}` : `${run} ${index}`;
+  return kind === 'archived'
+    ? `${run} ${records?.baseOffset}@${asBuffer(header).toString('hex', 0, 12)}`
+    : `${run} ${index}`;
 }
 
 export class Unpacker {
@@ -57,7 +59,9 @@ export class Unpacker {
 
   /** For a committed entry of the replica with this run. */
   plainOf(run: string, entry: Entry): Promise<Uint8Array> {
-    return this.shared(nameOf(run, entry), () => this.unpack({ bytes: entry.payload, encoding: entry.encoding }));
+    return this.shared(nameOf(run, entry), () =>
+      this.unpack({ bytes: entry.payload, encoding: entry.encoding }),
+    );
   }
 
   /** The same as an uncompressed Kafka batch, with only the records that have one of the tags, if any are given. */
@@ -68,7 +72,12 @@ export class Unpacker {
     const defaultTimeMs = encoding === Encoding.kafka ? NO_TIMESTAMP : appendTimeMs;
 
     // A view would take its whole buffer to the worker.
-    const view = { defaultTimeMs, offsetCount, tags, runs: kind === 'archived' ? annex && Uint8Array.from(annex) : undefined };
+    const view = {
+      defaultTimeMs,
+      offsetCount,
+      tags,
+      runs: kind === 'archived' ? annex && Uint8Array.from(annex) : undefined,
+    };
 
     return payload.length === 0
       ? kafkaGap(offsetCount)

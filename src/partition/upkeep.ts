@@ -150,14 +150,18 @@ export class Upkeep {
     }
 
     if (this.parts.table.isDueToSave && group.heldByLive >= log.firstIndex - 1) {
-      return () => this.inTurn(() => this.parts.table.save((table) => group.moveStart(log.firstIndex, { table })));
+      return () =>
+        this.inTurn(() => this.parts.table.save((table) => group.moveStart(log.firstIndex, { table })));
     }
 
     const start = (): SegmentView => compactor.lastStart(this.hooks.topic().settings.minCompactionLagMs);
     const summary = isCompacted(settings) ? this.parts.reader.archive.summary : undefined;
 
     // The turn among the node's cleanings comes first, so that retention goes on during the wait for it.
-    return isCompacted(settings) && !this.isQueued && (archive === undefined || summary) && compactor.isDue(start(), summary)
+    return isCompacted(settings) &&
+      !this.isQueued &&
+      (archive === undefined || summary) &&
+      compactor.isDue(start(), summary)
       ? () => this.queue((pause) => this.inTurn(() => this.clean(start(), pause)))
       : undefined;
   }
@@ -216,7 +220,9 @@ export class Upkeep {
   }
 
   private async mark(): Promise<void> {
-    const offsets = await Promise.all(this.group.membership.members.map((node) => this.hooks.compactedOn(node)));
+    const offsets = await Promise.all(
+      this.group.membership.members.map((node) => this.hooks.compactedOn(node)),
+    );
 
     await this.compactor.mark(Math.min(...offsets));
   }

@@ -56,7 +56,9 @@ export class WriteLine {
 
       const masking = this.begin(write);
 
-      return masking.masked instanceof Promise ? this.wait(write, masking) : this.propose(write, masking.masked);
+      return masking.masked instanceof Promise
+        ? this.wait(write, masking)
+        : this.propose(write, masking.masked);
     } catch (error) {
       write.reject(TowpathError.from(error));
     }
@@ -81,7 +83,10 @@ export class WriteLine {
     }
 
     if (this.waitingBytes >= MAX_PARTITION_BYTES || this.maskers.waitingBytes >= MAX_NODE_BYTES) {
-      throw new TowpathError('BUSY', 'Too many messages are waiting to be masked or checked. Send less, or try again.');
+      throw new TowpathError(
+        'BUSY',
+        'Too many messages are waiting to be masked or checked. Send less, or try again.',
+      );
     }
 
     this.wait(write, undefined);

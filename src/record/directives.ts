@@ -48,5 +48,9 @@ export function takeDirectives(whole: Uint8Array): DirectedRecord {
   // Our own encoders put them last, and then nothing is copied.
   const parts = [...kept, whole.subarray(keptFrom)].filter(({ length }) => length > 0);
 
-  return { record: parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts), idempotencyKey, deliverAtMs };
+  return {
+    record: parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts),
+    idempotencyKey,
+    deliverAtMs,
+  };
 }

@@ -53,7 +53,16 @@ export interface RecordInput {
 }
 
 const NONE: readonly never[] = [];
-const FIELDS = new Set(['key', 'value', 'headers', 'tags', 'timestamp', 'onlyFor', 'idempotencyKey', 'deliverAt']);
+const FIELDS = new Set([
+  'key',
+  'value',
+  'headers',
+  'tags',
+  'timestamp',
+  'onlyFor',
+  'idempotencyKey',
+  'deliverAt',
+]);
 
 function invalid(cause: string): TowpathError {
   return new TowpathError('INVALID_ARGUMENT', `The record is invalid: ${cause}.`);

@@ -30,7 +30,9 @@ export function unpack(batch: EncodedBatch, codec?: Codec): Uint8Array {
 /** The result is not compressed. */
 export function toKafka(batch: EncodedBatch, view: KafkaView, codec?: Codec): Uint8Array {
   const { defaultTimeMs, offsetCount, tags } = view;
-  const runs = view.runs ? decodeRuns(view.runs) : [{ offsetDelta: 0, count: offsetCount, appendTimeMs: defaultTimeMs }];
+  const runs = view.runs
+    ? decodeRuns(view.runs)
+    : [{ offsetDelta: 0, count: offsetCount, appendTimeMs: defaultTimeMs }];
 
   return kafkaFromPlain(
     unpack(batch, codec),

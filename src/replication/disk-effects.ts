@@ -136,7 +136,8 @@ export class DiskEffects {
     const { pace } = this.host;
     const attachment = Object.values(log.attachments).find((held) => held?.ref.id === id);
     const entries =
-      attachment && (await pace.run(peer, () => log.reader.readAttachment(attachment, index, ATTACHMENT_READ_BYTES)));
+      attachment &&
+      (await pace.run(peer, () => log.reader.readAttachment(attachment, index, ATTACHMENT_READ_BYTES)));
 
     if (entries !== undefined && raft.configuration.learners.includes(peer)) {
       await pace.admitMove(peer, sizeOf(entries));

@@ -107,21 +107,33 @@ export const TOPIC_ROWS = {
   minCompactionLagMs: setting(duration({ min: 0 }), {
     default: '0s',
     help: 'with compaction, how long a message is left alone',
-    form: { section: 'storage', label: 'Least compaction lag', hint: 'With compaction: a message is left alone for this long.' },
+    form: {
+      section: 'storage',
+      label: 'Least compaction lag',
+      hint: 'With compaction: a message is left alone for this long.',
+    },
   }),
 
   /** With compaction: it begins once a message has waited this long, however little has come since. Default: 24 hours. */
   maxCompactionLagMs: setting(duration({ min: 1 }), {
     default: '24h',
     help: 'with compaction, how long a message waits for it at most',
-    form: { section: 'storage', label: 'Longest compaction lag', hint: 'With compaction: it begins once a message has waited this long.' },
+    form: {
+      section: 'storage',
+      label: 'Longest compaction lag',
+      hint: 'With compaction: it begins once a message has waited this long.',
+    },
   }),
 
   /** How long an idempotency key is remembered: 1,000 ms to 30 days. Default: 10 minutes. */
   dedupeWindowMs: setting(duration({ min: SECOND_MS, max: 30 * DAY_MS }), {
     default: '10m',
     help: 'how long an idempotency key is remembered',
-    form: { section: 'storage', label: 'Dedupe window', hint: 'Within this time, a second message with the same idempotency key is not written.' },
+    form: {
+      section: 'storage',
+      label: 'Dedupe window',
+      hint: 'Within this time, a second message with the same idempotency key is not written.',
+    },
   }),
 
   /** The size at which a segment file is closed: 1 KiB to 1 GiB. Default: 64 MiB. */

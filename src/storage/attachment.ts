@@ -62,7 +62,11 @@ export async function scanAttachment(disk: Disk, logPath: string, ref: Attachmen
 }
 
 /** Nothing if the index is missing, is damaged or does not fit its file. */
-async function storedIndex(disk: Disk, folder: LogFolder, ref: AttachmentRef): Promise<SegmentIndex | undefined> {
+async function storedIndex(
+  disk: Disk,
+  folder: LogFolder,
+  ref: AttachmentRef,
+): Promise<SegmentIndex | undefined> {
   const path = folder.pathOf(1, 'index');
   const kinds = (await folder.list()).map(({ kind }) => kind);
 

@@ -5,7 +5,15 @@
 //
 // Version 2 has the attachments. A checkpoint without any is written in version 1, which the older release reads.
 
-import { blockVersionOf, damaged, decodeBlock, encodeBlock, type Format, NumberReader, packNumbers } from './block.js';
+import {
+  blockVersionOf,
+  damaged,
+  decodeBlock,
+  encodeBlock,
+  type Format,
+  NumberReader,
+  packNumbers,
+} from './block.js';
 
 const FORMAT: Format = { name: 'checkpoint', magic: 'TWCP', version: 2 };
 const BARE_FORMAT: Format = { ...FORMAT, version: 1 };

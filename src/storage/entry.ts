@@ -216,7 +216,19 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
   }
 
   const weight = size + ENTRY_HEAP_BYTES;
-  const entry = { kind, flush, payload, encoding, records, annex: undefined, index, term, header, size, weight };
+  const entry = {
+    kind,
+    flush,
+    payload,
+    encoding,
+    records,
+    annex: undefined,
+    index,
+    term,
+    header,
+    size,
+    weight,
+  };
 
   return header.readUInt8(14) & FLAG_ANNEX
     ? withAnnex(entry, bytes.subarray(position, position + size))
@@ -226,7 +238,11 @@ export function decodeEntry(bytes: Buffer, position: number): Decoded {
 function withAnnex(entry: Entry, bytes: Buffer): Decoded {
   const start = ENTRY_HEADER_BYTES + ANNEX_LENGTH_BYTES;
   const end = bytes.length < start ? Infinity : start + bytes.readUInt32LE(ENTRY_HEADER_BYTES);
-  const parts = { header: bytes.subarray(0, end), annex: bytes.subarray(start, end), payload: bytes.subarray(end) };
+  const parts = {
+    header: bytes.subarray(0, end),
+    annex: bytes.subarray(start, end),
+    payload: bytes.subarray(end),
+  };
 
   return end > bytes.length
     ? { status: 'damaged', cause: "an entry's annex is longer than its payload" }

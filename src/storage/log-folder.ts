@@ -123,7 +123,11 @@ export class LogFolder {
   /** Writes nothing if the checkpoint names just these, so that retention works on a full disk. */
   async nameAttachments(baseIndex: number, attachments: readonly AttachmentRef[]): Promise<void> {
     const checkpoint = await this.readCheckpoint(baseIndex);
-    const idsOf = (refs: readonly AttachmentRef[] = []): string => refs.map(({ id }) => id).toSorted((left, right) => left - right).join();
+    const idsOf = (refs: readonly AttachmentRef[] = []): string =>
+      refs
+        .map(({ id }) => id)
+        .toSorted((left, right) => left - right)
+        .join();
 
     if (idsOf(checkpoint.attachments) !== idsOf(attachments)) {
       await this.writeCheckpoint({ ...checkpoint, attachments });

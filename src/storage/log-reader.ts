@@ -31,13 +31,18 @@ export class LogReader {
   async read(start: Start, lastIndex: number, maxBytes: number): Promise<Entry[]> {
     const cached = this.readCached(start, lastIndex, maxBytes);
     const target = targetOf(start);
-    const segment = lastWhere('index' in start ? this.segments() : this.withArchive(), ({ baseIndex, baseOffset }) =>
-      target.isAfter({ position: 0, index: baseIndex, offset: baseOffset, appendTimeMs: 0 }),
+    const segment = lastWhere(
+      'index' in start ? this.segments() : this.withArchive(),
+      ({ baseIndex, baseOffset }) =>
+        target.isAfter({ position: 0, index: baseIndex, offset: baseOffset, appendTimeMs: 0 }),
     );
 
     return (
       cached ??
-      (segment && (await this.unlessRemoved(segment, () => segment.read(target, this.boundIn(segment, lastIndex), maxBytes)))) ??
+      (segment &&
+        (await this.unlessRemoved(segment, () =>
+          segment.read(target, this.boundIn(segment, lastIndex), maxBytes),
+        ))) ??
       []
     );
   }
@@ -112,7 +117,11 @@ export class LogReader {
   }
 
   /** About `maxBytes` of an attachment's entries. Nothing if the log no longer has it. */
-  async readAttachment(attachment: Attachment, index: number, maxBytes: number): Promise<Entry[] | undefined> {
+  async readAttachment(
+    attachment: Attachment,
+    index: number,
+    maxBytes: number,
+  ): Promise<Entry[] | undefined> {
     return this.unlessRemoved(attachment.segment, () => attachment.read(index, maxBytes));
   }
 

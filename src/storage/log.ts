@@ -87,7 +87,12 @@ export class Log implements JournaledLog {
     this.segmentList = recovered.segments;
     this.attachments = recovered.attachments;
     this.cache = new TailCache(resources.tailBudget);
-    this.reader = new LogReader(() => this.segmentList, () => this.attachments, this.cache, resources.consumerReads);
+    this.reader = new LogReader(
+      () => this.segmentList,
+      () => this.attachments,
+      this.cache,
+      resources.consumerReads,
+    );
     this.flushedThrough = this.lastIndex;
     this.syncedThrough = this.lastIndex;
   }
@@ -168,7 +173,11 @@ export class Log implements JournaledLog {
   }
 
   /** Replaces the whole log with an empty one that follows the checkpoint. Later changes also wait for `restore`. */
-  install(checkpoint: Checkpoint, restore?: () => Promise<void>, attachments: Attachments = {}): Promise<void> {
+  install(
+    checkpoint: Checkpoint,
+    restore?: () => Promise<void>,
+    attachments: Attachments = {},
+  ): Promise<void> {
     return this.enqueue(async () => {
       const segment = Segment.empty(this.resources, this.folder, checkpoint.index + 1, checkpoint.endOffset);
 
@@ -244,7 +253,9 @@ export class Log implements JournaledLog {
 
       assert(first.hasCheckpoint, 'a log starts at a checkpoint');
       assert(archiveEnd === first.baseOffset, 'an archive ends where its log starts');
-      await this.resources.smallFileWrites.run(() => this.folder.nameAttachments(baseIndex, refsOf(attachments)));
+      await this.resources.smallFileWrites.run(() =>
+        this.folder.nameAttachments(baseIndex, refsOf(attachments)),
+      );
 
       const removed = this.segmentList.filter((segment) => segment.baseIndex < baseIndex);
       const detached = this.attach(attachments);
@@ -314,7 +325,9 @@ export class Log implements JournaledLog {
   /** Returns those that it had, and has no longer. */
   private attach(attachments: Attachments): Attachment[] {
     const kept = Object.values(attachments);
-    const detached = Object.values(this.attachments).flatMap((old) => (old && !kept.includes(old) ? old : []));
+    const detached = Object.values(this.attachments).flatMap((old) =>
+      old && !kept.includes(old) ? old : [],
+    );
 
     this.attachments = attachments;
 

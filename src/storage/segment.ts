@@ -188,7 +188,9 @@ export class Segment {
 
   /** For a closed segment: the offset of a record near this byte, and no later than it. */
   async offsetAtPosition(position: number): Promise<number> {
-    return lastWhere(await this.closedPoints(), (point) => point.position <= position)?.offset ?? this.baseOffset;
+    return (
+      lastWhere(await this.closedPoints(), (point) => point.position <= position)?.offset ?? this.baseOffset
+    );
   }
 
   /** Checks the file's header, and the checkpoint if there is one. */

@@ -15,7 +15,8 @@ export function batchJobs(
     mask: async (names, batch) => maskers.of(names).mask({ bytes: unpack(batch, await codecOf(batch)) }),
     scan: async (batch) => scanEncoded(batch, await codecOf(batch)),
     unpack: async (batch) => ({ bytes: unpack(batch, await codecOf(batch)) }),
-    pack: async (encoding, { bytes }) => pack(bytes, compressionIn(encoding), await codecOf({ bytes, encoding })),
+    pack: async (encoding, { bytes }) =>
+      pack(bytes, compressionIn(encoding), await codecOf({ bytes, encoding })),
     toKafka: async (view, batch) => ({ bytes: toKafka(batch, view, await codecOf(batch)) }),
   };
 }

@@ -33,12 +33,14 @@ export class ArchiveReader {
   async load(): Promise<ArchiveSummary | undefined> {
     const { log } = this.group;
     const { archive } = log.attachments;
-    const loaded = archive === this.loaded?.archive ? this.loaded : archive && { archive, summary: undefined };
+    const loaded =
+      archive === this.loaded?.archive ? this.loaded : archive && { archive, summary: undefined };
 
     this.loaded = loaded;
 
     if (loaded !== undefined && loaded.summary === undefined) {
-      const [last] = (await this.fromLog(log.reader.readAttachment(loaded.archive, loaded.archive.lastIndex, 1))) ?? [];
+      const [last] =
+        (await this.fromLog(log.reader.readAttachment(loaded.archive, loaded.archive.lastIndex, 1))) ?? [];
 
       loaded.summary = last && decodeSummary(last);
     }
@@ -58,7 +60,8 @@ export class ArchiveReader {
 
     const { baseOffset, firstSequence } = present(entry.records, 'an archived entry takes offsets');
     const before = runsOf(entry).reduce(
-      (total, { offsetDelta, count }) => total + Math.min(Math.max(offset - baseOffset - offsetDelta, 0), count),
+      (total, { offsetDelta, count }) =>
+        total + Math.min(Math.max(offset - baseOffset - offsetDelta, 0), count),
       firstSequence,
     );
 

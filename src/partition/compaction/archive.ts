@@ -54,7 +54,10 @@ export function runsOf({ annex }: Entry): Run[] {
 export function isArchivedGap(entry: Entry, offset: number): boolean {
   const place = offset - (entry.records?.baseOffset ?? 0);
 
-  return entry.kind === 'archived' && !runsOf(entry).some(({ offsetDelta, count }) => place >= offsetDelta && place < offsetDelta + count);
+  return (
+    entry.kind === 'archived' &&
+    !runsOf(entry).some(({ offsetDelta, count }) => place >= offsetDelta && place < offsetDelta + count)
+  );
 }
 
 /** What an archived entry stands for, from the run or the gap that holds `fromOffset` on. A gap has no batch and no term. */
@@ -84,7 +87,11 @@ export function* expand(entry: Entry, plain: Uint8Array, fromOffset: number): Ge
     offset = baseOffset + count;
 
     if (offset > fromOffset) {
-      yield { records: part(baseOffset, offset, appendTimeMs), payload: plain.subarray(start, reader.position), term: entry.term };
+      yield {
+        records: part(baseOffset, offset, appendTimeMs),
+        payload: plain.subarray(start, reader.position),
+        term: entry.term,
+      };
     }
   }
 
@@ -96,7 +103,13 @@ export function* expand(entry: Entry, plain: Uint8Array, fromOffset: number): Ge
 }
 
 export class ArchiveBuilder {
-  private readonly summary: ArchiveSummary = { recordCount: 0, recordBytes: 0, firstOffset: 0, firstTombstoneOffset: 0, tombstoneEndOffset: 0 };
+  private readonly summary: ArchiveSummary = {
+    recordCount: 0,
+    recordBytes: 0,
+    firstOffset: 0,
+    firstTombstoneOffset: 0,
+    tombstoneEndOffset: 0,
+  };
   private latestMs = 0;
 
   /** The entry that is being filled. It begins where the last one ended. */
@@ -123,7 +136,11 @@ export class ArchiveBuilder {
   add(batch: StoredBatch, record: Uint8Array, offset: number, isTombstone: boolean): void {
     const { summary } = this;
 
-    if (this.bytes >= ENTRY_BYTES || (batch.term !== this.term && this.bytes > 0) || offset - this.baseOffset >= MAX_GAP_OFFSETS) {
+    if (
+      this.bytes >= ENTRY_BYTES ||
+      (batch.term !== this.term && this.bytes > 0) ||
+      offset - this.baseOffset >= MAX_GAP_OFFSETS
+    ) {
       this.sealBefore(offset);
     }
 
@@ -154,7 +171,9 @@ export class ArchiveBuilder {
     for (const { records, runs, header, term } of this.sealed.splice(0)) {
       const { bytes: payload, encoding } = await this.unpacker.pack(joinRecords(records), 'zstd');
 
-      await this.writer.add([{ kind: 'archived', flush: true, term, payload, encoding, records: header, annex: encodeRuns(runs) }]);
+      await this.writer.add([
+        { kind: 'archived', flush: true, term, payload, encoding, records: header, annex: encodeRuns(runs) },
+      ]);
     }
   }
 
@@ -166,7 +185,13 @@ export class ArchiveBuilder {
     await this.flush();
 
     const { recordCount, recordBytes, firstOffset, firstTombstoneOffset, tombstoneEndOffset } = summary;
-    const payload = packNumbers([recordCount, recordBytes, firstOffset, firstTombstoneOffset, tombstoneEndOffset]);
+    const payload = packNumbers([
+      recordCount,
+      recordBytes,
+      firstOffset,
+      firstTombstoneOffset,
+      tombstoneEndOffset,
+    ]);
 
     await this.writer.add([{ kind: 'command', flush: true, term: this.term, payload }]);
   }

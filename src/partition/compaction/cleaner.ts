@@ -41,20 +41,32 @@ export interface CleanerParts {
 export async function clean(parts: CleanerParts, plan: CleaningPlan): Promise<Attachment> {
   const { env, group, unpacker, pause } = parts;
   const id = randomAttachmentId(env.random);
-  const survivors = new Survivors(env.disk, `${group.log.path}/${attachmentName({ kind: 'spill', id })}`, pause);
+  const survivors = new Survivors(
+    env.disk,
+    `${group.log.path}/${attachmentName({ kind: 'spill', id })}`,
+    pause,
+  );
 
   try {
     const baseOffset = await noteKeys(parts, plan, survivors);
 
     return await group.log.writeAttachment({ kind: 'archive', id, baseOffset }, (writer) =>
-      copySurvivors(parts, { ...plan, startOffset: baseOffset }, survivors, new ArchiveBuilder(writer, unpacker, baseOffset)),
+      copySurvivors(
+        parts,
+        { ...plan, startOffset: baseOffset },
+        survivors,
+        new ArchiveBuilder(writer, unpacker, baseOffset),
+      ),
     );
   } finally {
     await survivors.close();
   }
 }
 
-async function* pagesOf({ reader, pause, signal }: CleanerParts, { startOffset, endOffset }: CleaningPlan): AsyncGenerator<Page> {
+async function* pagesOf(
+  { reader, pause, signal }: CleanerParts,
+  { startOffset, endOffset }: CleaningPlan,
+): AsyncGenerator<Page> {
   for (let offset = startOffset; offset < endOffset;) {
     const page = await reader.pull({ ...PAGE, offset, endOffset }, signal);
 
@@ -92,7 +104,12 @@ async function noteKeys(parts: CleanerParts, plan: CleaningPlan, survivors: Surv
   return Math.min(startOffset, plan.endOffset);
 }
 
-async function copySurvivors(parts: CleanerParts, plan: CleaningPlan, survivors: Survivors, archive: ArchiveBuilder): Promise<void> {
+async function copySurvivors(
+  parts: CleanerParts,
+  plan: CleaningPlan,
+  survivors: Survivors,
+  archive: ArchiveBuilder,
+): Promise<void> {
   for await (const { batches } of pagesOf(parts, plan)) {
     for (const batch of batches) {
       let offset = batch.baseOffset;

@@ -39,15 +39,21 @@ export class Compactor {
         (minLagMs > 0 && (segments[position - 1]?.summary.lastAppendTimeMs ?? 0) > untilMs));
     const count = segments.findIndex(isBeyond);
 
-    return segments.slice(0, count === -1 ? undefined : count).findLast(({ hasCheckpoint }) => hasCheckpoint) ?? (segments[0] as SegmentView);
+    return (
+      segments.slice(0, count === -1 ? undefined : count).findLast(({ hasCheckpoint }) => hasCheckpoint) ??
+      (segments[0] as SegmentView)
+    );
   }
 
   /** Whether a cleaning up to this segment is worth its work. */
   isDue(start: SegmentView, summary: ArchiveSummary | undefined): boolean {
     const { log, heldByLive } = this.group;
-    const dirty = log.segments.filter(({ baseIndex }) => baseIndex < start.baseIndex).map((segment) => segment.summary);
+    const dirty = log.segments
+      .filter(({ baseIndex }) => baseIndex < start.baseIndex)
+      .map((segment) => segment.summary);
     const dirtyBytes = dirty.reduce((total, { size }) => total + size, 0);
-    const oldestMs = dirty.find(({ firstAppendTimeMs }) => firstAppendTimeMs > 0)?.firstAppendTimeMs ?? Infinity;
+    const oldestMs =
+      dirty.find(({ firstAppendTimeMs }) => firstAppendTimeMs > 0)?.firstAppendTimeMs ?? Infinity;
     const isOverdue = this.clock.earliestMs() - oldestMs >= this.topic().settings.maxCompactionLagMs;
 
     return (
@@ -69,7 +75,8 @@ export class Compactor {
       summary.firstTombstoneOffset < Math.min(summary.tombstoneEndOffset, this.purgedOffset) ||
       summary.firstOffset < Math.min(this.state.deletedBefore, archive.summary.endOffset) ||
       (summary.recordCount > 0 &&
-        this.clock.earliestMs() - archive.summary.firstAppendTimeMs > retentionMs + Math.min(retentionMs / 2, DAY_MS))
+        this.clock.earliestMs() - archive.summary.firstAppendTimeMs >
+          retentionMs + Math.min(retentionMs / 2, DAY_MS))
     );
   }
 

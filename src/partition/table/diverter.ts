@@ -83,7 +83,10 @@ export class Diverter {
     const appended = records.filter((_, place) => fates[place] === 'append');
     const scheduledCount = fates.filter((fate) => fate === 'schedule').length;
 
-    if (scheduledCount > 0 && earlier.projection.rows.scheduledCount + scheduledCount > MAX_SCHEDULED_MESSAGES) {
+    if (
+      scheduledCount > 0 &&
+      earlier.projection.rows.scheduledCount + scheduledCount > MAX_SCHEDULED_MESSAGES
+    ) {
       throw new TowpathError(
         'LIMIT_REACHED',
         `${this.parts.group.name} has the most scheduled messages that it can, ${MAX_SCHEDULED_MESSAGES}. Cancel some.`,
@@ -110,7 +113,10 @@ export class Diverter {
 
       const known = await earlier.projection.rows.get(rows.map(({ key }) => key));
 
-      proposer.propose(proposer.prepareAgain(earlier), { rows: rows.filter((_, place) => !known[place]), flush: true });
+      proposer.propose(proposer.prepareAgain(earlier), {
+        rows: rows.filter((_, place) => !known[place]),
+        flush: true,
+      });
     });
   }
 
@@ -141,7 +147,13 @@ export class Diverter {
       keyRow: item.idempotencyKey.length === 0 ? undefined : rowOfKey(item.idempotencyKey),
     }));
 
-    return { items, claim: this.parts.claims.claim(basis, items.flatMap(({ keyRow }) => keyRow ?? [])) };
+    return {
+      items,
+      claim: this.parts.claims.claim(
+        basis,
+        items.flatMap(({ keyRow }) => keyRow ?? []),
+      ),
+    };
   }
 
   private check(records: readonly DirectedRecord[]): void {
@@ -155,7 +167,9 @@ export class Diverter {
         ? `A message for topic ${quote(this.hooks.topic().name)} can be scheduled at most a year ahead. Give an earlier time, in milliseconds.`
         : undefined;
     });
-    const refusedRecords = faults.flatMap((fault, place) => (fault ? place : [])).slice(0, MAX_REFUSED_RECORDS);
+    const refusedRecords = faults
+      .flatMap((fault, place) => (fault ? place : []))
+      .slice(0, MAX_REFUSED_RECORDS);
 
     if (refusedRecords.length > 0) {
       throw new TowpathError('INVALID_ARGUMENT', faults.find(Boolean) ?? '', { refusedRecords });
@@ -201,7 +215,13 @@ export class Diverter {
     const partition = partitionOf(group.id);
     const idPrefix = messageIdPrefix(group.id, proposer.nextNonce(basis));
     const expireTimeMs = BigInt(nowMs + this.hooks.topic().settings.dedupeWindowMs);
-    const shared = { $typeName: 'towpath.v1.DivertedRecord', place: 0, duplicate: false, partition, appendTimeMs: BigInt(nowMs) } as const;
+    const shared = {
+      $typeName: 'towpath.v1.DivertedRecord',
+      place: 0,
+      duplicate: false,
+      partition,
+      appendTimeMs: BigInt(nowMs),
+    } as const;
     const results: DivertedRecord[] = [];
     const diverted: DivertedRecord[] = [];
     const rows: RowChange[] = [];
@@ -211,7 +231,8 @@ export class Diverter {
       const fate = fates[place] as Fate;
 
       if (typeof fate === 'object') {
-        const first = typeof fate.repeats === 'number' ? (results[fate.repeats] as DivertedRecord) : fate.repeats;
+        const first =
+          typeof fate.repeats === 'number' ? (results[fate.repeats] as DivertedRecord) : fate.repeats;
 
         diverted.push({ ...first, place, duplicate: true });
         continue;
@@ -232,7 +253,10 @@ export class Diverter {
       }
     }
 
-    const annex = { sequenceCount: items.length, diverted: toBinary(AppendedBatchSchema, create(AppendedBatchSchema, { diverted })) };
+    const annex = {
+      sequenceCount: items.length,
+      diverted: toBinary(AppendedBatchSchema, create(AppendedBatchSchema, { diverted })),
+    };
 
     return { rows, diverted, annex: diverted.length === 0 ? undefined : annex };
   }

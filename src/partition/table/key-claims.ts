@@ -79,7 +79,10 @@ export class KeyClaims {
           throw this.group.notLeading();
         }
 
-        const taken = [...(await elsewhere), ...(await this.findTaken(basis, keys, partitionOf(this.group.id)))];
+        const taken = [
+          ...(await elsewhere),
+          ...(await this.findTaken(basis, keys, partitionOf(this.group.id))),
+        ];
 
         return new Map(taken.map((first) => [texts[first.place] as string, first]));
       },
@@ -137,7 +140,10 @@ export class KeyClaims {
     await withTimeout(this.clock, MAX_WAIT_MS, [], (signal) =>
       this.released.until(() => !undecided.some((text) => this.underWay.has(text)), signal),
     ).catch(() => {
-      throw new TowpathError('BUSY', 'Another message with the same idempotency key is being written. Try again.');
+      throw new TowpathError(
+        'BUSY',
+        'Another message with the same idempotency key is being written. Try again.',
+      );
     });
 
     const taken = await this.findTaken(basis, keys, own);
@@ -148,7 +154,11 @@ export class KeyClaims {
   }
 
   /** Those that this partition has taken, and those that any has which it has left them to, other than the claimant. */
-  private async findTaken({ projection }: Basis, keys: readonly Uint8Array[], claimant: number): Promise<Taken> {
+  private async findTaken(
+    { projection }: Basis,
+    keys: readonly Uint8Array[],
+    claimant: number,
+  ): Promise<Taken> {
     const values = await projection.rows.get(keys);
     const nowMs = this.clock.earliestMs();
     const taken: DivertedRecord[] = [];
@@ -166,7 +176,10 @@ export class KeyClaims {
     }
 
     const reports = [...placesByHolder].map(async ([holder, places]) => {
-      const found = await this.peers.findKeys(holder, places.map((place) => keys[place] as Uint8Array));
+      const found = await this.peers.findKeys(
+        holder,
+        places.map((place) => keys[place] as Uint8Array),
+      );
 
       return found.map((first) => ({ ...first, place: places[first.place] as number }));
     });

@@ -17,7 +17,10 @@ export class ProposedRows {
   earliestDueMs = 0;
 
   /** The oldest first. */
-  private readonly changes = new Map<string, { readonly value: Uint8Array | undefined; readonly index: number }>();
+  private readonly changes = new Map<
+    string,
+    { readonly value: Uint8Array | undefined; readonly index: number }
+  >();
 
   /** The changes up to this entry are only in the table. */
   private droppedIndex: number;

@@ -65,7 +65,10 @@ export function parseScheduledId(id: string): { partition: number; key: Buffer }
 
   return rest === undefined
     ? undefined
-    : { partition: Number(partition), key: Buffer.concat([SCHEDULE_ROWS.after, Buffer.from(rest, 'base64url')]) };
+    : {
+        partition: Number(partition),
+        key: Buffer.concat([SCHEDULE_ROWS.after, Buffer.from(rest, 'base64url')]),
+      };
 }
 
 /** For a `Map`. */
@@ -84,7 +87,10 @@ export function liveKeyRow(value: Uint8Array | undefined, nowMs: number): KeyRow
   return row && row.expireTimeMs > nowMs ? row : undefined;
 }
 
-export function encodeRows(rows: readonly RowChange[], through?: { index: number; term: number }): Uint8Array {
+export function encodeRows(
+  rows: readonly RowChange[],
+  through?: { index: number; term: number },
+): Uint8Array {
   return toBinary(RowsSchema, {
     $typeName: 'towpath.internal.v1.Rows',
     rows: rows.map(({ key, value }) => ({ $typeName: 'towpath.internal.v1.Row' as const, key, value })),

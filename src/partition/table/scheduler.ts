@@ -66,7 +66,9 @@ export class Scheduler {
       return { wasScheduled: row !== undefined, basis: earlier };
     });
 
-    await (wasScheduled ? this.group.whenHeld(basis.projection.lastIndex, basis.everyone) : proposer.confirm(basis));
+    await (wasScheduled
+      ? this.group.whenHeld(basis.projection.lastIndex, basis.everyone)
+      : proposer.confirm(basis));
 
     return wasScheduled;
   }
@@ -118,7 +120,10 @@ export class Scheduler {
         await this.group.whenHeld(basis.projection.lastIndex, 'majority');
       }
 
-      const [next] = await table.range({ ...SCHEDULE_ROWS, after: before, maxRows: 1, maxBytes: 0 }, lastIndex);
+      const [next] = await table.range(
+        { ...SCHEDULE_ROWS, after: before, maxRows: 1, maxBytes: 0 },
+        lastIndex,
+      );
 
       nextMs = next === undefined ? Infinity : dueMsOf(next.key);
     } finally {

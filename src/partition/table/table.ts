@@ -64,7 +64,10 @@ export class Table {
         .filter(({ baseIndex, summary }) => baseIndex > this.savedIndex && summary.lastIndex <= lastIndex)
         .reduce((total, { summary }) => total + summary.size, 0);
 
-    return this.store !== undefined && replayed() > Math.max(MAX_REPLAY_BYTES, 4 * (log.attachments.table?.ref.size ?? 0));
+    return (
+      this.store !== undefined &&
+      replayed() > Math.max(MAX_REPLAY_BYTES, 4 * (log.attachments.table?.ref.size ?? 0))
+    );
   }
 
   /** Whether the table can be built without the entries up to this one. */
@@ -95,7 +98,9 @@ export class Table {
     const isReached = (): boolean => this.throughIndex >= index;
 
     if (!isReached()) {
-      await withTimeout(this.env.clock, MAX_WAIT_MS, [], (signal) => this.advanced.until(isReached, signal)).catch(() => {
+      await withTimeout(this.env.clock, MAX_WAIT_MS, [], (signal) =>
+        this.advanced.until(isReached, signal),
+      ).catch(() => {
         throw this.notReady();
       });
     }
@@ -270,7 +275,9 @@ export class Table {
 
     await this.write(
       store,
-      entries.flatMap(({ annex }) => (annex ? fromBinary(RowsSchema, fromBinary(AnnexSchema, annex).rows).rows : [])),
+      entries.flatMap(({ annex }) =>
+        annex ? fromBinary(RowsSchema, fromBinary(AnnexSchema, annex).rows).rows : [],
+      ),
     );
 
     if (store === this.store) {

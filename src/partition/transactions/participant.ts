@@ -16,7 +16,12 @@ import type { ProducerId } from '../../base/ids.js';
 import { SECOND_MS } from '../../base/units.js';
 import type { ClusterTime } from '../../env/clock.js';
 import type { ConsumerGroupChange } from '../../gen/towpath/internal/v1/partition_pb.js';
-import { type Opening, OpeningSchema, Phase, type TransactionClaim } from '../../gen/towpath/internal/v1/transaction_pb.js';
+import {
+  type Opening,
+  OpeningSchema,
+  Phase,
+  type TransactionClaim,
+} from '../../gen/towpath/internal/v1/transaction_pb.js';
 import type { Sequence } from '../../record/idempotent-sender.js';
 import type { Group } from '../../replication/group.js';
 import type { WrittenBatch } from '../producer-table.js';
@@ -81,7 +86,11 @@ export class Participant {
   }
 
   /** Resolves once a majority has flushed the offsets. They count when the transaction commits. */
-  async stageOffsets(producerId: ProducerId, transaction: TransactionClaim, groupChange: ConsumerGroupChange): Promise<void> {
+  async stageOffsets(
+    producerId: ProducerId,
+    transaction: TransactionClaim,
+    groupChange: ConsumerGroupChange,
+  ): Promise<void> {
     const { line, proposer } = this.parts;
     const sequence = { producerId, epoch: transaction.epoch, firstSequence: 0, transaction };
     const held = new Deferred();
@@ -89,8 +98,11 @@ export class Participant {
     await line.run(async () => {
       proposer.checkCanWrite('majority');
 
-      return this.propose(proposer.prepare(), sequence, { sequence, flush: true, annex: { groupChange } }, (_, { index }) =>
-        this.group.onHeld(index, 'majority', undefined, held),
+      return this.propose(
+        proposer.prepare(),
+        sequence,
+        { sequence, flush: true, annex: { groupChange } },
+        (_, { index }) => this.group.onHeld(index, 'majority', undefined, held),
       );
     });
     await held.promise;
@@ -175,14 +187,20 @@ export class Participant {
       const { transactionalId, epoch } = claim;
 
       if (joining.endedSerial >= serial) {
-        throw new TowpathError('TRANSACTION_ABORTED', 'The transaction has ended before this write came. Begin another.');
+        throw new TowpathError(
+          'TRANSACTION_ABORTED',
+          'The transaction has ended before this write came. Begin another.',
+        );
       }
 
       if (openTransactions.has(producerId)) {
         throw new TowpathError('BUSY', `${name} has yet to end the producer's last transaction. Try again.`);
       }
 
-      open(this.parts.proposer.prepareAgain(earlier), create(OpeningSchema, { transactionalId, serial, epoch }));
+      open(
+        this.parts.proposer.prepareAgain(earlier),
+        create(OpeningSchema, { transactionalId, serial, epoch }),
+      );
     } finally {
       this.joining = undefined;
     }

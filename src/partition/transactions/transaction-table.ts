@@ -27,7 +27,9 @@ export interface OpenTransaction {
 type Stored = Pick<PartitionSnapshot, 'openTransactions' | 'abortedTransactions'>;
 
 function weightOf({ groupChanges }: OpenTransaction): number {
-  return groupChanges.flatMap(({ offsets }) => offsets).reduce((total, offset) => total + weightOfOffset(offset), 0);
+  return groupChanges
+    .flatMap(({ offsets }) => offsets)
+    .reduce((total, offset) => total + weightOfOffset(offset), 0);
 }
 
 export class TransactionTable {
@@ -39,7 +41,8 @@ export class TransactionTable {
   private readonly aborted = new Map<ProducerId, number[]>();
 
   constructor(stored?: Stored) {
-    for (const { producerId, opening, firstOffset, startTimeMs, groupChanges } of stored?.openTransactions ?? []) {
+    for (const { producerId, opening, firstOffset, startTimeMs, groupChanges } of stored?.openTransactions ??
+      []) {
       this.open.set(producerId, {
         opening: present(opening, 'an open transaction has its name'),
         firstOffset: Number(firstOffset),
@@ -65,14 +68,15 @@ export class TransactionTable {
 
   snapshot(): Stored {
     return {
-      openTransactions: [...this.open].map(([producerId, { opening, firstOffset, startTimeMs, groupChanges }]) =>
-        create(StoredOpenTransactionSchema, {
-          producerId,
-          opening,
-          firstOffset: BigInt(firstOffset),
-          startTimeMs: BigInt(startTimeMs),
-          groupChanges: [...groupChanges],
-        }),
+      openTransactions: [...this.open].map(
+        ([producerId, { opening, firstOffset, startTimeMs, groupChanges }]) =>
+          create(StoredOpenTransactionSchema, {
+            producerId,
+            opening,
+            firstOffset: BigInt(firstOffset),
+            startTimeMs: BigInt(startTimeMs),
+            groupChanges: [...groupChanges],
+          }),
       ),
       abortedTransactions: [...this.aborted].map(([producerId, offsets]) =>
         create(AbortedTransactionsSchema, { producerId, offsets: offsets.map(BigInt) }),
@@ -85,7 +89,12 @@ export class TransactionTable {
     const { producerId, baseOffset, appendTimeMs, transaction: role } = records;
 
     if (annex?.opening !== undefined) {
-      this.open.set(producerId, { opening: annex.opening, firstOffset: baseOffset, startTimeMs: appendTimeMs, groupChanges: [] });
+      this.open.set(producerId, {
+        opening: annex.opening,
+        firstOffset: baseOffset,
+        startTimeMs: appendTimeMs,
+        groupChanges: [],
+      });
     }
 
     const open = present(this.open.get(producerId), 'a transaction is opened before anything else');

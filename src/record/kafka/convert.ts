@@ -11,7 +11,18 @@ import { BatchWriter, type HeaderInput, MeasuredRecord } from '../encode.js';
 import { NULL_HEADER_VALUE } from '../format.js';
 import type { Run } from '../runs.js';
 import { varintLength, writeVarint } from '../wire.js';
-import { At, Attribute, checksumOf, DELIVER_AT_HEADER, IDEMPOTENCY_KEY_HEADER, MAGIC, malformed, NO_TIMESTAMP, TAG_HEADER, writeInt64 } from './format.js';
+import {
+  At,
+  Attribute,
+  checksumOf,
+  DELIVER_AT_HEADER,
+  IDEMPOTENCY_KEY_HEADER,
+  MAGIC,
+  malformed,
+  NO_TIMESTAMP,
+  TAG_HEADER,
+  writeInt64,
+} from './format.js';
 import { KafkaRecordReader } from './record-reader.js';
 
 /** For a batch that has been scanned. `records` are inflated. */
@@ -62,7 +73,9 @@ function timeOf(text: string): number {
   const timeMs = parseInstant(text);
 
   if (timeMs === undefined) {
-    throw malformed(`${DELIVER_AT_HEADER} is ${quote(text)}, not milliseconds since 1970 or a time such as 2030-01-31T09:00:00Z`);
+    throw malformed(
+      `${DELIVER_AT_HEADER} is ${quote(text)}, not milliseconds since 1970 or a time such as 2030-01-31T09:00:00Z`,
+    );
   }
 
   return timeMs;
@@ -107,7 +120,11 @@ export function kafkaMarker(marker: Control & { readonly appendTimeMs: number },
   const writer = new KafkaBatchWriter(0);
   const key = Buffer.of(0, 0, 0, Number(commits));
 
-  writer.add({ key, value: Buffer.alloc(6), headers: [], tags: [], timestampMs: undefined }, 0, marker.appendTimeMs);
+  writer.add(
+    { key, value: Buffer.alloc(6), headers: [], tags: [], timestampMs: undefined },
+    0,
+    marker.appendTimeMs,
+  );
 
   return writer.finish(1, marker);
 }

@@ -4,7 +4,17 @@ import { isUtf8 } from 'node:buffer';
 import { Encoding } from '../encoding.js';
 import { MAX_FREE_FRAMING_BYTES, MAX_RECORD_BYTES, recordTooLarge } from '../format.js';
 import { checkBatchSize, type ScannedBatch } from '../scan.js';
-import { At, Attribute, checksumOf, DELIVER_AT_HEADER, IDEMPOTENCY_KEY_HEADER, MAGIC, malformed, readInt64, writeInt64 } from './format.js';
+import {
+  At,
+  Attribute,
+  checksumOf,
+  DELIVER_AT_HEADER,
+  IDEMPOTENCY_KEY_HEADER,
+  MAGIC,
+  malformed,
+  readInt64,
+  writeInt64,
+} from './format.js';
 import { KafkaRecordReader } from './record-reader.js';
 
 /** The most that a header's framing takes in a plain batch. A record's size must be as safe there as here. */
@@ -65,7 +75,9 @@ export function scanKafkaBatch(batch: Buffer, records: Buffer): ScannedBatch {
       const name = scanHeaderName(reader);
 
       size += name.length + Math.max(reader.field(), 0);
-      hasDirectives ||= DIRECTIVE_HEADERS.some((header) => header.length === name.length && header.equals(name));
+      hasDirectives ||= DIRECTIVE_HEADERS.some(
+        (header) => header.length === name.length && header.equals(name),
+      );
     }
 
     hasKeyless ||= keyLength === -1;
