@@ -60,6 +60,7 @@ const PROOFS = { 'node:crypto': ['createHash', 'createHmac', 'hash', 'timingSafe
 
 /** What some may use as well, to write envelopes, compress and check secrets. The rest of `node:crypto` holds entropy. */
 const ALSO_PURE_IN = {
+  partition: { 'node:crypto': ['createHash'] },
   push: { 'fast-xml-builder': ['default'], 'node:crypto': ['createHash', 'hash'] },
   record: { '@node-rs/crc32': ['crc32c'], snappy: WHOLE, 'lz4-napi': WHOLE, '@bokuweb/zstd-wasm': WHOLE },
   peer: PROOFS,
@@ -297,7 +298,7 @@ test('a node does not load nodemailer before it mails', async (t) => {
   t.notOk(server.has('nodemailer'));
 });
 
-test('push/, peer/ and access/ may hash, and may take nothing else from node:crypto', async (t) => {
+test('partition/, push/, peer/ and access/ may hash, and may take nothing else from node:crypto', async (t) => {
   const faultsOf = async (path, text) => determinismFaults(await moduleOf(path, text)).length;
 
   t.equal(await faultsOf('push/sample.ts', "import { createHash, hash } from 'node:crypto';"), 0);

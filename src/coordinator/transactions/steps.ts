@@ -88,12 +88,15 @@ export function init(id: string, known: StoredTransaction | undefined, request: 
   }
 
   const phase = known.phase === Phase.OPEN ? Phase.ABORTING : Phase.UNSPECIFIED;
-  const isNewcomer = resumes === undefined && producerId !== producerOf(known).id;
-  const identities = isNewcomer
-    ? { producer: identityOf(producerId, 0), former: undefined }
-    : raised(known, producerId);
 
-  return { ...known, ...identities, timeoutMs, phase };
+  if (resumes === undefined && producerId !== producerOf(known).id) {
+    return { ...known, producer: identityOf(producerId, 0), former: undefined, timeoutMs, phase };
+  }
+
+  // A request without an epoch may be a late copy, and the last commit may still be asked for again.
+  return resumes?.epoch === undefined && known.phase === Phase.COMMITTED
+    ? { ...known, producer: raised(known, producerId).producer, timeoutMs }
+    : { ...known, ...raised(known, producerId), timeoutMs, phase };
 }
 
 /** The first partitions open a transaction, which gets the serial number. */

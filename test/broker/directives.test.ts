@@ -1,0 +1,178 @@
+// Idempotency keys and scheduled messages, through failovers, restarts, retention and refills.
+
+import { test } from 'tap';
+import { leaderOf, numbers, SimCluster } from '../sim/sim-cluster.js';
+
+const read = async (cluster, id = 1) => (await cluster.valuesOn(id, 'orders')).sort();
+
+async function restartAll(cluster) {
+  cluster.ids.forEach((id) => cluster.powerLoss(id));
+  await Promise.all(cluster.ids.map((id) => cluster.start(id)));
+  await cluster.whenHealthy();
+}
+
+/** Leaves each node with only what it got from another, after the entries of the table have expired. */
+async function wipeEach(cluster) {
+  for (const id of cluster.ids) {
+    cluster.wipe(id);
+    await cluster.start(id);
+    await cluster.whenHealthy();
+  }
+}
+
+test('of many messages with one key, sent at once to every partition, one is written and all get its result', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders', partitions: 3 });
+
+    const producers = await Promise.all(
+      cluster.ids.map(async (id) => (await cluster.connect([id], { onlyThese: true })).producer()),
+    );
+    const sendAll = (value) =>
+      Promise.all(
+        producers.map((producer, partition) =>
+          producer.send('orders', { value, idempotencyKey: value }, { partition }),
+        ),
+      );
+
+    for (const results of await Promise.all(numbers(10).map(sendAll))) {
+      t.same(
+        [new Set(results.map(({ id }) => id)).size, results.filter(({ duplicate }) => !duplicate).length],
+        [1, 1],
+      );
+    }
+
+    t.same(await read(cluster), numbers(10));
+  }));
+
+test('a key is remembered for its whole window, although its message has expired and every disk was replaced', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const send = (partition) =>
+      client.producer().send('orders', { value: 'paid', idempotencyKey: 'row-17' }, { partition });
+
+    await client.admin.createTopic({
+      name: 'orders',
+      partitions: 2,
+      retentionMs: 2000,
+      dedupeWindowMs: 120_000,
+      syncFlush: true,
+    });
+
+    const startMs = cluster.clock.monotonicMs();
+    const first = await send(1);
+
+    await cluster.sleep(15_000);
+    await restartAll(cluster);
+    await wipeEach(cluster);
+    await cluster.sleep(startMs + 119_000 - cluster.clock.monotonicMs());
+
+    for (const partition of [0, 1]) {
+      t.match(await send(partition), { duplicate: true, id: first.id, partition: 1, offset: 0 });
+    }
+
+    await cluster.sleep(5000);
+    t.match(await send(0), { duplicate: false, partition: 0 });
+  }));
+
+test('scheduled messages enter once, in the order of their times, and a cancelled one never', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders', syncFlush: true });
+
+    const startMs = cluster.clock.wallMs();
+    const send = (value, seconds) =>
+      client.producer().send('orders', { value, deliverAt: startMs + seconds * 1000 });
+    const [, cancelled, early] = await Promise.all([
+      send('late', 30),
+      send('cancelled', 20),
+      send('early', 10),
+    ]);
+
+    await client.admin.cancelScheduled('orders', cancelled.id);
+    await cluster.sleep(startMs + 9900 - cluster.clock.wallMs());
+    t.same(await read(cluster), []);
+
+    await cluster.sleep(200);
+    t.same(await read(cluster), ['early']);
+    await t.rejects(client.admin.cancelScheduled('orders', early.id), { reason: 'MESSAGE_NOT_SCHEDULED' });
+
+    const leader = await leaderOf(client, 'orders');
+
+    await cluster.sleep(startMs + 30_000 - cluster.clock.wallMs());
+    cluster.kill(leader);
+    await cluster.start(leader);
+    await restartAll(cluster);
+    t.same(await cluster.valuesOn(1, 'orders'), ['early', 'late']);
+  }));
+
+test('a scheduled message outlasts retention and the loss of every disk, and is masked when it is sent', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders', retentionMs: 5000, sensitiveFields: ['card'] });
+
+    const deliverAt = cluster.clock.wallMs() + 100_000;
+
+    await client.producer().send('orders', { value: '{"card":"4111111111111111"}', deliverAt });
+    await cluster.whenDrained();
+    t.notOk(
+      cluster
+        .segmentsOn(1)
+        .some((path) => cluster.machine(1).disk.bytesOf(path).includes('4111111111111111')),
+    );
+
+    await cluster.sleep(20_000);
+    t.ok(
+      cluster.segmentsOn(1).some((path) => path.includes('/table-')),
+      'the table has been saved',
+    );
+    await wipeEach(cluster);
+    await cluster.sleep(deliverAt + 1000 - cluster.clock.wallMs());
+    t.match(await read(cluster), { length: 1, 0: /^{"card":"\*+\d*"}$/ });
+  }));
+
+test('a listing goes through all partitions in the order of the times, page by page', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const producer = client.producer();
+    const startMs = cluster.clock.wallMs() + 60_000;
+    const values = [];
+
+    await client.admin.createTopic({ name: 'orders', partitions: 3 });
+    await Promise.all(
+      numbers(20).map((value, place) =>
+        producer.send(
+          'orders',
+          { value, deliverAt: startMs + place },
+          { partition: place < 9 ? 2 : place % 2 },
+        ),
+      ),
+    );
+
+    let pageToken = '';
+
+    do {
+      const page = await cluster.call(2, 'listScheduled', { topic: 'orders', pageSize: 4, pageToken });
+
+      values.push(...page.messages.map(({ record }) => Buffer.from(record.value).toString()));
+      pageToken = page.nextPageToken;
+      t.equal(page.total, 20n);
+    } while (pageToken !== '');
+
+    t.same(values, numbers(20));
+  }));
+
+test('a deleted topic takes its keys and its scheduled messages with it', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const send = () =>
+      client
+        .producer()
+        .send('orders', {
+          value: 'soon',
+          idempotencyKey: 'row-17',
+          deliverAt: cluster.clock.wallMs() + 5000,
+        });
+
+    await client.admin.createTopic({ name: 'orders' });
+    await send();
+    await client.admin.deleteTopic('orders');
+    await client.admin.createTopic({ name: 'orders' });
+    t.match(await send(), { duplicate: false });
+    await cluster.sleep(6000);
+    t.same(await read(cluster), ['soon']);
+  }));
