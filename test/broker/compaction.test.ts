@@ -115,7 +115,7 @@ test('a compacted topic ages out only if it also says delete', (t) =>
     await cluster.sleep(30_000);
     t.same(await recordsOn(cluster, 1), LATEST);
 
-    await client.admin.alterTopic('prices', { cleanup: 'compact,delete' });
+    await client.admin.alterTopic({ name: 'prices', cleanup: 'compact,delete' });
     await cluster.sleep(10_000);
     t.same(await recordsOn(cluster, 1), []);
     t.same(archivesOn(cluster, 1), []);

@@ -116,7 +116,7 @@ test('a transaction ends although one of its topics has been deleted', (t) =>
 test('a transactional id belongs to the application that first used it', (t) =>
   SimCluster.run({ adminPassword: 'correct horse' }, async (cluster, client) => {
     const begin = async (name) => {
-      const { key, secret } = await client.admin.createApplication({ name });
+      const { key, secret } = await client.access.createApplication({ name });
 
       return cluster.call(
         1,

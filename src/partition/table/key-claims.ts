@@ -119,7 +119,9 @@ export class KeyClaims {
 
       if (rows.length > 0) {
         proposer.checkCanWrite('majority');
-        proposer.propose(basis, { rows });
+
+        // A power cut must not take the claim, and leave its message.
+        proposer.propose(basis, { rows, flush: true });
       }
 
       return { taken: found, held: this.group.whenHeld(basis.projection.lastIndex, 'majority') };

@@ -70,8 +70,10 @@ export class Participant {
   ): Promise<void> | void {
     const claim = present(transaction, 'a part of a transaction names it');
     const open = basis.projection.openTransactions.get(producerId);
+
+    // Otherwise a power cut could take one partition's share of a transaction that has committed.
     const propose = (latest: Basis, annex: Proposal['annex']): WrittenBatch =>
-      this.parts.proposer.propose(latest, { ...proposal, annex, transaction: 'data' });
+      this.parts.proposer.propose(latest, { ...proposal, annex, transaction: 'data', flush: true });
 
     if (open?.epoch === claim.epoch && open.transactionalId === claim.transactionalId) {
       return onProposed(basis, propose(basis, proposal.annex));
@@ -101,7 +103,7 @@ export class Participant {
       return this.propose(
         proposer.prepare(),
         sequence,
-        { sequence, flush: true, annex: { groupChange } },
+        { sequence, annex: { groupChange } },
         (_, { index }) => this.group.onHeld(index, 'majority', undefined, held),
       );
     });
