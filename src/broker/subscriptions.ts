@@ -10,6 +10,7 @@ import { sleep } from '../base/wait.js';
 import type { NodeEnv } from '../env/env.js';
 import { WindowAddressSchema } from '../gen/towpath/internal/v1/window_pb.js';
 import type { Metadata } from '../metadata/metadata.js';
+import type { Scheduler } from '../partition/table/scheduler.js';
 import type { PeerCalls } from '../peer/calls.js';
 import { Forwarder, type ForwardTargets } from '../push/forwarder.js';
 import { Pushers } from '../push/pushers.js';
@@ -182,8 +183,9 @@ export class Subscriptions {
   }
 
   /**
-   * For a clock that a test moves. Waits until all that can be delivered now has been settled for a while, and returns the wall
-   * time at which the next retry falls due for a connected member. It sees only this node.
+   * For a clock that a test moves. Waits until all that is due has entered its topic, and all that can be delivered has been
+   * settled for a while. Returns the wall time at which the next scheduled message falls due, or the next retry for a
+   * connected member. It sees only this node.
    */
   async untilQuiet(quietMs: number, signal: AbortSignal): Promise<number> {
     const { windows, members, reconciler, pushers } = this;
@@ -191,14 +193,22 @@ export class Subscriptions {
       pushers.waitEndTimeMs(window.parts.subscription().id);
     const isBusy = (ownership: Ownership): boolean =>
       waitEndOf(ownership) === undefined ? ownership.hasWork : ownership.window.outCount > 0;
+    const schedulers = (): Scheduler[] => this.parts.replicas.all().map(({ scheduler }) => scheduler);
+    const scheduledMs = (): number =>
+      schedulers().reduce((soonest, { nextDueMs }) => Math.min(soonest, nextDueMs), Infinity);
 
+    schedulers().forEach((scheduler) => scheduler.wake());
     pushers.pass();
     windows.all.forEach(({ window }) => window.changed.notify());
 
     for (let quietForMs = 0; quietForMs <= quietMs;) {
       await sleep(this.env.clock, 1, signal);
 
-      const isQuiet = members.areIdle && reconciler.isIdle && !windows.all.some(isBusy);
+      const isQuiet =
+        scheduledMs() > this.env.clock.wallMs() &&
+        members.areIdle &&
+        reconciler.isIdle &&
+        !windows.all.some(isBusy);
 
       quietForMs = isQuiet ? quietForMs + 1 : 0;
     }
@@ -208,7 +218,7 @@ export class Subscriptions {
       .reduce(
         (soonest, ownership) =>
           Math.min(soonest, waitEndOf(ownership) ?? ownership.window.ordering.nextDueTimeMs),
-        Infinity,
+        scheduledMs(),
       );
   }
 

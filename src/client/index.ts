@@ -32,7 +32,7 @@ export type {
 } from './admin/cluster.js';
 export type { DeadLetter, DeadLetterOptions } from './admin/dead-letter.js';
 export type { DeliveredBatch } from './subscriber/delivered-batch.js';
-export type { DeliveredMessage } from './subscriber/delivered-message.js';
+export type { DeliveredMessage, NackOptions } from './subscriber/delivered-message.js';
 export type { Grant, Grantee, GrantExplanation, NewGrant, Rights } from './admin/grant.js';
 export type {
   Group,
@@ -85,6 +85,7 @@ export type {
   TopicSettings,
 } from './admin/topic.js';
 export type {
+  Absence,
   AttemptList,
   DeliveryAttempt,
   DeliveryEvent,

@@ -1,18 +1,20 @@
 // Reads one replica's committed records, for every protocol and for subscriptions. It hands out none that is past its
 // retention time, whether or not retention has removed it yet, and none of a transaction that has not committed.
 
+import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { partitionOf } from '../base/ids.js';
 import { retentionOf } from '../base/retention.js';
 import { KIB } from '../base/units.js';
 import { throwIfAborted } from '../base/wait.js';
 import type { ClusterTime } from '../env/clock.js';
+import { type OpenTransaction, OpenTransactionSchema } from '../gen/towpath/v1/transaction_pb.js';
 import { Encoding } from '../record/encoding.js';
 import type { Group } from '../replication/group.js';
 import { endOffsetOf, type Entry, sizeOf } from '../storage/entry.js';
 import { expand, isArchivedGap } from './compaction/archive.js';
 import { ArchiveReader } from './compaction/archive-reader.js';
-import { cutPage, hasRecords, type Page, type Piece, type Pull } from './page.js';
+import { cutPage, type Page, type Piece, type Pull } from './page.js';
 import { oldestLiveTimeMs } from './retention.js';
 import type { PartitionState } from './state.js';
 import { TailWaiters } from './tail-waiters.js';
@@ -37,8 +39,15 @@ export type ReadStart =
 
 export interface SeekResult {
   readonly offset: number;
+
+  /** The last stable offset. */
   readonly endOffset: number;
+  readonly highWatermark: number;
   readonly isStale: boolean;
+
+  /** The oldest, which keeps the end where it is. */
+  readonly openTransaction: OpenTransaction | undefined;
+  readonly scheduledCount: number;
 }
 
 /** For Kafka's consumers, who may ask to read what is not committed. */
@@ -54,7 +63,10 @@ export class PartitionReader {
   constructor(
     private readonly clock: ClusterTime,
     private readonly group: Group,
-    private readonly state: Pick<PartitionState, 'nonces' | 'deletedBefore' | 'hasGaps' | 'transactions'>,
+    private readonly state: Pick<
+      PartitionState,
+      'nonces' | 'deletedBefore' | 'hasGaps' | 'transactions' | 'table'
+    >,
     private readonly topic: () => TopicView,
     private readonly unpacker: Unpacker,
     private readonly run: string,
@@ -74,10 +86,17 @@ export class PartitionReader {
       this.clock.presumedMs(),
     );
     const start = await this.firstOffsetSince(Math.max(fromTimeMs, shownFromMs));
-    const { endOffset, highWatermark } = this;
+    const { endOffset, highWatermark, openTransaction } = this;
+    const found = {
+      endOffset,
+      highWatermark,
+      isStale,
+      openTransaction,
+      scheduledCount: this.state.table.scheduledCount,
+    };
 
     if (!('offset' in from)) {
-      return { offset: from.at === 'end' ? endOffset : start, endOffset, isStale };
+      return { ...found, offset: from.at === 'end' ? endOffset : start };
     }
 
     const offset = from.at === 'offset' ? from.offset : Math.max(from.offset, start);
@@ -99,7 +118,7 @@ export class PartitionReader {
       await this.checkNotReused(offset - 1, from.previousTerm, signal);
     }
 
-    return { offset, endOffset, isStale };
+    return { ...found, offset };
   }
 
   /** The oldest offset that retention has surely not passed, as far as this replica knows. */
@@ -151,23 +170,6 @@ export class PartitionReader {
     return isCommittedOnly && this.state.hasGaps
       ? taken.map((entry) => this.visible(entry, undefined))
       : taken;
-  }
-
-  /** How many offsets from this one on have no record. In the log, it sees only a gap at the very beginning. */
-  async countAbsentFrom(from: number, signal: AbortSignal): Promise<number> {
-    const offset = Math.max(from, this.archive.endOffset);
-    const pull = {
-      offset,
-      endOffset: Infinity,
-      skipExpired: true,
-      maxBytes: KIB,
-      maxRecords: 1,
-      maxWaitMs: 0,
-    };
-    const page = this.state.hasGaps ? await this.pull(pull, signal) : undefined;
-    const gapEnd = page?.batches.find(hasRecords)?.baseOffset ?? page?.nextOffset ?? offset;
-
-    return gapEnd - offset + (await this.archive.countAbsentFrom(from));
   }
 
   /** For a committed entry. */
@@ -311,6 +313,19 @@ export class PartitionReader {
     const { group, state } = this;
 
     return Math.max(state.transactions.oldest?.firstOffset ?? group.endOffset, group.log.startOffset);
+  }
+
+  private get openTransaction(): OpenTransaction | undefined {
+    const { oldest } = this.state.transactions;
+
+    return (
+      oldest &&
+      create(OpenTransactionSchema, {
+        transactionalId: oldest.opening.transactionalId,
+        firstOffset: BigInt(oldest.firstOffset),
+        startTimeMs: BigInt(oldest.startTimeMs),
+      })
+    );
   }
 
   private get oldestLiveTimeMs(): number {

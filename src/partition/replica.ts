@@ -11,6 +11,7 @@ import type { GroupSpec } from '../replication/group-spec.js';
 import type { GroupHost } from '../replication/host.js';
 import { refsOf } from '../storage/attachment.js';
 import { Appender } from './appender.js';
+import { type Backlog, BacklogCounter } from './backlog.js';
 import type { GroupTable } from './group-table.js';
 import { Ledger } from './ledger.js';
 import type { Progress } from './progress.js';
@@ -65,6 +66,7 @@ export class Replica {
   private readonly clock: ClusterTime;
   private readonly proposer: Proposer;
   private readonly featureLevel: () => number;
+  private backlogs: BacklogCounter | undefined;
 
   /** Of the latest term in which a ledger was opened here. */
   private progressWriter: ProgressWriter | undefined;
@@ -124,6 +126,13 @@ export class Replica {
   /** Whether a reader may meet offsets without a record from this one on. */
   mayHaveGapsFrom(offset: number): boolean {
     return this.state.hasGaps || offset < this.reader.archive.endOffset;
+  }
+
+  /** The records among these offsets, which lie before the last stable one. */
+  async backlogIn(offsets: RangeSet, signal: AbortSignal): Promise<Backlog> {
+    return offsets.first !== undefined && this.mayHaveGapsFrom(offsets.first)
+      ? (this.backlogs ??= new BacklogCounter(this.reader)).measure(offsets, signal)
+      : { count: offsets.size, firstOffset: offsets.first };
   }
 
   /** These three are as committed. */

@@ -24,8 +24,9 @@ export interface TestClock {
   now(): Date;
 
   /**
-   * Moves the broker's wall time on, by milliseconds or by a duration such as `24h`. It stops at each retry that falls
-   * due, until connected members have settled it. Retention and expiry follow; timeouts and ack deadlines do not.
+   * Moves the broker's wall time on, by milliseconds or by a duration such as `24h`. It stops at each retry and each
+   * scheduled message that falls due, until connected members have settled it. Retention and expiry follow; timeouts and
+   * ack deadlines do not.
    */
   advance(duration: string | number): Promise<void>;
 }

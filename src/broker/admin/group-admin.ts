@@ -19,7 +19,7 @@ import type { PeerCalls } from '../../peer/calls.js';
 import { checkGroupName, type ConsumerGroups, groupNotFound } from '../consumer-groups.js';
 import type { Caller } from '../gate.js';
 import type { ReadPath } from '../read/read-path.js';
-import type { Found } from '../read/sources.js';
+import type { Attachment } from '../read/cursor.js';
 import type { Routes } from '../routes.js';
 import type { Context, Handlers } from '../rpc/handler.js';
 import { type Target, targetOf, targetsOf } from '../target.js';
@@ -28,7 +28,7 @@ import { MAX_PAGE_SIZE, pageOf } from './paging.js';
 import type { SeekPlanner } from './subscription-plan.js';
 
 /** The start and the end of each partition that one call has asked about. */
-type KnownBounds = Map<GroupId, Promise<Found | undefined>>;
+type KnownBounds = Map<GroupId, Promise<Attachment | undefined>>;
 
 function authorOf({ principal, permit }: Caller): Author {
   return create(AuthorSchema, { id: principal.id, admin: permit.isAdmin });
@@ -171,7 +171,7 @@ export class GroupAdmin {
     });
     const partitions = await mapTargets(committed, async (target) => {
       const known = await this.boundsOf(target, bounds, context.signal);
-      const lag = known && Math.max(known.endOffset - Math.max(Number(target.offset), known.offset), 0);
+      const lag = known && (await this.lagOf(target, known, context.signal));
 
       return create(wire.GroupPartitionSchema, {
         topic: target.topic.name,
@@ -196,7 +196,21 @@ export class GroupAdmin {
     });
   }
 
-  private boundsOf(target: Target, known: KnownBounds, signal: AbortSignal): Promise<Found | undefined> {
+  private async lagOf(
+    target: Target & { offset: bigint },
+    start: Attachment,
+    signal: AbortSignal,
+  ): Promise<number | undefined> {
+    try {
+      return (await this.reads.backlogFrom(target, start, Number(target.offset), signal)).count;
+    } catch {
+      throwIfAborted(signal);
+
+      return undefined;
+    }
+  }
+
+  private boundsOf(target: Target, known: KnownBounds, signal: AbortSignal): Promise<Attachment | undefined> {
     const bounds =
       known.get(target.group) ??
       this.reads.seek(target, { at: 'start' }, signal).catch(() => {

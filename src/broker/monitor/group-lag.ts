@@ -49,10 +49,14 @@ export class GroupLagSurvey {
       attachments.set(target.group, attaching);
 
       const attachment = await attaching;
-      const offset = Math.max(target.offset, attachment.offset);
-      const messages = Math.max(attachment.endOffset - offset, 0);
+      const { count, firstOffset: offset } = await this.reads.backlogFrom(
+        target,
+        attachment,
+        target.offset,
+        signal,
+      );
       const ageMs =
-        messages === 0 ? 0 : await this.ageOf(target.group, attachment, { offset, earlier }, signal);
+        offset === undefined ? 0 : await this.ageOf(target.group, attachment, { offset, earlier }, signal);
       const key = `${target.topic.id} ${target.name}`;
       const lag = lags.get(key) ?? {
         group: target.name,
@@ -62,7 +66,7 @@ export class GroupLagSurvey {
         headroomMs: Infinity,
       };
 
-      lag.messages += messages;
+      lag.messages += count;
       lag.ageMs = Math.max(lag.ageMs, ageMs);
       lag.headroomMs =
         lag.messages === 0

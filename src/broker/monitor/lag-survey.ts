@@ -103,17 +103,18 @@ export class LagSurvey {
         deadLetters: 0,
       };
       const settled = replica.settledBy(subscription.id) ?? new RangeSet();
-      const unsettled = settled.gaps(startOffset, replica.group.endOffset);
+      const unsettled = settled.gaps(startOffset, replica.reader.endOffset);
+      const { count, firstOffset } = await replica.backlogIn(unsettled, signal);
       const holdsLetters = topicIdOf(replica.group.id) === this.state.deadLettersOf(subscription)?.id;
 
       lags.set(subscription.id, lag);
 
       if (holdsLetters && partitionOf(replica.group.id) === LETTERS_PARTITION) {
-        lag.deadLetters += unsettled.size;
-      } else if (unsettled.first !== undefined) {
-        const ageMs = await this.ageOf(replica, unsettled.first, earlier, signal);
+        lag.deadLetters += count;
+      } else if (firstOffset !== undefined) {
+        const ageMs = await this.ageOf(replica, firstOffset, earlier, signal);
 
-        lag.messages += unsettled.size;
+        lag.messages += count;
         lag.ageMs = Math.max(lag.ageMs, ageMs);
         lag.headroomMs = Math.min(
           lag.headroomMs,

@@ -1,6 +1,6 @@
 // Serves this node's replicas to the `RemoteSource` and the `Leaders` of other nodes.
 
-import { batchToWire, startFromWire } from '../../partition/read-codec.js';
+import { pageToWire, pullFromWire, startFromWire } from '../../partition/read-codec.js';
 import type { CallHandlers } from '../../peer/calls.js';
 import type { Leaders } from '../leaders.js';
 import type { LocalSource } from '../read/sources.js';
@@ -8,7 +8,7 @@ import type { LocalSource } from '../read/sources.js';
 export function readPeerHandlers(
   local: LocalSource,
   leaders: Leaders,
-): Pick<CallHandlers, 'findLeaders' | 'seek' | 'pull'> {
+): Pick<CallHandlers, 'findLeaders' | 'seek' | 'pull' | 'countBacklog'> {
   return {
     findLeaders: async ({ groups }) => ({
       leaders: groups.flatMap((group) => {
@@ -19,37 +19,34 @@ export function readPeerHandlers(
     }),
 
     async seek({ group, position }, signal) {
-      const { offset, endOffset, isStale, leader, run } = await local.seek(
-        Number(group),
-        startFromWire(position),
-        signal,
-      );
+      const found = await local.seek(Number(group), startFromWire(position), signal);
 
       return {
-        offset: BigInt(offset),
-        endOffset: BigInt(endOffset),
-        stale: isStale,
-        leader,
-        replicaRun: run,
+        offset: BigInt(found.offset),
+        endOffset: BigInt(found.endOffset),
+        highWatermark: BigInt(found.highWatermark),
+        stale: found.isStale,
+        openTransaction: found.openTransaction,
+        scheduledCount: BigInt(found.scheduledCount),
+        leader: found.leader,
+        replicaRun: found.run,
+        mayHaveGaps: found.mayHaveGaps,
       };
     },
 
     async pull(request, signal) {
-      const pull = {
-        ...request,
-        offset: Number(request.offset),
-        endOffset: Number(request.endOffset ?? Infinity),
-      };
-      const page = await local.pull(Number(request.group), request.replicaRun, pull, signal);
+      const page = await local.pull(Number(request.group), request.replicaRun, pullFromWire(request), signal);
+
+      return pageToWire(page, request.asStored);
+    },
+
+    async countBacklog({ group, offset, endOffset }, signal) {
+      const offsets = { start: Number(offset), end: Number(endOffset) };
+      const { count, firstOffset } = await local.countBacklog(Number(group), offsets, signal);
 
       return {
-        fetched: {
-          batches: page.batches.map(batchToWire),
-          nextOffset: BigInt(page.nextOffset),
-          endOffset: BigInt(page.endOffset),
-          stale: page.isStale,
-        },
-        encodings: request.asStored ? page.batches.map(({ encoding = 0 }) => encoding) : [],
+        count: BigInt(count),
+        firstOffset: firstOffset === undefined ? undefined : BigInt(firstOffset),
       };
     },
   };

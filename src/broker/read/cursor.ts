@@ -2,10 +2,15 @@
 
 import { TowpathError } from '../../base/error.js';
 import { isTransient } from '../../base/retry.js';
-import type { Page, Pull } from '../../partition/page.js';
+import { KIB } from '../../base/units.js';
+import { hasRecords, type Page, type Pull } from '../../partition/page.js';
 import type { ReadStart } from '../../partition/reader.js';
 import type { Target } from '../target.js';
 import type { Found, Source } from './sources.js';
+
+/** Aborted records are read to be passed over, so a small pull would get through few of them. */
+const PASSING_BYTES = 512 * KIB;
+const MAX_PASSING_PULLS = 64;
 
 export type PullLimits = Pick<Pull, 'maxBytes' | 'maxRecords' | 'maxWaitMs'>;
 
@@ -87,7 +92,21 @@ export class Cursor {
     this.endOffset = page.endOffset;
     this.isStale = page.isStale;
     this.lastTerm = page.batches.at(-1)?.term ?? this.lastTerm;
-    this.skipsExpired &&= page.batches.length === 0;
+    this.skipsExpired &&= !page.batches.some(hasRecords);
+
+    return page;
+  }
+
+  /** As `pull`, but it reads on through gaps. Only a very long stretch of them gives a page with nothing else. */
+  async pullRecords(limits: PullLimits): Promise<Page> {
+    const passing = limits.maxBytes < PASSING_BYTES ? { maxBytes: PASSING_BYTES, maxRecords: 1 } : limits;
+    const isInGap = ({ batches }: Page): boolean =>
+      batches.length > 0 && !batches.some(hasRecords) && !this.isAtEnd && !this.isDone;
+    let page = await this.pull(limits);
+
+    for (let pulls = 1; pulls < MAX_PASSING_PULLS && isInGap(page); pulls += 1) {
+      page = await this.pull({ ...passing, maxWaitMs: 0 });
+    }
 
     return page;
   }

@@ -5,6 +5,7 @@ import { retry } from '../../base/retry.js';
 import { SECOND_MS } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
 import type { MetadataState } from '../../metadata/state.js';
+import type { Backlog } from '../../partition/backlog.js';
 import type { ReadStart } from '../../partition/reader.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import type { Routes } from '../routes.js';
@@ -38,6 +39,24 @@ export class ReadPath {
 
       return { ...found, source };
     });
+  }
+
+  /** The records that a reader at this offset has before it, by the replica on which the start was found. */
+  async backlogFrom(
+    { group }: Target,
+    start: Attachment,
+    offset: number,
+    signal: AbortSignal,
+  ): Promise<Backlog> {
+    const offsets = { start: Math.max(offset, start.offset), end: start.endOffset };
+
+    if (offsets.start >= offsets.end) {
+      return { count: 0, firstOffset: undefined };
+    }
+
+    return start.mayHaveGaps
+      ? start.source.countBacklog(group, offsets, signal)
+      : { count: offsets.end - offsets.start, firstOffset: offsets.start };
   }
 
   /** The cursor waits through a failover, now and later. The signal ends whatever it is doing. */

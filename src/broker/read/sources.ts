@@ -1,12 +1,13 @@
 // The two places that a read gets a partition's records from: this node's own replica, by plain calls, and another
 // node's, one hop away.
 
-import { present } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
 import type { GroupId, NodeId } from '../../base/ids.js';
+import { type Range, RangeSet } from '../../base/range-set.js';
 import { MINUTE_MS } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
-import { batchFromWire, startToWire } from '../../partition/read-codec.js';
+import type { Backlog } from '../../partition/backlog.js';
+import { pageFromWire, pullToWire, startToWire } from '../../partition/read-codec.js';
 import type { Page, Pull } from '../../partition/page.js';
 import type { ReadStart, SeekResult } from '../../partition/reader.js';
 import type { PeerCalls } from '../../peer/calls.js';
@@ -20,11 +21,15 @@ export interface Found extends SeekResult {
 
   /** Differs each time the replica is opened, when it may have lost records. The seek holds only for this run. */
   readonly run: string;
+
+  /** Whether some offsets from the one that was found on may have no record. */
+  readonly mayHaveGaps: boolean;
 }
 
 export interface Source {
   seek(group: GroupId, start: ReadStart, signal: AbortSignal): Promise<Found>;
   pull(group: GroupId, run: string, pull: Pull, signal: AbortSignal): Promise<Page>;
+  countBacklog(group: GroupId, offsets: Range, signal: AbortSignal): Promise<Backlog>;
 }
 
 export class LocalSource implements Source {
@@ -37,8 +42,14 @@ export class LocalSource implements Source {
     throwIfAborted(signal);
 
     const replica = this.replicas.running(group);
+    const found = await replica.reader.seek(start, signal);
 
-    return { ...(await replica.reader.seek(start, signal)), leader: replica.group.leader, run: replica.run };
+    return {
+      ...found,
+      leader: replica.group.leader,
+      run: replica.run,
+      mayHaveGaps: replica.mayHaveGapsFrom(found.offset),
+    };
   }
 
   pull(group: GroupId, run: string, pull: Pull, signal: AbortSignal): Promise<Page> {
@@ -53,6 +64,10 @@ export class LocalSource implements Source {
 
     return replica.reader.pull(pull, signal);
   }
+
+  async countBacklog(group: GroupId, offsets: Range, signal: AbortSignal): Promise<Backlog> {
+    return this.replicas.running(group).backlogIn(new RangeSet([offsets]), signal);
+  }
 }
 
 export class RemoteSource implements Source {
@@ -63,39 +78,32 @@ export class RemoteSource implements Source {
 
   async seek(group: GroupId, start: ReadStart, signal: AbortSignal): Promise<Found> {
     const request = { group: BigInt(group), position: startToWire(start) };
-    const { offset, endOffset, stale, leader, replicaRun } = await this.calls.call(
-      this.node,
-      'seek',
-      request,
-      signal,
-    );
+    const found = await this.calls.call(this.node, 'seek', request, signal);
 
     return {
-      offset: Number(offset),
-      endOffset: Number(endOffset),
-      isStale: stale,
-      leader: leader || undefined,
-      run: replicaRun,
+      offset: Number(found.offset),
+      endOffset: Number(found.endOffset),
+      highWatermark: Number(found.highWatermark || found.endOffset),
+      isStale: found.stale,
+      openTransaction: found.openTransaction,
+      scheduledCount: Number(found.scheduledCount),
+      leader: found.leader || undefined,
+      run: found.replicaRun,
+      mayHaveGaps: found.mayHaveGaps,
     };
   }
 
   async pull(group: GroupId, run: string, pull: Pull, signal: AbortSignal): Promise<Page> {
-    const request = {
-      ...pull,
-      group: BigInt(group),
-      replicaRun: run,
-      offset: BigInt(pull.offset),
-      endOffset: pull.endOffset === Infinity ? undefined : BigInt(pull.endOffset),
-      maxWaitMs: Math.min(pull.maxWaitMs, MAX_REMOTE_WAIT_MS),
-    };
-    const { fetched } = await this.calls.call(this.node, 'pull', request, signal);
-    const { batches, nextOffset, endOffset, stale } = present(fetched, 'a pull has a result');
+    const maxWaitMs = Math.min(pull.maxWaitMs, MAX_REMOTE_WAIT_MS);
+    const request = pullToWire(group, run, { ...pull, maxWaitMs });
 
-    return {
-      batches: batches.map(batchFromWire),
-      nextOffset: Number(nextOffset),
-      endOffset: Number(endOffset),
-      isStale: stale,
-    };
+    return pageFromWire(await this.calls.call(this.node, 'pull', request, signal));
+  }
+
+  async countBacklog(group: GroupId, { start, end }: Range, signal: AbortSignal): Promise<Backlog> {
+    const request = { group: BigInt(group), offset: BigInt(start), endOffset: BigInt(end) };
+    const { count, firstOffset } = await this.calls.call(this.node, 'countBacklog', request, signal);
+
+    return { count: Number(count), firstOffset: firstOffset === undefined ? undefined : Number(firstOffset) };
   }
 }

@@ -5,9 +5,10 @@ import { create, fromBinary } from '@bufbuild/protobuf';
 import { KIB, SECOND_MS } from '../../base/units.js';
 import { type ListedMessage, ListedMessageSchema } from '../../gen/towpath/v1/browse_pb.js';
 import { RecordSchema } from '../../gen/towpath/v1/record_pb.js';
-import type { StoredBatch } from '../../partition/page.js';
-import { bytesOfBatches, splitBatch, weightOfBatches } from '../../record/select.js';
+import { hasRecords, type StoredBatch } from '../../partition/page.js';
+import { bytesOfBatches, countRecords, splitBatch, weightOfBatches } from '../../record/select.js';
 import type { Target } from '../target.js';
+import type { Cursor } from '../read/cursor.js';
 import type { ReadPath } from '../read/read-path.js';
 
 /** Keeps a full page under 4 MiB. */
@@ -97,7 +98,7 @@ export class BackwardReader {
 
   /** The newest last. */
   private summaries: MessageSummary[] = [];
-  private stretchRecords: number;
+  private stretchOffsets: number;
 
   constructor(
     private readonly reads: ReadPath,
@@ -108,7 +109,7 @@ export class BackwardReader {
     /** Everything from here on has been taken. */
     public endOffset: number,
   ) {
-    this.stretchRecords = plan.firstRecords;
+    this.stretchOffsets = plan.firstRecords;
   }
 
   get next(): MessageSummary | undefined {
@@ -126,14 +127,13 @@ export class BackwardReader {
   /** Afterwards there is a next one, unless it is done. */
   async fill(signal: AbortSignal): Promise<void> {
     while (this.next === undefined && !this.isDone) {
-      const wanted = Math.max(this.endOffset - this.stretchRecords, this.startOffset);
+      const wanted = Math.max(this.endOffset - this.stretchOffsets, this.startOffset);
       const cursor = await this.reads.open(this.target, { at: 'offsetOrStart', offset: wanted }, signal);
+      const first = cursor.offset;
 
       cursor.stopOffset = this.endOffset = Math.min(this.endOffset, cursor.endOffset);
 
-      const limits = { maxBytes: this.plan.maxBytes, maxRecords: MAX_STRETCH_RECORDS, maxWaitMs: SECOND_MS };
-      const batches = cursor.isDone ? [] : (await cursor.pull(limits)).batches;
-      const first = batches[0]?.baseOffset ?? cursor.offset;
+      const batches = await this.readStretch(cursor);
 
       // Retention may have moved on.
       this.startOffset = first > wanted ? first : this.startOffset;
@@ -141,17 +141,52 @@ export class BackwardReader {
 
       // A stretch that did not fit lacks its newest records, which come first. A shorter one is tried.
       if (cursor.isDone) {
-        this.summaries = batches.flatMap((batch) => this.summariesOf(batch));
-        this.stretchRecords = Math.min(
-          this.stretchRecords * (4 * weightOfBatches(batches) < limits.maxBytes ? 4 : 1),
-          MAX_STRETCH_RECORDS,
-        );
+        this.keep(batches, first);
       } else {
-        this.stretchRecords = Math.max(
-          Math.min(cursor.offset - first, Math.floor(this.stretchRecords / 2)),
+        this.stretchOffsets = Math.max(
+          Math.min(cursor.offset - first, Math.floor(this.stretchOffsets / 2)),
           1,
         );
       }
+    }
+  }
+
+  /** Gaps take no room here, though aborted records fill a page. */
+  private async readStretch(cursor: Cursor): Promise<StoredBatch[]> {
+    const limits = { maxBytes: this.plan.maxBytes, maxRecords: MAX_STRETCH_RECORDS, maxWaitMs: SECOND_MS };
+    const kept: StoredBatch[] = [];
+
+    while (!cursor.isDone && limits.maxBytes > 0 && limits.maxRecords > 0) {
+      const { batches } = await cursor.pullRecords(limits);
+      const full = batches.filter(hasRecords);
+
+      full.forEach((batch) => kept.push(batch));
+
+      if (full.length === batches.length) {
+        break;
+      }
+
+      limits.maxBytes -= weightOfBatches(full);
+      limits.maxRecords -= full.reduce((total, { batch }) => total + countRecords(batch), 0);
+    }
+
+    return kept;
+  }
+
+  /** The next stretch may span the more offsets, the fewer of this one's had a record. */
+  private keep(batches: readonly StoredBatch[], firstOffset: number): void {
+    this.summaries = batches.flatMap((batch) => this.summariesOf(batch));
+
+    const offsetsPerRecord = Math.max((this.endOffset - firstOffset) / Math.max(this.summaries.length, 1), 1);
+    const growth = 4 * weightOfBatches(batches) < this.plan.maxBytes ? 4 : 1;
+
+    this.stretchOffsets = Math.min(
+      growth * this.stretchOffsets,
+      Math.floor(MAX_STRETCH_RECORDS * offsetsPerRecord),
+    );
+
+    if (this.summaries.length === 0) {
+      this.endOffset = Math.min(this.endOffset, firstOffset);
     }
   }
 

@@ -8,14 +8,14 @@ import type { Clock } from '../../env/clock.js';
 import { type RawFetchResponse, RawFetchResponseSchema } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { FetchRequest } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { batchToWire, startFromWire } from '../../partition/read-codec.js';
+import { startFromWire } from '../../partition/read-codec.js';
 import type { Page } from '../../partition/page.js';
 import { weightOfBatches } from '../../record/select.js';
 import type { ReadPath } from '../read/read-path.js';
 import type { Context } from './handler.js';
 import { targetOf } from '../target.js';
 import type { PullLimits } from '../read/cursor.js';
-import { TagFilter } from './tag-filter.js';
+import { TagFilter, unfiltered } from './tag-filter.js';
 
 const MAX_FETCH_BYTES = 3 * MIB;
 
@@ -57,7 +57,7 @@ export async function fetch(
 
     claim = readBudget.claim(wantedBytes);
 
-    const page = await cursor.pull({ maxBytes: claim.maxBytes, maxRecords, maxWaitMs: 0 });
+    const page = await cursor.pullRecords({ maxBytes: claim.maxBytes, maxRecords, maxWaitMs: 0 });
 
     claim.resize(weightOfBatches(page.batches));
 
@@ -70,17 +70,7 @@ export async function fetch(
   const maxRecords = Math.min(request.maxRecords || Infinity, MAX_RESPONSE_RECORDS);
 
   try {
-    if (filter !== undefined) {
-      return await fetchFiltered(clock, pull, filter, { maxRecords, maxWaitMs });
-    }
-
-    const page = await pull(maxRecords, maxWaitMs);
-
-    return responseOf(page, {
-      batches: page.batches.map(batchToWire),
-      nextOffset: BigInt(page.nextOffset),
-      previousTerm: BigInt(page.batches.at(-1)?.term ?? 0),
-    });
+    return await firstRecords(clock, pull, filter, { maxRecords, maxWaitMs });
   } finally {
     if (claim !== undefined) {
       onAbort(answered, claim.release);
@@ -95,11 +85,11 @@ function responseOf(
   return create(RawFetchResponseSchema, { ...taken, endOffset: BigInt(endOffset), stale: isStale });
 }
 
-/** Records that are left out do not end the wait. */
-async function fetchFiltered(
+/** Gaps, and records that are left out, do not end the wait. */
+async function firstRecords(
   clock: Clock,
   pull: Pull,
-  filter: TagFilter,
+  filter: TagFilter | undefined,
   { maxRecords, maxWaitMs }: Omit<PullLimits, 'maxBytes'>,
 ): Promise<RawFetchResponse> {
   const waitEndMs = clock.monotonicMs() + maxWaitMs;
@@ -107,10 +97,10 @@ async function fetchFiltered(
   let previousTerm = 0n;
 
   for (;;) {
-    const page = await pull(MAX_RESPONSE_RECORDS, waitLeftMs);
-    const { batches, nextOffset, ...filtered } = filter.apply(page, maxRecords);
+    const page = await pull(filter ? MAX_RESPONSE_RECORDS : maxRecords, waitLeftMs);
+    const { batches, nextOffset, ...filtered } = filter?.apply(page, maxRecords) ?? unfiltered(page);
 
-    previousTerm = filtered.previousTerm || previousTerm;
+    previousTerm = page.batches.length > 0 ? filtered.previousTerm : previousTerm;
     waitLeftMs = Math.floor(waitEndMs - clock.monotonicMs());
 
     if (batches.length > 0 || page.batches.length === 0 || waitLeftMs <= 0) {

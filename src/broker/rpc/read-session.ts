@@ -8,13 +8,14 @@ import { KIB } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
 import type { RawReadResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import {
+  type OpenedPartition,
   OpenedPartitionSchema,
   PassedRecordsSchema,
   type Position,
   type ReadRequest,
 } from '../../gen/towpath/v1/broker_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { batchToWire, startFromWire } from '../../partition/read-codec.js';
+import { startFromWire } from '../../partition/read-codec.js';
 import type { Page } from '../../partition/page.js';
 import { bytesOfBatches, weightOfBatches } from '../../record/select.js';
 import type { Sink } from './call.js';
@@ -25,7 +26,7 @@ import type { Cursor } from '../read/cursor.js';
 import type { ReadPath } from '../read/read-path.js';
 import { MAX_RESPONSE_RECORDS } from './fetch.js';
 import { ReadScope } from './read-scope.js';
-import { TagFilter } from './tag-filter.js';
+import { TagFilter, unfiltered } from './tag-filter.js';
 
 const RESPONSE_BYTES = 512 * KIB;
 
@@ -160,6 +161,7 @@ export class ReadSession {
   private async sendNext(scope: ReadScope, cursor: Cursor, claim: ReadClaim): Promise<void> {
     const limits = { maxBytes: claim.maxBytes, maxRecords: MAX_RESPONSE_RECORDS, maxWaitMs: 0 };
     const rewind = cursor.mark();
+    const { offset } = cursor;
     const page = cursor.isAtEnd ? undefined : await cursor.pull(limits);
 
     // Batches name their topic, and another may have been opened under that name by now.
@@ -180,18 +182,16 @@ export class ReadSession {
     this.noteFreshness(cursor);
 
     if (page !== undefined && page.batches.length > 0) {
-      return this.send(scope, this.select(cursor.target, page));
+      const opened = extendStop(cursor, page) ? [openedOf(cursor, offset)] : [];
+
+      return this.send(scope, { ...this.select(cursor.target, page), opened });
     }
 
     return this.hasFreshnessChanged(scope) ? this.send(scope, {}) : undefined;
   }
 
   private select({ topic, partition }: Target, page: Page): ResponseFields {
-    if (this.filter === undefined) {
-      return { batches: page.batches.map(batchToWire) };
-    }
-
-    const { batches, nextOffset, previousTerm, endsUnseen } = this.filter.apply(page);
+    const { batches, nextOffset, previousTerm, endsUnseen } = this.filter?.apply(page) ?? unfiltered(page);
     const passed = { topicId: topic.id, partition, nextOffset, previousTerm };
 
     return { batches, passed: endsUnseen ? [create(PassedRecordsSchema, passed)] : [] };
@@ -215,16 +215,7 @@ export class ReadSession {
     return this.send(scope, {
       deletedTopicIds,
       deletionCount: scope.deletionCount,
-      opened: cursors.map(({ target, offset, endOffset, stopOffset = endOffset, isStale }) =>
-        create(OpenedPartitionSchema, {
-          topic: target.topic.name,
-          topicId: target.topic.id,
-          partition: target.partition,
-          startOffset: BigInt(offset),
-          endOffset: BigInt(stopOffset),
-          stale: isStale,
-        }),
-      ),
+      opened: cursors.map((cursor) => openedOf(cursor, cursor.offset)),
     });
   }
 
@@ -245,6 +236,31 @@ export class ReadSession {
       deletionCount,
     });
   }
+}
+
+function openedOf(
+  { target, endOffset, stopOffset = endOffset, isStale }: Cursor,
+  startOffset: number,
+): OpenedPartition {
+  return create(OpenedPartitionSchema, {
+    topic: target.topic.name,
+    topicId: target.topic.id,
+    partition: target.partition,
+    startOffset: BigInt(startOffset),
+    endOffset: BigInt(stopOffset),
+    stale: isStale,
+  });
+}
+
+/** Compaction may have dropped a key's value in favour of one past the stop, and the read would then meet neither. */
+function extendStop(cursor: Cursor, { compactedOffset }: Page): boolean {
+  const isOvertaken = compactedOffset > (cursor.stopOffset ?? Infinity);
+
+  if (isOvertaken) {
+    cursor.stopOffset = compactedOffset;
+  }
+
+  return isOvertaken;
 }
 
 /** Work on a topic that has dropped out of the read may fail in any way. */

@@ -1,11 +1,12 @@
-// The tags that a Read or a Fetch asks for, and the records that they let through.
+// The tags that a Read or a Fetch asks for, and the records of a page that reach its client.
 
 import { TowpathError } from '../../base/error.js';
 import { RangeSet } from '../../base/range-set.js';
 import { MAX_TAG_BYTES } from '../../base/tag.js';
 import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { TagSet } from '../../record/tag-set.js';
-import type { Page } from '../../partition/page.js';
+import { hasRecords, type Page } from '../../partition/page.js';
+import { batchToWire } from '../../partition/read-codec.js';
 import { RecordSlice } from '../../partition/record-slice.js';
 
 const MAX_TAGS = 32;
@@ -13,12 +14,24 @@ const MAX_TAGS = 32;
 export interface Filtered {
   readonly batches: RawDeliveredBatch[];
 
-  /** The offset after the last record that was looked at, and that record's term. */
+  /** The offset after the last one that was looked at, and the term there, which is 0 in an archive's gap. */
   readonly nextOffset: bigint;
   readonly previousTerm: bigint;
 
-  /** Whether that record was left out, so that the batches do not show how far the read has come. */
+  /** Whether that offset has no record or was left out, so that the batches do not show how far the read has come. */
   readonly endsUnseen: boolean;
+}
+
+/** Leaves out only the gaps. */
+export function unfiltered({ batches, nextOffset }: Page): Filtered {
+  const last = batches.at(-1);
+
+  return {
+    batches: batches.filter(hasRecords).map(batchToWire),
+    nextOffset: BigInt(nextOffset),
+    previousTerm: BigInt(last?.term ?? 0),
+    endsUnseen: last !== undefined && !hasRecords(last),
+  };
 }
 
 export class TagFilter {

@@ -7,9 +7,11 @@ import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import { throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
 import { type Origin, RecordSchema } from '../../gen/towpath/v1/record_pb.js';
+import { Absence } from '../../gen/towpath/v1/trace_pb.js';
 import type { TopicInfo } from '../../metadata/state.js';
-import type { StoredBatch } from '../../partition/page.js';
+import { hasRecords, type StoredBatch } from '../../partition/page.js';
 import type { ReadStart } from '../../partition/reader.js';
+import { isCompacted } from '../../partition/topic-view.js';
 import { partitionForKey } from '../../record/partitioner.js';
 import { keyOf } from '../../record/scan.js';
 import { splitBatch } from '../../record/select.js';
@@ -28,6 +30,7 @@ const MAX_SCAN_BYTES = 128 * MIB;
 /** A log reads only forwards, so going backwards takes stretches, which grow to about this size. */
 const STRETCH_BYTES = 2 * MIB;
 const FIRST_STRETCH_RECORDS = 16;
+const MAX_STRETCH_RECORDS = 50_000;
 const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
 
 export interface FoundMessage extends Place {
@@ -49,6 +52,9 @@ class Scan {
   readonly found: FoundMessage[] = [];
   isTruncated = false;
   hasFailed = false;
+
+  /** The last that it has met. */
+  gap: { readonly nonce: string; readonly isArchived: boolean } | undefined;
   private records = 0;
   private bytes = 0;
 
@@ -70,7 +76,7 @@ class Scan {
     }
 
     await work().catch(() => {
-      if (limit.aborted && this.records > 0) {
+      if (limit.aborted && (this.records > 0 || this.gap !== undefined)) {
         this.isTruncated = true;
       } else {
         this.hasFailed = true;
@@ -79,34 +85,71 @@ class Scan {
   }
 
   /** The first seek is one try, so that a partition which is down does not hold up the answer. */
-  async bounds(from: ReadStart, signal: AbortSignal): Promise<{ start: number; end: number }> {
-    const { offset, endOffset } = await this.reads.seek(this.target, from, signal);
+  async bounds(
+    from: ReadStart,
+    signal: AbortSignal,
+  ): Promise<Record<'start' | 'end' | 'highWatermark', number>> {
+    const { offset, endOffset, highWatermark } = await this.reads.seek(this.target, from, signal);
 
-    return { start: offset, end: endOffset };
+    return { start: offset, end: endOffset, highWatermark };
   }
 
   async forwards(start: number, end: number, signal: AbortSignal): Promise<void> {
-    await this.read(start, end, signal, () => this.isSpent);
+    this.isTruncated = !(await this.read(start, end, signal, () => this.isSpent));
   }
 
+  /** Stretches grow without bound over gaps. One that runs into many records is given up, and half of it is tried. */
   async backwards(start: number, end: number, signal: AbortSignal): Promise<void> {
     let stretch = FIRST_STRETCH_RECORDS;
+    let ceiling = Infinity;
 
     for (let stop = end; stop > start && !this.isTruncated;) {
       const first = Math.max(stop - stretch, start);
+      const count = await this.readStretch(first, stop, signal);
 
-      // A stretch is read to its end, where its newest records are, unless they are far larger than those before.
-      await this.read(first, stop, signal, () => this.bytes >= 2 * MAX_SCAN_BYTES * this.share);
-      this.found.sort((left, right) => right.offset - left.offset).splice(MAX_MESSAGES + 1);
-      this.isTruncated ||= first > start && this.isSpent;
-      stop = first;
-      stretch = Math.min(
-        4 * stretch,
-        Math.ceil((STRETCH_BYTES * this.records) / this.bytes) || 1,
-        Math.ceil(MAX_SCAN_RECORDS * this.share) - this.records,
-        50_000,
-      );
+      if (count === undefined) {
+        stretch = ceiling = Math.ceil((stop - first) / 2);
+      } else {
+        this.found.sort((left, right) => right.offset - left.offset).splice(MAX_MESSAGES + 1);
+        this.isTruncated ||= first > start && this.isSpent;
+        ceiling = count === 0 ? ceiling : Infinity;
+        stretch = Math.min(4 * stretch, Math.floor((this.stretchRecords * (stop - first)) / count), ceiling);
+        stop = first;
+      }
     }
+  }
+
+  /** Resolves with how many records it had, or with nothing if it was given up and counts as not read. */
+  private async readStretch(start: number, end: number, signal: AbortSignal): Promise<number | undefined> {
+    const { records, bytes, stretchRecords } = this;
+    const foundCount = this.found.length;
+    const isTooDense = (): boolean => this.records - records > 2 * stretchRecords;
+
+    // A stretch is read to its end, where its newest records are, unless they are far larger than those before.
+    const isTooLarge = (): boolean => this.bytes >= 2 * MAX_SCAN_BYTES * this.share;
+    const isWhole = await this.read(start, end, signal, () => isTooDense() || isTooLarge());
+
+    if (!isWhole && isTooDense()) {
+      this.records = records;
+      this.bytes = bytes;
+      this.found.length = foundCount;
+
+      return undefined;
+    }
+
+    this.isTruncated = !isWhole;
+
+    return this.records - records;
+  }
+
+  /** How many records the next stretch should have. */
+  private get stretchRecords(): number {
+    const fitting = Math.ceil((STRETCH_BYTES * this.records) / this.bytes) || FIRST_STRETCH_RECORDS;
+
+    return Math.max(
+      Math.min(fitting, Math.ceil(MAX_SCAN_RECORDS * this.share) - this.records, MAX_STRETCH_RECORDS),
+      1,
+    );
   }
 
   private get isSpent(): boolean {
@@ -117,27 +160,39 @@ class Scan {
     );
   }
 
+  /** Resolves with whether it reached the end. */
   private async read(
     start: number,
     end: number,
     signal: AbortSignal,
     mustStop: () => boolean,
-  ): Promise<void> {
+  ): Promise<boolean> {
     if (start >= end) {
-      return;
+      return true;
     }
 
     const cursor = await this.reads.open(this.target, { at: 'offsetOrStart', offset: start }, signal);
 
     cursor.stopOffset = Math.min(end, cursor.endOffset);
 
-    while (!cursor.isDone && !(this.isTruncated = mustStop())) {
+    while (!cursor.isDone && !mustStop()) {
       throwIfAborted(signal);
 
-      const { batches } = await cursor.pull({ maxBytes: MIB, maxRecords: 20_000, maxWaitMs: SECOND_MS });
+      const { batches, compactedOffset } = await cursor.pull({
+        maxBytes: MIB,
+        maxRecords: 20_000,
+        maxWaitMs: SECOND_MS,
+      });
+      const gap = batches.findLast((batch) => !hasRecords(batch));
 
       batches.forEach((batch) => this.search(batch));
+
+      if (gap !== undefined) {
+        this.gap = { nonce: parseIdPrefix(gap.idPrefix).nonce, isArchived: gap.baseOffset < compactedOffset };
+      }
     }
+
+    return cursor.isDone;
   }
 
   private search({ batch, baseOffset, appendTimeMs, idPrefix }: StoredBatch): void {
@@ -193,20 +248,34 @@ async function runScans(
   };
 }
 
-export function findByOffset(
+export async function findById(
   clock: Clock,
   reads: ReadPath,
   target: Target,
-  offset: number,
+  { nonce, offset }: Pick<FoundMessage, 'nonce' | 'offset'>,
   signal: AbortSignal,
-): Promise<Search> {
-  return runScans(clock, [new Scan(reads, target, () => true, 1)], signal, (scan, limit) =>
+): Promise<Search & { readonly absence: Absence }> {
+  let absence = Absence.UNSPECIFIED;
+
+  const search = await runScans(clock, [new Scan(reads, target, () => true, 1)], signal, (scan, limit) =>
     scan.run(async () => {
-      const { start, end } = await scan.bounds({ at: 'start' }, limit);
+      const { start, end, highWatermark } = await scan.bounds({ at: 'start' }, limit);
 
       await scan.forwards(Math.max(offset, start), Math.min(offset + 1, end), limit);
+      absence = offset >= end && offset < highWatermark ? Absence.UNCOMMITTED : absenceIn(scan, nonce);
     }, limit),
   );
+
+  return { ...search, messages: search.messages.filter((message) => message.nonce === nonce), absence };
+}
+
+/** For a scan of one offset. A restore puts an archive's gaps into the log, so the topic's setting counts too. */
+function absenceIn({ gap, target }: Scan, nonce: string): Absence {
+  if (gap?.nonce !== nonce) {
+    return Absence.UNSPECIFIED;
+  }
+
+  return gap.isArchived || isCompacted(target.topic.settings) ? Absence.COMPACTED : Absence.ABORTED;
 }
 
 /** The first messages from a time on, or without one the newest. */

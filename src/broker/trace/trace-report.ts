@@ -20,7 +20,7 @@ import type { Context } from '../rpc/handler.js';
 import type { ReadPath } from '../read/read-path.js';
 import { targetOf } from '../target.js';
 import { MAX_TRACE_EVENTS } from './event-search.js';
-import { findByKey, findByOffset, type FoundMessage, type Search } from './message-search.js';
+import { findById, findByKey, type FoundMessage, type Search } from './message-search.js';
 
 const ASK_TIMEOUT_MS = 5 * SECOND_MS;
 const DEFAULT_ATTEMPTS = 50;
@@ -52,7 +52,7 @@ export class TraceReporter {
     { caller, signal }: Context,
   ): Promise<wire.TraceMessageResponse> {
     const { topic } = await this.metadata.topic(name, signal);
-    let search: Search;
+    let search: Search & { readonly absence?: wire.Absence };
     let places: readonly Omit<FoundMessage, 'appendTimeMs'>[];
 
     if (by.case === 'key') {
@@ -69,9 +69,7 @@ export class TraceReporter {
       const { partition, nonce, offset } = parseId(this.metadata.state, caller, topic, by.value);
       const target = targetOf(topic, partition);
 
-      const found = await findByOffset(this.clock, this.reads, target, offset, signal);
-
-      search = { ...found, messages: found.messages.filter((message) => message.nonce === nonce) };
+      search = await findById(this.clock, this.reads, target, { nonce, offset }, signal);
       places = [{ group: target.group, nonce, offset }];
     } else {
       throw new TowpathError('INVALID_ARGUMENT', 'A trace needs a message id or a key. Give one of them.');
@@ -98,6 +96,7 @@ export class TraceReporter {
       messages: messages.map((message) => traceOf(message, events)),
       logging: topic.settings.logging,
       scanTruncated: search.isTruncated,
+      absence: search.absence,
       eventsTruncated: gathered.isTruncated || visible.length > events.length,
       eventsRemoved: messages.some(
         ({ appendTimeMs }) => Math.max(appendTimeMs, Number(sinceTimeMs ?? 0)) <= gathered.removedUntilMs,

@@ -18,6 +18,12 @@ interface Options {
   readonly since?: Date;
 }
 
+const ABSENCES = {
+  compacted: 'Compaction has removed this message. Trace its key for the latest value.',
+  aborted: "This message's transaction was aborted, so no reader gets it.",
+  uncommitted: 'This message waits for an open transaction. "towpath topic describe" names it.',
+};
+
 function rowOf(event: TraceEvent, topic: string): Row {
   const time = event.time.toISOString();
 
@@ -123,8 +129,12 @@ function trace(spelling: string, { id, key, since }: Options, command: Command):
       const noEvents = inPlaceOfEvents(found, since);
 
       await printLine(found.messages.map((message) => formatMessage(message, topic, noEvents)).join('\n\n'));
-    } else {
+    } else if (found.absence === null) {
       printNote(`Found no message with that ${id === undefined ? 'key' : 'id'} in topic ${quote(topic)}.`);
+    }
+
+    if (!json && found.absence !== null) {
+      printNote(ABSENCES[found.absence]);
     }
 
     warn(found, topic, { since });

@@ -97,9 +97,15 @@ export interface HistoryCoverage {
   readonly droppedEvents: number;
 }
 
+/** Compaction also removes what was aborted. An uncommitted message waits behind an open transaction, which may be its own. */
+export type Absence = 'compacted' | 'aborted' | 'uncommitted';
+
 export interface Trace extends HistoryCoverage {
   /** Oldest first. Empty if there is no such message. */
   readonly messages: readonly MessageTrace[];
+
+  /** For an id: why no reader gets that message, if its offset shows it. Its events may still be in `messages`. */
+  readonly absence: Absence | null;
 
   /** True if a scan by key stopped at its bound, so that there may be more messages. */
   readonly scanTruncated: boolean;
@@ -139,6 +145,12 @@ const OUTCOMES = new Map<wire.DeliveryOutcome, DeliveryOutcome>([
   [wire.DeliveryOutcome.DELIVERED, 'delivered'],
   [wire.DeliveryOutcome.FAILED, 'failed'],
   [wire.DeliveryOutcome.DEAD_LETTERED, 'dead-lettered'],
+]);
+
+const ABSENCES = new Map<wire.Absence, Absence>([
+  [wire.Absence.COMPACTED, 'compacted'],
+  [wire.Absence.ABORTED, 'aborted'],
+  [wire.Absence.UNCOMMITTED, 'uncommitted'],
 ]);
 
 /** Nothing for a kind or an outcome of a later release. */
@@ -197,6 +209,7 @@ export function traceFromWire(response: wire.TraceMessageResponse): Trace {
 
   return {
     messages,
+    absence: ABSENCES.get(response.absence) ?? null,
     ...coverageOf(response),
     scanTruncated,
     eventsTruncated,

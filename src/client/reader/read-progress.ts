@@ -18,7 +18,9 @@ export interface ReadPlan {
 
 interface Cursor {
   offset: number;
-  readonly endOffset: bigint;
+
+  /** Where a read that stops at the end does so. Compaction may move it on. */
+  endOffset: bigint;
 
   /** A read from the start or from a time passes over expired messages until its first delivery. */
   skipsExpired: boolean;
@@ -87,9 +89,12 @@ export class ReadProgress {
 
     for (const { topic, topicId, partition, startOffset, endOffset } of opened) {
       const { cursors } = this.topicsById.get(topicId) ?? this.add(topicId, topic);
+      const known = cursors.get(partition);
 
-      if (!cursors.has(partition)) {
+      if (known === undefined) {
         cursors.set(partition, { offset: Number(startOffset), endOffset, skipsExpired, previousTerm: 0n });
+      } else {
+        known.endOffset = endOffset;
       }
     }
   }

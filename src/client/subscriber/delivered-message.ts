@@ -1,9 +1,23 @@
 // What a subscriber's `eachMessage` handler is given.
 
+import { MAX_NACK_DELAY_MS } from '../../base/nack-delay.js';
 import type { Range } from '../../base/range-set.js';
 import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { RecordFields } from '../../record/decode.js';
 import { Message } from '../message.js';
+import { checkOptions, type Rule } from '../options.js';
+
+export interface NackOptions {
+  /** How long the message waits for its next attempt, in milliseconds, up to 7 days. Default: by the subscription. */
+  readonly delayMs?: number | undefined;
+}
+
+const NACK_RULES: Record<keyof NackOptions, Rule> = {
+  delayMs: {
+    expected: `a number from 0 to ${MAX_NACK_DELAY_MS}, which is 7 days`,
+    accepts: (value) => typeof value === 'number' && value >= 0 && value <= MAX_NACK_DELAY_MS,
+  },
+};
 
 /**
  * What a message needs of the delivery that it came in.
@@ -13,7 +27,7 @@ interface MessageDelivery {
   readonly attempt: number;
   readonly signal: AbortSignal;
   ackNow(range: Range): Promise<boolean>;
-  fail(range: Range, error: unknown): void;
+  fail(range: Range, error: unknown, delayMs: number | undefined): void;
   extend(durationMs: number | undefined): void;
 }
 
@@ -61,8 +75,9 @@ export class DeliveredMessage extends Message {
   }
 
   /** Fails this attempt, as a throw would, and gives back the messages that must wait for it. */
-  nack(error?: unknown): void {
-    this.#run.delivery.fail(this.range(), error);
+  nack(error?: unknown, options: NackOptions = {}): void {
+    checkOptions('nack', options, NACK_RULES);
+    this.#run.delivery.fail(this.range(), error, options.delayMs && Math.ceil(options.delayMs));
   }
 
   /** Moves the deadline to this many milliseconds from now. Default: the subscription's `ackDeadlineMs`. */

@@ -198,11 +198,11 @@ export class Delivery {
   }
 
   /** Also gives back the later messages that the order puts behind these. */
-  fail(range: Range, error: unknown): void {
+  fail(range: Range, error: unknown, delayMs?: number): void {
     const failed = this.takeOut([range]);
 
     if (failed.size > 0) {
-      this.send('nack', failed, { error: reasonOf(error).slice(0, MAX_ERROR_LENGTH) });
+      this.send('nack', failed, { error: reasonOf(error).slice(0, MAX_ERROR_LENGTH), delayMs });
       this.send('release', this.takeOut(this.heldBackBy(failed)));
     }
   }
@@ -292,7 +292,7 @@ export class Delivery {
   private send(
     kind: 'nack' | 'release',
     positions: RangeSet,
-    details: { error?: string; begun?: boolean } = {},
+    details: { error?: string; begun?: boolean; delayMs?: number | undefined } = {},
   ): void {
     if (positions.size > 0) {
       this.flush();

@@ -2,10 +2,12 @@
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { Deferred } from '../../base/deferred.js';
+import { errorFromWire } from '../../base/error-codec.js';
 import { every } from '../../base/wait.js';
 import type { Clock, Timer } from '../../env/clock.js';
 import type { RawDelivery, RawSubscribeResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
 import {
+  type Confirmation,
   type JoinSchema,
   type Membership,
   type Recall,
@@ -57,8 +59,7 @@ export class SubscribeStream implements DeliveryStream {
         if (event.case === 'delivery') {
           this.accept(event.value);
         } else if (event.case === 'confirmation') {
-          this.confirmations.get(event.value.id)?.resolve(event.value.error === undefined);
-          this.confirmations.delete(event.value.id);
+          this.confirm(event.value);
         } else if (event.case === 'recall') {
           this.recall(event.value);
         } else if (event.case === 'membership') {
@@ -121,6 +122,18 @@ export class SubscribeStream implements DeliveryStream {
   private send(kind: MessageInitShape<typeof SubscribeRequestSchema>['kind']): void {
     if (!this.hasEnded && !this.hasLeft) {
       void this.duplex.send(create(SubscribeRequestSchema, { kind }));
+    }
+  }
+
+  /** A nack whose delay the cluster cannot keep ends the member, since `nack` has no result to say so in. */
+  private confirm({ id, error }: Confirmation): void {
+    const refusal = error && errorFromWire(error);
+
+    this.confirmations.get(id)?.resolve(refusal === undefined);
+    this.confirmations.delete(id);
+
+    if (refusal?.reason === 'UPGRADE_PENDING') {
+      throw refusal;
     }
   }
 

@@ -2,7 +2,7 @@
 
 import type { VNode } from 'preact';
 import { parseMessageId } from '../../base/message-id.js';
-import type { TraceMessageResponse } from '../../gen/towpath/v1/trace_pb.js';
+import { Absence, type TraceMessageResponse } from '../../gen/towpath/v1/trace_pb.js';
 import { api } from '../data/api.js';
 import { plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
@@ -71,6 +71,9 @@ function caveatsOf(trace: TraceMessageResponse): string[] {
   const { missingNodes, missingPartitions, droppedEvents } = trace;
 
   return [
+    trace.absence === Absence.COMPACTED && 'Compaction has removed this message.',
+    trace.absence === Absence.ABORTED && "This message's transaction was aborted, so no reader gets it.",
+    trace.absence === Absence.UNCOMMITTED && 'This message waits for an open transaction.',
     !trace.logging && "The topic's logging is off, and events are recorded only while it is on.",
     trace.scanTruncated && 'The search stopped at its bound, so older messages may have this key too.',
     trace.eventsTruncated && 'There are more events than are shown.',

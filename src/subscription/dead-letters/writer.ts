@@ -20,8 +20,8 @@ export interface LastFailure {
   readonly lastError: string;
 }
 
-/** The records that retention took before their letter was written are `missed`. */
-export type OnWritten = (written: RangeSet, missed: RangeSet) => void;
+/** A record gets no letter if retention took it first, so that it is `missed`, or if compaction did. */
+export type Ended = Readonly<Record<'written' | 'missed' | 'compacted', RangeSet>>;
 
 export class DeadLetterWriter {
   /** Why the latest letters could not be written. */
@@ -33,7 +33,7 @@ export class DeadLetterWriter {
 
   constructor(
     private readonly parts: WindowParts,
-    private readonly onWritten: OnWritten,
+    private readonly onEnded: (ended: Ended) => void,
   ) {}
 
   write(offset: number, lastFailure: LastFailure): void {
@@ -64,7 +64,7 @@ export class DeadLetterWriter {
   }
 
   private async writeSome(): Promise<void> {
-    const { subscription, writeLetters, closed } = this.parts;
+    const { replica, subscription, writeLetters, closed } = this.parts;
     const taken: { offset: number; lastFailure: LastFailure; letter: Uint8Array | undefined }[] = [];
     let bytes = 0;
 
@@ -83,6 +83,8 @@ export class DeadLetterWriter {
     const letters = taken.flatMap(({ letter }) => (letter === undefined ? [] : [letter]));
     const written = new RangeSet();
     const missed = new RangeSet();
+    const compacted = new RangeSet();
+    const startOffset = letters.length < taken.length ? await replica.reader.startOffset() : 0;
 
     if (letters.length > 0) {
       await writeLetters(subscription(), LETTERS_PARTITION, letters, closed);
@@ -93,12 +95,14 @@ export class DeadLetterWriter {
     // A seek may have made a record deliverable again meanwhile.
     for (const { offset, lastFailure, letter } of taken) {
       if (this.waiting.get(offset) === lastFailure) {
+        const gone = offset < startOffset ? missed : compacted;
+
         this.waiting.delete(offset);
-        (letter === undefined ? missed : written).add(offset);
+        (letter === undefined ? gone : written).add(offset);
       }
     }
 
-    this.onWritten(written, missed);
+    this.onEnded({ written, missed, compacted });
   }
 
   private note(sealed: Uint8Array): void {

@@ -4,6 +4,7 @@
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../../base/error.js';
 import { type GroupId, randomId } from '../../base/ids.js';
+import { RangeSet } from '../../base/range-set.js';
 import { retryDelayMs } from '../../base/retry.js';
 import { abortable, Condition, linkSignals, sharedAbortController, sleep } from '../../base/wait.js';
 import {
@@ -165,7 +166,7 @@ export class Feed {
   ): Promise<TakeResponse> {
     const { group, maxRecords } = this.plan;
     const replica = this.mayReadOwn ? this.parts.ownReplica(group) : undefined;
-    const ownEndOffset = replica?.group.standing === 'sound' ? BigInt(replica.group.endOffset) : 0n;
+    const ownEndOffset = replica?.group.standing === 'sound' ? BigInt(replica.reader.endOffset) : 0n;
     const taken = await calls.take({ ...request, maxRecords, ownEndOffset }, signal);
 
     if (replica === undefined || taken.delivery === 0 || taken.batches.length > 0) {
@@ -177,7 +178,9 @@ export class Feed {
     const offset = Number(taken.firstOffset);
     const bounds = { offset, endOffset: offset + taken.recordCount, maxBytes: request.maxBytes };
     const slice = await RecordSlice.read(replica.reader, bounds, signal);
-    const recordCount = slice.start === offset ? slice.end - offset : 0;
+
+    // This replica may have been compacted before the leader's. Only the leader settles gaps.
+    const recordCount = slice.start === offset ? (slice.gaps.first ?? slice.end) - offset : 0;
 
     if (recordCount < taken.recordCount) {
       const records = [{ start: recordCount, end: taken.recordCount }];
@@ -188,7 +191,7 @@ export class Feed {
     this.mayReadOwn = recordCount > 0;
 
     return this.mayReadOwn
-      ? { ...taken, batches: [...slice.batches], recordCount }
+      ? { ...taken, batches: slice.select(RangeSet.of(offset, offset + recordCount)), recordCount }
       : create(TakeResponseSchema);
   }
 }

@@ -17,7 +17,8 @@ import { type DeliveryTracer, type Span, spansAt, spansOf } from '../delivery-tr
 import { Room } from '../room.js';
 import { type TopicAt, topicsOf } from '../source.js';
 import { type OutcomeReport, recalled } from '../window/ownership.js';
-import { MAX_DELIVERY_BYTES, type RecordOutcome } from '../window/window.js';
+import { checkDelay, isAttemptFor, type RecordOutcome } from '../window/outcome.js';
+import { MAX_DELIVERY_BYTES } from '../window/window.js';
 
 export type MemberEvent = MessageInitShape<typeof RawSubscribeResponseSchema>['event'];
 
@@ -145,14 +146,12 @@ export class InFlight {
       );
     }
 
+    const { unsettled } = delivery;
+    const records = ranges.length === 0 ? unsettled : unsettled.intersection(new RangeSet(ranges).ranges());
+
+    checkDelay(records, outcome);
     this.extend(id, 0);
-    await this.report(
-      delivery,
-      ranges.length === 0
-        ? delivery.unsettled
-        : delivery.unsettled.intersection(new RangeSet(ranges).ranges()),
-      outcome,
-    );
+    await this.report(delivery, records, outcome);
   }
 
   /** Puts off a delivery's deadline. A duration of 0 stands for the subscription's ack deadline. */
@@ -316,15 +315,11 @@ export class InFlight {
       : answer;
   }
 
-  /** Only what counts is noted: an ack, or the failure of one record. */
-  private note(
-    { spans, taken }: InFlightDelivery,
-    records: RangeSet,
-    { disposition, error }: RecordOutcome,
-  ): void {
+  /** Only what counts is noted: an ack, or a failed attempt. */
+  private note({ spans, taken }: InFlightDelivery, records: RangeSet, outcome: RecordOutcome): void {
     const { tracer, subscription } = this.parts;
-    const isAttempt =
-      records.size === 1 && (disposition === Disposition.FAILED || disposition === Disposition.CRASHED_ALONE);
+    const { disposition, error } = outcome;
+    const isAttempt = isAttemptFor(records, outcome);
 
     if (spans.length > 0 && (isAttempt || (disposition === Disposition.ACKED && records.size > 0))) {
       tracer.noteDelivery({

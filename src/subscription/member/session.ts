@@ -5,6 +5,7 @@ import { create } from '@bufbuild/protobuf';
 import { storableError } from '../../masking/error-text.js';
 import { isDenial, quote, TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import { type GroupId, randomId } from '../../base/ids.js';
 import { retry } from '../../base/retry.js';
 import { Limiter } from '../../base/scheduling.js';
@@ -28,6 +29,7 @@ import {
   SubscriptionState,
 } from '../../gen/towpath/v1/broker_pb.js';
 import { type Member, MemberSchema } from '../../gen/towpath/v1/subscription_pb.js';
+import { requireFeatureLevel } from '../../metadata/feature-level.js';
 import { stateOf, type SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import { MAX_ACK_DEADLINE_MS } from '../../settings/subscription.js';
 import { Feed } from './feed.js';
@@ -192,17 +194,14 @@ export class MemberSession {
     }
   }
 
-  private async settle(
-    { deliveryId, records, error, confirmationId: id }: Settlement,
-    disposition: Disposition,
-  ): Promise<void> {
+  private async settle(settlement: Settlement, disposition: Disposition): Promise<void> {
+    const { deliveryId, confirmationId: id } = settlement;
+
     this.unanswered += 1;
 
-    const isUrgent =
-      id !== 0n || disposition === Disposition.FAILED || disposition === Disposition.HANDED_BACK;
-    const refusal = await this.inFlight
-      .settle(Number(deliveryId), records, { disposition, isUrgent, error })
-      .catch((failure: unknown) => errorToWire(TowpathError.from(failure)));
+    const refusal = await this.passOn(settlement, disposition).catch((failure: unknown) =>
+      errorToWire(TowpathError.from(failure)),
+    );
 
     if (refusal || id !== 0n) {
       await this.connection.send({
@@ -213,6 +212,19 @@ export class MemberSession {
 
     this.unanswered -= 1;
     this.answered.notify();
+  }
+
+  private async passOn(settlement: Settlement, disposition: Disposition): Promise<void> {
+    const { deliveryId, records, error, confirmationId } = settlement;
+    const isNack = disposition === Disposition.FAILED;
+    const isUrgent = confirmationId !== 0n || isNack || disposition === Disposition.HANDED_BACK;
+    const delayMs = isNack ? settlement.delayMs : undefined;
+
+    if (delayMs !== undefined) {
+      requireFeatureLevel(this.parts.metadata, FeatureLevel.two, 'A nack with a delay');
+    }
+
+    await this.inFlight.settle(Number(deliveryId), records, { disposition, isUrgent, error, delayMs });
   }
 
   /** Follows the member's assignment, and returns only with `stop_at_end`, once the subscription stops delivering. */

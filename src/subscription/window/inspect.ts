@@ -1,6 +1,7 @@
 // Says how far a window has come, and what is in its way.
 
 import { create } from '@bufbuild/protobuf';
+import { present } from '../../base/assert.js';
 import { retentionOf } from '../../base/retention.js';
 import { type InspectResponse, InspectResponseSchema } from '../../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../../gen/towpath/v1/broker_pb.js';
@@ -23,14 +24,14 @@ export async function inspect(window: Window, signal: AbortSignal): Promise<Insp
   await ledger.commit();
 
   const { cursor, settled, retries, marks } = ledger.committed;
-  const { endOffset } = replica.group;
+  const { endOffset } = replica.reader;
+  const unsettled = settled.gaps(0, endOffset);
   const failing = [...retries].sort(([left], [right]) => left - right).slice(0, MAX_STUCK_RECORDS);
   const response = create(InspectResponseSchema, {
     obstacle: window.blockedBecause ?? obstacleOf(window),
     progress: {
       cursor: BigInt(cursor),
       endOffset: BigInt(endOffset),
-      lag: BigInt(endOffset - settled.size),
       inFlight: window.outCount - window.deadLetters.waiting.size,
       retrying: retries.size,
       deadLettered: BigInt(marks.deadLettered),
@@ -40,14 +41,18 @@ export async function inspect(window: Window, signal: AbortSignal): Promise<Insp
       ),
     },
   });
-  const oldest = await RecordSlice.readRecord(replica.reader, cursor, signal);
+  const { count, firstOffset = endOffset } = await replica.backlogIn(unsettled, signal);
+  const oldest = count === 0 ? undefined : await RecordSlice.readRecord(replica.reader, firstOffset, signal);
+  const progress = present(response.progress, 'it has just been made');
 
-  if (oldest !== undefined && response.progress !== undefined) {
+  progress.lag = BigInt(count);
+
+  if (oldest !== undefined) {
     const ageMs = Math.max(clock.wallMs() - Number(oldest.batch.appendTimeMs), 0);
     const leftMs = Math.max(retentionOf(replica.topic().settings).retentionMs - ageMs, 0);
 
-    response.progress.lagMs = BigInt(ageMs);
-    response.progress.retentionLeftMs = leftMs === Infinity ? undefined : BigInt(leftMs);
+    progress.lagMs = BigInt(ageMs);
+    progress.retentionLeftMs = leftMs === Infinity ? undefined : BigInt(leftMs);
   }
 
   return response;

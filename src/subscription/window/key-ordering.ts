@@ -126,6 +126,13 @@ export class KeyOrdering implements Ordering {
     });
   }
 
+  /** Past the frontier, where nearly all gaps are found, no lane is affected. */
+  noteGone({ first = Infinity }: RangeSet): void {
+    if (first < this.frontier) {
+      this.rearrange();
+    }
+  }
+
   rearrange(): void {
     const idle = [...this.ready, ...this.resting.map(({ lane }) => lane)];
 

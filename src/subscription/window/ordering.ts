@@ -22,6 +22,9 @@ export interface Ordering {
   /** These records are no longer out. The progress already says what became of them. */
   noteReturned(offsets: RangeSet): void;
 
+  /** These offsets, which were not out, have been settled because they have no record. */
+  noteGone(offsets: RangeSet): void;
+
   /** Records that were waiting have been settled, or have new due times. */
   rearrange(): void;
 }
@@ -73,6 +76,8 @@ export class PartitionOrdering implements Ordering {
     assert(offsets.size <= this.outCount, 'in partition order, all that is out is in one delivery');
     this.outCount -= offsets.size;
   }
+
+  noteGone(): void {}
 
   rearrange(): void {}
 

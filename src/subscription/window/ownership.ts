@@ -15,7 +15,8 @@ import type { Timer } from '../../env/clock.js';
 import { type Quarantine, Disposition } from '../../gen/towpath/internal/v1/window_pb.js';
 import type { Ordering } from './ordering.js';
 import { type TopicAt, topicsOf } from '../source.js';
-import type { Credit, Picked, RecordOutcome, Window } from './window.js';
+import type { RecordOutcome } from './outcome.js';
+import type { Credit, Picked, Window } from './window.js';
 
 interface Out {
   readonly offsets: RangeSet;

@@ -15,14 +15,18 @@ import { blockedLetters, unwrapLetters } from '../dead-letters/letter.js';
 import { noteHandBack } from './hand-back.js';
 import { KeyOrdering } from './key-ordering.js';
 import { goesSingly, type Ordering, PartitionOrdering } from './ordering.js';
+import { isAttemptFor, type RecordOutcome } from './outcome.js';
 import { delayBeforeRetryMs } from './retry-policy.js';
 import { RecordSlice } from '../../partition/record-slice.js';
-import { DeadLetterWriter } from '../dead-letters/writer.js';
+import { DeadLetterWriter, type Ended } from '../dead-letters/writer.js';
 import type { WindowParts } from './parts.js';
 
 /** A delivery holds at most this much, unless one record is larger. */
 export const MAX_DELIVERY_BYTES = 3 * MIB;
 const LEAST_READ_BYTES = 4 * KIB;
+
+/** Aborted records are read to be passed over, so reads that are sized for a few would take long to get past many. */
+const GAP_READ_BYTES = 512 * KIB;
 
 /**
  * Only this many retries keep their error, so that a checkpoint stays small when everything fails. A dead letter
@@ -57,17 +61,6 @@ export interface Credit {
   readonly ownEndOffset: number;
 }
 
-export interface RecordOutcome {
-  readonly disposition: Disposition;
-  readonly error?: string | undefined;
-
-  /** A retry waits at least this long, whatever the policy says. */
-  readonly leastDelayMs?: number;
-
-  /** Whether to commit the outcome at once, rather than with whatever follows soon. */
-  readonly isUrgent?: boolean;
-}
-
 /** What the ordering was built for. */
 interface Rules {
   readonly order: Order;
@@ -89,11 +82,10 @@ export class Window {
   /** The records that are with a member, or on their way to being dead letters. */
   private out = new RangeSet();
   private bytesPerRecord = KIB;
+  private isInGap = false;
 
   constructor(readonly parts: WindowParts) {
-    this.deadLetters = new DeadLetterWriter(parts, (written, missed) =>
-      this.noteDeadLettered(written, missed),
-    );
+    this.deadLetters = new DeadLetterWriter(parts, (ended) => this.noteDeadLettered(ended));
     this.rules = parts.subscription().settings;
     this.ordering = this.newOrdering();
   }
@@ -132,7 +124,7 @@ export class Window {
     const { clock, replica } = this.parts;
 
     return this.isActive
-      ? this.ordering.nextOffset(clock.wallMs(), Math.min(endOffset, replica.group.endOffset))
+      ? this.ordering.nextOffset(clock.wallMs(), Math.min(endOffset, replica.reader.endOffset))
       : undefined;
   }
 
@@ -151,7 +143,7 @@ export class Window {
     { maxRecords, maxBytes: mostBytes, endOffset, ownEndOffset }: Credit,
     signal: AbortSignal,
   ): Promise<RecordSlice | undefined> {
-    const { replica, ledger, holdsLetters } = this.parts;
+    const { replica, ledger } = this.parts;
     const offset = this.nextOffset(endOffset);
 
     if (offset === undefined) {
@@ -159,22 +151,25 @@ export class Window {
     }
 
     // Records that nothing needs to look inside need not cross the network.
-    if (offset < ownEndOffset && this.rules.order === Order.PARTITION && !this.filters && !holdsLetters) {
+    if (offset < ownEndOffset && !this.looksInsideFrom(offset)) {
       const nextSettled = ledger.progress.settled.ranges(offset, offset + maxRecords)[0]?.start ?? Infinity;
 
       return RecordSlice.unread(
         offset,
-        Math.min(ownEndOffset, endOffset, replica.group.endOffset, nextSettled),
+        Math.min(ownEndOffset, endOffset, replica.reader.endOffset, nextSettled),
       );
     }
 
     const wanted = goesSingly(ledger.progress, offset) ? 1 : maxRecords;
-    const maxBytes = Math.min(Math.ceil(wanted * this.bytesPerRecord) + LEAST_READ_BYTES, mostBytes);
+    const spareBytes = this.isInGap ? GAP_READ_BYTES : LEAST_READ_BYTES;
+    const maxBytes = Math.min(Math.ceil(wanted * this.bytesPerRecord) + spareBytes, mostBytes);
     const slice = await RecordSlice.read(replica.reader, { offset, endOffset, maxBytes }, signal);
 
     if (slice.start > offset) {
       this.missBelow(slice.start);
     }
+
+    this.settleGaps(slice);
 
     return slice;
   }
@@ -209,7 +204,7 @@ export class Window {
       stored: batches,
       attempt: (ledger.progress.retries.get(first)?.attempts ?? 0) + 1,
       quarantine: this.quarantineOf(first),
-      hasMore: offsets.end < this.parts.replica.group.endOffset,
+      hasMore: ledger.progress.settled.nextOutside(offsets.end) < this.parts.replica.reader.endOffset,
     };
   }
 
@@ -222,8 +217,7 @@ export class Window {
     const { clock, ledger } = this.parts;
     const { retries, marks } = ledger.progress;
     const last = offsets.end - 1;
-    const isAttempt =
-      offsets.size === 1 && (disposition === Disposition.FAILED || disposition === Disposition.CRASHED_ALONE);
+    const isAttempt = isAttemptFor(offsets, { ...outcome, disposition });
     const isCrash =
       disposition === Disposition.CRASHED_ALONE || disposition === Disposition.CRASHED_AMONG_OTHERS;
     const isExclusive = isCrash && offsets.size === 1 && last < marks.quarantineBelow;
@@ -242,9 +236,13 @@ export class Window {
       ledger.mark({ quarantineBelow: Math.max(marks.quarantineBelow, offsets.end) });
     }
 
-    if (!isAttempt || this.countAttempt(last, outcome)) {
-      this.noteReturned(offsets);
+    const retried = new RangeSet();
+
+    if (isAttempt) {
+      offsets.forEach((offset) => this.countAttempt(offset, outcome) && retried.add(offset));
     }
+
+    this.noteReturned(isAttempt ? retried : offsets);
 
     return disposition;
   }
@@ -293,6 +291,32 @@ export class Window {
     return !holdsLetters && (this.rules.filterTag !== '' || replica.hasRestrictions);
   }
 
+  private looksInsideFrom(offset: number): boolean {
+    const { replica, holdsLetters } = this.parts;
+
+    return (
+      this.rules.order !== Order.PARTITION || this.filters || holdsLetters || replica.mayHaveGapsFrom(offset)
+    );
+  }
+
+  /** A record that was compacted away after it went out is left to its outcome. One that awaits a retry gets none. */
+  private settleGaps(slice: RecordSlice): void {
+    const { ledger } = this.parts;
+    const { gaps } = slice;
+
+    this.isInGap = gaps.size > 0 && gaps.size === slice.end - slice.start;
+
+    if (gaps.size > 0) {
+      const gone = gaps.intersection(ledger.progress.settled.gaps(slice.start, slice.end).ranges());
+
+      gone.deleteAll(this.out.intersection([slice]));
+      ledger.settle(gone);
+      ledger.commitSoon();
+      this.ordering.noteGone(gone);
+      this.changed.notify();
+    }
+  }
+
   private newOrdering(): Ordering {
     const { progress } = this.parts.ledger;
     const { order } = this.rules;
@@ -333,7 +357,7 @@ export class Window {
     const { ledger, subscription } = this.parts;
     const { filterTag } = this.rules;
     const { type } = subscription();
-    const count = slice.end - slice.start;
+    const count = slice.end - slice.start - slice.gaps.size;
 
     if (!this.filters) {
       return count;
@@ -368,12 +392,15 @@ export class Window {
   }
 
   /** Counts a failed attempt, and returns whether the record gets another. */
-  private countAttempt(offset: number, { error = '', leastDelayMs = 0 }: RecordOutcome): boolean {
+  private countAttempt(
+    offset: number,
+    { error = '', leastDelayMs = 0, delayMs: askedMs }: RecordOutcome,
+  ): boolean {
     const { clock, random, ledger, subscription } = this.parts;
     const { retries } = ledger.progress;
     const attempts = (retries.get(offset)?.attempts ?? 0) + 1;
     const scheduledMs = delayBeforeRetryMs(subscription().settings.retry, attempts, random);
-    const delayMs = scheduledMs === undefined ? undefined : Math.max(scheduledMs, leastDelayMs);
+    const delayMs = scheduledMs === undefined ? undefined : (askedMs ?? Math.max(scheduledMs, leastDelayMs));
     const keepsError = retries.size < MAX_STORED_ERRORS || Boolean(retries.get(offset)?.error);
 
     if (delayMs === undefined) {
@@ -391,18 +418,18 @@ export class Window {
     return delayMs !== undefined;
   }
 
-  private noteDeadLettered(written: RangeSet, missed: RangeSet): void {
+  private noteDeadLettered({ written, missed, compacted }: Ended): void {
     const { ledger } = this.parts;
 
     ledger.settle(written);
+    ledger.settle(compacted);
     ledger.mark({ deadLettered: ledger.progress.marks.deadLettered + written.size });
 
     if (missed.size > 0) {
       this.miss(missed);
     }
 
-    this.noteReturned(written);
-    this.noteReturned(missed);
+    [written, missed, compacted].forEach((offsets) => this.noteReturned(offsets));
     ledger.commitSoon();
   }
 

@@ -270,9 +270,9 @@ export class Windows {
     return whole;
   }
 
-  /** Wakes a partition's windows when it has new records, and closes them when the term ends. */
+  /** Wakes a partition's windows when its last stable offset moves, and closes them when the term ends. */
   private watch(replica: Replica, added: OpenWindow): void {
-    const { group } = replica;
+    const { group, reader } = replica;
     const known = this.watched.get(replica);
 
     if (known !== undefined) {
@@ -282,12 +282,14 @@ export class Windows {
     }
 
     const windows = new Set([added]);
-    let { endOffset, decidingTerm } = group;
+    let { endOffset } = reader;
+    let { decidingTerm } = group;
 
     // Most entries of a partition with many subscriptions may be their progress, which wakes none of them.
     const areAllClosed = (): boolean => {
-      if (group.endOffset !== endOffset || group.decidingTerm !== decidingTerm) {
-        ({ endOffset, decidingTerm } = group);
+      if (reader.endOffset !== endOffset || group.decidingTerm !== decidingTerm) {
+        ({ endOffset } = reader);
+        ({ decidingTerm } = group);
         windows.forEach((window) => this.refresh(window));
         windows.forEach(({ ownership }) => ownership.window.changed.notify());
       }

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/trace.proto.
  */
 export const file_towpath_v1_trace: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL3RyYWNlLnByb3RvEgp0b3dwYXRoLnYxInUKE1RyYWNlTWVzc2FnZVJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoCaWQYAiABKAlIABINCgNrZXkYAyABKAxIABIaCg1zaW5jZV90aW1lX21zGAQgASgDSAGIAQFCBAoCYnlCEAoOX3NpbmNlX3RpbWVfbXMi6AEKFFRyYWNlTWVzc2FnZVJlc3BvbnNlEioKCG1lc3NhZ2VzGAEgAygLMhgudG93cGF0aC52MS5NZXNzYWdlVHJhY2USDwoHbG9nZ2luZxgCIAEoCBIWCg5zY2FuX3RydW5jYXRlZBgDIAEoCBIYChBldmVudHNfdHJ1bmNhdGVkGAQgASgIEhUKDW1pc3Npbmdfbm9kZXMYBSADKA0SGgoSbWlzc2luZ19wYXJ0aXRpb25zGAYgAygNEhYKDmRyb3BwZWRfZXZlbnRzGAcgASgEEhYKDmV2ZW50c19yZW1vdmVkGAggASgIIrsBCgxNZXNzYWdlVHJhY2USCgoCaWQYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg4KBm9mZnNldBgDIAEoBBIWCg5hcHBlbmRfdGltZV9tcxgEIAEoAxIQCgNrZXkYBSABKAxIAIgBARIiCgZvcmlnaW4YBiABKAsyEi50b3dwYXRoLnYxLk9yaWdpbhImCgZldmVudHMYByADKAsyFi50b3dwYXRoLnYxLlRyYWNlRXZlbnRCBgoEX2tleSKPAQoKVHJhY2VFdmVudBIPCgd0aW1lX21zGAEgASgDEgwKBG5vZGUYAiABKA0SKwoHcHVibGlzaBgDIAEoCzIYLnRvd3BhdGgudjEuUHVibGlzaEV2ZW50SAASLQoIZGVsaXZlcnkYBCABKAsyGS50b3dwYXRoLnYxLkRlbGl2ZXJ5RXZlbnRIAEIGCgRraW5kIjkKDFB1Ymxpc2hFdmVudBIRCglwcmluY2lwYWwYASABKAkSFgoOY2xpZW50X2FkZHJlc3MYAiABKAkiggIKDURlbGl2ZXJ5RXZlbnQSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgNEhoKEnN1YnNjcmlwdGlvbl90b3BpYxgCIAEoCRIUCgxzdWJzY3JpcHRpb24YAyABKAkSJgoEdHlwZRgEIAEoDjIYLnRvd3BhdGgudjEuRGVsaXZlcnlUeXBlEg8KB2F0dGVtcHQYBSABKA0SLAoHb3V0Y29tZRgGIAEoDjIbLnRvd3BhdGgudjEuRGVsaXZlcnlPdXRjb21lEhMKBnN0YXR1cxgHIAEoDUgAiAEBEg0KBWVycm9yGAggASgJEhAKCGRlbGF5X21zGAkgASgEQgkKB19zdGF0dXMiVgoTTGlzdEF0dGVtcHRzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEg0KBWxpbWl0GAMgASgNEhMKC2ZhaWxlZF9vbmx5GAQgASgIIoUBChRMaXN0QXR0ZW1wdHNSZXNwb25zZRItCghhdHRlbXB0cxgBIAMoCzIbLnRvd3BhdGgudjEuRGVsaXZlcnlBdHRlbXB0Eg8KB2xvZ2dpbmcYAiABKAgSFQoNbWlzc2luZ19ub2RlcxgDIAMoDRIWCg5kcm9wcGVkX2V2ZW50cxgEIAEoBCJ2Cg9EZWxpdmVyeUF0dGVtcHQSCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSEQoJcGFydGl0aW9uGAMgASgNEg4KBm9mZnNldBgEIAEoBBIlCgVldmVudBgFIAEoCzIWLnRvd3BhdGgudjEuVHJhY2VFdmVudCqUAQoPRGVsaXZlcnlPdXRjb21lEiAKHERFTElWRVJZX09VVENPTUVfVU5TUEVDSUZJRUQQABIeChpERUxJVkVSWV9PVVRDT01FX0RFTElWRVJFRBABEhsKF0RFTElWRVJZX09VVENPTUVfRkFJTEVEEAISIgoeREVMSVZFUllfT1VUQ09NRV9ERUFEX0xFVFRFUkVEEANiBnByb3RvMw", [file_towpath_v1_record]);
+  fileDesc("ChZ0b3dwYXRoL3YxL3RyYWNlLnByb3RvEgp0b3dwYXRoLnYxInUKE1RyYWNlTWVzc2FnZVJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoCaWQYAiABKAlIABINCgNrZXkYAyABKAxIABIaCg1zaW5jZV90aW1lX21zGAQgASgDSAGIAQFCBAoCYnlCEAoOX3NpbmNlX3RpbWVfbXMijgIKFFRyYWNlTWVzc2FnZVJlc3BvbnNlEioKCG1lc3NhZ2VzGAEgAygLMhgudG93cGF0aC52MS5NZXNzYWdlVHJhY2USDwoHbG9nZ2luZxgCIAEoCBIWCg5zY2FuX3RydW5jYXRlZBgDIAEoCBIYChBldmVudHNfdHJ1bmNhdGVkGAQgASgIEhUKDW1pc3Npbmdfbm9kZXMYBSADKA0SGgoSbWlzc2luZ19wYXJ0aXRpb25zGAYgAygNEhYKDmRyb3BwZWRfZXZlbnRzGAcgASgEEhYKDmV2ZW50c19yZW1vdmVkGAggASgIEiQKB2Fic2VuY2UYCSABKA4yEy50b3dwYXRoLnYxLkFic2VuY2UiuwEKDE1lc3NhZ2VUcmFjZRIKCgJpZBgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SDgoGb2Zmc2V0GAMgASgEEhYKDmFwcGVuZF90aW1lX21zGAQgASgDEhAKA2tleRgFIAEoDEgAiAEBEiIKBm9yaWdpbhgGIAEoCzISLnRvd3BhdGgudjEuT3JpZ2luEiYKBmV2ZW50cxgHIAMoCzIWLnRvd3BhdGgudjEuVHJhY2VFdmVudEIGCgRfa2V5Io8BCgpUcmFjZUV2ZW50Eg8KB3RpbWVfbXMYASABKAMSDAoEbm9kZRgCIAEoDRIrCgdwdWJsaXNoGAMgASgLMhgudG93cGF0aC52MS5QdWJsaXNoRXZlbnRIABItCghkZWxpdmVyeRgEIAEoCzIZLnRvd3BhdGgudjEuRGVsaXZlcnlFdmVudEgAQgYKBGtpbmQiOQoMUHVibGlzaEV2ZW50EhEKCXByaW5jaXBhbBgBIAEoCRIWCg5jbGllbnRfYWRkcmVzcxgCIAEoCSKCAgoNRGVsaXZlcnlFdmVudBIXCg9zdWJzY3JpcHRpb25faWQYASABKA0SGgoSc3Vic2NyaXB0aW9uX3RvcGljGAIgASgJEhQKDHN1YnNjcmlwdGlvbhgDIAEoCRImCgR0eXBlGAQgASgOMhgudG93cGF0aC52MS5EZWxpdmVyeVR5cGUSDwoHYXR0ZW1wdBgFIAEoDRIsCgdvdXRjb21lGAYgASgOMhsudG93cGF0aC52MS5EZWxpdmVyeU91dGNvbWUSEwoGc3RhdHVzGAcgASgNSACIAQESDQoFZXJyb3IYCCABKAkSEAoIZGVsYXlfbXMYCSABKARCCQoHX3N0YXR1cyJWChNMaXN0QXR0ZW1wdHNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSDQoFbGltaXQYAyABKA0SEwoLZmFpbGVkX29ubHkYBCABKAgihQEKFExpc3RBdHRlbXB0c1Jlc3BvbnNlEi0KCGF0dGVtcHRzGAEgAygLMhsudG93cGF0aC52MS5EZWxpdmVyeUF0dGVtcHQSDwoHbG9nZ2luZxgCIAEoCBIVCg1taXNzaW5nX25vZGVzGAMgAygNEhYKDmRyb3BwZWRfZXZlbnRzGAQgASgEInYKD0RlbGl2ZXJ5QXR0ZW1wdBIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIRCglwYXJ0aXRpb24YAyABKA0SDgoGb2Zmc2V0GAQgASgEEiUKBWV2ZW50GAUgASgLMhYudG93cGF0aC52MS5UcmFjZUV2ZW50KmcKB0Fic2VuY2USFwoTQUJTRU5DRV9VTlNQRUNJRklFRBAAEhUKEUFCU0VOQ0VfQ09NUEFDVEVEEAESEwoPQUJTRU5DRV9BQk9SVEVEEAISFwoTQUJTRU5DRV9VTkNPTU1JVFRFRBADKpQBCg9EZWxpdmVyeU91dGNvbWUSIAocREVMSVZFUllfT1VUQ09NRV9VTlNQRUNJRklFRBAAEh4KGkRFTElWRVJZX09VVENPTUVfREVMSVZFUkVEEAESGwoXREVMSVZFUllfT1VUQ09NRV9GQUlMRUQQAhIiCh5ERUxJVkVSWV9PVVRDT01FX0RFQURfTEVUVEVSRUQQA2IGcHJvdG8z", [file_towpath_v1_record]);
 
 /**
  * The message to trace.
@@ -127,6 +127,13 @@ export type TraceMessageResponse = Message<"towpath.v1.TraceMessageResponse"> & 
    * @generated from field: bool events_removed = 8;
    */
   eventsRemoved: boolean;
+
+  /**
+   * For a message id: why no reader gets that message, if its offset shows it.
+   *
+   * @generated from field: towpath.v1.Absence absence = 9;
+   */
+  absence: Absence;
 };
 
 /**
@@ -489,6 +496,47 @@ export const DeliveryAttemptSchema: GenMessage<DeliveryAttempt> = /*@__PURE__*/
   messageDesc(file_towpath_v1_trace, 8);
 
 /**
+ * Why a message is not read, though its partition has reached its offset.
+ *
+ * @generated from enum towpath.v1.Absence
+ */
+export enum Absence {
+  /**
+   * It is read, or nothing is known.
+   *
+   * @generated from enum value: ABSENCE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Compaction has removed it: a later message had its key, it was an old tombstone, or its transaction was aborted.
+   *
+   * @generated from enum value: ABSENCE_COMPACTED = 1;
+   */
+  COMPACTED = 1,
+
+  /**
+   * Its transaction was aborted.
+   *
+   * @generated from enum value: ABSENCE_ABORTED = 2;
+   */
+  ABORTED = 2,
+
+  /**
+   * It waits behind a transaction that is still open, which may be its own.
+   *
+   * @generated from enum value: ABSENCE_UNCOMMITTED = 3;
+   */
+  UNCOMMITTED = 3,
+}
+
+/**
+ * Describes the enum towpath.v1.Absence.
+ */
+export const AbsenceSchema: GenEnum<Absence> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_trace, 0);
+
+/**
  * How a delivery ended.
  *
  * @generated from enum towpath.v1.DeliveryOutcome
@@ -527,5 +575,5 @@ export enum DeliveryOutcome {
  * Describes the enum towpath.v1.DeliveryOutcome.
  */
 export const DeliveryOutcomeSchema: GenEnum<DeliveryOutcome> = /*@__PURE__*/
-  enumDesc(file_towpath_v1_trace, 0);
+  enumDesc(file_towpath_v1_trace, 1);
 
