@@ -208,6 +208,14 @@ export class ConsumerGroup {
     return this.state === 'CompletingRebalance' ? 'REBALANCE_IN_PROGRESS' : undefined;
   }
 
+  /** A producer need not say whose offsets it commits, and one that does cannot be told to wait for a rebalance. */
+  whyNotStage(claim: GenerationClaim): Refusal | undefined {
+    const isNameless = claim.generation < 0 && claim.memberId === '' && claim.instanceId === undefined;
+    const refusal = isNameless ? undefined : this.whyNotCommit(claim);
+
+    return refusal === 'REBALANCE_IN_PROGRESS' ? undefined : refusal;
+  }
+
   close(): void {
     this.members.forEach((member) => member.close('NOT_COORDINATOR'));
     [this.deadline, this.gathering, ...this.offeredIds.values()].forEach((timer) => timer?.cancel());

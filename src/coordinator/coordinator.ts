@@ -2,13 +2,17 @@
 //
 // Offsets and generations are entries of that partition's log, flushed on a majority before they are answered.
 
-import type { MessageInitShape } from '@bufbuild/protobuf';
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { type GroupId, topicIdOf } from '../base/ids.js';
 import { DAY_MS, MIB, MINUTE_MS, SECOND_MS } from '../base/units.js';
 import { every } from '../base/wait.js';
 import type { Timer } from '../env/clock.js';
 import type { NodeEnv } from '../env/env.js';
-import type { CommittedOffset, ConsumerGroupChangeSchema } from '../gen/towpath/internal/v1/partition_pb.js';
+import {
+  type CommittedOffset,
+  type ConsumerGroupChange,
+  ConsumerGroupChangeSchema,
+} from '../gen/towpath/internal/v1/partition_pb.js';
 import type { MetadataState } from '../metadata/state.js';
 import { type StoredGroup, weightOfGeneration, weightOfOffset } from '../partition/group-table.js';
 import type { Replica } from '../partition/replica.js';
@@ -16,6 +20,7 @@ import { commandEntry } from '../partition/state.js';
 import { ConsumerGroup } from './consumer-group.js';
 import { weightOf } from './member.js';
 import type { GenerationClaim, Join, JoinOutcome, Refusal } from './protocol.js';
+import { StagedOffsets, type Stager } from './staged-offsets.js';
 
 const MIN_SESSION_MS = SECOND_MS;
 const MAX_SESSION_MS = 30 * MINUTE_MS;
@@ -57,6 +62,7 @@ interface Live {
 
 export class Coordinator {
   private readonly live = new Map<string, Live>();
+  private readonly staged: StagedOffsets;
   private readonly sweeps: Timer;
 
   constructor(
@@ -65,6 +71,7 @@ export class Coordinator {
     private readonly replica: Replica,
     private readonly term: number,
   ) {
+    this.staged = new StagedOffsets(replica);
     this.sweeps = every(env.clock, MINUTE_MS, () => this.sweep());
 
     for (const { name, generation } of this.stored.values()) {
@@ -104,6 +111,11 @@ export class Coordinator {
     return [...(this.stored.get(name)?.offsets.values() ?? [])].filter(
       (offset) => !this.isOfDeletedTopic(offset),
     );
+  }
+
+  /** The partitions whose offsets an open transaction may still change. */
+  unstableOf(name: string): ReadonlySet<GroupId> {
+    return this.staged.partitionsOf(name);
   }
 
   /** Resolves with nothing once all that was committed before the call can be seen here. */
@@ -152,12 +164,37 @@ export class Coordinator {
     });
   }
 
+  /** The same within a transaction. It throws what the transaction's coordinator or the log refuses. */
+  stage(
+    { principalId, isAdmin }: Requester,
+    name: string,
+    claim: GenerationClaim & Stager,
+    offsets: readonly CommittedOffset[],
+  ): Promise<Refusal | undefined> {
+    return this.use(name, isAdmin ? 0 : principalId, async ({ group }) => {
+      const refusal =
+        group.whyNotStage(claim) ??
+        (this.staged.hasRoomFor(offsets) ? this.whyNoRoom(name, offsets) : 'INVALID_COMMIT_OFFSET_SIZE');
+
+      if (refusal === undefined && offsets.length > 0) {
+        await this.staged.add(claim, this.changeOf(name, { offsets: [...offsets] }));
+      }
+
+      return refusal;
+    });
+  }
+
   async removeOffsets(name: string, partitions: readonly GroupId[]): Promise<Refusal | undefined> {
     return this.append(name, { removedPartitions: partitions.map(BigInt) });
   }
 
   whyNotDelete(name: string): Refusal | undefined {
     const state = this.groupOf(name)?.state;
+
+    // Its commit would bring the group back.
+    if (this.unstableOf(name).size > 0) {
+      return 'NON_EMPTY_GROUP';
+    }
 
     return state === undefined ? 'GROUP_ID_NOT_FOUND' : state === 'Empty' ? undefined : 'NON_EMPTY_GROUP';
   }
@@ -245,10 +282,16 @@ export class Coordinator {
     return fits && this.hasRoomFor(grownBytes) ? undefined : 'INVALID_COMMIT_OFFSET_SIZE';
   }
 
+  private changeOf(name: string, change: Change): ConsumerGroupChange {
+    const timeMs = BigInt(this.env.clock.wallMs());
+
+    return create(ConsumerGroupChangeSchema, { ...change, name, ownerId: this.ownerOf(name), timeMs });
+  }
+
   /** The entry takes its place in the log before this returns. */
   private async append(name: string, change: Change): Promise<Refusal | undefined> {
     const { group } = this.replica;
-    const value = { ...change, name, ownerId: this.ownerOf(name), timeMs: BigInt(this.env.clock.wallMs()) };
+    const value = this.changeOf(name, change);
 
     try {
       if (!this.isCurrent || group.obstacleTo('majority') !== undefined) {

@@ -36,6 +36,17 @@ function number(setting: 'segmentBytes' | 'maxMessageBytes'): Config {
   return { type: ConfigType.int, setting, show: (settings) => String(settings[setting]), parse: wholeNumber };
 }
 
+/** The greatest number that Kafka has stands for "never", and here becomes the greatest that is exact. */
+function duration(setting: 'tombstoneRetentionMs' | 'minCompactionLagMs' | 'maxCompactionLagMs'): Config {
+  return {
+    type: ConfigType.long,
+    setting,
+    show: (settings) =>
+      settings[setting] === Number.MAX_SAFE_INTEGER ? LONG_MAX : String(settings[setting]),
+    parse: (value, name) => Math.min(wholeNumber(value, name), Number.MAX_SAFE_INTEGER),
+  };
+}
+
 /** -1 stands for none, and so does the greatest number that Kafka has. */
 function limit(setting: 'retentionMs' | 'retentionBytes'): Config {
   return {
@@ -77,18 +88,21 @@ const CONFIGS: ReadonlyMap<string, Config> = new Map(
       parse: (value) => [...new Set(itemsOf(value))].toSorted().join(),
     },
     'compression.type': { type: ConfigType.string, show: () => 'producer', parse() {} },
+    'delete.retention.ms': duration('tombstoneRetentionMs'),
     'flush.messages': {
       type: ConfigType.long,
       setting: 'syncFlush',
       show: ({ syncFlush }) => (syncFlush ? '1' : LONG_MAX),
       parse: (value, name) => wholeNumber(value, name) <= 1,
     },
+    'max.compaction.lag.ms': duration('maxCompactionLagMs'),
     'max.message.bytes': number('maxMessageBytes'),
     'message.timestamp.type': fixed(
       ConfigType.string,
       'CreateTime',
       "a record keeps its producer's timestamp",
     ),
+    'min.compaction.lag.ms': duration('minCompactionLagMs'),
     'min.insync.replicas': {
       type: ConfigType.int,
       setting: 'syncReplication',
@@ -119,7 +133,7 @@ const CONFIGS: ReadonlyMap<string, Config> = new Map(
 const IGNORED = new Set([
   ...['segment.ms', 'segment.jitter.ms', 'segment.index.bytes', 'index.interval.bytes', 'preallocate'],
   ...['flush.ms', 'file.delete.delay.ms', 'local.retention.ms', 'local.retention.bytes'],
-  ...['delete.retention.ms', 'min.cleanable.dirty.ratio', 'min.compaction.lag.ms', 'max.compaction.lag.ms'],
+  'min.cleanable.dirty.ratio',
   ...['compression.gzip.level', 'compression.lz4.level', 'compression.zstd.level'],
   ...['message.format.version', 'message.downconversion.enable', 'message.timestamp.difference.max.ms'],
   ...['message.timestamp.before.max.ms', 'message.timestamp.after.max.ms'],

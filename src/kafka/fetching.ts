@@ -6,19 +6,14 @@ import { MIB, MINUTE_MS } from '../base/units.js';
 import { onAbort, throwIfAborted } from '../base/wait.js';
 import type { Replica } from '../partition/replica.js';
 import { Encoding } from '../record/encoding.js';
-import { endOffsetOf } from '../storage/entry.js';
+import { endOffsetOf, type Entry } from '../storage/entry.js';
 import type { Context, Parts } from './api.js';
 import { Failure } from './errors.js';
-import { epochOf } from './leader-epoch.js';
+import { countFrom, type FetchedBatch, markerOf, placed } from './fetched-batch.js';
+import { endFor } from './isolation.js';
 
 const MAX_RESPONSE_BYTES = 8 * MIB;
 const MAX_WAIT_MS = MINUTE_MS;
-
-export interface FetchedBatch {
-  readonly bytes: Uint8Array;
-  readonly baseOffset: number;
-  readonly leaderEpoch: number;
-}
 
 export interface FetchLimits {
   readonly maxWaitMs: number;
@@ -30,23 +25,33 @@ export interface FetchLimits {
 export class FetchedPartition {
   batches: FetchedBatch[] = [];
   bytes = 0;
+  recordCount = 0;
   nextOffset: number;
 
   constructor(
     public source: Replica | Failure,
     readonly fetchOffset: number,
     readonly maxBytes: number,
+    readonly isCommittedOnly: boolean,
   ) {
     this.nextOffset = fetchOffset;
   }
 
+  /** A consumer may stand within an open transaction, and then waits as one at its beginning does. */
   get hasNews(): boolean {
-    return this.source instanceof Failure || this.source.reader.endOffset !== this.nextOffset;
+    const { source, nextOffset } = this;
+
+    return (
+      source instanceof Failure ||
+      nextOffset < endFor(source.reader, this.isCommittedOnly) ||
+      nextOffset > source.reader.highWatermark
+    );
   }
 
   clear(): void {
     this.batches = [];
     this.bytes = 0;
+    this.recordCount = 0;
     this.nextOffset = this.fetchOffset;
   }
 }
@@ -102,7 +107,7 @@ export class Fetching {
 
   /** Resolves with whether a limit has kept something back. */
   private async read(partition: FetchedPartition): Promise<boolean> {
-    const { source: replica, nextOffset: offset } = partition;
+    const { source: replica, nextOffset: offset, isCommittedOnly } = partition;
     const { signal } = this.context.client;
 
     if (replica instanceof Failure) {
@@ -117,7 +122,7 @@ export class Fetching {
       Math.min(partition.maxBytes - partition.bytes, (this.claim?.maxBytes ?? 0) - this.bytes);
 
     try {
-      if (offset < replica.reader.leastOffset || offset > replica.reader.endOffset) {
+      if (offset < replica.reader.leastOffset || offset > replica.reader.highWatermark) {
         await replica.reader.seek({ at: 'offset', offset }, signal);
       }
 
@@ -126,27 +131,25 @@ export class Fetching {
       }
 
       const entries = await replica.reader.readStored(
-        { offset, maxBytes: Math.max(roomOf(), 1), skipExpired: false },
+        { offset, maxBytes: Math.max(roomOf(), 1), skipExpired: false, isCommittedOnly },
         signal,
       );
       const tags = this.tagsFor(replica);
 
       for (const entry of entries) {
-        const bytes =
-          tags.length === 0 && entry.encoding === Encoding.kafka
-            ? entry.payload
-            : await this.parts.writes.turns.run(() => replica.reader.kafkaOf(entry, tags));
+        const marker = markerOf(entry);
+        const isAsStored = tags.length === 0 && entry.encoding === Encoding.kafka;
+        const bytes = marker ?? (isAsStored ? entry.payload : await this.convert(replica, entry, tags));
 
         // The first batch goes whatever its size, or a client with too low a limit could never get past it.
         if (bytes.length > roomOf() && this.bytes > 0) {
           return true;
         }
 
-        partition.batches.push({
-          bytes,
-          baseOffset: entry.records?.baseOffset ?? 0,
-          leaderEpoch: epochOf(entry.term),
-        });
+        const batch = placed(bytes, entry);
+
+        partition.batches.push(batch);
+        partition.recordCount += marker === undefined ? countFrom(batch, offset) : 0;
         partition.nextOffset = endOffsetOf(entry) ?? offset;
         partition.bytes += bytes.length;
         this.bytes += bytes.length;
@@ -158,6 +161,10 @@ export class Fetching {
     }
 
     return false;
+  }
+
+  private convert({ reader }: Replica, entry: Entry, tags: readonly string[]): Promise<Uint8Array> {
+    return this.parts.writes.turns.run(() => reader.kafkaOf(entry, tags));
   }
 
   /** Those of which a record must have one, or none if the client may read all. The grant may have gone during a wait. */
@@ -194,9 +201,9 @@ export class Fetching {
 
       stops.push(() => timer.cancel(), onAbort(signal, wake));
 
-      for (const { source, nextOffset } of this.partitions) {
+      for (const { source, nextOffset, isCommittedOnly } of this.partitions) {
         if (!(source instanceof Failure)) {
-          stops.push(source.reader.tail.listen(nextOffset, wake));
+          stops.push(source.reader.tail.listen(nextOffset, wake, isCommittedOnly));
         }
       }
     });
@@ -214,9 +221,9 @@ export class Fetching {
   private finish(): void {
     this.claim?.resize(this.bytes);
 
-    for (const { source, fetchOffset, nextOffset, bytes } of this.partitions) {
+    for (const { source, recordCount, bytes } of this.partitions) {
       if (!(source instanceof Failure) && bytes > 0) {
-        this.parts.meters.noteOut(source.topic().name, undefined, nextOffset - fetchOffset, bytes);
+        this.parts.meters.noteOut(source.topic().name, undefined, recordCount, bytes);
       }
     }
   }

@@ -118,6 +118,7 @@ export function batchesIn(bytes: Buffer, encoding: BufferEncoding = 'utf8') {
     batches.push({
       batch,
       records,
+      isControl: (batch[22] & 32) !== 0,
       leaderEpoch: batch.readInt32BE(12),
       nextOffset: baseOffset + batch.readInt32BE(23) + 1,
     });
@@ -126,6 +127,7 @@ export function batchesIn(bytes: Buffer, encoding: BufferEncoding = 'utf8') {
   return batches;
 }
 
+/** Without the markers. */
 export function recordsIn(bytes: Buffer, encoding?: BufferEncoding) {
-  return batchesIn(bytes, encoding).flatMap(({ records }) => records);
+  return batchesIn(bytes, encoding).flatMap(({ records, isControl }) => (isControl ? [] : records));
 }

@@ -57,13 +57,22 @@ export class Reader implements Dialect {
   }
 
   skipTaggedFields(): void {
+    this.taggedFields();
+  }
+
+  /** Offers each to `read`, which may read as much of it as it knows. */
+  taggedFields(read?: (tag: number) => void): void {
     const count = this.isFlexible ? this.varint() : 0;
 
     this.countItems(count);
 
     for (let left = count; left > 0; left -= 1) {
-      this.varint();
-      this.take(this.varint());
+      const tag = this.varint();
+      const length = this.varint();
+      const end = this.position + length;
+
+      read?.(tag);
+      this.take(end - this.position);
     }
   }
 
@@ -119,13 +128,13 @@ export class Writer implements Dialect {
 
   /** -1 for null. */
   length(length: number, fixedBytes: 2 | 4): void {
-    const position = this.reserve(this.isFlexible ? varintLength(length + 1) : fixedBytes);
-
     if (this.isFlexible) {
-      writeVarint(this.bytes, position, length + 1);
-    } else {
-      this.bytes.writeIntBE(length, position, fixedBytes);
+      return this.varint(length + 1);
     }
+
+    const position = this.reserve(fixedBytes);
+
+    this.bytes.writeIntBE(length, position, fixedBytes);
   }
 
   /** Returns where they begin. */
@@ -139,13 +148,35 @@ export class Writer implements Dialect {
 
   noTaggedFields(): void {
     if (this.isFlexible) {
-      const position = this.reserve(1);
+      this.varint(0);
+    }
+  }
 
-      this.bytes[position] = 0;
+  /** In order of their tags. A version that is not flexible has none. */
+  taggedFields(fields: readonly { readonly tag: number; write(writer: Writer): void }[]): void {
+    if (!this.isFlexible) {
+      return;
+    }
+
+    this.varint(fields.length);
+
+    for (const field of fields) {
+      const content = Object.assign(new Writer(), { version: this.version, isFlexible: true });
+
+      field.write(content);
+      this.varint(field.tag);
+      this.varint(content.position);
+      this.copy(content.finish());
     }
   }
 
   finish(): Buffer {
     return this.bytes.subarray(0, this.position);
+  }
+
+  private varint(value: number): void {
+    const position = this.reserve(varintLength(value));
+
+    writeVarint(this.bytes, position, value);
   }
 }

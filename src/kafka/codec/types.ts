@@ -17,6 +17,9 @@ export interface Type<Read, Written = Read> {
   /** Default: all. */
   readonly firstVersion?: number;
   readonly lastVersion?: number;
+
+  /** Set for a field that follows the others by this number, in flexible versions, and only if it is given. */
+  readonly tag?: number;
 }
 
 type AnyType = Type<unknown, never>;
@@ -166,6 +169,10 @@ export function upTo<Read, Written>(lastVersion: number, type: Type<Read, Writte
   return { ...type, lastVersion };
 }
 
+export function tagged<Read, Written>(tag: number, type: Type<Read, Written>): Type<Read, Written> {
+  return { ...type, tag };
+}
+
 export function orElse<Read, Written>(type: Type<Read, Written>, fallback: Read): Type<Read, Written> {
   return { ...type, fallback };
 }
@@ -182,18 +189,44 @@ export type Struct<Fields extends Record<string, AnyType>> = Type<
   { readonly [Name in keyof Fields]?: WrittenOf<Fields[Name]> | undefined }
 >;
 
+interface TaggedField extends Pick<Type<unknown>, 'read' | 'write'> {
+  readonly name: string;
+  readonly tag: number;
+}
+
+function readTagged(reader: Reader, fields: readonly TaggedField[], value: Record<string, unknown>): void {
+  reader.taggedFields((tag) => {
+    const field = fields.find((each) => each.tag === tag);
+
+    if (field !== undefined) {
+      value[field.name] = field.read(reader);
+    }
+  });
+}
+
+function writeTagged(writer: Writer, fields: readonly TaggedField[], value: Record<string, unknown>): void {
+  writer.taggedFields(
+    fields
+      .filter(({ name }) => value[name] !== undefined)
+      .map(({ name, tag, write }) => ({ tag, write: (content) => write(content, value[name]) })),
+  );
+}
+
 /** The fields are in their order on the wire. */
 export function struct<Fields extends Record<string, AnyType>>(fields: Fields): Struct<Fields> {
-  const list = Object.entries(fields).map(([name, type]) => ({
+  const all = Object.entries(fields).map(([name, type]) => ({
     name,
     read: type.read,
     write: type.write as Type<unknown>['write'],
     fallback: type.fallback,
     firstVersion: type.firstVersion ?? 0,
     lastVersion: type.lastVersion ?? Infinity,
+    tag: type.tag ?? -1,
   }));
+  const list = all.filter(({ tag }) => tag === -1);
+  const extras = all.filter(({ tag }) => tag !== -1);
   const fallback = Object.fromEntries(
-    list.map((field) => [field.name, field.fallback]),
+    all.map((field) => [field.name, field.fallback]),
   ) as Struct<Fields>['fallback'];
 
   return {
@@ -207,7 +240,11 @@ export function struct<Fields extends Record<string, AnyType>>(fields: Fields): 
         }
       }
 
-      reader.skipTaggedFields();
+      if (extras.length === 0) {
+        reader.skipTaggedFields();
+      } else {
+        readTagged(reader, extras, value);
+      }
 
       return value as Struct<Fields>['fallback'];
     },
@@ -220,7 +257,7 @@ export function struct<Fields extends Record<string, AnyType>>(fields: Fields): 
         }
       }
 
-      writer.noTaggedFields();
+      return extras.length === 0 ? writer.noTaggedFields() : writeTagged(writer, extras, value);
     },
   };
 }

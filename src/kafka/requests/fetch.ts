@@ -1,5 +1,6 @@
 // Fetch: stored batches from several partitions, as a long poll. A Kafka batch goes out as it came, and a plain one is
 // converted. A client whose grant is limited to tags gets only those records, in batches that span the others' offsets.
+// So does one that reads only what is committed, and its list of aborted transactions is therefore always empty.
 //
 // Version 7 brings sessions, which a broker may decline, as this one does. Version 13 names topics by id.
 
@@ -7,7 +8,9 @@ import { placeBatch } from '../../record/kafka/format.js';
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { Code, Failure } from '../errors.js';
-import { type FetchedBatch, FetchedPartition, Fetching } from '../fetching.js';
+import { type FetchedBatch, passable } from '../fetched-batch.js';
+import { FetchedPartition, Fetching } from '../fetching.js';
+import { readsCommitted } from '../isolation.js';
 import { findTopics, findTopicsById, ledReplica, withTopics } from '../topics.js';
 
 /** Empty and never null, which some clients cannot read. */
@@ -92,6 +95,7 @@ export const FETCH = defineApi({
           ledReplica(parts, topic, index, currentLeaderEpoch),
           fetchOffset,
           maxBytes,
+          readsCommitted(request),
         ),
       })),
     }));
@@ -109,21 +113,20 @@ export const FETCH = defineApi({
   },
 });
 
-function answerOf(
-  index: number,
-  { source, batches: records }: FetchedPartition,
-): t.WrittenOf<typeof PARTITION> {
+function answerOf(index: number, fetched: FetchedPartition): t.WrittenOf<typeof PARTITION> {
+  const { source } = fetched;
+
   if (source instanceof Failure) {
     return { index, errorCode: source.errorCode };
   }
 
-  const { endOffset, leastOffset } = source.reader;
+  const { highWatermark, endOffset, leastOffset } = source.reader;
 
   return {
     index,
-    highWatermark: endOffset,
+    highWatermark,
     lastStableOffset: endOffset,
     logStartOffset: leastOffset,
-    records,
+    records: passable(fetched.batches, fetched),
   };
 }

@@ -1,9 +1,12 @@
 // ListOffsets: a partition's start, its end, or its first record from a time on, by the records' own timestamps.
 // From version 7 it also finds the record with the greatest timestamp.
+//
+// The end depends on the isolation level. A search by time finds only what is committed, at either level.
 
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { askEachLeader } from '../each-partition.js';
+import { endFor, readsCommitted } from '../isolation.js';
 import { epochOf } from '../leader-epoch.js';
 
 const Wanted = { end: -1, start: -2, greatestTimestamp: -3 };
@@ -39,7 +42,7 @@ export const LIST_OFFSETS = defineApi({
     }),
   }),
 
-  serve: async (parts, { topics }, context) => ({
+  serve: async (parts, { topics, ...request }, context) => ({
     topics: await askEachLeader(
       parts,
       context,
@@ -47,11 +50,14 @@ export const LIST_OFFSETS = defineApi({
       async ({ group, reader }, { timestamp }, bounds) => {
         const { signal } = context.client;
 
-        if (timestamp === Wanted.start || timestamp === Wanted.end) {
-          return {
-            offset: timestamp === Wanted.start ? bounds.startOffset : bounds.endOffset,
-            leaderEpoch: epochOf(group.term),
-          };
+        if (timestamp === Wanted.end) {
+          return { offset: endFor(reader, readsCommitted(request)), leaderEpoch: epochOf(group.term) };
+        }
+
+        if (timestamp === Wanted.start) {
+          const { firstOffset = 0 } = (await reader.archive.load()) ?? {};
+
+          return { offset: Math.max(bounds.startOffset, firstOffset), leaderEpoch: epochOf(group.term) };
         }
 
         const record = await (timestamp === Wanted.greatestTimestamp

@@ -1,13 +1,16 @@
 // OffsetFetch: a group's committed offsets, or -1 where it has none. From version 2, null asks for all of them, and
 // the group's own error has a field. Version 8 asks for several groups at once.
+//
+// From version 7, a consumer can ask to be turned away from an offset that an open transaction may still change.
 
-import { partitionOf, topicIdOf } from '../../base/ids.js';
-import type { CommittedOffset } from '../../gen/towpath/internal/v1/partition_pb.js';
+import { type GroupId, partitionOf, topicIdOf } from '../../base/ids.js';
 import { type Context, defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
 import { Code, Failure } from '../errors.js';
 import { currentCoordinatorFor } from '../groups.js';
 import { findTopics, partitionIn, withTopics } from '../topics.js';
+
+const NONE: ReadonlySet<GroupId> = new Set();
 
 const ASKED = t.nullableArray(t.struct({ name: t.string, partitionIndexes: t.array(t.int32) }));
 
@@ -45,7 +48,7 @@ export const OFFSET_FETCH = defineApi({
     const groups = [];
 
     for (const { groupId, topics } of new Map(asked.map((each) => [each.groupId, each])).values()) {
-      groups.push({ groupId, ...(await offsetsOf(parts, context, groupId, topics)) });
+      groups.push({ groupId, ...(await offsetsOf(parts, context, groupId, topics, request.requireStable)) });
     }
 
     return { ...groups[0], groups };
@@ -57,17 +60,22 @@ async function offsetsOf(
   context: Context,
   name: string,
   asked: t.ReadOf<typeof ASKED>,
+  requireStable: boolean,
 ): Promise<{ topics: t.WrittenOf<typeof TOPICS>; errorCode: number }> {
   // This node may not have heard of a topic yet, and to say that it has no offsets would send the group back to its start.
   const { isStale } = await parts.metadata.refresh(context.client.signal);
   const coordinator = await currentCoordinatorFor(parts, context, name);
   const committed = typeof coordinator === 'string' ? [] : coordinator.offsetsOf(name);
-  const wanted = asked === null ? namesOf(parts, context, committed) : withoutRepeats(asked);
+  const unstable = typeof coordinator === 'string' || !requireStable ? NONE : coordinator.unstableOf(name);
+  const byPartition = new Map(committed.map((offset) => [Number(offset.partition), offset]));
+  const wanted =
+    asked === null
+      ? namesOf(parts, context, new Set([...byPartition.keys(), ...unstable]))
+      : withoutRepeats(asked);
   const found = await findTopics(parts.metadata, context, wanted, 'see');
   const isUnsure = isStale && found.some((topic) => topic instanceof Failure);
   const errorCode =
     Code[typeof coordinator === 'string' ? coordinator : isUnsure ? 'COORDINATOR_NOT_AVAILABLE' : 'NONE'];
-  const byPartition = new Map(committed.map((offset) => [Number(offset.partition), offset]));
 
   const topics = withTopics(wanted, found).map(([{ name: topicName, partitionIndexes }, topic]) => ({
     name: topicName,
@@ -75,6 +83,10 @@ async function offsetsOf(
       const target = partitionIn(topic, index);
       const known = target instanceof Failure ? undefined : byPartition.get(target);
       const isDenied = target instanceof Failure && target.errorCode === Code.TOPIC_AUTHORIZATION_FAILED;
+
+      if (!(target instanceof Failure) && unstable.has(target)) {
+        return { index, errorCode: Code.UNSTABLE_OFFSET_COMMIT };
+      }
 
       return {
         index,
@@ -103,15 +115,15 @@ function withoutRepeats(
   }));
 }
 
-/** The partitions of these offsets that the client may see. */
+/** Those of the partitions that the client may see. */
 function namesOf(
   { metadata }: Pick<Parts, 'metadata'>,
   { caller }: Context,
-  committed: readonly CommittedOffset[],
+  partitions: Iterable<GroupId>,
 ): { name: string; partitionIndexes: number[] }[] {
   const byName = new Map<string, number[]>();
 
-  for (const group of committed.map(({ partition }) => Number(partition))) {
+  for (const group of partitions) {
     const name = metadata.state.topicsById.get(topicIdOf(group))?.name;
 
     if (name !== undefined && caller.permit.maySee(name)) {

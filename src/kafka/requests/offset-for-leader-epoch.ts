@@ -47,7 +47,7 @@ export const OFFSET_FOR_LEADER_EPOCH = defineApi({
 
         return {
           leaderEpoch: last === undefined ? leaderEpoch : epochOf(last.term),
-          endOffset: next === undefined ? reader.endOffset : await reader.offsetAtIndex(next.firstIndex),
+          endOffset: next === undefined ? reader.highWatermark : await reader.offsetAtIndex(next.firstIndex),
         };
       },
     ),

@@ -85,7 +85,8 @@ class Slot implements Completion<Receipt> {
   ) {}
 
   resolve(receipt: Receipt): void {
-    this.baseOffset = receipt.baseOffset;
+    // A client counts its records' offsets from this one, which would be wrong if some took none.
+    this.baseOffset = receipt.diverted?.length ? -1 : receipt.baseOffset;
     this.logStartOffset = this.replica?.reader.leastOffset ?? -1;
     this.production.noteEnd(this, receipt);
   }
