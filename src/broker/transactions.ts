@@ -18,6 +18,7 @@ import type { Context, Handlers } from './rpc/handler.js';
 
 export class Transactions {
   private readonly coordinators: LeaderRoles<TransactionCoordinator>;
+  private connectionCount = 0;
 
   constructor(
     private readonly clock: ClusterTime,
@@ -60,6 +61,11 @@ export class Transactions {
     }
 
     return coordinator;
+  }
+
+  /** For `Asker.connection`. */
+  numberConnection(): number {
+    return ++this.connectionCount;
   }
 
   /** Of every partition that this node leads. */

@@ -26,6 +26,9 @@ export interface Client {
 
   /** Whether it came in by the public port, and so must be told the nodes' public addresses. */
   readonly isPublic: boolean;
+
+  /** It rises with each connection to this node. */
+  readonly ordinal: number;
   readonly signIn: SignIn;
   readonly refusedBatches: RefusedBatches;
 

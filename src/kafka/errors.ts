@@ -14,6 +14,7 @@ export const Code = {
   REQUEST_TIMED_OUT: 7,
   MESSAGE_TOO_LARGE: 10,
   OFFSET_METADATA_TOO_LARGE: 12,
+  COORDINATOR_LOAD_IN_PROGRESS: 14,
   COORDINATOR_NOT_AVAILABLE: 15,
   NOT_COORDINATOR: 16,
   INVALID_TOPIC_EXCEPTION: 17,
@@ -42,7 +43,12 @@ export const Code = {
   POLICY_VIOLATION: 44,
   OUT_OF_ORDER_SEQUENCE_NUMBER: 45,
   INVALID_PRODUCER_EPOCH: 47,
+  INVALID_TXN_STATE: 48,
+  INVALID_PRODUCER_ID_MAPPING: 49,
+  INVALID_TRANSACTION_TIMEOUT: 50,
+  CONCURRENT_TRANSACTIONS: 51,
   TRANSACTIONAL_ID_AUTHORIZATION_FAILED: 53,
+  OPERATION_NOT_ATTEMPTED: 55,
   KAFKA_STORAGE_ERROR: 56,
   SASL_AUTHENTICATION_FAILED: 58,
   NON_EMPTY_GROUP: 68,
@@ -55,12 +61,18 @@ export const Code = {
   FENCED_INSTANCE_ID: 82,
   GROUP_SUBSCRIBED_TO_TOPIC: 86,
   INVALID_RECORD: 87,
+  UNSTABLE_OFFSET_COMMIT: 88,
+  PRODUCER_FENCED: 90,
   UNKNOWN_TOPIC_ID: 100,
+  TRANSACTIONAL_ID_NOT_FOUND: 105,
+  TRANSACTION_ABORTABLE: 120,
 } as const;
 
 export type CodeName = keyof typeof Code;
 
-const CODES_BY_REASON: Partial<Record<Reason, CodeName>> = {
+export type CodesByReason = Readonly<Partial<Record<Reason, CodeName>>>;
+
+const CODES_BY_REASON: CodesByReason = {
   INVALID_ARGUMENT: 'INVALID_REQUEST',
   INVALID_NAME: 'INVALID_TOPIC_EXCEPTION',
   INVALID_SETTING: 'INVALID_CONFIG',
@@ -105,7 +117,8 @@ export class Failure {
     this.errorCode = Code[name];
   }
 
-  static of(cause: unknown): Failure {
+  /** `codes` are those that differ for the request. */
+  static of(cause: unknown, codes?: CodesByReason): Failure {
     if (cause instanceof Failure) {
       return cause;
     }
@@ -116,7 +129,7 @@ export class Failure {
     return new Failure(
       isAfterAppend
         ? 'NOT_ENOUGH_REPLICAS_AFTER_APPEND'
-        : (CODES_BY_REASON[reason] ?? 'UNKNOWN_SERVER_ERROR'),
+        : (codes?.[reason] ?? CODES_BY_REASON[reason] ?? 'UNKNOWN_SERVER_ERROR'),
       message,
     );
   }

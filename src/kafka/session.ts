@@ -98,6 +98,7 @@ class Exchange implements Context {
 export class KafkaSession implements Client {
   readonly address: string | undefined;
   readonly isPublic: boolean;
+  readonly ordinal: number;
   readonly signal: AbortSignal;
   readonly signIn: SignIn;
   readonly refusedBatches = new RefusedBatches();
@@ -120,6 +121,7 @@ export class KafkaSession implements Client {
 
     this.address = connection.address;
     this.isPublic = connection.isPublic;
+    this.ordinal = parts.transactions.numberConnection();
     this.signal = scope.signal;
     this.noteGone = release;
     this.signIn = new SignIn(parts.gate, parts.random, this);

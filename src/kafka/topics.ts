@@ -3,7 +3,7 @@
 import type { Right } from '../access/permit.js';
 import { present } from '../base/assert.js';
 import { messageOf, quote, TowpathError } from '../base/error.js';
-import { type GroupId, groupIdOf } from '../base/ids.js';
+import { type GroupId, groupIdOf, partitionOf, topicIdOf } from '../base/ids.js';
 import { checkTopicName, isReserved } from '../base/topic-name.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { type TopicInfo, topicNotFound } from '../metadata/state.js';
@@ -19,6 +19,11 @@ export type Need = Right | 'see';
 export interface Wanted {
   readonly name: string;
   readonly partitions?: readonly { readonly index: number }[];
+}
+
+interface NamedPartitions {
+  readonly name: string;
+  readonly partitionIndexes: readonly number[];
 }
 
 export type FoundTopic = TopicInfo | Failure;
@@ -125,6 +130,40 @@ export function withTopics<Asked>(
   found: readonly FoundTopic[],
 ): [Asked, FoundTopic][] {
   return asked.map((each, place) => [each, present(found[place], 'each name has been looked up')]);
+}
+
+/** For a request in which the answer for a partition can be a thousand times as long as the question. */
+export function withoutRepeats(asked: readonly NamedPartitions[]): NamedPartitions[] {
+  const seen = new Map(asked.map(({ name }) => [name, new Set<number>()]));
+  const isFirst = (name: string, index: number): boolean =>
+    !seen.get(name)?.has(index) && Boolean(seen.get(name)?.add(index));
+
+  return asked.map(({ name, partitionIndexes }) => ({
+    name,
+    partitionIndexes: partitionIndexes.filter((index) => isFirst(name, index)),
+  }));
+}
+
+/** Those of the partitions that the client may see, by topic. */
+export function namesOf(
+  { metadata }: Pick<Parts, 'metadata'>,
+  { caller }: Context,
+  partitions: Iterable<GroupId>,
+): NamedPartitions[] {
+  const byName = new Map<string, number[]>();
+
+  for (const group of partitions) {
+    const name = metadata.state.topicsById.get(topicIdOf(group))?.name;
+
+    if (name !== undefined && !isReserved(name) && caller.permit.maySee(name)) {
+      byName
+        .set(name, byName.get(name) ?? [])
+        .get(name)
+        ?.push(partitionOf(group));
+    }
+  }
+
+  return [...byName].map(([name, partitionIndexes]) => ({ name, partitionIndexes }));
 }
 
 export function partitionIn(topic: FoundTopic, index: number): GroupId | Failure {

@@ -148,6 +148,11 @@ export class Replica {
     return this.state.coordinated;
   }
 
+  /** As committed. */
+  get producers(): PartitionState['producers'] {
+    return this.state.producers;
+  }
+
   get hasRestrictions(): boolean {
     return this.state.hasRestrictions;
   }

@@ -58,6 +58,17 @@ export const int64: Type<number> = {
   },
 };
 
+/** For an id that need not be a safe integer. It is unsigned here, and has the same bits. */
+export const bigInt64: Type<bigint> = {
+  fallback: 2n ** 64n - 1n,
+  read: (reader) => reader.bytes.readBigUInt64BE(reader.take(8)),
+  write(writer, value) {
+    const position = writer.reserve(8);
+
+    writer.bytes.writeBigUInt64BE(value, position);
+  },
+};
+
 export const bool: Type<boolean> = {
   fallback: false,
   read: (reader) => int8.read(reader) !== 0,

@@ -1,5 +1,5 @@
-// FindCoordinator: the node that leads a group's partition of `__groups`. The first request makes that topic.
-// Version 4 asks for several groups at once, and has its answers in a list.
+// FindCoordinator: the node that leads the partition of `__groups` that a group or a transactional id is in. The first
+// request makes that topic. Version 4 asks for several at once, and has its answers in a list.
 
 import { SECOND_MS } from '../../base/units.js';
 import { throwIfAborted, withTimeout } from '../../base/wait.js';
@@ -9,7 +9,7 @@ import * as t from '../codec/types.js';
 import { errorOf, Failure } from '../errors.js';
 import { type Broker, brokersFor } from '../nodes.js';
 
-const GROUP_KEY = 0;
+const KeyType = { group: 0, transaction: 1 };
 const TIMEOUT_MS = 5 * SECOND_MS;
 
 export const FIND_COORDINATOR = defineApi({
@@ -46,10 +46,7 @@ export const FIND_COORDINATOR = defineApi({
     const coordinators = [];
 
     for (const key of context.version < 4 ? [request.key] : request.coordinatorKeys) {
-      const found =
-        request.keyType === GROUP_KEY
-          ? await find(parts, context, key)
-          : new Failure('TRANSACTIONAL_ID_AUTHORIZATION_FAILED', 'Transactions are not supported.');
+      const found = whyNotKey(request.keyType, key) ?? (await find(parts, context, key));
 
       coordinators.push({ key, ...(found instanceof Failure ? errorOf(found) : found) });
     }
@@ -58,15 +55,25 @@ export const FIND_COORDINATOR = defineApi({
   },
 });
 
+function whyNotKey(type: number, key: string): Failure | undefined {
+  if (type !== KeyType.group && type !== KeyType.transaction) {
+    return new Failure('INVALID_REQUEST', 'Only groups and transactions have coordinators.');
+  }
+
+  if (isGroupName(key)) {
+    return undefined;
+  }
+
+  return type === KeyType.group
+    ? new Failure('INVALID_GROUP_ID', "A group's name has 1 to 1,024 bytes.")
+    : new Failure('INVALID_REQUEST', 'A transactional id has 1 to 1,024 bytes.');
+}
+
 async function find(
   parts: Pick<Parts, 'clock' | 'groups' | 'leaders' | 'metadata' | 'reaches'>,
   { client }: Context,
   name: string,
 ): Promise<Broker | Failure> {
-  if (!isGroupName(name)) {
-    return new Failure('INVALID_GROUP_ID', "A group's name has 1 to 1,024 bytes.");
-  }
-
   try {
     const leader = await withTimeout(parts.clock, TIMEOUT_MS, [client.signal], async (signal) => {
       const target = await parts.groups.open(name, signal);

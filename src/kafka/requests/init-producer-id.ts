@@ -1,17 +1,18 @@
-// InitProducerId: an id for an idempotent producer. It is random, so it takes no agreement among the nodes. A producer
-// that asks again, from version 3 with its old id, gets a new one, as it does from Kafka.
+// InitProducerId: an id for a producer. An idempotent one that asks again, from version 3 with its old id, gets a new
+// one, as it does from Kafka.
+//
+// With a transactional id it goes to the coordinator, which aborts what is open. A producer that brings its old id gets
+// the next epoch. Any other gets an id of its own, which fences the one before it. Version 4 knows PRODUCER_FENCED.
 
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
-import { Code } from '../errors.js';
-
-/** Some clients hold the id in a double. */
-const ID_LIMIT = 2n ** 53n - 1n;
+import { Failure } from '../errors.js';
+import { atCoordinator, fencedSince, newProducerId, producerIn } from '../transactions.js';
 
 export const INIT_PRODUCER_ID = defineApi({
   name: 'InitProducerId',
   key: 22,
-  versions: [0, 4],
+  versions: [0, 5],
   flexibleSince: 2,
   request: t.struct({
     transactionalId: t.nullableString,
@@ -26,8 +27,22 @@ export const INIT_PRODUCER_ID = defineApi({
     producerEpoch: t.int16,
   }),
 
-  serve: ({ random }, { transactionalId }) =>
-    transactionalId === null
-      ? { producerId: Number(random.bytes(8).readBigUInt64LE() % ID_LIMIT) + 1 }
-      : { errorCode: Code.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, producerEpoch: -1 },
+  async serve(parts, request, context) {
+    const { transactionalId, transactionTimeoutMs: timeoutMs } = request;
+    const producerId = newProducerId(parts.random);
+
+    if (transactionalId === null) {
+      return { producerId: Number(producerId) };
+    }
+
+    const resumes = request.producerId < 0 ? undefined : producerIn(request);
+    const codes = { ...fencedSince(4, context), INVALID_ARGUMENT: 'INVALID_TRANSACTION_TIMEOUT' } as const;
+    const producer = await atCoordinator(parts, context, { transactionalId, codes }, (coordinator, asker) =>
+      coordinator.init(asker, transactionalId, { producerId, timeoutMs, resumes }),
+    );
+
+    return producer instanceof Failure
+      ? { errorCode: producer.errorCode, producerEpoch: -1 }
+      : { producerId: Number(producer.id), producerEpoch: producer.epoch };
+  },
 });

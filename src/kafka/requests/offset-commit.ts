@@ -1,15 +1,10 @@
 // OffsetCommit: stores a group's offsets in one entry, and answers once a majority has flushed it. It takes a
 // subscribe grant on each topic. Versions up to 4 give a time or a retention, which is ignored, since offsets do not expire.
 
-import { create } from '@bufbuild/protobuf';
-import { CommittedOffsetSchema } from '../../gen/towpath/internal/v1/partition_pb.js';
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
-import { errorOf, Failure } from '../errors.js';
 import { claimOf, coordinatorFor, requesterOf } from '../groups.js';
-import { findTopics, partitionIn, withTopics } from '../topics.js';
-
-const MAX_METADATA_LENGTH = 4096;
+import { COMMITTED_TOPICS, OffsetsToCommit } from '../offsets-to-commit.js';
 
 export const OFFSET_COMMIT = defineApi({
   name: 'OffsetCommit',
@@ -35,51 +30,19 @@ export const OFFSET_COMMIT = defineApi({
   }),
   response: t.struct({
     throttleTimeMs: t.since(3, t.int32),
-    topics: t.rows({ name: t.string, partitions: t.rows({ index: t.int32, errorCode: t.int16 }) }),
+    topics: COMMITTED_TOPICS,
   }),
 
   async serve(parts, request, context) {
-    const found = await findTopics(parts.metadata, context, request.topics, 'subscribe');
-    const topics = withTopics(request.topics, found).map(([{ name, partitions }, topic]) => ({
-      name,
-      partitions: partitions.map((asked) => ({
-        ...asked,
-        target:
-          (asked.metadata?.length ?? 0) > MAX_METADATA_LENGTH
-            ? new Failure('OFFSET_METADATA_TOO_LARGE')
-            : partitionIn(topic, asked.index),
-      })),
-    }));
-    const offsets = topics
-      .flatMap(({ partitions }) => partitions)
-      .flatMap(({ target, offset, leaderEpoch, metadata }) =>
-        target instanceof Failure
-          ? []
-          : create(CommittedOffsetSchema, {
-              partition: BigInt(target),
-              offset: BigInt(offset),
-              leaderEpoch,
-              metadata: metadata ?? '',
-            }),
-      );
+    const asked = await OffsetsToCommit.check(parts, context, request.topics);
     const coordinator = coordinatorFor(parts, context, request.groupId);
     const committing =
       typeof coordinator === 'string'
         ? coordinator
-        : coordinator.commit(requesterOf(context), request.groupId, claimOf(request), offsets);
+        : coordinator.commit(requesterOf(context), request.groupId, claimOf(request), asked.offsets);
 
     context.readOn();
 
-    const refusal = await committing;
-
-    return {
-      topics: topics.map(({ name, partitions }) => ({
-        name,
-        partitions: partitions.map(({ index, target }) => ({
-          index,
-          ...errorOf(target instanceof Failure ? target : refusal),
-        })),
-      })),
-    };
+    return { topics: asked.answer(await committing) };
   },
 });

@@ -3,12 +3,12 @@
 //
 // From version 7, a consumer can ask to be turned away from an offset that an open transaction may still change.
 
-import { type GroupId, partitionOf, topicIdOf } from '../../base/ids.js';
+import type { GroupId } from '../../base/ids.js';
 import { type Context, defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
 import { Code, Failure } from '../errors.js';
 import { currentCoordinatorFor } from '../groups.js';
-import { findTopics, partitionIn, withTopics } from '../topics.js';
+import { findTopics, namesOf, partitionIn, withoutRepeats, withTopics } from '../topics.js';
 
 const NONE: ReadonlySet<GroupId> = new Set();
 
@@ -99,40 +99,4 @@ async function offsetsOf(
   }));
 
   return { topics: errorCode === Code.NONE || context.version < 2 ? topics : [], errorCode };
-}
-
-/** An offset's metadata is a thousand times as long as the question for it. */
-function withoutRepeats(
-  asked: NonNullable<t.ReadOf<typeof ASKED>>,
-): { name: string; partitionIndexes: number[] }[] {
-  const seen = new Map(asked.map(({ name }) => [name, new Set<number>()]));
-  const isFirst = (name: string, index: number): boolean =>
-    !seen.get(name)?.has(index) && Boolean(seen.get(name)?.add(index));
-
-  return asked.map(({ name, partitionIndexes }) => ({
-    name,
-    partitionIndexes: partitionIndexes.filter((index) => isFirst(name, index)),
-  }));
-}
-
-/** Those of the partitions that the client may see. */
-function namesOf(
-  { metadata }: Pick<Parts, 'metadata'>,
-  { caller }: Context,
-  partitions: Iterable<GroupId>,
-): { name: string; partitionIndexes: number[] }[] {
-  const byName = new Map<string, number[]>();
-
-  for (const group of partitions) {
-    const name = metadata.state.topicsById.get(topicIdOf(group))?.name;
-
-    if (name !== undefined && caller.permit.maySee(name)) {
-      byName
-        .set(name, byName.get(name) ?? [])
-        .get(name)
-        ?.push(partitionOf(group));
-    }
-  }
-
-  return [...byName].map(([name, partitionIndexes]) => ({ name, partitionIndexes }));
 }

@@ -3,6 +3,7 @@
 // The connection's next request begins as soon as these batches have their places in line, so writes overlap and keep
 // their order. At acks=0 there is no answer, and a failure closes the connection, which makes the client look again.
 // Versions 0 to 2 carry formats from before 2017 and are refused, but librdkafka compresses only if they are listed.
+// From version 12, as KIP-890 has it, a transaction's first batch for a partition adds that partition.
 
 import { type Completion, Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
@@ -12,15 +13,18 @@ import type { Receipt } from '../../partition/receipt.js';
 import type { Replica } from '../../partition/replica.js';
 import { Encoding } from '../../record/encoding.js';
 import type { Sequence } from '../../record/idempotent-sender.js';
-import { At, MAGIC, malformed } from '../../record/kafka/format.js';
+import { At, Attribute, MAGIC, malformed } from '../../record/kafka/format.js';
 import { checkKafkaHeader, isIntact } from '../../record/kafka/scan.js';
 import type { ScannedBatch } from '../../record/scan.js';
 import { type Context, defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
-import { Code, Failure } from '../errors.js';
+import { Code, type CodesByReason, Failure } from '../errors.js';
 import { findTopics, type FoundTopic, ledReplica, withTopics } from '../topics.js';
+import { claimFor, codesOfWrite } from '../transactions.js';
 
 type Used = Pick<Parts, 'metadata' | 'replicas' | 'writes' | 'tracer' | 'closed'>;
+
+const ADDS_PARTITIONS_SINCE = 12;
 
 const REQUEST = t.struct({
   transactionalId: t.since(3, t.nullableString),
@@ -48,7 +52,7 @@ const RESPONSE = t.struct({
 export const PRODUCE = defineApi({
   name: 'Produce',
   key: 0,
-  versions: [0, 11],
+  versions: [0, 12],
   flexibleSince: 9,
   request: REQUEST,
   response: RESPONSE,
@@ -74,6 +78,9 @@ class Slot implements Completion<Receipt> {
   recordCount = 0;
   replica: Replica | undefined;
 
+  /** Set once a transaction's batch is on its way, when a refusal may be its coordinator's. */
+  codes: CodesByReason | undefined;
+
   constructor(
     private readonly production: Production,
 
@@ -92,7 +99,7 @@ class Slot implements Completion<Receipt> {
   }
 
   reject(cause: TowpathError | Failure): void {
-    ({ errorCode: this.errorCode, errorMessage: this.errorMessage } = Failure.of(cause));
+    ({ errorCode: this.errorCode, errorMessage: this.errorMessage } = Failure.of(cause, this.codes));
     this.production.noteEnd(this, undefined);
   }
 }
@@ -101,15 +108,17 @@ class Production {
   private readonly topics: { readonly name: string; readonly partitions: Slot[] }[];
   private readonly answer = new Deferred<t.WrittenOf<typeof RESPONSE> | undefined>();
   private readonly acks: number;
+  private readonly transactionalId: string | null;
   private unended = 1;
 
   constructor(
     private readonly parts: Used,
-    { acks, topics }: t.ReadOf<typeof REQUEST>,
+    { acks, transactionalId, topics }: t.ReadOf<typeof REQUEST>,
     private readonly context: Context,
     found: readonly FoundTopic[],
   ) {
     this.acks = acks;
+    this.transactionalId = transactionalId;
     this.topics = withTopics(topics, found).map(([{ name, partitions }, topic]) => ({
       name,
       partitions: partitions.map(
@@ -209,6 +218,11 @@ class Production {
     const scanned = unpacker.scan({ bytes: records, encoding: Encoding.kafka });
     const { name } = replica.topic();
     const append = (batch: ScannedBatch): void => {
+      if (sequence.transaction !== undefined) {
+        checkIsUndirected(batch);
+        slot.codes = codesOfWrite(sequence.transaction.addsPartition);
+      }
+
       slot.replica = replica;
       slot.recordCount = batch.recordCount;
       this.parts.writes.appendHere(replica, batch, sequence, this.acks as Acks, slot);
@@ -239,28 +253,63 @@ class Production {
       );
     }
 
-    return isIntact(records)
-      ? undefined
-      : new Failure('CORRUPT_MESSAGE', 'The records are not one batch whose length and CRC are as it says.');
+    if (!isIntact(records)) {
+      return new Failure(
+        'CORRUPT_MESSAGE',
+        'The records are not one batch whose length and CRC are as it says.',
+      );
+    }
+
+    return this.acks !== -1 && isTransactional(records)
+      ? new Failure('INVALID_REQUIRED_ACKS', 'A transaction takes acks=all.')
+      : undefined;
   }
 
   private sequenceOf({ key }: Slot, batch: Buffer): Sequence | KafkaSequence {
     const producerId = batch.readBigInt64BE(At.producerId);
     const epoch = batch.readInt16BE(At.producerEpoch);
     const firstSequence = batch.readInt32BE(At.baseSequence);
+    const transaction = isTransactional(batch) ? this.claimOf(epoch) : undefined;
 
-    if (producerId < 0n) {
+    if (producerId < 0n && transaction === undefined) {
       return UNNUMBERED;
     }
 
-    if (producerId === 0n || epoch < 0 || firstSequence < 0) {
+    if (producerId <= 0n || epoch < 0 || firstSequence < 0) {
       throw malformed('its producer id is none that was given out, or its epoch or its sequence is negative');
     }
 
-    const sequence = { producerId, epoch, firstSequence, retryAgeMs: undefined, mayResume: false };
+    const sequence = {
+      producerId,
+      epoch,
+      firstSequence,
+      retryAgeMs: undefined,
+      transaction,
+      mayResume: false,
+    };
 
     sequence.mayResume = this.context.client.refusedBatches.noteStarted(key, sequence);
 
     return sequence;
+  }
+
+  private claimOf(epoch: number): Sequence['transaction'] {
+    const { context, transactionalId } = this;
+
+    if (transactionalId === null) {
+      throw malformed('it is transactional, and its request has no transactional id');
+    }
+
+    return claimFor(context, transactionalId, epoch, context.version >= ADDS_PARTITIONS_SINCE);
+  }
+}
+
+function isTransactional(batch: Buffer): boolean {
+  return (batch.readInt16BE(At.attributes) & Attribute.transactional) !== 0;
+}
+
+function checkIsUndirected({ hasDirectives }: ScannedBatch): void {
+  if (hasDirectives) {
+    throw malformed('a record of a transaction cannot have an idempotency key, or a time to be delivered');
   }
 }
