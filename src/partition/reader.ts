@@ -58,7 +58,7 @@ export interface StoredRead extends Pick<Pull, 'offset' | 'maxBytes' | 'skipExpi
 export class PartitionReader {
   readonly tail: TailWaiters;
   readonly archive: ArchiveReader;
-  private index: TimestampIndex | undefined;
+  private index: { readonly archive: unknown; readonly timestamps: TimestampIndex } | undefined;
 
   constructor(
     private readonly clock: ClusterTime,
@@ -182,12 +182,21 @@ export class PartitionReader {
     return this.unpacker.kafkaOf(this.run, entry, tags);
   }
 
+  /** It begins again after a compaction, which may have taken the records that it goes by. */
   get timestamps(): TimestampIndex {
-    return (this.index ??= new TimestampIndex({
-      read: (offset, maxBytes, signal) =>
-        this.readStored({ offset, maxBytes, skipExpired: true, isCommittedOnly: true }, signal),
-      kafkaOf: (entry) => this.kafkaOf(entry),
-    }));
+    const { archive } = this.group.log.attachments;
+
+    if (this.index === undefined || this.index.archive !== archive) {
+      const timestamps = new TimestampIndex({
+        read: (offset, maxBytes, signal) =>
+          this.readStored({ offset, maxBytes, skipExpired: true, isCommittedOnly: true }, signal),
+        kafkaOf: (entry) => this.kafkaOf(entry),
+      });
+
+      this.index = { archive, timestamps };
+    }
+
+    return this.index.timestamps;
   }
 
   /** No record below this is left. Some above it may have expired. */

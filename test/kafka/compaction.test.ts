@@ -1,7 +1,7 @@
 // What Kafka's clients see of compacted topics, of scheduled messages and of idempotency keys.
 
 import { test } from 'tap';
-import { MINUTE_MS } from '../../src/base/units.js';
+import { KIB, MINUTE_MS } from '../../src/base/units.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 import { batchesIn, recordsIn } from './batches.js';
 import { withOrders } from './stories.js';
@@ -33,6 +33,21 @@ test('what compaction keeps has its offsets, timestamps and headers, and the sta
     t.match(await kafka.offsetAt(2500), { offset: 3, timestamp: 3000 });
     t.match(await kafka.offsetAt(GREATEST_TIMESTAMP), { offset: 4, timestamp: 4000 });
     t.equal((await kafka.offsetAt(LATEST)).offset, 5);
+  }));
+
+test('the greatest timestamp is found again after compaction has taken its record', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const kafka = await withOrders(cluster, client, COMPACTED);
+    const large = 'x'.repeat(600 * KIB);
+
+    for (const record of [keyed('a', large), keyed('a', large), keyed('b', large), keyed('c', large, 9000)]) {
+      await kafka.produce([record]);
+    }
+
+    await kafka.produce([keyed('c', 'c2', 2000)]);
+    t.equal((await kafka.offsetAt(GREATEST_TIMESTAMP)).offset, 3);
+    await whenStartIs(cluster, kafka, 1);
+    t.match(await kafka.offsetAt(GREATEST_TIMESTAMP), { offset: 4, timestamp: 2000 });
   }));
 
 test('an answer with no record from its offset on has a marker, by which every client goes on', (t) =>
