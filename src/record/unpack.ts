@@ -30,15 +30,12 @@ export function unpack(batch: EncodedBatch, codec?: Codec): Uint8Array {
 /** The result is not compressed. */
 export function toKafka(batch: EncodedBatch, view: KafkaView, codec?: Codec): Uint8Array {
   const { defaultTimeMs, offsetCount, tags } = view;
-  const runs = view.runs
-    ? decodeRuns(view.runs)
-    : [{ offsetDelta: 0, count: offsetCount, appendTimeMs: defaultTimeMs }];
 
-  return kafkaFromPlain(
-    unpack(batch, codec),
-    { runs, offsetCount },
-    (record) => tags.length === 0 || record.tags.some((tag) => tags.includes(tag)),
-  );
+  return kafkaFromPlain(unpack(batch, codec), defaultTimeMs, {
+    offsetCount,
+    runs: view.runs && decodeRuns(view.runs),
+    keeps: (record) => tags.length === 0 || record.tags.some((tag) => tags.includes(tag)),
+  });
 }
 
 /** The batch stays plain if it would grow. */

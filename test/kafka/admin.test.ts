@@ -32,7 +32,7 @@ test('a newer ApiVersions is answered with error 35 in version 0, and the connec
 
     t.equal(refusal.errorCode, 35);
     t.same(refusal.apiKeys, (await kafka.call('ApiVersions')).apiKeys);
-    t.same(refusal.apiKeys[0], { apiKey: 0, minVersion: 0, maxVersion: 11 });
+    t.same(refusal.apiKeys[0], { apiKey: 0, minVersion: 0, maxVersion: 12 });
     await t.rejects(kafka.call('Fetch', {}, { version: 14 }), CONNECTION_LOST);
     t.match(kafka.warnings, [/Fetch is served in versions 4 to 13, and not 14/]);
   }));

@@ -6,8 +6,9 @@ import { compressSync } from 'snappy';
 import { test } from 'tap';
 import { KIB, MIB } from '../../src/base/units.js';
 import { COMPRESSIONS, inflateWith, loadCodec } from '../../src/record/compression.js';
+import { kafkaFromPlain } from '../../src/record/kafka/convert.js';
 import { scanBatch } from '../../src/record/scan.js';
-import { scanEncoded, toKafka, unpack } from '../../src/record/unpack.js';
+import { scanEncoded, unpack } from '../../src/record/unpack.js';
 import { batchOf, recordsIn } from './batches.js';
 
 const content = fc.option(fc.uint8Array({ maxLength: 200 }).map((bytes) => Buffer.from(bytes)));
@@ -28,9 +29,8 @@ test('any Kafka batch comes back the same from its plain form', async (t) => {
       const sizes = [scanEncoded(batch, codecs[code]), scanBatch(plain)].map(
         ({ recordCount, largestRecordBytes }) => [recordCount, largestRecordBytes],
       );
-      const back = toKafka({ bytes: plain }, { defaultTimeMs: 0, offsetCount: records.length, tags: [] });
 
-      deepStrictEqual(recordsIn(Buffer.from(back), 'hex'), recordsIn(batch.bytes, 'hex'));
+      deepStrictEqual(recordsIn(kafkaFromPlain(plain, 0), 'hex'), recordsIn(batch.bytes, 'hex'));
       deepStrictEqual(sizes[0], sizes[1]);
     }),
     { seed: 1, numRuns: 200 },

@@ -81,28 +81,35 @@ function timeOf(text: string): number {
   return timeMs;
 }
 
-/** The batch spans all the offsets, also those of gaps and of the records that `keeps` leaves out, so that a consumer moves past them. */
-export function kafkaFromPlain(
-  plain: Uint8Array,
-  { runs, offsetCount }: { readonly runs: readonly Run[]; readonly offsetCount: number },
-  keeps: (record: RecordFields) => boolean,
-): Buffer {
+export interface Selection {
+  /** The batch spans them all, also those of gaps and of the records that are left out. Default: one for each record. */
+  readonly offsetCount?: number;
+
+  /** For an archived batch, whose records have their own offsets and append times. */
+  readonly runs?: readonly Run[] | undefined;
+  readonly keeps?: (record: RecordFields) => boolean;
+}
+
+export function kafkaFromPlain(plain: Uint8Array, defaultTimeMs: number, selection: Selection = {}): Buffer {
+  const { runs = [{ offsetDelta: 0, count: Infinity, appendTimeMs: defaultTimeMs }], keeps } = selection;
   const writer = new KafkaBatchWriter(plain.length);
   let runIndex = 0;
   let placeInRun = 0;
 
-  mapBatch(plain, (record) => {
+  const { length } = mapBatch(plain, (record) => {
     const { offsetDelta, count, appendTimeMs } = runs[runIndex] as Run;
 
-    if (keeps(record)) {
+    if (keeps?.(record) ?? true) {
       writer.add(record, offsetDelta + placeInRun, record.timestampMs ?? appendTimeMs);
     }
 
-    placeInRun = (placeInRun + 1) % count;
-    runIndex += Number(placeInRun === 0);
+    if (++placeInRun === count) {
+      runIndex += 1;
+      placeInRun = 0;
+    }
   });
 
-  return writer.finish(offsetCount);
+  return writer.finish(selection.offsetCount ?? length);
 }
 
 /** A batch without records, by which a consumer passes these offsets. */
