@@ -49,10 +49,15 @@ function batchFor(random) {
 }
 
 /** The fields of every version. The codec leaves out those that a version lacks, and fills in those that are not here. */
-function sampleRequest(random, name, { memberId = '', generation = -1, topicId = '0'.repeat(32) }) {
+function sampleRequest(
+  random,
+  name,
+  { memberId = '', generation = -1, topicId = '0'.repeat(32), producerId = 1 },
+) {
   const topics = (partition, topic = WRITTEN) => [{ name: topic, partitions: [{ index: 0, ...partition }] }];
   const member = { groupId: 'billing', memberId, generation };
   const asked = { groupId: 'billing', topics: [{ name: WRITTEN, partitionIndexes: [0] }] };
+  const producer = { transactionalId: 'mover', producerId, producerEpoch: 0 };
   const configs = [
     {
       name: random.pick(['retention.ms', 'segment.bytes', 'cleanup.policy']),
@@ -75,7 +80,7 @@ function sampleRequest(random, name, { memberId = '', generation = -1, topicId =
     ListOffsets: { topics: topics({ timestamp: random.pick([-3, -2, -1, 5]) }) },
     OffsetForLeaderEpoch: { topics: topics({ leaderEpoch: 1 }) },
     DeleteRecords: { topics: topics({ offset: 0 }, CHANGED) },
-    FindCoordinator: { key: 'billing', keyType: 0, coordinatorKeys: ['billing'] },
+    FindCoordinator: { key: 'billing', keyType: random.below(2), coordinatorKeys: ['billing'] },
     JoinGroup: {
       ...member,
       protocolType: 'consumer',
@@ -87,6 +92,14 @@ function sampleRequest(random, name, { memberId = '', generation = -1, topicId =
     OffsetCommit: { ...member, topics: topics({ offset: 1, leaderEpoch: 1, metadata: 'note' }) },
     OffsetFetch: { ...asked, groups: [asked] },
     OffsetDelete: { ...member, topics: topics({}) },
+    InitProducerId: random.oneIn(2) ? {} : { ...producer, transactionTimeoutMs: 60_000 },
+    AddPartitionsToTxn: { ...producer, ...asked },
+    AddOffsetsToTxn: { ...producer, ...member },
+    TxnOffsetCommit: { ...producer, ...member, topics: topics({ offset: 1, metadata: 'note' }) },
+    EndTxn: { ...producer, commits: random.oneIn(2) },
+    ListTransactions: { stateFilters: ['Ongoing'], durationFilterMs: 0 },
+    DescribeTransactions: { transactionalIds: ['mover'] },
+    DescribeProducers: asked,
     ListGroups: { statesFilter: ['Stable'] },
     DescribeGroups: { groups: ['billing'] },
     DeleteGroups: { groups: ['billing'] },
@@ -123,7 +136,7 @@ function withEdges(random, value) {
   return random.oneIn(4) ? random.pick(typeof value === 'number' ? EDGE_NUMBERS : EDGE_TEXTS) : value;
 }
 
-/** A frame without its length. `known` is what a client has learnt: its place in the group, and the written topic's id. */
+/** A frame without its length. `known` is what a client has learnt: its place in the group, its producer's id, and the written topic's id. */
 export function spoiledRequest(random, known = {}) {
   const { name, versions } = random.oneIn(5) ? apiNamed('Produce') : random.pick(APIS);
   const request = sampleRequest(random, name, known);

@@ -136,13 +136,18 @@ export function fuzzLiveKafka(random, note) {
     const witness = await atCoordinator(cluster);
     const member = new Consumer(witness);
     const [{ topicId }] = (await witness.call('Metadata', { topics: [{ name: WRITTEN }] })).topics;
+    const mover = await atCoordinator(cluster, 'mover');
+    const { producerId } = await mover.call('InitProducerId', {
+      transactionalId: 'mover',
+      transactionTimeoutMs: MINUTE_MS,
+    });
     let endOffset = 0;
 
     await member.settle();
 
     for (const value of numbers(INPUTS_PER_CLUSTER)) {
       const kafka = new Kafka(cluster, 1);
-      const frame = spoiledRequest(random, { topicId, ...(random.oneIn(3) ? {} : member.claim) });
+      const frame = spoiledRequest(random, { topicId, producerId, ...(random.oneIn(3) ? {} : member.claim) });
 
       if (cluster.adminToken && !random.oneIn(8)) {
         await kafka.signIn(cluster.adminToken);
