@@ -163,7 +163,7 @@ export class Fetching {
     return false;
   }
 
-  private convert({ reader }: Replica, entry: Entry, tags: readonly string[]): Promise<Uint8Array> {
+  private async convert({ reader }: Replica, entry: Entry, tags: readonly string[]): Promise<Uint8Array> {
     return this.parts.writes.turns.run(() => reader.kafkaOf(entry, tags));
   }
 
