@@ -186,7 +186,8 @@ export class TopicAdmin {
     const partition = { id: target.partition, replicas, movingTo: move?.target };
 
     try {
-      const { offset, endOffset, isStale, leader } = await this.reads.seek(target, { at: 'start' }, signal);
+      const found = await this.reads.seek(target, { at: 'start' }, signal);
+      const { offset, endOffset, isStale, leader, openTransaction, scheduledCount } = found;
 
       return create(admin.PartitionSchema, {
         ...partition,
@@ -194,6 +195,8 @@ export class TopicAdmin {
         startOffset: BigInt(offset),
         endOffset: BigInt(endOffset),
         stale: isStale,
+        openTransaction,
+        scheduledCount: BigInt(scheduledCount),
       });
     } catch {
       throwIfAborted(signal);
