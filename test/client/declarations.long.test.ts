@@ -13,6 +13,7 @@ const ROOT = fileURLToPath(new URL('../../../', import.meta.url));
 const PROGRAM = `
   import { connect } from './types/client/index.js';
   import type { HeaderInput, ListPrincipalsOptions, RotateSecretOptions, UserSettings } from './types/client/index.js';
+  import type { RecordInput, SendResult } from './types/client/index.js';
 
   declare const text: string | undefined;
   declare const count: number | undefined;
@@ -23,6 +24,25 @@ const PROGRAM = `
   const replicas: number = topic.replicas;
 
   await client.producer({ timeoutMs: count }).send('orders', { key: text }, { partition: count, signal });
+
+  declare const record: RecordInput;
+
+  const producer = client.producer({ transactionalId: text });
+  const results: SendResult[] = [
+    await producer.send('orders', record),
+    await producer.send('orders', JSON.parse('{}')),
+    await producer.send('orders', { value: 'paid', idempotencyKey: text }),
+    await producer.transaction((tx) => tx.send('orders', record)),
+    ...(await producer.sendBatch('orders', [record])),
+    ...(await producer.sendBatch('orders', [])),
+  ];
+  const offsets: number[] = results.map(({ offset }) => offset);
+
+  // @ts-expect-error A scheduled message has no offset.
+  offsets.push((await producer.send('orders', { value: 'late', deliverAt: new Date() })).offset);
+
+  // @ts-expect-error Nor has one that may be scheduled.
+  offsets.push(...(await producer.sendBatch('orders', [{ deliverAt: count }])).map(({ offset }) => offset));
 
   for await (const message of client.read('orders', { from: count, onOpen: undefined })) {
     // @ts-expect-error It is read-only.

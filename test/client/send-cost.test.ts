@@ -8,7 +8,7 @@ import { FakeClock } from '../sim/fake-clock.js';
 import { FakeRandom } from '../sim/fake-random.js';
 
 /** A producer whose node answers only when the test calls `answer`, and costs nothing itself. */
-async function producerOn(partitionCount) {
+async function producerOn(partitionCount, options = {}) {
   const clock = new FakeClock();
   const requests = [];
   const leaders = Array.from({ length: partitionCount }, () => 1);
@@ -16,7 +16,14 @@ async function producerOn(partitionCount) {
 
   const channel = {
     isBroken: false,
-    unary: async () => ({ nodeId: 1, clusterId: 'c', addresses: {}, leaders, maxMessageBytes: 1000 }),
+    unary: async () => ({
+      nodeId: 1,
+      clusterId: 'c',
+      addresses: {},
+      leaders,
+      maxMessageBytes: 1000,
+      takesCompression: true,
+    }),
     pipeline(_method, _signal, given) {
       listener = given;
 
@@ -35,7 +42,7 @@ async function producerOn(partitionCount) {
   }
 
   const client = await openClient({ clock, random: new FakeRandom(1), transport: () => channel }, {});
-  const producer = client.producer();
+  const producer = client.producer(options);
   const first = producer.send('orders', {}, { partition: 0 });
 
   await clock.until(() => requests.length > 0);
@@ -100,6 +107,20 @@ test('a request holds no more batches than a node takes', async (t) => {
   t.strictSame(
     requests.map(({ batches }) => batches.length <= 4096),
     [true, true],
+  );
+});
+
+test('a request holds no more scheduled records than a response has room for, however well they compress', async (t) => {
+  const { clock, producer, requests } = await producerOn(4, { compression: 'gzip' });
+
+  for (const partition of [0, 1, 2, 3]) {
+    void producer.sendBatch('orders', Array(12_000).fill({ deliverAt: 1 }), { partition });
+  }
+
+  await clock.advance(0);
+  t.strictSame(
+    requests.map(({ batches }) => batches.length),
+    [2, 2],
   );
 });
 

@@ -39,6 +39,21 @@ export function requestsTo(cluster: SimCluster, name: string): { node: number; r
   return requests;
 }
 
+export async function listed<T>(items: AsyncIterable<T>): Promise<T[]> {
+  const list = [];
+
+  for await (const item of items) {
+    list.push(item);
+  }
+
+  return list;
+}
+
+/** What a reader from the start meets now. */
+export async function valuesIn(client, topic = 'orders'): Promise<string[]> {
+  return (await listed(client.read(topic, { stopAtEnd: true }))).map(({ value }) => String(value));
+}
+
 export function recordsOf(values: string[]): { value: string }[] {
   return values.map((value) => ({ value }));
 }
