@@ -152,7 +152,7 @@ export function assemble(
 }
 
 function servePeers(
-  { identity, mesh, book, host, metadata }: Foundations,
+  { clock, identity, mesh, book, host, metadata }: Foundations,
   {
     calls,
     replicas,
@@ -176,7 +176,7 @@ function servePeers(
     ...tablePeerHandlers(replicas),
     ...compactionPeerHandlers(replicas),
     ...metadataPeerHandlers(metadata),
-    ...backupPeerHandlers(metadata, replicas),
+    ...backupPeerHandlers(clock, metadata, replicas),
     ...revivalPeerHandlers(host, replicas),
     ...historyPeerHandlers(nodeId, audit, recorder, tracer),
     terms: async () => termsOf(directoryId, host, metadata, book),

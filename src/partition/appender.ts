@@ -20,6 +20,7 @@ import type { Basis, Proposal, Proposer, ProposerHooks } from './proposer.js';
 import type { Receipt } from './receipt.js';
 import { commandEntry, type PartitionState } from './state.js';
 import type { Directives, Diverter } from './table/diverter.js';
+import { loadRows } from './table-import.js';
 import { isCompacted } from './topic-view.js';
 import type { Participant } from './transactions/participant.js';
 import type { Unpacker } from './unpacker.js';
@@ -115,7 +116,7 @@ export class Appender {
     });
 
     if (load.rows.length > 0) {
-      await this.parts.diverter.load(load.rows);
+      await loadRows(this.parts, load);
     }
 
     const { lastIndex, endOffset } = projection;

@@ -1,4 +1,5 @@
-// Subscriptions' progress and consumer groups' offsets, on their way into a backup, and out of one.
+// Subscriptions' progress and consumer groups' offsets, on their way into a backup, and out of one. The rows of a
+// partition's table travel in the same pages.
 
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
@@ -12,6 +13,7 @@ import {
   ProgressChangeSchema,
   StoredGenerationSchema,
 } from '../gen/towpath/internal/v1/partition_pb.js';
+import { MAX_PAYLOAD_BYTES } from '../storage/entry.js';
 import type { GroupTable } from './group-table.js';
 import { Progress } from './progress.js';
 
@@ -26,7 +28,7 @@ const MAX_PAGE_BYTES = 4 * MIB;
 /** Above what a page adds to one subscription's progress: a version, a tag and a length. */
 const ENVELOPE_BYTES = 8;
 
-type Cursors = Pick<CursorPage, 'subscriptions' | 'consumerGroups'>;
+type Cursors = Pick<CursorPage, 'subscriptions' | 'consumerGroups' | 'rows'>;
 
 export function pageOfProgress(
   all: ReadonlyMap<number, Progress>,
@@ -87,13 +89,13 @@ export function pageOfGroups(
   return { consumerGroups, hasMore: consumerGroups.length < rest.length };
 }
 
-/** A release that knows no groups never meets them, since it refuses the catalog of a cluster that has any. */
-export function encodeCursors({ subscriptions, consumerGroups }: Cursors): Uint8Array {
-  return subscriptions.length + consumerGroups.length === 0
+/** A release that knows no groups or rows never meets them, since it refuses the catalog of a cluster that has any. */
+export function encodeCursors({ subscriptions, consumerGroups, rows }: Cursors): Uint8Array {
+  return subscriptions.length + consumerGroups.length + rows.length === 0
     ? new Uint8Array()
     : toBinary(
         CursorPageSchema,
-        create(CursorPageSchema, { version: VERSION, subscriptions, consumerGroups }),
+        create(CursorPageSchema, { version: VERSION, subscriptions, consumerGroups, rows }),
       );
 }
 
@@ -116,7 +118,10 @@ export function decodeCursors(bytes: Uint8Array): Cursors {
 
 function parse(bytes: Uint8Array): CursorPage | undefined {
   try {
-    return bytes.length > MAX_PAGE_BYTES ? undefined : fromBinary(CursorPageSchema, bytes);
+    const page = bytes.length > MAX_PAYLOAD_BYTES ? undefined : fromBinary(CursorPageSchema, bytes);
+    const hasOnlyRows = page?.subscriptions.length === 0 && page.consumerGroups.length === 0;
+
+    return hasOnlyRows || bytes.length <= MAX_PAGE_BYTES ? page : undefined;
   } catch {
     return undefined;
   }

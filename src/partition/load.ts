@@ -17,6 +17,7 @@ import { MAX_GAP_OFFSETS } from '../storage/entry.js';
 import { nextAppendTimeMs } from './append-time.js';
 import { FORWARDER_ID, UNNUMBERED_EPOCH } from './forward-table.js';
 import type { NonceTable } from './nonce-table.js';
+import { hasRecords } from './page.js';
 import { commandEntry, type PartitionState } from './state.js';
 import type { RowChange } from './table/rows.js';
 import type { Unpacker } from './unpacker.js';
@@ -31,6 +32,9 @@ export interface Load {
   readonly subscriptions: readonly ProgressChange[];
   readonly consumerGroups: readonly ConsumerGroupChange[];
   readonly rows: readonly RowChange[];
+
+  /** Where the backup's records of this partition end. It throws once the restore has finished. */
+  readonly declaredEnd: () => number;
 }
 
 /** The log's end, with all that this leader has proposed. */
@@ -90,9 +94,14 @@ export function proposeLoad(
     throw obstacle;
   }
 
+  const { featureLevel } = load;
+  let hasGaps = state.hasGaps;
+
   for (const batch of load.batches) {
+    hasGaps ||= !hasRecords(batch);
+
     if (Number(batch.baseOffset) + batch.recordCount > tip.endOffset) {
-      proposeBatch(group, tip, batch, load.featureLevel);
+      proposeBatch(group, tip, batch, { featureLevel, hasGaps });
     }
   }
 
@@ -117,7 +126,12 @@ export function proposeNonce(group: Group, tip: ProposedEnd, nonce: string, flus
   }
 }
 
-function proposeBatch(group: Group, tip: ProposedEnd, given: LoadedBatch, featureLevel: number): void {
+function proposeBatch(
+  group: Group,
+  tip: ProposedEnd,
+  given: LoadedBatch,
+  { featureLevel, hasGaps }: { featureLevel: number; hasGaps: boolean },
+): void {
   const { bytes, recordCount, hasRestrictions } = given.scanned;
   const { encoding } = given;
   const baseOffset = Number(given.baseOffset);
@@ -136,8 +150,9 @@ function proposeBatch(group: Group, tip: ProposedEnd, given: LoadedBatch, featur
     throw misfit(`the count of its records is ${recordCount}, not ${given.recordCount}`);
   }
 
+  // A gap may hide the record at which the time went back.
   if (
-    appendTimeMs !== nextAppendTimeMs(tip.lastAppendTimeMs, appendTimeMs, featureLevel) ||
+    appendTimeMs !== nextAppendTimeMs(hasGaps ? 0 : tip.lastAppendTimeMs, appendTimeMs, featureLevel) ||
     appendTimeMs > MAX_TIMESTAMP_MS
   ) {
     throw misfit('its append time is out of order or out of range');

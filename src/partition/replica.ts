@@ -153,6 +153,11 @@ export class Replica {
     return this.state.producers;
   }
 
+  /** Every replica has compacted up to here. */
+  get compactedEverywhere(): number {
+    return Number(this.state.compactionMarks.at(-1)?.offset ?? 0);
+  }
+
   get hasRestrictions(): boolean {
     return this.state.hasRestrictions;
   }

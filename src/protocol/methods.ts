@@ -167,6 +167,7 @@ export const methods = {
   listAuditEntries: plain(access.listAuditEntries),
   exportCatalog: plain(backup.exportCatalog),
   exportCursors: plain(backup.exportCursors),
+  pauseCommits: plain(backup.pauseCommits),
   exportBounds: plain(backup.exportBounds),
   exportRecords: plain(backup.exportRecords),
   beginRestore: plain(backup.beginRestore),

@@ -82,6 +82,7 @@ const CALLS = {
   listAuditEntries: ['', {}],
   exportCatalog: ['', {}],
   exportCursors: ['', {}],
+  pauseCommits: ['', { ends: true }],
   exportBounds: ['', {}],
   exportRecords: ['', {}],
   beginRestore: ['', {}],

@@ -6,11 +6,9 @@ import { decodeCursors, encodeCursors, pageOfProgress } from '../../src/partitio
 import { Progress } from '../../src/partition/progress.js';
 import { leaderOf } from '../sim/sim-cluster.js';
 import { numbers } from '../subscription/stories.js';
-import { before, inCluster, inSource, isLaterImport, MemoryFolder, sendBulk } from './rig.js';
+import { before, inCluster, inSource, isCall, isLaterImport, MemoryFolder, sendBulk } from './rig.js';
 
 const HOUR_MS = 3_600_000;
-
-const isCall = (wanted) => (name) => name === wanted;
 
 const bulk = await inSource({ nodes: 1, topic: { retentionMs: HOUR_MS } }, async (s) => {
   await s.subscribe();
@@ -125,8 +123,8 @@ test('no page of cursors is exported that an import would refuse', async (t) => 
 
   for (const afterId of [0, 1]) {
     t.equal(
-      decodeCursors(encodeCursors({ ...pageOfProgress(all, afterId), consumerGroups: [] })).subscriptions
-        .length,
+      decodeCursors(encodeCursors({ ...pageOfProgress(all, afterId), consumerGroups: [], rows: [] }))
+        .subscriptions.length,
       1,
     );
   }

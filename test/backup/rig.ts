@@ -83,6 +83,16 @@ export class BackupStory extends Story {
     };
   }
 
+  async values(topic = 'orders') {
+    const values = [];
+
+    for await (const { value } of this.client.read(topic, { stopAtEnd: true })) {
+      values.push(String(value));
+    }
+
+    return values;
+  }
+
   /** Each as one line with all that a restore must keep, by partition and offset. */
   async contents(topic = 'orders') {
     const messages = [];
@@ -142,5 +152,6 @@ export async function sendBulk(s: BackupStory, topic = 'orders', count = 12) {
   }
 }
 
+export const isCall = (wanted) => (name) => name === wanted;
 export const isLaterPage = (name, { offset }) => name === 'exportRecords' && offset > 0n;
 export const isLaterImport = (name, { batches }) => name === 'importRecords' && batches?.[0].baseOffset > 0n;

@@ -73,7 +73,7 @@ test('files of one size that have changed places are found', async (t) => {
 test('a newer format is refused by name', async (t) => {
   const manifest = Buffer.from(whole.files.get('manifest'));
 
-  manifest.writeUInt32LE(2, 4);
+  manifest.writeUInt32LE(3, 4);
   manifest.writeUInt32LE(crc32(manifest.subarray(0, 8)), 8);
-  t.match(await verdictWith({ manifest }), /manifest is of format version 2/);
+  t.match(await verdictWith({ manifest }), /manifest is of format version 3/);
 });

@@ -71,6 +71,7 @@ test('a backup taken under load restores into a fresh node, where a group resume
     directory,
     topicCount: 2,
     partitionCount: PARTITIONS + 1,
+    scheduledCount: 0,
     subscriptionCount: 1,
     deadLetterRecordCount: 0,
     lostToRetentionCount: 0,

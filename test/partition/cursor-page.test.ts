@@ -25,7 +25,7 @@ test('large progress comes in pages that have each subscription once', async (t)
     const page = pageOfProgress(all, pages.flat().at(-1) ?? 0);
 
     pages.push(
-      decodeCursors(encodeCursors({ ...page, consumerGroups: [] })).subscriptions.map(
+      decodeCursors(encodeCursors({ ...page, consumerGroups: [], rows: [] })).subscriptions.map(
         ({ subscriptionId }) => subscriptionId,
       ),
     );

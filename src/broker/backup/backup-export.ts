@@ -1,32 +1,28 @@
 // The calls that a backup is taken with. Each sees all that was committed before it, or fails.
 
 import { create } from '@bufbuild/protobuf';
-import { present } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
-import { type NodeId, parseIdPrefix } from '../../base/ids.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import { GROUPS_TOPIC, isReserved } from '../../base/topic-name.js';
-import { MIB } from '../../base/units.js';
 import type { Clock } from '../../env/clock.js';
 import {
+  type ExportCursorsRequest,
   type ExportedTopic,
   ExportedTopicSchema,
-  type ExportRecordsResponse,
-  ExportRecordsResponseSchema,
   type LogMark,
 } from '../../gen/towpath/v1/backup_pb.js';
 import { decodeCatalog, encodeCatalog } from '../../metadata/backup/catalog.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import type { TopicInfo } from '../../metadata/state.js';
+import type { MetadataState, TopicInfo } from '../../metadata/state.js';
 import { encodeCursors } from '../../partition/cursor-page.js';
-import type { PeerCalls } from '../../peer/calls.js';
+import { FIRST_KEYS_TOKEN, FIRST_SCHEDULE_TOKEN, isTableToken } from '../../partition/table-export.js';
+import type { PeerCalls, RequestInitOf } from '../../peer/calls.js';
 import type { InitOf } from '../../protocol/methods.js';
 import { badPageToken } from '../admin/paging.js';
 import type { Handlers } from '../rpc/handler.js';
-import type { Target } from '../target.js';
-import { type BackupRoute, requireCurrent } from './backup-route.js';
-
-/** Only bytes bound a page. */
-const PAGE = { maxBytes: 2 * MIB, maxRecords: 2 ** 31 };
+import type { BackupHolds } from './backup-holds.js';
+import { type BackupRoute, type Place, requireCurrent } from './backup-route.js';
+import { readPage } from './record-page.js';
 
 export function exportedTopic({ id, name, placements, settings }: TopicInfo): ExportedTopic {
   return create(ExportedTopicSchema, {
@@ -48,6 +44,53 @@ function subscriptionIdIn(pageToken: string): number {
   return id;
 }
 
+function required(mark: LogMark | undefined, field: string, source: string): LogMark {
+  if (mark === undefined) {
+    throw new TowpathError('INVALID_ARGUMENT', `${field} is missing. Give the one from ${source}.`);
+  }
+
+  return mark;
+}
+
+/** Where the page that is asked for begins. */
+function positionOf(
+  state: MetadataState,
+  { topicId, pageToken, keys, earlierMark }: ExportCursorsRequest,
+): Pick<RequestInitOf<'listProgress'>, 'afterGroupName' | 'afterSubscriptionId' | 'tableToken'> {
+  const isOfSchedule = pageToken.startsWith(FIRST_SCHEDULE_TOKEN);
+
+  if (!keys && state.topicsById.get(topicId)?.name === GROUPS_TOPIC) {
+    return { afterGroupName: pageToken };
+  }
+
+  if (!keys && !isOfSchedule) {
+    return { afterSubscriptionId: subscriptionIdIn(pageToken) };
+  }
+
+  const tableToken = pageToken || FIRST_KEYS_TOKEN;
+
+  if (!isTableToken(tableToken) || keys === isOfSchedule) {
+    throw badPageToken(pageToken);
+  }
+
+  required(earlierMark, 'earlier_mark', keys ? 'ExportBounds' : 'the page before');
+
+  return { tableToken };
+}
+
+/** A topic's first partition may get the claim of a key after its own bounds, and before those of the key's partition. */
+function mayGetClaims({ topicsById, featureLevel }: MetadataState, { topicId, partition }: Place): boolean {
+  const topic = topicsById.get(topicId);
+
+  return (
+    partition === 0 &&
+    featureLevel >= FeatureLevel.two &&
+    topic !== undefined &&
+    topic.placements.length > 1 &&
+    !isReserved(topic.name)
+  );
+}
+
 async function prepare(metadata: Metadata, signal: AbortSignal): Promise<void> {
   await requireCurrent(metadata, signal);
   metadata.state.checkIsOpen();
@@ -58,59 +101,65 @@ export function exportHandlers(
   metadata: Metadata,
   route: BackupRoute,
   calls: PeerCalls,
-): Handlers<'exportCatalog' | 'exportCursors' | 'exportBounds' | 'exportRecords'> {
+  holds: BackupHolds,
+): Handlers<'exportCatalog' | 'exportCursors' | 'pauseCommits' | 'exportBounds' | 'exportRecords'> {
   return {
     exportCatalog: ({ earlierCatalog }, { signal }) => exportCatalog(clock, metadata, earlierCatalog, signal),
 
     async exportCursors(request, { signal }) {
-      const { earlierMark, pageToken, topicId } = request;
+      const { earlierMark } = request;
 
       await prepare(metadata, signal);
+      await holds.restCompaction();
 
-      const after =
-        metadata.state.topicsById.get(topicId)?.name === GROUPS_TOPIC
-          ? { afterGroupName: pageToken }
-          : { afterSubscriptionId: subscriptionIdIn(pageToken) };
+      const position = positionOf(metadata.state, request);
       const page = await route.onAnyReplica(request, signal, (node, { group }) =>
-        calls.call(node, 'listProgress', { ...after, group: BigInt(group), earlierMark }, signal),
+        calls.call(node, 'listProgress', { ...position, group: BigInt(group), earlierMark }, signal),
       );
-      const { subscriptions, consumerGroups, hasMore, mark } = page;
+      const { subscriptions, consumerGroups, hasMore, mark, lacksChanges } = page;
 
       return {
         cursors: encodeCursors(page),
         nextPageToken: hasMore
           ? (consumerGroups.at(-1)?.name ?? String(subscriptions.at(-1)?.subscriptionId))
-          : '',
+          : page.tableToken,
         subscriptionIds: subscriptions.map(({ subscriptionId }) => subscriptionId),
         groupCount: consumerGroups.length,
         mark,
+        lacksChanges,
       };
+    },
+
+    async pauseCommits({ ends }, { signal }) {
+      await prepare(metadata, signal);
+
+      return { tally: await holds.pauseCommits(ends, signal) };
     },
 
     async exportBounds(request, { signal }) {
       const { earlierMark } = request;
 
       await prepare(metadata, signal);
+      await holds.restCompaction();
 
-      const { startOffset, mark } = await route.onAnyReplica(request, signal, (node, { group }) =>
+      const { startOffset, mark, hasTable } = await route.onAnyReplica(request, signal, (node, { group }) =>
         calls.call(node, 'survey', { group: BigInt(group), earlierMark, wantsMark: true }, signal),
       );
 
-      return { startOffset, mark };
+      return { startOffset, mark, hasKeys: hasTable || mayGetClaims(metadata.state, request) };
     },
 
     async exportRecords(request, { signal }) {
-      const { offset, mark, asStored } = request;
-
-      if (mark === undefined) {
-        throw new TowpathError('INVALID_ARGUMENT', 'mark is missing. Give the one from ExportBounds.');
-      }
+      const page = { ...request, mark: required(request.mark, 'mark', 'ExportBounds') };
 
       await prepare(metadata, signal);
+      await holds.restCompaction();
 
-      return route.onAnyReplica(request, signal, (node, target) =>
-        readPage(calls, { node, target }, { offset, mark, asStored }, signal),
-      );
+      return {
+        batches: await route.onAnyReplica(request, signal, (node, target) =>
+          readPage(calls, { node, target }, page, signal),
+        ),
+      };
     },
   };
 }
@@ -140,29 +189,6 @@ async function exportCatalog(
     clusterId: state.clusterId,
     subscriptionIds,
     topics: topics.map(exportedTopic),
+    hasTransactions: state.featureLevel >= FeatureLevel.two,
   };
-}
-
-async function readPage(
-  calls: PeerCalls,
-  { node, target }: { node: NodeId; target: Target },
-  { offset, mark, asStored }: { offset: bigint; mark: LogMark; asStored: boolean },
-  signal: AbortSignal,
-): Promise<ExportRecordsResponse> {
-  const group = BigInt(target.group);
-  const { endOffset } = mark;
-  const { replicaRun } = await calls.call(node, 'survey', { group, earlierMark: mark }, signal);
-  const pull = { ...PAGE, group, offset, endOffset, skipExpired: true, replicaRun, asStored };
-  const { fetched, encodings } = await calls.call(node, 'pull', pull, signal);
-  const { batches: pulled, nextOffset } = present(fetched, 'a pull has a result');
-  const batches = pulled.map(({ baseOffset, appendTimeMs, batch, idPrefix }, place) => ({
-    baseOffset,
-    appendTimeMs,
-    batch,
-    encoding: encodings[place] ?? 0,
-    recordCount: Number((pulled[place + 1]?.baseOffset ?? nextOffset) - baseOffset),
-    idNonce: parseIdPrefix(idPrefix).nonce,
-  }));
-
-  return create(ExportRecordsResponseSchema, { batches });
 }

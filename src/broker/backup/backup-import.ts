@@ -1,17 +1,22 @@
 // The calls that a backup is restored with.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import { TowpathError } from '../../base/error.js';
+import { present } from '../../base/assert.js';
+import { quote, TowpathError } from '../../base/error.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import { groupIdOf } from '../../base/ids.js';
 import { Limiter } from '../../base/scheduling.js';
+import { isReserved } from '../../base/topic-name.js';
 import { throwIfAborted } from '../../base/wait.js';
 import type { LoadRequestSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
+import type { Row } from '../../gen/towpath/internal/v1/table_pb.js';
 import type { PartitionExtent } from '../../gen/towpath/v1/backup_pb.js';
 import { restorationOf, restoreHasFinished } from '../../metadata/backup/decide-restore.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { MetadataState } from '../../metadata/state.js';
 import { decodeCursors, restoredGroup, restoredProgress } from '../../partition/cursor-page.js';
 import { partitionName } from '../../partition/replica.js';
+import { restoredRows } from '../../partition/table-import.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { MAX_IMPORT_BATCHES } from '../../protocol/request-bounds.js';
 import type { Handlers } from '../rpc/handler.js';
@@ -21,7 +26,10 @@ import { type BackupRoute, type Place, requireCurrent } from './backup-route.js'
 
 const CHECKS_AT_ONCE = 64;
 
-type Load = Pick<MessageInitShape<typeof LoadRequestSchema>, 'batches' | 'subscriptions' | 'consumerGroups'>;
+type Load = Pick<
+  MessageInitShape<typeof LoadRequestSchema>,
+  'batches' | 'subscriptions' | 'consumerGroups' | 'rows'
+>;
 
 export function importHandlers(
   metadata: Metadata,
@@ -53,7 +61,7 @@ export function importHandlers(
 
       await requireCurrent(metadata, signal);
 
-      const endOffset = declaredEnd(state, request);
+      const endOffset = Number(declaredExtent(state, request).endOffset);
 
       if (batches.length > MAX_IMPORT_BATCHES) {
         throw new TowpathError(
@@ -75,7 +83,8 @@ export function importHandlers(
     async importCursors(request, { signal }) {
       await requireCurrent(metadata, signal);
 
-      const endOffset = declaredEnd(state, request);
+      const extent = declaredExtent(state, request);
+      const endOffset = Number(extent.endOffset);
       const { extents } = restorationOf(state, request.backupId);
       const page = decodeCursors(request.cursors);
       const consumerGroups = page.consumerGroups.map((whole) =>
@@ -89,7 +98,7 @@ export function importHandlers(
         return seekNumber === undefined ? [] : [restoredProgress(whole, { seekNumber, endOffset })];
       });
 
-      await load(request, { subscriptions, consumerGroups }, signal);
+      await load(request, { subscriptions, consumerGroups, rows: rowsFor(state, extent, page.rows) }, signal);
     },
 
     async finishRestore(request, { signal }) {
@@ -105,25 +114,41 @@ export function importHandlers(
   };
 }
 
-function declaredEnd(
+function declaredExtent(
   state: MetadataState,
   { backupId, topicId, partition }: Place & { backupId: string },
-): number {
+): PartitionExtent {
   const { isFinished, extents } = restorationOf(state, backupId);
-  const endOffset = extents[groupIdOf(topicId, partition)]?.endOffset;
+  const extent = extents[groupIdOf(topicId, partition)];
 
   if (isFinished) {
     throw restoreHasFinished();
   }
 
-  if (endOffset === undefined) {
+  if (extent === undefined) {
     throw new TowpathError(
       'PARTITION_NOT_FOUND',
       `The backup has no partition ${partition} of a topic with the id ${topicId}. Send only what its catalog names.`,
     );
   }
 
-  return Number(endOffset);
+  return extent;
+}
+
+function rowsFor(state: MetadataState, extent: PartitionExtent, rows: readonly Row[]): Row[] {
+  const { name, placements } = present(
+    state.topicsById.get(extent.topicId),
+    'no topic is deleted during a restore',
+  );
+
+  if (rows.length > 0 && (state.featureLevel < FeatureLevel.two || isReserved(name))) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `Topic ${quote(name)} can have no scheduled messages or idempotency keys. Send only the backup's pages.`,
+    );
+  }
+
+  return restoredRows(rows, extent, placements.length);
 }
 
 async function checkIsComplete(

@@ -13,9 +13,7 @@ import { SeekPlanner } from '../admin/subscription-plan.js';
 import { SubscriptionReporter } from '../admin/subscription-report.js';
 import { TopicAdmin } from '../admin/topic-admin.js';
 import { roleHandlers, userHandlers } from '../admin/user-admin.js';
-import { exportHandlers } from '../backup/backup-export.js';
-import { importHandlers } from '../backup/backup-import.js';
-import { BackupRoute } from '../backup/backup-route.js';
+import { backupHandlers } from '../backup/backup-handlers.js';
 import { LossAdmin } from '../cluster/accept-loss.js';
 import { clusterHandlers } from '../cluster/cluster-admin.js';
 import { reportCluster } from '../cluster/cluster-report.js';
@@ -50,7 +48,6 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
   const deadLetters = new DeadLetterAdmin(clock, metadata, atWindow);
   const traces = new TraceReporter(clock, metadata, reads, everyNode);
   const losses = new LossAdmin(clock, metadata, changes, reads, routes, calls, reaches);
-  const backupRoute = new BackupRoute(clock, metadata, routes);
 
   return {
     publish: (request, context) => publish(publisher, request, context),
@@ -102,8 +99,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     ...compactionHandlers(clock, metadata, calls),
     ...scheduleHandlers(clock, metadata, services.partitionCalls),
     ...clusterHandlers(metadata, changes, reaches),
-    ...exportHandlers(clock, metadata, backupRoute, calls),
-    ...importHandlers(metadata, changes, backupRoute, calls),
+    ...backupHandlers(services),
     ...sessionHandlers(clock, metadata, changes, authenticator),
     ...applicationHandlers({ clock, random, passwords }, metadata, changes),
     ...userHandlers({ passwords, random }, metadata, changes),

@@ -148,6 +148,7 @@ export const OPERATIONS: {
   // A backup begins with it, and is audited as a whole.
   exportCatalog: { effect: 'change', rule: admins },
   exportCursors: { effect: 'look', rule: admins },
+  pauseCommits: { effect: 'write', rule: admins },
   exportBounds: { effect: 'look', rule: admins },
   exportRecords: { effect: 'look', rule: admins },
   beginRestore: { effect: 'change', rule: admins },

@@ -33,9 +33,10 @@ async function run(
       : error;
   });
   const summary = summaryOf(manifest);
-  const { lostToRetentionCount } = summary;
+  const { lostToRetentionCount, scheduledCount } = summary;
   const contents =
     `${countOf(summary.topicCount, 'topic')}, ${countOf(summary.messageCount, 'message')}, ` +
+    (scheduledCount > 0 ? `${countOf(scheduledCount, 'scheduled message')}, ` : '') +
     `${countOf(summary.subscriptionCount, 'subscription')} and ${countOf(summary.deadLetterRecordCount, 'dead-letter record')} ` +
     `as of ${summary.createTime.toISOString()}` +
     (lostToRetentionCount > 0

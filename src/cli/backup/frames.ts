@@ -17,7 +17,9 @@ import { type BackupFile, BackupFileSchema } from '../../gen/towpath/internal/v1
 import type { Folder, Sink, Source } from './folder.js';
 
 const MAGIC = 'TWBK';
-const VERSION = 1;
+
+/** Only a manifest can be of version 2. */
+const VERSION = 2;
 const HEADER_BYTES = 12;
 const FRAME_HEADER_BYTES = 8;
 const MAX_BODY_BYTES = 16 * MIB;
@@ -35,6 +37,7 @@ export class FrameWriter {
   private constructor(
     private readonly folder: Folder,
     private readonly name: string,
+    private readonly version: number,
   ) {}
 
   /** Resolves once the file is durable, with nothing if no frame was added. If the work fails, the file is removed. */
@@ -42,8 +45,9 @@ export class FrameWriter {
     folder: Folder,
     name: string,
     work: (writer: FrameWriter) => Promise<void>,
+    version = 1,
   ): Promise<BackupFile | undefined> {
-    const writer = new FrameWriter(folder, name);
+    const writer = new FrameWriter(folder, name, version);
 
     try {
       await work(writer);
@@ -67,7 +71,7 @@ export class FrameWriter {
     start.writeUInt32LE(body.length, 0);
     start.writeUInt32LE(crc32(body, crc32(start.subarray(0, 4))), 4);
 
-    const chunks = this.sink === undefined ? [fileHeader(), start, body] : [start, body];
+    const chunks = this.sink === undefined ? [fileHeader(this.version), start, body] : [start, body];
 
     this.sink ??= await this.folder.create(this.name);
 
@@ -93,11 +97,11 @@ export class FrameWriter {
   }
 }
 
-function fileHeader(): Buffer {
+function fileHeader(version: number): Buffer {
   const header = Buffer.alloc(HEADER_BYTES);
 
   header.write(MAGIC, 0, 'latin1');
-  header.writeUInt32LE(VERSION, 4);
+  header.writeUInt32LE(version, 4);
   header.writeUInt32LE(crc32(header.subarray(0, 8)), 8);
 
   return header;

@@ -15,7 +15,7 @@ import { damaged, framesIn, FrameWriter } from './frames.js';
 
 const NAME = 'manifest';
 const DRAFT_NAME = 'manifest.tmp';
-const FILE_NAME = /^(catalog|\d+-\d+\.(cursors|records))$/;
+const FILE_NAME = /^(catalog|\d+-\d+\.(cursors|keys|records))$/;
 
 /** What the commands print. */
 export interface Summary {
@@ -29,6 +29,9 @@ export interface Summary {
   readonly messageCount: number;
   readonly subscriptionCount: number;
 
+  /** Messages that had yet to enter their topics. */
+  readonly scheduledCount: number;
+
   /** The records in the logs of dead letters and of redrives. */
   readonly deadLetterRecordCount: number;
 
@@ -40,7 +43,16 @@ export interface Summary {
 }
 
 export async function writeManifest(folder: Folder, manifest: Manifest): Promise<void> {
-  await FrameWriter.fill(folder, DRAFT_NAME, (writer) => writer.add(toBinary(ManifestSchema, manifest)));
+  const bytes = toBinary(ManifestSchema, manifest);
+
+  // An earlier release would pass over these without a word. Any other backup it can still use.
+  const version = manifest.partitions.some(
+    ({ keys, absentCount, scheduledCount }) => keys !== undefined || absentCount + scheduledCount > 0,
+  )
+    ? 2
+    : 1;
+
+  await FrameWriter.fill(folder, DRAFT_NAME, (writer) => writer.add(bytes), version);
   await folder.publish(DRAFT_NAME, NAME);
 }
 
@@ -89,7 +101,7 @@ export function extentOf({ extent }: BackupPartition): PartitionExtent {
 }
 
 export function filesOf({ catalog, partitions }: Manifest): BackupFile[] {
-  return [catalog, ...partitions.flatMap(({ cursors, records }) => [cursors, records])].flatMap(
+  return [catalog, ...partitions.flatMap(({ cursors, keys, records }) => [cursors, keys, records])].flatMap(
     (file) => file ?? [],
   );
 }
@@ -98,30 +110,37 @@ export function bytesOf(manifest: Manifest): number {
   return filesOf(manifest).reduce((total, { size }) => total + Number(size), 0);
 }
 
-function recordCountOf(extents: readonly PartitionExtent[]): number {
-  return extents.reduce((total, { startOffset, endOffset }) => total + Number(endOffset - startOffset), 0);
+function totalOf(
+  partitions: readonly BackupPartition[],
+  countOf: (partition: BackupPartition) => bigint,
+): number {
+  return partitions.reduce((total, partition) => total + Number(countOf(partition)), 0);
+}
+
+function recordCountOf(partition: BackupPartition): bigint {
+  const { startOffset, endOffset } = extentOf(partition);
+
+  return endOffset - startOffset - partition.absentCount;
 }
 
 export function summaryOf(manifest: Manifest): Summary {
   const topicIds = new Set(
     manifest.topics.filter(({ holdsDeadLetters }) => !holdsDeadLetters).map(({ id }) => id),
   );
-  const all = manifest.partitions.map(extentOf);
-  const extents = all.filter(({ topicId }) => topicIds.has(topicId));
+  const all = manifest.partitions;
+  const ordinary = all.filter((partition) => topicIds.has(extentOf(partition).topicId));
 
   return {
     backupId: manifest.backupId,
     clusterId: manifest.clusterId,
     createTime: new Date(Number(manifest.createTimeMs)),
     topicCount: topicIds.size,
-    partitionCount: extents.length,
-    messageCount: recordCountOf(extents),
+    partitionCount: ordinary.length,
+    messageCount: totalOf(ordinary, recordCountOf),
     subscriptionCount: manifest.subscriptionCount,
-    deadLetterRecordCount: recordCountOf(all) - recordCountOf(extents),
-    lostToRetentionCount: manifest.partitions.reduce(
-      (total, one) => total + Number(one.lostToRetentionCount),
-      0,
-    ),
+    scheduledCount: totalOf(all, ({ scheduledCount }) => scheduledCount),
+    deadLetterRecordCount: totalOf(all, recordCountOf) - totalOf(ordinary, recordCountOf),
+    lostToRetentionCount: totalOf(all, ({ lostToRetentionCount }) => lostToRetentionCount),
     bytes: bytesOf(manifest),
   };
 }

@@ -106,8 +106,14 @@ async function restorePartition(
     meter.advance(body.length);
   }
 
-  for await (const cursors of framesOf(folder, saved.cursors)) {
-    await call('importCursors', { ...place, cursors });
-    meter.advance(cursors.length);
+  for (const file of [saved.cursors, saved.keys]) {
+    for await (const cursors of framesOf(folder, file)) {
+      if (hasFailed()) {
+        return;
+      }
+
+      await call('importCursors', { ...place, cursors });
+      meter.advance(cursors.length);
+    }
   }
 }

@@ -1,83 +1,56 @@
 // Takes a backup of a running cluster, in the order by which a restore can repeat a delivery but never skip one:
 //
 //   1. The catalog, for its subscriptions.
-//   2. Every partition's cursors.
+//   2. Every partition's cursors and scheduled messages.
 //   3. The catalog again, for its topics. A cursor passes a record only once its dead letter or its forwarded copy is
 //      committed, and the topic or the partition for that may be newer than step 1.
-//   4. The end of every log, and then of all dead letters. So each cursor lies within its log, and each copy is in.
-//   5. The records up to those ends.
+//   4. The offsets of the consumer groups.
+//   5. The end of every log, and then of all dead letters. So each cursor lies within its log, and each copy is in.
+//   6. The idempotency keys, with what became of the scheduled messages since step 2.
+//   7. The records up to those ends.
 //
+// No transaction commits during steps 3 to 5, or else they are repeated. So the backup has all of one or none of it.
 // From step 2 on, each call carries the log's mark from the one before, and fails if the log has lost records.
-// If a topic is deleted meanwhile, it goes back to step 3 and keeps what it has of the others.
 
-import { create, toBinary } from '@bufbuild/protobuf';
-import { present } from '../../base/assert.js';
+import { create } from '@bufbuild/protobuf';
 import { quote, someOf, TowpathError } from '../../base/error.js';
 import { randomId } from '../../base/ids.js';
+import { GROUPS_TOPIC } from '../../base/topic-name.js';
 import type { Env } from '../../env/env.js';
 import {
-  type BackupFile,
   type BackupPartition,
   BackupPartitionSchema,
   type Manifest,
   ManifestSchema,
-  RecordPageSchema,
 } from '../../gen/towpath/internal/v1/backup_pb.js';
-import type {
-  ExportBoundsResponse,
-  ExportCatalogResponse,
-  ExportedTopic,
-  LogMark,
-} from '../../gen/towpath/v1/backup_pb.js';
-import { MAX_IMPORT_BATCHES } from '../../protocol/request-bounds.js';
-import type { Folder } from './folder.js';
+import type { ExportBoundsResponse, ExportCatalogResponse } from '../../gen/towpath/v1/backup_pb.js';
+import { copyCursors, type CopyParts, copyRecords, type Cursors, type Slot, slotsOf } from './copy.js';
 import { FrameWriter } from './frames.js';
-import { type Call, inParallel, type Meter, PARTITIONS_AT_ONCE } from './job.js';
+import { inParallel, PARTITIONS_AT_ONCE } from './job.js';
 import { extentOf, writeManifest } from './manifest.js';
 
 const MAX_ROUNDS = 10;
 const QUESTIONS_AT_ONCE = 16;
 
-export interface TakeParts extends Pick<Env, 'clock' | 'random'> {
-  readonly call: Call;
-  readonly folder: Folder;
-  readonly meter: Meter;
+export interface TakeParts extends CopyParts, Pick<Env, 'clock' | 'random'> {
   readonly warn: (text: string) => void;
-}
-
-interface Slot {
-  /** Its files are named after this. */
-  readonly key: string;
-  readonly topic: ExportedTopic;
-  readonly place: { readonly topicId: number; readonly partition: number };
-}
-
-interface Cursors {
-  readonly file: BackupFile | undefined;
-  readonly subscriptionIds: readonly number[];
-  readonly groupCount: number;
-  readonly mark: LogMark | undefined;
-}
-
-function slotsOf({ topics }: ExportCatalogResponse): Slot[] {
-  return topics.flatMap((topic) =>
-    Array.from({ length: topic.partitionCount }, (_, partition) => ({
-      key: `${topic.id}-${partition}`,
-      topic,
-      place: { topicId: topic.id, partition },
-    })),
-  );
 }
 
 export function takeBackup(parts: TakeParts): Promise<Manifest> {
   return new Taking(parts).run();
 }
 
+function holdsGroups({ topic }: Slot): boolean {
+  return topic.name === GROUPS_TOPIC;
+}
+
 class Taking {
-  /** All three by a slot's key. */
+  /** All four by a slot's key. */
   private readonly cursors = new Map<string, Cursors>();
   private readonly bounds = new Map<string, ExportBoundsResponse>();
+  private readonly keys = new Map<string, Cursors>();
   private readonly copied = new Map<string, BackupPartition>();
+  private hasMetDeletion = false;
 
   constructor(private readonly parts: TakeParts) {}
 
@@ -85,21 +58,23 @@ class Taking {
     const { clock, random, call, folder, meter } = this.parts;
     const createTimeMs = BigInt(clock.wallMs());
     const first = await call('exportCatalog', {});
+    const listed = slotsOf(first).filter((slot) => !holdsGroups(slot));
 
-    meter.begin('Reading cursors', slotsOf(first).length);
-    await this.forEach(slotsOf(first), QUESTIONS_AT_ONCE, (slot) => this.copyCursors(slot));
+    meter.begin('Reading cursors', listed.length);
+    await this.readCursors(listed);
 
-    const last = await this.copyLogs(first);
-    const kept = new Set(slotsOf(last).map(({ key }) => key));
+    const bounded = await this.fixBounds(first);
 
-    for (const key of new Set([...this.cursors.keys(), ...this.copied.keys()])) {
-      if (!kept.has(key)) {
-        await folder.remove(`${key}.cursors`);
-        await folder.remove(`${key}.records`);
-      }
-    }
+    await this.copyLogs(slotsOf(bounded));
 
+    // A topic that has been deleted is left out. One that is newer than the bounds is empty, as it was then.
+    const last = this.hasMetDeletion
+      ? await call('exportCatalog', { earlierCatalog: first.catalog })
+      : bounded;
     const subscriptionIds = new Set(last.subscriptionIds);
+
+    await this.removeFilesBeside(slotsOf(last));
+
     const manifest = create(ManifestSchema, {
       backupId: randomId(random),
       clusterId: last.clusterId,
@@ -107,7 +82,7 @@ class Taking {
       catalog: await FrameWriter.fill(folder, 'catalog', (writer) => writer.add(last.catalog)),
       topics: last.topics,
       subscriptionCount: subscriptionIds.size,
-      partitions: [...kept].map((key) => this.withCursors(key, subscriptionIds)),
+      partitions: slotsOf(last).map((slot) => this.partitionOf(slot, subscriptionIds)),
     });
 
     await writeManifest(folder, manifest);
@@ -116,142 +91,144 @@ class Taking {
     return manifest;
   }
 
-  /** A restore passes over the cursors of subscriptions that the catalog lacks, so those are not counted. */
-  private withCursors(key: string, inCatalog: ReadonlySet<number>): BackupPartition {
-    const copied = present(this.copied.get(key), 'every partition of the last catalog has been copied');
-    const cursors = this.cursors.get(key);
-    const { subscriptionIds = [], groupCount = 0 } = cursors ?? {};
-    const cursorCount = subscriptionIds.filter((id) => inCatalog.has(id)).length + groupCount;
-
-    return { ...copied, cursors: cursors?.file, extent: { ...extentOf(copied), cursorCount } };
+  private readCursors(slots: readonly Slot[]): Promise<void> {
+    return this.forEach(slots, QUESTIONS_AT_ONCE, async (slot) => {
+      this.cursors.set(slot.key, await copyCursors(this.parts, slot));
+      this.parts.meter.advance(1);
+    });
   }
 
-  private warnOfRetention(slots: readonly Slot[]): void {
-    const overtaken = slots.filter(({ key }) => this.copied.get(key)?.lostToRetentionCount);
-    const names = new Set(overtaken.map(({ topic }) => quote(topic.name)));
-
-    if (names.size > 0) {
-      this.parts.warn(
-        `Retention overtook the backup in ${someOf([...names])}. It has only the records that were left.`,
-      );
-    }
-  }
-
-  /** Resolves with a catalog of which every partition has been copied. */
-  private async copyLogs(first: ExportCatalogResponse): Promise<ExportCatalogResponse> {
-    const { call, meter } = this.parts;
+  /** Resolves with the catalog whose partitions have their bounds. */
+  private async fixBounds(first: ExportCatalogResponse): Promise<ExportCatalogResponse> {
+    const { call, folder } = this.parts;
+    let latest = first;
 
     for (let round = 0; round < MAX_ROUNDS; round += 1) {
-      const latest = await call('exportCatalog', { earlierCatalog: first.catalog });
-      const due = slotsOf(latest).filter(({ key }) => !this.copied.has(key));
+      const pauses = latest.hasTransactions;
+      const tallyOf = async (ends: boolean): Promise<string> =>
+        pauses ? (await call('pauseCommits', { ends })).tally : '';
+      const before = await tallyOf(false);
 
-      for (const holdsDeadLetters of [false, true]) {
-        const slots = due.filter(({ topic }) => topic.holdsDeadLetters === holdsDeadLetters);
+      latest = await this.markEnds(first).catch(async (error: unknown) => {
+        // The pause also ends by itself.
+        await tallyOf(true).catch(() => {});
+        throw error;
+      });
 
-        await this.forEach(slots, QUESTIONS_AT_ONCE, async ({ key, place }) => {
-          const earlierMark = this.cursors.get(key)?.mark;
-
-          this.bounds.set(key, await call('exportBounds', { ...place, earlierMark }));
-        });
+      if ((await tallyOf(true)) === before && pauses === latest.hasTransactions) {
+        return latest;
       }
 
-      const ended = due.filter(({ key }) => this.bounds.has(key));
-
-      meter.begin('Copying records', ended.length);
-      await this.forEach(ended, PARTITIONS_AT_ONCE, (slot, hasFailed) => this.copyRecords(slot, hasFailed));
-
-      if (due.every(({ key }) => this.copied.has(key))) {
-        return latest;
+      for (const { key } of slotsOf(latest).filter(holdsGroups)) {
+        await folder.remove(`${key}.cursors`);
       }
     }
 
-    throw new TowpathError('CONFLICT', 'Topics keep being deleted under the backup. Take it when fewer are.');
+    throw new TowpathError(
+      'CONFLICT',
+      'Transactions keep committing while the backup marks the ends of the logs. ' +
+        'Take it when no other backup is beginning and no node is restarting.',
+    );
+  }
+
+  private async markEnds(first: ExportCatalogResponse): Promise<ExportCatalogResponse> {
+    const { call } = this.parts;
+    const catalog = await call('exportCatalog', { earlierCatalog: first.catalog });
+
+    await this.readCursors(slotsOf(catalog).filter(holdsGroups));
+
+    for (const holdsDeadLetters of [false, true]) {
+      const slots = slotsOf(catalog).filter(({ topic }) => topic.holdsDeadLetters === holdsDeadLetters);
+
+      await this.forEach(slots, QUESTIONS_AT_ONCE, async ({ key, place }) => {
+        const earlierMark = this.cursors.get(key)?.mark;
+
+        this.bounds.set(key, await call('exportBounds', { ...place, earlierMark }));
+      });
+    }
+
+    return catalog;
+  }
+
+  private async copyLogs(slots: readonly Slot[]): Promise<void> {
+    const { parts } = this;
+    const bounded = slots.flatMap((slot) => {
+      const bounds = this.bounds.get(slot.key);
+
+      return bounds === undefined ? [] : { ...slot, bounds };
+    });
+    const withKeys = bounded.filter(({ bounds }) => bounds.hasKeys);
+
+    parts.meter.begin('Reading idempotency keys', withKeys.length);
+    await this.forEach(withKeys, QUESTIONS_AT_ONCE, async (slot) => {
+      this.keys.set(slot.key, await copyCursors(parts, slot, slot.bounds));
+      parts.meter.advance(1);
+    });
+
+    parts.meter.begin('Copying records', bounded.length);
+    await this.forEach(bounded, PARTITIONS_AT_ONCE, async (slot, hasFailed) => {
+      this.copied.set(slot.key, await copyRecords(parts, slot, slot.bounds, hasFailed));
+    });
   }
 
   /** Passes over the topics that have been deleted. */
-  private forEach(
-    slots: readonly Slot[],
+  private forEach<Item extends Slot>(
+    slots: readonly Item[],
     atOnce: number,
-    work: (slot: Slot, hasFailed: () => boolean) => Promise<void>,
+    work: (slot: Item, hasFailed: () => boolean) => Promise<void>,
   ): Promise<void> {
     return inParallel(slots, atOnce, (slot, hasFailed) =>
       work(slot, hasFailed).catch((error: unknown) => {
         if (TowpathError.from(error).reason !== 'TOPIC_NOT_FOUND') {
           throw error;
         }
+
+        this.hasMetDeletion = true;
       }),
     );
   }
 
-  private async copyCursors({ key, place }: Slot): Promise<void> {
-    const { call, folder, meter } = this.parts;
-    const subscriptionIds: number[] = [];
-    let groupCount = 0;
-    let mark: LogMark | undefined;
+  private async removeFilesBeside(slots: readonly Slot[]): Promise<void> {
+    const kept = new Set(slots.map(({ key }) => key));
 
-    const file = await FrameWriter.fill(folder, `${key}.cursors`, async (writer) => {
-      let pageToken = '';
-
-      do {
-        const page = await call('exportCursors', { ...place, pageToken, earlierMark: mark });
-
-        if (page.cursors.length > 0) {
-          await writer.add(page.cursors);
-        }
-
-        subscriptionIds.push(...page.subscriptionIds);
-        groupCount += page.groupCount;
-        mark = page.mark;
-        pageToken = page.nextPageToken;
-      } while (pageToken !== '');
-    });
-
-    this.cursors.set(key, { file, subscriptionIds, groupCount, mark });
-    meter.advance(1);
+    for (const key of new Set([...this.cursors.keys(), ...this.bounds.keys()])) {
+      for (const kind of kept.has(key) ? [] : ['cursors', 'keys', 'records']) {
+        await this.parts.folder.remove(`${key}.${kind}`);
+      }
+    }
   }
 
-  private async copyRecords({ key, place }: Slot, hasFailed: () => boolean): Promise<void> {
-    const { call, folder, meter } = this.parts;
-    const { startOffset, mark } = present(this.bounds.get(key), 'a partition is copied within its bounds');
-    const { endOffset } = present(mark, 'bounds have their mark');
-    const extent = { ...place, startOffset, endOffset, firstAppendTimeMs: 0n };
-    let shareDone = 0;
+  /** A restore passes over the cursors of subscriptions that the catalog lacks, so those are not counted. */
+  private partitionOf({ key, place }: Slot, inCatalog: ReadonlySet<number>): BackupPartition {
+    const copied = this.copied.get(key) ?? create(BackupPartitionSchema, { extent: place });
+    const [cursors, keys] = [this.cursors.get(key), this.keys.get(key)];
+    const { subscriptionIds = [], groupCount = 0 } = cursors ?? {};
+    const cursorCount = subscriptionIds.filter((id) => inCatalog.has(id)).length + groupCount;
+    const lastReleased = (keys?.lacksChanges ? keys.mark?.lastReleased : undefined) ?? new Uint8Array();
 
-    const records = await FrameWriter.fill(folder, `${key}.records`, async (writer) => {
-      for (let offset = startOffset; offset < endOffset && !hasFailed();) {
-        const { batches } = await call('exportRecords', { ...place, offset, mark, asStored: true });
-        const [first, last] = [batches[0], batches.at(-1)];
-        const pageStart = first?.baseOffset ?? endOffset;
+    return {
+      ...copied,
+      cursors: cursors?.file,
+      keys: keys?.file,
+      extent: { ...extentOf(copied), cursorCount, lastReleased },
+    };
+  }
 
-        // A log has no gaps. All that lies before one is older than what retention took, and gone from the cluster too.
-        if (pageStart > offset) {
-          await writer.discard();
-        }
+  private warnOfRetention(slots: readonly Slot[]): void {
+    const warnOf = (isOvertaken: (key: string) => unknown, effect: string): void => {
+      const names = new Set(
+        slots.filter(({ key }) => isOvertaken(key)).map(({ topic }) => quote(topic.name)),
+      );
 
-        if (offset === startOffset || pageStart > offset) {
-          extent.startOffset = pageStart;
-          extent.firstAppendTimeMs = first?.appendTimeMs ?? 0n;
-        }
-
-        for (let from = 0; from < batches.length; from += MAX_IMPORT_BATCHES) {
-          const page = create(RecordPageSchema, { batches: batches.slice(from, from + MAX_IMPORT_BATCHES) });
-
-          await writer.add(toBinary(RecordPageSchema, page));
-        }
-
-        offset = last === undefined ? endOffset : last.baseOffset + BigInt(last.recordCount);
-
-        const share =
-          Number(offset - extent.startOffset) / Math.max(Number(endOffset - extent.startOffset), 1);
-
-        meter.advance(share - shareDone);
-        shareDone = share;
+      if (names.size > 0) {
+        this.parts.warn(`Retention overtook the backup in ${someOf([...names])}. ${effect}`);
       }
-    });
+    };
 
-    const lostToRetentionCount = extent.startOffset - startOffset;
-
-    meter.advance(1 - shareDone);
-    this.copied.set(key, create(BackupPartitionSchema, { extent, records, lostToRetentionCount }));
+    warnOf((key) => this.copied.get(key)?.lostToRetentionCount, 'It has only the records that were left.');
+    warnOf(
+      (key) => this.keys.get(key)?.lacksChanges,
+      'It may have missed what was scheduled or cancelled there meanwhile.',
+    );
   }
 }

@@ -32,6 +32,9 @@ export interface ArchiveSummary {
   /** These two are equal if it has no tombstone. */
   firstTombstoneOffset: number;
   tombstoneEndOffset: number;
+
+  /** The tombstones before this offset have been dropped. */
+  purgedOffset: number;
 }
 
 export function decodeSummary({ payload }: Entry): ArchiveSummary {
@@ -43,6 +46,7 @@ export function decodeSummary({ payload }: Entry): ArchiveSummary {
     firstOffset: numbers.next(),
     firstTombstoneOffset: numbers.next(),
     tombstoneEndOffset: numbers.next(),
+    purgedOffset: numbers.next(),
   };
 }
 
@@ -109,6 +113,7 @@ export class ArchiveBuilder {
     firstOffset: 0,
     firstTombstoneOffset: 0,
     tombstoneEndOffset: 0,
+    purgedOffset: 0,
   };
   private latestMs = 0;
 
@@ -177,7 +182,7 @@ export class ArchiveBuilder {
     }
   }
 
-  async finish(endOffset: number): Promise<void> {
+  async finish(endOffset: number, purgedOffset: number): Promise<void> {
     const { summary } = this;
 
     summary.firstOffset = summary.recordCount === 0 ? endOffset : summary.firstOffset;
@@ -191,6 +196,7 @@ export class ArchiveBuilder {
       firstOffset,
       firstTombstoneOffset,
       tombstoneEndOffset,
+      purgedOffset,
     ]);
 
     await this.writer.add([{ kind: 'command', flush: true, term: this.term, payload }]);

@@ -136,5 +136,8 @@ async function copySurvivors(
     await archive.flush();
   }
 
-  await archive.finish(plan.endOffset);
+  // A longer retention for tombstones brings none back.
+  const { purgedOffset = 0 } = (await parts.reader.archive.load()) ?? {};
+
+  await archive.finish(plan.endOffset, Math.max(plan.purgedOffset, purgedOffset));
 }

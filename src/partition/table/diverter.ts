@@ -102,24 +102,6 @@ export class Diverter {
     };
   }
 
-  /** Puts the rows of a backup in the table, unless it has them. */
-  load(rows: readonly RowChange[]): Promise<void> {
-    const { line, proposer } = this.parts;
-
-    return line.run(async () => {
-      const earlier = proposer.prepare();
-
-      await earlier.projection.rows.whenRoom();
-
-      const known = await earlier.projection.rows.get(rows.map(({ key }) => key));
-
-      proposer.propose(proposer.prepareAgain(earlier), {
-        rows: rows.filter((_, place) => !known[place]),
-        flush: true,
-      });
-    });
-  }
-
   private async read(batch: ScannedBatch): Promise<{ items: Item[]; claim: Claim }> {
     const basis = this.parts.proposer.prepare();
 

@@ -56,6 +56,15 @@ export function dueMsOf(key: Uint8Array): number {
   return asBuffer(key).readUIntBE(1, 6);
 }
 
+/** Of the entry before the one that scheduled the message. For a restored one, that is in another cluster's log. */
+export function indexOfScheduled(key: Uint8Array): number {
+  return asBuffer(key).readUIntBE(7, 6);
+}
+
+export function isWellFormed(key: Uint8Array): boolean {
+  return isScheduleRow(key) ? key.length === SCHEDULE_KEY_BYTES : key[0] === KEY_TAG && key.length === 17;
+}
+
 export function scheduledIdOf(partition: number, key: Uint8Array): string {
   return `s${partition}-${asBuffer(key).toString('base64url', 1)}`;
 }

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/backup.proto.
  */
 export const file_towpath_v1_backup: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2JhY2t1cC5wcm90bxIKdG93cGF0aC52MSIvChRFeHBvcnRDYXRhbG9nUmVxdWVzdBIXCg9lYXJsaWVyX2NhdGFsb2cYASABKAwigQEKFUV4cG9ydENhdGFsb2dSZXNwb25zZRIPCgdjYXRhbG9nGAEgASgMEhIKCmNsdXN0ZXJfaWQYAiABKAkSKQoGdG9waWNzGAMgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljEhgKEHN1YnNjcmlwdGlvbl9pZHMYBCADKA0idQoNRXhwb3J0ZWRUb3BpYxIKCgJpZBgBIAEoDRIMCgRuYW1lGAIgASgJEhcKD3BhcnRpdGlvbl9jb3VudBgDIAEoDRIaChJob2xkc19kZWFkX2xldHRlcnMYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDSLGAQoHTG9nTWFyaxISCgplbmRfb2Zmc2V0GAEgASgEEhEKCWxhc3RfdGVybRgCIAEoBBJEChFvcGVuX3RyYW5zYWN0aW9ucxgDIAMoCzIpLnRvd3BhdGgudjEuTG9nTWFyay5PcGVuVHJhbnNhY3Rpb25zRW50cnkSFQoNbGFzdF9yZWxlYXNlZBgEIAEoDBo3ChVPcGVuVHJhbnNhY3Rpb25zRW50cnkSCwoDa2V5GAEgASgGEg0KBXZhbHVlGAIgASgEOgI4ASIjChNQYXVzZUNvbW1pdHNSZXF1ZXN0EgwKBGVuZHMYASABKAgiJQoUUGF1c2VDb21taXRzUmVzcG9uc2USDQoFdGFsbHkYASABKAkiiAEKFEV4cG9ydEN1cnNvcnNSZXF1ZXN0EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJEikKDGVhcmxpZXJfbWFyaxgEIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxIMCgRrZXlzGAUgASgIIpMBChVFeHBvcnRDdXJzb3JzUmVzcG9uc2USDwoHY3Vyc29ycxgBIAEoDBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSGAoQc3Vic2NyaXB0aW9uX2lkcxgDIAMoDRIhCgRtYXJrGAQgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhMKC2dyb3VwX2NvdW50GAUgASgNImUKE0V4cG9ydEJvdW5kc1JlcXVlc3QSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEikKDGVhcmxpZXJfbWFyaxgDIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyayJhChRFeHBvcnRCb3VuZHNSZXNwb25zZRIUCgxzdGFydF9vZmZzZXQYASABKAQSIQoEbWFyaxgCIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxIQCghoYXNfa2V5cxgDIAEoCCKBAQoURXhwb3J0UmVjb3Jkc1JlcXVlc3QSEAoIdG9waWNfaWQYASABKA0SEQoJcGFydGl0aW9uGAIgASgNEg4KBm9mZnNldBgDIAEoBBIhCgRtYXJrGAQgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhEKCWFzX3N0b3JlZBgFIAEoCCJBChVFeHBvcnRSZWNvcmRzUmVzcG9uc2USKAoHYmF0Y2hlcxgBIAMoCzIXLnRvd3BhdGgudjEuQmFja3VwQmF0Y2gigwEKC0JhY2t1cEJhdGNoEhMKC2Jhc2Vfb2Zmc2V0GAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRIWCg5hcHBlbmRfdGltZV9tcxgDIAEoAxINCgViYXRjaBgEIAEoDBIQCghpZF9ub25jZRgFIAEoCRIQCghlbmNvZGluZxgGIAEoDSKyAQoTQmVnaW5SZXN0b3JlUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSDwoHY2F0YWxvZxgCIAEoDBIsCgdleHRlbnRzGAMgAygLMhsudG93cGF0aC52MS5QYXJ0aXRpb25FeHRlbnQSHQoQbWluX3JldGVudGlvbl9tcxgEIAEoA0gAiAEBEhUKDWFsbG93X2V4cGlyZWQYBSABKAhCEwoRX21pbl9yZXRlbnRpb25fbXMiqwEKD1BhcnRpdGlvbkV4dGVudBIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SFAoMc3RhcnRfb2Zmc2V0GAMgASgEEhIKCmVuZF9vZmZzZXQYBCABKAQSHAoUZmlyc3RfYXBwZW5kX3RpbWVfbXMYBSABKAMSFAoMY3Vyc29yX2NvdW50GAYgASgNEhUKDWxhc3RfcmVsZWFzZWQYByABKAwiQQoUQmVnaW5SZXN0b3JlUmVzcG9uc2USKQoGdG9waWNzGAEgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljIngKFEltcG9ydFJlY29yZHNSZXF1ZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRIQCgh0b3BpY19pZBgCIAEoDRIRCglwYXJ0aXRpb24YAyABKA0SKAoHYmF0Y2hlcxgEIAMoCzIXLnRvd3BhdGgudjEuQmFja3VwQmF0Y2giKwoVSW1wb3J0UmVjb3Jkc1Jlc3BvbnNlEhIKCmVuZF9vZmZzZXQYASABKAQiXwoUSW1wb3J0Q3Vyc29yc1JlcXVlc3QSEQoJYmFja3VwX2lkGAEgASgJEhAKCHRvcGljX2lkGAIgASgNEhEKCXBhcnRpdGlvbhgDIAEoDRIPCgdjdXJzb3JzGAQgASgMIhcKFUltcG9ydEN1cnNvcnNSZXNwb25zZSJAChRGaW5pc2hSZXN0b3JlUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSFQoNYWxsb3dfZXhwaXJlZBgCIAEoCCIXChVGaW5pc2hSZXN0b3JlUmVzcG9uc2UyjAYKDUJhY2t1cFNlcnZpY2USVAoNRXhwb3J0Q2F0YWxvZxIgLnRvd3BhdGgudjEuRXhwb3J0Q2F0YWxvZ1JlcXVlc3QaIS50b3dwYXRoLnYxLkV4cG9ydENhdGFsb2dSZXNwb25zZRJUCg1FeHBvcnRDdXJzb3JzEiAudG93cGF0aC52MS5FeHBvcnRDdXJzb3JzUmVxdWVzdBohLnRvd3BhdGgudjEuRXhwb3J0Q3Vyc29yc1Jlc3BvbnNlElEKDFBhdXNlQ29tbWl0cxIfLnRvd3BhdGgudjEuUGF1c2VDb21taXRzUmVxdWVzdBogLnRvd3BhdGgudjEuUGF1c2VDb21taXRzUmVzcG9uc2USUQoMRXhwb3J0Qm91bmRzEh8udG93cGF0aC52MS5FeHBvcnRCb3VuZHNSZXF1ZXN0GiAudG93cGF0aC52MS5FeHBvcnRCb3VuZHNSZXNwb25zZRJUCg1FeHBvcnRSZWNvcmRzEiAudG93cGF0aC52MS5FeHBvcnRSZWNvcmRzUmVxdWVzdBohLnRvd3BhdGgudjEuRXhwb3J0UmVjb3Jkc1Jlc3BvbnNlElEKDEJlZ2luUmVzdG9yZRIfLnRvd3BhdGgudjEuQmVnaW5SZXN0b3JlUmVxdWVzdBogLnRvd3BhdGgudjEuQmVnaW5SZXN0b3JlUmVzcG9uc2USVAoNSW1wb3J0UmVjb3JkcxIgLnRvd3BhdGgudjEuSW1wb3J0UmVjb3Jkc1JlcXVlc3QaIS50b3dwYXRoLnYxLkltcG9ydFJlY29yZHNSZXNwb25zZRJUCg1JbXBvcnRDdXJzb3JzEiAudG93cGF0aC52MS5JbXBvcnRDdXJzb3JzUmVxdWVzdBohLnRvd3BhdGgudjEuSW1wb3J0Q3Vyc29yc1Jlc3BvbnNlElQKDUZpbmlzaFJlc3RvcmUSIC50b3dwYXRoLnYxLkZpbmlzaFJlc3RvcmVSZXF1ZXN0GiEudG93cGF0aC52MS5GaW5pc2hSZXN0b3JlUmVzcG9uc2ViBnByb3RvMw");
+  fileDesc("Chd0b3dwYXRoL3YxL2JhY2t1cC5wcm90bxIKdG93cGF0aC52MSIvChRFeHBvcnRDYXRhbG9nUmVxdWVzdBIXCg9lYXJsaWVyX2NhdGFsb2cYASABKAwimwEKFUV4cG9ydENhdGFsb2dSZXNwb25zZRIPCgdjYXRhbG9nGAEgASgMEhIKCmNsdXN0ZXJfaWQYAiABKAkSKQoGdG9waWNzGAMgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljEhgKEHN1YnNjcmlwdGlvbl9pZHMYBCADKA0SGAoQaGFzX3RyYW5zYWN0aW9ucxgFIAEoCCJ1Cg1FeHBvcnRlZFRvcGljEgoKAmlkGAEgASgNEgwKBG5hbWUYAiABKAkSFwoPcGFydGl0aW9uX2NvdW50GAMgASgNEhoKEmhvbGRzX2RlYWRfbGV0dGVycxgEIAEoCBIVCg1yZXBsaWNhX2NvdW50GAUgASgNIu4BCgdMb2dNYXJrEhIKCmVuZF9vZmZzZXQYASABKAQSEQoJbGFzdF90ZXJtGAIgASgEEkQKEW9wZW5fdHJhbnNhY3Rpb25zGAMgAygLMikudG93cGF0aC52MS5Mb2dNYXJrLk9wZW5UcmFuc2FjdGlvbnNFbnRyeRIVCg1sYXN0X3JlbGVhc2VkGAQgASgMEhcKD3NjaGVkdWxlZF9jb3VudBgFIAEoBBINCgVzdGF0ZRgGIAEoDBo3ChVPcGVuVHJhbnNhY3Rpb25zRW50cnkSCwoDa2V5GAEgASgGEg0KBXZhbHVlGAIgASgEOgI4ASIjChNQYXVzZUNvbW1pdHNSZXF1ZXN0EgwKBGVuZHMYASABKAgiJQoUUGF1c2VDb21taXRzUmVzcG9uc2USDQoFdGFsbHkYASABKAkiiAEKFEV4cG9ydEN1cnNvcnNSZXF1ZXN0EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJEikKDGVhcmxpZXJfbWFyaxgEIAEoCzITLnRvd3BhdGgudjEuTG9nTWFyaxIMCgRrZXlzGAUgASgIIqoBChVFeHBvcnRDdXJzb3JzUmVzcG9uc2USDwoHY3Vyc29ycxgBIAEoDBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSGAoQc3Vic2NyaXB0aW9uX2lkcxgDIAMoDRIhCgRtYXJrGAQgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhMKC2dyb3VwX2NvdW50GAUgASgNEhUKDWxhY2tzX2NoYW5nZXMYBiABKAgiZQoTRXhwb3J0Qm91bmRzUmVxdWVzdBIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SKQoMZWFybGllcl9tYXJrGAMgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrImEKFEV4cG9ydEJvdW5kc1Jlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBIhCgRtYXJrGAIgASgLMhMudG93cGF0aC52MS5Mb2dNYXJrEhAKCGhhc19rZXlzGAMgASgIIoEBChRFeHBvcnRSZWNvcmRzUmVxdWVzdBIQCgh0b3BpY19pZBgBIAEoDRIRCglwYXJ0aXRpb24YAiABKA0SDgoGb2Zmc2V0GAMgASgEEiEKBG1hcmsYBCABKAsyEy50b3dwYXRoLnYxLkxvZ01hcmsSEQoJYXNfc3RvcmVkGAUgASgIIkEKFUV4cG9ydFJlY29yZHNSZXNwb25zZRIoCgdiYXRjaGVzGAEgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaCKDAQoLQmFja3VwQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEhYKDmFwcGVuZF90aW1lX21zGAMgASgDEg0KBWJhdGNoGAQgASgMEhAKCGlkX25vbmNlGAUgASgJEhAKCGVuY29kaW5nGAYgASgNIrIBChNCZWdpblJlc3RvcmVSZXF1ZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRIPCgdjYXRhbG9nGAIgASgMEiwKB2V4dGVudHMYAyADKAsyGy50b3dwYXRoLnYxLlBhcnRpdGlvbkV4dGVudBIdChBtaW5fcmV0ZW50aW9uX21zGAQgASgDSACIAQESFQoNYWxsb3dfZXhwaXJlZBgFIAEoCEITChFfbWluX3JldGVudGlvbl9tcyKrAQoPUGFydGl0aW9uRXh0ZW50EhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRIUCgxzdGFydF9vZmZzZXQYAyABKAQSEgoKZW5kX29mZnNldBgEIAEoBBIcChRmaXJzdF9hcHBlbmRfdGltZV9tcxgFIAEoAxIUCgxjdXJzb3JfY291bnQYBiABKA0SFQoNbGFzdF9yZWxlYXNlZBgHIAEoDCJBChRCZWdpblJlc3RvcmVSZXNwb25zZRIpCgZ0b3BpY3MYASADKAsyGS50b3dwYXRoLnYxLkV4cG9ydGVkVG9waWMieAoUSW1wb3J0UmVjb3Jkc1JlcXVlc3QSEQoJYmFja3VwX2lkGAEgASgJEhAKCHRvcGljX2lkGAIgASgNEhEKCXBhcnRpdGlvbhgDIAEoDRIoCgdiYXRjaGVzGAQgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaCIrChVJbXBvcnRSZWNvcmRzUmVzcG9uc2USEgoKZW5kX29mZnNldBgBIAEoBCJfChRJbXBvcnRDdXJzb3JzUmVxdWVzdBIRCgliYWNrdXBfaWQYASABKAkSEAoIdG9waWNfaWQYAiABKA0SEQoJcGFydGl0aW9uGAMgASgNEg8KB2N1cnNvcnMYBCABKAwiFwoVSW1wb3J0Q3Vyc29yc1Jlc3BvbnNlIkAKFEZpbmlzaFJlc3RvcmVSZXF1ZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRIVCg1hbGxvd19leHBpcmVkGAIgASgIIhcKFUZpbmlzaFJlc3RvcmVSZXNwb25zZTKMBgoNQmFja3VwU2VydmljZRJUCg1FeHBvcnRDYXRhbG9nEiAudG93cGF0aC52MS5FeHBvcnRDYXRhbG9nUmVxdWVzdBohLnRvd3BhdGgudjEuRXhwb3J0Q2F0YWxvZ1Jlc3BvbnNlElQKDUV4cG9ydEN1cnNvcnMSIC50b3dwYXRoLnYxLkV4cG9ydEN1cnNvcnNSZXF1ZXN0GiEudG93cGF0aC52MS5FeHBvcnRDdXJzb3JzUmVzcG9uc2USUQoMUGF1c2VDb21taXRzEh8udG93cGF0aC52MS5QYXVzZUNvbW1pdHNSZXF1ZXN0GiAudG93cGF0aC52MS5QYXVzZUNvbW1pdHNSZXNwb25zZRJRCgxFeHBvcnRCb3VuZHMSHy50b3dwYXRoLnYxLkV4cG9ydEJvdW5kc1JlcXVlc3QaIC50b3dwYXRoLnYxLkV4cG9ydEJvdW5kc1Jlc3BvbnNlElQKDUV4cG9ydFJlY29yZHMSIC50b3dwYXRoLnYxLkV4cG9ydFJlY29yZHNSZXF1ZXN0GiEudG93cGF0aC52MS5FeHBvcnRSZWNvcmRzUmVzcG9uc2USUQoMQmVnaW5SZXN0b3JlEh8udG93cGF0aC52MS5CZWdpblJlc3RvcmVSZXF1ZXN0GiAudG93cGF0aC52MS5CZWdpblJlc3RvcmVSZXNwb25zZRJUCg1JbXBvcnRSZWNvcmRzEiAudG93cGF0aC52MS5JbXBvcnRSZWNvcmRzUmVxdWVzdBohLnRvd3BhdGgudjEuSW1wb3J0UmVjb3Jkc1Jlc3BvbnNlElQKDUltcG9ydEN1cnNvcnMSIC50b3dwYXRoLnYxLkltcG9ydEN1cnNvcnNSZXF1ZXN0GiEudG93cGF0aC52MS5JbXBvcnRDdXJzb3JzUmVzcG9uc2USVAoNRmluaXNoUmVzdG9yZRIgLnRvd3BhdGgudjEuRmluaXNoUmVzdG9yZVJlcXVlc3QaIS50b3dwYXRoLnYxLkZpbmlzaFJlc3RvcmVSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * Asks for the catalog.
@@ -67,6 +67,13 @@ export type ExportCatalogResponse = Message<"towpath.v1.ExportCatalogResponse"> 
    * @generated from field: repeated uint32 subscription_ids = 4;
    */
   subscriptionIds: number[];
+
+  /**
+   * Whether the cluster's feature level allows transactions. If not, its nodes may lack `PauseCommits`.
+   *
+   * @generated from field: bool has_transactions = 5;
+   */
+  hasTransactions: boolean;
 };
 
 /**
@@ -158,6 +165,20 @@ export type LogMark = Message<"towpath.v1.LogMark"> & {
    * @generated from field: bytes last_released = 4;
    */
   lastReleased: Uint8Array;
+
+  /**
+   * How many scheduled messages were waiting.
+   *
+   * @generated from field: uint64 scheduled_count = 5;
+   */
+  scheduledCount: bigint;
+
+  /**
+   * Opaque. It tells how far the scheduled messages, the idempotency keys and compaction had come.
+   *
+   * @generated from field: bytes state = 6;
+   */
+  state: Uint8Array;
 };
 
 /**
@@ -244,8 +265,8 @@ export type ExportCursorsRequest = Message<"towpath.v1.ExportCursorsRequest"> & 
   earlierMark?: LogMark | undefined;
 
   /**
-   * Asks for the idempotency keys of the records below `earlier_mark`, which is then the one from `ExportBounds`.
-   * Default: false.
+   * With the mark from `ExportBounds`: asks for the messages that were scheduled, released or cancelled between the
+   * first page of cursors and that mark, and then for the idempotency keys of all that lies before it. Default: false.
    *
    * @generated from field: bool keys = 5;
    */
@@ -260,7 +281,8 @@ export const ExportCursorsRequestSchema: GenMessage<ExportCursorsRequest> = /*@_
   messageDesc(file_towpath_v1_backup, 6);
 
 /**
- * A page of about 2 MiB at most, or one subscription's cursor of up to 4 MiB. A larger one fails with `LIMIT_REACHED`.
+ * A page of about 2 MiB at most, or one batch's scheduled messages, or one subscription's cursor of up to 4 MiB. A larger
+ * cursor fails with `LIMIT_REACHED`.
  *
  * @generated from message towpath.v1.ExportCursorsResponse
  */
@@ -299,6 +321,14 @@ export type ExportCursorsResponse = Message<"towpath.v1.ExportCursorsResponse"> 
    * @generated from field: uint32 group_count = 5;
    */
   groupCount: number;
+
+  /**
+   * With `keys`, on the last page: retention has taken the changes to the scheduled messages, so the export has those
+   * of the first pages. The partition's extent then needs `last_released`.
+   *
+   * @generated from field: bool lacks_changes = 6;
+   */
+  lacksChanges: boolean;
 };
 
 /**
@@ -364,7 +394,7 @@ export type ExportBoundsResponse = Message<"towpath.v1.ExportBoundsResponse"> & 
   mark?: LogMark | undefined;
 
   /**
-   * Whether the partition may have idempotency keys.
+   * Whether the partition may have idempotency keys or scheduled messages.
    *
    * @generated from field: bool has_keys = 3;
    */
@@ -434,7 +464,7 @@ export const ExportRecordsRequestSchema: GenMessage<ExportRecordsRequest> = /*@_
  */
 export type ExportRecordsResponse = Message<"towpath.v1.ExportRecordsResponse"> & {
   /**
-   * In order, with no gaps between them. Empty if there is no record in the range.
+   * In order. Each begins where the one before ends. Empty if retention has passed the whole range.
    *
    * @generated from field: repeated towpath.v1.BackupBatch batches = 1;
    */
@@ -602,7 +632,8 @@ export type PartitionExtent = Message<"towpath.v1.PartitionExtent"> & {
   cursorCount: number;
 
   /**
-   * From its mark.
+   * From its mark, if its keys say `lacks_changes`. The scheduled messages up to there are in its records, and are
+   * not restored again. Default: none.
    *
    * @generated from field: bytes last_released = 7;
    */
@@ -729,7 +760,7 @@ export type ImportCursorsRequest = Message<"towpath.v1.ImportCursorsRequest"> & 
   partition: number;
 
   /**
-   * One page from `ExportCursors`.
+   * One page from `ExportCursors`. They must come in the order in which they were exported.
    *
    * @generated from field: bytes cursors = 4;
    */
@@ -809,15 +840,20 @@ export const FinishRestoreResponseSchema: GenMessage<FinishRestoreResponse> = /*
  *
  *  1. `ExportCatalog`.
  *  2. `ExportCursors` for every partition of that catalog, but those of `__groups`.
- *  3. `ExportCatalog` again, given the first. The steps below are for the partitions of this second catalog.
- *  4. `PauseCommits`, and then `ExportCursors` for every partition of `__groups`.
- *  5. `ExportBounds` for every partition of the topics that hold no dead letters.
- *  6. Only when all of those have answered, `ExportBounds` for every partition of those that do.
- *  7. `PauseCommits` with `ends`. If its tally is not that of step 4, a transaction may be cut in two: go back there.
- *  8. `ExportRecords` for every partition, within its bounds, and `ExportCursors` with `keys`.
+ *  3. `PauseCommits`, if the latest catalog says `has_transactions`.
+ *  4. `ExportCatalog` again, given the first. The steps below are for the partitions of this second catalog.
+ *  5. `ExportCursors` for every partition of `__groups`.
+ *  6. `ExportBounds` for every partition of the topics that hold no dead letters.
+ *  7. Only when all of those have answered, `ExportBounds` for every partition of those that do.
+ *  8. `PauseCommits` with `ends`. If its tally is not that of step 3, a transaction may be cut in two: go back there.
+ *  9. `ExportCursors` with `keys`, for every partition whose bounds say `has_keys`.
+ * 10. `ExportRecords` for every partition, within its bounds.
+ *
+ * An export without steps 3, 8 and 9, which reads the cursors of `__groups` in step 2, keeps that promise too. But it
+ * may hold a part of a transaction, it has no idempotency keys, and its scheduled messages are those of step 2.
  *
  * Each call for a partition is given the `LogMark` of the one before, and fails with `OFFSET_REUSED` if the log has
- * lost records below it. The export must then begin again.
+ * lost records below it. The export must then begin again. Compaction rests for a minute after each such call.
  *
  * @generated from service towpath.v1.BackupService
  */
@@ -853,7 +889,7 @@ export const BackupService: GenService<{
     output: typeof PauseCommitsResponseSchema;
   },
   /**
-   * Where one partition's committed records begin and end. Compaction rests for a minute after this call or the next.
+   * Where one partition's committed records begin and end.
    *
    * @generated from rpc towpath.v1.BackupService.ExportBounds
    */
@@ -863,7 +899,8 @@ export const BackupService: GenService<{
     output: typeof ExportBoundsResponseSchema;
   },
   /**
-   * One partition's committed records that have not expired.
+   * One partition's committed records that have not expired. Fails with `CONFLICT` if the partition has been compacted
+   * in a way that could cost the export a key's latest record. The export must then begin again.
    *
    * @generated from rpc towpath.v1.BackupService.ExportRecords
    */
@@ -894,7 +931,7 @@ export const BackupService: GenService<{
     output: typeof ImportRecordsResponseSchema;
   },
   /**
-   * Sets the subscriptions' places in one partition.
+   * Sets the subscriptions' places in one partition, its scheduled messages and its idempotency keys.
    *
    * @generated from rpc towpath.v1.BackupService.ImportCursors
    */

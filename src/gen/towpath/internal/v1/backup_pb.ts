@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/backup.proto.
  */
 export const file_towpath_internal_v1_backup: GenFile = /*@__PURE__*/
-  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL2JhY2t1cC5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCgdDYXRhbG9nEg8KB3ZlcnNpb24YASABKA0SNwoIbWV0YWRhdGEYAiABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLk1ldGFkYXRhU25hcHNob3QixAEKCkN1cnNvclBhZ2USDwoHdmVyc2lvbhgBIAEoDRI6Cg1zdWJzY3JpcHRpb25zGAIgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRJBCg9jb25zdW1lcl9ncm91cHMYAyADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2USJgoEcm93cxgEIAMoCzIYLnRvd3BhdGguaW50ZXJuYWwudjEuUm93IjYKClJlY29yZFBhZ2USKAoHYmF0Y2hlcxgBIAMoCzIXLnRvd3BhdGgudjEuQmFja3VwQmF0Y2gi/AEKCE1hbmlmZXN0EhEKCWJhY2t1cF9pZBgBIAEoCRISCgpjbHVzdGVyX2lkGAIgASgJEhYKDmNyZWF0ZV90aW1lX21zGAMgASgDEjAKB2NhdGFsb2cYBCABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkJhY2t1cEZpbGUSKQoGdG9waWNzGAUgAygLMhkudG93cGF0aC52MS5FeHBvcnRlZFRvcGljEhoKEnN1YnNjcmlwdGlvbl9jb3VudBgGIAEoDRI4CgpwYXJ0aXRpb25zGAcgAygLMiQudG93cGF0aC5pbnRlcm5hbC52MS5CYWNrdXBQYXJ0aXRpb24iiAIKD0JhY2t1cFBhcnRpdGlvbhIrCgZleHRlbnQYASABKAsyGy50b3dwYXRoLnYxLlBhcnRpdGlvbkV4dGVudBIwCgdjdXJzb3JzGAIgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5CYWNrdXBGaWxlEjAKB3JlY29yZHMYAyABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkJhY2t1cEZpbGUSHwoXbG9zdF90b19yZXRlbnRpb25fY291bnQYBCABKAQSLQoEa2V5cxgFIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQmFja3VwRmlsZRIUCgxhYnNlbnRfY291bnQYBiABKAQiOAoKQmFja3VwRmlsZRIMCgRuYW1lGAEgASgJEgwKBHNpemUYAiABKAQSDgoGc2hhMjU2GAMgASgMYgZwcm90bzM", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_table, file_towpath_v1_backup]);
+  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL2JhY2t1cC5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCgdDYXRhbG9nEg8KB3ZlcnNpb24YASABKA0SNwoIbWV0YWRhdGEYAiABKAsyJS50b3dwYXRoLmludGVybmFsLnYxLk1ldGFkYXRhU25hcHNob3QixAEKCkN1cnNvclBhZ2USDwoHdmVyc2lvbhgBIAEoDRI6Cg1zdWJzY3JpcHRpb25zGAIgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZRJBCg9jb25zdW1lcl9ncm91cHMYAyADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2USJgoEcm93cxgEIAMoCzIYLnRvd3BhdGguaW50ZXJuYWwudjEuUm93IogBCglNYXJrU3RhdGUSLwoGbGlzdGVkGAEgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5UYWJsZVBvaW50EjAKB3JlYWNoZWQYAiABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlRhYmxlUG9pbnQSGAoQY29tcGFjdGVkX29mZnNldBgDIAEoBCJTCgpUYWJsZVBvaW50Eg0KBWluZGV4GAEgASgEEgwKBHRlcm0YAiABKAQSDwoHdGltZV9tcxgDIAEoAxIXCg9zY2hlZHVsZWRfY291bnQYBCABKAQiNgoKUmVjb3JkUGFnZRIoCgdiYXRjaGVzGAEgAygLMhcudG93cGF0aC52MS5CYWNrdXBCYXRjaCL8AQoITWFuaWZlc3QSEQoJYmFja3VwX2lkGAEgASgJEhIKCmNsdXN0ZXJfaWQYAiABKAkSFgoOY3JlYXRlX3RpbWVfbXMYAyABKAMSMAoHY2F0YWxvZxgEIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQmFja3VwRmlsZRIpCgZ0b3BpY3MYBSADKAsyGS50b3dwYXRoLnYxLkV4cG9ydGVkVG9waWMSGgoSc3Vic2NyaXB0aW9uX2NvdW50GAYgASgNEjgKCnBhcnRpdGlvbnMYByADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLkJhY2t1cFBhcnRpdGlvbiKhAgoPQmFja3VwUGFydGl0aW9uEisKBmV4dGVudBgBIAEoCzIbLnRvd3BhdGgudjEuUGFydGl0aW9uRXh0ZW50EjAKB2N1cnNvcnMYAiABKAsyHy50b3dwYXRoLmludGVybmFsLnYxLkJhY2t1cEZpbGUSMAoHcmVjb3JkcxgDIAEoCzIfLnRvd3BhdGguaW50ZXJuYWwudjEuQmFja3VwRmlsZRIfChdsb3N0X3RvX3JldGVudGlvbl9jb3VudBgEIAEoBBItCgRrZXlzGAUgASgLMh8udG93cGF0aC5pbnRlcm5hbC52MS5CYWNrdXBGaWxlEhQKDGFic2VudF9jb3VudBgGIAEoBBIXCg9zY2hlZHVsZWRfY291bnQYByABKAQiOAoKQmFja3VwRmlsZRIMCgRuYW1lGAEgASgJEgwKBHNpemUYAiABKAQSDgoGc2hhMjU2GAMgASgMYgZwcm90bzM", [file_towpath_internal_v1_metadata, file_towpath_internal_v1_partition, file_towpath_internal_v1_table, file_towpath_v1_backup]);
 
 /**
  * @generated from message towpath.internal.v1.Catalog
@@ -74,7 +74,7 @@ export type CursorPage = Message<"towpath.internal.v1.CursorPage"> & {
   consumerGroups: ConsumerGroupChange[];
 
   /**
-   * Of the partition's table, in order.
+   * Changes to the partition's table, in order. A page with these has nothing else.
    *
    * @generated from field: repeated towpath.internal.v1.Row rows = 4;
    */
@@ -87,6 +87,75 @@ export type CursorPage = Message<"towpath.internal.v1.CursorPage"> & {
  */
 export const CursorPageSchema: GenMessage<CursorPage> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_backup, 1);
+
+/**
+ * The `state` of a `LogMark`.
+ *
+ * @generated from message towpath.internal.v1.MarkState
+ */
+export type MarkState = Message<"towpath.internal.v1.MarkState"> & {
+  /**
+   * The partition's table at the export's first page of cursors, and at the mark.
+   *
+   * @generated from field: towpath.internal.v1.TablePoint listed = 1;
+   */
+  listed?: TablePoint | undefined;
+
+  /**
+   * @generated from field: towpath.internal.v1.TablePoint reached = 2;
+   */
+  reached?: TablePoint | undefined;
+
+  /**
+   * Every replica was known to have compacted up to here.
+   *
+   * @generated from field: uint64 compacted_offset = 3;
+   */
+  compactedOffset: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.MarkState.
+ * Use `create(MarkStateSchema)` to create a new message.
+ */
+export const MarkStateSchema: GenMessage<MarkState> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_backup, 2);
+
+/**
+ * @generated from message towpath.internal.v1.TablePoint
+ */
+export type TablePoint = Message<"towpath.internal.v1.TablePoint"> & {
+  /**
+   * Of the last entry that had changed the table. The term is 0 if it is not known.
+   *
+   * @generated from field: uint64 index = 1;
+   */
+  index: bigint;
+
+  /**
+   * @generated from field: uint64 term = 2;
+   */
+  term: bigint;
+
+  /**
+   * The log's latest append time.
+   *
+   * @generated from field: int64 time_ms = 3;
+   */
+  timeMs: bigint;
+
+  /**
+   * @generated from field: uint64 scheduled_count = 4;
+   */
+  scheduledCount: bigint;
+};
+
+/**
+ * Describes the message towpath.internal.v1.TablePoint.
+ * Use `create(TablePointSchema)` to create a new message.
+ */
+export const TablePointSchema: GenMessage<TablePoint> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_backup, 3);
 
 /**
  * @generated from message towpath.internal.v1.RecordPage
@@ -103,7 +172,7 @@ export type RecordPage = Message<"towpath.internal.v1.RecordPage"> & {
  * Use `create(RecordPageSchema)` to create a new message.
  */
 export const RecordPageSchema: GenMessage<RecordPage> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_backup, 2);
+  messageDesc(file_towpath_internal_v1_backup, 4);
 
 /**
  * @generated from message towpath.internal.v1.Manifest
@@ -152,7 +221,7 @@ export type Manifest = Message<"towpath.internal.v1.Manifest"> & {
  * Use `create(ManifestSchema)` to create a new message.
  */
 export const ManifestSchema: GenMessage<Manifest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_backup, 3);
+  messageDesc(file_towpath_internal_v1_backup, 5);
 
 /**
  * @generated from message towpath.internal.v1.BackupPartition
@@ -193,6 +262,13 @@ export type BackupPartition = Message<"towpath.internal.v1.BackupPartition"> & {
    * @generated from field: uint64 absent_count = 6;
    */
   absentCount: bigint;
+
+  /**
+   * Messages that were waiting when its bounds were fixed.
+   *
+   * @generated from field: uint64 scheduled_count = 7;
+   */
+  scheduledCount: bigint;
 };
 
 /**
@@ -200,7 +276,7 @@ export type BackupPartition = Message<"towpath.internal.v1.BackupPartition"> & {
  * Use `create(BackupPartitionSchema)` to create a new message.
  */
 export const BackupPartitionSchema: GenMessage<BackupPartition> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_backup, 4);
+  messageDesc(file_towpath_internal_v1_backup, 6);
 
 /**
  * @generated from message towpath.internal.v1.BackupFile
@@ -227,5 +303,5 @@ export type BackupFile = Message<"towpath.internal.v1.BackupFile"> & {
  * Use `create(BackupFileSchema)` to create a new message.
  */
 export const BackupFileSchema: GenMessage<BackupFile> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_backup, 5);
+  messageDesc(file_towpath_internal_v1_backup, 7);
 
