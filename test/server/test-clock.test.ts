@@ -44,3 +44,33 @@ test('the clock stops where it is told, and moves expiry and retention with it',
   await t.rejects(broker.clock.advance('soon'), { message: /not a duration/ });
   await t.rejects(broker.clock.advance(-1), { reason: 'INVALID_ARGUMENT' });
 });
+
+test('the clock stops at each scheduled message and each delayed nack', async (t) => {
+  const { broker, client } = await brokerWith(t, { name: 'orders' }, { name: 'unread' });
+  const dueMs = Date.now() + 3_600_000;
+  const producer = client.producer();
+  const calls = [];
+
+  await producer.send('orders', { value: 'second', deliverAt: new Date(dueMs + 600_000) });
+  await producer.send('orders', { value: 'first', deliverAt: new Date(dueMs) });
+  await producer.send('unread', { value: 'alone', deliverAt: new Date(dueMs + 7_200_000) });
+  void client.subscribe('orders', 'billing', { create: { order: 'none' } }).run({
+    eachMessage: (message) => {
+      calls.push(`${String(message.value)} ${(broker.clock.now().getTime() - dueMs) / 60_000}`);
+
+      if (message.attempt === 1) {
+        message.nack('Not yet.', { delayMs: 1_800_000 });
+      }
+    },
+  });
+
+  await broker.clock.advance('59m');
+  t.strictSame(calls, []);
+
+  await broker.clock.advance('1h');
+  t.strictSame(calls, ['first 0', 'second 10', 'first 30', 'second 40']);
+  t.match((await client.admin.describeTopic('unread')).partitions, [{ endOffset: 0 }]);
+
+  await broker.clock.advance('2h');
+  t.match((await client.admin.describeTopic('unread')).partitions, [{ endOffset: 1 }]);
+});

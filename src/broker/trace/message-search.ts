@@ -3,6 +3,7 @@
 import { fromBinary } from '@bufbuild/protobuf';
 import type { Limiter } from '../../base/scheduling.js';
 import { parseIdPrefix } from '../../base/ids.js';
+import type { Range } from '../../base/range-set.js';
 import { KIB, MIB, SECOND_MS } from '../../base/units.js';
 import { throwIfAborted, withTimeout } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
@@ -31,6 +32,9 @@ const MAX_SCAN_BYTES = 128 * MIB;
 const STRETCH_BYTES = 2 * MIB;
 const FIRST_STRETCH_RECORDS = 16;
 const MAX_STRETCH_RECORDS = 50_000;
+
+/** A stretch that has grown over gaps is given up at this many records, or at eight times as many as the last had. */
+const LEAST_SURPLUS_RECORDS = 1000;
 const SEARCH_TIMEOUT_MS = 10 * SECOND_MS;
 
 export interface FoundMessage extends Place {
@@ -45,6 +49,10 @@ export interface Search {
   readonly messages: FoundMessage[];
   readonly isTruncated: boolean;
   readonly missingPartitions: number[];
+}
+
+interface Stretch extends Range {
+  readonly maxRecords: number;
 }
 
 /** The search of one partition. */
@@ -95,17 +103,18 @@ class Scan {
   }
 
   async forwards(start: number, end: number, signal: AbortSignal): Promise<void> {
-    this.isTruncated = !(await this.read(start, end, signal, () => this.isSpent));
+    this.isTruncated = !(await this.read({ start, end, maxRecords: Infinity }, signal, () => this.isSpent));
   }
 
   /** Stretches grow without bound over gaps. One that runs into many records is given up, and half of it is tried. */
   async backwards(start: number, end: number, signal: AbortSignal): Promise<void> {
     let stretch = FIRST_STRETCH_RECORDS;
     let ceiling = Infinity;
+    let maxRecords = LEAST_SURPLUS_RECORDS;
 
     for (let stop = end; stop > start && !this.isTruncated;) {
       const first = Math.max(stop - stretch, start);
-      const count = await this.readStretch(first, stop, signal);
+      const count = await this.readStretch({ start: first, end: stop, maxRecords }, signal);
 
       if (count === undefined) {
         stretch = ceiling = Math.ceil((stop - first) / 2);
@@ -114,20 +123,21 @@ class Scan {
         this.isTruncated ||= first > start && this.isSpent;
         ceiling = count === 0 ? ceiling : Infinity;
         stretch = Math.min(4 * stretch, Math.floor((this.stretchRecords * (stop - first)) / count), ceiling);
+        maxRecords = Math.max(Math.min(8 * count, 2 * this.stretchRecords), LEAST_SURPLUS_RECORDS);
         stop = first;
       }
     }
   }
 
   /** Resolves with how many records it had, or with nothing if it was given up and counts as not read. */
-  private async readStretch(start: number, end: number, signal: AbortSignal): Promise<number | undefined> {
-    const { records, bytes, stretchRecords } = this;
+  private async readStretch(stretch: Stretch, signal: AbortSignal): Promise<number | undefined> {
+    const { records, bytes } = this;
     const foundCount = this.found.length;
-    const isTooDense = (): boolean => this.records - records > 2 * stretchRecords;
+    const isTooDense = (): boolean => this.records - records >= stretch.maxRecords;
 
     // A stretch is read to its end, where its newest records are, unless they are far larger than those before.
     const isTooLarge = (): boolean => this.bytes >= 2 * MAX_SCAN_BYTES * this.share;
-    const isWhole = await this.read(start, end, signal, () => isTooDense() || isTooLarge());
+    const isWhole = await this.read(stretch, signal, () => isTooDense() || isTooLarge());
 
     if (!isWhole && isTooDense()) {
       this.records = records;
@@ -162,8 +172,7 @@ class Scan {
 
   /** Resolves with whether it reached the end. */
   private async read(
-    start: number,
-    end: number,
+    { start, end, maxRecords }: Stretch,
     signal: AbortSignal,
     mustStop: () => boolean,
   ): Promise<boolean> {
@@ -180,7 +189,7 @@ class Scan {
 
       const { batches, compactedOffset } = await cursor.pull({
         maxBytes: MIB,
-        maxRecords: 20_000,
+        maxRecords: Math.min(maxRecords, 20_000),
         maxWaitMs: SECOND_MS,
       });
       const gap = batches.findLast((batch) => !hasRecords(batch));
