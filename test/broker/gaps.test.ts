@@ -120,9 +120,9 @@ story(
     await begin(s, ['b1']);
     await s.send(keyed('c1'));
 
-    const { foundations, core } = s.cluster.machine(1).process.node;
-    const { group, transactions } = core.replicas.all().find(({ topic }) => topic().name === 'orders');
-    const source = new RemoteSource(2, foundations.calls);
+    const { calls, replicas } = s.cluster.machine(1).process.node.parts;
+    const { group, transactions } = replicas.all().find(({ topic }) => topic().name === 'orders');
+    const source = new RemoteSource(2, calls);
     const found = await source.seek(group.id, { at: 'end' }, signal);
     const pull = {
       offset: 0,
@@ -143,7 +143,7 @@ story(
   },
 );
 
-story('a trace says why a message is not read', { logging: true }, async (t, s) => {
+story('a trace says why a message is not read', {}, async (t, s) => {
   const trace = (id) => s.admin.traceMessage('orders', { id });
   const { id: old } = await s.client.producer().send('orders', { key: 'a', value: 'old' });
   const { id: latest } = await s.client.producer().send('orders', { key: 'a', value: 'new' });
@@ -158,12 +158,13 @@ story('a trace says why a message is not read', { logging: true }, async (t, s) 
     'an id that never was',
   );
 
+  const deliverAt = new Date(s.cluster.clock.wallMs() + 1e9);
+  const scheduled = await s.client.producer().send('orders', { key: 's', value: 'later', deliverAt });
+
+  await t.rejects(trace(scheduled.id), { message: /scheduled message.*by its key/ });
   await s.admin.alterTopic({ name: 'orders', ...COMPACTED });
   await s.admin.compactTopic('orders');
-  t.match(await trace(old), {
-    absence: 'compacted',
-    messages: [{ id: old, events: [{ event: 'publish' }] }],
-  });
+  t.equal((await trace(old)).absence, 'compacted');
   t.equal((await trace(latest)).absence, null);
   t.same(
     (await s.admin.traceMessage('orders', { key: 'a' })).messages.map(({ id }) => id),

@@ -224,3 +224,17 @@ test('events that a failing or stuck store cannot take are counted, and none wai
   run(0, 210_000).forEach(publish);
   t.equal(tracer.droppedEvents, 10_001);
 });
+
+test('a message that is compacted away keeps its events', async (t) => {
+  const { client } = await brokerWith(t, { name: 'prices', cleanup: 'compact', logging: true });
+  const producer = client.producer();
+  const { id } = await producer.send('prices', { key: 'a', value: 'old' });
+
+  await producer.send('prices', { key: 'a', value: 'new' });
+  await client.admin.compactTopic('prices');
+
+  t.match(await client.admin.traceMessage('prices', { id }), {
+    absence: 'compacted',
+    messages: [{ id, events: [{ event: 'publish' }] }],
+  });
+});

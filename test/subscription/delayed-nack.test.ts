@@ -93,7 +93,7 @@ test('below feature level 2, a delay ends the subscriber with the reason', (t) =
 
     const member = await s.member({ handle: (message) => message.nack('No.', { delayMs: 1000 }) });
 
-    await member.ended;
+    await cluster.until(() => member.failure);
     t.match(member.failure, {
       reason: 'UPGRADE_PENDING',
       message: /nack with a delay needs feature level 2/,

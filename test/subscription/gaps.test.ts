@@ -81,9 +81,13 @@ story(
   },
 );
 
-for (const order of ['partition', 'key']) {
+for (const [order, expected] of [
+  ['partition', ['a1', 'b1', 'a3']],
+  ['key', ['a1', 'b1', 'a3']],
+  ['none', ['a1', 'a2', 'b1', 'a3']],
+] as const) {
   story(
-    `in ${order} order, a message that is compacted away before its retry gets none`,
+    `with order ${order}, a message that is compacted away before its retry gets none`,
     COMPACTED,
     async (t, s) => {
       await s.subscribe({ order, retry: [20_000] });
@@ -94,11 +98,11 @@ for (const order of ['partition', 'key']) {
       await s.cluster.until(async () => (await s.describe()).partitions[0].retrying === 1);
       await s.send(keyed('a3'));
       await s.admin.compactTopic('orders');
-      await s.whenCaughtUp();
+      await s.cluster.sleep(21_000);
 
       t.same(
         member.seen.map(({ value }) => value),
-        ['a1', 'b1', 'a3'],
+        expected,
       );
       t.match((await s.describe()).partitions, [{ cursor: 4, retrying: 0, missed: 0, deadLettered: 0 }]);
     },

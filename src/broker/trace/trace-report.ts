@@ -13,6 +13,7 @@ import type { FoundEvent } from '../../gen/towpath/internal/v1/history_pb.js';
 import * as wire from '../../gen/towpath/v1/trace_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { MetadataState, TopicInfo } from '../../metadata/state.js';
+import { parseScheduledId } from '../../partition/table/rows.js';
 import type { RequestInitOf } from '../../peer/calls.js';
 import type { EveryNode } from '../every-node.js';
 import type { Caller } from '../gate.js';
@@ -160,6 +161,13 @@ export class TraceReporter {
 
 function parseId(state: MetadataState, { permit }: Caller, topic: TopicInfo, id: string): MessageId {
   const parsed = parseMessageId(id);
+
+  if (parseScheduledId(id) !== undefined) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `${quote(id)} is the id of a scheduled message, which gets another when it enters its topic. Trace it by its key.`,
+    );
+  }
 
   if (parsed === undefined) {
     throw new TowpathError(
