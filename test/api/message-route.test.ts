@@ -44,7 +44,7 @@ test('the query gives key, tags, partition and acks, and the answer says where t
   });
   const [{ id, key, value, tags }] = await messagesIn(client);
 
-  t.strictSame([answer.status, answer.body], [200, { id, partition: 1, offset: 0 }]);
+  t.strictSame([answer.status, answer.body], [200, { id, partition: 1, offset: 0, duplicate: false }]);
   t.strictSame([String(key), String(value), tags], ['é 1', 'ab', ['eu', 'paid']]);
   t.equal((await send(`${PATH}?acks=0`)).status, 202);
 });

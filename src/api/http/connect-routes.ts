@@ -16,12 +16,14 @@ import { KIB, MINUTE_MS } from '../../base/units.js';
 import { onAbort } from '../../base/wait.js';
 import type { Call } from '../../broker/rpc/call.js';
 import type { Logger } from '../../env/logger.js';
+import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { MAX_GRPC_MESSAGE_BYTES } from '../../record/format.js';
-import { REASON_TRAILER, SERVICES } from '../../protocol/methods.js';
+import { methods, REASON_TRAILER, SERVICES } from '../../protocol/methods.js';
 import { isBulky, MAX_PLAIN_REQUEST_BYTES } from '../../protocol/request-bounds.js';
 import { decodeRequest, encodeAnswer, noteFailure, type Operation } from '../dispatch.js';
 import type { BodyLimit, HttpCalls } from './calls.js';
 import { bodyOf, HttpError } from './errors.js';
+import { idempotencyKeyOf, withIdempotencyKeys } from './idempotency-key.js';
 import { bytesFromJson } from './json-reader.js';
 import { jsonPiecesOf } from './json-writer.js';
 import { type Outgoing, outgoingOf, ResponseWriter } from '../traffic/response-writer.js';
@@ -75,6 +77,7 @@ function openEnvelope(body: Buffer): Buffer {
 
 class ConnectRoute {
   private readonly limit: BodyLimit;
+  private readonly isPublish: boolean;
 
   constructor(
     private readonly descriptor: DescMethod,
@@ -85,6 +88,7 @@ class ConnectRoute {
     const maxBytes = isBulky(operation.method) ? MAX_GRPC_MESSAGE_BYTES : MAX_PLAIN_REQUEST_BYTES;
 
     this.limit = { maxBytes, reason: 'BATCH_TOO_LARGE' };
+    this.isPublish = operation.method.path === methods.publish.path;
   }
 
   async handle(request: IncomingMessage, reply: FastifyReply): Promise<void> {
@@ -123,7 +127,12 @@ class ConnectRoute {
     return this.calls.run(request, this.limit, async (call, body) => {
       call.timeoutMs &&= Math.min(call.timeoutMs, MAX_UNARY_TIMEOUT_MS);
 
-      const answer = await this.answer(call, body, isBinary);
+      const answer = await this.answer(
+        call,
+        body,
+        isBinary,
+        this.isPublish ? idempotencyKeyOf(request) : undefined,
+      );
       const response = reply.hijack().raw;
 
       response.writeHead(200, {
@@ -136,8 +145,13 @@ class ConnectRoute {
     });
   }
 
-  private async answer(call: Call, body: Buffer, isBinary: boolean): Promise<Outgoing> {
-    const response = await this.operation.serve(call, await this.decode(body, isBinary));
+  private async answer(
+    call: Call,
+    body: Buffer,
+    isBinary: boolean,
+    key: string | undefined,
+  ): Promise<Outgoing> {
+    const response = await this.operation.serve(call, await this.decode(body, isBinary, key));
 
     call.releaseRequest?.();
 
@@ -179,11 +193,16 @@ class ConnectRoute {
     response.end(encodeEnvelope(endStreamFlag, Buffer.from(JSON.stringify(end))));
   }
 
-  private async decode(body: Buffer, isBinary: boolean): Promise<unknown> {
+  /** Only a Publish has an idempotency key. */
+  private async decode(body: Buffer, isBinary: boolean, key?: string): Promise<unknown> {
     const { turns } = this.calls.traffic;
     const bytes = isBinary ? body : asBuffer(await bytesFromJson(this.descriptor.input, body, turns));
 
-    return turns.run(() => decodeRequest(this.operation.method, bytes));
+    return turns.run(() => {
+      const request = decodeRequest(this.operation.method, bytes);
+
+      return key === undefined ? request : withIdempotencyKeys(request as RawPublishRequest, key);
+    });
   }
 
   private outgoing(bytes: Uint8Array, isBinary: boolean): Outgoing {

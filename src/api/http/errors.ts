@@ -20,14 +20,14 @@ export class HttpError extends TowpathError {
   }
 }
 
-export function statusOf(error: TowpathError): number {
-  if (error instanceof HttpError) {
-    return error.status;
-  }
+const STATUSES: Partial<Record<Reason, number>> = {
+  RECORD_TOO_LARGE: 413,
+  BATCH_TOO_LARGE: 413,
+  PRODUCER_FENCED: 409,
+};
 
-  return error.reason === 'RECORD_TOO_LARGE' || error.reason === 'BATCH_TOO_LARGE'
-    ? 413
-    : codeToHttpStatus(error.code);
+export function statusOf(error: TowpathError): number {
+  return error instanceof HttpError ? error.status : (STATUSES[error.reason] ?? codeToHttpStatus(error.code));
 }
 
 export function headersOf({ reason, retryable }: TowpathError): Record<string, string> {

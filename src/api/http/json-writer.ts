@@ -69,6 +69,12 @@ class Source extends WireReader {
     return value;
   }
 
+  fixed64(): bigint {
+    this.position += 8;
+
+    return this.bytes.readBigUInt64LE(this.position - 8);
+  }
+
   double(): number {
     this.position += 8;
 
@@ -108,15 +114,12 @@ function numberText(field: DescField, source: Source): string {
   }
 }
 
-/** The only maps in responses give a string for a node's id, and the node's encoder writes both. */
+/** The maps in responses give a string for a node's id or an offset for a producer's, and the node's encoder writes both. */
 function entryText(entry: Source): string {
-  entry.tag();
+  const key = entry.tag() % 8 === WireType.fixed64 ? entry.fixed64() : entry.varint();
+  const value = entry.tag() % 8 === WireType.bytes ? entry.content() : entry.varint();
 
-  const key = entry.varint();
-
-  entry.tag();
-
-  return `"${key}":${JSON.stringify(entry.content().toString())}`;
+  return `"${key}":${JSON.stringify(value.toString())}`;
 }
 
 class JsonWriter {

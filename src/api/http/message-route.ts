@@ -4,15 +4,18 @@ import type { IncomingMessage } from 'node:http';
 import type { FastifyInstance } from 'fastify';
 import { quote, TowpathError } from '../../base/error.js';
 import { errorFromWire } from '../../base/error-codec.js';
+import { parseInstant } from '../../base/instant.js';
 import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
+import type { PublishedRecord } from '../../gen/towpath/v1/broker_pb.js';
 import { BatchWriter, MeasuredRecord } from '../../record/encode.js';
 import { MAX_RECORD_BYTES } from '../../record/format.js';
 import { fieldLength } from '../../record/wire.js';
 import type { BodyLimit, HttpCalls } from './calls.js';
+import { idempotencyKeyOf } from './idempotency-key.js';
 
 const LIMIT: BodyLimit = { maxBytes: MAX_RECORD_BYTES, reason: 'RECORD_TOO_LARGE' };
-const PARAMETERS = ['key', 'tag', 'partition', 'acks'];
+const PARAMETERS = ['key', 'tag', 'partition', 'acks', 'deliverAt', 'tombstone'];
 const ACKS = new Map([
   ['0', 0],
   ['1', 1],
@@ -70,6 +73,47 @@ function acksOf(text: string | null): number | undefined {
   return text === null ? undefined : ACKS.get(text);
 }
 
+function deliverAtOf(text: string | null): number | undefined {
+  if (text === null) {
+    return undefined;
+  }
+
+  // As milliseconds it would be in 1970, and the message would be delivered at once.
+  if (/^\d{10}$/.test(text)) {
+    throw invalid(`deliverAt ${quote(text)} looks like seconds. Write milliseconds since 1970: ${text}000.`);
+  }
+
+  // A query turns a zone's plus sign into a space, unless it was written as %2B.
+  const timeMs = parseInstant(text.replace(/ (?=\d\d:\d\d$)/, '+'));
+
+  if (timeMs === undefined) {
+    throw invalid(
+      `deliverAt ${quote(text)} is not a time. Write it with its zone, as in 2027-03-01T09:30:00Z, or as milliseconds since 1970.`,
+    );
+  }
+
+  return timeMs;
+}
+
+/** An empty body is an empty value, so having none must be asked for. */
+function valueOf(query: URLSearchParams, body: Buffer): Buffer | undefined {
+  const tombstone = query.get('tombstone') ?? 'false';
+
+  if (tombstone === 'false') {
+    return body;
+  }
+
+  if (tombstone !== 'true' && tombstone !== '') {
+    throw invalid(`tombstone cannot be ${quote(tombstone)}. Write true or false.`);
+  }
+
+  if (body.length > 0 || !query.has('key')) {
+    throw invalid('A tombstone has a key and no value. Give the query parameter "key", and send no body.');
+  }
+
+  return undefined;
+}
+
 function encodeRecord(record: MeasuredRecord): Buffer {
   const writer = new BatchWriter(fieldLength(record.encodedLength));
 
@@ -78,14 +122,16 @@ function encodeRecord(record: MeasuredRecord): Buffer {
   return writer.finish().subarray(writer.byteLength - record.encodedLength);
 }
 
-function publishRequestOf(request: IncomingMessage, topic: string, value: Buffer): RawPublishRequest {
+function publishRequestOf(request: IncomingMessage, topic: string, body: Buffer): RawPublishRequest {
   const query = queryOf(request);
   const contentType = request.headers['content-type'];
   const record = new MeasuredRecord({
     key: query.get('key'),
-    value,
+    value: valueOf(query, body),
     headers: contentType ? [['content-type', Buffer.from(contentType, 'latin1')]] : [],
     tags: query.getAll('tag'),
+    idempotencyKey: idempotencyKeyOf(request),
+    deliverAt: deliverAtOf(query.get('deliverAt')),
   });
 
   return {
@@ -95,6 +141,20 @@ function publishRequestOf(request: IncomingMessage, topic: string, value: Buffer
     partition: partitionOf(query.get('partition')),
     acks: acksOf(query.get('acks')),
     requestId: '',
+  };
+}
+
+/** A message that was scheduled has its time in place of an offset. */
+function answerOf(
+  { id, offset, duplicate, deliverAtMs }: PublishedRecord,
+  partition: number | undefined,
+): object {
+  return {
+    id,
+    partition,
+    offset: offset === undefined ? undefined : Number(offset),
+    duplicate,
+    deliverAt: deliverAtMs === undefined ? undefined : new Date(Number(deliverAtMs)),
   };
 }
 
@@ -110,8 +170,6 @@ export function addMessageRoute(app: FastifyInstance, api: Promise<BrokerApi>, c
     }
 
     // With acks=0, nothing is known yet.
-    return result?.case === 'published'
-      ? { id: result.value.id, partition, offset: Number(result.value.offset) }
-      : reply.code(202).send({});
+    return result?.case === 'published' ? answerOf(result.value, partition) : reply.code(202).send({});
   });
 }
