@@ -2,11 +2,12 @@
 
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { test } from 'tap';
+import { documented, runDocumented } from '../examples/documented.js';
 import { needs, outputOf, ROOT, run } from './outside-programs.js';
 import { eventually, ProcessCluster } from './process-cluster.js';
 
@@ -24,17 +25,6 @@ read partition=0 offset=0 key=o-17 value=placed
 read partition=0 offset=1 key=o-17 value=paid
 read partition=0 offset=2 key=o-17 value=shipped
 `;
-
-/** The shell block under a heading of the README, as it stands. */
-function documented(heading) {
-  const readme = readFileSync(join(ROOT, 'examples', 'README.md'), 'utf8');
-
-  return new RegExp(`^## ${heading}$.*?^\`\`\`sh$(.*?)^\`\`\`$`, 'ms').exec(readme)[1].trim();
-}
-
-function runDocumented(heading, address, cwd = ROOT) {
-  return outputOf('bash', ['-e', '-c', documented(heading)], { cwd, variables: { TOWPATH_SERVER: address } });
-}
 
 /** The shell makes way for Python, so that a signal reaches it. */
 function startPythonMember(t, address, cwd) {
