@@ -69,7 +69,7 @@ test('directives over HTTP', async (t) => {
       const deliverAt = new Date(dueMs).toISOString();
       const local = new Date(dueMs + 2 * HOUR_MS).toISOString().slice(0, -1);
 
-      for (const time of [dueMs, deliverAt, `${local}+02:00`, `${local}%2B02:00`]) {
+      for (const time of [dueMs, deliverAt, `${local}+02:00`, `${local}%2B02:00`, `${local}+0200`]) {
         const { id, ...answer } = (await send(`${path}?deliverAt=${time}`, { body: 'later' })).body;
 
         t.strictSame(answer, { partition: 0, duplicate: false, deliverAt }, String(time));

@@ -83,8 +83,8 @@ function deliverAtOf(text: string | null): number | undefined {
     throw invalid(`deliverAt ${quote(text)} looks like seconds. Write milliseconds since 1970: ${text}000.`);
   }
 
-  // A query turns a zone's plus sign into a space, unless it was written as %2B.
-  const timeMs = parseInstant(text.replace(/ (?=\d\d:\d\d$)/, '+'));
+  // A query turns a zone's plus sign into a space, unless it was written as %2B. And `date +%z` writes no colon.
+  const timeMs = parseInstant(text.replace(/ (?=\d\d:?\d\d$)/, '+').replace(/([+-]\d\d)(\d\d)$/, '$1:$2'));
 
   if (timeMs === undefined) {
     throw invalid(
