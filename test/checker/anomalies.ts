@@ -21,7 +21,18 @@ export type AnomalyKind =
   | 'cursor-went-back'
   | 'cursor-ran-ahead'
   | 'acknowledged-twice'
-  | 'stale-ack-counted';
+  | 'stale-ack-counted'
+  | 'lost-latest-value'
+  | 'key-came-back'
+  | 'aborted-read'
+  | 'torn-transaction'
+  | 'lost-transaction'
+  | 'duplicate-in-window'
+  | 'wrong-repeat-result'
+  | 'scheduled-early'
+  | 'scheduled-lost'
+  | 'scheduled-twice'
+  | 'cancelled-entered';
 
 export interface Anomaly {
   readonly kind: AnomalyKind;

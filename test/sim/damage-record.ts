@@ -15,7 +15,7 @@ import type { History } from '../checker/history.js';
 import type { DiskLedger, LedgerEntry } from './disk-ledger.js';
 import { type Partition, PartitionWatch } from './partition-watch.js';
 import type { SimCluster } from './sim-cluster.js';
-import { readStoredLog, type StoredLog } from './stored-log.js';
+import { isInAttachment, readStoredLog, type StoredLog } from './stored-log.js';
 import type { Trace } from './trace.js';
 
 /** Where the vote files are. */
@@ -127,7 +127,10 @@ export class DamageRecord {
   }
 
   noteRot(node: number, path: string): void {
-    const folder = path.slice(0, Math.max(path.lastIndexOf('/'), 0));
+    const folder = path
+      .split('/')
+      .slice(0, isInAttachment(path) ? -2 : -1)
+      .join('/');
 
     this.noteHarm(node);
     this.rottenFiles.add(`${node} ${path}`);

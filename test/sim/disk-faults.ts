@@ -5,7 +5,7 @@ import { decodeJournal, JOURNAL_HEADER } from '../../src/storage/journal/format.
 import type { FakeDisk } from './fake-disk.js';
 import type { Operation } from './fake-disk-process.js';
 import type { Fault, FaultScene } from './fault.js';
-import { endsInGarbage } from './stored-log.js';
+import { attachmentPathsOn, endsInGarbage, isInAttachment } from './stored-log.js';
 
 /** A disk has one such fault at a time. It lasts through restarts. */
 async function afflict(scene: FaultScene, apply: () => void, lift: () => void): Promise<void> {
@@ -72,14 +72,16 @@ function delayOperations(scene: FaultScene, extraMs: (operation: Operation) => n
 }
 
 /** Flips a bit in one of the node's files. Often the node is restarted around it, and so finds it at once. */
-function flipIn(pattern: RegExp): Fault {
+function flipIn(
+  pattern: RegExp,
+  pathsOn = (disk: FakeDisk) => disk.paths().filter((path) => !isInAttachment(path)),
+): Fault {
   return async ({ cluster, random, supervisor, damage, node, durationMs, struck }) => {
     const { disk, process } = cluster.machine(node);
     const isInScope = (path: string): boolean =>
       path.startsWith('partitions/') ||
       (damage.mayForget(node) && (!damage.isAlone || !path.startsWith('metadata/')));
-    const paths = disk
-      .paths()
+    const paths = pathsOn(disk)
       .filter((path) => !path.includes('.tmp/'))
       .filter((path) => pattern.test(path) && isInScope(path) && disk.bytesOf(path).length > 0);
 
@@ -144,6 +146,27 @@ function harmJournal(harm: (disk: FakeDisk, path: string, position: number, rand
     release();
   };
 }
+
+/** These find nothing to strike in a run without compaction, idempotency keys and scheduled messages. */
+export const FEATURE_FAULTS: Record<string, Fault> = {
+  'bit flip in an attachment': flipIn(/\.(log|index)$/, attachmentPathsOn),
+
+  async 'failing scratch table'({ cluster, random, node, durationMs, struck }) {
+    const scratch = cluster.machine(node).process?.scratch;
+    const failures = random.pick([1, 3, 1000]);
+
+    if (scratch?.failures === 0) {
+      scratch.failures = failures;
+      await cluster.sleep(durationMs);
+
+      if (scratch.failures < failures) {
+        struck(`${failures - scratch.failures} times`);
+      }
+
+      scratch.failures = 0;
+    }
+  },
+};
 
 export const DISK_FAULTS: Record<string, Fault> = {
   'bit flip in the journal': harmJournal((disk, path, position, random) =>

@@ -7,7 +7,7 @@ import { folderOf } from '../../src/broker/replicas/replica-folders.js';
 import type { Entry } from '../../src/storage/entry.js';
 import { decodeJournal, entriesOf, JOURNAL_HEADER } from '../../src/storage/journal/format.js';
 import type { SimCluster } from './sim-cluster.js';
-import { entriesIn, readStoredLog, recordsOf } from './stored-log.js';
+import { entriesIn, isInAttachment, readStoredLog, recordsOf } from './stored-log.js';
 
 export interface LedgerEntry {
   readonly folder: string;
@@ -30,7 +30,7 @@ export class DiskLedger {
   constructor(private readonly cluster: SimCluster) {
     for (const { id, disk } of cluster.machines.values()) {
       disk.onStored = (path, bytes, isDurable) => {
-        if (path.startsWith('partitions/') && path.endsWith('.log')) {
+        if (path.startsWith('partitions/') && path.endsWith('.log') && !isInAttachment(path)) {
           const folder = path.slice(0, path.lastIndexOf('/'));
 
           entriesIn(bytes).forEach((entry) => this.note(id, folder, entry, isDurable));

@@ -3,17 +3,20 @@
 // Each run draws on only some kinds of fault, so that those meet each other far more often than in an even mix.
 
 import type { ClockRecord } from './clock-record.js';
-import { DISK_FAULTS } from './disk-faults.js';
+import { DISK_FAULTS, FEATURE_FAULTS } from './disk-faults.js';
 import type { FaultScene } from './fault.js';
 import { NETWORK_FAULTS } from './network-faults.js';
 import { PROCESS_FAULTS } from './process-faults.js';
 import type { Trace } from './trace.js';
 
-export const FAULTS = { ...PROCESS_FAULTS, ...DISK_FAULTS, ...NETWORK_FAULTS };
+const COMMON_FAULTS = { ...PROCESS_FAULTS, ...DISK_FAULTS, ...NETWORK_FAULTS };
+
+export const FAULTS = { ...COMMON_FAULTS, ...FEATURE_FAULTS };
 
 export interface ScheduleParts extends Omit<FaultScene, 'node' | 'durationMs' | 'struck'> {
   readonly trace: Trace;
   readonly clocks: ClockRecord;
+  readonly hasFeatures: boolean;
 
   /** Starts some writes, for the fault to catch half done. */
   readonly provoke: () => void;
@@ -26,9 +29,9 @@ export class FaultSchedule {
 
   /** Resolves once the time is up, enough faults have struck, and all are lifted. */
   async run(forMs: number, leastFaults: number): Promise<void> {
-    const { cluster, random } = this.parts;
+    const { cluster, random, hasFeatures } = this.parts;
     const endMs = cluster.clock.monotonicMs() + forMs;
-    const names = Object.keys(FAULTS);
+    const names = Object.keys(hasFeatures ? FAULTS : COMMON_FAULTS);
     const favourites = random.shuffled(names).slice(0, random.between(3, 12));
     const longestGapMs = random.pick([2000, 4000, 6000]);
     const faults: Promise<void>[] = [];

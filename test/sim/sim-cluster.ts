@@ -45,7 +45,7 @@ export interface Machine {
   boots: number;
 
   /** Set while a process runs. It has a node once it has started. */
-  process?: { clock: ProcessClock; ended: AbortController; node?: BrokerNode };
+  process?: { clock: ProcessClock; scratch: FakeScratch; ended: AbortController; node?: BrokerNode };
 }
 
 export class SimCluster {
@@ -184,7 +184,11 @@ export class SimCluster {
     const machine = this.machine(id);
     const { address, peerAddress, logger } = machine;
     const clock = this.clock.forProcess(() => machine.skewMs);
-    const process: Machine['process'] = { clock, ended: sharedAbortController() };
+    const process: Machine['process'] = {
+      clock,
+      scratch: new FakeScratch(clock),
+      ended: sharedAbortController(),
+    };
     const joins = machine.role === 'joiner';
     const env = {
       clock,
@@ -194,7 +198,7 @@ export class SimCluster {
       outbound: this.outbound.forProcess(clock),
       passwords: fakePasswords,
       batchWorker: fakeBatchWorker(clock),
-      scratch: new FakeScratch(clock),
+      scratch: process.scratch,
       logger,
       bootId: `boot ${machine.boots}`,
     };

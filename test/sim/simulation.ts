@@ -4,12 +4,14 @@ import { messageOf } from '../../src/base/error.js';
 import { KIB } from '../../src/base/units.js';
 import type { Client } from '../../src/client/client.js';
 import { History } from '../checker/history.js';
+import type { Feature } from '../features/scene.js';
 import { ClockRecord } from './clock-record.js';
 import { DamageRecord } from './damage-record.js';
 import { DiskLedger } from './disk-ledger.js';
 import type { LogLine } from './fake-logger.js';
 import { FakeRandom } from './fake-random.js';
 import { FaultSchedule } from './fault-schedule.js';
+import { FEATURE_TOPIC, featuresOf, SimFeatures } from './feature-workload.js';
 import { GroupWorkloads } from './group-workloads.js';
 import { SimKafka } from './kafka-workload.js';
 import { MembershipWorkload } from './membership-workload.js';
@@ -47,9 +49,18 @@ export interface SeedResult {
   readonly failures: readonly string[];
 }
 
+export interface SimulationOptions {
+  /** With none, the run draws nothing for them, and is the one that the seed gave before they existed. Default: by the seed. */
+  readonly features?: readonly Feature[];
+  readonly print?: (line: string) => void;
+}
+
 /** Runs one at a time in a process, as it takes every unhandled rejection for its own. */
-export function simulate(seed: number, print?: (line: string) => void): Promise<SeedResult> {
-  return new Simulation(seed, print).run();
+export function simulate(
+  seed: number,
+  { features = featuresOf(seed), print }: SimulationOptions = {},
+): Promise<SeedResult> {
+  return new Simulation(seed, features, print).run();
 }
 
 class Simulation {
@@ -60,6 +71,7 @@ class Simulation {
 
   constructor(
     private readonly seed: number,
+    private readonly features: readonly Feature[],
     print?: (line: string) => void,
   ) {
     const random = new FakeRandom(`simulation ${seed}`);
@@ -128,6 +140,10 @@ class Simulation {
     await topics.create();
     await topics.create();
 
+    const features = this.features.length > 0 ? new SimFeatures(parts, this.features, clients[1]) : undefined;
+
+    await features?.create();
+
     const membership = new MembershipWorkload(parts, topics, supervisor, await cluster.connect(machines));
     const operator = new Operator(parts, membership, await cluster.connect(machines));
     const reads = new ReadWorkload(parts, topics, clients);
@@ -143,7 +159,11 @@ class Simulation {
       damage,
       clocks,
       trace,
-      provoke: () => writes.burst(),
+      hasFeatures: features !== undefined,
+      provoke() {
+        writes.burst();
+        features?.burst();
+      },
       repeatRequests: (node) => writes.repeatRequests(node),
     }));
     let isHealed = false;
@@ -152,6 +172,7 @@ class Simulation {
       topics.run(() => isHealed),
       writes.run(() => isHealed && writes.acknowledgedCount >= LEAST_WRITES),
       kafka?.run(() => isHealed),
+      features?.run(() => isHealed),
     ]);
     const changing = membership.run(() => isHealed);
     const reading = reads.run();
@@ -173,12 +194,14 @@ class Simulation {
     await this.demandWhole(operator);
     await groups.finish();
     await kafka?.finish();
+    await features?.finish();
     await this.demandWhole(operator);
     reads.stop();
     await reading;
     judgeRun(parts, topics.all);
     groups.judge();
     kafka?.judge();
+    features?.judge();
   }
 
   private async noteRest(isOver: () => boolean): Promise<void> {
@@ -275,7 +298,7 @@ class Simulation {
     } else if (message.startsWith('Retention has removed records')) {
       this.groups.overtaken.add(String(fields.topic));
 
-      if (!damage.hasLostEntries(String(fields.topic))) {
+      if (fields.topic !== FEATURE_TOPIC && !damage.hasLostEntries(String(fields.topic))) {
         history.missed({
           topic: String(fields.topic),
           partition: Number(fields.partition),

@@ -5,9 +5,10 @@ import { folderOf as folderOfGroup } from '../../src/broker/replicas/replica-fol
 import { COMPRESSIONS } from '../../src/record/compression.js';
 import { decodeBatch } from '../../src/record/decode.js';
 import { compressionOfBatch, unpack } from '../../src/record/unpack.js';
+import { attachmentName } from '../../src/storage/attachment.js';
 import { isDamage } from '../../src/storage/block.js';
-import { type Checkpoint, decodeCheckpoint } from '../../src/storage/checkpoint.js';
-import { decodeEntry, type Entry } from '../../src/storage/entry.js';
+import { type AttachmentRef, type Checkpoint, decodeCheckpoint } from '../../src/storage/checkpoint.js';
+import { decodeEntry, type Entry, sizeOf } from '../../src/storage/entry.js';
 import { decodeJournal, entriesOf, type Extent } from '../../src/storage/journal/format.js';
 import { encodeSegmentHeader, SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
 import { CODECS } from '../kafka/batches.js';
@@ -21,12 +22,16 @@ export interface StoredLog {
   lastTerm: number;
   readonly entries: Entry[];
 
-  /** False if any segment or checkpoint has a flaw. */
+  /** False if any segment, checkpoint or attachment has a flaw. */
   isSound: boolean;
 }
 
 export function folderOf(topicId: number, partition: number): string {
   return `partitions/${topicId}-${partition}`;
+}
+
+export function isInAttachment(path: string): boolean {
+  return /^partitions\/[^/]+\/(archive|table|spill)-/.test(path);
 }
 
 /** The whole entries from a position on, up to the first that is not. */
@@ -90,6 +95,41 @@ function checkpointAt(disk: FakeDisk, path: string): Checkpoint | undefined {
   }
 }
 
+/** The files that a log begins with, once a removal or an install that is under way has been finished. */
+function startOf(disk: FakeDisk, folder: string) {
+  const all = disk.paths().filter((path) => path.startsWith(`${folder}/`) && !isInAttachment(path));
+  const removedBefore = baseIndexOf(all.findLast((path) => path.endsWith('.start')) ?? '');
+  const paths = all.filter((path) => baseIndexOf(path) >= removedBefore);
+  const install = paths.find((path) => path.endsWith('.install'));
+  const checkpointPaths = install ? [install] : paths.filter((path) => path.endsWith('.checkpoint'));
+
+  return { paths, install, checkpoints: checkpointPaths.map((path) => checkpointAt(disk, path)) };
+}
+
+/** The files of the attachments that the disk's logs have. Those that are still being written are left out. */
+export function attachmentPathsOn(disk: FakeDisk): string[] {
+  return disk
+    .paths()
+    .filter(isInAttachment)
+    .filter((path) => {
+      const [top, log, name] = path.split('/');
+
+      return startOf(disk, `${top}/${log}`).checkpoints[0]?.attachments?.some(
+        (ref) => attachmentName(ref) === name,
+      );
+    });
+}
+
+function isWhole(disk: FakeDisk, folder: string, ref: AttachmentRef): boolean {
+  const bytes = disk.bytesOf(`${folder}/${attachmentName(ref)}/${'1'.padStart(16, '0')}.log`);
+
+  return (
+    bytes?.length === ref.size &&
+    bytes.subarray(0, SEGMENT_HEADER_BYTES).equals(encodeSegmentHeader(1, ref.baseOffset)) &&
+    sizeOf(entriesIn(bytes, SEGMENT_HEADER_BYTES)) === ref.size - SEGMENT_HEADER_BYTES
+  );
+}
+
 export function extentsOn(disk: FakeDisk): Extent[] {
   return disk
     .paths()
@@ -107,12 +147,13 @@ function replayed(segment: Buffer, extents: readonly Extent[]): Buffer {
 }
 
 export function readStoredLog(disk: FakeDisk, folder: string): StoredLog {
-  const all = disk.paths().filter((path) => path.startsWith(`${folder}/`));
-  const removedBefore = baseIndexOf(all.findLast((path) => path.endsWith('.start')) ?? '');
-  const paths = all.filter((path) => baseIndexOf(path) >= removedBefore);
-  const install = paths.find((path) => path.endsWith('.install'));
-  const checkpointPaths = install ? [install] : paths.filter((path) => path.endsWith('.checkpoint'));
-  const checkpoints = checkpointPaths.map((path) => checkpointAt(disk, path));
+  const { paths, install, checkpoints } = startOf(disk, folder);
+
+  // The oldest checkpoint is worth nothing without its attachments.
+  if (checkpoints[0]?.attachments?.some((ref) => !isWhole(disk, folder, ref))) {
+    checkpoints[0] = undefined;
+  }
+
   const { index = 0, term = 0, endOffset: startOffset = 0 } = checkpoints[0] ?? {};
   const isSound = !checkpoints.includes(undefined);
   const log: StoredLog = {

@@ -16,6 +16,7 @@ import { SEGMENT_HEADER_BYTES } from '../../src/storage/segment-file.js';
 import type { Acknowledgement, Acks, Send } from '../checker/history.js';
 import { recordFor, TRAIT_BYTES } from '../groups/traits.js';
 import { type Bookkeeper, KAFKA_FRAMING_BYTES } from '../kafka/load/producer.js';
+import { FEATURE_TOPIC } from './feature-workload.js';
 import { folderOf, valuesIn } from './stored-log.js';
 import type { SimTopic, TopicWorkload, WorkloadParts } from './topic-workload.js';
 
@@ -56,7 +57,7 @@ export class WriteWorkload {
 
     for (const { link } of cluster.machines.values()) {
       link.onStreamed = (request) => {
-        if ('batches' in request) {
+        if ('batches' in request && request.batches.every(({ topic }) => topic !== FEATURE_TOPIC)) {
           this.recentRequests = [...this.recentRequests.slice(1 - REMEMBERED_REQUESTS), request];
         }
       };
