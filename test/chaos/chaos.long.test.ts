@@ -48,6 +48,16 @@ test('three processes lose nothing through every kind of fault', async (t) => {
   t.match(run.output, /[1-9]\d{2,} {2}confirmedAcks/);
   t.match(run.output, /[1-9]\d+ {2}kafkaCommits/);
   t.match(run.output, /[1-9]\d{2,} {2}orders that reached partner/);
+
+  for (const total of [
+    'compactedAway',
+    'purgedTombstones',
+    'committedTransactions',
+    'repeats',
+    'scheduledAndRead',
+  ]) {
+    t.match(run.output, new RegExp(`[1-9]\\d* {2}${total}`));
+  }
 });
 
 test('an interrupted run leaves no process and no folder', async (t) => {

@@ -10,6 +10,7 @@ export interface Findings {
   readonly logMessages: Tally;
   readonly clientErrors: Tally;
   readonly groupEvents: Tally;
+  readonly featureEvents: Tally;
   readonly pipelineErrors: Tally;
   readonly stalls: readonly Stall[];
 
@@ -40,6 +41,7 @@ export function formatReport({
   logMessages,
   clientErrors,
   groupEvents,
+  featureEvents,
   pipelineErrors,
   stalls,
   levels,
@@ -50,6 +52,7 @@ export function formatReport({
     "In the nodes' logs": logMessages.lines(),
     'Errors that clients got': [...clientErrors.lines(), ...pipelineErrors.lines()],
     'In the consumer groups': groupEvents.lines(),
+    'With compaction, transactions, idempotency keys and scheduled messages': featureEvents.lines(),
     'Longest write stall': stallLines(stalls),
     ...(levels.length > 0 && { "The spared node's peak in each third of the run": levels.map(levelLine) }),
     Checked: Object.entries(totals ?? {}).map(([name, count]) => `${String(count).padStart(8)}  ${name}`),

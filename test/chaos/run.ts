@@ -10,6 +10,7 @@ import { eventually, type ProcessCluster } from '../e2e/process-cluster.js';
 import { FakeRandom } from '../sim/fake-random.js';
 import { Damage } from './damage.js';
 import { Faults, whenWritten } from './faults.js';
+import { ChaosFeatures } from './features.js';
 import { Groups } from './groups.js';
 import { ChaosKafka } from './kafka.js';
 import { CARD } from './ledger.js';
@@ -52,6 +53,7 @@ export class ChaosRun {
   private readonly workload: Workload;
   private readonly groups: Groups;
   private readonly kafka: ChaosKafka;
+  private readonly features: ChaosFeatures;
   private readonly pipeline: Pipeline;
   private readonly damage: Damage;
   private readonly logs: NodeLogs;
@@ -77,6 +79,7 @@ export class ChaosRun {
     );
     this.pipeline = new Pipeline(cluster);
     this.damage = new Damage(cluster, this.random.fork());
+    this.features = new ChaosFeatures(cluster, new FakeRandom(`features ${options.seed}`));
     this.logs = new NodeLogs(cluster);
     this.supervisor = new Supervisor(cluster, (node) => {
       options.note(`node ${node} exited by itself`);
@@ -99,7 +102,7 @@ export class ChaosRun {
 
   /** An unfinished run has no final replicas, so its history cannot be judged. */
   findings(isFinished: boolean): Findings {
-    const { history, logs, workload, groups, kafka, pipeline } = this;
+    const { history, logs, workload, groups, kafka, features, pipeline } = this;
     const levels = this.soak?.levels ?? [];
 
     logs.catchUp();
@@ -107,8 +110,9 @@ export class ChaosRun {
 
     const verdict = isFinished ? checkHistory(history) : undefined;
     const ofGroups = isFinished ? groups.judge(history) : undefined;
+    const ofFeatures = isFinished ? features.judge() : undefined;
     const ofKafka = kafka.workload.judge();
-    const anomalies = [verdict, ofKafka, ...(ofGroups?.verdicts ?? [])]
+    const anomalies = [verdict, ofKafka, ...(ofGroups?.verdicts ?? []), ...(ofFeatures?.verdicts ?? [])]
       .filter((one) => one?.anomalies.length)
       .map(describeAnomalies);
 
@@ -118,12 +122,14 @@ export class ChaosRun {
       clientErrors: workload.errors,
       stalls: this.faults?.stalls ?? [],
       groupEvents: groups.events,
+      featureEvents: features.events,
       pipelineErrors: pipeline.errors,
       levels,
       totals: verdict && {
         ...verdict.totals,
         ...ofGroups.totals,
         ...ofKafka.totals,
+        ...ofFeatures.totals,
         ...pipeline.ledger.totals(),
       },
       failures: [
@@ -133,6 +139,7 @@ export class ChaosRun {
         ...workload.surprises.slice(0, 5),
         ...groups.surprises.slice(0, 5),
         ...kafka.surprises.slice(0, 5),
+        ...features.surprises.slice(0, 5),
         ...pipeline.ledger.problems.slice(0, 5),
         ...(isFinished ? [...pipeline.ledger.losses().slice(0, 5), ...stillClimbing(levels)] : []),
       ],
@@ -145,6 +152,7 @@ export class ChaosRun {
     this.workload.abandon();
     this.groups.abandon();
     this.kafka.workload.abandon();
+    this.features.abandon();
     this.pipeline.abandon();
     this.soak?.stop();
     await Promise.all(this.cluster.ids.map((id) => this.cluster.stop(id)));
@@ -169,6 +177,7 @@ export class ChaosRun {
     await workload.start();
     await this.groups.start();
     this.kafka.start();
+    await this.features.start();
     await this.pipeline.start();
     await whenWritten(workload.lanes, Date.now());
 
@@ -248,7 +257,7 @@ export class ChaosRun {
       workload.lanes.every(({ followedOffset, promises }) => followedOffset > (promises.at(-1)?.offset ?? 0)),
     );
     await workload.stopReading();
-    await this.groups.finish(this.options.durationMs);
+    await Promise.all([this.groups.finish(this.options.durationMs), this.features.finish()]);
     await this.kafka.finish();
     await this.pipeline.finish();
   }

@@ -178,7 +178,7 @@ export class Writer {
     }
   }
 
-  private acknowledge(write: Write, { id, partition, offset = -1, duplicate }: Result): void {
+  private acknowledge(write: Write, { id, partition, offset = -1, duplicate }: Partial<Result>): void {
     const { history, scene } = this.topic;
     const kind = duplicate ? 'a duplicate' : offset < 0 ? 'scheduled' : 'appended';
 

@@ -1,6 +1,8 @@
 // Faults to put into the broker on purpose, to show that the simulator and the checker would notice them.
 // Each is a list of edits to the compiled code, made as it is loaded. The source has no switch for any of them.
 
+import type { Feature } from '../features/scene.js';
+
 export interface Edit {
   /** Under `src/`, without its extension. */
   readonly file: string;
@@ -14,7 +16,98 @@ function edit(file: string, find: string, put: string): Edit {
   return { file, find, put };
 }
 
-export const BUGS: Record<string, readonly Edit[]> = {
+type Bugs = Record<string, readonly Edit[]>;
+
+/** Each is hunted with seeds that use its feature. */
+const FEATURE_BUGS: Record<Feature, Bugs> = {
+  compaction: {
+    'compaction-keeps-the-first-value': [
+      edit(
+        'partition/compaction/survivors',
+        '(latest.get(name) ?? end) - start',
+        '(latest.has(name) ? offset : end) - start',
+      ),
+    ],
+
+    'tombstone-leaves-its-value': [
+      edit(
+        'partition/compaction/cleaner',
+        'if (key !== undefined)',
+        'if (key !== undefined && hasValue(record))',
+      ),
+    ],
+
+    'tombstone-purged-at-once': [
+      edit('partition/compaction/cleaner', 'offset >= plan.purgedOffset', 'false'),
+    ],
+
+    'refill-without-the-archive': [edit('replication/disk-effects', 'fetcher?.take(checkpoint)', '{}')],
+  },
+
+  transactions: {
+    'aborted-records-shown': [
+      edit('partition/reader', 'this.state.transactions.isAborted(records)', 'false'),
+    ],
+
+    'aborts-left-out-of-checkpoints': [
+      edit('partition/transactions/transaction-table', 'stored?.abortedTransactions ?? []', '[]'),
+    ],
+
+    'read-past-an-open-transaction': [
+      edit('partition/reader', 'state.transactions.oldest?.firstOffset ?? ', ''),
+    ],
+
+    'commit-reaches-one-partition': [
+      edit(
+        'coordinator/transactions/transaction-coordinator',
+        'transaction.partitions.map(',
+        'transaction.partitions.slice(0, 1).map(',
+      ),
+    ],
+
+    'commit-accepted-after-a-timeout': [
+      edit('coordinator/transactions/steps', '...raised(known, producerOf(known).id), ', ''),
+    ],
+  },
+
+  keys: {
+    'key-counts-in-one-partition': [
+      edit('partition/table/key-claims', 'partitionOf(this.group.id) !== 0 &&', 'false &&'),
+    ],
+
+    'keys-left-out-of-the-saved-table': [edit('partition/table/table', ' || liveKeyRow(value, nowMs)', '')],
+
+    'repeat-gets-its-own-partition': [
+      edit(
+        'partition/table/diverter',
+        '...first, place, duplicate: true',
+        '...first, partition, place, duplicate: true',
+      ),
+    ],
+  },
+
+  schedules: {
+    'released-a-second-early': [
+      edit('partition/table/scheduler', 'this.clock.presumedMs() + 1', 'this.clock.presumedMs() + 1000'),
+    ],
+
+    'schedule-left-out-of-the-saved-table': [
+      edit(
+        'partition/table/table',
+        'isScheduleRow(key) || liveKeyRow(',
+        '!isScheduleRow(key) && liveKeyRow(',
+      ),
+    ],
+
+    'released-message-stays-scheduled': [
+      edit('partition/table/scheduler', 'rows: due.map(({ key }) => ({ key }))', 'rows: []'),
+    ],
+
+    'release-overtakes-a-cancel': [edit('partition/table/scheduler', '!rows.isDeleted(key)', 'true')],
+  },
+};
+
+const COMMON_BUGS: Bugs = {
   'ack-before-fsync': [
     edit(
       'storage/log',
@@ -129,6 +222,12 @@ export const BUGS: Record<string, readonly Edit[]> = {
 
   'dead-letter-dropped': [edit('subscription/dead-letters/writer', 'if (letters.length > 0)', 'if (false)')],
 };
+
+export const BUGS: Bugs = Object.assign({}, COMMON_BUGS, ...Object.values(FEATURE_BUGS));
+
+export function featuresFor(bug: string): Feature[] {
+  return (Object.keys(FEATURE_BUGS) as Feature[]).filter((feature) => bug in FEATURE_BUGS[feature]);
+}
 
 export function applyEdit(source: string, { file, find, put }: Edit): string {
   const parts = source.split(find);

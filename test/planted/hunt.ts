@@ -6,6 +6,7 @@
 // core's own random walk get a turn at what the simulator missed.
 
 import { register } from 'node:module';
+import { featuresFor } from './bugs.js';
 
 const [bug, firstSeed, seedCount] = process.argv.slice(2);
 
@@ -44,7 +45,7 @@ async function hunt(): Promise<boolean> {
   const endSeed = Number(firstSeed) + Number(seedCount);
 
   for (let seed = Number(firstSeed); seed < endSeed && others.length < ENOUGH_OTHER_FAILURES; seed += 1) {
-    const { failures } = await simulate(seed);
+    const { failures } = await simulate(seed, { features: featuresFor(bug) });
     const anomalies = new Set(failures.join('\n').match(/^[a-z-]+(?= \(\d+ in all\))/gm));
 
     if (anomalies.size > 0) {

@@ -1,4 +1,4 @@
-// The simulator's fixed seeds: those that once found a fault, and the lowest others.
+// The simulator's fixed seeds: those that once found a fault, and one for each mix of features.
 //
 // A seed's run changes with any change to the product's timing or to the simulator. Each row says what its seed
 // found when it was added.
@@ -7,11 +7,14 @@ import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { test } from 'tap';
+import { FAULTS } from './fault-schedule.js';
 
-const FIXED_SEED_COUNT = 40;
 const KINDS_OF_MEMBERSHIP_CHANGE = 7;
 
-const REGRESSIONS: [seed: number, behaviour: string][] = [
+type Seeds = [seed: number, behaviour: string][];
+
+/** These run without the features, as they did when they were added. */
+const REGRESSIONS: Seeds = [
   [3, 'a damaged only replica stays offline when both vote copies are lost afterwards'],
   [14, 'a wiped only voter goes on from its learner once the loss is accepted'],
   [32, 'a producer is not denied a new partition on the word of a node that is cut off'],
@@ -43,12 +46,38 @@ const REGRESSIONS: [seed: number, behaviour: string][] = [
   [9180, 'a topic made while a wiped node rejoins is not taken for lost'],
 ];
 
+const FEATURE_SEEDS: Seeds = [
+  [1, 'compaction'],
+  [2, 'idempotency keys'],
+  [3, 'scheduled messages'],
+  [4, 'transactions on a compacted topic'],
+  [5, 'idempotency keys on a compacted topic'],
+  [6, 'scheduled messages with idempotency keys'],
+  [7, 'scheduled messages on a compacted topic'],
+  [8, 'transactions'],
+];
+
+const FEATURE_BRANCHES = [
+  'branch: an archive is written unasked',
+  'branch: a table is saved',
+  'branch: a replica fetches the archive',
+  'branch: a replica fetches the table',
+  'checked: purgedTombstones',
+  'checked: committedTransactions',
+  'checked: abortedTransactions',
+  'checked: repeats',
+  'checked: scheduledAndRead',
+  'checked: cancelled',
+  'log: A scratch table has failed, and is built again',
+];
+
 /** In a process of its own, where no hook of the test runner slows its promises. */
-async function runSimulator(...args: (string | number)[]): Promise<{ code: number; stdout: string }> {
+async function runSeeds(seeds: Seeds, ...flags: string[]): Promise<{ code: number; stdout: string }> {
+  const args = [...seeds.flatMap(([seed]) => ['--seed', String(seed)]), ...flags];
   const main = fileURLToPath(new URL('main.js', import.meta.url));
   const options = { maxBuffer: 2 ** 26, env: { ...process.env, NODE_OPTIONS: '' } };
 
-  return promisify(execFile)(process.execPath, [main, ...args.map(String)], options).then(
+  return promisify(execFile)(process.execPath, [main, ...args], options).then(
     ({ stdout }) => ({ code: 0, stdout }),
     ({ code, stdout }) => ({ code, stdout }),
   );
@@ -58,18 +87,34 @@ function linesOf(stdout: string, pattern: RegExp): string[] {
   return stdout.split('\n').filter((line) => pattern.test(line));
 }
 
-test('the fixed seeds pass, and between them meet every fault', { timeout: 300_000 }, async (t) => {
-  const lowest = Array.from({ length: FIXED_SEED_COUNT }, (_, position) => position + 1);
-  const seeds = [...new Set([...REGRESSIONS.map(([seed]) => seed), ...lowest])].slice(0, FIXED_SEED_COUNT);
-  const { code, stdout } = await runSimulator(...seeds.flatMap((seed) => ['--seed', seed]));
+test('the fixed seeds pass, and between them meet every fault', { timeout: 400_000 }, async (t) => {
+  const old = await runSeeds(REGRESSIONS, '--features', 'none');
+  const featured = await runSeeds(FEATURE_SEEDS);
+  const countsOf = ({ stdout }, kind: RegExp) =>
+    linesOf(stdout, new RegExp(`^ +[1-9]\\d* +\\d+  ${kind.source}`)).map((line) =>
+      line.replace(/^[ \d]+/, ''),
+    );
+  const met = (kind: RegExp): string[] => [...new Set([...countsOf(old, kind), ...countsOf(featured, kind)])];
 
-  for (const [seed, behaviour] of REGRESSIONS) {
-    t.same(linesOf(stdout, new RegExp(`^Seed ${seed} FAILED`)), [], `seed ${seed}: ${behaviour}`);
+  for (const [{ stdout, code }, seeds] of [
+    [old, REGRESSIONS],
+    [featured, FEATURE_SEEDS],
+  ] as const) {
+    for (const [seed, behaviour] of seeds) {
+      t.same(linesOf(stdout, new RegExp(`^Seed ${seed} FAILED`)), [], `seed ${seed}: ${behaviour}`);
+    }
+
+    t.match(linesOf(stdout, /seeds passed/), [`${seeds.length} of ${seeds.length}`]);
+    t.equal(code, 0);
   }
 
-  t.same(linesOf(stdout, /^Seed \d+ FAILED/), []);
-  t.same(linesOf(stdout, /^ +0 +0 +fault:/), []);
-  t.equal(linesOf(stdout, / membership: /).length, KINDS_OF_MEMBERSHIP_CHANGE);
-  t.match(linesOf(stdout, /seeds passed/), [`${FIXED_SEED_COUNT} of ${FIXED_SEED_COUNT}`]);
-  t.equal(code, 0);
+  t.same(
+    Object.keys(FAULTS).filter((name) => !met(/fault: /).includes(`fault: ${name}`)),
+    [],
+  );
+  t.equal(met(/membership: /).length, KINDS_OF_MEMBERSHIP_CHANGE);
+  t.same(
+    FEATURE_BRANCHES.filter((kind) => !met(/./).includes(kind)),
+    [],
+  );
 });
