@@ -10,6 +10,7 @@ import type { Disk } from '../env/disk.js';
 import { readBootId } from '../host/boot-id.js';
 import { MetadataState } from '../metadata/state.js';
 import { groupStateOf } from '../replication/stored-forms.js';
+import { listAttachments } from '../storage/attachment.js';
 import { TEMPORARY_SUFFIX } from '../storage/files.js';
 import { readFlushMarks } from '../storage/flush-marks.js';
 import { readIdentity } from '../storage/identity.js';
@@ -65,6 +66,13 @@ async function locate(given: string): Promise<{ root: string; only?: string }> {
 
   if (names.some((name) => [IDENTITY, METADATA, REPLICAS_FOLDER, ...VOTE_COPIES].includes(name))) {
     return { root: path };
+  }
+
+  if ((await listAttachments(readOnlyDisk(parent), '').catch((): string[] => [])).includes(basename(path))) {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `${given} is a part of a log. Give that log's folder, ${parent}.`,
+    );
   }
 
   if (!names.some((name) => /^\d{16}\./.test(name))) {

@@ -4,13 +4,15 @@ import { endOffsetOf } from '../storage/entry.js';
 import type { LogDirectory, StoredLog } from './log-directory.js';
 import { type Finding, isSerious } from './finding.js';
 import { walkLog } from './log-walk.js';
+import type { EntryItem } from './segment-walk.js';
 
 export interface LogReport extends Pick<StoredLog, 'path' | 'topic' | 'partition'> {
   sound: boolean;
 
-  /** These count what could be read. */
+  /** These count what could be read. The entries are the log's own, and the rest includes its attachments. */
   entryCount: number;
   recordCount: number;
+  archivedRecordCount: number;
   bytes: number;
 
   /** Null if nothing could be read. */
@@ -25,6 +27,22 @@ export interface Verdict {
   readonly findings: readonly Finding[];
 }
 
+function count(report: LogReport, { source, entry, contents }: EntryItem): void {
+  report.recordCount += contents.recordCount;
+  report.bytes += entry.size;
+
+  if (entry.records !== undefined) {
+    report.startOffset = Math.min(report.startOffset ?? Infinity, entry.records.baseOffset);
+  }
+
+  if (source === 'log') {
+    report.entryCount += 1;
+    report.endOffset = endOffsetOf(entry) ?? report.endOffset;
+  } else {
+    report.archivedRecordCount += contents.recordCount;
+  }
+}
+
 /** `onProgress` is given each report as it is begun, and the report then fills. */
 export async function verifyDirectory(
   directory: LogDirectory,
@@ -35,7 +53,14 @@ export async function verifyDirectory(
 
   for (const log of directory.logs) {
     const { path, topic, partition } = log;
-    const counts = { entryCount: 0, recordCount: 0, bytes: 0, startOffset: null, endOffset: null };
+    const counts = {
+      entryCount: 0,
+      recordCount: 0,
+      archivedRecordCount: 0,
+      bytes: 0,
+      startOffset: null,
+      endOffset: null,
+    };
     const report: LogReport = { path, topic, partition, sound: true, ...counts };
 
     logs.push(report);
@@ -49,13 +74,7 @@ export async function verifyDirectory(
         report.startOffset ??= item.checkpoint.endOffset;
         report.endOffset = item.checkpoint.endOffset;
       } else {
-        const { entry } = item;
-
-        report.entryCount += 1;
-        report.recordCount += entry.records?.recordCount ?? 0;
-        report.bytes += entry.size;
-        report.startOffset ??= entry.records?.baseOffset ?? null;
-        report.endOffset = endOffsetOf(entry) ?? report.endOffset;
+        count(report, item);
       }
     }
   }

@@ -1,18 +1,15 @@
 // Reads one log's folder from end to end, a chunk at a time, and judges it as a starting node would. Damage ends
-// only the segment that it is in.
+// only the segment or the attachment that it is in.
 
-import { messageOf } from '../base/error.js';
 import type { Disk, File } from '../env/disk.js';
-import { loadCodec } from '../record/compression.js';
-import { compressionOfBatch, scanEncoded, unpack } from '../record/unpack.js';
-import { readFile } from '../storage/files.js';
 import type { Checkpoint } from '../storage/checkpoint.js';
-import type { Entry } from '../storage/entry.js';
 import { type FileKind, type LogFile, LogFolder } from '../storage/log-folder.js';
 import { type Scan, SegmentScanner } from '../storage/segment-file.js';
-import { encodeIndex, type SegmentIndex } from '../storage/segment-index.js';
+import type { SegmentIndex } from '../storage/segment-index.js';
 import { SET_ASIDE_MARK } from '../storage/set-aside.js';
-import { type Finding, findingOf, type FindingKind } from './finding.js';
+import { walkAttachments } from './attachment-walk.js';
+import { findingOf } from './finding.js';
+import { checkIndex, found, type LogItem, type Walk, walkEntries } from './segment-walk.js';
 
 export interface LogPlace {
   /** From the data directory. */
@@ -23,48 +20,6 @@ export interface LogPlace {
 
   /** Whether the machine may have lost power with the log open, which can leave any bytes at its end. */
   readonly mayBeTorn: boolean;
-}
-
-export type LogItem =
-  | { readonly type: 'entry'; readonly entry: Entry; readonly file: string; readonly byte: number }
-  | { readonly type: 'checkpoint'; readonly checkpoint: Checkpoint }
-  | { readonly type: 'finding'; readonly finding: Finding };
-
-type Walk<Result = void> = AsyncGenerator<LogItem, Result>;
-
-function found(kind: FindingKind, file: string, byte: number | null, message: string): LogItem {
-  return { type: 'finding', finding: { kind, file, byte, message } };
-}
-
-/** The entry with its records as a plain batch. Or else a fault behind the checksum, which only a bug or a hand could have made. */
-async function unpacked(entry: Entry): Promise<Entry | string> {
-  const { records, payload: bytes, encoding } = entry;
-  const batch = { bytes, encoding };
-
-  try {
-    const codec = await loadCodec(compressionOfBatch(batch));
-
-    return records === undefined || scanEncoded(batch, codec).recordCount === records.recordCount
-      ? { ...entry, payload: unpack(batch, codec) }
-      : 'it holds another number of records than its header says';
-  } catch (error) {
-    return messageOf(error);
-  }
-}
-
-async function* walkEntries(scanner: SegmentScanner, file: string): Walk {
-  let byte = scanner.index.summary.size;
-
-  for await (const entries of scanner.chunks()) {
-    for (const entry of entries) {
-      const outcome = await unpacked(entry);
-
-      yield typeof outcome === 'string'
-        ? found('damage', file, byte, `entry ${entry.index}: ${outcome}`)
-        : { type: 'entry', entry: outcome, file, byte };
-      byte += entry.size;
-    }
-  }
 }
 
 export function walkLog(disk: Disk, place: LogPlace): Walk {
@@ -101,7 +56,7 @@ class LogWalker {
       const file = this.folder.pathOf(install, 'install');
 
       yield found('leftover', file, null, 'a snapshot was being installed, and will replace this log');
-      yield* this.checkpoint(install, 'install');
+      yield* walkAttachments(this.disk, path, yield* this.checkpoint(install, 'install'));
 
       return;
     }
@@ -118,13 +73,19 @@ class LogWalker {
       yield found('damage', this.folder.pathOf(baseIndex, 'log'), null, 'it is missing');
     }
 
+    const oldest = start === undefined ? undefined : yield* this.checkpointIfAny(start);
+
+    yield* walkAttachments(this.disk, path, oldest);
+
     for (const baseIndex of segments) {
       if (baseIndex < removingBefore) {
         const message = 'retention was removing it, and the node will finish that';
 
         yield found('leftover', this.folder.pathOf(baseIndex, 'log'), null, message);
       } else {
-        yield* this.segment(baseIndex, baseIndex === segments.at(-1));
+        const checkpoint = baseIndex === start ? oldest : yield* this.checkpointIfAny(baseIndex);
+
+        yield* this.segment(baseIndex, checkpoint, baseIndex === segments.at(-1));
       }
     }
   }
@@ -159,12 +120,15 @@ class LogWalker {
     }
   }
 
-  private async *segment(baseIndex: number, isOpen: boolean): Walk {
-    const file = this.folder.pathOf(baseIndex, 'log');
-    const { previous } = this;
-    const checkpoint = this.baseIndexesOf('checkpoint').includes(baseIndex)
+  private async *checkpointIfAny(baseIndex: number): Walk<Checkpoint | undefined> {
+    return this.baseIndexesOf('checkpoint').includes(baseIndex)
       ? yield* this.checkpoint(baseIndex, 'checkpoint')
       : undefined;
+  }
+
+  private async *segment(baseIndex: number, checkpoint: Checkpoint | undefined, isOpen: boolean): Walk {
+    const file = this.folder.pathOf(baseIndex, 'log');
+    const { previous } = this;
     let handle: File | undefined;
 
     this.previous = undefined;
@@ -192,7 +156,7 @@ class LogWalker {
         yield found('damage', file, 0, `it starts at offset ${endOffset}, and its checkpoint says otherwise`);
       }
 
-      yield* walkEntries(scanner, file);
+      yield* walkEntries(scanner, file, 'log');
       yield* isOpen ? this.openEnd(file, scanner) : this.closedEnd(baseIndex, scanner);
     } catch (error) {
       yield { type: 'finding', finding: findingOf(file, error) };
@@ -224,20 +188,8 @@ class LogWalker {
       return;
     }
 
-    const file = this.folder.pathOf(baseIndex, 'index');
-    const expected = encodeIndex(index);
-    const stored = await readFile(this.disk, file).catch(() => undefined);
-
     this.previous = index.summary;
-
-    if (stored === undefined) {
-      yield found('rebuildable-index', file, null, 'it is missing or unreadable; the node will rebuild it');
-    } else if (!stored.equals(expected)) {
-      const differing = expected.findIndex((byte, position) => byte !== stored[position]);
-      const byte = differing < 0 ? expected.length : differing;
-
-      yield found('rebuildable-index', file, byte, 'it does not match its segment, and can be rebuilt');
-    }
+    yield* checkIndex(this.disk, this.folder.pathOf(baseIndex, 'index'), index);
   }
 
   private baseIndexesOf(kind: FileKind): number[] {

@@ -12,6 +12,18 @@ import { examples } from '../terminal/usage.js';
 
 const DIRECTORY_HELP = "a stopped node's data directory, or one log's folder in it";
 
+const KINDS_HELP = `
+Among the kinds of entry:
+  records        messages, also those of a transaction that has committed
+  archived       the messages that compaction has kept of these offsets
+  gap            offsets that have no message
+  aborted-write  of a transaction that was aborted; never delivered
+  open-write     of a transaction that has not ended in this log
+  unsure-write   of a transaction whose end may have been lost to damage
+  commit-marker, abort-marker
+                 the end of a transaction
+  table          idempotency keys and scheduled messages, as last saved`;
+
 /** The storage code is loaded only now, so that other commands start without it. */
 async function openDirectory(path: string, command: Command): Promise<LogDirectory> {
   refuseServerOption(command, 'the path of a directory');
@@ -31,13 +43,14 @@ function damageFound(path: string, faults: number): TowpathError {
 
 function formatVerdict({ logs, findings, sound }: Verdict): string {
   const table = formatTable([
-    ['FOLDER', 'TOPIC', 'PARTITION', 'ENTRIES', 'RECORDS', 'BYTES', 'STATE'],
+    ['FOLDER', 'TOPIC', 'PARTITION', 'ENTRIES', 'RECORDS', 'END-OFFSET', 'BYTES', 'STATE'],
     ...logs.map((log) => [
       log.path,
       log.topic ?? '-',
       log.partition ?? '-',
       log.entryCount,
       log.recordCount,
+      log.endOffset ?? '-',
       log.bytes,
       log.sound ? 'sound' : 'damaged',
     ]),
@@ -92,8 +105,8 @@ export function addLogCommand(program: Command): Command {
     .command('verify')
     .summary('check every file, and exit 1 on damage')
     .description(
-      'Check every segment, index and checkpoint, the votes and the identity, and name each fault with its ' +
-        'file and byte. Exit 1 on damage. A torn tail or a bad index is no damage: the node repairs it.',
+      'Check every segment, index, checkpoint, archive and table, the votes and the identity, and name each ' +
+        'fault with its file and byte. Exit 1 on damage. A torn tail or a bad index is no damage: the node repairs it.',
     )
     .argument('<dir>', DIRECTORY_HELP)
     .option('--json', 'print JSON')
@@ -108,8 +121,9 @@ export function addLogCommand(program: Command): Command {
     .summary('print the entries of logs')
     .description('Print each entry, committed or not. After damage, go on with the next segment and exit 1.')
     .argument('<dir>', DIRECTORY_HELP)
-    .option('--records', 'print the records of each entry too')
+    .option('--records', 'print the records and the scheduled messages of each entry too')
     .option('--json', 'print one JSON array, with an entry on each line')
+    .addHelpText('after', KINDS_HELP)
     .addHelpText(
       'after',
       examples('towpath log dump towpath-data', 'towpath log dump towpath-data/partitions/1-0 --records'),
