@@ -1,16 +1,24 @@
-// A moment, as a header or a query writes it.
+// A moment, as ISO 8601, a header or a query writes it.
 
 import { MAX_TIMESTAMP_MS } from './units.js';
 
-const ISO_8601 = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)$/i;
+const ISO_8601 =
+  /^((?:\d{4}|[+-]\d{6})-\d\d-(\d\d))(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:?\d\d)?)?$/i;
 
-/** Takes milliseconds since the Unix epoch, or ISO 8601 with its zone. Nothing for any other text. */
+/** A time without a zone is local, as ISO 8601 has it. `Date` alone would also guess at `01/02/2024`. */
+export function readIsoTime(text: string, { needsZone = false } = {}): Date | undefined {
+  const [, date, day, clock = '00:00', zone = ''] = ISO_8601.exec(text) ?? [];
+  const time = new Date(`${date}T${clock}${zone.toUpperCase()}`);
+
+  // `Date` takes the 30th of February for a day in March.
+  const dayExists = new Date(`${date}T00:00Z`).getUTCDate() === Number(day);
+
+  return dayExists && !Number.isNaN(time.getTime()) && (zone !== '' || !needsZone) ? time : undefined;
+}
+
+/** Takes milliseconds since the Unix epoch, or ISO 8601 with its zone, since a node's own means nothing to a client. */
 export function parseInstant(text: string): number | undefined {
-  const [, day] = ISO_8601.exec(text) ?? [];
+  const timeMs = /^\d+$/.test(text) ? Number(text) : readIsoTime(text, { needsZone: true })?.getTime();
 
-  // `Date.parse` would take February 30 for a day in March.
-  const isRealDay = day !== undefined && new Date(day).getUTCDate() === Number(day.slice(-2));
-  const timeMs = /^\d+$/.test(text) ? Number(text) : isRealDay ? Date.parse(text) : NaN;
-
-  return timeMs <= MAX_TIMESTAMP_MS ? timeMs : undefined;
+  return timeMs !== undefined && timeMs <= MAX_TIMESTAMP_MS ? timeMs : undefined;
 }

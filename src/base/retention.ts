@@ -22,6 +22,10 @@ export function retentionOf({ retentionMs, retentionBytes, cleanup }: RetentionS
     : { retentionMs: retentionMs ?? Infinity, retentionBytes: retentionBytes ?? Infinity };
 }
 
+export function isCompacting({ cleanup = 'delete' }: Pick<RetentionSettings, 'cleanup'>): boolean {
+  return cleanup !== 'delete';
+}
+
 /** A phrase such as "messages older than 1h", or undefined if the change deletes nothing. */
 export function lossesOf(current: RetentionSettings, change: RetentionSettings): string | undefined {
   const given = Object.entries(change).filter(([, value]) => value !== undefined);
@@ -30,7 +34,9 @@ export function lossesOf(current: RetentionSettings, change: RetentionSettings):
     after[name] < before[name] ? after[name] : undefined;
 
   const [ms, bytes] = [lowered('retentionMs'), lowered('retentionBytes')];
+  const beginsCompaction = !isCompacting(current) && isCompacting(change);
   const losses = [
+    beginsCompaction && 'each message whose key has a later one',
     ms !== undefined && `messages older than ${formatDuration(ms)}`,
     bytes !== undefined && `the messages beyond the newest ${formatSize(bytes)} of each partition`,
   ];

@@ -21,6 +21,7 @@ import { addPartitionCommand } from './cluster/partition.js';
 import { addProduceCommand } from './produce/command.js';
 import { addProfileCommand } from './connection/profile.js';
 import { addRoleCommand } from './access/role.js';
+import { addScheduledCommand } from './scheduled/command.js';
 import { addServeCommand } from './serve/serve.js';
 import { addClientOptions } from './connection/session.js';
 import { addSubCommand } from './subscription/command.js';
@@ -61,6 +62,7 @@ export function createProgram(): Command {
   addPartitionCommand(program);
   addProduceCommand(program);
   addConsumeCommand(program);
+  addScheduledCommand(program);
   addTraceCommand(program);
   addSubCommand(program);
   addDlqCommand(program);

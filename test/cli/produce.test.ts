@@ -57,7 +57,8 @@ test('acknowledgements come in input order, across partitions and chunks', async
   const messages = await stored('orders');
   const misplaced = messages.filter(
     ({ id, partition, offset, value }) =>
-      JSON.stringify(acknowledgements[Number(value)]) !== JSON.stringify({ id, partition, offset }),
+      JSON.stringify(acknowledgements[Number(value)]) !==
+      JSON.stringify({ id, partition, offset, duplicate: false }),
   );
 
   t.strictSame([acknowledgements.length, messages.length, misplaced.length], [count, count, 0]);
@@ -71,7 +72,7 @@ test('with acks 0 there is no id or offset to print, and the message still arriv
     .batches()
     .next();
 
-  t.strictSame(jsonLines(stdout), [{ id: null, partition: 0, offset: null }]);
+  t.strictSame(jsonLines(stdout), [{ id: null, partition: 0, offset: null, duplicate: null }]);
   t.equal(String(first.value.messages[0].value), 'one');
 });
 

@@ -1,6 +1,7 @@
 // Times on the command line.
 
 import { test } from 'tap';
+import { parseInstant } from '../../src/base/instant.js';
 import { formatSpan, parseTime } from '../../src/cli/terminal/time.js';
 
 const NOW_MS = Date.UTC(2025, 5, 30, 12);
@@ -33,6 +34,19 @@ test('a time that is ambiguous or does not exist is refused', (t) => {
     t.throws(() => parseTime(text, NOW_MS), /is not a time/, text);
   }
 
+  t.end();
+});
+
+test('a node reads the same ISO 8601, but only with a zone', (t) => {
+  const texts = [
+    '2025-06-30 14:00+0200',
+    String(NOW_MS),
+    '2025-06-30T12:00',
+    '2025-06-30',
+    '2025-02-30T12:00Z',
+  ];
+
+  t.strictSame(texts.map(parseInstant), [NOW_MS, NOW_MS, undefined, undefined, undefined]);
   t.end();
 });
 

@@ -58,8 +58,8 @@ export function wantsJson(command: Command): boolean {
   return lastGiven(command, 'json') === true;
 }
 
-export function timeoutOf(command: Command): number {
-  return (lastGiven(command, 'timeout') as number | undefined) ?? DEFAULT_TIMEOUT_MS;
+export function timeoutOf(command: Command, defaultMs = DEFAULT_TIMEOUT_MS): number {
+  return (lastGiven(command, 'timeout') as number | undefined) ?? defaultMs;
 }
 
 export function clientOptionsOf(command: Command): ClientOptions {

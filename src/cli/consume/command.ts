@@ -16,10 +16,12 @@ import { interruptSignal } from '../terminal/interrupt.js';
 import {
   FORMAT_HELP,
   formatMessages,
+  hidesAbsence,
   type MessageFormat,
   MESSAGES_PER_WRITE,
   parseFormat,
   type Render,
+  withNullText,
 } from './message-format.js';
 import { messageToJson } from './message-json.js';
 import { printWarning, writeOutput } from '../terminal/output.js';
@@ -40,6 +42,7 @@ interface ConsumeOptions {
   readonly count?: number;
   readonly exit?: boolean;
   readonly format?: MessageFormat;
+  readonly null?: string;
   readonly local?: boolean;
   readonly group?: string;
   readonly scope?: Scope;
@@ -60,18 +63,33 @@ function checkGroupOptions({ partition, local, tag = [] }: ConsumeOptions): void
   }
 }
 
-function rendererFor(json: boolean, format: MessageFormat | undefined): Render {
+function rendererFor(json: boolean, { format, null: nullText }: ConsumeOptions): Render {
   if (json && format !== undefined) {
     throw new UsageError('--json and --format both say how to print a message. Give one of them.');
+  }
+
+  if (json && nullText !== undefined) {
+    throw new UsageError('With --json, a message without a value has "value":null. Leave out --null.');
   }
 
   if (json) {
     return (messages) => `${messages.map(messageToJson).join('\n')}\n`;
   }
 
-  const pieces = format ?? parseFormat('%v\\n');
+  const given = format ?? parseFormat('%v\\n');
+  const pieces = nullText === undefined ? given : withNullText(given, nullText);
+  let mustWarn = hidesAbsence(pieces);
 
-  return (messages) => formatMessages(pieces, messages);
+  return (messages) => {
+    if (mustWarn && messages.some(({ value }) => value === undefined)) {
+      mustWarn = false;
+      printWarning(
+        'A message without a value, such as a tombstone, is printed as empty. Use --null TEXT or --json.',
+      );
+    }
+
+    return formatMessages(pieces, messages);
+  };
 }
 
 /** Asks for a batch only once the last is printed, so a slow reader of stdout slows the broker's stream. */
@@ -100,7 +118,7 @@ async function print(
 async function consume(topic: string, options: ConsumeOptions, command: Command): Promise<void> {
   const { target, timeoutMs, json } = clientOptionsOf(command);
   const { group, offset: from = 'start', scope, tag: tags, exit: stopAtEnd, count = Infinity } = options;
-  const render = rendererFor(json, options.format);
+  const render = rendererFor(json, options);
   const signal = interruptSignal();
 
   function read(client: Client): Promise<void> {
@@ -168,6 +186,10 @@ export function addConsumeCommand(program: Command): void {
       repeated(filledArgument),
     )
     .option('-f, --format <format>', 'how to print each message (default: "%v\\n")', argument(parseFormat))
+    .option(
+      '--null <text>',
+      'what to print for a message without a value, such as a tombstone (default: nothing)',
+    )
     .option('--local', 'read from the replica on the node given with --server, where it has one')
     .addHelpText('after', GROUP_HELP)
     .addHelpText('after', FORMAT_HELP)
@@ -178,6 +200,7 @@ export function addConsumeCommand(program: Command): void {
         'towpath consume orders -g billing -n 10',
         'towpath consume shop --scope tree --tag urgent -e',
         "towpath consume orders -e -f '%p:%o %k %v\\n'",
+        "towpath consume users -e -f '%k %v\\n' --null DELETED",
         'towpath consume orders -e --json | towpath produce orders-copy --input json',
       ),
     )

@@ -21,13 +21,16 @@ function joinHeaders({ headers }: Message): Buffer {
   );
 }
 
+const VALUE: Piece = ({ value }) => value ?? NOTHING;
+const VALUE_BYTES: Piece = ({ value }) => `${value?.length ?? -1}`;
+
 /** Where kcat and rpk spell a field differently, both letters work. */
 const FIELDS: readonly { letters: string; help: string; piece: Piece }[] = [
-  { letters: 'vs', help: 'value', piece: ({ value }) => value ?? NOTHING },
+  { letters: 'vs', help: 'value', piece: VALUE },
   {
     letters: 'VS',
     help: 'bytes in the value, or -1 if it has none',
-    piece: ({ value }) => `${value?.length ?? -1}`,
+    piece: VALUE_BYTES,
   },
   { letters: 'k', help: 'key', piece: ({ key }) => key ?? NOTHING },
   {
@@ -96,6 +99,15 @@ function pieceOf(token: string): Piece {
 
 export function parseFormat(template: string): MessageFormat {
   return (template.match(/\\x[\da-fA-F]{2}|[%\\].?|[^%\\]+/gsu) ?? []).map(pieceOf);
+}
+
+/** Whether a message without a value would come out as one whose value is empty. */
+export function hidesAbsence(format: MessageFormat): boolean {
+  return format.includes(VALUE) && !format.includes(VALUE_BYTES);
+}
+
+export function withNullText(format: MessageFormat, text: string): MessageFormat {
+  return format.map((piece) => (piece === VALUE ? ({ value }) => value ?? text : piece));
 }
 
 export function formatMessages(format: MessageFormat, messages: readonly Message[]): Buffer {

@@ -1,21 +1,26 @@
 // `towpath produce`: streams stdin into a topic.
 
 import { fstatSync } from 'node:fs';
-import { addAbortSignal } from 'node:stream';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { quote, TowpathError } from '../../base/error.js';
-import { abortReason, linkSignals } from '../../base/wait.js';
-import type { DeliveryType, SendResult } from '../../client/index.js';
+import type { DeliveryType } from '../../client/index.js';
 import type { HeaderInput } from '../../record/encode.js';
-import { recordTooLarge } from '../../record/format.js';
+import { MAX_IDEMPOTENCY_KEY_BYTES } from '../../record/format.js';
 import { type Compression, COMPRESSIONS } from '../../record/compression.js';
-import { acksArgument, choiceArgument, integerArgument, repeated } from '../terminal/arguments.js';
-import { interruptSignal } from '../terminal/interrupt.js';
-import { lineError } from './lines.js';
-import { countOf, printNote, withProgress, writeOutput } from '../terminal/output.js';
-import { INPUT_FORMATS, type InputOptions, type InputRecord, readRecords } from './input.js';
+import {
+  acksArgument,
+  choiceArgument,
+  durationArgumentWithin,
+  filledArgument,
+  integerArgument,
+  repeated,
+  timeArgument,
+} from '../terminal/arguments.js';
+import { printWarning } from '../terminal/output.js';
+import { Feeder } from './feeder.js';
+import { INPUT_FORMATS, type InputOptions } from './input.js';
 import { DELIVERY_TYPES } from './record-json.js';
-import { SendWindow } from './send-window.js';
+import { sendAtomically } from './send-atomically.js';
+import { sendPlainly } from './send-plainly.js';
 import { type Session, withSession } from '../connection/session.js';
 import { examples, UsageError } from '../terminal/usage.js';
 
@@ -28,6 +33,10 @@ interface ProduceOptions {
   readonly acks?: 0 | 1 | -1;
   readonly compression?: Compression;
   readonly input: InputOptions['format'];
+  readonly idempotencyKey?: string;
+  readonly deliverAt?: Date;
+  readonly transaction?: boolean;
+  readonly transactionTimeout?: number;
 }
 
 const INPUT_HELP = `
@@ -36,18 +45,23 @@ Input:
   json   a message a line, as "consume --json" prints them: key, value, headers,
          tags, timestamp and onlyFor, with keyBase64 and valueBase64 for other
          bytes than UTF-8; in a line that has offset and appendTime, the fields
-         that say where the message was are ignored
+         that say where the message was are ignored; a line may also have
+         idempotencyKey and deliverAt, and "value":null makes a tombstone
   raw    all of stdin as one message, byte for byte
 
-With --json, prints { id, partition, offset } for each message, in input order.
-If the reader of that output goes away, as "head" does, the rest of stdin is not
-sent and the exit code is still 0.
+With --json, prints { id, partition, offset, duplicate } for each message, in
+input order. One that is scheduled has deliverAt, and no offset. If the reader
+of that output goes away, as "head" does, the rest of stdin is not sent and the
+exit code is still 0.
+
+--idempotency-key KEY names the whole input: the first message gets KEY, the
+second KEY#2, and so on. So the same input can be sent again after a failure,
+within the topic's dedupe window, and each message is written once.
 
 If the broker refuses a line, for its value or its tags, reading stops. Later
-lines that were already on their way are written, and the error says which.`;
-
-/** A reason to stop reading that is no failure. */
-const OUTPUT_CLOSED = new TowpathError('CLOSED', 'The reader of stdout has gone.');
+lines that were already on their way are written, and the error says which.
+With --transaction, any failure or a signal writes nothing, and --json prints
+after the commit. Until then, the partitions' readers wait.`;
 
 function headerArgument(text: string): HeaderInput {
   const separator = text.indexOf('=');
@@ -59,112 +73,66 @@ function headerArgument(text: string): HeaderInput {
   return [text.slice(0, separator), text.slice(separator + 1)];
 }
 
-function acknowledgementLine({ id, partition, offset }: SendResult): string {
-  return offset < 0
-    ? `{"id":null,"partition":${partition},"offset":null}\n`
-    : `{"id":${JSON.stringify(id)},"partition":${partition},"offset":${offset}}\n`;
+function idempotencyKeyArgument(text: string): string {
+  if (Buffer.byteLength(text) > MAX_IDEMPOTENCY_KEY_BYTES) {
+    throw new InvalidArgumentError(
+      `It can have at most ${MAX_IDEMPOTENCY_KEY_BYTES} bytes. Give a hash of it.`,
+    );
+  }
+
+  return filledArgument(text);
 }
 
-/**
- * Sizes are checked here as well as in the SDK, which would refuse a whole chunk without saying for which line.
- * The limit is looked up again before a refusal, as it may have been raised since.
- */
-async function feed(
-  input: AsyncIterable<InputRecord[]>,
-  window: SendWindow,
-  knownLimitBytes: number,
-  lookUpLimit: () => Promise<number>,
-): Promise<void> {
-  let limitBytes = knownLimitBytes;
-  const isOversized = ({ sizeBytes }: InputRecord): boolean => sizeBytes > limitBytes;
+function checkTransactionOptions(options: ProduceOptions): void {
+  const { transaction, transactionTimeout, idempotencyKey, deliverAt, acks = -1 } = options;
 
-  for await (const records of input) {
-    limitBytes = records.some(isOversized) ? await lookUpLimit() : limitBytes;
+  if (!transaction && transactionTimeout !== undefined) {
+    throw new UsageError('--transaction-timeout is for a transaction. Give --transaction too.');
+  }
 
-    const oversized = records.find(isOversized);
+  if (transaction && (idempotencyKey ?? deliverAt) !== undefined) {
+    throw new UsageError(
+      'A transaction cannot have --idempotency-key or --deliver-at. Leave one of them out.',
+    );
+  }
 
-    await window.add(oversized === undefined ? records : records.slice(0, records.indexOf(oversized)));
-
-    if (oversized !== undefined) {
-      const error = recordTooLarge(oversized.sizeBytes, limitBytes);
-
-      throw oversized.lineNumber === undefined ? error : lineError(oversized.lineNumber, error.message);
-    }
+  if (transaction && acks !== -1) {
+    throw new UsageError('A transaction waits for a majority. Leave out --acks.');
   }
 }
 
 async function stream({ client, json }: Session, topic: string, options: ProduceOptions): Promise<void> {
-  const { input: format, key, header: headers = [], tag: tags = [], onlyFor, partition, acks } = options;
-  const lookUpLimit = async (): Promise<number> => (await client.admin.describeTopic(topic)).maxMessageBytes;
+  const {
+    input: format,
+    key,
+    header: headers = [],
+    tag: tags = [],
+    onlyFor,
+    idempotencyKey,
+    deliverAt,
+  } = options;
+  const { partition, acks, compression, transaction: isTransaction = false } = options;
+  const producer = client.producer({ acks, compression, transactionTimeoutMs: options.transactionTimeout });
+  const feeder = await Feeder.open(
+    { client, producer, topic, partition },
+    { format, key, headers, tags, onlyFor, idempotencyKey, deliverAt, isTransaction },
+  );
 
-  // Before any reading, so that a wrong topic is reported before a line is typed.
-  const limitBytes = await lookUpLimit();
-  const producer = client.producer({ acks, compression: options.compression });
-  const interrupted = interruptSignal();
-  const { scope: reading } = linkSignals([interrupted]);
-  const window = new SendWindow({
-    send: async (records) => (await producer.sendEach(topic, records, { partition })).results,
-    fail: (error) => reading.abort(error),
-    acknowledge: async (results) => {
-      if (json && !(await writeOutput(results.map(acknowledgementLine).join('')))) {
-        reading.abort(OUTPUT_CLOSED);
-      }
-    },
-  });
-
-  /** Returns why the input was not read to its end, if it was not. */
-  async function sendAll(): Promise<TowpathError | undefined> {
-    const input = readRecords(addAbortSignal(reading.signal, process.stdin), {
-      format,
-      key,
-      onlyFor,
-      headers,
-      tags,
-    });
-
-    try {
-      // An empty batch checks the partition, which input with no messages would never do.
-      await producer.sendBatch(topic, [], { partition, signal: reading.signal });
-      await feed(input, window, limitBytes, lookUpLimit);
-
-      return undefined;
-    } catch (error) {
-      return reading.signal.aborted ? abortReason(reading.signal) : TowpathError.from(error);
-    } finally {
-      await window.drain();
-    }
-  }
-
-  const verb = acks === 0 ? 'sent' : 'acknowledged';
-  const progress = (): string => `${countOf(window.acknowledgedCount, 'message')} ${verb}`;
-  const isTyped = process.stdin.isTTY;
-
-  if (isTyped) {
-    printNote(
-      `Type ${format === 'raw' ? 'the message' : 'a message a line'} for ${quote(topic)}. Ctrl-D ends.`,
-    );
-  }
-
-  // A progress line would write over what is typed or printed.
-  const stopped = await (isTyped || (json && process.stdout.isTTY)
-    ? sendAll()
-    : withProgress(progress, sendAll));
-  const isQuietEnd = stopped === OUTPUT_CLOSED || (isTyped && interrupted.aborted);
-  const failure = window.failure ?? (isQuietEnd ? undefined : stopped);
-
-  if (failure !== undefined) {
-    throw new TowpathError(failure.reason, `${failure.message}\n${window.account(verb)}`);
-  }
-
-  if (process.stderr.isTTY && stopped !== OUTPUT_CLOSED) {
-    printNote(`${progress()}.`);
-  }
+  await (isTransaction
+    ? sendAtomically(feeder, json)
+    : sendPlainly(feeder, json, acks === 0 ? 'sent' : 'acknowledged'));
 }
 
 function produce(topic: string, options: ProduceOptions, command: Command): Promise<void> {
   // Node would read it as empty input.
   if (fstatSync(process.stdin.fd).isDirectory()) {
     throw new UsageError('Stdin is a directory. Give a file or a pipe.');
+  }
+
+  checkTransactionOptions(options);
+
+  if (options.deliverAt !== undefined && options.deliverAt.getTime() < Date.now()) {
+    printWarning(`${options.deliverAt.toISOString()} has passed, so --deliver-at holds nothing back.`);
   }
 
   return withSession(command, (session) => stream(session, topic, options));
@@ -199,6 +167,22 @@ export function addProduceCommand(program: Command): void {
       'wait for nothing (0), the leader (1), or a majority (-1 or all) (default: all)',
       acksArgument,
     )
+    .option(
+      '--idempotency-key <key>',
+      'write the input once, however often it is sent; see below',
+      idempotencyKeyArgument,
+    )
+    .option(
+      '--deliver-at <time>',
+      'when each message that names no time enters the topic: ISO 8601, or such as +30m (default: now)',
+      timeArgument,
+    )
+    .option('--transaction', 'write all of the input, or none of it')
+    .option(
+      '--transaction-timeout <duration>',
+      'how long the transaction may stay open: at most 15m (default: 1m)',
+      durationArgumentWithin('1s', '15m'),
+    )
     .addOption(new Option('--input <format>', 'how to read stdin').choices(INPUT_FORMATS).default('lines'))
     .addHelpText('after', INPUT_HELP)
     .addHelpText(
@@ -206,6 +190,9 @@ export function addProduceCommand(program: Command): void {
       examples(
         'echo paid | towpath produce orders -k o-17 -H source=till',
         'towpath produce orders --input json --json < orders.jsonl',
+        'echo expire | towpath produce orders --idempotency-key expire-o-17 --deliver-at +30m',
+        'towpath produce ledger --transaction < entries.txt',
+        `echo '{"key":"u-17","value":null}' | towpath produce users --input json`,
         'towpath produce images --input raw < logo.png',
       ),
     )

@@ -4,7 +4,7 @@ import { messageOf, TowpathError } from '../../base/error.js';
 import { formatSize } from '../../base/units.js';
 import type { DeliveryType, RecordInput } from '../../client/index.js';
 import { type HeaderInput, MeasuredRecord } from '../../record/encode.js';
-import { MAX_RECORD_BYTES } from '../../record/format.js';
+import { MAX_IDEMPOTENCY_KEY_BYTES, MAX_RECORD_BYTES } from '../../record/format.js';
 import { type Line, lineError, LineSplitter } from './lines.js';
 import { recordFromJson } from './record-json.js';
 
@@ -19,6 +19,11 @@ export interface InputOptions {
   /** For the records that bring none of their own. */
   readonly key: string | undefined;
   readonly onlyFor: DeliveryType | undefined;
+  readonly deliverAt: Date | undefined;
+
+  /** Likewise, but numbered from the second record on, or all but the first would be duplicates. */
+  readonly idempotencyKey: string | undefined;
+  readonly isTransaction: boolean;
 
   /** Added to every record, like the tags. */
   readonly headers: readonly HeaderInput[];
@@ -35,15 +40,41 @@ export interface InputRecord {
   readonly lineNumber: number | undefined;
 }
 
-function recordOf(
-  bytes: Buffer,
-  { format, key, onlyFor, headers, tags }: InputOptions,
-): RecordInput | undefined {
+function numberedKey(key: string | undefined, ordinal: number): string | undefined {
+  const numbered = key === undefined || ordinal === 1 ? key : `${key}#${ordinal}`;
+
+  if (numbered !== undefined && Buffer.byteLength(numbered) > MAX_IDEMPOTENCY_KEY_BYTES) {
+    throw new Error(
+      `With "#${ordinal}" after it, --idempotency-key is over ${MAX_IDEMPOTENCY_KEY_BYTES} bytes. Give a shorter one.`,
+    );
+  }
+
+  return numbered;
+}
+
+/** `ordinal` counts the input's records from 1. */
+function recordOf(bytes: Buffer, ordinal: number, options: InputOptions): RecordInput | undefined {
+  const { format, key, onlyFor, headers, tags, idempotencyKey, deliverAt } = options;
+
   if (format !== 'json') {
-    return { key, value: bytes, headers, tags, onlyFor };
+    return {
+      key,
+      value: bytes,
+      headers,
+      tags,
+      onlyFor,
+      idempotencyKey: numberedKey(idempotencyKey, ordinal),
+      deliverAt,
+    };
   }
 
   const own = recordFromJson(bytes);
+
+  if (options.isTransaction && (own?.idempotencyKey ?? own?.deliverAt) !== undefined) {
+    throw new Error(
+      'A message in a transaction cannot have "idempotencyKey" or "deliverAt". Send it without --transaction.',
+    );
+  }
 
   return (
     own && {
@@ -53,6 +84,8 @@ function recordOf(
       tags: [...own.tags, ...tags],
       timestamp: own.timestamp,
       onlyFor: own.onlyFor ?? onlyFor,
+      idempotencyKey: own.idempotencyKey ?? numberedKey(idempotencyKey, ordinal),
+      deliverAt: own.deliverAt ?? deliverAt,
     }
   );
 }
@@ -79,6 +112,8 @@ async function* readRaw(input: AsyncIterable<Buffer>, options: InputOptions): As
     headers: options.headers,
     tags: options.tags,
     onlyFor: options.onlyFor,
+    idempotencyKey: options.idempotencyKey,
+    deliverAt: options.deliverAt,
   };
 
   yield [{ record, sizeBytes: new MeasuredRecord(record).size, lineNumber: undefined }];
@@ -89,12 +124,14 @@ async function* readLines(
   options: InputOptions,
 ): AsyncGenerator<InputRecord[]> {
   const records: InputRecord[] = [];
+  let recordCount = 0;
 
   function onLine({ number, bytes }: Line): void {
     try {
-      const record = recordOf(bytes, options);
+      const record = recordOf(bytes, recordCount + 1, options);
 
       if (record !== undefined) {
+        recordCount += 1;
         records.push({ record, sizeBytes: new MeasuredRecord(record).size, lineNumber: number });
       }
     } catch (error) {

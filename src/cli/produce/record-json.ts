@@ -3,12 +3,16 @@
 
 import { isUtf8 } from 'node:buffer';
 import { messageOf, quote, TowpathError } from '../../base/error.js';
+import { readIsoTime } from '../../base/instant.js';
 import type { DeliveryType, RecordInput } from '../../client/index.js';
 import type { Data, HeaderInput } from '../../record/encode.js';
 import { unknownFieldOf } from '../../record/unknown-field.js';
-import { readIsoTime } from '../terminal/time.js';
+import { parseTime } from '../terminal/time.js';
 
 export const DELIVERY_TYPES: readonly DeliveryType[] = ['pull', 'http', 'topic', 'mail'];
+
+/** They say how to write a message, and make none by themselves. */
+const DIRECTIVE_FIELDS = ['idempotencyKey', 'deliverAt'];
 
 const CONTENT_FIELDS = new Set([
   'key',
@@ -19,7 +23,11 @@ const CONTENT_FIELDS = new Set([
   'tags',
   'timestamp',
   'onlyFor',
+  ...DIRECTIVE_FIELDS,
 ]);
+
+/** In 1973, as milliseconds. Any time in seconds is less. */
+const LEAST_DELIVERY_MS = 1e11;
 
 const SHAPE_HINT = 'Write one object a line, such as {"key":"o-17","value":"paid"}, or use --input lines.';
 
@@ -114,6 +122,29 @@ function readTimestamp(timestamp: unknown): Date | number | undefined {
   return time;
 }
 
+function readDeliverAt(deliverAt: unknown): Date | number | undefined {
+  if (deliverAt === undefined || deliverAt === null) {
+    return undefined;
+  }
+
+  if (typeof deliverAt === 'string') {
+    try {
+      return parseTime(deliverAt, Date.now());
+    } catch (error) {
+      throw invalid(`In "deliverAt", ${messageOf(error)}`);
+    }
+  }
+
+  // Taken for milliseconds, seconds would be a time long past, and the message would go out at once.
+  if (typeof deliverAt !== 'number' || deliverAt < LEAST_DELIVERY_MS) {
+    throw invalid(
+      '"deliverAt" is not a time. Write ISO 8601, a distance such as "+30m", or milliseconds (not seconds) since 1970.',
+    );
+  }
+
+  return deliverAt;
+}
+
 function readOnlyFor(onlyFor: unknown): DeliveryType | undefined {
   const type = DELIVERY_TYPES.find((candidate) => candidate === onlyFor);
 
@@ -156,7 +187,7 @@ function parseFields(text: string): Fields {
     );
   }
 
-  if (!Object.keys(fields).some((name) => CONTENT_FIELDS.has(name))) {
+  if (!Object.keys(fields).some((name) => CONTENT_FIELDS.has(name) && !DIRECTIVE_FIELDS.includes(name))) {
     throw invalid(`It has no key and no value. ${SHAPE_HINT}`);
   }
 
@@ -182,6 +213,7 @@ export function recordFromJson(line: Buffer): JsonRecord | undefined {
   }
 
   const fields = parseFields(text);
+  const { idempotencyKey = null } = fields;
 
   return {
     key: readData('key', fields.key, fields.keyBase64),
@@ -190,5 +222,7 @@ export function recordFromJson(line: Buffer): JsonRecord | undefined {
     tags: readTags(fields.tags ?? []),
     timestamp: readTimestamp(fields.timestamp),
     onlyFor: readOnlyFor(fields.onlyFor),
+    idempotencyKey: idempotencyKey === null ? undefined : readText(idempotencyKey, 'The idempotency key'),
+    deliverAt: readDeliverAt(fields.deliverAt),
   };
 }

@@ -6,15 +6,13 @@ import type { DeadLetter, DeadLetterOptions } from '../../client/index.js';
 import { repeated, timeArgument } from '../terminal/arguments.js';
 import { confirm, YES_OPTION } from '../terminal/confirm.js';
 import { deadLetterToJson } from '../consume/message-json.js';
-import { countOf, printNote, withProgress, writeOutput } from '../terminal/output.js';
+import { printJsonLines, printLongTable } from '../terminal/long-list.js';
+import { countOf, withProgress } from '../terminal/output.js';
 import { report } from '../terminal/report.js';
 import { withSession } from '../connection/session.js';
 import { commandOnSubscription, nameInFull } from './name.js';
-import { formatKey, formatTable, type Row } from '../terminal/table.js';
+import { formatKey, type Row } from '../terminal/table.js';
 import { examples } from '../terminal/usage.js';
-
-/** There may be millions of dead letters, so a table is printed in parts, each with its own column widths. */
-const ROWS_PER_WRITE = 1000;
 
 const HEADING = ['ID', 'TOPIC', 'PARTITION', 'OFFSET', 'KEY', 'ATTEMPTS', 'DEAD-SINCE', 'LAST-ERROR'];
 
@@ -42,45 +40,14 @@ function rowOf({ id, topic, partition, offset, key, attempts, deadTime, lastErro
   return [id, topic, partition, offset, formatKey(key), attempts, deadTime.toISOString(), lastError || '-'];
 }
 
-async function printJsonLines(letters: AsyncIterable<DeadLetter>): Promise<void> {
-  for await (const letter of letters) {
-    if (!(await writeOutput(`${deadLetterToJson(letter)}\n`))) {
-      return;
-    }
-  }
-}
-
-/** Returns whether there were any. */
-async function printTable(letters: AsyncIterable<DeadLetter>): Promise<boolean> {
-  const rows: Row[] = [HEADING];
-  const flush = (): Promise<boolean> => writeOutput(`${formatTable(rows.splice(0))}\n`);
-  let hasAny = false;
-
-  for await (const letter of letters) {
-    if (rows.length === ROWS_PER_WRITE && !(await flush())) {
-      return true;
-    }
-
-    rows.push(rowOf(letter));
-    hasAny = true;
-  }
-
-  if (hasAny) {
-    await flush();
-  }
-
-  return hasAny;
-}
-
 function list(topic: string, name: string, options: FilterOptions, command: Command): Promise<void> {
   return withSession(command, async ({ client, json }) => {
     const letters = client.admin.listDeadLetters(topic, name, filterOf(options));
+    const ifEmpty = `There are no dead letters${describeFilter(options)} in ${nameInFull(topic, name)}.`;
 
-    if (json) {
-      await printJsonLines(letters);
-    } else if (!(await printTable(letters))) {
-      printNote(`There are no dead letters${describeFilter(options)} in ${nameInFull(topic, name)}.`);
-    }
+    await (json
+      ? printJsonLines(letters, deadLetterToJson)
+      : printLongTable(letters, { heading: HEADING, cellsOf: rowOf, ifEmpty }));
   });
 }
 

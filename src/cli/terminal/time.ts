@@ -1,21 +1,8 @@
 // Times as people write and read them: ISO 8601, or relative to now.
 
+import { readIsoTime } from '../../base/instant.js';
 import { ParseError } from '../../base/parse-error.js';
 import { DAY_MS, HOUR_MS, MINUTE_MS, parseDuration, SECOND_MS } from '../../base/units.js';
-
-const ISO_TIME =
-  /^((?:\d{4}|[+-]\d{6})-\d\d-(\d\d))(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:?\d\d)?)?$/i;
-
-/** A time without a zone is local, as ISO 8601 has it. `Date` alone would also guess at `01/02/2024`. */
-export function readIsoTime(text: string): Date | undefined {
-  const [, date, day, clock = '00:00', zone = ''] = ISO_TIME.exec(text) ?? [];
-  const time = new Date(`${date}T${clock}${zone.toUpperCase()}`);
-
-  // `Date` takes the 30th of February for a day in March.
-  const dayExists = new Date(`${date}T00:00Z`).getUTCDate() === Number(day);
-
-  return dayExists && !Number.isNaN(time.getTime()) ? time : undefined;
-}
 
 function readRelativeTime(text: string, nowMs: number): Date | undefined {
   const distanceMs = parseDuration(text.slice(1));
@@ -31,7 +18,7 @@ export function parseTime(text: string, nowMs: number): Date {
     throw new ParseError(
       text,
       'a time',
-      'Write ISO 8601, such as 2025-06-30T12:00:00Z, or a distance from now, such as -15m.',
+      'Write ISO 8601, such as 2025-06-30T12:00:00Z, or a distance from now, such as -15m or +2h.',
     );
   }
 

@@ -3,13 +3,14 @@
 import type { Command } from 'commander';
 import { quote } from '../../base/error.js';
 import { lossesOf } from '../../base/retention.js';
-import type { Topic, TopicDescription } from '../../client/index.js';
+import type { PartitionDescription, Topic, TopicDescription } from '../../client/index.js';
 import { confirm, isAtTerminal, TERMINAL_YES_OPTION, YES_OPTION } from '../terminal/confirm.js';
 import { countOf, printJson, printLine, printNote, warnOfStaleness } from '../terminal/output.js';
 import { fieldsNoLongerMasked } from './masked-fields.js';
 import { formatDifferences, report } from '../terminal/report.js';
 import { withSession } from '../connection/session.js';
-import { formatTable, type Row } from '../terminal/table.js';
+import { formatTable, printable, type Row } from '../terminal/table.js';
+import { addCompactCommand } from './compact.js';
 import { deleteTopic } from './delete.js';
 import { addTopicOptions, formatRetention, setsPermission, settingRows, settingsOf } from './settings.js';
 import { treeOf } from './tree.js';
@@ -38,24 +39,39 @@ function formatTree(topics: readonly Topic[], prefix: string | undefined): strin
   ]);
 }
 
+function describeHold({ id, openTransaction }: PartitionDescription): string[] {
+  if (openTransaction === null) {
+    return [];
+  }
+
+  const { transactionalId, firstOffset, startTime } = openTransaction;
+
+  return [
+    `Readers of partition ${id} wait at offset ${firstOffset} for the transaction ${printable(JSON.stringify(transactionalId))}, ` +
+      `open since ${startTime.toISOString()}.`,
+  ];
+}
+
 function formatTopic(topic: TopicDescription): string {
   const facts = formatTable([
     ['Name', topic.name],
     ['Created', topic.createTime.toISOString()],
     ...settingRows(topic),
   ]);
+  const hasScheduled = topic.partitions.some(({ scheduledCount }) => scheduledCount > 0);
   const partitions = formatTable([
-    ['PARTITION', 'LEADER', 'REPLICAS', 'START-OFFSET', 'END-OFFSET'],
-    ...topic.partitions.map(({ id, leader, replicas, movingTo, startOffset, endOffset }) => [
+    ['PARTITION', 'LEADER', 'REPLICAS', 'START-OFFSET', 'END-OFFSET', ...(hasScheduled ? ['SCHEDULED'] : [])],
+    ...topic.partitions.map(({ id, leader, replicas, movingTo, startOffset, endOffset, scheduledCount }) => [
       id,
       leader ?? 'none',
       replicas.join() + (movingTo ? ` (moving to ${movingTo.join()})` : ''),
       startOffset ?? '-',
       endOffset ?? '-',
+      ...(hasScheduled ? [endOffset === null ? '-' : scheduledCount] : []),
     ]),
   ]);
 
-  return `${facts}\n\n${partitions}`;
+  return [facts, partitions, topic.partitions.flatMap(describeHold).join('\n')].filter(Boolean).join('\n\n');
 }
 
 function create(name: string, options: { ifNotExists?: boolean }, command: Command): Promise<void> {
@@ -89,7 +105,9 @@ function alter(name: string, options: { yes?: boolean }, command: Command): Prom
     const losses = isAtTerminal(options) && lossesOf(await client.admin.describeTopic(name), settings);
 
     if (losses) {
-      await confirm(`shorten the retention of topic ${quote(name)}, and delete ${losses}`);
+      const change = settings.cleanup === undefined ? 'shorten the retention' : 'change the cleanup';
+
+      await confirm(`${change} of topic ${quote(name)}, and delete ${losses}`);
     }
 
     const before = settings.sensitiveFields && (await client.admin.describeTopic(name));
@@ -159,6 +177,7 @@ export function addTopicCommand(program: Command): void {
       examples(
         'towpath topic create orders',
         'towpath topic create shop.payments -p 6 -r 3 --retention 7d',
+        'towpath topic create users --cleanup compact --tombstone-retention 7d',
         'towpath topic create cards --app billing --permission publish --sensitive-field pan',
       ),
     )
@@ -168,7 +187,13 @@ export function addTopicCommand(program: Command): void {
     .description('change the settings that are given')
     .argument('<name>')
     .option(...TERMINAL_YES_OPTION)
-    .addHelpText('after', examples('towpath topic alter orders -p 12 --retention forever'))
+    .addHelpText(
+      'after',
+      examples(
+        'towpath topic alter orders -p 12 --retention forever',
+        'towpath topic alter orders --dedupe-window 1h',
+      ),
+    )
     .action(alter);
 
   topic
@@ -181,10 +206,12 @@ export function addTopicCommand(program: Command): void {
 
   topic
     .command('describe')
-    .description("show a topic's settings, leaders and offsets")
+    .description("show a topic's settings, leaders, offsets, scheduled messages and open transactions")
     .argument('<name>')
     .addHelpText('after', examples('towpath topic describe orders'))
     .action(describe);
+
+  addCompactCommand(topic);
 
   topic
     .command('delete')

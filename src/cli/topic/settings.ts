@@ -37,9 +37,12 @@ export function settingRows(topic: Topic): Row[] {
     ...topic,
     partitions: topic.partitionCount,
   });
+  const unused = topic.cleanup === 'compact' ? [others.retentionMs, others.retentionBytes] : [];
 
   return [
-    ...Object.values(others),
+    ...Object.values(others).map((row) =>
+      unused.includes(row) ? [row[0] ?? '', `${row[1]} (unused with compact alone)`] : row,
+    ),
     ...Object.values(describeSettings(OWNERSHIP_SETTINGS, topic)),
     sensitiveFields,
     ...topic.inheritedSensitiveFields.map(({ topic: above, names }): Row => [
