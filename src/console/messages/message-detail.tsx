@@ -11,10 +11,12 @@ import { Loaded } from '../ui/loaded.js';
 import { RecordViewer } from '../ui/message-viewer.js';
 import { Time } from '../ui/page.js';
 import { MessageId } from './message-id.js';
+import { isTombstone } from './value-preview.js';
 
 interface MessageDetailProps {
   readonly topic: string;
   readonly message: ListedMessage;
+  readonly inCompacted: boolean;
 }
 
 async function loadRecord(
@@ -24,12 +26,17 @@ async function loadRecord(
 ): Promise<WireRecord> {
   const { partition, offset, truncated } = message;
   const from = { at: { case: 'offset', value: offset } } as const;
-  const record = truncated
-    ? (await api.broker.fetch({ topic, partition, from, tags, maxRecords: 1 }, { signal })).batches[0]?.batch
-        ?.records[0]
-    : message.record;
 
-  if (record === undefined) {
+  if (!truncated && message.record !== undefined) {
+    return message.record;
+  }
+
+  const [first] = (await api.broker.fetch({ topic, partition, from, tags, maxRecords: 1 }, { signal }))
+    .batches;
+  const record = first?.batch?.records[0];
+
+  // If compaction has taken it since it was listed, a fetch gives the next.
+  if (record === undefined || first?.baseOffset !== offset) {
     throw new TowpathError('OFFSET_OUT_OF_RANGE', 'The message is no longer in the log.');
   }
 
@@ -39,7 +46,8 @@ async function loadRecord(
 export function MessageDetail(props: MessageDetailProps): VNode {
   const {
     topic,
-    message: { id, partition, offset, appendTimeMs },
+    inCompacted,
+    message: { id, partition, offset, appendTimeMs, record: listed },
   } = props;
   const caller = useCaller();
   const data = useData((signal) => loadRecord(props, caller.rightsOn(topic).subscribeTags, signal), [id], {
@@ -49,6 +57,7 @@ export function MessageDetail(props: MessageDetailProps): VNode {
     Id: <MessageId topic={topic} id={id} />,
     Place: `Partition ${partition}, offset ${offset}`,
     Appended: <Time ms={appendTimeMs} as="precise" />,
+    Tombstone: isTombstone(listed, inCompacted) && 'It deletes its key.',
   };
 
   return <Loaded data={data}>{(record) => <RecordViewer record={record} facts={facts} />}</Loaded>;

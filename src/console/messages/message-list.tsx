@@ -9,10 +9,10 @@ import type { ListedMessage, ListMessagesResponse } from '../../gen/towpath/v1/b
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { formatBytes, formatCount, formatTime, plural } from '../data/format.js';
-import { textOf } from '../data/payload.js';
 import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { setQuery, useQuery } from '../shell/router.js';
+import { isCompacted } from '../topics/compaction.js';
 import { mayTrace } from '../topics/rights.js';
 import { Button } from '../ui/button.js';
 import { Empty, Loaded } from '../ui/loaded.js';
@@ -20,41 +20,43 @@ import { Tags } from '../ui/message-viewer.js';
 import { Badge, Card, None, Notice } from '../ui/page.js';
 import { handFocusToPager, Pager } from '../ui/pager.js';
 import { type Column, Opener, Table } from '../ui/table.js';
-import { InlineBytes, KeyCell, VisibleText } from '../ui/visible-text.js';
+import { KeyCell } from '../ui/visible-text.js';
+import { gapsOf } from './gaps.js';
 import { MessageDetail } from './message-detail.js';
 import { type Filter, FilterForm, requestOf, useFilter } from './message-filter.js';
+import { ValuePreview } from './value-preview.js';
 
 const PAGE_SIZE = 50;
-const PREVIEW_BYTES = 240;
 const SHOWN_TAGS = 3;
 const LIVE_POLL_MS = 1000;
+const GAP_NOTE = 'Compaction and transactions leave gaps: offsets that have no message.';
 
 /** Each search by key or tag may read many megabytes. */
 const LIVE_SEARCH_POLL_MS = 3000;
 
-function Preview({ message: { record } }: { message: ListedMessage }): VNode {
-  const value = record?.value;
-  const text = value?.length
-    ? textOf(value.subarray(0, PREVIEW_BYTES), value.length > PREVIEW_BYTES)
-    : undefined;
-
-  return text === undefined ? (
-    <InlineBytes bytes={value} />
-  ) : (
-    <span class="mono">
-      <VisibleText text={text} />
-    </span>
-  );
-}
-
 interface Rows {
   readonly topic: string;
   readonly isTraceable: boolean;
+  readonly inCompacted: boolean;
+  readonly gaps: ReadonlyMap<string, bigint>;
   readonly openId: string | undefined;
   readonly toggle: (id: string) => void;
 }
 
-function columnsOf({ topic, isTraceable, openId, toggle }: Rows): Column<ListedMessage>[] {
+function OffsetCell({ offset, gap }: { offset: bigint; gap: bigint | undefined }): VNode {
+  return (
+    <>
+      {gap !== undefined && (
+        <span class="gap muted" title={`No message is at the ${plural(gap, 'offset')} before this one`}>
+          after a gap of {formatCount(gap)}{' '}
+        </span>
+      )}
+      {String(offset)}
+    </>
+  );
+}
+
+function columnsOf({ topic, isTraceable, inCompacted, gaps, openId, toggle }: Rows): Column<ListedMessage>[] {
   const timeCell = ({ id, appendTimeMs }: ListedMessage): VNode => {
     const [date, clock] = formatTime(appendTimeMs, true).split(' ');
 
@@ -71,9 +73,18 @@ function columnsOf({ topic, isTraceable, openId, toggle }: Rows): Column<ListedM
   return [
     { title: 'Time', cell: timeCell },
     { title: 'Partition', kind: 'number', minor: true, cell: ({ partition }) => partition },
-    { title: 'Offset', kind: 'number', minor: true, cell: ({ offset }) => String(offset) },
+    {
+      title: 'Offset',
+      kind: 'number',
+      minor: true,
+      cell: ({ id, offset }) => <OffsetCell offset={offset} gap={gaps.get(id)} />,
+    },
     { title: 'Key', cell: ({ record }) => <KeyCell bytes={record?.key} /> },
-    { title: 'Value', kind: 'fill', cell: (message) => <Preview message={message} /> },
+    {
+      title: 'Value',
+      kind: 'fill',
+      cell: ({ record }) => <ValuePreview record={record} inCompacted={inCompacted} />,
+    },
     {
       title: 'Tags',
       minor: true,
@@ -110,7 +121,15 @@ function adviceOn({ key, tag, time, offset, partition }: Filter): string {
   return advice.filter(Boolean).join(' ') || 'There are no older messages.';
 }
 
-function NoMessages({ page, filter }: { page: ListMessagesResponse; filter: Filter }): VNode {
+function NoMessages({
+  page,
+  filter,
+  isSearch,
+}: {
+  page: ListMessagesResponse;
+  filter: Filter;
+  isSearch: boolean;
+}): VNode {
   const isFiltered = useQuery('page') !== '' || Object.values(filter).some(Boolean);
 
   const lookFurther = (): void => {
@@ -122,10 +141,12 @@ function NoMessages({ page, filter }: { page: ListMessagesResponse; filter: Filt
     return (
       <Empty
         icon="search"
-        title="No match so far"
+        title={isSearch ? 'No match so far' : 'No message so far'}
         action={<Button onClick={lookFurther}>Look further back</Button>}
       >
-        Keys and tags have no index, and this looked at {plural(page.scanned, 'message')}.
+        {isSearch
+          ? `Keys and tags have no index, and this looked at ${plural(page.scanned, 'message')}.`
+          : GAP_NOTE}
       </Empty>
     );
   }
@@ -135,11 +156,11 @@ function NoMessages({ page, filter }: { page: ListMessagesResponse; filter: Filt
       {adviceOn(filter)}
     </Empty>
   ) : (
-    <Empty title="No messages">None has been published yet, or all have aged out.</Empty>
+    <Empty title="No messages">None has been published yet, or all have aged out or been deleted.</Empty>
   );
 }
 
-function Gaps({ page: { stale, missingPartitions } }: { page: ListMessagesResponse }): VNode {
+function Shortfalls({ page: { stale, missingPartitions } }: { page: ListMessagesResponse }): VNode {
   return (
     <>
       {stale && <Notice tone="warn">A partition has no leader, so there may be newer messages.</Notice>}
@@ -148,6 +169,19 @@ function Gaps({ page: { stale, missingPartitions } }: { page: ListMessagesRespon
       )}
     </>
   );
+}
+
+function summaryOf(
+  { messages: { length: count }, scanned }: ListMessagesResponse,
+  { isLive, isSearch }: { isLive: boolean; isSearch: boolean },
+): string {
+  if (isLive) {
+    return `The newest ${PAGE_SIZE} at most. On a fast topic, others pass unseen.`;
+  }
+
+  return isSearch && scanned > count
+    ? `${formatCount(count)} of the ${formatCount(scanned)} looked at`
+    : plural(count, 'message');
 }
 
 function TailSwitch({
@@ -176,20 +210,23 @@ function TailSwitch({
   );
 }
 
-export function MessageList({ topic, publishCount }: { topic: Topic; publishCount: number }): VNode {
+export function MessageList({ topic, changeCount }: { topic: Topic; changeCount: number }): VNode {
   const { name } = topic;
   const caller = useCaller();
   const { subscribeTags } = caller.rightsOn(name);
   const filter = useFilter();
   const isLive = useQuery('live') !== '';
   const pageToken = useQuery('page');
-  const view = JSON.stringify([filter, pageToken, isLive, publishCount]);
+  const view = JSON.stringify([filter, pageToken, isLive, changeCount]);
 
   // An open message holds the page that it is on, or the tail would sweep it away.
   const [open, setOpen] = useState<{ id: string; page: ListMessagesResponse; view: string }>();
   const held = open?.view === view ? open : undefined;
   const request = { ...requestOf(filter, subscribeTags), topic: name, pageToken, pageSize: PAGE_SIZE };
-  const livePollMs = filter.key || request.tags?.length ? LIVE_SEARCH_POLL_MS : LIVE_POLL_MS;
+  const isSearch = Boolean(filter.key || request.tags?.length);
+  const isTraceable = mayTrace(caller, name);
+  const inCompacted = isCompacted(topic);
+  const livePollMs = isSearch ? LIVE_SEARCH_POLL_MS : LIVE_POLL_MS;
   const data = useData(
     async (signal) => (isLive && held?.page) || api.admin.listMessages(request, { signal }),
     [name, view],
@@ -208,26 +245,26 @@ export function MessageList({ topic, publishCount }: { topic: Topic; publishCoun
 
   const tableOf = (page: ListMessagesResponse): VNode => {
     const toggle = (id: string): void => setOpen(id === held?.id ? undefined : { id, page, view });
-    const count = page.messages.length;
-    const summary =
-      page.scanned > count
-        ? `${formatCount(count)} of the ${formatCount(page.scanned)} looked at`
-        : plural(count, 'message');
+    const gaps = gapsOf(isSearch ? [] : page.messages);
 
     return (
       <>
-        <Gaps page={page} />
+        <Shortfalls page={page} />
         <Table
           label="Messages"
-          columns={columnsOf({ topic: name, isTraceable: mayTrace(caller, name), openId: held?.id, toggle })}
+          columns={columnsOf({ topic: name, isTraceable, inCompacted, gaps, openId: held?.id, toggle })}
           rows={page.messages}
           keyOf={({ id }) => id}
-          detailOf={(message) => message.id === held?.id && <MessageDetail topic={name} message={message} />}
-          empty={<NoMessages page={page} filter={filter} />}
+          detailOf={(message) =>
+            message.id === held?.id && (
+              <MessageDetail topic={name} message={message} inCompacted={inCompacted} />
+            )
+          }
+          empty={<NoMessages page={page} filter={filter} isSearch={isSearch} />}
         />
         <Pager next={isLive ? '' : page.nextPageToken}>
-          {count > 0 &&
-            (isLive ? `The newest ${PAGE_SIZE} at most. On a fast topic, others pass unseen.` : summary)}
+          {page.messages.length > 0 && summaryOf(page, { isLive, isSearch })}
+          {gaps.size > 0 && <span class="minor"> · {GAP_NOTE}</span>}
         </Pager>
       </>
     );

@@ -3,17 +3,40 @@
 import type { VNode } from 'preact';
 import { quote } from '../../base/error.js';
 import { errorFromWire } from '../../base/error-codec.js';
+import { HOUR_MS } from '../../base/units.js';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
+import type { PublishedRecord } from '../../gen/towpath/v1/broker_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
+import { formatTime } from '../data/format.js';
+import { isCompacted } from '../topics/compaction.js';
+import { valuesOf } from '../topics/topic-values.js';
 import { FormDialog } from '../ui/dialog.js';
-import { partitionOptions, SelectField, TextArea, TextField } from '../ui/fields.js';
-import { useForm } from '../ui/form.js';
+import { parseTime, timeTextOf } from '../ui/field-text.js';
+import { CheckField, partitionOptions, SelectField, TextArea, TextField } from '../ui/fields.js';
+import { type FormState, insist, useForm } from '../ui/form.js';
 import { DELIVERY_TYPE_NAMES } from '../ui/message-viewer.js';
 import { NamesField } from '../ui/names-field.js';
 import { toast } from '../ui/toast.js';
 
-const BLANK = { value: '', key: '', headers: '', tags: [] as string[], onlyFor: '0', partition: '' };
+const BLANK = {
+  value: '',
+  key: '',
+  headers: '',
+  tags: [] as string[],
+  onlyFor: '0',
+  partition: '',
+  idempotencyKey: '',
+  delivery: 'now',
+  deliverAt: '',
+  isTombstone: false,
+};
+
+/** A time that is half typed reads as blank, so blank cannot stand for now. */
+const DELIVERIES = [
+  ['now', 'Now'],
+  ['later', 'At a time'],
+] as const;
 
 function bytesOf(text: string): Uint8Array {
   return new TextEncoder().encode(text);
@@ -33,17 +56,45 @@ function parseHeaders(text: string): { name: string; value: Uint8Array }[] {
   });
 }
 
+function describeResult(partition: number | undefined, published: PublishedRecord | undefined): string {
+  const { duplicate, offset, deliverAtMs } = published ?? {};
+  const due = deliverAtMs === undefined ? undefined : formatTime(deliverAtMs);
+
+  if (duplicate) {
+    const first = due ? `was scheduled for ${due}` : `went to partition ${partition}, at offset ${offset}`;
+
+    return `Not published: an earlier message has this idempotency key. It ${first}.`;
+  }
+
+  return due
+    ? `Scheduled for ${due}, in partition ${partition}.`
+    : `Published to partition ${partition}, at offset ${offset}.`;
+}
+
 async function publish(
   topic: string,
-  { value, key, headers, tags, onlyFor, partition }: typeof BLANK,
+  {
+    value,
+    key,
+    headers,
+    tags,
+    onlyFor,
+    partition,
+    idempotencyKey,
+    delivery,
+    deliverAt,
+    isTombstone,
+  }: typeof BLANK,
   requestId: string,
 ): Promise<void> {
   const record = {
     key: key === '' ? undefined : bytesOf(key),
-    value: bytesOf(value),
+    value: isTombstone ? undefined : bytesOf(value),
     headers: parseHeaders(headers),
     tags,
     onlyFor: Number(onlyFor),
+    idempotencyKey,
+    deliverAtMs: delivery === 'now' ? undefined : BigInt(parseTime(deliverAt)),
   };
   const { results } = await api.broker.publish({
     topic,
@@ -57,7 +108,81 @@ async function publish(
     throw errorFromWire(result.value);
   }
 
-  toast(`Published to partition ${results[0]?.partition}, at offset ${result?.value?.offset}.`);
+  toast(describeResult(results[0]?.partition, result?.value), result?.value?.duplicate ? 'bad' : 'good');
+}
+
+interface FieldsProps {
+  readonly form: FormState<typeof BLANK>;
+  readonly topic: Topic;
+}
+
+function ContentFields({ form, topic }: FieldsProps): VNode {
+  const { field } = form;
+  const { settings, inheritedSensitiveFields } = topic;
+  const needsKey = isCompacted(topic);
+  const masked = [settings?.sensitiveFields, ...inheritedSensitiveFields].flatMap(
+    (list) => list?.names ?? [],
+  );
+
+  return (
+    <>
+      {' '}
+      <TextArea
+        {...field('value')}
+        label="Value"
+        rows={5}
+        disabled={form.values.isTombstone}
+        help={`A real message, which subscribers will get.${masked.length > 0 ? ` These fields are masked: ${masked.join(', ')}.` : ''}`}
+      />
+      <TextField
+        {...field('key')}
+        label="Key"
+        placeholder={needsKey ? '' : 'None'}
+        help={
+          needsKey
+            ? 'Compaction keeps the latest message of each key.'
+            : 'Messages with one key stay in order.'
+        }
+      />
+      {needsKey && (
+        <CheckField
+          {...field('isTombstone')}
+          label="Tombstone"
+          help="Sends no value, which deletes the key."
+        />
+      )}
+    </>
+  );
+}
+
+function DirectiveFields({ form, topic }: FieldsProps): VNode {
+  const { field } = form;
+
+  return (
+    <>
+      {' '}
+      <TextField
+        {...field('idempotencyKey')}
+        label="Idempotency key"
+        placeholder="None"
+        help={`For ${valuesOf(topic).dedupeWindowMs}, another message with it is not written.`}
+      />
+      <SelectField
+        {...field('delivery')}
+        label="Deliver"
+        options={DELIVERIES}
+        help="A scheduled message waits outside the topic."
+      />
+      {form.values.delivery === 'later' && (
+        <TextField
+          {...field('deliverAt')}
+          type="datetime-local"
+          label="Deliver at"
+          help="In your time zone, up to a year ahead."
+        />
+      )}
+    </>
+  );
 }
 
 interface PublishDialogProps {
@@ -66,20 +191,24 @@ interface PublishDialogProps {
   readonly onPublished: () => void;
 }
 
-export function PublishDialog({
-  topic: { name, settings, inheritedSensitiveFields },
-  onClose,
-  onPublished,
-}: PublishDialogProps): VNode {
+export function PublishDialog({ topic, onClose, onPublished }: PublishDialogProps): VNode {
+  const { name, settings } = topic;
+  const needsKey = isCompacted(topic);
   const { publishTags } = useCaller().rightsOn(name);
-  const masked = [settings?.sensitiveFields, ...inheritedSensitiveFields].flatMap(
-    (list) => list?.names ?? [],
-  );
   const form = useForm(
-    { ...BLANK, tags: publishTags.slice(0, 1) },
+    { ...BLANK, tags: publishTags.slice(0, 1), deliverAt: timeTextOf(Date.now() + HOUR_MS) },
     {
-      check: { headers: parseHeaders },
-      blame: { value: /^(RECORD_TOO_LARGE|BATCH_TOO_LARGE|UNINSPECTABLE_VALUE)/, tags: / tags? / },
+      check: {
+        headers: parseHeaders,
+        deliverAt: (text, { delivery }) => delivery === 'later' && parseTime(text),
+        key: (key) => insist(key !== '' || !needsKey, 'A message of a compacted topic needs a key.'),
+      },
+      blame: {
+        value: /^(RECORD_TOO_LARGE|BATCH_TOO_LARGE|UNINSPECTABLE_VALUE)/,
+        idempotencyKey: /^INVALID_ARGUMENT.* idempotency key/,
+        deliverAt: /a year ahead/,
+        tags: / tags? /,
+      },
 
       async submit(values, { requestId }) {
         await publish(name, values, requestId);
@@ -94,18 +223,7 @@ export function PublishDialog({
   return (
     <FormDialog wide title={`Publish to ${name}`} form={form} action="Publish" onClose={onClose}>
       <div class="fields">
-        <TextArea
-          {...field('value')}
-          label="Value"
-          rows={7}
-          help={`A real message, which subscribers will get.${masked.length > 0 ? ` These fields are masked: ${masked.join(', ')}.` : ''}`}
-        />
-        <TextField
-          {...field('key')}
-          label="Key"
-          placeholder="None"
-          help="Messages with one key stay in order."
-        />
+        <ContentFields form={form} topic={topic} />
         <NamesField
           {...field('tags')}
           label="Tags"
@@ -128,6 +246,7 @@ export function PublishDialog({
           options={[['', 'By the key'], ...partitions]}
           help="Choosing one overrides the key."
         />
+        <DirectiveFields form={form} topic={topic} />
         <TextArea {...field('headers')} label="Headers" rows={2} help="One on each line, as name=value." />
       </div>
     </FormDialog>

@@ -86,7 +86,7 @@ function kafkaAdviceOf(
       : "Set APP_KEY and APP_SECRET to an application's key and secret first.";
 
   return [
-    "Over Kafka's protocol.",
+    "Over Kafka's protocol, which nodes that run with --no-kafka do not speak.",
     needsToken && signIn,
     isPublic && "The public addresses must lead to the nodes' --public-listen.",
   ]

@@ -24,11 +24,15 @@ export function mayCreateAnywhere(caller: Caller): boolean {
   return caller.admin || caller.grants.some(({ topic }) => mayCreateBelow(caller, topic));
 }
 
+export function mayReadAll(caller: Caller, name: string): boolean {
+  const { subscribe, subscribeTags } = caller.rightsOn(name);
+
+  return subscribe && subscribeTags.length === 0;
+}
+
 /** A trace tells of messages with any tag. */
 export function mayTrace(caller: Caller, name: string): boolean {
-  const { manage, subscribe, subscribeTags } = caller.rightsOn(name);
-
-  return manage || (subscribe && subscribeTags.length === 0);
+  return caller.rightsOn(name).manage || mayReadAll(caller, name);
 }
 
 export function RightBadges({ rights }: { rights: Rights | undefined }): VNode {

@@ -1,4 +1,4 @@
-// Asks before a topic's retention is shortened, which deletes messages.
+// Asks before a topic's retention is shortened or its compaction begins, which delete messages.
 
 import { lossesOf } from '../../base/retention.js';
 import type { Topic, TopicSettings } from '../../gen/towpath/v1/admin_pb.js';
@@ -13,8 +13,8 @@ export async function mayShorten({ name, settings }: Topic, changes: TopicSettin
     losses === undefined ||
     ask({
       title: `Delete the older messages of ${name}?`,
-      body: `This deletes ${losses}, whether or not they have been read. A longer retention will not bring them back.`,
-      action: 'Shorten and delete',
+      body: `This deletes ${losses}, whether or not they have been read. Changing it back will not restore them.`,
+      action: changes.cleanup === undefined ? 'Shorten and delete' : 'Save and delete',
       danger: true,
     })
   );

@@ -1,6 +1,7 @@
 // The fields of a topic's form, in sections. The table of settings says what is in each.
 
 import type { VNode } from 'preact';
+import { isCompacting } from '../../base/retention.js';
 import { OWNERSHIP_SETTINGS } from '../../settings/ownership.js';
 import { TOPIC_SETTINGS } from '../../settings/topic.js';
 import { api } from '../data/api.js';
@@ -10,7 +11,7 @@ import { TextField } from '../ui/fields.js';
 import type { FormState } from '../ui/form.js';
 import { FormSection } from '../ui/form-section.js';
 import { SettingFields } from '../ui/setting-fields.js';
-import { permits, type TopicValues } from './topic-values.js';
+import { CLEANUP_NAMES, permits, type TopicValues } from './topic-values.js';
 
 const { settings } = TOPIC_SETTINGS;
 
@@ -81,12 +82,27 @@ function Owner({ form, mayOwn }: SectionProps): VNode {
 }
 
 function Storage({ form }: SectionProps): VNode {
+  const ofRetention = { disabled: form.values.cleanup === 'compact' };
+  const ofCompaction = { disabled: !isCompacting(form.values) };
+
   return (
     <FormSection
       title="Storage"
       about="How long messages are kept, and how safe one is when it is acknowledged."
     >
-      <SettingFields settings={settings} section="storage" form={form} />
+      <SettingFields
+        settings={settings}
+        section="storage"
+        form={form}
+        changes={{
+          retentionMs: ofRetention,
+          retentionBytes: ofRetention,
+          cleanup: { options: Object.entries(CLEANUP_NAMES) },
+          tombstoneRetentionMs: ofCompaction,
+          minCompactionLagMs: ofCompaction,
+          maxCompactionLagMs: ofCompaction,
+        }}
+      />
     </FormSection>
   );
 }

@@ -8,6 +8,7 @@ import { type Caller, useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
 import { MessageList } from '../messages/message-list.js';
 import { PublishDialog } from '../messages/publish-dialog.js';
+import { ScheduledList } from '../messages/scheduled-list.js';
 import { TraceView } from '../messages/trace-view.js';
 import { links } from '../shell/links.js';
 import { hrefOf, navigate } from '../shell/router.js';
@@ -18,10 +19,11 @@ import { Forbidden, Loaded, NotFound } from '../ui/loaded.js';
 import { Page, StaleNotice } from '../ui/page.js';
 import { Tabs } from '../ui/tabs.js';
 import { VisibleText } from '../ui/visible-text.js';
+import { CompactButton, isCompacted } from './compaction.js';
 import { DeleteTopicDialog } from './delete-dialog.js';
 import { Endpoints } from './endpoints.js';
 import { Permissions } from './permissions.js';
-import { mayCreateBelow, mayTrace } from './rights.js';
+import { mayCreateBelow, mayReadAll, mayTrace } from './rights.js';
 import { TopicSummary } from './topic-summary.js';
 
 interface Shown {
@@ -29,8 +31,8 @@ interface Shown {
   readonly partitions: readonly Partition[];
   readonly endpoints: readonly Endpoint[];
 
-  /** Rises with each message that is published from this page. */
-  readonly publishCount: number;
+  /** Rises with each change to its messages that is made from this page. */
+  readonly changeCount: number;
 }
 
 interface TopicTab {
@@ -52,6 +54,13 @@ const TABS: readonly TopicTab[] = [
     render: (shown) => <MessageList {...shown} />,
     refusal: (caller, name) =>
       !caller.rightsOn(name).subscribe && 'Reading messages takes a subscribe grant.',
+  },
+  {
+    id: 'scheduled',
+    label: 'Scheduled',
+    render: (shown) => <ScheduledList {...shown} />,
+    refusal: (caller, name) =>
+      !mayReadAll(caller, name) && 'Seeing scheduled messages takes a subscribe grant without tags.',
   },
   {
     id: 'subscriptions',
@@ -84,7 +93,7 @@ function crumbsOf(name: string): { label: string; href: string }[] {
   return [{ label: 'Topics', href: '/topics' }, ...above];
 }
 
-function Actions({ topic, onPublished }: { topic: Topic; onPublished: () => void }): VNode {
+function Actions({ topic, onChanged }: { topic: Topic; onChanged: () => void }): VNode {
   const { name } = topic;
   const caller = useCaller();
   const { publish, subscribe, manage } = caller.rightsOn(name);
@@ -100,13 +109,14 @@ function Actions({ topic, onPublished }: { topic: Topic; onPublished: () => void
       )}
       {subscribe && <Button href={links.newSubscription(name)}>Subscribe</Button>}
       {mayCreateBelow(caller, name) && <Button href={links.newTopic(name)}>Add subtopic</Button>}
+      {manage && isCompacted(topic) && <CompactButton name={name} onCompacted={onChanged} />}
       {manage && <Button href={links.topic(name, 'edit')}>Edit</Button>}
       {caller.managesTree(name) && (
         <Button kind="danger" onClick={() => setDialog('delete')}>
           Delete
         </Button>
       )}
-      {dialog === 'publish' && <PublishDialog topic={topic} onClose={onClose} onPublished={onPublished} />}
+      {dialog === 'publish' && <PublishDialog topic={topic} onClose={onClose} onPublished={onChanged} />}
       {dialog === 'delete' && (
         <DeleteTopicDialog name={name} onClose={onClose} onDeleted={() => navigate('/topics')} />
       )}
@@ -116,7 +126,7 @@ function Actions({ topic, onPublished }: { topic: Topic; onPublished: () => void
 
 export function TopicPage({ name, tab }: { name: string; tab: string }): VNode {
   const caller = useCaller();
-  const [publishCount, setPublishCount] = useState(0);
+  const [changeCount, setChangeCount] = useState(0);
   const data = useData((signal) => api.admin.getTopic({ name }, { signal }), [name]);
   const topic = data.value?.topic;
   const current = TABS.find(({ id }) => id === tab);
@@ -126,8 +136,8 @@ export function TopicPage({ name, tab }: { name: string; tab: string }): VNode {
     href: links.topic(name, one.id),
   }));
 
-  const onPublished = (): void => {
-    setPublishCount((count) => count + 1);
+  const onChanged = (): void => {
+    setChangeCount((count) => count + 1);
     void data.reload();
   };
 
@@ -140,7 +150,7 @@ export function TopicPage({ name, tab }: { name: string; tab: string }): VNode {
       title={name}
       crumbs={crumbsOf(name)}
       description={topic?.settings?.description && <VisibleText text={topic.settings.description} />}
-      actions={topic && <Actions topic={topic} onPublished={onPublished} />}
+      actions={topic && <Actions topic={topic} onChanged={onChanged} />}
     >
       <Loaded data={data}>
         {({ partitions, endpoints, stale }) => (
@@ -150,7 +160,7 @@ export function TopicPage({ name, tab }: { name: string; tab: string }): VNode {
             {refusal ? (
               <Forbidden>{refusal}</Forbidden>
             ) : (
-              topic && current.render({ topic, partitions, endpoints, publishCount })
+              topic && current.render({ topic, partitions, endpoints, changeCount })
             )}
           </>
         )}

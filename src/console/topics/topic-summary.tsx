@@ -8,15 +8,19 @@ import { TOPIC_ROWS, TOPIC_SETTINGS } from '../../settings/topic.js';
 import { formatCount } from '../data/format.js';
 import { links } from '../shell/links.js';
 import { Tags } from '../ui/message-viewer.js';
-import { Badge, Card, Facts, None, Stats, Time } from '../ui/page.js';
+import { Badge, Card, Facts, None, Notice, type Stat, Stats, Time } from '../ui/page.js';
 import { Pager, usePageOf } from '../ui/pager.js';
 import { factsOf } from '../ui/setting-fields.js';
 import { type Column, Table } from '../ui/table.js';
+import { VisibleText } from '../ui/visible-text.js';
+import { isCompacted } from './compaction.js';
 import { RightBadges } from './rights.js';
-import { valuesOf } from './topic-values.js';
+import { CLEANUP_NAMES, valuesOf } from './topic-values.js';
 
 const PAGE_SIZE = 25;
+const MAX_NOTICES = 3;
 
+/** Of offsets. In a compacted topic, fewer have a message. */
 function countOf({ startOffset, endOffset }: Partition): bigint | undefined {
   return startOffset === undefined || endOffset === undefined ? undefined : endOffset - startOffset;
 }
@@ -26,7 +30,14 @@ function figure(value: bigint | undefined): ComponentChildren {
 }
 
 const COLUMNS: readonly Column<Partition>[] = [
-  { title: 'Partition', cell: ({ id }) => <strong>{id}</strong> },
+  {
+    title: 'Partition',
+    cell: ({ id, openTransaction }) => (
+      <>
+        <strong>{id}</strong> {openTransaction && <Badge tone="warn">Held</Badge>}
+      </>
+    ),
+  },
   {
     title: 'Leader',
     cell: ({ leader }) => (leader === undefined ? <Badge tone="bad">No leader</Badge> : `Node ${leader}`),
@@ -50,8 +61,57 @@ const COLUMNS: readonly Column<Partition>[] = [
       </span>
     ),
   },
-  { title: 'Messages', kind: 'number', minor: true, cell: (partition) => figure(countOf(partition)) },
 ];
+
+function columnsOf(topic: Topic): Column<Partition>[] {
+  const title = isCompacted(topic) ? 'Offsets' : 'Messages';
+
+  return [
+    ...COLUMNS,
+    { title, kind: 'number', minor: true, cell: (partition) => figure(countOf(partition)) },
+  ];
+}
+
+function keptOf(topic: Topic, partitions: readonly Partition[]): Stat {
+  const label = 'Messages kept';
+  const counts = partitions.map(countOf);
+  const total = formatCount(counts.reduce((sum: bigint, count = 0n) => sum + count, 0n));
+  const isPartial = counts.includes(undefined);
+
+  return isCompacted(topic)
+    ? { label, value: isPartial ? 'Unknown' : `≤ ${total}`, note: 'Compaction leaves gaps' }
+    : { label, value: `${isPartial ? '≥ ' : ''}${total}` };
+}
+
+/** Nothing while none is scheduled, as in most topics. */
+function scheduledOf(partitions: readonly Partition[]): Stat[] {
+  const total = partitions.reduce((sum, { scheduledCount }) => sum + scheduledCount, 0n);
+  const isPartial = partitions.some(({ endOffset }) => endOffset === undefined);
+
+  return total === 0n ? [] : [{ label: 'Scheduled', value: `${isPartial ? '≥ ' : ''}${formatCount(total)}` }];
+}
+
+/** The oldest come first, since they keep readers waiting longest. */
+function OpenTransactions({ partitions }: { partitions: readonly Partition[] }): VNode | null {
+  const held = partitions
+    .flatMap(({ id, openTransaction }) => (openTransaction ? { ...openTransaction, id } : []))
+    .toSorted((left, right) => Number(left.startTimeMs - right.startTimeMs));
+
+  return held.length === 0 ? null : (
+    <Notice tone="warn">
+      {held.slice(0, MAX_NOTICES).map(({ id, transactionalId, firstOffset, startTimeMs }) => (
+        <p key={id} class="held">
+          Readers of partition {id} wait at offset {String(firstOffset)} for the transaction{' '}
+          <code>
+            <VisibleText text={transactionalId} />
+          </code>
+          , open since <Time ms={startTimeMs} />.
+        </p>
+      ))}
+      {held.length > MAX_NOTICES && <p>In all, {held.length} partitions are held.</p>}
+    </Notice>
+  );
+}
 
 export function retentionTimeOf({ settings }: Topic): string {
   return capitalize(
@@ -61,7 +121,7 @@ export function retentionTimeOf({ settings }: Topic): string {
 
 function Settings({ topic }: { topic: Topic }): VNode {
   const values = valuesOf(topic);
-  const { retentionBytes, logTopic } = values;
+  const { retentionBytes, cleanup, logTopic } = values;
   const inherited = topic.inheritedSensitiveFields.map(
     ({ topic: above, names }) => [`Inherited from ${above}`, <Tags tags={names} />] as const,
   );
@@ -78,7 +138,14 @@ function Settings({ topic }: { topic: Topic }): VNode {
             partitions: false,
             replicas: false,
             retentionMs: retentionTimeOf(topic),
-            retentionBytes: retentionBytes ? `${retentionBytes} a partition` : undefined,
+            retentionBytes:
+              cleanup !== 'compact' && (retentionBytes ? `${retentionBytes} a partition` : undefined),
+            cleanup: CLEANUP_NAMES[cleanup],
+            ...(!isCompacted(topic) && {
+              tombstoneRetentionMs: false,
+              minCompactionLagMs: false,
+              maxCompactionLagMs: false,
+            }),
             logTopic: logTopic ? <a href={links.topic(logTopic)}>{logTopic}</a> : undefined,
           }),
           ...Object.fromEntries(inherited),
@@ -97,15 +164,15 @@ export function TopicSummary({
   partitions: readonly Partition[];
 }): VNode {
   const { rows, next } = usePageOf(partitions, PAGE_SIZE);
-  const counts = partitions.map(countOf);
-  const total = counts.reduce((sum: bigint, count = 0n) => sum + count, 0n);
   const ledCount = partitions.filter(({ leader }) => leader !== undefined).length;
 
   return (
     <>
+      <OpenTransactions partitions={partitions} />
       <Stats
         stats={[
-          { label: 'Messages kept', value: `${counts.includes(undefined) ? '≥ ' : ''}${formatCount(total)}` },
+          keptOf(topic, partitions),
+          ...scheduledOf(partitions),
           {
             label: 'Partitions with a leader',
             value: `${ledCount} of ${partitions.length}`,
@@ -118,7 +185,7 @@ export function TopicSummary({
       <div class="columns">
         <Settings topic={topic} />
         <Card flush title="Partitions">
-          <Table label="Partitions" columns={COLUMNS} rows={rows} keyOf={({ id }) => id} />
+          <Table label="Partitions" columns={columnsOf(topic)} rows={rows} keyOf={({ id }) => id} />
           <Pager next={next} />
         </Card>
       </div>

@@ -17,6 +17,12 @@ import { SettingsForm } from '../ui/settings-form.js';
 
 export type TopicValues = { name: string } & Inputs<typeof TOPIC_ROWS> & Inputs<typeof OWNERSHIP_ROWS>;
 
+export const CLEANUP_NAMES: Readonly<Record<string, string>> = {
+  delete: 'Delete',
+  compact: 'Compact',
+  'compact,delete': 'Compact and delete',
+};
+
 const SETTINGS = new SettingsForm(TOPIC_SETTINGS, {
   spellings: {
     replicas: { parse: (text) => unlessBlank(text, TOPIC_ROWS.replicas.parse), format: String },

@@ -80,12 +80,22 @@ interface FormDialogProps extends DialogProps {
   /** The text of the button that submits. The form's `submit` closes the dialog, if it should. */
   readonly action: string;
   readonly danger?: boolean | undefined;
+
+  /** The text of the button that closes. Default: Cancel. */
+  readonly refusal?: string | undefined;
 }
 
-export function FormDialog({ form, action, danger, children, ...dialog }: FormDialogProps): VNode {
+export function FormDialog({
+  form,
+  action,
+  danger,
+  refusal = 'Cancel',
+  children,
+  ...dialog
+}: FormDialogProps): VNode {
   const actions = (
     <>
-      <Button onClick={dialog.onClose}>Cancel</Button>
+      <Button onClick={dialog.onClose}>{refusal}</Button>
       <SubmitButton form={form} danger={danger}>
         {action}
       </SubmitButton>
@@ -105,6 +115,7 @@ interface Confirmation {
   readonly title: string;
   readonly body: ComponentChildren;
   readonly action: string;
+  readonly refusal?: string;
   readonly danger?: boolean;
 
   /** Runs on a yes. If it fails, the dialog stays and says why. */
@@ -129,14 +140,14 @@ export function ask(question: Omit<Confirmation, 'run' | 'onGone'>): Promise<boo
   });
 }
 
-function Question({ title, body, action, danger, run, onGone }: Confirmation): VNode {
+function Question({ title, body, action, refusal, danger, run, onGone }: Confirmation): VNode {
   const onClose = (): void => asked.set(undefined);
   const form = useForm({}, { submit: (_, submission) => run(submission).then(onClose) });
 
   useLayoutEffect(() => onGone, [onGone]);
 
   return (
-    <FormDialog {...{ title, action, danger, form, onClose }}>
+    <FormDialog {...{ title, action, refusal, danger, form, onClose }}>
       <div>{body}</div>
     </FormDialog>
   );
