@@ -105,6 +105,14 @@ for (const [order, expected] of [
         expected,
       );
       t.match((await s.describe()).partitions, [{ cursor: 4, retrying: 0, missed: 0, deadLettered: 0 }]);
+
+      const { windows } = s.cluster.machine(await leaderOf(s.client, 'orders')).process.node.subscriptions;
+
+      t.same(
+        windows.all.map(({ hasWork }) => hasWork),
+        [false],
+        'the window does not go on offering the gap',
+      );
     },
   );
 }
