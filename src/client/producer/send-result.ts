@@ -58,36 +58,23 @@ export class SendResult {
   /** True if an earlier message had its idempotency key. Nothing was written, and this is that message's result. */
   readonly duplicate: boolean;
   readonly #receipt: Receipt;
-  readonly #diverted: DivertedRecord | undefined;
 
   /** @internal */
-  constructor(receipt: Receipt, outcome: DivertedRecord | number) {
+  constructor(receipt: Receipt, position: number) {
+    this.partition = receipt.partition;
+    this.offset = receipt.baseOffset === undefined ? -1 : receipt.baseOffset + position;
+    this.duplicate = false;
     this.#receipt = receipt;
-
-    if (typeof outcome === 'number') {
-      this.partition = receipt.partition;
-      this.offset = receipt.baseOffset === undefined ? -1 : receipt.baseOffset + outcome;
-      this.duplicate = false;
-    } else {
-      this.partition = outcome.partition;
-
-      // The overloads of `send` give a scheduled record the type that admits this.
-      this.offset = (outcome.offset === undefined ? undefined : Number(outcome.offset)) as number;
-      this.duplicate = outcome.duplicate;
-      this.#diverted = outcome;
-    }
   }
 
   /** The message id: opaque, and unique in the cluster. Empty with acks 0. */
   get id(): string {
-    return this.#diverted?.id ?? (this.offset < 0 ? '' : this.#receipt.idPrefix + this.offset);
+    return this.offset < 0 ? '' : this.#receipt.idPrefix + this.offset;
   }
 
   /** When the message enters its topic, if it was scheduled. It gets an offset and another id then. */
   get deliverAt(): Date | undefined {
-    const deliverAtMs = this.#diverted?.deliverAtMs;
-
-    return deliverAtMs === undefined ? undefined : new Date(Number(deliverAtMs));
+    return undefined;
   }
 
   get durability(): Durability {
@@ -101,6 +88,34 @@ export class SendResult {
   }
 }
 
+/** Apart from the usual result, so that the usual one stays as small and as quick to make. */
+class DivertedResult extends SendResult {
+  override readonly partition: number;
+  override readonly offset: number;
+  override readonly duplicate: boolean;
+  readonly #diverted: DivertedRecord;
+
+  constructor(receipt: Receipt, diverted: DivertedRecord) {
+    super(receipt, 0);
+    this.partition = diverted.partition;
+
+    // The overloads of `send` give a scheduled record the type that admits this.
+    this.offset = (diverted.offset === undefined ? undefined : Number(diverted.offset)) as number;
+    this.duplicate = diverted.duplicate;
+    this.#diverted = diverted;
+  }
+
+  override get id(): string {
+    return this.#diverted.id;
+  }
+
+  override get deliverAt(): Date | undefined {
+    const { deliverAtMs } = this.#diverted;
+
+    return deliverAtMs === undefined ? undefined : new Date(Number(deliverAtMs));
+  }
+}
+
 /** The result of a record with `deliverAt`. */
 export interface ScheduledResult extends Omit<SendResult, 'offset' | 'toJSON'> {
   /** Undefined, unless its time had already come, so that it was appended at once. */
@@ -109,5 +124,9 @@ export interface ScheduledResult extends Omit<SendResult, 'offset' | 'toJSON'> {
 
 /** @internal */
 export function resultAt(receipt: Receipt, place: number): SendResult {
-  return new SendResult(receipt, receipt.diverted.length === 0 ? place : outcomeAt(receipt.diverted, place));
+  const outcome = receipt.diverted.length === 0 ? place : outcomeAt(receipt.diverted, place);
+
+  return typeof outcome === 'number'
+    ? new SendResult(receipt, outcome)
+    : new DivertedResult(receipt, outcome);
 }
