@@ -11,11 +11,15 @@ const [EARLIEST, LATEST, GREATEST_TIMESTAMP] = [-2, -1, -3];
 
 const keyed = (key, value, timestamp = 1000) => ({ key, value, timestamp });
 
-function whenStartIs(cluster, kafka, offset: number) {
-  return cluster.until(async () => (await kafka.offsetAt(EARLIEST)).offset === offset, 5 * MINUTE_MS, 500);
+function whenFirstIs(cluster, kafka, offset: number) {
+  return cluster.until(
+    async () => recordsIn((await kafka.fetch(0)).records)[0]?.offset === offset,
+    5 * MINUTE_MS,
+    500,
+  );
 }
 
-test('what compaction keeps has its offsets, timestamps and headers, and the start moves to the first of it', (t) =>
+test('what compaction keeps has its offsets, timestamps and headers, and the start stays', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const kafka = await withOrders(cluster, client, COMPACTED);
     const kept = { ...keyed('b', 'b1', 2000), headers: [['name', null]] };
@@ -23,7 +27,7 @@ test('what compaction keeps has its offsets, timestamps and headers, and the sta
     await kafka.produce([keyed('a', 'a1', 9000), kept, keyed('c', 'c1')], { compression: 'lz4' });
     await kafka.produce([keyed('c', null, 3000), keyed('a', 'a2', 4000)]);
     t.equal((await kafka.offsetAt(GREATEST_TIMESTAMP)).offset, 0);
-    await whenStartIs(cluster, kafka, 1);
+    await whenFirstIs(cluster, kafka, 1);
 
     t.same(recordsIn((await kafka.fetch(0)).records), [
       { offset: 1, ...kept },
@@ -32,7 +36,7 @@ test('what compaction keeps has its offsets, timestamps and headers, and the sta
     ]);
     t.match(await kafka.offsetAt(2500), { offset: 3, timestamp: 3000 });
     t.match(await kafka.offsetAt(GREATEST_TIMESTAMP), { offset: 4, timestamp: 4000 });
-    t.equal((await kafka.offsetAt(LATEST)).offset, 5);
+    t.same([(await kafka.offsetAt(EARLIEST)).offset, (await kafka.offsetAt(LATEST)).offset], [0, 5]);
   }));
 
 test('the greatest timestamp is found again after compaction has taken its record', (t) =>
@@ -46,7 +50,7 @@ test('the greatest timestamp is found again after compaction has taken its recor
 
     await kafka.produce([keyed('c', 'c2', 2000)]);
     t.equal((await kafka.offsetAt(GREATEST_TIMESTAMP)).offset, 3);
-    await whenStartIs(cluster, kafka, 1);
+    await whenFirstIs(cluster, kafka, 1);
     t.match(await kafka.offsetAt(GREATEST_TIMESTAMP), { offset: 4, timestamp: 2000 });
   }));
 

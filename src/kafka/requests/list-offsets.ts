@@ -2,6 +2,7 @@
 // From version 7 it also finds the record with the greatest timestamp.
 //
 // The end depends on the isolation level. A search by time finds only what is committed, at either level.
+// Compaction does not move the start, since clients take an offset below it for records that they have lost.
 
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
@@ -50,14 +51,11 @@ export const LIST_OFFSETS = defineApi({
       async ({ group, reader }, { timestamp }, bounds) => {
         const { signal } = context.client;
 
-        if (timestamp === Wanted.end) {
-          return { offset: endFor(reader, readsCommitted(request)), leaderEpoch: epochOf(group.term) };
-        }
-
-        if (timestamp === Wanted.start) {
-          const { firstOffset = 0 } = (await reader.archive.load()) ?? {};
-
-          return { offset: Math.max(bounds.startOffset, firstOffset), leaderEpoch: epochOf(group.term) };
+        if (timestamp === Wanted.start || timestamp === Wanted.end) {
+          return {
+            offset: timestamp === Wanted.start ? bounds.startOffset : endFor(reader, readsCommitted(request)),
+            leaderEpoch: epochOf(group.term),
+          };
         }
 
         const record = await (timestamp === Wanted.greatestTimestamp
