@@ -44,6 +44,9 @@ export interface Setup {
 
   /** For the bare Kafka client alone: how many batches are in flight on one connection. Default: each has its own. */
   readonly pipelined?: number;
+
+  /** For the bare Kafka client alone: whether each send is a transaction, with each record in the next partition. */
+  readonly isTransactional?: boolean;
 }
 
 /** The two setups that the others vary. */
@@ -70,6 +73,9 @@ export interface Deployment extends Target {
 
   /** Whether sends may overtake each other although the setup has one connection. */
   readonly isUnordered?: boolean;
+
+  /** In a transactional setup: how long each commit has taken, in order. */
+  readonly commitsMs?: readonly number[];
 
   /** Work that the servers need before the usual warm-up. It is given the length of the measured load. */
   readonly warmUp?: (durationMs: number) => Promise<void>;

@@ -1,5 +1,5 @@
 // The one bare Kafka client that drives both Towpath and Kafka. It finds the leaders by Metadata, sends Produce at
-// acks=-1 with no producer id or compression, and reads back by Fetch. Under load it retries nothing: an error code
+// acks=-1 with no compression, and no producer id outside a transaction, and reads back by Fetch. Under load it retries nothing: an error code
 // fails the run.
 //
 // Kafka takes a connection's next request only when it has answered the last, so requests that are to overlap need a
@@ -11,12 +11,14 @@ import { present } from '../../src/base/assert.js';
 import { MIB } from '../../src/base/units.js';
 import type { Target } from '../../src/cli/bench/load.js';
 import { type BenchRecord, recordsPerBatch } from '../../src/cli/bench/records.js';
+import { At, Attribute } from '../../src/record/kafka/format.js';
 import type { Sandbox } from '../sandbox.js';
 import { type Approach, type Deployment, sendOver, type Setup } from '../system.js';
 import { batchesIn, valuesOf } from './batches.js';
 import { type Exchange, openConnection } from './connection.js';
 import { expectSuccess, fetch, metadata, produce } from './messages.js';
 import { PreparedRequest } from './prepared-request.js';
+import { Transactor } from './transactor.js';
 
 /** The lanes to try in bulk with batches of 256 KiB, and with batches of so many times that. */
 const BULK_WINDOWS = [8, 32];
@@ -28,6 +30,7 @@ const LARGER_BATCHES = [
 ];
 
 const FETCH_BYTES = 4 * MIB;
+const READ_COMMITTED = 1;
 const FIRST_RECORDS = [{ value: Buffer.from('first') }];
 
 type Accept = (partition: number, value: Buffer | undefined) => void;
@@ -38,12 +41,23 @@ interface Leader {
 }
 
 /** It is measured on three replicas only. */
-export function kafkaApproach({ replicas, style, recordBytes, pipelined }: Setup): Approach | undefined {
+export function kafkaApproach({
+  replicas,
+  style,
+  recordBytes,
+  partitions,
+  pipelined,
+  isTransactional,
+}: Setup): Approach | undefined {
   const call = 'bare Kafka client';
   const recordsPerSend = recordsPerBatch(recordBytes);
 
   if (replicas === 1) {
     return undefined;
+  }
+
+  if (isTransactional) {
+    return { call, recordsPerSend: partitions, windows: [1] };
   }
 
   if (pipelined !== undefined) {
@@ -67,7 +81,12 @@ export function kafkaApproach({ replicas, style, recordBytes, pipelined }: Setup
 export async function openKafkaTarget(
   address: string,
   topic: string,
-  { style, connections, pipelined }: Pick<Setup, 'style' | 'connections' | 'pipelined'>,
+  {
+    style,
+    connections,
+    pipelined,
+    isTransactional,
+  }: Pick<Setup, 'style' | 'connections' | 'pipelined' | 'isTransactional'>,
   sandbox: Sandbox,
 ): Promise<Deployment> {
   const laneCount = pipelined ?? (style === 'bulk' ? Math.max(...BULK_WINDOWS) : connections);
@@ -85,9 +104,20 @@ export async function openKafkaTarget(
   await readOn(() => {});
 
   const shared = pipelined === undefined ? undefined : await client.connect();
+  const commitsMs: number[] = [];
+
+  async function openLane(): Promise<Target['send']> {
+    const exchanges = shared ?? (await client.connect());
+    const transactor = isTransactional ? await Transactor.open(topic, exchanges, sandbox) : undefined;
+
+    return transactor
+      ? async (records) => commitsMs.push(await transactor.transact(records))
+      : client.laneOn(exchanges);
+  }
 
   return {
-    send: await sendOver(laneCount, async () => client.laneOn(shared ?? (await client.connect()))),
+    send: await sendOver(laneCount, openLane),
+    commitsMs,
     readBack: (verifier) => readOn((partition, value) => verifier.accept(partition, value)),
     isUnordered: laneCount > 1 && shared === undefined,
   };
@@ -162,17 +192,22 @@ class TopicClient {
 
         for (let endOffset = Infinity; cursor.offset < endOffset;) {
           const partitions = [{ index: partition, fetchOffset: cursor.offset, maxBytes: FETCH_BYTES }];
-          const request = fetch.encode({ maxBytes: FETCH_BYTES, topics: [{ name: this.topic, partitions }] });
+          const request = fetch.encode({
+            maxBytes: FETCH_BYTES,
+            isolationLevel: READ_COMMITTED,
+            topics: [{ name: this.topic, partitions }],
+          });
           const [fetched] = fetch.decode(await exchange(request)).topics[0].partitions;
 
           expectSuccess(fetched, 'Fetch');
           endOffset = fetched.highWatermark;
 
           for (const { baseOffset, batch } of batchesIn(fetched.records ?? Buffer.alloc(0))) {
-            const values = valuesOf(batch);
+            if ((batch.readInt16BE(At.attributes) & Attribute.control) === 0) {
+              valuesOf(batch).forEach((value) => accept(partition, value));
+            }
 
-            values.forEach((value) => accept(partition, value));
-            cursor.offset = baseOffset + values.length;
+            cursor.offset = baseOffset + batch.readInt32BE(At.lastOffsetDelta) + 1;
           }
         }
       }

@@ -1,12 +1,16 @@
-// The four requests that the benchmark makes, written and read by the broker's own declarations of them. Each is in a
+// The requests that the benchmark makes, written and read by the broker's own declarations of them. Each is in a
 // version that both Towpath and Kafka 4 serve, and that has no tagged fields.
 
 import type { Api } from '../../src/kafka/api.js';
 import { Reader, Writer } from '../../src/kafka/codec/bytes.js';
 import { int16, int32, nullableString } from '../../src/kafka/codec/types.js';
 import { Code } from '../../src/kafka/errors.js';
+import { ADD_PARTITIONS_TO_TXN } from '../../src/kafka/requests/add-partitions-to-txn.js';
 import { CREATE_TOPICS } from '../../src/kafka/requests/create-topics.js';
+import { END_TXN } from '../../src/kafka/requests/end-txn.js';
 import { FETCH } from '../../src/kafka/requests/fetch.js';
+import { FIND_COORDINATOR } from '../../src/kafka/requests/find-coordinator.js';
+import { INIT_PRODUCER_ID } from '../../src/kafka/requests/init-producer-id.js';
 import { METADATA } from '../../src/kafka/requests/metadata.js';
 import { PRODUCE } from '../../src/kafka/requests/produce.js';
 import { RESPONSE_BODY_POSITION, SIZE_BYTES } from './frame.js';
@@ -75,6 +79,15 @@ export const produce = new Message<OnePartition>(PRODUCE, 3);
 export const fetch = new Message<OnePartition<{ highWatermark: number; records: Buffer | null }>>(FETCH, 11);
 export const metadata = new Message<Metadata>(METADATA, 8);
 export const createTopics = new Message<{ readonly topics: readonly [Result] }>(CREATE_TOPICS, 4);
+export const findCoordinator = new Message<Result & { host: string; port: number }>(FIND_COORDINATOR, 2);
+export const initProducerId = new Message<Result & { producerId: number; producerEpoch: number }>(
+  INIT_PRODUCER_ID,
+  1,
+);
+export const addPartitionsToTxn = new Message<{
+  readonly topics: readonly [{ readonly partitions: readonly Result[] }];
+}>(ADD_PARTITIONS_TO_TXN, 2);
+export const endTxn = new Message<Result>(END_TXN, 2);
 
 /** At acks=-1. It ends with the partition's index, the length of the records, and the records. */
 export function encodeProduce(topic: string, records: Buffer): Buffer {

@@ -69,6 +69,7 @@ export async function startNodes(
   { scripts }: Installation,
   count: number,
   sandbox: Sandbox,
+  ownSettings: Readonly<Record<string, number>>,
 ): Promise<string[]> {
   const addresses = await freeAddresses(2 * count);
   const controllers = addresses.splice(count);
@@ -87,6 +88,7 @@ export async function startNodes(
       listeners: `PLAINTEXT://${address},CONTROLLER://${controllers[order]}`,
       'log.dirs': folder,
       ...SETTINGS,
+      ...ownSettings,
     });
 
     // Left empty, the scripts' options for JMX would open a port on every interface.

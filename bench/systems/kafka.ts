@@ -31,6 +31,9 @@ const WARM_UP = {
   maxRounds: 12,
 };
 
+/** A topic's own setting would leave out the coordinator's log, which has the decision to commit. */
+const FLUSH_EVERY_LOG = { 'log.flush.interval.messages': 1 };
+
 const REASON =
   'Apache Kafka was not found. Unpack a release, and set KAFKA_HOME to its folder or put its bin folder on PATH.';
 
@@ -64,7 +67,12 @@ export function findKafka(): (System | MissingSystem)[] {
 
 async function start(installation: Installation, setup: Setup, sandbox: Sandbox): Promise<Deployment> {
   const { replicas, partitions, fsync } = setup;
-  const addresses = await startNodes(installation, replicas, sandbox);
+  const addresses = await startNodes(
+    installation,
+    replicas,
+    sandbox,
+    fsync && setup.isTransactional ? FLUSH_EVERY_LOG : {},
+  );
 
   await createTopic(addresses, { name: TOPIC, partitions, flushMessages: fsync ? 1 : undefined }, sandbox);
 
@@ -80,7 +88,7 @@ async function start(installation: Installation, setup: Setup, sandbox: Sandbox)
  */
 async function warmUp(
   addresses: readonly string[],
-  { replicas, partitions, fsync, style }: Setup,
+  { replicas, partitions, fsync, style, isTransactional = false }: Setup,
   durationMs: number,
   sandbox: Sandbox,
 ): Promise<void> {
@@ -95,7 +103,12 @@ async function warmUp(
   );
 
   const address = present(addresses[0], 'there is a node');
-  const target = await openKafkaTarget(address, topic, { style: 'each', connections }, sandbox);
+  const target = await openKafkaTarget(
+    address,
+    topic,
+    { style: 'each', connections, isTransactional },
+    sandbox,
+  );
   const source = new RecordSource(WARM_UP.recordBytes);
   const load = { recordsPerSend, window: connections, durationMs, maxBytes: Infinity };
 

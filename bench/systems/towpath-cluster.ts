@@ -15,6 +15,7 @@ const PROGRAM = fileURLToPath(new URL('../../../dist/cli/bin.cjs', import.meta.u
 export interface TowpathNode {
   readonly id: number;
   readonly address: string;
+  readonly dataFolder: string;
   readonly server: Server;
 
   /** The node picks this port, and logs it. Ask soon after its start, as only the end of its log is kept. */
@@ -153,10 +154,11 @@ export async function startCluster(
   const cluster = peers.map((peer, order) => `${order + 1}=${peer}`).join(',');
 
   return addresses.map((address, order) => {
+    const dataFolder = join(sandbox.folder, `node-${parseAddress(address).port}`);
     const args = [
       PROGRAM,
       'serve',
-      `--data-dir=${join(sandbox.folder, `node-${parseAddress(address).port}`)}`,
+      `--data-dir=${dataFolder}`,
       `--node-id=${order + 1}`,
       `--listen=${address}`,
       '--http-listen=127.0.0.1:0',
@@ -174,6 +176,6 @@ export async function startCluster(
       return (await logged)[0];
     }
 
-    return { id: order + 1, address, server, httpAddress, startAgain: spawn };
+    return { id: order + 1, address, dataFolder, server, httpAddress, startAgain: spawn };
   });
 }

@@ -1,6 +1,7 @@
 // All the workloads, in the order in which they are run and reported.
 
 import type { Workload } from '../workload.js';
+import { COMPACTION_WORKLOADS } from './compaction.js';
 import { COST_WORKLOADS } from './cost.js';
 import { createWorkload } from './create.js';
 import { failoverWorkload } from './failover.js';
@@ -10,9 +11,11 @@ import { memoryWorkload } from './memory.js';
 import { pushWorkload } from './push.js';
 import { READ_WORKLOADS } from './read.js';
 import { readGroupWorkload } from './read-group.js';
+import { SCHEDULED_WORKLOADS } from './scheduled.js';
 import { STEADY_WORKLOADS } from './steady.js';
 import { storedSizeWorkload } from './stored-size.js';
 import { thinClientsWorkload } from './thin-clients.js';
+import { TRANSACTION_WORKLOADS } from './transactions.js';
 import { WRITE_WORKLOADS } from './write.js';
 
 export const WORKLOADS: readonly Workload[] = [
@@ -29,4 +32,7 @@ export const WORKLOADS: readonly Workload[] = [
   memoryWorkload,
   pushWorkload,
   ...COST_WORKLOADS,
+  ...COMPACTION_WORKLOADS,
+  ...TRANSACTION_WORKLOADS,
+  ...SCHEDULED_WORKLOADS,
 ];

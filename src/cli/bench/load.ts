@@ -25,6 +25,9 @@ export interface Load {
   /** No send starts after this time, or once the values sent add up to `maxBytes`. The first always does. */
   readonly durationMs: number;
   readonly maxBytes: number;
+
+  /** Nor does one start once this is aborted. */
+  readonly until?: AbortSignal;
 }
 
 export interface Measurement {
@@ -65,7 +68,10 @@ export async function runLoad(
   async function keepSending(buffer: RecordBuffer): Promise<void> {
     let sentMs = performance.now();
 
-    while (source.count === countBefore || (sentMs < endMs && source.count < countLimit)) {
+    while (
+      source.count === countBefore ||
+      (sentMs < endMs && source.count < countLimit && !load.until?.aborted)
+    ) {
       source.fill(buffer);
       await target.send(buffer.records);
 
