@@ -3,6 +3,8 @@
 import { test } from 'tap';
 import { Deferred } from '../../src/base/deferred.js';
 import { readManifest, summaryOf } from '../../src/cli/backup/manifest.js';
+import { atCoordinator, Consumer } from '../kafka/stories.js';
+import { NEW, Transactor } from '../kafka/transactor.js';
 import { before, inCluster, inSource, isCall } from './rig.js';
 
 const TWO_PARTITIONS = { partitions: 2 };
@@ -118,6 +120,49 @@ test('if a transaction commits between two marks all the same, they are taken ag
     });
 
     t.strictSame(await restoredValues(folder), ['whole', 'whole']);
+  }
+});
+
+test("a group's offset and the records of its transaction are restored together, or not at all", async (t) => {
+  for (const [endsPause, offset, values] of [
+    [false, 1, ['A']],
+    [true, 2, ['A', 'B']],
+  ]) {
+    const folder = await inSource({ nodes: 1 }, async (s) => {
+      await s.admin.createTopic({ name: 'results' });
+      await s.send(['a', 'b']);
+
+      const mover = await Transactor.start(s.cluster, s.client, NEW);
+      const consumer = new Consumer(await atCoordinator(s.cluster));
+      const move = async (value, next) => [
+        await mover.send([value], 'results'),
+        await mover.sendOffset(consumer, next),
+      ];
+      let ended: Promise<string>;
+
+      await move('A', 1);
+      await mover.end(true);
+      t.strictSame(await move('B', 2), ['NONE', 'NONE']);
+
+      // The groups' offsets have been read by now, and the records' ends have not.
+      const taken = await s.backUp(
+        before(isCall('exportBounds'), async () => {
+          await s.calls()('pauseCommits', { ends: endsPause });
+          ended = mover.end(true);
+          await s.cluster.sleep(500);
+        }),
+      );
+
+      t.equal(await ended, 'NONE');
+
+      return taken;
+    });
+
+    await inCluster({ nodes: 1 }, async (s) => {
+      await s.restore(folder);
+      t.match((await s.admin.describeGroup('billing')).partitions, [{ committedOffset: offset }]);
+      t.strictSame(await s.values('results'), values);
+    });
   }
 });
 
