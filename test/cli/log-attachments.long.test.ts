@@ -84,6 +84,10 @@ function changedCopy(change) {
   return dir;
 }
 
+async function verify(dir) {
+  return verifyDirectory(await openLogDirectory(dir), () => {});
+}
+
 async function dump(t, folder) {
   return JSON.parse((await run(t, ['log', 'dump', folder, '--json', '--records'])).stdout);
 }
@@ -95,10 +99,9 @@ function outcomesIn(entries) {
 }
 
 test('the records that are present are counted, and not the offsets', async (t) => {
-  const { code, stdout } = await run(t, ['log', 'verify', original, '--json']);
-  const { findings, logs } = JSON.parse(stdout);
+  const { findings, logs } = await verify(original);
 
-  t.strictSame([code, findings], [0, []]);
+  t.strictSame(findings, []);
   t.has(logs.slice(1), [
     { path: USERS, recordCount: 3, archivedRecordCount: 2, startOffset: 0, endOffset: 5 },
     { path: LEDGER, recordCount: 4, archivedRecordCount: 0, startOffset: 0, endOffset: 6 },
@@ -123,7 +126,7 @@ const FAULTS = {
 
 test("each fault of an attachment's is named", async (t) => {
   for (const [name, [change, ...expected]] of Object.entries(FAULTS)) {
-    const { findings } = await verifyDirectory(await openLogDirectory(changedCopy(change)), () => {});
+    const { findings } = await verify(changedCopy(change));
 
     t.strictSame(
       findings.flatMap(({ kind, file }) => [kind, file]),

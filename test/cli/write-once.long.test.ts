@@ -102,7 +102,7 @@ test('with a broker', async (t) => {
     child.kill('SIGINT');
     failsWith(t, await ended, 1, /Interrupted by SIGINT.\n.*nothing was written/);
     t.equal(await openTransaction(), null);
-    t.has(await towpath('consume held -e'), { code: 0, stdout: '' });
+    t.strictSame(await storedValues('held'), []);
   });
 
   await t.test(
