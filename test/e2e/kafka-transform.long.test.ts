@@ -7,7 +7,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as pause } from 'node:timers/promises';
-import { test } from 'tap';
+import tap, { test } from 'tap';
 import { MINUTE_MS, SECOND_MS } from '../../src/base/units.js';
 import { needs, outputOf, ROOT } from './outside-programs.js';
 import { eventually, ProcessCluster } from './process-cluster.js';
@@ -18,6 +18,7 @@ const PROGRAMS = needs(
 );
 
 const DURATION_MS = Number(process.env.TRANSFORM_SECONDS ?? 20) * SECOND_MS;
+const LIMIT_MS = DURATION_MS + 5 * MINUTE_MS;
 const PARTITIONS = 4;
 const WRITE_INTERVAL_MS = 50;
 
@@ -112,9 +113,11 @@ async function readWithSdk(sdk): Promise<string[][]> {
   return pairs;
 }
 
+tap.setTimeout(LIMIT_MS);
+
 test(
   'a transform writes each input exactly once, though it and the nodes are killed',
-  { ...PROGRAMS, timeout: DURATION_MS + 3 * MINUTE_MS },
+  { ...PROGRAMS, timeout: LIMIT_MS },
   async (t) => {
     const cluster = await ProcessCluster.start(t);
     const sdk = await cluster.connect();

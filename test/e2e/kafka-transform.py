@@ -1,17 +1,17 @@
 """A consume-transform-produce job on confluent-kafka. It copies "input" to "output", and prints how each transaction ended."""
 
-import random
+import itertools
 import sys
 import time
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 BATCH_SECONDS = 0.1
-ABORTED_SHARE = 0.1
+ABORT_EVERY = 8
 
 servers, name = sys.argv[1:]
 common = {"bootstrap.servers": servers, "reconnect.backoff.max.ms": 500}
-producer = Producer({**common, "transactional.id": name, "transaction.timeout.ms": 20_000})
+producer = Producer({**common, "transactional.id": name})
 consumer = Consumer(
     {
         **common,
@@ -59,7 +59,7 @@ def retrying(step, *arguments):
                 raise
 
 
-def transform():
+def transform(commits):
     """Returns whether it has committed."""
     ends = {message.partition(): message.offset() + 1 for message in batch}
     offsets = [TopicPartition("input", partition, end) for partition, end in ends.items()]
@@ -70,12 +70,10 @@ def transform():
     retrying(producer.send_offsets_to_transaction, offsets, membership)
     producer.flush()
 
-    if random.random() < ABORTED_SHARE:
-        return False
+    if commits:
+        retrying(producer.commit_transaction)
 
-    retrying(producer.commit_transaction)
-
-    return True
+    return commits
 
 
 def abort():
@@ -88,12 +86,12 @@ def abort():
 retrying(producer.init_transactions)
 consumer.subscribe(["input"], on_assign=note_assigned, on_revoke=note_revoked)
 
-while True:
+for number in itertools.count():
     gather()
     producer.begin_transaction()
 
     try:
-        has_committed = transform()
+        has_committed = transform(number % ABORT_EVERY != 1)
     except KafkaException as failure:
         if not failure.args[0].txn_requires_abort():
             raise
