@@ -20,7 +20,7 @@ import {
   SUBJECT,
   SUBJECT_ON_KAFKA,
 } from '../system.js';
-import { startSettled, TOPIC } from '../systems/towpath-cluster.js';
+import { expectHealth, startSettled, TOPIC } from '../systems/towpath-cluster.js';
 import { firstChoice, inTurn, type Workload } from '../workload.js';
 import { measureWriting, VERIFIED, WRITE_HEADINGS, type WriteFigure } from './write-run.js';
 
@@ -68,12 +68,19 @@ const transactional: Starter = {
       call: 'sendBatch',
       signal: sandbox.signal,
     });
-    const cycle = new TransactionCycle(client.producer());
+    const producer = client.producer();
+    const cycle = new TransactionCycle(producer);
+
+    // The first transaction makes the coordinators' topic, whose first elections are no part of the load.
+    await producer.transaction(() => {});
+    await sandbox.eventually(() => expectHealth(client, sandbox.signal));
+
+    const earlierElections = await countElections();
 
     return {
       send: (records) => cycle.send(records),
       readBack: (verifier, signal) => cycle.ended.then(() => target.readBack(verifier, signal)),
-      countElections,
+      countElections: async () => (await countElections()) - earlierElections,
     };
   },
 };
