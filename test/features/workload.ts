@@ -13,7 +13,7 @@ import { type Feature, type FeatureScene, FeatureTopic } from './scene.js';
 import { Transactor } from './transactor.js';
 import { LONGEST_SCHEDULE_MS, nameOf, Writer } from './writer.js';
 
-const LONGEST_REST_MS = 900;
+const LONGEST_REST_MS = 1400;
 const CATCH_UP_LIMIT_MS = 60_000;
 
 export type FeatureSettings = TopicSettings & { readonly name: string; readonly partitions: number };
@@ -123,7 +123,7 @@ export class FeatureWorkload {
 
   private async keepWriting(): Promise<void> {
     const { signal } = this.writing;
-    const longestRestMs = LONGEST_REST_MS * (this.topic.has('transactions') ? 3 : 1);
+    const longestRestMs = LONGEST_REST_MS * (this.topic.has('transactions') ? 2 : 1);
 
     while (!signal.aborted) {
       this.writer.burst();

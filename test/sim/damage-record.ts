@@ -226,6 +226,7 @@ export class DamageRecord {
       [...nodes]
         .filter(
           (node) =>
+            folder !== TOP_FOLDER &&
             this.cluster.ids.includes(node) &&
             !readStoredLog(this.cluster.machine(node).disk, folder).isSound,
         )

@@ -133,8 +133,11 @@ export class FakeDisk {
   }
 
   /** Of every file that a process would see, sorted. */
-  paths(): string[] {
-    return this.root.filePaths();
+  paths(folder = ''): string[] {
+    const node = this.root.find(folder);
+    const paths = node instanceof DirectoryNode ? node.filePaths() : [];
+
+    return folder === '' ? paths : paths.map((path) => `${folder}/${path}`);
   }
 
   /** A copy of what a process would read. Nothing if there is no such file. */

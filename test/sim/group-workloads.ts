@@ -1,5 +1,5 @@
-// Gives the first topic of a simulated run a consumer group, the second push subscriptions, and some of the others one or
-// the other, and has each judged.
+// Gives one of a simulated run's first two topics a consumer group, the other push subscriptions, and some of the later
+// ones one or the other, and has each judged.
 
 import type { Client } from '../../src/client/client.js';
 import { deadLetterTopicName } from '../../src/metadata/subscriptions/subscription-info.js';
@@ -21,6 +21,7 @@ export class GroupWorkloads {
     private readonly parts: WorkloadParts,
     private readonly topics: TopicWorkload,
     private readonly client: Client,
+    private readonly firstKinds: readonly string[],
   ) {}
 
   /** Follows the topics as they come and go. */
@@ -32,7 +33,7 @@ export class GroupWorkloads {
 
       for (const topic of this.topics.all.slice(topicsSeen)) {
         const kind =
-          ['pull', 'push'][topicsSeen++] ?? this.parts.random.pick(['pull', 'push', '', '', '', '']);
+          this.firstKinds[topicsSeen++] ?? this.parts.random.pick(['pull', 'push', '', '', '', '']);
 
         if (kind !== '') {
           this.start(topic, kind);

@@ -75,14 +75,7 @@ export class MembershipWorkload {
       countOf(({ state }) => state === 'active') >= 5 ? 5 : nodes.length >= 3 ? 3 : undefined;
     const leftovers = damage.partitions.flatMap(({ folder, holders }) =>
       cluster.ids
-        .filter(
-          (id) =>
-            !holders.includes(id) &&
-            cluster
-              .machine(id)
-              .disk.paths()
-              .some((path) => path.startsWith(`${folder}/`)),
-        )
+        .filter((id) => !holders.includes(id) && cluster.machine(id).disk.paths(folder).length > 0)
         .map((id) => `${folder} is still on node ${id}.`),
     );
 

@@ -135,20 +135,19 @@ class Simulation {
 
     const machines = [...cluster.machines.keys()];
     const clients = [await cluster.connect(machines), await cluster.connect(random.shuffled(machines))];
-    const topics = new TopicWorkload(parts, clients[0]);
-
-    await topics.create();
-    await topics.create();
-
     const features = this.features.length > 0 ? new SimFeatures(parts, this.features, clients[1]) : undefined;
+    const topics = new TopicWorkload(parts, clients[0], features ? 1 : 0);
 
-    await features?.create();
+    // The features' topic takes the place of another, so that a run costs about the same.
+    await topics.create();
+    await (features ?? topics).create();
 
+    const firstKinds = features ? random.shuffled(['pull', 'push']) : ['pull', 'push'];
     const membership = new MembershipWorkload(parts, topics, supervisor, await cluster.connect(machines));
     const operator = new Operator(parts, membership, await cluster.connect(machines));
     const reads = new ReadWorkload(parts, topics, clients);
     const writes = (this.writes = new WriteWorkload(parts, topics, clients));
-    const groups = (this.groups = new GroupWorkloads(parts, topics, clients[1]));
+    const groups = (this.groups = new GroupWorkloads(parts, topics, clients[1], firstKinds));
 
     // The groups' own partitions make a run slower, so only every fourth seed has them.
     const kafka = this.seed % 4 === 0 ? new SimKafka(parts, topics, writes) : undefined;

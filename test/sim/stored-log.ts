@@ -97,7 +97,7 @@ function checkpointAt(disk: FakeDisk, path: string): Checkpoint | undefined {
 
 /** The files that a log begins with, once a removal or an install that is under way has been finished. */
 function startOf(disk: FakeDisk, folder: string) {
-  const all = disk.paths().filter((path) => path.startsWith(`${folder}/`) && !isInAttachment(path));
+  const all = disk.paths(folder).filter((path) => !isInAttachment(path));
   const removedBefore = baseIndexOf(all.findLast((path) => path.endsWith('.start')) ?? '');
   const paths = all.filter((path) => baseIndexOf(path) >= removedBefore);
   const install = paths.find((path) => path.endsWith('.install'));
@@ -132,7 +132,7 @@ function isWhole(disk: FakeDisk, folder: string, ref: AttachmentRef): boolean {
 
 export function extentsOn(disk: FakeDisk): Extent[] {
   return disk
-    .paths()
+    .paths('journal')
     .filter((path) => /^journal\/\w+$/.test(path))
     .flatMap((path) => decodeJournal(disk.bytesOf(path), path).extents);
 }

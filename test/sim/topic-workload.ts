@@ -58,6 +58,9 @@ export class TopicWorkload {
   constructor(
     private readonly parts: WorkloadParts,
     private readonly client: Client,
+
+    /** How many of a run's topics are another workload's. */
+    private readonly otherCount: number,
   ) {
     this.takesTurns = parts.random.oneIn(3);
   }
@@ -86,7 +89,10 @@ export class TopicWorkload {
 
       if (random.oneIn(2)) {
         await this.alter(topic);
-      } else if (this.live.length === MAX_TOPICS || (this.live.length > 1 && random.oneIn(2))) {
+      } else if (
+        this.live.length + this.otherCount === MAX_TOPICS ||
+        (this.live.length > 1 && random.oneIn(2))
+      ) {
         await this.delete(topic);
       } else {
         await this.create();
