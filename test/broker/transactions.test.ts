@@ -53,6 +53,18 @@ test('readers wait at an open transaction, which is named, until it commits thro
     t.same(await read(cluster), ['a0', 'a1', 'later'.padEnd(2000)]);
   }));
 
+test('a power cut just before the commit takes no part of a transaction, even without synchronous flush', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders', partitions: 2, syncFlush: false });
+
+    const commit = await openTransaction(client.producer(), 'a');
+
+    cluster.ids.forEach((id) => cluster.powerLoss(id));
+    await Promise.all(cluster.ids.map((id) => cluster.start(id)));
+    await commit();
+    t.same(await read(cluster), ['a0', 'a1']);
+  }));
+
 test('a transaction whose producer has gone is aborted at its timeout, by a new coordinator too', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     await client.admin.createTopic({ name: 'orders', partitions: 2 });

@@ -1,5 +1,6 @@
 // Puts every kind of state that a node stores into a cluster, under one root topic.
 
+import { rejects } from 'node:assert/strict';
 import { GIB, KIB } from '../../src/base/units.js';
 import type { Client } from '../../src/client/index.js';
 import { COMPRESSIONS } from '../../src/record/compression.js';
@@ -106,7 +107,7 @@ async function useKafka(client: Client, root: string, address: string): Promise<
   const ask = (name, partition, request = {}) =>
     kafka.call(name, { ...request, topics: [{ name: topic, partitions: [partition] }] });
 
-  await client.admin.createTopic({ name: topic, replicas: 1, segmentBytes: KIB, cleanup: 'compact' });
+  await client.admin.createTopic({ name: topic, replicas: 1, segmentBytes: KIB, retentionMs: null });
   await kafka.call('SaslHandshake', { mechanism: 'PLAIN' });
   await kafka.call('SaslAuthenticate', { authBytes: Buffer.from(`\0admin\0${ADMIN_PASSWORD}`) });
 
@@ -126,6 +127,44 @@ async function useKafka(client: Client, root: string, address: string): Promise<
   await member.settle();
   await kafka.call('LeaveGroup', { groupId: `${root}-readers`, members: [{ memberId: member.memberId }] });
   kafka.close();
+}
+
+/** Always the same message, under the same idempotency key. */
+export function sendOnce(client: Client, root: string) {
+  return client.producer().send(`${root}-stock`, { key: 'rope', value: '12 m', idempotencyKey: 'row-17' });
+}
+
+/** Leaves an archive with a tombstone, a saved table, and both outcomes of a transaction, before the log's start and after it. */
+async function useStock(client: Client, root: string): Promise<void> {
+  const topic = `${root}-stock`;
+  const producer = client.producer({ transactionalId: `${root}-counter` });
+
+  async function write(round: string): Promise<void> {
+    const aborted = producer.transaction(async (transaction) => {
+      await transaction.send(topic, { key: 'paint', value: 'aborted' });
+      throw new Error('Miscounted.');
+    });
+
+    await rejects(aborted, /Miscounted/);
+    await producer.transaction((transaction) => transaction.send(topic, { key: 'paint', value: round }));
+    await producer.send(topic, { key: 'tar', value: round, deliverAt: Date.now() + 300 * DAY_MS });
+  }
+
+  await client.admin.createTopic({
+    name: topic,
+    replicas: 1,
+    cleanup: 'compact',
+    dedupeWindowMs: 30 * DAY_MS,
+  });
+  await sendOnce(client, root);
+  await producer.sendBatch(topic, [
+    { key: 'coal', value: '2 t' },
+    { key: 'coal', value: null },
+  ]);
+  await write('archived');
+  await client.admin.compactTopic(topic);
+  await write('in the log');
+  await producer.close();
 }
 
 /** One at a time, so that segments close. */
@@ -202,6 +241,7 @@ export async function fill(
   await produceOnce(stock, root);
   await consumeOrders(client, root);
   await useKafka(client, root, address);
+  await useStock(client, root);
 
   // These put the progress above into checkpoints.
   await sendOrders(client, root, 6);

@@ -34,7 +34,11 @@ async function observeTopic(client: Client, name: string) {
     messages: await listOf(client.read(name, { partition: id, stopAtEnd: true })),
   }));
 
-  return { ...settings, logs: await Promise.all(logs) };
+  return {
+    ...settings,
+    logs: await Promise.all(logs),
+    scheduled: await listOf(client.admin.listScheduled(name)),
+  };
 }
 
 async function observeSubscription({ admin }: Client, topic: string, name: string) {

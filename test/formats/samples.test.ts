@@ -15,7 +15,7 @@ import { clientOf, folderWith, run } from '../cli/cli-process.js';
 import { ROOT } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';
 import { startReceiver } from '../host/receivers.js';
-import { ADMIN_PASSWORD, produceOnce, USER_PASSWORD } from './fill.js';
+import { ADMIN_PASSWORD, produceOnce, sendOnce, USER_PASSWORD } from './fill.js';
 import { listOf, observeContents, observeFigures, observeHistory } from './observe.js';
 
 const SAMPLES = join(ROOT, 'test/formats/samples');
@@ -79,6 +79,10 @@ async function checkUse(t, { client, connectAs }, root, { applicationTokens, sig
 
   t.strictSame(await Promise.all(applicationTokens.map(nameOf)), [`${root}-shop`, `${root}-shop`]);
   t.equal(await nameOf(`${root}-clerk:${USER_PASSWORD}`), `${root}-clerk`);
+
+  if ((await admin.listTopics()).some(({ name }) => name === `${root}-stock`)) {
+    t.has(await sendOnce(client, root), { duplicate: true, offset: 0 }, 'an idempotency key is remembered');
+  }
 
   const receiver = await startReceiver(t);
 
