@@ -4,7 +4,7 @@ import { Authenticator } from '../access/authenticator.js';
 import { Permits } from '../access/permits.js';
 import type { NodeId } from '../base/ids.js';
 import { ReadBudget } from '../base/read-budget.js';
-import type { Env } from '../env/env.js';
+import type { Env, NodeEnv } from '../env/env.js';
 import { PeerCalls } from '../peer/calls.js';
 import { Audit } from './audit/audit.js';
 import { reportOf, termsOf } from './cluster/self-report.js';
@@ -59,6 +59,17 @@ export interface Assembly {
   readonly takeReadings: () => Promise<Readings>;
 }
 
+interface DataPath {
+  readonly meters: Meters;
+  readonly calls: PeerCalls;
+  readonly replicas: Replicas;
+  readonly routes: Routes;
+  readonly partitionCalls: PartitionCalls;
+  readonly writes: WritePath;
+  readonly localSource: LocalSource;
+  readonly reads: ReadPath;
+}
+
 /** The signal is aborted when the node shuts down. */
 export function assemble(
   machine: Env,
@@ -68,22 +79,14 @@ export function assemble(
 ): Assembly {
   const env = { ...machine, clock: foundations.clock };
   const { clock } = env;
-  const { nodeId, adminPassword, observeWrite, eventStore: store, auditStore, figureStore } = options;
-  const { founders, mesh, host, metadata, identity } = foundations;
+  const { nodeId, adminPassword, eventStore: store, auditStore, figureStore } = options;
+  const { founders, mesh, host, metadata } = foundations;
   const { state } = metadata;
   const reaches = (node: NodeId): boolean => mesh.reaches(node);
   const isLowOnDisk = (): boolean => mesh.isLowOnDisk(nodeId);
 
-  const meters = new Meters(state);
-  const calls = new PeerCalls(nodeId, mesh);
-  const replicas: Replicas = new Replicas(env, identity.current, host, metadata, meters, (group) =>
-    partitionCalls.peersOf(group),
-  );
-  const routes = new Routes(nodeId, state, replicas, reaches);
-  const partitionCalls = new PartitionCalls(clock, nodeId, state, routes, calls);
-  const writes = new WritePath(env, { nodeId, metadata, replicas, routes, calls, observeWrite });
-  const localSource = new LocalSource(nodeId, replicas);
-  const reads = new ReadPath(clock, state, routes, localSource, calls);
+  const path = assembleDataPath(env, options, foundations);
+  const { meters, calls, replicas, partitionCalls, writes, reads } = path;
   const everyNode = new EveryNode(clock, nodeId, state, calls);
   const permits = new Permits(state, adminPassword !== undefined);
 
@@ -103,34 +106,19 @@ export function assemble(
   const groupSurvey = new GroupLagSurvey(clock, state, groups, reads);
 
   const subscriptions = new Subscriptions(env, {
+    ...path,
     nodeId,
     metadata,
     permits,
     changes,
-    replicas,
-    routes,
-    calls,
-    writes,
     tracer,
-    meters,
     readBudget,
     reaches,
     closed,
   });
 
-  const core = {
-    gate,
-    writes,
-    reads,
-    readBudget,
-    subscriptions,
-    groups,
-    transactions,
-    leaders,
-    tracer,
-    meters,
-  };
-  const cluster = { nodeId, founders, metadata, changes, routes, calls, partitionCalls, everyNode, reaches };
+  const core = { ...path, gate, readBudget, subscriptions, groups, transactions, leaders, tracer };
+  const cluster = { nodeId, founders, metadata, changes, everyNode, reaches };
   const running = { subscriptions, replicas, calls, writes, tracer, audit, changes, diskGuard, recorder };
 
   const api = createBrokerApi(
@@ -138,17 +126,38 @@ export function assemble(
     closed,
   );
 
-  servePeers(foundations, running, localSource, core);
+  servePeers(foundations, running, path.localSource, core);
 
   return {
     ...running,
-    core: { ...env, ...core, nodeId, metadata, reaches, replicas, api, closed },
+    core: { ...env, ...core, nodeId, metadata, reaches, api, closed },
     takeReadings: () =>
       takeReadings(
         { nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey, groupSurvey, audit },
         closed,
       ),
   };
+}
+
+/** The replicas, and the ways to write and read a partition wherever it is. */
+function assembleDataPath(
+  env: NodeEnv,
+  { nodeId, observeWrite }: NodeOptions,
+  { identity, mesh, host, metadata }: Foundations,
+): DataPath {
+  const { state } = metadata;
+  const meters = new Meters(state);
+  const calls = new PeerCalls(nodeId, mesh);
+  const replicas: Replicas = new Replicas(env, identity.current, host, metadata, meters, (group) =>
+    partitionCalls.peersOf(group),
+  );
+  const routes = new Routes(nodeId, state, replicas, (node) => mesh.reaches(node));
+  const partitionCalls = new PartitionCalls(env.clock, nodeId, state, routes, calls);
+  const writes = new WritePath(env, { nodeId, metadata, replicas, routes, calls, observeWrite });
+  const localSource = new LocalSource(nodeId, replicas);
+  const reads = new ReadPath(env.clock, state, routes, localSource, calls);
+
+  return { meters, calls, replicas, routes, partitionCalls, writes, localSource, reads };
 }
 
 function servePeers(
