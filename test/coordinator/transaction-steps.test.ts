@@ -17,7 +17,7 @@ const SECOND = { id: 7n, epoch: 1 };
 const ABORTED = { reason: 'TRANSACTION_ABORTED' };
 const FENCED = { reason: 'PRODUCER_FENCED' };
 
-const begin = (known = undefined, producerId = 7n, resumes = undefined) =>
+const begin = (known?, producerId = 7n, resumes?) =>
   init('job', known, { producerId, timeoutMs: 1000, resumes });
 const open = () => add(begin(), FIRST, [65_536], 10n);
 const commit = (known, producer) => end(known, { producer, commits: true, nextProducerId: producer.id }, 99n);

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { test } from 'tap';
 import { LevelScratch } from '../../src/host/level-scratch.js';
 
-const row = (key, value = undefined) => ({ key: Buffer.from(key), value: value && Buffer.from(value) });
+const row = (key, value?) => ({ key: Buffer.from(key), value: value && Buffer.from(value) });
 const ALL = { after: Buffer.from('a'), before: Buffer.from('z'), maxRows: 100, maxBytes: 1000 };
 
 test('tables are sorted and apart, and nothing outlives the process', async (t) => {
