@@ -40,7 +40,7 @@ const MAY_IMPORT = {
   api: ['broker', 'kafka', 'history', 'record', 'protocol'],
   server: ['record', ...CORE, ...FEATURES, 'broker', 'kafka', 'history', 'host', 'api'],
   testing: ['server'],
-  offline: ['record', 'storage', 'replication', 'metadata', 'broker', 'host'],
+  offline: ['record', 'storage', 'replication', 'metadata', 'partition', 'broker', 'host'],
   client: ['record', 'protocol'],
   cli: ['client', 'record', 'protocol', 'server', 'offline'],
   console: [],

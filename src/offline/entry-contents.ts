@@ -4,7 +4,7 @@ import { fromBinary } from '@bufbuild/protobuf';
 import { type Annex, AnnexSchema } from '../gen/towpath/internal/v1/partition_pb.js';
 import { type Row, RowsSchema } from '../gen/towpath/internal/v1/table_pb.js';
 import { runsOf } from '../partition/compaction/archive.js';
-import { isScheduleRow } from '../partition/table/rows.js';
+import { dueMsOf, isScheduleRow, scheduledIdOf } from '../partition/table/rows.js';
 import { loadCodec } from '../record/compression.js';
 import type { Run } from '../record/runs.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
@@ -29,6 +29,14 @@ export interface Contents {
 
   /** Set on the first entry of a transaction. */
   readonly transactionalId: string | undefined;
+}
+
+export interface ScheduleChange {
+  readonly id: string;
+  readonly dueMs: number;
+
+  /** Encoded. Absent if the message is taken off the schedule, as it is due or cancelled. */
+  readonly record: Uint8Array | undefined;
 }
 
 const NOTHING: Contents = {
@@ -96,4 +104,10 @@ export async function contentsOf(entry: Entry, source: EntrySource): Promise<Con
     rows: annex ? readRows(annex.rows) : [],
     transactionalId: annex?.opening?.transactionalId,
   };
+}
+
+export function scheduleChangesIn({ rows }: Contents, partition: number): ScheduleChange[] {
+  return rows
+    .filter(({ key }) => isScheduleRow(key))
+    .map(({ key, value }) => ({ id: scheduledIdOf(partition, key), dueMs: dueMsOf(key), record: value }));
 }

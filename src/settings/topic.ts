@@ -103,7 +103,7 @@ export const TOPIC_ROWS = {
     },
   }),
 
-  /** With compaction: a message is left alone for this long. Default: 0. */
+  /** With compaction: a message is left alone for this long. Default: 0 seconds. */
   minCompactionLagMs: setting(duration({ min: 0 }), {
     default: '0s',
     help: 'with compaction, how long a message is left alone',

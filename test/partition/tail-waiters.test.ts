@@ -42,6 +42,7 @@ story('a wait ends with its time, with its signal, and with its replica', async 
     batches: [],
     nextOffset: 0,
     endOffset: 0,
+    compactedOffset: 0,
     isStale: false,
   });
   controller.abort();

@@ -13,14 +13,28 @@ const optional = (value) => fc.option(value, { nil: undefined });
 const few = (item) => fc.array(item, { maxLength: 3 });
 const upTo = (largest) => fc.oneof(fc.constantFrom(0n, largest), fc.bigInt(0n, largest));
 
+const divertedRecord = fc.record({
+  place: uint32,
+  duplicate: fc.boolean(),
+  id: fc.string(),
+  partition: uint32,
+  offset: optional(upTo(2n ** 64n - 1n)),
+  appendTimeMs: upTo(2n ** 63n - 1n),
+  deliverAtMs: optional(upTo(2n ** 63n - 1n)),
+});
+
 const USUAL = {
   uint64: upTo(2n ** 49n - 1n),
   int64: upTo(2n ** 49n - 1n),
   text: fc.string(),
   failures: [],
   compressed: fc.constant(undefined),
+  transaction: fc.constant(undefined),
+  diverted: fc.constant([]),
 };
 const ANY = {
+  transaction: optional(fc.record({ transactionalId: fc.string(), epoch: uint32 })),
+  diverted: fc.oneof(fc.constant([]), few(divertedRecord)),
   compressed: optional(fc.record({ compression: fc.nat(4), content: fc.uint8Array() })),
   uint64: upTo(2n ** 64n - 1n),
   int64: fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
@@ -28,7 +42,7 @@ const ANY = {
   failures: [fc.constant({ case: 'error', value: { message: 'No.' } }), fc.constant({ case: undefined })],
 };
 
-function requests({ uint64, text, compressed }) {
+function requests({ uint64, text, compressed, transaction }) {
   const sequence = fc.record({
     producerId: ANY.uint64,
     epoch: uint32,
@@ -46,6 +60,7 @@ function requests({ uint64, text, compressed }) {
         partition: uint32,
         batch,
         compressed,
+        transaction,
         sequence: optional(sequence),
         partitionCount: uint32,
       }),
@@ -53,9 +68,9 @@ function requests({ uint64, text, compressed }) {
   });
 }
 
-function responses({ uint64, int64, text, failures }) {
+function responses({ uint64, int64, text, failures, diverted }) {
   const durability = optional(fc.record({ holders: fc.nat(4), flushed: fc.boolean() }));
-  const value = fc.record({ baseOffset: uint64, appendTimeMs: int64, durability, idPrefix: text });
+  const value = fc.record({ baseOffset: uint64, appendTimeMs: int64, durability, idPrefix: text, diverted });
   const result = fc.oneof(
     { weight: 8, arbitrary: fc.record({ case: fc.constant('appended'), value }) },
     ...failures,

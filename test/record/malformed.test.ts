@@ -5,8 +5,10 @@ import * as fc from 'fast-check';
 import { test } from 'tap';
 import { TowpathError } from '../../src/base/error.js';
 import { MAX_TIMESTAMP_MS } from '../../src/base/units.js';
+import { takeDirectives } from '../../src/record/directives.js';
 import { MAX_BATCH_BYTES } from '../../src/record/format.js';
-import { keyOf, scanBatch } from '../../src/record/scan.js';
+import { joinRecords, keyOf, scanBatch } from '../../src/record/scan.js';
+import { splitBatch } from '../../src/record/select.js';
 import {
   decodeWithLibrary,
   decodeWithOurs,
@@ -56,19 +58,28 @@ function unlessRefused(call) {
   }
 }
 
+/** A leader takes the directives out, so readers never meet them. */
+function asStored(bytes) {
+  const scanned = scanBatch(bytes);
+
+  return scanned.hasDirectives
+    ? { ...scanned, bytes: joinRecords(splitBatch(bytes).map((record) => takeDirectives(record).record)) }
+    : scanned;
+}
+
 for (const [name, [source, runs]] of Object.entries(SOURCES)) {
   test(`${name}: either refused with our own error, or read as the library reads it`, async (t) => {
     const counts = { accepted: 0, refused: 0 };
 
     function check(bytes) {
-      const scanned = unlessRefused(() => scanBatch(bytes));
+      const scanned = unlessRefused(() => asStored(bytes));
       const decoded = unlessRefused(() => decodeWithOurs(bytes));
 
       unlessRefused(() => keyOf(bytes));
       counts[scanned ? 'accepted' : 'refused'] += 1;
 
       if (scanned) {
-        deepStrictEqual(decoded, decodeWithLibrary(bytes));
+        deepStrictEqual(decoded, decodeWithLibrary(scanned.bytes));
         equal(scanned.recordCount, decoded.length);
       }
     }

@@ -58,7 +58,7 @@ export function varintField(number, value) {
 }
 
 function unknownField(firstNumber) {
-  const number = fc.oneof(fc.constantFrom(firstNumber, 16, 2 ** 29 - 1), fc.integer({ min: 8, max: 5000 }));
+  const number = fc.oneof(fc.constantFrom(firstNumber, 16, 2 ** 29 - 1), fc.integer({ min: 10, max: 5000 }));
   const start = (fieldNumber, wireType) => new BinaryWriter().tag(fieldNumber, wireType);
 
   return fc.oneof(
@@ -94,7 +94,9 @@ export const foreignRecord = message(
   timestamp.map((value) => varintField(5, value)),
   fc.nat(4).map((value) => varintField(6, value)),
   fieldOf(7, message(fieldOf(1, text), fieldOf(2, text), unknownField(3))),
-  unknownField(8),
+  fieldOf(8, text),
+  timestamp.map((value) => varintField(9, value)),
+  unknownField(10),
 );
 
 const someFields = message(fieldOf(1, foreignRecord), unknownField(2));

@@ -36,6 +36,7 @@ export class EntryMaker {
       producerId: 7n,
       producerEpoch: 0,
       firstSequence: this.endOffset,
+      transaction: undefined,
     };
     const draft = { kind, flush, payload, records: kind === 'records' ? records : undefined };
     const entry = createEntry(this.index, this.term, draft);

@@ -230,25 +230,25 @@ test('an index that is damaged after start-up does not stop reads', async (t) =>
 });
 
 const NEWER_FILES = [
-  { name: 'segment', path: pathOf(7, 'log') },
-  { name: 'segment index', path: pathOf(1, 'index') },
-  { name: 'checkpoint', path: pathOf(4, 'checkpoint') },
+  { name: 'segment', path: pathOf(7, 'log'), version: 2 },
+  { name: 'segment index', path: pathOf(1, 'index'), version: 2 },
+  { name: 'checkpoint', path: pathOf(4, 'checkpoint'), version: 3 },
 ];
 
-for (const { name, path } of NEWER_FILES) {
+for (const { name, path, version } of NEWER_FILES) {
   test(`a ${name} of a newer format is refused by name, whatever the length of its header`, async (t) => {
     for (const bodyBytes of [8, 16, 200]) {
       const { rig } = await threeSegments();
 
       rig.device.damage(path, (bytes) =>
-        encodeBlock({ name, magic: bytes.toString('latin1', 0, 4), version: 2 }, Buffer.alloc(bodyBytes)),
+        encodeBlock({ name, magic: bytes.toString('latin1', 0, 4), version }, Buffer.alloc(bodyBytes)),
       );
 
       const before = filesOf(rig);
 
       await t.rejects(rig.reopen(), {
         reason: 'CANNOT_START',
-        message: `${path} is a ${name} of format version 2`,
+        message: `${path} is a ${name} of format version ${version}`,
       });
       t.strictSame(filesOf(rig), before);
     }

@@ -1,8 +1,8 @@
 // An entry as a dump shows it. Only what a reader would get is called `records` or `archived`.
 
+import { scheduleChangesIn } from '../../offline/entry-contents.js';
 import type { EntryItem } from '../../offline/segment-walk.js';
 import type { TransactionOutcome } from '../../offline/transaction-outcomes.js';
-import { dueMsOf, isScheduleRow, scheduledIdOf } from '../../partition/table/rows.js';
 import { mapBatch, type RecordFields } from '../../record/decode.js';
 import { joinRecords } from '../../record/scan.js';
 import { dataToJson, headersToJson } from '../consume/message-json.js';
@@ -61,13 +61,10 @@ export function recordsOf({ source, entry, contents: { batch, runs }, outcome }:
   return mapBatch(batch, (record, position) => ({ ...places[position], ...fieldsOf(record) }));
 }
 
-/** The messages that an entry schedules, and those that it takes off the schedule, as they are due or cancelled. */
-export function scheduleChangesOf({ contents: { rows } }: EntryView, partition: number): object[] {
-  return rows
-    .filter(({ key }) => isScheduleRow(key))
-    .map(({ key, value }) => ({
-      [value === undefined ? 'unscheduled' : 'scheduled']: scheduledIdOf(partition, key),
-      deliverAt: timeOf(dueMsOf(key)),
-      ...(value && mapBatch(joinRecords([value]), fieldsOf)[0]),
-    }));
+export function scheduleChangesOf({ contents }: EntryView, partition: number): object[] {
+  return scheduleChangesIn(contents, partition).map(({ id, dueMs, record }) => ({
+    [record === undefined ? 'unscheduled' : 'scheduled']: id,
+    deliverAt: timeOf(dueMs),
+    ...(record && mapBatch(joinRecords([record]), fieldsOf)[0]),
+  }));
 }

@@ -157,7 +157,7 @@ export type TopicSettings = Message<"towpath.v1.TopicSettings"> & {
   dedupeWindowMs?: bigint | undefined;
 
   /**
-   * In a compacted topic: how long a record is left alone, in milliseconds. Default: 0.
+   * In a compacted topic: how long a record is left alone, in milliseconds. Default: 0 seconds.
    *
    * @generated from field: optional int64 min_compaction_lag_ms = 17;
    */
