@@ -61,6 +61,7 @@ export interface Assembly {
 
 interface DataPath {
   readonly meters: Meters;
+  readonly diskGuard: DiskGuard;
   readonly calls: PeerCalls;
   readonly replicas: Replicas;
   readonly routes: Routes;
@@ -86,11 +87,10 @@ export function assemble(
   const isLowOnDisk = (): boolean => mesh.isLowOnDisk(nodeId);
 
   const path = assembleDataPath(env, options, foundations);
-  const { meters, calls, replicas, partitionCalls, writes, reads } = path;
+  const { meters, diskGuard, calls, replicas, partitionCalls, writes, reads } = path;
   const everyNode = new EveryNode(clock, nodeId, state, calls);
   const permits = new Permits(state, adminPassword !== undefined);
 
-  const diskGuard = new DiskGuard(env, mesh, options.minFreeBytes);
   const survey = new LagSurvey(clock, state, replicas);
   const changes = new MetadataChanges(env, metadata, calls, everyNode);
   const tracer = new Tracer(env, { nodeId, metadata, state, permits, writes, isLowOnDisk, store });
@@ -142,13 +142,14 @@ export function assemble(
 /** The replicas, and the ways to write and read a partition wherever it is. */
 function assembleDataPath(
   env: NodeEnv,
-  { nodeId, observeWrite }: NodeOptions,
+  { nodeId, minFreeBytes, observeWrite }: NodeOptions,
   { identity, mesh, host, metadata }: Foundations,
 ): DataPath {
   const { state } = metadata;
   const meters = new Meters(state);
+  const diskGuard = new DiskGuard(env, mesh, minFreeBytes);
   const calls = new PeerCalls(nodeId, mesh);
-  const replicas: Replicas = new Replicas(env, identity.current, host, metadata, meters, (group) =>
+  const replicas: Replicas = new Replicas(env, identity.current, host, metadata, meters, diskGuard, (group) =>
     partitionCalls.peersOf(group),
   );
   const routes = new Routes(nodeId, state, replicas, (node) => mesh.reaches(node));
@@ -157,7 +158,7 @@ function assembleDataPath(
   const localSource = new LocalSource(nodeId, replicas);
   const reads = new ReadPath(env.clock, state, routes, localSource, calls);
 
-  return { meters, calls, replicas, routes, partitionCalls, writes, localSource, reads };
+  return { meters, diskGuard, calls, replicas, routes, partitionCalls, writes, localSource, reads };
 }
 
 function servePeers(

@@ -60,12 +60,13 @@ export class Appender {
     this.proposer = parts.proposer;
   }
 
-  /** Takes its place in line before it returns, so batches are appended in call order. */
+  /** Takes its place in line before it returns, so a producer's batches are appended in call order. */
   append(batch: PlacedBatch, sequence: Sequence, leaderOnly: boolean, completion: Completion<Receipt>): void {
-    const directives =
-      batch.hasDirectives && !sequence.transaction ? this.parts.diverter.begin(batch) : undefined;
+    const { diverter, participant } = this.parts;
+    const directives = batch.hasDirectives && !sequence.transaction ? diverter.begin(batch) : undefined;
+    const line = sequence.transaction ? participant.lineOf(sequence.producerId) : this.parts.line;
 
-    this.parts.line.pass({
+    line.pass({
       batch,
       fields: () => this.fieldsToMask(batch, sequence),
       propose: (masked) => this.appendMasked(batch, masked, sequence, leaderOnly, completion, directives),
@@ -200,7 +201,7 @@ export class Appender {
     this.check(basis, append);
 
     if (batch.hasKeyless && isCompacted(this.hooks.topic().settings)) {
-      return this.parts.unpacker.unpack(batch).then((plain) => checkKeys(this.hooks.topic().name, plain));
+      return this.refuseKeyless(batch);
     }
 
     if (directives !== undefined) {
@@ -210,6 +211,13 @@ export class Appender {
     return sequence.transaction === undefined
       ? this.answer(basis, append, this.proposer.propose(basis, { batch: masked, sequence }))
       : this.appendInTransaction(basis, append);
+  }
+
+  /** The refusal names the records, so it takes a look inside. */
+  private async refuseKeyless(batch: PlacedBatch): Promise<never> {
+    checkKeys(this.hooks.topic().name, await this.parts.unpacker.unpack(batch));
+
+    throw new Error('A batch was scanned as having a record without a key, and has none.');
   }
 
   private async appendDirected(earlier: Basis, append: Append, directives: Directives): Promise<void> {

@@ -87,7 +87,7 @@ export class Replica {
     const proposer = new Proposer(clock, group, state, table, spec);
     const claims = new KeyClaims(clock, group, line, proposer, spec);
     const diverter = new Diverter(clock, { group, line, proposer, claims, unpacker }, spec);
-    const participant = new Participant(clock, group, state, { line, proposer }, spec);
+    const participant = new Participant(clock, group, state, { maskers: spec.maskers, proposer }, spec);
 
     this.clock = clock;
     this.topic = spec.topic;

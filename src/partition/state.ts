@@ -230,6 +230,8 @@ export class PartitionState implements StateMachine {
       this.table = {
         firstIndex: before.firstIndex || index,
         lastIndex: index,
+
+        // After an accepted loss, a saved table can hold a message that the log no longer counts.
         scheduledCount: Math.max(before.scheduledCount + annex.scheduledChange, 0),
         lastReleased:
           annex.lastReleased.length > 0 ? Uint8Array.from(annex.lastReleased) : before.lastReleased,

@@ -22,6 +22,8 @@ import type { Unpacker } from './unpacker.js';
 const RETRY_MS = 10 * SECOND_MS;
 const POLL_MS = 10;
 
+type Job = () => Promise<void>;
+
 /** What the compactions of all a node's replicas share. */
 export interface Cleanings {
   /** Runs the job in its turn. One that is not asked for by name may be dropped. */
@@ -32,6 +34,9 @@ export interface UpkeepHooks {
   readonly topic: () => TopicView;
   readonly unpacker: Unpacker;
   readonly cleanings: Cleanings;
+
+  /** Whether the disk can take more of a compaction or of a saved table. */
+  readonly hasRoom: () => boolean;
 
   /** Resolves with how far that node's replica has compacted. It is one attempt, which ends by itself. */
   readonly compactedOn: (node: NodeId) => Promise<number>;
@@ -128,7 +133,7 @@ export class Upkeep {
 
   /** On the leader, after every replica has compacted: lets the tombstones' time begin. */
   async markNow(): Promise<void> {
-    if (this.compactor.wantsMark(await this.parts.reader.archive.load(), false)) {
+    if (this.compactor.wantsMark(await this.parts.reader.archive.load())) {
       await this.mark();
     }
   }
@@ -137,41 +142,62 @@ export class Upkeep {
     return !this.group.stopped && this.jobCount === 0 && this.env.clock.monotonicMs() >= this.restUntilMs;
   }
 
-  private nextJob(): (() => Promise<void>) | undefined {
-    const { group, compactor, state } = this;
-    const { log } = group;
-    const { settings } = this.hooks.topic();
-    const { archive } = log.attachments;
-    const views = archive === undefined ? log.segments : [archive.segment, ...log.segments];
-    const first = newFirstSegment(views, settings, this.env.clock, state.deletedBefore);
+  private nextJob(): Job | undefined {
+    return this.retentionJob() ?? this.saveJob() ?? this.cleaningJob();
+  }
 
-    if (first !== undefined) {
-      return () => this.inTurn(() => this.moveStart(first.baseIndex, { archive: undefined }));
+  private retentionJob(): Job | undefined {
+    const { segments, attachments } = this.group.log;
+    const views = attachments.archive === undefined ? segments : [attachments.archive.segment, ...segments];
+    const first = newFirstSegment(
+      views,
+      this.hooks.topic().settings,
+      this.env.clock,
+      this.state.deletedBefore,
+    );
+
+    return first && (() => this.inTurn(() => this.moveStart(first.baseIndex, { archive: undefined })));
+  }
+
+  private saveJob(): Job | undefined {
+    const { table } = this.parts;
+    const { firstIndex } = this.group.log;
+
+    return table.isDueToSave && this.group.heldByLive >= firstIndex - 1
+      ? () => this.inTurn(() => table.saveAt(firstIndex, {}, this.checkHasRoom))
+      : undefined;
+  }
+
+  private cleaningJob(): Job | undefined {
+    if (!isCompacted(this.hooks.topic().settings) || this.isQueued) {
+      return undefined;
     }
 
-    if (this.parts.table.isDueToSave && group.heldByLive >= log.firstIndex - 1) {
-      return () =>
-        this.inTurn(() => this.parts.table.save((table) => group.moveStart(log.firstIndex, { table })));
-    }
-
-    const start = (): SegmentView => compactor.lastStart(this.hooks.topic().settings.minCompactionLagMs);
-    const summary = isCompacted(settings) ? this.parts.reader.archive.summary : undefined;
+    const { summary } = this.parts.reader.archive;
+    const isLoading = this.group.log.attachments.archive !== undefined && summary === undefined;
+    const start = (): SegmentView => this.compactor.lastStart(this.hooks.topic().settings.minCompactionLagMs);
 
     // The turn among the node's cleanings comes first, so that retention goes on during the wait for it.
-    return isCompacted(settings) &&
-      !this.isQueued &&
-      (archive === undefined || summary) &&
-      compactor.isDue(start(), summary)
+    return !isLoading && this.compactor.isDue(start(), summary)
       ? () => this.queue((pause) => this.inTurn(() => this.clean(start(), pause)))
       : undefined;
   }
+
+  private readonly checkHasRoom = (): void => {
+    if (!this.hooks.hasRoom()) {
+      throw new TowpathError(
+        'DISK_FULL',
+        `${this.group.name} has no room on its disk to rewrite what it keeps. Free some space.`,
+      );
+    }
+  };
 
   private async queue(job: (pause: () => Promise<void>) => Promise<void>): Promise<void> {
     this.isQueued = true;
     await this.hooks.cleanings.run(false, job).finally(() => (this.isQueued = false));
   }
 
-  private inTurn(job: () => Promise<void>): Promise<void> {
+  private inTurn(job: Job): Promise<void> {
     const { group } = this;
     const done = this.jobs.run(async () => {
       await group.until(() => true);
@@ -190,6 +216,7 @@ export class Upkeep {
     const pause = async (): Promise<void> => {
       await rest();
       await group.until(() => true);
+      this.checkHasRoom();
 
       if (!group.log.segments.includes(start) || !isCompacted(hooks.topic().settings)) {
         throw new TowpathError('BUSY', `${group.name} has changed while it was being compacted. Try again.`);
@@ -213,7 +240,7 @@ export class Upkeep {
 
     await (table.isSavedThrough(baseIndex - 1)
       ? group.moveStart(baseIndex, changes)
-      : table.save((saved) => group.moveStart(baseIndex, { ...changes, table: saved })));
+      : table.saveAt(baseIndex, changes, this.checkHasRoom));
 
     state.nonces.forgetBefore(reader.leastOffset);
     state.transactions.forgetBefore(group.log.startOffset);

@@ -42,7 +42,10 @@ export class WriteLine {
   private readonly turns = new Limiter(1);
   private waitingBytes = 0;
 
-  constructor(private readonly maskers: Maskers) {}
+  constructor(
+    private readonly maskers: Maskers,
+    private readonly onChange: (isEmpty: boolean) => void = () => {},
+  ) {}
 
   private get isEmpty(): boolean {
     return this.waitingBytes === 0;
@@ -124,5 +127,6 @@ export class WriteLine {
   private count(bytes: number): void {
     this.waitingBytes += bytes;
     this.maskers.waitingBytes += bytes;
+    this.onChange(this.isEmpty);
   }
 }

@@ -16,6 +16,9 @@ export type ReadAttachment = (peer: NodeId, id: number, index: number) => Promis
 export class AttachmentFetcher {
   /** Whole, and not yet the log's. */
   private fetched: Attachment[] = [];
+
+  /** Of the checkpoint that they are for. */
+  private index = 0;
   private fetching: Promise<void> | undefined;
   private isStopped = false;
 
@@ -26,21 +29,28 @@ export class AttachmentFetcher {
   ) {}
 
   /** Whether the checkpoint can be installed now. If it cannot, what it lacks is fetched. */
-  prepare(peer: NodeId, { attachments = [] }: Checkpoint): boolean {
+  prepare(peer: NodeId, { index, attachments = [] }: Checkpoint): boolean {
     const missing = attachments.filter((ref) => this.find(ref) === undefined);
+
+    this.index = index;
 
     // A job in line may be about to remove one of the log's own, or to add one that has been taken.
     if (attachments.length > 0 && this.log.isBusy) {
       return false;
     }
 
-    if (missing.length > 0 && !this.isStopped) {
-      this.fetching ??= this.fetch(peer, attachments, missing)
-        .catch((error: unknown) => this.logger.warn({ cause: messageOf(error) }, 'A refill will begin again'))
-        .finally(() => (this.fetching = undefined));
+    if (missing.length > 0) {
+      this.begin(() => this.fetch(peer, attachments, missing));
     }
 
     return missing.length === 0;
+  }
+
+  /** Another leader may have had the entries, so that the checkpoint is never installed. */
+  noteCommitted(index: number): void {
+    if (this.fetched.length > 0 && index >= this.index) {
+      this.begin(() => this.keepOnly([]));
+    }
   }
 
   /** For a checkpoint that `prepare` has passed. */
@@ -63,15 +73,28 @@ export class AttachmentFetcher {
     return [...this.fetched, ...Object.values(this.log.attachments)].find((held) => held?.ref.id === id);
   }
 
+  /** Unless other work is under way. */
+  private begin(work: () => Promise<void>): void {
+    if (!this.isStopped) {
+      this.fetching ??= work()
+        .catch((error: unknown) => this.logger.warn({ cause: messageOf(error) }, 'A refill will begin again'))
+        .finally(() => (this.fetching = undefined));
+    }
+  }
+
+  private async keepOnly(wanted: readonly AttachmentRef[]): Promise<void> {
+    const outdated = this.fetched.filter(({ ref }) => !wanted.some(({ id }) => id === ref.id));
+
+    this.fetched = this.fetched.filter((attachment) => !outdated.includes(attachment));
+    await Promise.all(outdated.map((attachment) => attachment.remove()));
+  }
+
   private async fetch(
     peer: NodeId,
     wanted: readonly AttachmentRef[],
     missing: readonly AttachmentRef[],
   ): Promise<void> {
-    const outdated = this.fetched.filter(({ ref }) => !wanted.some(({ id }) => id === ref.id));
-
-    this.fetched = this.fetched.filter((attachment) => !outdated.includes(attachment));
-    await Promise.all(outdated.map((attachment) => attachment.remove()));
+    await this.keepOnly(wanted);
 
     for (const ref of missing) {
       this.fetched.push(await this.copy(peer, ref));

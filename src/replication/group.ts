@@ -279,17 +279,19 @@ export class Group {
   }
 
   /** As `Log.moveStart`. It never rejects: a failure stops the group. */
-  moveStart(baseIndex: number, changes?: Attachments): Promise<void> {
-    const moved = this.step((raft) => {
+  async moveStart(baseIndex: number, changes: Attachments = {}): Promise<void> {
+    await this.step((raft) => {
       raft.compactTo(baseIndex - 1);
 
       return this.log.moveStart(baseIndex, changes);
-    });
+    })?.catch((error: unknown) => this.fail(error));
 
-    return Promise.resolve(moved).then(
-      () => this.host.schedule(this),
-      (error: unknown) => this.fail(error),
-    );
+    if (this.stopped) {
+      // Only closed, since the checkpoint may name them by now. The next opening removes those that it does not.
+      await Promise.all(Object.values(changes).map(async (attachment) => attachment?.segment.retire()));
+    } else {
+      this.host.schedule(this);
+    }
   }
 
   /** Starts giving the leadership away. Returns false if this replica does not lead, or no other could. */
@@ -364,6 +366,7 @@ export class Group {
         this.leadership.tick(this.membership.wanted());
       }
 
+      this.fetcher?.noteCommitted(raft.commitIndex);
       this.writes.tick();
       this.reads.askAgain();
       this.leaderlessTicks = raft.leader === undefined ? this.leaderlessTicks + 1 : 0;

@@ -253,6 +253,9 @@ export class Log implements JournaledLog {
 
       assert(first.hasCheckpoint, 'a log starts at a checkpoint');
       assert(archiveEnd === first.baseOffset, 'an archive ends where its log starts');
+
+      // A table has the changes of later entries too, which a power cut must then not take.
+      await this.flusher.run();
       await this.resources.smallFileWrites.run(() =>
         this.folder.nameAttachments(baseIndex, refsOf(attachments)),
       );

@@ -158,3 +158,40 @@ test('a power loss at any disk operation of a compaction loses no latest value, 
     });
   }
 });
+
+test('tombstones go although the topic is often compacted on request', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const producer = client.producer();
+
+    await client.admin.createTopic({ name: 'prices', cleanup: 'compact', tombstoneRetentionMs: 40_000 });
+
+    for (const key of numbers(120)) {
+      await producer.send('prices', { key, value: null });
+      await client.admin.compactTopic('prices');
+      await cluster.sleep(1000);
+    }
+
+    const left = (await cluster.valuesOn(1, 'prices')).length;
+
+    t.ok(left < 60, `${left} of 120 tombstones are left`);
+  }));
+
+test('a compaction leaves the last of a disk alone, and goes on when there is room', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const { disk } = cluster.machine(1);
+
+    await client.admin.createTopic({ name: 'prices', cleanup: 'compact', maxCompactionLagMs: 5000 });
+    await client.producer().sendBatch(
+      'prices',
+      numbers(3).map((value) => ({ key: 'tea', value })),
+    );
+    disk.freeBytes = 2 ** 20;
+    await cluster.sleep(20_000);
+    await t.rejects(client.admin.compactTopic('prices'), { reason: 'DISK_FULL' });
+    t.same(await cluster.valuesOn(1, 'prices'), numbers(3));
+
+    // Writes are still refused here.
+    disk.freeBytes = 200 * 2 ** 20;
+    await cluster.sleep(20_000);
+    t.same(await cluster.valuesOn(1, 'prices'), ['2']);
+  }));

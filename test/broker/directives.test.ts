@@ -160,13 +160,11 @@ test('a listing goes through all partitions in the order of the times, page by p
 test('a deleted topic takes its keys and its scheduled messages with it', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const send = () =>
-      client
-        .producer()
-        .send('orders', {
-          value: 'soon',
-          idempotencyKey: 'row-17',
-          deliverAt: cluster.clock.wallMs() + 5000,
-        });
+      client.producer().send('orders', {
+        value: 'soon',
+        idempotencyKey: 'row-17',
+        deliverAt: cluster.clock.wallMs() + 5000,
+      });
 
     await client.admin.createTopic({ name: 'orders' });
     await send();
@@ -175,4 +173,90 @@ test('a deleted topic takes its keys and its scheduled messages with it', (t) =>
     t.match(await send(), { duplicate: false });
     await cluster.sleep(6000);
     t.same(await read(cluster), ['soon']);
+  }));
+
+test('a key keeps its window after the window is shortened and the key is repeated', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const send = (partition) =>
+      client.producer().send('orders', { value: 'paid', idempotencyKey: 'row-17' }, { partition });
+
+    await client.admin.createTopic({ name: 'orders', partitions: 3, dedupeWindowMs: 3_600_000 });
+    await send(1);
+    await client.admin.alterTopic({ name: 'orders', dedupeWindowMs: 1000 });
+    t.match(await send(1), { duplicate: true });
+    await cluster.sleep(70_000);
+    t.match(await send(2), { duplicate: true });
+    t.same(await cluster.valuesOn(1, 'orders'), ['paid']);
+  }));
+
+/** Cuts the power just after the table has been saved and the start has moved. */
+async function cutAfterSave(cluster) {
+  const first = () => cluster.segmentsOn(1).filter((path) => /partitions\/[^/]+\/\d+\.log/.test(path))[0];
+  const isSaved = () => cluster.segmentsOn(1).some((path) => path.includes('/table-'));
+  const before = first();
+
+  await cluster.until(() => isSaved() && first() !== before, 60_000, 1);
+  await cluster.sleep(5);
+  cluster.powerLoss(1);
+}
+
+test('a scheduled message that was flushed long ago outlasts a power cut just after its table was saved', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders', syncFlush: false, retentionMs: 30_000 });
+
+    await client.producer().send('orders', { value: 'plain' });
+
+    const startMs = cluster.clock.wallMs() + 28_000;
+
+    await client.producer().sendBatch(
+      'orders',
+      numbers(1500).map((value, place) => ({ value, deliverAt: startMs + place * 10 })),
+    );
+    await cutAfterSave(cluster);
+    await cluster.start(1);
+    await cluster.sleep(startMs + 16_000 - cluster.clock.wallMs());
+
+    const values = await cluster.valuesOn(1, 'orders');
+
+    t.same(
+      numbers(1500).filter((value) => !values.includes(value)),
+      [],
+    );
+    t.equal((await client.admin.describeTopic('orders')).partitions[0].scheduledCount, 0);
+  }));
+
+test('a repeat of a message that a power cut took is written, just after the table was saved too', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders', syncFlush: false, retentionMs: 10_000 });
+
+    const producer = client.producer();
+    const acknowledged = [];
+    const send = (value) => producer.send('orders', { value, idempotencyKey: value });
+    let isCut = false;
+    const cut = cutAfterSave(cluster).then(() => (isCut = true));
+
+    for (let count = 0; !isCut; count += 1) {
+      send(String(count)).then(
+        () => acknowledged.push(String(count)),
+        () => {},
+      );
+      await cluster.sleep(20);
+    }
+
+    await cut;
+
+    const last = acknowledged.slice(-20);
+
+    await cluster.start(1);
+    await cluster.sleep(1000);
+    await Promise.all(
+      last.map((value) => client.producer().send('orders', { value, idempotencyKey: value })),
+    );
+
+    const values = await cluster.valuesOn(1, 'orders');
+
+    t.same(
+      last.filter((value) => !values.includes(value)),
+      [],
+    );
   }));

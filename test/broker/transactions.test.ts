@@ -2,7 +2,7 @@
 
 import { test } from 'tap';
 import { Deferred } from '../../src/base/deferred.js';
-import { leaderOf, SimCluster } from '../sim/sim-cluster.js';
+import { leaderOf, numbers, SimCluster } from '../sim/sim-cluster.js';
 
 const read = async (cluster, id = 1) => (await cluster.valuesOn(id, 'orders')).sort();
 
@@ -141,4 +141,49 @@ test('a transactional id belongs to the application that first used it', (t) =>
 
     t.match(await begin('billing'), { epoch: 0 });
     await t.rejects(begin('shipping'), { reason: 'PERMISSION_DENIED' });
+  }));
+
+test("a transaction that waits for another topic's partition does not slow a healthy partition's plain writes", (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'lonely', partitions: 3, replicas: 1 });
+    await client.admin.createTopic({ name: 'orders' });
+
+    const producers = numbers(5).map((id) => client.producer({ transactionalId: `job${id}` }));
+    const [down] = cluster.others(await leaderOf(client, 'orders'));
+    const leaders = await Promise.all([0, 1, 2].map((partition) => leaderOf(client, 'lonely', partition)));
+    const plain = client.producer();
+    const timed = async () => {
+      const startMs = cluster.clock.monotonicMs();
+
+      await plain.send('orders', { value: 'plain' });
+
+      return Math.round(cluster.clock.monotonicMs() - startMs);
+    };
+    let written = 0;
+    const ended = producers.map((producer) =>
+      producer.transaction(async (transaction) => {
+        await transaction.send('lonely', { value: 'a' }, { partition: leaders.indexOf(down) });
+        written += 1;
+        await cluster.until(() => cluster.machine(down).process === undefined);
+      }),
+    );
+
+    await cluster.until(() => written === producers.length);
+    cluster.kill(down);
+    await Promise.all(ended);
+    await cluster.sleep(3000);
+    await timed();
+
+    const beforeMs = await timed();
+
+    producers.forEach((producer) =>
+      producer.transaction((transaction) => transaction.send('orders', { value: 'b' })).catch(() => {}),
+    );
+    await cluster.sleep(100);
+
+    const duringMs = [await timed(), await timed(), await timed()];
+
+    t.ok(Math.max(...duringMs) < 500, `${beforeMs} ms before, and then ${duringMs}`);
+    await cluster.start(down);
+    await cluster.sleep(5000);
   }));

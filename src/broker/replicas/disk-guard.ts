@@ -19,6 +19,9 @@ const DEFAULT_FLOOR_SHARE = 0.1;
 export class DiskGuard {
   /** As of the last check. */
   space = { freeBytes: 0, totalBytes: 0 };
+
+  /** Whether compactions and saved tables may be written. They free space in the end, so half the floor is theirs. */
+  hasRoomForUpkeep = true;
   private isFar = false;
 
   constructor(
@@ -34,6 +37,7 @@ export class DiskGuard {
       this.minFreeBytes ?? Math.min(DEFAULT_FLOOR_BYTES, Math.floor(totalBytes * DEFAULT_FLOOR_SHARE));
     const isLow = freeBytes < floorBytes;
 
+    this.hasRoomForUpkeep = freeBytes >= floorBytes / 2;
     this.isFar = freeBytes - floorBytes >= FAR_BYTES;
 
     if (this.mesh.announceLowOnDisk(isLow)) {

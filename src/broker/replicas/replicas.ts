@@ -28,6 +28,7 @@ import { markFloor } from '../../storage/floor-mark.js';
 import type { Meters } from '../monitor/meters.js';
 import { allTargets, type Target, targetOf } from '../target.js';
 import { NodeCleanings } from './cleanings.js';
+import type { DiskGuard } from './disk-guard.js';
 import { Maskers } from './maskers.js';
 import { RepairSchedule } from './repair-schedule.js';
 import { findReplicaFolders, folderOf } from './replica-folders.js';
@@ -79,6 +80,7 @@ export class Replicas {
     private readonly host: GroupHost,
     private readonly metadata: Metadata,
     private readonly meters: Meters,
+    private readonly diskGuard: DiskGuard,
     private readonly peersOf: (group: GroupId) => ReplicaPeers,
   ) {
     this.repairs = new RepairSchedule(env.clock);
@@ -370,6 +372,7 @@ export class Replicas {
       maskers: this.maskers,
       unpacker: this.unpacker,
       cleanings: this.cleanings,
+      hasRoom: () => this.diskGuard.hasRoomForUpkeep,
       markersTakeOffsets: topic.name !== GROUPS_TOPIC,
       onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
       checkIsOpen: () => this.metadata.state.checkIsOpen(),

@@ -90,9 +90,9 @@ export class Compactor {
   }
 
   /** Whether this replica leads, and has tombstones that no mark has passed. Marks are spaced, so that the oldest come of age. */
-  wantsMark(summary: ArchiveSummary | undefined, isSpaced = true): boolean {
+  wantsMark(summary: ArchiveSummary | undefined): boolean {
     const last = this.state.compactionMarks.at(-1);
-    const intervalMs = isSpaced ? (2 * this.topic().settings.tombstoneRetentionMs) / MAX_COMPACTION_MARKS : 0;
+    const intervalMs = (2 * this.topic().settings.tombstoneRetentionMs) / MAX_COMPACTION_MARKS;
 
     return (
       this.group.takesProposals &&

@@ -14,6 +14,7 @@ import { partitionOf } from '../../base/ids.js';
 import { MINUTE_MS, SECOND_MS } from '../../base/units.js';
 import { Condition, withTimeout } from '../../base/wait.js';
 import type { ClusterTime } from '../../env/clock.js';
+import type { KeyRow } from '../../gen/towpath/internal/v1/table_pb.js';
 import type { DivertedRecord } from '../../gen/towpath/v1/broker_pb.js';
 import type { Group } from '../../replication/group.js';
 import type { Basis, Proposer } from '../proposer.js';
@@ -79,10 +80,7 @@ export class KeyClaims {
           throw this.group.notLeading();
         }
 
-        const taken = [
-          ...(await elsewhere),
-          ...(await this.findTaken(basis, keys, partitionOf(this.group.id))),
-        ];
+        const taken = [...(await elsewhere), ...(await this.findTaken(basis, keys))];
 
         return new Map(taken.map((first) => [texts[first.place] as string, first]));
       },
@@ -110,12 +108,19 @@ export class KeyClaims {
 
       await earlier.projection.rows.whenRoom();
 
-      const found = await this.findTaken(earlier, keys, partition);
+      const known = await this.rowsOf(earlier, keys);
+      const found = await this.takenAmong(known, keys, partition);
       const places = new Set(found.map(({ place }) => place));
       const basis = proposer.prepareAgain(earlier);
       const expireTimeMs = BigInt(basis.nowMs + this.peers.topic().settings.dedupeWindowMs + CLAIM_SLACK_MS);
       const value = encodeKeyRow({ expireTimeMs, partition });
-      const rows = keys.filter((_, place) => !places.has(place)).map((key) => ({ key, value }));
+
+      // The window may have been longer when the partition last claimed the key, and it may have taken it then.
+      const isHeld = (row: KeyRow | undefined): boolean =>
+        row?.partition === partition && row.expireTimeMs >= expireTimeMs;
+      const rows = keys
+        .filter((_, place) => !places.has(place) && !isHeld(known[place]))
+        .map((key) => ({ key, value }));
 
       if (rows.length > 0) {
         proposer.checkCanWrite('majority');
@@ -135,8 +140,7 @@ export class KeyClaims {
   /** For the first partition, which asks about keys that this one has claimed. */
   async report(keys: readonly Uint8Array[]): Promise<Taken> {
     const basis = this.proposer.prepare();
-    const own = partitionOf(this.group.id);
-    const places = new Set((await this.findTaken(basis, keys, own)).map(({ place }) => place));
+    const places = new Set((await this.findTaken(basis, keys)).map(({ place }) => place));
     const undecided = keys.filter((_, place) => !places.has(place)).map(textOf);
 
     await withTimeout(this.clock, MAX_WAIT_MS, [], (signal) =>
@@ -148,25 +152,34 @@ export class KeyClaims {
       );
     });
 
-    const taken = await this.findTaken(basis, keys, own);
+    const taken = await this.findTaken(basis, keys);
 
     await this.proposer.confirm(basis);
 
     return taken;
   }
 
+  private async findTaken(basis: Basis, keys: readonly Uint8Array[]): Promise<Taken> {
+    return this.takenAmong(await this.rowsOf(basis, keys), keys, partitionOf(this.group.id));
+  }
+
+  private async rowsOf({ projection }: Basis, keys: readonly Uint8Array[]): Promise<(KeyRow | undefined)[]> {
+    const values = await projection.rows.get(keys);
+    const nowMs = this.clock.earliestMs();
+
+    return values.map((value) => liveKeyRow(value, nowMs));
+  }
+
   /** Those that this partition has taken, and those that any has which it has left them to, other than the claimant. */
-  private async findTaken(
-    { projection }: Basis,
+  private async takenAmong(
+    rows: readonly (KeyRow | undefined)[],
     keys: readonly Uint8Array[],
     claimant: number,
   ): Promise<Taken> {
-    const values = await projection.rows.get(keys);
-    const nowMs = this.clock.earliestMs();
     const taken: DivertedRecord[] = [];
     const placesByHolder = new Map<number, number[]>();
 
-    for (const [place, row] of values.map((value) => liveKeyRow(value, nowMs)).entries()) {
+    for (const [place, row] of rows.entries()) {
       if (row?.first !== undefined) {
         taken.push({ ...row.first, place });
       } else if (row !== undefined && row.partition !== claimant) {

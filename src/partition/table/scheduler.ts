@@ -21,6 +21,14 @@ const MIN_WAIT_MS = 10;
 const MAX_WAIT_MS = SECOND_MS;
 const RETRY_MS = 100;
 
+/** The messages that are due: those from `fromMs` up to the row `before`, in the table as of `lastIndex`. */
+interface Release {
+  readonly basis: Basis;
+  readonly lastIndex: number;
+  readonly fromMs: number;
+  readonly before: Uint8Array;
+}
+
 export class Scheduler {
   private isRunning = false;
   private isReleasing = false;
@@ -98,17 +106,23 @@ export class Scheduler {
     this.isRunning = false;
   }
 
-  /** Whatever is scheduled after the time is read here is due after that time, so messages enter in the table's order. */
-  private async releaseDue(): Promise<void> {
-    const { table, line, proposer } = this.parts;
-    const basis = proposer.prepare();
+  /** In the line, so whatever is scheduled later is due after this time, and messages enter in the table's order. */
+  private async beginRelease(): Promise<Release> {
+    const basis = this.parts.proposer.prepare();
     const { rows } = basis.projection;
     const { lastIndex, earliestDueMs: fromMs } = rows;
-    const before = scheduleBoundAt(this.clock.presumedMs() + 1);
-    let nextMs = fromMs;
 
     this.isReleasing = true;
     rows.earliestDueMs = Infinity;
+
+    return { basis, lastIndex, fromMs, before: scheduleBoundAt(this.clock.presumedMs() + 1) };
+  }
+
+  private async releaseDue(): Promise<void> {
+    const { table, line } = this.parts;
+    const { basis, lastIndex, fromMs, before } = await line.run(() => this.beginRelease());
+    const { rows } = basis.projection;
+    let nextMs = fromMs;
 
     try {
       await table.reach(lastIndex);

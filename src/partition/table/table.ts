@@ -15,7 +15,7 @@ import type { RowRange, ScratchRow, ScratchTable } from '../../env/scratch.js';
 import { AnnexSchema } from '../../gen/towpath/internal/v1/partition_pb.js';
 import { type Row, RowsSchema } from '../../gen/towpath/internal/v1/table_pb.js';
 import type { Group } from '../../replication/group.js';
-import type { Attachment } from '../../storage/attachment.js';
+import type { Attachments } from '../../storage/attachment.js';
 import type { Entry } from '../../storage/entry.js';
 import { randomAttachmentId } from '../attachment-id.js';
 import type { PartitionState } from '../state.js';
@@ -41,7 +41,6 @@ export class Table {
 
   /** For the replica to stop, so that the store can be discarded. */
   private isWatching = false;
-  private restoreCount = 0;
 
   /** Whether the store may hold idempotency keys, and when the expired ones were last removed. */
   private keys = { areAny: false, sweptMs: 0 };
@@ -88,7 +87,6 @@ export class Table {
 
   /** Call when a snapshot has been installed. */
   noteRestore(): void {
-    this.restoreCount += 1;
     this.drop();
     this.follow();
   }
@@ -115,15 +113,21 @@ export class Table {
     return index === 0 ? [] : this.use(index, (store) => store.range(range));
   }
 
-  /** Writes an attachment, which `adopt` must give to the log. */
-  async save(adopt: (table: Attachment) => Promise<void>): Promise<void> {
-    const { group, env, restoreCount } = this;
+  /** As `Group.moveStart`, with the table saved as one more change. `checkHasRoom` is called before each write. */
+  async saveAt(baseIndex: number, changes: Attachments, checkHasRoom: () => void): Promise<void> {
+    const { group, env } = this;
 
     await this.reach(this.state.table.lastIndex);
 
-    const index = Math.max(this.throughIndex, group.log.firstIndex - 1);
+    const { store, throughIndex: reachedIndex } = this;
+
+    // While a snapshot is being installed, the log is the new one and the store is still the old.
+    if (reachedIndex === 0 || group.appliedIndex < group.log.firstIndex - 1) {
+      throw this.notReady();
+    }
+
+    const index = Math.max(reachedIndex, group.log.firstIndex - 1);
     const through = { index, term: group.termAt(index) ?? 0 };
-    const reachedIndex = this.throughIndex;
     const start = { kind: 'table', id: randomAttachmentId(env.random), baseOffset: 0 } as const;
 
     const table = await group.log.writeAttachment(start, async (writer) => {
@@ -132,14 +136,16 @@ export class Table {
         const nowMs = env.clock.earliestMs();
         const live = rows.filter(({ key, value }) => isScheduleRow(key) || liveKeyRow(value, nowMs));
 
+        checkHasRoom();
         await writer.add([{ kind: 'command', flush: true, term: 0, payload: encodeRows(live, through) }]);
         after = rows.at(-1)?.key;
       }
     });
 
-    await adopt(table);
+    // After an install since, no segment has that base index, and the log refuses the table.
+    await group.moveStart(baseIndex, { ...changes, table });
 
-    if (group.log.attachments.table === table && restoreCount === this.restoreCount) {
+    if (group.log.attachments.table === table && store === this.store) {
       this.savedIndex = index;
     }
   }

@@ -9,7 +9,7 @@
 // after any transaction that stays open, in case a loss has taken its marker, or the coordinator's memory of it.
 
 import { create } from '@bufbuild/protobuf';
-import { present } from '../../base/assert.js';
+import { assert, present } from '../../base/assert.js';
 import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import type { ProducerId } from '../../base/ids.js';
@@ -27,7 +27,7 @@ import type { Group } from '../../replication/group.js';
 import type { WrittenBatch } from '../producer-table.js';
 import type { Basis, Proposal, Proposer } from '../proposer.js';
 import type { PartitionState } from '../state.js';
-import type { WriteLine } from '../write-line.js';
+import { type Maskers, WriteLine } from '../write-line.js';
 
 const MAX_OPEN = 10_000;
 
@@ -46,8 +46,11 @@ export interface Coordinators {
 }
 
 export class Participant {
-  /** The producer whose coordinator is being asked, with the latest of its markers that has come meanwhile. */
-  private joining: { readonly producerId: ProducerId; endedSerial: bigint } | undefined;
+  /** Those in which something waits. */
+  private readonly lines = new Map<ProducerId, WriteLine>();
+
+  /** The producers whose coordinators are being asked, each with the latest of its markers that has come meanwhile. */
+  private readonly joining = new Map<ProducerId, { endedSerial: bigint }>();
 
   /** Those that were open at the last look. */
   private seen = new Set<Opening>();
@@ -57,11 +60,22 @@ export class Participant {
     private readonly clock: ClusterTime,
     private readonly group: Group,
     private readonly state: PartitionState,
-    private readonly parts: { readonly line: WriteLine; readonly proposer: Proposer },
+    private readonly parts: { readonly maskers: Maskers; readonly proposer: Proposer },
     private readonly coordinators: Coordinators,
   ) {}
 
-  /** In the line. Returns a promise only if the entry is its transaction's first here. */
+  /** A producer's transactions have a line of their own, so that no other writer waits for its coordinator. */
+  lineOf(producerId: ProducerId): WriteLine {
+    const line: WriteLine =
+      this.lines.get(producerId) ??
+      new WriteLine(this.parts.maskers, (isEmpty) =>
+        isEmpty ? this.lines.delete(producerId) : this.lines.set(producerId, line),
+      );
+
+    return line;
+  }
+
+  /** In the producer's line. Returns a promise only if the entry is its transaction's first here. */
   propose(
     basis: Basis,
     { producerId, transaction }: Pick<Sequence, 'producerId' | 'transaction'>,
@@ -93,11 +107,11 @@ export class Participant {
     transaction: TransactionClaim,
     groupChange: ConsumerGroupChange,
   ): Promise<void> {
-    const { line, proposer } = this.parts;
+    const { proposer } = this.parts;
     const sequence = { producerId, epoch: transaction.epoch, firstSequence: 0, transaction };
     const held = new Deferred();
 
-    await line.run(async () => {
+    await this.lineOf(producerId).run(async () => {
       proposer.checkCanWrite('majority');
 
       return this.propose(
@@ -116,9 +130,10 @@ export class Participant {
     const basis = proposer.prepare();
     const { openTransactions } = basis.projection;
     const open = openTransactions.get(producerId);
+    const joining = this.joining.get(producerId);
 
-    if (this.joining?.producerId === producerId && this.joining.endedSerial < serial) {
-      this.joining.endedSerial = serial;
+    if (joining !== undefined && joining.endedSerial < serial) {
+      joining.endedSerial = serial;
     }
 
     if (open?.serial !== serial) {
@@ -173,16 +188,18 @@ export class Participant {
   ): Promise<void> {
     const { name } = this.group;
     const { openTransactions } = earlier.projection;
-    const joining = { producerId, endedSerial: -1n };
+    const joining = { endedSerial: -1n };
+    const openCount = openTransactions.size + this.joining.size;
 
-    if (openTransactions.size >= MAX_OPEN || this.state.transactions.abortedCount >= MAX_ABORTED) {
+    if (openCount >= MAX_OPEN || this.state.transactions.abortedCount >= MAX_ABORTED) {
       throw new TowpathError(
         'LIMIT_REACHED',
         `${name} has ${MAX_OPEN} open transactions, or ${MAX_ABORTED} aborted ones. End some, or shorten its retention.`,
       );
     }
 
-    this.joining = joining;
+    assert(!this.joining.has(producerId), 'a producer joins in its line, once at a time');
+    this.joining.set(producerId, joining);
 
     try {
       const serial = await this.coordinators.joinTransaction(producerId, claim);
@@ -204,7 +221,7 @@ export class Participant {
         create(OpeningSchema, { transactionalId, serial, epoch }),
       );
     } finally {
-      this.joining = undefined;
+      this.joining.delete(producerId);
     }
   }
 }
