@@ -143,6 +143,20 @@ export class Permit {
     return this.whyNot('publish', topic) ?? this.whyNotTags('publish', topic, tags);
   }
 
+  /** Whoever cancels names a message by its id alone, so a publisher who is limited to tags could reach another's. */
+  whyNotCancel(topic: string): string | undefined {
+    const { publish, publishTags, manage } = this.rightsOn(topic);
+
+    if (manage || (publish && publishTags.length === 0)) {
+      return undefined;
+    }
+
+    return publish
+      ? `${this.title} may publish on ${quote(topic)} only with some tags, and so may not cancel its scheduled messages. ` +
+          'Ask for a publish grant without tags, or for a manage grant.'
+      : this.lacks('publish', topic);
+  }
+
   /** Throws unless it may publish every record of a well-formed batch. It looks inside only if the grant has tags. */
   checkBatch(topic: string, batch: Uint8Array): void {
     const { publish, publishTags } = this.rightsOn(topic);

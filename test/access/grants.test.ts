@@ -322,3 +322,24 @@ scene('the reader of a topic that is deleted is told so, though its grant goes t
   await s.cluster.until(() => reader.failure);
   t.match(reader.failure, { reason: 'TOPIC_NOT_FOUND' });
 });
+
+scene('cancelling a scheduled message takes manage, or publish without a limit of tags', async (t, s) => {
+  await s.topics('orders');
+
+  const shop = await s.app('shop', { orders: PUBLISH });
+  const tagged = { publish: true, publishTags: ['eu'] };
+  const later = { value: 'v', tags: ['us'], deliverAt: Math.round(s.cluster.clock.wallMs()) + 3_600_000 };
+  const [first, second] = await shop.client.producer().sendBatch('orders', [later, later]);
+  const cancel = ({ client }, { id }) => client.admin.cancelScheduled('orders', id);
+
+  await t.rejects(cancel(await s.app('till', { orders: tagged }), first), {
+    ...DENIED,
+    message: /a publish grant without tags/,
+  });
+  await t.rejects(cancel(await s.app('billing', { orders: SUBSCRIBE }), first), {
+    ...DENIED,
+    message: /--app billing --publish$/,
+  });
+  await t.resolves(cancel(shop, first));
+  await t.resolves(cancel(await s.app('lead', { orders: { ...tagged, ...MANAGE } }), second));
+});

@@ -70,8 +70,7 @@ export const OPERATIONS: {
   },
   cancelScheduled: {
     effect: 'change',
-    rule: ({ permit }, { topic }) =>
-      permit.whyNot('publish', checkTopicName(topic)) && permit.whyNot('manage', checkTopicName(topic)),
+    rule: ({ permit }, { topic }) => permit.whyNotCancel(checkTopicName(topic)),
   },
   traceMessage: {
     effect: 'look',

@@ -117,7 +117,8 @@ function columnsOf({ inCompacted, openId, toggle, cancel }: Rows): Column<Schedu
 
 export function ScheduledList({ topic, changeCount }: { topic: Topic; changeCount: number }): VNode {
   const { name } = topic;
-  const { publish, manage } = useCaller().rightsOn(name);
+  const { publish, publishTags, manage } = useCaller().rightsOn(name);
+  const mayCancel = manage || (publish && publishTags.length === 0);
   const pageToken = useQuery('page');
   const [openId, setOpenId] = useState<string>();
   const data = useData(
@@ -128,7 +129,7 @@ export function ScheduledList({ topic, changeCount }: { topic: Topic; changeCoun
     inCompacted: isCompacted(topic),
     openId,
     toggle: (id) => setOpenId(id === openId ? undefined : id),
-    cancel: publish || manage ? (message) => askToCancel(name, message, data.reload) : undefined,
+    cancel: mayCancel ? (message) => askToCancel(name, message, data.reload) : undefined,
   });
   const empty = (
     <Empty title={pageToken === '' ? 'No scheduled messages' : 'No later messages'}>
