@@ -113,6 +113,13 @@ export class Permit {
       : `${this.title} does not have the role ${quote(ADMIN)}, which this call needs.`;
   }
 
+  /** A transactional id is of no topic, and the room for ids is bounded, so only one who can write may take one. */
+  whyNotTransact(): string | undefined {
+    return this.isAdmin || this.ownGrants.some(({ rights }) => rights?.publish)
+      ? undefined
+      : `${this.title} has no publish grant on any topic, which a transaction needs. Ask for one.`;
+  }
+
   whyNot(right: Right, name: string): string | undefined {
     return this.rightsOn(name)[right] ? undefined : this.lacks(right, name);
   }

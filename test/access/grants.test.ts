@@ -343,3 +343,14 @@ scene('cancelling a scheduled message takes manage, or publish without a limit o
   await t.resolves(cancel(shop, first));
   await t.resolves(cancel(await s.app('lead', { orders: { ...tagged, ...MANAGE } }), second));
 });
+
+scene('a transactional id is only for one who may publish somewhere', async (t, s) => {
+  await s.topics('orders');
+
+  const transact = ({ client }) => client.producer({ transactionalId: 'outbox' }).transaction(() => {});
+  const denied = { ...DENIED, message: /no publish grant on any topic/ };
+
+  await t.rejects(transact(await s.app('idle')), denied);
+  await t.rejects(transact(await s.app('billing', { orders: { ...SUBSCRIBE, ...MANAGE } })), denied);
+  await t.resolves(transact(await s.app('till', { orders: { publish: true, publishTags: ['eu'] } })));
+});

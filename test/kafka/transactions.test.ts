@@ -353,6 +353,20 @@ test("a transactional id is its first user's, and a transaction takes the grants
     t.equal(await mover.sendOffset(new Consumer(mover.coordinator), 2), 'GROUP_AUTHORIZATION_FAILED');
   }));
 
+test('a client that may publish nowhere gets no transactional id', (t) =>
+  SimCluster.run({ ...ALONE, adminPassword: 'mind the lock' }, async (cluster, client) => {
+    await withOrders(cluster, client);
+
+    const { token } = await client.access.createApplication({ name: 'shop' });
+    const mover = await Transactor.start(cluster, client, NEW, { token });
+
+    t.equal(mover.error, 'TRANSACTIONAL_ID_AUTHORIZATION_FAILED');
+    t.same((await mover.coordinator.call('ListTransactions')).transactions, []);
+
+    await client.access.setGrant({ topic: 'orders', application: 'shop', publish: true });
+    t.equal(await mover.init(), 'NONE');
+  }));
+
 test('an operator finds an open transaction by its id, and by the partition that it holds back', (t) =>
   SimCluster.run(ALONE, async (cluster, client) => {
     const kafka = await withOrders(cluster, client);

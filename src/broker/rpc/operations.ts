@@ -47,7 +47,7 @@ export const OPERATIONS: {
   },
 
   // Only a transaction's coordinator knows whose its id is, and checks that.
-  initTransactions: { effect: 'write', rule: anyone },
+  initTransactions: { effect: 'write', rule: ({ permit }) => permit.whyNotTransact() },
   commitTransaction: { effect: 'write', trustsFresh: true, rule: anyone },
 
   createTopic: { effect: 'change', rule: rules.createTopic },

@@ -3,7 +3,9 @@
 //
 // With a transactional id it goes to the coordinator, which aborts what is open. A producer that brings its old id gets
 // the next epoch. Any other gets an id of its own, which fences the one before it. Version 4 knows PRODUCER_FENCED.
+// Such an id takes a publish grant on some topic.
 
+import { refuse } from '../../access/permit.js';
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { Failure } from '../errors.js';
@@ -37,9 +39,11 @@ export const INIT_PRODUCER_ID = defineApi({
 
     const resumes = request.producerId < 0 ? undefined : producerIn(request);
     const codes = { ...fencedSince(4, context), INVALID_ARGUMENT: 'INVALID_TRANSACTION_TIMEOUT' } as const;
-    const producer = await atCoordinator(parts, context, { transactionalId, codes }, (coordinator, asker) =>
-      coordinator.init(asker, transactionalId, { producerId, timeoutMs, resumes }),
-    );
+    const producer = await atCoordinator(parts, context, { transactionalId, codes }, (coordinator, asker) => {
+      refuse(context.caller.permit.whyNotTransact());
+
+      return coordinator.init(asker, transactionalId, { producerId, timeoutMs, resumes });
+    });
 
     return producer instanceof Failure
       ? { errorCode: producer.errorCode, producerEpoch: -1 }
