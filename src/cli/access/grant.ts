@@ -15,7 +15,10 @@ import { examples, UsageError } from '../terminal/usage.js';
 const TOPIC_HELP = 'a name in the tree, which need not be a topic, or "/" for the root';
 const SET_HELP = `
 A grant passes down the tree, and of one grantee's grants only the nearest counts.
-So one with no rights shuts its grantee out of a subtree.`;
+So one with no rights shuts its grantee out of a subtree.
+
+With --publish-tag, --publish does not cancel scheduled messages. With
+--subscribe-tag, --subscribe does not trace, or list scheduled messages.`;
 
 const HEADING = ['TOPIC', 'KIND', 'NAME', 'RIGHTS', 'PUBLISH-TAGS', 'SUBSCRIBE-TAGS'];
 const RIGHTS = ['publish', 'subscribe', 'manage'] as const;
@@ -172,9 +175,12 @@ export function addGrantCommand(program: Command): void {
   addGranteeOptions(grant.command('set'))
     .description("set an application's or a role's rights on a topic, in place of its grant there")
     .argument('<topic>', TOPIC_HELP)
-    .option('--publish', 'write, and add subtopics')
-    .option('--subscribe', 'read, trace, and have subscriptions')
-    .option('--manage', "create, alter and delete topics, and change grants and anyone's subscriptions")
+    .option('--publish', 'write, use transactions, cancel scheduled messages, and add subtopics')
+    .option('--subscribe', 'read, trace, list scheduled messages, and have subscriptions')
+    .option(
+      '--manage',
+      "create, alter, compact and delete topics, cancel scheduled messages, and change grants and anyone's subscriptions",
+    )
     .addOption(tagOption('publish'))
     .addOption(tagOption('subscribe'))
     .addHelpText('after', SET_HELP)

@@ -1088,21 +1088,23 @@ export const GranteeSchema: GenMessage<Grantee> = /*@__PURE__*/
  */
 export type Rights = Message<"towpath.v1.Rights"> & {
   /**
-   * To write, and to add subtopics. Default: false.
+   * To write, to use transactions, to add subtopics and, without `publish_tags`, to cancel scheduled messages.
+   * Default: false.
    *
    * @generated from field: bool publish = 1;
    */
   publish: boolean;
 
   /**
-   * To read, to trace, and to have subscriptions. Default: false.
+   * To read, to trace, to list scheduled messages, and to have subscriptions. Default: false.
    *
    * @generated from field: bool subscribe = 2;
    */
   subscribe: boolean;
 
   /**
-   * To create, alter and delete topics, and to change their grants and anyone's subscriptions. Default: false.
+   * To create, alter, compact and delete topics, to cancel scheduled messages, and to change the topics' grants and
+   * anyone's subscriptions. Default: false.
    *
    * @generated from field: bool manage = 3;
    */
