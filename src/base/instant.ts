@@ -2,6 +2,9 @@
 
 import { MAX_TIMESTAMP_MS } from './units.js';
 
+/** In 1973, as milliseconds. Any time in seconds is less, and so is any delay that a message can have. */
+const LEAST_DELIVERY_MS = 1e11;
+
 const ISO_8601 =
   /^((?:\d{4}|[+-]\d{6})-\d\d-(\d\d))(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:?\d\d)?)?$/i;
 
@@ -21,4 +24,14 @@ export function parseInstant(text: string): number | undefined {
   const timeMs = /^\d+$/.test(text) ? Number(text) : readIsoTime(text, { needsZone: true })?.getTime();
 
   return timeMs !== undefined && timeMs <= MAX_TIMESTAMP_MS ? timeMs : undefined;
+}
+
+/**
+ * Taken for milliseconds since 1970, seconds or a duration would be a time long past, and the message would go out at once.
+ * The answer is a clause that follows the field's name.
+ */
+export function whyNotDeliveryTime(timeMs: number): string | undefined {
+  return timeMs < LEAST_DELIVERY_MS
+    ? `is ${timeMs}, which looks like seconds or a duration. Give the time in milliseconds since 1970`
+    : undefined;
 }

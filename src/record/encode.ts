@@ -1,6 +1,7 @@
 // Writes records into a batch.
 
 import { quote, TowpathError } from '../base/error.js';
+import { whyNotDeliveryTime } from '../base/instant.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
 import { type DeliveryType, WIRE_DELIVERY_TYPES } from './delivery-type.js';
 import {
@@ -153,13 +154,25 @@ function millisecondsOf(time: RecordInput['timestamp'], what: string): number | 
   return milliseconds;
 }
 
+/** 0 for none. */
+function deliveryTimeOf(deliverAt: RecordInput['deliverAt']): number {
+  const timeMs = millisecondsOf(deliverAt, 'deliverAt');
+  const fault = timeMs === undefined ? undefined : whyNotDeliveryTime(timeMs);
+
+  if (fault !== undefined) {
+    throw invalid(`deliverAt ${fault}`);
+  }
+
+  return timeMs ?? 0;
+}
+
 function encodeDirectives({ idempotencyKey, deliverAt }: RecordInput): Uint8Array | undefined {
   if ((idempotencyKey ?? deliverAt ?? undefined) === undefined) {
     return undefined;
   }
 
   const keyLength = textLength(idempotencyKey ?? '', 'the idempotency key');
-  const deliverAtMs = Math.max(millisecondsOf(deliverAt, 'deliverAt') ?? 0, 0);
+  const deliverAtMs = deliveryTimeOf(deliverAt);
 
   if (idempotencyKey === '' || keyLength > MAX_IDEMPOTENCY_KEY_BYTES) {
     throw invalid(`the idempotency key must have 1 to ${MAX_IDEMPOTENCY_KEY_BYTES} bytes`);

@@ -115,6 +115,7 @@ test('directives over HTTP', async (t) => {
         ['key=k&deliverAt=2030-01-01T09:00:00', {}, /with its zone/],
         ['key=k&deliverAt=2030-02-30T09:00:00Z', {}, /is not a time/],
         ['key=k&deliverAt=1900000000', {}, /looks like seconds/],
+        ['key=k&deliverAt=60000', {}, /or a duration/],
         [`key=k&deliverAt=${Date.now() + 400 * DAY_MS}`, {}, /a year ahead/],
         ['key=k&tombstone=yes', {}, /true or false/],
         ['key=k&tombstone=true', { body: 'x' }, /no value/],
@@ -124,6 +125,19 @@ test('directives over HTTP', async (t) => {
           await send(`${path}?${query}`, options),
           { status: 400, body: { message, outcome: 'not-written' } },
           String(message),
+        );
+      }
+
+      for (const deliverAtMs of [1_900_000_000, 60_000, -1]) {
+        const { body } = await call('BrokerService/Publish', {
+          topic,
+          records: [{ key: btoa('k'), deliverAtMs }],
+        });
+
+        t.match(
+          body,
+          { reason: 'INVALID_ARGUMENT', message: /looks like seconds or a duration/ },
+          String(deliverAtMs),
         );
       }
 

@@ -36,7 +36,7 @@ test('what could only be stored by a guess is refused', (t) => {
     '{"timestamp":"01/02/2025"}': /not a time/,
     '{"value":"v","deliverAt":"01/02/2025"}': /In "deliverAt", "01.02.2025" is not a time/,
     '{"value":"v","deliverAt":"30m"}': /not a time.*\+2h/,
-    '{"value":"v","deliverAt":1798761600}': /not seconds/,
+    '{"value":"v","deliverAt":1798761600}': /looks like seconds/,
     '{"value":"v","idempotencyKey":17}': /The idempotency key is not a string/,
     '{"idempotencyKey":"a","deliverAt":"+1h"}': /no key and no value/,
   };

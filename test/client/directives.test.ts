@@ -195,6 +195,10 @@ test('directives', (t) =>
           [{ idempotencyKey: 17 }, /must be a string/],
           [{ deliverAt: '2030-01-01T00:00:00Z' }, /deliverAt must be a Date/],
           [{ deliverAt: new Date(NaN) }, /deliverAt must be a Date/],
+          [{ deliverAt: 1_900_000_000 }, /deliverAt is 1900000000, which looks like seconds or a duration/],
+          [{ deliverAt: new Date(1_900_000_000) }, /looks like seconds/],
+          [{ deliverAt: 366 * DAY_MS }, /or a duration/],
+          [{ deliverAt: 0 }, /or a duration/],
         ] as const) {
           await t.rejects(producer.send(topic, { value: 'v', ...fields }), {
             reason: 'INVALID_ARGUMENT',
@@ -249,7 +253,10 @@ test('below feature level 2 directives and transactions are refused, and other s
     await Promise.all([
       t.rejects(producer.send('orders', keyed), refusal),
       t.resolves(producer.send('orders', { value: 'plain' })),
-      t.rejects(producer.sendBatch('orders', [{ value: 'beside' }, { deliverAt: 1 }]), refusal),
+      t.rejects(
+        producer.sendBatch('orders', [{ value: 'beside' }, { deliverAt: new Date(2020, 0) }]),
+        refusal,
+      ),
       t.rejects(
         producer.transaction((tx) => tx.send('orders', { value: 'atomic' })),
         refusal,

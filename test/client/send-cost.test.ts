@@ -114,7 +114,7 @@ test('a request holds no more scheduled records than a response has room for, ho
   const { clock, producer, requests } = await producerOn(4, { compression: 'gzip' });
 
   for (const partition of [0, 1, 2, 3]) {
-    void producer.sendBatch('orders', Array(12_000).fill({ deliverAt: 1 }), { partition });
+    void producer.sendBatch('orders', Array(12_000).fill({ deliverAt: new Date(2020, 0) }), { partition });
   }
 
   await clock.advance(0);

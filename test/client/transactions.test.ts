@@ -142,7 +142,11 @@ test('transactions', (t) =>
         [(tx) => tx.send('prices', { value: 'x' }).catch(() => {}), 'KEY_REQUIRED', /key/],
         [(tx) => void tx.sendBatch(topic, [{ value: 17 }]), 'INVALID_ARGUMENT', /string or bytes/],
         [(tx) => void tx.send(topic, { idempotencyKey: 'k' }), 'INVALID_ARGUMENT', /in a transaction cannot/],
-        [(tx) => tx.sendBatch(topic, [{}, { deliverAt: 1 }]), 'INVALID_ARGUMENT', /in a transaction cannot/],
+        [
+          (tx) => tx.sendBatch(topic, [{}, { deliverAt: new Date(2020, 0) }]),
+          'INVALID_ARGUMENT',
+          /in a transaction cannot/,
+        ],
         [(tx) => tx.send(topic, 5).catch(() => tx.send(topic, {})), 'TRANSACTION_ABORTED', /failed.*invalid/],
       ]) {
         const work = (tx) => tx.send(topic, { value: 'aborted' }).then(() => fail(tx));

@@ -116,6 +116,10 @@ test('a batch has no base offset if a record of it was scheduled, or was a dupli
     t.match(await kafka.produce(batch, numbered), { error: 'NONE', baseOffset: -1 }, 'a retry');
     t.match(await kafka.produce(['next'], { ...numbered, sequence: 3 }), { error: 'NONE', baseOffset: 2 });
     t.match(await kafka.produce([later('soon')]), { error: 'INVALID_RECORD', errorMessage: /"soon"/ });
+    t.match(await kafka.produce([later(1_900_000_000)]), {
+      error: 'INVALID_RECORD',
+      errorMessage: /like seconds/,
+    });
     t.same((await kafka.fetch(0)).values, ['once', 'plain', 'next']);
     t.same((await kafka.fetch(3, { maxWaitMs: 20_000 })).values, ['later']);
     t.same(

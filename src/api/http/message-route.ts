@@ -78,11 +78,6 @@ function deliverAtOf(text: string | null): number | undefined {
     return undefined;
   }
 
-  // As milliseconds it would be in 1970, and the message would be delivered at once.
-  if (/^\d{10}$/.test(text)) {
-    throw invalid(`deliverAt ${quote(text)} looks like seconds. Write milliseconds since 1970: ${text}000.`);
-  }
-
   // A query turns a zone's plus sign into a space, unless it was written as %2B. And `date +%z` writes no colon.
   const timeMs = parseInstant(text.replace(/ (?=\d\d:?\d\d$)/, '+').replace(/([+-]\d\d)(\d\d)$/, '$1:$2'));
 

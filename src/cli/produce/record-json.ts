@@ -3,7 +3,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import { messageOf, quote, TowpathError } from '../../base/error.js';
-import { readIsoTime } from '../../base/instant.js';
+import { readIsoTime, whyNotDeliveryTime } from '../../base/instant.js';
 import type { DeliveryType, RecordInput } from '../../client/index.js';
 import type { Data, HeaderInput } from '../../record/encode.js';
 import { unknownFieldOf } from '../../record/unknown-field.js';
@@ -25,9 +25,6 @@ const CONTENT_FIELDS = new Set([
   'onlyFor',
   ...DIRECTIVE_FIELDS,
 ]);
-
-/** In 1973, as milliseconds. Any time in seconds is less. */
-const LEAST_DELIVERY_MS = 1e11;
 
 const SHAPE_HINT = 'Write one object a line, such as {"key":"o-17","value":"paid"}, or use --input lines.';
 
@@ -135,11 +132,16 @@ function readDeliverAt(deliverAt: unknown): Date | number | undefined {
     }
   }
 
-  // Taken for milliseconds, seconds would be a time long past, and the message would go out at once.
-  if (typeof deliverAt !== 'number' || deliverAt < LEAST_DELIVERY_MS) {
+  if (typeof deliverAt !== 'number') {
     throw invalid(
-      '"deliverAt" is not a time. Write ISO 8601, a distance such as "+30m", or milliseconds (not seconds) since 1970.',
+      '"deliverAt" is not a time. Write ISO 8601, a distance such as "+30m", or milliseconds since 1970.',
     );
+  }
+
+  const fault = whyNotDeliveryTime(deliverAt);
+
+  if (fault !== undefined) {
+    throw invalid(`"deliverAt" ${fault}, or as a distance such as "+30m".`);
   }
 
   return deliverAt;

@@ -5,6 +5,7 @@ import { create, toBinary } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { messageIdPrefix, partitionOf } from '../../base/ids.js';
+import { whyNotDeliveryTime } from '../../base/instant.js';
 import { DAY_MS } from '../../base/units.js';
 import type { ClusterTime } from '../../env/clock.js';
 import { AppendedBatchSchema, type DivertedRecord } from '../../gen/towpath/v1/broker_pb.js';
@@ -143,6 +144,12 @@ export class Diverter {
     const faults = records.map(({ idempotencyKey, deliverAtMs }) => {
       if (idempotencyKey.length > MAX_IDEMPOTENCY_KEY_BYTES) {
         return `An idempotency key can have ${MAX_IDEMPOTENCY_KEY_BYTES} bytes, not ${idempotencyKey.length}. Give a hash of it.`;
+      }
+
+      const fault = deliverAtMs === 0 ? undefined : whyNotDeliveryTime(deliverAtMs);
+
+      if (fault !== undefined) {
+        return `A message's time to be delivered ${fault}.`;
       }
 
       return deliverAtMs > latestMs

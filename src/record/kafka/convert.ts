@@ -5,7 +5,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import { quote } from '../../base/error.js';
-import { parseInstant } from '../../base/instant.js';
+import { parseInstant, whyNotDeliveryTime } from '../../base/instant.js';
 import { type Header, mapBatch, type RecordFields } from '../decode.js';
 import { BatchWriter, type HeaderInput, MeasuredRecord } from '../encode.js';
 import { NULL_HEADER_VALUE } from '../format.js';
@@ -74,8 +74,14 @@ function timeOf(text: string): number {
 
   if (timeMs === undefined) {
     throw malformed(
-      `${DELIVER_AT_HEADER} is ${quote(text)}, not milliseconds since 1970 or a time such as 2030-01-31T09:00:00Z`,
+      `${DELIVER_AT_HEADER} is ${quote(text)}, not milliseconds since 1970 or an ISO 8601 time with its zone`,
     );
+  }
+
+  const fault = whyNotDeliveryTime(timeMs);
+
+  if (fault !== undefined) {
+    throw malformed(`${DELIVER_AT_HEADER} ${fault}`);
   }
 
   return timeMs;

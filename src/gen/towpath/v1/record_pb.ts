@@ -77,7 +77,8 @@ export type Record = Message<"towpath.v1.Record"> & {
 
   /**
    * Keeps the record out of its topic until this time, in milliseconds since the Unix epoch, which is at most a year
-   * ahead. It is not stored with the record. Default: now.
+   * ahead. One below 10^11, other than 0, is refused as seconds or a duration. It is not stored with the record.
+   * Default: now.
    *
    * @generated from field: optional int64 deliver_at_ms = 9;
    */
