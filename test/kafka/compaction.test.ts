@@ -127,3 +127,19 @@ test('a batch has no base offset if a record of it was scheduled, or was a dupli
       [],
     );
   }));
+
+test('any bad value of a directive is an invalid record', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const kafka = await withOrders(cluster, client);
+
+    for (const [header, errorMessage] of [
+      [['towpath-idempotency-key', ''], /1 to 256 bytes/],
+      [['towpath-idempotency-key', 'k'.repeat(257)], /1 to 256 bytes/],
+      [['towpath-deliver-at', '2999-01-31T09:00:00Z'], /a year ahead/],
+    ]) {
+      t.match(await kafka.produce([{ value: 'v', headers: [header] }]), {
+        error: 'INVALID_RECORD',
+        errorMessage,
+      });
+    }
+  }));

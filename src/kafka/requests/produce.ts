@@ -69,6 +69,9 @@ export const PRODUCE = defineApi({
 /** Faults of the client's own, which it cannot mend by trying again, and may not show. */
 const LOGGED_CODES: readonly number[] = [Code.CORRUPT_MESSAGE, Code.INVALID_RECORD, Code.MESSAGE_TOO_LARGE];
 
+/** All that a producer can give wrongly is in its records, such as a directive's header. */
+const RECORD_CODES: CodesByReason = { INVALID_ARGUMENT: 'INVALID_RECORD' };
+
 /** One partition's batch, and its part of the answer. */
 class Slot implements Completion<Receipt> {
   errorCode: number = Code.NONE;
@@ -78,8 +81,8 @@ class Slot implements Completion<Receipt> {
   recordCount = 0;
   replica: Replica | undefined;
 
-  /** Set once a transaction's batch is on its way, when a refusal may be its coordinator's. */
-  codes: CodesByReason | undefined;
+  /** Replaced once a transaction's batch is on its way, when a refusal may be its coordinator's. */
+  codes = RECORD_CODES;
 
   constructor(
     private readonly production: Production,
