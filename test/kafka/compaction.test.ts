@@ -2,6 +2,7 @@
 
 import { test } from 'tap';
 import { KIB, MINUTE_MS } from '../../src/base/units.js';
+import { listed } from '../client/stories.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 import { batchesIn, recordsIn } from './batches.js';
 import { withOrders } from './stories.js';
@@ -142,4 +143,19 @@ test('any bad value of a directive is an invalid record', (t) =>
         errorMessage,
       });
     }
+  }));
+
+test("an ordinary header with a directive's name is stored, and kept from Kafka's consumers", (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const kafka = await withOrders(cluster, client);
+    const headers = { 'towpath-idempotency-key': 'row-1', trace: 't', 'towpath-deliver-at': 'soon' };
+
+    await client.producer().send('orders', { value: 'v', headers });
+
+    const [message] = await listed(client.read('orders', { stopAtEnd: true }));
+    const [record] = recordsIn((await kafka.fetch(0)).records);
+    const namesIn = (read) => read.headers.map(([name]) => name);
+
+    t.same(namesIn(message), Object.keys(headers));
+    t.same(namesIn(record), ['trace']);
   }));

@@ -151,8 +151,10 @@ function fieldLength(content: Uint8Array | undefined): number {
   return content === undefined ? 1 : varintLength(zigzag(content.length)) + content.length;
 }
 
+/** A plain record may have an ordinary header of a directive's name. A consumer that copied it on would give that order. */
 function headerFieldsOf({ headers, tags }: RecordFields): (Buffer | undefined)[] {
-  const all = [...headers, ...tags.map((tag): Header => [TAG_HEADER, Buffer.from(tag)])];
+  const shown = headers.filter(([name]) => name !== IDEMPOTENCY_KEY_HEADER && name !== DELIVER_AT_HEADER);
+  const all = [...shown, ...tags.map((tag): Header => [TAG_HEADER, Buffer.from(tag)])];
 
   return all.flatMap(([name, value]) => [Buffer.from(name), value === NULL_HEADER_VALUE ? undefined : value]);
 }
