@@ -1,7 +1,7 @@
 // The one error class that users meet, and the stable reasons that it can carry.
 
 /** The gRPC status codes in use. */
-const Code = {
+export const Code = {
   cancelled: 1,
   invalidArgument: 3,
   deadlineExceeded: 4,
@@ -12,6 +12,7 @@ const Code = {
   failedPrecondition: 9,
   aborted: 10,
   outOfRange: 11,
+  unimplemented: 12,
   internal: 13,
   unavailable: 14,
   dataLoss: 15,

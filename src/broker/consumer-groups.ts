@@ -8,7 +8,6 @@ import { GROUPS_TOPIC } from '../base/topic-name.js';
 import { Coordinator } from '../coordinator/coordinator.js';
 import type { Refusal } from '../coordinator/protocol.js';
 import type { NodeEnv } from '../env/env.js';
-import { requireFeatureLevel } from '../metadata/feature-level.js';
 import type { Metadata } from '../metadata/metadata.js';
 import { partitionForKey } from '../record/partitioner.js';
 import { LeaderRoles } from './leader-roles.js';
@@ -73,7 +72,7 @@ export class ConsumerGroups {
   /** The same, but it makes the topic if there is none. */
   async open(name: string, signal: AbortSignal, feature = 'A consumer group'): Promise<Target> {
     if (this.targetOf(name) === undefined) {
-      requireFeatureLevel(this.metadata, FeatureLevel.two, feature);
+      await this.metadata.requireLevel(FeatureLevel.two, feature, signal);
       await this.changes.make({ case: 'openGroups', value: true }, signal);
     }
 

@@ -16,7 +16,6 @@ import {
 } from '../gen/towpath/internal/v1/peer_pb.js';
 import type { Grant } from '../gen/towpath/v1/access_pb.js';
 import { expectationOf } from '../metadata/expectation.js';
-import { requireFeatureLevel } from '../metadata/feature-level.js';
 import type { Metadata } from '../metadata/metadata.js';
 import type { PeerCalls } from '../peer/calls.js';
 import type { EveryNode } from './every-node.js';
@@ -84,7 +83,7 @@ export class MetadataChanges {
 
     // A leader of an older release would ignore the expectation, and make the change regardless.
     if (expectationOf(change) !== undefined) {
-      requireFeatureLevel(this.metadata, FeatureLevel.two, 'A change that depends on what was read');
+      await this.metadata.requireLevel(FeatureLevel.two, 'A change that depends on what was read', signal);
     }
 
     // An id that a client uses again for something else is no retry.

@@ -15,7 +15,6 @@ import { KIB, MIB, SECOND_MS } from '../base/units.js';
 import { linkSignals, onAbort } from '../base/wait.js';
 import type { Caller } from '../broker/gate.js';
 import type { Timer } from '../env/clock.js';
-import { requireFeatureLevel } from '../metadata/feature-level.js';
 import type { Api, Client, Context, Parts } from './api.js';
 import { API_VERSIONS, APIS_BY_KEY, refuseApiVersions } from './apis.js';
 import { badRequest, Reader, Writer } from './codec/bytes.js';
@@ -241,8 +240,7 @@ export class KafkaSession implements Client {
     const { metadata } = this.parts;
 
     await metadata.group.until(() => metadata.state.clusterId !== '', this.signal);
-    await metadata.refresh(this.signal);
-    requireFeatureLevel(metadata, FeatureLevel.two, "Kafka's protocol");
+    await metadata.requireLevel(FeatureLevel.two, "Kafka's protocol", this.signal);
   }
 
   private finish(exchange: Exchange, answer: Buffer | null): void {

@@ -20,7 +20,7 @@ import type { GroupHost } from '../replication/host.js';
 import { decodeCatalog } from './backup/catalog.js';
 import { decide } from './decide.js';
 import type { Decision } from './decision.js';
-import { commonLevel, type LevelView, nextLevel } from './feature-level.js';
+import { commonLevel, type LevelView, nextLevel, requireFeatureLevel } from './feature-level.js';
 import { foundingRoster, membersIn } from './cluster/roster.js';
 import { MetadataState, type TopicInfo, topicNotFound } from './state.js';
 import { type SubscriptionInfo, subscriptionKey } from './subscriptions/subscription-info.js';
@@ -133,6 +133,19 @@ export class Metadata implements LevelView {
   async becomeCurrent(signal: AbortSignal): Promise<void> {
     while ((await this.refresh(signal)).isStale) {
       await this.group.until(() => !this.group.isStale, signal);
+    }
+  }
+
+  /** As `requireFeatureLevel`, after a refresh if that would refuse. Without a quorum, it does not deny the level. */
+  async requireLevel(level: number, subject: string, signal: AbortSignal | undefined): Promise<void> {
+    if (this.state.featureLevel < level) {
+      const { isStale } = await this.refresh(signal);
+
+      if (isStale && this.state.featureLevel < level) {
+        throw this.cannotAsk(`feature level ${level}`);
+      }
+
+      requireFeatureLevel(this, level, subject);
     }
   }
 

@@ -79,3 +79,14 @@ test('once the level has risen, the older release is kept out, as a member and a
     cluster.enlist(4);
     await t.rejects(cluster.start(4, { supportedLevel: 1, join: 'node1:7402' }), /upgrade node 4/);
   }));
+
+test('a node that cannot ask does not deny a level that it has yet to hear of', (t) =>
+  SimCluster.run({ supportedLevel: 1 }, async (cluster, client) => {
+    await cluster.stop(2);
+    await cluster.stop(3);
+    await cluster.sleep(5000);
+    await t.rejects(
+      client.producer({ timeoutMs: 3000 }).transaction(() => {}),
+      { reason: 'TIMED_OUT', message: /knows no feature level 2 and cannot ask/ },
+    );
+  }));

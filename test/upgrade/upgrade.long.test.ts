@@ -163,6 +163,15 @@ test(
         t.strictSame(await levelsOn(id), { cluster: 1, nodes: [2, 2, 1] });
         await client.close();
       }
+
+      const client = await cluster.connect([3]);
+
+      await t.rejects(
+        client.producer().transaction(() => {}),
+        { reason: 'UPGRADE_PENDING' },
+        'a transaction, through the older release',
+      );
+      await client.close();
     });
 
     await step('at level 1, upgraded nodes can go back', async (t) => {

@@ -11,7 +11,6 @@ import type { Clock } from '../../env/clock.js';
 import { RightsSchema } from '../../gen/towpath/v1/access_pb.js';
 import * as admin from '../../gen/towpath/v1/admin_pb.js';
 import { checkNewFields } from '../../metadata/topics/decide-subtree.js';
-import { requireFeatureLevel } from '../../metadata/feature-level.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import type { PeerCalls } from '../../peer/calls.js';
@@ -216,21 +215,18 @@ export class TopicAdmin {
     }
 
     if (settings?.exemptSubtopics?.names.length) {
-      await metadata.refresh(signal);
-      requireFeatureLevel(metadata, FeatureLevel.two, 'An exempt subtopic');
+      await metadata.requireLevel(FeatureLevel.two, 'An exempt subtopic', signal);
     }
 
     if ((settings?.cleanup ?? 0) > admin.Cleanup.DELETE) {
-      await metadata.refresh(signal);
-      requireFeatureLevel(metadata, FeatureLevel.two, 'A compacted topic');
+      await metadata.requireLevel(FeatureLevel.two, 'A compacted topic', signal);
     }
 
     if (LEVEL_TWO_TIMES.some((setting) => settings?.[setting] !== undefined)) {
-      await metadata.refresh(signal);
-      requireFeatureLevel(
-        metadata,
+      await metadata.requireLevel(
         FeatureLevel.two,
         'A dedupe window, a tombstone retention or a compaction lag',
+        signal,
       );
     }
   }

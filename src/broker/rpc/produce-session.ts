@@ -12,7 +12,6 @@ import { throwIfAborted } from '../../base/wait.js';
 import type { Logger } from '../../env/logger.js';
 import type { RawProduceBatch, RawProduceRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { CompressedBatch, ProduceResponse, ProduceResult } from '../../gen/towpath/v1/broker_pb.js';
-import { requireFeatureLevel } from '../../metadata/feature-level.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import type { Receipt } from '../../partition/receipt.js';
@@ -174,7 +173,7 @@ export class ProduceSession {
     const { permit } = this.caller;
 
     try {
-      requireFeatureLevel(metadata, FeatureLevel.two, 'A compressed batch');
+      await metadata.requireLevel(FeatureLevel.two, 'A compressed batch', this.signal);
       checkBatchSize(content.length);
 
       const batch = await unpacker.scan({

@@ -6,7 +6,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { Deferred } from '../../base/deferred.js';
-import { isDenial, TowpathError } from '../../base/error.js';
+import { Code, isDenial, TowpathError } from '../../base/error.js';
 import { Limiter } from '../../base/scheduling.js';
 import { abortable, Condition, sharedAbortController, throwIfAborted, withTimeout } from '../../base/wait.js';
 import {
@@ -171,17 +171,18 @@ export class TransactionRunner {
     });
 
     try {
-      if (!this.hasHadId && !(await this.router.locate('', this.callOptions)).takesCompression) {
-        throw upgradePending('A transaction');
-      }
-
       const { epoch } = await this.router.call(methods.initTransactions, request, this.callOptions);
 
       this.hasHadId = true;
 
       return epoch;
     } catch (error) {
-      throw TowpathError.from(error).withOutcome('not-written');
+      const refusal = TowpathError.from(error);
+
+      // A node of an earlier release has no such method.
+      throw (refusal.code === Code.unimplemented ? upgradePending('A transaction') : refusal).withOutcome(
+        'not-written',
+      );
     }
   }
 

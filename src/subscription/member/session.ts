@@ -29,7 +29,6 @@ import {
   SubscriptionState,
 } from '../../gen/towpath/v1/broker_pb.js';
 import { type Member, MemberSchema } from '../../gen/towpath/v1/subscription_pb.js';
-import { requireFeatureLevel } from '../../metadata/feature-level.js';
 import { stateOf, type SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
 import { MAX_ACK_DEADLINE_MS } from '../../settings/subscription.js';
 import { Feed } from './feed.js';
@@ -221,7 +220,7 @@ export class MemberSession {
     const delayMs = isNack ? settlement.delayMs : undefined;
 
     if (delayMs !== undefined) {
-      requireFeatureLevel(this.parts.metadata, FeatureLevel.two, 'A nack with a delay');
+      await this.parts.metadata.requireLevel(FeatureLevel.two, 'A nack with a delay', undefined);
     }
 
     await this.inFlight.settle(Number(deliveryId), records, { disposition, isUrgent, error, delayMs });
