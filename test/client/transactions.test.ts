@@ -257,9 +257,9 @@ test('transactions', (t) =>
     });
 
     await story(
-      'close waits for the transactions that were begun, and one that it cuts short never commits',
+      'close waits for the transactions that were begun, and aborts one that it cuts short',
       async (t, topic) => {
-        const [patient, hasty] = [client.producer(), client.producer({ transactionTimeoutMs: 1000 })];
+        const [patient, hasty] = [client.producer(), client.producer()];
         const open = await openTransaction(patient, topic, 'open');
         const queued = patient.transaction((tx) => tx.send(topic, { value: 'queued' }));
         const closed = watch(patient.close());
@@ -277,8 +277,24 @@ test('transactions', (t) =>
         await hasty.close({ timeoutMs: 10 });
         await t.rejects(cut.end(), { reason: 'CLOSED', outcome: 'not-written' });
         await client.producer().send(topic, { value: 'plain' });
-        await cluster.until(async () => (await read(topic)).includes('plain'), 15_000, 500);
         t.strictSame(await read(topic), ['open', 'queued', 'plain']);
+      },
+    );
+
+    await story(
+      'a client that closes aborts before it hangs up, and never what a successor has open',
+      async (t, topic) => {
+        const leaving = await cluster.connect();
+        const successor = client.producer({ transactionalId: 'relay' });
+
+        await openTransaction(leaving.producer(), topic, 'cut');
+        await openTransaction(leaving.producer({ transactionalId: 'relay' }), topic, 'fenced');
+
+        const open = await openTransaction(successor, topic, 'kept');
+
+        await leaving.close({ signal: AbortSignal.abort() });
+        await open.end();
+        t.strictSame(await read(topic), ['kept']);
       },
     );
 

@@ -184,7 +184,7 @@ export class Producer {
 
   /**
    * Takes no more sends or transactions, and waits for those under way. If the wait is cut short, they fail with
-   * `CLOSED`.
+   * `CLOSED`, and up to a second more is spent on aborting a transaction that is still open.
    */
   async close(options: CallOptions = {}): Promise<void> {
     checkOptions('close', options, CALL_RULES);
@@ -198,10 +198,10 @@ export class Producer {
       await this.transactions?.whenIdle(scope).catch(() => {});
       await this.path.whenEmpty(scope).catch(() => {});
 
-      this.transactions?.close();
       this.path.close(
         new TowpathError('CLOSED', 'The producer was closed before this send was acknowledged.'),
       );
+      await this.transactions?.close();
     });
 
     this.onClosed();

@@ -8,6 +8,7 @@ import { create } from '@bufbuild/protobuf';
 import { Deferred } from '../../base/deferred.js';
 import { Code, isDenial, TowpathError } from '../../base/error.js';
 import { Limiter } from '../../base/scheduling.js';
+import { SECOND_MS } from '../../base/units.js';
 import { abortable, Condition, sharedAbortController, throwIfAborted, withTimeout } from '../../base/wait.js';
 import {
   CommitTransactionRequestSchema,
@@ -24,6 +25,9 @@ import { TransactionSends } from './transaction-sends.js';
 import { upgradePending } from './upgrade-pending.js';
 
 const MAX_TRANSACTIONS = 10_000;
+
+/** A close may have used up its own time already, so it spends little more on an abort. */
+const LAST_ABORT_MS = SECOND_MS;
 
 type Work<T> = (transaction: Transaction) => T | PromiseLike<T>;
 
@@ -61,6 +65,7 @@ export class TransactionRunner {
 
   /** Once it has had the id, the producer never takes it back from another. */
   private hasHadId = false;
+  private lastAbort: Promise<void> | undefined;
 
   constructor(
     private readonly router: Router,
@@ -98,14 +103,24 @@ export class TransactionRunner {
     return this.ended.until(() => this.count === 0 || this.closing.signal.aborted, signal);
   }
 
-  /** A transaction that is still open is left to time out. */
-  close(): void {
+  /** Tries to abort a transaction that may be open, since that holds readers back until it times out. It never rejects. */
+  close(): Promise<void> {
     const closed = new TowpathError('CLOSED', 'The producer was closed before the transaction had ended.');
 
     this.closing.abort(closed);
     this.running?.fail(closed);
     this.path.close(closed);
     this.ended.notify();
+
+    return (this.lastAbort ??= this.abortWhatIsOpen());
+  }
+
+  private async abortWhatIsOpen(): Promise<void> {
+    const mayBeOpen = this.hasHadId && (this.epoch === undefined || this.running?.hasSent);
+
+    if (mayBeOpen) {
+      await this.initialise({ timeoutMs: Math.min(this.timeouts.callMs, LAST_ABORT_MS) }).catch(() => {});
+    }
   }
 
   /** The wait is bounded, since a transaction that is awaited inside another would wait for ever. */
@@ -153,6 +168,8 @@ export class TransactionRunner {
       throw sends.failure !== undefined && error === sends.failure
         ? sends.failure.withOutcome('not-written')
         : error;
+    } finally {
+      this.running = undefined;
     }
 
     if (sends.hasSent) {
@@ -162,7 +179,7 @@ export class TransactionRunner {
     return value;
   }
 
-  private async initialise(): Promise<number> {
+  private async initialise(options = this.callOptions): Promise<number> {
     const request = create(InitTransactionsRequestSchema, {
       transactionalId: this.transactionalId,
       producerId: this.path.producerId,
@@ -171,7 +188,7 @@ export class TransactionRunner {
     });
 
     try {
-      const { epoch } = await this.router.call(methods.initTransactions, request, this.callOptions);
+      const { epoch } = await this.router.call(methods.initTransactions, request, options);
 
       this.hasHadId = true;
 
@@ -198,7 +215,7 @@ export class TransactionRunner {
     }
   }
 
-  /** If the coordinator cannot be told, it aborts the transaction at the next one, or when its time is up. */
+  /** If the coordinator cannot be told, it aborts the transaction at the next one, at the close, or when its time is up. */
   private async abort(sends: TransactionSends): Promise<void> {
     sends.abort();
 
