@@ -50,6 +50,7 @@ story(
         });
       }
 
+      t.throws(() => message.nack({ delayMs: 5, error: 'No.' }), /"error" is not an option of nack/);
       t.throws(() => message.nack('No.', { delay: 5 }), { reason: 'INVALID_ARGUMENT' });
     };
     const member = await s.member({ handle });
@@ -99,3 +100,19 @@ test('below feature level 2, a delay ends the subscriber with the reason', (t) =
       message: /nack with a delay needs feature level 2/,
     });
   }));
+
+story('a delay needs no error, and an error that has a delayMs is not one', {}, async (t, s) => {
+  const reasons = [{ delayMs: 20_000 }, Object.assign(new Error('Throttled.'), { delayMs: 60_000 })];
+  const handle = (message) => message.attempt <= reasons.length && message.nack(reasons[message.attempt - 1]);
+
+  await s.subscribe({ retry: [1000, 1000] });
+  await s.send(['a']);
+
+  const { seen } = await s.member({ handle });
+
+  await s.whenCaughtUp();
+  t.same(
+    seen.map(({ atMs }) => Math.round((atMs - seen[0].atMs) / 1000)),
+    [0, 20, 21],
+  );
+});

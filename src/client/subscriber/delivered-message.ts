@@ -19,6 +19,16 @@ const NACK_RULES: Record<keyof NackOptions, Rule> = {
   },
 };
 
+/** An error of some class may have a `delayMs` of its own, and is still the error. */
+function isNackOptions(value: unknown): value is NackOptions {
+  const isPlain =
+    typeof value === 'object' &&
+    value !== null &&
+    Object.getPrototypeOf(Object.getPrototypeOf(value) ?? value) === null;
+
+  return isPlain && 'delayMs' in value;
+}
+
 /**
  * What a message needs of the delivery that it came in.
  * @internal
@@ -74,10 +84,17 @@ export class DeliveredMessage extends Message {
     return this.#run.delivery.ackNow(this.range());
   }
 
-  /** Fails this attempt, as a throw would, and gives back the messages that must wait for it. */
-  nack(error?: unknown, options: NackOptions = {}): void {
+  /**
+   * Fails this attempt, as a throw would, and gives back the messages that must wait for it. Without an error, the
+   * options may come first: `nack({ delayMs })`.
+   */
+  nack(error?: unknown, options?: NackOptions): void {
+    if (options === undefined && isNackOptions(error)) {
+      return this.nack(undefined, error);
+    }
+
     checkOptions('nack', options, NACK_RULES);
-    this.#run.delivery.fail(this.range(), error, options.delayMs && Math.ceil(options.delayMs));
+    this.#run.delivery.fail(this.range(), error, options?.delayMs && Math.ceil(options.delayMs));
   }
 
   /** Moves the deadline to this many milliseconds from now. Default: the subscription's `ackDeadlineMs`. */
