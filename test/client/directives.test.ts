@@ -209,6 +209,19 @@ test('directives', (t) =>
     );
 
     await story(
+      'a message that waits is not judged again by settings that came after it',
+      { name: 'changed' },
+      async (t, topic) => {
+        await producer.send(topic, { value: '{"pan":1}', deliverAt: inAnHour() });
+        await admin.alterTopic({ name: topic, cleanup: 'compact', sensitiveFields: ['pan'] });
+        await cluster.skipTime(HOUR_MS);
+        await cluster.until(async () => (await valuesIn(client, topic)).length > 0);
+        await admin.compactTopic(topic);
+        t.strictSame(await valuesIn(client, topic), ['{"pan":1}']);
+      },
+    );
+
+    await story(
       'compactTopic leaves the latest of each key',
       { name: 'prices', cleanup: 'compact' },
       async (t, topic) => {
