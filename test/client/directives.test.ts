@@ -118,6 +118,22 @@ test('directives', (t) =>
     );
 
     await story(
+      "an id cancels nothing in another topic, and the error says that it may be another's",
+      { name: 'wide', partitions: 3 },
+      async (t, topic) => {
+        for (const partition of [0, 2]) {
+          const { id } = await producer.send(topic, { value: 'v', deliverAt: inAnHour() }, { partition });
+
+          await t.rejects(admin.cancelScheduled('keys', id), {
+            reason: 'MESSAGE_NOT_SCHEDULED',
+            message: /another topic/,
+          });
+          await t.resolves(admin.cancelScheduled(topic, id));
+        }
+      },
+    );
+
+    await story(
       'records that are placed again keep their directives',
       { name: 'growing' },
       async (t, topic) => {

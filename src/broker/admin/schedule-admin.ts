@@ -92,7 +92,8 @@ export function scheduleHandlers(
         ) {
           throw new TowpathError(
             'MESSAGE_NOT_SCHEDULED',
-            `Message ${quote(id)} is not waiting to enter topic ${quote(topic.name)}. It has entered, or has been cancelled.`,
+            `Message ${quote(id)} is not waiting to enter topic ${quote(topic.name)}. ` +
+              'It has entered, has been cancelled, or was sent to another topic. See "towpath scheduled list".',
           );
         }
       });

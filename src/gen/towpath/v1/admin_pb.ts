@@ -1187,7 +1187,7 @@ export const AdminService: GenService<{
     output: typeof ListScheduledResponseSchema;
   },
   /**
-   * Fails with `MESSAGE_NOT_SCHEDULED` if the message has entered the topic, or was cancelled before.
+   * Fails with `MESSAGE_NOT_SCHEDULED` if the message has entered the topic, was cancelled before, or is another topic's.
    *
    * @generated from rpc towpath.v1.AdminService.CancelScheduled
    */
