@@ -31,6 +31,16 @@ test('a read begins and ends where it is told to', async (t) => {
   }
 });
 
+test('a read that stops at the end cannot begin behind an open transaction', async (t) => {
+  const { towpath, producer } = await brokerHolding(t, withValues('a'));
+
+  await producer.transaction(async (tx) => {
+    await tx.sendBatch('orders', withValues('b', 'c'));
+    failsWith(t, await towpath('consume orders -e -o 2'), 1, /past the end.*open transaction holds at 1/);
+    t.hasStrict(await towpath('consume orders -e -o 1'), { code: 0, stdout: '' });
+  });
+});
+
 test('a read takes a scope and tags', async (t) => {
   const { towpath, client } = await brokerWith(t, { name: 'shop' }, { name: 'shop.eu' });
   const tagged = ['a', 'b', 'c'].map((tag) => ({ value: tag, tags: [tag] }));

@@ -1,6 +1,7 @@
 // `towpath consume`: prints a topic's messages.
 
 import type { Command } from 'commander';
+import { quote, TowpathError } from '../../base/error.js';
 import { abortable } from '../../base/wait.js';
 import type { Client, Message, Position, Scope } from '../../client/index.js';
 import {
@@ -115,18 +116,39 @@ async function print(
   }
 }
 
+/** A read may begin behind an open transaction, and wait for it. One that stops at the end would pass for complete. */
+async function checkIsNotHeldBack(client: Client, topic: string, options: ConsumeOptions): Promise<void> {
+  const { offset, exit, partition, scope = 'topic' } = options;
+
+  if (!exit || typeof offset !== 'number' || offset === 0 || scope !== 'topic') {
+    return;
+  }
+
+  for (const { id, endOffset, openTransaction } of (await client.admin.describeTopic(topic)).partitions) {
+    if (id === (partition ?? id) && openTransaction !== null && offset > (endOffset ?? Infinity)) {
+      throw new TowpathError(
+        'OFFSET_OUT_OF_RANGE',
+        `Offset ${offset} is past the end of partition ${id} of ${quote(topic)}, which an open transaction holds at ${endOffset}. ` +
+          'Choose an earlier offset, or read again once the transaction has ended.',
+      );
+    }
+  }
+}
+
 async function consume(topic: string, options: ConsumeOptions, command: Command): Promise<void> {
   const { target, timeoutMs, json } = clientOptionsOf(command);
   const { group, offset: from = 'start', scope, tag: tags, exit: stopAtEnd, count = Infinity } = options;
   const render = rendererFor(json, options);
   const signal = interruptSignal();
 
-  function read(client: Client): Promise<void> {
+  async function read(client: Client): Promise<void> {
     if (group !== undefined) {
       const settings = { from: options.offset, scope, filterTag: tags?.[0] };
 
       return printAsMember(client, { topic, name: group, settings, stopAtEnd, count, render, signal });
     }
+
+    await checkIsNotHeldBack(client, topic, options);
 
     const reader = client.read(topic, {
       from,
