@@ -41,6 +41,7 @@ export async function locate(
     maxMessageBytes: topic?.settings.maxMessageBytes,
     stale: found?.isStale,
     takesCompression: metadata.state.featureLevel >= FeatureLevel.two,
+    featureLevel: metadata.state.featureLevel,
   });
 }
 

@@ -23,6 +23,7 @@ async function producerOn(partitionCount, options = {}) {
       leaders,
       maxMessageBytes: 1000,
       takesCompression: true,
+      featureLevel: 2,
     }),
     pipeline(_method, _signal, given) {
       listener = given;

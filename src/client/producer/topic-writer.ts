@@ -9,6 +9,7 @@
 //   4. Once those have settled, the new count takes over, and the other records that came back go first.
 
 import { quote, TowpathError } from '../../base/error.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import type { LocateResponse } from '../../gen/towpath/v1/broker_pb.js';
 import type { MeasuredRecord } from '../../record/encode.js';
 import { recordTooLarge } from '../../record/format.js';
@@ -61,12 +62,12 @@ export class TopicWriter {
     this.route = { topic, leaders: [], maxMessageBytes: 0, takesDirectives: false, isOutdated: true };
   }
 
-  update({ leaders: located, maxMessageBytes, stale, takesCompression }: LocateResponse): void {
+  update({ leaders: located, maxMessageBytes, stale, featureLevel }: LocateResponse): void {
     // Going back to fewer partitions, on the word of a node that is out of date, would move keys.
     const leaders = stale && located.length < this.route.leaders.length ? this.route.leaders : located;
 
     Object.assign(this.route, { leaders, maxMessageBytes, isOutdated: false });
-    this.route.takesDirectives = takesCompression;
+    this.route.takesDirectives = featureLevel >= FeatureLevel.two;
     this.isStale = stale;
     this.isDraining ||= leaders.length !== this.partitionCount;
     this.takeUpNewCount();
