@@ -43,7 +43,7 @@ test('directives over HTTP', async (t) => {
     'the header covers each record of a Publish by its place, but for one that has its own key',
     { name: 'several' },
     async (t, topic, path) => {
-      const key = 'k'.repeat(256);
+      const key = 'k'.repeat(254);
       const records = [
         { value: btoa('a') },
         { value: btoa('b') },
@@ -58,6 +58,11 @@ test('directives over HTTP', async (t) => {
       t.strictSame(await publish(key), ['0 true', '1 true', '2 true']);
       t.strictSame(await publish('other'), ['3 false', '4 false', '2 true']);
       t.has((await send(path, { headers: keyed(key) })).body, { offset: 0, duplicate: true });
+      t.has((await send(path, { headers: keyed(`${key}#2`) })).body, { offset: 1, duplicate: true });
+      t.match(await call('BrokerService/Publish', { topic, records }, keyed(`${key}k`)), {
+        status: 400,
+        body: { message: /With "#2" after it/ },
+      });
     },
   );
 

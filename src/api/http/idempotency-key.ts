@@ -1,11 +1,11 @@
 // The `Idempotency-Key` header, which makes a request that publishes safe to repeat.
 
 import { isUtf8 } from 'node:buffer';
-import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { TowpathError } from '../../base/error.js';
 import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import { MAX_IDEMPOTENCY_KEY_BYTES, RECORD_IDEMPOTENCY_KEY } from '../../record/format.js';
+import { numberedKey } from '../../record/numbered-key.js';
 import { fieldLength, writeFieldStart } from '../../record/wire.js';
 
 const HEADER = 'idempotency-key';
@@ -54,14 +54,10 @@ export function idempotencyKeyOf(request: IncomingMessage): string | undefined {
   return key.toString();
 }
 
-/**
- * Gives each record of the request a key: the first this one, and the others one that is made of it and their
- * place. It goes in front, so that a key of the record's own comes later, and counts.
- */
+/** Gives each record of the request a numbered key. It goes in front, so that a key of the record's own comes later, and counts. */
 export function withIdempotencyKeys(request: RawPublishRequest, key: string): RawPublishRequest {
-  const digest = createHash('sha256').update(key).digest('base64url');
   const records = request.records.map((record, place) => {
-    const own = Buffer.from(place === 0 ? key : `${digest}/${place}`);
+    const own = Buffer.from(numberedKey(key, place + 1));
     const keyed = Buffer.allocUnsafe(fieldLength(own.length) + record.length);
     const start = writeFieldStart(keyed, 0, RECORD_IDEMPOTENCY_KEY, own.length);
 

@@ -4,7 +4,8 @@ import { messageOf, TowpathError } from '../../base/error.js';
 import { formatSize } from '../../base/units.js';
 import type { DeliveryType, RecordInput } from '../../client/index.js';
 import { type HeaderInput, MeasuredRecord } from '../../record/encode.js';
-import { MAX_IDEMPOTENCY_KEY_BYTES, MAX_RECORD_BYTES } from '../../record/format.js';
+import { MAX_RECORD_BYTES } from '../../record/format.js';
+import { numberedKey } from '../../record/numbered-key.js';
 import { type Line, lineError, LineSplitter } from './lines.js';
 import { recordFromJson } from './record-json.js';
 
@@ -40,18 +41,6 @@ export interface InputRecord {
   readonly lineNumber: number | undefined;
 }
 
-function numberedKey(key: string | undefined, ordinal: number): string | undefined {
-  const numbered = key === undefined || ordinal === 1 ? key : `${key}#${ordinal}`;
-
-  if (numbered !== undefined && Buffer.byteLength(numbered) > MAX_IDEMPOTENCY_KEY_BYTES) {
-    throw new Error(
-      `With "#${ordinal}" after it, --idempotency-key is over ${MAX_IDEMPOTENCY_KEY_BYTES} bytes. Give a shorter one.`,
-    );
-  }
-
-  return numbered;
-}
-
 /** `ordinal` counts the input's records from 1. */
 function recordOf(bytes: Buffer, ordinal: number, options: InputOptions): RecordInput | undefined {
   const { format, key, onlyFor, headers, tags, idempotencyKey, deliverAt } = options;
@@ -63,7 +52,7 @@ function recordOf(bytes: Buffer, ordinal: number, options: InputOptions): Record
       headers,
       tags,
       onlyFor,
-      idempotencyKey: numberedKey(idempotencyKey, ordinal),
+      idempotencyKey: idempotencyKey && numberedKey(idempotencyKey, ordinal),
       deliverAt,
     };
   }
@@ -84,7 +73,7 @@ function recordOf(bytes: Buffer, ordinal: number, options: InputOptions): Record
       tags: [...own.tags, ...tags],
       timestamp: own.timestamp,
       onlyFor: own.onlyFor ?? onlyFor,
-      idempotencyKey: own.idempotencyKey ?? numberedKey(idempotencyKey, ordinal),
+      idempotencyKey: own.idempotencyKey ?? (idempotencyKey && numberedKey(idempotencyKey, ordinal)),
       deliverAt: own.deliverAt ?? deliverAt,
     }
   );
