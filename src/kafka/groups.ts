@@ -48,7 +48,7 @@ export async function currentCoordinatorFor(
 }
 
 /** The fields by which a member names itself. */
-export function claimOf<Asked extends { readonly groupInstanceId: string | null }>(
+export function memberIn<Asked extends { readonly groupInstanceId: string | null }>(
   asked: Asked,
 ): Asked & { readonly instanceId: string | undefined } {
   return { ...asked, instanceId: asked.groupInstanceId ?? undefined };

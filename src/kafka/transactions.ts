@@ -7,12 +7,7 @@ import { TowpathError } from '../base/error.js';
 import type { Producer } from '../coordinator/transactions/steps.js';
 import type { Asker, TransactionCoordinator } from '../coordinator/transactions/transaction-coordinator.js';
 import type { Random } from '../env/random.js';
-import { create } from '@bufbuild/protobuf';
-import {
-  Phase,
-  type TransactionClaim,
-  TransactionClaimSchema,
-} from '../gen/towpath/internal/v1/transaction_pb.js';
+import { Phase } from '../gen/towpath/internal/v1/transaction_pb.js';
 import type { Context, Parts } from './api.js';
 import * as t from './codec/types.js';
 import { type CodeName, type CodesByReason, Failure } from './errors.js';
@@ -58,16 +53,6 @@ export function newProducerId(random: Random): bigint {
 
 export function producerIn(request: Readonly<Record<keyof typeof PRODUCER, number>>): Producer {
   return { id: BigInt.asUintN(64, BigInt(request.producerId)), epoch: request.producerEpoch & 0xffff };
-}
-
-/** What a write tells a partition of its transaction. */
-export function claimFor(
-  context: Context,
-  transactionalId: string,
-  epoch: number,
-  addsPartition: boolean,
-): TransactionClaim {
-  return create(TransactionClaimSchema, { transactionalId, epoch, addsPartition, ...requesterOf(context) });
 }
 
 /** For Produce and TxnOffsetCommit, which have had no version with PRODUCER_FENCED. */

@@ -9,6 +9,7 @@ import { FeatureLevel } from '../../base/feature-level.js';
 import { checkTopicName, normalizeTopicName } from '../../base/topic-name.js';
 import { MIB } from '../../base/units.js';
 import { throwIfAborted } from '../../base/wait.js';
+import { checkTransactionalId } from '../../coordinator/transactions/steps.js';
 import type { Logger } from '../../env/logger.js';
 import type { RawProduceBatch, RawProduceRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { CompressedBatch, ProduceResponse, ProduceResult } from '../../gen/towpath/v1/broker_pb.js';
@@ -264,6 +265,10 @@ export class ProduceSession {
 
       if (inflated === undefined) {
         this.caller.permit.checkBatch(topic.name, batch.bytes);
+      }
+
+      if (sent.transaction !== undefined) {
+        checkTransactionalId(sent.transaction.transactionalId);
       }
 
       // What a client has sent is written even if it then leaves, as it may at acks=0.

@@ -2,7 +2,6 @@
 
 import { create } from '@bufbuild/protobuf';
 import { TowpathError } from '../../base/error.js';
-import { checkTransactionalId } from '../../coordinator/transactions/steps.js';
 import type { TransactionClaim } from '../../gen/towpath/internal/v1/transaction_pb.js';
 import {
   type AppendedBatch,
@@ -41,14 +40,12 @@ export function sequenceToWire({ producerId, epoch, firstSequence, retryAgeMs }:
   });
 }
 
-/** Towpath's own clients leave it to a write to add its partition. */
+/** What a write tells a partition of its transaction. Towpath's own clients leave it to a write to add its partition. */
 export function claimOf(
   { principal, permit }: Caller,
   { transactionalId, epoch }: Pick<TransactionRef, 'transactionalId' | 'epoch'>,
   addsPartition = true,
 ): TransactionClaim {
-  checkTransactionalId(transactionalId);
-
   return {
     $typeName: 'towpath.internal.v1.TransactionClaim',
     transactionalId,

@@ -3,7 +3,7 @@
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { errorOf } from '../errors.js';
-import { claimOf, groupFor } from '../groups.js';
+import { groupFor, memberIn } from '../groups.js';
 
 export const HEARTBEAT = defineApi({
   name: 'Heartbeat',
@@ -21,6 +21,6 @@ export const HEARTBEAT = defineApi({
   serve(parts, request, context) {
     const group = groupFor(parts, context, request.groupId);
 
-    return errorOf(typeof group === 'string' ? group : group.heartbeat(claimOf(request)));
+    return errorOf(typeof group === 'string' ? group : group.heartbeat(memberIn(request)));
   },
 });

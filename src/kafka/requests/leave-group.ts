@@ -3,7 +3,7 @@
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { errorOf } from '../errors.js';
-import { claimOf, groupFor } from '../groups.js';
+import { groupFor, memberIn } from '../groups.js';
 
 export const LEAVE_GROUP = defineApi({
   name: 'LeaveGroup',
@@ -30,7 +30,7 @@ export const LEAVE_GROUP = defineApi({
   serve(parts, { groupId, memberId, members }, context) {
     const group = groupFor(parts, context, groupId);
     const leave = (member: { memberId: string; groupInstanceId: string | null }): { errorCode: number } =>
-      errorOf(typeof group === 'string' ? group : group.leave(claimOf(member)));
+      errorOf(typeof group === 'string' ? group : group.leave(memberIn(member)));
 
     if (context.version < 3 || (typeof group === 'string' && group !== 'UNKNOWN_MEMBER_ID')) {
       return leave({ memberId, groupInstanceId: null });

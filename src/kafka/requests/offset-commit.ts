@@ -3,7 +3,7 @@
 
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
-import { claimOf, coordinatorFor, requesterOf } from '../groups.js';
+import { coordinatorFor, memberIn, requesterOf } from '../groups.js';
 import { COMMITTED_TOPICS, OffsetsToCommit } from '../offsets-to-commit.js';
 
 export const OFFSET_COMMIT = defineApi({
@@ -39,7 +39,7 @@ export const OFFSET_COMMIT = defineApi({
     const committing =
       typeof coordinator === 'string'
         ? coordinator
-        : coordinator.commit(requesterOf(context), request.groupId, claimOf(request), asked.offsets);
+        : coordinator.commit(requesterOf(context), request.groupId, memberIn(request), asked.offsets);
 
     context.readOn();
 

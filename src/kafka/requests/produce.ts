@@ -8,6 +8,7 @@
 import { type Completion, Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import type { Acks } from '../../broker/write/write-path.js';
+import { claimOf } from '../../broker/write/wire.js';
 import { type KafkaSequence, UNNUMBERED } from '../../partition/producer-table.js';
 import type { Receipt } from '../../partition/receipt.js';
 import type { Replica } from '../../partition/replica.js';
@@ -20,7 +21,7 @@ import { type Context, defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
 import { Code, type CodesByReason, Failure } from '../errors.js';
 import { findTopics, type FoundTopic, ledReplica, withTopics } from '../topics.js';
-import { claimFor, codesOfWrite } from '../transactions.js';
+import { codesOfWrite } from '../transactions.js';
 
 type Used = Pick<Parts, 'metadata' | 'replicas' | 'writes' | 'tracer' | 'closed'>;
 
@@ -272,7 +273,7 @@ class Production {
     const producerId = batch.readBigInt64BE(At.producerId);
     const epoch = batch.readInt16BE(At.producerEpoch);
     const firstSequence = batch.readInt32BE(At.baseSequence);
-    const transaction = isTransactional(batch) ? this.claimOf(epoch) : undefined;
+    const transaction = isTransactional(batch) ? this.transactionOf(epoch) : undefined;
 
     if (producerId < 0n && transaction === undefined) {
       return UNNUMBERED;
@@ -296,14 +297,14 @@ class Production {
     return sequence;
   }
 
-  private claimOf(epoch: number): Sequence['transaction'] {
+  private transactionOf(epoch: number): Sequence['transaction'] {
     const { context, transactionalId } = this;
 
     if (transactionalId === null) {
       throw malformed('it is transactional, and its request has no transactional id');
     }
 
-    return claimFor(context, transactionalId, epoch, context.version >= ADDS_PARTITIONS_SINCE);
+    return claimOf(context.caller, { transactionalId, epoch }, context.version >= ADDS_PARTITIONS_SINCE);
   }
 }
 

@@ -4,7 +4,7 @@ import { abortable } from '../../base/wait.js';
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
 import { Code } from '../errors.js';
-import { claimOf, groupFor } from '../groups.js';
+import { groupFor, memberIn } from '../groups.js';
 
 export const SYNC_GROUP = defineApi({
   name: 'SyncGroup',
@@ -34,7 +34,7 @@ export const SYNC_GROUP = defineApi({
       typeof group === 'string'
         ? group
         : group.sync({
-            ...claimOf(request),
+            ...memberIn(request),
             protocolType: request.protocolType ?? undefined,
             protocol: request.protocol ?? undefined,
             assignments: new Map(

@@ -3,11 +3,12 @@
 // From version 3 it names the member whose offsets they are, so that one who has lost its partitions is refused. From
 // version 5, as KIP-890 has it, no AddOffsetsToTxn need come first.
 
+import { claimOf } from '../../broker/write/wire.js';
 import { defineApi } from '../api.js';
 import * as t from '../codec/types.js';
-import { claimOf, coordinatorFor, requesterOf } from '../groups.js';
+import { coordinatorFor, memberIn, requesterOf } from '../groups.js';
 import { COMMITTED_TOPICS, OffsetsToCommit } from '../offsets-to-commit.js';
-import { claimFor, codesOfWrite, failureAtCoordinator, PRODUCER, producerIn } from '../transactions.js';
+import { codesOfWrite, failureAtCoordinator, PRODUCER, producerIn } from '../transactions.js';
 
 export const TXN_OFFSET_COMMIT = defineApi({
   name: 'TxnOffsetCommit',
@@ -43,7 +44,11 @@ export const TXN_OFFSET_COMMIT = defineApi({
 
     const addsPartition = context.version >= 5;
     const { id: producerId, epoch } = producerIn(request);
-    const transaction = claimFor(context, request.transactionalId, epoch, addsPartition);
+    const transaction = claimOf(
+      context.caller,
+      { transactionalId: request.transactionalId, epoch },
+      addsPartition,
+    );
 
     // Older clients give up on CONCURRENT_TRANSACTIONS here.
     const codes = { ...codesOfWrite(addsPartition), BUSY: 'COORDINATOR_LOAD_IN_PROGRESS' } as const;
@@ -51,7 +56,7 @@ export const TXN_OFFSET_COMMIT = defineApi({
       .stage(
         requesterOf(context),
         request.groupId,
-        { ...claimOf(request), producerId, transaction },
+        { ...memberIn(request), producerId, transaction },
         asked.offsets,
       )
       .catch((error: unknown) => failureAtCoordinator(context, error, codes));
