@@ -197,10 +197,28 @@ function checked(name: string, setting: keyof TopicSettings, value: unknown): un
   return value;
 }
 
-/** A null value stands for the default. It throws an error that names the first that is refused. */
+/**
+ * Kafka has no maximum compaction lag by default, so its clients set a long minimum without one. The default here gives
+ * way to that, and one that has been set does not.
+ */
+function withRoomForLag(given: Partial<TopicSettings>, kept: TopicSettings): Partial<TopicSettings> {
+  const { minCompactionLagMs = 0, maxCompactionLagMs } = given;
+  const usualMs = TOPIC_SETTINGS.defaults.maxCompactionLagMs;
+  const isUnset = maxCompactionLagMs === undefined && kept.maxCompactionLagMs === usualMs;
+
+  return isUnset && minCompactionLagMs > usualMs
+    ? { ...given, maxCompactionLagMs: minCompactionLagMs }
+    : given;
+}
+
+/**
+ * A null value stands for the default, and `kept` has the settings that hold where none is given. It throws an error
+ * that names the first that is refused.
+ */
 export function parseConfigs(
   configs: readonly { readonly name: string; readonly value: string | null }[],
   replicas: number,
+  kept: TopicSettings = TOPIC_SETTINGS.defaults,
 ): Partial<TopicSettings> {
   const settings: Record<string, unknown> = {};
 
@@ -220,5 +238,5 @@ export function parseConfigs(
     }
   }
 
-  return settings;
+  return withRoomForLag(settings, kept);
 }

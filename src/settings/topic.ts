@@ -2,7 +2,7 @@
 
 import { quote } from '../base/error.js';
 import { checkTopicName } from '../base/topic-name.js';
-import { DAY_MS, GIB, KIB, MIB, SECOND_MS } from '../base/units.js';
+import { DAY_MS, formatDuration, GIB, KIB, MIB, SECOND_MS } from '../base/units.js';
 import * as wire from '../gen/towpath/v1/admin_pb.js';
 import { invalidSetting } from './invalid-setting.js';
 import {
@@ -230,6 +230,15 @@ export function defaultSettings(nodeCount: number): TopicSettings {
   const { defaults } = TOPIC_SETTINGS;
 
   return { ...defaults, replicas: Math.min(defaults.replicas, nodeCount) };
+}
+
+export function checkCompactionLags({ minCompactionLagMs, maxCompactionLagMs }: TopicSettings): void {
+  if (minCompactionLagMs > maxCompactionLagMs) {
+    throw invalidSetting(
+      `The minimum compaction lag, ${formatDuration(minCompactionLagMs)}, is above the maximum, ${formatDuration(maxCompactionLagMs)}. ` +
+        'Lower the one, or raise the other.',
+    );
+  }
 }
 
 /** A name that can match nothing would let its user believe that a field is masked. */

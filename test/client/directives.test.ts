@@ -248,7 +248,14 @@ test('directives', (t) =>
           maxCompactionLagMs: HOUR_MS,
         };
 
+        const crossed = {
+          reason: 'INVALID_SETTING',
+          message: /minimum compaction lag, .*, is above the maximum/,
+        };
+
         t.has(await admin.alterTopic({ name: topic, ...settings }), settings);
+        await t.rejects(admin.alterTopic({ name: topic, maxCompactionLagMs: 4 }), crossed);
+        await t.rejects(admin.createTopic({ name: 'crossed', minCompactionLagMs: 2 * DAY_MS }), crossed);
         await producer.sendBatch(topic, [
           { key: 'a', value: '1' },
           { key: 'b', value: '2' },

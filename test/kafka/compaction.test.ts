@@ -1,10 +1,11 @@
 // What Kafka's clients see of compacted topics, of scheduled messages and of idempotency keys.
 
 import { test } from 'tap';
-import { KIB, MINUTE_MS } from '../../src/base/units.js';
+import { DAY_MS, KIB, MINUTE_MS } from '../../src/base/units.js';
 import { listed } from '../client/stories.js';
 import { SimCluster } from '../sim/sim-cluster.js';
 import { batchesIn, recordsIn } from './batches.js';
+import { nameOfCode } from './connection.js';
 import { withOrders } from './stories.js';
 
 const COMPACTED = { cleanup: 'compact', maxCompactionLagMs: 1000 };
@@ -102,6 +103,23 @@ test("compaction's times are set and shown under Kafka's names", (t) =>
       minCompactionLagMs: 60_000,
       maxCompactionLagMs: Number.MAX_SAFE_INTEGER,
     });
+  }));
+
+test('a long minimum lag raises the default maximum, and is refused above one that is given', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const kafka = await withOrders(cluster, client);
+    const least = { name: 'min.compaction.lag.ms', value: String(2 * DAY_MS) };
+    const most = { name: 'max.compaction.lag.ms', value: String(DAY_MS) };
+    const topicOf = (name, ...configs) => ({ name, numPartitions: 1, replicationFactor: 1, configs });
+    const { topics } = await kafka.call('CreateTopics', {
+      topics: [topicOf('versions', least), topicOf('crossed', least, most)],
+    });
+
+    t.same(
+      topics.map(({ errorCode }) => nameOfCode(errorCode)),
+      ['NONE', 'INVALID_CONFIG'],
+    );
+    t.has(await client.admin.describeTopic('versions'), { maxCompactionLagMs: 2 * DAY_MS });
   }));
 
 test('a batch has no base offset if a record of it was scheduled, or was a duplicate', (t) =>

@@ -59,6 +59,7 @@ export const INCREMENTAL_ALTER_CONFIGS = defineApi({
       parseConfigs(
         configs.map((config) => ({ name: config.name, value: valueAfter(config, settings) })),
         settings.replicas,
+        settings,
       ),
     ),
 });

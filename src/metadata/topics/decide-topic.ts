@@ -29,7 +29,12 @@ import { destinationOf, type Placement } from '../cluster/placement.js';
 import { placePartitions } from '../cluster/planner.js';
 import { type MetadataState, type TopicInfo, topicNotFound } from '../state.js';
 import { deadLetterTopicName, type SubscriptionInfo } from '../subscriptions/subscription-info.js';
-import { defaultSettings, TOPIC_SETTINGS, type TopicSettings } from '../../settings/topic.js';
+import {
+  checkCompactionLags,
+  defaultSettings,
+  TOPIC_SETTINGS,
+  type TopicSettings,
+} from '../../settings/topic.js';
 
 /** Every partition costs heartbeats, and the whole metadata must fit one peer frame. */
 const MAX_CLUSTER_PARTITIONS = 10_000;
@@ -52,6 +57,7 @@ export function decideCreateTopic(context: DecisionContext, request: CreateTopic
   const existing = state.topicsByName.get(name);
 
   TOPIC_SETTINGS.check(asked);
+  checkCompactionLags(asked);
 
   if (existing !== undefined && request.ifNotExists) {
     return { subjectId: existing.id };
@@ -216,6 +222,7 @@ export function decideUpdateTopic(context: DecisionContext, request: UpdateTopic
   };
 
   TOPIC_SETTINGS.check(settings);
+  checkCompactionLags(settings);
   checkList(context, current.name, settings);
 
   if (settings.partitions < current.settings.partitions) {
