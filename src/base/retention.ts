@@ -22,7 +22,7 @@ export function retentionOf({ retentionMs, retentionBytes, cleanup }: RetentionS
     : { retentionMs: retentionMs ?? Infinity, retentionBytes: retentionBytes ?? Infinity };
 }
 
-export function isCompacting({ cleanup = 'delete' }: Pick<RetentionSettings, 'cleanup'>): boolean {
+export function isCompacted({ cleanup = 'delete' }: Pick<RetentionSettings, 'cleanup'>): boolean {
   return cleanup !== 'delete';
 }
 
@@ -34,7 +34,7 @@ export function lossesOf(current: RetentionSettings, change: RetentionSettings):
     after[name] < before[name] ? after[name] : undefined;
 
   const [ms, bytes] = [lowered('retentionMs'), lowered('retentionBytes')];
-  const beginsCompaction = !isCompacting(current) && isCompacting(change);
+  const beginsCompaction = !isCompacted(current) && isCompacted(change);
   const losses = [
     beginsCompaction && 'each message whose key has a later one',
     ms !== undefined && `messages older than ${formatDuration(ms)}`,

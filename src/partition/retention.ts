@@ -1,12 +1,12 @@
 // Which of a replica's segments to close and to remove. Each replica decides for itself, by the cluster's time.
 
-import { retentionOf } from '../base/retention.js';
+import { isCompacted, retentionOf } from '../base/retention.js';
 import { DAY_MS, KIB } from '../base/units.js';
 import type { ClusterTime } from '../env/clock.js';
 import type { SegmentView } from '../storage/log.js';
 import { holdsRecordsSince } from '../storage/segment-age.js';
 import { SEGMENT_HEADER_BYTES } from '../storage/segment-index.js';
-import { isCompacted, type TopicView } from './topic-view.js';
+import type { TopicView } from './topic-view.js';
 
 type Settings = TopicView['settings'];
 

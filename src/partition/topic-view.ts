@@ -24,7 +24,3 @@ export interface TopicView {
     readonly syncFlush: boolean;
   };
 }
-
-export function isCompacted({ cleanup }: { readonly cleanup: string }): boolean {
-  return cleanup !== 'delete';
-}

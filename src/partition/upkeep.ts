@@ -3,6 +3,7 @@
 
 import { messageOf, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
+import { isCompacted } from '../base/retention.js';
 import { Limiter } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import { sharedAbortController, sleep } from '../base/wait.js';
@@ -16,7 +17,7 @@ import type { PartitionReader } from './reader.js';
 import { isDueToRoll, newFirstSegment } from './retention.js';
 import type { PartitionState } from './state.js';
 import type { Table } from './table/table.js';
-import { isCompacted, type TopicView } from './topic-view.js';
+import type { TopicView } from './topic-view.js';
 import type { Unpacker } from './unpacker.js';
 
 const RETRY_MS = 10 * SECOND_MS;

@@ -183,7 +183,7 @@ test("a transaction that waits for another topic's partition does not slow a hea
 
     const duringMs = [await timed(), await timed(), await timed()];
 
-    t.ok(Math.max(...duringMs) < 500, `${beforeMs} ms before, and then ${duringMs}`);
+    t.ok(Math.max(...duringMs) < 500, `${beforeMs} ms before, and then ${duringMs.join()}`);
     await cluster.start(down);
     await cluster.sleep(5000);
   }));

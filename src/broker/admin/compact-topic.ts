@@ -1,11 +1,11 @@
 // The admin call that compacts a topic now, on every replica.
 
 import { quote, TowpathError } from '../../base/error.js';
+import { isCompacted } from '../../base/retention.js';
 import { retry } from '../../base/retry.js';
 import type { Clock } from '../../env/clock.js';
 import { holdersOf } from '../../metadata/cluster/placement.js';
 import type { Metadata } from '../../metadata/metadata.js';
-import { isCompacted } from '../../partition/topic-view.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import type { Handlers } from '../rpc/handler.js';
 import { type Target, targetsOf } from '../target.js';

@@ -22,6 +22,7 @@ import { type Identity, readIdentity, writeIdentity } from '../../storage/identi
 import { type Foundations, openFoundations } from '../foundations.js';
 import { NO_PEERS } from '../partition-calls.js';
 import { Meters } from '../monitor/meters.js';
+import { DiskGuard } from '../replicas/disk-guard.js';
 import { findReplicaFolders, folderOf, REPLICAS_FOLDER } from '../replicas/replica-folders.js';
 import { Replicas } from '../replicas/replicas.js';
 import { allTargets } from '../target.js';
@@ -120,6 +121,7 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
     host,
     metadata,
     new Meters(state),
+    new DiskGuard(env, foundations.mesh, undefined),
     () => NO_PEERS,
   );
   const clusterId = randomId(env.random);

@@ -3,6 +3,7 @@
 import { Deferred } from '../../base/deferred.js';
 import { TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
+import { isCompacted } from '../../base/retention.js';
 import { Limiter } from '../../base/scheduling.js';
 import { normalizeTopicName } from '../../base/topic-name.js';
 import { SECOND_MS } from '../../base/units.js';
@@ -11,7 +12,6 @@ import type { Env } from '../../env/env.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import type { Receipt } from '../../partition/receipt.js';
-import { isCompacted } from '../../partition/topic-view.js';
 import { IdempotentSender } from '../../record/idempotent-sender.js';
 import { checkKeys } from '../../record/keyless.js';
 import { isCountChange, type PlacedBatch } from '../../record/placed-batch.js';

@@ -12,7 +12,7 @@ import { formatBytes, formatCount, formatTime, plural } from '../data/format.js'
 import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { setQuery, useQuery } from '../shell/router.js';
-import { isCompacted } from '../topics/compaction.js';
+import { isCompactedTopic } from '../topics/compaction.js';
 import { mayTrace } from '../topics/rights.js';
 import { Button } from '../ui/button.js';
 import { Empty, Loaded } from '../ui/loaded.js';
@@ -225,7 +225,7 @@ export function MessageList({ topic, changeCount }: { topic: Topic; changeCount:
   const request = { ...requestOf(filter, subscribeTags), topic: name, pageToken, pageSize: PAGE_SIZE };
   const isSearch = Boolean(filter.key || request.tags?.length);
   const isTraceable = mayTrace(caller, name);
-  const inCompacted = isCompacted(topic);
+  const inCompacted = isCompactedTopic(topic);
   const livePollMs = isSearch ? LIVE_SEARCH_POLL_MS : LIVE_POLL_MS;
   const data = useData(
     async (signal) => (isLive && held?.page) || api.admin.listMessages(request, { signal }),

@@ -9,7 +9,7 @@ import type { PublishedRecord } from '../../gen/towpath/v1/broker_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { formatTime } from '../data/format.js';
-import { isCompacted } from '../topics/compaction.js';
+import { isCompactedTopic } from '../topics/compaction.js';
 import { valuesOf } from '../topics/topic-values.js';
 import { FormDialog } from '../ui/dialog.js';
 import { parseTime, timeTextOf } from '../ui/field-text.js';
@@ -119,7 +119,7 @@ interface FieldsProps {
 function ContentFields({ form, topic }: FieldsProps): VNode {
   const { field } = form;
   const { settings, inheritedSensitiveFields } = topic;
-  const needsKey = isCompacted(topic);
+  const needsKey = isCompactedTopic(topic);
   const masked = [settings?.sensitiveFields, ...inheritedSensitiveFields].flatMap(
     (list) => list?.names ?? [],
   );
@@ -193,7 +193,7 @@ interface PublishDialogProps {
 
 export function PublishDialog({ topic, onClose, onPublished }: PublishDialogProps): VNode {
   const { name, settings } = topic;
-  const needsKey = isCompacted(topic);
+  const needsKey = isCompactedTopic(topic);
   const { publishTags } = useCaller().rightsOn(name);
   const form = useForm(
     { ...BLANK, tags: publishTags.slice(0, 1), deliverAt: timeTextOf(Date.now() + HOUR_MS) },

@@ -10,7 +10,7 @@ import { useCaller } from '../data/caller.js';
 import { formatBytes, formatRelative, plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { useQuery } from '../shell/router.js';
-import { isCompacted } from '../topics/compaction.js';
+import { isCompactedTopic } from '../topics/compaction.js';
 import { Button } from '../ui/button.js';
 import { confirm } from '../ui/dialog.js';
 import { Empty, Loaded } from '../ui/loaded.js';
@@ -126,7 +126,7 @@ export function ScheduledList({ topic, changeCount }: { topic: Topic; changeCoun
     [name, pageToken, changeCount],
   );
   const columns = columnsOf({
-    inCompacted: isCompacted(topic),
+    inCompacted: isCompactedTopic(topic),
     openId,
     toggle: (id) => setOpenId(id === openId ? undefined : id),
     cancel: mayCancel ? (message) => askToCancel(name, message, data.reload) : undefined,

@@ -2,7 +2,7 @@
 
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { isCompacting } from '../../base/retention.js';
+import { isCompacted } from '../../base/retention.js';
 import { DAY_MS } from '../../base/units.js';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
 import { TOPIC_SETTINGS } from '../../settings/topic.js';
@@ -11,8 +11,8 @@ import { Button } from '../ui/button.js';
 import { ask } from '../ui/dialog.js';
 import { attempt } from '../ui/toast.js';
 
-export function isCompacted({ settings }: Topic): boolean {
-  return isCompacting(TOPIC_SETTINGS.withDefaults(settings));
+export function isCompactedTopic({ settings }: Topic): boolean {
+  return isCompacted(TOPIC_SETTINGS.withDefaults(settings));
 }
 
 export function CompactButton({ name, onCompacted }: { name: string; onCompacted: () => void }): VNode {

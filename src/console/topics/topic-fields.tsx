@@ -1,7 +1,7 @@
 // The fields of a topic's form, in sections. The table of settings says what is in each.
 
 import type { VNode } from 'preact';
-import { isCompacting } from '../../base/retention.js';
+import { isCompacted } from '../../base/retention.js';
 import { OWNERSHIP_SETTINGS } from '../../settings/ownership.js';
 import { TOPIC_SETTINGS } from '../../settings/topic.js';
 import { api } from '../data/api.js';
@@ -83,7 +83,7 @@ function Owner({ form, mayOwn }: SectionProps): VNode {
 
 function Storage({ form }: SectionProps): VNode {
   const ofRetention = { disabled: form.values.cleanup === 'compact' };
-  const ofCompaction = { disabled: !isCompacting(form.values) };
+  const ofCompaction = { disabled: !isCompacted(form.values) };
 
   return (
     <FormSection

@@ -19,7 +19,7 @@ import { Forbidden, Loaded, NotFound } from '../ui/loaded.js';
 import { Page, StaleNotice } from '../ui/page.js';
 import { Tabs } from '../ui/tabs.js';
 import { VisibleText } from '../ui/visible-text.js';
-import { CompactButton, isCompacted } from './compaction.js';
+import { CompactButton, isCompactedTopic } from './compaction.js';
 import { DeleteTopicDialog } from './delete-dialog.js';
 import { Endpoints } from './endpoints.js';
 import { Permissions } from './permissions.js';
@@ -109,7 +109,7 @@ function Actions({ topic, onChanged }: { topic: Topic; onChanged: () => void }):
       )}
       {subscribe && <Button href={links.newSubscription(name)}>Subscribe</Button>}
       {mayCreateBelow(caller, name) && <Button href={links.newTopic(name)}>Add subtopic</Button>}
-      {manage && isCompacted(topic) && <CompactButton name={name} onCompacted={onChanged} />}
+      {manage && isCompactedTopic(topic) && <CompactButton name={name} onCompacted={onChanged} />}
       {manage && <Button href={links.topic(name, 'edit')}>Edit</Button>}
       {caller.managesTree(name) && (
         <Button kind="danger" onClick={() => setDialog('delete')}>

@@ -13,7 +13,7 @@ import { Pager, usePageOf } from '../ui/pager.js';
 import { factsOf } from '../ui/setting-fields.js';
 import { type Column, Table } from '../ui/table.js';
 import { VisibleText } from '../ui/visible-text.js';
-import { isCompacted } from './compaction.js';
+import { isCompactedTopic } from './compaction.js';
 import { RightBadges } from './rights.js';
 import { CLEANUP_NAMES, valuesOf } from './topic-values.js';
 
@@ -64,7 +64,7 @@ const COLUMNS: readonly Column<Partition>[] = [
 ];
 
 function columnsOf(topic: Topic): Column<Partition>[] {
-  const title = isCompacted(topic) ? 'Offsets' : 'Messages';
+  const title = isCompactedTopic(topic) ? 'Offsets' : 'Messages';
 
   return [
     ...COLUMNS,
@@ -78,7 +78,7 @@ function keptOf(topic: Topic, partitions: readonly Partition[]): Stat {
   const total = formatCount(counts.reduce((sum: bigint, count = 0n) => sum + count, 0n));
   const isPartial = counts.includes(undefined);
 
-  return isCompacted(topic)
+  return isCompactedTopic(topic)
     ? { label, value: isPartial ? 'Unknown' : `≤ ${total}`, note: 'Compaction leaves gaps' }
     : { label, value: `${isPartial ? '≥ ' : ''}${total}` };
 }
@@ -141,7 +141,7 @@ function Settings({ topic }: { topic: Topic }): VNode {
             retentionBytes:
               cleanup !== 'compact' && (retentionBytes ? `${retentionBytes} a partition` : undefined),
             cleanup: CLEANUP_NAMES[cleanup],
-            ...(!isCompacted(topic) && {
+            ...(!isCompactedTopic(topic) && {
               tombstoneRetentionMs: false,
               minCompactionLagMs: false,
               maxCompactionLagMs: false,
