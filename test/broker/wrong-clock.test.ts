@@ -349,3 +349,19 @@ test('a node that joins during a jump back does not make that count', (t) =>
     await cluster.sleep(10_000);
     t.strictSame(await problemsSeenBy(cluster, 1), []);
   }));
+
+test('a node that joins is no witness to a time that its own clock does not show', (t) =>
+  SimCluster.run({ nodes: 1, spares: 1 }, async (cluster, client) => {
+    await client.admin.createTopic({ name: 'orders' });
+    await client
+      .producer()
+      .sendBatch('orders', [
+        { value: 'kept' },
+        { value: 'tomorrow', deliverAt: cluster.clock.wallMs() + DAY_MS },
+      ]);
+    cluster.machine(1).skewMs = JUMP_MS;
+    await restart(cluster, 1);
+    await cluster.join(2);
+    await cluster.sleep(14_000);
+    t.strictSame(await cluster.valuesOn(1, 'orders'), ['kept']);
+  }));

@@ -46,6 +46,9 @@ export class ClusterClock implements ClusterTime {
   private readonly steady: SteadyTime;
   private readonly reviewed = new Condition();
   private agreed: Bounds = UNBOUNDED;
+
+  /** The last agreed time that two machines' own clocks have shown. A newcomer may only have taken a lone node's word. */
+  private witnessedMs = -Infinity;
   private runningSinceMs = Infinity;
 
   private constructor(
@@ -124,9 +127,9 @@ export class ClusterClock implements ClusterTime {
   }
 
   presumedMs(): number {
-    const hasWitnesses = this.isKnown && this.poll.clockCount > 1 && !this.poll.lacksVoters;
+    const isWitnessed = this.isKnown && Math.abs(this.agreed.lowMs - this.witnessedMs) <= MAX_SKEW_MS;
 
-    return hasWitnesses && this.steady.unconfirmedStartMs !== undefined
+    return isWitnessed && !this.poll.lacksVoters && this.steady.unconfirmedStartMs !== undefined
       ? this.timeAt(this.agreed.lowMs)
       : this.earliestMs();
   }
@@ -197,17 +200,21 @@ export class ClusterClock implements ClusterTime {
 
   private review(): void {
     const readings = [...this.poll.readings.values()];
+    const machines = [...this.machineReadings().values()];
 
     for (const { agreed } of readings) {
       this.agreed = widthOf(agreed) < widthOf(this.agreed) ? confine(this.agreed, agreed) : this.agreed;
     }
 
-    this.agreed = confine(
-      this.agreed,
-      boundsOfMajority([...this.machineReadings().values()], this.poll.clockCount),
-    );
+    this.agreed = confine(this.agreed, boundsOfMajority(machines, this.poll.clockCount));
 
     assert(this.agreed.lowMs <= this.agreed.highMs, 'any two majorities share a clock');
+
+    const { lowMs } = this.agreed;
+
+    if (machines.filter((machine) => Math.abs(clamp(lowMs, machine) - lowMs) <= MAX_SKEW_MS).length > 1) {
+      this.witnessedMs = lowMs;
+    }
 
     // Early in an upgrade, retention has only this machine's clock to go by, as it had before.
     if ((this.isKnown || this.poll.lacksVoters) && !this.options.isTrusted) {
