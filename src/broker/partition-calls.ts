@@ -1,4 +1,5 @@
-// Calls about one partition that a node makes on its own account. Each is one attempt, which ends by itself.
+// Calls about one partition that a node makes on its own account. Each is one attempt, and all but a paced read end by
+// themselves.
 
 import { TowpathError } from '../base/error.js';
 import { type GroupId, groupIdOf, type NodeId, partitionOf, topicIdOf } from '../base/ids.js';
@@ -65,14 +66,11 @@ export class PartitionCalls {
     const sibling = (partition: number): GroupId => groupIdOf(topicIdOf(group), partition);
 
     return {
-      readAttachment: async (node, id, index) =>
-        (
-          await this.on(node, group, 'readAttachment', {
-            node: this.nodeId,
-            id: BigInt(id),
-            index: BigInt(index),
-          })
-        ).entries,
+      readAttachment: async (node, id, index, signal) => {
+        const request = { group: BigInt(group), node: this.nodeId, id: BigInt(id), index: BigInt(index) };
+
+        return (await abortable(this.calls.call(node, 'readAttachment', request, signal), signal)).entries;
+      },
       compactedOn: async (node) => Number((await this.on(node, group, 'compact', {})).offset),
       claimKeys: async (keys) =>
         (await this.onLeader(sibling(0), 'claimKeys', { keys: [...keys], partition: partitionOf(group) }))

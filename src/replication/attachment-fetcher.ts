@@ -10,8 +10,16 @@ import type { AttachmentRef, Checkpoint } from '../storage/checkpoint.js';
 import { decodeEntries } from '../storage/entry.js';
 import type { Log } from '../storage/log.js';
 
-/** Resolves with some of an attachment's entries from this one on, as they lie on the peer's disk. */
-export type ReadAttachment = (peer: NodeId, id: number, index: number) => Promise<Uint8Array>;
+/**
+ * Resolves with some of an attachment's entries from this one on, as they lie on the peer's disk. It has no time limit,
+ * since the peer holds its answer back for as long as the move rate demands.
+ */
+export type ReadAttachment = (
+  peer: NodeId,
+  id: number,
+  index: number,
+  signal: AbortSignal,
+) => Promise<Uint8Array>;
 
 export class AttachmentFetcher {
   /** Whole, and not yet the log's. */
@@ -20,6 +28,7 @@ export class AttachmentFetcher {
   /** Of the checkpoint that they are for. */
   private index = 0;
   private fetching: Promise<void> | undefined;
+  private source: { readonly peer: NodeId; readonly abandoned: AbortController } | undefined;
   private isStopped = false;
 
   constructor(
@@ -33,6 +42,10 @@ export class AttachmentFetcher {
     const missing = attachments.filter((ref) => this.find(ref) === undefined);
 
     this.index = index;
+
+    if (this.source?.peer !== peer) {
+      this.abandon();
+    }
 
     // A job in line may be about to remove one of the log's own, or to add one that has been taken.
     if (attachments.length > 0 && this.log.isBusy) {
@@ -48,7 +61,8 @@ export class AttachmentFetcher {
 
   /** Another leader may have had the entries, so that the checkpoint is never installed. */
   noteCommitted(index: number): void {
-    if (this.fetched.length > 0 && index >= this.index) {
+    if (index >= this.index && (this.source !== undefined || this.fetched.length > 0)) {
+      this.abandon();
       this.begin(() => this.keepOnly([]));
     }
   }
@@ -65,12 +79,20 @@ export class AttachmentFetcher {
   /** Resolves once it touches the log's folder no more. The next opening removes what it leaves there. */
   async stop(): Promise<void> {
     this.isStopped = true;
+    this.abandon();
     await this.fetching;
     await Promise.all(this.fetched.splice(0).map(({ segment }) => segment.retire()));
   }
 
   private find({ id }: AttachmentRef): Attachment | undefined {
     return [...this.fetched, ...Object.values(this.log.attachments)].find((held) => held?.ref.id === id);
+  }
+
+  private abandon(): void {
+    this.source?.abandoned.abort(
+      new TowpathError('UNAVAILABLE', `Node ${this.source.peer}'s copy is no longer wanted.`),
+    );
+    this.source = undefined;
   }
 
   /** Unless other work is under way. */
@@ -94,19 +116,22 @@ export class AttachmentFetcher {
     wanted: readonly AttachmentRef[],
     missing: readonly AttachmentRef[],
   ): Promise<void> {
+    const abandoned = new AbortController();
+
+    this.source = { peer, abandoned };
     await this.keepOnly(wanted);
 
     for (const ref of missing) {
-      this.fetched.push(await this.copy(peer, ref));
+      this.fetched.push(await this.copy(peer, ref, abandoned.signal));
     }
   }
 
-  private copy(peer: NodeId, ref: AttachmentRef): Promise<Attachment> {
+  private copy(peer: NodeId, ref: AttachmentRef, signal: AbortSignal): Promise<Attachment> {
     return this.log.writeAttachment(ref, async (writer) => {
       while (writer.size < ref.size) {
-        const entries = decodeEntries(asBuffer(await this.read(peer, ref.id, writer.nextIndex)));
+        const entries = decodeEntries(asBuffer(await this.read(peer, ref.id, writer.nextIndex, signal)));
 
-        if (this.isStopped || entries?.[0]?.index !== writer.nextIndex) {
+        if (entries?.[0]?.index !== writer.nextIndex) {
           throw new TowpathError('UNAVAILABLE', `The ${ref.kind} has stopped coming from node ${peer}.`);
         }
 

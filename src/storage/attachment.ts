@@ -106,8 +106,12 @@ export class Attachment {
     return this.segment.summary.lastIndex;
   }
 
-  /** About `maxBytes` of entries from this one on. */
-  read(index: number, maxBytes: number): Promise<Entry[]> {
+  /** About `maxBytes` of entries from this one on. A reader of them all has checked every byte of the file. */
+  async read(index: number, maxBytes: number): Promise<Entry[]> {
+    if (index === 1) {
+      await this.segment.verifyStart();
+    }
+
     return this.segment.read(targetOf({ index }), this.lastIndex, maxBytes);
   }
 

@@ -195,3 +195,19 @@ test('a compaction leaves the last of a disk alone, and goes on when there is ro
     await cluster.sleep(20_000);
     t.same(await cluster.valuesOn(1, 'prices'), ['2']);
   }));
+
+test("the scrub finds rot in an archive's header, which no reader looks at", (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const { disk } = cluster.machine(2);
+
+    await client.admin.createTopic(TOPIC);
+    await fill(client.producer());
+    await client.admin.compactTopic('prices');
+
+    const [path] = archivesOn(cluster, 2);
+
+    disk.flipBit(path, 5);
+    await cluster.until(() => disk.bytesOf(path) === undefined, 60_000);
+    await cluster.whenHealthy();
+    t.same(await recordsOn(cluster, 2), LATEST);
+  }));

@@ -1,8 +1,9 @@
 // Replicas that move between nodes, and what may happen on the way.
 
+import { hash } from 'node:crypto';
 import { test } from 'tap';
 import { KIB } from '../../src/base/units.js';
-import { leaderOf, SimCluster, watch } from '../sim/sim-cluster.js';
+import { leaderOf, numbers, SimCluster, watch } from '../sim/sim-cluster.js';
 import { fill, groupOn, grow, problemKinds, replicasOf, VALUES } from './stories.js';
 
 /** Restarts the nodes with a rate at which a move of the filled topic takes several seconds. */
@@ -400,4 +401,20 @@ test('a wiped node removes the floor that it marked for a partition that then mo
     await cluster.whenHealthy();
     await cluster.sleep(5_000);
     t.same(marks(to[0]), []);
+  }));
+
+test('an archive moves however long the move rate holds each of its parts back', (t) =>
+  SimCluster.run({ nodes: 1, spares: 1 }, async (cluster, client) => {
+    const value = numbers(500)
+      .map((seed) => hash('sha256', seed))
+      .join('');
+
+    await client.admin.createTopic({ name: 'orders', cleanup: 'compact' });
+    await client.producer().send('orders', { key: 'tea', value });
+    await client.admin.compactTopic('orders');
+    await slowDown(cluster);
+    await grow(cluster, 2);
+    await client.admin.alterTopic({ name: 'orders', replicas: 2 });
+    await cluster.whenHealthy();
+    t.same(await cluster.valuesOn(2, 'orders'), [value]);
   }));
