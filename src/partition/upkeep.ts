@@ -1,6 +1,7 @@
 // Moves a replica's start: by retention, by compaction, and with its table saved first where that is needed. One such job
 // runs at a time, and one that fails leaves the log as it was.
 
+import { InvariantError } from '../base/assert.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isCompacted } from '../base/retention.js';
@@ -202,13 +203,28 @@ export class Upkeep {
     const { group } = this;
     const done = this.jobs.run(async () => {
       await group.until(() => true);
-      await job();
+      await job().catch((error: unknown) => this.explain(error));
     });
 
     this.jobCount += 1;
     group.track(done);
 
     return done.finally(() => (this.jobCount -= 1));
+  }
+
+  /** A disk that fails a copy has left the log as it was, so only a broken invariant stops the replica. */
+  private explain(error: unknown): never {
+    if (error instanceof InvariantError) {
+      this.group.fail(error);
+    }
+
+    throw error instanceof TowpathError
+      ? error
+      : new TowpathError(
+          'UNAVAILABLE',
+          `${this.group.name} could not rewrite what it keeps: ${messageOf(error)}`,
+          { cause: error },
+        );
   }
 
   private async clean(start: SegmentView, rest: () => Promise<void>): Promise<void> {

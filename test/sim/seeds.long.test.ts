@@ -55,6 +55,7 @@ const FEATURE_SEEDS: Seeds = [
   [6, 'scheduled messages with idempotency keys'],
   [7, 'scheduled messages on a compacted topic'],
   [8, 'transactions'],
+  [1503, 'a disk that fails a compaction is no internal error'],
 ];
 
 const FEATURE_BRANCHES = [
