@@ -245,6 +245,7 @@ export class Upkeep {
 
     const archive = await clean(parts, await this.compactor.plan(start));
 
+    // It rejects only before the log has been given the archive.
     await this.moveStart(start.baseIndex, { archive }).catch(async (error: unknown) => {
       await archive.remove();
       throw error;

@@ -288,7 +288,9 @@ export class Group {
 
     if (this.stopped) {
       // Only closed, since the checkpoint may name them by now. The next opening removes those that it does not.
-      await Promise.all(Object.values(changes).map(async (attachment) => attachment?.segment.retire()));
+      await Promise.allSettled(
+        Object.values(changes).map(async (attachment) => attachment?.segment.retire()),
+      );
     } else {
       this.host.schedule(this);
     }

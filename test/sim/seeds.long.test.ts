@@ -56,6 +56,7 @@ const FEATURE_SEEDS: Seeds = [
   [7, 'scheduled messages on a compacted topic'],
   [8, 'transactions'],
   [1503, 'a disk that fails a compaction is no internal error'],
+  [1773, 'an archive stays when the disk fails just after the checkpoint has named it'],
 ];
 
 const FEATURE_BRANCHES = [
