@@ -132,6 +132,7 @@ export class PartitionState implements StateMachine {
         break;
       case 'consumerGroup':
         this.consumerGroups.apply(change.value);
+        this.transactions.supersede(change.value);
         break;
       case 'deleteBefore':
         this.deletedBefore = Math.max(this.deletedBefore, Number(change.value));

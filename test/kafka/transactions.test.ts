@@ -83,6 +83,27 @@ for (const [age, versions] of Object.entries({ 'before KIP-890': OLD, 'of KIP-89
     }));
 }
 
+test("a transaction's offset does not undo a later commit of the same partition", (t) =>
+  SimCluster.run(ALONE, async (cluster, client) => {
+    const consumer = new Consumer(await withOrders(cluster, client));
+    const mover = await Transactor.start(cluster, client, NEW);
+    const offsetAfter = async (laterCommit) => {
+      await mover.sendOffset(consumer, 5);
+      await laterCommit();
+      await mover.end(true);
+      await cluster.sleep(1000);
+
+      return stableOffsetOf(consumer);
+    };
+
+    t.equal(await offsetAfter(() => consumer.commit(2)), 2);
+    t.equal(
+      await offsetAfter(() => new Consumer(consumer.kafka, { groupId: 'shipping' }).commit(3)),
+      5,
+      "another group's",
+    );
+  }));
+
 test('a consumer within an open transaction waits for its end, unless it reads what is not committed', (t) =>
   SimCluster.run(ALONE, async (cluster, client) => {
     const kafka = await withOrders(cluster, client);

@@ -118,6 +118,21 @@ export class TransactionTable {
     return role === 'commit' ? open.groupChanges : [];
   }
 
+  /** For a change to a group outside any transaction. It is later than the offsets that wait, so it takes their place. */
+  supersede({ name, offsets, removedPartitions }: ConsumerGroupChange): void {
+    const changed = new Set([...offsets.map(({ partition }) => partition), ...removedPartitions]);
+    const leftOf = (waiting: ConsumerGroupChange): ConsumerGroupChange =>
+      waiting.name === name
+        ? { ...waiting, offsets: waiting.offsets.filter(({ partition }) => !changed.has(partition)) }
+        : waiting;
+
+    for (const [producerId, open] of this.open) {
+      const groupChanges = open.groupChanges.map(leftOf).filter((left) => left.offsets.length > 0);
+
+      this.open.set(producerId, { ...open, groupChanges });
+    }
+  }
+
   /** For an entry of a transaction's records. */
   isAborted({ producerId, baseOffset }: RecordsHeader): boolean {
     const offsets = this.aborted.get(producerId) ?? [];
