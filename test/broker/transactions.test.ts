@@ -130,6 +130,8 @@ test('a transactional id belongs to the application that first used it', (t) =>
     const begin = async (name) => {
       const { key, secret } = await client.access.createApplication({ name });
 
+      await client.access.setGrant({ topic: 'orders', application: name, publish: true });
+
       return cluster.call(
         1,
         'initTransactions',
@@ -139,8 +141,9 @@ test('a transactional id belongs to the application that first used it', (t) =>
       );
     };
 
+    await client.admin.createTopic({ name: 'orders' });
     t.match(await begin('billing'), { epoch: 0 });
-    await t.rejects(begin('shipping'), { reason: 'PERMISSION_DENIED' });
+    await t.rejects(begin('shipping'), { reason: 'PERMISSION_DENIED', message: /is another's/ });
   }));
 
 test("a transaction that waits for another topic's partition does not slow a healthy partition's plain writes", (t) =>
