@@ -27,7 +27,7 @@ test('an application is made, owns a topic, is given a new secret and is deleted
   const refused = await till('produce cards --tag eu --json', '{"pan":1}\n\n{"pan":\0\nlast\n');
 
   failsWith(t, refused, 1, /^error: Line 3: .*\n1 message .* up to line 4 was written too, except line 3,/);
-  t.match(refused.stdout, /^{.*"offset":0}\n$/);
+  t.match(refused.stdout, /^{.*"offset":0,"duplicate":false}\n$/);
   t.strictSame(await storedValues('cards'), ['{"pan":"***"}', 'last']);
 
   t.has(documentOf(await towpath('topic alter cards --no-publish-tag --no-sensitive-field --json')), {
