@@ -11,6 +11,7 @@ import type {
   ProducerSequence,
 } from '../gen/towpath/v1/broker_pb.js';
 import { BackwardWriter, MAX_FIELD_BYTES } from '../record/backward-writer.js';
+import { maxDivertedBytes, readDiverted, writeDiverted } from '../record/diverted-codec.js';
 import { OrderedReader } from '../record/ordered-reader.js';
 
 // The field numbers of broker.proto.
@@ -82,11 +83,12 @@ export function encodeProduceResponse({ requestId, results }: ProduceResponse): 
   let maxBytes = FRAMING_BYTES;
 
   for (const { result } of results) {
-    if (result.case !== 'appended' || result.value.diverted.length > 0) {
+    if (result.case !== 'appended') {
       return undefined;
     }
 
     maxBytes += FRAMING_BYTES + result.value.idPrefix.length * MAX_BYTES_PER_CHARACTER;
+    maxBytes += maxDivertedBytes(result.value.diverted);
   }
 
   const writer = new BackwardWriter(maxBytes);
@@ -112,6 +114,7 @@ export function encodeProduceResponse({ requestId, results }: ProduceResponse): 
 function writeAppended(writer: BackwardWriter, appended: AppendedBatch): void {
   const end = writer.position;
 
+  writeDiverted(writer, appended.diverted);
   writer.text(APPENDED.idPrefix, appended.idPrefix);
 
   if (appended.durability !== undefined) {
@@ -194,7 +197,7 @@ function readAppended(reader: OrderedReader): AppendedBatch {
     appendTimeMs: reader.uint64(APPENDED.appendTimeMs) ?? 0n,
     durability: reader.message(APPENDED.durability, readDurability),
     idPrefix: reader.ascii(APPENDED.idPrefix) ?? '',
-    diverted: [],
+    diverted: readDiverted(reader),
   };
 }
 

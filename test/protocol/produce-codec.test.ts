@@ -13,16 +13,6 @@ const optional = (value) => fc.option(value, { nil: undefined });
 const few = (item) => fc.array(item, { maxLength: 3 });
 const upTo = (largest) => fc.oneof(fc.constantFrom(0n, largest), fc.bigInt(0n, largest));
 
-const divertedRecord = fc.record({
-  place: uint32,
-  duplicate: fc.boolean(),
-  id: fc.string(),
-  partition: uint32,
-  offset: optional(upTo(2n ** 64n - 1n)),
-  appendTimeMs: upTo(2n ** 63n - 1n),
-  deliverAtMs: optional(upTo(2n ** 63n - 1n)),
-});
-
 const USUAL = {
   uint64: upTo(2n ** 49n - 1n),
   int64: upTo(2n ** 49n - 1n),
@@ -30,11 +20,9 @@ const USUAL = {
   failures: [],
   compressed: fc.constant(undefined),
   transaction: fc.constant(undefined),
-  diverted: fc.constant([]),
 };
 const ANY = {
   transaction: optional(fc.record({ transactionalId: fc.string(), epoch: uint32 })),
-  diverted: fc.oneof(fc.constant([]), few(divertedRecord)),
   compressed: optional(fc.record({ compression: fc.nat(4), content: fc.uint8Array() })),
   uint64: upTo(2n ** 64n - 1n),
   int64: fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
@@ -68,7 +56,18 @@ function requests({ uint64, text, compressed, transaction }) {
   });
 }
 
-function responses({ uint64, int64, text, failures, diverted }) {
+function responses({ uint64, int64, text, failures }) {
+  const diverted = few(
+    fc.record({
+      place: uint32,
+      duplicate: fc.boolean(),
+      id: text,
+      partition: uint32,
+      offset: optional(uint64),
+      appendTimeMs: int64,
+      deliverAtMs: optional(int64),
+    }),
+  );
   const durability = optional(fc.record({ holders: fc.nat(4), flushed: fc.boolean() }));
   const value = fc.record({ baseOffset: uint64, appendTimeMs: int64, durability, idPrefix: text, diverted });
   const result = fc.oneof(

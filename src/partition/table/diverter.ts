@@ -1,15 +1,15 @@
 // Carries out a batch's directives on its partition's leader. A record whose idempotency key is known is left out, and one
 // that is due later goes into the table. What is left, and the table's new rows, are one entry.
 
-import { create, toBinary } from '@bufbuild/protobuf';
 import { quote, TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { messageIdPrefix, partitionOf } from '../../base/ids.js';
 import { whyNotDeliveryTime } from '../../base/instant.js';
 import { DAY_MS } from '../../base/units.js';
 import type { ClusterTime } from '../../env/clock.js';
-import { AppendedBatchSchema, type DivertedRecord } from '../../gen/towpath/v1/broker_pb.js';
+import type { DivertedRecord } from '../../gen/towpath/v1/broker_pb.js';
 import { type DirectedRecord, takeDirectives } from '../../record/directives.js';
+import { encodeDiverted } from '../../record/diverted-codec.js';
 import { MAX_IDEMPOTENCY_KEY_BYTES } from '../../record/format.js';
 import { checkBatchSize, joinRecords, scanBatch, type ScannedBatch } from '../../record/scan.js';
 import { splitBatch } from '../../record/select.js';
@@ -204,13 +204,7 @@ export class Diverter {
     const partition = partitionOf(group.id);
     const idPrefix = messageIdPrefix(group.id, proposer.nextNonce(basis));
     const expireTimeMs = BigInt(nowMs + this.hooks.topic().settings.dedupeWindowMs);
-    const shared = {
-      $typeName: 'towpath.v1.DivertedRecord',
-      place: 0,
-      duplicate: false,
-      partition,
-      appendTimeMs: BigInt(nowMs),
-    } as const;
+    const appendTimeMs = BigInt(nowMs);
     const results: DivertedRecord[] = [];
     const diverted: DivertedRecord[] = [];
     const rows: RowChange[] = [];
@@ -227,25 +221,34 @@ export class Diverter {
         continue;
       }
 
-      if (fate === 'schedule') {
-        const key = rowOfScheduled(deliverAtMs, group.end.lastIndex, place, projection.nonce);
+      const row =
+        fate === 'schedule'
+          ? rowOfScheduled(deliverAtMs, group.end.lastIndex, place, projection.nonce)
+          : undefined;
+      const result: DivertedRecord = {
+        $typeName: 'towpath.v1.DivertedRecord',
+        place,
+        duplicate: false,
+        partition,
+        appendTimeMs,
+        id: row ? scheduledIdOf(partition, row) : idPrefix + offset,
+        offset: row ? undefined : BigInt(offset++),
+        deliverAtMs: row ? BigInt(deliverAtMs) : undefined,
+      };
 
-        results[place] = { ...shared, id: scheduledIdOf(partition, key), deliverAtMs: BigInt(deliverAtMs) };
-        diverted.push({ ...results[place], place });
-        rows.push({ key, value: records[place] });
-      } else {
-        results[place] = { ...shared, id: idPrefix + offset, offset: BigInt(offset++) };
+      results[place] = result;
+
+      if (row !== undefined) {
+        diverted.push(result);
+        rows.push({ key: row, value: records[place] });
       }
 
       if (keyRow !== undefined) {
-        rows.push({ key: keyRow, value: encodeKeyRow({ expireTimeMs, partition, first: results[place] }) });
+        rows.push({ key: keyRow, value: encodeKeyRow({ expireTimeMs, partition, first: result }) });
       }
     }
 
-    const annex = {
-      sequenceCount: items.length,
-      diverted: toBinary(AppendedBatchSchema, create(AppendedBatchSchema, { diverted })),
-    };
+    const annex = { sequenceCount: items.length, diverted: encodeDiverted(diverted) };
 
     return { rows, diverted, annex: diverted.length === 0 ? undefined : annex };
   }

@@ -9,7 +9,8 @@
 import { createHash } from 'node:crypto';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { asBuffer } from '../../base/bytes.js';
-import { type KeyRow, KeyRowSchema, RowsSchema } from '../../gen/towpath/internal/v1/table_pb.js';
+import { type KeyRow, KeyRowSchema } from '../../gen/towpath/internal/v1/table_pb.js';
+import { BackwardWriter, MAX_FIELD_BYTES } from '../../record/backward-writer.js';
 
 export interface RowChange {
   readonly key: Uint8Array;
@@ -22,6 +23,11 @@ const KEY_TAG = 'k'.charCodeAt(0);
 const SCHEDULE_TAG = 's'.charCodeAt(0);
 const SCHEDULE_KEY_BYTES = 22;
 const SCHEDULED_ID = /^s(\d{1,4})-([\w-]{28})$/;
+
+// The field numbers of table.proto.
+const ROWS = { rows: 1, throughIndex: 2, throughTerm: 3 };
+const ROW = { key: 1, value: 2 };
+const FRAMING_BYTES = 3 * MAX_FIELD_BYTES;
 
 export const KEY_ROWS = { after: Buffer.of(KEY_TAG), before: Buffer.of(KEY_TAG + 1) };
 export const SCHEDULE_ROWS = { after: Buffer.of(SCHEDULE_TAG), before: Buffer.of(SCHEDULE_TAG + 1) };
@@ -96,14 +102,33 @@ export function liveKeyRow(value: Uint8Array | undefined, nowMs: number): KeyRow
   return row && row.expireTimeMs > nowMs ? row : undefined;
 }
 
+/** As `Rows`. It is by hand for the reason in `diverted-codec.ts`. */
 export function encodeRows(
   rows: readonly RowChange[],
   through?: { index: number; term: number },
 ): Uint8Array {
-  return toBinary(RowsSchema, {
-    $typeName: 'towpath.internal.v1.Rows',
-    rows: rows.map(({ key, value }) => ({ $typeName: 'towpath.internal.v1.Row' as const, key, value })),
-    throughIndex: BigInt(through?.index ?? 0),
-    throughTerm: BigInt(through?.term ?? 0),
-  });
+  const writer = new BackwardWriter(
+    rows.reduce(
+      (total, { key, value }) => total + FRAMING_BYTES + key.length + (value?.length ?? 0),
+      FRAMING_BYTES,
+    ),
+  );
+
+  if (through !== undefined) {
+    writer.int64(ROWS.throughTerm, BigInt(through.term));
+    writer.int64(ROWS.throughIndex, BigInt(through.index));
+  }
+
+  for (const { key, value } of rows.toReversed()) {
+    const end = writer.position;
+
+    if (value !== undefined) {
+      writer.bytes(ROW.value, value);
+    }
+
+    writer.bytes(ROW.key, key);
+    writer.enclose(ROWS.rows, end);
+  }
+
+  return writer.finish();
 }
