@@ -67,22 +67,17 @@ class LevelTable implements ScratchTable {
     });
   }
 
+  /** Not as a chained batch, whose native memory is freed only by a garbage collection. */
   write(rows: Parameters<ScratchTable['write']>[0]): Promise<void> {
-    return this.use((database) => {
-      const batch = database.batch();
+    const operations = rows.map(({ key, value }) => {
+      const whole = this.keyOf(key);
 
-      for (const { key, value } of rows) {
-        const whole = this.keyOf(key);
-
-        if (value === undefined) {
-          batch.del(whole);
-        } else {
-          batch.put(whole, sealed(whole, value));
-        }
-      }
-
-      return batch.write();
+      return value === undefined
+        ? ({ type: 'del', key: whole } as const)
+        : ({ type: 'put', key: whole, value: sealed(whole, value) } as const);
     });
+
+    return this.use((database) => database.batch(operations));
   }
 
   discard(): void {
