@@ -77,12 +77,13 @@ export class PartitionCalls {
           .taken,
       findKeys: async (partition, keys) =>
         (await this.onLeader(sibling(partition), 'findKeys', { keys: [...keys] })).taken,
-      joinTransaction: async (producerId, claim) =>
+      joinTransaction: async (producerId, claim, endedSerial) =>
         (
           await this.onLeader(this.coordinatorOf(claim.transactionalId), 'joinTransaction', {
             claim,
             producerId,
             partition: BigInt(group),
+            endedSerial,
           })
         ).serial,
       findOutcome: async (opening) =>

@@ -50,6 +50,9 @@ export interface Projection {
   readonly rows: ProposedRows;
   readonly openTransactions: Map<ProducerId, Opening>;
 
+  /** For producers of which this leader has ended a transaction: the serial number of the last marker that came. */
+  readonly endedSerials: Map<ProducerId, bigint>;
+
   /** For the ids of this leader's records. */
   readonly nonce: string;
   hasRestrictions: boolean;
@@ -117,6 +120,7 @@ export class Proposer {
         nonces: new NonceTable(state.nonces.all),
         rows: new ProposedRows(this.table, state.table, state.table.scheduledCount),
         openTransactions: new Map([...state.transactions.open].map(([id, { opening }]) => [id, opening])),
+        endedSerials: new Map(),
         nonce: this.hooks.drawNonce(),
         hasRestrictions: state.hasRestrictions,
         lastIndex: group.appliedIndex,

@@ -21,6 +21,17 @@ async function stableOffsetOf(
   return error === 'NONE' ? offset : error;
 }
 
+/** Tries ids until one has its coordinator where it is wanted. */
+async function startWhere(cluster, client, versions, isWanted: (mover: Transactor) => boolean) {
+  for (let number = 0; ; number += 1) {
+    const mover = await Transactor.start(cluster, client, versions, { id: `mover-${number}` });
+
+    if (isWanted(mover)) {
+      return mover;
+    }
+  }
+}
+
 for (const [age, versions] of Object.entries({ 'before KIP-890': OLD, 'of KIP-890': NEW })) {
   test(`a client ${age} commits and aborts, and each isolation level reads its own`, (t) =>
     SimCluster.run({}, async (cluster, client) => {
@@ -120,7 +131,7 @@ test('a consumer within an open transaction waits for its end, unless it reads w
 
     await cluster.sleep(2000);
     t.notOk(answer.isSettled);
-    await mover.end(true);
+    await mover.decide(true);
     t.ok((await cluster.until(() => answer.isSettled)) <= 50);
     t.same((await fetching).values, ['b']);
   }));
@@ -142,6 +153,69 @@ test('an answer with only aborted records has a marker in their place', (t) =>
       [[true, 1, 2]],
     );
   }));
+
+test('a commit is answered before its markers, and the next step waits for them', (t) =>
+  SimCluster.run({}, async (cluster, client) => {
+    const { nodeId: leader } = await withOrders(cluster, client, { replicas: 1 });
+    const mover = await startWhere(cluster, client, NEW, ({ coordinator }) => coordinator.nodeId !== leader);
+
+    await mover.send(['a']);
+    cluster.kill(leader);
+
+    const startMs = cluster.clock.monotonicMs();
+
+    t.equal(await mover.decide(true), 'NONE');
+    t.ok(cluster.clock.monotonicMs() - startMs < 100);
+    t.equal(await mover.decide(false), 'CONCURRENT_TRANSACTIONS');
+    await cluster.start(leader);
+    await cluster.until(async () => (await mover.decide(false)) === 'NONE');
+    t.same((await new Kafka(cluster, leader).fetch(0, COMMITTED)).values, ['a']);
+  }));
+
+test("a coordinator without a quorum lets a write in only where the transaction's end would be known", async (t) => {
+  const cases = [
+    { isSecond: false, hasEnded: false, isLetIn: false },
+    { isSecond: true, hasEnded: false, isLetIn: true },
+    { isSecond: true, hasEnded: true, isLetIn: false },
+  ];
+
+  for (const { isSecond, hasEnded, isLetIn } of cases) {
+    await SimCluster.run({ nodes: 5 }, async (cluster, client) => {
+      const { nodeId: leader } = await withOrders(cluster, client, { replicas: 1 });
+      const coreOf = (id) => cluster.machine(id).process.node.core;
+      const mover = await startWhere(cluster, client, OLD, ({ transactionalId, coordinator }) => {
+        const { group } = coreOf(coordinator.nodeId).groups.targetOf(transactionalId);
+
+        return coreOf(leader).replicas.get(group) === undefined;
+      });
+      const { nodeId: stale } = mover.coordinator;
+
+      if (isSecond) {
+        await mover.send(['first']);
+        await mover.end(true);
+      }
+
+      await mover.add();
+
+      const { producer, serial, partitions } = await coreOf(stale)
+        .transactions.coordinatorOf(mover.transactionalId)
+        .describe({ isAdmin: true }, mover.transactionalId);
+
+      for (const other of cluster.others(stale).filter((id) => id !== leader)) {
+        cluster.network.cut(cluster.machine(stale).peerAddress, cluster.machine(other).peerAddress);
+      }
+
+      if (hasEnded) {
+        // As the next coordinator would.
+        await coreOf(leader)
+          .replicas.get(Number(partitions[0]))
+          .participant.writeMarker(producer.id, serial, false);
+      }
+
+      t.equal((await mover.produce(['late'])) === 'NONE', isLetIn, JSON.stringify({ isSecond, hasEnded }));
+    });
+  }
+});
 
 test('a late EndTxn does not end the next transaction', (t) =>
   SimCluster.run(ALONE, async (cluster, client) => {
@@ -312,11 +386,12 @@ test("offsets are unstable from their member's check on, while their transaction
 
     const consumer = new Consumer(await atCoordinator(cluster));
     const next = new Consumer(await atCoordinator(cluster));
-    let mover: Transactor;
-
-    for (let number = 0; (mover?.coordinator ?? next.kafka).nodeId === next.kafka.nodeId; number += 1) {
-      mover = await Transactor.start(cluster, client, NEW, { id: `mover-${number}` });
-    }
+    const mover = await startWhere(
+      cluster,
+      client,
+      NEW,
+      ({ coordinator }) => coordinator.nodeId !== next.kafka.nodeId,
+    );
 
     cluster.isolate(mover.coordinator.nodeId);
 

@@ -100,7 +100,16 @@ export class Transactor {
       : nameOfCode(added.errorCode);
   }
 
-  async end(commits: boolean, version = this.versions.EndTxn): Promise<string> {
+  /** It gives the markers time, which follow the answer. */
+  async end(commits: boolean, version?: number): Promise<string> {
+    const error = await this.decide(commits, version);
+
+    await this.cluster.sleep(20);
+
+    return error;
+  }
+
+  async decide(commits: boolean, version = this.versions.EndTxn): Promise<string> {
     return this.become(await this.coordinator.call('EndTxn', { ...this.claim, commits }, { version }));
   }
 

@@ -35,29 +35,30 @@ export function transactionPeerHandlers(
         'a change of a transaction says what it is',
       );
       const { transactionalId, epoch } = present(transaction, 'a commit names its transaction');
-
-      return coordinator.end(asker, transactionalId, {
+      const next = await coordinator.end(asker, transactionalId, {
         producer: { id, epoch },
         commits: true,
         nextProducerId: id,
       });
+
+      await coordinator.awaitMarkers(transactionalId);
+
+      return next;
     },
 
-    async joinTransaction({ group, claim, producerId: id, partition }) {
+    async joinTransaction({ group, claim, producerId: id, partition, endedSerial }) {
       const { transactionalId, epoch, addsPartition, principalId, isAdmin } = present(
         claim,
         'a write names its transaction',
       );
       const coordinator = transactions.coordinatorAt(Number(group));
+      const asker = { principalId, isAdmin };
+      const producer = { id, epoch };
 
       return {
-        serial: await coordinator.add(
-          { principalId, isAdmin },
-          transactionalId,
-          { id, epoch },
-          [Number(partition)],
-          !addsPartition,
-        ),
+        serial: await (addsPartition
+          ? coordinator.add(asker, transactionalId, producer, [Number(partition)])
+          : coordinator.verify(asker, transactionalId, producer, Number(partition), endedSerial)),
       };
     },
 

@@ -137,6 +137,7 @@ export function verify(known: StoredTransaction, producer: Producer, partition: 
   return known;
 }
 
+/** Unless this is a repeat, a decided transaction must have been finished. */
 export function end(
   known: StoredTransaction,
   { producer, commits, nextProducerId }: End,
@@ -156,7 +157,7 @@ export function end(
     return { ...known, ...identities, phase: commits ? Phase.COMMITTING : Phase.ABORTING };
   }
 
-  if (nextProducerId === undefined || isDecided(known)) {
+  if (nextProducerId === undefined) {
     throw new TowpathError(
       'INVALID_ARGUMENT',
       `No transaction of ${quote(known.id)} is open, so none can be ended.`,

@@ -93,20 +93,17 @@ export class TransactionCoordinator {
     return steps.producerOf(next);
   }
 
-  /** Resolves with the transaction's serial number. With `onlyVerifies`, the one partition must have been added before. */
+  /** Resolves with the transaction's serial number. */
   async add(
     asker: Asker,
     id: string,
     producer: steps.Producer,
     partitions: readonly GroupId[],
-    onlyVerifies = false,
   ): Promise<bigint> {
     await this.awaitMarkers(id);
 
     const { serial } = await this.step(asker, id, (known = unknownId(id)) => {
-      const next = onlyVerifies
-        ? steps.verify(known, producer, partitions[0] ?? 0)
-        : steps.add(known, producer, partitions, this.store.nextSerial);
+      const next = steps.add(known, producer, partitions, this.store.nextSerial);
 
       this.checkIsFinished(known);
 
@@ -116,12 +113,42 @@ export class TransactionCoordinator {
     return serial;
   }
 
-  /** Resolves with what the producer now is. Unless a partition is slow, its readers can by then see the outcome. */
+  /**
+   * The same for a partition that must have been added before. A transaction that is later than `endedSerial` has yet to
+   * end there, whatever another coordinator may have decided, so no quorum need be asked.
+   */
+  async verify(
+    asker: Asker,
+    id: string,
+    producer: steps.Producer,
+    partition: GroupId,
+    endedSerial: bigint | undefined,
+  ): Promise<bigint> {
+    await this.awaitMarkers(id);
+
+    const { serial } = await this.step(
+      asker,
+      id,
+      (known = unknownId(id)) => steps.verify(known, producer, partition),
+      (known) => endedSerial !== undefined && endedSerial < known.serial,
+    );
+
+    return serial;
+  }
+
+  /** Resolves with what the producer now is, once the outcome is stored. The markers follow. */
   async end(asker: Asker, id: string, request: steps.End): Promise<steps.Producer> {
+    await this.awaitMarkers(id);
     await this.waitUntil(() => this.hold === undefined || !request.commits);
 
     const next = await this.step(asker, id, (known = unknownId(id)) => {
       const decided = steps.end(known, request, this.store.nextSerial);
+
+      if (decided === known) {
+        return known;
+      }
+
+      this.checkIsFinished(known);
 
       // Without an epoch for each transaction, only its connection shows that a request is from before this one began.
       if (
@@ -134,7 +161,7 @@ export class TransactionCoordinator {
         );
       }
 
-      if (this.hold !== undefined && request.commits && decided !== known) {
+      if (this.hold !== undefined && request.commits) {
         throw new TowpathError(
           'BUSY',
           'A backup is fixing its bounds, and commits wait for that. Try again.',
@@ -144,9 +171,16 @@ export class TransactionCoordinator {
       return decided;
     });
 
-    await this.awaitMarkers(id);
-
     return steps.producerOf(next);
+  }
+
+  /** Unless a partition is slow, its readers can by then see the outcome of the id's last transaction. */
+  awaitMarkers(id: string): Promise<void> {
+    return this.waitUntil(() => {
+      const known = this.store.get(id);
+
+      return known === undefined || !steps.isDecided(known);
+    });
   }
 
   /** One that has been followed by another has had all its markers, so only a loss can have left it open anywhere. */
@@ -226,6 +260,7 @@ export class TransactionCoordinator {
     asker: Asker,
     id: string,
     decide: (known: StoredTransaction | undefined) => StoredTransaction,
+    mayBeStale?: (known: StoredTransaction) => boolean,
   ): Promise<StoredTransaction> {
     const { store } = this;
     const { group } = this.replica;
@@ -249,7 +284,7 @@ export class TransactionCoordinator {
       this.set(next, asker.connection);
     }
 
-    await (next === known ? store.confirm() : store.whenCommitted());
+    await (next === known && !mayBeStale?.(next) ? store.confirm() : store.whenCommitted());
 
     return next;
   }
@@ -308,14 +343,6 @@ export class TransactionCoordinator {
         `The last transaction of ${quote(known.id)} has yet to end in one of its partitions. Check "towpath cluster health".`,
       );
     }
-  }
-
-  private awaitMarkers(id: string): Promise<void> {
-    return this.waitUntil(() => {
-      const known = this.store.get(id);
-
-      return known === undefined || !steps.isDecided(known);
-    });
   }
 
   /** It gives up without a word. */

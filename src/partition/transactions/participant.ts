@@ -38,7 +38,11 @@ const ASK_INTERVAL_MS = 5 * SECOND_MS;
 /** Calls to a transaction's coordinator. Each is one attempt, which ends by itself. */
 export interface Coordinators {
   /** Resolves with the transaction's serial number, if this partition is a part of it. */
-  readonly joinTransaction: (producerId: ProducerId, claim: TransactionClaim) => Promise<bigint>;
+  readonly joinTransaction: (
+    producerId: ProducerId,
+    claim: TransactionClaim,
+    endedSerial: bigint | undefined,
+  ) => Promise<bigint>;
   readonly findOutcome: (opening: Opening) => Promise<Phase>;
 
   /** False in a partition of `__groups`, where nobody reads offsets. */
@@ -128,12 +132,21 @@ export class Participant {
   async writeMarker(producerId: ProducerId, serial: bigint, commits: boolean): Promise<void> {
     const { proposer } = this.parts;
     const basis = proposer.prepare();
-    const { openTransactions } = basis.projection;
+    const { openTransactions, endedSerials } = basis.projection;
     const open = openTransactions.get(producerId);
     const joining = this.joining.get(producerId);
 
     if (joining !== undefined && joining.endedSerial < serial) {
       joining.endedSerial = serial;
+    }
+
+    if (endedSerials.size >= MAX_OPEN) {
+      endedSerials.clear();
+    }
+
+    // A marker that ends nothing may be a late copy, and an earlier leader may have had the next.
+    if (open?.serial === serial || (endedSerials.get(producerId) ?? serial) < serial) {
+      endedSerials.set(producerId, serial);
     }
 
     if (open?.serial !== serial) {
@@ -187,7 +200,7 @@ export class Participant {
     open: (basis: Basis, opening: Opening) => void,
   ): Promise<void> {
     const { name } = this.group;
-    const { openTransactions } = earlier.projection;
+    const { openTransactions, endedSerials } = earlier.projection;
     const joining = { endedSerial: -1n };
     const openCount = openTransactions.size + this.joining.size;
 
@@ -202,7 +215,7 @@ export class Participant {
     this.joining.set(producerId, joining);
 
     try {
-      const serial = await this.coordinators.joinTransaction(producerId, claim);
+      const serial = await this.coordinators.joinTransaction(producerId, claim, endedSerials.get(producerId));
       const { transactionalId, epoch } = claim;
 
       if (joining.endedSerial >= serial) {
