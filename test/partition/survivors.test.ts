@@ -60,6 +60,12 @@ test("only each key's last offset survives, however tight the limits", async (t)
   );
 });
 
+test('the same holds for many keys, of which some begin with others', async (t) => {
+  const keys = fc.sample(fc.nat(20_000), { seed: 1, numRuns: 60_000, unbiased: true }).map(String);
+
+  t.equal(String((await judge(keys, undefined)).kept), String(latestOf(keys)));
+});
+
 test('notes that do not fit in memory go to a file, which is removed', async (t) => {
   const keys = Array.from({ length: 6000 }, (_, offset) => String(offset % 3).padEnd(60));
 

@@ -23,9 +23,9 @@ const FEATURE_BUGS: Record<Feature, Bugs> = {
   compaction: {
     'compaction-keeps-the-first-value': [
       edit(
-        'partition/compaction/survivors',
-        '(latest.get(name) ?? end) - start',
-        '(latest.has(name) ? offset : end) - start',
+        'partition/compaction/notes',
+        'writeUIntLE(offsetOfNote(from, start), known',
+        'writeUIntLE(offsetOfNote(this.notes, known), known',
       ),
     ],
 

@@ -1,22 +1,16 @@
 // Finds the records that a later one with the same key has superseded, in time that grows with their number and in memory
 // that does not. Keys are dealt into buckets by a hash, and the buckets spill into a file. Each is then small enough to
-// be gone through with a map.
-//
-//   note = u48 offset, u8 length, the key, or else the SHA-256 of a long one with the length 255
+// be gone through with a table.
 
-import { createHash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { KIB } from '../../base/units.js';
 import type { Disk, File } from '../../env/disk.js';
 import { murmur2 } from '../../record/partitioner.js';
 import { damaged } from '../../storage/block.js';
+import { endOfNote, LatestNotes, MAX_NOTE_BYTES, nameOf, offsetOfNote, writeNote } from './notes.js';
 
 const BUCKETS = 256;
 const CHUNK_BYTES = 32 * KIB;
-const HEAD_BYTES = 7;
-const MAX_KEY_BYTES = 64;
-const HASHED = 255;
-const HASH_BYTES = 32;
 
 export interface SurvivorLimits {
   /** A bucket with more notes is gone through several times, for a share of its keys each. */
@@ -66,18 +60,14 @@ export class Survivors {
 
   /** In order of offset. Await `spill` after every megabyte or so of records. */
   note(key: Uint8Array, offset: number): void {
-    const isLong = key.length > MAX_KEY_BYTES;
-    const name = isLong ? createHash('sha256').update(key).digest() : key;
+    const name = nameOf(key);
     const bucket = this.buckets[(murmur2(name) >>> 8) % BUCKETS] as Bucket;
 
-    if (bucket.filled + HEAD_BYTES + name.length > bucket.open.length) {
+    if (bucket.filled + MAX_NOTE_BYTES > bucket.open.length) {
       this.makeRoom(bucket);
     }
 
-    bucket.open.writeUIntLE(offset, bucket.filled, 6);
-    bucket.open[bucket.filled + 6] = isLong ? HASHED : name.length;
-    bucket.open.set(name, bucket.filled + HEAD_BYTES);
-    bucket.filled += HEAD_BYTES + name.length;
+    bucket.filled = writeNote(bucket.open, bucket.filled, offset, key, name);
     bucket.noteCount += 1;
     this.lastOffset = offset;
   }
@@ -111,15 +101,18 @@ export class Survivors {
 
   /** For when all has been noted. */
   async judgeFrom(start: number): Promise<void> {
-    const { offsetsAtOnce, keysAtOnce } = this.limits;
+    const { offsetsAtOnce } = this.limits;
     const bits = new Uint8Array(Math.ceil(Math.min(Math.max(this.lastOffset - start, 0), offsetsAtOnce) / 8));
+
+    // The folder's name is random.
+    const latest = new LatestNotes(crc32(this.folder));
 
     this.verdicts = { start, end: start + offsetsAtOnce, bits };
     await this.spill();
 
     for (const bucket of this.buckets.filter(({ noteCount }) => noteCount > 1)) {
       // A bucket may be large only because one key has many records, so it is shared out only if it must be.
-      for (let shareCount = 1; !(await this.judgeBucket(bucket, shareCount, keysAtOnce));) {
+      for (let shareCount = 1; !(await this.judgeBucket(bucket, shareCount, latest));) {
         shareCount *= 2;
       }
     }
@@ -151,45 +144,50 @@ export class Survivors {
   }
 
   /** Returns false if a share has too many keys. */
-  private async judgeBucket(bucket: Bucket, shareCount: number, maxKeys: number): Promise<boolean> {
+  private async judgeBucket(bucket: Bucket, shareCount: number, latest: LatestNotes): Promise<boolean> {
     for (let share = 0; share < shareCount; share += 1) {
-      const latest = new Map<string, number>();
+      latest.clear();
 
       for await (const chunk of this.chunksOf(bucket)) {
-        this.judgeChunk(chunk, latest, (name) => shareCount === 1 || crc32(name) % shareCount === share);
+        this.judgeChunk(chunk, latest, share, shareCount);
         await this.pause();
 
-        if (latest.size > maxKeys) {
+        if (latest.size > this.limits.keysAtOnce) {
           return false;
         }
+      }
+
+      for (const offset of latest.offsets()) {
+        this.setSuperseded(offset, false);
       }
     }
 
     return true;
   }
 
-  private judgeChunk(chunk: Buffer, latest: Map<string, number>, isInShare: (name: string) => boolean): void {
-    const { start, end, bits } = this.verdicts;
+  /** Every note counts as superseded until its key's latest is known, so the bits are mostly set in their order. */
+  private judgeChunk(chunk: Buffer, latest: LatestNotes, share: number, shareCount: number): void {
+    for (let position = 0; position < chunk.length; position = endOfNote(chunk, position)) {
+      const offset = offsetOfNote(chunk, position);
 
-    for (let position = 0; position < chunk.length;) {
-      const offset = chunk.readUIntLE(position, 6);
-      const length = chunk[position + 6] as number;
-      const next = position + HEAD_BYTES + (length === HASHED ? HASH_BYTES : length);
-
-      // With its length, a hash is never the same as a key.
-      const name = chunk.toString('latin1', position + 6, next);
-
-      position = next;
-
-      if (offset >= start && isInShare(name)) {
-        const place = (latest.get(name) ?? end) - start;
-
-        if (place < end - start) {
-          bits[place >>> 3] = (bits[place >>> 3] as number) | (1 << (place & 7));
-        }
-
-        latest.set(name, offset);
+      if (
+        offset >= this.verdicts.start &&
+        (shareCount === 1 || latest.hashOf(chunk, position) % shareCount === share)
+      ) {
+        latest.add(chunk, position);
+        this.setSuperseded(offset, true);
       }
+    }
+  }
+
+  private setSuperseded(offset: number, isSuperseded: boolean): void {
+    const { start, bits } = this.verdicts;
+    const place = offset - start;
+
+    if (place < 8 * bits.length) {
+      const others = (bits[place >>> 3] as number) & ~(1 << (place & 7));
+
+      bits[place >>> 3] = others | (Number(isSuperseded) << (place & 7));
     }
   }
 
