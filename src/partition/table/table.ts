@@ -30,6 +30,9 @@ const MAX_WAIT_MS = 5 * SECOND_MS;
 /** The table is saved once a restart would read this much of the log, and four times the table's own size. */
 const MAX_REPLAY_BYTES = 256 * MIB;
 
+/** What a scheduled message counts for in that size until it has been saved. */
+const SCHEDULED_BYTES = 128;
+
 export class Table {
   /** The scratch table has every change up to this entry. 0 while it is being built. */
   throughIndex = 0;
@@ -57,16 +60,14 @@ export class Table {
 
   get isDueToSave(): boolean {
     const { log } = this.group;
-    const { lastIndex } = this.state.table;
+    const { lastIndex, scheduledCount } = this.state.table;
+    const ownBytes = Math.max(log.attachments.table?.ref.size ?? 0, scheduledCount * SCHEDULED_BYTES);
     const replayed = (): number =>
       log.segments
         .filter(({ baseIndex, summary }) => baseIndex > this.savedIndex && summary.lastIndex <= lastIndex)
         .reduce((total, { summary }) => total + summary.size, 0);
 
-    return (
-      this.store !== undefined &&
-      replayed() > Math.max(MAX_REPLAY_BYTES, 4 * (log.attachments.table?.ref.size ?? 0))
-    );
+    return this.store !== undefined && replayed() > Math.max(MAX_REPLAY_BYTES, 4 * ownBytes);
   }
 
   /** Whether the table can be built without the entries up to this one. */
