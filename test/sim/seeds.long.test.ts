@@ -55,6 +55,7 @@ const FEATURE_SEEDS: Seeds = [
   [6, 'scheduled messages with idempotency keys'],
   [7, 'scheduled messages on a compacted topic'],
   [8, 'transactions'],
+  [251, 'a node that has lost its votes does not wait for one that was removed just before a power cut'],
   [1503, 'a disk that fails a compaction is no internal error'],
   [1773, 'an archive stays when the disk fails just after the checkpoint has named it'],
 ];

@@ -33,9 +33,18 @@ export function termsOf(
     groups: [...stored, ...running],
     directoryId,
     metadataEnd: endToWire(metadata.group.end),
-    members: metadata.group.membership.members,
+    members: membersOf(metadata),
     peerAddresses: book.stored,
   };
+}
+
+/** A node ends once the roster has dropped it, and a power cut may come before the group has. It would be awaited for ever. */
+function membersOf({ group, state }: Metadata): NodeId[] {
+  const { members, voters } = group.membership;
+  const isRemoved = (node: NodeId): boolean =>
+    state.roster.epoch > group.membership.epoch && !state.nodes.has(node);
+
+  return members.filter((node) => voters.includes(node) || !isRemoved(node));
 }
 
 export function reportOf(

@@ -99,7 +99,7 @@ function awaitedAfter(
   answers: Answers,
 ): string | undefined {
   const [witness, furthest] = [...answers].reduce((best, other) =>
-    compareEnds(endFromWire(other[1].metadataEnd), endFromWire(best[1].metadataEnd)) > 0 ? other : best,
+    knowsMore(other[1], best[1]) ? other : best,
   );
   const silent = furthest.members.filter((member) => !answers.has(member));
 
@@ -112,6 +112,13 @@ function awaitedAfter(
   }
 
   return needsWitness && answers.size === 1 ? 'any node' : undefined;
+}
+
+/** Of two with the same log, one may have applied a node's removal. */
+function knowsMore(one: TermsResponse, other: TermsResponse): boolean {
+  const lead = compareEnds(endFromWire(one.metadataEnd), endFromWire(other.metadataEnd));
+
+  return lead === 0 ? one.members.length < other.members.length : lead > 0;
 }
 
 function memoryOf(answers: Answers): PeerMemory {

@@ -1408,7 +1408,7 @@ export type TermsResponse = Message<"towpath.internal.v1.TermsResponse"> & {
   directoryId: string;
 
   /**
-   * The end of the node's metadata log, and the members that it names there.
+   * The end of the node's metadata log, and the members that it names there, less any that it knows to be removed.
    *
    * @generated from field: towpath.internal.v1.EntryId metadata_end = 3;
    */
