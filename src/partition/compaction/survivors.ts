@@ -1,5 +1,5 @@
 // Finds the records that a later one with the same key has superseded, in time that grows with their number and in memory
-// that does not. Keys are dealt into buckets by a hash, and the buckets spill into a file. Each is then small enough to
+// that is bounded. Keys are dealt into buckets by a hash, and the buckets spill into a file. Each is then small enough to
 // be gone through with a table.
 
 import { crc32 } from 'node:zlib';
