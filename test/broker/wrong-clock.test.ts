@@ -152,6 +152,23 @@ for (const skewMs of [JUMP_MS, -JUMP_MS]) {
   }
 }
 
+story(
+  'a node that has heard no peer since its start stamps nothing early when its clock is set back',
+  {},
+  async (t, s, cluster) => {
+    await cluster.sleep(20_000);
+    cluster.ids.forEach((id) => cluster.kill(id));
+    await cluster.sleep(20_000);
+    await cluster.start(1);
+    await cluster.sleep(3000);
+    cluster.machine(1).skewMs = -JUMP_MS;
+
+    const stampMs = cluster.machine(1).process.node.foundations.clock.latestMs();
+
+    t.ok(Math.abs(stampMs - cluster.clock.wallMs()) < 100);
+  },
+);
+
 story('a wrong clock brings on no retry and no expiry, and signs no post', {}, async (t, s, cluster) => {
   const calls = receive(s);
 

@@ -51,6 +51,9 @@ export class ClusterClock implements ClusterTime {
   private witnessedMs = -Infinity;
   private runningSinceMs = Infinity;
 
+  /** What the machine's clock showed at the start. It may have been set back since, and counts until the time is known. */
+  private startOffsetMs: number;
+
   private constructor(
     private readonly env: Pick<Env, 'clock' | 'disk' | 'logger'>,
     mesh: Mesh,
@@ -58,6 +61,7 @@ export class ClusterClock implements ClusterTime {
     lastTimeMs: number | undefined,
   ) {
     this.machine = env.clock;
+    this.startOffsetMs = this.machineOffsetMs;
     this.poll = new ClockPoll(env.clock, mesh, { sample: () => this.sample(), heard: () => this.review() });
     this.steady = new SteadyTime(env);
 
@@ -137,7 +141,10 @@ export class ClusterClock implements ClusterTime {
   latestMs(): number {
     const highMs = this.isBounded
       ? this.agreed.highMs
-      : Math.max(...[...this.machineReadings().values()].map((reading) => reading.highMs));
+      : Math.max(
+          this.startOffsetMs,
+          ...[...this.machineReadings().values()].map((reading) => reading.highMs),
+        );
 
     return this.timeAt(Math.max(highMs, this.steady.offsetMs ?? -Infinity));
   }
@@ -218,6 +225,7 @@ export class ClusterClock implements ClusterTime {
 
     // Early in an upgrade, retention has only this machine's clock to go by, as it had before.
     if ((this.isKnown || this.poll.lacksVoters) && !this.options.isTrusted) {
+      this.startOffsetMs = -Infinity;
       this.steady.follow(
         this.isKnown ? this.agreed.lowMs : this.machineOffsetMs,
         readings.flatMap(({ steadyMs }) => steadyMs ?? []),
