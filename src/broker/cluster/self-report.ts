@@ -4,6 +4,7 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { NodeId } from '../../base/ids.js';
 import { endToWire } from '../../base/log-end.js';
 import type { ReportResponseSchema, TermsResponseSchema } from '../../gen/towpath/internal/v1/peer_pb.js';
+import { membersIn } from '../../metadata/cluster/roster.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import type { Mesh } from '../../peer/mesh.js';
 import type { GroupHost } from '../../replication/host.js';
@@ -42,7 +43,7 @@ export function termsOf(
 function membersOf({ group, state }: Metadata): NodeId[] {
   const { members, voters } = group.membership;
   const isRemoved = (node: NodeId): boolean =>
-    state.roster.epoch > group.membership.epoch && !state.nodes.has(node);
+    state.roster.epoch > group.membership.epoch && !membersIn(state.roster.nodes).includes(node);
 
   return members.filter((node) => voters.includes(node) || !isRemoved(node));
 }
