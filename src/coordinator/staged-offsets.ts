@@ -60,6 +60,6 @@ export class StagedOffsets {
   private get all(): ConsumerGroupChange[] {
     const open = [...this.replica.transactions.open.values()];
 
-    return [...this.unapplied, ...open.flatMap(({ groupChanges }) => groupChanges)];
+    return [...this.unapplied, ...open.flatMap(({ staged }) => staged.map(({ change }) => change))];
   }
 }

@@ -132,7 +132,7 @@ export class PartitionState implements StateMachine {
         break;
       case 'consumerGroup':
         this.consumerGroups.apply(change.value);
-        this.transactions.supersede(change.value);
+        this.transactions.supersede({ index: entry.index, change: change.value });
         break;
       case 'deleteBefore':
         this.deletedBefore = Math.max(this.deletedBefore, Number(change.value));
@@ -222,7 +222,7 @@ export class PartitionState implements StateMachine {
     }
 
     if (records.transaction !== undefined) {
-      this.transactions.apply(records, annex).forEach((change) => this.consumerGroups.apply(change));
+      this.transactions.apply(index, records, annex).forEach((change) => this.consumerGroups.apply(change));
     }
 
     if (annex?.rows.length) {

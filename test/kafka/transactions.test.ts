@@ -115,6 +115,45 @@ test("a transaction's offset does not undo a later commit of the same partition"
     );
   }));
 
+test('of two transactions that commit an offset, the one that sent it later counts, whichever ends first', (t) =>
+  SimCluster.run(ALONE, async (cluster, client) => {
+    const consumer = new Consumer(await withOrders(cluster, client));
+    const one = await Transactor.start(cluster, client, NEW);
+    const other = await Transactor.start(cluster, client, NEW, { id: 'other' });
+    const offsetAfter = async (offset, ends) => {
+      await one.sendOffset(consumer, offset);
+      await other.sendOffset(consumer, offset + 1);
+
+      for (const [transactor, commits] of ends) {
+        await transactor.end(commits);
+      }
+
+      return stableOffsetOf(consumer);
+    };
+
+    t.equal(
+      await offsetAfter(10, [
+        [one, true],
+        [other, true],
+      ]),
+      11,
+    );
+    t.equal(
+      await offsetAfter(20, [
+        [other, true],
+        [one, true],
+      ]),
+      21,
+    );
+    t.equal(
+      await offsetAfter(30, [
+        [other, false],
+        [one, true],
+      ]),
+      30,
+    );
+  }));
+
 test('a consumer within an open transaction waits for its end, unless it reads what is not committed', (t) =>
   SimCluster.run(ALONE, async (cluster, client) => {
     const kafka = await withOrders(cluster, client);

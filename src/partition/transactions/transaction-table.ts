@@ -15,20 +15,26 @@ import type { Opening } from '../../gen/towpath/internal/v1/transaction_pb.js';
 import type { RecordsHeader } from '../../storage/entry.js';
 import { weightOfOffset } from '../group-table.js';
 
+interface StagedChange {
+  /** Of the entry that brought it. */
+  readonly index: number;
+  readonly change: ConsumerGroupChange;
+}
+
 export interface OpenTransaction {
   readonly opening: Opening;
   readonly firstOffset: number;
   readonly startTimeMs: number;
 
   /** In a partition of `__groups`: the offsets that it is to commit. */
-  readonly groupChanges: readonly ConsumerGroupChange[];
+  readonly staged: readonly StagedChange[];
 }
 
 type Stored = Pick<PartitionSnapshot, 'openTransactions' | 'abortedTransactions'>;
 
-function weightOf({ groupChanges }: OpenTransaction): number {
-  return groupChanges
-    .flatMap(({ offsets }) => offsets)
+function weightOf({ staged }: OpenTransaction): number {
+  return staged
+    .flatMap(({ change }) => change.offsets)
     .reduce((total, offset) => total + weightOfOffset(offset), 0);
 }
 
@@ -41,13 +47,15 @@ export class TransactionTable {
   private readonly aborted = new Map<ProducerId, number[]>();
 
   constructor(stored?: Stored) {
-    for (const { producerId, opening, firstOffset, startTimeMs, groupChanges } of stored?.openTransactions ??
-      []) {
+    for (const { producerId, opening, firstOffset, startTimeMs, staged } of stored?.openTransactions ?? []) {
       this.open.set(producerId, {
         opening: present(opening, 'an open transaction has its name'),
         firstOffset: Number(firstOffset),
         startTimeMs: Number(startTimeMs),
-        groupChanges,
+        staged: staged.map(({ index, change }) => ({
+          index: Number(index),
+          change: present(change, 'a staged change is stored whole'),
+        })),
       });
     }
 
@@ -68,15 +76,14 @@ export class TransactionTable {
 
   snapshot(): Stored {
     return {
-      openTransactions: [...this.open].map(
-        ([producerId, { opening, firstOffset, startTimeMs, groupChanges }]) =>
-          create(StoredOpenTransactionSchema, {
-            producerId,
-            opening,
-            firstOffset: BigInt(firstOffset),
-            startTimeMs: BigInt(startTimeMs),
-            groupChanges: [...groupChanges],
-          }),
+      openTransactions: [...this.open].map(([producerId, { opening, firstOffset, startTimeMs, staged }]) =>
+        create(StoredOpenTransactionSchema, {
+          producerId,
+          opening,
+          firstOffset: BigInt(firstOffset),
+          startTimeMs: BigInt(startTimeMs),
+          staged: staged.map(({ index, change }) => ({ index: BigInt(index), change })),
+        }),
       ),
       abortedTransactions: [...this.aborted].map(([producerId, offsets]) =>
         create(AbortedTransactionsSchema, { producerId, offsets: offsets.map(BigInt) }),
@@ -85,7 +92,7 @@ export class TransactionTable {
   }
 
   /** For an entry that is part of a transaction. Returns the changes to groups that it commits. */
-  apply(records: RecordsHeader, annex: Annex | undefined): readonly ConsumerGroupChange[] {
+  apply(index: number, records: RecordsHeader, annex: Annex | undefined): readonly ConsumerGroupChange[] {
     const { producerId, baseOffset, appendTimeMs, transaction: role } = records;
 
     if (annex?.opening !== undefined) {
@@ -93,14 +100,14 @@ export class TransactionTable {
         opening: annex.opening,
         firstOffset: baseOffset,
         startTimeMs: appendTimeMs,
-        groupChanges: [],
+        staged: [],
       });
     }
 
     const open = present(this.open.get(producerId), 'a transaction is opened before anything else');
 
     if (annex?.groupChange !== undefined) {
-      this.open.set(producerId, { ...open, groupChanges: [...open.groupChanges, annex.groupChange] });
+      this.open.set(producerId, { ...open, staged: [...open.staged, { index, change: annex.groupChange }] });
     }
 
     if (role !== 'data') {
@@ -115,21 +122,33 @@ export class TransactionTable {
       this.abortedCount += 1;
     }
 
-    return role === 'commit' ? open.groupChanges : [];
+    const committed = role === 'commit' ? open.staged : [];
+
+    committed.forEach((later) => this.supersede(later));
+
+    return committed.map(({ change }) => change);
   }
 
-  /** For a change to a group outside any transaction. It is later than the offsets that wait, so it takes their place. */
-  supersede({ name, offsets, removedPartitions }: ConsumerGroupChange): void {
+  /** For a change that now counts. It takes the place of those that came before it and wait, whenever their markers come. */
+  supersede(later: StagedChange): void {
+    const { name, offsets, removedPartitions } = later.change;
     const changed = new Set([...offsets.map(({ partition }) => partition), ...removedPartitions]);
-    const leftOf = (waiting: ConsumerGroupChange): ConsumerGroupChange =>
-      waiting.name === name
-        ? { ...waiting, offsets: waiting.offsets.filter(({ partition }) => !changed.has(partition)) }
-        : waiting;
+    const isEarlier = ({ index, change }: StagedChange): boolean =>
+      change.name === name && index < later.index;
+    const leftOf = ({ index, change }: StagedChange): StagedChange => ({
+      index,
+      change: { ...change, offsets: change.offsets.filter(({ partition }) => !changed.has(partition)) },
+    });
 
     for (const [producerId, open] of this.open) {
-      const groupChanges = open.groupChanges.map(leftOf).filter((left) => left.offsets.length > 0);
+      if (open.staged.some(isEarlier)) {
+        const staged = open.staged.map((waiting) => (isEarlier(waiting) ? leftOf(waiting) : waiting));
 
-      this.open.set(producerId, { ...open, groupChanges });
+        this.open.set(producerId, {
+          ...open,
+          staged: staged.filter(({ change }) => change.offsets.length > 0),
+        });
+      }
     }
   }
 

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/partition.proto.
  */
 export const file_towpath_internal_v1_partition: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLqBAoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IABI8Cg5wcm9ncmVzc19iYXRjaBgHIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NCYXRjaEgAEkIKDmNvbnN1bWVyX2dyb3VwGAggASgLMigudG93cGF0aC5pbnRlcm5hbC52MS5Db25zdW1lckdyb3VwQ2hhbmdlSAASFwoNZGVsZXRlX2JlZm9yZRgJIAEoBEgAEjgKCWNvbXBhY3RlZBgKIAEoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuQ29tcGFjdGlvbk1hcmtIABI9Cgt0cmFuc2FjdGlvbhgLIAEoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVHJhbnNhY3Rpb25IABIhChdmb3JnZXRfdHJhbnNhY3Rpb25hbF9pZBgMIAEoCUgAQggKBmNoYW5nZSLfAQoFQW5uZXgSFgoOc2VxdWVuY2VfY291bnQYASABKA0SEAoIZGl2ZXJ0ZWQYAiABKAwSDAoEcm93cxgDIAEoDBIYChBzY2hlZHVsZWRfY2hhbmdlGAQgASgREhUKDWxhc3RfcmVsZWFzZWQYBSABKAwSLQoHb3BlbmluZxgGIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuT3BlbmluZxI+Cgxncm91cF9jaGFuZ2UYByABKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2UiMQoOQ29tcGFjdGlvbk1hcmsSDgoGb2Zmc2V0GAEgASgEEg8KB3RpbWVfbXMYAiABKAMiyQEKFVN0b3JlZE9wZW5UcmFuc2FjdGlvbhITCgtwcm9kdWNlcl9pZBgBIAEoBhItCgdvcGVuaW5nGAIgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5PcGVuaW5nEhQKDGZpcnN0X29mZnNldBgDIAEoBBIVCg1zdGFydF90aW1lX21zGAQgASgDEj8KDWdyb3VwX2NoYW5nZXMYBSADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2UiOwoTQWJvcnRlZFRyYW5zYWN0aW9ucxITCgtwcm9kdWNlcl9pZBgBIAEoBhIPCgdvZmZzZXRzGAIgAygEIuUBChNDb25zdW1lckdyb3VwQ2hhbmdlEgwKBG5hbWUYASABKAkSEAoIb3duZXJfaWQYAiABKA0SDwoHdGltZV9tcxgDIAEoAxI5CgpnZW5lcmF0aW9uGAQgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRHZW5lcmF0aW9uEjUKB29mZnNldHMYBSADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLkNvbW1pdHRlZE9mZnNldBIaChJyZW1vdmVkX3BhcnRpdGlvbnMYBiADKAQSDwoHZGVsZXRlcxgHIAEoCCJcCg9Db21taXR0ZWRPZmZzZXQSEQoJcGFydGl0aW9uGAEgASgEEg4KBm9mZnNldBgCIAEoEhIUCgxsZWFkZXJfZXBvY2gYAyABKBESEAoIbWV0YWRhdGEYBCABKAkikgEKEFN0b3JlZEdlbmVyYXRpb24SDgoGbnVtYmVyGAEgASgFEhUKDXByb3RvY29sX3R5cGUYAiABKAkSEAoIcHJvdG9jb2wYAyABKAkSEQoJbGVhZGVyX2lkGAQgASgJEjIKB21lbWJlcnMYBSADKAsyIS50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE1lbWJlciLyAQoMU3RvcmVkTWVtYmVyEgoKAmlkGAEgASgJEhgKC2luc3RhbmNlX2lkGAIgASgJSACIAQESEQoJY2xpZW50X2lkGAMgASgJEhMKC2NsaWVudF9ob3N0GAQgASgJEhoKEnNlc3Npb25fdGltZW91dF9tcxgFIAEoDRIcChRyZWJhbGFuY2VfdGltZW91dF9tcxgGIAEoDRI2Cglwcm90b2NvbHMYByADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLk1lbWJlclByb3RvY29sEhIKCmFzc2lnbm1lbnQYCCABKAxCDgoMX2luc3RhbmNlX2lkIjAKDk1lbWJlclByb3RvY29sEgwKBG5hbWUYASABKAkSEAoIbWV0YWRhdGEYAiABKAwiLgoITm9uY2VSdW4SEwoLZnJvbV9vZmZzZXQYASABKAQSDQoFbm9uY2UYAiABKAkihAEKC0ZvcndhcmRNYXJrEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIUCgxzb3VyY2VfZ3JvdXAYAiABKAQSEgoKZ2VuZXJhdGlvbhgDIAEoBBIMCgR0ZXJtGAQgASgEEg4KBm9mZnNldBgFIAEoBBIUCgxyZXNldF9udW1iZXIYBiABKA0ijQIKDlByb2dyZXNzQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIOCgZyZXNldHMYAiABKAgSDwoHc2V0dGxlZBgDIAMoBBIxCgdyZXRyaWVzGAQgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXRyeRITCgtzZWVrX251bWJlchgFIAEoDRINCgVlcG9jaBgGIAEoBBIYChBxdWFyYW50aW5lX2JlbG93GAcgASgEEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEEhMKC2hhbmRlZF9iYWNrGAogAygEEhQKDHJlc2V0X251bWJlchgLIAEoDSJ0Cg1Qcm9ncmVzc0JhdGNoEjQKB2NoYW5nZXMYASADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlByb2dyZXNzQ2hhbmdlEi0KBHJ1bnMYAiADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZWRSdW4iRAoKU2V0dGxlZFJ1bhINCgVzdGFydBgBIAEoBBINCgVjb3VudBgCIAEoBBIYChBzdWJzY3JpcHRpb25faWRzGAMgAygNInsKC1N0b3JlZFJldHJ5Eg4KBm9mZnNldBgBIAEoBBIQCghhdHRlbXB0cxgCIAEoDRITCgtkdWVfdGltZV9tcxgDIAEoAxINCgVlcnJvchgEIAEoCRIQCghkZWxheV9tcxgFIAEoDRIUCgxpc19leGNsdXNpdmUYBiABKAginQEKDVdyaXRlU2V0dGluZ3MSEAoIcmV2aXNpb24YASABKA0SEgoKc3luY19mbHVzaBgCIAEoCBIYChBzeW5jX3JlcGxpY2F0aW9uGAMgASgIEhkKEW1heF9tZXNzYWdlX2J5dGVzGAQgASgNEhgKEHNlbnNpdGl2ZV9maWVsZHMYBSADKAkSFwoPcGFydGl0aW9uX2NvdW50GAYgASgNIsAGChFQYXJ0aXRpb25TbmFwc2hvdBIbChNsYXN0X2FwcGVuZF90aW1lX21zGAEgASgDEjQKCHNldHRpbmdzGAIgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzEj0KCXByb2R1Y2VycxgDIAEoCzIqLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZHVjZXJUYWJsZVNuYXBzaG90EjoKDXN1YnNjcmlwdGlvbnMYBCADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlByb2dyZXNzQ2hhbmdlEhgKEGhhc19yZXN0cmljdGlvbnMYBSABKAgSMwoJZm9yd2FyZGVkGAYgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxI0Cgpmb3J3YXJkaW5nGAcgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxItCgZub25jZXMYCCADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLk5vbmNlUnVuEkEKD2NvbnN1bWVyX2dyb3VwcxgJIAMoCzIoLnRvd3BhdGguaW50ZXJuYWwudjEuQ29uc3VtZXJHcm91cENoYW5nZRIWCg5kZWxldGVkX2JlZm9yZRgKIAEoBBI9ChBjb21wYWN0aW9uX21hcmtzGAsgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Db21wYWN0aW9uTWFyaxIQCghoYXNfZ2FwcxgMIAEoCBIwCgV0YWJsZRgNIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuVGFibGVTdW1tYXJ5EkUKEW9wZW5fdHJhbnNhY3Rpb25zGA4gAygLMioudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRPcGVuVHJhbnNhY3Rpb24SRgoUYWJvcnRlZF90cmFuc2FjdGlvbnMYDyADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkFib3J0ZWRUcmFuc2FjdGlvbnMSPAoMdHJhbnNhY3Rpb25zGBAgAygLMiYudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRUcmFuc2FjdGlvbiJtChVQcm9kdWNlclRhYmxlU25hcHNob3QSNgoJcHJvZHVjZXJzGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRQcm9kdWNlchIcChRmb3Jnb3R0ZW5fdGhyb3VnaF9tcxgCIAEoAyJeCg5TdG9yZWRQcm9kdWNlchIKCgJpZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIxCgdiYXRjaGVzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRCYXRjaCKcAQoLU3RvcmVkQmF0Y2gSFgoOZmlyc3Rfc2VxdWVuY2UYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEg0KBWluZGV4GAMgASgEEhMKC2Jhc2Vfb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEg0KBWZsdXNoGAYgASgIEhQKDGhhc19kaXZlcnRlZBgHIAEoCGIGcHJvdG8z", [file_towpath_internal_v1_table, file_towpath_internal_v1_transaction]);
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL3BhcnRpdGlvbi5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSLqBAoQUGFydGl0aW9uQ29tbWFuZBI2CghzZXR0aW5ncxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV3JpdGVTZXR0aW5nc0gAEjcKCHByb2dyZXNzGAIgASgLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Qcm9ncmVzc0NoYW5nZUgAEiAKFmZvcmdldF9zdWJzY3JpcHRpb25faWQYAyABKA1IABIaChBoYXNfcmVzdHJpY3Rpb25zGAQgASgISAASNgoKZm9yd2FyZGluZxgFIAEoCzIgLnRvd3BhdGguaW50ZXJuYWwudjEuRm9yd2FyZE1hcmtIABIuCgVub25jZRgGIAEoCzIdLnRvd3BhdGguaW50ZXJuYWwudjEuTm9uY2VSdW5IABI8Cg5wcm9ncmVzc19iYXRjaBgHIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZ3Jlc3NCYXRjaEgAEkIKDmNvbnN1bWVyX2dyb3VwGAggASgLMigudG93cGF0aC5pbnRlcm5hbC52MS5Db25zdW1lckdyb3VwQ2hhbmdlSAASFwoNZGVsZXRlX2JlZm9yZRgJIAEoBEgAEjgKCWNvbXBhY3RlZBgKIAEoCzIjLnRvd3BhdGguaW50ZXJuYWwudjEuQ29tcGFjdGlvbk1hcmtIABI9Cgt0cmFuc2FjdGlvbhgLIAEoCzImLnRvd3BhdGguaW50ZXJuYWwudjEuU3RvcmVkVHJhbnNhY3Rpb25IABIhChdmb3JnZXRfdHJhbnNhY3Rpb25hbF9pZBgMIAEoCUgAQggKBmNoYW5nZSLfAQoFQW5uZXgSFgoOc2VxdWVuY2VfY291bnQYASABKA0SEAoIZGl2ZXJ0ZWQYAiABKAwSDAoEcm93cxgDIAEoDBIYChBzY2hlZHVsZWRfY2hhbmdlGAQgASgREhUKDWxhc3RfcmVsZWFzZWQYBSABKAwSLQoHb3BlbmluZxgGIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuT3BlbmluZxI+Cgxncm91cF9jaGFuZ2UYByABKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2UiMQoOQ29tcGFjdGlvbk1hcmsSDgoGb2Zmc2V0GAEgASgEEg8KB3RpbWVfbXMYAiABKAMiuwEKFVN0b3JlZE9wZW5UcmFuc2FjdGlvbhITCgtwcm9kdWNlcl9pZBgBIAEoBhItCgdvcGVuaW5nGAIgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5PcGVuaW5nEhQKDGZpcnN0X29mZnNldBgDIAEoBBIVCg1zdGFydF90aW1lX21zGAQgASgDEjEKBnN0YWdlZBgFIAMoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuU3RhZ2VkQ2hhbmdlIlcKDFN0YWdlZENoYW5nZRINCgVpbmRleBgBIAEoBBI4CgZjaGFuZ2UYAiABKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkNvbnN1bWVyR3JvdXBDaGFuZ2UiOwoTQWJvcnRlZFRyYW5zYWN0aW9ucxITCgtwcm9kdWNlcl9pZBgBIAEoBhIPCgdvZmZzZXRzGAIgAygEIuUBChNDb25zdW1lckdyb3VwQ2hhbmdlEgwKBG5hbWUYASABKAkSEAoIb3duZXJfaWQYAiABKA0SDwoHdGltZV9tcxgDIAEoAxI5CgpnZW5lcmF0aW9uGAQgASgLMiUudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRHZW5lcmF0aW9uEjUKB29mZnNldHMYBSADKAsyJC50b3dwYXRoLmludGVybmFsLnYxLkNvbW1pdHRlZE9mZnNldBIaChJyZW1vdmVkX3BhcnRpdGlvbnMYBiADKAQSDwoHZGVsZXRlcxgHIAEoCCJcCg9Db21taXR0ZWRPZmZzZXQSEQoJcGFydGl0aW9uGAEgASgEEg4KBm9mZnNldBgCIAEoEhIUCgxsZWFkZXJfZXBvY2gYAyABKBESEAoIbWV0YWRhdGEYBCABKAkikgEKEFN0b3JlZEdlbmVyYXRpb24SDgoGbnVtYmVyGAEgASgFEhUKDXByb3RvY29sX3R5cGUYAiABKAkSEAoIcHJvdG9jb2wYAyABKAkSEQoJbGVhZGVyX2lkGAQgASgJEjIKB21lbWJlcnMYBSADKAsyIS50b3dwYXRoLmludGVybmFsLnYxLlN0b3JlZE1lbWJlciLyAQoMU3RvcmVkTWVtYmVyEgoKAmlkGAEgASgJEhgKC2luc3RhbmNlX2lkGAIgASgJSACIAQESEQoJY2xpZW50X2lkGAMgASgJEhMKC2NsaWVudF9ob3N0GAQgASgJEhoKEnNlc3Npb25fdGltZW91dF9tcxgFIAEoDRIcChRyZWJhbGFuY2VfdGltZW91dF9tcxgGIAEoDRI2Cglwcm90b2NvbHMYByADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLk1lbWJlclByb3RvY29sEhIKCmFzc2lnbm1lbnQYCCABKAxCDgoMX2luc3RhbmNlX2lkIjAKDk1lbWJlclByb3RvY29sEgwKBG5hbWUYASABKAkSEAoIbWV0YWRhdGEYAiABKAwiLgoITm9uY2VSdW4SEwoLZnJvbV9vZmZzZXQYASABKAQSDQoFbm9uY2UYAiABKAkihAEKC0ZvcndhcmRNYXJrEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIUCgxzb3VyY2VfZ3JvdXAYAiABKAQSEgoKZ2VuZXJhdGlvbhgDIAEoBBIMCgR0ZXJtGAQgASgEEg4KBm9mZnNldBgFIAEoBBIUCgxyZXNldF9udW1iZXIYBiABKA0ijQIKDlByb2dyZXNzQ2hhbmdlEhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoDRIOCgZyZXNldHMYAiABKAgSDwoHc2V0dGxlZBgDIAMoBBIxCgdyZXRyaWVzGAQgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRSZXRyeRITCgtzZWVrX251bWJlchgFIAEoDRINCgVlcG9jaBgGIAEoBBIYChBxdWFyYW50aW5lX2JlbG93GAcgASgEEhUKDWRlYWRfbGV0dGVyZWQYCCABKAQSDgoGbWlzc2VkGAkgASgEEhMKC2hhbmRlZF9iYWNrGAogAygEEhQKDHJlc2V0X251bWJlchgLIAEoDSJ0Cg1Qcm9ncmVzc0JhdGNoEjQKB2NoYW5nZXMYASADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlByb2dyZXNzQ2hhbmdlEi0KBHJ1bnMYAiADKAsyHy50b3dwYXRoLmludGVybmFsLnYxLlNldHRsZWRSdW4iRAoKU2V0dGxlZFJ1bhINCgVzdGFydBgBIAEoBBINCgVjb3VudBgCIAEoBBIYChBzdWJzY3JpcHRpb25faWRzGAMgAygNInsKC1N0b3JlZFJldHJ5Eg4KBm9mZnNldBgBIAEoBBIQCghhdHRlbXB0cxgCIAEoDRITCgtkdWVfdGltZV9tcxgDIAEoAxINCgVlcnJvchgEIAEoCRIQCghkZWxheV9tcxgFIAEoDRIUCgxpc19leGNsdXNpdmUYBiABKAginQEKDVdyaXRlU2V0dGluZ3MSEAoIcmV2aXNpb24YASABKA0SEgoKc3luY19mbHVzaBgCIAEoCBIYChBzeW5jX3JlcGxpY2F0aW9uGAMgASgIEhkKEW1heF9tZXNzYWdlX2J5dGVzGAQgASgNEhgKEHNlbnNpdGl2ZV9maWVsZHMYBSADKAkSFwoPcGFydGl0aW9uX2NvdW50GAYgASgNIsAGChFQYXJ0aXRpb25TbmFwc2hvdBIbChNsYXN0X2FwcGVuZF90aW1lX21zGAEgASgDEjQKCHNldHRpbmdzGAIgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5Xcml0ZVNldHRpbmdzEj0KCXByb2R1Y2VycxgDIAEoCzIqLnRvd3BhdGguaW50ZXJuYWwudjEuUHJvZHVjZXJUYWJsZVNuYXBzaG90EjoKDXN1YnNjcmlwdGlvbnMYBCADKAsyIy50b3dwYXRoLmludGVybmFsLnYxLlByb2dyZXNzQ2hhbmdlEhgKEGhhc19yZXN0cmljdGlvbnMYBSABKAgSMwoJZm9yd2FyZGVkGAYgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxI0Cgpmb3J3YXJkaW5nGAcgASgLMiAudG93cGF0aC5pbnRlcm5hbC52MS5Gb3J3YXJkTWFyaxItCgZub25jZXMYCCADKAsyHS50b3dwYXRoLmludGVybmFsLnYxLk5vbmNlUnVuEkEKD2NvbnN1bWVyX2dyb3VwcxgJIAMoCzIoLnRvd3BhdGguaW50ZXJuYWwudjEuQ29uc3VtZXJHcm91cENoYW5nZRIWCg5kZWxldGVkX2JlZm9yZRgKIAEoBBI9ChBjb21wYWN0aW9uX21hcmtzGAsgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5Db21wYWN0aW9uTWFyaxIQCghoYXNfZ2FwcxgMIAEoCBIwCgV0YWJsZRgNIAEoCzIhLnRvd3BhdGguaW50ZXJuYWwudjEuVGFibGVTdW1tYXJ5EkUKEW9wZW5fdHJhbnNhY3Rpb25zGA4gAygLMioudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRPcGVuVHJhbnNhY3Rpb24SRgoUYWJvcnRlZF90cmFuc2FjdGlvbnMYDyADKAsyKC50b3dwYXRoLmludGVybmFsLnYxLkFib3J0ZWRUcmFuc2FjdGlvbnMSPAoMdHJhbnNhY3Rpb25zGBAgAygLMiYudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRUcmFuc2FjdGlvbiJtChVQcm9kdWNlclRhYmxlU25hcHNob3QSNgoJcHJvZHVjZXJzGAEgAygLMiMudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRQcm9kdWNlchIcChRmb3Jnb3R0ZW5fdGhyb3VnaF9tcxgCIAEoAyJeCg5TdG9yZWRQcm9kdWNlchIKCgJpZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIxCgdiYXRjaGVzGAMgAygLMiAudG93cGF0aC5pbnRlcm5hbC52MS5TdG9yZWRCYXRjaCKcAQoLU3RvcmVkQmF0Y2gSFgoOZmlyc3Rfc2VxdWVuY2UYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEg0KBWluZGV4GAMgASgEEhMKC2Jhc2Vfb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEg0KBWZsdXNoGAYgASgIEhQKDGhhc19kaXZlcnRlZBgHIAEoCGIGcHJvdG8z", [file_towpath_internal_v1_table, file_towpath_internal_v1_transaction]);
 
 /**
  * @generated from message towpath.internal.v1.PartitionCommand
@@ -229,9 +229,9 @@ export type StoredOpenTransaction = Message<"towpath.internal.v1.StoredOpenTrans
   startTimeMs: bigint;
 
   /**
-   * @generated from field: repeated towpath.internal.v1.ConsumerGroupChange group_changes = 5;
+   * @generated from field: repeated towpath.internal.v1.StagedChange staged = 5;
    */
-  groupChanges: ConsumerGroupChange[];
+  staged: StagedChange[];
 };
 
 /**
@@ -240,6 +240,32 @@ export type StoredOpenTransaction = Message<"towpath.internal.v1.StoredOpenTrans
  */
 export const StoredOpenTransactionSchema: GenMessage<StoredOpenTransaction> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_partition, 3);
+
+/**
+ * Offsets that count once their transaction has committed.
+ *
+ * @generated from message towpath.internal.v1.StagedChange
+ */
+export type StagedChange = Message<"towpath.internal.v1.StagedChange"> & {
+  /**
+   * Of the entry that brought them.
+   *
+   * @generated from field: uint64 index = 1;
+   */
+  index: bigint;
+
+  /**
+   * @generated from field: towpath.internal.v1.ConsumerGroupChange change = 2;
+   */
+  change?: ConsumerGroupChange | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.StagedChange.
+ * Use `create(StagedChangeSchema)` to create a new message.
+ */
+export const StagedChangeSchema: GenMessage<StagedChange> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_partition, 4);
 
 /**
  * @generated from message towpath.internal.v1.AbortedTransactions
@@ -263,7 +289,7 @@ export type AbortedTransactions = Message<"towpath.internal.v1.AbortedTransactio
  * Use `create(AbortedTransactionsSchema)` to create a new message.
  */
 export const AbortedTransactionsSchema: GenMessage<AbortedTransactions> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 4);
+  messageDesc(file_towpath_internal_v1_partition, 5);
 
 /**
  * A step of one consumer group, in a partition of the topic `__groups`. The whole of it is one such step from nothing.
@@ -316,7 +342,7 @@ export type ConsumerGroupChange = Message<"towpath.internal.v1.ConsumerGroupChan
  * Use `create(ConsumerGroupChangeSchema)` to create a new message.
  */
 export const ConsumerGroupChangeSchema: GenMessage<ConsumerGroupChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 5);
+  messageDesc(file_towpath_internal_v1_partition, 6);
 
 /**
  * @generated from message towpath.internal.v1.CommittedOffset
@@ -350,7 +376,7 @@ export type CommittedOffset = Message<"towpath.internal.v1.CommittedOffset"> & {
  * Use `create(CommittedOffsetSchema)` to create a new message.
  */
 export const CommittedOffsetSchema: GenMessage<CommittedOffset> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 6);
+  messageDesc(file_towpath_internal_v1_partition, 7);
 
 /**
  * A group's members, as they were when their assignments were handed out.
@@ -389,7 +415,7 @@ export type StoredGeneration = Message<"towpath.internal.v1.StoredGeneration"> &
  * Use `create(StoredGenerationSchema)` to create a new message.
  */
 export const StoredGenerationSchema: GenMessage<StoredGeneration> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 7);
+  messageDesc(file_towpath_internal_v1_partition, 8);
 
 /**
  * @generated from message towpath.internal.v1.StoredMember
@@ -443,7 +469,7 @@ export type StoredMember = Message<"towpath.internal.v1.StoredMember"> & {
  * Use `create(StoredMemberSchema)` to create a new message.
  */
 export const StoredMemberSchema: GenMessage<StoredMember> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 8);
+  messageDesc(file_towpath_internal_v1_partition, 9);
 
 /**
  * @generated from message towpath.internal.v1.MemberProtocol
@@ -465,7 +491,7 @@ export type MemberProtocol = Message<"towpath.internal.v1.MemberProtocol"> & {
  * Use `create(MemberProtocolSchema)` to create a new message.
  */
 export const MemberProtocolSchema: GenMessage<MemberProtocol> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 9);
+  messageDesc(file_towpath_internal_v1_partition, 10);
 
 /**
  * The ids of the records from this offset on, up to the next run, have this nonce.
@@ -489,7 +515,7 @@ export type NonceRun = Message<"towpath.internal.v1.NonceRun"> & {
  * Use `create(NonceRunSchema)` to create a new message.
  */
 export const NonceRunSchema: GenMessage<NonceRun> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 10);
+  messageDesc(file_towpath_internal_v1_partition, 11);
 
 /**
  * The last record that one subscription has forwarded here from one partition.
@@ -539,7 +565,7 @@ export type ForwardMark = Message<"towpath.internal.v1.ForwardMark"> & {
  * Use `create(ForwardMarkSchema)` to create a new message.
  */
 export const ForwardMarkSchema: GenMessage<ForwardMark> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 11);
+  messageDesc(file_towpath_internal_v1_partition, 12);
 
 /**
  * A step of one subscription's progress. The whole of it is one such step from nothing.
@@ -618,7 +644,7 @@ export type ProgressChange = Message<"towpath.internal.v1.ProgressChange"> & {
  * Use `create(ProgressChangeSchema)` to create a new message.
  */
 export const ProgressChangeSchema: GenMessage<ProgressChange> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 12);
+  messageDesc(file_towpath_internal_v1_partition, 13);
 
 /**
  * One step each of several subscriptions.
@@ -642,7 +668,7 @@ export type ProgressBatch = Message<"towpath.internal.v1.ProgressBatch"> & {
  * Use `create(ProgressBatchSchema)` to create a new message.
  */
 export const ProgressBatchSchema: GenMessage<ProgressBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 13);
+  messageDesc(file_towpath_internal_v1_partition, 14);
 
 /**
  * The step of subscriptions that have settled these consecutive offsets, and changed nothing else.
@@ -671,7 +697,7 @@ export type SettledRun = Message<"towpath.internal.v1.SettledRun"> & {
  * Use `create(SettledRunSchema)` to create a new message.
  */
 export const SettledRunSchema: GenMessage<SettledRun> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 14);
+  messageDesc(file_towpath_internal_v1_partition, 15);
 
 /**
  * @generated from message towpath.internal.v1.StoredRetry
@@ -713,7 +739,7 @@ export type StoredRetry = Message<"towpath.internal.v1.StoredRetry"> & {
  * Use `create(StoredRetrySchema)` to create a new message.
  */
 export const StoredRetrySchema: GenMessage<StoredRetry> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 15);
+  messageDesc(file_towpath_internal_v1_partition, 16);
 
 /**
  * The topic settings that govern writes.
@@ -761,7 +787,7 @@ export type WriteSettings = Message<"towpath.internal.v1.WriteSettings"> & {
  * Use `create(WriteSettingsSchema)` to create a new message.
  */
 export const WriteSettingsSchema: GenMessage<WriteSettings> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 16);
+  messageDesc(file_towpath_internal_v1_partition, 17);
 
 /**
  * @generated from message towpath.internal.v1.PartitionSnapshot
@@ -857,7 +883,7 @@ export type PartitionSnapshot = Message<"towpath.internal.v1.PartitionSnapshot">
  * Use `create(PartitionSnapshotSchema)` to create a new message.
  */
 export const PartitionSnapshotSchema: GenMessage<PartitionSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 17);
+  messageDesc(file_towpath_internal_v1_partition, 18);
 
 /**
  * @generated from message towpath.internal.v1.ProducerTableSnapshot
@@ -883,7 +909,7 @@ export type ProducerTableSnapshot = Message<"towpath.internal.v1.ProducerTableSn
  * Use `create(ProducerTableSnapshotSchema)` to create a new message.
  */
 export const ProducerTableSnapshotSchema: GenMessage<ProducerTableSnapshot> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 18);
+  messageDesc(file_towpath_internal_v1_partition, 19);
 
 /**
  * @generated from message towpath.internal.v1.StoredProducer
@@ -912,7 +938,7 @@ export type StoredProducer = Message<"towpath.internal.v1.StoredProducer"> & {
  * Use `create(StoredProducerSchema)` to create a new message.
  */
 export const StoredProducerSchema: GenMessage<StoredProducer> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 19);
+  messageDesc(file_towpath_internal_v1_partition, 20);
 
 /**
  * @generated from message towpath.internal.v1.StoredBatch
@@ -961,5 +987,5 @@ export type StoredBatch = Message<"towpath.internal.v1.StoredBatch"> & {
  * Use `create(StoredBatchSchema)` to create a new message.
  */
 export const StoredBatchSchema: GenMessage<StoredBatch> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_partition, 20);
+  messageDesc(file_towpath_internal_v1_partition, 21);
 
