@@ -114,8 +114,12 @@ export class TransactionCoordinator {
   }
 
   /**
-   * The same for a partition that must have been added before. A transaction that is later than `endedSerial` has yet to
-   * end there, whatever another coordinator may have decided, so no quorum need be asked.
+   * Resolves with the serial number of the open transaction, to which the partition must have been added. No quorum is
+   * asked about one that is later than `endedSerial`, the last that the partition's leader has ended:
+   *
+   *   1. This coordinator is deposed, and does not know. The next one aborts the transaction.
+   *   2. This one says that it is open, and the partition opens it.
+   *   3. The abort's marker had not come, or `endedSerial` would show it. So it comes now, and ends the transaction.
    */
   async verify(
     asker: Asker,
@@ -255,12 +259,12 @@ export class TransactionCoordinator {
     return known;
   }
 
-  /** An answer that changes nothing, a refusal too, is given only once this is sure still to be the coordinator. */
+  /** An answer that changes nothing, a refusal too, waits until this is sure still to be the coordinator, unless it `needsNoQuorum`. */
   private async step(
     asker: Asker,
     id: string,
     decide: (known: StoredTransaction | undefined) => StoredTransaction,
-    mayBeStale?: (known: StoredTransaction) => boolean,
+    needsNoQuorum?: (known: StoredTransaction) => boolean,
   ): Promise<StoredTransaction> {
     const { store } = this;
     const { group } = this.replica;
@@ -284,7 +288,7 @@ export class TransactionCoordinator {
       this.set(next, asker.connection);
     }
 
-    await (next === known && !mayBeStale?.(next) ? store.confirm() : store.whenCommitted());
+    await (next === known && !needsNoQuorum?.(next) ? store.confirm() : store.whenCommitted());
 
     return next;
   }

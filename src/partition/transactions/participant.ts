@@ -31,6 +31,9 @@ import { type Maskers, WriteLine } from '../write-line.js';
 
 const MAX_OPEN = 10_000;
 
+/** Of producers whose last ended transaction is known. One that is forgotten only costs its coordinator a round of its quorum. */
+const MAX_REMEMBERED = 10_000;
+
 /** Each is in every checkpoint until retention or compaction has passed it. */
 const MAX_ABORTED = 250_000;
 const ASK_INTERVAL_MS = 5 * SECOND_MS;
@@ -54,7 +57,7 @@ export class Participant {
   private readonly lines = new Map<ProducerId, WriteLine>();
 
   /** The producers whose coordinators are being asked, each with the latest of its markers that has come meanwhile. */
-  private readonly joining = new Map<ProducerId, { endedSerial: bigint }>();
+  private readonly joining = new Map<ProducerId, { markedSerial: bigint }>();
 
   /** Those that were open at the last look. */
   private seen = new Set<Opening>();
@@ -132,22 +135,10 @@ export class Participant {
   async writeMarker(producerId: ProducerId, serial: bigint, commits: boolean): Promise<void> {
     const { proposer } = this.parts;
     const basis = proposer.prepare();
-    const { openTransactions, endedSerials } = basis.projection;
+    const { openTransactions } = basis.projection;
     const open = openTransactions.get(producerId);
-    const joining = this.joining.get(producerId);
 
-    if (joining !== undefined && joining.endedSerial < serial) {
-      joining.endedSerial = serial;
-    }
-
-    if (endedSerials.size >= MAX_OPEN) {
-      endedSerials.clear();
-    }
-
-    // A marker that ends nothing may be a late copy, and an earlier leader may have had the next.
-    if (open?.serial === serial || (endedSerials.get(producerId) ?? serial) < serial) {
-      endedSerials.set(producerId, serial);
-    }
+    this.noteMarker(basis, producerId, serial);
 
     if (open?.serial !== serial) {
       return proposer.confirm(basis);
@@ -185,6 +176,27 @@ export class Participant {
     this.lookedMs = nowMs;
   }
 
+  private noteMarker({ projection }: Basis, producerId: ProducerId, serial: bigint): void {
+    const { openTransactions, endedSerials } = projection;
+    const joining = this.joining.get(producerId);
+
+    if (joining !== undefined && joining.markedSerial < serial) {
+      joining.markedSerial = serial;
+    }
+
+    if (endedSerials.size >= MAX_REMEMBERED) {
+      endedSerials.clear();
+    }
+
+    // A marker that ends nothing may be a late copy, and an earlier leader may have had the next.
+    if (
+      openTransactions.get(producerId)?.serial === serial ||
+      (endedSerials.get(producerId) ?? serial) < serial
+    ) {
+      endedSerials.set(producerId, serial);
+    }
+  }
+
   private async resolve(producerId: ProducerId, opening: Opening): Promise<void> {
     const phase = await this.coordinators.findOutcome(opening);
 
@@ -201,7 +213,7 @@ export class Participant {
   ): Promise<void> {
     const { name } = this.group;
     const { openTransactions, endedSerials } = earlier.projection;
-    const joining = { endedSerial: -1n };
+    const joining = { markedSerial: -1n };
     const openCount = openTransactions.size + this.joining.size;
 
     if (openCount >= MAX_OPEN || this.state.transactions.abortedCount >= MAX_ABORTED) {
@@ -218,7 +230,7 @@ export class Participant {
       const serial = await this.coordinators.joinTransaction(producerId, claim, endedSerials.get(producerId));
       const { transactionalId, epoch } = claim;
 
-      if (joining.endedSerial >= serial) {
+      if (joining.markedSerial >= serial) {
         throw new TowpathError(
           'TRANSACTION_ABORTED',
           'The transaction has ended before this write came. Begin another.',
