@@ -10,6 +10,7 @@ import { RecordSource, recordsPerBatch } from '../../src/cli/bench/records.js';
 import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
 import { Changelog, type Manner, RECORD_BYTES, RECORDS_PER_KEY } from '../changelog.js';
+import { CAN_DROP_PAGE_CACHE, dropPageCache } from '../page-cache.js';
 import { peakMegabytesOf } from '../resident-memory.js';
 import type { Sandbox } from '../sandbox.js';
 import { REPLICATED, SINGLE, SUBJECT } from '../system.js';
@@ -44,7 +45,8 @@ const CHANGELOG =
   'is written once, and the rest go to random ones. Only then is the topic made a compacted one, and "compactTopic" is ' +
   "called. Afterwards it must hold each key's latest record, at its offset, and no other.";
 const ON_ONE_NODE =
-  'The node is started again before the compaction, so that its peak memory is not that of the writes. The size is ' +
+  'The node is started again before the compaction, so that its peak memory is not that of the writes. On Linux ' +
+  'its files are dropped from the page cache, which would hold a small log and not a large one. The size is ' +
   "that of all the partition's files, over the keys and values of the latest records.";
 
 const HEADINGS = { sizeOverLive: 'Size over live', seconds: 'Seconds', peakMegabytes: 'Peak resident MB' };
@@ -118,6 +120,10 @@ function measureOnOneNode(
     await changelog.fill(writer, manner, signal);
     await writer.close({ signal });
     await abortable(node.server.kill('SIGTERM'), signal);
+
+    if (CAN_DROP_PAGE_CACHE) {
+      await dropPageCache(node.dataFolder);
+    }
 
     const server = node.startAgain();
     const client = await connectWhenHealthy(nodes, sandbox);

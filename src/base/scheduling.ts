@@ -73,3 +73,19 @@ export class Coalescer {
     this.running = false;
   }
 }
+
+/** Has the source make its next item while the caller works on this one. When it ends, the source has stopped. */
+export async function* readAhead<Item>(source: AsyncGenerator<Item, void>): AsyncGenerator<Item, void> {
+  try {
+    for (let step = await source.next(); !step.done;) {
+      const next = source.next();
+
+      // It may fail before its turn.
+      next.catch(() => {});
+      yield step.value;
+      step = await next;
+    }
+  } finally {
+    await source.return();
+  }
+}

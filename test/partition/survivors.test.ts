@@ -2,6 +2,7 @@
 
 import fc from 'fast-check';
 import { test } from 'tap';
+import { Spill } from '../../src/partition/compaction/spill.js';
 import { Survivors } from '../../src/partition/compaction/survivors.js';
 import { FakeClock } from '../sim/fake-clock.js';
 import { FakeDisk } from '../sim/fake-disk.js';
@@ -10,25 +11,26 @@ import { FakeDisk } from '../sim/fake-disk.js';
 async function judge(keys, limits) {
   const clock = new FakeClock();
   const disk = new FakeDisk(clock);
-  const survivors = new Survivors(disk.forProcess(), 'spill-1', async () => {}, limits);
+  const spill = new Spill(disk.forProcess(), 'spill-1');
+  const survivors = new Survivors(spill, async () => {}, limits);
 
   async function work() {
     const kept = [];
 
     keys.forEach((key, offset) => survivors.note(Buffer.from(key), offset));
-    await survivors.spill();
+    await survivors.judge();
 
     for (const offset of keys.keys()) {
-      if (survivors.isUnjudged(offset)) {
-        await survivors.judgeFrom(offset);
+      if (survivors.isUnloaded(offset)) {
+        await survivors.load(offset);
       }
 
-      kept.push(...(survivors.isSuperseded(offset) ? [] : [offset]));
+      kept.push(...(survivors.has(offset) ? [offset] : []));
     }
 
     const hasSpilled = disk.paths().length > 0;
 
-    await survivors.close();
+    await spill.close();
 
     return { kept, hasSpilled, left: disk.paths() };
   }
@@ -45,7 +47,7 @@ test("only each key's last offset survives, however tight the limits", async (t)
     .map(([number, length]) => String(number).padStart(length));
   const limits = fc.record({
     keysAtOnce: fc.integer({ min: 1, max: 4 }),
-    offsetsAtOnce: fc.integer({ min: 50, max: 1000 }),
+    offsetsPerWindow: fc.integer({ min: 50, max: 1000 }),
   });
 
   await t.resolves(

@@ -1,6 +1,7 @@
 // One compaction of one replica. It reads the archive and the oldest segments twice, as any reader would, and writes a new
 // archive with each key's latest record. The log is not touched, so a crash at any step leaves only a file to remove.
 
+import { readAhead } from '../../base/scheduling.js';
 import { MIB } from '../../base/units.js';
 import type { NodeEnv } from '../../env/env.js';
 import { hasValue, keyOf } from '../../record/scan.js';
@@ -12,6 +13,7 @@ import type { Page } from '../page.js';
 import type { PartitionReader } from '../reader.js';
 import type { Unpacker } from '../unpacker.js';
 import { ArchiveBuilder } from './archive.js';
+import { Spill } from './spill.js';
 import { Survivors } from './survivors.js';
 
 const PAGE = { maxBytes: MIB / 2, maxRecords: Infinity, maxWaitMs: 0, skipExpired: true };
@@ -41,14 +43,13 @@ export interface CleanerParts {
 export async function clean(parts: CleanerParts, plan: CleaningPlan): Promise<Attachment> {
   const { env, group, unpacker, pause } = parts;
   const id = randomAttachmentId(env.random);
-  const survivors = new Survivors(
-    env.disk,
-    `${group.log.path}/${attachmentName({ kind: 'spill', id })}`,
-    pause,
-  );
+  const spill = new Spill(env.disk, `${group.log.path}/${attachmentName({ kind: 'spill', id })}`);
+  const survivors = new Survivors(spill, pause);
 
   try {
-    const baseOffset = await noteKeys(parts, plan, survivors);
+    const baseOffset = await noteKeys(parts, plan, survivors, spill);
+
+    await survivors.judge();
 
     return await group.log.writeAttachment({ kind: 'archive', id, baseOffset }, (writer) =>
       copySurvivors(
@@ -59,29 +60,33 @@ export async function clean(parts: CleanerParts, plan: CleaningPlan): Promise<At
       ),
     );
   } finally {
-    await survivors.close();
+    await spill.close();
   }
 }
 
 async function* pagesOf(
-  { reader, pause, signal }: CleanerParts,
+  { reader, signal }: CleanerParts,
   { startOffset, endOffset }: CleaningPlan,
-): AsyncGenerator<Page> {
+): AsyncGenerator<Page, void> {
   for (let offset = startOffset; offset < endOffset;) {
     const page = await reader.pull({ ...PAGE, offset, endOffset }, signal);
 
     offset = page.nextOffset;
     yield page;
-    await pause();
   }
 }
 
 /** Resolves with the offset from which it has seen every record. More may expire meanwhile, tombstones among them. */
-async function noteKeys(parts: CleanerParts, plan: CleaningPlan, survivors: Survivors): Promise<number> {
+async function noteKeys(
+  parts: CleanerParts,
+  plan: CleaningPlan,
+  survivors: Survivors,
+  spill: Spill,
+): Promise<number> {
   let { startOffset } = plan;
   let offset = startOffset;
 
-  for await (const { batches, nextOffset } of pagesOf(parts, plan)) {
+  for await (const { batches, nextOffset } of readAhead(pagesOf(parts, plan))) {
     const firstOffset = batches[0]?.baseOffset ?? nextOffset;
 
     startOffset = firstOffset > offset ? firstOffset : startOffset;
@@ -91,14 +96,17 @@ async function noteKeys(parts: CleanerParts, plan: CleaningPlan, survivors: Surv
       splitBatch(batch).forEach((record, place) => {
         const key = keyOf(record);
 
-        // One without a key is from before the topic was compacted, and stays.
         if (key !== undefined) {
           survivors.note(key, baseOffset + place);
+        } else {
+          // It is from before the topic was compacted.
+          survivors.keep(baseOffset + place);
         }
       });
     }
 
-    await survivors.spill();
+    await spill.write();
+    await parts.pause();
   }
 
   return Math.min(startOffset, plan.endOffset);
@@ -110,18 +118,18 @@ async function copySurvivors(
   survivors: Survivors,
   archive: ArchiveBuilder,
 ): Promise<void> {
-  for await (const { batches } of pagesOf(parts, plan)) {
+  for await (const { batches } of readAhead(pagesOf(parts, plan))) {
     for (const batch of batches) {
       let offset = batch.baseOffset;
 
       archive.noteTime(batch.appendTimeMs);
 
       for (const record of splitBatch(batch.batch)) {
-        if (survivors.isUnjudged(offset)) {
-          await survivors.judgeFrom(offset);
+        if (survivors.isUnloaded(offset)) {
+          await survivors.load(offset);
         }
 
-        if (!survivors.isSuperseded(offset)) {
+        if (survivors.has(offset)) {
           const isTombstone = !hasValue(record) && keyOf(record) !== undefined;
 
           if (!isTombstone || offset >= plan.purgedOffset) {
@@ -134,6 +142,7 @@ async function copySurvivors(
     }
 
     await archive.flush();
+    await parts.pause();
   }
 
   // A longer retention for tombstones brings none back.

@@ -32,7 +32,7 @@ export function writeNote(
   return start + HEAD_BYTES + name.length;
 }
 
-export function offsetOfNote(notes: Buffer, start: number): number {
+function offsetOfNote(notes: Buffer, start: number): number {
   return notes.readUIntLE(start, OFFSET_BYTES);
 }
 
@@ -89,7 +89,8 @@ export class LatestNotes {
 
   clear(): void {
     this.slots.fill(-1);
-    this.size = this.filled = 0;
+    this.size = 0;
+    this.filled = 0;
   }
 
   /** The one that has the note's key, or else the free one for it. The hash's lowest bits are left to those who share keys out. */

@@ -1,116 +1,72 @@
-// Finds the records that a later one with the same key has superseded, in time that grows with their number and in memory
-// that is bounded. Keys are dealt into buckets by a hash, and the buckets spill into a file. Each is then small enough to
-// be gone through with a table.
+// Finds the records that a compaction keeps, in time that grows with their number and in memory that hardly does.
+//
+//   1. Each record's note is dealt into a bucket by the hash of its key.
+//   2. A bucket is small enough to be gone through with a table. Each key's last offset is dealt into a window of offsets.
+//   3. A window is small enough to be held as one bit for each offset, while its records are copied.
 
 import { crc32 } from 'node:zlib';
-import { KIB } from '../../base/units.js';
-import type { Disk, File } from '../../env/disk.js';
 import { murmur2 } from '../../record/partitioner.js';
-import { damaged } from '../../storage/block.js';
-import { endOfNote, LatestNotes, MAX_NOTE_BYTES, nameOf, offsetOfNote, writeNote } from './notes.js';
+import { endOfNote, LatestNotes, MAX_NOTE_BYTES, nameOf, writeNote } from './notes.js';
+import { type Spill, SpillList } from './spill.js';
 
 const BUCKETS = 256;
-const CHUNK_BYTES = 32 * KIB;
+
+/** Of an offset's place in its window. */
+const PLACE_BYTES = 3;
 
 export interface SurvivorLimits {
-  /** A bucket with more notes is gone through several times, for a share of its keys each. */
+  /** A bucket with more keys is gone through several times, for a share of them each. */
   readonly keysAtOnce: number;
-
-  /** One bit is kept for each of this many offsets. The buckets are read again for the next as many. */
-  readonly offsetsAtOnce: number;
+  readonly offsetsPerWindow: number;
 }
 
-const LIMITS: SurvivorLimits = { keysAtOnce: 2 ** 18, offsetsAtOnce: 2 ** 28 };
-
-interface Bucket {
-  open: Buffer;
-  filled: number;
-  noteCount: number;
-
-  /** Three numbers for each chunk in the file: its position, its length and its checksum. */
-  readonly spilled: number[];
-}
+const LIMITS: SurvivorLimits = { keysAtOnce: 2 ** 18, offsetsPerWindow: 2 ** (8 * PLACE_BYTES) };
 
 export class Survivors {
-  private readonly buckets: Bucket[] = Array.from({ length: BUCKETS }, () => ({
-    open: Buffer.alloc(0),
-    filled: 0,
-    noteCount: 0,
-    spilled: [],
-  }));
-  private unwritten: Buffer[] = [];
-  private spilledBytes = 0;
-  private writtenBytes = 0;
-  private file: File | undefined;
-  private lastOffset = 0;
+  private readonly buckets = Array.from({ length: BUCKETS }, () => new SpillList());
 
-  /** A bit is set for each superseded offset from `start` on. */
-  private verdicts = { start: 0, end: 0, bits: new Uint8Array() };
+  /** By their first offsets. */
+  private readonly windows = new Map<number, SpillList>();
+  private lastKeptOffset = 0;
+
+  /** A bit is set for each offset that survives. */
+  private loaded = { start: 0, end: 0, bits: new Uint8Array() };
 
   constructor(
-    private readonly disk: Disk,
-
-    /** It is made if it is needed, and removed by `close`. */
-    private readonly folder: string,
+    private readonly spill: Spill,
 
     /** Awaited between pieces of work. */
     private readonly pause: () => Promise<void>,
     private readonly limits = LIMITS,
   ) {}
 
-  /** In order of offset. Await `spill` after every megabyte or so of records. */
+  /** In order of offset. The record survives unless a later one has its key. */
   note(key: Uint8Array, offset: number): void {
     const name = nameOf(key);
-    const bucket = this.buckets[(murmur2(name) >>> 8) % BUCKETS] as Bucket;
+    const bucket = this.buckets[(murmur2(name) >>> 8) % BUCKETS] as SpillList;
 
-    if (bucket.filled + MAX_NOTE_BYTES > bucket.open.length) {
-      this.makeRoom(bucket);
-    }
-
+    this.spill.makeRoom(bucket, MAX_NOTE_BYTES);
     bucket.filled = writeNote(bucket.open, bucket.filled, offset, key, name);
-    bucket.noteCount += 1;
-    this.lastOffset = offset;
   }
 
-  async spill(): Promise<void> {
-    const chunks = this.unwritten;
+  /** In any order. The record survives. */
+  keep(offset: number): void {
+    const place = offset % this.limits.offsetsPerWindow;
+    const window = this.windows.get(offset - place) ?? this.addWindow(offset - place);
 
-    if (chunks.length > 0) {
-      this.unwritten = [];
-
-      if (this.file === undefined) {
-        await this.disk.makeDirectory(this.folder);
-        this.file = await this.disk.create(this.path);
-      }
-
-      await this.file.write(this.writtenBytes, chunks);
-      this.writtenBytes = this.spilledBytes;
-    }
-  }
-
-  /** Whether `isSuperseded` must await `judgeFrom` for this offset. */
-  isUnjudged(offset: number): boolean {
-    return offset >= this.verdicts.end;
-  }
-
-  isSuperseded(offset: number): boolean {
-    const place = offset - this.verdicts.start;
-
-    return ((this.verdicts.bits[place >>> 3] ?? 0) & (1 << (place & 7))) !== 0;
+    this.spill.makeRoom(window, PLACE_BYTES);
+    window.filled = window.open.writeUIntLE(place, window.filled, PLACE_BYTES);
+    this.lastKeptOffset = Math.max(this.lastKeptOffset, offset);
   }
 
   /** For when all has been noted. */
-  async judgeFrom(start: number): Promise<void> {
-    const { offsetsAtOnce } = this.limits;
-    const bits = new Uint8Array(Math.ceil(Math.min(Math.max(this.lastOffset - start, 0), offsetsAtOnce) / 8));
-
+  async judge(): Promise<void> {
     // The folder's name is random.
-    const latest = new LatestNotes(crc32(this.folder));
+    const latest = new LatestNotes(crc32(this.spill.folder));
 
-    this.verdicts = { start, end: start + offsetsAtOnce, bits };
-    await this.spill();
+    await this.spill.write();
 
-    for (const bucket of this.buckets.filter(({ noteCount }) => noteCount > 1)) {
+    for (const bucket of this.buckets.splice(0).filter(({ open }) => open.length > 0)) {
       // A bucket may be large only because one key has many records, so it is shared out only if it must be.
       for (let shareCount = 1; !(await this.judgeBucket(bucket, shareCount, latest));) {
         shareCount *= 2;
@@ -118,38 +74,54 @@ export class Survivors {
     }
   }
 
-  async close(): Promise<void> {
-    if (this.spilledBytes > 0) {
-      await this.file?.close();
-      await this.disk.remove(this.folder);
-    }
+  /** Whether `has` must await `load` for this offset. They are asked about in order. */
+  isUnloaded(offset: number): boolean {
+    return offset >= this.loaded.end;
   }
 
-  private get path(): string {
-    return `${this.folder}/notes`;
+  async load(offset: number): Promise<void> {
+    const { offsetsPerWindow } = this.limits;
+    const start = offset - (offset % offsetsPerWindow);
+    const placeCount = Math.min(Math.max(this.lastKeptOffset + 1 - start, 0), offsetsPerWindow);
+    const bits = new Uint8Array(Math.ceil(placeCount / 8));
+
+    for await (const chunk of this.spill.read(this.windows.get(start) ?? new SpillList())) {
+      for (let position = 0; position < chunk.length; position += PLACE_BYTES) {
+        const place = chunk.readUIntLE(position, PLACE_BYTES);
+
+        bits[place >>> 3] = (bits[place >>> 3] as number) | (1 << (place & 7));
+      }
+    }
+
+    this.loaded = { start, end: start + offsetsPerWindow, bits };
   }
 
-  /** A bucket grows to a chunk, so that a small log needs neither much memory nor the file. */
-  private makeRoom(bucket: Bucket): void {
-    const used = bucket.open.subarray(0, bucket.filled);
+  has(offset: number): boolean {
+    const place = offset - this.loaded.start;
 
-    if (bucket.open.length < CHUNK_BYTES) {
-      bucket.open = Buffer.concat([used], Math.max(4 * bucket.open.length, CHUNK_BYTES / 64));
-    } else {
-      bucket.spilled.push(this.spilledBytes, used.length, crc32(used));
-      this.unwritten.push(Buffer.from(used));
-      this.spilledBytes += used.length;
-      bucket.filled = 0;
-    }
+    return ((this.loaded.bits[place >>> 3] ?? 0) & (1 << (place & 7))) !== 0;
+  }
+
+  private addWindow(start: number): SpillList {
+    const window = new SpillList();
+
+    this.windows.set(start, window);
+
+    return window;
   }
 
   /** Returns false if a share has too many keys. */
-  private async judgeBucket(bucket: Bucket, shareCount: number, latest: LatestNotes): Promise<boolean> {
+  private async judgeBucket(bucket: SpillList, shareCount: number, latest: LatestNotes): Promise<boolean> {
     for (let share = 0; share < shareCount; share += 1) {
       latest.clear();
 
-      for await (const chunk of this.chunksOf(bucket)) {
-        this.judgeChunk(chunk, latest, share, shareCount);
+      for await (const chunk of this.spill.read(bucket)) {
+        for (let position = 0; position < chunk.length; position = endOfNote(chunk, position)) {
+          if (shareCount === 1 || latest.hashOf(chunk, position) % shareCount === share) {
+            latest.add(chunk, position);
+          }
+        }
+
         await this.pause();
 
         if (latest.size > this.limits.keysAtOnce) {
@@ -158,51 +130,12 @@ export class Survivors {
       }
 
       for (const offset of latest.offsets()) {
-        this.setSuperseded(offset, false);
+        this.keep(offset);
       }
+
+      await this.spill.write();
     }
 
     return true;
-  }
-
-  /** Every note counts as superseded until its key's latest is known, so the bits are mostly set in their order. */
-  private judgeChunk(chunk: Buffer, latest: LatestNotes, share: number, shareCount: number): void {
-    for (let position = 0; position < chunk.length; position = endOfNote(chunk, position)) {
-      const offset = offsetOfNote(chunk, position);
-
-      if (
-        offset >= this.verdicts.start &&
-        (shareCount === 1 || latest.hashOf(chunk, position) % shareCount === share)
-      ) {
-        latest.add(chunk, position);
-        this.setSuperseded(offset, true);
-      }
-    }
-  }
-
-  private setSuperseded(offset: number, isSuperseded: boolean): void {
-    const { start, bits } = this.verdicts;
-    const place = offset - start;
-
-    if (place < 8 * bits.length) {
-      const others = (bits[place >>> 3] as number) & ~(1 << (place & 7));
-
-      bits[place >>> 3] = others | (Number(isSuperseded) << (place & 7));
-    }
-  }
-
-  private async *chunksOf({ spilled, open, filled }: Bucket): AsyncGenerator<Buffer> {
-    for (let at = 0; at < spilled.length; at += 3) {
-      const [position = 0, length = 0, checksum] = spilled.slice(at, at + 3);
-      const chunk = await this.file?.read(position, length);
-
-      if (chunk === undefined || crc32(chunk) !== checksum) {
-        throw damaged(this.path, `it fails its checksum at byte ${position}`);
-      }
-
-      yield chunk;
-    }
-
-    yield open.subarray(0, filled);
   }
 }
