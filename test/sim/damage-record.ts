@@ -206,16 +206,17 @@ export class DamageRecord {
       return true;
     }
 
-    // A learner cannot be elected, so its copy does not end the wait, even if it is whole.
-    const electable = logs.filter(
-      (_, position) => damaged.includes(replicas[position]) || !this.isLearner(replicas[position], folder),
-    );
+    // A learner cannot be elected, so its copy does not end another's wait, even if it is whole.
+    const logsFor = (node: number): StoredLog[] =>
+      logs.filter(
+        (_, position) => replicas[position] === node || !this.isLearner(replicas[position], folder),
+      );
 
     // During a move, any of the holders may be the voters.
     return (
       replicas.length - unharmed.length >= voterCount / 2 &&
       damaged.some((node) =>
-        electable.every((log) => compareEnds(log, this.ledger.furthestOn(node, folder)) < 0),
+        logsFor(node).every((log) => compareEnds(log, this.ledger.furthestOn(node, folder)) < 0),
       )
     );
   }

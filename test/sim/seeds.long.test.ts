@@ -57,6 +57,7 @@ const FEATURE_SEEDS: Seeds = [
   [8, 'transactions'],
   [251, 'a node that has lost its votes does not wait for one that was removed just before a power cut'],
   [911, 'a node that hears no peer stamps no record early when its clock is set back'],
+  [1023, 'a partition whose only whole copy is on a learner goes on with that, once an operator says so'],
   [1503, 'a disk that fails a compaction is no internal error'],
   [1773, 'an archive stays when the disk fails just after the checkpoint has named it'],
 ];
