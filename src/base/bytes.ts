@@ -49,3 +49,8 @@ export function writeUint64(target: Buffer, value: number, position: number): vo
 export function readUint64(source: Buffer, position: number): number {
   return source.readUInt32LE(position) + source.readUInt32LE(position + 4) * TWO_TO_THE_32;
 }
+
+/** A character for each byte. It can be a key of a `Map`, and compares as the bytes do. */
+export function latin1Of(bytes: Uint8Array): string {
+  return asBuffer(bytes).toString('latin1');
+}

@@ -5,6 +5,13 @@ export interface ScratchRow {
   readonly value: Uint8Array;
 }
 
+export interface RowChange {
+  readonly key: Uint8Array;
+
+  /** Absent to delete the row. */
+  readonly value?: Uint8Array | undefined;
+}
+
 export interface RowRange {
   /** Both are left out. */
   readonly after: Uint8Array;
@@ -22,10 +29,8 @@ export interface ScratchTable {
   /** In order of their keys. None only if the range has none. */
   range(range: RowRange): Promise<ScratchRow[]>;
 
-  /** In order. A row without a value is deleted. */
-  write(
-    rows: readonly { readonly key: Uint8Array; readonly value?: Uint8Array | undefined }[],
-  ): Promise<void>;
+  /** In order. */
+  write(changes: readonly RowChange[]): Promise<void>;
 
   /** Frees its space, in the background. */
   discard(): void;

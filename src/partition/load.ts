@@ -7,6 +7,7 @@ import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import { isNonce } from '../base/message-id.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
+import type { RowChange } from '../env/scratch.js';
 import type { ConsumerGroupChange, ProgressChange } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { BackupBatch } from '../gen/towpath/v1/backup_pb.js';
 import { Encoding, isEncoding } from '../record/encoding.js';
@@ -19,7 +20,6 @@ import { FORWARDER_ID, UNNUMBERED_EPOCH } from './forward-table.js';
 import type { NonceTable } from './nonce-table.js';
 import { hasRecords } from './page.js';
 import { commandEntry, type PartitionState } from './state.js';
-import type { RowChange } from './table/rows.js';
 import type { Unpacker } from './unpacker.js';
 
 /** A gap has nothing to scan. */

@@ -5,6 +5,7 @@ import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import type { ProducerId } from '../base/ids.js';
 import type { ClusterTime } from '../env/clock.js';
+import type { RowChange } from '../env/scratch.js';
 import {
   AnnexSchema,
   type ForwardMark,
@@ -23,7 +24,7 @@ import { NonceTable } from './nonce-table.js';
 import { ProducerTable, UNNUMBERED, type WrittenBatch } from './producer-table.js';
 import { commandEntry, type PartitionState } from './state.js';
 import { ProposedRows, scheduledChangeOf } from './table/proposed-rows.js';
-import { encodeRows, type RowChange } from './table/rows.js';
+import { encodeRows } from './table/rows.js';
 import type { Table } from './table/table.js';
 import type { TopicView } from './topic-view.js';
 

@@ -12,7 +12,7 @@
 
 import { fromBinary } from '@bufbuild/protobuf';
 import { MIB } from '../base/units.js';
-import type { ScratchRow } from '../env/scratch.js';
+import type { RowChange, ScratchRow } from '../env/scratch.js';
 import type { TablePoint } from '../gen/towpath/internal/v1/backup_pb.js';
 import { AnnexSchema } from '../gen/towpath/internal/v1/partition_pb.js';
 import { RowsSchema } from '../gen/towpath/internal/v1/table_pb.js';
@@ -27,7 +27,6 @@ import {
   KEY_ROWS,
   liveKeyRow,
   parseScheduledId,
-  type RowChange,
   SCHEDULE_ROWS,
 } from './table/rows.js';
 

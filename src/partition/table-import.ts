@@ -2,9 +2,11 @@
 // by every replica and by the scheduler, so each is checked first.
 
 import { fromBinary } from '@bufbuild/protobuf';
+import { latin1Of } from '../base/bytes.js';
 import { messageOf, TowpathError } from '../base/error.js';
 import { parseMessageId } from '../base/message-id.js';
 import { MAX_TIMESTAMP_MS } from '../base/units.js';
+import type { RowChange } from '../env/scratch.js';
 import { KeyRowSchema, type Row } from '../gen/towpath/internal/v1/table_pb.js';
 import type { PartitionExtent } from '../gen/towpath/v1/backup_pb.js';
 import type { DivertedRecord } from '../gen/towpath/v1/broker_pb.js';
@@ -13,7 +15,7 @@ import type { Load } from './load.js';
 import type { Proposer } from './proposer.js';
 import { MAX_SCHEDULED_MESSAGES } from './table/diverter.js';
 import { scheduledChangeOf } from './table/proposed-rows.js';
-import { isScheduleRow, isWellFormed, parseScheduledId, type RowChange, textOf } from './table/rows.js';
+import { isScheduleRow, isWellFormed, parseScheduledId } from './table/rows.js';
 import type { WriteLine } from './write-line.js';
 
 /** The rows as they may stand in the restored cluster. */
@@ -82,7 +84,7 @@ export function loadRows(
   { line, proposer }: { readonly line: WriteLine; readonly proposer: Proposer },
   load: Pick<Load, 'rows' | 'declaredEnd'>,
 ): Promise<void> {
-  const latest = [...new Map(load.rows.map((row) => [textOf(row.key), row])).values()];
+  const latest = [...new Map(load.rows.map((row) => [latin1Of(row.key), row])).values()];
 
   return line.run(async () => {
     const earlier = proposer.prepare();

@@ -12,11 +12,11 @@ import { LevelFigureStore } from '../history/level-figure-store.js';
 import { readBootId } from '../host/boot-id.js';
 import type { CertificatePaths } from '../host/certificate-files.js';
 import { Certificates } from '../host/certificates.js';
-import { LevelScratch } from '../host/level-scratch.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { type DirectoryLock, lockDirectory } from './directory/directory-lock.js';
 import { DiskWithReserve } from './directory/disk-reserve.js';
+import { DiskScratch } from '../scratch/disk-scratch.js';
 import { batchThreads } from './batch-thread.js';
 import { type BoundAddresses, endpointsOf, type PortOptions, Ports, reachable } from './ports.js';
 
@@ -115,7 +115,7 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   await disk.makeRoom();
 
   const lock = await lockDirectory(options.dataDir, logger);
-  const scratch = new LevelScratch(resolve(options.dataDir, 'scratch'));
+  const scratch = new DiskScratch(resolve(options.dataDir, 'scratch'));
 
   async function release(): Promise<void> {
     certificates?.close();

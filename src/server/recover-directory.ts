@@ -7,12 +7,12 @@ import { systemClock, systemRandom } from '../base/system.js';
 import { recoverCluster, type Recovery } from '../broker/cluster/recover-cluster.js';
 import { readBootId } from '../host/boot-id.js';
 import { FileDisk } from '../host/file-disk.js';
-import { LevelScratch } from '../host/level-scratch.js';
 import { RealOutbound } from '../host/real-outbound.js';
 import { ScryptPasswords } from '../host/scrypt-passwords.js';
 import { TcpNetwork } from '../host/tcp-network.js';
 import { lockDirectory } from './directory/directory-lock.js';
 import { createLogger } from './logger.js';
+import { DiskScratch } from '../scratch/disk-scratch.js';
 import { batchThreads } from './batch-thread.js';
 import { keepNewFilesPrivate } from './directory/private-directory.js';
 
@@ -37,7 +37,7 @@ export async function recoverDirectory(dataDir: string, signal: AbortSignal): Pr
     outbound: new RealOutbound({}),
     passwords: new ScryptPasswords(),
     batchWorker: batchThreads(),
-    scratch: new LevelScratch(resolve(dataDir, 'scratch')),
+    scratch: new DiskScratch(resolve(dataDir, 'scratch')),
     logger,
     bootId: await readBootId(),
   };

@@ -1,12 +1,14 @@
 // Carries out a batch's directives on its partition's leader. A record whose idempotency key is known is left out, and one
 // that is due later goes into the table. What is left, and the table's new rows, are one entry.
 
+import { latin1Of } from '../../base/bytes.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
 import { messageIdPrefix, partitionOf } from '../../base/ids.js';
 import { whyNotDeliveryTime } from '../../base/instant.js';
 import { DAY_MS } from '../../base/units.js';
 import type { ClusterTime } from '../../env/clock.js';
+import type { RowChange } from '../../env/scratch.js';
 import type { DivertedRecord } from '../../gen/towpath/v1/broker_pb.js';
 import { type DirectedRecord, takeDirectives } from '../../record/directives.js';
 import { encodeDiverted } from '../../record/diverted-codec.js';
@@ -19,7 +21,7 @@ import type { Basis, Proposal, Proposer, ProposerHooks } from '../proposer.js';
 import type { Unpacker } from '../unpacker.js';
 import type { WriteLine } from '../write-line.js';
 import type { Claim, KeyClaims } from './key-claims.js';
-import { encodeKeyRow, type RowChange, rowOfKey, rowOfScheduled, scheduledIdOf, textOf } from './rows.js';
+import { encodeKeyRow, rowOfKey, rowOfScheduled, scheduledIdOf } from './rows.js';
 
 /** With their results, the answer to a batch stays under 4 MiB. */
 const MAX_RECORDS = 40_000;
@@ -170,7 +172,7 @@ export class Diverter {
     const firsts = new Map<string, DivertedRecord | number>(taken);
 
     return items.map(({ keyRow, deliverAtMs }, place) => {
-      const text = keyRow && textOf(keyRow);
+      const text = keyRow && latin1Of(keyRow);
       const repeats = text === undefined ? undefined : firsts.get(text);
 
       if (repeats !== undefined) {

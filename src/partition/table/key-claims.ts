@@ -9,6 +9,7 @@
 //
 // Partition 0 decides in its line, one claim at a time, and its own messages need none.
 
+import { latin1Of } from '../../base/bytes.js';
 import { TowpathError } from '../../base/error.js';
 import { partitionOf } from '../../base/ids.js';
 import { MINUTE_MS, SECOND_MS } from '../../base/units.js';
@@ -20,7 +21,7 @@ import type { Group } from '../../replication/group.js';
 import type { Basis, Proposer } from '../proposer.js';
 import type { TopicView } from '../topic-view.js';
 import type { WriteLine } from '../write-line.js';
-import { encodeKeyRow, liveKeyRow, textOf } from './rows.js';
+import { encodeKeyRow, liveKeyRow } from './rows.js';
 
 /** A claim outlasts the window by this much, and must be used in half of it, so it outlasts its message's window too. */
 const CLAIM_SLACK_MS = MINUTE_MS;
@@ -63,7 +64,7 @@ export class KeyClaims {
   claim({ projection }: Basis, keys: readonly Uint8Array[]): Claim {
     const startMs = this.clock.monotonicMs();
     const mustAsk = partitionOf(this.group.id) !== 0 && keys.length > 0;
-    const texts = keys.map(textOf);
+    const texts = keys.map(latin1Of);
     let claimed = mustAsk ? texts : [];
 
     claimed.forEach((text) => this.count(text, 1));
@@ -141,7 +142,7 @@ export class KeyClaims {
   async report(keys: readonly Uint8Array[]): Promise<Taken> {
     const basis = this.proposer.prepare();
     const places = new Set((await this.findTaken(basis, keys)).map(({ place }) => place));
-    const undecided = keys.filter((_, place) => !places.has(place)).map(textOf);
+    const undecided = keys.filter((_, place) => !places.has(place)).map(latin1Of);
 
     await withTimeout(this.clock, MAX_WAIT_MS, [], (signal) =>
       this.released.until(() => !undecided.some((text) => this.underWay.has(text)), signal),

@@ -1,6 +1,8 @@
 // A leader's view of its table, with the changes that it has proposed and that the table has yet to follow.
 
-import { type RowChange, dueMsOf, isScheduleRow, textOf } from './rows.js';
+import { latin1Of } from '../../base/bytes.js';
+import type { RowChange } from '../../env/scratch.js';
+import { dueMsOf, isScheduleRow } from './rows.js';
 import type { Table } from './table.js';
 
 /** Writes wait while the table is this many rows behind. */
@@ -35,7 +37,7 @@ export class ProposedRows {
 
   /** As they are at the call. */
   async get(keys: readonly Uint8Array[]): Promise<(Uint8Array | undefined)[]> {
-    const proposed = keys.map((key) => this.changes.get(textOf(key)));
+    const proposed = keys.map((key) => this.changes.get(latin1Of(key)));
     const stored = await this.table.get(keys, this.droppedIndex);
 
     return proposed.map((change, place) => (change === undefined ? stored[place] : change.value));
@@ -43,7 +45,7 @@ export class ProposedRows {
 
   /** For a row that was read from the table since the last call of `record`. */
   isDeleted(key: Uint8Array): boolean {
-    const change = this.changes.get(textOf(key));
+    const change = this.changes.get(latin1Of(key));
 
     return change !== undefined && change.value === undefined;
   }
@@ -72,7 +74,7 @@ export class ProposedRows {
     }
 
     for (const { key, value } of rows) {
-      const text = textOf(key);
+      const text = latin1Of(key);
       const isScheduled = value !== undefined && isScheduleRow(key);
 
       changes.delete(text);

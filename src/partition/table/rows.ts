@@ -9,15 +9,9 @@
 import { createHash } from 'node:crypto';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { asBuffer } from '../../base/bytes.js';
+import type { RowChange } from '../../env/scratch.js';
 import { type KeyRow, KeyRowSchema } from '../../gen/towpath/internal/v1/table_pb.js';
 import { BackwardWriter, MAX_FIELD_BYTES } from '../../record/backward-writer.js';
-
-export interface RowChange {
-  readonly key: Uint8Array;
-
-  /** Absent to delete the row. */
-  readonly value?: Uint8Array | undefined;
-}
 
 const KEY_TAG = 'k'.charCodeAt(0);
 const SCHEDULE_TAG = 's'.charCodeAt(0);
@@ -84,11 +78,6 @@ export function parseScheduledId(id: string): { partition: number; key: Buffer }
         partition: Number(partition),
         key: Buffer.concat([SCHEDULE_ROWS.after, Buffer.from(rest, 'base64url')]),
       };
-}
-
-/** For a `Map`. */
-export function textOf(key: Uint8Array): string {
-  return asBuffer(key).toString('latin1');
 }
 
 export function encodeKeyRow(row: MessageInitShape<typeof KeyRowSchema>): Uint8Array {

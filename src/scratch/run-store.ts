@@ -1,0 +1,86 @@
+// Scratch tables as sorted runs, which a thread of their own writes, merges and reads.
+
+import { Worker } from 'node:worker_threads';
+import { latin1Of } from '../base/bytes.js';
+import { Deferred } from '../base/deferred.js';
+import type { RowRange, RowChange, ScratchRow } from '../env/scratch.js';
+import { packRows, rowsIn, unpack } from './packed-rows.js';
+import type { Store } from './store.js';
+
+/** This path holds from the command's bundle too, which lies beside `scratch/`. */
+const MAIN = new URL('../scratch/run-thread-main.js', import.meta.url);
+
+/** Nearly all that the thread makes is garbage at once, and V8 would give that 48 MiB. */
+const YOUNG_HEAP_MIB = 6;
+
+export type Request =
+  | { readonly kind: 'get'; readonly keys: readonly string[] }
+  | ({ readonly kind: 'range'; readonly after: string; readonly before: string } & Pick<
+      RowRange,
+      'maxRows' | 'maxBytes'
+    >)
+  | { readonly kind: 'write'; readonly rows: Uint8Array }
+  | { readonly kind: 'discard' };
+
+export class RunStore implements Store {
+  private readonly worker: Worker;
+
+  /** In the order of their requests. */
+  private readonly answers: Deferred<Uint8Array>[] = [];
+  private failure: Error | undefined;
+
+  constructor(folder: string) {
+    const resourceLimits = { maxYoungGenerationSizeMb: YOUNG_HEAP_MIB };
+
+    this.worker = new Worker(MAIN, { execArgv: [], workerData: folder, resourceLimits })
+      .on('message', (rows: Uint8Array) => this.answers.shift()?.resolve(rows))
+      .on('error', (error: Error) => this.fail(error));
+  }
+
+  async get(table: number, keys: readonly Uint8Array[]): Promise<(Uint8Array | undefined)[]> {
+    const texts = keys.map(latin1Of);
+    const found = [...rowsIn(await this.ask(table, { kind: 'get', keys: texts }))];
+    const values = new Map(found.map((row) => [row.key, unpack(row).value]));
+
+    return texts.map((text) => values.get(text));
+  }
+
+  async range(table: number, { after, before, maxRows, maxBytes }: RowRange): Promise<ScratchRow[]> {
+    const bounds = { after: latin1Of(after), before: latin1Of(before), maxRows, maxBytes };
+
+    return Array.from(rowsIn(await this.ask(table, { kind: 'range', ...bounds })), unpack);
+  }
+
+  async write(table: number, changes: readonly RowChange[]): Promise<void> {
+    const rows = packRows(changes);
+
+    await this.ask(table, { kind: 'write', rows }, [rows.buffer]);
+  }
+
+  async discard(table: number): Promise<void> {
+    await this.ask(table, { kind: 'discard' });
+  }
+
+  async close(): Promise<void> {
+    this.fail(new Error('The scratch tables have been closed.'));
+    await this.worker.terminate();
+  }
+
+  private ask(number: number, request: Request, handedOver: ArrayBuffer[] = []): Promise<Uint8Array> {
+    if (this.failure !== undefined) {
+      return Promise.reject(this.failure);
+    }
+
+    const answer = new Deferred<Uint8Array>();
+
+    this.worker.postMessage({ number, request }, handedOver);
+    this.answers.push(answer);
+
+    return answer.promise;
+  }
+
+  private fail(error: Error): void {
+    this.failure ??= error;
+    this.answers.splice(0).forEach((answer) => answer.reject(error));
+  }
+}
