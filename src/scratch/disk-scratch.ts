@@ -68,6 +68,7 @@ class Stores {
 
 class DiskTable implements ScratchTable {
   private readonly written = new Set<Kind>();
+  private isDiscarded = false;
 
   constructor(
     private readonly stores: Stores,
@@ -107,7 +108,8 @@ class DiskTable implements ScratchTable {
     const writes = KINDS.map(async (kind) => {
       const own = changes.filter(({ key }) => kindOf(key) === kind);
 
-      if (own.length > 0) {
+      // A replica may stop while it reads the rows from its log, and nobody would remove them.
+      if (own.length > 0 && !this.isDiscarded) {
         this.written.add(kind);
         await this.stores.use(kind, (store) => store.write(this.number, own));
       }
@@ -117,6 +119,8 @@ class DiskTable implements ScratchTable {
   }
 
   discard(): void {
+    this.isDiscarded = true;
+
     for (const kind of this.written) {
       this.stores.use(kind, (store) => store.discard(this.number)).catch(() => {});
     }
@@ -126,6 +130,7 @@ class DiskTable implements ScratchTable {
 export class DiskScratch implements Scratch {
   private stores: Stores;
   private tableCount = 0;
+  private isClosed = false;
 
   /** The folder must be this process's alone. What an earlier one has left there is removed. */
   constructor(private readonly folder: string) {
@@ -134,7 +139,7 @@ export class DiskScratch implements Scratch {
 
   open(): ScratchTable {
     // A failure has closed them.
-    if (this.stores.isClosed) {
+    if (this.stores.isClosed && !this.isClosed) {
       this.stores = new Stores(this.folder, this.stores.close());
     }
 
@@ -143,6 +148,8 @@ export class DiskScratch implements Scratch {
 
   /** It never rejects. */
   close(): Promise<void> {
+    this.isClosed = true;
+
     return this.stores.close();
   }
 }

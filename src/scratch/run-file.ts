@@ -4,8 +4,9 @@
 //   block = rows, u32 their CRC-32
 //   index = a row for each block: its last key, and u32 where it ends
 
-import { closeSync, openSync, readSync, rmSync, writevSync } from 'node:fs';
+import { closeSync, openSync, readSync, rmSync, writeFileSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
+import { assert } from '../base/assert.js';
 import { KIB } from '../base/units.js';
 import type { ScratchRow } from '../env/scratch.js';
 import { type PackedRow, packRows, rowsIn, unpack } from './packed-rows.js';
@@ -22,59 +23,27 @@ export interface RunFile {
   readonly size: number;
 }
 
-export class RunFileWriter {
-  private readonly file = { lastKey: '', rowCount: 0, deletionCount: 0, size: 0 };
-  private readonly written: Buffer[] = [];
-  private readonly index: ScratchRow[] = [];
-  private block: Buffer[] = [];
-  private blockBytes = 0;
+/** It leaves no file if there are no rows. */
+export function writeRunFile(path: string, rows: Iterable<PackedRow>): RunFile | undefined {
+  const file = { path, lastKey: '', rowCount: 0, deletionCount: 0, indexPosition: 0, size: 0 };
+  const index: ScratchRow[] = [];
 
-  /** In order of their keys. */
-  add({ key, isDeletion, bytes }: PackedRow): void {
-    this.file.lastKey = key;
-    this.file.rowCount += 1;
-    this.file.deletionCount += Number(isDeletion);
-    this.block.push(bytes);
-    this.blockBytes += bytes.length;
-
-    if (this.blockBytes >= BLOCK_BYTES) {
-      this.endBlock();
-    }
-  }
-
-  /** Nothing if it has no rows. */
-  finish(path: string): RunFile | undefined {
-    if (this.file.rowCount === 0) {
-      return undefined;
+  withFile(path, 'wx', (descriptor) => {
+    for (const block of inBlocks(rows)) {
+      file.lastKey = block.at(-1)?.key ?? '';
+      file.rowCount += block.length;
+      file.deletionCount += block.filter(({ isDeletion }) => isDeletion).length;
+      file.indexPosition += writeBlock(
+        descriptor,
+        block.map(({ bytes }) => bytes),
+      );
+      index.push({ key: Buffer.from(file.lastKey, 'latin1'), value: numberOf(file.indexPosition) });
     }
 
-    this.endBlock();
+    file.size = file.indexPosition + writeBlock(descriptor, [packRows(index)]);
+  });
 
-    const indexPosition = this.file.size;
-
-    this.append(packRows(this.index));
-
-    // A write that stops short is a full disk.
-    if (withFile(path, 'wx', (descriptor) => writevSync(descriptor, this.written)) < this.file.size) {
-      throw new Error(`There is no room for ${path}.`);
-    }
-
-    return { ...this.file, path, indexPosition };
-  }
-
-  private endBlock(): void {
-    if (this.block.length > 0) {
-      this.append(Buffer.concat(this.block));
-      this.index.push({ key: Buffer.from(this.file.lastKey, 'latin1'), value: numberOf(this.file.size) });
-      this.block = [];
-      this.blockBytes = 0;
-    }
-  }
-
-  private append(rows: Buffer): void {
-    this.written.push(rows, numberOf(crc32(rows)));
-    this.file.size += rows.length + NUMBER_BYTES;
-  }
+  return file.rowCount > 0 ? file : void removeFile(file);
 }
 
 /** From the one that would hold the key on. */
@@ -94,6 +63,40 @@ export function* blocksOf(file: RunFile, from: string): Generator<Buffer, void> 
 
 export function removeFile({ path }: RunFile): void {
   rmSync(path);
+}
+
+function* inBlocks(rows: Iterable<PackedRow>): Generator<PackedRow[], void> {
+  let block: PackedRow[] = [];
+  let byteCount = 0;
+  let lastKey = '';
+
+  for (const row of rows) {
+    assert(row.key > lastKey, "a file's rows are in order of their keys");
+    lastKey = row.key;
+    block.push(row);
+    byteCount += row.bytes.length;
+
+    if (byteCount >= BLOCK_BYTES) {
+      yield block;
+      block = [];
+      byteCount = 0;
+    }
+  }
+
+  if (block.length > 0) {
+    yield block;
+  }
+}
+
+/** Returns its size. */
+function writeBlock(descriptor: number, rows: readonly Buffer[]): number {
+  const block = Buffer.concat([...rows, numberOf(0)]);
+  const end = block.length - NUMBER_BYTES;
+
+  block.writeUInt32LE(crc32(block.subarray(0, end)), end);
+  writeFileSync(descriptor, block);
+
+  return block.length;
 }
 
 function readBlock({ path }: RunFile, start: number, end: number): Buffer {

@@ -1,62 +1,37 @@
-// The thread that keeps a node's tables of runs. It answers each request in turn, and merges in between. Any failure ends it.
+// The thread that keeps a node's tables of runs. It answers each request in turn, and tidies in between. Any failure ends it.
 
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { parentPort, workerData } from 'node:worker_threads';
 import { present } from '../base/assert.js';
-import { keyAfter, rowsIn } from './packed-rows.js';
-import type { Request } from './run-store.js';
+import { keyAfter, type PackedRow, rowsIn } from './packed-rows.js';
+import { END } from './run.js';
+import type { Reply, Request } from './run-store.js';
 import { RunTable } from './run-table.js';
 
 const port = present(parentPort ?? undefined, 'this file runs as a thread');
 const folder = workerData as string;
 const tables = new Map<number, RunTable>();
 
-/** Those whose next step of merging has been set. */
-const merging = new Set<RunTable>();
+/** Those whose next step has been set. */
+const untidy = new Set<RunTable>();
 let fileCount = 0;
 
-function merge(table: RunTable): void {
-  if (table.mergeSome() && !merging.has(table)) {
-    merging.add(table);
+function tidy(table: RunTable): void {
+  if (table.tidySome() && !untidy.has(table)) {
+    untidy.add(table);
     setImmediate(() => {
-      merging.delete(table);
-      merge(table);
+      untidy.delete(table);
+      tidy(table);
     });
   }
 }
 
-function readRange(
-  table: RunTable,
-  { after, before, maxRows, maxBytes }: Request & { kind: 'range' },
-): Buffer {
-  const rows: Buffer[] = [];
-  let byteCount = 0;
-
-  for (const { bytes } of table.range(keyAfter(after), before)) {
-    byteCount += bytes.length;
-
-    if (rows.push(bytes) >= maxRows || byteCount > maxBytes) {
-      break;
-    }
-  }
-
-  return Buffer.concat(rows);
-}
-
-function answer(table: RunTable, request: Request): Buffer | undefined {
-  switch (request.kind) {
-    case 'get':
-      return Buffer.concat(
-        request.keys.flatMap((key) => [...table.range(key, keyAfter(key))]).map(({ bytes }) => bytes),
-      );
-    case 'range':
-      return readRange(table, request);
-    case 'write':
-      return void table.write(rowsIn(request.rows));
-    case 'discard':
-      return void table.clear();
-  }
+function reply(found: readonly PackedRow[], next = END, handedOver: ArrayBuffer[] = []): void {
+  port.postMessage(
+    { rows: Buffer.concat(found.map(({ bytes }) => bytes)), next } satisfies Reply,
+    handedOver,
+  );
 }
 
 mkdirSync(folder, { recursive: true, mode: 0o700 });
@@ -65,11 +40,31 @@ port.on('message', ({ number, request }: { number: number; request: Request }) =
   const table = tables.get(number) ?? new RunTable(() => join(folder, String(fileCount++)));
 
   tables.set(number, table);
-  port.postMessage(answer(table, request));
 
-  if (request.kind === 'write') {
-    merge(table);
-  } else if (request.kind === 'discard') {
-    tables.delete(number);
+  switch (request.kind) {
+    case 'get':
+      reply(
+        request.keys.flatMap(
+          (key) => table.read({ from: key, before: keyAfter(key), maxRows: 1, maxBytes: 0 }).rows,
+        ),
+      );
+      break;
+    case 'range': {
+      const { rows, next } = table.read(request);
+
+      reply(rows, next);
+      break;
+    }
+    case 'write':
+      table.write(rowsIn(request.rows));
+
+      // The buffer is given up, since this thread would keep it until a full garbage collection.
+      reply([], END, [request.rows.buffer]);
+      tidy(table);
+      break;
+    case 'discard':
+      table.clear();
+      tables.delete(number);
+      reply([]);
   }
 });

@@ -80,3 +80,28 @@ test('a flipped bit fails every table, and one that is opened afterwards works',
   await next.write([row('sa', '2'), row('ka', '3')]);
   t.strictSame(await valuesOf(next, 'sa', 'ka'), ['2', '3']);
 });
+
+test('a range is found behind a long stretch of deleted rows', async (t) => {
+  const table = openScratch(t).scratch.open();
+  const keys = Array.from({ length: 100 }, (_, number) => `s${100 + number}`);
+
+  await table.write(keys.map((key) => row(key, 'v'.repeat(100_000))));
+  await table.write(keys.slice(1, 40).map((key) => row(key)));
+
+  t.strictSame(await keysIn(table, { after: Buffer.from('s100') }), ['s140']);
+});
+
+test('a table that has been discarded takes no more rows, and no table does once all are closed', async (t) => {
+  const { folder, scratch } = openScratch(t);
+  const [discarded, other] = [scratch.open(), scratch.open()];
+
+  await discarded.write([row('sa', '1')]);
+  discarded.discard();
+  await discarded.write([row('sb', '2')]);
+  await other.write([row('sa', '3')]);
+  t.equal(readdirSync(join(folder, 'schedules')).length, 1);
+
+  await scratch.close();
+  await t.rejects(scratch.open().write([row('sa', '4')]), /closed/);
+  t.notOk(existsSync(folder));
+});

@@ -9,9 +9,9 @@ import { RunTable } from '../../src/scratch/run-table.js';
 
 const keyOf = (number) => String(number).padStart(6, '0');
 
-function openTable(folder, fileBytes) {
+function openTable(folder, stepBytes) {
   let fileCount = 0;
-  const table = new RunTable(() => join(folder, String(fileCount++)), fileBytes);
+  const table = new RunTable(() => join(folder, String(fileCount++)), stepBytes);
 
   return {
     table,
@@ -26,10 +26,17 @@ function openTable(folder, fileBytes) {
           ),
         ),
       ),
-    read: (from = '', before = 'z') =>
-      Array.from(table.range(from, before), (row) => [row.key, String(unpack(row).value)]),
-    mergeAll() {
-      while (table.mergeSome());
+    read(from = '', before = 'z') {
+      const found = [];
+
+      for (let next = from, rows; next < before; found.push(...rows)) {
+        ({ rows, next } = table.read({ from: next, before, maxRows: 50, maxBytes: Infinity }));
+      }
+
+      return found.map((row) => [row.key, String(unpack(row).value)]);
+    },
+    tidyAll() {
+      while (table.tidySome());
     },
     diskBytes: () =>
       readdirSync(folder).reduce((total, name) => total + statSync(join(folder, name)).size, 0),
@@ -44,7 +51,8 @@ test('a range is what was last written, at any step of any merge', (t) => {
     .map(([number, count]) => `${number}`.repeat(count));
   const step = fc.record({
     changes: fc.array(fc.tuple(key, fc.option(value, { nil: undefined, freq: 4 })), { maxLength: 12 }),
-    mergeCount: fc.nat(3),
+    releasedCount: fc.constantFrom(0, 0, 0, 3, 30),
+    stepCount: fc.nat(3),
     bounds: fc.tuple(key, key),
   });
 
@@ -52,8 +60,8 @@ test('a range is what was last written, at any step of any merge', (t) => {
     fc.property(
       fc.array(step, { minLength: 90, maxLength: 120 }),
       fc.constantFrom(2000, 40_000),
-      (steps, fileBytes) => {
-        const { table, write, read } = openTable(folder, fileBytes);
+      (steps, stepBytes) => {
+        const { table, write, read } = openTable(folder, stepBytes);
         const model = new Map();
         const agrees = (from, before) =>
           JSON.stringify(read(from, before)) ===
@@ -62,10 +70,17 @@ test('a range is what was last written, at any step of any merge', (t) => {
           );
 
         try {
-          return steps.every(({ changes, mergeCount, bounds }) => {
+          return steps.every(({ changes: given, releasedCount, stepCount, bounds }) => {
+            const changes = [
+              ...given,
+              ...read()
+                .slice(0, releasedCount)
+                .map(([each]) => [each]),
+            ];
+
             write(changes);
             changes.forEach(([each, held]) => model.set(each, held));
-            Array.from({ length: mergeCount }, () => table.mergeSome());
+            Array.from({ length: stepCount }, () => table.tidySome());
 
             return agrees(bounds[0], bounds[1]) && agrees('', 'z');
           });
@@ -83,19 +98,19 @@ test('a range is what was last written, at any step of any merge', (t) => {
 
 test('many writes come to few files, and merging needs no room for a second copy', (t) => {
   const folder = t.testdir();
-  const { table, write, read, mergeAll, diskBytes } = openTable(folder, 20_000);
+  const { table, write, read, tidyAll, diskBytes } = openTable(folder, 20_000);
   const writeSome = (first) =>
     write(Array.from({ length: 20 }, (_, place) => [keyOf(first + 216 * place), 'v'.repeat(200)]));
   let peakBytes = 0;
 
   for (let first = 0; first < 215; first += 1) {
     writeSome(first);
-    mergeAll();
+    tidyAll();
   }
 
   writeSome(215);
 
-  while (table.mergeSome()) {
+  while (table.tidySome()) {
     peakBytes = Math.max(peakBytes, diskBytes());
   }
 
@@ -106,7 +121,7 @@ test('many writes come to few files, and merging needs no room for a second copy
 });
 
 test('deleted rows give their room back, also when they are few and large', (t) => {
-  const { write, read, mergeAll, diskBytes } = openTable(t.testdir(), 20_000);
+  const { write, read, tidyAll, diskBytes } = openTable(t.testdir(), 20_000);
   const small = Array.from({ length: 1000 }, (_, number) => keyOf(number));
 
   write(small.map((key) => [key, 'small']));
@@ -114,14 +129,38 @@ test('deleted rows give their room back, also when they are few and large', (t) 
   for (let number = 1000; number < 1020; number += 1) {
     write([[keyOf(number), 'v'.repeat(50_000)]]);
     write([[keyOf(number)]]);
-    mergeAll();
+    tidyAll();
   }
 
   t.equal(read().length, 1000);
   t.ok(diskBytes() < 40_000);
 
   write(small.map((key) => [key]));
-  mergeAll();
+  tidyAll();
   t.equal(diskBytes(), 0);
+  t.end();
+});
+
+test('rows that are deleted from the front go without a merge, and no step reads more than its share', (t) => {
+  const folder = t.testdir();
+  const { table, write, tidyAll, diskBytes } = openTable(folder, 20_000);
+  const keys = Array.from({ length: 600 }, (_, number) => keyOf(number));
+  const firstRead = () => table.read({ from: '', before: 'z', maxRows: 1, maxBytes: 0 });
+
+  for (let first = 0; first < 600; first += 100) {
+    write(keys.slice(first, first + 100).map((key) => [key, 'v'.repeat(1000)]));
+  }
+
+  tidyAll();
+
+  const names = readdirSync(folder);
+
+  write(keys.slice(0, 400).map((key) => [key]));
+  t.strictSame(firstRead(), { rows: [], next: keyOf(20) });
+
+  tidyAll();
+  t.equal(firstRead().rows[0].key, keyOf(400));
+  t.ok(readdirSync(folder).every((name) => names.includes(name)));
+  t.ok(diskBytes() < 230_000);
   t.end();
 });
