@@ -43,7 +43,13 @@ export function writeRunFile(path: string, rows: Iterable<PackedRow>): RunFile |
     file.size = file.indexPosition + writeBlock(descriptor, [packRows(index)]);
   });
 
-  return file.rowCount > 0 ? file : void removeFile(file);
+  if (file.rowCount > 0) {
+    return file;
+  }
+
+  removeFile(file);
+
+  return undefined;
 }
 
 /** From the one that would hold the key on. */

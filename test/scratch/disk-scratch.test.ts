@@ -14,14 +14,11 @@ const valuesOf = async (table, ...keys) =>
   (await table.get(keys.map((key) => Buffer.from(key)))).map((value) => value && String(value));
 
 function openScratch(t) {
-  let scratch;
-
   // Before the folder is removed.
   t.teardown(() => scratch.close());
 
   const folder = join(t.testdir({ scratch: { keys: { CURRENT: 'left by a crash' } } }), 'scratch');
-
-  scratch = new DiskScratch(folder);
+  const scratch = new DiskScratch(folder);
 
   return { folder, scratch };
 }
@@ -30,7 +27,7 @@ for (const [kind, tag] of Object.entries({ 'idempotency keys': 'k', 'scheduled m
   test(`tables of ${kind} are sorted and apart, and nothing outlives the process`, async (t) => {
     const { folder, scratch } = openScratch(t);
     const [one, other] = [scratch.open(), scratch.open()];
-    const [a, b, c, d] = [...'abcd'].map((letter) => tag + letter);
+    const [a, b, c, d] = ['a', 'b', 'c', 'd'].map((letter) => tag + letter);
     const after = Buffer.from(a);
 
     await one.write([row(d, '4'), row(a, '1'), row(b, '2'), row(c, '3'), row(c)]);

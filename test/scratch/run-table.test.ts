@@ -26,7 +26,7 @@ function openTable(folder, stepBytes) {
           ),
         ),
       ),
-    read(from = '', before = 'z') {
+    read: (from = '', before = 'z') => {
       const found = [];
 
       for (let next = from, rows; next < before; found.push(...rows)) {
@@ -35,8 +35,10 @@ function openTable(folder, stepBytes) {
 
       return found.map((row) => [row.key, String(unpack(row).value)]);
     },
-    tidyAll() {
-      while (table.tidySome());
+    tidyAll: () => {
+      while (table.tidySome()) {
+        // Each call takes one step.
+      }
     },
     diskBytes: () =>
       readdirSync(folder).reduce((total, name) => total + statSync(join(folder, name)).size, 0),
@@ -66,7 +68,9 @@ test('a range is what was last written, at any step of any merge', (t) => {
         const agrees = (from, before) =>
           JSON.stringify(read(from, before)) ===
           JSON.stringify(
-            [...model].filter(([each, held]) => held !== undefined && each >= from && each < before).sort(),
+            [...model]
+              .filter(([each, held]) => held !== undefined && each >= from && each < before)
+              .sort(([one], [other]) => one - other),
           );
 
         try {
