@@ -28,7 +28,7 @@ import { encodeRows } from './table/rows.js';
 import type { Table } from './table/table.js';
 import type { TopicView } from './topic-view.js';
 
-const NO_BATCH = new Uint8Array();
+const NO_BYTES = new Uint8Array();
 const NO_ROWS: readonly RowChange[] = [];
 
 /** What a proposer needs of the layers above it. */
@@ -228,9 +228,10 @@ export class Proposer {
 
   propose(basis: Basis, proposal: Proposal): WrittenBatch {
     const { projection, settings, nowMs: appendTimeMs } = basis;
-    const { batch, sequence = UNNUMBERED, mark, transaction, rows } = proposal;
+    const { batch, sequence = UNNUMBERED, mark, transaction, rows = NO_ROWS } = proposal;
     const flush = proposal.flush ?? settings.syncFlush;
-    const annex = this.encodeAnnex(proposal);
+    const encodedRows = rows.length === 0 ? NO_BYTES : encodeRows(rows);
+    const annex = this.encodeAnnex(proposal, encodedRows);
 
     if (batch !== undefined) {
       this.nextNonce(basis);
@@ -254,7 +255,7 @@ export class Proposer {
       firstSequence: sequence.firstSequence,
       transaction,
     };
-    const payload = batch?.bytes ?? NO_BATCH;
+    const payload = batch?.bytes ?? NO_BYTES;
     const index = this.group.propose({
       kind: 'records',
       flush,
@@ -268,8 +269,8 @@ export class Proposer {
       projection.forwards.record(mark);
     }
 
-    if (rows?.length) {
-      projection.rows.record(index, rows);
+    if (rows.length > 0) {
+      projection.rows.record(index, rows, encodedRows);
     }
 
     if (batch !== undefined) {
@@ -283,12 +284,15 @@ export class Proposer {
     return projection.producers.record({ index, flush, records }, proposal.annex?.sequenceCount);
   }
 
-  private encodeAnnex({ batch, annex, rows = NO_ROWS }: Proposal): Uint8Array | undefined {
+  private encodeAnnex(
+    { batch, annex, rows = NO_ROWS }: Proposal,
+    encodedRows: Uint8Array,
+  ): Uint8Array | undefined {
     if (annex === undefined && rows.length === 0) {
       return undefined;
     }
 
-    const changes = { rows: encodeRows(rows), scheduledChange: scheduledChangeOf(rows) };
+    const changes = { rows: encodedRows, scheduledChange: scheduledChangeOf(rows) };
     const bytes = toBinary(AnnexSchema, create(AnnexSchema, { ...annex, ...changes }));
 
     if (bytes.length + (batch?.bytes.length ?? 0) >= MAX_PAYLOAD_BYTES - 4) {

@@ -15,7 +15,6 @@ import { MIB } from '../base/units.js';
 import type { RowChange, ScratchRow } from '../env/scratch.js';
 import type { TablePoint } from '../gen/towpath/internal/v1/backup_pb.js';
 import { AnnexSchema } from '../gen/towpath/internal/v1/partition_pb.js';
-import { RowsSchema } from '../gen/towpath/internal/v1/table_pb.js';
 import type { LogMark } from '../gen/towpath/v1/backup_pb.js';
 import type { DivertedRecord } from '../gen/towpath/v1/broker_pb.js';
 import type { Entry } from '../storage/entry.js';
@@ -23,6 +22,7 @@ import { type MarkedState, stateOf } from './log-mark.js';
 import type { Replica } from './replica.js';
 import {
   indexOfScheduled,
+  decodeRows,
   isScheduleRow,
   KEY_ROWS,
   liveKeyRow,
@@ -136,7 +136,7 @@ async function pageOfChanges(
 }
 
 function scheduleChangesOf({ annex }: Entry): RowChange[] {
-  const rows = annex ? fromBinary(RowsSchema, fromBinary(AnnexSchema, annex).rows).rows : [];
+  const rows = annex ? decodeRows(fromBinary(AnnexSchema, annex).rows) : [];
 
   return rows.filter(({ key }) => isScheduleRow(key));
 }

@@ -8,9 +8,10 @@
 import { present } from '../../base/assert.js';
 import { asBuffer } from '../../base/bytes.js';
 import { KIB } from '../../base/units.js';
+import { BATCH_RECORD } from '../../record/format.js';
 import { decodeRuns, encodeRuns, type Run } from '../../record/runs.js';
-import { joinRecords, nextRecord } from '../../record/scan.js';
-import { WireReader } from '../../record/wire.js';
+import { nextRecord } from '../../record/scan.js';
+import { fieldLength, WireReader, writeFieldStart } from '../../record/wire.js';
 import type { AttachmentWriter } from '../../storage/attachment.js';
 import { NumberReader, packNumbers } from '../../storage/block.js';
 import { type Entry, MAX_GAP_OFFSETS, type RecordsHeader } from '../../storage/entry.js';
@@ -118,14 +119,15 @@ export class ArchiveBuilder {
   private latestMs = 0;
 
   /** The entry that is being filled. It begins where the last one ended. */
-  private records: Uint8Array[] = [];
+  private plain = Buffer.alloc(0);
   private runs: { offsetDelta: number; count: number; appendTimeMs: number }[] = [];
-  private bytes = 0;
+  private filled = 0;
   private term = 0;
   private lastBatch: StoredBatch | undefined;
 
   /** Those that are full, and wait for `flush`. */
-  private readonly sealed: { records: Uint8Array[]; runs: Run[]; header: RecordsHeader; term: number }[] = [];
+  private readonly sealed: { plain: Uint8Array; annex: Uint8Array; header: RecordsHeader; term: number }[] =
+    [];
 
   constructor(
     private readonly writer: AttachmentWriter,
@@ -142,8 +144,8 @@ export class ArchiveBuilder {
     const { summary } = this;
 
     if (
-      this.bytes >= ENTRY_BYTES ||
-      (batch.term !== this.term && this.bytes > 0) ||
+      this.filled >= ENTRY_BYTES ||
+      (batch.term !== this.term && this.filled > 0) ||
       offset - this.baseOffset >= MAX_GAP_OFFSETS
     ) {
       this.sealBefore(offset);
@@ -166,18 +168,17 @@ export class ArchiveBuilder {
     summary.firstOffset = summary.recordCount === 0 ? offset : summary.firstOffset;
     summary.recordCount += 1;
     summary.recordBytes += record.length;
-    this.records.push(Buffer.from(record));
-    this.bytes += record.length + 1;
+    this.copy(record);
     this.term = batch.term;
     this.lastBatch = batch;
   }
 
   async flush(): Promise<void> {
-    for (const { records, runs, header, term } of this.sealed.splice(0)) {
-      const { bytes: payload, encoding } = await this.unpacker.pack(joinRecords(records), 'zstd');
+    for (const { plain, annex, header, term } of this.sealed.splice(0)) {
+      const { bytes: payload, encoding } = await this.unpacker.pack(plain, 'zstd');
 
       await this.writer.add([
-        { kind: 'archived', flush: true, term, payload, encoding, records: header, annex: encodeRuns(runs) },
+        { kind: 'archived', flush: true, term, payload, encoding, records: header, annex },
       ]);
     }
   }
@@ -202,23 +203,34 @@ export class ArchiveBuilder {
     await this.writer.add([{ kind: 'command', flush: true, term: this.term, payload }]);
   }
 
+  private copy(record: Uint8Array): void {
+    const end = this.filled + fieldLength(record.length);
+
+    if (end > this.plain.length) {
+      this.plain = Buffer.concat([this.plain], Math.max(end, 2 * this.plain.length));
+    }
+
+    this.plain.set(record, writeFieldStart(this.plain, this.filled, BATCH_RECORD, record.length));
+    this.filled = end;
+  }
+
   private sealBefore(endOffset: number): void {
     while (this.baseOffset < endOffset) {
-      const { records, runs, baseOffset, term } = this;
+      const { runs, baseOffset, term } = this;
+      const plain = Buffer.from(this.plain.subarray(0, this.filled));
       const header = {
         baseOffset,
         recordCount: Math.min(endOffset - baseOffset, MAX_GAP_OFFSETS),
         appendTimeMs: this.latestMs,
         producerId: 0n,
         producerEpoch: 0,
-        firstSequence: this.summary.recordCount - records.length,
+        firstSequence: this.summary.recordCount - runs.reduce((total, { count }) => total + count, 0),
       };
 
-      this.sealed.push({ records, runs, header, term });
+      this.sealed.push({ plain, annex: encodeRuns(runs), header, term });
       this.baseOffset += header.recordCount;
-      this.records = [];
       this.runs = [];
-      this.bytes = 0;
+      this.filled = 0;
     }
   }
 }

@@ -4,8 +4,9 @@
 import { readAhead } from '../../base/scheduling.js';
 import { MIB } from '../../base/units.js';
 import type { NodeEnv } from '../../env/env.js';
-import { hasValue, keyOf } from '../../record/scan.js';
+import { hasValue, keyOf, nextRecord } from '../../record/scan.js';
 import { splitBatch } from '../../record/select.js';
+import { WireReader } from '../../record/wire.js';
 import type { Group } from '../../replication/group.js';
 import { type Attachment, attachmentName } from '../../storage/attachment.js';
 import { randomAttachmentId } from '../attachment-id.js';
@@ -16,7 +17,7 @@ import { ArchiveBuilder } from './archive.js';
 import { Spill } from './spill.js';
 import { Survivors } from './survivors.js';
 
-const PAGE = { maxBytes: MIB / 2, maxRecords: Infinity, maxWaitMs: 0, skipExpired: true };
+const PAGE_BYTES = MIB / 2;
 
 export interface CleaningPlan {
   /** What lies before this is dropped, as retention would. */
@@ -69,7 +70,10 @@ async function* pagesOf(
   { startOffset, endOffset }: CleaningPlan,
 ): AsyncGenerator<Page, void> {
   for (let offset = startOffset; offset < endOffset;) {
-    const page = await reader.pull({ ...PAGE, offset, endOffset }, signal);
+    const page = await reader.pull(
+      { offset, endOffset, maxBytes: PAGE_BYTES, maxRecords: Infinity, maxWaitMs: 0, skipExpired: true },
+      signal,
+    );
 
     offset = page.nextOffset;
     yield page;
@@ -120,16 +124,18 @@ async function copySurvivors(
 ): Promise<void> {
   for await (const { batches } of readAhead(pagesOf(parts, plan))) {
     for (const batch of batches) {
+      const reader = new WireReader(batch.batch);
       let offset = batch.baseOffset;
 
       archive.noteTime(batch.appendTimeMs);
 
-      for (const record of splitBatch(batch.batch)) {
+      for (let end = nextRecord(reader); end !== undefined; end = nextRecord(reader)) {
         if (survivors.isUnloaded(offset)) {
           await survivors.load(offset);
         }
 
         if (survivors.has(offset)) {
+          const record = batch.batch.subarray(reader.position, end);
           const isTombstone = !hasValue(record) && keyOf(record) !== undefined;
 
           if (!isTombstone || offset >= plan.purgedOffset) {
@@ -137,6 +143,7 @@ async function copySurvivors(
           }
         }
 
+        reader.position = end;
         offset += 1;
       }
     }

@@ -37,7 +37,7 @@ export interface DiverterParts {
   readonly unpacker: Unpacker;
 }
 
-interface Item extends DirectedRecord {
+interface Item extends Omit<DirectedRecord, 'idempotencyKey'> {
   /** The row of its idempotency key, if it has one. */
   readonly keyRow: Buffer | undefined;
 }
@@ -127,9 +127,10 @@ export class Diverter {
 
     this.check(directed);
 
-    const items = directed.map((item) => ({
-      ...item,
-      keyRow: item.idempotencyKey.length === 0 ? undefined : rowOfKey(item.idempotencyKey),
+    const items = directed.map(({ record, deliverAtMs, idempotencyKey }) => ({
+      record,
+      deliverAtMs,
+      keyRow: idempotencyKey.length === 0 ? undefined : rowOfKey(idempotencyKey),
     }));
 
     return {

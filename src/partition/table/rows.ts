@@ -8,10 +8,12 @@
 
 import { createHash } from 'node:crypto';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { present } from '../../base/assert.js';
 import { asBuffer } from '../../base/bytes.js';
 import type { RowChange } from '../../env/scratch.js';
 import { type KeyRow, KeyRowSchema } from '../../gen/towpath/internal/v1/table_pb.js';
 import { BackwardWriter, MAX_FIELD_BYTES } from '../../record/backward-writer.js';
+import { OrderedReader } from '../../record/ordered-reader.js';
 
 const KEY_TAG = 'k'.charCodeAt(0);
 const SCHEDULE_TAG = 's'.charCodeAt(0);
@@ -120,4 +122,17 @@ export function encodeRows(
   }
 
   return writer.finish();
+}
+
+/** For the rows of an entry's annex. Their keys and values are views of it. */
+export function decodeRows(bytes: Uint8Array): RowChange[] {
+  const readRow = (reader: OrderedReader): RowChange => ({
+    key: present(reader.content(ROW.key), 'a row has a key'),
+    value: reader.content(ROW.value),
+  });
+
+  return present(
+    OrderedReader.whole(asBuffer(bytes), (reader) => reader.messages(ROWS.rows, readRow)),
+    "an entry's rows are as `encodeRows` writes them",
+  );
 }

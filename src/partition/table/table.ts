@@ -11,15 +11,15 @@ import { Limiter } from '../../base/scheduling.js';
 import { MIB, SECOND_MS } from '../../base/units.js';
 import { Condition, sleep, withTimeout } from '../../base/wait.js';
 import type { NodeEnv } from '../../env/env.js';
-import type { RowRange, ScratchRow, ScratchTable } from '../../env/scratch.js';
+import type { RowChange, RowRange, ScratchRow, ScratchTable } from '../../env/scratch.js';
 import { AnnexSchema } from '../../gen/towpath/internal/v1/partition_pb.js';
-import { type Row, RowsSchema } from '../../gen/towpath/internal/v1/table_pb.js';
+import { RowsSchema } from '../../gen/towpath/internal/v1/table_pb.js';
 import type { Group } from '../../replication/group.js';
 import type { Attachments } from '../../storage/attachment.js';
 import type { Entry } from '../../storage/entry.js';
 import { randomAttachmentId } from '../attachment-id.js';
 import type { PartitionState } from '../state.js';
-import { ALL_ROWS, encodeRows, isScheduleRow, KEY_ROWS, liveKeyRow } from './rows.js';
+import { ALL_ROWS, decodeRows, encodeRows, isScheduleRow, KEY_ROWS, liveKeyRow } from './rows.js';
 
 const PAGE = { maxRows: 2048, maxBytes: MIB / 2 };
 const RETRY_MS = SECOND_MS;
@@ -282,9 +282,7 @@ export class Table {
 
     await this.write(
       store,
-      entries.flatMap(({ annex }) =>
-        annex ? fromBinary(RowsSchema, fromBinary(AnnexSchema, annex).rows).rows : [],
-      ),
+      entries.flatMap(({ annex }) => (annex ? decodeRows(fromBinary(AnnexSchema, annex).rows) : [])),
     );
 
     if (store === this.store) {
@@ -292,7 +290,7 @@ export class Table {
     }
   }
 
-  private write(store: ScratchTable, rows: readonly Row[]): Promise<void> {
+  private write(store: ScratchTable, rows: readonly RowChange[]): Promise<void> {
     this.keys.areAny ||= rows.some(({ key }) => !isScheduleRow(key));
 
     return this.writes.run(() => store.write(rows));
