@@ -1,6 +1,7 @@
 // Whose permit counts: a caller's own, or for what the broker does by itself, that of whoever set it up.
 
 import { quote } from '../base/error.js';
+import { isClosed, type Stage } from '../base/protection.js';
 import { ANONYMOUS, isUser, type Principal } from '../metadata/access/access-state.js';
 import type { MetadataState, TopicInfo } from '../metadata/state.js';
 import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
@@ -9,11 +10,15 @@ import { Permit } from './permit.js';
 export class Permits {
   constructor(
     readonly state: MetadataState,
-    readonly isEnforced: boolean,
+
+    /** Of access control. While it is optional, everyone is checked but `anonymous`. */
+    readonly stage: Stage,
   ) {}
 
   of(principal: Principal): Permit {
-    return new Permit(this.state.access, principal, this.isEnforced);
+    const isEnforced = this.stage === 'optional' ? principal.id !== ANONYMOUS.id : isClosed(this.stage);
+
+    return new Permit(this.state.access, principal, isEnforced);
   }
 
   ofCreator({ stored, description, topic }: SubscriptionInfo): Permit {
@@ -69,12 +74,12 @@ export class Permits {
     return permit.whyNot('subscribe', topic);
   }
 
-  /** What was set up while access control was off goes on as the application that owns the topic. */
+  /** What was set up without credentials goes on as the application that owns the topic, once they are required. */
   private ofAgent(agent: Principal, topic: string): Permit {
     const { access, topicsByName } = this.state;
     const owner = access.principalsByName.get(topicsByName.get(topic)?.application ?? '');
 
-    return this.of(agent.id === ANONYMOUS.id ? (owner ?? agent) : agent);
+    return this.of(agent.id === ANONYMOUS.id && isClosed(this.stage) ? (owner ?? agent) : agent);
   }
 }
 

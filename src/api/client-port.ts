@@ -8,6 +8,8 @@ import { parseAddress } from '../base/address.js';
 import { MINUTE_MS, SECOND_MS } from '../base/units.js';
 import type { Logger } from '../env/logger.js';
 import type { TlsSource } from '../env/tls-source.js';
+import { takePlainToo, TLS_OPENING } from './optional-tls.js';
+import type { UnprotectedClients } from './unprotected-clients.js';
 
 /** So that clients cannot take the file descriptors which the logs need. */
 const MAX_CONNECTIONS = 8192;
@@ -20,7 +22,7 @@ const ARRIVAL_TIMEOUT_MS = 120 * SECOND_MS;
  * HTTP/2 opens with "PRI", and TLS with 0x16. A Kafka frame that began so would be hundreds of megabytes long. A client
  * that wrongly speaks TLS needs an answer to find its mistake, and HTTP/2 gives one.
  */
-const NOT_KAFKA = new Set(['P'.charCodeAt(0), 0x16]);
+const NOT_KAFKA = new Set(['P'.charCodeAt(0), TLS_OPENING]);
 
 export interface Protocol {
   accept(socket: Socket, isPublic: boolean): void;
@@ -44,6 +46,9 @@ export class ClientPort {
     private readonly protocols: ClientProtocols,
     private readonly logger: Logger,
     private readonly certificates?: TlsSource,
+
+    /** Given while TLS is optional. Plain connections are then taken too, and noted there. */
+    private readonly plainClients?: UnprotectedClients,
   ) {}
 
   /** Returns the port. A name is listened on at each of its addresses that this machine has. */
@@ -86,7 +91,7 @@ export class ClientPort {
 
   /** New connections get a new certificate, and the open ones are left alone. */
   private arrivalOf(isPublic: boolean): (socket: Socket) => void {
-    const { certificates } = this;
+    const { certificates, plainClients } = this;
 
     if (certificates === undefined) {
       return (socket) => this.sort(socket, isPublic);
@@ -101,6 +106,10 @@ export class ClientPort {
 
     server.on('tlsClientError', (_, socket) => socket.destroy());
     certificates.onChange(() => server.setSecureContext(pair()));
+
+    if (plainClients !== undefined) {
+      takePlainToo(server, ARRIVAL_TIMEOUT_MS, plainClients);
+    }
 
     return (socket) => void server.emit('connection', socket);
   }

@@ -6,6 +6,7 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { Coalescer } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import type { Readings } from '../broker/monitor/readings.js';
+import type { UnprotectedClients } from './unprotected-clients.js';
 
 const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
 
@@ -15,7 +16,7 @@ const LOOP_WINDOW_MS = 30 * SECOND_MS;
 
 const QUORUM_HELP = '1 if this node knows a leader of the metadata.';
 
-type Labels = Partial<Record<'topic' | 'partition' | 'subscription' | 'group', string | number>>;
+type Labels = Partial<Record<'topic' | 'partition' | 'subscription' | 'group' | 'lacks', string | number>>;
 type Samples = (readings: Readings) => number | (readonly [Labels, number])[];
 
 const ofTopics =
@@ -163,6 +164,8 @@ export class Metrics {
   readonly observeWrite = (elapsedMs: number): void => this.writeSeconds.observe(elapsedMs / SECOND_MS);
   readonly observeSync = (elapsedMs: number): void => this.syncSeconds.observe(elapsedMs / SECOND_MS);
 
+  constructor(private readonly unprotected?: UnprotectedClients) {}
+
   /** Until then, a scrape has only the histograms, and says that there is no quorum. */
   watch(read: () => Promise<Readings>): void {
     this.read = read;
@@ -219,6 +222,11 @@ export class Metrics {
         'event_loop_delay_seconds',
         'Longest stall of the event loop in the last 30 to 60 seconds.',
         Math.max(loopDelayMs, 0) / SECOND_MS,
+      );
+      add(
+        'unprotected_clients',
+        'Hosts that have lately come without TLS or without credentials, while those are optional.',
+        this.unprotected?.counts.map(([lacks, count]) => [{ lacks }, count] as const) ?? [],
       );
     }
 

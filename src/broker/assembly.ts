@@ -3,6 +3,7 @@
 import { Authenticator } from '../access/authenticator.js';
 import { Permits } from '../access/permits.js';
 import type { NodeId } from '../base/ids.js';
+import { stageOf } from '../base/protection.js';
 import { ReadBudget } from '../base/read-budget.js';
 import type { Env, NodeEnv } from '../env/env.js';
 import { PeerCalls } from '../peer/calls.js';
@@ -89,7 +90,10 @@ export function assemble(
   const path = assembleDataPath(env, options, foundations);
   const { meters, diskGuard, calls, replicas, partitionCalls, writes, reads } = path;
   const everyNode = new EveryNode(clock, nodeId, state, calls);
-  const permits = new Permits(state, adminPassword !== undefined);
+  const permits = new Permits(
+    state,
+    stageOf(adminPassword !== undefined, options.phaseIn?.['access-control']),
+  );
 
   const survey = new LagSurvey(clock, state, replicas);
   const changes = new MetadataChanges(env, metadata, calls, everyNode);
@@ -98,7 +102,7 @@ export function assemble(
   const recorder = new Recorder(env, state, meters, survey, figureStore, isLowOnDisk);
   const authenticator =
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
-  const gate = new Gate(metadata, permits, authenticator, audit);
+  const gate = new Gate(metadata, permits, authenticator, audit, options.observeAnonymous);
   const readBudget = new ReadBudget();
   const leaders = new Leaders(nodeId, replicas, everyNode);
   const groups = new ConsumerGroups(env, metadata, changes, replicas);

@@ -44,6 +44,8 @@ export async function openFoundations(
   const given = options.founders ?? new Map([[nodeId, peerAddress]]);
   const mesh = new Mesh(env, () => identity.current, {
     clusterSecret: options.clusterSecret,
+    acceptedClusterSecret: options.acceptedClusterSecret,
+    phaseIn: options.phaseIn,
     hasAccessControl: options.adminPassword !== undefined,
     supportedLevel: options.supportedLevel,
   });

@@ -17,8 +17,9 @@ import type { Requester } from '../access/rules.js';
 import type { ScramExchange } from '../access/scram.js';
 import { present } from '../base/assert.js';
 import { isDenial, TowpathError } from '../base/error.js';
+import { isClosed } from '../base/protection.js';
 import { checkTreeName } from '../base/topic-name.js';
-import { abortable } from '../base/wait.js';
+import { abortable, onAbort } from '../base/wait.js';
 import { type Author, AuthorSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import { ANONYMOUS, type Principal } from '../metadata/access/access-state.js';
 import type { Metadata } from '../metadata/metadata.js';
@@ -45,7 +46,13 @@ export interface Purpose {
 
   /** Whether fresh metadata is enough to let it in. Default: a quorum is asked first. */
   readonly trustsFresh?: boolean;
+
+  /** Whether it is a stream or a connection, which lasts until it is cancelled. */
+  readonly isLasting?: boolean;
 }
+
+/** Told of each caller without credentials while those are optional. It returns what to call when that one has gone. */
+export type AnonymousObserver = (host: string, action: string) => () => void;
 
 /** The signal is read only if the gate has to wait, so it may be a `Deadline`. */
 export interface Cancellation {
@@ -60,10 +67,12 @@ export class Gate {
     /** Absent while access control is off. */
     private readonly authenticator: Authenticator | undefined,
     readonly audit: Audit,
+    private readonly observeAnonymous?: AnonymousObserver,
   ) {}
 
+  /** Whether a caller must have credentials. */
   get isEnforced(): boolean {
-    return this.authenticator !== undefined;
+    return isClosed(this.permits.stage);
   }
 
   /** Answers a client's first SCRAM message. Its last one makes the credentials to be admitted with. */
@@ -95,11 +104,31 @@ export class Gate {
       return new Caller(this, UNCHECKED, purpose, credentials.clientAddress);
     }
 
+    if (!credentials.token && !this.isEnforced) {
+      return this.admitAnonymous(credentials, purpose, cancellation);
+    }
+
     return (
       (purpose.trustsFresh && credentials.identify === undefined && this.metadata.isFresh()
         ? this.tryAdmit(authenticator, credentials, purpose)
         : undefined) ?? this.confirmAndAdmit(authenticator, credentials, purpose, cancellation)
     );
+  }
+
+  private admitAnonymous(
+    { clientAddress }: Credentials,
+    purpose: Purpose,
+    cancellation: Cancellation,
+  ): Caller {
+    const leave = this.observeAnonymous?.(hostOf(clientAddress), purpose.action);
+
+    if (leave !== undefined && purpose.isLasting) {
+      onAbort(cancellation.signal, leave);
+    } else {
+      leave?.();
+    }
+
+    return new Caller(this, UNCHECKED, purpose, clientAddress);
   }
 
   private tryAdmit(

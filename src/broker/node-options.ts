@@ -1,8 +1,10 @@
 // What a node is started with, beside its environment.
 
 import type { NodeId } from '../base/ids.js';
+import type { PhaseIn } from '../base/protection.js';
 import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { AuditStore } from './audit/keeper.js';
+import type { AnonymousObserver } from './gate.js';
 import type { FigureStore } from './monitor/figures.js';
 import type { EventStore } from './trace/event-store.js';
 
@@ -45,6 +47,13 @@ export interface NodeOptions {
 
   /** What nodes prove to each other. Default: none, and a node is who it says it is. */
   readonly clusterSecret?: string;
+
+  /** A second one that other nodes may prove, while the secret is rotated. Default: none. */
+  readonly acceptedClusterSecret?: string;
+
+  /** The protections that are on their way between off and on. Default: none. */
+  readonly phaseIn?: PhaseIn;
+  readonly observeAnonymous?: AnonymousObserver;
 
   /** The highest feature level that the node offers, by which it can stand in for an older release. Default: the latest. */
   readonly supportedLevel?: number;

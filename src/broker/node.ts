@@ -10,6 +10,7 @@ import { type Ban, StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_
 import { scrub } from '../replication/scrub.js';
 import { writeIdentity } from '../storage/identity.js';
 import { endMoves } from './cluster/arrivals.js';
+import { warnOfAnonymousAgents } from './anonymous-agents.js';
 import { assemble, type Assembly } from './assembly.js';
 import type { Core } from './core.js';
 import type { NodeOptions } from './node-options.js';
@@ -138,6 +139,9 @@ export class BrokerNode {
       endMoves(this.env, { host, metadata, changes, reaches: (node) => mesh.reaches(node) }, signal),
       book.follow(identity.current, signal).then((ban) => this.obey(ban)),
       this.join(signal),
+      this.core.gate.permits.stage === 'optional'
+        ? warnOfAnonymousAgents(this.env, metadata.state, signal)
+        : Promise.resolve(),
     ].map((work) =>
       work.catch((error: unknown) => {
         if (!signal.aborted) {

@@ -20,6 +20,8 @@ export interface Socket {
    */
   readonly refusal?: string | undefined;
 
+  readonly isTls?: boolean;
+
   /** Bytes that only the two ends of this TLS session have, once data has come. Nothing without TLS. */
   sessionBinding?(): Uint8Array | undefined;
 
@@ -39,6 +41,6 @@ export interface PeerNetwork {
   /** Hands each incoming connection to the callback. */
   accept(callback: (socket: Socket) => void): void;
 
-  /** Starts connecting to `host:port`. Writes queue until the connection is made. */
-  connect(address: string): Socket;
+  /** Starts connecting to `host:port`. Writes queue until the connection is made. It has TLS if the node has, unless `isPlain`. */
+  connect(address: string, options?: { readonly isPlain: boolean }): Socket;
 }

@@ -1,5 +1,5 @@
 // The real peer network, over TCP or TLS. The port looks at a caller's first bytes before it starts TLS, so that two
-// nodes of which only one has TLS can both say so.
+// nodes of which only one has TLS can both say so, and so that it can take both kinds while TLS is optional.
 
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket as NetSocket } from 'node:net';
@@ -14,7 +14,8 @@ const MAX_CONNECTIONS = 1024;
 /** For a caller's first bytes and its TLS handshake. */
 const ARRIVAL_TIMEOUT_MS = 2000;
 
-const ONE_SIDED_TLS = 'one node has TLS on and the other has not; give all --tls-cert and --tls-key, or none';
+const ONE_SIDED_TLS =
+  'one node has TLS on and the other has not; give all --tls-cert and --tls-key or none, or go by rounds of --phase-in';
 
 /** A TLS handshake record starts 22, 3 and 1 or more. No first frame of ours does: it would be over 64 KiB long. */
 const OPENING_BYTES = 3;
@@ -50,7 +51,10 @@ export class TcpNetwork implements PeerNetwork {
   /** The connections that have no owner yet, by their ends. */
   private readonly arriving = new Map<string, NetSocket>();
 
-  constructor(private readonly certificates?: TlsSource) {
+  constructor(
+    private readonly certificates?: TlsSource,
+    private readonly isTlsOptional = false,
+  ) {
     this.server.maxConnections = MAX_CONNECTIONS;
     this.tlsServer = certificates && this.createTlsServer(certificates);
   }
@@ -73,8 +77,8 @@ export class TcpNetwork implements PeerNetwork {
     this.onSocket = callback;
   }
 
-  connect(address: string): Socket {
-    if (this.certificates === undefined) {
+  connect(address: string, { isPlain = false } = {}): Socket {
+    if (this.certificates === undefined || isPlain) {
       return new TcpSocket(connect(parseAddress(address)));
     }
 
@@ -150,7 +154,9 @@ export class TcpNetwork implements PeerNetwork {
     if (isTls && this.tlsServer !== undefined) {
       this.tlsServer.emit('connection', socket);
     } else {
-      this.handOver(socket, isTls || this.tlsServer !== undefined ? ONE_SIDED_TLS : undefined);
+      const takesPlain = this.tlsServer === undefined || this.isTlsOptional;
+
+      this.handOver(socket, !isTls && takesPlain ? undefined : ONE_SIDED_TLS);
     }
   }
 

@@ -24,6 +24,10 @@ export class TcpSocket implements Socket {
     return this.socket.writableLength;
   }
 
+  get isTls(): boolean {
+    return this.socket instanceof TLSSocket;
+  }
+
   sessionBinding(): Uint8Array | undefined {
     return this.socket instanceof TLSSocket
       ? this.socket.exportKeyingMaterial(BINDING_BYTES, BINDING_LABEL, Buffer.alloc(0))

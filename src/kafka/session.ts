@@ -8,7 +8,7 @@
 import { present } from '../base/assert.js';
 import { Budget } from '../base/budget.js';
 import { Deferred } from '../base/deferred.js';
-import { messageOf, TowpathError } from '../base/error.js';
+import { messageOf } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import { Queue } from '../base/queue.js';
 import { KIB, MIB, SECOND_MS } from '../base/units.js';
@@ -131,7 +131,7 @@ export class KafkaSession implements Client {
   }
 
   get maxRequestBytes(): number {
-    return this.signIn.caller === undefined ? MAX_BYTES_BEFORE_SIGN_IN : MAX_REQUEST_BYTES;
+    return this.signIn.isDue ? MAX_BYTES_BEFORE_SIGN_IN : MAX_REQUEST_BYTES;
   }
 
   /** Takes a request without its length. If it returns a promise, the next must wait for that, which never rejects. */
@@ -212,11 +212,8 @@ export class KafkaSession implements Client {
       throw badRequest(`${api.name} is served in versions ${api.versions.join(' to ')}, and not ${version}.`);
     }
 
-    if (!api.isOpen && this.signIn.caller === undefined) {
-      throw new TowpathError(
-        'UNAUTHENTICATED',
-        `Access control is on, and ${api.name} came before a SASL sign-in.`,
-      );
+    if (!api.isOpen) {
+      this.signIn.ensureCaller(api.name);
     }
 
     exchange.clientId = nullableString.read(reader) ?? '';

@@ -2,13 +2,14 @@
 // user's name and password.
 
 import { ScramExchange, type ScramHash } from '../access/scram.js';
+import { assert } from '../base/assert.js';
 import { TowpathError } from '../base/error.js';
 import { randomId } from '../base/ids.js';
 import { Caller, type Credentials, type Gate, type Purpose } from '../broker/gate.js';
 import type { Random } from '../env/random.js';
 
 /** Its name in the audit log. Each request is checked as it comes. */
-const PURPOSE: Purpose = { action: 'kafka' };
+const PURPOSE: Purpose = { action: 'kafka', isLasting: true };
 
 const SCRAM_HASHES: Readonly<Record<string, ScramHash>> = {
   'SCRAM-SHA-256': 'sha256',
@@ -24,7 +25,7 @@ interface Applicant {
 type Step = (token: string) => Promise<string>;
 
 export class SignIn {
-  /** Absent until the client has signed in. Without access control, it need not. */
+  /** Absent until the client has signed in, or has gone on without where it may. */
   caller: Caller | undefined;
 
   /** After version 0 of the handshake, tokens come as bare frames, with no header. */
@@ -35,26 +36,44 @@ export class SignIn {
     private readonly gate: Gate,
     private readonly random: Random,
     private readonly client: Applicant,
-  ) {
-    const admitted = gate.isEnforced
-      ? undefined
-      : gate.admit({ clientAddress: client.address }, PURPOSE, client);
+  ) {}
 
-    this.caller = admitted instanceof Caller ? admitted : undefined;
+  /** Whether the client is served nothing until it has signed in. */
+  get isDue(): boolean {
+    return this.caller === undefined && this.gate.isEnforced;
   }
 
   /** Without access control no secret is known, and so none can be answered as SCRAM asks. */
   get mechanisms(): string[] {
-    return ['PLAIN', ...(this.gate.isEnforced ? Object.keys(SCRAM_HASHES) : [])];
+    return ['PLAIN', ...(this.gate.permits.stage === 'off' ? [] : Object.keys(SCRAM_HASHES))];
   }
 
   /** A connection signs in once, and stays so for as long as its credentials hold. */
   get mayBegin(): boolean {
-    return this.next === undefined && (this.caller === undefined || !this.gate.isEnforced);
+    return this.next === undefined && !this.caller?.permit.isEnforced;
   }
 
   get isUnderWay(): boolean {
     return this.next !== undefined;
+  }
+
+  /** For a request that needs a caller. Only now is it known that the client does without SASL. */
+  ensureCaller(request: string): void {
+    const { gate, client } = this;
+
+    if (this.isDue) {
+      throw new TowpathError(
+        'UNAUTHENTICATED',
+        `Access control is on, and ${request} came before a SASL sign-in.`,
+      );
+    }
+
+    if (this.caller === undefined) {
+      const admitted = gate.admit({ clientAddress: client.address }, PURPOSE, client);
+
+      assert(admitted instanceof Caller, 'a caller who needs no credentials is admitted at once');
+      this.caller = admitted;
+    }
   }
 
   begin(mechanism: string, { isBare }: { readonly isBare: boolean }): void {

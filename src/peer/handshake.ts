@@ -2,11 +2,15 @@
 // says hello on each. The other side checks both, and answers on both once it has paired them, or says why it will not.
 //
 // A node that asks to join goes through the same steps on one socket, which ends with the answer.
+//
+// A dialler leaves out the secret and TLS while they are optional, since its peer may not have them yet. If it is told
+// that it lacks one, it calls again with that. No answer ever makes it call again with less.
 
 import { fromBinary } from '@bufbuild/protobuf';
 import { Deferred } from '../base/deferred.js';
 import { TowpathError } from '../base/error.js';
 import { type NodeId, randomId } from '../base/ids.js';
+import { type Protection, PROTECTIONS } from '../base/protection.js';
 import type { Env } from '../env/env.js';
 import type { Socket } from '../env/peer-network.js';
 import { type Hello, HelloSchema, type Welcome } from '../gen/towpath/internal/v1/handshake_pb.js';
@@ -15,6 +19,7 @@ import { type FramedSocket, FrameType, ProtocolError } from './frames.js';
 import {
   encodeHello,
   type HelloFields,
+  JOIN_NEEDS_SECRET,
   type Self,
   UNKNOWN_NODE,
   whyNotJoin,
@@ -22,16 +27,16 @@ import {
   wrongAddress,
 } from './hello.js';
 import type { Lane } from './link.js';
-import { type PendingListener, PendingSocket } from './pending-socket.js';
+import { type PendingListener, PendingSocket, type Refusal } from './pending-socket.js';
 import { type Claim, makeChallenge, readChallenge, Transcript } from './secret-proof.js';
 
 const MAX_PENDING_SOCKETS = 256;
 
 // Strangers are told these, so they name no node.
 const ONE_SECRET =
-  'one node has a cluster secret and the other has none; give all the same --cluster-secret-file';
+  'one node has a cluster secret and the other has none; give all the same --cluster-secret-file, or go by rounds of --phase-in';
 const WRONG_PROOF =
-  'the cluster secrets differ, or a proxy between the nodes ends TLS; give all the same --cluster-secret-file';
+  'the cluster secrets differ, or a proxy between the nodes ends TLS; give all the same --cluster-secret-file, or rotate it by rounds of --accept-cluster-secret-file';
 
 export interface HandshakeListener extends Self {
   established(hello: Hello, sockets: Record<Lane, FramedSocket>): void;
@@ -50,6 +55,13 @@ function isSameClaim(left: Claim, right: Claim): boolean {
   return (['from', 'to', 'linkId', 'bulk'] as const).every((field) => left[field] === right[field]);
 }
 
+/** What a dialler leaves out of its next call, if a refusal is worth one. */
+function afterRefusal(omitted: readonly Protection[], { lacks }: Refusal): Protection[] | undefined {
+  const rest = omitted.filter((protection) => protection !== lacks);
+
+  return rest.length < omitted.length ? rest : undefined;
+}
+
 export class Handshaker {
   private readonly pending = new Set<PendingSocket>();
 
@@ -58,23 +70,38 @@ export class Handshaker {
     private readonly listener: HandshakeListener,
   ) {}
 
+  private get optional(): Protection[] {
+    return PROTECTIONS.filter((protection) => this.listener.guard.phaseIn?.[protection] === 'optional');
+  }
+
   /** Calls back if no link comes of it. */
-  dial(peer: NodeId, address: string, onFailure: (reason: string) => void): void {
-    const { clusterSecret } = this.listener.guard;
+  dial(peer: NodeId, address: string, onFailure: (reason: string) => void, omitted = this.optional): void {
+    const clusterSecret = omitted.includes('secret') ? undefined : this.listener.guard.clusterSecret;
     const link = { from: this.listener.credentials().nodeId, to: peer, linkId: randomId(this.env.random) };
     let hasFailed = false;
     let provenCount = 0;
+    let omittedNext: Protection[] | undefined;
 
     const open = (): PendingSocket =>
-      this.track(this.env.network.connect(address), {
-        refused: ({ refusal, ban }) =>
-          ban ? this.listener.banned(ban) : this.listener.refused(peer, refusal),
-        closed: (reason) => {
-          if (!hasFailed) {
-            hasFailed = true;
-            this.abandon(peer, Object.values(sockets), reason);
-            onFailure(reason);
+      this.track(this.env.network.connect(address, { isPlain: omitted.includes('tls') }), {
+        refused: (answer) => {
+          omittedNext = afterRefusal(omitted, answer);
+
+          if (answer.ban) {
+            this.listener.banned(answer.ban);
+          } else if (omittedNext === undefined) {
+            this.listener.refused(peer, answer.refusal);
           }
+        },
+        closed: (reason) => {
+          if (hasFailed) {
+            return;
+          }
+
+          hasFailed = true;
+          this.abandon(peer, Object.values(sockets), reason);
+
+          return omittedNext ? this.dial(peer, address, onFailure, omittedNext) : onFailure(reason);
         },
       });
     const sockets = { control: open(), bulk: open() };
@@ -98,8 +125,8 @@ export class Handshaker {
   }
 
   /** Resolves with the answer of the node at the address. Only a failure that is retryable may pass. */
-  askToJoin(address: string, joiningAddress: string): Promise<Hello> {
-    const { clusterSecret } = this.listener.guard;
+  askToJoin(address: string, joiningAddress: string, omitted = this.optional): Promise<Hello> {
+    const clusterSecret = omitted.includes('secret') ? undefined : this.listener.guard.clusterSecret;
     const from = this.listener.credentials().nodeId;
     const claim = { from, to: UNKNOWN_NODE, linkId: randomId(this.env.random), bulk: false };
     const answer = new Deferred<Hello>();
@@ -107,8 +134,15 @@ export class Handshaker {
       answer.reject(
         new TowpathError('CANNOT_START', `Node ${from} cannot join through ${address}: ${reason}.`),
       );
-    const socket: PendingSocket = this.track(this.env.network.connect(address), {
-      refused: ({ refusal, ban }) => (ban ? this.listener.banned(ban) : refused(refusal)),
+    const connection = this.env.network.connect(address, { isPlain: omitted.includes('tls') });
+    let omittedNext: Protection[] | undefined;
+
+    const socket: PendingSocket = this.track(connection, {
+      refused: (refusal) => {
+        omittedNext = afterRefusal(omitted, refusal);
+
+        return refusal.ban ? this.listener.banned(refusal.ban) : refused(refusal.refusal);
+      },
       closed: (reason) =>
         socket.socket.refusal === undefined
           ? answer.reject(new TowpathError('UNAVAILABLE', reason))
@@ -126,27 +160,33 @@ export class Handshaker {
       this.proveAsDialler(socket, clusterSecret, claim, ask);
     }
 
-    return answer.promise.finally(() => socket.framed.close('answered'));
+    return answer.promise
+      .finally(() => socket.framed.close('answered'))
+      .catch((error: unknown) =>
+        omittedNext ? this.askToJoin(address, joiningAddress, omittedNext) : Promise.reject(error),
+      );
   }
 
   accept(accepted: Socket): void {
-    const { clusterSecret } = this.listener.guard;
+    const { clusterSecret, acceptedClusterSecret } = this.listener.guard;
+    const secrets = [clusterSecret, acceptedClusterSecret].filter((secret) => secret !== undefined);
+    const needsProof = secrets.length > 0 && !this.optional.includes('secret');
     const socket = this.track(accepted);
-    const refuseForSecret = (): void => this.refuse(socket, UNKNOWN_NODE, ONE_SECRET);
 
     if (this.pending.size > MAX_PENDING_SOCKETS) {
       socket.framed.close('too many handshakes');
     } else if (accepted.refusal !== undefined) {
-      this.refuse(socket, UNKNOWN_NODE, accepted.refusal);
-    } else if (clusterSecret === undefined) {
-      socket.expect({
-        [FrameType.hello]: (body) => this.answer(socket, fromBinary(HelloSchema, body)),
-        [FrameType.challenge]: refuseForSecret,
-      });
+      this.refuse(socket, UNKNOWN_NODE, accepted.refusal, { lacks: socket.isTls ? undefined : 'tls' });
     } else {
       socket.expect({
-        [FrameType.hello]: refuseForSecret,
-        [FrameType.challenge]: (body) => this.proveAsAnswerer(socket, clusterSecret, body),
+        [FrameType.hello]: (body) =>
+          needsProof
+            ? this.refuse(socket, UNKNOWN_NODE, ONE_SECRET, { lacks: 'secret' })
+            : this.answer(socket, fromBinary(HelloSchema, body)),
+        [FrameType.challenge]: (body) =>
+          secrets.length === 0
+            ? this.refuse(socket, UNKNOWN_NODE, ONE_SECRET)
+            : this.proveAsAnswerer(socket, secrets, body),
       });
     }
   }
@@ -168,17 +208,20 @@ export class Handshaker {
         readChallenge(answerer);
         socket.send(FrameType.proof, transcript.proofBy('dialler'));
         socket.expect({
-          [FrameType.proof]: (proof) =>
-            transcript.isProofBy('answerer', proof) ? onProven() : this.hangUp(claim.to, WRONG_PROOF),
+          [FrameType.proof]: (proof) => {
+            socket.isProven = transcript.isProofBy('answerer', proof);
+
+            return socket.isProven ? onProven() : this.hangUp(claim.to, WRONG_PROOF);
+          },
         });
       },
     });
   }
 
-  private proveAsAnswerer(socket: PendingSocket, secret: string, dialler: Uint8Array): void {
+  private proveAsAnswerer(socket: PendingSocket, secrets: readonly string[], dialler: Uint8Array): void {
     const claim = readChallenge(dialler);
     const answerer = makeChallenge(this.env.random);
-    const transcript = new Transcript(secret, socket.socket, { dialler, answerer });
+    const transcripts = secrets.map((secret) => new Transcript(secret, socket.socket, { dialler, answerer }));
     const { nodeId } = this.listener.credentials();
 
     const onHello = (body: Buffer): void => {
@@ -194,12 +237,15 @@ export class Handshaker {
     socket.send(FrameType.challenge, answerer);
     socket.expect({
       [FrameType.proof]: (proof) => {
-        if (!transcript.isProofBy('dialler', proof)) {
+        const transcript = transcripts.find((candidate) => candidate.isProofBy('dialler', proof));
+
+        if (transcript === undefined) {
           this.refuse(socket, UNKNOWN_NODE, WRONG_PROOF);
         } else if (claim.to !== nodeId && claim.to !== UNKNOWN_NODE) {
           // A proof from here would pass for that of the node that was looked for.
           this.refuse(socket, claim.from, wrongAddress(claim, nodeId));
         } else {
+          socket.isProven = true;
           socket.send(FrameType.proof, transcript.proofBy('answerer'));
           socket.expect({ [FrameType.hello]: onHello });
         }
@@ -210,7 +256,7 @@ export class Handshaker {
   private greet(sockets: Record<Lane, PendingSocket>, { to, linkId }: Omit<Claim, 'bulk'>): void {
     const onAnswer = (body: Buffer): void => {
       const hello = fromBinary(HelloSchema, body);
-      const mismatch = whyNotLink(this.listener, hello);
+      const mismatch = whyNotLink(this.listener, hello, sockets.control);
 
       return mismatch === undefined
         ? this.establish({ ...hello, from: to }, sockets)
@@ -230,13 +276,13 @@ export class Handshaker {
       return;
     }
 
-    const mismatch = whyNotLink(this.listener, hello);
+    const mismatch = whyNotLink(this.listener, hello, socket);
     const twin = [...this.pending].find(
       (other) => other.hello !== undefined && isSameClaim(other.hello, { ...hello, bulk: !hello.bulk }),
     );
 
     if (mismatch !== undefined) {
-      this.refuse(socket, hello.from, mismatch, this.listener.banOn(hello.directoryId));
+      this.refuse(socket, hello.from, mismatch, { ban: this.listener.banOn(hello.directoryId) });
     } else if (twin === undefined) {
       socket.hello = hello;
     } else {
@@ -247,10 +293,12 @@ export class Handshaker {
   }
 
   private async answerNewcomer(socket: PendingSocket, hello: Hello): Promise<void> {
-    const obstacle = whyNotJoin(this.listener, hello);
+    const obstacle = whyNotJoin(this.listener, hello, socket);
 
     if (obstacle !== undefined) {
-      return this.refuse(socket, UNKNOWN_NODE, obstacle);
+      const mayProve = obstacle === JOIN_NEEDS_SECRET && this.optional.includes('secret');
+
+      return this.refuse(socket, UNKNOWN_NODE, obstacle, { lacks: mayProve ? 'secret' : undefined });
     }
 
     try {
@@ -270,10 +318,18 @@ export class Handshaker {
     socket.send(FrameType.hello, encodeHello(this.listener, fields));
   }
 
-  /** How the answerer turns a peer away. */
-  private refuse(socket: PendingSocket, peer: NodeId, reason: string, ban?: Ban): void {
-    socket.refuse(reason, ban);
-    this.listener.refused(peer, reason);
+  /** How the answerer turns a peer away. During a phase it is usual for a first call to lack that protection. */
+  private refuse(
+    socket: PendingSocket,
+    peer: NodeId,
+    reason: string,
+    { ban, lacks }: { ban?: Ban; lacks?: Protection } = {},
+  ): void {
+    socket.refuse({ refusal: reason, ban, lacks });
+
+    if (lacks === undefined || this.listener.guard.phaseIn?.[lacks] === undefined) {
+      this.listener.refused(peer, reason);
+    }
   }
 
   /** How the dialler does. */

@@ -3,6 +3,17 @@
 import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { LATEST_LEVEL, levelFromWire } from '../base/feature-level.js';
 import type { NodeId } from '../base/ids.js';
+import {
+  isClosed,
+  PHASES,
+  type PhaseIn,
+  type Protection,
+  PROTECTION_NAMES,
+  PROTECTIONS,
+  type Stage,
+  stageOf,
+  STAGES,
+} from '../base/protection.js';
 import { type Hello, HelloSchema } from '../gen/towpath/internal/v1/handshake_pb.js';
 import type { Ban } from '../gen/towpath/internal/v1/metadata_pb.js';
 import type { Claim } from './secret-proof.js';
@@ -25,10 +36,14 @@ export interface Credentials {
   readonly clusterId: string;
 }
 
-/** How a node is guarded. Its peers must be guarded alike. */
+/** How a node is guarded. Its peers must be guarded alike, or be one round of a change away. */
 export interface Guard {
   readonly clusterSecret?: string | undefined;
+
+  /** Taken from a dialler as well, but never proved first. */
+  readonly acceptedClusterSecret?: string | undefined;
   readonly hasAccessControl?: boolean;
+  readonly phaseIn?: PhaseIn | undefined;
 
   /** The highest feature level that the node supports. Default: the latest. */
   readonly supportedLevel?: number | undefined;
@@ -49,7 +64,20 @@ export interface Self {
   directoryOf(node: NodeId): string | undefined;
 }
 
+/** What protects the socket that a hello came on. */
+export interface Channel {
+  readonly isTls: boolean;
+  readonly isProven: boolean;
+}
+
+export const JOIN_NEEDS_SECRET =
+  'with access control on, a node can join only by the cluster secret; give all the same --cluster-secret-file';
+
 export type HelloFields = Omit<MessageInitShape<typeof HelloSchema>, '$typeName'>;
+
+function requiresCredentials({ hasAccessControl = false, phaseIn }: Guard): boolean {
+  return isClosed(stageOf(hasAccessControl, phaseIn?.['access-control']));
+}
 
 export function encodeHello(self: Self, fields: HelloFields): Uint8Array {
   const { nodeId, founders, clusterId, directoryId } = self.credentials();
@@ -59,7 +87,8 @@ export function encodeHello(self: Self, fields: HelloFields): Uint8Array {
     founders: [...founders],
     clusterId,
     directoryId,
-    hasAccessControl: self.guard.hasAccessControl,
+    hasAccessControl: requiresCredentials(self.guard),
+    phases: self.guard.phaseIn,
     featureLevel: self.guard.supportedLevel ?? LATEST_LEVEL,
   };
 
@@ -79,7 +108,7 @@ function contrast(...nodes: [id: NodeId, fact: string][]): string {
 }
 
 /** Why the sender may have no link to this node. */
-export function whyNotLink(self: Self, hello: Hello): string | undefined {
+export function whyNotLink(self: Self, hello: Hello, channel: Channel): string | undefined {
   const { from, to, founders, clusterId } = hello;
   const own = self.credentials();
 
@@ -95,7 +124,7 @@ export function whyNotLink(self: Self, hello: Hello): string | undefined {
   }
 
   return (
-    whyNotMeet(self, hello) ??
+    whyNotMeet(self, hello, channel) ??
     (self.isPeer(from) || mayBeNewcomer
       ? undefined
       : `node ${from} and node ${to} are not of one cluster; start a new or replaced node with --join`)
@@ -103,19 +132,57 @@ export function whyNotLink(self: Self, hello: Hello): string | undefined {
 }
 
 /** Why the sender may not ask to join. */
-export function whyNotJoin(self: Self, hello: Hello): string | undefined {
-  const { hasAccessControl = false, clusterSecret } = self.guard;
-
+export function whyNotJoin(self: Self, hello: Hello, channel: Channel): string | undefined {
   return (
-    whyNotMeet(self, hello) ??
-    (hasAccessControl && clusterSecret === undefined
-      ? 'with access control on, a node can join only by the cluster secret; give all the same --cluster-secret-file'
-      : undefined)
+    whyNotMeet(self, hello, channel) ??
+    (requiresCredentials(self.guard) && !channel.isProven ? JOIN_NEEDS_SECRET : undefined)
   );
 }
 
-function whyNotMeet(self: Self, hello: Hello): string | undefined {
-  const { protocolVersion, from, clusterId, directoryId, hasAccessControl } = hello;
+/** A node that is in no phase has TLS or the secret on if the socket has it, and off if not. */
+function stagesOf(
+  guard: Guard,
+  hello: Hello,
+  channel: Channel,
+  protection: Protection,
+): [own: Stage, other: Stage] {
+  const onSocket = protection === 'tls' ? channel.isTls : channel.isProven;
+  const [hasOwn = false, hasOther] =
+    protection === 'access-control' ? [guard.hasAccessControl, hello.hasAccessControl] : [onSocket, onSocket];
+  const otherPhase = PHASES.find((phase) => phase === hello.phases[protection]);
+
+  return [stageOf(hasOwn, guard.phaseIn?.[protection]), stageOf(hasOther, otherPhase)];
+}
+
+/** A node that is open would be a side door to the data of the others. */
+function whyNotInStep(
+  self: Self,
+  hello: Hello,
+  channel: Channel,
+  protection: Protection,
+): string | undefined {
+  const [own, other] = stagesOf(self.guard, hello, channel, protection);
+  const lead = STAGES.indexOf(own) - STAGES.indexOf(other);
+
+  if (Math.abs(lead) <= 1) {
+    return undefined;
+  }
+
+  const nodes = [
+    { id: self.credentials().nodeId, stage: own },
+    { id: hello.from, stage: other },
+  ] as const;
+  const [ahead, behind] = lead > 0 ? nodes : [nodes[1], nodes[0]];
+  const gap = `node ${ahead.id} has ${PROTECTION_NAMES[protection]} ${ahead.stage} and node ${behind.id} has it ${behind.stage}`;
+
+  return (
+    `${gap}; give node ${behind.id} the settings of node ${ahead.id}, or take every node through ` +
+    `--phase-in ${protection}=optional and ${protection}=required, a round for each`
+  );
+}
+
+function whyNotMeet(self: Self, hello: Hello, channel: Channel): string | undefined {
+  const { protocolVersion, from, clusterId, directoryId } = hello;
   const own = self.credentials();
 
   if (protocolVersion !== PROTOCOL_VERSION) {
@@ -130,11 +197,10 @@ function whyNotMeet(self: Self, hello: Hello): string | undefined {
     return `the cluster is at feature level ${self.clusterLevel()}, and node ${from} runs a release that supports only level ${levelFromWire(hello.featureLevel)}; upgrade node ${from}`;
   }
 
-  // A node without access control would be a side door to the data of the others.
-  if (hasAccessControl !== (self.guard.hasAccessControl ?? false)) {
-    const [guarded, open] = hasAccessControl ? [from, own.nodeId] : [own.nodeId, from];
+  const gap = PROTECTIONS.map((protection) => whyNotInStep(self, hello, channel, protection)).find(Boolean);
 
-    return `node ${guarded} has access control on and node ${open} has not; give all an --admin-password-file, or none`;
+  if (gap !== undefined) {
+    return gap;
   }
 
   const ban = self.banOn(directoryId);

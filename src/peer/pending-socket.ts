@@ -11,9 +11,11 @@ const HANDSHAKE_TIMEOUT_MS = 2000;
 /** What to do with each type of frame that may come next. */
 type Steps = Partial<Record<FrameType, (body: Buffer) => void>>;
 
+export type Refusal = Pick<Hello, 'refusal'> & Partial<Pick<Hello, 'ban' | 'lacks'>>;
+
 export interface PendingListener {
   /** The other side has said why it will not go on. */
-  refused?(answer: Pick<Hello, 'refusal' | 'ban'>): void;
+  refused?(answer: Refusal): void;
   closed(reason: string): void;
 }
 
@@ -22,6 +24,9 @@ export class PendingSocket {
 
   /** The dialler's, while this socket waits for its twin. */
   hello: Hello | undefined;
+
+  /** Whether the other side has proved a cluster secret. */
+  isProven = false;
 
   private steps: Steps = {};
   private isRefused = false;
@@ -42,6 +47,10 @@ export class PendingSocket {
     this.timer = clock.after(HANDSHAKE_TIMEOUT_MS, () => this.framed.close('no answer'));
   }
 
+  get isTls(): boolean {
+    return this.socket.isTls ?? false;
+  }
+
   /** Holds for one frame. Any other closes the socket. */
   expect(steps: Steps): void {
     this.steps = steps;
@@ -52,9 +61,9 @@ export class PendingSocket {
   }
 
   /** Says nothing but the reason, as the other side may be a stranger. That side closes, or else the timer does. */
-  refuse(refusal: string, ban: Hello['ban']): void {
+  refuse(refusal: Refusal): void {
     this.isRefused = true;
-    this.send(FrameType.hello, toBinary(HelloSchema, create(HelloSchema, { refusal, ban })));
+    this.send(FrameType.hello, toBinary(HelloSchema, create(HelloSchema, refusal)));
   }
 
   stopTimer(): void {

@@ -9,7 +9,8 @@
 //   proof = HMAC-SHA-256(secret, role, both challenges, the TLS session's binding)
 //
 // The nonces defeat a replay, the roles a reflection, and the binding a relay between two TLS sessions. The dialler
-// proves first, so a stranger who calls gets nothing to test guesses against.
+// proves first, so a stranger who calls gets nothing to test guesses against. An answerer that takes two secrets proves the
+// one that the dialler did.
 
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';

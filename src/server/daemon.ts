@@ -38,6 +38,9 @@ export interface DaemonOptions extends PortOptions {
   /** What nodes prove to each other. Default: none, and a node is who it says it is. */
   readonly clusterSecret?: string;
 
+  /** A second one that other nodes may prove, while the secret is rotated. Default: none. */
+  readonly acceptedClusterSecret?: string;
+
   /** Writes are refused below this much free space. Default: 256 MiB, or a tenth of the disk if that is less. */
   readonly minFreeBytes?: number;
 
@@ -91,6 +94,8 @@ function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: Dire
     endpoints: endpointsOf(options, bound, options.tls !== undefined),
     adminPassword: options.adminPassword,
     clusterSecret: options.clusterSecret,
+    acceptedClusterSecret: options.acceptedClusterSecret,
+    phaseIn: options.phaseIn,
     minFreeBytes: options.minFreeBytes,
     trustsClock: options.clock !== undefined,
     eventStore: new LevelEventStore(lock.database, {
@@ -146,7 +151,11 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
       logger,
       bootId,
     };
-    const settings = { ...nodeOptionsOf(options, bound, lock), observeWrite: ports.metrics.observeWrite };
+    const settings: NodeOptions = {
+      ...nodeOptionsOf(options, bound, lock),
+      observeWrite: ports.metrics.observeWrite,
+      observeAnonymous: (host, action) => ports.unprotected.enter('access-control', host, action),
+    };
     const node = await BrokerNode.start(env, settings, options.signal);
     let closing: Promise<void> | undefined;
 

@@ -7,9 +7,12 @@ import { HttpServer } from '../api/http/server.js';
 import { KafkaServer } from '../api/kafka/server.js';
 import { Traffic } from '../api/traffic/traffic.js';
 import { Metrics } from '../api/metrics.js';
+import { UnprotectedClients } from '../api/unprotected-clients.js';
 import { formatAddress, parseAddress } from '../base/address.js';
 import { Deferred } from '../base/deferred.js';
 import { messageOf, TowpathError } from '../base/error.js';
+import { isClosed, type PhaseIn, stageOf } from '../base/protection.js';
+import { systemClock } from '../base/system.js';
 import type { NodeOptions } from '../broker/node-options.js';
 import type { BrokerApi } from '../broker/rpc/broker-api.js';
 import type { BrokerNode } from '../broker/node.js';
@@ -50,6 +53,9 @@ export interface PortOptions extends Partial<KafkaOptions> {
 
   /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
   readonly adminPassword?: string;
+
+  /** The protections that are on their way between off and on. Default: none. */
+  readonly phaseIn?: PhaseIn;
 
   /** Opens `/metrics`. Default: none, and an admin may read them. */
   readonly metricsToken?: string;
@@ -125,7 +131,8 @@ function hostNamesOf(options: PortOptions): string[] {
 
 export class Ports {
   readonly network: TcpNetwork;
-  readonly metrics = new Metrics();
+  readonly unprotected: UnprotectedClients;
+  readonly metrics: Metrics;
 
   private readonly api = new Deferred<BrokerApi>();
   private readonly kafkaParts = new Deferred<Parts>();
@@ -138,10 +145,14 @@ export class Ports {
     private readonly options: PortOptions,
     certificates: TlsSource | undefined,
   ) {
-    const { logger, adminPassword, metricsToken, kafka = true } = options;
+    const { logger, adminPassword, metricsToken, phaseIn, kafka = true } = options;
+    const accessControl = stageOf(adminPassword !== undefined, phaseIn?.['access-control']);
+    const isTlsOptional = phaseIn?.tls === 'optional';
     const traffic = new Traffic();
 
-    this.network = new TcpNetwork(certificates);
+    this.unprotected = new UnprotectedClients(systemClock, logger);
+    this.metrics = new Metrics(this.unprotected);
+    this.network = new TcpNetwork(certificates, isTlsOptional);
     this.grpc = new GrpcServer(this.api.promise, logger, traffic);
     this.clients = new ClientPort(
       {
@@ -150,15 +161,18 @@ export class Ports {
       },
       logger,
       certificates,
+      isTlsOptional ? this.unprotected : undefined,
     );
     this.http = new HttpServer(this.api.promise, {
       logger,
       traffic,
       certificates,
+      isTlsOptional,
+      unprotected: this.unprotected,
       metrics: this.metrics,
       metricsToken,
-      hostNames: adminPassword === undefined ? hostNamesOf(options) : 'any',
-      hasAccessControl: adminPassword !== undefined,
+      hostNames: isClosed(accessControl) ? 'any' : hostNamesOf(options),
+      accessControl,
       hasStarted: () => this.node !== undefined,
       isReady: () => this.node?.isReady ?? false,
     });
@@ -201,5 +215,6 @@ export class Ports {
     this.clients.stopListening();
     await Promise.all([this.grpc.close(), this.http.close()]);
     this.clients.close();
+    this.unprotected.close();
   }
 }

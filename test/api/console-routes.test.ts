@@ -22,7 +22,7 @@ async function serverWith(t) {
     getCaller: note({}),
     publish: note({ results: [] }),
   };
-  const options = { logger: new FakeLogger(), hostNames: 'any', hasAccessControl: true, isReady: () => true };
+  const options = { logger: new FakeLogger(), hostNames: 'any', accessControl: 'on', isReady: () => true };
   const server = new HttpServer(Promise.resolve(api), options);
   const port = await server.listen('127.0.0.1:0');
   const origin = `http://127.0.0.1:${port}`;

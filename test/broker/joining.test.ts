@@ -104,6 +104,20 @@ test('with access control on, a node joins only by the cluster secret', (t) =>
     t.equal((await client.admin.describeCluster()).nodes.length, 2);
   }));
 
+test('with access control on, a node joins by a secret that is still optional, and not without it', (t) =>
+  SimCluster.run({ nodes: 1, spares: 1, adminPassword: 'correct horse' }, async (cluster, client) => {
+    const phasing = { clusterSecret: 'right', phaseIn: { secret: 'optional' } };
+
+    cluster.enlist(2);
+    await cluster.stop(1);
+    await cluster.start(1, phasing);
+    await t.rejects(cluster.start(2), { message: /only by the cluster secret/ });
+
+    await cluster.start(2, phasing);
+    await cluster.machine(2).process.node.joined;
+    t.equal((await client.admin.describeCluster()).nodes.length, 2);
+  }));
+
 test('a wiped founder that is started alone again does not mix with its old cluster, and can join it', (t) =>
   SimCluster.run({ nodes: 1, spares: 2 }, async (cluster, client) => {
     await grow(cluster, 2, 3);

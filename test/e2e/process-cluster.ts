@@ -170,7 +170,7 @@ export class ProcessCluster {
   }
 
   /** `bin` is the `towpath` command of the release to run. */
-  spawn(id: number, bin = BIN): void {
+  spawn(id: number, bin = BIN, serveArguments = this.options.serveArguments ?? []): void {
     const node = this.node(id);
     const founders = this.ids
       .slice(0, this.options.nodes ?? 3)
@@ -186,7 +186,7 @@ export class ProcessCluster {
 
     node.process = spawn(
       process.execPath,
-      [bin, 'serve', ...Object.entries(flags).flat(), ...(this.options.serveArguments ?? [])],
+      [bin, 'serve', ...Object.entries(flags).flat(), ...serveArguments],
       {
         stdio: ['ignore', 'ignore', 'pipe'],
       },
@@ -206,8 +206,8 @@ export class ProcessCluster {
     return child?.exitCode ?? null;
   }
 
-  async whenHealthy(): Promise<void> {
-    const client = await this.connect();
+  async whenHealthy(credentials?: ClusterOptions['credentials']): Promise<void> {
+    const client = await this.connect(this.ids, credentials);
 
     await eventually(async () => {
       const { problems } = await client.admin.describeCluster();

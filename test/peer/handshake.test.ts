@@ -140,6 +140,94 @@ for (const [what, first, second, reason] of [
   });
 }
 
+const NEW_SECRET = 'the lock keeper is awake';
+
+/** Each lists a node's settings before the first round and after each. */
+const CHANGES = {
+  'a rotation of the secret': [
+    GUARD,
+    { ...GUARD, acceptedClusterSecret: NEW_SECRET },
+    { clusterSecret: NEW_SECRET, acceptedClusterSecret: SECRET },
+    { clusterSecret: NEW_SECRET },
+  ],
+  'a first secret': [
+    {},
+    ...['optional', 'required'].map((secret) => ({ ...GUARD, phaseIn: { secret } })),
+    GUARD,
+  ],
+  'access control': [
+    {},
+    ...['optional', 'required'].map((phase) => ({
+      hasAccessControl: true,
+      phaseIn: { 'access-control': phase },
+    })),
+    { hasAccessControl: true },
+  ],
+};
+
+async function meet(first, second) {
+  const scene = new Scene();
+  const nodes = [scene.node(1, first), scene.node(2, second)];
+
+  await scene.clock.advance(100);
+
+  const isLinkedAtOnce = nodes[0].mesh.reaches(2);
+
+  await scene.clock.advance(5000);
+
+  return {
+    isLinkedAtOnce,
+    isLinked: nodes[0].mesh.reaches(2),
+    refusals: nodes.map((node) => node.refusals()),
+  };
+}
+
+for (const [what, rounds] of Object.entries(CHANGES)) {
+  test(`during ${what}, nodes that are at most a round apart link at once and log nothing`, async (t) => {
+    for (const [place, first] of rounds.entries()) {
+      for (const second of rounds.slice(Math.max(place - 1, 0), place + 2)) {
+        t.strictSame(await meet(first, second), { isLinkedAtOnce: true, isLinked: true, refusals: [[], []] });
+      }
+    }
+  });
+}
+
+for (const [what, earlier, later, reason] of [
+  ['a rotation of the secret', 0, 3, /secrets differ.*--accept-cluster-secret-file/],
+  ['a first secret', 0, 2, /the other has none.*--phase-in/],
+  ['a first secret', 1, 3, /has the cluster secret on and node \d has it optional.*secret=required/],
+  ['access control', 0, 2, /has access control required and node \d has it off.*access-control=optional/],
+  ['access control', 1, 3, /has access control on and node \d has it optional/],
+] as const) {
+  test(`during ${what}, a node after round ${later} has no link to one after round ${earlier}`, async (t) => {
+    const pair = [CHANGES[what][earlier], CHANGES[what][later]];
+
+    for (const [first, second] of [pair, pair.toReversed()]) {
+      const { isLinked, refusals } = await meet(first, second);
+
+      t.notOk(isLinked);
+      refusals.forEach((reasons) => t.match(reasons.join(), reason));
+    }
+  });
+}
+
+test('a dialler that requires the secret never calls without, whatever it is told', async (t) => {
+  const scene = new Scene();
+  const openings = [];
+
+  scene.network.attach(ADDRESSES.get(1)).accept(async (socket) => {
+    const end = scene.wrap(socket);
+
+    end.send(FrameType.hello, helloOf({ refusal: 'no', lacks: 'secret', phases: { secret: 'optional' } }));
+    openings.push(end.heard);
+  });
+  scene.node(2, { ...GUARD, phaseIn: { secret: 'required' } });
+  await scene.clock.advance(5000);
+
+  t.ok(openings.length > 2, 'it has called again');
+  t.strictSame(new Set(openings.flat().map(({ type }) => type)), new Set([FrameType.challenge]));
+});
+
 test('a recording of a good handshake makes no link', async (t) => {
   const scene = new Scene();
   const [one, two] = [scene.node(1, GUARD), scene.node(2, GUARD)];

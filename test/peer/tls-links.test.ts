@@ -22,22 +22,27 @@ function issued(options = {}) {
   return { cert, key, ca: AUTHORITY.cert };
 }
 
-async function startNode(t, nodeId, material, firstAddress) {
-  const network = new TcpNetwork(material && { current: material, onChange() {} });
+async function startNode(t, nodeId, material, firstAddress?) {
+  const phase = material?.phase;
+  const network = new TcpNetwork(material && { current: material, onChange() {} }, phase === 'optional');
   const address = `127.0.0.1:${await network.listen('127.0.0.1:0')}`;
   const logger = new FakeLogger();
   const env = { clock: systemClock, random: systemRandom, network, logger };
-  const mesh = new Mesh(env, () => ({ nodeId, founders: [1, 2], clusterId: '' }), GUARD);
+  const mesh = new Mesh(env, () => ({ nodeId, founders: [1, 2], clusterId: '' }), {
+    ...GUARD,
+    phaseIn: phase && { tls: phase },
+  });
   const frames = [];
-  const refusal = () =>
-    eventually(() => logger.lines.find(({ level }) => level === 'error')?.fields.reason, 10_000);
+  const refusals = () =>
+    logger.lines.filter(({ level }) => level === 'error').map(({ fields }) => fields.reason);
+  const refusal = () => eventually(() => refusals()[0], 10_000);
 
   mesh.listen({ frame: (_, __, body) => frames.push(body.length), disconnected() {} });
   mesh.setAddresses(new Map([[1, firstAddress ?? address]]).set(2, address));
   mesh.start();
   t.teardown(() => [mesh, network].forEach((part) => part.close()));
 
-  return { mesh, address, frames, refusal };
+  return { mesh, address, frames, refusal, refusals };
 }
 
 async function pair(t, first, second) {
@@ -86,6 +91,37 @@ for (const [what, first, reason] of [
     const [, two] = await pair(t, first, issued());
 
     t.match(await two.refusal(), reason);
+  });
+}
+
+const OPTIONAL = { ...issued(), phase: 'optional' };
+const REQUIRED = { ...issued(), phase: 'required' };
+
+for (const [what, earlier, later] of [
+  ['off and optional', undefined, OPTIONAL],
+  ['optional and required', OPTIONAL, REQUIRED],
+  ['required and on', REQUIRED, issued()],
+] as const) {
+  test(`nodes with TLS ${what} link whichever dials, and log nothing`, async (t) => {
+    for (const nodes of [await pair(t, earlier, later), await pair(t, later, earlier)]) {
+      await eventually(() => nodes[1].mesh.reaches(1), 10_000);
+      t.strictSame(
+        nodes.flatMap((node) => node.refusals()),
+        [],
+      );
+    }
+  });
+}
+
+for (const [what, earlier, later, reason] of [
+  ['off and required', undefined, REQUIRED, /TLS on and the other has not.*--phase-in/],
+  ['optional and on', OPTIONAL, issued(), /has TLS on and node \d has it optional/],
+] as const) {
+  test(`nodes with TLS ${what} have no link whichever dials`, async (t) => {
+    for (const [, two] of [await pair(t, earlier, later), await pair(t, later, earlier)]) {
+      t.match(await two.refusal(), reason);
+      t.notOk(two.mesh.reaches(1));
+    }
   });
 }
 

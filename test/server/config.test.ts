@@ -42,6 +42,9 @@ test('with nothing given, a node is a cluster of one on loopback', async (t) => 
     adminPassword: undefined,
     clusterSecretFile: undefined,
     clusterSecret: undefined,
+    acceptClusterSecretFile: undefined,
+    acceptedClusterSecret: undefined,
+    phaseIn: undefined,
     tlsCert: undefined,
     tlsKey: undefined,
     tlsCa: undefined,
@@ -230,4 +233,40 @@ test('a path that would make a folder which no one meant is refused', async (t) 
   }
 
   t.has(await fromFile(t, "data-dir: 'C:\\towpath\\new'\n"), { dataDir: 'C:\\towpath\\new' });
+});
+
+test('phases are read from a flag, a list or a mapping, and each needs its files', async (t) => {
+  const tls = { tlsCert: 'cert.pem', tlsKey: 'key.pem' };
+  const folder = t.testdir({ list: 'phase-in: [tls=required]\n', mapping: 'phase-in:\n  tls: Required\n' });
+
+  t.strictSame((await fromFlags({ ...tls, phaseIn: ' TLS = optional,' })).phaseIn, { tls: 'optional' });
+
+  for (const name of ['list', 'mapping']) {
+    const { phaseIn } = await loadConfig({ flags: tls, variables: {}, file: join(folder, name) });
+
+    t.strictSame(phaseIn, { tls: 'required' });
+  }
+
+  for (const [flags, message] of [
+    [{ ...tls, phaseIn: 'tls' }, /^--phase-in: "tls" is not a phase.*=optional or =required/],
+    [{ ...tls, phaseIn: 'ssl=optional' }, /one of secret, tls, access-control/],
+    [{ ...tls, phaseIn: 'tls=optional,tls=required' }, /tls is given twice/],
+    [{ ...tls, phaseIn: 'secret=required' }, /secret=required needs --cluster-secret-file/],
+    [{ acceptClusterSecretFile: 'new' }, /Give the first in --cluster-secret-file/],
+  ]) {
+    await t.rejects(fromFlags(flags), { reason: 'INVALID_SETTING', message });
+  }
+});
+
+test('a protection that is optional does not let a node listen beyond loopback', async (t) => {
+  const file = join(t.testdir({ secret: 'the lock keeper is asleep' }), 'secret');
+  const flags = { listen: '0.0.0.0:7400', adminPasswordFile: file, clusterSecretFile: file };
+
+  for (const name of ['secret', 'access-control']) {
+    await t.rejects(fromFlags({ ...flags, phaseIn: `${name}=optional` }), {
+      message: new RegExp(`beyond loopback.*\nGive --phase-in ${name}=required`),
+    });
+    await t.resolves(fromFlags({ ...flags, phaseIn: `${name}=optional`, insecure: true }));
+    await t.resolves(fromFlags({ ...flags, phaseIn: `${name}=required` }));
+  }
 });

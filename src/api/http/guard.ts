@@ -8,7 +8,7 @@ import { isIP } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import { quote, TowpathError } from '../../base/error.js';
 
-/** The node's own names. With access control on any will do, since such a page has no credentials. */
+/** The node's own names. Once credentials are required any will do, since such a page has no credentials. */
 export type HostNames = readonly string[] | 'any';
 
 function plainName(host: string): string {

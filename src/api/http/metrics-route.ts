@@ -5,11 +5,13 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import type { FastifyInstance } from 'fastify';
 import { TowpathError } from '../../base/error.js';
+import { isClosed, type Stage } from '../../base/protection.js';
 import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { Call } from '../../broker/rpc/call.js';
 import { GetCallerRequestSchema } from '../../gen/towpath/v1/access_pb.js';
 import type { BodyLimit, HttpCalls } from './calls.js';
 import type { Metrics } from '../metrics.js';
+import type { UnprotectedClients } from '../unprotected-clients.js';
 
 const NO_BODY: BodyLimit = { maxBytes: 0, reason: 'BATCH_TOO_LARGE' };
 
@@ -19,7 +21,8 @@ const REFUSAL =
 export interface MetricsOptions {
   readonly metrics: Metrics;
   readonly metricsToken?: string | undefined;
-  readonly hasAccessControl: boolean;
+  readonly accessControl: Stage;
+  readonly unprotected: UnprotectedClients;
 
   /** False while the node opens its data, or waits to join. */
   readonly hasStarted: () => boolean;
@@ -34,13 +37,15 @@ function isSame(left: string, right: string): boolean {
 async function checkScraper(
   api: Promise<BrokerApi>,
   call: Call,
-  { metricsToken, hasAccessControl, hasStarted }: MetricsOptions,
+  { metricsToken, accessControl, hasStarted }: MetricsOptions,
 ): Promise<void> {
-  if (metricsToken === undefined ? !hasAccessControl : isSame(call.token ?? '', metricsToken)) {
+  const isChecked = accessControl === 'optional' ? call.token !== undefined : isClosed(accessControl);
+
+  if (metricsToken === undefined ? !isChecked : isSame(call.token ?? '', metricsToken)) {
     return;
   }
 
-  if (!hasAccessControl) {
+  if (!isChecked) {
     throw new TowpathError('UNAUTHENTICATED', REFUSAL);
   }
 
@@ -64,10 +69,16 @@ export function addMetricsRoute(
   calls: HttpCalls,
   options: MetricsOptions,
 ): void {
-  const { metrics } = options;
+  const { metrics, accessControl, unprotected } = options;
 
   app.get('/metrics', async ({ raw }, reply) => {
-    await calls.run(raw, NO_BODY, (call) => checkScraper(api, call, options));
+    await calls.run(raw, NO_BODY, async (call) => {
+      await checkScraper(api, call, options);
+
+      if (accessControl === 'optional' && call.token === undefined) {
+        unprotected.enter('access-control', raw.socket.remoteAddress ?? '', 'metrics')();
+      }
+    });
 
     return reply.type(metrics.contentType).send(await metrics.scrape());
   });

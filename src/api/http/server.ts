@@ -15,6 +15,7 @@ import type { TlsMaterial, TlsSource } from '../../env/tls-source.js';
 import { addConnectRoutes } from './connect-routes.js';
 import { addConsoleFiles } from '../console-files.js';
 import { noteFailure, operationsOf } from '../dispatch.js';
+import { takePlainToo } from '../optional-tls.js';
 import { HttpCalls } from './calls.js';
 import { bodyOf, headersOf, HttpError, statusOf } from './errors.js';
 import { checkProvenance, type HostNames } from './guard.js';
@@ -53,11 +54,15 @@ export interface HttpOptions extends MetricsOptions {
   readonly traffic: Traffic;
   readonly logger: Logger;
   readonly certificates: TlsSource | undefined;
+  readonly isTlsOptional?: boolean;
   readonly hostNames: HostNames;
   readonly isReady: () => boolean;
 }
 
-function serverOf(listener: RequestListener, certificates: TlsSource | undefined): Server {
+function serverOf(
+  listener: RequestListener,
+  { certificates, isTlsOptional, unprotected }: HttpOptions,
+): Server {
   if (certificates === undefined) {
     return createServer(SERVER_OPTIONS, listener);
   }
@@ -67,6 +72,10 @@ function serverOf(listener: RequestListener, certificates: TlsSource | undefined
   const server = createTlsServer({ ...SERVER_OPTIONS, ...pair(), handshakeTimeout }, listener);
 
   certificates.onChange(() => server.setSecureContext(pair()));
+
+  if (isTlsOptional) {
+    takePlainToo(server, handshakeTimeout, unprotected);
+  }
 
   return server;
 }
@@ -85,11 +94,11 @@ export class HttpServer {
     api: Promise<BrokerApi>,
     private readonly options: HttpOptions,
   ) {
-    const { logger, certificates, hostNames, hasAccessControl } = options;
+    const { logger, hostNames, accessControl } = options;
     const calls = new HttpCalls(options.traffic);
 
     this.app = fastify({
-      serverFactory: (listener) => serverOf(listener, certificates),
+      serverFactory: (listener) => serverOf(listener, options),
       schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
       routerOptions: { maxParamLength: SERVER_OPTIONS.maxHeaderSize },
       frameworkErrors: (_, request, reply) =>
@@ -121,7 +130,7 @@ export class HttpServer {
       addConnectRoutes(guarded, operationsOf(api), calls, logger);
       addMessageRoute(guarded, api, calls);
       addMetricsRoute(guarded, api, calls, options);
-      addSessionRoutes(guarded, api, calls, hasAccessControl);
+      addSessionRoutes(guarded, api, calls, accessControl);
       addConsoleFiles(guarded);
     });
   }

@@ -3,6 +3,7 @@
 import { create } from '@bufbuild/protobuf';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { TowpathError } from '../../base/error.js';
+import { isClosed, type Stage } from '../../base/protection.js';
 import { KIB } from '../../base/units.js';
 import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { Call } from '../../broker/rpc/call.js';
@@ -34,8 +35,9 @@ export function addSessionRoutes(
   app: FastifyInstance,
   api: Promise<BrokerApi>,
   calls: HttpCalls,
-  hasAccessControl: boolean,
+  accessControl: Stage,
 ): void {
+  const withoutSession = { needsSignIn: isClosed(accessControl) };
   const run = <T>(
     { raw }: FastifyRequest,
     serve: (broker: BrokerApi, call: Call) => Promise<T>,
@@ -43,8 +45,8 @@ export function addSessionRoutes(
 
   // A visitor who has yet to sign in has been refused nothing, and so leaves no denial in the audit log.
   app.post('/console/session', { onRequest }, async (request, reply) => {
-    if (!hasAccessControl || sessionOf(request.raw) === undefined) {
-      return { needsSignIn: hasAccessControl };
+    if (accessControl === 'off' || sessionOf(request.raw) === undefined) {
+      return withoutSession;
     }
 
     try {
@@ -56,7 +58,7 @@ export function addSessionRoutes(
         throw error;
       }
 
-      return reply.header('set-cookie', sessionCookie(request.raw, '', 0)).send({ needsSignIn: true });
+      return reply.header('set-cookie', sessionCookie(request.raw, '', 0)).send(withoutSession);
     }
   });
 

@@ -80,7 +80,7 @@ async function serveStream(
   let caller: Caller | undefined;
 
   try {
-    caller = await gate.admit(call, purposeOf(name, request), scope);
+    caller = await gate.admit(call, { ...purposeOf(name, request), isLasting: true }, scope);
 
     if (caller.permit.isEnforced) {
       caller.watch(scope.signal).catch((error: unknown) => scope.abort(error));

@@ -3,6 +3,7 @@
 import { resolve } from 'node:path';
 import { format } from 'node:util';
 import { setLogger } from '@grpc/grpc-js';
+import { PROTECTION_NAMES, PROTECTIONS } from '../../base/protection.js';
 import type { Logger } from '../../env/logger.js';
 import { exposedListener, type LoadedConfig, openingsOf } from '../../server/config/config.js';
 import { type Daemon, startDaemon } from '../../server/daemon.js';
@@ -24,6 +25,34 @@ function warnOfExposure(config: LoadedConfig, logger: Logger): void {
 
   if (config.tlsCert === undefined) {
     logger.warn(fields, 'TLS is off: tokens and messages travel in the clear. Give --tls-cert and --tls-key');
+  }
+}
+
+function warnOfUnfinishedRounds(
+  { nodeId: node, phaseIn, acceptedClusterSecret }: LoadedConfig,
+  logger: Logger,
+): void {
+  for (const protection of PROTECTIONS) {
+    const subject = `This node is phasing in ${PROTECTION_NAMES[protection]}`;
+
+    if (phaseIn?.[protection] === 'optional') {
+      logger.warn(
+        { node },
+        `${subject}, and still serves those who come without it. Once every node and client has it, restart each node with --phase-in ${protection}=required`,
+      );
+    } else if (phaseIn?.[protection] === 'required') {
+      logger.warn(
+        { node },
+        `${subject}, and still links with nodes on which it is optional. Once every node requires it, restart each without --phase-in ${protection}=required`,
+      );
+    }
+  }
+
+  if (acceptedClusterSecret !== undefined) {
+    logger.warn(
+      { node },
+      'This node accepts a second cluster secret. Once every node has the new one in --cluster-secret-file, restart each without --accept-cluster-secret-file',
+    );
   }
 }
 
@@ -69,6 +98,7 @@ export async function runNode(
   logger.info({ node: nodeId, address, httpAddress, peerAddress, dataDir }, 'Listening');
 
   warnOfExposure(config, logger);
+  warnOfUnfinishedRounds(config, logger);
   onListening(daemon);
   await Promise.race([
     whenAborted(stop),

@@ -4,6 +4,7 @@ import { BlockList, isIP } from 'node:net';
 import { z } from 'zod';
 import { parseAddress } from '../../base/address.js';
 import { TowpathError } from '../../base/error.js';
+import { isClosed, type Protection, PROTECTIONS, type Stage, stageOf } from '../../base/protection.js';
 import { type GivenValue, readConfigFile } from './file.js';
 import {
   type Config,
@@ -29,8 +30,16 @@ export interface ConfigSources {
 export interface LoadedConfig extends Config {
   readonly adminPassword?: string;
   readonly clusterSecret?: string;
+  readonly acceptedClusterSecret?: string;
   readonly metricsToken?: string;
 }
+
+/** The setting that turns each on. */
+const PROTECTION_SETTINGS = {
+  secret: 'clusterSecretFile',
+  tls: 'tlsCert',
+  'access-control': 'adminPasswordFile',
+} as const satisfies Record<Protection, SettingName>;
 
 function invalid(message: string): TowpathError {
   return new TowpathError('INVALID_SETTING', message);
@@ -55,7 +64,7 @@ export async function loadConfig({ flags, variables, file }: ConfigSources): Pro
     SETTING_NAMES.map((name) => [name, valueOf(name, given.get(name))]),
   ) as Config;
   const config = { ...read, peerListen: peerListenOf(read, given.has('peerListen')) };
-  const { adminPasswordFile, clusterSecretFile, metricsTokenFile } = config;
+  const { adminPasswordFile, clusterSecretFile, acceptClusterSecretFile, metricsTokenFile } = config;
 
   // The default id is the one that is surest to be taken.
   if (config.join !== undefined && !given.has('nodeId')) {
@@ -71,12 +80,15 @@ export async function loadConfig({ flags, variables, file }: ConfigSources): Pro
   }
 
   checkTls(config);
+  checkRounds(config);
   checkExposure(config);
 
   return {
     ...config,
     adminPassword: adminPasswordFile && (await readSecretFile('adminPasswordFile', adminPasswordFile)),
     clusterSecret: clusterSecretFile && (await readSecretFile('clusterSecretFile', clusterSecretFile)),
+    acceptedClusterSecret:
+      acceptClusterSecretFile && (await readSecretFile('acceptClusterSecretFile', acceptClusterSecretFile)),
     metricsToken: metricsTokenFile && (await readSecretFile('metricsTokenFile', metricsTokenFile)),
   };
 }
@@ -134,18 +146,44 @@ function checkTls({ tlsCert, tlsKey, tlsCa }: Config): void {
   }
 }
 
+function checkRounds(config: Config): void {
+  for (const protection of PROTECTIONS) {
+    const phase = config.phaseIn?.[protection];
+    const name = PROTECTION_SETTINGS[protection];
+
+    if (phase !== undefined && config[name] === undefined) {
+      throw invalid(`--phase-in ${protection}=${phase} needs ${flagOf(name)}. Give it, or remove the phase.`);
+    }
+  }
+
+  if (config.acceptClusterSecretFile !== undefined && config.clusterSecretFile === undefined) {
+    throw invalid(
+      '--accept-cluster-secret-file is for a second secret. Give the first in --cluster-secret-file, ' +
+        'with --phase-in secret=optional if the running cluster has none yet.',
+    );
+  }
+}
+
+function stageIn(config: Config, protection: Protection): Stage {
+  return stageOf(config[PROTECTION_SETTINGS[protection]] !== undefined, config.phaseIn?.[protection]);
+}
+
 /** What anyone who can connect may do, for want of which setting. */
 export function openingsOf(
   config: Config,
 ): { readonly lack: string; readonly flag: string; readonly risk: string }[] {
   const guards = [
-    { name: 'adminPasswordFile', lack: 'no access control', risk: 'read, write and delete' },
-    { name: 'clusterSecretFile', lack: 'no cluster secret', risk: 'pose as a node' },
+    { protection: 'access-control', noun: 'access control', risk: 'read, write and delete' },
+    { protection: 'secret', noun: 'cluster secret', risk: 'pose as a node' },
   ] as const;
 
   return guards
-    .filter(({ name }) => config[name] === undefined)
-    .map(({ name, lack, risk }) => ({ lack, risk, flag: flagOf(name) }));
+    .filter(({ protection }) => !isClosed(stageIn(config, protection)))
+    .map(({ protection, noun, risk }) =>
+      stageIn(config, protection) === 'off'
+        ? { lack: `no ${noun}`, risk, flag: flagOf(PROTECTION_SETTINGS[protection]) }
+        : { lack: `no required ${noun}`, risk, flag: `--phase-in ${protection}=required` },
+    );
 }
 
 const LISTENERS = ['listen', 'httpListen', 'peerListen', 'publicListen'] as const;

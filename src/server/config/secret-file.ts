@@ -15,6 +15,7 @@ const KINDS = {
 
   // Tools that write long keys wrap them.
   clusterSecretFile: { noun: 'secret', minLength: 16, isOneLine: false },
+  acceptClusterSecretFile: { noun: 'secret', minLength: 16, isOneLine: false },
 };
 
 /** White space around a line is no part of the secret: shells and editors add it unseen. */

@@ -8,6 +8,7 @@ import { messageOf, quote, TowpathError } from '../../base/error.js';
 import type { NodeId } from '../../base/ids.js';
 import { MIB, parseSize } from '../../base/units.js';
 import { TOPIC_ROWS, TOPIC_SETTINGS } from '../../settings/topic.js';
+import { parsePhaseIn } from './phase-in.js';
 import { parseRange, parseSender, parseSmtpUrl } from './push.js';
 
 type Zod = typeof z;
@@ -168,18 +169,19 @@ function parseCluster(entries: readonly string[]): ReadonlyMap<NodeId, string> {
   return cluster;
 }
 
-function clusterSchema(zod: Zod): ZodType<ReadonlyMap<NodeId, string>> {
-  const spellings = [
-    zod.string().transform((list) => list.split(',')),
-    zod.array(zod.string()),
-    zod
-      .record(zod.string(), zod.string())
-      .transform((map) => Object.entries(map).map((pair) => pair.join('='))),
-  ] as const;
+/** For `NAME=VALUE` entries, which YAML may also give as a list or a mapping. */
+function entries<T>(parse: (entries: readonly string[]) => T, advice: string): (zod: Zod) => ZodType<T> {
+  return (zod) => {
+    const spellings = [
+      zod.string().transform((list) => list.split(',')),
+      zod.array(zod.string()),
+      zod
+        .record(zod.string(), zod.string())
+        .transform((map) => Object.entries(map).map((pair) => pair.join('='))),
+    ] as const;
 
-  return zod
-    .union(spellings, 'Write ID=HOST:PORT entries, or a mapping from ids to addresses.')
-    .transform(readWith(parseCluster));
+    return zod.union(spellings, advice).transform(readWith(parse));
+  };
 }
 
 function rangesSchema(zod: Zod): ZodType<readonly string[]> {
@@ -246,7 +248,7 @@ export const SETTINGS = {
   cluster: {
     placeholder: 'id=host:port,...',
     help: 'peer addresses of the founding nodes, the same on each; without it, a cluster of one node',
-    schema: clusterSchema,
+    schema: entries(parseCluster, 'Write ID=HOST:PORT entries, or a mapping from ids to addresses.'),
   },
   join: {
     placeholder: 'host:port',
@@ -288,6 +290,11 @@ export const SETTINGS = {
     help: 'holds the secret that nodes prove to each other, the same on each',
     schema: pathOf('file'),
   },
+  acceptClusterSecretFile: {
+    placeholder: 'file',
+    help: 'holds a second secret that other nodes may prove, while the secret is rotated',
+    schema: pathOf('file'),
+  },
   metricsTokenFile: {
     placeholder: 'file',
     help: 'holds a bearer token that opens /metrics and nothing else',
@@ -307,6 +314,12 @@ export const SETTINGS = {
     placeholder: 'file',
     help: "the PEM authorities that other nodes' certificates must come from; without it, they are not checked",
     schema: pathOf('file'),
+  },
+  phaseIn: {
+    placeholder: 'name=phase',
+    help: 'turn on secret, tls or access-control with no outage: restart each node with optional, then with required, then without this; repeatable',
+    isRepeatable: true,
+    schema: entries(parsePhaseIn, 'Write entries such as tls=optional, or a mapping from names to phases.'),
   },
   minFreeBytes: {
     placeholder: 'size',

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/handshake.proto.
  */
 export const file_towpath_internal_v1_handshake: GenFile = /*@__PURE__*/
-  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL2hhbmRzaGFrZS5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCglDaGFsbGVuZ2USDQoFbm9uY2UYASABKAwSDAoEZnJvbRgCIAEoDRIKCgJ0bxgDIAEoDRIPCgdsaW5rX2lkGAQgASgJEgwKBGJ1bGsYBSABKAgiyQIKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJEhoKEmhhc19hY2Nlc3NfY29udHJvbBgJIAEoCBIUCgxkaXJlY3RvcnlfaWQYCiABKAkSJQoDYmFuGAsgASgLMhgudG93cGF0aC5pbnRlcm5hbC52MS5CYW4SFwoPam9pbmluZ19hZGRyZXNzGAwgASgJEi0KB3dlbGNvbWUYDSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLldlbGNvbWUSFQoNZmVhdHVyZV9sZXZlbBgOIAEoDSK5AQoHV2VsY29tZRJHCg5wZWVyX2FkZHJlc3NlcxgBIAMoCzIvLnRvd3BhdGguaW50ZXJuYWwudjEuV2VsY29tZS5QZWVyQWRkcmVzc2VzRW50cnkSLwoJYWRtaXNzaW9uGAIgASgLMhwudG93cGF0aC5pbnRlcm5hbC52MS5FbnRyeUlkGjQKElBlZXJBZGRyZXNzZXNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBYgZwcm90bzM", [file_towpath_internal_v1_metadata]);
+  fileDesc("CiN0b3dwYXRoL2ludGVybmFsL3YxL2hhbmRzaGFrZS5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJTCglDaGFsbGVuZ2USDQoFbm9uY2UYASABKAwSDAoEZnJvbRgCIAEoDRIKCgJ0bxgDIAEoDRIPCgdsaW5rX2lkGAQgASgJEgwKBGJ1bGsYBSABKAgivwMKBUhlbGxvEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKY2x1c3Rlcl9pZBgCIAEoCRIQCghmb3VuZGVycxgDIAMoDRIMCgRmcm9tGAQgASgNEgoKAnRvGAUgASgNEg8KB2xpbmtfaWQYBiABKAkSDAoEYnVsaxgHIAEoCBIPCgdyZWZ1c2FsGAggASgJEhoKEmhhc19hY2Nlc3NfY29udHJvbBgJIAEoCBIUCgxkaXJlY3RvcnlfaWQYCiABKAkSJQoDYmFuGAsgASgLMhgudG93cGF0aC5pbnRlcm5hbC52MS5CYW4SFwoPam9pbmluZ19hZGRyZXNzGAwgASgJEi0KB3dlbGNvbWUYDSABKAsyHC50b3dwYXRoLmludGVybmFsLnYxLldlbGNvbWUSFQoNZmVhdHVyZV9sZXZlbBgOIAEoDRI2CgZwaGFzZXMYDyADKAsyJi50b3dwYXRoLmludGVybmFsLnYxLkhlbGxvLlBoYXNlc0VudHJ5Eg0KBWxhY2tzGBAgASgJGi0KC1BoYXNlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiuQEKB1dlbGNvbWUSRwoOcGVlcl9hZGRyZXNzZXMYASADKAsyLy50b3dwYXRoLmludGVybmFsLnYxLldlbGNvbWUuUGVlckFkZHJlc3Nlc0VudHJ5Ei8KCWFkbWlzc2lvbhgCIAEoCzIcLnRvd3BhdGguaW50ZXJuYWwudjEuRW50cnlJZBo0ChJQZWVyQWRkcmVzc2VzRW50cnkSCwoDa2V5GAEgASgNEg0KBXZhbHVlGAIgASgJOgI4AWIGcHJvdG8z", [file_towpath_internal_v1_metadata]);
 
 /**
  * With a cluster secret, the first frame in each direction of a socket.
@@ -110,6 +110,8 @@ export type Hello = Message<"towpath.internal.v1.Hello"> & {
   refusal: string;
 
   /**
+   * False while it is optional.
+   *
    * @generated from field: bool has_access_control = 9;
    */
   hasAccessControl: boolean;
@@ -146,6 +148,20 @@ export type Hello = Message<"towpath.internal.v1.Hello"> & {
    * @generated from field: uint32 feature_level = 14;
    */
   featureLevel: number;
+
+  /**
+   * The protections that the sender is phasing in, as `--phase-in` spells them. Empty for a node that is in no phase.
+   *
+   * @generated from field: map<string, string> phases = 15;
+   */
+  phases: { [key: string]: string };
+
+  /**
+   * With a refusal: the protection that the socket came without. A dialler that has it may call again with it.
+   *
+   * @generated from field: string lacks = 16;
+   */
+  lacks: string;
 };
 
 /**
