@@ -144,6 +144,7 @@ test('while access control is optional, only those who give credentials are chec
 
   const shop = (await node.client({ token })).producer();
 
+  t.match(await access.describeCaller(), { accessControl: true, credentialsOptional: true });
   await t.resolves(shop.send('orders', { value: 'one' }));
   await t.rejects(shop.send('wages', { value: 'two' }), { reason: 'PERMISSION_DENIED' });
   await t.rejects(node.client({ token: `${token}x` }), { reason: 'UNAUTHENTICATED' });

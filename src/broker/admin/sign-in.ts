@@ -19,7 +19,7 @@ export function sessionHandlers(
   authenticator: Authenticator | undefined,
 ): Handlers<'getCaller' | 'signIn' | 'signOut'> {
   return {
-    async getCaller(_, { caller: { principal, permit } }) {
+    async getCaller(_, { caller: { principal, permit, permits } }) {
       const stored = metadata.state.access.principalsById.get(principal.id);
 
       return {
@@ -28,6 +28,7 @@ export function sessionHandlers(
         roles: isUser(stored) ? stored.kind.value.roles : [],
         accessControl: permit.isEnforced,
         admin: permit.isAdmin,
+        credentialsOptional: permits.stage === 'optional',
       };
     },
 

@@ -7,7 +7,9 @@ import { printWarning } from '../terminal/output.js';
 export async function warnIfUnenforced(client: Client): Promise<void> {
   const caller = await client.access.describeCaller().catch(() => undefined);
 
-  if (caller?.accessControl === false) {
+  if (caller?.credentialsOptional) {
+    printWarning('Access control is still optional, so this holds only for calls with credentials.');
+  } else if (caller?.accessControl === false) {
     printWarning(
       'Access control is off, so nothing enforces this yet. Start the nodes with --admin-password-file.',
     );

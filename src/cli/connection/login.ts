@@ -157,7 +157,7 @@ function whoami(_options: object, command: Command): Promise<void> {
       ['Name', caller.name],
       ['Kind', caller.kind],
       ['Roles', formatNames(caller.roles)],
-      ['Access control', caller.accessControl ? 'on' : 'off'],
+      ['Access control', caller.credentialsOptional ? 'optional' : caller.accessControl ? 'on' : 'off'],
     ]);
   });
 }

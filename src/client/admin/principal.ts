@@ -12,6 +12,9 @@ export interface Caller {
   /** Whether it may do everything: it has the role `admin`, or access control is off. */
   readonly admin: boolean;
   readonly accessControl: boolean;
+
+  /** Set while access control is being phased in, and is on only for callers with credentials. */
+  readonly credentialsOptional?: true;
 }
 
 export interface Application {
@@ -63,8 +66,17 @@ function timeFromWire(timeMs: bigint | undefined): Date | null {
 }
 
 /** @internal */
-export function callerFromWire({ name, kind, roles, admin, accessControl }: wire.GetCallerResponse): Caller {
-  return { name, kind: KINDS[kind] ?? 'anonymous', roles, admin, accessControl };
+export function callerFromWire(response: wire.GetCallerResponse): Caller {
+  const { name, kind, roles, admin, accessControl, credentialsOptional } = response;
+
+  return {
+    name,
+    kind: KINDS[kind] ?? 'anonymous',
+    roles,
+    admin,
+    accessControl,
+    ...(credentialsOptional && { credentialsOptional }),
+  };
 }
 
 /** @internal */
