@@ -12,7 +12,7 @@ const SOURCE = new URL('../../src/', import.meta.url);
 const SHARED = ['base', 'gen', 'env', 'settings'];
 const SHARED_WITH_BROWSER = ['base', 'gen', 'settings'];
 const CORE = ['raft', 'storage', 'peer', 'replication', 'metadata', 'partition'];
-const FEATURES = ['access', 'masking', 'subscription', 'push', 'coordinator'];
+const FEATURES = ['access', 'masking', 'quota', 'subscription', 'push', 'coordinator'];
 
 /** What each folder may import beside itself and the shared ones. Imports of types count. */
 const MAY_IMPORT = {
@@ -30,11 +30,12 @@ const MAY_IMPORT = {
   partition: ['record', 'storage', 'replication'],
   access: ['record', 'metadata'],
   masking: ['record', 'metadata'],
-  subscription: ['record', 'metadata', 'partition', 'access', 'masking'],
-  push: ['record', 'metadata', 'partition', 'access', 'subscription'],
+  quota: ['metadata'],
+  subscription: ['record', 'metadata', 'partition', 'access', 'masking', 'quota'],
+  push: ['record', 'metadata', 'partition', 'access', 'quota', 'subscription'],
   coordinator: ['metadata', 'partition'],
   broker: ['record', 'protocol', ...CORE, ...FEATURES],
-  kafka: ['record', 'storage', 'metadata', 'partition', 'access', 'coordinator', 'broker'],
+  kafka: ['record', 'storage', 'metadata', 'partition', 'access', 'quota', 'coordinator', 'broker'],
   history: ['broker', 'peer'],
   host: [],
   scratch: ['partition'],

@@ -7,7 +7,9 @@ import type { Call } from '../broker/rpc/call.js';
 export class ClientCall implements Call {
   token: string | undefined;
   clientAddress: string | undefined;
+  connection: Call['connection'];
   isPublic = false;
+  mayBeTurnedAway = false;
   timeoutMs: number | undefined;
   endReason: TowpathError | undefined;
   private controller: AbortController | undefined;

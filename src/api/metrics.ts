@@ -1,5 +1,5 @@
-// The node's metrics, in Prometheus's format. Labels are topics, partitions, subscriptions and groups that exist, so the
-// cluster's limits bound them.
+// The node's metrics, in Prometheus's format. Labels are topics, partitions, subscriptions, groups and applications that
+// exist, so the cluster's limits bound them.
 
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
@@ -7,6 +7,8 @@ import { Coalescer } from '../base/scheduling.js';
 import { SECOND_MS } from '../base/units.js';
 import type { Readings } from '../broker/monitor/readings.js';
 import type { UnprotectedClients } from './unprotected-clients.js';
+import { LIMIT_NAMES, type LimitName } from '../settings/quota.js';
+import { labelOf } from '../settings/table.js';
 
 const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
 
@@ -16,7 +18,8 @@ const LOOP_WINDOW_MS = 30 * SECOND_MS;
 
 const QUORUM_HELP = '1 if this node knows a leader of the metadata.';
 
-type Labels = Partial<Record<'topic' | 'partition' | 'subscription' | 'group' | 'lacks', string | number>>;
+type Label = 'topic' | 'partition' | 'subscription' | 'group' | 'application' | 'quota' | 'lacks';
+type Labels = Partial<Record<Label, string | number>>;
 type Samples = (readings: Readings) => number | (readonly [Labels, number])[];
 
 const ofTopics =
@@ -56,6 +59,17 @@ const ofReplicas =
       { topic: replica.topic, partition: replica.partition },
       replica[field],
     ]);
+
+const ofQuotas =
+  (value: (usage: Readings['applications'][number], name: LimitName) => number): Samples =>
+  (readings) =>
+    readings.applications
+      .flatMap((usage) =>
+        LIMIT_NAMES.map(
+          (name) => [{ application: usage.account.name, quota: labelOf(name) }, value(usage, name)] as const,
+        ),
+      )
+      .filter(([, sample]) => Number.isFinite(sample));
 
 /** A name that ends in `_total` is a counter, and any other a gauge. */
 const METRICS: Record<string, [help: string, samples: Samples]> = {
@@ -107,6 +121,15 @@ const METRICS: Record<string, [help: string, samples: Samples]> = {
   ],
   end_offset: ["The next offset of this node's replica.", ofReplicas('endOffset')],
   log_bytes: ["Size of this node's replica on disk.", ofReplicas('logBytes')],
+  quota_limit: [
+    'Each limit that holds for an application.',
+    ofQuotas(({ account }, name) => account.limits[name]),
+  ],
+  quota_used: ["This node's share of what the application uses.", ofQuotas(({ used }, name) => used[name])],
+  quota_hits_total: [
+    'Times that this node slowed or refused an application.',
+    ofQuotas(({ account }, name) => account.hitCountOf(name)),
+  ],
   has_quorum: [QUORUM_HELP, ({ hasQuorum }) => Number(hasQuorum)],
   unreachable_nodes: [
     'Nodes that this node has no connection to.',
@@ -122,6 +145,10 @@ const METRICS: Record<string, [help: string, samples: Samples]> = {
   under_replicated_partitions: [
     'Led partitions with a replica that is down or behind.',
     (readings) => readings.underReplicatedPartitions,
+  ],
+  placement_warnings: [
+    "Partitions, and the metadata's quorum, with too many of their nodes in one zone or on one machine.",
+    ({ crowdedGroups }) => crowdedGroups,
   ],
   unsound_replicas: [
     'Replicas here that have failed, or may have lost data.',

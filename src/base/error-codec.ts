@@ -17,6 +17,7 @@ export function errorToWire(error: TowpathError): WireError {
     outcome: error.outcome === 'not-written' ? Outcome.NOT_WRITTEN : Outcome.UNKNOWN,
     retryable: error.retryable,
     refusedRecords: error.refusedRecords.slice(0, MAX_REFUSED_RECORDS),
+    retryAfterMs: error.retryAfterMs,
     validRange: range && {
       partition: range.partition,
       startOffset: BigInt(range.startOffset),
@@ -33,6 +34,7 @@ export function errorFromWire(error: WireError): TowpathError {
     retryable: error.retryable,
     outcome: error.outcome === Outcome.NOT_WRITTEN ? 'not-written' : 'unknown',
     refusedRecords: error.refusedRecords,
+    retryAfterMs: error.retryAfterMs || undefined,
     validRange: range && {
       partition: range.partition,
       startOffset: Number(range.startOffset),

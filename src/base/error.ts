@@ -35,6 +35,7 @@ const REASONS = {
   USER_NOT_FOUND: { code: Code.notFound, retryable: false },
   ROLE_NOT_FOUND: { code: Code.notFound, retryable: false },
   GRANT_NOT_FOUND: { code: Code.notFound, retryable: false },
+  QUOTA_NOT_FOUND: { code: Code.notFound, retryable: false },
   NAME_TAKEN: { code: Code.alreadyExists, retryable: false },
   APPLICATION_IN_USE: { code: Code.failedPrecondition, retryable: false },
   TOPIC_NOT_FOUND: { code: Code.notFound, retryable: false },
@@ -48,6 +49,8 @@ const REASONS = {
   NODE_NOT_FOUND: { code: Code.notFound, retryable: false },
   NOT_ENOUGH_NODES: { code: Code.failedPrecondition, retryable: false },
   LIMIT_REACHED: { code: Code.resourceExhausted, retryable: false },
+  QUOTA_EXCEEDED: { code: Code.resourceExhausted, retryable: false },
+  THROTTLED: { code: Code.resourceExhausted, retryable: true },
   OFFSET_OUT_OF_RANGE: { code: Code.outOfRange, retryable: false },
   OFFSET_REUSED: { code: Code.dataLoss, retryable: false },
   NOTHING_LOST: { code: Code.failedPrecondition, retryable: false },
@@ -96,6 +99,7 @@ export interface ErrorDetails {
   readonly outcome?: Outcome;
   readonly validRange?: OffsetRange;
   readonly refusedRecords?: readonly number[];
+  readonly retryAfterMs?: number | undefined;
   readonly cause?: unknown;
 
   /** Default: by the reason. */
@@ -124,6 +128,9 @@ export class TowpathError extends Error {
   /** When a batch was refused for some of its records alone: their places in it, from 0. Otherwise empty. */
   readonly refusedRecords: readonly number[];
 
+  /** With `THROTTLED`: how long to wait before trying again. */
+  readonly retryAfterMs: number | undefined;
+
   constructor(reason: Reason, message: string, details: ErrorDetails = {}) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
     this.reason = reason;
@@ -132,6 +139,7 @@ export class TowpathError extends Error {
     this.outcome = details.outcome ?? 'not-written';
     this.validRange = details.validRange;
     this.refusedRecords = details.refusedRecords ?? [];
+    this.retryAfterMs = details.retryAfterMs;
   }
 
   /**
@@ -149,8 +157,8 @@ export class TowpathError extends Error {
 
   /** @internal */
   withOutcome(outcome: Outcome): TowpathError {
-    const { code, retryable, validRange, refusedRecords, cause } = this;
-    const details = { code, retryable, validRange, refusedRecords, cause, outcome };
+    const { code, retryable, validRange, refusedRecords, retryAfterMs, cause } = this;
+    const details = { code, retryable, validRange, refusedRecords, retryAfterMs, cause, outcome };
 
     return new TowpathError(this.reason, this.message, details);
   }

@@ -7,6 +7,7 @@ import { stageOf } from '../base/protection.js';
 import { ReadBudget } from '../base/read-budget.js';
 import type { Env, NodeEnv } from '../env/env.js';
 import { PeerCalls } from '../peer/calls.js';
+import { Accounts } from '../quota/accounts.js';
 import { Audit } from './audit/audit.js';
 import { reportOf, termsOf } from './cluster/self-report.js';
 import { ConsumerGroups } from './consumer-groups.js';
@@ -43,6 +44,7 @@ import { Routes } from './routes.js';
 import { createBrokerApi } from './rpc/broker-api.js';
 import { Subscriptions } from './subscriptions.js';
 import { Transactions } from './transactions.js';
+import { UsageExchange } from './usage-exchange.js';
 import { WritePath } from './write/write-path.js';
 
 /** The parts that a node runs, asks or closes. */
@@ -57,11 +59,13 @@ export interface Assembly {
   readonly changes: MetadataChanges;
   readonly diskGuard: DiskGuard;
   readonly recorder: Recorder;
+  readonly usage: UsageExchange;
   readonly takeReadings: () => Promise<Readings>;
 }
 
 interface DataPath {
   readonly meters: Meters;
+  readonly accounts: Accounts;
   readonly diskGuard: DiskGuard;
   readonly calls: PeerCalls;
   readonly replicas: Replicas;
@@ -88,7 +92,7 @@ export function assemble(
   const isLowOnDisk = (): boolean => mesh.isLowOnDisk(nodeId);
 
   const path = assembleDataPath(env, options, foundations);
-  const { meters, diskGuard, calls, replicas, partitionCalls, writes, reads } = path;
+  const { meters, accounts, diskGuard, calls, replicas, partitionCalls, writes, reads } = path;
   const everyNode = new EveryNode(clock, nodeId, state, calls);
   const permits = new Permits(
     state,
@@ -102,28 +106,30 @@ export function assemble(
   const recorder = new Recorder(env, state, meters, survey, figureStore, isLowOnDisk);
   const authenticator =
     adminPassword === undefined ? undefined : new Authenticator(env, state.access, adminPassword);
-  const gate = new Gate(metadata, permits, authenticator, audit, options.observeAnonymous);
+  const gate = new Gate(metadata, permits, authenticator, audit, accounts, options.observeAnonymous);
+  const usage = new UsageExchange(clock, { nodeId, metadata, accounts, replicas, mesh, calls });
   const readBudget = new ReadBudget();
   const leaders = new Leaders(nodeId, replicas, everyNode);
   const groups = new ConsumerGroups(env, metadata, changes, replicas);
   const transactions = new Transactions(clock, state, groups, replicas, partitionCalls);
   const groupSurvey = new GroupLagSurvey(clock, state, groups, reads);
 
-  const subscriptions = new Subscriptions(env, {
-    ...path,
-    nodeId,
-    metadata,
-    permits,
-    changes,
-    tracer,
-    readBudget,
-    reaches,
-    closed,
-  });
+  const cluster = { nodeId, founders, metadata, changes, everyNode, reaches };
+  const subscriptions = new Subscriptions(env, { ...path, ...cluster, permits, tracer, readBudget, closed });
 
   const core = { ...path, gate, readBudget, subscriptions, groups, transactions, leaders, tracer };
-  const cluster = { nodeId, founders, metadata, changes, everyNode, reaches };
-  const running = { subscriptions, replicas, calls, writes, tracer, audit, changes, diskGuard, recorder };
+  const running = {
+    subscriptions,
+    replicas,
+    calls,
+    writes,
+    tracer,
+    audit,
+    changes,
+    diskGuard,
+    recorder,
+    usage,
+  };
 
   const api = createBrokerApi(
     { ...env, ...core, ...cluster, authenticator, audit, unpacker: replicas.unpacker },
@@ -137,7 +143,7 @@ export function assemble(
     core: { ...env, ...core, nodeId, metadata, reaches, api, closed },
     takeReadings: () =>
       takeReadings(
-        { nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey, groupSurvey, audit },
+        { nodeId, metadata, mesh, host, replicas, diskGuard, meters, survey, groupSurvey, audit, usage },
         closed,
       ),
   };
@@ -151,10 +157,18 @@ function assembleDataPath(
 ): DataPath {
   const { state } = metadata;
   const meters = new Meters(state);
+  const accounts = new Accounts(env.clock, state);
   const diskGuard = new DiskGuard(env, mesh, minFreeBytes);
   const calls = new PeerCalls(nodeId, mesh);
-  const replicas: Replicas = new Replicas(env, identity.current, host, metadata, meters, diskGuard, (group) =>
-    partitionCalls.peersOf(group),
+  const replicas: Replicas = new Replicas(
+    env,
+    identity.current,
+    host,
+    metadata,
+    meters,
+    accounts,
+    diskGuard,
+    (group) => partitionCalls.peersOf(group),
   );
   const routes = new Routes(nodeId, state, replicas, (node) => mesh.reaches(node));
   const partitionCalls = new PartitionCalls(env.clock, nodeId, state, routes, calls);
@@ -162,7 +176,7 @@ function assembleDataPath(
   const localSource = new LocalSource(nodeId, replicas);
   const reads = new ReadPath(env.clock, state, routes, localSource, calls);
 
-  return { meters, diskGuard, calls, replicas, routes, partitionCalls, writes, localSource, reads };
+  return { meters, accounts, diskGuard, calls, replicas, routes, partitionCalls, writes, localSource, reads };
 }
 
 function servePeers(
@@ -175,6 +189,7 @@ function servePeers(
     recorder,
     tracer,
     diskGuard,
+    usage,
   }: Omit<Assembly, 'core' | 'takeReadings'>,
   localSource: LocalSource,
   { leaders, groups, transactions }: Pick<Core, 'leaders' | 'groups' | 'transactions'>,
@@ -193,6 +208,7 @@ function servePeers(
     ...backupPeerHandlers(clock, metadata, replicas),
     ...revivalPeerHandlers(host, replicas),
     ...historyPeerHandlers(nodeId, audit, recorder, tracer),
+    ...usage.peerHandlers,
     terms: async () => termsOf(directoryId, host, metadata, book),
     report: async () => reportOf(nodeId, mesh, host, replicas, diskGuard, audit),
   });

@@ -32,12 +32,14 @@ export async function locate(
 ): Promise<LocateResponse> {
   const found = request.topic === '' ? undefined : await metadata.topic(request.topic, signal);
   const topic = found?.topic;
+  const targets = topic === undefined ? [] : targetsOf(topic);
 
   return create(LocateResponseSchema, {
     clusterId: metadata.state.clusterId,
     nodeId,
     addresses: Object.fromEntries(joinedNodes(metadata).map((node) => [node.id, addressOf(node, isPublic)])),
-    leaders: topic && targetsOf(topic).map((target) => routes.leaderOf(target) ?? 0),
+    leaders: targets.map((target) => routes.leaderOf(target) ?? 0),
+    zoneNodes: request.zone === '' ? [] : routes.nodesIn(request.zone, targets),
     maxMessageBytes: topic?.settings.maxMessageBytes,
     stale: found?.isStale,
     takesCompression: metadata.state.featureLevel >= FeatureLevel.two,

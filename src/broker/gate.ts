@@ -23,6 +23,8 @@ import { abortable, onAbort } from '../base/wait.js';
 import { type Author, AuthorSchema } from '../gen/towpath/internal/v1/peer_pb.js';
 import { ANONYMOUS, type Principal } from '../metadata/access/access-state.js';
 import type { Metadata } from '../metadata/metadata.js';
+import type { Account, Connection } from '../quota/account.js';
+import type { Accounts } from '../quota/accounts.js';
 import type { Audit, AuditedCall } from './audit/audit.js';
 
 export interface Credentials {
@@ -34,6 +36,9 @@ export interface Credentials {
 
   /** `host:port`, if the transport knows it. */
   readonly clientAddress?: string | undefined;
+
+  /** Counts against an application's quota. */
+  readonly connection?: Connection | undefined;
 }
 
 /** What a call or a connection wants to be let in for. */
@@ -67,6 +72,7 @@ export class Gate {
     /** Absent while access control is off. */
     private readonly authenticator: Authenticator | undefined,
     readonly audit: Audit,
+    readonly accounts: Accounts,
     private readonly observeAnonymous?: AnonymousObserver,
   ) {}
 
@@ -133,13 +139,13 @@ export class Gate {
 
   private tryAdmit(
     authenticator: Authenticator,
-    { token, clientAddress }: Credentials,
+    { token, clientAddress, connection }: Credentials,
     purpose: Purpose,
   ): Caller | undefined {
     try {
       const identity = token ? authenticator.recognize(token, hostOf(clientAddress)) : undefined;
 
-      return identity && new Caller(this, identity, purpose, clientAddress);
+      return identity && new Caller(this, identity, purpose, clientAddress, connection);
     } catch {
       // The secret or the grant may be newer than this node's metadata.
       return undefined;
@@ -148,7 +154,7 @@ export class Gate {
 
   private async confirmAndAdmit(
     authenticator: Authenticator,
-    { token, identify, clientAddress }: Credentials,
+    { token, identify, clientAddress, connection }: Credentials,
     purpose: Purpose,
     { signal }: Cancellation,
   ): Promise<Caller> {
@@ -163,7 +169,7 @@ export class Gate {
       const identifying = identify?.(authenticator, host) ?? authenticator.identify(token, host);
       const identity = await abortable(Promise.resolve(identifying), signal);
 
-      return new Caller(this, identity, purpose, clientAddress);
+      return new Caller(this, identity, purpose, clientAddress, connection);
     } catch (error) {
       if (error instanceof TowpathError && isDenial(error)) {
         const principal = token ? authenticator.claimantOf(token) : ANONYMOUS;
@@ -187,21 +193,28 @@ export class Caller implements Requester, AuditedCall {
   readonly permits: Permits;
   readonly principal: Principal;
   readonly proof: Proof;
+  readonly account: Account;
   private readonly conditions: (() => void)[] = [];
 
-  /** Throws unless the credentials hold and the purpose's rule lets them in. */
+  /** Throws unless the credentials hold, the purpose's rule lets them in, and their quota allows the connection. */
   constructor(
     private readonly gate: Gate,
     private readonly identity: Identity,
     private readonly purpose: Purpose,
     readonly clientAddress: string | undefined,
+    connection?: Connection,
   ) {
     this.action = purpose.action;
     this.permits = gate.permits;
     this.permit = gate.permits.of(identity.principal);
     this.principal = identity.principal;
     this.proof = identity.proof;
+    this.account = gate.accounts.of(identity.principal);
     this.readmit();
+
+    if (connection !== undefined) {
+      this.account.connect(connection);
+    }
   }
 
   /** For the calls that are made on behalf of a connection. */

@@ -3,6 +3,7 @@
 import type { NodeId } from '../base/ids.js';
 import type { PhaseIn } from '../base/protection.js';
 import type { StoredNode } from '../gen/towpath/internal/v1/metadata_pb.js';
+import type { Site } from '../metadata/cluster/sites.js';
 import type { AuditStore } from './audit/keeper.js';
 import type { AnonymousObserver } from './gate.js';
 import type { FigureStore } from './monitor/figures.js';
@@ -26,6 +27,9 @@ export interface NodeOptions {
 
   /** The same for its HTTP port, and for clients outside its network. Default: none. */
   readonly endpoints?: Pick<StoredNode, 'url' | 'publicAddress' | 'publicUrl' | 'tls'>;
+
+  /** Default: it names neither its zone nor its machine. */
+  readonly site?: Site;
 
   /** Writes are refused below this much free space. Default: 256 MiB, or a tenth of the disk if that is less. */
   readonly minFreeBytes?: number;

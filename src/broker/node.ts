@@ -6,7 +6,7 @@ import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import { sharedAbortController, withTimeout } from '../base/wait.js';
 import type { Env } from '../env/env.js';
-import { type Ban, StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
+import { type Ban, type StoredNode, StoredNodeSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { scrub } from '../replication/scrub.js';
 import { writeIdentity } from '../storage/identity.js';
 import { endMoves } from './cluster/arrivals.js';
@@ -134,6 +134,7 @@ export class BrokerNode {
       this.subscriptions.run(),
       diskGuard.watch(signal),
       recorder.run(signal),
+      this.parts.usage.run(signal),
       audit.keeper?.run(signal) ?? Promise.resolve(),
       scrub(clock, () => host.all, signal),
       endMoves(this.env, { host, metadata, changes, reaches: (node) => mesh.reaches(node) }, signal),
@@ -154,9 +155,10 @@ export class BrokerNode {
   private async join(signal: AbortSignal): Promise<void> {
     const { nodeId: id, address, peerAddress } = this.options;
     const { identity, mesh, book, host, metadata } = this.foundations;
-    const { calls, changes, replicas } = this.parts;
+    const { calls, replicas } = this.parts;
     const node = create(StoredNodeSchema, {
       ...this.options.endpoints,
+      ...this.options.site,
       id,
       address,
       peerAddress,
@@ -172,14 +174,8 @@ export class BrokerNode {
     book.forgetReported();
     await replicas.startCreating(signal);
 
-    try {
-      await changes.make({ case: 'registerNode', value: node }, signal);
-    } catch (error) {
-      if (TowpathError.from(error).reason !== 'NODE_NOT_FOUND') {
-        throw error;
-      }
-
-      return this.removal.resolve();
+    if (!(await this.register(node, signal))) {
+      return;
     }
 
     const { clusterId } = metadata.state;
@@ -194,6 +190,28 @@ export class BrokerNode {
       await metadata.group.until(() => this.isIdentityOutdated, signal);
       await this.updateIdentity();
       this.env.logger.info({ featureLevel: metadata.state.featureLevel }, 'The feature level has risen');
+
+      // A leader of the release before may have dropped what it did not know.
+      if (metadata.state.sites.of(id).machine !== node.machine) {
+        await this.register(node, signal);
+      }
+    }
+  }
+
+  /** Resolves with false if the node has been removed. */
+  private async register(node: StoredNode, signal: AbortSignal): Promise<boolean> {
+    try {
+      await this.parts.changes.make({ case: 'registerNode', value: node }, signal);
+
+      return true;
+    } catch (error) {
+      if (TowpathError.from(error).reason !== 'NODE_NOT_FOUND') {
+        throw error;
+      }
+
+      this.removal.resolve();
+
+      return false;
     }
   }
 

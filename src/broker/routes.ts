@@ -4,6 +4,7 @@ import { TowpathError } from '../base/error.js';
 import type { NodeId } from '../base/ids.js';
 import { isTransient } from '../base/retry.js';
 import { holdersOf, type Placement } from '../metadata/cluster/placement.js';
+import { rank } from '../metadata/cluster/planner.js';
 import type { MetadataState } from '../metadata/state.js';
 import { partitionName } from '../partition/replica.js';
 import type { Replicas } from './replicas/replicas.js';
@@ -38,6 +39,18 @@ export class Routes {
     );
   }
 
+  /** Those that are up. The more of the partitions one has a replica of, the earlier it comes. */
+  nodesIn(zone: string, targets: readonly Target[]): NodeId[] {
+    const nodes = [...this.state.nodes.values()].filter(
+      (node) => node.zone === zone && this.reaches(node.id),
+    );
+
+    return rank(
+      nodes.map(({ id }) => id),
+      (node) => [-targets.filter(({ placement }) => placement.replicas.includes(node)).length],
+    );
+  }
+
   learnLeader(target: Target, leader: NodeId): void {
     this.guesses.set(this.placementOf(target), leader);
   }
@@ -63,12 +76,15 @@ export class Routes {
     }
   }
 
-  /** Tries each replica once, this node's own first. */
+  /** Tries each replica once: this node's own first, and then those in its zone. */
   async onAnyReplica<T>(target: Target, call: (node: NodeId) => Promise<T>): Promise<T> {
     const own = this.replicas.get(target.group) === undefined ? [] : [this.nodeId];
+    const { sites } = this.state;
+    const isFar = (node: NodeId): number => Number(sites.of(node).zone !== sites.of(this.nodeId).zone);
+    const others = this.othersInOrder(target).sort((left, right) => isFar(left) - isFar(right));
     let failure: TowpathError | undefined;
 
-    for (const node of [...own, ...this.othersInOrder(target)]) {
+    for (const node of [...own, ...others]) {
       try {
         return await call(node);
       } catch (error) {

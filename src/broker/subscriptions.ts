@@ -15,6 +15,7 @@ import type { PeerCalls } from '../peer/calls.js';
 import { Forwarder, type ForwardTargets } from '../push/forwarder.js';
 import { Pushers } from '../push/pushers.js';
 import { PushTargets } from '../push/targets.js';
+import type { Accounts } from '../quota/accounts.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
 import type { DeliveryTracer, DeliveryMeter } from '../subscription/delivery-tracer.js';
 import { Members } from '../subscription/member/members.js';
@@ -33,6 +34,7 @@ export interface SubscriptionsParts {
   readonly nodeId: NodeId;
   readonly metadata: Metadata;
   readonly permits: Permits;
+  readonly accounts: Accounts;
   readonly changes: MetadataChanges;
   readonly replicas: Replicas;
   readonly routes: Routes;
@@ -170,6 +172,7 @@ export class Subscriptions {
       windows: this.windows,
       targets: this.pushTargets,
       forwarder: new Forwarder(clock, permits, this.forwardTargets),
+      accountOf: (subscription) => parts.accounts.of(permits.ofCreator(subscription).principal),
       announceWait: this.announceWait,
       leads: (group) => replicas.get(group)?.group.decidingTerm !== undefined,
     });

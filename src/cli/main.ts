@@ -20,6 +20,7 @@ import { printNote, survivePipeErrors } from './terminal/output.js';
 import { addPartitionCommand } from './cluster/partition.js';
 import { addProduceCommand } from './produce/command.js';
 import { addProfileCommand } from './connection/profile.js';
+import { addQuotaCommand } from './access/quota.js';
 import { addRoleCommand } from './access/role.js';
 import { addScheduledCommand } from './scheduled/command.js';
 import { addServeCommand } from './serve/serve.js';
@@ -71,6 +72,7 @@ export function createProgram(): Command {
   addUserCommand(program);
   addRoleCommand(program);
   addGrantCommand(program);
+  addQuotaCommand(program);
   addAuditCommand(program);
   addLoginCommands(program);
   addProfileCommand(program);

@@ -9,7 +9,7 @@ import { Access } from './admin/access.js';
 import { Admin } from './admin/admin.js';
 import { CredentialCheck } from './connection/credential-check.js';
 import type { GroupMember } from './subscriber/group-member.js';
-import { CALL_RULES, type CallOptions, checkOptions, type Rule } from './options.js';
+import { CALL_RULES, type CallOptions, checkOptions, type Rule, RULES } from './options.js';
 import { Producer, type ProducerOptions } from './producer/producer.js';
 import type { ReadOptions } from './reader/read-options.js';
 import { Reader } from './reader/reader.js';
@@ -25,6 +25,9 @@ export interface ConnectOptions extends SecurityOptions {
 
   /** How long each call keeps trying, in milliseconds, unless it says otherwise. Default: 30,000. */
   readonly timeoutMs?: number | undefined;
+
+  /** The zone that the program runs in. Its reads and subscribers then prefer a node there. Default: none. */
+  readonly zone?: string | undefined;
 
   /** Ends the wait for the first connection. */
   readonly signal?: AbortSignal | undefined;
@@ -127,7 +130,7 @@ export class Client {
  * @internal
  */
 export async function openClient(env: ClientEnv, options: ConnectOptions): Promise<Client> {
-  checkOptions('connect', options, { servers: SERVERS, ...SECURITY_RULES, ...CALL_RULES });
+  checkOptions('connect', options, { servers: SERVERS, zone: RULES.text, ...SECURITY_RULES, ...CALL_RULES });
 
   const { servers = [DEFAULT_ADDRESS], timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
   const addresses = servers.map((server) => formatAddress(parseAddress(server)));
@@ -136,7 +139,7 @@ export async function openClient(env: ClientEnv, options: ConnectOptions): Promi
 
   // Only the closure holds the token, so that printing a client does not show it.
   const transport: Transport = (address) => env.transport(address, security);
-  const router = new Router(env.clock, transport, addresses, timeoutMs, credentialCheck);
+  const router = new Router(env.clock, transport, addresses, timeoutMs, credentialCheck, options.zone);
 
   try {
     await router.open(signal);

@@ -47,6 +47,7 @@ export type { CallOptions } from './options.js';
 export type { Position } from './position.js';
 export type { ListPrincipalsOptions, UserSettings } from './admin/principal-admin.js';
 export type { Application, ApplicationWithSecret, Caller, Role, User } from './admin/principal.js';
+export type { ListQuotasOptions, NewQuota, Quota, QuotaLimits, QuotaWithUsage } from './admin/quota-admin.js';
 export type { Producer, ProducerOptions } from './producer/producer.js';
 export type { SendOptions } from './producer/send-options.js';
 export type { Transaction } from './producer/transaction.js';

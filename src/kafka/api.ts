@@ -2,8 +2,10 @@
 
 import type { Core } from '../broker/core.js';
 import type { Caller } from '../broker/gate.js';
+import type { RateName } from '../quota/account.js';
 import type { Dialect } from './codec/bytes.js';
 import type { Type } from './codec/types.js';
+import type { Redirects } from './read-replicas.js';
 import type { RefusedBatches } from './refused-batches.js';
 import type { SignIn } from './sign-in.js';
 
@@ -31,6 +33,7 @@ export interface Client {
   readonly ordinal: number;
   readonly signIn: SignIn;
   readonly refusedBatches: RefusedBatches;
+  readonly redirects: Redirects;
 
   /** Aborted when the client has gone, or the node shuts down. */
   readonly signal: AbortSignal;
@@ -53,6 +56,9 @@ export interface Context extends Dialect {
   /** For one that may wait long: frees the room that the request takes. Nothing of its bytes may be kept after this. */
   releaseRequest(): void;
 
+  /** Counts bytes against the request's rate, before `readOn`. Returns for how long the connection will then not be read. */
+  charge(bytes: number): number;
+
   /** Calls back when the connection has taken the answer, or has closed. */
   onSent(callback: () => void): void;
 }
@@ -67,6 +73,9 @@ export interface Api<Request = unknown, Response = unknown> {
 
   /** Whether it is served before a sign-in. Its context then has no caller. */
   readonly isOpen?: true;
+
+  /** The limit of its caller's quota that it counts against. Default: none. */
+  readonly rate?: RateName;
 
   /** Nothing means that no answer is sent. To throw is to close the connection, after which a client tries again. */
   serve(

@@ -1,6 +1,7 @@
 // The work of one Fetch: reads its partitions within the client's limits and the node's, and waits while there is too little.
 
 import { refuse } from '../access/permit.js';
+import type { NodeId } from '../base/ids.js';
 import type { ReadClaim } from '../base/read-budget.js';
 import { MIB, MINUTE_MS } from '../base/units.js';
 import { onAbort, throwIfAborted } from '../base/wait.js';
@@ -11,6 +12,7 @@ import type { Context, Parts } from './api.js';
 import { Failure } from './errors.js';
 import { countFrom, type FetchedBatch, markerOf, placed } from './fetched-batch.js';
 import { endFor } from './isolation.js';
+import { servesReads } from './read-replicas.js';
 
 const MAX_RESPONSE_BYTES = 8 * MIB;
 const MAX_WAIT_MS = MINUTE_MS;
@@ -19,6 +21,7 @@ export interface FetchLimits {
   readonly maxWaitMs: number;
   readonly minBytes: number;
   readonly maxBytes: number;
+  readonly rackId: string;
 }
 
 /** One partition of a fetch. */
@@ -33,6 +36,9 @@ export class FetchedPartition {
     readonly fetchOffset: number,
     readonly maxBytes: number,
     readonly isCommittedOnly: boolean,
+
+    /** Where the consumer is sent instead. It gets no records here. */
+    readonly follower: NodeId | undefined,
   ) {
     this.nextOffset = fetchOffset;
   }
@@ -78,13 +84,15 @@ export class Fetching {
       let isFull = false;
 
       for (const partition of partitions) {
-        if (partition.hasNews) {
+        if (partition.hasNews && partition.follower === undefined) {
           isFull = (await this.read(partition)) || isFull;
         }
       }
 
       const leftMs = deadlineMs - clock.monotonicMs();
-      const hasFailure = partitions.some(({ source }) => source instanceof Failure);
+      const mustGoElsewhere = partitions.some(
+        ({ source, follower }) => source instanceof Failure || follower,
+      );
       const admitted = this.claim?.admit(this.bytes, this.context.client.signal);
 
       if (admitted !== undefined) {
@@ -93,7 +101,7 @@ export class Fetching {
         await admitted;
       } else if (
         isFull ||
-        hasFailure ||
+        mustGoElsewhere ||
         this.bytes >= limits.minBytes ||
         leftMs <= 0 ||
         partitions.length === 0
@@ -115,7 +123,9 @@ export class Fetching {
     }
 
     this.claim ??= this.parts.readBudget.claim(
-      Math.min(Math.max(this.limits.maxBytes, 1), MAX_RESPONSE_BYTES),
+      this.context.caller.account.readRate.fit(
+        Math.min(Math.max(this.limits.maxBytes, 1), MAX_RESPONSE_BYTES),
+      ),
     );
 
     const roomOf = (): number =>
@@ -212,7 +222,7 @@ export class Fetching {
     throwIfAborted(signal);
 
     for (const partition of this.partitions) {
-      if (!(partition.source instanceof Failure) && partition.source.group.decidingTerm === undefined) {
+      if (!(partition.source instanceof Failure) && !servesReads(partition.source, this.limits.rackId)) {
         this.fail(partition, new Failure('NOT_LEADER_OR_FOLLOWER'));
       }
     }

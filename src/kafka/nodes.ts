@@ -9,6 +9,7 @@ export interface Broker {
   readonly nodeId: NodeId;
   readonly host: string;
   readonly port: number;
+  readonly rack: string | null;
 }
 
 /** Those that are up. */
@@ -18,7 +19,11 @@ export function brokersFor(
 ): Broker[] {
   return [...metadata.state.nodes.values()]
     .filter(({ id, address }) => address !== '' && reaches(id))
-    .map((node) => ({ nodeId: node.id, ...parseAddress(addressOf(node, isPublic)) }));
+    .map((node) => ({
+      nodeId: node.id,
+      rack: node.zone || null,
+      ...parseAddress(addressOf(node, isPublic)),
+    }));
 }
 
 /** Any node takes any change, but clients send theirs to the one that is named as the controller. */

@@ -13,12 +13,14 @@ import { FeatureLevel } from '../base/feature-level.js';
 import { Queue } from '../base/queue.js';
 import { KIB, MIB, SECOND_MS } from '../base/units.js';
 import { linkSignals, onAbort } from '../base/wait.js';
-import type { Caller } from '../broker/gate.js';
+import type { Caller, Credentials } from '../broker/gate.js';
 import type { Timer } from '../env/clock.js';
+import type { Throttle } from '../quota/throttle.js';
 import type { Api, Client, Context, Parts } from './api.js';
 import { API_VERSIONS, APIS_BY_KEY, refuseApiVersions } from './apis.js';
 import { badRequest, Reader, Writer } from './codec/bytes.js';
 import { int16, int32, nullableString } from './codec/types.js';
+import { Redirects } from './read-replicas.js';
 import { RefusedBatches } from './refused-batches.js';
 import { SignIn } from './sign-in.js';
 
@@ -30,8 +32,13 @@ const SIGN_IN_TIMEOUT_MS = 30 * SECOND_MS;
 const MAX_IN_FLIGHT_BYTES = 16 * MIB;
 const REQUEST_OVERHEAD_BYTES = 2 * KIB;
 
+/** Of an int32. */
+const MAX_THROTTLE_MS = 2 ** 31 - 1;
+
 /** What a session needs of its transport. */
 export interface Connection extends Pick<Client, 'address' | 'isPublic' | 'warn'> {
+  readonly socket?: Credentials['connection'];
+
   /** The frame has its length. It calls back when the connection has taken it, or has closed. */
   send(frame: Buffer, onTaken: () => void): void;
 
@@ -53,6 +60,10 @@ class Exchange implements Context {
   answer: Buffer | null | undefined;
   hasLetOn = false;
   waiter: Deferred | undefined;
+  throttle: Throttle | undefined;
+
+  /** Resolves when what the request was charged is paid. */
+  paid: Promise<void> | undefined;
   private afterSending: (() => void) | undefined;
 
   constructor(
@@ -77,6 +88,16 @@ class Exchange implements Context {
     this.connection.releaseRequest();
   }
 
+  charge(bytes: number): number {
+    const throttle = present(this.throttle, 'a request that is charged names its rate');
+    const waitMs = throttle.charge(bytes);
+
+    // What a client has sent before it left is still served.
+    this.paid = bytes > 0 ? throttle.whenPaid(this.client.signal)?.catch(() => {}) : undefined;
+
+    return this.paid ? Math.min(waitMs, MAX_THROTTLE_MS) : 0;
+  }
+
   onSent(callback: () => void): void {
     this.afterSending = callback;
   }
@@ -96,11 +117,13 @@ class Exchange implements Context {
 
 export class KafkaSession implements Client {
   readonly address: string | undefined;
+  readonly socket: Connection['socket'];
   readonly isPublic: boolean;
   readonly ordinal: number;
   readonly signal: AbortSignal;
   readonly signIn: SignIn;
   readonly refusedBatches = new RefusedBatches();
+  readonly redirects = new Redirects();
 
   /** Ends the session's waits. What the client has sent before it left is still written, as it must be at acks=0. */
   readonly noteGone: () => void;
@@ -110,6 +133,7 @@ export class KafkaSession implements Client {
 
   private readonly unanswered = new Queue<Exchange>();
   private readonly budget = new Budget(MAX_IN_FLIGHT_BYTES);
+  private readonly usedThrottles = new Set<Throttle>();
   private readonly signInTimer: Timer | undefined;
 
   constructor(
@@ -119,6 +143,7 @@ export class KafkaSession implements Client {
     const { scope, release } = linkSignals([parts.closed]);
 
     this.address = connection.address;
+    this.socket = connection.socket;
     this.isPublic = connection.isPublic;
     this.ordinal = parts.transactions.numberConnection();
     this.signal = scope.signal;
@@ -157,10 +182,10 @@ export class KafkaSession implements Client {
     }
 
     if (!exchange.hasLetOn) {
-      return (exchange.waiter = new Deferred()).promise.then(() => this.awaitRoom());
+      return (exchange.waiter = new Deferred()).promise.then(() => this.awaitRoom(exchange));
     }
 
-    return this.awaitRoom();
+    return this.awaitRoom(exchange);
   }
 
   warn(cause: string): void {
@@ -179,10 +204,10 @@ export class KafkaSession implements Client {
   }
 
   /** The node's budget for writes counts the request now, and a client that takes no answers could make this wait for ever. */
-  private awaitRoom(): Promise<void> | undefined {
+  private awaitRoom({ paid }: Exchange): Promise<void> | undefined {
     this.connection.releaseRequest();
 
-    return this.budget.isSpent ? this.budget.whenRoom() : undefined;
+    return this.budget.isSpent ? this.budget.whenRoom().then(() => paid) : paid;
   }
 
   private async serveBareToken(token: Buffer): Promise<Buffer> {
@@ -222,14 +247,32 @@ export class KafkaSession implements Client {
     reader.skipTaggedFields();
 
     const request = api.request.read(reader);
-    const isReady = api.isOpen || this.parts.metadata.state.featureLevel >= FeatureLevel.two;
-    const response = isReady
-      ? api.serve(this.parts, request, exchange)
-      : this.requireLevel().then(() => api.serve(this.parts, request, exchange));
+    const ready = this.whenReady(api, exchange);
+    const response =
+      ready === undefined
+        ? api.serve(this.parts, request, exchange)
+        : ready.then(() => api.serve(this.parts, request, exchange));
 
     return response instanceof Promise
       ? response.then((settled) => encodeAnswer(api, exchange, settled))
       : encodeAnswer(api, exchange, response);
+  }
+
+  /** Nothing if the request can be served at once. */
+  private whenReady({ isOpen, rate }: Api, exchange: Exchange): Promise<void> | undefined {
+    const throttle = (exchange.throttle = rate && exchange.caller.account[rate]);
+
+    if (!isOpen && this.parts.metadata.state.featureLevel < FeatureLevel.two) {
+      return this.requireLevel();
+    }
+
+    if (throttle === undefined || this.usedThrottles.has(throttle)) {
+      return undefined;
+    }
+
+    this.usedThrottles.add(throttle);
+
+    return throttle.whenOpen(this.parts.closed);
   }
 
   /** A node that has only just started has yet to learn the level. */

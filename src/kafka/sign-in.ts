@@ -18,6 +18,7 @@ const SCRAM_HASHES: Readonly<Record<string, ScramHash>> = {
 
 interface Applicant {
   readonly address: string | undefined;
+  readonly socket: Credentials['connection'];
   readonly signal: AbortSignal;
   end(cause: string): void;
 }
@@ -132,7 +133,11 @@ export class SignIn {
 
   private async admit(credentials: Credentials): Promise<void> {
     const { client } = this;
-    const caller = await this.gate.admit({ ...credentials, clientAddress: client.address }, PURPOSE, client);
+    const caller = await this.gate.admit(
+      { ...credentials, clientAddress: client.address, connection: client.socket },
+      PURPOSE,
+      client,
+    );
 
     this.caller = caller;
 

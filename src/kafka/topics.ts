@@ -176,20 +176,22 @@ export function partitionIn(topic: FoundTopic, index: number): GroupId | Failure
     : new Failure('UNKNOWN_TOPIC_OR_PARTITION');
 }
 
-/** A partition is served by its leader alone, so that a client follows the leadership, and pays for no hop. */
+/** A partition is served by its leader, so that a client follows the leadership, and pays for no hop. */
 export function ledReplica(
   { replicas }: Pick<Parts, 'replicas'>,
   topic: FoundTopic,
   index: number,
   clientEpoch = -1,
+  serves = ({ group }: Replica): boolean => group.decidingTerm !== undefined,
 ): Replica | Failure {
   const group = partitionIn(topic, index);
   const replica = group instanceof Failure ? undefined : replicas.get(group);
-  const term = replica?.group.decidingTerm;
 
-  if (replica === undefined || term === undefined) {
+  if (replica === undefined || !serves(replica)) {
     return group instanceof Failure ? group : new Failure('NOT_LEADER_OR_FOLLOWER');
   }
+
+  const { term } = replica.group;
 
   if (clientEpoch >= 0 && clientEpoch !== epochOf(term)) {
     return new Failure(clientEpoch < epochOf(term) ? 'FENCED_LEADER_EPOCH' : 'UNKNOWN_LEADER_EPOCH');

@@ -32,6 +32,7 @@ import { Changes, type Inbox } from './changes.js';
 import { destinationOf, type Placement } from './cluster/placement.js';
 import { Tally } from './cluster/planner.js';
 import { idsIn } from './cluster/roster.js';
+import { Sites } from './cluster/sites.js';
 import { StoredBytes } from './stored-bytes.js';
 import { encodeSnapshot } from './snapshot.js';
 import { applyMemberEdit } from './subscriptions/member-edit.js';
@@ -75,6 +76,7 @@ export class MetadataState extends TopicTree implements StateMachine {
 
   /** Replaced on each change. */
   roster = create(StoredRosterSchema);
+  sites = new Sites();
   readonly nodes = new Map<NodeId, StoredNode>();
   readonly subscriptions = new SubscriptionTable();
   readonly subscriptionsById: ReadonlyMap<number, SubscriptionInfo> = this.subscriptions.byId;
@@ -288,6 +290,7 @@ export class MetadataState extends TopicTree implements StateMachine {
   private putRoster(roster: StoredRoster): void {
     this.noteEverything();
     this.roster = roster;
+    this.sites = new Sites(roster.nodes);
     this.nodes.clear();
     roster.nodes.forEach((node) => this.nodes.set(node.id, node));
   }

@@ -54,7 +54,7 @@ export class Appender {
   constructor(
     private readonly clock: ClusterTime,
     private readonly parts: AppenderParts,
-    private readonly hooks: Pick<ProposerHooks, 'topic' | 'checkIsOpen' | 'featureLevel'>,
+    private readonly hooks: Pick<ProposerHooks, 'topic' | 'checkIsOpen' | 'checkHasStorage' | 'featureLevel'>,
   ) {
     this.group = parts.group;
     this.proposer = parts.proposer;
@@ -340,5 +340,6 @@ export class Appender {
     // A mask can be longer than the value that it hides.
     checkRecordSizes(masked, settings.maxMessageBytes);
     this.proposer.checkCanWrite(holders);
+    this.hooks.checkHasStorage();
   }
 }

@@ -36,6 +36,9 @@ export interface ProposerHooks {
   readonly topic: () => TopicView;
   readonly onAppend: (batch: ScannedBatch) => void;
 
+  /** Throws while the topic's application is past its quota. */
+  readonly checkHasStorage: () => void;
+
   /** Throws while the partition takes only what comes from a backup. */
   readonly checkIsOpen: () => void;
   readonly featureLevel: () => number;

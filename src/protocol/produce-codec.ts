@@ -18,7 +18,7 @@ import { OrderedReader } from '../record/ordered-reader.js';
 const REQUEST = { requestId: 1, acks: 2, batches: 3 };
 const BATCH = { topic: 1, partition: 2, batch: 3, sequence: 4, partitionCount: 5 };
 const SEQUENCE = { producerId: 1, epoch: 2, firstSequence: 3, retryAgeMs: 4 };
-const RESPONSE = { requestId: 1, results: 2 };
+const RESPONSE = { requestId: 1, results: 2, throttleMs: 3 };
 const RESULT = { appended: 1, leader: 3, partitionCount: 4 };
 const APPENDED = { baseOffset: 1, appendTimeMs: 2, durability: 3, idPrefix: 4 };
 const DURABILITY = { holders: 1, flushed: 2 };
@@ -79,7 +79,11 @@ function writeSequence(writer: BackwardWriter, sequence: ProducerSequence): void
   writer.enclose(BATCH.sequence, end);
 }
 
-export function encodeProduceResponse({ requestId, results }: ProduceResponse): Buffer | undefined {
+export function encodeProduceResponse({
+  requestId,
+  results,
+  throttleMs,
+}: ProduceResponse): Buffer | undefined {
   let maxBytes = FRAMING_BYTES;
 
   for (const { result } of results) {
@@ -92,6 +96,10 @@ export function encodeProduceResponse({ requestId, results }: ProduceResponse): 
   }
 
   const writer = new BackwardWriter(maxBytes);
+
+  if (throttleMs !== 0) {
+    writer.uint32(RESPONSE.throttleMs, throttleMs);
+  }
 
   for (const { result, leader, partitionCount } of results.toReversed()) {
     const end = writer.position;
@@ -176,6 +184,7 @@ function readResponse(reader: OrderedReader): ProduceResponse {
     $typeName: 'towpath.v1.ProduceResponse',
     requestId: reader.uint64(RESPONSE.requestId) ?? 0n,
     results: reader.messages(RESPONSE.results, readResult),
+    throttleMs: reader.uint32(RESPONSE.throttleMs) ?? 0,
   };
 }
 

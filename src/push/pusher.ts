@@ -10,6 +10,8 @@ import { linkSignals } from '../base/wait.js';
 import type { PushResult } from '../env/outbound.js';
 import { Quarantine, Disposition } from '../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../gen/towpath/v1/broker_pb.js';
+import type { SubscriptionInfo } from '../metadata/subscriptions/subscription-info.js';
+import type { Account } from '../quota/account.js';
 import { isCountChange } from '../record/placed-batch.js';
 import { bytesOfBatches, weightOfBatches } from '../record/select.js';
 import { type DeliveryTracer, type Span, spansAt, spansOf } from '../subscription/delivery-tracer.js';
@@ -31,6 +33,9 @@ export interface PusherParts {
   readonly targets: PushTargets;
   readonly forwarder: Forwarder;
   readonly tracer: DeliveryTracer;
+
+  /** A push is a read by the subscription's creator, and a forward is its write too. */
+  readonly accountOf: (subscription: SubscriptionInfo) => Account;
 }
 
 interface Taken extends Picked {
@@ -79,18 +84,27 @@ export class Pusher {
       await ownership.wait(this.holdId, Infinity, signal);
       await throttle.whenReadyForMore(signal);
 
+      const { readRate, publishRate } = this.parts.accountOf(ownership.window.parts.subscription());
+      const rates = this.forwards ? [readRate, publishRate] : [readRate];
+      const maxBytes = Math.min(...rates.map((rate) => rate.fit(MAX_DELIVERY_BYTES)));
+
+      for (const rate of rates) {
+        await rate.whenPaid(signal);
+      }
+
       const unreserve = await throttle.room.reserve({ bytes: MAX_DELIVERY_BYTES, quarantine }, signal);
       let claim: ReadClaim | undefined;
       let pushed: Promise<void> | undefined;
 
       try {
-        claim = await throttle.reads.claim(MAX_DELIVERY_BYTES, signal);
+        claim = await throttle.reads.claim(maxBytes, signal);
 
         const taken = await this.takeWithin(claim);
 
         if (taken !== undefined) {
           const vacate = throttle.room.occupy({ bytes: taken.bytes, quarantine });
 
+          rates.forEach((rate) => rate.charge(taken.bytes));
           claim.resize(weightOfBatches(taken.batches));
           pushed = (this.forwards ? this.forward(taken) : this.send(taken))
             .catch((error: unknown) => this.life.scope.abort(error))

@@ -1,5 +1,6 @@
 // Joins the real host, a broker node and its ports into a running daemon.
 
+import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { systemClock, systemRandom } from '../base/system.js';
 import type { NodeOptions } from '../broker/node-options.js';
@@ -25,6 +26,12 @@ export interface DaemonOptions extends PortOptions {
 
   /** A running node's peer address, through which a new data directory joins. Default: none. */
   readonly join?: string;
+
+  /** Default: none. */
+  readonly zone?: string;
+
+  /** Default: this machine's host name. */
+  readonly machine?: string;
 
   /** Ends the wait to join. */
   readonly signal?: AbortSignal;
@@ -92,6 +99,7 @@ function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: Dire
     address: options.advertise ?? reachable(bound.address),
     peerAddress: options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(bound.peerAddress),
     endpoints: endpointsOf(options, bound, options.tls !== undefined),
+    site: { zone: options.zone ?? '', machine: options.machine ?? hostname() },
     adminPassword: options.adminPassword,
     clusterSecret: options.clusterSecret,
     acceptedClusterSecret: options.acceptedClusterSecret,

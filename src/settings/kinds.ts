@@ -134,7 +134,7 @@ export function isWholeNumber(value: unknown, max = Number.MAX_SAFE_INTEGER): bo
 }
 
 /** An `int64` on the wire. */
-function quantity(
+export function quantity(
   placeholder: string,
   parse: Quantity['parse'],
   format: Quantity['format'],

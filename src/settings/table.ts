@@ -49,7 +49,7 @@ type TopicSection = 'basics' | 'owner' | 'storage' | 'records';
 /** Only the form for a new subscription has `lifetime`. */
 type SubscriptionSection = 'source' | 'delivery' | 'failures' | 'lifetime';
 
-export type Section = TopicSection | SubscriptionSection;
+export type Section = TopicSection | SubscriptionSection | 'limits';
 
 export interface Setting<Input = unknown, Held = unknown, Value = Held>
   extends Kind<Input, Held, Value>, Declaration<Input> {}

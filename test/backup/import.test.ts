@@ -71,7 +71,7 @@ test('only a cluster that has never been used takes a restore', async (t) => {
 
   await inCluster({ nodes: 1 }, async (s) => {
     await s.client.access.createRole({ name: 'support' });
-    await t.rejects(s.restore(saved.folder), refusal(/roles or grants/));
+    await t.rejects(s.restore(saved.folder), refusal(/roles, grants or quotas/));
     await s.admin.createTopic({ name: 'other' });
     await t.rejects(s.restore(saved.folder), refusal(/it has topics/));
     await s.admin.deleteTopic('other');

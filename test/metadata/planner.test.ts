@@ -2,11 +2,13 @@
 
 import { test } from 'tap';
 import { placePartitions, Tally } from '../../src/metadata/cluster/planner.js';
+import { Sites } from '../../src/metadata/cluster/sites.js';
 
 function place(nodeCount, count, replicas, { down = 0, clusterPlacements = [] } = {}) {
   const nodes = Array.from({ length: nodeCount }, (_, position) => position + 1);
 
   return placePartitions({
+    sites: new Sites(),
     nodes,
     isUp: (node) => node !== down,
     cluster: new Tally(clusterPlacements),

@@ -3,6 +3,7 @@
 import fc from 'fast-check';
 import { test } from 'tap';
 import { placePartitions, Tally } from '../../src/metadata/cluster/planner.js';
+import { Sites } from '../../src/metadata/cluster/sites.js';
 import { Replanner } from '../../src/metadata/cluster/replanner.js';
 
 const SHAPES = fc.array(
@@ -23,6 +24,7 @@ function placeOn(nodes, shapes) {
     topics.push({
       replicas,
       replicaLists: placePartitions({
+        sites: new Sites(),
         nodes,
         isUp: () => true,
         cluster: new Tally(clusterPlacements),
@@ -50,11 +52,11 @@ test('a rebalance evens out each topic and the cluster, and a second one moves n
         const topics = placeOn(range(3), shapes);
         const all = () => topics.flatMap(({ replicaLists }) => replicaLists);
 
-        new Replanner(topics, nodes, () => true).rebalance();
+        new Replanner(topics, nodes, new Sites(), () => true).rebalance();
 
         const once = JSON.stringify(topics);
 
-        new Replanner(topics, nodes, () => true).rebalance();
+        new Replanner(topics, nodes, new Sites(), () => true).rebalance();
 
         return (
           JSON.stringify(topics) === once &&
@@ -73,7 +75,7 @@ test('a rebalance evens out each topic and the cluster, and a second one moves n
 test('a rebalance spreads the leaders of a topic that began on one node', async (t) => {
   const topics = [{ replicas: 3, replicaLists: range(10).map(() => [1]) }];
 
-  new Replanner(topics, range(5), () => true).rebalance();
+  new Replanner(topics, range(5), new Sites(), () => true).rebalance();
   t.same(
     [spreadOf(range(5), topics[0].replicaLists, 'held'), spreadOf(range(5), topics[0].replicaLists, 'led')],
     [0, 0],
@@ -84,7 +86,7 @@ test('a drain moves only the replicas of that node, to nodes that are up', async
   const topics = placeOn(range(6), [{ count: 12, replicas: 3 }]);
   const before = [...topics[0].replicaLists];
 
-  new Replanner(topics, [2, 3, 4, 5, 6], (node) => node !== 6).refit();
+  new Replanner(topics, [2, 3, 4, 5, 6], new Sites(), (node) => node !== 6).refit();
 
   for (const [partition, replicaList] of topics[0].replicaLists.entries()) {
     const left = before[partition].filter((node) => !replicaList.includes(node));

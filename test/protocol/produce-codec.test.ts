@@ -78,6 +78,7 @@ function responses({ uint64, int64, text, failures }) {
   return fc.record({
     requestId: uint64,
     results: few(fc.record({ result, leader: optional(uint32), partitionCount: uint32 })),
+    throttleMs: uint32,
   });
 }
 

@@ -21,6 +21,8 @@ test('with nothing given, a node is a cluster of one on loopback', async (t) => 
   t.strictSame(await fromFlags({}), {
     dataDir: './towpath-data',
     nodeId: 1,
+    zone: undefined,
+    machine: undefined,
     join: undefined,
     moveRate: 100 * 2 ** 20,
     listen: '127.0.0.1:7400',

@@ -39,6 +39,18 @@ async function pester({ cluster, random, durationMs }: FaultScene, action: () =>
 export const NETWORK_FAULTS: Record<string, Fault> = {
   'isolated node': (scene) => cut(scene, bothWays([scene.node], scene.cluster.others(scene.node))),
 
+  'isolated zone'(scene) {
+    const zone = scene.cluster.zoneOf(scene.node);
+
+    return cut(
+      scene,
+      bothWays(
+        zone,
+        scene.cluster.ids.filter((node) => !zone.includes(node)),
+      ),
+    );
+  },
+
   'split cluster'(scene) {
     const nodes = scene.random.shuffled(scene.cluster.ids);
 

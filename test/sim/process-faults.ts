@@ -37,9 +37,12 @@ async function ambush({ cluster, random, node }: FaultScene): Promise<void> {
   }
 }
 
-async function cutPower(scene: FaultScene, count: number): Promise<void> {
-  const { cluster, random, damage, node } = scene;
-  const nodes = [node, ...random.shuffled(cluster.others(node))].slice(0, count);
+function someNodes({ cluster, random, node }: FaultScene, count: number): number[] {
+  return [node, ...random.shuffled(cluster.others(node))].slice(0, count);
+}
+
+async function cutPower(scene: FaultScene, nodes: number[]): Promise<void> {
+  const { cluster, random, damage } = scene;
 
   await ambush(scene);
   scene.struck(`of nodes ${nodes.join()}`);
@@ -82,14 +85,22 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
     release();
   },
 
-  'power loss of one node': (scene) => cutPower(scene, 1),
-  'power loss of all nodes': (scene) => cutPower(scene, scene.cluster.ids.length),
+  'power loss of one node': (scene) => cutPower(scene, someNodes(scene, 1)),
+  'power loss of all nodes': (scene) => cutPower(scene, someNodes(scene, scene.cluster.ids.length)),
 
   async 'power loss of several nodes'(scene) {
     const { cluster, random } = scene;
 
     if (cluster.ids.length > 2) {
-      await cutPower(scene, random.between(2, cluster.ids.length - 1));
+      await cutPower(scene, someNodes(scene, random.between(2, cluster.ids.length - 1)));
+    }
+  },
+
+  async 'power loss of a zone'(scene) {
+    const nodes = scene.cluster.zoneOf(scene.node);
+
+    if (nodes.length > 0) {
+      await cutPower(scene, nodes);
     }
   },
 

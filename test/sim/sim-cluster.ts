@@ -23,6 +23,9 @@ export interface Machine {
   readonly address: string;
   readonly peerAddress: string;
   readonly logger: FakeLogger;
+
+  /** From its next start on. Default: it names none. */
+  site?: { zone: string; machine: string };
   readonly link: ClientLink;
   disk: FakeDisk;
 
@@ -76,6 +79,9 @@ export class SimCluster {
     seed = 1,
     adminPassword = undefined as string | undefined,
     supportedLevel = undefined as number | undefined,
+
+    // A letter for each node, of the spares too.
+    zones = '',
   } = {}) {
     this.adminPassword = adminPassword;
     this.random = new FakeRandom(seed);
@@ -92,6 +98,7 @@ export class SimCluster {
         id,
         role: id <= nodes ? 'founder' : undefined,
         ...addresses,
+        site: zones === '' ? undefined : { zone: zones.charAt(id - 1), machine: `machine${id}` },
         supportedLevel,
         boots: 0,
         disk: new FakeDisk(this.clock),
@@ -138,6 +145,15 @@ export class SimCluster {
 
   others(id: number): number[] {
     return this.ids.filter((other) => other !== id);
+  }
+
+  /** The nodes in the same zone, itself first. None if it has no zone. */
+  zoneOf(id: number): number[] {
+    const zone = this.machine(id).site?.zone;
+
+    return zone === undefined
+      ? []
+      : [id, ...this.others(id).filter((other) => this.machine(other).site.zone === zone)];
   }
 
   sleep(delayMs: number): Promise<void> {
@@ -215,6 +231,7 @@ export class SimCluster {
         moveBytesPerSecond: this.moveBytesPerSecond,
         address,
         peerAddress,
+        site: machine.site,
         adminPassword: this.adminPassword,
         supportedLevel: machine.supportedLevel,
         ...overrides,
@@ -320,13 +337,18 @@ export class SimCluster {
   /** With `onlyThese`, the client cannot reach the other nodes, as behind a firewall. */
   connect(
     ids = this.ids,
-    { onlyThese = false, timeoutMs = 30_000, token = this.adminToken } = {},
+    {
+      onlyThese = false,
+      timeoutMs = 30_000,
+      token = this.adminToken,
+      zone = undefined as string | undefined,
+    } = {},
   ): Promise<Client> {
     const servers = ids.map((id) => this.machine(id).address);
     const transport = (address: string) =>
       this.openChannel(address, !onlyThese || servers.includes(address), token);
 
-    return openClient({ clock: this.clock, random: this.random, transport }, { servers, timeoutMs });
+    return openClient({ clock: this.clock, random: this.random, transport }, { servers, timeoutMs, zone });
   }
 
   openChannel(address: string, isReachable = true, token = this.adminToken): MemoryChannel {

@@ -29,6 +29,9 @@ const LEAST_FAULTS = 5;
 const LEAST_WRITES = 500;
 const SPARE_MACHINES = 2;
 
+/** By the seed: none, or evenly, or so that the first three nodes lack a zone that a later one brings. */
+const ZONES = ['', 'abcabca', 'aabcbcc'];
+
 /** Rot may take a pass of the scrub to find, and a replica that keeps failing waits up to 16 s for its repair. */
 const HEALING_LIMIT_MS = 90_000;
 
@@ -75,7 +78,12 @@ class Simulation {
     print?: (line: string) => void,
   ) {
     const random = new FakeRandom(`simulation ${seed}`);
-    const cluster = new SimCluster({ seed, nodes: random.pick([1, 3, 3, 3, 5]), spares: SPARE_MACHINES });
+    const cluster = new SimCluster({
+      seed,
+      nodes: random.pick([1, 3, 3, 3, 5]),
+      spares: SPARE_MACHINES,
+      zones: ZONES[seed % ZONES.length],
+    });
     const trace = new Trace(cluster.clock, print);
     const ledger = new DiskLedger(cluster);
     const history = new History(() => cluster.clock.monotonicMs());
@@ -134,7 +142,10 @@ class Simulation {
     await cluster.whenHealthy();
 
     const machines = [...cluster.machines.keys()];
-    const clients = [await cluster.connect(machines), await cluster.connect(random.shuffled(machines))];
+    const clients = [
+      await cluster.connect(machines),
+      await cluster.connect(random.shuffled(machines), { zone: cluster.machine(2).site?.zone }),
+    ];
     const features = this.features.length > 0 ? new SimFeatures(parts, this.features, clients[1]) : undefined;
     const topics = new TopicWorkload(parts, clients[0], features ? 1 : 0);
 

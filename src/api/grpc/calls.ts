@@ -91,6 +91,7 @@ export class GrpcCalls {
 
     call.token = tokenOf(metadata.get('authorization')[0]?.toString());
     call.clientAddress = host === undefined ? undefined : formatAddress({ host, port });
+    call.connection = stream.session;
     call.isPublic = Reflect.get(stream.session?.socket ?? {}, IS_PUBLIC) === true;
     call.timeoutMs = Number.isFinite(timeoutMs) ? timeoutMs : undefined;
 

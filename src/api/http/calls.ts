@@ -45,6 +45,8 @@ function describe(call: ClientCall, request: IncomingMessage): void {
 
   call.token = tokenOf(request.headers.authorization) ?? sessionOf(request);
   call.clientAddress = host === undefined ? undefined : formatAddress({ host, port });
+  call.connection = request.socket;
+  call.mayBeTurnedAway = true;
   call.timeoutMs = timeoutOf(request);
 }
 

@@ -5,6 +5,7 @@ import { ConnectError } from '@connectrpc/connect';
 import { codeToHttpStatus, errorToJson } from '@connectrpc/connect/protocol-connect';
 import { type ErrorDetails, type Reason, TowpathError } from '../../base/error.js';
 import { errorToWire } from '../../base/error-codec.js';
+import { SECOND_MS } from '../../base/units.js';
 import { ErrorSchema } from '../../gen/towpath/v1/error_pb.js';
 import { REASON_TRAILER } from '../../protocol/methods.js';
 
@@ -30,10 +31,14 @@ export function statusOf(error: TowpathError): number {
   return error instanceof HttpError ? error.status : (STATUSES[error.reason] ?? codeToHttpStatus(error.code));
 }
 
-export function headersOf({ reason, retryable }: TowpathError): Record<string, string> {
+export function headersOf({
+  reason,
+  retryable,
+  retryAfterMs = SECOND_MS,
+}: TowpathError): Record<string, string> {
   return {
     [REASON_TRAILER]: reason,
-    ...(retryable && { 'retry-after': '1' }),
+    ...(retryable && { 'retry-after': String(Math.ceil(retryAfterMs / SECOND_MS)) }),
 
     // Not Basic: a browser would ask for the password, and then send it with any page's requests.
     ...(reason === 'UNAUTHENTICATED' && { 'www-authenticate': 'Bearer realm="towpath"' }),

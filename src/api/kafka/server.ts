@@ -49,6 +49,7 @@ export class KafkaServer {
     const reader = new RequestReader(this.traffic.intake, socket, ({ message }) => session.end(message));
     const session: KafkaSession = new KafkaSession(parts, {
       address,
+      socket,
       isPublic,
       warn: (cause) => this.warn(address, cause),
       send: (frame, onTaken) => writer.write(outgoingOf(frame), onTaken),

@@ -23,6 +23,7 @@ import type { PeerCalls } from '../../peer/calls.js';
 import { clockProblems } from '../clock/clock-problems.js';
 import type { ClusterClock } from '../clock/cluster-clock.js';
 import { allTargets, type Target } from '../target.js';
+import { crowdingWarnings } from './crowding.js';
 
 const REPORT_TIMEOUT_MS = 2 * SECOND_MS;
 const MAX_PROBLEMS = 1000;
@@ -55,20 +56,17 @@ export async function reportCluster(
   const roster = state.nodes.size > 0 ? state.roster : foundingRoster(founders);
   const known = roster.nodes;
   const targets = allTargets(state);
-  const reports = await collectReports(
-    clock,
-    calls,
-    known.map(({ id }) => id),
-    signal,
-  );
+  const reports = await collectReports(clock, calls, known, signal);
   const led = new Map(
     [...reports.values()].flatMap((report) => report.led.map((one) => [Number(one.group), one])),
   );
-  const nodes = known.map(({ id, address, peerAddress, url, state: nodeState }) => ({
+  const nodes = known.map(({ id, address, peerAddress, url, zone, machine, state: nodeState }) => ({
     id,
     address,
     peerAddress,
     url,
+    zone,
+    machine,
     state: nodeState,
     metadataVoter: roster.voters.includes(id),
     up: reports.has(id),
@@ -109,6 +107,7 @@ export async function reportCluster(
       ...groups.flatMap((group) => groupProblems(group, led.get(group.group), reports)),
       ...groups.flatMap(moveProblems),
     ].slice(0, MAX_PROBLEMS),
+    warnings: crowdingWarnings(state).slice(0, MAX_PROBLEMS),
   });
 }
 
@@ -139,14 +138,14 @@ function deadLetterGlosses({ subscriptionsById }: MetadataState): Map<string, st
 async function collectReports(
   clock: ClusterClock,
   calls: PeerCalls,
-  nodes: readonly NodeId[],
+  nodes: readonly StoredNode[],
   signal: AbortSignal,
 ): Promise<Map<NodeId, ReportResponse>> {
   const reports = new Map<NodeId, ReportResponse>();
 
   await withTimeout(clock, REPORT_TIMEOUT_MS, [signal], (scope) =>
     Promise.allSettled(
-      nodes.map(async (node) => reports.set(node, await calls.call(node, 'report', {}, scope))),
+      nodes.map(async ({ id }) => reports.set(id, await calls.call(id, 'report', {}, scope))),
     ),
   );
   throwIfAborted(signal);

@@ -21,6 +21,7 @@ import type { GroupHost } from '../../replication/host.js';
 import { type Identity, readIdentity, writeIdentity } from '../../storage/identity.js';
 import { type Foundations, openFoundations } from '../foundations.js';
 import { NO_PEERS } from '../partition-calls.js';
+import { Accounts } from '../../quota/accounts.js';
 import { Meters } from '../monitor/meters.js';
 import { DiskGuard } from '../replicas/disk-guard.js';
 import { findReplicaFolders, folderOf, REPLICAS_FOLDER } from '../replicas/replica-folders.js';
@@ -121,6 +122,7 @@ async function recover(env: Env, foundations: Foundations, signal: AbortSignal):
     host,
     metadata,
     new Meters(state),
+    new Accounts(env.clock, state),
     new DiskGuard(env, foundations.mesh, undefined),
     () => NO_PEERS,
   );

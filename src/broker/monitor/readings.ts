@@ -8,9 +8,11 @@ import type { Replica } from '../../partition/replica.js';
 import type { Mesh } from '../../peer/mesh.js';
 import type { GroupHost } from '../../replication/host.js';
 import type { Audit } from '../audit/audit.js';
+import { crowdingWarnings } from '../cluster/crowding.js';
 import type { DiskGuard } from '../replicas/disk-guard.js';
 import type { Replicas } from '../replicas/replicas.js';
 import { type Target, targetsOf } from '../target.js';
+import type { Usage, UsageExchange } from '../usage-exchange.js';
 import type { GroupLag, GroupLagSurvey } from './group-lag.js';
 import { type Lag, type LagSurvey, leads } from './lag-survey.js';
 import { type Counts, type Meters, noCounts } from './meters.js';
@@ -26,6 +28,7 @@ export interface ReadingsParts {
   readonly survey: LagSurvey;
   readonly groupSurvey: GroupLagSurvey;
   readonly audit: Audit;
+  readonly usage: UsageExchange;
 }
 
 export interface Readings {
@@ -37,10 +40,12 @@ export interface Readings {
   readonly ledPartitions: number;
   readonly leaderlessPartitions: number;
   readonly underReplicatedPartitions: number;
+  readonly crowdedGroups: number;
   readonly unsoundReplicas: number;
   readonly disk: { readonly freeBytes: number; readonly totalBytes: number; readonly isLow: boolean };
   readonly topics: readonly (Counts & { readonly topic: string })[];
   readonly subscriptions: readonly (Counts & { readonly topic: string; readonly subscription: string })[];
+  readonly applications: readonly Usage[];
   readonly lags: readonly Lag[];
   readonly groupLags: readonly GroupLag[];
   readonly replicas: readonly { topic: string; partition: number; endOffset: number; logBytes: number }[];
@@ -80,11 +85,13 @@ export async function takeReadings(parts: ReadingsParts, signal: AbortSignal): P
     underReplicatedPartitions: led.filter(({ behindMembers, membership }) =>
       behindMembers.some((node) => membership.voters.includes(node)),
     ).length,
+    crowdedGroups: crowdingWarnings(state).length,
     unsoundReplicas: new Set([
       ...replicas.failures().keys(),
       ...host.all.filter(({ id, standing }) => standing !== 'sound' && !isNewcomer(id)).map(({ id }) => id),
     ]).size,
     disk: { ...diskGuard.space, isLow: mesh.isLowOnDisk(nodeId) },
+    applications: parts.usage.usage(),
     lags,
     groupLags,
 

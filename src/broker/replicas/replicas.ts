@@ -23,6 +23,7 @@ import { destinationOf, foundersOf, holdersOf, type Placement } from '../../meta
 import { groupsOf, type TopicInfo } from '../../metadata/state.js';
 import { Replica, type ReplicaPeers, type ReplicaSpec } from '../../partition/replica.js';
 import { Unpacker } from '../../partition/unpacker.js';
+import type { Accounts } from '../../quota/accounts.js';
 import type { GroupHost } from '../../replication/host.js';
 import { markFloor } from '../../storage/floor-mark.js';
 import type { Meters } from '../monitor/meters.js';
@@ -80,6 +81,7 @@ export class Replicas {
     private readonly host: GroupHost,
     private readonly metadata: Metadata,
     private readonly meters: Meters,
+    private readonly accounts: Accounts,
     private readonly diskGuard: DiskGuard,
     private readonly peersOf: (group: GroupId) => ReplicaPeers,
   ) {
@@ -374,7 +376,11 @@ export class Replicas {
       cleanings: this.cleanings,
       hasRoom: () => this.diskGuard.hasRoomForUpkeep,
       markersTakeOffsets: topic.name !== GROUPS_TOPIC,
-      onAppend: ({ recordCount, bytes }) => this.meters.noteAppend(topic.id, recordCount, bytes.length),
+      onAppend: ({ recordCount, bytes }) => {
+        this.meters.noteAppend(topic.id, recordCount, bytes.length);
+        this.accounts.ofTopic(currentTopic()).storedBytes += bytes.length;
+      },
+      checkHasStorage: () => this.accounts.ofTopic(currentTopic()).checkHasStorage(),
       checkIsOpen: () => this.metadata.state.checkIsOpen(),
       featureLevel: () => this.metadata.state.featureLevel,
       drawNonce: () => randomNonce(this.env.random),

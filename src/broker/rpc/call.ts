@@ -13,6 +13,9 @@ export interface Call extends Credentials {
   /** Whether it came in by the public port. Default: false. */
   readonly isPublic?: boolean;
 
+  /** Whether its protocol slows a client by telling it to come back later. Default: false. */
+  readonly mayBeTurnedAway?: boolean;
+
   /** How long the client will wait, if it said. */
   readonly timeoutMs: number | undefined;
 

@@ -35,7 +35,7 @@ export async function fetch(
   reads: ReadPath,
   readBudget: ReadBudget,
   request: FetchRequest,
-  { signal, answered, deadlineMs }: Context,
+  { caller, signal, answered, deadlineMs }: Context,
 ): Promise<RawFetchResponse> {
   const { topic } = await metadata.topic(request.topic, signal, [request.partition]);
   const filter = TagFilter.of(request.tags);
@@ -55,7 +55,7 @@ export async function fetch(
       }
     }
 
-    claim = readBudget.claim(wantedBytes);
+    claim = readBudget.claim(caller.account.readRate.fit(wantedBytes));
 
     const page = await cursor.pullRecords({ maxBytes: claim.maxBytes, maxRecords, maxWaitMs: 0 });
 

@@ -20,6 +20,9 @@ export interface Context {
   /** Whether the call came in by the public port. */
   readonly isPublic: boolean;
 
+  /** As in `Call`. */
+  readonly mayBeTurnedAway: boolean;
+
   /** On the monotonic clock. */
   readonly deadlineMs: number;
 }

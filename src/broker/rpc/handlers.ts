@@ -1,11 +1,14 @@
 // Which work answers each unary call.
 
+import { totalLength } from '../../base/bytes.js';
 import { SiftAction } from '../../gen/towpath/internal/v1/window_pb.js';
+import { bytesOfBatches } from '../../record/select.js';
 import { applicationHandlers } from '../admin/application-admin.js';
 import { compactionHandlers } from '../admin/compact-topic.js';
 import { DeadLetterAdmin } from '../admin/dead-letter-admin.js';
 import { grantHandlers } from '../admin/grant-admin.js';
 import { GroupAdmin } from '../admin/group-admin.js';
+import { quotaHandlers } from '../admin/quota-admin.js';
 import { scheduleHandlers } from '../admin/schedule-admin.js';
 import { sessionHandlers } from '../admin/sign-in.js';
 import { SubscriptionAdmin } from '../admin/subscription-admin.js';
@@ -21,18 +24,47 @@ import { locate } from '../endpoints.js';
 import { getMetricHistory } from '../monitor/metric-history.js';
 import { TraceReporter } from '../trace/trace-report.js';
 import { Publisher } from '../write/publisher.js';
+import { CallRates } from './call-rates.js';
 import { fetch } from './fetch.js';
 import type { Handlers, UnaryName } from './handler.js';
 import { listMessages } from './message-list.js';
 import { publish } from './publish.js';
 import type { Services } from './services.js';
 
+/** The calls that carry records, and so count against their caller's rates. */
+function recordHandlers(services: Services): Handlers<'publish' | 'fetch' | 'listMessages'> {
+  const { clock, random, logger, metadata, writes, reads, readBudget, tracer, meters } = services;
+  const publisher = new Publisher({ clock, random, logger }, metadata, writes, tracer);
+  const rates = new CallRates(clock);
+
+  return {
+    publish: (request, context) =>
+      rates.publish(context, totalLength(request.records), () => publish(publisher, request, context)),
+
+    async fetch(request, context) {
+      await rates.untilMayRead(context);
+
+      const response = await fetch(clock, metadata, reads, readBudget, request, context);
+
+      meters.noteSent(response.batches);
+      context.caller.account.readRate.charge(bytesOfBatches(response.batches));
+
+      return response;
+    },
+
+    async listMessages(request, context) {
+      await rates.untilMayRead(context);
+
+      return listMessages(metadata, reads, readBudget, request, context);
+    },
+  };
+}
+
 export function unaryHandlers(services: Services): Handlers<UnaryName> {
-  const { clock, random, passwords, logger, nodeId, founders, metadata, changes, routes, calls } = services;
-  const { everyNode, reaches, writes, reads, readBudget, authenticator, audit, tracer, meters } = services;
+  const { clock, random, passwords, nodeId, founders, metadata, changes, routes, calls } = services;
+  const { everyNode, reaches, reads, authenticator, audit } = services;
   const { members, atWindow, pushTargets } = services.subscriptions;
 
-  const publisher = new Publisher({ clock, random, logger }, metadata, writes, tracer);
   const topics = new TopicAdmin(clock, metadata, changes, reads, routes, calls);
   const planner = new SeekPlanner(clock, metadata, reads);
   const subscriptions = new SubscriptionAdmin(
@@ -50,16 +82,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
   const losses = new LossAdmin(clock, metadata, changes, reads, routes, calls, reaches);
 
   return {
-    publish: (request, context) => publish(publisher, request, context),
-
-    async fetch(request, context) {
-      const response = await fetch(clock, metadata, reads, readBudget, request, context);
-
-      meters.noteSent(response.batches);
-
-      return response;
-    },
-
+    ...recordHandlers(services),
     locate: (request, context) => locate(nodeId, metadata, routes, request, context),
 
     createTopic: (request, context) => topics.create(request, context),
@@ -68,7 +91,6 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     getTopic: (request, context) => topics.get(request, context),
     listTopics: (request, context) => topics.list(request, context),
     listBranches: (request, context) => topics.listBranches(request, context),
-    listMessages: (request, context) => listMessages(metadata, reads, readBudget, request, context),
 
     createSubscription: (request, context) => members.expecting(subscriptions.create(request, context)),
     updateSubscription: (request, context) => subscriptions.update(request, context),
@@ -105,6 +127,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     ...userHandlers({ passwords, random }, metadata, changes),
     ...roleHandlers(metadata, changes),
     ...grantHandlers(metadata, changes),
+    ...quotaHandlers(metadata, changes, everyNode),
     listAuditEntries: (request, { signal }) => audit.list(request, signal),
   };
 }

@@ -57,7 +57,11 @@ export function serveMember(
 
   const serving = members.serve(
     requests,
-    { send: (event) => send(event).catch((error: unknown) => barred.reject(error)), backlog },
+    {
+      send: (event) => send(event).catch((error: unknown) => barred.reject(error)),
+      backlog,
+      readRate: caller.account.readRate,
+    },
     signal,
     {
       checkTopic: (topic) => refuse(permit.whyNot('subscribe', checkTopicName(topic))),

@@ -161,7 +161,7 @@ export async function listMessages(
   reads: ReadPath,
   readBudget: ReadBudget,
   request: ListMessagesRequest,
-  { signal, answered }: Context,
+  { caller, signal, answered }: Context,
 ): Promise<ListMessagesResponse> {
   const { partition } = request;
   const { topic } = await metadata.topic(request.topic, signal, [partition ?? 0]);
@@ -172,6 +172,7 @@ export async function listMessages(
   await listing.open(partition === undefined ? targetsOf(topic) : [targetOf(topic, partition)]);
   await listing.merge();
   claim.resize(listing.pageBytes);
+  caller.account.readRate.charge(listing.pageBytes);
 
   return listing.response;
 }

@@ -142,6 +142,9 @@ export const OPERATIONS: {
     rule: ({ permit }, { topic }) => permit.whyNotManageTree(checkTreeName(topic)),
   },
   explainGrants: { effect: 'look', rule: rules.explainGrants },
+  setQuota: { effect: 'change', rule: admins },
+  listQuotas: { effect: 'look', rule: anyone },
+  removeQuota: { effect: 'change', rule: admins },
   listAuditEntries: { effect: 'look', rule: admins },
 
   // A backup begins with it, and is audited as a whole.

@@ -20,6 +20,7 @@ import type { Unpacker } from '../../partition/unpacker.js';
 import { compressionFromWire, encodingOf } from '../../record/encoding.js';
 import { partitionCountChanged, scanPlaced } from '../../record/placed-batch.js';
 import { checkBatchSize, type ScannedBatch } from '../../record/scan.js';
+import { MAX_UINT32 } from '../../settings/kinds.js';
 import type { Caller } from '../gate.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
@@ -46,6 +47,7 @@ export interface ProduceParts {
 interface Answer {
   readonly requestId: bigint;
   readonly acks: number | undefined;
+  readonly throttleMs: number;
   readonly results: ProduceResult[];
   missing: number;
 
@@ -78,6 +80,9 @@ export class ProduceSession {
   private readonly budget = new Budget(MAX_IN_FLIGHT_BYTES);
   private hasLoggedLoss = false;
 
+  /** For how long the latest request stops the stream, by its caller's rate. */
+  private throttleMs = 0;
+
   constructor(
     private readonly parts: ProduceParts,
     private readonly caller: Caller,
@@ -88,6 +93,7 @@ export class ProduceSession {
   /** Resolves when the client has sent its last request and all are answered. */
   async run(requests: RequestSource<RawProduceRequest>, releaseRequest?: () => void): Promise<void> {
     await this.parts.metadata.refresh(this.signal);
+    await this.caller.account.publishRate.whenOpen(this.signal);
 
     await requests.forEach((request) => {
       const started = this.start(request);
@@ -102,9 +108,11 @@ export class ProduceSession {
 
   /** The node's budget for writes counts the request now. A client that takes no answers could make this wait for ever. */
   private awaitRoom(releaseRequest: (() => void) | undefined): Promise<void> | undefined {
+    const paid = this.throttleMs > 0 ? this.caller.account.publishRate.whenPaid(this.signal) : undefined;
+
     releaseRequest?.();
 
-    return this.budget.isSpent ? this.budget.whenRoom(this.signal) : undefined;
+    return this.budget.isSpent ? Promise.all([paid, this.budget.whenRoom(this.signal)]).then() : paid;
   }
 
   /** Returns a promise only if some batch has to wait. */
@@ -118,12 +126,15 @@ export class ProduceSession {
       );
     }
 
-    const bytes = batches.reduce(
-      (total, { batch }) => total + batch.length + BATCH_OVERHEAD_BYTES,
-      BATCH_OVERHEAD_BYTES,
+    const sentBytes = batches.reduce(
+      (total, { batch, compressed }) => total + (compressed?.content ?? batch).length,
+      0,
     );
-    const answer: Answer = { requestId, acks, results: [], missing: batches.length, bytes };
+    const bytes = sentBytes + (batches.length + 1) * BATCH_OVERHEAD_BYTES;
+    const throttleMs = Math.min(this.caller.account.publishRate.charge(sentBytes), MAX_UINT32);
+    const answer: Answer = { requestId, acks, throttleMs, results: [], missing: batches.length, bytes };
 
+    this.throttleMs = throttleMs;
     this.budget.take(bytes);
 
     if (batches.length === 0) {
@@ -314,9 +325,14 @@ export class ProduceSession {
     }
   }
 
-  private send({ requestId, acks, results, bytes }: Answer): void {
+  private send({ requestId, acks, throttleMs, results, bytes }: Answer): void {
     if (acks !== 0) {
-      const response: ProduceResponse = { $typeName: 'towpath.v1.ProduceResponse', requestId, results };
+      const response: ProduceResponse = {
+        $typeName: 'towpath.v1.ProduceResponse',
+        requestId,
+        results,
+        throttleMs,
+      };
 
       return this.responses.post(response, () => this.budget.release(bytes));
     }

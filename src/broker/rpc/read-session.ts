@@ -147,7 +147,11 @@ export class ReadSession {
       }
 
       await this.turns.run(async () => {
-        const claim = await this.account.claim(RESPONSE_BYTES, this.signal);
+        const { readRate } = this.caller.account;
+
+        await readRate.whenPaid(this.signal);
+
+        const claim = await this.account.claim(readRate.fit(RESPONSE_BYTES), this.signal);
 
         try {
           await this.sendNext(scope, cursor, claim);
@@ -225,6 +229,7 @@ export class ReadSession {
     this.caller.verify();
     this.isStale = scope.isStale || this.staleCursors.size > 0;
     this.parts.meters.noteSent(batches);
+    this.caller.account.readRate.charge(bytesOfBatches(batches));
 
     return this.responses.send({
       $typeName: 'towpath.internal.v1.RawReadResponse',

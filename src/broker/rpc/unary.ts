@@ -42,6 +42,10 @@ class UnaryContext implements Context {
     return this.call.isPublic === true;
   }
 
+  get mayBeTurnedAway(): boolean {
+    return this.call.mayBeTurnedAway === true;
+  }
+
   get answered(): AbortSignal {
     return this.call.signal;
   }

@@ -8,12 +8,22 @@ import { durationArgument } from '../terminal/arguments.js';
 import { waitForHealth } from './health.js';
 import { describeMoves, formatMoves, NO_WAIT_OPTION, waitForMoves } from './moves.js';
 import { formatNodes } from './node.js';
-import { countOf, printJson, printLine } from '../terminal/output.js';
+import { countOf, printJson, printLine, printWarning } from '../terminal/output.js';
 import { addRecoverCommand } from './recover.js';
 import { report } from '../terminal/report.js';
 import { clientOptionsOf, withSession } from '../connection/session.js';
 import { formatTable } from '../terminal/table.js';
 import { examples } from '../terminal/usage.js';
+
+const MAX_PRINTED_WARNINGS = 10;
+
+function printWarnings({ warnings }: ClusterDescription): void {
+  warnings.slice(0, MAX_PRINTED_WARNINGS).forEach(({ message }) => printWarning(message));
+
+  if (warnings.length > MAX_PRINTED_WARNINGS) {
+    printWarning(`--json shows ${countOf(warnings.length - MAX_PRINTED_WARNINGS, 'more warning')}.`);
+  }
+}
 
 function formatProblems({ problems }: ClusterDescription): string {
   return formatTable([['PROBLEM', 'DETAIL'], ...problems.map(({ kind, message }) => [kind, message])]);
@@ -60,6 +70,7 @@ async function health({ wait: waitMs }: { wait?: number }, command: Command): Pr
   const [first, ...others] = cluster.problems;
 
   await (json ? printJson(cluster) : printLine(formatHealth(cluster)));
+  printWarnings(cluster);
 
   if (first !== undefined) {
     const more = others.length === 0 ? '' : ` (and ${countOf(others.length, 'more problem')})`;
@@ -77,6 +88,7 @@ function describe(_options: object, command: Command): Promise<void> {
     const cluster = await client.admin.describeCluster();
 
     await (json ? printJson(cluster) : printLine(formatCluster(cluster)));
+    printWarnings(cluster);
   });
 }
 
@@ -110,7 +122,8 @@ export function addClusterCommand(program: Command): void {
     .command('health')
     .summary('check that the cluster is healthy')
     .description(
-      'Exit 0 if every node is up, every partition has a leader, every replica is caught up and sound, and nothing is moving.',
+      'Exit 0 if every node is up, every partition has a leader, every replica is caught up and sound, and nothing is moving. ' +
+        'Replicas that share a zone or a machine get a warning.',
     )
     .addOption(
       new Option('--wait [duration]', 'keep trying for this long, through refused connections too')

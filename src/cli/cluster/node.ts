@@ -20,7 +20,7 @@ function describeState({ id, up, state }: NodeDescription, problems: readonly Pr
 
 export function formatNodes({ nodes, problems }: ClusterDescription): string {
   return formatTable([
-    ['NODE', 'STATE', 'ADDRESS', 'PEER-ADDRESS', 'METADATA', 'REPLICAS', 'LEADS'],
+    ['NODE', 'STATE', 'ADDRESS', 'PEER-ADDRESS', 'METADATA', 'REPLICAS', 'LEADS', 'ZONE', 'MACHINE'],
     ...nodes.map((node) => [
       node.id,
       describeState(node, problems),
@@ -29,6 +29,8 @@ export function formatNodes({ nodes, problems }: ClusterDescription): string {
       node.metadataVoter ? 'voter' : 'learner',
       node.replicaCount,
       node.leaderCount,
+      node.zone ?? '-',
+      node.machine ?? '-',
     ]),
   ]);
 }

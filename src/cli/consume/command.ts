@@ -45,6 +45,7 @@ interface ConsumeOptions {
   readonly format?: MessageFormat;
   readonly null?: string;
   readonly local?: boolean;
+  readonly zone?: string;
   readonly group?: string;
   readonly scope?: Scope;
   readonly tag?: string[];
@@ -170,7 +171,7 @@ async function consume(topic: string, options: ConsumeOptions, command: Command)
   }
 
   try {
-    await withClient({ ...target, timeoutMs, signal }, read);
+    await withClient({ ...target, timeoutMs, signal, zone: options.zone }, read);
   } catch (error) {
     // A signal is the usual way to end a read that follows.
     if (!signal.aborted) {
@@ -212,6 +213,7 @@ export function addConsumeCommand(program: Command): void {
       '--null <text>',
       'what to print for a message without a value, such as a tombstone (default: nothing)',
     )
+    .option('--zone <name>', 'prefer a node in this zone', filledArgument)
     .option('--local', 'read from the replica on the node given with --server, where it has one')
     .addHelpText('after', GROUP_HELP)
     .addHelpText('after', FORMAT_HELP)

@@ -28,7 +28,7 @@ import {
 import { allPages, MAX_PAGE_SIZE } from './listing.js';
 import { CALL_RULES, type CallOptions, checkObject, checkOptions, RULES } from '../options.js';
 import { type Caller, callerFromWire } from './principal.js';
-import { PrincipalAdmin } from './principal-admin.js';
+import { QuotaAdmin } from './quota-admin.js';
 
 export interface ListGrantsOptions extends Grantee, CallOptions {
   /** Lists only the grants that count on this name: each grantee's nearest. */
@@ -44,7 +44,7 @@ const EXPLAIN_RULES = { application: RULES.text, role: RULES.text, user: RULES.t
 const EXAMPLE = "{ topic: 'orders', application: 'billing' }";
 const DEFAULT_AUDIT_LIMIT = 100;
 
-export class Access extends PrincipalAdmin {
+export class Access extends QuotaAdmin {
   /** Who the client's token stands for, and whether access control is on. */
   async describeCaller(options?: CallOptions): Promise<Caller> {
     checkOptions('describeCaller', options, CALL_RULES);

@@ -18,6 +18,10 @@ export interface NodeDescription {
   /** Null until the node has first joined. */
   readonly address: string | null;
   readonly peerAddress: string;
+
+  /** Null if it was given none, or has not said. */
+  readonly zone: string | null;
+  readonly machine: string | null;
   readonly up: boolean;
   readonly state: NodeState;
 
@@ -64,6 +68,9 @@ export interface ClusterDescription {
   /** True when there are no problems. */
   readonly healthy: boolean;
   readonly problems: readonly Problem[];
+
+  /** What does no harm now, but would if more went wrong: `SHARED_ZONE` or `SHARED_MACHINE`. More may be added. */
+  readonly warnings: readonly Problem[];
 }
 
 /** A partition's change of nodes, or only of their order. The preferred leader comes first. */
@@ -86,30 +93,33 @@ export function clusterFromWire(cluster: wire.GetClusterResponse): ClusterDescri
     nodeId: cluster.nodeId,
     metadataLeader: cluster.metadataLeader ?? null,
     featureLevel: levelFromWire(cluster.featureLevel),
-    nodes: cluster.nodes.map(
-      ({ id, address, peerAddress, up, state, metadataVoter, replicaCount, leaderCount, featureLevel }) => ({
-        id,
-        address: address || null,
-        peerAddress,
-        up,
-        state: NODE_STATES[state] ?? 'active',
-        metadataVoter,
-        replicaCount,
-        leaderCount,
-        featureLevel: featureLevel ?? null,
-      }),
-    ),
+    nodes: cluster.nodes.map(nodeFromWire),
     topicCount: cluster.topicCount,
     partitionCount: cluster.partitionCount,
     moveCount: cluster.moveCount,
     moveBytes: Number(cluster.moveBytes),
     healthy: cluster.problems.length === 0,
-    problems: cluster.problems.map(({ kind, message, node = null, topic = null, partition = null }) => ({
-      kind,
-      message,
-      node,
-      topic,
-      partition,
-    })),
+    problems: cluster.problems.map(problemFromWire),
+    warnings: cluster.warnings.map(problemFromWire),
   };
+}
+
+function nodeFromWire(node: wire.Node): NodeDescription {
+  return {
+    id: node.id,
+    address: node.address || null,
+    peerAddress: node.peerAddress,
+    zone: node.zone || null,
+    machine: node.machine || null,
+    up: node.up,
+    state: NODE_STATES[node.state] ?? 'active',
+    metadataVoter: node.metadataVoter,
+    replicaCount: node.replicaCount,
+    leaderCount: node.leaderCount,
+    featureLevel: node.featureLevel ?? null,
+  };
+}
+
+function problemFromWire({ kind, message, node, topic, partition }: wire.Problem): Problem {
+  return { kind, message, node: node ?? null, topic: topic ?? null, partition: partition ?? null };
 }

@@ -1,5 +1,6 @@
 // The clock for a client's timeouts. It leaves out the time in which calls wait behind bytes that are crossing a slow
-// link, since that time says nothing about the cluster, and trying again would only send the same bytes again.
+// link, or behind a quota, since that time says nothing about the cluster, and trying again would only send the same
+// bytes again.
 
 import type { Clock, Timer } from '../../env/clock.js';
 
@@ -10,23 +11,30 @@ const LEAST_EXTENSION_MS = 2000;
 export class LinkClock implements Clock {
   private discountedMs = 0;
   private discountedUntilMs = -Infinity;
+  private stillUntilMs = -Infinity;
 
   constructor(private readonly clock: Clock) {}
 
   /** Leaves out the time that has just passed. Several connections may report the same. */
   discount(durationMs: number): void {
-    const nowMs = this.clock.monotonicMs();
+    const nowMs = this.update();
 
     this.discountedMs += Math.min(durationMs, nowMs - this.discountedUntilMs);
     this.discountedUntilMs = nowMs;
   }
 
+  /** Leaves out the time that is about to pass. */
+  standStill(durationMs: number): void {
+    this.discountedUntilMs = this.update();
+    this.stillUntilMs = Math.max(this.stillUntilMs, this.discountedUntilMs + durationMs);
+  }
+
   hasStoodStillWithin(durationMs: number): boolean {
-    return this.clock.monotonicMs() - this.discountedUntilMs < durationMs;
+    return this.update() - this.discountedUntilMs < durationMs;
   }
 
   monotonicMs(): number {
-    return this.clock.monotonicMs() - this.discountedMs;
+    return this.update() - this.discountedMs;
   }
 
   wallMs(): number {
@@ -34,10 +42,14 @@ export class LinkClock implements Clock {
   }
 
   after(delayMs: number, callback: () => void): Timer {
+    this.update();
+
     let allowedForMs = this.discountedMs;
     let isUnreferenced = false;
 
     const fire = (): void => {
+      this.update();
+
       const owedMs = this.discountedMs - allowedForMs;
 
       allowedForMs = this.discountedMs;
@@ -65,5 +77,18 @@ export class LinkClock implements Clock {
 
   defer(callback: () => void): void {
     this.clock.defer(callback);
+  }
+
+  /** Counts what has passed of a standstill, and returns the real time. */
+  private update(): number {
+    const nowMs = this.clock.monotonicMs();
+    const untilMs = Math.min(nowMs, this.stillUntilMs);
+
+    if (untilMs > this.discountedUntilMs) {
+      this.discountedMs += untilMs - this.discountedUntilMs;
+      this.discountedUntilMs = untilMs;
+    }
+
+    return nowMs;
   }
 }

@@ -22,6 +22,9 @@ const REDIAL_AFTER_MS = 1000;
 /** How long to wait for further nodes to answer, when there is already a connection to go on with. */
 const BRIEF_WAIT_MS = 250;
 
+/** How long to wait for a direct connection to a node, before a stream goes through another. */
+const DIRECT_CONNECT_MS = 250;
+
 /** A client whose nodes are all replaced must have heard of the new ones by then. */
 const ADDRESS_REFRESH_MS = 5000;
 
@@ -76,6 +79,7 @@ export class Router {
 
     /** Absent if the client has no credentials. */
     private readonly credentialCheck?: CredentialCheck,
+    private readonly zone = '',
   ) {
     this.linkClock = new LinkClock(clock);
   }
@@ -131,7 +135,7 @@ export class Router {
   }
 
   /** Like `connect`, but gives the node a moment to answer, for a stream that will stay where it starts. */
-  async connectWithin(nodeId: NodeId, waitMs: number): Promise<Connection> {
+  async connectForStream(nodeId: NodeId): Promise<Connection> {
     const fallback = await this.connect(nodeId);
     const dial = this.dials.get(this.addresses[nodeId] ?? '');
 
@@ -139,7 +143,16 @@ export class Router {
       return fallback;
     }
 
-    return withTimeout(this.clock, waitMs, [], (signal) => abortable(dial, signal)).catch(() => fallback);
+    return withTimeout(this.clock, DIRECT_CONNECT_MS, [], (signal) => abortable(dial, signal)).catch(
+      () => fallback,
+    );
+  }
+
+  /** For a stream that reads from a topic, or from a tree if that is empty. Nothing if the client's zone has no node. */
+  async connectInZone(topic: string, options: CallOptions): Promise<Connection | undefined> {
+    const [nearest] = this.zone === '' ? [] : (await this.locate(topic, options)).zoneNodes;
+
+    return nearest === undefined ? undefined : abortable(this.connectForStream(nearest), options.signal);
   }
 
   /** The node could not serve a call. It may be frozen or cut off, so the others are tried first from now on. */
@@ -198,7 +211,7 @@ export class Router {
   async locateOn(connection: Connection, topic: string, limits: CallLimits): Promise<LocateResponse> {
     const located = await connection.channel.unary(
       methods.locate,
-      create(LocateRequestSchema, { topic }),
+      create(LocateRequestSchema, { topic, zone: this.zone }),
       limits,
     );
 

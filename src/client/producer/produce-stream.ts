@@ -85,10 +85,14 @@ export class ProduceStream implements ResponseListener<ProduceResponse> {
     this.watch.start();
   }
 
-  onResponse({ requestId, results }: ProduceResponse): void {
+  onResponse({ requestId, results, throttleMs }: ProduceResponse): void {
     const { requests } = this;
     const oldestId = this.nextRequestId - requests.length;
     const attempts = requests.at(Number(requestId) - oldestId) ?? [];
+
+    if (throttleMs > 0) {
+      this.router.linkClock.standStill(throttleMs);
+    }
 
     for (let place = 0; place < attempts.length; place += 1) {
       const attempt = attempts[place] as Attempt;
@@ -146,7 +150,11 @@ export class ProduceStream implements ResponseListener<ProduceResponse> {
     }
 
     const error = errorFromWire(result.value);
-    const isCallersFault = isDenial(error) || isCountChange(error) || error.refusedRecords.length > 0;
+    const isCallersFault =
+      isDenial(error) ||
+      isCountChange(error) ||
+      error.reason === 'QUOTA_EXCEEDED' ||
+      error.refusedRecords.length > 0;
 
     route.isOutdated ||= error.reason === 'RECORD_TOO_LARGE';
 

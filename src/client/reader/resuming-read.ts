@@ -14,9 +14,6 @@ import type { ReadOptions } from './read-options.js';
 import { type ReadPlan, ReadProgress } from './read-progress.js';
 import type { Connection, Router } from '../connection/router.js';
 
-/** How long to wait for a direct connection to a leader before reading through another node. */
-const DIRECT_CONNECT_MS = 250;
-
 /** Longer than a node looks for a replica, so that one which works gets to say what is wrong. */
 const FIRST_RESPONSE_MS = 15 * SECOND_MS;
 
@@ -134,7 +131,7 @@ export class ResumingRead {
     }
   }
 
-  /** A leader is sure to have a replica, and learns of commits first. */
+  /** Unless the client's zone has a node, a leader is best: it is sure to have a replica, and learns of commits first. */
   private async connect(signal: AbortSignal): Promise<Connection> {
     const { router, fresher } = this;
 
@@ -149,15 +146,19 @@ export class ResumingRead {
     }
 
     // A tree has no one leader, and its root may be no topic.
-    if (this.plan.scope !== 'topic') {
-      return abortable(router.connect(), signal);
+    const topic = this.plan.scope === 'topic' ? this.plan.topic : '';
+    const { deadlineMs, failures } = this.currentOutage();
+    const limits = { signal, timeoutMs: deadlineMs - router.clock.monotonicMs() };
+    const nearby = failures <= 1 ? await router.connectInZone(topic, limits) : undefined;
+
+    if (nearby !== undefined || topic === '') {
+      return nearby ?? abortable(router.connect(), signal);
     }
 
-    const timeoutMs = this.currentOutage().deadlineMs - router.clock.monotonicMs();
-    const { leaders } = await router.locate(this.plan.topic, { signal, timeoutMs });
+    const { leaders } = await router.locate(topic, limits);
     const leader = leaders[this.plan.partition ?? 0] ?? 0;
 
-    return abortable(router.connectWithin(leader, DIRECT_CONNECT_MS), signal);
+    return abortable(router.connectForStream(leader), signal);
   }
 
   private noteResponse(response: RawReadResponse, connection: Connection, stream: AbortController): void {

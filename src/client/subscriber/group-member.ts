@@ -194,7 +194,12 @@ export class GroupMember {
   private async serve(): Promise<void> {
     const { router, plan } = this;
     const { concurrency = 1, batchSize, memberName, stopAtEnd } = plan.options;
-    const connection = await abortable(router.connect(), this.stopping.signal);
+    const { signal } = this.stopping;
+
+    // The first failure may be only that the subscription had to be created, or that the stream before has broken.
+    const nearby =
+      (this.outage?.failures ?? 0) <= 1 ? await router.connectInZone(plan.topic, { signal }) : undefined;
+    const connection = nearby ?? (await abortable(router.connect(), signal));
 
     throwIfAborted(this.stopping.signal);
 

@@ -1,13 +1,11 @@
 // Figures and times, rounded for reading. `base/units.ts` spells settings exactly.
 
-import { DAY_MS, HOUR_MS, KIB, MINUTE_MS, SECOND_MS } from '../../base/units.js';
+import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../../base/units.js';
 
 type Figure = number | bigint;
 
 const WHOLE = new Intl.NumberFormat('en');
-const ROUGH = new Intl.NumberFormat('en', { maximumSignificantDigits: 3, useGrouping: false });
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
-const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
 const SPAN_UNITS = [
   ['d', DAY_MS],
   ['h', HOUR_MS],
@@ -28,16 +26,6 @@ export function formatCompact(figure: Figure): string {
 /** `1 topic`, `2 topics` */
 export function plural(count: Figure, noun: string, nouns = `${noun}s`): string {
   return `${formatCount(count)} ${Number(count) === 1 ? noun : nouns}`;
-}
-
-/** `1.5 MiB` */
-export function formatBytes(bytes: Figure): string {
-  const power = Math.max(
-    BYTE_UNITS.findLastIndex((_, index) => bytes >= KIB ** index),
-    0,
-  );
-
-  return `${ROUGH.format(Number(bytes) / KIB ** power)} ${BYTE_UNITS[power]}`;
 }
 
 /** `250 ms`, `1.5 h` */

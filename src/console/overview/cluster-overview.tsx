@@ -6,7 +6,8 @@ import { type GetClusterResponse, type Node, NodeState } from '../../gen/towpath
 import type { GetMetricHistoryResponse, MetricPoint } from '../../gen/towpath/v1/monitor_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
-import { formatBytes, formatCompact, formatCount, formatSpan, plural } from '../data/format.js';
+import { formatBytes } from '../../base/rough-size.js';
+import { formatCompact, formatCount, formatSpan, plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { HistoryCharts } from '../ui/history-charts.js';
 import { Loaded } from '../ui/loaded.js';

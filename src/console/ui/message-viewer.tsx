@@ -4,7 +4,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { KIB } from '../../base/units.js';
 import { DeliveryType, type Record as WireRecord } from '../../gen/towpath/v1/record_pb.js';
-import { formatBytes } from '../data/format.js';
+import { formatBytes } from '../../base/rough-size.js';
 import { hexDump, hexOf, isJson, layOutJson, layOutXml, textOf, type Token } from '../data/payload.js';
 import { links } from '../shell/links.js';
 import { Button } from './button.js';

@@ -2,7 +2,7 @@
 // converted. A client whose grant is limited to tags gets only those records, in batches that span the others' offsets.
 // So does one that reads only what is committed, and its list of aborted transactions is therefore always empty.
 //
-// Version 7 brings sessions, which a broker may decline, as this one does. Version 13 names topics by id.
+// Version 7 brings sessions, which a broker may decline, as this one does. From 11 a follower may serve. Version 13 names topics by id.
 
 import { placeBatch } from '../../record/kafka/format.js';
 import { defineApi } from '../api.js';
@@ -11,6 +11,7 @@ import { Code, Failure } from '../errors.js';
 import { type FetchedBatch, passable } from '../fetched-batch.js';
 import { FetchedPartition, Fetching } from '../fetching.js';
 import { readsCommitted } from '../isolation.js';
+import { servesReads } from '../read-replicas.js';
 import { findTopics, findTopicsById, ledReplica, withTopics } from '../topics.js';
 
 /** Empty and never null, which some clients cannot read. */
@@ -76,6 +77,7 @@ export const FETCH = defineApi({
     sessionId: t.since(7, t.int32),
     topics: t.rows({ ...TOPIC, partitions: t.array(PARTITION) }),
   }),
+  rate: 'readRate',
 
   async serve(parts, request, context) {
     if (request.sessionEpoch > 0) {
@@ -84,26 +86,30 @@ export const FETCH = defineApi({
 
     context.releaseRequest();
 
+    const { rackId } = request;
+    const { redirects } = context.client;
     const find = context.version < 13 ? findTopics : findTopicsById;
     const found = await find(parts.metadata, context, request.topics, 'subscribe');
     const topics = withTopics(request.topics, found).map(([{ name, topicId, partitions }, topic]) => ({
       name,
       topicId,
-      partitions: partitions.map(({ index, currentLeaderEpoch, fetchOffset, maxBytes }) => ({
-        index,
-        fetched: new FetchedPartition(
-          ledReplica(parts, topic, index, currentLeaderEpoch),
-          fetchOffset,
-          maxBytes,
-          readsCommitted(request),
-        ),
-      })),
+      partitions: partitions.map(({ index, currentLeaderEpoch, fetchOffset, maxBytes }) => {
+        const source = ledReplica(parts, topic, index, currentLeaderEpoch, (own) => servesReads(own, rackId));
+        const follower =
+          source instanceof Failure ? undefined : redirects.followerFor(parts, source, rackId, fetchOffset);
+
+        return {
+          index,
+          fetched: new FetchedPartition(source, fetchOffset, maxBytes, readsCommitted(request), follower),
+        };
+      }),
     }));
     const all = topics.flatMap(({ partitions }) => partitions.map(({ fetched }) => fetched));
 
     await new Fetching(parts, context, all, request).run();
 
     return {
+      throttleTimeMs: context.charge(all.reduce((total, { bytes }) => total + bytes, 0)),
       topics: topics.map(({ name, topicId, partitions }) => ({
         name,
         topicId,
@@ -127,6 +133,7 @@ function answerOf(index: number, fetched: FetchedPartition): t.WrittenOf<typeof 
     highWatermark,
     lastStableOffset: endOffset,
     logStartOffset: leastOffset,
+    preferredReadReplica: fetched.follower,
     records: passable(fetched.batches, fetched),
   };
 }

@@ -57,6 +57,7 @@ export const PRODUCE = defineApi({
   flexibleSince: 9,
   request: REQUEST,
   response: RESPONSE,
+  rate: 'publishRate',
 
   serve(parts, request, context) {
     const found = findTopics(parts.metadata, context, request.topics, 'publish');
@@ -68,7 +69,12 @@ export const PRODUCE = defineApi({
 });
 
 /** Faults of the client's own, which it cannot mend by trying again, and may not show. */
-const LOGGED_CODES: readonly number[] = [Code.CORRUPT_MESSAGE, Code.INVALID_RECORD, Code.MESSAGE_TOO_LARGE];
+const LOGGED_CODES: readonly number[] = [
+  Code.CORRUPT_MESSAGE,
+  Code.INVALID_RECORD,
+  Code.MESSAGE_TOO_LARGE,
+  Code.POLICY_VIOLATION,
+];
 
 /** All that a producer can give wrongly is in its records, such as a directive's header. */
 const RECORD_CODES: CodesByReason = { INVALID_ARGUMENT: 'INVALID_RECORD' };
@@ -113,6 +119,7 @@ class Production {
   private readonly answer = new Deferred<t.WrittenOf<typeof RESPONSE> | undefined>();
   private readonly acks: number;
   private readonly transactionalId: string | null;
+  private readonly throttleTimeMs: number;
   private unended = 1;
 
   constructor(
@@ -123,6 +130,11 @@ class Production {
   ) {
     this.acks = acks;
     this.transactionalId = transactionalId;
+    this.throttleTimeMs = context.charge(
+      topics
+        .flatMap(({ partitions }) => partitions)
+        .reduce((total, { records }) => total + (records?.length ?? 0), 0),
+    );
     this.topics = withTopics(topics, found).map(([{ name, partitions }, topic]) => ({
       name,
       partitions: partitions.map(
@@ -161,7 +173,9 @@ class Production {
 
   private countEnd(): void {
     if (--this.unended === 0) {
-      this.answer.resolve(this.acks === 0 ? undefined : { topics: this.topics });
+      this.answer.resolve(
+        this.acks === 0 ? undefined : { topics: this.topics, throttleTimeMs: this.throttleTimeMs },
+      );
     }
   }
 

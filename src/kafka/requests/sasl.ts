@@ -56,13 +56,13 @@ export const SASL_AUTHENTICATE = defineApi({
       const error = TowpathError.from(cause);
 
       // A client gives up for good on a failed sign-in, and connects again if it is merely cut off.
-      if (!isDenial(error)) {
+      if (!isDenial(error) && error.reason !== 'QUOTA_EXCEEDED') {
         throw error;
       }
 
       client.end(error.message);
 
-      return errorOf(Failure.of(error));
+      return errorOf(new Failure('SASL_AUTHENTICATION_FAILED', error.message));
     }
   },
 });

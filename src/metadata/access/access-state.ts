@@ -75,8 +75,12 @@ export class AccessState {
   readonly applicationsByKey = new Map<string, ApplicationInfo>();
   readonly roles = new Set<string>();
 
+  /** The ids of the applications that have a quota of their own. */
+  readonly quotaHolders = new Set<number>();
+
   /** Each grantee's, by the name in the tree that they are on. */
   private readonly grants = new Map<GranteeKey, Map<string, Grant>>();
+  private readonly listeners: (() => void)[] = [];
 
   constructor() {
     this.apply(BUILT_IN);
@@ -84,6 +88,10 @@ export class AccessState {
 
   get allGrants(): Grant[] {
     return [...this.grants.keys()].flatMap((grantee) => this.grantsOf(grantee));
+  }
+
+  onPrincipalsChange(listener: () => void): void {
+    this.listeners.push(listener);
   }
 
   grantsOf(grantee: GranteeKey): Grant[] {
@@ -154,6 +162,10 @@ export class AccessState {
     edit.putPrincipals.forEach((principal) => this.putPrincipal(principal));
     edit.putRoles.forEach((role) => this.roles.add(role));
     edit.putGrants.forEach((grant) => this.putGrant(grant));
+
+    if (edit.putPrincipals.length + edit.removePrincipalIds.length > 0) {
+      this.listeners.forEach((listener) => listener());
+    }
   }
 
   snapshot(): AccessEdit {
@@ -165,9 +177,11 @@ export class AccessState {
   }
 
   restore(whole: AccessEdit | undefined, nextPrincipalId: number): void {
-    const { principalsById, principalsByName, applicationsByKey, roles, grants } = this;
+    const { principalsById, principalsByName, applicationsByKey, roles, quotaHolders, grants } = this;
 
-    [principalsById, principalsByName, applicationsByKey, roles, grants].forEach((table) => table.clear());
+    [principalsById, principalsByName, applicationsByKey, roles, quotaHolders, grants].forEach((table) =>
+      table.clear(),
+    );
     this.nextPrincipalId = nextPrincipalId;
     this.apply(whole ?? BUILT_IN);
   }
@@ -176,6 +190,7 @@ export class AccessState {
     this.principalsById.set(principal.id, principal);
     this.principalsByName.set(principal.name, principal);
     this.nextPrincipalId = Math.max(this.nextPrincipalId, principal.id + 1);
+    this.quotaHolders[principal.quota === undefined ? 'delete' : 'add'](principal.id);
 
     if (isApplication(principal) && principal.kind.value.key !== '') {
       this.applicationsByKey.set(principal.kind.value.key, principal);
@@ -187,6 +202,7 @@ export class AccessState {
 
     this.principalsById.delete(id);
     this.principalsByName.delete(principal.name);
+    this.quotaHolders.delete(id);
 
     if (isApplication(principal)) {
       this.applicationsByKey.delete(principal.kind.value.key);

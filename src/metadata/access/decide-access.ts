@@ -25,6 +25,7 @@ import {
   type UserInfo,
 } from './access-state.js';
 import { decideRemoveGrant, decideSetGrant } from './decide-grant.js';
+import { decideRemoveQuota, decideSetQuota } from './quota.js';
 import { type DecisionContext, type Edit, overlapEndOf, unknownChange } from '../decision.js';
 import { invalidSetting } from '../../settings/invalid-setting.js';
 
@@ -70,6 +71,10 @@ export function decideAccess(context: DecisionContext, { name, request }: Access
       return decideSetGrant(access, request.value);
     case 'removeGrant':
       return decideRemoveGrant(access, request.value);
+    case 'setQuota':
+      return decideSetQuota(context, access.existingApplication(name), request.value);
+    case 'removeQuota':
+      return decideRemoveQuota(access.existingApplication(name));
     case undefined:
       throw unknownChange();
   }

@@ -45,8 +45,9 @@ export function checkIsEmpty(state: MetadataState, backupId: string): void {
   if (
     access.nextPrincipalId > untouched.nextPrincipalId ||
     access.roles.size > untouched.roles.size ||
-    access.allGrants.length > 0
+    access.allGrants.length > 0 ||
+    access.quotaHolders.size > 0
   ) {
-    refuse('The cluster is not empty: applications, users, roles or grants have been made in it.');
+    refuse('The cluster is not empty: applications, users, roles, grants or quotas have been made in it.');
   }
 }

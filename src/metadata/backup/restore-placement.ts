@@ -22,7 +22,9 @@ export function placeTopics(
     const alike = topics.filter((topic) => replicasOf(topic) === replicas);
     const count = alike.reduce((total, { settings }) => total + settings.partitions, 0);
     const cluster = new Tally([...placed.values()].flat());
-    const replicaLists = [...placePartitions({ nodes, isUp, cluster, topicPlacements: [], count, replicas })];
+    const replicaLists = [
+      ...placePartitions({ nodes, sites: state.sites, isUp, cluster, topicPlacements: [], count, replicas }),
+    ];
 
     alike.forEach(({ id, settings }) => placed.set(id, replicaLists.splice(0, settings.partitions)));
   }

@@ -17,6 +17,7 @@ import { type DecisionContext, type Decision, unknownChange } from '../decision.
 import { planMoves } from './layout.js';
 import { arrived, destinationOf, holdersOf, type Placement, revived } from './placement.js';
 import { idsIn, nodeNotFound, rosterWith } from './roster.js';
+import { Sites } from './sites.js';
 import type { MetadataState } from '../state.js';
 
 /** Each node keeps a link to every other. */
@@ -214,7 +215,12 @@ function putNode(context: DecisionContext, node: StoredNode): Decision {
   const moves =
     state.nodes.get(node.id)?.state === node.state
       ? []
-      : planMoves(state, 'refit', { nodes: idsIn(nodes, NodeState.ACTIVE), isUp, startOf });
+      : planMoves(state, 'refit', {
+          nodes: idsIn(nodes, NodeState.ACTIVE),
+          sites: new Sites(nodes),
+          isUp,
+          startOf,
+        });
 
   return layOut(context, nodes, moves);
 }

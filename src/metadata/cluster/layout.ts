@@ -6,12 +6,16 @@ import { groupIdOf, type NodeId } from '../../base/ids.js';
 import { type GroupPlacement, GroupPlacementSchema } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import { destinationOf, movedTo, type Placement } from './placement.js';
 import { Replanner } from './replanner.js';
+import type { Sites } from './sites.js';
 import type { MetadataState, TopicInfo } from '../state.js';
 
 export interface LayoutInput {
   /** Those that may hold replicas. */
   readonly nodes: readonly NodeId[];
   readonly isUp: (node: NodeId) => boolean;
+
+  /** Default: as in the metadata. */
+  readonly sites?: Sites;
 
   /** Default: by the topic's settings. */
   readonly replicasOf?: (topic: TopicInfo) => number;
@@ -24,7 +28,13 @@ export interface LayoutInput {
 export function planMoves(
   state: MetadataState,
   goal: 'refit' | 'rebalance',
-  { nodes, isUp, replicasOf = ({ settings }) => settings.replicas, startOf = destinationOf }: LayoutInput,
+  {
+    nodes,
+    isUp,
+    sites = state.sites,
+    replicasOf = ({ settings }) => settings.replicas,
+    startOf = destinationOf,
+  }: LayoutInput,
 ): GroupPlacement[] {
   const plans = [...state.topicsById.values()].map((topic) => ({
     topic,
@@ -32,7 +42,7 @@ export function planMoves(
     replicaLists: topic.placements.map(startOf),
   }));
 
-  new Replanner(plans, nodes, isUp)[goal]();
+  new Replanner(plans, nodes, sites, isUp)[goal]();
 
   return plans.flatMap(({ topic, replicaLists }) =>
     topic.placements.flatMap((placement, partition) => {

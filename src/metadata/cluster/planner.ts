@@ -1,14 +1,17 @@
-// Chooses partitions' nodes, so that replicas and leaders even out: first within a topic, and then over the cluster.
+// Chooses partitions' nodes. A partition's replicas are kept apart, and beyond that replicas and leaders even out: first
+// within a topic, and then over the cluster.
 
 import type { NodeId } from '../../base/ids.js';
+import type { Sites } from './sites.js';
 
 /** One partition's nodes, in order of preference as leader. */
 export type ReplicaList = readonly NodeId[];
 
 export interface PlacementRequest {
   readonly nodes: readonly NodeId[];
+  readonly sites: Sites;
 
-  /** A node that is down gets a replica only if there are not enough others. */
+  /** A node that is down gets a replica only if there are not enough others, or to keep a minority apart from the rest. */
   readonly isUp: (node: NodeId) => boolean;
   readonly cluster: Tally;
 
@@ -56,17 +59,36 @@ export class Tally {
 
 /** Lowest first, by the first score that differs. */
 export function rank(nodes: readonly NodeId[], scoresOf: (node: NodeId) => number[]): NodeId[] {
-  return nodes.toSorted((left, right) => {
-    const rightScores = scoresOf(right);
-    const differences = scoresOf(left).map((score, position) => score - (rightScores[position] ?? 0));
+  return nodes
+    .map((node) => ({ node, scores: [...scoresOf(node), node] }))
+    .sort((left, right) => {
+      const position = left.scores.findIndex((score, at) => score !== right.scores[at]);
 
-    return differences.find((difference) => difference !== 0) ?? left - right;
-  });
+      return (left.scores[position] ?? 0) - (right.scores[position] ?? 0);
+    })
+    .map(({ node }) => node);
+}
+
+/** Takes the lowest by `rank`, one at a time, so that a node's scores can depend on those that have been taken. */
+export function choose(
+  nodes: readonly NodeId[],
+  count: number,
+  scoresOf: (node: NodeId, chosen: readonly NodeId[]) => number[],
+): NodeId[] {
+  const chosen: NodeId[] = [];
+
+  while (chosen.length < Math.min(count, nodes.length)) {
+    const rest = nodes.filter((node) => !chosen.includes(node));
+
+    chosen.push(...rank(rest, (node) => scoresOf(node, chosen)).slice(0, 1));
+  }
+
+  return chosen;
 }
 
 /** For new partitions. */
 export function placePartitions(request: PlacementRequest): ReplicaList[] {
-  const { nodes, isUp, replicas } = request;
+  const { nodes, sites, isUp, replicas } = request;
   const cluster = request.cluster.copy();
   const topic = new Tally(request.topicPlacements);
   const up = nodes.filter(isUp);
@@ -76,10 +98,15 @@ export function placePartitions(request: PlacementRequest): ReplicaList[] {
       topic.led(node),
       cluster.led(node),
     ]);
-    const followers = rank(
-      nodes.filter((node) => node !== leader),
-      (node) => [Number(!isUp(node)), topic.held(node), cluster.inherited(leader, node), cluster.held(node)],
-    ).slice(0, replicas - 1);
+    const others = nodes.filter((node) => node !== leader);
+    const followers = choose(others, replicas - 1, (node, chosen) => [
+      Number(!isUp(node) && 2 * (chosen.length + 1) <= replicas),
+      sites.closeness(node, [leader, ...chosen]),
+      Number(!isUp(node)),
+      topic.held(node),
+      cluster.inherited(leader, node),
+      cluster.held(node),
+    ]);
     const replicaList = [leader, ...rank(followers, (node) => [cluster.inherited(leader, node)])];
 
     cluster.add(replicaList);

@@ -1,7 +1,8 @@
 // Changes the nodes of existing partitions, with as few moves as it takes.
 
 import type { NodeId } from '../../base/ids.js';
-import { type ReplicaList, rank, Tally } from './planner.js';
+import { choose, type ReplicaList, rank, Tally } from './planner.js';
+import type { Sites } from './sites.js';
 
 export interface TopicPlan {
   readonly replicas: number;
@@ -13,6 +14,16 @@ export interface TopicPlan {
 /** Returns a partition's better lineup, or nothing. */
 type Revision = (replicaList: ReplicaList, topic: Tally, replicas: number) => ReplicaList | undefined;
 
+type LoadOf = (node: NodeId) => [inTopic: number, inCluster: number];
+
+/** A replica's or a leadership's move, and how much more load its source has than its sink. */
+interface Shift {
+  readonly from: NodeId;
+  readonly to: NodeId;
+  readonly topicGap: number;
+  readonly clusterGap: number;
+}
+
 export class Replanner {
   private readonly cluster: Tally;
   private readonly tallies: ReadonlyMap<TopicPlan, Tally>;
@@ -22,6 +33,7 @@ export class Replanner {
 
     /** Those that may hold replicas. */
     private readonly nodes: readonly NodeId[],
+    private readonly sites: Sites,
     private readonly isUp: (node: NodeId) => boolean,
   ) {
     this.cluster = new Tally(topics.flatMap(({ replicaLists }) => replicaLists));
@@ -35,9 +47,10 @@ export class Replanner {
     );
   }
 
-  /** Each change lowers the sum of the squares of the topic's counts, or else of the cluster's, so this ends. */
+  /** Each change lowers a partition's crowding, or else the sum of the squares of the topic's counts or the cluster's, so this ends. */
   rebalance(): void {
     this.refit();
+    this.sweepUntilStill((replicaList, topic) => this.furtherApart(replicaList, topic));
     this.sweepUntilStill((replicaList, topic) => this.withLighterHolder(replicaList, topic));
     this.sweepUntilStill((replicaList, topic) => this.withLighterLeader(replicaList, topic));
   }
@@ -79,13 +92,14 @@ export class Replanner {
       return undefined;
     }
 
-    const chosen = rank(this.nodes, (node) => [
+    const chosen = choose(this.nodes, count, (node, earlier) => [
       Number(!staying.includes(node)),
       Number(!this.isUp(node)),
+      this.sites.closeness(node, earlier),
       Number(node !== leader),
       topic.held(node),
       this.cluster.held(node),
-    ]).slice(0, count);
+    ]);
 
     return rank(chosen, (node) =>
       chosen.includes(leader)
@@ -94,38 +108,71 @@ export class Replanner {
     );
   }
 
-  private withLighterHolder(replicaList: ReplicaList, topic: Tally): ReplicaList | undefined {
-    const others = this.nodes.filter((node) => !replicaList.includes(node));
-    const shift = this.findShift(replicaList, others, (node) => [topic.held(node), this.cluster.held(node)]);
+  /** Makes the one replacement that lowers the crowding most, so that no replica is moved twice. */
+  private furtherApart(replicaList: ReplicaList, topic: Tally): ReplicaList | undefined {
+    const [best] = this.shiftsOf(replicaList, this.othersOf(replicaList), this.heldIn(topic))
+      .map((shift) => ({ shift, change: this.crowdingChange(replicaList, shift) }))
+      .filter(({ change }) => change < 0)
+      .sort((left, right) => left.change - right.change);
 
-    return shift && replicaList.map((node) => (node === shift.from ? shift.to : node));
+    return best && replaced(replicaList, best.shift);
+  }
+
+  private withLighterHolder(replicaList: ReplicaList, topic: Tally): ReplicaList | undefined {
+    const loadOf = this.heldIn(topic);
+    const shift = this.shiftsOf(replicaList, this.othersOf(replicaList), loadOf).find(
+      (each) => evensOut(each) && this.crowdingChange(replicaList, each) <= 0,
+    );
+
+    return shift && replaced(replicaList, shift);
   }
 
   private withLighterLeader(replicaList: ReplicaList, topic: Tally): ReplicaList | undefined {
-    const shift = this.findShift(replicaList.slice(0, 1), replicaList.slice(1), (node) => [
+    const shift = this.shiftsOf(replicaList.slice(0, 1), replicaList.slice(1), (node) => [
       topic.led(node),
       this.cluster.led(node),
-    ]);
+    ]).find(evensOut);
 
     return shift && [shift.to, ...replicaList.filter((node) => node !== shift.to)];
   }
 
-  /** From the most loaded source to the least loaded sink, if that evens the two out. Nodes that are down stay as they are. */
-  private findShift(
-    sources: readonly NodeId[],
-    sinks: readonly NodeId[],
-    loadOf: (node: NodeId) => [inTopic: number, inCluster: number],
-  ): { from: NodeId; to: NodeId } | undefined {
-    const from = rank(sources.filter(this.isUp), loadOf).at(-1);
-    const [to] = rank(sinks.filter(this.isUp), loadOf);
-
-    if (from === undefined || to === undefined) {
-      return undefined;
-    }
-
-    const topicGap = loadOf(from)[0] - loadOf(to)[0];
-    const clusterGap = loadOf(from)[1] - loadOf(to)[1];
-
-    return topicGap > 1 || (topicGap === 1 && clusterGap > 1) ? { from, to } : undefined;
+  private heldIn(topic: Tally): LoadOf {
+    return (node) => [topic.held(node), this.cluster.held(node)];
   }
+
+  private othersOf(replicaList: ReplicaList): NodeId[] {
+    return this.nodes.filter((node) => !replicaList.includes(node));
+  }
+
+  private crowdingChange(replicaList: ReplicaList, { from, to }: Shift): number {
+    const rest = replicaList.filter((node) => node !== from);
+
+    return this.sites.closeness(to, rest) - this.sites.closeness(from, rest);
+  }
+
+  /** From the most loaded source to the least loaded sink first. Nodes that are down stay as they are. */
+  private shiftsOf(sources: readonly NodeId[], sinks: readonly NodeId[], loadOf: LoadOf): Shift[] {
+    const inOrder = (nodes: readonly NodeId[]): [NodeId, ReturnType<LoadOf>][] =>
+      rank(nodes.filter(this.isUp), loadOf).map((node) => [node, loadOf(node)]);
+    const lightestFirst = inOrder(sinks);
+
+    return inOrder(sources)
+      .reverse()
+      .flatMap(([from, fromLoad]) =>
+        lightestFirst.map(([to, toLoad]) => ({
+          from,
+          to,
+          topicGap: fromLoad[0] - toLoad[0],
+          clusterGap: fromLoad[1] - toLoad[1],
+        })),
+      );
+  }
+}
+
+function evensOut({ topicGap, clusterGap }: Shift): boolean {
+  return topicGap > 1 || (topicGap === 1 && clusterGap > 1);
+}
+
+function replaced(replicaList: ReplicaList, { from, to }: Shift): ReplicaList {
+  return replicaList.map((node) => (node === from ? to : node));
 }

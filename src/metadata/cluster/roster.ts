@@ -11,7 +11,8 @@ import {
   StoredRosterSchema,
 } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import { NodeState } from '../../gen/towpath/v1/cluster_pb.js';
-import { rank } from './planner.js';
+import { choose, rank } from './planner.js';
+import { Sites } from './sites.js';
 
 /** The oldest is forgotten. A removed node that comes back after that finds that it is no member, and ends all the same. */
 const MAX_BANS = 256;
@@ -32,6 +33,7 @@ export function membersIn(nodes: readonly StoredNode[]): NodeId[] {
 /**
  * Five if there are so many to be had, else three. A second node does not vote until there is a third, since two voters
  * stop when either does. A node that drains, or is down and would have to be waited for, only makes up the number.
+ * They are kept apart once every node has said where it stands. Until then, each that does would change them again.
  */
 function chooseVoters(
   nodes: readonly StoredNode[],
@@ -42,12 +44,20 @@ function chooseVoters(
   const fit = idsIn(nodes, NodeState.ACTIVE).filter((node) => current.includes(node) || isUp(node));
   const count = fit.length >= 5 ? 5 : Math.min(3, eligible.length >= 3 ? 3 : current.length);
   const isShrinking = count < current.length;
-
-  return rank(eligible, (node) => [
+  const sites = new Sites(nodes.every(({ id, machine }) => machine || !eligible.includes(id)) ? nodes : []);
+  const standingOf = (node: NodeId): number[] => [
     Number(!fit.includes(node)),
     Number(!isUp(node) && (isShrinking || !current.includes(node))),
-    current.includes(node) ? current.indexOf(node) : current.length,
-  ]).slice(0, count);
+  ];
+  const seniorityOf = (node: NodeId): number =>
+    current.includes(node) ? current.indexOf(node) : current.length;
+  const voters = choose(eligible, count, (node, chosen) => [
+    ...standingOf(node),
+    sites.closeness(node, chosen),
+    seniorityOf(node),
+  ]);
+
+  return rank(voters, (node) => [...standingOf(node), seniorityOf(node)]);
 }
 
 /** A directory that its node has replaced would vote as if it had all that the node has acknowledged since. */

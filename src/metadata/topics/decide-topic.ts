@@ -18,6 +18,7 @@ import {
 } from '../../gen/towpath/v1/admin_pb.js';
 import { DEFAULT_APPLICATION } from '../access/access-state.js';
 import { decideGrantsOfDeleted, decideOwnerGrant } from '../access/decide-grant.js';
+import { checkPartitionQuota } from '../access/quota.js';
 import { checkList, initialList, withinLimitsOf } from './decide-subtree.js';
 import { type DecisionContext, type Decision, removal } from '../decision.js';
 import { requireFeatureLevel } from '../feature-level.js';
@@ -291,6 +292,7 @@ function putTopic(
 
   const added = placePartitions({
     nodes: state.activeNodes,
+    sites: state.sites,
     isUp,
     cluster: state.tally,
     topicPlacements: kept.map(destinationOf),
@@ -300,6 +302,7 @@ function putTopic(
   const stored = create(StoredTopicSchema, {
     topic: { ...topic, settings: TOPIC_SETTINGS.toWire(settings) },
     loggerId,
+    creatorId: current?.stored.creatorId ?? context.author.id,
     firstOffsets: current?.stored.firstOffsets,
     earlierPartitionCounts: [
       ...(current?.stored.earlierPartitionCounts ?? []),
@@ -308,6 +311,8 @@ function putTopic(
     revision: (current?.revision ?? 0) + 1,
     placements: [...kept, ...added.map((replicas) => ({ replicas: [...replicas] }))],
   });
+
+  checkPartitionQuota(state, stored, current?.stored);
 
   return { subjectId: topic.id, change: { case: 'putTopic', value: stored } };
 }

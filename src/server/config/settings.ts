@@ -96,6 +96,16 @@ function parseNodeId(spelling: string): NodeId {
   return id;
 }
 
+function parseSiteName(spelling: string): string {
+  const name = spelling.trim();
+
+  if (!/^[\w./:-]{1,253}$/.test(name)) {
+    throw invalid(`${quote(spelling)} is not a name. Use up to 253 letters, digits and ". _ - / :".`);
+  }
+
+  return name;
+}
+
 function parsePartitions(spelling: string): number {
   const partitions = TOPIC_ROWS.partitions.parse(spelling);
 
@@ -205,6 +215,16 @@ export const SETTINGS = {
     help: "this node's number in the cluster",
     default: '1',
     schema: text(parseNodeId),
+  },
+  zone: {
+    placeholder: 'name',
+    help: "where this node stands, such as a rack or an availability zone; a partition's replicas go to different ones",
+    schema: text(parseSiteName),
+  },
+  machine: {
+    placeholder: 'name',
+    help: 'the same for nodes that share a machine; without it, the host name',
+    schema: text(parseSiteName),
   },
   listen: {
     placeholder: 'host:port',

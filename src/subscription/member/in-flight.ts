@@ -12,6 +12,7 @@ import type { RawSubscribeResponseSchema } from '../../gen/towpath/internal/v1/r
 import { type Quarantine, type TakeResponse, Disposition } from '../../gen/towpath/internal/v1/window_pb.js';
 import type { AssignedPartition } from '../../gen/towpath/v1/broker_pb.js';
 import type { SubscriptionInfo } from '../../metadata/subscriptions/subscription-info.js';
+import type { Throttle } from '../../quota/throttle.js';
 import { bytesOfBatches, weightOfBatches } from '../../record/select.js';
 import { type DeliveryTracer, type Span, spansAt, spansOf } from '../delivery-tracer.js';
 import { Room } from '../room.js';
@@ -36,6 +37,7 @@ export interface MemberConnection {
 
   /** While the connection is busy with an upload: resolves once all that the client has sent so far has arrived. */
   readonly backlog: (() => Promise<void> | undefined) | undefined;
+  readonly readRate: Throttle;
 }
 
 export interface InFlightParts extends MemberConnection {
@@ -105,13 +107,15 @@ export class InFlight {
     signal: AbortSignal,
     take: (maxBytes: number) => Promise<TakeResponse>,
   ): Promise<SentDelivery | undefined> {
+    const { readRate } = this.parts;
     const vacate = await this.room.reserve({ bytes: MAX_DELIVERY_BYTES, quarantine }, signal);
 
     let claim: ReadClaim | undefined;
     let delivered: SentDelivery | undefined;
 
     try {
-      claim = await this.reads.claim(MAX_DELIVERY_BYTES, signal);
+      await readRate.whenPaid(signal);
+      claim = await this.reads.claim(readRate.fit(MAX_DELIVERY_BYTES), signal);
       delivered = await this.takeWithin(claim, hold, signal, take);
 
       return delivered;
@@ -240,6 +244,7 @@ export class InFlight {
       deadlineMs: 0,
     };
 
+    this.parts.readRate.charge(bytes);
     this.deliveries.set(id, delivery);
     assert(
       this.deliveries.size <= this.parts.maxDeliveries,

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/cluster.proto.
  */
 export const file_towpath_v1_cluster: GenFile = /*@__PURE__*/
-  fileDesc("Chh0b3dwYXRoL3YxL2NsdXN0ZXIucHJvdG8SCnRvd3BhdGgudjEiEwoRR2V0Q2x1c3RlclJlcXVlc3QioAIKEkdldENsdXN0ZXJSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SHAoPbWV0YWRhdGFfbGVhZGVyGAMgASgNSACIAQESHwoFbm9kZXMYBCADKAsyEC50b3dwYXRoLnYxLk5vZGUSEwoLdG9waWNfY291bnQYBSABKA0SFwoPcGFydGl0aW9uX2NvdW50GAYgASgNEiUKCHByb2JsZW1zGAcgAygLMhMudG93cGF0aC52MS5Qcm9ibGVtEhIKCm1vdmVfY291bnQYCCABKA0SEgoKbW92ZV9ieXRlcxgJIAEoBBIVCg1mZWF0dXJlX2xldmVsGAogASgNQhIKEF9tZXRhZGF0YV9sZWFkZXIi9wIKBE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSCgoCdXAYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDRIUCgxsZWFkZXJfY291bnQYBiABKA0SCwoDdXJsGAcgASgJEhwKD2Rpc2tfZnJlZV9ieXRlcxgIIAEoBEgAiAEBEh0KEGRpc2tfdG90YWxfYnl0ZXMYCSABKARIAYgBARIWCglsb2dfYnl0ZXMYCiABKARIAogBARIkCgVzdGF0ZRgLIAEoDjIVLnRvd3BhdGgudjEuTm9kZVN0YXRlEhYKDm1ldGFkYXRhX3ZvdGVyGAwgASgIEhoKDWZlYXR1cmVfbGV2ZWwYDSABKA1IA4gBAUISChBfZGlza19mcmVlX2J5dGVzQhMKEV9kaXNrX3RvdGFsX2J5dGVzQgwKCl9sb2dfYnl0ZXNCEAoOX2ZlYXR1cmVfbGV2ZWwiiAEKB1Byb2JsZW0SDAoEa2luZBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKBG5vZGUYAyABKA1IAIgBARISCgV0b3BpYxgEIAEoCUgBiAEBEhYKCXBhcnRpdGlvbhgFIAEoDUgCiAEBQgcKBV9ub2RlQggKBl90b3BpY0IMCgpfcGFydGl0aW9uIksKDVBhcnRpdGlvbk1vdmUSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEgwKBGZyb20YAyADKA0SCgoCdG8YBCADKA0iKgoXUmViYWxhbmNlQ2x1c3RlclJlcXVlc3QSDwoHZHJ5X3J1bhgBIAEoCCJEChhSZWJhbGFuY2VDbHVzdGVyUmVzcG9uc2USKAoFbW92ZXMYASADKAsyGS50b3dwYXRoLnYxLlBhcnRpdGlvbk1vdmUiLgoQRHJhaW5Ob2RlUmVxdWVzdBIKCgJpZBgBIAEoDRIOCgZjYW5jZWwYAiABKAgiPQoRRHJhaW5Ob2RlUmVzcG9uc2USKAoFbW92ZXMYASADKAsyGS50b3dwYXRoLnYxLlBhcnRpdGlvbk1vdmUiQQoRUmVtb3ZlTm9kZVJlcXVlc3QSCgoCaWQYASABKA0SEgoKcmVxdWVzdF9pZBgCIAEoCRIMCgRkZWFkGAMgASgIIj4KElJlbW92ZU5vZGVSZXNwb25zZRIoCgVtb3ZlcxgBIAMoCzIZLnRvd3BhdGgudjEuUGFydGl0aW9uTW92ZSqHAQoJTm9kZVN0YXRlEhoKFk5PREVfU1RBVEVfVU5TUEVDSUZJRUQQABIVChFOT0RFX1NUQVRFX0FDVElWRRABEhYKEk5PREVfU1RBVEVfSk9JTklORxACEhcKE05PREVfU1RBVEVfRFJBSU5JTkcQAxIWChJOT0RFX1NUQVRFX0xFQVZJTkcQBGIGcHJvdG8z");
+  fileDesc("Chh0b3dwYXRoL3YxL2NsdXN0ZXIucHJvdG8SCnRvd3BhdGgudjEiEwoRR2V0Q2x1c3RlclJlcXVlc3QixwIKEkdldENsdXN0ZXJSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEg8KB25vZGVfaWQYAiABKA0SHAoPbWV0YWRhdGFfbGVhZGVyGAMgASgNSACIAQESHwoFbm9kZXMYBCADKAsyEC50b3dwYXRoLnYxLk5vZGUSEwoLdG9waWNfY291bnQYBSABKA0SFwoPcGFydGl0aW9uX2NvdW50GAYgASgNEiUKCHByb2JsZW1zGAcgAygLMhMudG93cGF0aC52MS5Qcm9ibGVtEhIKCm1vdmVfY291bnQYCCABKA0SEgoKbW92ZV9ieXRlcxgJIAEoBBIVCg1mZWF0dXJlX2xldmVsGAogASgNEiUKCHdhcm5pbmdzGAsgAygLMhMudG93cGF0aC52MS5Qcm9ibGVtQhIKEF9tZXRhZGF0YV9sZWFkZXIilgMKBE5vZGUSCgoCaWQYASABKA0SDwoHYWRkcmVzcxgCIAEoCRIUCgxwZWVyX2FkZHJlc3MYAyABKAkSCgoCdXAYBCABKAgSFQoNcmVwbGljYV9jb3VudBgFIAEoDRIUCgxsZWFkZXJfY291bnQYBiABKA0SCwoDdXJsGAcgASgJEhwKD2Rpc2tfZnJlZV9ieXRlcxgIIAEoBEgAiAEBEh0KEGRpc2tfdG90YWxfYnl0ZXMYCSABKARIAYgBARIWCglsb2dfYnl0ZXMYCiABKARIAogBARIkCgVzdGF0ZRgLIAEoDjIVLnRvd3BhdGgudjEuTm9kZVN0YXRlEhYKDm1ldGFkYXRhX3ZvdGVyGAwgASgIEhoKDWZlYXR1cmVfbGV2ZWwYDSABKA1IA4gBARIMCgR6b25lGA4gASgJEg8KB21hY2hpbmUYDyABKAlCEgoQX2Rpc2tfZnJlZV9ieXRlc0ITChFfZGlza190b3RhbF9ieXRlc0IMCgpfbG9nX2J5dGVzQhAKDl9mZWF0dXJlX2xldmVsIogBCgdQcm9ibGVtEgwKBGtpbmQYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCgRub2RlGAMgASgNSACIAQESEgoFdG9waWMYBCABKAlIAYgBARIWCglwYXJ0aXRpb24YBSABKA1IAogBAUIHCgVfbm9kZUIICgZfdG9waWNCDAoKX3BhcnRpdGlvbiJLCg1QYXJ0aXRpb25Nb3ZlEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRIMCgRmcm9tGAMgAygNEgoKAnRvGAQgAygNIioKF1JlYmFsYW5jZUNsdXN0ZXJSZXF1ZXN0Eg8KB2RyeV9ydW4YASABKAgiRAoYUmViYWxhbmNlQ2x1c3RlclJlc3BvbnNlEigKBW1vdmVzGAEgAygLMhkudG93cGF0aC52MS5QYXJ0aXRpb25Nb3ZlIi4KEERyYWluTm9kZVJlcXVlc3QSCgoCaWQYASABKA0SDgoGY2FuY2VsGAIgASgIIj0KEURyYWluTm9kZVJlc3BvbnNlEigKBW1vdmVzGAEgAygLMhkudG93cGF0aC52MS5QYXJ0aXRpb25Nb3ZlIkEKEVJlbW92ZU5vZGVSZXF1ZXN0EgoKAmlkGAEgASgNEhIKCnJlcXVlc3RfaWQYAiABKAkSDAoEZGVhZBgDIAEoCCI+ChJSZW1vdmVOb2RlUmVzcG9uc2USKAoFbW92ZXMYASADKAsyGS50b3dwYXRoLnYxLlBhcnRpdGlvbk1vdmUqhwEKCU5vZGVTdGF0ZRIaChZOT0RFX1NUQVRFX1VOU1BFQ0lGSUVEEAASFQoRTk9ERV9TVEFURV9BQ1RJVkUQARIWChJOT0RFX1NUQVRFX0pPSU5JTkcQAhIXChNOT0RFX1NUQVRFX0RSQUlOSU5HEAMSFgoSTk9ERV9TVEFURV9MRUFWSU5HEARiBnByb3RvMw");
 
 /**
  * Asks for the state of the cluster.
@@ -102,6 +102,14 @@ export type GetClusterResponse = Message<"towpath.v1.GetClusterResponse"> & {
    * @generated from field: uint32 feature_level = 10;
    */
   featureLevel: number;
+
+  /**
+   * The first 1,000 things that do no harm now, but would if more went wrong. Their kind is `SHARED_ZONE` or
+   * `SHARED_MACHINE`. Later releases may add more.
+   *
+   * @generated from field: repeated towpath.v1.Problem warnings = 11;
+   */
+  warnings: Problem[];
 };
 
 /**
@@ -207,6 +215,20 @@ export type Node = Message<"towpath.v1.Node"> & {
    * @generated from field: optional uint32 feature_level = 13;
    */
   featureLevel?: number | undefined;
+
+  /**
+   * Its zone. Empty if it was given none.
+   *
+   * @generated from field: string zone = 14;
+   */
+  zone: string;
+
+  /**
+   * The name of its machine. Empty if it has not said.
+   *
+   * @generated from field: string machine = 15;
+   */
+  machine: string;
 };
 
 /**
@@ -310,7 +332,8 @@ export const PartitionMoveSchema: GenMessage<PartitionMove> = /*@__PURE__*/
   messageDesc(file_towpath_v1_cluster, 4);
 
 /**
- * Asks for replicas and leaders to be spread evenly over the active nodes that are up.
+ * Asks for each partition's replicas to be kept apart, and for replicas and leaders to be spread evenly over the active
+ * nodes that are up.
  *
  * @generated from message towpath.v1.RebalanceClusterRequest
  */

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/error.proto.
  */
 export const file_towpath_v1_error: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2Vycm9yLnByb3RvEgp0b3dwYXRoLnYxIrYBCgVFcnJvchIMCgRjb2RlGAEgASgFEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJEiQKB291dGNvbWUYBCABKA4yEy50b3dwYXRoLnYxLk91dGNvbWUSEQoJcmV0cnlhYmxlGAUgASgIEiwKC3ZhbGlkX3JhbmdlGAYgASgLMhcudG93cGF0aC52MS5PZmZzZXRSYW5nZRIXCg9yZWZ1c2VkX3JlY29yZHMYByADKA0iSgoLT2Zmc2V0UmFuZ2USEQoJcGFydGl0aW9uGAEgASgNEhQKDHN0YXJ0X29mZnNldBgCIAEoBBISCgplbmRfb2Zmc2V0GAMgASgEKlAKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhcKE09VVENPTUVfTk9UX1dSSVRURU4QARITCg9PVVRDT01FX1VOS05PV04QAmIGcHJvdG8z");
+  fileDesc("ChZ0b3dwYXRoL3YxL2Vycm9yLnByb3RvEgp0b3dwYXRoLnYxIs4BCgVFcnJvchIMCgRjb2RlGAEgASgFEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJEiQKB291dGNvbWUYBCABKA4yEy50b3dwYXRoLnYxLk91dGNvbWUSEQoJcmV0cnlhYmxlGAUgASgIEiwKC3ZhbGlkX3JhbmdlGAYgASgLMhcudG93cGF0aC52MS5PZmZzZXRSYW5nZRIXCg9yZWZ1c2VkX3JlY29yZHMYByADKA0SFgoOcmV0cnlfYWZ0ZXJfbXMYCCABKA0iSgoLT2Zmc2V0UmFuZ2USEQoJcGFydGl0aW9uGAEgASgNEhQKDHN0YXJ0X29mZnNldBgCIAEoBBISCgplbmRfb2Zmc2V0GAMgASgEKlAKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhcKE09VVENPTUVfTk9UX1dSSVRURU4QARITCg9PVVRDT01FX1VOS05PV04QAmIGcHJvdG8z");
 
 /**
  * Why a call or one batch failed. A failed call carries this message in its `towpath-error-bin` trailer,
@@ -68,6 +68,13 @@ export type Error = Message<"towpath.v1.Error"> & {
    * @generated from field: repeated uint32 refused_records = 7;
    */
   refusedRecords: number[];
+
+  /**
+   * With `THROTTLED`: how many milliseconds to wait before trying again.
+   *
+   * @generated from field: uint32 retry_after_ms = 8;
+   */
+  retryAfterMs: number;
 };
 
 /**
