@@ -9,6 +9,7 @@ import { idleWorkload } from './idle.js';
 import { latencyWorkload } from './latency.js';
 import { memoryWorkload } from './memory.js';
 import { pushWorkload } from './push.js';
+import { QUOTA_WORKLOADS } from './quotas.js';
 import { READ_WORKLOADS } from './read.js';
 import { readGroupWorkload } from './read-group.js';
 import { SCHEDULED_WORKLOADS } from './scheduled.js';
@@ -35,4 +36,5 @@ export const WORKLOADS: readonly Workload[] = [
   ...COMPACTION_WORKLOADS,
   ...TRANSACTION_WORKLOADS,
   ...SCHEDULED_WORKLOADS,
+  ...QUOTA_WORKLOADS,
 ];

@@ -1,4 +1,4 @@
-// The workloads of compaction, transactions and scheduled messages.
+// The workloads of compaction, transactions, scheduled messages and quotas.
 
 import { test } from 'tap';
 import { Changelog } from '../../bench/changelog.js';
@@ -88,5 +88,23 @@ test('the sizes of a growth differ tenfold, within the disk limit', async (t) =>
   t.strictSame(
     goals.map(({ isMet }) => isMet !== null),
     [true, HAS_PROC],
+  );
+});
+
+test('both applications beside a quota write, and are read back', async (t) => {
+  const flood = await measure(t, 'quota-flood');
+  const cost = await measure(t, 'quota-cost');
+
+  t.same(flood.outcomes.map(({ figures }) => [figures.quietP99Ms > 0, figures.floodOverQuota > 0]).flat(), [
+    true,
+    false,
+    true,
+    true,
+    true,
+    true,
+  ]);
+  t.same(
+    cost.outcomes.map(({ figures }) => figures.recordsPerSecond > 0),
+    [true, true],
   );
 });

@@ -132,6 +132,27 @@ test('a million keyed messages survive SIGKILL of a leader, and then of every no
 test('and so they do with TLS on every port, a cluster secret and access control', (t) =>
   surviveKills(t, guarded(t)));
 
+test('six nodes in three zones lose a whole zone under load, and every partition goes on with nothing lost', async (t) => {
+  const { cluster, client, ledger } = await setUp(t, { nodes: 6, zones: 'aabbcc' });
+  const { leader } = (await client.admin.describeTopic('orders')).partitions[0];
+  const zone = cluster.ids.filter((id) => Math.ceil(id / 2) === Math.ceil(leader / 2));
+
+  await ledger.send(
+    200_000,
+    script(ledger, [[50_000, () => Promise.all(zone.map((id) => cluster.stop(id)))]]),
+  );
+  t.same(
+    zone.map((id) => cluster.isRunning(id)),
+    [false, false],
+  );
+  await client.admin.createTopic({ name: 'made-meanwhile' });
+  t.same(await ledger.audit(await cluster.connect(cluster.ids.filter((id) => !zone.includes(id)))), {
+    missing: 0,
+    misplaced: 0,
+    reordered: 0,
+  });
+});
+
 test('SIGTERM hands over and exits 0, and a rolling restart costs a producer nothing', async (t) => {
   const { cluster, ledger } = await setUp(t);
 

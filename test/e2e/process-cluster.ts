@@ -52,6 +52,9 @@ interface ClusterOptions {
   /** More arguments for each node's `serve`. */
   readonly serveArguments?: readonly string[];
 
+  /** A letter for each node. Default: no zones. */
+  readonly zones?: string;
+
   /** How long repairs and moves may take. Default: a minute. */
   readonly patienceMs?: number;
 
@@ -181,6 +184,7 @@ export class ProcessCluster {
       '--listen': node.address,
       '--http-listen': node.httpAddress,
       '--peer-listen': node.peerAddress,
+      ...(this.options.zones && { '--zone': this.options.zones.charAt(id - 1) }),
       ...(node.join === undefined ? { '--cluster': founders.join() } : { '--join': node.join }),
     };
 

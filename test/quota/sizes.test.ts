@@ -96,9 +96,11 @@ test("dead letters count for their subscription's creator, and are never refused
       await message.nack('no');
     }
 
-    await cluster.until(
-      async () => (await admin.admin.describeSubscription('blog', 'fussy')).deadLettered === 20,
-    );
+    await cluster.until(async () => {
+      const { partitions } = await admin.admin.describeSubscription('blog', 'fussy');
+
+      return partitions.reduce((total, { deadLettered }) => total + deadLettered, 0) === 20;
+    });
     await cluster.sleep(2500);
     await t.rejects(shop.client.producer().send('shop', { value: 'more' }), FULL);
   }));
