@@ -16,14 +16,16 @@ RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
 # COPY keeps the modes of the checkout, which under a strict umask would shut out the user that the node runs as.
 COPY LICENSE deploy/health-check.js ./
+COPY deploy/cluster-check.js deploy/
 COPY proto/towpath/v1 proto/towpath/v1
-RUN chmod -R a+rX LICENSE package.json health-check.js proto
+RUN chmod -R a+rX LICENSE package.json health-check.js deploy proto
 
 FROM node:24-bookworm-slim
 WORKDIR /opt/towpath
 
 COPY --from=build /opt/towpath/node_modules node_modules
 COPY --from=build /opt/towpath/LICENSE /opt/towpath/package.json /opt/towpath/health-check.js ./
+COPY --from=build /opt/towpath/deploy deploy
 COPY --from=build /opt/towpath/proto proto
 COPY --from=build /opt/towpath/dist dist
 

@@ -4,11 +4,12 @@ data-dir: /var/lib/towpath
 admin-password-file: /etc/towpath/admin-password
 cluster-secret-file: /etc/towpath/cluster-secret
 
-# For a cluster. Founders have `cluster` from their first start, and later nodes `join` instead.
+# For a cluster. `cluster` lists the founders, and never changes. Later nodes join through them.
+# With towpath@.service, leave out the id and the addresses of one node: node-ID.env has those.
 #node-id: 1
 #cluster: 1=broker-1:7402,2=broker-2:7402,3=broker-3:7402
-#join: broker-1:7402
-#advertise-peer: broker-4:7402
+#join-founders: true
+#advertise-peer: broker-1:7402
 #listen: 0.0.0.0:7400
 #http-listen: 0.0.0.0:7401
 #peer-listen: 0.0.0.0:7402

@@ -10,7 +10,7 @@ import { GroupHost } from '../replication/host.js';
 import { openNodeStorage } from '../replication/node-storage.js';
 import type { Identity } from '../storage/identity.js';
 import { ClusterClock } from './clock/cluster-clock.js';
-import { askToJoin } from './cluster/ask-to-join.js';
+import { addressesToJoin, askToJoin } from './cluster/ask-to-join.js';
 import type { NodeOptions } from './node-options.js';
 import { PeerBook } from './cluster/peer-book.js';
 import { folderOf } from './replicas/replica-folders.js';
@@ -38,7 +38,7 @@ export async function openFoundations(
   stored: Identity,
   signal?: AbortSignal,
 ): Promise<Foundations> {
-  const { join, peerAddress, moveBytesPerSecond = DEFAULT_MOVE_BYTES_PER_SECOND } = options;
+  const { peerAddress, moveBytesPerSecond = DEFAULT_MOVE_BYTES_PER_SECOND } = options;
   const { nodeId } = stored;
   const identity = { current: stored };
   const given = options.founders ?? new Map([[nodeId, peerAddress]]);
@@ -61,8 +61,9 @@ export async function openFoundations(
   }
 
   try {
+    const toJoin = addressesToJoin({ ...options, nodeId });
     const members =
-      join !== undefined ? await askToJoin(env, { identity, mesh, votes, peerAddress }, join, signal) : {};
+      toJoin.length > 0 ? await askToJoin(env, { identity, mesh, votes, peerAddress }, toJoin, signal) : {};
     const founders = new Map(identity.current.founders.map((id) => [id, given.get(id) ?? '']));
     const metadata = await Metadata.open({ ...env, clock }, host, {
       nodeId,

@@ -18,6 +18,9 @@ export interface NodeOptions {
   /** A running node's peer address, through which a new data directory joins instead. */
   readonly join?: string;
 
+  /** Without `join`, a node that is not among the founders joins through any of them. Default: false. */
+  readonly joinFounders?: boolean;
+
   /** For all that this node copies to new replicas. Default: 100 MiB. */
   readonly moveBytesPerSecond?: number;
 

@@ -27,6 +27,9 @@ export interface DaemonOptions extends PortOptions {
   /** A running node's peer address, through which a new data directory joins. Default: none. */
   readonly join?: string;
 
+  /** Without `join`, a node that is not in `cluster` joins through any that is. Default: false. */
+  readonly joinFounders?: boolean;
+
   /** Default: none. */
   readonly zone?: string;
 
@@ -95,6 +98,7 @@ function nodeOptionsOf(options: DaemonOptions, bound: BoundAddresses, lock: Dire
     nodeId,
     founders: options.cluster,
     join: options.join,
+    joinFounders: options.joinFounders,
     moveBytesPerSecond: options.moveRate,
     address: options.advertise ?? reachable(bound.address),
     peerAddress: options.advertisePeer ?? options.cluster?.get(nodeId) ?? reachable(bound.peerAddress),

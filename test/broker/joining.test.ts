@@ -78,6 +78,30 @@ test('a cluster shrinks to one node, and a client that knew only the first follo
     await t.rejects(client.admin.removeNode(2), { reason: 'NOT_ENOUGH_NODES', message: /only active node/ });
   }));
 
+test('given the same settings, founders found, and a later node joins through any that is up', (t) =>
+  SimCluster.run({ spares: 1 }, async (cluster, client) => {
+    const founders = new Map([1, 2, 3].map((id) => [id, cluster.machine(id).peerAddress]));
+    const settings = { founders, join: undefined, joinFounders: true };
+
+    for (const id of [1, 2, 3]) {
+      cluster.wipe(id);
+    }
+
+    await Promise.all([1, 2, 3].map((id) => cluster.start(id, settings)));
+    await cluster.whenHealthy();
+    client = await cluster.connect();
+    cluster.kill(1);
+    cluster.enlist(4);
+    await cluster.start(4, settings);
+    await cluster.machine(4).process.node.joined;
+    t.equal((await client.admin.describeCluster()).nodes.length, 4);
+
+    [2, 3, 4].forEach((id) => cluster.kill(id));
+    await t.resolves(cluster.start(4, settings), 'once it is a member, it starts without them');
+    await Promise.all([1, 2, 3].map((id) => cluster.start(id, settings)));
+    await t.resolves(cluster.whenHealthy());
+  }));
+
 test('the id of a running node is refused', (t) =>
   SimCluster.run({ spares: 1 }, async (cluster) => {
     cluster.enlist(4);

@@ -44,7 +44,7 @@ test('the secrets reach neither Git nor an image', async (t) => {
   t.match(readFileSync(join(ROOT, '.gitignore'), 'utf8'), /^deploy\/secrets\/$/m);
   t.strictSame(
     contextPaths(ROOT).filter((path) => path.startsWith('deploy')),
-    ['deploy/health-check.js'],
+    ['deploy/cluster-check.js', 'deploy/health-check.js'],
   );
 });
 

@@ -135,6 +135,17 @@ test(
       }
     });
 
+    await t.test("the image has the Helm chart's probe, and all that it needs", async (t) => {
+      const probe = [
+        'node',
+        'deploy/cluster-check.js',
+        'http://127.0.0.1:7401',
+        '/run/secrets/admin-password',
+      ];
+
+      t.equal(await eventually(() => succeeded(stack.exec('towpath-1', [...probe, 'caught-up']))), 'Yes.\n');
+    });
+
     await t.test('the host writes and reads through any one published port, given a token', async (t) => {
       await host.sh('towpath topic create orders --partitions 3');
       await host.sh('echo first | towpath produce orders --server 127.0.0.1:7410');

@@ -1,10 +1,10 @@
 // Builds an image without an engine, by following the Dockerfile: each stage begins as an empty root, COPY sees only
 // what .dockerignore lets through, and RUN runs in a sandbox. What it does not understand is an error.
 
-import { cpSync, existsSync, mkdirSync, readFileSync, statSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { outputOf } from '../e2e/outside-programs.js';
-import { makeRoot, startIn, succeeded } from './sandbox.js';
+import { makeRoot, type Sandbox, startIn, succeeded, USR_LOCAL } from './sandbox.js';
 
 export interface Image {
   readonly root: string;
@@ -94,6 +94,25 @@ function declare(image: Image, keyword: string, rest: string): void {
 
 export function emptyImage(root: string): Image {
   return { root: makeRoot(root), variables: {}, workingDir: '/', entrypoint: [], command: [] };
+}
+
+/** What the Dockerfile declares, over this checkout's own build. It takes no time to make. */
+export function unbuiltImage(checkout: string, dockerfile: string, root: string): Image & Sandbox {
+  const image = { ...emptyImage(root), workingDir: '/opt/towpath' };
+  const mounts = ['deploy', 'dist', 'node_modules', 'package.json', 'proto'].map((name) => ({
+    source: join(checkout, name),
+    target: join(image.workingDir, name),
+  }));
+
+  for (const { keyword, rest } of instructionsOf(join(checkout, dockerfile))) {
+    if (!['FROM', 'WORKDIR', 'COPY', 'RUN'].includes(keyword)) {
+      declare(image, keyword, rest);
+    }
+  }
+
+  symlinkSync(join(image.workingDir, 'dist/cli/bin.cjs'), join(root, USR_LOCAL, 'bin/towpath'));
+
+  return { ...image, mounts };
 }
 
 /** Returns the last stage. The stages and the context are made in `scratch`. */

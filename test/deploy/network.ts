@@ -2,8 +2,11 @@
 // that lives as long as an idle process in it. None has a way to this machine's own network.
 
 import { writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { eventually } from '../e2e/process-cluster.js';
 import { inNetworkOf, type Running, startProcess, succeeded } from './sandbox.js';
+
+const FORWARDER = fileURLToPath(new URL('port-forwarder.js', import.meta.url));
 
 async function newNamespace(): Promise<Running> {
   const holder = startProcess([
@@ -27,6 +30,7 @@ async function configure({ process }: Running, commands: readonly string[]): Pro
 
 export class Network {
   private readonly members = new Map<string, { holder: Running; address: string; link: string }>();
+  private aliases: readonly (readonly [name: string, address: string])[] = [];
   private linkCount = 0;
 
   private constructor(
@@ -83,13 +87,33 @@ export class Network {
     holder.process.kill('SIGKILL');
   }
 
+  /** Opens ports on the machine that lead to the address, until the process is killed. */
+  publish(address: string, ports: readonly object[]): Running {
+    return startProcess([
+      ...inNetworkOf(this.hostPid),
+      process.execPath,
+      FORWARDER,
+      address,
+      JSON.stringify(ports),
+    ]);
+  }
+
+  /** Names beside the members' own. They replace those given before. */
+  setAliases(aliases: Network['aliases']): void {
+    if (aliases.join() !== this.aliases.join()) {
+      this.aliases = aliases;
+      this.writeNames();
+    }
+  }
+
   close(): void {
     this.members.forEach(({ holder }) => holder.process.kill('SIGKILL'));
     this.host.process.kill('SIGKILL');
   }
 
   private writeNames(): void {
-    const lines = [...this.members].map(([name, { address }]) => `${address} ${name}\n`);
+    const own = [...this.members].map(([name, { address }]) => [name, address]);
+    const lines = [...own, ...this.aliases].map(([name, address]) => `${address} ${name}\n`);
 
     writeFileSync(this.hostsFile, ['127.0.0.1 localhost\n', ...lines].join(''));
   }

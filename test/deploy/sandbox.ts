@@ -17,7 +17,7 @@ export const NAMESPACES = needs(
 const NODE_PREFIX = '/opt/node';
 
 /** `/usr` is this machine's, so what a root has in `/usr/local` is kept here. */
-const USR_LOCAL = '/.usr-local';
+export const USR_LOCAL = '/.usr-local';
 
 export interface Mount {
   readonly source: string;

@@ -3,12 +3,9 @@
 
 import { chownSync, existsSync, mkdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import type { Image } from './image.js';
 import type { Network } from './network.js';
-import { inNetworkOf, type Mount, type Running, type Sandbox, startIn, startProcess } from './sandbox.js';
-
-const FORWARDER = fileURLToPath(new URL('port-forwarder.js', import.meta.url));
+import { type Mount, type Running, type Sandbox, startIn } from './sandbox.js';
 
 /** Any other key might change how a service runs, unseen by the tests. */
 const KNOWN_KEYS = new Set([
@@ -54,12 +51,7 @@ export class Stack {
       ...(service.entrypoint ?? image.entrypoint),
       ...(command ?? service.command ?? (service.entrypoint ? [] : image.command)),
     ]);
-    const forwarder =
-      service.ports &&
-      startProcess([
-        ...inNetworkOf(this.network.hostPid),
-        ...[process.execPath, FORWARDER, address, JSON.stringify(service.ports)],
-      ]);
+    const forwarder = service.ports && this.network.publish(address, service.ports);
 
     this.containers.set(name, { sandbox, main, forwarder });
 

@@ -24,6 +24,7 @@ test('with nothing given, a node is a cluster of one on loopback', async (t) => 
     zone: undefined,
     machine: undefined,
     join: undefined,
+    joinFounders: false,
     moveRate: 100 * 2 ** 20,
     listen: '127.0.0.1:7400',
     httpListen: '127.0.0.1:7401',
@@ -160,6 +161,15 @@ test('a node must be in its cluster, and able to hear the others', async (t) => 
     /Node 3 is not in --cluster, which lists 1, 2/,
   );
   await t.rejects(fromFlags({ cluster: '1=one.example:7402' }), /Set --peer-listen, such as 0.0.0.0:7402/);
+});
+
+test('with --join-founders a node need not be in --cluster, but must be given its id', async (t) => {
+  const flags = { cluster: CLUSTER, joinFounders: true };
+
+  t.equal((await fromFlags({ ...flags, nodeId: '2' })).peerListen, '127.0.0.1:7412');
+  t.equal((await fromFlags({ ...flags, nodeId: '3' })).nodeId, 3);
+  await t.rejects(fromFlags(flags), /--join-founders needs --node-id/);
+  await t.rejects(fromFlags({ nodeId: '3', joinFounders: true }), /--join-founders needs --cluster/);
 });
 
 test('beyond loopback, access control and a cluster secret do in place of --insecure', async (t) => {

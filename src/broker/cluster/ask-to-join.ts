@@ -10,6 +10,7 @@ import type { Hello } from '../../gen/towpath/internal/v1/handshake_pb.js';
 import type { Mesh } from '../../peer/mesh.js';
 import { type Identity, writeIdentity } from '../../storage/identity.js';
 import type { VoteStore } from '../../storage/vote-store.js';
+import type { NodeOptions } from '../node-options.js';
 import type { Addresses } from './peer-book.js';
 
 const RETRY_MS = 250;
@@ -21,20 +22,33 @@ export interface JoinParts {
   readonly peerAddress: string;
 }
 
+export type JoinOptions = Pick<NodeOptions, 'nodeId' | 'founders' | 'join' | 'joinFounders'>;
+
+/** Empty for a node that founds its cluster. */
+export function addressesToJoin({ nodeId, founders, join, joinFounders }: JoinOptions): string[] {
+  if (join !== undefined) {
+    return [join];
+  }
+
+  return joinFounders && founders !== undefined && !founders.has(nodeId) ? [...founders.values()] : [];
+}
+
 /**
- * Resolves with where the members are. A new node asks until it is answered, and stores what it is told. A member asks
- * once, so that a data directory of another cluster does not start as if it had joined this one.
+ * Resolves with where the members are. A new node asks each address in turn until it is answered, and stores what it is
+ * told. A member asks each once at most, so that a data directory of another cluster does not start as if it had
+ * joined this one.
  */
 export async function askToJoin(
   env: Pick<Env, 'clock' | 'disk' | 'logger'>,
   parts: JoinParts,
-  address: string,
+  addresses: readonly string[],
   signal: AbortSignal | undefined,
 ): Promise<Addresses> {
   const { identity, mesh, peerAddress } = parts;
   const isMember = identity.current.clusterId !== '';
 
   for (let tries = 1; ; tries += 1) {
+    const address = present(addresses[(tries - 1) % addresses.length], 'there is an address to ask');
     const answer = await abortable(mesh.askToJoin(address, peerAddress), signal).catch((error: unknown) =>
       TowpathError.from(error).retryable ? TowpathError.from(error) : Promise.reject(error),
     );
@@ -47,12 +61,12 @@ export async function askToJoin(
       return answer.welcome?.peerAddresses ?? {};
     }
 
-    if (isMember) {
+    if (isMember && tries === addresses.length) {
       return {};
     }
 
     // Less and less often.
-    if (Number.isInteger(Math.log10(tries))) {
+    if (!isMember && Number.isInteger(Math.log10(tries))) {
       env.logger.warn(
         { address, cause: answer.message },
         'Waiting to join. That takes the peer address of a node that has a quorum',

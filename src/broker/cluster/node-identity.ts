@@ -5,7 +5,7 @@ import { type NodeId, randomId } from '../../base/ids.js';
 import type { Env } from '../../env/env.js';
 import { isDamage } from '../../storage/block.js';
 import { type Identity, readIdentity, writeIdentity } from '../../storage/identity.js';
-import type { NodeOptions } from '../node-options.js';
+import { addressesToJoin, type JoinOptions } from './ask-to-join.js';
 
 function describeFounders(founders: readonly NodeId[]): string {
   return founders.length === 1 ? `node ${founders.join()} alone` : `nodes ${founders.join(', ')}`;
@@ -14,8 +14,10 @@ function describeFounders(founders: readonly NodeId[]): string {
 /** Returns the directory's identity, giving a new directory one. */
 export async function claimDirectory(
   { disk, random, logger }: Pick<Env, 'disk' | 'random' | 'logger'>,
-  { nodeId, founders: addresses, join }: Pick<NodeOptions, 'nodeId' | 'founders' | 'join'>,
+  options: JoinOptions,
 ): Promise<Identity> {
+  const { nodeId, founders: addresses } = options;
+  const joins = addressesToJoin(options).length > 0;
   const given = addresses && [...addresses.keys()].sort((left, right) => left - right);
   const founders = given ?? [nodeId];
 
@@ -31,7 +33,7 @@ export async function claimDirectory(
   if (stored === undefined) {
     const identity = {
       nodeId,
-      founders: join === undefined ? founders : [],
+      founders: joins ? [] : founders,
       directoryId: randomId(random),
       clusterId: '',
     };
@@ -56,7 +58,7 @@ export async function claimDirectory(
     );
   }
 
-  if (stored.founders.length === 0 && join === undefined) {
+  if (stored.founders.length === 0 && !joins) {
     throw new TowpathError(
       'CANNOT_START',
       'The data directory was made to join a cluster, and has not yet. Give --join, or use another --data-dir.',
@@ -64,7 +66,7 @@ export async function claimDirectory(
   }
 
   // A member finds its peers in the metadata.
-  const needsFounders = given !== undefined || (stored.clusterId === '' && join === undefined);
+  const needsFounders = given !== undefined || (stored.clusterId === '' && !joins);
 
   if (stored.founders.length > 0 && needsFounders && stored.founders.join() !== founders.join()) {
     throw new TowpathError(

@@ -67,10 +67,15 @@ export async function loadConfig({ flags, variables, file }: ConfigSources): Pro
   const { adminPasswordFile, clusterSecretFile, acceptClusterSecretFile, metricsTokenFile } = config;
 
   // The default id is the one that is surest to be taken.
-  if (config.join !== undefined && !given.has('nodeId')) {
+  if ((config.join !== undefined || config.joinFounders) && !given.has('nodeId')) {
     throw invalid(
-      '--join needs --node-id. Give one that "towpath node list" does not show, or that of the node to replace.',
+      `${flagOf(config.joinFounders ? 'joinFounders' : 'join')} needs --node-id. ` +
+        'Give one that "towpath node list" does not show, or that of the node to replace.',
     );
+  }
+
+  if (config.joinFounders && !config.cluster?.size) {
+    throw invalid('--join-founders needs --cluster, the peer addresses of the founding nodes.');
   }
 
   if (config.publicListen !== undefined && config.advertisePublic === undefined) {
@@ -105,8 +110,8 @@ function valueOf(name: SettingName, given: GivenValue | undefined): unknown {
   return result.data;
 }
 
-function peerListenOf({ cluster, join, nodeId, peerListen }: Config, isGiven: boolean): string {
-  if (cluster === undefined || (join !== undefined && !cluster.has(nodeId))) {
+function peerListenOf({ cluster, join, joinFounders, nodeId, peerListen }: Config, isGiven: boolean): string {
+  if (cluster === undefined || ((join !== undefined || joinFounders) && !cluster.has(nodeId))) {
     return peerListen;
   }
 

@@ -275,6 +275,11 @@ export const SETTINGS = {
     help: "a running node's peer address, through which a new data directory joins its cluster; needs --node-id",
     schema: text(parseReachableAddress),
   },
+  joinFounders: {
+    help: 'if --cluster does not list this node, join through any node that it lists; needs --node-id',
+    default: 'false',
+    schema: switchSchema,
+  },
   advertise: {
     placeholder: 'host:port',
     help: 'where clients reach this node, if not at --listen',
