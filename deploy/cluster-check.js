@@ -53,14 +53,15 @@ async function describeCluster() {
 
 /** A partition without a leader is not waited for. It may need an operator, and the others must be served meanwhile. */
 async function whyNotCaughtUp() {
-  let { nodeId, nodes, problems } = await describeCluster();
+  let cluster = await describeCluster();
 
   // A node that has just started may lack its link to the leader who would say that it is behind.
-  if (nodes.some(({ up }) => !up)) {
+  if (cluster.nodes.some(({ up }) => !up)) {
     await sleep(LINK_MS);
-    ({ problems } = await describeCluster());
+    cluster = await describeCluster();
   }
 
+  const { nodeId, problems } = cluster;
   const groupOf = ({ topic, partition }) => `${topic}/${partition}`;
   const leaderless = new Set(problems.filter(({ kind }) => kind === 'NO_LEADER').map(groupOf));
   const own = problems.filter(({ kind, node }) => node === nodeId && /^REPLICA_|^NODE_JOINING$/.test(kind));

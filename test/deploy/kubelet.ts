@@ -18,7 +18,6 @@ interface Worker {
   main?: Running;
   isReady?: boolean;
   isStopping?: boolean;
-  done?: Promise<void>;
 }
 
 function selects({ spec }, pod): boolean {
@@ -35,6 +34,8 @@ export class Kubelet {
 
   private readonly workers = new Map<string, Worker>();
   private readonly polling: Promise<void>;
+  private readonly runs: Promise<void>[] = [];
+  private services = [];
   private isClosed = false;
 
   constructor(
@@ -56,12 +57,14 @@ export class Kubelet {
     this.isClosed = true;
     await this.polling;
     this.workers.forEach((worker) => this.stop(worker, 'SIGKILL'));
-    await Promise.all([...this.workers.values()].map(({ done }) => done));
+    await Promise.all(this.runs);
   }
 
   private async poll(): Promise<void> {
     for (; !this.isClosed; await pause(POLL_MS)) {
-      const [pods, services] = [await this.plane.list('pods'), await this.plane.list('services')];
+      const pods = await this.plane.list('pods');
+
+      this.services = await this.plane.list('services');
 
       for (const pod of pods.filter(({ spec }) => spec.nodeName)) {
         const { uid, deletionTimestamp } = pod.metadata;
@@ -69,9 +72,10 @@ export class Kubelet {
         if (!this.workers.has(uid)) {
           const worker: Worker = { pod };
 
-          // Each pod has a new address, as in a real cluster.
           this.workers.set(uid, worker);
-          worker.done = this.runPod(worker, 10 + this.workers.size, services);
+
+          // Each pod has a new address, as in a real cluster.
+          this.runs.push(this.runPod(worker, 10 + this.workers.size));
         }
 
         if (deletionTimestamp) {
@@ -79,8 +83,12 @@ export class Kubelet {
         }
       }
 
-      this.network.setAliases(services.flatMap((service) => this.recordsOf(service)));
+      this.updateNames();
     }
+  }
+
+  private updateNames(): void {
+    this.network.setAliases(this.services.flatMap((service) => this.recordsOf(service)));
   }
 
   /** A headless Service names each of its pods. Any other is given the address of its first. */
@@ -105,12 +113,12 @@ export class Kubelet {
     }
   }
 
-  private async runPod(worker: Worker, number: number, services): Promise<void> {
+  private async runPod(worker: Worker, number: number): Promise<void> {
     const { pod } = worker;
     const { name, uid } = pod.metadata;
     const { pid, address } = await this.network.plug(uid, number);
     const sandbox = { ...(await sandboxOf(this.plane, pod, this.image, this.scratch)), networkOf: pid };
-    const ports = services
+    const ports = this.services
       .filter((service) => service.spec.type === 'NodePort' && selects(service, pod))
       .flatMap(({ spec }) => spec.ports)
       .map((port) => ({
@@ -191,6 +199,7 @@ export class Kubelet {
       lastTransitionTime: '2020-01-01T00:00:00Z',
     };
 
+    this.updateNames();
     await this.plane.call('PATCH', `pods/${pod.metadata.name}/status`, {
       status: { phase, conditions: [ready] },
     });
