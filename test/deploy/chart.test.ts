@@ -62,6 +62,17 @@ test('values that could not work are refused, with the fix', HELM, async (t) => 
   }
 });
 
+test('"kubectl scale" may add pods only where they need nothing else', HELM, async (t) => {
+  const isRefused = async (...args: string[]) =>
+    (await render(t, ...args))('ValidatingAdmissionPolicy')[0].spec.validations.some(({ message }) =>
+      message.includes('Raise replicas'),
+    );
+
+  t.notOk(await isRefused());
+  t.ok(await isRefused('--set=replicas=1'));
+  t.ok(await isRefused('--kube-version=1.34.0'));
+});
+
 test("the pods are the same at any size, and a node knows all of the chart's variables", HELM, async (t) => {
   const podOf = async (replicas: number) =>
     (await render(t, `--set=replicas=${replicas}`))('StatefulSet')[0].spec.template;

@@ -36,6 +36,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* Not empty if the pods are spread over zones, but are not told theirs. */}}
+{{- define "towpath.lacksZoneLabels" -}}
+{{- if and .Values.zones.enabled (not .Values.zones.podsAreLabelled) (semverCompare "<1.35.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
+{{- end }}
+
 {{/* The StatefulSet as it runs, in JSON. Empty at the first install, and for "helm template". */}}
 {{- define "towpath.live" -}}
 {{ lookup "apps/v1" "StatefulSet" .Release.Namespace (include "towpath.name" .) | toJson }}

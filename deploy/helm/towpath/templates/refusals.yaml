@@ -16,7 +16,7 @@
   {{- fail "Two nodes survive the loss of neither. Set replicas to 3 or more, or to 1 for a trial." }}
 {{- end }}
 
-{{- if and .Values.zones.enabled (gt $replicas 3) (not .Values.zones.podsAreLabelled) (semverCompare "<1.35.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if and (gt $replicas 3) (include "towpath.lacksZoneLabels" .) }}
   {{- fail "Before Kubernetes 1.35 a pod is not told its zone, so with more than three nodes a partition's replicas could share one. Set zones.podsAreLabelled if your pods do get the label topology.kubernetes.io/zone, or else turn zones.enabled off." }}
 {{- end }}
 

@@ -29,7 +29,7 @@ spec:
       message: >-
         These pods hold replicas of partitions. Run "towpath node remove" for each node that is to go, and then lower
         replicas with "helm upgrade".
-    {{- if or .Values.external.address (eq (int .Values.replicas) 1) }}
+    {{- if or .Values.external.address (eq (int .Values.replicas) 1) (include "towpath.lacksZoneLabels" .) }}
     - expression: variables.added <= 0 || object.kind != 'Scale'
       message: A new node needs more than its pod here. Raise replicas with "helm upgrade".
     {{- end }}
