@@ -44,7 +44,7 @@ const MAY_IMPORT = {
   testing: ['server'],
   offline: ['record', 'storage', 'replication', 'metadata', 'partition', 'broker', 'host'],
   client: ['record', 'protocol'],
-  cli: ['client', 'record', 'protocol', 'server', 'offline'],
+  cli: ['client', 'record', 'protocol', 'kafka', 'server', 'offline'],
   console: [],
 };
 

@@ -131,6 +131,20 @@ export function deleteTopic({ permit }: Requester, { name }: DeleteTopicRequest)
   return permit.whyNotManageTree(checkTopicName(name));
 }
 
+export const importInto: Rule<{ readonly topic: string }> = ({ permit }, { topic }) =>
+  permit.whyNot('manage', checkTopicName(topic));
+
+/** To create the topic takes what it takes of any manager. */
+export function beginImport(requester: Requester, request: { readonly name: string }): string | undefined {
+  const { permit, permits } = requester;
+  const name = checkTopicName(request.name);
+
+  return (
+    permit.whyNot('manage', name) ??
+    (permits.state.topicsByName.has(name) ? undefined : permit.whyNotManageTree(name))
+  );
+}
+
 function find({ permits }: Requester, { topic, name }: Names): SubscriptionInfo | undefined {
   return permits.state.subscriptionsByKey.get(
     subscriptionKey({ topic: checkTopicName(topic), name: checkSubscriptionName(name) }),

@@ -58,6 +58,8 @@ const REASONS = {
   RECORDS_EXPIRED: { code: Code.failedPrecondition, retryable: false },
   RESTORE_UNFINISHED: { code: Code.failedPrecondition, retryable: true },
   NOT_RESTORING: { code: Code.failedPrecondition, retryable: false },
+  IMPORT_UNFINISHED: { code: Code.failedPrecondition, retryable: false },
+  NOT_IMPORTING: { code: Code.failedPrecondition, retryable: false },
   UPGRADE_PENDING: { code: Code.failedPrecondition, retryable: false },
   PARTITION_COUNT_CHANGED: { code: Code.aborted, retryable: false },
   SEQUENCE_GAP: { code: Code.failedPrecondition, retryable: false },

@@ -17,6 +17,9 @@ import { type Target, targetOf, targetsOf } from './target.js';
 
 const MAX_GROUP_NAME_BYTES = 1024;
 
+/** Of the text that a consumer stores with an offset. */
+export const MAX_METADATA_LENGTH = 4096;
+
 export function isGroupName(name: string): boolean {
   return name !== '' && Buffer.byteLength(name) <= MAX_GROUP_NAME_BYTES;
 }

@@ -13,6 +13,7 @@ import { addDevCommand } from './serve/dev.js';
 import { addDlqCommand } from './subscription/dlq.js';
 import { addGrantCommand } from './access/grant.js';
 import { addGroupCommand } from './group/command.js';
+import { addKafkaCommand } from './kafka/command.js';
 import { addLogCommand } from './log/command.js';
 import { addLoginCommands } from './connection/login.js';
 import { addNodeCommand } from './cluster/node.js';
@@ -68,6 +69,7 @@ export function createProgram(): Command {
   addSubCommand(program);
   addDlqCommand(program);
   addGroupCommand(program);
+  addKafkaCommand(program);
   addAppCommand(program);
   addUserCommand(program);
   addRoleCommand(program);

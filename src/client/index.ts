@@ -83,6 +83,7 @@ export type {
   Permission,
   Topic,
   TopicDescription,
+  TopicImport,
   TopicSettings,
 } from './admin/topic.js';
 export type {

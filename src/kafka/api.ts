@@ -63,13 +63,14 @@ export interface Context extends Dialect {
   onSent(callback: () => void): void;
 }
 
-export interface Api<Request = unknown, Response = unknown> {
+/** A node reads a `Request` and writes a `Response`. A client writes the one as `Asked`, and reads the other as `Answer`. */
+export interface Api<Request = unknown, Response = unknown, Asked = never, Answer = unknown> {
   readonly name: string;
   readonly key: number;
   readonly versions: readonly [first: number, last: number];
   readonly flexibleSince: number;
-  readonly request: Type<Request, never>;
-  readonly response: Type<unknown, Response>;
+  readonly request: Type<Request, Asked>;
+  readonly response: Type<Answer, Response>;
 
   /** Whether it is served before a sign-in. Its context then has no caller. */
   readonly isOpen?: true;
@@ -87,8 +88,9 @@ export interface Api<Request = unknown, Response = unknown> {
 }
 
 /** Gives a handler the types of the declarations beside it. */
-export function defineApi<Request, Response>(
-  api: Omit<Api<Request, Response>, 'serve'> & Pick<Api<NoInfer<Request>, NoInfer<Response>>, 'serve'>,
-): Api {
-  return api as Api;
+export function defineApi<Request, Response, Asked, Answer>(
+  api: Omit<Api<Request, Response, Asked, Answer>, 'serve'> &
+    Pick<Api<NoInfer<Request>, NoInfer<Response>>, 'serve'>,
+): Api<unknown, unknown, Asked, Answer> {
+  return api as Api<unknown, unknown, Asked, Answer>;
 }

@@ -44,7 +44,7 @@ const FEATURES = {
   finalizedFeatures: [{ name: 'transaction.version', maxVersion: 2, minVersion: 2 }],
 };
 
-export const API_VERSIONS: Api = defineApi({
+export const API_VERSIONS = defineApi({
   name: 'ApiVersions',
   key: 18,
   versions: [0, 4],
@@ -81,11 +81,13 @@ export const APIS: readonly Api[] = [
 
 export const APIS_BY_KEY: ReadonlyMap<number, Api> = new Map(APIS.map((api) => [api.key, api]));
 
-const API_KEYS = APIS.map(({ key, versions }) => ({
-  apiKey: key,
-  minVersion: versions[0],
-  maxVersion: versions[1],
-})).sort((left, right) => left.apiKey - right.apiKey);
+const API_KEYS: readonly Record<'apiKey' | 'minVersion' | 'maxVersion', number>[] = APIS.map(
+  ({ key, versions }) => ({
+    apiKey: key,
+    minVersion: versions[0],
+    maxVersion: versions[1],
+  }),
+).sort((left, right) => left.apiKey - right.apiKey);
 
 /** The answer to a version that is too new. It is written in version 0. */
 export function refuseApiVersions(): object {

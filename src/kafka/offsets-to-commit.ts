@@ -2,13 +2,12 @@
 
 import { create } from '@bufbuild/protobuf';
 import type { GroupId } from '../base/ids.js';
+import { MAX_METADATA_LENGTH } from '../broker/consumer-groups.js';
 import { type CommittedOffset, CommittedOffsetSchema } from '../gen/towpath/internal/v1/partition_pb.js';
 import type { Context, Parts } from './api.js';
 import * as t from './codec/types.js';
 import { type CodeName, errorOf, Failure } from './errors.js';
 import { findTopics, partitionIn, withTopics } from './topics.js';
-
-const MAX_METADATA_LENGTH = 4096;
 
 export const COMMITTED_TOPICS = t.rows({
   name: t.string,

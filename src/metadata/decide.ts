@@ -6,6 +6,7 @@ import { decideCluster, decideRegistration } from './cluster/decide-cluster.js';
 import { decideMemberChange } from './subscriptions/decide-members.js';
 import { decideBeginRestore, decideFinishRestore } from './backup/decide-restore.js';
 import { decideFinishedSeek, decideSubscription } from './subscriptions/decide-subscription.js';
+import { decideBeginImport, decideFinishImport } from './topics/decide-import.js';
 import {
   decideCreateTopic,
   decideDeadLetters,
@@ -66,6 +67,10 @@ export function decide(
       return decideBeginRestore(context, change.value, catalog);
     case 'finishRestore':
       return decideFinishRestore(context, change.value);
+    case 'beginImport':
+      return withinBudget(context.state, decideBeginImport(context, change.value));
+    case 'finishImport':
+      return decideFinishImport(context, change.value);
     case undefined:
       throw unknownChange();
   }

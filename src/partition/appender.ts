@@ -324,9 +324,11 @@ export class Appender {
     this.group.onHeld(projection.lastIndex, holders, isRepeat ? known : last, completion);
   }
 
-  private check(
+  /** Throws what any batch can be refused for. */
+  check(
     { settings }: Basis,
     { batch, masked, holders }: Pick<Append, 'batch' | 'masked' | 'holders'>,
+    isImport = false,
   ): void {
     const { partitionCount } = batch;
 
@@ -339,7 +341,7 @@ export class Appender {
 
     // A mask can be longer than the value that it hides.
     checkRecordSizes(masked, settings.maxMessageBytes);
-    this.proposer.checkCanWrite(holders);
+    this.proposer.checkCanWrite(holders, isImport);
     this.hooks.checkHasStorage();
   }
 }

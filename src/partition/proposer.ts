@@ -4,6 +4,7 @@ import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { TowpathError } from '../base/error.js';
 import { FeatureLevel } from '../base/feature-level.js';
 import type { ProducerId } from '../base/ids.js';
+import { importUnfinished, notImporting } from '../base/import-errors.js';
 import type { ClusterTime } from '../env/clock.js';
 import type { RowChange } from '../env/scratch.js';
 import {
@@ -141,7 +142,7 @@ export class Proposer {
   /** On the leader, proposes the topic's settings if the log has only older ones. */
   syncSettings(): void {
     const projection = this.project();
-    const { revision, settings, maskedFields, placements } = this.hooks.topic();
+    const { revision, settings, maskedFields, placements, importingSinceMs } = this.hooks.topic();
 
     if (projection !== undefined && projection.settingsRevision < revision && this.group.takesProposals) {
       const { syncFlush, syncReplication, maxMessageBytes } = settings;
@@ -152,6 +153,7 @@ export class Proposer {
         maxMessageBytes,
         sensitiveFields: [...maskedFields],
         partitionCount: placements.length,
+        isImporting: importingSinceMs !== undefined,
       };
 
       this.group.propose(commandEntry({ case: 'settings', value }));
@@ -199,11 +201,15 @@ export class Proposer {
     return basis;
   }
 
-  /** Throws unless new entries can come to be held so. */
-  checkCanWrite(holders: Holders): void {
+  /** Throws unless new entries can come to be held so. A partition takes either an import's, or everyone else's. */
+  checkCanWrite(holders: Holders, isImport = false): void {
     const obstacle = this.group.obstacleTo(holders);
 
     this.hooks.checkIsOpen();
+
+    if (isImport !== (this.state.settings?.isImporting ?? false)) {
+      throw (isImport ? notImporting : importUnfinished)(this.hooks.topic().name);
+    }
 
     if (obstacle !== undefined) {
       throw obstacle;

@@ -13,6 +13,7 @@ import { refsOf } from '../storage/attachment.js';
 import { Appender } from './appender.js';
 import { type Backlog, BacklogCounter } from './backlog.js';
 import type { GroupTable } from './group-table.js';
+import { Importer } from './importer.js';
 import { Ledger } from './ledger.js';
 import type { Progress } from './progress.js';
 import { ProgressWriter } from './progress-writer.js';
@@ -54,6 +55,7 @@ export function partitionName(topic: string, partition: number): string {
 
 export class Replica {
   readonly appender: Appender;
+  readonly importer: Importer;
   readonly reader: PartitionReader;
   readonly table: Table;
   readonly claims: KeyClaims;
@@ -99,6 +101,12 @@ export class Replica {
     this.appender = new Appender(
       clock,
       { group, state, line, proposer, diverter, participant, unpacker },
+      spec,
+    );
+    this.importer = new Importer(
+      group,
+      state,
+      { line, proposer, appender: this.appender, logBytes: () => this.logBytes },
       spec,
     );
     this.reader = new PartitionReader(clock, group, state, spec.topic, unpacker, run);

@@ -15,6 +15,7 @@ import {
 } from '../gen/towpath/internal/v1/partition_pb.js';
 import { type TableSummary, TableSummarySchema } from '../gen/towpath/internal/v1/table_pb.js';
 import type { StoredTransaction } from '../gen/towpath/internal/v1/transaction_pb.js';
+import type { SourceRecord } from '../gen/towpath/v1/import_pb.js';
 import type { StateMachine } from '../replication/applier.js';
 import { piecesOf } from '../replication/pieces.js';
 import type { Draft, Entry, RecordsHeader } from '../storage/entry.js';
@@ -79,6 +80,9 @@ export class PartitionState implements StateMachine {
 
   /** Whether the log has ever had offsets without a record for readers. Until then, no reader needs to look. */
   hasGaps = false;
+
+  /** It follows its record in the log, and so may be of an earlier one. */
+  lastImported: SourceRecord | undefined;
 
   /** The oldest first. */
   compactionMarks: readonly CompactionMark[] = [];
@@ -146,6 +150,9 @@ export class PartitionState implements StateMachine {
       case 'forgetTransactionalId':
         this.coordinated.delete(change.value);
         break;
+      case 'lastImported':
+        this.lastImported = change.value;
+        break;
     }
   }
 
@@ -168,6 +175,7 @@ export class PartitionState implements StateMachine {
       deletedBefore: BigInt(this.deletedBefore),
       compactionMarks: [...this.compactionMarks],
       hasGaps: this.hasGaps,
+      lastImported: this.lastImported,
       table: lastIndex === 0 ? undefined : table,
       ...this.transactions.snapshot(),
       transactions: [...this.coordinated.values()],
@@ -204,6 +212,7 @@ export class PartitionState implements StateMachine {
     this.deletedBefore = Number(snapshot.deletedBefore);
     this.compactionMarks = snapshot.compactionMarks;
     this.hasGaps = snapshot.hasGaps;
+    this.lastImported = snapshot.lastImported;
     this.transactions = new TransactionTable(snapshot);
     this.coordinated = new Map(snapshot.transactions.map((transaction) => [transaction.id, transaction]));
     this.table = summaryOf(snapshot.table ?? create(TableSummarySchema));

@@ -9,6 +9,9 @@ export interface TopicView {
 
   /** Its own sensitive fields, and those that it inherits. */
   readonly maskedFields: readonly string[];
+
+  /** Set while only an import may write to it. */
+  readonly importingSinceMs: number | undefined;
   readonly settings: {
     /** Both are infinite for no limit. `retentionOf` says whether they apply. */
     readonly retentionMs: number;

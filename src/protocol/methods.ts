@@ -23,6 +23,7 @@ import { AccessService } from '../gen/towpath/v1/access_pb.js';
 import { AdminService } from '../gen/towpath/v1/admin_pb.js';
 import { BackupService } from '../gen/towpath/v1/backup_pb.js';
 import { BrokerService, type ProduceResponse, ProduceResponseSchema } from '../gen/towpath/v1/broker_pb.js';
+import { ImportService } from '../gen/towpath/v1/import_pb.js';
 import { encodeFetchResponse, encodeReadResponse, encodeSubscribeResponse } from './delivery-codec.js';
 import {
   decodeProduceRequest,
@@ -90,7 +91,7 @@ const access = AccessService.method;
 const backup = BackupService.method;
 
 /** Every transport serves all of these. */
-export const SERVICES = [BrokerService, AdminService, AccessService, BackupService];
+export const SERVICES = [BrokerService, AdminService, AccessService, BackupService, ImportService];
 
 export const methods = {
   publish: method(publish, codec(RawPublishRequestSchema), codec(publish.output)),
@@ -177,6 +178,10 @@ export const methods = {
   importRecords: plain(backup.importRecords),
   importCursors: plain(backup.importCursors),
   finishRestore: plain(backup.finishRestore),
+  beginImport: plain(ImportService.method.beginImport),
+  importBatches: plain(ImportService.method.importBatches),
+  importPositions: plain(ImportService.method.importPositions),
+  finishImport: plain(ImportService.method.finishImport),
 };
 
 export type MethodName = keyof typeof methods;

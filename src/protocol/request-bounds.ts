@@ -17,7 +17,7 @@ const MAX_BEGIN_RESTORE_FIELDS = 32_000;
 const MAX_NESTED_FIELDS = 250_000;
 export const MAX_PLAIN_REQUEST_BYTES = 256 * KIB;
 
-/** In one `ImportRecords`, and so in one frame of a backup's file. */
+/** In one `ImportBatches` or `ImportRecords`, and so in one frame of a backup's file. */
 export const MAX_IMPORT_BATCHES = 4096;
 
 const BACKUP_PARTS = [
@@ -26,7 +26,8 @@ const BACKUP_PARTS = [
   methods.importRecords,
   methods.importCursors,
 ];
-const BULKY = new Set<unknown>([methods.publish, methods.produce, ...BACKUP_PARTS]);
+const IMPORT_PARTS = [methods.importBatches, methods.importPositions];
+const BULKY = new Set<unknown>([methods.publish, methods.produce, ...BACKUP_PARTS, ...IMPORT_PARTS]);
 
 /** Whether a method's requests carry records or parts of a backup, and so may be as large as any message. */
 export function isBulky(method: Method<unknown, unknown>): boolean {

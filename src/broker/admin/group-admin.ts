@@ -30,7 +30,7 @@ import type { SeekPlanner } from './subscription-plan.js';
 /** The start and the end of each partition that one call has asked about. */
 type KnownBounds = Map<GroupId, Promise<Attachment | undefined>>;
 
-function authorOf({ principal, permit }: Caller): Author {
+export function authorOf({ principal, permit }: Caller): Author {
   return create(AuthorSchema, { id: principal.id, admin: permit.isAdmin });
 }
 

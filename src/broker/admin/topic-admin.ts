@@ -167,7 +167,7 @@ export class TopicAdmin {
     );
   }
 
-  private describe({ name, application, stored }: TopicInfo): admin.Topic {
+  describe({ name, application, stored }: TopicInfo): admin.Topic {
     const { state } = this.metadata;
     const grant = state.access.nearestGrant(name, `app ${application}`);
 
@@ -232,7 +232,7 @@ export class TopicAdmin {
   }
 
   /** Waits until every partition in the scope has a leader that has committed its topic's settings. */
-  private async settle(
+  async settle(
     known: Pick<TopicInfo, 'id' | 'name'>,
     scope: TreeScope,
     signal: AbortSignal,

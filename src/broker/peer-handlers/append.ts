@@ -12,7 +12,7 @@ import { receiptToWire, sequenceFromWire } from '../write/wire.js';
 
 export function appendPeerHandlers(
   replicas: Replicas,
-): Pick<CallHandlers, 'append' | 'forward' | 'findMark' | 'settle'> {
+): Pick<CallHandlers, 'append' | 'appendImported' | 'forward' | 'findMark' | 'settle'> {
   const replicaOf = (group: bigint): Replica => replicas.running(Number(group));
 
   return {
@@ -25,6 +25,9 @@ export function appendPeerHandlers(
 
       return { appended: receiptToWire(await appended.promise) };
     },
+
+    appendImported: async ({ group, range }) =>
+      replicaOf(group).importer.append(present(range, 'an import has a range')),
 
     async forward({ group, batch, first, last, partitionCount }) {
       const marks = {

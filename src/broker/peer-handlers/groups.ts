@@ -39,7 +39,7 @@ function refuse(name: string, refusal: Refusal | undefined): void {
 
 export function groupPeerHandlers(
   groups: ConsumerGroups,
-): Pick<CallHandlers, 'listGroupNames' | 'describeGroup' | 'changeGroup'> {
+): Pick<CallHandlers, 'listGroupNames' | 'describeGroup' | 'changeGroup' | 'commitImported'> {
   async function current(group: bigint, signal: AbortSignal): Promise<Coordinator> {
     const coordinator = groups.coordinatorAt(Number(group));
 
@@ -103,6 +103,24 @@ export function groupPeerHandlers(
       );
 
       return {};
+    },
+
+    async commitImported(request, signal) {
+      const { name, offsets } = request;
+      const coordinator = await allowed(request, signal);
+      const own = new Map(
+        coordinator
+          .offsetsOf(name)
+          .flatMap((each) => (each.isImported ? [] : [[each.partition, each.offset]])),
+      );
+      const due = offsets.filter(({ partition, offset }) => offset > (own.get(partition) ?? -1n));
+
+      // In nobody's name, so that the group is left for its consumers to take.
+      refuse(name, await coordinator.commit(requesterOf(undefined), name, NO_MEMBER, due));
+
+      return {
+        keptCount: offsets.filter(({ partition, offset }) => offset < (own.get(partition) ?? 0n)).length,
+      };
     },
   };
 }

@@ -8,6 +8,7 @@ import { compactionHandlers } from '../admin/compact-topic.js';
 import { DeadLetterAdmin } from '../admin/dead-letter-admin.js';
 import { grantHandlers } from '../admin/grant-admin.js';
 import { GroupAdmin } from '../admin/group-admin.js';
+import { ImportAdmin } from '../admin/import-admin.js';
 import { quotaHandlers } from '../admin/quota-admin.js';
 import { scheduleHandlers } from '../admin/schedule-admin.js';
 import { sessionHandlers } from '../admin/sign-in.js';
@@ -122,6 +123,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     ...scheduleHandlers(clock, metadata, services.partitionCalls),
     ...clusterHandlers(metadata, changes, reaches),
     ...backupHandlers(services),
+    ...new ImportAdmin(clock, metadata, changes, topics, services.groups, routes, calls).handlers,
     ...sessionHandlers(clock, metadata, changes, authenticator),
     ...applicationHandlers({ clock, random, passwords }, metadata, changes),
     ...userHandlers({ passwords, random }, metadata, changes),

@@ -157,6 +157,14 @@ export const OPERATIONS: {
   importRecords: { effect: 'write', rule: admins },
   importCursors: { effect: 'write', rule: admins },
   finishRestore: { effect: 'change', rule: admins },
+
+  beginImport: { effect: 'change', rule: rules.beginImport },
+  importBatches: { effect: 'write', rule: rules.importInto },
+  importPositions: { effect: 'write', rule: rules.importInto },
+  finishImport: {
+    effect: 'change',
+    rule: (requester, { name }) => rules.importInto(requester, { topic: name }),
+  },
 };
 
 /** A dry run only looks. */

@@ -52,10 +52,23 @@ function describeHold({ id, openTransaction }: PartitionDescription): string[] {
   ];
 }
 
+function importRows({ import: mark }: Topic): Row[] {
+  if (mark === null) {
+    return [];
+  }
+
+  const source = `from cluster ${quote(mark.sourceClusterId)}`;
+
+  return mark.finished
+    ? [['Imported', source]]
+    : [['Importing', `${source} since ${mark.startTime.toISOString()}; closed to writers`]];
+}
+
 function formatTopic(topic: TopicDescription): string {
   const facts = formatTable([
     ['Name', topic.name],
     ['Created', topic.createTime.toISOString()],
+    ...importRows(topic),
     ...settingRows(topic),
   ]);
   const hasScheduled = topic.partitions.some(({ scheduledCount }) => scheduledCount > 0);

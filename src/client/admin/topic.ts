@@ -2,7 +2,7 @@
 
 import { present } from '../../base/assert.js';
 import { quote } from '../../base/error.js';
-import type * as wire from '../../gen/towpath/v1/admin_pb.js';
+import * as wire from '../../gen/towpath/v1/admin_pb.js';
 import { invalidSetting } from '../../settings/invalid-setting.js';
 import {
   type OWNERSHIP_ROWS,
@@ -31,6 +31,21 @@ export interface Topic
 
   /** The sensitive fields that hold here beside its own, with the topics that list them, the nearest first. */
   readonly inheritedSensitiveFields: readonly { readonly topic: string; readonly names: readonly string[] }[];
+
+  /** Null unless `towpath kafka import` fills it, or did. */
+  readonly import: TopicImport | null;
+}
+
+/** Where a topic's messages come from. */
+export interface TopicImport {
+  readonly sourceClusterId: string;
+
+  /** Null if the source has no ids for its topics. */
+  readonly sourceTopicId: string | null;
+  readonly startTime: Date;
+
+  /** Until then, a write fails with `IMPORT_UNFINISHED`. */
+  readonly finished: boolean;
 }
 
 /** A transaction that keeps a partition's readers waiting. */
@@ -138,6 +153,15 @@ export function partitionFromWire(partition: wire.Partition): PartitionDescripti
   };
 }
 
+function importFromWire(mark: wire.TopicImport): TopicImport {
+  return {
+    sourceClusterId: mark.sourceClusterId,
+    sourceTopicId: mark.sourceTopicId || null,
+    startTime: new Date(Number(mark.startTimeMs)),
+    finished: mark.state === wire.ImportState.FINISHED,
+  };
+}
+
 /** @internal */
 export function topicFromWire(answer: wire.Topic | undefined): Topic {
   const topic = present(answer, 'a response has its topic');
@@ -154,5 +178,6 @@ export function topicFromWire(answer: wire.Topic | undefined): Topic {
       topic: list.topic,
       names: list.names,
     })),
+    import: topic.import === undefined ? null : importFromWire(topic.import),
   };
 }

@@ -6,6 +6,7 @@ import { FeatureLevel } from '../../base/feature-level.js';
 import { PrefixMap } from '../../base/prefix-map.js';
 import { checkTopicName, isInScope, parentOf, type TreeScope } from '../../base/topic-name.js';
 import type { LeftList, StoredTopic } from '../../gen/towpath/internal/v1/metadata_pb.js';
+import { ImportState } from '../../gen/towpath/v1/admin_pb.js';
 import {
   haveSameNames,
   type Inherited,
@@ -30,6 +31,9 @@ export interface TopicInfo {
 
   /** Its own sensitive fields, and those that it inherits. */
   readonly maskedFields: readonly string[];
+
+  /** Set while only an import may write to it. */
+  readonly importingSinceMs: number | undefined;
 
   /** One for each partition. */
   readonly placements: readonly Placement[];
@@ -135,6 +139,7 @@ export class TopicTree {
       name,
       application,
       settings: wire,
+      import: mark,
     } = present(stored.topic, 'a stored topic has its description');
     const settings = { ...defaultSettings(1), ...TOPIC_SETTINGS.fromWire(wire) };
     const topic: TopicInfo = {
@@ -144,6 +149,7 @@ export class TopicTree {
       revision: stored.revision,
       settings,
       maskedFields: joinFields(settings.sensitiveFields, this.inheritedBy(name)),
+      importingSinceMs: mark && mark.state !== ImportState.FINISHED ? Number(mark.startTimeMs) : undefined,
       placements: stored.placements,
       stored,
     };

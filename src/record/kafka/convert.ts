@@ -159,7 +159,7 @@ function headerFieldsOf({ headers, tags }: RecordFields): (Buffer | undefined)[]
   return all.flatMap(([name, value]) => [Buffer.from(name), value === NULL_HEADER_VALUE ? undefined : value]);
 }
 
-class KafkaBatchWriter {
+export class KafkaBatchWriter {
   private bytes: Buffer;
   private position: number = At.records;
   private count = 0;

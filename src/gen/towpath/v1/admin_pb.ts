@@ -30,7 +30,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/admin.proto.
  */
 export const file_towpath_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIuwGCg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKwoQZXhlbXB0X3N1YnRvcGljcxgNIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoHY2xlYW51cBgOIAEoDjITLnRvd3BhdGgudjEuQ2xlYW51cEgLiAEBEiMKFnRvbWJzdG9uZV9yZXRlbnRpb25fbXMYDyABKANIDIgBARIdChBkZWR1cGVfd2luZG93X21zGBAgASgDSA2IAQESIgoVbWluX2NvbXBhY3Rpb25fbGFnX21zGBEgASgDSA6IAQESIgoVbWF4X2NvbXBhY3Rpb25fbGFnX21zGBIgASgDSA+IAQFCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWNCCgoIX2NsZWFudXBCGQoXX3RvbWJzdG9uZV9yZXRlbnRpb25fbXNCEwoRX2RlZHVwZV93aW5kb3dfbXNCGAoWX21pbl9jb21wYWN0aW9uX2xhZ19tc0IYChZfbWF4X2NvbXBhY3Rpb25fbGFnX21zIqABCglPd25lcnNoaXASEwoLYXBwbGljYXRpb24YASABKAkSKgoKcGVybWlzc2lvbhgCIAEoDjIWLnRvd3BhdGgudjEuUGVybWlzc2lvbhInCgxwdWJsaXNoX3RhZ3MYAyABKAsyES50b3dwYXRoLnYxLk5hbWVzEikKDnN1YnNjcmliZV90YWdzGAQgASgLMhEudG93cGF0aC52MS5OYW1lcyLmAQoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIoCgxvd25lcl9yaWdodHMYBiABKAsyEi50b3dwYXRoLnYxLlJpZ2h0cxI/Chppbmhlcml0ZWRfc2Vuc2l0aXZlX2ZpZWxkcxgHIAMoCzIbLnRvd3BhdGgudjEuSW5oZXJpdGVkRmllbGRzIi8KD0luaGVyaXRlZEZpZWxkcxINCgV0b3BpYxgBIAEoCRINCgVuYW1lcxgCIAMoCSKPAgoJUGFydGl0aW9uEgoKAmlkGAEgASgNEhMKBmxlYWRlchgCIAEoDUgAiAEBEhAKCHJlcGxpY2FzGAMgAygNEhkKDHN0YXJ0X29mZnNldBgEIAEoBEgBiAEBEhcKCmVuZF9vZmZzZXQYBSABKARIAogBARINCgVzdGFsZRgGIAEoCBIRCgltb3ZpbmdfdG8YByADKA0SNQoQb3Blbl90cmFuc2FjdGlvbhgIIAEoCzIbLnRvd3BhdGgudjEuT3BlblRyYW5zYWN0aW9uEhcKD3NjaGVkdWxlZF9jb3VudBgJIAEoBEIJCgdfbGVhZGVyQg8KDV9zdGFydF9vZmZzZXRCDQoLX2VuZF9vZmZzZXQiIwoTQ29tcGFjdFRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJIhYKFENvbXBhY3RUb3BpY1Jlc3BvbnNlIqQBChJDcmVhdGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIrCghzZXR0aW5ncxgCIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIVCg1pZl9ub3RfZXhpc3RzGAMgASgIEhIKCnJlcXVlc3RfaWQYBCABKAkSKAoJb3duZXJzaGlwGAUgASgLMhUudG93cGF0aC52MS5Pd25lcnNoaXAiXQoTQ3JlYXRlVG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSDwoHY3JlYXRlZBgCIAEoCBITCgtkaWZmZXJlbmNlcxgDIAMoCSIfCg9HZXRUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCSKXAQoQR2V0VG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMSKQoKcGFydGl0aW9ucxgCIAMoCzIVLnRvd3BhdGgudjEuUGFydGl0aW9uEg0KBXN0YWxlGAMgASgIEicKCWVuZHBvaW50cxgEIAMoCzIULnRvd3BhdGgudjEuRW5kcG9pbnQiUwoIRW5kcG9pbnQSDAoEbm9kZRgBIAEoDRIOCgZwdWJsaWMYAiABKAgSDwoHYWRkcmVzcxgDIAEoCRILCgN1cmwYBCABKAkSCwoDdGxzGAUgASgIIkoKEUxpc3RUb3BpY3NSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJfChJMaXN0VG9waWNzUmVzcG9uc2USIQoGdG9waWNzGAEgAygLMhEudG93cGF0aC52MS5Ub3BpYxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFc3RhbGUYAyABKAgiTAoTTGlzdEJyYW5jaGVzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkicwoUTGlzdEJyYW5jaGVzUmVzcG9uc2USJAoIYnJhbmNoZXMYASADKAsyEi50b3dwYXRoLnYxLkJyYW5jaBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDQoFdG90YWwYAyABKA0SDQoFc3RhbGUYBCABKAgiUgoGQnJhbmNoEgwKBG5hbWUYASABKAkSIAoFdG9waWMYAiABKAsyES50b3dwYXRoLnYxLlRvcGljEhgKEGRlc2NlbmRhbnRfY291bnQYAyABKA0i4wEKElVwZGF0ZVRvcGljUmVxdWVzdBIMCgRuYW1lGAEgASgJEisKCHNldHRpbmdzGAIgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEi8KC3VwZGF0ZV9tYXNrGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLkZpZWxkTWFzaxISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwEiMKCGV4cGVjdGVkGAYgASgLMhEudG93cGF0aC52MS5Ub3BpYyI3ChNVcGRhdGVUb3BpY1Jlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYyJYChJEZWxldGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhEKCXJlY3Vyc2l2ZRgDIAEoCBINCgVmb3JjZRgEIAEoCCIVChNEZWxldGVUb3BpY1Jlc3BvbnNlIjUKEUFjY2VwdExvc3NSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDSI+ChJBY2NlcHRMb3NzUmVzcG9uc2USFAoMc3RhcnRfb2Zmc2V0GAEgASgEEhIKCmVuZF9vZmZzZXQYAiABKAQqZwoHQ2xlYW51cBIXChNDTEVBTlVQX1VOU1BFQ0lGSUVEEAASEgoOQ0xFQU5VUF9ERUxFVEUQARITCg9DTEVBTlVQX0NPTVBBQ1QQAhIaChZDTEVBTlVQX0NPTVBBQ1RfREVMRVRFEAMqhAEKClBlcm1pc3Npb24SGgoWUEVSTUlTU0lPTl9VTlNQRUNJRklFRBAAEhYKElBFUk1JU1NJT05fUFVCTElTSBABEhgKFFBFUk1JU1NJT05fU1VCU0NSSUJFEAISEwoPUEVSTUlTU0lPTl9CT1RIEAMSEwoPUEVSTUlTU0lPTl9OT05FEAQypBcKDEFkbWluU2VydmljZRJOCgtDcmVhdGVUb3BpYxIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5DcmVhdGVUb3BpY1Jlc3BvbnNlEkUKCEdldFRvcGljEhsudG93cGF0aC52MS5HZXRUb3BpY1JlcXVlc3QaHC50b3dwYXRoLnYxLkdldFRvcGljUmVzcG9uc2USSwoKTGlzdFRvcGljcxIdLnRvd3BhdGgudjEuTGlzdFRvcGljc1JlcXVlc3QaHi50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXNwb25zZRJRCgxMaXN0QnJhbmNoZXMSHy50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1Jlc3BvbnNlElEKDExpc3RNZXNzYWdlcxIfLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlElEKDENvbXBhY3RUb3BpYxIfLnRvd3BhdGgudjEuQ29tcGFjdFRvcGljUmVxdWVzdBogLnRvd3BhdGgudjEuQ29tcGFjdFRvcGljUmVzcG9uc2USVAoNTGlzdFNjaGVkdWxlZBIgLnRvd3BhdGgudjEuTGlzdFNjaGVkdWxlZFJlcXVlc3QaIS50b3dwYXRoLnYxLkxpc3RTY2hlZHVsZWRSZXNwb25zZRJaCg9DYW5jZWxTY2hlZHVsZWQSIi50b3dwYXRoLnYxLkNhbmNlbFNjaGVkdWxlZFJlcXVlc3QaIy50b3dwYXRoLnYxLkNhbmNlbFNjaGVkdWxlZFJlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpMaXN0R3JvdXBzEh0udG93cGF0aC52MS5MaXN0R3JvdXBzUmVxdWVzdBoeLnRvd3BhdGgudjEuTGlzdEdyb3Vwc1Jlc3BvbnNlEkUKCEdldEdyb3VwEhsudG93cGF0aC52MS5HZXRHcm91cFJlcXVlc3QaHC50b3dwYXRoLnYxLkdldEdyb3VwUmVzcG9uc2USSAoJU2Vla0dyb3VwEhwudG93cGF0aC52MS5TZWVrR3JvdXBSZXF1ZXN0Gh0udG93cGF0aC52MS5TZWVrR3JvdXBSZXNwb25zZRJOCgtEZWxldGVHcm91cBIeLnRvd3BhdGgudjEuRGVsZXRlR3JvdXBSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVHcm91cFJlc3BvbnNlEksKCkFjY2VwdExvc3MSHS50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXF1ZXN0Gh4udG93cGF0aC52MS5BY2NlcHRMb3NzUmVzcG9uc2USSwoKR2V0Q2x1c3RlchIdLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlcXVlc3QaHi50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXNwb25zZRJdChBSZWJhbGFuY2VDbHVzdGVyEiMudG93cGF0aC52MS5SZWJhbGFuY2VDbHVzdGVyUmVxdWVzdBokLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlc3BvbnNlEkgKCURyYWluTm9kZRIcLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVxdWVzdBodLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVzcG9uc2USSwoKUmVtb3ZlTm9kZRIdLnRvd3BhdGgudjEuUmVtb3ZlTm9kZVJlcXVlc3QaHi50b3dwYXRoLnYxLlJlbW92ZU5vZGVSZXNwb25zZRJdChBHZXRNZXRyaWNIaXN0b3J5EiMudG93cGF0aC52MS5HZXRNZXRyaWNIaXN0b3J5UmVxdWVzdBokLnRvd3BhdGgudjEuR2V0TWV0cmljSGlzdG9yeVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_cluster, file_towpath_v1_group, file_towpath_v1_monitor, file_towpath_v1_schedule, file_towpath_v1_subscription, file_towpath_v1_trace, file_towpath_v1_transaction]);
+  fileDesc("ChZ0b3dwYXRoL3YxL2FkbWluLnByb3RvEgp0b3dwYXRoLnYxIuwGCg1Ub3BpY1NldHRpbmdzEhcKCnBhcnRpdGlvbnMYASABKA1IAIgBARIVCghyZXBsaWNhcxgCIAEoDUgBiAEBEhkKDHJldGVudGlvbl9tcxgDIAEoA0gCiAEBEhwKD3JldGVudGlvbl9ieXRlcxgEIAEoA0gDiAEBEhoKDXNlZ21lbnRfYnl0ZXMYBSABKANIBIgBARIeChFtYXhfbWVzc2FnZV9ieXRlcxgGIAEoA0gFiAEBEh0KEHN5bmNfcmVwbGljYXRpb24YByABKAhIBogBARIXCgpzeW5jX2ZsdXNoGAggASgISAeIAQESGAoLZGVzY3JpcHRpb24YCSABKAlICIgBARIUCgdsb2dnaW5nGAogASgISAmIAQESFgoJbG9nX3RvcGljGAsgASgJSAqIAQESKwoQc2Vuc2l0aXZlX2ZpZWxkcxgMIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKwoQZXhlbXB0X3N1YnRvcGljcxgNIAEoCzIRLnRvd3BhdGgudjEuTmFtZXMSKQoHY2xlYW51cBgOIAEoDjITLnRvd3BhdGgudjEuQ2xlYW51cEgLiAEBEiMKFnRvbWJzdG9uZV9yZXRlbnRpb25fbXMYDyABKANIDIgBARIdChBkZWR1cGVfd2luZG93X21zGBAgASgDSA2IAQESIgoVbWluX2NvbXBhY3Rpb25fbGFnX21zGBEgASgDSA6IAQESIgoVbWF4X2NvbXBhY3Rpb25fbGFnX21zGBIgASgDSA+IAQFCDQoLX3BhcnRpdGlvbnNCCwoJX3JlcGxpY2FzQg8KDV9yZXRlbnRpb25fbXNCEgoQX3JldGVudGlvbl9ieXRlc0IQCg5fc2VnbWVudF9ieXRlc0IUChJfbWF4X21lc3NhZ2VfYnl0ZXNCEwoRX3N5bmNfcmVwbGljYXRpb25CDQoLX3N5bmNfZmx1c2hCDgoMX2Rlc2NyaXB0aW9uQgoKCF9sb2dnaW5nQgwKCl9sb2dfdG9waWNCCgoIX2NsZWFudXBCGQoXX3RvbWJzdG9uZV9yZXRlbnRpb25fbXNCEwoRX2RlZHVwZV93aW5kb3dfbXNCGAoWX21pbl9jb21wYWN0aW9uX2xhZ19tc0IYChZfbWF4X2NvbXBhY3Rpb25fbGFnX21zIqABCglPd25lcnNoaXASEwoLYXBwbGljYXRpb24YASABKAkSKgoKcGVybWlzc2lvbhgCIAEoDjIWLnRvd3BhdGgudjEuUGVybWlzc2lvbhInCgxwdWJsaXNoX3RhZ3MYAyABKAsyES50b3dwYXRoLnYxLk5hbWVzEikKDnN1YnNjcmliZV90YWdzGAQgASgLMhEudG93cGF0aC52MS5OYW1lcyKPAgoFVG9waWMSDAoEbmFtZRgBIAEoCRIKCgJpZBgCIAEoDRITCgthcHBsaWNhdGlvbhgDIAEoCRIWCg5jcmVhdGVfdGltZV9tcxgEIAEoAxIrCghzZXR0aW5ncxgFIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIoCgxvd25lcl9yaWdodHMYBiABKAsyEi50b3dwYXRoLnYxLlJpZ2h0cxI/Chppbmhlcml0ZWRfc2Vuc2l0aXZlX2ZpZWxkcxgHIAMoCzIbLnRvd3BhdGgudjEuSW5oZXJpdGVkRmllbGRzEicKBmltcG9ydBgIIAEoCzIXLnRvd3BhdGgudjEuVG9waWNJbXBvcnQigAEKC1RvcGljSW1wb3J0EhkKEXNvdXJjZV9jbHVzdGVyX2lkGAEgASgJEhcKD3NvdXJjZV90b3BpY19pZBgCIAEoCRImCgVzdGF0ZRgDIAEoDjIXLnRvd3BhdGgudjEuSW1wb3J0U3RhdGUSFQoNc3RhcnRfdGltZV9tcxgEIAEoAyIvCg9Jbmhlcml0ZWRGaWVsZHMSDQoFdG9waWMYASABKAkSDQoFbmFtZXMYAiADKAkijwIKCVBhcnRpdGlvbhIKCgJpZBgBIAEoDRITCgZsZWFkZXIYAiABKA1IAIgBARIQCghyZXBsaWNhcxgDIAMoDRIZCgxzdGFydF9vZmZzZXQYBCABKARIAYgBARIXCgplbmRfb2Zmc2V0GAUgASgESAKIAQESDQoFc3RhbGUYBiABKAgSEQoJbW92aW5nX3RvGAcgAygNEjUKEG9wZW5fdHJhbnNhY3Rpb24YCCABKAsyGy50b3dwYXRoLnYxLk9wZW5UcmFuc2FjdGlvbhIXCg9zY2hlZHVsZWRfY291bnQYCSABKARCCQoHX2xlYWRlckIPCg1fc3RhcnRfb2Zmc2V0Qg0KC19lbmRfb2Zmc2V0IiMKE0NvbXBhY3RUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCSIWChRDb21wYWN0VG9waWNSZXNwb25zZSKkAQoSQ3JlYXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSKwoIc2V0dGluZ3MYAiABKAsyGS50b3dwYXRoLnYxLlRvcGljU2V0dGluZ3MSFQoNaWZfbm90X2V4aXN0cxgDIAEoCBISCgpyZXF1ZXN0X2lkGAQgASgJEigKCW93bmVyc2hpcBgFIAEoCzIVLnRvd3BhdGgudjEuT3duZXJzaGlwIl0KE0NyZWF0ZVRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEg8KB2NyZWF0ZWQYAiABKAgSEwoLZGlmZmVyZW5jZXMYAyADKAkiHwoPR2V0VG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkilwEKEEdldFRvcGljUmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljEikKCnBhcnRpdGlvbnMYAiADKAsyFS50b3dwYXRoLnYxLlBhcnRpdGlvbhINCgVzdGFsZRgDIAEoCBInCgllbmRwb2ludHMYBCADKAsyFC50b3dwYXRoLnYxLkVuZHBvaW50IlMKCEVuZHBvaW50EgwKBG5vZGUYASABKA0SDgoGcHVibGljGAIgASgIEg8KB2FkZHJlc3MYAyABKAkSCwoDdXJsGAQgASgJEgsKA3RscxgFIAEoCCJKChFMaXN0VG9waWNzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkiXwoSTGlzdFRvcGljc1Jlc3BvbnNlEiEKBnRvcGljcxgBIAMoCzIRLnRvd3BhdGgudjEuVG9waWMSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEg0KBXN0YWxlGAMgASgIIkwKE0xpc3RCcmFuY2hlc1JlcXVlc3QSDgoGcHJlZml4GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJInMKFExpc3RCcmFuY2hlc1Jlc3BvbnNlEiQKCGJyYW5jaGVzGAEgAygLMhIudG93cGF0aC52MS5CcmFuY2gSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEg0KBXRvdGFsGAMgASgNEg0KBXN0YWxlGAQgASgIIlIKBkJyYW5jaBIMCgRuYW1lGAEgASgJEiAKBXRvcGljGAIgASgLMhEudG93cGF0aC52MS5Ub3BpYxIYChBkZXNjZW5kYW50X2NvdW50GAMgASgNIuMBChJVcGRhdGVUb3BpY1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIrCghzZXR0aW5ncxgCIAEoCzIZLnRvd3BhdGgudjEuVG9waWNTZXR0aW5ncxIvCgt1cGRhdGVfbWFzaxgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgEIAEoCRIoCglvd25lcnNoaXAYBSABKAsyFS50b3dwYXRoLnYxLk93bmVyc2hpcBIjCghleHBlY3RlZBgGIAEoCzIRLnRvd3BhdGgudjEuVG9waWMiNwoTVXBkYXRlVG9waWNSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMiWAoSRGVsZXRlVG9waWNSZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIRCglyZWN1cnNpdmUYAyABKAgSDQoFZm9yY2UYBCABKAgiFQoTRGVsZXRlVG9waWNSZXNwb25zZSI1ChFBY2NlcHRMb3NzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0iPgoSQWNjZXB0TG9zc1Jlc3BvbnNlEhQKDHN0YXJ0X29mZnNldBgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEKmcKB0NsZWFudXASFwoTQ0xFQU5VUF9VTlNQRUNJRklFRBAAEhIKDkNMRUFOVVBfREVMRVRFEAESEwoPQ0xFQU5VUF9DT01QQUNUEAISGgoWQ0xFQU5VUF9DT01QQUNUX0RFTEVURRADKoQBCgpQZXJtaXNzaW9uEhoKFlBFUk1JU1NJT05fVU5TUEVDSUZJRUQQABIWChJQRVJNSVNTSU9OX1BVQkxJU0gQARIYChRQRVJNSVNTSU9OX1NVQlNDUklCRRACEhMKD1BFUk1JU1NJT05fQk9USBADEhMKD1BFUk1JU1NJT05fTk9ORRAEKnsKC0ltcG9ydFN0YXRlEhwKGElNUE9SVF9TVEFURV9VTlNQRUNJRklFRBAAEhkKFUlNUE9SVF9TVEFURV9DSEVDS0lORxABEhgKFElNUE9SVF9TVEFURV9SVU5OSU5HEAISGQoVSU1QT1JUX1NUQVRFX0ZJTklTSEVEEAMypBcKDEFkbWluU2VydmljZRJOCgtDcmVhdGVUb3BpYxIeLnRvd3BhdGgudjEuQ3JlYXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5DcmVhdGVUb3BpY1Jlc3BvbnNlEkUKCEdldFRvcGljEhsudG93cGF0aC52MS5HZXRUb3BpY1JlcXVlc3QaHC50b3dwYXRoLnYxLkdldFRvcGljUmVzcG9uc2USSwoKTGlzdFRvcGljcxIdLnRvd3BhdGgudjEuTGlzdFRvcGljc1JlcXVlc3QaHi50b3dwYXRoLnYxLkxpc3RUb3BpY3NSZXNwb25zZRJRCgxMaXN0QnJhbmNoZXMSHy50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1JlcXVlc3QaIC50b3dwYXRoLnYxLkxpc3RCcmFuY2hlc1Jlc3BvbnNlElEKDExpc3RNZXNzYWdlcxIfLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVxdWVzdBogLnRvd3BhdGgudjEuTGlzdE1lc3NhZ2VzUmVzcG9uc2USTgoLVXBkYXRlVG9waWMSHi50b3dwYXRoLnYxLlVwZGF0ZVRvcGljUmVxdWVzdBofLnRvd3BhdGgudjEuVXBkYXRlVG9waWNSZXNwb25zZRJOCgtEZWxldGVUb3BpYxIeLnRvd3BhdGgudjEuRGVsZXRlVG9waWNSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVUb3BpY1Jlc3BvbnNlElEKDENvbXBhY3RUb3BpYxIfLnRvd3BhdGgudjEuQ29tcGFjdFRvcGljUmVxdWVzdBogLnRvd3BhdGgudjEuQ29tcGFjdFRvcGljUmVzcG9uc2USVAoNTGlzdFNjaGVkdWxlZBIgLnRvd3BhdGgudjEuTGlzdFNjaGVkdWxlZFJlcXVlc3QaIS50b3dwYXRoLnYxLkxpc3RTY2hlZHVsZWRSZXNwb25zZRJaCg9DYW5jZWxTY2hlZHVsZWQSIi50b3dwYXRoLnYxLkNhbmNlbFNjaGVkdWxlZFJlcXVlc3QaIy50b3dwYXRoLnYxLkNhbmNlbFNjaGVkdWxlZFJlc3BvbnNlEmMKEkNyZWF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuQ3JlYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USWgoPR2V0U3Vic2NyaXB0aW9uEiIudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXF1ZXN0GiMudG93cGF0aC52MS5HZXRTdWJzY3JpcHRpb25SZXNwb25zZRJgChFMaXN0U3Vic2NyaXB0aW9ucxIkLnRvd3BhdGgudjEuTGlzdFN1YnNjcmlwdGlvbnNSZXF1ZXN0GiUudG93cGF0aC52MS5MaXN0U3Vic2NyaXB0aW9uc1Jlc3BvbnNlEmMKElVwZGF0ZVN1YnNjcmlwdGlvbhIlLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBomLnRvd3BhdGgudjEuVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USYAoRUmVuZXdTdWJzY3JpcHRpb24SJC50b3dwYXRoLnYxLlJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRJdChBTZWVrU3Vic2NyaXB0aW9uEiMudG93cGF0aC52MS5TZWVrU3Vic2NyaXB0aW9uUmVxdWVzdBokLnRvd3BhdGgudjEuU2Vla1N1YnNjcmlwdGlvblJlc3BvbnNlEnUKGFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldBIrLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBosLnRvd3BhdGgudjEuUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVzcG9uc2USXQoQVGVzdFN1YnNjcmlwdGlvbhIjLnRvd3BhdGgudjEuVGVzdFN1YnNjcmlwdGlvblJlcXVlc3QaJC50b3dwYXRoLnYxLlRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRJjChJEZWxldGVTdWJzY3JpcHRpb24SJS50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QaJi50b3dwYXRoLnYxLkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEloKD0xpc3REZWFkTGV0dGVycxIiLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBojLnRvd3BhdGgudjEuTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USYwoSUmVkcml2ZURlYWRMZXR0ZXJzEiUudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0GiYudG93cGF0aC52MS5SZWRyaXZlRGVhZExldHRlcnNSZXNwb25zZRJdChBQdXJnZURlYWRMZXR0ZXJzEiMudG93cGF0aC52MS5QdXJnZURlYWRMZXR0ZXJzUmVxdWVzdBokLnRvd3BhdGgudjEuUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlElEKDFRyYWNlTWVzc2FnZRIfLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVxdWVzdBogLnRvd3BhdGgudjEuVHJhY2VNZXNzYWdlUmVzcG9uc2USUQoMTGlzdEF0dGVtcHRzEh8udG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXF1ZXN0GiAudG93cGF0aC52MS5MaXN0QXR0ZW1wdHNSZXNwb25zZRJLCgpMaXN0R3JvdXBzEh0udG93cGF0aC52MS5MaXN0R3JvdXBzUmVxdWVzdBoeLnRvd3BhdGgudjEuTGlzdEdyb3Vwc1Jlc3BvbnNlEkUKCEdldEdyb3VwEhsudG93cGF0aC52MS5HZXRHcm91cFJlcXVlc3QaHC50b3dwYXRoLnYxLkdldEdyb3VwUmVzcG9uc2USSAoJU2Vla0dyb3VwEhwudG93cGF0aC52MS5TZWVrR3JvdXBSZXF1ZXN0Gh0udG93cGF0aC52MS5TZWVrR3JvdXBSZXNwb25zZRJOCgtEZWxldGVHcm91cBIeLnRvd3BhdGgudjEuRGVsZXRlR3JvdXBSZXF1ZXN0Gh8udG93cGF0aC52MS5EZWxldGVHcm91cFJlc3BvbnNlEksKCkFjY2VwdExvc3MSHS50b3dwYXRoLnYxLkFjY2VwdExvc3NSZXF1ZXN0Gh4udG93cGF0aC52MS5BY2NlcHRMb3NzUmVzcG9uc2USSwoKR2V0Q2x1c3RlchIdLnRvd3BhdGgudjEuR2V0Q2x1c3RlclJlcXVlc3QaHi50b3dwYXRoLnYxLkdldENsdXN0ZXJSZXNwb25zZRJdChBSZWJhbGFuY2VDbHVzdGVyEiMudG93cGF0aC52MS5SZWJhbGFuY2VDbHVzdGVyUmVxdWVzdBokLnRvd3BhdGgudjEuUmViYWxhbmNlQ2x1c3RlclJlc3BvbnNlEkgKCURyYWluTm9kZRIcLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVxdWVzdBodLnRvd3BhdGgudjEuRHJhaW5Ob2RlUmVzcG9uc2USSwoKUmVtb3ZlTm9kZRIdLnRvd3BhdGgudjEuUmVtb3ZlTm9kZVJlcXVlc3QaHi50b3dwYXRoLnYxLlJlbW92ZU5vZGVSZXNwb25zZRJdChBHZXRNZXRyaWNIaXN0b3J5EiMudG93cGF0aC52MS5HZXRNZXRyaWNIaXN0b3J5UmVxdWVzdBokLnRvd3BhdGgudjEuR2V0TWV0cmljSGlzdG9yeVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_browse, file_towpath_v1_cluster, file_towpath_v1_group, file_towpath_v1_monitor, file_towpath_v1_schedule, file_towpath_v1_subscription, file_towpath_v1_trace, file_towpath_v1_transaction]);
 
 /**
  * A topic's settings. In a response, every field is set.
@@ -274,6 +274,13 @@ export type Topic = Message<"towpath.v1.Topic"> & {
    * @generated from field: repeated towpath.v1.InheritedFields inherited_sensitive_fields = 7;
    */
   inheritedSensitiveFields: InheritedFields[];
+
+  /**
+   * Absent unless it is being filled from another cluster, or was.
+   *
+   * @generated from field: towpath.v1.TopicImport import = 8;
+   */
+  import?: TopicImport | undefined;
 };
 
 /**
@@ -282,6 +289,48 @@ export type Topic = Message<"towpath.v1.Topic"> & {
  */
 export const TopicSchema: GenMessage<Topic> = /*@__PURE__*/
   messageDesc(file_towpath_v1_admin, 2);
+
+/**
+ * Where a topic's records come from.
+ *
+ * @generated from message towpath.v1.TopicImport
+ */
+export type TopicImport = Message<"towpath.v1.TopicImport"> & {
+  /**
+   * The source cluster's id.
+   *
+   * @generated from field: string source_cluster_id = 1;
+   */
+  sourceClusterId: string;
+
+  /**
+   * The topic's id there. Empty if the source has none.
+   *
+   * @generated from field: string source_topic_id = 2;
+   */
+  sourceTopicId: string;
+
+  /**
+   * How far the import has come.
+   *
+   * @generated from field: towpath.v1.ImportState state = 3;
+   */
+  state: ImportState;
+
+  /**
+   * When it began, in milliseconds since the Unix epoch.
+   *
+   * @generated from field: int64 start_time_ms = 4;
+   */
+  startTimeMs: bigint;
+};
+
+/**
+ * Describes the message towpath.v1.TopicImport.
+ * Use `create(TopicImportSchema)` to create a new message.
+ */
+export const TopicImportSchema: GenMessage<TopicImport> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_admin, 3);
 
 /**
  * Sensitive fields that pass down from a topic above.
@@ -309,7 +358,7 @@ export type InheritedFields = Message<"towpath.v1.InheritedFields"> & {
  * Use `create(InheritedFieldsSchema)` to create a new message.
  */
 export const InheritedFieldsSchema: GenMessage<InheritedFields> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 3);
+  messageDesc(file_towpath_v1_admin, 4);
 
 /**
  * The state of one partition.
@@ -386,7 +435,7 @@ export type Partition = Message<"towpath.v1.Partition"> & {
  * Use `create(PartitionSchema)` to create a new message.
  */
 export const PartitionSchema: GenMessage<Partition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 4);
+  messageDesc(file_towpath_v1_admin, 5);
 
 /**
  * The topic to compact.
@@ -407,7 +456,7 @@ export type CompactTopicRequest = Message<"towpath.v1.CompactTopicRequest"> & {
  * Use `create(CompactTopicRequestSchema)` to create a new message.
  */
 export const CompactTopicRequestSchema: GenMessage<CompactTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 5);
+  messageDesc(file_towpath_v1_admin, 6);
 
 /**
  * Every replica has been compacted.
@@ -422,7 +471,7 @@ export type CompactTopicResponse = Message<"towpath.v1.CompactTopicResponse"> & 
  * Use `create(CompactTopicResponseSchema)` to create a new message.
  */
 export const CompactTopicResponseSchema: GenMessage<CompactTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 6);
+  messageDesc(file_towpath_v1_admin, 7);
 
 /**
  * The topic to create.
@@ -473,7 +522,7 @@ export type CreateTopicRequest = Message<"towpath.v1.CreateTopicRequest"> & {
  * Use `create(CreateTopicRequestSchema)` to create a new message.
  */
 export const CreateTopicRequestSchema: GenMessage<CreateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 7);
+  messageDesc(file_towpath_v1_admin, 8);
 
 /**
  * The topic, ready for writes.
@@ -509,7 +558,7 @@ export type CreateTopicResponse = Message<"towpath.v1.CreateTopicResponse"> & {
  * Use `create(CreateTopicResponseSchema)` to create a new message.
  */
 export const CreateTopicResponseSchema: GenMessage<CreateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 8);
+  messageDesc(file_towpath_v1_admin, 9);
 
 /**
  * The topic to describe.
@@ -530,7 +579,7 @@ export type GetTopicRequest = Message<"towpath.v1.GetTopicRequest"> & {
  * Use `create(GetTopicRequestSchema)` to create a new message.
  */
 export const GetTopicRequestSchema: GenMessage<GetTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 9);
+  messageDesc(file_towpath_v1_admin, 10);
 
 /**
  * A topic and its partitions.
@@ -572,7 +621,7 @@ export type GetTopicResponse = Message<"towpath.v1.GetTopicResponse"> & {
  * Use `create(GetTopicResponseSchema)` to create a new message.
  */
 export const GetTopicResponseSchema: GenMessage<GetTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 10);
+  messageDesc(file_towpath_v1_admin, 11);
 
 /**
  * Where a node is reached from one network.
@@ -621,7 +670,7 @@ export type Endpoint = Message<"towpath.v1.Endpoint"> & {
  * Use `create(EndpointSchema)` to create a new message.
  */
 export const EndpointSchema: GenMessage<Endpoint> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 11);
+  messageDesc(file_towpath_v1_admin, 12);
 
 /**
  * The topics to list.
@@ -656,7 +705,7 @@ export type ListTopicsRequest = Message<"towpath.v1.ListTopicsRequest"> & {
  * Use `create(ListTopicsRequestSchema)` to create a new message.
  */
 export const ListTopicsRequestSchema: GenMessage<ListTopicsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 12);
+  messageDesc(file_towpath_v1_admin, 13);
 
 /**
  * One page of topics.
@@ -691,7 +740,7 @@ export type ListTopicsResponse = Message<"towpath.v1.ListTopicsResponse"> & {
  * Use `create(ListTopicsResponseSchema)` to create a new message.
  */
 export const ListTopicsResponseSchema: GenMessage<ListTopicsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 13);
+  messageDesc(file_towpath_v1_admin, 14);
 
 /**
  * The level to list.
@@ -727,7 +776,7 @@ export type ListBranchesRequest = Message<"towpath.v1.ListBranchesRequest"> & {
  * Use `create(ListBranchesRequestSchema)` to create a new message.
  */
 export const ListBranchesRequestSchema: GenMessage<ListBranchesRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 14);
+  messageDesc(file_towpath_v1_admin, 15);
 
 /**
  * One page of a level.
@@ -769,7 +818,7 @@ export type ListBranchesResponse = Message<"towpath.v1.ListBranchesResponse"> & 
  * Use `create(ListBranchesResponseSchema)` to create a new message.
  */
 export const ListBranchesResponseSchema: GenMessage<ListBranchesResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 15);
+  messageDesc(file_towpath_v1_admin, 16);
 
 /**
  * A name in the tree that is a topic, has topics below it, or both.
@@ -804,7 +853,7 @@ export type Branch = Message<"towpath.v1.Branch"> & {
  * Use `create(BranchSchema)` to create a new message.
  */
 export const BranchSchema: GenMessage<Branch> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 16);
+  messageDesc(file_towpath_v1_admin, 17);
 
 /**
  * The settings to change.
@@ -862,7 +911,7 @@ export type UpdateTopicRequest = Message<"towpath.v1.UpdateTopicRequest"> & {
  * Use `create(UpdateTopicRequestSchema)` to create a new message.
  */
 export const UpdateTopicRequestSchema: GenMessage<UpdateTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 17);
+  messageDesc(file_towpath_v1_admin, 18);
 
 /**
  * The topic after the change.
@@ -883,7 +932,7 @@ export type UpdateTopicResponse = Message<"towpath.v1.UpdateTopicResponse"> & {
  * Use `create(UpdateTopicResponseSchema)` to create a new message.
  */
 export const UpdateTopicResponseSchema: GenMessage<UpdateTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 18);
+  messageDesc(file_towpath_v1_admin, 19);
 
 /**
  * The topic to delete.
@@ -925,7 +974,7 @@ export type DeleteTopicRequest = Message<"towpath.v1.DeleteTopicRequest"> & {
  * Use `create(DeleteTopicRequestSchema)` to create a new message.
  */
 export const DeleteTopicRequestSchema: GenMessage<DeleteTopicRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 19);
+  messageDesc(file_towpath_v1_admin, 20);
 
 /**
  * The delete is committed. Each replica frees its disk as soon as it learns of it.
@@ -940,7 +989,7 @@ export type DeleteTopicResponse = Message<"towpath.v1.DeleteTopicResponse"> & {
  * Use `create(DeleteTopicResponseSchema)` to create a new message.
  */
 export const DeleteTopicResponseSchema: GenMessage<DeleteTopicResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 20);
+  messageDesc(file_towpath_v1_admin, 21);
 
 /**
  * The partition whose loss to accept.
@@ -968,7 +1017,7 @@ export type AcceptLossRequest = Message<"towpath.v1.AcceptLossRequest"> & {
  * Use `create(AcceptLossRequestSchema)` to create a new message.
  */
 export const AcceptLossRequestSchema: GenMessage<AcceptLossRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 21);
+  messageDesc(file_towpath_v1_admin, 22);
 
 /**
  * What is left of the partition, which takes writes again.
@@ -996,7 +1045,7 @@ export type AcceptLossResponse = Message<"towpath.v1.AcceptLossResponse"> & {
  * Use `create(AcceptLossResponseSchema)` to create a new message.
  */
 export const AcceptLossResponseSchema: GenMessage<AcceptLossResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_admin, 22);
+  messageDesc(file_towpath_v1_admin, 23);
 
 /**
  * What lets a topic's records go.
@@ -1086,6 +1135,47 @@ export enum Permission {
  */
 export const PermissionSchema: GenEnum<Permission> = /*@__PURE__*/
   enumDesc(file_towpath_v1_admin, 1);
+
+/**
+ * The steps of an import. Until the last, a write fails with `IMPORT_UNFINISHED`.
+ *
+ * @generated from enum towpath.v1.ImportState
+ */
+export enum ImportState {
+  /**
+   * Not used.
+   *
+   * @generated from enum value: IMPORT_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The topic was there before, and has yet to be found empty.
+   *
+   * @generated from enum value: IMPORT_STATE_CHECKING = 1;
+   */
+  CHECKING = 1,
+
+  /**
+   * It takes the source's records.
+   *
+   * @generated from enum value: IMPORT_STATE_RUNNING = 2;
+   */
+  RUNNING = 2,
+
+  /**
+   * It is open to writers.
+   *
+   * @generated from enum value: IMPORT_STATE_FINISHED = 3;
+   */
+  FINISHED = 3,
+}
+
+/**
+ * Describes the enum towpath.v1.ImportState.
+ */
+export const ImportStateSchema: GenEnum<ImportState> = /*@__PURE__*/
+  enumDesc(file_towpath_v1_admin, 2);
 
 /**
  * Manages topics, subscriptions and the cluster. Any node answers any call. A call without a

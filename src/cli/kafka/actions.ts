@@ -1,0 +1,92 @@
+// What the two `kafka` commands do, on real clusters.
+
+import type { Command } from 'commander';
+import { quote, someOf } from '../../base/error.js';
+import { callsOf } from '../backup/job.js';
+import { timeoutOf, withSession } from '../connection/session.js';
+import { interruptSignal } from '../terminal/interrupt.js';
+import { countOf, printNote, printWarning, withProgress } from '../terminal/output.js';
+import { report } from '../terminal/report.js';
+import { UsageError } from '../terminal/usage.js';
+import { ImportJob } from './import-job.js';
+import { readProperties } from './properties.js';
+import { Source } from './source.js';
+
+export interface TopicChoice {
+  readonly topic?: string[];
+  readonly all?: boolean;
+}
+
+export interface ImportOptions extends TopicChoice {
+  readonly from: string[];
+  readonly follow?: boolean;
+  readonly X?: string[];
+  readonly properties?: string;
+  readonly retention?: number;
+  readonly allowExpired?: boolean;
+}
+
+/** Nothing stands for all. */
+function namesOf({ topic, all }: TopicChoice): string[] | undefined {
+  if (topic === undefined && !all) {
+    throw new UsageError('Choose the topics with --topic NAME, or --all.');
+  }
+
+  return topic && [...new Set(topic)];
+}
+
+export async function runImport(options: ImportOptions, command: Command): Promise<void> {
+  const { follow, retention: minRetentionMs, allowExpired } = options;
+  const names = namesOf(options);
+  const properties = await readProperties(options.properties, options.X ?? []);
+  const timeoutMs = timeoutOf(command);
+
+  await withSession(command, async ({ client, json }) => {
+    const source = new Source(options.from, properties, timeoutMs);
+    const job = new ImportJob(
+      { source, call: callsOf(client), note: printNote, warn: printWarning },
+      { names, minRetentionMs, allowExpired, timeoutMs },
+    );
+
+    await withProgress(
+      () => job.describe(),
+      () => (follow ? job.follow(interruptSignal()) : job.finish()),
+    ).finally(() => source.close());
+
+    const summary = job.summary();
+    const copied =
+      `Copied ${countOf(summary.messageCount, 'message')} of ${countOf(summary.topics.length, 'topic')}, ` +
+      `and the positions of ${countOf(summary.groups.length, 'group')}.`;
+    const next = follow
+      ? 'They stay closed to writers: to finish, stop the clients and run this again without --follow.'
+      : 'They are open to writers.';
+
+    await report(
+      json,
+      summary,
+      summary.topics.length === 0 ? 'The source has no topics to copy.' : `${copied} ${next}`,
+    );
+  });
+}
+
+export function open(options: TopicChoice, command: Command): Promise<void> {
+  const given = namesOf(options);
+
+  return withSession(command, async ({ client, json }) => {
+    const names =
+      given ??
+      (await client.admin.listTopics())
+        .filter((topic) => topic.import?.finished === false)
+        .map(({ name }) => name);
+
+    for (const name of names) {
+      await callsOf(client)('finishImport', { name });
+    }
+
+    await report(
+      json,
+      { topics: names },
+      names.length === 0 ? 'No topic is being imported.' : `Opened ${someOf(names.map(quote))} to writers.`,
+    );
+  });
+}
