@@ -15,7 +15,7 @@ import type { Metadata } from '../../metadata/metadata.js';
 import type { TopicInfo } from '../../metadata/state.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { endpointsOf } from '../endpoints.js';
-import type { Context } from '../rpc/handler.js';
+import type { Context, Handlers } from '../rpc/handler.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import type { ReadPath } from '../read/read-path.js';
 import type { Routes } from '../routes.js';
@@ -52,6 +52,19 @@ export class TopicAdmin {
     private readonly routes: Routes,
     private readonly calls: PeerCalls,
   ) {}
+
+  get handlers(): Handlers<
+    'createTopic' | 'updateTopic' | 'deleteTopic' | 'getTopic' | 'listTopics' | 'listBranches'
+  > {
+    return {
+      createTopic: (request, context) => this.create(request, context),
+      updateTopic: (request, context) => this.update(request, context),
+      deleteTopic: (request, context) => this.delete(request, context),
+      getTopic: (request, context) => this.get(request, context),
+      listTopics: (request, context) => this.list(request, context),
+      listBranches: (request, context) => this.listBranches(request, context),
+    };
+  }
 
   async create(
     request: admin.CreateTopicRequest,

@@ -86,12 +86,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     ...recordHandlers(services),
     locate: (request, context) => locate(nodeId, metadata, routes, request, context),
 
-    createTopic: (request, context) => topics.create(request, context),
-    updateTopic: (request, context) => topics.update(request, context),
-    deleteTopic: (request, context) => topics.delete(request, context),
-    getTopic: (request, context) => topics.get(request, context),
-    listTopics: (request, context) => topics.list(request, context),
-    listBranches: (request, context) => topics.listBranches(request, context),
+    ...topics.handlers,
 
     createSubscription: (request, context) => members.expecting(subscriptions.create(request, context)),
     updateSubscription: (request, context) => subscriptions.update(request, context),

@@ -2,6 +2,7 @@
 
 import { formatAddress } from '../../base/address.js';
 import { quote, TowpathError } from '../../base/error.js';
+import type { ReadOf } from '../../kafka/codec/types.js';
 import { Code } from '../../kafka/errors.js';
 import { FIND_COORDINATOR } from '../../kafka/requests/find-coordinator.js';
 import { LIST_GROUPS } from '../../kafka/requests/list-groups.js';
@@ -23,6 +24,8 @@ export interface PositionParts {
   /** Says a thing once, however often it is given. */
   readonly warn: (text: string) => void;
 }
+
+type Committed = ReadOf<typeof OFFSET_FETCH.response>['topics'];
 
 /** By name. */
 export type Topics = ReadonlyMap<string, { readonly id: number; readonly copies: readonly PartitionCopy[] }>;
@@ -129,7 +132,7 @@ export class Positions {
     }
   }
 
-  private async offsetsOf(groupId: string, subject: string, requireStable: boolean) {
+  private async offsetsOf(groupId: string, subject: string, requireStable: boolean): Promise<Committed> {
     const { source } = this.parts;
     const found = await source.askAny(FIND_COORDINATOR, { key: groupId, coordinatorKeys: [groupId] });
     const coordinator = found.coordinators[0] ?? found;

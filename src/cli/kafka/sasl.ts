@@ -31,7 +31,9 @@ export async function signIn(
   exchange: (token: string) => Promise<string>,
 ): Promise<void> {
   if (mechanism === 'PLAIN') {
-    return void (await exchange(`\0${username}\0${password}`));
+    await exchange(`\0${username}\0${password}`);
+
+    return;
   }
 
   const hash = mechanism === 'SCRAM-SHA-256' ? 'sha256' : 'sha512';
