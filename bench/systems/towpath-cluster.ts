@@ -10,7 +10,7 @@ import { meterElections } from './towpath-elections.js';
 
 export const TOPIC = 'bench';
 
-const PROGRAM = fileURLToPath(new URL('../../../dist/cli/bin.cjs', import.meta.url));
+export const PROGRAM = fileURLToPath(new URL('../../../dist/cli/bin.cjs', import.meta.url));
 
 export interface TowpathNode {
   readonly id: number;

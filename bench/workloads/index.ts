@@ -6,6 +6,7 @@ import { COST_WORKLOADS } from './cost.js';
 import { createWorkload } from './create.js';
 import { failoverWorkload } from './failover.js';
 import { idleWorkload } from './idle.js';
+import { importWorkload } from './import.js';
 import { latencyWorkload } from './latency.js';
 import { memoryWorkload } from './memory.js';
 import { pushWorkload } from './push.js';
@@ -37,4 +38,5 @@ export const WORKLOADS: readonly Workload[] = [
   ...TRANSACTION_WORKLOADS,
   ...SCHEDULED_WORKLOADS,
   ...QUOTA_WORKLOADS,
+  importWorkload,
 ];

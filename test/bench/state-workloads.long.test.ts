@@ -1,4 +1,4 @@
-// The workloads of compaction, transactions, scheduled messages and quotas.
+// The workloads of compaction, transactions, scheduled messages, quotas and imports.
 
 import { test } from 'tap';
 import { Changelog } from '../../bench/changelog.js';
@@ -64,6 +64,13 @@ for (const name of ['compaction-writes', 'transactions']) {
     t.ok(goals[0].value.median > 0);
   });
 }
+
+test('an import and a bulk write are both read back, and compared', async (t) => {
+  const { outcomes, goals } = await measure(t, 'import');
+
+  t.match(outcomes, [{ side: 'import' }, { side: 'bulk write' }]);
+  t.ok(goals[0].value.median > 0);
+});
 
 test('a commit is timed as a part of its transaction, and without Kafka the goals stay unjudged', async (t) => {
   const { outcomes, goals } = await measure(t, 'commit', {}, towpathKafkaSystem);

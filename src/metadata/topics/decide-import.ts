@@ -146,11 +146,11 @@ function settingsOf({ state }: DecisionContext, request: BeginImportRequest): Ch
   return given.replicas ? { ...given, replicas: Math.min(given.replicas, state.activeNodes.length) } : given;
 }
 
-/** What someone has chosen for the topic here stays. */
+/** What someone has chosen for the topic here stays, and so do its replicas. */
 function adopted({ state }: DecisionContext, { settings }: TopicInfo, given: Changes): Changes {
   const defaults = defaultSettings(state.activeNodes.length);
   const isOpen = (name: keyof TopicSettings): boolean =>
-    name === 'partitions' || settings[name] === defaults[name];
+    name === 'partitions' || (name !== 'replicas' && settings[name] === defaults[name]);
 
   return Object.fromEntries(Object.entries(given).filter(([name]) => isOpen(name as keyof TopicSettings)));
 }

@@ -43,7 +43,7 @@ export type BeginImportRequest = Message<"towpath.v1.BeginImportRequest"> & {
 
   /**
    * Those of the source, without a log topic or masking. The replicas are fitted to the nodes. A topic that is adopted
-   * takes only those that it has at their defaults, and the partitions.
+   * keeps its replicas, and takes the partitions and those that it has at their defaults.
    *
    * @generated from field: towpath.v1.TopicSettings settings = 4;
    */
