@@ -31,7 +31,7 @@ async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure
     (await startSettled({ ...REPLICATED, replicas: 1 }, sandbox)).nodes[0],
     'there is a node',
   );
-  const { client, leaders } = await startSettled(REPLICATED, sandbox);
+  const { client, nodes } = await startSettled(REPLICATED, sandbox);
   const [history, written] = [new RecordSource(recordBytes), new RecordSource(recordBytes)];
   const filler = await openKafkaTarget(
     from.address,
@@ -55,7 +55,7 @@ async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure
   ];
 
   async function timeImport(): Promise<number> {
-    const servers = leaders.map(({ address }) => address).join();
+    const servers = nodes.map(({ address }) => address).join();
     const startMs = performance.now();
     const args = [
       'kafka',

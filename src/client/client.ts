@@ -106,8 +106,9 @@ export class Client {
     method: Method<Request, Response>,
     request: Request,
     options?: CallOptions,
+    firstNode?: number,
   ): Promise<Response> {
-    return this.router.call(method, request, options);
+    return this.router.call(method, request, options, firstNode);
   }
 
   /** Waits for the handlers and then the sends that are under way, and ends all reads and connections. */

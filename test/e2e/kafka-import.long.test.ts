@@ -125,7 +125,7 @@ test(
           'kafka',
           'import',
           '--from',
-          source.address(1),
+          source.ids.map((id) => source.address(id)).join(),
           '--all',
           '-F',
           properties,
@@ -188,8 +188,6 @@ test(
     await eventually(async () => (await endsOf(to)) === (await endsOf(from)));
     third.child.kill('SIGINT');
     t.match(await third.ended, { code: 0, stderr: /stay closed/ });
-    source.spawn(1);
-    await source.whenHealthy();
 
     const last = await importing('SCRAM-SHA-512', '--json').ended;
 

@@ -4,6 +4,7 @@ import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
 import { TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
+import type { NodeId } from '../../base/ids.js';
 import { notImporting } from '../../base/import-errors.js';
 import { retry } from '../../base/retry.js';
 import { checkTopicName } from '../../base/topic-name.js';
@@ -118,9 +119,9 @@ export class ImportAdmin {
       );
     }
 
-    const { reached } = await this.append(targetOf(topic, request.partition), request, signal);
+    const { reached, leader } = await this.append(targetOf(topic, request.partition), request, signal);
 
-    return present(reached, 'an import has a result');
+    return { ...present(reached, 'an import has a result'), leader };
   }
 
   private async importPositions(
@@ -188,13 +189,16 @@ export class ImportAdmin {
     target: Target,
     range: MessageInitShape<typeof wire.ImportBatchesRequestSchema>,
     signal: AbortSignal,
-  ): Promise<AppendImportedResponse> {
+  ): Promise<AppendImportedResponse & { leader: NodeId }> {
     const request = { group: BigInt(target.group), range };
 
     return retry(this.clock, signal, () => {
       this.metadata.state.latestOf(target.topic);
 
-      return this.routes.onLeader(target, (node) => this.calls.call(node, 'appendImported', request, signal));
+      return this.routes.onLeader(target, async (leader) => ({
+        ...(await this.calls.call(leader, 'appendImported', request, signal)),
+        leader,
+      }));
     });
   }
 }

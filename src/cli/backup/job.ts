@@ -17,14 +17,15 @@ export const PARTITIONS_AT_ONCE = 4;
 export type Call = <Name extends MethodName>(
   name: Name,
   request: MessageInitShape<GenMessage<RequestOf<Name>>>,
+  firstNode?: number,
 ) => Promise<ResponseOf<Name>>;
 
 /** Each call rides out a failover, for as long as the client's timeout. */
 export function callsOf(client: Client): Call {
-  return <Name extends MethodName>(name: Name, request: object) => {
+  return <Name extends MethodName>(name: Name, request: object, firstNode?: number) => {
     const method = methods[name] as Method<unknown, ResponseOf<Name>>;
 
-    return client.call(method, create(method.request.schema, { ...request }));
+    return client.call(method, create(method.request.schema, { ...request }), undefined, firstNode);
   };
 }
 

@@ -2,8 +2,10 @@
 
 import type { Command } from 'commander';
 import { quote, someOf } from '../../base/error.js';
+import { checkTopicName } from '../../base/topic-name.js';
 import { callsOf } from '../backup/job.js';
 import { timeoutOf, withSession } from '../connection/session.js';
+import { tuneV8 } from '../serve/tune-v8.js';
 import { interruptSignal } from '../terminal/interrupt.js';
 import { countOf, printNote, printWarning, withProgress } from '../terminal/output.js';
 import { report } from '../terminal/report.js';
@@ -32,7 +34,7 @@ function namesOf({ topic, all }: TopicChoice): string[] | undefined {
     throw new UsageError('Choose the topics with --topic NAME, or --all.');
   }
 
-  return topic && [...new Set(topic)];
+  return topic && [...new Set(topic.map((name) => checkTopicName(name)))];
 }
 
 export async function runImport(options: ImportOptions, command: Command): Promise<void> {
@@ -40,6 +42,9 @@ export async function runImport(options: ImportOptions, command: Command): Promi
   const names = namesOf(options);
   const properties = await readProperties(options.properties, options.X ?? []);
   const timeoutMs = timeoutOf(command);
+
+  // Records pass through here as they do through a node.
+  tuneV8();
 
   await withSession(command, async ({ client, json }) => {
     const source = new Source(options.from, properties, timeoutMs);

@@ -3,7 +3,7 @@
 import { someOf, TowpathError } from '../../base/error.js';
 import { systemClock } from '../../base/system.js';
 import { SECOND_MS } from '../../base/units.js';
-import { onAbort, sleep } from '../../base/wait.js';
+import { abortReason, onAbort, sleep } from '../../base/wait.js';
 import type { Call } from '../backup/job.js';
 import { countOf } from '../terminal/output.js';
 import { type ImportedTopic, ImportedTopics } from './imported-topics.js';
@@ -14,6 +14,9 @@ import type { SkippedSetting } from './topic-settings.js';
 
 const POLL_MS = 250;
 const POSITIONS_INTERVAL_MS = 2 * SECOND_MS;
+
+/** A failure that ends sooner is not worth a warning. */
+const FAILOVER_MS = 3 * SECOND_MS;
 
 /** A source must have had no new record for this long before its topics are opened. */
 const QUIET_MS = 2 * SECOND_MS;
@@ -70,48 +73,51 @@ export class ImportJob {
     this.positions = new Positions(shared);
   }
 
-  /** Resolves once the signal is aborted. It outlasts whatever may pass, on either side. */
+  /** Resolves once the signal is aborted. It outlasts whatever may pass, on either side, and tells of what lasts. */
   async follow(signal: AbortSignal): Promise<void> {
-    const { source, note } = this.parts;
-    let positionsDueMs = 0;
-    let hasCaughtUp = false;
-
-    const attempt = (step: Promise<void>): Promise<boolean> =>
-      step.then(
-        () => true,
-        (error: unknown) => {
-          if (!signal.aborted) {
-            this.warnOnce(`${this.retryable(error).message} Trying again.`);
-          }
-
-          return false;
-        },
-      );
+    const { source, note, warn } = this.parts;
+    const failureOf = (step: Promise<void>): Promise<TowpathError | void> =>
+      step.catch((error: unknown) => (signal.aborted ? abortReason(signal) : this.retryable(error)));
+    let positions = { dueMs: 0, failure: undefined as TowpathError | void };
+    let failingSinceMs: number | undefined;
+    let told: 'nothing' | 'caught up' | 'failing' = 'nothing';
 
     onAbort(signal, () => source.close());
 
     while (!signal.aborted) {
-      const hasPassed = await attempt(this.topics.pass());
-      const isBehind = this.copies.some(({ progress }) => progress.left > 0);
+      const passFailure = await failureOf(this.topics.pass());
+      const { copies } = this;
+      const isBehind = copies.some(({ progress }) => progress.left > 0);
 
-      if (hasPassed && this.options.names !== undefined && this.topics.closed.length === 0) {
+      if (!passFailure && this.options.names !== undefined && copies.length === 0) {
         throw new TowpathError(
           'NOT_IMPORTING',
           'The topics are open to writers, so there is nothing to follow.',
         );
       }
 
-      if (performance.now() >= positionsDueMs) {
-        await attempt(this.copyPositions(false));
-        positionsDueMs = performance.now() + POSITIONS_INTERVAL_MS;
+      if (performance.now() >= positions.dueMs) {
+        const failure = await failureOf(this.copyPositions(false));
+
+        positions = { dueMs: performance.now() + POSITIONS_INTERVAL_MS, failure };
       }
 
-      if (hasPassed && !isBehind && !hasCaughtUp) {
-        hasCaughtUp = true;
+      const failure = passFailure || positions.failure;
+
+      failingSinceMs = failure && !signal.aborted ? (failingSinceMs ?? performance.now()) : undefined;
+
+      if (failure && told !== 'failing' && performance.now() - (failingSinceMs ?? Infinity) >= FAILOVER_MS) {
+        told = 'failing';
+        warn(`${failure.message} Trying again.`);
+      } else if (!failure && !isBehind && told !== 'caught up') {
+        told = 'caught up';
         note('Caught up with the source, and following it.');
       }
 
-      await sleep(systemClock, hasPassed && isBehind ? 0 : POLL_MS, signal).catch(() => {});
+      // Each pass asks about every partition.
+      await sleep(systemClock, isBehind && !passFailure ? 0 : Math.max(POLL_MS, copies.length), signal).catch(
+        () => {},
+      );
     }
   }
 
@@ -119,13 +125,14 @@ export class ImportJob {
   async finish(): Promise<void> {
     await this.catchUp();
 
-    const quietAtMs = Math.max(0, ...this.copies.map(({ firstSeenMs }) => firstSeenMs + QUIET_MS));
+    const quietAtMs = Math.max(0, ...this.copies.map(({ first }) => (first?.timeMs ?? 0) + QUIET_MS));
 
     await this.persist(() => this.copyPositions(false));
     await sleep(systemClock, Math.max(Math.ceil(quietAtMs - performance.now()), 0));
     await this.catchUp();
     this.checkIsWhole();
     await this.persist(() => this.copyPositions(true));
+    this.copies.forEach((copy) => copy.forget());
     await this.catchUp();
     this.checkIsWhole();
     await this.topics.open();

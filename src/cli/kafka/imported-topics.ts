@@ -57,6 +57,7 @@ export class ImportedTopics {
   async pass(): Promise<void> {
     const { source } = this.parts;
     const topics = await this.survey();
+    const begun: SourceTopic[] = [];
     const byLeader = new Map<number, SourcePartition[]>();
     const failures: TowpathError[] = [];
     const keep = (error: unknown): void => {
@@ -67,9 +68,11 @@ export class ImportedTopics {
       failures.push(TowpathError.from(error));
     };
 
-    await inParallel(topics, TOPICS_AT_ONCE, (topic) => this.begin(topic));
+    await inParallel(topics, TOPICS_AT_ONCE, (topic) =>
+      this.begin(topic).then(() => void begun.push(topic), keep),
+    );
 
-    for (const partition of topics.flatMap(({ partitions }) => partitions)) {
+    for (const partition of begun.flatMap(({ partitions }) => partitions)) {
       byLeader
         .set(partition.leaderId, byLeader.get(partition.leaderId) ?? [])
         .get(partition.leaderId)
@@ -115,8 +118,6 @@ export class ImportedTopics {
   /** A name that cannot be taken stops an import only before it has changed anything. */
   private async survey(): Promise<SourceTopic[]> {
     const { source, names, warn } = this.parts;
-
-    names?.forEach((name) => checkTopicName(name));
 
     const listed = (await source.topics(names)).filter(({ isInternal }) => !isInternal);
     const listedNames = new Set(listed.map(({ name }) => name));
@@ -164,6 +165,10 @@ export class ImportedTopics {
       sourceTopicId,
       settings: TOPIC_SETTINGS.toWire(wanted),
       minRetentionMs: TOPIC_SETTINGS.toWire({ retentionMs: minRetentionMs }).retentionMs,
+    }).catch((error: TowpathError) => {
+      throw error.reason === 'INVALID_SETTING'
+        ? new TowpathError(error.reason, `Topic ${quote(name)} cannot be imported. ${error.message}`)
+        : error;
     });
     const { id: topicId, import: mark, settings: held } = present(topic, 'a response has its topic');
     const isOpen = mark?.state === ImportState.FINISHED;

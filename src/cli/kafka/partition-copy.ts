@@ -1,6 +1,6 @@
 // Copies one partition, a turn at a time. The target's end says where to go on, so a turn that fails leaves nothing to undo.
 
-import { TowpathError } from '../../base/error.js';
+import { quote, TowpathError } from '../../base/error.js';
 import { readAhead } from '../../base/scheduling.js';
 import { MIB } from '../../base/units.js';
 import type { ImportBatchesResponse, SourceRecord } from '../../gen/towpath/v1/import_pb.js';
@@ -19,6 +19,11 @@ export interface CopyParts {
   readonly allowExpired: boolean | undefined;
 }
 
+interface Sent {
+  readonly range: Range;
+  readonly answer: Promise<void>;
+}
+
 export class PartitionCopy {
   /** The target's, as last heard. */
   endOffset = 0;
@@ -29,12 +34,11 @@ export class PartitionCopy {
   /** The source's, as last seen. */
   bounds: Bounds | undefined;
 
-  /** When the source's end was first seen, on the monotonic clock, and where it was. */
-  firstSeenMs = 0;
-  private firstEnd: number | undefined;
+  /** How both sides stood when this run began, with the time on the monotonic clock. */
+  first: { readonly bounds: Bounds; readonly offset: number; readonly timeMs: number } | undefined;
 
-  /** Where this run began. */
-  private firstOffset: number | undefined;
+  private isKnown = false;
+  private leader: number | undefined;
   private lastRecord: SourceRecord | undefined;
 
   /** The source's leader epoch in which the target's records were last found to be there. */
@@ -51,62 +55,81 @@ export class PartitionCopy {
     const offset = Math.max(this.endOffset, startOffset);
 
     return {
-      done: Math.max(offset - (this.firstOffset ?? offset), 0),
+      done: Math.max(offset - (this.first?.offset ?? offset), 0),
       left: Math.max(stableOffset - offset, 0),
     };
   }
 
-  /** Whether it has got a record that the source had not yet when it was first seen. */
+  /** Whether the target has a record that the source got after this run began. */
   get hasLateRecords(): boolean {
-    return (this.lastRecord?.offset ?? -1) >= (this.firstEnd ?? 0);
+    return (this.lastRecord?.offset ?? -1) >= (this.first?.bounds.endOffset ?? 0);
   }
 
-  /** Learns where the target stands, unless it has been asked before. */
+  /** Makes the next turn ask the target where it stands. It may have lost records, or have taken some without saying so. */
+  forget(): void {
+    this.isKnown = false;
+    this.checkedEpoch = undefined;
+    this.leader = undefined;
+  }
+
   async look(bounds: Bounds): Promise<void> {
     this.bounds = bounds;
 
-    if (this.firstEnd === undefined) {
-      this.note(await this.parts.call('importBatches', this.place));
-      this.firstOffset = Math.max(this.endOffset, bounds.startOffset);
-      this.firstEnd = bounds.endOffset;
-      this.firstSeenMs = performance.now();
+    if (!this.isKnown) {
+      const reached = await this.parts.call('importBatches', this.place);
+
+      this.isKnown = true;
+      this.endOffset = 0;
+      this.note(reached);
+      this.first ??= {
+        bounds,
+        offset: Math.max(this.endOffset, bounds.startOffset),
+        timeMs: performance.now(),
+      };
     }
   }
 
   /** Goes towards the last stable offset, for one turn. */
   async catchUp(partition: SourcePartition, bounds: Bounds, hasFailed: () => boolean): Promise<void> {
-    await this.look(bounds);
-    await this.checkNotTruncated(partition, bounds);
+    try {
+      await this.look(bounds);
 
-    if (this.endOffset < bounds.stableOffset) {
-      await this.takeTurn(partition, bounds, hasFailed);
+      if (await this.isTruncated(partition, bounds)) {
+        throw new TowpathError(
+          'OFFSET_REUSED',
+          `The source has lost records of ${titleOf(partition)} that were copied, before offset ${this.endOffset}. ` +
+            'Delete the topic here and import it again, or keep what it has with "towpath kafka open".',
+        );
+      }
+
+      this.checkedEpoch = partition.leaderEpoch;
+
+      if (this.endOffset < bounds.stableOffset) {
+        await this.takeTurn(partition, bounds, hasFailed);
+      }
+    } catch (error) {
+      this.forget();
+      throw error;
     }
   }
 
-  private async checkNotTruncated(partition: SourcePartition, bounds: Bounds): Promise<void> {
+  private async isTruncated(partition: SourcePartition, bounds: Bounds): Promise<boolean> {
     const { source } = this.parts;
     const { endOffset, lastRecord } = this;
 
     // Another importer may have seen a later end than this one has.
-    const isShorter =
-      endOffset > bounds.endOffset && endOffset > (await source.boundsOf([partition]))(partition).endOffset;
-    const isNewEpoch = this.checkedEpoch !== partition.leaderEpoch;
-
     if (
-      isShorter ||
-      (isNewEpoch &&
-        lastRecord &&
-        lastRecord.leaderEpoch >= 0 &&
-        (await source.hasLost(partition, lastRecord)))
+      endOffset > bounds.endOffset &&
+      endOffset > (await source.boundsOf([partition]))(partition).endOffset
     ) {
-      throw new TowpathError(
-        'OFFSET_REUSED',
-        `The source has lost records of ${titleOf(partition)} that were copied, before offset ${endOffset}. ` +
-          'Delete the topic here and import it again, or keep what it has with "towpath kafka open".',
-      );
+      return true;
     }
 
-    this.checkedEpoch = partition.leaderEpoch;
+    return (
+      this.checkedEpoch !== partition.leaderEpoch &&
+      lastRecord !== undefined &&
+      source.hasLost(partition, lastRecord)
+    );
   }
 
   /** It makes the next range while the last few are on their way. */
@@ -115,60 +138,65 @@ export class PartitionCopy {
     bounds: Bounds,
     hasFailed: () => boolean,
   ): Promise<void> {
-    const sent: { range: Range; answer: Promise<void> }[] = [];
-    const send = async ({ fromOffset, endOffset, batches }: Range): Promise<void> =>
-      this.note(
-        await this.parts.call('importBatches', {
-          ...this.place,
-          fromOffset: BigInt(fromOffset),
-          endOffset: BigInt(endOffset),
-          startOffset: BigInt(bounds.startOffset),
-          batches: [...batches],
-          allowExpired: this.parts.allowExpired,
-        }),
-      );
-
-    /** A range may have overtaken the one before it, or have been taken only in part. False if the target has gone back. */
-    const settleOldest = async (): Promise<boolean> => {
-      const { range, answer } = sent.shift() as (typeof sent)[number];
-
-      await answer;
-
-      for (let before = -1; this.endOffset < range.endOffset;) {
-        if (this.endOffset === before) {
-          // Only an answer by itself is sure to be the latest.
-          await Promise.allSettled(sent.splice(0).map((each) => each.answer));
-          this.endOffset = Number((await this.parts.call('importBatches', this.place)).endOffset);
-
-          return false;
-        }
-
-        before = this.endOffset;
-        await send(range);
-      }
-
-      return true;
-    };
+    const sent: Sent[] = [];
 
     try {
       for await (const range of readAhead(this.rangesDue(partition, bounds))) {
-        const answer = send(range);
+        const answer = this.send(range, bounds);
 
         // It may fail before its turn.
         answer.catch(() => {});
         sent.push({ range, answer });
 
-        if (hasFailed() || (sent.length === RANGES_IN_FLIGHT && !(await settleOldest()))) {
+        if (hasFailed()) {
           return;
+        }
+
+        if (sent.length === RANGES_IN_FLIGHT) {
+          await this.settle(sent.shift() as Sent, bounds);
         }
       }
 
-      while (sent.length > 0) {
-        await settleOldest();
+      for (const each of sent) {
+        await this.settle(each, bounds);
       }
     } finally {
       await Promise.allSettled(sent.map(({ answer }) => answer));
     }
+  }
+
+  /** A range may have overtaken the one before it, or have been taken only in part. */
+  private async settle({ range, answer }: Sent, bounds: Bounds): Promise<void> {
+    await answer;
+
+    for (let before = -1; this.endOffset < range.endOffset;) {
+      if (this.endOffset === before) {
+        throw new TowpathError(
+          'UNAVAILABLE',
+          `Topic ${quote(this.place.topic)} has lost records here that it had taken.`,
+        );
+      }
+
+      before = this.endOffset;
+      await this.send(range, bounds);
+    }
+  }
+
+  private async send({ fromOffset, endOffset, batches }: Range, { startOffset }: Bounds): Promise<void> {
+    const { call, allowExpired } = this.parts;
+    const offsets = {
+      fromOffset: BigInt(fromOffset),
+      endOffset: BigInt(endOffset),
+      startOffset: BigInt(startOffset),
+    };
+
+    this.note(
+      await call(
+        'importBatches',
+        { ...this.place, ...offsets, batches: [...batches], allowExpired },
+        this.leader,
+      ),
+    );
   }
 
   private async *rangesDue(
@@ -200,7 +228,8 @@ export class PartitionCopy {
   }
 
   /** Answers may come in any order. */
-  private note({ endOffset, recordCount, lastRecord }: ImportBatchesResponse): void {
+  private note({ endOffset, recordCount, lastRecord, leader }: ImportBatchesResponse): void {
+    this.leader = leader;
     this.recordCount += recordCount;
 
     if (endOffset >= this.endOffset) {

@@ -6,6 +6,7 @@ import type { ReadOf } from '../../kafka/codec/types.js';
 import { Code } from '../../kafka/errors.js';
 import { FIND_COORDINATOR } from '../../kafka/requests/find-coordinator.js';
 import { LIST_GROUPS } from '../../kafka/requests/list-groups.js';
+import { METADATA } from '../../kafka/requests/metadata.js';
 import { OFFSET_FETCH } from '../../kafka/requests/offset-fetch.js';
 import { type Call, inParallel } from '../backup/job.js';
 import type { PartitionCopy } from './partition-copy.js';
@@ -66,6 +67,20 @@ export class Positions {
 
     if (failures.length > 0) {
       throw failures[0];
+    }
+
+    if (isLast) {
+      await this.checkAllWereListed();
+    }
+  }
+
+  /** No broker lists the groups of a partition of Kafka's own topic that has no leader. */
+  private async checkAllWereListed(): Promise<void> {
+    const request = { topics: [{ name: '__consumer_offsets' }], allowAutoTopicCreation: false };
+    const { topics } = await this.parts.source.askAny(METADATA, request);
+
+    if (topics[0]?.partitions.some(({ leaderId }) => leaderId < 0)) {
+      checkCode(Code.COORDINATOR_NOT_AVAILABLE, 'its groups');
     }
   }
 

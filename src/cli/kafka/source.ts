@@ -205,6 +205,11 @@ export class Source {
   /** Whether the log has been cut back to before a record that it had, even if it has grown again since. */
   async hasLost(partition: SourcePartition, { offset, leaderEpoch }: SourceRecord): Promise<boolean> {
     const { topic: name, index, leaderEpoch: currentLeaderEpoch } = partition;
+
+    if (leaderEpoch < 0) {
+      return false;
+    }
+
     const { topics } = await this.ask(this.leaderOf(partition), OFFSET_FOR_LEADER_EPOCH, {
       replicaId: -1,
       topics: [{ name, partitions: [{ index, currentLeaderEpoch, leaderEpoch }] }],

@@ -187,8 +187,13 @@ export class Router {
     method: Method<Request, Response>,
     request: Request,
     options?: CallOptions,
+    firstNode?: NodeId,
   ): Promise<Response> {
-    return this.onAnyNode(({ channel }, limits) => channel.unary(method, request, limits), options);
+    return this.onAnyNode(
+      ({ channel }, limits) => channel.unary(method, request, limits),
+      options,
+      firstNode,
+    );
   }
 
   /** A node that has no quorum is believed only if it knows of more partitions than `beyondCount`. */
@@ -246,17 +251,21 @@ export class Router {
   private onAnyNode<Response>(
     attempt: (connection: Connection, limits: CallLimits) => Promise<Response>,
     { signal: parent, timeoutMs = this.timeoutMs }: CallOptions = {},
+    firstNode?: NodeId,
   ): Promise<Response> {
     const { clock, linkClock } = this;
     const deadlineMs = linkClock.monotonicMs() + timeoutMs;
     const lastRetryMs = clock.monotonicMs() + timeoutMs;
+    let wanted = firstNode;
 
     return withTimeout(linkClock, timeoutMs, [parent, this.closed], (signal) =>
       retry(clock, signal, async () => {
         throwIfAborted(signal);
         await abortable(this.replacement, signal);
 
-        const connection = await abortable(this.connect(), signal);
+        const connection = await abortable(this.connect(wanted), signal);
+
+        wanted = undefined;
 
         try {
           return await attempt(connection, { signal, timeoutMs: deadlineMs - linkClock.monotonicMs() });

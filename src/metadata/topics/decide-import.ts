@@ -139,6 +139,8 @@ function checkSource(
 function settingsOf({ state }: DecisionContext, request: BeginImportRequest): Changes {
   const given = TOPIC_SETTINGS.fromWire(request.settings);
 
+  TOPIC_SETTINGS.check(given);
+
   if ((given.logTopic ?? given.sensitiveFields ?? given.exemptSubtopics) !== undefined) {
     throw invalidSetting('An import brings no log topic and no masking. Create the topic with those first.');
   }
