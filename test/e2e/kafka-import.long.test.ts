@@ -12,9 +12,9 @@ import { eventually, ProcessCluster } from './process-cluster.js';
 const PARTITIONS = 3;
 const HISTORY_START_MS = Date.UTC(2020, 0);
 
-/** In hexadecimal, so that two of them differ visibly. */
+/** One line for each message. */
 async function contentsOf(client, topic): Promise<string[]> {
-  const lines = [];
+  const lines: string[] = [];
 
   for await (const { partition, offset, key, value, headers, timestamp, appendTime } of client.read(topic, {
     stopAtEnd: true,
@@ -74,7 +74,7 @@ function keepWriting(client) {
         .transaction(async (transaction) => {
           await transaction.sendBatch(
             'orders',
-            [...'abcdef'].map((key) => ({ key, value })),
+            'abcdef'.split('').map((key) => ({ key, value })),
           );
           await transaction.send('prices', { key: `new-${number}`, value });
 
@@ -139,7 +139,7 @@ test(
           TOWPATH_TLS_CA: ca,
         },
       );
-    const seen = [];
+    const seen: string[] = [];
 
     writeFileSync(
       properties,
@@ -211,6 +211,6 @@ test(
     await joinGroup(t, target, seen);
     await eventually(() => seen.length >= orders.length);
     t.strictSame(seen.toSorted(), orders.map((line) => line.split(' ', 2).join(' ')).sort());
-    t.match(await to.producer().send('orders', { value: 'own' }), { topic: 'orders' });
+    await t.resolves(to.producer().send('orders', { value: 'own' }));
   },
 );

@@ -13,11 +13,13 @@ const TRANSACTIONAL = 16;
 test('records keep their offsets, with gaps between them and a start far above 0', (t) =>
   withImporter({}, async (importer) => {
     const start = 5_000_000_000;
-    const sparse = { batch: at(start + 10, [...'cdef']), offsetDeltas: [0, 1, 5, 9] };
+    const sparse = { batch: at(start + 10, 'cdef'.split('')), offsetDeltas: [0, 1, 5, 9] };
 
     await importer.begin();
     t.equal(
-      await importer.send(0, start + 30, [at(start - 1, [...'_ab']), sparse], { startOffset: BigInt(start) }),
+      await importer.send(0, start + 30, [at(start - 1, '_ab'.split('')), sparse], {
+        startOffset: BigInt(start),
+      }),
       start + 30,
     );
 
@@ -88,7 +90,7 @@ test('a resend of a thinned batch adds only what is missing', (t) =>
   withImporter({}, async (importer) => {
     await importer.begin({ cleanup: Cleanup.COMPACT });
     await importer.send(0, 3, [at(0, ['a'])]);
-    await importer.send(0, 9, [{ batch: at(0, [...'abcd']), offsetDeltas: [0, 4, 5, 8] }]);
+    await importer.send(0, 9, [{ batch: at(0, 'abcd'.split('')), offsetDeltas: [0, 4, 5, 8] }]);
 
     t.strictSame(await importer.stored(), ['0:a', '4:b', '5:c', '8:d']);
   }));

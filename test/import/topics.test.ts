@@ -164,7 +164,7 @@ test('of a write and an adoption that race, exactly one succeeds', (t) =>
 test('positions go no further than the records, and never over what the group does here', (t) =>
   withImporter({}, async (importer, cluster) => {
     await importer.begin();
-    await importer.send(0, 5, [at(0, [...'abcde'])]);
+    await importer.send(0, 5, [at(0, 'abcde'.split(''))]);
     await importer.place(9);
 
     const consumer = new Consumer(await atCoordinator(cluster));
