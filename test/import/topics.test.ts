@@ -7,6 +7,7 @@ import { inCluster } from '../backup/rig.js';
 import { guardedBrokerWith } from '../cli/broker.js';
 import { listed } from '../client/stories.js';
 import { atCoordinator, atLeader, Consumer } from '../kafka/stories.js';
+import { secondsOf, withTenants } from '../quota/tenants.js';
 import { at, Importer, withImporter } from './rig.js';
 
 const CLOSED = { reason: 'IMPORT_UNFINISHED', retryable: false, message: /towpath kafka import/ };
@@ -210,6 +211,22 @@ test('it takes a manager, is audited, and leaves the groups without an owner', a
     ['finishImport', 'beginImport'],
   );
 });
+
+test("it is held to the caller's publish rate, and to the storage of the topic's application", (t) =>
+  withTenants(async ({ cluster, admin, shop }) => {
+    const importer = new Importer(shop.client);
+    const send = (offset) => importer.send(offset, offset + 1, [at(offset, ['x'.repeat(100_000)])]);
+
+    await admin.admin.createTopic({ name: 'orders', application: 'shop' });
+    await admin.access.setGrant({ topic: 'orders', application: 'shop', manage: true });
+    await admin.access.setQuota({ name: 'shop', publishRate: 20_000 });
+    await importer.begin();
+    t.ok((await secondsOf(cluster, () => send(0).then(() => send(1)))) > 5, 'it is slowed');
+
+    await admin.access.setQuota({ name: 'shop', storage: 100_000 });
+    await cluster.sleep(10_000);
+    await t.rejects(send(2), { reason: 'QUOTA_EXCEEDED' });
+  }));
 
 test('it waits for feature level 2', (t) =>
   withImporter({ supportedLevel: 1 }, async (importer) => {

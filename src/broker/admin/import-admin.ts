@@ -17,9 +17,11 @@ import type { TopicInfo } from '../../metadata/state.js';
 import { cannotImport, importOf } from '../../metadata/topics/decide-import.js';
 import type { PeerCalls } from '../../peer/calls.js';
 import { MAX_IMPORT_BATCHES } from '../../protocol/request-bounds.js';
+import { bytesOfBatches } from '../../record/select.js';
 import { checkGroupName, type ConsumerGroups, MAX_METADATA_LENGTH } from '../consumer-groups.js';
 import type { MetadataChanges } from '../metadata-changes.js';
 import type { Routes } from '../routes.js';
+import { CallRates } from '../rpc/call-rates.js';
 import type { Context, Handlers } from '../rpc/handler.js';
 import { type Target, targetOf, targetsOf } from '../target.js';
 import { mapTargets } from './fan-out.js';
@@ -27,6 +29,8 @@ import { authorOf } from './group-admin.js';
 import type { TopicAdmin } from './topic-admin.js';
 
 export class ImportAdmin {
+  private readonly rates: CallRates;
+
   constructor(
     private readonly clock: Clock,
     private readonly metadata: Metadata,
@@ -35,14 +39,21 @@ export class ImportAdmin {
     private readonly groups: ConsumerGroups,
     private readonly routes: Routes,
     private readonly calls: PeerCalls,
-  ) {}
+  ) {
+    this.rates = new CallRates(clock);
+  }
 
   get handlers(): Handlers<'beginImport' | 'importBatches' | 'importPositions' | 'finishImport'> {
     return {
       beginImport: async (request, context) => ({
         topic: this.topics.describe(await this.begin(request, context)),
       }),
-      importBatches: (request, context) => this.importBatches(request, context),
+      importBatches: (request, context) =>
+        request.batches.length === 0
+          ? this.importBatches(request, context)
+          : this.rates.publish(context, bytesOfBatches(request.batches), () =>
+              this.importBatches(request, context),
+            ),
       importPositions: (request, context) => this.importPositions(request, context),
       finishImport: async (request, context) => ({
         topic: this.topics.describe(await this.finish(request, context)),
