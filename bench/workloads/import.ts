@@ -9,7 +9,7 @@ import { Verifier } from '../../src/cli/bench/verifier.js';
 import { openKafkaTarget } from '../kafka/client.js';
 import type { Sandbox } from '../sandbox.js';
 import { REPLICATED } from '../system.js';
-import { PROGRAM, startSettled, TOPIC } from '../systems/towpath-cluster.js';
+import { PROGRAM, startSettled, TOPIC, type TowpathNode } from '../systems/towpath-cluster.js';
 import { verify } from '../verify.js';
 import { CUT_SHORT, inTurn, onSubject, type Outcome, type Repeat, type Workload } from '../workload.js';
 
@@ -22,6 +22,27 @@ const WARM_UP_SHARE = 0.25;
 const COPIES = 1 + REPLICATED.replicas * (2 + WARM_UP_SHARE);
 
 type Figure = keyof typeof HEADINGS;
+
+async function timeImport(from: TowpathNode, to: readonly TowpathNode[], sandbox: Sandbox): Promise<number> {
+  const places = [`--from=${from.address}`, `--server=${to.map(({ address }) => address).join()}`];
+  const startMs = performance.now();
+  const importer = sandbox.spawn(process.execPath, [
+    PROGRAM,
+    'kafka',
+    'import',
+    ...places,
+    '--all',
+    '--follow',
+  ]);
+
+  await importer.printed(/Caught up/);
+
+  const elapsedMs = performance.now() - startMs;
+
+  await importer.kill();
+
+  return elapsedMs;
+}
 
 async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure>[]> {
   const { signal } = sandbox;
@@ -54,31 +75,6 @@ async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure
     await openTopicTarget(client, { topic: 'written', acks: -1, call: 'sendBatch', signal }),
   ];
 
-  async function timeImport(): Promise<number> {
-    const servers = nodes.map(({ address }) => address).join();
-    const startMs = performance.now();
-    const args = [
-      'kafka',
-      'import',
-      '--from',
-      from.address,
-      '--topic',
-      TOPIC,
-      '--follow',
-      '--server',
-      servers,
-    ];
-    const importer = sandbox.spawn(process.execPath, [PROGRAM, ...args]);
-
-    await importer.printed(/Caught up/);
-
-    const elapsedMs = performance.now() - startMs;
-
-    await importer.kill();
-
-    return elapsedMs;
-  }
-
   const outcomes: Outcome<Figure>[] = [];
 
   await runLoad(bulk, written, { ...whole, maxBytes: whole.maxBytes * WARM_UP_SHARE }, signal);
@@ -86,7 +82,7 @@ async function measure(repeat: Repeat, sandbox: Sandbox): Promise<Outcome<Figure
   for (const side of inTurn(repeat, [IMPORT, BULK])) {
     const { records, elapsedMs } =
       side === IMPORT
-        ? { records: history.count, elapsedMs: await timeImport() }
+        ? { records: history.count, elapsedMs: await timeImport(from, nodes, sandbox) }
         : await runLoad(bulk, written, whole, signal);
     const recordsPerSecond = (records / elapsedMs) * SECOND_MS;
 

@@ -208,7 +208,7 @@ test('it takes a manager, is audited, and leaves the groups without an owner', a
     (await client.access.listAuditEntries({ principal: 'mover', outcome: 'done' })).entries.map(
       ({ action }) => action,
     ),
-    ['finishImport', 'beginImport'],
+    ['FinishImport', 'BeginImport'],
   );
 });
 
