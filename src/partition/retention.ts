@@ -58,15 +58,15 @@ export function newFirstSegment(
       : segments.reduce((total, { summary }) => total + entryBytesOf(summary), 0);
   let first: SegmentView | undefined;
 
-  for (const [position, { summary }] of segments.entries()) {
+  for (const [position, { baseOffset, summary }] of segments.entries()) {
     const next = segments[position + 1];
+
+    // One with only scheduled messages has no record to delete, and to remove it would cost a copy of the whole table.
+    const isDeleted = baseOffset < deletedBefore && summary.endOffset <= deletedBefore;
 
     bytesAfter -= entryBytesOf(summary);
 
-    if (
-      next === undefined ||
-      (isLive(position) && bytesAfter < retentionBytes && summary.endOffset > deletedBefore)
-    ) {
+    if (next === undefined || (isLive(position) && bytesAfter < retentionBytes && !isDeleted)) {
       break;
     }
 

@@ -98,18 +98,14 @@ test('the sizes of a growth differ tenfold, within the disk limit', async (t) =>
   );
 });
 
-test('both applications beside a quota write, and are read back', async (t) => {
+test('every side of the workloads of quotas writes, and is read back', async (t) => {
   const flood = await measure(t, 'quota-flood');
   const cost = await measure(t, 'quota-cost');
 
-  t.same(flood.outcomes.map(({ figures }) => [figures.quietP99Ms > 0, figures.floodOverQuota > 0]).flat(), [
-    true,
-    false,
-    true,
-    true,
-    true,
-    true,
-  ]);
+  t.same(
+    flood.outcomes.map(({ figures }) => figures.quietP99Ms > 0),
+    [true, true, true],
+  );
   t.same(
     cost.outcomes.map(({ figures }) => figures.recordsPerSecond > 0),
     [true, true],

@@ -127,6 +127,24 @@ test('a scheduled message outlasts retention and the loss of every disk, and is 
     t.match(await read(cluster), { length: 1, 0: /^{"card":"\*+\d*"}$/ });
   }));
 
+test('a partition that has only scheduled messages does not copy its table for each segment', (t) =>
+  SimCluster.run({ nodes: 1 }, async (cluster, client) => {
+    const producer = client.producer();
+
+    await client.admin.createTopic({ name: 'orders', segmentBytes: 1024 });
+
+    for (const value of numbers(10)) {
+      await producer.send('orders', {
+        value: value.repeat(1024),
+        deliverAt: cluster.clock.wallMs() + 100_000,
+      });
+      await cluster.sleep(2000);
+    }
+
+    t.ok(cluster.segmentsOn(1).length >= 10);
+    t.notOk(cluster.segmentsOn(1).some((path) => path.includes('/table-')));
+  }));
+
 test('a listing goes through all partitions in the order of the times, page by page', (t) =>
   SimCluster.run({}, async (cluster, client) => {
     const producer = client.producer();
