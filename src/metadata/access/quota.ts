@@ -52,7 +52,7 @@ export function describeLimit(application: string, name: LimitName, limits: Limi
 }
 
 export function adviceOn(application: string, name: LimitName): string {
-  return `or ask for more: towpath quota set ${application} --${labelOf(name)}`;
+  return `or have it raised with "towpath quota set ${application} --${labelOf(name)}".`;
 }
 
 /** Whoever is over the limit keeps what it has, and may still change it in other ways. */
