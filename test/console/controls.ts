@@ -1,6 +1,7 @@
 // A page's controls, by the words that a user sees. While a dialog is open, they are those of the dialog.
 
 import type { Page } from 'playwright-core';
+import type { Visit } from './browser.js';
 
 const exact = true;
 
@@ -18,4 +19,16 @@ export function controlsOf(page: Page) {
     rows: (table: string) => page.getByRole('table', { name: table, exact }).locator('tbody > tr'),
     secret: (name: string) => front.getByRole('group', { name, exact }).locator('pre').innerText(),
   };
+}
+
+/** Presses a button, whose call reaches the node and is never answered. */
+export async function pressInVain(visit: Visit, button: string, call: string): Promise<void> {
+  const { click, see } = controlsOf(visit.page);
+
+  visit.expectError(new RegExp(`ERR_CONNECTION_RESET.*/${call}$`));
+  await visit.page.route(`**/${call}`, (route) => route.fetch().then(() => route.abort('connectionreset')), {
+    times: 1,
+  });
+  await click(button);
+  await see('It may have taken effect all the same.');
 }

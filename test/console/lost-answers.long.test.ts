@@ -4,20 +4,8 @@ import { Webhook } from 'standardwebhooks';
 import { test } from 'tap';
 import { eventually } from '../e2e/process-cluster.js';
 import { startReceiver } from '../host/receivers.js';
-import { controlsOf } from './controls.js';
+import { controlsOf, pressInVain } from './controls.js';
 import { BROWSER, Rig } from './rig.js';
-
-/** Presses a button, whose call reaches the node and is never answered. */
-async function pressInVain(visit, button, call) {
-  const { click, see } = controlsOf(visit.page);
-
-  visit.expectError(new RegExp(`ERR_CONNECTION_RESET.*/${call}$`));
-  await visit.page.route(`**/${call}`, (route) => route.fetch().then(() => route.abort('connectionreset')), {
-    times: 1,
-  });
-  await click(button);
-  await see('It may have taken effect all the same.');
-}
 
 test('repeats after a lost answer in the console', BROWSER, async (t) => {
   const rig = await Rig.start(t, { nodes: 1 });

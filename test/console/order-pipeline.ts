@@ -51,6 +51,8 @@ async function createTopicsAndAccess({ access, admin }: Client): Promise<void> {
       admin.createTopic({ name, application, description, ...settings }),
     ),
   );
+  await access.setQuota({ name: 'default', storage: 10e9, partitions: 6 });
+  await access.setQuota({ name: 'warehouse', publishRate: 10e6, partitions: 3, connections: 20 });
   await access.setGrant({ topic: '/', role: 'operators', publish: true, subscribe: true, manage: true });
   await access.setGrant({ topic: '/', application: 'analytics', subscribe: true });
   await access.setGrant({ topic: 'orders', role: 'support', subscribe: true });

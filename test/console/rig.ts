@@ -30,6 +30,9 @@ export interface VisitOptions extends BrowserContextOptions {
 export interface RigOptions {
   readonly nodes?: number;
   readonly serveArguments?: readonly string[];
+
+  /** The zone of each node in turn. Each is then a machine of its own. */
+  readonly zones?: readonly string[];
 }
 
 export class Rig {
@@ -43,26 +46,22 @@ export class Rig {
   ) {}
 
   /** The caller must close it. */
-  static async create({ nodes = 3, serveArguments = [] }: RigOptions = {}): Promise<Rig> {
+  static async create({ nodes = 3, serveArguments = [], zones }: RigOptions = {}): Promise<Rig> {
     const folder = await mkdtemp(join(tmpdir(), 'towpath-console-'));
     const passwordFile = join(folder, 'password');
 
     await writeFile(passwordFile, PASSWORD, { mode: 0o600 });
 
+    const shared = ['--admin-password-file', passwordFile, '--push-allow', '127.0.0.0/8', ...serveArguments];
+    const siteOf = (id: number) => (zones ? ['--zone', zones[id - 1], '--machine', `host-${id}`] : []);
     const cluster = await ProcessCluster.create({
       nodes,
-      serveArguments: [
-        '--admin-password-file',
-        passwordFile,
-        '--push-allow',
-        '127.0.0.0/8',
-        ...serveArguments,
-      ],
+      serveArguments: shared,
       credentials: { token: `admin:${PASSWORD}` },
     });
 
     try {
-      cluster.ids.forEach((id) => cluster.spawn(id));
+      cluster.ids.forEach((id) => cluster.spawn(id, undefined, [...shared, ...siteOf(id)]));
       await cluster.whenHealthy();
 
       return new Rig(cluster, await cluster.connect(), await launchBrowser(), folder);

@@ -82,6 +82,8 @@ export const SCENES: readonly Scene[] = [
     path: '/applications/analytics',
     prepare: steps(click('Rotate secret'), click('Rotate'), shown('.snippet')),
   },
+  { name: 'application-quota', path: '/applications/warehouse', prepare: click('Edit quota') },
+  { name: 'quotas', path: '/quotas' },
   { name: 'users', path: '/users' },
   { name: 'user-new', path: '/users', prepare: click('Create user') },
   { name: 'user-page', path: '/users/maria' },

@@ -64,6 +64,7 @@ async function photographAll(rig: Rig): Promise<void> {
 }
 
 const rig = await Rig.create({
+  zones: ['eu-1a', 'eu-1b', 'eu-1c'],
   serveArguments: [
     '--advertise-public',
     'broker.example.com:7400',

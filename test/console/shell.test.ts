@@ -52,6 +52,7 @@ test("the console's shell", BROWSER, async (t) => {
       await page.getByRole('button', { name: 'Sign out' }).click();
       await page.getByRole('heading', { name: 'Sign in' }).waitFor();
       t.strictSame(await page.context().cookies(), []);
+      t.equal(await page.getByRole('button', { name: 'Go on without signing in' }).count(), 0);
       await t.rejects(holder.access.describeCaller(), { reason: 'UNAUTHENTICATED' });
     },
     { user: null },

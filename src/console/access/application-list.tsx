@@ -16,7 +16,8 @@ import { None, Page } from '../ui/page.js';
 import { PrefixList, usePrefixList } from '../ui/prefix-list.js';
 import { SecretDialog, type Secrets } from '../ui/secret-dialog.js';
 import type { Column } from '../ui/table.js';
-import { ClosedPage, Created, NAME_BLAME, NAME_HELP, UnenforcedNotice } from './principals.js';
+import { ClosedPage, Created, NAME_BLAME, NAME_HELP } from './principals.js';
+import { UnenforcedNotice } from './unenforced.js';
 
 export const TOKEN_ADVICE = 'The token is the key and the secret together, and is all that a program needs.';
 

@@ -1,4 +1,4 @@
-// One application: its key and secret, its grants, and the topics that it owns.
+// One application: its key and secret, its quota, its grants, and the topics that it owns.
 
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
@@ -8,6 +8,8 @@ import { api, listAll } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
+import { QuotaCard } from '../quotas/quota-card.js';
+import { DEFAULT_APPLICATION } from '../quotas/quota.js';
 import { links } from '../shell/links.js';
 import { Button } from '../ui/button.js';
 import { CopyButton } from '../ui/copy.js';
@@ -20,9 +22,9 @@ import { type Column, Table } from '../ui/table.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { secretsOf, TOKEN_ADVICE } from './application-list.js';
 import { GrantsCard } from './grants-card.js';
-import { ClosedPage, Created, DeleteButton, UnenforcedNotice } from './principals.js';
+import { ClosedPage, Created, DeleteButton } from './principals.js';
+import { UnenforcedNotice } from './unenforced.js';
 
-const DEFAULT_APPLICATION = 'default';
 const PAGE_SIZE = 25;
 
 const TOPIC_COLUMNS: readonly Column<Topic>[] = [
@@ -177,6 +179,7 @@ function Details({ name }: { name: string }): VNode {
           application && (
             <>
               <Credentials application={application} />
+              {admin && <QuotaCard name={name} />}
               <div class="columns">
                 <GrantsCard kind="application" name={name} />
                 <OwnedTopics application={application} />

@@ -1,12 +1,11 @@
 // What the views of applications, users and roles have in common.
 
 import type { ComponentChildren, VNode } from 'preact';
-import { useCaller } from '../data/caller.js';
 import { navigate } from '../shell/router.js';
 import { Button } from '../ui/button.js';
 import { confirm } from '../ui/dialog.js';
 import { Forbidden } from '../ui/loaded.js';
-import { None, Notice, Page, Time } from '../ui/page.js';
+import { None, Page, Time } from '../ui/page.js';
 import { toast } from '../ui/toast.js';
 
 /** The name of the built-in user, and of the built-in role. */
@@ -23,15 +22,6 @@ export function ClosedPage({ title, takes }: { title: string; takes: 'admin' | '
         This takes {takes === 'admin' ? 'the role admin' : 'a manage grant on some topic'}.
       </Forbidden>
     </Page>
-  );
-}
-
-export function UnenforcedNotice(): VNode | null {
-  return useCaller().accessControl ? null : (
-    <Notice tone="warn">
-      Access control is off, so nothing enforces this yet. Start every node with{' '}
-      <code>--admin-password-file</code> to turn it on.
-    </Notice>
   );
 }
 

@@ -19,15 +19,8 @@ import { PrefixList, usePrefixList } from '../ui/prefix-list.js';
 import type { Column } from '../ui/table.js';
 import { toast } from '../ui/toast.js';
 import { GrantsCard } from './grants-card.js';
-import {
-  ADMIN,
-  ClosedPage,
-  DeleteButton,
-  NAME_BLAME,
-  NAME_HELP,
-  NameLinks,
-  UnenforcedNotice,
-} from './principals.js';
+import { ADMIN, ClosedPage, DeleteButton, NAME_BLAME, NAME_HELP, NameLinks } from './principals.js';
+import { UnenforcedNotice } from './unenforced.js';
 
 const MAX_LISTED_USERS = 8;
 

@@ -13,7 +13,8 @@ import { Badge, Card, Facts, Page } from '../ui/page.js';
 import { PrefixList, usePrefixList } from '../ui/prefix-list.js';
 import type { Column } from '../ui/table.js';
 import { GrantTable, useGrantPage } from './grants-card.js';
-import { ADMIN, ClosedPage, Created, DeleteButton, NameLinks, UnenforcedNotice } from './principals.js';
+import { ADMIN, ClosedPage, Created, DeleteButton, NameLinks } from './principals.js';
+import { UnenforcedNotice } from './unenforced.js';
 import { CreateUserDialog, PasswordDialog, RolesDialog } from './user-dialogs.js';
 
 const COLUMNS: readonly Column<User>[] = [

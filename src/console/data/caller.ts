@@ -24,7 +24,12 @@ function unionOf(lists: readonly string[][]): string[] {
 export class Caller {
   readonly name: string;
   readonly roles: readonly string[];
+
+  /** Whether it is on for this caller. */
   readonly accessControl: boolean;
+
+  /** Whether access control is being phased in, and is on only for callers with credentials. */
+  readonly credentialsOptional: boolean;
 
   /** Also true while access control is off. */
   readonly admin: boolean;
@@ -33,13 +38,21 @@ export class Caller {
   readonly grants: readonly Grant[];
   private readonly grantsByRole: readonly ReadonlyMap<string, Grant>[];
 
-  constructor({ name, roles, accessControl, admin }: GetCallerResponse, grantsByRole: readonly Grant[][]) {
+  constructor(
+    { name, roles, accessControl, credentialsOptional, admin }: GetCallerResponse,
+    grantsByRole: readonly Grant[][],
+  ) {
     this.name = name;
     this.roles = roles;
     this.accessControl = accessControl;
+    this.credentialsOptional = credentialsOptional;
     this.admin = admin;
     this.grants = grantsByRole.flat();
     this.grantsByRole = grantsByRole.map((grants) => new Map(grants.map((grant) => [grant.topic, grant])));
+  }
+
+  get requiresCredentials(): boolean {
+    return this.accessControl && !this.credentialsOptional;
   }
 
   /** What listing applications and roles takes. */

@@ -4,6 +4,7 @@ import type { VNode } from 'preact';
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../base/units.js';
 import { type GetClusterResponse, type Node, NodeState } from '../../gen/towpath/v1/cluster_pb.js';
 import type { GetMetricHistoryResponse, MetricPoint } from '../../gen/towpath/v1/monitor_pb.js';
+import { EnforcingAdvice } from '../access/unenforced.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { formatBytes } from '../../base/rough-size.js';
@@ -13,7 +14,8 @@ import { HistoryCharts } from '../ui/history-charts.js';
 import { Loaded } from '../ui/loaded.js';
 import { Badge, Card, None, Notice, Page, Stats } from '../ui/page.js';
 import { type Column, Table } from '../ui/table.js';
-import { Problems } from './problems.js';
+import { VisibleText } from '../ui/visible-text.js';
+import { Problems, Warnings } from './problems.js';
 
 const NEARLY_FULL = 0.9;
 
@@ -31,7 +33,7 @@ function Disk({ node: { id, diskFreeBytes: free, diskTotalBytes: total } }: { no
   const used = 1 - Number(free) / Number(total);
 
   return (
-    <span class="disk">
+    <span class="meter disk">
       <progress
         class={used > NEARLY_FULL ? 'bad' : ''}
         value={used}
@@ -62,9 +64,23 @@ function nodeColumns({ nodeId, metadataLeader }: GetClusterResponse): Column<Nod
         </span>
       ),
     },
+    {
+      title: 'Zone and machine',
+      cell: ({ zone, machine }) => (
+        <div class="site">
+          <div class="clip" title={zone}>
+            {zone ? <VisibleText text={zone} /> : <None>No zone</None>}
+          </div>
+          <div class="clip muted" title={machine}>
+            <VisibleText text={machine} />
+          </div>
+        </div>
+      ),
+    },
     { title: 'Address', minor: true, cell: ({ address }) => (address ? <code>{address}</code> : <None />) },
     {
       title: 'Leads',
+      minor: true,
       kind: 'number',
       cell: ({ up, leaderCount }) => (up ? formatCount(leaderCount) : <None />),
     },
@@ -173,7 +189,7 @@ function DeliveryTrouble({ lately }: Pick<HeadlinesProps, 'lately'>): VNode | nu
 }
 
 export function ClusterOverview(): VNode {
-  const { accessControl } = useCaller();
+  const { requiresCredentials, credentialsOptional } = useCaller();
   const data = useData((signal) => api.admin.getCluster({}, { signal }), [], { pollMs: 3000 });
   const minute = useData((signal) => api.admin.getMetricHistory({ durationMs: MINUTE_MS }, { signal }), []);
   const lately = minute.error ? undefined : minute.value;
@@ -185,10 +201,12 @@ export function ClusterOverview(): VNode {
           <>
             {data.error === undefined && <Problems cluster={cluster} />}
             <DeliveryTrouble lately={lately} />
-            {!accessControl && (
+            {!requiresCredentials && (
               <Notice>
-                Access control is off: anyone who reaches a node may do anything. Turn it on with{' '}
-                <code>--admin-password-file</code>.
+                {credentialsOptional
+                  ? 'Access control is still optional: a call without credentials may do anything.'
+                  : 'Access control is off: anyone who reaches a node may do anything.'}{' '}
+                <EnforcingAdvice />
               </Notice>
             )}
             <Headlines cluster={cluster} lately={lately} />
@@ -200,6 +218,7 @@ export function ClusterOverview(): VNode {
                 keyOf={({ id }) => id}
               />
             </Card>
+            <Warnings cluster={cluster} />
             <HistoryCharts title="Throughput" charts={['messages', 'bytes', 'lag', 'pushes']} />
           </>
         )}

@@ -1,4 +1,5 @@
-// What is wrong now. One cause can give a thousand problems, so they are grouped by kind, the gravest first.
+// What is wrong now, and what could be. One cause can give a thousand of either, so they are grouped by kind, the
+// gravest first.
 
 import type { VNode } from 'preact';
 import { isReserved } from '../../base/topic-name.js';
@@ -9,7 +10,7 @@ import { Badge, Card, Notice, type Tone } from '../ui/page.js';
 
 const SHOWN_OF_A_KIND = 3;
 
-/** The most that the broker lists. */
+/** The most that the broker lists, and the most warnings too. */
 const MAX_PROBLEMS = 1000;
 
 interface Kind {
@@ -35,6 +36,8 @@ const KINDS: Readonly<Record<string, Kind>> = {
   NODE_JOINING: { title: 'Node joining', tone: 'warn' },
   NODE_LEAVING: { title: 'Node leaving', tone: 'info' },
   REPLICA_MOVING: { title: 'Moving', tone: 'info' },
+  SHARED_MACHINE: { title: 'Shared machine', tone: 'info' },
+  SHARED_ZONE: { title: 'Shared zone', tone: 'info' },
 };
 
 function lineOf({ message, topic }: Problem): VNode {
@@ -71,14 +74,38 @@ function ProblemGroup({ kind, problems }: { kind: string; problems: readonly Pro
   );
 }
 
+function ProblemGroups({ problems }: { problems: readonly Problem[] }): VNode {
+  const present = new Set(problems.map(({ kind }) => kind));
+  const kinds = [...new Set([...Object.keys(KINDS), ...present])].filter((kind) => present.has(kind));
+
+  return (
+    <>
+      {kinds.map((kind) => (
+        <ProblemGroup key={kind} kind={kind} problems={problems.filter((problem) => problem.kind === kind)} />
+      ))}
+    </>
+  );
+}
+
+export function Warnings({ cluster: { warnings } }: { cluster: GetClusterResponse }): VNode | null {
+  const bound = warnings.length >= MAX_PROBLEMS ? ` These are the first ${formatCount(MAX_PROBLEMS)}.` : '';
+
+  return warnings.length === 0 ? null : (
+    <Card
+      flush
+      title="Warnings"
+      description={`They do no harm now, but would if a zone or a machine failed.${bound}`}
+    >
+      <ProblemGroups problems={warnings} />
+    </Card>
+  );
+}
+
 export function Problems({
   cluster: { problems, nodes, metadataLeader },
 }: {
   cluster: GetClusterResponse;
 }): VNode {
-  const present = new Set(problems.map(({ kind }) => kind));
-  const kinds = [...new Set([...Object.keys(KINDS), ...present])].filter((kind) => present.has(kind));
-
   if (problems.length === 0) {
     return (
       <Notice tone="good">
@@ -102,13 +129,7 @@ export function Problems({
         title="What is wrong now"
         description={problems.length >= MAX_PROBLEMS && `The first ${formatCount(MAX_PROBLEMS)} problems.`}
       >
-        {kinds.map((kind) => (
-          <ProblemGroup
-            key={kind}
-            kind={kind}
-            problems={problems.filter((problem) => problem.kind === kind)}
-          />
-        ))}
+        <ProblemGroups problems={problems} />
       </Card>
     </>
   );

@@ -1,7 +1,7 @@
 // Decides between the sign-in page and the console, and draws the view that the URL names.
 
 import type { VNode } from 'preact';
-import { useEffect, useErrorBoundary } from 'preact/hooks';
+import { useEffect, useErrorBoundary, useLayoutEffect } from 'preact/hooks';
 import { TowpathError } from '../../base/error.js';
 import { accessRoutes } from '../access/routes.js';
 import { post, session } from '../data/api.js';
@@ -10,6 +10,7 @@ import { useStore } from '../data/store.js';
 import { useData } from '../data/use-data.js';
 import { groupRoutes } from '../groups/routes.js';
 import { overviewRoutes } from '../overview/routes.js';
+import { quotaRoutes } from '../quotas/routes.js';
 import { subscriptionRoutes } from '../subscriptions/routes.js';
 import { topicRoutes } from '../topics/routes.js';
 import { Confirmations } from '../ui/dialog.js';
@@ -17,9 +18,16 @@ import { Failure, Loading, NotFound } from '../ui/loaded.js';
 import { Toasts } from '../ui/toast.js';
 import { Frame } from './frame.js';
 import { useUrl, viewOf } from './router.js';
-import { SignIn } from './sign-in.js';
+import { maySkipSignIn, SignIn } from './sign-in.js';
 
-const ROUTES = [...overviewRoutes, ...topicRoutes, ...subscriptionRoutes, ...groupRoutes, ...accessRoutes];
+const ROUTES = [
+  ...overviewRoutes,
+  ...topicRoutes,
+  ...subscriptionRoutes,
+  ...groupRoutes,
+  ...accessRoutes,
+  ...quotaRoutes,
+];
 const CALLER_POLL_MS = 30_000;
 
 function View(): VNode {
@@ -38,6 +46,8 @@ function View(): VNode {
 function SignedIn(): VNode {
   const { value: caller, error, reload } = useData(loadCaller, [], { pollMs: CALLER_POLL_MS });
 
+  useLayoutEffect(() => maySkipSignIn.set(caller?.credentialsOptional ?? false), [caller]);
+
   if (caller === undefined) {
     return <main class="gate">{error ? <Failure error={error} retry={reload} /> : <Loading />}</main>;
   }
@@ -55,6 +65,7 @@ function SignedIn(): VNode {
 async function findSession(signal: AbortSignal): Promise<void> {
   const { needsSignIn } = (await post('/console/session', '', { signal })) as { needsSignIn: boolean };
 
+  maySkipSignIn.set(!needsSignIn);
   session.set(needsSignIn ? 'closed' : 'open');
 }
 

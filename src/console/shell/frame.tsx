@@ -5,7 +5,7 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import { post, session } from '../data/api.js';
 import { type Caller, useCaller } from '../data/caller.js';
 import { useStore } from '../data/store.js';
-import { IconButton } from '../ui/button.js';
+import { Button, IconButton } from '../ui/button.js';
 import { Icon, type IconName } from '../ui/icon.js';
 import { attempt, toast } from '../ui/toast.js';
 import { links } from './links.js';
@@ -28,6 +28,7 @@ const SECTIONS: readonly Section[] = [
   { href: '/subscriptions', label: 'Subscriptions', icon: 'inbox' },
   { href: '/groups', label: 'Kafka groups', icon: 'users' },
   { href: '/applications', label: 'Applications', icon: 'box', isFor: (caller) => caller.managesAnything },
+  { href: '/quotas', label: 'Quotas', icon: 'gauge', isFor: (caller) => caller.admin },
   { href: '/users', label: 'Users', icon: 'user', isFor: (caller) => caller.admin },
   { href: '/roles', label: 'Roles', icon: 'shield', isFor: (caller) => caller.managesAnything },
   { href: '/audit', label: 'Audit log', icon: 'list', isFor: (caller) => caller.admin },
@@ -58,7 +59,7 @@ export function Brand(): VNode {
 }
 
 function Account(): VNode {
-  const { name, roles, accessControl } = useCaller();
+  const { name, roles, accessControl, credentialsOptional } = useCaller();
   const isDark = useStore(theme) === 'dark';
 
   return (
@@ -72,8 +73,15 @@ function Account(): VNode {
         </div>
       ) : (
         <div class="account-name">
-          <strong class="text-warn">Access control is off</strong>
-          <span class="muted">Anyone may do anything</span>
+          <strong class="text-warn">{credentialsOptional ? 'Not signed in' : 'Access control is off'}</strong>
+          <span class="muted">
+            {credentialsOptional ? 'Access control is optional' : 'Anyone may do anything'}
+          </span>
+          {credentialsOptional && (
+            <Button small onClick={() => session.set('closed')}>
+              Sign in
+            </Button>
+          )}
         </div>
       )}
       <IconButton

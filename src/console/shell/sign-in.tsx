@@ -3,12 +3,17 @@
 import type { VNode } from 'preact';
 import { TowpathError } from '../../base/error.js';
 import { post, session } from '../data/api.js';
+import { Store, useStore } from '../data/store.js';
+import { Button } from '../ui/button.js';
 import { TextField } from '../ui/fields.js';
 import { FieldError, Form, required, SubmitButton, useForm } from '../ui/form.js';
 import { Notice, useTitle } from '../ui/page.js';
 import { Brand } from './frame.js';
 
 const TIMEOUT_MS = 10_000;
+
+/** Whether credentials were optional when the console last heard. */
+export const maySkipSignIn = new Store(false);
 
 async function signIn({ name, password }: { name: string; password: string }): Promise<void> {
   try {
@@ -26,6 +31,7 @@ export function SignIn({ hasEnded }: { hasEnded: boolean }): VNode {
     { name: '', password: '' },
     { check: { name: required, password: required }, submit: signIn },
   );
+  const maySkip = useStore(maySkipSignIn);
 
   useTitle('Sign in');
 
@@ -44,6 +50,7 @@ export function SignIn({ hasEnded }: { hasEnded: boolean }): VNode {
             autocomplete="current-password"
           />
           <SubmitButton form={form}>Sign in</SubmitButton>
+          {maySkip && <Button onClick={() => session.set('unknown')}>Go on without signing in</Button>}
         </Form>
       </div>
       <p class="muted">

@@ -95,7 +95,8 @@ function kafkaAdviceOf(
 }
 
 function Snippets({ topic, endpoints }: EndpointsProps): VNode {
-  const { accessControl: needsToken } = useCaller();
+  const { accessControl, credentialsOptional } = useCaller();
+  const needsToken = accessControl || credentialsOptional;
   const hasPublic = endpoints.some((endpoint) => endpoint.public);
   const isPublic = useQuery('network') === 'public' && hasPublic;
   const reach = {

@@ -3,6 +3,7 @@
 import type { VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
+import { UnenforcedNotice } from '../access/unenforced.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { formatCount } from '../data/format.js';
@@ -262,9 +263,7 @@ export function Permissions({ topic }: { topic: Topic }): VNode {
 
   return (
     <>
-      {!caller.accessControl && (
-        <Notice tone="warn">Access control is off. Grants can be set, but nothing enforces them yet.</Notice>
-      )}
+      <UnenforcedNotice />
       {caller.rightsOn(topic.name).manage ? <GrantGrid topic={topic} /> : <OwnRights topic={topic.name} />}
     </>
   );

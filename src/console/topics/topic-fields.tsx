@@ -4,6 +4,7 @@ import type { VNode } from 'preact';
 import { isCompacted } from '../../base/retention.js';
 import { OWNERSHIP_SETTINGS } from '../../settings/ownership.js';
 import { TOPIC_SETTINGS } from '../../settings/topic.js';
+import { useUnenforced } from '../access/unenforced.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
@@ -51,18 +52,17 @@ function Basics({ form, isNew }: SectionProps): VNode {
 
 function Owner({ form, mayOwn }: SectionProps): VNode {
   const { values } = form;
-  const { managesAnything, accessControl } = useCaller();
+  const { managesAnything } = useCaller();
   const { value: found } = useData(
     async (signal) =>
       managesAnything ? api.access.listApplications({ pageSize: 500 }, { signal }) : undefined,
     [managesAnything],
     { pollMs: 0 },
   );
-  const about = !accessControl
-    ? 'Access control is off, so nothing enforces this yet.'
-    : mayOwn
-      ? 'The application that the topic belongs to, and the grant that it gets.'
-      : 'Choosing this takes a manage grant on the topic and all below it. The grants from above apply.';
+  const unenforced = useUnenforced();
+  const about = mayOwn
+    ? (unenforced ?? 'The application that the topic belongs to, and the grant that it gets.')
+    : 'Choosing this takes a manage grant on the topic and all below it. The grants from above apply.';
 
   return (
     <FormSection title="Owner" about={about}>
