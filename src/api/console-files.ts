@@ -13,6 +13,7 @@ const SECTIONS = [
   'subscriptions',
   'groups',
   'applications',
+  'quotas',
   'users',
   'roles',
   'audit',

@@ -16,12 +16,13 @@ import { SubscriptionTable } from '../subscriptions/subscription-table.js';
 import { Button } from '../ui/button.js';
 import { HistoryCharts } from '../ui/history-charts.js';
 import { Forbidden, Loaded, NotFound } from '../ui/loaded.js';
-import { Page, StaleNotice } from '../ui/page.js';
+import { Badge, Page, StaleNotice } from '../ui/page.js';
 import { Tabs } from '../ui/tabs.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { CompactButton, isCompactedTopic } from './compaction.js';
 import { DeleteTopicDialog } from './delete-dialog.js';
 import { Endpoints } from './endpoints.js';
+import { ImportNotice, isImporting } from './import-mark.js';
 import { Permissions } from './permissions.js';
 import { mayCreateBelow, mayReadAll, mayTrace } from './rights.js';
 import { TopicSummary } from './topic-summary.js';
@@ -103,7 +104,11 @@ function Actions({ topic, onChanged }: { topic: Topic; onChanged: () => void }):
   return (
     <>
       {publish && (
-        <Button kind="primary" onClick={() => setDialog('publish')}>
+        <Button
+          kind="primary"
+          disabled={isImporting(topic) && 'It is being imported'}
+          onClick={() => setDialog('publish')}
+        >
           Publish
         </Button>
       )}
@@ -149,6 +154,7 @@ export function TopicPage({ name, tab }: { name: string; tab: string }): VNode {
     <Page
       title={name}
       crumbs={crumbsOf(name)}
+      badges={topic && isImporting(topic) && <Badge tone="warn">Importing</Badge>}
       description={topic?.settings?.description && <VisibleText text={topic.settings.description} />}
       actions={topic && <Actions topic={topic} onChanged={onChanged} />}
     >
@@ -157,6 +163,7 @@ export function TopicPage({ name, tab }: { name: string; tab: string }): VNode {
           <>
             <Tabs label="Topic" tabs={tabs} current={tab} />
             {stale && <StaleNotice />}
+            {topic && isImporting(topic) && <ImportNotice />}
             {refusal ? (
               <Forbidden>{refusal}</Forbidden>
             ) : (

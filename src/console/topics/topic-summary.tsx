@@ -14,6 +14,7 @@ import { factsOf } from '../ui/setting-fields.js';
 import { type Column, Table } from '../ui/table.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { isCompactedTopic } from './compaction.js';
+import { ImportSource } from './import-mark.js';
 import { RightBadges } from './rights.js';
 import { CLEANUP_NAMES, valuesOf } from './topic-values.js';
 
@@ -150,6 +151,7 @@ function Settings({ topic }: { topic: Topic }): VNode {
           }),
           ...Object.fromEntries(inherited),
           Created: <Time ms={topic.createTimeMs} />,
+          'Imported from': topic.import && <ImportSource mark={topic.import} />,
         }}
       />
     </Card>
