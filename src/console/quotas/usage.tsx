@@ -65,8 +65,8 @@ export function UsageNotices({ missingNodes }: { missingNodes: readonly number[]
       )}
       {!requiresCredentials && (
         <Notice>
-          The limits on storage and partitions hold even without access control. Callers that it does not
-          check share the rates of <code>default</code>, and their connections are not counted.
+          Anonymous callers share the rates of <code>default</code>, and their connections are not counted.
+          The limits on storage and partitions hold for everyone.
         </Notice>
       )}
     </>

@@ -20,9 +20,9 @@ export function ImportSource({ mark }: { mark: TopicImport }): VNode {
 export function ImportNotice(): VNode {
   return (
     <Notice tone="warn">
-      <strong>This topic is being imported.</strong> It can be read, but every other write is refused,
-      forwards too. To open it to writers, run <code>towpath kafka import</code> without <code>--follow</code>
-      , or <code>towpath kafka open</code> if the source is gone.
+      <strong>This topic is being imported.</strong> It can be read, but it refuses writers and forwards. To
+      open it to writers, run <code>towpath kafka import</code> without <code>--follow</code>, or{' '}
+      <code>towpath kafka open</code> if the source is gone.
     </Notice>
   );
 }
