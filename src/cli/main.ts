@@ -9,6 +9,7 @@ import { addBackupCommand } from './backup/command.js';
 import { addBenchCommand } from './bench/command.js';
 import { addClusterCommand } from './cluster/cluster.js';
 import { addConsumeCommand } from './consume/command.js';
+import { addDefinitionsCommands } from './definitions/command.js';
 import { addDevCommand } from './serve/dev.js';
 import { addDlqCommand } from './subscription/dlq.js';
 import { addGrantCommand } from './access/grant.js';
@@ -75,6 +76,7 @@ export function createProgram(): Command {
   addRoleCommand(program);
   addGrantCommand(program);
   addQuotaCommand(program);
+  addDefinitionsCommands(program);
   addAuditCommand(program);
   addLoginCommands(program);
   addProfileCommand(program);

@@ -5,17 +5,23 @@ import type { SubscriptionDescription, SubscriptionSettings } from '../../client
 import { confirm } from '../terminal/confirm.js';
 import { nameInFull } from './name.js';
 
-export async function confirmNarrowing(
+export function passesOverUnread(
   current: SubscriptionDescription,
   { filterTag, scope = current.scope }: SubscriptionSettings,
-): Promise<void> {
+): boolean {
   const isFiltered = Boolean(filterTag) && filterTag !== current.filterTag;
-  const isAtStake = current.partitions.some(
+
+  return current.partitions.some(
     ({ topic, lag }) =>
       lag !== 0 && (isFiltered || (topic !== null && !isInScope(topic, current.topic, scope))),
   );
+}
 
-  if (isAtStake) {
+export async function confirmNarrowing(
+  current: SubscriptionDescription,
+  settings: SubscriptionSettings,
+): Promise<void> {
+  if (passesOverUnread(current, settings)) {
     await confirm(
       `make ${nameInFull(current.topic, current.name)} pass over the unread messages that its new filter or scope leaves out`,
     );

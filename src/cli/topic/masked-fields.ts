@@ -5,9 +5,14 @@ import type { Topic } from '../../client/index.js';
 
 export function fieldsNoLongerMasked(before: Topic, after: Topic): string[] {
   const inherited = after.inheritedSensitiveFields.flatMap(({ names }) => names);
-  const masked = [...after.sensitiveFields, ...inherited].map(spellingOf);
 
-  return before.sensitiveFields.filter((name) => !masked.some((other) => covers(other, spellingOf(name))));
+  return namesNotCovered(before.sensitiveFields, [...after.sensitiveFields, ...inherited]);
+}
+
+export function namesNotCovered(names: readonly string[], fields: readonly string[]): string[] {
+  const masked = fields.map(spellingOf);
+
+  return names.filter((name) => !masked.some((other) => covers(other, spellingOf(name))));
 }
 
 /** `card` and `*card*` both cover `user.card`. */
