@@ -2,7 +2,7 @@
 
 import { create } from '@bufbuild/protobuf';
 import { isAtOrBelow } from '../base/topic-name.js';
-import { StoredPrincipalSchema } from '../gen/towpath/internal/v1/access_pb.js';
+import { type StoredPrincipal, StoredPrincipalSchema } from '../gen/towpath/internal/v1/access_pb.js';
 import { MetadataSnapshotSchema } from '../gen/towpath/internal/v1/metadata_pb.js';
 import { type Grant, GrantSchema, RightsSchema } from '../gen/towpath/v1/access_pb.js';
 import { NodeState } from '../gen/towpath/v1/cluster_pb.js';
@@ -55,7 +55,7 @@ export function grantOf({ topic, application, role = '', ...rights }: Values): G
   });
 }
 
-function principalsOf({ applications, quotas }: Catalog, { users }: Circumstances) {
+function principalsOf({ applications, quotas }: Catalog, { users }: Circumstances): StoredPrincipal[] {
   const limits = new Map(quotas.map((quota) => [quota.application, QUOTA_SETTINGS.toWire(quota as object)]));
   const all = [{ name: UNKNOWN_CREATOR }, ...applications];
 

@@ -38,7 +38,7 @@ function typeOf({ name, control, choices, placeholder, range }: Field): object {
 
 function propertyOf(field: Field): object {
   const { help, range, defaultNote = field.default } = field;
-  const usual = String(defaultNote ?? '');
+  const usual = String((defaultNote ?? '') as string);
 
   return {
     description: `${capitalize(help)}${range ? `: ${range}` : ''}.${usual && ` Default: ${usual}.`}`,

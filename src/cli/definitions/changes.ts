@@ -32,6 +32,15 @@ export interface Change {
   readonly entry: Entry | undefined;
 }
 
+interface SettingChange {
+  readonly key: string;
+  readonly from?: unknown;
+  readonly to: unknown;
+
+  /** The file leaves it out. */
+  readonly isDefault: boolean;
+}
+
 const SIGNS = { create: '+', alter: '~', delete: '-' };
 
 export function changesBetween(
@@ -73,7 +82,7 @@ export function changesBetween(
   );
 }
 
-function settingsOf({ fields, before, values, entry }: Change) {
+function settingsOf({ fields, before, values, entry }: Change): SettingChange[] {
   return fields.map((field) => ({
     key: field.key,
     ...(before && { from: spelled(field, before[field.name]) }),

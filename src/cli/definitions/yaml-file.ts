@@ -87,11 +87,11 @@ class ItemReader {
 
   /** In one pass. The library would search the document for each alias. */
   resolveAliases(root: Parameters<typeof visit>[0]): void {
-    const anchors = new Map<string, unknown>();
+    const anchors = new Map<string | undefined, unknown>();
 
     visit(root, {
       Alias: (_, alias) => void this.targets.set(alias, anchors.get(alias.source)),
-      Value: (_, node) => void (node.anchor && anchors.set(node.anchor, node)),
+      Value: (_, node) => void anchors.set(node.anchor, node),
     });
   }
 
