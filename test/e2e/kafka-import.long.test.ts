@@ -152,7 +152,7 @@ test(
     t.match(refused, { code: 1, stderr: /refused the sign-in/ });
     t.notMatch(refused.stderr, /not this one/);
 
-    // The first run is killed within the history, and the second while it follows.
+    // The first run is killed as soon as it has copied something, and the second while it follows.
     const first = importing('PLAIN', '--follow');
 
     await eventually(async () => (await endsOf(to)) > 0);

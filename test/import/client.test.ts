@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { test } from 'tap';
 import { makeCertificate } from '../../bench/certificate.js';
 import { committedIn, rangesOf } from '../../src/cli/kafka/committed.js';
+import { ImportedTopics } from '../../src/cli/kafka/imported-topics.js';
 import { readProperties } from '../../src/cli/kafka/properties.js';
 import { signIn } from '../../src/cli/kafka/sasl.js';
 import { carrySettings } from '../../src/cli/kafka/topic-settings.js';
@@ -139,6 +140,20 @@ test("a broker's defaults count only where clients see them, and what cannot be 
     skipped.map(({ name }) => name),
     ['max.message.bytes', 'message.timestamp.type', 'vendor.feature'],
   );
+});
+
+test('names that cannot be taken are reported before the target is called, and internal topics are not among them', async (t) => {
+  const listed = ['orders', 'a..b', '__consumer_offsets', '__own'].map((name) => ({
+    name,
+    isInternal: name === '__consumer_offsets',
+    partitions: [],
+  }));
+  const topics = new ImportedTopics({
+    source: { topics: async () => listed },
+    call: () => t.fail('nothing is changed'),
+  });
+
+  await t.rejects(topics.pass(), { reason: 'INVALID_NAME', message: /here: "a\.\.b", "__own"\./ });
 });
 
 test('properties come from a file as people save it, and the command line counts over it', async (t) => {

@@ -129,6 +129,26 @@ test('a source that has removed, lost or replaced records is noticed', async (t)
   failsWith(t, results[3], 1, /"replaced" cannot be imported.*made it again/);
 });
 
+test('history that is past its retention is kept with --retention, or given up with --allow-expired', async (t) => {
+  const { target, producer, importing, following } = await pair(t, { name: 'kept' }, { name: 'lost' });
+  const old = { value: 'old', timestamp: new Date(Date.UTC(2020, 0)) };
+
+  for (const topic of ['kept', 'lost']) {
+    await producer.send(topic, old);
+    await producer.send(topic, { value: 'new' });
+  }
+
+  failsWith(t, await importing('--all'), 1, /would expire on arrival/);
+  await Promise.all(
+    ['kept --retention forever', 'lost --allow-expired'].map((rest) =>
+      following(`--topic ${rest}`).printed('stderr', /Caught up/),
+    ),
+  );
+
+  t.strictSame(await target.storedValues('kept'), ['old', 'new']);
+  t.strictSame(await target.storedValues('lost'), ['new']);
+});
+
 test('a wrong command changes nothing', async (t) => {
   const { target, importing } = await pair(t, { name: 'orders' });
   const { address: hangsUp } = await holdPort(t);

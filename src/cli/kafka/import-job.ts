@@ -144,12 +144,13 @@ export class ImportJob {
       sumOf(copies, ({ progress }) => progress.done),
       sumOf(copies, ({ progress }) => progress.left),
     ];
+    const share = left === 0 ? Number(copies.some(({ first }) => first)) : done / (done + left);
     const copied = countOf(
       sumOf(copies, ({ recordCount }) => recordCount),
       'message',
     );
 
-    return `Copied ${copied}, ${countOf(left, 'offset')} behind: ${Math.floor((100 * done) / (done + left || 1))}%`;
+    return `Copied ${copied}, ${countOf(left, 'offset')} behind: ${Math.floor(100 * share)}%`;
   }
 
   summary(): Summary {
