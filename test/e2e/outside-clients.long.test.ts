@@ -141,6 +141,7 @@ test(
       'towpath.v1.AdminService',
       'towpath.v1.BackupService',
       'towpath.v1.BrokerService',
+      'towpath.v1.ImportService',
     ]);
     t.match(await grpcurl('describe', 'towpath.v1.BrokerService'), /rpc Read .* returns \( stream /);
     t.match(

@@ -125,15 +125,20 @@ export class ImportJob {
   async finish(): Promise<void> {
     await this.catchUp();
 
-    const quietAtMs = Math.max(0, ...this.copies.map(({ first }) => (first?.timeMs ?? 0) + QUIET_MS));
+    // A partition that appears meanwhile must be watched too.
+    for (let watched = new Set<PartitionCopy>(); this.copies.some((copy) => !watched.has(copy));) {
+      const quietAtMs = Math.max(...this.copies.map(({ first }) => (first?.timeMs ?? 0) + QUIET_MS));
 
-    await this.persist(() => this.copyPositions(false));
-    await sleep(systemClock, Math.max(Math.ceil(quietAtMs - performance.now()), 0));
-    await this.catchUp();
-    this.checkIsWhole();
-    await this.persist(() => this.copyPositions(true));
-    this.copies.forEach((copy) => copy.forget());
-    await this.catchUp();
+      watched = new Set(this.copies);
+      await this.persist(() => this.copyPositions(false));
+      await sleep(systemClock, Math.max(Math.ceil(quietAtMs - performance.now()), 0));
+      await this.catchUp();
+      this.checkIsWhole();
+      await this.persist(() => this.copyPositions(true));
+      this.copies.forEach((copy) => copy.forget());
+      await this.catchUp();
+    }
+
     this.checkIsWhole();
     await this.topics.open();
   }
@@ -260,7 +265,9 @@ function whyShort(
   const { stableOffset = 0, endOffset: sourceEnd = 0 } = bounds ?? {};
 
   if (isOpen) {
-    return sourceEnd > endOffset ? 'has been written to since it was opened here' : undefined;
+    return sourceEnd > endOffset
+      ? 'has been written to since it was opened here, and must be left out'
+      : undefined;
   }
 
   if (hasLateRecords) {
