@@ -175,7 +175,8 @@ test('the Helm chart', { skip: NAMESPACES.skip || KUBERNETES.skip }, async (t) =
   });
 
   await t.test('uninstalled and installed again, it has its secrets and every message', async (t) => {
-    t.match(await plane.helm('uninstall', 'towpath', '--cascade=foreground', '--wait'), { code: 0 });
+    t.match(await plane.helm('uninstall', 'towpath'), { code: 0 });
+    await eventually(async () => (await plane.list('pods')).length === 0);
     t.match(await upgrade(), { code: 1, stderr: 'data-towpath-4 is left from a release that had more' });
 
     await plane.call('DELETE', 'persistentvolumeclaims/data-towpath-4');

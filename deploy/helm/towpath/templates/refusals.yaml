@@ -35,7 +35,9 @@
   {{- end }}
 {{- end }}
 
-{{- if $live }}
+{{- if dig "metadata" "deletionTimestamp" "" $live }}
+  {{- fail (printf "The StatefulSet %s is still being deleted, and would take the new pods with it. Wait until it is gone." $name) }}
+{{- else if $live }}
   {{- $before := get $live.metadata.annotations "towpath/replicas" | int }}
   {{- if ne (eq $before 1) (eq $replicas 1) }}
     {{- fail (printf "replicas cannot go from %d to %d, since a cluster keeps the founders that it began with. Install another release, and restore a backup into it." $before $replicas) }}
