@@ -121,7 +121,7 @@ function messagesOf(number: number) {
   ] as const;
 }
 
-/** The partner's system is down, and the carrier's refuses one order for good, which holds up those behind it. */
+/** The partner's system is broken, and the carrier's refuses one order for good, which holds up those behind it. */
 function startReceiver() {
   return createServer((request, response) => {
     let body = '';
@@ -129,7 +129,7 @@ function startReceiver() {
     request.on('data', (chunk) => (body += chunk));
     request.on('end', () => {
       const status =
-        request.url === '/erp' ? 503 : request.url === '/carrier' && body.includes('o-48230') ? 422 : 204;
+        request.url === '/erp' ? 500 : request.url === '/carrier' && body.includes('o-48230') ? 422 : 204;
 
       response.writeHead(status).end();
     });
