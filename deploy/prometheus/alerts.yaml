@@ -90,6 +90,24 @@ groups:
           summary: '{{ $labels.instance }} cannot write its audit log.'
           runbook: docs/monitoring.md#towpathauditfailing
 
+      - alert: TowpathReplicasTogether
+        expr: max(towpath_placement_warnings) > 0
+        for: 15m
+        labels: { severity: warn }
+        annotations:
+          summary: 'The loss of one zone or machine would take several replicas of a partition.'
+          runbook: docs/monitoring.md#towpathreplicastogether
+
+      - alert: TowpathQuotaNearlyUsed
+        expr: |
+          sum by (application, quota) (towpath_quota_used{quota=~"storage|connections"})
+          > 0.9 * max by (application, quota) (towpath_quota_limit)
+        for: 5m
+        labels: { severity: warn }
+        annotations:
+          summary: '{{ $labels.application }} has used over 90% of its {{ $labels.quota }} quota.'
+          runbook: docs/monitoring.md#towpathquotanearlyused
+
       # The three rules on lag share two clauses. The "unless" passes over a node that is cut off while the others lead
       # every partition, since its figures are out of date. The "or" keeps an alert from ending while some partition
       # has no leader that can be scraped, since figures may then be missing.

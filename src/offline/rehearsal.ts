@@ -7,7 +7,7 @@ import { AuthorSchema, ChangeRequestSchema } from '../gen/towpath/internal/v1/pe
 import { decide } from '../metadata/decide.js';
 import type { MetadataState } from '../metadata/state.js';
 import { OWNERSHIP_SETTINGS } from '../settings/ownership.js';
-import { QUOTA_SETTINGS } from '../settings/quota.js';
+import { LIMIT_NAMES, maskOf, QUOTA_SETTINGS } from '../settings/quota.js';
 import { SUBSCRIPTION_SETTINGS } from '../settings/subscription.js';
 import { TOPIC_SETTINGS } from '../settings/topic.js';
 import {
@@ -92,7 +92,10 @@ function changeOf(state: MetadataState, step: Step): Change {
         values.application,
         isDelete
           ? { case: 'removeQuota', value: true }
-          : { case: 'setQuota', value: { limits: QUOTA_SETTINGS.toWire(values as object), replace: true } },
+          : {
+              case: 'setQuota',
+              value: { limits: QUOTA_SETTINGS.toWire(values as object), updateMask: maskOf(LIMIT_NAMES) },
+            },
       );
   }
 }

@@ -70,6 +70,11 @@ export function eachLimit<T>(valueOf: (name: LimitName) => T): Record<LimitName,
   return Object.fromEntries(LIMIT_NAMES.map((name) => [name, valueOf(name)])) as Record<LimitName, T>;
 }
 
+/** @internal */
+export function maskOf(names: readonly LimitName[]): { paths: string[] } {
+  return { paths: names.map((name) => wire.QuotaLimitsSchema.field[name].name) };
+}
+
 export function formatUsage(name: LimitName, used: number): string {
   const { placeholder } = QUOTA_ROWS[name];
 

@@ -18,7 +18,13 @@ function gateOf({ cluster }) {
   const { metadata } = foundations;
   const authenticator = new Authenticator(env, metadata.state.access, ADMIN_PASSWORD);
 
-  return new Gate(metadata, new Permits(metadata.state, 'on'), authenticator, parts.audit, parts.core.gate.accounts);
+  return new Gate(
+    metadata,
+    new Permits(metadata.state, 'on'),
+    authenticator,
+    parts.audit,
+    parts.core.gate.accounts,
+  );
 }
 
 scene('on fresh metadata a write is let in at once, and is refused only after a quorum', async (t, s) => {

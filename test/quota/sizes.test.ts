@@ -153,6 +153,8 @@ test("a limit that is not an application's own is the default's, and each sees o
     t.same(await names(admin, { all: true }), ['blog', 'default', 'shop']);
     t.same(await names(shop.client, { all: true }), ['shop']);
     await t.rejects(shop.client.access.removeQuota('shop'), { reason: 'PERMISSION_DENIED' });
+    await access.setQuota({ name: 'blog', storage: 1 });
+    await access.setQuota({ name: 'blog', replace: true });
     await t.rejects(access.removeQuota('blog'), { reason: 'QUOTA_NOT_FOUND' });
     await t.rejects(access.setQuota({ name: 'admin', storage: 1 }), { reason: 'APPLICATION_NOT_FOUND' });
     await t.rejects(access.setQuota({ name: 'shop' }), { message: /has no limit/ });

@@ -5,7 +5,7 @@ import { present } from '../../base/assert.js';
 import { randomId } from '../../base/ids.js';
 import * as wire from '../../gen/towpath/v1/quota_pb.js';
 import { methods } from '../../protocol/methods.js';
-import { eachLimit, type QUOTA_ROWS, QUOTA_SETTINGS } from '../../settings/quota.js';
+import { eachLimit, LIMIT_NAMES, maskOf, type QUOTA_ROWS, QUOTA_SETTINGS } from '../../settings/quota.js';
 import type { Given, Shown } from '../../settings/table.js';
 import { CALL_RULES, type CallOptions, checkObject, checkOptions, checkValue, RULES } from '../options.js';
 import { allPages } from './listing.js';
@@ -64,7 +64,7 @@ export class QuotaAdmin extends PrincipalAdmin {
     const request = create(wire.SetQuotaRequestSchema, {
       name: wanted.name,
       limits: QUOTA_SETTINGS.toWire(QUOTA_SETTINGS.fromSdk(wanted)),
-      replace: wanted.replace,
+      updateMask: wanted.replace ? maskOf(LIMIT_NAMES) : undefined,
       requestId: randomId(this.random),
     });
     const { quota } = await this.router.call(methods.setQuota, request, options);

@@ -3,7 +3,7 @@
 import { TowpathError } from '../../base/error.js';
 import type { ListQuotasResponse, Quota, QuotaLimits } from '../../gen/towpath/v1/quota_pb.js';
 import { OWNERSHIP_ROWS } from '../../settings/ownership.js';
-import { type LimitName, QUOTA_SETTINGS } from '../../settings/quota.js';
+import { type LimitName, maskOf, QUOTA_SETTINGS } from '../../settings/quota.js';
 import { api } from '../data/api.js';
 
 export const DEFAULT_APPLICATION = OWNERSHIP_ROWS.application.default;
@@ -48,18 +48,7 @@ export async function changeQuota(
   changed: readonly LimitName[],
   requestId: string,
 ): Promise<void> {
-  // One limit can be taken away only by replacing them all, so the others are read at the last moment.
-  const replace = changed.some((limit) => wanted[limit] === undefined);
-  const kept = replace ? (await loadQuota(name)).quota.own : undefined;
-  const limits = QUOTA_SETTINGS.convert(QUOTA_SETTINGS.rows, (setting) => {
-    const limit = setting.name as LimitName;
-
-    return (changed.includes(limit) ? wanted : kept)?.[limit];
-  });
-
-  if (Object.keys(limits).length === 0) {
-    await removeQuota(name, requestId);
-  } else {
-    await api.access.setQuota({ name, limits, replace, requestId });
+  if (changed.length > 0) {
+    await api.access.setQuota({ name, limits: wanted, updateMask: maskOf(changed), requestId });
   }
 }

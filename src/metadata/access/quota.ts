@@ -11,6 +11,7 @@ import { type LimitName, type Limits, QUOTA_ROWS, QUOTA_SETTINGS } from '../../s
 import { labelOf } from '../../settings/table.js';
 import type { DecisionContext, Edit } from '../decision.js';
 import { requireFeatureLevel } from '../feature-level.js';
+import { changesByMask } from '../field-mask.js';
 import type { MetadataState } from '../state.js';
 import {
   type AccessState,
@@ -85,21 +86,23 @@ export function checkPartitionQuota(
 export function decideSetQuota(
   context: DecisionContext,
   application: ApplicationInfo,
-  { limits, replace }: SetQuotaRequest,
+  { limits, updateMask }: SetQuotaRequest,
 ): Edit {
   const given = QUOTA_SETTINGS.fromWire(limits);
-  const kept = replace ? {} : QUOTA_SETTINGS.fromWire(application.quota);
+  const changes = changesByMask<Partial<Limits>>(QUOTA_SETTINGS.schema, updateMask, given, {});
+  const own = { ...QUOTA_SETTINGS.fromWire(application.quota), ...changes };
+  const hasAny = Object.values(own).some((limit) => limit !== undefined);
 
   requireFeatureLevel(context, FeatureLevel.two, 'A quota');
-  QUOTA_SETTINGS.check(given);
+  QUOTA_SETTINGS.check(changes);
 
-  if (Object.keys(given).length === 0) {
+  if (Object.keys(changes).length === 0) {
     throw invalidSetting(
       `The quota has no limit. Give one of ${QUOTA_SETTINGS.settings.map(({ label }) => label).join(', ')}.`,
     );
   }
 
-  return { putPrincipals: [{ ...application, quota: QUOTA_SETTINGS.toWire({ ...kept, ...given }) }] };
+  return { putPrincipals: [{ ...application, quota: hasAny ? QUOTA_SETTINGS.toWire(own) : undefined }] };
 }
 
 export function decideRemoveQuota(application: ApplicationInfo): Edit {

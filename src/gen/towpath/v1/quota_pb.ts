@@ -4,13 +4,15 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { FieldMask } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_field_mask } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file towpath/v1/quota.proto.
  */
 export const file_towpath_v1_quota: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b3dwYXRoL3YxL3F1b3RhLnByb3RvEgp0b3dwYXRoLnYxItMBCgtRdW90YUxpbWl0cxIZCgxwdWJsaXNoX3JhdGUYASABKANIAIgBARIWCglyZWFkX3JhdGUYAiABKANIAYgBARIUCgdzdG9yYWdlGAMgASgDSAKIAQESFwoKcGFydGl0aW9ucxgEIAEoA0gDiAEBEhgKC2Nvbm5lY3Rpb25zGAUgASgDSASIAQFCDwoNX3B1Ymxpc2hfcmF0ZUIMCgpfcmVhZF9yYXRlQgoKCF9zdG9yYWdlQg0KC19wYXJ0aXRpb25zQg4KDF9jb25uZWN0aW9ucyJvCgpRdW90YVVzYWdlEhQKDHB1Ymxpc2hfcmF0ZRgBIAEoBBIRCglyZWFkX3JhdGUYAiABKAQSDwoHc3RvcmFnZRgDIAEoBBISCgpwYXJ0aXRpb25zGAQgASgEEhMKC2Nvbm5lY3Rpb25zGAUgASgEIosBCgVRdW90YRIMCgRuYW1lGAEgASgJEiQKA293bhgCIAEoCzIXLnRvd3BhdGgudjEuUXVvdGFMaW1pdHMSJwoGbGltaXRzGAMgASgLMhcudG93cGF0aC52MS5RdW90YUxpbWl0cxIlCgV1c2FnZRgEIAEoCzIWLnRvd3BhdGgudjEuUXVvdGFVc2FnZSJtCg9TZXRRdW90YVJlcXVlc3QSDAoEbmFtZRgBIAEoCRInCgZsaW1pdHMYAiABKAsyFy50b3dwYXRoLnYxLlF1b3RhTGltaXRzEg8KB3JlcGxhY2UYAyABKAgSEgoKcmVxdWVzdF9pZBgEIAEoCSI0ChBTZXRRdW90YVJlc3BvbnNlEiAKBXF1b3RhGAEgASgLMhEudG93cGF0aC52MS5RdW90YSJXChFMaXN0UXVvdGFzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkSCwoDYWxsGAQgASgIImcKEkxpc3RRdW90YXNSZXNwb25zZRIhCgZxdW90YXMYASADKAsyES50b3dwYXRoLnYxLlF1b3RhEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIVCg1taXNzaW5nX25vZGVzGAMgAygNIjYKElJlbW92ZVF1b3RhUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiFQoTUmVtb3ZlUXVvdGFSZXNwb25zZWIGcHJvdG8z");
+  fileDesc("ChZ0b3dwYXRoL3YxL3F1b3RhLnByb3RvEgp0b3dwYXRoLnYxItMBCgtRdW90YUxpbWl0cxIZCgxwdWJsaXNoX3JhdGUYASABKANIAIgBARIWCglyZWFkX3JhdGUYAiABKANIAYgBARIUCgdzdG9yYWdlGAMgASgDSAKIAQESFwoKcGFydGl0aW9ucxgEIAEoA0gDiAEBEhgKC2Nvbm5lY3Rpb25zGAUgASgDSASIAQFCDwoNX3B1Ymxpc2hfcmF0ZUIMCgpfcmVhZF9yYXRlQgoKCF9zdG9yYWdlQg0KC19wYXJ0aXRpb25zQg4KDF9jb25uZWN0aW9ucyJvCgpRdW90YVVzYWdlEhQKDHB1Ymxpc2hfcmF0ZRgBIAEoBBIRCglyZWFkX3JhdGUYAiABKAQSDwoHc3RvcmFnZRgDIAEoBBISCgpwYXJ0aXRpb25zGAQgASgEEhMKC2Nvbm5lY3Rpb25zGAUgASgEIosBCgVRdW90YRIMCgRuYW1lGAEgASgJEiQKA293bhgCIAEoCzIXLnRvd3BhdGgudjEuUXVvdGFMaW1pdHMSJwoGbGltaXRzGAMgASgLMhcudG93cGF0aC52MS5RdW90YUxpbWl0cxIlCgV1c2FnZRgEIAEoCzIWLnRvd3BhdGgudjEuUXVvdGFVc2FnZSKNAQoPU2V0UXVvdGFSZXF1ZXN0EgwKBG5hbWUYASABKAkSJwoGbGltaXRzGAIgASgLMhcudG93cGF0aC52MS5RdW90YUxpbWl0cxIvCgt1cGRhdGVfbWFzaxgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgEIAEoCSI0ChBTZXRRdW90YVJlc3BvbnNlEiAKBXF1b3RhGAEgASgLMhEudG93cGF0aC52MS5RdW90YSJXChFMaXN0UXVvdGFzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkSCwoDYWxsGAQgASgIImcKEkxpc3RRdW90YXNSZXNwb25zZRIhCgZxdW90YXMYASADKAsyES50b3dwYXRoLnYxLlF1b3RhEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIVCg1taXNzaW5nX25vZGVzGAMgAygNIjYKElJlbW92ZVF1b3RhUmVxdWVzdBIMCgRuYW1lGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiFQoTUmVtb3ZlUXVvdGFSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_field_mask]);
 
 /**
  * The most that one application may use, in the cluster as a whole. Each limit is -1 for none.
@@ -166,18 +168,19 @@ export type SetQuotaRequest = Message<"towpath.v1.SetQuotaRequest"> & {
   name: string;
 
   /**
-   * At least one.
+   * The new values.
    *
    * @generated from field: towpath.v1.QuotaLimits limits = 2;
    */
   limits?: QuotaLimits | undefined;
 
   /**
-   * Whether those that are not given go back to the default. Default: they stay as they are.
+   * The limits to change, such as `publish_rate`. One that `limits` lacks goes back to the default. Default: those
+   * that it has.
    *
-   * @generated from field: bool replace = 3;
+   * @generated from field: google.protobuf.FieldMask update_mask = 3;
    */
-  replace: boolean;
+  updateMask?: FieldMask | undefined;
 
   /**
    * As in `CreateTopicRequest`.
