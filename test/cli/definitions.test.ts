@@ -133,7 +133,7 @@ test('an export changes nothing on its own cluster, and makes an equal one of an
 });
 
 test("the manual's file is applied, however it is saved", async (t) => {
-  const { address } = await brokerWith(t);
+  const { address, client } = await brokerWith(t);
   const [, file] = /```yaml\n(.*?)```/s.exec(readFileSync(join(ROOT, 'docs/definitions.md'), 'utf8'));
   const variables = { ORDERS_HOOK_URL: `http://${(await holdPort(t)).address}/hook` };
   const saved = `\ufeff${file.replaceAll('\n', '\r\n')}`;
@@ -142,7 +142,18 @@ test("the manual's file is applied, however it is saved", async (t) => {
     code: 0,
     stderr: /Created 8,/,
   });
+
+  const { entries } = await client.access.listAuditEntries();
+  const another = file.replace('name: hook', 'name: another');
+
   t.match(await applyWith(t, address, saved, variables, ' --prune'), UNCHANGED);
+  t.match(await applyWith(t, address, another, variables, ' --dry-run'), { code: 0, stdout: /"another"/ });
+  t.strictSame(
+    (await client.access.listAuditEntries()).entries,
+    entries,
+    'asking about a URL changes nothing',
+  );
+  t.match(await client.admin.listSubscriptions(), { length: 1 });
 });
 
 test('every mistake is told at once with its line, and nothing is changed', async (t) => {
