@@ -97,6 +97,8 @@ export class UsageExchange {
         this.report(count % REPORTS_PER_SURVEY === 0 ? this.ledSizes() : undefined);
         await sleep(this.clock, msUntilBeat(this.clock, REPORT_INTERVAL_MS), signal);
       }
+
+      this.sizes.clear();
     }
   }
 

@@ -56,8 +56,11 @@ export interface Context extends Dialect {
   /** For one that may wait long: frees the room that the request takes. Nothing of its bytes may be kept after this. */
   releaseRequest(): void;
 
-  /** Counts bytes against the request's rate, before `readOn`. Returns for how long the connection will then not be read. */
-  charge(bytes: number): number;
+  /**
+   * Counts bytes against the request's rate, before `readOn`. Returns for how long the connection will then not be read.
+   * If `until` is aborted meanwhile, the rest is never read. Default: when the client has gone.
+   */
+  charge(bytes: number, until?: AbortSignal): number;
 
   /** Calls back when the connection has taken the answer, or has closed. */
   onSent(callback: () => void): void;

@@ -38,7 +38,7 @@ export class FetchedPartition {
     readonly isCommittedOnly: boolean,
 
     /** Where the consumer is sent instead. It gets no records here. */
-    readonly follower: NodeId | undefined,
+    readonly redirect: NodeId | undefined,
   ) {
     this.nextOffset = fetchOffset;
   }
@@ -84,14 +84,14 @@ export class Fetching {
       let isFull = false;
 
       for (const partition of partitions) {
-        if (partition.hasNews && partition.follower === undefined) {
+        if (partition.hasNews && partition.redirect === undefined) {
           isFull = (await this.read(partition)) || isFull;
         }
       }
 
       const leftMs = deadlineMs - clock.monotonicMs();
       const mustGoElsewhere = partitions.some(
-        ({ source, follower }) => source instanceof Failure || follower,
+        ({ source, redirect }) => source instanceof Failure || redirect,
       );
       const admitted = this.claim?.admit(this.bytes, this.context.client.signal);
 

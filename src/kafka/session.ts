@@ -32,8 +32,8 @@ const SIGN_IN_TIMEOUT_MS = 30 * SECOND_MS;
 const MAX_IN_FLIGHT_BYTES = 16 * MIB;
 const REQUEST_OVERHEAD_BYTES = 2 * KIB;
 
-/** Of an int32. */
-const MAX_THROTTLE_MS = 2 ** 31 - 1;
+/** A connection's first request waits for what its application owes, or each new one would be free. It must not time out. */
+const MAX_OPENING_WAIT_MS = 20 * SECOND_MS;
 
 /** What a session needs of its transport. */
 export interface Connection extends Pick<Client, 'address' | 'isPublic' | 'warn'> {
@@ -88,14 +88,14 @@ class Exchange implements Context {
     this.connection.releaseRequest();
   }
 
-  charge(bytes: number): number {
+  charge(bytes: number, until = this.client.signal): number {
     const throttle = present(this.throttle, 'a request that is charged names its rate');
     const waitMs = throttle.charge(bytes);
 
-    // What a client has sent before it left is still served.
-    this.paid = bytes > 0 ? throttle.whenPaid(this.client.signal)?.catch(() => {}) : undefined;
+    // A client that gives up on its unread requests sends them again, so they are dropped.
+    this.paid = bytes > 0 ? throttle.whenPaid(until)?.catch(() => this.client.end()) : undefined;
 
-    return this.paid ? Math.min(waitMs, MAX_THROTTLE_MS) : 0;
+    return this.paid ? waitMs : 0;
   }
 
   onSent(callback: () => void): void {
@@ -272,7 +272,7 @@ export class KafkaSession implements Client {
 
     this.usedThrottles.add(throttle);
 
-    return throttle.whenOpen(this.parts.closed);
+    return throttle.whenPaid(this.parts.closed, { maxWaitMs: MAX_OPENING_WAIT_MS });
   }
 
   /** A node that has only just started has yet to learn the level. */

@@ -21,7 +21,7 @@ export class Account {
   readonly publishRate: Throttle;
   readonly readRate: Throttle;
 
-  /** In the whole cluster: as it was last added up, and what this node has appended since. It is kept only under a limit. */
+  /** In the whole cluster: as it was last added up, and what this node has appended since. It is added up only while there is a quota. */
   storedBytes = 0;
 
   readonly connections = new Set<Connection>();

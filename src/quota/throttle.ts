@@ -14,11 +14,19 @@ const BURST_SECONDS = 0.25;
 /** A wait notices a new limit within this time. */
 const MAX_STEP_MS = SECOND_MS;
 
-/** A stream's first request cannot be told why it waits, and must not time out. */
-const MAX_OPENING_WAIT_MS = 5 * SECOND_MS;
-
 /** The time constant of `recentRate`. */
 const RECENT_SECONDS = 3;
+
+/** What a client is told of a wait must fit an int32. */
+const MAX_TOLD_MS = 2 ** 31 - 1;
+
+interface WaitOptions {
+  /** Default: none. */
+  readonly maxWaitMs?: number;
+
+  /** Called at the start, with step 0, and then once a second. */
+  readonly onStep?: (leftMs: number, step: number) => void;
+}
 
 export class Throttle {
   /** How often a client has been slowed or turned away. */
@@ -81,31 +89,33 @@ export class Throttle {
   }
 
   /** Nothing if there is no need to wait. */
-  whenPaid(signal: AbortSignal, maxWaitMs = Infinity): Promise<void> | undefined {
+  whenPaid(signal: AbortSignal, options: WaitOptions = {}): Promise<void> | undefined {
     return this.chargedBytes > this.paidBytes && this.waitMs > 0
-      ? this.wait(this.chargedBytes, this.clock.monotonicMs() + maxWaitMs, signal)
+      ? this.wait(this.chargedBytes, signal, options)
       : undefined;
   }
 
-  /** Before a stream's first request, or a client could have each free by opening another stream. */
-  whenOpen(signal: AbortSignal): Promise<void> | undefined {
-    return this.whenPaid(signal, MAX_OPENING_WAIT_MS);
-  }
-
-  private async wait(chargedBytes: number, endMs: number, signal: AbortSignal): Promise<void> {
+  private async wait(
+    chargedBytes: number,
+    signal: AbortSignal,
+    { maxWaitMs = Infinity, onStep }: WaitOptions,
+  ): Promise<void> {
+    const endMs = this.clock.monotonicMs() + maxWaitMs;
     const leftMs = (): number => Math.min(this.msUntil(chargedBytes), endMs - this.clock.monotonicMs());
 
     this.hitCount += 1;
 
-    for (let waitMs = leftMs(); waitMs > 0; waitMs = leftMs()) {
+    for (let waitMs = leftMs(), step = 0; waitMs > 0; waitMs = leftMs(), step += 1) {
+      onStep?.(waitMs, step);
       await sleep(this.clock, Math.min(waitMs, MAX_STEP_MS), signal);
     }
   }
 
   private msUntil(chargedBytes: number): number {
     const rate = this.settle();
+    const waitMs = Math.ceil((SECOND_MS * (chargedBytes - this.paidBytes)) / rate);
 
-    return Math.max(Math.ceil((SECOND_MS * (chargedBytes - this.paidBytes)) / rate), 0);
+    return Math.min(Math.max(waitMs, 0), MAX_TOLD_MS);
   }
 
   /** Pays for the time that has passed, and returns the rate. */

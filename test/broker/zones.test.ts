@@ -113,12 +113,30 @@ test('health warns of replicas that share a zone, and says whether a rebalance w
     t.same(await warningsOf(client), []);
   }));
 
+test('the voters stay three while five would give one zone a majority', (t) =>
+  SimCluster.run({ nodes: 4, spares: 2, zones: 'aabcab' }, async (cluster, client) => {
+    await grow(cluster, 5);
+    t.equal(zonesOf(cluster, await votersOf(client)), 'abc');
+
+    await grow(cluster, 6);
+    t.equal(zonesOf(cluster, await votersOf(client)), 'aabbc');
+  }));
+
+test('a topic that needs every replica is placed on the nodes that are up', (t) =>
+  SimCluster.run({ nodes: 5, zones: 'aabbc' }, async (cluster, client) => {
+    cluster.kill(5);
+    await cluster.sleep(5000);
+    await client.admin.createTopic({ name: 'orders', syncReplication: true });
+    await t.resolves(client.producer().send('orders', { value: 'first' }));
+  }));
+
 test('nodes that share machines keep a partition on different ones', (t) =>
   SimCluster.run({ nodes: 6 }, async (cluster, client) => {
     for (const id of cluster.ids) {
       cluster.machine(id).site = { zone: '', machine: `host-${Math.ceil(id / 2)}` };
       await cluster.install(id);
       await cluster.whenHealthy();
+      t.notMatch(JSON.stringify(await warningsOf(client)), 'no named');
     }
 
     await client.admin.createTopic({ name: 'orders', partitions: 12 });
@@ -189,5 +207,10 @@ test("Kafka's consumer with a rack is sent to the follower there, and back if th
 
     cluster.isolate(follower);
     t.equal((await cutOff).error, 'NOT_LEADER_OR_FOLLOWER');
+
+    const sentOn = await atFollower.fetch(2, rack);
+
+    t.ok(sentOn.error === 'NONE' && cluster.others(follower).includes(sentOn.preferredReadReplica));
+    t.equal((await atFollower.fetch(2, rack)).error, 'NOT_LEADER_OR_FOLLOWER', 'but only once');
     t.match(await atLeader.fetch(2, { ...rack, maxWaitMs: 0 }), { error: 'NONE', preferredReadReplica: -1 });
   }));

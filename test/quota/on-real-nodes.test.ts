@@ -70,7 +70,11 @@ test('the command line sets, lists and removes quotas, which the metrics, the au
 
   await client.access.createApplication({ name: 'shop' });
   await client.admin.createTopic({ name: 'orders', application: 'shop', partitions: 3 });
-  await towpath('quota set default --partitions 10');
+  t.match(
+    (await towpath('quota set default --partitions 2')).stderr,
+    /"shop" is already past its partitions quota, with 3/,
+  );
+  t.notMatch((await towpath('quota set default --partitions 10')).stderr, 'warning');
   t.match(await towpath('quota set shop --publish-rate 10MiB/s --storage 100GB'), { code: 0 });
   t.match(
     (await towpath('quota list')).stdout,

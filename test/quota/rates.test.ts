@@ -60,6 +60,8 @@ test("the SDK's sends wait behind a quota for longer than their timeout, and go 
     const waiting = send(2);
 
     await cluster.sleep(1000);
+    await admin.access.setQuota({ name: 'shop', publishRate: 2000 });
+    await cluster.sleep(100_000);
     await admin.access.removeQuota('shop');
     t.ok((await secondsOf(cluster, () => waiting)) < 2);
     t.equal((await admin.admin.describeTopic('shop')).partitions[0].endOffset, 5);
@@ -67,15 +69,15 @@ test("the SDK's sends wait behind a quota for longer than their timeout, and go 
 
 test('a client gains nothing by opening a stream for each send', (t) =>
   withTenants(async ({ cluster, admin, shop }) => {
-    await admin.access.setQuota({ name: 'shop', publishRate: RATE });
+    await admin.access.setQuota({ name: 'shop', publishRate: RATE / 10 });
 
     const seconds = await secondsOf(cluster, async () => {
       for (const record of records(20, RATE)) {
-        await shop.client.producer().send('shop', record, { partition: 0 });
+        await shop.client.producer({ timeoutMs: 3000 }).send('shop', record, { partition: 0 });
       }
     });
 
-    isAbout(t, seconds, 19);
+    isAbout(t, seconds, 190);
   }));
 
 test('Publish and Fetch are slowed within their deadline, and refused with a time to wait beyond it', (t) =>
@@ -174,6 +176,30 @@ test("Kafka's clients are told their throttle time, and one that ignores it is n
       (await kafka.call('Fetch', { maxBytes: 1, topics: wanted }, { version: 12 })).throttleTimeMs,
       1000,
     );
+  }));
+
+test('what a slowed Kafka producer has given up on is dropped, unless it was sent at acks=0', (t) =>
+  withTenants(async ({ cluster, admin, shop }) => {
+    const endOffset = async () => (await admin.admin.describeTopic('shop')).partitions[0].endOffset;
+    const topics = [{ name: 'shop', partitions: [{ index: 0, records: batchOf(['x'.repeat(RATE)]) }] }];
+
+    await admin.access.setQuota({ name: 'shop', publishRate: RATE });
+
+    for (const [acks, expected] of [
+      [-1, 1],
+      [0, 6],
+    ]) {
+      const kafka = await atLeader(cluster, admin, shop.token, 'shop');
+
+      for (let count = 0; count < 5; count += 1) {
+        kafka.call('Produce', { acks, topics }).catch(() => {});
+      }
+
+      await cluster.sleep(100);
+      kafka.close();
+      await cluster.sleep(10_000);
+      t.equal(await endOffset(), expected);
+    }
   }));
 
 test('without access control, everyone has the rates of the default', (t) =>

@@ -42,6 +42,22 @@ test("writes to an application's topics are refused once they fill its storage, 
     await t.resolves(producer.send('shop', { value: 'more' }, { partition: 0 }));
   }));
 
+test('sizes from before a time without quotas do not count', (t) =>
+  withTenants(async ({ cluster, admin, shop }) => {
+    const producer = shop.client.producer();
+
+    await admin.admin.alterTopic({ name: 'shop', retentionMs: 5000 });
+    await admin.access.setQuota({ name: 'shop', storage: 1e9 });
+    await Promise.all([0, 1, 2].map((partition) => producer.sendBatch('shop', records(20), { partition })));
+    await cluster.sleep(2500);
+    await admin.access.removeQuota('shop');
+    await cluster.sleep(30_000);
+    await admin.access.setQuota({ name: 'shop', storage: 100_000 });
+    await t.resolves(
+      Promise.all([0, 1, 2].map((partition) => producer.send('shop', { value: '' }, { partition }))),
+    );
+  }));
+
 test('a leader stops at the batch that fills the quota', (t) =>
   withTenants(
     async ({ admin, shop }) => {

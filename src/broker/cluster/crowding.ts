@@ -15,31 +15,21 @@ const DOMAINS = [
   { field: 'zone', kind: 'SHARED_ZONE', preposition: 'in' },
 ] as const;
 
-type Domain = (typeof DOMAINS)[number];
-
 export function crowdingWarnings(state: MetadataState): Problem[] {
   const { sites, activeNodes, roster } = state;
 
   // A cluster that is all in one zone, or on one machine, is meant to be.
-  const domains = DOMAINS.filter(
-    ({ field }) => new Set(activeNodes.map((node) => sites.of(node)[field])).size > 1,
-  );
+  const known = activeNodes.filter((node) => sites.of(node).machine !== '');
+  const domains = DOMAINS.filter(({ field }) => sites.largestShare(known, field).length < known.length);
   const furthestApart = choose(activeNodes, Infinity, (node, chosen) => [sites.closeness(node, chosen)]);
-
-  function largestShare(members: readonly NodeId[], { field }: Domain): NodeId[] {
-    return members
-      .map((node) => members.filter((other) => sites.of(other)[field] === sites.of(node)[field]))
-      .reduce((largest, share) => (share.length > largest.length ? share : largest), []);
-  }
 
   function warningOf(name: string, members: readonly NodeId[], where: object): Problem[] {
     const isMendable = sites.crowding(members) > sites.crowding(furthestApart.slice(0, members.length));
 
-    for (const domain of domains) {
-      const { field, kind, preposition } = domain;
-      const share = largestShare(members, domain);
+    for (const { field, kind, preposition } of domains) {
+      const share = sites.largestShare(members, field);
 
-      if (share.length > 1 && (isMendable || 2 * share.length >= members.length)) {
+      if (share.length > 1 && (isMendable || !sites.outlasts(members, field))) {
         const place = sites.of(share[0] ?? 0)[field];
         const message =
           `${name} has nodes ${share.join(' and ')} ${preposition} ${place ? `${field} ${quote(place)}` : `no named ${field}`}. ` +

@@ -32,7 +32,7 @@ export class CallRates {
     const throttle = this.admit(context, 'readRate');
 
     if (!context.mayBeTurnedAway && throttle.waitMs > 0) {
-      await throttle.whenPaid(context.signal, this.patienceOf(context));
+      await throttle.whenPaid(context.signal, { maxWaitMs: this.patienceOf(context) });
     }
   }
 
@@ -64,7 +64,7 @@ export class CallRates {
       this.heldBytes.set(throttle, (this.heldBytes.get(throttle) ?? 0) + change);
 
     // A wait that is cut short must not make a failure of what has been written.
-    const paid = throttle.whenPaid(context.signal, this.patienceOf(context))?.catch(() => {});
+    const paid = throttle.whenPaid(context.signal, { maxWaitMs: this.patienceOf(context) })?.catch(() => {});
 
     count(bytes);
 

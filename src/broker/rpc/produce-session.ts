@@ -20,7 +20,6 @@ import type { Unpacker } from '../../partition/unpacker.js';
 import { compressionFromWire, encodingOf } from '../../record/encoding.js';
 import { partitionCountChanged, scanPlaced } from '../../record/placed-batch.js';
 import { checkBatchSize, type ScannedBatch } from '../../record/scan.js';
-import { MAX_UINT32 } from '../../settings/kinds.js';
 import type { Caller } from '../gate.js';
 import type { Routes } from '../routes.js';
 import { type Target, targetOf } from '../target.js';
@@ -93,7 +92,9 @@ export class ProduceSession {
   /** Resolves when the client has sent its last request and all are answered. */
   async run(requests: RequestSource<RawProduceRequest>, releaseRequest?: () => void): Promise<void> {
     await this.parts.metadata.refresh(this.signal);
-    await this.caller.account.publishRate.whenOpen(this.signal);
+
+    // Otherwise a client could have each request free, by opening another stream.
+    await this.whenPaid({ isTold: false });
 
     await requests.forEach((request) => {
       const started = this.start(request);
@@ -108,11 +109,25 @@ export class ProduceSession {
 
   /** The node's budget for writes counts the request now. A client that takes no answers could make this wait for ever. */
   private awaitRoom(releaseRequest: (() => void) | undefined): Promise<void> | undefined {
-    const paid = this.throttleMs > 0 ? this.caller.account.publishRate.whenPaid(this.signal) : undefined;
+    const paid = this.throttleMs > 0 ? this.whenPaid({ isTold: true }) : undefined;
 
     releaseRequest?.();
 
     return this.budget.isSpent ? Promise.all([paid, this.budget.whenRoom(this.signal)]).then() : paid;
+  }
+
+  /** The client hears of the wait each second. The answer to the request that caused it tells of the first. */
+  private whenPaid({ isTold }: { readonly isTold: boolean }): Promise<void> | undefined {
+    const onStep = (throttleMs: number, step: number): void => {
+      if (step > 0 || !isTold) {
+        this.responses.post(
+          { $typeName: 'towpath.v1.ProduceResponse', requestId: 0n, results: [], throttleMs },
+          () => {},
+        );
+      }
+    };
+
+    return this.caller.account.publishRate.whenPaid(this.signal, { onStep });
   }
 
   /** Returns a promise only if some batch has to wait. */
@@ -131,7 +146,7 @@ export class ProduceSession {
       0,
     );
     const bytes = sentBytes + (batches.length + 1) * BATCH_OVERHEAD_BYTES;
-    const throttleMs = Math.min(this.caller.account.publishRate.charge(sentBytes), MAX_UINT32);
+    const throttleMs = this.caller.account.publishRate.charge(sentBytes);
     const answer: Answer = { requestId, acks, throttleMs, results: [], missing: batches.length, bytes };
 
     this.throttleMs = throttleMs;

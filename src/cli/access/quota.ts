@@ -2,7 +2,7 @@
 
 import type { Command } from 'commander';
 import { quote } from '../../base/error.js';
-import type { Quota, QuotaWithUsage } from '../../client/index.js';
+import type { Quota, QuotaLimits, QuotaWithUsage } from '../../client/index.js';
 import { OWNERSHIP_ROWS } from '../../settings/ownership.js';
 import { formatUsage, LIMIT_NAMES, QUOTA_SETTINGS } from '../../settings/quota.js';
 import { withSession } from '../connection/session.js';
@@ -11,6 +11,8 @@ import { printList, report } from '../terminal/report.js';
 import { addSettingOptions, describeSettings, givenSettings } from '../terminal/setting-options.js';
 import { examples, UsageError } from '../terminal/usage.js';
 import { warnIfUnenforced } from './unenforced.js';
+
+const SIZES = ['storage', 'partitions', 'connections'] as const;
 
 function describeLimits(quota: Quota): string {
   return Object.values(describeSettings(QUOTA_SETTINGS, quota))
@@ -24,6 +26,16 @@ function cellsOf(quota: QuotaWithUsage): string[] {
   return LIMIT_NAMES.map((name) =>
     [formatUsage(name, quota.usage[name]), ...(quota[name] === null ? [] : [limits[name][1]])].join(' of '),
   );
+}
+
+function warnIfPast(quota: QuotaWithUsage, changed: QuotaLimits): void {
+  for (const name of SIZES.filter(
+    (size) => size in changed && quota.usage[size] > (quota[size] ?? Infinity),
+  )) {
+    printWarning(
+      `Application ${quote(quota.name)} is already past its ${name} quota, with ${formatUsage(name, quota.usage[name])}, and gets no more.`,
+    );
+  }
 }
 
 async function set(name: string, options: object, command: Command): Promise<void> {
@@ -41,6 +53,10 @@ async function set(name: string, options: object, command: Command): Promise<voi
     const holder = isDefault ? 'The default' : `The quota of ${quote(name)}`;
 
     await report(json, quota, `${holder} is now: ${describeLimits(quota)}.`);
+
+    for (const each of await client.access.listQuotas({ prefix: isDefault ? '' : name, all: true })) {
+      warnIfPast(each, isDefault || each.name === name ? limits : {});
+    }
 
     // The other limits go by a topic's owner, and whoever calls without credentials has the rates of `default`.
     if ('connections' in limits || (!isDefault && ('publishRate' in limits || 'readRate' in limits))) {

@@ -3,7 +3,7 @@
 import { isDenial, TowpathError } from '../../base/error.js';
 import { errorFromWire } from '../../base/error-codec.js';
 import { Queue } from '../../base/queue.js';
-import { MIB } from '../../base/units.js';
+import { MIB, SECOND_MS } from '../../base/units.js';
 import type { RawProduceBatch, RawProduceRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { ProduceResponse, ProduceResult } from '../../gen/towpath/v1/broker_pb.js';
 import { methods } from '../../protocol/methods.js';
@@ -21,6 +21,9 @@ const BATCH_OVERHEAD_BYTES = 128;
 
 /** Counted for each record that may be diverted, which keeps the response within a few MiB however well they compress. */
 const DIVERTED_OVERHEAD_BYTES = 16;
+
+/** A node that holds a stream back says so each second. One that has fallen silent must not keep the timeouts from running. */
+const MAX_STANDSTILL_MS = 2 * SECOND_MS;
 
 export class ProduceStream implements ResponseListener<ProduceResponse> {
   private readonly write: (request: RawProduceRequest) => void;
@@ -91,7 +94,7 @@ export class ProduceStream implements ResponseListener<ProduceResponse> {
     const attempts = requests.at(Number(requestId) - oldestId) ?? [];
 
     if (throttleMs > 0) {
-      this.router.linkClock.standStill(throttleMs);
+      this.router.linkClock.standStill(Math.min(throttleMs, MAX_STANDSTILL_MS));
     }
 
     for (let place = 0; place < attempts.length; place += 1) {

@@ -12,7 +12,7 @@ import { type FetchedBatch, passable } from '../fetched-batch.js';
 import { FetchedPartition, Fetching } from '../fetching.js';
 import { readsCommitted } from '../isolation.js';
 import { servesReads } from '../read-replicas.js';
-import { findTopics, findTopicsById, ledReplica, withTopics } from '../topics.js';
+import { findTopics, findTopicsById, ledReplica, partitionIn, withTopics } from '../topics.js';
 
 /** Empty and never null, which some clients cannot read. */
 const batches: t.Type<Buffer | null, readonly FetchedBatch[] | null> = {
@@ -95,12 +95,13 @@ export const FETCH = defineApi({
       topicId,
       partitions: partitions.map(({ index, currentLeaderEpoch, fetchOffset, maxBytes }) => {
         const source = ledReplica(parts, topic, index, currentLeaderEpoch, (own) => servesReads(own, rackId));
-        const follower =
-          source instanceof Failure ? undefined : redirects.followerFor(parts, source, rackId, fetchOffset);
+        const group = partitionIn(topic, index);
+        const redirect =
+          group instanceof Failure ? undefined : redirects.targetOf(parts, group, rackId, fetchOffset);
 
         return {
           index,
-          fetched: new FetchedPartition(source, fetchOffset, maxBytes, readsCommitted(request), follower),
+          fetched: new FetchedPartition(source, fetchOffset, maxBytes, readsCommitted(request), redirect),
         };
       }),
     }));
@@ -120,7 +121,11 @@ export const FETCH = defineApi({
 });
 
 function answerOf(index: number, fetched: FetchedPartition): t.WrittenOf<typeof PARTITION> {
-  const { source } = fetched;
+  const { source, redirect } = fetched;
+
+  if (redirect !== undefined) {
+    return { index, preferredReadReplica: redirect };
+  }
 
   if (source instanceof Failure) {
     return { index, errorCode: source.errorCode };
@@ -133,7 +138,6 @@ function answerOf(index: number, fetched: FetchedPartition): t.WrittenOf<typeof 
     highWatermark,
     lastStableOffset: endOffset,
     logStartOffset: leastOffset,
-    preferredReadReplica: fetched.follower,
     records: passable(fetched.batches, fetched),
   };
 }

@@ -134,6 +134,7 @@ class Production {
       topics
         .flatMap(({ partitions }) => partitions)
         .reduce((total, { records }) => total + (records?.length ?? 0), 0),
+      acks === 0 ? parts.closed : undefined,
     );
     this.topics = withTopics(topics, found).map(([{ name, partitions }, topic]) => ({
       name,

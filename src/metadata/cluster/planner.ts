@@ -19,6 +19,9 @@ export interface PlacementRequest {
   readonly topicPlacements: readonly ReplicaList[];
   readonly count: number;
   readonly replicas: number;
+
+  /** Whether a write needs every replica, so that not even a minority may be down. Default: false. */
+  readonly needsAll?: boolean;
 }
 
 export class Tally {
@@ -88,7 +91,7 @@ export function choose(
 
 /** For new partitions. */
 export function placePartitions(request: PlacementRequest): ReplicaList[] {
-  const { nodes, sites, isUp, replicas } = request;
+  const { nodes, sites, isUp, replicas, needsAll = false } = request;
   const cluster = request.cluster.copy();
   const topic = new Tally(request.topicPlacements);
   const up = nodes.filter(isUp);
@@ -100,7 +103,7 @@ export function placePartitions(request: PlacementRequest): ReplicaList[] {
     ]);
     const others = nodes.filter((node) => node !== leader);
     const followers = choose(others, replicas - 1, (node, chosen) => [
-      Number(!isUp(node) && 2 * (chosen.length + 1) <= replicas),
+      Number(!isUp(node) && (needsAll || 2 * (chosen.length + 1) <= replicas)),
       sites.closeness(node, [leader, ...chosen]),
       Number(!isUp(node)),
       topic.held(node),

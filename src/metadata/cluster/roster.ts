@@ -12,7 +12,7 @@ import {
 } from '../../gen/towpath/internal/v1/metadata_pb.js';
 import { NodeState } from '../../gen/towpath/v1/cluster_pb.js';
 import { choose, rank } from './planner.js';
-import { Sites } from './sites.js';
+import { type Site, Sites } from './sites.js';
 
 /** The oldest is forgotten. A removed node that comes back after that finds that it is no member, and ends all the same. */
 const MAX_BANS = 256;
@@ -31,8 +31,10 @@ export function membersIn(nodes: readonly StoredNode[]): NodeId[] {
 }
 
 /**
- * Five if there are so many to be had, else three. A second node does not vote until there is a third, since two voters
- * stop when either does. A node that drains, or is down and would have to be waited for, only makes up the number.
+ * Five if there are so many to be had, and they are no likelier to fail together, else three. A second node does not vote
+ * until there is a third, since two voters stop when either does. A node that drains, or is down and would have to be
+ * waited for, only makes up the number.
+ *
  * They are kept apart once every node has said where it stands. Until then, each that does would change them again.
  */
 function chooseVoters(
@@ -42,22 +44,29 @@ function chooseVoters(
 ): NodeId[] {
   const eligible = idsIn(nodes, NodeState.ACTIVE, NodeState.DRAINING);
   const fit = idsIn(nodes, NodeState.ACTIVE).filter((node) => current.includes(node) || isUp(node));
-  const count = fit.length >= 5 ? 5 : Math.min(3, eligible.length >= 3 ? 3 : current.length);
-  const isShrinking = count < current.length;
   const sites = new Sites(nodes.every(({ id, machine }) => machine || !eligible.includes(id)) ? nodes : []);
-  const standingOf = (node: NodeId): number[] => [
-    Number(!fit.includes(node)),
-    Number(!isUp(node) && (isShrinking || !current.includes(node))),
-  ];
   const seniorityOf = (node: NodeId): number =>
     current.includes(node) ? current.indexOf(node) : current.length;
-  const voters = choose(eligible, count, (node, chosen) => [
-    ...standingOf(node),
-    sites.closeness(node, chosen),
-    seniorityOf(node),
-  ]);
 
-  return rank(voters, (node) => [...standingOf(node), seniorityOf(node)]);
+  function best(count: number): NodeId[] {
+    const standingOf = (node: NodeId): number[] => [
+      Number(!fit.includes(node)),
+      Number(!isUp(node) && (count < current.length || !current.includes(node))),
+    ];
+    const voters = choose(eligible, count, (node, chosen) => [
+      ...standingOf(node),
+      sites.closeness(node, chosen),
+      seniorityOf(node),
+    ]);
+
+    return rank(voters, (node) => [...standingOf(node), seniorityOf(node)]);
+  }
+
+  const [three, five] = [best(Math.min(3, eligible.length >= 3 ? 3 : current.length)), best(5)];
+  const isAsSafe = (field: keyof Site): boolean =>
+    sites.outlasts(five, field) || !sites.outlasts(three, field);
+
+  return fit.length >= 5 && isAsSafe('zone') && isAsSafe('machine') ? five : three;
 }
 
 /** A directory that its node has replaced would vote as if it had all that the node has acknowledged since. */

@@ -298,11 +298,12 @@ function putTopic(
     topicPlacements: kept.map(destinationOf),
     count,
     replicas: Math.min(settings.replicas, state.activeNodes.length),
+    needsAll: settings.syncReplication,
   });
   const stored = create(StoredTopicSchema, {
     topic: { ...topic, settings: TOPIC_SETTINGS.toWire(settings) },
     loggerId,
-    creatorId: current?.stored.creatorId ?? context.author.id,
+    creatorId: current?.stored.creatorId ?? (state.featureLevel >= FeatureLevel.two ? context.author.id : 0),
     firstOffsets: current?.stored.firstOffsets,
     earlierPartitionCounts: [
       ...(current?.stored.earlierPartitionCounts ?? []),

@@ -413,6 +413,7 @@ export type ProduceResponse = Message<"towpath.v1.ProduceResponse"> & {
 
   /**
    * For how many milliseconds the node will read no more of the stream, because the caller is past its publish rate.
+   * While that lasts, a response that has only this field comes each second, and answers no request.
    *
    * @generated from field: uint32 throttle_ms = 3;
    */
