@@ -39,6 +39,7 @@ async function addAccess({ access }: Client, root: string, signIn): Promise<Omit
   const created = await access.createApplication({ name: application });
   const rotated = await access.rotateApplicationSecret(application);
 
+  await access.setQuota({ name: application, publishRate: GIB, storage: 100 * GIB, connections: 500 });
   await access.createRole({ name: `${root}-support` });
   await access.createUser({ name: `${root}-clerk`, password: USER_PASSWORD, roles: [`${root}-support`] });
   await access.setGrant({ topic: root, role: `${root}-support`, subscribe: true, subscribeTags: ['eu'] });

@@ -2,6 +2,8 @@
 // A sample is made once, for each feature level, and is never changed.
 
 import { rejects } from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { cp, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
@@ -18,8 +20,12 @@ const CHART_STEP_MS = 10_000;
 /** A node makes these anew: its 4 MiB of reserve, and LevelDB's notes for people. */
 const LEFT_OUT = new Set(['reserve', 'LOG', 'LOG.old']);
 
+function commandOf(cluster: ProcessCluster, ...args: string[]): string[] {
+  return [BIN, ...args, '--server', cluster.address(1), '--token', TOKEN];
+}
+
 function towpath(cluster: ProcessCluster, ...args: string[]): Promise<string> {
-  return outputOf(process.execPath, [BIN, ...args, '--server', cluster.address(1), '--token', TOKEN]);
+  return outputOf(process.execPath, commandOf(cluster, ...args));
 }
 
 async function start(cluster: ProcessCluster): Promise<void> {
@@ -27,8 +33,27 @@ async function start(cluster: ProcessCluster): Promise<void> {
   await cluster.whenHealthy();
 }
 
-/** Leaves the marks of a restore. */
-async function restoreInto(cluster: ProcessCluster, backup: string): Promise<void> {
+/** Leaves an import that has ended, and one that has not. */
+async function importInto(cluster: ProcessCluster, origin: ProcessCluster): Promise<void> {
+  const [source, { admin }] = await Promise.all([origin.connect(), cluster.connect()]);
+  const importOf = (topic) => ['kafka', 'import', '--from', origin.address(1), '--topic', topic];
+
+  for (const name of ['imported', 'standby']) {
+    await source.admin.createTopic({ name });
+    await source.producer().send(name, { value: 'moved in' });
+  }
+
+  await towpath(cluster, ...importOf('imported'));
+
+  const following = spawn(process.execPath, commandOf(cluster, ...importOf('standby'), '--follow'));
+
+  await eventually(async () => (await admin.describeTopic('standby')).partitions[0].endOffset === 1);
+  following.kill();
+  await once(following, 'exit');
+}
+
+/** Leaves the marks of a restore and of imports. */
+async function copyInto(cluster: ProcessCluster, backup: string): Promise<void> {
   const origin = await ProcessCluster.create({ nodes: 1 });
 
   try {
@@ -40,6 +65,7 @@ async function restoreInto(cluster: ProcessCluster, backup: string): Promise<voi
     await client.producer().send('restored', { value: 'from another cluster' });
     await towpath(origin, 'backup', 'create', backup);
     await towpath(cluster, 'backup', 'restore', backup);
+    await importInto(cluster, origin);
   } finally {
     await origin.close();
   }
@@ -88,7 +114,7 @@ async function compactMetadata(cluster: ProcessCluster, { admin }: Client): Prom
 
 async function makeSample(cluster: ProcessCluster, scratch: string, target: string): Promise<void> {
   await start(cluster);
-  await restoreInto(cluster, join(scratch, 'backup'));
+  await copyInto(cluster, join(scratch, 'backup'));
 
   const client = await cluster.connect();
   const stock = new StockClient(cluster.address(1), TOKEN);
@@ -155,6 +181,8 @@ const cluster = await ProcessCluster.create({
     passwordFile,
     '--smtp-url',
     'smtp://relay.invalid',
+    '--zone',
+    'north',
   ],
   credentials: { token: TOKEN },
 });

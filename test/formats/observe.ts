@@ -2,7 +2,7 @@
 
 import type { Client } from '../../src/client/index.js';
 
-const PASSING = new Set(['lagSeconds', 'retentionLeftSeconds', 'obstacle', 'droppedEvents']);
+const PASSING = new Set(['lagSeconds', 'retentionLeftSeconds', 'obstacle', 'droppedEvents', 'usage']);
 
 export async function listOf<T>(items: AsyncIterable<T>): Promise<T[]> {
   const list: T[] = [];
@@ -64,6 +64,7 @@ export async function observeContents(client: Client) {
     subscriptions: await Promise.all(subscriptions),
     groups: await Promise.all((await admin.listGroups()).map(({ name }) => admin.describeGroup(name))),
     applications: await access.listApplications(),
+    quotas: await access.listQuotas(),
     users: await access.listUsers(),
     roles: await access.listRoles(),
     grants: await access.listGrants(),

@@ -16,6 +16,7 @@ const NEW_CALLS = {
   'an exempt subtopic': ({ admin }) =>
     admin.createTopic({ name: 'cards', sensitiveFields: ['pin'], exemptSubtopics: ['cards.test'] }),
   'a compacted topic': ({ admin }) => admin.createTopic({ name: 'prices', cleanup: 'compact' }),
+  'a quota': ({ access }) => access.setQuota({ name: 'default', connections: 5000 }),
   "a Kafka group's offsets": ({ admin }) => admin.seekGroup('audit', { topic: 'made.old', to: 'start' }),
 };
 
