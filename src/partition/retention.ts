@@ -21,16 +21,23 @@ export function oldestLiveTimeMs(retentionMs: number, nowMs: number): number {
   return Math.max(nowMs - retentionMs + 1, 0);
 }
 
-/** The open segment is closed well before its first record expires, or once that is deleted or due to be compacted, so that it is ready to go with its last. */
+/**
+ * The open segment is closed well before its first record expires, or once that is deleted or due to be compacted, so that
+ * it is ready to go with its last. An import's records are old when they come, so there the time is that of the latest,
+ * until it too is due.
+ */
 export function isDueToRoll(
   open: SegmentView,
-  settings: Settings,
+  { settings, importingSinceMs }: Pick<TopicView, 'settings' | 'importingSinceMs'>,
   nowMs: number,
   deletedBefore = 0,
 ): boolean {
-  const { firstAppendTimeMs } = open.summary;
+  const { firstAppendTimeMs, lastAppendTimeMs } = open.summary;
+  const { retentionMs } = retentionOf(settings);
   const lagMs = isCompacted(settings) ? settings.maxCompactionLagMs : Infinity;
-  const isOld = nowMs - firstAppendTimeMs >= Math.min(retentionOf(settings).retentionMs / 2, lagMs, DAY_MS);
+  const isHistory = importingSinceMs !== undefined && nowMs - lastAppendTimeMs < Math.min(retentionMs, lagMs);
+  const ageMs = (isHistory ? lastAppendTimeMs : nowMs) - firstAppendTimeMs;
+  const isOld = ageMs >= Math.min(retentionMs / 2, lagMs, DAY_MS);
 
   return firstAppendTimeMs > 0 && (isOld || open.baseOffset < deletedBefore);
 }

@@ -70,10 +70,12 @@ export class Upkeep {
   /** Does what needs no current settings, since it removes nothing. */
   sweep(): void {
     const { group, state, env } = this;
-    const { settings } = this.hooks.topic();
     const open = group.log.segments.at(-1) as SegmentView;
 
-    if (!group.stopped && isDueToRoll(open, settings, env.clock.earliestMs(), state.deletedBefore)) {
+    if (
+      !group.stopped &&
+      isDueToRoll(open, this.hooks.topic(), env.clock.earliestMs(), state.deletedBefore)
+    ) {
       group.roll();
     }
 

@@ -155,6 +155,20 @@ test('what would expire on arrival is refused, until it is kept or given up', (t
     t.strictSame(await importer.stored(), ['1:v']);
   }));
 
+test('old records that come slowly share a segment', (t) =>
+  withImporter({}, async (importer, cluster) => {
+    await importer.begin();
+
+    for (let offset = 0; offset < 5; offset += 1) {
+      const timestamp = cluster.clock.wallMs() - 2 * DAY_MS;
+
+      await importer.send(offset, offset + 1, [at(offset, [{ value: 'v', timestamp }])]);
+      await cluster.sleep(5000);
+    }
+
+    t.equal(cluster.segmentsOn(1).length, 1);
+  }));
+
 test('the history must fit the size limit, and what is written later may push it out', (t) =>
   withImporter({}, async (importer, cluster) => {
     const large = (offset, timestamp) => at(offset, [{ value: 'x'.repeat(3000), timestamp }]);

@@ -55,7 +55,9 @@ test('a standby follows new records, partitions, topics and positions, and takes
     topics: [{ name: 'orders', open: false, messageCount: 2, endOffsets: [1, 1] }],
     groups: ['billing'],
   });
-  t.match(await target.towpath('kafka open --all'), {
+  failsWith(t, await target.towpath('kafka open --all'), 2, /Pass --yes/);
+  failsWith(t, await target.towpath('kafka open --yes --topic later nope'), 1, /no topic "nope"/);
+  t.match(await target.towpath('kafka open --all --yes'), {
     code: 0,
     stderr: 'Opened "later", "orders" to writers.',
   });
@@ -92,6 +94,46 @@ test('no topic is opened while the source has an open transaction, or is written
   await send('too late');
   t.match(await importing('--topic orders'), { code: 1, stderr: /written to since it was opened/ });
   t.match(await importing('--topic orders --follow'), { code: 1, stderr: /nothing to follow/ });
+});
+
+test('a standby leaves behind a topic that cannot go on, and follows the others', async (t) => {
+  const names = ['orders', 'deleted', 'expired'];
+  const { source, target, producer, send, following } = await pair(t, ...names.map((name) => ({ name })));
+  const follower = following(`--topic ${names.join(' ')}`);
+
+  await follower.printed('stderr', /Caught up/);
+  await source.client.admin.deleteTopic('deleted');
+  await follower.printed('stderr', /no longer has topic "deleted"/);
+  await producer.send('expired', { value: 'old', timestamp: new Date(Date.UTC(2020, 0)) });
+  await follower.printed('stderr', /Topic "expired" is no longer followed/);
+  await send('later');
+  await eventually(async () => (await target.storedValues('orders')).length === 1);
+  follower.child.kill('SIGINT');
+  t.match(await follower.ended, { code: 1, stderr: /would expire on arrival[^\n]*\n?$/ });
+});
+
+test('no topic is opened while a group cannot get its positions', async (t) => {
+  const { source, target, send, importing, following } = await pair(t, { name: 'orders' }, { name: 'other' });
+  const seek = ({ client }, topic, to) => client.admin.seekGroup('billing', { topic, to });
+  const follower = following('--all');
+
+  for (const topic of ['orders', 'other']) {
+    await Promise.all([send('a', topic), send('b', topic)]);
+    await seek(source, topic, 1);
+  }
+
+  await eventually(async () => (await target.client.admin.describeGroup('billing')).lag === 2);
+  follower.child.kill('SIGINT');
+  await follower.ended;
+  await Promise.all([seek(target, 'orders', 2), seek(target, 'other', 2)]);
+
+  t.match(await importing('--all'), { code: 1, stderr: /No topic was opened.*positions: "billing"/ });
+  t.match(await importing('--topic other --skip-groups'), { code: 0 });
+  t.match(await target.client.admin.describeGroup('billing'), { lag: 0 });
+
+  await target.client.admin.deleteGroup('billing');
+  t.match(await importing('--topic orders'), { code: 0 });
+  t.match(await target.client.admin.describeGroup('billing'), { lag: 1 });
 });
 
 test('a source that has removed, lost or replaced records is noticed', async (t) => {

@@ -184,6 +184,17 @@ test('positions go no further than the records, and never over what the group do
     t.match(await consumer.committed(), { offset: 4 });
   }));
 
+test('a position in a gap that has expired goes to the first record', (t) =>
+  withImporter({}, async (importer, cluster) => {
+    await importer.begin({ retentionMs: BigInt(DAY_MS) });
+    await importer.send(0, 4, []);
+    await importer.send(4, 5, [at(4, [{ value: 'first', timestamp: cluster.clock.wallMs() }])]);
+    await importer.place(0);
+
+    t.match(await importer.client.admin.describeTopic('orders'), { partitions: [{ startOffset: 4 }] });
+    t.match(await new Consumer(await atCoordinator(cluster)).committed(), { offset: 4 });
+  }));
+
 test('it takes a manager, is audited, and leaves the groups without an owner', async (t) => {
   const { client, connectAs } = await guardedBrokerWith(t);
   const { token } = await client.access.createApplication({ name: 'mover' });

@@ -26,6 +26,7 @@ import type { Context, Handlers } from '../rpc/handler.js';
 import { type Target, targetOf, targetsOf } from '../target.js';
 import { mapTargets } from './fan-out.js';
 import { authorOf } from './group-admin.js';
+import type { SeekPlanner } from './subscription-plan.js';
 import type { TopicAdmin } from './topic-admin.js';
 
 export class ImportAdmin {
@@ -37,6 +38,7 @@ export class ImportAdmin {
     private readonly changes: MetadataChanges,
     private readonly topics: TopicAdmin,
     private readonly groups: ConsumerGroups,
+    private readonly planner: SeekPlanner,
     private readonly routes: Routes,
     private readonly calls: PeerCalls,
   ) {
@@ -159,18 +161,17 @@ export class ImportAdmin {
 
     const offsets = await mapTargets(
       positions.map((position) => ({ ...position, ...targetOf(topic, position.partition) })),
-      async ({ offset, metadata, ...target }) => {
-        const endOffset = (await this.append(target, {}, signal)).reached?.endOffset ?? 0n;
+      async ({ offset, metadata, ...target }) => ({
+        partition: BigInt(target.group),
+
+        // A gap may expire here before it does at the source, and a consumer that is out of range skips to the end.
+        offset: await this.planner.nearest(target, offset, signal),
 
         // The source's epochs mean nothing here.
-        return {
-          partition: BigInt(target.group),
-          offset: offset < endOffset ? offset : endOffset,
-          leaderEpoch: -1,
-          metadata,
-          isImported: true,
-        };
-      },
+        leaderEpoch: -1,
+        metadata,
+        isImported: true,
+      }),
     );
     const coordinator = await this.groups.open(name, signal);
     const commit = { group: BigInt(coordinator.group), author: authorOf(caller), name, offsets };

@@ -16,6 +16,8 @@ import type { ReadPath } from '../read/read-path.js';
 import { type Target, targetsOf } from '../target.js';
 import { mapTargets } from './fan-out.js';
 
+const START = create(PositionSchema, { at: { case: 'edge', value: Edge.START } });
+
 export const END = create(PositionSchema, { at: { case: 'edge', value: Edge.END } });
 
 export type Step = MessageInitShape<typeof SeekStepSchema> & { toOffset: bigint };
@@ -53,6 +55,13 @@ export class SeekPlanner {
 
       return { group: BigInt(target.group), skipFromOffset: offset, toOffset: endOffset };
     });
+  }
+
+  /** The offset itself, or else the edge of the partition that it lies beyond. */
+  async nearest(target: Target, wanted: bigint, signal: AbortSignal): Promise<bigint> {
+    const { offset: startOffset, endOffset } = await this.resolve(target, START, signal);
+
+    return wanted < startOffset ? startOffset : wanted > endOffset ? endOffset : wanted;
   }
 
   /** Only an offset that a leader has confirmed will do. */

@@ -118,7 +118,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     ...scheduleHandlers(clock, metadata, services.partitionCalls),
     ...clusterHandlers(metadata, changes, reaches),
     ...backupHandlers(services),
-    ...new ImportAdmin(clock, metadata, changes, topics, services.groups, routes, calls).handlers,
+    ...new ImportAdmin(clock, metadata, changes, topics, services.groups, planner, routes, calls).handlers,
     ...sessionHandlers(clock, metadata, changes, authenticator),
     ...applicationHandlers({ clock, random, passwords }, metadata, changes),
     ...userHandlers({ passwords, random }, metadata, changes),

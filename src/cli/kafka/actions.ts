@@ -2,10 +2,12 @@
 
 import type { Command } from 'commander';
 import { quote, someOf } from '../../base/error.js';
+import { notImporting } from '../../base/import-errors.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import { callsOf } from '../backup/job.js';
 import { timeoutOf, withSession } from '../connection/session.js';
 import { tuneV8 } from '../serve/tune-v8.js';
+import { confirm } from '../terminal/confirm.js';
 import { interruptSignal } from '../terminal/interrupt.js';
 import { countOf, printNote, printWarning, withProgress } from '../terminal/output.js';
 import { report } from '../terminal/report.js';
@@ -26,6 +28,11 @@ export interface ImportOptions extends TopicChoice {
   readonly properties?: string;
   readonly retention?: number;
   readonly allowExpired?: boolean;
+  readonly skipGroups?: boolean;
+}
+
+export interface OpenOptions extends TopicChoice {
+  readonly yes?: boolean;
 }
 
 /** Nothing stands for all. */
@@ -38,7 +45,7 @@ function namesOf({ topic, all }: TopicChoice): string[] | undefined {
 }
 
 export async function runImport(options: ImportOptions, command: Command): Promise<void> {
-  const { follow, retention: minRetentionMs, allowExpired } = options;
+  const { follow, retention: minRetentionMs, allowExpired, skipGroups } = options;
   const names = namesOf(options);
   const properties = await readProperties(options.properties, options.X ?? []);
   const timeoutMs = timeoutOf(command);
@@ -50,7 +57,7 @@ export async function runImport(options: ImportOptions, command: Command): Promi
     const source = new Source(options.from, properties, timeoutMs);
     const job = new ImportJob(
       { source, call: callsOf(client), note: printNote, warn: printWarning },
-      { names, minRetentionMs, allowExpired, timeoutMs },
+      { names, minRetentionMs, allowExpired, skipGroups, timeoutMs },
     );
 
     await withProgress(
@@ -74,7 +81,7 @@ export async function runImport(options: ImportOptions, command: Command): Promi
   });
 }
 
-export function open(options: TopicChoice, command: Command): Promise<void> {
+export function open(options: OpenOptions, command: Command): Promise<void> {
   const given = namesOf(options);
 
   return withSession(command, async ({ client, json }) => {
@@ -83,6 +90,16 @@ export function open(options: TopicChoice, command: Command): Promise<void> {
       (await client.admin.listTopics())
         .filter((topic) => topic.import?.finished === false)
         .map(({ name }) => name);
+
+    for (const name of given ?? []) {
+      if ((await client.admin.describeTopic(name)).import === null) {
+        throw notImporting(name);
+      }
+    }
+
+    if (names.length > 0 && !options.yes) {
+      await confirm(`end the import of ${someOf(names.map(quote))}`);
+    }
 
     for (const name of names) {
       await callsOf(client)('finishImport', { name });

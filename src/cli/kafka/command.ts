@@ -4,6 +4,7 @@ import { type Command, Option } from 'commander';
 import { TOPIC_ROWS } from '../../settings/topic.js';
 import { parseServers } from '../connection/target.js';
 import { argument, filledArgument, repeated } from '../terminal/arguments.js';
+import { YES_OPTION } from '../terminal/confirm.js';
 import { examples } from '../terminal/usage.js';
 import type * as Actions from './actions.js';
 
@@ -52,6 +53,7 @@ export function addKafkaCommand(program: Command): void {
       argument(TOPIC_ROWS.retentionMs.parse),
     )
     .option('--allow-expired', 'go ahead although retention, here or at the source, takes messages')
+    .option('--skip-groups', "open the topics although some groups cannot get the source's positions")
     .addHelpText(
       'after',
       examples(
@@ -70,8 +72,9 @@ export function addKafkaCommand(program: Command): void {
       'End the import of topics with what they have, and open them to writers. What the source has beyond that can ' +
         'never be added. While the source is there, use "towpath kafka import" without --follow instead.',
     )
+    .option(...YES_OPTION)
     .addHelpText('after', examples('towpath kafka open --all', 'towpath kafka open --topic orders'))
-    .action(async (options: Actions.TopicChoice, command: Command) =>
+    .action(async (options: Actions.OpenOptions, command: Command) =>
       (await actions()).open(options, command),
     );
 }

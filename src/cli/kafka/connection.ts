@@ -116,7 +116,7 @@ export class Connection {
 
       if (answer.errorCode !== Code.NONE) {
         throw refused(
-          `it does not take these credentials for ${mechanism}. Check sasl.username and sasl.password`,
+          `it does not take these credentials for ${mechanism}. Check sasl.username and sasl.password, and its quota of connections`,
         );
       }
 

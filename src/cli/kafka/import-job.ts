@@ -1,6 +1,6 @@
 // One run of `towpath kafka import`: it follows the source, or it copies to the end and opens the topics.
 
-import { someOf, TowpathError } from '../../base/error.js';
+import { quote, someOf, TowpathError } from '../../base/error.js';
 import { systemClock } from '../../base/system.js';
 import { SECOND_MS } from '../../base/units.js';
 import { abortReason, onAbort, sleep } from '../../base/wait.js';
@@ -36,6 +36,7 @@ export interface JobOptions {
   readonly names: readonly string[] | undefined;
   readonly minRetentionMs: number | undefined;
   readonly allowExpired: boolean | undefined;
+  readonly skipGroups: boolean | undefined;
 
   /** How long a run that does not follow keeps trying without getting further. */
   readonly timeoutMs: number;
@@ -73,7 +74,10 @@ export class ImportJob {
     this.positions = new Positions(shared);
   }
 
-  /** Resolves once the signal is aborted. It outlasts whatever may pass, on either side, and tells of what lasts. */
+  /**
+   * Resolves once the signal is aborted. It outlasts whatever may pass, on either side, and tells of what lasts. A topic
+   * that cannot go on is set aside, and its failure is thrown in the end.
+   */
   async follow(signal: AbortSignal): Promise<void> {
     const { source, note, warn } = this.parts;
     const failureOf = (step: Promise<void>): Promise<TowpathError | void> =>
@@ -85,9 +89,15 @@ export class ImportJob {
     onAbort(signal, () => source.close());
 
     while (!signal.aborted) {
-      const passFailure = await failureOf(this.topics.pass());
+      const passFailure = await failureOf(
+        this.topics.pass((name, failure) => this.topics.setAside(name, failure)),
+      );
       const { copies } = this;
       const isBehind = copies.some(({ progress }) => progress.left > 0);
+
+      if (copies.length === 0) {
+        this.topics.checkNoneIsAside();
+      }
 
       if (!passFailure && this.options.names !== undefined && copies.length === 0) {
         throw new TowpathError(
@@ -119,6 +129,8 @@ export class ImportJob {
         () => {},
       );
     }
+
+    this.topics.checkNoneIsAside();
   }
 
   /** Opens the topics only if they have all that the source has. */
@@ -135,6 +147,7 @@ export class ImportJob {
       await this.catchUp();
       this.checkIsWhole();
       await this.persist(() => this.copyPositions(true));
+      this.checkGroupsHaveMoved();
       this.copies.forEach((copy) => copy.forget());
       await this.catchUp();
     }
@@ -242,6 +255,18 @@ export class ImportJob {
         'IMPORT_UNFINISHED',
         `No topic was opened, because at the source ${someOf(faults)}. ` +
           'Stop its producers and run this again, or keep up with --follow.',
+      );
+    }
+  }
+
+  private checkGroupsHaveMoved(): void {
+    const groups = [...this.positions.unmoved].sort().map(quote);
+
+    if (groups.length > 0 && !this.options.skipGroups) {
+      throw new TowpathError(
+        'IMPORT_UNFINISHED',
+        `No topic was opened, because these groups did not get the source's positions: ${someOf(groups)}. ` +
+          'Stop their consumers here, or delete the groups here, and run this again. To leave them as they are, add --skip-groups.',
       );
     }
   }

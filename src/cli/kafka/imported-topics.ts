@@ -47,29 +47,42 @@ function whyNotName(name: string): string | undefined {
 export class ImportedTopics {
   readonly byName = new Map<string, ImportedTopic>();
 
+  /** The topics that this run has given up on, and why. */
+  private readonly aside = new Map<string, TowpathError>();
+
   constructor(private readonly parts: TopicParts) {}
 
   get closed(): ImportedTopic[] {
-    return [...this.byName.values()].filter(({ isOpen }) => !isOpen);
+    return [...this.byName.values()].filter(({ name, isOpen }) => !isOpen && !this.aside.has(name));
   }
 
-  /** Gives every partition that is behind a turn. A failure that may pass holds up no other, and is thrown in the end. */
-  async pass(): Promise<void> {
+  /**
+   * Gives every partition that is behind a turn. A failure that may pass holds up no other, and is thrown in the end. Any
+   * other ends the pass, unless it is one topic's and `onLasting` takes it.
+   */
+  async pass(onLasting?: (topic: string, failure: TowpathError) => void): Promise<void> {
     const { source } = this.parts;
     const topics = await this.survey();
     const begun: SourceTopic[] = [];
     const byLeader = new Map<number, SourcePartition[]>();
     const failures: TowpathError[] = [];
-    const keep = (error: unknown): void => {
-      if (!TowpathError.from(error).retryable) {
+    const keep = (error: unknown, topic?: string): void => {
+      const failure = TowpathError.from(error);
+
+      if (failure.retryable) {
+        failures.push(failure);
+      } else if (topic !== undefined && onLasting !== undefined) {
+        onLasting(topic, failure);
+      } else {
         throw error;
       }
-
-      failures.push(TowpathError.from(error));
     };
 
     await inParallel(topics, TOPICS_AT_ONCE, (topic) =>
-      this.begin(topic).then(() => void begun.push(topic), keep),
+      this.begin(topic).then(
+        () => void begun.push(topic),
+        (error: unknown) => keep(error, topic.name),
+      ),
     );
 
     for (const partition of begun.flatMap(({ partitions }) => partitions)) {
@@ -99,12 +112,25 @@ export class ImportedTopics {
 
         await (isOpen ? copy.look(bounds) : copy.catchUp(partition, bounds, hasFailed));
       } catch (error) {
-        keep(error);
+        keep(error, partition.topic);
       }
     });
 
     if (failures[0] !== undefined) {
       throw failures[0];
+    }
+  }
+
+  setAside(name: string, failure: TowpathError): void {
+    this.aside.set(name, failure);
+    this.parts.warn(`Topic ${quote(name)} is no longer followed. ${failure.message}`);
+  }
+
+  checkNoneIsAside(): void {
+    const [failure] = this.aside.values();
+
+    if (failure !== undefined) {
+      throw failure;
     }
   }
 
@@ -122,6 +148,11 @@ export class ImportedTopics {
     const listed = (await source.topics(names)).filter(({ isInternal }) => !isInternal);
     const listedNames = new Set(listed.map(({ name }) => name));
     const misnamed = [...listedNames].filter((name) => whyNotName(name));
+    const missing = names?.find((name) => !listedNames.has(name));
+
+    if (missing !== undefined && this.byName.size === 0) {
+      throw new TowpathError('TOPIC_NOT_FOUND', `The source has no topic ${quote(missing)}. Check the name.`);
+    }
 
     if (misnamed[0] !== undefined) {
       const message = `These topics cannot have their names here: ${someOf(misnamed.map(quote))}. ${whyNotName(misnamed[0])}`;
@@ -143,7 +174,7 @@ export class ImportedTopics {
       this.byName.delete(name);
     }
 
-    return listed.filter(({ name }) => !misnamed.includes(name));
+    return listed.filter(({ name }) => !misnamed.includes(name) && !this.aside.has(name));
   }
 
   /** The target is told again whenever the source has grown or is another, and refuses the latter. */

@@ -2,6 +2,7 @@
 
 import { formatAddress } from '../../base/address.js';
 import { quote, TowpathError } from '../../base/error.js';
+import { MINUTE_MS } from '../../base/units.js';
 import type { ReadOf } from '../../kafka/codec/types.js';
 import { Code } from '../../kafka/errors.js';
 import { FIND_COORDINATOR } from '../../kafka/requests/find-coordinator.js';
@@ -14,6 +15,9 @@ import { checkCode } from './refusal.js';
 import type { Source } from './source.js';
 
 const GROUPS_AT_ONCE = 8;
+
+/** What has not changed is sent again this often, since the target may have lost the group or moved its start. */
+const RESEND_MS = MINUTE_MS;
 
 /** What keeps one group from being copied, and no other. */
 const OWN_REASONS = ['GROUP_IN_USE', 'PERMISSION_DENIED', 'INVALID_NAME', 'INVALID_ARGUMENT'];
@@ -35,6 +39,9 @@ export class Positions {
   /** The groups that have got a position. */
   readonly copied = new Set<string>();
 
+  /** The groups that the last copy found positions for, and could not put there. */
+  readonly unmoved = new Set<string>();
+
   /** A group is in no list while its coordinator moves, so one that was seen is asked about until it has no offsets. */
   private readonly states = new Map<string, string>();
 
@@ -48,6 +55,7 @@ export class Positions {
     const { source, warn } = this.parts;
     const failures: unknown[] = [];
 
+    this.unmoved.clear();
     await Promise.all(
       [...source.brokers.values()].map((address) =>
         this.list(address).catch((error: unknown) => failures.push(error)),
@@ -117,7 +125,7 @@ export class Positions {
           ? []
           : { partition, offset: Math.min(offset, copy.endOffset), metadata: metadata ?? '' };
       });
-      const digest = JSON.stringify(positions);
+      const digest = JSON.stringify([positions, Math.floor(performance.now() / RESEND_MS)]);
 
       if (positions.length === 0 || (!isLast && digest === lastSent.get(topic))) {
         continue;
@@ -128,12 +136,16 @@ export class Positions {
         topicId,
         group,
         positions: positions.map((position) => ({ ...position, offset: BigInt(position.offset) })),
+      }).catch((error: unknown) => {
+        this.unmoved.add(group);
+        throw error;
       });
 
-      lastSent.set(topic, digest);
-      this.copied.add(group);
-
-      if (keptCount > 0) {
+      if (keptCount === 0) {
+        lastSent.set(topic, digest);
+        this.copied.add(group);
+      } else {
+        this.unmoved.add(group);
         warn(
           `Group ${quote(group)} has read further in ${quote(topic)} here than at the source, and stays where it is.`,
         );

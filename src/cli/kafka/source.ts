@@ -121,7 +121,7 @@ export class Source {
     this.contact = addresses[(addresses.indexOf(this.contact ?? '') + 1) % addresses.length];
   }
 
-  /** Without names, all that its user may see. */
+  /** Those of the names that it has, or without names all that its user may see. */
   async topics(names: readonly string[] | undefined): Promise<SourceTopic[]> {
     const { clusterId, brokers, topics } = await this.askAny(METADATA, {
       topics: names?.map((name) => ({ name })) ?? null,
@@ -131,12 +131,10 @@ export class Source {
     this.clusterId = clusterId ?? '';
     this.brokers = new Map(brokers.map((broker) => [broker.nodeId, formatAddress(broker)]));
 
-    return topics.map(({ errorCode, topicId, isInternal, partitions, ...topic }) => {
-      const name = topic.name ?? '';
+    const known = topics.filter(({ errorCode }) => errorCode !== Code.UNKNOWN_TOPIC_OR_PARTITION);
 
-      if (errorCode === Code.UNKNOWN_TOPIC_OR_PARTITION) {
-        throw new TowpathError('TOPIC_NOT_FOUND', `The source has no topic ${quote(name)}. Check the name.`);
-      }
+    return known.map(({ errorCode, topicId, isInternal, partitions, ...topic }) => {
+      const name = topic.name ?? '';
 
       checkCode(errorCode, `topic ${quote(name)}`);
 

@@ -283,7 +283,7 @@ export type ImportPositionsRequest = Message<"towpath.v1.ImportPositionsRequest"
   group: string;
 
   /**
-   * At most one for each partition. An offset past the partition's end counts as that end.
+   * At most one for each partition. An offset beyond the partition's start or end counts as that edge.
    *
    * @generated from field: repeated towpath.v1.ImportedPosition positions = 4;
    */
