@@ -13,6 +13,8 @@ export interface RetentionSettings {
   readonly retentionMs?: number | null | undefined;
   readonly retentionBytes?: number | null | undefined;
   readonly cleanup?: string | undefined;
+  readonly tombstoneRetentionMs?: number | undefined;
+  readonly minCompactionLagMs?: number | undefined;
 }
 
 /** The limits that apply. A topic that is only compacted has none. */
@@ -29,16 +31,25 @@ export function isCompacted({ cleanup = 'delete' }: Pick<RetentionSettings, 'cle
 /** A phrase such as "messages older than 1h", or undefined if the change deletes nothing. */
 export function lossesOf(current: RetentionSettings, change: RetentionSettings): string | undefined {
   const given = Object.entries(change).filter(([, value]) => value !== undefined);
-  const [before, after] = [retentionOf(current), retentionOf({ ...current, ...Object.fromEntries(given) })];
+  const changed: RetentionSettings = { ...current, ...Object.fromEntries(given) };
+  const [before, after] = [retentionOf(current), retentionOf(changed)];
   const lowered = (name: keyof Retention): number | undefined =>
     after[name] < before[name] ? after[name] : undefined;
+  const hastened = (name: 'tombstoneRetentionMs' | 'minCompactionLagMs'): string | false =>
+    isCompacted(current) &&
+    isCompacted(changed) &&
+    (changed[name] ?? 0) < (current[name] ?? 0) &&
+    formatDuration(changed[name] ?? 0);
 
   const [ms, bytes] = [lowered('retentionMs'), lowered('retentionBytes')];
+  const [tombstoneAge, lag] = [hastened('tombstoneRetentionMs'), hastened('minCompactionLagMs')];
   const beginsCompaction = !isCompacted(current) && isCompacted(change);
   const losses = [
     beginsCompaction && 'each message whose key has a later one',
     ms !== undefined && `messages older than ${formatDuration(ms)}`,
     bytes !== undefined && `the messages beyond the newest ${formatSize(bytes)} of each partition`,
+    tombstoneAge && `tombstones older than ${tombstoneAge}`,
+    lag && `replaced messages older than ${lag}`,
   ];
 
   return losses.filter(Boolean).join(' and ') || undefined;

@@ -182,7 +182,7 @@ test('every mistake is told at once with its line, and nothing is changed', asyn
     ['grants:'],
     ['- {topic: g, app: default, publish: true}'],
     ['- {topic: g}', /either "app" or "role"/],
-    ['quotas: [{app: shop, partitions: 2}]'],
+    ['quotas: [{app: shop, partitions: 2}, {app: default}]', /at least one limit/],
     ['users: []', /not a section/],
   ];
   const expected = lines.flatMap(([, pattern], index) =>
@@ -336,4 +336,15 @@ test("a subtree's manager applies with its own rights, and a second run finishes
   t.match(await team('apply -', file), { code: 0, stderr: /Created 1,/ });
   t.match(await team('apply -', file), UNCHANGED);
   t.strictSame(await topicNames(client), ['mine', 'theirs']);
+});
+
+test('a file that leaves out what a compacted topic keeps longer is asked about', async (t) => {
+  const kept = { name: 'prices', cleanup: 'compact', tombstoneRetentionMs: 2e9, minCompactionLagMs: 60_000 };
+  const { client, towpath } = await brokerWith(t, kept);
+
+  t.match(await towpath('apply -', 'topics: [{name: prices, cleanup: compact}]'), {
+    code: 2,
+    stderr: /tombstones older than 1d and replaced messages older than/,
+  });
+  t.has(await client.admin.describeTopic('prices'), kept);
 });

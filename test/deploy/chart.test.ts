@@ -54,6 +54,7 @@ test('values that could not work are refused, with the fix', HELM, async (t) => 
     '--set=replicas=4 --kube-version=1.34.0': /not told its zone/,
     '--set=settings.node-id=1': /gives each node its node-id/,
     '--set=external.address=example.com:7400': /with \{id\} in it/,
+    '--set-literal=external.address=kube:7000{id}': /node 3 a port above 65535/,
     '--set-literal=external.address=n{id}.example.com:7400': /passwords in the clear/,
   };
 

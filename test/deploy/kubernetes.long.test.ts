@@ -159,6 +159,14 @@ test('the Helm chart', { skip: NAMESPACES.skip || KUBERNETES.skip }, async (t) =
 
     t.match(await upgrade('--set=replicas=3', logLevel), { code: 1, stderr: 'remove-nodes-first' });
     t.match(kubelet.exits.get('towpath-remove-nodes-first').output, 'Run "towpath node remove 4"');
+
+    const refused = JSON.parse((await plane.helm('history', 'towpath', '--output=json')).stdout).at(-1);
+
+    t.match(await plane.helm('rollback', 'towpath', String(refused.revision)), {
+      code: 1,
+      stderr: 'remove-nodes-first',
+    });
+    t.match(await plane.helm('rollback', 'towpath', String(refused.revision - 1)), { code: 0 });
     t.match(await upgrade('--set=replicas=1', logLevel), { code: 1, stderr: 'keeps the founders' });
     t.match(await plane.helm('rollback', 'towpath', '2'), { code: 1, stderr: 'Run "towpath node remove"' });
     t.equal((await plane.call('GET', STATEFUL_SET)).spec.replicas, 4);

@@ -99,16 +99,28 @@ export async function reportCluster(
     partitionCount: targets.length,
     moveCount: targets.filter(({ placement }) => placement.move !== undefined).length,
     moveBytes: targets.reduce((total, { group }) => total + (led.get(group)?.bytesToCopy ?? 0n), 0n),
-    problems: [
+    problems: cutFor(nodeId, [
       ...(state.isRestoring ? [{ kind: 'RESTORE_UNFINISHED', message: RESTORE_UNFINISHED }] : []),
       ...known.flatMap((node) => nodeProblems(node, reports.get(node.id))),
       ...[...reports].flatMap(([node, report]) => auditProblems(node, report)),
       ...clockProblems(clock, nodeId),
       ...groups.flatMap((group) => groupProblems(group, led.get(group.group), reports)),
       ...groups.flatMap(moveProblems),
-    ].slice(0, MAX_PROBLEMS),
+    ]),
     warnings: crowdingWarnings(state).slice(0, MAX_PROBLEMS),
   });
+}
+
+/** The node's own are the last to be cut, since a rollout asks it whether it has caught up. */
+function cutFor<Problem extends { readonly kind?: string; readonly node?: NodeId | undefined }>(
+  nodeId: NodeId,
+  problems: Problem[],
+): Problem[] {
+  const rankOf = ({ node }: Problem): number => Number(node !== nodeId);
+
+  return problems.length > MAX_PROBLEMS
+    ? problems.sort((left, right) => rankOf(left) - rankOf(right)).slice(0, MAX_PROBLEMS)
+    : problems;
 }
 
 function partitionSummaries(state: MetadataState, targets: readonly Target[]): GroupSummary[] {

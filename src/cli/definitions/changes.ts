@@ -87,7 +87,7 @@ function settingsOf({ fields, before, values, entry }: Change): SettingChange[] 
     key: field.key,
     ...(before && { from: spelled(field, before[field.name]) }),
     to: spelled(field, values[field.name]),
-    isDefault: entry !== undefined && !entry.lines.has(field.name),
+    isDefault: entry !== undefined && entry.values[field.name] !== true && !entry.lines.has(field.name),
   }));
 }
 

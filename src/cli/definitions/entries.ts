@@ -125,13 +125,19 @@ function entryOf(section: Section, { line, value: mapping }: Item, mistakes: Mis
     mistakes.add(line, `This ${noun} needs ${any.length > 1 ? `either ${keys}` : `the key ${keys}`}.`);
   }
 
+  const isBare = section.name === 'quotas' && mapping.size === names.length;
+
+  if (isBare) {
+    mistakes.add(line, 'A quota needs at least one limit. Give it one, or remove it and use --prune.');
+  }
+
   return unmet.length > 0 || names.some(({ key, name }) => mapping.has(key) && !lines.has(name))
     ? undefined
     : {
         line,
         values: section.name === 'grants' ? withImpliedRights(values) : values,
         lines,
-        isBroken: lines.size < mapping.size,
+        isBroken: isBare || lines.size < mapping.size,
       };
 }
 

@@ -30,6 +30,9 @@
   {{- if not (and (contains "{id}" .) (regexMatch "^[^:/ ]+:([0-9]|\\{id\\})+$" .)) }}
     {{- fail (printf "external.address is %q. Write HOST:PORT with {id} in it, as in towpath-{id}.example.com:7400, since each node needs its own." .) }}
   {{- end }}
+  {{- if gt (splitList ":" . | last | replace "{id}" (toString $replicas) | int) 65535 }}
+    {{- fail (printf "external.address is %q, which gives node %d a port above 65535. Choose a shorter one." . $replicas) }}
+  {{- end }}
   {{- if not (or $.Values.tls.secret $.Values.external.allowPlaintext) }}
     {{- fail "Without TLS, outside clients would send passwords in the clear. Set tls.secret, or external.allowPlaintext on a network that you trust." }}
   {{- end }}

@@ -1,13 +1,14 @@
 {{- if include "towpath.shrinkingGeneration" . }}
 {{- $host := printf "%s-1.%s" (include "towpath.name" .) (include "towpath.domain" .) }}
-# Fails the upgrade unless the nodes whose pods would go have been removed from the cluster.
+# Fails the upgrade unless the nodes whose pods would go have been removed from the cluster. Helm keeps a refused
+# upgrade as a revision, so a rollback to it is checked too.
 apiVersion: v1
 kind: Pod
 metadata:
   name: {{ include "towpath.name" . }}-remove-nodes-first
   labels: {{ merge (include "towpath.labels" . | fromYaml) .Values.podLabels | toJson }}
   annotations:
-    helm.sh/hook: pre-upgrade
+    helm.sh/hook: pre-upgrade,pre-rollback
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-output-log-policy: hook-failed
 spec:
