@@ -166,15 +166,8 @@ tests:
     input_series:
       - series: 'towpath_placement_warnings{instance="a"}'
         values: 0x29 2x30
-      - series: 'towpath_quota_limit{application="shop",quota="storage",instance="a"}'
-        values: 100x60
-      - series: 'towpath_quota_used{application="shop",quota="storage",instance="a"}'
-        values: 50x60
-      - series: 'towpath_quota_used{application="shop",quota="storage",instance="b"}'
-        values: 30x29 45x30
     alert_rule_test:
       - { alertname: TowpathReplicasTogether, eval_time: 30m }
-      - { alertname: TowpathQuotaNearlyUsed, eval_time: 30m }
       - alertname: TowpathReplicasTogether
         eval_time: 55m
         exp_alerts:
@@ -182,6 +175,17 @@ tests:
             exp_annotations:
               summary: The loss of one zone or machine would take several replicas of a partition.
               runbook: docs/monitoring.md#towpathreplicastogether
+
+  - interval: 1m
+    input_series:
+      - series: 'towpath_quota_limit{application="shop",quota="storage",instance="a"}'
+        values: 100x60
+      - series: 'towpath_quota_used{application="shop",quota="storage",instance="a"}'
+        values: 50x60
+      - series: 'towpath_quota_used{application="shop",quota="storage",instance="b"}'
+        values: 30x29 45x30
+    alert_rule_test:
+      - { alertname: TowpathQuotaNearlyUsed, eval_time: 30m }
       - alertname: TowpathQuotaNearlyUsed
         eval_time: 55m
         exp_alerts:

@@ -171,6 +171,6 @@ test('each alert has a test and an entry in the runbook', async (t) => {
 });
 
 test('promtool accepts the rules, and they fire when they should', promtool, async (t) => {
-  t.match(execFileSync('promtool', ['check', 'rules', RULES]).toString(), /SUCCESS: 17 rules/);
+  t.match(execFileSync('promtool', ['check', 'rules', RULES]).toString(), /SUCCESS: 19 rules/);
   t.match(execFileSync('promtool', ['test', 'rules', RULE_TESTS]).toString(), /SUCCESS/);
 });
