@@ -100,7 +100,7 @@ test('a cluster goes from 1 node to 3 to 5, loses its founder and restarts, and 
   );
 
   await towpath('node drain 1');
-  t.match(await towpath('node list'), /^1 +up, draining .* learner +0 +0$/m);
+  t.match(await towpath('node list'), /^1 +up, draining .* learner +0 +0 +- +\S+$/m);
   await towpath('node remove 1 --yes', 1);
   t.equal(await cluster.whenEnded(1), 0, 'the removed node ends by itself');
 

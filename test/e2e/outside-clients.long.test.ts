@@ -149,7 +149,7 @@ test(
       'repeated .towpath.v1.Record records = 2;',
     );
     t.match(await grpcurl('describe', 'towpath.v1.UpdateTopicRequest'), 'google.protobuf.FieldMask');
-    t.equal((await grpcurl('describe')).match(/ is a service:/g).length, 5);
+    t.equal((await grpcurl('describe')).match(/ is a service:/g).length, 6);
     t.strictSame(await grpcurlCall(address, 'grpc.health.v1.Health/Check', {}), [{ status: 'SERVING' }]);
 
     for (const topic of ['orders', 'elsewhere']) {
