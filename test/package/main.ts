@@ -107,7 +107,7 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
         'proto',
       ],
     );
-    t.strictSame([list('deploy'), list('proto/towpath')], [['prometheus', 'systemd'], ['v1']]);
+    t.strictSame([list('deploy'), list('proto/towpath')], [['helm', 'prometheus', 'systemd'], ['v1']]);
     t.match(await node('--eval', LOAD_PROTOS), 'towpath.v1.BrokerService');
   });
 
