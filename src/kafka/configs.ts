@@ -1,6 +1,7 @@
 // Kafka's names for a topic's settings. One that cannot be honoured is refused by name, unless ignoring it is harmless.
 
 import { messageOf, quote } from '../base/error.js';
+import type { FieldList } from '../metadata/topics/inheritance.js';
 import { invalidSetting } from '../settings/invalid-setting.js';
 import { defaultSettings, TOPIC_SETTINGS, type TopicSettings } from '../settings/topic.js';
 
@@ -164,6 +165,24 @@ export function showConfigs(settings: TopicSettings): ShownConfig[] {
     configSource: config.show(settings) === config.show(defaults) ? Source.default : Source.topic,
     configType: config.type,
   }));
+}
+
+/** What a topic masks, for a standby to take over. Kafka's tools neither copy nor alter a setting that is read-only. */
+export const MASKING_CONFIGS = {
+  sensitiveFields: 'towpath.sensitive.fields',
+  exemptSubtopics: 'towpath.exempt.subtopics',
+} as const;
+
+export function showMasking(masking: FieldList): ShownConfig[] {
+  return (['sensitiveFields', 'exemptSubtopics'] as const)
+    .filter((list) => masking[list].length > 0)
+    .map((list) => ({
+      name: MASKING_CONFIGS[list],
+      value: masking[list].join(),
+      readOnly: true,
+      configSource: Source.node,
+      configType: ConfigType.list,
+    }));
 }
 
 /** The value of a list once these items are added to it, or taken from it. It throws for a setting of another type. */

@@ -210,3 +210,51 @@ test('a wrong command changes nothing', async (t) => {
 
   t.strictSame(await target.client.admin.listTopics(), []);
 });
+
+test('a standby that takes over masks what its primary did, and keeps the history as it was', async (t) => {
+  const { source, target, send, following } = await pair(
+    t,
+    { name: 'pay' },
+    { name: 'pay.eu' },
+    { name: 'pay.test' },
+  );
+  const [before, card] = ['{"pan":"early"}', '{"pan":"1","cvv":"2"}'];
+  const describe = (name) => target.client.admin.describeTopic(name);
+
+  await send(before, 'pay');
+  await source.client.admin.alterTopic({
+    name: 'pay',
+    sensitiveFields: ['pan'],
+    exemptSubtopics: ['pay.test'],
+  });
+
+  const follower = following('--all');
+
+  await follower.printed('stderr', /Caught up/);
+  await source.client.admin.alterTopic({ name: 'pay.eu', sensitiveFields: ['cvv'] });
+
+  // The pass that finds this topic began after the change.
+  await source.client.admin.createTopic({ name: 'later' });
+  await send('x', 'later');
+  await eventually(async () => (await target.storedValues('later')).length === 1);
+  follower.child.kill('SIGINT');
+  await follower.ended;
+  t.equal((await target.towpath('kafka open --all --yes')).code, 0);
+
+  for (const topic of ['pay', 'pay.eu', 'pay.test']) {
+    await target.client.producer().send(topic, { value: card });
+  }
+
+  t.strictSame(await target.storedValues('pay'), [before, '{"pan":"***","cvv":"2"}']);
+  t.strictSame(await target.storedValues('pay.eu'), ['{"pan":"***","cvv":"***"}']);
+  t.strictSame(await target.storedValues('pay.test'), [card]);
+  t.strictSame((await describe('pay.eu')).sensitiveFields, ['cvv']);
+});
+
+test('a subtopic that is imported alone lists what it inherited, beside what was chosen for it', async (t) => {
+  const { target, importing } = await pair(t, { name: 'pay', sensitiveFields: ['pan'] }, { name: 'pay.eu' });
+
+  await target.client.admin.createTopic({ name: 'pay.eu', sensitiveFields: ['iban'] });
+  t.equal((await importing('--topic pay.eu')).code, 0);
+  t.strictSame((await target.client.admin.describeTopic('pay.eu')).sensitiveFields, ['iban', 'pan']);
+});

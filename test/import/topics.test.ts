@@ -267,3 +267,25 @@ test('a backup that is taken meanwhile restores the topic closed, and the import
     t.match((await s.admin.describeGroup('billing')).partitions, [{ committedOffset: 105 }]);
   });
 });
+
+test("a source's masking that could not be taken on is refused at the beginning", (t) =>
+  withImporter({}, async (importer) => {
+    await t.rejects(importer.begin({}, { masking: { sensitiveFields: ['card cvv'] } }), {
+      reason: 'INVALID_SETTING',
+      message: /"card cvv" is not a field's name/,
+    });
+    t.strictSame(await importer.client.admin.listTopics(), []);
+  }));
+
+test("a source's exemption unmasks no field that was chosen here", (t) =>
+  withImporter({}, async (importer) => {
+    const { admin } = importer.client;
+
+    await admin.createTopic({ name: 'orders', sensitiveFields: ['iban'] });
+    await importer.begin({}, { masking: { sensitiveFields: ['pan'], exemptSubtopics: ['orders.test'] } });
+    await importer.finish();
+
+    const { sensitiveFields, exemptSubtopics } = await admin.describeTopic('orders');
+
+    t.strictSame([sensitiveFields, exemptSubtopics], [['iban', 'pan'], []]);
+  }));

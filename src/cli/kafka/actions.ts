@@ -101,7 +101,8 @@ export function open(options: OpenOptions, command: Command): Promise<void> {
       await confirm(`end the import of ${someOf(names.map(quote))}`);
     }
 
-    for (const name of names) {
+    // A topic inherits the sensitive fields of those that are opened before it.
+    for (const name of names.toSorted()) {
       await callsOf(client)('finishImport', { name });
     }
 

@@ -7,7 +7,7 @@ import { ImportState } from '../../gen/towpath/v1/admin_pb.js';
 import { TOPIC_SETTINGS, type TopicSettings } from '../../settings/topic.js';
 import { inParallel } from '../backup/job.js';
 import { type CopyParts, PartitionCopy } from './partition-copy.js';
-import type { SourcePartition, SourceTopic } from './source.js';
+import type { Masking, SourcePartition, SourceTopic } from './source.js';
 import { carrySettings, type SkippedSetting } from './topic-settings.js';
 
 /** Each holds a fetch and a few ranges, which bounds the memory. */
@@ -63,6 +63,7 @@ export class ImportedTopics {
   async pass(onLasting?: (topic: string, failure: TowpathError) => void): Promise<void> {
     const { source } = this.parts;
     const topics = await this.survey();
+    const maskingOf = await source.maskingOf(topics.map(({ name }) => name));
     const begun: SourceTopic[] = [];
     const byLeader = new Map<number, SourcePartition[]>();
     const failures: TowpathError[] = [];
@@ -79,7 +80,7 @@ export class ImportedTopics {
     };
 
     await inParallel(topics, TOPICS_AT_ONCE, (topic) =>
-      this.begin(topic).then(
+      this.begin(topic, maskingOf).then(
         () => void begun.push(topic),
         (error: unknown) => keep(error, topic.name),
       ),
@@ -134,11 +135,19 @@ export class ImportedTopics {
     }
   }
 
-  open(): Promise<void> {
-    return inParallel(this.closed, TOPICS_AT_ONCE, async (topic) => {
-      await this.parts.call('finishImport', { name: topic.name });
-      topic.isOpen = true;
-    });
+  /** A topic comes after those above it, so that it inherits their sensitive fields and needs no copy. */
+  async open(): Promise<void> {
+    const { closed } = this;
+    const depthOf = ({ name }: ImportedTopic): number => name.split('.').length;
+
+    for (const depth of [...new Set(closed.map(depthOf))].toSorted((one, other) => one - other)) {
+      const level = closed.filter((topic) => depthOf(topic) === depth);
+
+      await inParallel(level, TOPICS_AT_ONCE, async (topic) => {
+        await this.parts.call('finishImport', { name: topic.name });
+        topic.isOpen = true;
+      });
+    }
   }
 
   /** A name that cannot be taken stops an import only before it has changed anything. */
@@ -177,11 +186,15 @@ export class ImportedTopics {
     return listed.filter(({ name }) => !misnamed.includes(name) && !this.aside.has(name));
   }
 
-  /** The target is told again whenever the source has grown or is another, and refuses the latter. */
-  private async begin({ name, id: sourceTopicId, partitions }: SourceTopic): Promise<void> {
+  /** The target is told again whenever the source has grown, masks other fields or is another, and refuses the last. */
+  private async begin(
+    { name, id: sourceTopicId, partitions }: SourceTopic,
+    maskingOf: (name: string) => Masking | undefined,
+  ): Promise<void> {
     const { source, call, minRetentionMs, warn } = this.parts;
     const known = this.byName.get(name);
-    const identity = `${source.clusterId} ${sourceTopicId}`;
+    const masking = maskingOf(name);
+    const identity = JSON.stringify([source.clusterId, sourceTopicId, masking]);
 
     if (known?.identity === identity && known.copies.length >= partitions.length) {
       return;
@@ -194,6 +207,7 @@ export class ImportedTopics {
       name,
       sourceClusterId: source.clusterId,
       sourceTopicId,
+      masking,
       settings: TOPIC_SETTINGS.toWire(wanted),
       minRetentionMs: TOPIC_SETTINGS.toWire({ retentionMs: minRetentionMs }).retentionMs,
     }).catch((error: TowpathError) => {

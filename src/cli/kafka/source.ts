@@ -5,7 +5,7 @@ import { quote, TowpathError } from '../../base/error.js';
 import { MIB } from '../../base/units.js';
 import type { SourceRecord } from '../../gen/towpath/v1/import_pb.js';
 import { uuid } from '../../kafka/codec/types.js';
-import { Resource } from '../../kafka/configs.js';
+import { MASKING_CONFIGS, Resource } from '../../kafka/configs.js';
 import { Code } from '../../kafka/errors.js';
 import { DESCRIBE_CONFIGS } from '../../kafka/requests/describe-configs.js';
 import { FETCH } from '../../kafka/requests/fetch.js';
@@ -31,6 +31,11 @@ export interface SourcePartition {
   readonly leaderId: number;
   readonly leaderEpoch: number;
   readonly replicaCount: number;
+}
+
+export interface Masking {
+  readonly sensitiveFields: string[];
+  readonly exemptSubtopics: string[];
 }
 
 export interface SourceTopic {
@@ -160,6 +165,24 @@ export class Source {
     const { results } = await this.askAny(DESCRIBE_CONFIGS, { resources: [{ type: Resource.topic, name }] });
 
     return answered(results[0], `the settings of ${quote(name)}`).configs;
+  }
+
+  /** The function that it resolves with gives nothing for a topic that masks nothing, and throws for one that was refused. */
+  async maskingOf(names: readonly string[]): Promise<(name: string) => Masking | undefined> {
+    const keys = Object.values(MASKING_CONFIGS);
+    const { results } = await this.askAny(DESCRIBE_CONFIGS, {
+      resources: names.map((name) => ({ type: Resource.topic, name, keys })),
+    });
+    const byName = new Map(results.map((result) => [result.name, result]));
+
+    return (name) => {
+      const { configs } = answered(byName.get(name), `the settings of ${quote(name)}`);
+      const [sensitiveFields = [], exemptSubtopics = []] = keys.map((key) =>
+        configs.find((config) => config.name === key)?.value?.split(','),
+      );
+
+      return sensitiveFields.length > 0 ? { sensitiveFields, exemptSubtopics } : undefined;
+    };
   }
 
   /** For partitions that have one leader. The function that it resolves with throws for one that was refused. */

@@ -3,7 +3,7 @@
 import { defaultSettings } from '../../settings/topic.js';
 import { defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
-import { Resource, showConfigs, type ShownConfig, Source } from '../configs.js';
+import { Resource, showConfigs, showMasking, type ShownConfig, Source } from '../configs.js';
 import { errorOf, Failure } from '../errors.js';
 import { findCurrentTopics, withTopics } from '../topics.js';
 
@@ -52,7 +52,10 @@ export const DESCRIBE_CONFIGS = defineApi({
             ? nodeConfigs(parts, resource)
             : topic instanceof Failure
               ? topic
-              : showConfigs(topic.settings);
+              : [
+                  ...showConfigs(topic.settings),
+                  ...showMasking({ ...topic.settings, sensitiveFields: topic.maskedFields }),
+                ];
 
         if (shown instanceof Failure) {
           return { type, name, ...errorOf(shown) };

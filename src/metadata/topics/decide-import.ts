@@ -4,7 +4,7 @@
 //   1. It is marked as being checked, which closes it.
 //   2. With what was found at that very revision, it either takes the source's settings and its records, or loses the mark.
 
-import { create } from '@bufbuild/protobuf';
+import { create, equals } from '@bufbuild/protobuf';
 import { assert, present } from '../../base/assert.js';
 import { quote, TowpathError } from '../../base/error.js';
 import { FeatureLevel } from '../../base/feature-level.js';
@@ -14,6 +14,7 @@ import type { ImportBeginning } from '../../gen/towpath/internal/v1/peer_pb.js';
 import {
   CreateTopicRequestSchema,
   ImportState,
+  type SourceMasking,
   type TopicImport,
   TopicImportSchema,
   TopicSettingsSchema,
@@ -25,7 +26,9 @@ import { defaultSettings, TOPIC_SETTINGS, type TopicSettings } from '../../setti
 import type { Decision, DecisionContext } from '../decision.js';
 import { requireFeatureLevel } from '../feature-level.js';
 import type { TopicInfo } from '../state.js';
+import { checkList } from './decide-subtree.js';
 import { decideCreateTopic, decideUpdateTopic } from './decide-topic.js';
+import { type FieldList, joinFields, NO_FIELDS } from './inheritance.js';
 
 const MAX_ID_LENGTH = 128;
 
@@ -50,12 +53,26 @@ export function decideBeginImport(context: DecisionContext, beginning: ImportBeg
   const mark = importOf(topic);
   const given = settingsOf(context, request);
   const { partitions = 1 } = given;
-  const { sourceClusterId, sourceTopicId } = request;
+  const { sourceClusterId, sourceTopicId, masking } = request;
   const markAs = (step: ImportState): TopicImport =>
-    create(TopicImportSchema, { sourceClusterId, sourceTopicId, state: step, startTimeMs: BigInt(wallMs) });
+    create(TopicImportSchema, {
+      sourceClusterId,
+      sourceTopicId,
+      masking,
+      state: step,
+      startTimeMs: BigInt(wallMs),
+    });
 
   requireFeatureLevel(context, FeatureLevel.two, 'An import');
   checkSource(state.clusterId, name, request, mark);
+
+  // What would stop a take-over is refused now, while the source is there to be changed.
+  if (masking !== undefined && mark?.state !== ImportState.FINISHED) {
+    const list = withMasking(context, name, masking);
+
+    TOPIC_SETTINGS.check(list);
+    checkList(context, name, list);
+  }
 
   if (topic === undefined) {
     const settings = TOPIC_SETTINGS.toWire(retained(request, TOPIC_SETTINGS.defaults, given));
@@ -89,8 +106,11 @@ export function decideBeginImport(context: DecisionContext, beginning: ImportBeg
     partitions > topic.settings.partitions ? { partitions } : {},
   );
 
-  return mark.state === ImportState.RUNNING && Object.keys(changes).length > 0
-    ? changed(context, topic, changes, mark)
+  const renewed = { ...mark, masking };
+  const isNews = Object.keys(changes).length > 0 || !equals(TopicImportSchema, mark, renewed);
+
+  return mark.state === ImportState.RUNNING && isNews
+    ? changed(context, topic, changes, renewed)
     : { subjectId: topic.id };
 }
 
@@ -102,7 +122,11 @@ export function decideFinishImport(context: DecisionContext, { name }: FinishImp
     case undefined:
       throw notImporting(topic.name);
     case ImportState.RUNNING:
-      return changed(context, topic, {}, { ...mark, state: ImportState.FINISHED });
+      return changed(context, topic, mark.masking ? withMasking(context, topic.name, mark.masking) : {}, {
+        ...mark,
+        masking: undefined,
+        state: ImportState.FINISHED,
+      });
     case ImportState.CHECKING:
       return changed(context, topic, {}, undefined);
     default:
@@ -142,7 +166,9 @@ function settingsOf({ state }: DecisionContext, request: BeginImportRequest): Ch
   TOPIC_SETTINGS.check(given);
 
   if ((given.logTopic ?? given.sensitiveFields ?? given.exemptSubtopics) !== undefined) {
-    throw invalidSetting('An import brings no log topic and no masking. Create the topic with those first.');
+    throw invalidSetting(
+      'The settings of an import have no log topic and no masking. Create the topic with those first.',
+    );
   }
 
   return given.replicas ? { ...given, replicas: Math.min(given.replicas, state.activeNodes.length) } : given;
@@ -155,6 +181,20 @@ function adopted({ state }: DecisionContext, { settings }: TopicInfo, given: Cha
     name === 'partitions' || (name !== 'replicas' && settings[name] === defaults[name]);
 
   return Object.fromEntries(Object.entries(given).filter(([name]) => isOpen(name as keyof TopicSettings)));
+}
+
+/** The topic's list, with each field of the source's that it would not mask. No exemption unmasks a field that was chosen here. */
+function withMasking({ state }: DecisionContext, name: string, masking: SourceMasking): FieldList {
+  const own = state.listOn(name) ?? NO_FIELDS;
+  const masked = joinFields(own.sensitiveFields, state.inheritedBy(name));
+
+  return {
+    sensitiveFields: [
+      ...own.sensitiveFields,
+      ...masking.sensitiveFields.filter((field) => !masked.includes(field)),
+    ],
+    exemptSubtopics: (own.sensitiveFields.length > 0 ? own : masking).exemptSubtopics,
+  };
 }
 
 /** The changes, with the request's least retention if they would leave a shorter one. */

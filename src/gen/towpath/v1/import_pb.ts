@@ -4,7 +4,7 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Topic, TopicSettings } from "./admin_pb.js";
+import type { SourceMasking, Topic, TopicSettings } from "./admin_pb.js";
 import { file_towpath_v1_admin } from "./admin_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/import.proto.
  */
 export const file_towpath_v1_import: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2ltcG9ydC5wcm90bxIKdG93cGF0aC52MSK3AQoSQmVnaW5JbXBvcnRSZXF1ZXN0EgwKBG5hbWUYASABKAkSGQoRc291cmNlX2NsdXN0ZXJfaWQYAiABKAkSFwoPc291cmNlX3RvcGljX2lkGAMgASgJEisKCHNldHRpbmdzGAQgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEh0KEG1pbl9yZXRlbnRpb25fbXMYBSABKANIAIgBAUITChFfbWluX3JldGVudGlvbl9tcyI3ChNCZWdpbkltcG9ydFJlc3BvbnNlEiAKBXRvcGljGAEgASgLMhEudG93cGF0aC52MS5Ub3BpYyLMAQoUSW1wb3J0QmF0Y2hlc1JlcXVlc3QSDQoFdG9waWMYASABKAkSEAoIdG9waWNfaWQYAiABKA0SEQoJcGFydGl0aW9uGAMgASgNEhMKC2Zyb21fb2Zmc2V0GAQgASgEEhIKCmVuZF9vZmZzZXQYBSABKAQSKgoHYmF0Y2hlcxgGIAMoCzIZLnRvd3BhdGgudjEuSW1wb3J0ZWRCYXRjaBIUCgxzdGFydF9vZmZzZXQYByABKAQSFQoNYWxsb3dfZXhwaXJlZBgIIAEoCCI1Cg1JbXBvcnRlZEJhdGNoEg0KBWJhdGNoGAEgASgMEhUKDW9mZnNldF9kZWx0YXMYAiADKA0igAEKFUltcG9ydEJhdGNoZXNSZXNwb25zZRISCgplbmRfb2Zmc2V0GAEgASgEEhQKDHJlY29yZF9jb3VudBgCIAEoDRItCgtsYXN0X3JlY29yZBgDIAEoCzIYLnRvd3BhdGgudjEuU291cmNlUmVjb3JkEg4KBmxlYWRlchgEIAEoDSI0CgxTb3VyY2VSZWNvcmQSDgoGb2Zmc2V0GAEgASgEEhQKDGxlYWRlcl9lcG9jaBgCIAEoBSJ5ChZJbXBvcnRQb3NpdGlvbnNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhAKCHRvcGljX2lkGAIgASgNEg0KBWdyb3VwGAMgASgJEi8KCXBvc2l0aW9ucxgEIAMoCzIcLnRvd3BhdGgudjEuSW1wb3J0ZWRQb3NpdGlvbiJHChBJbXBvcnRlZFBvc2l0aW9uEhEKCXBhcnRpdGlvbhgBIAEoDRIOCgZvZmZzZXQYAiABKAQSEAoIbWV0YWRhdGEYAyABKAkiLQoXSW1wb3J0UG9zaXRpb25zUmVzcG9uc2USEgoKa2VwdF9jb3VudBgBIAEoDSIjChNGaW5pc2hJbXBvcnRSZXF1ZXN0EgwKBG5hbWUYASABKAkiOAoURmluaXNoSW1wb3J0UmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljMuQCCg1JbXBvcnRTZXJ2aWNlEk4KC0JlZ2luSW1wb3J0Eh4udG93cGF0aC52MS5CZWdpbkltcG9ydFJlcXVlc3QaHy50b3dwYXRoLnYxLkJlZ2luSW1wb3J0UmVzcG9uc2USVAoNSW1wb3J0QmF0Y2hlcxIgLnRvd3BhdGgudjEuSW1wb3J0QmF0Y2hlc1JlcXVlc3QaIS50b3dwYXRoLnYxLkltcG9ydEJhdGNoZXNSZXNwb25zZRJaCg9JbXBvcnRQb3NpdGlvbnMSIi50b3dwYXRoLnYxLkltcG9ydFBvc2l0aW9uc1JlcXVlc3QaIy50b3dwYXRoLnYxLkltcG9ydFBvc2l0aW9uc1Jlc3BvbnNlElEKDEZpbmlzaEltcG9ydBIfLnRvd3BhdGgudjEuRmluaXNoSW1wb3J0UmVxdWVzdBogLnRvd3BhdGgudjEuRmluaXNoSW1wb3J0UmVzcG9uc2ViBnByb3RvMw", [file_towpath_v1_admin]);
+  fileDesc("Chd0b3dwYXRoL3YxL2ltcG9ydC5wcm90bxIKdG93cGF0aC52MSLjAQoSQmVnaW5JbXBvcnRSZXF1ZXN0EgwKBG5hbWUYASABKAkSGQoRc291cmNlX2NsdXN0ZXJfaWQYAiABKAkSFwoPc291cmNlX3RvcGljX2lkGAMgASgJEisKCHNldHRpbmdzGAQgASgLMhkudG93cGF0aC52MS5Ub3BpY1NldHRpbmdzEh0KEG1pbl9yZXRlbnRpb25fbXMYBSABKANIAIgBARIqCgdtYXNraW5nGAYgASgLMhkudG93cGF0aC52MS5Tb3VyY2VNYXNraW5nQhMKEV9taW5fcmV0ZW50aW9uX21zIjcKE0JlZ2luSW1wb3J0UmVzcG9uc2USIAoFdG9waWMYASABKAsyES50b3dwYXRoLnYxLlRvcGljIswBChRJbXBvcnRCYXRjaGVzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIQCgh0b3BpY19pZBgCIAEoDRIRCglwYXJ0aXRpb24YAyABKA0SEwoLZnJvbV9vZmZzZXQYBCABKAQSEgoKZW5kX29mZnNldBgFIAEoBBIqCgdiYXRjaGVzGAYgAygLMhkudG93cGF0aC52MS5JbXBvcnRlZEJhdGNoEhQKDHN0YXJ0X29mZnNldBgHIAEoBBIVCg1hbGxvd19leHBpcmVkGAggASgIIjUKDUltcG9ydGVkQmF0Y2gSDQoFYmF0Y2gYASABKAwSFQoNb2Zmc2V0X2RlbHRhcxgCIAMoDSKAAQoVSW1wb3J0QmF0Y2hlc1Jlc3BvbnNlEhIKCmVuZF9vZmZzZXQYASABKAQSFAoMcmVjb3JkX2NvdW50GAIgASgNEi0KC2xhc3RfcmVjb3JkGAMgASgLMhgudG93cGF0aC52MS5Tb3VyY2VSZWNvcmQSDgoGbGVhZGVyGAQgASgNIjQKDFNvdXJjZVJlY29yZBIOCgZvZmZzZXQYASABKAQSFAoMbGVhZGVyX2Vwb2NoGAIgASgFInkKFkltcG9ydFBvc2l0aW9uc1JlcXVlc3QSDQoFdG9waWMYASABKAkSEAoIdG9waWNfaWQYAiABKA0SDQoFZ3JvdXAYAyABKAkSLwoJcG9zaXRpb25zGAQgAygLMhwudG93cGF0aC52MS5JbXBvcnRlZFBvc2l0aW9uIkcKEEltcG9ydGVkUG9zaXRpb24SEQoJcGFydGl0aW9uGAEgASgNEg4KBm9mZnNldBgCIAEoBBIQCghtZXRhZGF0YRgDIAEoCSItChdJbXBvcnRQb3NpdGlvbnNSZXNwb25zZRISCgprZXB0X2NvdW50GAEgASgNIiMKE0ZpbmlzaEltcG9ydFJlcXVlc3QSDAoEbmFtZRgBIAEoCSI4ChRGaW5pc2hJbXBvcnRSZXNwb25zZRIgCgV0b3BpYxgBIAEoCzIRLnRvd3BhdGgudjEuVG9waWMy5AIKDUltcG9ydFNlcnZpY2USTgoLQmVnaW5JbXBvcnQSHi50b3dwYXRoLnYxLkJlZ2luSW1wb3J0UmVxdWVzdBofLnRvd3BhdGgudjEuQmVnaW5JbXBvcnRSZXNwb25zZRJUCg1JbXBvcnRCYXRjaGVzEiAudG93cGF0aC52MS5JbXBvcnRCYXRjaGVzUmVxdWVzdBohLnRvd3BhdGgudjEuSW1wb3J0QmF0Y2hlc1Jlc3BvbnNlEloKD0ltcG9ydFBvc2l0aW9ucxIiLnRvd3BhdGgudjEuSW1wb3J0UG9zaXRpb25zUmVxdWVzdBojLnRvd3BhdGgudjEuSW1wb3J0UG9zaXRpb25zUmVzcG9uc2USUQoMRmluaXNoSW1wb3J0Eh8udG93cGF0aC52MS5GaW5pc2hJbXBvcnRSZXF1ZXN0GiAudG93cGF0aC52MS5GaW5pc2hJbXBvcnRSZXNwb25zZWIGcHJvdG8z", [file_towpath_v1_admin]);
 
 /**
  * The topic to import.
@@ -55,6 +55,14 @@ export type BeginImportRequest = Message<"towpath.v1.BeginImportRequest"> & {
    * @generated from field: optional int64 min_retention_ms = 5;
    */
   minRetentionMs?: bigint | undefined;
+
+  /**
+   * It replaces that of an earlier call, and holds once the topic is opened, since the source has masked the records that are
+   * imported. Default: the source masks nothing.
+   *
+   * @generated from field: towpath.v1.SourceMasking masking = 6;
+   */
+  masking?: SourceMasking | undefined;
 };
 
 /**
@@ -404,7 +412,7 @@ export const FinishImportResponseSchema: GenMessage<FinishImportResponse> = /*@_
 export const ImportService: GenService<{
   /**
    * Creates the topic, or adopts one that has never had a record, and closes it to every other writer. Asked again for
-   * the same source, it adds partitions. Any other topic of that name is refused with `TOPIC_EXISTS`.
+   * the same source, it adds partitions and notes the source's masking. Any other topic of that name is refused with `TOPIC_EXISTS`.
    *
    * @generated from rpc towpath.v1.ImportService.BeginImport
    */
@@ -434,7 +442,7 @@ export const ImportService: GenService<{
     output: typeof ImportPositionsResponseSchema;
   },
   /**
-   * Opens the topic to writers. It can never be imported into again.
+   * Opens the topic to writers, with the source's masking. It can never be imported into again.
    *
    * @generated from rpc towpath.v1.ImportService.FinishImport
    */
