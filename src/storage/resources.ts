@@ -52,7 +52,7 @@ export class StorageResources {
     private readonly limits: StorageLimits = DEFAULT_STORAGE_LIMITS,
   ) {
     this.files = new FilePool(disk, limits.maxOpenFiles);
-    this.tailBudget = new TailBudget(limits.tailCacheBytes);
+    this.tailBudget = new TailBudget(clock, limits.tailCacheBytes);
   }
 
   /** The index points that belong to `key`, loaded if they are not in memory. */

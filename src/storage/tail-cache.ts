@@ -4,10 +4,17 @@
 
 import { Queue } from '../base/queue.js';
 import { countWhile } from '../base/search.js';
+import { KIB } from '../base/units.js';
+import type { Clock } from '../env/clock.js';
 import type { Entry } from './entry.js';
+
+/** Under a moderate load the budget would last for seconds, so all but the last few entries also go by their age. */
+const MAX_AGE_MS = 150;
+const AGELESS_BYTES = 512 * KIB;
 
 interface Slot {
   readonly entry: Entry;
+  admittedMs: number;
 
   /** The offset of the next record after this entry. */
   readonly endOffset: number;
@@ -21,13 +28,22 @@ export class TailBudget {
   private readonly oldestFirst = new Queue<Slot>();
   private bytes = 0;
 
-  constructor(private readonly maxBytes: number) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly maxBytes: number,
+  ) {}
 
   admit(slot: Slot): void {
+    const nowMs = this.clock.monotonicMs();
+
+    slot.admittedMs = nowMs;
     this.oldestFirst.push(slot);
     this.bytes += slot.entry.weight;
 
-    while (this.bytes > this.maxBytes) {
+    while (
+      this.bytes > this.maxBytes ||
+      (this.bytes > AGELESS_BYTES && nowMs - (this.oldestFirst.first as Slot).admittedMs > MAX_AGE_MS)
+    ) {
       const oldest = this.oldestFirst.shift() as Slot;
 
       this.bytes -= oldest.entry.weight;
@@ -51,7 +67,7 @@ export class TailCache {
   constructor(private readonly budget: TailBudget) {}
 
   add(entry: Entry, endOffset: number): void {
-    const slot = { entry, endOffset, owner: this.slots };
+    const slot = { entry, admittedMs: NaN, endOffset, owner: this.slots };
 
     this.slots.push(slot);
     this.pinned.push(slot);
