@@ -1,6 +1,6 @@
 // A table as sorted runs of files, for rows that come in any order, and are mostly read and deleted from the front. Each
 // write makes a run, and runs of one tier are merged into one of the next. So a row is rewritten once more only when the
-// table has grown sixfold. LevelDB rewrites it about ten times for each tenfold, and maps its files into the node's memory.
+// table has grown twelvefold. LevelDB rewrites it about ten times for each tenfold, and maps its files into the node's memory.
 //
 // A merge moves a file's worth of rows at a time from its inputs to its output. So the table can be read between any two
 // steps, and needs no room for a second copy.
@@ -10,7 +10,7 @@ import type { PackedRow } from './packed-rows.js';
 import { END, Run, Scan } from './run.js';
 import { type RunFile, writeRunFile } from './run-file.js';
 
-const RUNS_PER_TIER = 6;
+const RUNS_PER_TIER = 12;
 
 /** The tier of a run that is made of all the others. It is the oldest, so it needs no deletions. */
 const WHOLE = Infinity;

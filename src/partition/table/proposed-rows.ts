@@ -6,8 +6,8 @@ import type { RowChange } from '../../env/scratch.js';
 import { decodeRows, dueMsOf, isScheduleRow } from './rows.js';
 import type { Table } from './table.js';
 
-/** Writes wait while the table is this many rows behind. */
-const MAX_ROWS = 100_000;
+/** Writes wait while the table is this many rows behind. A longer backlog would only take memory. */
+const MAX_ROWS = 20_000;
 
 interface Change {
   readonly value: Uint8Array | undefined;
