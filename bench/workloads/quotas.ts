@@ -3,12 +3,13 @@
 import { randomBytes } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { GIB, KIB, SECOND_MS } from '../../src/base/units.js';
+import { GIB, SECOND_MS } from '../../src/base/units.js';
 import { type Measurement, runLoad, type Target } from '../../src/cli/bench/load.js';
-import { RecordSource, recordsPerBatch } from '../../src/cli/bench/records.js';
+import { RecordSource } from '../../src/cli/bench/records.js';
 import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
 import { type Client, connect } from '../../src/client/index.js';
+import { Flood, type FloodSetup } from '../flood.js';
 import { offer, quantileOf } from '../open-loop.js';
 import type { Sandbox } from '../sandbox.js';
 import { REPLICATED } from '../system.js';
@@ -19,7 +20,6 @@ import { onSubject, type Outcome, type Repeat, WARM_UP_SHARE, type Workload } fr
 const { replicas: NODES, recordBytes: SMALL_BYTES } = REPLICATED;
 
 const QUOTA_BYTES_PER_SECOND = 4e6;
-const FLOOD = { recordsPerSend: recordsPerBatch(KIB), window: 32 };
 const QUIET_INTERVAL_MS = 2;
 
 const FAR_LIMITS = { publishRate: 100 * GIB, storage: 1000 * GIB, partitions: 1000, connections: 1000 };
@@ -36,7 +36,7 @@ const floodWorkload: Workload<FloodFigure> = {
   description: 'a quiet application beside one that floods, R3 with fsync',
   method: [
     `Each has a topic with a partition on every node. The quiet one sends ${SMALL_BYTES} B every ${QUIET_INTERVAL_MS} ms. The ` +
-      `other has a publish rate of ${QUOTA_BYTES_PER_SECOND / 1e6} MB/s, and sends records of 1 KiB as fast as it can. ` +
+      `other has a publish rate of ${QUOTA_BYTES_PER_SECOND / 1e6} MB/s, and sends records of 1 KiB as fast as it can, from another thread. ` +
       'Its rate is of the values that are acknowledged while the quiet one is measured. Both are read back.',
   ],
   headings: { quietP99Ms: 'Quiet p99 ms', floodOverQuota: 'Flood over its quota' },
@@ -71,8 +71,8 @@ interface Tenant {
 interface GuardedCluster {
   readonly admin: Client;
 
-  /** An application with a topic of its name. */
-  addTenant(name: string, call: 'send' | 'sendBatch', recordBytes: number): Promise<Tenant>;
+  /** Makes an application with a topic of its name. */
+  addApplication(name: string): Promise<Omit<FloodSetup, 'maxBytes'>>;
 }
 
 async function startGuarded(sandbox: Sandbox): Promise<GuardedCluster> {
@@ -88,19 +88,28 @@ async function startGuarded(sandbox: Sandbox): Promise<GuardedCluster> {
   return {
     admin,
 
-    async addTenant(name, call, recordBytes) {
+    async addApplication(name) {
       const { token } = await admin.access.createApplication({ name }, { signal });
-      const client = await connect({ servers: nodes.map(({ address }) => address), token, signal });
 
-      sandbox.onClose(() => client.close({ signal }));
       await admin.admin.createTopic({ name, application: name, partitions: NODES }, { signal });
       await sandbox.eventually(() => expectHealth(admin, signal));
 
-      return {
-        target: await openTopicTarget(client, { topic: name, acks: -1, call, signal }),
-        source: new RecordSource(recordBytes),
-      };
+      return { servers: nodes.map(({ address }) => address), token, topic: name };
     },
+  };
+}
+
+/** An application that sends small messages singly. */
+async function addTenant(cluster: GuardedCluster, name: string, sandbox: Sandbox): Promise<Tenant> {
+  const { signal } = sandbox;
+  const { servers, token, topic } = await cluster.addApplication(name);
+  const client = await connect({ servers, token, signal });
+
+  sandbox.onClose(() => client.close({ signal }));
+
+  return {
+    target: await openTopicTarget(client, { topic, acks: -1, call: 'send', signal }),
+    source: new RecordSource(SMALL_BYTES),
   };
 }
 
@@ -108,38 +117,28 @@ async function measureFlood({ settings }: Repeat, sandbox: Sandbox): Promise<Out
   const { signal } = sandbox;
   const { durationMs, maxDiskBytes } = settings;
   const cluster = await startGuarded(sandbox);
-  const quiet = await cluster.addTenant('quiet', 'send', SMALL_BYTES);
-  const flood = await cluster.addTenant('flood', 'sendBatch', KIB);
-  let floodedBytes = 0;
+  const quiet = await addTenant(cluster, 'quiet', sandbox);
+  const flood = new Flood(
+    { ...(await cluster.addApplication('flood')), maxBytes: maxDiskBytes / NODES / 2 },
+    sandbox,
+  );
 
   async function measureQuiet(side: string, forMs: number): Promise<Outcome<FloodFigure>> {
-    const [startMs, bytesBefore] = [performance.now(), floodedBytes];
+    const [startMs, bytesBefore] = [performance.now(), flood.bytes];
     const sends = Math.ceil(forMs / QUIET_INTERVAL_MS);
     const schedule = { startMs, intervalMs: QUIET_INTERVAL_MS, sends, recordsPerSend: 1 };
     const latenciesMs = await offer(quiet.target, quiet.source, schedule, signal);
     const allowedBytes = (QUOTA_BYTES_PER_SECOND * (performance.now() - startMs)) / SECOND_MS;
     const figures = {
       quietP99Ms: quantileOf(latenciesMs.sort(), 0.99),
-      floodOverQuota: (floodedBytes - bytesBefore) / allowedBytes,
+      floodOverQuota: (flood.bytes - bytesBefore) / allowedBytes,
     };
 
     return { side, call: 'send', figures };
   }
 
-  async function besideFlood(side: string, forMs: number): Promise<Outcome<FloodFigure>> {
-    const ended = new AbortController();
-    const send: Target['send'] = (records) =>
-      flood.target.send(records).then(() => (floodedBytes += records.length * KIB));
-    const load = { ...FLOOD, durationMs: Infinity, maxBytes: maxDiskBytes / NODES / 2, until: ended.signal };
-    const [outcome] = await Promise.all([
-      measureQuiet(side, WARM_UP_SHARE * forMs)
-        .then(() => measureQuiet(side, forMs))
-        .finally(() => ended.abort()),
-      runLoad({ send }, flood.source, load, signal),
-    ]);
-
-    return outcome;
-  }
+  const besideFlood = (side: string, forMs: number): Promise<Outcome<FloodFigure>> =>
+    flood.during(() => measureQuiet(side, WARM_UP_SHARE * forMs).then(() => measureQuiet(side, forMs)));
 
   await cluster.admin.access.setQuota({ name: 'flood', publishRate: QUOTA_BYTES_PER_SECOND }, { signal });
 
@@ -150,9 +149,8 @@ async function measureFlood({ settings }: Repeat, sandbox: Sandbox): Promise<Out
 
   const unheld = await besideFlood(UNHELD, durationMs / 4);
 
-  for (const { target, source } of [quiet, flood]) {
-    await verify(target, new Verifier(source), signal);
-  }
+  await verify(quiet.target, new Verifier(quiet.source), signal);
+  await flood.verify();
 
   return [alone, held, unheld];
 }
@@ -161,7 +159,7 @@ async function measureCost({ settings }: Repeat, sandbox: Sandbox): Promise<Outc
   const { signal } = sandbox;
   const cluster = await startGuarded(sandbox);
   const { access } = cluster.admin;
-  const { target, source } = await cluster.addTenant('tenant', 'send', SMALL_BYTES);
+  const { target, source } = await addTenant(cluster, 'tenant', sandbox);
   const load = (durationMs: number): Promise<Measurement> =>
     runLoad(
       target,
