@@ -10,7 +10,7 @@ import { RecordSource, recordsPerBatch } from '../../src/cli/bench/records.js';
 import { openTopicTarget } from '../../src/cli/bench/topic-target.js';
 import { Verifier } from '../../src/cli/bench/verifier.js';
 import { Changelog, type Manner, RECORD_BYTES, RECORDS_PER_KEY } from '../changelog.js';
-import { CAN_DROP_PAGE_CACHE, dropPageCache } from '../page-cache.js';
+import { CAN_DROP_PAGE_CACHE, dropPageCache, keepOutOfPageCache } from '../page-cache.js';
 import { peakMegabytesOf } from '../resident-memory.js';
 import type { Sandbox } from '../sandbox.js';
 import { REPLICATED, SINGLE, SUBJECT } from '../system.js';
@@ -37,6 +37,9 @@ const MANNERS: readonly Manner[] = ['in batches', 'singly'];
 const EXPECTED_MS_PER_KEY = { 'in batches': 0.1, singly: 1 };
 const DISK_BYTES_PER_KEY = RECORDS_PER_KEY * RECORD_BYTES;
 
+/** Dropping the cache then takes the same share of the time at every size. */
+const DROP_PERIOD_MS_PER_KEY = 0.001;
+
 const OTHER_TOPIC = 'beside';
 const WINDOW = 32;
 
@@ -46,7 +49,8 @@ const CHANGELOG =
   "called. Afterwards it must hold each key's latest record, at its offset, and no other.";
 const ON_ONE_NODE =
   'The node is started again before the compaction, so that its peak memory is not that of the writes. On Linux ' +
-  'its files are dropped from the page cache, which would hold a small log and not a large one. The size is ' +
+  'its files are dropped from the page cache before it and throughout, since the cache would hold a small log for its ' +
+  'second pass and not a large one. The size is ' +
   "that of all the partition's files, over the keys and values of the latest records.";
 
 const HEADINGS = { sizeOverLive: 'Size over live', seconds: 'Seconds', peakMegabytes: 'Peak resident MB' };
@@ -128,10 +132,17 @@ function measureOnOneNode(
     const server = node.startAgain();
     const client = await connectWhenHealthy(nodes, sandbox);
     const startMs = performance.now();
+    let seconds = NaN;
+    const compaction = changelog.compact(client, signal).then(() => {
+      seconds = (performance.now() - startMs) / SECOND_MS;
+    });
 
-    await changelog.compact(client, signal);
+    if (CAN_DROP_PAGE_CACHE) {
+      await keepOutOfPageCache(node.dataFolder, count * DROP_PERIOD_MS_PER_KEY, compaction);
+    }
 
-    const seconds = (performance.now() - startMs) / SECOND_MS;
+    await compaction;
+
     const peakMegabytes = peakMegabytesOf(server.processId);
 
     await changelog.check(client.read(TOPIC, { stopAtEnd: true, signal }));
