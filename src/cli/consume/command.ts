@@ -24,7 +24,7 @@ import {
   type Render,
   withNullText,
 } from './message-format.js';
-import { messageToJson } from './message-json.js';
+import { messageToJson } from '../../protocol/message-json.js';
 import { printWarning, writeOutput } from '../terminal/output.js';
 import { clientOptionsOf, withClient } from '../connection/session.js';
 import { examples, UsageError } from '../terminal/usage.js';

@@ -5,7 +5,7 @@ import type { EntryItem } from '../../offline/segment-walk.js';
 import type { TransactionOutcome } from '../../offline/transaction-outcomes.js';
 import { mapBatch, type RecordFields } from '../../record/decode.js';
 import { joinRecords } from '../../record/scan.js';
-import { dataToJson, headersToJson } from '../consume/message-json.js';
+import { dataToJson, headersToJson } from '../../protocol/message-json.js';
 
 export interface EntryView extends EntryItem {
   /** Set for the records of a transaction. */

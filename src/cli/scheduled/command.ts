@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { quote } from '../../base/error.js';
 import type { ScheduledMessage } from '../../client/index.js';
 import { withSession } from '../connection/session.js';
-import { dataToJson, headersToJson } from '../consume/message-json.js';
+import { dataToJson, headersToJson } from '../../protocol/message-json.js';
 import { filledArgument } from '../terminal/arguments.js';
 import { confirm, isAtTerminal, TERMINAL_YES_OPTION } from '../terminal/confirm.js';
 import { printJsonLines, printLongTable } from '../terminal/long-list.js';

@@ -5,7 +5,7 @@ import { quote } from '../../base/error.js';
 import type { DeadLetter, DeadLetterOptions } from '../../client/index.js';
 import { repeated, timeArgument } from '../terminal/arguments.js';
 import { confirm, YES_OPTION } from '../terminal/confirm.js';
-import { deadLetterToJson } from '../consume/message-json.js';
+import { deadLetterToJson } from '../../protocol/message-json.js';
 import { printJsonLines, printLongTable } from '../terminal/long-list.js';
 import { countOf, withProgress } from '../terminal/output.js';
 import { report } from '../terminal/report.js';

@@ -7,7 +7,7 @@ import type {
   SubscriptionDescription,
   SubscriptionPartition,
 } from '../../client/index.js';
-import { dataToJson } from '../consume/message-json.js';
+import { dataToJson } from '../../protocol/message-json.js';
 import { countOf } from '../terminal/output.js';
 import { formatExpiry, settingRows, targetOf } from './settings.js';
 import { formatKey, formatTable, type Row } from '../terminal/table.js';

@@ -6,7 +6,7 @@ import { checkTopicName } from '../../base/topic-name.js';
 import type { MessageTrace, Trace, TraceEvent } from '../../client/index.js';
 import { timeArgument } from '../terminal/arguments.js';
 import { formatDelay, formatResult, warnOfGaps } from './event-report.js';
-import { dataToJson } from '../consume/message-json.js';
+import { dataToJson } from '../../protocol/message-json.js';
 import { printJson, printLine, printNote, printWarning } from '../terminal/output.js';
 import { withSession } from '../connection/session.js';
 import { formatKey, formatTable, type Row } from '../terminal/table.js';

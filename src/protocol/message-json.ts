@@ -1,7 +1,38 @@
-// How messages are spelled in JSON. Bytes are text if they are UTF-8, and else base64 under a name that says so.
+// How messages are spelled in JSON, by the CLI and over HTTP. Bytes are text if they are UTF-8, and else base64 under
+// a name that says so.
 
 import { isUtf8 } from 'node:buffer';
-import { type DeadLetter, type Header, type Message, NULL_HEADER_VALUE } from '../../client/index.js';
+import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
+import { type Header, mapBatch, type Routing } from '../record/decode.js';
+import { NULL_HEADER_VALUE } from '../record/format.js';
+
+export interface PlainMessage extends Routing {
+  readonly id: string;
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  readonly appendTime: Date;
+  readonly timestamp: Date | undefined;
+  readonly key: Buffer | undefined;
+  readonly value: Buffer | undefined;
+  readonly headers: readonly Header[];
+  readonly tags: readonly string[];
+}
+
+/** For a node, which has no use for the SDK's messages. */
+export function plainMessagesOf(batch: RawDeliveredBatch): PlainMessage[] {
+  const { topic, partition, offsets, idPrefix } = batch;
+  const baseOffset = Number(batch.baseOffset);
+  const appendTime = new Date(Number(batch.appendTimeMs));
+
+  return mapBatch(batch.batch, ({ key, value, headers, tags, timestampMs, routing }, position) => {
+    const offset = offsets.length > 0 ? Number(offsets[position]) : baseOffset + position;
+    const timestamp = timestampMs === undefined ? undefined : new Date(timestampMs);
+    const id = idPrefix + offset;
+
+    return { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags, ...routing };
+  });
+}
 
 /** As in `{ key: 'o-17' }`, `{ key: null }` and `{ keyBase64: '/w==' }`. */
 export function dataToJson(name: 'key' | 'value', data: Buffer | undefined): object {
@@ -43,7 +74,7 @@ function spellTime(time: Date): string {
 }
 
 /** One line of `consume --json`, without its ending. */
-export function messageToJson(message: ReturnType<Message['toJSON']>): string {
+export function messageToJson(message: PlainMessage): string {
   const { id, topic, partition, offset, appendTime, timestamp, key, value, tags, onlyFor, origin } = message;
   const headers = headersToJson(message.headers);
 
@@ -57,7 +88,7 @@ export function messageToJson(message: ReturnType<Message['toJSON']>): string {
   );
 }
 
-export function deadLetterToJson(letter: DeadLetter): string {
+export function deadLetterToJson(letter: PlainMessage & { attempts: number; lastError: string; deadTime: Date }): string {
   const { attempts, lastError, deadTime } = letter;
 
   return `${messageToJson(letter).slice(0, -1)},${JSON.stringify({ attempts, lastError, deadTime }).slice(1)}`;
