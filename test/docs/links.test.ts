@@ -45,12 +45,13 @@ test('every relative link leads to a file, and to a heading if it names one', as
   );
 });
 
-test("the README's table lists every page", async (t) => {
-  const table = PAGES.get('README.md').findLast(({ type }) => type === 'table');
-  const listed = table.children.flatMap((row) => relativeLinks('README.md', flatten(row.children[0])));
+test("the manual's index lists every page once", async (t) => {
+  const index = 'docs/README.md';
+  const rows = PAGES.get(index).filter(({ type }) => type === 'tableRow');
+  const listed = rows.flatMap((row) => relativeLinks(index, flatten(row.children[0])));
 
   t.strictSame(
-    listed.map(({ target }) => target).toSorted(),
+    [index, ...listed.map(({ target }) => target)].toSorted(),
     [...pagesIn('docs'), 'CHANGELOG.md', 'CONTRIBUTING.md', 'examples/README.md'].toSorted(),
   );
 });
