@@ -66,7 +66,7 @@ export const SUBSCRIPTION_ROWS = {
   /** For a URL or mail. Default: `simplified`. */
   format: setting(FORMAT, {
     default: 'simplified',
-    help: 'what is posted or mailed',
+    help: 'the format of each post or mail',
     onlyFor: ['http', 'mail'],
     form: { section: 'delivery' },
   }),
@@ -96,7 +96,7 @@ export const SUBSCRIPTION_ROWS = {
   /** Default: `topic`. */
   scope: setting(SCOPE, {
     default: 'topic',
-    help: 'which topics it covers',
+    help: 'whether it reads the topic, its children, or its whole tree',
     form: { section: 'source', hint: 'A wider scope also takes in subtopics that are added later.' },
   }),
 
@@ -112,7 +112,7 @@ export const SUBSCRIPTION_ROWS = {
   order: setting(ORDER, {
     default: 'partition',
     defaultNote: 'partition, but key for http or mail from several partitions',
-    help: 'what an unsettled message holds back',
+    help: 'which messages are delivered in order',
     form: { section: 'failures' },
   }),
 
@@ -126,7 +126,7 @@ export const SUBSCRIPTION_ROWS = {
   /** How long a handler may take unless it asks for more: 100 ms to 12 hours. Default: 5 minutes. */
   ackDeadlineMs: setting(shortDuration({ min: 100, max: MAX_ACK_DEADLINE_MS }), {
     default: '5m',
-    help: 'how long a member may take over a message',
+    help: 'how long a consumer has to ack a message',
     onlyFor: ['pull'],
     form: { section: 'delivery', hint: "A member's time for each message." },
   }),
@@ -135,7 +135,7 @@ export const SUBSCRIPTION_ROWS = {
   durable: setting(TOGGLE, {
     default: true,
     flag: false,
-    help: 'it stays when its last member goes, unless it was created with --non-durable',
+    help: 'keep the subscription when its last member leaves; --non-durable turns this off',
     onlyFor: ['pull'],
     form: {
       section: 'lifetime',
@@ -149,7 +149,7 @@ export const SUBSCRIPTION_ROWS = {
   paused: setting(TOGGLE, {
     default: false,
     flag: false,
-    help: 'deliver nothing, and keep the place; "sub pause" and "sub resume" set it',
+    help: 'deliver nothing, and keep the position; "sub pause" and "sub resume" set it',
     form: {
       section: 'lifetime',
       label: 'Begin paused',

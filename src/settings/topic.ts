@@ -85,7 +85,7 @@ export const TOPIC_ROWS = {
   /** What lets a message go: the retention (default), a later message with its key, or either. */
   cleanup: setting(CLEANUP, {
     default: 'delete',
-    help: 'what lets a message go: the retention, a later message with its key, or either',
+    help: 'whether messages are removed by retention, by compaction, or by both',
     form: {
       section: 'storage',
       hint: 'With "compact" alone, the retention time and the size limit do not apply.',
@@ -95,7 +95,7 @@ export const TOPIC_ROWS = {
   /** With compaction: how long a message without a value outlasts its key's earlier ones. Default: 24 hours. */
   tombstoneRetentionMs: setting(duration({ min: 0 }), {
     default: '24h',
-    help: "with compaction, how long a key's deletion can be read",
+    help: 'with compaction, how long a tombstone is kept',
     form: {
       section: 'storage',
       label: 'Tombstone retention',
@@ -106,7 +106,7 @@ export const TOPIC_ROWS = {
   /** With compaction: a message is left alone for this long. Default: 0 seconds. */
   minCompactionLagMs: setting(duration({ min: 0 }), {
     default: '0s',
-    help: 'with compaction, how long a message is left alone',
+    help: 'how old a message must be before it is compacted',
     form: {
       section: 'storage',
       label: 'Least compaction lag',
@@ -117,7 +117,7 @@ export const TOPIC_ROWS = {
   /** With compaction: it begins once a message has waited this long, however little has come since. Default: 24 hours. */
   maxCompactionLagMs: setting(duration({ min: 1 }), {
     default: '24h',
-    help: 'with compaction, how long a message waits for it at most',
+    help: 'the longest that a message waits before compaction starts',
     form: {
       section: 'storage',
       label: 'Longest compaction lag',

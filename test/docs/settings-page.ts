@@ -1,44 +1,61 @@
-// The tables of docs/settings.md, as they follow from src/settings/. `node build/test/docs/settings-page.js` rewrites them.
+// The tables of docs/settings.md, as they follow from src/settings/ and src/server/config/settings.ts.
 
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { format, resolveConfig } from 'prettier';
+import {
+  flagOf,
+  type Setting,
+  SETTING_NAMES,
+  type SettingName,
+  SETTINGS,
+} from '../../src/server/config/settings.js';
 import { OWNERSHIP_SETTINGS } from '../../src/settings/ownership.js';
+import { QUOTA_SETTINGS } from '../../src/settings/quota.js';
 import { SUBSCRIPTION_SETTINGS } from '../../src/settings/subscription.js';
-import { capitalize, type NamedSetting } from '../../src/settings/table.js';
+import { capitalize, type NamedSetting, type SettingTable } from '../../src/settings/table.js';
 import { TOPIC_SETTINGS } from '../../src/settings/topic.js';
 import { ROOT } from '../e2e/outside-programs.js';
-import { sourceOf } from './markdown.js';
+import { markdownOf, pageWith, tableOf } from './generated-parts.js';
 
 export const SETTINGS_PAGE = 'docs/settings.md';
 
-function rowOf(setting: NamedSetting): string {
-  const { name, flag, help, range, onlyFor, defaultNote } = setting;
+function rowOf(setting: NamedSetting): string[] {
+  const { name, flag, help, range = '', onlyFor, defaultNote } = setting;
   const usual = String(setting.default);
-  const meaning = capitalize(help).replaceAll(/"([^"]+)"|(--[\w-]+)/g, '`$1$2`');
-  const cells = [
+  const meaning = capitalize(markdownOf(help));
+
+  return [
     `\`${name}\``,
     flag ? `\`--${flag}\`` : '',
     defaultNote ?? (usual === '' ? 'none' : `\`${usual}\``),
-    range?.replaceAll('"', '`') ?? '',
-    onlyFor ? `${meaning}. For ${onlyFor.join(' and ')}` : meaning,
+    markdownOf(range),
+    onlyFor ? `${meaning}. Only for type ${onlyFor.join(' or ')}` : meaning,
   ];
-
-  return `| ${cells.join(' | ')} |\n`;
 }
 
-/** The page with each of its tables made anew. */
-export async function settingsPage(): Promise<string> {
-  const tables = [TOPIC_SETTINGS, OWNERSHIP_SETTINGS, SUBSCRIPTION_SETTINGS].map(
-    ({ settings }) =>
-      `| Setting | Flag | Default | Takes | Meaning |\n|-|-|-|-|-|\n${settings.map(rowOf).join('')}`,
-  );
-  const page = sourceOf(SETTINGS_PAGE).replaceAll(/^\| Setting .*\n(\|.*\n)+/gm, () => tables.shift());
+function settingsTable({ settings }: SettingTable): string {
+  return tableOf(['Setting', 'Flag', 'Default', 'Takes', 'Meaning'], settings.map(rowOf));
+}
 
-  return format(page + tables.join('\n'), {
-    ...(await resolveConfig(join(ROOT, SETTINGS_PAGE))),
-    parser: 'markdown',
+/** A switch shows no default, since its help says what its flag does. */
+function nodeRowOf(name: SettingName): string[] {
+  const { placeholder, help, default: usual }: Setting = SETTINGS[name];
+
+  return [
+    `\`${flagOf(name)}${placeholder ? ` <${placeholder}>` : ''}\``,
+    placeholder && usual ? `\`${usual}\`` : '',
+    capitalize(markdownOf(help)),
+  ];
+}
+
+export function settingsPage(): Promise<string> {
+  return pageWith(SETTINGS_PAGE, {
+    topics: settingsTable(TOPIC_SETTINGS),
+    owners: settingsTable(OWNERSHIP_SETTINGS),
+    subscriptions: settingsTable(SUBSCRIPTION_SETTINGS),
+    quotas: settingsTable(QUOTA_SETTINGS),
+    nodes: tableOf(['Flag', 'Default', 'Meaning'], SETTING_NAMES.map(nodeRowOf)),
   });
 }
 

@@ -14,6 +14,7 @@ const pathOf = (name) => fileURLToPath(new URL(`../../../${name}`, import.meta.u
 const RULES = pathOf('deploy/prometheus/alerts.yaml');
 const RULE_TESTS = pathOf('deploy/prometheus/alerts.test.yaml');
 const MANUAL = readFileSync(pathOf('docs/monitoring.md'), 'utf8');
+const METRICS_PAGE = readFileSync(pathOf('docs/metrics.md'), 'utf8');
 const { rules } = parse(readFileSync(RULES, 'utf8')).groups[0];
 
 const ADMIN = 'admin:correct horse';
@@ -98,7 +99,7 @@ test('/metrics', async (t) => {
       [],
     );
     t.strictSame(
-      names.filter((name) => !MANUAL.includes(`\`${name}\``)),
+      names.filter((name) => !METRICS_PAGE.includes(`\`${name}\``)),
       [],
     );
   });

@@ -25,7 +25,7 @@ test('every released name is still there, and every new one is listed as kept fo
 
 test('the manual lists every reason, with its code and whether it is retryable', async (t) => {
   const page = readFileSync(join(ROOT, 'docs/errors.md'), 'utf8');
-  const rows = [...page.matchAll(/^\| `([A-Z_]+)` +\| +(\d+) \| (yes)? *\|/gm)];
+  const rows = [...page.matchAll(/^\| `([A-Z_]+)` +\| +(\d+) +\| (yes)? *\|/gm)];
   const listed = rows.map(([, reason, code, yes]) => [reason, Number(code), yes !== undefined]);
   const errors = reasons().map((reason) => new TowpathError(reason, ''));
 

@@ -218,12 +218,12 @@ export const SETTINGS = {
   },
   zone: {
     placeholder: 'name',
-    help: "where this node stands, such as a rack or an availability zone; a partition's replicas go to different ones",
+    help: "this node's rack or availability zone; a partition's replicas go to different zones",
     schema: text(parseSiteName),
   },
   machine: {
     placeholder: 'name',
-    help: 'the same for nodes that share a machine; without it, the host name',
+    help: "this node's machine, so that replicas go to different ones; without it, the host name",
     schema: text(parseSiteName),
   },
   listen: {
@@ -246,7 +246,7 @@ export const SETTINGS = {
   },
   publicListen: {
     placeholder: 'host:port',
-    help: "a second address for clients, who are told each node's --advertise-public there",
+    help: "a second address for clients; those who connect to it are given each node's --advertise-public",
     schema: text(parseListenAddress),
   },
   kafka: {
@@ -255,13 +255,13 @@ export const SETTINGS = {
     schema: switchSchema,
   },
   autoCreateTopics: {
-    help: 'create a topic that a Kafka client asks about, if it wants that and may',
+    help: 'create a missing topic when a Kafka client asks for that and has the right to',
     default: 'false',
     schema: switchSchema,
   },
   defaultPartitions: {
     placeholder: 'count',
-    help: 'the partitions of a topic that a Kafka client creates without saying',
+    help: 'the partitions of a topic that a Kafka client creates without giving a count',
     default: '1',
     schema: text(parsePartitions),
   },
@@ -302,27 +302,27 @@ export const SETTINGS = {
   },
   advertisePublicHttp: {
     placeholder: 'host:port',
-    help: 'the same for HTTP; begin it with https:// if a proxy there ends TLS',
+    help: 'where HTTP clients outside the network reach this node; begin it with https:// if a proxy there ends TLS',
     schema: text(parsePublicHttp),
   },
   adminPasswordFile: {
     placeholder: 'file',
-    help: 'holds the password of the user admin, and turns access control on',
+    help: 'a file with the password of the user admin; it turns access control on',
     schema: pathOf('file'),
   },
   clusterSecretFile: {
     placeholder: 'file',
-    help: 'holds the secret that nodes prove to each other, the same on each',
+    help: 'a file with the secret by which nodes authenticate each other, the same on every node',
     schema: pathOf('file'),
   },
   acceptClusterSecretFile: {
     placeholder: 'file',
-    help: 'holds a second secret that other nodes may prove, while the secret is rotated',
+    help: 'a file with a second secret to accept from other nodes, while the secret is rotated',
     schema: pathOf('file'),
   },
   metricsTokenFile: {
     placeholder: 'file',
-    help: 'holds a bearer token that opens /metrics and nothing else',
+    help: 'a file with a bearer token that gives access to /metrics and nothing else',
     schema: pathOf('file'),
   },
   tlsCert: {
