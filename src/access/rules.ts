@@ -167,6 +167,11 @@ export function use(requester: Requester, names: Names): string | undefined {
   return permit.whyNot('subscribe', topic) ?? (subscription && permits.whyNotUse(permit, subscription));
 }
 
+/** The call then makes the checks that a member passes, once it has found the subscription. */
+export function consume({ permit }: Requester, { topic }: { readonly topic: string }): string | undefined {
+  return permit.whyNot('subscribe', checkTopicName(topic));
+}
+
 /** A subscription may cover a subtree, so to change another's takes a manager of it all. */
 export function control(requester: Requester, names: Names): string | undefined {
   const topic = checkTopicName(names.topic);

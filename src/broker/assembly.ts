@@ -199,7 +199,7 @@ function servePeers(
   calls.serve({
     ...appendPeerHandlers(replicas),
     ...readPeerHandlers(localSource, leaders),
-    ...subscriptionPeerHandlers(subscriptions.windows, subscriptions.pushers),
+    ...subscriptionPeerHandlers(subscriptions.windows, subscriptions.leases, subscriptions.pushers),
     ...groupPeerHandlers(groups),
     ...transactionPeerHandlers(transactions, replicas),
     ...tablePeerHandlers(replicas),

@@ -18,6 +18,7 @@ import { PushTargets } from '../push/targets.js';
 import type { Accounts } from '../quota/accounts.js';
 import { joinRecords, scanBatch } from '../record/scan.js';
 import type { DeliveryTracer, DeliveryMeter } from '../subscription/delivery-tracer.js';
+import { Leases } from '../subscription/lease/leases.js';
 import { Members } from '../subscription/member/members.js';
 import { Reconciler } from '../subscription/reconciler.js';
 import type { Ownership } from '../subscription/window/ownership.js';
@@ -54,6 +55,7 @@ function windowCallsTo(node: NodeId, calls: PeerCalls): WindowCalls {
     hold: (request, signal) => calls.call(node, 'hold', request, signal),
     take: (request, signal) => calls.call(node, 'take', request, signal),
     reportOutcome: (request, signal) => calls.call(node, 'reportOutcome', request, signal),
+    settleLease: (request, signal) => calls.call(node, 'settleLease', request, signal),
     inspect: (request, signal) => calls.call(node, 'inspect', request, signal),
     awaitCursor: (request, signal) => calls.call(node, 'awaitCursor', request, signal),
     sift: (request, signal) => calls.call(node, 'sift', request, signal),
@@ -63,6 +65,7 @@ function windowCallsTo(node: NodeId, calls: PeerCalls): WindowCalls {
 export class Subscriptions {
   readonly windows: Windows;
   readonly members: Members;
+  readonly leases: Leases;
   readonly pushTargets: PushTargets;
   readonly pushers: Pushers;
   private readonly reconciler: Reconciler;
@@ -133,6 +136,7 @@ export class Subscriptions {
     const { atWindow, writeLetters } = this;
     const change = changes.make.bind(changes);
     const ownReplica = replicas.get.bind(replicas);
+    const leads = (group: GroupId): boolean => replicas.get(group)?.group.decidingTerm !== undefined;
     const memberParts = {
       clock,
       random,
@@ -161,6 +165,7 @@ export class Subscriptions {
       },
     );
     this.members = new Members(memberParts);
+    this.leases = new Leases(env, nodeId, metadata, this.windows, leads, closed);
     this.reconciler = new Reconciler({ ...memberParts, reaches, serves: (id) => this.members.has(id) });
     this.pushTargets = new PushTargets(env, metadata.state, async (topic, batch, signal) => {
       await writes.appendOwn(targetOf(metadata.state.existingTopic(topic), 0), scanBatch(batch), signal);
@@ -174,7 +179,7 @@ export class Subscriptions {
       forwarder: new Forwarder(clock, permits, this.forwardTargets),
       accountOf: (subscription) => parts.accounts.of(permits.ofCreator(subscription).principal),
       announceWait: this.announceWait,
-      leads: (group) => replicas.get(group)?.group.decidingTerm !== undefined,
+      leads,
     });
   }
 

@@ -16,6 +16,7 @@ import {
   type RawProduceRequest,
   RawProduceRequestSchema,
   RawPublishRequestSchema,
+  RawPullResponseSchema,
   RawReadResponseSchema,
   RawSubscribeResponseSchema,
 } from '../gen/towpath/internal/v1/raw_pb.js';
@@ -85,7 +86,7 @@ function plain<Input extends DescMessage, Output extends DescMessage>(
   return method(descriptor, codec<Input>(descriptor.input), codec<Output>(descriptor.output));
 }
 
-const { publish, produce, read, fetch, subscribe, locate } = BrokerService.method;
+const { publish, produce, read, fetch, subscribe, pull, ack, nack, locate } = BrokerService.method;
 const admin = AdminService.method;
 const access = AccessService.method;
 const backup = BackupService.method;
@@ -103,6 +104,9 @@ export const methods = {
     codec(subscribe.input),
     codec(RawSubscribeResponseSchema, encodeSubscribeResponse),
   ),
+  pull: method(pull, codec(pull.input), codec(RawPullResponseSchema)),
+  ack: plain(ack),
+  nack: plain(nack),
   locate: plain(locate),
   initTransactions: plain(BrokerService.method.initTransactions),
   commitTransaction: plain(BrokerService.method.commitTransaction),

@@ -4,6 +4,7 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { GroupId } from '../base/ids.js';
 import { retry } from '../base/retry.js';
 import type { Clock } from '../env/clock.js';
+import type { SettleLeaseRequestSchema, SettleLeaseResponse } from '../gen/towpath/internal/v1/lease_pb.js';
 import type * as wire from '../gen/towpath/internal/v1/window_pb.js';
 
 /** The calls to the windows of one node, which start there in the order made. */
@@ -17,6 +18,10 @@ export interface WindowCalls {
     request: MessageInitShape<typeof wire.ReportOutcomeRequestSchema>,
     signal: AbortSignal,
   ): Promise<wire.ReportOutcomeResponse>;
+  settleLease(
+    request: MessageInitShape<typeof SettleLeaseRequestSchema>,
+    signal: AbortSignal,
+  ): Promise<SettleLeaseResponse>;
   inspect(
     request: MessageInitShape<typeof wire.InspectRequestSchema>,
     signal: AbortSignal,

@@ -22,6 +22,7 @@ const descriptors = files
 const topic = 'orders';
 const records = [{ value: Buffer.from('v') }];
 const group = { topic, name: 'group' };
+const member = { topic, subscription: 'group' };
 const grantee = granteeOf('nobody');
 
 /**
@@ -44,6 +45,9 @@ const CALLS = {
   compactTopic: ['manager', { name: topic }],
   listScheduled: ['subscriber', { topic }],
   cancelScheduled: ['publisher manager', { topic }],
+  pull: ['subscriber', member],
+  ack: ['subscriber', member],
+  nack: ['subscriber', member],
   initTransactions: ['publisher outsider', {}],
   commitTransaction: ['anyone', {}],
   traceMessage: ['subscriber manager', { topic, by: { case: 'key', value: Buffer.from('k') } }],

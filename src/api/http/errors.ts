@@ -46,12 +46,19 @@ export function headersOf({
 }
 
 export function bodyOf(error: TowpathError): JsonObject {
-  const { message, code, reason, outcome, retryable } = error;
+  const { message, code, reason, outcome, retryable, refusedRecords } = error;
   const detail = { desc: ErrorSchema, value: errorToWire(error) };
   const { details = [], ...rest } = errorToJson(
     new ConnectError(message, code, undefined, [detail]),
     undefined,
   );
 
-  return { ...rest, reason, outcome, retryable, details };
+  return {
+    ...rest,
+    reason,
+    outcome,
+    retryable,
+    ...(refusedRecords.length > 0 && { refusedRecords: [...refusedRecords] }),
+    details,
+  };
 }

@@ -21,6 +21,7 @@ import { bodyOf, headersOf, HttpError, statusOf } from './errors.js';
 import { checkProvenance, type HostNames } from './guard.js';
 import { addMessageRoute } from './message-route.js';
 import { addMetricsRoute, type MetricsOptions } from './metrics-route.js';
+import { addPullRoutes } from './pull-routes.js';
 import { addSessionRoutes } from './session-routes.js';
 import type { Traffic } from '../traffic/traffic.js';
 
@@ -129,6 +130,7 @@ export class HttpServer {
       });
       addConnectRoutes(guarded, operationsOf(api), calls, logger);
       addMessageRoute(guarded, api, calls);
+      addPullRoutes(guarded, api, calls);
       addMetricsRoute(guarded, api, calls, options);
       addSessionRoutes(guarded, api, calls, accessControl);
       addConsoleFiles(guarded);

@@ -30,6 +30,7 @@ import { fetch } from './fetch.js';
 import type { Handlers, UnaryName } from './handler.js';
 import { listMessages } from './message-list.js';
 import { publish } from './publish.js';
+import { PullCalls } from './pull-calls.js';
 import type { Services } from './services.js';
 
 /** The calls that carry records, and so count against their caller's rates. */
@@ -84,6 +85,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
 
   return {
     ...recordHandlers(services),
+    ...new PullCalls(services).handlers,
     locate: (request, context) => locate(nodeId, metadata, routes, request, context),
 
     ...topics.handlers,

@@ -41,6 +41,9 @@ export const OPERATIONS: {
     rule: ({ permit }, { topic, tags }) => permit.whyNotRead(checkTopicName(topic), tags),
   },
   subscribe: { effect: 'look', rule: anyone },
+  pull: { effect: 'write', trustsFresh: true, rule: rules.consume },
+  ack: { effect: 'write', trustsFresh: true, rule: rules.consume },
+  nack: { effect: 'write', trustsFresh: true, rule: rules.consume },
   locate: {
     effect: 'look',
     rule: ({ permit }, { topic }) => (topic === '' ? undefined : permit.whyNotSee(checkTopicName(topic))),

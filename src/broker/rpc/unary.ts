@@ -133,7 +133,8 @@ export class UnaryServer {
 }
 
 function timeoutOf(name: UnaryName, { timeoutMs }: Call): number {
-  const allowedMs = timeoutMs ?? DEFAULT_TIMEOUT_MS + (name === 'fetch' ? MAX_FETCH_WAIT_MS : 0);
+  const allowedMs =
+    timeoutMs ?? DEFAULT_TIMEOUT_MS + (name === 'fetch' || name === 'pull' ? MAX_FETCH_WAIT_MS : 0);
 
   return allowedMs - Math.min(DEADLINE_MARGIN_MS, allowedMs / 10);
 }

@@ -113,6 +113,22 @@ export class KeyOrdering implements Ordering {
     return chosen;
   }
 
+  headsOf(offsets: RangeSet): RangeSet {
+    const heads = new RangeSet();
+    const lanes = new Set<Lane | undefined>();
+
+    offsets.forEach((offset) => {
+      const lane = this.lanesByOffset.get(offset);
+
+      if (!lanes.has(lane)) {
+        lanes.add(lane);
+        heads.add(offset);
+      }
+    });
+
+    return heads;
+  }
+
   noteReturned(offsets: RangeSet): void {
     offsets.forEach((offset) => {
       const lane = present(this.lanesByOffset.get(offset), 'a record that is out has a lane');

@@ -19,6 +19,9 @@ export interface Ordering {
   /** Picks a delivery, which may be empty, from the slice. The chosen records count as out from now on. */
   choose(slice: RecordSlice, maxRecords: number, nowMs: number): RangeSet;
 
+  /** Of some records that are out, those that no other of them holds back. */
+  headsOf(offsets: RangeSet): RangeSet;
+
   /** These records are no longer out. The progress already says what became of them. */
   noteReturned(offsets: RangeSet): void;
 
@@ -70,6 +73,10 @@ export class PartitionOrdering implements Ordering {
     this.outCount = chosen.size;
 
     return chosen;
+  }
+
+  headsOf(offsets: RangeSet): RangeSet {
+    return offsets.atRanks(RangeSet.of(0));
   }
 
   noteReturned(offsets: RangeSet): void {

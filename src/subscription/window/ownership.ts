@@ -4,6 +4,8 @@
 //   2. A is given nothing more, but what it has still counts, so that B repeats none of it.
 //   3. When A has settled all, or its hold has ended, B's epoch is committed in the partition's log.
 //   4. Only then is B given records. From then on no leader accepts A's epoch.
+//
+// A lease goes past all this. It takes what the order lets out beside the holder's deliveries, and keeps its own account.
 
 import { assert, InvariantError } from '../../base/assert.js';
 import { Deferred } from '../../base/deferred.js';
@@ -127,8 +129,8 @@ export class Ownership {
     }
   }
 
-  /** Resolves once a delivery may be there, with the quarantine that the delivery would be under. */
-  async wait(holdId: string, endOffset: number, signal: AbortSignal): Promise<Quarantine> {
+  /** Resolves once a delivery may be there, with the quarantine that the delivery would be under. A lease has no hold. */
+  async wait(holdId: string | undefined, endOffset: number, signal: AbortSignal): Promise<Quarantine> {
     const { window } = this;
     const { clock } = window.parts;
     let alarm: Timer | undefined;
@@ -136,7 +138,7 @@ export class Ownership {
 
     try {
       await window.changed.until(() => {
-        offset = this.mayTake(holdId) ? window.nextOffset(endOffset) : undefined;
+        offset = holdId === undefined || this.mayTake(holdId) ? window.nextOffset(endOffset) : undefined;
 
         const waitMs = window.ordering.nextDueTimeMs - clock.wallMs();
 
@@ -173,6 +175,30 @@ export class Ownership {
     });
   }
 
+  /** Like `take`, for a lease. The records are out for as long as the window has this ordering. */
+  takeForLease(credit: Credit, signal: AbortSignal): Promise<(Picked & { ordering: Ordering }) | undefined> {
+    const { window } = this;
+
+    return this.turns.run(async () => {
+      const { ordering } = window;
+      const slice = await window.read(credit, signal);
+      const picked =
+        slice && this.isStill(ordering) ? this.guarded(() => window.pick(slice, credit)) : undefined;
+
+      return picked && { ...picked, ordering };
+    });
+  }
+
+  /** False after a seek or a change of rules, and once the window has closed. */
+  isStill(ordering: Ordering): boolean {
+    return ordering === this.window.ordering && !this.window.parts.closed.aborted;
+  }
+
+  /** For records that are out. The caller commits. */
+  applyOutcome(offsets: RangeSet, outcome: RecordOutcome): Disposition {
+    return this.guarded(() => this.window.applyOutcome(offsets, outcome));
+  }
+
   /** Applies an outcome at once. When that is committed, resolves with the disposition that the outcome counted as. */
   async report(holdId: string, report: OutcomeReport): Promise<Disposition> {
     const { delivery, records, isUrgent } = report;
@@ -193,7 +219,7 @@ export class Ownership {
       const topic = out.topicAt(records[0]?.start ?? 0);
       const error = report.error && this.window.parts.storableError(topic, report.error);
 
-      disposition = this.guarded(() => this.window.applyOutcome(offsets, { ...report, error }));
+      disposition = this.applyOutcome(offsets, { ...report, error });
       this.window.changed.notify();
 
       // The member is leaving, perhaps with the node soon after, and a letter that is lost costs another attempt.

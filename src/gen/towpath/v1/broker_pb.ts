@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/broker.proto.
  */
 export const file_towpath_v1_broker: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKaAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBARISCgpyZXF1ZXN0X2lkGAUgASgJQgcKBV9hY2tzQgwKCl9wYXJ0aXRpb24iPQoPUHVibGlzaFJlc3BvbnNlEioKB3Jlc3VsdHMYASADKAsyGS50b3dwYXRoLnYxLlB1Ymxpc2hSZXN1bHQiggEKDVB1Ymxpc2hSZXN1bHQSEQoJcGFydGl0aW9uGAEgASgNEjAKCXB1Ymxpc2hlZBgCIAEoCzIbLnRvd3BhdGgudjEuUHVibGlzaGVkUmVjb3JkSAASIgoFZXJyb3IYAyABKAsyES50b3dwYXRoLnYxLkVycm9ySABCCAoGcmVzdWx0IsIBCg9QdWJsaXNoZWRSZWNvcmQSCgoCaWQYASABKAkSEwoGb2Zmc2V0GAIgASgESACIAQESFgoOYXBwZW5kX3RpbWVfbXMYAyABKAMSKgoKZHVyYWJpbGl0eRgEIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglkdXBsaWNhdGUYBSABKAgSGgoNZGVsaXZlcl9hdF9tcxgGIAEoA0gBiAEBQgkKB19vZmZzZXRCEAoOX2RlbGl2ZXJfYXRfbXMiQwoKRHVyYWJpbGl0eRIkCgdob2xkZXJzGAEgASgOMhMudG93cGF0aC52MS5Ib2xkZXJzEg8KB2ZsdXNoZWQYAiABKAgiawoOUHJvZHVjZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoBBIRCgRhY2tzGAIgASgRSACIAQESKQoHYmF0Y2hlcxgDIAMoCzIYLnRvd3BhdGgudjEuUHJvZHVjZUJhdGNoQgcKBV9hY2tzIoMCCgxQcm9kdWNlQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEiYKBWJhdGNoGAMgASgLMhcudG93cGF0aC52MS5SZWNvcmRCYXRjaBIuCghzZXF1ZW5jZRgEIAEoCzIcLnRvd3BhdGgudjEuUHJvZHVjZXJTZXF1ZW5jZRIXCg9wYXJ0aXRpb25fY291bnQYBSABKA0SLwoKY29tcHJlc3NlZBgGIAEoCzIbLnRvd3BhdGgudjEuQ29tcHJlc3NlZEJhdGNoEi8KC3RyYW5zYWN0aW9uGAcgASgLMhoudG93cGF0aC52MS5UcmFuc2FjdGlvblJlZiJQCg9Db21wcmVzc2VkQmF0Y2gSLAoLY29tcHJlc3Npb24YASABKA4yFy50b3dwYXRoLnYxLkNvbXByZXNzaW9uEg8KB2NvbnRlbnQYAiABKAwiegoQUHJvZHVjZXJTZXF1ZW5jZRITCgtwcm9kdWNlcl9pZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIWCg5maXJzdF9zZXF1ZW5jZRgDIAEoBBIZCgxyZXRyeV9hZ2VfbXMYBCABKA1IAIgBAUIPCg1fcmV0cnlfYWdlX21zImYKD1Byb2R1Y2VSZXNwb25zZRISCgpyZXF1ZXN0X2lkGAEgASgEEioKB3Jlc3VsdHMYAiADKAsyGS50b3dwYXRoLnYxLlByb2R1Y2VSZXN1bHQSEwoLdGhyb3R0bGVfbXMYAyABKA0ipQEKDVByb2R1Y2VSZXN1bHQSLQoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2hIABIiCgVlcnJvchgCIAEoCzIRLnRvd3BhdGgudjEuRXJyb3JIABITCgZsZWFkZXIYAyABKA1IAYgBARIXCg9wYXJ0aXRpb25fY291bnQYBCABKA1CCAoGcmVzdWx0QgkKB19sZWFkZXIiqQEKDUFwcGVuZGVkQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFgoOYXBwZW5kX3RpbWVfbXMYAiABKAMSKgoKZHVyYWJpbGl0eRgDIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglpZF9wcmVmaXgYBCABKAkSLAoIZGl2ZXJ0ZWQYBSADKAsyGi50b3dwYXRoLnYxLkRpdmVydGVkUmVjb3JkIrcBCg5EaXZlcnRlZFJlY29yZBINCgVwbGFjZRgBIAEoDRIRCglkdXBsaWNhdGUYAiABKAgSCgoCaWQYAyABKAkSEQoJcGFydGl0aW9uGAQgASgNEhMKBm9mZnNldBgFIAEoBEgAiAEBEhYKDmFwcGVuZF90aW1lX21zGAYgASgDEhoKDWRlbGl2ZXJfYXRfbXMYByABKANIAYgBAUIJCgdfb2Zmc2V0QhAKDl9kZWxpdmVyX2F0X21zIokBCghQb3NpdGlvbhIgCgRlZGdlGAEgASgOMhAudG93cGF0aC52MS5FZGdlSAASEAoGb2Zmc2V0GAIgASgESAASEQoHdGltZV9tcxgDIAEoA0gAEhkKD29mZnNldF9vcl9zdGFydBgEIAEoBEgAEhUKDXByZXZpb3VzX3Rlcm0YBSABKARCBAoCYXQi7wEKC1JlYWRSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEiIKBGZyb20YAiABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhIKCnBhcnRpdGlvbnMYAyADKA0SEwoLc3RvcF9hdF9lbmQYBCABKAgSLAoHY3Vyc29ycxgFIAMoCzIbLnRvd3BhdGgudjEuUGFydGl0aW9uQ3Vyc29yEiAKBXNjb3BlGAYgASgOMhEudG93cGF0aC52MS5TY29wZRIMCgR0YWdzGAcgAygJEg4KBnJlc3VtZRgIIAEoCBIWCg5kZWxldGlvbl9jb3VudBgJIAEoDSKCAQoPUGFydGl0aW9uQ3Vyc29yEhEKCXBhcnRpdGlvbhgBIAEoDRIiCgRmcm9tGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIXCgplbmRfb2Zmc2V0GAMgASgESACIAQESEAoIdG9waWNfaWQYBCABKA1CDQoLX2VuZF9vZmZzZXQi1QEKDFJlYWRSZXNwb25zZRIrCgdiYXRjaGVzGAEgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBIrCgZvcGVuZWQYAiADKAsyGy50b3dwYXRoLnYxLk9wZW5lZFBhcnRpdGlvbhINCgVzdGFsZRgDIAEoCBIpCgZwYXNzZWQYBCADKAsyGS50b3dwYXRoLnYxLlBhc3NlZFJlY29yZHMSGQoRZGVsZXRlZF90b3BpY19pZHMYBSADKA0SFgoOZGVsZXRpb25fY291bnQYBiABKA0ifgoPT3BlbmVkUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhAKCHRvcGljX2lkGAIgASgNEhEKCXBhcnRpdGlvbhgDIAEoDRIUCgxzdGFydF9vZmZzZXQYBCABKAQSEgoKZW5kX29mZnNldBgFIAEoBBINCgVzdGFsZRgGIAEoCCJgCg1QYXNzZWRSZWNvcmRzEhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtuZXh0X29mZnNldBgDIAEoBBIVCg1wcmV2aW91c190ZXJtGAQgASgEIrkBCg5EZWxpdmVyZWRCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SEwoLYmFzZV9vZmZzZXQYAyABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBCABKAMSJgoFYmF0Y2gYBSABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQinwEKDEZldGNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SIgoEZnJvbRgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEQoJbWF4X2J5dGVzGAQgASgNEhMKC21heF9yZWNvcmRzGAUgASgNEhMKC21heF93YWl0X21zGAYgASgNEgwKBHRhZ3MYByADKAkiiwEKDUZldGNoUmVzcG9uc2USKwoHYmF0Y2hlcxgBIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCBIVCg1wcmV2aW91c190ZXJtGAUgASgEIiwKDUxvY2F0ZVJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEem9uZRgCIAEoCSKmAgoOTG9jYXRlUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIPCgdub2RlX2lkGAIgASgNEjwKCWFkZHJlc3NlcxgDIAMoCzIpLnRvd3BhdGgudjEuTG9jYXRlUmVzcG9uc2UuQWRkcmVzc2VzRW50cnkSDwoHbGVhZGVycxgEIAMoDRIZChFtYXhfbWVzc2FnZV9ieXRlcxgFIAEoDRINCgVzdGFsZRgGIAEoCBIZChF0YWtlc19jb21wcmVzc2lvbhgHIAEoCBIVCg1mZWF0dXJlX2xldmVsGAggASgNEhIKCnpvbmVfbm9kZXMYCSADKA0aMAoOQWRkcmVzc2VzRW50cnkSCwoDa2V5GAEgASgNEg0KBXZhbHVlGAIgASgJOgI4ASKvAgoQU3Vic2NyaWJlUmVxdWVzdBIgCgRqb2luGAEgASgLMhAudG93cGF0aC52MS5Kb2luSAASJQoDYWNrGAIgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASJgoEbmFjaxgDIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEikKB3JlbGVhc2UYBCABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABInCgZleHRlbmQYBSABKAsyFS50b3dwYXRoLnYxLkV4dGVuc2lvbkgAEiIKBWxlYXZlGAYgASgLMhEudG93cGF0aC52MS5MZWF2ZUgAEioKCXJlYWRpbmVzcxgHIAEoCzIVLnRvd3BhdGgudjEuUmVhZGluZXNzSABCBgoEa2luZCKeAQoESm9pbhINCgV0b3BpYxgBIAEoCRIUCgxzdWJzY3JpcHRpb24YAiABKAkSEwoLbWVtYmVyX25hbWUYAyABKAkSEwoLbWF4X3JlY29yZHMYBCABKA0SFgoObWF4X2RlbGl2ZXJpZXMYBSABKA0SGgoScHJldmlvdXNfbWVtYmVyX2lkGAYgASgJEhMKC3N0b3BfYXRfZW5kGAcgASgIIqYBCgpTZXR0bGVtZW50EhMKC2RlbGl2ZXJ5X2lkGAEgASgEEigKB3JlY29yZHMYAiADKAsyFy50b3dwYXRoLnYxLlJlY29yZFJhbmdlEg0KBWVycm9yGAMgASgJEhcKD2NvbmZpcm1hdGlvbl9pZBgEIAEoBBINCgViZWd1bhgFIAEoCBIVCghkZWxheV9tcxgGIAEoDUgAiAEBQgsKCV9kZWxheV9tcyIpCgtSZWNvcmRSYW5nZRINCgVzdGFydBgBIAEoDRILCgNlbmQYAiABKA0iNQoJRXh0ZW5zaW9uEhMKC2RlbGl2ZXJ5X2lkGAEgASgEEhMKC2R1cmF0aW9uX21zGAIgASgNIhwKCVJlYWRpbmVzcxIPCgdzdGFsbGVkGAEgASgIIgcKBUxlYXZlIswBChFTdWJzY3JpYmVSZXNwb25zZRIsCgptZW1iZXJzaGlwGAEgASgLMhYudG93cGF0aC52MS5NZW1iZXJzaGlwSAASKAoIZGVsaXZlcnkYAiABKAsyFC50b3dwYXRoLnYxLkRlbGl2ZXJ5SAASMAoMY29uZmlybWF0aW9uGAMgASgLMhgudG93cGF0aC52MS5Db25maXJtYXRpb25IABIkCgZyZWNhbGwYBCABKAsyEi50b3dwYXRoLnYxLlJlY2FsbEgAQgcKBWV2ZW50IqoBCgpNZW1iZXJzaGlwEhEKCW1lbWJlcl9pZBgBIAEoCRIxCgpwYXJ0aXRpb25zGAIgAygLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIsCgVzdGF0ZRgDIAEoDjIdLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uU3RhdGUSFwoPYWNrX2RlYWRsaW5lX21zGAQgASgNEg8KB3N0YWxsZWQYBSABKAgiVQoRQXNzaWduZWRQYXJ0aXRpb24SDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg0KBWVwb2NoGAMgASgEEg8KB3JlZHJpdmUYBCABKAgipQEKCERlbGl2ZXJ5EgoKAmlkGAEgASgEEisKB2JhdGNoZXMYAiADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEg8KB2F0dGVtcHQYAyABKA0SLQoGc291cmNlGAQgASgLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIgCgVvcmRlchgFIAEoDjIRLnRvd3BhdGgudjEuT3JkZXIiUQoMQ29uZmlybWF0aW9uEgoKAmlkGAEgASgEEhMKC2RlbGl2ZXJ5X2lkGAIgASgEEiAKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvciI2CgZSZWNhbGwSEwoLZGVsaXZlcnlfaWQYASABKAQSFwoPZGVhZGxpbmVfbWlzc2VkGAIgASgIKl0KB0hvbGRlcnMSFwoTSE9MREVSU19VTlNQRUNJRklFRBAAEhIKDkhPTERFUlNfTEVBREVSEAESFAoQSE9MREVSU19NQUpPUklUWRACEg8KC0hPTERFUlNfQUxMEAMqgwEKC0NvbXByZXNzaW9uEhsKF0NPTVBSRVNTSU9OX1VOU1BFQ0lGSUVEEAASFAoQQ09NUFJFU1NJT05fR1pJUBABEhYKEkNPTVBSRVNTSU9OX1NOQVBQWRACEhMKD0NPTVBSRVNTSU9OX0xaNBADEhQKEENPTVBSRVNTSU9OX1pTVEQQBCo6CgRFZGdlEhQKEEVER0VfVU5TUEVDSUZJRUQQABIOCgpFREdFX1NUQVJUEAESDAoIRURHRV9FTkQQAipTCgVTY29wZRIVChFTQ09QRV9VTlNQRUNJRklFRBAAEg8KC1NDT1BFX1RPUElDEAESEgoOU0NPUEVfQ0hJTERSRU4QAhIOCgpTQ09QRV9UUkVFEAMqlQEKEVN1YnNjcmlwdGlvblN0YXRlEiIKHlNVQlNDUklQVElPTl9TVEFURV9VTlNQRUNJRklFRBAAEh0KGVNVQlNDUklQVElPTl9TVEFURV9BQ1RJVkUQARIdChlTVUJTQ1JJUFRJT05fU1RBVEVfUEFVU0VEEAISHgoaU1VCU0NSSVBUSU9OX1NUQVRFX0VYUElSRUQQAypSCgVPcmRlchIVChFPUkRFUl9VTlNQRUNJRklFRBAAEhMKD09SREVSX1BBUlRJVElPThABEg0KCU9SREVSX0tFWRACEg4KCk9SREVSX05PTkUQAzLmBAoNQnJva2VyU2VydmljZRJCCgdQdWJsaXNoEhoudG93cGF0aC52MS5QdWJsaXNoUmVxdWVzdBobLnRvd3BhdGgudjEuUHVibGlzaFJlc3BvbnNlEkYKB1Byb2R1Y2USGi50b3dwYXRoLnYxLlByb2R1Y2VSZXF1ZXN0GhsudG93cGF0aC52MS5Qcm9kdWNlUmVzcG9uc2UoATABEjsKBFJlYWQSFy50b3dwYXRoLnYxLlJlYWRSZXF1ZXN0GhgudG93cGF0aC52MS5SZWFkUmVzcG9uc2UwARI8CgVGZXRjaBIYLnRvd3BhdGgudjEuRmV0Y2hSZXF1ZXN0GhkudG93cGF0aC52MS5GZXRjaFJlc3BvbnNlEkwKCVN1YnNjcmliZRIcLnRvd3BhdGgudjEuU3Vic2NyaWJlUmVxdWVzdBodLnRvd3BhdGgudjEuU3Vic2NyaWJlUmVzcG9uc2UoATABEj8KBkxvY2F0ZRIZLnRvd3BhdGgudjEuTG9jYXRlUmVxdWVzdBoaLnRvd3BhdGgudjEuTG9jYXRlUmVzcG9uc2USXQoQSW5pdFRyYW5zYWN0aW9ucxIjLnRvd3BhdGgudjEuSW5pdFRyYW5zYWN0aW9uc1JlcXVlc3QaJC50b3dwYXRoLnYxLkluaXRUcmFuc2FjdGlvbnNSZXNwb25zZRJgChFDb21taXRUcmFuc2FjdGlvbhIkLnRvd3BhdGgudjEuQ29tbWl0VHJhbnNhY3Rpb25SZXF1ZXN0GiUudG93cGF0aC52MS5Db21taXRUcmFuc2FjdGlvblJlc3BvbnNlYgZwcm90bzM", [file_towpath_v1_error, file_towpath_v1_record, file_towpath_v1_transaction]);
+  fileDesc("Chd0b3dwYXRoL3YxL2Jyb2tlci5wcm90bxIKdG93cGF0aC52MSKaAQoOUHVibGlzaFJlcXVlc3QSDQoFdG9waWMYASABKAkSIwoHcmVjb3JkcxgCIAMoCzISLnRvd3BhdGgudjEuUmVjb3JkEhEKBGFja3MYAyABKBFIAIgBARIWCglwYXJ0aXRpb24YBCABKA1IAYgBARISCgpyZXF1ZXN0X2lkGAUgASgJQgcKBV9hY2tzQgwKCl9wYXJ0aXRpb24iPQoPUHVibGlzaFJlc3BvbnNlEioKB3Jlc3VsdHMYASADKAsyGS50b3dwYXRoLnYxLlB1Ymxpc2hSZXN1bHQiggEKDVB1Ymxpc2hSZXN1bHQSEQoJcGFydGl0aW9uGAEgASgNEjAKCXB1Ymxpc2hlZBgCIAEoCzIbLnRvd3BhdGgudjEuUHVibGlzaGVkUmVjb3JkSAASIgoFZXJyb3IYAyABKAsyES50b3dwYXRoLnYxLkVycm9ySABCCAoGcmVzdWx0IsIBCg9QdWJsaXNoZWRSZWNvcmQSCgoCaWQYASABKAkSEwoGb2Zmc2V0GAIgASgESACIAQESFgoOYXBwZW5kX3RpbWVfbXMYAyABKAMSKgoKZHVyYWJpbGl0eRgEIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglkdXBsaWNhdGUYBSABKAgSGgoNZGVsaXZlcl9hdF9tcxgGIAEoA0gBiAEBQgkKB19vZmZzZXRCEAoOX2RlbGl2ZXJfYXRfbXMiQwoKRHVyYWJpbGl0eRIkCgdob2xkZXJzGAEgASgOMhMudG93cGF0aC52MS5Ib2xkZXJzEg8KB2ZsdXNoZWQYAiABKAgiawoOUHJvZHVjZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoBBIRCgRhY2tzGAIgASgRSACIAQESKQoHYmF0Y2hlcxgDIAMoCzIYLnRvd3BhdGgudjEuUHJvZHVjZUJhdGNoQgcKBV9hY2tzIoMCCgxQcm9kdWNlQmF0Y2gSDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEiYKBWJhdGNoGAMgASgLMhcudG93cGF0aC52MS5SZWNvcmRCYXRjaBIuCghzZXF1ZW5jZRgEIAEoCzIcLnRvd3BhdGgudjEuUHJvZHVjZXJTZXF1ZW5jZRIXCg9wYXJ0aXRpb25fY291bnQYBSABKA0SLwoKY29tcHJlc3NlZBgGIAEoCzIbLnRvd3BhdGgudjEuQ29tcHJlc3NlZEJhdGNoEi8KC3RyYW5zYWN0aW9uGAcgASgLMhoudG93cGF0aC52MS5UcmFuc2FjdGlvblJlZiJQCg9Db21wcmVzc2VkQmF0Y2gSLAoLY29tcHJlc3Npb24YASABKA4yFy50b3dwYXRoLnYxLkNvbXByZXNzaW9uEg8KB2NvbnRlbnQYAiABKAwiegoQUHJvZHVjZXJTZXF1ZW5jZRITCgtwcm9kdWNlcl9pZBgBIAEoBhINCgVlcG9jaBgCIAEoDRIWCg5maXJzdF9zZXF1ZW5jZRgDIAEoBBIZCgxyZXRyeV9hZ2VfbXMYBCABKA1IAIgBAUIPCg1fcmV0cnlfYWdlX21zImYKD1Byb2R1Y2VSZXNwb25zZRISCgpyZXF1ZXN0X2lkGAEgASgEEioKB3Jlc3VsdHMYAiADKAsyGS50b3dwYXRoLnYxLlByb2R1Y2VSZXN1bHQSEwoLdGhyb3R0bGVfbXMYAyABKA0ipQEKDVByb2R1Y2VSZXN1bHQSLQoIYXBwZW5kZWQYASABKAsyGS50b3dwYXRoLnYxLkFwcGVuZGVkQmF0Y2hIABIiCgVlcnJvchgCIAEoCzIRLnRvd3BhdGgudjEuRXJyb3JIABITCgZsZWFkZXIYAyABKA1IAYgBARIXCg9wYXJ0aXRpb25fY291bnQYBCABKA1CCAoGcmVzdWx0QgkKB19sZWFkZXIiqQEKDUFwcGVuZGVkQmF0Y2gSEwoLYmFzZV9vZmZzZXQYASABKAQSFgoOYXBwZW5kX3RpbWVfbXMYAiABKAMSKgoKZHVyYWJpbGl0eRgDIAEoCzIWLnRvd3BhdGgudjEuRHVyYWJpbGl0eRIRCglpZF9wcmVmaXgYBCABKAkSLAoIZGl2ZXJ0ZWQYBSADKAsyGi50b3dwYXRoLnYxLkRpdmVydGVkUmVjb3JkIrcBCg5EaXZlcnRlZFJlY29yZBINCgVwbGFjZRgBIAEoDRIRCglkdXBsaWNhdGUYAiABKAgSCgoCaWQYAyABKAkSEQoJcGFydGl0aW9uGAQgASgNEhMKBm9mZnNldBgFIAEoBEgAiAEBEhYKDmFwcGVuZF90aW1lX21zGAYgASgDEhoKDWRlbGl2ZXJfYXRfbXMYByABKANIAYgBAUIJCgdfb2Zmc2V0QhAKDl9kZWxpdmVyX2F0X21zIokBCghQb3NpdGlvbhIgCgRlZGdlGAEgASgOMhAudG93cGF0aC52MS5FZGdlSAASEAoGb2Zmc2V0GAIgASgESAASEQoHdGltZV9tcxgDIAEoA0gAEhkKD29mZnNldF9vcl9zdGFydBgEIAEoBEgAEhUKDXByZXZpb3VzX3Rlcm0YBSABKARCBAoCYXQi7wEKC1JlYWRSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEiIKBGZyb20YAiABKAsyFC50b3dwYXRoLnYxLlBvc2l0aW9uEhIKCnBhcnRpdGlvbnMYAyADKA0SEwoLc3RvcF9hdF9lbmQYBCABKAgSLAoHY3Vyc29ycxgFIAMoCzIbLnRvd3BhdGgudjEuUGFydGl0aW9uQ3Vyc29yEiAKBXNjb3BlGAYgASgOMhEudG93cGF0aC52MS5TY29wZRIMCgR0YWdzGAcgAygJEg4KBnJlc3VtZRgIIAEoCBIWCg5kZWxldGlvbl9jb3VudBgJIAEoDSKCAQoPUGFydGl0aW9uQ3Vyc29yEhEKCXBhcnRpdGlvbhgBIAEoDRIiCgRmcm9tGAIgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIXCgplbmRfb2Zmc2V0GAMgASgESACIAQESEAoIdG9waWNfaWQYBCABKA1CDQoLX2VuZF9vZmZzZXQi1QEKDFJlYWRSZXNwb25zZRIrCgdiYXRjaGVzGAEgAygLMhoudG93cGF0aC52MS5EZWxpdmVyZWRCYXRjaBIrCgZvcGVuZWQYAiADKAsyGy50b3dwYXRoLnYxLk9wZW5lZFBhcnRpdGlvbhINCgVzdGFsZRgDIAEoCBIpCgZwYXNzZWQYBCADKAsyGS50b3dwYXRoLnYxLlBhc3NlZFJlY29yZHMSGQoRZGVsZXRlZF90b3BpY19pZHMYBSADKA0SFgoOZGVsZXRpb25fY291bnQYBiABKA0ifgoPT3BlbmVkUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhAKCHRvcGljX2lkGAIgASgNEhEKCXBhcnRpdGlvbhgDIAEoDRIUCgxzdGFydF9vZmZzZXQYBCABKAQSEgoKZW5kX29mZnNldBgFIAEoBBINCgVzdGFsZRgGIAEoCCJgCg1QYXNzZWRSZWNvcmRzEhAKCHRvcGljX2lkGAEgASgNEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtuZXh0X29mZnNldBgDIAEoBBIVCg1wcmV2aW91c190ZXJtGAQgASgEIrkBCg5EZWxpdmVyZWRCYXRjaBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SEwoLYmFzZV9vZmZzZXQYAyABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBCABKAMSJgoFYmF0Y2gYBSABKAsyFy50b3dwYXRoLnYxLlJlY29yZEJhdGNoEg8KB29mZnNldHMYBiADKAQSEQoJaWRfcHJlZml4GAcgASgJEgwKBHRlcm0YCCABKAQinwEKDEZldGNoUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIRCglwYXJ0aXRpb24YAiABKA0SIgoEZnJvbRgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SEQoJbWF4X2J5dGVzGAQgASgNEhMKC21heF9yZWNvcmRzGAUgASgNEhMKC21heF93YWl0X21zGAYgASgNEgwKBHRhZ3MYByADKAkiiwEKDUZldGNoUmVzcG9uc2USKwoHYmF0Y2hlcxgBIAMoCzIaLnRvd3BhdGgudjEuRGVsaXZlcmVkQmF0Y2gSEwoLbmV4dF9vZmZzZXQYAiABKAQSEgoKZW5kX29mZnNldBgDIAEoBBINCgVzdGFsZRgEIAEoCBIVCg1wcmV2aW91c190ZXJtGAUgASgEIiwKDUxvY2F0ZVJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEem9uZRgCIAEoCSKmAgoOTG9jYXRlUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIPCgdub2RlX2lkGAIgASgNEjwKCWFkZHJlc3NlcxgDIAMoCzIpLnRvd3BhdGgudjEuTG9jYXRlUmVzcG9uc2UuQWRkcmVzc2VzRW50cnkSDwoHbGVhZGVycxgEIAMoDRIZChFtYXhfbWVzc2FnZV9ieXRlcxgFIAEoDRINCgVzdGFsZRgGIAEoCBIZChF0YWtlc19jb21wcmVzc2lvbhgHIAEoCBIVCg1mZWF0dXJlX2xldmVsGAggASgNEhIKCnpvbmVfbm9kZXMYCSADKA0aMAoOQWRkcmVzc2VzRW50cnkSCwoDa2V5GAEgASgNEg0KBXZhbHVlGAIgASgJOgI4ASKvAgoQU3Vic2NyaWJlUmVxdWVzdBIgCgRqb2luGAEgASgLMhAudG93cGF0aC52MS5Kb2luSAASJQoDYWNrGAIgASgLMhYudG93cGF0aC52MS5TZXR0bGVtZW50SAASJgoEbmFjaxgDIAEoCzIWLnRvd3BhdGgudjEuU2V0dGxlbWVudEgAEikKB3JlbGVhc2UYBCABKAsyFi50b3dwYXRoLnYxLlNldHRsZW1lbnRIABInCgZleHRlbmQYBSABKAsyFS50b3dwYXRoLnYxLkV4dGVuc2lvbkgAEiIKBWxlYXZlGAYgASgLMhEudG93cGF0aC52MS5MZWF2ZUgAEioKCXJlYWRpbmVzcxgHIAEoCzIVLnRvd3BhdGgudjEuUmVhZGluZXNzSABCBgoEa2luZCKeAQoESm9pbhINCgV0b3BpYxgBIAEoCRIUCgxzdWJzY3JpcHRpb24YAiABKAkSEwoLbWVtYmVyX25hbWUYAyABKAkSEwoLbWF4X3JlY29yZHMYBCABKA0SFgoObWF4X2RlbGl2ZXJpZXMYBSABKA0SGgoScHJldmlvdXNfbWVtYmVyX2lkGAYgASgJEhMKC3N0b3BfYXRfZW5kGAcgASgIIqYBCgpTZXR0bGVtZW50EhMKC2RlbGl2ZXJ5X2lkGAEgASgEEigKB3JlY29yZHMYAiADKAsyFy50b3dwYXRoLnYxLlJlY29yZFJhbmdlEg0KBWVycm9yGAMgASgJEhcKD2NvbmZpcm1hdGlvbl9pZBgEIAEoBBINCgViZWd1bhgFIAEoCBIVCghkZWxheV9tcxgGIAEoDUgAiAEBQgsKCV9kZWxheV9tcyIpCgtSZWNvcmRSYW5nZRINCgVzdGFydBgBIAEoDRILCgNlbmQYAiABKA0iNQoJRXh0ZW5zaW9uEhMKC2RlbGl2ZXJ5X2lkGAEgASgEEhMKC2R1cmF0aW9uX21zGAIgASgNIhwKCVJlYWRpbmVzcxIPCgdzdGFsbGVkGAEgASgIIgcKBUxlYXZlIswBChFTdWJzY3JpYmVSZXNwb25zZRIsCgptZW1iZXJzaGlwGAEgASgLMhYudG93cGF0aC52MS5NZW1iZXJzaGlwSAASKAoIZGVsaXZlcnkYAiABKAsyFC50b3dwYXRoLnYxLkRlbGl2ZXJ5SAASMAoMY29uZmlybWF0aW9uGAMgASgLMhgudG93cGF0aC52MS5Db25maXJtYXRpb25IABIkCgZyZWNhbGwYBCABKAsyEi50b3dwYXRoLnYxLlJlY2FsbEgAQgcKBWV2ZW50IqoBCgpNZW1iZXJzaGlwEhEKCW1lbWJlcl9pZBgBIAEoCRIxCgpwYXJ0aXRpb25zGAIgAygLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIsCgVzdGF0ZRgDIAEoDjIdLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uU3RhdGUSFwoPYWNrX2RlYWRsaW5lX21zGAQgASgNEg8KB3N0YWxsZWQYBSABKAgiVQoRQXNzaWduZWRQYXJ0aXRpb24SDQoFdG9waWMYASABKAkSEQoJcGFydGl0aW9uGAIgASgNEg0KBWVwb2NoGAMgASgEEg8KB3JlZHJpdmUYBCABKAgipQEKCERlbGl2ZXJ5EgoKAmlkGAEgASgEEisKB2JhdGNoZXMYAiADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEg8KB2F0dGVtcHQYAyABKA0SLQoGc291cmNlGAQgASgLMh0udG93cGF0aC52MS5Bc3NpZ25lZFBhcnRpdGlvbhIgCgVvcmRlchgFIAEoDjIRLnRvd3BhdGgudjEuT3JkZXIiUQoMQ29uZmlybWF0aW9uEgoKAmlkGAEgASgEEhMKC2RlbGl2ZXJ5X2lkGAIgASgEEiAKBWVycm9yGAMgASgLMhEudG93cGF0aC52MS5FcnJvciI2CgZSZWNhbGwSEwoLZGVsaXZlcnlfaWQYASABKAQSFwoPZGVhZGxpbmVfbWlzc2VkGAIgASgIIl0KC1B1bGxSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhQKDHN1YnNjcmlwdGlvbhgCIAEoCRIQCgNtYXgYAyABKA1IAIgBARIPCgd3YWl0X21zGAQgASgNQgYKBF9tYXgiPgoMUHVsbFJlc3BvbnNlEi4KCmRlbGl2ZXJpZXMYASADKAsyGi50b3dwYXRoLnYxLlB1bGxlZERlbGl2ZXJ5ImAKDlB1bGxlZERlbGl2ZXJ5EisKB2JhdGNoZXMYASADKAsyGi50b3dwYXRoLnYxLkRlbGl2ZXJlZEJhdGNoEhAKCHJlY2VpcHRzGAIgAygJEg8KB2F0dGVtcHQYAyABKA0iQwoKQWNrUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIUCgxzdWJzY3JpcHRpb24YAiABKAkSEAoIcmVjZWlwdHMYAyADKAkiDQoLQWNrUmVzcG9uc2UiiAEKC05hY2tSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEhQKDHN1YnNjcmlwdGlvbhgCIAEoCRIQCghyZWNlaXB0cxgDIAMoCRINCgVlcnJvchgEIAEoCRIVCghkZWxheV9tcxgFIAEoDUgAiAEBEg8KB3VudHJpZWQYBiABKAhCCwoJX2RlbGF5X21zIg4KDE5hY2tSZXNwb25zZSpdCgdIb2xkZXJzEhcKE0hPTERFUlNfVU5TUEVDSUZJRUQQABISCg5IT0xERVJTX0xFQURFUhABEhQKEEhPTERFUlNfTUFKT1JJVFkQAhIPCgtIT0xERVJTX0FMTBADKoMBCgtDb21wcmVzc2lvbhIbChdDT01QUkVTU0lPTl9VTlNQRUNJRklFRBAAEhQKEENPTVBSRVNTSU9OX0daSVAQARIWChJDT01QUkVTU0lPTl9TTkFQUFkQAhITCg9DT01QUkVTU0lPTl9MWjQQAxIUChBDT01QUkVTU0lPTl9aU1REEAQqOgoERWRnZRIUChBFREdFX1VOU1BFQ0lGSUVEEAASDgoKRURHRV9TVEFSVBABEgwKCEVER0VfRU5EEAIqUwoFU2NvcGUSFQoRU0NPUEVfVU5TUEVDSUZJRUQQABIPCgtTQ09QRV9UT1BJQxABEhIKDlNDT1BFX0NISUxEUkVOEAISDgoKU0NPUEVfVFJFRRADKpUBChFTdWJzY3JpcHRpb25TdGF0ZRIiCh5TVUJTQ1JJUFRJT05fU1RBVEVfVU5TUEVDSUZJRUQQABIdChlTVUJTQ1JJUFRJT05fU1RBVEVfQUNUSVZFEAESHQoZU1VCU0NSSVBUSU9OX1NUQVRFX1BBVVNFRBACEh4KGlNVQlNDUklQVElPTl9TVEFURV9FWFBJUkVEEAMqUgoFT3JkZXISFQoRT1JERVJfVU5TUEVDSUZJRUQQABITCg9PUkRFUl9QQVJUSVRJT04QARINCglPUkRFUl9LRVkQAhIOCgpPUkRFUl9OT05FEAMylAYKDUJyb2tlclNlcnZpY2USQgoHUHVibGlzaBIaLnRvd3BhdGgudjEuUHVibGlzaFJlcXVlc3QaGy50b3dwYXRoLnYxLlB1Ymxpc2hSZXNwb25zZRJGCgdQcm9kdWNlEhoudG93cGF0aC52MS5Qcm9kdWNlUmVxdWVzdBobLnRvd3BhdGgudjEuUHJvZHVjZVJlc3BvbnNlKAEwARI7CgRSZWFkEhcudG93cGF0aC52MS5SZWFkUmVxdWVzdBoYLnRvd3BhdGgudjEuUmVhZFJlc3BvbnNlMAESPAoFRmV0Y2gSGC50b3dwYXRoLnYxLkZldGNoUmVxdWVzdBoZLnRvd3BhdGgudjEuRmV0Y2hSZXNwb25zZRJMCglTdWJzY3JpYmUSHC50b3dwYXRoLnYxLlN1YnNjcmliZVJlcXVlc3QaHS50b3dwYXRoLnYxLlN1YnNjcmliZVJlc3BvbnNlKAEwARI5CgRQdWxsEhcudG93cGF0aC52MS5QdWxsUmVxdWVzdBoYLnRvd3BhdGgudjEuUHVsbFJlc3BvbnNlEjYKA0FjaxIWLnRvd3BhdGgudjEuQWNrUmVxdWVzdBoXLnRvd3BhdGgudjEuQWNrUmVzcG9uc2USOQoETmFjaxIXLnRvd3BhdGgudjEuTmFja1JlcXVlc3QaGC50b3dwYXRoLnYxLk5hY2tSZXNwb25zZRI/CgZMb2NhdGUSGS50b3dwYXRoLnYxLkxvY2F0ZVJlcXVlc3QaGi50b3dwYXRoLnYxLkxvY2F0ZVJlc3BvbnNlEl0KEEluaXRUcmFuc2FjdGlvbnMSIy50b3dwYXRoLnYxLkluaXRUcmFuc2FjdGlvbnNSZXF1ZXN0GiQudG93cGF0aC52MS5Jbml0VHJhbnNhY3Rpb25zUmVzcG9uc2USYAoRQ29tbWl0VHJhbnNhY3Rpb24SJC50b3dwYXRoLnYxLkNvbW1pdFRyYW5zYWN0aW9uUmVxdWVzdBolLnRvd3BhdGgudjEuQ29tbWl0VHJhbnNhY3Rpb25SZXNwb25zZWIGcHJvdG8z", [file_towpath_v1_error, file_towpath_v1_record, file_towpath_v1_transaction]);
 
 /**
  * Records for one topic. The broker retries through a failover until the deadline, for at most 30 seconds.
@@ -1774,6 +1774,226 @@ export const RecallSchema: GenMessage<Recall> = /*@__PURE__*/
   messageDesc(file_towpath_v1_broker, 36);
 
 /**
+ * The subscription to pull from, which must be a durable one that the broker does not push.
+ *
+ * @generated from message towpath.v1.PullRequest
+ */
+export type PullRequest = Message<"towpath.v1.PullRequest"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The subscription's name.
+   *
+   * @generated from field: string subscription = 2;
+   */
+  subscription: string;
+
+  /**
+   * The most messages to take: 1 (default) to 1,000.
+   *
+   * @generated from field: optional uint32 max = 3;
+   */
+  max?: number | undefined;
+
+  /**
+   * How long to wait for the first, in milliseconds, at most 60,000. Default: 0.
+   *
+   * @generated from field: uint32 wait_ms = 4;
+   */
+  waitMs: number;
+};
+
+/**
+ * Describes the message towpath.v1.PullRequest.
+ * Use `create(PullRequestSchema)` to create a new message.
+ */
+export const PullRequestSchema: GenMessage<PullRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 37);
+
+/**
+ * The caller holds these messages until it settles them, or the subscription's ack deadline has passed.
+ *
+ * @generated from message towpath.v1.PullResponse
+ */
+export type PullResponse = Message<"towpath.v1.PullResponse"> & {
+  /**
+   * Empty if there were none. Keeping the order within one is the caller's job, and they may be handled side by side.
+   *
+   * @generated from field: repeated towpath.v1.PulledDelivery deliveries = 1;
+   */
+  deliveries: PulledDelivery[];
+};
+
+/**
+ * Describes the message towpath.v1.PullResponse.
+ * Use `create(PullResponseSchema)` to create a new message.
+ */
+export const PullResponseSchema: GenMessage<PullResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 38);
+
+/**
+ * Pulled messages of one partition.
+ *
+ * @generated from message towpath.v1.PulledDelivery
+ */
+export type PulledDelivery = Message<"towpath.v1.PulledDelivery"> & {
+  /**
+   * In order. A redriven dead letter has the topic, offset and id that it first had.
+   *
+   * @generated from field: repeated towpath.v1.DeliveredBatch batches = 1;
+   */
+  batches: DeliveredBatch[];
+
+  /**
+   * An opaque one for each record of the batches, in their order.
+   *
+   * @generated from field: repeated string receipts = 2;
+   */
+  receipts: string[];
+
+  /**
+   * 1, and one more for each attempt at these records that has failed.
+   *
+   * @generated from field: uint32 attempt = 3;
+   */
+  attempt: number;
+};
+
+/**
+ * Describes the message towpath.v1.PulledDelivery.
+ * Use `create(PulledDeliverySchema)` to create a new message.
+ */
+export const PulledDeliverySchema: GenMessage<PulledDelivery> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 39);
+
+/**
+ * Messages that were handled.
+ *
+ * @generated from message towpath.v1.AckRequest
+ */
+export type AckRequest = Message<"towpath.v1.AckRequest"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The subscription's name.
+   *
+   * @generated from field: string subscription = 2;
+   */
+  subscription: string;
+
+  /**
+   * At most 1,000. If some come too late, the call fails with `DELIVERY_RECALLED`, and names their places in
+   * `refused_records`. The others count.
+   *
+   * @generated from field: repeated string receipts = 3;
+   */
+  receipts: string[];
+};
+
+/**
+ * Describes the message towpath.v1.AckRequest.
+ * Use `create(AckRequestSchema)` to create a new message.
+ */
+export const AckRequestSchema: GenMessage<AckRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 40);
+
+/**
+ * The acks are committed.
+ *
+ * @generated from message towpath.v1.AckResponse
+ */
+export type AckResponse = Message<"towpath.v1.AckResponse"> & {
+};
+
+/**
+ * Describes the message towpath.v1.AckResponse.
+ * Use `create(AckResponseSchema)` to create a new message.
+ */
+export const AckResponseSchema: GenMessage<AckResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 41);
+
+/**
+ * Messages that failed. It is an attempt for each, except for one that the order puts behind another of them.
+ *
+ * @generated from message towpath.v1.NackRequest
+ */
+export type NackRequest = Message<"towpath.v1.NackRequest"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The subscription's name.
+   *
+   * @generated from field: string subscription = 2;
+   */
+  subscription: string;
+
+  /**
+   * As in `AckRequest`.
+   *
+   * @generated from field: repeated string receipts = 3;
+   */
+  receipts: string[];
+
+  /**
+   * Why, for people. It is masked by the topic's sensitive fields, and its first 512 characters are kept.
+   *
+   * @generated from field: string error = 4;
+   */
+  error: string;
+
+  /**
+   * The messages wait this many milliseconds, at most 7 days. Default: by the subscription's retry policy.
+   *
+   * @generated from field: optional uint32 delay_ms = 5;
+   */
+  delayMs?: number | undefined;
+
+  /**
+   * The caller has not begun on them, so they go back uncharged and at once. Default: false.
+   *
+   * @generated from field: bool untried = 6;
+   */
+  untried: boolean;
+};
+
+/**
+ * Describes the message towpath.v1.NackRequest.
+ * Use `create(NackRequestSchema)` to create a new message.
+ */
+export const NackRequestSchema: GenMessage<NackRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 42);
+
+/**
+ * The attempts are committed.
+ *
+ * @generated from message towpath.v1.NackResponse
+ */
+export type NackResponse = Message<"towpath.v1.NackResponse"> & {
+};
+
+/**
+ * Describes the message towpath.v1.NackResponse.
+ * Use `create(NackResponseSchema)` to create a new message.
+ */
+export const NackResponseSchema: GenMessage<NackResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_broker, 43);
+
+/**
  * The replicas that hold a write.
  *
  * @generated from enum towpath.v1.Holders
@@ -2074,6 +2294,36 @@ export const BrokerService: GenService<{
     methodKind: "bidi_streaming";
     input: typeof SubscribeRequestSchema;
     output: typeof SubscribeResponseSchema;
+  },
+  /**
+   * Takes some of a subscription's messages, for a caller that keeps no stream open. It needs feature level 2.
+   *
+   * @generated from rpc towpath.v1.BrokerService.Pull
+   */
+  pull: {
+    methodKind: "unary";
+    input: typeof PullRequestSchema;
+    output: typeof PullResponseSchema;
+  },
+  /**
+   * Settles pulled messages for good. It is safe to repeat.
+   *
+   * @generated from rpc towpath.v1.BrokerService.Ack
+   */
+  ack: {
+    methodKind: "unary";
+    input: typeof AckRequestSchema;
+    output: typeof AckResponseSchema;
+  },
+  /**
+   * Counts a failed attempt at pulled messages.
+   *
+   * @generated from rpc towpath.v1.BrokerService.Nack
+   */
+  nack: {
+    methodKind: "unary";
+    input: typeof NackRequestSchema;
+    output: typeof NackResponseSchema;
   },
   /**
    * Says which node this is and where a topic's leaders are believed to be. Only for clients that route.
