@@ -38,7 +38,9 @@ export class Flood {
     this.worker = new Worker(new URL(import.meta.url), { workerData: { setup, counter: this.counter } });
     this.failed = once(this.worker, 'error').then(([error]) => Promise.reject(error as Error));
     this.failed.catch(() => {});
-    sandbox.onClose(async () => void (await this.worker.terminate()));
+    sandbox.onClose(async () => {
+      await this.worker.terminate();
+    });
   }
 
   /** Of the values that have been acknowledged. */

@@ -71,7 +71,7 @@ test('every message is handled through a failover, and the poison one ends as a 
   const letters = [];
 
   for await (const { value, attempts, lastError } of admin.listDeadLetters('orders', 'billing')) {
-    letters.push(`${value} ${attempts} ${lastError}`);
+    letters.push(`${String(value)} ${attempts} ${lastError}`);
   }
 
   t.equal(handled.size, COUNT);

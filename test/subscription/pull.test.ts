@@ -23,14 +23,12 @@ function callerAt({ client }, node = 1) {
       const { deliveries } = await call('pull', { ...NAMES, max: 100, ...request });
 
       return deliveries.flatMap(({ batches, receipts, attempt }) =>
-        batches
-          .flatMap(plainMessagesOf)
-          .map(({ key, value }, place) => ({
-            key: String(key),
-            value: String(value),
-            attempt,
-            receipt: receipts[place],
-          })),
+        batches.flatMap(plainMessagesOf).map(({ key, value }, place) => ({
+          key: String(key),
+          value: String(value),
+          attempt,
+          receipt: receipts[place],
+        })),
       );
     },
   };
@@ -71,6 +69,7 @@ story('in partition order, nothing passes a message that is out or has failed', 
   const [a, ...rest] = await one.pull({ max: 3 });
 
   t.strictSame(await other.pull(), []);
+  t.notMatch((await s.describe()).partitions[0].obstacle ?? '', /No member/);
   await one.ack([a]);
   await one.nack(rest);
   t.strictSame(await other.pull(), []);

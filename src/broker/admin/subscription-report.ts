@@ -127,7 +127,10 @@ export class SubscriptionReporter {
         inspectWindow({ clock, atWindow }, subscription.id, group, limit),
       );
 
-      return { progress, obstacle: progress?.lag ? (whyIdle(subscription, clock.wallMs()) ?? obstacle) : '' };
+      return {
+        progress,
+        obstacle: progress?.lag ? (whyIdle(subscription, progress.inFlight, clock.wallMs()) ?? obstacle) : '',
+      };
     } catch (error) {
       throwIfAborted(signal);
 
@@ -136,7 +139,7 @@ export class SubscriptionReporter {
   }
 }
 
-function whyIdle(subscription: SubscriptionInfo, wallMs: number): string | undefined {
+function whyIdle(subscription: SubscriptionInfo, inFlight: number, wallMs: number): string | undefined {
   const state = stateOf(subscription, wallMs);
 
   if (state !== SubscriptionState.ACTIVE) {
@@ -145,7 +148,8 @@ function whyIdle(subscription: SubscriptionInfo, wallMs: number): string | undef
       : 'The subscription has expired.';
   }
 
-  return subscription.type === DeliveryType.PULL && subscription.stored.members.length === 0
+  // What is in flight without a member has been pulled.
+  return subscription.type === DeliveryType.PULL && subscription.stored.members.length + inFlight === 0
     ? 'No member is connected.'
     : undefined;
 }
