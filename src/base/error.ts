@@ -249,9 +249,9 @@ export function quote(text: string): string {
   return toSafeJson(text.length > 80 ? `${text.slice(0, 80)}...` : text);
 }
 
-/** Names the first few of a list in a message. */
-export function someOf(items: readonly string[]): string {
+/** Names the first few of a list in a message. Give `total` if the list is only the start of a longer one. */
+export function someOf(items: readonly string[], total = items.length): string {
   const named = items.slice(0, 10);
 
-  return named.join(', ') + (items.length > named.length ? ` and ${items.length - named.length} more` : '');
+  return named.join(', ') + (total > named.length ? ` and ${total - named.length} more` : '');
 }

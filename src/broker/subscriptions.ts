@@ -57,6 +57,7 @@ function windowCallsTo(node: NodeId, calls: PeerCalls): WindowCalls {
     reportOutcome: (request, signal) => calls.call(node, 'reportOutcome', request, signal),
     settleLease: (request, signal) => calls.call(node, 'settleLease', request, signal),
     inspect: (request, signal) => calls.call(node, 'inspect', request, signal),
+    retryNow: (request, signal) => calls.call(node, 'retryNow', request, signal),
     awaitCursor: (request, signal) => calls.call(node, 'awaitCursor', request, signal),
     sift: (request, signal) => calls.call(node, 'sift', request, signal),
   };

@@ -9,7 +9,9 @@ import { render } from 'preact';
 import { App } from './shell/app.js';
 import { startRouter } from './shell/router.js';
 import { startTheme } from './shell/theme.js';
+import { ignoreRepeatedPresses } from './ui/repeated-press.js';
 
 startTheme();
 startRouter();
+ignoreRepeatedPresses();
 render(<App />, document.querySelector('#app') as HTMLElement);

@@ -8,10 +8,13 @@ import { type Credentials, credentialsOf } from './url-credentials.js';
 
 const IDLE_MS = 10 * SECOND_MS;
 
-function optionsOf(relay: URL): SMTPConnection.Options {
+function isOnLoopback({ hostname }: URL): boolean {
+  return hostname === 'localhost' || classifyAddress(hostname) === 'loopback';
+}
+
+function optionsOf(relay: URL, isLocal: boolean): SMTPConnection.Options {
   const host = relay.hostname.replace(/^\[(.*)\]$/, '$1');
   const secure = relay.protocol === 'smtps:';
-  const isLocal = host === 'localhost' || classifyAddress(host) === 'loopback';
 
   return {
     host,
@@ -36,9 +39,9 @@ export class SmtpSession {
   private failStep: ((error: Error) => void) | undefined;
   private idleTimer: NodeJS.Timeout | undefined;
 
-  constructor(relay: URL) {
+  constructor(relay: URL, isLocal = isOnLoopback(relay)) {
     this.credentials = credentialsOf(relay);
-    this.connection = new SMTPConnection(optionsOf(relay));
+    this.connection = new SMTPConnection(optionsOf(relay, isLocal));
     this.connection.on('error', (error: Error) => this.close(error));
     this.connection.on('end', () => this.close());
   }

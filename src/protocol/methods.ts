@@ -126,6 +126,7 @@ export const methods = {
   updateSubscription: plain(admin.updateSubscription),
   renewSubscription: plain(admin.renewSubscription),
   seekSubscription: plain(admin.seekSubscription),
+  retrySubscription: plain(admin.retrySubscription),
   rotateSubscriptionSecret: plain(admin.rotateSubscriptionSecret),
   testSubscription: plain(admin.testSubscription),
   deleteSubscription: plain(admin.deleteSubscription),

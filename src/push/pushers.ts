@@ -54,11 +54,16 @@ export class Pushers {
     return followMetadata(this.env.clock, this.parts.metadata, follower, signal);
   }
 
-  /** Every node waits, also one that leads none of the partitions now, since it may before the wait is over. */
+  /** Every node waits, also one that leads none of the partitions now, since it may before the wait is over. 0 ends a wait. */
   wait(subscriptionId: number, waitMs: number): void {
     const throttle = this.pushStates.get(subscriptionId)?.throttle;
 
-    throttle?.overload.wait(waitMs);
+    if (waitMs > 0) {
+      throttle?.overload.wait(waitMs);
+    } else {
+      throttle?.overload.forget();
+    }
+
     throttle?.review();
   }
 

@@ -26,6 +26,10 @@ export interface WindowCalls {
     request: MessageInitShape<typeof wire.InspectRequestSchema>,
     signal: AbortSignal,
   ): Promise<wire.InspectResponse>;
+  retryNow(
+    request: MessageInitShape<typeof wire.RetryNowRequestSchema>,
+    signal: AbortSignal,
+  ): Promise<wire.RetryNowResponse>;
   awaitCursor(
     request: MessageInitShape<typeof wire.AwaitCursorRequestSchema>,
     signal: AbortSignal,
@@ -54,8 +58,9 @@ export function inspectWindow(
   subscriptionId: number,
   group: GroupId,
   signal: AbortSignal,
+  seekOffset?: bigint,
 ): Promise<wire.InspectResponse> {
   return retry(clock, signal, () =>
-    atWindow(subscriptionId, group, (calls, window) => calls.inspect({ window }, signal)),
+    atWindow(subscriptionId, group, (calls, window) => calls.inspect({ window, seekOffset }, signal)),
   );
 }

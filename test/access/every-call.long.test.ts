@@ -58,6 +58,7 @@ const CALLS = {
   updateSubscription: ['manager', group],
   renewSubscription: ['manager', group],
   seekSubscription: ['manager', group],
+  retrySubscription: ['manager', group],
   rotateSubscriptionSecret: ['manager', group],
   testSubscription: ['manager', group],
   redriveDeadLetters: ['manager', group],

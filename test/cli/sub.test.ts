@@ -109,3 +109,45 @@ test('a bad request names its cause', async (t) => {
   failsWith(t, await towpath('sub renew orders billing'), 2, /--expires/);
   failsWith(t, await towpath('sub describe orders billing'), 1, /no subscription "billing"/);
 });
+
+test('retry ends the waits that shorter delays leave as they are', async (t) => {
+  const { towpath, client } = await brokerWith(t, { name: 'orders' });
+  const attempts: number[] = [];
+
+  await client.admin.createSubscription({ ...BILLING, retry: [3_600_000] });
+  await client.producer().send('orders', { value: 'a' });
+
+  const running = client.subscribe('orders', 'billing', { stopAtEnd: true }).run({
+    eachMessage: (message) => {
+      if (attempts.push(message.attempt) === 1) {
+        message.nack('Not yet.');
+      }
+    },
+  });
+
+  await eventually(
+    async () => (await client.admin.describeSubscription('orders', 'billing')).partitions[0].retrying,
+  );
+  t.match(
+    (await towpath('sub alter orders billing --retry 1s')).stderr,
+    /keep their delay.*towpath sub retry/,
+  );
+  t.match(await towpath('sub retry orders billing'), { code: 0, stderr: /Ended the wait of 1 message/ });
+  await running;
+  t.strictSame(attempts, [1, 2]);
+  t.hasStrict(JSON.parse((await towpath('sub retry orders billing --json')).stdout), {
+    ...BILLING,
+    count: 0,
+  });
+});
+
+test('an expired subscription says that what is published now will be skipped', async (t) => {
+  const { towpath, client, broker } = await brokerWith(t, { name: 'orders' });
+
+  await client.admin.createSubscription({ ...BILLING, expireTime: new Date(Date.now() + 60_000) });
+  await broker.clock.advance('2m');
+  await client.producer().send('orders', { value: 'late' });
+
+  t.match((await towpath('sub describe orders billing')).stdout, /has expired.*later ones will be skipped/);
+  t.match((await towpath('sub retry orders billing')).stderr, /has expired.*will be skipped/);
+});

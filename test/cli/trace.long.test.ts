@@ -149,5 +149,23 @@ test('the advice to switch logging on names no topic outside the scope', async (
 
   await towpath('sub create shop audit --scope children');
 
-  t.match((await towpath('sub attempts shop audit')).stderr, /Logging is off.*alter TOPIC --logging/);
+  t.match(
+    (await towpath('sub attempts shop audit')).stderr,
+    /Logging is off for "shop.orders",.*alter TOPIC --logging/,
+  );
+});
+
+test('attempts name the topics that are not logged, although others are', async (t) => {
+  const subtopics = Array.from({ length: 12 }, (_, number) => ({
+    name: `shop.n${10 + number}`,
+    logging: false,
+  }));
+  const { towpath } = await brokerWith(t, { name: 'shop', logging: true }, ...subtopics);
+
+  await towpath('sub create shop audit --scope tree');
+
+  t.match(
+    (await towpath('sub attempts shop audit --failed')).stderr,
+    /Logging is off for "shop.n10", .*"shop.n19" and 2 more, so/,
+  );
 });

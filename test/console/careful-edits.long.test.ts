@@ -97,7 +97,7 @@ test('careful edits in the console', BROWSER, async (t) => {
         t.hasStrict(await grant(topic), { topic: 'orders', ...rights });
         t.ok(await field('Manage').isChecked());
 
-        await page.keyboard.press('Enter');
+        await controlsOf(page).pressEnterAgain();
         await see('Saved the grant');
         t.hasStrict(await grant(topic), { topic, ...rights });
       }
@@ -209,7 +209,7 @@ test('careful edits in the console', BROWSER, async (t) => {
         await fill(label, text);
         await page.keyboard.press('Enter');
         await see(/Delete the older messages|Saved ledger/);
-        await page.keyboard.press('Enter');
+        await controlsOf(page).pressEnterAgain();
         await page.getByRole('dialog').waitFor({ state: 'detached' });
         t.equal((await admin.describeTopic('ledger'))[setting], before);
 

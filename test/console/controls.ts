@@ -14,6 +14,9 @@ export function controlsOf(page: Page) {
     fill: (label: string, text: string) => field(label).fill(text),
     choose: (label: string, option: string) => field(label).selectOption({ label: option }),
     click: (name: string | RegExp) => front.getByRole('button', { name, exact }).click(),
+
+    /** Enter twice in quick succession is one press, unless another key comes between. */
+    pressEnterAgain: () => page.keyboard.press('Shift').then(() => page.keyboard.press('Enter')),
     follow: (name: string) => page.getByRole('main').getByRole('link', { name, exact }).first().click(),
     see: (text: string | RegExp) => page.getByText(text).first().waitFor(),
     rows: (table: string) => page.getByRole('table', { name: table, exact }).locator('tbody > tr'),

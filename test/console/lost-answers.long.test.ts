@@ -68,7 +68,7 @@ test('repeats after a lost answer in the console', BROWSER, async (t) => {
       await click('Rotate secret');
       await page.keyboard.press('Enter');
       await see('End the oldest secret now?');
-      await page.keyboard.press('Enter');
+      await controlsOf(page).pressEnterAgain();
       await page.getByText('End the oldest secret now?').waitFor({ state: 'detached' });
       t.ok(await works(oldest), 'a second Enter is a no');
 

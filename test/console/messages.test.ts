@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { test } from 'tap';
 import { eventually } from '../e2e/process-cluster.js';
+import { controlsOf } from './controls.js';
 import { BROWSER, PASSWORD, Rig } from './rig.js';
 
 const exact = true;
@@ -101,7 +102,8 @@ test('messages in the console', BROWSER, async (t) => {
       await page.keyboard.press('Enter');
       t.strictSame(await listed(page, 45, 5), [45, 5]);
       t.equal(await focused.getAttribute('name'), 'key');
-      await page.getByRole('button', { name: 'Clear' }).press('Enter');
+      await page.getByRole('button', { name: 'Clear' }).focus();
+      await controlsOf(page).pressEnterAgain();
       await listed(page, 69, 20);
       t.strictSame(await focused.allInnerTexts(), ['Search']);
       t.equal(await page.getByLabel('Key', { exact }).inputValue(), '');

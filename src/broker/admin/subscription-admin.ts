@@ -170,19 +170,26 @@ export class SubscriptionAdmin {
         () => present(request.to, 'a seek has a position'),
         signal,
       );
-      const cursors = await mapTargets(
-        targets,
-        async ({ group }) =>
-          (await inspectWindow({ clock, atWindow }, current.id, group, signal)).progress?.cursor,
-      );
 
-      response.moves = targets.map(({ topic, partition }, place) =>
-        create(wire.CursorMoveSchema, {
-          topic: topic.name,
-          partition,
-          fromOffset: cursors[place],
-          toOffset: steps[place]?.toOffset,
-        }),
+      response.moves = await mapTargets(
+        targets.map((target, place) => ({ ...target, toOffset: steps[place]?.toOffset })),
+        async ({ topic, partition, group, toOffset }) => {
+          const { progress, seekEffect: effect } = await inspectWindow(
+            { clock, atWindow },
+            current.id,
+            group,
+            signal,
+            toOffset,
+          );
+
+          return create(wire.CursorMoveSchema, {
+            topic: topic.name,
+            partition,
+            fromOffset: progress?.cursor,
+            toOffset,
+            effect,
+          });
+        },
       );
 
       return steps;

@@ -145,7 +145,7 @@ function whyIdle(subscription: SubscriptionInfo, inFlight: number, wallMs: numbe
   if (state !== SubscriptionState.ACTIVE) {
     return state === SubscriptionState.PAUSED
       ? 'The subscription is paused.'
-      : 'The subscription has expired.';
+      : 'The subscription has expired. Messages from before that wait for a renewal, and later ones will be skipped.';
   }
 
   // What is in flight without a member has been pulled.

@@ -16,6 +16,7 @@ export function subscriptionPeerHandlers(
     take: (request, signal) => windows.take(request, signal),
     reportOutcome: (request, signal) => windows.reportOutcome(request, signal),
     inspect: (request, signal) => windows.inspect(request, signal),
+    retryNow: (request, signal) => windows.retryNow(request, signal),
     awaitCursor: (request, signal) => windows.awaitCursor(request, signal),
     sift: (request, signal) => windows.sift(request, signal),
     probeLeases: (request, signal) => leases.probe(request, signal),

@@ -10,6 +10,7 @@ import { grantHandlers } from '../admin/grant-admin.js';
 import { GroupAdmin } from '../admin/group-admin.js';
 import { ImportAdmin } from '../admin/import-admin.js';
 import { quotaHandlers } from '../admin/quota-admin.js';
+import { retryHandlers } from '../admin/retry-subscription.js';
 import { scheduleHandlers } from '../admin/schedule-admin.js';
 import { sessionHandlers } from '../admin/sign-in.js';
 import { SubscriptionAdmin } from '../admin/subscription-admin.js';
@@ -117,6 +118,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
     ...new GroupAdmin(clock, metadata, services.groups, planner, reads, routes, calls).handlers,
     ...services.transactions.handlers,
     ...compactionHandlers(clock, metadata, calls),
+    ...retryHandlers(clock, metadata, atWindow, everyNode),
     ...scheduleHandlers(clock, metadata, services.partitionCalls),
     ...clusterHandlers(metadata, changes, reaches),
     ...backupHandlers(services),

@@ -92,6 +92,7 @@ export const OPERATIONS: {
   updateSubscription: { effect: 'change', rule: rules.updateSubscription },
   renewSubscription: { effect: 'change', rule: control },
   seekSubscription: { effect: 'change', rule: control },
+  retrySubscription: { effect: 'change', rule: control },
   rotateSubscriptionSecret: { effect: 'change', rule: control },
   testSubscription: { effect: 'change', rule: rules.testSubscription },
   redriveDeadLetters: { effect: 'change', rule: control },

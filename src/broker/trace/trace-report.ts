@@ -25,6 +25,7 @@ import { findById, findByKey, type FoundMessage, type Search } from './message-s
 
 const ASK_TIMEOUT_MS = 5 * SECOND_MS;
 const DEFAULT_ATTEMPTS = 50;
+const MAX_UNLOGGED_TOPICS = 100;
 const MAX_ATTEMPTS = 1000;
 
 /** How many partitions a node scans at once, for all traces by key. */
@@ -127,6 +128,8 @@ export class TraceReporter {
       .filter(({ group }) => permit.maySee(topicOf(group) ?? subscription.topic))
       .sort((left, right) => inTimeOrder(right, left))
       .slice(0, limit);
+    const covered = state.topicsIn(subscription.topic, subscription.settings.scope);
+    const unlogged = covered.filter(({ name, settings }) => !settings.logging && permit.maySee(name));
 
     return create(wire.ListAttemptsResponseSchema, {
       attempts: newest.map(({ group, nonce, offset, event }) => ({
@@ -136,9 +139,9 @@ export class TraceReporter {
         offset,
         event,
       })),
-      logging: state
-        .topicsIn(subscription.topic, subscription.settings.scope)
-        .some(({ settings }) => settings.logging),
+      logging: covered.some(({ settings }) => settings.logging),
+      unloggedTopics: unlogged.slice(0, MAX_UNLOGGED_TOPICS).map(({ name }) => name),
+      unloggedTopicCount: unlogged.length,
       missingNodes,
       droppedEvents,
     });

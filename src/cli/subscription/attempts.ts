@@ -1,6 +1,7 @@
 // `towpath sub attempts`: a subscription's latest deliveries.
 
 import type { Command } from 'commander';
+import { quote, someOf } from '../../base/error.js';
 import type { DeliveryAttempt } from '../../client/index.js';
 import { integerArgument } from '../terminal/arguments.js';
 import { formatDelay, formatResult, warnOfGaps } from '../trace/event-report.js';
@@ -43,10 +44,13 @@ function list(
       printNote(`No ${failed ? 'failed ' : ''}attempts are recorded for the ${nameInFull(topic, name)}.`);
     }
 
-    if (!found.logging) {
+    if (found.unloggedTopicCount > 0) {
       printWarning(
-        'Logging is off for every topic in this subscription\'s scope. Switch it on for each with "towpath topic alter TOPIC --logging".',
+        `Logging is off for ${someOf(found.unloggedTopics.map(quote), found.unloggedTopicCount)}, so attempts there are not recorded. ` +
+          'Switch it on with "towpath topic alter TOPIC --logging".',
       );
+    } else if (!found.logging) {
+      printWarning("Logging is on for no topic in this subscription's scope.");
     }
 
     warnOfGaps(found);

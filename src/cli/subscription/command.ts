@@ -25,6 +25,8 @@ import {
 } from './settings.js';
 import { examples, UsageError } from '../terminal/usage.js';
 
+const DELAYS_STAY = ' Messages that already wait keep their delay, unless you run "towpath sub retry".';
+
 interface CreateOptions {
   readonly from?: Position;
   readonly expires?: Expiry;
@@ -100,7 +102,7 @@ async function alter(
 
       return admin.alterSubscription({ topic, name, ...settings });
     },
-    () => `Altered ${nameInFull(topic, name)}.`,
+    () => `Altered ${nameInFull(topic, name)}.${settings.retry === undefined ? '' : DELAYS_STAY}`,
   );
 }
 
@@ -135,6 +137,19 @@ async function renew(
   );
 
   warnIfIdle(renewed);
+}
+
+async function retry(topic: string, name: string, _options: object, command: Command): Promise<void> {
+  const retried = await change(
+    command,
+    (admin) => admin.retrySubscription(topic, name),
+    ({ count }) =>
+      count > 0
+        ? `Ended the wait of ${countOf(count, 'message')} of ${nameInFull(topic, name)}.`
+        : `No message of ${nameInFull(topic, name)} was waiting for a retry.`,
+  );
+
+  warnIfIdle(retried);
 }
 
 function seek(topic: string, name: string, options: SeekOptions, command: Command): Promise<void> {
@@ -284,6 +299,15 @@ function addSteeringCommands(sub: Command): void {
     .requiredOption('--expires <time>', 'when to stop delivering: ISO 8601, +7d or never', expiryArgument)
     .addHelpText('after', examples('towpath sub renew orders billing --expires +30d'))
     .action(renew);
+
+  commandOnSubscription(sub, 'retry')
+    .summary('retry the waiting messages now')
+    .description(
+      'Deliver the messages that wait for a retry now, and end any wait for an overloaded receiver. They keep ' +
+        'their order and their count of attempts, so one that fails its last attempt becomes a dead letter.',
+    )
+    .addHelpText('after', examples('towpath sub retry orders billing'))
+    .action(retry);
 
   commandOnSubscription(sub, 'seek')
     .summary('move the cursors, to replay or to skip')

@@ -22,10 +22,13 @@ export function nameInFull(topic: string, name: string): string {
 
 export function warnIfIdle({ topic, name, state }: Pick<Subscription, 'topic' | 'name' | 'state'>): void {
   if (state !== 'active') {
-    const [condition, verb] = state === 'paused' ? ['is paused', 'resume'] : ['has expired', 'renew'];
+    const [condition, verb, loss] =
+      state === 'paused'
+        ? ['is paused', 'resume', '']
+        : ['has expired', 'renew', ' What is published until then will be skipped.'];
 
     printWarning(
-      `The ${nameInFull(topic, name)} ${condition}, and delivers nothing until "towpath sub ${verb}".`,
+      `The ${nameInFull(topic, name)} ${condition}, and delivers nothing until "towpath sub ${verb}".${loss}`,
     );
   }
 }

@@ -248,6 +248,23 @@ export class SubscriptionAdmin {
     }));
   }
 
+  /**
+   * Ends the wait of every message that waits for a retry, and any wait for an overloaded receiver. The messages keep
+   * their attempts and their order. `count` says how many there were.
+   */
+  async retrySubscription(
+    topic: string,
+    name: string,
+    options?: CallOptions,
+  ): Promise<Subscription & { readonly count: number }> {
+    checkOptions('retrySubscription', options, CALL_RULES);
+
+    const request = create(wire.RetrySubscriptionRequestSchema, namesOf(topic, name));
+    const { subscription, count } = await this.router.call(methods.retrySubscription, request, options);
+
+    return { ...subscriptionFromWire(subscription), count: Number(count) };
+  }
+
   async describeSubscription(
     topic: string,
     name: string,

@@ -133,6 +133,10 @@ export interface DeliveryAttempt extends DeliveryEvent {
 export interface AttemptList extends HistoryCoverage {
   /** Newest first. */
   readonly attempts: readonly DeliveryAttempt[];
+
+  /** The first 100 of the topics in scope whose logging is off now, so that their deliveries are not recorded. */
+  readonly unloggedTopics: readonly string[];
+  readonly unloggedTopicCount: number;
 }
 
 /** @internal */
@@ -228,5 +232,7 @@ export function attemptsFromWire(response: wire.ListAttemptsResponse): AttemptLi
       : [];
   });
 
-  return { attempts, ...coverageOf(response) };
+  const { unloggedTopics, unloggedTopicCount } = response;
+
+  return { attempts, ...coverageOf(response), unloggedTopics, unloggedTopicCount };
 }

@@ -5,13 +5,12 @@ import type { Subscription } from '../../gen/towpath/v1/subscription_pb.js';
 import type { DeliveryAttempt, DeliveryEvent, ListAttemptsResponse } from '../../gen/towpath/v1/trace_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
-import { formatSpan, plural } from '../data/format.js';
+import { formatCount, formatSpan, plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { OUTCOMES } from '../messages/trace-card.js';
 import { links } from '../shell/links.js';
 import { setQuery, useQuery } from '../shell/router.js';
 import { mayTrace } from '../topics/rights.js';
-import { Button } from '../ui/button.js';
 import { Empty, Loaded } from '../ui/loaded.js';
 import { Badge, Card, None, Notice, Time } from '../ui/page.js';
 import { type Column, Table } from '../ui/table.js';
@@ -20,6 +19,7 @@ import { VisibleText } from '../ui/visible-text.js';
 import { Place } from './labels.js';
 
 const LIMIT = 50;
+const NAMED_TOPICS = 10;
 
 type Row = Omit<DeliveryAttempt, 'event'> & { readonly timeMs: bigint; readonly delivery: DeliveryEvent };
 
@@ -65,14 +65,38 @@ const COLUMNS: readonly Column<Row>[] = [
   { title: 'Trace', kind: 'actions', cell: (row) => <TraceLink {...row} /> },
 ];
 
-function LoggingOff({ topic }: { topic: string }): VNode {
-  const edit = useCaller().rightsOn(topic).manage && (
-    <Button href={links.topic(topic, 'edit')}>Edit the topic</Button>
-  );
+/** Each name leads to where logging is switched on, for those who may do that. */
+function UnloggedTopics({ unloggedTopics, unloggedTopicCount }: ListAttemptsResponse): VNode {
+  const caller = useCaller();
+  const named = unloggedTopics.slice(0, NAMED_TOPICS);
 
   return (
-    <Empty icon="list" title="Logging is off" action={edit}>
-      Attempts are recorded only for topics that have logging on.
+    <Notice tone="warn">
+      Logging is off for{' '}
+      {named.map((topic, place) => (
+        <span key={topic}>
+          {place > 0 && ', '}
+          <a href={links.topic(topic, caller.rightsOn(topic).manage ? 'edit' : '')}>{topic}</a>
+        </span>
+      ))}
+      {unloggedTopicCount > named.length && ` and ${formatCount(unloggedTopicCount - named.length)} more`}, so
+      attempts there are not recorded, even if they fail.
+    </Notice>
+  );
+}
+
+/** It must not say that nothing has failed where a failure would not be seen. */
+function NoAttempts({ answer, failedOnly }: { answer: ListAttemptsResponse; failedOnly: boolean }): VNode {
+  const { logging, unloggedTopicCount, missingNodes, droppedEvents } = answer;
+
+  return logging && unloggedTopicCount === 0 && missingNodes.length === 0 && droppedEvents === 0n ? (
+    <Empty icon="list" title={failedOnly ? 'No failures' : 'No attempts yet'}>
+      They appear here as messages are delivered.
+    </Empty>
+  ) : (
+    <Empty icon="list" title="Nothing is recorded">
+      Attempts are recorded only for topics that have logging on. The summary shows what is failing now in any
+      topic.
     </Empty>
   );
 }
@@ -90,11 +114,6 @@ export function Attempts({ subscription: { topic, name } }: { subscription: Subs
       value={failedOnly ? 'failed' : 'all'}
       onChange={(only) => setQuery({ only: only === 'all' ? '' : only })}
     />
-  );
-  const none = (
-    <Empty icon="list" title={failedOnly ? 'No failures' : 'No attempts yet'}>
-      They appear here as messages are delivered.
-    </Empty>
   );
 
   return (
@@ -117,15 +136,13 @@ export function Attempts({ subscription: { topic, name } }: { subscription: Subs
                 The nodes have failed to keep {plural(answer.droppedEvents, 'event')}, so some may be missing.
               </Notice>
             )}
-            {!answer.logging && answer.attempts.length > 0 && (
-              <Notice>Logging is off now, so newer attempts are not recorded.</Notice>
-            )}
+            {answer.unloggedTopicCount > 0 && <UnloggedTopics {...answer} />}
             <Table
               label="Attempts"
               columns={COLUMNS}
               rows={rowsOf(answer)}
               keyOf={({ id, timeMs, delivery }) => `${id} ${timeMs} ${delivery.attempt} ${delivery.outcome}`}
-              empty={answer.logging ? none : <LoggingOff topic={topic} />}
+              empty={<NoAttempts {...{ answer, failedOnly }} />}
             />
           </>
         )}

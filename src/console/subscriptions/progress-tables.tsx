@@ -1,6 +1,7 @@
 // A subscription's partitions, its members, and the messages that are stuck.
 
 import type { ComponentChildren, VNode } from 'preact';
+import { SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
 import type {
   Member,
   PartitionProgress,
@@ -116,7 +117,7 @@ interface MembersProps {
   readonly partitions: Partitions;
 }
 
-export function Members({ subscription: { topic, name }, members, partitions }: MembersProps): VNode {
+export function Members({ subscription: { topic, name, state }, members, partitions }: MembersProps): VNode {
   const shareOf = ({ id }: Member): number =>
     partitions.filter(({ member, redrive }) => member === id && !redrive).length;
 
@@ -141,10 +142,16 @@ export function Members({ subscription: { topic, name }, members, partitions }: 
   ];
   const empty = (
     <Empty icon="user" title="No members">
-      Messages wait until one joins. To try it:
-      <code class="command">
-        towpath consume {topic} -g {name}
-      </code>
+      {state === SubscriptionState.EXPIRED ? (
+        'One that joins gets nothing until the subscription is renewed.'
+      ) : (
+        <>
+          Messages wait until one joins. To try it:
+          <code class="command">
+            towpath consume {topic} -g {name}
+          </code>
+        </>
+      )}
     </Empty>
   );
 

@@ -1,16 +1,18 @@
 // Moves a subscription's cursors, after showing where each would go.
 
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import type {
   CursorMove,
+  SeekEffect,
   Subscription,
   SubscriptionPartition,
 } from '../../gen/towpath/v1/subscription_pb.js';
 import { api } from '../data/api.js';
 import { formatCount, plural } from '../data/format.js';
-import { FormDialog } from '../ui/dialog.js';
-import { useForm } from '../ui/form.js';
+import { Button } from '../ui/button.js';
+import { Dialog } from '../ui/dialog.js';
+import { Form, SubmitButton, useForm } from '../ui/form.js';
 import { Empty } from '../ui/loaded.js';
 import { None } from '../ui/page.js';
 import { type Column, Table } from '../ui/table.js';
@@ -25,37 +27,67 @@ interface SeekDialogProps {
   readonly onChanged: () => Promise<void>;
 }
 
-function effectOf({ fromOffset, toOffset }: CursorMove): VNode {
-  if (toOffset === fromOffset) {
-    return <None>Stays</None>;
-  }
+type Effect = Pick<SeekEffect, 'repeated' | 'skipped' | 'upperBound'>;
 
-  return toOffset < fromOffset ? (
-    <span>Repeats {formatCount(fromOffset - toOffset)}</span>
+/** A partition that a node of 0.1.0 leads gives only its offsets. */
+function effectOf({ effect, fromOffset, toOffset }: CursorMove): Effect {
+  const distance = toOffset - fromOffset;
+
+  return (
+    effect ?? {
+      repeated: distance < 0 ? -distance : 0n,
+      skipped: distance > 0 ? distance : 0n,
+      upperBound: true,
+    }
+  );
+}
+
+function effectCell(move: CursorMove): VNode {
+  const { repeated, skipped, upperBound } = effectOf(move);
+  const bound = upperBound ? 'up to ' : '';
+
+  return repeated + skipped === 0n ? (
+    <None>None</None>
   ) : (
-    <span class="text-warn">Skips {formatCount(toOffset - fromOffset)}</span>
+    <>
+      {skipped > 0 && (
+        <div class="text-warn">
+          Skips {bound}
+          {formatCount(skipped)}
+        </div>
+      )}
+      {repeated > 0 && (
+        <div>
+          Repeats {bound}
+          {formatCount(repeated)}
+        </div>
+      )}
+    </>
   );
 }
 
 /** Messages come and are settled between a preview and the seek, so the two can differ. */
 function outcomeOf(moves: readonly CursorMove[], previewed: readonly CursorMove[]): string {
-  const sentenceOf = (verb: string, direction: 1 | -1): string => {
-    const totalOf = (list: readonly CursorMove[]): number =>
-      list.reduce((sum, move) => sum + Math.max(direction * Number(move.toOffset - move.fromOffset), 0), 0);
+  const sentenceOf = (verb: string, figure: 'skipped' | 'repeated'): string => {
+    const totalOf = (list: readonly CursorMove[]): bigint =>
+      list.reduce((sum, move) => sum + effectOf(move)[figure], 0n);
     const [real, shown] = [totalOf(moves), totalOf(previewed)];
+    const bound = moves.map(effectOf).some((effect) => effect.upperBound && effect[figure] > 0)
+      ? 'up to '
+      : '';
     const difference = real === shown ? '' : `, where the preview showed ${formatCount(shown)}`;
 
-    return real + shown === 0 ? '' : ` It ${verb} ${plural(real, 'message')}${difference}.`;
+    return real + shown === 0n ? '' : ` It ${verb} ${bound}${plural(real, 'message')}${difference}.`;
   };
 
-  return sentenceOf('skips', 1) + sentenceOf('repeats', -1);
+  return sentenceOf('skips', 'skipped') + sentenceOf('repeats', 'repeated');
 }
 
 const COLUMNS: readonly Column<CursorMove>[] = [
   { title: 'Partition', cell: ({ topic, partition }) => `${topic} ${partition}` },
   { title: 'From', kind: 'number', minor: true, cell: ({ fromOffset }) => formatCount(fromOffset) },
   { title: 'To', kind: 'number', cell: ({ toOffset }) => formatCount(toOffset) },
-  { title: 'Messages', kind: 'number', cell: effectOf },
+  { title: 'Messages', kind: 'number', cell: effectCell },
 ];
 
 function Moves({ moves }: { moves: readonly CursorMove[] }): VNode {
@@ -81,6 +113,8 @@ export function SeekDialog({
   const [preview, setPreview] = useState<{ values: object; moves: CursorMove[] }>();
   const movable = partitions.filter(({ redrive }) => !redrive);
 
+  // Enter only ever previews. The seek has a button of its own, so that no second press can make it.
+  const isSeeking = useRef(false);
   const form = useForm(
     { ...initialPosition('start'), sourceTopic: '', partition: '' },
     {
@@ -88,14 +122,13 @@ export function SeekDialog({
       blame: SEEK_BLAME,
 
       async submit(values, { requestId, isRepeat }) {
-        const dryRun = preview?.values !== values;
-        const partition = values.partition === '' ? undefined : Number(values.partition);
+        const dryRun = !isSeeking.current || preview?.values !== values;
         const { moves } = await api.admin.seekSubscription({
           topic,
           name,
           to: positionOf(values),
           sourceTopic: values.sourceTopic,
-          partition,
+          partition: values.partition === '' ? undefined : Number(values.partition),
           dryRun,
           requestId,
         });
@@ -114,17 +147,34 @@ export function SeekDialog({
     },
   );
 
+  const seek = (): Promise<void> => {
+    isSeeking.current = true;
+
+    return form.submit().finally(() => (isSeeking.current = false));
+  };
+
   // Any edit makes new values, and so takes a new preview.
   const moves = preview?.values === form.values ? preview.moves : undefined;
+  const actions = (
+    <>
+      <Button onClick={onClose}>Cancel</Button>
+      <SubmitButton form={form}>Preview</SubmitButton>
+      <Button kind="danger" disabled={moves ? form.isBusy : 'See a preview first.'} onClick={seek}>
+        Seek
+      </Button>
+    </>
+  );
 
   return (
-    <FormDialog wide title={`Seek ${name}`} form={form} action={moves ? 'Seek' : 'Preview'} onClose={onClose}>
-      <p>
-        A seek recalls what members hold, and forgets the attempts so far. Nothing moves until you have seen a
-        preview.
-      </p>
-      <SeekFields form={form} movable={movable} />
-      {moves && <Moves moves={moves} />}
-    </FormDialog>
+    <Dialog wide title={`Seek ${name}`} onClose={onClose}>
+      <Form form={form} actions={actions}>
+        <p>
+          A seek recalls what members hold, and forgets the attempts so far. Nothing moves until you have seen
+          a preview.
+        </p>
+        <SeekFields form={form} movable={movable} />
+        {moves && <Moves moves={moves} />}
+      </Form>
+    </Dialog>
   );
 }

@@ -2,6 +2,7 @@
 
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import type { Subscription, SubscriptionPartition } from '../../gen/towpath/v1/subscription_pb.js';
 import { api } from '../data/api.js';
@@ -14,6 +15,7 @@ import { confirm } from '../ui/dialog.js';
 import { RotateDialog, type Rotation } from '../ui/rotate-dialog.js';
 import type { Secrets } from '../ui/secret-dialog.js';
 import { attempt, toast } from '../ui/toast.js';
+import { progressOf } from './progress.js';
 import { RenewDialog } from './renew-dialog.js';
 import { mayControl, mayDelete } from './rights.js';
 import { SeekDialog } from './seek-dialog.js';
@@ -76,6 +78,29 @@ function startTest(subscription: Subscription): Promise<void> | void {
     : attempt(() => sendTest(subscription));
 }
 
+function confirmRetry({ topic, name }: Subscription, onChanged: () => Promise<void>): void {
+  confirm({
+    title: 'Retry the waiting messages now?',
+    body: 'They keep their order and their count of attempts, so one that fails its last attempt becomes a dead letter.',
+    action: 'Retry now',
+
+    async run() {
+      const { count, subscription } = await api.admin.retrySubscription({ topic, name });
+      const idle =
+        subscription?.state === SubscriptionState.ACTIVE
+          ? ''
+          : ` ${name} delivers nothing until it is active again.`;
+
+      await onChanged();
+      toast(
+        count > 0
+          ? `Ended the wait of ${plural(count, 'message')}.${idle}`
+          : 'No message was waiting any more.',
+      );
+    },
+  });
+}
+
 interface ActionsProps {
   readonly subscription: Subscription;
   readonly partitions: readonly SubscriptionPartition[];
@@ -83,11 +108,12 @@ interface ActionsProps {
 }
 
 function Controls(props: ActionsProps): VNode {
-  const { subscription, onChanged } = props;
+  const { subscription, partitions, onChanged } = props;
   const { topic, name, type, settings } = subscription;
   const [dialog, setDialog] = useState<'seek' | 'renew' | 'rotate'>();
   const onClose = (): void => setDialog(undefined);
   const isPaused = settings?.paused === true;
+  const { retrying, unanswered } = progressOf(partitions);
 
   const togglePause = (): Promise<void> =>
     attempt(
@@ -103,6 +129,12 @@ function Controls(props: ActionsProps): VNode {
     <>
       <Button icon={isPaused ? 'play' : 'pause'} onClick={togglePause}>
         {isPaused ? 'Resume' : 'Pause'}
+      </Button>
+      <Button
+        disabled={retrying + unanswered === 0 && 'No message waits for a retry.'}
+        onClick={() => confirmRetry(subscription, onChanged)}
+      >
+        Retry now
       </Button>
       <Button onClick={() => setDialog('seek')}>Seek</Button>
       <Button onClick={() => setDialog('renew')}>Renew</Button>

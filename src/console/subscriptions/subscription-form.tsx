@@ -33,6 +33,8 @@ import {
   valuesOf,
 } from './subscription-values.js';
 
+const DELAYS_STAY = ' Messages that already wait keep their delay, unless you press Retry now.';
+
 /** The form names two topics, and only the message tells which of them is missing. */
 function blameTopic(thrown: unknown, { type, toTopic }: SubscriptionValues): never {
   const { reason, message } = TowpathError.from(thrown);
@@ -122,7 +124,7 @@ function EditForm({ subscription }: { subscription: Subscription }): VNode {
       await api.admin
         .updateSubscription({ topic, name, settings, takeOver: values.takeOver, requestId })
         .catch((thrown: unknown) => blameTopic(thrown, values));
-      toast(`Saved ${name}.`);
+      toast(`Saved ${name}.${settings.retry ? DELAYS_STAY : ''}`);
     }
 
     navigate(back);

@@ -3,6 +3,7 @@
 import type { VNode } from 'preact';
 import { HOUR_MS } from '../../base/units.js';
 import type { Section } from '../../settings/table.js';
+import { SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import type { Member, Subscription, SubscriptionPartition } from '../../gen/towpath/v1/subscription_pb.js';
 import { formatCount, formatSpan, plural } from '../data/format.js';
@@ -80,6 +81,18 @@ function Obstacles({ partitions }: SummaryProps): VNode | null {
   );
 }
 
+function Lapse({ subscription: { expireTimeMs = 0n } }: SummaryProps): VNode {
+  return (
+    <Notice tone="warn">
+      <strong>
+        It expired at <Time ms={expireTimeMs} />.
+      </strong>{' '}
+      Messages published since then will be skipped, although they count in its lag. Those from before are
+      delivered once it is renewed.
+    </Notice>
+  );
+}
+
 function Settings({ subscription }: SummaryProps): VNode {
   const { topic, type, settings, creator, createTimeMs, expireTimeMs } = subscription;
   const values = valuesOf(subscription);
@@ -139,7 +152,7 @@ export function SubscriptionSummary(props: SummaryProps): VNode {
 
   return (
     <>
-      <Obstacles {...props} />
+      {subscription.state === SubscriptionState.EXPIRED ? <Lapse {...props} /> : <Obstacles {...props} />}
       <Stats stats={statsOf(props)} />
       <StuckMessages partitions={partitions} />
       <Partitions partitions={partitions} members={isPull ? members : undefined} />

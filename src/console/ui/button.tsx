@@ -1,8 +1,9 @@
 // Buttons, and links that look like them.
 
 import type { ComponentChildren, VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { Icon, type IconName } from './icon.js';
+import { REPEAT_MS } from './repeated-press.js';
 
 interface ActionProps {
   /** Makes it a link. */
@@ -26,6 +27,20 @@ interface ButtonProps extends ActionProps {
   readonly children?: ComponentChildren;
 }
 
+/** Whether the text has only just changed, so that a press was meant for what the button said before. */
+function useIsRenamed(children: ComponentChildren): boolean {
+  const text = typeof children === 'string' ? children : '';
+  const [known, setKnown] = useState(text);
+
+  useLayoutEffect(() => {
+    const timer = text === known ? undefined : setTimeout(() => setKnown(text), REPEAT_MS);
+
+    return () => clearTimeout(timer);
+  }, [text, known]);
+
+  return text !== known;
+}
+
 export function Button({
   kind,
   small,
@@ -38,6 +53,8 @@ export function Button({
   children,
 }: ButtonProps): VNode {
   const [isBusy, setBusy] = useState(false);
+  const isRenamed = useIsRenamed(children);
+  const isInert = !!disabled || isBusy || isRenamed;
   const shared = {
     class: ['button', kind, small && 'small', children === undefined && 'square'].filter(Boolean).join(' '),
     title: typeof disabled === 'string' && disabled ? disabled : children === undefined ? label : undefined,
@@ -51,7 +68,7 @@ export function Button({
   );
 
   const click = (): void => {
-    const result = disabled || isBusy ? undefined : onClick?.();
+    const result = isInert ? undefined : onClick?.();
 
     if (result instanceof Promise) {
       setBusy(true);
@@ -65,13 +82,7 @@ export function Button({
       {content}
     </a>
   ) : (
-    <button
-      {...shared}
-      type="button"
-      aria-disabled={!!disabled || isBusy}
-      aria-expanded={expanded}
-      onClick={click}
-    >
+    <button {...shared} type="button" aria-disabled={isInert} aria-expanded={expanded} onClick={click}>
       {content}
     </button>
   );

@@ -2,10 +2,16 @@
 
 import { create } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
+import { RangeSet } from '../../base/range-set.js';
 import { retentionOf } from '../../base/retention.js';
 import { type InspectResponse, InspectResponseSchema } from '../../gen/towpath/internal/v1/window_pb.js';
 import { Order } from '../../gen/towpath/v1/broker_pb.js';
-import { type StuckMessage, StuckMessageSchema } from '../../gen/towpath/v1/subscription_pb.js';
+import {
+  type SeekEffect,
+  SeekEffectSchema,
+  type StuckMessage,
+  StuckMessageSchema,
+} from '../../gen/towpath/v1/subscription_pb.js';
 import type { Retry } from '../../partition/progress.js';
 import { keyOf } from '../../record/scan.js';
 import { MAX_FAILING_RECORDS, MAX_WINDOW_RECORDS } from './key-ordering.js';
@@ -16,7 +22,11 @@ const MAX_STUCK_RECORDS = 10;
 const MAX_KEY_BYTES = 256;
 
 /** An inspection reports only what is committed, on a leader that has been confirmed since the call began. */
-export async function inspect(window: Window, signal: AbortSignal): Promise<InspectResponse> {
+export async function inspect(
+  window: Window,
+  seekOffset: bigint | undefined,
+  signal: AbortSignal,
+): Promise<InspectResponse> {
   const { clock, replica, ledger } = window.parts;
 
   await replica.reader.seek({ at: 'start' }, signal);
@@ -55,7 +65,32 @@ export async function inspect(window: Window, signal: AbortSignal): Promise<Insp
     progress.retentionLeftMs = leftMs === Infinity ? undefined : BigInt(leftMs);
   }
 
+  if (seekOffset !== undefined) {
+    response.seekEffect = await effectOfSeek(window, Number(seekOffset), signal);
+  }
+
   return response;
+}
+
+/** It looks inside no record, so it cannot tell which of them the subscription would pass over. */
+async function effectOfSeek(
+  { parts, rules }: Window,
+  toOffset: number,
+  signal: AbortSignal,
+): Promise<SeekEffect> {
+  const { replica, ledger } = parts;
+  const { settled, cursor } = ledger.committed;
+  const repeats = new RangeSet(settled.ranges(toOffset, replica.reader.endOffset));
+  const skips = settled.gaps(0, toOffset);
+
+  return create(SeekEffectSchema, {
+    repeated: BigInt((await replica.backlogIn(repeats, signal)).count),
+    skipped: BigInt((await replica.backlogIn(skips, signal)).count),
+    upperBound:
+      rules.filterTag !== '' ||
+      replica.hasRestrictions ||
+      replica.mayHaveGapsFrom(Math.min(cursor, toOffset)),
+  });
 }
 
 async function describeStuck(

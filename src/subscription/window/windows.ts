@@ -21,6 +21,7 @@ import { inspect } from './inspect.js';
 import type { DeliveryTracer, DeliveryMeter } from '../delivery-tracer.js';
 import { sift } from '../dead-letters/sift.js';
 import { Ownership } from './ownership.js';
+import { retryNow } from './retry-now.js';
 import { Window } from './window.js';
 import type { WriteLetters } from './parts.js';
 
@@ -131,8 +132,14 @@ export class Windows {
     return create(wire.ReportOutcomeResponseSchema, { disposition });
   }
 
-  inspect({ window }: wire.InspectRequest, signal: AbortSignal): Promise<wire.InspectResponse> {
-    return this.at(window, signal, ({ ownership }) => inspect(ownership.window, signal));
+  inspect({ window, seekOffset }: wire.InspectRequest, signal: AbortSignal): Promise<wire.InspectResponse> {
+    return this.at(window, signal, ({ ownership }) => inspect(ownership.window, seekOffset, signal));
+  }
+
+  async retryNow({ window }: wire.RetryNowRequest, signal: AbortSignal): Promise<wire.RetryNowResponse> {
+    const count = await this.at(window, signal, ({ ownership }) => retryNow(ownership.window, signal));
+
+    return create(wire.RetryNowResponseSchema, { count });
   }
 
   async awaitCursor(

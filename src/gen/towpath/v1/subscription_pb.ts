@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/subscription.proto.
  */
 export const file_towpath_v1_subscription: GenFile = /*@__PURE__*/
-  fileDesc("Ch10b3dwYXRoL3YxL3N1YnNjcmlwdGlvbi5wcm90bxIKdG93cGF0aC52MSKyBAoUU3Vic2NyaXB0aW9uU2V0dGluZ3MSJQoFc2NvcGUYASABKA4yES50b3dwYXRoLnYxLlNjb3BlSACIAQESFwoKZmlsdGVyX3RhZxgCIAEoCUgBiAEBEiUKBW9yZGVyGAMgASgOMhEudG93cGF0aC52MS5PcmRlckgCiAEBEiYKBXJldHJ5GAQgASgLMhcudG93cGF0aC52MS5SZXRyeVBvbGljeRIcCg9hY2tfZGVhZGxpbmVfbXMYBSABKA1IA4gBARIUCgdkdXJhYmxlGAYgASgISASIAQESEwoGcGF1c2VkGAcgASgISAWIAQESEAoDdXJsGAggASgJSAaIAQESFQoIdG9fdG9waWMYCSABKAlIB4gBARIRCgRtYWlsGAogASgJSAiIAQESKwoGZm9ybWF0GAsgASgOMhYudG93cGF0aC52MS5QdXNoRm9ybWF0SAmIAQESHAoPcHVzaF90aW1lb3V0X21zGAwgASgNSAqIAQESHAoPcmF0ZV9wZXJfc2Vjb25kGA0gASgBSAuIAQFCCAoGX3Njb3BlQg0KC19maWx0ZXJfdGFnQggKBl9vcmRlckISChBfYWNrX2RlYWRsaW5lX21zQgoKCF9kdXJhYmxlQgkKB19wYXVzZWRCBgoEX3VybEILCglfdG9fdG9waWNCBwoFX21haWxCCQoHX2Zvcm1hdEISChBfcHVzaF90aW1lb3V0X21zQhIKEF9yYXRlX3Blcl9zZWNvbmQiTQoLUmV0cnlQb2xpY3kSKwoIc2NoZWR1bGUYASABKA4yGS50b3dwYXRoLnYxLlJldHJ5U2NoZWR1bGUSEQoJZGVsYXlzX21zGAIgAygNIuoCCgxTdWJzY3JpcHRpb24SDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIKCgJpZBgDIAEoDRIPCgdjcmVhdG9yGAQgASgJEhYKDmNyZWF0ZV90aW1lX21zGAUgASgDEhsKDmV4cGlyZV90aW1lX21zGAYgASgDSACIAQESMgoIc2V0dGluZ3MYByABKAsyIC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblNldHRpbmdzEiwKBXN0YXRlGAggASgOMh0udG93cGF0aC52MS5TdWJzY3JpcHRpb25TdGF0ZRIUCgxtZW1iZXJfY291bnQYCSABKA0SJgoEdHlwZRgKIAEoDjIYLnRvd3BhdGgudjEuRGVsaXZlcnlUeXBlEiAKE292ZXJsYXBfZW5kX3RpbWVfbXMYCyABKANIAYgBAUIRCg9fZXhwaXJlX3RpbWVfbXNCFgoUX292ZXJsYXBfZW5kX3RpbWVfbXMiVwoGTWVtYmVyEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEbm9kZRgDIAEoDRIUCgxqb2luX3RpbWVfbXMYBCABKAMSDwoHc3RhbGxlZBgFIAEoCCKsAQoVU3Vic2NyaXB0aW9uUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRIOCgZtZW1iZXIYAyABKAkSDQoFZXBvY2gYBCABKAQSLwoIcHJvZ3Jlc3MYBSABKAsyHS50b3dwYXRoLnYxLlBhcnRpdGlvblByb2dyZXNzEhAKCG9ic3RhY2xlGAYgASgJEg8KB3JlZHJpdmUYByABKAgi/wEKEVBhcnRpdGlvblByb2dyZXNzEg4KBmN1cnNvchgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEgsKA2xhZxgDIAEoBBIOCgZsYWdfbXMYBCABKAQSHgoRcmV0ZW50aW9uX2xlZnRfbXMYBSABKARIAIgBARIRCglpbl9mbGlnaHQYBiABKA0SEAoIcmV0cnlpbmcYByABKA0SFQoNZGVhZF9sZXR0ZXJlZBgIIAEoBBIOCgZtaXNzZWQYCSABKAQSJwoFc3R1Y2sYCiADKAsyGC50b3dwYXRoLnYxLlN0dWNrTWVzc2FnZUIUChJfcmV0ZW50aW9uX2xlZnRfbXMidQoMU3R1Y2tNZXNzYWdlEg4KBm9mZnNldBgBIAEoBBIQCgNrZXkYAiABKAxIAIgBARIQCghhdHRlbXB0cxgDIAEoDRIVCg1yZXRyeV90aW1lX21zGAQgASgDEhIKCmxhc3RfZXJyb3IYBSABKAlCBgoEX2tleSLrAQoZQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIiCgRmcm9tGAQgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIbCg5leHBpcmVfdGltZV9tcxgFIAEoA0gAiAEBEhUKDWlmX25vdF9leGlzdHMYBiABKAgSEgoKcmVxdWVzdF9pZBgHIAEoCUIRCg9fZXhwaXJlX3RpbWVfbXMiggEKGkNyZWF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg8KB2NyZWF0ZWQYAiABKAgSDgoGc2VjcmV0GAMgASgJEhMKC2RpZmZlcmVuY2VzGAQgAygJIjUKFkdldFN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCSK0AQoXR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SIwoHbWVtYmVycxgCIAMoCzISLnRvd3BhdGgudjEuTWVtYmVyEjUKCnBhcnRpdGlvbnMYAyADKAsyIS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblBhcnRpdGlvbhINCgVzdGFsZRgEIAEoCCJgChhMaXN0U3Vic2NyaXB0aW9uc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGcHJlZml4GAIgASgJEhEKCXBhZ2Vfc2l6ZRgDIAEoDRISCgpwYWdlX3Rva2VuGAQgASgJInQKGUxpc3RTdWJzY3JpcHRpb25zUmVzcG9uc2USLwoNc3Vic2NyaXB0aW9ucxgBIAMoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgVzdGFsZRgDIAEoCCLEAQoZVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIvCgt1cGRhdGVfbWFzaxgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgFIAEoCRIRCgl0YWtlX292ZXIYBiABKAgiTAoaVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24ivQEKGFJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEhsKDmV4cGlyZV90aW1lX21zGAMgASgDSACIAQESEgoKcmVxdWVzdF9pZBgEIAEoCRIkChdleHBlY3RlZF9leHBpcmVfdGltZV9tcxgFIAEoA0gBiAEBQhEKD19leHBpcmVfdGltZV9tc0IaChhfZXhwZWN0ZWRfZXhwaXJlX3RpbWVfbXMiSwoZUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbiK5AQoXU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIgCgJ0bxgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SFgoJcGFydGl0aW9uGAQgASgNSACIAQESDwoHZHJ5X3J1bhgFIAEoCBISCgpyZXF1ZXN0X2lkGAYgASgJEhQKDHNvdXJjZV90b3BpYxgHIAEoCUIMCgpfcGFydGl0aW9uIkEKGFNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRIlCgVtb3ZlcxgBIAMoCzIWLnRvd3BhdGgudjEuQ3Vyc29yTW92ZSJWCgpDdXJzb3JNb3ZlEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtmcm9tX29mZnNldBgDIAEoBBIRCgl0b19vZmZzZXQYBCABKAQiegofUm90YXRlU3Vic2NyaXB0aW9uU2VjcmV0UmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEhcKCm92ZXJsYXBfbXMYAyABKA1IAIgBARISCgpyZXF1ZXN0X2lkGAQgASgJQg0KC19vdmVybGFwX21zIk8KIFJvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlc3BvbnNlEg4KBnNlY3JldBgBIAEoCRIbChNvdmVybGFwX2VuZF90aW1lX21zGAIgASgDIjYKF1Rlc3RTdWJzY3JpcHRpb25SZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkicQoYVGVzdFN1YnNjcmlwdGlvblJlc3BvbnNlEhEKCWRlbGl2ZXJlZBgBIAEoCBITCgZzdGF0dXMYAiABKA1IAIgBARINCgVlcnJvchgDIAEoCRITCgtkdXJhdGlvbl9tcxgEIAEoDUIJCgdfc3RhdHVzIkwKGURlbGV0ZVN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRISCgpyZXF1ZXN0X2lkGAMgASgJIhwKGkRlbGV0ZVN1YnNjcmlwdGlvblJlc3BvbnNlIsIBCgpEZWFkTGV0dGVyEgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJEhEKCXBhcnRpdGlvbhgDIAEoDRIOCgZvZmZzZXQYBCABKAQSFgoOYXBwZW5kX3RpbWVfbXMYBSABKAMSIgoGcmVjb3JkGAYgASgLMhIudG93cGF0aC52MS5SZWNvcmQSEAoIYXR0ZW1wdHMYByABKA0SEgoKbGFzdF9lcnJvchgIIAEoCRIUCgxkZWFkX3RpbWVfbXMYCSABKAMiaQoQRGVhZExldHRlckZpbHRlchILCgNpZHMYASADKAkSEAoDa2V5GAIgASgMSACIAQESGwoOYmVmb3JlX3RpbWVfbXMYAyABKANIAYgBAUIGCgRfa2V5QhEKD19iZWZvcmVfdGltZV9tcyKKAQoWTGlzdERlYWRMZXR0ZXJzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEiwKBmZpbHRlchgDIAEoCzIcLnRvd3BhdGgudjEuRGVhZExldHRlckZpbHRlchIRCglwYWdlX3NpemUYBCABKA0SEgoKcGFnZV90b2tlbhgFIAEoCSJgChdMaXN0RGVhZExldHRlcnNSZXNwb25zZRIsCgxkZWFkX2xldHRlcnMYASADKAsyFi50b3dwYXRoLnYxLkRlYWRMZXR0ZXISFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImYKGVJlZHJpdmVEZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXIiKwoaUmVkcml2ZURlYWRMZXR0ZXJzUmVzcG9uc2USDQoFY291bnQYASABKAQiZAoXUHVyZ2VEZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXIiKQoYUHVyZ2VEZWFkTGV0dGVyc1Jlc3BvbnNlEg0KBWNvdW50GAEgASgEKnAKClB1c2hGb3JtYXQSGwoXUFVTSF9GT1JNQVRfVU5TUEVDSUZJRUQQABIaChZQVVNIX0ZPUk1BVF9TSU1QTElGSUVEEAESFAoQUFVTSF9GT1JNQVRfSlNPThACEhMKD1BVU0hfRk9STUFUX1hNTBADKn4KDVJldHJ5U2NoZWR1bGUSHgoaUkVUUllfU0NIRURVTEVfVU5TUEVDSUZJRUQQABIaChZSRVRSWV9TQ0hFRFVMRV9CQUNLT0ZGEAESGAoUUkVUUllfU0NIRURVTEVfREVDQVkQAhIXChNSRVRSWV9TQ0hFRFVMRV9MSVNUEANiBnByb3RvMw", [file_google_protobuf_field_mask, file_towpath_v1_broker, file_towpath_v1_record]);
+  fileDesc("Ch10b3dwYXRoL3YxL3N1YnNjcmlwdGlvbi5wcm90bxIKdG93cGF0aC52MSKyBAoUU3Vic2NyaXB0aW9uU2V0dGluZ3MSJQoFc2NvcGUYASABKA4yES50b3dwYXRoLnYxLlNjb3BlSACIAQESFwoKZmlsdGVyX3RhZxgCIAEoCUgBiAEBEiUKBW9yZGVyGAMgASgOMhEudG93cGF0aC52MS5PcmRlckgCiAEBEiYKBXJldHJ5GAQgASgLMhcudG93cGF0aC52MS5SZXRyeVBvbGljeRIcCg9hY2tfZGVhZGxpbmVfbXMYBSABKA1IA4gBARIUCgdkdXJhYmxlGAYgASgISASIAQESEwoGcGF1c2VkGAcgASgISAWIAQESEAoDdXJsGAggASgJSAaIAQESFQoIdG9fdG9waWMYCSABKAlIB4gBARIRCgRtYWlsGAogASgJSAiIAQESKwoGZm9ybWF0GAsgASgOMhYudG93cGF0aC52MS5QdXNoRm9ybWF0SAmIAQESHAoPcHVzaF90aW1lb3V0X21zGAwgASgNSAqIAQESHAoPcmF0ZV9wZXJfc2Vjb25kGA0gASgBSAuIAQFCCAoGX3Njb3BlQg0KC19maWx0ZXJfdGFnQggKBl9vcmRlckISChBfYWNrX2RlYWRsaW5lX21zQgoKCF9kdXJhYmxlQgkKB19wYXVzZWRCBgoEX3VybEILCglfdG9fdG9waWNCBwoFX21haWxCCQoHX2Zvcm1hdEISChBfcHVzaF90aW1lb3V0X21zQhIKEF9yYXRlX3Blcl9zZWNvbmQiTQoLUmV0cnlQb2xpY3kSKwoIc2NoZWR1bGUYASABKA4yGS50b3dwYXRoLnYxLlJldHJ5U2NoZWR1bGUSEQoJZGVsYXlzX21zGAIgAygNIuoCCgxTdWJzY3JpcHRpb24SDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIKCgJpZBgDIAEoDRIPCgdjcmVhdG9yGAQgASgJEhYKDmNyZWF0ZV90aW1lX21zGAUgASgDEhsKDmV4cGlyZV90aW1lX21zGAYgASgDSACIAQESMgoIc2V0dGluZ3MYByABKAsyIC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblNldHRpbmdzEiwKBXN0YXRlGAggASgOMh0udG93cGF0aC52MS5TdWJzY3JpcHRpb25TdGF0ZRIUCgxtZW1iZXJfY291bnQYCSABKA0SJgoEdHlwZRgKIAEoDjIYLnRvd3BhdGgudjEuRGVsaXZlcnlUeXBlEiAKE292ZXJsYXBfZW5kX3RpbWVfbXMYCyABKANIAYgBAUIRCg9fZXhwaXJlX3RpbWVfbXNCFgoUX292ZXJsYXBfZW5kX3RpbWVfbXMiVwoGTWVtYmVyEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEbm9kZRgDIAEoDRIUCgxqb2luX3RpbWVfbXMYBCABKAMSDwoHc3RhbGxlZBgFIAEoCCKsAQoVU3Vic2NyaXB0aW9uUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRIOCgZtZW1iZXIYAyABKAkSDQoFZXBvY2gYBCABKAQSLwoIcHJvZ3Jlc3MYBSABKAsyHS50b3dwYXRoLnYxLlBhcnRpdGlvblByb2dyZXNzEhAKCG9ic3RhY2xlGAYgASgJEg8KB3JlZHJpdmUYByABKAgi/wEKEVBhcnRpdGlvblByb2dyZXNzEg4KBmN1cnNvchgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEgsKA2xhZxgDIAEoBBIOCgZsYWdfbXMYBCABKAQSHgoRcmV0ZW50aW9uX2xlZnRfbXMYBSABKARIAIgBARIRCglpbl9mbGlnaHQYBiABKA0SEAoIcmV0cnlpbmcYByABKA0SFQoNZGVhZF9sZXR0ZXJlZBgIIAEoBBIOCgZtaXNzZWQYCSABKAQSJwoFc3R1Y2sYCiADKAsyGC50b3dwYXRoLnYxLlN0dWNrTWVzc2FnZUIUChJfcmV0ZW50aW9uX2xlZnRfbXMidQoMU3R1Y2tNZXNzYWdlEg4KBm9mZnNldBgBIAEoBBIQCgNrZXkYAiABKAxIAIgBARIQCghhdHRlbXB0cxgDIAEoDRIVCg1yZXRyeV90aW1lX21zGAQgASgDEhIKCmxhc3RfZXJyb3IYBSABKAlCBgoEX2tleSLrAQoZQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIiCgRmcm9tGAQgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIbCg5leHBpcmVfdGltZV9tcxgFIAEoA0gAiAEBEhUKDWlmX25vdF9leGlzdHMYBiABKAgSEgoKcmVxdWVzdF9pZBgHIAEoCUIRCg9fZXhwaXJlX3RpbWVfbXMiggEKGkNyZWF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg8KB2NyZWF0ZWQYAiABKAgSDgoGc2VjcmV0GAMgASgJEhMKC2RpZmZlcmVuY2VzGAQgAygJIjUKFkdldFN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCSK0AQoXR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SIwoHbWVtYmVycxgCIAMoCzISLnRvd3BhdGgudjEuTWVtYmVyEjUKCnBhcnRpdGlvbnMYAyADKAsyIS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblBhcnRpdGlvbhINCgVzdGFsZRgEIAEoCCJgChhMaXN0U3Vic2NyaXB0aW9uc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGcHJlZml4GAIgASgJEhEKCXBhZ2Vfc2l6ZRgDIAEoDRISCgpwYWdlX3Rva2VuGAQgASgJInQKGUxpc3RTdWJzY3JpcHRpb25zUmVzcG9uc2USLwoNc3Vic2NyaXB0aW9ucxgBIAMoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgVzdGFsZRgDIAEoCCLEAQoZVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIvCgt1cGRhdGVfbWFzaxgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgFIAEoCRIRCgl0YWtlX292ZXIYBiABKAgiTAoaVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24ivQEKGFJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEhsKDmV4cGlyZV90aW1lX21zGAMgASgDSACIAQESEgoKcmVxdWVzdF9pZBgEIAEoCRIkChdleHBlY3RlZF9leHBpcmVfdGltZV9tcxgFIAEoA0gBiAEBQhEKD19leHBpcmVfdGltZV9tc0IaChhfZXhwZWN0ZWRfZXhwaXJlX3RpbWVfbXMiSwoZUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbiK5AQoXU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIgCgJ0bxgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SFgoJcGFydGl0aW9uGAQgASgNSACIAQESDwoHZHJ5X3J1bhgFIAEoCBISCgpyZXF1ZXN0X2lkGAYgASgJEhQKDHNvdXJjZV90b3BpYxgHIAEoCUIMCgpfcGFydGl0aW9uIkEKGFNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRIlCgVtb3ZlcxgBIAMoCzIWLnRvd3BhdGgudjEuQ3Vyc29yTW92ZSJ+CgpDdXJzb3JNb3ZlEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtmcm9tX29mZnNldBgDIAEoBBIRCgl0b19vZmZzZXQYBCABKAQSJgoGZWZmZWN0GAUgASgLMhYudG93cGF0aC52MS5TZWVrRWZmZWN0IkQKClNlZWtFZmZlY3QSEAoIcmVwZWF0ZWQYASABKAQSDwoHc2tpcHBlZBgCIAEoBBITCgt1cHBlcl9ib3VuZBgDIAEoCCI3ChhSZXRyeVN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCSJaChlSZXRyeVN1YnNjcmlwdGlvblJlc3BvbnNlEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg0KBWNvdW50GAIgASgEInoKH1JvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIXCgpvdmVybGFwX21zGAMgASgNSACIAQESEgoKcmVxdWVzdF9pZBgEIAEoCUINCgtfb3ZlcmxhcF9tcyJPCiBSb3RhdGVTdWJzY3JpcHRpb25TZWNyZXRSZXNwb25zZRIOCgZzZWNyZXQYASABKAkSGwoTb3ZlcmxhcF9lbmRfdGltZV9tcxgCIAEoAyI2ChdUZXN0U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJInEKGFRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRIRCglkZWxpdmVyZWQYASABKAgSEwoGc3RhdHVzGAIgASgNSACIAQESDQoFZXJyb3IYAyABKAkSEwoLZHVyYXRpb25fbXMYBCABKA1CCQoHX3N0YXR1cyJMChlEZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSEgoKcmVxdWVzdF9pZBgDIAEoCSIcChpEZWxldGVTdWJzY3JpcHRpb25SZXNwb25zZSLCAQoKRGVhZExldHRlchIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIRCglwYXJ0aXRpb24YAyABKA0SDgoGb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEiIKBnJlY29yZBgGIAEoCzISLnRvd3BhdGgudjEuUmVjb3JkEhAKCGF0dGVtcHRzGAcgASgNEhIKCmxhc3RfZXJyb3IYCCABKAkSFAoMZGVhZF90aW1lX21zGAkgASgDImkKEERlYWRMZXR0ZXJGaWx0ZXISCwoDaWRzGAEgAygJEhAKA2tleRgCIAEoDEgAiAEBEhsKDmJlZm9yZV90aW1lX21zGAMgASgDSAGIAQFCBgoEX2tleUIRCg9fYmVmb3JlX3RpbWVfbXMiigEKFkxpc3REZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXISEQoJcGFnZV9zaXplGAQgASgNEhIKCnBhZ2VfdG9rZW4YBSABKAkiYAoXTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USLAoMZGVhZF9sZXR0ZXJzGAEgAygLMhYudG93cGF0aC52MS5EZWFkTGV0dGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJmChlSZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSLAoGZmlsdGVyGAMgASgLMhwudG93cGF0aC52MS5EZWFkTGV0dGVyRmlsdGVyIisKGlJlZHJpdmVEZWFkTGV0dGVyc1Jlc3BvbnNlEg0KBWNvdW50GAEgASgEImQKF1B1cmdlRGVhZExldHRlcnNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSLAoGZmlsdGVyGAMgASgLMhwudG93cGF0aC52MS5EZWFkTGV0dGVyRmlsdGVyIikKGFB1cmdlRGVhZExldHRlcnNSZXNwb25zZRINCgVjb3VudBgBIAEoBCpwCgpQdXNoRm9ybWF0EhsKF1BVU0hfRk9STUFUX1VOU1BFQ0lGSUVEEAASGgoWUFVTSF9GT1JNQVRfU0lNUExJRklFRBABEhQKEFBVU0hfRk9STUFUX0pTT04QAhITCg9QVVNIX0ZPUk1BVF9YTUwQAyp+Cg1SZXRyeVNjaGVkdWxlEh4KGlJFVFJZX1NDSEVEVUxFX1VOU1BFQ0lGSUVEEAASGgoWUkVUUllfU0NIRURVTEVfQkFDS09GRhABEhgKFFJFVFJZX1NDSEVEVUxFX0RFQ0FZEAISFwoTUkVUUllfU0NIRURVTEVfTElTVBADYgZwcm90bzM", [file_google_protobuf_field_mask, file_towpath_v1_broker, file_towpath_v1_record]);
 
 /**
  * A subscription's settings. In a response, every field is set.
@@ -1011,6 +1011,13 @@ export type CursorMove = Message<"towpath.v1.CursorMove"> & {
    * @generated from field: uint64 to_offset = 4;
    */
   toOffset: bigint;
+
+  /**
+   * What that means in messages.
+   *
+   * @generated from field: towpath.v1.SeekEffect effect = 5;
+   */
+  effect?: SeekEffect | undefined;
 };
 
 /**
@@ -1019,6 +1026,97 @@ export type CursorMove = Message<"towpath.v1.CursorMove"> & {
  */
 export const CursorMoveSchema: GenMessage<CursorMove> = /*@__PURE__*/
   messageDesc(file_towpath_v1_subscription, 19);
+
+/**
+ * How many messages a seek repeats and skips in one partition. It can do both, since messages past the cursor may be settled.
+ *
+ * @generated from message towpath.v1.SeekEffect
+ */
+export type SeekEffect = Message<"towpath.v1.SeekEffect"> & {
+  /**
+   * The messages from the new cursor on that were settled.
+   *
+   * @generated from field: uint64 repeated = 1;
+   */
+  repeated: bigint;
+
+  /**
+   * The messages before the new cursor that were not settled.
+   *
+   * @generated from field: uint64 skipped = 2;
+   */
+  skipped: bigint;
+
+  /**
+   * True if fewer may be meant for this subscription, as with a filter tag, a compacted topic or transactions.
+   *
+   * @generated from field: bool upper_bound = 3;
+   */
+  upperBound: boolean;
+};
+
+/**
+ * Describes the message towpath.v1.SeekEffect.
+ * Use `create(SeekEffectSchema)` to create a new message.
+ */
+export const SeekEffectSchema: GenMessage<SeekEffect> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 20);
+
+/**
+ * The subscription whose waiting messages to retry.
+ *
+ * @generated from message towpath.v1.RetrySubscriptionRequest
+ */
+export type RetrySubscriptionRequest = Message<"towpath.v1.RetrySubscriptionRequest"> & {
+  /**
+   * The topic's name.
+   *
+   * @generated from field: string topic = 1;
+   */
+  topic: string;
+
+  /**
+   * The subscription's name.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message towpath.v1.RetrySubscriptionRequest.
+ * Use `create(RetrySubscriptionRequestSchema)` to create a new message.
+ */
+export const RetrySubscriptionRequestSchema: GenMessage<RetrySubscriptionRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 21);
+
+/**
+ * Every partition has committed that its messages are due.
+ *
+ * @generated from message towpath.v1.RetrySubscriptionResponse
+ */
+export type RetrySubscriptionResponse = Message<"towpath.v1.RetrySubscriptionResponse"> & {
+  /**
+   * The subscription, which delivers them only while it is active.
+   *
+   * @generated from field: towpath.v1.Subscription subscription = 1;
+   */
+  subscription?: Subscription | undefined;
+
+  /**
+   * How many messages this call made due.
+   *
+   * @generated from field: uint64 count = 2;
+   */
+  count: bigint;
+};
+
+/**
+ * Describes the message towpath.v1.RetrySubscriptionResponse.
+ * Use `create(RetrySubscriptionResponseSchema)` to create a new message.
+ */
+export const RetrySubscriptionResponseSchema: GenMessage<RetrySubscriptionResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 22);
 
 /**
  * The subscription whose signing secret to replace.
@@ -1060,7 +1158,7 @@ export type RotateSubscriptionSecretRequest = Message<"towpath.v1.RotateSubscrip
  * Use `create(RotateSubscriptionSecretRequestSchema)` to create a new message.
  */
 export const RotateSubscriptionSecretRequestSchema: GenMessage<RotateSubscriptionSecretRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 20);
+  messageDesc(file_towpath_v1_subscription, 23);
 
 /**
  * The new secret.
@@ -1088,7 +1186,7 @@ export type RotateSubscriptionSecretResponse = Message<"towpath.v1.RotateSubscri
  * Use `create(RotateSubscriptionSecretResponseSchema)` to create a new message.
  */
 export const RotateSubscriptionSecretResponseSchema: GenMessage<RotateSubscriptionSecretResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 21);
+  messageDesc(file_towpath_v1_subscription, 24);
 
 /**
  * The push subscription to try.
@@ -1116,7 +1214,7 @@ export type TestSubscriptionRequest = Message<"towpath.v1.TestSubscriptionReques
  * Use `create(TestSubscriptionRequestSchema)` to create a new message.
  */
 export const TestSubscriptionRequestSchema: GenMessage<TestSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 22);
+  messageDesc(file_towpath_v1_subscription, 25);
 
 /**
  * What became of the sample. It is tried once, from the node that answered.
@@ -1158,7 +1256,7 @@ export type TestSubscriptionResponse = Message<"towpath.v1.TestSubscriptionRespo
  * Use `create(TestSubscriptionResponseSchema)` to create a new message.
  */
 export const TestSubscriptionResponseSchema: GenMessage<TestSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 23);
+  messageDesc(file_towpath_v1_subscription, 26);
 
 /**
  * The subscription to delete.
@@ -1193,7 +1291,7 @@ export type DeleteSubscriptionRequest = Message<"towpath.v1.DeleteSubscriptionRe
  * Use `create(DeleteSubscriptionRequestSchema)` to create a new message.
  */
 export const DeleteSubscriptionRequestSchema: GenMessage<DeleteSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 24);
+  messageDesc(file_towpath_v1_subscription, 27);
 
 /**
  * The delete is committed.
@@ -1208,7 +1306,7 @@ export type DeleteSubscriptionResponse = Message<"towpath.v1.DeleteSubscriptionR
  * Use `create(DeleteSubscriptionResponseSchema)` to create a new message.
  */
 export const DeleteSubscriptionResponseSchema: GenMessage<DeleteSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 25);
+  messageDesc(file_towpath_v1_subscription, 28);
 
 /**
  * A record whose retries ran out. It is kept for 14 days.
@@ -1285,7 +1383,7 @@ export type DeadLetter = Message<"towpath.v1.DeadLetter"> & {
  * Use `create(DeadLetterSchema)` to create a new message.
  */
 export const DeadLetterSchema: GenMessage<DeadLetter> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 26);
+  messageDesc(file_towpath_v1_subscription, 29);
 
 /**
  * Narrows a call to some dead letters. Each condition that is set must hold.
@@ -1320,7 +1418,7 @@ export type DeadLetterFilter = Message<"towpath.v1.DeadLetterFilter"> & {
  * Use `create(DeadLetterFilterSchema)` to create a new message.
  */
 export const DeadLetterFilterSchema: GenMessage<DeadLetterFilter> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 27);
+  messageDesc(file_towpath_v1_subscription, 30);
 
 /**
  * The dead letters to list.
@@ -1369,7 +1467,7 @@ export type ListDeadLettersRequest = Message<"towpath.v1.ListDeadLettersRequest"
  * Use `create(ListDeadLettersRequestSchema)` to create a new message.
  */
 export const ListDeadLettersRequestSchema: GenMessage<ListDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 28);
+  messageDesc(file_towpath_v1_subscription, 31);
 
 /**
  * One page of dead letters. It stays under 4 MiB unless a single letter is larger.
@@ -1397,7 +1495,7 @@ export type ListDeadLettersResponse = Message<"towpath.v1.ListDeadLettersRespons
  * Use `create(ListDeadLettersResponseSchema)` to create a new message.
  */
 export const ListDeadLettersResponseSchema: GenMessage<ListDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 29);
+  messageDesc(file_towpath_v1_subscription, 32);
 
 /**
  * The dead letters to deliver again.
@@ -1432,7 +1530,7 @@ export type RedriveDeadLettersRequest = Message<"towpath.v1.RedriveDeadLettersRe
  * Use `create(RedriveDeadLettersRequestSchema)` to create a new message.
  */
 export const RedriveDeadLettersRequestSchema: GenMessage<RedriveDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 30);
+  messageDesc(file_towpath_v1_subscription, 33);
 
 /**
  * The letters are queued for the subscription, with fresh attempts, and are no longer listed.
@@ -1453,7 +1551,7 @@ export type RedriveDeadLettersResponse = Message<"towpath.v1.RedriveDeadLettersR
  * Use `create(RedriveDeadLettersResponseSchema)` to create a new message.
  */
 export const RedriveDeadLettersResponseSchema: GenMessage<RedriveDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 31);
+  messageDesc(file_towpath_v1_subscription, 34);
 
 /**
  * The dead letters to give up for good.
@@ -1488,7 +1586,7 @@ export type PurgeDeadLettersRequest = Message<"towpath.v1.PurgeDeadLettersReques
  * Use `create(PurgeDeadLettersRequestSchema)` to create a new message.
  */
 export const PurgeDeadLettersRequestSchema: GenMessage<PurgeDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 32);
+  messageDesc(file_towpath_v1_subscription, 35);
 
 /**
  * The letters are no longer listed.
@@ -1509,7 +1607,7 @@ export type PurgeDeadLettersResponse = Message<"towpath.v1.PurgeDeadLettersRespo
  * Use `create(PurgeDeadLettersResponseSchema)` to create a new message.
  */
 export const PurgeDeadLettersResponseSchema: GenMessage<PurgeDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 33);
+  messageDesc(file_towpath_v1_subscription, 36);
 
 /**
  * The forms in which a record is posted or mailed.

@@ -10,7 +10,7 @@ import type { RawDeadLetter, RawDeliveredBatch } from "./raw_pb.js";
 import { file_towpath_internal_v1_raw } from "./raw_pb.js";
 import type { Order, RecordRange } from "../../v1/broker_pb.js";
 import { file_towpath_v1_broker } from "../../v1/broker_pb.js";
-import type { DeadLetterFilter, PartitionProgress } from "../../v1/subscription_pb.js";
+import type { DeadLetterFilter, PartitionProgress, SeekEffect } from "../../v1/subscription_pb.js";
 import { file_towpath_v1_subscription } from "../../v1/subscription_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/internal/v1/window.proto.
  */
 export const file_towpath_internal_v1_window: GenFile = /*@__PURE__*/
-  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL3dpbmRvdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJPCg1XaW5kb3dBZGRyZXNzEg0KBWdyb3VwGAEgASgEEhcKD3N1YnNjcmlwdGlvbl9pZBgCIAEoDRIWCg5tZXRhZGF0YV9pbmRleBgDIAEoBCJhCgtIb2xkUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDwoHaG9sZF9pZBgCIAEoCRINCgVlcG9jaBgDIAEoBCIOCgxIb2xkUmVzcG9uc2Ui8wEKC1Rha2VSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhMKC21heF9yZWNvcmRzGAMgASgNEjcKDm1heF9xdWFyYW50aW5lGAQgASgOMh8udG93cGF0aC5pbnRlcm5hbC52MS5RdWFyYW50aW5lEhcKCmVuZF9vZmZzZXQYBSABKARIAIgBARIWCg5vd25fZW5kX29mZnNldBgGIAEoBBIRCgltYXhfYnl0ZXMYByABKA1CDQoLX2VuZF9vZmZzZXQi/wEKDFRha2VSZXNwb25zZRIQCghkZWxpdmVyeRgBIAEoDRI3CgdiYXRjaGVzGAIgAygLMiYudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWxpdmVyZWRCYXRjaBIUCgxyZWNvcmRfY291bnQYAyABKA0SDwoHYXR0ZW1wdBgEIAEoDRIzCgpxdWFyYW50aW5lGAUgASgOMh8udG93cGF0aC5pbnRlcm5hbC52MS5RdWFyYW50aW5lEiAKBW9yZGVyGAYgASgOMhEudG93cGF0aC52MS5PcmRlchIUCgxmaXJzdF9vZmZzZXQYByABKAQSEAoIaGFzX21vcmUYCCABKAgilAIKFFJlcG9ydE91dGNvbWVSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhAKCGRlbGl2ZXJ5GAMgASgNEigKB3JlY29yZHMYBCADKAsyFy50b3dwYXRoLnYxLlJlY29yZFJhbmdlEjUKC2Rpc3Bvc2l0aW9uGAUgASgOMiAudG93cGF0aC5pbnRlcm5hbC52MS5EaXNwb3NpdGlvbhINCgVlcnJvchgGIAEoCRIRCglpc191cmdlbnQYByABKAgSFQoIZGVsYXlfbXMYCCABKA1IAIgBAUILCglfZGVsYXlfbXMiTgoVUmVwb3J0T3V0Y29tZVJlc3BvbnNlEjUKC2Rpc3Bvc2l0aW9uGAEgASgOMiAudG93cGF0aC5pbnRlcm5hbC52MS5EaXNwb3NpdGlvbiJECg5JbnNwZWN0UmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MiVAoPSW5zcGVjdFJlc3BvbnNlEi8KCHByb2dyZXNzGAEgASgLMh0udG93cGF0aC52MS5QYXJ0aXRpb25Qcm9ncmVzcxIQCghvYnN0YWNsZRgCIAEoCSJYChJBd2FpdEN1cnNvclJlcXVlc3QSMgoGd2luZG93GAEgASgLMiIudG93cGF0aC5pbnRlcm5hbC52MS5XaW5kb3dBZGRyZXNzEg4KBm9mZnNldBgCIAEoBCIVChNBd2FpdEN1cnNvclJlc3BvbnNlIu0BCgtTaWZ0UmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSLAoGZmlsdGVyGAIgASgLMhwudG93cGF0aC52MS5EZWFkTGV0dGVyRmlsdGVyEi8KBmFjdGlvbhgDIAEoDjIfLnRvd3BhdGguaW50ZXJuYWwudjEuU2lmdEFjdGlvbhIOCgZvZmZzZXQYBCABKAQSFwoKZW5kX29mZnNldBgFIAEoBEgAiAEBEhMKC21heF9sZXR0ZXJzGAYgASgNQg0KC19lbmRfb2Zmc2V0InsKDFNpZnRSZXNwb25zZRIzCgdsZXR0ZXJzGAEgAygLMiIudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWFkTGV0dGVyEg0KBWNvdW50GAIgASgNEhMKC25leHRfb2Zmc2V0GAMgASgEEhIKCmVuZF9vZmZzZXQYBCABKAQqWQoKUXVhcmFudGluZRIaChZRVUFSQU5USU5FX1VOU1BFQ0lGSUVEEAASFQoRUVVBUkFOVElORV9TSU5HTEUQARIYChRRVUFSQU5USU5FX0VYQ0xVU0lWRRACKtUBCgtEaXNwb3NpdGlvbhIbChdESVNQT1NJVElPTl9VTlNQRUNJRklFRBAAEhUKEURJU1BPU0lUSU9OX0FDS0VEEAESGAoURElTUE9TSVRJT05fUkVMRUFTRUQQAhIWChJESVNQT1NJVElPTl9GQUlMRUQQAxIdChlESVNQT1NJVElPTl9DUkFTSEVEX0FMT05FEAQSJAogRElTUE9TSVRJT05fQ1JBU0hFRF9BTU9OR19PVEhFUlMQBRIbChdESVNQT1NJVElPTl9IQU5ERURfQkFDSxAGKm8KClNpZnRBY3Rpb24SGwoXU0lGVF9BQ1RJT05fVU5TUEVDSUZJRUQQABIUChBTSUZUX0FDVElPTl9MSVNUEAESFwoTU0lGVF9BQ1RJT05fUkVEUklWRRACEhUKEVNJRlRfQUNUSU9OX1BVUkdFEANiBnByb3RvMw", [file_towpath_internal_v1_raw, file_towpath_v1_broker, file_towpath_v1_subscription]);
+  fileDesc("CiB0b3dwYXRoL2ludGVybmFsL3YxL3dpbmRvdy5wcm90bxITdG93cGF0aC5pbnRlcm5hbC52MSJPCg1XaW5kb3dBZGRyZXNzEg0KBWdyb3VwGAEgASgEEhcKD3N1YnNjcmlwdGlvbl9pZBgCIAEoDRIWCg5tZXRhZGF0YV9pbmRleBgDIAEoBCJhCgtIb2xkUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDwoHaG9sZF9pZBgCIAEoCRINCgVlcG9jaBgDIAEoBCIOCgxIb2xkUmVzcG9uc2Ui8wEKC1Rha2VSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhMKC21heF9yZWNvcmRzGAMgASgNEjcKDm1heF9xdWFyYW50aW5lGAQgASgOMh8udG93cGF0aC5pbnRlcm5hbC52MS5RdWFyYW50aW5lEhcKCmVuZF9vZmZzZXQYBSABKARIAIgBARIWCg5vd25fZW5kX29mZnNldBgGIAEoBBIRCgltYXhfYnl0ZXMYByABKA1CDQoLX2VuZF9vZmZzZXQi/wEKDFRha2VSZXNwb25zZRIQCghkZWxpdmVyeRgBIAEoDRI3CgdiYXRjaGVzGAIgAygLMiYudG93cGF0aC5pbnRlcm5hbC52MS5SYXdEZWxpdmVyZWRCYXRjaBIUCgxyZWNvcmRfY291bnQYAyABKA0SDwoHYXR0ZW1wdBgEIAEoDRIzCgpxdWFyYW50aW5lGAUgASgOMh8udG93cGF0aC5pbnRlcm5hbC52MS5RdWFyYW50aW5lEiAKBW9yZGVyGAYgASgOMhEudG93cGF0aC52MS5PcmRlchIUCgxmaXJzdF9vZmZzZXQYByABKAQSEAoIaGFzX21vcmUYCCABKAgilAIKFFJlcG9ydE91dGNvbWVSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIPCgdob2xkX2lkGAIgASgJEhAKCGRlbGl2ZXJ5GAMgASgNEigKB3JlY29yZHMYBCADKAsyFy50b3dwYXRoLnYxLlJlY29yZFJhbmdlEjUKC2Rpc3Bvc2l0aW9uGAUgASgOMiAudG93cGF0aC5pbnRlcm5hbC52MS5EaXNwb3NpdGlvbhINCgVlcnJvchgGIAEoCRIRCglpc191cmdlbnQYByABKAgSFQoIZGVsYXlfbXMYCCABKA1IAIgBAUILCglfZGVsYXlfbXMiTgoVUmVwb3J0T3V0Y29tZVJlc3BvbnNlEjUKC2Rpc3Bvc2l0aW9uGAEgASgOMiAudG93cGF0aC5pbnRlcm5hbC52MS5EaXNwb3NpdGlvbiJuCg5JbnNwZWN0UmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSGAoLc2Vla19vZmZzZXQYAiABKARIAIgBAUIOCgxfc2Vla19vZmZzZXQigQEKD0luc3BlY3RSZXNwb25zZRIvCghwcm9ncmVzcxgBIAEoCzIdLnRvd3BhdGgudjEuUGFydGl0aW9uUHJvZ3Jlc3MSEAoIb2JzdGFjbGUYAiABKAkSKwoLc2Vla19lZmZlY3QYAyABKAsyFi50b3dwYXRoLnYxLlNlZWtFZmZlY3QiRQoPUmV0cnlOb3dSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcyIhChBSZXRyeU5vd1Jlc3BvbnNlEg0KBWNvdW50GAEgASgNIlgKEkF3YWl0Q3Vyc29yUmVxdWVzdBIyCgZ3aW5kb3cYASABKAsyIi50b3dwYXRoLmludGVybmFsLnYxLldpbmRvd0FkZHJlc3MSDgoGb2Zmc2V0GAIgASgEIhUKE0F3YWl0Q3Vyc29yUmVzcG9uc2Ui7QEKC1NpZnRSZXF1ZXN0EjIKBndpbmRvdxgBIAEoCzIiLnRvd3BhdGguaW50ZXJuYWwudjEuV2luZG93QWRkcmVzcxIsCgZmaWx0ZXIYAiABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXISLwoGYWN0aW9uGAMgASgOMh8udG93cGF0aC5pbnRlcm5hbC52MS5TaWZ0QWN0aW9uEg4KBm9mZnNldBgEIAEoBBIXCgplbmRfb2Zmc2V0GAUgASgESACIAQESEwoLbWF4X2xldHRlcnMYBiABKA1CDQoLX2VuZF9vZmZzZXQiewoMU2lmdFJlc3BvbnNlEjMKB2xldHRlcnMYASADKAsyIi50b3dwYXRoLmludGVybmFsLnYxLlJhd0RlYWRMZXR0ZXISDQoFY291bnQYAiABKA0SEwoLbmV4dF9vZmZzZXQYAyABKAQSEgoKZW5kX29mZnNldBgEIAEoBCpZCgpRdWFyYW50aW5lEhoKFlFVQVJBTlRJTkVfVU5TUEVDSUZJRUQQABIVChFRVUFSQU5USU5FX1NJTkdMRRABEhgKFFFVQVJBTlRJTkVfRVhDTFVTSVZFEAIq1QEKC0Rpc3Bvc2l0aW9uEhsKF0RJU1BPU0lUSU9OX1VOU1BFQ0lGSUVEEAASFQoRRElTUE9TSVRJT05fQUNLRUQQARIYChRESVNQT1NJVElPTl9SRUxFQVNFRBACEhYKEkRJU1BPU0lUSU9OX0ZBSUxFRBADEh0KGURJU1BPU0lUSU9OX0NSQVNIRURfQUxPTkUQBBIkCiBESVNQT1NJVElPTl9DUkFTSEVEX0FNT05HX09USEVSUxAFEhsKF0RJU1BPU0lUSU9OX0hBTkRFRF9CQUNLEAYqbwoKU2lmdEFjdGlvbhIbChdTSUZUX0FDVElPTl9VTlNQRUNJRklFRBAAEhQKEFNJRlRfQUNUSU9OX0xJU1QQARIXChNTSUZUX0FDVElPTl9SRURSSVZFEAISFQoRU0lGVF9BQ1RJT05fUFVSR0UQA2IGcHJvdG8z", [file_towpath_internal_v1_raw, file_towpath_v1_broker, file_towpath_v1_subscription]);
 
 /**
  * @generated from message towpath.internal.v1.WindowAddress
@@ -289,6 +289,13 @@ export type InspectRequest = Message<"towpath.internal.v1.InspectRequest"> & {
    * @generated from field: towpath.internal.v1.WindowAddress window = 1;
    */
   window?: WindowAddress | undefined;
+
+  /**
+   * Also asks what a seek to this offset would do.
+   *
+   * @generated from field: optional uint64 seek_offset = 2;
+   */
+  seekOffset?: bigint | undefined;
 };
 
 /**
@@ -311,6 +318,13 @@ export type InspectResponse = Message<"towpath.internal.v1.InspectResponse"> & {
    * @generated from field: string obstacle = 2;
    */
   obstacle: string;
+
+  /**
+   * Absent from a node of 0.1.0.
+   *
+   * @generated from field: towpath.v1.SeekEffect seek_effect = 3;
+   */
+  seekEffect?: SeekEffect | undefined;
 };
 
 /**
@@ -319,6 +333,42 @@ export type InspectResponse = Message<"towpath.internal.v1.InspectResponse"> & {
  */
 export const InspectResponseSchema: GenMessage<InspectResponse> = /*@__PURE__*/
   messageDesc(file_towpath_internal_v1_window, 8);
+
+/**
+ * Makes the records that wait for a retry due now, and answers once that is committed.
+ *
+ * @generated from message towpath.internal.v1.RetryNowRequest
+ */
+export type RetryNowRequest = Message<"towpath.internal.v1.RetryNowRequest"> & {
+  /**
+   * @generated from field: towpath.internal.v1.WindowAddress window = 1;
+   */
+  window?: WindowAddress | undefined;
+};
+
+/**
+ * Describes the message towpath.internal.v1.RetryNowRequest.
+ * Use `create(RetryNowRequestSchema)` to create a new message.
+ */
+export const RetryNowRequestSchema: GenMessage<RetryNowRequest> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_window, 9);
+
+/**
+ * @generated from message towpath.internal.v1.RetryNowResponse
+ */
+export type RetryNowResponse = Message<"towpath.internal.v1.RetryNowResponse"> & {
+  /**
+   * @generated from field: uint32 count = 1;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message towpath.internal.v1.RetryNowResponse.
+ * Use `create(RetryNowResponseSchema)` to create a new message.
+ */
+export const RetryNowResponseSchema: GenMessage<RetryNowResponse> = /*@__PURE__*/
+  messageDesc(file_towpath_internal_v1_window, 10);
 
 /**
  * Answers once everything before the offset is settled.
@@ -342,7 +392,7 @@ export type AwaitCursorRequest = Message<"towpath.internal.v1.AwaitCursorRequest
  * Use `create(AwaitCursorRequestSchema)` to create a new message.
  */
 export const AwaitCursorRequestSchema: GenMessage<AwaitCursorRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_window, 9);
+  messageDesc(file_towpath_internal_v1_window, 11);
 
 /**
  * @generated from message towpath.internal.v1.AwaitCursorResponse
@@ -355,7 +405,7 @@ export type AwaitCursorResponse = Message<"towpath.internal.v1.AwaitCursorRespon
  * Use `create(AwaitCursorResponseSchema)` to create a new message.
  */
 export const AwaitCursorResponseSchema: GenMessage<AwaitCursorResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_window, 10);
+  messageDesc(file_towpath_internal_v1_window, 12);
 
 /**
  * One bounded step through a subscription's dead letters.
@@ -401,7 +451,7 @@ export type SiftRequest = Message<"towpath.internal.v1.SiftRequest"> & {
  * Use `create(SiftRequestSchema)` to create a new message.
  */
 export const SiftRequestSchema: GenMessage<SiftRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_window, 11);
+  messageDesc(file_towpath_internal_v1_window, 13);
 
 /**
  * @generated from message towpath.internal.v1.SiftResponse
@@ -435,7 +485,7 @@ export type SiftResponse = Message<"towpath.internal.v1.SiftResponse"> & {
  * Use `create(SiftResponseSchema)` to create a new message.
  */
 export const SiftResponseSchema: GenMessage<SiftResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_internal_v1_window, 12);
+  messageDesc(file_towpath_internal_v1_window, 14);
 
 /**
  * @generated from enum towpath.internal.v1.Quarantine
