@@ -27,6 +27,8 @@ const REASONS = {
   INVALID_NAME: { code: Code.invalidArgument, retryable: false },
   /** A setting is unknown, or its value is out of range. */
   INVALID_SETTING: { code: Code.invalidArgument, retryable: false },
+  /** A value is not JSON that fits the schema given to the SDK. */
+  INVALID_VALUE: { code: Code.invalidArgument, retryable: false },
   /** The bytes are not a valid `RecordBatch`. */
   MALFORMED_BATCH: { code: Code.invalidArgument, retryable: false },
   /** A message is larger than the topic's `max-message-bytes`. */
@@ -157,12 +159,22 @@ export interface OffsetRange {
   readonly endOffset: number;
 }
 
+/** One fault that a schema has found, as its validator reports it. */
+export interface SchemaIssue {
+  /** The validator's own words, which may quote the value. */
+  readonly message: string;
+
+  /** The keys that lead to the fault. */
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
 export interface ErrorDetails {
   /** Default: `not-written`. */
   readonly outcome?: Outcome;
   readonly validRange?: OffsetRange;
   readonly refusedRecords?: readonly number[];
   readonly retryAfterMs?: number | undefined;
+  readonly issues?: readonly SchemaIssue[] | undefined;
   readonly cause?: unknown;
 
   /** Default: by the reason. */
@@ -194,6 +206,9 @@ export class TowpathError extends Error {
   /** With `THROTTLED`: how long to wait before trying again. */
   readonly retryAfterMs: number | undefined;
 
+  /** With `INVALID_VALUE`: what the schema found. It may quote the value, so printing the error leaves it out. */
+  declare readonly issues?: readonly SchemaIssue[];
+
   constructor(reason: Reason, message: string, details: ErrorDetails = {}) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
     this.reason = reason;
@@ -203,6 +218,10 @@ export class TowpathError extends Error {
     this.validRange = details.validRange;
     this.refusedRecords = details.refusedRecords ?? [];
     this.retryAfterMs = details.retryAfterMs;
+
+    if (details.issues !== undefined) {
+      Object.defineProperty(this, 'issues', { value: details.issues });
+    }
   }
 
   /**
@@ -220,8 +239,8 @@ export class TowpathError extends Error {
 
   /** @internal */
   withOutcome(outcome: Outcome): TowpathError {
-    const { code, retryable, validRange, refusedRecords, retryAfterMs, cause } = this;
-    const details = { code, retryable, validRange, refusedRecords, retryAfterMs, cause, outcome };
+    const { code, retryable, validRange, refusedRecords, retryAfterMs, issues, cause } = this;
+    const details = { code, retryable, validRange, refusedRecords, retryAfterMs, issues, cause, outcome };
 
     return new TowpathError(this.reason, this.message, details);
   }

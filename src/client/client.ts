@@ -5,14 +5,17 @@ import { DEFAULT_TIMEOUT_MS } from '../base/wait.js';
 import type { Clock } from '../env/clock.js';
 import type { Random } from '../env/random.js';
 import type { Method } from '../protocol/methods.js';
+import type { RecordInput } from '../record/encode.js';
 import { Access } from './admin/access.js';
 import { Admin } from './admin/admin.js';
 import { CredentialCheck } from './connection/credential-check.js';
 import type { GroupMember } from './subscriber/group-member.js';
+import type { RawValue } from './message.js';
 import { CALL_RULES, type CallOptions, checkOptions, type Rule, RULES } from './options.js';
 import { Producer, type ProducerOptions } from './producer/producer.js';
 import type { ReadOptions } from './reader/read-options.js';
 import { Reader } from './reader/reader.js';
+import type { InputOf, OptionalSchema, OutputOf } from './schema/standard-schema.js';
 import { clientClosed, Router } from './connection/router.js';
 import { SECURITY_RULES, securityOf, type SecurityOptions } from './connection/security.js';
 import { Subscriber } from './subscriber/subscriber.js';
@@ -49,10 +52,13 @@ export interface ClientEnv {
   readonly transport: Transport;
 }
 
-export class Client {
+export class Client implements AsyncDisposable {
+  /** Topics, subscriptions, Kafka's groups and the cluster. */
   readonly admin: Admin;
+
+  /** Applications, users, roles, grants, quotas and the audit log. */
   readonly access: Access;
-  private readonly producers = new Set<Producer>();
+  private readonly producers = new Set<Pick<Producer, 'close'>>();
   private readonly members = new Set<GroupMember>();
 
   /** While it drains, handlers may still make producers. */
@@ -68,13 +74,18 @@ export class Client {
   }
 
   /** Make one and share it: its batches grow with the number of callers. */
-  producer(options: ProducerOptions = {}): Producer {
+  producer<Schema extends OptionalSchema = undefined>(
+    options: ProducerOptions<Schema> = {},
+  ): Producer<InputOf<Schema, RecordInput['value']>> {
     if (this.state === 'closing') {
       throw clientClosed();
     }
 
-    const producer: Producer = new Producer(this.router, this.random, options, () =>
-      this.producers.delete(producer),
+    const producer: Producer<InputOf<Schema, RecordInput['value']>> = new Producer(
+      this.router,
+      this.random,
+      options,
+      () => this.producers.delete(producer),
     );
 
     this.producers.add(producer);
@@ -83,12 +94,19 @@ export class Client {
   }
 
   /** Committed messages, in order within each partition. */
-  read(topic: string, options: ReadOptions = {}): Reader {
+  read<Schema extends OptionalSchema = undefined>(
+    topic: string,
+    options: ReadOptions<Schema> = {},
+  ): Reader<OutputOf<Schema, RawValue>> {
     return new Reader(this.router, topic, options);
   }
 
   /** Shares a subscription's messages with its other members. It joins when it is run or iterated. */
-  subscribe(topic: string, name: string, options: SubscribeOptions = {}): Subscriber {
+  subscribe<Schema extends OptionalSchema = undefined>(
+    topic: string,
+    name: string,
+    options: SubscribeOptions<Schema> = {},
+  ): Subscriber<OutputOf<Schema, RawValue>> {
     const { router, admin, members } = this;
 
     return new Subscriber(
@@ -123,6 +141,10 @@ export class Client {
     this.state = 'closing';
     await Promise.all([...this.producers].map((producer) => producer.close(options)));
     this.router.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 }
 

@@ -11,6 +11,7 @@ export {
   type OffsetRange,
   type Outcome,
   type Reason,
+  type SchemaIssue,
   TowpathError,
 } from '../base/error.js';
 export type { Compression } from '../record/compression.js';
@@ -44,17 +45,18 @@ export type {
 export type { ListOptions } from './admin/listing.js';
 export type { Message, MessageBatch } from './message.js';
 export type { CallOptions } from './options.js';
-export type { Position } from './position.js';
+export type { PartitionPositions, Position } from './position.js';
 export type { ListPrincipalsOptions, UserSettings } from './admin/principal-admin.js';
 export type { Application, ApplicationWithSecret, Caller, Role, User } from './admin/principal.js';
 export type { ListQuotasOptions, NewQuota, Quota, QuotaLimits, QuotaWithUsage } from './admin/quota-admin.js';
 export type { Producer, ProducerOptions } from './producer/producer.js';
-export type { SendOptions } from './producer/send-options.js';
+export type { RecordOf, SendOptions } from './producer/send-options.js';
 export type { Transaction } from './producer/transaction.js';
 export type { ReadOptions } from './reader/read-options.js';
 export type { Reader } from './reader/reader.js';
 export type { RotateSecretOptions } from './admin/rotation.js';
 export type { ScheduledMessage } from './admin/scheduled.js';
+export type { StandardSchema } from './schema/standard-schema.js';
 export type { TlsOptions } from './connection/security.js';
 export type { Durability, ScheduledResult, SendResult } from './producer/send-result.js';
 export type { Assignment, RunOptions, SubscribeOptions } from './subscriber/subscribe-options.js';

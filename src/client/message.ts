@@ -3,9 +3,31 @@
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
 import { type Header, mapBatch, type Origin, type RecordFields, type Routing } from '../record/decode.js';
 import type { DeliveryType } from '../record/delivery-type.js';
+import { NULL_HEADER_VALUE } from '../record/format.js';
+import { MessageIds } from './message-ids.js';
+
+/** A message's value when no schema has parsed it. */
+export type RawValue = Buffer | undefined;
+
+/**
+ * The first header with just this name, or else the first that has it in another case.
+ * @internal
+ */
+export function findHeader<Value>(
+  headers: readonly (readonly [string, Value])[],
+  name: string,
+): Value | undefined {
+  const lowerName = name.toLowerCase();
+  const header =
+    headers.find(([other]) => other === name) ?? headers.find(([other]) => other.toLowerCase() === lowerName);
+
+  return header?.[1];
+}
 
 /** The key and value are views of the batch that they came in. Copy them to keep them for long. */
-export class Message {
+export class Message<Value = RawValue> {
+  /** Opaque, and unique in the cluster. */
+  readonly id: string;
   readonly topic: string;
   readonly partition: number;
   readonly offset: number;
@@ -15,7 +37,9 @@ export class Message {
 
   /** Undefined if the message has none, which differs from empty. */
   readonly key: Buffer | undefined;
-  readonly value: Buffer | undefined;
+
+  /** The bytes, or undefined if it has none. With a schema, what the schema made of them. */
+  readonly value: Value;
 
   /** In order. Names may repeat. */
   readonly headers: readonly Header[];
@@ -23,27 +47,30 @@ export class Message {
 
   /** The producer's own time, if it gave one. */
   readonly timestamp: Date | undefined;
-  readonly #idPrefix: string;
   readonly #routing: Routing | undefined;
 
   /** @internal */
-  constructor(batch: RawDeliveredBatch, offset: number, appendTime: Date, fields: RecordFields) {
+  constructor(batch: RawDeliveredBatch, id: string, offset: number, appendTime: Date, fields: RecordFields) {
+    this.id = id;
     this.topic = batch.topic;
     this.partition = batch.partition;
     this.offset = offset;
     this.appendTime = appendTime;
     this.key = fields.key;
-    this.value = fields.value;
+    this.value = fields.value as Value;
     this.headers = fields.headers;
     this.tags = fields.tags;
     this.timestamp = fields.timestampMs === undefined ? undefined : new Date(fields.timestampMs);
-    this.#idPrefix = batch.idPrefix;
     this.#routing = fields.routing;
   }
 
-  /** Opaque, and unique in the cluster. */
-  get id(): string {
-    return this.#idPrefix + this.offset;
+  /** The text of the first header with that name, in any case. Undefined if there is none, or its value is null. */
+  get header(): (name: string) => string | undefined {
+    return (name) => {
+      const value = findHeader(this.headers, name);
+
+      return value === NULL_HEADER_VALUE ? undefined : value?.toString();
+    };
   }
 
   /** The one type of subscription that delivers it, if the producer chose one. */
@@ -56,8 +83,8 @@ export class Message {
     return this.#routing?.origin;
   }
 
-  /** Every field, and the id, which is otherwise made only when it is asked for. */
-  toJSON(): Omit<Message, 'toJSON' | keyof Routing> & Routing {
+  /** Its fields in a plain object, with `onlyFor` and `origin` if it has them. */
+  toJSON(): Omit<Message<Value>, 'toJSON' | 'header' | keyof Routing> & Routing {
     const { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags } = this;
 
     return {
@@ -79,6 +106,7 @@ export class Message {
 /** @internal */
 export type MakeMessage<M> = (
   batch: RawDeliveredBatch,
+  id: string,
   offset: number,
   appendTime: Date,
   fields: RecordFields,
@@ -88,7 +116,7 @@ export type MakeMessage<M> = (
 export function decodeMessages(batch: RawDeliveredBatch): Message[] {
   return decodeWith(
     batch,
-    (source, offset, appendTime, fields) => new Message(source, offset, appendTime, fields),
+    (source, id, offset, appendTime, fields) => new Message(source, id, offset, appendTime, fields),
   );
 }
 
@@ -96,19 +124,20 @@ export function decodeMessages(batch: RawDeliveredBatch): Message[] {
 export function decodeWith<M>(batch: RawDeliveredBatch, make: MakeMessage<M>): M[] {
   const baseOffset = Number(batch.baseOffset);
   const appendTime = new Date(Number(batch.appendTimeMs));
+  const ids = new MessageIds(batch.idPrefix);
   const { offsets } = batch;
 
   return mapBatch(batch.batch, (fields, position) => {
     const offset = offsets.length > 0 ? Number(offsets[position]) : baseOffset + position;
 
-    return make(batch, offset, appendTime, fields);
+    return make(batch, ids.at(offset), offset, appendTime, fields);
   });
 }
 
-export interface MessageBatch {
+export interface MessageBatch<Value = RawValue> {
   readonly topic: string;
   readonly partition: number;
 
   /** At least one, in offset order. */
-  readonly messages: readonly Message[];
+  readonly messages: readonly Message<Value>[];
 }

@@ -5,6 +5,7 @@ import { inspect } from 'node:util';
 import { quote, TowpathError } from '../base/error.js';
 
 export interface CallOptions {
+  /** Ends the wait, with `CANCELLED`. */
   readonly signal?: AbortSignal | undefined;
 
   /** How long to keep trying, in milliseconds. Default: the client's. */
@@ -68,7 +69,8 @@ function show(value: unknown): string {
   return inspect(value, { depth: 0, breakLength: Infinity, maxArrayLength: 4, maxStringLength: 80 });
 }
 
-function isObject(value: unknown): value is Record<string, unknown> {
+/** @internal */
+export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && Object.prototype.toString.call(value) === '[object Object]';
 }
 

@@ -2,10 +2,13 @@
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { Edge, type PositionSchema } from '../gen/towpath/v1/broker_pb.js';
-import type { Rule } from './options.js';
+import { isObject, type Rule, RULES } from './options.js';
 
 /** `start`, `end`, an offset, or the first message appended at or after a time. */
 export type Position = 'start' | 'end' | number | Date;
+
+/** A position for each partition, by its number. One that is not named is read from its start. */
+export type PartitionPositions = Readonly<Record<number, Position | undefined>>;
 
 function isPosition(value: unknown): boolean {
   if (typeof value === 'number') {
@@ -17,6 +20,20 @@ function isPosition(value: unknown): boolean {
 
 /** @internal */
 export const POSITION_RULE: Rule = { expected: "'start', 'end', an offset or a Date", accepts: isPosition };
+
+/** @internal */
+export const POSITIONS_RULE: Rule = {
+  expected: `${POSITION_RULE.expected}, or one of those for each partition, such as { 0: 42, 1: 'end' }`,
+  accepts: (value) =>
+    isObject(value)
+      ? Object.entries(value).every(
+          ([partition, position]) =>
+            String(Number(partition)) === partition &&
+            RULES.partition.accepts(Number(partition)) &&
+            (position === undefined || isPosition(position)),
+        )
+      : isPosition(value),
+};
 
 /** @internal */
 export function positionToWire(from: Position): MessageInitShape<typeof PositionSchema> {

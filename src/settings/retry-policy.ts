@@ -14,6 +14,7 @@ const { BACKOFF, DECAY, LIST }: Record<'BACKOFF' | 'DECAY' | 'LIST', number> = R
 const SCHEDULES = new Map([
   ['backoff', BACKOFF],
   ['decay', DECAY],
+  [NO_RETRIES, LIST],
   ['BACKOFF_RETRY', BACKOFF],
   ['DECAY_RETRY', DECAY],
   ['EXPONENTIAL_DECAY_RETRY', DECAY],
@@ -21,9 +22,9 @@ const SCHEDULES = new Map([
 
 /**
  * `backoff`: 3 retries, each after a random 10 to 20 s. `decay`: 176 retries, after 1, 2, 4 and so on up to 512 s.
- * A list gives the wait before each retry, in milliseconds.
+ * A list gives the wait before each retry, in milliseconds. `none` is the empty list, and is shown as that.
  */
-export type RetryPolicy = 'backoff' | 'decay' | readonly number[];
+export type RetryPolicy = 'backoff' | 'decay' | 'none' | readonly number[];
 
 export interface HeldRetryPolicy {
   /** A `RetrySchedule`. */
@@ -47,7 +48,7 @@ export function retryPolicyOf({ schedule, delaysMs }: HeldRetryPolicy): RetryPol
 
 function parseDelays(input: string): number[] {
   try {
-    return input === NO_RETRIES ? [] : input.split(',').map(parseDuration);
+    return input.split(',').map(parseDuration);
   } catch {
     throw misspelled(`Write backoff, decay, ${NO_RETRIES}, or a list of waits such as 1s,5s,1m.`);
   }
@@ -83,7 +84,7 @@ export const RETRY_POLICY: Kind<
     delaysMs,
   }),
   toWire: ({ schedule, delaysMs }) => ({ schedule, delaysMs: [...delaysMs] }),
-  expected: "'backoff', 'decay' or a list of whole milliseconds, each at most 7 days",
+  expected: "'backoff', 'decay', 'none' or a list of whole milliseconds, each at most 7 days",
   accepts: (value) =>
     Array.isArray(value)
       ? value.every((delayMs) => isWholeNumber(delayMs, MAX_UINT32))

@@ -31,13 +31,17 @@ export interface TestClock {
   advance(duration: string | number): Promise<void>;
 }
 
-export interface TestBroker {
+export interface TestBroker extends AsyncDisposable {
   /** For `connect({ servers: [address] })`, and for a Kafka client. */
   readonly address: string;
 
   /** The `host:port` of the HTTP API. */
   readonly httpAddress: string;
+
+  /** Lets a test move the broker's time on. */
   readonly clock: TestClock;
+
+  /** Stops the broker, and removes its data unless `dataDir` was given. */
   close(): Promise<void>;
 }
 
@@ -93,5 +97,6 @@ export async function startBroker(options: TestBrokerOptions = {}): Promise<Test
       advance: (duration) => clock.advance(duration, (quietMs, signal) => daemon.untilQuiet(quietMs, signal)),
     },
     close,
+    [Symbol.asyncDispose]: close,
   };
 }

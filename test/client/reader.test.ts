@@ -96,7 +96,10 @@ story('a message has its fields as its own, and its id in JSON', async (t, _, cl
   const [{ id }] = await client.producer().sendBatch('orders', [{ key: 'k', tags: ['a'], timestamp: 5 }, {}]);
   const [full, bare] = (await client.read('orders').batches().next()).value.messages;
 
-  t.same(Object.keys(full), 'topic partition offset appendTime key value headers tags timestamp'.split(' '));
+  t.same(
+    Object.keys(full),
+    'id topic partition offset appendTime key value headers tags timestamp'.split(' '),
+  );
   t.hasStrict(JSON.parse(JSON.stringify(full)), { id, offset: 0, timestamp: '1970-01-01T00:00:00.005Z' });
   t.strictSame([bare.key, bare.tags, bare.timestamp], [undefined, [], undefined]);
 });

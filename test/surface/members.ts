@@ -4,28 +4,31 @@ import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parsers } from 'prettier/plugins/typescript';
 
-const statementsByPath = new Map();
+const filesByPath = new Map();
 
-function statementsOf(path: string) {
-  if (!statementsByPath.has(path)) {
-    statementsByPath.set(path, parsers.typescript.parse(readFileSync(path, 'utf8'), { filepath: path }).body);
+export function fileAt(path: string) {
+  if (!filesByPath.has(path)) {
+    const source = readFileSync(path, 'utf8');
+    const { body, comments } = parsers.typescript.parse(source, { filepath: path });
+
+    filesByPath.set(path, { source, statements: body, comments });
   }
 
-  return statementsByPath.get(path);
+  return filesByPath.get(path);
 }
 
 /** Follows imports and exports to a name's declaration. Nothing if that is not ours. */
-function find(name: string, path: string) {
-  for (const statement of statementsOf(path)) {
+export function find(name: string, path: string) {
+  for (const statement of fileAt(path).statements) {
     const node = statement.declaration ?? statement;
     const link = statement.specifiers?.find(({ exported, local }) => (exported ?? local).name === name);
 
     if (node.id?.name === name) {
-      return { node, path };
+      return { node, statement, path };
     }
 
     if (node.type === 'VariableDeclaration' && node.declarations[0].id.name === name) {
-      return { node: node.declarations[0].id, path };
+      return { node: node.declarations[0].id, statement, path };
     }
 
     if (link !== undefined && statement.source?.value.startsWith('.')) {
@@ -42,12 +45,13 @@ function literalsOf(node): string[] {
   return (node.types ?? [node]).map(({ literal }) => literal?.value);
 }
 
-function membersOfReference(name: string, [subject, keys] = [], path: string): string[] {
+/** Each has its name, its node and the path of its file. An overloaded method comes once for each signature. */
+export function membersOfReference(name: string, [subject, keys] = [], path: string) {
   switch (name) {
     case 'Pick':
-      return membersOf(subject, path).filter((member) => literalsOf(keys).includes(member));
+      return membersOf(subject, path).filter((member) => literalsOf(keys).includes(member.name));
     case 'Omit':
-      return membersOf(subject, path).filter((member) => !literalsOf(keys).includes(member));
+      return membersOf(subject, path).filter((member) => !literalsOf(keys).includes(member.name));
     case 'Given':
     case 'Shown':
       // These have a member for each row of `typeof` a table.
@@ -61,7 +65,7 @@ function membersOfReference(name: string, [subject, keys] = [], path: string): s
   }
 }
 
-function membersOf(node, path: string): string[] {
+function membersOf(node, path: string) {
   if (node === undefined) {
     return [];
   }
@@ -77,7 +81,7 @@ function membersOf(node, path: string): string[] {
       ({ key, kind, accessibility }) =>
         key?.type === 'Identifier' && kind !== 'constructor' && !accessibility,
     )
-    .map(({ key }) => key.name);
+    .map((member) => ({ name: member.key.name, node: member, path }));
   const parts = [node.constraint ?? node.typeAnnotation, ...(node.types ?? []), ...(node.extends ?? [])];
 
   return [
@@ -88,5 +92,5 @@ function membersOf(node, path: string): string[] {
 }
 
 export function membersOfExport(name: string, entryPath: string): string[] {
-  return [...new Set(membersOfReference(name, [], entryPath))];
+  return [...new Set(membersOfReference(name, [], entryPath).map((member) => member.name))];
 }

@@ -1,11 +1,12 @@
-// Lets a producer's sends into its buffer in call order. A send waits here while the buffer is full, or while its
-// topic is looked up.
+// Lets a producer's sends into its buffer in call order. A send waits here while the buffer is full, while its
+// topic is looked up, or while an asynchronous schema checks it.
 
 import type { Budget } from '../../base/budget.js';
 import { TowpathError } from '../../base/error.js';
 import { Queue } from '../../base/queue.js';
-import { abortReason, Condition, timedOut } from '../../base/wait.js';
+import { abortable, abortReason, Condition, timedOut, withTimeout } from '../../base/wait.js';
 import type { Clock } from '../../env/clock.js';
+import type { Verdict } from './json-records.js';
 import type { Send } from './send.js';
 import type { Demands, TopicWriter } from './topic-writer.js';
 
@@ -17,6 +18,7 @@ interface WaitingSend {
   readonly topic: TopicWriter;
   readonly partition: number | undefined;
   readonly signal: AbortSignal | undefined;
+  readonly verdict: Promise<Verdict> | undefined;
   readonly sinceMs: number;
 }
 
@@ -37,6 +39,9 @@ export class AdmissionQueue {
   private readonly emptied = new Condition();
   private waitingRecords = 0;
 
+  /** Ends the latest wait for a schema. */
+  private checking: AbortController | undefined;
+
   constructor(
     private readonly clock: Clock,
     private readonly buffer: Budget,
@@ -54,8 +59,11 @@ export class AdmissionQueue {
     topic: TopicWriter,
     partition: number | undefined,
     signal: AbortSignal | undefined,
+    verdict: Promise<Verdict> | undefined,
   ): void {
-    if (this.waiting.length === 0 && !this.buffer.isSpent && !topic.needsLookup(send, partition)) {
+    const isNext = this.waiting.length === 0 && verdict === undefined;
+
+    if (isNext && !this.buffer.isSpent && !topic.needsLookup(send, partition)) {
       send.addTo(topic, partition);
 
       return;
@@ -70,7 +78,7 @@ export class AdmissionQueue {
       );
     }
 
-    this.waiting.push({ send, topic, partition, signal, sinceMs: this.clock.monotonicMs() });
+    this.waiting.push({ send, topic, partition, signal, verdict, sinceMs: this.clock.monotonicMs() });
     this.waitingRecords += weightOf(send);
 
     if (this.waiting.length === 1) {
@@ -89,6 +97,7 @@ export class AdmissionQueue {
   rejectAll(error: TowpathError): void {
     this.waiting.drain().forEach(({ send }) => send.fail(error));
     this.waitingRecords = 0;
+    this.checking?.abort(error);
     this.emptied.notify();
   }
 
@@ -97,7 +106,8 @@ export class AdmissionQueue {
     const lookups = new Map<TopicWriter, Lookup>();
 
     for (let first = this.waiting.first; first !== undefined; first = this.waiting.first) {
-      const { send, topic, partition } = first;
+      const { send, topic, partition, verdict } = first;
+      const invalidity = verdict && (await this.verdictOn(first, verdict));
 
       while (this.buffer.isSpent) {
         await this.buffer.whenRoom();
@@ -118,7 +128,7 @@ export class AdmissionQueue {
       this.waiting.shift();
 
       const lookupFailure = needsLookup ? lookups.get(topic)?.failure : undefined;
-      const failure = lookupFailure ?? this.refusalOf(first);
+      const failure = invalidity ?? lookupFailure ?? this.refusalOf(first);
 
       this.waitingRecords -= weightOf(send);
 
@@ -130,6 +140,24 @@ export class AdmissionQueue {
     }
 
     this.emptied.notify();
+  }
+
+  private async verdictOn({ signal, sinceMs }: WaitingSend, verdict: Promise<Verdict>): Promise<Verdict> {
+    const timeLeftMs = Math.max(sinceMs + this.timeoutMs - this.clock.monotonicMs(), 0);
+
+    this.checking = new AbortController();
+
+    try {
+      return await withTimeout(this.clock, timeLeftMs, [signal, this.checking.signal], (scope) =>
+        abortable(verdict, scope),
+      );
+    } catch (error) {
+      const failure = TowpathError.from(error);
+
+      return failure.reason === 'TIMED_OUT'
+        ? new TowpathError('TIMED_OUT', 'Timed out. The schema has not finished checking the value.')
+        : failure;
+    }
   }
 
   private async lookUp({ topic, partition }: WaitingSend): Promise<Lookup> {

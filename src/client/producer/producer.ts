@@ -10,14 +10,16 @@ import { type Compression, COMPRESSIONS } from '../../record/compression.js';
 import type { RecordInput } from '../../record/encode.js';
 import type { Router } from '../connection/router.js';
 import { CALL_RULES, type CallOptions, checkOptions, checkValue, RULES, wholeNumber } from '../options.js';
-import { BatchSend, type RecordResults, resultsOrThrow, SingleSend } from './send.js';
-import type { SendOptions } from './send-options.js';
+import { type InputOf, type OptionalSchema, SCHEMA_RULE } from '../schema/standard-schema.js';
+import { BatchSend, type RecordResults } from './send.js';
+import { sendMany, sendOne } from './send-calls.js';
+import type { AnySendOptions, RecordOf, SendOptions } from './send-options.js';
 import { SendPath, type SendSettings } from './send-path.js';
 import type { ScheduledResult, SendResult } from './send-result.js';
 import type { Transaction } from './transaction.js';
 import { TransactionRunner } from './transaction-runner.js';
 
-export interface ProducerOptions {
+export interface ProducerOptions<Schema extends OptionalSchema = undefined> {
   /**
    * 0: do not wait. 1: wait for the leader, though a failover may lose the message. -1 (default): wait for a
    * majority, or for every replica on a topic with synchronous replication.
@@ -33,6 +35,9 @@ export interface ProducerOptions {
   /** Each batch is compressed on the event loop, and is stored and replicated so. Default: `'none'`. */
   readonly compression?: Compression | undefined;
 
+  /** Checks each value, which is then sent as JSON. Default: none, and a value is a string or bytes. */
+  readonly schema?: Schema | undefined;
+
   /** Names the producer's transactions. A later producer with the same one fences this one. Default: a random one. */
   readonly transactionalId?: string | undefined;
 
@@ -40,8 +45,8 @@ export interface ProducerOptions {
   readonly transactionTimeoutMs?: number | undefined;
 }
 
-type ImmediateRecord = RecordInput & { readonly deliverAt?: null | undefined };
-type ScheduledRecord = RecordInput & { readonly deliverAt: RecordInput['deliverAt'] };
+type ImmediateRecord<Value> = RecordOf<Value> & { readonly deliverAt?: null | undefined };
+type ScheduledRecord<Value> = RecordOf<Value> & { readonly deliverAt: RecordInput['deliverAt'] };
 
 const MAX_TRANSACTIONAL_ID_BYTES = 1024;
 
@@ -53,6 +58,7 @@ const PRODUCER_RULES = {
     expected: "'none', 'gzip', 'snappy', 'lz4' or 'zstd'",
     accepts: (value: unknown) => COMPRESSIONS.some((name) => name === value),
   },
+  schema: SCHEMA_RULE,
   transactionalId: {
     expected: `a string of 1 to ${MAX_TRANSACTIONAL_ID_BYTES} bytes`,
     accepts: (value: unknown) =>
@@ -61,7 +67,7 @@ const PRODUCER_RULES = {
   transactionTimeoutMs: wholeNumber(1, 15 * MINUTE_MS),
 };
 
-export class Producer {
+export class Producer<Value = RecordInput['value']> implements AsyncDisposable {
   private readonly settings: SendSettings;
   private readonly path: SendPath;
   private readonly transactionalId: string | undefined;
@@ -75,7 +81,7 @@ export class Producer {
   constructor(
     private readonly router: Router,
     private readonly random: Random,
-    options: ProducerOptions,
+    options: ProducerOptions<OptionalSchema>,
     private readonly onClosed: () => void,
   ) {
     checkOptions('producer', options, PRODUCER_RULES);
@@ -84,6 +90,7 @@ export class Producer {
       acks: options.acks ?? -1,
       timeoutMs: options.timeoutMs ?? router.timeoutMs,
       compression: options.compression ?? 'none',
+      schema: options.schema,
       buffer: new Budget(options.bufferBytes ?? 32 * MIB),
     };
     this.path = new SendPath(router, random, this.settings);
@@ -96,18 +103,30 @@ export class Producer {
    * each, and batched behind the call. Do not change a record's buffers until then. A record that the
    * broker refuses, for its key, its value or its tags, fails alone.
    */
-  send(topic: string, record: ImmediateRecord, options?: SendOptions): Promise<SendResult>;
+  send<Schema extends OptionalSchema = undefined>(
+    topic: string,
+    record: ImmediateRecord<InputOf<Schema, Value>>,
+    options?: SendOptions<Schema>,
+  ): Promise<SendResult>;
 
   /** A message that waits for its `deliverAt` has no offset yet. */
-  send(topic: string, record: ScheduledRecord, options?: SendOptions): Promise<ScheduledResult>;
+  send<Schema extends OptionalSchema = undefined>(
+    topic: string,
+    record: ScheduledRecord<InputOf<Schema, Value>>,
+    options?: SendOptions<Schema>,
+  ): Promise<ScheduledResult>;
 
   /** For a record whose type does not tell. If the result has `deliverAt`, it has no offset. */
-  send(topic: string, record: RecordInput, options?: SendOptions): Promise<SendResult>;
-  send(topic: string, record: RecordInput, options?: SendOptions): Promise<ScheduledResult> {
+  send<Schema extends OptionalSchema = undefined>(
+    topic: string,
+    record: RecordOf<InputOf<Schema, Value>>,
+    options?: SendOptions<Schema>,
+  ): Promise<SendResult>;
+  send(topic: string, record: object, options?: AnySendOptions): Promise<ScheduledResult> {
     try {
       this.checkIsOpen();
 
-      return this.path.submit(topic, new SingleSend(record), options);
+      return sendOne(this.path, topic, record, options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -118,23 +137,33 @@ export class Producer {
    * It is not atomic: an error whose outcome is `unknown` may have left some of them written. If the error has
    * `refusedRecords`, the broker refused the records at those places, and wrote all the others.
    */
-  sendBatch(topic: string, records: readonly ImmediateRecord[], options?: SendOptions): Promise<SendResult[]>;
+  sendBatch<Schema extends OptionalSchema = undefined>(
+    topic: string,
+    records: readonly ImmediateRecord<InputOf<Schema, Value>>[],
+    options?: SendOptions<Schema>,
+  ): Promise<SendResult[]>;
 
   /** A message that waits for its `deliverAt` has no offset yet. */
-  sendBatch(
+  sendBatch<Schema extends OptionalSchema = undefined>(
     topic: string,
-    records: readonly ScheduledRecord[],
-    options?: SendOptions,
+    records: readonly ScheduledRecord<InputOf<Schema, Value>>[],
+    options?: SendOptions<Schema>,
   ): Promise<ScheduledResult[]>;
 
   /** For records whose type does not tell. A result that has `deliverAt` has no offset. */
-  sendBatch(topic: string, records: readonly RecordInput[], options?: SendOptions): Promise<SendResult[]>;
+  sendBatch<Schema extends OptionalSchema = undefined>(
+    topic: string,
+    records: readonly RecordOf<InputOf<Schema, Value>>[],
+    options?: SendOptions<Schema>,
+  ): Promise<SendResult[]>;
   async sendBatch(
     topic: string,
-    records: readonly RecordInput[],
-    options?: SendOptions,
+    records: readonly object[],
+    options?: AnySendOptions,
   ): Promise<ScheduledResult[]> {
-    return resultsOrThrow(await this.sendEach(topic, records, options));
+    this.checkIsOpen();
+
+    return sendMany(this.path, topic, records, options);
   }
 
   /**
@@ -156,7 +185,7 @@ export class Producer {
    * those sends is acknowledged, and resolves with what `work` returned. A throw, or a send that fails, aborts it.
    * Only an error whose outcome is `unknown` may have left it committed. A producer's transactions run one at a time.
    */
-  async transaction<T>(work: (transaction: Transaction) => T | PromiseLike<T>): Promise<T> {
+  async transaction<T>(work: (transaction: Transaction<Value>) => T | PromiseLike<T>): Promise<T> {
     checkValue("A transaction's work", work, RULES.callback);
     this.checkIsOpen();
 
@@ -167,7 +196,7 @@ export class Producer {
       { callMs: this.settings.timeoutMs, transactionMs: this.transactionTimeoutMs },
     );
 
-    return this.transactions.run(work);
+    return this.transactions.run((transaction) => work(transaction as Transaction<Value>));
   }
 
   /** Resolves once no send is left unsettled. Each one's own promise says how it ended. */
@@ -205,6 +234,10 @@ export class Producer {
     });
 
     this.onClosed();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 
   private checkIsOpen(): void {

@@ -18,19 +18,23 @@ import { IdempotentSender } from '../../record/idempotent-sender.js';
 import type { Router } from '../connection/router.js';
 import { isBadCredentials } from '../connection/security.js';
 import { checkOptions } from '../options.js';
+import type { StandardSchema } from '../schema/standard-schema.js';
 import { AdmissionQueue } from './admission-queue.js';
 import { Dispatcher } from './dispatcher.js';
 import { FlushScheduler } from './flush-scheduler.js';
+import type { Verdict } from './json-records.js';
 import type { Batching, BatchSender } from './partition-writer.js';
 import type { Compress } from './route.js';
 import type { Send } from './send.js';
-import { SEND_RULES, type SendOptions } from './send-options.js';
+import type { Submitter } from './send-calls.js';
+import { type AnySendOptions, SEND_RULES } from './send-options.js';
 import { TopicWriter } from './topic-writer.js';
 
 export interface SendSettings {
   readonly acks: number;
   readonly timeoutMs: number;
   readonly compression: Compression;
+  readonly schema: StandardSchema | undefined;
 
   /** A producer's plain sends and its transactions share it. */
   readonly buffer: Budget;
@@ -52,8 +56,9 @@ async function compressorOf(name: Compression): Promise<Compress | undefined> {
   );
 }
 
-export class SendPath {
+export class SendPath implements Submitter {
   readonly producerId: ProducerId;
+  readonly schema: StandardSchema | undefined;
   private readonly dispatcher: Dispatcher;
 
   /** By each spelling of a name that has been used. */
@@ -69,6 +74,7 @@ export class SendPath {
     const { acks, timeoutMs, buffer } = settings;
 
     this.producerId = randomProducerId(random);
+    this.schema = settings.schema;
 
     // At acks 0 no caller waits for the replies, but without them batches could not be kept in order across nodes.
     this.dispatcher = new Dispatcher(router, acks === -1 ? -1 : 1, (error) => this.noteFailure(error));
@@ -83,12 +89,23 @@ export class SendPath {
     );
   }
 
-  submit<T>(name: string, send: Send<T>, options: SendOptions | undefined): Promise<T> {
+  submit<T>(
+    name: string,
+    send: Send<T>,
+    options: AnySendOptions | undefined,
+    verdict?: Promise<Verdict>,
+  ): Promise<T> {
     const signal = options?.signal;
 
     checkOptions('send', options, SEND_RULES);
     throwIfAborted(signal);
-    this.admission.admit(send, this.topics.get(name) ?? this.addTopic(name), options?.partition, signal);
+    this.admission.admit(
+      send,
+      this.topics.get(name) ?? this.addTopic(name),
+      options?.partition,
+      signal,
+      verdict,
+    );
 
     if (signal !== undefined) {
       send.endOn(signal);

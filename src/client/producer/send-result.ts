@@ -2,6 +2,7 @@
 
 import { type AppendedBatch, type DivertedRecord, Holders } from '../../gen/towpath/v1/broker_pb.js';
 import { outcomeAt } from '../../record/diverted.js';
+import { MessageIds } from '../message-ids.js';
 
 /** How safely a message was held when it was acknowledged. */
 export interface Durability {
@@ -21,7 +22,7 @@ export interface Receipt {
 
   /** Absent with acks 0. */
   readonly baseOffset: number | undefined;
-  readonly idPrefix: string;
+  readonly ids: MessageIds;
   readonly durability: Durability;
   readonly diverted: readonly DivertedRecord[];
 }
@@ -40,7 +41,7 @@ export function receiptOf(partition: number, appended: AppendedBatch | undefined
   return {
     partition,
     baseOffset: appended && Number(appended.baseOffset),
-    idPrefix: appended?.idPrefix ?? '',
+    ids: new MessageIds(appended?.idPrefix ?? ''),
     durability: {
       holders: HOLDERS[appended?.durability?.holders ?? Holders.UNSPECIFIED],
       flushed: appended?.durability?.flushed ?? false,
@@ -50,6 +51,8 @@ export function receiptOf(partition: number, appended: AppendedBatch | undefined
 }
 
 export class SendResult {
+  /** The message id: opaque, and unique in the cluster. Empty with acks 0. */
+  readonly id: string;
   readonly partition: number;
 
   /** -1 with acks 0. A result that has `deliverAt` has none. */
@@ -63,13 +66,9 @@ export class SendResult {
   constructor(receipt: Receipt, position: number) {
     this.partition = receipt.partition;
     this.offset = receipt.baseOffset === undefined ? -1 : receipt.baseOffset + position;
+    this.id = this.offset < 0 ? '' : receipt.ids.at(this.offset);
     this.duplicate = false;
     this.#receipt = receipt;
-  }
-
-  /** The message id: opaque, and unique in the cluster. Empty with acks 0. */
-  get id(): string {
-    return this.offset < 0 ? '' : this.#receipt.idPrefix + this.offset;
   }
 
   /** When the message enters its topic, if it was scheduled. It gets an offset and another id then. */
@@ -77,6 +76,7 @@ export class SendResult {
     return undefined;
   }
 
+  /** How safely it was held when it was acknowledged. */
   get durability(): Durability {
     return this.#receipt.durability;
   }
@@ -90,6 +90,7 @@ export class SendResult {
 
 /** Apart from the usual result, so that the usual one stays as small and as quick to make. */
 class DivertedResult extends SendResult {
+  override readonly id: string;
   override readonly partition: number;
   override readonly offset: number;
   override readonly duplicate: boolean;
@@ -97,16 +98,13 @@ class DivertedResult extends SendResult {
 
   constructor(receipt: Receipt, diverted: DivertedRecord) {
     super(receipt, 0);
+    this.id = diverted.id;
     this.partition = diverted.partition;
 
     // The overloads of `send` give a scheduled record the type that admits this.
     this.offset = (diverted.offset === undefined ? undefined : Number(diverted.offset)) as number;
     this.duplicate = diverted.duplicate;
     this.#diverted = diverted;
-  }
-
-  override get id(): string {
-    return this.#diverted.id;
   }
 
   override get deliverAt(): Date | undefined {

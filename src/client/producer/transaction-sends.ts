@@ -2,12 +2,16 @@
 
 import { TowpathError } from '../../base/error.js';
 import { Condition } from '../../base/wait.js';
-import { BatchSend, resultsOrThrow, type Send, SingleSend } from './send.js';
-import type { SendOptions } from './send-options.js';
+import type { RecordInput } from '../../record/encode.js';
+import type { StandardSchema } from '../schema/standard-schema.js';
+import type { Verdict } from './json-records.js';
+import type { Send } from './send.js';
+import { sendMany, sendOne, type Submitter } from './send-calls.js';
+import type { AnySendOptions } from './send-options.js';
 import type { SendPath } from './send-path.js';
 import type { Transaction } from './transaction.js';
 
-export class TransactionSends {
+export class TransactionSends implements Submitter {
   /** If not, the coordinator has never heard of the transaction. */
   hasSent = false;
 
@@ -18,12 +22,16 @@ export class TransactionSends {
   private readonly changed = new Condition();
 
   readonly transaction: Transaction = {
-    send: (topic, record, options) => this.watch(() => this.submit(topic, new SingleSend(record), options)),
+    send: (topic, record, options) => this.watch(() => sendOne(this, topic, record as RecordInput, options)),
     sendBatch: (topic, records, options) =>
-      this.watch(() => this.submit(topic, new BatchSend(records), options).then(resultsOrThrow)),
+      this.watch(() => sendMany(this, topic, records as readonly RecordInput[], options)),
   };
 
   constructor(private readonly path: SendPath) {}
+
+  get schema(): StandardSchema | undefined {
+    return this.path.schema;
+  }
 
   /** Takes no more sends. Resolves once each is acknowledged, and rejects as soon as one has failed. */
   async finish(): Promise<void> {
@@ -79,7 +87,12 @@ export class TransactionSends {
     return sent;
   }
 
-  private submit<T>(topic: string, send: Send<T>, options: SendOptions | undefined): Promise<T> {
+  submit<T>(
+    topic: string,
+    send: Send<T>,
+    options: AnySendOptions | undefined,
+    verdict?: Promise<Verdict>,
+  ): Promise<T> {
     if (this.failure !== undefined) {
       throw new TowpathError(
         'TRANSACTION_ABORTED',
@@ -99,7 +112,7 @@ export class TransactionSends {
 
     this.hasSent = true;
 
-    return this.path.submit(topic, send, options);
+    return this.path.submit(topic, send, options, verdict);
   }
 
   private readonly onAcknowledged = (): void => {

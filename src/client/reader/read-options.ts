@@ -1,12 +1,27 @@
 // What can be asked of a read.
 
+import type { TowpathError } from '../../base/error.js';
+import type { Message } from '../message.js';
 import { CALL_RULES, type Rule, RULES } from '../options.js';
-import { type Position, POSITION_RULE } from '../position.js';
+import { type PartitionPositions, type Position, POSITIONS_RULE } from '../position.js';
+import { type OptionalSchema, SCHEMA_RULE } from '../schema/standard-schema.js';
 import { type Scope, SCOPE_RULE } from '../admin/subscription.js';
 
-export interface ReadOptions {
-  /** Where to begin in each partition. Default: `start`. It is resolved when the iteration begins. */
-  readonly from?: Position | undefined;
+export interface ReadOptions<Schema extends OptionalSchema = undefined> {
+  /**
+   * Where to begin: one position for every partition, or one for each, as in `{ 0: 42, 1: 'end' }`. A partition that
+   * is not named is read from its start. It is resolved when the iteration begins. Default: `start`.
+   */
+  readonly from?: Position | PartitionPositions | undefined;
+
+  /** Parses each value as JSON and checks it. Default: none, and values are bytes. */
+  readonly schema?: Schema | undefined;
+
+  /**
+   * Called with each message that does not fit the schema, in place of the loop's body. The read waits for it and goes
+   * on, unless it throws. Default: a process warning is emitted.
+   */
+  readonly onInvalid?: ((error: TowpathError, message: Message) => unknown) | undefined;
 
   /**
    * Which topics to read. Default: `topic`. With a wider scope, the name need not be a topic itself. Topics that
@@ -41,7 +56,9 @@ export interface ReadOptions {
 
 /** @internal */
 export const READ_RULES: Record<keyof ReadOptions, Rule> = {
-  from: POSITION_RULE,
+  from: POSITIONS_RULE,
+  schema: SCHEMA_RULE,
+  onInvalid: RULES.callback,
   scope: SCOPE_RULE,
   tags: RULES.texts,
   partition: RULES.partition,

@@ -1,9 +1,13 @@
 // How far a read has come in each partition, so that it can go on from another node with nothing missed or repeated.
 
-import { create } from '@bufbuild/protobuf';
+import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { WIRE_SCOPES } from '../../base/scope-codec.js';
 import type { RawReadResponse } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { type ReadRequest, ReadRequestSchema } from '../../gen/towpath/v1/broker_pb.js';
+import {
+  type PartitionCursorSchema,
+  type ReadRequest,
+  ReadRequestSchema,
+} from '../../gen/towpath/v1/broker_pb.js';
 import { type Position, positionToWire } from '../position.js';
 import type { Scope } from '../admin/subscription.js';
 
@@ -12,9 +16,14 @@ export interface ReadPlan {
   readonly scope: Scope;
   readonly tags: readonly string[];
   readonly from: Position;
+
+  /** The partitions of the topic that begin elsewhere than `from`. */
+  readonly fromByPartition?: ReadonlyMap<number, Position>;
   readonly partition: number | undefined;
   readonly stopAtEnd: boolean;
 }
+
+type WireCursor = MessageInitShape<typeof PartitionCursorSchema>;
 
 interface Cursor {
   offset: number;
@@ -58,30 +67,13 @@ export class ReadProgress {
       partitions: partition === undefined ? [] : [partition],
       resume: this.hasBegun,
       deletionCount: this.deletionCount,
-      cursors: [...this.topicsById.values()].flatMap(({ id, cursors }) =>
-        [...cursors]
-          // A partition that is finished must not fail the rest, by being expired or out of reach.
-          .filter(([, { offset, endOffset }]) => !stopAtEnd || offset < endOffset)
-          .map(([number, { offset, endOffset, skipsExpired, previousTerm }]) => ({
-            topicId: id,
-            partition: number,
-            from: {
-              at: {
-                case: skipsExpired ? ('offsetOrStart' as const) : ('offset' as const),
-                value: BigInt(offset),
-              },
-              previousTerm,
-            },
-            endOffset: stopAtEnd ? endOffset : undefined,
-          })),
-      ),
+      cursors: this.hasBegun ? this.reachedCursors() : this.firstCursors(),
     });
   }
 
   /** Comes before the response's batches are delivered. */
   noteResponse({ opened, deletedTopicIds, deletionCount }: RawReadResponse): void {
-    const { from } = this.plan;
-    const skipsExpired = this.hasBegun || from === 'start' || from instanceof Date;
+    const { plan, hasBegun } = this;
 
     this.hasBegun = true;
     this.deletionCount = Math.max(this.deletionCount, deletionCount);
@@ -92,6 +84,9 @@ export class ReadProgress {
       const known = cursors.get(partition);
 
       if (known === undefined) {
+        const from = plan.fromByPartition?.get(partition) ?? plan.from;
+        const skipsExpired = hasBegun || from === 'start' || from instanceof Date;
+
         cursors.set(partition, { offset: Number(startOffset), endOffset, skipsExpired, previousTerm: 0n });
       } else {
         known.endOffset = endOffset;
@@ -108,6 +103,35 @@ export class ReadProgress {
     for (const { topicId, partition, nextOffset, previousTerm } of passed) {
       advance(this.topicsById.get(topicId)?.cursors.get(partition), Number(nextOffset), previousTerm);
     }
+  }
+
+  private firstCursors(): WireCursor[] {
+    return Array.from(this.plan.fromByPartition ?? [], ([partition, from]) => ({
+      partition,
+      from: positionToWire(from),
+    }));
+  }
+
+  private reachedCursors(): WireCursor[] {
+    const { stopAtEnd } = this.plan;
+
+    return [...this.topicsById.values()].flatMap(({ id, cursors }) =>
+      [...cursors]
+        // A partition that is finished must not fail the rest, by being expired or out of reach.
+        .filter(([, { offset, endOffset }]) => !stopAtEnd || offset < endOffset)
+        .map(([number, { offset, endOffset, skipsExpired, previousTerm }]) => ({
+          topicId: id,
+          partition: number,
+          from: {
+            at: {
+              case: skipsExpired ? ('offsetOrStart' as const) : ('offset' as const),
+              value: BigInt(offset),
+            },
+            previousTerm,
+          },
+          endOffset: stopAtEnd ? endOffset : undefined,
+        })),
+    );
   }
 
   private add(id: number, name: string): TopicProgress {

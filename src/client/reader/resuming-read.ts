@@ -10,6 +10,7 @@ import type { RawDeliveredBatch, RawReadResponse } from '../../gen/towpath/inter
 import { methods } from '../../protocol/methods.js';
 import { findFresherNode } from './fresher-node.js';
 import { decodeMessages, type Message, type MessageBatch } from '../message.js';
+import type { OptionalSchema } from '../schema/standard-schema.js';
 import type { ReadOptions } from './read-options.js';
 import { type ReadPlan, ReadProgress } from './read-progress.js';
 import type { Connection, Router } from '../connection/router.js';
@@ -29,6 +30,28 @@ interface Run extends MessageBatch {
   lastTerm: bigint;
 }
 
+function planOf(topic: string, options: ReadOptions<OptionalSchema>): ReadPlan {
+  const { scope = 'topic', tags = [], from = 'start', partition, stopAtEnd = false } = options;
+  const plan = { topic, scope, tags: [...tags], partition, stopAtEnd };
+
+  if (typeof from !== 'object' || from instanceof Date) {
+    return { ...plan, from };
+  }
+
+  if (scope !== 'topic') {
+    throw new TowpathError(
+      'INVALID_ARGUMENT',
+      `A position for each partition is of one topic, so it cannot go with the scope '${scope}'. Read each topic by itself.`,
+    );
+  }
+
+  const named = Object.entries(from).map(
+    ([number, position = 'start']) => [Number(number), position] as const,
+  );
+
+  return { ...plan, from: 'start', fromByPartition: new Map(named) };
+}
+
 export class ResumingRead {
   private readonly plan: ReadPlan;
   private readonly progress: ReadProgress;
@@ -45,12 +68,10 @@ export class ResumingRead {
   constructor(
     private readonly router: Router,
     topic: string,
-    private readonly options: ReadOptions,
+    private readonly options: ReadOptions<OptionalSchema>,
     private readonly signal: AbortSignal,
   ) {
-    const { scope = 'topic', tags = [], from = 'start', partition, stopAtEnd = false } = options;
-
-    this.plan = { topic, scope, tags: [...tags], from, partition, stopAtEnd };
+    this.plan = planOf(topic, options);
     this.progress = new ReadProgress(this.plan);
     this.timeoutMs = options.timeoutMs ?? router.timeoutMs;
   }

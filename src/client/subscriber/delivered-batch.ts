@@ -1,16 +1,17 @@
 // What a subscriber's `eachBatch` handler is given.
 
 import type { Range } from '../../base/range-set.js';
+import type { RawValue } from '../message.js';
 import type { DeliveredMessage } from './delivered-message.js';
 import type { Delivery } from './delivery.js';
 
 /** Messages of one partition that are handled together. */
-export class DeliveredBatch {
+export class DeliveredBatch<Value = RawValue> {
   readonly topic: string;
   readonly partition: number;
 
   /** At least one, in order. */
-  readonly messages: readonly DeliveredMessage[];
+  readonly messages: readonly DeliveredMessage<Value>[];
   readonly #delivery: Delivery;
   readonly #range: Range;
 
@@ -21,28 +22,30 @@ export class DeliveredBatch {
 
     this.topic = first.topic;
     this.partition = first.partition;
-    this.messages =
+    this.messages = (
       range.end - range.start === messages.length
         ? messages
-        : messages.slice(range.start - start, range.end - start);
+        : messages.slice(range.start - start, range.end - start)
+    ) as readonly DeliveredMessage<Value>[];
     this.#delivery = delivery;
     this.#range = range;
   }
 
-  /** As for a message. */
+  /** Aborted if the broker takes the messages back. */
   get signal(): AbortSignal {
     return this.#delivery.signal;
   }
 
   /** Acknowledges the first `count` messages now, by default all. It resolves as a message's `ack` does. */
-  ack(count = this.messages.length): Promise<boolean> {
+  get ack(): (count?: number) => Promise<boolean> {
     const { start, end } = this.#range;
 
-    return this.#delivery.ackNow({ start, end: Math.min(start + Math.floor(count), end) });
+    return (count = this.messages.length) =>
+      this.#delivery.ackNow({ start, end: Math.min(start + Math.floor(count), end) });
   }
 
-  /** As for a message. */
-  extend(durationMs?: number): void {
-    this.#delivery.extend(durationMs);
+  /** Moves the deadline, as a message's `extend` does. */
+  get extend(): (durationMs?: number) => void {
+    return (durationMs) => this.#delivery.extend(durationMs);
   }
 }

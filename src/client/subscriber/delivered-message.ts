@@ -4,7 +4,7 @@ import { MAX_NACK_DELAY_MS } from '../../base/nack-delay.js';
 import type { Range } from '../../base/range-set.js';
 import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { RecordFields } from '../../record/decode.js';
-import { Message } from '../message.js';
+import { Message, type RawValue } from '../message.js';
 import { checkOptions, type Rule } from '../options.js';
 
 export interface NackOptions {
@@ -53,19 +53,22 @@ export interface DecodedRun {
   messages: readonly DeliveredMessage[];
 }
 
+// The functions are getters, so that they work when destructured, and cost nothing on a message until they are used.
+
 /** A message that the member holds until it is settled. */
-export class DeliveredMessage extends Message {
+export class DeliveredMessage<Value = RawValue> extends Message<Value> {
   readonly #run: DecodedRun;
 
   /** @internal */
   constructor(
     batch: RawDeliveredBatch,
+    id: string,
     offset: number,
     appendTime: Date,
     fields: RecordFields,
     run: DecodedRun,
   ) {
-    super(batch, offset, appendTime, fields);
+    super(batch, id, offset, appendTime, fields);
     this.#run = run;
   }
 
@@ -80,30 +83,31 @@ export class DeliveredMessage extends Message {
   }
 
   /** Acknowledges it now. Resolves true once that is committed, and false if it was refused or is not known. */
-  ack(): Promise<boolean> {
-    return this.#run.delivery.ackNow(this.range());
+  get ack(): () => Promise<boolean> {
+    return () => this.#run.delivery.ackNow(this.range());
   }
 
   /**
    * Fails this attempt, as a throw would, and gives back the messages that must wait for it. Without an error, the
    * options may come first: `nack({ delayMs })`.
    */
-  nack(error?: unknown, options?: NackOptions): void {
-    if (options === undefined && isNackOptions(error)) {
-      return this.nack(undefined, error);
-    }
+  get nack(): (error?: unknown, options?: NackOptions) => void {
+    return (error, options) =>
+      options === undefined && isNackOptions(error) ? this.fail(undefined, error) : this.fail(error, options);
+  }
 
+  /** Moves the deadline to this many milliseconds from now. Default: the subscription's `ackDeadlineMs`. */
+  get extend(): (durationMs?: number) => void {
+    return (durationMs) => this.#run.delivery.extend(durationMs);
+  }
+
+  private fail(error: unknown, options: NackOptions | undefined): void {
     checkOptions('nack', options, NACK_RULES);
     this.#run.delivery.fail(this.range(), error, options?.delayMs && Math.ceil(options.delayMs));
   }
 
-  /** Moves the deadline to this many milliseconds from now. Default: the subscription's `ackDeadlineMs`. */
-  extend(durationMs?: number): void {
-    this.#run.delivery.extend(durationMs);
-  }
-
   private range(): Range {
-    const start = this.#run.start + this.#run.messages.indexOf(this);
+    const start = this.#run.start + this.#run.messages.indexOf(this as DeliveredMessage);
 
     return { start, end: start + 1 };
   }

@@ -16,6 +16,8 @@ import { countRecords } from '../../record/select.js';
 import { type DecodedRun, DeliveredMessage } from './delivered-message.js';
 import { decodeWith } from '../message.js';
 import { checkValue, RULES } from '../options.js';
+import { type Fault, parseValues } from '../schema/check-json.js';
+import type { StandardSchema } from '../schema/standard-schema.js';
 
 /** The broker masks this much, and keeps the start of it. */
 const MAX_ERROR_LENGTH = 4096;
@@ -51,7 +53,7 @@ interface Run {
 }
 
 /** A handler may throw anything. */
-function reasonOf(error: unknown): string {
+export function reasonOf(error: unknown): string {
   const { message, code, name } = Object(error) as Record<string, unknown>;
   const text = [error, message, code, name].find(
     (part): part is string => typeof part === 'string' && part !== '',
@@ -99,7 +101,13 @@ export class Delivery {
   readonly unsettled: RangeSet;
   isRecalled = false;
 
+  /** Hears of each failed attempt, since a nack does not pass through the caller of the handler. */
+  onFailure: ((range: Range, error: unknown) => void) | undefined;
+
   private readonly decoded = new Map<Run, DecodedRun>();
+
+  /** In key order the handling goes back and forth, and values that were parsed must stay so. */
+  private keepsDecoded: boolean;
   private unsentAcks = new RangeSet();
   private confirmation: Deferred<boolean> | undefined;
   private controller: AbortController | undefined;
@@ -111,6 +119,7 @@ export class Delivery {
     this.id = id;
     this.attempt = attempt;
     this.order = order;
+    this.keepsDecoded = order === Order.KEY;
     this.source = sourceKeyOf(source);
     this.epoch = source?.epoch;
     this.runs = runsOf(batches);
@@ -144,15 +153,14 @@ export class Delivery {
     const parts = run.batches.map((raw) =>
       decodeWith(
         raw,
-        (batch, offset, appendTime, fields) =>
-          new DeliveredMessage(batch, offset, appendTime, fields, decoded),
+        (batch, id, offset, appendTime, fields) =>
+          new DeliveredMessage(batch, id, offset, appendTime, fields, decoded),
       ),
     );
 
     decoded.messages = ([] as DeliveredMessage[]).concat(...parts);
 
-    // Only in key order does the handling go back and forth.
-    if (this.order !== Order.KEY) {
+    if (!this.keepsDecoded) {
       this.decoded.clear();
     }
 
@@ -165,6 +173,21 @@ export class Delivery {
     const { start, messages } = this.runAt(position);
 
     return messages[position - start] as DeliveredMessage;
+  }
+
+  /** Parses the values of the unsettled messages in a range, up to the first that does not fit the schema. */
+  async parse(schema: StandardSchema, range: Range): Promise<Fault | undefined> {
+    this.keepsDecoded = true;
+
+    for (const { start, end } of this.unsettled.ranges(range.start, range.end)) {
+      const fault = await parseValues(schema, (position) => this.messageAt(position), start, end);
+
+      if (fault !== undefined) {
+        return fault;
+      }
+    }
+
+    return undefined;
   }
 
   firstUnsettled(start: number, end: number): Range | undefined {
@@ -202,6 +225,7 @@ export class Delivery {
     const failed = this.takeOut([range]);
 
     if (failed.size > 0) {
+      this.onFailure?.(range, error);
       this.send('nack', failed, { error: reasonOf(error).slice(0, MAX_ERROR_LENGTH), delayMs });
       this.send('release', this.takeOut(this.heldBackBy(failed)));
     }

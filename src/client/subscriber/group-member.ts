@@ -18,6 +18,7 @@ import type { Membership } from '../../gen/towpath/v1/broker_pb.js';
 import { methods } from '../../protocol/methods.js';
 import { type Handler, HandlerPool } from './handler-pool.js';
 import type { CallOptions } from '../options.js';
+import type { OptionalSchema } from '../schema/standard-schema.js';
 import type { Router } from '../connection/router.js';
 import type { SubscribeOptions } from './subscribe-options.js';
 import { SubscribeStream } from './subscribe-stream.js';
@@ -42,7 +43,7 @@ const LEAVE_TIMEOUT_MS = 5 * SECOND_MS;
 export interface MemberPlan {
   readonly topic: string;
   readonly name: string;
-  readonly options: SubscribeOptions;
+  readonly options: SubscribeOptions<OptionalSchema>;
   readonly handler: Handler;
 
   /** A loop has only one body, so it takes nothing more while that is overdue. */
@@ -79,7 +80,9 @@ export class GroupMember {
     private readonly plan: MemberPlan,
   ) {
     this.pool = new HandlerPool(router.clock, {
+      subscription: plan.name,
       handler: plan.handler,
+      schema: plan.options.schema,
       concurrency: plan.options.concurrency ?? 1,
       maxAbandoned: plan.isIteration ? 0 : MAX_ABANDONED,
       onStall: () => this.stream?.tellReadiness(),
@@ -115,6 +118,7 @@ export class GroupMember {
     } finally {
       stopListening();
       await this.drain({});
+      this.pool.endSpans();
       this.life.release();
     }
   }

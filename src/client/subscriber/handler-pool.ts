@@ -6,9 +6,13 @@ import type { Range } from '../../base/range-set.js';
 import { Condition } from '../../base/wait.js';
 import type { Clock, Timer } from '../../env/clock.js';
 import { Order } from '../../gen/towpath/v1/broker_pb.js';
+import type { Fault } from '../schema/check-json.js';
+import type { StandardSchema } from '../schema/standard-schema.js';
+import { openTelemetry, type OpenTelemetry } from '../telemetry/open-telemetry.js';
+import { ProcessSpan } from '../telemetry/process-span.js';
 import { DeliveredBatch } from './delivered-batch.js';
 import type { DeliveredMessage } from './delivered-message.js';
-import type { Delivery } from './delivery.js';
+import { type Delivery, reasonOf } from './delivery.js';
 
 const TURN_MS = 20;
 
@@ -17,7 +21,9 @@ export type Handler =
   | { readonly eachBatch: (batch: DeliveredBatch) => unknown };
 
 export interface PoolOptions {
+  readonly subscription: string;
   readonly handler: Handler;
+  readonly schema: StandardSchema | undefined;
   readonly concurrency: number;
 
   /** How many overdue handlers may give up their places to others. */
@@ -32,11 +38,21 @@ interface Task {
   readonly delivery: Delivery;
   readonly steps: Queue<Range>;
 
-  /** The step that a handler has now. */
+  /** What is left of a step behind a message that did not fit the schema. It comes before the other steps. */
+  rest?: Range | undefined;
+
+  /** The step that a handler or the schema has now. */
   current?: Range | undefined;
+
+  /** Of the handler's call, if the application has OpenTelemetry. */
+  span?: ProcessSpan | undefined;
 
   /** Runs from a recall, after which the broker keeps no deadline for it. */
   timer?: Timer;
+}
+
+function hasWork({ steps, rest }: Task): boolean {
+  return steps.length > 0 || rest !== undefined;
 }
 
 export class HandlerPool {
@@ -98,6 +114,11 @@ export class HandlerPool {
     return this.changed.until(() => [...this.running].every((task) => this.overdue.has(task)), signal);
   }
 
+  /** For the handlers that have not returned when the member has gone. That of a loop which was left never does. */
+  endSpans(): void {
+    [...this.running, ...this.overdue].forEach(({ span }) => span?.end());
+  }
+
   private atWorkOn(delivery: Delivery): Task[] {
     return [...this.running].filter((task) => task.delivery === delivery && task.current);
   }
@@ -137,21 +158,28 @@ export class HandlerPool {
 
   private async takeTurn(task: Task): Promise<void> {
     const { clock } = this;
+    const { schema } = this.options;
     const { delivery, steps } = task;
     const endMs = clock.monotonicMs() + TURN_MS;
 
-    while (steps.length > 0 && !this.isStopping && clock.monotonicMs() < endMs) {
-      const { start, end } = steps.shift() as Range;
+    while (hasWork(task) && !this.isStopping && clock.monotonicMs() < endMs) {
+      const next = task.rest ?? (steps.shift() as Range);
+      const fault = schema && (await this.parse(task, next, schema));
+      const end = fault?.place ?? next.end;
 
       // In key order, an earlier failure may have taken messages out of the middle of a batch.
       for (
-        let step = delivery.firstUnsettled(start, end);
+        let step = delivery.firstUnsettled(next.start, end);
         step && !this.isStopping;
         step = delivery.firstUnsettled(step.end, end)
       ) {
         task.current = step;
-        await this.handle(delivery, step);
+        await this.handle(task, step);
         task.current = undefined;
+      }
+
+      if (fault !== undefined && !this.isStopping) {
+        this.refuse(delivery, fault);
       }
     }
 
@@ -164,24 +192,79 @@ export class HandlerPool {
     // Handlers that never wait would otherwise keep the event loop to themselves.
     await new Promise<void>((resolve) => clock.defer(resolve));
 
-    if (steps.length > 0) {
+    if (hasWork(task)) {
       this.queued.push(task);
     }
 
     this.freePlaceOf(task);
   }
 
-  private async handle(delivery: Delivery, step: Range): Promise<void> {
+  private async parse(task: Task, step: Range, schema: StandardSchema): Promise<Fault | undefined> {
+    task.current = step;
+
+    const fault = await task.delivery.parse(schema, step);
+
+    task.current = undefined;
+    task.rest = fault && fault.place + 1 < step.end ? { start: fault.place + 1, end: step.end } : undefined;
+
+    return fault;
+  }
+
+  /** The message fails alone, once those before it have been handled. If they failed, it may have been given back. */
+  private refuse(delivery: Delivery, { place, error }: Fault): void {
+    const range = { start: place, end: place + 1 };
+    const telemetry = openTelemetry();
+
+    if (telemetry !== undefined && delivery.firstUnsettled(range.start, range.end)) {
+      const span = new ProcessSpan(telemetry, this.options.subscription, delivery.messageAt(place));
+
+      span.fail(error, error.message);
+      span.end();
+    }
+
+    delivery.fail(range, error);
+  }
+
+  private async handle(task: Task, step: Range): Promise<void> {
     const { handler } = this.options;
+    const { delivery } = task;
+    const telemetry = openTelemetry();
 
     try {
-      await ('eachBatch' in handler
-        ? handler.eachBatch(new DeliveredBatch(delivery, step))
-        : handler.eachMessage(delivery.messageAt(step.start)));
+      const item =
+        'eachBatch' in handler ? new DeliveredBatch(delivery, step) : delivery.messageAt(step.start);
+
+      await (telemetry === undefined ? this.call(item) : this.callInSpan(telemetry, task, item));
       delivery.ack(step);
     } catch (error) {
+      // The throw counts on the span even if the messages were settled or recalled before it.
+      task.span?.fail(error, reasonOf(error));
+      task.span?.end();
       delivery.fail(step, error);
     }
+
+    task.span?.end();
+    task.span = undefined;
+  }
+
+  private call(item: DeliveredMessage | DeliveredBatch): unknown {
+    const { handler } = this.options;
+
+    return 'eachBatch' in handler
+      ? handler.eachBatch(item as DeliveredBatch)
+      : handler.eachMessage(item as DeliveredMessage);
+  }
+
+  private callInSpan(telemetry: OpenTelemetry, task: Task, item: DeliveredMessage | DeliveredBatch): unknown {
+    const { delivery } = task;
+
+    delivery.onFailure ??= ({ start }, error) =>
+      this.atWorkOn(delivery)
+        .find(({ current }) => current !== undefined && current.start <= start && start < current.end)
+        ?.span?.fail(error, reasonOf(error));
+    task.span = new ProcessSpan(telemetry, this.options.subscription, item);
+
+    return task.span.run(() => this.call(item));
   }
 
   private giveUpOn(task: Task): void {

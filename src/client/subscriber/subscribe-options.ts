@@ -2,6 +2,8 @@
 
 import type { DeliveredBatch } from './delivered-batch.js';
 import type { DeliveredMessage } from './delivered-message.js';
+import type { RawValue } from '../message.js';
+import { type OptionalSchema, type OutputOf, SCHEMA_RULE } from '../schema/standard-schema.js';
 import { CALL_RULES, type Rule, RULES, wholeNumber } from '../options.js';
 import type { NewSubscription, SubscriptionState } from '../admin/subscription.js';
 
@@ -17,12 +19,18 @@ export interface Assignment {
   }[];
 }
 
-export interface SubscribeOptions {
+export interface SubscribeOptions<Schema extends OptionalSchema = undefined> {
   /**
    * How to create the subscription if there is none, or false to fail instead. An existing one is never changed,
    * and the subscriber's `differences` names the settings that it has otherwise. Default: with the default settings, from the start.
    */
   readonly create?: NewSubscription | boolean | undefined;
+
+  /**
+   * Parses each value as JSON and checks it. A message that does not fit is a failed attempt, and no handler gets it.
+   * Default: none, and values are bytes.
+   */
+  readonly schema?: Schema | undefined;
 
   /** How many handlers may run at once, as far as the order allows. An iteration always has 1. Default: 1. */
   readonly concurrency?: number | undefined;
@@ -47,12 +55,15 @@ export interface SubscribeOptions {
 }
 
 /** Give one of the two handlers. */
-export interface RunOptions extends SubscribeOptions {
+export interface RunOptions<
+  Schema extends OptionalSchema = undefined,
+  Value = RawValue,
+> extends SubscribeOptions<Schema> {
   /** Returning acknowledges the message. Throwing is a failed attempt. */
-  readonly eachMessage?: ((message: DeliveredMessage) => unknown) | undefined;
+  readonly eachMessage?: ((message: DeliveredMessage<OutputOf<Schema, Value>>) => unknown) | undefined;
 
   /** Returning acknowledges them all. After a throw, they come again one at a time. */
-  readonly eachBatch?: ((batch: DeliveredBatch) => unknown) | undefined;
+  readonly eachBatch?: ((batch: DeliveredBatch<OutputOf<Schema, Value>>) => unknown) | undefined;
 }
 
 /** @internal */
@@ -61,6 +72,7 @@ export const SUBSCRIBE_RULES: Record<keyof SubscribeOptions, Rule> = {
     expected: "true, false or settings such as { from: 'end' }",
     accepts: (value) => typeof value === 'boolean' || (typeof value === 'object' && value !== null),
   },
+  schema: SCHEMA_RULE,
   concurrency: wholeNumber(1, 1000),
   batchSize: wholeNumber(1, 50_000),
   memberName: RULES.text,

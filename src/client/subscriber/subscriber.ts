@@ -10,6 +10,8 @@ import type { DeliveredBatch } from './delivered-batch.js';
 import type { DeliveredMessage } from './delivered-message.js';
 import { GroupMember, type MemberPlan } from './group-member.js';
 import type { Handler } from './handler-pool.js';
+import type { RawValue } from '../message.js';
+import type { OptionalSchema } from '../schema/standard-schema.js';
 import { CALL_RULES, type CallOptions, checkObject, checkOptions } from '../options.js';
 import { clientClosed, type Router } from '../connection/router.js';
 import { RUN_RULES, type RunOptions, SUBSCRIBE_RULES, type SubscribeOptions } from './subscribe-options.js';
@@ -26,7 +28,11 @@ export interface SubscriberHome {
   readonly isClosing: () => boolean;
 }
 
-export class Subscriber implements AsyncIterable<DeliveredMessage> {
+/**
+ * Run it with a handler, or iterate it. Asking for the next message acknowledges the one before. Leaving the loop hands
+ * the message back, unless it was acked. That is free once for each message, and after that it is a failed attempt.
+ */
+export class Subscriber<Value = RawValue> implements AsyncIterable<DeliveredMessage<Value>>, AsyncDisposable {
   /**
    * The settings in `create` that an existing subscription has otherwise, such as `filterTag`. The subscription keeps
    * its own. It is filled before `onAssignment` or a handler is first called.
@@ -40,11 +46,11 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
   constructor(
     private readonly home: SubscriberHome,
     private readonly names: { readonly topic: string; readonly name: string },
-    private readonly options: SubscribeOptions,
+    private readonly options: SubscribeOptions<OptionalSchema>,
   ) {}
 
   /** Joins, and calls the handler until the subscriber or the client is closed. It resolves only then. */
-  async run(options: RunOptions): Promise<void> {
+  async run<Schema extends OptionalSchema = undefined>(options: RunOptions<Schema, Value>): Promise<void> {
     checkObject('run', options, '{ eachMessage }');
     checkOptions('run', options, RUN_RULES);
 
@@ -55,20 +61,16 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
       throw new TowpathError('INVALID_ARGUMENT', 'run needs one handler. Give eachMessage or eachBatch.');
     }
 
-    await this.join({ handler, options }).ended;
+    await this.join({ handler: handler as Handler, options }).ended;
   }
 
-  /**
-   * Asking for the next message acknowledges the one before. Leaving the loop hands it back, unless it was acked. That
-   * is free once for each message, and after that it is a failed attempt.
-   */
-  [Symbol.asyncIterator](): AsyncIterator<DeliveredMessage> {
-    return this.iterate<DeliveredMessage>((eachMessage) => ({ eachMessage }));
+  [Symbol.asyncIterator](): AsyncIterator<DeliveredMessage<Value>> {
+    return this.iterate<DeliveredMessage<Value>>((eachMessage) => ({ eachMessage }) as Handler);
   }
 
-  /** The same, many messages at a time. */
-  batches(): AsyncIterableIterator<DeliveredBatch> {
-    return this.iterate<DeliveredBatch>((eachBatch) => ({ eachBatch }));
+  /** Iterates many messages at a time. */
+  batches(): AsyncIterableIterator<DeliveredBatch<Value>> {
+    return this.iterate<DeliveredBatch<Value>>((eachBatch) => ({ eachBatch }) as Handler);
   }
 
   /**
@@ -86,6 +88,10 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     await Promise.all([...this.members].map((member) => member.stop(options)));
   }
 
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
   private join(plan: Omit<MemberPlan, 'topic' | 'name' | 'onDifferences'>): GroupMember {
     const { router, admin, members, isClosing } = this.home;
     const names = { topic: checkTopicName(this.names.topic), name: checkSubscriptionName(this.names.name) };
@@ -93,7 +99,7 @@ export class Subscriber implements AsyncIterable<DeliveredMessage> {
     checkOptions('subscribe', this.options, SUBSCRIBE_RULES);
 
     const given = Object.entries(plan.options).filter(([, value]) => value !== undefined);
-    const options: SubscribeOptions = { ...this.options, ...Object.fromEntries(given) };
+    const options: SubscribeOptions<OptionalSchema> = { ...this.options, ...Object.fromEntries(given) };
 
     if (typeof options.create === 'object') {
       checkOptions('create', options.create, NEW_SUBSCRIPTION_RULES);
