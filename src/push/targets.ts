@@ -12,14 +12,16 @@ import { filterTagsOf, type SubscriptionInfo } from '../metadata/subscriptions/s
 import { mapBatch, type RecordFields } from '../record/decode.js';
 import { BatchWriter, MeasuredRecord } from '../record/encode.js';
 import { splitBatch } from '../record/select.js';
+import { TRACE_HEADERS } from '../record/trace-context.js';
 import { envelopeOf, type PushMessage } from './envelope.js';
 import { MAX_HEADER_CHARACTERS } from './header-text.js';
+import { passedHeaders } from './passed-headers.js';
 import { signatureHeaders } from './signing.js';
 
 const SAMPLE_VALUE = 'This is a test message from Towpath.';
 
 /** One tag more than a header could hold shows that some are left out. */
-const POSTED = { header: 'content-type', maxTags: MAX_HEADER_CHARACTERS + 1 };
+const MAX_TAGS = MAX_HEADER_CHARACTERS + 1;
 
 export class PushTargets {
   constructor(
@@ -46,6 +48,10 @@ export class PushTargets {
     attempt: number,
   ): PushMessage[] {
     const { name: subscriptionName, description, settings } = subscription;
+    const excerpt = {
+      headers: new Set(['content-type', ...TRACE_HEADERS, ...settings.passHeaders]),
+      maxTags: MAX_TAGS,
+    };
 
     return batches.flatMap(({ batch, topic, idPrefix, baseOffset, offsets, appendTimeMs }) => {
       const topicOwner = this.state.topicsByName.get(topic)?.application ?? '';
@@ -67,7 +73,7 @@ export class PushTargets {
         filterTag: settings.filterTag,
       });
 
-      return mapBatch(batch, messageOf, POSTED);
+      return mapBatch(batch, messageOf, excerpt);
     });
   }
 
@@ -100,6 +106,14 @@ export class PushTargets {
       },
       body,
     );
+
+    if (message.headers.length > 0) {
+      Object.assign(headers, passedHeaders(message.headers, settings.passHeaders));
+    }
+
+    for (const { name, value } of settings.headers) {
+      headers[name] = value;
+    }
 
     return outbound.post({ url, headers: Object.assign(headers, signature), body, timeoutMs }, signal);
   }

@@ -50,8 +50,8 @@ export interface RecordFields {
 
 /** What to build of a record, which may have millions of headers or tags. */
 export interface Excerpt {
-  /** A name in lower case. Just the first header of that name is built. */
-  readonly header: string;
+  /** Names in lower case. Just the first header of each is kept. */
+  readonly headers: ReadonlySet<string>;
   readonly maxTags: number;
 }
 
@@ -124,18 +124,13 @@ function decodeRecord(
         record.value = readBytes(bytes, reader, end);
         break;
       case RECORD_HEADER: {
-        const headerEnd = reader.contentEnd(end);
+        const header = decodeHeader(bytes, reader, reader.contentEnd(end));
 
-        if (excerpt === undefined) {
+        if (excerpt === undefined || isWanted(header, excerpt, record.headers)) {
           record.headers = headers ??= [];
-          headers.push(decodeHeader(bytes, reader, headerEnd));
-        } else if (record.headers.length === 0 && headerEnd - reader.position > excerpt.header.length) {
-          const header = decodeHeader(bytes, reader, headerEnd);
-
-          record.headers = header[0].toLowerCase() === excerpt.header ? [header] : NONE;
+          headers.push(header);
         }
 
-        reader.position = headerEnd;
         break;
       }
       case RECORD_TAG:
@@ -164,6 +159,12 @@ function decodeRecord(
         reader.skipUnknown(tag, LAST_RECORD_FIELD, end);
     }
   }
+}
+
+function isWanted([name]: Header, excerpt: Excerpt, kept: readonly Header[]): boolean {
+  const lowerName = name.toLowerCase();
+
+  return excerpt.headers.has(lowerName) && !kept.some(([other]) => other.toLowerCase() === lowerName);
 }
 
 function decodeHeader(bytes: Buffer, reader: WireReader, end: number): Header {

@@ -6,6 +6,7 @@ import { HOUR_MS, MINUTE_MS } from '../base/units.js';
 import { Order as WireOrder } from '../gen/towpath/v1/broker_pb.js';
 import * as wire from '../gen/towpath/v1/subscription_pb.js';
 import { choice, type Kind, orNull, shortDuration, text, TOGGLE, TOPIC_NAME, word } from './kinds.js';
+import { FIXED_HEADERS, PASSED_HEADERS } from './push-headers.js';
 import { NO_RATE, RATE } from './rate.js';
 import { RETRY_POLICY } from './retry-policy.js';
 import { type Held, type RowsFor, setting, SettingTable } from './table.js';
@@ -91,6 +92,38 @@ export const SUBSCRIPTION_ROWS = {
     help: 'how long a post or mail may take',
     onlyFor: ['http', 'mail'],
     form: { section: 'delivery', label: 'Timeout', hint: 'An attempt that takes longer has failed.' },
+  }),
+
+  /** For a URL: the message's headers of these names go with its post, as its trace context always does. Default: none. */
+  passHeaders: setting(PASSED_HEADERS, {
+    default: [],
+    flag: 'pass-header',
+    help: "post the message's header of this name too",
+    negatedHelp: 'pass on no headers but the trace context',
+    onlyFor: ['http'],
+    form: {
+      section: 'delivery',
+      label: 'Passed headers',
+      hint: "The message's headers of these names go with its post. Its trace context always does.",
+    },
+  }),
+
+  /**
+   * For a URL: headers that go with every post, such as the receiver's API key. Each value is shown as `***`, and in a
+   * change that keeps the value. A change of the URL must give every value again. Default: none.
+   */
+  headers: setting(FIXED_HEADERS, {
+    default: [],
+    flag: 'header',
+    shortFlag: 'H',
+    help: 'add this header to every post, and keep its value secret',
+    negatedHelp: 'add no fixed headers',
+    onlyFor: ['http'],
+    form: {
+      section: 'delivery',
+      label: 'Fixed headers',
+      hint: "Sent with every post, such as the receiver's API key. Their values are never shown again.",
+    },
   }),
 
   /** Default: `topic`. */

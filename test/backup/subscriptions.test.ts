@@ -176,7 +176,7 @@ test('tokens, passwords, grants and signing secrets go on, and sessions do not',
   const saved = await inSource({ nodes: 1, adminPassword: ADMIN_PASSWORD }, async (s) => {
     const scene = new Scene(s.cluster);
     const { token } = await scene.admin('createApplication', { name: 'shop' });
-    const { secret } = await s.subscribe({ url: URL });
+    const { secret } = await s.subscribe({ url: URL, headers: { 'x-api-key': 'kept' } });
 
     await scene.grant('orders', 'shop', PUBLISH);
     await scene.admin('createRole', { name: 'support' });
@@ -220,5 +220,6 @@ test('tokens, passwords, grants and signing secrets go on, and sessions do not',
       .digest('base64');
 
     t.equal(headers['webhook-signature'], `v1,${signature}`);
+    t.equal(headers['x-api-key'], 'kept');
   });
 });

@@ -6,7 +6,7 @@ import { test } from 'tap';
 import { parseDefinitions } from '../../src/cli/definitions/entries.js';
 import { formatYaml } from '../../src/cli/definitions/export.js';
 import { Mistakes } from '../../src/cli/definitions/mistakes.js';
-import { referenceFor } from '../../src/cli/definitions/push-urls.js';
+import { referenceFor } from '../../src/cli/definitions/push-secrets.js';
 import { definitionsSchema, SCHEMA_FILE } from '../docs/definitions-schema.js';
 
 function topicsIn(text) {

@@ -133,6 +133,10 @@ test('creating and editing subscriptions in the console', BROWSER, async (t) => 
       await choose('Format', 'JSON');
       await fill('Timeout', '9s');
       await fill('Rate limit', '2.5');
+      await fill('Passed headers', 'X-Tenant');
+      await click('Add a header');
+      await fill('Header 1: name', 'X-Api-Key');
+      await fill('Header 1: value', 'sesame, key==');
       await click('Create subscription');
 
       const first = await secret('Signing secret');
@@ -147,11 +151,16 @@ test('creating and editing subscriptions in the console', BROWSER, async (t) => 
         type: 'http',
         format: 'json',
         pushTimeoutMs: 9000,
+        passHeaders: ['x-tenant'],
+        headers: { 'x-api-key': '***' },
         ratePerSecond: 2.5,
       });
 
       await follow('Edit');
       await fill('Rate limit', '');
+      await click('Add a header');
+      await fill('Header 2: name', 'x-region');
+      await fill('Header 2: value', 'eu');
       await click('Save');
       await click('Rotate secret');
       await fill('Overlap', '31d');
@@ -169,10 +178,16 @@ test('creating and editing subscriptions in the console', BROWSER, async (t) => 
       t.not(second, first);
       t.ok(isSignedBy(first, post) && isSignedBy(second, post), 'both sign during the overlap');
       t.equal(post.path, '/hook?token=sesame', 'an edit keeps the hidden part of the URL');
+      t.has(post.headers, { 'x-api-key': 'sesame, key==', 'x-region': 'eu' });
       t.equal((await admin.describeSubscription('orders', 'partner')).ratePerSecond, null);
 
       await follow('Edit');
       await fill('URL', `${receiver.url}/down`);
+      visit.expectRefusal('UpdateSubscription', 400);
+      await click('Save');
+      await see(/With a new URL, give the value of "x-api-key" again/);
+      await fill('Header 1: value', 'another');
+      await click('Remove header 2');
       await click('Save');
       await click('Send a test');
       await see(/The test was not delivered.*503/);

@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
-import { REFERENCE } from '../../src/cli/definitions/push-urls.js';
+import { REFERENCE } from '../../src/cli/definitions/push-secrets.js';
 import { eachSection, type Field, type Section } from '../../src/cli/definitions/sections.js';
 import { capitalize } from '../../src/settings/table.js';
 import { ROOT } from '../e2e/outside-programs.js';

@@ -25,7 +25,7 @@ function inputsOf({ control, choices, range, placeholder, default: usual }: Name
       range?.match(/\d\w*|(?<=")\w+/g),
     word: ['orders'],
     text: [' Für alle '],
-    list: [['card', 'pan']],
+    list: [placeholder === 'name=value' ? ['authorization=Basic YTpi==', 'x-key=a:b'] : ['card', 'pan']],
   };
 
   return [usual, ...others[control]];

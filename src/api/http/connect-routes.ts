@@ -26,6 +26,7 @@ import { bodyOf, HttpError } from './errors.js';
 import { idempotencyKeyOf, withIdempotencyKeys } from './idempotency-key.js';
 import { bytesFromJson } from './json-reader.js';
 import { jsonPiecesOf } from './json-writer.js';
+import { traceHeadersOf, withTraceContext } from './trace-headers.js';
 import { type Outgoing, outgoingOf, ResponseWriter } from '../traffic/response-writer.js';
 
 /** Shorter than a connection may be silent. */
@@ -73,6 +74,16 @@ function openEnvelope(body: Buffer): Buffer {
   }
 
   return body.subarray(ENVELOPE_BYTES);
+}
+
+/** The records of a Publish take their idempotency keys and their trace context from the request's headers. */
+function withHeadersOf(request: IncomingMessage, publish: RawPublishRequest): RawPublishRequest {
+  const key = idempotencyKeyOf(request);
+
+  return withTraceContext(
+    key === undefined ? publish : withIdempotencyKeys(publish, key),
+    traceHeadersOf(request),
+  );
 }
 
 class ConnectRoute {
@@ -127,12 +138,7 @@ class ConnectRoute {
     return this.calls.run(request, this.limit, async (call, body) => {
       call.timeoutMs &&= Math.min(call.timeoutMs, MAX_UNARY_TIMEOUT_MS);
 
-      const answer = await this.answer(
-        call,
-        body,
-        isBinary,
-        this.isPublish ? idempotencyKeyOf(request) : undefined,
-      );
+      const answer = await this.answer(call, request, body, isBinary);
       const response = reply.hijack().raw;
 
       response.writeHead(200, {
@@ -147,11 +153,11 @@ class ConnectRoute {
 
   private async answer(
     call: Call,
+    request: IncomingMessage,
     body: Buffer,
     isBinary: boolean,
-    key: string | undefined,
   ): Promise<Outgoing> {
-    const response = await this.operation.serve(call, await this.decode(body, isBinary, key));
+    const response = await this.operation.serve(call, await this.decode(request, body, isBinary));
 
     call.releaseRequest?.();
 
@@ -166,7 +172,7 @@ class ConnectRoute {
     response.on('timeout', () => response.writableLength > 0 && response.destroy());
 
     const serve = async (call: Call, body: Buffer): Promise<void> => {
-      const decoded = await this.decode(openEnvelope(body), isBinary);
+      const decoded = await this.decode(request, openEnvelope(body), isBinary);
       const writer = this.writerOf(response, call);
       const send = async (message: unknown): Promise<void> =>
         writer.writeAndWait(this.outgoing(this.operation.method.response.encode(message), isBinary));
@@ -193,15 +199,14 @@ class ConnectRoute {
     response.end(encodeEnvelope(endStreamFlag, Buffer.from(JSON.stringify(end))));
   }
 
-  /** Only a Publish has an idempotency key. */
-  private async decode(body: Buffer, isBinary: boolean, key?: string): Promise<unknown> {
+  private async decode(request: IncomingMessage, body: Buffer, isBinary: boolean): Promise<unknown> {
     const { turns } = this.calls.traffic;
     const bytes = isBinary ? body : asBuffer(await bytesFromJson(this.descriptor.input, body, turns));
 
     return turns.run(() => {
-      const request = decodeRequest(this.operation.method, bytes);
+      const decoded = decodeRequest(this.operation.method, bytes);
 
-      return key === undefined ? request : withIdempotencyKeys(request as RawPublishRequest, key);
+      return this.isPublish ? withHeadersOf(request, decoded as RawPublishRequest) : decoded;
     });
   }
 

@@ -13,6 +13,7 @@ import { MAX_RECORD_BYTES } from '../../record/format.js';
 import { fieldLength } from '../../record/wire.js';
 import type { BodyLimit, HttpCalls } from './calls.js';
 import { idempotencyKeyOf } from './idempotency-key.js';
+import { traceHeadersOf } from './trace-headers.js';
 
 const LIMIT: BodyLimit = { maxBytes: MAX_RECORD_BYTES, reason: 'RECORD_TOO_LARGE' };
 const PARAMETERS = ['key', 'tag', 'partition', 'acks', 'deliverAt', 'tombstone'];
@@ -120,10 +121,11 @@ function encodeRecord(record: MeasuredRecord): Buffer {
 function publishRequestOf(request: IncomingMessage, topic: string, body: Buffer): RawPublishRequest {
   const query = queryOf(request);
   const contentType = request.headers['content-type'];
+  const context = traceHeadersOf(request);
   const record = new MeasuredRecord({
     key: query.get('key'),
     value: valueOf(query, body),
-    headers: contentType ? [['content-type', Buffer.from(contentType, 'latin1')]] : [],
+    headers: contentType ? [['content-type', Buffer.from(contentType, 'latin1')], ...context] : context,
     tags: query.getAll('tag'),
     idempotencyKey: idempotencyKeyOf(request),
     deliverAt: deliverAtOf(query.get('deliverAt')),

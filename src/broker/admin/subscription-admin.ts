@@ -4,6 +4,7 @@ import { create } from '@bufbuild/protobuf';
 import { present } from '../../base/assert.js';
 import { differencesOf } from '../../base/differences.js';
 import { quote, TowpathError } from '../../base/error.js';
+import { FeatureLevel } from '../../base/feature-level.js';
 import { checkSubscriptionName } from '../../base/subscription-name.js';
 import { checkTopicName } from '../../base/topic-name.js';
 import type { Clock } from '../../env/clock.js';
@@ -18,8 +19,9 @@ import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import * as wire from '../../gen/towpath/v1/subscription_pb.js';
 import type { Metadata } from '../../metadata/metadata.js';
 import { initialSettings, updatedSettings } from '../../metadata/subscriptions/decide-subscription.js';
+import { hasHeaders, HEADERS_FEATURE, withKeptValues } from '../../metadata/subscriptions/push-headers.js';
 import { type SubscriptionInfo, subscriptionKey } from '../../metadata/subscriptions/subscription-info.js';
-import { SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
+import { SUBSCRIPTION_SETTINGS, type SubscriptionSettings } from '../../settings/subscription.js';
 import { formatSecret } from '../../push/signing.js';
 import type { PushTargets } from '../../push/targets.js';
 import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
@@ -73,6 +75,7 @@ export class SubscriptionAdmin {
     const settings = initialSettings(metadata.state, request);
 
     this.pushTargets.check(settings);
+    await this.requireLevelFor(settings, signal);
 
     const topic = (await metadata.topic(request.topic, signal)).topic.name;
     const from = request.from?.at.case ? request.from : END;
@@ -99,6 +102,7 @@ export class SubscriptionAdmin {
     const secret = outcome.changed ? found.stored.secret : undefined;
     const wanted = {
       ...SUBSCRIPTION_SETTINGS.fromWire(request.settings),
+      headers: request.settings?.headers && withKeptValues(settings.headers, found.settings.headers),
       expireTimeMs: request.expireTimeMs === undefined ? undefined : Number(request.expireTimeMs),
     };
 
@@ -117,7 +121,7 @@ export class SubscriptionAdmin {
     context: Context,
   ): Promise<wire.UpdateSubscriptionResponse> {
     const { signal } = context;
-    const subscription = await this.replan({ case: 'update', value: request }, context, (current) => {
+    const subscription = await this.replan({ case: 'update', value: request }, context, async (current) => {
       const covered = new Set(this.metadata.state.sourcesOf(current));
       const settings = updatedSettings(current, request);
       const wanted = this.planner.targetsIn(current.topic, settings.scope);
@@ -125,6 +129,8 @@ export class SubscriptionAdmin {
       if (settings.url !== current.settings.url) {
         this.pushTargets.check(settings);
       }
+
+      await this.requireLevelFor(settings, signal);
 
       return this.planner.planSteps(
         wanted.filter(({ group }) => !covered.has(group)),
@@ -254,6 +260,12 @@ export class SubscriptionAdmin {
     await this.change({ request: { case: 'delete', value: request }, steps: [] }, context);
 
     return create(wire.DeleteSubscriptionResponseSchema);
+  }
+
+  private async requireLevelFor(settings: SubscriptionSettings, signal: AbortSignal): Promise<void> {
+    if (hasHeaders(settings)) {
+      await this.metadata.requireLevel(FeatureLevel.two, HEADERS_FEATURE, signal);
+    }
   }
 
   /** Plans a change and makes it, and plans it again if another change got in between, until the call's deadline. */

@@ -18,6 +18,7 @@ import {
   type SubscriptionInfo,
   subscriptionKey,
 } from '../../metadata/subscriptions/subscription-info.js';
+import { withValuesHidden } from '../../settings/push-headers.js';
 import { sourceOf } from '../../subscription/source.js';
 import { type AtWindow, inspectWindow } from '../../subscription/window-calls.js';
 import type { Context } from '../rpc/handler.js';
@@ -34,6 +35,7 @@ export function describeSubscription(subscription: SubscriptionInfo, wallMs: num
   const settings = description.settings && {
     ...description.settings,
     url: shownUrl(subscription.settings.url),
+    headers: create(wire.FixedHeadersSchema, { entries: withValuesHidden(subscription.settings.headers) }),
   };
   const overlaps = stored.formerSecret.length > 0 && wallMs < stored.overlapEndTimeMs;
 

@@ -13,7 +13,8 @@ function withoutSecrets(field: string, value: unknown): unknown {
     return URL.parse(value)?.origin ?? '';
   }
 
-  return field === 'password' ? '***' : value;
+  // Only headers and records have a field called `value`.
+  return field === 'password' || field === 'value' ? '***' : value;
 }
 
 export function auditDetailOf(name: MethodName, request: object): string {

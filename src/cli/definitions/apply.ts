@@ -13,7 +13,7 @@ import { type DefinitionsFile, parseDefinitions } from './entries.js';
 import { Mistakes } from './mistakes.js';
 import { perform } from './perform.js';
 import { Planner, type Stage } from './plan.js';
-import { unsetVariablesOf } from './push-urls.js';
+import { unsetVariablesOf } from './push-secrets.js';
 import { checkOwnersGrants, checkReferences, resolveTargets } from './references.js';
 import { inWords, SECTIONS } from './sections.js';
 import { definitionsIn, surveyCluster } from './survey.js';
@@ -55,7 +55,7 @@ async function planFor(
 
   if (unset.length > 0) {
     printWarning(
-      `These variables are not set, so their subscriptions keep the URLs that they have: ${someOf(unset)}.`,
+      `These variables are not set, so their subscriptions keep the values that they have: ${someOf(unset)}.`,
     );
   }
 

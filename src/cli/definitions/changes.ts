@@ -1,5 +1,6 @@
 // The difference that a plan makes, for people and as data, and what would be lost by it.
 
+import { isDeepStrictEqual } from 'node:util';
 import { quote, toSafeJson } from '../../base/error.js';
 import { lossesOf } from '../../base/retention.js';
 import type { Admin, SubscriptionSettings } from '../../client/index.js';
@@ -112,7 +113,11 @@ function formatValue(value: unknown): string {
 export function formatChange(change: Change): string {
   const lines = settingsOf(change).map(({ key, from, to, isDefault }) => {
     const values = [...(from === undefined ? [] : [from]), to].map(formatValue).join(' -> ');
-    const note = isDefault ? ' (the default)' : from === to ? ' (its hidden part differs)' : '';
+    const note = isDefault
+      ? ' (the default)'
+      : isDeepStrictEqual(from, to)
+        ? ' (its hidden part differs)'
+        : '';
 
     return `    ${key}: ${values}${note}`;
   });

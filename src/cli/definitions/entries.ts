@@ -3,8 +3,9 @@
 import { messageOf, quote } from '../../base/error.js';
 import type { SectionName, Values } from '../../offline/catalog.js';
 import { misspelled } from '../../settings/kinds.js';
+import type { FixedHeader } from '../../settings/push-headers.js';
 import { didYouMean, type Mistakes } from './mistakes.js';
-import { checkWrittenUrl } from './push-urls.js';
+import { checkWrittenHeaders, checkWrittenUrl } from './push-secrets.js';
 import {
   ALL_SECTIONS,
   type Definitions,
@@ -19,7 +20,7 @@ import { type Item, parseItems, quoteKey } from './yaml-file.js';
 export interface Entry {
   readonly line: number;
 
-  /** Only what is written. A URL is as it is written too, until `resolveUrls`. */
+  /** Only what is written. A URL and a header are as they are written too, until `resolveTargets`. */
   values: Values;
 
   /** Of each of those, by its name. */
@@ -34,7 +35,7 @@ export interface DefinitionsFile {
   readonly missingSections: readonly SectionName[];
 }
 
-function inputOf({ control }: Field, value: Item['value']): unknown {
+function inputOf({ control, name: setting }: Field, value: Item['value']): unknown {
   if (value === null) {
     throw misspelled('It has no value. Give it one, or remove the line. For the text "null", use quotes.');
   }
@@ -43,7 +44,11 @@ function inputOf({ control }: Field, value: Item['value']): unknown {
     const names = Array.isArray(value) ? value.map((item) => item.value) : [value];
 
     if (!names.every((name) => typeof name === 'string')) {
-      throw misspelled('Write a list of names, such as [a, b].');
+      throw misspelled(
+        setting === 'headers'
+          ? 'Write a list, with a line such as "- x-api-key=${THE_VARIABLE}" for each.'
+          : 'Write a list of names, such as [a, b].',
+      );
     }
 
     return names;
@@ -68,6 +73,10 @@ function heldOf(section: Section, field: Field, { value }: Item): unknown {
   const parsed = field.parse(inputOf(field, value));
 
   field.check?.(parsed, section.noun, field.key);
+
+  if (field.name === 'headers') {
+    return checkWrittenHeaders(parsed as FixedHeader[]);
+  }
 
   // The broker tidies names and lists as they come in.
   return field.name === 'url' ? checkWrittenUrl(parsed as string) : field.fromWire(field.toWire(parsed));

@@ -7,10 +7,21 @@ import type { Session } from '../connection/session.js';
 import { nameInFull } from '../subscription/name.js';
 import { printJson, printWarning, writeOutput } from '../terminal/output.js';
 import { defaultsOf, differing, isImplied, ownFieldsOf, type Surroundings } from './defaults.js';
-import { isSecret, referenceFor } from './push-urls.js';
-import { eachSection, type Section, SECTIONS, spelled } from './sections.js';
+import { headersOf, isSecret, referenceFor } from './push-secrets.js';
+import { eachSection, type Field, type Section, SECTIONS, spelled } from './sections.js';
 import { type Survey, surveyCluster } from './survey.js';
 import { CURLY_QUOTED } from './yaml-file.js';
+
+/** A variable takes the place of each secret. */
+function writtenValue(field: Field, values: Values): unknown {
+  if (field.name === 'headers') {
+    return headersOf(values).map(({ name }) => `${name}=${referenceFor(values, name)}`);
+  }
+
+  return field.name === 'url' && isSecret(values.url as string)
+    ? referenceFor(values)
+    : spelled(field, values[field.name]);
+}
 
 function written(section: Section, held: Values, surroundings: Surroundings): object {
   const values: Values = section.name === 'topics' ? { ...held, sensitiveFields: ownFieldsOf(held) } : held;
@@ -19,14 +30,7 @@ function written(section: Section, held: Values, surroundings: Surroundings): ob
     ...differing(section.settings, values, defaultsOf(section, values, values, surroundings)),
   ];
 
-  return Object.fromEntries(
-    fields.map((field) => [
-      field.key,
-      field.name === 'url' && isSecret(values.url as string)
-        ? referenceFor(values)
-        : spelled(field, values[field.name]),
-    ]),
-  );
+  return Object.fromEntries(fields.map((field) => [field.key, writtenValue(field, values)]));
 }
 
 function documentOf({ definitions, nodeCount }: Survey): object {

@@ -8,7 +8,7 @@ import { differing, ownershipFrom } from './defaults.js';
 import type { Entry } from './entries.js';
 import { didYouMean, type Mistakes } from './mistakes.js';
 import { CALLS_AT_ONCE } from './perform.js';
-import { hasTarget, resolveUrl } from './push-urls.js';
+import { alreadySet, headersOf, resolveHeaders, resolveUrl } from './push-secrets.js';
 import { ALL_SECTIONS, type Definitions, OWNERSHIP, type Section, SECTIONS } from './sections.js';
 
 const REFERRED: Readonly<Record<string, SectionName>> = {
@@ -97,14 +97,21 @@ async function resolveTarget(admin: Admin, entry: Entry, current: Values | undef
   const values: Values = {
     ...entry.values,
     url: entry.values.url ? resolveUrl(entry.values, currentUrl) : '',
+    headers: resolveHeaders(entry.values, current),
   };
   const isSame = values.url ? values.url === currentUrl : values.mail === current?.mail;
+  const same = isSame && headersOf(values).length === 0 ? [] : await alreadySet(admin, values);
+  const keepsUrl = isSame || same.includes('url');
 
-  entry.values =
-    isSame || (await hasTarget(admin, values)) ? { ...values, url: values.url && currentUrl } : values;
+  // A new URL needs every header's value again.
+  entry.values = {
+    ...values,
+    ...(keepsUrl && { url: values.url && currentUrl }),
+    ...(keepsUrl && same.includes('headers') && { headers: headersOf(current) }),
+  };
 }
 
-/** Puts in each entry the URL that it means, or the cluster's stand-in if that is for the same one. */
+/** Puts in each entry the URL and the headers that it means, or the cluster's stand-ins if those are for the same. */
 export async function resolveTargets(
   admin: Admin,
   file: Definitions<Entry>,
@@ -126,7 +133,13 @@ export async function resolveTargets(
         }
 
         entry.isBroken = true;
-        mistakes.add(entry.lines.get('url') ?? entry.lines.get('mail') ?? entry.line, message);
+        mistakes.add(
+          (/\bheaders?\b/.test(message) ? entry.lines.get('headers') : undefined) ??
+            entry.lines.get('url') ??
+            entry.lines.get('mail') ??
+            entry.line,
+          message,
+        );
       }
     }),
   );

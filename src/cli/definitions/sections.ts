@@ -12,6 +12,7 @@ import {
 } from '../../offline/catalog.js';
 import { type Kind, list, TOGGLE, UNCONVERTED, word } from '../../settings/kinds.js';
 import { OWNERSHIP_SETTINGS } from '../../settings/ownership.js';
+import { type FixedHeader, withValuesHidden } from '../../settings/push-headers.js';
 import { QUOTA_SETTINGS } from '../../settings/quota.js';
 import { SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
 import type { NamedSetting } from '../../settings/table.js';
@@ -182,13 +183,16 @@ export function inWords(
   }
 }
 
-/** As a file has it, but with a URL's secret parts hidden. Null for a limit that a quota does not have. */
+/** As a file has it, but with its secrets hidden. Null for a limit that a quota does not have. */
 export function spelled(field: Field, held: unknown): unknown {
   if (held === undefined) {
     return null;
   }
 
-  const input = field.name === 'url' ? shownUrl(held as string) : field.format(held);
+  const input =
+    field.name === 'url'
+      ? shownUrl(held as string)
+      : field.format(field.name === 'headers' ? withValuesHidden(held as FixedHeader[]) : held);
 
   if (field.placeholder === 'count' && Number.isFinite(held)) {
     return held;

@@ -8,7 +8,7 @@ import { Rehearsal } from '../../offline/rehearsal.js';
 import { QUOTA_SETTINGS } from '../../settings/quota.js';
 import { SUBSCRIPTION_SETTINGS } from '../../settings/subscription.js';
 import { TOPIC_SETTINGS } from '../../settings/topic.js';
-import { standInFor } from './push-urls.js';
+import { standInFor } from './push-secrets.js';
 import { byKey, type Definitions, eachSection } from './sections.js';
 
 const PLENTY_OF_NODES = Array.from({ length: 16 }, (_, index) => index + 1);

@@ -247,6 +247,7 @@ function addDefiningCommands(sub: Command): void {
         'towpath sub create orders billing',
         'towpath sub create shop audit --scope tree --from start --order key --retry 1s,5s,1m',
         'towpath sub create orders hook --url https://example.com/hook --format json --rate 50/s',
+        'towpath sub create orders crm --url https://example.com/in -H "x-api-key=$KEY" --pass-header x-tenant',
         'towpath sub create orders urgent --filter-tag urgent --to-topic escalations',
       ),
     )

@@ -87,12 +87,15 @@ export function settingRows(subscription: Subscription): Row[] {
   const shown = SUBSCRIPTION_SETTINGS.convert(subscription, (setting, value) =>
     appliesTo(setting, type) && ![...TARGETS, 'paused'].includes(setting.name) ? value : undefined,
   );
-  const { format, ratePerSecond, pushTimeoutMs, ...others } = describeSettings(SUBSCRIPTION_SETTINGS, shown);
+  const { format, ratePerSecond, pushTimeoutMs, passHeaders, headers, ...others } = describeSettings(
+    SUBSCRIPTION_SETTINGS,
+    shown,
+  );
 
   return [
     ['Type', type],
     ...(target === null ? [] : [['Target', target]]),
-    ...[format, ratePerSecond, pushTimeoutMs].filter(Boolean),
+    ...[format, ratePerSecond, pushTimeoutMs, passHeaders, headers].filter(Boolean),
     ['Expires', formatExpiry(subscription)],
     ...Object.values(others),
   ];

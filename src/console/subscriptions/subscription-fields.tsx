@@ -12,6 +12,7 @@ import { CheckField, DurationField, SelectField, TextField, type TextFieldProps 
 import type { FormState } from '../ui/form.js';
 import { FormSection } from '../ui/form-section.js';
 import { SettingFields } from '../ui/setting-fields.js';
+import { HeadersField } from './headers-field.js';
 import { PositionFields } from './position-fields.js';
 import type { SubscriptionValues } from './subscription-values.js';
 
@@ -158,6 +159,7 @@ function Delivery({ form, creator }: SectionProps): VNode {
             placeholder: 'https://example.com/hook',
             ...(!isNew && { help: 'Only its host is shown. To change it, write out the whole URL.' }),
           },
+          headers: { List: HeadersField },
           toTopic: { Text: TopicField },
           mail: { placeholder: 'ops@example.com' },
           format: { options: optionsOf(FORMAT_NAMES), help: FORMAT_HELP[values.format] },

@@ -119,6 +119,7 @@ export const BLAME: FormOptions<SubscriptionValues>['blame'] = {
   topic: /^LIMIT_REACHED|has no subscribe grant/,
   mail: /is not a mail address|--smtp-url/,
   url: /not a URL|The URL has|--push-allow/,
+  passHeaders: /subscription's passed headers/,
   delays: /A retry policy/,
   lifetime: /An expiry/,
 };

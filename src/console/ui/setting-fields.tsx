@@ -2,7 +2,7 @@
 
 import type { ComponentChildren, VNode } from 'preact';
 import { capitalize, type NamedSetting, type Section } from '../../settings/table.js';
-import { CheckField, SelectField, TextField, type TextFieldProps } from './fields.js';
+import { CheckField, type Labels, SelectField, TextField, type TextFieldProps } from './fields.js';
 import type { Binding, FormState } from './form.js';
 import { Tags } from './message-viewer.js';
 import { NamesField } from './names-field.js';
@@ -16,6 +16,9 @@ export interface FieldChanges extends Partial<Omit<TextFieldProps, 'onChange'>> 
 
   /** Takes the place of `TextField`. */
   readonly Text?: (props: TextFieldProps) => VNode;
+
+  /** Takes the place of `NamesField`. */
+  readonly List?: (props: Labels & Binding<string[]>) => VNode;
 }
 
 function labelOf({ form, title }: NamedSetting): string {
@@ -44,7 +47,13 @@ interface SettingFieldProps {
 
 function SettingField({ setting, binding, changes = {} }: SettingFieldProps): VNode {
   const choices = setting.choices?.map((name) => [name, capitalize(name)] as const);
-  const { Text = TextField, options = choices, value = binding.value, ...others } = changes;
+  const {
+    Text = TextField,
+    List = NamesField,
+    options = choices,
+    value = binding.value,
+    ...others
+  } = changes;
   const props = {
     ...binding,
     label: labelOf(setting),
@@ -58,7 +67,7 @@ function SettingField({ setting, binding, changes = {} }: SettingFieldProps): VN
   }
 
   if (typeof value !== 'string') {
-    return <NamesField {...props} value={value as string[]} />;
+    return <List {...props} value={value as string[]} />;
   }
 
   return options ? (

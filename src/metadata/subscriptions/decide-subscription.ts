@@ -22,9 +22,11 @@ import {
   type UpdateSubscriptionRequest,
 } from '../../gen/towpath/v1/subscription_pb.js';
 import { type DecisionContext, type Decision, overlapEndOf, putSubscription, removal } from '../decision.js';
+import { requireFeatureLevel } from '../feature-level.js';
 import { changesByMask } from '../field-mask.js';
 import { invalidSetting } from '../../settings/invalid-setting.js';
 import { checkNoCycle } from '../topics/flows.js';
+import { hasHeaders, HEADERS_FEATURE, headersAfter } from './push-headers.js';
 import { deliveryTypeOf, leavesTheCluster } from './push-settings.js';
 import type { MetadataState } from '../state.js';
 import { type SubscriptionInfo, subscriptionKey } from './subscription-info.js';
@@ -79,6 +81,7 @@ export function decideSubscription(context: DecisionContext, change: Subscriptio
   if (request.case === 'update') {
     const settings = updatedSettings(current, request.value);
 
+    checkLevel(context, settings);
     checkForwarding(context, current.topic, settings, current);
     subscription.settings = subscriptionSettingsToWire(settings);
   }
@@ -121,10 +124,14 @@ export function updatedSettings(
   request: UpdateSubscriptionRequest,
 ): SubscriptionSettings {
   const given = SUBSCRIPTION_SETTINGS.fromWire(request.settings);
-  const settings = {
-    ...current.settings,
-    ...changesByMask(SubscriptionSettingsSchema, request.updateMask, given, SUBSCRIPTION_SETTINGS.defaults),
-  };
+  const changes = changesByMask<SubscriptionSettings>(
+    SubscriptionSettingsSchema,
+    request.updateMask,
+    given,
+    SUBSCRIPTION_SETTINGS.defaults,
+  );
+  const headers = headersAfter(changes.headers, changes.url ?? current.settings.url, current.settings);
+  const settings = { ...current.settings, ...changes, headers };
 
   checkSubscriptionSettings(settings);
   checkTrimmed([settings.filterTag], [current.settings.filterTag]);
@@ -168,6 +175,7 @@ function decideCreate(
 
   checkTrimmed([settings.filterTag], []);
   checkRoom(state, topic);
+  checkLevel(context, settings);
   checkForwarding(context, topic, settings, undefined);
 
   const stored = create(StoredSubscriptionSchema, {
@@ -181,11 +189,20 @@ function decideCreate(
       creator: author.name,
       createTimeMs: BigInt(wallMs),
       expireTimeMs: checkExpiry(request.expireTimeMs, wallMs),
-      settings: subscriptionSettingsToWire(settings),
+      settings: subscriptionSettingsToWire({
+        ...settings,
+        headers: headersAfter(settings.headers, settings.url, undefined),
+      }),
     },
   });
 
   return putSubscription(withSeek(stored, seekPlan));
+}
+
+function checkLevel(context: DecisionContext, settings: SubscriptionSettings): void {
+  if (hasHeaders(settings)) {
+    requireFeatureLevel(context, FeatureLevel.two, HEADERS_FEATURE);
+  }
 }
 
 /** A target that has been deleted since does not stand in the way of other changes. */

@@ -4,6 +4,7 @@ import { quote } from '../../base/error.js';
 import { DeliveryType } from '../../gen/towpath/v1/record_pb.js';
 import { invalidSetting } from '../../settings/invalid-setting.js';
 import { SUBSCRIPTION_SETTINGS, type SubscriptionSettings } from '../../settings/subscription.js';
+import { checkHeaders } from './push-headers.js';
 import { checkUrl } from './push-url.js';
 
 /** One plain address, with nothing that a mail header could take for a second. */
@@ -39,6 +40,8 @@ export function checkPushSettings(settings: SubscriptionSettings): void {
   if (url !== '') {
     checkUrl(url);
   }
+
+  checkHeaders(settings);
 
   if (mail !== '' && !MAIL_ADDRESS.test(mail)) {
     throw invalidSetting(`${quote(mail)} is not a mail address. Give one such as orders@example.com.`);

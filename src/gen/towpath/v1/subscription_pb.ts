@@ -6,6 +6,8 @@ import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2"
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { FieldMask } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_field_mask } from "@bufbuild/protobuf/wkt";
+import type { Names } from "./access_pb.js";
+import { file_towpath_v1_access } from "./access_pb.js";
 import type { Order, Position, Scope, SubscriptionState } from "./broker_pb.js";
 import { file_towpath_v1_broker } from "./broker_pb.js";
 import type { DeliveryType, Record } from "./record_pb.js";
@@ -16,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file towpath/v1/subscription.proto.
  */
 export const file_towpath_v1_subscription: GenFile = /*@__PURE__*/
-  fileDesc("Ch10b3dwYXRoL3YxL3N1YnNjcmlwdGlvbi5wcm90bxIKdG93cGF0aC52MSKyBAoUU3Vic2NyaXB0aW9uU2V0dGluZ3MSJQoFc2NvcGUYASABKA4yES50b3dwYXRoLnYxLlNjb3BlSACIAQESFwoKZmlsdGVyX3RhZxgCIAEoCUgBiAEBEiUKBW9yZGVyGAMgASgOMhEudG93cGF0aC52MS5PcmRlckgCiAEBEiYKBXJldHJ5GAQgASgLMhcudG93cGF0aC52MS5SZXRyeVBvbGljeRIcCg9hY2tfZGVhZGxpbmVfbXMYBSABKA1IA4gBARIUCgdkdXJhYmxlGAYgASgISASIAQESEwoGcGF1c2VkGAcgASgISAWIAQESEAoDdXJsGAggASgJSAaIAQESFQoIdG9fdG9waWMYCSABKAlIB4gBARIRCgRtYWlsGAogASgJSAiIAQESKwoGZm9ybWF0GAsgASgOMhYudG93cGF0aC52MS5QdXNoRm9ybWF0SAmIAQESHAoPcHVzaF90aW1lb3V0X21zGAwgASgNSAqIAQESHAoPcmF0ZV9wZXJfc2Vjb25kGA0gASgBSAuIAQFCCAoGX3Njb3BlQg0KC19maWx0ZXJfdGFnQggKBl9vcmRlckISChBfYWNrX2RlYWRsaW5lX21zQgoKCF9kdXJhYmxlQgkKB19wYXVzZWRCBgoEX3VybEILCglfdG9fdG9waWNCBwoFX21haWxCCQoHX2Zvcm1hdEISChBfcHVzaF90aW1lb3V0X21zQhIKEF9yYXRlX3Blcl9zZWNvbmQiTQoLUmV0cnlQb2xpY3kSKwoIc2NoZWR1bGUYASABKA4yGS50b3dwYXRoLnYxLlJldHJ5U2NoZWR1bGUSEQoJZGVsYXlzX21zGAIgAygNIuoCCgxTdWJzY3JpcHRpb24SDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIKCgJpZBgDIAEoDRIPCgdjcmVhdG9yGAQgASgJEhYKDmNyZWF0ZV90aW1lX21zGAUgASgDEhsKDmV4cGlyZV90aW1lX21zGAYgASgDSACIAQESMgoIc2V0dGluZ3MYByABKAsyIC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblNldHRpbmdzEiwKBXN0YXRlGAggASgOMh0udG93cGF0aC52MS5TdWJzY3JpcHRpb25TdGF0ZRIUCgxtZW1iZXJfY291bnQYCSABKA0SJgoEdHlwZRgKIAEoDjIYLnRvd3BhdGgudjEuRGVsaXZlcnlUeXBlEiAKE292ZXJsYXBfZW5kX3RpbWVfbXMYCyABKANIAYgBAUIRCg9fZXhwaXJlX3RpbWVfbXNCFgoUX292ZXJsYXBfZW5kX3RpbWVfbXMiVwoGTWVtYmVyEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEbm9kZRgDIAEoDRIUCgxqb2luX3RpbWVfbXMYBCABKAMSDwoHc3RhbGxlZBgFIAEoCCKsAQoVU3Vic2NyaXB0aW9uUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRIOCgZtZW1iZXIYAyABKAkSDQoFZXBvY2gYBCABKAQSLwoIcHJvZ3Jlc3MYBSABKAsyHS50b3dwYXRoLnYxLlBhcnRpdGlvblByb2dyZXNzEhAKCG9ic3RhY2xlGAYgASgJEg8KB3JlZHJpdmUYByABKAgi/wEKEVBhcnRpdGlvblByb2dyZXNzEg4KBmN1cnNvchgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEgsKA2xhZxgDIAEoBBIOCgZsYWdfbXMYBCABKAQSHgoRcmV0ZW50aW9uX2xlZnRfbXMYBSABKARIAIgBARIRCglpbl9mbGlnaHQYBiABKA0SEAoIcmV0cnlpbmcYByABKA0SFQoNZGVhZF9sZXR0ZXJlZBgIIAEoBBIOCgZtaXNzZWQYCSABKAQSJwoFc3R1Y2sYCiADKAsyGC50b3dwYXRoLnYxLlN0dWNrTWVzc2FnZUIUChJfcmV0ZW50aW9uX2xlZnRfbXMidQoMU3R1Y2tNZXNzYWdlEg4KBm9mZnNldBgBIAEoBBIQCgNrZXkYAiABKAxIAIgBARIQCghhdHRlbXB0cxgDIAEoDRIVCg1yZXRyeV90aW1lX21zGAQgASgDEhIKCmxhc3RfZXJyb3IYBSABKAlCBgoEX2tleSLrAQoZQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIiCgRmcm9tGAQgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIbCg5leHBpcmVfdGltZV9tcxgFIAEoA0gAiAEBEhUKDWlmX25vdF9leGlzdHMYBiABKAgSEgoKcmVxdWVzdF9pZBgHIAEoCUIRCg9fZXhwaXJlX3RpbWVfbXMiggEKGkNyZWF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg8KB2NyZWF0ZWQYAiABKAgSDgoGc2VjcmV0GAMgASgJEhMKC2RpZmZlcmVuY2VzGAQgAygJIjUKFkdldFN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCSK0AQoXR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SIwoHbWVtYmVycxgCIAMoCzISLnRvd3BhdGgudjEuTWVtYmVyEjUKCnBhcnRpdGlvbnMYAyADKAsyIS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblBhcnRpdGlvbhINCgVzdGFsZRgEIAEoCCJgChhMaXN0U3Vic2NyaXB0aW9uc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGcHJlZml4GAIgASgJEhEKCXBhZ2Vfc2l6ZRgDIAEoDRISCgpwYWdlX3Rva2VuGAQgASgJInQKGUxpc3RTdWJzY3JpcHRpb25zUmVzcG9uc2USLwoNc3Vic2NyaXB0aW9ucxgBIAMoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgVzdGFsZRgDIAEoCCLEAQoZVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIvCgt1cGRhdGVfbWFzaxgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgFIAEoCRIRCgl0YWtlX292ZXIYBiABKAgiTAoaVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24ivQEKGFJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEhsKDmV4cGlyZV90aW1lX21zGAMgASgDSACIAQESEgoKcmVxdWVzdF9pZBgEIAEoCRIkChdleHBlY3RlZF9leHBpcmVfdGltZV9tcxgFIAEoA0gBiAEBQhEKD19leHBpcmVfdGltZV9tc0IaChhfZXhwZWN0ZWRfZXhwaXJlX3RpbWVfbXMiSwoZUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbiK5AQoXU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIgCgJ0bxgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SFgoJcGFydGl0aW9uGAQgASgNSACIAQESDwoHZHJ5X3J1bhgFIAEoCBISCgpyZXF1ZXN0X2lkGAYgASgJEhQKDHNvdXJjZV90b3BpYxgHIAEoCUIMCgpfcGFydGl0aW9uIkEKGFNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRIlCgVtb3ZlcxgBIAMoCzIWLnRvd3BhdGgudjEuQ3Vyc29yTW92ZSJ+CgpDdXJzb3JNb3ZlEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtmcm9tX29mZnNldBgDIAEoBBIRCgl0b19vZmZzZXQYBCABKAQSJgoGZWZmZWN0GAUgASgLMhYudG93cGF0aC52MS5TZWVrRWZmZWN0IkQKClNlZWtFZmZlY3QSEAoIcmVwZWF0ZWQYASABKAQSDwoHc2tpcHBlZBgCIAEoBBITCgt1cHBlcl9ib3VuZBgDIAEoCCI3ChhSZXRyeVN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCSJaChlSZXRyeVN1YnNjcmlwdGlvblJlc3BvbnNlEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg0KBWNvdW50GAIgASgEInoKH1JvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIXCgpvdmVybGFwX21zGAMgASgNSACIAQESEgoKcmVxdWVzdF9pZBgEIAEoCUINCgtfb3ZlcmxhcF9tcyJPCiBSb3RhdGVTdWJzY3JpcHRpb25TZWNyZXRSZXNwb25zZRIOCgZzZWNyZXQYASABKAkSGwoTb3ZlcmxhcF9lbmRfdGltZV9tcxgCIAEoAyI2ChdUZXN0U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJInEKGFRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRIRCglkZWxpdmVyZWQYASABKAgSEwoGc3RhdHVzGAIgASgNSACIAQESDQoFZXJyb3IYAyABKAkSEwoLZHVyYXRpb25fbXMYBCABKA1CCQoHX3N0YXR1cyJMChlEZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSEgoKcmVxdWVzdF9pZBgDIAEoCSIcChpEZWxldGVTdWJzY3JpcHRpb25SZXNwb25zZSLCAQoKRGVhZExldHRlchIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIRCglwYXJ0aXRpb24YAyABKA0SDgoGb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEiIKBnJlY29yZBgGIAEoCzISLnRvd3BhdGgudjEuUmVjb3JkEhAKCGF0dGVtcHRzGAcgASgNEhIKCmxhc3RfZXJyb3IYCCABKAkSFAoMZGVhZF90aW1lX21zGAkgASgDImkKEERlYWRMZXR0ZXJGaWx0ZXISCwoDaWRzGAEgAygJEhAKA2tleRgCIAEoDEgAiAEBEhsKDmJlZm9yZV90aW1lX21zGAMgASgDSAGIAQFCBgoEX2tleUIRCg9fYmVmb3JlX3RpbWVfbXMiigEKFkxpc3REZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXISEQoJcGFnZV9zaXplGAQgASgNEhIKCnBhZ2VfdG9rZW4YBSABKAkiYAoXTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USLAoMZGVhZF9sZXR0ZXJzGAEgAygLMhYudG93cGF0aC52MS5EZWFkTGV0dGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJmChlSZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSLAoGZmlsdGVyGAMgASgLMhwudG93cGF0aC52MS5EZWFkTGV0dGVyRmlsdGVyIisKGlJlZHJpdmVEZWFkTGV0dGVyc1Jlc3BvbnNlEg0KBWNvdW50GAEgASgEImQKF1B1cmdlRGVhZExldHRlcnNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSLAoGZmlsdGVyGAMgASgLMhwudG93cGF0aC52MS5EZWFkTGV0dGVyRmlsdGVyIikKGFB1cmdlRGVhZExldHRlcnNSZXNwb25zZRINCgVjb3VudBgBIAEoBCpwCgpQdXNoRm9ybWF0EhsKF1BVU0hfRk9STUFUX1VOU1BFQ0lGSUVEEAASGgoWUFVTSF9GT1JNQVRfU0lNUExJRklFRBABEhQKEFBVU0hfRk9STUFUX0pTT04QAhITCg9QVVNIX0ZPUk1BVF9YTUwQAyp+Cg1SZXRyeVNjaGVkdWxlEh4KGlJFVFJZX1NDSEVEVUxFX1VOU1BFQ0lGSUVEEAASGgoWUkVUUllfU0NIRURVTEVfQkFDS09GRhABEhgKFFJFVFJZX1NDSEVEVUxFX0RFQ0FZEAISFwoTUkVUUllfU0NIRURVTEVfTElTVBADYgZwcm90bzM", [file_google_protobuf_field_mask, file_towpath_v1_broker, file_towpath_v1_record]);
+  fileDesc("Ch10b3dwYXRoL3YxL3N1YnNjcmlwdGlvbi5wcm90bxIKdG93cGF0aC52MSKGBQoUU3Vic2NyaXB0aW9uU2V0dGluZ3MSJQoFc2NvcGUYASABKA4yES50b3dwYXRoLnYxLlNjb3BlSACIAQESFwoKZmlsdGVyX3RhZxgCIAEoCUgBiAEBEiUKBW9yZGVyGAMgASgOMhEudG93cGF0aC52MS5PcmRlckgCiAEBEiYKBXJldHJ5GAQgASgLMhcudG93cGF0aC52MS5SZXRyeVBvbGljeRIcCg9hY2tfZGVhZGxpbmVfbXMYBSABKA1IA4gBARIUCgdkdXJhYmxlGAYgASgISASIAQESEwoGcGF1c2VkGAcgASgISAWIAQESEAoDdXJsGAggASgJSAaIAQESFQoIdG9fdG9waWMYCSABKAlIB4gBARIRCgRtYWlsGAogASgJSAiIAQESKwoGZm9ybWF0GAsgASgOMhYudG93cGF0aC52MS5QdXNoRm9ybWF0SAmIAQESHAoPcHVzaF90aW1lb3V0X21zGAwgASgNSAqIAQESHAoPcmF0ZV9wZXJfc2Vjb25kGA0gASgBSAuIAQESJwoMcGFzc19oZWFkZXJzGA4gASgLMhEudG93cGF0aC52MS5OYW1lcxIpCgdoZWFkZXJzGA8gASgLMhgudG93cGF0aC52MS5GaXhlZEhlYWRlcnNCCAoGX3Njb3BlQg0KC19maWx0ZXJfdGFnQggKBl9vcmRlckISChBfYWNrX2RlYWRsaW5lX21zQgoKCF9kdXJhYmxlQgkKB19wYXVzZWRCBgoEX3VybEILCglfdG9fdG9waWNCBwoFX21haWxCCQoHX2Zvcm1hdEISChBfcHVzaF90aW1lb3V0X21zQhIKEF9yYXRlX3Blcl9zZWNvbmQiOAoMRml4ZWRIZWFkZXJzEigKB2VudHJpZXMYASADKAsyFy50b3dwYXRoLnYxLkZpeGVkSGVhZGVyIioKC0ZpeGVkSGVhZGVyEgwKBG5hbWUYASABKAkSDQoFdmFsdWUYAiABKAkiTQoLUmV0cnlQb2xpY3kSKwoIc2NoZWR1bGUYASABKA4yGS50b3dwYXRoLnYxLlJldHJ5U2NoZWR1bGUSEQoJZGVsYXlzX21zGAIgAygNIuoCCgxTdWJzY3JpcHRpb24SDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIKCgJpZBgDIAEoDRIPCgdjcmVhdG9yGAQgASgJEhYKDmNyZWF0ZV90aW1lX21zGAUgASgDEhsKDmV4cGlyZV90aW1lX21zGAYgASgDSACIAQESMgoIc2V0dGluZ3MYByABKAsyIC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblNldHRpbmdzEiwKBXN0YXRlGAggASgOMh0udG93cGF0aC52MS5TdWJzY3JpcHRpb25TdGF0ZRIUCgxtZW1iZXJfY291bnQYCSABKA0SJgoEdHlwZRgKIAEoDjIYLnRvd3BhdGgudjEuRGVsaXZlcnlUeXBlEiAKE292ZXJsYXBfZW5kX3RpbWVfbXMYCyABKANIAYgBAUIRCg9fZXhwaXJlX3RpbWVfbXNCFgoUX292ZXJsYXBfZW5kX3RpbWVfbXMiVwoGTWVtYmVyEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEbm9kZRgDIAEoDRIUCgxqb2luX3RpbWVfbXMYBCABKAMSDwoHc3RhbGxlZBgFIAEoCCKsAQoVU3Vic2NyaXB0aW9uUGFydGl0aW9uEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRIOCgZtZW1iZXIYAyABKAkSDQoFZXBvY2gYBCABKAQSLwoIcHJvZ3Jlc3MYBSABKAsyHS50b3dwYXRoLnYxLlBhcnRpdGlvblByb2dyZXNzEhAKCG9ic3RhY2xlGAYgASgJEg8KB3JlZHJpdmUYByABKAgi/wEKEVBhcnRpdGlvblByb2dyZXNzEg4KBmN1cnNvchgBIAEoBBISCgplbmRfb2Zmc2V0GAIgASgEEgsKA2xhZxgDIAEoBBIOCgZsYWdfbXMYBCABKAQSHgoRcmV0ZW50aW9uX2xlZnRfbXMYBSABKARIAIgBARIRCglpbl9mbGlnaHQYBiABKA0SEAoIcmV0cnlpbmcYByABKA0SFQoNZGVhZF9sZXR0ZXJlZBgIIAEoBBIOCgZtaXNzZWQYCSABKAQSJwoFc3R1Y2sYCiADKAsyGC50b3dwYXRoLnYxLlN0dWNrTWVzc2FnZUIUChJfcmV0ZW50aW9uX2xlZnRfbXMidQoMU3R1Y2tNZXNzYWdlEg4KBm9mZnNldBgBIAEoBBIQCgNrZXkYAiABKAxIAIgBARIQCghhdHRlbXB0cxgDIAEoDRIVCg1yZXRyeV90aW1lX21zGAQgASgDEhIKCmxhc3RfZXJyb3IYBSABKAlCBgoEX2tleSLrAQoZQ3JlYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIiCgRmcm9tGAQgASgLMhQudG93cGF0aC52MS5Qb3NpdGlvbhIbCg5leHBpcmVfdGltZV9tcxgFIAEoA0gAiAEBEhUKDWlmX25vdF9leGlzdHMYBiABKAgSEgoKcmVxdWVzdF9pZBgHIAEoCUIRCg9fZXhwaXJlX3RpbWVfbXMiggEKGkNyZWF0ZVN1YnNjcmlwdGlvblJlc3BvbnNlEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg8KB2NyZWF0ZWQYAiABKAgSDgoGc2VjcmV0GAMgASgJEhMKC2RpZmZlcmVuY2VzGAQgAygJIjUKFkdldFN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCSK0AQoXR2V0U3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24SIwoHbWVtYmVycxgCIAMoCzISLnRvd3BhdGgudjEuTWVtYmVyEjUKCnBhcnRpdGlvbnMYAyADKAsyIS50b3dwYXRoLnYxLlN1YnNjcmlwdGlvblBhcnRpdGlvbhINCgVzdGFsZRgEIAEoCCJgChhMaXN0U3Vic2NyaXB0aW9uc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGcHJlZml4GAIgASgJEhEKCXBhZ2Vfc2l6ZRgDIAEoDRISCgpwYWdlX3Rva2VuGAQgASgJInQKGUxpc3RTdWJzY3JpcHRpb25zUmVzcG9uc2USLwoNc3Vic2NyaXB0aW9ucxgBIAMoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgVzdGFsZRgDIAEoCCLEAQoZVXBkYXRlU3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEjIKCHNldHRpbmdzGAMgASgLMiAudG93cGF0aC52MS5TdWJzY3JpcHRpb25TZXR0aW5ncxIvCgt1cGRhdGVfbWFzaxgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5GaWVsZE1hc2sSEgoKcmVxdWVzdF9pZBgFIAEoCRIRCgl0YWtlX292ZXIYBiABKAgiTAoaVXBkYXRlU3Vic2NyaXB0aW9uUmVzcG9uc2USLgoMc3Vic2NyaXB0aW9uGAEgASgLMhgudG93cGF0aC52MS5TdWJzY3JpcHRpb24ivQEKGFJlbmV3U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJEhsKDmV4cGlyZV90aW1lX21zGAMgASgDSACIAQESEgoKcmVxdWVzdF9pZBgEIAEoCRIkChdleHBlY3RlZF9leHBpcmVfdGltZV9tcxgFIAEoA0gBiAEBQhEKD19leHBpcmVfdGltZV9tc0IaChhfZXhwZWN0ZWRfZXhwaXJlX3RpbWVfbXMiSwoZUmVuZXdTdWJzY3JpcHRpb25SZXNwb25zZRIuCgxzdWJzY3JpcHRpb24YASABKAsyGC50b3dwYXRoLnYxLlN1YnNjcmlwdGlvbiK5AQoXU2Vla1N1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIgCgJ0bxgDIAEoCzIULnRvd3BhdGgudjEuUG9zaXRpb24SFgoJcGFydGl0aW9uGAQgASgNSACIAQESDwoHZHJ5X3J1bhgFIAEoCBISCgpyZXF1ZXN0X2lkGAYgASgJEhQKDHNvdXJjZV90b3BpYxgHIAEoCUIMCgpfcGFydGl0aW9uIkEKGFNlZWtTdWJzY3JpcHRpb25SZXNwb25zZRIlCgVtb3ZlcxgBIAMoCzIWLnRvd3BhdGgudjEuQ3Vyc29yTW92ZSJ+CgpDdXJzb3JNb3ZlEg0KBXRvcGljGAEgASgJEhEKCXBhcnRpdGlvbhgCIAEoDRITCgtmcm9tX29mZnNldBgDIAEoBBIRCgl0b19vZmZzZXQYBCABKAQSJgoGZWZmZWN0GAUgASgLMhYudG93cGF0aC52MS5TZWVrRWZmZWN0IkQKClNlZWtFZmZlY3QSEAoIcmVwZWF0ZWQYASABKAQSDwoHc2tpcHBlZBgCIAEoBBITCgt1cHBlcl9ib3VuZBgDIAEoCCI3ChhSZXRyeVN1YnNjcmlwdGlvblJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCSJaChlSZXRyeVN1YnNjcmlwdGlvblJlc3BvbnNlEi4KDHN1YnNjcmlwdGlvbhgBIAEoCzIYLnRvd3BhdGgudjEuU3Vic2NyaXB0aW9uEg0KBWNvdW50GAIgASgEInoKH1JvdGF0ZVN1YnNjcmlwdGlvblNlY3JldFJlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIXCgpvdmVybGFwX21zGAMgASgNSACIAQESEgoKcmVxdWVzdF9pZBgEIAEoCUINCgtfb3ZlcmxhcF9tcyJPCiBSb3RhdGVTdWJzY3JpcHRpb25TZWNyZXRSZXNwb25zZRIOCgZzZWNyZXQYASABKAkSGwoTb3ZlcmxhcF9lbmRfdGltZV9tcxgCIAEoAyI2ChdUZXN0U3Vic2NyaXB0aW9uUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIMCgRuYW1lGAIgASgJInEKGFRlc3RTdWJzY3JpcHRpb25SZXNwb25zZRIRCglkZWxpdmVyZWQYASABKAgSEwoGc3RhdHVzGAIgASgNSACIAQESDQoFZXJyb3IYAyABKAkSEwoLZHVyYXRpb25fbXMYBCABKA1CCQoHX3N0YXR1cyJMChlEZWxldGVTdWJzY3JpcHRpb25SZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSEgoKcmVxdWVzdF9pZBgDIAEoCSIcChpEZWxldGVTdWJzY3JpcHRpb25SZXNwb25zZSLCAQoKRGVhZExldHRlchIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIRCglwYXJ0aXRpb24YAyABKA0SDgoGb2Zmc2V0GAQgASgEEhYKDmFwcGVuZF90aW1lX21zGAUgASgDEiIKBnJlY29yZBgGIAEoCzISLnRvd3BhdGgudjEuUmVjb3JkEhAKCGF0dGVtcHRzGAcgASgNEhIKCmxhc3RfZXJyb3IYCCABKAkSFAoMZGVhZF90aW1lX21zGAkgASgDImkKEERlYWRMZXR0ZXJGaWx0ZXISCwoDaWRzGAEgAygJEhAKA2tleRgCIAEoDEgAiAEBEhsKDmJlZm9yZV90aW1lX21zGAMgASgDSAGIAQFCBgoEX2tleUIRCg9fYmVmb3JlX3RpbWVfbXMiigEKFkxpc3REZWFkTGV0dGVyc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDAoEbmFtZRgCIAEoCRIsCgZmaWx0ZXIYAyABKAsyHC50b3dwYXRoLnYxLkRlYWRMZXR0ZXJGaWx0ZXISEQoJcGFnZV9zaXplGAQgASgNEhIKCnBhZ2VfdG9rZW4YBSABKAkiYAoXTGlzdERlYWRMZXR0ZXJzUmVzcG9uc2USLAoMZGVhZF9sZXR0ZXJzGAEgAygLMhYudG93cGF0aC52MS5EZWFkTGV0dGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJmChlSZWRyaXZlRGVhZExldHRlcnNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSLAoGZmlsdGVyGAMgASgLMhwudG93cGF0aC52MS5EZWFkTGV0dGVyRmlsdGVyIisKGlJlZHJpdmVEZWFkTGV0dGVyc1Jlc3BvbnNlEg0KBWNvdW50GAEgASgEImQKF1B1cmdlRGVhZExldHRlcnNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEgwKBG5hbWUYAiABKAkSLAoGZmlsdGVyGAMgASgLMhwudG93cGF0aC52MS5EZWFkTGV0dGVyRmlsdGVyIikKGFB1cmdlRGVhZExldHRlcnNSZXNwb25zZRINCgVjb3VudBgBIAEoBCpwCgpQdXNoRm9ybWF0EhsKF1BVU0hfRk9STUFUX1VOU1BFQ0lGSUVEEAASGgoWUFVTSF9GT1JNQVRfU0lNUExJRklFRBABEhQKEFBVU0hfRk9STUFUX0pTT04QAhITCg9QVVNIX0ZPUk1BVF9YTUwQAyp+Cg1SZXRyeVNjaGVkdWxlEh4KGlJFVFJZX1NDSEVEVUxFX1VOU1BFQ0lGSUVEEAASGgoWUkVUUllfU0NIRURVTEVfQkFDS09GRhABEhgKFFJFVFJZX1NDSEVEVUxFX0RFQ0FZEAISFwoTUkVUUllfU0NIRURVTEVfTElTVBADYgZwcm90bzM", [file_google_protobuf_field_mask, file_towpath_v1_access, file_towpath_v1_broker, file_towpath_v1_record]);
 
 /**
  * A subscription's settings. In a response, every field is set.
@@ -119,6 +121,23 @@ export type SubscriptionSettings = Message<"towpath.v1.SubscriptionSettings"> & 
    * @generated from field: optional double rate_per_second = 13;
    */
   ratePerSecond?: number | undefined;
+
+  /**
+   * With a URL: the record's headers of these names go with its post, as its trace context always does. At most 16
+   * names, in any case. It takes feature level 2. Default: none.
+   *
+   * @generated from field: towpath.v1.Names pass_headers = 14;
+   */
+  passHeaders?: Names | undefined;
+
+  /**
+   * With a URL: headers that go with every post, such as the receiver's API key. In a response each value is hidden
+   * as `***`, and in an update that stands for the value that the header has. An update that changes the URL must give
+   * every value again, or remove the headers. It takes feature level 2. Default: none.
+   *
+   * @generated from field: towpath.v1.FixedHeaders headers = 15;
+   */
+  headers?: FixedHeaders | undefined;
 };
 
 /**
@@ -127,6 +146,55 @@ export type SubscriptionSettings = Message<"towpath.v1.SubscriptionSettings"> & 
  */
 export const SubscriptionSettingsSchema: GenMessage<SubscriptionSettings> = /*@__PURE__*/
   messageDesc(file_towpath_v1_subscription, 0);
+
+/**
+ * The headers that a subscription adds to its posts.
+ *
+ * @generated from message towpath.v1.FixedHeaders
+ */
+export type FixedHeaders = Message<"towpath.v1.FixedHeaders"> & {
+  /**
+   * At most 16, whose names and values have at most 4 KiB together.
+   *
+   * @generated from field: repeated towpath.v1.FixedHeader entries = 1;
+   */
+  entries: FixedHeader[];
+};
+
+/**
+ * Describes the message towpath.v1.FixedHeaders.
+ * Use `create(FixedHeadersSchema)` to create a new message.
+ */
+export const FixedHeadersSchema: GenMessage<FixedHeaders> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 1);
+
+/**
+ * One header of a post.
+ *
+ * @generated from message towpath.v1.FixedHeader
+ */
+export type FixedHeader = Message<"towpath.v1.FixedHeader"> & {
+  /**
+   * At most 64 letters, digits, `-`, `_` and `.`. It is kept in lower case.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Printable ASCII. It is a secret.
+   *
+   * @generated from field: string value = 2;
+   */
+  value: string;
+};
+
+/**
+ * Describes the message towpath.v1.FixedHeader.
+ * Use `create(FixedHeaderSchema)` to create a new message.
+ */
+export const FixedHeaderSchema: GenMessage<FixedHeader> = /*@__PURE__*/
+  messageDesc(file_towpath_v1_subscription, 2);
 
 /**
  * How often, and how long after each failed attempt, a record is tried again before it becomes a dead letter.
@@ -154,7 +222,7 @@ export type RetryPolicy = Message<"towpath.v1.RetryPolicy"> & {
  * Use `create(RetryPolicySchema)` to create a new message.
  */
 export const RetryPolicySchema: GenMessage<RetryPolicy> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 1);
+  messageDesc(file_towpath_v1_subscription, 3);
 
 /**
  * A place in some topics that the broker keeps, and a group of members that share the work.
@@ -245,7 +313,7 @@ export type Subscription = Message<"towpath.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 2);
+  messageDesc(file_towpath_v1_subscription, 4);
 
 /**
  * One Subscribe stream.
@@ -295,7 +363,7 @@ export type Member = Message<"towpath.v1.Member"> & {
  * Use `create(MemberSchema)` to create a new message.
  */
 export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 3);
+  messageDesc(file_towpath_v1_subscription, 5);
 
 /**
  * How far a subscription has come in one partition.
@@ -358,7 +426,7 @@ export type SubscriptionPartition = Message<"towpath.v1.SubscriptionPartition"> 
  * Use `create(SubscriptionPartitionSchema)` to create a new message.
  */
 export const SubscriptionPartitionSchema: GenMessage<SubscriptionPartition> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 4);
+  messageDesc(file_towpath_v1_subscription, 6);
 
 /**
  * The state of one partition's delivery window.
@@ -442,7 +510,7 @@ export type PartitionProgress = Message<"towpath.v1.PartitionProgress"> & {
  * Use `create(PartitionProgressSchema)` to create a new message.
  */
 export const PartitionProgressSchema: GenMessage<PartitionProgress> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 5);
+  messageDesc(file_towpath_v1_subscription, 7);
 
 /**
  * A record that has failed, and holds back what the order says.
@@ -491,7 +559,7 @@ export type StuckMessage = Message<"towpath.v1.StuckMessage"> & {
  * Use `create(StuckMessageSchema)` to create a new message.
  */
 export const StuckMessageSchema: GenMessage<StuckMessage> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 6);
+  messageDesc(file_towpath_v1_subscription, 8);
 
 /**
  * The subscription to create.
@@ -554,7 +622,7 @@ export type CreateSubscriptionRequest = Message<"towpath.v1.CreateSubscriptionRe
  * Use `create(CreateSubscriptionRequestSchema)` to create a new message.
  */
 export const CreateSubscriptionRequestSchema: GenMessage<CreateSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 7);
+  messageDesc(file_towpath_v1_subscription, 9);
 
 /**
  * The subscription, whose position every partition has committed.
@@ -597,7 +665,7 @@ export type CreateSubscriptionResponse = Message<"towpath.v1.CreateSubscriptionR
  * Use `create(CreateSubscriptionResponseSchema)` to create a new message.
  */
 export const CreateSubscriptionResponseSchema: GenMessage<CreateSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 8);
+  messageDesc(file_towpath_v1_subscription, 10);
 
 /**
  * The subscription to describe.
@@ -625,7 +693,7 @@ export type GetSubscriptionRequest = Message<"towpath.v1.GetSubscriptionRequest"
  * Use `create(GetSubscriptionRequestSchema)` to create a new message.
  */
 export const GetSubscriptionRequestSchema: GenMessage<GetSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 9);
+  messageDesc(file_towpath_v1_subscription, 11);
 
 /**
  * A subscription, its members and its partitions.
@@ -667,7 +735,7 @@ export type GetSubscriptionResponse = Message<"towpath.v1.GetSubscriptionRespons
  * Use `create(GetSubscriptionResponseSchema)` to create a new message.
  */
 export const GetSubscriptionResponseSchema: GenMessage<GetSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 10);
+  messageDesc(file_towpath_v1_subscription, 12);
 
 /**
  * The subscriptions to list.
@@ -709,7 +777,7 @@ export type ListSubscriptionsRequest = Message<"towpath.v1.ListSubscriptionsRequ
  * Use `create(ListSubscriptionsRequestSchema)` to create a new message.
  */
 export const ListSubscriptionsRequestSchema: GenMessage<ListSubscriptionsRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 11);
+  messageDesc(file_towpath_v1_subscription, 13);
 
 /**
  * One page of subscriptions.
@@ -744,7 +812,7 @@ export type ListSubscriptionsResponse = Message<"towpath.v1.ListSubscriptionsRes
  * Use `create(ListSubscriptionsResponseSchema)` to create a new message.
  */
 export const ListSubscriptionsResponseSchema: GenMessage<ListSubscriptionsResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 12);
+  messageDesc(file_towpath_v1_subscription, 14);
 
 /**
  * The settings to change.
@@ -800,7 +868,7 @@ export type UpdateSubscriptionRequest = Message<"towpath.v1.UpdateSubscriptionRe
  * Use `create(UpdateSubscriptionRequestSchema)` to create a new message.
  */
 export const UpdateSubscriptionRequestSchema: GenMessage<UpdateSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 13);
+  messageDesc(file_towpath_v1_subscription, 15);
 
 /**
  * The subscription after the change.
@@ -821,7 +889,7 @@ export type UpdateSubscriptionResponse = Message<"towpath.v1.UpdateSubscriptionR
  * Use `create(UpdateSubscriptionResponseSchema)` to create a new message.
  */
 export const UpdateSubscriptionResponseSchema: GenMessage<UpdateSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 14);
+  messageDesc(file_towpath_v1_subscription, 16);
 
 /**
  * The subscription to renew.
@@ -871,7 +939,7 @@ export type RenewSubscriptionRequest = Message<"towpath.v1.RenewSubscriptionRequ
  * Use `create(RenewSubscriptionRequestSchema)` to create a new message.
  */
 export const RenewSubscriptionRequestSchema: GenMessage<RenewSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 15);
+  messageDesc(file_towpath_v1_subscription, 17);
 
 /**
  * The subscription after the change.
@@ -892,7 +960,7 @@ export type RenewSubscriptionResponse = Message<"towpath.v1.RenewSubscriptionRes
  * Use `create(RenewSubscriptionResponseSchema)` to create a new message.
  */
 export const RenewSubscriptionResponseSchema: GenMessage<RenewSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 16);
+  messageDesc(file_towpath_v1_subscription, 18);
 
 /**
  * Where to move a subscription.
@@ -955,7 +1023,7 @@ export type SeekSubscriptionRequest = Message<"towpath.v1.SeekSubscriptionReques
  * Use `create(SeekSubscriptionRequestSchema)` to create a new message.
  */
 export const SeekSubscriptionRequestSchema: GenMessage<SeekSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 17);
+  messageDesc(file_towpath_v1_subscription, 19);
 
 /**
  * The cursors that were moved, or would be.
@@ -976,7 +1044,7 @@ export type SeekSubscriptionResponse = Message<"towpath.v1.SeekSubscriptionRespo
  * Use `create(SeekSubscriptionResponseSchema)` to create a new message.
  */
 export const SeekSubscriptionResponseSchema: GenMessage<SeekSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 18);
+  messageDesc(file_towpath_v1_subscription, 20);
 
 /**
  * One partition's part in a seek.
@@ -1025,7 +1093,7 @@ export type CursorMove = Message<"towpath.v1.CursorMove"> & {
  * Use `create(CursorMoveSchema)` to create a new message.
  */
 export const CursorMoveSchema: GenMessage<CursorMove> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 19);
+  messageDesc(file_towpath_v1_subscription, 21);
 
 /**
  * How many messages a seek repeats and skips in one partition. It can do both, since messages past the cursor may be settled.
@@ -1060,7 +1128,7 @@ export type SeekEffect = Message<"towpath.v1.SeekEffect"> & {
  * Use `create(SeekEffectSchema)` to create a new message.
  */
 export const SeekEffectSchema: GenMessage<SeekEffect> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 20);
+  messageDesc(file_towpath_v1_subscription, 22);
 
 /**
  * The subscription whose waiting messages to retry.
@@ -1088,7 +1156,7 @@ export type RetrySubscriptionRequest = Message<"towpath.v1.RetrySubscriptionRequ
  * Use `create(RetrySubscriptionRequestSchema)` to create a new message.
  */
 export const RetrySubscriptionRequestSchema: GenMessage<RetrySubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 21);
+  messageDesc(file_towpath_v1_subscription, 23);
 
 /**
  * Every partition has committed that its messages are due.
@@ -1116,7 +1184,7 @@ export type RetrySubscriptionResponse = Message<"towpath.v1.RetrySubscriptionRes
  * Use `create(RetrySubscriptionResponseSchema)` to create a new message.
  */
 export const RetrySubscriptionResponseSchema: GenMessage<RetrySubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 22);
+  messageDesc(file_towpath_v1_subscription, 24);
 
 /**
  * The subscription whose signing secret to replace.
@@ -1158,7 +1226,7 @@ export type RotateSubscriptionSecretRequest = Message<"towpath.v1.RotateSubscrip
  * Use `create(RotateSubscriptionSecretRequestSchema)` to create a new message.
  */
 export const RotateSubscriptionSecretRequestSchema: GenMessage<RotateSubscriptionSecretRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 23);
+  messageDesc(file_towpath_v1_subscription, 25);
 
 /**
  * The new secret.
@@ -1186,7 +1254,7 @@ export type RotateSubscriptionSecretResponse = Message<"towpath.v1.RotateSubscri
  * Use `create(RotateSubscriptionSecretResponseSchema)` to create a new message.
  */
 export const RotateSubscriptionSecretResponseSchema: GenMessage<RotateSubscriptionSecretResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 24);
+  messageDesc(file_towpath_v1_subscription, 26);
 
 /**
  * The push subscription to try.
@@ -1214,7 +1282,7 @@ export type TestSubscriptionRequest = Message<"towpath.v1.TestSubscriptionReques
  * Use `create(TestSubscriptionRequestSchema)` to create a new message.
  */
 export const TestSubscriptionRequestSchema: GenMessage<TestSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 25);
+  messageDesc(file_towpath_v1_subscription, 27);
 
 /**
  * What became of the sample. It is tried once, from the node that answered.
@@ -1256,7 +1324,7 @@ export type TestSubscriptionResponse = Message<"towpath.v1.TestSubscriptionRespo
  * Use `create(TestSubscriptionResponseSchema)` to create a new message.
  */
 export const TestSubscriptionResponseSchema: GenMessage<TestSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 26);
+  messageDesc(file_towpath_v1_subscription, 28);
 
 /**
  * The subscription to delete.
@@ -1291,7 +1359,7 @@ export type DeleteSubscriptionRequest = Message<"towpath.v1.DeleteSubscriptionRe
  * Use `create(DeleteSubscriptionRequestSchema)` to create a new message.
  */
 export const DeleteSubscriptionRequestSchema: GenMessage<DeleteSubscriptionRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 27);
+  messageDesc(file_towpath_v1_subscription, 29);
 
 /**
  * The delete is committed.
@@ -1306,7 +1374,7 @@ export type DeleteSubscriptionResponse = Message<"towpath.v1.DeleteSubscriptionR
  * Use `create(DeleteSubscriptionResponseSchema)` to create a new message.
  */
 export const DeleteSubscriptionResponseSchema: GenMessage<DeleteSubscriptionResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 28);
+  messageDesc(file_towpath_v1_subscription, 30);
 
 /**
  * A record whose retries ran out. It is kept for 14 days.
@@ -1383,7 +1451,7 @@ export type DeadLetter = Message<"towpath.v1.DeadLetter"> & {
  * Use `create(DeadLetterSchema)` to create a new message.
  */
 export const DeadLetterSchema: GenMessage<DeadLetter> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 29);
+  messageDesc(file_towpath_v1_subscription, 31);
 
 /**
  * Narrows a call to some dead letters. Each condition that is set must hold.
@@ -1418,7 +1486,7 @@ export type DeadLetterFilter = Message<"towpath.v1.DeadLetterFilter"> & {
  * Use `create(DeadLetterFilterSchema)` to create a new message.
  */
 export const DeadLetterFilterSchema: GenMessage<DeadLetterFilter> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 30);
+  messageDesc(file_towpath_v1_subscription, 32);
 
 /**
  * The dead letters to list.
@@ -1467,7 +1535,7 @@ export type ListDeadLettersRequest = Message<"towpath.v1.ListDeadLettersRequest"
  * Use `create(ListDeadLettersRequestSchema)` to create a new message.
  */
 export const ListDeadLettersRequestSchema: GenMessage<ListDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 31);
+  messageDesc(file_towpath_v1_subscription, 33);
 
 /**
  * One page of dead letters. It stays under 4 MiB unless a single letter is larger.
@@ -1495,7 +1563,7 @@ export type ListDeadLettersResponse = Message<"towpath.v1.ListDeadLettersRespons
  * Use `create(ListDeadLettersResponseSchema)` to create a new message.
  */
 export const ListDeadLettersResponseSchema: GenMessage<ListDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 32);
+  messageDesc(file_towpath_v1_subscription, 34);
 
 /**
  * The dead letters to deliver again.
@@ -1530,7 +1598,7 @@ export type RedriveDeadLettersRequest = Message<"towpath.v1.RedriveDeadLettersRe
  * Use `create(RedriveDeadLettersRequestSchema)` to create a new message.
  */
 export const RedriveDeadLettersRequestSchema: GenMessage<RedriveDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 33);
+  messageDesc(file_towpath_v1_subscription, 35);
 
 /**
  * The letters are queued for the subscription, with fresh attempts, and are no longer listed.
@@ -1551,7 +1619,7 @@ export type RedriveDeadLettersResponse = Message<"towpath.v1.RedriveDeadLettersR
  * Use `create(RedriveDeadLettersResponseSchema)` to create a new message.
  */
 export const RedriveDeadLettersResponseSchema: GenMessage<RedriveDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 34);
+  messageDesc(file_towpath_v1_subscription, 36);
 
 /**
  * The dead letters to give up for good.
@@ -1586,7 +1654,7 @@ export type PurgeDeadLettersRequest = Message<"towpath.v1.PurgeDeadLettersReques
  * Use `create(PurgeDeadLettersRequestSchema)` to create a new message.
  */
 export const PurgeDeadLettersRequestSchema: GenMessage<PurgeDeadLettersRequest> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 35);
+  messageDesc(file_towpath_v1_subscription, 37);
 
 /**
  * The letters are no longer listed.
@@ -1607,7 +1675,7 @@ export type PurgeDeadLettersResponse = Message<"towpath.v1.PurgeDeadLettersRespo
  * Use `create(PurgeDeadLettersResponseSchema)` to create a new message.
  */
 export const PurgeDeadLettersResponseSchema: GenMessage<PurgeDeadLettersResponse> = /*@__PURE__*/
-  messageDesc(file_towpath_v1_subscription, 36);
+  messageDesc(file_towpath_v1_subscription, 38);
 
 /**
  * The forms in which a record is posted or mailed.
