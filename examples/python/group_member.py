@@ -3,6 +3,7 @@
 Usage: group_member.py HOST:PORT TOPIC SUBSCRIPTION
 
 Start it twice, and the two share the partitions. Any node will do. See ../README.md for the stubs.
+TOWPATH_TLS_CA names a CA's certificate to connect with TLS, and TOWPATH_TOKEN holds a token.
 """
 
 import queue
@@ -10,6 +11,7 @@ import signal
 import sys
 
 import grpc
+from connection import open_channel
 from towpath.v1 import admin_pb2_grpc, broker_pb2, broker_pb2_grpc, subscription_pb2
 
 TIMEOUT_SECONDS = 30
@@ -79,7 +81,7 @@ def main(arguments):
 
     server, topic, name = arguments
 
-    with grpc.insecure_channel(server) as channel:
+    with open_channel(server) as channel:
         try:
             create_subscription(channel, topic, name)
             take_part(channel, topic, name)

@@ -3,11 +3,13 @@
 Usage: publish_and_read.py HOST:PORT TOPIC
 
 The broker partitions the records and finds their leaders, so any node will do. See ../README.md for the stubs.
+TOWPATH_TLS_CA names a CA's certificate to connect with TLS, and TOWPATH_TOKEN holds a token.
 """
 
 import sys
 
 import grpc
+from connection import open_channel
 from towpath.v1 import admin_pb2, admin_pb2_grpc, broker_pb2, broker_pb2_grpc, error_pb2, record_pb2
 
 TIMEOUT_SECONDS = 30
@@ -69,7 +71,7 @@ def main(arguments):
 
     server, topic = arguments
 
-    with grpc.insecure_channel(server) as channel:
+    with open_channel(server) as channel:
         broker = broker_pb2_grpc.BrokerServiceStub(channel)
 
         try:

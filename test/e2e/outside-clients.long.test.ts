@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { test } from 'tap';
 import { documented, runDocumented } from '../examples/documented.js';
+import { guarded, PASSWORD } from './guarded-cluster.js';
 import { needs, outputOf, ROOT, run } from './outside-programs.js';
 import { eventually, ProcessCluster } from './process-cluster.js';
 
@@ -27,10 +28,10 @@ read partition=0 offset=2 key=o-17 value=shipped
 `;
 
 /** The shell makes way for Python, so that a signal reaches it. */
-function startPythonMember(t, address, cwd) {
+function startPythonMember(t, address, cwd, variables = {}) {
   const child = spawn('bash', ['-c', `exec env ${documented('Python group member')}`], {
     cwd,
-    env: { ...process.env, TOWPATH_SERVER: address, no_grpc_proxy: '127.0.0.1' },
+    env: { ...process.env, TOWPATH_SERVER: address, no_grpc_proxy: '127.0.0.1', ...variables },
   });
   const ended = Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
 
@@ -184,7 +185,7 @@ test('the Python examples work through a node that leads nothing', PYTHON, async
   const example = (topic) => run('/usr/bin/python3', [script, address, topic], { cwd, variables });
 
   t.teardown(() => rmSync(cwd, { recursive: true }));
-  ['proto', script, 'examples/python/group_member.py'].forEach((path) =>
+  ['proto', script, 'examples/python/group_member.py', 'examples/python/connection.py'].forEach((path) =>
     cpSync(join(ROOT, path), join(cwd, path), { recursive: true }),
   );
 
@@ -219,6 +220,31 @@ test('the Python examples work through a node that leads nothing', PYTHON, async
     t.match(stderr, /^failed attempt=1: .*\nfailed attempt=2: .*\n$/);
     t.match(letter, { offset: 3, attempts: 2, lastError: /can't decode byte 0xff/ });
     await eventually(async () => (await describe()).members.length === 0);
+  });
+
+  await t.test('both take TLS and a token from the environment', async (t) => {
+    const { folder, ...options } = guarded(t);
+    const cluster = await ProcessCluster.start(t, { nodes: 1, ...options });
+    const { admin } = await cluster.connect();
+    const secure = { ...variables, TOWPATH_TLS_CA: join(folder, 'ca'), TOWPATH_TOKEN: `admin:${PASSWORD}` };
+    const exampleWith = (changes) =>
+      run('/usr/bin/python3', [script, cluster.address(1), 'orders'], {
+        cwd,
+        variables: { ...secure, ...changes },
+      });
+
+    t.hasStrict(await exampleWith({}), { code: 0, stdout: EXAMPLE_OUTPUT });
+    t.match(await exampleWith({ TOWPATH_TOKEN: '' }), { code: 1, stderr: /^UNAUTHENTICATED: /m });
+    t.match(await exampleWith({ TOWPATH_TLS_CA: '' }), { code: 1, stderr: /^UNAVAILABLE: /m });
+    t.match(await exampleWith({ TOWPATH_TLS_CA: 'none.pem' }), {
+      code: 1,
+      stderr: /^TOWPATH_TLS_CA: cannot read/,
+    });
+
+    const interrupt = startPythonMember(t, cluster.address(1), cwd, secure);
+
+    await eventually(async () => (await admin.describeSubscription('orders', 'billing')).lag === 0);
+    t.match(await interrupt(), { code: 0, stdout: /^(handled value=\w+ attempt=1\n){3}$/ });
   });
 });
 
