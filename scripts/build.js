@@ -3,7 +3,17 @@
 // With `--console`, only bundles the console again. A running node serves the new one at once.
 
 import { spawnSync } from 'node:child_process';
-import { appendFileSync, chmodSync, cpSync, existsSync, readFileSync, renameSync, rmSync } from 'node:fs';
+import {
+  appendFileSync,
+  chmodSync,
+  cpSync,
+  existsSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { posix } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const COMPILER = 'node_modules/typescript/bin/tsc';
@@ -85,6 +95,54 @@ async function bundleCommand() {
   chmodSync('dist/cli/bin.cjs', 0o755);
 }
 
+/** Copies a declaration file, and those that it imports, to where TypeScript takes them for CommonJS. */
+function copyDeclarations(path) {
+  const copy = `dist/commonjs/types/${path}`;
+
+  if (existsSync(copy)) {
+    return;
+  }
+
+  cpSync(`dist/${path}`, copy);
+
+  for (const [, imported] of readFileSync(copy, 'utf8').matchAll(/["'](\.\.?\/[^"']+)\.js["']/g)) {
+    copyDeclarations(posix.join(posix.dirname(path), `${imported}.d.ts`));
+  }
+}
+
+/**
+ * For loaders that cannot require an ES module, such as Jest's. Node itself takes the modules for `require` too, by the
+ * condition `module-sync`, so that a process has one `TowpathError`. Here the two entries share a chunk for the same reason.
+ * The files lie one folder below `dist/`, as do the modules that have paths to other files.
+ */
+async function bundleCommonJs() {
+  const libraries = Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).dependencies);
+
+  await bundle({
+    // The CommonJS build of this one has another default export than its module, so the module is bundled.
+    ssr: { noExternal: true, external: libraries.filter((name) => name !== 'fast-xml-builder') },
+    build: {
+      ssr: true,
+      outDir: 'dist/commonjs',
+      target: 'node20',
+      license: { fileName: 'licenses.md' },
+      rolldownOptions: {
+        input: { index: 'dist/client/index.js', testing: 'dist/testing/index.js' },
+        output: {
+          format: 'cjs',
+          entryFileNames: '[name].cjs',
+          chunkFileNames: 'chunk-[hash].cjs',
+          dynamicImportInCjs: false,
+          minifyInternalExports: false,
+        },
+      },
+    },
+  });
+  copyDeclarations('client/index.d.ts');
+  copyDeclarations('testing/index.d.ts');
+  writeFileSync('dist/commonjs/types/package.json', '{ "type": "commonjs" }\n');
+}
+
 async function bundleConsole() {
   await bundle({
     root: 'src/console',
@@ -115,7 +173,7 @@ if (!existsSync(COMPILER)) {
 
 if (!process.argv.includes('--console')) {
   compile('tsconfig.json', 'dist');
-  await bundleCommand();
+  await Promise.all([bundleCommand(), bundleCommonJs()]);
 }
 
 if (process.argv.includes('--all')) {

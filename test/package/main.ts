@@ -9,31 +9,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { t as root } from 'tap';
-import { outputOf, ROOT, run } from '../e2e/outside-programs.js';
+import { outputOf, ROOT } from '../e2e/outside-programs.js';
 import { eventually } from '../e2e/process-cluster.js';
+import { OLD_TYPESCRIPT, testLoaders } from './loaders.js';
 
 const IS_GIT = process.argv[2] === 'git';
 const PATIENCE_MS = 300_000;
-
-const PROGRAM = `
-  import { connect } from 'towpath';
-  import { startBroker } from 'towpath/testing';
-
-  const broker = await startBroker();
-  const client = await connect({ servers: [broker.address] });
-
-  await client.admin.createTopic({ name: 'orders' });
-  await client.producer().send('orders', { value: 'paid' });
-  await client.subscribe('orders', 'invoices').run({
-    stopAtEnd: true,
-    eachMessage: (message) => console.log(String(message.value)),
-  });
-  await client.close();
-  await broker.close();
-
-  // @ts-expect-error The types are real ones, and not "any".
-  export const port: number = broker.address;
-`;
 
 const LOAD_PROTOS = `
   const { loadSync } = require('@grpc/proto-loader');
@@ -83,7 +64,7 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
   t.teardown(() => rmSync(cwd, { recursive: true }));
   writeFileSync(join(cwd, 'package.json'), '{ "private": true, "type": "module" }');
 
-  const packages = [await sourceIn(cwd), '@types/node@20'];
+  const packages = [await sourceIn(cwd), '@types/node@20', OLD_TYPESCRIPT];
 
   await outputOf('npm', ['install', '--engine-strict', '--prefer-offline', '--no-audit', ...packages], {
     cwd,
@@ -116,6 +97,7 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
       readFileSync(join(cwd, 'node_modules/towpath/dist', name, 'licenses.md'), 'utf8');
 
     t.match(notices('cli'), /Buf Technologies[^]*Google Inc[^]*Redistribution[^]*The Connect Authors/);
+    t.match(notices('commonjs'), /fast-xml-builder[^]*Permission is hereby granted/);
     t.match(notices('console'), /Buf Technologies[^]*Google Inc[^]*Redistribution/);
   });
 
@@ -134,16 +116,5 @@ root.test(`the package, installed from ${IS_GIT ? 'a git URL' : 'its tarball'}`,
     }
   });
 
-  await t.test('a strict program with the SDK and towpath/testing compiles and runs', async (t) => {
-    const compilerOptions = { strict: true, module: 'nodenext', target: 'es2023', skipLibCheck: false };
-
-    writeFileSync(join(cwd, 'program.ts'), PROGRAM);
-    writeFileSync(join(cwd, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['program.ts'] }));
-
-    t.match(await run(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc')], { cwd }), {
-      code: 0,
-      stdout: /^$/,
-    });
-    t.equal(await node('program.js'), 'paid\n');
-  });
+  await testLoaders(t, cwd);
 });
