@@ -3,7 +3,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { type Header, mapBatch, type Routing } from '../record/decode.js';
+import { type Header, mapBatch, type RecordFields, type Routing } from '../record/decode.js';
 import { NULL_HEADER_VALUE } from '../record/format.js';
 
 export interface PlainMessage extends Routing {
@@ -19,19 +19,26 @@ export interface PlainMessage extends Routing {
   readonly tags: readonly string[];
 }
 
-/** For a node, which has no use for the SDK's messages. */
-export function plainMessagesOf(batch: RawDeliveredBatch): PlainMessage[] {
+/** Makes a message of the record at a place in the batch. */
+export function messageMakerOf(
+  batch: RawDeliveredBatch,
+): (fields: RecordFields, place: number) => PlainMessage {
   const { topic, partition, offsets, idPrefix } = batch;
   const baseOffset = Number(batch.baseOffset);
   const appendTime = new Date(Number(batch.appendTimeMs));
 
-  return mapBatch(batch.batch, ({ key, value, headers, tags, timestampMs, routing }, position) => {
-    const offset = offsets.length > 0 ? Number(offsets[position]) : baseOffset + position;
+  return ({ key, value, headers, tags, timestampMs, routing }, place) => {
+    const offset = offsets.length > 0 ? Number(offsets[place]) : baseOffset + place;
     const timestamp = timestampMs === undefined ? undefined : new Date(timestampMs);
     const id = idPrefix + offset;
 
     return { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags, ...routing };
-  });
+  };
+}
+
+/** For a node, which has no use for the SDK's messages. */
+export function plainMessagesOf(batch: RawDeliveredBatch): PlainMessage[] {
+  return mapBatch(batch.batch, messageMakerOf(batch));
 }
 
 /** As in `{ key: 'o-17' }`, `{ key: null }` and `{ keyBase64: '/w==' }`. */
@@ -88,7 +95,9 @@ export function messageToJson(message: PlainMessage): string {
   );
 }
 
-export function deadLetterToJson(letter: PlainMessage & { attempts: number; lastError: string; deadTime: Date }): string {
+export function deadLetterToJson(
+  letter: PlainMessage & { attempts: number; lastError: string; deadTime: Date },
+): string {
   const { attempts, lastError, deadTime } = letter;
 
   return `${messageToJson(letter).slice(0, -1)},${JSON.stringify({ attempts, lastError, deadTime }).slice(1)}`;

@@ -103,6 +103,32 @@ export function mapBatch<R>(
   return records;
 }
 
+function noFields(): RecordFields {
+  return { key: undefined, value: undefined, headers: NONE, tags: NONE, timestampMs: undefined };
+}
+
+export function decodeOne(record: Buffer): RecordFields {
+  const fields = noFields();
+
+  decodeRecord(record, new WireReader(record), record.length, fields);
+
+  return fields;
+}
+
+/** Lends the same object after each field of a record. Of the headers and tags, it has only the one just read. */
+export function* decodeInSteps(record: Buffer): Generator<RecordFields, void> {
+  const ahead = new WireReader(record);
+  const reader = new WireReader(record);
+  const fields = noFields();
+
+  while (ahead.position < record.length) {
+    ahead.skipUnknown(ahead.uint32(record.length), 0, record.length);
+    fields.headers = fields.tags = NONE;
+    decodeRecord(record, reader, ahead.position, fields);
+    yield fields;
+  }
+}
+
 function decodeRecord(
   bytes: Buffer,
   reader: WireReader,

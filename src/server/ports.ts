@@ -51,6 +51,9 @@ export interface PortOptions extends Partial<KafkaOptions> {
   /** Default: this node's address in `cluster`, or else as for `advertise`. */
   readonly advertisePeer?: string;
 
+  /** The web origins whose pages may call the HTTP port. Default: none. */
+  readonly corsOrigin?: readonly string[];
+
   /** That of the user `admin`. With it, access control is on. Default: none, and anyone may do anything. */
   readonly adminPassword?: string;
 
@@ -172,6 +175,7 @@ export class Ports {
       metrics: this.metrics,
       metricsToken,
       hostNames: isClosed(accessControl) ? 'any' : hostNamesOf(options),
+      corsOrigins: options.corsOrigin,
       accessControl,
       hasStarted: () => this.node !== undefined,
       isReady: () => this.node?.isReady ?? false,

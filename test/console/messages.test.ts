@@ -147,6 +147,45 @@ test('messages in the console', BROWSER, async (t) => {
 
   await rig.test(
     t,
+    'the live tail shows what the node streams, by its filter, until its topic goes',
+    async (t, visit) => {
+      const { page } = visit;
+      const values = page.locator('tbody td:nth-child(5)');
+      const wanted = { key: 'k', tags: ['eu'] };
+      let listingCount = 0;
+
+      await client.admin.createTopic({ name: 'streamed', partitions: 2 });
+      await producer.send('streamed', { ...wanted, value: 'before' }, { partition: 1 });
+      page.on(
+        'requestfinished',
+        (request) => (listingCount += Number(request.url().endsWith('/ListMessages'))),
+      );
+      await page.goto('/topics/streamed/messages?live=1&key=k&tag=eu&partition=1');
+      await eventually(() => listingCount === 2);
+      await producer.send('streamed', { ...wanted, value: 'other partition' }, { partition: 0 });
+await producer.sendBatch('streamed', [
+        { ...wanted, value: 'other key', key: 'j' },
+        { ...wanted, value: 'other tag', tags: ['us'] },
+                { ...wanted, value: 'é first' },
+        { ...wanted, value: 'second', headers: [['trace', 'a header']] },
+      ], { partition: 1 });
+      await values.getByText('second').waitFor();
+      t.strictSame(await values.allInnerTexts(), ['second', 'é first', 'before']);
+      t.equal(listingCount, 2, 'they came by the stream');
+
+      await page
+        .getByRole('button', { name: /^Message / })
+        .first()
+        .click();
+      await page.getByText('a header').waitFor();
+      visit.expectRefusal('(ListMessages|GetTopic)', 404);
+      await client.admin.deleteTopic('streamed');
+      await page.getByRole('heading', { name: 'Not found' }).waitFor();
+    },
+  );
+
+  await rig.test(
+    t,
     'a value is shown as JSON, XML, text or hex, and never as markup',
     async (t, { page }) => {
       const large = `${'x'.repeat(20_000)} the end`;

@@ -54,6 +54,7 @@ test('with nothing given, a node is a cluster of one on loopback', async (t) => 
     minFreeBytes: undefined,
     distrustUncleanStop: false,
     pushAllow: undefined,
+    corsOrigin: undefined,
     smtpUrl: undefined,
     mailFrom: undefined,
     logLevel: 'info',
@@ -280,5 +281,29 @@ test('a protection that is optional does not let a node listen beyond loopback',
     });
     await t.resolves(fromFlags({ ...flags, phaseIn: `${name}=optional`, insecure: true }));
     await t.resolves(fromFlags({ ...flags, phaseIn: `${name}=required` }));
+  }
+});
+
+test('web origins are put as browsers spell them, and anything else is an error that says why', async (t) => {
+  const corsOrigin = ['https://shop.test', 'http://localhost:5173', 'https://xn--bcher-kva.test'];
+  const typed = ['HTTPS://Shop.Test:443/', 'http://localhost:5173/', 'https://bücher.test'];
+
+  t.has(await fromFile(t, `cors-origin: [${typed.join(', ')}]\n`), { corsOrigin });
+  t.has(await loadConfig({ flags: {}, variables: { TOWPATH_CORS_ORIGIN: typed.join(', ') } }), {
+    corsOrigin,
+  });
+
+  for (const [origin, message] of [
+    ['*', /wildcard/],
+    ['https://*.shop.test', /wildcard/],
+    ['https://shop.test/app', /no path.* Write https:\/\/shop\.test\.$/],
+    ['https://shop.test?a', /no path/],
+    ['https://ann@shop.test', /no path/],
+    ...['shop.test', 'localhost:5173', 'null', '', 'file:///a', 'https://a.test b.test'].map((each) => [
+      each,
+      /^--cors-origin: .* is not an origin\. Write http/,
+    ]),
+  ]) {
+    await t.rejects(fromFlags({ corsOrigin: origin }), { message }, origin);
   }
 });

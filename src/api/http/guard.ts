@@ -1,6 +1,6 @@
 // Keeps a web page from driving a broker that its visitor's browser can reach.
 //
-// A browser names the page in `Origin` on every POST, so another site's request is seen as such. A page can also
+// A browser names the page in `Origin` on every POST, and on a GET whose answer another site could read. A page can also
 // point its own name at 127.0.0.1, which makes the origins match; then `Host` has a name that is not ours.
 
 import type { IncomingMessage } from 'node:http';
@@ -29,22 +29,41 @@ function isOwnOrigin(origin: string, host: string, isTls: boolean): boolean {
   return schemes.some((scheme) => origin === URL.parse(`${scheme}://${host}`)?.origin);
 }
 
+/**
+ * A browser sends no `Origin` with a GET to the page's own, so there the console names it by itself. Another site's page
+ * cannot add a header without CORS, and then its true `Origin` is sent too.
+ */
+export function pageOriginOf({ headers }: IncomingMessage): string | undefined {
+  return headers.origin ?? headers['towpath-page-origin']?.toString();
+}
+
 /** Whether a browser says that one of the node's own pages made the request. */
-export function isFromOwnPage({ headers, socket }: IncomingMessage): boolean {
-  const { origin, host = '', 'sec-fetch-site': site = 'same-origin' } = headers;
+export function isFromOwnPage(request: IncomingMessage): boolean {
+  const { host = '', 'sec-fetch-site': site = 'same-origin' } = request.headers;
+  const origin = pageOriginOf(request);
 
   return (
-    origin !== undefined && site === 'same-origin' && isOwnOrigin(origin, host, socket instanceof TLSSocket)
+    origin !== undefined &&
+    site === 'same-origin' &&
+    isOwnOrigin(origin, host, request.socket instanceof TLSSocket)
   );
 }
 
-export function checkProvenance({ headers, socket }: IncomingMessage, names: HostNames): void {
+export function checkProvenance(
+  { headers, socket }: IncomingMessage,
+  names: HostNames,
+  corsOrigins: readonly string[],
+): void {
   const { origin, host = '' } = headers;
 
-  if (origin !== undefined && !isOwnOrigin(origin, host, socket instanceof TLSSocket)) {
+  if (
+    origin !== undefined &&
+    !corsOrigins.includes(origin) &&
+    !isOwnOrigin(origin, host, socket instanceof TLSSocket)
+  ) {
     throw new TowpathError(
       'PERMISSION_DENIED',
-      `Requests from the web origin ${quote(origin)} are refused. Call the broker from a server, not from a page.`,
+      `Requests from the web origin ${quote(origin)} are refused. To allow its pages, give it to the node in --cors-origin.`,
     );
   }
 

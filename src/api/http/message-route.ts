@@ -4,7 +4,6 @@ import type { IncomingMessage } from 'node:http';
 import type { FastifyInstance } from 'fastify';
 import { quote, TowpathError } from '../../base/error.js';
 import { errorFromWire } from '../../base/error-codec.js';
-import { parseInstant } from '../../base/instant.js';
 import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { RawPublishRequest } from '../../gen/towpath/internal/v1/raw_pb.js';
 import type { PublishedRecord } from '../../gen/towpath/v1/broker_pb.js';
@@ -14,6 +13,7 @@ import { fieldLength } from '../../record/wire.js';
 import type { BodyLimit, HttpCalls } from './calls.js';
 import { idempotencyKeyOf } from './idempotency-key.js';
 import { traceHeadersOf } from './trace-headers.js';
+import { instantOf, partitionOf, queryOf } from './query.js';
 
 const LIMIT: BodyLimit = { maxBytes: MAX_RECORD_BYTES, reason: 'RECORD_TOO_LARGE' };
 const PARAMETERS = ['key', 'tag', 'partition', 'acks', 'deliverAt', 'tombstone'];
@@ -24,46 +24,8 @@ const ACKS = new Map([
   ['all', -1],
 ]);
 
-const NO_QUERY = new URLSearchParams();
-
 function invalid(message: string): TowpathError {
   return new TowpathError('INVALID_ARGUMENT', message);
-}
-
-function queryOf({ url = '' }: IncomingMessage): URLSearchParams {
-  if (!url.includes('?')) {
-    return NO_QUERY;
-  }
-
-  const text = url.slice(url.indexOf('?') + 1);
-  const query = new URLSearchParams(text);
-
-  // The parser would put a stand-in for each bad byte, and so give different keys one value.
-  try {
-    decodeURIComponent(text);
-  } catch {
-    throw invalid('The query is not percent-encoded UTF-8. Write a percent sign as %25.');
-  }
-
-  for (const name of new Set(query.keys())) {
-    if (!PARAMETERS.includes(name)) {
-      throw invalid(`${quote(name)} is not a query parameter. Use ${PARAMETERS.join(', ')}.`);
-    }
-
-    if (name !== 'tag' && query.getAll(name).length > 1) {
-      throw invalid(`The query parameter ${quote(name)} is given twice. Only "tag" may repeat.`);
-    }
-  }
-
-  return query;
-}
-
-function partitionOf(text: string | null): number | undefined {
-  if (text !== null && !/^\d{1,9}$/.test(text)) {
-    throw invalid(`${quote(text)} is not a partition. Write a whole number from 0.`);
-  }
-
-  return text === null ? undefined : Number(text);
 }
 
 function acksOf(text: string | null): number | undefined {
@@ -79,8 +41,7 @@ function deliverAtOf(text: string | null): number | undefined {
     return undefined;
   }
 
-  // A query turns a zone's plus sign into a space, unless it was written as %2B. And `date +%z` writes no colon.
-  const timeMs = parseInstant(text.replace(/ (?=\d\d:?\d\d$)/, '+').replace(/([+-]\d\d)(\d\d)$/, '$1:$2'));
+  const timeMs = instantOf(text);
 
   if (timeMs === undefined) {
     throw invalid(
@@ -119,7 +80,7 @@ function encodeRecord(record: MeasuredRecord): Buffer {
 }
 
 function publishRequestOf(request: IncomingMessage, topic: string, body: Buffer): RawPublishRequest {
-  const query = queryOf(request);
+  const query = queryOf(request, PARAMETERS);
   const contentType = request.headers['content-type'];
   const context = traceHeadersOf(request);
   const record = new MeasuredRecord({

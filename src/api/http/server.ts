@@ -17,7 +17,9 @@ import { addConsoleFiles } from '../console-files.js';
 import { noteFailure, operationsOf } from '../dispatch.js';
 import { takePlainToo } from '../optional-tls.js';
 import { HttpCalls } from './calls.js';
+import { withCors } from './cors.js';
 import { bodyOf, headersOf, HttpError, statusOf } from './errors.js';
+import { addFollowRoute } from './follow-route.js';
 import { checkProvenance, type HostNames } from './guard.js';
 import { addMessageRoute } from './message-route.js';
 import { addMetricsRoute, type MetricsOptions } from './metrics-route.js';
@@ -57,6 +59,9 @@ export interface HttpOptions extends MetricsOptions {
   readonly certificates: TlsSource | undefined;
   readonly isTlsOptional?: boolean;
   readonly hostNames: HostNames;
+
+  /** Whose pages may call, as browsers spell them. Default: none. */
+  readonly corsOrigins?: readonly string[] | undefined;
   readonly isReady: () => boolean;
 }
 
@@ -95,11 +100,11 @@ export class HttpServer {
     api: Promise<BrokerApi>,
     private readonly options: HttpOptions,
   ) {
-    const { logger, hostNames, accessControl } = options;
+    const { logger, hostNames, accessControl, corsOrigins = [] } = options;
     const calls = new HttpCalls(options.traffic);
 
     this.app = fastify({
-      serverFactory: (listener) => serverOf(listener, options),
+      serverFactory: (listener) => serverOf(withCors(corsOrigins, listener), options),
       schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
       routerOptions: { maxParamLength: SERVER_OPTIONS.maxHeaderSize },
       frameworkErrors: (_, request, reply) =>
@@ -120,17 +125,25 @@ export class HttpServer {
       done();
     });
     this.app.setErrorHandler((error, request, reply) => this.fail(TowpathError.from(error), request, reply));
-    this.app.setNotFoundHandler((request, reply) => this.failUnrouted(request, reply));
+    this.app.setNotFoundHandler((request, reply) => {
+      // The preflight of a page that may not call gets the reason that its request would.
+      if (request.method === 'OPTIONS') {
+        checkProvenance(request.raw, hostNames, corsOrigins);
+      }
+
+      this.failUnrouted(request, reply);
+    });
     this.addHealthRoutes();
 
     void this.app.register(async (guarded) => {
       guarded.addHook('onRequest', (request, _, done) => {
-        checkProvenance(request.raw, hostNames);
+        checkProvenance(request.raw, hostNames, corsOrigins);
         done();
       });
       addConnectRoutes(guarded, operationsOf(api), calls, logger);
       addMessageRoute(guarded, api, calls);
       addPullRoutes(guarded, api, calls);
+      addFollowRoute(guarded, api, calls, logger);
       addMetricsRoute(guarded, api, calls, options);
       addSessionRoutes(guarded, api, calls, accessControl);
       addConsoleFiles(guarded);
@@ -181,11 +194,11 @@ export class HttpServer {
 
   private failUnrouted(request: FastifyRequest, reply: FastifyReply): void {
     const [url = ''] = request.url.split('?');
-    const allowed = (['GET', 'POST'] as const).find((method) => this.app.findRoute({ method, url }) !== null);
+    const allowed = ['POST', 'GET'].filter((method) => this.app.findRoute({ method, url }) !== null);
     const advice = 'Use POST /v1/topics/NAME/messages, or POST /towpath.v1.SERVICE/METHOD.';
 
-    // The method is the allowed one when a route has found no such file.
-    if (allowed === undefined || allowed === request.method) {
+    // The method is an allowed one when a route has found no such file.
+    if (allowed.length === 0 || allowed.includes(request.method)) {
       this.fail(
         new HttpError(404, 'INVALID_ARGUMENT', `Nothing is served at ${quote(url)}. ${advice}`, {
           // What Connect's clients make of a 404, and what gRPC says of an unknown method.
@@ -198,10 +211,10 @@ export class HttpServer {
       const error = new HttpError(
         405,
         'INVALID_ARGUMENT',
-        `${quote(url)} takes no ${request.method}. Use ${allowed}.`,
+        `${quote(url)} takes no ${request.method}. Use ${allowed.join(' or ')}.`,
       );
 
-      this.fail(error, request, reply.header('allow', allowed));
+      this.fail(error, request, reply.header('allow', allowed.join(', ')));
     }
   }
 

@@ -4,11 +4,11 @@
 // apart, and SameSite is not relied on: to it, a page on another port is the same site.
 
 import type { IncomingMessage } from 'node:http';
-import { isFromOwnPage } from './guard.js';
+import { isFromOwnPage, pageOriginOf } from './guard.js';
 
 /** By the page's origin rather than the socket, since a proxy may end TLS or change the port. */
-function cookieOf({ headers }: IncomingMessage): { name: string; isSecure: boolean } {
-  const { protocol, port } = new URL(headers.origin ?? '');
+function cookieOf(request: IncomingMessage): { name: string; isSecure: boolean } {
+  const { protocol, port } = new URL(pageOriginOf(request) ?? '');
   const isSecure = protocol === 'https:';
 
   return { name: `${isSecure ? '__Host-' : ''}towpath-session${port && `-${port}`}`, isSecure };

@@ -11,8 +11,8 @@ export class Traffic {
   readonly outflow: Outflow;
   readonly turns = new Turns(systemClock);
 
-  /** The clock times how long a stalled client may keep its room. */
-  constructor(clock: Clock = systemClock) {
+  /** The clock times how long a stalled client may keep its room, and a stream's silences. */
+  constructor(readonly clock: Clock = systemClock) {
     this.intake = new Intake(clock);
     this.outflow = new Outflow(clock);
   }

@@ -27,6 +27,7 @@ export interface DevClusterOptions {
   /** Default: a temporary directory. */
   readonly dataDir?: string;
   readonly logLevel: LogLevel;
+  readonly corsOrigin?: readonly string[];
 }
 
 /** What a node's process is told. */
@@ -117,6 +118,7 @@ export async function startDevCluster(options: DevClusterOptions): Promise<DevCl
       cluster,
       pushAllow: LOOPBACK_RANGES.join(','),
       autoCreateTopics: 'true',
+      corsOrigin: options.corsOrigin?.join(','),
       logLevel,
     };
 

@@ -4,8 +4,9 @@ import { type Command, Option } from 'commander';
 import { TowpathError } from '../../base/error.js';
 import { SECOND_MS } from '../../base/units.js';
 import { abortable } from '../../base/wait.js';
+import { parseOrigin } from '../../server/config/origin.js';
 import { LOG_LEVELS } from '../../server/config/settings.js';
-import { integerArgument } from '../terminal/arguments.js';
+import { argument, integerArgument, repeated } from '../terminal/arguments.js';
 import { type DevCluster, type DevClusterOptions, PORTS_PER_NODE, startDevCluster } from './dev-cluster.js';
 import { waitForHealth } from '../cluster/health.js';
 import { interruptSignal } from '../terminal/interrupt.js';
@@ -103,6 +104,11 @@ export function addDevCommand(program: Command): Command {
       7400,
     )
     .option('--data-dir <dir>', 'keep the data here (default: a temporary directory, removed on exit)')
+    .option(
+      '--cors-origin <url...>',
+      'let web pages from this origin call the HTTP API; repeatable',
+      repeated(argument(parseOrigin)),
+    )
     .addOption(new Option('--log-level <level>', "the nodes' logging").choices(LOG_LEVELS).default('error'))
     .option('--json', 'print the addresses and process ids as JSON')
     .addHelpText('after', examples('towpath dev', 'towpath dev --nodes 5 --port 0 --json'))

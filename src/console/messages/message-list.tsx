@@ -1,5 +1,4 @@
-// A topic's messages, newest first. The live tail asks for the newest page again and again, so however fast the topic
-// is, the page holds and the node sends no more than that.
+// A topic's messages, newest first: a page of them, or the live tail.
 
 import './messages.css';
 import type { VNode } from 'preact';
@@ -25,15 +24,12 @@ import { KeyCell } from '../ui/visible-text.js';
 import { gapsOf } from './gaps.js';
 import { MessageDetail } from './message-detail.js';
 import { type Filter, FilterForm, requestOf, useFilter } from './message-filter.js';
+import { useTail } from './use-tail.js';
 import { ValuePreview } from './value-preview.js';
 
 const PAGE_SIZE = 50;
 const SHOWN_TAGS = 3;
-const LIVE_POLL_MS = 1000;
 const GAP_NOTE = 'Compaction and transactions leave gaps: offsets that have no message.';
-
-/** Each search by key or tag may read many megabytes. */
-const LIVE_SEARCH_POLL_MS = 3000;
 
 interface Rows {
   readonly topic: string;
@@ -227,14 +223,13 @@ export function MessageList({ topic, changeCount }: { topic: Topic; changeCount:
   const isSearch = Boolean(filter.key || request.tags?.length);
   const isTraceable = mayTrace(caller, name);
   const inCompacted = isCompactedTopic(topic);
-  const livePollMs = isSearch ? LIVE_SEARCH_POLL_MS : LIVE_POLL_MS;
-  const data = useData(
-    async (signal) => (isLive && held?.page) || api.admin.listMessages(request, { signal }),
+  const tail = useTail(isLive ? request : undefined, JSON.stringify([name, view, subscribeTags]));
+  const listing = useData(
+    async (signal) => (isLive ? undefined : api.admin.listMessages(request, { signal })),
     [name, view],
-    {
-      pollMs: isLive ? livePollMs : 0,
-    },
+    { pollMs: 0 },
   );
+  const data = isLive ? tail : listing;
 
   useEffect(() => setOpen(undefined), [view]);
 
@@ -282,7 +277,7 @@ export function MessageList({ topic, changeCount }: { topic: Topic; changeCount:
         />
         <TailSwitch isLive={isLive} isHeld={held !== undefined} reload={reload} />
       </div>
-      <Loaded data={data}>{(page) => tableOf(held?.page ?? page)}</Loaded>
+      <Loaded<ListMessagesResponse> data={data}>{(page) => tableOf(held?.page ?? page)}</Loaded>
     </Card>
   );
 }

@@ -8,6 +8,7 @@ import { messageOf, quote, TowpathError } from '../../base/error.js';
 import type { NodeId } from '../../base/ids.js';
 import { MIB, parseSize } from '../../base/units.js';
 import { TOPIC_ROWS, TOPIC_SETTINGS } from '../../settings/topic.js';
+import { parseOrigin } from './origin.js';
 import { parsePhaseIn } from './phase-in.js';
 import { parseRange, parseSender, parseSmtpUrl } from './push.js';
 
@@ -194,13 +195,11 @@ function entries<T>(parse: (entries: readonly string[]) => T, advice: string): (
   };
 }
 
-function rangesSchema(zod: Zod): ZodType<readonly string[]> {
-  return zod
-    .union(
-      [zod.string().transform((list) => list.split(',')), zod.array(zod.string())],
-      'Write a list of ranges.',
-    )
-    .transform(readWith((ranges: string[]) => ranges.map(parseRange)));
+function listOf<T>(parse: (text: string) => T, advice: string): (zod: Zod) => ZodType<readonly T[]> {
+  return (zod) =>
+    zod
+      .union([zod.string().transform((list) => list.split(',')), zod.array(zod.string())], advice)
+      .transform(readWith((items: string[]) => items.map(parse)));
 }
 
 export const SETTINGS = {
@@ -305,6 +304,12 @@ export const SETTINGS = {
     help: 'where HTTP clients outside the network reach this node; begin it with https:// if a proxy there ends TLS',
     schema: text(parsePublicHttp),
   },
+  corsOrigin: {
+    placeholder: 'url...',
+    help: 'let web pages from this origin, such as https://app.example.com, call the HTTP API; repeatable',
+    isRepeatable: true,
+    schema: listOf(parseOrigin, 'Write a list of origins.'),
+  },
   adminPasswordFile: {
     placeholder: 'file',
     help: 'a file with the password of the user admin; it turns access control on',
@@ -366,7 +371,7 @@ export const SETTINGS = {
     placeholder: 'cidr',
     help: 'let subscriptions push to this range of loopback, private or other special addresses; repeatable',
     isRepeatable: true,
-    schema: rangesSchema,
+    schema: listOf(parseRange, 'Write a list of ranges.'),
   },
   smtpUrl: {
     placeholder: 'url',
