@@ -20,10 +20,11 @@ async function brokerWith(t, options?) {
     producer,
     open: (topic, query = '', headers = {}) =>
       openStream(t, broker.httpAddress, `/v1/topics/${topic}/messages?${query}`, headers),
-    async put(topic, partition, ...values) {
+    put: async (topic, partition, ...values) => {
       await producer.sendBatch(
         topic,
-        values.map((value) => ({ value, tags: [value[0]] })), { partition },
+        values.map((value) => ({ value, tags: [value[0]] })),
+        { partition },
       );
     },
   };
@@ -211,7 +212,11 @@ test('following a topic', async (t) => {
       ['some', 'partition=0', { 'last-event-id': eventId }, 400, /another topic or partition/],
       ['orders', 'partition=0', { 'last-event-id': eventId.replace(/-\w+$/, '-zz') }, 500, /lost/],
     ]) {
-      t.match(await open(topic, query, headers), { status, body: { message } }, `${topic}?${query}`);
+      t.match(
+        await open(topic, query, headers),
+        { status, body: { message } },
+        JSON.stringify([topic, query]),
+      );
     }
   });
 });

@@ -9,7 +9,7 @@ import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { formatBytes } from '../../base/rough-size.js';
 import { formatCount, formatTime, plural } from '../data/format.js';
-import { useData } from '../data/use-data.js';
+import { type Data, useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { setQuery, useQuery } from '../shell/router.js';
 import { isCompactedTopic } from '../topics/compaction.js';
@@ -229,7 +229,7 @@ export function MessageList({ topic, changeCount }: { topic: Topic; changeCount:
     [name, view],
     { pollMs: 0 },
   );
-  const data = isLive ? tail : listing;
+  const data: Data<ListMessagesResponse | undefined> = isLive ? tail : listing;
 
   useEffect(() => setOpen(undefined), [view]);
 
@@ -277,7 +277,7 @@ export function MessageList({ topic, changeCount }: { topic: Topic; changeCount:
         />
         <TailSwitch isLive={isLive} isHeld={held !== undefined} reload={reload} />
       </div>
-      <Loaded<ListMessagesResponse> data={data}>{(page) => tableOf(held?.page ?? page)}</Loaded>
+      <Loaded data={data}>{(page) => page && tableOf(held?.page ?? page)}</Loaded>
     </Card>
   );
 }
