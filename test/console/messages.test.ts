@@ -128,11 +128,20 @@ test('messages in the console', BROWSER, async (t) => {
     { timezoneId: 'Asia/Tokyo' },
   );
 
-  await rig.test(t, 'the live tail stays bounded, and holds while a message is open', async (t, { page }) => {
+  await rig.test(t, 'the live tail stays bounded, and holds while a message is open', async (t, visit) => {
+    const { page } = visit;
+
     await page.goto('/topics/ticks/messages');
     await page.getByRole('button', { name: 'Live tail' }).click();
     await listed(page, 69, 20);
+
+    // A burst makes the tail skip to the newest page, which at first it cannot get.
+    visit.expectError(/ERR_CONNECTION_RESET.*ListMessages$/);
+    await page.route('**/ListMessages', (route) => route.abort('connectionreset'));
     await producer.sendBatch('ticks', numbered(70, 5000));
+    await page.getByText('Interrupted', { exact }).waitFor();
+    await page.unroute('**/ListMessages');
+    await page.getByText('Live', { exact }).waitFor();
     t.equal((await listed(page, 5069, 5020)).length, 50);
 
     await page.getByRole('button', { name: /-5069$/ }).click();
@@ -163,12 +172,16 @@ test('messages in the console', BROWSER, async (t) => {
       await page.goto('/topics/streamed/messages?live=1&key=k&tag=eu&partition=1');
       await eventually(() => listingCount === 2);
       await producer.send('streamed', { ...wanted, value: 'other partition' }, { partition: 0 });
-await producer.sendBatch('streamed', [
-        { ...wanted, value: 'other key', key: 'j' },
-        { ...wanted, value: 'other tag', tags: ['us'] },
-                { ...wanted, value: 'é first' },
-        { ...wanted, value: 'second', headers: [['trace', 'a header']] },
-      ], { partition: 1 });
+      await producer.sendBatch(
+        'streamed',
+        [
+          { ...wanted, value: 'other key', key: 'j' },
+          { ...wanted, value: 'other tag', tags: ['us'] },
+          { ...wanted, value: 'é first' },
+          { ...wanted, value: 'second', headers: [['trace', 'a header']] },
+        ],
+        { partition: 1 },
+      );
       await values.getByText('second').waitFor();
       t.strictSame(await values.allInnerTexts(), ['second', 'é first', 'before']);
       t.equal(listingCount, 2, 'they came by the stream');

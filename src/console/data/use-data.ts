@@ -27,7 +27,7 @@ interface Result<T> {
 }
 
 /** Asking again would not help, and each denial is an entry in the audit log. */
-function isFinal(error: TowpathError): boolean {
+export function isFinal(error: TowpathError): boolean {
   return isDenial(error) || /^INVALID_|_NOT_FOUND$/.test(error.reason);
 }
 

@@ -183,17 +183,19 @@ function summaryOf(
 
 function TailSwitch({
   isLive,
-  isHeld,
+  halt,
   reload,
 }: {
   isLive: boolean;
-  isHeld: boolean;
+
+  /** Why a live tail does not move. */
+  halt: string | undefined;
   reload: () => unknown;
 }): VNode {
   return (
     <div class="row tail-switch">
       {isLive ? (
-        <Badge tone={isHeld ? 'warn' : 'good'}>{isHeld ? 'Held while open' : 'Live'}</Badge>
+        <Badge tone={halt ? 'warn' : 'good'}>{halt ?? 'Live'}</Badge>
       ) : (
         <Button icon="refresh" label="Refresh" onClick={reload} />
       )}
@@ -275,7 +277,11 @@ export function MessageList({ topic, changeCount }: { topic: Topic; changeCount:
           allowedTags={subscribeTags}
           onSame={reload}
         />
-        <TailSwitch isLive={isLive} isHeld={held !== undefined} reload={reload} />
+        <TailSwitch
+          isLive={isLive}
+          halt={tail.error ? 'Interrupted' : held && 'Held while open'}
+          reload={reload}
+        />
       </div>
       <Loaded data={data}>{(page) => page && tableOf(held?.page ?? page)}</Loaded>
     </Card>

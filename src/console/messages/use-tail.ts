@@ -5,7 +5,7 @@
 
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { useEffect, useState } from 'preact/hooks';
-import { isDenial, TowpathError } from '../../base/error.js';
+import { TowpathError } from '../../base/error.js';
 import {
   type ListedMessage,
   type ListMessagesRequest,
@@ -13,7 +13,7 @@ import {
   type ListMessagesResponse,
 } from '../../gen/towpath/v1/browse_pb.js';
 import { api } from '../data/api.js';
-import type { Data } from '../data/use-data.js';
+import { type Data, isFinal } from '../data/use-data.js';
 import { follow } from './follow.js';
 
 const DRAW_DELAY_MS = 100;
@@ -89,8 +89,7 @@ async function keepFollowing(
     } catch (thrown) {
       const error = TowpathError.from(thrown);
 
-      // Asking again would not help, and each denial is an entry in the audit log.
-      if (isDenial(error) || /^INVALID_|_NOT_FOUND$/.test(error.reason)) {
+      if (isFinal(error)) {
         return show({ error });
       }
 
