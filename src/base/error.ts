@@ -145,7 +145,7 @@ const REASONS = {
   INTERNAL: { code: Code.internal, retryable: false },
 } as const;
 
-/** The reasons of this release. A later broker may send others. */
+/** One of the names that the manual's page on errors lists. A later broker may send others. */
 export type Reason = keyof typeof REASONS;
 
 /** Whether a failed write definitely did not happen, or may have happened. */
@@ -195,6 +195,8 @@ export class TowpathError extends Error {
 
   /** Whether the same call may succeed later with nothing changed. */
   readonly retryable: boolean;
+
+  /** `not-written`, or `unknown` if the write may have happened. */
   readonly outcome: Outcome;
 
   /** With `OFFSET_OUT_OF_RANGE`: the offsets that can be read. */

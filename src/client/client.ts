@@ -73,7 +73,7 @@ export class Client implements AsyncDisposable {
     this.access = new Access(router, random);
   }
 
-  /** Make one and share it: its batches grow with the number of callers. */
+  /** Makes a producer. Share it, since its batches grow with the number of callers. */
   producer<Schema extends OptionalSchema = undefined>(
     options: ProducerOptions<Schema> = {},
   ): Producer<InputOf<Schema, RecordInput['value']>> {
@@ -93,7 +93,7 @@ export class Client implements AsyncDisposable {
     return producer;
   }
 
-  /** Committed messages, in order within each partition. */
+  /** Reads a topic's committed messages, in order within each partition. */
   read<Schema extends OptionalSchema = undefined>(
     topic: string,
     options: ReadOptions<Schema> = {},

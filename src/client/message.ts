@@ -64,7 +64,7 @@ export class Message<Value = RawValue> {
     this.#routing = fields.routing;
   }
 
-  /** The text of the first header with that name, in any case. Undefined if there is none, or its value is null. */
+  /** The text of the first header with that name, or else with it in another case. Undefined if it is absent or null. */
   get header(): (name: string) => string | undefined {
     return (name) => {
       const value = findHeader(this.headers, name);

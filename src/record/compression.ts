@@ -9,6 +9,7 @@ import { formatSize, KIB, MIB } from '../base/units.js';
 /** A compression's code is its position here, as in a Kafka batch. */
 export const COMPRESSIONS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const;
 
+/** `'none'`, `'gzip'`, `'snappy'`, `'lz4'` or `'zstd'`. */
 export type Compression = (typeof COMPRESSIONS)[number];
 
 /** @internal */

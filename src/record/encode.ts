@@ -36,8 +36,10 @@ export interface RecordInput {
   /** Absent (or null) differs from empty. */
   readonly value?: Data | null | undefined;
 
-  /** As pairs, if a name repeats. */
+  /** An object, or `[name, value]` pairs if a name repeats. A value may be null. */
   readonly headers?: readonly HeaderInput[] | Readonly<Record<string, Data | null>> | undefined;
+
+  /** Reads, subscriptions and grants can select messages by these. */
   readonly tags?: readonly string[] | undefined;
 
   /** The producer's own time: a date, or milliseconds since the Unix epoch. The broker only carries it. */

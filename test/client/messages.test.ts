@@ -104,7 +104,8 @@ test('`await using` closes a broker, a client, a producer, a reader and a subscr
 
     {
       await using client = await connect({ servers: [broker.address] });
-      let sent, following, running, cutShort;
+      let sent, following, cutShort;
+      let running: Promise<void>;
 
       await client.admin.createTopic({ name: 'orders' });
 
@@ -127,7 +128,7 @@ test('`await using` closes a broker, a client, a producer, a reader and a subscr
         await new Promise((eachMessage) => (running = subscriber.run({ eachMessage })));
       }
 
-      t.strictSame([await following, await running], [[], undefined]);
+      t.strictSame(await Promise.all([following, running]), [[], undefined]);
       await t.rejects(cutShort.next(), { reason: 'CLOSED' });
       t.match(await client.admin.describeSubscription('orders', 'billing'), { memberCount: 0, lag: 0 });
       escaped = client;

@@ -10,6 +10,7 @@ import { definitionsSchema, SCHEMA_FILE } from './definitions-schema.js';
 import { ERRORS_PAGE, errorsPage } from './errors-page.js';
 import { sourceOf } from './markdown.js';
 import { METRICS_PAGE, metricsPage } from './metrics-page.js';
+import { SDK_PAGE, sdkPage } from './sdk-page.js';
 import { SETTINGS_PAGE, settingsPage } from './settings-page.js';
 
 const NAMES_FILE = 'test/surface/names.txt';
@@ -20,6 +21,7 @@ export const GENERATED_DOCS: Record<string, () => Promise<string>> = {
   [SETTINGS_PAGE]: settingsPage,
   [ERRORS_PAGE]: errorsPage,
   [METRICS_PAGE]: metricsPage,
+  [SDK_PAGE]: sdkPage,
   [relative(ROOT, SCHEMA_FILE)]: definitionsSchema,
 };
 

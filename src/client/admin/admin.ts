@@ -88,6 +88,7 @@ export class Admin extends ClusterAdmin {
     return topicFromWire((await this.router.call(methods.updateTopic, request, options)).topic);
   }
 
+  /** The topic, with each partition's leader, replicas and offsets. */
   async describeTopic(name: string, options?: CallOptions): Promise<TopicDescription> {
     checkOptions('describeTopic', options, CALL_RULES);
 

@@ -8,7 +8,7 @@ import { joinRecords } from '../../record/scan.js';
 import { decodeMessages, type Message } from '../message.js';
 import { CALL_RULES, type CallOptions, RULES } from '../options.js';
 
-/** The message as it was, with where it came from. */
+/** It has the fields of the `Message` as it was, with its first id and place, but not its functions. */
 export interface DeadLetter extends ReturnType<Message['toJSON']> {
   /** How many failed. */
   readonly attempts: number;

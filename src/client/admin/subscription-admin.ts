@@ -265,6 +265,7 @@ export class SubscriptionAdmin {
     return { ...subscriptionFromWire(subscription), count: Number(count) };
   }
 
+  /** The subscription, with its members, its partitions and its lag. */
   async describeSubscription(
     topic: string,
     name: string,

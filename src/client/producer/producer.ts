@@ -21,8 +21,8 @@ import { TransactionRunner } from './transaction-runner.js';
 
 export interface ProducerOptions<Schema extends OptionalSchema = undefined> {
   /**
-   * 0: do not wait. 1: wait for the leader, though a failover may lose the message. -1 (default): wait for a
-   * majority, or for every replica on a topic with synchronous replication.
+   * 0 does not wait. 1 waits for the leader, though a failover may lose the message. -1 waits for a majority, or for
+   * every replica on a topic with synchronous replication. Default: -1.
    */
   readonly acks?: 0 | 1 | -1 | undefined;
 

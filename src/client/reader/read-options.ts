@@ -24,15 +24,15 @@ export interface ReadOptions<Schema extends OptionalSchema = undefined> {
   readonly onInvalid?: ((error: TowpathError, message: Message) => unknown) | undefined;
 
   /**
-   * Which topics to read. Default: `topic`. With a wider scope, the name need not be a topic itself. Topics that
-   * are added later are read from their start, and those that are deleted drop out.
+   * Which topics to read. With a wider scope, the name need not be a topic itself. Topics that are added later are
+   * read from their start, and those that are deleted drop out. Default: `topic`.
    */
   readonly scope?: Scope | undefined;
 
-  /** Only the messages that carry at least one of these: at most 32, of 1 to 255 bytes. Default, or empty: all. */
+  /** The broker sends only the messages that carry one of these: up to 32, of 1 to 255 bytes. Default: all, as with `[]`. */
   readonly tags?: readonly string[] | undefined;
 
-  /** With a wider scope, this one in each topic that has it. Default: all, and those added later from their start. */
+  /** Reads only this partition, in each topic that has it. Default: all, and those added later from their start. */
   readonly partition?: number | undefined;
 
   /** Ends at the end that each partition had when the read began. Default: follow until aborted or closed. */
@@ -47,7 +47,7 @@ export interface ReadOptions<Schema extends OptionalSchema = undefined> {
   /** Called when a partition has lost its leader, so that newer messages may exist than the read can see. */
   readonly onStale?: (() => void) | undefined;
 
-  /** Makes the iteration throw. So does closing the client with `stopAtEnd`; without, that ends it quietly. */
+  /** Makes the iteration throw `CANCELLED`. */
   readonly signal?: AbortSignal | undefined;
 
   /** How long to keep trying while no node can serve the read, in milliseconds. Default: the client's. */

@@ -65,7 +65,7 @@ export class Reader<Value = RawValue> implements AsyncIterable<Message<Value>>, 
     return { next, return: () => batches.return() };
   }
 
-  /** The same messages, many at a time. */
+  /** Iterates the same messages many at a time, which is faster. */
   batches(): AsyncIterableIterator<MessageBatch<Value>> {
     const batches = this.open(() => {});
     const iterator = { ...batches, [Symbol.asyncIterator]: () => iterator };

@@ -1,15 +1,11 @@
-// docs/sdk-reference.md below its introduction, as it follows from the declarations that the package ships and their
-// comments. `node build/test/docs/sdk-reference.js` rewrites it.
+// The entries of docs/sdk-reference.md, as they follow from the declarations that the package ships and their comments.
 
-import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { format, resolveConfig } from 'prettier';
 import { ROOT } from '../e2e/outside-programs.js';
 import { fileAt, find, membersOfReference } from '../surface/members.js';
-import { sourceOf } from './markdown.js';
+import { pageWith, tableOf } from './generated-parts.js';
 
-export const SDK_REFERENCE = 'docs/sdk-reference.md';
+export const SDK_PAGE = 'docs/sdk-reference.md';
 
 /** An export that is not named here goes into a last section, in the order of the alphabet. */
 const SECTIONS = {
@@ -51,7 +47,10 @@ function textOf(node, path: string): string {
     .replaceAll(/(\?: [^;,]*?) \| undefined/g, '$1')
     .replaceAll(/\w*Record\w*<InputOf<Schema, Value>>/g, 'RecordOf<Value>')
     .replaceAll(/(In|Out)putOf<Schema, (Value|RawValue|RecordInput\['value'\])>/g, 'Value')
-    .replaceAll('<Schema>', '')
+    .replaceAll(/<Schema(, Value)?>/g, '')
+    .replaceAll(/\bData\b/g, 'string | Uint8Array')
+    .replaceAll(/\bNames\b/g, '{ topic: string; name: string }')
+    .replaceAll(' } & { ', '; ')
     .replaceAll('; }', ' }');
 }
 
@@ -70,9 +69,7 @@ function commentOn(node, path: string): string {
 }
 
 function table(headings: string[], rows: string[][]): string {
-  const line = (cells) => `| ${cells.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |\n`;
-
-  return rows.length === 0 ? '' : [headings, headings.map(() => '-'), ...rows].map(line).join('');
+  return rows.length === 0 ? '' : tableOf(headings, rows);
 }
 
 /** A method, or a getter that gives a function. */
@@ -90,7 +87,7 @@ function signatureOf(name: string, { params, returnType }, path: string): [call:
 
 function fieldRow({ name, node, path }): string[] {
   const type = textOf((node.typeAnnotation ?? node.value.returnType)?.typeAnnotation ?? node.value, path);
-  const [meaning, usual = ''] = commentOn(node, path).split(/ ?Default: /);
+  const [meaning, usual = ''] = commentOn(node, path).split(/ ?Default: (?!.*\. )/);
   const shown = node.optional ? type.replace(/ \| undefined$/, '').replace(/^\((\(.*)\)$/, '$1') : type;
 
   return [`\`${name}${node.optional ? '?' : ''}\``, `\`${shown}\``, usual.replace(/\.$/, ''), meaning];
@@ -124,22 +121,20 @@ function entryOf(name: string, exported: Map<string, string>): string {
     (member) => !inherited.includes(member.node),
   );
   const isSetting = (member) => /[\\/]dist[\\/]settings[\\/]/.test(member.path);
-  const settings = members.filter(isSetting).map((member) => `\`${member.name}\``);
-  const definition = node.params
-    ? signatureOf(name, node, path).join(' returns ')
-    : node.type === 'TSTypeAliasDeclaration' &&
-      members.length === 0 &&
-      `\`${textOf(node.typeAnnotation, path)}\``;
+  const settingsPage = /Quota/.test(name) ? 'quotas.md' : 'settings.md';
+  const isAlias = node.type === 'TSTypeAliasDeclaration' && members.length === 0;
+  const alias = isAlias ? `\`${textOf(node.typeAnnotation, path)}\`` : undefined;
+  const definition = node.params ? signatureOf(name, node, path).join(' returns ') : alias;
 
   return [
     `### ${name}`,
-    name !== 'Reason' && definition,
+    !definition?.includes('typeof') && definition,
     [
       commentOn(statement, path),
-      ...parents.map((parent) => `It has all that [${parent}](#${parent.toLowerCase()}) has.`),
-      settings.length > 0
-        ? `Its [settings](${/Quota/.test(name) ? 'quotas' : 'settings'}.md) are ${settings.join(', ')}.`
+      parents.length > 0
+        ? `It has all the members of ${parents.map((parent) => `[${parent}](#${parent.toLowerCase()})`).join(' and ')}.`
         : '',
+      members.some(isSetting) ? `It has a field for each of [these settings](${settingsPage}).` : '',
     ]
       .join(' ')
       .trim(),
@@ -149,7 +144,7 @@ function entryOf(name: string, exported: Map<string, string>): string {
     .join('\n\n');
 }
 
-export async function sdkReference(): Promise<string> {
+export function sdkPage(): Promise<string> {
   const exported = exportedNames();
   const named = Object.entries(SECTIONS).map(([title, names]) => [title, names.split(' ')] as const);
   const others = [...exported.keys()].filter((name) => !named.some(([, names]) => names.includes(name)));
@@ -157,14 +152,6 @@ export async function sdkReference(): Promise<string> {
     `## ${title}`,
     ...names.map((name) => entryOf(name, exported)),
   ]);
-  const [introduction] = sourceOf(SDK_REFERENCE).split(/^## /m);
 
-  return format([introduction, ...sections].join('\n\n'), {
-    ...(await resolveConfig(join(ROOT, SDK_REFERENCE))),
-    parser: 'markdown',
-  });
-}
-
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  writeFileSync(join(ROOT, SDK_REFERENCE), await sdkReference());
+  return pageWith(SDK_PAGE, { exports: sections.join('\n\n') });
 }
