@@ -47,12 +47,13 @@ test('every relative link leads to a file, and to a heading if it names one', as
 
 test("the manual's index lists every page once", async (t) => {
   const index = 'docs/README.md';
+  const pages = pagesIn('docs').filter((page) => page !== index);
   const rows = PAGES.get(index).filter(({ type }) => type === 'tableRow');
   const listed = rows.flatMap((row) => relativeLinks(index, flatten(row.children[0])));
 
   t.strictSame(
-    [index, ...listed.map(({ target }) => target)].toSorted(),
-    [...pagesIn('docs'), 'CHANGELOG.md', 'CONTRIBUTING.md', 'examples/README.md'].toSorted(),
+    listed.map(({ target }) => target).toSorted(),
+    [...pages, 'CHANGELOG.md', 'CONTRIBUTING.md', 'examples/README.md'].toSorted(),
   );
 });
 
