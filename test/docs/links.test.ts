@@ -49,10 +49,12 @@ test("the manual's index lists every page once", async (t) => {
   const index = 'docs/README.md';
   const pages = pagesIn('docs').filter((page) => page !== index);
   const rows = PAGES.get(index).filter(({ type }) => type === 'tableRow');
-  const listed = rows.flatMap((row) => relativeLinks(index, flatten(row.children[0])));
+  const listed: string[] = rows.flatMap((row) =>
+    relativeLinks(index, flatten(row.children[0])).map(({ target }) => target),
+  );
 
   t.strictSame(
-    listed.map(({ target }) => target).toSorted(),
+    listed.toSorted(),
     [...pages, 'CHANGELOG.md', 'CONTRIBUTING.md', 'examples/README.md'].toSorted(),
   );
 });
