@@ -47,7 +47,7 @@ export async function locate(
   });
 }
 
-export function endpointsOf(metadata: Metadata): Endpoint[] {
+export function endpointsOf(metadata: Metadata, routes: Routes): Endpoint[] {
   const nodes = joinedNodes(metadata);
 
   return [
@@ -61,5 +61,5 @@ export function endpointsOf(metadata: Metadata): Endpoint[] {
     })),
   ]
     .filter(({ address, url }) => address !== '' || url !== '')
-    .map((endpoint) => create(EndpointSchema, endpoint));
+    .map((endpoint) => create(EndpointSchema, { ...endpoint, down: !routes.reaches(endpoint.node) }));
 }

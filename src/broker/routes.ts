@@ -18,7 +18,7 @@ export class Routes {
     private readonly nodeId: NodeId,
     private readonly state: MetadataState,
     private readonly replicas: Replicas,
-    private readonly reaches: (node: NodeId) => boolean,
+    readonly reaches: (node: NodeId) => boolean,
   ) {}
 
   /** A replica here knows the leader, unless a move has left it out. Otherwise this is a guess that failures correct. */

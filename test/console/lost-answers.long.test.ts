@@ -107,6 +107,7 @@ test('repeats after a lost answer in the console', BROWSER, async (t) => {
     await pressInVain(visit, 'Create', 'CreateApplication');
     await click('Create');
     t.ok(await works(await secret('Token')));
+    await click('Done');
 
     await visit.page.goto('/subscriptions/new?topic=hooks');
     await fill('Name', 'crm');
@@ -115,6 +116,7 @@ test('repeats after a lost answer in the console', BROWSER, async (t) => {
     await pressInVain(visit, 'Create subscription', 'CreateSubscription');
     await click('Create subscription');
     await checkSignedBy(t, 'crm', [await secret('Signing secret')]);
+    await click('Done');
 
     await visit.page.goto('/new-topic');
     await fill('Name', 'fresh');

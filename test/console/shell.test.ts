@@ -165,7 +165,7 @@ test("the console's shell", BROWSER, async (t) => {
       await problems.getByText(/orders\.eu\.html.* has no leader/).waitFor();
       t.match(await problems.innerText(), /Node 2 does not answer.*Node 3 does not answer/s);
       t.match(await page.getByRole('table', { name: 'Nodes' }).innerText(), /Up.*Down.*Down/s);
-      await page.getByText('did not answer: 2, 3').waitFor();
+      await page.getByText('nodes 2 and 3 did not answer').waitFor();
       await page.getByText('Some partitions may not report').waitFor();
       t.match(await page.getByRole('main').innerText(), /Lag\s+Unknown/i);
 

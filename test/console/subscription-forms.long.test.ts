@@ -171,7 +171,7 @@ test('creating and editing subscriptions in the console', BROWSER, async (t) => 
 
       const second = await secret('Signing secret');
 
-      await visit.page.keyboard.press('Escape');
+      await click('Done');
 
       const post = await sendTest();
 

@@ -126,7 +126,7 @@ export class TopicAdmin {
       topic: this.describe(topic),
       partitions,
       stale: isStale,
-      endpoints: endpointsOf(this.metadata),
+      endpoints: endpointsOf(this.metadata, this.routes),
     });
   }
 

@@ -31,8 +31,8 @@ export function secretsOf({
 
 const COLUMNS: readonly Column<Application>[] = [
   { title: 'Name', cell: ({ name }) => <a href={links.application(name)}>{name}</a> },
-  { title: 'Key', minor: true, cell: ({ key }) => (key ? <code>{key}</code> : <None />) },
-  { title: 'Created', minor: true, cell: ({ createTimeMs }) => <Created ms={createTimeMs} /> },
+  { title: 'Key', cell: ({ key }) => (key ? <code>{key}</code> : <None />) },
+  { title: 'Created', cell: ({ createTimeMs }) => <Created ms={createTimeMs} /> },
   { title: 'Topics', kind: 'number', cell: ({ topicCount }) => formatCount(topicCount) },
 ];
 
@@ -49,9 +49,6 @@ function CreateDialog({ onClose }: { onClose: () => void }): VNode {
   );
   const name = created?.application?.name ?? '';
 
-  // Once the call has gone, closing would lose the only sight of the secret.
-  const closeUnlessBusy = (): void => (form.isBusy ? undefined : onClose());
-
   return created ? (
     <SecretDialog
       title={`The secret of ${name}`}
@@ -60,7 +57,13 @@ function CreateDialog({ onClose }: { onClose: () => void }): VNode {
       onClose={() => navigate(links.application(name))}
     />
   ) : (
-    <FormDialog title="Create an application" form={form} action="Create" onClose={closeUnlessBusy}>
+    <FormDialog
+      title="Create an application"
+      form={form}
+      action="Create"
+      isPinned={form.isBusy}
+      onClose={onClose}
+    >
       <TextField {...form.field('name')} label="Name" placeholder="checkout" help={NAME_HELP} />
     </FormDialog>
   );

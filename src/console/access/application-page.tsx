@@ -32,7 +32,6 @@ const TOPIC_COLUMNS: readonly Column<Topic>[] = [
   {
     title: 'Description',
     kind: 'fill',
-    minor: true,
     cell: ({ settings }) => (
       <span class="muted">
         <VisibleText text={settings?.description ?? ''} />
@@ -69,7 +68,7 @@ function OwnedTopics({ application }: { application: Application }): VNode {
         {() => (
           <>
             <Table label="Topics" columns={TOPIC_COLUMNS} rows={rows} keyOf={({ id }) => id} empty={empty} />
-            <Pager next={next} />
+            <Pager rows={rows} next={next} />
           </>
         )}
       </Loaded>

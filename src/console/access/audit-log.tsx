@@ -1,7 +1,7 @@
 // Changes and denials, newest first, narrowed by caller, outcome and age.
 
 import type { VNode } from 'preact';
-import { useMemo, useState } from 'preact/hooks';
+import { useMemo } from 'preact/hooks';
 import { parseDuration } from '../../base/units.js';
 import {
   type AuditEntry,
@@ -10,7 +10,7 @@ import {
 } from '../../gen/towpath/v1/access_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
-import { formatTime, plural } from '../data/format.js';
+import { formatTime, numbered, plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { setQuery, useQuery } from '../shell/router.js';
 import { Button } from '../ui/button.js';
@@ -21,6 +21,7 @@ import { Pager } from '../ui/pager.js';
 import { SearchBox } from '../ui/search-box.js';
 import { type Column, Opener, Table } from '../ui/table.js';
 import { Segments } from '../ui/tabs.js';
+import { HELD_NOTE, type OpenRow, useOpenRow } from '../ui/use-open-row.js';
 import { VisibleText } from '../ui/visible-text.js';
 import { ClosedPage } from './principals.js';
 
@@ -88,21 +89,19 @@ function EntryDetail({ entry }: { entry: AuditEntry }): VNode {
   );
 }
 
-function EntryTable({ entries, empty }: { entries: readonly AuditEntry[]; empty: VNode }): VNode {
-  const [openId, setOpenId] = useState<string>();
+interface EntryTableProps extends OpenRow {
+  readonly entries: readonly AuditEntry[];
+  readonly empty: VNode;
+}
 
+function EntryTable({ entries, empty, openId, toggle }: EntryTableProps): VNode {
   const openerCell = ({ id, timeMs, action }: AuditEntry): VNode => {
     const [date, clock] = formatTime(timeMs).split(' ');
-    const isOpen = id === openId;
 
     return (
-      <Opener
-        label={`Details of ${action} at ${clock}`}
-        isOpen={isOpen}
-        onToggle={() => setOpenId(isOpen ? undefined : id)}
-      >
+      <Opener label={`Details of ${action} at ${clock}`} isOpen={id === openId} onToggle={() => toggle(id)}>
         <time>
-          <span class="muted minor">{date} </span>
+          <span class="muted">{date} </span>
           {clock}
         </time>
       </Opener>
@@ -111,13 +110,12 @@ function EntryTable({ entries, empty }: { entries: readonly AuditEntry[]; empty:
 
   const columns: Column<AuditEntry>[] = [
     { title: 'Time', cell: openerCell },
-    { title: 'Caller', minor: true, cell: ({ principal }) => <VisibleText text={principal} /> },
+    { title: 'Caller', cell: ({ principal }) => <VisibleText text={principal} /> },
     { title: 'Action', cell: ({ action }) => action },
     { title: 'Outcome', cell: ({ outcome }) => <OutcomeBadge outcome={outcome} /> },
     {
       title: 'Detail',
       kind: 'fill',
-      minor: true,
       cell: ({ detail }) => (
         <span class="mono muted">
           <VisibleText text={detail === '{}' ? '' : detail} />
@@ -153,8 +151,9 @@ function Entries(): VNode {
     );
   };
 
-  const data = useData(load, [principal, outcome, age, pageToken], { keep: true, pollMs: POLL_MS });
-  const empty = [principal, outcome, age, pageToken].some(Boolean) ? (
+  const inputs = [principal, outcome, age, pageToken];
+  const { data, openId, toggle } = useOpenRow(useData(load, inputs, { keep: true, pollMs: POLL_MS }), inputs);
+  const empty = inputs.some(Boolean) ? (
     <Empty icon="search" title="No entries found" action={<Button href="/audit">Show all</Button>}>
       {principal && "The caller's whole name must match."}
     </Empty>
@@ -186,11 +185,11 @@ function Entries(): VNode {
             <>
               {missingNodes.length > 0 && (
                 <Notice tone="warn">
-                  Entries may be missing, since these nodes did not answer: {missingNodes.join(', ')}.
+                  Entries may be missing, because {numbered('node', missingNodes)} did not answer.
                 </Notice>
               )}
-              <EntryTable entries={entries} empty={empty} />
-              <Pager next={nextPageToken} />
+              <EntryTable {...{ entries, empty, openId, toggle }} />
+              <Pager next={nextPageToken}>{openId !== undefined && HELD_NOTE}</Pager>
             </>
           )}
         </Loaded>

@@ -41,18 +41,19 @@ async function loadPage(
   const grants: Grant[] = [];
 
   for (const [place, value] of [...names.entries()].slice(Number(first))) {
-    if (grants.length === PAGE_SIZE) {
-      return { grants, next: `${place}:` };
-    }
-
+    // A full page still asks for one, so that Next never leads to an empty page.
     const page = await api.access.listGrants(
       {
         grantee: { kind: { case: kind, value } },
-        pageSize: PAGE_SIZE - grants.length,
+        pageSize: Math.max(PAGE_SIZE - grants.length, 1),
         pageToken: place === Number(first) ? firstToken : '',
       },
       { signal },
     );
+
+    if (grants.length === PAGE_SIZE && page.grants.length > 0) {
+      return { grants, next: `${place}:` };
+    }
 
     grants.push(...page.grants);
 
@@ -81,8 +82,6 @@ interface GrantTableProps {
 }
 
 export function GrantTable({ data, lastColumn, empty }: GrantTableProps): VNode {
-  const isFirst = useQuery(PAGE_PARAMETER) === '';
-
   return (
     <Loaded data={data}>
       {({ grants, next }) => (
@@ -92,9 +91,9 @@ export function GrantTable({ data, lastColumn, empty }: GrantTableProps): VNode 
             columns={[...GRANT_COLUMNS, lastColumn]}
             rows={grants}
             keyOf={({ topic, grantee }) => `${topic} ${grantee?.kind.value}`}
-            empty={isFirst ? empty : <Empty icon="lock" title="No more grants" />}
+            empty={empty}
           />
-          <Pager name={PAGE_PARAMETER} next={next} />
+          <Pager name={PAGE_PARAMETER} rows={grants} next={next} />
         </>
       )}
     </Loaded>

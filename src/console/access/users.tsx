@@ -27,7 +27,6 @@ const COLUMNS: readonly Column<User>[] = [
   {
     title: 'Created',
     kind: 'number',
-    minor: true,
     cell: ({ createTimeMs }) => <Created ms={createTimeMs} />,
   },
 ];

@@ -6,6 +6,7 @@ type Figure = number | bigint;
 
 const WHOLE = new Intl.NumberFormat('en');
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const LIST = new Intl.ListFormat('en-GB');
 const SPAN_UNITS = [
   ['d', DAY_MS],
   ['h', HOUR_MS],
@@ -26,6 +27,11 @@ export function formatCompact(figure: Figure): string {
 /** `1 topic`, `2 topics` */
 export function plural(count: Figure, noun: string, nouns = `${noun}s`): string {
   return `${formatCount(count)} ${Number(count) === 1 ? noun : nouns}`;
+}
+
+/** `node 3`, `nodes 2 and 3`. A bare number after a plural would read as a count. */
+export function numbered(noun: string, ids: readonly number[]): string {
+  return `${noun}${ids.length === 1 ? '' : 's'} ${LIST.format(ids.map(String))}`;
 }
 
 /** `250 ms`, `1.5 h` */

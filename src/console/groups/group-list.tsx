@@ -23,9 +23,9 @@ function nameCell({ name }: Group): VNode {
 const COLUMNS: readonly Column<Group>[] = [
   { title: 'Name', cell: nameCell },
   { title: 'State', cell: ({ state }) => <GroupState state={state} /> },
-  { title: 'Members', kind: 'number', minor: true, cell: ({ members }) => formatCount(members.length) },
+  { title: 'Members', kind: 'number', cell: ({ members }) => formatCount(members.length) },
   { title: 'Lag', kind: 'number', cell: ({ lag }) => formatCount(lag) },
-  { title: 'Owner', minor: true, cell: ({ owner }) => <Owner owner={owner} /> },
+  { title: 'Owner', cell: ({ owner }) => <Owner owner={owner} /> },
 ];
 
 export function GroupList(): VNode {

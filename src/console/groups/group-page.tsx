@@ -35,15 +35,15 @@ const PARTITION_COLUMNS: readonly Column<GroupPartition>[] = [
     ),
   },
   { title: 'Committed', kind: 'number', cell: ({ committedOffset }) => countCell(committedOffset) },
-  { title: 'End', kind: 'number', minor: true, cell: ({ endOffset }) => countCell(endOffset) },
+  { title: 'End', kind: 'number', cell: ({ endOffset }) => countCell(endOffset) },
   { title: 'Lag', kind: 'number', cell: ({ lag }) => countCell(lag) },
 ];
 
 const MEMBER_COLUMNS: readonly Column<GroupMember>[] = [
   { title: 'Client id', kind: 'wrap', cell: ({ clientId }) => textCell(clientId) },
   { title: 'Host', cell: ({ host }) => textCell(host) },
-  { title: 'Instance id', kind: 'wrap', minor: true, cell: ({ instanceId }) => textCell(instanceId) },
-  { title: 'Member id', kind: 'wrap', minor: true, cell: ({ id }) => <code>{textCell(id)}</code> },
+  { title: 'Instance id', kind: 'wrap', cell: ({ instanceId }) => textCell(instanceId) },
+  { title: 'Member id', kind: 'wrap', cell: ({ id }) => <code>{textCell(id)}</code> },
 ];
 
 function Figures({ group: { lag, members, owner, partitions } }: { group: Group }): VNode {
@@ -81,7 +81,7 @@ function Partitions({ partitions }: { partitions: readonly GroupPartition[] }): 
         keyOf={({ topic, partition }) => `${topic} ${partition}`}
         empty={<Empty title="No committed offsets" />}
       />
-      <Pager next={next} />
+      <Pager rows={rows} next={next} />
     </Card>
   );
 }

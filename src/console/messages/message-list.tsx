@@ -8,7 +8,7 @@ import type { ListedMessage, ListMessagesResponse } from '../../gen/towpath/v1/b
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { formatBytes } from '../../base/rough-size.js';
-import { formatCount, formatTime, plural } from '../data/format.js';
+import { formatCount, formatTime, numbered, plural } from '../data/format.js';
 import { type Data, useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { setQuery, useQuery } from '../shell/router.js';
@@ -60,7 +60,7 @@ function columnsOf({ topic, isTraceable, inCompacted, gaps, openId, toggle }: Ro
     return (
       <Opener label={`Message ${id}`} isOpen={id === openId} onToggle={() => toggle(id)}>
         <time>
-          <span class="muted minor">{date} </span>
+          <span class="muted">{date} </span>
           {clock}
         </time>
       </Opener>
@@ -69,11 +69,10 @@ function columnsOf({ topic, isTraceable, inCompacted, gaps, openId, toggle }: Ro
 
   return [
     { title: 'Time', cell: timeCell },
-    { title: 'Partition', kind: 'number', minor: true, cell: ({ partition }) => partition },
+    { title: 'Partition', kind: 'number', cell: ({ partition }) => partition },
     {
       title: 'Offset',
       kind: 'number',
-      minor: true,
       cell: ({ id, offset }) => <OffsetCell offset={offset} gap={gaps.get(id)} />,
     },
     { title: 'Key', cell: ({ record }) => <KeyCell bytes={record?.key} /> },
@@ -84,19 +83,17 @@ function columnsOf({ topic, isTraceable, inCompacted, gaps, openId, toggle }: Ro
     },
     {
       title: 'Tags',
-      minor: true,
       cell: ({ record: { tags = [] } = {}, truncated }) => (
-        <div class="clip message-key">
+        <div class="clip">
           {truncated ? <None>…</None> : <Tags tags={tags.slice(0, SHOWN_TAGS)} />}
           {tags.length > SHOWN_TAGS && ' …'}
         </div>
       ),
     },
-    { title: 'Size', kind: 'number', minor: true, cell: ({ valueBytes }) => formatBytes(valueBytes) },
+    { title: 'Size', kind: 'number', cell: ({ valueBytes }) => formatBytes(valueBytes) },
     {
       title: 'Trace',
       kind: 'actions',
-      minor: true,
       cell: ({ id }) =>
         isTraceable && (
           <a href={links.trace(topic, id)} aria-label={`Trace ${id}`}>
@@ -162,7 +159,9 @@ function Shortfalls({ page: { stale, missingPartitions } }: { page: ListMessages
     <>
       {stale && <Notice tone="warn">A partition has no leader, so there may be newer messages.</Notice>}
       {missingPartitions.length > 0 && (
-        <Notice tone="warn">These partitions could not be read: {missingPartitions.join(', ')}.</Notice>
+        <Notice tone="warn">
+          Messages may be missing, because {numbered('partition', missingPartitions)} could not be read.
+        </Notice>
       )}
     </>
   );

@@ -1,7 +1,6 @@
 // The messages that wait to enter a topic, the one that is due first on top.
 
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import { TowpathError } from '../../base/error.js';
 import type { Topic } from '../../gen/towpath/v1/admin_pb.js';
 import type { ScheduledMessage } from '../../gen/towpath/v1/schedule_pb.js';
@@ -20,6 +19,7 @@ import { Card, Notice, Time } from '../ui/page.js';
 import { Pager } from '../ui/pager.js';
 import { type Column, Opener, Table } from '../ui/table.js';
 import { toast } from '../ui/toast.js';
+import { HELD_NOTE, type OpenRow, useOpenRow } from '../ui/use-open-row.js';
 import { KeyCell } from '../ui/visible-text.js';
 import { ValuePreview } from './value-preview.js';
 
@@ -74,10 +74,8 @@ function Detail({ message }: { message: ScheduledMessage }): VNode {
   );
 }
 
-interface Rows {
+interface Rows extends OpenRow {
   readonly inCompacted: boolean;
-  readonly openId: string | undefined;
-  readonly toggle: (id: string) => void;
 
   /** Absent for a caller who may not. */
   readonly cancel: ((message: ScheduledMessage) => void) | undefined;
@@ -86,23 +84,22 @@ interface Rows {
 function columnsOf({ inCompacted, openId, toggle, cancel }: Rows): Column<ScheduledMessage>[] {
   const dueCell = ({ id, deliverAtMs }: ScheduledMessage): VNode => (
     <Opener label={`Message ${id}`} isOpen={id === openId} onToggle={() => toggle(id)}>
-      <span class="minor">
-        <Time ms={deliverAtMs} />
+      <span>
+        <Time ms={deliverAtMs} /> <span class="muted">{formatRelative(deliverAtMs)}</span>
       </span>
-      <span class="muted">{formatRelative(deliverAtMs)}</span>
     </Opener>
   );
 
   return [
     { title: 'Due', cell: dueCell },
-    { title: 'Partition', kind: 'number', minor: true, cell: ({ partition }) => partition },
+    { title: 'Partition', kind: 'number', cell: ({ partition }) => partition },
     { title: 'Key', cell: ({ record }) => <KeyCell bytes={record?.key} /> },
     {
       title: 'Value',
       kind: 'fill',
       cell: ({ record }) => <ValuePreview record={record} inCompacted={inCompacted} />,
     },
-    { title: 'Size', kind: 'number', minor: true, cell: ({ valueBytes }) => formatBytes(valueBytes) },
+    { title: 'Size', kind: 'number', cell: ({ valueBytes }) => formatBytes(valueBytes) },
     {
       title: 'Actions',
       kind: 'actions',
@@ -121,19 +118,20 @@ export function ScheduledList({ topic, changeCount }: { topic: Topic; changeCoun
   const { publish, publishTags, manage } = useCaller().rightsOn(name);
   const mayCancel = manage || (publish && publishTags.length === 0);
   const pageToken = useQuery('page');
-  const [openId, setOpenId] = useState<string>();
-  const data = useData(
+  const inputs = [name, pageToken, changeCount];
+  const latest = useData(
     (signal) => api.admin.listScheduled({ topic: name, pageToken, pageSize: PAGE_SIZE }, { signal }),
-    [name, pageToken, changeCount],
+    inputs,
   );
+  const { data, openId, toggle } = useOpenRow(latest, inputs);
   const columns = columnsOf({
     inCompacted: isCompactedTopic(topic),
     openId,
-    toggle: (id) => setOpenId(id === openId ? undefined : id),
+    toggle,
     cancel: mayCancel ? (message) => askToCancel(name, message, data.reload) : undefined,
   });
   const empty = (
-    <Empty title={pageToken === '' ? 'No scheduled messages' : 'No later messages'}>
+    <Empty title="No scheduled messages">
       A message that is published with a time to deliver waits here until then.
     </Empty>
   );
@@ -151,7 +149,9 @@ export function ScheduledList({ topic, changeCount }: { topic: Topic; changeCoun
               detailOf={(message) => message.id === openId && <Detail message={message} />}
               empty={empty}
             />
-            <Pager next={nextPageToken}>{total > 0n && `${plural(total, 'message')} in all`}</Pager>
+            <Pager rows={messages} next={nextPageToken}>
+              {openId === undefined ? total > 0n && `${plural(total, 'message')} in all` : HELD_NOTE}
+            </Pager>
           </>
         )}
       </Loaded>

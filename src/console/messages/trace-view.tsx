@@ -4,7 +4,7 @@ import type { VNode } from 'preact';
 import { parseMessageId } from '../../base/message-id.js';
 import { Absence, type TraceMessageResponse } from '../../gen/towpath/v1/trace_pb.js';
 import { api } from '../data/api.js';
-import { plural } from '../data/format.js';
+import { numbered, plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { setQuery, useQuery } from '../shell/router.js';
 import { SelectField, TextField } from '../ui/fields.js';
@@ -78,8 +78,10 @@ function caveatsOf(trace: TraceMessageResponse): string[] {
     trace.scanTruncated && 'The search stopped at its bound, so older messages may have this key too.',
     trace.eventsTruncated && 'There are more events than are shown.',
     trace.eventsRemoved && "A node's history was trimmed, or began after these messages.",
-    missingNodes.length > 0 && `These nodes did not give their events: ${missingNodes.join(', ')}.`,
-    missingPartitions.length > 0 && `These partitions could not be read: ${missingPartitions.join(', ')}.`,
+    missingNodes.length > 0 &&
+      `Events may be missing, because ${numbered('node', missingNodes)} did not answer.`,
+    missingPartitions.length > 0 &&
+      `Messages may be missing, because ${numbered('partition', missingPartitions)} could not be read.`,
     droppedEvents > 0 && `The nodes have failed to keep ${plural(droppedEvents, 'event')}, of any topic.`,
   ].filter((caveat) => caveat !== false);
 }

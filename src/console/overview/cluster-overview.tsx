@@ -33,36 +33,35 @@ function Disk({ node: { id, diskFreeBytes: free, diskTotalBytes: total } }: { no
   const used = 1 - Number(free) / Number(total);
 
   return (
-    <span class="meter disk">
+    <span class="meter">
       <progress
         class={used > NEARLY_FULL ? 'bad' : ''}
         value={used}
         aria-label={`Disk in use on node ${id}`}
       />
       <span>
-        {formatBytes(free)} free<span class="muted minor"> of {formatBytes(total)}</span>
+        {formatBytes(free)} free<span class="muted"> of {formatBytes(total)}</span>
       </span>
     </span>
   );
 }
 
-function nodeColumns({ nodeId, metadataLeader }: GetClusterResponse): Column<Node>[] {
+function nodeColumns({ nodeId, metadataLeader }: GetClusterResponse, isOutdated: boolean): Column<Node>[] {
   return [
     { title: 'Node', cell: ({ id }) => <strong>{id}</strong> },
     {
       title: 'State',
-      cell: ({ id, up, state }) => (
-        <span class="tags">
-          <Badge tone={up ? 'good' : 'bad'}>{up ? 'Up' : 'Down'}</Badge>
-          {STATES[state] && <Badge tone="warn">{STATES[state]}</Badge>}
-          <span class="minor">
-            <span class="tags">
-              {id === metadataLeader && <Badge tone="info">Metadata leader</Badge>}
-              {id === nodeId && <Badge>This node</Badge>}
-            </span>
+      cell: ({ id, up, state }) =>
+        isOutdated ? (
+          <Badge tone="warn">Unknown</Badge>
+        ) : (
+          <span class="tags">
+            <Badge tone={up ? 'good' : 'bad'}>{up ? 'Up' : 'Down'}</Badge>
+            {STATES[state] && <Badge tone="warn">{STATES[state]}</Badge>}
+            {id === metadataLeader && <Badge tone="info">Metadata leader</Badge>}
+            {id === nodeId && <Badge>This node</Badge>}
           </span>
-        </span>
-      ),
+        ),
     },
     {
       title: 'Zone and machine',
@@ -77,18 +76,16 @@ function nodeColumns({ nodeId, metadataLeader }: GetClusterResponse): Column<Nod
         </div>
       ),
     },
-    { title: 'Address', minor: true, cell: ({ address }) => (address ? <code>{address}</code> : <None />) },
+    { title: 'Address', cell: ({ address }) => (address ? <code>{address}</code> : <None />) },
     {
       title: 'Leads',
-      minor: true,
       kind: 'number',
       cell: ({ up, leaderCount }) => (up ? formatCount(leaderCount) : <None />),
     },
-    { title: 'Replicas', kind: 'number', minor: true, cell: ({ replicaCount }) => formatCount(replicaCount) },
+    { title: 'Replicas', kind: 'number', cell: ({ replicaCount }) => formatCount(replicaCount) },
     {
       title: 'Logs',
       kind: 'number',
-      minor: true,
       cell: ({ logBytes }) => (logBytes === undefined ? <None /> : formatBytes(logBytes)),
     },
     { title: 'Disk', cell: (node) => <Disk node={node} /> },
@@ -213,7 +210,7 @@ export function ClusterOverview(): VNode {
             <Card flush>
               <Table
                 label="Nodes"
-                columns={nodeColumns(cluster)}
+                columns={nodeColumns(cluster, data.error !== undefined)}
                 rows={cluster.nodes}
                 keyOf={({ id }) => id}
               />

@@ -31,7 +31,6 @@ export function OwnOverview(): VNode {
     {
       title: 'Description',
       kind: 'fill',
-      minor: true,
       cell: ({ settings }) => <VisibleText text={settings?.description ?? ''} />,
     },
     { title: 'You may', kind: 'wrap', cell: ({ name }) => <RightBadges rights={caller.rightsOn(name)} /> },

@@ -12,24 +12,13 @@ import { Page } from '../ui/page.js';
 import { PrefixList, usePrefixList } from '../ui/prefix-list.js';
 import type { Column } from '../ui/table.js';
 import { DEFAULT_APPLICATION } from './quota.js';
-import { Usage, UsageNotices, Usages } from './usage.js';
+import { Usage, UsageNotices } from './usage.js';
 
-/** A narrow screen has no room for the columns, and shows the limits below the name. */
 function columnsOf(isPartial: boolean): Column<Quota>[] {
   return [
-    {
-      title: 'Application',
-      kind: 'wrap',
-      cell: (quota) => (
-        <>
-          <a href={links.application(quota.name)}>{quota.name}</a>
-          <Usages {...{ quota, isPartial }} />
-        </>
-      ),
-    },
+    { title: 'Application', cell: ({ name }) => <a href={links.application(name)}>{name}</a> },
     ...QUOTA_SETTINGS.settings.map((setting) => ({
       title: setting.title,
-      minor: true,
       cell: (quota: Quota) => <Usage {...{ quota, setting, isPartial }} />,
     })),
   ];

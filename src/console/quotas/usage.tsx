@@ -5,7 +5,7 @@ import type { Quota } from '../../gen/towpath/v1/quota_pb.js';
 import { formatUsage, type LimitName, QUOTA_ROWS, QUOTA_SETTINGS } from '../../settings/quota.js';
 import type { NamedSetting } from '../../settings/table.js';
 import { useCaller } from '../data/caller.js';
-import { formatCount } from '../data/format.js';
+import { formatCount, numbered } from '../data/format.js';
 import { Badge, Notice } from '../ui/page.js';
 
 const NEAR = 0.8;
@@ -59,8 +59,7 @@ export function UsageNotices({ missingNodes }: { missingNodes: readonly number[]
     <>
       {missingNodes.length > 0 && (
         <Notice tone="warn">
-          The share of {missingNodes.length === 1 ? 'node' : 'nodes'} {missingNodes.join(', ')} is missing, so
-          the real use may be higher.
+          The share of {numbered('node', missingNodes)} is missing, so the real use may be higher.
         </Notice>
       )}
       {!requiresCredentials && (

@@ -99,7 +99,35 @@ function followLink(event: MouseEvent): void {
   }
 }
 
+/** What to do in place of each step back or forward, while a step would lose something. */
+const guards = new Set<() => void>();
+
+/** Until the function that this returns is called, Back and Forward call `instead`, and the browser asks before it unloads. */
+export function guardView(instead: () => void): () => void {
+  const askFirst = (event: Event): void => event.preventDefault();
+
+  guards.add(instead);
+  addEventListener('beforeunload', askFirst);
+
+  return () => {
+    guards.delete(instead);
+    removeEventListener('beforeunload', askFirst);
+  };
+}
+
+function followHistory(): void {
+  const instead = [...guards].at(-1);
+
+  if (instead === undefined) {
+    current.set(new URL(location.href));
+  } else {
+    // The step cannot be refused, only undone.
+    history.pushState(null, '', current.value);
+    instead();
+  }
+}
+
 export function startRouter(): void {
   document.addEventListener('click', followLink);
-  addEventListener('popstate', () => current.set(new URL(location.href)));
+  addEventListener('popstate', followHistory);
 }

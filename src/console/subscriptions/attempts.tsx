@@ -5,7 +5,7 @@ import type { Subscription } from '../../gen/towpath/v1/subscription_pb.js';
 import type { DeliveryAttempt, DeliveryEvent, ListAttemptsResponse } from '../../gen/towpath/v1/trace_pb.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
-import { formatCount, formatSpan, plural } from '../data/format.js';
+import { formatCount, formatSpan, numbered, plural } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { OUTCOMES } from '../messages/trace-card.js';
 import { links } from '../shell/links.js';
@@ -56,12 +56,12 @@ function TraceLink({ topic, id }: Row): VNode | null {
 }
 
 const COLUMNS: readonly Column<Row>[] = [
-  { title: 'Time', minor: true, cell: ({ timeMs }) => <Time ms={timeMs} as="precise" /> },
+  { title: 'Time', cell: ({ timeMs }) => <Time ms={timeMs} as="precise" /> },
   { title: 'Outcome', cell: outcomeCell },
   { title: 'Message', cell: (row) => <Place {...row} /> },
   { title: 'Attempt', kind: 'number', cell: ({ delivery }) => delivery.attempt },
-  { title: 'Delay', kind: 'number', minor: true, cell: ({ delivery }) => formatSpan(delivery.delayMs) },
-  { title: 'Result', kind: 'fill', minor: true, cell: resultCell },
+  { title: 'Delay', kind: 'number', cell: ({ delivery }) => formatSpan(delivery.delayMs) },
+  { title: 'Result', kind: 'fill', cell: resultCell },
   { title: 'Trace', kind: 'actions', cell: (row) => <TraceLink {...row} /> },
 ];
 
@@ -128,7 +128,7 @@ export function Attempts({ subscription: { topic, name } }: { subscription: Subs
           <>
             {answer.missingNodes.length > 0 && (
               <Notice tone="warn">
-                This leaves out the nodes that did not answer: {answer.missingNodes.join(', ')}.
+                Attempts may be missing, because {numbered('node', answer.missingNodes)} did not answer.
               </Notice>
             )}
             {answer.droppedEvents > 0 && (

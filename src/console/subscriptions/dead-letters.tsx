@@ -175,9 +175,9 @@ function LetterTable({ subscription, letters, empty, onChanged }: LetterTablePro
   const columns: Column<DeadLetter>[] = [
     { title: 'Given up', cell: openerCell },
     { title: 'Key', cell: ({ record }) => <KeyCell bytes={record?.key} /> },
-    { title: 'Message', minor: true, cell: (letter) => <Place {...letter} /> },
-    { title: 'Attempts', kind: 'number', minor: true, cell: ({ attempts }) => attempts },
-    { title: 'Last error', kind: 'fill', minor: true, cell: errorOf },
+    { title: 'Message', cell: (letter) => <Place {...letter} /> },
+    { title: 'Attempts', kind: 'number', cell: ({ attempts }) => attempts },
+    { title: 'Last error', kind: 'fill', cell: errorOf },
     { title: 'Actions', kind: 'actions', cell: (letter) => isInCharge && actionsCell(letter) },
   ];
 
@@ -250,7 +250,9 @@ export function DeadLetters({ subscription }: { subscription: Subscription }): V
               empty={empty}
               onChanged={data.reload}
             />
-            <Pager next={nextPageToken}>{deadLetters.length > 0 && 'Oldest first'}</Pager>
+            <Pager rows={deadLetters} next={nextPageToken}>
+              {deadLetters.length > 0 && 'Oldest first'}
+            </Pager>
           </>
         )}
       </Loaded>

@@ -49,8 +49,8 @@ const PARTITION_COLUMNS: readonly Column<SubscriptionPartition>[] = [
       </>
     ),
   },
-  { title: 'Cursor', kind: 'number', minor: true, cell: ofProgress(({ cursor }) => formatCount(cursor)) },
-  { title: 'End', kind: 'number', minor: true, cell: ofProgress(({ endOffset }) => formatCount(endOffset)) },
+  { title: 'Cursor', kind: 'number', cell: ofProgress(({ cursor }) => formatCount(cursor)) },
+  { title: 'End', kind: 'number', cell: ofProgress(({ endOffset }) => formatCount(endOffset)) },
   { title: 'Lag', kind: 'number', cell: ofProgress(({ lag }) => formatCount(lag)) },
   {
     title: 'Oldest',
@@ -60,19 +60,16 @@ const PARTITION_COLUMNS: readonly Column<SubscriptionPartition>[] = [
   {
     title: 'In flight',
     kind: 'number',
-    minor: true,
     cell: ofProgress(({ inFlight }) => formatCount(inFlight)),
   },
   {
     title: 'Retrying',
     kind: 'number',
-    minor: true,
     cell: ofProgress(({ retrying }) => formatCount(retrying)),
   },
   {
     title: 'Given up',
     kind: 'number',
-    minor: true,
     cell: ofProgress(({ deadLettered }) => formatCount(deadLettered)),
   },
 ];
@@ -88,7 +85,6 @@ export function Partitions({
   const { rows, next } = usePageOf(partitions, PAGE_SIZE);
   const memberColumn: Column<SubscriptionPartition> = {
     title: 'Member',
-    minor: true,
     cell: ({ member }) =>
       member ? <VisibleText text={members?.find(({ id }) => id === member)?.name || member} /> : <None />,
   };
@@ -106,7 +102,7 @@ export function Partitions({
           </Empty>
         }
       />
-      <Pager next={next} />
+      <Pager rows={rows} next={next} />
     </Card>
   );
 }
@@ -135,9 +131,9 @@ export function Members({ subscription: { topic, name, state }, members, partiti
       cell: (member) => (member.name ? <VisibleText text={member.name} /> : <None>Unnamed</None>),
     },
     { title: 'State', cell: stateOf },
-    { title: 'Id', minor: true, cell: ({ id }) => <code>{id}</code> },
-    { title: 'Connected to', minor: true, cell: ({ node }) => `Node ${node}` },
-    { title: 'Joined', minor: true, cell: ({ joinTimeMs }) => <Time ms={joinTimeMs} as="relative" /> },
+    { title: 'Id', cell: ({ id }) => <code>{id}</code> },
+    { title: 'Connected to', cell: ({ node }) => `Node ${node}` },
+    { title: 'Joined', cell: ({ joinTimeMs }) => <Time ms={joinTimeMs} as="relative" /> },
     { title: 'Partitions', kind: 'number', cell: shareOf },
   ];
   const empty = (
@@ -166,7 +162,6 @@ const STUCK_COLUMNS: readonly Column<Stuck>[] = [
   { title: 'Key', cell: ({ key }) => <KeyCell bytes={key} /> },
   {
     title: 'Message',
-    minor: true,
     cell: (stuck) =>
       stuck.redrive ? (
         <None>Redriven</None>
@@ -177,7 +172,6 @@ const STUCK_COLUMNS: readonly Column<Stuck>[] = [
   { title: 'Attempts', kind: 'number', cell: ({ attempts }) => attempts },
   {
     title: 'Next',
-    minor: true,
     cell: ({ retryTimeMs }) => (retryTimeMs > Date.now() ? <Time ms={retryTimeMs} as="relative" /> : 'Due'),
   },
   {

@@ -85,7 +85,7 @@ function outcomeOf(moves: readonly CursorMove[], previewed: readonly CursorMove[
 
 const COLUMNS: readonly Column<CursorMove>[] = [
   { title: 'Partition', cell: ({ topic, partition }) => `${topic} ${partition}` },
-  { title: 'From', kind: 'number', minor: true, cell: ({ fromOffset }) => formatCount(fromOffset) },
+  { title: 'From', kind: 'number', cell: ({ fromOffset }) => formatCount(fromOffset) },
   { title: 'To', kind: 'number', cell: ({ toOffset }) => formatCount(toOffset) },
   { title: 'Messages', kind: 'number', cell: effectCell },
 ];

@@ -95,16 +95,16 @@ function columnsOf(progress: ReadonlyMap<number, Progress> | undefined): Column<
   return [
     { title: 'Name', cell: nameCell },
     { title: 'State', cell: ({ state }) => <StateBadge state={state} /> },
-    { title: 'Delivery', kind: 'fill', minor: true, cell: deliveryCell },
+    { title: 'Delivery', kind: 'fill', cell: deliveryCell },
     { title: 'Lag', kind: 'number', cell: ({ id }) => lagCell(progress?.get(id)) },
     {
       title: 'Dead-lettered',
       kind: 'number',
       cell: (one) => deadLettersCell(one, progress?.get(one.id)),
     },
-    { title: 'Durable', minor: true, cell: ({ settings }) => (settings?.durable ? 'Yes' : 'No') },
-    { title: 'Expires', minor: true, cell: ({ expireTimeMs }) => <Expiry expireTimeMs={expireTimeMs} /> },
-    { title: 'Creator', minor: true, cell: ({ creator }) => creator || <None /> },
+    { title: 'Durable', cell: ({ settings }) => (settings?.durable ? 'Yes' : 'No') },
+    { title: 'Expires', cell: ({ expireTimeMs }) => <Expiry expireTimeMs={expireTimeMs} /> },
+    { title: 'Creator', cell: ({ creator }) => creator || <None /> },
   ];
 }
 

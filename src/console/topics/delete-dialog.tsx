@@ -1,4 +1,4 @@
-// Asks before a topic is deleted, and lists the subscriptions that stand in the way.
+// Asks before a topic is deleted, and lists what stands in the way and what would break.
 
 import type { VNode } from 'preact';
 import { Scope, SubscriptionState } from '../../gen/towpath/v1/broker_pb.js';
@@ -14,6 +14,7 @@ import { insist, useForm } from '../ui/form.js';
 import { Loaded } from '../ui/loaded.js';
 import { Notice } from '../ui/page.js';
 import { toast } from '../ui/toast.js';
+import { BrokenWriters } from './writers.js';
 
 const SHOWN_BLOCKERS = 100;
 
@@ -126,6 +127,7 @@ export function DeleteTopicDialog({ name, onClose, onDeleted }: DeleteTopicDialo
           </>
         )}
       </Loaded>
+      <BrokenWriters name={name} recursive={form.values.recursive} />
       <TextField {...form.field('typed')} label="Type the name to confirm" placeholder={name} />
     </FormDialog>
   );

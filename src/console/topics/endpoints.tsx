@@ -9,6 +9,7 @@ import { Badge, Card, None } from '../ui/page.js';
 import { Table } from '../ui/table.js';
 import { Segments } from '../ui/tabs.js';
 import { kafkaSnippetsOf } from './kafka-snippets.js';
+import { hasTls, type Reach, tagsFor } from './reach.js';
 import { snippetsOf } from './snippets.js';
 
 interface EndpointsProps {
@@ -59,7 +60,14 @@ function Network({
         rows={endpoints}
         keyOf={({ node }) => node}
         columns={[
-          { title: 'Node', cell: ({ node }) => <strong>{node}</strong> },
+          {
+            title: 'Node',
+            cell: ({ node, down }) => (
+              <>
+                <strong>{node}</strong> {down && <Badge tone="bad">Down</Badge>}
+              </>
+            ),
+          },
           {
             title: 'Addresses',
             kind: 'fill',
@@ -94,23 +102,48 @@ function kafkaAdviceOf(
     .join(' ');
 }
 
+function reachOf(topic: Topic, endpoints: readonly Endpoint[], needsToken: boolean): Reach {
+  const up = endpoints.filter(({ down }) => !down);
+
+  return {
+    topic: topic.name,
+    endpoints: up.length > 0 ? up : endpoints,
+    needsToken,
+    ...tagsFor(topic.ownerRights),
+  };
+}
+
+function tagAdviceOf({ publishTag, readTag }: Reach, owner: string): string | undefined {
+  if (readTag !== undefined && readTag !== publishTag) {
+    return `The owner, ${owner}, may publish no tag that it may read, so Read does not show what Publish sends.`;
+  }
+
+  return publishTag && `The tag is one that the grant of the owner, ${owner}, allows.`;
+}
+
 function Snippets({ topic, endpoints }: EndpointsProps): VNode {
   const { accessControl, credentialsOptional } = useCaller();
   const needsToken = accessControl || credentialsOptional;
   const hasPublic = endpoints.some((endpoint) => endpoint.public);
   const isPublic = useQuery('network') === 'public' && hasPublic;
-  const reach = {
-    topic: topic.name,
+  const reach = reachOf(
+    topic,
+    endpoints.filter((one) => one.public === isPublic),
     needsToken,
-    endpoints: endpoints.filter((one) => one.public === isPublic),
-  };
+  );
   const ofKafka = kafkaSnippetsOf(reach);
   const all = new Map([...snippetsOf(reach), ...ofKafka]);
   const asked = useQuery('client');
   const client = all.has(asked) ? asked : ([...all.keys()][0] ?? '');
-  const advice = ofKafka.has(client)
-    ? kafkaAdviceOf(client, { needsToken, isPublic })
-    : needsToken && "Set TOWPATH_TOKEN to an application's token first.";
+  const advice = [
+    ofKafka.has(client)
+      ? kafkaAdviceOf(client, { needsToken, isPublic })
+      : needsToken && "Set TOWPATH_TOKEN to an application's token first.",
+    hasTls(reach) && "Put the certificate of the nodes' CA in ca.pem.",
+    tagAdviceOf(reach, topic.application),
+  ]
+    .filter(Boolean)
+    .join(' ');
   const actions = (
     <>
       {hasPublic && (

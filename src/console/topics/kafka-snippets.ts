@@ -1,6 +1,16 @@
-// Commands, code and settings with which Kafka's clients publish to a topic and read it.
+// Commands, code and settings with which Kafka's clients publish to a topic and read it. A read names no tag,
+// since the broker gives a Kafka client only the records that its grant allows.
 
-import { addressesOf, command, hasTls, type Reach, type Snippets, VALUE } from './reach.js';
+import {
+  addressesOf,
+  command,
+  hasTls,
+  literal,
+  type Reach,
+  shellWord,
+  type Snippets,
+  VALUE,
+} from './reach.js';
 
 /** Names and their values, in the order that they are shown. */
 type Settings = (readonly [string, string])[];
@@ -8,6 +18,7 @@ type Settings = (readonly [string, string])[];
 /** librdkafka's default would put a key in another partition than Towpath's, Java's and kafkajs's producers do. */
 const PARTITIONER = ['partitioner', 'murmur2_random'] as const;
 
+const TAG_HEADER = 'towpath-tag';
 const GROUP_NOTE = 'Name your own group: each belongs to the application that first uses it.';
 
 function protocolOf(reach: Reach): string {
@@ -34,20 +45,25 @@ function librdkafkaSettings(
 }
 
 function kcat(reach: Reach): Snippets {
-  const { topic } = reach;
+  const { topic, publishTag } = reach;
   const options = [
     `-b '${addressesOf(reach).join(',')}'`,
     ...librdkafkaSettings(reach, String, (name) => `"$${name}"`).map((pair) => `-X ${pair.join('=')}`),
   ];
 
   return {
-    Publish: command(`echo '${VALUE}' | kcat -P -t ${topic} -k k-1 -X ${PARTITIONER.join('=')}`, ...options),
+    Publish: command(
+      `echo '${VALUE}' | kcat -P -t ${topic} -k k-1 -X ${PARTITIONER.join('=')}`,
+      publishTag && `-H ${shellWord(`${TAG_HEADER}=${publishTag}`)}`,
+      ...options,
+    ),
     Read: command(`kcat -C -t ${topic} -o beginning -u`, ...options),
   };
 }
 
 function kafkajs(reach: Reach): Snippets {
-  const { topic, needsToken } = reach;
+  const { topic, needsToken, publishTag } = reach;
+  const headers = publishTag ? `, headers: { '${TAG_HEADER}': ${literal(publishTag)} }` : '';
   const opening = (names: string): string[] => [
     ...(hasTls(reach) ? ["import { readFileSync } from 'node:fs';"] : []),
     `import { ${names} } from 'kafkajs';`,
@@ -68,7 +84,7 @@ function kafkajs(reach: Reach): Snippets {
       'const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });',
       '',
       'await producer.connect();',
-      `await producer.send({ topic: '${topic}', messages: [{ key: 'k-1', value: '${VALUE}' }] });`,
+      `await producer.send({ topic: '${topic}', messages: [{ key: 'k-1', value: '${VALUE}'${headers} }] });`,
       'await producer.disconnect();',
     ].join('\n'),
     Read: [
@@ -86,7 +102,7 @@ function kafkajs(reach: Reach): Snippets {
 }
 
 function python(reach: Reach): Snippets {
-  const { topic, needsToken } = reach;
+  const { topic, needsToken, publishTag } = reach;
   const security = librdkafkaSettings(
     reach,
     (value) => `'${value}'`,
@@ -108,6 +124,7 @@ function python(reach: Reach): Snippets {
     Publish: [
       ...opening('Producer', `'${PARTITIONER.join("': '")}',`),
       `producer.produce('${topic}', key='k-1', value='${VALUE}',`,
+      ...(publishTag ? [`                 headers={'${TAG_HEADER}': ${literal(publishTag)}},`] : []),
       '                 on_delivery=lambda error, message: print(error or message.offset()))',
       'producer.flush()',
     ].join('\n'),
@@ -132,7 +149,10 @@ function python(reach: Reach): Snippets {
 }
 
 function java(reach: Reach): Snippets {
-  const { topic, needsToken } = reach;
+  const { topic, needsToken, publishTag } = reach;
+  const line = publishTag
+    ? String.raw`printf '%s\t%s\n' ${shellWord(`${TAG_HEADER}:${publishTag}`)}`
+    : 'echo';
   const servers = addressesOf(reach).join(',');
   const login = 'org.apache.kafka.common.security.plain.PlainLoginModule';
 
@@ -149,7 +169,8 @@ function java(reach: Reach): Snippets {
         : []),
     ].join('\n'),
     Publish: command(
-      `echo '${VALUE}' | kafka-console-producer.sh --topic ${topic}`,
+      `${line} '${VALUE}' | kafka-console-producer.sh --topic ${topic}`,
+      publishTag && '--property parse.headers=true',
       `--bootstrap-server '${servers}' --producer.config client.properties`,
     ),
     Read: command(

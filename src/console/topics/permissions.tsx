@@ -7,6 +7,7 @@ import { UnenforcedNotice } from '../access/unenforced.js';
 import { api } from '../data/api.js';
 import { useCaller } from '../data/caller.js';
 import { formatCount } from '../data/format.js';
+import { inConsoleWords } from '../data/refusal.js';
 import { useData } from '../data/use-data.js';
 import { hrefOf, useQuery } from '../shell/router.js';
 import { IconButton } from '../ui/button.js';
@@ -169,9 +170,9 @@ function columnsOf(grid: Grid): Column<GrantRow>[] {
     },
     { title: 'Publish', cell: (row) => <RightBox row={row} right="publish" grid={grid} /> },
     { title: 'Subscribe', cell: (row) => <RightBox row={row} right="subscribe" grid={grid} /> },
-    { title: 'Manage', minor: true, cell: ({ rights }) => (rights.manage ? 'Yes' : <None />) },
-    { title: 'Grant', minor: true, cell: (row) => sourceOf(row, topic.name) },
-    { title: 'Own grants below', minor: true, kind: 'wrap', cell: belowCell },
+    { title: 'Manage', cell: ({ rights }) => (rights.manage ? 'Yes' : <None />) },
+    { title: 'Grant', cell: (row) => sourceOf(row, topic.name) },
+    { title: 'Own grants below', kind: 'wrap', cell: belowCell },
     {
       title: 'Actions',
       kind: 'actions',
@@ -229,7 +230,7 @@ function GrantGrid({ topic }: { topic: Topic }): VNode {
               keyOf={({ key }) => key}
               empty={<Empty icon="search" title="No role or application has this prefix" />}
             />
-            <Pager next={next} />
+            <Pager rows={rows} next={next} />
           </>
         )}
       </Loaded>
@@ -250,7 +251,11 @@ function OwnRights({ topic }: { topic: string }): VNode {
       <Loaded data={data}>
         {(why) => (
           <Facts
-            facts={{ Publish: why.publishReason, Subscribe: why.subscribeReason, Manage: why.manageReason }}
+            facts={{
+              Publish: inConsoleWords(why.publishReason),
+              Subscribe: inConsoleWords(why.subscribeReason),
+              Manage: inConsoleWords(why.manageReason),
+            }}
           />
         )}
       </Loaded>

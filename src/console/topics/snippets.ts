@@ -1,38 +1,51 @@
-// Commands and code that publish to a topic and read it. A topic's name has nothing in it that needs quoting.
+// Commands and code that publish to a topic and read it. A topic's name has nothing in it that needs quoting, but a
+// tag can be any text.
 
-import { addressesOf, command, hasTls, type Reach, type Snippets, VALUE } from './reach.js';
+import {
+  addressesOf,
+  command,
+  hasTls,
+  literal,
+  type Reach,
+  shellWord,
+  type Snippets,
+  VALUE,
+} from './reach.js';
 
-function curl({ topic, endpoints, needsToken }: Reach): Snippets | undefined {
-  const url = endpoints.find((endpoint) => endpoint.url !== '')?.url;
-  const post = (path: string, body: string): string =>
+function curl({ topic, endpoints, needsToken, publishTag, readTag }: Reach): Snippets | undefined {
+  const endpoint = endpoints.find(({ url }) => url !== '');
+
+  if (endpoint === undefined) {
+    return undefined;
+  }
+
+  const call = (query: string, tag: string | undefined, ...options: string[]): string =>
     command(
-      `curl '${url}${path}'`,
+      `curl ${shellWord(`${endpoint.url}/v1/topics/${topic}/messages?${query}${tag ? `&tag=${encodeURIComponent(tag)}` : ''}`)}`,
+      endpoint.tls && '--cacert ca.pem',
       needsToken && '-H "Authorization: Bearer $TOWPATH_TOKEN"',
-      "-H 'Content-Type: application/json'",
-      `--data-binary '${body}'`,
+      ...options,
     );
 
-  return url === undefined
-    ? undefined
-    : {
-        Publish: post(`/v1/topics/${topic}/messages?key=k-1`, VALUE),
-        Read: post(
-          '/towpath.v1.BrokerService/Fetch',
-          JSON.stringify({ topic, partition: 0, maxRecords: 10 }),
-        ),
-      };
+  return {
+    Publish: call('key=k-1', publishTag, "-H 'Content-Type: application/json'", `--data-binary '${VALUE}'`),
+    Read: call('from=start', readTag, "-H 'Accept: text/event-stream'", '--no-buffer'),
+  };
 }
 
 function cli(reach: Reach): Snippets {
+  const { topic, publishTag, readTag } = reach;
   const options = `--server ${addressesOf(reach).join(',')}${hasTls(reach) ? ' --tls-ca ca.pem' : ''}`;
+  const tagged = (tag: string | undefined): string => (tag ? ` --tag ${shellWord(tag)}` : '');
 
   return {
-    Publish: command(`echo '${VALUE}' | towpath produce ${reach.topic} --key k-1`, options),
-    Read: command(`towpath consume ${reach.topic}`, options),
+    Publish: command(`echo '${VALUE}' | towpath produce ${topic} --key k-1${tagged(publishTag)}`, options),
+    Read: command(`towpath consume ${topic}${tagged(readTag)}`, options),
   };
 }
 
 function node(reach: Reach): Snippets {
+  const tagged = (tag: string | undefined): string => (tag ? `, tags: [${literal(tag)}]` : '');
   const opening = [
     ...(hasTls(reach) ? ["import { readFileSync } from 'node:fs';"] : []),
     "import { connect } from 'towpath';",
@@ -48,12 +61,12 @@ function node(reach: Reach): Snippets {
   return {
     Publish: [
       ...opening,
-      `await client.producer().send('${reach.topic}', { key: 'k-1', value: '${VALUE}' });`,
+      `await client.producer().send('${reach.topic}', { key: 'k-1', value: '${VALUE}'${tagged(reach.publishTag)} });`,
       'await client.close();',
     ].join('\n'),
     Read: [
       ...opening,
-      `for await (const message of client.read('${reach.topic}', { from: 'start' })) {`,
+      `for await (const message of client.read('${reach.topic}', { from: 'start'${tagged(reach.readTag)} })) {`,
       '  console.log(message.offset, String(message.value));',
       '}',
     ].join('\n'),
@@ -61,18 +74,21 @@ function node(reach: Reach): Snippets {
 }
 
 function grpcurl(reach: Reach): Snippets {
-  const { topic, needsToken } = reach;
+  const { topic, needsToken, publishTag, readTag } = reach;
   const call = (method: string, request: object): string =>
     command(
       `grpcurl ${hasTls(reach) ? '-cacert ca.pem' : '-plaintext'}`,
       needsToken && '-H "Authorization: Bearer $TOWPATH_TOKEN"',
-      `-d '${JSON.stringify(request)}'`,
+      `-d ${shellWord(JSON.stringify(request))}`,
       `${addressesOf(reach)[0]} towpath.v1.BrokerService/${method}`,
     );
 
   return {
-    Publish: call('Publish', { topic, records: [{ value: btoa(VALUE) }] }),
-    Read: call('Read', { topic }),
+    Publish: call('Publish', {
+      topic,
+      records: [{ key: btoa('k-1'), value: btoa(VALUE), tags: publishTag && [publishTag] }],
+    }),
+    Read: call('Read', { topic, tags: readTag && [readTag] }),
   };
 }
 

@@ -52,7 +52,7 @@ function NameCell({ row, query }: { row: TreeRow; query: TreeQuery }): VNode {
           title={name}
           aria-label={name}
         >
-          <span class={depth > 0 ? 'muted minor' : 'muted'}>{name.slice(0, ownLevel)}</span>
+          <span class="muted">{name.slice(0, ownLevel)}</span>
           {name.slice(ownLevel)}
         </a>
       ) : (
@@ -61,7 +61,7 @@ function NameCell({ row, query }: { row: TreeRow; query: TreeQuery }): VNode {
         </a>
       )}
       {hasToggle && (
-        <span title={plural(descendantCount, 'subtopic')}>
+        <span class="count" title={plural(descendantCount, 'subtopic')}>
           <Badge>{formatCount(descendantCount)}</Badge>
         </span>
       )}
@@ -111,22 +111,23 @@ function columnsOf(query: TreeQuery, onDelete: (name: string) => void): Column<T
     {
       title: 'Description',
       kind: 'fill',
-      minor: true,
-      cell: ofTopic(({ settings }) => (
-        <span class="muted">
-          <VisibleText text={settings?.description ?? ''} />
-        </span>
-      )),
+      cell: ofTopic(
+        ({ settings }) =>
+          settings?.description && (
+            <span class="muted">
+              <VisibleText text={settings.description} />
+            </span>
+          ),
+      ),
     },
-    { title: 'Application', minor: true, cell: ofTopic(({ application }) => application) },
+    { title: 'Application', cell: ofTopic(({ application }) => application) },
     {
       title: 'Partitions',
       kind: 'number',
-      minor: true,
       cell: ofTopic(({ settings }) => settings?.partitions),
     },
-    { title: 'Replicas', kind: 'number', minor: true, cell: ofTopic(({ settings }) => settings?.replicas) },
-    { title: 'Retention time', kind: 'number', minor: true, cell: ofTopic(retentionTimeOf) },
+    { title: 'Replicas', kind: 'number', cell: ofTopic(({ settings }) => settings?.replicas) },
+    { title: 'Retention time', kind: 'number', cell: ofTopic(retentionTimeOf) },
     {
       title: 'Actions',
       kind: 'actions',
@@ -204,7 +205,7 @@ export function TopicList(): VNode {
                 keyOf={({ branch, depth }) => `${depth} ${branch.name}`}
                 empty={<NoTopics prefix={prefix} />}
               />
-              <Pager next={top.nextPageToken}>
+              <Pager rows={rows} next={top.nextPageToken}>
                 {top.total > 0 && `${plural(top.total, 'name')} at this level`}
               </Pager>
             </>

@@ -48,7 +48,7 @@ const COLUMNS: readonly Column<Partition>[] = [
     cell: ({ replicas, movingTo }) =>
       replicas.join(', ') + (movingTo.length > 0 ? `, moving to ${movingTo.join(', ')}` : ''),
   },
-  { title: 'Start', kind: 'number', minor: true, cell: ({ startOffset }) => figure(startOffset) },
+  { title: 'Start', kind: 'number', cell: ({ startOffset }) => figure(startOffset) },
   {
     title: 'End',
     kind: 'number',
@@ -67,10 +67,7 @@ const COLUMNS: readonly Column<Partition>[] = [
 function columnsOf(topic: Topic): Column<Partition>[] {
   const title = isCompactedTopic(topic) ? 'Offsets' : 'Messages';
 
-  return [
-    ...COLUMNS,
-    { title, kind: 'number', minor: true, cell: (partition) => figure(countOf(partition)) },
-  ];
+  return [...COLUMNS, { title, kind: 'number', cell: (partition) => figure(countOf(partition)) }];
 }
 
 function keptOf(topic: Topic, partitions: readonly Partition[]): Stat {
@@ -188,7 +185,7 @@ export function TopicSummary({
         <Settings topic={topic} />
         <Card flush title="Partitions">
           <Table label="Partitions" columns={columnsOf(topic)} rows={rows} keyOf={({ id }) => id} />
-          <Pager next={next} />
+          <Pager rows={rows} next={next} />
         </Card>
       </div>
     </>

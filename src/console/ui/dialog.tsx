@@ -3,17 +3,33 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useId, useLayoutEffect, useRef } from 'preact/hooks';
 import { Store, useStore } from '../data/store.js';
-import { useUrl } from '../shell/router.js';
+import { guardView, useUrl } from '../shell/router.js';
 import { Button, IconButton } from './button.js';
 import { Form, type FormStatus, SubmitButton, useForm } from './form.js';
 import type { Submission } from './submission.js';
 
 const FOCUSABLE = ':is(a[href], button, input, select, textarea, [tabindex="0"]):not(:disabled)';
 
+/** The question to ask before a dialog is dismissed. */
+export type Loss = Pick<Confirmation, 'title' | 'body' | 'action' | 'refusal'>;
+
+const TYPED_LOSS: Loss = {
+  title: 'Discard what you entered?',
+  body: 'It cannot be brought back.',
+  action: 'Discard',
+  refusal: 'Keep editing',
+};
+
 interface DialogProps {
   readonly title: string;
   readonly onClose: () => void;
   readonly wide?: boolean;
+
+  /** Makes Escape, Back and the cross ask first. */
+  readonly loss?: Loss | undefined;
+
+  /** Makes them do nothing, as while an answer with a secret is on its way. */
+  readonly isPinned?: boolean;
   readonly children?: ComponentChildren;
 }
 
@@ -35,7 +51,32 @@ function reopen({ currentTarget: dialog }: { currentTarget: HTMLDialogElement })
   }
 }
 
-export function Dialog({ title, onClose, wide, children }: DialogProps): VNode {
+/** Returns what Escape and the cross do. Back does the same while there is something to lose. */
+function useDismissal({ onClose, loss, isPinned }: DialogProps): () => void {
+  const question = useRef<Confirmation | undefined>(undefined);
+  const latest = useRef(() => {});
+  const isGuarded = loss !== undefined || isPinned;
+
+  latest.current = (): void => {
+    if (!isGuarded) {
+      onClose();
+    } else if (loss && !isPinned) {
+      question.current = { ...loss, danger: true, run: async () => onClose() };
+      confirm(question.current);
+    }
+  };
+
+  useLayoutEffect(() => (isGuarded ? guardView(() => latest.current()) : undefined), [isGuarded]);
+
+  // The question is void once its dialog has gone.
+  useLayoutEffect(() => () => (asked.value === question.current ? asked.set(undefined) : undefined), []);
+
+  return latest.current;
+}
+
+export function Dialog(props: DialogProps): VNode {
+  const { title, wide, children } = props;
+  const dismiss = useDismissal(props);
   const element = useRef<HTMLDialogElement>(null);
   const id = useId();
 
@@ -54,8 +95,12 @@ export function Dialog({ title, onClose, wide, children }: DialogProps): VNode {
   // Whoever draws the dialog decides whether it goes.
   const cancel = (event: Event): void => {
     event.preventDefault();
-    onClose();
+    dismiss();
   };
+
+  // Left to the browser, one Escape may close a question and the dialog below it together.
+  const onKeyDown = (event: KeyboardEvent & { currentTarget: HTMLElement }): void =>
+    event.key === 'Escape' && !event.isComposing ? cancel(event) : wrapFocus(event);
 
   // The button that closes comes last, so that the focus begins in the content.
   return (
@@ -65,11 +110,11 @@ export function Dialog({ title, onClose, wide, children }: DialogProps): VNode {
       aria-labelledby={id}
       onCancel={cancel}
       onClose={reopen}
-      onKeyDown={wrapFocus}
+      onKeyDown={onKeyDown}
     >
       <h2 id={id}>{title}</h2>
       <div class="stack">{children}</div>
-      <IconButton icon="close" label="Close" onClick={onClose} />
+      <IconButton icon="close" label="Close" onClick={dismiss} />
     </dialog>
   );
 }
@@ -95,15 +140,18 @@ export function FormDialog({
 }: FormDialogProps): VNode {
   const actions = (
     <>
-      <Button onClick={dialog.onClose}>{refusal}</Button>
+      <Button disabled={dialog.isPinned} onClick={dialog.onClose}>
+        {refusal}
+      </Button>
       <SubmitButton form={form} danger={danger}>
         {action}
       </SubmitButton>
     </>
   );
 
+  // Leaving a dialog that destroys something is the safe way out, and needs no question.
   return (
-    <Dialog {...dialog}>
+    <Dialog loss={form.isChanged && !danger ? TYPED_LOSS : undefined} {...dialog}>
       <Form form={form} actions={actions}>
         {children}
       </Form>

@@ -6,6 +6,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { messageOf, TowpathError } from '../../base/error.js';
+import { inConsoleWords } from '../data/refusal.js';
 import { Button } from './button.js';
 import { Notice } from './page.js';
 import { newSubmission, type Submission } from './submission.js';
@@ -43,6 +44,9 @@ export interface Binding<Value> {
 export interface FormStatus {
   readonly isBusy: boolean;
 
+  /** Whether any value differs from that with which the form opened. */
+  readonly isChanged: boolean;
+
   /** By field. What belongs to no field is under the empty name. */
   readonly errors: Readonly<Record<string, string | undefined>>;
   readonly failureCount: number;
@@ -75,7 +79,7 @@ function faultsOf<Values>(values: Values, { check = {} }: FormOptions<Values>): 
     try {
       check[name]?.(values[name], values);
     } catch (error) {
-      faults[name] = messageOf(error);
+      faults[name] = inConsoleWords(messageOf(error));
     }
   }
 
@@ -84,7 +88,7 @@ function faultsOf<Values>(values: Values, { check = {} }: FormOptions<Values>): 
 
 function placeFailure<Values>(thrown: unknown, { blame = {} }: FormOptions<Values>): Record<string, string> {
   if (thrown instanceof FieldError) {
-    return { [thrown.field]: thrown.message };
+    return { [thrown.field]: inConsoleWords(thrown.message) };
   }
 
   const { reason, message } = TowpathError.from(thrown);
@@ -98,6 +102,7 @@ export function useForm<Values extends object>(
   initial: Values,
   options: FormOptions<Values>,
 ): FormState<Values> {
+  const [first] = useState(initial);
   const [values, setValues] = useState(initial);
   const [errors, setErrors] = useState<FormStatus['errors']>({});
   const [failureCount, setFailureCount] = useState(0);
@@ -152,7 +157,9 @@ export function useForm<Values extends object>(
     setErrors({});
   };
 
-  return { values, errors, failureCount, isBusy, field, submit, reset };
+  const isChanged = JSON.stringify(values) !== JSON.stringify(first);
+
+  return { values, errors, failureCount, isBusy, isChanged, field, submit, reset };
 }
 
 interface FormProps {

@@ -5,7 +5,7 @@ import { parseDuration } from '../../base/units.js';
 import type { GetMetricHistoryResponse, MetricPoint } from '../../gen/towpath/v1/monitor_pb.js';
 import { api } from '../data/api.js';
 import { formatBytes } from '../../base/rough-size.js';
-import { formatCompact, formatSpan } from '../data/format.js';
+import { formatCompact, formatSpan, numbered } from '../data/format.js';
 import { useData } from '../data/use-data.js';
 import { setQuery, useQuery } from '../shell/router.js';
 import { Chart, type ChartProps, type Series } from './chart.js';
@@ -122,8 +122,8 @@ export function HistoryCharts({ title, charts, topic, subscription }: HistoryCha
           <>
             {history.missingNodes.length > 0 && (
               <Notice tone="warn">
-                These figures leave out the nodes that did not answer: {history.missingNodes.join(', ')}. Lag
-                also leaves out any partition without a leader.
+                These figures are incomplete, because {numbered('node', history.missingNodes)} did not answer.
+                Lag also leaves out any partition without a leader.
               </Notice>
             )}
             <div class="columns">{charts.map((name) => chartOf(CHARTS[name], history))}</div>

@@ -1,11 +1,13 @@
 // The states of a view before it has something to show: loading, empty and failed.
 
 import type { ComponentChildren, VNode } from 'preact';
+import { useContext } from 'preact/hooks';
 import type { TowpathError } from '../../base/error.js';
+import { inConsoleWords } from '../data/refusal.js';
 import type { Data } from '../data/use-data.js';
 import { Button } from './button.js';
 import { Icon, type IconName } from './icon.js';
-import { Notice, useTitle } from './page.js';
+import { Notice, Outdated, useTitle } from './page.js';
 
 export function Loading(): VNode {
   return (
@@ -56,11 +58,12 @@ export function NotFound(): VNode {
 
 export function Failure({ error, retry }: { error: TowpathError; retry: () => unknown }): VNode {
   const isMissing = error.reason.endsWith('_NOT_FOUND');
+  const text = inConsoleWords(error.message);
 
   return (
     <div role="alert">
       {error.reason === 'PERMISSION_DENIED' ? (
-        <Forbidden>{error.message}</Forbidden>
+        <Forbidden>{text}</Forbidden>
       ) : (
         <Empty
           icon={isMissing ? 'search' : 'alert'}
@@ -71,7 +74,7 @@ export function Failure({ error, retry }: { error: TowpathError; retry: () => un
             </Button>
           }
         >
-          {error.message}
+          {text}
         </Empty>
       )}
     </div>
@@ -85,14 +88,18 @@ interface LoadedProps<T> {
 
 /** Draws its children once there is a value. For an empty list, give the `Table` an `Empty`. */
 export function Loaded<T>({ data: { value, error, reload }, children }: LoadedProps<T>): VNode {
+  const isWithinOutdated = useContext(Outdated);
+
   if (value === undefined) {
     return error ? <Failure error={error} retry={reload} /> : <Loading />;
   }
 
   return (
-    <>
-      {error && <Notice tone="warn">This is no longer up to date. {error.message}</Notice>}
+    <Outdated.Provider value={isWithinOutdated || error !== undefined}>
+      {error && !isWithinOutdated && (
+        <Notice tone="warn">This is no longer up to date. {inConsoleWords(error.message)}</Notice>
+      )}
       {children(value)}
-    </>
+    </Outdated.Provider>
   );
 }

@@ -1,11 +1,14 @@
 // The parts that a view is laid out with. Also see the classes `stack`, `row`, `toolbar` and `columns`.
 
-import type { ComponentChildren, VNode } from 'preact';
-import { useEffect } from 'preact/hooks';
+import { type ComponentChildren, createContext, type VNode } from 'preact';
+import { useContext, useEffect } from 'preact/hooks';
 import { formatRelative, formatTime } from '../data/format.js';
 import { Icon } from './icon.js';
 
 export type Tone = 'neutral' | 'info' | 'good' | 'warn' | 'bad';
+
+/** True around an answer that could not be refreshed. Nothing in it may then say that all is well now. */
+export const Outdated = createContext(false);
 
 export function useTitle(title: string): void {
   useEffect(() => {
@@ -84,13 +87,22 @@ export function Card({ title, description, actions, flush, children }: CardProps
 }
 
 export function Badge({ tone = 'neutral', children }: { tone?: Tone; children: ComponentChildren }): VNode {
-  return <span class={`badge ${tone}`}>{children}</span>;
+  const isOutdated = useContext(Outdated);
+
+  return <span class={`badge ${isOutdated && tone === 'good' ? 'neutral' : tone}`}>{children}</span>;
 }
 
-export function Notice({ tone = 'info', children }: { tone?: Tone; children: ComponentChildren }): VNode {
+export function Notice({
+  tone = 'info',
+  children,
+}: {
+  tone?: Tone;
+  children: ComponentChildren;
+}): VNode | null {
+  const isOutdated = useContext(Outdated);
   const icon = tone === 'good' ? 'good' : tone === 'warn' || tone === 'bad' ? 'alert' : 'info';
 
-  return (
+  return isOutdated && tone === 'good' ? null : (
     <div class={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'status'}>
       <Icon name={icon} />
       <div>{children}</div>
@@ -130,9 +142,13 @@ export interface Stat {
 
 /** A strip of headline figures. */
 export function Stats({ stats }: { stats: readonly Stat[] }): VNode {
+  const shown = useContext(Outdated)
+    ? stats.map(({ label }): Stat => ({ label, value: <None>Unknown</None> }))
+    : stats;
+
   return (
     <dl class="stats card">
-      {stats.map(({ label, value, note, tone = 'neutral' }) => (
+      {shown.map(({ label, value, note, tone = 'neutral' }) => (
         <div key={label}>
           <dt>{label}</dt>
           <dd class={`stat-value text-${tone}`}>{value}</dd>

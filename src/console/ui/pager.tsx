@@ -2,7 +2,7 @@
 
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { hrefWith, useQuery } from '../shell/router.js';
+import { hrefWith, navigate, useQuery } from '../shell/router.js';
 import { Button } from './button.js';
 
 const MAX_REMEMBERED_PAGES = 1000;
@@ -25,11 +25,17 @@ interface PagerProps {
   /** The answer's `nextPageToken`. The current page's token is `useQuery('page')`. */
   readonly next: string;
 
+  /**
+   * The answer's rows. If a last page has lost them all, the page before takes its place. Leave them out for a log, in
+   * which a search may well end on an empty page.
+   */
+  readonly rows?: readonly unknown[];
+
   /** A summary, such as a count. */
   readonly children?: ComponentChildren;
 }
 
-export function Pager({ name = 'page', next, children }: PagerProps): VNode | null {
+export function Pager({ name = 'page', next, rows, children }: PagerProps): VNode | null {
   const page = useQuery(name);
   const mainPage = useQuery('page');
   const buttons = useRef<HTMLElement>(null);
@@ -45,6 +51,13 @@ export function Pager({ name = 'page', next, children }: PagerProps): VNode | nu
   if (next !== '' && next !== page && !pagesBefore.has(keyOfPage(next))) {
     pagesBefore.set(keyOfPage(next), page);
   }
+
+  // Only a new answer counts, since the empty one may stay on show while the page before loads.
+  useLayoutEffect(() => {
+    if (rows?.length === 0 && page !== '' && next === '') {
+      navigate(hrefOfPage(before), { replace: true });
+    }
+  }, [rows]);
 
   useLayoutEffect(() => {
     if (turned?.href !== location.href) {

@@ -79,7 +79,7 @@ export function PrefixList<Page extends { nextPageToken: string }, Row extends {
               rows={rowsOf(page)}
               empty={(!isNarrowed && empty) || nothingFound}
             />
-            <Pager next={page.nextPageToken} />
+            <Pager rows={rowsOf(page)} next={page.nextPageToken} />
           </>
         )}
       </Loaded>

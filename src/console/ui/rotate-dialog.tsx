@@ -98,13 +98,16 @@ export function RotateDialog(props: RotateDialogProps): VNode {
     },
   );
 
-  // Once the call has gone, closing would lose the only sight of the new secret.
-  const closeUnlessBusy = (): void => (form.isBusy ? undefined : onClose());
-
   return secrets ? (
     <SecretDialog title={`The new secret of ${name}`} {...{ secrets, advice, onClose }} />
   ) : (
-    <FormDialog title={`Rotate the secret of ${name}`} form={form} action="Rotate" onClose={closeUnlessBusy}>
+    <FormDialog
+      title={`Rotate the secret of ${name}`}
+      form={form}
+      action="Rotate"
+      isPinned={form.isBusy}
+      onClose={onClose}
+    >
       <p>You get a new secret. If an earlier rotation's overlap is still running, it ends now.</p>
       <DurationField {...form.field('overlap')} label="Overlap" help={help} />
       {unanswered !== '' && !form.isBusy && (

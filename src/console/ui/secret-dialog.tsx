@@ -3,11 +3,18 @@
 import type { VNode } from 'preact';
 import { Button } from './button.js';
 import { Snippet } from './copy.js';
-import { Dialog } from './dialog.js';
+import { Dialog, type Loss } from './dialog.js';
 import { Notice } from './page.js';
 
 /** By name, such as `{ Key: key, Secret: secret }`. */
 export type Secrets = Readonly<Record<string, string>>;
+
+const LOSS: Loss = {
+  title: 'Have you copied the secret?',
+  body: 'It is not shown again. If it is lost, you will have to rotate it.',
+  action: 'Close it',
+  refusal: 'Keep it open',
+};
 
 interface SecretDialogProps {
   readonly title: string;
@@ -20,7 +27,7 @@ interface SecretDialogProps {
 
 export function SecretDialog({ title, secrets, advice, onClose }: SecretDialogProps): VNode {
   return (
-    <Dialog wide title={title} onClose={onClose}>
+    <Dialog wide title={title} loss={LOSS} onClose={onClose}>
       <Notice tone="warn">Copy this now. It is not shown again. {advice}</Notice>
       {Object.entries(secrets).map(([name, text]) => (
         <div key={name} class="field" role="group" aria-label={name}>

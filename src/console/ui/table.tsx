@@ -1,17 +1,19 @@
-// A table, whose rows can open to show more.
+// A table, whose rows can open to show more. No cell takes much more than its share of the width, and where the columns
+// still do not fit, as on a phone, each row becomes a few lines of labelled values. No column is ever left out.
 
 import { type ComponentChildren, Fragment, type VNode } from 'preact';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { IconButton } from './button.js';
 
 export interface Column<Row> {
   readonly title: string;
   readonly cell: (row: Row) => ComponentChildren;
 
-  /** `fill` takes the spare width and cuts its text short. `actions` hides the title. Default: text on one line. */
+  /**
+   * `fill` takes the spare width and cuts its text short, and `wrap` takes it and shows all. `actions` hides the title.
+   * Default: text that wraps at the column's share.
+   */
   readonly kind?: 'number' | 'actions' | 'fill' | 'wrap';
-
-  /** Leaves it out on a narrow screen. */
-  readonly minor?: boolean;
 }
 
 interface TableProps<Row> {
@@ -28,17 +30,57 @@ interface TableProps<Row> {
   readonly detailOf?: (row: Row) => ComponentChildren;
 }
 
+/** The roomiest first. `table.css` says what each means. */
+const LAYOUTS = ['roomy', 'even', 'tight', 'stacked'];
+
+function Fitted({ columnCount, children }: { columnCount: number; children: (isStacked: boolean) => VNode }): VNode {
+  const [isStacked, setStacked] = useState(false);
+  const element = useRef<HTMLDivElement>(null);
+  const fittedWidth = useRef(0);
+
+  // Only a new width brings back a roomier layout, so that refreshes do not make the table jump to and fro.
+  const fit = (): void => {
+    const holder = element.current as HTMLElement;
+    const first =
+      holder.clientWidth === fittedWidth.current ? LAYOUTS.indexOf(holder.dataset.layout ?? 'roomy') : 0;
+
+    for (const layout of LAYOUTS.slice(first)) {
+      holder.dataset.layout = layout;
+
+      if (holder.scrollWidth <= holder.clientWidth) {
+        break;
+      }
+    }
+
+    fittedWidth.current = holder.clientWidth;
+    setStacked(holder.dataset.layout === 'stacked');
+  };
+
+  useLayoutEffect(fit);
+
+  useLayoutEffect(() => {
+    addEventListener('resize', fit);
+
+    return () => removeEventListener('resize', fit);
+  }, []);
+
+  return (
+    <div ref={element} class="table" style={{ '--columns': columnCount }}>
+      {children(isStacked)}
+    </div>
+  );
+}
+
 export function Table<Row>({ label, columns, rows, keyOf, empty, detailOf }: TableProps<Row>): VNode {
-  const classOf = ({ kind, minor }: Column<Row>): string =>
-    `${kind ? `cell-${kind}` : ''} ${minor ? 'minor' : ''}`;
+  const classOf = ({ kind }: Column<Row>): string => `cell-${kind ?? 'text'}`;
 
   if (rows.length === 0 && empty) {
     return empty;
   }
 
   return (
-    <div class="table">
-      <table aria-label={label}>
+    <Fitted columnCount={columns.length}>
+      {(isStacked) => <table aria-label={label}>
         <thead>
           <tr>
             {columns.map((column) => (
@@ -57,7 +99,8 @@ export function Table<Row>({ label, columns, rows, keyOf, empty, detailOf }: Tab
                 <tr>
                   {columns.map((column) => (
                     <td key={column.title} class={classOf(column)}>
-                      {column.cell(row)}
+{isStacked && <span class="cell-title" aria-hidden="true">{column.title}</span>}
+                      <div>{column.cell(row)}</div>
                     </td>
                   ))}
                 </tr>
@@ -72,8 +115,8 @@ export function Table<Row>({ label, columns, rows, keyOf, empty, detailOf }: Tab
             );
           })}
         </tbody>
-      </table>
-    </div>
+      </table>}
+    </Fitted>
   );
 }
 

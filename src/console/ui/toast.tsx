@@ -2,6 +2,7 @@
 
 import type { VNode } from 'preact';
 import { TowpathError } from '../../base/error.js';
+import { inConsoleWords } from '../data/refusal.js';
 import { Store, useStore } from '../data/store.js';
 import { IconButton } from './button.js';
 import { Icon } from './icon.js';
@@ -36,8 +37,9 @@ export function toast(text: string, tone: Toast['tone'] = 'good'): void {
 /** The text for a change that failed, which must not hide that it may have been made. */
 export function failureText(thrown: unknown): string {
   const { message, outcome } = TowpathError.from(thrown);
+  const text = inConsoleWords(message);
 
-  return outcome === 'unknown' ? `${message} It may have taken effect all the same.` : message;
+  return outcome === 'unknown' ? `${text} It may have taken effect all the same.` : text;
 }
 
 /** Runs an action that has no form, and shows its failure, or else `done`. It never rejects. */

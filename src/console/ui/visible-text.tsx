@@ -49,7 +49,7 @@ export function InlineBytes({ bytes }: { bytes: Uint8Array | undefined }): VNode
 /** A message's key in a table, cut short if it is long. */
 export function KeyCell({ bytes }: { bytes: Uint8Array | undefined }): VNode {
   return (
-    <div class="clip message-key">
+    <div class="clip">
       <InlineBytes bytes={bytes} />
     </div>
   );
