@@ -1,5 +1,7 @@
 // Trace context, from a request that publishes to the record, and from there to a real receiver.
 
+import { context, propagation, trace } from '@opentelemetry/api';
+import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { test } from 'tap';
 import { MIB } from '../../src/base/units.js';
 import { httpBroker } from '../api/http-client.js';
@@ -145,5 +147,41 @@ test('trace context', async (t) => {
       receiver.requests.map(passedIn),
       cases.map(([, passed]) => passed),
     );
+  });
+
+  await t.test('one trace runs from a post, through a handler and a forward, to a webhook', async (t) => {
+    const exporter = new InMemorySpanExporter();
+    const receiver = await startReceiver(t);
+    const producer = client.producer();
+    const [, traceId, callerId] = traceparent.split('-');
+
+    new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+    t.teardown(() => [trace, context, propagation].forEach((api) => api.disable()));
+    await Promise.all(['placed', 'billed', 'outbox'].map((name) => admin.createTopic({ name })));
+    await admin.createSubscription({ topic: 'billed', name: 'on', toTopic: 'outbox' });
+    await admin.createSubscription({ topic: 'outbox', name: 'partner', url: receiver.url });
+
+    await send('/v1/topics/placed/messages', { headers: CONTEXT, body: 'o-17' });
+    await client.subscribe('placed', 'billing').run({
+      stopAtEnd: true,
+      async eachMessage({ value }) {
+        await producer.send('billed', { value: `invoice for ${String(value)}` });
+      },
+    });
+    await receiver.until(() => receiver.requests.length === 1);
+
+    const [post] = receiver.requests;
+    const spans = exporter.getFinishedSpans();
+    const [sentId, handledId] = spans.map((span) => span.spanContext().spanId);
+
+    t.strictSame(
+      spans.map((span) => [span.name, span.spanContext().traceId, span.parentSpanContext.spanId]),
+      [
+        ['send billed', traceId, handledId],
+        ['process placed', traceId, callerId],
+      ],
+    );
+    t.equal(String(post.body), 'invoice for o-17');
+    t.strictSame(passedIn(post), { ...CONTEXT, traceparent: `00-${traceId}-${sentId}-01` });
   });
 });

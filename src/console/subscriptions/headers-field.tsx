@@ -20,7 +20,7 @@ export function HeadersField(props: Labels & Binding<string[]>): VNode {
         <input
           type="text"
           aria-label={`Header ${place + 1}: name`}
-          placeholder="x-api-key"
+          placeholder="Name"
           value={name}
           autocomplete="off"
           spellcheck={false}
