@@ -18,7 +18,7 @@ test("of a record's headers, only the first content type is kept for its post", 
   const batch = encodeWithOurs([{ headers, tags: ['eu'] }, { value: 'bare' }]);
   const targets = new PushTargets(undefined, { topicsByName: new Map() } as never, undefined);
   const messages = targets.messagesOf(
-    { description: {}, settings: {} } as never,
+    { description: {}, settings: { passHeaders: [] } } as never,
     [create(RawDeliveredBatchSchema, { batch })],
     1,
   );
@@ -40,7 +40,7 @@ test('no more tags are built for a post than show that its header is not whole',
   const batch = encodeWithOurs([{ tags: [...Array(5000).fill('a'), 'late'] }]);
   const targets = new PushTargets(undefined, { topicsByName: new Map() } as never, undefined);
   const [{ tags, record }] = targets.messagesOf(
-    { description: {}, settings: {} } as never,
+    { description: {}, settings: { passHeaders: [] } } as never,
     [create(RawDeliveredBatchSchema, { batch })],
     1,
   );
