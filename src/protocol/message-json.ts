@@ -3,7 +3,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { type Header, mapBatch, type RecordFields, type Routing } from '../record/decode.js';
+import type { Header, RecordFields, Routing } from '../record/decode.js';
 import { NULL_HEADER_VALUE } from '../record/format.js';
 
 export interface PlainMessage extends Routing {
@@ -34,11 +34,6 @@ export function messageMakerOf(
 
     return { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags, ...routing };
   };
-}
-
-/** For a node, which has no use for the SDK's messages. */
-export function plainMessagesOf(batch: RawDeliveredBatch): PlainMessage[] {
-  return mapBatch(batch.batch, messageMakerOf(batch));
 }
 
 /** As in `{ key: 'o-17' }`, `{ key: null }` and `{ keyBase64: '/w==' }`. */

@@ -2,7 +2,7 @@
 
 import { test } from 'tap';
 import { callsOf } from '../../src/cli/backup/job.js';
-import { plainMessagesOf } from '../../src/protocol/message-json.js';
+import { decodeMessages } from '../../src/client/message.js';
 import { leaderOf, SimCluster, watch } from '../sim/sim-cluster.js';
 import { numbers, sorted, Story, story } from './stories.js';
 
@@ -23,12 +23,14 @@ function callerAt({ client }, node = 1) {
       const { deliveries } = await call('pull', { ...NAMES, max: 100, ...request });
 
       return deliveries.flatMap(({ batches, receipts, attempt }) =>
-        batches.flatMap(plainMessagesOf).map(({ key, value }, place) => ({
-          key: String(key),
-          value: String(value),
-          attempt,
-          receipt: receipts[place],
-        })),
+        batches
+          .flatMap((batch) => decodeMessages(batch))
+          .map(({ key, value }, place) => ({
+            key: String(key),
+            value: String(value),
+            attempt,
+            receipt: receipts[place],
+          })),
       );
     },
   };

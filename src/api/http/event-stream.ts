@@ -5,7 +5,7 @@
 
 import type { ServerResponse } from 'node:http';
 import type { TowpathError } from '../../base/error.js';
-import { KIB, SECOND_MS } from '../../base/units.js';
+import { SECOND_MS } from '../../base/units.js';
 import { every, onAbort } from '../../base/wait.js';
 import type { Sink } from '../../broker/rpc/call.js';
 import type { Timer } from '../../env/clock.js';
@@ -15,15 +15,11 @@ import { outgoingOf, ResponseWriter } from '../traffic/response-writer.js';
 import type { Traffic } from '../traffic/traffic.js';
 import { bodyOf } from './errors.js';
 import type { EventId } from './event-id.js';
-import { messagePiecesOf } from './message-pieces.js';
+import { bytesOf, chunksOf, messagePiecesOf } from './message-pieces.js';
 
 /** Shorter than proxies let a response be silent. */
 const KEEP_ALIVE_MS = 15 * SECOND_MS;
 const RECONNECT_MS = SECOND_MS;
-
-/** A write is made of about this much text, or of so many pieces, whichever comes first. */
-const CHUNK_CHARACTERS = 64 * KIB;
-const CHUNK_PIECES = 20_000;
 
 const HEADERS = {
   'content-type': 'text/event-stream; charset=utf-8',
@@ -35,34 +31,6 @@ const HEADERS = {
   // A page's request without CORS names no origin. It could not read the stream, and by this it cannot keep it open.
   'cross-origin-resource-policy': 'same-origin',
 };
-
-/** JSON leaves these as they are, and some readers of lines, such as Python's, take them for a line's end. */
-function bytesOf(text: string): Buffer {
-  return Buffer.from(
-    text.replaceAll(
-      /[\u0085\u2028\u2029]/g,
-      (end) => `\\u${end.charCodeAt(0).toString(16).padStart(4, '0')}`,
-    ),
-  );
-}
-
-function* chunksOf(pieces: Iterable<string>): Generator<Uint8Array> {
-  let text = '';
-  let count = 0;
-
-  for (const piece of pieces) {
-    text += piece;
-    count += 1;
-
-    if (text.length >= CHUNK_CHARACTERS || count === CHUNK_PIECES) {
-      yield bytesOf(text);
-      text = '';
-      count = 0;
-    }
-  }
-
-  yield bytesOf(text);
-}
 
 /** Ends a stream, or answers with one that has nothing else. If the cause may pass, the client is only told to come back. */
 export function endWithError(response: ServerResponse, error: TowpathError): void {

@@ -6,7 +6,7 @@ import { StringDecoder } from 'node:string_decoder';
 import { asBuffer } from '../../base/bytes.js';
 import { KIB } from '../../base/units.js';
 import type { RawDeliveredBatch } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { messageMakerOf, messageToJson, type PlainMessage } from '../../protocol/message-json.js';
+import { messageMakerOf, messageToJson } from '../../protocol/message-json.js';
 import { decodeInSteps, decodeOne, type Header, type RecordFields } from '../../record/decode.js';
 import { NULL_HEADER_VALUE } from '../../record/format.js';
 import { nextRecord } from '../../record/scan.js';
@@ -14,6 +14,10 @@ import { WireReader } from '../../record/wire.js';
 
 /** A record up to this size is spelled in one go. It is a multiple of three, so that the base64 of slices can be joined. */
 const SLICE_BYTES = 24 * KIB;
+
+/** A write is made of about this much text, or of so many pieces, whichever comes first. */
+const CHUNK_CHARACTERS = 64 * KIB;
+const CHUNK_PIECES = 20_000;
 
 const NO_CONTENT = { key: undefined, value: undefined, headers: [], tags: [] };
 const NO_CONTENT_JSON = '"key":null,"value":null,"headers":[],"tags":[]';
@@ -73,14 +77,14 @@ function* listPieces(record: Buffer, itemOf: (step: RecordFields) => Iterable<st
   }
 }
 
-function* largePieces(record: Buffer, make: (fields: RecordFields) => PlainMessage): Pieces {
+function* largePieces(record: Buffer, spell: (fields: RecordFields) => string): Pieces {
   let fields: RecordFields = { ...NO_CONTENT, timestampMs: undefined };
 
   for (fields of decodeInSteps(record)) {
     yield '';
   }
 
-  const [before = '', after = ''] = messageToJson(make({ ...fields, ...NO_CONTENT })).split(NO_CONTENT_JSON);
+  const [before = '', after = ''] = spell({ ...fields, ...NO_CONTENT }).split(NO_CONTENT_JSON);
 
   yield before;
   yield* dataPieces('key', fields.key);
@@ -95,6 +99,9 @@ function* largePieces(record: Buffer, make: (fields: RecordFields) => PlainMessa
 
 export function* messagePiecesOf(
   batch: RawDeliveredBatch,
+
+  /** Called once for each message. What it returns comes before the message's own members, and ends with a comma. */
+  firstMembers: () => string = () => '',
 ): Generator<{ offset: number; pieces: Iterable<string> }> {
   const bytes = asBuffer(batch.batch);
   const reader = new WireReader(bytes);
@@ -102,14 +109,41 @@ export function* messagePiecesOf(
 
   for (let place = 0, end = nextRecord(reader); end !== undefined; place += 1, end = nextRecord(reader)) {
     const record = bytes.subarray(reader.position, end);
+    const opening = `{${firstMembers()}`;
+    const spell = (fields: RecordFields): string => opening + messageToJson(make(fields, place)).slice(1);
 
     reader.position = end;
     yield {
       offset: Number(batch.offsets[place] ?? Number(batch.baseOffset) + place),
-      pieces:
-        record.length > SLICE_BYTES
-          ? largePieces(record, (fields) => make(fields, place))
-          : [messageToJson(make(decodeOne(record), place))],
+      pieces: record.length > SLICE_BYTES ? largePieces(record, spell) : [spell(decodeOne(record))],
     };
   }
+}
+
+/** JSON leaves these as they are, and some readers of lines, such as Python's, take them for a line's end. */
+export function bytesOf(text: string): Buffer {
+  return Buffer.from(
+    text.replaceAll(
+      /[\u0085\u2028\u2029]/g,
+      (end) => `\\u${end.charCodeAt(0).toString(16).padStart(4, '0')}`,
+    ),
+  );
+}
+
+export function* chunksOf(pieces: Iterable<string>): Generator<Uint8Array> {
+  let text = '';
+  let count = 0;
+
+  for (const piece of pieces) {
+    text += piece;
+    count += 1;
+
+    if (text.length >= CHUNK_CHARACTERS || count === CHUNK_PIECES) {
+      yield bytesOf(text);
+      text = '';
+      count = 0;
+    }
+  }
+
+  yield bytesOf(text);
 }

@@ -6,13 +6,14 @@ import { asBuffer } from '../../base/bytes.js';
 import { onAbort } from '../../base/wait.js';
 import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { RawPulledDelivery } from '../../gen/towpath/internal/v1/raw_pb.js';
-import { messageToJson, plainMessagesOf } from '../../protocol/message-json.js';
 import { type Method, methods } from '../../protocol/methods.js';
 import { MAX_PLAIN_REQUEST_BYTES } from '../../protocol/request-bounds.js';
+import { weightOfBatches } from '../../record/select.js';
 import { decodeRequest } from '../dispatch.js';
-import { outgoingOf, ResponseWriter } from '../traffic/response-writer.js';
+import { ResponseWriter } from '../traffic/response-writer.js';
 import type { BodyLimit, HttpCalls } from './calls.js';
 import { bytesFromJson } from './json-reader.js';
+import { chunksOf, messagePiecesOf } from './message-pieces.js';
 
 const PATH = '/v1/topics/:topic/subscriptions/:subscription';
 const LIMIT: BodyLimit = { maxBytes: MAX_PLAIN_REQUEST_BYTES, reason: 'BATCH_TOO_LARGE' };
@@ -21,13 +22,25 @@ interface Route {
   readonly Params: { readonly topic: string; readonly subscription: string };
 }
 
-function messagesOf({ batches, receipts, attempt }: RawPulledDelivery): string[] {
-  return batches
-    .flatMap(plainMessagesOf)
-    .map(
-      (message, place) =>
-        `{"receipt":"${receipts[place]}","attempt":${attempt},${messageToJson(message).slice(1)}`,
-    );
+function* answerPieces(deliveries: readonly RawPulledDelivery[]): Generator<string, void> {
+  let separator = '';
+
+  yield '{"messages":[';
+
+  for (const { batches, receipts, attempt } of deliveries) {
+    const unused = receipts.values();
+    const firstMembers = (): string => `"receipt":"${unused.next().value}","attempt":${attempt},`;
+
+    for (const batch of batches) {
+      for (const { pieces } of messagePiecesOf(batch, firstMembers)) {
+        yield separator;
+        yield* pieces;
+        separator = ',';
+      }
+    }
+  }
+
+  yield ']}';
 }
 
 export function addPullRoutes(app: FastifyInstance, api: Promise<BrokerApi>, calls: HttpCalls): void {
@@ -49,9 +62,7 @@ export function addPullRoutes(app: FastifyInstance, api: Promise<BrokerApi>, cal
       call.releaseRequest();
 
       const { deliveries } = await (await api).pull(call, request);
-      const answer = await calls.traffic.turns.run(() =>
-        Buffer.from(`{"messages":[${deliveries.flatMap(messagesOf).join()}]}`),
-      );
+      const heldBytes = weightOfBatches(deliveries.flatMap(({ batches }) => batches));
       const response = reply.hijack().raw;
       const writer = new ResponseWriter(calls.traffic, response, () => raw.socket.destroy());
 
@@ -59,9 +70,8 @@ export function addPullRoutes(app: FastifyInstance, api: Promise<BrokerApi>, cal
       response.writeHead(200, {
         ...(reply.getHeaders() as OutgoingHttpHeaders),
         'content-type': 'application/json; charset=utf-8',
-        'content-length': answer.length,
       });
-      await writer.writeAndWait(outgoingOf(answer));
+      await writer.writeAndWait({ heldBytes, content: chunksOf(answerPieces(deliveries)) });
       response.end();
     }),
   );
