@@ -68,7 +68,7 @@ async function readUntil(wanted: string, [program, ...args]: string[], { cwd, va
   await eventually(() => output.includes(wanted) || child.exitCode !== null).catch(() => {});
 
   if (child.exitCode === null) {
-    process.kill(-child.pid, 'SIGKILL');
+    process.kill(-Number(child.pid), 'SIGKILL');
   }
 
   await ended;
