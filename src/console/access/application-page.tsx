@@ -32,11 +32,12 @@ const TOPIC_COLUMNS: readonly Column<Topic>[] = [
   {
     title: 'Description',
     kind: 'fill',
-    cell: ({ settings }) => (
-      <span class="muted">
-        <VisibleText text={settings?.description ?? ''} />
-      </span>
-    ),
+    cell: ({ settings }) =>
+      settings?.description && (
+        <span class="muted">
+          <VisibleText text={settings.description} />
+        </span>
+      ),
   },
 ];
 

@@ -116,11 +116,12 @@ function EntryTable({ entries, empty, openId, toggle }: EntryTableProps): VNode 
     {
       title: 'Detail',
       kind: 'fill',
-      cell: ({ detail }) => (
-        <span class="mono muted">
-          <VisibleText text={detail === '{}' ? '' : detail} />
-        </span>
-      ),
+      cell: ({ detail }) =>
+        detail !== '{}' && (
+          <span class="mono muted">
+            <VisibleText text={detail} />
+          </span>
+        ),
     },
   ];
 
