@@ -58,11 +58,14 @@ async function sendFile(reply: FastifyReply, path: string, headers: Record<strin
   }
 }
 
-export function addConsoleFiles(app: FastifyInstance): void {
+export function addConsolePages(app: FastifyInstance): void {
   for (const path of ['/', ...SECTIONS.flatMap((section) => [`/${section}`, `/${section}/*`])]) {
     app.get(path, (_, reply) => sendFile(reply, 'index.html', PAGE_HEADERS));
   }
+}
 
+/** They are the same on every node, and need no guard. A page whose calls are refused needs its script to say so. */
+export function addConsoleAssets(app: FastifyInstance): void {
   app.get<{ Params: { name: string } }>('/assets/:name', async ({ params: { name } }, reply) => {
     const type = ASSET_TYPES.get(ASSET_NAME.exec(name)?.[1] ?? '');
 

@@ -61,9 +61,15 @@ export function checkProvenance(
     !corsOrigins.includes(origin) &&
     !isOwnOrigin(origin, host, socket instanceof TLSSocket)
   ) {
+    // A browser that takes the node for the page's own origin has reached it through something that changed the request.
+    const advice =
+      headers['sec-fetch-site'] === 'same-origin'
+        ? `They arrive for the host ${quote(host)}. Have the proxy pass the Host header on unchanged, with its port.`
+        : 'To allow its pages, give it to the node in --cors-origin.';
+
     throw new TowpathError(
       'PERMISSION_DENIED',
-      `Requests from the web origin ${quote(origin)} are refused. To allow its pages, give it to the node in --cors-origin.`,
+      `Requests from the web origin ${quote(origin)} are refused. ${advice}`,
     );
   }
 

@@ -13,7 +13,7 @@ import type { BrokerApi } from '../../broker/rpc/broker-api.js';
 import type { Logger } from '../../env/logger.js';
 import type { TlsMaterial, TlsSource } from '../../env/tls-source.js';
 import { addConnectRoutes } from './connect-routes.js';
-import { addConsoleFiles } from '../console-files.js';
+import { addConsoleAssets, addConsolePages } from '../console-files.js';
 import { noteFailure, operationsOf } from '../dispatch.js';
 import { takePlainToo } from '../optional-tls.js';
 import { HttpCalls } from './calls.js';
@@ -134,6 +134,7 @@ export class HttpServer {
       this.failUnrouted(request, reply);
     });
     this.addHealthRoutes();
+    addConsoleAssets(this.app);
 
     void this.app.register(async (guarded) => {
       guarded.addHook('onRequest', (request, _, done) => {
@@ -146,7 +147,7 @@ export class HttpServer {
       addFollowRoute(guarded, api, calls, logger);
       addMetricsRoute(guarded, api, calls, options);
       addSessionRoutes(guarded, api, calls, accessControl);
-      addConsoleFiles(guarded);
+      addConsolePages(guarded);
     });
   }
 

@@ -75,11 +75,20 @@ export async function post(path: string, body: string, options: CallOptions = {}
     return answer;
   }
 
-  if (response.status === 401 && token === undefined && session.value === 'open') {
+  const error = errorOf(response.status, answer);
+
+  if (response.status !== 401 || token !== undefined) {
+    throw error;
+  }
+
+  if (session.value === 'open') {
     session.set('ended');
   }
 
-  throw errorOf(response.status, answer);
+  // The node's own words are for a program that holds a token.
+  throw new TowpathError(error.reason, 'That was refused, because you were no longer signed in.', {
+    outcome: error.outcome,
+  });
 }
 
 type Client<Service extends DescService> = {
