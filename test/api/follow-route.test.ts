@@ -210,7 +210,7 @@ test('following a topic', async (t) => {
       ['orders', '', { 'last-event-id': id }, 400, /not an event id/],
       ['orders', 'partition=1', { 'last-event-id': eventId }, 400, /another topic or partition/],
       ['some', 'partition=0', { 'last-event-id': eventId }, 400, /another topic or partition/],
-      ['orders', 'partition=0', { 'last-event-id': eventId.replace(/-\w+$/, '-zz') }, 500, /lost/],
+      ['orders', 'partition=0', { 'last-event-id': eventId.replace(/-\w+$/, '-zz') }, 409, /lost/],
     ]) {
       t.match(
         await open(topic, query, headers),

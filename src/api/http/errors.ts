@@ -25,6 +25,7 @@ const STATUSES: Partial<Record<Reason, number>> = {
   RECORD_TOO_LARGE: 413,
   BATCH_TOO_LARGE: 413,
   PRODUCER_FENCED: 409,
+  OFFSET_REUSED: 409,
 };
 
 export function statusOf(error: TowpathError): number {
