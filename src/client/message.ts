@@ -1,7 +1,7 @@
 // A record that has been read, with its place in a topic.
 
 import type { RawDeliveredBatch } from '../gen/towpath/internal/v1/raw_pb.js';
-import { type Header, mapBatch, type Origin, type RecordFields, type Routing } from '../record/decode.js';
+import { type Header, mapBatch, type Origin, type RecordFields } from '../record/decode.js';
 import type { DeliveryType } from '../record/delivery-type.js';
 import { NULL_HEADER_VALUE } from '../record/format.js';
 import { MessageIds } from './message-ids.js';
@@ -47,7 +47,12 @@ export class Message<Value = RawValue> {
 
   /** The producer's own time, if it gave one. */
   readonly timestamp: Date | undefined;
-  readonly #routing: Routing | undefined;
+
+  /** The one type of subscription that delivers it, if the producer chose one. */
+  declare readonly onlyFor?: DeliveryType | undefined;
+
+  /** Where it came from, if a subscription forwarded it here. */
+  declare readonly origin?: Origin | undefined;
 
   /** @internal */
   constructor(batch: RawDeliveredBatch, id: string, offset: number, appendTime: Date, fields: RecordFields) {
@@ -61,7 +66,11 @@ export class Message<Value = RawValue> {
     this.headers = fields.headers;
     this.tags = fields.tags;
     this.timestamp = fields.timestampMs === undefined ? undefined : new Date(fields.timestampMs);
-    this.#routing = fields.routing;
+
+    // Few messages have these, and the others are smaller without them.
+    if (fields.routing !== undefined) {
+      Object.assign(this, fields.routing);
+    }
   }
 
   /** The text of the first header with that name, or else with it in another case. Undefined if it is absent or null. */
@@ -73,21 +82,9 @@ export class Message<Value = RawValue> {
     };
   }
 
-  /** The one type of subscription that delivers it, if the producer chose one. */
-  get onlyFor(): DeliveryType | undefined {
-    return this.#routing?.onlyFor;
-  }
-
-  /** Where it came from, if a subscription forwarded it here. */
-  get origin(): Origin | undefined {
-    return this.#routing?.origin;
-  }
-
   /** Its fields in a plain object, with `onlyFor` and `origin` if it has them. */
-  toJSON(): Omit<Message<Value>, 'toJSON' | 'header' | keyof Routing> & Routing {
-    const { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags } = this;
-
-    return {
+  toJSON(): Omit<Message<Value>, 'toJSON' | 'header'> {
+    const {
       id,
       topic,
       partition,
@@ -98,8 +95,12 @@ export class Message<Value = RawValue> {
       value,
       headers,
       tags,
-      ...this.#routing,
-    };
+      onlyFor,
+      origin,
+    } = this;
+    const routing = { ...(onlyFor && { onlyFor }), ...(origin && { origin }) };
+
+    return { id, topic, partition, offset, appendTime, timestamp, key, value, headers, tags, ...routing };
   }
 }
 

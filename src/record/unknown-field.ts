@@ -15,14 +15,21 @@ const HISTORY_FIELDS: ReadonlySet<string> = new Set([
 ]);
 
 /** Only a message that was read may tell its history. In any other record, `partition` is meant as an order. */
+function isHistory(name: string, record: object): boolean {
+  if ('offset' in record && 'appendTime' in record) {
+    return HISTORY_FIELDS.has(name);
+  }
+
+  // These are left in `rest` by `const { topic, partition, offset, appendTime, ...rest } = message`.
+  return (
+    (name === 'id' || name === 'origin') && 'timestamp' in record && 'headers' in record && 'tags' in record
+  );
+}
+
 export function unknownFieldOf(record: object, contentFields: ReadonlySet<string>): string | undefined {
   for (const name in record) {
     // The usual two are compared first, since a lookup for each costs a twentieth of a bulk send.
-    const isKnown =
-      name === 'value' ||
-      name === 'key' ||
-      contentFields.has(name) ||
-      (HISTORY_FIELDS.has(name) && 'offset' in record && 'appendTime' in record);
+    const isKnown = name === 'value' || name === 'key' || contentFields.has(name) || isHistory(name, record);
 
     if (!isKnown) {
       return name;

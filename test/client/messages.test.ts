@@ -33,6 +33,26 @@ story('a message shows its id, and gives a header by name as text', {}, async (t
   }
 });
 
+story('a copy of a message is sent with all that the message had', {}, async (t, s) => {
+  const producer = s.client.producer();
+  const read = () => listed(s.client.read('orders', { stopAtEnd: true }));
+
+  await producer.sendBatch('orders', [{ value: 'paid', tags: ['eu'], onlyFor: 'http' }, { value: 'plain' }]);
+
+  const [restricted, plain] = await read();
+  const { topic: _topic, partition: _partition, offset: _offset, appendTime: _time, ...content } = restricted;
+
+  await producer.sendBatch('orders', [restricted, { ...restricted, value: 'changed' }, content]);
+
+  t.strictSame(
+    (await read()).slice(2).map(({ value, tags, onlyFor }) => [String(value), tags, onlyFor]),
+    ['paid', 'changed', 'paid'].map((value) => [value, ['eu'], 'http']),
+  );
+  t.notOk('onlyFor' in plain || 'origin' in plain);
+  await t.rejects(producer.send('orders', { id: 'o-17', value: 'paid' }), { message: /"id" is not a field/ });
+  await t.rejects(producer.send('orders', { ...content, partition: 0 }), { message: /as an option/ });
+});
+
 test('an id is its prefix and its offset, in whatever order they are asked for', async (t) => {
   const ids = new MessageIds('1-0-');
   const offsets = [0, 7, 999, 1000, 1007, 1999, 2000, 1050, 5, 1e6, 2 ** 32 + 1, Number.MAX_SAFE_INTEGER];

@@ -1,6 +1,5 @@
 // Typed JSON values: what a schema does to a send, a read and a subscriber.
 
-import { once } from 'node:events';
 import { inspect } from 'node:util';
 import { test } from 'tap';
 import { z } from 'zod';
@@ -98,7 +97,7 @@ story('sends keep their order behind a slow schema, and a close waits for them',
   t.strictSame(await valuesIn(s.client), ['0', '1', '2', '3']);
 });
 
-story('a read reports each invalid message in its turn, and goes on', {}, async (t, s) => {
+story('a read gives onInvalid each invalid message in its turn, and goes on', {}, async (t, s) => {
   await s.send(MIXED);
 
   for (const schema of [Order, SlowOrder]) {
@@ -112,14 +111,26 @@ story('a read reports each invalid message in its turn, and goes on', {}, async 
     t.strictSame(seen, [GOOD[0], `INVALID_VALUE ${MIXED[1]}`, `INVALID_VALUE ${MIXED[2]}`, GOOD[1]]);
   }
 
-  const warned = once(process, 'warning');
   const onInvalid = (error) => Promise.reject(error);
 
-  t.equal((await listed(s.client.read('orders', { schema: Order, stopAtEnd: true }))).length, 2);
-  t.match(await warned, [
-    { code: 'INVALID_VALUE', message: /orders .* message \S+-0-1 .* total is a string/ },
-  ]);
   await t.rejects(listed(s.client.read('orders', { schema: Order, onInvalid })), { reason: 'INVALID_VALUE' });
+});
+
+story('a read without onInvalid ends at an invalid message, and skips nothing', {}, async (t, s) => {
+  const seen = [];
+  const read = async () => {
+    for await (const { value } of s.client.read('orders', { schema: Order, stopAtEnd: true })) {
+      seen.push(value);
+    }
+  };
+
+  await s.send(MIXED);
+  await t.rejects(read, {
+    reason: 'INVALID_VALUE',
+    message: /message \S+-0-1 .* total is a string .* onInvalid/,
+    issues: [{ path: ['total'] }],
+  });
+  t.strictSame(seen, [GOOD[0]]);
 });
 
 story('an invalid message fails alone, in every order and with every kind of handler', {}, async (t, s) => {

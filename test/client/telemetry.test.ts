@@ -31,6 +31,11 @@ async function topics(...names) {
 await test('a record gets no header until the application registers OpenTelemetry, which may be late', async (t) => {
   await topics('late');
   await producer.send('late', { value: 'before' });
+
+  for await (const { inSpan } of subscribe('late')) {
+    t.equal(await inSpan(async () => 'called'), 'called');
+  }
+
   new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
   await producer.send('late', { value: 'after' });
 
@@ -162,4 +167,30 @@ await test("a loop's body has a span too, which ends when the loop is left", asy
   }
 
   t.equal(spansNamed('process loop').length, 2);
+});
+
+await test('what a loop sends through inSpan stays in the trace of its message or batch', async (t) => {
+  const sendLater = async () => {
+    await client.admin.listTopics();
+
+    return producer.send('packed', { value: 'done' });
+  };
+
+  await topics('picked', 'packed');
+  await producer.send('picked', { value: 'a', headers: { traceparent: THEIR_PARENT } });
+  await producer.send('picked', { value: 'b' });
+
+  for await (const { inSpan, offset } of subscribe('picked')) {
+    t.match(await inSpan(sendLater), { offset });
+  }
+
+  for await (const { inSpan } of client.subscribe('picked', 'batched', { stopAtEnd: true }).batches()) {
+    await inSpan(sendLater);
+  }
+
+  t.strictSame(
+    spansNamed('send packed').map((span) => span.parentSpanContext?.spanId),
+    spansNamed('process picked').map(idOf),
+  );
+  t.match((await messagesOf('packed'))[0].header('traceparent'), THEIR_TRACE);
 });

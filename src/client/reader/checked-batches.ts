@@ -1,16 +1,16 @@
-// The batches of a read with a schema. A read has no attempts, so an invalid message is reported and passed over.
+// The batches of a read with a schema. A read has no attempts, so an invalid message goes to `onInvalid`, or ends it.
 
 import type { TowpathError } from '../../base/error.js';
 import { abortable, throwIfAborted } from '../../base/wait.js';
 import type { Message, MessageBatch } from '../message.js';
-import { parseValues } from '../schema/check-json.js';
+import { invalidValue, parseValues } from '../schema/check-json.js';
 import type { StandardSchema } from '../schema/standard-schema.js';
 
-function warn(error: TowpathError, { topic }: Message): void {
-  process.emitWarning(`A read of ${topic} passed over a message. ${error.message}`, {
-    type: 'TowpathWarning',
-    code: error.reason,
-    detail: 'Give the read an onInvalid function to handle such messages yourself.',
+/** Passing over a message is the caller's choice, or a read would look complete when it is not. */
+function endRead({ message, issues, cause }: TowpathError): never {
+  throw invalidValue(`${message} To go on past such messages, give the read an onInvalid function.`, {
+    issues,
+    cause,
   });
 }
 
@@ -18,7 +18,7 @@ function warn(error: TowpathError, { topic }: Message): void {
 export async function* checkedBatches(
   batches: AsyncIterable<MessageBatch>,
   schema: StandardSchema,
-  onInvalid: (error: TowpathError, message: Message) => unknown = warn,
+  onInvalid: (error: TowpathError, message: Message) => unknown = endRead,
   signal: AbortSignal,
 ): AsyncGenerator<MessageBatch, void> {
   for await (const { topic, partition, messages } of batches) {

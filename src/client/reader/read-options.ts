@@ -19,7 +19,7 @@ export interface ReadOptions<Schema extends OptionalSchema = undefined> {
 
   /**
    * Called with each message that does not fit the schema, in place of the loop's body. The read waits for it and goes
-   * on, unless it throws. Default: a process warning is emitted.
+   * on, unless it throws. Default: the iteration throws `INVALID_VALUE`.
    */
   readonly onInvalid?: ((error: TowpathError, message: Message) => unknown) | undefined;
 

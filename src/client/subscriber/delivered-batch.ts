@@ -48,4 +48,9 @@ export class DeliveredBatch<Value = RawValue> {
   get extend(): (durationMs?: number) => void {
     return (durationMs) => this.#delivery.extend(durationMs);
   }
+
+  /** Calls `work` in the batch's span, as a message's `inSpan` does. */
+  get inSpan(): <T>(work: () => T) => T {
+    return (work) => this.#delivery.inSpan(this.#range, work);
+  }
 }

@@ -39,6 +39,7 @@ interface MessageDelivery {
   ackNow(range: Range): Promise<boolean>;
   fail(range: Range, error: unknown, delayMs: number | undefined): void;
   extend(durationMs: number | undefined): void;
+  inSpan<T>(range: Range, work: () => T): T;
 }
 
 /**
@@ -99,6 +100,11 @@ export class DeliveredMessage<Value = RawValue> extends Message<Value> {
   /** Moves the deadline to this many milliseconds from now. Default: the subscription's `ackDeadlineMs`. */
   get extend(): (durationMs?: number) => void {
     return (durationMs) => this.#run.delivery.extend(durationMs);
+  }
+
+  /** For a loop's body: calls `work` with the message's OpenTelemetry span as the active one, if there is one. */
+  get inSpan(): <T>(work: () => T) => T {
+    return (work) => this.#run.delivery.inSpan(this.range(), work);
   }
 
   private fail(error: unknown, options: NackOptions | undefined): void {

@@ -18,6 +18,7 @@ import { decodeWith } from '../message.js';
 import { checkValue, RULES } from '../options.js';
 import { type Fault, parseValues } from '../schema/check-json.js';
 import type { StandardSchema } from '../schema/standard-schema.js';
+import type { ProcessSpan } from '../telemetry/process-span.js';
 
 /** The broker masks this much, and keeps the start of it. */
 const MAX_ERROR_LENGTH = 4096;
@@ -101,8 +102,8 @@ export class Delivery {
   readonly unsettled: RangeSet;
   isRecalled = false;
 
-  /** Hears of each failed attempt, since a nack does not pass through the caller of the handler. */
-  onFailure: ((range: Range, error: unknown) => void) | undefined;
+  /** With OpenTelemetry: the span of the handler that has this position now. */
+  spanAt: ((position: number) => ProcessSpan | undefined) | undefined;
 
   private readonly decoded = new Map<Run, DecodedRun>();
 
@@ -225,8 +226,10 @@ export class Delivery {
     const failed = this.takeOut([range]);
 
     if (failed.size > 0) {
-      this.onFailure?.(range, error);
-      this.send('nack', failed, { error: reasonOf(error).slice(0, MAX_ERROR_LENGTH), delayMs });
+      const reason = reasonOf(error);
+
+      this.spanAt?.(range.start)?.fail(error, reason);
+      this.send('nack', failed, { error: reason.slice(0, MAX_ERROR_LENGTH), delayMs });
       this.send('release', this.takeOut(this.heldBackBy(failed)));
     }
   }
@@ -254,6 +257,12 @@ export class Delivery {
     if (this.unsettled.size > 0) {
       this.stream.extend(this.id, Math.min(Math.ceil(durationMs ?? 0), 2 ** 32 - 1));
     }
+  }
+
+  inSpan<T>({ start }: Range, work: () => T): T {
+    const span = this.spanAt?.(start);
+
+    return span === undefined ? work() : span.run(work);
   }
 
   recall(): void {

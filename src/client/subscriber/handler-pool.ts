@@ -55,6 +55,10 @@ function hasWork({ steps, rest }: Task): boolean {
   return steps.length > 0 || rest !== undefined;
 }
 
+function isAtWorkOn({ current }: Task, position: number): boolean {
+  return current !== undefined && current.start <= position && position < current.end;
+}
+
 export class HandlerPool {
   /** The deliveries that the broker lets a member hold bound these. */
   private readonly queued = new Queue<Task>();
@@ -239,7 +243,6 @@ export class HandlerPool {
     } catch (error) {
       // The throw counts on the span even if the messages were settled or recalled before it.
       task.span?.fail(error, reasonOf(error));
-      task.span?.end();
       delivery.fail(step, error);
     }
 
@@ -258,10 +261,10 @@ export class HandlerPool {
   private callInSpan(telemetry: OpenTelemetry, task: Task, item: DeliveredMessage | DeliveredBatch): unknown {
     const { delivery } = task;
 
-    delivery.onFailure ??= ({ start }, error) =>
-      this.atWorkOn(delivery)
-        .find(({ current }) => current !== undefined && current.start <= start && start < current.end)
-        ?.span?.fail(error, reasonOf(error));
+    delivery.spanAt ??= (position) =>
+      [...this.running, ...this.overdue].find(
+        (each) => each.delivery === delivery && isAtWorkOn(each, position),
+      )?.span;
     task.span = new ProcessSpan(telemetry, this.options.subscription, item);
 
     return task.span.run(() => this.call(item));

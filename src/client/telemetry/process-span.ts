@@ -15,6 +15,7 @@ import {
 export class ProcessSpan {
   private readonly span: Span;
   private readonly context: Context;
+  private hasFailed = false;
   private hasEnded = false;
 
   /** A message continues its own trace. A batch has many, so it begins a new one that links to them. */
@@ -51,8 +52,10 @@ export class ProcessSpan {
     return manager === undefined ? work() : manager.with(this.context, work);
   }
 
+  /** Only the first failure counts, as it does for the attempt. */
   fail(error: unknown, message: string): void {
-    if (!this.hasEnded) {
+    if (!this.hasFailed && !this.hasEnded) {
+      this.hasFailed = true;
       recordFailure(this.span, error, message);
     }
   }
