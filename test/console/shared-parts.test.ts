@@ -110,6 +110,57 @@ test("the console's shared parts", BROWSER, async (t) => {
     await page.getByRole('table', { name: 'Topics' }).waitFor();
   });
 
+  await rig.test(t, 'Back asks before a page loses what was entered in its form', async (t, { page }) => {
+    const { click, field, fill, follow } = controlsOf(page);
+
+    for (const [list, link, label] of [
+      ['/topics', 'Create topic', 'Name'],
+      ['/subscriptions', 'Create subscription', 'Name'],
+      ['/topics/orders', 'Edit', 'Description'],
+    ]) {
+      await page.goto(list);
+      await follow(link);
+      await fill(label, 'draft');
+      await page.goBack();
+      await click('Keep editing');
+      t.equal(await field(label).inputValue(), 'draft');
+
+      await page.goBack();
+      await click('Discard');
+      await page.waitForURL(list);
+      await page.getByRole('main').getByRole('link', { name: link, exact: true }).first().waitFor();
+    }
+  });
+
+  await rig.test(
+    t,
+    'whoever keeps on pressing is heard again, and a script always is',
+    async (t, { page }) => {
+      const session = await page.context().newCDPSession(page);
+      const add = page.getByRole('button', { name: 'Add a header' });
+      const headers = page.getByRole('button', { name: /^Remove header/ });
+
+      await page.goto('/subscriptions/new?topic=orders');
+      await controlsOf(page).choose('Type', 'Push to a URL');
+      await add.focus();
+
+      // The browser stamps each key as it is told to, however busy the machine is.
+      const start = Date.now() / 1000;
+
+      for (const seconds of [0, 0.3, 0.6]) {
+        const enter = { key: 'Enter', text: '\r', windowsVirtualKeyCode: 13, timestamp: start + seconds };
+
+        await session.send('Input.dispatchKeyEvent', { type: 'keyDown', ...enter });
+      }
+
+      t.equal(await headers.count(), 2);
+
+      await add.dispatchEvent('click');
+      await add.dispatchEvent('click');
+      t.equal(await headers.count(), 4);
+    },
+  );
+
   await rig.test(t, 'Escape, Back and a reload ask before a new secret is lost', async (t, visit) => {
     const { page } = visit;
     const { click, fill, secret } = controlsOf(page);
@@ -176,7 +227,10 @@ test("the console's shared parts", BROWSER, async (t) => {
     await field('Logging').check();
     await fill('Log topic', 'nothing');
     await click('Create topic');
-    t.match(await visit.errorAt('Log topic'), /^The log topic "nothing" does not exist\.\n/);
+    t.match(
+      await visit.errorAt('Log topic'),
+      /^The log topic "nothing" does not exist\. Create it first\.\n/,
+    );
 
     visit.expectRefusal('Publish', 413);
     await page.goto('/topics/orders');
@@ -196,7 +250,7 @@ test("the console's shared parts", BROWSER, async (t) => {
 
     visit.expectRefusal('GetTopic', 404);
     await page.goto('/topics/nothing');
-    await see(/^There is no topic "nothing"\. Check the name\.$/);
+    await see(/^There is no topic "nothing"\. Check the name, or create it\.$/);
   });
 
   await rig.test(t, 'deleting the only row of page 2 leads to page 1', async (t, { page }) => {

@@ -23,7 +23,7 @@ function callsTo(page, call: string) {
 test("a subscription's page", BROWSER, async (t) => {
   const { client, broker, visit } = await startBrokerRig(
     t,
-    ...['orders', 'tagged', 'keyed', 'hooks', 'lapsed'].map((name) => ({ name })),
+    ...['orders', 'tagged', 'keyed', 'hooks', 'busy', 'lapsed'].map((name) => ({ name })),
     { name: 'shop', logging: true },
     { name: 'shop.returns', logging: false },
   );
@@ -126,6 +126,30 @@ test("a subscription's page", BROWSER, async (t) => {
         outcome: 'done',
         detail: /"erp"/,
       });
+    },
+  );
+
+  await visit(
+    t,
+    "a receiver's wait can be ended although no message waits for a retry",
+    async (t, { page }) => {
+      const { click, see } = controlsOf(page);
+      const busy = await startReceiver(t, (response, { body }) =>
+        response.writeHead(String(body) === 'bad' ? 429 : 204, { 'retry-after': '3600' }).end(),
+      );
+
+      await push('busy', { url: busy.url, retry: [] });
+      await producer.sendBatch('busy', [{ value: 'bad' }, { value: 'next' }]);
+      await whenIt('busy', (one) => one.lag === 1 && !isRetrying(one));
+      await page.goto('/subscriptions/busy/erp');
+      await click('Retry now');
+      await click('Retry now');
+      await see('Any wait for the receiver has ended.');
+      await whenIt('busy', ({ lag }) => lag === 0);
+      t.strictSame(
+        busy.requests.map(({ body }) => String(body)),
+        ['bad', 'next'],
+      );
     },
   );
 

@@ -37,7 +37,7 @@ export function sessionHandlers(
         throw new TowpathError(
           'INVALID_ARGUMENT',
           authenticator === undefined
-            ? 'Access control is off, so there is no need to sign in. It is on with --admin-password-file.'
+            ? 'Access control is off, so there is no need to sign in. Turn it on with --admin-password-file.'
             : "Only a user's name and password open a session. An application sends its token with each call.",
         );
       }

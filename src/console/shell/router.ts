@@ -99,11 +99,20 @@ function followLink(event: MouseEvent): void {
   }
 }
 
-/** What to do in place of each step back or forward, while a step would lose something. */
-const guards = new Set<() => void>();
+/** What to do in place of a step back or forward that would lose something. `proceed` takes the step after all. */
+type Guard = (proceed: () => void) => void;
 
-/** Until the function that this returns is called, Back and Forward call `instead`, and the browser asks before it unloads. */
-export function guardView(instead: () => void): () => void {
+const guards = new Set<Guard>();
+
+/** Until the function that this returns is called, Back and Forward call `instead`. */
+export function guardHistory(instead: Guard): () => void {
+  guards.add(instead);
+
+  return () => guards.delete(instead);
+}
+
+/** As `guardHistory`, and the browser also asks before it unloads. */
+export function guardView(instead: Guard): () => void {
   const askFirst = (event: Event): void => event.preventDefault();
 
   guards.add(instead);
@@ -123,7 +132,10 @@ function followHistory(): void {
   } else {
     // The step cannot be refused, only undone.
     history.pushState(null, '', current.value);
-    instead();
+    instead(() => {
+      guards.delete(instead);
+      history.back();
+    });
   }
 }
 

@@ -78,7 +78,7 @@ function startTest(subscription: Subscription): Promise<void> | void {
     : attempt(() => sendTest(subscription));
 }
 
-function confirmRetry({ topic, name }: Subscription, onChanged: () => Promise<void>): void {
+function confirmRetry({ topic, name, type }: Subscription, onChanged: () => Promise<void>): void {
   confirm({
     title: 'Retry the waiting messages now?',
     body: 'They keep their order and their count of attempts, so one that fails its last attempt becomes a dead letter.',
@@ -95,7 +95,7 @@ function confirmRetry({ topic, name }: Subscription, onChanged: () => Promise<vo
       toast(
         count > 0
           ? `Ended the wait of ${plural(count, 'message')}.${idle}`
-          : 'No message was waiting any more.',
+          : `No message was waiting for a retry.${type === DeliveryType.PULL ? '' : ' Any wait for the receiver has ended.'}${idle}`,
       );
     },
   });
@@ -113,7 +113,10 @@ function Controls(props: ActionsProps): VNode {
   const [dialog, setDialog] = useState<'seek' | 'renew' | 'rotate'>();
   const onClose = (): void => setDialog(undefined);
   const isPaused = settings?.paused === true;
-  const { retrying, unanswered } = progressOf(partitions);
+  const { lag, retrying, unanswered } = progressOf(partitions);
+
+  // The wait for an overloaded receiver outlasts the message that began it, if that was its last attempt.
+  const mayBeHeld = type !== DeliveryType.PULL && lag > 0;
 
   const togglePause = (): Promise<void> =>
     attempt(
@@ -131,7 +134,7 @@ function Controls(props: ActionsProps): VNode {
         {isPaused ? 'Resume' : 'Pause'}
       </Button>
       <Button
-        disabled={retrying + unanswered === 0 && 'No message waits for a retry.'}
+        disabled={retrying + unanswered === 0 && !mayBeHeld && 'No message waits for a retry.'}
         onClick={() => confirmRetry(subscription, onChanged)}
       >
         Retry now

@@ -10,9 +10,10 @@ import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { navigate, useQuery } from '../shell/router.js';
-import { FieldError, Form, pageActionsOf, useForm } from '../ui/form.js';
+import { FieldError, useForm } from '../ui/form.js';
 import { Forbidden, Loaded } from '../ui/loaded.js';
 import { Page } from '../ui/page.js';
+import { PageForm } from '../ui/page-form.js';
 import { SecretDialog } from '../ui/secret-dialog.js';
 import type { Submission } from '../ui/submission.js';
 import { toast } from '../ui/toast.js';
@@ -75,9 +76,9 @@ function CreateForm({ initial }: { initial: SubscriptionValues }): VNode {
 
   return (
     <>
-      <Form form={form} actions={pageActionsOf(form, 'Create subscription', back)}>
+      <PageForm form={form} action="Create subscription" back={back}>
         <SubscriptionFields form={form} />
-      </Form>
+      </PageForm>
       {created && (
         <SecretDialog
           title={`The secret of ${created.name}`}
@@ -133,9 +134,9 @@ function EditForm({ subscription }: { subscription: Subscription }): VNode {
   const form = useForm(initial, { check: CHECKS, blame: BLAME, submit });
 
   return (
-    <Form form={form} actions={pageActionsOf(form, 'Save', back)}>
+    <PageForm form={form} action="Save" back={back}>
       <SubscriptionFields form={form} creator={creator} />
-    </Form>
+    </PageForm>
   );
 }
 

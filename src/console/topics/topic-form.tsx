@@ -9,9 +9,10 @@ import { useCaller } from '../data/caller.js';
 import { useData } from '../data/use-data.js';
 import { links } from '../shell/links.js';
 import { navigate, useQuery } from '../shell/router.js';
-import { FieldError, Form, type FormState, pageActionsOf, useForm } from '../ui/form.js';
+import { FieldError, type FormState, useForm } from '../ui/form.js';
 import { Forbidden, Loaded } from '../ui/loaded.js';
 import { Page } from '../ui/page.js';
+import { PageForm } from '../ui/page-form.js';
 import type { Submission } from '../ui/submission.js';
 import { toast } from '../ui/toast.js';
 import { isSame, useEdit } from '../ui/use-edit.js';
@@ -90,9 +91,9 @@ function CreateForm({ parent }: { parent: string }): VNode {
   const form = { ...plain, values: shown, field };
 
   return (
-    <Form form={form} actions={pageActionsOf(form, 'Create topic', '/topics')}>
+    <PageForm form={form} action="Create topic" back="/topics">
       <TopicFields form={form} isNew mayOwn={isManager} mayLog={isManager} />
-    </Form>
+    </PageForm>
   );
 }
 
@@ -154,9 +155,9 @@ function EditForm({ topic }: { topic: Topic }): VNode {
   });
 
   return (
-    <Form form={form} actions={pageActionsOf(form, 'Save', links.topic(name))}>
+    <PageForm form={form} action="Save" back={links.topic(name)}>
       <TopicFields form={form} isNew={false} mayOwn={useCaller().managesTree(name)} mayLog />
-    </Form>
+    </PageForm>
   );
 }
 

@@ -13,7 +13,7 @@ const FOCUSABLE = ':is(a[href], button, input, select, textarea, [tabindex="0"])
 /** The question to ask before a dialog is dismissed. */
 export type Loss = Pick<Confirmation, 'title' | 'body' | 'action' | 'refusal'>;
 
-const TYPED_LOSS: Loss = {
+export const TYPED_LOSS: Loss = {
   title: 'Discard what you entered?',
   body: 'It cannot be brought back.',
   action: 'Discard',

@@ -7,7 +7,6 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { messageOf, TowpathError } from '../../base/error.js';
 import { inConsoleWords } from '../data/refusal.js';
-import { Button } from './button.js';
 import { Notice } from './page.js';
 import { newSubmission, type Submission } from './submission.js';
 import { failureText } from './toast.js';
@@ -210,15 +209,5 @@ export function SubmitButton({ form, danger, children }: SubmitButtonProps): VNo
     <button type="submit" class={`button ${danger ? 'danger solid' : 'primary'}`} aria-disabled={form.isBusy}>
       {children}
     </button>
-  );
-}
-
-/** The buttons of a form that is a page of its own. `back` is where Cancel leads. */
-export function pageActionsOf(form: FormStatus, action: string, back: string): VNode {
-  return (
-    <>
-      <Button href={back}>Cancel</Button>
-      <SubmitButton form={form}>{action}</SubmitButton>
-    </>
   );
 }

@@ -8,6 +8,7 @@ export const REPEAT_MS = 500;
 
 export function ignoreRepeatedPresses(): void {
   let lastKeyPressMs = -Infinity;
+  let lastClickMs = -Infinity;
 
   const forget = (): void => {
     lastKeyPressMs = -Infinity;
@@ -23,12 +24,21 @@ export function ignoreRepeatedPresses(): void {
 
   // A key presses a button by a click whose count is 0. So does Enter in a field, on the button that submits.
   const onClick = (event: MouseEvent): void => {
-    const { detail: clickCount, timeStamp, target } = event;
-    const isRepeat = clickCount === 0 ? timeStamp - lastKeyPressMs < REPEAT_MS : clickCount > 1;
+    const { detail: clickCount, timeStamp, target, isTrusted } = event;
 
-    lastKeyPressMs = clickCount === 0 ? timeStamp : -Infinity;
+    // A script's clicks have the count 0 too, and each of them is meant.
+    if (!isTrusted) {
+      return;
+    }
 
-    if (isRepeat && target instanceof Element && target.closest('button') !== null) {
+    const sinceMs = timeStamp - (clickCount === 0 ? lastKeyPressMs : lastClickMs);
+    const isRepeat = clickCount === 2 || (clickCount !== 1 && sinceMs < REPEAT_MS);
+
+    // Only a press that counts begins a wait, or whoever keeps on pressing would never be heard.
+    if (!isRepeat) {
+      lastKeyPressMs = clickCount === 0 ? timeStamp : -Infinity;
+      lastClickMs = timeStamp;
+    } else if (target instanceof Element && target.closest('button') !== null) {
       event.preventDefault();
       event.stopPropagation();
     }
