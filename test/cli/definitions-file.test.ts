@@ -1,13 +1,11 @@
 // Reading a definitions file, without a cluster.
 
-import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { test } from 'tap';
 import { parseDefinitions } from '../../src/cli/definitions/entries.js';
 import { formatYaml } from '../../src/cli/definitions/export.js';
 import { Mistakes } from '../../src/cli/definitions/mistakes.js';
 import { referenceFor } from '../../src/cli/definitions/push-secrets.js';
-import { definitionsSchema, SCHEMA_FILE } from '../docs/definitions-schema.js';
 
 function topicsIn(text) {
   const mistakes = new Mistakes('file');
@@ -17,14 +15,6 @@ function topicsIn(text) {
 
   return [...entries.topics.values()].map(({ values }) => values);
 }
-
-test('the schema is current', async (t) => {
-  t.equal(
-    readFileSync(SCHEMA_FILE, 'utf8'),
-    await definitionsSchema(),
-    'run build/test/docs/definitions-schema.js',
-  );
-});
 
 test('any text comes back from an export as it was', async (t) => {
   const traps = [

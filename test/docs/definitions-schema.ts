@@ -1,8 +1,6 @@
-// Makes the JSON Schema of a definitions file from its sections. To write it: node build/test/docs/definitions-schema.js
+// Makes the JSON Schema of a definitions file from its sections.
 
-import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import { REFERENCE } from '../../src/cli/definitions/push-secrets.js';
 import { eachSection, type Field, type Section } from '../../src/cli/definitions/sections.js';
@@ -69,8 +67,4 @@ export async function definitionsSchema(): Promise<string> {
   };
 
   return format(JSON.stringify(schema), { ...(await resolveConfig(SCHEMA_FILE)), parser: 'json' });
-}
-
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  writeFileSync(SCHEMA_FILE, await definitionsSchema());
 }

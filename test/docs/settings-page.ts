@@ -1,8 +1,5 @@
 // The tables of docs/settings.md, as they follow from src/settings/ and src/server/config/settings.ts.
 
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import {
   flagOf,
   type Setting,
@@ -15,7 +12,6 @@ import { QUOTA_SETTINGS } from '../../src/settings/quota.js';
 import { SUBSCRIPTION_SETTINGS } from '../../src/settings/subscription.js';
 import { capitalize, type NamedSetting, type SettingTable } from '../../src/settings/table.js';
 import { TOPIC_SETTINGS } from '../../src/settings/topic.js';
-import { ROOT } from '../e2e/outside-programs.js';
 import { markdownOf, pageWith, tableOf } from './generated-parts.js';
 
 export const SETTINGS_PAGE = 'docs/settings.md';
@@ -57,8 +53,4 @@ export function settingsPage(): Promise<string> {
     quotas: settingsTable(QUOTA_SETTINGS),
     nodes: tableOf(['Flag', 'Default', 'Meaning'], SETTING_NAMES.map(nodeRowOf)),
   });
-}
-
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  writeFileSync(join(ROOT, SETTINGS_PAGE), await settingsPage());
 }

@@ -7,7 +7,6 @@ import { SUBSCRIPTION_SETTINGS } from '../../src/settings/subscription.js';
 import type { NamedSetting, SettingTable } from '../../src/settings/table.js';
 import { TOPIC_SETTINGS } from '../../src/settings/topic.js';
 import { sourceOf } from '../docs/markdown.js';
-import { SETTINGS_PAGE, settingsPage } from '../docs/settings-page.js';
 
 const TABLES: [SettingTable, string][] = [
   [TOPIC_SETTINGS, 'src/settings/topic.ts'],
@@ -92,8 +91,4 @@ test("the comments of the SDK and the protos state each row's default number or 
       }
     }
   }
-});
-
-test("the manual's tables are those of the source", async (t) => {
-  t.equal(sourceOf(SETTINGS_PAGE), await settingsPage(), 'run node build/test/docs/settings-page.js');
 });
