@@ -1,7 +1,6 @@
 // Kafka's names for a topic's settings. One that cannot be honoured is refused by name, unless ignoring it is harmless.
 
 import { messageOf, quote } from '../base/error.js';
-import type { FieldList } from '../metadata/topics/inheritance.js';
 import { invalidSetting } from '../settings/invalid-setting.js';
 import { defaultSettings, TOPIC_SETTINGS, type TopicSettings } from '../settings/topic.js';
 
@@ -171,10 +170,11 @@ export function showConfigs(settings: TopicSettings): ShownConfig[] {
 export const MASKING_CONFIGS = {
   sensitiveFields: 'towpath.sensitive.fields',
   exemptSubtopics: 'towpath.exempt.subtopics',
+  inheritedFields: 'towpath.inherited.fields',
 } as const;
 
-export function showMasking(masking: FieldList): ShownConfig[] {
-  return (['sensitiveFields', 'exemptSubtopics'] as const)
+export function showMasking(masking: Record<keyof typeof MASKING_CONFIGS, readonly string[]>): ShownConfig[] {
+  return (['sensitiveFields', 'exemptSubtopics', 'inheritedFields'] as const)
     .filter((list) => masking[list].length > 0)
     .map((list) => ({
       name: MASKING_CONFIGS[list],

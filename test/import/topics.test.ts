@@ -289,3 +289,15 @@ test("a source's exemption unmasks no field that was chosen here", (t) =>
 
     t.strictSame([sensitiveFields, exemptSubtopics], [['iban', 'pan'], []]);
   }));
+
+test("a source's exemption unmasks no field that the topic inherits only there", (t) =>
+  withImporter({}, async (importer) => {
+    const masking = { sensitiveFields: ['pan'], exemptSubtopics: ['orders.test'], inheritedFields: ['cvv'] };
+
+    await importer.begin({}, { masking });
+    await importer.finish();
+
+    const { sensitiveFields, exemptSubtopics } = await importer.client.admin.describeTopic('orders');
+
+    t.strictSame([sensitiveFields, exemptSubtopics], [['pan', 'cvv'], []]);
+  }));

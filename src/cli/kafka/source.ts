@@ -36,6 +36,7 @@ export interface SourcePartition {
 export interface Masking {
   readonly sensitiveFields: string[];
   readonly exemptSubtopics: string[];
+  readonly inheritedFields: string[];
 }
 
 export interface SourceTopic {
@@ -177,11 +178,13 @@ export class Source {
 
     return (name) => {
       const { configs } = answered(byName.get(name), `the settings of ${quote(name)}`);
-      const [sensitiveFields = [], exemptSubtopics = []] = keys.map((key) =>
+      const [sensitiveFields = [], exemptSubtopics = [], inheritedFields = []] = keys.map((key) =>
         configs.find((config) => config.name === key)?.value?.split(','),
       );
 
-      return sensitiveFields.length > 0 ? { sensitiveFields, exemptSubtopics } : undefined;
+      return sensitiveFields.length + inheritedFields.length > 0
+        ? { sensitiveFields, exemptSubtopics, inheritedFields }
+        : undefined;
     };
   }
 

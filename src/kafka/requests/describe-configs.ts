@@ -1,5 +1,6 @@
 // DescribeConfigs: a topic's settings under Kafka's names, and the few of a node's that Kafka's tools ask for.
 
+import { joinFields } from '../../metadata/topics/inheritance.js';
 import { defaultSettings } from '../../settings/topic.js';
 import { defineApi, type Parts } from '../api.js';
 import * as t from '../codec/types.js';
@@ -54,7 +55,10 @@ export const DESCRIBE_CONFIGS = defineApi({
               ? topic
               : [
                   ...showConfigs(topic.settings),
-                  ...showMasking({ ...topic.settings, sensitiveFields: topic.maskedFields }),
+                  ...showMasking({
+                    ...topic.settings,
+                    inheritedFields: joinFields([], parts.metadata.state.inheritedBy(topic.name)),
+                  }),
                 ];
 
         if (shown instanceof Failure) {

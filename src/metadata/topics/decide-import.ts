@@ -183,17 +183,18 @@ function adopted({ state }: DecisionContext, { settings }: TopicInfo, given: Cha
   return Object.fromEntries(Object.entries(given).filter(([name]) => isOpen(name as keyof TopicSettings)));
 }
 
-/** The topic's list, with each field of the source's that it would not mask. No exemption unmasks a field that was chosen here. */
+/** The topic's list with the source's, and with each field that it inherits there and would not here. */
 function withMasking({ state }: DecisionContext, name: string, masking: SourceMasking): FieldList {
   const own = state.listOn(name) ?? NO_FIELDS;
-  const masked = joinFields(own.sensitiveFields, state.inheritedBy(name));
+  const inherited = joinFields([], state.inheritedBy(name));
+  const copied = masking.inheritedFields.filter((field) => !inherited.includes(field));
+
+  // An exemption holds for the whole list, and must not unmask a field that the source would mask, or that was chosen here.
+  const isSourcesAlone = own.sensitiveFields.length + copied.length === 0;
 
   return {
-    sensitiveFields: [
-      ...own.sensitiveFields,
-      ...masking.sensitiveFields.filter((field) => !masked.includes(field)),
-    ],
-    exemptSubtopics: (own.sensitiveFields.length > 0 ? own : masking).exemptSubtopics,
+    sensitiveFields: [...new Set([...own.sensitiveFields, ...masking.sensitiveFields, ...copied])],
+    exemptSubtopics: (isSourcesAlone ? masking : own).exemptSubtopics,
   };
 }
 
