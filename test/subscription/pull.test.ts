@@ -203,6 +203,44 @@ story(
   },
 );
 
+story('an ack is refused once its message has become a dead letter', {}, async (t, s) => {
+  await s.subscribe({ retry: [], ackDeadlineMs: 1000 });
+  await s.send(['a']);
+
+  const messages = await callerAt(s).pull();
+
+  await s.whenCaughtUp();
+  await t.rejects(callerAt(s).ack(messages), { reason: 'DELIVERY_RECALLED' });
+});
+
+story('a pull finds a ready key behind thousands of one that is held', {}, async (t, s) => {
+  await s.subscribe({ order: 'key' });
+
+  for (const hundred of numbers(100)) {
+    await s.send(numbers(100).map(() => ({ key: 'hot', value: hundred.padEnd(1000) })));
+  }
+
+  await s.send(keyed('b1'));
+  await callerAt(s).pull({ max: 1 });
+
+  const startMs = s.cluster.clock.monotonicMs();
+
+  t.strictSame(valuesOf(await callerAt(s).pull({ max: 1 })), ['b1']);
+  t.ok(s.cluster.clock.monotonicMs() - startMs < 100, 'in few reads, by the simulated clock');
+});
+
+story('a partition without a leader is not taken for an empty one', { replicas: 1 }, async (t, s) => {
+  const leader = await leaderOf(s.client, 'orders');
+
+  await s.subscribe();
+  await s.send(['a']);
+  s.cluster.kill(leader);
+  await t.rejects(s.cluster.call(s.cluster.others(leader)[0], 'pull', { ...NAMES, waitMs: 0 }), {
+    reason: 'NO_LEADER',
+    message: /partition of subscription "billing"/,
+  });
+});
+
 for (const seed of [1, 2, 3]) {
   void test(`callers and a member keep each key's order through failovers, and no acked message returns (seed ${seed})`, (t) =>
     SimCluster.run({ nodes: 3, seed }, async (cluster, client) => {

@@ -24,6 +24,7 @@ import { clusterHandlers } from '../cluster/cluster-admin.js';
 import { reportCluster } from '../cluster/cluster-report.js';
 import { locate } from '../endpoints.js';
 import { getMetricHistory } from '../monitor/metric-history.js';
+import { pullHandlers } from '../pull/pull-calls.js';
 import { TraceReporter } from '../trace/trace-report.js';
 import { Publisher } from '../write/publisher.js';
 import { CallRates } from './call-rates.js';
@@ -31,7 +32,6 @@ import { fetch } from './fetch.js';
 import type { Handlers, UnaryName } from './handler.js';
 import { listMessages } from './message-list.js';
 import { publish } from './publish.js';
-import { PullCalls } from './pull-calls.js';
 import type { Services } from './services.js';
 
 /** The calls that carry records, and so count against their caller's rates. */
@@ -86,7 +86,7 @@ export function unaryHandlers(services: Services): Handlers<UnaryName> {
 
   return {
     ...recordHandlers(services),
-    ...new PullCalls(services).handlers,
+    ...pullHandlers(services),
     locate: (request, context) => locate(nodeId, metadata, routes, request, context),
 
     ...topics.handlers,

@@ -1,6 +1,7 @@
 // The records that one pull has taken from the partitions that one node leads, until they are settled or their deadline passes.
 
 import { create } from '@bufbuild/protobuf';
+import type { GroupId } from '../../base/ids.js';
 import { RangeSet } from '../../base/range-set.js';
 import { formatDuration } from '../../base/units.js';
 import { type RawPulledDelivery, RawPulledDeliverySchema } from '../../gen/towpath/internal/v1/raw_pb.js';
@@ -13,6 +14,9 @@ import type { Ownership } from '../window/ownership.js';
 import type { Picked } from '../window/window.js';
 import { formatReceipt } from './receipt.js';
 
+/** Called for records that leave a lease without an ack. */
+export type OnReturned = (leaseId: string, group: GroupId, offsets: RangeSet) => void;
+
 interface Delivery {
   readonly ownership: Ownership;
   readonly ordering: Ordering;
@@ -20,6 +24,7 @@ interface Delivery {
   readonly unsettled: RangeSet;
   readonly attempt: number;
   readonly topicAt: TopicAt;
+  readonly onReturned: (offsets: RangeSet) => void;
 
   /** For the tracer. Empty unless a topic's logging is on. */
   readonly spans: readonly Span[];
@@ -33,6 +38,7 @@ export class Lease {
 
     /** Whether its caller may hold records of other nodes too. */
     private readonly isShared: boolean,
+    private readonly onReturned: OnReturned,
   ) {}
 
   get unsettledCount(): number {
@@ -53,6 +59,7 @@ export class Lease {
       unsettled: new RangeSet(offsets.ranges()),
       attempt,
       topicAt: topicsOf(batches, replica.topic().name),
+      onReturned: (returned) => this.onReturned(this.id, group, returned),
       spans: batches.some(({ topic }) => tracer.isOn(topic)) ? spansOf(batches) : [],
     });
     offsets.forEach((offset) =>
@@ -129,6 +136,10 @@ function report(delivery: Delivery, named: RangeSet, outcome: RecordOutcome): vo
 
   delivery.unsettled.deleteAll(offsets);
   ownership.applyOutcome(offsets, { ...outcome, error });
+
+  if (outcome.disposition !== Disposition.ACKED) {
+    delivery.onReturned(offsets);
+  }
 
   if (spans.length > 0 && (isAttempt || outcome.disposition === Disposition.ACKED)) {
     tracer.noteDelivery({

@@ -14,10 +14,13 @@ import type { Metadata } from '../../metadata/metadata.js';
 import { bytesOfBatches } from '../../record/select.js';
 import type { Ownership } from '../window/ownership.js';
 import type { Windows } from '../window/windows.js';
-import { Lease } from './lease.js';
+import { Lease, type OnReturned } from './lease.js';
 
 /** For one subscription. Past it, pulls get nothing from this node until a lease has ended. */
 const MAX_LEASES = 10_000;
+
+/** A receipt that comes later still is judged only by whether its record is settled. */
+const MAX_REMEMBERED_RETURNS = 50_000;
 
 interface Given {
   readonly lease: Lease;
@@ -27,6 +30,9 @@ interface Given {
 export class Leases {
   /** By subscription id, and then by their own. */
   private readonly given = new Map<number, Map<string, Given>>();
+
+  /** The records that went back without an ack, by lease and partition, the oldest first. */
+  private readonly returned = new Map<string, RangeSet>();
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'random'>,
@@ -43,14 +49,18 @@ export class Leases {
     );
   }
 
-  async probe(request: wire.ProbeLeasesRequest, signal: AbortSignal): Promise<{ readyNode: NodeId }> {
+  async probe(
+    request: wire.ProbeLeasesRequest,
+    signal: AbortSignal,
+  ): Promise<{ readyNode: NodeId; ledCount: number }> {
     await this.reach(request.metadataIndex, signal);
 
     const led = this.windowsOf(request.subscriptionId);
-    const isReady = led.some(({ window }) => window.nextOffset(Infinity) !== undefined);
+    const hasRoom = (this.given.get(request.subscriptionId)?.size ?? 0) < MAX_LEASES;
+    const isReady = hasRoom && led.some(({ window }) => window.nextOffset(Infinity) !== undefined);
 
-    if (isReady || !request.waits || led.length === 0) {
-      return { readyNode: isReady ? this.nodeId : 0 };
+    if (isReady || !request.waits || !hasRoom || led.length === 0) {
+      return { readyNode: isReady ? this.nodeId : 0, ledCount: led.length };
     }
 
     const { scope, release } = linkSignals([signal]);
@@ -59,7 +69,7 @@ export class Leases {
       release,
     );
 
-    return { readyNode: this.nodeId };
+    return { readyNode: this.nodeId, ledCount: led.length };
   }
 
   async lease(request: wire.LeaseRequest, signal: AbortSignal): Promise<wire.LeaseResponse> {
@@ -71,7 +81,7 @@ export class Leases {
     // It goes first, or it would wait for as long as any other partition has records.
     const quarantined = isFirst ? ready.find(quarantineAhead) : undefined;
     const isQuarantined = quarantined !== undefined;
-    const lease = new Lease(randomId(this.env.random), request.isShared && !isQuarantined);
+    const lease = new Lease(randomId(this.env.random), request.isShared && !isQuarantined, this.noteReturned);
     const response = create(wire.LeaseResponseSchema, { isQuarantined });
     const credit = {
       maxRecords: isQuarantined ? 1 : request.maxRecords,
@@ -107,7 +117,7 @@ export class Leases {
     return response;
   }
 
-  /** An ack of a record that is settled already succeeds, so that it can be repeated. */
+  /** An ack can be repeated, also after a failover: it succeeds for a settled record, unless that had gone back first. */
   async settle(
     request: wire.SettleLeaseRequest,
     signal: AbortSignal,
@@ -123,8 +133,12 @@ export class Leases {
       request.offsets.map((offset) => ({ start: Number(offset), end: Number(offset) + 1 })),
     );
     const held = lease?.settle(ownership, offsets, request);
-    const counts = request.disposition === Disposition.ACKED ? ledger.progress.settled : held;
-    const recalledOffsets = request.offsets.filter((offset) => !counts?.has(Number(offset)));
+    const returned = this.returned.get(`${request.leaseId} ${group}`);
+    const counts = (offset: number): boolean =>
+      request.disposition === Disposition.ACKED
+        ? ledger.progress.settled.has(offset) && !returned?.has(offset)
+        : held?.has(offset) === true;
+    const recalledOffsets = request.offsets.filter((offset) => !counts(Number(offset)));
 
     if (lease?.unsettledCount === 0) {
       this.forget(subscriptionId, lease);
@@ -135,6 +149,19 @@ export class Leases {
     return { recalledOffsets };
   }
 
+  private readonly noteReturned: OnReturned = (leaseId, group, offsets) => {
+    const key = `${leaseId} ${group}`;
+    const all = this.returned.get(key) ?? new RangeSet();
+    const [oldest = key] = this.returned.keys();
+
+    all.addAll(offsets);
+    this.returned.set(key, all);
+
+    if (this.returned.size > MAX_REMEMBERED_RETURNS) {
+      this.returned.delete(oldest);
+    }
+  };
+
   private reach(metadataIndex: bigint, signal: AbortSignal): Promise<void> {
     const { group } = this.metadata;
 
@@ -144,9 +171,8 @@ export class Leases {
   private windowsOf(subscriptionId: number): Ownership[] {
     const { state } = this.metadata;
     const subscription = state.subscriptionsById.get(subscriptionId);
-    const hasRoom = (this.given.get(subscriptionId)?.size ?? 0) < MAX_LEASES;
 
-    return subscription !== undefined && hasRoom
+    return subscription !== undefined
       ? state
           .sourcesOf(subscription)
           .filter(this.leads)

@@ -27,13 +27,17 @@ export function isAttemptFor(records: RangeSet, { disposition, delayMs }: Record
     : records.size === 1 && disposition === Disposition.CRASHED_ALONE;
 }
 
-export function checkDelay(records: RangeSet, { delayMs }: RecordOutcome): void {
+export function checkDelayMs(delayMs: number | undefined): void {
   if (delayMs !== undefined && delayMs > MAX_NACK_DELAY_MS) {
     throw new TowpathError(
       'INVALID_ARGUMENT',
       `A nack can put a message off for at most ${formatDuration(MAX_NACK_DELAY_MS)}, not ${delayMs} ms. Give a shorter delay.`,
     );
   }
+}
+
+export function checkDelay(records: RangeSet, { delayMs }: RecordOutcome): void {
+  checkDelayMs(delayMs);
 
   if (delayMs !== undefined && records.size > MAX_DELAYED_RECORDS) {
     throw new TowpathError(

@@ -25,8 +25,11 @@ import type { WindowParts } from './parts.js';
 export const MAX_DELIVERY_BYTES = 3 * MIB;
 const LEAST_READ_BYTES = 4 * KIB;
 
-/** Aborted records are read to be passed over, so reads that are sized for a few would take long to get past many. */
-const GAP_READ_BYTES = 512 * KIB;
+/**
+ * Aborted records, and those of a key that is held up, are read to be passed over. Reads that are sized for a few would take
+ * long to get past many.
+ */
+const PASSING_READ_BYTES = 512 * KIB;
 
 /**
  * Only this many retries keep their error, so that a checkpoint stays small when everything fails. A dead letter
@@ -82,7 +85,7 @@ export class Window {
   /** The records that are with a member, or on their way to being dead letters. */
   private out = new RangeSet();
   private bytesPerRecord = KIB;
-  private isInGap = false;
+  private isPassingOver = false;
 
   constructor(readonly parts: WindowParts) {
     this.deadLetters = new DeadLetterWriter(parts, (ended) => this.noteDeadLettered(ended));
@@ -161,7 +164,7 @@ export class Window {
     }
 
     const wanted = goesSingly(ledger.progress, offset) ? 1 : maxRecords;
-    const spareBytes = this.isInGap ? GAP_READ_BYTES : LEAST_READ_BYTES;
+    const spareBytes = this.isPassingOver ? PASSING_READ_BYTES : LEAST_READ_BYTES;
     const maxBytes = Math.min(Math.ceil(wanted * this.bytesPerRecord) + spareBytes, mostBytes);
     const slice = await RecordSlice.read(replica.reader, { offset, endOffset, maxBytes }, signal);
 
@@ -183,6 +186,7 @@ export class Window {
 
     // Reads grow where the filter passes over most of them.
     this.bytesPerRecord = slice.weight / Math.max(passed, 1) || this.bytesPerRecord;
+    this.isPassingOver ||= first === undefined;
 
     if (
       first === undefined ||
@@ -304,7 +308,7 @@ export class Window {
     const { ledger } = this.parts;
     const { gaps } = slice;
 
-    this.isInGap = gaps.size > 0 && gaps.size === slice.end - slice.start;
+    this.isPassingOver = gaps.size > 0 && gaps.size === slice.end - slice.start;
 
     if (gaps.size > 0) {
       const gone = gaps.intersection(ledger.progress.settled.gaps(slice.start, slice.end).ranges());

@@ -17,18 +17,26 @@ import type { PeerCalls, RequestInitOf } from '../../peer/calls.js';
 import { bytesOfBatches } from '../../record/select.js';
 import type { EveryNode } from '../every-node.js';
 
-/** A node that is slower holds up no pull. */
+/** A pull goes on without a node that is slower. */
 const PROBE_TIMEOUT_MS = SECOND_MS / 2;
 
 /** A wait begins again this often, and so meets new leaders, topics and grants. */
 const WAIT_SLICE_MS = SECOND_MS / 2;
+
+export interface Probed {
+  /** The nodes that may have something now. */
+  readonly ready: readonly NodeId[];
+
+  /** Whether the leader of every partition has answered. */
+  readonly isWhole: boolean;
+}
 
 export interface Wanted {
   readonly maxRecords: number;
   readonly maxBytes: number;
 }
 
-export class Puller {
+export class Finder {
   /** The subscriptions for which a pull waits on the nodes. Others wait here, so that a message does not wake them all. */
   private readonly awaited = new Set<number>();
   private readonly turnEnded = new Condition();
@@ -40,13 +48,17 @@ export class Puller {
     private readonly everyNode: EveryNode,
   ) {}
 
-  /** The nodes that may have something now. */
-  async probe(subscription: SubscriptionInfo, signal: AbortSignal): Promise<NodeId[]> {
+  async probe(subscription: SubscriptionInfo, signal: AbortSignal): Promise<Probed> {
     const request = this.probeOf(subscription, false);
     const nodes = this.nodesOf(subscription);
     const { answers } = await this.everyNode.ask('probeLeases', request, PROBE_TIMEOUT_MS, signal, nodes);
 
-    return answers.flatMap(({ readyNode }) => readyNode || []);
+    const ledCount = answers.reduce((total, answer) => total + answer.ledCount, 0);
+
+    return {
+      ready: answers.flatMap(({ readyNode }) => readyNode || []),
+      isWhole: ledCount >= this.metadata.state.sourcesOf(subscription).length,
+    };
   }
 
   /** It may come back empty all the same: another caller was quicker, or a filter has passed over what there was. */
