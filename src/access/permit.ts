@@ -17,6 +17,7 @@ import {
 import { NO_RIGHTS, unionOf } from '../metadata/access/rights.js';
 import { findMistagged } from '../record/select.js';
 import { TagSet } from '../record/tag-set.js';
+import { grantAdvice } from './grant-advice.js';
 
 export type Right = 'publish' | 'subscribe' | 'manage';
 
@@ -210,8 +211,13 @@ export class Permit {
 
   private lacks(right: Right, name: string): string {
     const stored = this.access.principalsById.get(this.principal.id);
-    const grantee = isUser(stored) ? '--role ROLE' : `--app ${this.principal.name}`;
-    const advice = stored === undefined ? '' : ` Ask for it: towpath grant set ${name} ${grantee} --${right}`;
+
+    // A user's command is for one role. If none of its roles has a grant here, any of them will do.
+    const holder = this.grantees.find((grantee) => this.access.nearestGrant(name, grantee) !== undefined);
+    const held = holder && this.access.nearestGrant(name, holder)?.rights;
+    const grantee = holder ?? (isUser(stored) ? 'role ROLE' : `app ${this.principal.name}`);
+    const advice =
+      stored === undefined ? '' : ` ${grantAdvice(name, `--${grantee}`, held ?? NO_RIGHTS, right)}`;
 
     return `${this.title} has no ${right} grant on ${quote(name)}.${advice}`;
   }

@@ -115,7 +115,7 @@ function checkMeantToBeEmpty(record: RecordInput): void {
 }
 
 /** A copy, like the tags, because the record may be written long after it was measured. */
-function headersOf({ headers }: RecordInput): readonly HeaderInput[] {
+export function headersOf({ headers }: RecordInput): readonly HeaderInput[] {
   if (headers === undefined || headers === null) {
     return NONE;
   }

@@ -21,7 +21,7 @@ scene('a grant passes down the tree, the nearest wins, and a denial names what i
   await t.rejects(shop.send('ordersx'), DENIED);
   await t.rejects(shop.read('orders'), {
     ...DENIED,
-    message: /towpath grant set orders --app shop --subscribe/,
+    message: /towpath grant set orders --app shop --publish --subscribe$/,
   });
   await t.rejects(shop.call('getTopic', { name: 'absent' }), DENIED, 'a denial does not tell what exists');
   t.strictSame(namesOf((await shop.call('listTopics')).topics), ['orders', 'orders.eu.de', 'orders.hr.pay']);
@@ -40,6 +40,39 @@ scene('a grant passes down the tree, the nearest wins, and a denial names what i
     reason: 'GRANT_NOT_FOUND',
     message: /come from "orders"/,
   });
+});
+
+scene('the command in a denial keeps the rights and tags that its grantee has', async (t, s) => {
+  await s.topics('orders.eu');
+  await s.admin('createRole', { name: 'idle' });
+  await s.admin('createRole', { name: 'support' });
+  await s.admin('createRole', { name: 'writers' });
+  await s.grant('orders', '@support', SUBSCRIBE);
+  await s.grant('orders', '@writers', PUBLISH);
+
+  const tagged = (subscribeTags) => ({ orders: { ...SUBSCRIBE, subscribeTags } });
+  const cases = [
+    [
+      await s.app('billing', {
+        orders: { ...PUBLISH, ...SUBSCRIBE, publishTags: ['eu'], subscribeTags: ['us', 'ca'] },
+      }),
+      'set orders.eu --app billing --publish --subscribe --manage --publish-tag eu --subscribe-tag us --subscribe-tag ca',
+    ],
+    [await s.app('fresh', {}), 'set orders.eu --app fresh --manage'],
+    [
+      await s.user('ann', ['idle', 'support', 'writers']),
+      'set orders.eu --role support --subscribe --manage',
+    ],
+    [await s.user('bob', ['idle']), 'set orders.eu --role ROLE --manage'],
+    [await s.app('odd', tagged(["it's $5"])), 'explain orders.eu --app odd'],
+    [await s.app('wordy', tagged(['a'.repeat(100), 'b'.repeat(100)])), 'explain orders.eu --app wordy'],
+  ];
+
+  for (const [caller, command] of cases) {
+    const { message } = await caller.call('deleteTopic', { name: 'orders.eu' }).catch((error) => error);
+
+    t.equal(message.split(': towpath grant ')[1], command);
+  }
 });
 
 scene('a user has what any of its roles has, each by its own nearest grant', async (t, s) => {
@@ -338,7 +371,7 @@ scene('cancelling a scheduled message takes manage, or publish without a limit o
   });
   await t.rejects(cancel(await s.app('billing', { orders: SUBSCRIBE }), first), {
     ...DENIED,
-    message: /--app billing --publish$/,
+    message: /--app billing --publish --subscribe$/,
   });
   await t.resolves(cancel(shop, first));
   await t.resolves(cancel(await s.app('lead', { orders: { ...tagged, ...MANAGE } }), second));

@@ -41,6 +41,27 @@ story('a value goes as the JSON that was given, and is transformed once, by its 
   );
 });
 
+story('a typed value has the content type of JSON, unless its sender gave one', {}, async (t, s) => {
+  const producer = s.client.producer({ schema: z.number().optional() });
+  const json = ['content-type', 'application/json'];
+
+  await producer.sendBatch('orders', [
+    { value: 1 },
+    { value: 2, headers: Object.freeze({ shop: 'eu' }) },
+    { value: 3, headers: [['Content-Type', 'application/ld+json']] },
+    { key: 'gone' },
+  ]);
+  await producer.transaction((tx) => tx.send('orders', { value: 4 }));
+  await t.rejects(producer.send('orders', { value: 5, headers: new Map() }), { message: /headers must be/ });
+
+  const read = await listed(s.client.read('orders', { stopAtEnd: true }));
+
+  t.strictSame(
+    read.map(({ headers }) => headers.map(([name, value]) => [name, String(value)])),
+    [[json], [['shop', 'eu'], json], [['Content-Type', 'application/ld+json']], [], [json]],
+  );
+});
+
 story('a send that no reader could parse is refused, with its batch or transaction', {}, async (t, s) => {
   const good = { value: { id: 1, total: 150 } };
 
@@ -223,4 +244,14 @@ test('an error says where the fault is, and never quotes the value', async (t) =
     message: /not JSON in UTF-8/,
   });
   t.match(await checkJson(z.string(), Buffer.from('\ufeff"café"\r\n'), 'It'), { value: 'café' });
+});
+
+test('an error names the format that a string lacks', async (t) => {
+  const Payer = z.object({ card: z.string().regex(/^\d{16}$/), mail: z.email() });
+  const { message } = await checkJson(Payer, '{"card":"4111","mail":"ada"}', 'It');
+
+  t.equal(
+    message,
+    'It does not fit the schema: card is a string (invalid_format, expected regex); mail is a string (invalid_format, expected email).',
+  );
 });

@@ -49,7 +49,7 @@ const TOPIC_EXAMPLE = "{ name: 'orders', partitions: 3 }";
 export class Admin extends ClusterAdmin {
   /**
    * Resolves once the topic can be written to. With `ifNotExists`, an existing one is returned unchanged, and
-   * `differences` names the given settings that it has otherwise. One that lacks a wanted sensitive field is refused.
+   * `differences` names the given settings that differ from its own. One that lacks a wanted sensitive field is refused.
    */
   async createTopic(
     wanted: TopicSettings & { readonly name: string; readonly ifNotExists?: boolean | undefined },

@@ -97,7 +97,7 @@ export class SubscriptionAdmin {
 
   /**
    * Resolves once every partition has committed where it begins, by default at the end. With `ifNotExists`, an
-   * existing one is returned unchanged, and `differences` names the given settings that it has otherwise. A new one
+   * existing one is returned unchanged, and `differences` names the given settings that differ from its own. A new one
    * with a URL comes with its signing secret, which is not shown again.
    */
   async createSubscription(

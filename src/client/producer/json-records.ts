@@ -1,11 +1,14 @@
 // The values of a send with a schema: written as JSON, and checked as a reader of that JSON will check them.
 
 import { TowpathError } from '../../base/error.js';
-import type { RecordInput } from '../../record/encode.js';
+import { type HeaderInput, headersOf, type RecordInput } from '../../record/encode.js';
+import { findHeader } from '../message.js';
 import { checkJson, type Checked, invalidValue } from '../schema/check-json.js';
 import type { StandardSchema } from '../schema/standard-schema.js';
 import type { SendCall } from '../telemetry/send-span.js';
 import { recordWith } from './record-with.js';
+
+const JSON_TYPE: HeaderInput = ['content-type', 'application/json'];
 
 /** Why the send is refused, if it is. */
 export type Verdict = TowpathError | undefined;
@@ -31,6 +34,17 @@ function jsonOf(value: unknown, subject: string): string | TowpathError {
   }
 }
 
+/** Headers that are invalid go on unchanged, for the send to refuse. */
+function typedHeadersOf(record: RecordInput): RecordInput['headers'] {
+  try {
+    const headers = headersOf(record);
+
+    return findHeader(headers, 'content-type') === undefined ? [...headers, JSON_TYPE] : headers;
+  } catch {
+    return record.headers;
+  }
+}
+
 function firstFault(checks: readonly Checked[]): Verdict {
   return checks.find((checked) => checked instanceof TowpathError);
 }
@@ -48,7 +62,9 @@ export function toJsonRecords(schema: StandardSchema, call: SendCall): JsonRecor
       return { records: call.records, verdict: json };
     }
 
-    records.push(json === undefined ? record : recordWith(record, { value: json }));
+    records.push(
+      json === undefined ? record : recordWith(record, { value: json, headers: typedHeadersOf(record) }),
+    );
     checks.push(checkJson(schema, json, subject));
   }
 

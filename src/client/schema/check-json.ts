@@ -41,10 +41,13 @@ function kindOf(value: unknown): string {
   return `a ${typeof value}`;
 }
 
-/** Beyond the standard, the well-known validators name the rule in `code` or `type`, and its demand in `expected`. */
+/** Beyond the standard, the well-known validators name the rule in `code` or `type`, and its demand in `expected` or `format`. */
 function describe(issue: SchemaIssue, data: unknown): string {
-  const { code, type, expected } = issue as { code?: unknown; type?: unknown; expected?: unknown };
-  const rules = [code ?? type, typeof expected === 'string' ? `expected ${expected}` : undefined]
+  const { code, type, expected, format } = issue as Partial<
+    Record<'code' | 'type' | 'expected' | 'format', unknown>
+  >;
+  const demand = expected ?? format;
+  const rules = [code ?? type, typeof demand === 'string' ? `expected ${demand}` : undefined]
     .filter((rule) => typeof rule === 'string')
     .join(', ');
   let found = data;

@@ -22,7 +22,7 @@ export interface Assignment {
 export interface SubscribeOptions<Schema extends OptionalSchema = undefined> {
   /**
    * How to create the subscription if there is none, or false to fail instead. An existing one is never changed,
-   * and the subscriber's `differences` names the settings that it has otherwise. Default: with the default settings, from the start.
+   * and the subscriber's `differences` names the settings that differ from its own. Default: with the default settings, from the start.
    */
   readonly create?: NewSubscription | boolean | undefined;
 

@@ -34,7 +34,7 @@ export interface SubscriberHome {
  */
 export class Subscriber<Value = RawValue> implements AsyncIterable<DeliveredMessage<Value>>, AsyncDisposable {
   /**
-   * The settings in `create` that an existing subscription has otherwise, such as `filterTag`. The subscription keeps
+   * The settings in `create` that differ from an existing subscription's, such as `filterTag`. The subscription keeps
    * its own. It is filled before `onAssignment` or a handler is first called.
    */
   differences: readonly string[] = [];
