@@ -1,4 +1,5 @@
 import { test } from 'tap';
+import { eventually } from '../e2e/process-cluster.js';
 import { controlsOf, pressInVain } from './controls.js';
 import { BROWSER, PASSWORD, Rig } from './rig.js';
 
@@ -146,7 +147,9 @@ test('quotas in the console', BROWSER, async (t) => {
       t.equal(await page.evaluate('document.documentElement.scrollWidth'), 400);
 
       await page.setViewportSize({ width: 1360, height: 900 });
-      t.match(await rows('Quotas').nth(1).getByRole('cell').nth(4).innerText(), /^5 of 5/);
+      await eventually(async () =>
+        (await rows('Quotas').nth(1).getByRole('cell').nth(4).innerText()).startsWith('5 of 5'),
+      );
 
       await rig.cluster.stop(3);
       await see('The share of node 3 is missing');
