@@ -109,7 +109,7 @@ async function noteKeys(
       });
     }
 
-    await spill.write();
+    await spill.beginWrite();
     await parts.pause();
   }
 
