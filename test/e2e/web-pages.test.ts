@@ -86,7 +86,11 @@ test('web pages', BROWSER, async (t) => {
     const balancer = await startBalancer(t, cluster.httpAddress(1));
     const values = Array.from({ length: 90 }, (_, number) => number);
     const put = (first) =>
-      Promise.all(values.slice(first, first + 30).map((number) => producer.send('orders', { value: `${number}` }, { partition: number % 3 })));
+      Promise.all(
+        values
+          .slice(first, first + 30)
+          .map((number) => producer.send('orders', { value: `${number}` }, { partition: number % 3 })),
+      );
     const follow = (page, url) =>
       page.evaluate(`
         window.seen = [];

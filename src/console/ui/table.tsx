@@ -33,7 +33,13 @@ interface TableProps<Row> {
 /** The roomiest first. `table.css` says what each means. */
 const LAYOUTS = ['roomy', 'even', 'tight', 'stacked'];
 
-function Fitted({ columnCount, children }: { columnCount: number; children: (isStacked: boolean) => VNode }): VNode {
+function Fitted({
+  columnCount,
+  children,
+}: {
+  columnCount: number;
+  children: (isStacked: boolean) => VNode;
+}): VNode {
   const [isStacked, setStacked] = useState(false);
   const element = useRef<HTMLDivElement>(null);
   const fittedWidth = useRef(0);
@@ -80,42 +86,48 @@ export function Table<Row>({ label, columns, rows, keyOf, empty, detailOf }: Tab
 
   return (
     <Fitted columnCount={columns.length}>
-      {(isStacked) => <table aria-label={label}>
-        <thead>
-          <tr>
-            {columns.map((column) => (
-              <th key={column.title} scope="col" class={classOf(column)}>
-                <span class={column.kind === 'actions' ? 'unseen' : undefined}>{column.title}</span>
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>
-          {rows.map((row) => {
-            const detail = detailOf?.(row);
+      {(isStacked) => (
+        <table aria-label={label}>
+          <thead>
+            <tr>
+              {columns.map((column) => (
+                <th key={column.title} scope="col" class={classOf(column)}>
+                  <span class={column.kind === 'actions' ? 'unseen' : undefined}>{column.title}</span>
+                </th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>
+            {rows.map((row) => {
+              const detail = detailOf?.(row);
 
-            return (
-              <Fragment key={keyOf(row)}>
-                <tr>
-                  {columns.map((column) => (
-                    <td key={column.title} class={classOf(column)}>
-{isStacked && <span class="cell-title" aria-hidden="true">{column.title}</span>}
-                      <div>{column.cell(row)}</div>
-                    </td>
-                  ))}
-                </tr>
-                {detail && (
-                  <tr class="detail">
-                    <td colSpan={columns.length}>
-                      <div>{detail}</div>
-                    </td>
+              return (
+                <Fragment key={keyOf(row)}>
+                  <tr>
+                    {columns.map((column) => (
+                      <td key={column.title} class={classOf(column)}>
+                        {isStacked && (
+                          <span class="cell-title" aria-hidden="true">
+                            {column.title}
+                          </span>
+                        )}
+                        <div>{column.cell(row)}</div>
+                      </td>
+                    ))}
                   </tr>
-                )}
-              </Fragment>
-            );
-          })}
-        </tbody>
-      </table>}
+                  {detail && (
+                    <tr class="detail">
+                      <td colSpan={columns.length}>
+                        <div>{detail}</div>
+                      </td>
+                    </tr>
+                  )}
+                </Fragment>
+              );
+            })}
+          </tbody>
+        </table>
+      )}
     </Fitted>
   );
 }
