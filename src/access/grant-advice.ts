@@ -3,7 +3,6 @@
 // `grant set` replaces a grant, and hides any above it, so the command repeats what its grantee has there already.
 
 import type { Rights } from '../gen/towpath/v1/access_pb.js';
-import type { Right } from './permit.js';
 
 const RIGHTS = ['publish', 'subscribe', 'manage'] as const;
 
@@ -14,7 +13,12 @@ const MAX_FLAGS_LENGTH = 200;
 const PLAIN_WORD = /^[\p{L}\p{N}_.:/@=+-]+$/u;
 
 /** `grantee` is as the command takes it, such as `--app shop`, and `held` is what that grantee has on the name. */
-export function grantAdvice(name: string, grantee: string, held: Rights, wanted: Right): string {
+export function grantAdvice(
+  name: string,
+  grantee: string,
+  held: Rights,
+  wanted: (typeof RIGHTS)[number],
+): string {
   const flags = [
     ...RIGHTS.filter((right) => held[right] || right === wanted).map((right) => `--${right}`),
     ...held.publishTags.map((tag) => `--publish-tag ${tag}`),
