@@ -109,7 +109,7 @@ async function noteKeys(
       });
     }
 
-    await spill.beginWrite();
+    await spill.write();
     await parts.pause();
   }
 

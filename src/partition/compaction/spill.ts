@@ -1,7 +1,6 @@
 // Lists that are too long for memory. Each keeps its last chunk there, and the others lie in one file that all share.
 
 import { crc32 } from 'node:zlib';
-import { totalLength } from '../../base/bytes.js';
 import { readAhead } from '../../base/scheduling.js';
 import { KIB } from '../../base/units.js';
 import type { Disk, File } from '../../env/disk.js';
@@ -19,8 +18,7 @@ export class SpillList {
 }
 
 export class Spill {
-  private readonly unwritten: Buffer[] = [];
-  private writing = Promise.resolve();
+  private unwritten: Buffer[] = [];
   private spilledBytes = 0;
   private writtenBytes = 0;
   private file: File | undefined;
@@ -50,19 +48,21 @@ export class Spill {
     }
   }
 
-  /** Begins to write the chunks that have filled, once the write before has ended. Await it after every megabyte or so. */
-  async beginWrite(): Promise<void> {
-    await this.writing;
-    this.writing = this.writeChunks(this.unwritten.splice(0));
-
-    // It may fail before it is awaited.
-    this.writing.catch(() => {});
-  }
-
-  /** Await it before a list is read. */
+  /** Writes the chunks that have filled. Await it after every megabyte or so, and before a list is read. */
   async write(): Promise<void> {
-    await this.beginWrite();
-    await this.writing;
+    const chunks = this.unwritten;
+
+    if (chunks.length > 0) {
+      this.unwritten = [];
+
+      if (this.file === undefined) {
+        await this.disk.makeDirectory(this.folder);
+        this.file = await this.disk.create(this.path);
+      }
+
+      await this.file.write(this.writtenBytes, chunks);
+      this.writtenBytes = this.spilledBytes;
+    }
   }
 
   read(list: SpillList): AsyncIterable<Buffer> {
@@ -70,8 +70,6 @@ export class Spill {
   }
 
   async close(): Promise<void> {
-    await this.writing.catch(() => {});
-
     if (this.spilledBytes > 0) {
       await this.file?.close();
       await this.disk.remove(this.folder);
@@ -80,18 +78,6 @@ export class Spill {
 
   private get path(): string {
     return `${this.folder}/notes`;
-  }
-
-  private async writeChunks(chunks: readonly Buffer[]): Promise<void> {
-    if (chunks.length > 0) {
-      if (this.file === undefined) {
-        await this.disk.makeDirectory(this.folder);
-        this.file = await this.disk.create(this.path);
-      }
-
-      await this.file.write(this.writtenBytes, chunks);
-      this.writtenBytes += totalLength(chunks);
-    }
   }
 
   private async *chunksOf({ spilled, open, filled }: SpillList): AsyncGenerator<Buffer, void> {

@@ -9,8 +9,7 @@ import { murmur2 } from '../../record/partitioner.js';
 import { endOfNote, LatestNotes, MAX_NOTE_BYTES, nameOf, writeNote } from './notes.js';
 import { type Spill, SpillList } from './spill.js';
 
-/** With ten million keys, a bucket's table still fits the processor's cache. Each bucket holds a chunk in memory. */
-const BUCKETS = 512;
+const BUCKETS = 256;
 
 /** Of an offset's place in its window. */
 const PLACE_BYTES = 3;
